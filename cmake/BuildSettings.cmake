@@ -1,0 +1,30 @@
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+add_library(mantissa_settings INTERFACE)
+target_include_directories(mantissa_settings INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(mantissa_settings INTERFACE MANTISSA_VERSION="${PROJECT_VERSION}" QT_NO_KEYWORDS)
+target_compile_options(mantissa_settings INTERFACE
+    -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor -Wfloat-conversion
+    $<$<BOOL:${MANTISSA_WARNINGS_AS_ERRORS}>:-Werror>
+    # A fused multiply-add would round where the plan does not. Never add -ffast-math: infinities are our data.
+    -ffp-contract=off
+    # These two change no value, and let loops with comparisons and square roots vectorise.
+    -fno-trapping-math -fno-math-errno)
+
+# Makes the target mantissa_NAME from every source file under FOLDER.
+function(mantissa_library name folder)
+    cmake_parse_arguments(PARSE_ARGV 2 LINK "" "" "PUBLIC;PRIVATE")
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.h)
+    add_library(mantissa_${name} STATIC ${sources})
+    target_link_libraries(mantissa_${name} PUBLIC mantissa_settings ${LINK_PUBLIC} PRIVATE ${LINK_PRIVATE})
+endfunction()

@@ -1,0 +1,85 @@
+#include "engine/backends/cpu/cpu_backend.h"
+
+#include <fstream>
+
+#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/onednn.h"
+#include "engine/backends/reference/reference_backend.h"
+#include "engine/support/text.h"
+
+namespace mantissa {
+namespace {
+
+std::string processorName() {
+    std::ifstream description("/proc/cpuinfo");
+    for (std::string line; std::getline(description, line);) {
+        if (line.starts_with("model name")) return line.substr(line.find(':') + 2);
+    }
+    return "this processor";
+}
+
+/// The tuned kernels see everything as floats, which hold neither doubles nor every integer.
+bool fitsFloats(const Operation& operation, const std::vector<TensorType>& tensors) {
+    if (needsDouble(operation, tensors)) return false;
+    if (std::holds_alternative<PoolGrad>(operation)) return true;  // It reads its winners as integers.
+    return std::ranges::none_of(readsOf(operation),
+                                [&](TensorId id) { return tensors[id].kind == TensorKind::Integer; });
+}
+
+int defaultThreads() {
+    static const int threads = omp_get_max_threads();  // Read before any back end has changed it.
+    return threads;
+}
+
+class CpuBackend final : public Backend {
+public:
+    explicit CpuBackend(const CpuOptions& options)
+        : threads_(defaultThreads()), packed_(options.packBfloat16.value_or(cpu::OneDnn::hasNativeBfloat16())) {
+        if (options.threads > 0) threads_ = options.threads;
+    }
+
+    BackendInfo info() const override {
+        BackendInfo about{"cpu", "CPU (oneDNN)", processorName(), {kFloat64, kFloat32}};
+        if (packed_ && cpu::OneDnn::hasNativeBfloat16()) about.nativeFormats.push_back(kBfloat16);
+        about.details = {{"oneDNN", cpu::OneDnn::version()},
+                         {"instructions", cpu::OneDnn::instructionSet()},
+                         {"threads", text(threads_)}};
+        return about;
+    }
+
+    Storage storageFor(Format format) const override {
+        return packed_ && format == kBfloat16 ? Storage::Bfloat16 : emulatedStorage(format);
+    }
+
+    std::unique_ptr<Buffer> allocate(size_t bytes) override { return allocateOnHost(bytes); }
+
+    Executable compile(const std::vector<TensorType>& tensors, std::span<const Operation> operations) override {
+        omp_set_num_threads(threads_);  // A setting of the calling thread, which primitives are built for.
+        const auto types = std::make_shared<const std::vector<TensorType>>(tensors);
+        std::vector<Executable> kernels;
+        for (const Operation& operation : operations) {
+            if (fitsFloats(operation, tensors)) {
+                kernels.push_back(std::visit(cpu::KernelMaker(tensors, library_), operation));
+            } else {
+                kernels.emplace_back([=](Addresses addresses) { runOnReference(operation, *types, addresses); });
+            }
+        }
+        return [kernels = std::move(kernels), threads = threads_](Addresses addresses) {
+            omp_set_num_threads(threads);
+            for (const Executable& kernel : kernels) kernel(addresses);
+        };
+    }
+
+private:
+    int threads_;
+    bool packed_;
+    cpu::OneDnn library_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> makeCpuBackend(const CpuOptions& options) {
+    return std::make_unique<CpuBackend>(options);
+}
+
+}  // namespace mantissa

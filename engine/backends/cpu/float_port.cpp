@@ -1,0 +1,76 @@
+#include "engine/backends/cpu/float_port.h"
+
+#include <array>
+#include <memory>
+
+#include "engine/backends/cpu/simd.h"
+
+namespace mantissa::cpu {
+
+float* scratch(size_t slot, int64_t count) {
+    thread_local std::array<std::vector<float>, kScratchSlots> slots;
+    std::vector<float>& area = slots.at(slot);
+    const size_t needed = static_cast<size_t>(count) + kBufferAlignment / sizeof(float);
+    if (area.size() < needed) area.resize(needed);
+    void* start = area.data();
+    size_t room = area.size() * sizeof(float);
+    return static_cast<float*>(std::align(kBufferAlignment, 1, start, room));
+}
+
+void applyFunction(const ElementFunction& function, const float* x, float* y, int64_t count) {
+    math::withCurve<float>(function,
+                           [&](const auto& curve) { forEach(count, [=](int64_t i) { y[i] = curve.value(x[i]); }); });
+}
+
+FloatPort::FloatPort(const std::vector<TensorType>& tensors, TensorId id) : id_(id) {
+    if (!exists()) return;
+    const TensorType& type = tensors[id];
+    size_ = type.size();
+    packed_ = type.storage == Storage::Bfloat16;
+    if (type.format.holds(kFloat32)) return;
+    rounding_ = type.format.exponentBits == kFloat32.exponentBits ? Rounding::Mantissa : Rounding::Full;
+    rounder_ = FloatRounder(type.format);
+}
+
+float* FloatPort::prepare(Addresses addresses, Range range, size_t slot) const {
+    return packed_ ? scratch(slot, range.count) : reinterpret_cast<float*>(addresses[id_]) + range.first;
+}
+
+float* FloatPort::read(Addresses addresses, Range range, size_t slot) const {
+    float* const values = prepare(addresses, range, slot);
+    if (packed_) {
+        const uint16_t* const stored = reinterpret_cast<const uint16_t*>(addresses[id_]) + range.first;
+        forEach(range.count, [=](int64_t i) { values[i] = widenBfloat16(stored[i]); });
+    }
+    return values;
+}
+
+void FloatPort::round(const float* from, float* to, int64_t count) const {
+    if (rounding_ == Rounding::Mantissa) {
+        forEach(count, [=, rounder = rounder_](int64_t i) { to[i] = rounder.mantissaOnly(from[i]); });
+    } else if (rounding_ == Rounding::Full) {
+        forEach(count, [=, rounder = rounder_](int64_t i) { to[i] = rounder(from[i]); });
+    } else if (from != to) {
+        std::copy_n(from, count, to);
+    }
+}
+
+void FloatPort::write(Addresses addresses, Range range, const float* values) const {
+    if (packed_) {
+        uint16_t* const stored = reinterpret_cast<uint16_t*>(addresses[id_]) + range.first;
+        forEach(range.count,
+                [=, rounder = rounder_](int64_t i) { stored[i] = packBfloat16(rounder.mantissaOnly(values[i])); });
+    } else {
+        round(values, reinterpret_cast<float*>(addresses[id_]) + range.first, range.count);
+    }
+}
+
+void FloatPort::write(Addresses addresses, Range range, float* values, const ElementFunction& then) const {
+    if (!then.isIdentity()) {
+        if (then.kind != Function::Relu) round(values, values, range.count);  // ReLU commutes with rounding.
+        applyFunction(then, values, values, range.count);
+    }
+    write(addresses, range, values);
+}
+
+}  // namespace mantissa::cpu

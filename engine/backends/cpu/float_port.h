@@ -1,0 +1,47 @@
+#pragma once
+
+#include "engine/backends/cpu/parallel.h"
+#include "engine/ops/backend.h"
+
+namespace mantissa::cpu {
+
+inline constexpr size_t kScratchSlots = 6;
+
+/// One of this thread's work areas. Its contents last until the slot is asked for again.
+float* scratch(size_t slot, int64_t count);
+
+/// y = function(x), where y may be x.
+void applyFunction(const ElementFunction& function, const float* x, float* y, int64_t count);
+
+/// Shows a tensor as floats, whatever its format and storage, so that each kernel is written once. Where the storage
+/// is float32 nothing is copied; elsewhere values pass through the scratch slot that the caller names.
+class FloatPort {
+public:
+    /// `id` may be kNoTensor.
+    FloatPort(const std::vector<TensorType>& tensors, TensorId id);
+
+    bool exists() const { return id_ != kNoTensor; }
+    int64_t size() const { return size_; }
+    bool rounds() const { return rounding_ != Rounding::None; }
+
+    float* read(Addresses addresses, Range range, size_t slot) const;
+    /// A place to compute the values that are then given to write().
+    float* prepare(Addresses addresses, Range range, size_t slot) const;
+    /// Rounds to the tensor's format.
+    void write(Addresses addresses, Range range, const float* values) const;
+    /// Rounds, applies `then` and rounds again. Spoils `values`.
+    void write(Addresses addresses, Range range, float* values, const ElementFunction& then) const;
+
+private:
+    enum class Rounding { None, Mantissa, Full };
+
+    void round(const float* from, float* to, int64_t count) const;
+
+    TensorId id_;
+    int64_t size_ = 0;
+    bool packed_ = false;
+    Rounding rounding_ = Rounding::None;
+    FloatRounder rounder_{kBfloat16};
+};
+
+}  // namespace mantissa::cpu

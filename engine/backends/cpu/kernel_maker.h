@@ -1,0 +1,60 @@
+#pragma once
+
+#include "engine/backends/cpu/float_port.h"
+
+namespace mantissa::cpu {
+
+class OneDnn;
+
+/// Turns each operation into code for its shapes and formats. Every real operand must fit float32.
+class KernelMaker {
+public:
+    KernelMaker(const std::vector<TensorType>& tensors, OneDnn& library) : tensors_(tensors), library_(library) {}
+
+    // elementwise.cpp
+    Executable operator()(const Map& op) const;
+    Executable operator()(const MapGrad& op) const;
+    Executable operator()(const Dropout& op) const;
+
+    // combine.cpp
+    Executable operator()(const Combine& op) const;
+
+    // layout.cpp
+    Executable operator()(const Concat& op) const;
+    Executable operator()(const Slice& op) const;
+    Executable operator()(const Transpose& op) const;
+
+    // products.cpp
+    Executable operator()(const MatMul& op) const;
+    Executable operator()(const Conv& op) const;
+
+    // pooling.cpp
+    Executable operator()(const Pool& op) const;
+    Executable operator()(const PoolGrad& op) const;
+
+    // normalization.cpp
+    Executable operator()(const Moments& op) const;
+    Executable operator()(const Normalize& op) const;
+    Executable operator()(const NormalizeGrad& op) const;
+    Executable operator()(const Softmax& op) const;
+    Executable operator()(const SoftmaxGrad& op) const;
+
+    // training.cpp
+    Executable operator()(const Loss& op) const;
+    Executable operator()(const Peak& op) const;
+    Executable operator()(const Distance& op) const;
+    Executable operator()(const Update& op) const;
+
+private:
+    FloatPort port(TensorId id) const { return {tensors_, id}; }
+    const Shape& shape(TensorId id) const { return tensors_[id].shape; }
+
+    const std::vector<TensorType>& tensors_;
+    OneDnn& library_;
+};
+
+inline const Controls& controlsAt(Addresses addresses, TensorId id) {
+    return *reinterpret_cast<const Controls*>(addresses[id]);
+}
+
+}  // namespace mantissa::cpu

@@ -1,0 +1,121 @@
+#include "engine/backends/cpu/onednn.h"
+
+#include "engine/backends/cpu/simd.h"
+#include "engine/support/text.h"
+
+namespace mantissa::cpu {
+namespace {
+
+// Each instruction set's value includes the bits of those that it builds on.
+bool has(dnnl::cpu_isa set) {
+    const auto bits = static_cast<unsigned>(set);
+    return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & bits) == bits;
+}
+
+dnnl::primitive_attr attributes() {
+    dnnl::primitive_attr result;
+    result.set_fpmath_mode(dnnl::fpmath_mode::strict);  // The environment could otherwise narrow float32.
+    result.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+    return result;
+}
+
+constexpr bool kAllowEmpty = true;
+
+template <class Kind, class... Arguments>
+typename Kind::primitive_desc describeForward(const dnnl::engine& engine, const Arguments&... arguments) {
+#if DNNL_VERSION_MAJOR >= 3
+    return {engine, arguments..., attributes(), kAllowEmpty};
+#else
+    return {typename Kind::desc(arguments...), attributes(), engine, kAllowEmpty};
+#endif
+}
+
+template <class Kind, class... Arguments>
+typename Kind::primitive_desc describeBackward(const dnnl::engine& engine,
+                                               const dnnl::convolution_forward::primitive_desc& forward,
+                                               const Arguments&... arguments) {
+#if DNNL_VERSION_MAJOR >= 3
+    return {engine, arguments..., forward, attributes(), kAllowEmpty};
+#else
+    return {typename Kind::desc(arguments...), attributes(), engine, forward, kAllowEmpty};
+#endif
+}
+
+template <class Kind>
+std::optional<Primitive> create(const typename Kind::primitive_desc& description, std::array<int, 3> arguments) {
+    if (!description) return std::nullopt;
+    const auto layoutOf = [&](size_t i) { return description.query_md(dnnl::query::exec_arg_md, arguments[i]); };
+    return Primitive{
+        Kind(description), {layoutOf(0), layoutOf(1), layoutOf(2)}, arguments, description.scratchpad_desc()};
+}
+
+/// The same sizes in float32, laid out as the library likes.
+Layout plainTypeOf(const Layout& layout) {
+#if DNNL_VERSION_MAJOR >= 3
+    return {layout.get_dims(), DataType::f32, dnnl::memory::format_tag::any};
+#else
+    return {layout.dims(), DataType::f32, dnnl::memory::format_tag::any};
+#endif
+}
+
+}  // namespace
+
+VectorSet vectorSet() {
+    if (has(dnnl::cpu_isa::avx512_core)) return VectorSet::Avx512;
+    return has(dnnl::cpu_isa::avx2) ? VectorSet::Avx2 : VectorSet::Baseline;
+}
+
+bool OneDnn::hasNativeBfloat16() {
+    return has(dnnl::cpu_isa::avx512_core_bf16);
+}
+
+std::string OneDnn::version() {
+    return text(dnnl::version()->major, '.', dnnl::version()->minor, '.', dnnl::version()->patch);
+}
+
+std::string OneDnn::instructionSet() {
+    if (has(dnnl::cpu_isa::avx512_core_amx)) return "AMX";
+    if (hasNativeBfloat16()) return "AVX-512 with bfloat16";
+    if (vectorSet() == VectorSet::Baseline) return "baseline";
+    return vectorSet() == VectorSet::Avx512 ? "AVX-512" : "AVX2";
+}
+
+std::optional<Primitive> OneDnn::matMul(const ProductLayouts& layouts) const {
+    return create<dnnl::matmul>(describeForward<dnnl::matmul>(engine_, layouts.first, layouts.second, layouts.result),
+                                {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST});
+}
+
+std::optional<Primitive> OneDnn::convolution(const Conv& op, const Layout& image, const Layout& kernel,
+                                             const Layout& features) const {
+    using Forward = dnnl::convolution_forward;
+    const auto& [rows, columns] = op.window;
+    const dnnl::memory::dims strides{rows.stride, columns.stride}, gaps{rows.dilation - 1, columns.dilation - 1},
+        before{rows.padBefore, columns.padBefore}, after{rows.padAfter, columns.padAfter};
+    const auto direct = dnnl::algorithm::convolution_direct;  // Winograd's method would round elsewhere.
+    const auto forward = [&](const Layout& from, const Layout& by, const Layout& to) {
+        return describeForward<Forward>(engine_, dnnl::prop_kind::forward_training, direct, from, by, to, strides, gaps,
+                                        before, after);
+    };
+    if (op.pass == Conv::Pass::Forward) {
+        return create<Forward>(forward(image, kernel, features), {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST});
+    }
+    const auto hint = forward(plainTypeOf(image), plainTypeOf(kernel), plainTypeOf(features));
+    if (op.pass == Conv::Pass::ImageGradient) {
+        using Kind = dnnl::convolution_backward_data;
+        return create<Kind>(
+            describeBackward<Kind>(engine_, hint, direct, image, kernel, features, strides, gaps, before, after),
+            {DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_SRC});
+    }
+    using Kind = dnnl::convolution_backward_weights;
+    return create<Kind>(
+        describeBackward<Kind>(engine_, hint, direct, image, kernel, features, strides, gaps, before, after),
+        {DNNL_ARG_DIFF_DST, DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS});
+}
+
+void OneDnn::reserveWorkspace(size_t bytes) {
+    if (bytes <= workspaceBytes_) return;
+    workspace_ = allocateOnHost(bytes);
+    workspaceBytes_ = bytes;
+}
+
+}  // namespace mantissa::cpu

@@ -1,0 +1,144 @@
+#include <utility>
+
+#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/simd.h"
+
+namespace mantissa::cpu {
+namespace {
+
+/// The windows over one image.
+struct Pooling {
+    Window window;
+    int64_t height, width, channels, outputHeight, outputWidth;
+
+    Pooling(const Window& sliding, const Shape& input, const Shape& output)
+        : window(sliding),
+          height(input[1]),
+          width(input[2]),
+          channels(input[3]),
+          outputHeight(output[1]),
+          outputWidth(output[2]) {}
+
+    Range inputOf(int64_t image) const { return {image * height * width * channels, height * width * channels}; }
+    Range outputOf(int64_t image) const {
+        return {image * outputHeight * outputWidth * channels, outputHeight * outputWidth * channels};
+    }
+
+    /// Calls visit(offset of an output pixel, taps), where taps(f) calls f(tap, offset of its input pixel).
+    template <class Visit>
+    void forEachWindow(Visit visit) const {
+        vectorised([self = *this, visit] {
+            for (int64_t row = 0; row < self.outputHeight; ++row) {
+                for (int64_t column = 0; column < self.outputWidth; ++column) {
+                    visit((row * self.outputWidth + column) * self.channels, [&](const auto& onTap) {
+                        self.window.forEachTap(row, column, self.height, self.width, [&](int64_t tap, int64_t pixel) {
+                            onTap(static_cast<int32_t>(tap), pixel * self.channels);
+                        });
+                    });
+                }
+            }
+        });
+    }
+};
+
+void poolMaxima(const Pooling& pooling, const float* in, float* out, int32_t* winners) {
+    pooling.forEachWindow([=, channels = pooling.channels](int64_t output, const auto& taps) {
+        float* const best = out + output;
+        int32_t* const winner = winners + output;
+        bool first = true;
+        taps([&](int32_t tap, int64_t input) {
+            const float* const x = in + input;
+            if (std::exchange(first, false)) {
+                eachLane(channels, [=](int64_t c) {
+                    best[c] = x[c];
+                    winner[c] = tap;
+                });
+                return;
+            }
+            eachLane(channels, [=](int64_t c) {
+                const float candidate = x[c], holder = best[c];
+                const int32_t holderTap = winner[c];
+                const bool wins = math::beats(candidate, holder);
+                best[c] = wins ? candidate : holder;
+                winner[c] = wins ? tap : holderTap;
+            });
+        });
+    });
+}
+
+void poolAverages(const Pooling& pooling, const float* in, float* out) {
+    pooling.forEachWindow([=, channels = pooling.channels](int64_t output, const auto& taps) {
+        float* const sum = out + output;
+        float count = 0;
+        eachLane(channels, [=](int64_t c) { sum[c] = 0; });
+        taps([&](int32_t, int64_t input) {
+            eachLane(channels, [=](int64_t c) { sum[c] += in[input + c]; });
+            ++count;
+        });
+        eachLane(channels, [=](int64_t c) { sum[c] /= count; });
+    });
+}
+
+void spreadToWinners(const Pooling& pooling, const float* dy, const int32_t* winners, float* dx) {
+    pooling.forEachWindow([=, channels = pooling.channels](int64_t output, const auto& taps) {
+        taps([&](int32_t tap, int64_t input) {
+            eachLane(channels, [=](int64_t c) {
+                const float given = dy[output + c];
+                dx[input + c] += winners[output + c] == tap ? given : 0.0F;
+            });
+        });
+    });
+}
+
+void spreadEvenly(const Pooling& pooling, const float* dy, float* dx) {
+    pooling.forEachWindow([=, channels = pooling.channels](int64_t output, const auto& taps) {
+        float count = 0;
+        taps([&](int32_t, int64_t) { ++count; });
+        taps([&](int32_t, int64_t input) {
+            eachLane(channels, [=](int64_t c) { dx[input + c] += dy[output + c] / count; });
+        });
+    });
+}
+
+}  // namespace
+
+Executable KernelMaker::operator()(const Pool& op) const {
+    const Pooling pooling(op.window, shape(op.x), shape(op.y));
+    const bool dropsWinners = op.kind == PoolKind::Max && op.winners == kNoTensor;
+    std::vector<int32_t> dropped(dropsWinners ? maxParts() * pooling.outputOf(0).count : 0);
+    return [=, images = shape(op.x)[0], x = port(op.x), y = port(op.y)](Addresses at) mutable {
+        parallelFor(images, pooling.inputOf(0).count, [&](int64_t part, int64_t image) {
+            const Range range = pooling.outputOf(image);
+            const float* const in = x.read(at, pooling.inputOf(image), 0);
+            float* const out = y.prepare(at, range, 1);
+            if (op.kind == PoolKind::Average) {
+                poolAverages(pooling, in, out);
+            } else if (dropsWinners) {
+                poolMaxima(pooling, in, out, dropped.data() + part * range.count);
+            } else {
+                poolMaxima(pooling, in, out, reinterpret_cast<int32_t*>(at[op.winners]) + range.first);
+            }
+            y.write(at, range, out);
+        });
+    };
+}
+
+Executable KernelMaker::operator()(const PoolGrad& op) const {
+    const Pooling pooling(op.window, shape(op.dx), shape(op.dy));
+    return [=, images = shape(op.dx)[0], dy = port(op.dy), dx = port(op.dx)](Addresses at) {
+        parallelFor(images, pooling.inputOf(0).count, [&](int64_t, int64_t image) {
+            const Range range = pooling.inputOf(image), pooled = pooling.outputOf(image);
+            const float* const given = dy.read(at, pooled, 0);
+            float* const out = dx.prepare(at, range, 1);
+            std::fill_n(out, range.count, 0.0F);
+            if (op.kind == PoolKind::Average) {
+                spreadEvenly(pooling, given, out);
+            } else {
+                spreadToWinners(pooling, given, reinterpret_cast<const int32_t*>(at[op.winners]) + pooled.first, out);
+            }
+            dx.write(at, range, out);
+        });
+    };
+}
+
+}  // namespace mantissa::cpu

@@ -1,0 +1,159 @@
+// oneDNN sums the products in float32. Bias, rounding and activation are ours, so that they round where the plan says.
+
+#include <stdexcept>
+
+#include "engine/backends/cpu/channels.h"
+#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/onednn.h"
+#include "engine/backends/cpu/simd.h"
+
+namespace mantissa::cpu {
+namespace {
+
+/// A tensor with its axes in the order that oneDNN gives them.
+struct Operand {
+    TensorId id;
+    DataType stored;
+    Shape sizes, strides;
+
+    Layout plain(DataType type) const { return {sizes, type, strides}; }
+    Layout free(DataType type) const { return {sizes, type, dnnl::memory::format_tag::any}; }
+};
+
+DataType storedType(const TensorType& type) {
+    return type.storage == Storage::Bfloat16 ? DataType::bf16 : DataType::f32;
+}
+
+Operand matrix(const std::vector<TensorType>& tensors, TensorId id, bool transposed) {
+    const int64_t rows = tensors[id].shape[0], columns = tensors[id].shape[1];
+    if (transposed) return {id, storedType(tensors[id]), {columns, rows}, {1, columns}};
+    return {id, storedType(tensors[id]), {rows, columns}, {columns, 1}};
+}
+
+Operand images(const std::vector<TensorType>& tensors, TensorId id) {
+    const Shape& s = tensors[id].shape;
+    return {id, storedType(tensors[id]), {s[0], s[3], s[1], s[2]}, {s[1] * s[2] * s[3], 1, s[2] * s[3], s[3]}};
+}
+
+Operand filters(const std::vector<TensorType>& tensors, TensorId id, int64_t groups) {
+    const Shape& s = tensors[id].shape;
+    Operand operand{
+        id, storedType(tensors[id]), {s[3] / groups, s[2], s[0], s[1]}, {1, s[3], s[1] * s[2] * s[3], s[2] * s[3]}};
+    if (groups > 1) {
+        operand.sizes = withBatch(groups, operand.sizes);
+        operand.strides = withBatch(s[3] / groups, operand.strides);
+    }
+    return operand;
+}
+
+/// Tries the operands' own type, then float32, which the library always has.
+template <class Make>
+Primitive choosePrimitive(const Operand& first, const Operand& second, const Make& make) {
+    std::optional<Primitive> primitive = make(first.stored == second.stored ? first.stored : DataType::f32);
+    if (!primitive) primitive = make(DataType::f32);
+    if (!primitive) throw std::runtime_error("oneDNN has no kernel for one of this model's products");
+    return *primitive;
+}
+
+/// A primitive, and the copies that bring its operands to the layouts that it chose and its result back.
+class Product {
+public:
+    Product(OneDnn& library, const Primitive& chosen, const std::array<Operand, 3>& operands)
+        : library_(&library), primitive_(chosen.primitive) {
+        const std::array wanted{chosen.layouts.first, chosen.layouts.second};
+        for (size_t i = 0; i < wanted.size(); ++i) {
+            const dnnl::memory given = inTensor(operands[i].plain(operands[i].stored), operands[i].id);
+            const bool fits = given.get_desc() == wanted[i];
+            arguments_[chosen.arguments[i]] = fits ? given : inWorkspace(wanted[i]);
+            if (!fits) before_.emplace_back(given, arguments_[chosen.arguments[i]]);
+        }
+        const Operand& result = operands[2];
+        const Layout plain = result.plain(DataType::f32);
+        sums_ = result.stored == DataType::f32 ? inTensor(plain, result.id) : inWorkspace(plain);
+        const bool fits = plain == chosen.layouts.result;
+        arguments_[chosen.arguments[2]] = fits ? sums_ : inWorkspace(chosen.layouts.result);
+        if (!fits) after_.emplace_back(arguments_[chosen.arguments[2]], sums_);
+        arguments_[DNNL_ARG_SCRATCHPAD] = inWorkspace(chosen.scratchpad);
+        library.reserveWorkspace(workspaceBytes_);
+    }
+
+    /// Returns the unrounded sums, which lie in the result itself if that is stored as float32.
+    float* run(Addresses at) {
+        for (const auto& [memory, id] : tensors_) memory.set_data_handle(at[id]);
+        for (const auto& [memory, offset] : temporaries_) memory.set_data_handle(library_->workspace() + offset);
+        for (Copy& copy : before_) copy.reorder.execute(library_->stream(), copy.from, copy.to);
+        primitive_.execute(library_->stream(), arguments_);
+        for (Copy& copy : after_) copy.reorder.execute(library_->stream(), copy.from, copy.to);
+        library_->stream().wait();
+        return static_cast<float*>(sums_.get_data_handle());
+    }
+
+private:
+    struct Copy {
+        dnnl::memory from, to;
+        dnnl::reorder reorder;
+
+        Copy(const dnnl::memory& source, const dnnl::memory& target) : from(source), to(target), reorder(from, to) {}
+    };
+
+    dnnl::memory inTensor(const Layout& layout, TensorId id) {
+        return tensors_.emplace_back(dnnl::memory(layout, library_->engine(), DNNL_MEMORY_NONE), id).first;
+    }
+
+    dnnl::memory inWorkspace(const Layout& layout) {
+        constexpr size_t kPage = 4096;
+        temporaries_.emplace_back(dnnl::memory(layout, library_->engine(), DNNL_MEMORY_NONE), workspaceBytes_);
+        workspaceBytes_ += (layout.get_size() + kPage - 1) / kPage * kPage;
+        return temporaries_.back().first;
+    }
+
+    OneDnn* library_;
+    dnnl::primitive primitive_;
+    std::unordered_map<int, dnnl::memory> arguments_;
+    std::vector<std::pair<dnnl::memory, TensorId>> tensors_;
+    std::vector<std::pair<dnnl::memory, size_t>> temporaries_;
+    size_t workspaceBytes_ = 0;
+    std::vector<Copy> before_, after_;
+    dnnl::memory sums_;
+};
+
+Executable finishing(Product product, const FloatPort& bias, const ElementFunction& then, const FloatPort& y) {
+    const int64_t channels = bias.exists() ? bias.size() : 1;
+    return [=, product = std::move(product), biases = ChannelTile(channels)](Addresses at) mutable {
+        float* const sums = product.run(at);
+        if (!bias.exists() && then.isIdentity() && !y.rounds()) return;
+        const float* const values = readChannels(bias, at, channels, 0);
+        const float* const added = bias.exists() ? biases.fill([&](int64_t c) { return values[c]; }) : nullptr;
+        parallelRanges(y.size(), tileLength(channels), [&](int64_t, Range range) {
+            float* const block = sums + range.first;
+            if (added != nullptr) forEach(range.count, [=](int64_t i) { block[i] += added[i]; });
+            y.write(at, range, block, then);
+        });
+    };
+}
+
+}  // namespace
+
+Executable KernelMaker::operator()(const MatMul& op) const {
+    const Operand a = matrix(tensors_, op.a, op.transposeA), b = matrix(tensors_, op.b, op.transposeB),
+                  y = matrix(tensors_, op.y, false);
+    const Primitive primitive = choosePrimitive(
+        a, b, [&](DataType type) { return library_.matMul({a.plain(type), b.plain(type), y.plain(DataType::f32)}); });
+    return finishing(Product(library_, primitive, {a, b, y}), port(op.bias), op.then, port(op.y));
+}
+
+Executable KernelMaker::operator()(const Conv& op) const {
+    const Operand image = images(tensors_, op.image), features = images(tensors_, op.features),
+                  kernel = filters(tensors_, op.kernel, op.groups);
+    const std::array operands = op.pass == Conv::Pass::Forward         ? std::array{image, kernel, features}
+                                : op.pass == Conv::Pass::ImageGradient ? std::array{features, kernel, image}
+                                                                       : std::array{features, image, kernel};
+    const Primitive primitive = choosePrimitive(operands[0], operands[1], [&](DataType type) {
+        const auto typeOf = [&](const Operand& operand) { return operand.id == op.result() ? DataType::f32 : type; };
+        return library_.convolution(op, image.plain(typeOf(image)), kernel.free(typeOf(kernel)),
+                                    features.plain(typeOf(features)));
+    });
+    return finishing(Product(library_, primitive, operands), port(op.bias), op.then, port(op.result()));
+}
+
+}  // namespace mantissa::cpu

@@ -1,0 +1,83 @@
+#include "engine/backends/reference/interpreter.h"
+
+namespace mantissa::reference {
+
+void Interpreter::store(TensorId id, const std::vector<double>& values) const {
+    if (id == kNoTensor) return;
+    for (int64_t i = 0; i < std::ssize(values); ++i) at(id).set(i, values[i]);
+}
+
+void Interpreter::apply(const ElementFunction& function, TensorId x, TensorId y) const {
+    if (function.isIdentity() && x == y) return;
+    math::withCurve<double>(function, [&](const auto& curve) {
+        for (int64_t i = 0, size = at(y).size(); i < size; ++i) at(y).set(i, curve.value(at(x)[i]));
+    });
+}
+
+void Interpreter::operator()(const Map& op) const {
+    apply(op.function, op.x, op.y);
+}
+
+void Interpreter::operator()(const MapGrad& op) const {
+    const Elements x = at(op.x), dy = at(op.dy), dx = at(op.dx);
+    math::withCurve<double>(op.function, [&](const auto& curve) {
+        for (int64_t i = 0, size = dx.size(); i < size; ++i) dx.set(i, curve.gradient(x[i], dy[i]));
+    });
+}
+
+void Interpreter::operator()(const Combine& op) const {
+    const Shape whole = broadcastShape(op, tensors_);
+    const bool product = op.kind == Combine::Kind::Product;
+    std::vector<double> combined(elementCount(whole), product ? 1 : 0);
+    for (size_t t = 0; t < op.terms.size(); ++t) {
+        const Elements term = at(op.terms[t]);
+        const Shape strides = broadcastStrides(term.shape());
+        for (int64_t i = 0; i < std::ssize(combined); ++i) {
+            const double value = term[stridedOffset(i, whole, strides)];
+            combined[i] = product ? combined[i] * value : combined[i] + op.weight(t) * value;
+        }
+    }
+    std::vector<double> sums(at(op.y).size());
+    const Shape strides = broadcastStrides(at(op.y).shape());
+    for (int64_t i = 0; i < std::ssize(combined); ++i) sums[stridedOffset(i, whole, strides)] += combined[i];
+    store(op.y, sums);
+}
+
+void Interpreter::operator()(const Dropout& op) const {
+    const Elements x = at(op.x), y = at(op.y);
+    const int64_t width = x.size() / x.shape().front();
+    for (int64_t i = 0, size = x.size(); i < size; ++i) {
+        const uint32_t draw = op.rowKey(controls(op.controls), i / width).bits32(static_cast<uint32_t>(i % width));
+        y.set(i, math::gated(draw < op.threshold() ? 0 : 1 / (1 - op.rate), x[i]));
+    }
+}
+
+void Interpreter::operator()(const Concat& op) const {
+    const Elements y = at(op.y);
+    const int64_t outer = elementCount(y.shape(), 0, op.axis);
+    int64_t next = 0;
+    for (int64_t row = 0; row < outer; ++row) {
+        for (const TensorId part : op.parts) {
+            const int64_t width = at(part).size() / outer;
+            for (int64_t i = 0; i < width; ++i) y.set(next++, at(part)[row * width + i]);
+        }
+    }
+}
+
+void Interpreter::operator()(const Slice& op) const {
+    const Elements x = at(op.x), y = at(op.y);
+    const Shape strides = broadcastStrides(x.shape());
+    for (int64_t i = 0, size = y.size(); i < size; ++i) {
+        y.set(i, x[op.start * strides[op.axis] + stridedOffset(i, y.shape(), strides)]);
+    }
+}
+
+void Interpreter::operator()(const Transpose& op) const {
+    const Elements x = at(op.x), y = at(op.y);
+    const Shape sourceStrides = broadcastStrides(x.shape());
+    Shape strides;
+    for (const size_t axis : op.order) strides.push_back(sourceStrides[axis]);
+    for (int64_t i = 0, size = y.size(); i < size; ++i) y.set(i, x[stridedOffset(i, y.shape(), strides)]);
+}
+
+}  // namespace mantissa::reference

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "engine/ops/backend.h"
+
+namespace mantissa {
+
+/// Every operation as obvious loops in double. It defines what is right.
+std::unique_ptr<Backend> makeReferenceBackend();
+
+/// Runs one operation on tensors in host memory, whatever their storage.
+void runOnReference(const Operation& operation, const std::vector<TensorType>& tensors, Addresses addresses);
+
+}  // namespace mantissa

@@ -1,0 +1,250 @@
+#include "engine/conformance/cases.h"
+
+#include "engine/support/text.h"
+
+namespace mantissa::conformance {
+namespace {
+
+using enum Fill;
+
+/// Sizes are odd, so that vector loops have tails, and the larger ones are split between threads.
+class CaseWriter {
+public:
+    explicit CaseWriter(Format format) : format_(format), wide_(accumulatorFor(format)) {}
+
+    std::vector<Case> all() && {
+        maps();
+        combinations();
+        products();
+        convolutions();
+        pools();
+        normalizations();
+        layouts();
+        losses();
+        updates();
+        return std::move(cases_);
+    }
+
+private:
+    template <class... Parts>
+    void begin(const Parts&... name) {
+        cases_.push_back({text(name...)});
+    }
+
+    Program& program() { return cases_.back().program; }
+    void emit(Operation operation) { program().emit(std::move(operation)); }
+    TensorId out(Shape shape, Format format) { return program().add({std::move(shape), format}); }
+    TensorId out(Shape shape) { return out(std::move(shape), format_); }
+    TensorId in(Shape shape, Fill fill, Format format) { return filled({std::move(shape), format}, fill); }
+    TensorId in(Shape shape, Fill fill = Signal) { return in(std::move(shape), fill, format_); }
+
+    TensorId filled(TensorType type, Fill fill) {
+        const TensorId id = program().add(std::move(type));
+        cases_.back().fills[id] = fill;
+        return id;
+    }
+
+    void maps() {
+        for (const Format other : {kFloat64, kFloat32, kFloat16, kBfloat16}) {
+            begin("cast from ", other.name());
+            emit(Map{{}, in({37, 911}, Signal, other), out({37, 911})});
+        }
+        begin("cast from integers");
+        emit(Map{{}, filled(TensorType::integers({3, 7}), Classes), out({3, 7})});
+        for (int kind = 0; kind <= static_cast<int>(Function::Mish); ++kind) {
+            const ElementFunction function{static_cast<Function>(kind), 0.3, 0.25, 2};
+            begin("function ", kind);
+            emit(Map{function, in({7, 301}), out({7, 301})});
+            emit(MapGrad{function, in({7, 301}), in({7, 301}, Signed), out({7, 301})});
+        }
+        begin("dropout");
+        emit(Dropout{0.3, RandomKey(5), program().controls(), in({33, 1031}), out({33, 1031})});
+    }
+
+    void combinations() {
+        const std::vector<std::vector<Shape>> layouts{
+            // The result, then the terms.
+            {{35, 1033}, {35, 1033}, {35, 1033}, {35, 1033}},
+            {{3, 5, 7}, {3, 5, 7}, {3, 1, 7}},
+            {{3, 5, 7}, {3, 5, 1}, {1, 5, 7}},
+            {{3, 5, 7}, {3, 1, 7}},
+            {{1, 13}, {2701, 13}},
+            {{1, 1031}, {5, 1031}},
+            {{3, 1, 1, 7}, {3, 9, 5, 7}},
+            {{3, 1, 7}, {3, 5, 7}, {3, 5, 7}},
+            {{3, 5, 1}, {3, 5, 7}, {3, 5, 7}},
+            {{1, 5, 1}, {3, 5, 7}},
+            {{1, 1}, {1, 1}, {1, 1}},
+            {{3, 5}},
+        };
+        for (const auto& shapes : layouts) {
+            for (const auto kind : {Combine::Kind::Sum, Combine::Kind::Product}) {
+                begin(kind == Combine::Kind::Sum ? "sum" : "product", " of ", shapes.size() - 1, " to ",
+                      describe(shapes[0]));
+                Combine op{kind, {}, out(shapes[0])};
+                for (size_t i = 1; i < shapes.size(); ++i) {
+                    op.terms.push_back(in(shapes[i], i == 1 ? Signal : Signed));
+                    if (kind == Combine::Kind::Sum) op.weights.push_back(i == 2 ? -1 : 0.75);
+                }
+                emit(op);
+            }
+        }
+    }
+
+    void products() {
+        for (const auto [m, k, n] : {std::array<int64_t, 3>{1, 1, 1}, {5, 7, 3}, {67, 129, 35}, {19, 1024, 16}}) {
+            for (const int transposed : {0, 1, 2, 3}) {
+                const bool ta = (transposed & 1) != 0, tb = (transposed & 2) != 0;
+                begin(m, " x ", k, " x ", n, ", transposition ", transposed);
+                emit(MatMul{in(ta ? Shape{k, m} : Shape{m, k}),
+                            in(tb ? Shape{n, k} : Shape{k, n}, Signed),
+                            out({m, n}),
+                            ta ? kNoTensor : in({n}, Signed),
+                            ta,
+                            tb,
+                            {tb ? Function::Relu : Function::Identity}});
+            }
+        }
+        begin("a fused tanh");
+        emit(MatMul{in({9, 3}), in({3, 41}, Signed), out({9, 41}), in({41}, Signed), false, false, {Function::Tanh}});
+    }
+
+    void convolutions() {
+        struct Layout {
+            Window window;
+            int64_t channels, filters, groups;
+        };
+        for (const auto& [window, channels, filters, groups] : {
+                 Layout{{{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}}, 1, 32, 1},
+                 Layout{{{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}}, 16, 16, 1},
+                 Layout{{{3, 2, 1, 0, 1}, {2, 3}}, 3, 5, 1},
+                 Layout{{{2, 1, 2, 1, 1}, {3, 1, 3}}, 19, 7, 1},
+                 Layout{{{1}, {1}}, 17, 33, 1},
+                 Layout{{{1, 2}, {1, 2}}, 5, 3, 1},
+                 Layout{{{3}, {3}}, 6, 4, 2},
+                 Layout{{{3, 2, 1, 1, 1}, {3, 2, 1, 1, 1}}, 8, 8, 8},
+             }) {
+            const Shape image{3, 8, 9, channels},
+                kernel{window.rows.size, window.columns.size, channels / groups, filters},
+                features{3, window.rows.outputSize(8), window.columns.outputSize(9), filters};
+            begin("kernel ", describe(kernel), " in ", groups, " groups");
+            using enum Conv::Pass;
+            emit(Conv{Forward,
+                      window,
+                      groups,
+                      in(image),
+                      in(kernel, Signed),
+                      out(features),
+                      in({filters}, Signed),
+                      {Function::Relu}});
+            emit(Conv{ImageGradient, window, groups, out(image), in(kernel, Signed), in(features)});
+            emit(Conv{KernelGradient, window, groups, in(image), out(kernel), in(features, Signed)});
+        }
+    }
+
+    void pools() {
+        for (const Window& window :
+             {Window{{2, 2}, {2, 2}}, Window{{3, 2, 1, 1, 1}, {2, 1, 1, 0, 1}}, Window{{11}, {9}}}) {
+            for (const PoolKind kind : {PoolKind::Max, PoolKind::Average}) {
+                const Shape image{11, 11, 9, 35},
+                    pooled{11, window.rows.outputSize(11), window.columns.outputSize(9), 35};
+                begin(kind == PoolKind::Max ? "maximum" : "average", " to ", describe(pooled));
+                const TensorId winners =
+                    kind == PoolKind::Max ? program().add(TensorType::integers(pooled)) : kNoTensor;
+                emit(Pool{kind, window, in(image), out(pooled)});
+                emit(Pool{kind, window, in(image), out(pooled), winners});
+                emit(PoolGrad{kind, window, in(pooled), out(image), winners});
+            }
+        }
+    }
+
+    void normalizations() {
+        for (const Shape& shape : {Shape{1, 3}, Shape{7, 5, 3}, Shape{1103, 31}, Shape{3, 1031}}) {
+            const Shape channels{shape.back()};
+            const auto parameter = [&](Fill fill) { return in(channels, fill, wide_); };
+            begin("statistics of ", describe(shape));
+            emit(Moments{in(shape), out(channels, wide_), out(channels, wide_)});
+            emit(Normalize{1e-3, false, in(shape), parameter(Signed), parameter(Fraction), kNoTensor, kNoTensor,
+                           out(shape)});
+            emit(Normalize{1e-3,
+                           true,
+                           in(shape),
+                           parameter(Signed),
+                           parameter(Fraction),
+                           parameter(Signed),
+                           parameter(Signed),
+                           out(shape),
+                           {Function::Relu}});
+            for (const bool own : {false, true}) {
+                emit(NormalizeGrad{1e-3, own, in(shape, Signed), parameter(Signed), parameter(Fraction),
+                                   parameter(Signed), in(shape), out(shape), out(channels, wide_),
+                                   out(channels, wide_)});
+            }
+            emit(Softmax{in(shape), out(shape)});
+            emit(SoftmaxGrad{in(shape, Fraction), in(shape), out(shape)});
+        }
+    }
+
+    void layouts() {
+        for (const size_t axis : {1U, 2U}) {
+            const auto sized = [&](int64_t size) { return axis == 1 ? Shape{3, size, 5} : Shape{3, 5, size}; };
+            begin("along axis ", axis);
+            emit(Concat{axis, {in(sized(2)), in(sized(1)), in(sized(4))}, out(sized(7))});
+            emit(Slice{axis, 2, in(sized(7)), out(sized(3))});
+        }
+        begin("a rotation of axes");
+        emit(Transpose{{0, 3, 1, 2}, in({2, 3, 5, 7}), out({2, 7, 3, 5})});
+        begin("reductions");
+        emit(Peak{in({41, 1031}), program().add(TensorType::figures(1))});
+        emit(Distance{in({41, 1031}), in({41, 1031}, Signed, wide_), program().add(TensorType::figures(2))});
+    }
+
+    void losses() {
+        for (int kind = 0; kind <= static_cast<int>(LossKind::Huber); ++kind) {
+            for (const bool fromLogits : {false, true}) {
+                const LossFunction function{static_cast<LossKind>(kind), fromLogits, 0.1, 0.7};
+                if (fromLogits && !function.isClassification()) continue;
+                const Shape shape{1301, 27};
+                begin("loss ", kind, fromLogits ? " from logits" : "");
+                emit(Loss{function, 0.5, program().controls(),
+                          in(shape, function.isClassification() && !fromLogits ? Fraction : Signal),
+                          function.isSparse() ? in({1301}, Classes, wide_) : in(shape, Fraction, wide_),
+                          program().add(Loss::scoreType()), out(shape)});
+            }
+        }
+    }
+
+    void updates() {
+        using enum OptimizerKind;
+        for (const OptimizerRule& rule : {
+                 OptimizerRule{.kind = Sgd},
+                 OptimizerRule{.kind = Sgd, .momentum = 0.9, .nesterov = true},
+                 OptimizerRule{.kind = Adam},
+                 OptimizerRule{.kind = AdamW, .weightDecay = 0.1, .amsgrad = true},
+                 OptimizerRule{.kind = RmsProp},
+                 OptimizerRule{.kind = RmsProp, .momentum = 0.5, .centered = true},
+             }) {
+            for (const Format variable : {format_, wide_}) {
+                const Shape shape{33, 1031};
+                begin("optimizer ", static_cast<int>(rule.kind), " on ", variable.name());
+                Update op{rule, program().controls(), in(shape), in(shape, Signed, variable), {}};
+                for (size_t s = 0; s < op.slots.size(); ++s) {
+                    op.slots[s] = rule.slotNames()[s] == nullptr ? kNoTensor : in(shape, Fraction, variable);
+                }
+                emit(op);
+            }
+        }
+    }
+
+    Format format_;
+    Format wide_;
+    std::vector<Case> cases_;
+};
+
+}  // namespace
+
+std::vector<Case> cases(Format format) {
+    return CaseWriter(format).all();
+}
+
+}  // namespace mantissa::conformance

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "engine/ops/program.h"
+
+namespace mantissa::conformance {
+
+/// What a tensor that the case reads is filled with.
+enum class Fill {
+    /// Signed values, which also take their turn at being extreme and at being non-finite.
+    Signal,
+    Signed,
+    /// From 0.05 to 0.95.
+    Fraction,
+    /// Whole numbers below 3.
+    Classes,
+};
+
+struct Case {
+    std::string name;
+    Program program{};
+    std::map<TensorId, Fill> fills{};
+};
+
+std::vector<Case> cases(Format format);
+
+}  // namespace mantissa::conformance

@@ -1,0 +1,156 @@
+#include "engine/conformance/conformance.h"
+
+#include <algorithm>
+#include <cmath>
+#include <iomanip>
+#include <optional>
+
+#include "engine/backends/reference/reference_backend.h"
+#include "engine/conformance/cases.h"
+#include "engine/ops/transfer.h"
+#include "engine/support/text.h"
+
+namespace mantissa {
+namespace {
+
+using conformance::Case;
+using conformance::Fill;
+
+enum class Values { Ordinary, Huge, Tiny, NotFinite };
+
+constexpr std::array kValueNames{"ordinary", "huge", "tiny", "non-finite"};
+
+double draw(Fill fill, Values values, RandomKey key) {
+    const double uniform = key.uniform(), centred = 6 * uniform - 3;
+    if (fill == Fill::Classes) return std::floor(3 * uniform);
+    if (fill == Fill::Fraction) return 0.05 + 0.9 * uniform;
+    if (fill == Fill::Signed) return centred;
+    // The ends of float16's range, which float32 still holds whatever is done with them.
+    return centred * (values == Values::Huge ? 0x1p14 : values == Values::Tiny ? 0x1p-18 : 1);
+}
+
+Array fillValues(const TensorType& type, Fill fill, Values values, RandomKey key) {
+    std::vector<double> numbers(type.size());
+    for (int64_t i = 0; i < std::ssize(numbers); ++i)
+        numbers[i] = roundTo(draw(fill, values, key.with(i)), type.format);
+    if (fill == Fill::Signal && values == Values::NotFinite) {
+        numbers[numbers.size() / 3] = std::numeric_limits<double>::infinity();
+        numbers[numbers.size() / 2] = -std::numeric_limits<double>::infinity();
+        numbers.back() = std::numeric_limits<double>::quiet_NaN();
+    }
+    return {type.shape, std::move(numbers)};
+}
+
+/// A case compiled for one back end, with a buffer for each tensor.
+class Trial {
+public:
+    Trial(Backend& backend, const Program& program, bool rounds = true) {
+        std::vector<Operation> operations;
+        operations.reserve(program.instructions.size());
+        for (const Instruction& instruction : program.instructions) operations.push_back(instruction.operation);
+        for (TensorType type : program.tensors()) {
+            if (!rounds) type.format = accumulatorFor(type.format);
+            buffers_.push_back(backend.allocate(types_.emplace_back(backend.stored(type)).bytes()));
+            addresses_.push_back(buffers_.back()->address());
+        }
+        executable_ = backend.compile(types_, operations);
+    }
+
+    void run(const std::map<TensorId, Array>& given) {
+        for (const auto& [id, array] : given) upload(array, types_[id], *buffers_[id]);
+        executable_(addresses_);
+    }
+
+    Array read(TensorId id) const { return download(types_[id], *buffers_[id]); }
+
+private:
+    std::vector<TensorType> types_;
+    std::vector<std::unique_ptr<Buffer>> buffers_;
+    std::vector<std::byte*> addresses_;
+    Executable executable_;
+};
+
+/// A back end may sum in another order and differ in the last bits of a transcendental. That moves a result, before
+/// it is rounded, by a few roundoffs of the arithmetic, measured against the tensor's largest value since sums cancel.
+/// So an element must equal the reference's, or be the rounding of a number that close to the `unrounded` one.
+std::optional<std::string> firstDifference(const Array& got, const Array& want, const Array& unrounded,
+                                           const TensorType& type, Format arithmetic) {
+    constexpr double kRoundoffsOfNoise = 32;
+    double largest = 0;
+    for (int64_t i = 0, size = want.size(); i < size; ++i) {
+        if (std::isfinite(unrounded.at(i))) largest = std::max(largest, std::abs(unrounded.at(i)));
+    }
+    const double noise = type.kind == TensorKind::Integer ? 0 : kRoundoffsOfNoise * arithmetic.unitRoundoff() * largest;
+    for (int64_t i = 0, size = want.size(); i < size; ++i) {
+        const double a = got.at(i), b = want.at(i);
+        if (a == b || (std::isnan(a) && std::isnan(b))) continue;
+        const double low = roundTo(unrounded.at(i) - noise, type.format),
+                     high = roundTo(unrounded.at(i) + noise, type.format);
+        if (a >= low && a <= high && roundTo(a, type.format) == a) continue;
+        return text("element ", i, " is ", std::setprecision(9), a, ", not ", b);
+    }
+    return std::nullopt;
+}
+
+/// oneDNN's bfloat16 kernel gradient pads rows with zeros, and zero times infinity is NaN. So where one tap of a
+/// channel and filter is not finite, and the step is lost anyway, the other taps may be NaN too.
+Array withoutNanFromPadding(const Array& got, const Array& want) {
+    const int64_t perTap = elementCount(want.shape, 2, 4);
+    std::vector<bool> spoilt(perTap);
+    for (int64_t i = 0, size = want.size(); i < size; ++i)
+        spoilt[i % perTap] = spoilt[i % perTap] || !std::isfinite(want.at(i));
+    std::vector<double> values(got.size());
+    for (int64_t i = 0; i < std::ssize(values); ++i)
+        values[i] = (std::isnan(got.at(i)) && spoilt[i % perTap] ? want : got).at(i);
+    return {got.shape, values};
+}
+
+std::map<TensorId, Array> inputsOf(const Case& tested, Values values) {
+    Program program = tested.program;
+    std::map<TensorId, Array> given;
+    for (const auto& [id, fill] : tested.fills) {
+        given[id] = fillValues(program.type(id), fill, values, RandomKey(id).with(tested.name));
+    }
+    if (program.controls() < tested.program.tensors().size()) {
+        const Controls now{.lossScale = 8, .learningRate = 0.05, .iteration = 2, .step = 4, .firstRow = 3};
+        const auto figures = std::bit_cast<std::array<double, sizeof(now) / sizeof(double)>>(now);
+        given[program.controls()] = {Controls::type().shape, std::vector(figures.begin(), figures.end())};
+    }
+    return given;
+}
+
+void check(const Case& tested, Format format, Backend& backend, Backend& reference, ConformanceReport& report) {
+    const Program& program = tested.program;
+    Trial trial(backend, program), standard(reference, program), unrounded(reference, program, false);
+    for (const Values values : {Values::Ordinary, Values::Huge, Values::Tiny, Values::NotFinite}) {
+        const std::map<TensorId, Array> given = inputsOf(tested, values);
+        for (Trial* each : {&trial, &standard, &unrounded}) each->run(given);
+        for (const auto& [operation, origin] : program.instructions) {
+            const Format arithmetic = needsDouble(operation, program.tensors()) ? kFloat64 : kFloat32;
+            for (const TensorId id : writesOf(operation)) {
+                ++report.checks;
+                const Array want = standard.read(id);
+                const auto* conv = std::get_if<Conv>(&operation);
+                const bool padded = conv != nullptr && conv->pass == Conv::Pass::KernelGradient;
+                const Array got = padded ? withoutNanFromPadding(trial.read(id), want) : trial.read(id);
+                if (const auto fault = firstDifference(got, want, unrounded.read(id), program.type(id), arithmetic)) {
+                    report.failures.push_back(text(nameOf(operation), " (", tested.name, ") in ", format.name(), " on ",
+                                                   kValueNames.at(static_cast<size_t>(values)), " values: ", *fault));
+                }
+            }
+        }
+    }
+}
+
+}  // namespace
+
+ConformanceReport checkConformance(Backend& backend) {
+    const std::unique_ptr<Backend> reference = makeReferenceBackend();
+    ConformanceReport report;
+    for (const Format format : {kFloat32, kBfloat16, kFloat16, kFloat64}) {
+        for (const Case& tested : conformance::cases(format)) check(tested, format, backend, *reference, report);
+    }
+    return report;
+}
+
+}  // namespace mantissa

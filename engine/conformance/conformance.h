@@ -1,0 +1,17 @@
+#pragma once
+
+#include "engine/ops/backend.h"
+
+namespace mantissa {
+
+struct ConformanceReport {
+    int checks = 0;
+    /// Each names the operation, the format and the first element that is wrong.
+    std::vector<std::string> failures;
+};
+
+/// Runs every operation on `backend` and on the reference: in each format, at odd sizes, and on values that are
+/// ordinary, that overflow and underflow, and that are not finite.
+ConformanceReport checkConformance(Backend& backend);
+
+}  // namespace mantissa

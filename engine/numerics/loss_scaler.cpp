@@ -1,0 +1,52 @@
+#include "engine/numerics/loss_scaler.h"
+
+#include <algorithm>
+
+#include "engine/numerics/rounding.h"
+
+namespace mantissa {
+
+void LossScaleSettings::validate() const {
+    const auto require = [](bool holds, const auto&... message) {
+        if (!holds) refuse("the loss scale's ", message..., ".");
+    };
+    require(minimum >= kFloat32.smallestNormal() && maximum <= kFloat32.largest() && minimum <= maximum,
+            "minimum and maximum must be positive float32 values in that order, not ", minimum, " and ", maximum);
+    require(initial >= minimum && initial <= maximum, "value must lie between ", minimum, " and ", maximum, ", not ",
+            initial);
+    require(growthInterval >= 1, "growth_interval must be at least 1, not ", growthInterval);
+    require(growthFactor >= 1, "growth_factor must be at least 1, not ", growthFactor);
+    require(backoffFactor > 0 && backoffFactor < 1, "backoff_factor must lie between 0 and 1, not ", backoffFactor);
+    require(maxConsecutiveSkips >= 1, "max_consecutive_skips must be at least 1, not ", maxConsecutiveSkips);
+}
+
+LossScaler::LossScaler(const LossScaleSettings& settings, bool narrowRange)
+    : settings_(settings), scale_(roundTo(settings.initial, kFloat32)) {
+    settings_.validate();
+    if (mode() == LossScaleMode::Auto) settings_.mode = narrowRange ? LossScaleMode::Dynamic : LossScaleMode::Off;
+    if (mode() == LossScaleMode::Off) scale_ = 1;
+}
+
+StepOutcome LossScaler::update(bool gradientsFinite) {
+    const bool dynamic = mode() == LossScaleMode::Dynamic;
+    const auto multiplied = [this](double factor) {
+        return roundTo(std::clamp(scale_ * factor, settings_.minimum, settings_.maximum), kFloat32);
+    };
+    if (gradientsFinite) {
+        consecutiveSkips_ = 0;
+        if (dynamic && ++goodSteps_ >= settings_.growthInterval) {
+            goodSteps_ = 0;
+            scale_ = multiplied(settings_.growthFactor);
+        }
+        return StepOutcome::Applied;
+    }
+    if (mode() == LossScaleMode::Off) return StepOutcome::NotFinite;
+    goodSteps_ = 0;
+    if (dynamic) {
+        if (scale_ <= roundTo(settings_.minimum, kFloat32)) return StepOutcome::SkippedAtFloor;
+        scale_ = multiplied(settings_.backoffFactor);
+    }
+    return ++consecutiveSkips_ >= settings_.maxConsecutiveSkips ? StepOutcome::TooManySkips : StepOutcome::Skipped;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,66 @@
+#include "engine/ops/backend.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <new>
+
+namespace mantissa {
+namespace {
+
+std::atomic<size_t> bytesHeld = 0;
+
+// Pages straight from the kernel: aligned, zeroed on first touch, and given back when freed.
+class HostBuffer final : public Buffer {
+public:
+    explicit HostBuffer(size_t bytes) : size_(std::max<size_t>(bytes, 1)) {
+        // The kernel promises more than it has, and then ends the process that takes it at its word.
+        const auto physical = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+        if (bytesHeld + size_ > physical) throw std::bad_alloc();
+        pages_ = mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (pages_ == MAP_FAILED) throw std::bad_alloc();
+        bytesHeld += size_;
+#ifdef MADV_HUGEPAGE
+        madvise(pages_, size_, MADV_HUGEPAGE);  // Products stride through more pages than the TLB holds.
+#endif
+    }
+    HostBuffer(const HostBuffer&) = delete;
+    HostBuffer& operator=(const HostBuffer&) = delete;
+    ~HostBuffer() override {
+        munmap(pages_, size_);
+        bytesHeld -= size_;
+    }
+
+    std::byte* address() override { return static_cast<std::byte*>(pages_); }
+
+    void write(size_t offset, std::span<const std::byte> bytes) override {
+        std::ranges::copy(bytes, address() + offset);
+    }
+
+    void read(size_t offset, std::span<std::byte> bytes) const override {
+        std::copy_n(static_cast<const std::byte*>(pages_) + offset, bytes.size(), bytes.data());
+    }
+
+private:
+    size_t size_;
+    void* pages_ = nullptr;
+};
+
+}  // namespace
+
+bool BackendInfo::isNative(Format format) const {
+    return std::ranges::find(nativeFormats, format) != nativeFormats.end();
+}
+
+TensorType Backend::stored(TensorType type) const {
+    if (type.isReal()) type.storage = storageFor(type.format);
+    return type;
+}
+
+std::unique_ptr<Buffer> allocateOnHost(size_t bytes) {
+    return std::make_unique<HostBuffer>(bytes);
+}
+
+}  // namespace mantissa

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <limits>
+#include <numbers>
+#include <type_traits>
+
+#include "engine/ops/math/elementary.h"
+
+namespace mantissa {
+
+enum class Function {
+    Identity,
+    Affine,  // a x + b
+    Relu,
+    ClippedRelu,  // Slope a below the threshold b; capped at c.
+    Elu,          // Saturates at -a.
+    Selu,
+    Gelu,
+    Sigmoid,
+    Silu,
+    Tanh,
+    Softplus,
+    Softsign,
+    Exponential,
+    HardSigmoid,
+    HardSilu,
+    Mish,
+};
+
+/// A function of one element, with the constants that its kind names.
+struct ElementFunction {
+    Function kind = Function::Identity;
+    double a = 0;
+    double b = 0;
+    double c = std::numeric_limits<double>::infinity();
+
+    bool isIdentity() const { return kind == Function::Identity; }
+};
+
+namespace math {
+
+/// The value and slope of one kind of function, in arithmetic of type T.
+template <Function Kind, class T>
+class Curve {
+public:
+    explicit Curve(const ElementFunction& function)
+        : a_(static_cast<T>(function.a)), b_(static_cast<T>(function.b)), c_(static_cast<T>(function.c)) {}
+
+    T value(T x) const {
+        using enum Function;
+        if constexpr (Kind == Identity) return x;
+        if constexpr (Kind == Affine) return a_ * x + b_;
+        if constexpr (Kind == Relu) return x <= 0 ? T(0) : x;
+        if constexpr (Kind == ClippedRelu) return x <= b_ ? gated(a_, x - b_) : (x > c_ ? c_ : x);
+        if constexpr (Kind == Elu) return x > 0 ? x : a_ * expm1(x);
+        if constexpr (Kind == Selu) return kSeluScale * (x > 0 ? x : kSeluAlpha * expm1(x));
+        if constexpr (Kind == Gelu) return x * normalCdf(x);
+        if constexpr (Kind == Sigmoid) return sigmoid(x);
+        if constexpr (Kind == Silu) return x * sigmoid(x);
+        if constexpr (Kind == Tanh) return tanh(x);
+        if constexpr (Kind == Softplus) return softplus(x);
+        if constexpr (Kind == Softsign) return x / (1 + std::abs(x));
+        if constexpr (Kind == Exponential) return exp(x);
+        if constexpr (Kind == HardSigmoid) return hardSigmoid(x);
+        if constexpr (Kind == HardSilu) return x * hardSigmoid(x);
+        if constexpr (Kind == Mish) return x * tanh(softplus(x));
+    }
+
+    /// The gradient of x, given that of value(x).
+    T gradient(T x, T dy) const { return x != x ? x : gated(slope(x), dy); }
+
+private:
+    static constexpr T kSeluScale = T(1.0507009873554805);
+    static constexpr T kSeluAlpha = T(1.6732632423543772);
+    static constexpr T kRootHalf = std::numbers::sqrt2_v<T> / 2;
+
+    static T normalCdf(T x) { return T(0.5) * erfc(-x * kRootHalf); }
+    static T normalPdf(T x) { return kRootHalf * std::numbers::inv_sqrtpi_v<T> * exp(T(-0.5) * x * x); }
+    static T hardSigmoid(T x) { return clamped(x + 3, T(0), T(6)) / 6; }
+    static T hardSigmoidSlope(T x) { return std::abs(x) < 3 ? T(1) / 6 : T(0); }
+
+    // Not s (1 - s), which loses every digit once s is near 1.
+    static T sigmoidSlope(T x) {
+        const T small = exp(-std::abs(x));
+        return small / ((1 + small) * (1 + small));
+    }
+
+    T slope(T x) const {
+        using enum Function;
+        if constexpr (Kind == Identity) return 1;
+        if constexpr (Kind == Affine) return a_;
+        if constexpr (Kind == Relu) return x > 0 ? T(1) : T(0);
+        if constexpr (Kind == ClippedRelu) {
+            // Keras's leaky ReLU has slope 1 at 0 itself.
+            const T atThreshold = a_ != 0 ? T(1) : T(0);
+            return x < b_ ? a_ : (x == b_ ? atThreshold : (x >= c_ ? T(0) : T(1)));
+        }
+        if constexpr (Kind == Elu) return x > 0 ? T(1) : a_ * exp(x);
+        if constexpr (Kind == Selu) return kSeluScale * (x > 0 ? T(1) : kSeluAlpha * exp(x));
+        if constexpr (Kind == Gelu) return normalCdf(x) + x * normalPdf(x);
+        if constexpr (Kind == Sigmoid) return sigmoidSlope(x);
+        if constexpr (Kind == Silu) return sigmoid(x) + x * sigmoidSlope(x);
+        if constexpr (Kind == Tanh) return 4 * sigmoidSlope(2 * x);
+        if constexpr (Kind == Softplus) return sigmoid(x);
+        if constexpr (Kind == Softsign) return 1 / (1 + std::abs(x)) / (1 + std::abs(x));
+        if constexpr (Kind == Exponential) return exp(x);
+        if constexpr (Kind == HardSigmoid) return hardSigmoidSlope(x);
+        if constexpr (Kind == HardSilu) return hardSigmoid(x) + x * hardSigmoidSlope(x);
+        if constexpr (Kind == Mish) return tanh(softplus(x)) + x * (4 * sigmoidSlope(2 * softplus(x))) * sigmoid(x);
+    }
+
+    T a_;
+    T b_;
+    T c_;
+};
+
+/// Calls `use` with the Curve of `function`, so that the choice is made once and not for each element.
+template <class T, class Use>
+void withCurve(const ElementFunction& function, const Use& use) {
+    using enum Function;
+    switch (function.kind) {
+        case Identity: return use(Curve<Identity, T>(function));
+        case Affine: return use(Curve<Affine, T>(function));
+        case Relu: return use(Curve<Relu, T>(function));
+        case ClippedRelu: return use(Curve<ClippedRelu, T>(function));
+        case Elu: return use(Curve<Elu, T>(function));
+        case Selu: return use(Curve<Selu, T>(function));
+        case Gelu: return use(Curve<Gelu, T>(function));
+        case Sigmoid: return use(Curve<Sigmoid, T>(function));
+        case Silu: return use(Curve<Silu, T>(function));
+        case Tanh: return use(Curve<Tanh, T>(function));
+        case Softplus: return use(Curve<Softplus, T>(function));
+        case Softsign: return use(Curve<Softsign, T>(function));
+        case Exponential: return use(Curve<Exponential, T>(function));
+        case HardSigmoid: return use(Curve<HardSigmoid, T>(function));
+        case HardSilu: return use(Curve<HardSilu, T>(function));
+        case Mish: return use(Curve<Mish, T>(function));
+    }
+}
+
+}  // namespace math
+}  // namespace mantissa

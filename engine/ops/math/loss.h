@@ -1,0 +1,175 @@
+#pragma once
+
+#include <cstdint>
+
+#include "engine/ops/math/elementary.h"
+
+namespace mantissa {
+
+enum class LossKind {
+    SparseCategoricalCrossentropy,
+    CategoricalCrossentropy,
+    BinaryCrossentropy,
+    MeanSquaredError,
+    MeanAbsoluteError,
+    Huber,
+};
+
+struct LossFunction {
+    LossKind kind = LossKind::MeanSquaredError;
+    bool fromLogits = false;
+    double labelSmoothing = 0;
+    double delta = 1;  // Huber's.
+
+    bool isSparse() const { return kind == LossKind::SparseCategoricalCrossentropy; }
+    bool isCategorical() const { return isSparse() || kind == LossKind::CategoricalCrossentropy; }
+    bool isClassification() const { return isCategorical() || kind == LossKind::BinaryCrossentropy; }
+
+    bool operator==(const LossFunction&) const = default;
+};
+
+namespace math {
+
+/// One row's loss and metrics, each a mean over the row.
+struct RowScore {
+    double loss = 0;
+    double accuracy = 0;
+    double absoluteError = 0;
+    double squaredError = 0;
+
+    RowScore& operator+=(const RowScore& other) {
+        loss += other.loss;
+        accuracy += other.accuracy;
+        absoluteError += other.absoluteError;
+        squaredError += other.squaredError;
+        return *this;
+    }
+
+    RowScore times(double count) const {
+        return {loss * count, accuracy * count, absoluteError * count, squaredError * count};
+    }
+
+    RowScore over(double count) const {
+        return {loss / count, accuracy / count, absoluteError / count, squaredError / count};
+    }
+};
+
+/// One row of predictions. `target` has `width` values, or one class number under a sparse loss.
+template <class T>
+struct LossRow {
+    const T* prediction;
+    const T* target;
+    T* gradient;  // Receives the derivative of the row's loss.
+    int64_t width;
+};
+
+/// Keras keeps probabilities this far from 0 and 1.
+template <class T>
+inline constexpr T kProbabilityMargin = T(1e-7);
+
+template <class T>
+T clippedProbability(T p) {
+    return clamped(p, kProbabilityMargin<T>, 1 - kProbabilityMargin<T>);
+}
+
+template <class T>
+bool isClipped(T p) {
+    return p < kProbabilityMargin<T> || p > 1 - kProbabilityMargin<T>;
+}
+
+template <class T>
+int64_t firstMaximum(const T* values, int64_t count) {
+    int64_t best = 0;
+    for (int64_t i = 1; i < count; ++i) best = beats(values[i], values[best]) ? i : best;
+    return best;
+}
+
+template <class T>
+RowScore scoreCategorical(const LossFunction& function, const LossRow<T>& row) {
+    const T* const x = row.prediction;
+    T* const dx = row.gradient;
+    const bool sparse = function.isSparse();
+    const int64_t label = sparse ? static_cast<int64_t>(row.target[0]) : firstMaximum(row.target, row.width);
+    const int64_t guess = firstMaximum(x, row.width);
+    const auto smoothing = static_cast<T>(function.labelSmoothing);
+    const auto wanted = [&](int64_t i) {
+        return (sparse ? T(i == label) : row.target[i]) * (1 - smoothing) + smoothing / static_cast<T>(row.width);
+    };
+
+    T loss = 0;
+    T mass = 0;
+    if (function.fromLogits) {
+        // The largest term, 1, is kept out of the sum, so that a confident row keeps the digits of its small loss.
+        const T top = x[guess];
+        for (int64_t i = 0; i < row.width; ++i) dx[i] = exp(x[i] - top);
+        T others = top - top;  // NaN for an infinite logit.
+        for (int64_t i = 0; i < row.width; ++i) others += i == guess ? 0 : dx[i];
+        const T logTotal = std::log1p(others);
+        for (int64_t i = 0; i < row.width; ++i) {
+            loss += gated(wanted(i), logTotal - (x[i] - top));
+            mass += wanted(i);
+        }
+        for (int64_t i = 0; i < row.width; ++i) dx[i] = dx[i] / (1 + others) * mass - wanted(i);
+        dx[guess] = ((mass - wanted(guess)) - wanted(guess) * others) / (1 + others);
+    } else {
+        T total = 0;
+        for (int64_t i = 0; i < row.width; ++i) total += x[i];
+        for (int64_t i = 0; i < row.width; ++i) {
+            loss -= wanted(i) * std::log(clippedProbability(x[i] / total));
+            mass += isClipped(x[i] / total) ? 0 : wanted(i);
+        }
+        for (int64_t i = 0; i < row.width; ++i) dx[i] = mass / total - (isClipped(x[i] / total) ? 0 : wanted(i) / x[i]);
+    }
+    return {.loss = loss, .accuracy = guess == label && x[guess] == x[guess] ? 1.0 : 0.0};
+}
+
+template <class T>
+struct ElementLoss {
+    T loss;
+    T slope;
+};
+
+template <class T>
+ElementLoss<T> binaryLoss(const LossFunction& function, T x, T target) {
+    const auto smoothing = static_cast<T>(function.labelSmoothing);
+    const T t = target * (1 - smoothing) + smoothing / 2;
+    if (function.fromLogits) {
+        return {gated(t, softplus(-x)) + gated(1 - t, softplus(x)), (1 - t) * sigmoid(x) - t * sigmoid(-x)};
+    }
+    const T p = clippedProbability(x);
+    return {-t * std::log(p) - (1 - t) * std::log1p(-p), isClipped(x) ? T(0) : (1 - t) / (1 - p) - t / p};
+}
+
+template <class T>
+ElementLoss<T> regressionLoss(const LossFunction& function, T error) {
+    const T size = std::abs(error);
+    const T sign = error > 0 ? T(1) : (error < 0 ? T(-1) : error);
+    if (function.kind == LossKind::MeanSquaredError) return {error * error, 2 * error};
+    if (function.kind == LossKind::MeanAbsoluteError) return {size, sign};
+    const auto delta = static_cast<T>(function.delta);
+    if (size <= delta) return {error * error / 2, error};
+    return {delta * (size - delta / 2), delta * sign};
+}
+
+template <class T>
+RowScore scoreRow(const LossFunction& function, const LossRow<T>& row) {
+    if (function.isCategorical()) return scoreCategorical(function, row);
+    const auto width = static_cast<double>(row.width);
+    const T boundary = function.fromLogits ? T(0) : T(0.5);
+    RowScore sum;
+    for (int64_t i = 0; i < row.width; ++i) {
+        const T x = row.prediction[i];
+        const T error = x - row.target[i];
+        const auto [loss, slope] =
+            function.isClassification() ? binaryLoss(function, x, row.target[i]) : regressionLoss(function, error);
+        row.gradient[i] = slope / static_cast<T>(width);
+        sum.loss += loss;
+        sum.accuracy += (row.target[i] > T(0.5) ? x > boundary : x <= boundary) ? 1 : 0;
+        sum.absoluteError += std::abs(error);
+        sum.squaredError += static_cast<double>(error) * error;
+    }
+    return sum.over(width);
+}
+
+}  // namespace math
+}  // namespace mantissa

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstddef>
+
+namespace mantissa {
+
+enum class OptimizerKind { Sgd, Adam, AdamW, RmsProp };
+
+/// Keras's optimizers, with its names and formulas.
+struct OptimizerRule {
+    OptimizerKind kind = OptimizerKind::Adam;
+    double weightDecay = 0;
+    double momentum = 0;  // SGD and RMSprop
+    bool nesterov = false;
+    double beta1 = 0.9;
+    double beta2 = 0.999;
+    bool amsgrad = false;
+    double rho = 0.9;
+    bool centered = false;
+    double epsilon = 1e-7;
+
+    static constexpr size_t kMaxSlots = 3;
+
+    bool isAdam() const { return kind == OptimizerKind::Adam || kind == OptimizerKind::AdamW; }
+
+    /// The name of each slot, or null for one that this rule does not keep.
+    std::array<const char*, kMaxSlots> slotNames() const {
+        const char* const velocity = momentum != 0 ? "momentum" : nullptr;
+        if (isAdam()) return {"momentum", "velocity", amsgrad ? "velocity_hat" : nullptr};
+        if (kind == OptimizerKind::RmsProp) return {"velocity", velocity, centered ? "average_gradient" : nullptr};
+        return {velocity, nullptr, nullptr};
+    }
+
+    bool operator==(const OptimizerRule&) const = default;
+};
+
+namespace math {
+
+/// One update's constants, worked out in double and applied in T. Each method takes a scaled gradient and slots in
+/// the order of slotNames(), and returns the new weight. A slot that the rule does not keep must come in as 0.
+template <class T>
+class Stepper {
+public:
+    /// `iteration` counts the updates before this one.
+    Stepper(const OptimizerRule& rule, double learningRate, double iteration, double lossScale)
+        : lossScale_(T(lossScale)),
+          rate_(T(learningRate)),
+          correctedRate_(T(learningRate * std::sqrt(1 - std::pow(rule.beta2, iteration + 1)) /
+                           (1 - std::pow(rule.beta1, iteration + 1)))),
+          decay_(T(rule.weightDecay * learningRate)),
+          momentum_(T(rule.momentum)),
+          firstShare_(T(1 - rule.beta1)),
+          secondShare_(T(1 - rule.beta2)),
+          rho_(T(rule.rho)),
+          rhoShare_(T(1 - rule.rho)),
+          centreShare_(rule.centered ? rhoShare_ : 0),
+          lookAhead_(rule.nesterov ? 1 : 0),
+          epsilon_(T(rule.epsilon)) {}
+
+    T sgd(T weight, T scaledGradient, T& velocity) const {
+        const T descent = rate_ * (scaledGradient / lossScale_);
+        velocity = momentum_ * velocity - descent;
+        return decayed(weight) + (lookAhead_ != 0 ? momentum_ * velocity - descent : velocity);
+    }
+
+    T adam(T weight, T scaledGradient, T& first, T& second, T& largestSecond) const {
+        const T gradient = scaledGradient / lossScale_;
+        first += (gradient - first) * firstShare_;
+        second += (gradient * gradient - second) * secondShare_;
+        largestSecond = largestSecond > second ? largestSecond : second;
+        return decayed(weight) - first * correctedRate_ / (std::sqrt(largestSecond) + epsilon_);
+    }
+
+    T rmsProp(T weight, T scaledGradient, T& meanSquare, T& velocity, T& mean) const {
+        const T gradient = scaledGradient / lossScale_;
+        meanSquare = rho_ * meanSquare + rhoShare_ * (gradient * gradient);
+        mean = rho_ * mean + centreShare_ * gradient;
+        // Rounding can take the centred variance of a steady gradient just below zero.
+        const T variance = meanSquare - mean * mean;
+        velocity = momentum_ * velocity + rate_ * gradient / std::sqrt((variance < 0 ? T(0) : variance) + epsilon_);
+        return decayed(weight) - velocity;
+    }
+
+private:
+    T decayed(T weight) const { return weight - weight * decay_; }
+
+    T lossScale_;
+    T rate_;
+    T correctedRate_;
+    T decay_;
+    T momentum_;
+    T firstShare_;
+    T secondShare_;
+    T rho_;
+    T rhoShare_;
+    T centreShare_;
+    T lookAhead_;
+    T epsilon_;
+};
+
+}  // namespace math
+}  // namespace mantissa

@@ -1,0 +1,103 @@
+#include "engine/ops/operations.h"
+
+#include <algorithm>
+
+#include "engine/support/overloaded.h"
+
+namespace mantissa {
+namespace {
+
+struct Operands {
+    std::string_view name;
+    std::vector<TensorId> reads;
+    std::vector<TensorId*> writes;
+};
+
+Operands operandsOf(Conv& op) {
+    if (op.pass == Conv::Pass::Forward) return {"Conv", {op.image, op.kernel, op.bias}, {&op.features}};
+    if (op.pass == Conv::Pass::ImageGradient) return {"ConvImageGrad", {op.features, op.kernel}, {&op.image}};
+    return {"ConvKernelGrad", {op.features, op.image}, {&op.kernel}};
+}
+
+Operands operandsOf(Update& op) {
+    auto& [first, second, third] = op.slots;
+    return {"Update",
+            {op.controls, op.gradient, op.variable, first, second, third},
+            {&op.variable, &first, &second, &third}};
+}
+
+Operands operandsIn(Operation& operation) {
+    Operands operands = std::visit(
+        Overloaded{
+            [](Map& op) { return Operands{"Map", {op.x}, {&op.y}}; },
+            [](MapGrad& op) { return Operands{"MapGrad", {op.x, op.dy}, {&op.dx}}; },
+            [](Combine& op) { return Operands{"Combine", op.terms, {&op.y}}; },
+            [](MatMul& op) { return Operands{"MatMul", {op.a, op.b, op.bias}, {&op.y}}; },
+            [](Conv& op) { return operandsOf(op); },
+            [](Pool& op) { return Operands{"Pool", {op.x}, {&op.y, &op.winners}}; },
+            [](PoolGrad& op) { return Operands{"PoolGrad", {op.dy, op.winners}, {&op.dx}}; },
+            [](Moments& op) { return Operands{"Moments", {op.x}, {&op.mean, &op.variance}}; },
+            [](Normalize& op) {
+                return Operands{"Normalize", {op.x, op.mean, op.variance, op.gamma, op.beta}, {&op.y}};
+            },
+            [](NormalizeGrad& op) {
+                return Operands{
+                    "NormalizeGrad", {op.x, op.mean, op.variance, op.gamma, op.dy}, {&op.dx, &op.dgamma, &op.dbeta}};
+            },
+            [](Softmax& op) { return Operands{"Softmax", {op.x}, {&op.y}}; },
+            [](SoftmaxGrad& op) { return Operands{"SoftmaxGrad", {op.y, op.dy}, {&op.dx}}; },
+            [](Dropout& op) { return Operands{"Dropout", {op.controls, op.x}, {&op.y}}; },
+            [](Concat& op) { return Operands{"Concat", op.parts, {&op.y}}; },
+            [](Slice& op) { return Operands{"Slice", {op.x}, {&op.y}}; },
+            [](Transpose& op) { return Operands{"Transpose", {op.x}, {&op.y}}; },
+            [](Loss& op) { return Operands{"Loss", {op.controls, op.x, op.target}, {&op.score, &op.dx}}; },
+            [](Peak& op) { return Operands{"Peak", {op.x}, {&op.y}}; },
+            [](Distance& op) { return Operands{"Distance", {op.x, op.reference}, {&op.y}}; },
+            [](Update& op) { return operandsOf(op); },
+        },
+        operation);
+    std::erase(operands.reads, kNoTensor);
+    std::erase_if(operands.writes, [](const TensorId* id) { return *id == kNoTensor; });
+    return operands;
+}
+
+}  // namespace
+
+std::string_view nameOf(const Operation& operation) {
+    Operation copy = operation;
+    return operandsIn(copy).name;
+}
+
+std::vector<TensorId> readsOf(const Operation& operation) {
+    Operation copy = operation;
+    return operandsIn(copy).reads;
+}
+
+std::vector<TensorId> writesOf(const Operation& operation) {
+    Operation copy = operation;
+    std::vector<TensorId> writes;
+    for (const TensorId* id : operandsIn(copy).writes) writes.push_back(*id);
+    return writes;
+}
+
+void redirectWrite(Operation& operation, TensorId from, TensorId to) {
+    for (TensorId* id : operandsIn(operation).writes) {
+        if (*id == from) *id = to;
+    }
+}
+
+Shape broadcastShape(const Combine& combine, const std::vector<TensorType>& tensors) {
+    Shape shape = tensors[combine.y].shape;
+    for (const TensorId term : combine.terms) {
+        for (size_t axis = 0; axis < shape.size(); ++axis)
+            shape[axis] = std::max(shape[axis], tensors[term].shape[axis]);
+    }
+    return shape;
+}
+
+bool needsDouble(const Operation& operation, const std::vector<TensorType>& tensors) {
+    const auto isDouble = [&](TensorId id) { return tensors[id].isReal() && tensors[id].format == kFloat64; };
+    return std::ranges::any_of(readsOf(operation), isDouble) || std::ranges::any_of(writesOf(operation), isDouble);
+}
+
+}  // namespace mantissa

@@ -1,0 +1,202 @@
+#pragma once
+
+// Everything that a back end must be able to do. An operation reads tensors of any format, works in float32 (float64
+// if any real operand is), and rounds each result once, to the format of the tensor that receives it. Where it has a
+// `then`, that function is applied to the rounded result, which is rounded again, exactly as a separate Map would.
+
+#include <array>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "engine/numerics/random.h"
+#include "engine/ops/math/element_function.h"
+#include "engine/ops/math/loss.h"
+#include "engine/ops/math/optimizer.h"
+#include "engine/ops/tensor.h"
+#include "engine/ops/window.h"
+
+namespace mantissa {
+
+/// The values that change from step to step. They live in a tensor of figures, so that programs hold none of them.
+struct Controls {
+    double lossScale = 1;
+    double learningRate = 0;
+    double iteration = 0;  // Updates so far.
+    double step = 0;       // Batches so far, this one included.
+    double firstRow = 0;   // Of this share of the whole batch.
+
+    static TensorType type() { return TensorType::figures(sizeof(Controls) / sizeof(double)); }
+};
+
+/// y = function(x). With the identity, a cast.
+struct Map {
+    ElementFunction function;
+    TensorId x, y;
+};
+
+struct MapGrad {
+    ElementFunction function;
+    TensorId x, dy, dx;
+};
+
+/// The weighted sum or the product of terms of one rank, broadcast against each other and against y, then summed over
+/// the axes on which y has size 1.
+struct Combine {
+    enum class Kind { Sum, Product };
+    Kind kind;
+    std::vector<TensorId> terms;
+    TensorId y;
+    std::vector<double> weights{};  // Of a sum's terms. Empty for all ones.
+
+    double weight(size_t term) const { return weights.empty() ? 1 : weights[term]; }
+};
+
+/// y [M, N] = a [M, K] · b [K, N] + bias [N]. A transposed operand is stored with its axes swapped.
+struct MatMul {
+    TensorId a, b, y;
+    TensorId bias = kNoTensor;
+    bool transposeA = false;
+    bool transposeB = false;
+    ElementFunction then{};
+};
+
+/// Relates image [N, H, W, C], kernel [rows, columns, C / groups, F] and features [N, H', W', F]. The forward pass
+/// writes the features; each gradient pass reads the features' gradient and writes that of the tensor that it names.
+struct Conv {
+    enum class Pass { Forward, ImageGradient, KernelGradient };
+    Pass pass;
+    Window window;
+    int64_t groups;
+    TensorId image, kernel, features;
+    TensorId bias = kNoTensor;
+    ElementFunction then{};
+
+    TensorId result() const { return pass == Pass::Forward ? features : pass == Pass::ImageGradient ? image : kernel; }
+};
+
+enum class PoolKind { Max, Average };
+
+/// Over x [N, H, W, C]. Padding never wins and never counts. `winners` receives the tap of each first maximum.
+struct Pool {
+    PoolKind kind;
+    Window window;
+    TensorId x, y;
+    TensorId winners = kNoTensor;
+};
+
+struct PoolGrad {
+    PoolKind kind;
+    Window window;
+    TensorId dy, dx;
+    TensorId winners = kNoTensor;
+};
+
+/// The mean and biased variance of each channel (the last axis).
+struct Moments {
+    TensorId x, mean, variance;
+};
+
+/// y = (x - mean) / sqrt(variance + epsilon) * gamma + beta, by channel. gamma and beta are optional.
+struct Normalize {
+    double epsilon;
+    bool ownStatistics;  // Whether mean and variance are the Moments of x, so that the gradient passes through them.
+    TensorId x, mean, variance, gamma, beta, y;
+    ElementFunction then{};
+};
+
+/// Each result is optional.
+struct NormalizeGrad {
+    double epsilon;
+    bool ownStatistics;
+    TensorId x, mean, variance, gamma, dy, dx, dgamma, dbeta;
+};
+
+/// Along the last axis.
+struct Softmax {
+    TensorId x, y;
+};
+
+struct SoftmaxGrad {
+    TensorId y, dy, dx;
+};
+
+/// Zeroes a share `rate` of x and scales up the rest. It is its own gradient.
+struct Dropout {
+    double rate;
+    RandomKey key;
+    TensorId controls, x, y;
+
+    RandomKey rowKey(const Controls& now, int64_t row) const {
+        return key.with(static_cast<int64_t>(now.step)).with(static_cast<int64_t>(now.firstRow) + row);
+    }
+    /// An element is dropped when its 32 random bits are below this.
+    uint32_t threshold() const { return static_cast<uint32_t>(rate * 0x1p32); }
+};
+
+struct Concat {
+    size_t axis;
+    std::vector<TensorId> parts;
+    TensorId y;
+};
+
+/// y is the stretch of x that begins at `start` along `axis`.
+struct Slice {
+    size_t axis;
+    int64_t start;
+    TensorId x, y;
+};
+
+/// Axis i of y is axis order[i] of x.
+struct Transpose {
+    std::vector<size_t> order;
+    TensorId x, y;
+};
+
+/// Writes the math::RowScore of x, averaged over its rows, to the figures `score`. The optional dx receives the
+/// gradient of loss × weight × loss scale.
+struct Loss {
+    LossFunction function;
+    double weight;
+    TensorId controls, x, target, score;
+    TensorId dx = kNoTensor;
+
+    static TensorType scoreType() { return TensorType::figures(sizeof(math::RowScore) / sizeof(double)); }
+};
+
+/// Writes the largest magnitude in x, or NaN if there is one, to the figure y.
+struct Peak {
+    TensorId x, y;
+};
+
+/// Writes ‖x - reference‖² and ‖reference‖² to the figures y.
+struct Distance {
+    TensorId x, reference, y;
+};
+
+/// Unscales a gradient and applies it to a variable and its slots, in place.
+struct Update {
+    OptimizerRule rule;
+    TensorId controls, gradient, variable;
+    std::array<TensorId, OptimizerRule::kMaxSlots> slots;
+};
+
+using Operation = std::variant<Map, MapGrad, Combine, MatMul, Conv, Pool, PoolGrad, Moments, Normalize, NormalizeGrad,
+                               Softmax, SoftmaxGrad, Dropout, Concat, Slice, Transpose, Loss, Peak, Distance, Update>;
+
+std::string_view nameOf(const Operation& operation);
+
+/// The tensors that an operation reads and writes, leaving out the optional ones that it lacks.
+std::vector<TensorId> readsOf(const Operation& operation);
+std::vector<TensorId> writesOf(const Operation& operation);
+
+/// Makes the operation write `to` where it wrote `from`.
+void redirectWrite(Operation& operation, TensorId from, TensorId to);
+
+/// The shape that the terms and the result of a Combine broadcast to.
+Shape broadcastShape(const Combine& combine, const std::vector<TensorType>& tensors);
+
+/// Whether the operation works in float64.
+bool needsDouble(const Operation& operation, const std::vector<TensorType>& tensors);
+
+}  // namespace mantissa

@@ -1,0 +1,51 @@
+#include "engine/ops/program.h"
+
+#include <stdexcept>
+
+namespace mantissa {
+
+TensorId Program::add(TensorType type) {
+    requireWithinLimits(type.shape);
+    owners_.push_back(tensors_.size());
+    tensors_.push_back(std::move(type));
+    return owners_.back();
+}
+
+TensorId Program::view(TensorId tensor, Shape shape) {
+    TensorType viewed = type(tensor);
+    if (viewed.shape == shape) return tensor;
+    if (viewed.size() != elementCount(shape)) throw std::logic_error("a view must keep its tensor's size");
+    viewed.shape = std::move(shape);
+    const TensorId id = add(viewed);
+    owners_[id] = owner(tensor);
+    return id;
+}
+
+TensorId Program::cast(TensorId tensor, Format format) {
+    if (tensors_[tensor].isReal() && tensors_[tensor].format == format) return tensor;
+    const TensorId y = add({shape(tensor), format});
+    emit(Map{{}, tensor, y});
+    return y;
+}
+
+TensorId Program::map(const ElementFunction& function, TensorId x) {
+    if (function.isIdentity()) return x;
+    const TensorId y = addLike(x);
+    emit(Map{function, x, y});
+    return y;
+}
+
+TensorId Program::transpose(TensorId x, const std::vector<size_t>& order) {
+    TensorType transposed = type(x);
+    for (size_t axis = 0; axis < order.size(); ++axis) transposed.shape[axis] = tensors_[x].shape[order[axis]];
+    const TensorId y = add(transposed);
+    emit(Transpose{order, x, y});
+    return y;
+}
+
+TensorId Program::controls() {
+    if (controls_ == kNoTensor) controls_ = add(Controls::type());
+    return controls_;
+}
+
+}  // namespace mantissa

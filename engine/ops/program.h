@@ -1,0 +1,60 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/ops/operations.h"
+
+namespace mantissa {
+
+enum class Pass { Forward, Backward, Commit };
+
+inline constexpr size_t kNoNode = ~size_t{0};
+
+/// What an operation is there for.
+struct Origin {
+    size_t node = kNoNode;  // An index into the graph's nodes.
+    Pass pass = Pass::Forward;
+};
+
+struct Instruction {
+    Operation operation;
+    Origin origin;
+};
+
+/// Tensors and the operations on them, in order. Before the commit, each tensor is written once.
+class Program {
+public:
+    std::vector<Instruction> instructions;
+    /// Given to every instruction that is emitted.
+    Origin origin;
+
+    TensorId add(TensorType type);
+    /// A new tensor with the shape and format of `model`.
+    TensorId addLike(TensorId model) { return add(type(model)); }
+    /// The same memory under another shape of equal size.
+    TensorId view(TensorId tensor, Shape shape);
+    /// `tensor` itself if it has that format already.
+    TensorId cast(TensorId tensor, Format format);
+    TensorId map(const ElementFunction& function, TensorId x);
+    TensorId transpose(TensorId x, const std::vector<size_t>& order);
+    /// The one tensor of Controls.
+    TensorId controls();
+
+    void emit(Operation operation) { instructions.push_back({std::move(operation), origin}); }
+
+    // By value: adding a tensor would leave a reference dangling.
+    TensorType type(TensorId tensor) const { return tensors_[tensor]; }
+    Shape shape(TensorId tensor) const { return tensors_[tensor].shape; }
+    Format format(TensorId tensor) const { return tensors_[tensor].format; }
+
+    /// The tensor that owns the memory of `tensor`: itself, unless it is a view.
+    TensorId owner(TensorId tensor) const { return owners_[tensor]; }
+    const std::vector<TensorType>& tensors() const { return tensors_; }
+
+private:
+    std::vector<TensorType> tensors_;
+    std::vector<TensorId> owners_;
+    TensorId controls_ = kNoTensor;
+};
+
+}  // namespace mantissa

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "engine/support/text.h"
+
+namespace mantissa {
+
+/// Something that the user gave is wrong. The message says where, what was found and what would work.
+class InputError : public std::runtime_error {
+public:
+    using std::runtime_error::runtime_error;
+};
+
+template <class... Parts>
+[[noreturn]] void refuse(const Parts&... parts) {
+    throw InputError(text(parts...));
+}
+
+/// Runs `work`, and puts `place` in front of any InputError that it throws.
+template <class Work>
+decltype(auto) within(const std::string& place, Work work) {
+    try {
+        return work();
+    } catch (const InputError& error) {
+        refuse(place, ": ", error.what());
+    }
+}
+
+/// What to tell the user. The standard library's own word for a lack of memory says nothing.
+inline std::string describeFailure(const std::exception& error) {
+    if (dynamic_cast<const std::bad_alloc*>(&error) == nullptr) return error.what();
+    return "there is not enough memory. Use a smaller batch, model or data set.";
+}
+
+}  // namespace mantissa

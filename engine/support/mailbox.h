@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <stop_token>
+#include <utility>
+#include <vector>
+
+namespace mantissa {
+
+/// Carries values between threads. Posting neither waits for the reader nor wakes it: the reader comes on a timer.
+template <class Item>
+class Mailbox {
+public:
+    void post(Item item) {
+        const std::lock_guard lock(mutex_);
+        waiting_.push_back(std::move(item));
+    }
+
+    std::vector<Item> drain() {
+        const std::lock_guard lock(mutex_);
+        return std::exchange(waiting_, {});
+    }
+
+    /// Lets items gather for `delay`, or until asked to stop.
+    std::vector<Item> drainAfter(std::chrono::milliseconds delay, const std::stop_token& stop) {
+        std::unique_lock lock(mutex_);
+        std::condition_variable_any().wait_for(lock, stop, delay, [] { return false; });
+        return std::exchange(waiting_, {});
+    }
+
+private:
+    std::mutex mutex_;
+    std::vector<Item> waiting_;
+};
+
+}  // namespace mantissa

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "engine/support/error.h"
+
+namespace mantissa {
+
+/// The spelling of each value of an enumeration, in files and on the command line.
+template <class Enum, size_t N>
+struct Names {
+    std::string_view subject;
+    std::array<std::pair<Enum, std::string_view>, N> entries;
+
+    std::string of(Enum value) const {
+        for (const auto& [candidate, name] : entries) {
+            if (candidate == value) return std::string(name);
+        }
+        throw std::logic_error(text("a ", subject, " has no name"));
+    }
+
+    std::optional<Enum> find(std::string_view name) const {
+        for (const auto& [value, candidate] : entries) {
+            if (candidate == name) return value;
+        }
+        return std::nullopt;
+    }
+
+    Enum parse(std::string_view name) const {
+        if (const auto value = find(name)) return *value;
+        refuse("unsupported ", subject, " '", name, "'. Use one of: ", joined(all()), ".");
+    }
+
+    std::vector<std::string> all() const {
+        std::vector<std::string> names;
+        names.reserve(N);
+        for (const auto& entry : entries) names.emplace_back(entry.second);
+        return names;
+    }
+};
+
+}  // namespace mantissa
