@@ -1,0 +1,39 @@
+#include "engine/model/catalogue.h"
+
+#include <algorithm>
+
+#include "engine/model/layers/families.h"
+#include "engine/support/error.h"
+
+namespace mantissa {
+
+Config LayerSpec::initialConfig() const {
+    Config config;
+    for (const Field& field : fields) {
+        if (field.required) config[field.key] = field.initial;
+    }
+    return config;
+}
+
+const std::vector<LayerSpec>& layerCatalogue() {
+    static const std::vector<LayerSpec> catalogue = [] {
+        std::vector<LayerSpec> all;
+        for (const auto family : {coreLayers, convolutionLayers, poolingLayers, normalizationLayers, activationLayers,
+                                  reshapingLayers, mergingLayers}) {
+            std::ranges::move(family(), std::back_inserter(all));
+        }
+        return all;
+    }();
+    return catalogue;
+}
+
+const LayerSpec& layerSpec(const std::string& className) {
+    const auto found = std::ranges::find(layerCatalogue(), className, &LayerSpec::className);
+    if (found != layerCatalogue().end()) return *found;
+    std::vector<std::string> names;
+    for (const LayerSpec& spec : layerCatalogue()) names.push_back(spec.className);
+    std::ranges::sort(names);
+    refuse("Mantissa has no layer class '", className, "'. It has: ", joined(names), ".");
+}
+
+}  // namespace mantissa

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "engine/model/fields.h"
+#include "engine/model/graph.h"
+#include "engine/ops/tensor.h"
+
+namespace mantissa {
+
+class LayerCall;
+
+struct Port {
+    std::string name = kMainPort;
+    size_t fewest = 1;
+    size_t most = 1;
+};
+
+using Tensors = std::vector<TensorId>;
+
+/// All that the product knows about one kind of layer.
+struct LayerSpec {
+    std::string className;  // Keras's.
+    std::string summary;
+    Fields fields{};
+    /// Checks the inputs' shapes, declares the variables in the order of Keras's get_weights(), and emits operations.
+    Tensors (*lower)(LayerCall&) = nullptr;
+    /// Shapes of one sample that the layer accepts with its initial settings.
+    std::vector<Shape> exampleInputs{{6}};
+    std::vector<Port> ports{Port{}};
+    /// Whether the outputs line up with the first input, so that its mask holds for them too.
+    bool keepsMask = false;
+
+    /// The settings that have no default, at their suggested values.
+    Config initialConfig() const;
+};
+
+inline constexpr const char* kInputClass = "InputLayer";
+
+const std::vector<LayerSpec>& layerCatalogue();
+
+/// Throws InputError.
+const LayerSpec& layerSpec(const std::string& className);
+
+}  // namespace mantissa

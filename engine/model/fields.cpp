@@ -1,0 +1,143 @@
+#include "engine/model/fields.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/ops/shape.h"
+#include "engine/support/error.h"
+
+namespace mantissa {
+namespace {
+
+Value::List itemsOf(const Value& value) {
+    return value.is<Value::List>() ? value.as<Value::List>() : Value::List{value};
+}
+
+bool isReal(const Field& field, const Value& value) {
+    return value.isNumber() && value.number() >= field.min && value.number() <= field.max;
+}
+
+bool isInteger(const Field& field, const Value& value) {
+    return isReal(field, value) && value.number() == std::floor(value.number()) &&
+           std::abs(value.number()) <= static_cast<double>(kMaxElements);
+}
+
+std::string describeRange(const Field& field) {
+    const bool floored = field.min > -std::numeric_limits<double>::max();
+    const bool capped = field.max < std::numeric_limits<double>::max();
+    if (floored && capped) return text(" from ", field.min, " to ", field.max);
+    return floored ? text(" of at least ", field.min) : "";
+}
+
+/// What the field wants, if `value` is not that.
+std::optional<std::string> unmetNeed(const Field& field, const Value& value, bool training) {
+    const auto unless = [](bool met, const std::string& need) { return met ? std::nullopt : std::optional(need); };
+    const Value::List items = itemsOf(value);
+    const auto all = [&](const auto& test) { return std::ranges::all_of(items, test); };
+    const auto whole = [&](const Value& item) { return isInteger(field, item); };
+    const std::string range = describeRange(field);
+    switch (field.kind) {
+        case FieldKind::Integer: return unless(whole(value), "a whole number" + range);
+        case FieldKind::Real: return unless(isReal(field, value), "a number" + range);
+        case FieldKind::Flag: return unless(value.is<bool>(), "true or false");
+        case FieldKind::Choice:
+            return unless(std::ranges::any_of(field.choices, [&](const auto& name) { return value == Value(name); }),
+                          "one of " + joined(field.choices));
+        case FieldKind::Pair:
+            return unless(all(whole) && (value.isNumber() || items.size() == 2), "one or two whole numbers" + range);
+        case FieldKind::Sizes:
+            return unless(all([&](const Value& item) { return whole(item) || (item.isNull() && !value.isNull()); }),
+                          "a list of whole numbers" + range);
+        case FieldKind::Reals:
+            return unless(!items.empty() && all([&](const Value& item) { return isReal(field, item); }),
+                          "a number or a list of numbers" + range);
+        case FieldKind::Initializer: return unless(value.is<std::string>() || value.is<Config>(), "an initialiser");
+        case FieldKind::UnsupportedInTraining:
+            if (!training) return std::nullopt;
+            [[fallthrough]];
+        case FieldKind::Unsupported:
+            return unless(value == field.initial, field.initial.describe() + " (nothing else is supported)");
+        case FieldKind::Ignored: break;
+    }
+    return std::nullopt;
+}
+
+[[noreturn]] void refuseUnknown(const Fields& fields, const std::string& key) {
+    std::vector<std::string> keys;
+    for (const Field& field : fields) {
+        if (!field.help.empty()) keys.push_back(field.key);
+    }
+    refuse("unknown setting '", key, "'. ", keys.empty() ? "It takes none" : "It takes: " + joined(keys), ".");
+}
+
+}  // namespace
+
+Field choiceField(std::string key, std::string initial, std::string help, std::vector<std::string> choices) {
+    return {.key = std::move(key),
+            .kind = FieldKind::Choice,
+            .initial = std::move(initial),
+            .help = std::move(help),
+            .choices = std::move(choices)};
+}
+
+Field required(Field field) {
+    field.required = true;
+    return field;
+}
+
+Fields operator+(Fields first, const Fields& second) {
+    first.insert(first.end(), second.begin(), second.end());
+    return first;
+}
+
+Settings::Settings(const Fields& fields, const Config& config, bool training) : fields_(fields), config_(config) {
+    for (const auto& [key, given] : config) {
+        const auto field = std::ranges::find(fields, key, &Field::key);
+        // Each release of Keras adds keys, which are null unless the feature behind them is used.
+        if (given.isNull() && (field == fields.end() || field->initial.isNull())) continue;
+        if (field == fields.end()) refuseUnknown(fields, key);
+        if (const auto need = unmetNeed(*field, given, training)) {
+            refuse(key, " is ", given.describe(), ", but must be ", *need, ".");
+        }
+    }
+    for (const Field& field : fields) {
+        if (field.required && !config.contains(field.key)) refuse(field.key, " is missing. ", field.help);
+    }
+}
+
+const Value& Settings::value(const std::string& key) const {
+    if (const auto given = config_.find(key); given != config_.end()) return given->second;
+    const auto field = std::ranges::find(fields_, key, &Field::key);
+    if (field == fields_.end()) throw std::logic_error("no field is called " + key);
+    return field->initial;
+}
+
+std::array<int64_t, 2> Settings::pair(const std::string& key) const {
+    const std::vector<int64_t> both = sizes(key);
+    return {both.front(), both.back()};
+}
+
+std::vector<int64_t> Settings::sizes(const std::string& key) const {
+    std::vector<int64_t> result;
+    for (const Value& item : itemsOf(value(key))) result.push_back(item.isNull() ? -1 : std::llround(item.number()));
+    return result;
+}
+
+std::vector<double> Settings::reals(const std::string& key) const {
+    std::vector<double> result;
+    for (const Value& item : itemsOf(value(key))) result.push_back(item.number());
+    return result;
+}
+
+bool sameName(std::string_view first, std::string_view second) {
+    const auto plain = [](std::string_view name) {
+        std::string letters;
+        for (const char letter : name) {
+            if (letter != '_') letters += static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+        }
+        return letters;
+    };
+    return plain(first) == plain(second);
+}
+
+}  // namespace mantissa

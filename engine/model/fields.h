@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <limits>
+#include <optional>
+#include <string_view>
+
+#include "engine/model/value.h"
+
+namespace mantissa {
+
+enum class FieldKind {
+    Integer,
+    Real,
+    Flag,
+    Choice,
+    Pair,   // Rows and columns, or one integer for both.
+    Sizes,  // A list of integers.
+    Reals,  // A number, or a list of them.
+    Initializer,
+    /// Keras's settings that Mantissa lacks. Any value but the initial one is refused, never passed over.
+    Unsupported,
+    UnsupportedInTraining,
+    /// Keras's settings that change no result here.
+    Ignored,
+};
+
+/// One setting of a layer, an initialiser, an optimizer or a loss.
+struct Field {
+    std::string key;
+    FieldKind kind;
+    Value initial{};  // Null is allowed only where it is the initial value.
+    std::string help{};
+    double min = -std::numeric_limits<double>::max();
+    double max = std::numeric_limits<double>::max();
+    std::vector<std::string> choices{};
+    bool required = false;  // Keras has no default, so `initial` is only a suggestion.
+};
+
+using Fields = std::vector<Field>;
+
+Field choiceField(std::string key, std::string initial, std::string help, std::vector<std::string> choices);
+Field required(Field field);
+Fields operator+(Fields first, const Fields& second);
+
+/// A Config that has been checked against its fields, with their defaults behind it. It borrows both.
+class Settings {
+public:
+    /// Throws InputError.
+    Settings(const Fields& fields, const Config& config, bool training = true);
+
+    const Value& value(const std::string& key) const;
+    bool has(const std::string& key) const { return !value(key).isNull(); }
+    int64_t integer(const std::string& key) const { return static_cast<int64_t>(real(key)); }
+    double real(const std::string& key) const { return value(key).number(); }
+    bool flag(const std::string& key) const { return value(key).as<bool>(); }
+    const std::string& choice(const std::string& key) const { return value(key).as<std::string>(); }
+    std::array<int64_t, 2> pair(const std::string& key) const;
+    /// Null entries become -1.
+    std::vector<int64_t> sizes(const std::string& key) const;
+    std::vector<double> reals(const std::string& key) const;
+
+private:
+    const Fields& fields_;
+    const Config& config_;
+};
+
+/// Whether two spellings name one class: "GlorotUniform" and "glorot_uniform" do.
+bool sameName(std::string_view first, std::string_view second);
+
+}  // namespace mantissa

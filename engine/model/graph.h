@@ -1,0 +1,67 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/model/value.h"
+
+namespace mantissa {
+
+inline constexpr size_t kMaxNodes = 10'000;
+
+/// What its calls share: config, variables and, through its name, a policy. A layer of a nested model has a path for
+/// a name, such as "base/conv1".
+struct Layer {
+    std::string name;
+    std::string className;
+    Config config{};
+    bool trainable = true;
+
+    bool operator==(const Layer&) const = default;
+};
+
+/// One output of one node.
+struct Source {
+    std::string node;
+    size_t output = 0;
+
+    bool operator==(const Source&) const = default;
+};
+
+inline constexpr const char* kMainPort = "inputs";
+
+/// One call of a layer.
+struct Node {
+    std::string name;
+    std::string layer;
+    std::map<std::string, std::vector<Source>> ports{};
+    std::optional<bool> training{};  // Set where the call behaves one way whatever the model is doing.
+
+    bool operator==(const Node&) const = default;
+};
+
+struct Output {
+    std::string name;
+    Source source;
+
+    bool operator==(const Output&) const = default;
+};
+
+/// A model as a value. It may be wrong or half built; lowering it finds out.
+struct Graph {
+    std::string name;
+    std::vector<Layer> layers{};
+    std::vector<Node> nodes{};
+    std::vector<Output> outputs{};
+
+    /// Adds a layer and one call of it, which takes the layer's name.
+    Source add(Layer layer, std::vector<Source> inputs = {});
+    /// Null if there is none.
+    const Layer* findLayer(const std::string& layerName) const;
+
+    bool operator==(const Graph&) const = default;
+};
+
+/// The name of a layer's call: the layer's own for the first, then "dense#2" and so on.
+std::string callName(const std::string& layer, size_t call);
+
+}  // namespace mantissa

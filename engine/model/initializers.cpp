@@ -1,0 +1,179 @@
+#include "engine/model/initializers.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <numbers>
+#include <numeric>
+
+#include "engine/model/fields.h"
+#include "engine/support/error.h"
+
+namespace mantissa {
+namespace {
+
+using enum FieldKind;
+using Values = std::vector<float>;
+
+struct Request {
+    const Settings& settings;
+    const Shape& shape;
+    RandomKey key;
+
+    template <class Draw>
+    Values each(const Draw& draw) const {
+        Values values(elementCount(shape));
+        for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = static_cast<float>(draw(key.with(i)));
+        return values;
+    }
+};
+
+double normal(RandomKey key) {
+    return std::sqrt(-2 * std::log1p(-key.uniform())) * std::cos(2 * std::numbers::pi * key.with(0).uniform());
+}
+
+double truncatedNormal(RandomKey key) {
+    for (int64_t attempt = 1;; ++attempt) {
+        const double draw = normal(key.with(attempt));
+        if (std::abs(draw) <= 2) return draw;
+    }
+}
+
+Values varianceScaling(const Request& request, double scale, std::string_view mode, std::string_view distribution) {
+    const Shape& shape = request.shape;
+    const auto fanOf = [&](size_t fromEnd) {
+        if (shape.size() < 2) return static_cast<double>(elementCount(shape));
+        return static_cast<double>(elementCount(shape, 0, shape.size() - 2) * shape[shape.size() - fromEnd]);
+    };
+    const double fan = mode == "fan_in" ? fanOf(2) : mode == "fan_out" ? fanOf(1) : (fanOf(1) + fanOf(2)) / 2;
+    const double deviation = std::sqrt(scale / std::max(1.0, fan));
+    if (distribution == "uniform") {
+        return request.each([&](RandomKey key) { return (2 * key.uniform() - 1) * std::numbers::sqrt3 * deviation; });
+    }
+    if (distribution == "untruncated_normal")
+        return request.each([&](RandomKey key) { return normal(key) * deviation; });
+    constexpr double kDeviationAfterTruncation = 0.87962566103423978;
+    return request.each([&](RandomKey key) { return truncatedNormal(key) * deviation / kDeviationAfterTruncation; });
+}
+
+// Gram-Schmidt on normal draws, along the shorter side.
+Values orthogonal(const Request& request) {
+    if (request.shape.size() < 2) refuse("Orthogonal needs a variable with at least two axes.");
+    const int64_t columns = request.shape.back(), rows = elementCount(request.shape) / columns;
+    const int64_t count = std::min(rows, columns), length = std::max(rows, columns);
+    const Values draws = request.each(normal);
+    std::vector<double> basis(draws.begin(), draws.end());
+    const double gain = request.settings.real("gain");
+    Values values(draws.size());
+    for (int64_t v = 0; v < count; ++v) {
+        double* const vector = basis.data() + v * length;
+        for (const double* earlier = basis.data(); earlier != vector; earlier += length) {
+            const double overlap = std::transform_reduce(vector, vector + length, earlier, 0.0);
+            for (int64_t i = 0; i < length; ++i) vector[i] -= overlap * earlier[i];
+        }
+        const double norm = std::sqrt(std::transform_reduce(vector, vector + length, vector, 0.0));
+        for (int64_t i = 0; i < length; ++i) {
+            vector[i] /= norm;
+            values[rows >= columns ? i * columns + v : v * columns + i] = static_cast<float>(gain * vector[i]);
+        }
+    }
+    return values;
+}
+
+Values identity(const Request& request) {
+    if (request.shape.size() != 2) refuse("Identity needs a variable with two axes.");
+    Values values(elementCount(request.shape));
+    for (int64_t i = 0; i < std::ranges::min(request.shape); ++i) {
+        values[i * request.shape[1] + i] = static_cast<float>(request.settings.real("gain"));
+    }
+    return values;
+}
+
+struct InitializerSpec {
+    std::string className;
+    Fields fields;
+    std::function<Values(const Request&)> draw;
+};
+
+std::vector<InitializerSpec> makeInitializers() {
+    const Fields seeded{{"seed", Integer, nullptr, "Draws these values whatever the run's seed."},
+                        {"input_axes", Unsupported},
+                        {"output_axes", Unsupported}};
+    const Fields gain{{"gain", Real, 1.0, "A factor on every value."}};
+    const Fields bell{{"mean", Real, 0.0, "The centre."}, {"stddev", Real, 0.05, "The standard deviation.", 0}};
+    const auto filled = [](double value) {
+        return [=](const Request& r) { return Values(elementCount(r.shape), static_cast<float>(value)); };
+    };
+    const auto scaled = [](double scale, const char* mode, const char* distribution) {
+        return [=](const Request& r) { return varianceScaling(r, scale, mode, distribution); };
+    };
+    const auto belled = [](double (*draw)(RandomKey)) {
+        return [=](const Request& r) {
+            const double mean = r.settings.real("mean"), deviation = r.settings.real("stddev");
+            return r.each([&](RandomKey key) { return mean + deviation * draw(key); });
+        };
+    };
+    return {
+        {"Zeros", {}, filled(0)},
+        {"Ones", {}, filled(1)},
+        {"Constant",
+         {{"value", Real, 0.0, "The value of every element."}},
+         [=](const Request& r) { return filled(r.settings.real("value"))(r); }},
+        {"RandomUniform",
+         seeded + Fields{{"minval", Real, -0.05, "The lowest value."}, {"maxval", Real, 0.05, "The highest value."}},
+         [](const Request& r) {
+             const double low = r.settings.real("minval"), high = r.settings.real("maxval");
+             return r.each([&](RandomKey key) { return std::lerp(low, high, key.uniform()); });
+         }},
+        {"RandomNormal", seeded + bell, belled(normal)},
+        {"TruncatedNormal", seeded + bell, belled(truncatedNormal)},
+        {"VarianceScaling",
+         seeded + Fields{{"scale", Real, 1.0, "The variance times the fan.", 0},
+                         choiceField("mode", "fan_in", "Which fan.", {"fan_in", "fan_out", "fan_avg"}),
+                         choiceField("distribution", "truncated_normal", "What to draw from.",
+                                     {"truncated_normal", "normal", "untruncated_normal", "uniform"})},
+         [](const Request& r) {
+             return varianceScaling(r, r.settings.real("scale"), r.settings.choice("mode"),
+                                    r.settings.choice("distribution"));
+         }},
+        {"GlorotUniform", seeded, scaled(1, "fan_avg", "uniform")},
+        {"GlorotNormal", seeded, scaled(1, "fan_avg", "truncated_normal")},
+        {"HeUniform", seeded, scaled(2, "fan_in", "uniform")},
+        {"HeNormal", seeded, scaled(2, "fan_in", "truncated_normal")},
+        {"LecunUniform", seeded, scaled(1, "fan_in", "uniform")},
+        {"LecunNormal", seeded, scaled(1, "fan_in", "truncated_normal")},
+        {"Orthogonal", seeded + gain, orthogonal},
+        {"Identity", gain, identity},
+    };
+}
+
+struct Chosen {
+    const InitializerSpec& spec;
+    Config config;
+};
+
+Chosen choose(const Value& initializer) {
+    static const std::vector<InitializerSpec> specs = makeInitializers();
+    Config object = initializer.is<Config>() ? initializer.as<Config>() : Config{{"class_name", initializer}};
+    const Value name = object["class_name"], config = object["config"];
+    std::vector<std::string> names;
+    for (const InitializerSpec& spec : specs) {
+        if (name.is<std::string>() && sameName(name.as<std::string>(), spec.className)) {
+            if (!config.isNull() && !config.is<Config>()) refuse(spec.className, "'s config must be an object.");
+            return {spec, config.isNull() ? Config{} : config.as<Config>()};
+        }
+        names.push_back(spec.className);
+    }
+    refuse("unsupported initialiser ", name.describe(), ". Use one of: ", joined(names), ".");
+}
+
+}  // namespace
+
+Array initialValues(const Value& initializer, const Shape& shape, RandomKey key) {
+    const Chosen chosen = choose(initializer);
+    const Settings settings(chosen.spec.fields, chosen.config);
+    if (chosen.config.contains("seed") && settings.has("seed")) key = RandomKey().with(settings.integer("seed"));
+    return {shape, chosen.spec.draw({settings, shape, key})};
+}
+
+}  // namespace mantissa

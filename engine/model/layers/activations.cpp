@@ -1,0 +1,126 @@
+#include "engine/model/layers/families.h"
+
+namespace mantissa {
+namespace {
+
+using enum FieldKind;
+
+const std::map<std::string, ElementFunction>& namedFunctions() {
+    using enum Function;
+    static const std::map<std::string, ElementFunction> functions{
+        {"linear", {Identity}},
+        {"relu", {Relu}},
+        {"relu6", {ClippedRelu, 0, 0, 6}},
+        {"leaky_relu", {ClippedRelu, 0.2}},
+        {"elu", {Elu, 1}},
+        {"selu", {Selu}},
+        {"gelu", {Gelu}},
+        {"sigmoid", {Sigmoid}},
+        {"silu", {Silu}},
+        {"swish", {Silu}},
+        {"tanh", {Tanh}},
+        {"softplus", {Softplus}},
+        {"softsign", {Softsign}},
+        {"exponential", {Exponential}},
+        {"hard_sigmoid", {HardSigmoid}},
+        {"hard_silu", {HardSilu}},
+        {"hard_swish", {HardSilu}},
+        {"mish", {Mish}},
+    };
+    return functions;
+}
+
+TensorId softmax(Program& program, TensorId x) {
+    if (program.shape(x).size() < 2) refuse("softmax needs an axis other than the batch.");
+    const TensorId y = program.addLike(x);
+    program.emit(Softmax{x, y});
+    return y;
+}
+
+Tensors lowerActivation(LayerCall& call) {
+    return {activate(call, call.input())};
+}
+
+Tensors lowerRelu(LayerCall& call) {
+    const Settings& settings = call.settings;
+    ElementFunction function{Function::ClippedRelu, settings.real("negative_slope"), settings.real("threshold")};
+    if (settings.has("max_value")) function.c = settings.real("max_value");
+    if (function.a == 0 && function.b == 0 && !settings.has("max_value")) function.kind = Function::Relu;
+    return {call.program.map(function, call.input())};
+}
+
+Tensors lowerLeakyRelu(LayerCall& call) {
+    return {call.program.map({Function::ClippedRelu, call.settings.real("negative_slope")}, call.input())};
+}
+
+Tensors lowerElu(LayerCall& call) {
+    return {call.program.map({Function::Elu, call.settings.real("alpha")}, call.input())};
+}
+
+Tensors lowerPrelu(LayerCall& call) {
+    Program& program = call.program;
+    const TensorId x = call.input();
+    Shape slopes = withoutBatch(program.shape(x));
+    for (const int64_t axis : call.settings.has("shared_axes") ? call.settings.sizes("shared_axes") : Shape{}) {
+        if (axis < 1 || axis > std::ssize(slopes)) refuse("shared_axes names axis ", axis, ", which the input lacks.");
+        slopes[axis - 1] = 1;
+    }
+    const TensorId alpha = program.view(call.weight("alpha", slopes), withBatch(1, slopes));
+    const TensorId positive = program.map({Function::Relu}, x);
+    const TensorId negative = program.map({Function::Relu}, program.map({Function::Affine, -1}, x));
+    const TensorId scaled = program.addLike(x), y = program.addLike(x);
+    program.emit(Combine{Combine::Kind::Product, {negative, alpha}, scaled});
+    program.emit(Combine{Combine::Kind::Sum, {positive, scaled}, y, {1, -1}});
+    return {y};
+}
+
+Tensors lowerSoftmax(LayerCall& call) {
+    const TensorId x = call.input();
+    const size_t axis = call.axis("axis", call.program.shape(x));
+    return {call.alongAxis(x, axis, [&](TensorId moved) { return softmax(call.program, moved); })};
+}
+
+}  // namespace
+
+Field activationField() {
+    std::vector<std::string> names{"softmax"};
+    for (const auto& entry : namedFunctions()) names.push_back(entry.first);
+    return choiceField("activation", "linear", "The function applied to each output.", names);
+}
+
+TensorId activate(LayerCall& call, TensorId x) {
+    const std::string& name = call.settings.choice("activation");
+    return name == "softmax" ? softmax(call.program, x) : call.program.map(namedFunctions().at(name), x);
+}
+
+std::vector<LayerSpec> activationLayers() {
+    const auto slope = [](double initial) {
+        return Field{"negative_slope", Real, initial, "The slope below zero.", 0};
+    };
+    std::vector<LayerSpec> layers{
+        {"Activation", "Applies a named function.", {required(activationField())}, lowerActivation},
+        {"ReLU",
+         "Passes positive values and stops the rest.",
+         {{"max_value", Real, nullptr, "The largest output.", 0},
+          slope(0),
+          {"threshold", Real, 0.0, "Where values begin to pass.", 0}},
+         lowerRelu},
+        {"LeakyReLU", "A ReLU that lets a share of negative values through.", {slope(0.3)}, lowerLeakyRelu},
+        {"PReLU", "A leaky ReLU that learns its slopes.",
+         Fields{{"shared_axes", Sizes, nullptr, "Axes along which one slope is shared."}} +
+             variableFields("alpha", "zeros"),
+         lowerPrelu},
+        {"ELU",
+         "Linear above zero and exponential below.",
+         {{"alpha", Real, 1.0, "Outputs level off at minus this."}},
+         lowerElu},
+        {"Softmax",
+         "Turns scores into probabilities.",
+         {{"axis", Integer, -1, "The axis that sums to 1."}},
+         lowerSoftmax},
+    };
+    for (LayerSpec& layer : layers) layer.keepsMask = true;
+    return layers;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,94 @@
+#include <algorithm>
+
+#include "engine/model/layers/families.h"
+
+namespace mantissa {
+namespace {
+
+std::string describeAll(const Program& program, const Tensors& tensors) {
+    std::vector<std::string> shapes;
+    shapes.reserve(tensors.size());
+    for (const TensorId tensor : tensors) shapes.push_back(describeBatched(program.shape(tensor)));
+    return joined(shapes, " and ");
+}
+
+/// As in Keras, an input with fewer axes gains them just after the batch, and axes of size 1 stretch.
+Tensors combine(LayerCall& call, Combine::Kind kind, const Tensors& inputs, std::vector<double> weights = {}) {
+    Program& program = call.program;
+    size_t rank = 0;
+    for (const TensorId input : inputs) rank = std::max(rank, program.shape(input).size());
+    Shape whole(rank, 1);
+    Tensors terms;
+    for (const TensorId input : inputs) {
+        Shape shape = program.shape(input);
+        shape.insert(shape.begin() + 1, rank - shape.size(), 1);
+        for (size_t axis = 0; axis < rank; ++axis) {
+            if (shape[axis] != whole[axis] && shape[axis] != 1 && whole[axis] != 1) {
+                refuse("cannot merge ", describeAll(program, inputs), ". Along each axis sizes must be equal, or 1.");
+            }
+            whole[axis] = std::max(whole[axis], shape[axis]);
+        }
+        terms.push_back(program.view(input, shape));
+    }
+    const TensorId y = call.result(whole);
+    program.emit(Combine{kind, terms, y, std::move(weights)});
+    return {y};
+}
+
+template <Combine::Kind Kind>
+Tensors lowerPlain(LayerCall& call) {
+    return combine(call, Kind, call.inputs());
+}
+
+Tensors lowerSubtract(LayerCall& call) {
+    return combine(call, Combine::Kind::Sum, call.inputs(), {1, -1});
+}
+
+Tensors lowerAverage(LayerCall& call) {
+    const Tensors inputs = call.inputs();
+    return combine(call, Combine::Kind::Sum, inputs,
+                   std::vector(inputs.size(), 1 / static_cast<double>(inputs.size())));
+}
+
+Tensors lowerConcatenate(LayerCall& call) {
+    Program& program = call.program;
+    const Tensors parts = call.inputs();
+    Shape whole = program.shape(parts.front());
+    const size_t axis = call.axis("axis", whole);
+    whole[axis] = 0;
+    for (const TensorId part : parts) {
+        Shape shape = program.shape(part);
+        if (shape.size() == whole.size()) shape[axis] = whole[axis] += shape[axis];
+        if (shape != whole)
+            refuse("cannot join ", describeAll(program, parts), ". They may differ only along axis ", axis, ".");
+    }
+    const TensorId y = call.result(whole);
+    program.emit(Concat{axis, parts, y});
+    return {y};
+}
+
+}  // namespace
+
+std::vector<LayerSpec> mergingLayers() {
+    const std::vector<Port> many{{kMainPort, 1, kMaxNodes}};
+    const std::vector<Shape> stretching{{3, 4}, {1, 4}, {4}};
+    return {
+        {"Add", "Adds its inputs.", {}, lowerPlain<Combine::Kind::Sum>, stretching, many},
+        {"Subtract",
+         "Takes the second input from the first.",
+         {},
+         lowerSubtract,
+         {{3, 4}, {3, 1}},
+         {{kMainPort, 2, 2}}},
+        {"Average", "Averages its inputs.", {}, lowerAverage, stretching, many},
+        {"Multiply", "Multiplies its inputs.", {}, lowerPlain<Combine::Kind::Product>, stretching, many},
+        {"Concatenate",
+         "Joins its inputs along one axis.",
+         {{"axis", FieldKind::Integer, -1, "The axis that grows."}},
+         lowerConcatenate,
+         {{3, 2}, {3, 4}},
+         many},
+    };
+}
+
+}  // namespace mantissa

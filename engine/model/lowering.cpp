@@ -1,0 +1,190 @@
+#include "engine/model/lowering.h"
+
+#include <algorithm>
+#include <set>
+
+#include "engine/model/initializers.h"
+#include "engine/model/layer_call.h"
+
+namespace mantissa {
+namespace {
+
+class Lowerer {
+public:
+    Lowerer(const Graph& graph, const Policies& policies, const LoweringOptions& options)
+        : graph_(graph), policies_(policies), options_(options) {}
+
+    LoweredModel run() && {
+        model_.results.resize(graph_.nodes.size());
+        if (attempt("", [&] { indexNames(); })) {
+            for (const size_t node : order()) attempt(graph_.nodes[node].layer, [&] { lowerNode(node); });
+            attempt("", [&] { finish(); });
+        }
+        model_.program.origin = {};
+        return std::move(model_);
+    }
+
+private:
+    template <class Work>
+    bool attempt(const std::string& layer, const Work& work) {
+        try {
+            work();
+            return true;
+        } catch (const InputError& error) {
+            model_.diagnostics.push_back({layer, error.what()});
+            return false;
+        }
+    }
+
+    void indexNames() {
+        if (std::max(graph_.nodes.size(), graph_.layers.size()) > kMaxNodes) {
+            refuse("the model is past the limit of ", kMaxNodes, " layers and calls.");
+        }
+        for (const Layer& layer : graph_.layers) {
+            if (layer.name.empty()) refuse("a ", layer.className, " layer has no name.");
+            if (!layers_.emplace(layer.name, &layer).second) refuse("two layers are called '", layer.name, "'.");
+        }
+        for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+            if (!nodes_.emplace(graph_.nodes[i].name, i).second)
+                refuse("two calls are named '", graph_.nodes[i].name, "'.");
+        }
+    }
+
+    /// Each node after those that feed it, and otherwise as listed. Nodes in or behind a loop are left out.
+    std::vector<size_t> order() {
+        std::vector<size_t> unmet(graph_.nodes.size()), sorted;
+        std::vector<std::vector<size_t>> readers(graph_.nodes.size());
+        std::set<size_t> ready;
+        for (size_t node = 0; node < graph_.nodes.size(); ++node) {
+            for (const auto& [port, sources] : graph_.nodes[node].ports) {
+                for (const Source& source : sources) {
+                    if (!nodes_.contains(source.node)) continue;
+                    readers[nodes_[source.node]].push_back(node);
+                    ++unmet[node];
+                }
+            }
+            if (unmet[node] == 0) ready.insert(node);
+        }
+        while (!ready.empty()) {
+            sorted.push_back(ready.extract(ready.begin()).value());
+            for (const size_t reader : readers[sorted.back()]) {
+                if (--unmet[reader] == 0) ready.insert(reader);
+            }
+        }
+        if (const auto stuck = std::ranges::find_if(unmet, [](size_t count) { return count > 0; });
+            stuck != unmet.end()) {
+            model_.diagnostics.push_back({graph_.nodes[stuck - unmet.begin()].layer,
+                                          "its inputs go round in a loop. Remove a connection that leads back."});
+        }
+        return sorted;
+    }
+
+    /// Empty if the source has a diagnostic of its own.
+    std::optional<Signal> signalOf(const Source& source) const {
+        const auto node = nodes_.find(source.node);
+        if (node == nodes_.end()) refuse("it takes its input from '", source.node, "', which is not in the model.");
+        const std::vector<Signal>& results = model_.results[node->second];
+        if (results.empty()) return std::nullopt;
+        if (source.output >= results.size()) refuse("'", source.node, "' has no output number ", source.output, ".");
+        return results[source.output];
+    }
+
+    static void checkPorts(const Node& node, const LayerSpec& spec) {
+        for (const auto& [name, sources] : node.ports) {
+            if (!sources.empty() && std::ranges::count(spec.ports, name, &Port::name) == 0) {
+                refuse(spec.className, " takes no '", name, "'.");
+            }
+        }
+        for (const Port& port : spec.ports) {
+            const size_t count = node.ports.contains(port.name) ? node.ports.at(port.name).size() : 0;
+            if (count >= port.fewest && count <= port.most) continue;
+            refuse("it has ", count, " '", port.name, "' but needs ", port.fewest == port.most ? "" : "at least ",
+                   port.fewest, ".");
+        }
+    }
+
+    void lowerNode(size_t index) {
+        const Node& node = graph_.nodes[index];
+        if (!layers_.contains(node.layer)) refuse("it is called, but is not in the model.");
+        const Layer& layer = *layers_[node.layer];
+        const LayerSpec& spec = layerSpec(layer.className);
+        const Settings settings(spec.fields, layer.config, options_.training);
+        checkPorts(node, spec);
+
+        LayerCall::Context context{layer,
+                                   policies_.of(layer.name),
+                                   node.training.value_or(options_.training),
+                                   options_.rows,
+                                   RandomKey(options_.seed).with("calls").with(node.name),
+                                   {}};
+        for (const auto& [port, sources] : node.ports) {
+            for (const Source& source : sources) {
+                const std::optional<Signal> signal = signalOf(source);
+                if (!signal) return;
+                context.ports[port].push_back(*signal);
+            }
+        }
+        const TensorId mask = spec.keepsMask ? context.ports.at(kMainPort).front().mask : kNoTensor;
+        model_.program.origin = {index, Pass::Forward};
+        LayerCall call(model_, settings, std::move(context));
+        for (const TensorId tensor : spec.lower(call)) model_.results[index].push_back({tensor, mask});
+    }
+
+    void finish() {
+        if (graph_.outputs.empty()) refuse("the model has no outputs.");
+        for (const Output& output : graph_.outputs) {
+            if (std::ranges::count(graph_.outputs, output.name, &Output::name) > 1) {
+                refuse("two outputs are called '", output.name, "'.");
+            }
+            const auto signal = within(text("output '", output.name, "'"), [&] { return signalOf(output.source); });
+            if (signal) model_.outputs.push_back({output.name, signal->tensor});
+        }
+        int64_t parameters = 0;
+        for (const Variable& variable : model_.variables) parameters += elementCount(variable.shape);
+        if (parameters > kMaxParameters) {
+            refuse("the model has ", parameters, " parameters; the limit is ", kMaxParameters, ".");
+        }
+    }
+
+    const Graph& graph_;
+    const Policies& policies_;
+    const LoweringOptions& options_;
+    std::map<std::string, const Layer*> layers_;
+    std::map<std::string, size_t> nodes_;
+    LoweredModel model_;
+};
+
+}  // namespace
+
+std::string Diagnostic::describe() const {
+    return layer.empty() ? message : text("layer '", layer, "': ", message);
+}
+
+void LoweredModel::requireSound() const {
+    if (!diagnostics.empty()) refuse(diagnostics.front().describe());
+}
+
+LoweredModel lower(const Graph& graph, const Policies& policies, const LoweringOptions& options) {
+    return Lowerer(graph, policies, options).run();
+}
+
+Weights startingWeights(const std::vector<Variable>& variables, const Weights& given, uint64_t seed) {
+    Weights weights;
+    for (const Variable& variable : variables) {
+        within(text("the weight '", variable.name, "'"), [&] {
+            const auto found = given.find(variable.name);
+            if (found == given.end()) {
+                const RandomKey key = RandomKey(seed).with("weights").with(variable.name);
+                weights[variable.name] = initialValues(variable.initializer, variable.shape, key);
+            } else if (found->second.shape == variable.shape) {
+                weights.insert(*found);
+            } else {
+                refuse("it was saved as ", describe(found->second.shape), ", but the layer needs ",
+                       describe(variable.shape), ". Draw fresh weights with --reinit.");
+            }
+        });
+    }
+    return weights;
+}
+
+}  // namespace mantissa

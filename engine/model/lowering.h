@@ -1,0 +1,69 @@
+#pragma once
+
+#include "engine/model/graph.h"
+#include "engine/numerics/policy.h"
+#include "engine/ops/array.h"
+#include "engine/ops/program.h"
+
+namespace mantissa {
+
+inline constexpr int64_t kMaxParameters = int64_t{1} << 29;
+
+struct Variable {
+    std::string name;  // "LAYER/WEIGHT"
+    std::string layer;
+    Shape shape;
+    Format format;
+    Value initializer;
+    bool trainable;
+    TensorId tensor;
+    /// The value that it takes when the step is committed, if a layer sets one.
+    TensorId pending = kNoTensor;
+};
+
+/// What flows along an edge.
+struct Signal {
+    TensorId tensor;
+    TensorId mask = kNoTensor;
+};
+
+struct NamedTensor {
+    std::string name;
+    TensorId tensor;
+};
+
+/// A mistake in the model.
+struct Diagnostic {
+    std::string layer;  // Empty if it is about the whole.
+    std::string message;
+
+    std::string describe() const;
+};
+
+/// A model's forward pass under given policies.
+struct LoweredModel {
+    Program program;
+    std::vector<NamedTensor> inputs;
+    std::vector<NamedTensor> outputs;
+    std::vector<Variable> variables;
+    /// By node. Empty for one that could not be lowered.
+    std::vector<std::vector<Signal>> results;
+    std::vector<Diagnostic> diagnostics;
+
+    /// Throws the first diagnostic as an InputError.
+    void requireSound() const;
+};
+
+struct LoweringOptions {
+    int64_t rows = 1;
+    bool training = false;
+    uint64_t seed = 0;
+};
+
+/// Lowers every node that it can, and diagnoses the rest.
+LoweredModel lower(const Graph& graph, const Policies& policies, const LoweringOptions& options = {});
+
+/// A value for each variable: from `given` where that has one, else drawn from the seed. Throws InputError.
+Weights startingWeights(const std::vector<Variable>& variables, const Weights& given, uint64_t seed);
+
+}  // namespace mantissa

@@ -1,0 +1,35 @@
+#include "engine/model/value.h"
+
+#include "engine/support/overloaded.h"
+#include "engine/support/text.h"
+
+namespace mantissa {
+
+std::string Value::describe() const {
+    constexpr size_t kMostItemsShown = 8;
+    return std::visit(Overloaded{
+                          [](std::nullptr_t) -> std::string { return "null"; },
+                          [](bool flag) -> std::string { return flag ? "true" : "false"; },
+                          [](int64_t number) { return text(number); },
+                          [](double number) { return text(number); },
+                          [](const std::string& words) { return text('\'', words, '\''); },
+                          [](const List& items) {
+                              if (items.size() > kMostItemsShown) return text("a list of ", items.size());
+                              std::vector<std::string> parts;
+                              parts.reserve(items.size());
+                              for (const Value& item : items) parts.push_back(item.describe());
+                              return text('[', joined(parts), ']');
+                          },
+                          [](const Config& config) -> std::string {
+                              const auto name = config.find("class_name");
+                              return name == config.end() ? "an object" : name->second.describe();
+                          },
+                      },
+                      held_);
+}
+
+bool Value::operator==(const Value& other) const {
+    return isNumber() && other.isNumber() ? number() == other.number() : held_ == other.held_;
+}
+
+}  // namespace mantissa

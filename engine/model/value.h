@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace mantissa {
+
+class Value;
+
+/// Settings by Keras's keys.
+using Config = std::map<std::string, Value>;
+
+/// One setting, of any shape that JSON can hold. The core reads no JSON itself, so that it needs no library.
+class Value {
+public:
+    using List = std::vector<Value>;
+    using Held = std::variant<std::nullptr_t, bool, int64_t, double, std::string, List, Config>;
+
+    Value() = default;
+    Value(std::nullptr_t) {}
+    Value(bool flag) : held_(flag) {}
+    Value(int number) : held_(int64_t{number}) {}
+    Value(int64_t number) : held_(number) {}
+    Value(double number) : held_(number) {}
+    Value(const char* words) : held_(std::string(words)) {}
+    Value(std::string words) : held_(std::move(words)) {}
+    Value(List items) : held_(std::move(items)) {}
+    Value(Config config) : held_(std::move(config)) {}
+
+    template <class T>
+    bool is() const {
+        return std::holds_alternative<T>(held_);
+    }
+    template <class T>
+    const T& as() const {
+        return std::get<T>(held_);
+    }
+
+    bool isNull() const { return is<std::nullptr_t>(); }
+    bool isNumber() const { return is<int64_t>() || is<double>(); }
+    double number() const { return is<int64_t>() ? static_cast<double>(as<int64_t>()) : as<double>(); }
+    const Held& held() const { return held_; }
+
+    /// Short, for messages.
+    std::string describe() const;
+
+    /// 1 equals 1.0.
+    bool operator==(const Value& other) const;
+
+private:
+    Held held_;
+};
+
+/// One of Keras's classes, with the settings that differ from its defaults.
+struct Configured {
+    std::string className;
+    Config config{};
+
+    bool operator==(const Configured&) const = default;
+};
+
+}  // namespace mantissa

@@ -1,0 +1,194 @@
+#include "engine/plan/gradients.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <stdexcept>
+
+#include "engine/support/text.h"
+
+namespace mantissa {
+namespace {
+
+class Differentiator {
+public:
+    Differentiator(Program& program, std::span<const TensorId> variables)
+        : program_(program), variables_(variables.begin(), variables.end()), wanted_(variables_) {
+        for (const Instruction& instruction : program.instructions) {
+            // What passes through a batch's statistics is part of NormalizeGrad.
+            if (std::holds_alternative<Moments>(instruction.operation)) continue;
+            if (std::ranges::none_of(readsOf(instruction.operation), [&](TensorId id) { return wants(id); })) continue;
+            for (const TensorId id : writesOf(instruction.operation)) wanted_.insert(program.owner(id));
+        }
+    }
+
+    void contribute(TensorId tensor, TensorId gradient) {
+        if (wants(tensor)) parts_[program_.owner(tensor)].push_back(gradient);
+    }
+
+    /// The sum of all that has been contributed, rounded once.
+    TensorId gradientOf(TensorId tensor) {
+        const auto found = parts_.find(program_.owner(tensor));
+        if (found == parts_.end()) return kNoTensor;
+        std::vector<TensorId>& parts = found->second;
+        for (TensorId& part : parts) part = program_.view(part, program_.shape(tensor));
+        if (parts.size() > 1) {
+            const TensorId sum = program_.addLike(tensor);
+            program_.emit(Combine{Combine::Kind::Sum, parts, sum});
+            parts = {sum};
+        }
+        return parts.front();
+    }
+
+    void reverse(const Instruction& instruction) {
+        program_.origin = {instruction.origin.node, Pass::Backward};
+        const TensorId dy = gradientOf(writesOf(instruction.operation).front());
+        if (dy != kNoTensor) std::visit([&](const auto& op) { this->derive(op, dy); }, instruction.operation);
+    }
+
+private:
+    bool wants(TensorId tensor) const { return tensor != kNoTensor && wanted_.contains(program_.owner(tensor)); }
+
+    /// A tensor for part of the gradient of `tensor`, or kNoTensor if nobody wants it.
+    TensorId partFor(TensorId tensor) {
+        if (!wants(tensor)) return kNoTensor;
+        const TensorId part = program_.addLike(tensor);
+        contribute(tensor, part);
+        return part;
+    }
+
+    void deriveBias(TensorId bias, TensorId dy) {
+        if (!wants(bias)) return;
+        const int64_t channels = program_.shape(bias).front();
+        const TensorId rows = program_.view(dy, {program_.type(dy).size() / channels, channels});
+        program_.emit(Combine{Combine::Kind::Sum, {rows}, program_.view(partFor(bias), {1, channels})});
+    }
+
+    void derive(const Map& op, TensorId dy) {
+        if (op.function.isIdentity()) {
+            const bool widens = variables_.contains(op.x) && program_.format(op.x).holds(program_.format(dy));
+            return contribute(op.x, widens ? dy : program_.cast(dy, program_.format(op.x)));
+        }
+        // ReLU's output says as much as its input, which can then be fused away.
+        const TensorId x = op.function.kind == Function::Relu ? op.y : op.x;
+        program_.emit(MapGrad{op.function, x, dy, partFor(op.x)});
+    }
+
+    void derive(const Combine& op, TensorId dy) {
+        for (size_t i = 0; i < op.terms.size(); ++i) {
+            const TensorId term = op.terms[i];
+            if (!wants(term)) continue;
+            if (op.kind == Combine::Kind::Product) {
+                std::vector<TensorId> factors = op.terms;
+                factors[i] = dy;
+                program_.emit(Combine{op.kind, factors, partFor(term)});
+            } else if (op.weight(i) == 1 && program_.type(term) == program_.type(dy)) {
+                contribute(term, dy);
+            } else {
+                program_.emit(Combine{op.kind, {dy}, partFor(term), {op.weight(i)}});
+            }
+        }
+    }
+
+    void derive(const MatMul& op, TensorId dy) {
+        if (wants(op.a)) {
+            program_.emit(op.transposeA ? MatMul{op.b, dy, partFor(op.a), kNoTensor, op.transposeB, true}
+                                        : MatMul{dy, op.b, partFor(op.a), kNoTensor, false, !op.transposeB});
+        }
+        if (wants(op.b)) {
+            program_.emit(op.transposeB ? MatMul{dy, op.a, partFor(op.b), kNoTensor, true, op.transposeA}
+                                        : MatMul{op.a, dy, partFor(op.b), kNoTensor, !op.transposeA, false});
+        }
+        deriveBias(op.bias, dy);
+    }
+
+    void derive(const Conv& op, TensorId dy) {
+        using enum Conv::Pass;
+        if (wants(op.image)) program_.emit(Conv{ImageGradient, op.window, op.groups, partFor(op.image), op.kernel, dy});
+        if (wants(op.kernel))
+            program_.emit(Conv{KernelGradient, op.window, op.groups, op.image, partFor(op.kernel), dy});
+        deriveBias(op.bias, dy);
+    }
+
+    void derive(const Pool& op, TensorId dy) {
+        program_.emit(PoolGrad{op.kind, op.window, dy, partFor(op.x), op.winners});
+    }
+
+    void derive(const Normalize& op, TensorId dy) {
+        program_.emit(NormalizeGrad{op.epsilon, op.ownStatistics, op.x, op.mean, op.variance, op.gamma, dy,
+                                    partFor(op.x), partFor(op.gamma), partFor(op.beta)});
+    }
+
+    void derive(const Softmax& op, TensorId dy) { program_.emit(SoftmaxGrad{op.y, dy, partFor(op.x)}); }
+
+    void derive(const Dropout& op, TensorId dy) {
+        program_.emit(Dropout{op.rate, op.key, op.controls, dy, partFor(op.x)});
+    }
+
+    void derive(const Concat& op, TensorId dy) {
+        int64_t start = 0;
+        for (const TensorId part : op.parts) {
+            if (wants(part)) program_.emit(Slice{op.axis, start, dy, partFor(part)});
+            start += program_.shape(part)[op.axis];
+        }
+    }
+
+    void derive(const Slice& op, TensorId dy) {
+        Concat padded{op.axis, {}, partFor(op.x)};
+        const auto padWith = [&](int64_t length) {
+            if (length == 0) return;
+            TensorType zeros = program_.type(dy);
+            zeros.shape[op.axis] = length;
+            padded.parts.push_back(program_.add(zeros));
+            program_.emit(Combine{Combine::Kind::Sum, {}, padded.parts.back()});  // The sum of nothing.
+        };
+        padWith(op.start);
+        padded.parts.push_back(dy);
+        padWith(program_.shape(op.x)[op.axis] - op.start - program_.shape(dy)[op.axis]);
+        program_.emit(padded);
+    }
+
+    void derive(const Transpose& op, TensorId dy) {
+        std::vector<size_t> back(op.order.size());
+        for (size_t axis = 0; axis < back.size(); ++axis) back[op.order[axis]] = axis;
+        program_.emit(Transpose{back, dy, partFor(op.x)});
+    }
+
+    // These never lie between a variable and the loss.
+    template <class Op>
+        requires(std::same_as<Op, MapGrad> || std::same_as<Op, PoolGrad> || std::same_as<Op, Moments> ||
+                 std::same_as<Op, NormalizeGrad> || std::same_as<Op, SoftmaxGrad> || std::same_as<Op, Loss> ||
+                 std::same_as<Op, Peak> || std::same_as<Op, Distance> || std::same_as<Op, Update>)
+    void derive(const Op& op, TensorId) {
+        throw std::logic_error(text(nameOf(op), " has no gradient"));
+    }
+
+    Program& program_;
+    std::set<TensorId> variables_;
+    std::set<TensorId> wanted_;                        // Owners that depend on a variable.
+    std::map<TensorId, std::vector<TensorId>> parts_;  // By owner.
+};
+
+}  // namespace
+
+std::vector<TensorId> differentiate(Program& program, std::span<const Seed> seeds,
+                                    std::span<const TensorId> variables) {
+    const std::vector<Instruction> forward = program.instructions;
+    Differentiator differentiator(program, variables);
+    for (const Seed& seed : seeds) differentiator.contribute(seed.tensor, seed.gradient);
+    for (size_t i = forward.size(); i-- > 0;) differentiator.reverse(forward[i]);
+
+    // The sum over a shared layer's calls is put down to the first of them.
+    std::map<TensorId, size_t> firstReaders;
+    for (const Instruction& instruction : forward) {
+        for (const TensorId id : readsOf(instruction.operation)) firstReaders.emplace(id, instruction.origin.node);
+    }
+    std::vector<TensorId> gradients;
+    for (const TensorId variable : variables) {
+        program.origin = {firstReaders.emplace(variable, kNoNode).first->second, Pass::Backward};
+        gradients.push_back(differentiator.gradientOf(variable));
+    }
+    return gradients;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,192 @@
+#include "engine/plan/plan.h"
+
+#include <algorithm>
+
+#include "engine/plan/gradients.h"
+#include "engine/support/error.h"
+
+namespace mantissa {
+namespace {
+
+const Instruction* producerOf(const Program& program, TensorId tensor) {
+    const auto found = std::ranges::find_if(program.instructions, [&](const Instruction& instruction) {
+        return writesOf(instruction.operation).front() == program.owner(tensor);
+    });
+    return found == program.instructions.end() ? nullptr : &*found;
+}
+
+/// The logits behind an output of probabilities, if the model has them. A probability that has been rounded to 0 or 1
+/// has lost both its loss and its gradient; its logit has not.
+TensorId logitsOf(Program& program, TensorId output, const LossFunction& loss) {
+    const Shape shape = program.shape(output);
+    for (TensorId tensor = output;;) {
+        const Instruction* const producer = producerOf(program, tensor);
+        if (producer == nullptr) return kNoTensor;
+        if (const auto* softmax = std::get_if<Softmax>(&producer->operation)) {
+            const bool fits = loss.isCategorical() && program.shape(softmax->x).back() == shape.back();
+            return fits ? program.view(softmax->x, shape) : kNoTensor;
+        }
+        const auto* map = std::get_if<Map>(&producer->operation);
+        if (map == nullptr) return kNoTensor;
+        if (map->function.kind == Function::Sigmoid && !loss.isCategorical()) return program.view(map->x, shape);
+        if (!map->function.isIdentity()) return kNoTensor;
+        tensor = map->x;
+    }
+}
+
+class Planner {
+public:
+    Planner(const Task& task, const PlanKey& key)
+        : task_(task),
+          mode_(key.mode),
+          model_(lower(task.graph, key.policies,
+                       {key.rows, key.mode != Mode::Evaluate && key.mode != Mode::Infer, task.seed})),
+          program_(model_.program) {
+        model_.requireSound();
+    }
+
+    Plan run(const Backend& backend) && {
+        plan_.inputs = model_.inputs;
+        plan_.controls = program_.controls();
+        for (const Variable& variable : model_.variables) plan_.state.push_back({variable.name, variable.tensor});
+        if (mode_ == Mode::Infer || mode_ == Mode::InferAsInTraining) {
+            plan_.outputs = model_.outputs;
+        } else {
+            for (const Objective& objective : task_.objectives) addLoss(objective);
+        }
+        if (differentiates()) addBackwardPass();
+        if (mode_ == Mode::Train) addCommit();
+
+        removeUnused(program_, hostTensors());
+        if (mode_ == Mode::Watch) {
+            plan_.probes = addProbes(program_);
+        } else {
+            fuseActivations(program_, hostTensors());
+        }
+        placeTensors(backend);
+        plan_.program = std::move(program_);
+        return std::move(plan_);
+    }
+
+private:
+    bool differentiates() const { return mode_ == Mode::Train || mode_ == Mode::Watch; }
+
+    void addLoss(const Objective& objective) {
+        const auto output = std::ranges::find(model_.outputs, objective.output, &NamedTensor::name);
+        if (output == model_.outputs.end())
+            refuse("a loss is set on '", objective.output, "', which is not an output.");
+        if (!program_.type(output->tensor).isReal())
+            refuse("output '", output->name, "' is integers, so it can have no loss.");
+        const Source& source = task_.graph.outputs[output - model_.outputs.begin()].source;
+        const auto node = std::ranges::find(task_.graph.nodes, source.node, &Node::name);
+        program_.origin = {static_cast<size_t>(node - task_.graph.nodes.begin()), Pass::Backward};
+
+        Loss op{objective.loss, objective.weight, plan_.controls,
+                output->tensor, kNoTensor,        program_.add(Loss::scoreType())};
+        if (program_.shape(op.x).size() == 1) op.x = program_.view(op.x, {program_.shape(op.x)[0], 1});
+        if (op.function.isClassification() && !op.function.fromLogits) {
+            const TensorId logits = logitsOf(program_, op.x, op.function);
+            op.function.fromLogits = logits != kNoTensor;
+            if (op.function.fromLogits) op.x = logits;
+        }
+        op.target =
+            program_.add({targetShape(op.function, program_.shape(op.x)), accumulatorFor(program_.format(op.x))});
+        if (differentiates()) seeds_.push_back({op.x, op.dx = program_.addLike(op.x)});
+        program_.emit(op);
+        plan_.targets.push_back({objective.output, op.target});
+        plan_.scores.push_back(op.score);
+    }
+
+    void addBackwardPass() {
+        std::vector<TensorId> trainable;
+        for (const Variable& variable : model_.variables) {
+            if (variable.trainable) trainable.push_back(variable.tensor);
+        }
+        const std::vector<TensorId> gradients = differentiate(program_, seeds_, trainable);
+        auto next = gradients.begin();
+        for (const Variable& variable : model_.variables) {
+            const TensorId gradient = variable.trainable ? *next++ : kNoTensor;
+            if (gradient != kNoTensor) plan_.gradients.push_back({variable.name, gradient});
+            guard(gradient, true);
+            guard(variable.pending, false);
+        }
+        if (plan_.gradients.empty()) refuse("the loss depends on no trainable weight, so there is nothing to train.");
+    }
+
+    void guard(TensorId tensor, bool scaled) {
+        if (tensor == kNoTensor) return;
+        plan_.guards.push_back({program_.owner(tensor), program_.add(TensorType::figures(1)), scaled});
+        program_.emit(Peak{tensor, plan_.guards.back().peak});
+    }
+
+    void addCommit() {
+        program_.origin = {kNoNode, Pass::Commit};
+        auto gradient = plan_.gradients.begin();
+        for (const Variable& variable : model_.variables) {
+            if (variable.pending != kNoTensor) program_.emit(Map{{}, variable.pending, variable.tensor});
+            if (gradient == plan_.gradients.end() || gradient->name != variable.name) continue;
+            Update update{task_.optimizer, plan_.controls, gradient++->tensor, variable.tensor, {}};
+            for (size_t s = 0; s < update.slots.size(); ++s) {
+                const char* const slot = task_.optimizer.slotNames()[s];
+                update.slots[s] = slot == nullptr ? kNoTensor : program_.addLike(variable.tensor);
+                if (slot != nullptr) plan_.state.push_back({variable.name + "/" + slot, update.slots[s]});
+            }
+            program_.emit(update);
+        }
+    }
+
+    std::vector<TensorId> hostTensors() const {
+        std::vector<TensorId> tensors = plan_.scores;
+        tensors.push_back(plan_.controls);
+        for (const auto* group : {&plan_.inputs, &plan_.targets, &plan_.outputs}) {
+            for (const NamedTensor& named : *group) tensors.push_back(named.tensor);
+        }
+        for (const Guard& checked : plan_.guards) tensors.push_back(checked.peak);
+        for (const Probe& probe : plan_.probes) tensors.push_back(probe.peak);
+        if (mode_ == Mode::Watch) {
+            for (const NamedTensor& gradient : plan_.gradients) tensors.push_back(gradient.tensor);
+        }
+        return tensors;
+    }
+
+    void placeTensors(const Backend& backend) {
+        std::vector<TensorId> external;
+        std::vector<bool> isState(program_.tensors().size());
+        for (const NamedTensor& state : plan_.state) isState[external.emplace_back(state.tensor)] = true;
+        for (TensorId id = 0; id < isState.size(); ++id) {
+            TensorType& type = plan_.stored.emplace_back(backend.stored(program_.type(id)));
+            const bool emulated = mode_ == Mode::Watch && type.isReal() && !isState[program_.owner(id)];
+            if (emulated) type.storage = emulatedStorage(type.format);
+        }
+        plan_.layout = layOut(program_, plan_.stored, hostTensors(), external);
+    }
+
+    const Task& task_;
+    Mode mode_;
+    LoweredModel model_;
+    Program& program_;
+    std::vector<Seed> seeds_;
+    Plan plan_;
+};
+
+}  // namespace
+
+std::vector<Operation> Plan::operations(bool ofCommit) const {
+    std::vector<Operation> chosen;
+    for (const Instruction& instruction : program.instructions) {
+        if ((instruction.origin.pass == Pass::Commit) == ofCommit) chosen.push_back(instruction.operation);
+    }
+    return chosen;
+}
+
+Plan makePlan(const Task& task, const PlanKey& key, const Backend& backend) {
+    return Planner(task, key).run(backend);
+}
+
+Shape targetShape(const LossFunction& loss, const Shape& output) {
+    Shape shape = output;
+    if (loss.isSparse() && shape.size() > 1) shape.pop_back();
+    return shape;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,76 @@
+#pragma once
+
+#include "engine/model/lowering.h"
+#include "engine/ops/backend.h"
+#include "engine/plan/memory_layout.h"
+#include "engine/plan/rewrites.h"
+
+namespace mantissa {
+
+/// The loss on one output.
+struct Objective {
+    std::string output;
+    LossFunction loss;
+    double weight = 1;
+};
+
+/// What stays the same through a run.
+struct Task {
+    Graph graph;
+    std::vector<Objective> objectives{};
+    OptimizerRule optimizer{};
+    uint64_t seed = 0;
+};
+
+enum class Mode {
+    Train,
+    /// A training step that is unfused and emulated, probes every value before it is rounded, and commits nothing.
+    Watch,
+    Evaluate,
+    Infer,
+    /// Inference, with random layers and batch statistics as in training.
+    InferAsInTraining,
+};
+
+struct PlanKey {
+    Policies policies;
+    int64_t rows;
+    Mode mode;
+
+    auto operator<=>(const PlanKey&) const = default;
+};
+
+/// Something that must be finite for a step to be committed.
+struct Guard {
+    TensorId tensor;
+    TensorId peak;
+    bool scaled;
+};
+
+/// A fixed list of operations, and where their tensors lie.
+struct Plan {
+    Program program;
+    std::vector<TensorType> stored;
+    MemoryLayout layout;
+
+    std::vector<NamedTensor> inputs;
+    std::vector<NamedTensor> targets;  // By objective, as are the scores.
+    std::vector<TensorId> scores;
+    std::vector<NamedTensor> outputs;  // In inference.
+    TensorId controls = kNoTensor;
+    std::vector<NamedTensor> state;      // Variables and their optimizer slots, which live outside any plan.
+    std::vector<NamedTensor> gradients;  // Scaled, by variable.
+    std::vector<Guard> guards;
+    std::vector<Probe> probes;
+
+    /// The operations of the commit, or all the others.
+    std::vector<Operation> operations(bool ofCommit) const;
+};
+
+/// Throws InputError for a wrong model.
+Plan makePlan(const Task& task, const PlanKey& key, const Backend& backend);
+
+/// The shape of the targets that `loss` compares with an output of this shape.
+Shape targetShape(const LossFunction& loss, const Shape& output);
+
+}  // namespace mantissa

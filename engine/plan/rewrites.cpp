@@ -1,0 +1,92 @@
+#include "engine/plan/rewrites.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+namespace mantissa {
+namespace {
+
+/// Null for an operation that cannot take on an activation.
+ElementFunction* thenOf(Operation& operation) {
+    return std::visit(
+        [](auto& op) -> ElementFunction* {
+            if constexpr (requires { op.then; }) {
+                return &op.then;
+            } else {
+                return nullptr;
+            }
+        },
+        operation);
+}
+
+}  // namespace
+
+void removeUnused(Program& program, std::span<const TensorId> results) {
+    std::vector<bool> used(program.tensors().size());
+    const auto isUsed = [&](TensorId id) -> bool { return used[program.owner(id)]; };
+    for (const TensorId id : results) used[program.owner(id)] = true;
+    std::vector<Instruction> kept;
+    for (size_t i = program.instructions.size(); i-- > 0;) {
+        Instruction& instruction = program.instructions[i];
+        const bool commits = instruction.origin.pass == Pass::Commit;
+        if (!commits && std::ranges::none_of(writesOf(instruction.operation), isUsed)) continue;
+        if (auto* pool = std::get_if<Pool>(&instruction.operation); pool && pool->winners != kNoTensor) {
+            if (!isUsed(pool->winners)) pool->winners = kNoTensor;
+        }
+        for (const TensorId id : readsOf(instruction.operation)) used[program.owner(id)] = true;
+        kept.push_back(std::move(instruction));
+    }
+    std::ranges::reverse(kept);
+    program.instructions = std::move(kept);
+}
+
+void fuseActivations(Program& program, std::span<const TensorId> results) {
+    std::vector<int> readers(program.tensors().size());
+    for (const TensorId id : results) ++readers[program.owner(id)];
+    for (const Instruction& instruction : program.instructions) {
+        for (const TensorId id : readsOf(instruction.operation)) ++readers[program.owner(id)];
+    }
+    std::vector<Instruction> fused;
+    std::map<TensorId, size_t> hosts;  // Operations that can take one on, by what they write.
+    for (Instruction& instruction : program.instructions) {
+        const Map* const map = std::get_if<Map>(&instruction.operation);
+        const bool activates =
+            map != nullptr && !map->function.isIdentity() && program.type(map->x) == program.type(map->y);
+        if (activates && hosts.contains(map->x) && readers[program.owner(map->x)] == 1) {
+            Operation& host = fused[hosts[map->x]].operation;
+            *thenOf(host) = map->function;
+            redirectWrite(host, map->x, map->y);
+            continue;
+        }
+        if (thenOf(instruction.operation) != nullptr) hosts[writesOf(instruction.operation).front()] = fused.size();
+        fused.push_back(std::move(instruction));
+    }
+    program.instructions = std::move(fused);
+}
+
+std::vector<Probe> addProbes(Program& program) {
+    std::vector<Probe> probes;
+    for (Instruction& instruction : std::exchange(program.instructions, {})) {
+        program.origin = instruction.origin;
+        std::vector<TensorId> reads = readsOf(instruction.operation);
+        for (TensorId& id : reads) id = program.owner(id);
+
+        std::vector<Operation> after;
+        for (const TensorId id : writesOf(instruction.operation)) {
+            const TensorType type = program.type(id);
+            if (!type.isReal()) continue;
+            const Format wide = accumulatorFor(type.format);
+            const TensorId unrounded = wide == type.format ? id : program.add({type.shape, wide});
+            redirectWrite(instruction.operation, id, unrounded);
+            probes.push_back({program.owner(id), program.add(TensorType::figures(1)), instruction.origin, reads});
+            after.emplace_back(Peak{unrounded, probes.back().peak});
+            if (unrounded != id) after.emplace_back(Map{{}, unrounded, id});
+        }
+        program.emit(std::move(instruction.operation));
+        for (Operation& operation : after) program.emit(std::move(operation));
+    }
+    return probes;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,28 @@
+#pragma once
+
+// Changes to a program that change none of the values in `results`.
+
+#include <span>
+
+#include "engine/ops/program.h"
+
+namespace mantissa {
+
+/// Drops every operation that neither `results` nor the commit depends on.
+void removeUnused(Program& program, std::span<const TensorId> results);
+
+/// Folds an activation into the operation before it, where nothing else reads what lies between them.
+void fuseActivations(Program& program, std::span<const TensorId> results);
+
+/// The largest magnitude that one operation computed for one tensor, before that was rounded.
+struct Probe {
+    TensorId tensor;
+    TensorId peak;
+    Origin origin;
+    std::vector<TensorId> reads;  // Owners.
+};
+
+/// Makes every operation write a wide value, which is measured and then rounded. Returns the probes in order.
+std::vector<Probe> addProbes(Program& program);
+
+}  // namespace mantissa

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "engine/ops/array.h"
+
+namespace mantissa {
+
+struct Batch {
+    int64_t rows = 0;
+    std::map<std::string, Array> inputs{};   // By input name.
+    std::map<std::string, Array> targets{};  // By output name.
+};
+
+/// One thread may ask for training batches while another asks for validation batches.
+class BatchSource {
+public:
+    virtual ~BatchSource() = default;
+
+    virtual int64_t stepsPerEpoch() const = 0;
+    /// A pure function of the source's seed and of `step`, which counts from 1.
+    virtual Batch training(int64_t step) = 0;
+
+    virtual int64_t validationBatches() const = 0;
+    virtual Batch validation(int64_t index) const = 0;
+};
+
+}  // namespace mantissa

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "engine/training/runner.h"
+
+namespace mantissa {
+
+/// Measures ‖w − w_twin‖ / ‖w_twin‖ over the trainable variables, on the back end that holds them.
+class DivergenceMeter {
+public:
+    explicit DivergenceMeter(Backend& backend) : backend_(backend) {}
+
+    double measure(Runner& run, Runner& twin);
+
+private:
+    Backend& backend_;
+    std::vector<TensorType> tensors_;  // A variable, its twin and their figures, and so on.
+    Executable distances_;
+    std::unique_ptr<Buffer> figures_;
+};
+
+}  // namespace mantissa

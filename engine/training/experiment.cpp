@@ -1,0 +1,156 @@
+#include "engine/training/experiment.h"
+
+#include <algorithm>
+#include <chrono>
+#include <future>
+
+#include "engine/training/validation.h"
+
+namespace mantissa {
+namespace {
+
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+
+double nowInMilliseconds() {
+    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+double median(std::vector<double> values) {
+    if (values.empty()) return 0;
+    std::ranges::sort(values);
+    return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+/// Two experiments at once would have two OpenMP teams fight for the same cores. Unlocked if stopped while waiting.
+std::unique_lock<std::timed_mutex> awaitTurn(const RunControl& control) {
+    static std::timed_mutex turn;
+    std::unique_lock lock(turn, std::defer_lock);
+    while (!control.stopRequested() && !lock.try_lock_for(std::chrono::milliseconds(50))) {
+    }
+    return lock;
+}
+
+std::string describeFault(int64_t step, StepOutcome outcome, const Cause& cause) {
+    const char* const what = outcome == StepOutcome::Skipped ? "skipped"
+                             : outcome == StepOutcome::SkippedAtFloor
+                                 ? "ended the run, with the loss scale at its minimum"
+                             : outcome == StepOutcome::TooManySkips ? "ended the run, after too many skips in a row"
+                                                                    : "ended the run, as loss scaling is off";
+    return text("Step ", step, ' ', what, ": ", cause.message, '.');
+}
+
+}  // namespace
+
+Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend)
+    : source_(source), arena_(backend), totalSteps_(setup.recipe.totalSteps(source.stepsPerEpoch())) {
+    const Task task = makeTask(setup.graph, setup.recipe);
+    const LearningRate rate(setup.recipe, source.stepsPerEpoch());
+    for (const Variant& variant : setup.variants) {
+        runs_.push_back(
+            {std::make_unique<Trainer>(task, variant, rate, setup.weights, arena_), DivergenceMeter(backend)});
+    }
+    if (setup.twin) twin_ = std::make_unique<Trainer>(task, Variant{"twin"}, rate, setup.weights, arena_);
+    // Some mistakes show only in training, or only at the batch's size.
+    for (const Variant& variant : setup.variants) {
+        arena_.reserve(makePlan(task, {variant.policies, source.training(1).rows, Mode::Train}, backend).layout.bytes);
+    }
+}
+
+bool Experiment::anyActive() const {
+    return std::ranges::any_of(runs_, &Run::active);
+}
+
+void Experiment::run(RunControl& control, const RecordSink& sink) {
+    const auto turn = awaitTurn(control);
+    std::string failure;
+    try {
+        takeSteps(control, sink);
+    } catch (const std::exception& error) {
+        failure = describeFailure(error);
+    }
+    for (size_t i = 0; i < runs_.size(); ++i) {
+        if (!runs_[i].active()) continue;
+        const RunStatus reached = runs_[i].tally.steps == totalSteps_ ? RunStatus::Finished : RunStatus::Stopped;
+        end(i, failure.empty() ? reached : RunStatus::Failed, failure, sink);
+    }
+}
+
+void Experiment::takeSteps(RunControl& control, const RecordSink& sink) {
+    const auto prepare = [this](int64_t number) {
+        return std::async(std::launch::async, [this, number] { return source_.training(number); });
+    };
+    std::future<Batch> next = prepare(1);
+    for (int64_t number = 1; number <= totalSteps_ && anyActive() && control.awaitStep(); ++number) {
+        const double startedAt = nowInMilliseconds();
+        const Batch batch = next.get();
+        if (number < totalSteps_) next = prepare(number + 1);
+        step(number, batch, startedAt, sink);
+        stepMilliseconds_.push_back(nowInMilliseconds() - startedAt);
+        if (number % source_.stepsPerEpoch() == 0 && number < totalSteps_) validateAll(number, control, sink);
+    }
+    validateAll(totalSteps_, control, sink);
+}
+
+void Experiment::step(int64_t number, const Batch& batch, double startedAt, const RecordSink& sink) {
+    const std::optional<double> twinLoss = twin_ ? std::optional(stepTwin(number, batch, sink)) : std::nullopt;
+    std::map<size_t, std::pair<StepRecord, StepResult>> results;
+    for (size_t i = 0; i < runs_.size(); ++i) {
+        Run& run = runs_[i];
+        if (!run.active()) continue;
+        const StepResult result = run.trainer->step(batch, number);
+        StepRecord record{number,  result.loss, result.lossScale, result.learningRate, result.cause.has_value(),
+                          twinLoss};
+        if (twin_)
+            record.divergence = twinFailed_ ? kNan : run.divergence.measure(run.trainer->runner(), twin_->runner());
+        run.tally.steps = number;
+        run.tally.skippedSteps += record.skipped ? 1 : 0;
+        results.emplace(i, std::pair(record, result));
+    }
+    const double milliseconds = nowInMilliseconds() - startedAt;
+    for (auto& [variant, both] : results) {
+        auto& [record, result] = both;
+        record.milliseconds = milliseconds;
+        sink({variant, record});
+        if (!result.cause) continue;
+        const std::string message = describeFault(number, result.outcome, *result.cause);
+        sink({variant, EventRecord{number, result.cause->layer, result.cause->pass, message}});
+        if (result.outcome != StepOutcome::Skipped) end(variant, RunStatus::Failed, message, sink);
+    }
+}
+
+double Experiment::stepTwin(int64_t number, const Batch& batch, const RecordSink& sink) {
+    if (twinFailed_) return kNan;
+    const StepResult result = twin_->step(batch, number);
+    if (!result.cause) return result.loss;
+    twinFailed_ = true;
+    const EventRecord event{number, result.cause->layer, result.cause->pass,
+                            text("The float32 twin stopped at step ", number,
+                                 ", so precision is not the only fault: ", result.cause->message, '.')};
+    for (size_t i = 0; i < runs_.size(); ++i) {
+        if (runs_[i].active()) sink({i, event});
+    }
+    return result.loss;
+}
+
+void Experiment::validateAll(int64_t number, const RunControl& control, const RecordSink& sink) {
+    if (source_.validationBatches() == 0 || !anyActive()) return;
+    const std::vector<Metric> ofTwin =
+        twin_ && !twinFailed_ ? validate(*twin_, source_, control) : std::vector<Metric>{};
+    for (size_t i = 0; i < runs_.size(); ++i) {
+        if (!runs_[i].active()) continue;
+        ValidationRecord record{number, validate(*runs_[i].trainer, source_, control)};
+        if (record.metrics.empty()) return;
+        for (size_t m = 0; m < ofTwin.size(); ++m) record.metrics[m].twin = ofTwin[m].value;
+        sink({i, record});
+    }
+}
+
+void Experiment::end(size_t variant, RunStatus status, std::string reason, const RecordSink& sink) {
+    EndRecord& tally = runs_[variant].tally;
+    tally.status = status;
+    tally.reason = std::move(reason);
+    tally.stepMilliseconds = median(stepMilliseconds_);
+    sink({variant, tally});
+}
+
+}  // namespace mantissa

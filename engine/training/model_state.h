@@ -1,0 +1,47 @@
+#pragma once
+
+#include "engine/ops/array.h"
+#include "engine/ops/backend.h"
+
+namespace mantissa {
+
+/// The tensors that outlive plans: variables and optimizer slots, by name.
+class ModelState {
+public:
+    explicit ModelState(Backend& backend) : backend_(backend) {}
+
+    /// Rounds `values` to the format of `type`.
+    void assign(const std::string& name, const TensorType& type, const Array& values);
+    /// Where the tensor lies. One that is new starts at zero; one in another format is converted first.
+    std::byte* bind(const std::string& name, const TensorType& type);
+
+    const TensorType& type(const std::string& name) const { return entries_.at(name).type; }
+    Array read(const std::string& name) const;
+
+private:
+    struct Entry {
+        TensorType type;
+        std::unique_ptr<Buffer> buffer;
+    };
+
+    Backend& backend_;
+    std::map<std::string, Entry> entries_;
+};
+
+/// The memory that every plan on a back end works in, one plan at a time.
+class Arena {
+public:
+    explicit Arena(Backend& backend) : backend_(backend), buffer_(backend.allocate(0)) {}
+
+    Backend& backend() const { return backend_; }
+    Buffer& buffer() const { return *buffer_; }
+    /// Growing loses the contents.
+    void reserve(size_t bytes);
+
+private:
+    Backend& backend_;
+    std::unique_ptr<Buffer> buffer_;
+    size_t bytes_ = 0;
+};
+
+}  // namespace mantissa

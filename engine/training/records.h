@@ -1,0 +1,64 @@
+#pragma once
+
+// What an experiment reports, and what the store keeps.
+
+#include <optional>
+#include <variant>
+
+#include "engine/support/names.h"
+
+namespace mantissa {
+
+struct StepRecord {
+    int64_t step = 0;
+    double loss = 0;
+    double lossScale = 1;
+    double learningRate = 0;
+    bool skipped = false;
+    std::optional<double> twinLoss{};
+    std::optional<double> divergence{};
+    double milliseconds = 0;  // For the whole experiment: every variant and the twin.
+};
+
+struct Metric {
+    std::string name;  // Such as "val_accuracy".
+    double value = 0;
+    std::optional<double> twin{};
+};
+
+struct ValidationRecord {
+    int64_t step = 0;
+    std::vector<Metric> metrics{};
+};
+
+/// Something that a person should read, such as why a step was skipped.
+struct EventRecord {
+    int64_t step = 0;
+    std::string layer;
+    std::string pass;
+    std::string message;
+};
+
+enum class RunStatus { Running, Finished, Stopped, Failed, Interrupted };
+
+inline constexpr Names<RunStatus, 5> kRunStatuses{"run status",
+                                                  {{{RunStatus::Running, "running"},
+                                                    {RunStatus::Finished, "finished"},
+                                                    {RunStatus::Stopped, "stopped"},
+                                                    {RunStatus::Failed, "failed"},
+                                                    {RunStatus::Interrupted, "interrupted"}}}};
+
+struct EndRecord {
+    RunStatus status = RunStatus::Running;
+    int64_t steps = 0;
+    int64_t skippedSteps = 0;
+    double stepMilliseconds = 0;  // The median.
+    std::string reason{};         // Why it failed.
+};
+
+struct Record {
+    size_t variant;  // An index into the experiment's.
+    std::variant<StepRecord, ValidationRecord, EventRecord, EndRecord> body;
+};
+
+}  // namespace mantissa
