@@ -1,0 +1,177 @@
+#include "engine/data/dataset.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "engine/data/data_files.h"
+
+namespace mantissa {
+namespace {
+
+std::vector<std::string> namesOf(const Arrays& arrays) {
+    std::vector<std::string> names;
+    for (const auto& entry : arrays) names.push_back(entry.first);
+    return names;
+}
+
+/// Finds arrays for a model in one set of rows.
+class Matcher {
+public:
+    Matcher(Arrays arrays, const LoweredModel& model) : arrays_(std::move(arrays)), model_(model) {}
+
+    Batch match(const std::vector<Objective>& objectives) && {
+        std::map<std::string, std::string> inputKeys, targetKeys;
+        for (const auto& [name, tensor] : model_.inputs) {
+            const std::string key = inputKeys[name] = keyFor("input", name, model_.inputs.size() == 1 ? "x" : "");
+            const TensorType type = model_.program.type(tensor);
+            requireShape(key, type.shape, text("the input '", name, "'"));
+            if (!type.isReal()) requireWhole(key, INT32_MIN, INT32_MAX, text("the input '", name, "' takes integers"));
+        }
+        for (const Objective& objective : objectives) {
+            checkTarget(
+                targetKeys[objective.output] = keyFor("output", objective.output, objectives.size() == 1 ? "y" : ""),
+                objective);
+        }
+        for (const auto& [name, key] : inputKeys) batch_.inputs[name] = take(key);
+        for (const auto& [name, key] : targetKeys) batch_.targets[name] = take(key);
+        return std::move(batch_);
+    }
+
+private:
+    std::string keyFor(const char* role, const std::string& name, const std::string& alias) {
+        // An output that happens to be called "x" must not take the inputs as its targets, nor the reverse.
+        const bool misleads = !alias.empty() && (name == "x" || name == "y") && arrays_.contains(alias);
+        const std::string key = arrays_.contains(name) && !misleads ? name : alias;
+        if (!arrays_.contains(key)) {
+            refuse("there is no array for the ", role, " '", name, "'. Call it '", name,
+                   alias.empty() || alias == name ? "" : "' or '" + alias,
+                   "'. The data has: ", arrays_.empty() ? "nothing" : joined(namesOf(arrays_)), ".");
+        }
+        const int64_t rows = arrays_.at(key).rows();
+        if (rows == 0) refuse("'", key, "' has no rows.");
+        if (uses_.empty()) batch_.rows = rows;
+        if (rows != batch_.rows) {
+            refuse("'", key, "' has ", rows, " rows, but '", uses_.begin()->first, "' has ", batch_.rows,
+                   ". They must be equal.");
+        }
+        ++uses_[key];
+        return key;
+    }
+
+    /// Axes of size 1 do not count, so that [28, 28] will do for [28, 28, 1].
+    void requireShape(const std::string& key, const Shape& wanted, const std::string& user,
+                      const char* hint = "") const {
+        const auto squeezed = [](const Shape& shape) {
+            Shape sample = withoutBatch(shape);
+            std::erase(sample, 1);
+            return sample;
+        };
+        const Shape& given = arrays_.at(key).shape;
+        if (squeezed(given) == squeezed(wanted)) return;
+        refuse("'", key, "' is ", describe(given), ", but ", user, " needs ", describeBatched(wanted), ".", hint);
+    }
+
+    void requireWhole(const std::string& key, double min, double max, const std::string& need) const {
+        const Array& array = arrays_.at(key);
+        for (int64_t i = 0, size = array.size(); i < size; ++i) {
+            const double value = array.at(i);
+            if (value >= min && value <= max && value == std::floor(value)) continue;
+            refuse("'", key, "' holds ", value, " at row ", i / (size / array.rows()), ", but ", need, ".");
+        }
+    }
+
+    void checkTarget(const std::string& key, const Objective& objective) const {
+        const auto output = std::ranges::find(model_.outputs, objective.output, &NamedTensor::name);
+        const Shape shape = model_.program.shape(output->tensor);
+        const char* const hint = objective.loss.isSparse() ? " For one-hot targets use CategoricalCrossentropy."
+                                 : objective.loss.isCategorical()
+                                     ? " For class numbers use SparseCategoricalCrossentropy."
+                                     : "";
+        requireShape(key, targetShape(objective.loss, shape), text("the loss on '", objective.output, "'"), hint);
+        if (!objective.loss.isSparse()) return;
+        const int64_t last = shape.back() - 1;
+        requireWhole(key, 0, static_cast<double>(last),
+                     text("the classes of '", objective.output, "' are 0 to ", last));
+    }
+
+    Array take(const std::string& key) {
+        if (--uses_[key] > 0) return arrays_.at(key);
+        return std::move(arrays_.at(key));
+    }
+
+    Arrays arrays_;
+    const LoweredModel& model_;
+    std::map<std::string, int> uses_;
+    Batch batch_;
+};
+
+LoweredModel soundModel(const Graph& graph) {
+    LoweredModel model = lower(graph, {});
+    model.requireSound();
+    return model;
+}
+
+Batch match(const Path& path, Arrays arrays, const LoweredModel& model, const std::vector<Objective>& objectives) {
+    return within(path.string(), [&] { return Matcher(std::move(arrays), model).match(objectives); });
+}
+
+Array selectRows(const Array& array, std::span<const int64_t> rows) {
+    const int64_t width = array.size() / array.rows();
+    return std::visit(
+        [&]<class Values>(const Values& values) {
+            Values chosen;
+            chosen.reserve(rows.size() * width);
+            for (const int64_t row : rows)
+                chosen.insert(chosen.end(), values.begin() + row * width, values.begin() + (row + 1) * width);
+            return Array{withBatch(std::ssize(rows), withoutBatch(array.shape)), std::move(chosen)};
+        },
+        array.values);
+}
+
+}  // namespace
+
+Dataset loadDataset(const DataSpec& spec, const Graph& graph, const std::vector<Objective>& objectives) {
+    const LoweredModel model = soundModel(graph);
+    DataFiles files = loadDataFiles(spec.path);
+    Dataset dataset{match(spec.path, std::move(files.rows), model, objectives), {}};
+    if (spec.validationSplit > 0) {
+        const int64_t rows = dataset.training.rows;
+        const auto kept = static_cast<int64_t>(static_cast<double>(rows) * (1 - spec.validationSplit));
+        if (kept == 0 || kept == rows) {
+            refuse("a validation split of ", spec.validationSplit, " leaves none of the ", rows, " rows for ",
+                   kept == 0 ? "training." : "validation.");
+        }
+        return {sliceRows(dataset.training, 0, kept), sliceRows(dataset.training, kept, rows - kept)};
+    }
+    if (!spec.validationPath.empty()) {
+        dataset.validation = match(spec.validationPath, loadDataFiles(spec.validationPath).rows, model, objectives);
+    } else if (!files.heldOut.empty()) {
+        dataset.validation =
+            within("the test rows", [&] { return match(spec.path, std::move(files.heldOut), model, objectives); });
+    }
+    return dataset;
+}
+
+Batch loadInputs(const Path& path, const Graph& graph) {
+    const LoweredModel model = soundModel(graph);
+    DataFiles files = loadDataFiles(path);
+    if (!files.heldOut.empty())
+        refuse(path.string(), ": it holds both training and test rows. Name a file with one set.");
+    return match(path, std::move(files.rows), model, {});
+}
+
+Batch selectRows(const Batch& all, std::span<const int64_t> rows) {
+    Batch batch{std::ssize(rows)};
+    for (const auto& [name, array] : all.inputs) batch.inputs[name] = selectRows(array, rows);
+    for (const auto& [name, array] : all.targets) batch.targets[name] = selectRows(array, rows);
+    return batch;
+}
+
+Batch sliceRows(const Batch& all, int64_t first, int64_t count) {
+    std::vector<int64_t> rows(std::min(count, all.rows - first));
+    std::iota(rows.begin(), rows.end(), first);
+    return selectRows(all, rows);
+}
+
+}  // namespace mantissa

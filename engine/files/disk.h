@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <span>
+#include <string>
+
+namespace mantissa {
+
+using Path = std::filesystem::path;
+
+/// Fills as much of the span as the stream has left, and returns how much that was.
+using ReadBytes = std::function<size_t(std::span<char>)>;
+
+// Each of these throws an InputError, which leaves naming the file to the caller.
+
+void requireReadableFile(const Path& path);
+/// Says in advance what would stop `path` from being written, so that no long job is lost to it.
+void requireWritableFile(const Path& path);
+
+/// A file's bytes, unpacked if it is gzipped.
+ReadBytes streamFile(const Path& path);
+std::string readAll(const ReadBytes& read, size_t limit);
+
+/// Replaces the file whole or not at all.
+void saveFile(const Path& path, std::string_view bytes);
+
+}  // namespace mantissa

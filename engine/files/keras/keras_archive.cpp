@@ -1,0 +1,74 @@
+#include "engine/files/keras/keras_archive.h"
+
+#include <algorithm>
+
+#include "engine/files/keras/keras_compile.h"
+#include "engine/files/keras/keras_graph.h"
+#include "engine/files/keras/weights_file.h"
+#include "engine/files/zip_archive.h"
+
+namespace mantissa {
+namespace {
+
+constexpr size_t kMaxWeightBytes = size_t{8} << 30U;
+
+template <class Use>
+auto withEntry(const ZipReader& archive, const std::string& name, size_t limit, const Use& use) {
+    if (!archive.contains(name)) refuse("this is not a Keras model: the archive has no ", name, ".");
+    return within(name, [&] { return use(archive.read(name, limit)); });
+}
+
+/// The commonest policy becomes the global one. Of equally common ones, the first in the model does.
+Policies policiesOf(const KerasModel& model) {
+    std::map<Policy, int> counts;
+    for (const auto& [layer, policy] : model.policies) ++counts[policy];
+    Policies policies;
+    int most = 0;
+    for (const Layer& layer : model.graph.layers) {
+        const auto own = model.policies.find(layer.name);
+        if (own == model.policies.end() || counts[own->second] <= most) continue;
+        policies.global = own->second;
+        most = counts[own->second];
+    }
+    for (const auto& [layer, policy] : model.policies) {
+        if (policy != policies.global) policies.overrides[layer] = policy;
+    }
+    return policies;
+}
+
+Weights readWeights(const std::string& image, const KerasModel& model, const std::vector<Variable>& variables) {
+    const WeightsFile file(image);
+    std::map<std::string, int> counts;
+    Weights weights;
+    for (const Variable& variable : variables) {
+        const std::string key = text(model.weightGroups.at(variable.layer), "/vars/", counts[variable.layer]++);
+        weights[variable.name] =
+            within(text("the weight '", variable.name, "'"), [&] { return file.read(key, variable.shape); });
+    }
+    return weights;
+}
+
+}  // namespace
+
+Project loadKerasArchive(const Path& path) {
+    const ZipReader archive(path, "a Keras 3 model");
+    const Value config = withoutWrappers(withEntry(archive, "config.json", kMaxJsonBytes, parseJson));
+    const std::string version = withEntry(archive, "metadata.json", kMaxJsonBytes, [](const std::string& json) {
+        return JsonPlace(parseJson(json))["keras_version"].string();
+    });
+    const KerasModel model = readKerasModel(JsonPlace(config), version);
+
+    Project project{
+        .title = path.stem().string(), .graph = model.graph, .weightsPath = std::filesystem::absolute(path)};
+    Variant& variant = project.variants.emplace_back(Variant{"", policiesOf(model)});
+    variant.name = variant.policies.global.name();
+    const LoweredModel lowered = lower(project.graph, variant.policies);
+    lowered.requireSound();
+    readCompileConfig(JsonPlace(config)["compile_config"], project.graph, project.recipe, variant.lossScale);
+    project.weights = withEntry(archive, "model.weights.h5", kMaxWeightBytes, [&](const std::string& image) {
+        return std::make_shared<const Weights>(readWeights(image, model, lowered.variables));
+    });
+    return project;
+}
+
+}  // namespace mantissa

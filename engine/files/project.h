@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/files/disk.h"
+#include "engine/training/recipe.h"
+
+namespace mantissa {
+
+inline constexpr int64_t kMaxCount = 2'000'000'000;  // Of steps, epochs and rows in a batch.
+inline constexpr int64_t kMaxSeed = (int64_t{1} << 53) - 1;
+inline constexpr size_t kMaxVariants = 32;
+
+/// Each path is an .npz, .npy or IDX file, or a folder of IDX files named as MNIST's are.
+struct DataSpec {
+    Path path{};
+    Path validationPath{};
+    /// The share of rows, from the end, that is held out in place of any other validation data.
+    double validationSplit = 0;
+
+    bool operator==(const DataSpec&) const = default;
+};
+
+/// Everything that an experiment starts from.
+struct Project {
+    std::string title{};
+    std::string description{};
+    Graph graph{};
+    /// Never null. A variable that it lacks is drawn from the seed.
+    std::shared_ptr<const Weights> weights = std::make_shared<const Weights>();
+    Path weightsPath{};  // Where they came from.
+    DataSpec data{};
+    Recipe recipe{};
+    std::vector<Variant> variants{};
+
+    /// Throws InputError.
+    const Variant& variant(const std::string& name) const;
+
+    /// Weights are equal only if they are the same object.
+    bool operator==(const Project&) const = default;
+};
+
+/// Throws an InputError for the first thing in the project itself that would stop it from training.
+void checkTrainable(const Project& project);
+
+}  // namespace mantissa

@@ -1,0 +1,60 @@
+#include "engine/files/project_file.h"
+
+#include <QString>
+
+#include "engine/files/array_files.h"
+#include "engine/files/json.h"
+#include "engine/files/keras/keras_archive.h"
+#include "engine/files/project_json.h"
+
+namespace mantissa {
+
+std::string extensionOf(const Path& path) {
+    return QString::fromStdString(path.extension().string()).toLower().toStdString();
+}
+
+Project openModel(const Path& path) {
+    return within(path.string(), [&] {
+        requireReadableFile(path);
+        const std::string extension = extensionOf(path);
+        if (extension == ".keras") return loadKerasArchive(path);
+        if (extension == ".h5" || extension == ".hdf5") {
+            refuse("Keras's older .h5 format is not supported. Load it in Keras 3, and save it as .keras.");
+        }
+        if (extension == ".npz" || extension == ".npy") {
+            refuse("this is data, not a model. Name a .mantissa project or a .keras model, and give data with --data.");
+        }
+        Project project =
+            parseProject(readAll(streamFile(path), kMaxJsonBytes), std::filesystem::absolute(path).parent_path());
+        if (project.title.empty()) project.title = path.stem().string();
+        loadWeights(project);
+        return project;
+    });
+}
+
+void loadWeights(Project& project) {
+    const Path& path = project.weightsPath;
+    if (extensionOf(path) == ".keras") {
+        project.weights = within(path.string(), [&] { return loadKerasArchive(path); }).weights;
+        return;
+    }
+    Weights weights;
+    if (!path.empty()) {
+        for (auto& [name, array] : loadNpz(path)) weights[name] = std::move(array);
+    }
+    project.weights = std::make_shared<const Weights>(std::move(weights));
+}
+
+void saveProject(const Project& project, const Path& path) {
+    Project saved = project;
+    saved.weightsPath.clear();
+    if (!project.weights->empty()) {
+        std::vector<NamedArray> arrays;
+        for (const auto& [name, array] : *project.weights) arrays.push_back({name, array});
+        saved.weightsPath = Path(path).replace_extension(".weights.npz");
+        saveNpz(saved.weightsPath, arrays);
+    }
+    within(path.string(), [&] { saveFile(path, projectJson(saved, std::filesystem::absolute(path).parent_path())); });
+}
+
+}  // namespace mantissa

@@ -1,0 +1,253 @@
+#include "engine/files/project_json.h"
+
+#include <algorithm>
+
+#include "engine/files/graph_json.h"
+
+namespace mantissa {
+namespace {
+
+constexpr const char* kVersionKey = "mantissa_project";
+
+Path readPath(const JsonPlace& place, const Path& folder) {
+    return place && !place.string().empty() ? std::filesystem::absolute(folder / place.string()).lexically_normal()
+                                            : Path();
+}
+
+void writePath(Config& object, const char* key, const Path& path, const Path& folder) {
+    if (path.empty()) return;
+    const Path full = std::filesystem::absolute(path).lexically_normal();
+    const Path base = folder.empty() ? folder : std::filesystem::absolute(folder).lexically_normal();
+    const bool related = std::distance(base.begin(), std::ranges::mismatch(base, full).in1) > 1;
+    object[key] = (related ? full.lexically_relative(base) : full).string();
+}
+
+DataSpec readData(const JsonPlace& place, const Path& folder) {
+    place.allowOnly({"path", "validation_path", "validation_split"});
+    return {readPath(place["path"], folder), readPath(place["validation_path"], folder),
+            place["validation_split"] ? place["validation_split"].number(0, 1) : 0};
+}
+
+Config writeData(const DataSpec& data, const Path& folder) {
+    Config written;
+    writePath(written, "path", data.path, folder);
+    writePath(written, "validation_path", data.validationPath, folder);
+    if (data.validationSplit != 0) written["validation_split"] = data.validationSplit;
+    return written;
+}
+
+Configured readConfigured(const JsonPlace& place) {
+    return {place["class"].string(), place["config"].config()};
+}
+
+Config writeConfigured(const Configured& configured) {
+    return {{"class", configured.className}, {"config", configured.config}};
+}
+
+Recipe readRecipe(const JsonPlace& place) {
+    place.allowOnly({"optimizer", "rate_changes", "losses", "batch_size", "epochs", "steps", "seed", "shuffle"});
+    Recipe recipe;
+    place["optimizer"].allowOnly({"class", "config"});
+    if (place["optimizer"]) recipe.optimizer = readConfigured(place["optimizer"]);
+    for (const JsonPlace& change : place["rate_changes"].items()) {
+        change.allowOnly({"after_epochs", "factor"});
+        recipe.rateChanges.push_back(
+            {change["after_epochs"].number(0, kMaxCount), change["factor"].number(0, kMaxCount)});
+    }
+    for (const JsonPlace& loss : place["losses"].items()) {
+        loss.allowOnly({"output", "class", "config", "weight"});
+        recipe.losses.push_back(
+            {loss["output"].string(), readConfigured(loss), loss["weight"] ? loss["weight"].number() : 1});
+    }
+    if (place["batch_size"]) recipe.batchSize = place["batch_size"].integer(1, kMaxCount);
+    if (place["epochs"]) recipe.epochs = place["epochs"].integer(0, kMaxCount);
+    if (place["steps"]) recipe.steps = place["steps"].integer(0, kMaxCount);
+    if (place["seed"]) recipe.seed = place["seed"].integer(0, kMaxSeed);
+    if (place["shuffle"]) recipe.shuffle = place["shuffle"].flag();
+    return recipe;
+}
+
+Config writeRecipe(const Recipe& recipe) {
+    Value::List changes, losses;
+    for (const auto& [after, factor] : recipe.rateChanges)
+        changes.emplace_back(Config{{"after_epochs", after}, {"factor", factor}});
+    for (const OutputLoss& term : recipe.losses) {
+        Config loss = writeConfigured(term.loss);
+        loss["output"] = term.output;
+        if (term.weight != 1) loss["weight"] = term.weight;
+        losses.emplace_back(loss);
+    }
+    Config written{{"optimizer", writeConfigured(recipe.optimizer)},
+                   {"losses", losses},
+                   {"batch_size", recipe.batchSize},
+                   {"seed", recipe.seed},
+                   {"shuffle", recipe.shuffle}};
+    if (!changes.empty()) written["rate_changes"] = changes;
+    if (recipe.epochs) written["epochs"] = *recipe.epochs;
+    if (recipe.steps) written["steps"] = *recipe.steps;
+    return written;
+}
+
+constexpr std::array kRealScaleSettings{
+    std::pair{"initial", &LossScaleSettings::initial}, std::pair{"growth_factor", &LossScaleSettings::growthFactor},
+    std::pair{"backoff_factor", &LossScaleSettings::backoffFactor}, std::pair{"minimum", &LossScaleSettings::minimum},
+    std::pair{"maximum", &LossScaleSettings::maximum}};
+constexpr std::array kWholeScaleSettings{std::pair{"growth_interval", &LossScaleSettings::growthInterval},
+                                         std::pair{"max_consecutive_skips", &LossScaleSettings::maxConsecutiveSkips}};
+
+LossScaleSettings readLossScale(const JsonPlace& place) {
+    LossScaleSettings settings;
+    std::vector<std::string> keys{"mode"};
+    for (const auto& [key, member] : kRealScaleSettings) {
+        if (place[keys.emplace_back(key)]) settings.*member = place[key].number();
+    }
+    for (const auto& [key, member] : kWholeScaleSettings) {
+        if (place[keys.emplace_back(key)]) settings.*member = place[key].integer(1, kMaxCount);
+    }
+    place.allowOnly(keys);
+    const std::string mode = place["mode"] ? place["mode"].string() : kLossScaleModes.of(settings.mode);
+    within(place.path(), [&] {
+        settings.mode = kLossScaleModes.parse(mode);
+        settings.validate();
+    });
+    return settings;
+}
+
+Config writeLossScale(const LossScaleSettings& settings) {
+    Config written{{"mode", kLossScaleModes.of(settings.mode)}};
+    const auto writeChanged = [&](const auto& table) {
+        for (const auto& [key, member] : table) {
+            if (settings.*member != LossScaleSettings{}.*member) written[key] = settings.*member;
+        }
+    };
+    writeChanged(kRealScaleSettings);
+    writeChanged(kWholeScaleSettings);
+    return written;
+}
+
+Policy readPolicy(const JsonPlace& place) {
+    const std::string name = place.string();
+    return within(place.path(), [&] { return Policy::parse(name); });
+}
+
+Variant readVariant(const JsonPlace& place, const Graph& graph) {
+    place.allowOnly({"name", "policy", "layer_policies", "loss_scale"});
+    Variant variant{place["name"].string(), {readPolicy(place["policy"])}, readLossScale(place["loss_scale"])};
+    for (const auto& [layer, policy] : place["layer_policies"].members()) {
+        if (graph.findLayer(layer) == nullptr) refuse(policy.path(), " names a layer that is not in the model.");
+        variant.policies.overrides[layer] = readPolicy(policy);
+    }
+    return variant;
+}
+
+Config writeVariant(const Variant& variant) {
+    Config overrides;
+    for (const auto& [layer, policy] : variant.policies.overrides) overrides[layer] = policy.name();
+    Config written{{"name", variant.name},
+                   {"policy", variant.policies.global.name()},
+                   {"loss_scale", writeLossScale(variant.lossScale)}};
+    if (!overrides.empty()) written["layer_policies"] = overrides;
+    return written;
+}
+
+std::vector<Variant> readVariants(const JsonPlace& place, const Graph& graph) {
+    const std::vector<JsonPlace> items = place.items();
+    if (items.size() > kMaxVariants) refuse("it has ", items.size(), " variants; the limit is ", kMaxVariants, ".");
+    std::vector<Variant> variants;
+    for (const JsonPlace& item : items) {
+        const std::string name = variants.emplace_back(readVariant(item, graph)).name;
+        if (std::ranges::count(variants, name, &Variant::name) > 1) refuse("two variants are called '", name, "'.");
+    }
+    return variants.empty() ? std::vector{Variant{kFloat32.name()}} : variants;
+}
+
+Project readProject(const Value& document, const Path& folder) {
+    const JsonPlace root(document);
+    if (!document.is<Config>() || !root[kVersionKey])
+        refuse("this is not a Mantissa project: it has no \"", kVersionKey, "\" key.");
+    if (const int64_t version = root[kVersionKey].integer(1, kMaxCount); version > kProjectVersion) {
+        refuse("it was saved by a newer Mantissa, in format ", version, ". This one reads up to ", kProjectVersion,
+               ".");
+    }
+    root.allowOnly({kVersionKey, "title", "description", "model", "data", "training", "variants"});
+    root["model"].allowOnly({"name", "layers", "outputs", "weights"});
+    Project project;
+    if (root["title"]) project.title = root["title"].string();
+    if (root["description"]) project.description = root["description"].string();
+    project.graph = readGraph(root["model"]);
+    project.weightsPath = readPath(root["model"]["weights"], folder);
+    project.data = readData(root["data"], folder);
+    project.recipe = readRecipe(root["training"]);
+    project.variants = readVariants(root["variants"], project.graph);
+    return project;
+}
+
+Value writeProject(const Project& project, const Path& folder) {
+    Config model = writeGraph(project.graph);
+    writePath(model, "weights", project.weightsPath, folder);
+    Value::List variants;
+    for (const Variant& variant : project.variants) variants.emplace_back(writeVariant(variant));
+    return Config{{kVersionKey, kProjectVersion},
+                  {"title", project.title},
+                  {"description", project.description},
+                  {"model", model},
+                  {"data", writeData(project.data, folder)},
+                  {"training", writeRecipe(project.recipe)},
+                  {"variants", variants}};
+}
+
+Value withSetting(const Value& at, std::string_view path, const Value& setting) {
+    if (path.empty()) return setting;
+    const size_t dot = std::min(path.find('.'), path.size());
+    const std::string key(path.substr(0, dot));
+    const std::string_view rest = path.substr(std::min(dot + 1, path.size()));
+    if (at.is<Value::List>()) {
+        Value::List items = at.as<Value::List>();
+        for (size_t i = 0; i < items.size(); ++i) {
+            const bool named = items[i].is<Config>() && JsonPlace(items[i])["name"].value() == Value(key);
+            if (!named && key != text(i)) continue;
+            items[i] = withSetting(items[i], rest, setting);
+            return items;
+        }
+        refuse("the list has no item '", key, "'. Give an item's name, or its number from 0.");
+    }
+    if (!at.isNull() && !at.is<Config>()) refuse("there is no '", key, "' inside ", at.describe(), ".");
+    Config members = at.isNull() ? Config{} : at.as<Config>();
+    members[key] = withSetting(members[key], rest, setting);
+    return members;
+}
+
+Value jsonOrText(const std::string& given) {
+    try {
+        return parseJson(given);
+    } catch (const InputError&) {
+        return given;
+    }
+}
+
+}  // namespace
+
+Project parseProject(std::string_view json, const Path& folder) {
+    return readProject(parseJson(json), folder);
+}
+
+std::string projectJson(const Project& project, const Path& folder) {
+    constexpr auto kLeadingKeys =
+        std::to_array<std::string_view>({kVersionKey, "title", "description", "name", "output", "class", "inputs",
+                                         "policy", "mode", "model", "data", "training"});
+    return writeJson(writeProject(project, folder), kLeadingKeys);
+}
+
+void applySetting(Project& project, const std::string& assignment) {
+    const size_t equals = assignment.find('=');
+    if (equals == 0 || equals == std::string::npos) refuse("write it as KEY=VALUE, such as training.batch_size=64.");
+    const std::string path = assignment.substr(0, equals);
+    if (std::ranges::count(path, '.') >= kMaxJsonDepth)
+        refuse("the key is nested past the limit of ", kMaxJsonDepth, " levels.");
+    Project changed =
+        readProject(withSetting(writeProject(project, {}), path, jsonOrText(assignment.substr(equals + 1))), ".");
+    changed.weights = project.weights;
+    project = std::move(changed);
+}
+
+}  // namespace mantissa

@@ -1,0 +1,77 @@
+#include "engine/files/zip_archive.h"
+
+#include <zip.h>
+
+#include "engine/support/error.h"
+
+namespace mantissa {
+
+ZipReader::ZipReader(const Path& path, const std::string& expected) {
+    requireReadableFile(path);
+    archive_.reset(zip_open(path.c_str(), ZIP_RDONLY, nullptr), zip_discard);
+    if (archive_) return;
+    std::string start(2, ' ');
+    streamFile(path)(start);
+    if (start == "PK") refuse("the file is cut off or damaged. Copy or save it again.");
+    refuse("this is not ", expected, ", which would be a zip archive.");
+}
+
+std::vector<std::string> ZipReader::names() const {
+    std::vector<std::string> all;
+    for (zip_int64_t i = 0; i < zip_get_num_entries(archive_.get(), 0); ++i) {
+        if (const char* const name = zip_get_name(archive_.get(), i, 0)) all.emplace_back(name);
+    }
+    return all;
+}
+
+bool ZipReader::contains(const std::string& name) const {
+    return zip_name_locate(archive_.get(), name.c_str(), 0) >= 0;
+}
+
+ReadBytes ZipReader::stream(const std::string& name) const {
+    zip_file_t* const opened = zip_fopen(archive_.get(), name.c_str(), 0);
+    if (opened == nullptr) refuse("cannot read it: ", zip_strerror(archive_.get()), ".");
+    const std::shared_ptr<zip_file_t> file(opened, [keptOpen = archive_](zip_file_t* done) { zip_fclose(done); });
+    return [file](std::span<char> bytes) {
+        size_t total = 0;
+        while (total < bytes.size()) {
+            const zip_int64_t count = zip_fread(file.get(), bytes.data() + total, bytes.size() - total);
+            if (count < 0) refuse("it is damaged (", zip_file_strerror(file.get()), "). Copy or save the file again.");
+            if (count == 0) break;
+            total += count;
+        }
+        return total;
+    };
+}
+
+std::string ZipReader::read(const std::string& name, size_t limit) const {
+    zip_stat_t about;
+    if (zip_stat(archive_.get(), name.c_str(), 0, &about) == 0 && about.size > limit) {
+        refuse("it is past the limit of ", limit >> 20U, " MiB.");
+    }
+    return readAll(stream(name), limit);
+}
+
+void saveZip(const Path& path, const std::vector<ZipEntry>& entries) {
+    constexpr time_t kFixedDate = 946'728'000;  // 1 January 2000
+    // libzip deletes an archive that has no entries, so the empty one is spelt out: its end record alone.
+    if (entries.empty()) return saveFile(path, std::string("PK\5\6").append(18, '\0'));
+    requireWritableFile(path);
+    std::unique_ptr<zip_t, decltype(&zip_discard)> archive(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr),
+                                                           zip_discard);
+    if (!archive) refuse("cannot write it.");
+    for (const auto& [name, bytes] : entries) {
+        zip_source_t* const source = zip_source_buffer(archive.get(), bytes.data(), bytes.size(), 0);
+        const zip_int64_t index = zip_file_add(archive.get(), name.c_str(), source, ZIP_FL_ENC_UTF_8);
+        if (index < 0) {
+            zip_source_free(source);
+            refuse("cannot add ", name, ": ", zip_strerror(archive.get()), ".");
+        }
+        zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0);
+        zip_file_set_mtime(archive.get(), index, kFixedDate, 0);
+    }
+    if (zip_close(archive.get()) != 0) refuse("cannot write it: ", zip_strerror(archive.get()), ".");
+    std::ignore = archive.release();  // Closing has freed it.
+}
+
+}  // namespace mantissa

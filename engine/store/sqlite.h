@@ -1,0 +1,72 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "engine/files/disk.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace mantissa::sqlite {
+
+class Statement;
+
+/// One connection, for one thread. A failure is an InputError that names the file.
+class Database {
+public:
+    Database(const Path& path, bool create);
+
+    void execute(const char* sql);
+    Statement prepare(const std::string& sql);
+    /// The first column of the first row.
+    int64_t queryInteger(const std::string& sql);
+    int64_t lastRowId() const;
+    const Path& path() const { return path_; }
+
+    /// Runs `work` as one transaction, begun by `begin`.
+    void transaction(const std::function<void()>& work, const char* begin = "BEGIN IMMEDIATE");
+
+    [[noreturn]] void fail() const;
+
+private:
+    Path path_;
+    std::shared_ptr<sqlite3> connection_;
+};
+
+/// NaN, which SQLite would turn into NULL, is stored as the text 'nan'. NULL means that there is no value.
+class Statement {
+public:
+    Statement(const Database& database, sqlite3_stmt* statement);
+
+    /// Starts the statement afresh with these parameters.
+    template <class... Values>
+    Statement& with(const Values&... values) {
+        reset();
+        int position = 0;
+        (bind(++position, values), ...);
+        return *this;
+    }
+
+    /// Runs on to the next row, and says whether there is one.
+    bool next();
+
+    int64_t integer(int column) const;
+    std::optional<double> optionalReal(int column) const;
+    double real(int column) const { return optionalReal(column).value_or(0); }
+    std::string string(int column) const;
+
+private:
+    void reset();
+    void bind(int position, int64_t value);
+    void bind(int position, bool value) { bind(position, int64_t{value}); }
+    void bind(int position, double value) { bind(position, std::optional(value)); }
+    void bind(int position, std::optional<double> value);
+    void bind(int position, const std::string& value);
+
+    const Database* database_;
+    std::shared_ptr<sqlite3_stmt> statement_;
+};
+
+}  // namespace mantissa::sqlite

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "engine/store/run_log.h"
+#include "engine/store/sqlite.h"
+
+namespace mantissa {
+
+inline constexpr int64_t kStoreVersion = 1;
+
+/// Every run, in one SQLite file. Use each Store on one thread. Throws an InputError that names the file.
+class Store {
+public:
+    enum class Access { Existing, CreateIfMissing };
+
+    /// Another program's database, and one from a newer Mantissa, are refused and left untouched.
+    Store(const Path& path, Access access);
+
+    /// $MANTISSA_STORE, else a file in the user's data folder.
+    static Path defaultPath();
+
+    /// Gives the run its id and start time, and makes it the first of its experiment if it has none. `project` and
+    /// `machine` are JSON.
+    void begin(RunInfo& info, const std::string& project, const std::string& machine);
+    /// In one transaction. `ids` holds the run of each variant.
+    void append(const std::vector<int64_t>& ids, const std::vector<Record>& records);
+
+    /// Oldest first.
+    std::vector<RunLog> list();
+    /// The run that an id, or "last", names.
+    int64_t find(const std::string& reference);
+    RunLog load(int64_t id);
+    /// The project as it was when the run began, as JSON.
+    std::string projectOf(int64_t id);
+
+private:
+    void prepareSchema(Access access);
+    std::vector<RunLog> readRuns(int64_t firstId, int64_t lastId);
+    std::vector<ValidationRecord> readValidations(int64_t id, bool onlyLast);
+
+    sqlite::Database database_;
+};
+
+}  // namespace mantissa
