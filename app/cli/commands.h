@@ -1,0 +1,24 @@
+#pragma once
+
+// Each verb returns the exit status, and throws InputError for bad arguments or input.
+
+#include "app/cli/options.h"
+#include "engine/files/project.h"
+
+namespace mantissa::cli {
+
+int train(const Options& options);
+int predict(const Options& options);
+int listRuns(const Options& options);
+int exportRuns(const Options& options);
+int listDevices(const Options& options);
+
+// requested.cpp
+
+/// The model with the options applied, and only the variants that they choose.
+Project requestedProject(const Options& options);
+Path requestedStore(const Options& options);
+/// Refuses a file that cannot be written, or that is one of the command's own inputs.
+void requireOutput(const Path& path, const std::vector<Path>& inputs);
+
+}  // namespace mantissa::cli

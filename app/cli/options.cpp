@@ -1,0 +1,151 @@
+#include "app/cli/options.h"
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+
+#include "engine/files/project.h"
+
+namespace mantissa::cli {
+namespace {
+
+/// In decimal only: CLI11 itself would read 010 as 8.
+CLI::Validator wholeNumber(int64_t min, int64_t max) {
+    return {[=](std::string& given) -> std::string {
+                int64_t number = 0;
+                const auto [end, fault] = std::from_chars(given.data(), given.data() + given.size(), number);
+                if (fault != std::errc() || end != given.data() + given.size() || number < min || number > max) {
+                    return text("'", given, "' is not a whole number from ", min, " to ", max);
+                }
+                given = text(number);
+                return "";
+            },
+            ""};
+}
+
+template <class Number>
+void addCount(CLI::App& verb, const char* name, Number& number, int64_t min, int64_t max, const char* help) {
+    verb.add_option(name, number, help)->type_name("N")->transform(wholeNumber(min, max));
+}
+
+void addRepeatable(CLI::App& verb, const char* name, const char* form, std::vector<std::string>& values,
+                   const char* help) {
+    verb.add_option(name, values, help)
+        ->type_name(form)
+        ->allow_extra_args(false)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+}
+
+void addStore(CLI::App& verb, Options& options) {
+    verb.add_option("--store", options.store,
+                    "The SQLite file of runs. Default: $MANTISSA_STORE, else one in your data folder")
+        ->type_name("PATH");
+}
+
+void addJson(CLI::App& verb, Options& options) {
+    verb.add_flag("--json", options.json, "Print JSON Lines, and nothing else, on standard output");
+}
+
+void addBackend(CLI::App& verb, Options& options) {
+    constexpr int kMaxThreads = 1024;
+    verb.add_option("--backend", options.backend, "cpu or reference. Default: cpu")->type_name("NAME");
+    addCount(verb, "--threads", options.threads, 1, kMaxThreads, "Default: one for each processor");
+}
+
+void addModel(CLI::App& verb, Options& options) {
+    verb.add_option("MODEL", options.model, "A .mantissa project or a .keras model")->required()->type_name("");
+    verb.add_option("--data", options.data, "An .npz, .npy or IDX file, or a folder of IDX files")->type_name("PATH");
+    addRepeatable(verb, "--variant", "NAME", options.variants, "One of the project's variants. Default: the first");
+    verb.add_option("--policy", options.policy, "The global policy, such as mixed_bfloat16. Layers' own stay")
+        ->type_name("P");
+    addRepeatable(verb, "--layer-policy", "NAME=P", options.layerPolicies,
+                  "The policy of a layer, a pattern (block1/*) or a class (Softmax)");
+    addRepeatable(verb, "--set", "KEY=VALUE", options.settings, "Any setting, by its path in the project file");
+    verb.add_flag("--reinit", options.reinit, "Draw fresh weights from the seed");
+    addCount(verb, "--batch-size", options.batchSize, 1, kMaxCount, "Rows in a batch");
+    addCount(verb, "--seed", options.seed, 0, kMaxSeed, "Decides every random draw");
+    addBackend(verb, options);
+    addJson(verb, options);
+}
+
+void addTrain(CLI::App& app, Options& options) {
+    CLI::App& verb = *app.add_subcommand("train", "Train, and record the run in the store");
+    addModel(verb, options);
+    verb.add_option("--validation-split", options.validationSplit, "Hold out this share of the rows, from the end")
+        ->type_name("SHARE");
+    verb.add_option("--loss-scale", options.lossScale, "auto, dynamic, off, or a fixed number")->type_name("MODE");
+    addCount(verb, "--steps", options.steps, 0, kMaxCount, "Batches to train on, skipped ones included");
+    addCount(verb, "--epochs", options.epochs, 0, kMaxCount, "Passes over the data");
+    verb.add_flag("--no-shuffle", options.noShuffle, "Take batches in file order");
+    verb.add_flag("--no-twin", options.noTwin, "Do not train a float32 twin");
+    verb.add_flag("--no-probes")->description("Gather no per-layer statistics. None are gathered without it either");
+    verb.add_option("--save", options.save, "Write the trained weights to an .npz file")->type_name("OUT");
+    addStore(verb, options);
+}
+
+void addPredict(CLI::App& app, Options& options) {
+    CLI::App& verb = *app.add_subcommand("predict", "Run inference");
+    addModel(verb, options);
+    verb.get_option("--data")->required();
+    verb.add_option("--out", options.out, "The .npz file to write")->required()->type_name("PATH");
+    verb.add_flag("--training", options.training, "Run dropout and batch normalisation as in training");
+}
+
+void addStoreVerbs(CLI::App& app, Options& options) {
+    CLI::App& runs = *app.add_subcommand("runs", "List the store's runs");
+    addStore(runs, options);
+    addJson(runs, options);
+    CLI::App& exporting = *app.add_subcommand("export", "Write runs' logs to a file");
+    exporting.add_option("RUN", options.runs, "An id, or 'last'")
+        ->required()
+        ->type_name("")
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+    exporting.add_option("--format", options.format, "csv or jsonl. Default: csv")->type_name("FORMAT");
+    exporting.add_option("--out", options.out, "The file to write")->required()->type_name("PATH");
+    addStore(exporting, options);
+}
+
+void addDevices(CLI::App& app, Options& options) {
+    CLI::App& verb = *app.add_subcommand("devices", "List back ends, and the formats that each runs natively");
+    verb.add_flag("--check", options.check, "Test each against the reference");
+    addBackend(verb, options);
+    addJson(verb, options);
+}
+
+}  // namespace
+
+std::optional<Options> parseArguments(int argc, const char* const* argv) {
+    Options options;
+    CLI::App app("A workbench for mixed-precision training. Without a command, it opens the window.", "mantissa");
+    app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+    app.set_version_flag("--version", "Mantissa " MANTISSA_VERSION);
+    app.require_subcommand(0, 1);
+    addTrain(app, options);
+    addPredict(app, options);
+    addStoreVerbs(app, options);
+    addDevices(app, options);
+
+    std::vector<std::string> verbs;
+    for (const CLI::App* verb : app.get_subcommands({})) verbs.push_back(verb->get_name());
+    const std::string first = argc > 1 ? argv[1] : "-";
+    if (std::ranges::count(verbs, first) == 0) {
+        std::error_code ignored;
+        if (first.find_first_of("./") == std::string::npos && !first.starts_with('-') &&
+            !std::filesystem::exists(first, ignored)) {
+            refuse("'", first, "' is neither a file nor a command. The commands are: ", joined(verbs), ".");
+        }
+        app.add_option("FILE", options.model, "A project or a Keras model to open")->type_name("");
+        addStore(app, options);
+    }
+    try {
+        app.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+        app.exit(request);
+        return std::nullopt;
+    } catch (const CLI::ParseError& error) {
+        refuse(error.what(), ". See `mantissa ", std::ranges::count(verbs, first) == 0 ? "" : first + " ", "--help`.");
+    }
+    if (!app.get_subcommands().empty()) options.verb = app.get_subcommands().front()->get_name();
+    return options;
+}
+
+}  // namespace mantissa::cli

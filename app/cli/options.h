@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace mantissa::cli {
+
+/// The command line, as it was typed.
+struct Options {
+    std::string verb;  // Empty for the window.
+    std::string model;
+    std::vector<std::string> runs;
+
+    std::optional<std::string> data;
+    std::optional<double> validationSplit;
+    std::vector<std::string> variants;
+    std::optional<std::string> policy;
+    std::vector<std::string> layerPolicies;
+    std::vector<std::string> settings;
+    std::optional<std::string> lossScale;
+    std::optional<int64_t> steps;
+    std::optional<int64_t> epochs;
+    std::optional<int64_t> batchSize;
+    std::optional<int64_t> seed;
+    bool reinit = false;
+    bool noShuffle = false;
+    bool noTwin = false;
+    bool training = false;
+
+    std::string backend;
+    int threads = 0;
+    std::optional<std::string> store;
+    std::optional<std::string> save;
+    std::string out;
+    std::string format = "csv";
+    bool json = false;
+    bool check = false;
+};
+
+/// Empty if the arguments only asked for help or the version, which it has then printed. Throws InputError.
+std::optional<Options> parseArguments(int argc, const char* const* argv);
+
+}  // namespace mantissa::cli

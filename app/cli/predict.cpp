@@ -1,0 +1,43 @@
+#include <iostream>
+
+#include "app/cli/commands.h"
+#include "app/jobs/backends.h"
+#include "app/jobs/prediction.h"
+#include "engine/data/dataset.h"
+#include "engine/files/array_files.h"
+#include "engine/files/json.h"
+#include "engine/training/trainer.h"
+
+namespace mantissa::cli {
+
+int predict(const Options& options) {
+    const Project project = requestedProject(options);
+    if (project.variants.size() > 1) refuse("predict runs one model. Choose one --variant.");
+    requireOutput(options.out, {options.model, project.data.path, project.weightsPath});
+    const std::unique_ptr<Backend> backend = makeBackend({options.backend, options.threads});
+    const Policies& policies = project.variants.front().policies;
+    const Batch inputs = loadInputs(project.data.path, project.graph);
+    if (project.weights->empty() && !options.reinit && !lower(project.graph, policies).variables.empty()) {
+        std::cerr << "mantissa: " << options.model << " has no trained weights, so these are drawn from the seed. "
+                  << "Give it some with --set model.weights=FILE.npz.\n";
+    }
+
+    const std::vector<NamedArray> outputs = within(options.model, [&] {
+        return mantissa::predict(project, policies, inputs, *backend,
+                                 options.training ? Mode::InferAsInTraining : Mode::Infer);
+    });
+    saveNpz(options.out, outputs);
+    const std::string arithmetic = describeArithmetic(backend->info(), computeFormats(project.graph, policies));
+    for (const auto& [name, array] : outputs) {
+        const JsonFields fields{{"output", name},
+                                {"shape", Value::List(array.shape.begin(), array.shape.end())},
+                                {"arithmetic", arithmetic}};
+        std::cout << (options.json ? jsonLine(fields)
+                                   : text("Wrote ", name, ' ', describe(array.shape), " to ", options.out, " (",
+                                          arithmetic, ")."))
+                  << '\n';
+    }
+    return 0;
+}
+
+}  // namespace mantissa::cli

@@ -1,0 +1,118 @@
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "app/cli/commands.h"
+#include "engine/files/project_file.h"
+#include "engine/files/project_json.h"
+#include "engine/store/store.h"
+
+namespace mantissa::cli {
+namespace {
+
+void applyLayerPolicy(const std::string& assignment, const Graph& graph, Policies& policies) {
+    const size_t equals = assignment.rfind('=');
+    if (equals == std::string::npos) refuse("write it as NAME=POLICY, such as logits=float32.");
+    const std::string name = assignment.substr(0, equals);
+    const Policy policy = Policy::parse(assignment.substr(equals + 1));
+    if (graph.findLayer(name) != nullptr) {
+        policies.overrides[name] = policy;
+        return;
+    }
+    bool matched = false;
+    for (const Layer& layer : graph.layers) {
+        if (layer.className == name || layer.name.starts_with(name + "/") ||
+            fnmatch(name.c_str(), layer.name.c_str(), 0) == 0) {
+            policies.overrides[layer.name] = policy;
+            matched = true;
+        }
+    }
+    if (matched) return;
+    constexpr size_t kMostShown = 20;
+    std::vector<std::string> names;
+    for (size_t i = 0; i < std::min(graph.layers.size(), kMostShown); ++i) names.push_back(graph.layers[i].name);
+    refuse("no layer's name or class matches '", name, "'. The layers are: ", joined(names),
+           graph.layers.size() > kMostShown ? " and more." : ".");
+}
+
+void applyLossScale(const std::string& given, LossScaleSettings& settings) {
+    if (const auto mode = kLossScaleModes.find(given)) {
+        settings.mode = *mode;
+        return;
+    }
+    const auto [end, fault] = std::from_chars(given.data(), given.data() + given.size(), settings.initial);
+    if (fault != std::errc() || end != given.data() + given.size())
+        refuse("'", given, "' is not auto, dynamic, off or a number.");
+    settings.mode = LossScaleMode::Fixed;
+    settings.validate();
+}
+
+std::vector<Variant> requestedVariants(const Project& project, const Options& options) {
+    std::vector<Variant> variants;
+    for (const std::string& name : options.variants) {
+        if (std::ranges::count(variants, name, &Variant::name) > 0) continue;
+        variants.push_back(within("--variant", [&] { return project.variant(name); }));
+    }
+    if (variants.empty()) variants.push_back(project.variants.front());
+    for (Variant& variant : variants) {
+        const Policy own = variant.policies.global;
+        if (options.policy)
+            variant.policies.global = within("--policy", [&] { return Policy::parse(*options.policy); });
+        // A variant called "bfloat16" that runs in float32 would mislead whoever reads the store.
+        if (variant.policies.global != own && options.variants.empty()) variant.name = variant.policies.global.name();
+        for (const std::string& assignment : options.layerPolicies) {
+            within("--layer-policy " + assignment,
+                   [&] { applyLayerPolicy(assignment, project.graph, variant.policies); });
+        }
+        if (options.lossScale) within("--loss-scale", [&] { applyLossScale(*options.lossScale, variant.lossScale); });
+    }
+    return variants;
+}
+
+}  // namespace
+
+Project requestedProject(const Options& options) {
+    Project project = openModel(options.model);
+    const Path ownWeights = project.weightsPath;
+    for (const std::string& assignment : options.settings)
+        within("--set " + assignment, [&] { applySetting(project, assignment); });
+    if (options.reinit) project.weightsPath.clear();
+    if (project.weightsPath.lexically_normal() != ownWeights.lexically_normal()) loadWeights(project);
+
+    if (options.data) project.data = {*options.data};
+    if (options.validationSplit) {
+        const double share = *options.validationSplit;
+        if (!(share >= 0 && share < 1))
+            refuse("--validation-split is ", share, ", but must be at least 0 and below 1.");
+        project.data.validationSplit = share;
+    }
+    Recipe& recipe = project.recipe;
+    if (options.steps || options.epochs) {
+        recipe.steps = options.steps;
+        recipe.epochs = options.epochs;
+    }
+    recipe.batchSize = options.batchSize.value_or(recipe.batchSize);
+    recipe.seed = options.seed.value_or(recipe.seed);
+    if (options.noShuffle) recipe.shuffle = false;
+    project.variants = requestedVariants(project, options);
+    within(options.model, [&] { lower(project.graph, {}).requireSound(); });
+    return project;
+}
+
+Path requestedStore(const Options& options) {
+    return options.store ? Path(*options.store) : Store::defaultPath();
+}
+
+void requireOutput(const Path& path, const std::vector<Path>& inputs) {
+    within(path.string(), [&] {
+        requireWritableFile(path);
+        for (const Path& input : inputs) {
+            if (std::error_code ignored; std::filesystem::equivalent(path, input, ignored)) {
+                refuse("this command reads that file, and writing would destroy it. Name another.");
+            }
+        }
+    });
+}
+
+}  // namespace mantissa::cli

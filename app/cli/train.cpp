@@ -1,0 +1,70 @@
+#include <csignal>
+#include <iostream>
+
+#include "app/cli/commands.h"
+#include "app/cli/train_reporter.h"
+#include "app/jobs/training_job.h"
+#include "engine/files/array_files.h"
+#include "engine/files/json.h"
+#include "engine/files/project_file.h"
+
+namespace mantissa::cli {
+namespace {
+
+volatile std::sig_atomic_t interrupted = 0;
+
+/// Ctrl+C ends the run after its step, with everything recorded and saved.
+void stopOnSignals() {
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, [](int) { interrupted = 1; });
+}
+
+void checkSave(const Path& path, const Project& project, const Options& options) {
+    if (extensionOf(path) != ".npz")
+        refuse("--save ", path.string(), ": weights are written as .npz. Name such a file.");
+    if (project.variants.size() > 1) refuse("--save writes one model's weights. Choose one --variant.");
+    requireOutput(path, {project.data.path, project.data.validationPath, requestedStore(options)});
+}
+
+/// With no steps and no data there is no run, only weights to write.
+int saveUntrained(const Project& project, const Options& options) {
+    const std::unique_ptr<Backend> backend = makeBackend({options.backend, options.threads});
+    Arena arena(*backend);
+    const Task task{.graph = project.graph, .seed = static_cast<uint64_t>(project.recipe.seed)};
+    saveNpz(options.save.value_or(""),
+            Runner(task, project.variants.front().policies, *project.weights, arena).weights());
+    if (options.json)
+        std::cout << jsonLine({{"run", nullptr}, {"status", "finished"}, {"steps", 0}, {"skipped_steps", 0}}) << '\n';
+    return 0;
+}
+
+}  // namespace
+
+int train(const Options& options) {
+    const Project project = requestedProject(options);
+    if (options.save) checkSave(*options.save, project, options);
+    const bool untrainable = project.data.path.empty() || project.recipe.losses.empty();
+    if (options.save && untrainable && project.recipe.totalSteps(1) == 0) return saveUntrained(project, options);
+    within(options.model, [&] { checkTrainable(project); });
+
+    stopOnSignals();
+    TrainingJob job({project, requestedStore(options), {options.backend, options.threads}, !options.noTwin});
+    TrainReporter reporter(job.runs(), options.json);
+    RunControl control;
+    job.run(control, [&](const Record& record) {
+        reporter.report(record);
+        if (interrupted != 0) control.stop();
+    });
+    if (options.save) saveNpz(*options.save, job.weights(0));
+    job.finish();
+    reporter.summarise();
+
+    int status = 0;
+    for (const RunLog& run : reporter.runs()) {
+        if (run.tally.status != RunStatus::Finished) status = 1;
+        if (run.tally.status == RunStatus::Failed)
+            std::cerr << "mantissa: run " << run.info.id << " failed. " << run.tally.reason << '\n';
+    }
+    return status;
+}
+
+}  // namespace mantissa::cli

@@ -1,0 +1,82 @@
+#include "app/cli/train_reporter.h"
+
+#include <unistd.h>
+
+#include <iomanip>
+#include <iostream>
+
+#include "engine/store/run_export.h"
+
+namespace mantissa::cli {
+namespace {
+
+constexpr const char* kClearLine = "\r\033[K";
+
+std::string describe(const ValidationRecord& validation) {
+    std::vector<std::string> parts;
+    for (const Metric& metric : validation.metrics) {
+        parts.push_back(text(metric.name, ' ', std::setprecision(4), metric.value));
+        if (metric.twin) parts.back() += text(" (float32 twin ", std::setprecision(4), *metric.twin, ')');
+    }
+    return text("Step ", validation.step, ": ", joined(parts), '.');
+}
+
+}  // namespace
+
+TrainReporter::TrainReporter(const std::vector<RunInfo>& runs, bool json)
+    : json_(json), showsBar_(!json && isatty(STDOUT_FILENO) != 0) {
+    for (const RunInfo& info : runs) runs_.push_back({info});
+    for (const RunLog& run : runs_) {
+        const RunInfo& info = run.info;
+        say(run, text("Run ", info.id, ": ", info.title, " under ", info.policy, ", ", info.plannedSteps, " steps on ",
+                      info.backend, " (", info.arithmetic, ")."));
+    }
+}
+
+void TrainReporter::say(const RunLog& run, const std::string& words) {
+    if (json_) return;
+    std::cout << (showsBar_ ? kClearLine : "") << (runs_.size() > 1 ? "[" + run.info.variant + "] " : "") << words
+              << '\n'
+              << std::flush;
+}
+
+void TrainReporter::report(const Record& record) {
+    RunLog& run = runs_[record.variant];
+    const auto* const step = std::get_if<StepRecord>(&record.body);
+    if (step == nullptr) {
+        run.append(record);
+        if (const auto* validation = std::get_if<ValidationRecord>(&record.body)) say(run, describe(*validation));
+        const auto* const event = std::get_if<EventRecord>(&record.body);
+        if (event != nullptr) say(run, event->message);
+    } else if (json_) {
+        JsonFields fields = stepFields(*step);
+        if (runs_.size() > 1) fields.emplace(fields.begin(), "run", run.info.id);
+        std::cout << jsonLine(fields) << '\n' << std::flush;
+    } else if (showsBar_) {
+        showProgress(run, *step);
+    }
+}
+
+void TrainReporter::showProgress(const RunLog& run, const StepRecord& step) {
+    constexpr int64_t kCells = 20;
+    const auto now = std::chrono::steady_clock::now();
+    if (now - lastShown_ < std::chrono::milliseconds(100)) return;
+    lastShown_ = now;
+    const int64_t total = run.info.plannedSteps, filled = kCells * step.step / total;
+    const auto left =
+        std::chrono::duration_cast<std::chrono::seconds>((now - started_) / step.step * (total - step.step));
+    std::cout << kClearLine << '[' << std::string(filled, '#') << std::string(kCells - filled, '.') << "] " << step.step
+              << '/' << total << "  loss " << std::setprecision(4) << step.loss << "  " << left.count() << " s left"
+              << std::flush;
+}
+
+void TrainReporter::summarise() {
+    for (const RunLog& run : runs_) {
+        if (json_) std::cout << jsonLine(summaryFields(run)) << '\n';
+        say(run, text("Run ", run.info.id, ' ', kRunStatuses.of(run.tally.status), " after ", run.tally.steps,
+                      " steps, ", run.tally.skippedSteps, " of them skipped, at ", std::fixed, std::setprecision(1),
+                      run.tally.stepMilliseconds, " ms a step."));
+    }
+}
+
+}  // namespace mantissa::cli

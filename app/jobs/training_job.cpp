@@ -1,0 +1,77 @@
+#include "app/jobs/training_job.h"
+
+#include <QString>
+#include <QSysInfo>
+
+#include "engine/files/json.h"
+#include "engine/files/project_json.h"
+
+namespace mantissa {
+namespace {
+
+ArraySource loadSource(const Project& project) {
+    checkTrainable(project);
+    const Task task = makeTask(project.graph, project.recipe);
+    return {loadDataset(project.data, project.graph, task.objectives), project.recipe};
+}
+
+std::string machineJson(const BackendInfo& backend) {
+    JsonFields fields{{"mantissa", MANTISSA_VERSION},
+                      {"system", QSysInfo::prettyProductName().toStdString()},
+                      {"compiler", __VERSION__},
+                      {"device", backend.device}};
+    fields.insert(fields.end(), backend.details.begin(), backend.details.end());
+    return jsonLine(fields);
+}
+
+std::string describePolicies(const Policies& policies) {
+    const size_t count = policies.overrides.size();
+    return policies.global.name() + (count == 0 ? "" : text(" with ", count, count == 1 ? " override" : " overrides"));
+}
+
+}  // namespace
+
+TrainingJob::TrainingJob(TrainingRequest request)
+    : request_(std::move(request)),
+      backend_(makeBackend(request_.backend)),
+      source_(loadSource(request_.project)),
+      experiment_({request_.project.graph, *request_.project.weights, request_.project.recipe,
+                   request_.project.variants, request_.twin},
+                  source_, *backend_) {
+    registerRuns();
+}
+
+void TrainingJob::registerRuns() {
+    const Project& project = request_.project;
+    const BackendInfo backend = backend_->info();
+    Store store(request_.store, Store::Access::CreateIfMissing);
+    std::vector<int64_t> ids;
+    for (const Variant& variant : project.variants) {
+        RunInfo info{.experiment = ids.empty() ? 0 : ids.front(),
+                     .title = project.title,
+                     .variant = variant.name,
+                     .policy = describePolicies(variant.policies),
+                     .backend = backend.name,
+                     .arithmetic = describeArithmetic(backend, computeFormats(project.graph, variant.policies)),
+                     .scaling = makeScaler(project.graph, variant).mode(),
+                     .hasTwin = request_.twin,
+                     .plannedSteps = experiment_.totalSteps(),
+                     .stepsPerEpoch = source_.stepsPerEpoch(),
+                     .batchSize = source_.training(1).rows};
+        Project alone = project;
+        alone.variants = {variant};
+        store.begin(info, projectJson(alone, {}), machineJson(backend));
+        ids.push_back(info.id);
+        runs_.push_back(std::move(info));
+    }
+    writer_ = std::make_unique<StoreWriter>(request_.store, ids);
+}
+
+void TrainingJob::run(RunControl& control, const RecordSink& sink) {
+    experiment_.run(control, [&](const Record& record) {
+        writer_->post(record);
+        sink(record);
+    });
+}
+
+}  // namespace mantissa

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "app/jobs/backends.h"
+#include "engine/data/array_source.h"
+#include "engine/store/store_writer.h"
+#include "engine/training/experiment.h"
+
+namespace mantissa {
+
+struct TrainingRequest {
+    Project project;  // With only the variants that are to run.
+    Path store;
+    BackendChoice backend{};
+    bool twin = true;
+};
+
+/// An experiment with its data, recorded in the store. The window and the command line both train through it.
+class TrainingJob {
+public:
+    /// Loads and checks everything before it adds a run to the store. Throws InputError.
+    explicit TrainingJob(TrainingRequest request);
+
+    /// By variant.
+    const std::vector<RunInfo>& runs() const { return runs_; }
+
+    /// Trains on the calling thread. `sink` sees every record that the store is given.
+    void run(RunControl& control, const RecordSink& sink);
+    /// Waits until the store has everything. Throws if it could not be written.
+    void finish() { writer_->finish(); }
+
+    std::vector<NamedArray> weights(size_t variant) const { return experiment_.weights(variant); }
+
+private:
+    void registerRuns();
+
+    TrainingRequest request_;
+    std::unique_ptr<Backend> backend_;
+    ArraySource source_;
+    Experiment experiment_;
+    std::vector<RunInfo> runs_;
+    std::unique_ptr<StoreWriter> writer_;
+};
+
+}  // namespace mantissa

@@ -1,0 +1,33 @@
+#include <csignal>
+#include <iostream>
+
+#include "app/cli/commands.h"
+#include "app/window/launch.h"
+
+namespace {
+
+using namespace mantissa;
+
+int dispatch(const cli::Options& options, char* programName) {
+    static const std::map<std::string, int (*)(const cli::Options&)> verbs{{"train", cli::train},
+                                                                           {"predict", cli::predict},
+                                                                           {"runs", cli::listRuns},
+                                                                           {"export", cli::exportRuns},
+                                                                           {"devices", cli::listDevices}};
+    if (options.verb.empty()) return launchWindow(programName, options.model, cli::requestedStore(options));
+    return verbs.at(options.verb)(options);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    constexpr int kFailure = 1, kBadInput = 2;
+    std::signal(SIGPIPE, SIG_IGN);  // A reader that leaves, such as `head`, must not cost the run.
+    try {
+        const auto options = cli::parseArguments(argc, argv);
+        return options ? dispatch(*options, argv[0]) : 0;
+    } catch (const std::exception& error) {
+        std::cerr << "mantissa: " << describeFailure(error) << '\n';
+        return dynamic_cast<const InputError*>(&error) != nullptr ? kBadInput : kFailure;
+    }
+}

@@ -1,0 +1,34 @@
+#include "app/window/disk_worker.h"
+
+#include <QFile>
+
+#include "engine/support/error.h"
+#include "widgets/parts.h"
+
+namespace mantissa {
+
+void DiskWorker::run(const std::function<Then()>& job) {
+    if (pending_++ == 0) Q_EMIT busyChanged(true);
+    pool_.start([this, job] {
+        Then then;
+        try {
+            then = job();
+        } catch (const std::exception& error) {
+            then = [this, message = asSentence(describeFailure(error))] { Q_EMIT failed(message); };
+        }
+        QMetaObject::invokeMethod(this, [this, then] {
+            if (--pending_ == 0) Q_EMIT busyChanged(false);
+            then();
+        });
+    });
+}
+
+Path toPath(const QString& name) {
+    return QFile::encodeName(name).toStdString();
+}
+
+QString toString(const Path& path) {
+    return QFile::decodeName(path.c_str());
+}
+
+}  // namespace mantissa

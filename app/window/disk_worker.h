@@ -1,0 +1,35 @@
+#pragma once
+
+#include <QThreadPool>
+#include <functional>
+
+#include "engine/files/disk.h"
+
+namespace mantissa {
+
+/// Reads and writes files away from the window's thread, one job at a time and in the order asked.
+class DiskWorker : public QObject {
+    Q_OBJECT
+
+public:
+    /// What to do on the window's thread once a job has succeeded.
+    using Then = std::function<void()>;
+
+    DiskWorker() { pool_.setMaxThreadCount(1); }
+
+    /// Anything that `job` throws becomes failed().
+    void run(const std::function<Then()>& job);
+
+Q_SIGNALS:
+    void busyChanged(bool busy);
+    void failed(const QString& message);
+
+private:
+    int pending_ = 0;
+    QThreadPool pool_;  // Waits for its jobs when it is destroyed, so that closing the window loses no save.
+};
+
+Path toPath(const QString& name);
+QString toString(const Path& path);
+
+}  // namespace mantissa

@@ -1,0 +1,47 @@
+#include "app/window/launch.h"
+
+#include <QApplication>
+#include <QSettings>
+#include <clocale>
+#include <iostream>
+
+#include "app/window/main_window.h"
+#include "engine/files/project_file.h"
+#include "widgets/theme.h"
+
+namespace mantissa {
+namespace {
+
+constexpr const char* kNoDisplay =
+    "there is no display to open the window on. Every command works without one: see `mantissa --help`.";
+
+/// Qt aborts when it cannot reach a display.
+void exitPolitely(QtMsgType type, const QMessageLogContext&, const QString&) {
+    if (type != QtFatalMsg) return;
+    std::cerr << "mantissa: " << kNoDisplay << '\n';
+    std::_Exit(1);
+}
+
+}  // namespace
+
+int launchWindow(char* programName, const Path& model, const Path& store) {
+    const std::optional<Project> project = model.empty() ? std::nullopt : std::optional(openModel(model));
+
+    int argc = 1;
+    std::array<char*, 2> argv{programName, nullptr};
+    const QtMessageHandler usualHandler = qInstallMessageHandler(exitPolitely);
+    const QApplication application(argc, argv.data());
+    qInstallMessageHandler(usualHandler);
+    std::setlocale(LC_NUMERIC, "C");  // Qt has just adopted the user's locale, in which "1.5" may not be a number.
+    QApplication::setOrganizationName("mantissa");
+    QApplication::setApplicationName("mantissa");
+    const bool desktopIsDark = QApplication::palette().window().color().lightness() < 128;
+    applyTheme(QSettings().value("dark", desktopIsDark).toBool());
+
+    MainWindow window(store);
+    if (project) window.files().adopt(*project, model);
+    window.show();
+    return QApplication::exec();
+}
+
+}  // namespace mantissa

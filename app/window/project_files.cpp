@@ -1,0 +1,110 @@
+#include "app/window/project_files.h"
+
+#include <QFileDialog>
+#include <QMessageBox>
+#include <QSettings>
+
+#include "engine/files/project_file.h"
+#include "engine/files/project_json.h"
+#include "widgets/parts.h"
+
+namespace mantissa {
+namespace {
+
+constexpr const char* kRecentKey = "recentFiles";
+constexpr int kMostRecentFiles = 5;
+
+}  // namespace
+
+std::vector<Project> exampleProjects() {
+    std::vector<Project> examples;
+    for (const QFileInfo& entry : QDir(":/examples").entryInfoList(QDir::Files, QDir::Name)) {
+        QFile file(entry.filePath());
+        if (file.open(QIODevice::ReadOnly)) examples.push_back(parseProject(file.readAll().toStdString(), {}));
+    }
+    return examples;
+}
+
+Path askWhereToSave(QWidget* window, const QString& title, const QString& filter, const QString& suggestion,
+                    const QString& suffix) {
+    QFileDialog dialog(window, title, {}, filter);
+    dialog.setAcceptMode(QFileDialog::AcceptSave);
+    dialog.setDefaultSuffix(suffix);
+    dialog.selectFile(QString(suggestion).replace('/', '-') + "." + suffix);
+    return dialog.exec() == QDialog::Accepted ? toPath(dialog.selectedFiles().value(0)) : Path();
+}
+
+void ProjectFiles::browse() {
+    const QString name = QFileDialog::getOpenFileName(
+        window_, tr("Open"), {}, tr("Projects and Keras models (*.mantissa *.keras);;All files (*)"));
+    if (!name.isEmpty()) open(toPath(name));
+}
+
+void ProjectFiles::open(const Path& path) {
+    open([path] { return openModel(path); }, path);
+}
+
+void ProjectFiles::open(const std::function<Project()>& load, const Path& path) {
+    afterSettlingEdits([this, load, path] {
+        disk_.run([this, load, path] { return [this, project = load(), path] { adopt(project, path); }; });
+    });
+}
+
+void ProjectFiles::adopt(const Project& project, const Path& path) {
+    // Saving must never write a project over the Keras model that it came from.
+    document_.replace(project, extensionOf(path) == ".keras" ? Path() : path);
+    if (!path.empty()) remember(path);
+}
+
+void ProjectFiles::save(const Then& then) {
+    document_.path().empty() ? saveAs(then) : saveTo(document_.path(), then);
+}
+
+void ProjectFiles::saveAs(const Then& then) {
+    const Path path = askWhereToSave(window_, tr("Save Project"), tr("Projects (*.mantissa)"),
+                                     qs(document_.project().title), "mantissa");
+    if (!path.empty()) saveTo(path, then);
+}
+
+void ProjectFiles::saveTo(const Path& path, const Then& then) {
+    disk_.run([this, project = document_.project(), path, then] {
+        saveProject(project, path);
+        return [this, project, path, then] {
+            document_.markSaved(project, path);
+            remember(path);
+            then();
+        };
+    });
+}
+
+void ProjectFiles::chooseData() {
+    const QString name =
+        QFileDialog::getOpenFileName(window_, tr("Choose Data"), {}, tr("Data (*.npz *images*ubyte*);;All files (*)"));
+    if (name.isEmpty()) return;
+    document_.edit(
+        {tr("Data"), [&](Project& project) { project.data = {toPath(name), {}, project.data.validationSplit}; }});
+}
+
+void ProjectFiles::afterSettlingEdits(const Then& then) {
+    if (!document_.isModified()) return then();
+    const auto answer =
+        QMessageBox::question(window_, tr("Unsaved Edits"), tr("Save your edits to this project first?"),
+                              QMessageBox::Save | QMessageBox::Discard | QMessageBox::Cancel, QMessageBox::Save);
+    if (answer == QMessageBox::Save) save(then);
+    if (answer == QMessageBox::Discard) then();
+}
+
+QStringList ProjectFiles::recentFiles() {
+    return QSettings().value(kRecentKey).toStringList();
+}
+
+void ProjectFiles::remember(const Path& path) {
+    QStringList paths = recentFiles();
+    paths.prepend(toString(std::filesystem::absolute(path).lexically_normal()));
+    paths.removeDuplicates();
+    paths = paths.mid(0, kMostRecentFiles);
+    QSettings().setValue(kRecentKey, paths);
+    Q_EMIT recentFilesChanged(paths);
+}
+
+}  // namespace mantissa

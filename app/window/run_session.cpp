@@ -1,0 +1,91 @@
+#include "app/window/run_session.h"
+
+#include <unistd.h>
+
+#include "widgets/parts.h"
+
+namespace mantissa {
+
+RunSession::RunSession() {
+    timer_.setInterval(100);
+    connect(&timer_, &QTimer::timeout, this, &RunSession::deliver);
+}
+
+RunSession::~RunSession() {
+    control_->stop();
+}
+
+void RunSession::start(TrainingRequest request, bool singleStep) {
+    control_ = std::make_unique<RunControl>();
+    if (singleStep) control_->singleStep();
+    worker_ = std::jthread([this, request = std::move(request)]() mutable { work(std::move(request)); });
+    timer_.start();
+    setState(singleStep ? RunState::Paused : RunState::Running);
+}
+
+void RunSession::work(TrainingRequest request) {
+    // On Linux this lowers only this thread and those that it starts, so the window is never kept from a core.
+    constexpr int kNiceness = 5;
+    std::ignore = nice(kNiceness);
+    Done done;
+    try {
+        TrainingJob job(std::move(request));
+        messages_.post(job.runs());
+        job.run(*control_, [&](const Record& record) {
+            messages_.post(record);
+            const auto* const end = std::get_if<EndRecord>(&record.body);
+            if (end != nullptr && !end->reason.empty()) done.failure = end->reason;
+        });
+        job.finish();
+    } catch (const std::exception& error) {
+        done.failure = describeFailure(error);
+    }
+    messages_.post(done);
+}
+
+void RunSession::deliver() {
+    std::vector<Record> records;
+    std::optional<Done> done;
+    for (Message& message : messages_.drain()) {
+        if (auto* record = std::get_if<Record>(&message)) {
+            records.push_back(std::move(*record));
+        } else if (const auto* infos = std::get_if<std::vector<RunInfo>>(&message)) {
+            std::vector<RunLog> runs;
+            for (const RunInfo& info : *infos) runs.push_back({info});
+            Q_EMIT began(runs);
+        } else {
+            done = std::get<Done>(message);
+        }
+    }
+    if (!records.empty()) Q_EMIT recorded(records);
+    if (!done) return;
+    timer_.stop();
+    setState(RunState::Idle);
+    if (!done->failure.empty()) Q_EMIT failed(asSentence(done->failure));
+}
+
+void RunSession::pause() {
+    control_->pause();
+    setState(RunState::Paused);
+}
+
+void RunSession::resume() {
+    control_->resume();
+    setState(RunState::Running);
+}
+
+void RunSession::singleStep() {
+    control_->singleStep();
+    setState(RunState::Paused);
+}
+
+void RunSession::stop() {
+    control_->stop();
+    setState(RunState::Stopping);
+}
+
+void RunSession::setState(RunState state) {
+    if (std::exchange(state_, state) != state) Q_EMIT stateChanged(state);
+}
+
+}  // namespace mantissa

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <QTimer>
+#include <thread>
+
+#include "app/jobs/training_job.h"
+#include "widgets/train/run_tool_bar.h"
+
+namespace mantissa {
+
+/// A training job on a thread of its own. What it reports reaches the window through a timer, however fast it steps.
+class RunSession : public QObject {
+    Q_OBJECT
+
+public:
+    RunSession();
+    /// Stops the job, and waits until its runs are in the store.
+    ~RunSession() override;
+
+    RunState state() const { return state_; }
+
+    /// Only while idle.
+    void start(TrainingRequest request, bool singleStep);
+    void pause();
+    void resume();
+    void singleStep();
+    void stop();
+
+Q_SIGNALS:
+    void stateChanged(mantissa::RunState state);
+    void began(const std::vector<mantissa::RunLog>& runs);
+    void recorded(const std::vector<mantissa::Record>& records);
+    void failed(const QString& message);
+
+private:
+    struct Done {
+        std::string failure;
+    };
+    using Message = std::variant<std::vector<RunInfo>, Record, Done>;
+
+    void work(TrainingRequest request);
+    void deliver();
+    void setState(RunState state);
+
+    RunState state_ = RunState::Idle;
+    std::unique_ptr<RunControl> control_ = std::make_unique<RunControl>();
+    Mailbox<Message> messages_;
+    QTimer timer_;
+    std::jthread worker_;  // Last, since it uses the others until it is joined.
+};
+
+}  // namespace mantissa

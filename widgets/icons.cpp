@@ -1,0 +1,90 @@
+#include "widgets/icons.h"
+
+#include <QIconEngine>
+#include <QPainter>
+
+#include "widgets/theme.h"
+
+namespace mantissa {
+namespace {
+
+constexpr double kGrid = 24;
+
+/// A number's sign, exponent and mantissa, in three formats.
+void drawLogo(QPainter& painter) {
+    painter.setPen(Qt::NoPen);
+    struct Bar {
+        Format format;
+        double exponent, mantissa;
+    };
+    double top = 3;
+    for (const Bar& bar : {Bar{kFloat32, 7, 14}, Bar{kBfloat16, 7, 5}, Bar{kFloat16, 4, 8}}) {
+        QColor color = theme().colorOf(bar.format);
+        painter.setBrush(color);
+        painter.drawRoundedRect(QRectF(2 + bar.exponent, top, bar.mantissa, 5), 1.2, 1.2);
+        color.setAlpha(110);
+        painter.setBrush(color);
+        painter.drawRoundedRect(QRectF(1, top, bar.exponent, 5), 1.2, 1.2);
+        top += 6.5;
+    }
+}
+
+void draw(QPainter& painter, Glyph glyph, const QColor& color) {
+    painter.setPen(QPen(color, 1.8, Qt::SolidLine, Qt::RoundCap, Qt::RoundJoin));
+    const auto line = [&](const QList<QPointF>& points) { painter.drawPolyline(QPolygonF(points)); };
+    const auto shape = [&](const QList<QPointF>& points) { painter.drawPolygon(QPolygonF(points)); };
+    painter.setBrush(glyph <= Glyph::Stop ? QBrush(color) : QBrush());
+    switch (glyph) {
+        case Glyph::Run: return shape({{7, 5}, {19, 12}, {7, 19}});
+        case Glyph::Pause: painter.drawRect(QRectF(7, 6, 2.5, 12)); return painter.drawRect(QRectF(14.5, 6, 2.5, 12));
+        case Glyph::Step: shape({{6, 6}, {14, 12}, {6, 18}}); return painter.drawRect(QRectF(17, 6, 1, 12));
+        case Glyph::Stop: return painter.drawRect(QRectF(6.5, 6.5, 11, 11));
+        case Glyph::Start:
+            return shape({{4, 11}, {12, 4}, {20, 11}, {20, 20}, {14.5, 20}, {14.5, 14}, {9.5, 14}, {9.5, 20}, {4, 20}});
+        case Glyph::Model:
+            shape({{12, 3.5}, {21, 8}, {12, 12.5}, {3, 8}});
+            line({{3, 12}, {12, 16.5}, {21, 12}});
+            return line({{3, 16}, {12, 20.5}, {21, 16}});
+        case Glyph::Train:
+            line({{4, 4}, {4, 20}, {21, 20}});
+            return line({{8, 5}, {10.5, 12}, {13.5, 10.5}, {16, 15}, {20.5, 16}});
+        case Glyph::Logo: return drawLogo(painter);
+    }
+}
+
+class GlyphEngine final : public QIconEngine {
+public:
+    explicit GlyphEngine(Glyph glyph) : glyph_(glyph) {}
+
+    QIconEngine* clone() const override { return new GlyphEngine(glyph_); }
+
+    void paint(QPainter* painter, const QRect& rect, QIcon::Mode mode, QIcon::State state) override {
+        const Theme& t = theme();
+        const QColor enabled = glyph_ == Glyph::Run ? t.onAccent : state == QIcon::On ? t.accent : t.faint;
+        painter->save();
+        painter->setRenderHint(QPainter::Antialiasing);
+        painter->translate(rect.topLeft());
+        painter->scale(rect.width() / kGrid, rect.height() / kGrid);
+        draw(*painter, glyph_, mode == QIcon::Disabled ? t.twin : enabled);
+        painter->restore();
+    }
+
+    QPixmap pixmap(const QSize& size, QIcon::Mode mode, QIcon::State state) override {
+        QPixmap image(size);
+        image.fill(Qt::transparent);
+        QPainter painter(&image);
+        paint(&painter, image.rect(), mode, state);
+        return image;
+    }
+
+private:
+    Glyph glyph_;
+};
+
+}  // namespace
+
+QIcon icon(Glyph glyph) {
+    return QIcon(new GlyphEngine(glyph));
+}
+
+}  // namespace mantissa

@@ -1,0 +1,55 @@
+#pragma once
+
+// The small pieces that pages are made of. A role is a selector in style.qss.
+
+#include <QFrame>
+#include <QLabel>
+#include <QTableView>
+#include <QVBoxLayout>
+
+namespace mantissa {
+
+inline QString qs(const std::string& utf8) {
+    return QString::fromStdString(utf8);
+}
+
+/// Never rich text, since it may show what a user wrote.
+QLabel* makeLabel(const QString& words, const char* role = "");
+QLabel* makeParagraph(const QString& words, const char* role = "faint");
+/// The same for a tool tip, which has no plain mode.
+QString plainToolTip(const QString& words);
+
+QTableView* makeTable(QAbstractItemModel* model, const char* name, const QString& accessibleName);
+QVBoxLayout* makePageLayout(QWidget* page);
+
+/// An engine message, which starts in lower case, as a sentence.
+QString asSentence(const std::string& message);
+
+class Card : public QFrame {
+public:
+    explicit Card(const QString& heading = {});
+
+    /// Holds the heading, if there is one.
+    QHBoxLayout* header() const { return header_; }
+    QVBoxLayout* body() const { return body_; }
+
+private:
+    QVBoxLayout* body_ = new QVBoxLayout(this);
+    QHBoxLayout* header_ = new QHBoxLayout;
+};
+
+/// A problem in words, shown in place. It takes no room while it has nothing to say.
+class ProblemBar : public QFrame {
+    Q_OBJECT
+
+public:
+    explicit ProblemBar(bool dismissible);
+
+    void setMessage(const QString& message);
+    QString message() const { return label_->text(); }
+
+private:
+    QLabel* label_ = makeParagraph({}, "");
+};
+
+}  // namespace mantissa

@@ -1,0 +1,70 @@
+#include "widgets/start/run_table_model.h"
+
+#include <QDateTime>
+#include <QLocale>
+#include <algorithm>
+
+#include "widgets/parts.h"
+#include "widgets/theme.h"
+
+namespace mantissa {
+namespace {
+
+using enum RunTableModel::Column;
+
+QString describeResult(const RunLog& run, bool ofTwin) {
+    if (run.validations.empty()) return "–";
+    const Metric& metric = headlineMetric(run.validations.back());
+    const std::optional<double> value = ofTwin ? metric.twin : metric.value;
+    if (!value) return "–";
+    return (ofTwin ? "" : qs(metric.name).section('_', -1) + " ") + QLocale().toString(*value, 'g', 4);
+}
+
+QString cellOf(const RunLog& run, int column) {
+    switch (column) {
+        case Id: return QString::number(run.info.id);
+        case Started:
+            return QLocale().toString(QDateTime::fromString(qs(run.info.started), Qt::ISODate).toLocalTime(),
+                                      "d MMM yyyy, HH:mm");
+        case Title: return qs(run.info.title + " · " + run.info.variant);
+        case Policy: return qs(run.info.policy);
+        case Status: return qs(kRunStatuses.of(run.tally.status));
+        case Steps: return QLocale().toString(qlonglong{run.tally.steps});
+        case Skipped: return QLocale().toString(qlonglong{run.tally.skippedSteps});
+        default: return describeResult(run, column == Twin);
+    }
+}
+
+int alignmentOf(int column) {
+    return (column == Steps || column == Skipped ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignVCenter;
+}
+
+}  // namespace
+
+void RunTableModel::setRuns(std::vector<RunLog> oldestFirst) {
+    beginResetModel();
+    runs_ = std::move(oldestFirst);
+    std::ranges::reverse(runs_);
+    endResetModel();
+}
+
+QVariant RunTableModel::data(const QModelIndex& index, int role) const {
+    if (!index.isValid()) return {};
+    const RunLog& run = runs_.at(index.row());
+    if (role == Qt::DisplayRole) return cellOf(run, index.column());
+    if (role == Qt::TextAlignmentRole) return alignmentOf(index.column());
+    if (role == Qt::ToolTipRole) return plainToolTip(qs(run.tally.reason));
+    if (role == Qt::ForegroundRole && index.column() == Status && run.tally.status == RunStatus::Failed)
+        return theme().danger;
+    return {};
+}
+
+QVariant RunTableModel::headerData(int section, Qt::Orientation orientation, int role) const {
+    if (orientation != Qt::Horizontal) return {};
+    if (role == Qt::TextAlignmentRole) return alignmentOf(section);
+    const QStringList titles{tr("Run"),   tr("Started"), tr("Project and variant"), tr("Policy"),      tr("Status"),
+                             tr("Steps"), tr("Skipped"), tr("Validation"),          tr("Float32 twin")};
+    return role == Qt::DisplayRole ? titles.value(section) : QVariant();
+}
+
+}  // namespace mantissa

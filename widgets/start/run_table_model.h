@@ -1,0 +1,32 @@
+#pragma once
+
+#include <QAbstractTableModel>
+
+#include "engine/store/run_log.h"
+
+namespace mantissa {
+
+/// The store's runs, newest first.
+class RunTableModel : public QAbstractTableModel {
+    Q_OBJECT
+
+public:
+    enum Column { Id, Started, Title, Policy, Status, Steps, Skipped, Result, Twin, ColumnCount };
+
+    using QAbstractTableModel::QAbstractTableModel;
+
+    void setRuns(std::vector<RunLog> oldestFirst);
+    int64_t idAt(int row) const { return runs_.at(row).info.id; }
+
+    int rowCount(const QModelIndex& parent) const override {
+        return parent.isValid() ? 0 : static_cast<int>(runs_.size());
+    }
+    int columnCount(const QModelIndex& parent) const override { return parent.isValid() ? 0 : ColumnCount; }
+    QVariant data(const QModelIndex& index, int role) const override;
+    QVariant headerData(int section, Qt::Orientation orientation, int role) const override;
+
+private:
+    std::vector<RunLog> runs_;
+};
+
+}  // namespace mantissa

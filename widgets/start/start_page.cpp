@@ -1,0 +1,135 @@
+#include "widgets/start/start_page.h"
+
+#include <QFileInfo>
+#include <algorithm>
+
+#include "widgets/icons.h"
+#include "widgets/model/policy_pill.h"
+
+namespace mantissa {
+namespace {
+
+/// A button that is as large as what is laid out inside it.
+class CardButton final : public QPushButton {
+public:
+    QSize sizeHint() const override { return layout()->sizeHint(); }
+    QSize minimumSizeHint() const override { return layout()->minimumSize(); }
+};
+
+class Logo final : public QWidget {
+protected:
+    void paintEvent(QPaintEvent*) override {
+        QPainter painter(this);
+        icon(Glyph::Logo).paint(&painter, rect());
+    }
+};
+
+}  // namespace
+
+StartPage::StartPage(const std::vector<Project>& examples) {
+    QVBoxLayout* layout = makePageLayout(this);
+    layout->addLayout(makeHero());
+    auto* cards = new QHBoxLayout;
+    for (size_t i = 0; i < examples.size(); ++i) cards->addWidget(makeExample(examples[i], i), 1);
+    layout->addLayout(cards);
+    layout->addLayout(recent_);
+    layout->addWidget(makeRunCard(), 1);
+    setRuns({});
+}
+
+QLayout* StartPage::makeHero() {
+    auto* logo = new Logo;
+    logo->setFixedSize(56, 56);
+    auto* open = new QPushButton(tr("Open a Project or Keras Model…"));
+    connect(open, &QPushButton::clicked, this, &StartPage::browseRequested);
+    auto* hero = new QGridLayout;
+    hero->setContentsMargins(0, 6, 0, 8);
+    hero->setHorizontalSpacing(14);
+    hero->setVerticalSpacing(0);
+    hero->addWidget(logo, 0, 0, 2, 1);
+    hero->addWidget(makeLabel("Mantissa", "hero"), 0, 1);
+    hero->addWidget(makeParagraph(tr("Train in 16 bits beside a float32 twin, and see what the missing bits cost.")), 1,
+                    1);
+    hero->addWidget(open, 0, 2, 2, 1);
+    hero->setColumnStretch(1, 1);
+    return hero;
+}
+
+QWidget* StartPage::makeExample(const Project& project, size_t index) {
+    auto* card = new CardButton;
+    card->setProperty("role", "example");
+    card->setObjectName("example:" + qs(project.title));
+    card->setAccessibleName(qs(project.title));
+    card->setCursor(Qt::PointingHandCursor);
+    card->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Minimum);
+    auto* layout = new QVBoxLayout(card);
+    layout->setContentsMargins(14, 12, 14, 12);
+    layout->addWidget(makeLabel(qs(project.title), "heading"));
+    QLabel* description = makeParagraph(qs(project.description));
+    description->setAlignment(Qt::AlignTop);
+    layout->addWidget(description, 1);
+    layout->addWidget(new PolicyPill(project.variants.front().policies.global));
+    connect(card, &QPushButton::clicked, this, [this, index] { Q_EMIT exampleChosen(index); });
+    return card;
+}
+
+QWidget* StartPage::makeRunCard() {
+    auto* card = new Card(tr("Runs"));
+    card->header()->addStretch();
+    const auto addButton = [&](const char* name, const QString& words, const std::function<void()>& command) {
+        auto* button = new QPushButton(words);
+        button->setObjectName(name);
+        button->setEnabled(false);
+        card->header()->addWidget(button);
+        connect(button, &QPushButton::clicked, this, command);
+        const auto enable = [this, button] { button->setEnabled(table_->selectionModel()->hasSelection()); };
+        connect(table_->selectionModel(), &QItemSelectionModel::selectionChanged, button, enable);
+        connect(runs_, &RunTableModel::modelReset, button, enable);
+    };
+    const auto showSelected = [this] { Q_EMIT showRequested(selectedRuns()); };
+    addButton("showRuns", tr("Show Plots"), showSelected);
+    addButton("openRunProject", tr("Open Its Project"), [this] { Q_EMIT projectRequested(selectedRuns().back()); });
+    addButton("exportRuns", tr("Export CSV…"), [this] { Q_EMIT exportRequested(selectedRuns()); });
+
+    table_->setSelectionBehavior(QAbstractItemView::SelectRows);
+    connect(table_, &QTableView::activated, this, showSelected);
+    noRuns_->setAlignment(Qt::AlignCenter);
+    card->body()->addWidget(table_, 1);
+    card->body()->addWidget(noRuns_, 1);
+    return card;
+}
+
+std::vector<int64_t> StartPage::selectedRuns() const {
+    std::vector<int64_t> ids;
+    for (const QModelIndex& row : table_->selectionModel()->selectedRows()) ids.push_back(runs_->idAt(row.row()));
+    std::ranges::sort(ids);
+    return ids;
+}
+
+void StartPage::setRecentFiles(const QStringList& paths) {
+    while (const QLayoutItem* item = recent_->takeAt(0)) {
+        if (item->widget() != nullptr) item->widget()->deleteLater();
+        delete item;
+    }
+    if (paths.isEmpty()) return;
+    recent_->addWidget(makeLabel(tr("Recent"), "faint"));
+    for (const QString& path : paths) {
+        auto* link = new QPushButton(
+            fontMetrics().elidedText(QFileInfo(path).fileName(), Qt::ElideMiddle, 170).replace('&', "&&"));
+        link->setProperty("role", "link");
+        link->setToolTip(plainToolTip(path));
+        connect(link, &QPushButton::clicked, this, [this, path] { Q_EMIT fileChosen(path); });
+        recent_->addWidget(link);
+    }
+    recent_->addStretch();
+}
+
+void StartPage::setRuns(std::vector<RunLog> runs) {
+    table_->setHidden(runs.empty());
+    noRuns_->setVisible(runs.empty());
+    runs_->setRuns(std::move(runs));
+    table_->resizeColumnsToContents();
+    table_->selectRow(0);
+}
+
+}  // namespace mantissa

@@ -1,0 +1,97 @@
+#include "widgets/theme.h"
+
+#include <QApplication>
+#include <QFile>
+#include <QFont>
+#include <QPalette>
+#include <QStyleFactory>
+
+namespace mantissa {
+namespace {
+
+Theme makeTheme(bool dark) {
+    const auto pick = [dark](QRgb onLight, QRgb onDark) { return QColor(dark ? onDark : onLight); };
+    return {.dark = dark,
+            .window = pick(0xF3F5F8, 0x14171C),
+            .card = pick(0xFFFFFF, 0x1D2128),
+            .raised = pick(0xEBEEF3, 0x292F39),
+            .border = pick(0xD9DEE6, 0x333A46),
+            .grid = pick(0xECEFF3, 0x282D37),
+            .text = pick(0x1B2330, 0xE6EAF0),
+            .faint = pick(0x5F6B7C, 0x9AA5B5),
+            .accent = pick(0x0B63CE, 0x6CB2FF),
+            .onAccent = pick(0xFFFFFF, 0x0C1420),
+            .tint = pick(0xE3EEFC, 0x22344C),
+            .danger = pick(0xA8261B, 0xFF9C91),
+            .dangerTint = pick(0xFCEBE9, 0x42231F),
+            .twin = pick(0xB4BCC8, 0x5E6878)};
+}
+
+Theme& current() {
+    static Theme theme = makeTheme(false);
+    return theme;
+}
+
+QPalette paletteOf(const Theme& t) {
+    QPalette palette(t.raised, t.window);
+    for (const auto role : {QPalette::WindowText, QPalette::Text, QPalette::ButtonText, QPalette::HighlightedText,
+                            QPalette::ToolTipText}) {
+        palette.setColor(role, t.text);
+        palette.setColor(QPalette::Disabled, role, t.twin);
+    }
+    for (const auto role : {QPalette::Base, QPalette::Button, QPalette::ToolTipBase}) palette.setColor(role, t.card);
+    palette.setColor(QPalette::Highlight, t.tint);
+    palette.setColor(QPalette::PlaceholderText, t.faint);
+    palette.setColor(QPalette::Link, t.accent);
+    return palette;
+}
+
+QString styleSheetOf(const Theme& t) {
+    QFile file(":/style.qss");
+    QString sheet = file.open(QIODevice::ReadOnly) ? QString::fromUtf8(file.readAll()) : QString();
+    for (const auto& [name, color] : {std::pair{"window", t.window},
+                                      {"card", t.card},
+                                      {"raised", t.raised},
+                                      {"border", t.border},
+                                      {"grid", t.grid},
+                                      {"text", t.text},
+                                      {"faint", t.faint},
+                                      {"accent", t.accent},
+                                      {"on-accent", t.onAccent},
+                                      {"tint", t.tint},
+                                      {"danger-tint", t.dangerTint},
+                                      {"danger", t.danger},
+                                      {"muted", t.twin}}) {
+        sheet.replace(QString("@") + name, color.name());
+    }
+    return sheet;
+}
+
+}  // namespace
+
+// From Okabe and Ito's palette.
+QColor Theme::colorOf(Format format) const {
+    if (format == kBfloat16) return QColor(dark ? 0x56B4E9 : 0x0072B2);
+    if (format == kFloat16) return QColor(dark ? 0xE69F00 : 0xD55E00);
+    if (format == kFloat64) return QColor(dark ? 0x3CC9A0 : 0x00835F);
+    return QColor(dark ? 0xC3CBD8 : 0x475163);
+}
+
+const Theme& theme() {
+    return current();
+}
+
+void applyTheme(bool dark) {
+    current() = makeTheme(dark);
+    if (qApp->styleSheet().isEmpty()) {
+        QApplication::setStyle(QStyleFactory::create("Fusion"));
+        QFont font = QApplication::font();
+        font.setFamilies({"Inter", font.family()});
+        font.setPointSizeF(std::max(font.pointSizeF(), 9.5));
+        QApplication::setFont(font);
+    }
+    QApplication::setPalette(paletteOf(theme()));
+    qApp->setStyleSheet(styleSheetOf(theme()));
+}
+
+}  // namespace mantissa

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <QColor>
+
+#include "engine/numerics/format.h"
+
+namespace mantissa {
+
+struct Theme {
+    bool dark;
+    QColor window, card, raised, border, grid, text, faint, accent, onAccent, tint, danger, dangerTint, twin;
+
+    /// The same on every page, and told apart by colour-blind eyes.
+    QColor colorOf(Format format) const;
+};
+
+const Theme& theme();
+
+/// Restyles the whole application. Widgets that paint themselves see a QEvent::PaletteChange.
+void applyTheme(bool dark);
+
+}  // namespace mantissa

@@ -1,0 +1,80 @@
+#include "widgets/train/run_status_bar.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace mantissa {
+namespace {
+
+constexpr int kProgressSteps = 1000;
+
+double recentStepSeconds(const RunLog& run) {
+    constexpr size_t kRecent = 50;
+    const size_t count = std::min(kRecent, run.steps.size());
+    double milliseconds = 0;
+    for (size_t i = run.steps.size() - count; i < run.steps.size(); ++i) milliseconds += run.steps[i].milliseconds;
+    return count == 0 ? 0 : milliseconds / static_cast<double>(count) / 1e3;
+}
+
+QString describeTimeLeft(double seconds) {
+    if (seconds < 90) return RunStatusBar::tr("%1 s left").arg(std::ceil(seconds));
+    if (seconds < 90 * 60) return RunStatusBar::tr("%1 min left").arg(std::round(seconds / 60));
+    return RunStatusBar::tr("%L1 h left").arg(seconds / 3600, 0, 'f', 1);
+}
+
+}  // namespace
+
+RunStatusBar::RunStatusBar() {
+    setSizeGripEnabled(false);
+    stage_->setObjectName("stage");
+    progress_->setTextVisible(false);
+    progress_->setFixedWidth(160);
+    progress_->setAccessibleName(tr("Progress"));
+    figures_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+    addWidget(stage_);
+    addWidget(progress_);
+    addWidget(figures_, 1);
+    addPermanentWidget(arithmetic_);
+    showRuns({}, RunState::Idle);
+}
+
+void RunStatusBar::showRuns(const std::vector<RunLog>& runs, RunState state) {
+    progress_->setVisible(!runs.empty() || state != RunState::Idle);
+    progress_->setMaximum(runs.empty() && state != RunState::Idle ? 0 : kProgressSteps);
+    if (runs.empty()) {
+        stage_->setText(state == RunState::Idle ? tr("Ready") : tr("Loading the data…"));
+        figures_->clear();
+        arithmetic_->clear();
+        return;
+    }
+    const RunLog& furthest = *std::ranges::max_element(runs, {}, [](const RunLog& run) { return run.tally.steps; });
+    const RunInfo& info = furthest.info;
+    const int64_t done = furthest.tally.steps;
+    const auto epochOf = [&](int64_t step) {
+        return std::max<int64_t>(1, (step + info.stepsPerEpoch - 1) / info.stepsPerEpoch);
+    };
+    stage_->setText(state == RunState::Idle     ? asSentence(kRunStatuses.of(furthest.tally.status))
+                    : state == RunState::Paused ? tr("Paused")
+                    : state == RunState::Stopping
+                        ? tr("Stopping…")
+                        : tr("Epoch %1 of %2").arg(epochOf(done)).arg(epochOf(info.plannedSteps)));
+    progress_->setValue(static_cast<int>(kProgressSteps * done / std::max<int64_t>(1, info.plannedSteps)));
+
+    QStringList figures{tr("Step %L1 of %L2").arg(done).arg(info.plannedSteps)}, arithmetic;
+    if (const double seconds = recentStepSeconds(furthest); seconds > 0) {
+        if (state == RunState::Running)
+            figures << describeTimeLeft(seconds * static_cast<double>(info.plannedSteps - done));
+        figures << tr("%L1 samples/s").arg(std::llround(static_cast<double>(info.batchSize) / seconds));
+    }
+    int64_t skipped = 0;
+    for (const RunLog& run : runs) {
+        skipped += run.tally.skippedSteps;
+        arithmetic << qs(run.info.arithmetic).split(", ");
+    }
+    arithmetic.removeDuplicates();
+    figures << tr("%L1 skipped").arg(skipped);
+    figures_->setText(figures.join("  ·  "));
+    arithmetic_->setText(arithmetic.join("  ·  "));
+}
+
+}  // namespace mantissa

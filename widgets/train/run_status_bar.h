@@ -1,0 +1,27 @@
+#pragma once
+
+#include <QProgressBar>
+#include <QStatusBar>
+
+#include "engine/store/run_log.h"
+#include "widgets/parts.h"
+#include "widgets/train/run_tool_bar.h"
+
+namespace mantissa {
+
+class RunStatusBar : public QStatusBar {
+    Q_OBJECT
+
+public:
+    RunStatusBar();
+
+    void showRuns(const std::vector<RunLog>& runs, RunState state);
+
+private:
+    QLabel* stage_ = makeLabel({});
+    QProgressBar* progress_ = new QProgressBar;
+    QLabel* figures_ = makeLabel({});
+    QLabel* arithmetic_ = makeLabel({});
+};
+
+}  // namespace mantissa

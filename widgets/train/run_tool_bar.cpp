@@ -1,0 +1,82 @@
+#include "widgets/train/run_tool_bar.h"
+
+#include "widgets/icons.h"
+#include "widgets/parts.h"
+
+namespace mantissa {
+
+RunToolBar::RunToolBar(const std::vector<BackendInfo>& backends)
+    : QToolBar(tr("Run")),
+      run(addCommand("run", icon(Glyph::Run), tr("Run"), Qt::CTRL | Qt::Key_R)),
+      pause(addCommand("pause", icon(Glyph::Pause), tr("Pause"), Qt::Key_F6)),
+      step(addCommand("step", icon(Glyph::Step), tr("Step"), Qt::Key_F10)),
+      stop(addCommand("stop", icon(Glyph::Stop), tr("Stop"), Qt::SHIFT | Qt::Key_F5)) {
+    setObjectName("runBar");
+    setMovable(false);
+    setIconSize({16, 16});
+    setToolButtonStyle(Qt::ToolButtonTextBesideIcon);
+    run->setShortcuts({run->shortcut(), Qt::Key_F5});
+
+    addSeparator();
+    addWidget(makeLabel(tr("Variants"), "faint"));
+    auto* row = new QHBoxLayout(variants_);
+    row->setContentsMargins(6, 0, 0, 0);
+    row->setSpacing(14);
+    row->addStretch();
+    variants_->setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Preferred);
+    variants_->setMinimumWidth(1);
+    addWidget(variants_);
+
+    addWidget(makeLabel(tr("Back end"), "faint"));
+    backends_->setObjectName("backend");
+    backends_->setAccessibleName(tr("Back end"));
+    for (const BackendInfo& info : backends) {
+        backends_->addItem(qs(info.title), qs(info.name));
+        backends_->setItemData(backends_->count() - 1, plainToolTip(qs(info.device)), Qt::ToolTipRole);
+    }
+    addWidget(backends_);
+    setState(RunState::Idle);
+}
+
+QAction* RunToolBar::addCommand(const char* name, const QIcon& picture, const QString& words,
+                                const QKeySequence& keys) {
+    QAction* action = addAction(picture, words);
+    action->setShortcut(keys);
+    action->setIconVisibleInMenu(false);
+    action->setToolTip(QString("%1 (%2)").arg(words, keys.toString(QKeySequence::NativeText)));
+    widgetForAction(action)->setObjectName(name);
+    return action;
+}
+
+void RunToolBar::setState(RunState state) {
+    const bool idle = state == RunState::Idle;
+    run->setEnabled(idle || state == RunState::Paused);
+    run->setText(state == RunState::Paused ? tr("Resume") : tr("Run"));
+    pause->setEnabled(state == RunState::Running);
+    step->setEnabled(state != RunState::Stopping);
+    stop->setEnabled(!idle && state != RunState::Stopping);
+    variants_->setEnabled(idle);
+    backends_->setEnabled(idle);
+}
+
+void RunToolBar::setVariants(const std::vector<Variant>& variants) {
+    qDeleteAll(boxes_);
+    boxes_.clear();
+    for (const Variant& variant : variants) {
+        auto* box = new QCheckBox(qs(variant.name).replace('&', "&&"));
+        box->setObjectName("variant:" + qs(variant.name));
+        box->setChecked(boxes_.empty());
+        static_cast<QHBoxLayout*>(variants_->layout())->insertWidget(static_cast<int>(boxes_.size()), box);
+        boxes_.push_back(box);
+    }
+}
+
+std::vector<size_t> RunToolBar::tickedVariants() const {
+    std::vector<size_t> ticked;
+    for (size_t i = 0; i < boxes_.size(); ++i) {
+        if (boxes_[i]->isChecked()) ticked.push_back(i);
+    }
+    return ticked;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <QCheckBox>
+#include <QComboBox>
+#include <QHBoxLayout>
+#include <QToolBar>
+
+#include "engine/training/recipe.h"
+
+namespace mantissa {
+
+enum class RunState { Idle, Running, Paused, Stopping };
+
+/// Run, Pause, Step and Stop, and the choice of what to run and where.
+class RunToolBar : public QToolBar {
+    Q_OBJECT
+
+public:
+    explicit RunToolBar(const std::vector<BackendInfo>& backends);
+
+    QAction* const run;
+    QAction* const pause;
+    QAction* const step;
+    QAction* const stop;
+
+    void setState(RunState state);
+    /// Ticks the first.
+    void setVariants(const std::vector<Variant>& variants);
+
+    std::vector<size_t> tickedVariants() const;
+    std::string backend() const { return backends_->currentData().toString().toStdString(); }
+
+private:
+    QAction* addCommand(const char* name, const QIcon& picture, const QString& words, const QKeySequence& keys);
+
+    QWidget* variants_ = new QWidget;
+    std::vector<QCheckBox*> boxes_;
+    QComboBox* backends_ = new QComboBox;
+};
+
+}  // namespace mantissa

@@ -1,0 +1,314 @@
+// The only file that includes qcustomplot.h, which is slow to compile and needs Qt's keywords.
+#undef QT_NO_KEYWORDS
+
+#include "widgets/train/step_plot.h"
+
+#include <qcustomplot.h>
+
+#include <QClipboard>
+#include <QFileDialog>
+
+#include "engine/files/disk.h"
+#include "engine/store/run_export.h"
+#include "widgets/theme.h"
+
+namespace mantissa {
+namespace {
+
+QString powerOfTwo(double exponent) {
+    QString raised;
+    for (const QChar digit : QString::number(std::lround(exponent))) {
+        raised += digit == '-' ? QChar(u'⁻') : QStringView(u"⁰¹²³⁴⁵⁶⁷⁸⁹")[digit.digitValue()];
+    }
+    return "2" + raised;
+}
+
+/// Ticks on whole numbers only.
+class WholeTicker final : public QCPAxisTicker {
+public:
+    explicit WholeTicker(bool exponents) : exponents_(exponents) {}
+
+protected:
+    double getTickStep(const QCPRange& range) override {
+        const double wanted = std::max(1.0, range.size() / tickCount()),
+                     decade = std::pow(10, std::floor(std::log10(wanted)));
+        return decade * (wanted <= decade ? 1 : wanted <= 2 * decade ? 2 : wanted <= 5 * decade ? 5 : 10);
+    }
+
+    QString getTickLabel(double tick, const QLocale& locale, QChar, int) override {
+        return exponents_ ? powerOfTwo(tick) : locale.toString(std::llround(tick));
+    }
+
+private:
+    bool exponents_;
+};
+
+QCPScatterStyle symbolOf(const SeriesStyle& style) {
+    constexpr std::array kShapes{QCPScatterStyle::ssCircle, QCPScatterStyle::ssSquare, QCPScatterStyle::ssTriangle,
+                                 QCPScatterStyle::ssDiamond};
+    return {kShapes.at(static_cast<size_t>(style.mark)), style.color(), style.color(), style.isTwin ? 9.0 : 5.5};
+}
+
+}  // namespace
+
+StepPlot::StepPlot(const QString& heading, const QString& valueTitle, Kind kind)
+    : Card(heading),
+      heading_(heading),
+      kind_(kind),
+      plot_(new QCustomPlot),
+      cursorLine_(new QCPItemStraightLine(plot_)) {
+    readout_->setTextFormat(Qt::RichText);
+    readout_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
+    readout_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
+    header()->addWidget(readout_, 1);
+    body()->addWidget(plot_, 1);
+    plot_->setAccessibleName(heading);
+    plot_->setMinimumSize(200, 90);
+    plot_->setPlottingHint(QCP::phFastPolylines);  // Stroking a jagged line as one path takes a hundred times longer.
+    plot_->addLayer("twin", plot_->layer("main"), QCustomPlot::limBelow);
+    cursorLine_->setLayer("grid");
+
+    auto* overlay = new QVBoxLayout(plot_);
+    overlay->setContentsMargins(80, 10, 24, 60);
+    overlay->addWidget(note_);
+    note_->setAlignment(Qt::AlignCenter);
+    note_->setAttribute(Qt::WA_TransparentForMouseEvents);
+
+    setUpAxes();
+    setValueTitle(valueTitle);
+    setUpInteraction();
+    restyle();
+}
+
+void StepPlot::setUpAxes() {
+    plot_->xAxis->setLabel(tr("Step"));
+    plot_->xAxis->setTicker(QSharedPointer<WholeTicker>::create(false));
+    plot_->xAxis->ticker()->setTickCount(8);
+    if (kind_ == Kind::Scale || kind_ == Kind::Count)
+        plot_->yAxis->setTicker(QSharedPointer<WholeTicker>::create(kind_ == Kind::Scale));
+    plot_->yAxis->ticker()->setTickCount(4);
+    plot_->yAxis->setNumberFormat("g");
+    plot_->yAxis->setNumberPrecision(4);
+    plot_->yAxis2->setRange(0, 1);  // Unseen: it holds marks at a fixed height.
+    plot_->axisRect()->setMinimumMargins({62, 6, 12, 0});
+    for (QCPAxis* axis : {plot_->xAxis, plot_->yAxis}) {
+        axis->setTickLength(0);
+        axis->setSubTicks(false);
+        axis->setLabelPadding(axis == plot_->xAxis ? 0 : 6);
+        axis->setPadding(0);
+    }
+}
+
+void StepPlot::setUpInteraction() {
+    plot_->setInteractions(QCP::iRangeDrag | QCP::iRangeZoom);
+    plot_->axisRect()->setRangeDrag(Qt::Horizontal);
+    plot_->axisRect()->setRangeZoom(Qt::Horizontal);
+    plot_->setFocusPolicy(Qt::StrongFocus);
+    plot_->installEventFilter(this);
+    connect(plot_->xAxis, qOverload<const QCPRange&>(&QCPAxis::rangeChanged), this,
+            [this](const QCPRange& range) { Q_EMIT stepsChosen(range.lower, range.upper); });
+    connect(plot_, &QCustomPlot::mouseDoubleClick, this, &StepPlot::fitRequested);
+    connect(plot_, &QCustomPlot::mouseMove, this, [this](const QMouseEvent* event) {
+        Q_EMIT cursorMoved(plot_->xAxis->pixelToCoord(event->position().x()));
+    });
+
+    const auto addCommand = [this](const QString& words, const QKeySequence& keys,
+                                   const std::function<void()>& command) {
+        auto* action = new QAction(words, plot_);
+        action->setShortcut(keys);
+        action->setShortcutContext(Qt::WidgetShortcut);
+        connect(action, &QAction::triggered, this, command);
+        plot_->addAction(action);
+    };
+    const auto move = [this](double zoom, double shift) {
+        plot_->xAxis->scaleRange(zoom);
+        plot_->xAxis->moveRange(shift * plot_->xAxis->range().size());
+    };
+    addCommand(tr("Fit and Follow"), Qt::Key_Home, [this] { Q_EMIT fitRequested(); });
+    addCommand(tr("Zoom In"), Qt::Key_Plus, [=] { move(0.5, 0); });
+    addCommand(tr("Zoom Out"), Qt::Key_Minus, [=] { move(2, 0); });
+    addCommand(tr("Earlier"), Qt::Key_Left, [=] { move(1, -0.25); });
+    addCommand(tr("Later"), Qt::Key_Right, [=] { move(1, 0.25); });
+    addCommand(tr("Copy Image"), QKeySequence::Copy, [this] { QGuiApplication::clipboard()->setPixmap(grab()); });
+    addCommand(tr("Save as PNG, PDF or CSV…"), {}, [this] { save(); });
+    plot_->setContextMenuPolicy(Qt::ActionsContextMenu);
+}
+
+void StepPlot::restyle() {
+    const Theme& t = theme();
+    QFont small = QApplication::font();
+    small.setPointSizeF(small.pointSizeF() - 1);
+    plot_->setBackground(t.card);
+    for (QCPAxis* axis : {plot_->xAxis, plot_->yAxis}) {
+        axis->setBasePen(axis == plot_->xAxis ? QPen(t.border) : QPen(Qt::NoPen));
+        axis->setTickPen(Qt::NoPen);
+        axis->setTickLabelColor(t.faint);
+        axis->setLabelColor(t.faint);
+        axis->setTickLabelFont(small);
+        axis->setLabelFont(small);
+        axis->grid()->setPen(QPen(t.grid));
+        axis->grid()->setZeroLinePen(QPen(t.grid));
+    }
+    cursorLine_->setPen(QPen(t.faint, 1, Qt::DashLine));
+    for (const Series& series : series_) {
+        const QPen markPen(series.style.color(), 1.6);
+        series.line->setPen(series.style.pen());
+        series.skips->setScatterStyle({QCPScatterStyle::ssCross, markPen, Qt::NoBrush, 7});
+        series.notFinite->setScatterStyle({QCPScatterStyle::ssTriangle, markPen, Qt::NoBrush, 8});
+        (kind_ == Kind::Samples ? series.line : series.end)->setScatterStyle(symbolOf(series.style));
+    }
+    stale_ = true;
+}
+
+void StepPlot::changeEvent(QEvent* event) {
+    if (event->type() == QEvent::PaletteChange || event->type() == QEvent::StyleChange) restyle();
+    Card::changeEvent(event);
+}
+
+bool StepPlot::eventFilter(QObject* watched, QEvent* event) {
+    if (event->type() == QEvent::Leave) Q_EMIT cursorMoved(std::nullopt);
+    return Card::eventFilter(watched, event);
+}
+
+void StepPlot::setSeries(const std::vector<SeriesStyle>& styles) {
+    plot_->clearGraphs();
+    series_.clear();
+    for (const SeriesStyle& style : styles) {
+        const Series& series =
+            series_.emplace_back(Series{style, plot_->addGraph(), plot_->addGraph(),
+                                        plot_->addGraph(plot_->xAxis, plot_->yAxis2), plot_->addGraph()});
+        if (kind_ == Kind::Scale || kind_ == Kind::Count) series.line->setLineStyle(QCPGraph::lsStepLeft);
+        for (QCPGraph* marks : {series.skips, series.notFinite, series.end}) marks->setLineStyle(QCPGraph::lsNone);
+        for (QCPGraph* graph : {series.line, series.end}) graph->setLayer(style.isTwin ? "twin" : "main");
+    }
+    restyle();
+}
+
+void StepPlot::add(size_t series, int64_t step, double value, bool skipped) {
+    Series& to = series_.at(series);
+    const auto key = static_cast<double>(step);
+    const double height = kind_ == Kind::Scale ? std::log2(value) : value;
+    to.points.emplace_back(step, value);
+    to.line->addData(key, std::isfinite(height) ? height : qQNaN());
+    if (std::isfinite(height)) {
+        to.end->setData({key}, {height});
+        if (skipped) to.skips->addData(key, height);
+    } else {
+        to.notFinite->addData(key, 0.95);
+    }
+    stale_ = true;
+}
+
+void StepPlot::setValueTitle(const QString& title) {
+    plot_->yAxis->setLabel(title);
+    stale_ = true;
+}
+
+void StepPlot::setNote(const QString& note) {
+    note_->setText(note);
+}
+
+void StepPlot::setSteps(double first, double last) {
+    const QSignalBlocker notTheUser(plot_->xAxis);
+    plot_->xAxis->setRange(first, last);
+    stale_ = true;
+}
+
+std::pair<double, double> StepPlot::steps() const {
+    return {plot_->xAxis->range().lower, plot_->xAxis->range().upper};
+}
+
+void StepPlot::setCursorStep(std::optional<double> step) {
+    cursor_ = step;
+    stale_ = true;
+}
+
+int StepPlot::pointCount(size_t series) const {
+    return series_.at(series).line->dataCount();
+}
+
+int StepPlot::markCount(size_t series) const {
+    return series_.at(series).skips->dataCount() + series_.at(series).notFinite->dataCount();
+}
+
+void StepPlot::fitValues() {
+    std::optional<QCPRange> values;
+    for (const Series& series : series_) {
+        bool found = false;
+        const QCPRange own = series.line->getValueRange(found, QCP::sdBoth, plot_->xAxis->range());
+        if (found) values = values ? values->expanded(own) : own;
+    }
+    QCPRange range = values.value_or(QCPRange(0, 1));
+    if (kind_ == Kind::Magnitude || kind_ == Kind::Count) range.lower = 0;
+    if (kind_ == Kind::Count) range.upper = std::max(range.upper, 4.0);
+    if (kind_ == Kind::Scale && range.size() < 4) range.upper = range.lower + 4;
+    if (range.size() == 0) range = range.lower == 0 ? QCPRange(0, 1) : QCPRange(range.lower * 0.98, range.lower * 1.02);
+    const double margin = range.size() * (kind_ == Kind::Samples ? 0.15 : 0.07);
+    plot_->yAxis->setRange(range.lower - margin, range.upper + margin);
+    plot_->yAxis->setTickLabels(values.has_value());
+    plot_->yAxis->grid()->setVisible(values.has_value() && note().isEmpty());
+    plot_->xAxis->grid()->setVisible(values.has_value() && note().isEmpty());
+}
+
+QString StepPlot::describeValue(double value) const {
+    if (std::isnan(value)) return "NaN";
+    if (std::isinf(value)) return value > 0 ? "∞" : "−∞";
+    const bool whole =
+        kind_ == Kind::Count || (kind_ == Kind::Scale && value >= 1 && value < 1e9 && value == std::floor(value));
+    return whole ? locale().toString(std::llround(value)) : locale().toString(value, 'g', 4);
+}
+
+void StepPlot::showReadout() {
+    QStringList parts;
+    int64_t shownStep = 0;
+    for (const Series& series : series_) {
+        const double limit = cursor_ ? *cursor_ + 0.5 : qInf();
+        const auto after = std::ranges::partition_point(
+            series.points, [&](const auto& point) { return static_cast<double>(point.first) <= limit; });
+        if (after == series.points.begin()) continue;
+        shownStep = std::max(shownStep, std::prev(after)->first);
+        parts << series.style.label(describeValue(std::prev(after)->second));
+    }
+    if (cursor_ && !parts.isEmpty()) parts.prepend(tr("step %L1").arg(shownStep));
+    readout_->setText(parts.join(" &nbsp; "));
+}
+
+void StepPlot::redraw() {
+    stale_ = false;
+    fitValues();
+    showReadout();
+    cursorLine_->setVisible(cursor_.has_value());
+    cursorLine_->point1->setCoords(cursor_.value_or(0), 0);
+    cursorLine_->point2->setCoords(cursor_.value_or(0), 1);
+    plot_->replot();
+}
+
+std::string StepPlot::csv() const {
+    std::string table = "series,step,value\n";
+    for (const Series& series : series_) {
+        const std::string name = csvCell(series.style.name.toStdString());
+        for (const auto& [step, value] : series.points)
+            table += name + ',' + csvCell(step) + ',' + csvCell(value) + '\n';
+    }
+    return table;
+}
+
+void StepPlot::save() {
+    QString filter;
+    QString path =
+        QFileDialog::getSaveFileName(this, tr("Save Plot"), heading_, "PNG (*.png);;PDF (*.pdf);;CSV (*.csv)", &filter);
+    if (path.isEmpty()) return;
+    if (!QStringList{"png", "pdf", "csv"}.contains(QFileInfo(path).suffix().toLower()))
+        path += "." + filter.left(3).toLower();
+    const QString suffix = QFileInfo(path).suffix().toLower();
+    try {
+        const Path file = QFile::encodeName(path).toStdString();
+        requireWritableFile(file);
+        if (suffix == "csv") return saveFile(file, csv());
+        if (!(suffix == "pdf" ? plot_->savePdf(path) : plot_->savePng(path, 0, 0, 2))) refuse("cannot write it.");
+    } catch (const InputError& error) {
+        Q_EMIT failed(path + ": " + error.what());
+    }
+}
+
+}  // namespace mantissa

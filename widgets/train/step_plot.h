@@ -1,0 +1,91 @@
+#pragma once
+
+#include <optional>
+
+#include "widgets/parts.h"
+#include "widgets/train/series_style.h"
+
+class QCPGraph;
+class QCPItemStraightLine;
+class QCustomPlot;
+
+namespace mantissa {
+
+/// Values against steps, on a card. It only gathers points until it is told to redraw.
+class StepPlot : public Card {
+    Q_OBJECT
+
+public:
+    enum class Kind {
+        Curve,
+        /// A curve whose axis starts at zero.
+        Magnitude,
+        /// Powers of two, held between steps.
+        Scale,
+        /// Whole numbers, held between steps.
+        Count,
+        /// A few points, each marked.
+        Samples,
+    };
+
+    StepPlot(const QString& heading, const QString& valueTitle, Kind kind);
+
+    /// Removes every point.
+    void setSeries(const std::vector<SeriesStyle>& styles);
+    /// NaN and infinity break the line, and are marked along the top.
+    void add(size_t series, int64_t step, double value, bool skipped = false);
+    void setValueTitle(const QString& title);
+    /// Says why the plot is empty or flat.
+    void setNote(const QString& note);
+    void setSteps(double first, double last);
+    void setCursorStep(std::optional<double> step);
+
+    bool needsRedraw() const { return stale_; }
+    void redraw();
+
+    int pointCount(size_t series) const;
+    int markCount(size_t series) const;
+    QString note() const { return note_->text(); }
+    std::pair<double, double> steps() const;
+    std::string csv() const;
+
+Q_SIGNALS:
+    void stepsChosen(double first, double last);
+    void fitRequested();
+    void cursorMoved(std::optional<double> step);
+    void failed(const QString& message);
+
+protected:
+    void changeEvent(QEvent* event) override;
+    bool eventFilter(QObject* watched, QEvent* event) override;
+
+private:
+    struct Series {
+        SeriesStyle style;
+        QCPGraph* line;
+        QCPGraph* skips;
+        QCPGraph* notFinite;
+        QCPGraph* end;  // The series' symbol, on its last point.
+        std::vector<std::pair<int64_t, double>> points{};
+    };
+
+    void setUpAxes();
+    void setUpInteraction();
+    void restyle();
+    void fitValues();
+    void showReadout();
+    QString describeValue(double value) const;
+    void save();
+
+    QString heading_;
+    Kind kind_;
+    QCustomPlot* plot_;
+    QCPItemStraightLine* cursorLine_;
+    QLabel* readout_ = new QLabel;
+    QLabel* note_ = makeParagraph({});
+    std::vector<Series> series_;
+    std::optional<double> cursor_;
+    bool stale_ = true;
+};
+
+}  // namespace mantissa

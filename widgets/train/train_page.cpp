@@ -1,0 +1,249 @@
+#include "widgets/train/train_page.h"
+
+#include <QEvent>
+#include <QGridLayout>
+#include <QScrollBar>
+#include <algorithm>
+
+#include "engine/numerics/policy.h"
+#include "engine/support/overloaded.h"
+#include "widgets/theme.h"
+
+namespace mantissa {
+namespace {
+
+constexpr int kMostEventsShown = 1000;
+
+Format formatOf(const RunInfo& info) {
+    for (const Policy& policy : knownPolicies()) {
+        if (info.policy.starts_with(policy.name())) return policy.compute;
+    }
+    return kFloat32;
+}
+
+}  // namespace
+
+TrainPage::TrainPage() {
+    QVBoxLayout* layout = makePageLayout(this);
+    auto* top = new QGridLayout;
+    top->setVerticalSpacing(2);
+    top->addWidget(title_, 0, 0);
+    top->addWidget(legend_, 1, 0);
+    top->addWidget(export_, 0, 1, 2, 1);
+    top->setColumnStretch(0, 1);
+    layout->addLayout(top);
+    title_->setMinimumWidth(1);
+    legend_->setTextFormat(Qt::RichText);
+    export_->setObjectName("exportShown");
+    connect(export_, &QPushButton::clicked, this, &TrainPage::exportRequested);
+
+    auto* eventCard = new Card(tr("Events"));
+    events_->setObjectName("events");
+    events_->setAccessibleName(tr("Events"));
+    events_->setProperty("role", "log");
+    events_->setUniformItemSizes(true);
+    events_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+    noEvents_->setAlignment(Qt::AlignCenter);
+    eventCard->body()->addWidget(events_, 1);
+    eventCard->body()->addWidget(noEvents_, 1);
+
+    auto* grid = new QGridLayout;
+    constexpr std::array kNames{"loss", "divergence", "scale", "skips", "validation"};
+    for (int i = 0; i < std::ssize(plots_); ++i) {
+        plots_[i]->setObjectName(kNames[i]);
+        grid->addWidget(plots_[i], i / 2, i % 2);
+        grid->setColumnStretch(i % 2, 1);
+        grid->setRowStretch(i / 2, i < 2 ? 4 : 3);
+    }
+    eventCard->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
+    grid->addWidget(eventCard, 2, 1);
+    layout->addLayout(grid, 1);
+    linkPlots();
+}
+
+void TrainPage::linkPlots() {
+    for (const StepPlot* source : plots_) {
+        connect(source, &StepPlot::stepsChosen, this, [this](double first, double last) {
+            following_ = false;
+            for (StepPlot* each : plots_) each->setSteps(first, last);
+            redrawTimer_.start(0);
+        });
+        connect(source, &StepPlot::fitRequested, this, [this] {
+            following_ = true;
+            refresh();
+        });
+        connect(source, &StepPlot::cursorMoved, this, [this](std::optional<double> step) {
+            for (StepPlot* each : plots_) each->setCursorStep(step);
+            redrawTimer_.start(0);
+        });
+        connect(source, &StepPlot::failed, this, &TrainPage::failed);
+    }
+    connect(events_, &QListWidget::currentItemChanged, this, [this](const QListWidgetItem* item) {
+        for (StepPlot* each : plots_)
+            each->setCursorStep(item == nullptr ? std::nullopt : std::optional(item->data(Qt::UserRole).toDouble()));
+        redrawTimer_.start(0);
+    });
+    connect(&redrawTimer_, &QTimer::timeout, this, &TrainPage::redrawNext);
+}
+
+// One plot for each turn of the event loop, so that a click never waits for more than that.
+void TrainPage::redrawNext() {
+    if (!isVisible() || std::ranges::none_of(plots_, &StepPlot::needsRedraw)) return redrawTimer_.stop();
+    while (!plots_[nextToRedraw_]->needsRedraw()) nextToRedraw_ = (nextToRedraw_ + 1) % plots_.size();
+    plots_[nextToRedraw_]->redraw();
+    nextToRedraw_ = (nextToRedraw_ + 1) % plots_.size();
+}
+
+bool TrainPage::event(QEvent* event) {
+    if (event->type() == QEvent::Show || event->type() == QEvent::PaletteChange ||
+        event->type() == QEvent::StyleChange) {
+        QTimer::singleShot(0, this, &TrainPage::refresh);
+    }
+    return QWidget::event(event);
+}
+
+void TrainPage::showNothing(const QString& title, const QString& reason) {
+    showRuns({});
+    title_->setText(title);
+    legend_->setText(reason.toHtmlEscaped());
+}
+
+void TrainPage::chooseStyles() {
+    styles_.clear();
+    twinSeries_.clear();
+    for (const RunLog& run : runs_) {
+        const Format format = formatOf(run.info);
+        const auto repeat = static_cast<int>(std::ranges::count(styles_, format, &SeriesStyle::format));
+        styles_.push_back(
+            {qs(run.info.variant), format, repeat, false, static_cast<SeriesStyle::Mark>(styles_.size() % 4)});
+    }
+    for (size_t i = 0; i < runs_.size(); ++i) {
+        const RunInfo& info = runs_[i].info;
+        const bool shares = i > 0 && runs_[i - 1].info.experiment == info.experiment;
+        if (info.hasTwin && !shares) styles_.push_back({.name = tr("float32 twin"), .isTwin = true});
+        twinSeries_.push_back(styles_.size() - 1);
+    }
+}
+
+void TrainPage::showRuns(const std::vector<RunLog>& runs) {
+    runs_ = runs;
+    following_ = true;
+    twinSteps_.clear();
+    events_->clear();
+    chooseStyles();
+    for (StepPlot* each : plots_) each->setSeries(styles_);
+    QStringList titles;
+    for (size_t i = 0; i < runs_.size(); ++i) {
+        titles << qs(runs_[i].info.title);
+        int64_t skips = 0;
+        for (const StepRecord& step : runs_[i].steps) plot(i, step, skips += step.skipped ? 1 : 0);
+        for (const ValidationRecord& validation : runs_[i].validations) plot(i, validation);
+        for (const EventRecord& event : runs_[i].events) log(i, event);
+    }
+    titles.removeDuplicates();
+    title_->setText(titles.join(", "));
+    refresh();
+}
+
+void TrainPage::append(const std::vector<Record>& records) {
+    for (const Record& record : records) {
+        RunLog& run = runs_.at(record.variant);
+        run.append(record);
+        std::visit(Overloaded{
+                       [&](const StepRecord& step) { plot(record.variant, step, run.tally.skippedSteps); },
+                       [&](const ValidationRecord& validation) { plot(record.variant, validation); },
+                       [&](const EventRecord& event) { log(record.variant, event); },
+                       [](const EndRecord&) {},
+                   },
+                   record.body);
+    }
+    refresh();
+}
+
+void TrainPage::plotTwin(StepPlot* plot, size_t run, int64_t step, std::optional<double> value) {
+    int64_t& last = twinSteps_.try_emplace({plot, twinSeries_[run]}, -1).first->second;
+    if (value && step > last) plot->add(twinSeries_[run], last = step, *value);
+}
+
+void TrainPage::plot(size_t run, const StepRecord& step, int64_t skipsSoFar) {
+    loss_->add(run, step.step, step.loss, step.skipped);
+    plotTwin(loss_, run, step.step, step.twinLoss);
+    if (step.divergence) divergence_->add(run, step.step, *step.divergence);
+    scale_->add(run, step.step, step.lossScale, step.skipped);
+    skips_->add(run, step.step, static_cast<double>(skipsSoFar));
+}
+
+void TrainPage::plot(size_t run, const ValidationRecord& validation) {
+    const Metric& metric = headlineMetric(validation);
+    validation_->setValueTitle(asSentence(metric.name.substr(metric.name.find('_') + 1)));
+    validation_->add(run, validation.step, metric.value);
+    plotTwin(validation_, run, validation.step, metric.twin);
+}
+
+void TrainPage::log(size_t run, const EventRecord& event) {
+    const QString words = (runs_.size() > 1 ? styles_[run].symbol() + " " : "") + qs(event.message);
+    const bool atEnd = events_->verticalScrollBar()->value() == events_->verticalScrollBar()->maximum();
+    auto* item = new QListWidgetItem(words, events_);
+    item->setToolTip(plainToolTip(words));
+    item->setData(Qt::UserRole, qlonglong{event.step});
+    if (events_->count() > kMostEventsShown) delete events_->takeItem(0);
+    if (atEnd) events_->scrollToBottom();
+}
+
+void TrainPage::refresh() {
+    constexpr int64_t kFewestStepsShown = 20;
+    int64_t last = kFewestStepsShown;
+    for (const RunLog& run : runs_) last = std::max(last, run.tally.steps);
+    if (following_) {
+        for (StepPlot* each : plots_)
+            each->setSteps(-0.01 * static_cast<double>(last), 1.02 * static_cast<double>(last));
+    }
+    events_->setVisible(events_->count() > 0);
+    noEvents_->setVisible(events_->count() == 0);
+    export_->setEnabled(std::ranges::any_of(runs_, [](const RunLog& run) { return !run.steps.empty(); }));
+    showNotes();
+    showLegend();
+    redrawTimer_.start(0);
+}
+
+void TrainPage::showNotes() {
+    if (runs_.empty()) {
+        loss_->setNote(tr("The loss of each batch, beside that of a float32 twin."));
+        divergence_->setNote(tr("How far the weights have drifted from the twin's."));
+        scale_->setNote(tr("The factor that keeps small gradients inside float16's range."));
+        skips_->setNote(tr("Steps that were dropped because a gradient overflowed."));
+        validation_->setNote(tr("The result on held-out data, after each epoch."));
+        return;
+    }
+    const auto all = [this](const auto& holds) { return std::ranges::all_of(runs_, holds); };
+    const bool unscaled = all([](const RunLog& run) { return run.info.scaling == LossScaleMode::Off; });
+    const bool wide = all([](const RunLog& run) { return run.info.arithmetic.find("bfloat16") == 0; });
+    const bool ended = all([](const RunLog& run) { return run.tally.status != RunStatus::Running; });
+    loss_->setNote({});
+    divergence_->setNote(all([](const RunLog& run) { return !run.info.hasTwin; }) ? tr("This run had no float32 twin.")
+                                                                                  : "");
+    scale_->setNote(!unscaled ? ""
+                    : wide ? tr("bfloat16 has float32's range, so it needs no loss scaling. A float16 variant would.")
+                           : tr("Loss scaling is off, so the scale stays at 1."));
+    skips_->setNote(all([](const RunLog& run) { return run.tally.skippedSteps == 0; }) ? tr("No step has been skipped.")
+                                                                                       : "");
+    validation_->setNote(!all([](const RunLog& run) { return run.validations.empty(); }) ? ""
+                         : ended ? tr("Nothing was validated. That takes validation data and a whole epoch.")
+                                 : tr("Validation data, if there is any, is measured after each epoch."));
+}
+
+void TrainPage::showLegend() {
+    if (runs_.empty()) return;
+    QStringList entries;
+    for (size_t i = 0; i < runs_.size(); ++i) {
+        const RunLog& run = runs_[i];
+        QString detail = tr("run %1, %2").arg(run.info.id).arg(qs(run.info.policy));
+        if (run.tally.status != RunStatus::Running) detail += ", " + qs(kRunStatuses.of(run.tally.status));
+        entries << QString("%1 <span style='color:%2'>%3</span>")
+                       .arg(styles_[i].label(styles_[i].name), theme().faint.name(), detail.toHtmlEscaped());
+    }
+    if (styles_.back().isTwin) entries << styles_.back().label(styles_.back().name);
+    legend_->setText(entries.join(" &nbsp; &nbsp; "));
+}
+
+}  // namespace mantissa

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <QListWidget>
+#include <QPushButton>
+#include <QTimer>
+
+#include "engine/store/run_log.h"
+#include "widgets/train/step_plot.h"
+
+namespace mantissa {
+
+/// Runs as plots, whether they are going on or come from the store.
+class TrainPage : public QWidget {
+    Q_OBJECT
+
+public:
+    TrainPage();
+
+    /// Starts afresh with these runs, and whatever they have recorded so far.
+    void showRuns(const std::vector<RunLog>& runs);
+    void append(const std::vector<Record>& records);
+    /// Empties the page, and says why.
+    void showNothing(const QString& title, const QString& reason);
+
+    const std::vector<RunLog>& runs() const { return runs_; }
+
+Q_SIGNALS:
+    void exportRequested();
+    void failed(const QString& message);
+
+protected:
+    bool event(QEvent* event) override;
+
+private:
+    void linkPlots();
+    void chooseStyles();
+    void plot(size_t run, const StepRecord& step, int64_t skipsSoFar);
+    void plot(size_t run, const ValidationRecord& validation);
+    void plotTwin(StepPlot* plot, size_t run, int64_t step, std::optional<double> value);
+    void log(size_t run, const EventRecord& event);
+    void refresh();
+    void showNotes();
+    void showLegend();
+    void redrawNext();
+
+    std::vector<RunLog> runs_;
+    std::vector<SeriesStyle> styles_;
+    /// For each run, the series of its twin. Runs of one experiment share one.
+    std::vector<size_t> twinSeries_;
+    std::map<std::pair<const StepPlot*, size_t>, int64_t> twinSteps_;  // The last that each plot has of each twin.
+    bool following_ = true;
+    size_t nextToRedraw_ = 0;
+
+    QLabel* title_ = makeLabel({}, "title");
+    QLabel* legend_ = makeParagraph({}, "");
+    QPushButton* export_ = new QPushButton(tr("Export CSV…"));
+    StepPlot* loss_ = new StepPlot(tr("Loss"), tr("Batch loss"), StepPlot::Kind::Curve);
+    StepPlot* divergence_ =
+        new StepPlot(tr("Divergence from float32"), tr("Relative distance"), StepPlot::Kind::Magnitude);
+    StepPlot* scale_ = new StepPlot(tr("Loss scale"), tr("Scale (× skipped)"), StepPlot::Kind::Scale);
+    StepPlot* skips_ = new StepPlot(tr("Overflow skips"), tr("Steps skipped"), StepPlot::Kind::Count);
+    StepPlot* validation_ = new StepPlot(tr("Validation"), tr("Accuracy"), StepPlot::Kind::Samples);
+    std::array<StepPlot*, 5> plots_{loss_, divergence_, scale_, skips_, validation_};
+    QListWidget* events_ = new QListWidget;
+    QLabel* noEvents_ =
+        makeParagraph(tr("Nothing has overflowed. Each skipped step is explained here, with its layer."));
+    QTimer redrawTimer_;
+};
+
+}  // namespace mantissa
