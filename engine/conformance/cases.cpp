@@ -92,7 +92,8 @@ private:
     }
 
     void products() {
-        for (const auto [m, k, n] : {std::array<int64_t, 3>{1, 1, 1}, {5, 7, 3}, {67, 129, 35}, {19, 1024, 16}}) {
+        for (const auto [m, k, n] :
+             {std::array<int64_t, 3>{1, 1, 1}, {5, 7, 3}, {67, 129, 35}, {19, 1024, 16}, {65, 3, 512}, {34, 66, 18}}) {
             for (const int transposed : {0, 1, 2, 3}) {
                 const bool ta = (transposed & 1) != 0, tb = (transposed & 2) != 0;
                 begin(m, " x ", k, " x ", n, ", transposition ", transposed);
@@ -120,6 +121,8 @@ private:
                  Layout{{{3, 2, 1, 0, 1}, {2, 3}}, 3, 5, 1},
                  Layout{{{2, 1, 2, 1, 1}, {3, 1, 3}}, 19, 7, 1},
                  Layout{{{1}, {1}}, 17, 33, 1},
+                 Layout{{{1}, {1}}, 34, 18, 1},
+                 Layout{{{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}}, 2, 34, 1},
                  Layout{{{1, 2}, {1, 2}}, 5, 3, 1},
                  Layout{{{3}, {3}}, 6, 4, 2},
                  Layout{{{3, 2, 1, 1, 1}, {3, 2, 1, 1, 1}}, 8, 8, 8},

@@ -41,7 +41,8 @@ Array fillValues(const TensorType& type, Fill fill, Values values, RandomKey key
     return {type.shape, std::move(numbers)};
 }
 
-/// A case compiled for one back end, with a buffer for each tensor.
+/// A case compiled for one back end. Each tensor lies between NaNs, as it may in an arena, so that a kernel that strays
+/// outside it shows.
 class Trial {
 public:
     Trial(Backend& backend, const Program& program, bool rounds = true) {
@@ -50,20 +51,31 @@ public:
         for (const Instruction& instruction : program.instructions) operations.push_back(instruction.operation);
         for (TensorType type : program.tensors()) {
             if (!rounds) type.format = accumulatorFor(type.format);
-            buffers_.push_back(backend.allocate(types_.emplace_back(backend.stored(type)).bytes()));
-            addresses_.push_back(buffers_.back()->address());
+            const std::vector poison(kMargin + types_.emplace_back(backend.stored(type)).bytes() + kMargin, kNanByte);
+            buffers_.push_back(backend.allocate(poison.size()));
+            buffers_.back()->write(0, poison);
+            addresses_.push_back(buffers_.back()->address() + kMargin);
         }
         executable_ = backend.compile(types_, operations);
     }
 
     void run(const std::map<TensorId, Array>& given) {
-        for (const auto& [id, array] : given) upload(array, types_[id], *buffers_[id]);
+        for (const auto& [id, array] : given) upload(array, types_[id], *buffers_[id], kMargin);
         executable_(addresses_);
     }
 
-    Array read(TensorId id) const { return download(types_[id], *buffers_[id]); }
+    Array read(TensorId id) const { return download(types_[id], *buffers_[id], kMargin); }
+
+    bool wroteOutside(TensorId id) const {
+        std::vector<std::byte> margins(2 * kMargin);
+        buffers_[id]->read(0, std::span(margins).first(kMargin));
+        buffers_[id]->read(kMargin + types_[id].bytes(), std::span(margins).last(kMargin));
+        return std::ranges::count(margins, kNanByte) != std::ssize(margins);
+    }
 
 private:
+    static constexpr size_t kMargin = 4 * kBufferAlignment;
+    static constexpr std::byte kNanByte{0xFF};
     std::vector<TensorType> types_;
     std::vector<std::unique_ptr<Buffer>> buffers_;
     std::vector<std::byte*> addresses_;
@@ -133,7 +145,9 @@ void check(const Case& tested, Format format, Backend& backend, Backend& referen
                 const auto* conv = std::get_if<Conv>(&operation);
                 const bool padded = conv != nullptr && conv->pass == Conv::Pass::KernelGradient;
                 const Array got = padded ? withoutNanFromPadding(trial.read(id), want) : trial.read(id);
-                if (const auto fault = firstDifference(got, want, unrounded.read(id), program.type(id), arithmetic)) {
+                auto fault = firstDifference(got, want, unrounded.read(id), program.type(id), arithmetic);
+                if (trial.wroteOutside(id)) fault = "it writes outside its result";
+                if (fault) {
                     report.failures.push_back(text(nameOf(operation), " (", tested.name, ") in ", format.name(), " on ",
                                                    kValueNames.at(static_cast<size_t>(values)), " values: ", *fault));
                 }

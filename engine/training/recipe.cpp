@@ -73,17 +73,17 @@ const Entry<LossKind>& findLoss(const std::string& name) {
                                         {"sum_over_batch_size", "mean", "auto"}),
                             {"name", Ignored},
                             {"dtype", Ignored}};
-        const Fields entropy = common + Fields{{"from_logits", Flag, false, "Whether the outputs are raw scores."},
-                                               {"axis", Unsupported, -1}};
-        const Fields smoothed =
-            entropy + Fields{{"label_smoothing", Real, 0.0, "The share of each target that is spread evenly.", 0, 1}};
+        const Fields entropy =
+            common + Fields{{"from_logits", Flag, false, "Whether the outputs are raw scores."},
+                            {"axis", Unsupported, -1},
+                            {"label_smoothing", Real, 0.0, "The share of each target that is spread evenly.", 0, 1}};
         using enum LossKind;
         return std::vector<Entry<LossKind>>{
             {{"SparseCategoricalCrossentropy"},
              SparseCategoricalCrossentropy,
              entropy + Fields{{"ignore_class", Unsupported}}},
-            {{"CategoricalCrossentropy"}, CategoricalCrossentropy, smoothed},
-            {{"BinaryCrossentropy", "bce"}, BinaryCrossentropy, smoothed},
+            {{"CategoricalCrossentropy"}, CategoricalCrossentropy, entropy},
+            {{"BinaryCrossentropy", "bce"}, BinaryCrossentropy, entropy},
             {{"MeanSquaredError", "mse"}, MeanSquaredError, common},
             {{"MeanAbsoluteError", "mae"}, MeanAbsoluteError, common},
             {{"Huber"}, Huber, common + Fields{{"delta", Real, 1.0, "The error at which the loss turns linear.", 0}}},
@@ -146,8 +146,10 @@ LossFunction lossFunction(const Configured& loss) {
     const Entry<LossKind>& entry = findLoss(loss.className);
     const Settings settings(entry.fields, loss.config);
     LossFunction function{.kind = entry.kind};
-    if (function.isClassification()) function.fromLogits = settings.flag("from_logits");
-    if (function.isClassification() && !function.isSparse()) function.labelSmoothing = settings.real("label_smoothing");
+    if (function.isClassification()) {
+        function.fromLogits = settings.flag("from_logits");
+        function.labelSmoothing = settings.real("label_smoothing");
+    }
     if (function.kind == LossKind::Huber) function.delta = settings.real("delta");
     return function;
 }

@@ -46,13 +46,29 @@ Operand filters(const std::vector<TensorType>& tensors, TensorId id, int64_t gro
     return operand;
 }
 
+/// bfloat16 kernels take the terms of a sum in pairs or blocks. They fill up an odd or short sum with whatever lies
+/// next in memory, times zero, which lets a NaN in one pixel or row spoil its neighbour.
+bool sumsInPairsSafely(int64_t terms) {
+    return terms % 2 == 0 && terms >= 8;
+}
+
 /// Tries the operands' own type, then float32, which the library always has.
 template <class Make>
-Primitive choosePrimitive(const Operand& first, const Operand& second, const Make& make) {
-    std::optional<Primitive> primitive = make(first.stored == second.stored ? first.stored : DataType::f32);
+Primitive choosePrimitive(const Operand& first, const Operand& second, bool ownTypeIsSafe, const Make& make) {
+    std::optional<Primitive> primitive =
+        make(ownTypeIsSafe && first.stored == second.stored ? first.stored : DataType::f32);
     if (!primitive) primitive = make(DataType::f32);
     if (!primitive) throw std::runtime_error("oneDNN has no kernel for one of this model's products");
     return *primitive;
+}
+
+/// Under AVX2, oneDNN reads the right-hand matrix in place, and rows that lie a multiple of 2 KiB apart fight for the
+/// same few cache sets. Where each is read often enough, a copy with longer rows costs less than that.
+Operand withRowsApart(Operand matrix, int64_t readings) {
+    constexpr int64_t kClashingFloats = 512, kCacheLineFloats = 16, kFewestReadings = 64;
+    const bool clashes = vectorSet() == VectorSet::Avx2 && matrix.strides[0] % kClashingFloats == 0;
+    if (clashes && readings >= kFewestReadings) matrix.strides[0] += kCacheLineFloats;
+    return matrix;
 }
 
 /// A primitive, and the copies that bring its operands to the layouts that it chose and its result back.
@@ -137,8 +153,10 @@ Executable finishing(Product product, const FloatPort& bias, const ElementFuncti
 Executable KernelMaker::operator()(const MatMul& op) const {
     const Operand a = matrix(tensors_, op.a, op.transposeA), b = matrix(tensors_, op.b, op.transposeB),
                   y = matrix(tensors_, op.y, false);
-    const Primitive primitive = choosePrimitive(
-        a, b, [&](DataType type) { return library_.matMul({a.plain(type), b.plain(type), y.plain(DataType::f32)}); });
+    const Operand wanted = op.transposeA || op.transposeB ? b : withRowsApart(b, y.sizes[0]);
+    const Primitive primitive = choosePrimitive(a, b, sumsInPairsSafely(a.sizes[1]), [&](DataType type) {
+        return library_.matMul({a.plain(type), wanted.plain(type), y.plain(DataType::f32)});
+    });
     return finishing(Product(library_, primitive, {a, b, y}), port(op.bias), op.then, port(op.y));
 }
 
@@ -148,7 +166,8 @@ Executable KernelMaker::operator()(const Conv& op) const {
     const std::array operands = op.pass == Conv::Pass::Forward         ? std::array{image, kernel, features}
                                 : op.pass == Conv::Pass::ImageGradient ? std::array{features, kernel, image}
                                                                        : std::array{features, image, kernel};
-    const Primitive primitive = choosePrimitive(operands[0], operands[1], [&](DataType type) {
+    const bool safe = op.pass == Conv::Pass::KernelGradient || sumsInPairsSafely(operands[0].sizes[1] / op.groups);
+    const Primitive primitive = choosePrimitive(operands[0], operands[1], safe, [&](DataType type) {
         const auto typeOf = [&](const Operand& operand) { return operand.id == op.result() ? DataType::f32 : type; };
         return library_.convolution(op, image.plain(typeOf(image)), kernel.free(typeOf(kernel)),
                                     features.plain(typeOf(features)));
