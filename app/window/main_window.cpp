@@ -40,6 +40,7 @@ MainWindow::MainWindow(const Path& store) : store_(store, disk_, this), runBar_(
     connectRun();
     connectStore();
 
+    setMinimumSize(1000, 620);  // The layout's own minimum assumes text wrapped into columns far too narrow.
     resize(1280, 760);
     restoreGeometry(QSettings().value("geometry").toByteArray());
     start_->setRecentFiles(ProjectFiles::recentFiles());

@@ -42,9 +42,16 @@ int alignmentOf(int column) {
 }  // namespace
 
 void RunTableModel::setRuns(std::vector<RunLog> oldestFirst) {
+    std::vector<RunLog> runs = std::move(oldestFirst);
+    std::ranges::reverse(runs);
+    const auto idOf = [](const RunLog& run) { return run.info.id; };
+    if (std::ranges::equal(runs, runs_, {}, idOf, idOf)) {  // Keeps the selection.
+        runs_ = std::move(runs);
+        if (!runs_.empty()) Q_EMIT dataChanged(index(0, 0), index(rowCount({}) - 1, ColumnCount - 1));
+        return;
+    }
     beginResetModel();
-    runs_ = std::move(oldestFirst);
-    std::ranges::reverse(runs_);
+    runs_ = std::move(runs);
     endResetModel();
 }
 

@@ -129,7 +129,9 @@ void StartPage::setRuns(std::vector<RunLog> runs) {
     noRuns_->setVisible(runs.empty());
     runs_->setRuns(std::move(runs));
     table_->resizeColumnsToContents();
-    table_->selectRow(0);
+    QItemSelectionModel* selection = table_->selectionModel();
+    if (!selection->hasSelection())
+        selection->setCurrentIndex(runs_->index(0, 0), QItemSelectionModel::Select | QItemSelectionModel::Rows);
 }
 
 }  // namespace mantissa

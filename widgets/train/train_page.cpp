@@ -13,6 +13,7 @@ namespace mantissa {
 namespace {
 
 constexpr int kMostEventsShown = 1000;
+constexpr int kRefreshMilliseconds = 150;  // Drawing takes a core from training, so it does not follow every step.
 
 Format formatOf(const RunInfo& info) {
     for (const Policy& policy : knownPolicies()) {
@@ -47,16 +48,17 @@ TrainPage::TrainPage() {
     eventCard->body()->addWidget(events_, 1);
     eventCard->body()->addWidget(noEvents_, 1);
 
+    constexpr int kColumns = 10;
     auto* grid = new QGridLayout;
+    for (int column = 0; column < kColumns; ++column) grid->setColumnStretch(column, 1);
     constexpr std::array kNames{"loss", "divergence", "scale", "skips", "validation"};
     for (int i = 0; i < std::ssize(plots_); ++i) {
         plots_[i]->setObjectName(kNames[i]);
-        grid->addWidget(plots_[i], i / 2, i % 2);
-        grid->setColumnStretch(i % 2, 1);
+        grid->addWidget(plots_[i], i / 2, i % 2 * kColumns / 2, 1, plots_[i] == validation_ ? 4 : kColumns / 2);
         grid->setRowStretch(i / 2, i < 2 ? 4 : 3);
     }
     eventCard->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
-    grid->addWidget(eventCard, 2, 1);
+    grid->addWidget(eventCard, 2, 4, 1, kColumns - 4);  // Wider, so that a sentence fits.
     layout->addLayout(grid, 1);
     linkPlots();
 }
@@ -84,6 +86,9 @@ void TrainPage::linkPlots() {
         redrawTimer_.start(0);
     });
     connect(&redrawTimer_, &QTimer::timeout, this, &TrainPage::redrawNext);
+    refreshTimer_.setSingleShot(true);
+    refreshTimer_.setInterval(kRefreshMilliseconds);
+    connect(&refreshTimer_, &QTimer::timeout, this, &TrainPage::refresh);
 }
 
 // One plot for each turn of the event loop, so that a click never waits for more than that.
@@ -157,7 +162,7 @@ void TrainPage::append(const std::vector<Record>& records) {
                    },
                    record.body);
     }
-    refresh();
+    if (!refreshTimer_.isActive()) refreshTimer_.start();
 }
 
 void TrainPage::plotTwin(StepPlot* plot, size_t run, int64_t step, std::optional<double> value) {
@@ -181,7 +186,7 @@ void TrainPage::plot(size_t run, const ValidationRecord& validation) {
 }
 
 void TrainPage::log(size_t run, const EventRecord& event) {
-    const QString words = (runs_.size() > 1 ? styles_[run].symbol() + " " : "") + qs(event.message);
+    const QString words = (runs_.size() > 1 ? styles_[run].name + " · " : "") + qs(event.message);
     const bool atEnd = events_->verticalScrollBar()->value() == events_->verticalScrollBar()->maximum();
     auto* item = new QListWidgetItem(words, events_);
     item->setToolTip(plainToolTip(words));

@@ -64,6 +64,7 @@ private:
     QListWidget* events_ = new QListWidget;
     QLabel* noEvents_ =
         makeParagraph(tr("Nothing has overflowed. Each skipped step is explained here, with its layer."));
+    QTimer refreshTimer_;
     QTimer redrawTimer_;
 };
 
