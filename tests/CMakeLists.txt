@@ -18,3 +18,30 @@ foreach(instructions ALL AVX2 SSE41)
             ENVIRONMENT ONEDNN_MAX_CPU_ISA=${instructions})
     endforeach()
 endforeach()
+
+mantissa_library(test_support support PUBLIC mantissa_cpu mantissa_reference mantissa_data mantissa_store Qt6::Test)
+target_compile_definitions(mantissa_test_support PUBLIC
+    MANTISSA_SOURCE_DIR="${PROJECT_SOURCE_DIR}" MANTISSA_PROGRAM="$<TARGET_FILE:mantissa>")
+
+foreach(subject numerics gradient model precision experiment data project store command_line examples window)
+    add_executable(${subject}_test ${subject}_test.cpp)
+    set_target_properties(${subject}_test PROPERTIES AUTOMOC ON)
+    target_link_libraries(${subject}_test PRIVATE mantissa_test_support)
+    target_compile_options(${subject}_test PRIVATE $<$<CONFIG:Release>:-O1>)
+    add_test(NAME ${subject} COMMAND ${subject}_test)
+endforeach()
+find_package(ZLIB REQUIRED)
+target_link_libraries(data_test PRIVATE ZLIB::ZLIB)
+target_link_libraries(window_test PRIVATE mantissa_window)
+set_tests_properties(window PROPERTIES ENVIRONMENT QT_QPA_PLATFORM=offscreen)
+set_tests_properties(examples PROPERTIES SKIP_REGULAR_EXPRESSION "SKIP +: ExamplesTest::initTestCase")
+
+# The system's Python comes first, as that is the one for which the system's numpy is installed.
+find_program(MANTISSA_PYTHON python3 HINTS /usr/bin REQUIRED)
+set(oracle ${MANTISSA_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/oracle/check.py --mantissa $<TARGET_FILE:mantissa>
+    core frozen_layers layer_policy loss_scale_descent loss_scale_underflow master_weights rounding_points
+    saved_bfloat16 saved_float16 saved_float64)
+add_test(NAME oracle.reference COMMAND ${oracle} --backend reference)
+add_test(NAME oracle.cpu COMMAND ${oracle} --backend cpu)
+add_test(NAME oracle.cpu.AVX2 COMMAND ${oracle} --backend cpu)
+set_tests_properties(oracle.cpu.AVX2 PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)

@@ -1,0 +1,109 @@
+#!/usr/bin/env python3
+"""Time one training step of a workload in a peer framework, or write the workload out for Mantissa.
+
+peer.py time torch|torch-compile|keras-jax|keras-tensorflow WORKLOAD POLICY
+peer.py write WORKLOAD FOLDER      writes WORKLOAD.keras and WORKLOAD.npz (one batch)
+"""
+
+import argparse
+import json
+import os
+import resource
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+Step = Callable[[], float]
+
+WARMUP_STEPS = 3
+MEASURE_SECONDS = 3.0
+
+
+def torch_step(workload: str, policy: str, compiled: bool) -> Step:
+    import torch
+    from torch_workloads import WORKLOADS
+
+    model, make_optimizer, inputs, labels = WORKLOADS[workload]()
+    optimizer = make_optimizer(model.parameters())
+    forward = torch.compile(model) if compiled else model
+    low = torch.float16 if policy == "mixed_float16" else torch.bfloat16
+    scaler = torch.amp.GradScaler("cpu", enabled=policy == "mixed_float16")
+
+    def step() -> float:
+        optimizer.zero_grad()
+        with torch.autocast("cpu", low, enabled=policy != "float32"):
+            loss = torch.nn.functional.cross_entropy(forward(*inputs).flatten(0, -2), labels.flatten())
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        return loss.item()
+
+    return step
+
+
+def keras_step(workload: str, policy: str, backend: str) -> Step:
+    os.environ["KERAS_BACKEND"] = backend
+    import keras
+    from keras_workloads import WORKLOADS
+
+    keras.config.set_dtype_policy(policy)
+    model, (inputs, labels) = WORKLOADS[workload]()
+    return lambda: float(model.train_on_batch(list(inputs.values()), labels))
+
+
+def time_peer(peer: str, workload: str, policy: str) -> dict[str, object]:
+    started = time.perf_counter()
+    if peer.startswith("torch"):
+        step = torch_step(workload, policy, compiled=peer == "torch-compile")
+    else:
+        step = keras_step(workload, policy, peer.removeprefix("keras-"))
+    step()
+    first_step_s = time.perf_counter() - started
+    for _ in range(WARMUP_STEPS - 1):
+        step()
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < MEASURE_SECONDS:
+        before = time.perf_counter()
+        step()
+        times.append(time.perf_counter() - before)
+    return {
+        "peer": peer,
+        "workload": workload,
+        "policy": policy,
+        "step_ms": round(1e3 * statistics.median(times), 3),
+        "first_step_s": round(first_step_s, 2),
+        "peak_mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
+    }
+
+
+def write_workload(workload: str, folder: Path) -> None:
+    os.environ.setdefault("KERAS_BACKEND", "jax")
+    import numpy as np
+    from keras_workloads import WORKLOADS
+
+    model, (inputs, labels) = WORKLOADS[workload]()
+    folder.mkdir(parents=True, exist_ok=True)
+    model.save(folder / f"{workload}.keras")
+    np.savez(folder / f"{workload}.npz", **inputs, logits=labels)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    verbs = parser.add_subparsers(dest="verb", required=True)
+    timing = verbs.add_parser("time")
+    timing.add_argument("peer", choices=["torch", "torch-compile", "keras-jax", "keras-tensorflow"])
+    timing.add_argument("workload")
+    timing.add_argument("policy", choices=["float32", "mixed_bfloat16", "mixed_float16"])
+    writing = verbs.add_parser("write")
+    writing.add_argument("workload")
+    writing.add_argument("folder", type=Path)
+    args = parser.parse_args()
+    if args.verb == "time":
+        print(json.dumps(time_peer(args.peer, args.workload, args.policy)))
+    else:
+        write_workload(args.workload, args.folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,173 @@
+#include "engine/files/array_files.h"
+#include "engine/files/project_file.h"
+#include "tests/support/program.h"
+
+using namespace mantissa;
+using namespace mantissa::testing;
+
+class CommandLineTest : public QObject {
+    Q_OBJECT
+
+    std::unique_ptr<Scratch> folder_;
+
+    ProgramRun run(const QString& arguments) { return {*folder_, arguments.split(' ', Qt::SkipEmptyParts)}; }
+    std::string contents(const char* name) { return contentsOf(*folder_ / name); }
+
+private Q_SLOTS:
+    void init() {
+        folder_ = std::make_unique<Scratch>();
+        saveProject(smallProject(folder_->path()), *folder_ / "small.mantissa");
+        const std::string keras = contentsOf(oracleCase("adam") / "model.keras");
+        folder_->write("model.keras", keras);
+        folder_->write("cut.keras", keras.substr(0, keras.size() / 2));
+        folder_->write("cut.npz", contents("data.npz").substr(0, 999));
+        folder_->write("cut.mantissa", contents("small.mantissa").substr(0, 999));
+        folder_->write("notes.txt", "Neither a model, data nor a store, but long enough to be taken for any of them.");
+    }
+
+    void trainPrintsEachStepAndThenASummary() {
+        std::vector<Config> lines = run("train small.mantissa --variant fp16 --steps 4 --json").lines();
+        QCOMPARE(lines.size(), 5U);
+        QVERIFY(lines[1]["step"] == 2 && lines[1]["loss_scale"] == 0x1p21 && lines[1]["skipped"] == true);
+        QVERIFY(lines[1]["twin_loss"].isNumber() && lines[1]["divergence"].number() > 0 && !lines[1].contains("run"));
+        QVERIFY(lines[4]["run"] == 1 && lines[4]["status"] == "finished" && lines[4]["steps"] == 4);
+        QVERIFY(lines[4]["step_ms"].number() > 0 && lines[4]["val_accuracy"].isNumber());
+    }
+
+    void withSeveralVariantsEachLineNamesItsRun() {
+        std::vector<Config> lines =
+            run("train --variant bf16 --variant fp32 small.mantissa --epochs 1 --no-twin --json").lines();
+        QCOMPARE(lines.size(), 8U);
+        for (size_t i = 0; i < lines.size(); ++i)
+            QVERIFY(lines[i]["run"] == int(i % 2 + 1) && !lines[i].contains("divergence"));
+    }
+
+    void aRunIsListedAndExported() {
+        QCOMPARE(run("train small.mantissa --steps 5").finish(), 0);
+        QVERIFY(run("runs --json").lines().at(0)["policy"] == "mixed_bfloat16");
+        QCOMPARE(run("export last 1 --format csv --out log.csv").finish(), 0);
+        QCOMPARE(std::ranges::count(contents("log.csv"), '\n'), 11);
+        QCOMPARE(run("export 1 --format jsonl --out log.jsonl").finish(), 0);
+        QCOMPARE(std::ranges::count(contents("log.jsonl"), '\n'), 5);
+    }
+
+    void twoProcessesWithOneSeedSaveTheSameBytes() {
+        for (const char* arguments : {"--seed 7 --save a.npz", "--seed 7 --save b.npz", "--seed 8 --save c.npz"}) {
+            QCOMPARE(run(QString("train small.mantissa ") + arguments).finish(), 0);
+        }
+        QCOMPARE(contents("a.npz"), contents("b.npz"));
+        QVERIFY(contents("a.npz") != contents("c.npz"));
+    }
+
+    void savedWeightsPredictWhatWasLearnt() {
+        QCOMPARE(run("train small.mantissa --save w.npz").finish(), 0);
+        QCOMPARE(run("predict small.mantissa --set model.weights=w.npz --layer-policy Dense=float64 --data data.npz "
+                     "--out y.npz")
+                     .finish(),
+                 0);
+        const auto logits = std::get<std::vector<double>>(loadNpz(*folder_ / "y.npz").at(0).array.values);
+        int right = 0;
+        for (int64_t row = 0; row < 100; ++row) right += math::firstMaximum(&logits.at(3 * row), 3) == row % 3 ? 1 : 0;
+        QVERIFY(right >= 95);
+    }
+
+    void noStepsSavesAModelsOwnOrFreshWeightsWithoutData() {
+        QCOMPARE(run("train model.keras --steps 0 --save own.npz").finish(), 0);
+        QCOMPARE(run("train model.keras --steps 0 --reinit --save fresh.npz").finish(), 0);
+        QCOMPARE(loadNpz(*folder_ / "own.npz").at(1).array,
+                 openModel(*folder_ / "model.keras").weights->at("hidden_a/bias"));
+        QCOMPARE(std::ranges::max(valuesOf(loadNpz(*folder_ / "fresh.npz").at(1).array)), 0.0);
+    }
+
+    void aRunThatEndsInNanExitsWith1AndItsCause() {
+        ProgramRun failing = run(
+            "train small.mantissa --policy mixed_float16 --loss-scale off --set training.losses.0.weight=1e9 --json");
+        QCOMPARE(failing.finish(), 1);
+        QVERIFY(failing.lines().back()["status"] == "failed");
+        VERIFY_CONTAINS(failing.errors, "loss scaling is off: a gradient in head reached");
+    }
+
+    void aSignalStopsTheRunWithEverythingKept() {
+        ProgramRun endless = run("train small.mantissa --steps 2000000000 --save w.npz --json");
+        QVERIFY(endless.process.waitForReadyRead());
+        endless.process.terminate();
+        QCOMPARE(endless.finish(), 1);
+        Config stored = run("runs --json").lines().at(0);
+        QVERIFY(stored["status"] == "stopped" && stored["steps"] == int(endless.lines().size() - 1));
+        QCOMPARE(loadNpz(*folder_ / "w.npz").size(), 8U);
+    }
+
+    void aKilledRunIsListedAsInterrupted() {
+        ProgramRun endless = run("train small.mantissa --steps 2000000000 --json");
+        QVERIFY(endless.process.waitForReadyRead());
+        endless.process.kill();
+        endless.finish();
+        QVERIFY(run("runs --json").lines().at(0)["status"] == "interrupted");
+    }
+
+    void devicesListsEachBackEndAndChecksIt() {
+        std::vector<Config> lines = run("devices --check --json").lines();
+        QVERIFY(lines.at(0)["backend"] == "cpu" && lines.at(1)["backend"] == "reference");
+        QVERIFY(lines[0]["checks"].number() > 1000 && lines[0]["failures"] == Value::List{});
+    }
+
+    void withoutADisplayTheWindowSaysSo() {
+        ProgramRun window = run("");
+        QCOMPARE(window.finish(), 1);
+        VERIFY_CONTAINS(window.errors, "no display");
+    }
+
+    void badInputGetsOneMessageAndStatus2_data() {
+        QTest::addColumn<QString>("cause");
+        for (const auto& [arguments, cause] : std::initializer_list<std::pair<const char*, const char*>>{
+                 {"missing.mantissa", "missing.mantissa: there is no such file"},
+                 {"trian small.mantissa", "'trian' is neither a file nor a command"},
+                 {"train", "MODEL is required"},
+                 {"train missing.keras", "missing.keras: there is no such file"},
+                 {"train cut.keras", "cut.keras: the file is cut off"},
+                 {"train cut.mantissa", "cut.mantissa: this is not valid JSON, or is cut off"},
+                 {"train notes.txt", "notes.txt: this is not valid JSON"},
+                 {"train data.npz", "data.npz: this is data, not a model"},
+                 {"train .", "this is a folder"},
+                 {"train model.keras", "model.keras: the model has no data"},
+                 {"train model.keras --data data.npz", "data.npz: 'x' is [100, 6, 6], but the input"},
+                 {"train small.mantissa --data missing.npz", "missing.npz: there is no such file"},
+                 {"train small.mantissa --data cut.npz", "cut.npz: the file is cut off"},
+                 {"train small.mantissa --data notes.txt", "notes.txt: this is not data"},
+                 {"train small.mantissa --data .", "the folder has no train-images"},
+                 {"train small.mantissa --store notes.txt", "notes.txt: this is not a Mantissa store"},
+                 {"train small.mantissa --policy half", "--policy: unknown policy 'half'"},
+                 {"train small.mantissa --layer-policy nope=float32", "no layer's name or class matches 'nope'"},
+                 {"train small.mantissa --variant nope", "no variant 'nope'"},
+                 {"train small.mantissa --backend abacus", "no back end 'abacus'"},
+                 {"train small.mantissa --loss-scale nan", "--loss-scale"},
+                 {"train small.mantissa --batch-size 0", "--batch-size"},
+                 {"train small.mantissa --epochs 1.5", "--epochs"},
+                 {"train small.mantissa --validation-split 1", "--validation-split"},
+                 {"train small.mantissa --frobnicate", "--frobnicate"},
+                 {"train small.mantissa --set model.layers.head.config.units=0", "layer 'head': units is 0"},
+                 {"train small.mantissa --save missing/w.npz", "missing/w.npz: its folder does not exist"},
+                 {"train small.mantissa --save data.npz", "writing would destroy it"},
+                 {"predict small.mantissa --data data.npz --out data.npz", "writing would destroy it"},
+                 {"predict small.mantissa --out y.npz", "--data is required"},
+                 {"runs --store missing.sqlite", "missing.sqlite: there is no such file"},
+                 {"export last --out a.csv", "runs.sqlite: there is no such file"},
+                 {"export last --format doc --out a.doc", "--format is 'doc'"},
+             }) {
+            QTest::newRow(arguments) << cause;
+        }
+    }
+
+    void badInputGetsOneMessageAndStatus2() {
+        QFETCH(const QString, cause);
+        ProgramRun refused = run(QTest::currentDataTag());
+        QCOMPARE(refused.finish(), 2);
+        VERIFY_CONTAINS(refused.errors, cause);
+        QCOMPARE(refused.errors.count('\n'), 1);
+        QCOMPARE(refused.output, QString());
+        QVERIFY(!std::filesystem::exists(*folder_ / "runs.sqlite"));
+    }
+};
+
+QTEST_GUILESS_MAIN(CommandLineTest)
+#include "command_line_test.moc"

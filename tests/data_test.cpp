@@ -1,0 +1,138 @@
+#include <zlib.h>
+
+#include "engine/data/dataset.h"
+#include "engine/files/array_files.h"
+#include "tests/support/models.h"
+
+using namespace mantissa;
+using namespace mantissa::testing;
+using namespace std::string_literals;
+
+namespace {
+
+std::string npy(const std::string& type, const std::string& shape, const std::string& body, bool columnMajor = false) {
+    const std::string header =
+        text("{'descr': ", type, ", 'fortran_order': ", columnMajor ? "True" : "False", ", 'shape': ", shape, ", }\n");
+    return text("\x93NUMPY\1\0"s, static_cast<char>(header.size()), '\0', header, body);
+}
+
+const std::string kIdxImages = "\0\0\x08\3\0\0\0\2\0\0\0\1\0\0\0\2\1\2\3\xFF"s;
+const std::string kIdxLabels = "\0\0\x08\1\0\0\0\2\1\0"s;
+
+Path gzipped(const Path& path, const std::string& bytes) {
+    gzFile file = gzopen(path.c_str(), "wb");
+    gzfwrite(bytes.data(), 1, bytes.size(), file);
+    gzclose(file);
+    return path;
+}
+
+}  // namespace
+
+class DataTest : public QObject {
+    Q_OBJECT
+
+    Scratch folder_;
+    Graph graph_ = chain({2}, {{"head", "Dense", {{"units", 3}}}});
+    std::vector<Objective> classes_{{"head", {LossKind::SparseCategoricalCrossentropy}}};
+
+    Dataset load(const std::vector<NamedArray>& arrays, double split = 0) {
+        saveNpz(folder_ / "data.npz", arrays);
+        return loadDataset({folder_ / "data.npz", {}, split}, graph_, classes_);
+    }
+
+private Q_SLOTS:
+    void npyFilesOfEveryUsualTypeAndOrderAgree() {
+        const auto read = [&](const std::string& bytes) { return valuesOf(loadArray(folder_.write("a.npy", bytes))); };
+        const std::vector<double> wanted{1, -2};
+        QCOMPARE(read(npy("'|i1'", "(2,)", "\1\xFE")), wanted);
+        QCOMPARE(read(npy("'>i2'", "(2,)", "\0\1\xFF\xFE"s)), wanted);
+        QCOMPARE(read(npy("'<i8'", "(2L,)", "\1\0\0\0\0\0\0\0\xFE\xFF\xFF\xFF\xFF\xFF\xFF\xFF"s)), wanted);
+        QCOMPARE(read(npy("'<f2'", "(1, 2)", "\0\x3C\0\xC0"s)), wanted);
+        QCOMPARE(read(npy("'>f4'", "(2,)", "\x3F\x80\0\0\xC0\0\0\0"s)), wanted);
+        QCOMPARE(read(npy("'|b1'", "(2,)", "\1\0"s)), (std::vector<double>{1, 0}));
+        QCOMPARE(read(npy("'|u1'", "(2, 3)", "\1\4\2\5\3\6", true)), (std::vector<double>{1, 2, 3, 4, 5, 6}));
+    }
+
+    void arraysThatAreNotPlainNumbersAreRefused() {
+        const auto refusal = [&](const std::string& bytes) {
+            return refusalOf([&] { loadArray(folder_.write("a.npy", bytes)); });
+        };
+        VERIFY_CONTAINS(refusal(npy("'|O'", "(1,)", "pickle")), "dtype 'O'");
+        VERIFY_CONTAINS(refusal(npy("[('a', '<f4')]", "(1,)", "1234")), "named fields");
+        VERIFY_CONTAINS(refusal(npy("'<f4'", "(99999999999, 99999999999)", "")), "past the limit");
+        VERIFY_CONTAINS(refusal(npy("'<f8'", "(2000000000,)", "")), "cut off");
+        VERIFY_CONTAINS(refusal(npy("'|u1'", "(1,)", "12")), "more values");
+        VERIFY_CONTAINS(refusal("x,y\n1,2\n"), "not data that Mantissa reads");
+    }
+
+    void anNpzKeepsNamesOrderAndTypes() {
+        const std::vector<NamedArray> arrays{{"z/kernel", {{2}, std::vector{1.5F, -INFINITY}}},
+                                             {"größe", randomArray({2, 3}, 1)},
+                                             {"a", {{}, std::vector<int32_t>{7}}},
+                                             {"none", {{0, 4}, std::vector<uint8_t>{}}}};
+        saveNpz(folder_ / "a.npz", arrays);
+        QCOMPARE(loadNpz(folder_ / "a.npz"), arrays);
+        saveNpz(folder_ / "a.npz", {});
+        QVERIFY(loadNpz(folder_ / "a.npz").empty());
+    }
+
+    void aFileCutOffAnywhereIsRefusedByName() {
+        saveNpz(folder_ / "whole.npz", {{"x", randomArray({3}, 1)}});
+        const std::map<std::string, std::string> files{
+            {"cut.npz", contentsOf(folder_ / "whole.npz")},
+            {"cut.npy", npy("'|u1'", "(3,)", "123")},
+            {"cut.idx", kIdxImages},
+            {"cut.gz", contentsOf(gzipped(folder_ / "whole.gz", kIdxImages))}};
+        for (const auto& [name, bytes] : files) {
+            for (size_t length = 0; length < bytes.size(); ++length) {
+                const Path path = folder_.write(name, bytes.substr(0, length));
+                VERIFY_CONTAINS(refusalOf([&] { loadInputs(path, graph_); }), QString::fromStdString(name));
+            }
+        }
+    }
+
+    void aChangedByteFailsTheChecksum() {
+        saveNpz(folder_ / "a.npz", {{"x", {{8}, std::vector<uint8_t>(8, 'Q')}}});
+        std::string bytes = contentsOf(folder_ / "a.npz");
+        bytes[bytes.find("QQQQQQQQ")] = 'R';
+        VERIFY_CONTAINS(refusalOf([&] { loadNpz(folder_.write("a.npz", bytes)); }), "damaged");
+    }
+
+    void anIdxFolderBringsItsLabelsAndTestSet() {
+        gzipped(folder_ / "train-images-idx3-ubyte.gz", kIdxImages);
+        gzipped(folder_ / "train-labels-idx1-ubyte.gz", kIdxLabels);
+        folder_.write("t10k-images.idx3-ubyte", kIdxImages);
+        folder_.write("t10k-labels.idx1-ubyte", kIdxLabels);
+        const Dataset dataset = loadDataset({folder_.path()}, graph_, classes_);
+        for (const Batch& rows : {dataset.training, dataset.validation}) {
+            QCOMPARE(valuesOf(rows.inputs.at("x")), (std::vector<double>{1, 2, 3, 255}));
+            QCOMPARE(valuesOf(rows.targets.at("head")), (std::vector<double>{1, 0}));
+        }
+    }
+
+    void aSplitHoldsOutTheLastRows() {
+        const Dataset dataset = load({{"x", randomArray({4, 2}, 1)}, {"head", arrayOf({4, 1}, {0, 0, 1, 2})}}, 0.25);
+        QCOMPARE(dataset.training.rows, 3);
+        QCOMPARE(valuesOf(dataset.validation.targets.at("head")), std::vector{2.0});
+    }
+
+    void dataThatDoesNotFitTheModelSaysHow() {
+        const NamedArray x{"x", randomArray({2, 2}, 1)}, y{"y", arrayOf({2}, {0, 1})};
+        const auto refusal = [&](const std::vector<NamedArray>& arrays, double split = 0) {
+            return refusalOf([&] { load(arrays, split); });
+        };
+        VERIFY_CONTAINS(refusal({x}), "data.npz: there is no array for the output 'head'");
+        VERIFY_CONTAINS(refusal({{"x", randomArray({2, 5}, 1)}, y}),
+                        "'x' is [2, 5], but the input 'x' needs [batch, 2]");
+        VERIFY_CONTAINS(refusal({x, {"y", arrayOf({1}, {0})}}), "'y' has 1 rows, but 'x' has 2");
+        VERIFY_CONTAINS(refusal({x, {"y", arrayOf({2}, {0, 3})}}),
+                        "holds 3 at row 1, but the classes of 'head' are 0 to 2");
+        VERIFY_CONTAINS(refusal({x, {"y", arrayOf({2}, {NAN, 1})}}), "holds nan at row 0");
+        VERIFY_CONTAINS(refusal({x, {"y", randomArray({2, 3}, 1)}}), "use CategoricalCrossentropy");
+        VERIFY_CONTAINS(refusal({{"x", arrayOf({0, 2}, {})}, y}), "no rows");
+        VERIFY_CONTAINS(refusal({x, y}, 0.9), "leaves none");
+    }
+};
+
+QTEST_GUILESS_MAIN(DataTest)
+#include "data_test.moc"

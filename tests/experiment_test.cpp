@@ -1,0 +1,179 @@
+#include "engine/training/experiment.h"
+
+#include <atomic>
+#include <thread>
+
+#include "engine/data/array_source.h"
+#include "engine/store/run_log.h"
+#include "tests/support/models.h"
+
+using namespace mantissa;
+using namespace mantissa::testing;
+
+namespace {
+
+ArraySource sourceOf(const Project& project) {
+    return {loadDataset(project.data, project.graph, makeTask(project.graph, project.recipe).objectives),
+            project.recipe};
+}
+
+struct Outcome {
+    std::vector<RunLog> runs;
+    std::vector<std::vector<NamedArray>> weights;
+};
+
+Outcome train(const Project& project, RunControl& control, const RecordSink& watch) {
+    const auto backend = makeCpuBackend();
+    ArraySource source = sourceOf(project);
+    Experiment experiment({project.graph, *project.weights, project.recipe, project.variants}, source, *backend);
+    Outcome outcome{std::vector<RunLog>(project.variants.size()), {}};
+    experiment.run(control, [&](const Record& record) {
+        outcome.runs[record.variant].append(record);
+        watch(record);
+    });
+    for (size_t i = 0; i < project.variants.size(); ++i) outcome.weights.push_back(experiment.weights(i));
+    return outcome;
+}
+
+Outcome train(const Project& project) {
+    RunControl control;
+    return train(project, control, [](const Record&) {});
+}
+
+}  // namespace
+
+class ExperimentTest : public QObject {
+    Q_OBJECT
+
+    Scratch folder_;
+    Project project_ = smallProject(folder_.path());
+
+private Q_SLOTS:
+    void float32NeverLeavesItsTwinAndNarrowFormatsDo() {
+        const Outcome outcome = train(project_);
+        QCOMPARE(outcome.runs[2].steps.size(), 30U);
+        for (const StepRecord& step : outcome.runs[2].steps)
+            QVERIFY(step.divergence == 0.0 && step.twinLoss == step.loss);
+        for (const StepRecord& step : outcome.runs[0].steps) QVERIFY(step.divergence > 0.0 && step.divergence < 0.5);
+    }
+
+    void divergenceIsTheRelativeDistanceOfTheTrainableWeights() {
+        const Outcome outcome = train(project_);
+        double apart = 0, length = 0;
+        for (size_t v = 0; v < outcome.weights[0].size(); ++v) {
+            const auto& [name, twin] = outcome.weights[2][v];
+            for (int64_t i = 0; i < twin.size() && name.find("moving") == std::string::npos; ++i) {
+                apart += std::pow(outcome.weights[0][v].array.at(i) - twin.at(i), 2);
+                length += std::pow(twin.at(i), 2);
+            }
+        }
+        VERIFY_NEAR(outcome.runs[0].steps.back().divergence.value_or(-1), std::sqrt(apart / length), 1e-12);
+    }
+
+    void oneSeedGivesTheSameBitsAndAnotherDoesNot() {
+        Project reseeded = project_, alone = project_;
+        reseeded.recipe.seed = 1;
+        alone.variants = {project_.variants[1]};
+        const Outcome first = train(project_);
+        QCOMPARE(train(project_).weights, first.weights);
+        QCOMPARE(train(alone).weights[0], first.weights[1]);
+        QVERIFY(train(reseeded).weights != first.weights);
+    }
+
+    void aScaleThatStartsTooHighComesDownBySkips() {
+        const RunLog run = train(project_).runs[1];
+        QVERIFY(run.steps[0].skipped && !run.steps.back().skipped);
+        QCOMPARE(run.steps.back().lossScale, std::ldexp(1, 22 - static_cast<int>(run.tally.skippedSteps)));
+        QCOMPARE(std::ssize(run.events), run.tally.skippedSteps);
+        QCOMPARE(run.tally.status, RunStatus::Finished);
+    }
+
+    void everyVariantLearnsAndIsValidatedEachEpoch() {
+        for (const RunLog& run : train(project_).runs) {
+            QCOMPARE(run.validations.size(), 10U);
+            const Metric& accuracy = headlineMetric(run.validations.back());
+            QCOMPARE(accuracy.name, "val_accuracy");
+            QVERIFY(accuracy.value >= 0.9 && accuracy.twin >= 0.9);
+        }
+    }
+
+    void validationWeighsAShortBatchByItsRows() {
+        Project whole = project_, uneven = project_;
+        whole.recipe.epochs = uneven.recipe.epochs = 0;
+        uneven.recipe.batchSize = 7;
+        VERIFY_NEAR(train(uneven).runs[2].validations[0].metrics[0].value,
+                    train(whole).runs[2].validations[0].metrics[0].value, 1e-6);
+    }
+
+    void aRegressionReportsItsErrors() {
+        Project regression = project_;
+        regression.graph =
+            chain({6, 6}, {{"flat", "Flatten"}, {"head", "Dense", {{"units", 1}, {"kernel_initializer", "zeros"}}}});
+        regression.recipe = {.losses = {{"head", {"mae"}}}, .epochs = 0};
+        // It predicts 0, and the 20 held-out targets are seven 2s, seven 0s and six 1s.
+        const std::vector<Metric> metrics = train(regression).runs[2].validations[0].metrics;
+        QCOMPARE(metrics[1].name + " " + metrics[2].name, "val_mae val_mse");
+        QCOMPARE(metrics[1].value, (7 * 2 + 6 * 1) / 20.0);
+        QCOMPARE(metrics[2].value, (7 * 4 + 6 * 1) / 20.0);
+    }
+
+    void aVariantThatFailsLeavesTheOthersGoing() {
+        Project project = project_;
+        project.variants[1].lossScale = {.mode = LossScaleMode::Fixed, .initial = 0x1p40, .maxConsecutiveSkips = 4};
+        const Outcome outcome = train(project);
+        QCOMPARE(outcome.runs[1].tally.status, RunStatus::Failed);
+        QCOMPARE(outcome.runs[1].tally.steps, 4);
+        VERIFY_CONTAINS(QString::fromStdString(outcome.runs[1].tally.reason),
+                        "too many skips in a row: a gradient in head");
+        QCOMPARE(outcome.runs[0].tally.status, RunStatus::Finished);
+    }
+
+    void pausingAndSteppingChangeNoResult() {
+        Project project = project_;
+        project.variants.resize(1);
+        RunControl control;
+        std::atomic<int> steps = 0;
+        Outcome outcome;
+        control.pause();
+        std::jthread worker([&] {
+            outcome = train(project, control, [&](const Record& record) { steps += record.body.index() == 0 ? 1 : 0; });
+        });
+        const auto releaseOnFailure = qScopeGuard([&] { control.stop(); });
+        for (int granted = 1; granted <= 4; ++granted) {
+            control.singleStep();
+            QTRY_COMPARE(steps.load(), granted);
+        }
+        control.resume();
+        worker.join();
+        QCOMPARE(outcome.weights, train(project).weights);
+    }
+
+    void stoppingEndsTheRunAfterItsStep() {
+        RunControl control;
+        const Outcome outcome = train(project_, control, [&](const Record& record) {
+            if (const auto* step = std::get_if<StepRecord>(&record.body); step != nullptr && step->step == 5)
+                control.stop();
+        });
+        for (const RunLog& run : outcome.runs) QVERIFY(run.tally.status == RunStatus::Stopped && run.tally.steps == 5);
+    }
+
+    void eachEpochSeesEveryRowOnceInAnOrderOfItsOwn() {
+        ArraySource source = sourceOf(project_);
+        const auto epochAt = [&](int64_t firstStep) {
+            std::vector<double> pixels;
+            for (int64_t step = firstStep; step < firstStep + 3; ++step)
+                std::ranges::copy(valuesOf(source.training(step).inputs["x"]), std::back_inserter(pixels));
+            return pixels;
+        };
+        std::vector<double> second = epochAt(4), first = epochAt(1);
+        QCOMPARE(epochAt(4), second);
+        QVERIFY(first != second);
+        std::ranges::sort(first);
+        std::ranges::sort(second);
+        QCOMPARE(first, second);
+        QCOMPARE(first.size(), 80U * 36);
+    }
+};
+
+QTEST_GUILESS_MAIN(ExperimentTest)
+#include "experiment_test.moc"

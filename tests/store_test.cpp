@@ -1,0 +1,95 @@
+#include <future>
+
+#include "engine/store/run_export.h"
+#include "engine/store/store_writer.h"
+#include "tests/support/models.h"
+
+using namespace mantissa;
+using namespace mantissa::testing;
+
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+const std::vector<Record> kRecords{
+    {0, StepRecord{1, 0.1, 32768, 0.5, false, 0.25, 0.0, 2}},
+    {0, StepRecord{2, NAN, 32768, 0.5, true, -kInfinity, std::nullopt, 3}},
+    {0, EventRecord{2, "dense", "backward", "It reached 81,920; \"too much\"."}},
+    {0, ValidationRecord{2, {{"val_loss", kInfinity, 0.5}, {"val_accuracy", 0.75}}}},
+    {0, EndRecord{RunStatus::Finished, 2, 1, 2.5}},
+};
+
+int64_t beginRun(const Path& path, const std::string& variant = "half") {
+    RunInfo info{.title = "'); DROP TABLE runs; --", .variant = variant};
+    Store(path, Store::Access::CreateIfMissing).begin(info, "{\"a\": 1}", "{}");
+    return info.id;
+}
+
+}  // namespace
+
+class StoreTest : public QObject {
+    Q_OBJECT
+
+private Q_SLOTS:
+    void aRunComesBackWholeWithItsNansAndInfinities() {
+        const Scratch folder;
+        const Path path = folder / "new/runs.sqlite";
+        StoreWriter writer(path, {beginRun(path, "=1+1")});
+        for (const Record& record : kRecords) writer.post(record);
+        writer.finish();
+
+        Store store(path, Store::Access::Existing);
+        const RunLog run = store.load(store.find("last"));
+        QCOMPARE(run.info.title, "'); DROP TABLE runs; --");
+        QCOMPARE(store.projectOf(1), "{\"a\": 1}");
+        QCOMPARE(runsAsCsv({run}),
+                 "run,variant,step,loss,loss_scale,skipped,twin_loss,divergence,learning_rate,step_ms,val_loss,twin_"
+                 "val_loss,val_accuracy,event\n"
+                 "1,'=1+1,1,0.1,32768,0,0.25,0,0.5,2,,,,\n"
+                 "1,'=1+1,2,nan,32768,1,-inf,,0.5,3,inf,0.5,0.75,\"It reached 81,920; \"\"too much\"\".\"\n");
+        QCOMPARE(jsonLine(stepFields(run.steps[1])),
+                 R"({"step": 2, "loss": "nan", "loss_scale": 32768, "skipped": true, "twin_loss": "-inf"})");
+        VERIFY_CONTAINS(
+            QString::fromStdString(jsonLine(summaryFields(store.list().at(0)))),
+            R"({"run": 1, "status": "finished", "steps": 2, "skipped_steps": 1, "step_ms": 2.5, "val_loss": "inf")");
+    }
+
+    void aRunThatIsNotThereIsRefused() {
+        const Scratch folder;
+        beginRun(folder / "a");
+        for (const char* reference : {"2", "1x", "", "-1"}) {
+            VERIFY_CONTAINS(refusalOf([&] { Store(folder / "a", Store::Access::Existing).find(reference); }),
+                            "there is no run");
+        }
+    }
+
+    void filesThatAreNotOursAreRefusedAndLeftUntouched() {
+        const Scratch folder;
+        sqlite::Database(folder / "foreign", true).execute("CREATE TABLE notes (words)");
+        beginRun(folder / "newer");
+        folder.write("cut", contentsOf(folder / "newer").substr(0, 5000));
+        sqlite::Database(folder / "newer", false).execute("PRAGMA user_version = 2");
+        folder.write("text", std::string(200, 'a'));
+        for (const auto& [name, cause] : {std::pair{"foreign", "not a Mantissa store"},
+                                          {"text", "not a Mantissa store"},
+                                          {"newer", "newer Mantissa"},
+                                          {"cut", "cut off"}}) {
+            const Path path = folder / name;
+            const std::string before = contentsOf(path);
+            VERIFY_CONTAINS(refusalOf([&] { beginRun(path); }), cause);
+            QCOMPARE(contentsOf(path), before);
+        }
+    }
+
+    void severalWritersCanCreateOneStoreAtOnce() {
+        const Scratch folder;
+        std::vector<std::future<int64_t>> writers(8);
+        for (auto& writer : writers) writer = std::async(std::launch::async, [&] { return beginRun(folder / "a"); });
+        int64_t sumOfIds = 0;
+        for (auto& writer : writers) sumOfIds += writer.get();
+        QCOMPARE(sumOfIds, 36);
+    }
+};
+
+QTEST_GUILESS_MAIN(StoreTest)
+#include "store_test.moc"

@@ -1,0 +1,298 @@
+// The whole window, driven by mouse and keyboard.
+
+#include <QAbstractItemModelTester>
+#include <QApplication>
+#include <QFileDialog>
+#include <QLineEdit>
+#include <QMenu>
+#include <QMessageBox>
+#include <QSettings>
+
+#include "app/window/main_window.h"
+#include "engine/files/project_file.h"
+#include "tests/support/models.h"
+#include "widgets/theme.h"
+
+using namespace mantissa;
+using namespace mantissa::testing;
+
+class WindowTest : public QObject {
+    Q_OBJECT
+
+    std::unique_ptr<Scratch> folder_;
+    std::unique_ptr<MainWindow> window_;
+
+    template <class Widget = QWidget>
+    Widget* find(const QString& name = {}) {
+        auto* widget = window_->findChild<Widget*>(name);
+        if (widget == nullptr) qFatal("there is no widget called '%s'", qPrintable(name));
+        return widget;
+    }
+
+    const std::vector<RunLog>& runs() { return find<TrainPage>()->runs(); }
+    const Project& project() { return window_->document().project(); }
+    QString problem() { return find<ProblemBar>("problem")->message(); }
+
+    void click(const QString& name) {
+        QApplication::processEvents();  // A new widget is shown by an event.
+        QWidget* widget = find(name);
+        QVERIFY2(widget->isVisible() && widget->isEnabled(), qPrintable(name));
+        QTest::mouseClick(widget, Qt::LeftButton, {}, {8, widget->height() / 2});
+    }
+
+    void clickCell(const QString& name, int row, int column, Qt::KeyboardModifiers keys = {}) {
+        auto* table = find<QTableView>(name);
+        QTest::mouseClick(table->viewport(), Qt::LeftButton, keys,
+                          table->visualRect(table->model()->index(row, column)).center());
+    }
+
+    static void chooseInMenu(const QString& words) {
+        auto* menu = qobject_cast<QMenu*>(QApplication::activePopupWidget());
+        QVERIFY(menu != nullptr);
+        const QList<QAction*> actions = menu->actions();
+        QTest::mouseClick(menu, Qt::LeftButton, {},
+                          menu->actionGeometry(*std::ranges::find(actions, words, &QAction::text)).center());
+    }
+
+    void type(const QString& name, const QString& words) {
+        QWidget* field = find(name);
+        QTest::keyClick(field, Qt::Key_A, Qt::ControlModifier);
+        QTest::keyClicks(field, words);
+        QTest::keyClick(field, Qt::Key_Return);
+    }
+
+    void press(Qt::Key key, Qt::KeyboardModifiers keys = Qt::ControlModifier) {
+        window_->activateWindow();
+        QVERIFY(QTest::qWaitForWindowActive(window_.get()));
+        QTest::keyClick(window_.get(), key, keys);
+    }
+
+    /// A dialog runs an event loop of its own, so its answer has to be waiting for it.
+    template <class Dialog>
+    void whenAsked(const std::function<void(Dialog&)>& answer) {
+        auto* timer = new QTimer(window_.get());
+        connect(timer, &QTimer::timeout, timer, [timer, answer] {
+            auto* dialog = qobject_cast<Dialog*>(QApplication::activeModalWidget());
+            if (dialog == nullptr) return;
+            timer->stop();
+            answer(*dialog);
+        });
+        timer->start(10);
+    }
+
+    void answerWithFile(const Path& path) {
+        whenAsked<QFileDialog>([path](QFileDialog& dialog) {
+            auto* name = dialog.findChild<QLineEdit*>("fileNameEdit");
+            name->setText(path.c_str());
+            QTest::keyClick(name, Qt::Key_Return);
+        });
+    }
+
+    void answerWith(QMessageBox::StandardButton button) {
+        whenAsked<QMessageBox>([button](QMessageBox& box) { QTest::mouseClick(box.button(button), Qt::LeftButton); });
+    }
+
+    void openWindow() {
+        window_ = std::make_unique<MainWindow>(*folder_ / "runs.sqlite");
+        for (QAbstractItemModel* model : window_->findChildren<QAbstractTableModel*>())
+            new QAbstractItemModelTester(model, model);
+        window_->show();
+        QVERIFY(QTest::qWaitForWindowExposed(window_.get()));
+    }
+
+    void open(const Path& path) {
+        answerWithFile(path);
+        press(Qt::Key_O);
+    }
+
+    void openSmallProject() {
+        open(*folder_ / "small.mantissa");
+        QTRY_COMPARE(project().title, "Small");
+    }
+
+    void runToTheEnd() {
+        click("run");
+        QTRY_COMPARE_WITH_TIMEOUT(window_->runState(), RunState::Idle, 60'000);
+    }
+
+private Q_SLOTS:
+    void initTestCase() {
+        QApplication::setAttribute(Qt::AA_DontUseNativeDialogs);
+        QApplication::setOrganizationName("mantissa");
+    }
+
+    void init() {
+        folder_ = std::make_unique<Scratch>();
+        QSettings::setPath(QSettings::NativeFormat, QSettings::UserScope, folder_->path().c_str());
+        saveProject(smallProject(folder_->path()), *folder_ / "small.mantissa");
+        applyTheme(false);
+        openWindow();
+    }
+
+    void cleanup() { window_.reset(); }
+
+    void oneClickTrainsTheFashionCnnInBfloat16BesideItsTwin() {
+        if (!std::filesystem::exists(project().data.path)) QSKIP("dataset-fashion-mnist is not installed");
+        click("run");
+        QTRY_VERIFY_WITH_TIMEOUT(!runs().empty() && runs()[0].steps.size() >= 3, 120'000);
+        QVERIFY(find("loss")->isVisible());
+        QCOMPARE(runs()[0].info.title + ", " + runs()[0].info.policy + ", " + runs()[0].info.backend,
+                 "Fashion-MNIST CNN, mixed_bfloat16, cpu");
+        for (const char* plot : {"loss", "divergence", "scale", "skips"})
+            QVERIFY(find<StepPlot>(plot)->pointCount(0) >= 3);
+        QVERIFY(find<StepPlot>("loss")->pointCount(1) >= 3);
+        VERIFY_CONTAINS(find<StepPlot>("scale")->note(), "needs no loss scaling");
+    }
+
+    void float16WithAHighScaleShowsEachSkip() {
+        openSmallProject();
+        clickCell("layers", 0, LayerTableModel::FirstVariant);
+        chooseInMenu("mixed_float16");
+        type("initialScale", "26");
+        runToTheEnd();
+        const RunLog& run = runs().at(0);
+        QCOMPARE(run.steps.front().lossScale, 0x1p26);
+        QVERIFY(run.tally.skippedSteps >= 8 && run.steps.back().lossScale < 0x1p19);
+        QCOMPARE(find<StepPlot>("scale")->markCount(0), run.tally.skippedSteps);
+        QCOMPARE(find<QListWidget>("events")->count(), run.tally.skippedSteps);
+        QCOMPARE(find<QLabel>("stage")->text(), "Finished");
+    }
+
+    void pauseStepResumeAndStop() {
+        openSmallProject();
+        type("epochs", "100000");
+        click("step");
+        QTRY_VERIFY(!runs().empty() && runs()[0].tally.steps == 1);
+        click("step");
+        QTRY_COMPARE(runs()[0].tally.steps, 2);
+        QCOMPARE(find<QLabel>("stage")->text(), "Paused");
+        click("run");
+        QTRY_VERIFY(runs()[0].tally.steps > 10);
+        click("pause");
+        QCOMPARE(window_->runState(), RunState::Paused);
+        click("stop");
+        QTRY_COMPARE(window_->runState(), RunState::Idle);
+        QCOMPARE(runs()[0].tally.status, RunStatus::Stopped);
+    }
+
+    void aRunIsOpenedAgainAndExportedInALaterWindow() {
+        openSmallProject();
+        click("variant:fp16");
+        runToTheEnd();
+        const std::string liveLoss = find<StepPlot>("loss")->csv();
+        QCOMPARE(std::ranges::count(liveLoss, '\n'), 1 + 3 * 30);
+
+        openWindow();
+        click("startPage");
+        QTRY_COMPARE(find<QTableView>("runs")->model()->rowCount(), 2);
+        clickCell("runs", 0, 2);
+        clickCell("runs", 1, 2, Qt::ShiftModifier);
+        answerWithFile(*folder_ / "log");
+        click("exportRuns");
+        QTRY_COMPARE(std::ranges::count(contentsOf(*folder_ / "log.csv"), '\n'), 1 + 2 * 30);
+        click("showRuns");
+        QTRY_VERIFY(find("loss")->isVisible());
+        QCOMPARE(find<StepPlot>("loss")->csv(), liveLoss);
+
+        click("startPage");
+        click("openRunProject");
+        QTRY_COMPARE(project().title, "Small");
+    }
+
+    void aLayersPolicyIsChosenUndoneAndSaved() {
+        openSmallProject();
+        clickCell("layers", 8, LayerTableModel::FirstVariant + 1);
+        chooseInMenu("float32");
+        const std::map<std::string, Policy> chosen{{"head", {}}};
+        QCOMPARE(project().variants[1].policies.overrides, chosen);
+        QVERIFY(window_->isWindowModified());
+        press(Qt::Key_Z);
+        QVERIFY(project().variants[1].policies.overrides.empty() && !window_->isWindowModified());
+        press(Qt::Key_Z, Qt::ControlModifier | Qt::ShiftModifier);
+        press(Qt::Key_S);
+        QTRY_VERIFY(!window_->isWindowModified());
+        QCOMPARE(openModel(*folder_ / "small.mantissa").variants[1].policies.overrides, chosen);
+    }
+
+    void aKerasModelAsksForDataAndThenTrains() {
+        open(oracleCase("adam") / "model.keras");
+        QTRY_VERIFY(find<ProblemBar>("modelProblem")->message().contains("no data"));
+        answerWithFile(oracleCase("adam") / "data.npz");
+        click("chooseData");
+        QVERIFY(find("modelProblem")->isHidden());
+        runToTheEnd();
+        QCOMPARE(runs().at(0).tally.status, RunStatus::Finished);
+    }
+
+    void problemsAppearInPlaceAndLoseNothing() {
+        open(folder_->write("cut.mantissa", "{"));
+        QTRY_VERIFY(problem().contains("cut.mantissa: this is not valid JSON"));
+        QCOMPARE(project().title, "Fashion-MNIST CNN");
+        openSmallProject();
+        std::filesystem::remove(*folder_ / "data.npz");
+        runToTheEnd();
+        VERIFY_CONTAINS(problem(), "data.npz: there is no such file");
+        click("variant:bf16");
+        click("run");
+        VERIFY_CONTAINS(problem(), "Tick at least one variant");
+    }
+
+    void anExampleCardOpensItsProjectOnceEditsAreSettled() {
+        type("batchSize", "64");
+        click("startPage");
+        answerWith(QMessageBox::Cancel);
+        click("example:The saw-tooth");
+        QCOMPARE(project().recipe.batchSize, 64);
+        answerWith(QMessageBox::Discard);
+        click("example:The saw-tooth");
+        QTRY_COMPARE(project().title, "The saw-tooth");
+    }
+
+    void closingAsksAboutARunThatIsGoing() {
+        openSmallProject();
+        click("step");
+        answerWith(QMessageBox::No);
+        QVERIFY(!window_->close());
+        answerWith(QMessageBox::Yes);
+        window_->close();
+        QTRY_VERIFY(!window_->isVisible());
+    }
+
+    void plotsShareTheirStepsAndADoubleClickFitsThem() {
+        openSmallProject();
+        runToTheEnd();
+        QTRY_VERIFY(find<StepPlot>("skips")->steps().second > 30);
+        const auto whole = find<StepPlot>("skips")->steps();
+        QWidget* canvas = find("loss")->childAt(find("loss")->rect().center());
+        QTest::mousePress(canvas, Qt::LeftButton);
+        QTest::mouseMove(canvas, canvas->rect().center() - QPoint(60, 0));
+        QTest::mouseRelease(canvas, Qt::LeftButton);
+        QVERIFY(find<StepPlot>("skips")->steps().first > whole.first);
+        QTest::mouseDClick(canvas, Qt::LeftButton);
+        QCOMPARE(find<StepPlot>("skips")->steps(), whole);
+    }
+
+    void valuesThatAreNotFiniteAreMarked() {
+        StepPlot plot("Loss", "Loss", StepPlot::Kind::Curve);
+        plot.setSeries({{"run"}});
+        for (int step = 1; const double value : {1.0F, NAN, INFINITY, 2.0F}) plot.add(0, step++, value);
+        plot.redraw();
+        QCOMPARE(plot.markCount(0), 2);
+    }
+
+    void everyPageFitsASmallScreenInBothThemes() {
+        window_->resize(1280, 680);
+        for (const bool dark : {true, false}) {
+            press(Qt::Key_D, Qt::ControlModifier | Qt::ShiftModifier);
+            for (const char* page : {"startPage", "modelPage", "trainPage"}) {
+                click(page);
+                QApplication::processEvents();
+                QCOMPARE(window_->size(), QSize(1280, 680));
+                QCOMPARE(window_->grab().toImage().pixelColor(640, 600).lightness() < 128, dark);
+            }
+        }
+    }
+};
+
+QTEST_MAIN(WindowTest)
+#include "window_test.moc"
