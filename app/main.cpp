@@ -22,10 +22,12 @@ int dispatch(const cli::Options& options, char* programName) {
 
 int main(int argc, char** argv) {
     constexpr int kFailure = 1, kBadInput = 2;
-    std::signal(SIGPIPE, SIG_IGN);  // A reader that leaves, such as `head`, must not cost the run.
+    std::signal(SIGPIPE, SIG_IGN);  // A reader that leaves, such as `head`, stops the run in good order.
     try {
         const auto options = cli::parseArguments(argc, argv);
-        return options ? dispatch(*options, argv[0]) : 0;
+        const int status = options ? dispatch(*options, argv[0]) : 0;
+        if (!std::cout.flush()) throw std::runtime_error("standard output was closed or full, so not all was printed.");
+        return status;
     } catch (const std::exception& error) {
         std::cerr << "mantissa: " << describeFailure(error) << '\n';
         return dynamic_cast<const InputError*>(&error) != nullptr ? kBadInput : kFailure;

@@ -46,7 +46,7 @@ private Q_SLOTS:
         QCOMPARE(run("train small.mantissa --steps 5").finish(), 0);
         QVERIFY(run("runs --json").lines().at(0)["policy"] == "mixed_bfloat16");
         QCOMPARE(run("export last 1 --format csv --out log.csv").finish(), 0);
-        QCOMPARE(std::ranges::count(contents("log.csv"), '\n'), 11);
+        QCOMPARE(std::ranges::count(contents("log.csv"), '\n'), 6);
         QCOMPARE(run("export 1 --format jsonl --out log.jsonl").finish(), 0);
         QCOMPARE(std::ranges::count(contents("log.jsonl"), '\n'), 5);
     }
@@ -85,6 +85,28 @@ private Q_SLOTS:
         QCOMPARE(failing.finish(), 1);
         QVERIFY(failing.lines().back()["status"] == "failed");
         VERIFY_CONTAINS(failing.errors, "loss scaling is off: a gradient in head reached");
+    }
+
+    void aRunThatHasTakenEveryStepStillFailsIfItEndsInNan() {
+        ProgramRun overflowing =
+            run("train small.mantissa --policy float16 --loss-scale 1 --steps 1 --set "
+                "training.optimizer.config.learning_rate=1e6");
+        QCOMPARE(overflowing.finish(), 1);
+        VERIFY_CONTAINS(overflowing.errors, "the weight conv/kernel holds NaN or infinity");
+
+        saveNpz(*folder_ / "nan.npz", {{"x", randomArray({4, 6, 6}, 1, NAN, NAN)}, {"y", arrayOf({4}, {0, 1, 2, 0})}});
+        ProgramRun skipping = run("train small.mantissa --variant fp16 --data nan.npz --steps 2");
+        QCOMPARE(skipping.finish(), 1);
+        VERIFY_CONTAINS(skipping.errors, "Every step was skipped");
+    }
+
+    void weightsThatFitOnlyInPartAreNamed() {
+        saveNpz(*folder_ / "w.npz", {{"head/bias", arrayOf({3}, {0, 0, 0})}, {"haed/kernel", arrayOf({1}, {0})}});
+        for (const char* verb : {"train --steps 1 --json", "predict --data data.npz --out y.npz"}) {
+            ProgramRun partial = run(QString(verb) + " small.mantissa --set model.weights=w.npz");
+            QCOMPARE(partial.finish(), 0);
+            VERIFY_CONTAINS(partial.errors, "Unused: haed/kernel. Drawn from the seed: conv/kernel");
+        }
     }
 
     void aSignalStopsTheRunWithEverythingKept() {
@@ -149,6 +171,10 @@ private Q_SLOTS:
                  {"train small.mantissa --save missing/w.npz", "missing/w.npz: its folder does not exist"},
                  {"train small.mantissa --save data.npz", "writing would destroy it"},
                  {"predict small.mantissa --data data.npz --out data.npz", "writing would destroy it"},
+                 {"predict small.mantissa --data data.npz --out y.npz --set model.weights=model.keras",
+                  "model.keras: the weight 'head/kernel': it was saved as"},
+                 {"train small.mantissa --set model.weights=data.npz", "holds none of this model's weights"},
+                 {"predict small.mantissa --data data.npz --out /dev/null", "/dev/null: this is a device"},
                  {"predict small.mantissa --out y.npz", "--data is required"},
                  {"runs --store missing.sqlite", "missing.sqlite: there is no such file"},
                  {"export last --out a.csv", "runs.sqlite: there is no such file"},

@@ -2,6 +2,7 @@
 
 #include "engine/data/dataset.h"
 #include "engine/files/array_files.h"
+#include "engine/files/zip_archive.h"
 #include "tests/support/models.h"
 
 using namespace mantissa;
@@ -114,6 +115,33 @@ private Q_SLOTS:
         const Dataset dataset = load({{"x", randomArray({4, 2}, 1)}, {"head", arrayOf({4, 1}, {0, 0, 1, 2})}}, 0.25);
         QCOMPARE(dataset.training.rows, 3);
         QCOMPARE(valuesOf(dataset.validation.targets.at("head")), std::vector{2.0});
+    }
+
+    void customaryNamesGiveAValidationSetAndOthersAreListedUnread() {
+        const Array rows = randomArray({2, 2}, 1), labels = arrayOf({2}, {0, 1});
+        QCOMPARE(load({{"x_train", rows}, {"y_train", labels}, {"x_test", rows}, {"y_test", labels}}).validation.rows,
+                 2);
+        const Dataset both = load({{"x", rows}, {"y", labels}, {"x_val", rows}, {"y_val", labels}, {"x_test", rows}});
+        QCOMPARE(both.validation.rows, 2);
+        QCOMPARE(both.unused, std::vector{"x_test"s});
+
+        saveZip(folder_ / "named.npz", {{"x.npy", npy("'|u1'", "(1, 2)", "12")},
+                                        {"y.npy", npy("'|u1'", "(1,)", "\1")},
+                                        {"names.npy", npy("'<U1'", "(1,)", "a")}});
+        QCOMPARE(loadDataset({folder_ / "named.npz"}, graph_, classes_).unused, std::vector{"names"s});
+    }
+
+    void anInputIsNeverTakenForTheTargetByAccident() {
+        Graph graph;
+        graph.outputs = {
+            {"out", graph.add({"out", "Add"}, {graph.add(inputLayer("x", {1})), graph.add(inputLayer("y", {1}))})}};
+        saveNpz(folder_ / "a.npz", {{"x", arrayOf({1}, {1})}, {"y", arrayOf({1}, {2})}});
+        VERIFY_CONTAINS(refusalOf([&] { loadDataset({folder_ / "a.npz"}, graph, {{"out", {}}}); }),
+                        "no array for the output 'out'");
+
+        graph = chain({1}, {{"out", "ReLU"}});
+        graph.outputs[0].name = "x";
+        QCOMPARE(loadDataset({folder_ / "a.npz"}, graph, {{"x", {}}}).training.targets["x"].at(0), 2.0);
     }
 
     void dataThatDoesNotFitTheModelSaysHow() {

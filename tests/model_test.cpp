@@ -145,6 +145,27 @@ private Q_SLOTS:
         QCOMPARE(countOf(inference, "Map") + countOf(inference, "Dropout") + countOf(inference, "Moments"), 0);
     }
 
+    void tensorsThatAreAliveTogetherNeverShareMemory() {
+        for (int64_t trial = 0; trial < 50; ++trial) {
+            Program program;
+            std::vector<size_t> lastUse;
+            for (size_t i = 0; i < 60; ++i) {
+                const RandomKey key = RandomKey(trial).with(static_cast<int64_t>(i));
+                Concat op{0, {}, program.add({{1 + key.bits32(0) % 200}})};
+                lastUse.push_back(i);
+                for (uint32_t read = 1; i > 0 && read <= 2; ++read)
+                    lastUse[op.parts.emplace_back(key.bits32(read) % i)] = i;
+                program.emit(op);
+            }
+            const std::vector<size_t> at = layOut(program, program.tensors(), {}, {}).offsets;
+            const auto endOf = [&](TensorId id) { return at[id] + program.type(id).bytes(); };
+            for (TensorId first = 0; first < at.size(); ++first) {
+                for (TensorId later = first + 1; later <= lastUse[first]; ++later)
+                    QVERIFY(endOf(first) <= at[later] || endOf(later) <= at[first]);
+            }
+        }
+    }
+
     void aDeepChainReusesItsMemory() {
         std::vector<Layer> layers;
         layers.reserve(50);

@@ -154,6 +154,17 @@ private Q_SLOTS:
         }
     }
 
+    void anUnnamedKerasInputGoesByItsKey() {
+        const Path path = changedKeras("nested_shared", [](const auto& entry, const std::string& bytes) {
+            if (entry != "config.json") return bytes;
+            const std::string unnamed = replaced(bytes, "\"first\"", "\"input_layer_2\"");
+            return replaced(unnamed, "[[\"input_layer_2\", 0, 0], [\"second\", 0, 0]]",
+                            "{\"a\": [\"input_layer_2\", 0, 0], \"b\": [\"second\", 0, 0]}");
+        });
+        const LoweredModel model = lower(openModel(path).graph, {});
+        QCOMPARE(model.inputs.at(0).name + " " + model.inputs.at(1).name, "a second");
+    }
+
     void whatOnlyTrainingNeedsDoesNotStopAKerasModelOpening() {
         const Project project = openModel(kerasWith(R"("class_name": "Adam")", R"("class_name": "Lion")"));
         VERIFY_CONTAINS(refusalOf([&] { checkTrainable(project); }), "unsupported optimizer 'Lion'");

@@ -43,7 +43,9 @@ int listDevices(const Options& options) {
     int status = 0;
     for (const std::string& name : options.backend.empty() ? backendNames() : std::vector{options.backend}) {
         const std::unique_ptr<Backend> backend = makeBackend({name, options.threads});
-        const Report report = options.check && name != "reference" ? Report(checkConformance(*backend)) : std::nullopt;
+        const bool checks = options.check && name != "reference";
+        if (checks && !options.json) std::cout << "Checking " << name << " against the reference...\n" << std::flush;
+        const Report report = checks ? Report(checkConformance(*backend)) : std::nullopt;
         (options.json ? printJson : printWords)(backend->info(), report);
         if (report && !report->failures.empty()) status = 1;
     }

@@ -17,6 +17,7 @@ int predict(const Options& options) {
     const std::unique_ptr<Backend> backend = makeBackend({options.backend, options.threads});
     const Policies& policies = project.variants.front().policies;
     const Batch inputs = loadInputs(project.data.path, project.graph);
+    if (const auto notice = checkWeights(project)) std::cerr << "mantissa: " << *notice << '\n';
     if (project.weights->empty() && !options.reinit && !lower(project.graph, policies).variables.empty()) {
         std::cerr << "mantissa: " << options.model << " has no trained weights, so these are drawn from the seed. "
                   << "Give it some with --set model.weights=FILE.npz.\n";

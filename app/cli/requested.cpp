@@ -29,11 +29,10 @@ void applyLayerPolicy(const std::string& assignment, const Graph& graph, Policie
         }
     }
     if (matched) return;
-    constexpr size_t kMostShown = 20;
     std::vector<std::string> names;
-    for (size_t i = 0; i < std::min(graph.layers.size(), kMostShown); ++i) names.push_back(graph.layers[i].name);
-    refuse("no layer's name or class matches '", name, "'. The layers are: ", joined(names),
-           graph.layers.size() > kMostShown ? " and more." : ".");
+    names.reserve(graph.layers.size());
+    for (const Layer& layer : graph.layers) names.push_back(layer.name);
+    refuse("no layer's name or class matches '", name, "'. The layers are: ", someOf(names), ".");
 }
 
 void applyLossScale(const std::string& given, LossScaleSettings& settings) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <iomanip>
 #include <iostream>
+#include <set>
 
 #include "app/cli/commands.h"
 #include "engine/store/run_export.h"
@@ -75,8 +76,11 @@ int exportRuns(const Options& options) {
     Store store(path, Store::Access::Existing);
     requireOutput(options.out, {path});
     std::vector<RunLog> runs;
-    runs.reserve(options.runs.size());
-    for (const std::string& reference : options.runs) runs.push_back(store.load(store.find(reference)));
+
+    std::set<int64_t> seen;
+    for (const std::string& reference : options.runs) {
+        if (const int64_t id = store.find(reference); seen.insert(id).second) runs.push_back(store.load(id));
+    }
     within(options.out,
            [&] { saveFile(options.out, options.format == "csv" ? runsAsCsv(runs) : runsAsJsonLines(runs)); });
     return 0;

@@ -27,6 +27,7 @@ void checkSave(const Path& path, const Project& project, const Options& options)
 
 /// With no steps and no data there is no run, only weights to write.
 int saveUntrained(const Project& project, const Options& options) {
+    if (const auto notice = checkWeights(project)) std::cerr << "mantissa: " << *notice << '\n';
     const std::unique_ptr<Backend> backend = makeBackend({options.backend, options.threads});
     Arena arena(*backend);
     const Task task{.graph = project.graph, .seed = static_cast<uint64_t>(project.recipe.seed)};
@@ -52,7 +53,7 @@ int train(const Options& options) {
     RunControl control;
     job.run(control, [&](const Record& record) {
         reporter.report(record);
-        if (interrupted != 0) control.stop();
+        if (interrupted != 0 || !std::cout) control.stop();
     });
     if (options.save) saveNpz(*options.save, job.weights(0));
     job.finish();

@@ -28,8 +28,8 @@ TrainReporter::TrainReporter(const std::vector<RunInfo>& runs, bool json)
     for (const RunInfo& info : runs) runs_.push_back({info});
     for (const RunLog& run : runs_) {
         const RunInfo& info = run.info;
-        say(run, text("Run ", info.id, ": ", info.title, " under ", info.policy, ", ", info.plannedSteps, " steps on ",
-                      info.backend, " (", info.arithmetic, ")."));
+        say(run, text("Run ", info.id, ": ", info.title, " under ", info.policy, ", ",
+                      counted(info.plannedSteps, "step"), " on ", info.backend, " (", info.arithmetic, ")."));
     }
 }
 
@@ -48,6 +48,8 @@ void TrainReporter::report(const Record& record) {
         if (const auto* validation = std::get_if<ValidationRecord>(&record.body)) say(run, describe(*validation));
         const auto* const event = std::get_if<EventRecord>(&record.body);
         if (event != nullptr) say(run, event->message);
+        const bool isNotice = event != nullptr && event->step == 0 && record.variant == 0;
+        if (json_ && isNotice) std::cerr << "mantissa: " << event->message << '\n';
     } else if (json_) {
         JsonFields fields = stepFields(*step);
         if (runs_.size() > 1) fields.emplace(fields.begin(), "run", run.info.id);
@@ -73,9 +75,9 @@ void TrainReporter::showProgress(const RunLog& run, const StepRecord& step) {
 void TrainReporter::summarise() {
     for (const RunLog& run : runs_) {
         if (json_) std::cout << jsonLine(summaryFields(run)) << '\n';
-        say(run, text("Run ", run.info.id, ' ', kRunStatuses.of(run.tally.status), " after ", run.tally.steps,
-                      " steps, ", run.tally.skippedSteps, " of them skipped, at ", std::fixed, std::setprecision(1),
-                      run.tally.stepMilliseconds, " ms a step."));
+        say(run, text("Run ", run.info.id, ' ', kRunStatuses.of(run.tally.status), " after ",
+                      counted(run.tally.steps, "step"), ", ", run.tally.skippedSteps, " skipped, at ", std::fixed,
+                      std::setprecision(1), run.tally.stepMilliseconds, " ms a step."));
     }
 }
 

@@ -9,10 +9,14 @@
 namespace mantissa {
 namespace {
 
-ArraySource loadSource(const Project& project) {
+ArraySource loadSource(const Project& project, std::vector<std::string>& notices) {
     checkTrainable(project);
     const Task task = makeTask(project.graph, project.recipe);
-    return {loadDataset(project.data, project.graph, task.objectives), project.recipe};
+    Dataset dataset = loadDataset(project.data, project.graph, task.objectives);
+    if (const auto notice = checkWeights(project)) notices.push_back(*notice);
+    if (!dataset.unused.empty())
+        notices.push_back(text("Not used from ", project.data.path.string(), ": ", someOf(dataset.unused), "."));
+    return {std::move(dataset), project.recipe};
 }
 
 std::string machineJson(const BackendInfo& backend) {
@@ -25,8 +29,8 @@ std::string machineJson(const BackendInfo& backend) {
 }
 
 std::string describePolicies(const Policies& policies) {
-    const size_t count = policies.overrides.size();
-    return policies.global.name() + (count == 0 ? "" : text(" with ", count, count == 1 ? " override" : " overrides"));
+    const int64_t count = std::ssize(policies.overrides);
+    return policies.global.name() + (count == 0 ? "" : " with " + counted(count, "override"));
 }
 
 }  // namespace
@@ -34,7 +38,7 @@ std::string describePolicies(const Policies& policies) {
 TrainingJob::TrainingJob(TrainingRequest request)
     : request_(std::move(request)),
       backend_(makeBackend(request_.backend)),
-      source_(loadSource(request_.project)),
+      source_(loadSource(request_.project, notices_)),
       experiment_({request_.project.graph, *request_.project.weights, request_.project.recipe,
                    request_.project.variants, request_.twin},
                   source_, *backend_) {
@@ -68,10 +72,14 @@ void TrainingJob::registerRuns() {
 }
 
 void TrainingJob::run(RunControl& control, const RecordSink& sink) {
-    experiment_.run(control, [&](const Record& record) {
+    const RecordSink both = [&](const Record& record) {
         writer_->post(record);
         sink(record);
-    });
+    };
+    for (size_t variant = 0; variant < runs_.size(); ++variant) {
+        for (const std::string& notice : notices_) both({variant, EventRecord{0, "", "", notice}});
+    }
+    experiment_.run(control, both);
 }
 
 }  // namespace mantissa

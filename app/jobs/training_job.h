@@ -35,6 +35,7 @@ private:
 
     TrainingRequest request_;
     std::unique_ptr<Backend> backend_;
+    std::vector<std::string> notices_;  // They become events at step 0.
     ArraySource source_;
     Experiment experiment_;
     std::vector<RunInfo> runs_;

@@ -37,23 +37,37 @@ DataFiles loadFolder(const Path& folder) {
     return {loadWithLabels(training), test.empty() ? Arrays{} : loadWithLabels(test)};
 }
 
-DataFiles loadArchive(const Path& path) {
+DataFiles loadArchive(const Path& path, const std::set<std::string>& names) {
+    static const std::set<std::string> customary{"x", "y", "x_train", "y_train", "x_val", "y_val", "x_test", "y_test"};
     DataFiles files;
-    for (auto& [name, array] : loadNpz(path)) files.rows[name] = std::move(array);
-    // The layout of Keras's own mnist.npz.
-    if (!files.rows.contains("x_train") || files.rows.contains("x")) return files;
+    const auto wanted = [&](const std::string& name) {
+        const bool known = names.contains(name) || customary.contains(name);
+        if (!known) files.unread.push_back(name);
+        return known;
+    };
+    for (auto& [name, array] : loadNpz(path, wanted)) files.rows[name] = std::move(array);
+
+    const auto moveTo = [&](Arrays& set, const std::string& name, const std::string& from) {
+        if (names.contains(from) || set.contains(name)) return;
+        if (auto found = files.rows.extract(from)) set[name] = std::move(found.mapped());
+    };
+    const std::string heldOut = files.rows.contains("x_val") ? "_val" : "_test";
     for (const std::string name : {"x", "y"}) {
-        if (auto found = files.rows.extract(name + "_train")) files.rows[name] = std::move(found.mapped());
-        if (auto found = files.rows.extract(name + "_test")) files.heldOut[name] = std::move(found.mapped());
+        moveTo(files.rows, name, name + "_train");
+        moveTo(files.heldOut, name, name + heldOut);
+    }
+    if (files.heldOut.contains("x") && !files.heldOut.contains("y") && files.rows.contains("y")) {
+        files.heldOut.clear();  // Without its targets it can validate nothing.
+        files.unread.push_back("x" + heldOut);
     }
     return files;
 }
 
 }  // namespace
 
-DataFiles loadDataFiles(const Path& path) {
+DataFiles loadDataFiles(const Path& path, const std::set<std::string>& names) {
     if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) return loadFolder(path);
-    return extensionOf(path) == ".npz" ? loadArchive(path) : DataFiles{loadWithLabels(path)};
+    return extensionOf(path) == ".npz" ? loadArchive(path, names) : DataFiles{loadWithLabels(path)};
 }
 
 }  // namespace mantissa

@@ -9,16 +9,11 @@
 namespace mantissa {
 namespace {
 
-std::vector<std::string> namesOf(const Arrays& arrays) {
-    std::vector<std::string> names;
-    for (const auto& entry : arrays) names.push_back(entry.first);
-    return names;
-}
-
 /// Finds arrays for a model in one set of rows.
 class Matcher {
 public:
-    Matcher(Arrays arrays, const LoweredModel& model) : arrays_(std::move(arrays)), model_(model) {}
+    Matcher(Arrays arrays, std::vector<std::string>& unused, const LoweredModel& model)
+        : arrays_(std::move(arrays)), unused_(unused), model_(model) {}
 
     Batch match(const std::vector<Objective>& objectives) && {
         std::map<std::string, std::string> inputKeys, targetKeys;
@@ -29,24 +24,37 @@ public:
             if (!type.isReal()) requireWhole(key, INT32_MIN, INT32_MAX, text("the input '", name, "' takes integers"));
         }
         for (const Objective& objective : objectives) {
-            checkTarget(
-                targetKeys[objective.output] = keyFor("output", objective.output, objectives.size() == 1 ? "y" : ""),
-                objective);
+            checkTarget(targetKeys[objective.output] =
+                            keyFor("output", objective.output, objectives.size() == 1 && !isInput("y") ? "y" : ""),
+                        objective);
         }
         for (const auto& [name, key] : inputKeys) batch_.inputs[name] = take(key);
         for (const auto& [name, key] : targetKeys) batch_.targets[name] = take(key);
+        for (const auto& entry : arrays_) {
+            if (!uses_.contains(entry.first)) unused_.push_back(entry.first);
+        }
         return std::move(batch_);
     }
 
 private:
+    bool isInput(const std::string& name) const {
+        return std::ranges::count(model_.inputs, name, &NamedTensor::name) > 0;
+    }
+
+    std::vector<std::string> allNames() const {
+        std::vector<std::string> names = unused_;
+        for (const auto& entry : arrays_) names.push_back(entry.first);
+        return names;
+    }
+
     std::string keyFor(const char* role, const std::string& name, const std::string& alias) {
-        // An output that happens to be called "x" must not take the inputs as its targets, nor the reverse.
-        const bool misleads = !alias.empty() && (name == "x" || name == "y") && arrays_.contains(alias);
+        // An output that happens to have an input's name must not take the inputs as its targets.
+        const bool misleads = alias == "y" && (name == "x" || isInput(name)) && arrays_.contains(alias);
         const std::string key = arrays_.contains(name) && !misleads ? name : alias;
         if (!arrays_.contains(key)) {
             refuse("there is no array for the ", role, " '", name, "'. Call it '", name,
-                   alias.empty() || alias == name ? "" : "' or '" + alias,
-                   "'. The data has: ", arrays_.empty() ? "nothing" : joined(namesOf(arrays_)), ".");
+                   alias.empty() || alias == name ? "" : "' or '" + alias, "'. The data has: ", someOf(allNames()),
+                   ".");
         }
         const int64_t rows = arrays_.at(key).rows();
         if (rows == 0) refuse("'", key, "' has no rows.");
@@ -101,6 +109,7 @@ private:
     }
 
     Arrays arrays_;
+    std::vector<std::string>& unused_;
     const LoweredModel& model_;
     std::map<std::string, int> uses_;
     Batch batch_;
@@ -112,8 +121,18 @@ LoweredModel soundModel(const Graph& graph) {
     return model;
 }
 
-Batch match(const Path& path, Arrays arrays, const LoweredModel& model, const std::vector<Objective>& objectives) {
-    return within(path.string(), [&] { return Matcher(std::move(arrays), model).match(objectives); });
+DataFiles loadFor(const LoweredModel& model, const Path& path) {
+    std::set<std::string> names;
+    for (const auto* ends : {&model.inputs, &model.outputs}) {
+        for (const NamedTensor& end : *ends) names.insert(end.name);
+    }
+    return loadDataFiles(path, names);
+}
+
+/// Adds the arrays that it has no use for to `unused`.
+Batch match(const std::string& place, Arrays arrays, std::vector<std::string>& unused, const LoweredModel& model,
+            const std::vector<Objective>& objectives) {
+    return within(place, [&] { return Matcher(std::move(arrays), unused, model).match(objectives); });
 }
 
 Array selectRows(const Array& array, std::span<const int64_t> rows) {
@@ -133,8 +152,8 @@ Array selectRows(const Array& array, std::span<const int64_t> rows) {
 
 Dataset loadDataset(const DataSpec& spec, const Graph& graph, const std::vector<Objective>& objectives) {
     const LoweredModel model = soundModel(graph);
-    DataFiles files = loadDataFiles(spec.path);
-    Dataset dataset{match(spec.path, std::move(files.rows), model, objectives), {}};
+    DataFiles files = loadFor(model, spec.path);
+    Dataset dataset{match(spec.path, std::move(files.rows), files.unread, model, objectives), {}, files.unread};
     if (spec.validationSplit > 0) {
         const int64_t rows = dataset.training.rows;
         const auto kept = static_cast<int64_t>(static_cast<double>(rows) * (1 - spec.validationSplit));
@@ -142,23 +161,24 @@ Dataset loadDataset(const DataSpec& spec, const Graph& graph, const std::vector<
             refuse("a validation split of ", spec.validationSplit, " leaves none of the ", rows, " rows for ",
                    kept == 0 ? "training." : "validation.");
         }
-        return {sliceRows(dataset.training, 0, kept), sliceRows(dataset.training, kept, rows - kept)};
+        return {sliceRows(dataset.training, 0, kept), sliceRows(dataset.training, kept, rows - kept), dataset.unused};
     }
     if (!spec.validationPath.empty()) {
-        dataset.validation = match(spec.validationPath, loadDataFiles(spec.validationPath).rows, model, objectives);
+        files = loadFor(model, spec.validationPath);
+        dataset.validation = match(spec.validationPath, std::move(files.rows), files.unread, model, objectives);
     } else if (!files.heldOut.empty()) {
         dataset.validation =
-            within("the test rows", [&] { return match(spec.path, std::move(files.heldOut), model, objectives); });
+            match(spec.path.string() + ", in its test set", std::move(files.heldOut), files.unread, model, objectives);
     }
     return dataset;
 }
 
 Batch loadInputs(const Path& path, const Graph& graph) {
     const LoweredModel model = soundModel(graph);
-    DataFiles files = loadDataFiles(path);
+    DataFiles files = loadFor(model, path);
     if (!files.heldOut.empty())
         refuse(path.string(), ": it holds both training and test rows. Name a file with one set.");
-    return match(path, std::move(files.rows), model, {});
+    return match(path, std::move(files.rows), files.unread, model, {});
 }
 
 Batch selectRows(const Batch& all, std::span<const int64_t> rows) {

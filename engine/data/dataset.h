@@ -9,6 +9,7 @@ namespace mantissa {
 struct Dataset {
     Batch training;
     Batch validation;
+    std::vector<std::string> unused{};  // The names of arrays in the file that play no part.
 };
 
 /// Loads the files, finds an array for each of the model's inputs and targets, and checks that they fit it.

@@ -36,6 +36,7 @@ Array readValues(const ReadBytes& read, const Shape& shape, bool bigEndian) {
         for (size_t i = 0; i < more; ++i) {
             char* const element = bytes.data() + i * sizeof(Stored);
             if (bigEndian) std::reverse(element, element + sizeof(Stored));
+            // NOLINTNEXTLINE(bugprone-signed-char-misuse): NumPy's int8 is a signed number, not a character.
             values[done + i] = static_cast<Held>(qFromUnaligned<Stored>(element));
         }
     }
@@ -131,19 +132,22 @@ Array loadArray(const Path& path) {
     return within(path.string(), [&] { return readArray(streamFile(path)); });
 }
 
-std::vector<NamedArray> loadNpz(const Path& path) {
+std::vector<NamedArray> loadNpz(const Path& path, const std::function<bool(const std::string&)>& wanted) {
     return within(path.string(), [&] {
         constexpr std::string_view kSuffix = ".npy";
         const ZipReader archive(path, "a NumPy .npz file");
         const std::vector<std::string> entries = archive.names();
         std::vector<NamedArray> arrays;
+        bool holdsArrays = false;
         for (const std::string& entry : entries) {
             if (!entry.ends_with(kSuffix) || entry.starts_with("__MACOSX/")) continue;
             const std::string name = entry.substr(0, entry.size() - kSuffix.size());
+            holdsArrays = true;
+            if (wanted && !wanted(name)) continue;
             arrays.push_back(
                 {name, within(text("array '", name, "'"), [&] { return readArray(archive.stream(entry)); })});
         }
-        if (arrays.empty() && !entries.empty()) refuse("this archive holds no NumPy arrays. Save it with numpy.savez.");
+        if (!holdsArrays && !entries.empty()) refuse("this archive holds no NumPy arrays. Save it with numpy.savez.");
         return arrays;
     });
 }

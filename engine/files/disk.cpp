@@ -25,6 +25,7 @@ void requireWritableFile(const Path& path) {
     std::error_code ignored;
     const Path folder = path.has_parent_path() ? path.parent_path() : ".";
     if (path.empty() || std::filesystem::is_directory(path, ignored)) refuse("this is a folder. Name a file.");
+    if (std::filesystem::is_other(path, ignored)) refuse("this is a device or a pipe. Name an ordinary file.");
     if (!std::filesystem::is_directory(folder, ignored)) refuse("its folder does not exist.");
     if (access(folder.c_str(), W_OK) != 0) refuse("you have no permission to write in its folder.");
 }
@@ -56,7 +57,7 @@ std::string readAll(const ReadBytes& read, size_t limit) {
     return bytes;
 }
 
-void saveFile(const Path& path, std::string_view bytes) {
+void saveFile(const Path& path, const std::string& bytes) {
     requireWritableFile(path);
     QSaveFile file(QFile::decodeName(path.c_str()));
     const auto size = static_cast<qint64>(bytes.size());

@@ -23,6 +23,6 @@ ReadBytes streamFile(const Path& path);
 std::string readAll(const ReadBytes& read, size_t limit);
 
 /// Replaces the file whole or not at all.
-void saveFile(const Path& path, std::string_view bytes);
+void saveFile(const Path& path, const std::string& bytes);
 
 }  // namespace mantissa

@@ -109,7 +109,7 @@ std::string dump(const Written& document, int indent) {
 }  // namespace
 
 Value parseJson(std::string_view bytes) {
-    const QByteArrayView view(bytes.data(), std::ssize(bytes));
+    const QByteArrayView view(bytes);
     QStringDecoder decoder(QStringConverter::encodingForData(view).value_or(QStringConverter::Utf8));
     const QString decoded = decoder(view);
     if (decoder.hasError()) refuse("this is not JSON in UTF-8. If it is text, save it as UTF-8.");

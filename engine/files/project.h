@@ -40,6 +40,10 @@ struct Project {
     bool operator==(const Project&) const = default;
 };
 
+/// Says which of the project's weights go unused and which are drawn from the seed instead, if any. Throws an
+/// InputError if one has the wrong shape, or none belongs to the model.
+std::optional<std::string> checkWeights(const Project& project);
+
 /// Throws an InputError for the first thing in the project itself that would stop it from training.
 void checkTrainable(const Project& project);
 

@@ -31,31 +31,32 @@ TensorId LayerCall::declareInput(TensorType type) {
 }
 
 TensorId LayerCall::variable(const std::string& name, const Shape& shape, bool learnt) {
-    const std::string path = context_.layer.name + "/" + name;
-    const auto shared = std::ranges::find(model_.variables, path, &Variable::name);
-    if (shared != model_.variables.end()) {
-        if (shared->shape == shape) return shared->tensor;
-        refuse("one call needs a ", name, " of ", describe(shared->shape), " and another of ", describe(shape),
+    const auto [place, isNew] = context_.variables.try_emplace(name, model_.variables.size());
+    if (!isNew) {
+        const Variable& shared = model_.variables[place->second];
+        if (shared.shape == shape) return shared.tensor;
+        refuse("one call needs a ", name, " of ", describe(shared.shape), " and another of ", describe(shape),
                ". Give its calls inputs of one width.");
     }
     const Format format = context_.policy.variable;
-    model_.variables.push_back({path, context_.layer.name, shape, format, settings.value(name + "_initializer"),
-                                learnt && trainable(), program.add({shape, format})});
+    model_.variables.push_back({context_.layer.name + "/" + name, context_.layer.name, shape, format,
+                                settings.value(name + "_initializer"), learnt && trainable(),
+                                program.add({shape, format})});
     return model_.variables.back().tensor;
 }
 
-void LayerCall::moveTowards(TensorId variable, TensorId value, double share) {
-    TensorId& pending = std::ranges::find(model_.variables, variable, &Variable::tensor)->pending;
-    const TensorId moved = program.addLike(variable);
+void LayerCall::moveTowards(const std::string& name, TensorId value, double share) {
+    Variable& moving = model_.variables[context_.variables.at(name)];
+    const TensorId moved = program.addLike(moving.tensor);
     // A shared layer's later call starts where the one before it ended.
-    program.emit(
-        Combine{Combine::Kind::Sum, {pending == kNoTensor ? variable : pending, value}, moved, {1 - share, share}});
-    pending = moved;
+    const TensorId from = moving.pending == kNoTensor ? moving.tensor : moving.pending;
+    program.emit(Combine{Combine::Kind::Sum, {from, value}, moved, {1 - share, share}});
+    moving.pending = moved;
 }
 
 size_t LayerCall::axis(const std::string& key, const Shape& shape) const {
-    const int64_t given = settings.integer(key), counted = given < 0 ? given + std::ssize(shape) : given;
-    if (counted >= 1 && counted < std::ssize(shape)) return counted;
+    const int64_t given = settings.integer(key), index = given < 0 ? given + std::ssize(shape) : given;
+    if (index >= 1 && index < std::ssize(shape)) return index;
     refuse(key, " is ", given, ", but must name an axis of ", describeBatched(shape), " other than the batch.");
 }
 

@@ -16,6 +16,8 @@ public:
         int64_t rows;
         RandomKey key;
         std::map<std::string, std::vector<Signal>> ports;
+        /// Where the layer's variables stand among the model's, by name. All its calls share this.
+        std::map<std::string, size_t>& variables;
     };
 
     LayerCall(LoweredModel& model, const Settings& checked, Context context)
@@ -51,7 +53,7 @@ public:
         return program.cast(variable(name, shape), compute());
     }
     /// Moves a variable a share of the way to `value` when the step is committed.
-    void moveTowards(TensorId variable, TensorId value, double share);
+    void moveTowards(const std::string& name, TensorId value, double share);
 
     /// The axis that the setting `key` names, counted from the front. Never the batch's.
     size_t axis(const std::string& key, const Shape& shape) const;

@@ -116,7 +116,8 @@ private:
                                    node.training.value_or(options_.training),
                                    options_.rows,
                                    RandomKey(options_.seed).with("calls").with(node.name),
-                                   {}};
+                                   {},
+                                   variables_[layer.name]};
         for (const auto& [port, sources] : node.ports) {
             for (const Source& source : sources) {
                 const std::optional<Signal> signal = signalOf(source);
@@ -151,10 +152,17 @@ private:
     const LoweringOptions& options_;
     std::map<std::string, const Layer*> layers_;
     std::map<std::string, size_t> nodes_;
+    std::map<std::string, std::map<std::string, size_t>> variables_;  // By layer.
     LoweredModel model_;
 };
 
 }  // namespace
+
+void Variable::requireFits(const Array& saved) const {
+    if (saved.shape == shape) return;
+    refuse("it was saved as ", describe(saved.shape), ", but the layer needs ", describe(shape),
+           ". Draw fresh weights with --reinit.");
+}
 
 std::string Diagnostic::describe() const {
     return layer.empty() ? message : text("layer '", layer, "': ", message);
@@ -176,11 +184,9 @@ Weights startingWeights(const std::vector<Variable>& variables, const Weights& g
             if (found == given.end()) {
                 const RandomKey key = RandomKey(seed).with("weights").with(variable.name);
                 weights[variable.name] = initialValues(variable.initializer, variable.shape, key);
-            } else if (found->second.shape == variable.shape) {
-                weights.insert(*found);
             } else {
-                refuse("it was saved as ", describe(found->second.shape), ", but the layer needs ",
-                       describe(variable.shape), ". Draw fresh weights with --reinit.");
+                variable.requireFits(found->second);
+                weights.insert(*found);
             }
         });
     }

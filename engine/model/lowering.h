@@ -19,6 +19,9 @@ struct Variable {
     TensorId tensor;
     /// The value that it takes when the step is committed, if a layer sets one.
     TensorId pending = kNoTensor;
+
+    /// Throws InputError.
+    void requireFits(const Array& saved) const;
 };
 
 /// What flows along an edge.

@@ -2,32 +2,63 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "engine/ops/backend.h"
 
 namespace mantissa {
 namespace {
 
-/// First fit, over the gaps between the stretches in use.
+/// Best fit among the gaps that have been given back, else room at the end.
 class Allocator {
 public:
     size_t take(size_t bytes) {
         bytes = (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
-        size_t offset = 0;
-        for (const auto& [start, end] : used_) {
-            if (start - offset >= bytes) break;
-            offset = end;
+        size_t start = end_;
+        if (const auto fit = gapsBySize_.lower_bound({bytes, 0}); fit != gapsBySize_.end()) {
+            start = fit->second;
+            const size_t spare = removeGap(start) - bytes;
+            if (spare > 0) addGap(start + bytes, spare);
         }
-        used_[offset] = offset + bytes;
-        peak_ = std::max(peak_, offset + bytes);
-        return offset;
+        end_ = std::max(end_, start + bytes);
+        peak_ = std::max(peak_, end_);
+        taken_[start] = bytes;
+        return start;
     }
 
-    void giveBack(size_t offset) { used_.erase(offset); }
+    void giveBack(size_t start) {
+        const auto held = taken_.extract(start);
+        if (held.empty()) return;  // An operation may name one tensor twice.
+        size_t end = start + held.mapped();
+        if (gaps_.contains(end)) end += removeGap(end);
+        if (auto before = gaps_.lower_bound(start); before != gaps_.begin()) {
+            --before;
+            if (before->first + before->second == start) start -= removeGap(before->first);
+        }
+        if (end == end_) {
+            end_ = start;
+        } else {
+            addGap(start, end - start);
+        }
+    }
+
     size_t peak() const { return peak_; }
 
 private:
-    std::map<size_t, size_t> used_;
+    void addGap(size_t start, size_t bytes) {
+        gaps_[start] = bytes;
+        gapsBySize_.emplace(bytes, start);
+    }
+
+    size_t removeGap(size_t start) {
+        const size_t bytes = gaps_.extract(start).mapped();
+        gapsBySize_.erase({bytes, start});
+        return bytes;
+    }
+
+    std::map<size_t, size_t> taken_, gaps_;  // Sizes by start.
+    std::set<std::pair<size_t, size_t>> gapsBySize_;
+    size_t end_ = 0;
     size_t peak_ = 0;
 };
 

@@ -26,7 +26,7 @@ void forEachRow(const std::vector<RunLog>& runs, const std::function<void(const 
             row.emplace_back("step_ms", step.milliseconds);
             if (validation != run.validations.end() && validation->step == step.step) addMetrics(row, *validation++);
             std::vector<std::string> messages;
-            for (; event != run.events.end() && event->step == step.step; ++event) messages.push_back(event->message);
+            for (; event != run.events.end() && event->step <= step.step; ++event) messages.push_back(event->message);
             if (!messages.empty()) row.emplace_back("event", joined(messages, " "));
             use(row);
         }

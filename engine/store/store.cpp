@@ -39,7 +39,7 @@ CREATE TABLE events (
 CREATE INDEX events_by_run ON events (run, step);
 )";
 
-const Path& prepared(const Path& path, Store::Access access) {
+Path prepared(const Path& path, Store::Access access) {
     within(path.string(), [&] {
         if (access == Store::Access::Existing) return requireReadableFile(path);
         std::error_code ignored;

@@ -24,13 +24,7 @@ std::optional<Cause> faultInGivenValues(const Runner& runner, const Batch& batch
             if (!isFinite(array)) return Cause{name, "forward", text("the data for ", name, " holds NaN or infinity")};
         }
     }
-    const std::vector<NamedArray> weights = runner.weights();
-    for (size_t i = 0; i < weights.size(); ++i) {
-        if (isFinite(weights[i].array)) continue;
-        return Cause{runner.variables()[i].layer, "update",
-                     text("the weight ", weights[i].name, " holds NaN or infinity")};
-    }
-    return std::nullopt;
+    return faultInWeights(runner);
 }
 
 /// Null if every guarded tensor is finite. An overflow that nothing guarded depends on is passed over.
@@ -58,6 +52,16 @@ const Probe* firstFault(const Runner::Result& watched) {
 }
 
 }  // namespace
+
+std::optional<Cause> faultInWeights(const Runner& runner) {
+    const std::vector<NamedArray> weights = runner.weights();
+    for (size_t i = 0; i < weights.size(); ++i) {
+        if (isFinite(weights[i].array)) continue;
+        return Cause{runner.variables()[i].layer, "update",
+                     text("the weight ", weights[i].name, " holds NaN or infinity")};
+    }
+    return std::nullopt;
+}
 
 Cause findCause(Runner& runner, const Batch& batch, const Controls& controls) {
     const Runner::Result watched = runner.run(Mode::Watch, batch, controls);

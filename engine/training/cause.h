@@ -14,6 +14,9 @@ struct Cause {
 /// Runs a step that was not finite again, under a watch plan, and follows its fault back to the start.
 Cause findCause(Runner& runner, const Batch& batch, const Controls& controls);
 
+/// The first weight that holds NaN or infinity.
+std::optional<Cause> faultInWeights(const Runner& runner);
+
 /// "65,504", or "3.39e+38" where that would be long.
 std::string describeMagnitude(double value);
 

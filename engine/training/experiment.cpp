@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <future>
 
 #include "engine/training/validation.h"
@@ -56,6 +57,15 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
     }
 }
 
+std::string Experiment::Run::faultAtEnd() const {
+    if (const auto fault = faultInWeights(trainer->runner()))
+        return text("At the end of the run, ", fault->message, '.');
+    if (trainer->iterations() == 0 && !lossFault.empty())
+        return text("Every step was skipped, and the loss is not finite: ", lossFault, '.');
+    return validationIsNan ? "The last validation loss is NaN. Look for NaN in its data, or an overflow in inference."
+                           : "";
+}
+
 bool Experiment::anyActive() const {
     return std::ranges::any_of(runs_, &Run::active);
 }
@@ -71,7 +81,8 @@ void Experiment::run(RunControl& control, const RecordSink& sink) {
     for (size_t i = 0; i < runs_.size(); ++i) {
         if (!runs_[i].active()) continue;
         const RunStatus reached = runs_[i].tally.steps == totalSteps_ ? RunStatus::Finished : RunStatus::Stopped;
-        end(i, failure.empty() ? reached : RunStatus::Failed, failure, sink);
+        const std::string reason = failure.empty() && reached == RunStatus::Finished ? runs_[i].faultAtEnd() : failure;
+        end(i, reason.empty() ? reached : RunStatus::Failed, reason, sink);
     }
 }
 
@@ -102,6 +113,7 @@ void Experiment::step(int64_t number, const Batch& batch, double startedAt, cons
                           twinLoss};
         if (twin_)
             record.divergence = twinFailed_ ? kNan : run.divergence.measure(run.trainer->runner(), twin_->runner());
+        run.lossFault = result.cause && !std::isfinite(result.loss) ? result.cause->message : "";
         run.tally.steps = number;
         run.tally.skippedSteps += record.skipped ? 1 : 0;
         results.emplace(i, std::pair(record, result));
@@ -140,6 +152,7 @@ void Experiment::validateAll(int64_t number, const RunControl& control, const Re
         if (!runs_[i].active()) continue;
         ValidationRecord record{number, validate(*runs_[i].trainer, source_, control)};
         if (record.metrics.empty()) return;
+        runs_[i].validationIsNan = std::isnan(record.metrics.front().value);
         for (size_t m = 0; m < ofTwin.size(); ++m) record.metrics[m].twin = ofTwin[m].value;
         sink({i, record});
     }

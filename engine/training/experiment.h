@@ -37,8 +37,12 @@ private:
         std::unique_ptr<Trainer> trainer;
         DivergenceMeter divergence;
         EndRecord tally{};
+        std::string lossFault{};  // Why the last loss was not finite, if it was not.
+        bool validationIsNan = false;
 
         bool active() const { return tally.status == RunStatus::Running; }
+        /// Why a run that has taken all its steps has failed even so. Empty if it has not.
+        std::string faultAtEnd() const;
     };
 
     bool anyActive() const;

@@ -3,6 +3,7 @@
 #include <QRegularExpression>
 #include <QVersionNumber>
 #include <algorithm>
+#include <utility>
 
 #include "engine/model/catalogue.h"
 #include "engine/support/error.h"
@@ -107,8 +108,12 @@ public:
             result_.graph.outputs.push_back(std::move(output));
         }
         // As a project file lists them, so that saving one changes no order of summation.
-        std::ranges::stable_sort(result_.graph.nodes, {},
-                                 [&](const Node& node) { return places_.at(node.layer).index; });
+        std::multimap<size_t, Node> byLayer;
+        for (Node& node : std::exchange(result_.graph.nodes, {})) {
+            const size_t layer = places_.at(node.layer).index;
+            byLayer.emplace(layer, std::move(node));
+        }
+        for (auto& entry : byLayer) result_.graph.nodes.push_back(std::move(entry.second));
         return std::move(result_);
     }
 
@@ -156,6 +161,14 @@ private:
         return outputs;
     }
 
+    /// An input that Keras named by itself takes its key in the model's dict of inputs, which the user chose.
+    static Member underItsKey(Member input, const std::vector<std::pair<std::string, History>>& inputs) {
+        for (const auto& [key, history] : inputs) {
+            if (history.layer == input.name && input.name.starts_with("input_layer")) input.scope.path = key;
+        }
+        return input;
+    }
+
     std::vector<Output> callFunctional(const JsonPlace& config, const std::vector<Member>& members,
                                        const Sources* given) {
         std::vector<std::pair<std::string, History>> inputs, ends;
@@ -169,7 +182,7 @@ private:
             results[inputs[i].second.layer] = {{{(*given)[i]}, true}};
         for (const Member& member : members) {
             if (given == nullptr && member.entry["class_name"].string() == kInputClass)
-                results[member.name] = {{call(member, {}), false}};
+                results[member.name] = {{call(underItsKey(member, inputs), {}), false}};
         }
         while (makeReadyCalls(members, results)) {
         }

@@ -21,8 +21,8 @@ TensorId normalizeLastAxis(LayerCall& call, TensorId x) {
         op.mean = program.add({channels, accumulatorFor(call.compute())});
         op.variance = program.addLike(op.mean);
         program.emit(Moments{x, op.mean, op.variance});
-        call.moveTowards(movingMean, op.mean, 1 - call.settings.real("momentum"));
-        call.moveTowards(movingVariance, op.variance, 1 - call.settings.real("momentum"));
+        call.moveTowards("moving_mean", op.mean, 1 - call.settings.real("momentum"));
+        call.moveTowards("moving_variance", op.variance, 1 - call.settings.real("momentum"));
     }
     program.emit(op);
     return op.y;
