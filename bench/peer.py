@@ -13,6 +13,7 @@ import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 Step = Callable[[], float]
 
@@ -85,7 +86,8 @@ def write_workload(workload: str, folder: Path) -> None:
     model, (inputs, labels) = WORKLOADS[workload]()
     folder.mkdir(parents=True, exist_ok=True)
     model.save(folder / f"{workload}.keras")
-    np.savez(folder / f"{workload}.npz", **inputs, logits=labels)
+    arrays: dict[str, Any] = {**inputs, "logits": labels}
+    np.savez(folder / f"{workload}.npz", **arrays)
 
 
 def main() -> None:
