@@ -88,6 +88,12 @@ private Q_SLOTS:
         VERIFY_NEAR(weightAfter(500, 0.1, trainerOf(oneWeight({}), kMixedBfloat16, 0.001, startingAt(1))), 0.5, 1e-4);
     }
 
+    void aDeadUnitsMomentumEndsAtZero() {
+        Trainer trainer = trainerOf(oneWeight({}), {}, 0.001, startingAt(1));
+        for (int step = 1; step <= 1200; ++step) trainer.step(withGradient(step == 1 ? 1 : 0), step);
+        QVERIFY(weightOf(trainer, "out/kernel/momentum").at(0) == 0);
+    }
+
     void unscaleExactlyOnce() {
         const LossScaleSettings doubling{.initial = 4, .growthInterval = 1};
         Trainer trainer = trainerOf(oneWeight({.kind = OptimizerKind::Sgd}), kMixedFloat16, 1, startingAt(0), doubling);

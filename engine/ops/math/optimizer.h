@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <cstddef>
+#include <limits>
 
 namespace mantissa {
 
@@ -61,29 +62,35 @@ public:
 
     T sgd(T weight, T scaledGradient, T& velocity) const {
         const T descent = rate_ * (scaledGradient / lossScale_);
-        velocity = momentum_ * velocity - descent;
-        return decayed(weight) + (lookAhead_ != 0 ? momentum_ * velocity - descent : velocity);
+        const T moving = momentum_ * velocity - descent;
+        velocity = kept(moving);
+        return decayed(weight) + (lookAhead_ != 0 ? momentum_ * moving - descent : moving);
     }
 
     T adam(T weight, T scaledGradient, T& first, T& second, T& largestSecond) const {
         const T gradient = scaledGradient / lossScale_;
-        first += (gradient - first) * firstShare_;
-        second += (gradient * gradient - second) * secondShare_;
+        first = kept(first + (gradient - first) * firstShare_);
+        second = kept(second + (gradient * gradient - second) * secondShare_);
         largestSecond = largestSecond > second ? largestSecond : second;
         return decayed(weight) - first * correctedRate_ / (std::sqrt(largestSecond) + epsilon_);
     }
 
     T rmsProp(T weight, T scaledGradient, T& meanSquare, T& velocity, T& mean) const {
         const T gradient = scaledGradient / lossScale_;
-        meanSquare = rho_ * meanSquare + rhoShare_ * (gradient * gradient);
-        mean = rho_ * mean + centreShare_ * gradient;
+        meanSquare = kept(rho_ * meanSquare + rhoShare_ * (gradient * gradient));
+        mean = kept(rho_ * mean + centreShare_ * gradient);
         // Rounding can take the centred variance of a steady gradient just below zero.
         const T variance = meanSquare - mean * mean;
-        velocity = momentum_ * velocity + rate_ * gradient / std::sqrt((variance < 0 ? T(0) : variance) + epsilon_);
+        velocity =
+            kept(momentum_ * velocity + rate_ * gradient / std::sqrt((variance < 0 ? T(0) : variance) + epsilon_));
         return decayed(weight) - velocity;
     }
 
 private:
+    // A dead unit's running averages would decay into the subnormals and stick there, where arithmetic is many times
+    // slower.
+    static T kept(T average) { return std::abs(average) < std::numeric_limits<T>::min() ? T(0) : average; }
+
     T decayed(T weight) const { return weight - weight * decay_; }
 
     T lossScale_;
