@@ -37,9 +37,14 @@ QTableView* makeTable(QAbstractItemModel* model, const char* name, const QString
     table->verticalHeader()->hide();
     table->verticalHeader()->setDefaultSectionSize(table->fontMetrics().height() * 2);
     table->horizontalHeader()->setHighlightSections(false);
-    table->horizontalHeader()->setStretchLastSection(true);
     table->horizontalHeader()->setResizeContentsPrecision(100);
     return table;
+}
+
+void fitColumns(QTableView* table) {
+    table->horizontalHeader()->setStretchLastSection(false);
+    table->resizeColumnsToContents();
+    table->horizontalHeader()->setStretchLastSection(true);
 }
 
 QVBoxLayout* makePageLayout(QWidget* page) {

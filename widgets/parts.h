@@ -20,6 +20,8 @@ QLabel* makeParagraph(const QString& words, const char* role = "faint");
 QString plainToolTip(const QString& words);
 
 QTableView* makeTable(QAbstractItemModel* model, const char* name, const QString& accessibleName);
+/// Fits each column to what it holds, and lets the last fill the rest.
+void fitColumns(QTableView* table);
 QVBoxLayout* makePageLayout(QWidget* page);
 
 /// An engine message, which starts in lower case, as a sentence.

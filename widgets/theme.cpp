@@ -40,6 +40,7 @@ QPalette paletteOf(const Theme& t) {
         palette.setColor(QPalette::Disabled, role, t.twin);
     }
     for (const auto role : {QPalette::Base, QPalette::Button, QPalette::ToolTipBase}) palette.setColor(role, t.card);
+    if (t.dark) palette.setColor(QPalette::Base, t.border);  // The style's outlines are too dark to show a field.
     palette.setColor(QPalette::Highlight, t.tint);
     palette.setColor(QPalette::PlaceholderText, t.faint);
     palette.setColor(QPalette::Link, t.accent);

@@ -83,7 +83,7 @@ ModelPage::ModelPage() {
         if (index.column() >= LayerTableModel::FirstVariant)
             settings_->showVariant(index.column() - LayerTableModel::FirstVariant);
     });
-    connect(layers_, &LayerTableModel::modelReset, table_, &QTableView::resizeColumnsToContents);
+    connect(layers_, &LayerTableModel::modelReset, table_, [this] { fitColumns(table_); });
     connect(settings_, &SettingsPanel::editRequested, this, &ModelPage::editRequested);
     connect(settings_, &SettingsPanel::dataRequested, this, &ModelPage::dataRequested);
 }

@@ -128,7 +128,7 @@ void StartPage::setRuns(std::vector<RunLog> runs) {
     table_->setHidden(runs.empty());
     noRuns_->setVisible(runs.empty());
     runs_->setRuns(std::move(runs));
-    table_->resizeColumnsToContents();
+    fitColumns(table_);
     QItemSelectionModel* selection = table_->selectionModel();
     if (!selection->hasSelection())
         selection->setCurrentIndex(runs_->index(0, 0), QItemSelectionModel::Select | QItemSelectionModel::Rows);

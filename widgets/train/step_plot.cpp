@@ -32,7 +32,7 @@ protected:
     double getTickStep(const QCPRange& range) override {
         const double wanted = std::max(1.0, range.size() / tickCount()),
                      decade = std::pow(10, std::floor(std::log10(wanted)));
-        return decade * (wanted <= decade ? 1 : wanted <= 2 * decade ? 2 : wanted <= 5 * decade ? 5 : 10);
+        return decade * (wanted <= 1.3 * decade ? 1 : wanted <= 3 * decade ? 2 : wanted <= 7.5 * decade ? 5 : 10);
     }
 
     QString getTickLabel(double tick, const QLocale& locale, QChar, int) override {

@@ -4,6 +4,7 @@
 #include <QGridLayout>
 #include <QScrollBar>
 #include <algorithm>
+#include <utility>
 
 #include "engine/numerics/policy.h"
 #include "engine/support/overloaded.h"
@@ -14,6 +15,13 @@ namespace {
 
 constexpr int kMostEventsShown = 1000;
 constexpr int kRefreshMilliseconds = 150;  // Drawing takes a core from training, so it does not follow every step.
+
+/// Follows what is added, unless the user has scrolled back.
+void keepAtTheEnd(QScrollBar* bar) {
+    QObject::connect(bar, &QScrollBar::rangeChanged, bar, [bar, end = 0](int, int newEnd) mutable {
+        if (bar->value() >= std::exchange(end, newEnd)) bar->setValue(newEnd);
+    });
+}
 
 Format formatOf(const RunInfo& info) {
     for (const Policy& policy : knownPolicies()) {
@@ -44,6 +52,7 @@ TrainPage::TrainPage() {
     events_->setProperty("role", "log");
     events_->setUniformItemSizes(true);
     events_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+    keepAtTheEnd(events_->verticalScrollBar());
     noEvents_->setAlignment(Qt::AlignCenter);
     eventCard->body()->addWidget(events_, 1);
     eventCard->body()->addWidget(noEvents_, 1);
@@ -187,12 +196,11 @@ void TrainPage::plot(size_t run, const ValidationRecord& validation) {
 
 void TrainPage::log(size_t run, const EventRecord& event) {
     const QString words = (runs_.size() > 1 ? styles_[run].name + " · " : "") + qs(event.message);
-    const bool atEnd = events_->verticalScrollBar()->value() == events_->verticalScrollBar()->maximum();
+
     auto* item = new QListWidgetItem(words, events_);
     item->setToolTip(plainToolTip(words));
     item->setData(Qt::UserRole, qlonglong{event.step});
     if (events_->count() > kMostEventsShown) delete events_->takeItem(0);
-    if (atEnd) events_->scrollToBottom();
 }
 
 void TrainPage::refresh() {
