@@ -236,8 +236,8 @@ void TrainPage::showNotes() {
     divergence_->setNote(all([](const RunLog& run) { return !run.info.hasTwin; }) ? tr("This run had no float32 twin.")
                                                                                   : "");
     scale_->setNote(!unscaled ? ""
-                    : wide ? tr("bfloat16 has float32's range, so it needs no loss scaling. A float16 variant would.")
-                           : tr("Loss scaling is off, so the scale stays at 1."));
+                    : wide    ? tr("bfloat16 has float32's range, so it needs no loss scaling.")
+                              : tr("Loss scaling is off, so the scale stays at 1."));
     skips_->setNote(all([](const RunLog& run) { return run.tally.skippedSteps == 0; }) ? tr("No step has been skipped.")
                                                                                        : "");
     validation_->setNote(!all([](const RunLog& run) { return run.validations.empty(); }) ? ""
