@@ -95,7 +95,7 @@ Project requestedProject(const Options& options) {
     recipe.seed = options.seed.value_or(recipe.seed);
     if (options.noShuffle) recipe.shuffle = false;
     project.variants = requestedVariants(project, options);
-    within(options.model, [&] { lower(project.graph, {}).requireSound(); });
+    within(options.model, [&] { lowerSound(project.graph, {}); });
     return project;
 }
 

@@ -48,6 +48,8 @@ TrainingJob::TrainingJob(TrainingRequest request)
 void TrainingJob::registerRuns() {
     const Project& project = request_.project;
     const BackendInfo backend = backend_->info();
+    const std::string machine = machineJson(backend);
+    const int64_t batchSize = source_.training(1).rows;
     Store store(request_.store, Store::Access::CreateIfMissing);
     std::vector<int64_t> ids;
     for (const Variant& variant : project.variants) {
@@ -61,10 +63,10 @@ void TrainingJob::registerRuns() {
                      .hasTwin = request_.twin,
                      .plannedSteps = experiment_.totalSteps(),
                      .stepsPerEpoch = source_.stepsPerEpoch(),
-                     .batchSize = source_.training(1).rows};
+                     .batchSize = batchSize};
         Project alone = project;
         alone.variants = {variant};
-        store.begin(info, projectJson(alone, {}), machineJson(backend));
+        store.begin(info, projectJson(alone, {}), machine);
         ids.push_back(info.id);
         runs_.push_back(std::move(info));
     }

@@ -115,12 +115,6 @@ private:
     Batch batch_;
 };
 
-LoweredModel soundModel(const Graph& graph) {
-    LoweredModel model = lower(graph, {});
-    model.requireSound();
-    return model;
-}
-
 DataFiles loadFor(const LoweredModel& model, const Path& path) {
     std::set<std::string> names;
     for (const auto* ends : {&model.inputs, &model.outputs}) {
@@ -151,7 +145,7 @@ Array selectRows(const Array& array, std::span<const int64_t> rows) {
 }  // namespace
 
 Dataset loadDataset(const DataSpec& spec, const Graph& graph, const std::vector<Objective>& objectives) {
-    const LoweredModel model = soundModel(graph);
+    const LoweredModel model = lowerSound(graph, {});
     DataFiles files = loadFor(model, spec.path);
     Dataset dataset{match(spec.path, std::move(files.rows), files.unread, model, objectives), {}, files.unread};
     if (spec.validationSplit > 0) {
@@ -174,7 +168,7 @@ Dataset loadDataset(const DataSpec& spec, const Graph& graph, const std::vector<
 }
 
 Batch loadInputs(const Path& path, const Graph& graph) {
-    const LoweredModel model = soundModel(graph);
+    const LoweredModel model = lowerSound(graph, {});
     DataFiles files = loadFor(model, path);
     if (!files.heldOut.empty())
         refuse(path.string(), ": it holds both training and test rows. Name a file with one set.");

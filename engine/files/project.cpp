@@ -37,7 +37,7 @@ std::optional<std::string> checkWeights(const Project& project) {
 }
 
 void checkTrainable(const Project& project) {
-    lower(project.graph, {}, {.training = true}).requireSound();
+    lowerSound(project.graph, {}, {.training = true});
     checkWeights(project);
     makeTask(project.graph, project.recipe);
     if (project.data.path.empty())

@@ -6,8 +6,6 @@
 
 namespace mantissa {
 
-inline constexpr const char* kProjectExtension = ".mantissa";
-
 /// A project, or a Keras model as a project with one variant.
 Project openModel(const Path& path);
 

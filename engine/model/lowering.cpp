@@ -176,6 +176,12 @@ LoweredModel lower(const Graph& graph, const Policies& policies, const LoweringO
     return Lowerer(graph, policies, options).run();
 }
 
+LoweredModel lowerSound(const Graph& graph, const Policies& policies, const LoweringOptions& options) {
+    LoweredModel model = lower(graph, policies, options);
+    model.requireSound();
+    return model;
+}
+
 Weights startingWeights(const std::vector<Variable>& variables, const Weights& given, uint64_t seed) {
     Weights weights;
     for (const Variable& variable : variables) {

@@ -66,6 +66,9 @@ struct LoweringOptions {
 /// Lowers every node that it can, and diagnoses the rest.
 LoweredModel lower(const Graph& graph, const Policies& policies, const LoweringOptions& options = {});
 
+/// The same for a model that must be right. Throws the first diagnostic as an InputError.
+LoweredModel lowerSound(const Graph& graph, const Policies& policies, const LoweringOptions& options = {});
+
 /// A value for each variable: from `given` where that has one, else drawn from the seed. Throws InputError.
 Weights startingWeights(const std::vector<Variable>& variables, const Weights& given, uint64_t seed);
 

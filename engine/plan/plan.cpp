@@ -39,11 +39,9 @@ public:
     Planner(const Task& task, const PlanKey& key)
         : task_(task),
           mode_(key.mode),
-          model_(lower(task.graph, key.policies,
-                       {key.rows, key.mode != Mode::Evaluate && key.mode != Mode::Infer, task.seed})),
-          program_(model_.program) {
-        model_.requireSound();
-    }
+          model_(lowerSound(task.graph, key.policies,
+                            {key.rows, key.mode != Mode::Evaluate && key.mode != Mode::Infer, task.seed})),
+          program_(model_.program) {}
 
     Plan run(const Backend& backend) && {
         plan_.inputs = model_.inputs;

@@ -46,14 +46,15 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
     : source_(source), arena_(backend), totalSteps_(setup.recipe.totalSteps(source.stepsPerEpoch())) {
     const Task task = makeTask(setup.graph, setup.recipe);
     const LearningRate rate(setup.recipe, source.stepsPerEpoch());
+    const Weights start = startingWeights(lowerSound(task.graph, {}).variables, setup.weights, task.seed);
     for (const Variant& variant : setup.variants) {
-        runs_.push_back(
-            {std::make_unique<Trainer>(task, variant, rate, setup.weights, arena_), DivergenceMeter(backend)});
+        runs_.push_back({std::make_unique<Trainer>(task, variant, rate, start, arena_), DivergenceMeter(backend)});
     }
-    if (setup.twin) twin_ = std::make_unique<Trainer>(task, Variant{"twin"}, rate, setup.weights, arena_);
+    if (setup.twin) twin_ = std::make_unique<Trainer>(task, Variant{"twin"}, rate, start, arena_);
     // Some mistakes show only in training, or only at the batch's size.
+    const int64_t rows = source.training(1).rows;
     for (const Variant& variant : setup.variants) {
-        arena_.reserve(makePlan(task, {variant.policies, source.training(1).rows, Mode::Train}, backend).layout.bytes);
+        arena_.reserve(makePlan(task, {variant.policies, rows, Mode::Train}, backend).layout.bytes);
     }
 }
 

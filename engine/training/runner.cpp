@@ -3,15 +3,6 @@
 #include "engine/ops/transfer.h"
 
 namespace mantissa {
-namespace {
-
-std::vector<Variable> variablesOf(const Graph& graph, const Policies& policies) {
-    LoweredModel model = lower(graph, policies);
-    model.requireSound();
-    return std::move(model.variables);
-}
-
-}  // namespace
 
 Array Runner::Result::read(TensorId tensor) const {
     return download(plan().stored[tensor], arena_, plan().layout.offsets[tensor]);
@@ -33,7 +24,7 @@ Runner::Runner(Task task, Policies policies, const Weights& weights, Arena& aren
     : task_(std::move(task)),
       policies_(std::move(policies)),
       arena_(arena),
-      variables_(variablesOf(task_.graph, policies_)),
+      variables_(lowerSound(task_.graph, policies_).variables),
       state_(arena.backend()) {
     const Weights start = startingWeights(variables_, weights, task_.seed);
     for (const Variable& variable : variables_) {
@@ -43,7 +34,7 @@ Runner::Runner(Task task, Policies policies, const Weights& weights, Arena& aren
 }
 
 void Runner::setPolicies(Policies policies) {
-    variables_ = variablesOf(task_.graph, policies);
+    variables_ = lowerSound(task_.graph, policies).variables;
     policies_ = std::move(policies);
     for (const Variable& variable : variables_) {
         state_.bind(variable.name, arena_.backend().stored({variable.shape, variable.format}));

@@ -38,7 +38,6 @@ public:
     Runner(Task task, Policies policies, const Weights& weights, Arena& arena);
 
     const Task& task() const { return task_; }
-    const Policies& policies() const { return policies_; }
     void setPolicies(Policies policies);
 
     const std::vector<Variable>& variables() const { return variables_; }

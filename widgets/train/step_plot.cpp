@@ -64,7 +64,7 @@ StepPlot::StepPlot(const QString& heading, const QString& valueTitle, Kind kind)
     body()->addWidget(plot_, 1);
     plot_->setAccessibleName(heading);
     plot_->setMinimumSize(200, 90);
-    plot_->setPlottingHint(QCP::phFastPolylines);  // Stroking a jagged line as one path takes a hundred times longer.
+    plot_->setPlottingHint(QCP::phFastPolylines);  // Qt is slow to stroke a long, jagged line as one path.
     plot_->addLayer("twin", plot_->layer("main"), QCustomPlot::limBelow);
     cursorLine_->setLayer("grid");
 

@@ -62,8 +62,7 @@ Project loadKerasArchive(const Path& path) {
         .title = path.stem().string(), .graph = model.graph, .weightsPath = std::filesystem::absolute(path)};
     Variant& variant = project.variants.emplace_back(Variant{"", policiesOf(model)});
     variant.name = variant.policies.global.name();
-    const LoweredModel lowered = lower(project.graph, variant.policies);
-    lowered.requireSound();
+    const LoweredModel lowered = lowerSound(project.graph, variant.policies);
     readCompileConfig(JsonPlace(config)["compile_config"], project.graph, project.recipe, variant.lossScale);
     project.weights = withEntry(archive, "model.weights.h5", kMaxWeightBytes, [&](const std::string& image) {
         return std::make_shared<const Weights>(readWeights(image, model, lowered.variables));
