@@ -2,7 +2,7 @@ find_package(CLI11 REQUIRED)
 
 mantissa_library(jobs jobs PUBLIC mantissa_decoding mantissa_store
     PRIVATE mantissa_conformance mantissa_cpu mantissa_gpu mantissa_reference Qt6::Core)
-mantissa_library(cli cli PUBLIC mantissa_jobs PRIVATE mantissa_analysis mantissa_conformance CLI11::CLI11)
+mantissa_library(cli cli PUBLIC mantissa_jobs PRIVATE mantissa_analysis mantissa_conformance mantissa_widgets CLI11::CLI11)
 mantissa_library(window window PUBLIC mantissa_jobs mantissa_widgets)
 
 file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/projects/*.mantissa)

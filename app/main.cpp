@@ -10,8 +10,9 @@ using namespace mantissa;
 
 int dispatch(const cli::Options& options, char* programName) {
     static const std::map<std::string, int (*)(const cli::Options&)> verbs{
-        {"train", cli::train},   {"predict", cli::predict},   {"check", cli::check},        {"round", cli::round},
-        {"runs", cli::listRuns}, {"export", cli::exportRuns}, {"devices", cli::listDevices}};
+        {"train", cli::train},       {"predict", cli::predict},    {"check", cli::check},
+        {"round", cli::round},       {"preview", cli::preview},    {"runs", cli::listRuns},
+        {"export", cli::exportRuns}, {"devices", cli::listDevices}};
     if (options.verb.empty()) return launchWindow(programName, options.model, cli::requestedStore(options));
     return verbs.at(options.verb)(options);
 }

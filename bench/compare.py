@@ -14,8 +14,9 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 PEERS = ("keras-jax", "keras-tensorflow", "torch", "torch-compile")
-BATCH_SIZES = {"mlp": 256, "cnn": 128, "seq2seq": 64, "transformer": 32}
-STEPS = 60
+BATCH_SIZES = {"mlp": 256, "cnn": 128, "seq2seq": 64, "transformer": 32, "efficientnet_b0": 8}
+STEPS = {"efficientnet_b0": 15}
+USUAL_STEPS = 60
 
 
 def last_line(*command: object, tolerated_status: int = 0) -> str:
@@ -27,7 +28,7 @@ def last_line(*command: object, tolerated_status: int = 0) -> str:
 
 def time_mantissa(program: Path, workload: str, policy: str, folder: Path) -> float:
     files = [folder / f"{workload}.keras", "--data", folder / f"{workload}.npz", "--store", folder / "runs.sqlite"]
-    options = ["--batch-size", BATCH_SIZES[workload], "--steps", STEPS, "--policy", policy]
+    options = ["--batch-size", BATCH_SIZES[workload], "--steps", STEPS.get(workload, USUAL_STEPS), "--policy", policy]
     summary = last_line(program, "train", *files, *options, "--no-twin", "--no-probes", "--json")
     return float(json.loads(summary)["step_ms"])
 

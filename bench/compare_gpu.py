@@ -13,6 +13,8 @@ from pathlib import Path
 from compare import BATCH_SIZES, HERE, last_line
 
 LEAST_RATIOS = {"torch": 2.0, "torch-compile": 1.0}
+# Those that step_time builds by itself.
+WORKLOADS = [name for name in BATCH_SIZES if name != "efficientnet_b0"]
 
 
 def step_ms(*command: object) -> float:
@@ -22,7 +24,7 @@ def step_ms(*command: object) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--step-time", type=Path, default=HERE.parent / "build-engine/bin/step_time")
-    parser.add_argument("--workloads", nargs="+", choices=BATCH_SIZES, default=list(BATCH_SIZES))
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS)
     parser.add_argument("--policy", default="mixed_bfloat16")
     parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()

@@ -35,7 +35,7 @@ endforeach()
 
 mantissa_library(test_support support
     PUBLIC mantissa_analysis mantissa_cpu mantissa_gpu mantissa_reference mantissa_decoding mantissa_editing
-        mantissa_store Qt6::Test)
+        mantissa_preview mantissa_store Qt6::Test)
 target_compile_definitions(mantissa_test_support PUBLIC
     MANTISSA_SOURCE_DIR="${PROJECT_SOURCE_DIR}" MANTISSA_PROGRAM="$<TARGET_FILE:mantissa>")
 
@@ -44,8 +44,8 @@ set_target_properties(mantissa_test_support PROPERTIES AUTOMOC ON)
 mantissa_library(test_driver driver PUBLIC mantissa_test_support mantissa_window)
 set_target_properties(mantissa_test_driver PROPERTIES AUTOMOC ON)
 
-set(window_subjects window editor_window data_window sequence_window random_edits)
-foreach(subject numerics rounding gradient model policy pitfalls sequence training experiment gpu data tables text images
+set(window_subjects window editor_window data_window sequence_window preview_window random_edits)
+foreach(subject numerics rounding convolution gradient model policy pitfalls sequence vision preview training experiment gpu data tables text images
         hazards project store command_line examples ${window_subjects})
     add_executable(${subject}_test ${subject}_test.cpp)
     set_target_properties(${subject}_test PROPERTIES AUTOMOC ON)
@@ -55,12 +55,16 @@ foreach(subject numerics rounding gradient model policy pitfalls sequence traini
 endforeach()
 foreach(instructions AVX2 SSE41)
     add_test(NAME rounding.${instructions} COMMAND rounding_test theVectorisedCodeEqualsThePlain)
-    set_tests_properties(rounding.${instructions} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${instructions})
+    add_test(NAME convolution.${instructions} COMMAND convolution_test)
+    set_tests_properties(rounding.${instructions} convolution.${instructions} PROPERTIES
+        ENVIRONMENT ONEDNN_MAX_CPU_ISA=${instructions})
 endforeach()
 target_link_libraries(gpu_test PRIVATE mantissa_conformance)
 find_package(ZLIB REQUIRED)
 target_link_libraries(data_test PRIVATE ZLIB::ZLIB)
-target_link_libraries(images_test PRIVATE Qt6::Gui)
+foreach(subject images preview)
+    target_link_libraries(${subject}_test PRIVATE Qt6::Gui)
+endforeach()
 foreach(subject ${window_subjects})
     target_link_libraries(${subject}_test PRIVATE mantissa_test_driver)
     set_tests_properties(${subject} PROPERTIES ENVIRONMENT QT_QPA_PLATFORM=offscreen RUN_SERIAL ON)
@@ -71,7 +75,7 @@ set_tests_properties(examples PROPERTIES SKIP_REGULAR_EXPRESSION "SKIP +: Exampl
 # The system's Python comes first, as that is the one for which the system's numpy is installed.
 find_program(MANTISSA_PYTHON python3 HINTS /usr/bin REQUIRED)
 set(oracle ${MANTISSA_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/oracle/check.py --mantissa $<TARGET_FILE:mantissa>
-    core precision sequence)
+    core precision sequence vision)
 add_test(NAME oracle.reference COMMAND ${oracle} --backend reference)
 add_test(NAME oracle.gpu-emulator COMMAND ${oracle} --backend gpu-emulator)
 add_test(NAME oracle.cuda COMMAND sh -c [[ "$0" devices --backend cuda || exit 77; "$@" --backend cuda ]]

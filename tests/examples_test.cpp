@@ -30,6 +30,28 @@ private Q_SLOTS:
         VERIFY_NEAR(run["val_accuracy"].number(), run["twin_val_accuracy"].number(), 0.02);
     }
 
+    void theAugmentedNetworkLearnsAsItsTwinDoes() {
+        Config run = train("fashion-augment", {"--epochs", "1"}).at(0);
+        QVERIFY(run["val_accuracy"].number() >= 0.8);
+        VERIFY_NEAR(run["val_accuracy"].number(), run["twin_val_accuracy"].number(), 0.025);
+    }
+
+    void efficientNetLearnsTheShapes() {
+        const QString project = MANTISSA_SOURCE_DIR "/projects/efficientnet-augment.mantissa";
+        const std::vector<Config> lines =
+            ProgramRun(folder_, {"train", project, "--set", "model.layers.resize.config.height=48", "--set",
+                                 "model.layers.resize.config.width=48", "--batch-size", "32", "--steps", "120",
+                                 "--no-twin", "--json"})
+                .lines();
+        QCOMPARE(lines.size(), 121U);
+        const auto lossFrom = [&](size_t first) {
+            double sum = 0;
+            for (const Config& line : std::span(lines).subspan(first, 15)) sum += line.at("loss").number();
+            return sum / 15;
+        };
+        QVERIFY2(lossFrom(105) < 0.85 * lossFrom(0), text(lossFrom(0), " to ", lossFrom(105)).c_str());
+    }
+
     void theSawToothKeepsSkippingAndStillLearns() {
         Config run = train("saw-tooth", {}).at(0);
         QVERIFY(run["skipped_steps"].number() > 15 && run["val_accuracy"].number() > 0.83);

@@ -68,6 +68,29 @@ void addSettingCases() {
     for (const auto& [layer, samples] : cases) addCase(layer.name, around(layer, samples));
 }
 
+void addImageCases() {
+    const std::vector<Shape> image{{6, 7, 4}};
+    const auto add = [&](const std::string& name, const char* className, const Config& config) {
+        addCase(name, around({"layer", className, config}, image));
+    };
+    for (const std::string& filter : filterField("").choices)
+        add(filter, "Resizing", {{"height", 4}, {"width", 9}, {"interpolation", filter}, {"antialias", true}});
+    for (const char* fill : {"reflect", "wrap", "nearest", "constant"})
+        add(text("fill ", fill), "RandomRotation", {{"factor", 0.3}, {"fill_mode", fill}, {"fill_value", 1}});
+    add("bars", "Resizing", {{"height", 3}, {"width", 6}, {"pad_to_aspect_ratio", true}, {"fill_value", 1}});
+    for (const char* className : {"RandomCrop", "CenterCrop"})
+        add(text("real ", className), className, {{"height", 3}, {"width", 4}});
+    for (const char* className : {"RandomContrast", "RandomBrightness"})
+        add(text("clipped ", className), className, {{"factor", 0.5}, {"value_range", Value::List{-1, 1}}});
+    add("uneven crop", "Cropping2D", {{"cropping", Value::List{Value::List{1, 0}, Value::List{2, 3}}}});
+    add("whole channels", "Dropout", {{"rate", 0.4}, {"noise_shape", Value::List{nullptr, 1, 1, 4}}});
+    add("inverted", "Normalization", {{"invert", true}, {"axis", 1}});
+    add("groups of rows", "GroupNormalization", {{"groups", 2}, {"axis", 1}});
+    add("strided transposed", "Conv2DTranspose",
+        {{"filters", 2}, {"kernel_size", 3}, {"strides", 2}, {"padding", "same"}});
+    add("multiplied", "SeparableConv2D", {{"filters", 2}, {"kernel_size", 2}, {"depth_multiplier", 2}, {"strides", 2}});
+}
+
 /// With first states, and a mask that hides each step for which another input is below zero.
 Task withStatesAndMask(const Layer& layer, size_t states) {
     Task task = around(layer, {{5, 3}});
@@ -161,6 +184,7 @@ private Q_SLOTS:
         for (const std::string& name : activationField().choices)
             addCase(name, around({"layer", "Activation", {{"activation", name}}}, {{9}}));
         addSettingCases();
+        addImageCases();
         addSequenceCases();
         addLossCases();
         addCase("branches", branchesAndASharedLayer());

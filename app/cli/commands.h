@@ -13,6 +13,7 @@ int predict(const Options& options);
 /// What predict does without --out.
 int decode(const Options& options);
 int check(const Options& options);
+int preview(const Options& options);
 int round(const Options& options);
 int listRuns(const Options& options);
 int exportRuns(const Options& options);

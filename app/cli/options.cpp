@@ -58,7 +58,7 @@ void addModel(CLI::App& verb, Options& options) {
         ->type_name("");
     verb.add_option("--data", options.data,
                     "A .csv, .tsv, .txt, .npz, .npy or IDX file, a folder of images or of IDX files, or generated:NAME "
-                    "(spirals, wide-range or dates)")
+                    "(spirals, wide-range, dates or shapes)")
         ->type_name("PATH");
     verb.add_option("--target", options.target, "The column or array to predict")->type_name("COLUMN");
     verb.add_option("--task", options.task,
@@ -117,7 +117,8 @@ void addPredict(CLI::App& app, Options& options) {
                         "The .npz file to write. Without it, a translator is scored on its sentence pairs")
             ->needs("--data")
             ->type_name("PATH");
-    verb.add_flag("--training", options.training, "Run dropout and batch normalisation as in training")->needs(out);
+    verb.add_flag("--training", options.training, "Run random layers and batch normalisation as in training")
+        ->needs(out);
     addRepeatable(verb, "--text", "TEXT", options.texts,
                   "Translate this, or go on from it, under each variant and in float32");
     out->excludes("--text");
@@ -130,6 +131,22 @@ void addCheck(CLI::App& app, Options& options) {
         *app.add_subcommand("check", "List each layer's shape, formats and casts, and the precision hazards");
     addModel(verb, options);
     addPrecision(verb, options);
+}
+
+void addPreview(CLI::App& app, Options& options) {
+    CLI::App& verb =
+        *app.add_subcommand("preview", "Draw what each preprocessing and augmentation layer does, beside float32");
+    addModel(verb, options);
+    verb.get_option("MODEL")->required()->description("A .mantissa project or a .keras model");
+    verb.get_option("--data")->description(
+        "A picture, a folder of images, or arrays. Default: the project's, else a test chart");
+    for (const char* unused : {"--target", "--task", "--decimal", "--batch-size"}) verb.get_option(unused)->group("");
+    verb.add_option("--out", options.out, "The PNG file to write")->required()->type_name("PATH");
+    verb.add_flag("--chart", options.chart, "Show the test chart")->excludes("--data");
+    verb.add_flag("--full-size", options.fullSize,
+                  "Keep the picture's or the chart's own size, whatever the input declares");
+    verb.add_flag("--narrow-coordinates", options.narrowCoordinates,
+                  "Work out where to sample in the compute format, to show what goes wrong");
 }
 
 void addRound(CLI::App& app, Options& options) {
@@ -181,6 +198,7 @@ std::optional<Options> parseArguments(int argc, const char* const* argv) {
     addTrain(app, options);
     addPredict(app, options);
     addCheck(app, options);
+    addPreview(app, options);
     addRound(app, options);
     addStoreVerbs(app, options);
     addDevices(app, options);

@@ -38,6 +38,10 @@ struct Options {
     std::vector<std::string> texts;
     std::optional<int64_t> length;
 
+    bool chart = false;
+    bool fullSize = false;
+    bool narrowCoordinates = false;
+
     std::vector<std::string> numbers;
     std::string rounding = "nearest";
     bool saturate = false;

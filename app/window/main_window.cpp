@@ -15,6 +15,16 @@ namespace {
 
 constexpr int kNoticeMilliseconds = 5000;
 
+/// One file or folder, or any number of pictures. Empty for anything else.
+std::vector<Path> filesIn(const QMimeData& dragged) {
+    std::vector<Path> paths;
+    for (const QUrl& url : dragged.urls()) {
+        if (!url.isLocalFile()) return {};
+        paths.push_back(toPath(url.toLocalFile()));
+    }
+    return paths.size() == 1 || std::ranges::all_of(paths, isPictureFile) ? paths : std::vector<Path>{};
+}
+
 }  // namespace
 
 MainWindow::MainWindow(const Path& store) : store_(store, disk_, this), runBar_(new RunToolBar(backendStatuses())) {
@@ -138,6 +148,7 @@ void MainWindow::connectEditing() {
     connect(model_, &ModelPage::weightsRequested, &files_, &ProjectFiles::chooseWeights);
     connect(data_, &DataPage::stopRequested, &studies_, &Studies::stopReading);
     connect(data_->panel(), &DataPanel::readAgainRequested, &studies_, &Studies::readAgain);
+    connect(data_->panel(), &DataPanel::readAgainRequested, &previews_, &Previews::readAgain);
     connect(data_->panel(), &DataPanel::sourceChosen, this,
             [this](const DataSpec& source) { studies_.chooseData(source, document_.project().graph.nodes.empty()); });
     connect(data_->panel(), &DataPanel::proposed, this, [this] { showPage(model_); });
@@ -201,21 +212,25 @@ void MainWindow::startProject(const DataSpec& source) {
 }
 
 void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
-    const QList<QUrl> urls = event->mimeData()->urls();
-    if (urls.size() != 1 || !urls[0].isLocalFile()) return;
+    if (filesIn(*event->mimeData()).empty()) return;
     event->setDropAction(Qt::CopyAction);  // A move would let the sender delete the file.
     event->accept();
 }
 
 void MainWindow::dropEvent(QDropEvent* event) {
     // The sender waits for this to return, so no question is asked from here.
-    QTimer::singleShot(0, this,
-                       [this, path = toPath(event->mimeData()->urls().value(0).toLocalFile())] { takeDrop(path); });
+    QTimer::singleShot(0, this, [this, paths = filesIn(*event->mimeData())] { takeDrop(paths); });
     event->setDropAction(Qt::CopyAction);
     event->accept();
 }
 
-void MainWindow::takeDrop(const Path& path) {
+void MainWindow::takeDrop(const std::vector<Path>& paths) {
+    if (paths.empty()) return;
+    const Path& path = paths.front();
+    if (isPictureFile(path)) {
+        showPage(data_);
+        return data_->showPictures(paths);
+    }
     if (QStringList{".mantissa", ".keras", ".h5", ".hdf5"}.contains(qs(extensionOf(path)))) return files_.open(path);
     const Project& project = document_.project();
     const bool awaitsData = project.data.empty() && !project.graph.nodes.empty() && pages_->currentWidget() == model_;

@@ -4,6 +4,7 @@
 #include <QStackedWidget>
 
 #include "app/window/decodings.h"
+#include "app/window/previews.h"
 #include "app/window/project_files.h"
 #include "app/window/recovery.h"
 #include "app/window/run_session.h"
@@ -50,7 +51,7 @@ private:
 
     /// Empty, or else with a model for the data.
     void startProject(const DataSpec& source = {});
-    void takeDrop(const Path& path);
+    void takeDrop(const std::vector<Path>& paths);
     void startRun(bool singleStep);
     void showPage(QWidget* page);
     void showStatus();
@@ -82,6 +83,8 @@ private:
     DecodePage* decode_ = new DecodePage;
     NumbersPage* numbers_ = new NumbersPage;
     Decodings decodings_{editor_, *decode_, [this] { return sideBackend(); }};
+    Previews previews_{data_->preview(), disk_,
+                       [this] { return BackendChoice{runBar_->backend(), sideBackend().threads}; }};
 };
 
 }  // namespace mantissa

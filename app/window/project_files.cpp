@@ -17,12 +17,13 @@ constexpr int kMostRecentFiles = 5;
 }  // namespace
 
 std::vector<Project> exampleProjects() {
+    QFileInfoList entries = QDir(":/examples").entryInfoList(QDir::Files, QDir::Name);
+    std::ranges::stable_partition(entries, [](const QFileInfo& entry) { return entry.baseName() == "fashion-cnn"; });
     std::vector<Project> examples;
-    for (const QFileInfo& entry : QDir(":/examples").entryInfoList(QDir::Files, QDir::Name)) {
+    for (const QFileInfo& entry : entries) {
         QFile file(entry.filePath());
         if (file.open(QIODevice::ReadOnly)) examples.push_back(parseProject(file.readAll().toStdString(), {}));
     }
-    // The first is what the window opens on, so those that have their data lead.
     std::ranges::stable_partition(examples, [](const Project& example) { return !example.data.empty(); });
     return examples;
 }

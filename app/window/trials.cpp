@@ -14,12 +14,11 @@ bool feeds(const DataFit& fit, const LoweredModel& model) {
     return std::ranges::all_of(model.inputs, [&](const NamedTensor& input) {
         const auto given = batch.inputs.find(input.name);
         if (given == batch.inputs.end()) return false;
-        const auto open = model.openInputs.find(input.name);
-        if (open == model.openInputs.end())
+        if (!model.openInputs.contains(input.name))
             return given->second.size() == batch.rows * model.program.type(input.tensor).size();
-        return std::ranges::equal(open->second, withoutBatch(given->second.shape), [](int64_t declared, int64_t size) {
-            return declared == kOpenSize || declared == size;
-        });
+        return std::ranges::equal(
+            model.declaredSample(input), withoutBatch(given->second.shape),
+            [](int64_t declared, int64_t size) { return declared == kOpenSize || declared == size; });
     });
 }
 

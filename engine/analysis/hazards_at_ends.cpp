@@ -44,9 +44,9 @@ std::optional<ValueRange> rangeAfter(const Operation& operation, ValueRange rang
         const double first = function.a * range.lowest + function.b, last = function.a * range.highest + function.b;
         return ValueRange{.lowest = std::min(first, last), .highest = std::max(first, last), .whole = false};
     }
-    const bool moves = std::holds_alternative<Concat>(operation) || std::holds_alternative<Transpose>(operation) ||
-                       std::holds_alternative<Dropout>(operation);
-    return moves ? std::optional(range) : std::nullopt;
+    if (isOneOf<Resample, Warp>(operation))
+        return ValueRange{.lowest = range.lowest, .highest = range.highest, .whole = false};
+    return isOneOf<Concat, Transpose, Dropout, Reframe>(operation) ? std::optional(range) : std::nullopt;
 }
 
 void findInInput(const HazardScene& scene, const NamedTensor& input, const ValueRange& given,

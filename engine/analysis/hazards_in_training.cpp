@@ -3,6 +3,7 @@
 #include <set>
 
 #include "engine/analysis/hazard_finders.h"
+#include "engine/model/catalogue.h"
 #include "engine/model/initializers.h"
 #include "engine/training/cause.h"
 #include "engine/training/learning_rate.h"
@@ -133,9 +134,11 @@ std::optional<Hazard> vanishingEpsilon(const std::string& whose, double epsilon,
 void findVanishingEpsilons(const HazardScene& scene, const OptimizerRule& rule, std::vector<Hazard>& found) {
     std::map<std::pair<double, Format>, std::vector<std::string>> normalisers;
     for (const auto& [operation, origin] : scene.model.program.instructions) {
-        if (const auto* op = std::get_if<Normalize>(&operation))
-            normalisers[{op->epsilon, scene.model.program.format(op->x)}].push_back(
-                scene.graph.nodes[origin.node].layer);
+        const auto* const op = std::get_if<Normalize>(&operation);
+        if (op == nullptr) continue;
+        const std::string& layer = scene.graph.nodes[origin.node].layer;
+        if (layerSpec(innermost(*scene.graph.findLayer(layer)).className).hasField("epsilon"))
+            normalisers[{op->epsilon, scene.model.program.format(op->x)}].push_back(layer);
     }
     for (const auto& [key, layers] : normalisers) {
         if (const auto hazard = vanishingEpsilon(someOf(layers), key.first, key.second))

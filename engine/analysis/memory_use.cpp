@@ -35,9 +35,10 @@ MemoryUse memoryUse(const LoweredModel& model, const OptimizerRule& optimizer, U
     };
     for (const NamedTensor& input : model.inputs) add(input.tensor, true);
     for (const Instruction& instruction : program.instructions) {
-        const bool hasRows = !std::holds_alternative<Moments>(instruction.operation) &&
-                             std::ranges::any_of(readsOf(instruction.operation),
-                                                 [&](TensorId id) -> bool { return batched[program.owner(id)]; });
+        const bool hasRows = std::holds_alternative<Draw>(instruction.operation) ||
+                             (!std::holds_alternative<Moments>(instruction.operation) &&
+                              std::ranges::any_of(readsOf(instruction.operation),
+                                                  [&](TensorId id) -> bool { return batched[program.owner(id)]; }));
         for (const TensorId id : writesOf(instruction.operation)) add(id, hasRows);
     }
     return use;

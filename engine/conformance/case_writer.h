@@ -43,5 +43,6 @@ private:
 };
 
 void addSequenceCases(Format format, std::vector<Case>& cases);
+void addImageCases(Format format, std::vector<Case>& cases);
 
 }  // namespace mantissa::conformance

@@ -1,5 +1,6 @@
-#include "engine/conformance/case_writer.h"
+#include <numeric>
 
+#include "engine/conformance/case_writer.h"
 #include "engine/numerics/policy.h"
 
 namespace mantissa::conformance {
@@ -34,7 +35,7 @@ private:
         }
         begin("cast from integers");
         emit(Map{{}, filled(TensorType::integers({3, 7}), Classes), out({3, 7})});
-        for (int kind = 0; kind <= static_cast<int>(Function::Mish); ++kind) {
+        for (int kind = 0; kind <= static_cast<int>(Function::Clip); ++kind) {
             const ElementFunction function{static_cast<Function>(kind), 0.3, 0.25, 2};
             begin("function ", kind);
             emit(Map{function, in({7, 301}), out({7, 301})});
@@ -42,6 +43,19 @@ private:
         }
         begin("dropout");
         emit(Dropout{0.3, RandomKey(5), program().controls(), in({33, 1031}), out({33, 1031})});
+        for (const bool rowsAlike : {false, true}) {
+            begin("dropout with shared draws", rowsAlike ? ", in every row" : "");
+            emit(Dropout{0.4,
+                         RandomKey(5),
+                         program().controls(),
+                         in({3, 5, 7, 11}),
+                         out({3, 5, 7, 11}),
+                         {{{{11, 1}, {7, 0}, {5, 11}}}, 3, rowsAlike}});
+        }
+        begin("a constant");
+        std::vector<double> values(131);
+        std::iota(values.begin(), values.end(), -40.25);
+        emit(Constant{values, out({131})});
     }
 
     void roundings() {
@@ -81,6 +95,9 @@ private:
             {{1, 1031}, {5, 1031}},
             {{3, 1, 1, 7}, {3, 9, 5, 7}},
             {{3, 1, 7}, {3, 5, 7}, {3, 5, 7}},
+            {{3, 701, 19}, {3, 701, 19}, {3, 1, 19}, {3, 1, 1}, {1, 1, 19}},
+            {{3, 1, 19}, {3, 701, 19}, {3, 701, 19}},
+            {{701, 3}, {701, 3}, {1, 3}},
             {{3, 5, 1}, {3, 5, 7}, {3, 5, 7}},
             {{1, 5, 1}, {3, 5, 7}},
             {{1, 1}, {1, 1}, {1, 1}},
@@ -135,6 +152,10 @@ private:
                  Layout{{{1, 2}, {1, 2}}, 5, 3, 1},
                  Layout{{{3}, {3}}, 6, 4, 2},
                  Layout{{{3, 2, 1, 1, 1}, {3, 2, 1, 1, 1}}, 8, 8, 8},
+                 Layout{{{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}}, 48, 48, 48},
+                 Layout{{{5, 2, 1, 1, 2}, {5, 2, 1, 2, 2}}, 19, 19, 19},
+                 Layout{{{2, 1, 2}, {2, 3}}, 16, 16, 16},
+                 Layout{{{3}, {2}}, 3, 6, 3},
              }) {
             const Shape image{3, 8, 9, channels},
                 kernel{window.rows.size, window.columns.size, channels / groups, filters},
@@ -307,6 +328,7 @@ std::vector<Case> cases(Format format) {
     std::vector<Case> all;
     BasicCases(format, all).write();
     addSequenceCases(format, all);
+    addImageCases(format, all);
     return all;
 }
 

@@ -112,8 +112,7 @@ std::optional<std::string> firstDifference(const Array& got, const Array& want, 
 
 /// These are defined down to their arithmetic and their random draws, so a back end has no freedom in them.
 bool isExact(const Operation& operation) {
-    return std::holds_alternative<Round>(operation) || std::holds_alternative<Quantize>(operation) ||
-           std::holds_alternative<Update>(operation);
+    return isOneOf<Round, Quantize, Update, Draw>(operation);
 }
 
 /// oneDNN's bfloat16 kernel gradient pads rows with zeros, and zero times infinity is NaN. So where one tap of a

@@ -110,20 +110,10 @@ Dataset loadArrays(const DataSpec& spec, const Taker& taker) {
     return dataset;
 }
 
-Shape imageShapeFor(const LoweredModel& model) {
-    if (model.inputs.size() != 1) refuse("images need a model with one input.");
-    const Shape declared = model.program.shape(model.inputs.front().tensor);
-    Shape shape = withoutBatch(declared);
-    if (shape.size() == 2) shape.push_back(1);
-    if (shape.size() == 3 && (shape[2] == 1 || shape[2] == 3 || shape[2] == 4) && shape[0] * shape[1] <= kMaxPixels)
-        return shape;
-    refuse("images need an input of [batch, height, width, 1 or 3 or 4], but '", model.inputs.front().name, "' is ",
-           describeBatched(declared), ".");
-}
-
 OpenedData openImages(const DataSpec& spec, Taker taker, const Recipe& recipe, const Cancelled& cancelled) {
-    const Shape shape = within(spec.source(), [&] { return imageShapeFor(taker.model); });
+    const Shape declared = within(spec.source(), [&] { return imageShapeFor(taker.model); });
     const ImageFolder folder = listImages(spec, cancelled);
+    const Shape shape = settledImageShape(declared, usualSize(folder.training));
     if (folder.classes.empty() && taker.task == DataTask::Auto) taker.task = DataTask::Reconstruction;
     if (!taker.objectives.empty() && taker.task != DataTask::Reconstruction &&
         (folder.classes.empty() || taker.task == DataTask::Regression))
@@ -174,6 +164,17 @@ OpenedData openForecast(const Project& project, const std::vector<Objective>& ob
 }
 
 }  // namespace
+
+Shape imageShapeFor(const LoweredModel& model) {
+    if (model.inputs.size() != 1) refuse("images need a model with one input.");
+    const Shape declared = model.declaredSample(model.inputs.front());
+    Shape shape = declared;
+    if (shape.size() == 2) shape.push_back(1);
+    const bool hasColours = shape.size() == 3 && std::ranges::count(Shape{1, 3, 4, kOpenSize}, shape[2]) > 0;
+    if (hasColours && shape[0] * shape[1] <= kMaxPixels) return shape;
+    refuse("images need an input of [batch, height, width, 1 or 3 or 4], but '", model.inputs.front().name, "' is ",
+           describeBatched(withBatch(1, declared)), ".");
+}
 
 Dataset loadDataset(const DataSpec& spec, const Graph& graph, const std::vector<Objective>& objectives) {
     const Taker taker{graph, objectives, spec.task};

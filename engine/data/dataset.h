@@ -21,6 +21,9 @@ struct Dataset {
 /// Loads arrays or a table, finds an array for each of the model's inputs and targets, and checks that they fit it.
 Dataset loadDataset(const DataSpec& spec, const Graph& graph, const std::vector<Objective>& objectives);
 
+/// [height, width, channels] of the model's one input, with any sizes that it leaves open. The message names no file.
+Shape imageShapeFor(const LoweredModel& model);
+
 struct OpenedData {
     std::unique_ptr<BatchSource> source;
     DataRanges ranges;

@@ -1,6 +1,8 @@
 #include "engine/data/generated.h"
 
+#include <algorithm>
 #include <cmath>
+#include <complex>
 #include <numbers>
 
 namespace mantissa {
@@ -38,9 +40,50 @@ Arrays wideRange() {
     return {{"x", {{kRows, 2}, points}}, {"y", {{kRows}, targets}}};
 }
 
+/// How far a point lies outside a disc, a triangle, a square, a star or a cross of radius 1.
+double distanceFrom(int shape, double x, double y) {
+    const double radius = std::hypot(x, y);
+    if (shape == 0) return radius - 1;
+    if (shape == 4) return std::max(std::max(std::abs(x), std::abs(y)) - 1, std::min(std::abs(x), std::abs(y)) - 0.33);
+    const double half = std::numbers::pi / (shape + 2);
+    const double fromCorner = std::abs(std::remainder(std::atan2(y, x), 2 * half));
+    const double facing = shape == 3 ? 2 * half : half;  // A star's edge joins a corner to the next but one.
+    return radius * std::cos(fromCorner - facing) - std::cos(facing);
+}
+
+/// Five shapes, solid and in outline, of any colour, size and angle on a shaded ground.
+Arrays shapes() {
+    constexpr int64_t kPictures = 600, kSide = 64;
+    constexpr int kShapes = 5;
+    std::vector<uint8_t> pixels;
+    std::vector<int32_t> classes;
+    for (int64_t row = 0; row < kPictures; ++row) {
+        const auto draw = [key = RandomKey().with("shapes").with(row)](int64_t which) {
+            return key.with(which).uniform();
+        };
+        const int32_t kind = classes.emplace_back(static_cast<int32_t>(row % (2 * int64_t{kShapes})));
+        const double radius = 17 + 8 * draw(0), top = 27 + 10 * draw(1), left = 27 + 10 * draw(2);
+        const std::complex<double> turn = std::polar(1 / radius, 2 * std::numbers::pi * draw(3));
+        const std::array inks{draw(4), draw(5), draw(6)}, grounds{draw(7), draw(8), draw(9)};
+        for (int y = 0; y < kSide; ++y) {
+            for (int x = 0; x < kSide; ++x) {
+                const std::complex<double> point = std::complex(x - left, y - top) * turn;
+                const double outside = radius * distanceFrom(kind % kShapes, point.real(), point.imag());
+                const double cover =
+                    std::clamp(0.5 - (kind < kShapes ? outside : std::abs(outside + 1) - 1.5), 0.0, 1.0);
+                for (size_t c = 0; c < inks.size(); ++c)
+                    pixels.push_back(static_cast<uint8_t>(
+                        std::lerp(10 + 50 * grounds.at(c) + 0.6 * y, 120 + 135 * inks.at(c), cover)));
+            }
+        }
+    }
+    return {{"x", {{kPictures, kSide, kSide, 3}, pixels}}, {"y", {{kPictures}, classes}}};
+}
+
 }  // namespace
 
 Arrays generate(Generator generator) {
+    if (generator == Generator::Shapes) return shapes();
     return generator == Generator::Spirals ? spirals() : wideRange();
 }
 

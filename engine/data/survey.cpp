@@ -237,21 +237,6 @@ void surveyArrays(DataSurvey& survey) {
     }
 }
 
-/// The middle height and width, shrunk together to a size that trains quickly.
-Shape usualSize(const std::vector<ImageEntry>& images) {
-    constexpr double kLongestSide = 64;
-    const auto middle = [&](int64_t ImageHeader::* side) {
-        std::vector<int64_t> sizes;
-        sizes.reserve(images.size());
-        for (const ImageEntry& image : images) sizes.push_back(image.header.*side);
-        std::ranges::nth_element(sizes, sizes.begin() + std::ssize(sizes) / 2);
-        return static_cast<double>(sizes[sizes.size() / 2]);
-    };
-    const double height = middle(&ImageHeader::height), width = middle(&ImageHeader::width);
-    const double shrink = std::min(1.0, kLongestSide / std::max(height, width));
-    return {std::max<int64_t>(1, std::llround(height * shrink)), std::max<int64_t>(1, std::llround(width * shrink)), 3};
-}
-
 void surveyImages(DataSurvey& survey, const Cancelled& cancelled) {
     const ImageFolder folder = listImages(survey.spec, cancelled);
     if (survey.task == DataTask::Auto)
@@ -265,7 +250,9 @@ void surveyImages(DataSurvey& survey, const Cancelled& cancelled) {
     survey.classes = folder.classes;
     survey.trainingRows = std::ssize(folder.training);
     survey.validationRows = std::ssize(folder.validation);
-    survey.sample = usualSize(folder.training);
+    constexpr int64_t kSideThatTrainsQuickly = 64;
+    const ImageHeader usual = usualSize(folder.training).within(kSideThatTrainsQuickly);
+    survey.sample = {usual.height, usual.width, 3};
 
     std::vector<float> pixels;
     for (int64_t i = 0, shown = std::min(survey.trainingRows, kPicturesShown); i < shown; ++i) {

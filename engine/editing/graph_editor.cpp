@@ -59,10 +59,7 @@ std::string wholeFolderOf(const Graph& part, const Graph& whole) {
 std::vector<Source> encodedStates(const Graph& graph, const std::string& node) {
     const Layer& layer = *graph.findLayer(graph.findNode(node)->layer);
     const Configured inner = innermost(layer);
-    const auto isOn = [&](const char* flag) {
-        return inner.config.contains(flag) && inner.config.at(flag) == Value(true);
-    };
-    if (!isRecurrent(layer.className) || !isOn("return_state") || isOn("return_sequences")) return {};
+    if (!isRecurrent(layer.className) || !inner.isOn("return_state") || inner.isOn("return_sequences")) return {};
     std::vector<Source> states{{node, 1}};
     if (layerSpec(layer.className).className == "LSTM") states.push_back({node, 2});
     return states;
@@ -319,15 +316,15 @@ void GraphEditor::tidyOutputs() {
     });
 }
 
+std::string GraphEditor::freeFolder(const std::string& wanted) const {
+    return freeNameLike(wanted, '_', [&](const std::string& name) { return layersIn(graph_, name + '/') > 0; }) + '/';
+}
+
 NodeNames GraphEditor::paste(const Project& part, bool keepInputs) {
     requireRoom(graph_, std::max(part.graph.nodes.size(), part.graph.layers.size()));
     // A copy of a whole nested model is another nested model.
     const std::string oldFolder = wholeFolderOf(part.graph, graph_);
-    const std::string folder =
-        oldFolder.empty() ? ""
-                          : freeNameLike(oldFolder.substr(0, oldFolder.size() - 1), '_', [&](const std::string& name) {
-                                return layersIn(graph_, name + '/') > 0;
-                            }) + '/';
+    const std::string folder = oldFolder.empty() ? "" : freeFolder(oldFolder.substr(0, oldFolder.size() - 1));
     std::map<std::string, std::string> renamed;
     std::vector<Node> added;
     for (const Layer& original : part.graph.layers) {

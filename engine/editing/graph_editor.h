@@ -53,6 +53,8 @@ public:
     NodeNames paste(const Project& part, bool keepInputs);
 
     Source sourceOf(const Wire& wire);
+    /// For a new nested model, with its slash.
+    std::string freeFolder(const std::string& wanted) const;
 
 private:
     Node& nodeCalled(const std::string& name);

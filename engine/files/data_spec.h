@@ -32,11 +32,13 @@ enum class DecimalMark { Auto, Point, Comma };
 inline constexpr Names<DecimalMark, 3> kDecimalMarks{
     "decimal mark", {{{DecimalMark::Auto, "auto"}, {DecimalMark::Point, "point"}, {DecimalMark::Comma, "comma"}}}};
 
-enum class Generator { Spirals, WideRange, Dates };
+enum class Generator { Spirals, WideRange, Dates, Shapes };
 
-inline constexpr Names<Generator, 3> kGenerators{
-    "generated set",
-    {{{Generator::Spirals, "spirals"}, {Generator::WideRange, "wide-range"}, {Generator::Dates, "dates"}}}};
+inline constexpr Names<Generator, 4> kGenerators{"generated set",
+                                                 {{{Generator::Spirals, "spirals"},
+                                                   {Generator::WideRange, "wide-range"},
+                                                   {Generator::Dates, "dates"},
+                                                   {Generator::Shapes, "shapes"}}}};
 
 struct FeatureCoding {
     std::string name;

@@ -23,6 +23,9 @@ const std::vector<LayerSpec>& layerCatalogue() {
     static const std::vector<LayerSpec> catalogue = [] {
         std::vector<LayerSpec> all;
         for (const auto& [family, rows] : {std::pair{"Core", &coreLayers},
+                                           {"Preprocessing", &resizingLayers},
+                                           {"Preprocessing", &scalingLayers},
+                                           {"Augmentation", &augmentationLayers},
                                            {"Convolution", &convolutionLayers},
                                            {"Pooling", &poolingLayers},
                                            {"Recurrent", &recurrentLayers},
@@ -32,6 +35,7 @@ const std::vector<LayerSpec>& layerCatalogue() {
                                            {"Normalisation", &normalizationLayers},
                                            {"Activations", &activationLayers},
                                            {"Shape", &reshapingLayers},
+                                           {"Shape", &framingLayers},
                                            {"Merging", &mergingLayers},
                                            {kMaskFamily, &maskLayers}}) {
             for (LayerSpec& spec : rows()) all.emplace_back(std::move(spec)).family = family;

@@ -31,6 +31,8 @@ struct LayerSpec {
     std::vector<Port> ports{Port{}};
     /// Whether the first output lines up with the first input, so that its mask holds for that too.
     bool keepsMask = false;
+    /// Whether it prepares or augments pictures, and so is a stage of the preview.
+    bool preprocesses = false;
     std::string family{};  // For the palette.
 
     /// The settings that have no default, at their suggested values.

@@ -22,6 +22,21 @@ bool isInteger(const Field& field, const Value& value) {
            std::abs(value.number()) <= static_cast<double>(kMaxElements);
 }
 
+/// Empty unless it holds only numbers, in lists that have one length at each depth.
+std::optional<Grid> gridOf(const Value& value) {
+    if (value.isNumber()) return Grid{{}, {value.number()}};
+    if (!value.is<Value::List>() || value.as<Value::List>().empty()) return std::nullopt;
+    Grid whole;
+    for (const Value& item : value.as<Value::List>()) {
+        const std::optional<Grid> part = gridOf(item);
+        if (!part || (!whole.values.empty() && part->shape != whole.shape)) return std::nullopt;
+        whole.shape = part->shape;
+        whole.values.insert(whole.values.end(), part->values.begin(), part->values.end());
+    }
+    whole.shape = withBatch(std::ssize(value.as<Value::List>()), whole.shape);
+    return whole;
+}
+
 std::string describeRange(const Field& field) {
     const bool floored = field.min > -std::numeric_limits<double>::max();
     const bool capped = field.max < std::numeric_limits<double>::max();
@@ -38,6 +53,7 @@ std::optional<std::string> unmetNeed(const Field& field, const Value& value, boo
     const Value::List items = itemsOf(value);
     const auto all = [&](const auto& test) { return std::ranges::all_of(items, test); };
     const auto whole = [&](const Value& item) { return isInteger(field, item); };
+    const auto real = [&](const Value& item) { return isReal(field, item); };
     switch (field.kind) {
         case FieldKind::Integer: return unlessInRange(whole(value), "a whole number");
         case FieldKind::Real: return unlessInRange(isReal(field, value), "a number");
@@ -51,9 +67,13 @@ std::optional<std::string> unmetNeed(const Field& field, const Value& value, boo
             return unlessInRange(
                 all([&](const Value& item) { return whole(item) || (item.isNull() && !value.isNull()); }),
                 "a list of whole numbers");
-        case FieldKind::Reals:
-            return unlessInRange(!items.empty() && all([&](const Value& item) { return isReal(field, item); }),
-                                 "a number or a list of numbers");
+        case FieldKind::Reals: return unlessInRange(!items.empty() && all(real), "a number or a list of numbers");
+        case FieldKind::Span:
+            return unlessInRange((value.isNumber() || items.size() == 2) && all(real), "one or two numbers");
+        case FieldKind::Grid: {
+            const std::optional<Grid> grid = gridOf(value);
+            return unlessInRange(grid && std::ranges::all_of(grid->values, real), "a number, or even lists of numbers");
+        }
         case FieldKind::Initializer: return unless(value.is<std::string>() || value.is<Config>(), "an initialiser");
         case FieldKind::Regularizer: return unless(value.is<std::string>() || value.is<Config>(), "a regularizer");
         case FieldKind::Rate:
@@ -136,6 +156,16 @@ std::vector<double> Settings::reals(const std::string& key) const {
     std::vector<double> result;
     for (const Value& item : itemsOf(value(key))) result.push_back(item.number());
     return result;
+}
+
+std::array<double, 2> Settings::span(const std::string& key) const {
+    const std::vector<double> ends = reals(key);
+    if (ends.size() == 1) return {-std::abs(ends[0]), std::abs(ends[0])};
+    return {std::min(ends[0], ends[1]), std::max(ends[0], ends[1])};
+}
+
+Grid Settings::grid(const std::string& key) const {
+    return gridOf(value(key)).value_or(Grid{});
 }
 
 bool sameName(std::string_view first, std::string_view second) {

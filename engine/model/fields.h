@@ -18,6 +18,8 @@ enum class FieldKind {
     Pair,   // Rows and columns, or one integer for both.
     Sizes,  // A list of integers.
     Reals,  // A number, or a list of them.
+    Span,   // The two ends of a range, or one number for as much either way.
+    Grid,   // A number, or lists of them within lists.
     Initializer,
     Regularizer,
     Rate,  // A number, or a schedule.
@@ -48,6 +50,11 @@ Field choiceField(std::string key, std::string initial, std::string help, std::v
 Field required(Field field);
 Fields operator+(Fields first, const Fields& second);
 
+struct Grid {
+    std::vector<int64_t> shape;
+    std::vector<double> values;
+};
+
 /// A Config that has been checked against its fields, with their defaults behind it. It borrows both.
 class Settings {
 public:
@@ -64,6 +71,9 @@ public:
     /// Null entries become -1.
     std::vector<int64_t> sizes(const std::string& key) const;
     std::vector<double> reals(const std::string& key) const;
+    /// The lower end first.
+    std::array<double, 2> span(const std::string& key) const;
+    Grid grid(const std::string& key) const;
 
 private:
     const Fields& fields_;

@@ -89,15 +89,30 @@ double LayerCall::dropoutRate(const std::string& setting) const {
 }
 
 TensorId LayerCall::dropout(TensorId x, const std::string& rateSetting, std::string_view purpose) {
-    const double rate = dropoutRate(rateSetting);
+    return dropout(x, dropoutRate(rateSetting), purpose.empty() ? seededKey() : seededKey().with(purpose),
+                   program.shape(x));
+}
+
+TensorId LayerCall::dropout(TensorId x, double rate, RandomKey key, const Shape& noise) {
     if (rate == 0) return x;
-    // By the batch's own rows, which a wrapper may have joined to the time steps.
     const Shape shape = program.shape(x);
-    const TensorId byRow = shape[0] == rows() ? x : program.view(x, {rows(), elementCount(shape) / rows()});
+    const int64_t ownRows = noise == shape ? rowsIn(elementCount(shape)) : rowsIn(shape[0]);
+    SharedDraws shared{.rowsAlike = noise[0] != shape[0]};
+    const Shape strides = broadcastStrides(noise);
+    for (size_t axis = noise == shape ? 0 : shape.size(); axis-- > 0;)
+        shared.axes.at(shared.rank++) = {static_cast<uint32_t>(shape[axis]), static_cast<uint32_t>(strides[axis])};
+    const TensorId byRow = shape[0] == ownRows ? x : program.view(x, {ownRows, elementCount(shape) / ownRows});
     const TensorId y = program.addLike(byRow);
-    program.emit(
-        Dropout{rate, purpose.empty() ? seededKey() : seededKey().with(purpose), program.controls(), byRow, y});
+    program.emit(Dropout{rate, key, program.controls(), byRow, y, shared});
     return program.view(y, shape);
+}
+
+TensorId LayerCall::draw(Draw how, int64_t samples, int64_t count) {
+    how.key = seededKey();
+    how.controls = program.controls();
+    how.y = program.add({{rowsIn(samples), samples / rowsIn(samples) * count}});
+    program.emit(how);
+    return program.view(how.y, {samples, count});
 }
 
 TensorId LayerCall::carried(const std::string& name, TensorId next) {
@@ -147,7 +162,7 @@ const Variable& LayerCall::declare(const VariableSpec& spec) {
                  .node = context_.node,
                  .type = type,
                  .readAs = spec.autocast && !spec.integer ? compute() : type.format,
-                 .initializer = settings.value(role + "_initializer"),
+                 .initializer = spec.initializer.isNull() ? settings.value(role + "_initializer") : spec.initializer,
                  .trainable = learnt,
                  .tensor = tensor,
                  .part = (context_.direction.empty() ? "" : "/" + context_.direction + "_layer") + spec.part,

@@ -23,6 +23,8 @@ struct VariableSpec {
     std::string part{};
     Shape drawnAs{};
     std::pair<int64_t, int64_t> ones{};
+    /// For a variable whose initialiser is no setting.
+    Value initializer{};
 };
 
 using PortSignals = std::map<std::string, std::vector<Signal>>;
@@ -61,6 +63,7 @@ public:
         PortSignals ports;
         /// Where the layer's variables stand among the model's, by name. All its calls share this.
         std::map<std::string, size_t>& variables;
+        bool narrowCoordinates = false;
         /// "forward" or "backward" within a Bidirectional.
         std::string direction{};
     };
@@ -77,6 +80,10 @@ public:
     std::vector<Signal> runInner(const Configured& inner, PortSignals ports, const std::string& direction = "");
 
     Format compute() const { return context_.policy.compute; }
+    /// The format of sums within the layer.
+    Format wide() const { return accumulatorFor(compute()); }
+    /// The format in which the layer works out where to sample a picture.
+    Format coordinates() const { return context_.narrowCoordinates ? compute() : wide(); }
     bool training() const { return context_.training; }
     bool trainable() const { return context_.layer.trainable; }
     int64_t rows() const { return context_.rows; }
@@ -104,6 +111,14 @@ public:
 
     /// Zeroes a share of x in training, and otherwise returns it. `purpose` tells apart the draws of one call.
     TensorId dropout(TensorId x, const std::string& rateSetting, std::string_view purpose = {});
+    /// The same with one draw for each element of `noise`, whose sizes are those of x or 1.
+    TensorId dropout(TensorId x, double rate, RandomKey key, const Shape& noise);
+    /// Random numbers [samples, count]. `how` has only its kind and its parameters.
+    TensorId draw(Draw how, int64_t samples, int64_t count);
+    /// Has the preview show what was drawn.
+    void show(TensorId draws, decltype(Drawn::describe) describe) {
+        model_.draws.push_back({context_.nodeName, draws, describe});
+    }
     /// With the setting "seed", if it has one.
     RandomKey seededKey() const;
     /// Refuses a rate of 1. It is 0 outside training.
@@ -116,6 +131,10 @@ public:
     /// A new tensor in the compute format.
     TensorId result(Shape shape) { return program.add(resultType(std::move(shape))); }
     TensorType resultType(Shape shape) const { return TensorType::treated(std::move(shape), compute(), treatment()); }
+    /// For a value within the layer that no framework would store. Only its gradient is in the compute format.
+    TensorType unroundedType(Shape shape) const {
+        return TensorType::treated(std::move(shape), wide(), {context_.policy.gradient.value_or(compute())});
+    }
     /// Makes a tensor that the model's caller fills. Its shape may have open sizes.
     TensorId declareInput(TensorType type);
 
@@ -141,6 +160,8 @@ public:
 
 private:
     Treatment treatment() const { return {context_.policy.gradient, context_.policy.rounding}; }
+    /// How many of the batch's own rows an axis holds, since a wrapper may have joined them to the time steps.
+    int64_t rowsIn(int64_t samples) const { return samples % rows() == 0 ? rows() : 1; }
     const Variable& declare(const VariableSpec& spec);
     std::string ownName(const std::string& name) const {
         return context_.direction.empty() ? name : context_.direction + '_' + name;

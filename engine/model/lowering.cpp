@@ -145,7 +145,8 @@ private:
                                    openSize_,
                                    RandomKey(options_.seed).with("calls").with(node.name),
                                    {},
-                                   variables_[layer.name]};
+                                   variables_[layer.name],
+                                   options_.narrowCoordinates};
         for (const auto& [port, sources] : node.ports) {
             for (const Source& source : sources) {
                 const std::optional<Signal> signal = signalOf(source);
@@ -239,6 +240,11 @@ std::string dtypeOf(const TensorType& type) {
 
 std::string Diagnostic::describe() const {
     return layer.empty() ? message : text("layer '", layer, "': ", message);
+}
+
+Shape LoweredModel::declaredSample(const NamedTensor& input) const {
+    const auto open = openInputs.find(input.name);
+    return open == openInputs.end() ? withoutBatch(program.shape(input.tensor)) : open->second;
 }
 
 std::optional<int64_t> LoweredModel::idsOf(TensorId input) const {

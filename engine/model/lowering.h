@@ -67,6 +67,14 @@ struct NamedTensor {
     TensorId tensor;
 };
 
+/// What a random layer has drawn for each image, [batch, 1 or 2].
+struct Drawn {
+    std::string node;
+    TensorId tensor;
+    /// In a few words, as in "12.5° clockwise". One number is given twice.
+    std::string (*describe)(double vertical, double horizontal);
+};
+
 /// A mistake in the model.
 struct Diagnostic {
     std::string layer;  // Empty if it is about the whole.
@@ -85,6 +93,7 @@ struct LoweredModel {
     std::vector<CarriedState> carried;
     /// What each recurrent or attention layer holds at each time step, [batch, steps, width].
     std::vector<NamedTensor> traces;
+    std::vector<Drawn> draws;
     /// The inputs that leave a size to the data, as they are declared. The program has a stand-in for it.
     InputSizes openInputs;
     /// With _infer settled. Inputs have none.
@@ -95,6 +104,8 @@ struct LoweredModel {
     /// Inputs that lack the dtype that their layer declares. Unlike a diagnostic, each holds only for these policies.
     std::vector<Diagnostic> mismatches;
 
+    /// With kOpenSize where the data decides.
+    Shape declaredSample(const NamedTensor& input) const;
     /// How many ids the embeddings that look up this input all know. Empty if there are none.
     std::optional<int64_t> idsOf(TensorId input) const;
     /// Throws the first diagnostic as an InputError.
@@ -107,6 +118,8 @@ struct LoweringOptions {
     int64_t rows = 1;
     bool training = false;
     uint64_t seed = 0;
+    /// Whether sampling coordinates are in the compute format, as some frameworks have them. It is for showing only.
+    bool narrowCoordinates = false;
 };
 
 /// A format's name, or "integer".

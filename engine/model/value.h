@@ -61,6 +61,8 @@ struct Configured {
 
     /// Reads a name, or {"class_name": ..., "config": ...}. Throws InputError.
     static Configured from(const Value& value);
+    /// Whether a flag that is off by default has been set.
+    bool isOn(const std::string& flag) const { return config.contains(flag) && config.at(flag) == Value(true); }
     Value asValue() const { return Config{{"class_name", className}, {"config", config}}; }
 
     bool operator==(const Configured&) const = default;

@@ -95,6 +95,11 @@ Operands operandsIn(Operation& operation) {
             [](AttendGrad& op) {
                 return attending("AttendGrad", op.of, op.dy, {&op.dqueries, &op.dkeys, &op.dvalues});
             },
+            [](Constant& op) { return Operands{"Constant", {}, {&op.y}}; },
+            [](Draw& op) { return Operands{"Draw", {op.controls}, {&op.y}}; },
+            [](Reframe& op) { return Operands{"Reframe", {op.x}, {&op.y}}; },
+            [](Resample& op) { return Operands{op.backward ? "ResampleGrad" : "Resample", {op.x}, {&op.y}}; },
+            [](Warp& op) { return Operands{op.backward ? "WarpGrad" : "Warp", {op.x, op.amounts}, {&op.y}}; },
             [](Recur& op) { return recurring("Recur", op, op.sequence); },
             [](RecurGrad& op) { return recurring("RecurGrad", op, op.dprojected); },
         },

@@ -11,6 +11,7 @@
 
 #include "engine/numerics/operand_format.h"
 #include "engine/numerics/random.h"
+#include "engine/ops/image_operations.h"
 #include "engine/ops/math/element_function.h"
 #include "engine/ops/math/loss.h"
 #include "engine/ops/math/optimizer.h"
@@ -20,6 +21,12 @@
 #include "engine/support/portable.h"
 
 namespace mantissa {
+
+/// y holds these values.
+struct Constant {
+    std::vector<double> values;
+    TensorId y;
+};
 
 /// y = function(x). With the identity, a cast.
 struct Map {
@@ -119,6 +126,8 @@ struct Normalize {
     TensorId x, mean, variance, gamma, beta, y;
     ElementFunction then{};
     TensorId mask = kNoTensor;  // That of the Moments, for the gradient's sake.
+    /// Whether only the next operation reads y, so that a back end that fuses them need not store it.
+    bool transient = false;
 };
 
 /// Each result is optional.
@@ -138,14 +147,33 @@ struct SoftmaxGrad {
     TensorId y, dy, dx;
 };
 
+/// Which elements of a row take the same random draw. Without axes, each has its own.
+struct SharedDraws {
+    struct Axis {
+        uint32_t size, stride;  // A stride of 0 shares the draw along the axis.
+    };
+
+    std::array<Axis, kMaxRank> axes{};  // The innermost first.
+    uint32_t rank = 0;
+    bool rowsAlike = false;
+
+    MANTISSA_PORTABLE uint32_t drawOf(uint32_t element) const {
+        uint32_t draw = rank == 0 ? element : 0;
+        for (uint32_t a = 0; a < rank; element /= axes[a++].size) draw += element % axes[a].size * axes[a].stride;
+        return draw;
+    }
+};
+
 /// Zeroes a share `rate` of x and scales up the rest. It is its own gradient.
 struct Dropout {
     double rate;
     RandomKey key;
     TensorId controls, x, y;
+    SharedDraws shared{};
 
     MANTISSA_PORTABLE RandomKey rowKey(const Controls& now, int64_t row) const {
-        return key.with(static_cast<int64_t>(now.step)).with(static_cast<int64_t>(now.firstRow) + row);
+        return key.with(static_cast<int64_t>(now.step))
+            .with(shared.rowsAlike ? 0 : static_cast<int64_t>(now.firstRow) + row);
     }
     /// An element is dropped when its 32 random bits are below this.
     MANTISSA_PORTABLE uint32_t threshold() const { return static_cast<uint32_t>(rate * 0x1p32); }
@@ -274,10 +302,11 @@ struct Verdict {
     TensorId controls, latch, y;
 };
 
-using Operation = std::variant<Map, MapGrad, Round, Quantize, Combine, MatMul, Conv, Pool, PoolGrad, Moments, Normalize,
-                               NormalizeGrad, Softmax, SoftmaxGrad, Dropout, Concat, Slice, Transpose, Loss, Penalty,
-                               SquareSum, Peak, Distance, Accumulate, Update, Verdict, Differs, Select, Lookup,
-                               LookupGrad, Standardize, StandardizeGrad, Attend, AttendGrad, Recur, RecurGrad>;
+using Operation =
+    std::variant<Map, MapGrad, Round, Quantize, Combine, MatMul, Conv, Pool, PoolGrad, Moments, Normalize,
+                 NormalizeGrad, Softmax, SoftmaxGrad, Dropout, Concat, Slice, Transpose, Loss, Penalty, SquareSum, Peak,
+                 Distance, Accumulate, Update, Verdict, Differs, Select, Lookup, LookupGrad, Standardize,
+                 StandardizeGrad, Attend, AttendGrad, Recur, RecurGrad, Constant, Draw, Reframe, Resample, Warp>;
 
 template <class... Ops>
 bool isOneOf(const Operation& operation) {

@@ -67,6 +67,24 @@ TensorId Program::filled(TensorType type, bool ones) {
     return y;
 }
 
+TensorId Program::constant(TensorType type, std::vector<double> values) {
+    const TensorId y = add(std::move(type));
+    emit(Constant{std::move(values), y});
+    return y;
+}
+
+TensorId Program::sum(std::vector<TensorId> terms, TensorType result, std::vector<double> weights) {
+    const TensorId y = add(std::move(result));
+    emit(Combine{Combine::Kind::Sum, std::move(terms), y, std::move(weights)});
+    return y;
+}
+
+TensorId Program::product(std::vector<TensorId> terms, TensorType result) {
+    const TensorId y = add(std::move(result));
+    emit(Combine{Combine::Kind::Product, std::move(terms), y});
+    return y;
+}
+
 TensorId Program::controls() {
     if (controls_ == kNoTensor) controls_ = add(Controls::type());
     return controls_;

@@ -43,6 +43,10 @@ public:
     TensorId slice(TensorId x, size_t axis, int64_t start, int64_t length);
     /// A tensor that holds only 1, or only 0.
     TensorId filled(TensorType type, bool ones);
+    TensorId constant(TensorType type, std::vector<double> values);
+    /// The terms have one rank, and `result` says which axes are summed over.
+    TensorId sum(std::vector<TensorId> terms, TensorType result, std::vector<double> weights = {});
+    TensorId product(std::vector<TensorId> terms, TensorType result);
     /// The one tensor of Controls.
     TensorId controls();
 

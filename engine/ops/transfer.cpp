@@ -61,7 +61,11 @@ Array download(const TensorType& type, const Readable& buffer, size_t offset) {
     }
     const auto packed = readAll<uint16_t>(type, buffer, offset);
     std::vector<float> values(packed.size());
-    std::ranges::transform(packed, values.begin(), type.storage == Storage::Float16 ? widenFloat16 : widenBfloat16);
+    if (type.storage == Storage::Float16) {
+        std::ranges::transform(packed, values.begin(), [](uint16_t bits) { return widenFloat16(bits); });
+    } else {
+        std::ranges::transform(packed, values.begin(), [](uint16_t bits) { return widenBfloat16(bits); });
+    }
     return {type.shape, std::move(values)};
 }
 

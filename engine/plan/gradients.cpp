@@ -114,6 +114,13 @@ private:
 
     void derive(const Conv& op, TensorId dy) {
         using enum Conv::Pass;
+        if (op.pass == ImageGradient) {  // A transposed convolution.
+            if (wants(op.features))
+                program_.emit(Conv{Forward, op.window, op.groups, dy, op.kernel, partFor(op.features)});
+            if (wants(op.kernel))
+                program_.emit(Conv{KernelGradient, op.window, op.groups, dy, partFor(op.kernel), op.features});
+            return;
+        }
         if (wants(op.image)) program_.emit(Conv{ImageGradient, op.window, op.groups, partFor(op.image), op.kernel, dy});
         if (wants(op.kernel))
             program_.emit(Conv{KernelGradient, op.window, op.groups, op.image, partFor(op.kernel), dy});
@@ -132,8 +139,12 @@ private:
     void derive(const Softmax& op, TensorId dy) { program_.emit(SoftmaxGrad{op.y, dy, partFor(op.x)}); }
 
     void derive(const Dropout& op, TensorId dy) {
-        program_.emit(Dropout{op.rate, op.key, op.controls, dy, partFor(op.x)});
+        program_.emit(Dropout{op.rate, op.key, op.controls, dy, partFor(op.x), op.shared});
     }
+
+    void derive(const Reframe& op, TensorId dy) { program_.emit(Reframe{-op.top, -op.left, dy, partFor(op.x)}); }
+    void derive(const Resample& op, TensorId dy) { program_.emit(Resample{op.how, dy, partFor(op.x), true}); }
+    void derive(const Warp& op, TensorId dy) { program_.emit(Warp{op.how, op.amounts, dy, partFor(op.x), true}); }
 
     void derive(const Concat& op, TensorId dy) {
         int64_t start = 0;
@@ -217,7 +228,7 @@ private:
     template <class Op>
         requires kIsAmong<Op, MapGrad, PoolGrad, Moments, NormalizeGrad, SoftmaxGrad, Loss, Peak, Distance, Update,
                           Round, Quantize, Penalty, SquareSum, Accumulate, Verdict, Differs, LookupGrad,
-                          StandardizeGrad, AttendGrad, Recur, RecurGrad>
+                          StandardizeGrad, AttendGrad, Recur, RecurGrad, Constant, Draw>
     void derive(const Op& op, TensorId) {
         throw std::logic_error(text(nameOf(op), " has no gradient"));
     }

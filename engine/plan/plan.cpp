@@ -41,8 +41,9 @@ public:
     Planner(const Task& task, const PlanKey& key)
         : task_(task),
           key_(key),
-          model_(lowerSound(task.graph, key.sizes, key.policies,
-                            {key.rows, key.mode != Mode::Evaluate && key.mode != Mode::Infer, task.seed})),
+          model_(lowerSound(
+              task.graph, key.sizes, key.policies,
+              {key.rows, key.mode != Mode::Evaluate && key.mode != Mode::Infer, task.seed, task.narrowCoordinates})),
           program_(plan_.program = std::move(model_.program)) {}
 
     Plan run(const Backend& backend) && {
@@ -51,9 +52,11 @@ public:
         plan_.verdict = program_.add(TensorType::figures(1));
         for (const Variable& variable : model_.variables)
             plan_.state.push_back({variable.name, variable.tensor, model_.policies.at(variable.layer).storing()});
+        if (key_.mode != Mode::Watch) absorbPadding(program_, task_.graph, model_.policies);
         if (key_.mode == Mode::Infer || key_.mode == Mode::InferAsInTraining) {
             plan_.outputs = model_.outputs;
             if (task_.tracing) std::ranges::copy(model_.traces, std::back_inserter(plan_.outputs));
+            if (task_.tracing) plan_.draws = model_.draws;
         } else {
             for (const Objective& objective : task_.objectives) addLoss(objective);
             for (const Penalised& penalised : model_.penalties) addPenalty(penalised);
@@ -71,6 +74,7 @@ public:
         if (key_.mode == Mode::Watch) {
             plan_.probes = addProbes(program_);
         } else {
+            renormalizeForGradients(program_);
             fuseActivations(program_, hostTensors());
         }
         placeTensors(backend);
@@ -158,6 +162,7 @@ private:
         for (const auto* group : {&plan_.inputs, &plan_.targets, &plan_.outputs}) {
             for (const NamedTensor& named : *group) tensors.push_back(named.tensor);
         }
+        for (const Drawn& drawn : plan_.draws) tensors.push_back(drawn.tensor);
         for (const Guard& checked : plan_.guards) tensors.push_back(checked.peak);
         for (const Draft& draft : plan_.drafts) tensors.push_back(draft.peak);
         for (const Probe& probe : plan_.probes) tensors.insert(tensors.end(), {probe.peak, probe.roundedPeak});

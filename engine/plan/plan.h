@@ -22,8 +22,10 @@ struct Task {
     uint64_t seed = 0;
     /// Copies of the model that share each batch.
     int64_t replicas = 1;
-    /// Whether inference also gives the model's traces, after its outputs.
+    /// Whether inference also gives the model's traces, after its outputs, and keeps its draws.
     bool tracing = false;
+    /// See LoweringOptions.
+    bool narrowCoordinates = false;
 };
 
 enum class Mode {
@@ -85,6 +87,7 @@ struct Plan {
     std::vector<TensorId> scores;
     std::vector<TensorId> penalties;   // The loss of each regularizer.
     std::vector<NamedTensor> outputs;  // In inference.
+    std::vector<Drawn> draws;
     TensorId controls = kNoTensor;
     std::vector<StateTensor> state;
     std::vector<NamedTensor> gradients;  // Scaled, by variable.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 namespace mantissa {
@@ -47,6 +48,50 @@ void removeUnused(Program& program, std::span<const TensorId> results) {
     }
     std::ranges::reverse(kept);
     program.instructions = std::move(kept);
+}
+
+void absorbPadding(Program& program, const Graph& graph, const LayerPolicies& policies) {
+    std::map<TensorId, Reframe> frames;  // By what they write.
+    for (auto& [operation, origin] : program.instructions) {
+        if (const auto* frame = std::get_if<Reframe>(&operation)) frames.emplace(frame->y, *frame);
+        auto* const conv = std::get_if<Conv>(&operation);
+        if (conv == nullptr || conv->pass != Conv::Pass::Forward || !frames.contains(conv->image)) continue;
+        // Scaled operands and rounding by chance depend on where each element lies.
+        const Policy& policy = policies.at(graph.nodes[origin.node].layer);
+        if (policy.operands || policy.rounding != RoundingRule{}) continue;
+
+        const Reframe& frame = frames.at(conv->image);
+        const auto absorbs = [&](WindowAxis& axis, int64_t corner, size_t index) {
+            const int64_t after = program.shape(frame.y)[index] + corner - program.shape(frame.x)[index];
+            axis.padBefore -= corner;
+            axis.padAfter += after;
+            return corner <= 0 && after >= 0 && std::max(axis.padBefore, axis.padAfter) < axis.extent();
+        };
+        Window window = conv->window;
+        if (absorbs(window.rows, frame.top, 1) && absorbs(window.columns, frame.left, 2))
+            std::tie(conv->window, conv->image) = std::pair(window, frame.x);
+    }
+}
+
+void renormalizeForGradients(Program& program) {
+    std::map<TensorId, Normalize> normalizations;  // By what they write.
+    std::set<TensorId> kept;                       // What the backward pass reads anyway.
+    for (const Instruction& instruction : program.instructions) {
+        if (const auto* op = std::get_if<Normalize>(&instruction.operation)) normalizations.emplace(op->y, *op);
+        if (const auto* op = std::get_if<NormalizeGrad>(&instruction.operation)) kept.insert(op->x);
+    }
+    for (Instruction& instruction : std::exchange(program.instructions, {})) {
+        program.origin = instruction.origin;
+        auto* const gradient = std::get_if<MapGrad>(&instruction.operation);
+        if (gradient != nullptr && normalizations.contains(gradient->x)) {
+            if (Normalize again = normalizations.at(gradient->x); kept.contains(again.x)) {
+                gradient->x = again.y = program.addLike(again.y);
+                again.transient = true;
+                program.emit(again);
+            }
+        }
+        program.emit(std::move(instruction.operation));
+    }
 }
 
 void fuseActivations(Program& program, std::span<const TensorId> results) {

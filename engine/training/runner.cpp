@@ -123,7 +123,11 @@ void Runner::convertVariables() {
 std::vector<NamedArray> Runner::weights() const {
     std::vector<NamedArray> all;
     all.reserve(variables_.size());
-    for (const Variable& variable : variables_) all.push_back({variable.name, state_.read(variable.name)});
+    for (const Variable& variable : variables_) {
+        Array& array = all.emplace_back(NamedArray{variable.name, state_.read(variable.name)}).array;
+        if (const auto* counts = std::get_if<std::vector<int32_t>>(&array.values))
+            array.values = std::vector<float>(counts->begin(), counts->end());
+    }
     return all;
 }
 

@@ -77,7 +77,7 @@ public:
     ModelState& state() { return state_; }
     /// Takes what ModelState::readAll() gave, under any policies.
     void restore(const Weights& saved);
-    /// Every variable, in the order of Keras's get_weights() within each layer.
+    /// Every variable, in the order of Keras's get_weights() within each layer. A count is given as a float.
     std::vector<NamedArray> weights() const;
 
     /// Makes the plan that run() would, so that its faults show early. Throws InputError.

@@ -58,7 +58,9 @@ DataPage::DataPage(EditorState& editor) : editor_(editor) {
     right->addWidget(noticeCard_);
     right->addWidget(columnCard_, 1);
     right->addWidget(sampleCard_, 1);
-    auto* columns = new QHBoxLayout;
+    auto* source = new QWidget;
+    auto* columns = new QHBoxLayout(source);
+    columns->setContentsMargins(0, 0, 0, 0);
     columns->addWidget(panel_);
     columns->addLayout(right, 1);
     QVBoxLayout* layout = makePageLayout(this);
@@ -66,7 +68,13 @@ DataPage::DataPage(EditorState& editor) : editor_(editor) {
     columns->setSpacing(10);
     layout->addLayout(makeHeading());
     layout->addWidget(summary_);
-    layout->addLayout(columns, 1);
+    layout->addWidget(views_, 1);
+    auto* augmentation = new QWidget;
+    (new QVBoxLayout(augmentation))->addWidget(preview_);
+    augmentation->layout()->setContentsMargins(0, 8, 0, 0);
+    views_->addWidget(source);
+    views_->addWidget(augmentation);
+    connect(switcher_, &QTabBar::currentChanged, views_, &QStackedWidget::setCurrentIndex);
     connect(&editor, &EditorState::studyChanged, this, &DataPage::refresh);
     showSurvey();
 }
@@ -91,6 +99,11 @@ QLayout* DataPage::makeHeading() {
     auto* heading = new QHBoxLayout;
     heading->addWidget(title_, 1);
     heading->addWidget(reading_);
+    switcher_->setObjectName("dataViews");
+    switcher_->setDrawBase(false);
+    switcher_->addTab(tr("Source"));
+    switcher_->addTab(tr("Augmentation"));
+    heading->addWidget(switcher_);
     return heading;
 }
 
@@ -110,6 +123,11 @@ void DataPage::fillCards() {
     for (QWidget* view : std::initializer_list<QWidget*>{cellTable_, points_, pictures_, nothing_})
         views->addWidget(view, 1);
     sampleCard_->body()->addLayout(views);
+}
+
+void DataPage::showPictures(std::vector<Path> pictures) {
+    preview_->showPictures(std::move(pictures));
+    switcher_->setCurrentIndex(1);
 }
 
 void DataPage::showEvent(QShowEvent*) {

@@ -1,12 +1,16 @@
 #pragma once
 
+#include <QStackedWidget>
+#include <QTabBar>
+
 #include "widgets/data/data_panel.h"
 #include "widgets/data/sample_views.h"
 #include "widgets/data/survey_models.h"
+#include "widgets/preview/preview_panel.h"
 
 namespace mantissa {
 
-/// The source, what is made of it, and a look at its rows.
+/// The source, what is made of it and a look at its rows; or else the augmentation preview.
 class DataPage : public QWidget {
     Q_OBJECT
 
@@ -14,6 +18,8 @@ public:
     explicit DataPage(EditorState& editor);
 
     const DataPanel* panel() const { return panel_; }
+    PreviewPanel& preview() { return *preview_; }
+    void showPictures(std::vector<Path> pictures);
 
 Q_SIGNALS:
     void stopRequested();
@@ -30,6 +36,9 @@ private:
     EditorState& editor_;
     std::shared_ptr<const DataSurvey> shown_;
     DataPanel* panel_ = new DataPanel(editor_);
+    PreviewPanel* preview_ = new PreviewPanel(editor_);
+    QTabBar* switcher_ = new QTabBar;
+    QStackedWidget* views_ = new QStackedWidget;
     QLabel* title_ = makeLabel({}, "title");
     QLabel* summary_ = makeParagraph({});
     QWidget* reading_ = new QWidget;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numbers>
 
+#include "engine/preview/picture.h"
 #include "widgets/parts.h"
 #include "widgets/theme.h"
 
@@ -12,18 +13,16 @@ namespace {
 
 constexpr int kPictureSide = 84;
 
-/// Bytes are shown as they are, and any other range is stretched from black to white.
 QImage pictureOf(const Array& pictures, int64_t index, const ValueRange& range) {
     const int height = static_cast<int>(pictures.shape[1]), width = static_cast<int>(pictures.shape[2]);
     const int64_t channels = pictures.shape[3];
-    const bool areBytes = range.lowest >= 0 && range.highest > 32 && range.highest <= 255;
-    const double black = areBytes ? 0 : range.lowest, white = areBytes ? 255 : range.highest;
+    const std::array scale = usualScaleFor(range.lowest, range.highest);
     QImage image(width, height, QImage::Format_RGB32);
     for (int pixel = 0; pixel < width * height; ++pixel) {
         const auto level = [&](int64_t channel) {
             const double value =
                 pictures.at((index * width * height + pixel) * channels + std::min(channel, channels - 1));
-            const double share = (value - black) / (white - black);
+            const double share = (value - scale[0]) / (scale[1] - scale[0]);
             return share > 0 ? qRound(255 * std::min(share, 1.0)) : 0;
         };
         image.setPixel(pixel % width, pixel / width, qRgb(level(0), level(1), level(2)));

@@ -16,6 +16,7 @@ SourceMenu::SourceMenu(const QString& title, QWidget* parent) : QMenu(title, par
     addAction(tr("&Spirals"), this, [this] { Q_EMIT chosen({.generator = Generator::Spirals}); });
     addAction(tr("A &Wide-Range Regression"), this, [this] { Q_EMIT chosen({.generator = Generator::WideRange}); });
     addAction(tr("&Dates to Rewrite"), this, [this] { Q_EMIT chosen({.generator = Generator::Dates}); });
+    addAction(tr("Coloured S&hapes"), this, [this] { Q_EMIT chosen({.generator = Generator::Shapes}); });
 }
 
 Path askForDataFile(QWidget* parent) {

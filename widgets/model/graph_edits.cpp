@@ -7,7 +7,7 @@
 
 #include "engine/data/proposal.h"
 #include "engine/editing/blocks.h"
-#include "engine/editing/transformer_block.h"
+#include "engine/editing/palette_blocks.h"
 #include "engine/files/project_json.h"
 #include "engine/model/catalogue.h"
 #include "widgets/model/policy_menu.h"
@@ -44,8 +44,8 @@ void GraphEdits::change(const QString& description,
 }
 
 void GraphEdits::add(const std::string& className, const Placement& place) const {
-    const bool isBlock = className == kTransformerBlock;
-    const std::string firstClass = isBlock ? "Identity" : className;
+    const PaletteBlock* const block = findPaletteBlock(className);
+    const std::string firstClass = block != nullptr ? "Identity" : className;
     change(tr("Add %1").arg(className.c_str()), [&](GraphEditor& graph, Project& edited) {
         const std::string node = graph.add(firstClass, startingConfig(firstClass, editor_.survey()));
         if (place.at) edited.offsets[node] = *place.at;
@@ -56,10 +56,10 @@ void GraphEdits::add(const std::string& className, const Placement& place) const
             refuse(className, " cannot take ", place.fedBy.size(),
                    " inputs. Select one layer, or add a merging layer.");
         for (const std::string& source : place.fedBy) graph.connect({source}, node);
-        if (!isBlock) return NodeNames{node};
-        NodeNames block = growTransformerBlock(edited, graph, node);
-        Q_EMIT editor_.foldRequested(nestedBlockAround(*block.begin()));
-        return block;
+        if (block == nullptr) return NodeNames{node};
+        NodeNames grown = block->grow(edited, graph, node);
+        Q_EMIT editor_.foldRequested(nestedBlockAround(*grown.begin()));
+        return grown;
     });
 }
 

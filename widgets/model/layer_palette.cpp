@@ -4,7 +4,7 @@
 #include <QKeyEvent>
 #include <algorithm>
 
-#include "engine/editing/transformer_block.h"
+#include "engine/editing/palette_blocks.h"
 #include "engine/model/catalogue.h"
 
 namespace mantissa {
@@ -60,8 +60,10 @@ void LayerPalette::list() {
     const QString search = search_->text().trimmed();
     std::multimap<int, const LayerSpec*> matches;
     for (const LayerSpec& spec : layerCatalogue()) matches.emplace(rankOf(spec, search), &spec);
-    const LayerSpec block{.className = kTransformerBlock, .summary = kTransformerBlockSummary, .family = "Blocks"};
-    matches.emplace(rankOf(block, search), &block);
+    std::vector<LayerSpec> blocks;
+    for (const PaletteBlock& block : paletteBlocks())
+        blocks.push_back({.className = block.name, .summary = block.summary, .family = "Blocks"});
+    for (const LayerSpec& block : blocks) matches.emplace(rankOf(block, search), &block);
     matches.erase(kNoMatch);
     list_->clear();
     QFont strong = font();

@@ -4,11 +4,16 @@
 #include "widgets/theme.h"
 
 namespace mantissa {
+namespace {
+
+constexpr int kPadding = 20;
+
+}  // namespace
 
 void paintPolicyPill(QPainter& painter, const QRect& area, const QFont& font, const Policy& policy, bool solid) {
     const QString name = qs(policy.name());
     const QFontMetricsF metrics(font);
-    QRectF pill(area.left(), 0, metrics.horizontalAdvance(name) + 20, metrics.height() + 6);
+    QRectF pill(area.left(), 0, metrics.horizontalAdvance(name) + kPadding, metrics.height() + 6);
     pill.moveTop(area.top() + (area.height() - pill.height()) / 2);
     const QColor color = theme().colorOf(policy.signature());
     QColor fill = color;
@@ -23,6 +28,10 @@ void paintPolicyPill(QPainter& painter, const QRect& area, const QFont& font, co
     painter.setPen(solid ? theme().card : theme().dark ? color : color.darker(115));
     painter.drawText(pill, Qt::AlignCenter, name);
     painter.restore();
+}
+
+QSize PolicyPill::sizeHint() const {
+    return {fontMetrics().horizontalAdvance(qs(policy_.name())) + kPadding + 1, fontMetrics().height() + 8};
 }
 
 void PolicyPill::paintEvent(QPaintEvent*) {

@@ -15,7 +15,7 @@ class PolicyPill : public QWidget {
 public:
     explicit PolicyPill(const Policy& policy) : policy_(policy) {}
 
-    QSize sizeHint() const override { return {fontMetrics().averageCharWidth() * 20, fontMetrics().height() + 8}; }
+    QSize sizeHint() const override;
 
 protected:
     void paintEvent(QPaintEvent* event) override;

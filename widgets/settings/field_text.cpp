@@ -33,11 +33,34 @@ Value::List listIn(const QString& typed, bool ofSizes) {
     return items;
 }
 
+/// Numbers in a row, in brackets of either kind as deep as need be.
+Value gridIn(const QString& typed) {
+    static const QRegularExpression token(R"([()\[\]]|[^,;\s()\[\]]+)");
+    std::vector<Value::List> open(1);
+    for (const QRegularExpressionMatch& match : token.globalMatch(typed)) {
+        const QString piece = match.captured();
+        if (piece == "(" || piece == "[") {
+            if (open.size() > kMaxRank) refuse("its brackets are past the limit of ", kMaxRank, " deep.");
+            open.emplace_back();
+        } else if (piece == ")" || piece == "]") {
+            if (open.size() == 1) refuse("a bracket is closed that was never opened.");
+            open[open.size() - 2].emplace_back(open.back());
+            open.pop_back();
+        } else {
+            open.back().push_back(wholeIfItIs(readNumber(piece)));
+        }
+    }
+    if (open.size() > 1) refuse("a bracket is left open.");
+    return open[0].size() == 1 ? open[0][0] : open[0];
+}
+
 Value uncheckedValue(const Field& field, const QString& typed) {
     switch (field.kind) {
         case FieldKind::Text: return typed.toStdString();
         case FieldKind::Integer: return wholeIfItIs(readNumber(typed));
         case FieldKind::Reals: return listIn(typed, false);
+        case FieldKind::Span:
+        case FieldKind::Grid: return gridIn(typed);
         case FieldKind::Sizes: return listIn(typed, true);
         case FieldKind::Pair: {
             const Value::List both = listIn(typed, true);
@@ -55,7 +78,8 @@ QString fieldText(const Value& value) {
     if (value.isNumber()) return shortNumber(value.number());
     if (!value.is<Value::List>()) return value.isNull() ? "" : qs(value.describe());
     QStringList items;
-    for (const Value& item : value.as<Value::List>()) items << (item.isNull() ? "None" : fieldText(item));
+    for (const Value& item : value.as<Value::List>())
+        items << (item.isNull() ? "None" : item.is<Value::List>() ? '(' + fieldText(item) + ')' : fieldText(item));
     return items.join(", ");
 }
 

@@ -22,7 +22,7 @@ public:
 StartPage::StartPage(const std::vector<Project>& examples) {
     QVBoxLayout* layout = makePageLayout(this);
     layout->addLayout(makeHero());
-    constexpr int kCardsInARow = 4;
+    constexpr int kCardsInARow = 3;
     auto* cards = new QGridLayout;
     for (int i = 0; i < std::ssize(examples); ++i) {
         cards->addWidget(makeExample(examples[i], i), i / kCardsInARow, i % kCardsInARow);
@@ -68,12 +68,17 @@ QWidget* StartPage::makeExample(const Project& project, size_t index) {
     card->setCursor(Qt::PointingHandCursor);
     card->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Minimum);
     auto* layout = new QVBoxLayout(card);
-    layout->setContentsMargins(14, 12, 14, 12);
-    layout->addWidget(makeLabel(qs(project.title), "heading"));
+    layout->setContentsMargins(14, 8, 10, 10);
+    layout->setSpacing(2);
+    auto* top = new QHBoxLayout;
+    QLabel* title = makeLabel(qs(project.title), "heading");
+    title->setMinimumWidth(1);
+    top->addWidget(title, 1);
+    top->addWidget(new PolicyPill(project.variants.front().policies.global));
+    layout->addLayout(top);
     QLabel* description = makeParagraph(qs(project.description));
     description->setAlignment(Qt::AlignTop);
     layout->addWidget(description, 1);
-    layout->addWidget(new PolicyPill(project.variants.front().policies.global));
     connect(card, &QPushButton::clicked, this, [this, index] { Q_EMIT exampleChosen(index); });
     return card;
 }

@@ -30,6 +30,12 @@ Merged mergeAxes(const Shape& whole, const std::vector<Shape>& operands) {
     return merged;
 }
 
+struct Term {
+    FloatPort port;
+    float weight;
+    Shape strides;
+};
+
 /// [rows, channels] to [1, channels]: the gradient of every bias.
 Executable sumRows(const FloatPort& x, const FloatPort& y, double weight) {
     return [=, sums = ChannelSums(y.size())](Addresses at) mutable {
@@ -43,15 +49,87 @@ Executable sumRows(const FloatPort& x, const FloatPort& y, double weight) {
     };
 }
 
+/// Over [images, pixels, channels], where each term, and the result, is either whole or the same for all pixels. It
+/// goes a tile at a time, however few the channels are.
+class ImageCombiner {
+public:
+    ImageCombiner(bool product, const std::vector<Term>& terms, const FloatPort& y, const Shape& whole)
+        : product_(product), y_(y), images_(whole[0]), pixels_(whole[1]), channels_(whole[2]) {
+        for (const Term& term : terms) (term.strides[1] == 0 ? repeated_ : whole_).push_back(term);
+    }
+
+    static bool suits(const Merged& merged) {
+        const auto isWhole = [&](const Shape& shape) { return shape == merged.whole; };
+        const auto fits = [&](const Shape& shape) { return isWhole(shape) || shape[1] == 1; };
+        const Shape& result = merged.operands.back();
+        return merged.whole[1] > 1 && std::ranges::all_of(merged.operands, fits) && result[0] == merged.whole[0] &&
+               result[2] == merged.whole[2];
+    }
+
+    void operator()(Addresses at) const {
+        if (y_.size() == images_ * channels_)
+            return parallelFor(images_, pixels_ * channels_, [&](int64_t, int64_t image) { sumPixels(at, image); });
+        forEachBand(images_, pixels_, channels_, [&](int64_t image, Range pixels) {
+            forEachTile(at, image, pixels, [&](Range range, const float* start) {
+                float* const out = y_.prepare(at, range, 1);
+                y_.write(at, range, combined(at, range, start, out));
+            });
+        });
+    }
+
+private:
+    /// Calls body(range, the repeated terms combined).
+    template <class Body>
+    void forEachTile(Addresses at, int64_t image, Range pixels, const Body& body) const {
+        const int64_t length = tileLength(channels_);
+        float* const tile = scratch(2, length);
+        std::fill_n(tile, channels_, product_ ? 1.0F : 0.0F);
+        for (const Term& term : repeated_) {
+            const int64_t step = term.strides[2];
+            const float* const in = term.port.read(at, {image * term.strides[0], step == 0 ? 1 : channels_}, 0);
+            for (int64_t c = 0; c < channels_; ++c)
+                tile[c] = product_ ? tile[c] * in[c * step] : tile[c] + term.weight * in[c * step];
+        }
+        for (int64_t next = channels_; next < length; next += channels_) std::copy_n(tile, channels_, tile + next);
+        const int64_t first = (image * pixels_ + pixels.first) * channels_, end = first + pixels.count * channels_;
+        for (int64_t next = first; next < end; next += length) body(Range{next, std::min(length, end - next)}, tile);
+    }
+
+    const float* combined(Addresses at, Range range, const float* soFar, float* out) const {
+        for (const Term& term : whole_) {
+            const float* const in = term.port.read(at, range, 0);
+            if (product_) {
+                forEach(range.count, [=](int64_t i) { out[i] = soFar[i] * in[i]; });
+            } else {
+                forEach(range.count, [=, weight = term.weight](int64_t i) { out[i] = soFar[i] + weight * in[i]; });
+            }
+            soFar = out;
+        }
+        return soFar;
+    }
+
+    void sumPixels(Addresses at, int64_t image) const {
+        thread_local std::vector<double> totals;
+        totals.assign(tileLength(channels_), 0);
+        forEachTile(at, image, {0, pixels_}, [&](Range range, const float* start) {
+            const float* const values = combined(at, range, start, scratch(1, range.count));
+            forEach(range.count, [=, sums = totals.data()](int64_t i) { sums[i] += values[i]; });
+        });
+        for (int64_t i = std::ssize(totals); i-- > channels_;) totals[i - channels_] += totals[i];
+        float* const out = scratch(1, channels_);
+        for (int64_t c = 0; c < channels_; ++c) out[c] = static_cast<float>(totals[c]);
+        y_.write(at, {image * channels_, channels_}, out);
+    }
+
+    bool product_;
+    std::vector<Term> whole_, repeated_;
+    FloatPort y_;
+    int64_t images_, pixels_, channels_;
+};
+
 /// Any Combine, a block of the last axis at a time.
 class Combiner {
 public:
-    struct Term {
-        FloatPort port;
-        float weight;
-        Shape strides;
-    };
-
     Combiner(bool product, std::vector<Term> terms, const FloatPort& y, const Shape& whole, const Shape& result)
         : product_(product),
           terms_(std::move(terms)),
@@ -134,18 +212,25 @@ Executable KernelMaker::operator()(const Combine& op) const {
     shapes.reserve(op.terms.size() + 1);
     for (const TensorId term : op.terms) shapes.push_back(shape(term));
     shapes.push_back(shape(op.y));
-    const Merged merged = mergeAxes(broadcastShape(op, tensors_), shapes);
+    Merged merged = mergeAxes(broadcastShape(op, tensors_), shapes);
     const Shape& result = merged.operands.back();
 
     if (op.terms.size() == 1 && result.size() == 2 && result[0] == 1 && merged.operands[0] == merged.whole) {
         return sumRows(port(op.terms[0]), port(op.y), op.weight(0));
     }
-    std::vector<Combiner::Term> terms;
+    if (merged.whole.size() == 2) {
+        merged.whole = withBatch(1, merged.whole);
+        for (Shape& operand : merged.operands) operand = withBatch(1, operand);
+    }
+    std::vector<Term> terms;
     terms.reserve(op.terms.size());
     for (size_t i = 0; i < op.terms.size(); ++i) {
         terms.push_back({port(op.terms[i]), static_cast<float>(op.weight(i)), broadcastStrides(merged.operands[i])});
     }
-    return Combiner(op.kind == Combine::Kind::Product, std::move(terms), port(op.y), merged.whole, result);
+    const bool product = op.kind == Combine::Kind::Product;
+    if (merged.whole.size() == 3 && ImageCombiner::suits(merged))
+        return ImageCombiner(product, terms, port(op.y), merged.whole);
+    return Combiner(product, std::move(terms), port(op.y), merged.whole, result);
 }
 
 }  // namespace mantissa::cpu

@@ -25,6 +25,8 @@ bool fitsFloats(const Operation& operation, const std::vector<TensorType>& tenso
     if (needsDouble(operation, tensors)) return false;
     // These take their masks, ids and winners as integers.
     if (isOneOf<Pool, PoolGrad, Loss, Lookup, LookupGrad, Attend, AttendGrad, Recur, RecurGrad>(operation)) return true;
+    if (const auto* map = std::get_if<Map>(&operation); map != nullptr && map->function.isIdentity())
+        return !isInteger(map->y);
     if (isOneOf<Differs, Select>(operation)) return !isInteger(readsOf(operation).front());
     return std::ranges::none_of(readsOf(operation), isInteger) && std::ranges::none_of(writesOf(operation), isInteger);
 }
@@ -60,9 +62,16 @@ public:
         omp_set_num_threads(threads_);  // A setting of the calling thread, which primitives are built for.
         const auto types = std::make_shared<const std::vector<TensorType>>(tensors);
         std::vector<Executable> kernels;
-        for (const Operation& operation : operations) {
-            if (fitsFloats(operation, tensors)) {
-                kernels.push_back(std::visit(cpu::KernelMaker(tensors, library_), operation));
+        const cpu::KernelMaker maker(tensors, library_);
+        const auto fits = [&](const Operation& operation) { return fitsFloats(operation, tensors); };
+        while (kernels.size() < operations.size()) {
+            const std::span rest = operations.subspan(kernels.size());
+            const Operation& operation = rest.front();
+            if (Executable fused = maker.activatedNormalizeGrad(rest);
+                fused && std::ranges::all_of(rest.first(3), fits)) {
+                kernels.insert(kernels.end(), {std::move(fused), nullptr, nullptr});
+            } else if (fits(operation)) {
+                kernels.push_back(std::visit(maker, operation));
             } else if (Executable product = cpu::doubleProduct(operation, tensors)) {
                 kernels.push_back(std::move(product));
             } else {
@@ -73,7 +82,7 @@ public:
                 threads = threads_](Addresses addresses) {
             omp_set_num_threads(threads);
             for (size_t i = 0; i < kernels.size(); ++i) {
-                kernels[i](addresses);
+                if (kernels[i]) kernels[i](addresses);
                 if (stopsTheRest(all[i], addresses)) return;
             }
         };

@@ -3,7 +3,30 @@
 
 namespace mantissa::cpu {
 
+Executable KernelMaker::operator()(const Constant& op) const {
+    return [values = std::vector<float>(op.values.begin(), op.values.end()), y = port(op.y)](Addresses at) {
+        y.write(at, {0, y.size()}, values.data());
+    };
+}
+
+Executable KernelMaker::castOfIntegers(const Map& op) const {
+    return [op, type = tensors_[op.y], y = port(op.y)](Addresses at) {
+        parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {
+            constexpr int32_t kExactUpTo = 1 << 24;
+            const int32_t* const in = integersAt(at, op.x) + range.first;
+            float* const out = y.prepare(at, range, 0);
+            forEach(range.count, [=](int64_t i) { out[i] = static_cast<float>(in[i]); });
+            y.write(at, range, out);
+            // A larger one has been rounded twice.
+            for (int64_t i = 0; i < range.count; ++i) {
+                if (in[i] > kExactUpTo || in[i] < -kExactUpTo) Elements(type, at[op.y]).set(range.first + i, in[i]);
+            }
+        });
+    };
+}
+
 Executable KernelMaker::operator()(const Map& op) const {
+    if (!tensors_[op.x].isReal()) return castOfIntegers(op);
     return [function = op.function, x = port(op.x), y = port(op.y)](Addresses at) {
         parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {
             const float* const in = x.read(at, range, 0);
@@ -30,8 +53,10 @@ Executable KernelMaker::operator()(const MapGrad& op) const {
 }
 
 Executable KernelMaker::operator()(const Dropout& op) const {
-    return [op, rows = shape(op.x).front(), x = port(op.x), y = port(op.y)](Addresses at) {
-        const int64_t width = x.size() / rows;
+    const int64_t rows = shape(op.x).front(), width = tensors_[op.x].size() / rows;
+    std::vector<uint32_t> draws(op.shared.rank == 0 ? 0 : width);
+    for (uint32_t i = 0; i < draws.size(); ++i) draws[i] = op.shared.drawOf(i);
+    return [op, rows, width, draws, x = port(op.x), y = port(op.y)](Addresses at) {
         const auto boost = static_cast<float>(1 / (1 - op.rate));
         const uint32_t threshold = op.threshold();
         parallelFor(rows, width, [&](int64_t, int64_t row) {
@@ -39,9 +64,14 @@ Executable KernelMaker::operator()(const Dropout& op) const {
             const Range range{row * width, width};
             const float* const in = x.read(at, range, 0);
             float* const out = y.prepare(at, range, 1);
-            forEach(width, [=](int64_t i) {
-                out[i] = math::gated(key.bits32(static_cast<uint32_t>(i)) < threshold ? 0 : boost, in[i]);
-            });
+            const auto drop = [=](int64_t i, uint32_t draw) {
+                out[i] = math::gated(key.bits32(draw) < threshold ? 0 : boost, in[i]);
+            };
+            if (draws.empty()) {
+                forEach(width, [=](int64_t i) { drop(i, static_cast<uint32_t>(i)); });
+            } else {
+                forEach(width, [=, draw = draws.data()](int64_t i) { drop(i, draw[i]); });
+            }
             y.write(at, range, out);
         });
     };

@@ -35,7 +35,17 @@ FloatPort::FloatPort(const std::vector<TensorType>& tensors, TensorId id, const 
     if (format_ != kFloat32) rounding_ = FloatRounder::hasShortCut(format_) ? Rounding::Mantissa : Rounding::Full;
 }
 
+// Kernels go through a large tensor tile by tile, and would leave the memory idle while they compute.
+void FloatPort::prefetchAfter(Addresses addresses, Range range) const {
+    constexpr int64_t kFitsTheCache = 1 << 18, kLineBytes = 64;
+    const int64_t next = range.first + range.count, each = packed_ ? sizeof(uint16_t) : sizeof(float);
+    if (range.count > 2 * kBlock || size_ < kFitsTheCache || next + range.count > size_) return;
+    for (int64_t byte = next * each; byte < (next + range.count) * each; byte += kLineBytes)
+        __builtin_prefetch(addresses[id_] + byte, 0, 2);
+}
+
 float* FloatPort::prepare(Addresses addresses, Range range, size_t slot) const {
+    prefetchAfter(addresses, range);
     return packed_ ? scratch(slot, range.count) : reinterpret_cast<float*>(addresses[id_]) + range.first;
 }
 

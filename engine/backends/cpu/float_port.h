@@ -37,10 +37,13 @@ public:
     /// `key` gives to `firstDraw` + i.
     void writeByRule(Addresses addresses, Range range, float* values, RandomKey key, int64_t firstDraw) const;
 
+    /// Only the rounding of write().
+    void round(const float* from, float* to, int64_t count) const;
+
 private:
     enum class Rounding { None, Mantissa, Full };
 
-    void round(const float* from, float* to, int64_t count) const;
+    void prefetchAfter(Addresses addresses, Range range) const;
 
     TensorId id_;
     int64_t size_ = 0;

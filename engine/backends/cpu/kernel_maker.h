@@ -12,6 +12,7 @@ public:
     KernelMaker(const std::vector<TensorType>& tensors, OneDnn& library) : tensors_(tensors), library_(library) {}
 
     // elementwise.cpp
+    Executable operator()(const Constant& op) const;
     Executable operator()(const Map& op) const;
     Executable operator()(const MapGrad& op) const;
     Executable operator()(const Dropout& op) const;
@@ -43,10 +44,18 @@ public:
     Executable operator()(const Pool& op) const;
     Executable operator()(const PoolGrad& op) const;
 
+    // images.cpp
+    Executable operator()(const Draw& op) const;
+    Executable operator()(const Reframe& op) const;
+    Executable operator()(const Resample& op) const;
+    Executable operator()(const Warp& op) const;
+
     // normalization.cpp
     Executable operator()(const Moments& op) const;
     Executable operator()(const Normalize& op) const;
     Executable operator()(const NormalizeGrad& op) const;
+    /// The first three operations as one, if they are the gradient of a normalisation and its activation. Else empty.
+    Executable activatedNormalizeGrad(std::span<const Operation> operations) const;
     Executable operator()(const Softmax& op) const;
     Executable operator()(const SoftmaxGrad& op) const;
 
@@ -83,6 +92,11 @@ public:
     Executable operator()(const Update& op) const;
 
 private:
+    // elementwise.cpp
+    Executable castOfIntegers(const Map& op) const;
+    // depthwise.cpp. Empty for any other convolution, or one of few channels.
+    Executable depthwise(const Conv& op) const;
+
     FloatPort port(TensorId id, const RoundingRule& rule = {}) const { return {tensors_, id, rule}; }
     const Shape& shape(TensorId id) const { return tensors_[id].shape; }
 

@@ -7,17 +7,50 @@
 namespace mantissa::cpu {
 namespace {
 
+/// A Normalize, before any rounding.
+class Normalizer {
+public:
+    Normalizer(const Normalize& op, const std::vector<TensorType>& tensors)
+        : epsilon_(op.epsilon),
+          channels_(tensors[op.x].shape.back()),
+          mean_(tensors, op.mean),
+          variance_(tensors, op.variance),
+          gamma_(tensors, op.gamma),
+          beta_(tensors, op.beta),
+          centres_(channels_),
+          scales_(channels_),
+          shifts_(channels_) {}
+
+    /// Returns work(in, out, count), for a tile.
+    auto prepare(Addresses at) {
+        const float* const mean = readChannels(mean_, at, channels_, 0);
+        const float* const variance = readChannels(variance_, at, channels_, 1);
+        const float* const gamma = readChannels(gamma_, at, channels_, 2, 1);
+        const float* const beta = readChannels(beta_, at, channels_, 3, 0);
+        const float* const centre = centres_.fill([&](int64_t c) { return mean[c]; });
+        const float* const scale =
+            scales_.fill([&](int64_t c) { return gamma[c] / std::sqrt(variance[c] + epsilon_); });
+        const float* const shift = shifts_.fill([&](int64_t c) { return beta[c]; });
+        return [=](const float* in, float* out, int64_t count) {
+            forEach(count, [=](int64_t i) { out[i] = (in[i] - centre[i]) * scale[i] + shift[i]; });
+        };
+    }
+
+private:
+    double epsilon_;
+    int64_t channels_;
+    FloatPort mean_, variance_, gamma_, beta_;
+    ChannelTile centres_, scales_, shifts_;
+};
+
 class NormalizeGradKernel {
 public:
-    struct Ports {
-        FloatPort x, mean, variance, gamma, dy, dx, dgamma, dbeta;
-    };
-
-    NormalizeGradKernel(const NormalizeGrad& op, const Ports& ports)
+    NormalizeGradKernel(const NormalizeGrad& op, const std::vector<TensorType>& tensors)
         : epsilon_(op.epsilon),
           ownStatistics_(op.ownStatistics),
-          ports_(ports),
-          channels_(ports.mean.size()),
+          ports_{{tensors, op.x},  {tensors, op.mean}, {tensors, op.variance}, {tensors, op.gamma},
+                 {tensors, op.dy}, {tensors, op.dx},   {tensors, op.dgamma},   {tensors, op.dbeta}},
+          channels_(ports_.mean.size()),
           plainSums_(channels_),
           weightedSums_(channels_),
           centre_(channels_),
@@ -26,9 +59,15 @@ public:
           scale_(channels_) {}
 
     void operator()(Addresses at) {
+        run(at, [&](Range range, const float*) { return ports_.dy.read(at, range, 1); });
+    }
+
+    /// gradientAt(range, x) gives dy, and sees that it is stored. It may use any scratch slot but the first.
+    template <class GradientAt>
+    void run(Addresses at, const GradientAt& gradientAt) {
         const float* const mean = readChannels(ports_.mean, at, channels_, 1);
         const float* const centre = centre_.fill([&](int64_t c) { return mean[c]; });
-        gatherSums(at, centre);
+        gatherSums(at, centre, gradientAt);
         const double* const plain = plainSums_.collect();
         const double* const weighted = weightedSums_.collect();
 
@@ -58,10 +97,15 @@ public:
     }
 
 private:
-    void gatherSums(Addresses at, const float* centre) {
+    struct Ports {
+        FloatPort x, mean, variance, gamma, dy, dx, dgamma, dbeta;
+    };
+
+    template <class GradientAt>
+    void gatherSums(Addresses at, const float* centre, const GradientAt& gradientAt) {
         parallelRanges(ports_.x.size(), tileLength(channels_), [&](int64_t part, Range range) {
             const float* const x = ports_.x.read(at, range, 0);
-            const float* const dy = ports_.dy.read(at, range, 1);
+            const float* const dy = gradientAt(range, x);
             double* const plain = plainSums_.tile(part);
             double* const weighted = weightedSums_.tile(part);
             forEach(range.count, [=](int64_t i) {
@@ -106,30 +150,45 @@ Executable KernelMaker::operator()(const Moments& op) const {
 }
 
 Executable KernelMaker::operator()(const Normalize& op) const {
-    const int64_t channels = shape(op.x).back();
-    return [op, channels, x = port(op.x), y = port(op.y), means = port(op.mean), variances = port(op.variance),
-            gammas = port(op.gamma), betas = port(op.beta), centres = ChannelTile(channels),
-            scales = ChannelTile(channels), shifts = ChannelTile(channels)](Addresses at) mutable {
-        const float* const mean = readChannels(means, at, channels, 0);
-        const float* const variance = readChannels(variances, at, channels, 1);
-        const float* const gamma = readChannels(gammas, at, channels, 2, 1);
-        const float* const beta = readChannels(betas, at, channels, 3, 0);
-        const float* const centre = centres.fill([&](int64_t c) { return mean[c]; });
-        const float* const scale =
-            scales.fill([&](int64_t c) { return gamma[c] / std::sqrt(variance[c] + op.epsilon); });
-        const float* const shift = shifts.fill([&](int64_t c) { return beta[c]; });
-        parallelRanges(x.size(), tileLength(channels), [&](int64_t, Range range) {
-            const float* const in = x.read(at, range, 0);
+    return [then = op.then, length = tileLength(shape(op.x).back()), x = port(op.x), y = port(op.y),
+            normalizer = Normalizer(op, tensors_)](Addresses at) mutable {
+        const auto normalize = normalizer.prepare(at);
+        parallelRanges(x.size(), length, [&](int64_t, Range range) {
             float* const out = y.prepare(at, range, 1);
-            forEach(range.count, [=](int64_t i) { out[i] = (in[i] - centre[i]) * scale[i] + shift[i]; });
-            y.write(at, range, out, op.then);
+            normalize(x.read(at, range, 0), out, range.count);
+            y.write(at, range, out, then);
         });
     };
 }
 
 Executable KernelMaker::operator()(const NormalizeGrad& op) const {
-    return NormalizeGradKernel(op, {port(op.x), port(op.mean), port(op.variance), port(op.gamma), port(op.dy),
-                                    port(op.dx), port(op.dgamma), port(op.dbeta)});
+    return NormalizeGradKernel(op, tensors_);
+}
+
+Executable KernelMaker::activatedNormalizeGrad(std::span<const Operation> operations) const {
+    if (operations.size() < 3) return {};
+    const auto* const again = std::get_if<Normalize>(operations.data());
+    const auto* const activation = std::get_if<MapGrad>(&operations[1]);
+    const auto* const last = std::get_if<NormalizeGrad>(&operations[2]);
+    if (again == nullptr || activation == nullptr || last == nullptr || !again->transient ||
+        !again->then.isIdentity() || activation->x != again->y || last->dy != activation->dx || last->x != again->x)
+        return {};
+    return [function = activation->function, normalizer = Normalizer(*again, tensors_), y = port(again->y),
+            given = port(activation->dy), dy = port(last->dy),
+            rest = NormalizeGradKernel(*last, tensors_)](Addresses at) mutable {
+        const auto normalize = normalizer.prepare(at);
+        rest.run(at, [&](Range range, const float* x) {
+            float *const normalized = scratch(1, range.count), *const out = dy.prepare(at, range, 2);
+            const float* const in = given.read(at, range, 3);
+            normalize(x, normalized, range.count);
+            y.round(normalized, normalized, range.count);
+            math::withCurve<float>(function, [&](const auto& curve) {
+                forEach(range.count, [=](int64_t i) { out[i] = curve.gradient(normalized[i], in[i]); });
+            });
+            dy.write(at, range, out);
+            return dy.read(at, range, 2);
+        });
+    };
 }
 
 Executable KernelMaker::operator()(const Softmax& op) const {

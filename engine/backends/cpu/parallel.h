@@ -47,4 +47,14 @@ void parallelRanges(int64_t size, int64_t length, const Body& body) {
     });
 }
 
+/// Calls body(image, rows) for bands of rows. An image is split only if there are too few to go round.
+template <class Body>
+void forEachBand(int64_t images, int64_t rows, int64_t rowLength, const Body& body) {
+    const int64_t bands = std::min(rows, images % maxParts() == 0 || images > 4 * maxParts() ? 1 : maxParts());
+    parallelFor(images * bands, rows * rowLength / bands, [&](int64_t, int64_t item) {
+        const int64_t first = item % bands * rows / bands;
+        body(item / bands, Range{first, (item % bands + 1) * rows / bands - first});
+    });
+}
+
 }  // namespace mantissa::cpu

@@ -52,6 +52,14 @@ bool sumsInPairsSafely(int64_t terms) {
     return terms % 2 == 0 && terms >= 8;
 }
 
+/// Under AVX2, oneDNN 2.6 gets the gradient of a strided 1 x 1 kernel wrong if its channels do not fill a vector. That
+/// code takes only a layout of its own.
+bool needsPlainKernel(const Conv& op, const Shape& kernel) {
+    constexpr int64_t kChannelsInAVector = 8;
+    return op.pass == Conv::Pass::KernelGradient && kernel[0] * kernel[1] == 1 && kernel[2] < kChannelsInAVector &&
+           op.window.rows.stride * op.window.columns.stride > 1;
+}
+
 /// Tries the operands' own type, then float32, which the library always has.
 template <class Make>
 Primitive choosePrimitive(const Operand& first, const Operand& second, bool ownTypeIsSafe, const Make& make) {
@@ -190,16 +198,20 @@ KernelMaker::RepeatedProduct KernelMaker::repeated(const MatMul& op, size_t& wor
 }
 
 Executable KernelMaker::operator()(const Conv& op) const {
+    if (Executable own = depthwise(op)) return own;
     const Operand image = images(tensors_, op.image), features = images(tensors_, op.features),
                   kernel = filters(tensors_, op.kernel, op.groups);
     const std::array operands = op.pass == Conv::Pass::Forward         ? std::array{image, kernel, features}
                                 : op.pass == Conv::Pass::ImageGradient ? std::array{features, kernel, image}
                                                                        : std::array{features, image, kernel};
-    const bool safe = op.pass == Conv::Pass::KernelGradient || sumsInPairsSafely(operands[0].sizes[1] / op.groups);
+    // oneDNN 2.6's bfloat16 kernel gradient is wrong for an image that is narrower than the stride.
+    const bool safe = op.pass == Conv::Pass::KernelGradient ? shape(op.image)[2] >= op.window.columns.stride
+                                                            : sumsInPairsSafely(operands[0].sizes[1] / op.groups);
     const Primitive primitive = choosePrimitive(operands[0], operands[1], safe, [&](DataType type) {
         const auto typeOf = [&](const Operand& operand) { return operand.id == op.result() ? DataType::f32 : type; };
-        return library_.convolution(op, image.plain(typeOf(image)), kernel.free(typeOf(kernel)),
-                                    features.plain(typeOf(features)));
+        const Layout taps =
+            needsPlainKernel(op, shape(op.kernel)) ? kernel.plain(typeOf(kernel)) : kernel.free(typeOf(kernel));
+        return library_.convolution(op, image.plain(typeOf(image)), taps, features.plain(typeOf(features)));
     });
     return finishing(Product(library_, primitive, operands), port(op.bias), op.then, port(op.result()));
 }

@@ -2,6 +2,16 @@
 
 namespace mantissa::gpu {
 
+void Launcher::operator()(const Constant& op) {
+    for (size_t first = 0; first < op.values.size(); first += Filling::kMostValues) {
+        const auto values =
+            std::span(op.values).subspan(first, std::min(Filling::kMostValues, op.values.size() - first));
+        Filling body{{}, static_cast<Index>(first), out(op.y)};
+        std::ranges::copy(values, body.values.begin());
+        forEach(std::ssize(values), body);
+    }
+}
+
 void Launcher::operator()(const Map& op) {
     inArithmetic([&]<class T>(T) { forEach(size(op.y), Mapping<T>{op.function, in(op.x), out(op.y)}); });
 }

@@ -16,6 +16,7 @@ public:
     size_t run(std::span<const Operation> operations);
 
     // elementwise.cpp
+    void operator()(const Constant& op);
     void operator()(const Map& op);
     void operator()(const MapGrad& op);
     void operator()(const Round& op);
@@ -33,6 +34,12 @@ public:
     void operator()(const Conv& op);
     void operator()(const Pool& op);
     void operator()(const PoolGrad& op);
+
+    // images.cpp
+    void operator()(const Draw& op);
+    void operator()(const Reframe& op);
+    void operator()(const Resample& op);
+    void operator()(const Warp& op);
 
     // normalization.cpp
     void operator()(const Moments& op);

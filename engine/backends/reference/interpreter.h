@@ -13,6 +13,7 @@ public:
         : tensors_(tensors), addresses_(addresses) {}
 
     // elementwise.cpp
+    void operator()(const Constant& op) const { store(op.y, op.values); }
     void operator()(const Map& op) const;
     void operator()(const MapGrad& op) const;
     void operator()(const Combine& op) const;
@@ -30,6 +31,12 @@ public:
     void operator()(const Conv& op) const;
     void operator()(const Pool& op) const;
     void operator()(const PoolGrad& op) const;
+
+    // images.cpp
+    void operator()(const Draw& op) const;
+    void operator()(const Reframe& op) const;
+    void operator()(const Resample& op) const;
+    void operator()(const Warp& op) const;
 
     // normalization.cpp
     void operator()(const Moments& op) const;
@@ -84,6 +91,8 @@ private:
     /// Writes function(x) to y, which may be x.
     void apply(const ElementFunction& function, TensorId x, TensorId y) const;
 
+    template <class T>
+    void warp(const Warp& op) const;
     template <class T>
     void update(const Update& op) const;
 

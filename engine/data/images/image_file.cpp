@@ -2,8 +2,10 @@
 
 #include <QFile>
 #include <QImageReader>
+#include <QLoggingCategory>
 #include <algorithm>
 #include <cmath>
+#include <mutex>
 
 #include "engine/support/error.h"
 
@@ -12,7 +14,11 @@ namespace {
 
 /// As it is stored, before it is turned upright.
 QSize prepare(QImageReader& reader, const Path& path) {
-    [[maybe_unused]] static const bool raised = (QImageReader::setAllocationLimit((kMaxPixels * 8 >> 20) + 1), true);
+    static std::once_flag once;
+    std::call_once(once, [] {
+        QImageReader::setAllocationLimit((kMaxPixels * 8 >> 20) + 1);
+        QLoggingCategory::setFilterRules("qt.gui.imageio.warning=false");  // Of colour profiles, which play no part.
+    });
     requireReadableFile(path);
     reader.setFileName(QFile::decodeName(path.c_str()));
     reader.setDecideFormatFromContent(true);
@@ -58,6 +64,22 @@ std::vector<float> valuesOf(const QImage& image, int64_t channels) {
 }
 
 }  // namespace
+
+ImageHeader ImageHeader::within(int64_t longestSide) const {
+    const double shrink =
+        std::min(1.0, static_cast<double>(longestSide) / static_cast<double>(std::max(height, width)));
+    const auto shrunk = [&](int64_t side) {
+        return std::max<int64_t>(1, std::llround(static_cast<double>(side) * shrink));
+    };
+    return {shrunk(height), shrunk(width)};
+}
+
+Shape settledImageShape(Shape declared, const ImageHeader& own) {
+    const auto [height, width] = own.within(kLongestOpenSide);
+    std::ranges::transform(declared, Shape{height, width, 3}, declared.begin(),
+                           [](int64_t size, int64_t otherwise) { return size == kOpenSize ? otherwise : size; });
+    return declared;
+}
 
 ImageHeader readImageHeader(const Path& path) {
     QImageReader reader;

@@ -8,11 +8,19 @@
 namespace mantissa {
 
 inline constexpr int64_t kMaxPixels = int64_t{1} << 26;
+inline constexpr int64_t kLongestOpenSide = 1024;
 
 struct ImageHeader {
     int64_t height;  // Upright.
     int64_t width;
+
+    /// Shrunk in proportion, if need be, so that neither side is longer.
+    ImageHeader within(int64_t longestSide) const;
 };
+
+/// `declared`, which is [height, width, channels], with each open size taken from `own`. Those are held to
+/// kLongestOpenSide, and open channels are three.
+Shape settledImageShape(Shape declared, const ImageHeader& own);
 
 /// Decodes nothing.
 ImageHeader readImageHeader(const Path& path);

@@ -186,6 +186,17 @@ ImageFolder listImages(const DataSpec& spec, const Cancelled& cancelled) {
     });
 }
 
+ImageHeader usualSize(const std::vector<ImageEntry>& images) {
+    const auto middle = [&](int64_t ImageHeader::* side) {
+        std::vector<int64_t> sizes;
+        sizes.reserve(images.size());
+        for (const ImageEntry& image : images) sizes.push_back(image.header.*side);
+        std::ranges::nth_element(sizes, sizes.begin() + std::ssize(sizes) / 2);
+        return sizes[sizes.size() / 2];
+    };
+    return {middle(&ImageHeader::height), middle(&ImageHeader::width)};
+}
+
 std::string describeLeftOut(const Path& path, const std::string& why) {
     return text("Left out ", path.string(), ": ", why);
 }

@@ -26,6 +26,9 @@ struct ImageFolder {
 /// A folder of `train` and `val` or `test` brings its own validation set. Throws an InputError that names the folder.
 ImageFolder listImages(const DataSpec& spec, const Cancelled& cancelled = {});
 
+/// The middle height and the middle width.
+ImageHeader usualSize(const std::vector<ImageEntry>& images);
+
 std::string describeLeftOut(const Path& path, const std::string& why);
 
 /// Calls `work` with each index below `count`, on several threads.

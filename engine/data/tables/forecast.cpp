@@ -12,8 +12,7 @@ Forecaster::Forecaster(const Graph& graph, const std::vector<Objective>& objecti
     if (declared.inputs.size() != 1 || objectives.size() > 1)
         refuse("a forecast needs a model with one input and one loss.");
     input_ = declared.inputs[0].name;
-    const Shape sample = declared.openInputs.empty() ? withoutBatch(declared.program.shape(declared.inputs[0].tensor))
-                                                     : declared.openInputs.at(input_);
+    const Shape sample = declared.declaredSample(declared.inputs[0]);
     const int64_t steps = sample.size() == 2 ? sample[0] : kOpenSize;
     window_ = spec.window > 0 ? spec.window : steps != kOpenSize ? steps : kUsualForecastWindow;
     if (sample.size() != 2 || sample[1] != width || (steps != kOpenSize && steps != window_))

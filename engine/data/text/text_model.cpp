@@ -24,9 +24,7 @@ std::vector<std::string> readersOf(const Graph& graph, const std::string& name) 
 }
 
 CharacterInput characterInput(const Graph& graph, const LoweredModel& model, const NamedTensor& input) {
-    const auto open = model.openInputs.find(input.name);
-    const Shape sample =
-        open != model.openInputs.end() ? open->second : withoutBatch(model.program.shape(input.tensor));
+    const Shape sample = model.declaredSample(input);
     const std::optional<int64_t> ids = model.idsOf(input.tensor);
     if (sample.size() != 2 && (sample.size() != 1 || !ids))
         refuse("the input '", input.name, "' is ", describeBatched(withBatch(1, sample)),
@@ -35,9 +33,8 @@ CharacterInput characterInput(const Graph& graph, const LoweredModel& model, con
     if (!oneHot && sample.size() == 2)
         refuse("the input '", input.name, "' feeds an Embedding, so for text it must be [batch, steps].");
     const bool masked = std::ranges::any_of(readersOf(graph, input.name), [&](const std::string& name) {
-        const auto [className, config] = innermost(*graph.findLayer(name));
-        return className == "Masking" || className == "NotEqual" ||
-               (config.contains("mask_zero") && config.at("mask_zero") == Value(true));
+        const Configured layer = innermost(*graph.findLayer(name));
+        return layer.className == "Masking" || layer.className == "NotEqual" || layer.isOn("mask_zero");
     });
     return {input.name, oneHot, masked, sample[0], ids.value_or(sample.back())};
 }

@@ -49,8 +49,8 @@ Weights readWeights(const std::string& image, const KerasModel& model, const std
     for (const Variable& variable : variables) {
         const std::string group = model.weightGroups.at(variable.layer) + variable.part;
         const std::string key = text(group, "/vars/", counts[group]++);
-        weights[variable.name] =
-            within(text("the weight '", variable.name, "'"), [&] { return file.read(key, variable.type.shape); });
+        weights[variable.name] = within(text("the weight '", variable.name, "'"),
+                                        [&] { return file.read(key, variable.type.shape, !variable.type.isReal()); });
     }
     return weights;
 }

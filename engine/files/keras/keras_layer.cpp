@@ -30,6 +30,8 @@ void translate(const std::string& savedClass, Config& config) {
         if (config.contains("merge_mode") && config["merge_mode"].isNull()) config["merge_mode"] = "none";
         dropMirror(config);
     }
+    if (savedClass == "Normalization" && config.contains("axis") && config["axis"].isNull())
+        config["axis"] = Value::List{};
     if (savedClass == "PositionEmbedding") {
         config.try_emplace("add", false);
         if (auto initializer = config.extract("initializer")) config["embeddings_initializer"] = initializer.mapped();

@@ -80,7 +80,7 @@ void loseMasksAsKerasDoes(KerasModel& model, bool isFrom316) {
         const Layer& layer = *graph.findLayer(node.layer);
         const LayerSpec* const spec = findLayerSpec(layer.className);
         if (model.operations.contains(layer.name)) return spec != nullptr && spec->hasField(kKeepMask);
-        return isFrom316 && recurs(layer.className) && innermost(layer).config["return_sequences"] == Value(true);
+        return isFrom316 && recurs(layer.className) && innermost(layer).isOn("return_sequences");
     };
     for (const std::string& name : maskedLayers(graph, endsMask)) {
         graph.findLayer(name)->config[kKeepMask] = false;

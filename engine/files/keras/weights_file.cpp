@@ -74,7 +74,7 @@ WeightsFile::WeightsFile(std::string_view image) : library_(libraryMutex()) {
     file_ = own(H5Fopen("/dev/null/weights", H5F_ACC_RDONLY, *access));
 }
 
-Array WeightsFile::read(const std::string& key, const Shape& shape) const {
+Array WeightsFile::read(const std::string& key, const Shape& shape, bool isCount) const {
     const Handle dataset = openDataset(*file_, key);
     if (const Shape saved = shapeOf(*dataset); saved != shape) {
         refuse("it was saved as ", describe(saved), ", but the layer needs ", describe(shape), ".");
@@ -87,6 +87,7 @@ Array WeightsFile::read(const std::string& key, const Shape& shape) const {
         std::ranges::transform(readAs<uint16_t>(*dataset, *type, shape), values.begin(), widenBfloat16);
         return {shape, std::move(values)};
     }
+    if (kind == H5T_INTEGER && isCount) return {shape, readAs<int32_t>(*dataset, H5T_NATIVE_INT32, shape)};
     if (kind != H5T_FLOAT) refuse("it is not floating-point. Quantised models are not supported.");
     if (bytes == sizeof(double)) return {shape, readAs<double>(*dataset, H5T_NATIVE_DOUBLE, shape)};
     return {shape, readAs<float>(*dataset, H5T_NATIVE_FLOAT, shape)};

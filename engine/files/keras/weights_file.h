@@ -14,7 +14,7 @@ public:
     explicit WeightsFile(std::string_view image);
 
     /// The dataset at `key`, which must have this shape: doubles if it holds them, else floats.
-    Array read(const std::string& key, const Shape& shape) const;
+    Array read(const std::string& key, const Shape& shape, bool isCount = false) const;
 
 private:
     std::unique_lock<std::mutex> library_;  // Not every build of HDF5 is safe for threads.

@@ -5,30 +5,108 @@ namespace {
 
 using enum FieldKind;
 
+Window windowOf(const Settings& settings, bool isSequence = false) {
+    const auto both = [&](const char* key) {
+        return isSequence ? std::array{int64_t{1}, lengthOf(settings, key)} : settings.pair(key);
+    };
+    const auto size = both("kernel_size"), stride = both("strides"), dilation = both("dilation_rate");
+    return {{size[0], stride[0], dilation[0]}, {size[1], stride[1], dilation[1]}};
+}
+
+void requireWithinReach(const Window& window, bool isSequence) {
+    constexpr int64_t kLongestReach = 1 << 15;
+    for (const WindowAxis& axis : {window.rows, window.columns}) {
+        if (std::max(axis.extent(), axis.stride) > kLongestReach) {
+            refuse("its window or stride is past the limit of ", kLongestReach, isSequence ? " steps." : " pixels.");
+        }
+    }
+}
+
+TensorId biasOf(LayerCall& call, int64_t channels) {
+    return call.settings.flag("use_bias") ? call.variable({"bias", {channels}}) : kNoTensor;
+}
+
+/// The kernel may have any shape of its size. `finishes` adds the layer's bias and activation.
+TensorId convolved(LayerCall& call, TensorId x, Window window, int64_t groups, TensorId kernel, bool finishes,
+                   bool isSequence = false) {
+    Program& program = call.program;
+    const Shape image = program.shape(x);
+    Shape features = fitWindow(call.settings, window, image, isSequence);
+    features[3] = program.type(kernel).size() / (window.rows.size * window.columns.size * image[3] / groups);
+    kernel = program.view(kernel, {window.rows.size, window.columns.size, image[3] / groups, features[3]});
+    const TensorId bias = finishes ? biasOf(call, features[3]) : kNoTensor, y = call.result(features);
+    program.emit(Conv{Conv::Pass::Forward, window, groups, x, kernel, y, bias});
+    return finishes ? activate(call, y) : y;
+}
+
 template <bool IsSequence>
 Tensors lowerConv(LayerCall& call) {
     const Settings& settings = call.settings;
     const TensorId x = imageOf(call, IsSequence);
-    const Shape image = call.program.shape(x);
-    const int64_t filters = settings.integer("filters"), groups = settings.integer("groups");
-    if (image[3] % groups != 0 || filters % groups != 0) {
-        refuse("groups is ", groups, ", but must divide both the ", image[3], " input channels and the ", filters,
+    const int64_t channels = call.program.shape(x)[3], filters = settings.integer("filters"),
+                  groups = settings.integer("groups");
+    if (channels % groups != 0 || filters % groups != 0) {
+        refuse("groups is ", groups, ", but must divide both the ", channels, " input channels and the ", filters,
                " filters.");
     }
-    const auto both = [&](const char* key) {
-        return IsSequence ? std::array{int64_t{1}, lengthOf(settings, key)} : settings.pair(key);
-    };
-    const auto size = both("kernel_size"), stride = both("strides"), dilation = both("dilation_rate");
-    Window window{{size[0], stride[0], dilation[0]}, {size[1], stride[1], dilation[1]}};
-    Shape features = fitWindow(settings, window, image, IsSequence);
-    features[3] = filters;
+    const Window window = windowOf(settings, IsSequence);
+    requireWithinReach(window, IsSequence);
+    const Shape taps{window.rows.size, window.columns.size, channels / groups, filters};
+    const TensorId kernel = call.variable({"kernel", IsSequence ? withoutBatch(taps) : taps});
+    return {fromImage(call.program, convolved(call, x, window, groups, kernel, true, IsSequence), IsSequence)};
+}
 
-    const Shape taps{size[0], size[1], image[3] / groups, filters};
-    const TensorId kernel = call.program.view(call.variable({"kernel", IsSequence ? withoutBatch(taps) : taps}), taps);
-    const TensorId bias = settings.flag("use_bias") ? call.variable({"bias", {filters}}) : kNoTensor;
-    const TensorId y = call.result(features);
-    call.program.emit(Conv{Conv::Pass::Forward, window, groups, x, kernel, y, bias});
-    return {fromImage(call.program, activate(call, y), IsSequence)};
+TensorId depthwise(LayerCall& call, const char* kernelName, bool finishes) {
+    const TensorId x = call.imageInput();
+    const int64_t channels = call.program.shape(x)[3];
+    const Window window = windowOf(call.settings);
+    const Shape taps{window.rows.size, window.columns.size, channels, call.settings.integer("depth_multiplier")};
+    return convolved(call, x, window, channels, call.variable({.name = kernelName, .shape = taps, .role = "depthwise"}),
+                     finishes);
+}
+
+Tensors lowerDepthwise(LayerCall& call) {
+    return {depthwise(call, "kernel", true)};
+}
+
+Tensors lowerSeparable(LayerCall& call) {
+    const TensorId filtered = depthwise(call, "depthwise_kernel", false);
+    const Shape taps{1, 1, call.program.shape(filtered)[3], call.settings.integer("filters")};
+    return {convolved(call, filtered, {}, 1,
+                      call.variable({.name = "pointwise_kernel", .shape = taps, .role = "pointwise"}), true)};
+}
+
+/// Pads `axis` as the convolution that this one is the gradient of, and returns the length of that one's input.
+int64_t fitTransposed(const Settings& settings, WindowAxis& axis, size_t index, int64_t length) {
+    const int64_t extent = axis.extent(), spread = (length - 1) * axis.stride;
+    const bool same = settings.choice("padding") == "same", isGiven = settings.has("output_padding");
+    const int64_t extra = isGiven ? settings.pair("output_padding").at(index) : 0;
+    if (extra >= axis.stride)
+        refuse("output_padding is ", extra, ", but must be less than the stride of ", axis.stride, ".");
+    const int64_t usual = same ? axis.stride : std::max(extent, axis.stride);
+    const int64_t result = spread + (isGiven ? (same ? extent % 2 : extent) + extra : usual);
+    if (result < 1)
+        refuse("with that output_padding, nothing is left of an image ", counted(length, "pixel"), " across.");
+    const int64_t cut = std::max<int64_t>(0, spread + extent - result);
+    axis.padBefore = cut / 2;
+    axis.padAfter = cut - axis.padBefore;
+    return result;
+}
+
+Tensors lowerTransposed(LayerCall& call) {
+    Program& program = call.program;
+    const TensorId x = call.imageInput();
+    const Shape features = program.shape(x);
+    Window window = windowOf(call.settings);
+    requireWithinReach(window, false);
+    const Shape image{features[0], fitTransposed(call.settings, window.rows, 0, features[1]),
+                      fitTransposed(call.settings, window.columns, 1, features[2]), call.settings.integer("filters")};
+    const TensorId kernel = call.variable({"kernel", {window.rows.size, window.columns.size, image[3], features[3]}});
+    const TensorId bias = biasOf(call, image[3]);
+    TensorId y = bias == kNoTensor ? call.result(image) : program.add(call.unroundedType(image));
+    program.emit(Conv{Conv::Pass::ImageGradient, window, 1, y, kernel, x});
+    if (bias != kNoTensor) y = program.sum({y, program.view(bias, {1, 1, 1, image[3]})}, call.resultType(image));
+    return {activate(call, y)};
 }
 
 }  // namespace
@@ -65,12 +143,7 @@ TensorId fromImage(Program& program, TensorId image, bool isSequence) {
 }
 
 Shape fitWindow(const Settings& settings, Window& window, const Shape& image, bool isSequence) {
-    constexpr int64_t kLongestReach = 1 << 15;
-    for (const WindowAxis& axis : {window.rows, window.columns}) {
-        if (std::max(axis.extent(), axis.stride) > kLongestReach) {
-            refuse("its window or stride is past the limit of ", kLongestReach, isSequence ? " steps." : " pixels.");
-        }
-    }
+    requireWithinReach(window, isSequence);
     if (settings.choice("padding") == "same") {
         window.rows.padSame(image[1]);
         window.columns.padSame(image[2]);
@@ -90,19 +163,31 @@ std::vector<LayerSpec> convolutionLayers() {
                 groups{"groups", Integer, 1, "Splits the channels into sets that are filtered apart.", 1};
     const char *const strides = "How far the filter moves between outputs.",
                       *const dilation = "The distance between the filter's taps.";
+    const Fields sliding{required({"kernel_size", Pair, 3, "The height and width of each filter.", 1}),
+                         {"strides", Pair, 1, strides, 1},
+                         paddingField(),
+                         {"dilation_rate", Pair, 1, dilation, 1},
+                         channelsLastField()};
+    const Fields byChannel = sliding + Fields{{"depth_multiplier", Integer, 1, "Filters for each input channel.", 1}} +
+                             kernelAndBiasFields("depthwise");
+    // Keras saves these with layers that have no use for them.
+    const Fields unused{{"groups", Ignored},
+                        {"kernel_initializer", Ignored},
+                        {"kernel_regularizer", Ignored},
+                        {"kernel_constraint", Ignored}};
+    const std::vector<Shape> image{{5, 6, 2}};
     return {
-        {.className = "Conv2D",
-         .summary = "Slides learnt filters over an image.",
-         .fields = Fields{filters,
-                          required({"kernel_size", Pair, 3, "The height and width of each filter.", 1}),
-                          {"strides", Pair, 1, strides, 1},
-                          paddingField(),
-                          {"dilation_rate", Pair, 1, dilation, 1},
-                          groups,
-                          channelsLastField()} +
-                   kernelAndBiasFields(),
-         .lower = lowerConv<false>,
-         .exampleInputs = {{5, 6, 2}}},
+        {"Conv2D", "Slides learnt filters over an image.",
+         Fields{filters} + sliding + Fields{groups} + kernelAndBiasFields(), lowerConv<false>, image},
+        {"DepthwiseConv2D", "Filters each channel of an image by itself.", byChannel + unused, lowerDepthwise, image},
+        {"SeparableConv2D", "Filters each channel by itself, and then mixes the channels.",
+         Fields{filters} + byChannel + variableFields("pointwise", "glorot_uniform") + unused, lowerSeparable, image},
+        {"Conv2DTranspose", "Spreads each pixel through learnt filters. A stride enlarges the image.",
+         Fields{filters} + sliding +
+             Fields{{"output_padding", Pair, nullptr, "Further rows and columns, fewer than the stride.", 0},
+                    {"groups", Unsupported, 1}} +
+             kernelAndBiasFields(),
+         lowerTransposed, image},
         {.className = "Conv1D",
          .summary = "Slides learnt filters along a sequence.",
          .fields =

@@ -31,45 +31,40 @@ Tensors lowerDense(LayerCall& call) {
     return {call.program.view(activate(call, y), shape)};
 }
 
-Tensors lowerDropout(LayerCall& call) {
-    return {call.dropout(call.input(), "rate")};
+/// The setting "noise_shape" at the rank of `shape`. Its axes count from the last.
+Shape noiseShapeOf(const Settings& settings, const Shape& shape) {
+    if (!settings.has("noise_shape")) return shape;
+    Shape noise = settings.sizes("noise_shape");
+    bool fits = noise.size() <= shape.size();
+    if (fits) noise.insert(noise.begin(), shape.size() - noise.size(), 1);
+    for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
+        // A batch's size is the data's to decide.
+        if (noise[axis] == kOpenSize || (axis == 0 && noise[axis] > 1)) noise[axis] = shape[axis];
+        fits = noise[axis] == 1 || noise[axis] == shape[axis];
+    }
+    if (fits) return noise;
+    refuse("noise_shape is ", settings.value("noise_shape").describe(), ", but each size must be 1, null or that of ",
+           describeBatched(shape), ".");
 }
 
-Tensors lowerRescaling(LayerCall& call) {
-    Program& program = call.program;
-    const std::vector<double> scales = call.settings.reals("scale"), offsets = call.settings.reals("offset");
+Tensors lowerDropout(LayerCall& call) {
     const TensorId x = call.input();
-    if (scales.size() == 1 && offsets.size() == 1) return {program.map({Function::Affine, scales[0], offsets[0]}, x)};
-
-    Shape shape = program.shape(x);
-    const auto channels = static_cast<size_t>(shape.size() > 1 ? shape.back() : 1);
-    if ((scales.size() != 1 && scales.size() != channels) || (offsets.size() != 1 && offsets.size() != channels)) {
-        refuse("scale and offset must each be one number, or one for each of the ", channels, " channels.");
-    }
-    Concat joining{shape.size() - 1, {}, program.addLike(x)};
-    shape.back() = 1;
-    for (size_t c = 0; c < channels; ++c) {
-        const TensorId channel = call.result(shape);
-        program.emit(Slice{joining.axis, static_cast<int64_t>(c), x, channel});
-        const ElementFunction affine{Function::Affine, scales[c % scales.size()], offsets[c % offsets.size()]};
-        joining.parts.push_back(program.map(affine, channel));
-    }
-    program.emit(joining);
-    return {joining.y};
+    return {call.dropout(x, call.dropoutRate("rate"), call.seededKey(),
+                         noiseShapeOf(call.settings, call.program.shape(x)))};
 }
 
 }  // namespace
 
 Fields variableFields(const std::string& name, const char* initializer) {
-    return {{name + "_initializer", Initializer, initializer,
-             text("How the first values of the ", name, name == "recurrent" ? " kernel" : "", " are drawn.")},
-            {name + "_regularizer", FieldKind::Regularizer, nullptr, "Adds the size of the " + name + " to the loss."},
+    const std::string noun = name + (name == "recurrent" || name.ends_with("wise") ? " kernel" : "");
+    return {{name + "_initializer", Initializer, initializer, "How the first values of the " + noun + " are drawn."},
+            {name + "_regularizer", FieldKind::Regularizer, nullptr, "Adds the size of the " + noun + " to the loss."},
             {name + "_constraint", UnsupportedInTraining}};
 }
 
-Fields kernelAndBiasFields() {
+Fields kernelAndBiasFields(const std::string& kernel) {
     return Fields{activationField(), {"use_bias", Flag, true, "Whether a learnt offset is added to each output."}} +
-           variableFields("kernel", "glorot_uniform") + variableFields("bias", "zeros");
+           variableFields(kernel, "glorot_uniform") + variableFields("bias", "zeros");
 }
 
 Field seedField() {
@@ -114,14 +109,10 @@ std::vector<LayerSpec> coreLayers() {
          .summary = "Zeroes a random share of its input during training.",
          .fields = {required({"rate", Real, 0.25, "The share that is dropped.", 0, 1}),
                     seedField(),
-                    {"noise_shape", UnsupportedInTraining}},
+                    {"noise_shape", Sizes, nullptr,
+                     "With 1 for each axis along which values are dropped together: None, 1, 1, 1 drops whole images.",
+                     1}},
          .lower = lowerDropout,
-         .keepsMask = true},
-        {.className = "Rescaling",
-         .summary = "Multiplies by a constant and adds another.",
-         .fields = {required({"scale", Reals, 1.0 / 255, "The factor, or one for each channel."}),
-                    {"offset", Reals, 0.0, "Added after scaling."}},
-         .lower = lowerRescaling,
          .keepsMask = true},
     };
 }

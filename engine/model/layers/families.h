@@ -2,12 +2,18 @@
 
 // The catalogue's rows, a file for each family, and what several families share.
 
+#include <functional>
+
 #include "engine/model/layer_call.h"
 #include "engine/model/masks.h"
 
 namespace mantissa {
 
 std::vector<LayerSpec> coreLayers();
+std::vector<LayerSpec> resizingLayers();
+std::vector<LayerSpec> scalingLayers();
+std::vector<LayerSpec> augmentationLayers();
+std::vector<LayerSpec> framingLayers();
 std::vector<LayerSpec> convolutionLayers();
 std::vector<LayerSpec> poolingLayers();
 std::vector<LayerSpec> recurrentLayers();
@@ -41,12 +47,33 @@ ElementFunction elementFunction(const Settings& settings, const char* key);
 /// The initialiser, regularizer and constraint of the variable `name`.
 Fields variableFields(const std::string& name, const char* initializer);
 /// What Dense and the convolutions share.
-Fields kernelAndBiasFields();
+Fields kernelAndBiasFields(const std::string& kernel = "kernel");
 Field keepMaskField();
 Field seedField();
 /// x [..., features] times the kernel, plus the optional bias, as [rows, columns]. Both may have any shape of their
 /// size.
 TensorId project(LayerCall& call, TensorId x, TensorId kernel, TensorId bias);
+
+// resizing.cpp
+/// The settings "height" and "width".
+Fields sizeFields();
+/// What Keras saves with every layer that prepares pictures.
+Fields pictureFields();
+Field filterField(const char* initial);
+/// By the filter that the setting "interpolation" names.
+TensorId resized(LayerCall& call, TensorId x, int64_t height, int64_t width, bool antialias = false);
+/// The middle of x at the size that the settings give. If `wholeView`, or if x is too small, it is the largest window
+/// of that shape, resized.
+TensorId centreOf(LayerCall& call, TensorId x, bool wholeView = false);
+
+// framing.cpp
+/// The window whose corner is at (top, left), with zeros where it lies outside x.
+TensorId framed(Program& program, TensorId x, int64_t top, int64_t left, int64_t height, int64_t width);
+
+// normalization.cpp
+/// Applies work(rows) to x as [rows, features], where the features are the given axes.
+TensorId overAxes(Program& program, TensorId x, const std::vector<size_t>& axes,
+                  const std::function<TensorId(TensorId)>& work);
 
 // convolution.cpp
 Field paddingField();

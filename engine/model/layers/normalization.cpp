@@ -42,37 +42,72 @@ Tensors lowerBatchNormalization(LayerCall& call) {
     return {call.alongAxis(x, axis, [&](TensorId moved) { return normalizeLastAxis(call, moved, mask); })};
 }
 
-/// Over the axes that the setting "axis" names, which are first moved to the end and made one.
 template <bool Centres>
 Tensors lowerStandardization(LayerCall& call) {
     Program& program = call.program;
-    TensorId x = call.input();
-    const Shape shape = program.shape(x);
-    const std::vector<size_t> axes = call.axes("axis", shape);
-    std::vector<size_t> order(shape.size()), back(shape.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_partition(order, [&](size_t axis) { return std::ranges::count(axes, axis) == 0; });
-    for (size_t axis = 0; axis < order.size(); ++axis) back[order[axis]] = axis;
-    const bool inPlace = std::ranges::is_sorted(order);
-    if (!inPlace) x = program.transpose(x, order);
-
+    const TensorId x = call.input();
+    const std::vector<size_t> axes = call.axes("axis", program.shape(x));
     Shape sizes;
-    for (const size_t axis : axes) sizes.push_back(shape[axis]);
-    const int64_t width = elementCount(sizes);
+    for (const size_t axis : axes) sizes.push_back(program.shape(x)[axis]);
     // Keras reads RMSNormalization's scale in the compute format, and LayerNormalization's as it is stored.
     const auto learnt = [&](const char* name, bool wanted) {
-        return wanted ? program.view(call.variable({.name = name, .shape = sizes, .autocast = !Centres}), {width})
+        return wanted ? program.view(call.variable({.name = name, .shape = sizes, .autocast = !Centres}),
+                                     {elementCount(sizes)})
                       : kNoTensor;
     };
-    const TensorId gamma = Centres ? learnt("gamma", call.settings.flag("scale")) : learnt("scale", true);
-    const TensorId beta = learnt("beta", Centres && call.settings.flag("center"));
-    const TensorId rows = program.view(x, {elementCount(shape) / width, width}), y = program.addLike(rows);
-    program.emit(Standardize{call.settings.real("epsilon"), Centres, rows, gamma, beta, y});
-    const TensorId whole = program.view(y, program.shape(x));
-    return {inPlace ? whole : program.transpose(whole, back)};
+    return {overAxes(program, x, axes, [&](TensorId rows) {
+        const TensorId gamma = Centres ? learnt("gamma", call.settings.flag("scale")) : learnt("scale", true);
+        const TensorId beta = learnt("beta", Centres && call.settings.flag("center"));
+        const TensorId y = program.addLike(rows);
+        program.emit(Standardize{call.settings.real("epsilon"), Centres, rows, gamma, beta, y});
+        return y;
+    })};
+}
+
+TensorId normalizeGroups(LayerCall& call, TensorId x) {
+    Program& program = call.program;
+    const Shape shape = program.shape(x);
+    const int64_t samples = shape[0], channels = shape.back(), places = elementCount(shape) / samples / channels;
+    const int64_t asked = call.settings.integer("groups"), groups = asked == -1 ? channels : asked;
+    if (groups == 0 || channels % groups != 0)
+        refuse("groups is ", asked, ", but must divide the ", counted(channels, "channel"), ", or be -1 for one each.");
+
+    const TensorId planes = program.transpose(program.view(x, {samples, places, channels}), {0, 2, 1});
+    const TensorId rows = program.view(planes, {samples * groups, channels / groups * places});
+    TensorId y = program.add({program.shape(rows), call.wide()});
+    program.emit(Standardize{call.settings.real("epsilon"), true, rows, kNoTensor, kNoTensor, y});
+    y = program.transpose(program.view(y, {samples, channels, places}), {0, 2, 1});
+    const auto learnt = [&](const char* name) {
+        return program.view(call.variable({.name = name, .shape = {channels}, .autocast = false}), {1, 1, channels});
+    };
+    if (call.settings.flag("scale")) y = program.product({y, learnt("gamma")}, program.type(y));
+    if (call.settings.flag("center")) y = program.sum({y, learnt("beta")}, call.resultType(program.shape(y)));
+    return program.view(call.cast(y), shape);
+}
+
+Tensors lowerGroupNormalization(LayerCall& call) {
+    const TensorId x = call.input();
+    return {call.alongAxis(x, call.axis("axis", call.program.shape(x)),
+                           [&](TensorId moved) { return normalizeGroups(call, moved); })};
 }
 
 }  // namespace
+
+TensorId overAxes(Program& program, TensorId x, const std::vector<size_t>& axes,
+                  const std::function<TensorId(TensorId)>& work) {
+    const size_t rank = program.shape(x).size();
+    std::vector<size_t> order(rank), back(rank);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_partition(order, [&](size_t axis) { return std::ranges::count(axes, axis) == 0; });
+    for (size_t axis = 0; axis < rank; ++axis) back[order[axis]] = axis;
+    const bool inPlace = std::ranges::is_sorted(order);
+    if (!inPlace) x = program.transpose(x, order);
+
+    const Shape shape = program.shape(x);
+    const int64_t width = elementCount(shape, rank - axes.size(), rank);
+    const TensorId whole = program.view(work(program.view(x, {elementCount(shape) / width, width})), shape);
+    return inPlace ? whole : program.transpose(whole, back);
+}
 
 std::vector<LayerSpec> normalizationLayers() {
     const Field axes{"axis", Sizes, -1, "The axis or axes that are normalised together."},
@@ -107,6 +142,17 @@ std::vector<LayerSpec> normalizationLayers() {
                    variableFields("gamma", "ones") + variableFields("beta", "zeros"),
          .lower = lowerStandardization<true>,
          .exampleInputs = {{3, 4}},
+         .keepsMask = true},
+        {.className = "GroupNormalization",
+         .summary = "Centres and scales each sample's channels, a group at a time.",
+         .fields = Fields{{"groups", Integer, 32, "How many sets the channels form. -1 gives each its own.", -1},
+                          {"axis", Integer, -1, "The axis of the channels."},
+                          {"epsilon", Real, 1e-3, "Added to the variance.", 0},
+                          center,
+                          scale} +
+                   variableFields("gamma", "ones") + variableFields("beta", "zeros"),
+         .lower = lowerGroupNormalization,
+         .exampleInputs = {{2, 3, 32}},
          .keepsMask = true},
         {.className = "RMSNormalization",
          .summary = "Divides the features of each sample or step by their root mean square.",

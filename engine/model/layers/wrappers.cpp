@@ -7,14 +7,10 @@ namespace {
 
 using enum FieldKind;
 
-bool isOn(const Configured& layer, const char* flag) {
-    return layer.config.contains(flag) && layer.config.at(flag) == Value(true);
-}
-
 Configured recurrentIn(const Settings& settings, const char* key) {
     Configured layer = within(key, [&] { return Configured::from(settings.value(key)); });
     if (!isRecurrent(layer.className)) refuse(key, " is ", layer.className, ", but must be LSTM, GRU or SimpleRNN.");
-    layer.config["zero_output_for_mask"] = isOn(layer, "return_sequences");
+    layer.config["zero_output_for_mask"] = layer.isOn("return_sequences");
     return layer;
 }
 
@@ -42,12 +38,12 @@ Tensors merged(LayerCall& call, TensorId forward, TensorId backward) {
 Tensors lowerBidirectional(LayerCall& call) {
     const Configured ahead = recurrentIn(call.settings, "layer");
     Configured behind = ahead;
-    behind.config["go_backwards"] = !isOn(ahead, "go_backwards");
+    behind.config["go_backwards"] = !ahead.isOn("go_backwards");
     if (call.settings.has("backward_layer")) behind = recurrentIn(call.settings, "backward_layer");
-    if (isOn(ahead, "go_backwards") == isOn(behind, "go_backwards"))
+    if (ahead.isOn("go_backwards") == behind.isOn("go_backwards"))
         refuse("its two layers must differ in go_backwards.");
     for (const char* const flag : {"return_sequences", "return_state", "time_major"}) {
-        if (isOn(ahead, flag) != isOn(behind, flag)) refuse("its two layers must agree in ", flag, ".");
+        if (ahead.isOn(flag) != behind.isOn(flag)) refuse("its two layers must agree in ", flag, ".");
     }
 
     const std::vector<Signal> states = call.given(kStatePort);
@@ -62,10 +58,10 @@ Tensors lowerBidirectional(LayerCall& call) {
     ports[kStatePort] = {middle, states.end()};
     const std::vector<Signal> backward = call.runInner(behind, ports, "backward");
 
-    const bool flips = isOn(ahead, "return_sequences");
+    const bool flips = ahead.isOn("return_sequences");
     Tensors outputs = merged(
         call, forward[0].tensor,
-        flips ? call.program.reversed(backward[0].tensor, isOn(ahead, "time_major") ? 0 : 1) : backward[0].tensor);
+        flips ? call.program.reversed(backward[0].tensor, ahead.isOn("time_major") ? 0 : 1) : backward[0].tensor);
     for (size_t output = 0; output < outputs.size(); ++output) call.setMask(forward[0].mask, output);
     for (const std::vector<Signal>* results : {&forward, &backward}) {
         for (size_t state = 1; state < results->size(); ++state) outputs.push_back((*results)[state].tensor);
@@ -77,7 +73,7 @@ Tensors lowerBidirectional(LayerCall& call) {
 Tensors lowerTimeDistributed(LayerCall& call) {
     Program& program = call.program;
     const Configured inner = within("layer", [&] { return Configured::from(call.settings.value("layer")); });
-    if (isOn(inner, "stateful")) refuse("a stateful layer cannot be applied to each step.");
+    if (inner.isOn("stateful")) refuse("a stateful layer cannot be applied to each step.");
     const Shape first = program.shape(call.given().front().tensor);
     const auto joined = [&](TensorId tensor) {
         Shape shape = withoutBatch(program.shape(tensor));

@@ -27,6 +27,7 @@ enum class Function {
     HardSigmoid,
     HardSilu,
     Mish,
+    Clip,  // To the range from b to c.
 };
 
 /// A function of one element, with the constants that its kind names.
@@ -67,6 +68,7 @@ public:
         if constexpr (Kind == HardSigmoid) return hardSigmoid(x);
         if constexpr (Kind == HardSilu) return x * hardSigmoid(x);
         if constexpr (Kind == Mish) return x * tanh(softplus(x));
+        if constexpr (Kind == Clip) return clamped(x, b_, c_);
     }
 
     /// The gradient of x, given that of value(x).
@@ -120,6 +122,7 @@ private:
         if constexpr (Kind == HardSigmoid) return hardSigmoidSlope(x);
         if constexpr (Kind == HardSilu) return hardSigmoid(x) + x * hardSigmoidSlope(x);
         if constexpr (Kind == Mish) return tanh(softplus(x)) + x * (4 * sigmoidSlope(2 * softplus(x))) * sigmoid(x);
+        if constexpr (Kind == Clip) return x < b_ || x > c_ ? T(0) : T(1);
     }
 
     T a_;
@@ -149,6 +152,7 @@ MANTISSA_PORTABLE void withCurve(const ElementFunction& function, const Use& use
         case HardSigmoid: return use(Curve<HardSigmoid, T>(function));
         case HardSilu: return use(Curve<HardSilu, T>(function));
         case Mish: return use(Curve<Mish, T>(function));
+        case Clip: return use(Curve<Clip, T>(function));
     }
 }
 

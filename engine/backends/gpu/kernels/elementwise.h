@@ -5,6 +5,19 @@
 
 namespace mantissa::gpu {
 
+/// A stretch of a constant, which travels as the kernel's argument.
+struct Filling {
+    static constexpr size_t kMostValues = 64;
+
+    std::array<double, kMostValues> values;
+    Index first;
+    Out y;
+
+    MANTISSA_PORTABLE void operator()(Share share) const {
+        for (const Index i : share) y.set(first + i, values[i]);
+    }
+};
+
 template <class T>
 struct Mapping {
     ElementFunction function;
@@ -75,7 +88,7 @@ struct Dropping {
     MANTISSA_PORTABLE void operator()(Share share) const {
         const Controls controls = *now;
         for (const Index i : share) {
-            const bool dropped = op.rowKey(controls, i / width).bits32(i % width) < op.threshold();
+            const bool dropped = op.rowKey(controls, i / width).bits32(op.shared.drawOf(i % width)) < op.threshold();
             y.set(i, math::gated(dropped ? T(0) : factor, x.get<T>(i)));
         }
     }

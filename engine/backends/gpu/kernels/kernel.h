@@ -2,6 +2,7 @@
 
 #include "engine/backends/gpu/kernels/attention.h"
 #include "engine/backends/gpu/kernels/elementwise.h"
+#include "engine/backends/gpu/kernels/images.h"
 #include "engine/backends/gpu/kernels/layout.h"
 #include "engine/backends/gpu/kernels/lookup.h"
 #include "engine/backends/gpu/kernels/masks.h"
@@ -26,7 +27,8 @@ using KernelIn = std::variant<
     ForEach<SummingChains>, Reduce<RowSpreading<T>>..., ForEach<Standardizing<T>>..., Reduce<StandardizingSums<T>>...,
     Reduce<WeighingLines<T>>..., ForEach<Weighing<T>>..., ForEach<Sweeping<T, Recur>>...,
     ForEach<Sweeping<T, RecurGrad>>..., ForEach<PackingRows>, ForEach<ArrangingWeights>, ForEach<PackingSums>,
-    ForEach<UnpackingStates>, ForEach<Resetting>, ForEach<PackingGradients>, ForEach<UnpackingGradients>>;
+    ForEach<UnpackingStates>, ForEach<Resetting>, ForEach<PackingGradients>, ForEach<UnpackingGradients>,
+    ForEach<Filling>, ForEach<Drawing>, ForEach<Stretching<T>>..., ForEach<Moving<T>>..., ForEach<MovingBack<T>>...>;
 
 /// Every kernel, with its arguments.
 using Kernel = KernelIn<float, double>;

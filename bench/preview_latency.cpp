@@ -1,0 +1,68 @@
+// How long the preview of efficientnet-augment, eight samples of 224 x 224, takes to show where a slider has been
+// dragged. Usage: preview_latency [MOVES]
+
+#include <QElapsedTimer>
+
+#include "bench/window_bench.h"
+
+namespace {
+
+using namespace mantissa;
+
+/// Moves the slider every `interval` milliseconds, and times each move until it, or a later one, has been painted.
+std::vector<double> drag(PreviewPanel& panel, QSlider& slider, int moves, int interval) {
+    QElapsedTimer clock;
+    clock.start();
+    const auto now = [&] { return static_cast<double>(clock.nsecsElapsed()) / 1e6; };
+    std::vector<std::pair<Graph, double>> waiting;
+    std::vector<double> times;
+    QTimer hand;
+    hand.setTimerType(Qt::PreciseTimer);
+    int made = 0;
+    QObject::connect(&hand, &QTimer::timeout, [&] {
+        const double start = now();
+        slider.setValue(10 + ++made % 180);
+        waiting.emplace_back(panel.request().pipeline, start);
+        if (made == moves) hand.stop();
+    });
+    slider.setSliderDown(true);
+    hand.start(interval);
+    while (std::ssize(times) < moves) {
+        QApplication::processEvents(QEventLoop::WaitForMoreEvents);
+        if (!panel.sheet().preview()) refuse("the preview failed.");
+        const auto shown =
+            std::ranges::find(waiting, panel.sheet().preview()->request.pipeline, &std::pair<Graph, double>::first);
+        if (shown == waiting.end()) continue;
+        QApplication::sendPostedEvents(nullptr, QEvent::UpdateRequest);
+        for (auto move = waiting.begin(); move <= shown; ++move) times.push_back(now() - move->second);
+        waiting.erase(waiting.begin(), shown + 1);
+    }
+    slider.setSliderDown(false);
+    return times;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    return runWindowBench(argc, argv, [&](MainWindow& window) {
+        const int moves = argc > 1 ? std::max(1, std::stoi(argv[1])) : 150;
+        for (const Project& example : exampleProjects()) {
+            if (example.graph.name == "efficientnet_augment") window.files().adopt(example, {});
+        }
+        QTest::mouseClick(window.findChild<QWidget*>("dataPage"), Qt::LeftButton);
+        window.findChild<QTabBar*>("dataViews")->setCurrentIndex(1);
+        PreviewPanel& panel = *window.findChild<PreviewPanel*>();
+        for (const char* name : {"zoom.height_factor", "rotate.factor"}) {
+            for (const int interval : {200, 16}) {
+                const auto isSettled = [&] {
+                    return panel.sheet().preview() && panel.sheet().preview()->hasLevels() &&
+                           !window.editor().isReadingData();
+                };
+                if (!QTest::qWaitFor(isSettled, 60'000)) refuse("no preview came.");
+                reportTimes(
+                    name, interval == 16 ? "a steady drag" : "single moves",
+                    drag(panel, *window.findChild<QSlider*>(name), interval == 16 ? moves : moves / 5 + 1, interval));
+            }
+        }
+    });
+}

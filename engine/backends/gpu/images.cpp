@@ -1,0 +1,46 @@
+#include "engine/backends/gpu/launcher.h"
+
+namespace mantissa::gpu {
+
+void Launcher::operator()(const Draw& op) {
+    forEach(size(op.y), Drawing{op, at<Controls>(op.controls), static_cast<Index>(shape(op.y)[1]), out(op.y)});
+}
+
+void Launcher::operator()(const Reframe& op) {
+    gather({view(op.x), {}, {0, op.top, op.left, 0}}, shape(op.y), view(op.y));
+}
+
+void Launcher::operator()(const Resample& op) {
+    const Shape &from = shape(op.x), &to = shape(op.y);
+    inArithmetic([&]<class T>(T) {
+        forEach(size(op.y), Stretching<T>{{op, from, to},
+                                          op.backward,
+                                          static_cast<Index>(from[1]),
+                                          static_cast<Index>(to[1]),
+                                          static_cast<Index>(to[2]),
+                                          in(op.x),
+                                          out(op.y)});
+    });
+}
+
+void Launcher::operator()(const Warp& op) {
+    const Shape &source = shape(op.backward ? op.y : op.x), &result = shape(op.backward ? op.x : op.y);
+    const auto narrow = [](int64_t count) { return static_cast<Index>(count); };
+    inArithmetic([&]<class T>(T) {
+        const Movement<T> of{{op.how, source},
+                             in(op.amounts),
+                             narrow(shape(op.amounts)[1]),
+                             narrow(source[1] * source[2]),
+                             narrow(result[1]),
+                             narrow(result[2]),
+                             narrow(result[3])};
+        if (!op.backward)
+            return forEach(elementCount(result, 0, 3),
+                           Moving<T>{of, static_cast<T>(op.how.fillValue), in(op.x), out(op.y)});
+        const View sums = scratchView(source, wideStorage());
+        forEach(source[0] * source[3], MovingBack<T>{of, in(op.x), reinterpret_cast<T*>(sums.address)});
+        forEach(sums.size(), Mapping<T>{{}, sums.in(), out(op.y)});
+    });
+}
+
+}  // namespace mantissa::gpu

@@ -1,0 +1,251 @@
+// Layers that change pictures at random in training.
+
+#include <cmath>
+#include <iomanip>
+
+#include "engine/model/layers/families.h"
+
+namespace mantissa {
+namespace {
+
+using enum FieldKind;
+
+constexpr Names<FillMode, 4> kFillModes{"fill_mode",
+                                        {{{FillMode::Reflect, "reflect"},
+                                          {FillMode::Wrap, "wrap"},
+                                          {FillMode::Nearest, "nearest"},
+                                          {FillMode::Constant, "constant"}}}};
+
+Draw::Parameters between(double low, double high) {
+    return {static_cast<float>(low), static_cast<float>(high)};
+}
+
+Draw::Parameters spanOf(const Settings& settings, const char* key, double scale = 1) {
+    const auto [low, high] = settings.span(key);
+    return between(low * scale, high * scale);
+}
+
+std::string decimal(double value, int places = 1) {
+    return text(std::fixed, std::setprecision(places), value);
+}
+
+std::string describeFlip(double vertical, double horizontal) {
+    if (vertical != 0) return horizontal != 0 ? "flipped both ways" : "upside down";
+    return horizontal != 0 ? "mirrored" : "not flipped";
+}
+
+std::string describeCrop(double top, double left) {
+    return text("from x ", left, ", y ", top);
+}
+
+std::string describeShift(double down, double right) {
+    return text(decimal(std::abs(right)), right < 0 ? " px left, " : " px right, ", decimal(std::abs(down)),
+                down < 0 ? " px up" : " px down");
+}
+
+std::string describeZoom(double vertical, double horizontal) {
+    const auto times = [](double factor) { return "×" + decimal(1 / (1 + factor), 2); };
+    return vertical == horizontal ? "zoom " + times(vertical)
+                                  : text("zoom ", times(horizontal), " across, ", times(vertical), " down");
+}
+
+std::string describeTurn(double turns, double) {
+    return decimal(360 * std::abs(turns)) + (turns < 0 ? "° clockwise" : "° anticlockwise");
+}
+
+std::string describeBrightness(double change, double) {
+    return text(change < 0 ? "darker by " : "brighter by ", std::setprecision(3), std::abs(change));
+}
+
+std::string describeContrast(double factor, double) {
+    return "contrast ×" + decimal(factor, 2);
+}
+
+TensorId drawForEach(LayerCall& call, TensorId images, const Draw& how, int64_t count,
+                     decltype(Drawn::describe) describe) {
+    const TensorId amounts = call.draw(how, call.program.shape(images)[0], count);
+    call.show(amounts, describe);
+    return amounts;
+}
+
+Tensors warped(LayerCall& call, TensorId x, const Warping& how, TensorId amounts, const Shape& shape) {
+    const TensorId y = call.result(shape);
+    call.program.emit(Warp{how, amounts, x, y});
+    return {y};
+}
+
+/// With the layer's interpolation and fill.
+Tensors sampled(LayerCall& call, TensorId x, Warping::Kind kind, TensorId amounts) {
+    const Settings& settings = call.settings;
+    const Warping how{kind, settings.choice("interpolation") == "bilinear",
+                      kFillModes.parse(settings.choice("fill_mode")), settings.real("fill_value"), call.coordinates()};
+    return warped(call, x, how, amounts, call.program.shape(x));
+}
+
+Tensors flip(LayerCall& call, TensorId x) {
+    const auto coinUnless = [&](const char* mode) { return between(0, call.settings.choice("mode") == mode ? 0 : 1); };
+    const TensorId flips =
+        drawForEach(call, x, {Draw::Kind::Whole, coinUnless("horizontal"), coinUnless("vertical")}, 2, describeFlip);
+    return warped(call, x, {.kind = Warping::Kind::Flip, .coordinates = call.wide()}, flips, call.program.shape(x));
+}
+
+Tensors zoom(LayerCall& call, TensorId x) {
+    const bool apart = call.settings.has("width_factor");
+    const Draw how{Draw::Kind::Uniform, spanOf(call.settings, "height_factor"),
+                   spanOf(call.settings, apart ? "width_factor" : "height_factor")};
+    return sampled(call, x, Warping::Kind::Zoom, drawForEach(call, x, how, apart ? 2 : 1, describeZoom));
+}
+
+Tensors rotate(LayerCall& call, TensorId x) {
+    const Draw::Parameters turns = spanOf(call.settings, "factor");
+    return sampled(call, x, Warping::Kind::Turn,
+                   drawForEach(call, x, {Draw::Kind::Uniform, turns, turns}, 1, describeTurn));
+}
+
+Tensors translate(LayerCall& call, TensorId x) {
+    const Shape shape = call.program.shape(x);
+    const Draw how{Draw::Kind::Uniform, spanOf(call.settings, "height_factor", static_cast<double>(shape[1])),
+                   spanOf(call.settings, "width_factor", static_cast<double>(shape[2]))};
+    return sampled(call, x, Warping::Kind::Shift, drawForEach(call, x, how, 2, describeShift));
+}
+
+std::array<double, 2> valueRangeOf(const Settings& settings) {
+    if (settings.reals("value_range").size() == 2) return settings.span("value_range");
+    refuse("value_range is ", settings.value("value_range").describe(),
+           ", but must be the lowest value and the highest.");
+}
+
+/// The sum of the terms, within the setting "value_range".
+Tensors clippedSum(LayerCall& call, const Tensors& terms) {
+    const auto [low, high] = valueRangeOf(call.settings);
+    const Shape shape = call.program.shape(terms.front());
+    const TensorId sum = call.program.sum(terms, call.unroundedType(shape)), y = call.result(shape);
+    call.program.emit(Map{{Function::Clip, 0, low, high}, sum, y});
+    return {y};
+}
+
+TensorId oneForEach(LayerCall& call, TensorId x, Draw::Parameters range, decltype(Drawn::describe) describe) {
+    const TensorId amounts = drawForEach(call, x, {Draw::Kind::Uniform, range, range}, 1, describe);
+    return call.program.view(amounts, {call.program.shape(x)[0], 1, 1, 1});
+}
+
+Tensors brighten(LayerCall& call, TensorId x) {
+    const auto [low, high] = valueRangeOf(call.settings);
+    return clippedSum(call, {x, oneForEach(call, x, spanOf(call.settings, "factor", high - low), describeBrightness)});
+}
+
+Tensors contrast(LayerCall& call, TensorId x) {
+    Program& program = call.program;
+    const auto [less, more] = call.settings.span("factor");
+    const TensorId factor = oneForEach(call, x, between(1 - std::abs(less), 1 + more), describeContrast);
+    const Shape shape = program.shape(x);
+    const TensorType wide{shape, call.wide()};
+    // So that the gradient by way of the mean is added before any rounding.
+    x = program.cast(x, call.wide());
+    const TensorId mean =
+        program.sum({x}, {{shape[0], 1, 1, shape[3]}, call.wide()}, {1 / static_cast<double>(shape[1] * shape[2])});
+    return clippedSum(call, {program.product({program.sum({x, mean}, wide, {1, -1}), factor}, wide), mean});
+}
+
+template <Tensors (*Augment)(LayerCall&, TensorId)>
+Tensors inTraining(LayerCall& call) {
+    const TensorId x = call.imageInput();
+    return call.training() ? Augment(call, x) : Tensors{x};
+}
+
+Tensors lowerCrop(LayerCall& call) {
+    const TensorId x = call.imageInput();
+    const Shape shape = call.program.shape(x),
+                cut{shape[0], call.settings.integer("height"), call.settings.integer("width"), shape[3]};
+    if (!call.training() || cut[1] > shape[1] || cut[2] > shape[2])
+        return {centreOf(call, x, call.settings.choice("at_inference") == "largest_window")};
+    const auto slack = [&](size_t axis) { return between(0, static_cast<double>(shape[axis] - cut[axis])); };
+    const Draw how{Draw::Kind::Whole, slack(1), slack(2), !call.settings.flag("for_each_image")};
+    return warped(call, x, {.kind = Warping::Kind::Crop, .coordinates = call.wide()},
+                  drawForEach(call, x, how, 2, describeCrop), cut);
+}
+
+Tensors lowerNoise(LayerCall& call) {
+    const TensorId x = call.input();
+    const Draw::Parameters bell = between(0, call.settings.real("stddev"));
+    if (!call.training() || bell.second == 0) return {x};
+    const Shape shape = call.program.shape(x);
+    const TensorId noise = call.draw({Draw::Kind::Normal, bell, bell}, shape[0], elementCount(withoutBatch(shape)));
+    return {call.program.sum({x, call.program.view(noise, shape)}, call.resultType(shape))};
+}
+
+Field factorField(const char* key, Value initial, const char* help, double least = -1) {
+    const bool isNeeded = !initial.isNull();
+    return {.key = key,
+            .kind = Span,
+            .initial = std::move(initial),
+            .help = help,
+            .min = least,
+            .max = 1,
+            .required = isNeeded};
+}
+
+LayerSpec augmentation(const char* className, const char* summary, const Fields& fields, Tensors (*lower)(LayerCall&)) {
+    return {.className = className,
+            .summary = summary,
+            .fields = fields + Fields{seedField()} + pictureFields(),
+            .lower = lower,
+            .exampleInputs = {{5, 7, 2}},
+            .preprocesses = true};
+}
+
+}  // namespace
+
+std::vector<LayerSpec> augmentationLayers() {
+    const Fields sampling{
+        choiceField("interpolation", "bilinear", "How values between pixels are found.", {"bilinear", "nearest"}),
+        choiceField("fill_mode", "reflect", "What lies beyond the edges.", kFillModes.all()),
+        {"fill_value", Real, 0.0, "The value there, if it is constant."}};
+    const Field values{"value_range", Reals, Value::List{0, 255},
+                       "The lowest value and the highest. Results are clipped to them."};
+    return {
+        augmentation("RandomFlip", "Mirrors half of the images in training.",
+                     {choiceField("mode", "horizontal_and_vertical", "Each axis has a coin of its own.",
+                                  {"horizontal", "vertical", "horizontal_and_vertical"})},
+                     inTraining<flip>),
+        augmentation(
+            "RandomCrop", "Cuts a window from a random place in training, and otherwise from the centre.",
+            sizeFields() +
+                Fields{{"for_each_image", Flag, false, "In Keras, a whole batch is cut at one place."},
+                       choiceField("at_inference", "centre", "Or the largest central window of that shape, resized.",
+                                   {"centre", "largest_window"})},
+            lowerCrop),
+        augmentation("RandomZoom", "Zooms in or out in training.",
+                     Fields{factorField("height_factor", 0.2, "The largest change, or a range. Positive zooms out."),
+                            factorField("width_factor", nullptr, "Without it, both axes zoom alike.")} +
+                         sampling,
+                     inTraining<zoom>),
+        augmentation("RandomRotation", "Turns images about their centres in training.",
+                     Fields{factorField("factor", 0.1,
+                                        "The largest angle in full turns, or a range. Positive is anticlockwise.")} +
+                         sampling,
+                     inTraining<rotate>),
+        augmentation(
+            "RandomTranslation", "Shifts images in training.",
+            Fields{factorField("height_factor", 0.1, "The largest share of the height, or a range. Positive is down."),
+                   factorField("width_factor", 0.1, "The same across. Positive is to the right.")} +
+                sampling,
+            inTraining<translate>),
+        augmentation(
+            "RandomBrightness", "Lightens or darkens images in training.",
+            {factorField("factor", 0.2, "The largest change as a share of the value range, or a range."), values},
+            inTraining<brighten>),
+        augmentation(
+            "RandomContrast", "Moves values towards or away from each channel's mean in training.",
+            {factorField("factor", 0.2, "The largest change. Two numbers are how far down and how far up.", 0), values},
+            inTraining<contrast>),
+        {.className = "GaussianNoise",
+         .summary = "Adds noise to every value in training.",
+         .fields = {required({"stddev", Real, 0.1, "Its standard deviation.", 0, kFloat32.largest()}), seedField()},
+         .lower = lowerNoise,
+         .keepsMask = true,
+         .preprocesses = true},
+    };
+}
+
+}  // namespace mantissa

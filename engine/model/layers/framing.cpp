@@ -1,0 +1,80 @@
+// Layers that change an image's size by whole pixels.
+
+#include <cmath>
+
+#include "engine/model/layers/families.h"
+
+namespace mantissa {
+namespace {
+
+/// Top, bottom, left and right.
+std::array<int64_t, 4> marginsOf(const Settings& settings, const char* key) {
+    const auto [shape, values] = settings.grid(key);
+    const bool whole = std::ranges::all_of(values, [](double value) { return value == std::floor(value); });
+    if (!whole || (!shape.empty() && shape != Shape{2} && shape != Shape{2, 2}))
+        refuse(key, " is ", settings.value(key).describe(),
+               ", but must be a whole number, one for each axis, or [[top, bottom], [left, right]].");
+    std::array<int64_t, 4> margins{};
+    for (size_t side = 0; side < margins.size(); ++side)
+        margins.at(side) = static_cast<int64_t>(values[side * values.size() / margins.size()]);
+    return margins;
+}
+
+Tensors lowerPadding(LayerCall& call) {
+    const TensorId x = call.imageInput();
+    const Shape shape = call.program.shape(x);
+    const auto [top, bottom, left, right] = marginsOf(call.settings, "padding");
+    return {framed(call.program, x, -top, -left, shape[1] + top + bottom, shape[2] + left + right)};
+}
+
+Tensors lowerCropping(LayerCall& call) {
+    const TensorId x = call.imageInput();
+    const Shape shape = call.program.shape(x);
+    const auto [top, bottom, left, right] = marginsOf(call.settings, "cropping");
+    if (top + bottom >= shape[1] || left + right >= shape[2])
+        refuse("cropping ", call.settings.value("cropping").describe(), " leaves nothing of an image of ", shape[1],
+               " x ", shape[2], ".");
+    return {framed(call.program, x, top, left, shape[1] - top - bottom, shape[2] - left - right)};
+}
+
+Tensors lowerUpSampling(LayerCall& call) {
+    const TensorId x = call.imageInput();
+    const Shape shape = call.program.shape(x);
+    const auto [down, across] = call.settings.pair("size");
+    return {resized(call, x, shape[1] * down, shape[2] * across)};
+}
+
+}  // namespace
+
+TensorId framed(Program& program, TensorId x, int64_t top, int64_t left, int64_t height, int64_t width) {
+    TensorType type = program.type(x);
+    if (top == 0 && left == 0 && height == type.shape[1] && width == type.shape[2]) return x;
+    type.shape[1] = height;
+    type.shape[2] = width;
+    const TensorId y = program.add(type);
+    program.emit(Reframe{top, left, x, y});
+    return y;
+}
+
+std::vector<LayerSpec> framingLayers() {
+    const auto margins = [](const char* key, int initial) {
+        return Fields{
+            {key, FieldKind::Grid, initial, "Pixels on every side; or for each axis; or (top, bottom), (left, right).",
+             0, static_cast<double>(kMaxElements)},
+            channelsLastField()};
+    };
+    const std::vector<Shape> image{{4, 5, 2}};
+    return {
+        {"ZeroPadding2D", "Puts a border of zeros round an image.", margins("padding", 1), lowerPadding, image},
+        {"Cropping2D", "Cuts the edges off an image.", margins("cropping", 0), lowerCropping, image},
+        {"UpSampling2D",
+         "Enlarges an image by whole factors.",
+         {{"size", FieldKind::Pair, 2, "The factors on height and width.", 1},
+          filterField("nearest"),
+          channelsLastField()},
+         lowerUpSampling,
+         image},
+    };
+}
+
+}  // namespace mantissa

@@ -1,0 +1,134 @@
+#include "engine/model/layers/families.h"
+
+namespace mantissa {
+namespace {
+
+using enum FieldKind;
+
+constexpr Names<Filter, 5> kFilters{"interpolation",
+                                    {{{Filter::Nearest, "nearest"},
+                                      {Filter::Bilinear, "bilinear"},
+                                      {Filter::Bicubic, "bicubic"},
+                                      {Filter::Lanczos3, "lanczos3"},
+                                      {Filter::Lanczos5, "lanczos5"}}}};
+
+TensorId resampled(LayerCall& call, TensorId x, const Shape& wanted, const Resampling& how) {
+    Program& program = call.program;
+    requireWithinLimits(wanted);
+    Shape shape = program.shape(x);
+    // Whole rows are the faster to blend, so that is done where they are many.
+    for (const size_t axis : wanted[1] > shape[1] ? std::array{2, 1} : std::array{1, 2}) {
+        if (shape[axis] == wanted[axis]) continue;
+        const Shape lines{elementCount(shape, 0, axis), shape[axis], elementCount(shape, axis + 1, 4)};
+        shape[axis] = wanted[axis];
+        const Shape stretched{lines[0], shape[axis], lines[2]};
+        const TensorId y = shape == wanted ? call.result(stretched) : program.add({stretched, call.wide()});
+        program.emit(Resample{how, program.view(x, lines), y});
+        x = y;
+    }
+    return program.view(x, wanted);
+}
+
+/// The sides that an image would need, each with the other as it is, to have the shape that the settings give.
+std::array<int64_t, 2> sidesInProportion(const Settings& settings, const Shape& image) {
+    const int64_t height = settings.integer("height"), width = settings.integer("width");
+    return {image[2] * height / width, image[1] * width / height};
+}
+
+TensorId middle(Program& program, TensorId x, int64_t height, int64_t width) {
+    const Shape shape = program.shape(x);
+    return framed(program, x, (shape[1] - height) / 2, (shape[2] - width) / 2, height, width);
+}
+
+TensorId croppedToProportion(LayerCall& call, TensorId x) {
+    const Shape shape = call.program.shape(x);
+    const auto [height, width] = sidesInProportion(call.settings, shape);
+    return middle(call.program, x, std::clamp<int64_t>(height, 1, shape[1]), std::clamp<int64_t>(width, 1, shape[2]));
+}
+
+TensorId paddedToProportion(LayerCall& call, TensorId x) {
+    Program& program = call.program;
+    const std::array sides = sidesInProportion(call.settings, program.shape(x));
+    for (const size_t axis : {1U, 2U}) {
+        TensorType type = program.type(x);
+        const int64_t own = type.shape[axis], margin = (sides.at(axis - 1) - own) / 2;
+        if (margin <= 0) continue;
+        type.shape[axis] = margin;
+        const TensorId bar =
+            program.map({Function::Affine, 0, call.settings.real("fill_value")}, program.filled(type, false));
+        type.shape[axis] = own + 2 * margin;
+        const TensorId y = program.add(type);
+        program.emit(Concat{axis, {bar, x, bar}, y});
+        return y;
+    }
+    return x;
+}
+
+Tensors lowerResizing(LayerCall& call) {
+    const Settings& settings = call.settings;
+    const bool crops = settings.flag("crop_to_aspect_ratio"), pads = settings.flag("pad_to_aspect_ratio");
+    if (crops && pads) refuse("it cannot both crop and pad to the aspect ratio. Turn one of them off.");
+    TensorId x = call.imageInput();
+    if (crops) x = croppedToProportion(call, x);
+    if (pads) x = paddedToProportion(call, x);
+    return {resized(call, x, settings.integer("height"), settings.integer("width"), settings.flag("antialias"))};
+}
+
+Tensors lowerCenterCrop(LayerCall& call) {
+    return {centreOf(call, call.imageInput())};
+}
+
+}  // namespace
+
+Fields sizeFields() {
+    return {required({"height", Integer, 32, "Of the result, in pixels.", 1}),
+            required({"width", Integer, 32, "Of the result, in pixels.", 1})};
+}
+
+Fields pictureFields() {
+    return {channelsLastField(), {"bounding_box_format", Ignored}};
+}
+
+Field filterField(const char* initial) {
+    return choiceField("interpolation", initial, "How values between pixels are found.", kFilters.all());
+}
+
+TensorId resized(LayerCall& call, TensorId x, int64_t height, int64_t width, bool antialias) {
+    const Shape shape = call.program.shape(x);
+    return resampled(call, x, {shape[0], height, width, shape[3]},
+                     {kFilters.parse(call.settings.choice("interpolation")), antialias, call.coordinates()});
+}
+
+TensorId centreOf(LayerCall& call, TensorId x, bool wholeView) {
+    const Shape shape = call.program.shape(x);
+    const int64_t height = call.settings.integer("height"), width = call.settings.integer("width");
+    if (!wholeView && height <= shape[1] && width <= shape[2]) return middle(call.program, x, height, width);
+    return resampled(call, croppedToProportion(call, x), {shape[0], height, width, shape[3]},
+                     {Filter::Bilinear, false, call.coordinates()});
+}
+
+std::vector<LayerSpec> resizingLayers() {
+    return {
+        {.className = "Resizing",
+         .summary = "Brings images to one size.",
+         .fields = sizeFields() +
+                   Fields{filterField("bilinear"),
+                          {"antialias", Flag, false, "Whether an image is smoothed as it shrinks."},
+                          {"crop_to_aspect_ratio", Flag, false, "Cuts off the edges instead of stretching."},
+                          {"pad_to_aspect_ratio", Flag, false, "Adds bars instead of stretching."},
+                          {"fill_mode", Unsupported, "constant"},
+                          {"fill_value", Real, 0.0, "The value of those bars."}} +
+                   pictureFields(),
+         .lower = lowerResizing,
+         .exampleInputs = {{3, 7, 2}},
+         .preprocesses = true},
+        {.className = "CenterCrop",
+         .summary = "Keeps the middle of each image. One that is too small is enlarged.",
+         .fields = sizeFields() + pictureFields(),
+         .lower = lowerCenterCrop,
+         .exampleInputs = {{5, 7, 2}},
+         .preprocesses = true},
+    };
+}
+
+}  // namespace mantissa

@@ -1,0 +1,108 @@
+// Layers that bring data's values into a range, and learn nothing.
+
+#include "engine/model/layers/families.h"
+
+namespace mantissa {
+namespace {
+
+using enum FieldKind;
+
+Tensors lowerRescaling(LayerCall& call) {
+    Program& program = call.program;
+    const std::vector<double> scales = call.settings.reals("scale"), offsets = call.settings.reals("offset");
+    const TensorId x = call.input();
+    if (scales.size() == 1 && offsets.size() == 1) return {program.map({Function::Affine, scales[0], offsets[0]}, x)};
+
+    const Shape shape = program.shape(x);
+    const auto channels = static_cast<size_t>(shape.size() > 1 ? shape.back() : 1);
+    if ((scales.size() != 1 && scales.size() != channels) || (offsets.size() != 1 && offsets.size() != channels)) {
+        refuse("scale and offset must each be one number, or one for each of the ", channels, " channels.");
+    }
+    const auto byChannel = [&](const std::vector<double>& values) {
+        Shape sizes(shape.size(), 1);
+        sizes.back() = std::ssize(values);
+        return program.constant({sizes, call.wide()}, values);
+    };
+    const TensorId scaled = program.product({x, byChannel(scales)}, call.unroundedType(shape));
+    return {program.sum({scaled, byChannel(offsets)}, call.resultType(shape))};
+}
+
+/// The setting of that name, broadcast to `sizes`.
+TensorId givenStatistic(LayerCall& call, const char* name, const Shape& sizes) {
+    auto [shape, values] = call.settings.grid(name);
+    const bool tooDeep = shape.size() > sizes.size();
+    if (!tooDeep) shape.insert(shape.begin(), sizes.size() - shape.size(), 1);
+    if (tooDeep ||
+        !std::ranges::equal(shape, sizes, [](int64_t own, int64_t wanted) { return own == 1 || own == wanted; }))
+        refuse(name, " has the shape ", describe(call.settings.grid(name).shape),
+               ", but axis asks for one number or for ", describe(sizes), ".");
+    const Shape strides = broadcastStrides(shape);
+    std::vector<double> all(elementCount(sizes));
+    for (int64_t i = 0; i < std::ssize(all); ++i) all[i] = values[stridedOffset(i, sizes, strides)];
+    return call.program.constant({{std::ssize(all)}, call.wide()}, all);
+}
+
+/// The mean and the variance, each as one row.
+std::pair<TensorId, TensorId> statisticsOf(LayerCall& call, const Shape& sizes) {
+    if (call.settings.has("mean") != call.settings.has("variance"))
+        refuse("it needs both mean and variance, or neither.");
+    if (call.settings.has("mean"))
+        return {givenStatistic(call, "mean", sizes), givenStatistic(call, "variance", sizes)};
+    const auto adapted = [&](const char* name, const char* initializer) {
+        const TensorId stored = call.variable(
+            {.name = name, .shape = sizes, .learnt = false, .autocast = false, .initializer = initializer});
+        return call.program.view(stored, {elementCount(sizes)});
+    };
+    const TensorId mean = adapted("mean", "zeros"), variance = adapted("variance", "ones");
+    call.variable({.name = "count", .shape = {}, .integer = true, .initializer = "zeros"});
+    return {mean, variance};
+}
+
+Tensors lowerNormalization(LayerCall& call) {
+    constexpr double kLeastVariance = 1e-14;  // Keras never divides by less than 1e-7.
+    Program& program = call.program;
+    const TensorId x = call.input();
+    const std::vector<size_t> axes =
+        call.settings.sizes("axis").empty() ? std::vector<size_t>{} : call.axes("axis", program.shape(x));
+    Shape sizes;
+    for (const size_t axis : axes) sizes.push_back(program.shape(x)[axis]);
+    const auto [mean, given] = statisticsOf(call, sizes);
+    const TensorId variance = program.map({Function::Clip, 0, kLeastVariance}, program.cast(given, call.wide()));
+    Normalize op{0, false, kNoTensor, mean, variance, kNoTensor, kNoTensor, kNoTensor};
+    // x / sqrt(variance) × variance + mean
+    if (call.settings.flag("invert"))
+        op = {0, false, kNoTensor, program.filled(program.type(variance), false), variance, variance, mean, kNoTensor};
+    return {overAxes(program, x, axes, [&](TensorId rows) {
+        op.x = rows;
+        op.y = program.addLike(rows);
+        program.emit(op);
+        return op.y;
+    })};
+}
+
+}  // namespace
+
+std::vector<LayerSpec> scalingLayers() {
+    return {
+        {.className = "Rescaling",
+         .summary = "Multiplies by a constant and adds another.",
+         .fields = {required({"scale", Reals, 1.0 / 255, "The factor, or one for each channel."}),
+                    {"offset", Reals, 0.0, "Added after scaling."}},
+         .lower = lowerRescaling,
+         .keepsMask = true,
+         .preprocesses = true},
+        {.className = "Normalization",
+         .summary = "Subtracts a fixed mean, and divides by a fixed deviation.",
+         .fields = {{"axis", Sizes, -1, "The axes that have statistics of their own."},
+                    {"mean", FieldKind::Grid, nullptr,
+                     "One number, or one for each feature. Without it, the statistics are saved weights."},
+                    {"variance", FieldKind::Grid, nullptr, "Goes with the mean.", 0},
+                    {"invert", Flag, false, "Whether it undoes that instead."}},
+         .lower = lowerNormalization,
+         .exampleInputs = {{2, 3, 4}},
+         .keepsMask = true,
+         .preprocesses = true},
+    };
+}
+
+}  // namespace mantissa

@@ -1,0 +1,42 @@
+#pragma once
+
+// The values of a Draw. They take only float32 arithmetic that every back end rounds alike.
+
+#include <numbers>
+
+#include "engine/ops/image_operations.h"
+#include "engine/ops/math/elementary.h"
+
+namespace mantissa::math {
+
+/// By Box and Muller's method, with a half turn so that the sine's series is short.
+MANTISSA_PORTABLE inline float standardNormal(uint32_t radiusBits, uint32_t angleBits) {
+    const auto share =
+        std::bit_cast<uint32_t>((static_cast<float>(static_cast<int32_t>(radiusBits >> 1U)) + 1) * 0x1p-31F);
+    const auto exponent = static_cast<float>(static_cast<int32_t>(share >> 23U) - 127);
+    const float fraction = std::bit_cast<float>((share & 0x7F'FFFFU) | 0x3F80'0000U) - 1;
+    const float logarithm = exponent * std::numbers::ln2_v<float> + log1pOfFraction(fraction);
+    const float angle = (drawOf(angleBits) - 0.5F) * std::numbers::pi_v<float>;
+    const float sine =
+        angle * polynomial(angle * angle, -1.0F / 39916800, 1.0F / 362880, -1.0F / 5040, 1.0F / 120, -1.0F / 6, 1.0F);
+    return std::sqrt(2 * std::abs(logarithm)) * sine;
+}
+
+template <Draw::Kind Kind>
+MANTISSA_PORTABLE float drawn(const Draw& op, RandomKey rowKey, uint32_t element) {
+    const bool isOdd = (element & 1U) != 0;
+    const float first = isOdd ? op.odd.first : op.even.first, second = isOdd ? op.odd.second : op.even.second;
+    const uint32_t bits = rowKey.bits32(element);
+    if constexpr (Kind == Draw::Kind::Uniform) return first + (second - first) * drawOf(bits);
+    if constexpr (Kind == Draw::Kind::Whole)
+        return first + static_cast<float>((uint64_t{bits} * static_cast<uint64_t>(second - first + 1)) >> 32U);
+    return first + second * standardNormal(bits, rowKey.bits32(~element));
+}
+
+MANTISSA_PORTABLE inline float drawn(const Draw& op, RandomKey rowKey, uint32_t element) {
+    using enum Draw::Kind;
+    if (op.kind == Uniform) return drawn<Uniform>(op, rowKey, element);
+    return op.kind == Whole ? drawn<Whole>(op, rowKey, element) : drawn<Normal>(op, rowKey, element);
+}
+
+}  // namespace mantissa::math

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <numbers>
+
+#include "engine/numerics/rounding_definition.h"
+#include "engine/ops/image_operations.h"
+#include "engine/ops/math/elementary.h"
+
+namespace mantissa::math {
+
+/// The weights of a Resample. Those that would fall outside the picture are left out, and the rest add up to 1.
+class Resampler {
+public:
+    Resampler(const Resample& op, const Shape& x, const Shape& y)
+        : how_(op.how),
+          inputs_((op.backward ? y : x)[1]),
+          outputs_((op.backward ? x : y)[1]),
+          stretch_(how_.antialias && inputs_ > outputs_ ? static_cast<double>(inputs_) / static_cast<double>(outputs_)
+                                                        : 1),
+          reach_(radiusOf(how_.filter) * stretch_) {}
+
+    int64_t outputs() const { return outputs_; }
+
+    /// Calls visit(input, weight) for each weight of one output that is not zero.
+    template <class Visit>
+    MANTISSA_PORTABLE void forEachSource(int64_t output, const Visit& visit) const {
+        const double exact =
+            (static_cast<double>(output) + 0.5) * static_cast<double>(inputs_) / static_cast<double>(outputs_);
+        const double centre =
+            clamped(definition::rounded(exact, how_.coordinates, {}, 0), 0.0, static_cast<double>(inputs_));
+        if (centre != centre) return visit(int64_t{0}, centre);
+        if (how_.filter == Filter::Nearest) return visit(inside(centre, inputs_), 1.0);
+        const int64_t first = inside(centre - reach_, inputs_), last = inside(centre + reach_, inputs_);
+        double total = 0;
+        for (int64_t i = first; i <= last; ++i) total += weightAt(i, centre);
+        for (int64_t i = first; i <= last; ++i) {
+            if (const double weight = weightAt(i, centre); weight != 0) visit(i, weight / total);
+        }
+    }
+
+    /// Calls visit(output, weight) for each output that takes from one input. The coordinates must be wide.
+    template <class Visit>
+    MANTISSA_PORTABLE void forEachReader(int64_t input, const Visit& visit) const {
+        const double centre = static_cast<double>(input) + 0.5,
+                     scale = static_cast<double>(outputs_) / static_cast<double>(inputs_);
+        const int64_t last = inside((centre + reach_ + 1) * scale, outputs_);
+        for (int64_t output = inside((centre - reach_ - 1) * scale, outputs_); output <= last; ++output) {
+            forEachSource(output, [&](int64_t source, double weight) {
+                if (source == input) visit(output, weight);
+            });
+        }
+    }
+
+private:
+    MANTISSA_PORTABLE static double radiusOf(Filter filter) {
+        using enum Filter;
+        return filter == Lanczos5 ? 5 : filter == Lanczos3 ? 3 : filter == Bicubic ? 2 : 1;
+    }
+
+    MANTISSA_PORTABLE static int64_t inside(double position, int64_t size) {
+        return static_cast<int64_t>(clamped(position, 0.0, static_cast<double>(size - 1)));
+    }
+
+    MANTISSA_PORTABLE double weightAt(int64_t input, double centre) const {
+        const double x = std::abs(static_cast<double>(input) + 0.5 - centre) / stretch_, radius = radiusOf(how_.filter);
+        if (x >= radius) return 0;
+        if (x == std::floor(x)) return x == 0 ? 1 : 0;
+        if (how_.filter == Filter::Bilinear) return 1 - x;
+        // Keys's cubic, with a slope of -1/2 at 1.
+        if (how_.filter == Filter::Bicubic)
+            return x < 1 ? 1 + x * x * (1.5 * x - 2.5) : -0.5 * (x - 1) * (x - 2) * (x - 2);
+        const double angle = std::numbers::pi * x;
+        return radius * std::sin(angle) * std::sin(angle / radius) / (angle * angle);
+    }
+
+    Resampling how_;
+    int64_t inputs_, outputs_;
+    double stretch_, reach_;
+};
+
+}  // namespace mantissa::math

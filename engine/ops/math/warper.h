@@ -1,0 +1,129 @@
+#pragma once
+
+#include <numbers>
+
+#include "engine/ops/image_operations.h"
+#include "engine/ops/math/elementary.h"
+
+namespace mantissa::math {
+
+/// Where a Warp takes each pixel from. Coordinates are of type T, or rounded at every step to a narrower format.
+template <class T>
+class Warper {
+public:
+    /// Stands for a pixel that holds the fill value.
+    static constexpr int32_t kOutside = -1;
+
+    /// One source coordinate, from the result's row and column about its centre.
+    struct Line {
+        T byRow, byColumn, origin;
+    };
+    struct Motion {
+        Line row, column;
+    };
+    struct Position {
+        T y, x;
+    };
+
+    Warper(const Warping& how, const Shape& source)
+        : how_(how),
+          height_(static_cast<int32_t>(source[1])),
+          width_(static_cast<int32_t>(source[2])),
+          narrow_(!how.coordinates.holds(kFloat32)),
+          rounder_(narrow_ ? how.coordinates : kFloat32),
+          centreRow_(how.kind == Warping::Kind::Crop ? 0 : rounded(static_cast<T>(height_ - 1) / 2)),
+          centreColumn_(how.kind == Warping::Kind::Crop ? 0 : rounded(static_cast<T>(width_ - 1) / 2)) {}
+
+    MANTISSA_PORTABLE Motion motionOf(double vertical, double horizontal) const {
+        const auto line = [&](double byRow, double byColumn, double origin) {
+            return Line{rounded(static_cast<T>(byRow)), rounded(static_cast<T>(byColumn)),
+                        rounded(static_cast<T>(origin))};
+        };
+        const double row = centreRow_, column = centreColumn_;
+        switch (how_.kind) {
+            case Warping::Kind::Flip: return {line(1 - 2 * vertical, 0, row), line(0, 1 - 2 * horizontal, column)};
+            case Warping::Kind::Crop: return {line(1, 0, vertical), line(0, 1, horizontal)};
+            case Warping::Kind::Shift: return {line(1, 0, row - vertical), line(0, 1, column - horizontal)};
+            case Warping::Kind::Zoom: return {line(1 + vertical, 0, row), line(0, 1 + horizontal, column)};
+            case Warping::Kind::Turn: break;
+        }
+        const double angle = 2 * std::numbers::pi * vertical;
+        const bool isSquare = 4 * vertical == std::floor(4 * vertical);
+        const double cosine = isSquare ? std::nearbyint(std::cos(angle)) : std::cos(angle),
+                     sine = isSquare ? std::nearbyint(std::sin(angle)) : std::sin(angle);
+        return {line(cosine, sine, row), line(-sine, cosine, column)};
+    }
+
+    /// Where in the source one pixel of the result lies.
+    MANTISSA_PORTABLE Position positionOf(const Motion& motion, int32_t row, int32_t column) const {
+        const T down = rounded(rounded(static_cast<T>(row)) - centreRow_),
+                across = rounded(rounded(static_cast<T>(column)) - centreColumn_);
+        const auto along = [&](const Line& line) {
+            return rounded(rounded(rounded(line.byRow * down) + rounded(line.byColumn * across)) + line.origin);
+        };
+        return {along(motion.row), along(motion.column)};
+    }
+
+    /// Calls visit(source pixel, weight) for each weight of one pixel of the result that is not zero.
+    template <class Visit>
+    MANTISSA_PORTABLE void forEachSource(const Motion& motion, int32_t row, int32_t column, const Visit& visit) const {
+        forEachSource(positionOf(motion, row, column), visit);
+    }
+
+    template <class Visit>
+    MANTISSA_PORTABLE void forEachSource(Position position, const Visit& visit) const {
+        const T y = position.y, x = position.x;
+        // Only a narrow format's overflow gets this far out.
+        if (!(std::abs(y) + std::abs(x) < T(0x1p30))) return visit(0, std::numeric_limits<T>::quiet_NaN());
+        if (!how_.blends) return visit(pixelAt(nearest(y), nearest(x)), T(1));
+
+        const int32_t top = below(y), left = below(x);
+        const T lower = y - static_cast<T>(top), upper = 1 - lower, right = x - static_cast<T>(left), rest = 1 - right;
+        const auto tap = [&](int32_t tapRow, int32_t tapColumn, T weight) {
+            if (weight != 0) visit(pixelAt(tapRow, tapColumn), weight);
+        };
+        tap(top, left, upper * rest);
+        tap(top, left + 1, upper * right);
+        tap(top + 1, left, lower * rest);
+        tap(top + 1, left + 1, lower * right);
+    }
+
+    /// A tie goes away from zero.
+    MANTISSA_PORTABLE static int32_t nearest(T position) {
+        return static_cast<int32_t>(static_cast<double>(position) + (position < 0 ? -0.5 : 0.5));
+    }
+
+private:
+    MANTISSA_PORTABLE T rounded(T value) const { return narrow_ ? rounder_.nearest(static_cast<float>(value)) : value; }
+
+    MANTISSA_PORTABLE static int32_t below(T position) {
+        const auto whole = static_cast<int32_t>(position);
+        return whole - (position < static_cast<T>(whole) ? 1 : 0);
+    }
+
+    MANTISSA_PORTABLE int32_t folded(int32_t index, int32_t size) const {
+        if (index >= 0 && index < size) return index;
+        switch (how_.fill) {
+            case FillMode::Constant: return kOutside;
+            case FillMode::Nearest: return index < 0 ? 0 : size - 1;
+            case FillMode::Wrap: return index < 0 ? size - 1 - (-1 - index) % size : index % size;
+            case FillMode::Reflect: break;
+        }
+        const int32_t ahead = index < 0 ? -1 - index : index;
+        if (ahead - size < size) return ahead < size ? ahead : size - 1 - (ahead - size);  // Spares the division.
+        return ahead / size % 2 == 0 ? ahead % size : size - 1 - ahead % size;
+    }
+
+    MANTISSA_PORTABLE int32_t pixelAt(int32_t row, int32_t column) const {
+        const int32_t foldedRow = folded(row, height_), foldedColumn = folded(column, width_);
+        return foldedRow == kOutside || foldedColumn == kOutside ? kOutside : foldedRow * width_ + foldedColumn;
+    }
+
+    Warping how_;
+    int32_t height_, width_;
+    bool narrow_;
+    FloatRounder rounder_;
+    T centreRow_, centreColumn_;
+};
+
+}  // namespace mantissa::math

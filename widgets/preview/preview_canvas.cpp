@@ -1,0 +1,232 @@
+#include "widgets/preview/preview_canvas.h"
+
+#include <QScrollBar>
+#include <QWheelEvent>
+
+#include "widgets/parts.h"
+#include "widgets/theme.h"
+
+namespace mantissa {
+namespace {
+
+constexpr int kLargestSide = 224;
+
+QSizeF sizeOf(const Picture& picture) {
+    return {static_cast<double>(picture.width), static_cast<double>(picture.height)};
+}
+
+QString valuesAt(const Picture& picture, QPoint pixel) {
+    constexpr int64_t kMostShown = 4;
+    QStringList values;
+    for (int64_t c = 0; c < std::min(picture.channels, kMostShown); ++c)
+        values << describeFloat(picture.values[(pixel.y() * picture.width + pixel.x()) * picture.channels + c]);
+    return values.join(", ");
+}
+
+}  // namespace
+
+PreviewCanvas::PreviewCanvas() {
+    setObjectName("preview");
+    setAccessibleName(tr("Samples after each stage, in float32 and under the variant"));
+    setFrameShape(NoFrame);
+    setFocusPolicy(Qt::StrongFocus);
+    viewport()->setMouseTracking(true);
+    viewport()->setCursor(Qt::CrossCursor);
+    for (QScrollBar* bar : {horizontalScrollBar(), verticalScrollBar()}) bar->setSingleStep(fontMetrics().height() * 2);
+}
+
+void PreviewCanvas::setPreview(std::shared_ptr<const Preview> preview) {
+    const auto lasts = [&](const std::optional<Spot>& spot) {
+        return spot && preview && spot->cell.stage < preview->stages.size() &&
+                       spot->cell.row < preview->stages[0]->frames.size()
+                   ? spot
+                   : std::nullopt;
+    };
+    held_ = lasts(held_);
+    spot_ = lasts(spot_);
+    sheet_.setPreview(std::move(preview));
+    layOut();
+    point(spot_);
+}
+
+QPoint PreviewCanvas::origin() const {
+    return {-horizontalScrollBar()->value(), sheet_.headerHeight() - verticalScrollBar()->value()};
+}
+
+void PreviewCanvas::layOut() {
+    // As if the upright bar were always there, so that its coming and going changes no size.
+    if (sheet_.preview()) sheet_.layOut(font(), width() - verticalScrollBar()->sizeHint().width(), kLargestSide);
+    const QSize room = viewport()->size() - QSize(0, sheet_.headerHeight()),
+                size = sheet_.preview() ? sheet_.size() : QSize();
+    horizontalScrollBar()->setRange(0, std::max(0, size.width() - room.width()));
+    horizontalScrollBar()->setPageStep(room.width());
+    verticalScrollBar()->setRange(0, std::max(0, size.height() - room.height()));
+    verticalScrollBar()->setPageStep(room.height());
+}
+
+void PreviewCanvas::resizeEvent(QResizeEvent*) {
+    layOut();
+}
+
+void PreviewCanvas::paintEvent(QPaintEvent*) {
+    QPainter painter(viewport());
+    painter.fillRect(viewport()->rect(), theme().card);
+    if (!sheet_.preview()) return;
+    painter.translate(origin().x(), 0);
+    sheet_.paintHeader(painter);
+    painter.translate(0, origin().y());
+    const QRect rows = viewport()->rect().adjusted(0, sheet_.headerHeight(), 0, 0).translated(-origin());
+    painter.setClipRect(rows);
+    sheet_.paintRows(painter, rows);
+    if (spot_) paintSpot(painter, *spot_);
+}
+
+void PreviewCanvas::paintSpot(QPainter& painter, const Spot& spot) const {
+    constexpr double kSmallestMark = 5;
+    const QRectF window = sheet_.magnifier().window();
+    painter.setBrush(Qt::NoBrush);
+    for (const PreviewSheet::Cell& cell : sheet_.cellsIn(spot.cell.row)) {
+        if (cell.stage != spot.cell.stage) continue;
+        const QRectF rect = sheet_.rectOf(cell);
+        const QSizeF pixels = sizeOf(sheet_.pictureOf(cell));
+        const QSizeF each(rect.width() / window.width() / pixels.width(),
+                          rect.height() / window.height() / pixels.height());
+        const QPointF fromCorner = QPointF(pixelOf(spot)) +
+                                   QPointF(0.5 - window.left() * pixels.width(), 0.5 - window.top() * pixels.height());
+        QRectF mark({}, each.expandedTo({kSmallestMark, kSmallestMark}));
+        mark.moveCenter(rect.topLeft() + QPointF(fromCorner.x() * each.width(), fromCorner.y() * each.height()));
+        painter.save();
+        painter.setClipRect(rect, Qt::IntersectClip);
+        for (const auto& [color, outset] : {std::pair{Qt::black, 1}, {Qt::white, 0}}) {
+            painter.setPen(color);
+            painter.drawRect(mark.adjusted(-outset, -outset, outset - 1, outset - 1));
+        }
+        painter.restore();
+    }
+}
+
+std::optional<PreviewCanvas::Spot> PreviewCanvas::spotAt(QPointF position) const {
+    if (!sheet_.preview() || position.y() < sheet_.headerHeight()) return std::nullopt;
+    const std::optional<PreviewSheet::Cell> cell = sheet_.cellAt(position.toPoint() - origin());
+    if (!cell) return std::nullopt;
+    const QRectF rect = rectOf(*cell), window = sheet_.magnifier().window();
+    const QPointF within = position + QPointF(0.5, 0.5) - rect.topLeft();
+    return Spot{*cell,
+                window.topLeft() + QPointF(within.x() / rect.width(), within.y() / rect.height()) * window.width()};
+}
+
+QPoint PreviewCanvas::pixelOf(const Spot& spot) const {
+    const QSizeF size = sizeOf(sheet_.pictureOf(spot.cell));
+    const auto along = [](double share, double pixels) {
+        return static_cast<int>(std::clamp(share * pixels, 0.0, pixels - 1));
+    };
+    return {along(spot.at.x(), size.width()), along(spot.at.y(), size.height())};
+}
+
+void PreviewCanvas::point(const std::optional<Spot>& spot) {
+    spot_ = spot;
+    viewport()->update();
+    if (!spot) return Q_EMIT pointed({});
+    const PreviewStage& stage = *sheet_.preview()->stages[spot->cell.stage];
+    const PreviewFrame& frame = stage.frames[spot->cell.row];
+    const QPoint pixel = pixelOf(*spot);
+    const QString place =
+        tr("%1 at x %2, y %3").arg(qs(stage.node), QString::number(pixel.x()), QString::number(pixel.y()));
+    Q_EMIT pointed(stage.isInput() ? place + ":  " + valuesAt(*frame.exact, pixel)
+                                   : tr("%1   ·   float32:  %2   ·   %3:  %4")
+                                         .arg(place, valuesAt(*frame.exact, pixel), qs(stage.policy.compute.name()),
+                                              valuesAt(*frame.own, pixel)));
+}
+
+void PreviewCanvas::zoomTo(double zoom) {
+    constexpr double kFewestPixels = 4;
+    double longest = kFewestPixels;
+    for (const auto& stage : sheet_.preview()->stages) {
+        for (const PreviewFrame& frame : stage->frames)
+            longest = std::max({longest, sizeOf(*frame.exact).width(), sizeOf(*frame.exact).height()});
+    }
+    const Magnifier& now = sheet_.magnifier();
+    const QPointF fixed = spot_ ? spot_->at : now.centre;
+    zoom = std::clamp(zoom, 1.0, longest / kFewestPixels);
+    sheet_.setMagnifier({zoom, fixed + (now.centre - fixed) * now.zoom / zoom});
+    viewport()->update();
+}
+
+void PreviewCanvas::wheelEvent(QWheelEvent* event) {
+    constexpr double kAngleThatDoubles = 240;
+    if (!sheet_.preview() || !event->modifiers().testFlag(Qt::ControlModifier)) {
+        QAbstractScrollArea::wheelEvent(event);
+        return point(spotAt(event->position()));
+    }
+    point(spotAt(event->position()));
+    zoomTo(sheet_.magnifier().zoom * std::exp2(event->angleDelta().y() / kAngleThatDoubles));
+}
+
+void PreviewCanvas::mousePressEvent(QMouseEvent* event) {
+    point(held_ = spotAt(event->position()));
+    if (held_) Q_EMIT stageClicked(sheet_.preview()->stages[held_->cell.stage]->node);
+}
+
+void PreviewCanvas::mouseMoveEvent(QMouseEvent* event) {
+    if (!held_ || !event->buttons().testFlag(Qt::LeftButton)) return point(spotAt(event->position()));
+    const QRectF rect = rectOf(held_->cell);
+    const QPointF fromCentre = event->position() + QPointF(0.5, 0.5) - rect.center();
+    const double zoom = sheet_.magnifier().zoom;
+    sheet_.setMagnifier(
+        {zoom, held_->at - QPointF(fromCentre.x() / rect.width(), fromCentre.y() / rect.height()) / zoom});
+    viewport()->update();
+}
+
+void PreviewCanvas::mouseDoubleClickEvent(QMouseEvent* event) {
+    constexpr double kPixelsAcross = 12;
+    held_.reset();
+    const std::optional<Spot> spot = spotAt(event->position());
+    if (!spot) return;
+    point(spot);
+    zoomTo(sheet_.magnifier().zoom > 1 ? 1 : sizeOf(sheet_.pictureOf(spot->cell)).width() / kPixelsAcross);
+}
+
+void PreviewCanvas::moveSpot(QPoint pixels, bool byCells) {
+    const std::vector<std::shared_ptr<const PreviewStage>>& stages = sheet_.preview()->stages;
+    Spot spot = spot_.value_or(Spot{{stages.size() - 1, 0, Pane::Exact}, sheet_.magnifier().centre});
+    const auto moved = [](size_t index, int by, size_t count) {
+        return static_cast<size_t>(
+            std::clamp<int64_t>(static_cast<int64_t>(index) + by, 0, static_cast<int64_t>(count) - 1));
+    };
+    if (byCells) {
+        spot.cell = {moved(spot.cell.stage, pixels.x(), stages.size()),
+                     moved(spot.cell.row, pixels.y(), stages[0]->frames.size()), Pane::Exact};
+    } else {
+        const QSizeF size = sizeOf(sheet_.pictureOf(spot.cell));
+        const QPointF next = QPointF(pixelOf(spot) + pixels) + QPointF(0.5, 0.5);
+        spot.at = {next.x() / size.width(), next.y() / size.height()};
+    }
+    if (!sheet_.magnifier().window().contains(spot.at)) sheet_.setMagnifier({sheet_.magnifier().zoom, spot.at});
+    const QRect shown =
+        sheet_.rectOf(spot.cell) |
+        sheet_.rectOf({spot.cell.stage, spot.cell.row, spot.cell.stage == 0 ? Pane::Exact : Pane::Difference});
+    const auto reveal = [](QScrollBar* bar, int first, int last) {
+        bar->setValue(std::min(first, std::max(bar->value(), last + 1 - bar->pageStep())));
+    };
+    reveal(horizontalScrollBar(), shown.left(), shown.right());
+    reveal(verticalScrollBar(), shown.top(), shown.bottom());
+    point(spot);
+}
+
+void PreviewCanvas::keyPressEvent(QKeyEvent* event) {
+    static const std::map<int, QPoint> kArrows{
+        {Qt::Key_Left, {-1, 0}}, {Qt::Key_Right, {1, 0}}, {Qt::Key_Up, {0, -1}}, {Qt::Key_Down, {0, 1}}};
+    static const std::map<int, double> kZooms{
+        {Qt::Key_Plus, 2}, {Qt::Key_Equal, 2}, {Qt::Key_Minus, 0.5}, {Qt::Key_0, 0}};
+    if (sheet_.preview() && kArrows.contains(event->key()))
+        return moveSpot(kArrows.at(event->key()), event->modifiers().testFlag(Qt::ShiftModifier));
+    if (sheet_.preview() && kZooms.contains(event->key()))
+        return zoomTo(sheet_.magnifier().zoom * kZooms.at(event->key()));
+    QAbstractScrollArea::keyPressEvent(event);
+}
+
+void PreviewCanvas::leaveEvent(QEvent*) {
+    point(std::nullopt);
+}
+
+}  // namespace mantissa

@@ -1,0 +1,201 @@
+#include "widgets/preview/preview_panel.h"
+
+#include <QFileDialog>
+#include <QMenu>
+
+#include "engine/model/catalogue.h"
+#include "widgets/model/graph_edits.h"
+
+namespace mantissa {
+
+PreviewPanel::PreviewPanel(EditorState& editor) : editor_(editor) {
+    makeControls();
+    message_->setAlignment(Qt::AlignCenter);
+    message_->setObjectName("previewMessage");
+    problem_->setObjectName("previewProblem");
+    readout_->setObjectName("previewReadout");
+    readout_->setMinimumWidth(1);
+    body()->setContentsMargins(12, 10, 12, 8);
+    body()->setSpacing(8);
+    body()->addWidget(sliders_);
+    body()->addWidget(problem_);
+    body()->addWidget(message_, 1);
+    body()->addWidget(canvas_, 1);
+    body()->addWidget(readout_);
+    connectControls();
+    setMessage({}, false);
+}
+
+void PreviewPanel::makeControls() {
+    const auto describe = [this](QWidget* control, const char* name, const QString& help) {
+        control->setObjectName(name);
+        control->setToolTip(plainToolTip(help));
+        control->setAccessibleDescription(help);
+        header()->addWidget(control);
+    };
+    header()->setSpacing(10);
+    describe(source_, "previewSource", tr("What is shown. You can also drop pictures on this page."));
+    describe(fullSize_, "previewFullSize", tr("Keep the pictures' own size, whatever the model's input declares."));
+    describe(variants_, "previewVariant", tr("The variant that is set beside float32."));
+    describe(roll_, "previewRoll", tr("Draw again, with the next seed."));
+    describe(pin_, "previewPin", tr("Keep these draws. Without it, they change every second."));
+    describe(
+        narrow_, "previewNarrow",
+        tr("Work out where to sample in the compute format, as some frameworks do. bfloat16 cannot count pixels past "
+           "256. This is only a demonstration: training always uses float32 coordinates."));
+    header()->addStretch();
+    describe(add_, "previewAdd", tr("Add a layer to the pipeline, before any rescaling."));
+    describe(save_, "previewSave", tr("Save every sample and stage, as they are zoomed now."));
+    source_->setAccessibleName(tr("What is shown"));
+    variants_->setAccessibleName(tr("The variant that is shown"));
+    for (QComboBox* box : {source_, variants_}) {
+        box->setMinimumContentsLength(11);
+        box->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
+    }
+    pin_->setChecked(true);
+    add_->setMenu(makeLayerMenu());
+}
+
+QMenu* PreviewPanel::makeLayerMenu() {
+    auto* menu = new QMenu(this);
+    menu->setToolTipsVisible(true);
+    for (const LayerSpec& spec : layerCatalogue()) {
+        if (!spec.preprocesses || changesUnits(spec.className)) continue;
+        const auto add = [this, &spec] {
+            GraphEdits(editor_).add(spec.className, {.after = lastInDataUnits(pipeline_)});
+        };
+        menu->addAction(qs(spec.className), this, add)->setToolTip(qs(spec.summary));
+    }
+    return menu;
+}
+
+void PreviewPanel::connectControls() {
+    constexpr int kRollMilliseconds = 1000;
+    connect(&editor_, &EditorState::studyChanged, this, &PreviewPanel::refresh);
+    connect(&editor_, &EditorState::startedOver, this, [this] {
+        chosen_ = kData;
+        seed_.reset();
+        setMessage({}, false);
+    });
+    connect(source_, &QComboBox::activated, this, &PreviewPanel::chooseSource);
+    connect(variants_, &QComboBox::activated, this, [this](int index) { editor_.showVariant(index); });
+    for (const QCheckBox* box : {fullSize_, narrow_}) connect(box, &QCheckBox::toggled, this, &PreviewPanel::changed);
+    connect(sliders_, &StrengthSliders::moved, this, &PreviewPanel::changed);
+    connect(roll_, &QPushButton::clicked, this, &PreviewPanel::roll);
+    connect(pin_, &QCheckBox::toggled, this,
+            [this](bool pinned) { pinned ? rolling_.stop() : rolling_.start(kRollMilliseconds); });
+    connect(&rolling_, &QTimer::timeout, this, [this] {
+        if (isVisible() && !isDragging()) roll();
+    });
+    connect(save_, &QPushButton::clicked, this, &PreviewPanel::saveRequested);
+    connect(canvas_, &PreviewCanvas::stageClicked, this, [this](const std::string& node) { editor_.select({node}); });
+    connect(canvas_, &PreviewCanvas::pointed, this,
+            [this](const QString& values) { values.isEmpty() ? showHint() : readout_->setText(values); });
+}
+
+SampleChoice PreviewPanel::sampleChoice() const {
+    const int source = source_->currentData().toInt();
+    if (source == kData) return {editor_.project().data};
+    return {{},
+            source == kPictures ? pictures_ : std::vector<Path>{},
+            fullSize_->isChecked(),
+            scaleOfPictures(editor_.lastSurvey().get())};
+}
+
+PreviewRequest PreviewPanel::request() const {
+    const Project& project = editor_.project();
+    PreviewRequest wanted{pipeline_,
+                          project.weights,
+                          editor_.variant().policies,
+                          nullptr,
+                          static_cast<uint64_t>(seed_.value_or(project.recipe.seed)),
+                          narrow_->isChecked()};
+    if (const std::optional<Strength>& dragged = sliders_->dragged())
+        wanted.pipeline.findLayer(dragged->layer)->config[dragged->key] = dragged->setting;
+    return wanted;
+}
+
+void PreviewPanel::showEvent(QShowEvent*) {
+    refresh();
+}
+
+void PreviewPanel::refresh() {
+    if (!isVisible()) return;
+    const Project& project = editor_.project();
+    pipeline_ = pipelineOf(project.graph);
+    sliders_->setStrengths(strengthsOf(pipeline_));
+    add_->setEnabled(!pipeline_.nodes.empty());
+    pin_->setText(tr("Pin seed %1").arg(seed_.value_or(project.recipe.seed)));
+    QStringList names;
+    for (const Variant& variant : project.variants) names << qs(variant.name);
+    setItems(variants_, names);
+    variants_->setCurrentIndex(static_cast<int>(editor_.variantIndex()));
+
+    std::vector<std::pair<Source, QString>> sources{{kChart, tr("Test chart")}, {kBrowse, tr("Pictures…")}};
+    if (!pictures_.empty())
+        sources.insert(sources.end() - 1,
+                       {kPictures, pictures_.size() == 1 ? qs(pictures_[0].filename().string())
+                                                         : tr("%L1 pictures").arg(pictures_.size())});
+    if (!project.data.empty()) sources.insert(sources.begin(), {kData, tr("The data")});
+    names.clear();
+    for (const auto& source : sources) names << source.second;
+    setItems(source_, names);
+    for (int i = 0; i < std::ssize(sources); ++i) source_->setItemData(i, sources[i].first);
+    source_->setCurrentIndex(std::max(0, source_->findData(chosen_)));
+    fullSize_->setEnabled(source_->currentData() != kData);
+    Q_EMIT changed();
+}
+
+void PreviewPanel::chooseSource(int index) {
+    const auto source = static_cast<Source>(source_->itemData(index).toInt());
+    std::vector<Path> pictures;
+    if (source == kBrowse) {
+        for (const QString& name : QFileDialog::getOpenFileNames(
+                 window(), tr("Choose Pictures"), {}, tr("Pictures (*.png *.jpg *.jpeg *.bmp *.gif);;All files (*)")))
+            pictures.emplace_back(name.toStdString());
+    } else {
+        chosen_ = source;
+    }
+    pictures.empty() ? refresh() : showPictures(std::move(pictures));
+}
+
+void PreviewPanel::showPictures(std::vector<Path> pictures) {
+    pictures_ = std::move(pictures);
+    chosen_ = kPictures;
+    refresh();
+}
+
+void PreviewPanel::roll() {
+    seed_ = (seed_.value_or(editor_.project().recipe.seed) + 1) % (kMaxSeed + 1);
+    refresh();
+}
+
+void PreviewPanel::setPreview(std::shared_ptr<const Preview> preview) {
+    QStringList notices;
+    for (const std::string& notice : preview->request.samples->notices) notices << qs(notice);
+    problem_->setMessage(notices.mid(0, 2).join('\n'));
+    message_->hide();
+    canvas_->show();
+    save_->setEnabled(true);
+    canvas_->setPreview(std::move(preview));
+}
+
+void PreviewPanel::setMessage(const QString& message, bool isProblem) {
+    problem_->setMessage(isProblem ? message : "");
+    message_->setText(isProblem ? "" : message);
+    canvas_->hide();
+    message_->show();
+    save_->setEnabled(false);
+    canvas_->setPreview(nullptr);
+}
+
+void PreviewPanel::showHint() {
+    const std::shared_ptr<const Preview>& preview = sheet().preview();
+    readout_->setText(!preview ? QString()
+                      : preview->stages.size() == 1
+                          ? tr("The model takes its pictures as they are. Add a layer to see what it makes of them.")
+                          : tr("Point for values. Double-click or Ctrl+wheel zooms, and dragging pans.   ·   %1")
+                                .arg(qs(preview->arithmetic)));
+}
+
+}  // namespace mantissa

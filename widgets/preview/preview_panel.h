@@ -1,0 +1,71 @@
+#pragma once
+
+#include <QCheckBox>
+#include <QPushButton>
+#include <QTimer>
+
+#include "widgets/parts.h"
+#include "widgets/preview/preview_canvas.h"
+#include "widgets/preview/strength_sliders.h"
+
+namespace mantissa {
+
+/// The augmentation preview and its controls. It says what it wants to show, and is then given that.
+class PreviewPanel : public Card {
+    Q_OBJECT
+
+public:
+    explicit PreviewPanel(EditorState& editor);
+
+    SampleChoice sampleChoice() const;
+    /// Without samples. Its pipeline has no nodes if the model takes no pictures.
+    PreviewRequest request() const;
+    bool isDragging() const { return sliders_->dragged().has_value(); }
+    const PreviewSheet& sheet() const { return canvas_->sheet(); }
+
+    void showPictures(std::vector<Path> pictures);
+    void setPreview(std::shared_ptr<const Preview> preview);
+    /// In place of a preview.
+    void setMessage(const QString& message, bool isProblem);
+
+Q_SIGNALS:
+    void changed();
+    void saveRequested();
+
+protected:
+    void showEvent(QShowEvent* event) override;
+
+private:
+    enum Source { kData, kChart, kPictures, kBrowse };
+
+    void makeControls();
+    void connectControls();
+    QMenu* makeLayerMenu();
+    void refresh();
+    void chooseSource(int index);
+    void roll();
+    void showHint();
+
+    EditorState& editor_;
+    Graph pipeline_;
+    std::vector<Path> pictures_;
+    Source chosen_ = kData;
+    std::optional<int64_t> seed_;  // Else the project's.
+    QTimer rolling_;
+
+    QComboBox* source_ = new QComboBox;
+    QComboBox* variants_ = new QComboBox;
+    QCheckBox* fullSize_ = new QCheckBox(tr("Full size"));
+    QPushButton* roll_ = new QPushButton(tr("Re-roll"));
+    QCheckBox* pin_ = new QCheckBox;
+    QCheckBox* narrow_ = new QCheckBox(tr("Narrow coordinates"));
+    QPushButton* add_ = new QPushButton(tr("Add Layer  "));
+    QPushButton* save_ = new QPushButton(tr("Save PNG…"));
+    StrengthSliders* sliders_ = new StrengthSliders(editor_);
+    PreviewCanvas* canvas_ = new PreviewCanvas;
+    QLabel* message_ = makeParagraph({});
+    ProblemBar* problem_ = new ProblemBar(false);
+    QLabel* readout_ = makeLabel({}, "faint");
+};
+
+}  // namespace mantissa
