@@ -16,10 +16,11 @@ struct Scene {
     Variant variant{"", {kMixedFloat16}};
     DataRanges data{{{"x", {.lowest = -1, .highest = 1, .whole = false}}}, {}};
     bool standardize = false;
+    Weights weights{};
 
     std::vector<Hazard> hazards() const {
         const LoweredModel model = lowerSound(graph, variant.policies, {.training = true});
-        return findHazards({graph, model, {}, recipe, variant, data, makeReferenceBackend()->info()});
+        return findHazards({graph, model, weights, recipe, variant, data, makeReferenceBackend()->info()});
     }
 
     std::string serious() const {
@@ -46,6 +47,17 @@ class HazardsTest : public QObject {
     Q_OBJECT
 
 private Q_SLOTS:
+    void aWeightThatItsFormatCannotHoldIsFoundAndFixed() {
+        Scene scene;
+        scene.graph.layers[2].className = "Normalization";
+        scene.weights["b/variance"] = randomArray({8}, 1, 1e5, 2e5);
+        QCOMPARE(scene.serious(), "");
+        scene.variant.policies.overrides["b"] = Policy::parse("float16");
+        QCOMPARE(scene.serious(), "weight-range");
+        scene.hazards().front().fix({scene.variant, scene.recipe, scene.standardize});
+        QCOMPARE(scene.serious(), "");
+    }
+
     void aSeriousOneIsFoundAndFixed_data() {
         QTest::addColumn<QString>("id");
         QTest::addColumn<QString>("words");

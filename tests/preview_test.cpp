@@ -119,6 +119,13 @@ private Q_SLOTS:
         }
     }
 
+    void aNanInTheDataIsNotTakenForAgreement() {
+        PreviewRequest request = requestFor(chain({2, 2, 1}, {{"contrast", "RandomContrast", {{"factor", 0.1}}}}));
+        const Picture spoilt{2, 2, 1, {1, std::numeric_limits<float>::quiet_NaN(), 3, 4}};
+        request.samples = std::make_shared<const Samples>(Samples{{std::make_shared<const Picture>(spoilt)}});
+        QCOMPARE(makePreview(request, backends_).stages[1]->differences.notFinite, 4);
+    }
+
     void whatIsDrawnIsSaidInWords() {
         const Value::List quarter{0.25, 0.25}, back{-0.5, -0.5};
         const Graph graph =
@@ -203,6 +210,7 @@ private Q_SLOTS:
             {{"model.mantissa", "--data", "broken.png", "--out", "b.png"}, "broken.png: it is not an image"},
             {{"model.mantissa", "--data", "photo.jpg", "--out", "photo.jpg"}, "would destroy it"},
             {{"model.mantissa", "--data", "generated:spirals", "--out", "b.png"}, "generated:spirals"},
+            {{"model.mantissa", "--out", "b.jpg"}, "ends in .png"},
             {{"plain.mantissa", "--out", "b.png"}, "nothing to preview"}};
         for (const auto& [arguments, cause] : refusals) {
             ProgramRun run(folder_, QStringList{"preview"} + arguments);

@@ -107,6 +107,15 @@ private Q_SLOTS:
         VERIFY_CONTAINS(label("previewReadout"), "turn at x 29, y 20");
         QTest::keyClick(canvas, Qt::Key_0);
         QCOMPARE(sheet().magnifier(), Magnifier{});
+        find<QCheckBox>("previewLarge")->click();
+        QCOMPARE(canvas->rectOf({2, 1, Pane::Own}).size(), QSize(224, 224));
+    }
+
+    void itIsStillThereWhenTheSameProjectIsOpenedAgain() {
+        openPipeline();
+        window_->files().adopt(Project(project()), {});
+        click("dataPage");
+        awaitPreview();
     }
 
     void aDroppedPictureIsShownAndLeavesTheProjectAlone() {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "engine/editing/palette_blocks.h"
+#include "engine/files/fresh_start.h"
 #include "engine/model/catalogue.h"
 #include "tests/support/on_every_backend.h"
 
@@ -231,6 +232,9 @@ private Q_SLOTS:
         VERIFY_NEAR((channels[{2, 0, 2, 0}]), 100, 35);
         VERIFY_NEAR((lines[{2, 2, 0, 0}]), 100, 35);
         QCOMPARE(patterns({1, 2, 1, 2}).size(), 1U);
+        const Layer spatial{"drop", "SpatialDropout2D", {{"rate", 0.5}}};
+        QCOMPARE(tallyOfRows(outputOf(spatial, kMixedBfloat16, filledWith({400, 2, 1, 2}, 1), kTraining), 400),
+                 channels);
     }
 
     void aShareOfABatchSeesTheDrawsThatItHasInTheWhole() {
@@ -285,6 +289,19 @@ private Q_SLOTS:
             for (int64_t i = 0; i < after.size(); ++i)
                 VERIFY_NEAR(before.at(name).at(i) - after.at(i), unfused.at(name).at(i), 2e-7);
         }
+    }
+
+    void adaptedStatisticsOutliveFreshWeights() {
+        Project project{.graph = chain({2, 3}, {{"plain", "Normalization"},
+                                                {"norm", "Normalization", {{"axis", Value::List{1, 2}}}}})};
+        project.weights = sharedWeights({{"norm/mean", randomArray({2, 3}, 1)},
+                                         {"norm/variance", randomArray({2, 3}, 2, 1, 9)},
+                                         {"plain/mean", filledWith({3}, 0)},
+                                         {"plain/variance", filledWith({3}, 1)}});
+        const Array x = randomArray({4, 2, 3}, 3), before = outputOf(project.graph, {}, x, *project.weights);
+        startAfresh(project);
+        QVERIFY(project.weights->empty() && project.graph.findLayer("plain")->config.empty());
+        QCOMPARE(outputOf(project.graph, {}, x), before);
     }
 
     void wrongSettingsAreNamed() {

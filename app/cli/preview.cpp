@@ -6,6 +6,7 @@
 #include "app/cli/table.h"
 #include "app/jobs/backends.h"
 #include "engine/files/json.h"
+#include "engine/files/project_file.h"
 #include "engine/preview/pipeline.h"
 #include "widgets/preview/preview_sheet.h"
 
@@ -67,11 +68,13 @@ int preview(const Options& options) {
     const Project project = requestedProject(options, &ownData);
     if (project.variants.size() > 1) refuse("preview sets one variant beside float32. Choose one --variant.");
     requireOutput(options.out, {options.model, project.data.path, project.weightsPath});
+    if (isPictureFile(options.out) && extensionOf(options.out) != ".png")
+        refuse(options.out, ": the preview is a PNG file. Give it a name that ends in .png.");
     const Graph pipeline = pipelineOf(project.graph);
     if (pipeline.outputs.empty())
         refuse(options.model,
                pipeline.nodes.empty()
-                   ? ": it takes no pictures, so there is nothing to preview."
+                   ? ": it has no input of [batch, height, width, channels], so there is nothing to preview."
                    : ": it has no layers that prepare or augment its pictures, so there is nothing to preview.");
     const auto samples =
         std::make_shared<const Samples>(loadSamples(pipeline, requestedSamples(options, project.data, ownData)));

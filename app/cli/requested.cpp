@@ -9,6 +9,7 @@
 #include "engine/data/proposal.h"
 #include "engine/data/text/corpus.h"
 #include "engine/files/array_files.h"
+#include "engine/files/fresh_start.h"
 #include "engine/files/project_file.h"
 #include "engine/files/project_json.h"
 #include "engine/numerics/number.h"
@@ -218,7 +219,7 @@ Project requestedProject(const Options& options, DataSpec* ownData) {
     const Path ownWeights = project.weightsPath;
     for (const std::string& assignment : options.settings)
         within("--set " + assignment, [&] { applySetting(project, assignment); });
-    if (options.reinit) project.dropAllWeights();
+    if (options.reinit) startAfresh(project);
     if (project.weightsPath.lexically_normal() != ownWeights.lexically_normal()) loadWeights(project);
 
     if (ownData != nullptr) *ownData = project.data;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "engine/analysis/hazard_finders.h"
+#include "engine/training/cause.h"
 
 namespace mantissa {
 namespace {
@@ -87,6 +88,23 @@ void findShuffledStates(const HazardScene& scene, std::vector<Hazard>& found) {
                      "Keep the rows in order", [](const Fixable& it) { it.recipe.shuffle = false; }});
 }
 
+void findWeightsOutOfRange(const HazardScene& scene, std::vector<Hazard>& found) {
+    for (const Variable& variable : scene.model.variables) {
+        const Format format = variable.type.format;
+        const auto given = scene.weights.find(variable.name);
+        if (format.exponentBits >= kFloat32.exponentBits || given == scene.weights.end()) continue;
+        const double reach = rangeOf(given->second).magnitude();
+        if (reach <= format.largest()) continue;
+        found.push_back(hazards::fixedByFloat32(
+            {"weight-range",
+             true,
+             {variable.layer},
+             text("The weight ", variable.name, " reaches ", describeMagnitude(reach), ", but is stored in ",
+                  format.name(), ", which ends at ", describeMagnitude(format.largest()), '.')},
+            {variable.layer}));
+    }
+}
+
 }  // namespace
 
 Hazard hazards::fixedByFloat32(Hazard hazard, const std::vector<std::string>& layers) {
@@ -102,6 +120,7 @@ std::vector<Hazard> findHazards(const HazardScene& scene) {
     std::vector<Hazard> found;
     hazards::findAtEnds(scene, found);
     hazards::findInTraining(scene, found);
+    findWeightsOutOfRange(scene, found);
     findShuffledStates(scene, found);
     findRoundTrips(scene, found);
     if (const std::vector<std::string> emulated = scene.backend.emulated(scene.model.policies); !emulated.empty()) {

@@ -12,8 +12,8 @@ Differences Differences::between(const Picture& exact, const Picture& own) {
     const size_t count = exact.values.size();
     float top = 0, low = kInfinity, high = -kInfinity;
     double sum = 0;
-    uint32_t both = 0, finite = 0;
-#pragma omp simd reduction(max : top, high) reduction(min : low) reduction(+ : sum, both, finite)
+    uint32_t both = 0;
+#pragma omp simd reduction(max : top, high) reduction(min : low) reduction(+ : sum, both)
     for (size_t i = 0; i < count; ++i) {
         const float value = wanted[i], distance = std::abs(given[i] - value);
         const bool counts = distance < kInfinity, isFinite = std::abs(value) < kInfinity;
@@ -24,9 +24,8 @@ Differences Differences::between(const Picture& exact, const Picture& own) {
         high = above > high ? above : high;
         sum += static_cast<double>(error) * error;
         both += counts ? 1 : 0;
-        finite += isFinite ? 1 : 0;
     }
-    return {top, sum, both, finite - both, low, high};
+    return {top, sum, both, static_cast<int64_t>(count) - both, low, high};
 }
 
 void Differences::operator+=(const Differences& other) {

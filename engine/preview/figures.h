@@ -12,7 +12,7 @@ struct Differences {
     double largest = 0;
     double squares = 0;
     int64_t compared = 0;
-    int64_t notFinite = 0;  // Where float32 is finite.
+    int64_t notFinite = 0;  // On either side.
     /// Of the finite float32 values.
     float lowest = std::numeric_limits<float>::infinity(), highest = -std::numeric_limits<float>::infinity();
 

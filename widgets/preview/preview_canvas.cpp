@@ -49,13 +49,21 @@ void PreviewCanvas::setPreview(std::shared_ptr<const Preview> preview) {
     point(spot_);
 }
 
+void PreviewCanvas::setLarge(bool large) {
+    large_ = large;
+    layOut();
+    viewport()->update();
+}
+
 QPoint PreviewCanvas::origin() const {
     return {-horizontalScrollBar()->value(), sheet_.headerHeight() - verticalScrollBar()->value()};
 }
 
 void PreviewCanvas::layOut() {
     // As if the upright bar were always there, so that its coming and going changes no size.
-    if (sheet_.preview()) sheet_.layOut(font(), width() - verticalScrollBar()->sizeHint().width(), kLargestSide);
+    if (sheet_.preview())
+        sheet_.layOut(font(), large_ ? QWIDGETSIZE_MAX : width() - verticalScrollBar()->sizeHint().width(),
+                      kLargestSide);
     const QSize room = viewport()->size() - QSize(0, sheet_.headerHeight()),
                 size = sheet_.preview() ? sheet_.size() : QSize();
     horizontalScrollBar()->setRange(0, std::max(0, size.width() - room.width()));

@@ -16,6 +16,8 @@ public:
     const PreviewSheet& sheet() const { return sheet_; }
     /// May be null.
     void setPreview(std::shared_ptr<const Preview> preview);
+    /// Else they shrink, within limits, until every stage is in view.
+    void setLarge(bool large);
     /// In the viewport.
     QRect rectOf(const PreviewSheet::Cell& cell) const { return sheet_.rectOf(cell).translated(origin()); }
 
@@ -52,6 +54,7 @@ private:
     void paintSpot(QPainter& painter, const Spot& spot) const;
 
     PreviewSheet sheet_;
+    bool large_ = false;
     std::optional<Spot> spot_;
     std::optional<Spot> held_;
 };

@@ -21,7 +21,13 @@ PreviewPanel::PreviewPanel(EditorState& editor) : editor_(editor) {
     body()->addWidget(problem_);
     body()->addWidget(message_, 1);
     body()->addWidget(canvas_, 1);
-    body()->addWidget(readout_);
+    auto* large = new QCheckBox(tr("Large pictures"));
+    large->setObjectName("previewLarge");
+    connect(large, &QCheckBox::toggled, canvas_, &PreviewCanvas::setLarge);
+    auto* bottom = new QHBoxLayout;
+    bottom->addWidget(readout_, 1);
+    bottom->addWidget(large);
+    body()->addLayout(bottom);
     connectControls();
     setMessage({}, false);
 }
@@ -75,7 +81,6 @@ void PreviewPanel::connectControls() {
     connect(&editor_, &EditorState::startedOver, this, [this] {
         chosen_ = kData;
         seed_.reset();
-        setMessage({}, false);
     });
     connect(source_, &QComboBox::activated, this, &PreviewPanel::chooseSource);
     connect(variants_, &QComboBox::activated, this, [this](int index) { editor_.showVariant(index); });

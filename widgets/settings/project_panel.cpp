@@ -1,5 +1,7 @@
 #include "widgets/settings/project_panel.h"
 
+#include "engine/files/fresh_start.h"
+
 #include <algorithm>
 
 namespace mantissa {
@@ -25,8 +27,8 @@ void ProjectPanel::addWeights() {
     QFormLayout* form = addSection(tr("Starting weights"));
     QLabel* status = makeParagraph({});
     status->setObjectName("weightsStatus");
-    QPushButton* forget = makeButton("forgetWeights", tr("Start Afresh"),
-                                     [this] { edit({tr("Start Afresh"), &Project::dropAllWeights}); });
+    QPushButton* forget =
+        makeButton("forgetWeights", tr("Start Afresh"), [this] { edit({tr("Start Afresh"), startAfresh}); });
     form->addRow(status);
     form->addRow(sideBySide({makeButton("loadWeights", tr("Load…"), [this] { Q_EMIT weightsRequested(); }), forget}));
     onRefresh([this, status, forget] {

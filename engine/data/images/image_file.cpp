@@ -17,7 +17,7 @@ QSize prepare(QImageReader& reader, const Path& path) {
     static std::once_flag once;
     std::call_once(once, [] {
         QImageReader::setAllocationLimit((kMaxPixels * 8 >> 20) + 1);
-        QLoggingCategory::setFilterRules("qt.gui.imageio.warning=false");  // Of colour profiles, which play no part.
+        QLoggingCategory::setFilterRules("qt.gui.imageio=false");  // Of colour profiles, which play no part.
     });
     requireReadableFile(path);
     reader.setFileName(QFile::decodeName(path.c_str()));

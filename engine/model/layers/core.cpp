@@ -53,6 +53,12 @@ Tensors lowerDropout(LayerCall& call) {
                          noiseShapeOf(call.settings, call.program.shape(x)))};
 }
 
+Tensors lowerSpatialDropout(LayerCall& call) {
+    const TensorId x = call.imageInput();
+    const Shape shape = call.program.shape(x);
+    return {call.dropout(x, call.dropoutRate("rate"), call.seededKey(), {shape[0], 1, 1, shape[3]})};
+}
+
 }  // namespace
 
 Fields variableFields(const std::string& name, const char* initializer) {
@@ -114,6 +120,14 @@ std::vector<LayerSpec> coreLayers() {
                      1}},
          .lower = lowerDropout,
          .keepsMask = true},
+        {.className = "SpatialDropout2D",
+         .summary = "Zeroes a random share of each image's channels during training.",
+         .fields = {required({"rate", Real, 0.25, "The share that is dropped.", 0, 1}),
+                    seedField(),
+                    channelsLastField(),
+                    {"noise_shape", Ignored}},
+         .lower = lowerSpatialDropout,
+         .exampleInputs = {{2, 3, 5}}},
     };
 }
 
