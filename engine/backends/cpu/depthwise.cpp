@@ -187,6 +187,7 @@ private:
                             (std::max<int64_t>(0, input - across.inputAt(0, tap)) + across.stride - 1) / across.stride);
         };
         std::vector<std::pair<int64_t, int64_t>> outputs;
+        outputs.reserve(across.size);
         for (int64_t tap = 0; tap < across.size; ++tap)
             outputs.emplace_back(firstOutputAt(0, tap), firstOutputAt(inputs, tap));
         inStretches(channels_, [=, &outputs, &rows = rows_, channels = channels_, size = kernel_.size()]<class S>(
