@@ -137,7 +137,8 @@ void findVanishingEpsilons(const HazardScene& scene, const OptimizerRule& rule, 
         const auto* const op = std::get_if<Normalize>(&operation);
         if (op == nullptr) continue;
         const std::string& layer = scene.graph.nodes[origin.node].layer;
-        if (layerSpec(innermost(*scene.graph.findLayer(layer)).className).hasField("epsilon"))
+        // A Normalization has no epsilon to set, and passes 0.
+        if (op->epsilon != 0 || layerSpec(innermost(*scene.graph.findLayer(layer)).className).hasField("epsilon"))
             normalisers[{op->epsilon, scene.model.program.format(op->x)}].push_back(layer);
     }
     for (const auto& [key, layers] : normalisers) {

@@ -177,11 +177,10 @@ TensorId LayerCall::variable(const VariableSpec& spec) {
 
 void LayerCall::moveTowards(const std::string& name, TensorId value, double share) {
     Variable& moving = model_.variables[context_.variables.at(name)];
-    const TensorId moved = program.add({moving.type.shape, accumulatorFor(moving.type.format)});
     // A shared layer's later call starts where the one before it ended.
     const TensorId from = moving.pending == kNoTensor ? moving.tensor : moving.pending;
-    program.emit(Combine{Combine::Kind::Sum, {from, value}, moved, {1 - share, share}});
-    moving.pending = moved;
+    moving.pending =
+        program.sum({from, value}, {moving.type.shape, accumulatorFor(moving.type.format)}, {1 - share, share});
 }
 
 std::vector<size_t> LayerCall::axes(const std::string& key, const Shape& shape) const {

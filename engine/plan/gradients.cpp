@@ -35,11 +35,7 @@ public:
         if (found == parts_.end()) return kNoTensor;
         std::vector<TensorId>& parts = found->second;
         for (TensorId& part : parts) part = program_.view(part, program_.shape(tensor));
-        if (parts.size() > 1) {
-            const TensorId sum = program_.add(program_.type(tensor).ofGradient());
-            program_.emit(Combine{Combine::Kind::Sum, parts, sum});
-            parts = {sum};
-        }
+        if (parts.size() > 1) parts = {program_.sum(parts, program_.type(tensor).ofGradient())};
         return parts.front();
     }
 

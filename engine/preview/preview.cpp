@@ -15,8 +15,9 @@ size_t stagesInCommon(PreviewRequest request, const PreviewRequest& earlier) {
     const Graph now = std::exchange(request.pipeline, earlier.pipeline);
     const Graph& before = earlier.pipeline;
     if (request.samples != earlier.samples) return 0;
+    if (request != earlier) return 1;
     size_t stages = 1;
-    for (size_t i = 0; request == earlier && i < std::min(now.nodes.size(), before.nodes.size()); ++i) {
+    for (size_t i = 0; i < std::min(now.nodes.size(), before.nodes.size()); ++i) {
         const Node& node = now.nodes[i];
         if (node != before.nodes[i] || *now.findLayer(node.layer) != *before.findLayer(node.layer)) break;
         stages += std::ranges::count(now.outputs, node.name, &Output::name);

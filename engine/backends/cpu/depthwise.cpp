@@ -1,5 +1,5 @@
-// Depthwise convolutions, a vector of channels at a time. oneDNN's kernel gradient takes ten times as long for a kernel
-// of five, and its bfloat16 kernels need copies in float32.
+// Depthwise convolutions, a vector of channels at a time. oneDNN's kernel gradient is several times slower for a
+// kernel of five, and its bfloat16 kernels need copies in float32.
 
 #include <cstring>
 
@@ -96,12 +96,12 @@ public:
           rows_(linksAlong(op.window.rows, tensors[op.image].shape[1], towardsImage_,
                            op.window.columns.size * channels_, sourceRow_)),
           columns_(linksAlong(op.window.columns, tensors[op.image].shape[2], towardsImage_, channels_, channels_)),
-          totals_(op.pass == Conv::Pass::KernelGradient ? maxParts() * kernel_.size() : 0) {}
+          totals_(op.pass == Conv::Pass::KernelGradient ? kernel_.size() : 1) {}
 
     void operator()(Addresses at) {
         if (op_.pass == Conv::Pass::KernelGradient) return sumKernel(at);
-        const float *const kernel = readChannels(kernel_, at, kernel_.size(), 3), *const bias = readChannels(
-                                                                                      bias_, at, channels_, 4);
+        const float* const kernel = readChannels(kernel_, at, kernel_.size(), 3);
+        const float* const bias = readChannels(bias_, at, channels_, 4);
         forEachBandOfRows(at, [&](int64_t, const Band& band) {
             for (int64_t row = band.rows.first; row < band.rows.first + band.rows.count; ++row) {
                 const Range range = rowsOf(band.image, {row, 1});
@@ -155,10 +155,8 @@ private:
             for (const std::vector<Link>& across : columns) {
                 S sums(bias + first);
                 for (const Link& line : down) {
-                    const float *const pixels = band.source + (line.source - band.skipped + first), *const taps =
-                                                                                                        kernel +
-                                                                                                        line.tap +
-                                                                                                        first;
+                    const float* const pixels = band.source + (line.source - band.skipped + first);
+                    const float* const taps = kernel + line.tap + first;
                     for (const Link& link : across) sums.addProducts(pixels + link.source, taps + link.tap);
                 }
                 sums.store(next);
@@ -169,14 +167,13 @@ private:
 
     void sumKernel(Addresses at) {
         const int64_t size = kernel_.size();
-        std::ranges::fill(totals_, 0);
         forEachBandOfRows(at, [&](int64_t part, const Band& band) {
             float* const sums = scratch(2, size);
             sumBand(band, lined_.read(at, rowsOf(band.image, band.rows), 1), sums);
-            forEach(size, [=, totals = totals_.data() + part * size](int64_t i) { totals[i] += sums[i]; });
+            forEach(size, [=, totals = totals_.tile(part)](int64_t i) { totals[i] += sums[i]; });
         });
-        for (int64_t i = std::ssize(totals_); i-- > size;) totals_[i - size] += totals_[i];
-        writeChannels(kernel_, at, [&](int64_t i) { return totals_[i]; });
+        const double* const totals = totals_.collect();
+        writeChannels(kernel_, at, [&](int64_t i) { return totals[i]; });
     }
 
     void sumBand(const Band& band, const float* gradient, float* sums) const {
@@ -214,7 +211,7 @@ private:
     FloatPort source_, lined_, kernel_, bias_;
     int64_t images_, channels_, sourceRow_;
     Links rows_, columns_;
-    std::vector<double> totals_;  // Of each part of the work.
+    ChannelSums totals_;  // By element of the kernel.
 };
 
 }  // namespace

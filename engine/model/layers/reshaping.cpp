@@ -32,9 +32,8 @@ Tensors lowerRepeatVector(LayerCall& call) {
     const TensorId x = call.input();
     const Shape shape = call.program.shape(x);
     if (shape.size() != 2) refuse("expected [batch, features] but got ", describeBatched(shape), ".");
-    const TensorId y = call.result({shape[0], call.settings.integer("n"), shape[1]});
-    call.program.emit(Combine{Combine::Kind::Sum, {call.program.view(x, {shape[0], 1, shape[1]})}, y});
-    return {y};
+    return {call.program.sum({call.program.view(x, {shape[0], 1, shape[1]})},
+                             call.resultType({shape[0], call.settings.integer("n"), shape[1]}))};
 }
 
 Tensors lowerTranspose(LayerCall& call) {
