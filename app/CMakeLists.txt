@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
-mantissa_library(jobs jobs PUBLIC mantissa_decoding mantissa_store
+mantissa_library(jobs jobs PUBLIC mantissa_decoding mantissa_review
     PRIVATE mantissa_conformance mantissa_cpu mantissa_gpu mantissa_reference Qt6::Core)
 mantissa_library(cli cli PUBLIC mantissa_jobs PRIVATE mantissa_analysis mantissa_conformance mantissa_widgets CLI11::CLI11)
 mantissa_library(window window PUBLIC mantissa_jobs mantissa_widgets)

@@ -10,9 +10,11 @@ using namespace mantissa;
 
 int dispatch(const cli::Options& options, char* programName) {
     static const std::map<std::string, int (*)(const cli::Options&)> verbs{
-        {"train", cli::train},       {"predict", cli::predict},    {"check", cli::check},
-        {"round", cli::round},       {"preview", cli::preview},    {"runs", cli::listRuns},
-        {"export", cli::exportRuns}, {"devices", cli::listDevices}};
+        {"train", cli::train},       {"predict", cli::predict},     {"check", cli::check},
+        {"round", cli::round},       {"preview", cli::preview},     {"runs", cli::listRuns},
+        {"export", cli::exportRuns}, {"devices", cli::listDevices}, {"explain", cli::explain},
+        {"compare", cli::compare},   {"sweep", cli::sweep},         {"advise", cli::advise},
+        {"profile", cli::profile}};
     if (options.verb.empty()) return launchWindow(programName, options.model, cli::requestedStore(options));
     return verbs.at(options.verb)(options);
 }

@@ -46,5 +46,6 @@ mantissa_library(data data PUBLIC mantissa_analysis mantissa_files PRIVATE Qt6::
 mantissa_library(decoding decoding PUBLIC mantissa_data)
 mantissa_library(editing editing PUBLIC mantissa_data)
 mantissa_library(store store PUBLIC mantissa_files PRIVATE Qt6::Core SQLite::SQLite3)
+mantissa_library(review review PUBLIC mantissa_analysis mantissa_store)
 mantissa_library(preview preview PUBLIC mantissa_data)
 target_compile_options(mantissa_preview PRIVATE -fopenmp-simd)

@@ -35,7 +35,7 @@ endforeach()
 
 mantissa_library(test_support support
     PUBLIC mantissa_analysis mantissa_cpu mantissa_gpu mantissa_reference mantissa_decoding mantissa_editing
-        mantissa_preview mantissa_store Qt6::Test)
+        mantissa_preview mantissa_review Qt6::Test)
 target_compile_definitions(mantissa_test_support PUBLIC
     MANTISSA_SOURCE_DIR="${PROJECT_SOURCE_DIR}" MANTISSA_PROGRAM="$<TARGET_FILE:mantissa>")
 

@@ -15,6 +15,7 @@ EditorState::EditorState() : study_(std::make_shared<Study>(studyProject(emptyPr
 void EditorState::startOver() {
     variant_ = 0;
     select({});
+    setProbe({}, {});
     Q_EMIT startedOver();
 }
 
@@ -38,6 +39,25 @@ void EditorState::setStudy(std::shared_ptr<const Study> study, bool readingData)
 
 void EditorState::showVariant(size_t index) {
     if (index < study_->variants.size() && std::exchange(variant_, index) != index) Q_EMIT studyChanged();
+}
+
+bool EditorState::addVariant(const QString& description, Variant added) {
+    const size_t before = project().variants.size();
+    added.name = freeNameLike(added.name, ' ', [this](const std::string& name) {
+        return std::ranges::count(project().variants, name, &Variant::name) > 0;
+    });
+    Q_EMIT editRequested({description, [&](Project& edited) {
+                              if (before >= kMaxVariants)
+                                  refuse("a project has at most ", kMaxVariants, " variants. Delete one first.");
+                              for (const auto& entry : added.policies.overrides) {
+                                  if (edited.graph.findLayer(entry.first) == nullptr)
+                                      refuse("the open project has no layer '", entry.first,
+                                             "'. Open the project that this was made for.");
+                              }
+                              edited.variants.push_back(added);
+                          }});
+    showVariant(before);
+    return project().variants.size() > before;
 }
 
 std::vector<std::string> EditorState::selectedLayers() const {
@@ -72,6 +92,17 @@ void EditorState::setTrying(bool on) {
 void EditorState::setTrial(Trial trial) {
     trial_ = std::move(trial);
     Q_EMIT trialChanged();
+}
+
+void EditorState::setProbe(std::optional<ProbeRecord> probe, const QString& caption) {
+    probe_ = std::move(probe);
+    probeCaption_ = caption;
+    Q_EMIT probeChanged();
+}
+
+void EditorState::colourBy(const Measure* measure) {
+    colouring_ = measure;
+    Q_EMIT probeChanged();
 }
 
 }  // namespace mantissa

@@ -4,6 +4,7 @@
 
 #include "engine/editing/graph_editor.h"
 #include "engine/editing/study.h"
+#include "engine/training/probe_record.h"
 #include "widgets/project_edit.h"
 
 namespace mantissa {
@@ -38,6 +39,8 @@ public:
     const Variant& variant() const { return project().variants.at(variant_); }
     const VariantStudy& shown() const { return study_->variants.at(variant_); }
     void showVariant(size_t index);
+    /// Under a free name like its own, and shows it. Says whether the project took it.
+    bool addVariant(const QString& description, Variant added);
 
     /// Nodes or a wire are selected, never both.
     const NodeNames& selection() const { return nodes_; }
@@ -52,6 +55,14 @@ public:
     const Trial& trial() const { return trial_; }
     void setTrial(Trial trial);
 
+    /// The probe that the Train page shows, if its run is of this project.
+    const std::optional<ProbeRecord>& probe() const { return probe_; }
+    const QString& probeCaption() const { return probeCaption_; }
+    void setProbe(std::optional<ProbeRecord> probe, const QString& caption);
+    /// Null where the graph is coloured by format.
+    const Measure* colouring() const { return probe_ ? colouring_ : nullptr; }
+    void colourBy(const Measure* measure);
+
 Q_SIGNALS:
     void startedOver();
     /// Also when another variant is shown.
@@ -59,6 +70,8 @@ Q_SIGNALS:
     void selectionChanged();
     void tryingChanged(bool on);
     void trialChanged();
+    /// The probe, or the measure of it that colours the graph.
+    void probeChanged();
     /// For a block that the next study will have.
     void foldRequested(const std::string& block);
     /// Any view may send it. Its study has arrived by the time that it returns.
@@ -73,6 +86,9 @@ private:
     std::optional<Wire> wire_;
     bool trying_ = false;
     Trial trial_;
+    std::optional<ProbeRecord> probe_;
+    QString probeCaption_;
+    const Measure* colouring_ = nullptr;
 };
 
 }  // namespace mantissa

@@ -73,6 +73,13 @@ void draw(QPainter& painter, Glyph glyph, const QColor& color) {
         case Glyph::Decode:
             shape({{3.5, 4.5}, {20.5, 4.5}, {20.5, 16.5}, {11, 16.5}, {7, 20.5}, {7, 16.5}, {3.5, 16.5}});
             return painter.drawLines(QList<QLineF>{{7.5, 8.7, 16.5, 8.7}, {7.5, 12.3, 13, 12.3}});
+        case Glyph::Compare:
+            painter.drawRoundedRect(QRectF(4, 10, 6, 10), 1.5, 1.5);
+            return painter.drawRoundedRect(QRectF(14, 4, 6, 16), 1.5, 1.5);
+        case Glyph::Advise:
+            painter.drawArc(QRectF(5.5, 3, 13, 13), -55 * 16, 290 * 16);
+            line({{8.3, 14.8}, {9.5, 17.5}, {14.5, 17.5}, {15.7, 14.8}});
+            return line({{10, 21}, {14, 21}});
         case Glyph::Numbers:
             painter.drawRoundedRect(QRectF(3.5, 5.5, 8, 13), 4, 4);
             return line({{15.5, 8}, {19, 5.5}, {19, 18.5}});

@@ -15,6 +15,8 @@ enum class Glyph {
     Data,
     Train,
     Decode,
+    Compare,
+    Advise,
     Numbers,
     Logo,
     Fold,

@@ -1,5 +1,6 @@
 #include "widgets/parts.h"
 
+#include <QApplication>
 #include <QHeaderView>
 #include <QKeyEvent>
 #include <QRegularExpression>
@@ -86,6 +87,11 @@ QLabel* makeParagraph(const QString& words, const char* role) {
 
 QString plainToolTip(const QString& words) {
     return words.isEmpty() ? words : "<qt>" + words.toHtmlEscaped() + "</qt>";
+}
+
+void name(QWidget* widget, const char* objectName, const QString& accessibleName) {
+    widget->setObjectName(objectName);
+    widget->setAccessibleName(accessibleName);
 }
 
 QTableView* makeTable(QAbstractItemModel* model, const char* name, const QString& accessibleName) {
@@ -205,6 +211,18 @@ ProblemBar::ProblemBar(bool dismissible) {
 void ProblemBar::setMessage(const QString& message) {
     label_->setText(message);
     setHidden(message.isEmpty());
+}
+
+double wholeTickStep(double wanted) {
+    wanted = std::max(1.0, wanted);
+    const double decade = std::pow(10, std::floor(std::log10(wanted)));
+    return decade * (wanted <= 1.3 * decade ? 1 : wanted <= 3 * decade ? 2 : wanted <= 7.5 * decade ? 5 : 10);
+}
+
+QFont smallFont() {
+    QFont small = QApplication::font();
+    small.setPointSizeF(small.pointSizeF() - 1);
+    return small;
 }
 
 }  // namespace mantissa

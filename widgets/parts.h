@@ -22,6 +22,9 @@ QLabel* makeParagraph(const QString& words, const char* role = "faint");
 /// The same for a tool tip, which has no plain mode.
 QString plainToolTip(const QString& words);
 
+/// For tests, and for screen readers.
+void name(QWidget* widget, const char* objectName, const QString& accessibleName);
+
 QTableView* makeTable(QAbstractItemModel* model, const char* name, const QString& accessibleName);
 void setUpTable(QTableView* table, QAbstractItemModel* model, const char* name, const QString& accessibleName);
 /// Fits each column to what it holds, and lets the last fill the rest.
@@ -44,6 +47,11 @@ QString describeNumber(double value);
 /// To three digits, or how many values are not finite.
 QString describeRange(const ValueRange& range);
 QString superscript(int64_t number);
+
+/// 1, 2 or 5 times a power of ten, near `wanted` and at least 1.
+double wholeTickStep(double wanted);
+/// For axes and legends.
+QFont smallFont();
 
 /// An engine message, which starts in lower case, as a sentence.
 QString asSentence(const std::string& message);

@@ -3,8 +3,7 @@
 // Each verb returns the exit status, and throws InputError for bad arguments or input.
 
 #include "app/cli/options.h"
-#include "engine/files/project.h"
-#include "engine/training/run_control.h"
+#include "app/jobs/training_job.h"
 
 namespace mantissa::cli {
 
@@ -18,6 +17,19 @@ int round(const Options& options);
 int listRuns(const Options& options);
 int exportRuns(const Options& options);
 int listDevices(const Options& options);
+int explain(const Options& options);
+int compare(const Options& options);
+int sweep(const Options& options);
+int advise(const Options& options);
+int profile(const Options& options);
+
+// train.cpp
+
+/// From this call on, Ctrl+C ends the work in good order and not the process.
+Cancelled cancelledBySignals();
+TrainingRequest requestedTraining(Project project, const Options& options);
+/// Trains, reports and saves as the options say.
+int carryOut(const TrainingRequest& request, const Options& options);
 
 // requested.cpp
 
@@ -30,6 +42,8 @@ std::map<int64_t, RunChange> requestedChanges(const Options& options, const Proj
 void printNotices(const Project& project);
 void warnIfUntrained(const Project& project, const Options& options);
 Path requestedStore(const Options& options);
+/// Each once, in the order given.
+std::vector<int64_t> requestedRuns(Store& store, const Options& options);
 /// Refuses a file that cannot be written, or that is one of the command's own inputs.
 void requireOutput(const Path& path, const std::vector<Path>& inputs);
 

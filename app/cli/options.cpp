@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "engine/decoding/tryout.h"
+#include "engine/review/sweep.h"
 
 namespace mantissa::cli {
 namespace {
@@ -86,26 +87,104 @@ void addPrecision(CLI::App& verb, Options& options) {
         ->type_name("MODE");
 }
 
-void addTrain(CLI::App& app, Options& options) {
-    CLI::App& verb = *app.add_subcommand("train", "Train, and record the run in the store");
-    addModel(verb, options);
+void addSplit(CLI::App& verb, Options& options) {
     verb.add_option("--validation-split", options.validationSplit, "Hold out this share of the rows")
         ->type_name("SHARE");
+    verb.add_flag("--no-shuffle", options.noShuffle, "Take batches in file order");
+}
+
+/// What train and sweep share.
+void addTraining(CLI::App& verb, Options& options) {
+    addModel(verb, options);
+    addSplit(verb, options);
     addPrecision(verb, options);
-    addRepeatable(verb, "--at", "STEP:KEY=VALUE", options.changes,
-                  "After that step, change the policy, a layer-policy, the update or the learning-rate");
     addCount(verb, "--replicas", options.replicas, 1, kMaxReplicas, "Mirrored copies that share each batch");
     addCount(verb, "--steps", options.steps, 0, kMaxCount, "Batches to train on, skipped ones included");
     addCount(verb, "--epochs", options.epochs, 0, kMaxCount, "Passes over the data");
     verb.add_option("--steps-per-execution", options.stepsPerExecution, "Queue so many steps for each wait, or auto")
         ->type_name("N");
-    verb.add_flag("--no-shuffle", options.noShuffle, "Take batches in file order");
     verb.add_flag("--no-twin", options.noTwin, "Do not train a float32 twin");
-    verb.add_flag("--no-probes")->description("Gather no per-layer statistics. None are gathered without it either");
+    verb.add_flag("--no-probes", options.noProbes, "Gather no per-layer statistics");
+    addCount(verb, "--probe-every", options.probeEvery, 0, kMaxCount,
+             "Steps between probes. Default: 0, for as few as keep their cost under 5%");
+    addStore(verb, options);
+}
+
+void addSave(CLI::App& verb, Options& options) {
     verb.add_option("--save", options.save,
                     "Write the trained weights to an .npz file, or with their project to a .mantissa file")
         ->type_name("OUT");
+}
+
+void addRuns(CLI::App& verb, Options& options) {
+    verb.add_option("RUN", options.runs, "An id, or 'last'")
+        ->required()
+        ->type_name("")
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
     addStore(verb, options);
+}
+
+void addMeasure(CLI::App& verb, Options& options) {
+    verb.add_option("--measure", options.measure, "What to compare by layer. Default: gradient_error")
+        ->type_name("NAME");
+}
+
+void addTrain(CLI::App& app, Options& options) {
+    CLI::App& verb = *app.add_subcommand("train", "Train, and record the run in the store");
+    addTraining(verb, options);
+    addRepeatable(verb, "--at", "STEP:KEY=VALUE", options.changes,
+                  "After that step, change the policy, a layer-policy, the update or the learning-rate");
+    addSave(verb, options);
+}
+
+void addExplain(CLI::App& app, Options& options) {
+    CLI::App& verb = *app.add_subcommand(
+        "explain", "Name the cause of a skipped step or of the first NaN, and what went wrong silently");
+    addRuns(verb, options);
+    addCount(verb, "--step", options.step, 1, kMaxCount, "The skipped step. Default: the first that is a fault");
+    CLI::Option* fix =
+        verb.add_flag("--fix", options.fix, "Widen the layers that overflow, and train on from that step as a new run");
+    verb.add_flag("--layers", options.layers, "Print each layer's figures instead, from the last probe up to --step")
+        ->excludes(fix);
+    addSave(verb, options);
+    verb.get_option("--save")->needs(fix);
+    addBackend(verb, options);
+    addJson(verb, options);
+}
+
+void addComparing(CLI::App& app, Options& options) {
+    CLI::App& compare = *app.add_subcommand("compare", "Compare stored runs with each other and with float32");
+    addRuns(compare, options);
+    addMeasure(compare, options);
+    addJson(compare, options);
+
+    CLI::App& sweep = *app.add_subcommand("sweep", "Train every combination that the store lacks, and compare them");
+    addTraining(sweep, options);
+    addCount(sweep, "--seeds", options.seeds, 1, kMaxSweepRuns,
+             "How many seeds, counting up from the project's. Default: 3");
+    addRepeatable(sweep, "--vary", "KEY=A,B", options.variations,
+                  ("A path as for --set, or one of: " + joined(sweepShorthands())).c_str());
+    addMeasure(sweep, options);
+}
+
+void addInvestigations(CLI::App& app, Options& options) {
+    CLI::App& advise = *app.add_subcommand("advise", "Find the fewest layers that must stay in float32 under a policy");
+    addModel(advise, options);
+    addSplit(advise, options);
+    addPrecision(advise, options);
+    advise
+        .add_option("--tolerance", options.tolerance,
+                    "How far the loss may be from float32's, as 0.02 or 2%, which is the default")
+        ->type_name("SHARE");
+    advise.add_option("--budget", options.seconds, "The time for the search. Default: 60")->type_name("SECONDS");
+    addCount(advise, "--steps", options.steps, 2, kMaxCount,
+             "Steps in each short run. Default: as the time allows, up to 200");
+    advise.add_option("--save", options.save, "Write a project with the advised variant")->type_name("OUT");
+    advise.add_option("--store", options.store)->group("");  // Scripts give it to every verb that trains.
+
+    CLI::App& profile = *app.add_subcommand("profile", "Time a training step by layer and in casts, beside float32");
+    addModel(profile, options);
+    addPrecision(profile, options);
 }
 
 void addPredict(CLI::App& app, Options& options) {
@@ -171,13 +250,9 @@ void addStoreVerbs(CLI::App& app, Options& options) {
     addStore(runs, options);
     addJson(runs, options);
     CLI::App& exporting = *app.add_subcommand("export", "Write runs' logs to a file");
-    exporting.add_option("RUN", options.runs, "An id, or 'last'")
-        ->required()
-        ->type_name("")
-        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+    addRuns(exporting, options);
     exporting.add_option("--format", options.format, "csv or jsonl. Default: csv")->type_name("FORMAT");
     exporting.add_option("--out", options.out, "The file to write")->required()->type_name("PATH");
-    addStore(exporting, options);
 }
 
 void addDevices(CLI::App& app, Options& options) {
@@ -198,6 +273,9 @@ std::optional<Options> parseArguments(int argc, const char* const* argv) {
     addTrain(app, options);
     addPredict(app, options);
     addCheck(app, options);
+    addExplain(app, options);
+    addComparing(app, options);
+    addInvestigations(app, options);
     addPreview(app, options);
     addRound(app, options);
     addStoreVerbs(app, options);

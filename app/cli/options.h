@@ -34,9 +34,20 @@ struct Options {
     bool reinit = false;
     bool noShuffle = false;
     bool noTwin = false;
+    bool noProbes = false;
+    std::optional<int64_t> probeEvery;
     bool training = false;
     std::vector<std::string> texts;
     std::optional<int64_t> length;
+
+    std::optional<int64_t> step;
+    bool fix = false;
+    bool layers = false;
+    std::string measure = "gradient_error";
+    int64_t seeds = 3;
+    std::vector<std::string> variations;
+    std::optional<std::string> tolerance;
+    std::optional<double> seconds;
 
     bool chart = false;
     bool fullSize = false;

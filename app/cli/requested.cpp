@@ -14,6 +14,7 @@
 #include "engine/files/project_json.h"
 #include "engine/numerics/number.h"
 #include "engine/store/store.h"
+#include "engine/training/loss_scale_config.h"
 
 namespace mantissa::cli {
 namespace {
@@ -42,29 +43,16 @@ void applyLayerPolicy(const std::string& assignment, const Graph& graph, Policie
     refuse("no layer's name or class matches '", name, "'. The layers are: ", someOf(names), ".");
 }
 
-void applyLossScale(const std::string& given, LossScaleSettings& settings) {
-    if (const auto mode = kLossScaleModes.find(given)) {
-        settings.mode = *mode;
-        return;
-    }
-    try {
-        settings.initial = parseNumber(given);
-    } catch (const InputError&) {
-        refuse("'", given, "' is not auto, dynamic, off or a number.");
-    }
-    settings.mode = LossScaleMode::Fixed;
-    settings.validate();
-}
-
 std::vector<Variant> requestedVariants(const Project& project, const Options& options) {
     std::vector<Variant> variants;
     for (const std::string& name : options.variants) {
         if (std::ranges::count(variants, name, &Variant::name) > 0) continue;
         variants.push_back(within("--variant", [&] { return project.variant(name); }));
     }
-    // Decoding is quick, and is there to compare.
-    if (variants.empty() && options.verb == "predict" && options.out.empty() && !options.policy)
-        variants = project.variants;
+    // Decoding is quick, and is there to compare. So is a sweep that varies nothing else.
+    const bool compares =
+        options.verb == "sweep" ? options.variations.empty() : options.verb == "predict" && options.out.empty();
+    if (variants.empty() && compares && !options.policy) variants = project.variants;
     if (variants.empty()) variants.push_back(project.variants.front());
     for (Variant& variant : variants) {
         const Policy own = variant.policies.global;
@@ -78,7 +66,7 @@ std::vector<Variant> requestedVariants(const Project& project, const Options& op
         }
         if (options.update)
             variant.policies.update = within("--update", [&] { return kUpdateModes.parse(*options.update); });
-        if (options.lossScale) within("--loss-scale", [&] { applyLossScale(*options.lossScale, variant.lossScale); });
+        if (options.lossScale) within("--loss-scale", [&] { chooseLossScale(*options.lossScale, variant.lossScale); });
     }
     return variants;
 }
@@ -232,6 +220,7 @@ Project requestedProject(const Options& options, DataSpec* ownData) {
     recipe.batchSize = options.batchSize.value_or(recipe.batchSize);
     recipe.seed = options.seed.value_or(recipe.seed);
     recipe.replicas = options.replicas.value_or(recipe.replicas);
+    recipe.probeEvery = options.probeEvery.value_or(recipe.probeEvery);
     if (options.noShuffle) recipe.shuffle = false;
     project.variants = requestedVariants(project, options);
     within(options.model, [&] { lowerSound(project.graph, {}); });
@@ -240,6 +229,14 @@ Project requestedProject(const Options& options, DataSpec* ownData) {
 
 Path requestedStore(const Options& options) {
     return options.store ? Path(*options.store) : Store::defaultPath();
+}
+
+std::vector<int64_t> requestedRuns(Store& store, const Options& options) {
+    std::vector<int64_t> ids;
+    for (const std::string& reference : options.runs) {
+        if (const int64_t id = store.find(reference); std::ranges::count(ids, id) == 0) ids.push_back(id);
+    }
+    return ids;
 }
 
 void requireOutput(const Path& path, const std::vector<Path>& inputs) {

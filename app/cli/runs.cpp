@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <iomanip>
 #include <iostream>
-#include <set>
 
 #include "app/cli/commands.h"
 #include "app/cli/table.h"
@@ -59,11 +58,7 @@ int exportRuns(const Options& options) {
     Store store(path, Store::Access::Existing);
     requireOutput(options.out, {path});
     std::vector<RunLog> runs;
-
-    std::set<int64_t> seen;
-    for (const std::string& reference : options.runs) {
-        if (const int64_t id = store.find(reference); seen.insert(id).second) runs.push_back(store.load(id));
-    }
+    for (const int64_t id : requestedRuns(store, options)) runs.push_back(store.load(id));
     within(options.out,
            [&] { saveFile(options.out, options.format == "csv" ? runsAsCsv(runs) : runsAsJsonLines(runs)); });
     return 0;

@@ -14,11 +14,6 @@ namespace {
 
 volatile std::sig_atomic_t interrupted = 0;
 
-/// Ctrl+C ends the run after its step, with everything recorded and saved.
-void stopOnSignals() {
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, [](int) { interrupted = 1; });
-}
-
 void checkSave(const Path& path, const Project& project, const Options& options) {
     if (extensionOf(path) != ".npz" && extensionOf(path) != ".mantissa")
         refuse("--save ", path.string(),
@@ -47,6 +42,7 @@ void save(Project project, const std::vector<NamedArray>& weights, const Path& p
 
 /// With no steps and no data there is no run, only weights to write.
 int saveUntrained(const Project& project, const Options& options) {
+    checkSave(options.save.value_or(""), project, options);
     printNotices(project);
     const std::unique_ptr<Backend> backend = makeBackend({options.backend, options.threads});
     Arena arena(*backend);
@@ -60,27 +56,39 @@ int saveUntrained(const Project& project, const Options& options) {
 
 }  // namespace
 
+Cancelled cancelledBySignals() {
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, [](int) { interrupted = 1; });
+    return [] { return interrupted != 0; };
+}
+
+TrainingRequest requestedTraining(Project project, const Options& options) {
+    return {
+        std::move(project),           requestedStore(options), {options.backend, options.threads}, !options.noTwin, {},
+        stepsPerExecutionOf(options), !options.noProbes};
+}
+
 int train(const Options& options) {
     const Project project = requestedProject(options);
-    if (options.save) checkSave(*options.save, project, options);
     const bool untrainable = project.data.empty() || project.recipe.losses.empty();
     if (options.save && untrainable && project.recipe.totalSteps(1) == 0) return saveUntrained(project, options);
     within(options.model, [&] { checkTrainable(project); });
+    return carryOut(requestedTraining(project, options), options);
+}
+
+int carryOut(const TrainingRequest& request, const Options& options) {
+    const Project& project = request.project;
+    if (options.save) checkSave(*options.save, project, options);
     std::map<int64_t, RunChange> changes = requestedChanges(options, project);
 
-    stopOnSignals();
-    TrainingJob job({project,
-                     requestedStore(options),
-                     {options.backend, options.threads},
-                     !options.noTwin,
-                     {},
-                     stepsPerExecutionOf(options)});
+    const Cancelled isInterrupted = cancelledBySignals();
+    TrainingJob job(request);
     for (size_t variant = 0; const std::vector<Hazard>& hazards : job.hazards()) {
+        if (request.takenUp) break;  // They are those of the policies that are about to be mended.
         for (const Hazard& hazard : hazards)
             std::cerr << "mantissa: hazard under " << project.variants[variant].name << ": " << hazard.message << '\n';
         ++variant;
     }
-    TrainReporter reporter(job.runs(), options.json);
+    TrainReporter reporter(job.runs(), options.json, request.takenUp ? request.takenUp->checkpoint.step : 0);
     RunControl control;
     const auto changeAfter = [&](int64_t step) {
         if (step < job.runs().front().plannedSteps && changes.contains(step))
@@ -88,12 +96,15 @@ int train(const Options& options) {
     };
     for (const auto& entry : changes) control.holdAfter(entry.first);
     changeAfter(0);
+    Project trained = job.projectAsRun();
     job.run(control, [&](const Record& record) {
+        if (const auto* event = std::get_if<EventRecord>(&record.body); event != nullptr && event->mended)
+            trained.variants.front().policies = *event->mended;
         reporter.report(record);
         if (const auto* step = std::get_if<StepRecord>(&record.body)) changeAfter(step->step);
-        if (interrupted != 0 || !std::cout) control.stop();
+        if (isInterrupted() || !std::cout) control.stop();
     });
-    if (options.save) save(job.projectAsRun(), job.weights(0), *options.save);
+    if (options.save) save(trained, job.weights(0), *options.save);
     job.finish();
     reporter.summarise();
     for (const auto& entry : changes)

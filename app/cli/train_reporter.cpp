@@ -5,6 +5,7 @@
 #include <iomanip>
 #include <iostream>
 
+#include "engine/review/explanation.h"
 #include "engine/store/run_export.h"
 
 namespace mantissa::cli {
@@ -23,8 +24,8 @@ std::string describe(const ValidationRecord& validation) {
 
 }  // namespace
 
-TrainReporter::TrainReporter(const std::vector<RunInfo>& runs, bool json)
-    : json_(json), showsBar_(!json && isatty(STDOUT_FILENO) != 0) {
+TrainReporter::TrainReporter(const std::vector<RunInfo>& runs, bool json, int64_t firstStep)
+    : json_(json), firstStep_(firstStep), showsBar_(!json && isatty(STDOUT_FILENO) != 0) {
     for (const RunInfo& info : runs) runs_.push_back({info});
     for (const RunLog& run : runs_) {
         const RunInfo& info = run.info;
@@ -43,12 +44,15 @@ void TrainReporter::say(const RunLog& run, const std::string& words) {
 void TrainReporter::report(const Record& record) {
     RunLog& run = runs_[record.variant];
     const auto* const step = std::get_if<StepRecord>(&record.body);
+    if (std::holds_alternative<ProbeRecord>(record.body) || (step != nullptr && step->step < firstStep_)) return;
     if (step == nullptr) {
         run.append(record);
-        if (const auto* validation = std::get_if<ValidationRecord>(&record.body)) say(run, describe(*validation));
+        const auto* const validation = std::get_if<ValidationRecord>(&record.body);
+        if (validation != nullptr && validation->step >= firstStep_) say(run, describe(*validation));
         const auto* const event = std::get_if<EventRecord>(&record.body);
-        if (event != nullptr) say(run, event->message);
-        const bool isNotice = event != nullptr && event->step == 0 && event->pass.empty() && record.variant == 0;
+        if (event == nullptr || (event->step < firstStep_ && !event->mended)) return;
+        say(run, event->message);
+        const bool isNotice = event->mended || (event->step == 0 && event->pass.empty() && record.variant == 0);
         if (json_ && isNotice) std::cerr << "mantissa: " << event->message << '\n';
     } else if (json_) {
         JsonFields fields = stepFields(*step);
@@ -78,6 +82,7 @@ void TrainReporter::summarise() {
         say(run, text("Run ", run.info.id, ' ', kRunStatuses.of(run.tally.status), " after ",
                       counted(run.tally.steps, "step"), ", ", run.tally.skippedSteps, " skipped, at ", std::fixed,
                       std::setprecision(1), run.tally.stepMilliseconds, " ms a step."));
+        if (explain(run).cause) say(run, text("For causes and fixes, see `mantissa explain ", run.info.id, "`."));
     }
 }
 

@@ -9,7 +9,8 @@ namespace mantissa::cli {
 /// Prints a training job as it goes: as JSON Lines, or in words with a progress bar on a terminal.
 class TrainReporter {
 public:
-    TrainReporter(const std::vector<RunInfo>& runs, bool json);
+    /// What comes before `firstStep` is another run's history, and is not printed.
+    TrainReporter(const std::vector<RunInfo>& runs, bool json, int64_t firstStep);
 
     void report(const Record& record);
     void summarise();
@@ -21,6 +22,7 @@ private:
 
     std::vector<RunLog> runs_;  // Without their steps.
     bool json_;
+    int64_t firstStep_;
     bool showsBar_;
     std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
     std::chrono::steady_clock::time_point lastShown_;

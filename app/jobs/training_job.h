@@ -9,6 +9,12 @@
 
 namespace mantissa {
 
+/// A stored run, and the checkpoint from which it is to be mended and carried on.
+struct TakenUp {
+    RunLog parent;
+    Checkpoint checkpoint;
+};
+
 struct TrainingRequest {
     Project project;  // With only the variants that are to run.
     Path store;
@@ -16,7 +22,18 @@ struct TrainingRequest {
     bool twin = true;
     Cancelled cancelled{};
     int64_t stepsPerExecution = 0;  // See Experiment::Setup.
+    bool probes = true;
+    std::shared_ptr<const TakenUp> takenUp{};
 };
+
+/// For a new run that has the stored one's history up to that checkpoint. Throws InputError.
+TrainingRequest requestToMend(const Path& store, int64_t run, int64_t checkpointStep, const BackendChoice& backend);
+
+/// Equal for runs of the same settings and starting weights, while the data's files stay as they are.
+std::string fingerprintOf(Project project, const Variant& variant);
+
+/// The project's data, which may have the model grown to fit it. Throws InputError.
+OpenedData openForTraining(Project& project, const Cancelled& cancelled);
 
 /// A text model as far as a run has trained it.
 struct TrainedText {
@@ -50,8 +67,13 @@ public:
 
 private:
     void registerRuns();
+    /// Of each variant, with those that are not serious.
+    std::vector<Hazard> hazardsOf(const Variant& variant) const;
+    /// What the run has to say before its first step.
+    void announceStart(const RecordSink& sink) const;
 
     TrainingRequest request_;
+    std::vector<std::string> fingerprints_;  // Of what was asked for, before the data changes the model.
     std::unique_ptr<Backend> backend_;
     OpenedData data_;  // Its notices become events at step 0.
     Experiment experiment_;

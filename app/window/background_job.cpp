@@ -1,6 +1,7 @@
 #include "app/window/background_job.h"
 
 #include "engine/support/error.h"
+#include "widgets/compare/job_bar.h"
 
 namespace mantissa {
 
@@ -20,12 +21,26 @@ void BackgroundJob::start(const std::function<Then(const Cancelled&)>& work) {
         } catch (const std::exception& error) {
             then = [this, message = describeFailure(error)] { Q_EMIT failed(message); };
         }
-        QMetaObject::invokeMethod(this, [this, then, cancelled] {
-            if (cancelled()) return;
+        post(cancelled, [this, then] {
             busy_ = false;
             then();
         });
     });
+}
+
+void BackgroundJob::post(const Cancelled& cancelled, const Then& then) {
+    QMetaObject::invokeMethod(this, [cancelled, then] {
+        if (!cancelled()) then();
+    });
+}
+
+void BackgroundJob::reportTo(JobBar& bar, const QString& whenCancelled) {
+    connect(&bar, &JobBar::cancelRequested, this, [this, &bar, whenCancelled] {
+        cancel();
+        bar.showIdle(whenCancelled);
+    });
+    connect(this, &BackgroundJob::failed, &bar,
+            [&bar](const std::string& why) { bar.showIdle(asSentence(why), true); });
 }
 
 void BackgroundJob::cancel() {

@@ -39,6 +39,7 @@ MainWindow::MainWindow(const Path& store) : store_(store, disk_, this), runBar_(
     connectEditing();
     connectRun();
     connectStore();
+    connectInsight();
 
     setMinimumSize(1000, 620);  // The layout's own minimum assumes text wrapped into columns far too narrow.
     resize(1280, 760);
@@ -88,6 +89,8 @@ void MainWindow::addPages() {
     addPage(data_, "dataPage", Glyph::Data, tr("Data"));
     addPage(train_, "trainPage", Glyph::Train, tr("Train"));
     addPage(decode_, "decodePage", Glyph::Decode, tr("Decode"));
+    addPage(compare_, "comparePage", Glyph::Compare, tr("Compare"));
+    addPage(advise_, "advisePage", Glyph::Advise, tr("Advise"));
     addPage(numbers_, "numbersPage", Glyph::Numbers, tr("Numbers"));
 }
 
@@ -239,22 +242,33 @@ void MainWindow::takeDrop(const std::vector<Path>& paths) {
     studies_.chooseData({path}, project.graph.nodes.empty());
 }
 
-void MainWindow::startRun(bool singleStep) {
+TrainingRequest MainWindow::requestedTraining() const {
     TrainingRequest request{document_.project(), store_.path(), {runBar_->backend()}};
     request.project.title = titleOf(request.project).toStdString();
     request.project.variants.clear();
     for (const size_t index : runBar_->tickedVariants())
         request.project.variants.push_back(document_.project().variants.at(index));
-    if (request.project.variants.empty())
+    if (request.project.variants.empty()) refuse("tick at least one variant in the toolbar.");
+    return request;
+}
+
+void MainWindow::startRun(bool singleStep) {
+    if (runBar_->tickedVariants().empty())
         return problem_->setMessage(tr("Tick at least one variant in the toolbar, then press Run."));
+    TrainingRequest request = requestedTraining();
     if (const auto fault = whyRefused([&] { checkTrainable(request.project); })) {
         showPage(request.project.data.empty() && !request.project.graph.nodes.empty() ? static_cast<QWidget*>(data_)
                                                                                       : model_);
         return problem_->setMessage(refusal_ = asSentence(*fault));
     }
+    launch(std::move(request), singleStep);
+}
+
+void MainWindow::launch(TrainingRequest request, bool singleStep) {
     problem_->setMessage({});
     train_->showNothing(qs(request.project.title), tr("The plots begin with the first step."));
     train_->changeBar().setRun(request.project.graph, request.project.variants);
+    if (request.takenUp) train_->changeBar().setPolicies(0, request.takenUp->checkpoint.policies);
     showPage(train_);
     decodings_.awaitRun();
     session_.start(std::move(request), singleStep);
@@ -263,7 +277,7 @@ void MainWindow::startRun(bool singleStep) {
 void MainWindow::showPage(QWidget* page) {
     pages_->setCurrentWidget(page);
     pageBar_->actions().at(pages_->currentIndex())->setChecked(true);
-    if (page == start_) store_.list();
+    if (page == start_ || page == compare_) store_.list();
     if (page == model_ || page == decode_) page->setFocus();
 }
 
@@ -274,9 +288,10 @@ void MainWindow::showStatus() {
 void MainWindow::closeEvent(QCloseEvent* event) {
     files_.finishTyping();
     QSettings().setValue("geometry", saveGeometry());
-    event->setAccepted(mayClose_ || (runState() == RunState::Idle && !document_.isModified()));
+    const bool isWorking = runState() != RunState::Idle || comparisons_.isSweeping() || advisings_.isBusy();
+    event->setAccepted(mayClose_ || (!isWorking && !document_.isModified()));
     if (event->isAccepted()) return;
-    if (runState() != RunState::Idle &&
+    if (isWorking &&
         QMessageBox::question(this, tr("Still Training"), tr("Stop the run and quit? What it has recorded is kept.")) !=
             QMessageBox::Yes) {
         return;

@@ -3,6 +3,8 @@
 #include <QMainWindow>
 #include <QStackedWidget>
 
+#include "app/window/advisings.h"
+#include "app/window/comparisons.h"
 #include "app/window/decodings.h"
 #include "app/window/previews.h"
 #include "app/window/project_files.h"
@@ -49,10 +51,18 @@ private:
     void connectRun();
     void connectStore();
 
+    // main_window_insight.cpp
+    void connectInsight();
+    void fix(size_t run, const EventRecord& event);
+    void keepVariant(Variant variant);
+
     /// Empty, or else with a model for the data.
     void startProject(const DataSpec& source = {});
     void takeDrop(const std::vector<Path>& paths);
+    /// For the variants that are ticked. Throws InputError if none is.
+    TrainingRequest requestedTraining() const;
     void startRun(bool singleStep);
+    void launch(TrainingRequest request, bool singleStep);
     void showPage(QWidget* page);
     void showStatus();
     /// For work of one batch, which is not worth opening a GPU for. A run that is going keeps the other cores.
@@ -81,10 +91,15 @@ private:
     DataPage* data_ = new DataPage(editor_);
     TrainPage* train_ = new TrainPage;
     DecodePage* decode_ = new DecodePage;
+    ComparePage* compare_ = new ComparePage;
+    AdvisePage* advise_ = new AdvisePage(editor_);
     NumbersPage* numbers_ = new NumbersPage;
     Decodings decodings_{editor_, *decode_, [this] { return sideBackend(); }};
     Previews previews_{data_->preview(), disk_,
                        [this] { return BackendChoice{runBar_->backend(), sideBackend().threads}; }};
+    Comparisons comparisons_{*compare_, store_.path(), [this] { return requestedTraining(); },
+                             [this] { return BackendChoice{runBar_->backend()}; }};
+    Advisings advisings_{editor_, *advise_, [this] { return BackendChoice{runBar_->backend()}; }};
 };
 
 }  // namespace mantissa

@@ -134,9 +134,12 @@ std::optional<Hazard> vanishingEpsilon(const std::string& whose, double epsilon,
 void findVanishingEpsilons(const HazardScene& scene, const OptimizerRule& rule, std::vector<Hazard>& found) {
     std::map<std::pair<double, Format>, std::vector<std::string>> normalisers;
     for (const auto& [operation, origin] : scene.model.program.instructions) {
+        if (!isOneOf<Normalize, Standardize>(operation)) continue;
+        const std::string& layer = scene.graph.nodes[origin.node].layer;
+        if (const auto* rows = std::get_if<Standardize>(&operation))
+            normalisers[{rows->epsilon, scene.model.program.format(rows->x)}].push_back(layer);
         const auto* const op = std::get_if<Normalize>(&operation);
         if (op == nullptr) continue;
-        const std::string& layer = scene.graph.nodes[origin.node].layer;
         // A Normalization has no epsilon to set, and passes 0.
         if (op->epsilon != 0 || layerSpec(innermost(*scene.graph.findLayer(layer)).className).hasField("epsilon"))
             normalisers[{op->epsilon, scene.model.program.format(op->x)}].push_back(layer);

@@ -233,6 +233,11 @@ private:
         begin("reductions");
         emit(Peak{in({41, 1031}), program().add(TensorType::figures(1))});
         emit(Distance{in({41, 1031}), in({41, 1031}, Signed, wide_), program().add(TensorType::figures(2))});
+        begin("probes");
+        for (const Format judgedIn : {kFloat16, kFloat8E4m3})
+            emit(Census{Census::Limits::of(judgedIn, false), in({41, 1031}),
+                        program().add(TensorType::integers({Census::kCounts})), program().add(TensorType::figures(2))});
+        emit(Pick{13, in({41, 1031}), out({3252}, wide_)});
     }
 
     void losses() {

@@ -112,7 +112,7 @@ std::optional<std::string> firstDifference(const Array& got, const Array& want, 
 
 /// These are defined down to their arithmetic and their random draws, so a back end has no freedom in them.
 bool isExact(const Operation& operation) {
-    return isOneOf<Round, Quantize, Update, Draw>(operation);
+    return isOneOf<Round, Quantize, Update, Draw, Pick>(operation);
 }
 
 /// oneDNN's bfloat16 kernel gradient pads rows with zeros, and zero times infinity is NaN. So where one tap of a

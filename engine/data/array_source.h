@@ -17,6 +17,10 @@ public:
     Batch validation(int64_t index) const override {
         return sliceRows(dataset_.validation, index * order_.batchSize(), order_.batchSize());
     }
+    std::string describeRow(int64_t row, bool heldOut) const override {
+        const bool byLine = dataset_.coding && !(heldOut ? dataset_.validation : dataset_.training).sourceRows.empty();
+        return byLine ? text("line ", row) : BatchSource::describeRow(row, heldOut);
+    }
 
 private:
     Dataset dataset_;

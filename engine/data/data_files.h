@@ -1,17 +1,14 @@
 #pragma once
 
-#include <functional>
 #include <set>
 
 #include "engine/data/row_order.h"
 #include "engine/files/data_spec.h"
+#include "engine/support/cancelled.h"
 
 namespace mantissa {
 
 using Arrays = std::map<std::string, Array>;
-
-/// Asked now and then during long reading, which ends with an InputError once it says yes. It may be empty.
-using Cancelled = std::function<bool()>;
 
 enum class DataKind { ArrayFiles, Table, Images, Text };
 
@@ -26,6 +23,8 @@ struct DataFiles {
     std::vector<std::string> classes{};
     std::vector<std::string> notices{};
     std::optional<TableCoding> coding{};  // Of a table.
+    /// A table's line for each row, and for each that is held out of the same file.
+    std::vector<int64_t> lines{}, heldOutLines{};
 };
 
 /// Those of a source's arrays that have one of these names or a customary one. A lone array or the feature that `spec`

@@ -6,6 +6,7 @@
 #include "engine/data/tables/forecast.h"
 #include "engine/data/tables/table_data.h"
 #include "engine/data/text/text_data.h"
+#include "engine/files/unicode.h"
 
 namespace mantissa {
 namespace {
@@ -73,6 +74,8 @@ Dataset takeTable(DataSpec spec, const Taker& taker) {
         taker.take(spec.path, std::move(files.rows), files.unread, files.classes), {}, {}, files.notices, files.coding};
     if (!files.heldOut.empty())
         dataset.validation = taker.take(spec.path, std::move(files.heldOut), files.unread, files.classes);
+    dataset.training.sourceRows = std::move(files.lines);
+    dataset.validation.sourceRows = std::move(files.heldOutLines);
     return dataset;
 }
 
@@ -135,16 +138,26 @@ OpenedData openImages(const DataSpec& spec, Taker taker, const Recipe& recipe, c
     };
     // A misfit shows now, and not at the first step.
     arrange({withBatch(1, shape), std::vector<uint8_t>(elementCount(shape))}, {{1}, std::vector<int32_t>{0}});
-    return {std::make_unique<ImageSource>(folder, shape, arrange, recipe), ranges, folder.notices};
+    return {std::make_unique<ImageSource>(folder, shape, arrange, recipe),
+            ranges,
+            folder.notices,
+            {},
+            {},
+            {},
+            folder.classes};
 }
 
 OpenedData openText(const Project& project, const std::vector<Objective>& objectives) {
     TextData data = loadText(project, objectives);
+    std::vector<std::string> letters;
+    for (const char32_t letter : data.vocabulary.target)
+        letters.push_back(letter < U' ' ? " " : utf8(std::u32string(1, letter)));
     return {.source = std::make_unique<MadeSource>(data.training, data.validation, project.recipe, data.continued),
             .ranges = {},
             .notices = data.notices,
             .vocabulary = data.vocabulary,
-            .graph = data.graph};
+            .graph = data.graph,
+            .classes = letters};
 }
 
 OpenedData openForecast(const Project& project, const std::vector<Objective>& objectives) {
@@ -195,6 +208,7 @@ OpenedData openData(const Project& project, const std::vector<Objective>& object
                       dataset.coding};
     for (const auto& [name, array] : dataset.training.inputs) opened.ranges.inputs[name] = rangeOfFeatures(array);
     for (const auto& [name, array] : dataset.training.targets) opened.ranges.targets[name] = rangeOf(array);
+    if (dataset.coding) opened.classes = dataset.coding->classes;
     if (!dataset.unused.empty())
         opened.notices.push_back(text("Not used from ", spec.source(), ": ", someOf(dataset.unused), "."));
     opened.source = std::make_unique<ArraySource>(std::move(dataset), project.recipe);

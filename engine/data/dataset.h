@@ -32,6 +32,8 @@ struct OpenedData {
     // Of text. The batches are for `graph`, which is the project's with its ends grown to fit.
     std::optional<Vocabulary> vocabulary{};
     std::optional<Graph> graph{};
+    /// What each class that the model answers with is called, where that is known.
+    std::vector<std::string> classes{};
 };
 
 /// Any kind of data, ready for the project's model. Without objectives, its batches have no targets.

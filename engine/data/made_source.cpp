@@ -5,6 +5,12 @@
 
 namespace mantissa {
 
+Batch MadeRows::take(std::span<const int64_t> rows) const {
+    Batch batch = make(rows);
+    batch.sourceRows.assign(rows.begin(), rows.end());
+    return batch;
+}
+
 Batch MadeRows::all() const {
     std::vector<int64_t> rows(count);
     std::iota(rows.begin(), rows.end(), 0);
@@ -18,7 +24,7 @@ MadeSource::MadeSource(MadeRows training, MadeRows validation, const Recipe& rec
       continued_(continued) {}
 
 Batch MadeSource::training(int64_t step) {
-    return continued_ ? inOrder(training_, (step - 1) % stepsPerEpoch()) : training_.make(order_.rowsOf(step));
+    return continued_ ? inOrder(training_, (step - 1) % stepsPerEpoch()) : training_.take(order_.rowsOf(step));
 }
 
 int64_t MadeSource::batchesIn(const MadeRows& rows) const {
@@ -31,7 +37,7 @@ Batch MadeSource::inOrder(const MadeRows& rows, int64_t batch) const {
     std::vector<int64_t> chosen;
     for (int64_t row = first; row < rows.count && std::ssize(chosen) < order_.batchSize(); row += stride)
         chosen.push_back(row);
-    return rows.make(chosen);
+    return rows.take(chosen);
 }
 
 }  // namespace mantissa

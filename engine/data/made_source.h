@@ -12,6 +12,8 @@ struct MadeRows {
     int64_t count = 0;
     std::function<Batch(std::span<const int64_t>)> make{};
 
+    /// They keep their numbers.
+    Batch take(std::span<const int64_t> rows) const;
     Batch all() const;
 };
 
@@ -25,6 +27,7 @@ public:
     Batch training(int64_t step) override;
     int64_t validationBatches() const override { return batchesIn(validation_); }
     Batch validation(int64_t index) const override { return inOrder(validation_, index); }
+    std::string describeRow(int64_t row, bool) const override { return text("example ", row); }
 
 private:
     int64_t batchesIn(const MadeRows& rows) const;

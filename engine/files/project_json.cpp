@@ -32,7 +32,7 @@ Config writeConfigured(const Configured& configured) {
 
 Recipe readRecipe(const JsonPlace& place) {
     place.allowOnly({"optimizer", "rate_changes", "warmup_steps", "losses", "batch_size", "epochs", "steps", "seed",
-                     "shuffle", "replicas", "early_stopping"});
+                     "shuffle", "replicas", "early_stopping", "probe_every"});
     Recipe recipe;
     place["optimizer"].allowOnly({"class", "config"});
     if (place["optimizer"]) recipe.optimizer = readConfigured(place["optimizer"]);
@@ -54,6 +54,7 @@ Recipe readRecipe(const JsonPlace& place) {
     if (place["warmup_steps"]) recipe.warmupSteps = place["warmup_steps"].integer(0, kMaxCount);
     if (place["replicas"]) recipe.replicas = place["replicas"].integer(1, kMaxReplicas);
     if (place["early_stopping"]) recipe.earlyStopping = place["early_stopping"].config();
+    if (place["probe_every"]) recipe.probeEvery = place["probe_every"].integer(0, kMaxCount);
     return recipe;
 }
 
@@ -76,6 +77,7 @@ Config writeRecipe(const Recipe& recipe) {
     if (recipe.warmupSteps != 0) written["warmup_steps"] = recipe.warmupSteps;
     if (recipe.replicas != 1) written["replicas"] = recipe.replicas;
     if (recipe.earlyStopping) written["early_stopping"] = *recipe.earlyStopping;
+    if (recipe.probeEvery != 0) written["probe_every"] = recipe.probeEvery;
     if (recipe.epochs) written["epochs"] = *recipe.epochs;
     if (recipe.steps) written["steps"] = *recipe.steps;
     return written;

@@ -54,6 +54,7 @@ public:
 
     StepOutcome update(bool gradientsFinite);
 
+    const LossScaleSettings& settings() const { return settings_; }
     const State& state() const { return state_; }
     void restore(const State& state) { state_ = state; }
 

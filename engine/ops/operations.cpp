@@ -79,6 +79,8 @@ Operands operandsIn(Operation& operation) {
             [](Penalty& op) { return Operands{"Penalty", {op.controls, op.x}, {&op.y, &op.dx}}; },
             [](SquareSum& op) { return Operands{"SquareSum", op.terms, {&op.y}}; },
             [](Peak& op) { return Operands{"Peak", {op.x}, {&op.y}}; },
+            [](Census& op) { return Operands{"Census", {op.x}, {&op.counts, &op.squares}}; },
+            [](Pick& op) { return Operands{"Pick", {op.x}, {&op.y}}; },
             [](Distance& op) { return Operands{"Distance", {op.x, op.reference}, {&op.y}}; },
             [](Accumulate& op) { return Operands{"Accumulate", {op.controls, op.gradient, op.carried}, {&op.y}}; },
             [](Update& op) { return operandsOf(op); },

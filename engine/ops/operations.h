@@ -16,6 +16,7 @@
 #include "engine/ops/math/loss.h"
 #include "engine/ops/math/optimizer.h"
 #include "engine/ops/math/regularizer.h"
+#include "engine/ops/probe_operations.h"
 #include "engine/ops/sequence_operations.h"
 #include "engine/ops/window.h"
 #include "engine/support/portable.h"
@@ -302,11 +303,11 @@ struct Verdict {
     TensorId controls, latch, y;
 };
 
-using Operation =
-    std::variant<Map, MapGrad, Round, Quantize, Combine, MatMul, Conv, Pool, PoolGrad, Moments, Normalize,
-                 NormalizeGrad, Softmax, SoftmaxGrad, Dropout, Concat, Slice, Transpose, Loss, Penalty, SquareSum, Peak,
-                 Distance, Accumulate, Update, Verdict, Differs, Select, Lookup, LookupGrad, Standardize,
-                 StandardizeGrad, Attend, AttendGrad, Recur, RecurGrad, Constant, Draw, Reframe, Resample, Warp>;
+using Operation = std::variant<Map, MapGrad, Round, Quantize, Combine, MatMul, Conv, Pool, PoolGrad, Moments, Normalize,
+                               NormalizeGrad, Softmax, SoftmaxGrad, Dropout, Concat, Slice, Transpose, Loss, Penalty,
+                               SquareSum, Peak, Distance, Accumulate, Update, Verdict, Differs, Select, Lookup,
+                               LookupGrad, Standardize, StandardizeGrad, Attend, AttendGrad, Recur, RecurGrad, Constant,
+                               Draw, Reframe, Resample, Warp, Census, Pick>;
 
 template <class... Ops>
 bool isOneOf(const Operation& operation) {

@@ -22,7 +22,7 @@ public:
             guard(state.next, false);
             commits_.emplace_back(Map{{}, state.next, state.tensor});
         }
-        if (key_.mode == Mode::Watch) return;
+        if (key_.mode == Mode::Watch || key_.mode == Mode::Baseline) return;
 
         program_.origin = {kNoNode, Pass::Rehearsal};
         if (key_.mode == Mode::Accumulate) {
@@ -33,6 +33,7 @@ public:
             for (const Learner& learner : learners_)
                 update(learner, clipping == Clipping::Norm ? squaresOf({learner}) : allSquares);
         }
+        if (key_.mode == Mode::Probe) return;
 
         program_.origin = {kNoNode, Pass::Commit};
         for (const Variable& variable : model_.variables) {
@@ -84,6 +85,7 @@ private:
         program_.origin = {variable.node, Pass::Forward};
         const Treatment asStored{.rounding = {.saturates = storingOf(variable).saturates}};
         guard(program_.cast(variable.pending, variable.type.format, asStored), false);
+        if (variable.type.isReal()) plan_.guards.back().statisticsOf = variable.layer;
         if (task_.replicas > 1) plan_.shared.push_back(variable.pending);
     }
 
@@ -131,6 +133,7 @@ private:
             op.slots[s] =
                 slot == nullptr ? kNoTensor : addState(variable.name + "/" + slot, slotType, policy.storing());
         }
+        if (key_.mode == Mode::Probe) return tryOut(op, variable);
         if (isNarrow(variable)) op.tally = plan_.tallies.emplace_back(program_.add(UpdateTally::type()));
         const auto canOverflow = [](Format format) { return format.exponentBits < kFloat32.exponentBits; };
         if (canOverflow(policy.variable) || canOverflow(policy.slotFormat())) {
@@ -142,15 +145,38 @@ private:
             commits_.emplace_back(Combine{Combine::Kind::Sum, {}, learner.carried});  // Zero.
     }
 
+    TensorId copyOf(TensorId state) {
+        if (state == kNoTensor) return state;
+        const TensorId copy = program_.add({program_.shape(state), program_.format(state)});
+        program_.emit(Map{{}, state, copy});
+        return copy;
+    }
+
+    /// Twice: from zero in a wide format, which leaves the change itself, and as it would really go.
+    void tryOut(const Update& real, const Variable& variable) {
+        const auto onCopies = [&](TensorId weights, TensorId compensation, TensorId tally) {
+            Update op = real;
+            std::tie(op.variable, op.compensation, op.tally) = std::tuple(weights, compensation, tally);
+            for (TensorId& slot : op.slots) slot = copyOf(slot);
+            program_.emit(op);
+        };
+        const TensorId change = program_.filled(wideLike(variable), false), tally = program_.add(UpdateTally::type());
+        onCopies(change, kNoTensor, kNoTensor);
+        const Role role{variable.layer, Role::Kind::Weight, false, variable.name.substr(variable.layer.size() + 1)};
+        plan_.triedUpdates.push_back(
+            {Counted::of(program_, change, role, variable.type.format, real.storing.flushes), tally});
+        const TensorId weights = copyOf(real.variable);
+        onCopies(weights, copyOf(real.compensation), tally);
+    }
+
     /// Updates copies of the state, which the commit then takes over.
     void rehearse(Update op, const std::string& layer) {
         const size_t earlier = plan_.drafts.size();
         for (const TensorId state : writesOf(op)) {
             if (state == op.tally) continue;
-            const TensorId copy = program_.add({program_.shape(state), program_.format(state)});
+            const TensorId copy = copyOf(state);
             const auto named = std::ranges::find(plan_.state, state, &StateTensor::tensor);
             plan_.drafts.push_back({named->name, layer, copy, program_.add(TensorType::figures(1))});
-            program_.emit(Map{{}, state, copy});
             commits_.emplace_back(Map{{}, copy, state});
             for (TensorId* id : {&op.variable, &op.compensation}) *id = *id == state ? copy : *id;
             std::ranges::replace(op.slots, state, copy);

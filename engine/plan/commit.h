@@ -11,7 +11,7 @@ inline constexpr const char* kCompensationSuffix = "/compensation";
 inline constexpr const char* kInferenceSuffix = "/in inference";
 
 /// Given a plan with its gradients, adds the guards on all that a step would change, and then the operations that
-/// change it. A watch plan gets only the guards.
+/// change it. Watch and baseline plans get only the guards, and a probe plan tries each update on copies.
 void addCommit(Plan& plan, const Task& task, const PlanKey& key, const LoweredModel& model);
 
 }  // namespace mantissa

@@ -25,8 +25,12 @@ public:
     }
 
     void contribute(TensorId tensor, TensorId gradient) {
-        if (wants(tensor)) parts_[program_.owner(tensor)].push_back(gradient);
+        if (!wants(tensor)) return;
+        parts_[program_.owner(tensor)].push_back(gradient);
+        derivation_.subjects.emplace(program_.owner(gradient), program_.owner(tensor));
     }
+
+    const Derivation& derivation() const { return derivation_; }
 
     /// The sum of all that has been contributed, rounded once.
     TensorId gradientOf(TensorId tensor) {
@@ -36,6 +40,8 @@ public:
         std::vector<TensorId>& parts = found->second;
         for (TensorId& part : parts) part = program_.view(part, program_.shape(tensor));
         if (parts.size() > 1) parts = {program_.sum(parts, program_.type(tensor).ofGradient())};
+        derivation_.subjects.emplace(program_.owner(parts.front()), found->first);
+        derivation_.totals[found->first] = program_.owner(parts.front());
         return parts.front();
     }
 
@@ -224,7 +230,7 @@ private:
     template <class Op>
         requires kIsAmong<Op, MapGrad, PoolGrad, Moments, NormalizeGrad, SoftmaxGrad, Loss, Peak, Distance, Update,
                           Round, Quantize, Penalty, SquareSum, Accumulate, Verdict, Differs, LookupGrad,
-                          StandardizeGrad, AttendGrad, Recur, RecurGrad, Constant, Draw>
+                          StandardizeGrad, AttendGrad, Recur, RecurGrad, Constant, Draw, Census, Pick>
     void derive(const Op& op, TensorId) {
         throw std::logic_error(text(nameOf(op), " has no gradient"));
     }
@@ -233,12 +239,13 @@ private:
     std::set<TensorId> variables_;
     std::set<TensorId> wanted_;                        // Owners that depend on a variable.
     std::map<TensorId, std::vector<TensorId>> parts_;  // By owner.
+    Derivation derivation_;
 };
 
 }  // namespace
 
-std::vector<TensorId> differentiate(Program& program, std::span<const Seed> seeds,
-                                    std::span<const TensorId> variables) {
+std::vector<TensorId> differentiate(Program& program, std::span<const Seed> seeds, std::span<const TensorId> variables,
+                                    Derivation* derivation) {
     const std::vector<Instruction> forward = program.instructions;
     Differentiator differentiator(program, variables);
     for (const Seed& seed : seeds) differentiator.contribute(seed.tensor, seed.gradient);
@@ -254,6 +261,7 @@ std::vector<TensorId> differentiate(Program& program, std::span<const Seed> seed
         program.origin = {firstReaders.emplace(variable, kNoNode).first->second, Pass::Backward};
         gradients.push_back(differentiator.gradientOf(variable));
     }
+    if (derivation != nullptr) *derivation = differentiator.derivation();
     return gradients;
 }
 

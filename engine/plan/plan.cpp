@@ -52,7 +52,7 @@ public:
         plan_.verdict = program_.add(TensorType::figures(1));
         for (const Variable& variable : model_.variables)
             plan_.state.push_back({variable.name, variable.tensor, model_.policies.at(variable.layer).storing()});
-        if (key_.mode != Mode::Watch) absorbPadding(program_, task_.graph, model_.policies);
+        if (key_.mode != Mode::Watch && !samples()) absorbPadding(program_, task_.graph, model_.policies);
         if (key_.mode == Mode::Infer || key_.mode == Mode::InferAsInTraining) {
             plan_.outputs = model_.outputs;
             if (task_.tracing) std::ranges::copy(model_.traces, std::back_inserter(plan_.outputs));
@@ -64,17 +64,25 @@ public:
         if (differentiates()) addBackwardPass();
         for (const CarriedState& state : model_.carried) carry(state);
         if (differentiates()) addCommit(plan_, task_, key_, model_);
+        const Roles roles(program_, task_.graph, model_, derivation_);
+        if (samples()) plan_.samples = chooseSamples(program_, task_.graph, model_, derivation_);
         narrowOperands(program_, task_.graph, model_.policies);
         separateRounding(program_, task_.graph, model_.inputs,
                          {RandomKey(task_.seed).with("rounding"), key_.rows, !key_.scalesDynamically});
 
         std::vector<TensorId> wanted = hostTensors();
         wanted.insert(wanted.end(), movedOn_.begin(), movedOn_.end());
+        for (const Sampled& sample : plan_.samples) wanted.push_back(sample.whole);
         removeUnused(program_, wanted);
         if (key_.mode == Mode::Watch) {
-            plan_.probes = addProbes(program_);
+            plan_.probes = addProbes(program_, roles);
         } else {
             renormalizeForGradients(program_);
+            if (key_.mode == Mode::Probe) {
+                findSuspects();
+                plan_.censuses = addCensuses(program_, roles, model_.policies);
+            }
+            if (samples()) addPicks(program_, plan_.samples);
             fuseActivations(program_, hostTensors());
         }
         placeTensors(backend);
@@ -83,7 +91,18 @@ public:
 
 private:
     bool differentiates() const {
-        return key_.mode == Mode::Train || key_.mode == Mode::Accumulate || key_.mode == Mode::Watch;
+        return key_.mode == Mode::Train || key_.mode == Mode::Accumulate || key_.mode == Mode::Watch || samples();
+    }
+    bool samples() const { return key_.mode == Mode::Probe || key_.mode == Mode::Baseline; }
+
+    void findSuspects() {
+        for (const Instruction& instruction : program_.instructions) {
+            const auto* const attend = std::get_if<Attend>(&instruction.operation);
+            const auto* const loss = std::get_if<Loss>(&instruction.operation);
+            if (attend == nullptr && loss == nullptr) continue;
+            const Format format = program_.format(attend != nullptr ? attend->of.queries : loss->x);
+            if (format.exponentBits < kFloat32.exponentBits) plan_.suspects.push_back(instruction);
+        }
     }
 
     /// Inference has states of its own, and needs no commit to move them on.
@@ -127,6 +146,7 @@ private:
         program_.emit(op);
         plan_.targets.push_back({objective.output, op.target});
         plan_.scores.push_back(op.score);
+        if (key_.mode == Mode::Evaluate) plan_.predictions.push_back(output->tensor);
     }
 
     void addPenalty(const Penalised& penalised) {
@@ -144,7 +164,7 @@ private:
         for (const Variable& variable : model_.variables) {
             if (variable.trainable) trainable.push_back(variable.tensor);
         }
-        const std::vector<TensorId> gradients = differentiate(program_, seeds_, trainable);
+        const std::vector<TensorId> gradients = differentiate(program_, seeds_, trainable, &derivation_);
         auto next = gradients.begin();
         for (const Variable& variable : model_.variables) {
             const TensorId gradient = variable.trainable ? *next++ : kNoTensor;
@@ -169,6 +189,25 @@ private:
         if (key_.mode == Mode::Watch) {
             for (const NamedTensor& gradient : plan_.gradients) tensors.push_back(gradient.tensor);
         }
+        tensors.insert(tensors.end(), plan_.predictions.begin(), plan_.predictions.end());
+        std::ranges::copy(probedTensors(), std::back_inserter(tensors));
+        return tensors;
+    }
+
+    std::vector<TensorId> probedTensors() const {
+        std::vector<TensorId> tensors;
+        const auto add = [&](const Counted& counted) {
+            tensors.insert(tensors.end(), {counted.counts, counted.squares, counted.peak});
+        };
+        std::ranges::for_each(plan_.censuses, add);
+        for (const TriedUpdate& update : plan_.triedUpdates) {
+            add(update.change);
+            tensors.push_back(update.tally);
+        }
+        for (const Sampled& sample : plan_.samples) tensors.insert(tensors.end(), {sample.picked, sample.squares});
+        for (const Instruction& suspect : plan_.suspects)
+            std::ranges::copy(readsOf(suspect.operation), std::back_inserter(tensors));
+        std::erase(tensors, kNoTensor);
         return tensors;
     }
 
@@ -190,6 +229,7 @@ private:
     Plan plan_;
     Program& program_;
     std::vector<Seed> seeds_;
+    Derivation derivation_;
     std::vector<TensorId> movedOn_;
 };
 

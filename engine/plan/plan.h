@@ -3,6 +3,7 @@
 #include "engine/model/lowering.h"
 #include "engine/ops/backend.h"
 #include "engine/plan/memory_layout.h"
+#include "engine/plan/probes.h"
 #include "engine/plan/rewrites.h"
 
 namespace mantissa {
@@ -38,6 +39,10 @@ enum class Mode {
     Infer,
     /// Inference, with random layers and batch statistics as in training.
     InferAsInTraining,
+    /// A training step that counts exponents before rounding, samples each layer, and commits nothing.
+    Probe,
+    /// The same step with only the samples.
+    Baseline,
 };
 
 struct PlanKey {
@@ -56,6 +61,7 @@ struct Guard {
     TensorId tensor;
     TensorId peak;
     bool scaled;
+    std::string statisticsOf{};  // The layer, where it is a moving statistic.
 };
 
 /// A variable or one of its optimizer's slots, which live outside any plan.
@@ -74,6 +80,12 @@ struct Draft {
     std::string layer;
     TensorId tensor;
     TensorId peak;
+};
+
+/// The update that a variable would take, worked out on copies.
+struct TriedUpdate {
+    Counted change;  // The optimizer's, without weight decay.
+    TensorId tally;
 };
 
 /// A fixed list of operations, and where their tensors lie.
@@ -98,6 +110,14 @@ struct Plan {
     /// An UpdateTally for each variable narrower than float32, which the commit writes.
     std::vector<TensorId> tallies;
     std::vector<Probe> probes;
+    /// In a probe plan. A baseline plan has only the samples.
+    std::vector<Counted> censuses;
+    std::vector<Sampled> samples;
+    std::vector<TriedUpdate> triedUpdates;
+    /// The Attend and Loss operations that work on a format of narrow range, with their operands kept.
+    std::vector<Instruction> suspects;
+    /// In validation, what each objective's loss is given.
+    std::vector<TensorId> predictions;
     /// A figure for the step's Verdict. It, the scores, the penalties and the tallies lie at the start of the arena.
     TensorId verdict = kNoTensor;
 

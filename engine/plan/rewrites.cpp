@@ -118,39 +118,4 @@ void fuseActivations(Program& program, std::span<const TensorId> results) {
     program.instructions = std::move(fused);
 }
 
-std::vector<Probe> addProbes(Program& program) {
-    std::vector<Probe> probes;
-    for (Instruction& instruction : std::exchange(program.instructions, {})) {
-        program.origin = instruction.origin;
-        std::vector<TensorId> reads = readsOf(instruction.operation);
-        for (TensorId& id : reads) id = program.owner(id);
-
-        // A library would not show its values before they are rounded.
-        if (auto* op = std::get_if<Recur>(&instruction.operation)) op->of.mayUseLibrary = false;
-        std::vector<Operation> after;
-        const auto peakOf = [&](TensorId id) {
-            const TensorId peak = program.add(TensorType::figures(1));
-            after.emplace_back(Peak{id, peak});
-            return peak;
-        };
-        for (const TensorId id : writesOf(instruction.operation)) {
-            const TensorType type = program.type(id);
-            if (!type.isReal()) continue;
-            const Round* const round = std::get_if<Round>(&instruction.operation);
-            TensorId unrounded = round == nullptr ? id : round->x;
-            if (round == nullptr && type.format != accumulatorFor(type.format)) {
-                unrounded = program.add({type.shape, accumulatorFor(type.format)});
-                redirectWrite(instruction.operation, id, unrounded);
-                after.emplace_back(Map{{}, unrounded, id});
-            }
-            const TensorId peak = peakOf(unrounded);
-            probes.push_back({program.owner(id), peak, unrounded == id ? peak : peakOf(id), instruction.origin, reads,
-                              isOneOf<Recur, RecurGrad>(instruction.operation)});
-        }
-        program.emit(std::move(instruction.operation));
-        for (Operation& operation : after) program.emit(std::move(operation));
-    }
-    return probes;
-}
-
 }  // namespace mantissa

@@ -22,18 +22,4 @@ void renormalizeForGradients(Program& program);
 /// Folds an activation into the operation before it, where nothing else reads what lies between them.
 void fuseActivations(Program& program, std::span<const TensorId> results);
 
-/// The largest magnitude that one operation computed for one tensor, before that was rounded and after.
-struct Probe {
-    TensorId tensor;
-    TensorId peak;
-    TensorId roundedPeak;
-    Origin origin;
-    std::vector<TensorId> reads;  // Owners.
-    /// Whether it has many steps, so that one's overflow has become NaN by the time that it is measured.
-    bool recurs;
-};
-
-/// Makes every operation write a wide value, which is measured and then rounded. Returns the probes in order.
-std::vector<Probe> addProbes(Program& program);
-
 }  // namespace mantissa

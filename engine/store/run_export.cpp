@@ -57,6 +57,8 @@ JsonFields summaryFields(const RunLog& run) {
                                  {"backend", run.info.backend},
                                  {"arithmetic", run.info.arithmetic}});
     if (!run.tally.reason.empty()) fields.emplace_back("reason", run.tally.reason);
+    if (run.tally.probeShare) fields.emplace_back("probe_share", std::round(*run.tally.probeShare * 1e4) / 1e4);
+    if (run.info.parent != 0) fields.emplace_back("parent", run.info.parent);
     return fields;
 }
 

@@ -7,20 +7,42 @@
 namespace mantissa {
 
 void RunLog::append(const Record& record) {
-    std::visit(Overloaded{
-                   [this](const StepRecord& step) {
-                       steps.push_back(step);
-                       tally.steps = step.step;
-                       tally.skippedSteps += step.skipped ? 1 : 0;
-                   },
-                   [this](const ValidationRecord& validation) { validations.push_back(validation); },
-                   [this](const EventRecord& event) {
-                       events.push_back(event);
-                       if (!event.arithmetic.empty()) info.arithmetic = event.arithmetic;
-                   },
-                   [this](const EndRecord& end) { tally = end; },
-               },
-               record.body);
+    std::visit(
+        Overloaded{
+            [this](const StepRecord& step) {
+                steps.push_back(step);
+                tally.steps = step.step;
+                tally.skippedSteps += step.skipped ? 1 : 0;
+            },
+            [this](const ValidationRecord& validation) { validations.push_back(validation); },
+            [this](const EventRecord& event) {
+                events.push_back(event);
+                if (!event.arithmetic.empty()) info.arithmetic = event.arithmetic;
+            },
+            [this](const EndRecord& end) { tally = end; },
+            [this](const ProbeRecord& probe) { probes.push_back(probe); },
+            [this](const AnswersRecord& given) { answers = given; },
+            [this](const std::shared_ptr<const Checkpoint>& kept) { checkpoints.emplace(kept->layer, kept->step); },
+        },
+        record.body);
+}
+
+std::optional<int64_t> RunLog::checkpointFor(const EventRecord& event) const {
+    std::optional<int64_t> latest;
+    if (!event.finding || !event.finding->wideningMayCure()) return latest;
+    for (const auto& [layer, step] : checkpoints) {
+        if (layer == event.layer && step <= event.step) latest = std::max(step, latest.value_or(0));
+    }
+    return latest;
+}
+
+bool RunLog::wasChanged() const {
+    return std::ranges::count(events, EventRecord::kChange, &EventRecord::pass) > 0;
+}
+
+const ProbeRecord* RunLog::probeAt(int64_t step) const {
+    if (probes.empty()) return nullptr;
+    return &*std::prev(std::ranges::upper_bound(probes.begin() + 1, probes.end(), step, {}, &ProbeRecord::step));
 }
 
 const Metric& headlineMetric(const ValidationRecord& validation) {

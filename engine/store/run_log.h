@@ -20,16 +20,31 @@ struct RunInfo {
     int64_t plannedSteps = 0;
     int64_t stepsPerEpoch = 1;
     int64_t batchSize = 1;
+    /// Bytes in training, as the formats would take them on hardware that has them.
+    std::optional<double> memory{}, twinMemory{};
+    /// Of its settings, its starting weights and its data's files, so that it need not be run twice.
+    std::string fingerprint{};
+    int64_t parent = 0;  // The run that it took up, if it did.
 };
 
-/// A run so far. One that is read for a list has only its last validation, and no steps or events.
+/// A run so far. One that is read for a list has only its last validation, and no steps, events, probes or answers.
 struct RunLog {
     RunInfo info;
     EndRecord tally{};
     std::vector<StepRecord> steps{};
     std::vector<ValidationRecord> validations{};
     std::vector<EventRecord> events{};
+    std::vector<ProbeRecord> probes{};
+    AnswersRecord answers{};
+    /// The step of each checkpoint, by the layer that was at fault.
+    std::multimap<std::string, int64_t> checkpoints{};
 
+    /// The checkpoint from which the fault in this event can be mended, once the run has ended.
+    std::optional<int64_t> checkpointFor(const EventRecord& event) const;
+    /// Whether its policies or its learning rate were changed on the way.
+    bool wasChanged() const;
+    /// The last at or before that step, or else the first. Null if there are none.
+    const ProbeRecord* probeAt(int64_t step) const;
     void append(const Record& record);
 };
 

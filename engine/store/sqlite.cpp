@@ -90,6 +90,18 @@ void Statement::bind(int position, const std::string& value) {
     sqlite3_bind_text64(statement_.get(), position, value.data(), value.size(), SQLITE_TRANSIENT, SQLITE_UTF8);
 }
 
+void Statement::bind(int position, std::optional<int64_t> value) {
+    value ? bind(position, *value) : bind(position, std::optional<double>());
+}
+
+void Statement::bind(int position, std::span<const std::byte> blob) {
+    sqlite3_bind_blob64(statement_.get(), position, blob.data(), blob.size(), SQLITE_TRANSIENT);
+}
+
+bool Statement::isNull(int column) const {
+    return sqlite3_column_type(statement_.get(), column) == SQLITE_NULL;
+}
+
 int64_t Statement::integer(int column) const {
     return sqlite3_column_int64(statement_.get(), column);
 }

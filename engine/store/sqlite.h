@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "engine/files/disk.h"
@@ -56,6 +57,15 @@ public:
     std::optional<double> optionalReal(int column) const;
     double real(int column) const { return optionalReal(column).value_or(0); }
     std::string string(int column) const;
+    bool isNull(int column) const;
+    /// A blob of these, in the machine's byte order.
+    template <class Number>
+    std::vector<Number> numbers(int column) const {
+        const std::string bytes = string(column);
+        std::vector<Number> all(bytes.size() / sizeof(Number));
+        std::copy_n(bytes.data(), all.size() * sizeof(Number), reinterpret_cast<char*>(all.data()));
+        return all;
+    }
 
 private:
     void reset();
@@ -64,6 +74,8 @@ private:
     void bind(int position, double value) { bind(position, std::optional(value)); }
     void bind(int position, std::optional<double> value);
     void bind(int position, const std::string& value);
+    void bind(int position, std::optional<int64_t> value);
+    void bind(int position, std::span<const std::byte> blob);
 
     const Database* database_;
     std::shared_ptr<sqlite3_stmt> statement_;

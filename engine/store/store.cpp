@@ -39,7 +39,37 @@ CREATE TABLE events (
     pass TEXT NOT NULL, message TEXT NOT NULL);
 CREATE INDEX events_by_run ON events (run, step);
 )",
-                                                           "ALTER TABLE steps ADD COLUMN lost_updates REAL;"};
+                                                           "ALTER TABLE steps ADD COLUMN lost_updates REAL;", R"(
+ALTER TABLE runs ADD COLUMN memory REAL;
+ALTER TABLE runs ADD COLUMN twin_memory REAL;
+ALTER TABLE runs ADD COLUMN fingerprint TEXT NOT NULL DEFAULT '';
+ALTER TABLE runs ADD COLUMN parent INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN own_ms REAL;
+ALTER TABLE runs ADD COLUMN twin_ms REAL;
+ALTER TABLE runs ADD COLUMN probe_share REAL;
+ALTER TABLE events ADD COLUMN kind TEXT NOT NULL DEFAULT '';
+ALTER TABLE events ADD COLUMN tensor TEXT NOT NULL DEFAULT '';
+ALTER TABLE events ADD COLUMN value REAL;
+ALTER TABLE events ADD COLUMN format TEXT NOT NULL DEFAULT '';
+ALTER TABLE events ADD COLUMN data_row INTEGER;
+CREATE TABLE probes (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE, step INTEGER NOT NULL, place INTEGER NOT NULL,
+    layer TEXT NOT NULL, policy TEXT NOT NULL, loss_scale REAL NOT NULL, divergence REAL, output_error REAL,
+    gradient_error REAL, gradient_cosine REAL, gradient_norm REAL, lost_updates REAL, largest_output REAL,
+    largest_gradient REAL, largest_update REAL, outputs TEXT NOT NULL, gradients TEXT NOT NULL, updates TEXT NOT NULL,
+    PRIMARY KEY (run, step, place)) WITHOUT ROWID;
+CREATE TABLE answers (
+    run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE, are_classes INTEGER NOT NULL, examples TEXT NOT NULL,
+    classes TEXT NOT NULL, targets BLOB, own BLOB, twin BLOB);
+CREATE TABLE checkpoints (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE, step INTEGER NOT NULL, of_twin INTEGER NOT NULL,
+    layer TEXT NOT NULL, policies TEXT NOT NULL, learning_rate REAL, twin_loss REAL NOT NULL, loss_scale REAL NOT NULL,
+    scale_good_steps INTEGER NOT NULL, skips_in_a_row INTEGER NOT NULL, good_steps INTEGER NOT NULL,
+    PRIMARY KEY (run, step, of_twin));
+CREATE TABLE checkpoint_tensors (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE, step INTEGER NOT NULL, of_twin INTEGER NOT NULL,
+    name TEXT NOT NULL, shape BLOB, dtype TEXT NOT NULL, elements BLOB, PRIMARY KEY (run, step, of_twin, name));
+)"};
 
 Path prepared(const Path& path, Store::Access access) {
     within(path.string(), [&] {
@@ -92,7 +122,7 @@ int64_t Store::version(Access access) {
     const std::string name = database_.path().string();
     if (database_.queryInteger("PRAGMA application_id") == kApplicationId) {
         const int64_t version = database_.queryInteger("PRAGMA user_version");
-        if (version < 1) refuse(name, ": the store is damaged. Name another file with --store.");
+        if (version < 1) refuseAsDamaged();
         if (version <= kStoreVersion) return version;
         refuse(name, ": it was made by a newer Mantissa, in format ", version, ". This one reads up to ", kStoreVersion,
                ".");
@@ -101,6 +131,10 @@ int64_t Store::version(Access access) {
         refuse(name, ": this database is not a Mantissa store. Name another file with --store.");
     }
     return 0;
+}
+
+void Store::refuseAsDamaged() const {
+    refuse(database_.path().string(), ": the store is damaged. Name another file with --store.");
 }
 
 Path Store::defaultPath() {
@@ -114,21 +148,50 @@ void Store::begin(RunInfo& info, const std::string& project, const std::string& 
     database_
         .prepare(
             "INSERT INTO runs (started, title, variant, policy, backend, arithmetic, scaling, has_twin, planned_steps,"
-            " steps_per_epoch, batch_size, host, process, machine, project) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")
+            " steps_per_epoch, batch_size, host, process, machine, project, memory, twin_memory, fingerprint, parent)"
+            " VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")
         .with(info.started, info.title, info.variant, info.policy, info.backend, info.arithmetic,
               kLossScaleModes.of(info.scaling), info.hasTwin, info.plannedSteps, info.stepsPerEpoch, info.batchSize,
-              hostName(), int64_t{getpid()}, machine, project)
+              hostName(), int64_t{getpid()}, machine, project, info.memory, info.twinMemory, info.fingerprint,
+              info.parent)
         .next();
     info.id = database_.lastRowId();
     if (info.experiment == 0) info.experiment = info.id;
     database_.prepare("UPDATE runs SET experiment = ? WHERE id = ?").with(info.experiment, info.id).next();
 }
 
+void Store::add(int64_t id, const EventRecord& event) {
+    const Finding finding = event.finding.value_or(Finding{});
+    database_.prepare("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?)")
+        .with(id, event.step, event.layer, event.pass, event.message, event.finding ? kTroubles.of(finding.kind) : "",
+              finding.tensor, finding.value, finding.format ? finding.format->name() : "", finding.row)
+        .next();
+    if (!event.arithmetic.empty())
+        database_.prepare("UPDATE runs SET arithmetic = ? WHERE id = ?").with(event.arithmetic, id).next();
+}
+
+std::vector<EventRecord> Store::readEvents(int64_t id) {
+    sqlite::Statement row = database_.prepare(
+        "SELECT step, layer, pass, message, kind, tensor, value, format, data_row FROM events WHERE run = ? ORDER BY "
+        "step, rowid");
+    std::vector<EventRecord> events;
+    for (row.with(id); row.next();) {
+        EventRecord& event =
+            events.emplace_back(EventRecord{row.integer(0), row.string(1), row.string(2), row.string(3)});
+        const std::optional<Trouble> kind = kTroubles.find(row.string(4));
+        if (!kind) continue;
+        event.finding = {*kind, row.string(5), row.optionalReal(6),
+                         row.string(7).empty() ? std::nullopt : std::optional(Format::parse(row.string(7))),
+                         row.isNull(8) ? std::nullopt : std::optional(row.integer(8))};
+    }
+    return events;
+}
+
 void Store::append(const std::vector<int64_t>& ids, const std::vector<Record>& records) {
     sqlite::Statement addStep = database_.prepare("INSERT INTO steps VALUES (?,?,?,?,?,?,?,?,?,?)");
     sqlite::Statement addMetric = database_.prepare("INSERT INTO validations VALUES (?,?,?,?,?)");
-    sqlite::Statement addEvent = database_.prepare("INSERT INTO events VALUES (?,?,?,?,?)");
-    sqlite::Statement end = database_.prepare("UPDATE runs SET status = ?, step_ms = ?, reason = ? WHERE id = ?");
+    sqlite::Statement end = database_.prepare(
+        "UPDATE runs SET status = ?, step_ms = ?, reason = ?, own_ms = ?, twin_ms = ?, probe_share = ? WHERE id = ?");
     sqlite::Statement count =
         database_.prepare("UPDATE runs SET steps = steps + ?, skipped_steps = skipped_steps + ? WHERE id = ?");
     database_.transaction([&] {
@@ -148,15 +211,14 @@ void Store::append(const std::vector<int64_t>& ids, const std::vector<Record>& r
                                for (const Metric& m : r.metrics)
                                    addMetric.with(id, r.step, m.name, m.value, m.twin).next();
                            },
-                           [&](const EventRecord& r) {
-                               addEvent.with(id, r.step, r.layer, r.pass, r.message).next();
-                               if (!r.arithmetic.empty())
-                                   database_.prepare("UPDATE runs SET arithmetic = ? WHERE id = ?")
-                                       .with(r.arithmetic, id)
-                                       .next();
-                           },
+                           [&](const EventRecord& r) { add(id, r); },
+                           [&](const ProbeRecord& r) { add(id, r); },
+                           [&](const AnswersRecord& r) { add(id, r); },
+                           [&](const std::shared_ptr<const Checkpoint>& r) { add(id, *r); },
                            [&](const EndRecord& r) {
-                               end.with(kRunStatuses.of(r.status), r.stepMilliseconds, r.reason, id).next();
+                               end.with(kRunStatuses.of(r.status), r.stepMilliseconds, r.reason, r.ownMilliseconds,
+                                        r.twinMilliseconds, r.probeShare, id)
+                                   .next();
                            },
                        },
                        record.body);
@@ -169,15 +231,18 @@ std::vector<RunLog> Store::readRuns(int64_t firstId, int64_t lastId) {
     sqlite::Statement row = database_.prepare(
         "SELECT id, started, title, variant, policy, backend, arithmetic, scaling, has_twin, planned_steps, "
         "steps_per_epoch,"
-        " batch_size, status, steps, skipped_steps, step_ms, reason, host, process, experiment FROM runs WHERE id "
-        "BETWEEN ? AND ? ORDER BY id");
+        " batch_size, status, steps, skipped_steps, step_ms, reason, host, process, experiment,"
+        " memory, twin_memory, fingerprint, parent, own_ms, twin_ms, probe_share FROM runs WHERE id BETWEEN ? AND ? "
+        "ORDER "
+        "BY id");
     std::vector<RunLog> runs;
     for (row.with(firstId, lastId); row.next();) {
         RunLog& run = runs.emplace_back(RunLog{
             {row.integer(0), row.integer(19), row.string(1), row.string(2), row.string(3), row.string(4), row.string(5),
              row.string(6), kLossScaleModes.parse(row.string(7)), row.integer(8) != 0, row.integer(9), row.integer(10),
-             row.integer(11)},
-            {kRunStatuses.parse(row.string(12)), row.integer(13), row.integer(14), row.real(15), row.string(16)}});
+             row.integer(11), row.optionalReal(20), row.optionalReal(21), row.string(22), row.integer(23)},
+            {kRunStatuses.parse(row.string(12)), row.integer(13), row.integer(14), row.real(15), row.string(16),
+             row.optionalReal(24), row.optionalReal(25), row.optionalReal(26)}});
         if (run.tally.status == RunStatus::Running && hasDied(row.string(17), row.integer(18)))
             run.tally.status = RunStatus::Interrupted;
     }
@@ -225,10 +290,8 @@ RunLog Store::load(int64_t id) {
             run.steps.push_back({step.integer(0), step.real(1), step.real(2), step.real(3), step.integer(4) != 0,
                                  step.optionalReal(5), step.optionalReal(6), step.real(7), step.optionalReal(8)});
         }
-        sqlite::Statement event =
-            database_.prepare("SELECT step, layer, pass, message FROM events WHERE run = ? ORDER BY step, rowid");
-        for (event.with(id); event.next();)
-            run.events.push_back({event.integer(0), event.string(1), event.string(2), event.string(3)});
+        run.events = readEvents(id);
+        readInsight(run);
     };
     database_.transaction(read, "BEGIN");  // The run may still be growing.
     return run;

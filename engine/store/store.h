@@ -5,7 +5,7 @@
 
 namespace mantissa {
 
-inline constexpr int64_t kStoreVersion = 2;
+inline constexpr int64_t kStoreVersion = 3;
 
 /// Every run, in one SQLite file. Use each Store on one thread. Throws an InputError that names the file.
 class Store {
@@ -32,12 +32,25 @@ public:
     RunLog load(int64_t id);
     /// The project as it was when the run began, as JSON.
     std::string projectOf(int64_t id);
+    Checkpoint checkpoint(int64_t id, int64_t step);
 
 private:
     /// 0 for an empty database that may become a store.
     int64_t version(Access access);
     std::vector<RunLog> readRuns(int64_t firstId, int64_t lastId);
     std::vector<ValidationRecord> readValidations(int64_t id, bool onlyLast);
+
+    std::vector<EventRecord> readEvents(int64_t id);
+    void add(int64_t id, const EventRecord& event);
+    [[noreturn]] void refuseAsDamaged() const;
+
+    // stored_insight.cpp
+    void add(int64_t id, const ProbeRecord& probe);
+    void add(int64_t id, const AnswersRecord& answers);
+    void add(int64_t id, const Checkpoint& checkpoint);
+    /// Its probes, its answers and the places of its checkpoints.
+    void readInsight(RunLog& run);
+    Weights readState(int64_t id, int64_t step, bool ofTwin);
 
     sqlite::Database database_;
 };

@@ -10,6 +10,10 @@ struct Batch {
     int64_t rows = 0;
     std::map<std::string, Array> inputs{};   // By input name.
     std::map<std::string, Array> targets{};  // By output name.
+    /// What the source knows each row as. Empty where that is its place here.
+    std::vector<int64_t> sourceRows{};
+
+    int64_t sourceRow(int64_t place) const { return sourceRows.empty() ? place : sourceRows[place]; }
 };
 
 /// The given rows of `all`.
@@ -27,6 +31,9 @@ public:
 
     virtual int64_t validationBatches() const = 0;
     virtual Batch validation(int64_t index) const = 0;
+
+    /// One of a batch's source rows, as its user would look for it: "line 12", or a file's name. Any thread may ask.
+    virtual std::string describeRow(int64_t row, bool /*heldOut*/) const { return "row " + std::to_string(row); }
 
     /// What has gone wrong since this was last asked, and did not stop the batches. Any thread may ask.
     virtual std::vector<std::string> takeNotices() { return {}; }

@@ -2,29 +2,52 @@
 
 #include <algorithm>
 #include <cmath>
-#include <iomanip>
 
 #include "engine/support/text.h"
 
 namespace mantissa {
 namespace {
 
-bool isFinite(const Array& array) {
-    return std::visit(
-        [](const auto& values) {
-            return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
-        },
-        array.values);
+/// The first element that is not finite, or else the largest.
+int64_t worstIn(const Array& array) {
+    int64_t worst = 0;
+    for (int64_t i = 0, size = array.size(); i < size && std::isfinite(array.at(worst)); ++i) {
+        if (!(std::abs(array.at(i)) <= std::abs(array.at(worst)))) worst = i;
+    }
+    return worst;
 }
 
-/// A fault that no operation made, because it came in with the batch or the weights.
-std::optional<Cause> faultInGivenValues(const Runner& runner, const Batch& batch) {
-    for (const auto* arrays : {&batch.inputs, &batch.targets}) {
-        for (const auto& [name, array] : *arrays) {
-            if (!isFinite(array)) return Cause{name, "forward", text("the data for ", name, " holds NaN or infinity")};
+bool isRead(TensorId tensor, const Probe& fault) {
+    return std::ranges::count(fault.reads, tensor) > 0;
+}
+
+/// The worst value in the data that the faulty operation reads, if it reads any.
+std::optional<Cause> worstGiven(const Probe& fault, const Plan& plan, const Batch& batch) {
+    std::optional<Cause> worst;
+    for (const bool ofInputs : {true, false}) {
+        for (const auto& [name, tensor] : ofInputs ? plan.inputs : plan.targets) {
+            if (!isRead(tensor, fault)) continue;
+            const Array& array = (ofInputs ? batch.inputs : batch.targets).at(name);
+            const int64_t place = worstIn(array);
+            const double value = array.at(place);
+            if (worst && std::isfinite(value)) continue;
+            worst = Cause{name,
+                          "forward",
+                          text("the data for ", name, " holds NaN or infinity"),
+                          {Trouble::BadData, ofInputs ? "its data" : "its targets", value, std::nullopt,
+                           batch.sourceRow(place / (array.size() / batch.rows))}};
         }
     }
-    return faultInWeights(runner);
+    return worst;
+}
+
+std::vector<std::string> poisonedIn(const Runner::Result& watched) {
+    std::vector<std::string> layers;
+    for (const Guard& guard : watched.plan().guards) {
+        const bool poisoned = !guard.statisticsOf.empty() && !std::isfinite(watched.figure(guard.peak));
+        if (poisoned && std::ranges::count(layers, guard.statisticsOf) == 0) layers.push_back(guard.statisticsOf);
+    }
+    return layers;
 }
 
 /// Null if every guarded tensor is finite. An overflow that nothing guarded depends on is passed over.
@@ -50,14 +73,54 @@ const Probe* firstFault(const Runner::Result& watched) {
     return earliest;
 }
 
+Trouble kindOf(const Probe& fault, double peak, Format format, const Runner& runner, double lossScale) {
+    if (std::isnan(peak) && !fault.recurs) return Trouble::NotANumber;
+    if (fault.origin.pass != Pass::Backward) return Trouble::ForwardOverflow;
+    // Where the true size is lost, a scale above 1 is still the likelier reason.
+    const bool fitsUnscaled = std::isfinite(peak) ? peak / lossScale <= format.largest() : lossScale > 1;
+    return runner.scalesDynamically() && fitsUnscaled ? Trouble::ScaleProbing : Trouble::BackwardOverflow;
+}
+
+Cause causeOf(const Probe& fault, const Runner::Result& watched, const Runner& runner, const Batch& batch,
+              double lossScale) {
+    const double peak = watched.figure(fault.peak);
+    const std::optional<Cause> given = worstGiven(fault, watched.plan(), batch);
+    const double largestGiven = given ? std::abs(given->finding.value.value_or(0)) : 0;
+    if (given && !std::isfinite(largestGiven)) return *given;
+    if (!std::isfinite(peak)) {
+        if (const auto weight = faultInWeights(runner)) return *weight;
+    }
+    const bool backward = fault.origin.pass == Pass::Backward;
+    const Format format = watched.plan().program.format(fault.tensor);
+    Cause cause{fault.role.layer,
+                backward ? "backward" : "forward",
+                text(backward ? "a gradient in " : "a value in ", fault.role.layer),
+                {kindOf(fault, peak, format, runner, lossScale), fault.role.describe(), peak, format}};
+    if (given && largestGiven > format.largest()) cause.finding.row = given->finding.row;
+    if (cause.finding.kind == Trouble::NotANumber) {
+        cause.message += " became NaN";
+    } else {
+        cause.message += !std::isfinite(peak) ? " overflowed" : " reached " + describeMagnitude(peak);
+        if (backward && lossScale != 1) cause.message += " at scale " + describeMagnitude(lossScale);
+        cause.message += text("; ", format.name(), " ends at ", describeMagnitude(format.largest()));
+    }
+    return cause;
+}
+
 }  // namespace
 
 std::optional<Cause> faultInWeights(const Runner& runner) {
     const std::vector<NamedArray> weights = runner.weights();
     for (size_t i = 0; i < weights.size(); ++i) {
-        if (isFinite(weights[i].array)) continue;
-        return Cause{runner.variables()[i].layer, "update",
-                     text("the weight ", weights[i].name, " holds NaN or infinity")};
+        const auto& [name, array] = weights[i];
+        const double worst = array.size() == 0 ? 0 : array.at(worstIn(array));
+        if (std::isfinite(worst)) continue;
+        const Variable& variable = runner.variables()[i];
+        return Cause{
+            variable.layer,
+            "update",
+            text("the weight ", name, " holds NaN or infinity"),
+            {Trouble::BadWeights, "its " + name.substr(variable.layer.size() + 1), worst, variable.type.format}};
     }
     return std::nullopt;
 }
@@ -65,38 +128,26 @@ std::optional<Cause> faultInWeights(const Runner& runner) {
 Cause findCause(Runner& runner, const Batch& batch, const Controls& controls) {
     const Runner::Result watched = runner.run(Mode::Watch, batch, controls);
     const Probe* const fault = firstFault(watched);
-    if (fault == nullptr) return {"", "update", "a gradient was at the very end of its format's range"};
-
-    const double peak = watched.figure(fault->peak);
-    if (!std::isfinite(peak)) {
-        if (const auto given = faultInGivenValues(runner, batch)) return *given;
+    if (fault == nullptr) {
+        const bool probes = runner.scalesDynamically() && controls.lossScale > 1;
+        return {"",
+                "update",
+                "a gradient was at the very end of its format's range",
+                {probes ? Trouble::ScaleProbing : Trouble::BackwardOverflow}};
     }
-    const bool backward = fault->origin.pass == Pass::Backward;
-    const std::string layer = runner.task().graph.nodes.at(fault->origin.node).layer;
-    const Format format = watched.plan().program.format(fault->tensor);
-    std::string message = text(backward ? "a gradient in " : "a value in ", layer);
-    if (std::isnan(peak) && !fault->recurs) {
-        message += " became NaN";
-    } else {
-        message += !std::isfinite(peak) ? " overflowed" : " reached " + describeMagnitude(peak);
-        if (backward && controls.lossScale != 1) message += " at scale " + describeMagnitude(controls.lossScale);
-        message += text("; ", format.name(), " ends at ", describeMagnitude(format.largest()));
-    }
-    return {layer, backward ? "backward" : "forward", message};
+    Cause cause = causeOf(*fault, watched, runner, batch, controls.lossScale);
+    cause.poisoned = poisonedIn(watched);
+    return cause;
 }
 
 Cause causeOf(const Draft& overflowed, const Plan& plan) {
     const Format format = plan.program.format(overflowed.tensor);
-    return {overflowed.layer, "update",
-            text(overflowed.name, " would not be finite; ", format.name(), " ends at ",
-                 describeMagnitude(format.largest()))};
-}
-
-std::string describeMagnitude(double value) {
-    if (value < 999.5 || !(value < 1e12)) return text(std::setprecision(3), value);
-    std::string digits = text(std::llround(value));
-    for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
-    return digits;
+    return {
+        overflowed.layer,
+        "update",
+        text(overflowed.name, " would not be finite; ", format.name(), " ends at ",
+             describeMagnitude(format.largest())),
+        {Trouble::UpdateOverflow, "its " + overflowed.name.substr(overflowed.layer.size() + 1), std::nullopt, format}};
 }
 
 }  // namespace mantissa

@@ -1,10 +1,26 @@
 #include "engine/training/divergence.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace mantissa {
+namespace {
 
-std::function<double()> DivergenceMeter::measure(Runner& run, Runner& twin) {
+struct Squares {
+    double apart = 0, length = 0;
+
+    void add(const Readable& figures, size_t variable) {
+        std::array<double, 2> squares{};
+        figures.read(variable * kBufferAlignment, std::as_writable_bytes(std::span(squares)));
+        apart += squares[0];
+        length += squares[1];
+    }
+    double ratio() const { return apart == 0 ? 0 : std::sqrt(apart / length); }
+};
+
+}  // namespace
+
+std::shared_ptr<const Readable> DivergenceMeter::distances(Runner& run, Runner& twin) {
     if (!figures_) figures_ = backend_.allocate(run.variables().size() * kBufferAlignment);
     std::vector<TensorType> tensors;
     std::vector<std::byte*> addresses;
@@ -23,17 +39,26 @@ std::function<double()> DivergenceMeter::measure(Runner& run, Runner& twin) {
         distances_ = backend_.compile(tensors_, operations);
     }
     distances_(addresses);
+    return figures_->snapshot(operations.size() * kBufferAlignment);
+}
 
-    return [count = operations.size(), figures = figures_->snapshot(operations.size() * kBufferAlignment)] {
-        double apart = 0, length = 0;
-        for (size_t i = 0; i < count; ++i) {
-            std::array<double, 2> squares{};
-            figures->read(i * kBufferAlignment, std::as_writable_bytes(std::span(squares)));
-            apart += squares[0];
-            length += squares[1];
-        }
-        return apart == 0 ? 0 : std::sqrt(apart / length);
+std::function<double()> DivergenceMeter::measure(Runner& run, Runner& twin) {
+    return [count = std::ranges::count_if(run.variables(), &Variable::trainable), figures = distances(run, twin)] {
+        Squares all;
+        for (int64_t i = 0; i < count; ++i) all.add(*figures, i);
+        return all.ratio();
     };
+}
+
+std::map<std::string, double> DivergenceMeter::byLayer(Runner& run, Runner& twin) {
+    const std::shared_ptr<const Readable> figures = distances(run, twin);
+    std::map<std::string, Squares> sums;
+    for (size_t i = 0; const Variable& variable : run.variables()) {
+        if (variable.trainable) sums[variable.layer].add(*figures, i++);
+    }
+    std::map<std::string, double> ratios;
+    for (const auto& [layer, squares] : sums) ratios[layer] = squares.ratio();
+    return ratios;
 }
 
 }  // namespace mantissa

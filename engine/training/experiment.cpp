@@ -1,10 +1,10 @@
 #include "engine/training/experiment.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <future>
 
+#include "engine/support/timing.h"
 #include "engine/training/changes.h"
 #include "engine/training/validation.h"
 
@@ -13,37 +13,6 @@ namespace {
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr size_t kUsualStepsPerExecution = 4;
-
-double nowInMilliseconds() {
-    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-double median(std::vector<double> values) {
-    if (values.empty()) return 0;
-    std::ranges::sort(values);
-    return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
-/// Two experiments at once would have two OpenMP teams fight for the same cores. Unlocked if stopped while waiting.
-std::unique_lock<std::timed_mutex> awaitTurn(const RunControl& control) {
-    static std::timed_mutex turn;
-    std::unique_lock lock(turn, std::defer_lock);
-    while (!control.stopRequested() && !lock.try_lock_for(std::chrono::milliseconds(50))) {
-    }
-    return lock;
-}
-
-const char* describe(StepOutcome outcome) {
-    switch (outcome) {
-        case StepOutcome::Applied: return "was applied";
-        case StepOutcome::Skipped: return "skipped";
-        case StepOutcome::SkippedAtFloor: return "ended the run, with the loss scale at its minimum";
-        case StepOutcome::TooManySkips: return "ended the run, after too many skips in a row";
-        case StepOutcome::UpdateOverflowed: return "ended the run, as its update overflows at any loss scale";
-        case StepOutcome::NotFinite: break;
-    }
-    return "ended the run, as loss scaling is off";
-}
 
 /// Declared dtypes are about a variant's policies, which the twin ignores.
 Task forTwin(Task task) {
@@ -78,6 +47,8 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
     // Some mistakes show only in training, or only at the batch's size.
     const Batch first = source.training(1);
     for (const Run& run : runs_) run.trainer->prepare(first);
+    batchRows_ = first.rows;
+    if (setup.probes) schedule_.emplace(totalSteps_, setup.recipe.probeEvery);
 }
 
 std::string Experiment::Run::faultAtEnd() const {
@@ -94,7 +65,7 @@ bool Experiment::anyActive() const {
 }
 
 void Experiment::run(RunControl& control, const RecordSink& sink) {
-    const auto turn = awaitTurn(control);
+    const auto turn = awaitTurn([&] { return control.stopRequested(); });
     std::string failure;
     try {
         takeSteps(control, sink);
@@ -116,22 +87,34 @@ void Experiment::takeSteps(RunControl& control, const RecordSink& sink) {
         return std::async(std::launch::async, [this, number] { return source_.training(number); });
     };
     const auto settleAll = [&] { settle(pending_.size(), sink); };
-    std::future<Batch> next = prepare(1);
-    for (int64_t number = 1; number <= totalSteps_ && anyActive(); ++number) {
+    const auto closeStep = [&](int64_t number) {
+        if (number % source_.stepsPerEpoch() != 0 || number == totalSteps_) return;
+        // With nothing to validate or to review, an epoch's end is no reason to wait.
+        if (source_.validationBatches() == 0 && !runs_.front().stopping) return;
+        settleAll();
+        endEpoch(number, control, sink);
+    };
+    const int64_t first = takenUp_ ? takenUp_->step + 1 : 1;
+    if (takenUp_) {
+        retake(*takenUp_, sink);
+        closeStep(first - 1);
+    }
+    std::future<Batch> next = prepare(first);
+    for (int64_t number = first; number <= totalSteps_ && anyActive(); ++number) {
         if (!control.awaitStep(number - 1, settleAll,
                                [&](const RunChange& change) { apply(change, number - 1, sink); }))
             return;
         if (pending_.empty()) untimedSince_ = nowInMilliseconds();
         Batch batch = next.get();
         if (number < totalSteps_) next = prepare(number + 1);
-        enqueue(number, std::move(batch));
+        if (isDueForProbe(number, batch)) {
+            takeProbedStep(number, std::move(batch), sink);
+        } else {
+            enqueue(number, std::move(batch));
+        }
         // As many again stay queued, so that the device has work while the host reads.
         if (pending_.size() >= (latch_ ? 2 * stepsPerExecution_ : 1)) settle(stepsPerExecution_, sink);
-        if (number % source_.stepsPerEpoch() != 0 || number == totalSteps_) continue;
-        // With nothing to validate or to review, an epoch's end is no reason to wait.
-        if (source_.validationBatches() == 0 && !runs_.front().stopping) continue;
-        settleAll();
-        endEpoch(number, control, sink);
+        closeStep(number);
     }
     settleAll();
     endEpoch(totalSteps_, control, sink);
@@ -187,7 +170,9 @@ void Experiment::record(const Pending& step, double startedAt, const RecordSink&
     for (size_t i = 0; i < runs_.size(); ++i) {
         Run& run = runs_[i];
         if (!run.active()) continue;
+        const double before = nowInMilliseconds();
         const StepResult result = step.resultOf(*run.trainer);
+        if (!latch_ && !result.cause) run.milliseconds.push_back(nowInMilliseconds() - before);
         StepRecord record{number,  result.loss, result.lossScale, result.learningRate, result.cause.has_value(),
                           twinLoss};
         if (result.tally && result.tally->attempted > 0)
@@ -208,18 +193,25 @@ void Experiment::record(const Pending& step, double startedAt, const RecordSink&
         auto& [record, result] = both;
         record.milliseconds = milliseconds;
         sink({variant, record});
+        Run& run = runs_[variant];
+        const std::vector<EventRecord> events = run.lookout.review(number, result, *run.trainer, source_);
         if (!result.cause) continue;
-        const std::string message =
-            text("Step ", number, ' ', describe(result.outcome), ": ", result.cause->message, '.');
-        sink({variant, EventRecord{number, result.cause->layer, result.cause->pass, message}});
-        if (result.outcome != StepOutcome::Skipped) end(variant, RunStatus::Failed, message, sink);
+        noteFault(variant, step, result, twinLoss.value_or(0), sink);
+        for (const EventRecord& event : events) sink({variant, event});
+        if (result.outcome != StepOutcome::Skipped) end(variant, RunStatus::Failed, events.front().message, sink);
     }
+    if (schedule_)
+        schedule_->noteStep(milliseconds,
+                            std::ranges::any_of(results, [](const auto& entry) { return entry.second.first.skipped; }));
 }
 
 double Experiment::recordTwin(const Pending& step, const RecordSink& sink) {
     const int64_t number = step.number;
     if (twinFailed_) return kNan;
+    if (const auto ahead = std::exchange(twinLossAhead_, std::nullopt)) return *ahead;
+    const double before = nowInMilliseconds();
     const StepResult result = step.resultOf(*twin_);
+    if (!latch_) twinMilliseconds_.push_back(nowInMilliseconds() - before);
     if (!result.cause) return result.loss;
     twinFailed_ = true;
     const EventRecord event{number, result.cause->layer, result.cause->pass,
@@ -232,20 +224,22 @@ double Experiment::recordTwin(const Pending& step, const RecordSink& sink) {
 }
 
 void Experiment::apply(const RunChange& change, int64_t stepsTaken, const RecordSink& sink) {
+    if (change.learningRate) learningRate_ = change.learningRate;
     if (twin_ && change.learningRate) twin_->setLearningRate(LearningRate(*change.learningRate));
     for (size_t i = 0; i < runs_.size(); ++i) {
         Run& run = runs_[i];
         if (!run.active()) continue;
-        const auto noteUse = [&] {
-            for (const auto& [layer, policy] : run.trainer->runner().layerPolicies()) run.used[policy.name()] = policy;
-        };
         const std::string after = text("After step ", stepsTaken, ", ");
         try {
-            noteUse();
+            noteArithmetic(run);
             const std::string done = applyChange(change, i, *run.trainer);
-            noteUse();
-            const std::string arithmetic = arena_.backend().info().describeArithmetic(run.used);
-            if (!done.empty()) sink({i, EventRecord{stepsTaken, "", EventRecord::kChange, after + done, arithmetic}});
+            if (!done.empty())
+                sink({i, EventRecord{stepsTaken, "", EventRecord::kChange, after + done, noteArithmetic(run)}});
+            if (!change.mends.contains(i)) continue;
+            const auto fault = run.faults.find(change.mends.at(i));
+            if (fault == run.faults.end())
+                refuse("nothing has overflowed in ", change.mends.at(i), " since the last fix.");
+            mendRun(i, Fault(fault->second), stepsTaken, sink);
         } catch (const InputError& error) {
             sink({i, EventRecord{stepsTaken, "", "", after + "the policy could not be changed: " + error.what()}});
         }
@@ -254,13 +248,16 @@ void Experiment::apply(const RunChange& change, int64_t stepsTaken, const Record
 
 void Experiment::endEpoch(int64_t number, const RunControl& control, const RecordSink& sink) {
     if (!anyActive()) return;
+    AnswersRecord twinAnswers;
     const std::vector<Metric> ofTwin =
-        twin_ && !twinFailed_ ? validate(*twin_, source_, control) : std::vector<Metric>{};
+        twin_ && !twinFailed_ ? validate(*twin_, source_, control, &twinAnswers) : std::vector<Metric>{};
     for (size_t i = 0; i < runs_.size(); ++i) {
         Run& run = runs_[i];
         if (!run.active()) continue;
-        ValidationRecord record{number, validate(*run.trainer, source_, control)};
+        AnswersRecord answers{.twin = twinAnswers.own};
+        ValidationRecord record{number, validate(*run.trainer, source_, control, &answers)};
         if (record.metrics.empty() && source_.validationBatches() > 0) return;
+        run.answers = std::move(answers);
         for (size_t m = 0; m < ofTwin.size(); ++m) record.metrics[m].twin = ofTwin[m].value;
 
         EarlyStopping::Verdict verdict;
@@ -285,6 +282,11 @@ void Experiment::end(size_t variant, RunStatus status, std::string reason, const
     tally.status = status;
     tally.reason = std::move(reason);
     tally.stepMilliseconds = median(stepMilliseconds_);
+    if (!runs_[variant].milliseconds.empty()) tally.ownMilliseconds = median(runs_[variant].milliseconds);
+    if (latch_ && runs_.size() == 1 && !twin_) tally.ownMilliseconds = tally.stepMilliseconds;
+    if (!twinMilliseconds_.empty()) tally.twinMilliseconds = median(twinMilliseconds_);
+    if (schedule_) tally.probeShare = schedule_->shareSpent();
+    if (!runs_[variant].answers.examples.empty()) sink({variant, std::move(runs_[variant].answers)});
     sink({variant, tally});
 }
 

@@ -4,7 +4,10 @@
 
 #include "engine/training/divergence.h"
 #include "engine/training/early_stopping.h"
+#include "engine/training/lookout.h"
+#include "engine/training/probe_schedule.h"
 #include "engine/training/records.h"
+#include "engine/training/remedy.h"
 #include "engine/training/run_control.h"
 #include "engine/training/trainer.h"
 
@@ -26,6 +29,7 @@ public:
         bool twin = true;
         /// How many steps are queued for each time that the host waits. 0 leaves it to the back end.
         int64_t stepsPerExecution = 0;
+        bool probes = false;
     };
 
     /// Throws InputError for anything that would stop the first step.
@@ -34,6 +38,9 @@ public:
     int64_t totalSteps() const { return totalSteps_; }
 
     const Trainer& trainer(size_t variant) const { return *runs_[variant].trainer; }
+
+    /// Before run(), for one variant: starts at the checkpoint's step, with its fault mended. `skips` came before it.
+    void takeUp(const Checkpoint& checkpoint, int64_t skips);
 
     /// Runs on the calling thread until every variant has had its EndRecord. Call it once.
     void run(RunControl& control, const RecordSink& sink);
@@ -52,6 +59,11 @@ private:
         EndRecord tally{};
         std::string lossFault{};  // Why the last loss was not finite, if it was not.
         bool validationIsNan = false;
+        Lookout lookout{};
+        std::optional<double> healthyScale{};
+        std::map<std::string, Fault> faults{};  // The latest of each layer.
+        AnswersRecord answers{};
+        std::vector<double> milliseconds{};
 
         bool active() const { return tally.status == RunStatus::Running; }
         /// Why a run that has taken all its steps has failed even so. Empty if it has not.
@@ -81,13 +93,31 @@ private:
     void finish(size_t variant, const RecordSink& sink);
     void end(size_t variant, RunStatus status, std::string reason, const RecordSink& sink);
 
+    // experiment_insight.cpp
+    bool isDueForProbe(int64_t number, const Batch& batch) const;
+    /// With nothing queued before it or behind it.
+    void takeProbedStep(int64_t number, Batch batch, const RecordSink& sink);
+    void noteFault(size_t variant, const Pending& step, const StepResult& result, double twinLoss,
+                   const RecordSink& sink);
+    /// Throws InputError.
+    void mendRun(size_t variant, const Fault& fault, int64_t stepsTaken, const RecordSink& sink);
+    /// Takes the checkpoint's step again.
+    void retake(const Fault& fault, const RecordSink& sink);
+    /// Of every format that the run has used so far.
+    std::string noteArithmetic(Run& run) const;
+
     BatchSource& source_;
     Arena arena_;
     int64_t totalSteps_;
     std::vector<Run> runs_;
     std::unique_ptr<Trainer> twin_;
     bool twinFailed_ = false;
-    std::vector<double> stepMilliseconds_;
+    std::vector<double> stepMilliseconds_, twinMilliseconds_;
+    std::optional<double> learningRate_;  // If the user has set one.
+    std::optional<ProbeSchedule> schedule_;
+    int64_t batchRows_ = 0;
+    std::optional<Fault> takenUp_;
+    std::optional<double> twinLossAhead_;  // Of a step that the twin took before the checkpoint was made.
 
     size_t stepsPerExecution_;
     /// Shared by every trainer, so that a skip voids all that is behind it and they stay in lockstep. Null if nothing

@@ -1,5 +1,7 @@
 #include "engine/training/loss_scale_config.h"
 
+#include "engine/numerics/number.h"
+
 namespace mantissa {
 namespace {
 
@@ -50,6 +52,20 @@ Config lossScaleConfig(const LossScaleSettings& settings) {
         if (Value(value) != defaults.value(key)) config[key] = value;
     });
     return config;
+}
+
+void chooseLossScale(const std::string& given, LossScaleSettings& settings) {
+    if (const auto mode = kLossScaleModes.find(given)) {
+        settings.mode = *mode;
+        return;
+    }
+    try {
+        settings.initial = parseNumber(given);
+    } catch (const InputError&) {
+        refuse("'", given, "' is not auto, dynamic, off or a number.");
+    }
+    settings.mode = LossScaleMode::Fixed;
+    settings.validate();
 }
 
 }  // namespace mantissa

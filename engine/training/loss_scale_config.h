@@ -12,6 +12,9 @@ const Fields& lossScaleFields();
 /// Throws InputError.
 LossScaleSettings lossScaleFrom(const Config& config);
 
+/// `given` is a mode's name, or a fixed scale. Throws InputError.
+void chooseLossScale(const std::string& given, LossScaleSettings& settings);
+
 /// The mode, and whatever differs from the defaults.
 Config lossScaleConfig(const LossScaleSettings& settings);
 

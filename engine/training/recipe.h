@@ -48,6 +48,8 @@ struct Recipe {
     int64_t replicas = 1;
     /// The settings of Keras's EarlyStopping.
     std::optional<Config> earlyStopping{};
+    /// Steps between probes. 0 leaves it to what they cost.
+    int64_t probeEvery = 0;
 
     int64_t totalSteps(int64_t stepsPerEpoch) const;
 

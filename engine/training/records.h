@@ -2,10 +2,13 @@
 
 // What an experiment reports, and what the store keeps.
 
+#include <memory>
 #include <optional>
 #include <variant>
 
-#include "engine/support/names.h"
+#include "engine/training/checkpoint.h"
+#include "engine/training/findings.h"
+#include "engine/training/probe_record.h"
 
 namespace mantissa {
 
@@ -41,9 +44,21 @@ struct EventRecord {
     std::string message;
     /// After a change of policy: how every format that the run has used so far is run. The store keeps it with the run.
     std::string arithmetic{};
+    std::optional<Finding> finding{};
+    /// Those that a fix has led to. The store does not keep them.
+    std::optional<Policies> mended{};
 
     /// Stands for the pass where the user changed the run after this step.
     static constexpr const char* kChange = "change";
+};
+
+/// What the model made of the first validation examples, at its last validation.
+struct AnswersRecord {
+    bool areClasses = false;
+    std::vector<std::string> examples{};  // As their source describes them.
+    /// Equally many for each example. The twin's may be missing.
+    std::vector<float> targets{}, own{}, twin{};
+    std::vector<std::string> classes{};  // Their names, where those are known.
 };
 
 enum class RunStatus { Running, Finished, Stopped, Failed, Interrupted };
@@ -61,11 +76,16 @@ struct EndRecord {
     int64_t skippedSteps = 0;
     double stepMilliseconds = 0;  // The median.
     std::string reason{};         // Why it failed.
+    /// The medians of this variant's steps alone, and of the twin's. Empty where they were queued together.
+    std::optional<double> ownMilliseconds{}, twinMilliseconds{};
+    std::optional<double> probeShare{};  // Of the experiment's time.
 };
 
 struct Record {
     size_t variant;  // An index into the experiment's.
-    std::variant<StepRecord, ValidationRecord, EventRecord, EndRecord> body;
+    std::variant<StepRecord, ValidationRecord, EventRecord, EndRecord, ProbeRecord, AnswersRecord,
+                 std::shared_ptr<const Checkpoint>>
+        body;
 };
 
 }  // namespace mantissa

@@ -61,6 +61,13 @@ Replicas::Outcome Replicas::step(Mode mode, const Batch& batch, const Controls& 
     return outcome;
 }
 
+Probed Replicas::probe(const Batch& batch, const Controls& controls) {
+    Probed probed;
+    withShare(0, batch, controls,
+              [&](const Batch& own, const Controls& now) { probed = probeStep(runners_.front(), own, now); });
+    return probed;
+}
+
 Replicas::Queued Replicas::enqueue(Mode mode, const Batch& batch, const Controls& controls, Buffer& latch) {
     if (runners_.size() == 1) return {{runners_[0].runWholeStep(mode, batch, controls, latch).summary()}, batch.rows};
     std::vector<Runner::Result> results;

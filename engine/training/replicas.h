@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "engine/training/cause.h"
+#include "engine/training/probing.h"
 
 namespace mantissa {
 
@@ -26,6 +27,8 @@ public:
         bool updateOverflowed = false;
     };
     Outcome step(Mode mode, const Batch& batch, const Controls& controls);
+    /// The first replica's share.
+    Probed probe(const Batch& batch, const Controls& controls);
 
     /// The summary of each replica's part in a step that may not have run yet.
     struct Queued {

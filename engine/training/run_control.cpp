@@ -4,6 +4,14 @@
 
 namespace mantissa {
 
+std::unique_lock<std::timed_mutex> awaitTurn(const Cancelled& cancelled) {
+    static std::timed_mutex turn;
+    std::unique_lock lock(turn, std::defer_lock);
+    while (!(cancelled && cancelled()) && !lock.try_lock_for(std::chrono::milliseconds(50))) {
+    }
+    return lock;
+}
+
 template <class Command>
 void RunControl::command(const Command& run) {
     const std::lock_guard lock(mutex_);
@@ -43,11 +51,12 @@ void RunControl::holdAfter(int64_t step) {
 
 bool RunControl::stopRequested() const {
     const std::lock_guard lock(mutex_);
-    return stopped_;
+    return stopped_ || (cancelled_ && cancelled_());
 }
 
 bool RunControl::awaitStep(int64_t stepsTaken, const std::function<void()>& settle,
                            const std::function<void(const RunChange&)>& apply) {
+    if (stopRequested()) stop();
     std::unique_lock lock(mutex_);
     if (!stopped_ && !paused_ && changes_.empty() && !holds_.contains(stepsTaken)) return true;
     lock.unlock();

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "engine/numerics/policy.h"
+#include "engine/support/cancelled.h"
 
 namespace mantissa {
 
@@ -15,11 +16,20 @@ struct RunChange {
     std::map<size_t, Policies> policies{};
     /// Holds from then on in place of any schedule, for every variant and the twin.
     std::optional<double> learningRate{};
+    /// By the variant's index, a layer whose latest overflow is to be cured by widening.
+    std::map<size_t, std::string> mends{};
 };
+
+/// Two jobs at once would have two OpenMP teams fight for the same cores, so each holds this while it works. Unlocked
+/// if `cancelled` says yes while it waits.
+std::unique_lock<std::timed_mutex> awaitTurn(const Cancelled& cancelled);
 
 /// Commands from any thread, which reach the experiment between its steps.
 class RunControl {
 public:
+    /// It also stops once `cancelled` says so, unless it is paused.
+    explicit RunControl(Cancelled cancelled = {}) : cancelled_(std::move(cancelled)) {}
+
     void pause();
     void resume();
     /// Pauses after one more step.
@@ -41,6 +51,7 @@ private:
     template <class Command>
     void command(const Command& run);
 
+    Cancelled cancelled_;
     mutable std::mutex mutex_;
     std::condition_variable changed_;
     bool paused_ = false;

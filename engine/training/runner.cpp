@@ -7,6 +7,17 @@
 #include "engine/plan/commit.h"
 
 namespace mantissa {
+namespace {
+
+/// Over the same stored weights.
+Policies widened(const LayerPolicies& policies) {
+    Policies wide;
+    for (const auto& [layer, policy] : policies)
+        wide.overrides[layer] = {policy.variable, accumulatorFor(policy.compute)};
+    return wide;
+}
+
+}  // namespace
 
 const Executable& Runner::Compiled::executable(Stage stage) {
     if (const auto found = stages.find(stage); found != stages.end()) return found->second;
@@ -74,10 +85,14 @@ const Draft* Runner::Result::rehearse() const {
     return overflowed == plan().drafts.end() ? nullptr : &*overflowed;
 }
 
+UpdateTally Runner::Result::tally(TensorId tensor) const {
+    return figures<UpdateTally>(tensor);
+}
+
 std::optional<UpdateTally> Runner::Result::tally() const {
     if (plan().tallies.empty()) return std::nullopt;
     UpdateTally total;
-    for (const TensorId tensor : plan().tallies) total += figures<UpdateTally>(tensor);
+    for (const TensorId tensor : plan().tallies) total += tally(tensor);
     return total;
 }
 
@@ -136,7 +151,7 @@ void Runner::resetInference() {
 }
 
 Runner::Compiled& Runner::compiledFor(Mode mode, const Batch& batch) {
-    PlanKey key{policies_, batch.rows, mode, scalesDynamically_};
+    PlanKey key{mode == Mode::Baseline ? widened(layerPolicies_) : policies_, batch.rows, mode, scalesDynamically_};
     for (const auto& entry : openInputs_) key.sizes[entry.first] = withoutBatch(batch.inputs.at(entry.first).shape);
     if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
     Backend& backend = arena_.backend();
@@ -161,6 +176,7 @@ Runner::Result Runner::runWholeStep(Mode mode, const Batch& batch, const Control
 Runner::Compiled& Runner::loaded(Mode mode, const Batch& batch, const Controls& controls) {
     Compiled& compiled = compiledFor(mode, batch);
     const Plan& plan = compiled.plan;
+    arena_.reserve(plan.layout.bytes);  // A plan that did not fit may have left it empty.
     Buffer& memory = arena_.buffer();
 
     // The arena may have moved, and a change of policy may have moved the state.

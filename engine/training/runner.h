@@ -34,10 +34,13 @@ public:
         /// Whether every guard holds, once this scale is taken out of the gradients.
         bool isFinite(double lossScale) const;
 
+        /// In a probe plan, works out each TriedUpdate.
+        void tryUpdates() const { compiled_.run(Stage::Rehearsal); }
         /// Works out the updates that could overflow, and returns the first that does, or null.
         const Draft* rehearse() const;
         /// After the rehearsal. Applies the pending values and the gradients to the state.
         void commit() const { compiled_.run(Stage::Commit); }
+        UpdateTally tally(TensorId tensor) const;
         /// After the commit. Empty if no variable narrower than float32 was updated.
         std::optional<UpdateTally> tally() const;
 
@@ -72,6 +75,7 @@ public:
     /// Rounds the state to its new formats. Throws InputError, and then changes nothing.
     void setPolicies(Policies policies);
     void setScalesDynamically(bool dynamic) { scalesDynamically_ = dynamic; }
+    bool scalesDynamically() const { return scalesDynamically_; }
 
     const std::vector<Variable>& variables() const { return variables_; }
     ModelState& state() { return state_; }
@@ -84,7 +88,7 @@ public:
     void prepare(Mode mode, const Batch& batch) { compiledFor(mode, batch).executable(Stage::Passes); }
     /// Stateful layers start from zero in the next inference. Those of training stay as they are.
     void resetInference();
-    /// Runs the forward and backward passes.
+    /// Runs the forward and backward passes. A baseline computes every layer in float32 or wider.
     Result run(Mode mode, const Batch& batch, const Controls& controls = {});
     /// Those, judge() and commitUnless() as one executable.
     Result runWholeStep(Mode mode, const Batch& batch, const Controls& controls, Buffer& latch);

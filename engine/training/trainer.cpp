@@ -43,10 +43,11 @@ StepResult Trainer::conclude(const Replicas::Outcome& ofReplicas) {
     return {loss, controls.lossScale, controls.learningRate, outcome, cause, tally};
 }
 
-Evaluation Trainer::evaluate(const Batch& batch) {
+Evaluation Trainer::evaluate(const Batch& batch, bool withPredictions) {
     const Runner::Result result = runner().run(Mode::Evaluate, batch);
     Evaluation means{{}, result.penalty()};
     for (size_t i = 0; i < result.plan().scores.size(); ++i) means.scores.push_back(result.score(i));
+    if (withPredictions) means.predictions = result.read(result.plan().predictions.front());
     return means;
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "engine/training/checkpoint.h"
 #include "engine/training/learning_rate.h"
+#include "engine/training/probing.h"
 #include "engine/training/replicas.h"
 
 namespace mantissa {
@@ -18,17 +20,13 @@ struct StepResult {
 struct Evaluation {
     std::vector<math::RowScore> scores;  // By objective.
     double penalty = 0;
+    Array predictions{};  // Of the first objective, if they were asked for.
 };
 
 /// Trains one variant of a model.
 class Trainer {
 public:
-    /// All that the next step depends on.
-    struct Snapshot {
-        Weights state;
-        LossScaler::State scaler;
-        int64_t goodSteps;
-    };
+    using Snapshot = TrainerSnapshot;
 
     /// Throws InputError.
     Trainer(const Task& task, const Variant& variant, LearningRate rate, const Weights& weights, Arena& arena);
@@ -41,11 +39,18 @@ public:
     Replicas::Queued enqueue(const Batch& batch, int64_t step, int64_t ahead, Buffer& latch);
     /// Takes note of the earliest queued step, which was committed.
     StepResult accept(const Replicas::Queued& queued);
-    Evaluation evaluate(const Batch& batch);
+    Evaluation evaluate(const Batch& batch, bool withPredictions = false);
+    /// Whether the next step updates the weights, and does not only add to their gradients.
+    bool updatesNext(int64_t ahead = 0) const { return nextMode(ahead) == Mode::Train; }
+    /// Looks into the first replica's share of the step that would be taken next, and changes nothing.
+    Probed probe(const Batch& batch, int64_t step) { return replicas_.probe(batch, controlsOf(step)); }
 
     /// Throws InputError, and then changes nothing.
     void setPolicies(const Policies& policies);
     void setLearningRate(LearningRate rate) { rate_ = std::move(rate); }
+    const LearningRate& learningRate() const { return rate_; }
+    /// The count of good steps and of skips starts again.
+    void setLossScale(double scale) { scaler_.restore({scale}); }
 
     Snapshot snapshot();
     /// The snapshot may have been taken under other policies.

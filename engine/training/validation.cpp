@@ -1,6 +1,36 @@
 #include "engine/training/validation.h"
 
 namespace mantissa {
+namespace {
+
+constexpr size_t kMostExamples = 10'000, kMostAnswers = size_t{1} << 17U;
+constexpr int64_t kWidestAnswer = 256;
+
+/// A class for each place, or the values themselves.
+void appendAnswers(const Array& values, const LossFunction& loss, bool areTargets, std::vector<float>& answers) {
+    const int64_t width = loss.isCategorical() && !(areTargets && loss.isSparse()) ? values.shape.back() : 1;
+    const double threshold = loss.fromLogits && !areTargets ? 0 : 0.5;
+    for (int64_t first = 0, size = values.size(); first < size; first += width) {
+        int64_t best = 0;
+        for (int64_t i = 1; i < width; ++i) best = values.at(first + i) > values.at(first + best) ? i : best;
+        const double value = values.at(first + best);
+        answers.push_back(static_cast<float>(std::isnan(value)                           ? value
+                                             : width > 1                                 ? static_cast<double>(best)
+                                             : loss.kind == LossKind::BinaryCrossentropy ? (value > threshold ? 1 : 0)
+                                                                                         : value));
+    }
+}
+
+bool takesMore(const AnswersRecord& answers, const Objective& objective, const Batch& batch) {
+    const Array& targets = batch.targets.at(objective.output);
+    const bool oneHot = objective.loss.isCategorical() && !objective.loss.isSparse();
+    const int64_t width = targets.size() / batch.rows / (oneHot ? targets.shape.back() : 1);
+    const bool isAsBefore = answers.own.size() == answers.examples.size() * width;
+    return width <= kWidestAnswer && isAsBefore && answers.examples.size() < kMostExamples &&
+           answers.own.size() < kMostAnswers;
+}
+
+}  // namespace
 
 std::vector<Metric> metricsOf(const std::vector<Objective>& objectives, const Evaluation& means) {
     std::vector<Metric> metrics{{"val_loss", means.penalty}};
@@ -19,7 +49,8 @@ std::vector<Metric> metricsOf(const std::vector<Objective>& objectives, const Ev
     return metrics;
 }
 
-std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const RunControl& control) {
+std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const RunControl& control,
+                             AnswersRecord* answers) {
     const std::vector<Objective>& objectives = trainer.runner().task().objectives;
     Evaluation total{std::vector<math::RowScore>(objectives.size())};
     std::vector<double> counted(objectives.size());
@@ -28,7 +59,16 @@ std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const 
     for (int64_t index = 0; index < source.validationBatches(); ++index) {
         if (control.stopRequested()) return {};
         const Batch batch = source.validation(index);
-        const Evaluation means = trainer.evaluate(batch);
+        const Objective& first = objectives.front();
+        const bool answering = answers != nullptr && takesMore(*answers, first, batch);
+        const Evaluation means = trainer.evaluate(batch, answering);
+        if (answering) {
+            answers->areClasses = first.loss.isClassification();
+            appendAnswers(means.predictions, first.loss, false, answers->own);
+            appendAnswers(batch.targets.at(first.output), first.loss, true, answers->targets);
+            for (int64_t row = 0; row < batch.rows; ++row)
+                answers->examples.push_back(source.describeRow(batch.sourceRow(row), true));
+        }
         const auto count = static_cast<double>(batch.rows);
         for (size_t i = 0; i < objectives.size(); ++i) {
             counted[i] += count * means.scores[i].counted;

@@ -10,6 +10,8 @@ namespace mantissa {
 std::vector<Metric> metricsOf(const std::vector<Objective>& objectives, const Evaluation& means);
 
 /// The metrics over all validation rows. Empty if there are none, or the run is stopped on the way.
-std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const RunControl& control);
+/// `answers` receives those to the first examples, unless each is too long to read.
+std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const RunControl& control,
+                             AnswersRecord* answers = nullptr);
 
 }  // namespace mantissa

@@ -8,7 +8,7 @@
 
 namespace mantissa {
 
-using Role = ColumnSurvey::Role;
+using ColumnRole = ColumnSurvey::Role;
 
 void SurveyModel::setSurvey(std::shared_ptr<const DataSurvey> survey) {
     if (!survey) survey = std::make_shared<DataSurvey>();
@@ -31,14 +31,14 @@ int ColumnsModel::rowCount(const QModelIndex& parent) const {
 /// The project is ahead of the survey while the data is read again.
 bool ColumnsModel::isFeature(const ColumnSurvey& column) const {
     const auto& features = editor_.project().data.features;
-    return features && column.role != Role::Target ? std::ranges::count(*features, column.name) > 0
-                                                   : column.role == Role::Feature;
+    return features && column.role != ColumnRole::Target ? std::ranges::count(*features, column.name) > 0
+                                                         : column.role == ColumnRole::Feature;
 }
 
 QVariant ColumnsModel::data(const QModelIndex& index, int role) const {
     if (!index.isValid()) return {};
     const ColumnSurvey& column = survey().columns.at(index.row());
-    const bool isTarget = column.role == Role::Target;
+    const bool isTarget = column.role == ColumnRole::Target;
     switch (role) {
         case Qt::DisplayRole:
             return QStringList{qs(column.name),
@@ -68,7 +68,7 @@ QVariant ColumnsModel::headerData(int section, Qt::Orientation orientation, int 
 
 Qt::ItemFlags ColumnsModel::flags(const QModelIndex& index) const {
     const bool ticks =
-        index.isValid() && index.column() == Name && survey().columns.at(index.row()).role != Role::Target;
+        index.isValid() && index.column() == Name && survey().columns.at(index.row()).role != ColumnRole::Target;
     return SurveyModel::flags(index).setFlag(Qt::ItemIsUserCheckable, ticks);
 }
 
@@ -94,8 +94,8 @@ int CellsModel::columnCount(const QModelIndex& parent) const {
 
 QVariant CellsModel::colorOf(int column) const {
     if (survey().kind != DataKind::Table) return survey().cells[0].at(column) == "y" ? theme().accent : theme().text;
-    const Role role = survey().columns.at(column).role;
-    return role == Role::Target ? theme().accent : role == Role::Feature ? theme().text : theme().twin;
+    const ColumnRole role = survey().columns.at(column).role;
+    return role == ColumnRole::Target ? theme().accent : role == ColumnRole::Feature ? theme().text : theme().twin;
 }
 
 QVariant CellsModel::data(const QModelIndex& index, int role) const {

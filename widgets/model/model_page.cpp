@@ -96,6 +96,7 @@ QWidget* ModelPage::makeModelCard() {
     caption->setAlignment(Qt::AlignCenter);
     caption->hide();
     card->body()->addWidget(caption);
+    card->body()->addWidget(makeColouringRow());
     connect(&editor_, &EditorState::trialChanged, caption, [this, caption] {
         caption->setText(editor_.trial().caption);
         caption->setVisible(editor_.isTrying());
@@ -114,6 +115,31 @@ QWidget* ModelPage::makeModelCard() {
     connect(trying, &QToolButton::toggled, &editor_, &EditorState::setTrying);
     connect(variants_, &QComboBox::activated, &editor_, &EditorState::showVariant);
     return card;
+}
+
+QWidget* ModelPage::makeColouringRow() {
+    auto* choice = new QComboBox;
+    name(choice, "colouring", tr("What the graph is coloured by"));
+    choice->addItem(tr("Colour by format"));
+    for (const Measure& measure : measures()) choice->addItem(measure.title);
+    choice->setMaxVisibleItems(choice->count());
+    QLabel* caption = makeLabel({}, "help");
+    caption->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+    auto* row = new QWidget;
+    auto* layout = new QHBoxLayout(row);
+    layout->setContentsMargins(0, 0, 0, 0);
+    layout->addWidget(choice);
+    layout->addWidget(caption, 1);
+    row->hide();
+    connect(choice, &QComboBox::activated, this,
+            [this](int index) { editor_.colourBy(index == 0 ? nullptr : &measures()[index - 1]); });
+    const auto refreshRow = [=, this] {
+        row->setVisible(editor_.probe() && views_->currentWidget() == canvas_);
+        caption->setText(editor_.colouring() != nullptr ? editor_.probeCaption() : tr("or by what the probes found"));
+    };
+    connect(&editor_, &EditorState::probeChanged, row, refreshRow);
+    connect(views_, &QStackedWidget::currentChanged, row, refreshRow);
+    return row;
 }
 
 void ModelPage::addSettings() {

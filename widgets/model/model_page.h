@@ -29,6 +29,7 @@ protected:
 
 private:
     QWidget* makeModelCard();
+    QWidget* makeColouringRow();
     void addSettings();
     void connectEditing();
     void refresh();

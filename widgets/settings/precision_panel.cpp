@@ -62,11 +62,12 @@ void PrecisionPanel::addVariant() {
 void PrecisionPanel::addVariantButtons(QFormLayout* form) {
     QPushButton* add = makeButton("addVariant", tr("Add…"), [this] {
         const auto choose = [this](const std::optional<Policy>& policy) {
-            if (policy) append(tr("Add Variant"), {policy->name(), {*policy}});
+            if (policy) editor().addVariant(tr("Add Variant"), {policy->name(), {*policy}});
         };
         offerPolicies(this, mapToGlobal(QPoint(12, 70)), {variant().policies.global, false, false, choose});
     });
-    QPushButton* copy = makeButton("copyVariant", tr("Copy"), [this] { append(tr("Copy Variant"), variant()); });
+    QPushButton* copy =
+        makeButton("copyVariant", tr("Copy"), [this] { editor().addVariant(tr("Copy Variant"), variant()); });
     QPushButton* remove = makeButton("deleteVariant", tr("Delete"), [this] {
         edit({tr("Delete Variant"), [at = static_cast<int64_t>(variantIndex())](Project& edited) {
                   edited.variants.erase(edited.variants.begin() + at);
@@ -77,14 +78,6 @@ void PrecisionPanel::addVariantButtons(QFormLayout* form) {
         for (QPushButton* button : {add, copy}) button->setEnabled(project().variants.size() < kMaxVariants);
         remove->setEnabled(project().variants.size() > 1);
     });
-}
-
-void PrecisionPanel::append(const QString& description, Variant added) {
-    added.name = freeNameLike(added.name, ' ', [this](const std::string& name) {
-        return std::ranges::count(project().variants, name, &Variant::name) > 0;
-    });
-    edit({description, [&](Project& edited) { edited.variants.push_back(added); }});
-    editor().showVariant(project().variants.size() - 1);
 }
 
 void PrecisionPanel::addMemory() {

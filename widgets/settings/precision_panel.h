@@ -17,8 +17,6 @@ private:
     void addUpdates(QFormLayout* form);
     void addScaling();
     void addMemory();
-    /// Under a free name like its own. It is then shown.
-    void append(const QString& description, Variant added);
 
     size_t variantIndex() const { return editor().variantIndex(); }
     const Variant& variant() const { return editor().variant(); }

@@ -135,6 +135,11 @@ void TrainingPanel::addLength() {
         ->setSpecialValueText(tr("No limit"));
     addCount(form, {"seed", tr("Seed"), 0, kLargest, [this] { return project().recipe.seed; },
                     [](Project& edited, int seed) { edited.recipe.seed = seed; }});
+    QSpinBox* probes =
+        addCount(form, {"probeEvery", tr("Probe every"), 0, kLargest, [this] { return project().recipe.probeEvery; },
+                        [](Project& edited, int count) { edited.recipe.probeEvery = count; }});
+    probes->setSuffix(tr(" steps"));
+    probes->setSpecialValueText(tr("As costs under 5%"));
     addCount(form, {"replicas", tr("Replicas"), 1, static_cast<int>(kMaxReplicas),
                     [this] { return project().recipe.replicas; },
                     [](Project& edited, int count) { edited.recipe.replicas = count; }});

@@ -69,6 +69,11 @@ void ChangeBar::noteEnded(size_t index) {
     refresh();
 }
 
+void ChangeBar::setPolicies(size_t index, const Policies& policies) {
+    if (index < policies_.size()) policies_[index] = policies;
+    refresh();
+}
+
 void ChangeBar::setLearningRate(double rate) {
     if (!rate_->isModified()) rate_->setText(QString::number(rate, 'g', 6));
 }

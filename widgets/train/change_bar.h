@@ -21,6 +21,8 @@ public:
     void setRun(const Graph& graph, const std::vector<Variant>& variants);
     /// It can no longer be changed.
     void noteEnded(size_t index);
+    /// For a change that was not made here.
+    void setPolicies(size_t index, const Policies& policies);
     void setLearningRate(double rate);
     /// Asks for the rate that has been typed, if one has.
     void requestRate();

@@ -4,13 +4,11 @@
 #include "widgets/train/step_plot.h"
 
 #include <qcustomplot.h>
+#undef slots  // A policy has those too.
 
-#include <QClipboard>
-#include <QFileDialog>
-
-#include "engine/files/disk.h"
 #include "engine/store/run_export.h"
 #include "widgets/theme.h"
+#include "widgets/train/plot_commands.h"
 
 namespace mantissa {
 namespace {
@@ -21,11 +19,7 @@ public:
     explicit WholeTicker(bool exponents) : exponents_(exponents) {}
 
 protected:
-    double getTickStep(const QCPRange& range) override {
-        const double wanted = std::max(1.0, range.size() / tickCount()),
-                     decade = std::pow(10, std::floor(std::log10(wanted)));
-        return decade * (wanted <= 1.3 * decade ? 1 : wanted <= 3 * decade ? 2 : wanted <= 7.5 * decade ? 5 : 10);
-    }
+    double getTickStep(const QCPRange& range) override { return wholeTickStep(range.size() / tickCount()); }
 
     QString getTickLabel(double tick, const QLocale& locale, QChar, int) override {
         return exponents_ ? "2" + superscript(std::llround(tick)) : locale.toString(std::llround(tick));
@@ -99,36 +93,37 @@ void StepPlot::setUpInteraction() {
     connect(plot_->xAxis, qOverload<const QCPRange&>(&QCPAxis::rangeChanged), this,
             [this](const QCPRange& range) { Q_EMIT stepsChosen(range.lower, range.upper); });
     connect(plot_, &QCustomPlot::mouseDoubleClick, this, &StepPlot::fitRequested);
+    connect(plot_, &QCustomPlot::mousePress, this,
+            [this](const QMouseEvent* event) { pressedAt_ = event->position(); });
+    connect(plot_, &QCustomPlot::mouseRelease, this, [this](const QMouseEvent* event) {
+        constexpr double kReachPixels = 8;
+        if (event->button() != Qt::LeftButton || (event->position() - pressedAt_).manhattanLength() > 3) return;
+        const double step = plot_->xAxis->pixelToCoord(pressedAt_.x());
+        Q_EMIT stepClicked(step, plot_->xAxis->pixelToCoord(pressedAt_.x() + kReachPixels) - step);
+    });
     connect(plot_, &QCustomPlot::mouseMove, this, [this](const QMouseEvent* event) {
         Q_EMIT cursorMoved(plot_->xAxis->pixelToCoord(event->position().x()));
     });
 
-    const auto addCommand = [this](const QString& words, const QKeySequence& keys,
-                                   const std::function<void()>& command) {
-        auto* action = new QAction(words, plot_);
-        action->setShortcut(keys);
-        action->setShortcutContext(Qt::WidgetShortcut);
-        connect(action, &QAction::triggered, this, command);
-        plot_->addAction(action);
-    };
     const auto move = [this](double zoom, double shift) {
         plot_->xAxis->scaleRange(zoom);
         plot_->xAxis->moveRange(shift * plot_->xAxis->range().size());
     };
-    addCommand(tr("Fit and Follow"), Qt::Key_Home, [this] { Q_EMIT fitRequested(); });
-    addCommand(tr("Zoom In"), Qt::Key_Plus, [=] { move(0.5, 0); });
-    addCommand(tr("Zoom Out"), Qt::Key_Minus, [=] { move(2, 0); });
-    addCommand(tr("Earlier"), Qt::Key_Left, [=] { move(1, -0.25); });
-    addCommand(tr("Later"), Qt::Key_Right, [=] { move(1, 0.25); });
-    addCommand(tr("Copy Image"), QKeySequence::Copy, [this] { QGuiApplication::clipboard()->setPixmap(grab()); });
-    addCommand(tr("Save as PNG, PDF or CSV…"), {}, [this] { save(); });
-    plot_->setContextMenuPolicy(Qt::ActionsContextMenu);
+    addPlotCommand(plot_, tr("Fit and Follow"), Qt::Key_Home, [this] { Q_EMIT fitRequested(); });
+    addPlotCommand(plot_, tr("Zoom In"), Qt::Key_Plus, [=] { move(0.5, 0); });
+    addPlotCommand(plot_, tr("Zoom Out"), Qt::Key_Minus, [=] { move(2, 0); });
+    addPlotCommand(plot_, tr("Earlier"), Qt::Key_Left, [=] { move(1, -0.25); });
+    addPlotCommand(plot_, tr("Later"), Qt::Key_Right, [=] { move(1, 0.25); });
+    addExportCommands(plot_,
+                      {heading_, this, [this] { return csv(); }, [this](const QString& why) { Q_EMIT failed(why); },
+                       [this](const QString& path, bool asPdf) {
+                           return asPdf ? plot_->savePdf(path) : plot_->savePng(path, 0, 0, 2);
+                       }});
 }
 
 void StepPlot::restyle() {
     const Theme& t = theme();
-    QFont small = QApplication::font();
-    small.setPointSizeF(small.pointSizeF() - 1);
+    const QFont small = smallFont();
     plot_->setBackground(t.card);
     for (QCPAxis* axis : {plot_->xAxis, plot_->yAxis}) {
         axis->setBasePen(axis == plot_->xAxis ? QPen(t.border) : QPen(Qt::NoPen));
@@ -149,6 +144,9 @@ void StepPlot::restyle() {
     for (const Series& series : series_) {
         const QPen markPen(series.style.color(), 1.6);
         series.line->setPen(series.style.pen());
+        QColor wash = series.style.color();
+        wash.setAlpha(series.style.isTwin ? 70 : 45);
+        if (series.high != nullptr) series.high->setBrush(wash);
         series.skips->setScatterStyle({QCPScatterStyle::ssCross, markPen, Qt::NoBrush, 7});
         series.notFinite->setScatterStyle({QCPScatterStyle::ssTriangle, markPen, Qt::NoBrush, 8});
         (kind_ == Kind::Samples ? series.line : series.end)->setScatterStyle(symbolOf(series.style));
@@ -202,6 +200,21 @@ void StepPlot::add(size_t series, int64_t step, double value, bool skipped) {
     stale_ = true;
 }
 
+void StepPlot::addBand(size_t series, int64_t step, double low, double high) {
+    Series& to = series_.at(series);
+    if (to.high == nullptr) {
+        for (QCPGraph** edge : {&to.low, &to.high}) {
+            *edge = plot_->addGraph();
+            (*edge)->setPen(Qt::NoPen);
+            (*edge)->setLayer("grid");
+        }
+        to.high->setChannelFillGraph(to.low);
+        restyle();
+    }
+    to.low->addData(static_cast<double>(step), low);
+    to.high->addData(static_cast<double>(step), high);
+}
+
 void StepPlot::addChange(int64_t step) {
     if (changes_.contains(step)) return;
     const double key = static_cast<double>(step) + 0.5;
@@ -249,6 +262,14 @@ int StepPlot::pointCount(size_t series) const {
     return series_.at(series).line->dataCount();
 }
 
+int StepPlot::bandCount(size_t series) const {
+    return series_.at(series).high == nullptr ? 0 : series_.at(series).high->dataCount();
+}
+
+double StepPlot::pixelOf(double step) const {
+    return plot_->xAxis->coordToPixel(step);
+}
+
 int StepPlot::markCount(size_t series) const {
     return series_.at(series).skips->dataCount() + series_.at(series).notFinite->dataCount();
 }
@@ -256,9 +277,12 @@ int StepPlot::markCount(size_t series) const {
 void StepPlot::fitValues() {
     std::optional<QCPRange> values;
     for (const Series& series : series_) {
-        bool found = false;
-        const QCPRange own = series.line->getValueRange(found, QCP::sdBoth, plot_->xAxis->range());
-        if (found) values = values ? values->expanded(own) : own;
+        for (const QCPGraph* graph : {series.line, series.low, series.high}) {
+            bool found = false;
+            const QCPRange own =
+                graph == nullptr ? QCPRange() : graph->getValueRange(found, QCP::sdBoth, plot_->xAxis->range());
+            if (found) values = values ? values->expanded(own) : own;
+        }
     }
     QCPRange range = values.value_or(QCPRange(0, 1));
     if (kind_ == Kind::Magnitude || kind_ == Kind::Count) range.lower = 0;
@@ -314,27 +338,6 @@ std::string StepPlot::csv() const {
             table += name + ',' + csvCell(step) + ',' + csvCell(value) + '\n';
     }
     return table;
-}
-
-void StepPlot::save() {
-    QFileDialog dialog(this, tr("Save Plot"), {}, "PNG (*.png);;PDF (*.pdf);;CSV (*.csv)");
-    dialog.setAcceptMode(QFileDialog::AcceptSave);
-    // The dialog adds the suffix itself, so that it asks about overwriting the file that is really written.
-    dialog.setDefaultSuffix("png");
-    connect(&dialog, &QFileDialog::filterSelected, &dialog,
-            [&](const QString& filter) { dialog.setDefaultSuffix(filter.left(3).toLower()); });
-    dialog.selectFile(heading_);
-    if (dialog.exec() != QDialog::Accepted) return;
-    const QString path = dialog.selectedFiles().value(0), suffix = QFileInfo(path).suffix().toLower();
-    try {
-        const Path file = QFile::encodeName(path).toStdString();
-        if (!QStringList{"png", "pdf", "csv"}.contains(suffix)) refuse("name a .png, .pdf or .csv file.");
-        requireWritableFile(file);
-        if (suffix == "csv") return saveFile(file, csv());
-        if (!(suffix == "pdf" ? plot_->savePdf(path) : plot_->savePng(path, 0, 0, 2))) refuse("cannot write it.");
-    } catch (const InputError& error) {
-        Q_EMIT failed(path + ": " + error.what());
-    }
 }
 
 }  // namespace mantissa

@@ -36,6 +36,8 @@ public:
     void setSeries(const std::vector<SeriesStyle>& styles);
     /// NaN and infinity break the line, and are marked along the top.
     void add(size_t series, int64_t step, double value, bool skipped = false);
+    /// A wash behind the line, such as the range over seeds.
+    void addBand(size_t series, int64_t step, double low, double high);
     /// A line across the plot between this step and the next, where the run was changed.
     void addChange(int64_t step);
     void setStepTitle(const QString& title);
@@ -49,6 +51,9 @@ public:
     void redraw();
 
     int pointCount(size_t series) const;
+    int bandCount(size_t series) const;
+    /// Across the canvas.
+    double pixelOf(double step) const;
     int markCount(size_t series) const;
     int changeCount() const { return static_cast<int>(changes_.size()); }
     QString note() const { return note_->text(); }
@@ -59,6 +64,8 @@ Q_SIGNALS:
     void stepsChosen(double first, double last);
     void fitRequested();
     void cursorMoved(std::optional<double> step);
+    /// What lies within `reach` steps is under the pointer too.
+    void stepClicked(double step, double reach);
     void failed(const QString& message);
     /// The theme has changed.
     void restyled();
@@ -75,6 +82,7 @@ private:
         QCPGraph* notFinite;
         QCPGraph* end;  // The series' symbol, on its last point.
         std::vector<std::pair<int64_t, double>> points{};
+        QCPGraph *low = nullptr, *high = nullptr;  // The edges of its band.
     };
 
     void setUpAxes();
@@ -83,7 +91,6 @@ private:
     void fitValues();
     void showReadout();
     QString describeValue(double value) const;
-    void save();
 
     QString heading_;
     Kind kind_;
@@ -94,6 +101,7 @@ private:
     std::vector<Series> series_;
     std::map<int64_t, std::pair<QCPItemStraightLine*, QCPItemText*>> changes_;
     std::optional<double> cursor_;
+    QPointF pressedAt_;
     bool stale_ = true;
 };
 

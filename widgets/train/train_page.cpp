@@ -3,6 +3,7 @@
 #include <QEvent>
 #include <QGridLayout>
 #include <QScrollBar>
+#include <QSplitter>
 #include <algorithm>
 #include <ranges>
 #include <utility>
@@ -14,7 +15,6 @@
 namespace mantissa {
 namespace {
 
-constexpr int kMostEventsShown = 1000;
 constexpr int kRefreshMilliseconds = 150;  // Drawing takes a core from training, so it does not follow every step.
 
 /// Follows what is added, unless the user has scrolled back.
@@ -22,10 +22,6 @@ void keepAtTheEnd(QScrollBar* bar) {
     QObject::connect(bar, &QScrollBar::rangeChanged, bar, [bar, end = 0](int, int newEnd) mutable {
         if (bar->value() >= std::exchange(end, newEnd)) bar->setValue(newEnd);
     });
-}
-
-bool hasChanges(const RunLog& run) {
-    return std::ranges::count(run.events, EventRecord::kChange, &EventRecord::pass) > 0;
 }
 
 }  // namespace
@@ -44,59 +40,82 @@ TrainPage::TrainPage() {
     export_->setObjectName("exportShown");
     connect(export_, &QPushButton::clicked, this, &TrainPage::exportRequested);
 
-    auto* eventCard = new Card(tr("Events"));
-    events_->setObjectName("events");
-    events_->setAccessibleName(tr("Events"));
+    layout->addWidget(changeBar_);
+    addPlots(layout);
+    layout->addWidget(causeBar_);
+    connect(changeBar_, &ChangeBar::failed, this, &TrainPage::failed);
+    connect(probes_, &ProbePanel::failed, this, &TrainPage::failed);
+    linkPlots();
+    connectCauses();
+}
+
+QWidget* TrainPage::makeEventCard() {
+    auto* card = new Card(tr("Events"));
+    name(events_, "events", tr("Events"));
     events_->setProperty("role", "log");
     events_->setUniformItemSizes(true);
     events_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
     keepAtTheEnd(events_->verticalScrollBar());
     noEvents_->setAlignment(Qt::AlignCenter);
-    eventCard->body()->addWidget(events_, 1);
-    eventCard->body()->addWidget(noEvents_, 1);
+    card->body()->addWidget(events_, 1);
+    card->body()->addWidget(noEvents_, 1);
+    return card;
+}
 
+void TrainPage::addPlots(QVBoxLayout* layout) {
     constexpr std::array kNames{"loss", "divergence", "scale", "skips", "lostUpdates", "validation"};
     for (size_t i = 0; i < plots_.size(); ++i) plots_[i]->setObjectName(kNames[i]);
+    auto* rows = new QSplitter(Qt::Vertical);
     using Cells = std::vector<std::pair<QWidget*, int>>;  // With their shares of the width.
-    const auto addRow = [layout](int stretch, const Cells& cells) {
-        auto* row = new QHBoxLayout;
+    const auto addRow = [rows](const Cells& cells) {
+        auto* holder = new QWidget;
+        auto* row = new QHBoxLayout(holder);
+        row->setContentsMargins(0, 0, 0, 0);
+        row->setSpacing(10);
         for (const auto& [card, share] : cells) {
             card->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
             row->addWidget(card, share);
         }
-        layout->addLayout(row, stretch);
+        rows->addWidget(holder);
     };
-    layout->addWidget(changeBar_);
-    addRow(4, {{loss_, 1}, {divergence_, 1}});
-    addRow(3, {{scale_, 1}, {skips_, 1}, {lost_, 1}});
-    addRow(3, {{validation_, 2}, {eventCard, 3}});  // Wider, so that a sentence fits.
+    addRow({{loss_, 3}, {divergence_, 3}, {validation_, 3}});
+    addRow({{scale_, 2}, {skips_, 2}, {lost_, 2}, {makeEventCard(), 3}});
+    rows->addWidget(probes_);
+    rows->setSizes({320, 290, 390});
+    layout->addWidget(rows, 1);
     lost_->hide();
-    connect(changeBar_, &ChangeBar::failed, this, &TrainPage::failed);
-    linkPlots();
+}
+
+void TrainPage::setSteps(double first, double last) {
+    for (StepPlot* each : plots_) each->setSteps(first, last);
+    probes_->heatMap().setSteps(first, last);
+    redrawTimer_.start(0);
+}
+
+void TrainPage::setCursorStep(std::optional<double> step) {
+    for (StepPlot* each : plots_) each->setCursorStep(step);
+    probes_->heatMap().setCursorStep(step);
+    redrawTimer_.start(0);
 }
 
 void TrainPage::linkPlots() {
-    for (const StepPlot* source : plots_) {
-        connect(source, &StepPlot::stepsChosen, this, [this](double first, double last) {
+    const auto link = [this]<class Plot>(const Plot* source) {
+        connect(source, &Plot::stepsChosen, this, [this](double first, double last) {
             following_ = false;
-            for (StepPlot* each : plots_) each->setSteps(first, last);
-            redrawTimer_.start(0);
+            setSteps(first, last);
         });
-        connect(source, &StepPlot::fitRequested, this, [this] {
+        connect(source, &Plot::fitRequested, this, [this] {
             following_ = true;
             refresh();
         });
-        connect(source, &StepPlot::cursorMoved, this, [this](std::optional<double> step) {
-            for (StepPlot* each : plots_) each->setCursorStep(step);
-            redrawTimer_.start(0);
-        });
+        connect(source, &Plot::cursorMoved, this, &TrainPage::setCursorStep);
+    };
+    link(&probes_->heatMap());
+    for (const StepPlot* source : plots_) {
+        link(source);
+        connect(source, &StepPlot::stepClicked, this, &TrainPage::showSkipNear);
         connect(source, &StepPlot::failed, this, &TrainPage::failed);
     }
-    connect(events_, &QListWidget::currentItemChanged, this, [this](const QListWidgetItem* item) {
-        for (StepPlot* each : plots_)
-            each->setCursorStep(item == nullptr ? std::nullopt : std::optional(item->data(Qt::UserRole).toDouble()));
-        redrawTimer_.start(0);
-    });
     connect(&redrawTimer_, &QTimer::timeout, this, &TrainPage::redrawNext);
     refreshTimer_.setSingleShot(true);
     refreshTimer_.setInterval(kRefreshMilliseconds);
@@ -144,6 +163,9 @@ void TrainPage::showRuns(const std::vector<RunLog>& runs) {
     scaled_ = false;
     twinSteps_.clear();
     events_->clear();
+    cause_.reset();
+    causeGravity_ = 0;
+    probes_->startOver();
     lost_->hide();
     chooseStyles();
     for (StepPlot* each : plots_) each->setSeries(styles_);
@@ -153,7 +175,7 @@ void TrainPage::showRuns(const std::vector<RunLog>& runs) {
         int64_t skips = 0;
         for (const StepRecord& step : runs_[i].steps) plot(i, step, skips += step.skipped ? 1 : 0);
         for (const ValidationRecord& validation : runs_[i].validations) plot(i, validation);
-        for (const EventRecord& event : runs_[i].events) log(i, event);
+        for (size_t event = 0; event < runs_[i].events.size(); ++event) log({i, event});
     }
     titles.removeDuplicates();
     title_->setText(titles.join(", "));
@@ -167,8 +189,12 @@ void TrainPage::append(const std::vector<Record>& records) {
         std::visit(Overloaded{
                        [&](const StepRecord& step) { plot(record.variant, step, run.tally.skippedSteps); },
                        [&](const ValidationRecord& validation) { plot(record.variant, validation); },
-                       [&](const EventRecord& event) { log(record.variant, event); },
+                       [&](const EventRecord& event) {
+                           if (event.mended) changeBar_->setPolicies(record.variant, *event.mended);
+                           log({record.variant, run.events.size() - 1});
+                       },
                        [&](const EndRecord&) { changeBar_->noteEnded(record.variant); },
+                       [](const auto&) {},
                    },
                    record.body);
     }
@@ -205,25 +231,13 @@ void TrainPage::plot(size_t run, const ValidationRecord& validation) {
     plotTwin(validation_, run, validation.step, metric.twin);
 }
 
-void TrainPage::log(size_t run, const EventRecord& event) {
-    const QString words = (runs_.size() > 1 ? styles_[run].name + " · " : "") + qs(event.message);
-    if (event.pass == EventRecord::kChange) {
-        for (StepPlot* each : plots_) each->addChange(event.step);
-    }
-    auto* item = new QListWidgetItem(words, events_);
-    item->setToolTip(plainToolTip(words));
-    item->setData(Qt::UserRole, qlonglong{event.step});
-    if (events_->count() > kMostEventsShown) delete events_->takeItem(0);
-}
-
 void TrainPage::refresh() {
     constexpr int64_t kFewestStepsShown = 20;
     int64_t last = kFewestStepsShown;
     for (const RunLog& run : runs_) last = std::max(last, run.tally.steps);
-    if (following_) {
-        for (StepPlot* each : plots_)
-            each->setSteps(-0.01 * static_cast<double>(last), 1.02 * static_cast<double>(last));
-    }
+    if (following_) setSteps(-0.01 * static_cast<double>(last), 1.02 * static_cast<double>(last));
+    probes_->refresh();
+    refreshCause();
     events_->setVisible(events_->count() > 0);
     noEvents_->setVisible(events_->count() == 0);
     export_->setEnabled(std::ranges::any_of(runs_, [](const RunLog& run) { return !run.steps.empty(); }));
@@ -245,7 +259,7 @@ void TrainPage::showNotes() {
     // A change of policy may have turned scaling on.
     const bool unscaled = all([](const RunLog& run) { return run.info.scaling == LossScaleMode::Off; }) && !scaled_;
     const bool wide = all([](const RunLog& run) {
-        return Policies::globalIn(run.info.policy).gradientFormat() == kBfloat16 && !hasChanges(run);
+        return Policies::globalIn(run.info.policy).gradientFormat() == kBfloat16 && !run.wasChanged();
     });
     const bool ended = all([](const RunLog& run) { return run.tally.status != RunStatus::Running; });
     loss_->setNote({});
@@ -270,7 +284,7 @@ void TrainPage::showLegend() {
     for (size_t i = 0; i < runs_.size(); ++i) {
         const RunLog& run = runs_[i];
         QString detail = tr("run %1, %2").arg(run.info.id).arg(qs(run.info.policy));
-        if (hasChanges(run)) detail += tr(", changed at ▼");
+        if (run.wasChanged()) detail += tr(", changed at ▼");
         if (run.tally.status != RunStatus::Running) detail += ", " + qs(kRunStatuses.of(run.tally.status));
         entries << QString("%1 <span style='color:%2'>%3</span>")
                        .arg(styles_[i].label(styles_[i].name), theme().faint.name(), detail.toHtmlEscaped());

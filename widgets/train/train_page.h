@@ -5,6 +5,8 @@
 #include <QTimer>
 
 #include "engine/store/run_log.h"
+#include "widgets/probes/probe_panel.h"
+#include "widgets/train/cause_bar.h"
 #include "widgets/train/change_bar.h"
 #include "widgets/train/step_plot.h"
 
@@ -25,21 +27,35 @@ public:
 
     const std::vector<RunLog>& runs() const { return runs_; }
     ChangeBar& changeBar() { return *changeBar_; }
+    ProbePanel& probes() { return *probes_; }
 
 Q_SIGNALS:
     void exportRequested();
+    void fixRequested(size_t run, const mantissa::EventRecord& event);
+    void keepRequested(const mantissa::RunLog& run, const mantissa::Policies& policies);
     void failed(const QString& message);
 
 protected:
     bool event(QEvent* event) override;
 
 private:
+    /// A run, and one of its events.
+    using EventPlace = std::pair<size_t, size_t>;
+
+    QWidget* makeEventCard();
+    void addPlots(QVBoxLayout* layout);
     void linkPlots();
+    void connectCauses();
+    void setSteps(double first, double last);
+    void setCursorStep(std::optional<double> step);
+    void showSkipNear(double step, double reach);
+    void showCause(EventPlace place);
+    void refreshCause();
     void chooseStyles();
     void plot(size_t run, const StepRecord& step, int64_t skipsSoFar);
     void plot(size_t run, const ValidationRecord& validation);
     void plotTwin(StepPlot* plot, size_t run, int64_t step, std::optional<double> value);
-    void log(size_t run, const EventRecord& event);
+    void log(EventPlace place);
     void refresh();
     void showNotes();
     void showLegend();
@@ -53,6 +69,9 @@ private:
     bool following_ = true;
     bool scaled_ = false;  // Whether any step had a loss scale.
     size_t nextToRedraw_ = 0;
+    std::optional<EventPlace> cause_;
+    /// How much the event matters that was last shown unasked. Only a graver one takes its place.
+    int causeGravity_ = 0;
 
     QLabel* title_ = makeLabel({}, "title");
     QLabel* legend_ = makeParagraph({}, "");
@@ -66,9 +85,11 @@ private:
     StepPlot* lost_ = new StepPlot(tr("Lost updates"), tr("Share lost"), StepPlot::Kind::Magnitude);
     std::array<StepPlot*, 6> plots_{loss_, divergence_, scale_, skips_, lost_, validation_};
     ChangeBar* changeBar_ = new ChangeBar;
+    ProbePanel* probes_ = new ProbePanel(runs_);
+    CauseBar* causeBar_ = new CauseBar;
     QListWidget* events_ = new QListWidget;
     QLabel* noEvents_ =
-        makeParagraph(tr("Nothing has overflowed. Each skipped step is explained here, with its layer."));
+        makeParagraph(tr("Nothing has overflowed. Skipped steps and silent trouble are explained here."));
     QTimer refreshTimer_;
     QTimer redrawTimer_;
 };

@@ -23,8 +23,9 @@ std::string processorName() {
 bool fitsFloats(const Operation& operation, const std::vector<TensorType>& tensors) {
     const auto isInteger = [&](TensorId id) { return tensors[id].kind == TensorKind::Integer; };
     if (needsDouble(operation, tensors)) return false;
-    // These take their masks, ids and winners as integers.
-    if (isOneOf<Pool, PoolGrad, Loss, Lookup, LookupGrad, Attend, AttendGrad, Recur, RecurGrad>(operation)) return true;
+    // These take their masks, ids, winners and counts as integers.
+    if (isOneOf<Pool, PoolGrad, Loss, Lookup, LookupGrad, Attend, AttendGrad, Recur, RecurGrad, Census>(operation))
+        return true;
     if (const auto* map = std::get_if<Map>(&operation); map != nullptr && map->function.isIdentity())
         return !isInteger(map->y);
     if (isOneOf<Differs, Select>(operation)) return !isInteger(readsOf(operation).front());

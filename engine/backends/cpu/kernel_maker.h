@@ -79,6 +79,10 @@ public:
     Executable operator()(const Recur& op) const;
     Executable operator()(const RecurGrad& op) const;
 
+    // probes.cpp
+    Executable operator()(const Census& op) const;
+    Executable operator()(const Pick& op) const;
+
     // training.cpp
     Executable operator()(const Loss& op) const;
     Executable operator()(const Penalty& op) const;

@@ -62,6 +62,10 @@ public:
     void operator()(const Recur& op);
     void operator()(const RecurGrad& op);
 
+    // probes.cpp
+    void operator()(const Census& op);
+    void operator()(const Pick& op);
+
     // training.cpp
     void operator()(const Loss& op);
     void operator()(const Penalty& op);

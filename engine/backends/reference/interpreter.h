@@ -61,6 +61,10 @@ public:
     void operator()(const Recur& op) const;
     void operator()(const RecurGrad& op) const;
 
+    // probes.cpp
+    void operator()(const Census& op) const;
+    void operator()(const Pick& op) const;
+
     // training.cpp
     void operator()(const Loss& op) const;
     void operator()(const Penalty& op) const;

@@ -47,12 +47,14 @@ Batch ImageSource::batchOf(std::vector<Slot>& set, std::span<const int64_t> rows
 
     std::vector<float> pixels;
     std::vector<int32_t> labels;
+    std::vector<int64_t> taken;
     pixels.reserve(rows.size() * elementCount(shape_));
     const auto append = [&](const std::shared_ptr<const Array>& image, const Slot& slot) {
         if (!image) return;
         std::visit([&](const auto& values) { pixels.insert(pixels.end(), values.begin(), values.end()); },
                    image->values);
         labels.push_back(slot.entry.label);
+        taken.push_back(&slot - set.data());
     };
     for (size_t i = 0; i < rows.size(); ++i) append(allHeld ? set[rows[i]].pixels : images[i], set[rows[i]]);
     // A batch cannot be empty, so the next image that can be read stands in.
@@ -62,7 +64,14 @@ Batch ImageSource::batchOf(std::vector<Slot>& set, std::span<const int64_t> rows
     }
     if (labels.empty()) refuse("none of the images can be read any more.");
     const int64_t count = std::ssize(labels);
-    return arrange_({withBatch(count, shape_), std::move(pixels)}, {{count}, std::move(labels)});
+    Batch batch = arrange_({withBatch(count, shape_), std::move(pixels)}, {{count}, std::move(labels)});
+    batch.sourceRows = std::move(taken);
+    return batch;
+}
+
+std::string ImageSource::describeRow(int64_t row, bool heldOut) const {
+    const Path& path = (heldOut ? validation_ : training_).at(row).entry.path;
+    return (path.parent_path().filename() / path.filename()).string();
 }
 
 }  // namespace mantissa

@@ -24,6 +24,7 @@ public:
     Batch training(int64_t step) override { return batchOf(training_, order_.rowsOf(step)); }
     int64_t validationBatches() const override { return order_.batchesIn(std::ssize(validation_)); }
     Batch validation(int64_t index) const override;
+    std::string describeRow(int64_t row, bool heldOut) const override;
     std::vector<std::string> takeNotices() override { return notices_.drain(); }
 
     size_t bytesHeld() const { return bytesHeld_; }

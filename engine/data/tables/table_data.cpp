@@ -212,6 +212,8 @@ DataFiles encodeTable(const DataSpec& spec, const Table& table, const std::vecto
         const TableCoder coder(coding, spec.standardize, table, columns);
         files.rows = encodeRows(coder, rows.training, target != nullptr, files.notices);
         files.heldOut = encodeRows(coder, rows.validation, target != nullptr, files.notices);
+        for (const int64_t row : rows.training) files.lines.push_back(table.line(row));
+        for (const int64_t row : rows.validation) files.heldOutLines.push_back(table.line(row));
     });
     if (spec.validationSplit == 0 && !spec.validationPath.empty())
         files.heldOut = encodeOther(spec.validationPath, spec, coding, !coding.target.empty(), files.notices);

@@ -4,6 +4,7 @@
 
 #include "widgets/icons.h"
 #include "widgets/parts.h"
+#include "widgets/probes/shading.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
@@ -153,6 +154,20 @@ void DiagramPainter::drawPorts(const NodeBox& box, const QColor& color) {
 void DiagramPainter::drawRange(const NodeBox& box, const ValueRange& range) {
     drawWords({box.outlet() + QPointF(12, 6), QSizeF(150, 16)}, Qt::AlignLeft, describeRange(range), plain_,
               range.notFinite > 0 ? theme().danger : theme().text);
+}
+
+void DiagramPainter::drawHeat(const NodeBox& box, const std::optional<Heat>& heat) {
+    const QColor fill = heat ? Shading::colorOf(heat->level) : theme().card;
+    const QColor ink = !heat ? theme().faint : qGray(fill.rgb()) > 140 ? QColor(0x1B2330) : QColor(Qt::white);
+    painter_.setPen(QPen(theme().twin, 1.2));
+    painter_.setBrush(fill);
+    painter_.drawRoundedRect(box.rect, kCorner, kCorner);
+    const QRectF upper(box.rect.left() + 10, box.rect.top() + 4, box.rect.width() - 20, 18),
+        lower = upper.translated(0, 20);
+    drawWords(upper.adjusted(0, 0, -70, 0), Qt::AlignLeft, box.title, strong_, ink);
+    drawWords(upper, Qt::AlignRight, heat ? heat->words : "–", strong_, ink);
+    drawWords(lower, Qt::AlignLeft, box.kind, small_, ink);
+    if (legible_) drawPorts(box, theme().twin);
 }
 
 void DiagramPainter::drawLooseWire(QPointF from, QPointF to) {

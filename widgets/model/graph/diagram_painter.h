@@ -6,6 +6,12 @@
 
 namespace mantissa {
 
+/// A probe's figure for a box.
+struct Heat {
+    double level;
+    QString words;
+};
+
 /// Draws in the diagram's own units, whatever the zoom.
 class DiagramPainter {
 public:
@@ -17,6 +23,8 @@ public:
     void drawBox(const NodeBox& box, bool marked);
     /// Below the box.
     void drawRange(const NodeBox& box, const ValueRange& range);
+    /// Over the box. Without a figure, the box is only dimmed.
+    void drawHeat(const NodeBox& box, const std::optional<Heat>& heat);
     void drawLooseWire(QPointF from, QPointF to);
 
 private:

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "widgets/model/policy_dialog.h"
+#include "widgets/probes/shading.h"
 #include "widgets/settings/field_text.h"
 #include "widgets/theme.h"
 
@@ -14,6 +15,30 @@ namespace mantissa {
 namespace {
 
 constexpr double kLeastZoom = 0.02, kLeastReadableZoom = 0.8, kMostZoom = 3, kMargin = 24;
+
+std::map<std::string, Heat> heatByNode(const EditorState& editor) {
+    const Measure* const measure = editor.colouring();
+    const std::optional<ProbeRecord>& probe = editor.probe();
+    if (measure == nullptr || !probe) return {};
+    const Shading shading(*measure, std::span(&*probe, 1));
+    std::map<std::string, Heat> byLayer, byNode;
+    for (const LayerFigures& layer : probe->layers) {
+        if (const auto value = measure->of(layer))
+            byLayer[layer.layer] = {shading.levelOf(*value), QString::fromStdString(measure->describe(*value))};
+    }
+    for (const Node& node : editor.project().graph.nodes) {
+        if (byLayer.contains(node.layer)) byNode[node.name] = byLayer[node.layer];
+    }
+    return byNode;
+}
+
+std::optional<Heat> worstIn(const NodeBox& box, const std::map<std::string, Heat>& heats) {
+    std::optional<Heat> worst;
+    for (const std::string& node : box.nodes) {
+        if (heats.contains(node) && (!worst || heats.at(node).level > worst->level)) worst = heats.at(node);
+    }
+    return worst;
+}
 
 }  // namespace
 
@@ -28,6 +53,7 @@ GraphView::GraphView(EditorState& editor) : editor_(editor) {
     connect(&editor, &EditorState::studyChanged, this, &GraphView::rebuild);
     connect(&editor, &EditorState::selectionChanged, this, &GraphView::revealSelection);
     connect(&editor, &EditorState::trialChanged, viewport(), qOverload<>(&QWidget::update));
+    connect(&editor, &EditorState::probeChanged, viewport(), qOverload<>(&QWidget::update));
     connect(&editor, &EditorState::foldRequested, this,
             [this](const std::string& block) { folding_.chosen[block] = true; });
     connect(&editor, &EditorState::startedOver, this, [this] {
@@ -164,9 +190,11 @@ void GraphView::drawBackground(QPainter* painter, const QRectF& area) {
         if (near.intersects(link.path.controlPointRect().adjusted(-1, -1, 1, 1))) links.push_back(&link);
     }
     for (const Link* link : links) draw.drawLink(*link, isMarked(*link));
+    const std::map<std::string, Heat> heats = heatByNode(editor_);
     for (const NodeBox& box : diagram_.boxes) {
         if (!near.intersects(box.rect)) continue;
         draw.drawBox(box, isMarked(box));
+        if (editor_.colouring() != nullptr && box.trouble != Severity::Error) draw.drawHeat(box, worstIn(box, heats));
         const auto range = editor_.trial().ranges.find(box.nodes.back());
         if (range != editor_.trial().ranges.end()) draw.drawRange(box, range->second);
     }

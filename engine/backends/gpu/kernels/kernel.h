@@ -8,6 +8,7 @@
 #include "engine/backends/gpu/kernels/masks.h"
 #include "engine/backends/gpu/kernels/normalization.h"
 #include "engine/backends/gpu/kernels/packed_rows.h"
+#include "engine/backends/gpu/kernels/probes.h"
 #include "engine/backends/gpu/kernels/recurrence.h"
 #include "engine/backends/gpu/kernels/standardization.h"
 #include "engine/backends/gpu/kernels/training.h"
@@ -28,7 +29,8 @@ using KernelIn = std::variant<
     Reduce<WeighingLines<T>>..., ForEach<Weighing<T>>..., ForEach<Sweeping<T, Recur>>...,
     ForEach<Sweeping<T, RecurGrad>>..., ForEach<PackingRows>, ForEach<ArrangingWeights>, ForEach<PackingSums>,
     ForEach<UnpackingStates>, ForEach<Resetting>, ForEach<PackingGradients>, ForEach<UnpackingGradients>,
-    ForEach<Filling>, ForEach<Drawing>, ForEach<Stretching<T>>..., ForEach<Moving<T>>..., ForEach<MovingBack<T>>...>;
+    ForEach<Filling>, ForEach<Drawing>, ForEach<Stretching<T>>..., ForEach<Moving<T>>..., ForEach<MovingBack<T>>...,
+    Reduce<Tabulating>, Reduce<SummingTables>, ForEach<Picking<T>>...>;
 
 /// Every kernel, with its arguments.
 using Kernel = KernelIn<float, double>;

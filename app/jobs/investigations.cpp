@@ -1,0 +1,24 @@
+#include "app/jobs/investigations.h"
+
+#include "app/jobs/training_job.h"
+
+namespace mantissa {
+
+Advice adviseOn(Project project, const AdviceLimits& limits, const BackendChoice& backend, const Cancelled& cancelled,
+                const std::function<void(const std::string&, double)>& progress) {
+    const OpenedData data = openForTraining(project, cancelled);
+    const auto turn = awaitTurn(cancelled);
+    return advise(
+        {project.graph, *project.weights, project.recipe, project.variants.front(), limits, cancelled, progress},
+        *data.source, *makeBackend(backend));
+}
+
+std::vector<StepProfile> profileProject(Project project, const BackendChoice& backend, const Cancelled& cancelled) {
+    const OpenedData data = openForTraining(project, cancelled);
+    const auto turn = awaitTurn(cancelled);
+    project.variants.push_back({Policy{}.name()});
+    return profileSteps(makeTask(project.graph, project.recipe), project.variants, *project.weights,
+                        data.source->training(1), *makeBackend(backend), cancelled);
+}
+
+}  // namespace mantissa

@@ -1,0 +1,79 @@
+#include "app/jobs/sweep_job.h"
+
+#include <ranges>
+
+namespace mantissa {
+namespace {
+
+/// A run that overflowed would do so again, but one that ran out of memory or was stopped has told nothing.
+bool isComplete(const RunLog& run) {
+    return run.tally.status == RunStatus::Finished ||
+           (run.tally.status == RunStatus::Failed && run.tally.skippedSteps > 0);
+}
+
+/// By experiment and variant. 0 where the store has none.
+std::vector<std::vector<int64_t>> findStored(const std::vector<Project>& experiments, const TrainingRequest& like) {
+    Store store(like.store, Store::Access::CreateIfMissing);
+    const std::vector<RunLog> stored = store.list();
+    const std::string backend = makeUncheckedBackend(like.backend)->info().name;
+    std::vector<std::vector<int64_t>> ids;
+    for (const Project& experiment : experiments) {
+        ids.emplace_back();
+        for (const Variant& variant : experiment.variants) {
+            const std::string fingerprint = fingerprintOf(experiment, variant);
+            const auto found = std::ranges::find_if(stored, [&](const RunLog& run) {
+                return run.info.fingerprint == fingerprint && run.info.backend == backend && isComplete(run) &&
+                       (run.info.hasTwin || !like.twin) && !store.load(run.info.id).wasChanged();
+            });
+            ids.back().push_back(found == stored.end() ? 0 : found->info.id);
+        }
+    }
+    return ids;
+}
+
+}  // namespace
+
+std::vector<int64_t> runSweep(const std::vector<Project>& experiments, const TrainingRequest& like,
+                              const std::function<void(const SweepProgress&)>& report) {
+    std::vector<std::vector<int64_t>> ids = findStored(experiments, like);
+    SweepProgress progress;
+    for (const int64_t id : std::views::join(ids)) {
+        ++progress.runs;
+        progress.reused += id == 0 ? 0 : 1;
+    }
+    report(progress);
+    const auto isCancelled = [&] { return like.cancelled && like.cancelled(); };
+    for (size_t i = 0; i < experiments.size() && !isCancelled(); ++i) {
+        TrainingRequest request = like;
+        request.project = experiments[i];
+        request.project.variants.clear();
+        std::vector<std::string> names;
+        for (size_t variant = 0; variant < ids[i].size(); ++variant) {
+            if (ids[i][variant] == 0)
+                names.push_back(request.project.variants.emplace_back(experiments[i].variants[variant]).name);
+        }
+        if (names.empty()) continue;
+        progress.doing = text("Seed ", experiments[i].recipe.seed, ": ", joined(names, "; "));
+        report(progress);
+        const double before = progress.done,
+                     share = static_cast<double>(names.size()) / static_cast<double>(progress.runs - progress.reused);
+        TrainingJob job(std::move(request));
+        RunControl control(like.cancelled);
+        job.run(control, [&](const Record& record) {
+            const auto* const step = std::get_if<StepRecord>(&record.body);
+            if (step == nullptr) return;
+            progress.done =
+                before + share * static_cast<double>(step->step) / static_cast<double>(job.runs().front().plannedSteps);
+            report(progress);
+        });
+        job.finish();
+        progress.done = before + share;
+        if (isCancelled()) break;
+        for (const RunInfo& run : job.runs()) *std::ranges::find(ids[i], 0) = run.id;
+    }
+    std::vector<int64_t> all;
+    std::ranges::copy_if(std::views::join(ids), std::back_inserter(all), [](int64_t id) { return id != 0; });
+    return all;
+}
+
+}  // namespace mantissa

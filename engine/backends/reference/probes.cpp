@@ -1,0 +1,24 @@
+#include "engine/backends/reference/interpreter.h"
+
+namespace mantissa::reference {
+
+void Interpreter::operator()(const Census& op) const {
+    const Elements x = at(op.x);
+    std::vector<double> counts(Census::kCounts);
+    LongSum all = 0, flushed = 0;
+    for (int64_t i = 0, size = x.size(); i < size; ++i) {
+        double square = 0, lost = 0;
+        op.count(x[i], square, lost, [&](int place) { ++counts[place]; });
+        all += square;
+        flushed += lost;
+    }
+    store(op.counts, counts);
+    store(op.squares, {static_cast<double>(all), static_cast<double>(flushed)});
+}
+
+void Interpreter::operator()(const Pick& op) const {
+    const Elements x = at(op.x), y = at(op.y);
+    for (int64_t i = 0, size = y.size(); i < size; ++i) y.set(i, x[i * op.stride]);
+}
+
+}  // namespace mantissa::reference

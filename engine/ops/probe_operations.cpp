@@ -1,0 +1,17 @@
+#include "engine/ops/probe_operations.h"
+
+#include <limits>
+
+namespace mantissa {
+
+Census::Limits Census::Limits::of(Format format, bool flushesSubnormals) {
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    if (format == kFloat64) return {0, format.smallestNormal(), kInfinity};
+    // A tie goes to the even neighbour, which zero and the smallest normal value are.
+    const double half = format.smallestSubnormal() / 2, normal = format.smallestNormal() - half;
+    const double tie = format.largest() + std::ldexp(1.0, format.maxExponent() - format.mantissaBits - 1);
+    return {flushesSubnormals ? normal : std::nextafter(half, kInfinity), normal,
+            std::isfinite(roundTo(tie, format)) ? std::nextafter(tie, kInfinity) : tie};
+}
+
+}  // namespace mantissa

@@ -1,0 +1,145 @@
+#include "engine/plan/probes.h"
+
+#include <numeric>
+#include <set>
+#include <utility>
+
+namespace mantissa {
+namespace {
+
+/// Emits each operation again, with a wide result and a cast in place of each result that is `wanted`. Then it calls
+/// measure(result, unrounded, instruction) for those.
+template <class Wanted, class Measure>
+void exposeRounding(Program& program, const Wanted& wanted, const Measure& measure) {
+    for (const Instruction& original : std::exchange(program.instructions, {})) {
+        program.origin = original.origin;
+        Operation operation = original.operation;
+        // A library would not show its values before they are rounded.
+        if (auto* op = std::get_if<Recur>(&operation)) op->of.mayUseLibrary = false;
+        if (auto* op = std::get_if<RecurGrad>(&operation)) op->of.mayUseLibrary = false;
+        const Round* const round = std::get_if<Round>(&operation);
+        std::vector<std::pair<TensorId, TensorId>> exposed;
+        for (const TensorId id : writesOf(operation)) {
+            const TensorType type = program.type(id);
+            if (!type.isReal() || !wanted(id, original)) continue;
+            const bool widens = round == nullptr && type.format != accumulatorFor(type.format);
+            const TensorId unrounded = widens             ? program.add({type.shape, accumulatorFor(type.format)})
+                                       : round == nullptr ? id
+                                                          : round->x;
+            if (widens) redirectWrite(operation, id, unrounded);
+            exposed.emplace_back(id, unrounded);
+        }
+        program.emit(operation);
+        for (const auto& [id, unrounded] : exposed) {
+            if (round == nullptr && unrounded != id) program.emit(Map{{}, unrounded, id});
+            measure(id, unrounded, original);
+        }
+    }
+}
+
+TensorId peakOf(Program& program, TensorId tensor) {
+    const TensorId peak = program.add(TensorType::figures(1));
+    program.emit(Peak{tensor, peak});
+    return peak;
+}
+
+/// What is only moved, or is kept for the backward pass, is no result of the layer's arithmetic.
+bool isComputed(TensorId id, const Operation& operation) {
+    if (const auto* op = std::get_if<Recur>(&operation))
+        return id != op->feeds && id != op->candidateFeeds && id != op->slopes;
+    if (const auto* op = std::get_if<Normalize>(&operation)) return !op->transient;
+    return !isOneOf<Constant, Draw, Moments, Penalty, Select, Slice, Concat, Transpose, Reframe, Quantize, Accumulate>(
+        operation);
+}
+
+}  // namespace
+
+std::vector<Probe> addProbes(Program& program, const Roles& roles) {
+    std::vector<Probe> probes;
+    exposeRounding(
+        program, [](TensorId, const Instruction&) { return true; },
+        [&](TensorId id, TensorId unrounded, const Instruction& instruction) {
+            std::vector<TensorId> reads = readsOf(instruction.operation);
+            for (TensorId& read : reads) read = program.owner(read);
+            const TensorId peak = peakOf(program, unrounded);
+            probes.push_back({program.owner(id), peak, unrounded == id ? peak : peakOf(program, id), instruction.origin,
+                              reads, isOneOf<Recur, RecurGrad>(instruction.operation),
+                              roles.of(id, instruction.origin)});
+        });
+    return probes;
+}
+
+Counted Counted::of(Program& program, TensorId unrounded, Role role, Format format, bool flushes) {
+    const Census op{Census::Limits::of(format, flushes), unrounded,
+                    program.add(TensorType::integers({Census::kCounts})), program.add(TensorType::figures(2))};
+    program.emit(op);
+    return {std::move(role), format, op.counts, op.squares, peakOf(program, unrounded)};
+}
+
+std::vector<Counted> addCensuses(Program& program, const Roles& roles, const LayerPolicies& policies) {
+    const auto wanted = [&](TensorId id, const Instruction& instruction) {
+        if (instruction.origin.pass > Pass::Backward || !isComputed(id, instruction.operation)) return false;
+        const Role role = roles.of(id, instruction.origin);
+        const auto policy = policies.find(role.layer);
+        if (policy == policies.end() || (role.kind == Role::Kind::Weight && !role.isGradient)) return false;
+        return program.format(id) == (role.isGradient ? policy->second.gradientFormat() : policy->second.compute);
+    };
+    std::vector<Counted> all;
+    exposeRounding(program, wanted, [&](TensorId id, TensorId unrounded, const Instruction& instruction) {
+        const TensorType type = program.type(id);
+        all.push_back(Counted::of(program, unrounded, roles.of(id, instruction.origin), type.format,
+                                  type.treatment.rounding.flushes));
+    });
+    return all;
+}
+
+std::vector<Sampled> chooseSamples(const Program& program, const Graph& graph, const LoweredModel& model,
+                                   const Derivation& derivation) {
+    std::vector<Sampled> samples;
+    const auto addGradientOf = [&](const std::string& layer, TensorId tensor) {
+        const auto total = derivation.totals.find(program.owner(tensor));
+        if (total != derivation.totals.end()) samples.push_back({layer, true, total->second});
+        return total != derivation.totals.end();
+    };
+    std::set<std::string> learners;
+    for (const Variable& variable : model.variables) {
+        if (variable.trainable && addGradientOf(variable.layer, variable.tensor)) learners.insert(variable.layer);
+    }
+    for (size_t node = 0; node < graph.nodes.size(); ++node) {
+        const std::string& layer = graph.nodes[node].layer;
+        for (const Signal& result : model.results[node]) {
+            if (!model.policies.contains(layer) || !program.type(result.tensor).isReal()) continue;
+            samples.push_back({layer, false, program.owner(result.tensor)});
+            if (!learners.contains(layer)) addGradientOf(layer, result.tensor);
+        }
+    }
+    return samples;
+}
+
+void addPicks(Program& program, std::vector<Sampled>& samples) {
+    std::multimap<TensorId, Sampled*> waiting;
+    for (Sampled& sample : samples) waiting.emplace(sample.whole, &sample);
+    const auto pick = [&](Sampled& sample) {
+        const TensorType type = program.type(sample.whole);
+        sample.stride = (type.size() - 1) / Sampled::kMostElements + 1;
+        // With a factor in common, it would pass over some channels altogether.
+        while (std::gcd(sample.stride, type.size()) != 1) ++sample.stride;
+        sample.picked = program.add({{(type.size() - 1) / sample.stride + 1}, accumulatorFor(type.format)});
+        program.emit(Pick{sample.stride, sample.whole, sample.picked});
+        if (!sample.isGradient) return;
+        sample.squares = program.add(TensorType::figures(1));
+        program.emit(SquareSum{{sample.whole}, sample.squares});
+    };
+    for (Instruction& instruction : std::exchange(program.instructions, {})) {
+        program.origin = instruction.origin;
+        const std::vector<TensorId> writes = writesOf(instruction.operation);
+        program.emit(std::move(instruction.operation));
+        for (const TensorId id : writes) {
+            while (const auto next = waiting.extract(program.owner(id))) pick(*next.mapped());
+        }
+    }
+    // The rest are the model's inputs, which are always kept.
+    for (const auto& entry : waiting) pick(*entry.second);
+}
+
+}  // namespace mantissa

@@ -1,0 +1,197 @@
+#include "engine/review/comparison.h"
+
+#include <algorithm>
+#include <iomanip>
+
+#include "engine/files/json.h"
+
+namespace mantissa {
+namespace {
+
+using Settings = std::map<std::string, std::string>;
+
+constexpr const char* kSeedKey = "training.seed";
+constexpr const char* kTrainingLoss = "loss";
+
+void flatten(const Value& value, const std::string& path, Settings& settings) {
+    const auto inside = [&](const std::string& key) { return path.empty() ? key : path + '.' + key; };
+    const auto hasMembers = [](const Value& item) { return item.is<Config>(); };
+    if (value.is<Config>()) {
+        for (const auto& [key, member] : value.as<Config>()) flatten(member, inside(key), settings);
+    } else if (value.is<Value::List>() && std::ranges::any_of(value.as<Value::List>(), hasMembers)) {
+        for (size_t i = 0; const Value& item : value.as<Value::List>()) {
+            const Value name = item.is<Config>() ? JsonPlace(item)["name"].value() : Value();
+            flatten(item, inside(name.is<std::string>() ? name.as<std::string>() : text(i)), settings);
+            ++i;
+        }
+    } else {
+        const std::string line = jsonLine({{"", value}});
+        const size_t start = line.find(':') + 1;
+        const std::string json = line.substr(start, line.size() - start - 1);
+        settings[path] = value.is<std::string>() ? value.as<std::string>() : json.substr(json.find_first_not_of(' '));
+    }
+}
+
+bool isOfProject(const std::string& key) {
+    return key.starts_with("model.") || key.starts_with("data.") || key.starts_with("training.");
+}
+
+/// What must be equal for two runs to be repeats, or for their twins to be.
+Settings keyOf(const ComparedRun& run, bool ofTwin) {
+    Settings key = run.settings;
+    key.erase(kSeedKey);
+    if (ofTwin) std::erase_if(key, [](const auto& entry) { return !isOfProject(entry.first); });
+    const RunLog& log = run.log;
+    if (!ofTwin) key.insert({{"name", log.info.variant}, {"backend", log.info.backend}});
+    if (log.wasChanged()) key["changed"] = text(ofTwin ? log.info.experiment : log.info.id);
+    if (log.tally.status != RunStatus::Finished && log.tally.status != RunStatus::Failed)
+        key["steps"] = text(log.tally.steps);
+    return key;
+}
+
+std::optional<double> scoreOf(const RunLog& run, const std::string& metric, bool ofTwin) {
+    if (run.tally.status == RunStatus::Failed) return std::nullopt;
+    if (metric != kTrainingLoss) return finalMetric(run, metric, ofTwin);
+    std::vector<double> losses;
+    for (const StepRecord& step : std::span(run.steps).last((run.steps.size() + 9) / 10)) {
+        if (ofTwin || !step.skipped) losses.push_back(ofTwin ? step.twinLoss.value_or(NAN) : step.loss);
+    }
+    return losses.empty() ? std::nullopt : std::optional(meanOf(losses));
+}
+
+std::string brief(double value) {
+    return text(std::setprecision(4), value);
+}
+
+std::string withSign(double value) {
+    return value == 0 ? "0" : text(std::showpos, std::setprecision(2), value);
+}
+
+void judge(Group& group, const Group& baseline) {
+    const auto decide = [&](Judgement judgement, const auto&... words) {
+        group.judgement = judgement;
+        group.verdict = text(group.name, words...);
+    };
+    const size_t failures = group.runs.size() - group.scores.size();
+    if (failures > 0)
+        return decide(Judgement::Worse, " is worse than float32: it failed ",
+                      group.runs.size() == 1 ? "" : text("with ", failures, " of ", group.runs.size(), " seeds "),
+                      "where float32 did not.");
+    const double own = meanOf(group.scores), theirs = meanOf(baseline.scores);
+    const std::string figures = text(group.metric, ' ', brief(own), " against ", brief(theirs));
+    if (group.scores.size() < 2 || baseline.scores.size() < 2)
+        return decide(Judgement::Unknown, " has ", figures,
+                      " in float32. One seed cannot tell a gap from chance: repeat it over seeds.");
+    const Gap gap = group.gap.emplace(gapBetween(group.scores, baseline.scores));
+    if (gap.spread == 0 && gap.size != 0)
+        return decide(Judgement::Unknown, " has ", figures,
+                      " in float32, but every seed gave the same, so there is no spread to judge by.");
+    const bool isBetter = (gap.size > 0) == group.metric.ends_with("_accuracy");
+    const Judgement judgement = !gap.isReal() ? Judgement::NoDifferent
+                                : isBetter    ? Judgement::Better
+                                              : Judgement::Worse;
+    decide(judgement, " is ", kJudgements.of(judgement), gap.isReal() ? " than" : " from", " float32: ", figures,
+           " over ", group.scores.size(), " seeds. The gap is ", withSign(gap.size), " (95% interval ",
+           withSign(gap.low), " to ", withSign(gap.high), "), ",
+           gap.isReal()                       ? "which exceeds"
+           : std::abs(gap.size) <= gap.spread ? "within"
+                                              : "which so few seeds cannot tell from",
+           " the spread between seeds, ", std::setprecision(2), gap.spread, '.');
+}
+
+bool isPlainFloat32(const ComparedRun& run) {
+    return run.log.info.policy == Policy{}.name() && !run.log.wasChanged();
+}
+
+/// Failed runs are not judged by a figure, so they have no say in which.
+void score(Group& group, const std::vector<ComparedRun>& runs) {
+    group.metric = kTrainingLoss;
+    for (const size_t run : group.runs) {
+        const RunLog& log = runs[run].log;
+        if (!log.validations.empty() && log.tally.status != RunStatus::Failed)
+            group.metric = headlineMetric(log.validations.back()).name;
+    }
+    for (const size_t run : group.runs) {
+        const std::optional<double> value = scoreOf(runs[run].log, group.metric, group.isTwin);
+        if (value && std::isfinite(*value)) group.scores.push_back(*value);
+    }
+}
+
+void addGroups(const std::vector<ComparedRun>& runs, bool ofTwins, std::vector<Group>& groups) {
+    std::map<Settings, size_t> places;
+    for (size_t i = 0; i < runs.size(); ++i) {
+        const RunLog& log = runs[i].log;
+        if (ofTwins && (!log.info.hasTwin || log.tally.status == RunStatus::Failed)) continue;
+        const auto [place, isNew] = places.emplace(keyOf(runs[i], ofTwins), groups.size());
+        if (isNew) groups.push_back({ofTwins ? "float32 twin" : log.info.variant, ofTwins});
+        std::vector<size_t>& members = groups[place->second].runs;
+        const auto hasSameSeed = [&](size_t other) {
+            return runs[other].settings.at(kSeedKey) == runs[i].settings.at(kSeedKey);
+        };
+        if (std::ranges::none_of(members, hasSameSeed)) members.push_back(i);
+    }
+}
+
+}  // namespace
+
+ComparedRun ComparedRun::load(Store& store, int64_t id) {
+    ComparedRun run{store.load(id), {{kSeedKey, "0"}}};
+    const Value project = parseJson(store.projectOf(id));
+    const JsonPlace root(project);
+    for (const char* part : {"model", "data", "training"}) flatten(root[part].value(), part, run.settings);
+    for (const JsonPlace& variant : root["variants"].items()) flatten(variant.value(), "", run.settings);
+    std::erase_if(run.settings, [](const auto& entry) {
+        return entry.first == "name" || entry.first.starts_with("model.offsets.") ||
+               entry.first == "training.probe_every";
+    });
+    return run;
+}
+
+std::optional<double> finalMetric(const RunLog& run, const std::string& name, bool ofTwin) {
+    if (run.validations.empty()) return std::nullopt;
+    const std::vector<Metric>& metrics = run.validations.back().metrics;
+    const auto found = std::ranges::find(metrics, name, &Metric::name);
+    return found == metrics.end() ? std::nullopt : ofTwin ? found->twin : found->value;
+}
+
+Comparison::Comparison(std::vector<ComparedRun> compared) : runs(std::move(compared)) {
+    addGroups(runs, false, groups);
+    addGroups(runs, true, groups);
+    std::map<std::string, int> uses;
+    for (const Group& group : groups) ++uses[group.name];
+    std::map<Settings, const Group*> baselines;  // The float32 with the most seeds, and the twin if that is as good.
+    for (Group& group : groups) {
+        if (uses[group.name] > 1) group.name += text(" (run ", firstOf(group).info.id, ')');
+        score(group, runs);
+        const ComparedRun& first = runs[group.runs.front()];
+        if ((!group.isTwin && !isPlainFloat32(first)) || group.scores.size() < group.runs.size()) continue;
+        const Group*& best = baselines[keyOf(first, true)];
+        if (best == nullptr || group.scores.size() + (group.isTwin ? 1 : 0) > best->scores.size()) best = &group;
+    }
+    for (Group& group : groups) {
+        const Group* const baseline = baselines[keyOf(runs[group.runs.front()], true)];
+        const size_t failures = group.runs.size() - group.scores.size();
+        if (baseline == &group || (group.isTwin && failures == 0)) {
+            group.judgement = Judgement::Baseline;
+        } else if (baseline != nullptr) {
+            judge(group, *baseline);
+        } else {
+            group.verdict = text(
+                group.name,
+                failures > 0 ? text(" failed in ", failures, " of ", counted(std::ssize(group.runs), "run"), ", and")
+                             : "",
+                " has no finished float32 run with the same settings to be judged by.");
+        }
+    }
+}
+
+std::vector<double> Comparison::gather(const Group& group,
+                                       const std::function<std::optional<double>(const RunLog&)>& figure) const {
+    std::vector<double> values;
+    for (const size_t run : group.runs) {
+        if (const std::optional<double> value = figure(runs[run].log)) values.push_back(*value);
+    }
+    return values;
+}
+
+}  // namespace mantissa

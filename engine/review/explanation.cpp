@@ -1,0 +1,104 @@
+#include "engine/review/explanation.h"
+
+#include <algorithm>
+
+namespace mantissa {
+namespace {
+
+bool isProbing(const EventRecord& event) {
+    return event.finding && event.finding->kind == Trouble::ScaleProbing;
+}
+
+std::string summarise(const RunLog& run, const std::vector<EventRecord>& skips, bool hasFindings) {
+    const int64_t probing = std::ranges::count_if(skips, isProbing);
+    std::string words = skips.empty() ? "No step was skipped."
+                                      : text(skips.size(), " of ", counted(run.tally.steps, "step"),
+                                             skips.size() == 1 ? " was" : " were", " skipped");
+    if (!skips.empty())
+        words += probing == 0 ? "."
+                              : text(", ", probing == std::ssize(skips) ? "only" : text(probing, " of them"),
+                                     " as the scale found its ceiling.");
+    const bool endedOtherwise = skips.empty() || skips.back().message != run.tally.reason;
+    if (run.tally.status == RunStatus::Failed && endedOtherwise) words += " The run failed. " + run.tally.reason;
+    const auto isOfGoodStep = [&](const ProbeRecord& probe) {
+        return std::ranges::count(skips, probe.step, &EventRecord::step) == 0;
+    };
+    const int64_t probes = std::ranges::count_if(run.probes, isOfGoodStep);
+    if (probes == 0) return words + " No step that was applied was probed, so silent trouble would not have been seen.";
+    return hasFindings ? words : text(words, " Nothing silent showed in ", counted(probes, "probe"), '.');
+}
+
+EventRecord skipAt(const RunLog& run, const std::vector<EventRecord>& skips, int64_t step) {
+    const auto found = std::ranges::find(skips, step, &EventRecord::step);
+    if (found != skips.end()) return *found;
+    if (step > run.tally.steps) refuse("run ", run.info.id, " has only ", counted(run.tally.steps, "step"), ".");
+    std::vector<std::string> steps;
+    steps.reserve(skips.size());
+    for (const EventRecord& skip : skips) steps.push_back(text(skip.step));
+    refuse("step ", step, " of run ", run.info.id, " was not skipped. ",
+           skips.empty() ? "None was" : "These were: " + someOf(steps), ".");
+}
+
+}  // namespace
+
+bool isSkip(const EventRecord& event) {
+    // Runs in older stores have no findings.
+    return event.finding ? explainsASkip(event.finding->kind)
+                         : !event.pass.empty() && event.message.starts_with("Step ");
+}
+
+Explanation explain(const RunLog& run, std::optional<int64_t> step) {
+    Explanation explanation;
+    std::vector<EventRecord> skips;
+    for (const EventRecord& event : run.events) {
+        const bool isOfTwin = !event.pass.empty() && event.pass != EventRecord::kChange;
+        if (isSkip(event)) {
+            skips.push_back(event);
+        } else if (event.finding || isOfTwin) {
+            explanation.findings.push_back(event);
+        }
+    }
+    explanation.summary = summarise(run, skips, !explanation.findings.empty());
+    const auto fault = std::ranges::find_if_not(skips, isProbing);
+    const auto silent = std::ranges::find_if(explanation.findings, [](const EventRecord& event) {
+        return event.finding && !harmsOnlyElsewhere(event.finding->kind);
+    });
+    if (step) {
+        explanation.cause = skipAt(run, skips, *step);
+    } else if (!skips.empty()) {
+        explanation.cause = fault == skips.end() ? skips.front() : *fault;
+    } else if (silent != explanation.findings.end()) {
+        explanation.cause = *silent;
+    }
+    return explanation;
+}
+
+std::vector<std::pair<std::string, std::string>> factsOf(const EventRecord& event) {
+    std::vector<std::pair<std::string, std::string>> facts;
+    if (!event.layer.empty()) facts.emplace_back("Layer", event.layer);
+    if (!event.pass.empty() && event.pass != EventRecord::kChange) facts.emplace_back("Pass", event.pass);
+    if (!event.finding) return facts;
+    const auto& [kind, tensor, value, format, row] = *event.finding;
+    if (!tensor.empty()) facts.emplace_back("Tensor", tensor);
+    if (!explainsASkip(kind) && kind != Trouble::SilentOverflow && kind != Trouble::AttentionScores) return facts;
+    if (value)
+        facts.emplace_back(format ? "Before rounding" : "Value",
+                           std::isnan(*value) ? "NaN" : describeMagnitude(*value));
+    if (format) facts.emplace_back("Limit", text(describeMagnitude(format->largest()), " in ", format->name()));
+    return facts;
+}
+
+JsonFields eventFields(const EventRecord& event) {
+    JsonFields fields{{"step", event.step}, {"layer", event.layer}, {"pass", event.pass}, {"cause", event.message}};
+    if (!event.finding) return fields;
+    const auto& [kind, tensor, value, format, row] = *event.finding;
+    fields.emplace_back("kind", kTroubles.of(kind));
+    if (!tensor.empty()) fields.emplace_back("tensor", tensor);
+    if (value) fields.emplace_back("value", *value);
+    if (format) fields.insert(fields.end(), {{"format", format->name()}, {"limit", format->largest()}});
+    if (row) fields.emplace_back("row", *row);
+    fields.emplace_back("advice", adviceOn(*event.finding));
+    return fields;
+}
+
+}  // namespace mantissa

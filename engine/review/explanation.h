@@ -1,0 +1,28 @@
+#pragma once
+
+#include "engine/files/json.h"
+#include "engine/store/run_log.h"
+
+namespace mantissa {
+
+/// What a run's events say of its health.
+struct Explanation {
+    /// Of the step that was asked about. Else of the first skip that no scale explains, or the first skip of all, or
+    /// the first thing that went wrong without one.
+    std::optional<EventRecord> cause{};
+    /// All that is silent, or would go wrong only elsewhere.
+    std::vector<EventRecord> findings{};
+    /// How many steps were skipped and why, and how much the probes saw.
+    std::string summary{};
+};
+
+bool isSkip(const EventRecord& event);
+
+/// Throws InputError for a step that was not skipped.
+Explanation explain(const RunLog& run, std::optional<int64_t> step = {});
+
+/// Its layer, pass, tensor, value and limit, as far as they are known, each after its name.
+std::vector<std::pair<std::string, std::string>> factsOf(const EventRecord& event);
+JsonFields eventFields(const EventRecord& event);
+
+}  // namespace mantissa

@@ -1,0 +1,161 @@
+// The tables of probes, answers and checkpoints.
+
+#include "engine/files/json.h"
+#include "engine/ops/probe_operations.h"
+#include "engine/store/store.h"
+
+namespace mantissa {
+namespace {
+
+/// In the order of Array::Values.
+constexpr std::array kDtypes{"float32", "float64", "int32", "uint8"};
+
+template <class Number>
+std::span<const std::byte> blobOf(const std::vector<Number>& numbers) {
+    return std::as_bytes(std::span(numbers));
+}
+
+std::string wordsOf(const Exponents& e) {
+    if (e.empty()) return "";
+    return joined(std::array<int64_t, 6>{e.zeros, e.notFinite, e.overflowed, e.subnormal, e.flushed, e.lowest}, " ") +
+           ' ' + joined(e.counts, " ");
+}
+
+Exponents exponentsIn(const std::string& words, double largest) {
+    Exponents e{.largest = largest};
+    std::istringstream stream(words);
+    stream >> e.zeros >> e.notFinite >> e.overflowed >> e.subnormal >> e.flushed >> e.lowest;
+    e.lowest = std::clamp(e.lowest, Census::kLowestExponent, Census::kHighestExponent);
+    for (int64_t count = 0; e.counts.size() < Census::kExponents && stream >> count;) e.counts.push_back(count);
+    return e;
+}
+
+std::string jsonOf(const std::vector<std::string>& names) {
+    return jsonLine({{"names", Value::List(names.begin(), names.end())}});
+}
+
+std::vector<std::string> namesIn(const std::string& json) {
+    const Value document = parseJson(json);
+    std::vector<std::string> names;
+    for (const JsonPlace& name : JsonPlace(document)["names"].items()) names.push_back(name.string());
+    return names;
+}
+
+std::string jsonOf(const Policies& policies) {
+    Config overrides;
+    for (const auto& [layer, policy] : policies.overrides) overrides[layer] = policy.name();
+    return jsonLine({{"policy", policies.global.name()},
+                     {"layer_policies", overrides},
+                     {"update", kUpdateModes.of(policies.update)}});
+}
+
+Policies policiesIn(const std::string& json) {
+    const Value document = parseJson(json);
+    const JsonPlace root(document);
+    Policies policies{Policy::parse(root["policy"].string()), {}, kUpdateModes.parse(root["update"].string())};
+    for (const auto& [layer, policy] : root["layer_policies"].members())
+        policies.overrides[layer] = Policy::parse(policy.string());
+    return policies;
+}
+
+Array::Values valuesIn(const sqlite::Statement& row, int column, const std::string& dtype) {
+    if (dtype == kDtypes[0]) return row.numbers<float>(column);
+    if (dtype == kDtypes[1]) return row.numbers<double>(column);
+    if (dtype == kDtypes[2]) return row.numbers<int32_t>(column);
+    return row.numbers<uint8_t>(column);
+}
+
+}  // namespace
+
+void Store::add(int64_t id, const ProbeRecord& probe) {
+    sqlite::Statement insert = database_.prepare("INSERT INTO probes VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
+    for (int64_t place = 0; const LayerFigures& f : probe.layers) {
+        insert
+            .with(id, probe.step, place++, f.layer, f.policy.name(), probe.lossScale, f.divergence, f.outputError,
+                  f.gradientError, f.gradientCosine, f.gradientNorm, f.lostUpdates, f.outputs.largest,
+                  f.gradients.largest, f.updates.largest, wordsOf(f.outputs), wordsOf(f.gradients), wordsOf(f.updates))
+            .next();
+    }
+}
+
+void Store::add(int64_t id, const AnswersRecord& answers) {
+    database_.prepare("INSERT OR REPLACE INTO answers VALUES (?,?,?,?,?,?,?)")
+        .with(id, answers.areClasses, jsonOf(answers.examples), jsonOf(answers.classes), blobOf(answers.targets),
+              blobOf(answers.own), blobOf(answers.twin))
+        .next();
+}
+
+void Store::add(int64_t id, const Checkpoint& checkpoint) {
+    sqlite::Statement addTensor = database_.prepare("INSERT INTO checkpoint_tensors VALUES (?,?,?,?,?,?,?)");
+    const auto addSnapshot = [&](const TrainerSnapshot& snapshot, bool ofTwin) {
+        database_.prepare("INSERT INTO checkpoints VALUES (?,?,?,?,?,?,?,?,?,?,?)")
+            .with(id, checkpoint.step, ofTwin, checkpoint.layer, jsonOf(checkpoint.policies), checkpoint.learningRate,
+                  checkpoint.twinLoss, snapshot.scaler.scale, snapshot.scaler.goodSteps,
+                  snapshot.scaler.consecutiveSkips, snapshot.goodSteps)
+            .next();
+        for (const auto& [name, array] : snapshot.state) {
+            addTensor
+                .with(id, checkpoint.step, ofTwin, name, blobOf(array.shape),
+                      std::string(kDtypes.at(array.values.index())),
+                      std::visit([](const auto& values) { return blobOf(values); }, array.values))
+                .next();
+        }
+    };
+    addSnapshot(checkpoint.own, false);
+    if (checkpoint.twin) addSnapshot(*checkpoint.twin, true);
+}
+
+void Store::readInsight(RunLog& run) {
+    const int64_t id = run.info.id;
+    sqlite::Statement row = database_.prepare(
+        "SELECT step, loss_scale, layer, policy, divergence, output_error, gradient_error, gradient_cosine, "
+        "gradient_norm,"
+        " lost_updates, outputs, largest_output, gradients, largest_gradient, updates, largest_update FROM probes"
+        " WHERE run = ? ORDER BY step, place");
+    for (row.with(id); row.next();) {
+        if (run.probes.empty() || run.probes.back().step != row.integer(0))
+            run.probes.push_back({row.integer(0), row.real(1)});
+        run.probes.back().layers.push_back(
+            {row.string(2), Policy::parse(row.string(3)), row.optionalReal(4), row.optionalReal(5), row.optionalReal(6),
+             row.optionalReal(7), row.optionalReal(8), row.optionalReal(9), exponentsIn(row.string(10), row.real(11)),
+             exponentsIn(row.string(12), row.real(13)), exponentsIn(row.string(14), row.real(15))});
+    }
+    row = database_.prepare("SELECT are_classes, examples, targets, own, twin, classes FROM answers WHERE run = ?");
+    if (row.with(id).next()) {
+        run.answers = {row.integer(0) != 0,   namesIn(row.string(1)), row.numbers<float>(2),
+                       row.numbers<float>(3), row.numbers<float>(4),  namesIn(row.string(5))};
+    }
+    row = database_.prepare("SELECT layer, step FROM checkpoints WHERE run = ? AND NOT of_twin");
+    for (row.with(id); row.next();) run.checkpoints.emplace(row.string(0), row.integer(1));
+}
+
+Weights Store::readState(int64_t id, int64_t step, bool ofTwin) {
+    sqlite::Statement row = database_.prepare(
+        "SELECT name, shape, dtype, elements FROM checkpoint_tensors WHERE run = ? AND step = ? AND of_twin = ?");
+    Weights state;
+    for (row.with(id, step, ofTwin); row.next();) {
+        const Array& array = state[row.string(0)] = {row.numbers<int64_t>(1), valuesIn(row, 3, row.string(2))};
+        within(database_.path().string(), [&] { requireWithinLimits(array.shape); });
+        if (array.size() != std::visit([](const auto& values) { return std::ssize(values); }, array.values))
+            refuseAsDamaged();
+    }
+    return state;
+}
+
+Checkpoint Store::checkpoint(int64_t id, int64_t step) {
+    sqlite::Statement row = database_.prepare(
+        "SELECT layer, policies, learning_rate, twin_loss, loss_scale, scale_good_steps, skips_in_a_row, good_steps"
+        " FROM checkpoints WHERE run = ? AND step = ? ORDER BY of_twin");
+    const auto snapshot = [&](bool ofTwin) {
+        return TrainerSnapshot{
+            readState(id, step, ofTwin), {row.real(4), row.integer(5), row.integer(6)}, row.integer(7)};
+    };
+    if (!row.with(id, step).next())
+        refuse(database_.path().string(), ": run ", id, " has no checkpoint at step ", step, ".");
+    Checkpoint kept{step,         row.string(0), policiesIn(row.string(1)), row.optionalReal(2), snapshot(false),
+                    std::nullopt, row.real(3)};
+    if (row.next()) kept.twin = snapshot(true);
+    return kept;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,128 @@
+// The part of an experiment that looks into its steps, and mends what it finds.
+
+#include <algorithm>
+
+#include "engine/support/timing.h"
+#include "engine/training/experiment.h"
+
+namespace mantissa {
+namespace {
+
+/// Each fault holds a batch, and each of a run's first few is also written to the store with all its weights.
+constexpr size_t kMostFaults = 16, kMostCheckpoints = 3;
+constexpr int64_t kMostParametersKept = int64_t{1} << 26;
+
+int64_t parametersOf(const Runner& runner) {
+    int64_t count = 0;
+    for (const Variable& variable : runner.variables()) count += variable.type.size();
+    return count;
+}
+
+}  // namespace
+
+bool Experiment::isDueForProbe(int64_t number, const Batch& batch) const {
+    if (!schedule_ || !schedule_->isDue(number) || (batch.rows != batchRows_ && !schedule_->isFirst())) return false;
+    return std::ranges::any_of(
+        runs_, [&](const Run& run) { return run.active() && run.trainer->updatesNext(std::ssize(pending_)); });
+}
+
+void Experiment::takeProbedStep(int64_t number, Batch batch, const RecordSink& sink) {
+    settle(pending_.size(), sink);
+    const double start = nowInMilliseconds();
+    std::map<size_t, Probed> probes;
+    std::map<size_t, int64_t> skipsBefore;
+    for (size_t i = 0; i < runs_.size() && schedule_; ++i) {
+        if (!runs_[i].active() || !runs_[i].trainer->updatesNext()) continue;
+        skipsBefore[i] = runs_[i].tally.skippedSteps;
+        try {
+            probes.emplace(i, runs_[i].trainer->probe(batch, number));
+        } catch (const std::exception& error) {
+            // They need more memory than a step does, and are not worth the run.
+            sink({i, EventRecord{number, "", "", text("Probes stop at step ", number, ": ", describeFailure(error))}});
+            schedule_.reset();
+        }
+    }
+    untimedSince_ = nowInMilliseconds();
+    const double spent = untimedSince_ - start;
+    pending_.push_back({number, std::move(batch)});
+    settle(1, sink);
+
+    double planning = 0;
+    for (auto& [variant, probed] : probes) {
+        Run& run = runs_[variant];
+        planning += probed.planningMilliseconds;
+        if (twin_ && !twinFailed_) {
+            const std::map<std::string, double> apart = run.divergence.byLayer(run.trainer->runner(), twin_->runner());
+            for (LayerFigures& layer : probed.record.layers) {
+                if (apart.contains(layer.layer)) layer.divergence = apart.at(layer.layer);
+            }
+        }
+        sink({variant, std::move(probed.record)});
+        if (run.tally.skippedSteps > skipsBefore[variant]) continue;
+        for (const EventRecord& event : run.lookout.review(number, probed.alarms)) sink({variant, event});
+    }
+    if (schedule_) schedule_->noteProbe(number, spent, planning);
+    untimedSince_ = nowInMilliseconds();
+}
+
+void Experiment::noteFault(size_t variant, const Pending& step, const StepResult& result, double twinLoss,
+                           const RecordSink& sink) {
+    Run& run = runs_[variant];
+    if (!result.cause || result.cause->finding.kind == Trouble::ScaleProbing) return;
+    const double healthyScale = run.healthyScale.emplace(std::max(run.healthyScale.value_or(0), result.lossScale));
+    const std::string& layer = result.cause->layer;
+    const bool isNew = !run.faults.contains(layer);
+    if (!result.cause->finding.wideningMayCure() || (isNew && run.faults.size() == kMostFaults)) return;
+    run.faults.insert_or_assign(layer, Fault{step.number, layer, step.batch, healthyScale});
+    if (!isNew || run.faults.size() > kMostCheckpoints || parametersOf(run.trainer->runner()) > kMostParametersKept)
+        return;
+
+    Checkpoint kept{step.number, layer, run.trainer->runner().policies(), learningRate_, run.trainer->snapshot()};
+    if (run.trainer->scaler().mode() != LossScaleMode::Off) kept.own.scaler = {healthyScale};
+    if (twin_ && !twinFailed_) std::tie(kept.twin, kept.twinLoss) = std::pair(twin_->snapshot(), twinLoss);
+    sink({variant, std::make_shared<const Checkpoint>(std::move(kept))});
+}
+
+std::string Experiment::noteArithmetic(Run& run) const {
+    for (const auto& [layer, policy] : run.trainer->runner().layerPolicies()) run.used[policy.name()] = policy;
+    return arena_.backend().info().describeArithmetic(run.used);
+}
+
+void Experiment::mendRun(size_t variant, const Fault& fault, int64_t stepsTaken, const RecordSink& sink) {
+    Run& run = runs_[variant];
+    noteArithmetic(run);
+    const std::string done = mend(*run.trainer, fault, arena_);
+    run.faults.clear();
+    run.healthyScale.reset();
+    run.lookout = {};
+    sink({variant,
+          EventRecord{stepsTaken, fault.layer, EventRecord::kChange, text("Fixed after step ", stepsTaken, ": ", done),
+                      noteArithmetic(run), std::nullopt, run.trainer->runner().policies()}});
+}
+
+void Experiment::takeUp(const Checkpoint& checkpoint, int64_t skips) {
+    Run& run = runs_.at(0);
+    run.trainer->setPolicies(checkpoint.policies);
+    run.trainer->restore(checkpoint.own);
+    run.tally = {.steps = checkpoint.step - 1, .skippedSteps = skips};
+    if (twin_ && checkpoint.twin) {
+        twin_->restore(*checkpoint.twin);
+        twinLossAhead_ = checkpoint.twinLoss;
+    } else {
+        twin_.reset();
+    }
+    learningRate_ = checkpoint.learningRate;
+    for (Trainer* trainer : {run.trainer.get(), twin_.get()}) {
+        if (trainer != nullptr && learningRate_) trainer->setLearningRate(LearningRate(*learningRate_));
+    }
+    takenUp_ = {checkpoint.step, checkpoint.layer, source_.training(checkpoint.step), checkpoint.own.scaler.scale};
+}
+
+void Experiment::retake(const Fault& fault, const RecordSink& sink) {
+    within("Widening does not help", [&] { mendRun(0, fault, fault.step - 1, sink); });
+    untimedSince_ = nowInMilliseconds();
+    pending_.push_back({fault.step, fault.batch});
+    settle(1, sink);
+}
+
+}  // namespace mantissa

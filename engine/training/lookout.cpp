@@ -1,0 +1,79 @@
+#include "engine/training/lookout.h"
+
+#include <algorithm>
+
+namespace mantissa {
+namespace {
+
+const char* describe(StepOutcome outcome) {
+    switch (outcome) {
+        case StepOutcome::Applied: return "was applied";
+        case StepOutcome::Skipped: return "skipped";
+        case StepOutcome::SkippedAtFloor: return "ended the run, with the loss scale at its minimum";
+        case StepOutcome::TooManySkips: return "ended the run, after too many skips in a row";
+        case StepOutcome::UpdateOverflowed: return "ended the run, as its update overflows at any loss scale";
+        case StepOutcome::NotFinite: break;
+    }
+    return "ended the run, as loss scaling is off";
+}
+
+EventRecord eventOf(int64_t step, const Cause& cause, std::string message) {
+    return {step, cause.layer, cause.pass, std::move(message), "", cause.finding};
+}
+
+}  // namespace
+
+std::optional<Cause> Lookout::watchScale(const StepResult& result, double next) {
+    if (!result.cause && (!heldAt_ || next > result.lossScale)) heldAt_ = next;
+    if (!result.cause || next >= result.lossScale) return std::nullopt;
+    if (next >= 1 && next * kWorryingFall > heldAt_.value_or(0)) return std::nullopt;
+    return Cause{result.cause->layer,
+                 result.cause->pass,
+                 text("the loss scale has fallen ", heldAt_ ? "from " + describeMagnitude(*heldAt_) + " " : "", "to ",
+                      describeMagnitude(next), " without rising"),
+                 {Trouble::FallingScale, "", next}};
+}
+
+std::vector<EventRecord> Lookout::review(int64_t step, const StepResult& result, const Trainer& trainer,
+                                         const BatchSource& source) {
+    const std::optional<Cause> falling = watchScale(result, trainer.scaler().scale());
+    if (!result.cause) return {};
+    const Cause& cause = *result.cause;
+    std::string message = text("Step ", step, ' ', describe(result.outcome), ": ", cause.message);
+    if (cause.finding.row)
+        message += text(cause.finding.kind == Trouble::BadData ? ", in " : ". That value is in ",
+                        source.describeRow(*cause.finding.row, false));
+    std::vector<EventRecord> events{eventOf(step, cause, message + '.')};
+    if (result.outcome != StepOutcome::Skipped) return events;
+
+    if (falling && isNew(Trouble::FallingScale, ""))
+        events.push_back(eventOf(step, *falling, text("By step ", step, ", ", falling->message, '.')));
+    if (!cause.poisoned.empty() && isNew(Trouble::PoisonedStatistics, "")) {
+        events.push_back(
+            {step, cause.poisoned.front(), "forward",
+             text("In another framework, step ", step, " would have left NaN or infinity in the moving statistics of ",
+                  someOf(cause.poisoned), '.'),
+             "", Finding{Trouble::PoisonedStatistics, "its moving statistics"}});
+    }
+    return events;
+}
+
+std::vector<EventRecord> Lookout::review(int64_t step, const std::vector<Cause>& alarms) {
+    // Where many layers have one trouble, the first speaks for the rest.
+    std::map<Trouble, std::vector<const Cause*>> fresh;
+    for (const Cause& alarm : alarms) {
+        if (isNew(alarm.finding.kind, alarm.layer)) fresh[alarm.finding.kind].push_back(&alarm);
+    }
+    std::vector<EventRecord> events;
+    for (const auto& [kind, causes] : fresh) {
+        std::vector<std::string> others;
+        for (const Cause* cause : std::span(causes).subspan(1)) others.push_back(cause->layer);
+        events.push_back(
+            eventOf(step, *causes.front(),
+                    text(harmsOnlyElsewhere(kind) ? "Harmless here, but at step " : "At step ", step, ", ",
+                         causes.front()->message, '.', others.empty() ? "" : " Likewise in " + someOf(others) + '.')));
+    }
+    return events;
+}
+
+}  // namespace mantissa

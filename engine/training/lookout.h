@@ -1,0 +1,30 @@
+#pragma once
+
+#include <set>
+
+#include "engine/training/records.h"
+#include "engine/training/trainer.h"
+
+namespace mantissa {
+
+/// Turns what one run's steps and probes show into events, and says each thing once.
+class Lookout {
+public:
+    /// The scale is falling once it is this far below where it last held, without having risen since.
+    static constexpr double kWorryingFall = 256;
+
+    /// The event of a skip comes first.
+    std::vector<EventRecord> review(int64_t step, const StepResult& result, const Trainer& trainer,
+                                    const BatchSource& source);
+    /// Those of a probe of a step that was applied.
+    std::vector<EventRecord> review(int64_t step, const std::vector<Cause>& alarms);
+
+private:
+    bool isNew(Trouble kind, const std::string& layer) { return said_.emplace(kind, layer).second; }
+    std::optional<Cause> watchScale(const StepResult& result, double next);
+
+    std::set<std::pair<Trouble, std::string>> said_;
+    std::optional<double> heldAt_;
+};
+
+}  // namespace mantissa

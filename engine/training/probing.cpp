@@ -1,0 +1,197 @@
+#include "engine/training/probing.h"
+
+#include <algorithm>
+#include <set>
+
+#include "engine/support/timing.h"
+#include "engine/training/elsewhere.h"
+
+namespace mantissa {
+namespace {
+
+/// Some elements of most gradients flush harmlessly, so an alarm takes this share of a tensor's norm, and as large an
+/// error in some layer's gradient.
+constexpr double kHarmfulError = 0.1;
+/// Below it, the larger updates still carry a weight along.
+constexpr double kHarmfulLoss = 0.75;
+
+bool computesAsBaseline(const LayerPolicies& policies) {
+    return std::ranges::all_of(policies, [](const auto& entry) {
+        return entry.second == Policy{entry.second.variable, accumulatorFor(entry.second.compute)};
+    });
+}
+
+/// Sums over a layer's samples, each weighted by how many elements it stands for.
+struct Agreement {
+    double apart = 0, own = 0, baseline = 0, along = 0;
+
+    void add(const Array& ours, const Array& theirs, double weight) {
+        std::visit(
+            [&](const auto& a, const auto& b) {
+                for (size_t i = 0; i < a.size(); ++i) {
+                    const double x = a[i], y = b[i];
+                    apart += weight * (x - y) * (x - y);
+                    own += weight * x * x;
+                    baseline += weight * y * y;
+                    along += weight * x * y;
+                }
+            },
+            ours.values, theirs.values);
+    }
+    double error() const { return apart == 0 ? 0 : std::sqrt(apart / baseline); }
+    double cosine() const {
+        return apart == 0 ? 1 : own == 0 || baseline == 0 ? 0 : along / std::sqrt(own) / std::sqrt(baseline);
+    }
+};
+
+class Prober {
+public:
+    Prober(Runner& runner, const Batch& batch, const Controls& controls)
+        : runner_(runner),
+          batch_(batch),
+          controls_(controls),
+          found_{{static_cast<int64_t>(controls.step), controls.lossScale}} {
+        const Graph& graph = runner.task().graph;
+        for (const size_t node : graph.order()) {
+            const auto policy = runner.layerPolicies().find(graph.nodes[node].layer);
+            if (policy == runner.layerPolicies().end()) continue;
+            if (places_.emplace(policy->first, places_.size()).second)
+                found_.record.layers.push_back({policy->first, policy->second});
+        }
+    }
+
+    Probed run() && {
+        const bool needsBaseline = !computesAsBaseline(runner_.layerPolicies());
+        const double start = nowInMilliseconds();
+        runner_.prepare(Mode::Probe, batch_);
+        if (needsBaseline) runner_.prepare(Mode::Baseline, batch_);
+        found_.planningMilliseconds = nowInMilliseconds() - start;
+
+        const Runner::Result probed = runner_.run(Mode::Probe, batch_, controls_);
+        probed.tryUpdates();
+        for (const Counted& counted : probed.plan().censuses) takeCensus(probed, counted);
+        takeUpdates(probed);
+        takeNorms(probed);
+        std::ranges::move(findHarmElsewhere(probed, runner_.task()), std::back_inserter(found_.alarms));
+        const std::vector<Array> own = samplesOf(probed);
+        compare(probed.plan().samples, own,
+                needsBaseline ? samplesOf(runner_.run(Mode::Baseline, batch_, controls_)) : own);
+        const auto isHarmed = [](const LayerFigures& layer) { return layer.gradientError >= kHarmfulError; };
+        if (underflow_ && std::ranges::any_of(found_.record.layers, isHarmed)) found_.alarms.push_back(*underflow_);
+        return std::move(found_);
+    }
+
+private:
+    LayerFigures& figuresOf(const std::string& layer) { return found_.record.layers[places_.at(layer)]; }
+
+    static Exponents exponentsOf(const Runner::Result& probed, const Counted& counted) {
+        const auto counts = std::get<std::vector<int32_t>>(probed.read(counted.counts).values);
+        int first = 0, end = Census::kExponents;
+        while (first < end && counts[first] == 0) ++first;
+        while (first < end && counts[end - 1] == 0) --end;
+        return {first == end ? 0 : first + Census::kLowestExponent,
+                {counts.begin() + first, counts.begin() + end},
+                counts[Census::kZeros],
+                counts[Census::kNotFinite],
+                counts[Census::kOverflowed],
+                counts[Census::kSubnormal],
+                counts[Census::kFlushed],
+                probed.figure(counted.peak)};
+    }
+
+    void takeCensus(const Runner::Result& probed, const Counted& counted) {
+        const auto& [layer, kind, isGradient, weight] = counted.role;
+        const Exponents exponents = exponentsOf(probed, counted);
+        (isGradient ? figuresOf(layer).gradients : figuresOf(layer).outputs) += exponents;
+
+        const Array squares = probed.read(counted.squares);
+        const double flushed = squares.at(1) == 0 ? 0 : std::sqrt(squares.at(1) / squares.at(0));
+        if (flushed > 0) found_.flushes.push_back({counted.role, counted.format, flushed});
+        const auto place = [&] { return text("in ", layer, ", ", counted.role.describe()); };
+        if (isGradient && flushed >= kHarmfulError && !underflow_) {
+            underflow_ = Cause{layer,
+                               "backward",
+                               text(place(), " loses ", describeShare(flushed), " of its norm to zero at scale ",
+                                    describeMagnitude(controls_.lossScale), "; ", counted.format.name(),
+                                    " holds nothing below ", describeMagnitude(counted.format.smallestSubnormal())),
+                               {Trouble::GradientUnderflow, counted.role.describe(), flushed, counted.format}};
+        }
+        if (exponents.overflowed > 0 && !std::exchange(overflowed_, true)) {
+            found_.alarms.push_back(
+                {layer,
+                 isGradient ? "backward" : "forward",
+                 text(place(), " reached ", describeMagnitude(exponents.largest), "; ", counted.format.name(),
+                      " ends at ", describeMagnitude(counted.format.largest())),
+                 {Trouble::SilentOverflow, counted.role.describe(), exponents.largest, counted.format}});
+        }
+    }
+
+    void takeUpdates(const Runner::Result& probed) {
+        std::map<std::string, UpdateTally> tallies;
+        std::set<std::string> named;
+        for (const auto& [change, tallied] : probed.plan().triedUpdates) {
+            const std::string& layer = change.role.layer;
+            const UpdateTally tally = probed.tally(tallied);
+            figuresOf(layer).updates += exponentsOf(probed, change);
+            tallies[layer] += tally;
+            const bool harms = runner_.policies().update == UpdateMode::Nearest && !change.format.holds(kFloat32);
+            if (!harms || tally.attempted == 0 || tally.lost < kHarmfulLoss * tally.attempted ||
+                !named.insert(layer).second)
+                continue;
+            const double share = tally.lost / tally.attempted;
+            found_.alarms.push_back({layer,
+                                     "update",
+                                     text("in ", layer, ", ", describeShare(share), " of the updates to ",
+                                          change.role.describe(), " change nothing in ", change.format.name()),
+                                     {Trouble::LostUpdates, change.role.describe(), share, change.format}});
+        }
+        for (const auto& [layer, tally] : tallies)
+            figuresOf(layer).lostUpdates = tally.attempted == 0 ? 0 : tally.lost / tally.attempted;
+    }
+
+    void takeNorms(const Runner::Result& probed) {
+        std::map<std::string, double> squares;
+        for (const Sampled& sample : probed.plan().samples) {
+            if (sample.isGradient) squares[sample.layer] += probed.figure(sample.squares);
+        }
+        for (const auto& [layer, sum] : squares) figuresOf(layer).gradientNorm = std::sqrt(sum) / controls_.lossScale;
+    }
+
+    static std::vector<Array> samplesOf(const Runner::Result& result) {
+        std::vector<Array> arrays;
+        arrays.reserve(result.plan().samples.size());
+        for (const Sampled& sample : result.plan().samples) arrays.push_back(result.read(sample.picked));
+        return arrays;
+    }
+
+    void compare(const std::vector<Sampled>& samples, const std::vector<Array>& own,
+                 const std::vector<Array>& baseline) {
+        if (!std::ranges::equal(own, baseline, {}, &Array::shape, &Array::shape))
+            throw std::logic_error("a baseline plan samples other tensors than its probe plan");
+        std::map<std::string, Agreement> outputs, gradients;
+        for (size_t i = 0; i < samples.size(); ++i)
+            (samples[i].isGradient ? gradients : outputs)[samples[i].layer].add(own[i], baseline[i],
+                                                                                static_cast<double>(samples[i].stride));
+        for (const auto& [layer, agreement] : outputs) figuresOf(layer).outputError = agreement.error();
+        for (const auto& [layer, agreement] : gradients) {
+            figuresOf(layer).gradientError = agreement.error();
+            figuresOf(layer).gradientCosine = agreement.cosine();
+        }
+    }
+
+    Runner& runner_;
+    const Batch& batch_;
+    const Controls& controls_;
+    Probed found_;
+    std::map<std::string, size_t> places_;  // Of the layers in the record.
+    std::optional<Cause> underflow_;
+    bool overflowed_ = false;
+};
+
+}  // namespace
+
+Probed probeStep(Runner& runner, const Batch& batch, const Controls& controls) {
+    return Prober(runner, batch, controls).run();
+}
+
+}  // namespace mantissa

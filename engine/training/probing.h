@@ -1,0 +1,28 @@
+#pragma once
+
+#include "engine/training/findings.h"
+#include "engine/training/probe_record.h"
+#include "engine/training/runner.h"
+
+namespace mantissa {
+
+/// The share of one tensor's norm that rounding takes to zero.
+struct Flush {
+    Role role;
+    Format format;
+    double share;
+};
+
+struct Probed {
+    ProbeRecord record;
+    /// What is going wrong without a skip, and what would in another framework. Within a kind, the first comes first.
+    std::vector<Cause> alarms{};
+    std::vector<Flush> flushes{};  // In the order of their operations.
+    double planningMilliseconds = 0;
+};
+
+/// Looks into the step that `runner` is about to take, which must be one that updates. It changes nothing. The record
+/// has no divergences, since those need a twin.
+Probed probeStep(Runner& runner, const Batch& batch, const Controls& controls);
+
+}  // namespace mantissa

@@ -1,0 +1,45 @@
+#include "engine/training/remedy.h"
+
+#include <iomanip>
+
+namespace mantissa {
+
+std::string mend(Trainer& trainer, const Fault& fault, Arena& arena) {
+    const Trainer::Snapshot start = trainer.snapshot();
+    Policies policies = trainer.runner().policies();
+    std::vector<std::string> widened;
+    double scale = std::max(fault.healthyScale, start.scaler.scale);
+    const auto widen = [&](const std::string& layer) {
+        policies.overrides[layer] = {};
+        widened.push_back(layer);
+    };
+    widen(fault.layer);
+    // A skip changes nothing but the scale, so one copy serves for every try.
+    Trainer copy(trainer.runner().task(), {"", policies, trainer.scaler().settings()}, trainer.learningRate(),
+                 start.state, arena);
+    copy.restore(start);
+    for (;;) {
+        copy.setLossScale(scale);
+        const StepResult result = copy.step(fault.batch, fault.step);
+        if (!result.cause) {
+            trainer.setPolicies(policies);
+            trainer.setLossScale(scale);
+            const bool scales = trainer.scaler().mode() != LossScaleMode::Off;
+            return text(someOf(widened), " took float32",
+                        scales ? ", and the loss scale " + describeMagnitude(scale) : "", ". The batch of step ",
+                        fault.step, " now has finite gradients and a loss of ", std::setprecision(4), result.loss, '.');
+        }
+        const Cause& cause = *result.cause;
+        if (cause.finding.kind == Trouble::ScaleProbing && copy.scaler().scale() < scale) {
+            scale = copy.scaler().scale();
+        } else if (!cause.layer.empty() && cause.finding.format && !cause.finding.format->holds(kFloat32) &&
+                   policies.of(cause.layer) != Policy{}) {
+            widen(cause.layer);
+            copy.setPolicies(policies);
+        } else {
+            refuse("even with ", someOf(widened), " in float32, ", cause.message, '.');
+        }
+    }
+}
+
+}  // namespace mantissa

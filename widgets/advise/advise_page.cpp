@@ -1,0 +1,120 @@
+#include "widgets/advise/advise_page.h"
+
+#include <QFormLayout>
+
+namespace mantissa {
+
+AdvisePage::AdvisePage(EditorState& editor) : editor_(editor) {
+    auto* answer = new Card(tr("Advice"));
+    name(summary_, "advice", {});
+    name(keep_, "keepAdvice", {});
+    name(trials_, "trials", tr("Short runs"));
+    answer->header()->addStretch();
+    answer->header()->addWidget(keep_);
+    answer->body()->addWidget(summary_);
+    answer->body()->addWidget(evidence_, 1);
+    auto* log = new Card(tr("Short runs"));
+    trials_->setProperty("role", "log");
+    trials_->setWordWrap(true);
+    trials_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+    log->body()->addWidget(trials_, 1);
+
+    auto* grid = new QGridLayout;
+    grid->addWidget(makeQuestion(), 0, 0, 2, 1);
+    grid->addWidget(answer, 0, 1);
+    grid->addWidget(log, 1, 1);
+    grid->setRowStretch(0, 3);
+    grid->setRowStretch(1, 2);
+    QVBoxLayout* layout = makePageLayout(this);
+    layout->addWidget(makeLabel(tr("Advise"), "title"));
+    layout->addLayout(grid, 1);
+
+    connect(keep_, &QPushButton::clicked, this, [this] {
+        if (advised_) Q_EMIT keepRequested(*advised_);
+    });
+    connect(evidence_, &QTableView::clicked, this, [this](const QModelIndex& index) {
+        editor_.selectLayers({index.siblingAtColumn(0).data().toString().toStdString()});
+    });
+    connect(&editor, &EditorState::studyChanged, this, [this] {
+        QStringList names;
+        for (const Variant& variant : editor_.project().variants) names << qs(variant.name);
+        setItems(start_, names);
+    });
+    clear();
+}
+
+QWidget* AdvisePage::makeQuestion() {
+    name(policy_, "advisedPolicy", {});
+    name(start_, "advisedStart", {});
+    name(tolerance_, "advisedTolerance", {});
+    name(seconds_, "advisedSeconds", {});
+    policy_->setEditable(true);
+    for (const std::vector<Policy>& group : commonPolicies()) {
+        for (const Policy& policy : group) {
+            if (!policy.infers && !policy.signature().holds(kFloat32)) policy_->addItem(qs(policy.name()));
+        }
+    }
+    policy_->setCurrentIndex(policy_->findText(qs(kMixedFloat16.name())));
+    start_->setToolTip(tr("Its loss scaling, its way of updating and its layers' own policies are kept"));
+    for (QComboBox* box : {policy_, start_}) box->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
+    tolerance_->setRange(0, 100);
+    tolerance_->setValue(100 * AdviceLimits{}.tolerance);
+    tolerance_->setSuffix(tr(" % of the loss"));
+    seconds_->setRange(1, 24 * 3600);
+    seconds_->setValue(static_cast<int>(AdviceLimits{}.seconds));
+    seconds_->setSuffix(tr(" s"));
+
+    auto* card = new Card(tr("Which layers must stay wide?"));
+    card->setFixedWidth(fontMetrics().height() * 19);
+    card->body()->addWidget(makeParagraph(tr("Ranks the layers by their probes, and confirms by short runs against "
+                                             "float32 that none of those it keeps wide can be spared."),
+                                          "help"));
+    auto* form = new QFormLayout;
+    form->setVerticalSpacing(6);
+    form->setHorizontalSpacing(10);
+    form->setFieldGrowthPolicy(QFormLayout::AllNonFixedFieldsGrow);
+    form->addRow(tr("Target policy"), policy_);
+    form->addRow(tr("Start from"), start_);
+    form->addRow(tr("Tolerance"), tolerance_);
+    form->addRow(tr("Time budget"), seconds_);
+    card->body()->addSpacing(6);
+    card->body()->addLayout(form);
+    card->body()->addWidget(job_);
+    card->body()->addStretch();
+    return card;
+}
+
+Variant AdvisePage::target() const {
+    Variant variant = editor_.project().variants.at(std::max(start_->currentIndex(), 0));
+    variant.policies.global = Policy::parse(policy_->currentText().trimmed().toStdString());
+    return variant;
+}
+
+AdviceLimits AdvisePage::limits() const {
+    return {tolerance_->value() / 100, static_cast<double>(seconds_->value())};
+}
+
+void AdvisePage::clear() {
+    trials_->clear();
+    showAdvice({});
+}
+
+void AdvisePage::addTrial(const QString& words) {
+    trials_->addItem(QString::number(trials_->count() + 1) + ".  " + words);
+    trials_->scrollToBottom();
+}
+
+void AdvisePage::showAdvice(const Advice& advice) {
+    advised_ = advice.variant;
+    keep_->setVisible(advised_.has_value());
+    summary_->setText(qs(advice.summary));
+    TextTable table{{"Layer", "Evidence"}};
+    for (const auto& [layer, evidence] : advice.kept) table.push_back({layer, evidence});
+    if (!advice.kept.empty()) return evidence_->showTable(table);
+    evidence_->showNothing(
+        advice.summary.empty()
+            ? tr("Press Advise. Each layer that must stay in float32 is listed here, with the evidence.")
+            : "");
+}
+
+}  // namespace mantissa

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <QDoubleSpinBox>
+#include <QListWidget>
+
+#include "engine/analysis/advisor.h"
+#include "widgets/compare/job_bar.h"
+#include "widgets/compare/text_table_view.h"
+#include "widgets/editor_state.h"
+
+namespace mantissa {
+
+/// Asks which layers must stay in float32 under a policy, and shows the answer with its evidence.
+class AdvisePage : public QWidget {
+    Q_OBJECT
+
+public:
+    explicit AdvisePage(EditorState& editor);
+
+    JobBar& jobBar() { return *job_; }
+    /// The variant to start from, under the target policy. Throws InputError.
+    Variant target() const;
+    AdviceLimits limits() const;
+
+    void clear();
+    void addTrial(const QString& words);
+    void showAdvice(const Advice& advice);
+
+Q_SIGNALS:
+    void keepRequested(const mantissa::Variant& variant);
+
+private:
+    QWidget* makeQuestion();
+
+    EditorState& editor_;
+    std::optional<Variant> advised_;
+    QComboBox* policy_ = new QComboBox;
+    QComboBox* start_ = new QComboBox;
+    QDoubleSpinBox* tolerance_ = new QDoubleSpinBox;
+    QSpinBox* seconds_ = new QSpinBox;
+    JobBar* job_ = new JobBar("advise", tr("Advise"));
+    QLabel* summary_ = makeParagraph({}, "");
+    QPushButton* keep_ = new QPushButton(tr("Add as a Variant"));
+    TextTableView* evidence_ = new TextTableView("evidence", tr("Layers kept in float32"));
+    QListWidget* trials_ = new QListWidget;
+};
+
+}  // namespace mantissa

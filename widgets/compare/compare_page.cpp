@@ -1,0 +1,208 @@
+#include "widgets/compare/compare_page.h"
+
+#include <QEvent>
+#include <QScrollArea>
+#include <QSplitter>
+#include <QTimer>
+
+#include "widgets/theme.h"
+
+namespace mantissa {
+namespace {
+
+constexpr size_t kMostExamplesShown = 500;
+
+QWidget* asTab(QWidget* card) {
+    auto* tab = new QWidget;
+    auto* layout = new QVBoxLayout(tab);
+    layout->setContentsMargins(0, 8, 0, 0);
+    layout->addWidget(card);
+    return tab;
+}
+
+}  // namespace
+
+ComparePage::ComparePage() {
+    name(verdicts_, "verdicts", tr("Verdicts"));
+    verdicts_->setTextFormat(Qt::RichText);
+    verdicts_->setAlignment(Qt::AlignTop);
+    verdicts_->setTextInteractionFlags(Qt::TextSelectableByMouse);
+    auto* scroller = new QScrollArea;
+    scroller->setWidget(verdicts_);
+    verdicts_->setAutoFillBackground(false);
+    scroller->setWidgetResizable(true);
+    auto* verdictCard = new Card(tr("Verdict"));
+    verdictCard->body()->addWidget(scroller, 1);
+    auto* figureCard = new Card;
+    figureCard->body()->addWidget(figures_, 1);
+    addTabs();
+
+    auto* rows = new QSplitter(Qt::Vertical);
+    for (QWidget* row : std::initializer_list<QWidget*>{verdictCard, tabs_, figureCard}) {
+        row->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
+        rows->addWidget(row);
+    }
+    rows->setSizes({250, 490, 260});
+    picker_->setFixedWidth(fontMetrics().height() * 16);
+    auto* columns = new QHBoxLayout;
+    columns->addWidget(picker_);
+    columns->addWidget(rows, 1);
+    QVBoxLayout* layout = makePageLayout(this);
+    layout->addWidget(makeLabel(tr("Compare"), "title"));
+    layout->addLayout(columns, 1);
+
+    connect(curves_, &SeedCurves::failed, this, &ComparePage::failed);
+    connect(measures_, &QComboBox::activated, this, &ComparePage::showLayers);
+    connect(timed_, &QComboBox::activated, this, &ComparePage::showTime);
+    for (const TextTableView* table : {layers_, times_}) {
+        connect(table, &QTableView::clicked, this, [this](const QModelIndex& index) {
+            Q_EMIT layerChosen(index.siblingAtColumn(0).data().toString().toStdString());
+        });
+    }
+    showComparison(nullptr);
+}
+
+void ComparePage::addTabs() {
+    auto* settings = new Card(tr("What differs between their settings"));
+    settings->body()->addWidget(settings_, 1);
+    auto* layers = new Card(tr("The mean over each run's probes"));
+    name(measures_, "comparedMeasure", tr("What is compared by layer"));
+    for (const Measure& measure : measures()) measures_->addItem(measure.title);
+    measures_->setMaxVisibleItems(measures_->count());
+    layers->header()->addStretch();
+    layers->header()->addWidget(measures_);
+    layers->body()->addWidget(layers_, 1);
+    auto* examples = new Card;
+    name(disagreement_, "disagreement", {});
+    examples->header()->addWidget(disagreement_);
+    examples->body()->addWidget(examples_, 1);
+
+    auto* time = new Card;
+    name(timed_, "timedVariant", tr("The variant whose time is shown"));
+    auto* controls = new QVBoxLayout;
+    controls->addWidget(timed_);
+    controls->addWidget(timeBar_);
+    controls->addStretch();
+    timeBar_->setFixedWidth(fontMetrics().height() * 17);
+    auto* sideBySide = new QHBoxLayout;
+    sideBySide->setSpacing(14);
+    sideBySide->addLayout(controls);
+    sideBySide->addWidget(times_, 1);
+    time->body()->addLayout(sideBySide, 1);
+
+    tabs_->setObjectName("comparisons");
+    tabs_->addTab(curves_, tr("Curves"));
+    tabs_->addTab(asTab(settings), tr("Settings"));
+    tabs_->addTab(asTab(layers), tr("Layers"));
+    tabs_->addTab(asTab(examples), tr("Examples"));
+    tabs_->addTab(asTab(time), tr("Time"));
+}
+
+bool ComparePage::event(QEvent* event) {
+    if (event->type() == QEvent::Show) Q_EMIT shown();
+    if (event->type() == QEvent::PaletteChange) QTimer::singleShot(0, this, &ComparePage::refresh);
+    return QWidget::event(event);
+}
+
+void ComparePage::showComparison(std::shared_ptr<const Comparison> comparison) {
+    comparison_ = std::move(comparison);
+    styles_.clear();
+    for (size_t i = 0; comparison_ && i < comparison_->groups.size(); ++i) {
+        const Group& group = comparison_->groups[i];
+        if (group.isTwin) styles_.push_back({.name = qs(group.name), .isTwin = true});
+        if (!group.isTwin)
+            addStyle(styles_, qs(group.name), Policies::globalIn(comparison_->firstOf(group).info.policy).signature());
+    }
+    curves_->showComparison(comparison_.get(), styles_);
+    showProfiles({});
+    refresh();
+    if (!comparison_) {
+        figures_->showNothing(tr("Final metrics, divergence, skips, step time and memory."));
+        settings_->showNothing(tr("Tick two runs or more."));
+        disagreement_->setText(tr("Validation examples"));
+        return examples_->showNothing(tr("Those on which the runs disagree."));
+    }
+    figures_->showTable(figuresTable(*comparison_));
+    const TextTable settings = settingsTable(*comparison_);
+    settings.size() > 1 ? settings_->showTable(settings) : settings_->showNothing(tr("Nothing but the seed."));
+    const Disagreements disagreements = disagreementsIn(*comparison_, kMostExamplesShown);
+    disagreement_->setText(disagreements.table.empty() ? tr("Validation examples") : qs(disagreements.summary));
+    disagreements.table.empty() ? examples_->showNothing(qs(disagreements.summary))
+                                : examples_->showTable(disagreements.table);
+}
+
+void ComparePage::refresh() {
+    showVerdicts();
+    showLayers();
+    showTime();
+}
+
+void ComparePage::showVerdicts() {
+    if (!comparison_)
+        return verdicts_->setText(
+            tr("Tick stored runs to compare them. With several seeds of each, the verdict says whether a gap to "
+               "float32 is more than chance."));
+    QString lines;
+    for (size_t i = 0; i < styles_.size(); ++i) {
+        const Group& group = comparison_->groups[i];
+        const QString rest =
+            group.verdict.empty() ? tr(" is the baseline.") : qs(group.verdict.substr(group.name.size()));
+        lines +=
+            "<p style='margin:2px 0'><b>" + styles_[i].label(styles_[i].name) + "</b>" + rest.toHtmlEscaped() + "</p>";
+    }
+    verdicts_->setText(lines);
+}
+
+void ComparePage::showLayers() {
+    if (!comparison_) return layers_->showNothing(tr("Each layer's error, side by side."));
+    const Measure& measure = measures()[measures_->currentIndex()];
+    const LayerComparison byLayer(*comparison_, measure);
+    if (byLayer.layers.empty()) return layers_->showNothing(tr("None of these runs has probes that measured this."));
+    TextTableView::Bars bars;
+    double longest = 0;
+    for (int row = 0; row < std::ssize(byLayer.layers); ++row) {
+        for (int column = 0; column < std::ssize(byLayer.groups); ++column) {
+            const double value = byLayer.values[row][column].value_or(NAN),
+                         harm = measure.scale == Measure::Scale::Cosine ? 1 - value : value;
+            if (!(harm > 0) || std::isinf(harm)) continue;
+            bars[{row, column + 1}] = {harm, styles_[byLayer.groups[column] - comparison_->groups.data()].color()};
+            longest = std::max(longest, harm);
+        }
+    }
+    for (auto& entry : bars) entry.second.length /= measure.scale == Measure::Scale::Share ? 1 : longest;
+    layers_->showTable(byLayer.table(measure), bars);
+}
+
+void ComparePage::showProfiles(std::vector<StepProfile> profiles) {
+    profiles_ = std::move(profiles);
+    timed_->clear();
+    for (size_t i = 0; i + 1 < profiles_.size(); ++i) timed_->addItem(qs(profiles_[i].name));
+    timed_->setVisible(timed_->count() > 1);
+    timeBar_->showIdle();
+    showTime();
+}
+
+void ComparePage::showTime() {
+    if (timed_->count() == 0)
+        return times_->showNothing(
+            tr("Measure times a step of each ticked run on this machine, by layer and in casts, beside float32."));
+    const StepProfile &profile = profiles_[timed_->currentIndex()], &float32 = profiles_.back();
+    double longest = 0;
+    for (const StepProfile* each : {&profile, &float32}) {
+        for (const LayerTime& layer : each->layers) longest = std::max(longest, layer.total());
+    }
+    TextTableView::Bars bars;
+    for (int row = 0; row < std::ssize(profile.layers); ++row) {
+        const LayerTime& own = profile.layers[row];
+        for (int column = 1; const double time : {own.forward, own.backward, own.casts, own.update, own.total()}) {
+            if (time > 0) bars[{row, column}] = {time / longest, theme().colorOf(profile.format)};
+            ++column;
+        }
+        if (const double wide = float32.layers[row].total(); wide > 0)
+            bars[{row, 6}] = {wide / longest, theme().colorOf(kFloat32)};
+    }
+    times_->showTable(timeTable(profile, float32), bars);
+    if (!timeBar_->isBusy()) timeBar_->showIdle(qs(explainTime(profile, float32)));
+}
+
+}  // namespace mantissa

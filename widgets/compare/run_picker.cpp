@@ -1,0 +1,123 @@
+#include "widgets/compare/run_picker.h"
+
+#include <QFormLayout>
+#include <ranges>
+
+#include "engine/review/sweep.h"
+
+namespace mantissa {
+namespace {
+
+QString exampleValuesOf(const QString& key) {
+    static const QMap<QString, QString> examples{{"policy", "mixed_bfloat16, mixed_float16"},
+                                                 {"mantissa_bits", "2, 4, 7"},
+                                                 {"exponent_bits", "4, 5, 8"},
+                                                 {"loss_scale", "off, 1024, dynamic"},
+                                                 {"update", "nearest, stochastic, kahan"},
+                                                 {"learning_rate", "0.001, 0.01"},
+                                                 {"batch_size", "32, 128"}};
+    return examples.value(key);
+}
+
+}  // namespace
+
+RunPicker::RunPicker() {
+    auto* runs = new Card(tr("Runs"));
+    auto* none = new QPushButton(tr("Untick All"));
+    none->setProperty("role", "link");
+    name(none, "untickRuns", {});
+    runs->header()->addStretch();
+    runs->header()->addWidget(none);
+    name(list_, "comparedRuns", tr("Stored runs"));
+    list_->setProperty("role", "log");
+    list_->setUniformItemSizes(true);
+    list_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+    empty_->setAlignment(Qt::AlignCenter);
+    runs->body()->addWidget(list_, 1);
+    runs->body()->addWidget(empty_, 1);
+    auto* layout = new QVBoxLayout(this);
+    layout->setContentsMargins(0, 0, 0, 0);
+    layout->setSpacing(10);
+    layout->addWidget(runs, 1);
+    layout->addWidget(makeSweepCard());
+    connect(none, &QPushButton::clicked, this, [this] { choose({}); });
+    connect(list_, &QListWidget::itemChanged, this, [this](const QListWidgetItem* item) {
+        std::vector<int64_t> ids = chosen_;
+        const int64_t id = item->data(Qt::UserRole).toLongLong();
+        std::erase(ids, id);
+        if (item->checkState() == Qt::Checked) ids.insert(std::ranges::upper_bound(ids, id), id);
+        choose(ids);
+    });
+    setRuns({});
+}
+
+QWidget* RunPicker::makeSweepCard() {
+    auto* card = new Card(tr("Repeat and sweep"));
+    card->body()->addWidget(
+        makeParagraph(tr("Trains the variants that are ticked in the toolbar, for each seed and value."), "help"));
+    name(seeds_, "sweepSeeds", {});
+    name(key_, "sweepKey", {});
+    name(values_, "sweepValues", {});
+    seeds_->setRange(1, 100);
+    seeds_->setValue(3);
+    key_->setEditable(true);
+    key_->addItem("");
+    for (const std::string& key : sweepShorthands()) key_->addItem(qs(key));
+    key_->lineEdit()->setPlaceholderText(tr("Nothing"));
+    key_->setToolTip(tr("One of these, or any setting's path in the project file, such as training.warmup_steps"));
+    values_->setEnabled(false);
+    auto* form = new QFormLayout;
+    form->setVerticalSpacing(6);
+    form->setHorizontalSpacing(10);
+    form->addRow(tr("Seeds"), seeds_);
+    form->addRow(tr("Vary"), key_);
+    form->addRow(tr("Values"), values_);
+    card->body()->addSpacing(4);
+    card->body()->addLayout(form);
+    card->body()->addWidget(sweep_);
+    connect(key_, &QComboBox::currentTextChanged, this, [this](const QString& key) {
+        values_->setEnabled(!key.trimmed().isEmpty());
+        if (key.isEmpty() || !exampleValuesOf(key).isEmpty()) values_->setText(exampleValuesOf(key));
+    });
+    return card;
+}
+
+std::string RunPicker::variation() const {
+    const QString key = key_->currentText().trimmed();
+    return key.isEmpty() ? "" : (key + '=' + values_->text()).toStdString();
+}
+
+void RunPicker::setRuns(const std::vector<RunLog>& oldestFirst) {
+    const QSignalBlocker notTheUser(list_);
+    // Items stay where the runs are the same, and so does the scroll bar.
+    while (list_->count() > std::ssize(oldestFirst)) delete list_->takeItem(0);
+    while (list_->count() < std::ssize(oldestFirst)) list_->insertItem(0, QString());
+    for (int row = 0; const RunLog& run : std::views::reverse(oldestFirst)) {
+        QListWidgetItem* const item = list_->item(row++);
+        const QString status =
+            run.tally.status == RunStatus::Finished ? "" : " (" + qs(kRunStatuses.of(run.tally.status)) + ')';
+        item->setText(QString::number(run.info.id) + "  " + qs(run.info.variant) + status + " · " + qs(run.info.title));
+        item->setToolTip(plainToolTip(item->text()));
+        item->setData(Qt::UserRole, qlonglong{run.info.id});
+    }
+    list_->setHidden(oldestFirst.empty());
+    empty_->setVisible(oldestFirst.empty());
+    showTicks();
+}
+
+void RunPicker::showTicks() {
+    const QSignalBlocker notTheUser(list_);
+    for (int row = 0; row < list_->count(); ++row) {
+        const bool isChosen = std::ranges::binary_search(chosen_, list_->item(row)->data(Qt::UserRole).toLongLong());
+        list_->item(row)->setCheckState(isChosen ? Qt::Checked : Qt::Unchecked);
+    }
+}
+
+void RunPicker::choose(std::vector<int64_t> ids) {
+    std::ranges::sort(ids);
+    chosen_ = std::move(ids);
+    showTicks();
+    Q_EMIT chosenChanged();
+}
+
+}  // namespace mantissa

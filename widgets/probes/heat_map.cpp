@@ -1,0 +1,254 @@
+#include "widgets/probes/heat_map.h"
+
+#include <QHelpEvent>
+#include <QPainter>
+#include <QToolTip>
+
+#include "engine/store/run_export.h"
+#include "widgets/parts.h"
+#include "widgets/theme.h"
+
+namespace mantissa {
+namespace {
+
+constexpr int kLegendWidth = 66;
+
+}  // namespace
+
+HeatMap::HeatMap() {
+    setFont(smallFont());
+    setMouseTracking(true);
+    setFocusPolicy(Qt::StrongFocus);
+    setMinimumSize(240, 80);
+    setAccessibleName(tr("Heat map of layers and steps"));
+}
+
+void HeatMap::showRun(const RunLog* run, const Measure& measure, const QString& whyEmpty) {
+    const size_t probes = run == nullptr ? 0 : run->probes.size();
+    if (run != run_ || &measure != measure_ || probes != probesShown_) cells_ = {};
+    std::tie(run_, measure_, whyEmpty_, probesShown_) = std::tuple(run, &measure, whyEmpty, probes);
+    namesWidth_ = 0;
+    for (size_t i = 0; !isEmpty() && i < layers().size(); ++i)
+        namesWidth_ = std::max(namesWidth_, fontMetrics().horizontalAdvance(qs(layers()[i].layer)) + 14);
+    update();
+}
+
+void HeatMap::setSteps(double first, double last) {
+    std::tie(first_, last_) = std::pair(first, last);
+    update();
+}
+
+void HeatMap::setCursorStep(std::optional<double> step) {
+    cursor_ = step;
+    update();
+}
+
+void HeatMap::setChosen(size_t probe, const std::string& layer) {
+    chosenProbe_ = probe;
+    if (!isEmpty()) chosenLayer_ = std::ranges::find(layers(), layer, &LayerFigures::layer) - layers().begin();
+    update();
+}
+
+QRectF HeatMap::area() const {
+    return QRectF(rect()).adjusted(std::min(namesWidth_, width() / 4), 4, -kLegendWidth, -fontMetrics().height() - 4);
+}
+
+double HeatMap::xOf(double step) const {
+    return area().left() + (step - first_) / (last_ - first_) * area().width();
+}
+
+double HeatMap::stepAt(double x) const {
+    return first_ + (x - area().left()) / area().width() * (last_ - first_);
+}
+
+QRectF HeatMap::cellOf(size_t probe, size_t layer) const {
+    const std::vector<ProbeRecord>& probes = run_->probes;
+    const int64_t end = probe + 1 < probes.size() ? probes[probe + 1].step : run_->tally.steps + 1;
+    const double left = std::round(xOf(static_cast<double>(probes[probe].step) - 0.5));
+    const double height = area().height() / static_cast<double>(layers().size());
+    return {left, area().top() + static_cast<double>(layer) * height,
+            std::max(1.0, std::round(xOf(static_cast<double>(end) - 0.5)) - left), height};
+}
+
+QPoint HeatMap::placeOf(size_t probe, size_t layer) const {
+    return cellOf(probe, layer).center().toPoint();
+}
+
+std::pair<size_t, size_t> HeatMap::cellAt(QPointF point) const {
+    const auto count = static_cast<double>(layers().size());
+    return {point.x() < area().left()
+                ? chosenProbe_
+                : static_cast<size_t>(run_->probeAt(std::llround(stepAt(point.x()))) - run_->probes.data()),
+            static_cast<size_t>(std::clamp((point.y() - area().top()) / area().height() * count, 0.0, count - 1))};
+}
+
+QString HeatMap::describeCell(QPointF point) const {
+    const auto [probe, layer] = cellAt(point);
+    const ProbeRecord& record = run_->probes.at(probe);
+    const LayerFigures* const figures = record.find(layers()[layer].layer);
+    const std::optional<double> value = figures == nullptr ? std::nullopt : measure_->of(*figures);
+    return tr("%1, step %L2: %3")
+        .arg(qs(layers()[layer].layer))
+        .arg(record.step)
+        .arg(value ? qs(measure_->describe(*value)) : tr("does not apply"));
+}
+
+// Where layers outnumber the pixels, each row shows the worst of its layers.
+void HeatMap::renderCells() {
+    const std::vector<ProbeRecord>& probes = run_->probes;
+    const size_t count = layers().size(),
+                 rows = std::clamp<size_t>(static_cast<size_t>(std::max(area().height(), 1.0)), 1, count);
+    const Shading& shading = shading_.emplace(*measure_, probes);
+    cells_ = QImage(static_cast<int>(probes.size()), static_cast<int>(rows), QImage::Format_ARGB32);
+    hasNotFinite_ = false;
+    for (int column = 0; const ProbeRecord& probe : probes) {
+        std::vector<double> levels(rows, -1);
+        for (size_t i = 0; i < std::min(count, probe.layers.size()); ++i) {
+            if (const auto value = measure_->of(probe.layers[i]))
+                levels[i * rows / count] = std::max(levels[i * rows / count], shading.levelOf(*value));
+        }
+        for (int row = 0; const double level : levels)
+            cells_.setPixelColor(column, row++, level < 0 ? Qt::transparent : Shading::colorOf(level));
+        hasNotFinite_ |= std::ranges::max(levels) > 1;
+        ++column;
+    }
+}
+
+void HeatMap::drawLayerNames(QPainter& painter) const {
+    const double height = fontMetrics().height() - 3, width = area().left() - 8;
+    const auto placeOfName = [&](size_t layer) {
+        return QRectF(0, cellOf(0, layer).center().y() - height / 2, width, height);
+    };
+    const QRectF chosen = chosenLayer_ < layers().size() ? placeOfName(chosenLayer_) : QRectF();
+    const auto apart = static_cast<size_t>(std::ceil(height / cellOf(0, 0).height()));
+    for (size_t layer = 0; layer < layers().size(); ++layer) {
+        if (layer != chosenLayer_ && (layer % apart != 0 || placeOfName(layer).intersects(chosen))) continue;
+        painter.setPen(layer == chosenLayer_ ? theme().accent : theme().faint);
+        painter.drawText(placeOfName(layer), Qt::AlignRight | Qt::AlignVCenter | Qt::TextDontClip,
+                         fontMetrics().elidedText(qs(layers()[layer].layer), Qt::ElideMiddle, static_cast<int>(width)));
+    }
+}
+
+void HeatMap::drawStepAxis(QPainter& painter) const {
+    const QRectF below(area().bottomLeft() + QPointF(0, 3), QSizeF(area().width(), fontMetrics().height()));
+    painter.setPen(theme().faint);
+    painter.drawText(QRectF(0, below.top(), below.left() - 14, below.height()), Qt::AlignRight | Qt::TextDontClip,
+                     tr("Step"));
+    const double apart = wholeTickStep((last_ - first_) / std::max(2.0, area().width() / 80));
+    for (auto tick = static_cast<int64_t>(std::ceil(first_ / apart)); static_cast<double>(tick) * apart <= last_;
+         ++tick) {
+        const double step = static_cast<double>(tick) * apart;
+        painter.drawText(QRectF(xOf(step) - 40, below.top(), 80, below.height()), Qt::AlignHCenter,
+                         locale().toString(std::llround(step)));
+    }
+}
+
+void HeatMap::drawLegend(QPainter& painter) const {
+    const double line = fontMetrics().height();
+    const QRectF ramp(area().right() + 8, area().top() + (hasNotFinite_ ? line + 2 : 0), 8,
+                      area().height() - (hasNotFinite_ ? line + 2 : 0));
+    QLinearGradient gradient(ramp.bottomLeft(), ramp.topLeft());
+    for (const double level : {0.0, 0.25, 0.5, 0.75, 1.0}) gradient.setColorAt(level, Shading::colorOf(level));
+    painter.fillRect(ramp, gradient);
+    const QRectF words = ramp.adjusted(11, -2, kLegendWidth, 2);
+    const auto [low, high] = shading_ ? shading_->ends() : std::pair<QString, QString>();
+    painter.setPen(theme().faint);
+    painter.drawText(words, Qt::AlignTop, high);
+    painter.drawText(words, Qt::AlignBottom, low);
+    if (!hasNotFinite_) return;
+    painter.fillRect(QRectF(ramp.left(), area().top() + 2, 8, 8), Shading::colorOf(Shading::kNotFinite));
+    painter.drawText(words.translated(0, -line - 2), Qt::AlignTop, tr("NaN, ∞"));
+}
+
+void HeatMap::paintEvent(QPaintEvent*) {
+    QPainter painter(this);
+    if (isEmpty()) {
+        painter.setPen(theme().faint);
+        painter.setFont(parentWidget()->font());
+        return painter.drawText(rect().adjusted(24, 0, -24, 0), Qt::AlignCenter | Qt::TextWordWrap, whyEmpty_);
+    }
+    if (cells_.width() != std::ssize(run_->probes)) renderCells();
+    drawLayerNames(painter);
+    drawStepAxis(painter);
+    drawLegend(painter);
+    painter.setClipRect(area().adjusted(0, -2, 0, 2));
+    for (int probe = 0; probe < cells_.width(); ++probe) {
+        const QRectF cell = cellOf(probe, 0),
+                     column = QRectF(cell.left(), area().top(), cell.width(), area().height()).intersected(area());
+        if (!column.isEmpty()) painter.drawImage(column, cells_, QRectF(probe, 0, 1, cells_.height()));
+    }
+    painter.setPen(theme().card);
+    for (size_t layer = 1; layer < layers().size() && cellOf(0, 0).height() >= 6; ++layer)
+        painter.drawLine(QLineF(area().left(), cellOf(0, layer).top(), area().right(), cellOf(0, layer).top()));
+    if (chosenProbe_ < run_->probes.size() && chosenLayer_ < layers().size()) {
+        painter.setPen(QPen(theme().accent, 2, Qt::SolidLine, Qt::SquareCap, Qt::MiterJoin));
+        painter.drawRect(cellOf(chosenProbe_, chosenLayer_));
+    }
+    painter.setPen(QPen(theme().faint, 1, Qt::DashLine));
+    if (cursor_) painter.drawLine(QLineF(xOf(*cursor_), area().top(), xOf(*cursor_), area().bottom()));
+}
+
+bool HeatMap::event(QEvent* event) {
+    if (event->type() == QEvent::Resize || event->type() == QEvent::PaletteChange ||
+        event->type() == QEvent::StyleChange)
+        cells_ = {};
+    if (event->type() == QEvent::Leave) Q_EMIT cursorMoved(std::nullopt);
+    if (event->type() != QEvent::ToolTip || isEmpty()) return QWidget::event(event);
+    const auto* const help = static_cast<QHelpEvent*>(event);
+    QToolTip::showText(help->globalPos(), plainToolTip(describeCell(help->pos())), this);
+    return true;
+}
+
+void HeatMap::mousePressEvent(QMouseEvent* event) {
+    if (event->button() == Qt::LeftButton) std::tie(draggedFrom_, hasDragged_) = std::pair(event->position(), false);
+}
+
+void HeatMap::mouseMoveEvent(QMouseEvent* event) {
+    if (isEmpty()) return;
+    Q_EMIT cursorMoved(stepAt(event->position().x()));
+    if (!draggedFrom_ || (!hasDragged_ && std::abs(event->position().x() - draggedFrom_->x()) <= 3)) return;
+    const double shift = stepAt(draggedFrom_->x()) - stepAt(event->position().x());
+    std::tie(draggedFrom_, hasDragged_) = std::pair(event->position(), true);
+    Q_EMIT stepsChosen(first_ + shift, last_ + shift);
+}
+
+void HeatMap::mouseReleaseEvent(QMouseEvent* event) {
+    if (!std::exchange(draggedFrom_, std::nullopt) || hasDragged_ || isEmpty()) return;
+    const auto [probe, layer] = cellAt(event->position());
+    Q_EMIT chosen(probe, layer);
+}
+
+void HeatMap::mouseDoubleClickEvent(QMouseEvent*) {
+    Q_EMIT fitRequested();
+}
+
+void HeatMap::wheelEvent(QWheelEvent* event) {
+    const double zoom = std::pow(0.85, event->angleDelta().y() / 120.0), centre = stepAt(event->position().x());
+    const double span = (last_ - first_) * zoom;
+    if (span >= 1 && span < 1e12)
+        Q_EMIT stepsChosen(centre + (first_ - centre) * zoom, centre + (last_ - centre) * zoom);
+}
+
+void HeatMap::keyPressEvent(QKeyEvent* event) {
+    const int key = event->key();
+    if (isEmpty() || key < Qt::Key_Left || key > Qt::Key_Down) return QWidget::keyPressEvent(event);
+    const auto moved = [key](size_t from, size_t count, Qt::Key back, Qt::Key on) {
+        return std::min(key == back ? std::max<size_t>(from, 1) - 1 : key == on ? from + 1 : from, count - 1);
+    };
+    Q_EMIT chosen(moved(chosenProbe_, run_->probes.size(), Qt::Key_Left, Qt::Key_Right),
+                  moved(chosenLayer_, layers().size(), Qt::Key_Up, Qt::Key_Down));
+}
+
+std::string HeatMap::csv() const {
+    std::string table = text("layer,step,", measure_->key, '\n');
+    if (isEmpty()) return table;
+    for (const ProbeRecord& probe : run_->probes) {
+        for (const LayerFigures& layer : probe.layers) {
+            if (const auto value = measure_->of(layer))
+                table += csvCell(layer.layer) + ',' + csvCell(probe.step) + ',' + csvCell(*value) + '\n';
+        }
+    }
+    return table;
+}
+
+}  // namespace mantissa

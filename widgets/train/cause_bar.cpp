@@ -1,0 +1,73 @@
+#include "widgets/train/cause_bar.h"
+
+#include <QGridLayout>
+
+#include "engine/review/explanation.h"
+
+namespace mantissa {
+
+CauseBar::CauseBar() {
+    setProperty("role", "card");
+    auto* close = new QPushButton(tr("Close"));
+    close->setProperty("role", "link");
+    name(close, "closeCause", {});
+    name(title_, "causeTitle", {});
+    name(facts_, "causeFacts", {});
+    name(words_, "causeWords", {});
+    name(fix_, "fix", {});
+    name(keep_, "keepFix", {});
+    fix_->setProperty("role", "main");
+    keep_->setToolTip(tr("Add these policies to the project, as a new variant"));
+    glyph_->setFixedSize(20, 20);
+    facts_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+    words_->setTextInteractionFlags(Qt::TextSelectableByMouse);
+
+    auto* layout = new QGridLayout(this);
+    layout->setContentsMargins(12, 8, 8, 8);
+    layout->setHorizontalSpacing(10);
+    layout->setVerticalSpacing(2);
+    layout->addWidget(glyph_, 0, 0);
+    layout->addWidget(title_, 0, 1);
+    layout->addWidget(facts_, 0, 2);
+    layout->addWidget(words_, 1, 1, 1, 2);
+    layout->setColumnStretch(2, 1);
+    for (int column = 3; QPushButton * button : {fix_, keep_, close}) layout->addWidget(button, 0, column++, 2, 1);
+    connect(fix_, &QPushButton::clicked, this, &CauseBar::fixRequested);
+    connect(keep_, &QPushButton::clicked, this, &CauseBar::keepRequested);
+    connect(close, &QPushButton::clicked, this, &CauseBar::dismissed);
+    hide();
+}
+
+void CauseBar::showCause(const RunLog& run, const EventRecord& event, bool othersGoOn) {
+    const std::optional<Finding>& finding = event.finding;
+    const bool isHarmless = !finding || finding->kind == Trouble::ScaleProbing;
+    glyph_->setGlyph(isHarmless ? Glyph::Note : isSkip(event) ? Glyph::Error : Glyph::Warning);
+    title_->setText(finding                              ? qs(titleOf(finding->kind))
+                    : event.pass != EventRecord::kChange ? tr("Note")
+                    : event.layer.empty()                ? tr("Changed")
+                                                         : tr("Fixed"));
+    QStringList facts;
+    for (const auto& [what, fact] : factsOf(event)) facts << qs(what + ": " + fact);
+    facts_->setText(facts.join("  ·  "));
+    facts_->setToolTip(plainToolTip(facts_->text()));
+    words_->setText(qs(finding ? event.message + ' ' + adviceOn(*finding) : event.message));
+
+    const auto isLaterFix = [&](const EventRecord& other) {
+        return other.pass == EventRecord::kChange && !other.layer.empty() && other.step >= event.step;
+    };
+    const bool isLive = run.tally.status == RunStatus::Running, canBeTakenUp = run.checkpointFor(event).has_value();
+    fix_->setVisible(finding && finding->wideningMayCure() && std::ranges::none_of(run.events, isLaterFix));
+    fix_->setEnabled(isLive || (canBeTakenUp && !othersGoOn));
+    fix_->setToolTip(
+        isLive ? tr("Run this layer in float32, and each after it until the value fits. Then restore the loss scale, "
+                    "replay the batch as proof, and go on.")
+        : !canBeTakenUp
+            ? tr("This run kept no weights for that step. Give the layer float32 on the Model page, and run it again.")
+        : othersGoOn ? tr("Other variants are still training. Stop them, or wait for them to end.")
+                     : tr("Go back to where this layer first overflowed, run it in float32 and each after it until the "
+                          "value fits, and train on from there as a new run."));
+    keep_->setVisible(event.mended.has_value());
+    show();
+}
+
+}  // namespace mantissa

@@ -1,0 +1,79 @@
+#include "widgets/train/plot_commands.h"
+
+#include <QAction>
+#include <QClipboard>
+#include <QFileDialog>
+#include <QGuiApplication>
+#include <QPainter>
+#include <QPdfWriter>
+
+#include "engine/files/disk.h"
+#include "engine/support/error.h"
+
+namespace mantissa {
+namespace {
+
+QString tr(const char* words) {
+    return QCoreApplication::translate("Plot", words);
+}
+
+bool paintInto(const QString& path, bool asPdf, QWidget* card) {
+    if (!asPdf) {
+        QPixmap picture(card->size() * 2);
+        picture.setDevicePixelRatio(2);
+        card->render(&picture);
+        return picture.save(path);
+    }
+    QPdfWriter writer(path);
+    writer.setResolution(card->logicalDpiX());
+    writer.setPageSize(
+        QPageSize(QSizeF(card->size()) / card->logicalDpiX(), QPageSize::Inch, {}, QPageSize::ExactMatch));
+    writer.setPageMargins({});
+    QPainter painter;
+    if (!painter.begin(&writer)) return false;
+    card->render(&painter);
+    return painter.end();
+}
+
+void save(const PlotExport& how) {
+    QFileDialog dialog(how.card, tr("Save Plot"), {}, "PNG (*.png);;PDF (*.pdf);;CSV (*.csv)");
+    dialog.setAcceptMode(QFileDialog::AcceptSave);
+    // The dialog adds the suffix itself, so that it asks about overwriting the file that is really written.
+    dialog.setDefaultSuffix("png");
+    QObject::connect(&dialog, &QFileDialog::filterSelected, &dialog,
+                     [&](const QString& filter) { dialog.setDefaultSuffix(filter.left(3).toLower()); });
+    dialog.selectFile(how.name);
+    if (dialog.exec() != QDialog::Accepted) return;
+    const QString path = dialog.selectedFiles().value(0), suffix = QFileInfo(path).suffix().toLower();
+    try {
+        const Path file = QFile::encodeName(path).toStdString();
+        if (!QStringList{"png", "pdf", "csv"}.contains(suffix)) refuse("name a .png, .pdf or .csv file.");
+        requireWritableFile(file);
+        if (suffix == "csv") return saveFile(file, how.csv());
+        const bool asPdf = suffix == "pdf";
+        if (!(how.savePicture ? how.savePicture(path, asPdf) : paintInto(path, asPdf, how.card)))
+            refuse("cannot write it.");
+    } catch (const InputError& error) {
+        how.failed(path + ": " + error.what());
+    }
+}
+
+}  // namespace
+
+void addPlotCommand(QWidget* plot, const QString& words, const QKeySequence& keys,
+                    const std::function<void()>& command) {
+    auto* action = new QAction(words, plot);
+    action->setShortcut(keys);
+    action->setShortcutContext(Qt::WidgetShortcut);
+    QObject::connect(action, &QAction::triggered, plot, command);
+    plot->addAction(action);
+    plot->setContextMenuPolicy(Qt::ActionsContextMenu);
+}
+
+void addExportCommands(QWidget* plot, const PlotExport& how) {
+    addPlotCommand(plot, tr("Copy Image"), QKeySequence::Copy,
+                   [how] { QGuiApplication::clipboard()->setPixmap(how.card->grab()); });
+    addPlotCommand(plot, tr("Save as PNG, PDF or CSV…"), {}, [how] { save(how); });
+}
+
+}  // namespace mantissa
