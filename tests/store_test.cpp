@@ -55,6 +55,49 @@ private Q_SLOTS:
             R"({"run": 1, "status": "finished", "steps": 2, "skipped_steps": 1, "step_ms": 2.5, "val_loss": "inf")");
     }
 
+    void probesFindingsAnswersAndCheckpointsComeBackWhole() {
+        const Scratch folder;
+        const int64_t id = beginRun(folder / "a");
+        const ProbeRecord probe{3,
+                                1024,
+                                {{"a",
+                                  kMixedFloat16,
+                                  0.5,
+                                  0.25,
+                                  kInfinity,
+                                  1.0,
+                                  2.0,
+                                  std::nullopt,
+                                  {-20, {1, 0, 7}, 4, 0, 0, 8, 0, 3e-6},
+                                  {0, {}, 5}},
+                                 {"b"}}};
+        const Finding finding{Trouble::BadData, "its data", -kInfinity, kFloat8E4m3, 0};
+        const Checkpoint kept{
+            2,
+            "a",
+            {kMixedFloat16, {{"b", {}}}, UpdateMode::Kahan},
+            0.5,
+            {{{"a/kernel", {{2}, std::vector{1.5F, 2.5F}}}, {"a/count", {{}, std::vector<int32_t>{7}}}}, {64, 1, 2}, 3},
+            TrainerSnapshot{{{"a/kernel", arrayOf({2}, {0.1, 0.2})}}, {}, 4},
+            0.75};
+        Store store(folder / "a", Store::Access::Existing);
+        store.append({id}, {{0, probe},
+                            {0, EventRecord{2, "a", "forward", "", "", finding}},
+                            {0, std::make_shared<const Checkpoint>(kept)},
+                            {0, AnswersRecord{true, {"line 2", "\"b\".png"}, {0, 1}, {1, 1}, {}, {"no", "yes"}}}});
+        const RunLog run = store.load(id);
+        QVERIFY(run.probes == std::vector{probe});
+        const Finding found = run.events.at(0).finding.value_or(Finding{});
+        QVERIFY(found.kind == finding.kind && found.value == finding.value && found.format == finding.format &&
+                found.row == 0);
+        QVERIFY(run.answers.examples.at(1) == "\"b\".png" && run.answers.own.size() == 2 && run.answers.twin.empty() &&
+                run.answers.classes.at(1) == "yes");
+        const Checkpoint back = store.checkpoint(id, run.checkpoints.find("a")->second);
+        QVERIFY(back.policies == kept.policies && back.learningRate == 0.5 && back.own.state == kept.own.state &&
+                back.own.scaler.scale == 64 && back.own.goodSteps == 3);
+        QVERIFY(back.twin && kept.twin && back.twin->state == kept.twin->state && back.twinLoss == 0.75);
+    }
+
     void aRunThatIsNotThereIsRefused() {
         const Scratch folder;
         beginRun(folder / "a");
@@ -69,7 +112,7 @@ private Q_SLOTS:
         sqlite::Database(folder / "foreign", true).execute("CREATE TABLE notes (words)");
         beginRun(folder / "newer");
         folder.write("cut", contentsOf(folder / "newer").substr(0, 5000));
-        sqlite::Database(folder / "newer", false).execute("PRAGMA user_version = 3");
+        sqlite::Database(folder / "newer", false).execute("PRAGMA user_version = 4");
         folder.write("text", std::string(200, 'a'));
         for (const auto& [name, cause] : {std::pair{"foreign", "not a Mantissa store"},
                                           {"text", "not a Mantissa store"},

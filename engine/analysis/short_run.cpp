@@ -23,12 +23,8 @@ std::optional<Cause> faultIn(const Probed& probed) {
     const bool harmed = std::ranges::any_of(probed.record.layers, [](const LayerFigures& layer) {
         return layer.outputError >= kHalfWrong || layer.gradientError >= kHalfWrong;
     });
-    for (const auto& [role, format, share] : probed.flushes) {
-        if (!harmed || share < kVanished) continue;
-        return Cause{
-            role.layer, role.isGradient ? "backward" : "forward",
-            text("in ", role.layer, ", ", role.describe(), " loses ", describeShare(share), " of its norm to zero; ",
-                 format.name(), " holds nothing below ", describeMagnitude(format.smallestSubnormal()))};
+    for (const Flush& flush : probed.flushes) {
+        if (harmed && flush.share >= kVanished) return flush.alarm(probed.record.lossScale);
     }
     return std::nullopt;
 }

@@ -81,7 +81,11 @@ std::vector<Counted> addCensuses(Program& program, const Roles& roles, const Lay
         if (instruction.origin.pass > Pass::Backward || !isComputed(id, instruction.operation)) return false;
         const Role role = roles.of(id, instruction.origin);
         const auto policy = policies.find(role.layer);
-        if (policy == policies.end() || (role.kind == Role::Kind::Weight && !role.isGradient)) return false;
+        if (policy == policies.end()) return false;
+        // Of the weights, only a narrow copy is rounded here. A moving statistic's next value is the commit's affair.
+        const bool isCopy =
+            isOneOf<Map, Round>(instruction.operation) && policy->second.variable != policy->second.compute;
+        if (role.kind == Role::Kind::Weight && !role.isGradient && !isCopy) return false;
         return program.format(id) == (role.isGradient ? policy->second.gradientFormat() : policy->second.compute);
     };
     std::vector<Counted> all;

@@ -31,7 +31,8 @@ struct Counted {
     static Counted of(Program& program, TensorId unrounded, Role role, Format format, bool flushes);
 };
 
-/// Counts each value and gradient that a layer rounds to its policy's formats, in the order of their operations.
+/// Counts each value, weight and gradient that a layer rounds to its policy's formats, in the order of their
+/// operations.
 std::vector<Counted> addCensuses(Program& program, const Roles& roles, const LayerPolicies& policies);
 
 /// Evenly spread elements of a layer's output or gradient, to hold against the same ones in float32.

@@ -65,10 +65,12 @@ Explanation explain(const RunLog& run, std::optional<int64_t> step) {
     });
     if (step) {
         explanation.cause = skipAt(run, skips, *step);
-    } else if (!skips.empty()) {
-        explanation.cause = fault == skips.end() ? skips.front() : *fault;
+    } else if (fault != skips.end()) {
+        explanation.cause = *fault;
     } else if (silent != explanation.findings.end()) {
         explanation.cause = *silent;
+    } else if (!skips.empty()) {
+        explanation.cause = skips.front();
     }
     return explanation;
 }

@@ -7,8 +7,8 @@ namespace mantissa {
 
 /// What a run's events say of its health.
 struct Explanation {
-    /// Of the step that was asked about. Else of the first skip that no scale explains, or the first skip of all, or
-    /// the first thing that went wrong without one.
+    /// Of the step that was asked about. Else of the first skip that is a fault, or the first thing that went wrong
+    /// without one, or the first skip of all.
     std::optional<EventRecord> cause{};
     /// All that is silent, or would go wrong only elsewhere.
     std::vector<EventRecord> findings{};

@@ -59,6 +59,7 @@ private:
         EndRecord tally{};
         std::string lossFault{};  // Why the last loss was not finite, if it was not.
         bool validationIsNan = false;
+        bool awaitsProbe = false;
         Lookout lookout{};
         std::optional<double> healthyScale{};
         std::map<std::string, Fault> faults{};  // The latest of each layer.
@@ -94,7 +95,8 @@ private:
     void end(size_t variant, RunStatus status, std::string reason, const RecordSink& sink);
 
     // experiment_insight.cpp
-    bool isDueForProbe(int64_t number, const Batch& batch) const;
+    /// Where gradients accumulate, a run waits for its next update, and skips put runs out of step.
+    bool isDueForProbe(int64_t number, const Batch& batch);
     /// With nothing queued before it or behind it.
     void takeProbedStep(int64_t number, Batch batch, const RecordSink& sink);
     void noteFault(size_t variant, const Pending& step, const StepResult& result, double twinLoss,

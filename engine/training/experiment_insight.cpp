@@ -20,10 +20,12 @@ int64_t parametersOf(const Runner& runner) {
 
 }  // namespace
 
-bool Experiment::isDueForProbe(int64_t number, const Batch& batch) const {
-    if (!schedule_ || !schedule_->isDue(number) || (batch.rows != batchRows_ && !schedule_->isFirst())) return false;
-    return std::ranges::any_of(
-        runs_, [&](const Run& run) { return run.active() && run.trainer->updatesNext(std::ssize(pending_)); });
+bool Experiment::isDueForProbe(int64_t number, const Batch& batch) {
+    if (!schedule_ || (batch.rows != batchRows_ && !schedule_->isFirst())) return false;
+    for (const bool isDue = schedule_->isDue(number); Run & run : runs_) run.awaitsProbe |= isDue;
+    return std::ranges::any_of(runs_, [&](const Run& run) {
+        return run.active() && run.awaitsProbe && run.trainer->updatesNext(std::ssize(pending_));
+    });
 }
 
 void Experiment::takeProbedStep(int64_t number, Batch batch, const RecordSink& sink) {
@@ -32,7 +34,8 @@ void Experiment::takeProbedStep(int64_t number, Batch batch, const RecordSink& s
     std::map<size_t, Probed> probes;
     std::map<size_t, int64_t> skipsBefore;
     for (size_t i = 0; i < runs_.size() && schedule_; ++i) {
-        if (!runs_[i].active() || !runs_[i].trainer->updatesNext()) continue;
+        if (!runs_[i].active() || !runs_[i].trainer->updatesNext() || !std::exchange(runs_[i].awaitsProbe, false))
+            continue;
         skipsBefore[i] = runs_[i].tally.skippedSteps;
         try {
             probes.emplace(i, runs_[i].trainer->probe(batch, number));
@@ -61,7 +64,7 @@ void Experiment::takeProbedStep(int64_t number, Batch batch, const RecordSink& s
         if (run.tally.skippedSteps > skipsBefore[variant]) continue;
         for (const EventRecord& event : run.lookout.review(number, probed.alarms)) sink({variant, event});
     }
-    if (schedule_) schedule_->noteProbe(number, spent, planning);
+    if (schedule_ && !probes.empty()) schedule_->noteProbe(number, spent, planning);
     untimedSince_ = nowInMilliseconds();
 }
 
@@ -95,9 +98,9 @@ void Experiment::mendRun(size_t variant, const Fault& fault, int64_t stepsTaken,
     run.faults.clear();
     run.healthyScale.reset();
     run.lookout = {};
-    sink({variant,
-          EventRecord{stepsTaken, fault.layer, EventRecord::kChange, text("Fixed after step ", stepsTaken, ": ", done),
-                      noteArithmetic(run), std::nullopt, run.trainer->runner().policies()}});
+    sink({variant, EventRecord{stepsTaken, fault.layer, EventRecord::kChange,
+                               text("Fixed for step ", stepsTaken + 1, ": ", done), noteArithmetic(run), std::nullopt,
+                               run.trainer->runner().policies()}});
 }
 
 void Experiment::takeUp(const Checkpoint& checkpoint, int64_t skips) {

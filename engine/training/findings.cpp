@@ -45,6 +45,10 @@ Words wordsFor(Trouble kind) {
             return {"Gradients flush to zero",
                     "This layer and those before it learn little or nothing. Turn on dynamic loss scaling, raise the "
                     "scale, or widen the layer."};
+        case ValueUnderflow:
+            return {"Values flush to zero",
+                    "The loss scale plays no part in the forward pass, so no scale can cure it. Widen the layer, or "
+                    "make its values larger."};
         case LostUpdates:
             return {"Updates are lost",
                     "They are less than half the gap between the weight's neighbours. Use a mixed policy, Kahan "

@@ -17,6 +17,7 @@ enum class Trouble {
     // What goes wrong while every step is applied.
     SilentOverflow,
     GradientUnderflow,
+    ValueUnderflow,
     LostUpdates,
     FallingScale,
     // What Mantissa's rules make harmless, and another framework's may not.
@@ -26,7 +27,7 @@ enum class Trouble {
     PoisonedStatistics,
 };
 
-inline constexpr Names<Trouble, 15> kTroubles{"kind of finding",
+inline constexpr Names<Trouble, 16> kTroubles{"kind of finding",
                                               {{{Trouble::ScaleProbing, "scale-probing"},
                                                 {Trouble::ForwardOverflow, "forward-overflow"},
                                                 {Trouble::BackwardOverflow, "backward-overflow"},
@@ -36,6 +37,7 @@ inline constexpr Names<Trouble, 15> kTroubles{"kind of finding",
                                                 {Trouble::BadWeights, "bad-weights"},
                                                 {Trouble::SilentOverflow, "silent-overflow"},
                                                 {Trouble::GradientUnderflow, "gradient-underflow"},
+                                                {Trouble::ValueUnderflow, "value-underflow"},
                                                 {Trouble::LostUpdates, "lost-updates"},
                                                 {Trouble::FallingScale, "falling-scale"},
                                                 {Trouble::AttentionScores, "attention-scores"},

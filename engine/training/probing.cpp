@@ -9,8 +9,8 @@
 namespace mantissa {
 namespace {
 
-/// Some elements of most gradients flush harmlessly, so an alarm takes this share of a tensor's norm, and as large an
-/// error in some layer's gradient.
+/// Some elements of most tensors flush harmlessly, so an alarm takes this share of a tensor's norm, and as large an
+/// error in some layer.
 constexpr double kHarmfulError = 0.1;
 /// Below it, the larger updates still carry a weight along.
 constexpr double kHarmfulLoss = 0.75;
@@ -76,8 +76,8 @@ public:
         const std::vector<Array> own = samplesOf(probed);
         compare(probed.plan().samples, own,
                 needsBaseline ? samplesOf(runner_.run(Mode::Baseline, batch_, controls_)) : own);
-        const auto isHarmed = [](const LayerFigures& layer) { return layer.gradientError >= kHarmfulError; };
-        if (underflow_ && std::ranges::any_of(found_.record.layers, isHarmed)) found_.alarms.push_back(*underflow_);
+        addUnderflow(true);
+        addUnderflow(false);
         return std::move(found_);
     }
 
@@ -102,28 +102,32 @@ private:
     void takeCensus(const Runner::Result& probed, const Counted& counted) {
         const auto& [layer, kind, isGradient, weight] = counted.role;
         const Exponents exponents = exponentsOf(probed, counted);
-        (isGradient ? figuresOf(layer).gradients : figuresOf(layer).outputs) += exponents;
+        if (isGradient || kind != Role::Kind::Weight)
+            (isGradient ? figuresOf(layer).gradients : figuresOf(layer).outputs) += exponents;
 
         const Array squares = probed.read(counted.squares);
         const double flushed = squares.at(1) == 0 ? 0 : std::sqrt(squares.at(1) / squares.at(0));
         if (flushed > 0) found_.flushes.push_back({counted.role, counted.format, flushed});
-        const auto place = [&] { return text("in ", layer, ", ", counted.role.describe()); };
-        if (isGradient && flushed >= kHarmfulError && !underflow_) {
-            underflow_ = Cause{layer,
-                               "backward",
-                               text(place(), " loses ", describeShare(flushed), " of its norm to zero at scale ",
-                                    describeMagnitude(controls_.lossScale), "; ", counted.format.name(),
-                                    " holds nothing below ", describeMagnitude(counted.format.smallestSubnormal())),
-                               {Trouble::GradientUnderflow, counted.role.describe(), flushed, counted.format}};
-        }
         if (exponents.overflowed > 0 && !std::exchange(overflowed_, true)) {
             found_.alarms.push_back(
                 {layer,
                  isGradient ? "backward" : "forward",
-                 text(place(), " reached ", describeMagnitude(exponents.largest), "; ", counted.format.name(),
-                      " ends at ", describeMagnitude(counted.format.largest())),
+                 text("in ", layer, ", ", counted.role.describe(), " reached ", describeMagnitude(exponents.largest),
+                      "; ", counted.format.name(), " ends at ", describeMagnitude(counted.format.largest())),
                  {Trouble::SilentOverflow, counted.role.describe(), exponents.largest, counted.format}});
         }
+    }
+
+    /// Names the first tensor to flush, since those after it only inherit its zeros.
+    void addUnderflow(bool ofGradients) {
+        const auto isHarmed = [&](const LayerFigures& layer) {
+            return (ofGradients ? layer.gradientError : layer.outputError) >= kHarmfulError;
+        };
+        const auto first = std::ranges::find_if(found_.flushes, [&](const Flush& flush) {
+            return flush.role.isGradient == ofGradients && flush.share >= kHarmfulError;
+        });
+        if (first != found_.flushes.end() && std::ranges::any_of(found_.record.layers, isHarmed))
+            found_.alarms.push_back(first->alarm(controls_.lossScale));
     }
 
     void takeUpdates(const Runner::Result& probed) {
@@ -184,11 +188,19 @@ private:
     const Controls& controls_;
     Probed found_;
     std::map<std::string, size_t> places_;  // Of the layers in the record.
-    std::optional<Cause> underflow_;
     bool overflowed_ = false;
 };
 
 }  // namespace
+
+Cause Flush::alarm(double lossScale) const {
+    return {role.layer,
+            role.isGradient ? "backward" : "forward",
+            text("in ", role.layer, ", ", role.describe(), " loses ", describeShare(share), " of its norm to zero",
+                 role.isGradient ? " at scale " + describeMagnitude(lossScale) : "", "; ", format.name(),
+                 " holds nothing below ", describeMagnitude(format.smallestSubnormal())),
+            {role.isGradient ? Trouble::GradientUnderflow : Trouble::ValueUnderflow, role.describe(), share, format}};
+}
 
 Probed probeStep(Runner& runner, const Batch& batch, const Controls& controls) {
     return Prober(runner, batch, controls).run();

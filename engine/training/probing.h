@@ -11,6 +11,8 @@ struct Flush {
     Role role;
     Format format;
     double share;
+
+    Cause alarm(double lossScale) const;
 };
 
 struct Probed {

@@ -11,7 +11,13 @@
 namespace mantissa {
 namespace {
 
-constexpr int kLegendWidth = 66;
+constexpr int kLegendWidth = 76;
+
+/// For NaN and infinity, which no colour on a ramp could stand for.
+void hatch(QPainter& painter, const QRectF& area) {
+    painter.fillRect(area, theme().dangerTint);
+    painter.fillRect(area, QBrush(mixed(theme().dangerTint, theme().danger, 0.6), Qt::BDiagPattern));
+}
 
 }  // namespace
 
@@ -108,7 +114,10 @@ void HeatMap::renderCells() {
                 levels[i * rows / count] = std::max(levels[i * rows / count], shading.levelOf(*value));
         }
         for (int row = 0; const double level : levels)
-            cells_.setPixelColor(column, row++, level < 0 ? Qt::transparent : Shading::colorOf(level));
+            cells_.setPixelColor(column, row++,
+                                 level < 0   ? theme().card
+                                 : level > 1 ? Qt::transparent
+                                             : Shading::colorOf(level));
         hasNotFinite_ |= std::ranges::max(levels) > 1;
         ++column;
     }
@@ -156,7 +165,7 @@ void HeatMap::drawLegend(QPainter& painter) const {
     painter.drawText(words, Qt::AlignTop, high);
     painter.drawText(words, Qt::AlignBottom, low);
     if (!hasNotFinite_) return;
-    painter.fillRect(QRectF(ramp.left(), area().top() + 2, 8, 8), Shading::colorOf(Shading::kNotFinite));
+    hatch(painter, QRectF(ramp.left(), area().top(), 8, line - 3));
     painter.drawText(words.translated(0, -line - 2), Qt::AlignTop, tr("NaN, ∞"));
 }
 
@@ -175,7 +184,9 @@ void HeatMap::paintEvent(QPaintEvent*) {
     for (int probe = 0; probe < cells_.width(); ++probe) {
         const QRectF cell = cellOf(probe, 0),
                      column = QRectF(cell.left(), area().top(), cell.width(), area().height()).intersected(area());
-        if (!column.isEmpty()) painter.drawImage(column, cells_, QRectF(probe, 0, 1, cells_.height()));
+        if (column.isEmpty()) continue;
+        if (hasNotFinite_) hatch(painter, column);
+        painter.drawImage(column, cells_, QRectF(probe, 0, 1, cells_.height()));
     }
     painter.setPen(theme().card);
     for (size_t layer = 1; layer < layers().size() && cellOf(0, 0).height() >= 6; ++layer)

@@ -11,6 +11,19 @@ const Exponents& exponentsOf(const LayerFigures& layer, int tensors) {
     return tensors == kOutputs ? layer.outputs : tensors == kGradients ? layer.gradients : layer.updates;
 }
 
+/// The one that shows this kind of trouble best. Empty to leave the choice alone.
+std::string_view measureFor(Trouble kind) {
+    switch (kind) {
+        case Trouble::ForwardOverflow:
+        case Trouble::SilentOverflow: return "largest_output";
+        case Trouble::BackwardOverflow: return "largest_gradient";
+        case Trouble::GradientUnderflow: return "gradients_flushed";
+        case Trouble::ValueUnderflow: return "output_error";
+        case Trouble::LostUpdates: return "lost_updates";
+        default: return "";
+    }
+}
+
 /// The first with gradients and weights, where most is to be seen.
 std::string usualLayer(const ProbeRecord& probe) {
     const auto learns = [](const LayerFigures& layer) { return !layer.updates.empty(); };
@@ -108,6 +121,9 @@ void ProbePanel::turnTo(size_t run, const EventRecord& event, bool inTime) {
         tensors_->setCurrentIndex(event.pass == "forward"    ? kOutputs
                                   : event.pass == "backward" ? kGradients
                                                              : kUpdates);
+    for (int i = 0; event.finding && i < measures_->count(); ++i) {
+        if (measures()[i].key == measureFor(event.finding->kind)) measures_->setCurrentIndex(i);
+    }
     chooseLayer(event.layer.empty() ? layer_ : event.layer);
 }
 
@@ -134,7 +150,7 @@ void ProbePanel::refresh() {
     }
     if (probe->find(layer_) == nullptr) layer_ = usualLayer(*probe);
     heat_->setChosen(index, layer_);
-    const QString scale = probe->lossScale == 1 ? "" : tr(", scale %1").arg(describeNumber(probe->lossScale));
+    const QString scale = probe->lossScale == 1 ? "" : tr(", scale %1").arg(qs(describeMagnitude(probe->lossScale)));
     moment_->setText(tr("Step %L1").arg(probe->step) + scale);
     showExponents(*shown, *probe);
 }

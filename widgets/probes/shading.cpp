@@ -31,7 +31,7 @@ double Shading::levelOf(double value) const {
 
 // Lightness changes steadily along each ramp, so it reads without telling hues apart.
 QColor Shading::colorOf(double level) {
-    if (level > 1) return theme().dark ? QColor(Qt::white) : QColor(Qt::black);
+    if (level > 1) return theme().danger;
     using Ramp = std::array<QRgb, 5>;
     const Ramp ramp = theme().dark ? Ramp{0x262B36, 0x4B3478, 0xA2457F, 0xE8785A, 0xFBD98A}
                                    : Ramp{0xF4F1EA, 0xF9D69A, 0xEE8C62, 0xB9467F, 0x55287A};
@@ -42,6 +42,7 @@ QColor Shading::colorOf(double level) {
 
 std::pair<QString, QString> Shading::ends() const {
     if (measure_->scale == Measure::Scale::Share) return {"0%", "100%"};
+    if (highest_ == 0) return {};
     return {qs(measure_->describe(harmOf(lowest_))), qs(measure_->describe(harmOf(highest_)))};
 }
 

@@ -48,7 +48,7 @@ StepPlot::StepPlot(const QString& heading, const QString& valueTitle, Kind kind)
     readout_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
     header()->addWidget(readout_, 1);
     body()->addWidget(plot_, 1);
-    plot_->setAccessibleName(heading);
+    name(plot_, "canvas", heading);
     plot_->setMinimumSize(200, 90);
     plot_->setPlottingHint(QCP::phFastPolylines);  // Qt is slow to stroke a long, jagged line as one path.
     plot_->addLayer("twin", plot_->layer("main"), QCustomPlot::limBelow);

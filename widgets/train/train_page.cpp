@@ -54,6 +54,7 @@ QWidget* TrainPage::makeEventCard() {
     name(events_, "events", tr("Events"));
     events_->setProperty("role", "log");
     events_->setUniformItemSizes(true);
+    events_->setIconSize({14, 14});
     events_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
     keepAtTheEnd(events_->verticalScrollBar());
     noEvents_->setAlignment(Qt::AlignCenter);

@@ -77,10 +77,9 @@ private:
     QLabel* legend_ = makeParagraph({}, "");
     QPushButton* export_ = new QPushButton(tr("Export CSV…"));
     StepPlot* loss_ = new StepPlot(tr("Loss"), tr("Batch loss"), StepPlot::Kind::Curve);
-    StepPlot* divergence_ =
-        new StepPlot(tr("Divergence from float32"), tr("Relative distance"), StepPlot::Kind::Magnitude);
-    StepPlot* scale_ = new StepPlot(tr("Loss scale"), tr("Scale (× skipped)"), StepPlot::Kind::Scale);
-    StepPlot* skips_ = new StepPlot(tr("Overflow skips"), tr("Steps skipped"), StepPlot::Kind::Count);
+    StepPlot* divergence_ = new StepPlot(tr("Divergence from float32"), tr("Distance"), StepPlot::Kind::Magnitude);
+    StepPlot* scale_ = new StepPlot(tr("Loss scale (× skipped)"), tr("Scale"), StepPlot::Kind::Scale);
+    StepPlot* skips_ = new StepPlot(tr("Overflow skips"), tr("Skips"), StepPlot::Kind::Count);
     StepPlot* validation_ = new StepPlot(tr("Validation"), tr("Accuracy"), StepPlot::Kind::Samples);
     StepPlot* lost_ = new StepPlot(tr("Lost updates"), tr("Share lost"), StepPlot::Kind::Magnitude);
     std::array<StepPlot*, 6> plots_{loss_, divergence_, scale_, skips_, lost_, validation_};

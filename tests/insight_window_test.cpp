@@ -1,0 +1,157 @@
+// Probes, causes and fixes on the Train page, and the Compare and Advise pages.
+
+#include "engine/files/project_file.h"
+#include "tests/driver/window_driver.h"
+
+using namespace mantissa;
+using namespace mantissa::testing;
+
+class InsightWindowTest : public WindowDriver {
+    Q_OBJECT
+
+    /// The small project under float16, with a probe every five steps.
+    void openVaried(const std::function<void(Project&)>& vary = {}) {
+        Project varied = smallProject(folder_->path());
+        varied.recipe.probeEvery = 5;
+        std::swap(varied.variants[0], varied.variants[1]);
+        if (vary) vary(varied);
+        saveProject(varied, *folder_ / "small.mantissa");
+        openSmallProject();
+    }
+
+    void openOverflowing() {
+        openVaried([](Project& varied) {
+            varied.graph = chain({6, 6, 1}, {{"flat", "Flatten"},
+                                             {"up", "Rescaling", {{"scale", 1e6}}},
+                                             {"norm", "LayerNormalization"},
+                                             {"head", "Dense", {{"units", 3}}}});
+            varied.variants[0].lossScale = {.initial = 1024, .maxConsecutiveSkips = 5};
+        });
+    }
+
+    int rowsIn(const QString& table) { return find<QTableView>(table)->model()->rowCount(); }
+
+private Q_SLOTS:
+    void theHeatMapChoosesALayerAndAMomentEverywhere() {
+        openVaried();
+        runToTheEnd();
+        auto* heat = find<HeatMap>();
+        QTRY_VERIFY(label("probedLayer").endsWith("conv") && heat->placeOf(0, 0).x() < heat->width() / 3);
+        QTest::mouseClick(heat, Qt::LeftButton, {}, heat->placeOf(0, 6));
+        QCOMPARE(label("probedLayer"), "Exponents in head");
+        QCOMPARE(window_->editor().selectedLayers(), std::vector<std::string>{"head"});
+        const auto exponents = [this] {
+            return find<ExponentChart>()->shown().value_or(ExponentChart::Shown{}).exponents;
+        };
+        QVERIFY(exponents().counts == runs()[0].probes[0].layers[6].gradients.counts && exponents().overflowed > 0);
+        find<QSlider>("probeTime")->triggerAction(QSlider::SliderToMaximum);
+        QVERIFY(exponents() == runs()[0].probes.back().layers[6].gradients && exponents().overflowed == 0);
+        window_->editor().selectLayers({"relu"});
+        choose("probedTensors", "Updates");
+        QVERIFY(label("probedLayer").endsWith("relu") && !find<ExponentChart>()->shown());
+        choose("measure", "Gradient norm");
+        QVERIFY(heat->csv().starts_with("layer,step,gradient_norm\nconv,1,"));
+
+        click("modelPage");
+        const QImage plain = find("graph")->grab().toImage();
+        choose("colouring", "Local error of the output");
+        QVERIFY(window_->editor().colouring() == &measures()[1] && find("graph")->grab().toImage() != plain);
+    }
+
+    void clickingASkipExplainsIt() {
+        openVaried();
+        runToTheEnd();
+        QVERIFY(!find<CauseBar>()->isVisible());
+        auto* scale = find<StepPlot>("scale");
+        QTRY_VERIFY(scale->steps().second > 30 && !scale->needsRedraw());
+        QWidget* const canvas = scale->findChild<QWidget*>("canvas");
+        QTest::mouseClick(canvas, Qt::LeftButton, {}, {qRound(scale->pixelOf(2)), 20});
+        QCOMPARE(label("causeTitle"), "The scale found its ceiling");
+        VERIFY_CONTAINS(label("causeWords"), "Step 2 skipped");
+        VERIFY_CONTAINS(label("causeFacts"), "Limit: 65,504 in float16");
+        QVERIFY(!find("fix")->isVisible());
+    }
+
+    void theFixWorksOnAStoredRunThatHasEnded() {
+        openOverflowing();
+        runToTheEnd();
+        QCOMPARE(runs()[0].tally.status, RunStatus::Failed);
+        window_.reset();
+        openWindow();
+        openSmallProject();
+        click("startPage");
+        Q_EMIT find<StartPage>()->showRequested({1});
+        QTRY_COMPARE(label("causeTitle"), "Forward overflow");
+        click("fix");
+        QTRY_VERIFY(!runs().empty() && runs()[0].info.parent == 1 && window_->runState() == RunState::Idle);
+        QVERIFY(runs()[0].tally.status == RunStatus::Finished && runs()[0].steps.size() == 30 &&
+                !runs()[0].steps[0].skipped);
+        QTRY_COMPARE(label("causeTitle"), "Fixed");
+        click("keepFix");
+        QCOMPARE(project().variants.back().policies, (Policies{kMixedFloat16, {{"up", {}}, {"norm", {}}}}));
+    }
+
+    void theFixWorksOnARunThatIsGoing() {
+        openOverflowing();
+        click("step");
+        QTRY_COMPARE(label("causeTitle"), "Forward overflow");
+        click("fix");
+        QTRY_COMPARE(window_->runState(), RunState::Idle);
+        QVERIFY(runs()[0].info.id == 1 && runs()[0].tally.status == RunStatus::Finished &&
+                runs()[0].steps[1].lossScale == 1024);
+    }
+
+    void aSweepIsComparedInBandsWithAVerdict() {
+        openVaried();
+        click("comparePage");
+        type("sweepKey", "speed");
+        type("sweepValues", "1");
+        click("sweep");
+        QTRY_VERIFY(label("sweepFault").contains("not a setting"));
+        type("sweepKey", "policy");
+        type("sweepValues", "float32, e8m1");
+        click("sweep");
+        QTRY_COMPARE_WITH_TIMEOUT(rowsIn("comparedFigures"), 3, 60'000);
+        QCOMPARE(cell("comparedFigures", 0, 2), "no different");
+        VERIFY_CONTAINS(label("verdicts"), "95% interval");
+        QCOMPARE(find<StepPlot>("comparedLoss")->bandCount(1), 30);
+        QCOMPARE(cell("comparedSettings", 0, 2), "e8m1");
+        QCOMPARE(cell("comparedLayers", 0, 0), "conv");
+        showTab("Time");
+        click("measureTime");
+        QTRY_COMPARE_WITH_TIMEOUT(rowsIn("comparedTimes"), 8, 60'000);
+
+        auto* list = find<QListWidget>("comparedRuns");
+        QCOMPARE(list->count(), 6);
+        click("untickRuns");
+        list->item(0)->setCheckState(Qt::Checked);
+        QTRY_VERIFY(label("verdicts").contains("One seed cannot tell"));
+    }
+
+    void adviceBecomesAVariant() {
+        openOverflowing();
+        click("advisePage");
+        click("advise");
+        QTRY_VERIFY_WITH_TIMEOUT(label("advice").startsWith("Keep 2 of 4 layers"), 60'000);
+        QCOMPARE(cell("evidence", 1, 0), "norm");
+        click("keepAdvice");
+        QCOMPARE(project().variants.back().name, "mixed_float16 advised");
+        window_->document().history().undo();
+        QCOMPARE(project().variants.size(), 3U);
+    }
+
+    void adviceWaitsItsTurnAndCanBeCancelled() {
+        openVaried();
+        click("step");
+        QTRY_VERIFY(!runs().empty() && runs()[0].tally.steps == 1);
+        click("advisePage");
+        click("advise");
+        QCOMPARE(find<QPushButton>("advise")->text(), "Cancel");
+        click("advise");
+        QCOMPARE(label("adviseStatus"), "Cancelled.");
+        QCOMPARE(find<QListWidget>("trials")->count(), 0);
+    }
+};
+
+QTEST_MAIN(InsightWindowTest)
+#include "insight_window_test.moc"

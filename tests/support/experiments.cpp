@@ -1,0 +1,68 @@
+#include "tests/support/experiments.h"
+
+namespace mantissa::testing {
+
+Problem classification(Graph graph, const Shape& sample, uint64_t seed, int64_t rows) {
+    const int64_t width = elementCount(sample);
+    std::vector<double> values = valuesOf(randomArray({rows, width}, seed));
+    std::vector<int32_t> labels(rows);
+    for (int64_t row = 0; row < rows; ++row) {
+        labels[row] = static_cast<int32_t>(row % 3);
+        for (int64_t i = row % 3; i < width; i += 3) values[row * width + i] += 0.5;
+    }
+    const std::string output = graph.outputs.front().name;
+    const Batch all{rows, {{"x", arrayOf(withBatch(rows, sample), values)}}, {{output, {{rows}, labels}}}};
+    return {{.graph = std::move(graph),
+             .recipe = {.losses = {{output, {"SparseCategoricalCrossentropy", {{"from_logits", true}}}}},
+                        .steps = 24,
+                        .seed = static_cast<int64_t>(seed)},
+             .variants = {{"fp16", {kMixedFloat16}}}},
+            {all, sliceRows(all, 0, 64)}};
+}
+
+Trained trainOn(const Problem& problem, const TrainingOptions& options) {
+    const Project& project = problem.project;
+    const auto cpu = makeCpuBackend();
+    ArraySource source = problem.source();
+    Experiment experiment({project.graph, *project.weights, project.recipe, project.variants, true,
+                           options.stepsPerExecution, options.probes},
+                          source, options.backend == nullptr ? *cpu : *options.backend);
+    if (options.takenUp != nullptr) experiment.takeUp(*options.takenUp, 0);
+    Trained trained{std::vector<RunLog>(project.variants.size()), {}};
+    RunControl control;
+    experiment.run(control, [&](const Record& record) {
+        trained.runs[record.variant].append(record);
+        if (const auto* kept = std::get_if<std::shared_ptr<const Checkpoint>>(&record.body))
+            trained.checkpoints.push_back(*kept);
+        if (options.watch) options.watch(control, record);
+    });
+    for (size_t i = 0; i < project.variants.size(); ++i) trained.weights.push_back(experiment.weights(i));
+    return trained;
+}
+
+const EventRecord* findingIn(const RunLog& run, Trouble kind) {
+    const auto found = std::ranges::find_if(
+        run.events, [&](const EventRecord& event) { return event.finding && event.finding->kind == kind; });
+    return found == run.events.end() ? nullptr : &*found;
+}
+
+Problem twelveLayers() {
+    const auto dense = [](const char* name, const char* activation, int units = 24) {
+        return Layer{name, "Dense", {{"units", units}, {"activation", activation}}};
+    };
+    return classification(chain({12}, {dense("first", "relu"),
+                                       dense("second", "relu"),
+                                       {"norm", "LayerNormalization"},
+                                       {"up", "Rescaling", {{"scale", 1e5}}},
+                                       dense("large", "linear"),
+                                       {"down", "Rescaling", {{"scale", 1e-5}}},
+                                       {"batch_norm", "BatchNormalization", {{"momentum", 0.5}}},
+                                       dense("third", "relu"),
+                                       {"drop", "Dropout", {{"rate", 0.1}}},
+                                       dense("fourth", "tanh"),
+                                       dense("fifth", "relu"),
+                                       dense("head", "linear", 3)}),
+                          {12}, 5);
+}
+
+}  // namespace mantissa::testing
