@@ -49,13 +49,13 @@ public:
         if (kind == Trouble::ForwardOverflow && !aloneNarrow)
             layers_[place].config["bias_initializer"] = Configured{"Constant", {{"value", 6e4}}}.asValue();
         if (kind == Trouble::ForwardOverflow && aloneNarrow) insertScale("grow", 1e9);
-        if (kind == Trouble::GradientUnderflow && !aloneNarrow) insertScale("shrink", 1e-18);
         if (kind == Trouble::BackwardOverflow && !aloneNarrow) {
             insertScale("grow", 0x1p17);
             insertScale("shrink", 0x1p-17);
             culprit = "grow";
         }
         Problem problem = healthy();
+        if (kind == Trouble::GradientUnderflow && !aloneNarrow) addStarvedBranch(problem.project.graph, place);
         Variant& variant = problem.project.variants[0];
         if (aloneNarrow) variant.policies = {{}, {{culprit, kMixedFloat16}}};
         if (kind == Trouble::BackwardOverflow && aloneNarrow) problem.project.recipe.losses[0].weight = 1e12;
@@ -79,6 +79,15 @@ public:
     int64_t row = 0;      // NOLINT(misc-non-private-member-variables-in-classes)
 
 private:
+    /// Its values are ordinary, and only what flows back through "shrink" is tiny.
+    void addStarvedBranch(Graph& graph, size_t place) {
+        const Source from{layers_[place].name};
+        const Source side = graph.add({"side", "Dense", {{"units", 1}}}, {from});
+        const Source shrunk = graph.add({culprit = "shrink", "Rescaling", {{"scale", 1e-18}, {"offset", 0.5}}}, {side});
+        const Source sum = graph.add({"sum", "Add"}, {from, shrunk});
+        graph.findNode(layers_[place + 1].name)->ports[kMainPort] = {sum};
+    }
+
     size_t below(size_t count) { return random_() % count; }
 
     std::mt19937_64 random_;
