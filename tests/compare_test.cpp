@@ -175,10 +175,31 @@ private Q_SLOTS:
         VERIFY_CONTAINS(advice.kept.at(0).evidence.c_str(), "above float32's");
     }
 
+    void adviceTakesNoChanceGapForAFault() {
+        std::vector<Layer> layers;
+        layers.reserve(12);
+        for (int i = 0; i < 11; ++i)
+            layers.push_back({text("dense_", i), "Dense", {{"units", 24}, {"activation", "relu"}}});
+        layers.push_back({"head", "Dense", {{"units", 3}}});
+        for (uint64_t seed = 0; seed < 6; ++seed) {
+            Problem problem = classification(chain({12}, layers), {12}, seed, 2048);
+            problem.project.recipe.optimizer.config = {{"learning_rate", 0.01}};
+            QCOMPARE(keptIn(adviceOn(problem, "mixed_float16", {.steps = 200})), "");
+        }
+    }
+
+    void aRunThatFailsBesideASoundTwinIsWorse() {
+        const Config group = sweep("--seeds 2 --policy mixed_float16 --loss-scale 1e12").at(0);
+        QVERIFY(group.at("status") == "failed" && group.at("verdict") == "worse");
+    }
+
     void adviceSaysWhenThereIsNone() {
         Problem problem = classification(
             chain({6}, {{"hidden", "Dense", {{"units", 8}}}, {"head", "Dense", {{"units", 3}}}}), {6}, 1);
-        const Advice none = adviceOn(problem, "mixed_e8m1", {.tolerance = 1e-9, .steps = 8});
+        const Advice none = adviceOn(
+            classification(chain({6}, {{"up", "Rescaling", {{"scale", 1e7}}}, {"head", "Dense", {{"units", 3}}}}), {6},
+                           1),
+            "mixed_float16");
         QVERIFY(none.outcome == Advice::Outcome::NoneMeets && !none.variant);
         VERIFY_CONTAINS(none.summary.c_str(), "Nothing meets");
         QCOMPARE(adviceOn(problem, "mixed_float16", {.seconds = 1e-9}).outcome, Advice::Outcome::OutOfTime);

@@ -316,6 +316,29 @@ private Q_SLOTS:
         QCOMPARE(ProgramRun(folder_, {"explain", "last", "--layers", "--json"}).lines().size(), 4U);
     }
 
+    void aFixWorksOnAModelThatCameWithWeights() {
+        const Path folder = oracleCase("dense_relu");
+        ProgramRun(folder_, {"train", (folder / "model.keras").c_str(), "--data", (folder / "data.npz").c_str(),
+                             "--policy", "mixed_float16", "--loss-scale", "1e9", "--steps", "5"})
+            .finish();
+        const Config summary = ProgramRun(folder_, {"explain", "last", "--fix", "--json"}).lines().at(5);
+        QVERIFY(summary.at("status") == "finished" && summary.at("skipped_steps") == 0);
+    }
+
+    void aValidationThatIsNotFiniteHasItsCause() {
+        for (const auto& [value, cause] :
+             {std::pair<double, const char*>{
+                  1e6, "a value in head reached 1,000,000; float16 ends at 65,504. That value is in row 50."},
+              {NAN, "the data for x holds NaN or infinity, in row 50."}}) {
+            Problem problem = classification(chain({6}, {{"head", "Dense", {{"units", 3}}}}), {6}, 1);
+            std::get<std::vector<double>>(problem.rows.validation.inputs["x"].values)[50L * 6] = value;
+            const RunLog run = trainOn(problem).runs[0];
+            VERIFY_CONTAINS(causeIn(run).message.c_str(),
+                            QString("The validation after step 8 is not finite: ") + cause);
+            QCOMPARE(run.events.size(), 1U);
+        }
+    }
+
     void aTablesRowIsNamedByItsLine() {
         std::string table = "a,b,kind\n";
         for (int row = 0; row < 60; ++row)

@@ -27,7 +27,7 @@ int printLayers(const RunLog& run, const Options& options) {
 
 /// Empty if there is no fix to offer.
 std::string fixCommand(const RunLog& run, const Explanation& explanation) {
-    if (!explanation.cause || !run.checkpointFor(*explanation.cause)) return "";
+    if (!explanation.cause || !isSkip(*explanation.cause) || !run.checkpointFor(*explanation.cause)) return "";
     return text("mantissa explain ", run.info.id, " --step ", explanation.cause->step, " --fix");
 }
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cmath>
 #include <iomanip>
 #include <iostream>
 
@@ -16,8 +17,10 @@ constexpr const char* kClearLine = "\r\033[K";
 std::string describe(const ValidationRecord& validation) {
     std::vector<std::string> parts;
     for (const Metric& metric : validation.metrics) {
-        parts.push_back(text(metric.name, ' ', std::setprecision(4), metric.value));
-        if (metric.twin) parts.back() += text(" (float32 twin ", std::setprecision(4), *metric.twin, ')');
+        parts.push_back(text(metric.name, ' ', std::setprecision(4), std::isnan(metric.value) ? NAN : metric.value));
+        if (metric.twin)
+            parts.back() +=
+                text(" (float32 twin ", std::setprecision(4), std::isnan(*metric.twin) ? NAN : *metric.twin, ')');
     }
     return text("Step ", validation.step, ": ", joined(parts), '.');
 }

@@ -87,6 +87,8 @@ TrainingRequest requestToMend(const Path& store, int64_t run, int64_t checkpoint
     TrainingRequest request{parseProject(opened.projectOf(run), {}), store, backend,
                             taken->checkpoint.twin.has_value()};
     request.probes = taken->parent.tally.probeShare.has_value() || !taken->parent.probes.empty();
+    // The checkpoint's weights stand in for the file's, which may be gone.
+    if (!request.project.weightsPath.empty()) request.project.weights = {taken, &taken->checkpoint.own.state};
     request.takenUp = std::move(taken);
     return request;
 }

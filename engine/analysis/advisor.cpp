@@ -13,6 +13,22 @@ constexpr int64_t kFewestSteps = 8, kMostSteps = 200;
 /// Float32's short run gets this share of the time, since a search takes some tens of slower ones.
 constexpr double kBaselineShare = 1.0 / 80;
 
+/// Training is chaotic: any change at all moves the loss. Float32 runs from weights that are nudged this much show how
+/// far, and a gap within so many of their standard deviations is no fault of a layer's.
+constexpr int kNudgedRuns = 5;
+constexpr double kNudge = 0x1p-9, kDeviationsOfChance = 4;
+
+Weights nudged(Weights weights, int run) {
+    for (auto& [name, array] : weights) {
+        const RandomKey key = RandomKey(run).with(name);
+        std::vector<double> values(array.size());
+        for (uint32_t i = 0; i < values.size(); ++i)
+            values[i] = array.at(i) * (1 + kNudge * (2 * drawOf(key.bits32(i)) - 1));
+        if (!std::holds_alternative<std::vector<int32_t>>(array.values)) array.values = std::move(values);
+    }
+    return weights;
+}
+
 using Layers = std::vector<std::string>;
 using Outcome = Advice::Outcome;
 
@@ -76,10 +92,37 @@ private:
         if (isCancelled() || shareOfTime() >= 1) throw Stopped();
     }
 
-    std::optional<Cause> takeBaseline() {
+    /// Declared dtypes are about a variant's policies.
+    Task plainTask() const {
         Task plain = task_;
         for (Layer& layer : plain.graph.layers) layer.inputDtype.clear();
-        Trainer trainer(plain, {}, rate_, weights_, arena_);
+        return plain;
+    }
+
+    ShortRun repeatBaseline(Trainer& trainer) {
+        return takeShortRun(trainer, source_, std::ssize(baseline_.losses), [&](int64_t) {
+            stopIfDue();
+            return false;
+        });
+    }
+
+    /// The gap that chance alone may open. It is measured only once it matters.
+    double chance() {
+        if (chance_) return *chance_;
+        double sum = 0, squares = 0, count = 1;  // The baseline is one of them, with a gap of 0.
+        for (int run = 0; run < kNudgedRuns; ++run) {
+            Trainer trainer(plainTask(), {}, rate_, nudged(weights_, run), arena_);
+            const ShortRun other = repeatBaseline(trainer);
+            const double gap = other.fault ? NAN : other.gapTo(baseline_);
+            if (std::isfinite(gap))
+                std::tie(sum, squares, count) = std::tuple(sum + gap, squares + gap * gap, count + 1);
+        }
+        const double variance = std::max(0.0, squares - sum * sum / count) / std::max(1.0, count - 1);
+        return chance_.emplace(std::max(0.0, sum / count + kDeviationsOfChance * std::sqrt(variance)));
+    }
+
+    std::optional<Cause> takeBaseline() {
+        Trainer trainer(plainTask(), {}, rate_, weights_, arena_);
         const int64_t given = request_.limits.steps;
         const int64_t most =
             given > 0 ? given
@@ -105,16 +148,13 @@ private:
         if (!mismatches.empty())
             return {{}, 0, false, text(mismatches.front().layer, " would not get the dtype that it declares")};
         Trainer trainer(task_, variant, rate_, weights_, arena_);
-        Trial trial{takeShortRun(trainer, source_, std::ssize(baseline_.losses), [&](int64_t) {
-            stopIfDue();
-            return false;
-        })};
+        Trial trial{repeatBaseline(trainer)};
         if (trial.run.fault) {
             trial.words = text("at step ", trial.run.losses.size() + 1, ", ", trial.run.fault->message);
             return trial;
         }
         trial.gap = trial.run.gapTo(baseline_);
-        trial.passes = std::abs(trial.gap) <= request_.limits.tolerance;
+        trial.passes = trial.gap <= request_.limits.tolerance || trial.gap <= request_.limits.tolerance + chance();
         trial.words = std::isfinite(trial.gap) ? text("the loss is ", describeShare(std::abs(trial.gap)),
                                                       trial.gap < 0 ? " below" : " above", " float32's")
                                                : "the loss is not finite";
@@ -189,14 +229,20 @@ private:
         const Layers chosen = best_.value_or(Layers{});
         const std::set<std::string> wide(chosen.begin(), chosen.end());
         const Trial& trial = trials_.at(wide);
-        const std::string all = counted(std::ssize(candidates_), "layer");
+        const double tolerance = request_.limits.tolerance;
+        std::string summary = wide.empty()
+                                  ? text("No layer needs to be wider than ", target_)
+                                  : text("Keep ", wide.size(), " of ", counted(std::ssize(candidates_), "layer"),
+                                         " in float32, and the rest can run in ", target_);
+        summary += text(". Over ", counted(std::ssize(baseline_.losses), "step"), ", ", trial.words,
+                        trial.gap <= tolerance ? ", which meets" : ". Chance explains what is beyond",
+                        " the tolerance of ", describeShare(tolerance), '.');
+        if (chance_ > tolerance)
+            summary +=
+                text(" Float32's own loss can move by ", describeShare(chance_.value_or(0)),
+                     " when its weights are nudged, so less harm than that cannot be seen: confirm it with a sweep.");
         Advice advice =
-            conclude(outcome, text(wide.empty() ? text("No layer needs to be wider than ", target_)
-                                                : text("Keep ", wide.size(), " of ", all,
-                                                       " in float32, and the rest can run in ", target_),
-                                   ". Over ", counted(std::ssize(baseline_.losses), "step"), ", ", trial.words,
-                                   ", within the tolerance of ", describeShare(request_.limits.tolerance), '.',
-                                   outcome == Outcome::Found ? "" : " Time ran out, so fewer might do."));
+            conclude(outcome, summary + (outcome == Outcome::Found ? "" : " Time ran out, so fewer might do."));
         advice.variant = variantWith(chosen);
         advice.variant->name = target_ + " advised";
         advice.gap = trial.gap;
@@ -223,6 +269,7 @@ private:
     double start_ = nowInMilliseconds();
     Layers candidates_;  // Those that are narrow, in order.
     ShortRun baseline_;
+    std::optional<double> chance_;
     std::map<std::set<std::string>, Trial> trials_;  // By the layers in float32.
     std::optional<Layers> best_;
 };

@@ -7,7 +7,7 @@
 namespace mantissa {
 
 struct AdviceLimits {
-    /// The largest ShortRun::gapTo() that still counts as training like float32.
+    /// The largest ShortRun::gapTo() that still counts as training like float32, beyond what chance explains.
     double tolerance = 0.02;
     double seconds = 60;
     /// Of each short run. 0 takes as many as the time allows, up to 200.
@@ -49,7 +49,7 @@ struct AdviceRequest {
     const Graph& graph;
     const Weights& weights;
     const Recipe& recipe;
-    /// Under the target policy. Its own layer policies stay.
+    /// Under the target policy. The search starts from its own layer policies.
     Variant variant;
     AdviceLimits limits{};
     Cancelled cancelled{};

@@ -90,12 +90,13 @@ private:
         for (size_t i = 0; i < runner_.variables().size(); ++i)
             owners[plan.state[i].tensor] = places_.at(runner_.variables()[i].layer);
         std::vector<Operation> operations;
-        size_t stillFused = 0;
+        size_t together = 1;
         for (const Instruction& instruction : plan.program.instructions) {
             Operation& operation = operations.emplace_back(instruction.operation);
             // A back end may do a normalisation's gradient and its activation's as one.
-            if (const auto* op = std::get_if<Normalize>(&operation); op != nullptr && op->transient) stillFused = 3;
-            if (stillFused > 0 && --stillFused > 0) continue;
+            if (const auto* op = std::get_if<Normalize>(&operation); op != nullptr && op->transient) together = 3;
+            if (operations.size() < together) continue;
+            together = 1;
             const Pass pass = instruction.origin.pass;
             const bool updates = pass > Pass::Backward || isOneOf<Peak, Accumulate>(operation);
             pieces_.push_back({arena_.backend().compile(plan.stored, operations), layerOf(instruction, owners),

@@ -6,7 +6,7 @@
 namespace mantissa {
 namespace {
 
-/// A tensor has vanished once this much of its norm is zero, and some layer is half wrong.
+/// A tensor has vanished once this much of its norm is zero, and what depends on it is half wrong.
 constexpr double kVanished = 0.9, kHalfWrong = 0.5;
 
 double finiteOr(std::optional<double> value, double otherwise) {
@@ -20,11 +20,8 @@ std::optional<Cause> faultIn(const Probed& probed) {
             !layer->policy.rounding.saturates)
             return alarm;
     }
-    const bool harmed = std::ranges::any_of(probed.record.layers, [](const LayerFigures& layer) {
-        return layer.outputError >= kHalfWrong || layer.gradientError >= kHalfWrong;
-    });
     for (const Flush& flush : probed.flushes) {
-        if (harmed && flush.share >= kVanished) return flush.alarm(probed.record.lossScale);
+        if (flush.share >= kVanished && flush.harm >= kHalfWrong) return flush.alarm(probed.record.lossScale);
     }
     return std::nullopt;
 }
@@ -33,7 +30,7 @@ void addSuspicion(const Probed& probed, const Runner& runner, std::map<std::stri
     const auto raise = [&](const std::string& layer, double harm) {
         suspicion[layer] = std::max(suspicion[layer], harm);
     };
-    for (const Flush& flush : probed.flushes) raise(flush.role.layer, flush.share);
+    for (const Flush& flush : probed.flushes) raise(flush.role.layer, std::min(flush.share, flush.harm));
     for (const Cause& alarm : probed.alarms) {
         if (alarm.finding.kind == Trouble::LostUpdates) raise(alarm.layer, alarm.finding.value.value_or(0));
     }

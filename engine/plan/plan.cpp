@@ -41,9 +41,8 @@ public:
     Planner(const Task& task, const PlanKey& key)
         : task_(task),
           key_(key),
-          model_(lowerSound(
-              task.graph, key.sizes, key.policies,
-              {key.rows, key.mode != Mode::Evaluate && key.mode != Mode::Infer, task.seed, task.narrowCoordinates})),
+          model_(lowerSound(task.graph, key.sizes, key.policies,
+                            {key.rows, !validates() && key.mode != Mode::Infer, task.seed, task.narrowCoordinates})),
           program_(plan_.program = std::move(model_.program)) {}
 
     Plan run(const Backend& backend) && {
@@ -52,7 +51,7 @@ public:
         plan_.verdict = program_.add(TensorType::figures(1));
         for (const Variable& variable : model_.variables)
             plan_.state.push_back({variable.name, variable.tensor, model_.policies.at(variable.layer).storing()});
-        if (key_.mode != Mode::Watch && !samples()) absorbPadding(program_, task_.graph, model_.policies);
+        if (!watches() && !samples()) absorbPadding(program_, task_.graph, model_.policies);
         if (key_.mode == Mode::Infer || key_.mode == Mode::InferAsInTraining) {
             plan_.outputs = model_.outputs;
             if (task_.tracing) std::ranges::copy(model_.traces, std::back_inserter(plan_.outputs));
@@ -74,7 +73,7 @@ public:
         wanted.insert(wanted.end(), movedOn_.begin(), movedOn_.end());
         for (const Sampled& sample : plan_.samples) wanted.push_back(sample.whole);
         removeUnused(program_, wanted);
-        if (key_.mode == Mode::Watch) {
+        if (watches()) {
             plan_.probes = addProbes(program_, roles);
         } else {
             renormalizeForGradients(program_);
@@ -93,6 +92,8 @@ private:
     bool differentiates() const {
         return key_.mode == Mode::Train || key_.mode == Mode::Accumulate || key_.mode == Mode::Watch || samples();
     }
+    bool validates() const { return key_.mode == Mode::Evaluate || key_.mode == Mode::WatchValidation; }
+    bool watches() const { return key_.mode == Mode::Watch || key_.mode == Mode::WatchValidation; }
     bool samples() const { return key_.mode == Mode::Probe || key_.mode == Mode::Baseline; }
 
     void findSuspects() {
@@ -146,7 +147,7 @@ private:
         program_.emit(op);
         plan_.targets.push_back({objective.output, op.target});
         plan_.scores.push_back(op.score);
-        if (key_.mode == Mode::Evaluate) plan_.predictions.push_back(output->tensor);
+        if (validates()) plan_.predictions.push_back(output->tensor);
     }
 
     void addPenalty(const Penalised& penalised) {
@@ -217,7 +218,7 @@ private:
         for (const StateTensor& state : plan_.state) isState[external.emplace_back(state.tensor)] = true;
         for (TensorId id = 0; id < isState.size(); ++id) {
             TensorType& type = plan_.stored.emplace_back(backend.stored(program_.type(id)));
-            const bool emulated = key_.mode == Mode::Watch && type.isReal() && !isState[program_.owner(id)];
+            const bool emulated = watches() && type.isReal() && !isState[program_.owner(id)];
             if (emulated) type.storage = emulatedStorage(type.format);
         }
         plan_.layout = layOut(program_, plan_.stored, hostTensors(), external);

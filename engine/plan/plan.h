@@ -43,6 +43,8 @@ enum class Mode {
     Probe,
     /// The same step with only the samples.
     Baseline,
+    /// Validation, seen as a watch plan sees a step.
+    WatchValidation,
 };
 
 struct PlanKey {

@@ -43,7 +43,13 @@ Settings keyOf(const ComparedRun& run, bool ofTwin) {
     if (ofTwin) std::erase_if(key, [](const auto& entry) { return !isOfProject(entry.first); });
     const RunLog& log = run.log;
     if (!ofTwin) key.insert({{"name", log.info.variant}, {"backend", log.info.backend}});
-    if (log.wasChanged()) key["changed"] = text(ofTwin ? log.info.experiment : log.info.id);
+    // The twin follows only changes of the learning rate.
+    const auto changesRate = [](const EventRecord& event) {
+        return event.pass == EventRecord::kChange &&
+               event.message.find("the learning rate became") != std::string::npos;
+    };
+    if (ofTwin ? std::ranges::any_of(log.events, changesRate) : log.wasChanged())
+        key["changed"] = text(ofTwin ? log.info.experiment : log.info.id);
     if (log.tally.status != RunStatus::Finished && log.tally.status != RunStatus::Failed)
         key["steps"] = text(log.tally.steps);
     return key;
@@ -67,6 +73,7 @@ std::string withSign(double value) {
     return value == 0 ? "0" : text(std::showpos, std::setprecision(2), value);
 }
 
+/// `baseline` is not read where a run failed.
 void judge(Group& group, const Group& baseline) {
     const auto decide = [&](Judgement judgement, const auto&... words) {
         group.judgement = judgement;
@@ -97,6 +104,12 @@ void judge(Group& group, const Group& baseline) {
            : std::abs(gap.size) <= gap.spread ? "within"
                                               : "which so few seeds cannot tell from",
            " the spread between seeds, ", std::setprecision(2), gap.spread, '.');
+}
+
+/// Whether the twin was sound for as long as the run went.
+bool twinHeld(const RunLog& run) {
+    if (!run.info.hasTwin || run.steps.empty() || !std::isfinite(run.steps.back().twinLoss.value_or(NAN))) return false;
+    return run.validations.empty() || std::isfinite(finalMetric(run, "val_loss", true).value_or(NAN));
 }
 
 bool isPlainFloat32(const ComparedRun& run) {
@@ -173,8 +186,11 @@ Comparison::Comparison(std::vector<ComparedRun> compared) : runs(std::move(compa
         const size_t failures = group.runs.size() - group.scores.size();
         if (baseline == &group || (group.isTwin && failures == 0)) {
             group.judgement = Judgement::Baseline;
-        } else if (baseline != nullptr) {
-            judge(group, *baseline);
+        } else if (baseline != nullptr ||
+                   (failures > 0 &&
+                    std::ranges::all_of(group.runs, [&](size_t run) { return twinHeld(runs[run].log); }) &&
+                    !group.isTwin)) {
+            judge(group, baseline == nullptr ? Group{} : *baseline);
         } else {
             group.verdict = text(
                 group.name,

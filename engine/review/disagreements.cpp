@@ -56,7 +56,8 @@ struct Sheet {
         for (const float value :
              answer.first(first->areClasses ? answer.size() : std::min(answer.size(), kMostNumbers))) {
             const bool isNamed = first->areClasses && value >= 0 && value < static_cast<float>(first->classes.size());
-            parts.push_back(isNamed ? first->classes[static_cast<size_t>(value)] : text(std::setprecision(6), value));
+            parts.push_back(isNamed ? first->classes[static_cast<size_t>(value)]
+                                    : text(std::setprecision(6), std::isnan(value) ? NAN : value));
         }
         return joined(parts, isText ? "" : " ") + (parts.size() < answer.size() ? " …" : "");
     }

@@ -28,9 +28,12 @@ std::string summarise(const RunLog& run, const std::vector<EventRecord>& skips, 
     return hasFindings ? words : text(words, " Nothing silent showed in ", counted(probes, "probe"), '.');
 }
 
-EventRecord skipAt(const RunLog& run, const std::vector<EventRecord>& skips, int64_t step) {
+EventRecord causeAt(const RunLog& run, const std::vector<EventRecord>& skips, int64_t step) {
     const auto found = std::ranges::find(skips, step, &EventRecord::step);
     if (found != skips.end()) return *found;
+    const auto finding =
+        std::ranges::find_if(run.events, [&](const EventRecord& event) { return event.step == step && event.finding; });
+    if (finding != run.events.end()) return *finding;
     if (step > run.tally.steps) refuse("run ", run.info.id, " has only ", counted(run.tally.steps, "step"), ".");
     std::vector<std::string> steps;
     steps.reserve(skips.size());
@@ -42,9 +45,8 @@ EventRecord skipAt(const RunLog& run, const std::vector<EventRecord>& skips, int
 }  // namespace
 
 bool isSkip(const EventRecord& event) {
-    // Runs in older stores have no findings.
-    return event.finding ? explainsASkip(event.finding->kind)
-                         : !event.pass.empty() && event.message.starts_with("Step ");
+    // Not by its finding: validation and the twin have the same kinds, and runs in older stores have none.
+    return !event.pass.empty() && event.message.starts_with("Step ");
 }
 
 Explanation explain(const RunLog& run, std::optional<int64_t> step) {
@@ -64,7 +66,7 @@ Explanation explain(const RunLog& run, std::optional<int64_t> step) {
         return event.finding && !harmsOnlyElsewhere(event.finding->kind);
     });
     if (step) {
-        explanation.cause = skipAt(run, skips, *step);
+        explanation.cause = causeAt(run, skips, *step);
     } else if (fault != skips.end()) {
         explanation.cause = *fault;
     } else if (silent != explanation.findings.end()) {

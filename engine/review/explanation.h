@@ -18,7 +18,7 @@ struct Explanation {
 
 bool isSkip(const EventRecord& event);
 
-/// Throws InputError for a step that was not skipped.
+/// Throws InputError for a step at which nothing went wrong.
 Explanation explain(const RunLog& run, std::optional<int64_t> step = {});
 
 /// Its layer, pass, tensor, value and limit, as far as they are known, each after its name.

@@ -107,6 +107,10 @@ const std::vector<std::string>& sweepShorthands() {
 std::vector<Project> planSweep(const Project& project, const std::vector<Variation>& variations, int64_t seeds) {
     auto runs = static_cast<double>(seeds * std::ssize(project.variants));
     for (const Variation& variation : variations) runs *= static_cast<double>(variation.values.size());
+    for (const Variation& variation : variations) {
+        if (std::ranges::count(variations, variation.key, &Variation::key) > 1)
+            refuse(variation.key, " is varied twice. Give all its values in one list.");
+    }
     if (runs > kMaxSweepRuns) refuse("that is ", runs, " runs; the limit is ", kMaxSweepRuns, ".");
     if (project.recipe.seed > kMaxSeed - (seeds - 1)) refuse("the seeds would pass the limit of ", kMaxSeed, ".");
 

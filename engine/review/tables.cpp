@@ -61,6 +61,7 @@ std::vector<double> valuesOf(const Comparison& comparison, const Group& group, c
 }
 
 std::string statusOf(const Comparison& comparison, const Group& group) {
+    if (group.isTwin && group.scores.size() < group.runs.size()) return kRunStatuses.of(RunStatus::Failed);
     std::map<RunStatus, int> counts;
     for (const size_t run : group.runs) ++counts[comparison.runs[run].log.tally.status];
     std::vector<std::string> parts;
@@ -135,16 +136,16 @@ TextTable settingsTable(const Comparison& comparison) {
         seeds.reserve(group.runs.size());
         for (const size_t run : group.runs) seeds.push_back(comparison.runs[run].settings.at("training.seed"));
         for (const EventRecord& event : comparison.firstOf(group).events) {
-            if (event.pass == EventRecord::kChange) changes.push_back(event.message);
+            if (event.pass == EventRecord::kChange) changes.push_back(text(event.step));
         }
         settings["training.seed"] = someOf(seeds);
         settings["back end"] = comparison.firstOf(group).info.backend;
-        if (!changes.empty()) settings["changes"] = joined(changes, " ");
+        if (!changes.empty()) settings["changed after step"] = someOf(changes);
         for (const auto& entry : settings) keys.insert(entry.first);
     }
     for (const std::string& key : keys) {
         std::vector<std::string> row{key};
-        for (const auto& settings : columns) row.push_back(settings.contains(key) ? settings.at(key) : kNone);
+        for (const auto& settings : columns) row.push_back(settings.contains(key) ? settings.at(key) : "(not set)");
         if (std::count(row.begin() + 1, row.end(), row.back()) < std::ssize(columns)) table.push_back(std::move(row));
     }
     return table;

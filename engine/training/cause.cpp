@@ -17,16 +17,12 @@ int64_t worstIn(const Array& array) {
     return worst;
 }
 
-bool isRead(TensorId tensor, const Probe& fault) {
-    return std::ranges::count(fault.reads, tensor) > 0;
-}
-
-/// The worst value in the data that the faulty operation reads, if it reads any.
-std::optional<Cause> worstGiven(const Probe& fault, const Plan& plan, const Batch& batch) {
+/// The worst value in the data among these tensors, if there is any.
+std::optional<Cause> worstGiven(const std::vector<TensorId>& reads, const Plan& plan, const Batch& batch) {
     std::optional<Cause> worst;
     for (const bool ofInputs : {true, false}) {
         for (const auto& [name, tensor] : ofInputs ? plan.inputs : plan.targets) {
-            if (!isRead(tensor, fault)) continue;
+            if (std::ranges::count(reads, tensor) == 0) continue;
             const Array& array = (ofInputs ? batch.inputs : batch.targets).at(name);
             const int64_t place = worstIn(array);
             const double value = array.at(place);
@@ -60,6 +56,7 @@ const Probe* firstFault(const Runner::Result& watched) {
     std::vector<TensorId> suspects;
     suspects.reserve(plan.guards.size());
     for (const Guard& guard : plan.guards) suspects.push_back(guard.tensor);
+    for (const TensorId prediction : plan.predictions) suspects.push_back(plan.program.owner(prediction));
 
     const Probe* earliest = nullptr;
     while (!suspects.empty()) {
@@ -84,7 +81,7 @@ Trouble kindOf(const Probe& fault, double peak, Format format, const Runner& run
 Cause causeOf(const Probe& fault, const Runner::Result& watched, const Runner& runner, const Batch& batch,
               double lossScale) {
     const double peak = watched.figure(fault.peak);
-    const std::optional<Cause> given = worstGiven(fault, watched.plan(), batch);
+    const std::optional<Cause> given = worstGiven(fault.reads, watched.plan(), batch);
     const double largestGiven = given ? std::abs(given->finding.value.value_or(0)) : 0;
     if (given && !std::isfinite(largestGiven)) return *given;
     if (!std::isfinite(peak)) {
@@ -138,6 +135,15 @@ Cause findCause(Runner& runner, const Batch& batch, const Controls& controls) {
     Cause cause = causeOf(*fault, watched, runner, batch, controls.lossScale);
     cause.poisoned = poisonedIn(watched);
     return cause;
+}
+
+std::optional<Cause> findCauseInValidation(Runner& runner, const Batch& batch) {
+    const Runner::Result watched = runner.run(Mode::WatchValidation, batch);
+    if (const Probe* const fault = firstFault(watched)) return causeOf(*fault, watched, runner, batch, 1);
+    std::vector<TensorId> targets;
+    for (const NamedTensor& target : watched.plan().targets) targets.push_back(target.tensor);
+    const std::optional<Cause> given = worstGiven(targets, watched.plan(), batch);
+    return given && !std::isfinite(given->finding.value.value_or(0)) ? given : std::nullopt;
 }
 
 Cause causeOf(const Draft& overflowed, const Plan& plan) {

@@ -214,9 +214,13 @@ double Experiment::recordTwin(const Pending& step, const RecordSink& sink) {
     if (!latch_) twinMilliseconds_.push_back(nowInMilliseconds() - before);
     if (!result.cause) return result.loss;
     twinFailed_ = true;
-    const EventRecord event{number, result.cause->layer, result.cause->pass,
+    const EventRecord event{number,
+                            result.cause->layer,
+                            result.cause->pass,
                             text("The float32 twin stopped at step ", number,
-                                 ", so precision is not the only fault: ", result.cause->message, '.')};
+                                 ", so precision is not the only fault: ", result.cause->message, '.'),
+                            "",
+                            result.cause->finding};
     for (size_t i = 0; i < runs_.size(); ++i) {
         if (runs_[i].active()) sink({i, event});
     }
@@ -248,16 +252,16 @@ void Experiment::apply(const RunChange& change, int64_t stepsTaken, const Record
 
 void Experiment::endEpoch(int64_t number, const RunControl& control, const RecordSink& sink) {
     if (!anyActive()) return;
-    AnswersRecord twinAnswers;
+    Validated byTwin;
     const std::vector<Metric> ofTwin =
-        twin_ && !twinFailed_ ? validate(*twin_, source_, control, &twinAnswers) : std::vector<Metric>{};
+        twin_ && !twinFailed_ ? validate(*twin_, source_, control, &byTwin) : std::vector<Metric>{};
     for (size_t i = 0; i < runs_.size(); ++i) {
         Run& run = runs_[i];
         if (!run.active()) continue;
-        AnswersRecord answers{.twin = twinAnswers.own};
-        ValidationRecord record{number, validate(*run.trainer, source_, control, &answers)};
+        Validated details{{.twin = byTwin.answers.own}};
+        ValidationRecord record{number, validate(*run.trainer, source_, control, &details)};
         if (record.metrics.empty() && source_.validationBatches() > 0) return;
-        run.answers = std::move(answers);
+        run.answers = std::move(details.answers);
         for (size_t m = 0; m < ofTwin.size(); ++m) record.metrics[m].twin = ofTwin[m].value;
 
         EarlyStopping::Verdict verdict;
@@ -267,6 +271,7 @@ void Experiment::endEpoch(int64_t number, const RunControl& control, const Recor
         }
         run.validationIsNan = !record.metrics.empty() && std::isnan(record.metrics.front().value);
         if (!record.metrics.empty()) sink({i, record});
+        for (const EventRecord& event : run.lookout.reviewValidation(number, details.cause, source_)) sink({i, event});
         if (!verdict.message.empty()) sink({i, EventRecord{number, "", "", verdict.message}});
         if (verdict.stops) finish(i, sink);
     }

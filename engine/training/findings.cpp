@@ -23,8 +23,8 @@ Words wordsFor(Trouble kind) {
                     "make its values smaller."};
         case BackwardOverflow:
             return {"Backward overflow",
-                    "The scale is fixed or off, or the gradient is too large even without it. Widen the layer, or use "
-                    "a dynamic or a lower scale."};
+                    "No dynamic scale is finding its ceiling here. If the gradient would fit unscaled, lower the fixed "
+                    "scale or make it dynamic. If not, widen the layer."};
         case UpdateOverflow:
             return {"Update overflow",
                     "Updates are unscaled, so no scale can cure it. Keep the layer's variables and slots in float32, "
@@ -43,8 +43,8 @@ Words wordsFor(Trouble kind) {
                     "make its values smaller."};
         case GradientUnderflow:
             return {"Gradients flush to zero",
-                    "This layer and those before it learn little or nothing. Turn on dynamic loss scaling, raise the "
-                    "scale, or widen the layer."};
+                    "This layer and those before it learn little or nothing. A higher loss scale helps if other "
+                    "gradients have room for it, and a dynamic one finds the highest. Else widen the layer."};
         case ValueUnderflow:
             return {"Values flush to zero",
                     "The loss scale plays no part in the forward pass, so no scale can cure it. Widen the layer, or "
@@ -101,6 +101,7 @@ std::string describeMagnitude(double value) {
 
 std::string describeShare(double share) {
     if (share >= 0.995 && share < 1) return "over 99%";
+    if (share > 0 && share < 1e-5) return "under 0.001%";
     return share >= 0.1 && share < 1e4 ? text(std::llround(100 * share), '%')
                                        : text(std::setprecision(2), 100 * share, '%');
 }

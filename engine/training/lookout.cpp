@@ -21,6 +21,12 @@ EventRecord eventOf(int64_t step, const Cause& cause, std::string message) {
     return {step, cause.layer, cause.pass, std::move(message), "", cause.finding};
 }
 
+std::string withRow(const Cause& cause, const BatchSource& source, bool heldOut) {
+    if (!cause.finding.row) return cause.message + '.';
+    return text(cause.message, cause.finding.kind == Trouble::BadData ? ", in " : ". That value is in ",
+                source.describeRow(*cause.finding.row, heldOut), '.');
+}
+
 }  // namespace
 
 std::optional<Cause> Lookout::watchScale(const StepResult& result, double next) {
@@ -39,11 +45,8 @@ std::vector<EventRecord> Lookout::review(int64_t step, const StepResult& result,
     const std::optional<Cause> falling = watchScale(result, trainer.scaler().scale());
     if (!result.cause) return {};
     const Cause& cause = *result.cause;
-    std::string message = text("Step ", step, ' ', describe(result.outcome), ": ", cause.message);
-    if (cause.finding.row)
-        message += text(cause.finding.kind == Trouble::BadData ? ", in " : ". That value is in ",
-                        source.describeRow(*cause.finding.row, false));
-    std::vector<EventRecord> events{eventOf(step, cause, message + '.')};
+    std::vector<EventRecord> events{
+        eventOf(step, cause, text("Step ", step, ' ', describe(result.outcome), ": ", withRow(cause, source, false)))};
     if (result.outcome != StepOutcome::Skipped) return events;
 
     if (falling && isNew(Trouble::FallingScale, ""))
@@ -74,6 +77,13 @@ std::vector<EventRecord> Lookout::review(int64_t step, const std::vector<Cause>&
                          causes.front()->message, '.', others.empty() ? "" : " Likewise in " + someOf(others) + '.')));
     }
     return events;
+}
+
+std::vector<EventRecord> Lookout::reviewValidation(int64_t step, const std::optional<Cause>& cause,
+                                                   const BatchSource& source) {
+    if (!cause || !isNew(cause->finding.kind, cause->layer)) return {};
+    return {eventOf(step, *cause,
+                    text("The validation after step ", step, " is not finite: ", withRow(*cause, source, true)))};
 }
 
 }  // namespace mantissa

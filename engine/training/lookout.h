@@ -18,6 +18,8 @@ public:
                                     const BatchSource& source);
     /// Those of a probe of a step that was applied.
     std::vector<EventRecord> review(int64_t step, const std::vector<Cause>& alarms);
+    std::vector<EventRecord> reviewValidation(int64_t step, const std::optional<Cause>& cause,
+                                              const BatchSource& source);
 
 private:
     bool isNew(Trouble kind, const std::string& layer) { return said_.emplace(kind, layer).second; }

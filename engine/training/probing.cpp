@@ -76,6 +76,12 @@ public:
         const std::vector<Array> own = samplesOf(probed);
         compare(probed.plan().samples, own,
                 needsBaseline ? samplesOf(runner_.run(Mode::Baseline, batch_, controls_)) : own);
+        double worstGradient = 0;
+        for (const LayerFigures& layer : found_.record.layers)
+            worstGradient = std::fmax(worstGradient, layer.gradientError.value_or(0));
+        for (Flush& flush : found_.flushes)
+            flush.harm = flush.role.isGradient ? worstGradient
+                                               : std::fmax(0, figuresOf(flush.role.layer).outputError.value_or(0));
         addUnderflow(true);
         addUnderflow(false);
         return std::move(found_);
@@ -120,14 +126,10 @@ private:
 
     /// Names the first tensor to flush, since those after it only inherit its zeros.
     void addUnderflow(bool ofGradients) {
-        const auto isHarmed = [&](const LayerFigures& layer) {
-            return (ofGradients ? layer.gradientError : layer.outputError) >= kHarmfulError;
-        };
         const auto first = std::ranges::find_if(found_.flushes, [&](const Flush& flush) {
-            return flush.role.isGradient == ofGradients && flush.share >= kHarmfulError;
+            return flush.role.isGradient == ofGradients && std::min(flush.share, flush.harm) >= kHarmfulError;
         });
-        if (first != found_.flushes.end() && std::ranges::any_of(found_.record.layers, isHarmed))
-            found_.alarms.push_back(first->alarm(controls_.lossScale));
+        if (first != found_.flushes.end()) found_.alarms.push_back(first->alarm(controls_.lossScale));
     }
 
     void takeUpdates(const Runner::Result& probed) {

@@ -11,6 +11,8 @@ struct Flush {
     Role role;
     Format format;
     double share;
+    /// The local error that it may have caused: in its own layer's output, or in any layer's gradient.
+    double harm = 0;
 
     Cause alarm(double lossScale) const;
 };

@@ -13,11 +13,15 @@ std::string mend(Trainer& trainer, const Fault& fault, Arena& arena) {
         policies.overrides[layer] = {};
         widened.push_back(layer);
     };
-    widen(fault.layer);
     // A skip changes nothing but the scale, so one copy serves for every try.
     Trainer copy(trainer.runner().task(), {"", policies, trainer.scaler().settings()}, trainer.learningRate(),
                  start.state, arena);
     copy.restore(start);
+    copy.setLossScale(scale);
+    const bool stillFails = copy.step(fault.batch, fault.step).cause.has_value();
+    copy.restore(start);
+    widen(fault.layer);
+    copy.setPolicies(policies);
     for (;;) {
         copy.setLossScale(scale);
         const StepResult result = copy.step(fault.batch, fault.step);
@@ -27,7 +31,10 @@ std::string mend(Trainer& trainer, const Fault& fault, Arena& arena) {
             const bool scales = trainer.scaler().mode() != LossScaleMode::Off;
             return text(someOf(widened), " took float32",
                         scales ? ", and the loss scale " + describeMagnitude(scale) : "", ". The batch of step ",
-                        fault.step, " now has finite gradients and a loss of ", std::setprecision(4), result.loss, '.');
+                        fault.step, " now has finite gradients and a loss of ", std::setprecision(4), result.loss,
+                        stillFails
+                            ? "."
+                            : ". But it had those already, so the weights or the data have changed since it failed.");
         }
         const Cause& cause = *result.cause;
         if (cause.finding.kind == Trouble::ScaleProbing && copy.scaler().scale() < scale) {

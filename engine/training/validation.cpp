@@ -50,7 +50,9 @@ std::vector<Metric> metricsOf(const std::vector<Objective>& objectives, const Ev
 }
 
 std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const RunControl& control,
-                             AnswersRecord* answers) {
+                             Validated* details) {
+    AnswersRecord* const answers = details == nullptr ? nullptr : &details->answers;
+    std::optional<int64_t> firstNotFinite;
     const std::vector<Objective>& objectives = trainer.runner().task().objectives;
     Evaluation total{std::vector<math::RowScore>(objectives.size())};
     std::vector<double> counted(objectives.size());
@@ -71,6 +73,7 @@ std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const 
         }
         const auto count = static_cast<double>(batch.rows);
         for (size_t i = 0; i < objectives.size(); ++i) {
+            if (!firstNotFinite && !std::isfinite(means.scores[i].loss)) firstNotFinite = index;
             counted[i] += count * means.scores[i].counted;
             total.scores[i] += means.scores[i].times(count * means.scores[i].counted);
         }
@@ -78,6 +81,9 @@ std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const 
         rows += count;
     }
     if (rows == 0) return {};
+    // Afterwards, since it would move a stateful layer on.
+    if (details != nullptr && firstNotFinite)
+        details->cause = findCauseInValidation(trainer.runner(), source.validation(*firstNotFinite));
     for (size_t i = 0; i < objectives.size(); ++i)
         total.scores[i] = total.scores[i].over(counted[i] > 0 ? counted[i] : 1);
     total.penalty /= rows;

@@ -13,6 +13,7 @@ AdvisePage::AdvisePage(EditorState& editor) : editor_(editor) {
     answer->header()->addWidget(keep_);
     answer->body()->addWidget(summary_);
     answer->body()->addWidget(evidence_, 1);
+    evidence_->wrapLastColumn();
     auto* log = new Card(tr("Short runs"));
     trials_->setProperty("role", "log");
     trials_->setWordWrap(true);

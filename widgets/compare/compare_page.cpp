@@ -83,7 +83,7 @@ void ComparePage::addTabs() {
     controls->addWidget(timed_);
     controls->addWidget(timeBar_);
     controls->addStretch();
-    timeBar_->setFixedWidth(fontMetrics().height() * 17);
+    timeBar_->setFixedWidth(fontMetrics().height() * 15);
     auto* sideBySide = new QHBoxLayout;
     sideBySide->setSpacing(14);
     sideBySide->addLayout(controls);

@@ -20,6 +20,8 @@ public:
 
     void showTable(TextTable table, Bars bars = {});
     void showNothing(const QString& why);
+    /// For a last column of sentences, which then fits the view and grows downwards.
+    void wrapLastColumn();
 
 protected:
     void paintEvent(QPaintEvent* event) override;

@@ -47,7 +47,7 @@ void CauseBar::showCause(const RunLog& run, const EventRecord& event, bool other
                     : event.layer.empty()                ? tr("Changed")
                                                          : tr("Fixed"));
     QStringList facts;
-    for (const auto& [what, fact] : factsOf(event)) facts << qs(what + ": " + fact);
+    for (const auto& [what, fact] : factsOf(event)) facts << qs(text(what, ": ", fact));
     facts_->setText(facts.join("  ·  "));
     facts_->setToolTip(plainToolTip(facts_->text()));
     words_->setText(qs(finding ? event.message + ' ' + adviceOn(*finding) : event.message));
@@ -56,7 +56,8 @@ void CauseBar::showCause(const RunLog& run, const EventRecord& event, bool other
         return other.pass == EventRecord::kChange && !other.layer.empty() && other.step >= event.step;
     };
     const bool isLive = run.tally.status == RunStatus::Running, canBeTakenUp = run.checkpointFor(event).has_value();
-    fix_->setVisible(finding && finding->wideningMayCure() && std::ranges::none_of(run.events, isLaterFix));
+    fix_->setVisible(isSkip(event) && finding && finding->wideningMayCure() &&
+                     std::ranges::none_of(run.events, isLaterFix));
     fix_->setEnabled(isLive || (canBeTakenUp && !othersGoOn));
     fix_->setToolTip(
         isLive ? tr("Run this layer in float32, and each after it until the value fits. Then restore the loss scale, "

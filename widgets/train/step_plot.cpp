@@ -317,6 +317,11 @@ void StepPlot::showReadout() {
     }
     if (cursor_ && !parts.isEmpty()) parts.prepend(tr("step %L1").arg(shownStep));
     readout_->setText(parts.join(" &nbsp; "));
+    // Half a number would be a wrong one.
+    while (isVisible() && parts.size() > 1 && readout_->sizeHint().width() > readout_->width()) {
+        parts.removeLast();
+        readout_->setText(parts.join(" &nbsp; ") + " …");
+    }
 }
 
 void StepPlot::redraw() {
