@@ -10,6 +10,14 @@ mantissa_library(plan plan PUBLIC mantissa_model)
 mantissa_library(training training PUBLIC mantissa_plan Threads::Threads)
 mantissa_library(analysis analysis PUBLIC mantissa_training)
 
+# Most of a build is spent reading the same headers, so each larger target reads its commonest one once.
+target_precompile_headers(mantissa_reference PRIVATE ops/backend.h)
+target_precompile_headers(mantissa_gpu PRIVATE backends/gpu/device.h)
+target_precompile_headers(mantissa_model PRIVATE model/lowering.h)
+target_precompile_headers(mantissa_plan PRIVATE model/lowering.h)
+target_precompile_headers(mantissa_training PRIVATE plan/plan.h)
+target_precompile_headers(mantissa_analysis PRIVATE plan/plan.h)
+
 if(MANTISSA_CUDA)
     find_package(CUDAToolkit 12 QUIET)
     find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_ROOT}/include)
@@ -49,3 +57,8 @@ mantissa_library(store store PUBLIC mantissa_files PRIVATE Qt6::Core SQLite::SQL
 mantissa_library(review review PUBLIC mantissa_analysis mantissa_store)
 mantissa_library(preview preview PUBLIC mantissa_data)
 target_compile_options(mantissa_preview PRIVATE -fopenmp-simd)
+
+target_precompile_headers(mantissa_cpu PRIVATE ops/backend.h)
+foreach(target files data editing)
+    target_precompile_headers(mantissa_${target} PRIVATE files/project.h)
+endforeach()

@@ -84,8 +84,10 @@ void TextTableView::showTable(TextTable table, Bars bars) {
     whyEmpty_.clear();
     horizontalHeader()->setSectionResizeMode(QHeaderView::Interactive);
     fitColumns(this);
-    if (wordWrap() && model_->columnCount({}) > 0)
+    if (wordWrap() && model_->columnCount({}) > 0) {
+        horizontalHeader()->setStretchLastSection(false);  // That would never make it narrower than its text.
         horizontalHeader()->setSectionResizeMode(model_->columnCount({}) - 1, QHeaderView::Stretch);
+    }
     // Bars can be compared only if their columns are equally wide.
     for (int column = 1; hasBars && column < model_->columnCount({}); ++column)
         horizontalHeader()->setSectionResizeMode(column, QHeaderView::Stretch);
