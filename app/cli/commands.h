@@ -31,6 +31,14 @@ TrainingRequest requestedTraining(Project project, const Options& options);
 /// Trains, reports and saves as the options say.
 int carryOut(const TrainingRequest& request, const Options& options);
 
+// saving.cpp
+
+void checkSave(const Path& path, const Project& project, const Options& options);
+/// The project's first variant, with these weights.
+void save(Project project, const std::vector<NamedArray>& weights, const Path& path);
+/// With no steps and no data there is no run, only weights to write.
+int saveUntrained(const Project& project, const Options& options);
+
 // requested.cpp
 
 /// The model with the options applied, and only the variants that they choose.

@@ -112,7 +112,7 @@ void addTraining(CLI::App& verb, Options& options) {
 
 void addSave(CLI::App& verb, Options& options) {
     verb.add_option("--save", options.save,
-                    "Write the trained weights to an .npz file, or with their project to a .mantissa file")
+                    "Write the trained model as .keras, its weights as .npz, or its project as .mantissa")
         ->type_name("OUT");
 }
 
@@ -209,6 +209,8 @@ void addCheck(CLI::App& app, Options& options) {
     CLI::App& verb =
         *app.add_subcommand("check", "List each layer's shape, formats and casts, and the precision hazards");
     addModel(verb, options);
+    verb.add_option("--code", options.code, "Print the variant's policies as code instead: keras or pytorch")
+        ->type_name("FRAMEWORK");
     addPrecision(verb, options);
 }
 

@@ -49,6 +49,8 @@ struct Options {
     std::optional<std::string> tolerance;
     std::optional<double> seconds;
 
+    std::optional<std::string> code;
+
     bool chart = false;
     bool fullSize = false;
     bool narrowCoordinates = false;

@@ -5,23 +5,11 @@
 #include "app/cli/commands.h"
 #include "app/cli/train_reporter.h"
 #include "app/jobs/training_job.h"
-#include "engine/files/array_files.h"
-#include "engine/files/json.h"
-#include "engine/files/project_file.h"
 
 namespace mantissa::cli {
 namespace {
 
 volatile std::sig_atomic_t interrupted = 0;
-
-void checkSave(const Path& path, const Project& project, const Options& options) {
-    if (extensionOf(path) != ".npz" && extensionOf(path) != ".mantissa")
-        refuse("--save ", path.string(),
-               ": weights are written as .npz, or with their project as .mantissa. Name such a file.");
-    if (project.variants.size() > 1) refuse("--save writes one model's weights. Choose one --variant.");
-    // The project that is saved has only one variant, so it must not replace one with more.
-    requireOutput(path, {options.model, project.data.path, project.data.validationPath, requestedStore(options)});
-}
 
 int64_t stepsPerExecutionOf(const Options& options) {
     const std::string& given = options.stepsPerExecution;
@@ -32,26 +20,6 @@ int64_t stepsPerExecutionOf(const Options& options) {
         refuse("--steps-per-execution is '", given, "', but must be auto, or a whole number from 1 to ",
                kMaxStepsPerExecution, ".");
     return count;
-}
-
-void save(Project project, const std::vector<NamedArray>& weights, const Path& path) {
-    if (extensionOf(path) == ".npz") return saveNpz(path, weights);
-    project.weights = sharedWeights(weights);
-    saveProject(project, path);
-}
-
-/// With no steps and no data there is no run, only weights to write.
-int saveUntrained(const Project& project, const Options& options) {
-    checkSave(options.save.value_or(""), project, options);
-    printNotices(project);
-    const std::unique_ptr<Backend> backend = makeBackend({options.backend, options.threads});
-    Arena arena(*backend);
-    const Task task{.graph = project.graph, .seed = static_cast<uint64_t>(project.recipe.seed)};
-    save(project, Runner(task, project.variants.front().policies, *project.weights, arena).weights(),
-         options.save.value_or(""));
-    if (options.json)
-        std::cout << jsonLine({{"run", nullptr}, {"status", "finished"}, {"steps", 0}, {"skipped_steps", 0}}) << '\n';
-    return 0;
 }
 
 }  // namespace
@@ -104,7 +72,10 @@ int carryOut(const TrainingRequest& request, const Options& options) {
         if (const auto* step = std::get_if<StepRecord>(&record.body)) changeAfter(step->step);
         if (isInterrupted() || !std::cout) control.stop();
     });
-    if (options.save) save(trained, job.weights(0), *options.save);
+    if (options.save) {
+        trained.optimizerState = std::make_shared<const OptimizerState>(job.optimizerState(0));
+        save(trained, job.weights(0), *options.save);
+    }
     job.finish();
     reporter.summarise();
     for (const auto& entry : changes)

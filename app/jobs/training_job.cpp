@@ -99,7 +99,8 @@ TrainingJob::TrainingJob(TrainingRequest request)
       backend_(makeBackend(request_.backend)),
       data_(openForTraining(request_.project, request_.cancelled)),
       experiment_({request_.project.graph, *request_.project.weights, request_.project.recipe,
-                   request_.project.variants, request_.twin, request_.stepsPerExecution, request_.probes},
+                   request_.project.variants, request_.twin, request_.stepsPerExecution, request_.probes,
+                   request_.project.optimizerState.get()},
                   *data_.source, *backend_) {
     if (const TakenUp* const taken = request_.takenUp.get()) {
         const auto wasSkipped = [&](const StepRecord& step) {

@@ -62,6 +62,7 @@ public:
     /// With the coding of its table or text, which trained weights depend on.
     Project projectAsRun() const;
     std::vector<NamedArray> weights(size_t variant) const { return experiment_.weights(variant); }
+    OptimizerState optimizerState(size_t variant) const { return experiment_.optimizerState(variant); }
     /// Null unless the data is text and there is a twin. Only between steps, as in the sink's call for a validation.
     std::shared_ptr<const TrainedText> trainedText() const;
 

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "engine/files/data_spec.h"
+#include "engine/training/optimizer_state.h"
 #include "engine/training/recipe.h"
 
 namespace mantissa {
@@ -36,6 +37,8 @@ struct Project {
     std::map<std::string, Offset> offsets{};
     /// What was left behind when it was imported. They are not saved.
     std::vector<std::string> notes{};
+    /// What came with the weights, from the same file. Null if training starts afresh.
+    std::shared_ptr<const OptimizerState> optimizerState{};
 
     /// Throws InputError.
     const Variant& variant(const std::string& name) const;

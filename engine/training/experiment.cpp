@@ -44,6 +44,10 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
             {std::make_unique<Trainer>(task, variant, rate, start, arena_), DivergenceMeter(backend), stopping});
     }
     if (setup.twin) twin_ = std::make_unique<Trainer>(forTwin(task), Variant{"twin"}, rate, start, arena_);
+    if (setup.optimizerState != nullptr) {
+        for (const Run& run : runs_) run.trainer->carryOn(*setup.optimizerState);
+        if (twin_) twin_->carryOn(*setup.optimizerState);
+    }
     // Some mistakes show only in training, or only at the batch's size.
     const Batch first = source.training(1);
     for (const Run& run : runs_) run.trainer->prepare(first);

@@ -30,6 +30,8 @@ public:
         /// How many steps are queued for each time that the host waits. 0 leaves it to the back end.
         int64_t stepsPerExecution = 0;
         bool probes = false;
+        /// What came with the weights, if anything.
+        const OptimizerState* optimizerState = nullptr;
     };
 
     /// Throws InputError for anything that would stop the first step.
@@ -46,6 +48,7 @@ public:
     void run(RunControl& control, const RecordSink& sink);
 
     std::vector<NamedArray> weights(size_t variant) const { return runs_[variant].trainer->runner().weights(); }
+    OptimizerState optimizerState(size_t variant) const { return runs_[variant].trainer->optimizerState(); }
     std::vector<NamedArray> twinWeights() const {
         return twin_ ? twin_->runner().weights() : std::vector<NamedArray>{};
     }

@@ -1,6 +1,20 @@
 #include "engine/training/trainer.h"
 
 namespace mantissa {
+namespace {
+
+Weights slotsAmong(const Weights& tensors, const Runner& runner) {
+    Weights slots;
+    for (const Variable& variable : runner.variables()) {
+        for (const char* const slot : runner.task().optimizer.slotNames()) {
+            const auto found = slot == nullptr ? tensors.end() : tensors.find(variable.name + "/" + slot);
+            if (found != tensors.end() && found->second.shape == variable.type.shape) slots.insert(*found);
+        }
+    }
+    return slots;
+}
+
+}  // namespace
 
 Trainer::Trainer(const Task& task, const Variant& variant, LearningRate rate, const Weights& weights, Arena& arena)
     : replicas_(task, variant.policies, weights, arena), rate_(std::move(rate)), scaler_(variant.lossScale, false) {
@@ -58,6 +72,22 @@ void Trainer::setPolicies(const Policies& policies) {
 
 Trainer::Snapshot Trainer::snapshot() {
     return {runner().state().readAll(), scaler_.state(), goodSteps_};
+}
+
+OptimizerState Trainer::optimizerState() {
+    return {slotsAmong(snapshot().state, runner()), iterations(),
+            scaler_.mode() == LossScaleMode::Dynamic ? std::optional(scaler_.state()) : std::nullopt};
+}
+
+void Trainer::carryOn(const OptimizerState& earlier) {
+    Snapshot start = snapshot();
+    start.state.merge(slotsAmong(earlier.slots, runner()));
+    start.goodSteps = earlier.iterations * batchesPerUpdate();
+    if (earlier.scaler && scaler_.mode() == LossScaleMode::Dynamic) {
+        const LossScaleSettings& limits = scaler_.settings();
+        start.scaler = {std::clamp(earlier.scaler->scale, limits.minimum, limits.maximum), earlier.scaler->goodSteps};
+    }
+    restore(start);
 }
 
 void Trainer::restore(const Snapshot& snapshot) {

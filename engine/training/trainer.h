@@ -2,6 +2,7 @@
 
 #include "engine/training/checkpoint.h"
 #include "engine/training/learning_rate.h"
+#include "engine/training/optimizer_state.h"
 #include "engine/training/probing.h"
 #include "engine/training/replicas.h"
 
@@ -55,6 +56,10 @@ public:
     Snapshot snapshot();
     /// The snapshot may have been taken under other policies.
     void restore(const Snapshot& snapshot);
+
+    OptimizerState optimizerState();
+    /// Before the first step. It takes the slots that its optimizer has and that fit their variables.
+    void carryOn(const OptimizerState& earlier);
 
     Runner& runner(size_t replica = 0) { return replicas_.all().at(replica); }
     const Runner& runner() const { return replicas_.first(); }
