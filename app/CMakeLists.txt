@@ -1,9 +1,13 @@
 find_package(CLI11 REQUIRED)
 
 mantissa_library(jobs jobs PUBLIC mantissa_decoding mantissa_review
-    PRIVATE mantissa_conformance mantissa_cpu mantissa_gpu mantissa_reference Qt6::Core)
-mantissa_library(cli cli PUBLIC mantissa_jobs PRIVATE mantissa_analysis mantissa_conformance mantissa_widgets CLI11::CLI11)
-mantissa_library(window window PUBLIC mantissa_jobs mantissa_widgets)
+    PRIVATE mantissa_conformance mantissa_cpu mantissa_gpu mantissa_reference Qt6::Core ${CMAKE_DL_LIBS})
+mantissa_library(reports reports PUBLIC mantissa_exports PRIVATE mantissa_widgets)
+qt_add_resources(mantissa_reports report PREFIX / BASE reports FILES reports/report.css)
+mantissa_library(cli cli PUBLIC mantissa_jobs
+    PRIVATE mantissa_analysis mantissa_conformance mantissa_reports mantissa_widgets CLI11::CLI11)
+mantissa_library(window window PUBLIC mantissa_jobs mantissa_reports mantissa_widgets)
+target_precompile_headers(mantissa_jobs PRIVATE jobs/training_job.h)
 target_precompile_headers(mantissa_cli PRIVATE cli/commands.h)
 target_precompile_headers(mantissa_window PRIVATE window/main_window.h)
 
@@ -13,6 +17,8 @@ set_target_properties(mantissa_window PROPERTIES AUTOMOC ON)
 
 add_executable(mantissa main.cpp)
 target_link_libraries(mantissa PRIVATE mantissa_cli mantissa_window)
-if(TARGET mantissa_cuda)
-    add_dependencies(mantissa mantissa_cuda)
-endif()
+foreach(plug_in mantissa_cuda mantissa_mpi)
+    if(TARGET ${plug_in})
+        add_dependencies(mantissa ${plug_in})
+    endif()
+endforeach()

@@ -14,7 +14,8 @@ int dispatch(const cli::Options& options, char* programName) {
         {"round", cli::round},       {"preview", cli::preview},     {"runs", cli::listRuns},
         {"export", cli::exportRuns}, {"devices", cli::listDevices}, {"explain", cli::explain},
         {"compare", cli::compare},   {"sweep", cli::sweep},         {"advise", cli::advise},
-        {"profile", cli::profile}};
+        {"profile", cli::profile},   {"resume", cli::resume},       {"fork", cli::fork},
+        {"rename", cli::renameRun},  {"note", cli::annotateRun},    {"delete", cli::deleteRuns}};
     if (options.verb.empty()) return launchWindow(programName, options.model, cli::requestedStore(options));
     return verbs.at(options.verb)(options);
 }
@@ -24,6 +25,7 @@ int dispatch(const cli::Options& options, char* programName) {
 int main(int argc, char** argv) {
     constexpr int kFailure = 1, kBadInput = 2;
     std::signal(SIGPIPE, SIG_IGN);  // A reader that leaves, such as `head`, stops the run in good order.
+    std::signal(SIGXFSZ, SIG_IGN);  // A limit on files' sizes is then a full disk like any other.
     try {
         const auto options = cli::parseArguments(argc, argv);
         const int status = options ? dispatch(*options, argv[0]) : 0;

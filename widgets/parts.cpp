@@ -193,6 +193,25 @@ Card::Card(const QString& heading) {
     if (!heading.isEmpty()) header_->addWidget(makeLabel(heading, "heading"));
 }
 
+OfferBar::OfferBar(const Answer& yes, const Answer& no) {
+    setProperty("role", "notice");
+    auto* layout = new QHBoxLayout(this);
+    layout->setContentsMargins(12, 6, 8, 6);
+    layout->addWidget(label_, 1);
+    for (const auto& [answer, signal] : {std::pair{yes, &OfferBar::accepted}, {no, &OfferBar::declined}}) {
+        auto* button = new QPushButton(answer.words);
+        button->setObjectName(answer.name);
+        layout->addWidget(button);
+        connect(button, &QPushButton::clicked, this, signal);
+    }
+    hide();
+}
+
+void OfferBar::setOffer(const QString& offer) {
+    label_->setText(offer);
+    setHidden(offer.isEmpty());
+}
+
 ProblemBar::ProblemBar(bool dismissible) {
     setProperty("role", "problem");
     auto* layout = new QHBoxLayout(this);

@@ -69,6 +69,28 @@ private:
     QHBoxLayout* header_ = new QHBoxLayout;
 };
 
+/// Something that the user may take up or turn down. It takes no room while there is nothing on offer.
+class OfferBar : public QFrame {
+    Q_OBJECT
+
+public:
+    struct Answer {
+        const char* name;
+        QString words;
+    };
+
+    OfferBar(const Answer& yes, const Answer& no);
+
+    void setOffer(const QString& offer);
+
+Q_SIGNALS:
+    void accepted();
+    void declined();
+
+private:
+    QLabel* label_ = makeParagraph({}, "");
+};
+
 /// A problem in words, shown in place. It takes no room while it has nothing to say.
 class ProblemBar : public QFrame {
     Q_OBJECT

@@ -9,25 +9,6 @@
 namespace mantissa {
 namespace {
 
-Theme makeTheme(bool dark) {
-    const auto pick = [dark](QRgb onLight, QRgb onDark) { return QColor(dark ? onDark : onLight); };
-    return {.dark = dark,
-            .window = pick(0xF3F5F8, 0x14171C),
-            .card = pick(0xFFFFFF, 0x1D2128),
-            .raised = pick(0xEBEEF3, 0x292F39),
-            .border = pick(0xD9DEE6, 0x333A46),
-            .grid = pick(0xECEFF3, 0x282D37),
-            .text = pick(0x1B2330, 0xE6EAF0),
-            .faint = pick(0x5F6B7C, 0x9AA5B5),
-            .accent = pick(0x0B63CE, 0x6CB2FF),
-            .onAccent = pick(0xFFFFFF, 0x0C1420),
-            .tint = pick(0xE3EEFC, 0x22344C),
-            .danger = pick(0xA8261B, 0xFF9C91),
-            .dangerTint = pick(0xFCEBE9, 0x42231F),
-            .warning = pick(0xB26A00, 0xF2C14E),
-            .twin = pick(0xB4BCC8, 0x5E6878)};
-}
-
 Theme& current() {
     static Theme theme = makeTheme(false);
     return theme;
@@ -72,6 +53,25 @@ QString styleSheetOf(const Theme& t) {
 }  // namespace
 
 // The hues are Okabe and Ito's, with a teal, a violet and a brown.
+Theme makeTheme(bool dark) {
+    const auto pick = [dark](QRgb onLight, QRgb onDark) { return QColor(dark ? onDark : onLight); };
+    return {.dark = dark,
+            .window = pick(0xF3F5F8, 0x14171C),
+            .card = pick(0xFFFFFF, 0x1D2128),
+            .raised = pick(0xEBEEF3, 0x292F39),
+            .border = pick(0xD9DEE6, 0x333A46),
+            .grid = pick(0xECEFF3, 0x282D37),
+            .text = pick(0x1B2330, 0xE6EAF0),
+            .faint = pick(0x5F6B7C, 0x9AA5B5),
+            .accent = pick(0x0B63CE, 0x6CB2FF),
+            .onAccent = pick(0xFFFFFF, 0x0C1420),
+            .tint = pick(0xE3EEFC, 0x22344C),
+            .danger = pick(0xA8261B, 0xFF9C91),
+            .dangerTint = pick(0xFCEBE9, 0x42231F),
+            .warning = pick(0xB26A00, 0xF2C14E),
+            .twin = pick(0xB4BCC8, 0x5E6878)};
+}
+
 QColor Theme::colorOf(Format format) const {
     if (format == kBfloat16) return QColor(dark ? 0x56B4E9 : 0x0072B2);
     if (format == kFloat16) return QColor(dark ? 0xE69F00 : 0xD55E00);

@@ -14,6 +14,8 @@ struct Theme {
     QColor colorOf(Format format) const;
 };
 
+Theme makeTheme(bool dark);
+/// The window's.
 const Theme& theme();
 
 /// `base`, with that share of `color` in it.

@@ -8,6 +8,8 @@
 namespace mantissa::cli {
 
 int train(const Options& options);
+int resume(const Options& options);
+int fork(const Options& options);
 int predict(const Options& options);
 /// What predict does without --out.
 int decode(const Options& options);
@@ -15,6 +17,9 @@ int check(const Options& options);
 int preview(const Options& options);
 int round(const Options& options);
 int listRuns(const Options& options);
+int renameRun(const Options& options);
+int annotateRun(const Options& options);
+int deleteRuns(const Options& options);
 int exportRuns(const Options& options);
 int listDevices(const Options& options);
 int explain(const Options& options);
@@ -27,9 +32,13 @@ int profile(const Options& options);
 
 /// From this call on, Ctrl+C ends the work in good order and not the process.
 Cancelled cancelledBySignals();
-TrainingRequest requestedTraining(Project project, const Options& options);
-/// Trains, reports and saves as the options say.
-int carryOut(const TrainingRequest& request, const Options& options);
+TrainingRequest requestedTraining(Project project, const Options& options, MpiJob* mpi = nullptr);
+/// --steps-per-execution and --backup-every, where they are given, and the command as it was typed.
+void applyPace(const Options& options, TrainingRequest& request);
+/// Trains, reports and saves as the options say. --save takes that variant.
+int carryOut(const TrainingRequest& request, const Options& options, std::optional<size_t> savedVariant = {});
+/// Runs `work` as a worker if mpirun has started this process, and else with null.
+int asWorker(const std::function<int(MpiJob*)>& work);
 
 // saving.cpp
 
@@ -44,6 +53,8 @@ int saveUntrained(const Project& project, const Options& options);
 /// The model with the options applied, and only the variants that they choose.
 /// Without a model, it is the one proposed for the data. `ownData` receives the data that the model came with.
 Project requestedProject(const Options& options, DataSpec* ownData = nullptr);
+/// --policy, --layer-policy and --update.
+Policies requestedPolicies(const Options& options, const Graph& graph, Policies policies);
 /// What --at asks for, by the step after which it happens.
 std::map<int64_t, RunChange> requestedChanges(const Options& options, const Project& project);
 /// On standard error.

@@ -3,7 +3,9 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 
+#include "app/jobs/backends.h"
 #include "engine/decoding/tryout.h"
+#include "engine/exports/reproduction.h"
 #include "engine/review/sweep.h"
 
 namespace mantissa::cli {
@@ -47,10 +49,16 @@ void addJson(CLI::App& verb, Options& options) {
 }
 
 void addBackend(CLI::App& verb, Options& options) {
-    constexpr int kMaxThreads = 1024;
     verb.add_option("--backend", options.backend, "cuda, cpu or reference. Default: cuda if there is a GPU, else cpu")
         ->type_name("NAME");
     addCount(verb, "--threads", options.threads, 1, kMaxThreads, "Default: one for each processor");
+}
+
+void addPolicies(CLI::App& verb, Options& options) {
+    verb.add_option("--policy", options.policy, "The global policy, such as mixed_bfloat16. Layers' own stay")
+        ->type_name("P");
+    addRepeatable(verb, "--layer-policy", "NAME=P", options.layerPolicies,
+                  "The policy of a layer, a pattern (block1/*) or a class (Softmax)");
 }
 
 void addModel(CLI::App& verb, Options& options) {
@@ -69,10 +77,7 @@ void addModel(CLI::App& verb, Options& options) {
     verb.add_option("--decimal", options.decimal, "A table's decimal mark, where it is in doubt: point or comma")
         ->type_name("MARK");
     addRepeatable(verb, "--variant", "NAME", options.variants, "One of the project's variants. Default: the first");
-    verb.add_option("--policy", options.policy, "The global policy, such as mixed_bfloat16. Layers' own stay")
-        ->type_name("P");
-    addRepeatable(verb, "--layer-policy", "NAME=P", options.layerPolicies,
-                  "The policy of a layer, a pattern (block1/*) or a class (Softmax)");
+    addPolicies(verb, options);
     addRepeatable(verb, "--set", "KEY=VALUE", options.settings, "Any setting, by its path in the project file");
     verb.add_flag("--reinit", options.reinit, "Draw fresh weights from the seed");
     addCount(verb, "--batch-size", options.batchSize, 1, kMaxCount, "Rows in a batch");
@@ -93,16 +98,29 @@ void addSplit(CLI::App& verb, Options& options) {
     verb.add_flag("--no-shuffle", options.noShuffle, "Take batches in file order");
 }
 
+void addLength(CLI::App& verb, Options& options) {
+    addCount(verb, "--steps", options.steps, 0, kMaxCount, "Batches to train on, skipped ones included");
+    addCount(verb, "--epochs", options.epochs, 0, kMaxCount, "Passes over the data");
+}
+
+/// Neither changes a result.
+void addPace(CLI::App& verb, Options& options) {
+    verb.add_option("--steps-per-execution", options.stepsPerExecution, "Queue so many steps for each wait, or auto")
+        ->type_name("N");
+    addCount(verb, "--backup-every", options.backupEvery, 1, kMaxCount, "Steps between backups. Default: 30 seconds");
+}
+
 /// What train and sweep share.
 void addTraining(CLI::App& verb, Options& options) {
     addModel(verb, options);
     addSplit(verb, options);
     addPrecision(verb, options);
-    addCount(verb, "--replicas", options.replicas, 1, kMaxReplicas, "Mirrored copies that share each batch");
-    addCount(verb, "--steps", options.steps, 0, kMaxCount, "Batches to train on, skipped ones included");
-    addCount(verb, "--epochs", options.epochs, 0, kMaxCount, "Passes over the data");
-    verb.add_option("--steps-per-execution", options.stepsPerExecution, "Queue so many steps for each wait, or auto")
-        ->type_name("N");
+    addCount(verb, "--replicas", options.replicas, 1, kMaxReplicas, "Copies that share each batch, in each worker");
+    verb.add_option("--strategy", options.strategy, "mirrored, multi-worker or central-storage")->type_name("NAME");
+    verb.add_option("--gradient-transport", options.transport, "How gradients travel under mpirun: float32 or compute")
+        ->type_name("FORMAT");
+    addLength(verb, options);
+    addPace(verb, options);
     verb.add_flag("--no-twin", options.noTwin, "Do not train a float32 twin");
     verb.add_flag("--no-probes", options.noProbes, "Gather no per-layer statistics");
     addCount(verb, "--probe-every", options.probeEvery, 0, kMaxCount,
@@ -129,12 +147,45 @@ void addMeasure(CLI::App& verb, Options& options) {
         ->type_name("NAME");
 }
 
+void addRun(CLI::App& verb, Options& options) {
+    verb.add_option("RUN", options.runs, "An id, or 'last'")
+        ->required()
+        ->type_name("")
+        ->expected(1)
+        ->allow_extra_args(false);
+    addStore(verb, options);
+}
+
+void addChanges(CLI::App& verb, Options& options) {
+    addRepeatable(verb, "--at", "STEP:KEY=VALUE", options.changes,
+                  "After that step, change the policy, a layer-policy, the update or the learning-rate");
+}
+
 void addTrain(CLI::App& app, Options& options) {
     CLI::App& verb = *app.add_subcommand("train", "Train, and record the run in the store");
     addTraining(verb, options);
-    addRepeatable(verb, "--at", "STEP:KEY=VALUE", options.changes,
-                  "After that step, change the policy, a layer-policy, the update or the learning-rate");
+    addChanges(verb, options);
     addSave(verb, options);
+}
+
+void addContinuations(CLI::App& app, Options& options) {
+    CLI::App* resume = app.add_subcommand("resume", "Continue a stopped or killed run from its last backup");
+    CLI::App* fork =
+        app.add_subcommand("fork", "Begin a new run from a run's backup, under another policy or for longer");
+    for (CLI::App* verb : {resume, fork}) {
+        addRun(*verb, options);
+        verb->add_option("--data", options.data, "Where the run's data is now")->type_name("PATH");
+        addPace(*verb, options);
+        addSave(*verb, options);
+        addBackend(*verb, options);
+        for (const char* name : {"--backend", "--threads", "--backup-every"})
+            verb->get_option(name)->description("Default: as the run had it");
+        addJson(*verb, options);
+    }
+    addPolicies(*fork, options);
+    fork->add_option("--update", options.update, "nearest, stochastic or kahan")->type_name("MODE");
+    addLength(*fork, options);
+    addChanges(*fork, options);
 }
 
 void addExplain(CLI::App& app, Options& options) {
@@ -251,10 +302,29 @@ void addStoreVerbs(CLI::App& app, Options& options) {
     CLI::App& runs = *app.add_subcommand("runs", "List the store's runs");
     addStore(runs, options);
     addJson(runs, options);
-    CLI::App& exporting = *app.add_subcommand("export", "Write runs' logs to a file");
+    runs.add_option("--copy-to", options.save, "Write the store as one whole file instead, to take elsewhere")
+        ->type_name("PATH");
+
+    CLI::App& rename = *app.add_subcommand("rename", "Give a run a name");
+    addRun(rename, options);
+    rename.add_option("NAME", options.words, "An empty one takes its name away")->required()->type_name("");
+    CLI::App& note = *app.add_subcommand("note", "Write a note on a run, or print it");
+    addRun(note, options);
+    note.add_option("TEXT", options.words, "It replaces any earlier note")->type_name("");
+    CLI::App& deleting = *app.add_subcommand("delete", "Delete runs, and give their space back to the disk");
+    addRuns(deleting, options);
+    deleting.add_flag("--backups", options.onlyBackups,
+                      "Delete only their backups and checkpoints, and keep their logs");
+
+    CLI::App& exporting = *app.add_subcommand("export", "Write runs' logs, their plots or a report");
     addRuns(exporting, options);
-    exporting.add_option("--format", options.format, "csv or jsonl. Default: csv")->type_name("FORMAT");
-    exporting.add_option("--out", options.out, "The file to write")->required()->type_name("PATH");
+    exporting.add_option("--format", options.format, "csv, jsonl, tensorboard, html or pdf. Default: csv")
+        ->type_name("FORMAT");
+    exporting.add_option("--table", options.table, "For csv and jsonl: steps, probes or events. Default: steps")
+        ->type_name("NAME");
+    exporting.add_option("--out", options.out, "The file to write, or for tensorboard the folder")
+        ->required()
+        ->type_name("PATH");
 }
 
 void addDevices(CLI::App& app, Options& options) {
@@ -273,6 +343,7 @@ std::optional<Options> parseArguments(int argc, const char* const* argv) {
     app.set_version_flag("--version", "Mantissa " MANTISSA_VERSION);
     app.require_subcommand(0, 1);
     addTrain(app, options);
+    addContinuations(app, options);
     addPredict(app, options);
     addCheck(app, options);
     addExplain(app, options);
@@ -292,7 +363,7 @@ std::optional<Options> parseArguments(int argc, const char* const* argv) {
             !std::filesystem::exists(first, ignored)) {
             refuse("'", first, "' is neither a file nor a command. The commands are: ", joined(verbs), ".");
         }
-        app.add_option("FILE", options.model, "A project or a Keras model to open")->type_name("");
+        app.add_option("FILE", options.model, "A project, a Keras model or a store to open")->type_name("");
         addStore(app, options);
     }
     try {
@@ -304,6 +375,9 @@ std::optional<Options> parseArguments(int argc, const char* const* argv) {
         refuse(error.what(), ". See `mantissa ", std::ranges::count(verbs, first) == 0 ? "" : first + " ", "--help`.");
     }
     if (!app.get_subcommands().empty()) options.verb = app.get_subcommands().front()->get_name();
+    std::vector<std::string> words(argv, argv + argc);
+    words.front() = "mantissa";
+    options.typed = shellCommand(words);
     return options;
 }
 

@@ -9,7 +9,8 @@ namespace mantissa::cli {
 
 /// The command line, as it was typed.
 struct Options {
-    std::string verb;  // Empty for the window.
+    std::string verb;   // Empty for the window.
+    std::string typed;  // The whole command, quoted for a shell.
     std::string model;
     std::vector<std::string> runs;
 
@@ -26,7 +27,10 @@ struct Options {
     std::optional<std::string> update;
     std::vector<std::string> changes;
     std::optional<int64_t> replicas;
-    std::string stepsPerExecution = "auto";
+    std::optional<std::string> strategy;
+    std::optional<std::string> transport;
+    std::optional<std::string> stepsPerExecution;
+    std::optional<int64_t> backupEvery;
     std::optional<int64_t> steps;
     std::optional<int64_t> epochs;
     std::optional<int64_t> batchSize;
@@ -66,6 +70,9 @@ struct Options {
     std::optional<std::string> save;
     std::string out;
     std::string format = "csv";
+    std::string table = "steps";
+    std::optional<std::string> words;
+    bool onlyBackups = false;
     bool json = false;
     bool check = false;
 };

@@ -1,8 +1,7 @@
-#include <QGuiApplication>
-#include <clocale>
 #include <iostream>
 
 #include "app/cli/commands.h"
+#include "app/cli/headless.h"
 #include "app/cli/table.h"
 #include "app/jobs/backends.h"
 #include "engine/files/json.h"
@@ -28,21 +27,6 @@ SampleChoice requestedSamples(const Options& options, const DataSpec& data, cons
     return choice;
 }
 
-/// Text can be drawn only while there is an application. This one needs no display, and keeps quiet about lacking one.
-std::unique_ptr<QGuiApplication> makeApplication() {
-    static std::array<std::string, 3> words{"mantissa", "-platform", "offscreen"};
-    static std::array<char*, 4> arguments{words[0].data(), words[1].data(), words[2].data(), nullptr};
-    static int count = words.size();
-    qInstallMessageHandler([](QtMsgType type, const QMessageLogContext&, const QString& message) {
-        if (type != QtFatalMsg) return;
-        std::cerr << "mantissa: " << message.toStdString() << '\n';
-        std::_Exit(1);
-    });
-    auto application = std::make_unique<QGuiApplication>(count, arguments.data());
-    std::setlocale(LC_NUMERIC, "C");  // Qt has just adopted the user's locale.
-    return application;
-}
-
 JsonFields fieldsOf(const PreviewStage& stage) {
     const PreviewStage::Levels levels = stage.levels.value_or(PreviewStage::Levels{});
     Value::List draws;
@@ -63,7 +47,7 @@ JsonFields fieldsOf(const PreviewStage& stage) {
 }  // namespace
 
 int preview(const Options& options) {
-    const std::unique_ptr<QGuiApplication> application = makeApplication();
+    const std::unique_ptr<QGuiApplication> application = makeHeadlessApplication();
     DataSpec ownData;
     const Project project = requestedProject(options, &ownData);
     if (project.variants.size() > 1) refuse("preview sets one variant beside float32. Choose one --variant.");

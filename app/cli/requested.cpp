@@ -56,16 +56,9 @@ std::vector<Variant> requestedVariants(const Project& project, const Options& op
     if (variants.empty()) variants.push_back(project.variants.front());
     for (Variant& variant : variants) {
         const Policy own = variant.policies.global;
-        if (options.policy)
-            variant.policies.global = within("--policy", [&] { return Policy::parse(*options.policy); });
+        variant.policies = requestedPolicies(options, project.graph, variant.policies);
         // A variant called "bfloat16" that runs in float32 would mislead whoever reads the store.
         if (variant.policies.global != own && options.variants.empty()) variant.name = variant.policies.global.name();
-        for (const std::string& assignment : options.layerPolicies) {
-            within("--layer-policy " + assignment,
-                   [&] { applyLayerPolicy(assignment, project.graph, variant.policies); });
-        }
-        if (options.update)
-            variant.policies.update = within("--update", [&] { return kUpdateModes.parse(*options.update); });
         if (options.lossScale) within("--loss-scale", [&] { chooseLossScale(*options.lossScale, variant.lossScale); });
     }
     return variants;
@@ -167,6 +160,14 @@ Project proposedProject(const Options& options) {
 
 }  // namespace
 
+Policies requestedPolicies(const Options& options, const Graph& graph, Policies policies) {
+    if (options.policy) policies.global = within("--policy", [&] { return Policy::parse(*options.policy); });
+    for (const std::string& assignment : options.layerPolicies)
+        within("--layer-policy " + assignment, [&] { applyLayerPolicy(assignment, graph, policies); });
+    if (options.update) policies.update = within("--update", [&] { return kUpdateModes.parse(*options.update); });
+    return policies;
+}
+
 std::map<int64_t, RunChange> requestedChanges(const Options& options, const Project& project) {
     std::multimap<int64_t, std::string> inOrder;
     for (const std::string& given : options.changes) {
@@ -220,6 +221,9 @@ Project requestedProject(const Options& options, DataSpec* ownData) {
     recipe.batchSize = options.batchSize.value_or(recipe.batchSize);
     recipe.seed = options.seed.value_or(recipe.seed);
     recipe.replicas = options.replicas.value_or(recipe.replicas);
+    if (options.strategy) recipe.strategy = within("--strategy", [&] { return kStrategies.parse(*options.strategy); });
+    if (options.transport)
+        recipe.transport = within("--gradient-transport", [&] { return kTransports.parse(*options.transport); });
     recipe.probeEvery = options.probeEvery.value_or(recipe.probeEvery);
     if (options.noShuffle) recipe.shuffle = false;
     project.variants = requestedVariants(project, options);

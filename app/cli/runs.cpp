@@ -3,7 +3,10 @@
 #include <iostream>
 
 #include "app/cli/commands.h"
+#include "app/cli/headless.h"
 #include "app/cli/table.h"
+#include "app/reports/export_runs.h"
+#include "engine/analysis/memory_use.h"
 #include "engine/store/run_export.h"
 #include "engine/store/store.h"
 
@@ -19,7 +22,7 @@ Row rowOf(const RunLog& run) {
     return {text(run.info.id),
             run.info.started,
             run.info.title,
-            run.info.variant,
+            run.info.name.empty() ? run.info.variant : text(run.info.name, " (", run.info.variant, ')'),
             run.info.policy,
             kRunStatuses.of(run.tally.status),
             text(run.tally.steps),
@@ -31,6 +34,10 @@ Row rowOf(const RunLog& run) {
 
 int listRuns(const Options& options) {
     const Path path = requestedStore(options);
+    if (options.save) {
+        Store(path, Store::Access::Existing).copyTo(*options.save);
+        return 0;
+    }
     std::error_code ignored;
     const bool neverUsed = !options.store && !std::filesystem::exists(path, ignored);
     const std::vector<RunLog> runs = neverUsed ? std::vector<RunLog>{} : Store(path, Store::Access::Existing).list();
@@ -38,6 +45,9 @@ int listRuns(const Options& options) {
         for (const RunLog& run : runs) {
             JsonFields fields = summaryFields(run);
             fields.insert(fields.end(), {{"title", run.info.title}, {"started", run.info.started}});
+            if (!run.info.note.empty()) fields.emplace_back("note", run.info.note);
+            if (run.backupStep) fields.emplace_back("backup_step", *run.backupStep);
+            fields.emplace_back("resumable", run.canResume);
             std::cout << jsonLine(fields) << '\n';
         }
     } else if (runs.empty()) {
@@ -51,16 +61,42 @@ int listRuns(const Options& options) {
     return 0;
 }
 
-int exportRuns(const Options& options) {
-    if (options.format != "csv" && options.format != "jsonl")
-        refuse("--format is '", options.format, "', but must be csv or jsonl.");
+int renameRun(const Options& options) {
+    Store store(requestedStore(options), Store::Access::Existing);
+    store.rename(store.find(options.runs.front()), options.words.value_or(""));
+    return 0;
+}
+
+int annotateRun(const Options& options) {
+    Store store(requestedStore(options), Store::Access::Existing);
+    const RunInfo run = store.summary(store.find(options.runs.front())).info;
+    if (options.words) store.annotate(run.id, *options.words);
+    if (!options.words && !run.note.empty()) std::cout << run.note << '\n';
+    return 0;
+}
+
+int deleteRuns(const Options& options) {
     const Path path = requestedStore(options);
-    Store store(path, Store::Access::Existing);
-    requireOutput(options.out, {path});
-    std::vector<RunLog> runs;
-    for (const int64_t id : requestedRuns(store, options)) runs.push_back(store.load(id));
-    within(options.out,
-           [&] { saveFile(options.out, options.format == "csv" ? runsAsCsv(runs) : runsAsJsonLines(runs)); });
+    std::vector<int64_t> ids;
+    {
+        Store store(path, Store::Access::Existing);
+        ids = requestedRuns(store, options);
+        store.remove(ids, options.onlyBackups);
+    }  // Closing it folds its journal back in.
+    std::cout << "Deleted " << (options.onlyBackups ? "the backups of " : "") << counted(std::ssize(ids), "run")
+              << ". The store now takes " << describeBytes(static_cast<double>(std::filesystem::file_size(path)))
+              << ".\n";
+    return 0;
+}
+
+int exportRuns(const Options& options) {
+    const ExportFormat format = within("--format", [&] { return kExportFormats.parse(options.format); });
+    const LogTable table = within("--table", [&] { return kLogTables.parse(options.table); });
+    if (table != LogTable::Steps && format != ExportFormat::Csv && format != ExportFormat::JsonLines)
+        refuse("--table is for --format csv and jsonl.");
+    const auto application = format == ExportFormat::Pdf ? makeHeadlessApplication() : nullptr;
+    Store store(requestedStore(options), Store::Access::Existing);
+    mantissa::exportRuns({store, requestedRuns(store, options)}, format, table, options.out);
     return 0;
 }
 

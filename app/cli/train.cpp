@@ -4,16 +4,14 @@
 
 #include "app/cli/commands.h"
 #include "app/cli/train_reporter.h"
-#include "app/jobs/training_job.h"
 
 namespace mantissa::cli {
 namespace {
 
-volatile std::sig_atomic_t interrupted = 0;
+std::atomic<bool> interrupted = false;
 
-int64_t stepsPerExecutionOf(const Options& options) {
-    const std::string& given = options.stepsPerExecution;
-    if (given == "auto") return 0;
+int64_t stepsPerExecutionIn(const std::string& given) {
+    if (given == "auto") return kTunedStepsPerExecution;
     int64_t count = 0;
     const char* const end = std::from_chars(given.data(), given.data() + given.size(), count).ptr;
     if (*end != '\0' || count < 1 || count > kMaxStepsPerExecution)
@@ -22,72 +20,112 @@ int64_t stepsPerExecutionOf(const Options& options) {
     return count;
 }
 
-}  // namespace
-
-Cancelled cancelledBySignals() {
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, [](int) { interrupted = 1; });
-    return [] { return interrupted != 0; };
+/// It follows the first worker, which does all the telling.
+int workQuietly(const TrainingRequest& request) {
+    RunControl control(cancelledBySignals());
+    TrainingJob(request, TrainingJob::Recording::No).run(control, {});
+    return 0;
 }
 
-TrainingRequest requestedTraining(Project project, const Options& options) {
-    return {
-        std::move(project),           requestedStore(options), {options.backend, options.threads}, !options.noTwin, {},
-        stepsPerExecutionOf(options), !options.noProbes};
-}
-
-int train(const Options& options) {
-    const Project project = requestedProject(options);
-    const bool untrainable = project.data.empty() || project.recipe.losses.empty();
-    if (options.save && untrainable && project.recipe.totalSteps(1) == 0) return saveUntrained(project, options);
-    within(options.model, [&] { checkTrainable(project); });
-    return carryOut(requestedTraining(project, options), options);
-}
-
-int carryOut(const TrainingRequest& request, const Options& options) {
-    const Project& project = request.project;
-    if (options.save) checkSave(*options.save, project, options);
-    std::map<int64_t, RunChange> changes = requestedChanges(options, project);
-
-    const Cancelled isInterrupted = cancelledBySignals();
-    TrainingJob job(request);
-    for (size_t variant = 0; const std::vector<Hazard>& hazards : job.hazards()) {
-        if (request.takenUp) break;  // They are those of the policies that are about to be mended.
-        for (const Hazard& hazard : hazards)
-            std::cerr << "mantissa: hazard under " << project.variants[variant].name << ": " << hazard.message << '\n';
-        ++variant;
-    }
-    TrainReporter reporter(job.runs(), options.json, request.takenUp ? request.takenUp->checkpoint.step : 0);
-    RunControl control;
-    const auto changeAfter = [&](int64_t step) {
-        if (step < job.runs().front().plannedSteps && changes.contains(step))
-            control.change(changes.extract(step).mapped());
-    };
-    for (const auto& entry : changes) control.holdAfter(entry.first);
-    changeAfter(0);
-    Project trained = job.projectAsRun();
-    job.run(control, [&](const Record& record) {
-        if (const auto* event = std::get_if<EventRecord>(&record.body); event != nullptr && event->mended)
-            trained.variants.front().policies = *event->mended;
-        reporter.report(record);
-        if (const auto* step = std::get_if<StepRecord>(&record.body)) changeAfter(step->step);
-        if (isInterrupted() || !std::cout) control.stop();
-    });
-    if (options.save) {
-        trained.optimizerState = std::make_shared<const OptimizerState>(job.optimizerState(0));
-        save(trained, job.weights(0), *options.save);
-    }
-    job.finish();
-    reporter.summarise();
-    for (const auto& entry : changes)
-        std::cerr << "mantissa: the run ended before --at " << entry.first << " took effect.\n";
-
+int statusAfter(const std::vector<RunLog>& runs, const TrainingRequest& request) {
     int status = 0;
-    for (const RunLog& run : reporter.runs()) {
+    int64_t furthest = 0;
+    for (const RunLog& run : runs) {
+        furthest = std::max(furthest, run.tally.steps);
         if (run.tally.status != RunStatus::Finished) status = 1;
         if (run.tally.status == RunStatus::Failed)
             std::cerr << "mantissa: run " << run.info.id << " failed. " << run.tally.reason << '\n';
     }
+    for (const auto& entry : request.changes) {
+        if (entry.first >= furthest)
+            std::cerr << "mantissa: the run ended before --at " << entry.first << " took effect.\n";
+    }
     return status;
+}
+
+}  // namespace
+
+Cancelled cancelledBySignals() {
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, [](int) { interrupted = true; });
+    return [] { return interrupted.load(); };
+}
+
+void applyPace(const Options& options, TrainingRequest& request) {
+    if (options.stepsPerExecution) request.stepsPerExecution = stepsPerExecutionIn(*options.stepsPerExecution);
+    if (options.backupEvery) request.backups.everySteps = *options.backupEvery;
+    request.command = options.typed;
+    if (request.mpi != nullptr) request.command.insert(0, text("mpirun -n ", request.mpi->workers().count(), ' '));
+}
+
+TrainingRequest requestedTraining(Project project, const Options& options, MpiJob* mpi) {
+    TrainingRequest request{.project = std::move(project),
+                            .store = requestedStore(options),
+                            .backend = {options.backend, options.threads},
+                            .twin = !options.noTwin,
+                            .probes = !options.noProbes,
+                            .mpi = mpi};
+    request.changes = requestedChanges(options, request.project);
+    applyPace(options, request);
+    return request;
+}
+
+int asWorker(const std::function<int(MpiJob*)>& work) {
+    constexpr int kBadInput = 2;
+    const std::unique_ptr<MpiJob> mpi = MpiJob::join();
+    if (!mpi) return work(nullptr);
+    try {
+        try {
+            return work(mpi.get());
+        } catch (const InputError& error) {
+            if (!mpi->hasStarted()) mpi->giveUp(error.what());
+            throw;
+        }
+    } catch (const MpiJob::Refused& refusal) {
+        // Here and not in main(), as mpirun ends every worker once the first has left.
+        if (mpi->isFirst()) std::cerr << "mantissa: " << refusal.what() << '\n';
+        return kBadInput;
+    }
+}
+
+int train(const Options& options) {
+    return asWorker([&](MpiJob* mpi) {
+        const Project project = requestedProject(options);
+        const bool untrainable = project.data.empty() || project.recipe.losses.empty();
+        if (options.save && untrainable && project.recipe.totalSteps(1) == 0 && mpi == nullptr)
+            return saveUntrained(project, options);
+        within(options.model, [&] { checkTrainable(project); });
+        return carryOut(requestedTraining(project, options, mpi), options);
+    });
+}
+
+int carryOut(const TrainingRequest& request, const Options& options, std::optional<size_t> savedVariant) {
+    if (request.mpi != nullptr && !request.mpi->isFirst()) return workQuietly(request);
+    Project project = request.project;
+    if (savedVariant) project.variants = {project.variants.at(*savedVariant)};
+    if (options.save) checkSave(*options.save, project, options);
+
+    RunControl control(cancelledBySignals());
+    TrainingJob job(request);
+    for (size_t variant = 0; variant < job.hazards().size(); ++variant) {
+        for (const Hazard& hazard : job.hazards()[variant])
+            std::cerr << "mantissa: hazard under " << job.runs()[variant].info.variant << ": " << hazard.message
+                      << '\n';
+    }
+    const auto warn = [&] {
+        for (const std::string& warning : job.takeWarnings()) std::cerr << "mantissa: " << warning << '\n';
+    };
+    TrainReporter reporter(job.runs(), options.json, request.takenUp ? request.takenUp->checkpoint.step : 0);
+    job.run(control, [&](const Record& record) {
+        reporter.report(record);
+        warn();
+        if (!std::cout) control.stop();
+    });
+    const size_t saved = savedVariant.value_or(0);
+    if (options.save) save(job.projectAsTrained(saved), job.weights(saved), *options.save);
+    job.finish();
+    warn();
+    reporter.summarise();
+    return statusAfter(reporter.runs(), request);
 }
 
 }  // namespace mantissa::cli

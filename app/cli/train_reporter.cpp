@@ -27,13 +27,17 @@ std::string describe(const ValidationRecord& validation) {
 
 }  // namespace
 
-TrainReporter::TrainReporter(const std::vector<RunInfo>& runs, bool json, int64_t firstStep)
-    : json_(json), firstStep_(firstStep), showsBar_(!json && isatty(STDOUT_FILENO) != 0) {
-    for (const RunInfo& info : runs) runs_.push_back({info});
+TrainReporter::TrainReporter(std::vector<RunLog> runs, bool json, int64_t firstStep)
+    : runs_(std::move(runs)),
+      json_(json),
+      firstStep_(firstStep),
+      stepsBefore_(runs_.front().tally.steps),
+      showsBar_(!json && isatty(STDOUT_FILENO) != 0) {
     for (const RunLog& run : runs_) {
         const RunInfo& info = run.info;
         say(run, text("Run ", info.id, ": ", info.title, " under ", info.policy, ", ",
-                      counted(info.plannedSteps, "step"), " on ", info.backend, " (", info.arithmetic, ")."));
+                      counted(info.plannedSteps, "step"), " on ", info.backend, " (", info.arithmetic, ")",
+                      stepsBefore_ > 0 ? text(", going on after step ", stepsBefore_) : "", '.'));
     }
 }
 
@@ -55,7 +59,8 @@ void TrainReporter::report(const Record& record) {
         const auto* const event = std::get_if<EventRecord>(&record.body);
         if (event == nullptr || (event->step < firstStep_ && !event->mended)) return;
         say(run, event->message);
-        const bool isNotice = event->mended || (event->step == 0 && event->pass.empty() && record.variant == 0);
+        const bool isNotice =
+            event->mended || (event->step == stepsBefore_ && event->pass.empty() && record.variant == 0);
         if (json_ && isNotice) std::cerr << "mantissa: " << event->message << '\n';
     } else if (json_) {
         JsonFields fields = stepFields(*step);
@@ -72,8 +77,8 @@ void TrainReporter::showProgress(const RunLog& run, const StepRecord& step) {
     if (now - lastShown_ < std::chrono::milliseconds(100)) return;
     lastShown_ = now;
     const int64_t total = run.info.plannedSteps, filled = kCells * step.step / total;
-    const auto left =
-        std::chrono::duration_cast<std::chrono::seconds>((now - started_) / step.step * (total - step.step));
+    const auto left = std::chrono::duration_cast<std::chrono::seconds>((now - started_) / (step.step - stepsBefore_) *
+                                                                       (total - step.step));
     std::cout << kClearLine << '[' << std::string(filled, '#') << std::string(kCells - filled, '.') << "] " << step.step
               << '/' << total << "  loss " << std::setprecision(4) << step.loss << "  " << left.count() << " s left"
               << std::flush;
@@ -85,6 +90,8 @@ void TrainReporter::summarise() {
         say(run, text("Run ", run.info.id, ' ', kRunStatuses.of(run.tally.status), " after ",
                       counted(run.tally.steps, "step"), ", ", run.tally.skippedSteps, " skipped, at ", std::fixed,
                       std::setprecision(1), run.tally.stepMilliseconds, " ms a step."));
+        if (run.tally.status == RunStatus::Stopped)
+            say(run, text("To go on, run `mantissa resume ", run.info.id, "`."));
         if (explain(run).cause) say(run, text("For causes and fixes, see `mantissa explain ", run.info.id, "`."));
     }
 }

@@ -10,7 +10,7 @@ namespace mantissa::cli {
 class TrainReporter {
 public:
     /// What comes before `firstStep` is another run's history, and is not printed.
-    TrainReporter(const std::vector<RunInfo>& runs, bool json, int64_t firstStep);
+    TrainReporter(std::vector<RunLog> runs, bool json, int64_t firstStep);
 
     void report(const Record& record);
     void summarise();
@@ -23,6 +23,7 @@ private:
     std::vector<RunLog> runs_;  // Without their steps.
     bool json_;
     int64_t firstStep_;
+    int64_t stepsBefore_;  // Of a run that goes on from a backup.
     bool showsBar_;
     std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
     std::chrono::steady_clock::time_point lastShown_;

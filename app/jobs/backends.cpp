@@ -1,5 +1,6 @@
 #include "app/jobs/backends.h"
 
+#include <algorithm>
 #include <iostream>
 
 #include "engine/backends/cpu/cpu_backend.h"
@@ -14,6 +15,7 @@ namespace mantissa {
 namespace {
 
 constexpr const char* kCuda = "cuda";
+constexpr const char* kEmulator = "gpu-emulator";
 
 BackendStatus cudaStatus() {
     static const BackendStatus found = [] {
@@ -39,7 +41,7 @@ std::unique_ptr<Backend> makeUncheckedBackend(const BackendChoice& choice) {
     if (name == kCuda) return within("the back end 'cuda' cannot be used", [] { return makeCudaBackend(); });
     if (name == "cpu") return makeCpuBackend({.threads = choice.threads});
     if (name == "reference") return makeReferenceBackend();
-    if (name == "gpu-emulator") return makeGpuEmulator();
+    if (name == kEmulator) return makeGpuEmulator();
     refuse("there is no back end '", name, "'. Use one of: cuda, cpu, reference.");
 }
 
@@ -51,6 +53,36 @@ std::unique_ptr<Backend> makeBackend(const BackendChoice& choice) {
     if (!choice.name.empty()) refuse(*refusal);
     std::cerr << "mantissa: " << *refusal << '\n';
     return makeCpuBackend({.threads = choice.threads});
+}
+
+Devices openDevices(const BackendChoice& choice, int64_t replicas, Workers* workers) {
+    Devices devices{makeBackend(choice), nullptr};
+    const BackendInfo info = devices.first->info();
+    const auto count = static_cast<int>(replicas);
+    std::vector<std::unique_ptr<Backend>> all;
+    if (info.name == "cpu") {
+        devices.threads = std::stoi(info.details.at("threads"));
+        // Where mpirun has not bound the ranks of a machine to cores, each sees them all.
+        if (workers != nullptr && choice.threads == 0) {
+            const auto share = static_cast<int>(std::thread::hardware_concurrency() / workers->localCount());
+            devices.threads = std::clamp(share, 1, devices.threads);
+        }
+        const int apart = devices.threads >= count ? count : 1;
+        for (int i = 0; i < apart; ++i) all.push_back(makeCpuBackend({.threads = devices.threads / apart}));
+    } else if (info.name == kCuda && (count > 1 || workers != nullptr)) {
+        const int apart = countCudaDevices() >= count ? count : 1;
+        const int first = workers == nullptr ? 0 : static_cast<int>(workers->localRank()) * apart;
+        for (int i = 0; i < apart; ++i)
+            requireAdmission(*all.emplace_back(makeCudaBackend({}, first + i)), usualAdmissionFolder());
+    } else if (info.name == kEmulator) {
+        for (int i = 0; i < count; ++i) all.push_back(makeGpuEmulator());
+    }
+    if (!all.empty()) {
+        devices.first = std::move(all.front());
+        all.erase(all.begin());
+    }
+    devices.team = std::make_unique<Team>(std::move(all), workers);
+    return devices;
 }
 
 std::map<std::string, std::string> recurrentPathsOf(const Graph& graph, const Policies& policies) {

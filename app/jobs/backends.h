@@ -1,9 +1,11 @@
 #pragma once
 
 #include "engine/model/graph.h"
-#include "engine/ops/backend.h"
+#include "engine/training/team.h"
 
 namespace mantissa {
+
+inline constexpr int kMaxThreads = 1024;
 
 struct BackendChoice {
     std::string name{};  // Empty for the fastest that is present.
@@ -19,6 +21,16 @@ std::vector<BackendStatus> backendStatuses();
 std::unique_ptr<Backend> makeBackend(const BackendChoice& choice);
 /// For what runs nothing, and for checking. It also opens a GPU that was refused, if that is named.
 std::unique_ptr<Backend> makeUncheckedBackend(const BackendChoice& choice);
+
+/// What one process trains on.
+struct Devices {
+    std::unique_ptr<Backend> first;
+    std::unique_ptr<Team> team;
+    int threads = 0;  // Of the CPU, over all replicas.
+};
+
+/// Each replica gets its own share of the cores, or its own GPU. Where there are too few of those, they take turns.
+Devices openDevices(const BackendChoice& choice, int64_t replicas, Workers* workers);
 
 /// How a GPU trains each recurrent layer, by name: "cuDNN, since ..." or "the general path, since ...".
 std::map<std::string, std::string> recurrentPathsOf(const Graph& graph, const Policies& policies);

@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "app/jobs/fingerprints.h"
+
 namespace mantissa {
 namespace {
 
@@ -46,6 +48,7 @@ std::vector<int64_t> runSweep(const std::vector<Project>& experiments, const Tra
     for (size_t i = 0; i < experiments.size() && !isCancelled(); ++i) {
         TrainingRequest request = like;
         request.project = experiments[i];
+        request.backups.whenEnded = false;  // Hundreds of them would fill the disk.
         request.project.variants.clear();
         std::vector<std::string> names;
         for (size_t variant = 0; variant < ids[i].size(); ++variant) {
@@ -62,14 +65,14 @@ std::vector<int64_t> runSweep(const std::vector<Project>& experiments, const Tra
         job.run(control, [&](const Record& record) {
             const auto* const step = std::get_if<StepRecord>(&record.body);
             if (step == nullptr) return;
-            progress.done =
-                before + share * static_cast<double>(step->step) / static_cast<double>(job.runs().front().plannedSteps);
+            progress.done = before + share * static_cast<double>(step->step) /
+                                         static_cast<double>(job.runs().front().info.plannedSteps);
             report(progress);
         });
         job.finish();
         progress.done = before + share;
         if (isCancelled()) break;
-        for (const RunInfo& run : job.runs()) *std::ranges::find(ids[i], 0) = run.id;
+        for (const RunLog& run : job.runs()) *std::ranges::find(ids[i], 0) = run.info.id;
     }
     std::vector<int64_t> all;
     std::ranges::copy_if(std::views::join(ids), std::back_inserter(all), [](int64_t id) { return id != 0; });

@@ -1,30 +1,9 @@
 #include "app/jobs/training_job.h"
 
-#include <QCryptographicHash>
-#include <QDateTime>
-#include <QDir>
-#include <QSysInfo>
-
-#include "engine/analysis/memory_use.h"
-#include "engine/files/json.h"
-#include "engine/files/project_json.h"
+#include "app/jobs/fingerprints.h"
 
 namespace mantissa {
 namespace {
-
-/// A folder's own entries are enough: adding or removing a file changes the folder that holds it.
-std::string stampOf(const Path& path) {
-    const auto stamp = [](const QFileInfo& file) {
-        return text(file.size(), ' ', file.lastModified().toMSecsSinceEpoch(), ';');
-    };
-    const QFileInfo file(QFile::decodeName(path.c_str()));
-    std::string stamps = file.exists() ? stamp(file) : "";
-    if (!file.isDir()) return stamps;
-    for (const QFileInfo& entry :
-         QDir(file.filePath()).entryInfoList(QDir::AllEntries | QDir::NoDotAndDotDot, QDir::Name))
-        stamps += stamp(entry);
-    return stamps;
-}
 
 std::vector<std::string> fingerprintsOf(const Project& project) {
     std::vector<std::string> all;
@@ -33,26 +12,28 @@ std::vector<std::string> fingerprintsOf(const Project& project) {
     return all;
 }
 
-/// All that the parent recorded ahead of the checkpoint's step.
-void retell(const TakenUp& taken, const RecordSink& sink) {
-    const auto retellAll = [&](const auto& records) {
-        for (const auto& record : records) {
-            if (record.step < taken.checkpoint.step) sink({0, record});
-        }
-    };
-    retellAll(taken.parent.steps);
-    retellAll(taken.parent.validations);
-    retellAll(taken.parent.probes);
-    retellAll(taken.parent.events);
+int64_t stepOf(const Record& record) {
+    return std::visit(
+        [](const auto& body) -> int64_t {
+            if constexpr (requires { body.step; }) return body.step;
+            return 0;
+        },
+        record.body);
 }
 
-std::string machineJson(const BackendInfo& backend) {
-    JsonFields fields{{"mantissa", MANTISSA_VERSION},
-                      {"system", QSysInfo::prettyProductName().toStdString()},
-                      {"compiler", __VERSION__},
-                      {"device", backend.device}};
-    fields.insert(fields.end(), backend.details.begin(), backend.details.end());
-    return jsonLine(fields);
+Experiment::Setup setupOf(const TrainingRequest& request, Team& team) {
+    const Project& project = request.project;
+    return {project.graph,
+            *project.weights,
+            project.recipe,
+            project.variants,
+            request.twin,
+            request.stepsPerExecution,
+            request.probes && team.rank() == 0,
+            project.optimizerState.get(),
+            request.changes,
+            request.backups,
+            &team};
 }
 
 }  // namespace
@@ -66,88 +47,50 @@ OpenedData openForTraining(Project& project, const Cancelled& cancelled) {
     return data;
 }
 
-std::string fingerprintOf(Project project, const Variant& variant) {
-    project.variants = {variant};
-    project.offsets.clear();
-    project.description.clear();
-    QCryptographicHash hash(QCryptographicHash::Sha1);
-    hash.addData(QByteArray::fromStdString(MANTISSA_VERSION + projectJson(project, {}) + stampOf(project.data.path) +
-                                           stampOf(project.data.validationPath)));
-    for (const auto& entry : *project.weights) {
-        const auto bytes =
-            std::visit([](const auto& values) { return std::as_bytes(std::span(values)); }, entry.second.values);
-        hash.addData(QByteArray::fromRawData(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes)));
-    }
-    return hash.result().toHex().toStdString();
-}
-
-TrainingRequest requestToMend(const Path& store, int64_t run, int64_t checkpointStep, const BackendChoice& backend) {
-    Store opened(store, Store::Access::Existing);
-    auto taken = std::make_shared<const TakenUp>(TakenUp{opened.load(run), opened.checkpoint(run, checkpointStep)});
-    TrainingRequest request{parseProject(opened.projectOf(run), {}), store, backend,
-                            taken->checkpoint.twin.has_value()};
-    request.probes = taken->parent.tally.probeShare.has_value() || !taken->parent.probes.empty();
-    // The checkpoint's weights stand in for the file's, which may be gone.
-    if (!request.project.weightsPath.empty()) request.project.weights = {taken, &taken->checkpoint.own.state};
-    request.takenUp = std::move(taken);
-    return request;
-}
-
-TrainingJob::TrainingJob(TrainingRequest request)
+TrainingJob::TrainingJob(TrainingRequest request, Recording recording)
     : request_(std::move(request)),
       fingerprints_(fingerprintsOf(request_.project)),
-      backend_(makeBackend(request_.backend)),
+      devices_(openDevices(request_.backend, request_.project.recipe.replicas,
+                           request_.mpi == nullptr ? nullptr : &request_.mpi->workers())),
       data_(openForTraining(request_.project, request_.cancelled)),
-      experiment_({request_.project.graph, *request_.project.weights, request_.project.recipe,
-                   request_.project.variants, request_.twin, request_.stepsPerExecution, request_.probes,
-                   request_.project.optimizerState.get()},
-                  *data_.source, *backend_) {
+      experiment_(setupOf(request_, *devices_.team), *data_.source, *devices_.first) {
+    const Batch first = data_.source->training(1);
+    const std::string dataDigest = digestOf(*data_.source, first);
+    goOnFromEarlierRuns(dataDigest);
+    if (request_.mpi != nullptr)
+        request_.mpi->start(digestOfSettings(request_.project) + dataDigest + text(request_.twin));
+    if (recording == Recording::No) return;
+
+    Resumed* const resumed = request_.resumed.get();
+    if (!request_.takenUp && (resumed == nullptr || resumed->backups.empty())) reviewHazards();
+    resumed == nullptr || resumed->forks ? registerRuns(first, dataDigest) : reopenRuns();
+    if (resumed != nullptr) resumed->backups.clear();  // They are as large as all that is being trained.
+    std::vector<int64_t> ids(runs_.size());
+    std::ranges::transform(runs_, ids.begin(), [](const RunLog& run) { return run.info.id; });
+    writer_ = std::make_unique<StoreWriter>(request_.store, ids);
+}
+
+void TrainingJob::goOnFromEarlierRuns(const std::string& dataDigest) {
     if (const TakenUp* const taken = request_.takenUp.get()) {
         const auto wasSkipped = [&](const StepRecord& step) {
             return step.skipped && step.step < taken->checkpoint.step;
         };
         experiment_.takeUp(taken->checkpoint, std::ranges::count_if(taken->parent.steps, wasSkipped));
     }
-    registerRuns();
-}
-
-void TrainingJob::registerRuns() {
-    const Project& project = request_.project;
-    const BackendInfo backend = backend_->info();
-    const std::string machine = machineJson(backend);
-    const Batch first = data_.source->training(1);
-    const auto memoryUnder = [&](const Policies& policies) {
-        InputSizes sizes = lower(project.graph, {}).openInputs;
-        for (auto& [input, size] : sizes) size = withoutBatch(first.inputs.at(input).shape);
-        const LoweredModel model = lowerSound(project.graph, sizes, policies, {.training = true});
-        return memoryUse(model, optimizerRule(project.recipe.optimizer), policies.update, first.rows).total();
-    };
-    Store store(request_.store, Store::Access::CreateIfMissing);
-    std::vector<int64_t> ids;
-    for (const Variant& variant : project.variants) {
-        const Trainer& trainer = experiment_.trainer(ids.size());
-        RunInfo info{.experiment = ids.empty() ? 0 : ids.front(),
-                     .title = project.title,
-                     .variant = variant.name,
-                     .policy = variant.policies.describe(),
-                     .backend = backend.name,
-                     .arithmetic = backend.describeArithmetic(trainer.runner().layerPolicies()),
-                     .scaling = trainer.scaler().mode(),
-                     .hasTwin = request_.twin,
-                     .plannedSteps = experiment_.totalSteps(),
-                     .stepsPerEpoch = data_.source->stepsPerEpoch(),
-                     .batchSize = first.rows,
-                     .memory = memoryUnder(variant.policies),
-                     .twinMemory = memoryUnder({}),
-                     .fingerprint = fingerprints_[ids.size()],
-                     .parent = request_.takenUp ? request_.takenUp->parent.info.id : 0};
-        Project alone = project;
-        alone.variants = {variant};
-        store.begin(info, projectJson(alone, {}), machine);
-        ids.push_back(info.id);
-        runs_.push_back(std::move(info));
+    const Resumed* const resumed = request_.resumed.get();
+    if (resumed == nullptr) return;
+    latestStep_ = resumed->step();
+    if (!resumed->forks && resumed->dataDigest != dataDigest) {
+        refuse(request_.project.data.path.string(),
+               ": this is not the data that the run was trained on, as its length or its first batch has changed. Name "
+               "that with --data, or go on with this in a new run with `mantissa fork`.");
     }
-    writer_ = std::make_unique<StoreWriter>(request_.store, ids);
+    if (resumed->forks && latestStep_ >= experiment_.totalSteps()) {
+        refuse("the backup is of step ", latestStep_, ", and the fork would end at step ", experiment_.totalSteps(),
+               ". Give it more --steps or --epochs, counted from the run's start.");
+    }
+    if (!resumed->backups.empty())
+        within("the backup does not fit the model", [&] { experiment_.resume(resumed->backups); });
 }
 
 Project TrainingJob::projectAsRun() const {
@@ -161,6 +104,14 @@ Project TrainingJob::projectAsRun() const {
     return project;
 }
 
+Project TrainingJob::projectAsTrained(size_t variant) const {
+    Project project = projectAsRun();
+    project.variants = {project.variants.at(variant)};
+    project.variants.front().policies = experiment_.trainer(variant).runner().policies();
+    project.optimizerState = std::make_shared<const OptimizerState>(experiment_.optimizerState(variant));
+    return project;
+}
+
 std::shared_ptr<const TrainedText> TrainingJob::trainedText() const {
     if (!data_.vocabulary || !request_.twin) return nullptr;
     TrainedText trained{projectAsRun(), {}, latestStep_};
@@ -170,36 +121,42 @@ std::shared_ptr<const TrainedText> TrainingJob::trainedText() const {
     return std::make_shared<const TrainedText>(std::move(trained));
 }
 
-std::vector<Hazard> TrainingJob::hazardsOf(const Variant& variant) const {
+void TrainingJob::reviewHazards() {
     const Project& project = request_.project;
-    return findHazards({project.graph, lower(project.graph, variant.policies), *project.weights, project.recipe,
-                        variant, data_.ranges, backend_->info()});
-}
-
-std::vector<std::vector<Hazard>> TrainingJob::hazards() const {
-    std::vector<std::vector<Hazard>> all;
-    for (const Variant& variant : request_.project.variants)
-        std::erase_if(all.emplace_back(hazardsOf(variant)), [](const Hazard& hazard) { return !hazard.serious; });
-    return all;
+    if (project.recipe.strategy == Strategy::MultiWorker && request_.mpi == nullptr)
+        data_.notices.emplace_back("There is only one worker. For more, start `mantissa train` under mpirun.");
+    for (const Variant& variant : project.variants) {
+        const size_t index = hazards_.size();
+        for (const std::string& notice : data_.notices)
+            announcements_.push_back({index, EventRecord{0, "", "", notice}});
+        std::vector<Hazard>& serious = hazards_.emplace_back();
+        for (const Hazard& hazard :
+             findHazards({project.graph, lower(project.graph, variant.policies), *project.weights, project.recipe,
+                          variant, data_.ranges, devices_.first->info()})) {
+            if (hazard.serious) serious.push_back(hazard);
+            if (hazard.serious || hazard.id != "epsilon-underflow") continue;
+            const bool ofLayer = !hazard.layers.empty();
+            announcements_.push_back(
+                {index, EventRecord{0, ofLayer ? hazard.layers.front() : "", ofLayer ? "forward" : "update",
+                                    hazard.message, "", Finding{Trouble::Epsilon}}});
+        }
+    }
 }
 
 void TrainingJob::announceStart(const RecordSink& sink) const {
-    if (request_.takenUp) return retell(*request_.takenUp, sink);
-    for (size_t variant = 0; variant < runs_.size(); ++variant) {
-        for (const std::string& notice : data_.notices) sink({variant, EventRecord{0, "", "", notice}});
-        for (const Hazard& hazard : hazardsOf(request_.project.variants[variant])) {
-            if (hazard.id != "epsilon-underflow" || hazard.serious) continue;
-            const bool ofLayer = !hazard.layers.empty();
-            sink({variant, EventRecord{0, ofLayer ? hazard.layers.front() : "", ofLayer ? "forward" : "update",
-                                       hazard.message, "", Finding{Trouble::Epsilon}}});
-        }
+    std::ranges::for_each(announcements_, sink);
+    if (!request_.takenUp) return;
+    for (const Record& record : request_.takenUp->parent.records(0)) {
+        if (stepOf(record) < request_.takenUp->checkpoint.step) sink(record);
     }
 }
 
 void TrainingJob::run(RunControl& control, const RecordSink& sink) {
     const RecordSink both = [&](const Record& record) {
+        if (!writer_) return;
         writer_->post(record);
-        sink(record);
+        if (writer_->hasFailed()) control.stop();
+        if (!std::holds_alternative<Backups>(record.body)) sink(record);
     };
     announceStart(both);
     experiment_.run(control, [&](const Record& record) {

@@ -1,36 +1,12 @@
 #pragma once
 
-#include "app/jobs/backends.h"
+#include "app/jobs/training_request.h"
 #include "engine/analysis/hazards.h"
 #include "engine/data/dataset.h"
 #include "engine/decoding/tryout.h"
 #include "engine/store/store_writer.h"
-#include "engine/training/experiment.h"
 
 namespace mantissa {
-
-/// A stored run, and the checkpoint from which it is to be mended and carried on.
-struct TakenUp {
-    RunLog parent;
-    Checkpoint checkpoint;
-};
-
-struct TrainingRequest {
-    Project project;  // With only the variants that are to run.
-    Path store;
-    BackendChoice backend{};
-    bool twin = true;
-    Cancelled cancelled{};
-    int64_t stepsPerExecution = 0;  // See Experiment::Setup.
-    bool probes = true;
-    std::shared_ptr<const TakenUp> takenUp{};
-};
-
-/// For a new run that has the stored one's history up to that checkpoint. Throws InputError.
-TrainingRequest requestToMend(const Path& store, int64_t run, int64_t checkpointStep, const BackendChoice& backend);
-
-/// Equal for runs of the same settings and starting weights, while the data's files stay as they are.
-std::string fingerprintOf(Project project, const Variant& variant);
 
 /// The project's data, which may have the model grown to fit it. Throws InputError.
 OpenedData openForTraining(Project& project, const Cancelled& cancelled);
@@ -45,41 +21,59 @@ struct TrainedText {
 /// An experiment with its data, recorded in the store. The window and the command line both train through it.
 class TrainingJob {
 public:
-    /// Loads and checks everything before it adds a run to the store. Throws InputError.
-    explicit TrainingJob(TrainingRequest request);
+    enum class Recording {
+        Yes,
+        /// For a worker that is not the first, and for reading a backup's weights.
+        No,
+    };
 
-    /// By variant.
-    const std::vector<RunInfo>& runs() const { return runs_; }
+    /// Loads and checks everything before it adds a run to the store, or changes one there. Throws InputError.
+    explicit TrainingJob(TrainingRequest request, Recording recording = Recording::Yes);
 
-    /// The serious hazards of each variant, by variant.
-    std::vector<std::vector<Hazard>> hazards() const;
+    /// By variant, as a list has them ahead of this job's first step.
+    const std::vector<RunLog>& runs() const { return runs_; }
 
-    /// Trains on the calling thread. `sink` sees every record that the store is given.
+    /// The serious hazards of each variant, by variant. None for runs that go on from others.
+    const std::vector<std::vector<Hazard>>& hazards() const { return hazards_; }
+
+    /// Trains on the calling thread. `sink` sees every record that the store is given, but for backups. If the store
+    /// cannot be written any more, the run stops.
     void run(RunControl& control, const RecordSink& sink);
     /// Waits until the store has everything. Throws if it could not be written.
     void finish() { writer_->finish(); }
+    /// See StoreWriter.
+    std::vector<std::string> takeWarnings() { return writer_->takeWarnings(); }
 
     /// With the coding of its table or text, which trained weights depend on.
     Project projectAsRun() const;
+    /// The same with only that variant, under its present policies and with its optimizer's state.
+    Project projectAsTrained(size_t variant) const;
     std::vector<NamedArray> weights(size_t variant) const { return experiment_.weights(variant); }
-    OptimizerState optimizerState(size_t variant) const { return experiment_.optimizerState(variant); }
     /// Null unless the data is text and there is a twin. Only between steps, as in the sink's call for a validation.
     std::shared_ptr<const TrainedText> trainedText() const;
 
 private:
-    void registerRuns();
-    /// Of each variant, with those that are not serious.
-    std::vector<Hazard> hazardsOf(const Variant& variant) const;
+    void goOnFromEarlierRuns(const std::string& dataDigest);
+    void reviewHazards();
     /// What the run has to say before its first step.
     void announceStart(const RecordSink& sink) const;
 
+    // training_job_store.cpp
+    std::string machineJson() const;
+    Launch launchOf(size_t variant, const std::string& dataDigest) const;
+    void registerRuns(const Batch& first, const std::string& dataDigest);
+    void reopenRuns();
+
     TrainingRequest request_;
     std::vector<std::string> fingerprints_;  // Of what was asked for, before the data changes the model.
-    std::unique_ptr<Backend> backend_;
-    OpenedData data_;  // Its notices become events at step 0.
+    Devices devices_;
+    OpenedData data_;
     Experiment experiment_;
     int64_t latestStep_ = 0;
-    std::vector<RunInfo> runs_;
+    std::vector<RunLog> runs_;
+    std::vector<std::vector<Hazard>> hazards_;
+    std::vector<Record> announcements_;
+    std::shared_ptr<RunClaim> claim_;
     std::unique_ptr<StoreWriter> writer_;
 };
 

@@ -15,6 +15,7 @@ public:
     Comparisons(ComparePage& page, Path store, std::function<TrainingRequest()> request,
                 std::function<BackendChoice()> backend);
 
+    void setStore(const Path& store) { store_ = store; }
     bool isSweeping() const { return sweeping_.isBusy(); }
 
 Q_SIGNALS:

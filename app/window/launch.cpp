@@ -25,7 +25,10 @@ void exitPolitely(QtMsgType type, const QMessageLogContext&, const QString&) {
 }  // namespace
 
 int launchWindow(char* programName, const Path& model, const Path& store) {
-    const std::optional<Project> project = model.empty() ? std::nullopt : std::optional(openModel(model));
+    const bool isStore = isStoreFile(model);
+    if (isStore)
+        std::ignore = Store(model, Store::Access::Existing);  // A wrong file is refused before there is a window.
+    const std::optional<Project> project = model.empty() || isStore ? std::nullopt : std::optional(openModel(model));
 
     int argc = 1;
     std::array<char*, 2> argv{programName, nullptr};
@@ -40,6 +43,7 @@ int launchWindow(char* programName, const Path& model, const Path& store) {
 
     MainWindow window(store);
     if (project) window.files().adopt(*project, model);
+    if (isStore) window.openStore(model);
     window.show();
     return QApplication::exec();
 }

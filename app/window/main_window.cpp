@@ -13,8 +13,6 @@
 namespace mantissa {
 namespace {
 
-constexpr int kNoticeMilliseconds = 5000;
-
 /// One file or folder, or any number of pictures. Empty for anything else.
 std::vector<Path> filesIn(const QMimeData& dragged) {
     std::vector<Path> paths;
@@ -27,7 +25,7 @@ std::vector<Path> filesIn(const QMimeData& dragged) {
 
 }  // namespace
 
-MainWindow::MainWindow(const Path& store) : store_(store, disk_, this), runBar_(new RunToolBar(backendStatuses())) {
+MainWindow::MainWindow(const Path& store) : store_(store, disk_), runBar_(new RunToolBar(backendStatuses())) {
     setWindowIcon(icon(Glyph::Logo));
     setContextMenuPolicy(Qt::NoContextMenu);
     setAcceptDrops(true);
@@ -64,7 +62,8 @@ void MainWindow::addPages() {
     auto* problemRow = new QVBoxLayout;
     problemRow->setContentsMargins(16, 4, 16, 0);
     problemRow->setSpacing(4);
-    problemRow->addWidget(makeRecoveryBar());
+    problemRow->addWidget(editsOffer_);
+    problemRow->addWidget(resumeOffer_);
     problemRow->addWidget(problem_);
     problem_->setObjectName("problem");
     layout->addLayout(problemRow);
@@ -94,30 +93,6 @@ void MainWindow::addPages() {
     addPage(numbers_, "numbersPage", Glyph::Numbers, tr("Numbers"));
 }
 
-QWidget* MainWindow::makeRecoveryBar() {
-    auto* bar = new QFrame;
-    bar->setProperty("role", "notice");
-    bar->hide();
-    QLabel* words = makeParagraph({}, "");
-    auto *restore = new QPushButton(tr("Restore Them")), *discard = new QPushButton(tr("Discard Them"));
-    restore->setObjectName("restoreEdits");
-    discard->setObjectName("discardEdits");
-    auto* layout = new QHBoxLayout(bar);
-    layout->setContentsMargins(12, 6, 8, 6);
-    layout->addWidget(words, 1);
-    layout->addWidget(restore);
-    layout->addWidget(discard);
-    connect(restore, &QPushButton::clicked, this,
-            [this] { files_.afterSettlingEdits([this] { recovery_.restore(); }); });
-    connect(discard, &QPushButton::clicked, &recovery_, &Recovery::discard);
-    connect(&recovery_, &Recovery::failed, problem_, &ProblemBar::setMessage);
-    connect(&recovery_, &Recovery::offered, bar, [bar, words](const QString& offer) {
-        words->setText(offer);
-        bar->setHidden(offer.isEmpty());
-    });
-    return bar;
-}
-
 void MainWindow::connectDocument() {
     connect(&document_, &Document::changed, this, [this] {
         runBar_->setVariants(document_.project().variants, false);
@@ -128,12 +103,18 @@ void MainWindow::connectDocument() {
     connect(&document_, &Document::replaced, this, [this] {
         problem_->setMessage({});
         runBar_->setVariants(document_.project().variants, true);
+        follower_.stop();
         if (runState() == RunState::Idle)
             train_->showNothing(titleOf(document_.project()),
                                 tr("Press Run to train the ticked variants beside a float32 twin."));
         showStatus();
         showPage(model_);
     });
+    connect(editsOffer_, &OfferBar::accepted, this,
+            [this] { files_.afterSettlingEdits([this] { recovery_.restore(); }); });
+    connect(editsOffer_, &OfferBar::declined, &recovery_, &Recovery::discard);
+    connect(&recovery_, &Recovery::failed, problem_, &ProblemBar::setMessage);
+    connect(&recovery_, &Recovery::offered, editsOffer_, &OfferBar::setOffer);
     connect(start_, &StartPage::browseRequested, &files_, &ProjectFiles::browse);
     connect(start_, &StartPage::fileChosen, this, [this](const QString& path) { files_.open(toPath(path)); });
     connect(start_, &StartPage::exampleChosen, this,
@@ -169,7 +150,8 @@ void MainWindow::connectRun() {
     }
     connect(runBar_->pause, &QAction::triggered, &session_, &RunSession::pause);
     connect(runBar_->stop, &QAction::triggered, &session_, &RunSession::stop);
-    connect(&session_, &RunSession::began, train_, &TrainPage::showRuns);
+    connect(&session_, &RunSession::began, this,
+            [this](const LoadedRuns& runs) { train_->showRuns(std::move(*runs)); });
     connect(&session_, &RunSession::recorded, train_, &TrainPage::append);
     connect(&session_, &RunSession::began, this, &MainWindow::showStatus);
     connect(&session_, &RunSession::recorded, this, &MainWindow::showStatus);
@@ -183,26 +165,6 @@ void MainWindow::connectRun() {
     });
     connect(&train_->changeBar(), &ChangeBar::changeRequested, &session_, &RunSession::change);
     connect(train_, &TrainPage::failed, problem_, &ProblemBar::setMessage);
-}
-
-void MainWindow::connectStore() {
-    connect(&store_, &StoredRuns::listed, start_, &StartPage::setRuns);
-    connect(start_, &StartPage::showRequested, &store_, &StoredRuns::load);
-    connect(&store_, &StoredRuns::loaded, this, [this](const std::vector<RunLog>& runs) {
-        if (runState() != RunState::Idle)
-            return problem_->setMessage(
-                tr("The Train page is showing a run that is still going. Stop it to look at another."));
-        problem_->setMessage({});
-        train_->showRuns(runs);
-        showStatus();
-        showPage(train_);
-    });
-    connect(start_, &StartPage::projectRequested, this, [this](int64_t id) { files_.open(store_.projectLoader(id)); });
-    connect(start_, &StartPage::exportRequested, this,
-            [this](const std::vector<int64_t>& ids) { store_.exportCsv(ids); });
-    connect(train_, &TrainPage::exportRequested, this, [this] { store_.exportCsv(train_->runs()); });
-    connect(&store_, &StoredRuns::exported, this,
-            [this](const QString& path) { status_->showMessage(tr("Wrote %1").arg(path), kNoticeMilliseconds); });
 }
 
 void MainWindow::startProject(const DataSpec& source) {
@@ -230,6 +192,7 @@ void MainWindow::dropEvent(QDropEvent* event) {
 void MainWindow::takeDrop(const std::vector<Path>& paths) {
     if (paths.empty()) return;
     const Path& path = paths.front();
+    if (isStoreFile(path)) return openStore(path);
     if (isPictureFile(path)) {
         showPage(data_);
         return data_->showPictures(paths);
@@ -265,10 +228,18 @@ void MainWindow::startRun(bool singleStep) {
 }
 
 void MainWindow::launch(TrainingRequest request, bool singleStep) {
+    follower_.stop();
+    resumeOffer_->setOffer({});
     problem_->setMessage({});
     train_->showNothing(qs(request.project.title), tr("The plots begin with the first step."));
     train_->changeBar().setRun(request.project.graph, request.project.variants);
     if (request.takenUp) train_->changeBar().setPolicies(0, request.takenUp->checkpoint.policies);
+    for (size_t i = 0; request.resumed && i < request.resumed->backups.size(); ++i) {
+        const auto change = request.changes.find(request.resumed->step());
+        const bool changes = change != request.changes.end() && change->second.policies.contains(i);
+        train_->changeBar().setPolicies(i,
+                                        changes ? change->second.policies.at(i) : request.resumed->backups[i].policies);
+    }
     showPage(train_);
     decodings_.awaitRun();
     session_.start(std::move(request), singleStep);
@@ -292,8 +263,8 @@ void MainWindow::closeEvent(QCloseEvent* event) {
     event->setAccepted(mayClose_ || (!isWorking && !document_.isModified()));
     if (event->isAccepted()) return;
     if (isWorking &&
-        QMessageBox::question(this, tr("Still Training"), tr("Stop the run and quit? What it has recorded is kept.")) !=
-            QMessageBox::Yes) {
+        QMessageBox::question(this, tr("Still Training"),
+                              tr("Stop the run and quit? It is kept, and can be resumed.")) != QMessageBox::Yes) {
         return;
     }
     files_.afterSettlingEdits([this] {

@@ -9,6 +9,8 @@
 #include "app/window/previews.h"
 #include "app/window/project_files.h"
 #include "app/window/recovery.h"
+#include "app/window/run_exports.h"
+#include "app/window/run_follower.h"
 #include "app/window/run_session.h"
 #include "app/window/stored_runs.h"
 #include "app/window/studies.h"
@@ -34,6 +36,7 @@ public:
     Document& document() { return document_; }
     EditorState& editor() { return editor_; }
     ProjectFiles& files() { return files_; }
+    void openStore(const Path& path);
     RunState runState() const { return session_.state(); }
 
 protected:
@@ -43,13 +46,23 @@ protected:
 
 private:
     void addPages();
-    QWidget* makeRecoveryBar();
     void addMenus();
     void addFileMenu();
     void connectDocument();
     void connectEditing();
     void connectRun();
+
+    // main_window_store.cpp
     void connectStore();
+    void showStored(const LoadedRuns& runs);
+    void offerToResume(const std::vector<RunLog>& runs);
+    /// `request` is made off the window's thread.
+    void goOn(const std::function<TrainingRequest()>& request);
+    void resume(int64_t run);
+    void fork(const RunLog& run);
+    void confirmDeletion(const std::vector<int64_t>& ids, bool onlyBackups);
+    void browseStores();
+    std::vector<int64_t> shownRuns() const;
 
     // main_window_insight.cpp
     void connectInsight();
@@ -76,7 +89,9 @@ private:
     DiskWorker disk_;
     ProjectFiles files_{document_, disk_, this};
     StoredRuns store_;
+    RunExports exports_{this};
     RunSession session_;
+    int64_t offeredRun_ = 0;
     std::vector<Project> examples_ = exampleProjects();
     bool mayClose_ = false;
     QString refusal_;  // Of the last edit that was refused. The next that is made clears it away.
@@ -85,6 +100,8 @@ private:
     QToolBar* pageBar_ = new QToolBar(tr("Pages"));
     RunStatusBar* status_ = new RunStatusBar;
     ProblemBar* problem_ = new ProblemBar(true);
+    OfferBar* editsOffer_ = new OfferBar({"restoreEdits", tr("Restore Them")}, {"discardEdits", tr("Discard Them")});
+    OfferBar* resumeOffer_ = new OfferBar({"resumeOffered", tr("Resume It")}, {"leaveOffered", tr("Leave It")});
     QStackedWidget* pages_ = new QStackedWidget;
     StartPage* start_ = new StartPage(examples_);
     ModelPage* model_ = new ModelPage(editor_);
@@ -94,6 +111,7 @@ private:
     ComparePage* compare_ = new ComparePage;
     AdvisePage* advise_ = new AdvisePage(editor_);
     NumbersPage* numbers_ = new NumbersPage;
+    RunFollower follower_{*train_};
     Decodings decodings_{editor_, *decode_, [this] { return sideBackend(); }};
     Previews previews_{data_->preview(), disk_,
                        [this] { return BackendChoice{runBar_->backend(), sideBackend().threads}; }};

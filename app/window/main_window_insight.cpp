@@ -34,8 +34,7 @@ void MainWindow::connectInsight() {
     connect(&comparisons_, &Comparisons::failed, problem_, &ProblemBar::setMessage);
     connect(compare_, &ComparePage::failed, problem_, &ProblemBar::setMessage);
     connect(&session_, &RunSession::stateChanged, this, [this](RunState state) {
-        std::vector<int64_t> ids;
-        for (const RunLog& run : train_->runs()) ids.push_back(run.info.id);
+        const std::vector<int64_t> ids = shownRuns();
         if (state == RunState::Idle && !ids.empty()) compare_->picker().choose(ids);
     });
 }
@@ -52,12 +51,9 @@ void MainWindow::fix(size_t run, const EventRecord& event) {
             tr("Another process is still training this run. It can be fixed here once it has ended."));
     const std::optional<int64_t> step = log.checkpointFor(event);
     if (!step) return;
-    disk_.run(
-        [this, path = store_.path(), id = log.info.id, step = *step, backend = BackendChoice{runBar_->backend()}] {
-            return [this, request = requestToMend(path, id, step, backend)] {
-                if (runState() == RunState::Idle) launch(request, false);
-            };
-        });
+    goOn([path = store_.path(), id = log.info.id, step = *step, backend = BackendChoice{runBar_->backend()}] {
+        return requestToMend(path, id, step, backend);
+    });
 }
 
 void MainWindow::keepVariant(Variant variant) {

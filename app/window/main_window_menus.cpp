@@ -28,8 +28,9 @@ void MainWindow::addFileMenu() {
     addCommand(file, tr("&Save"), QKeySequence::Save, [this] { files_.save(); });
     addCommand(file, tr("Save &As…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S, [this] { files_.saveAs(); });
     file->addSeparator();
-    QAction* exporting = addCommand(file, tr("&Export the Shown Runs as CSV…"), Qt::CTRL | Qt::Key_E,
-                                    [this] { store_.exportCsv(train_->runs()); });
+    addCommand(file, tr("Open a S&tore of Runs…"), {}, [this] { browseStores(); });
+    QAction* exporting = addCommand(file, tr("&Export the Shown Runs…"), Qt::CTRL | Qt::Key_E,
+                                    [this] { exports_.start(store_.path(), shownRuns()); });
     connect(file, &QMenu::aboutToShow, this, [this, exporting] { exporting->setEnabled(!train_->runs().empty()); });
     connect(file, &QMenu::aboutToHide, this, [exporting] { exporting->setEnabled(true); });
     file->addSeparator();

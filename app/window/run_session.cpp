@@ -31,20 +31,30 @@ void RunSession::work(TrainingRequest request) {
     Done done;
     bool begun = false;
     try {
+        const Path store = request.store;
         TrainingJob job(std::move(request));
         begun = true;
-        messages_.post(job.runs());
+        const auto runs = std::make_shared<std::vector<RunLog>>(job.runs());
+        for (RunLog& run : *runs) {
+            if (run.backupStep) run = Store(store, Store::Access::Existing).load(run.info.id);
+        }
+        messages_.post(runs);
+        const auto postWarnings = [&] {
+            for (std::string& words : job.takeWarnings()) messages_.post(Warning{std::move(words)});
+        };
         const auto postText = [&] {
             if (auto text = job.trainedText()) messages_.post(std::move(text));
         };
         job.run(*control_, [&](const Record& record) {
             messages_.post(record);
+            postWarnings();
             if (record.variant == 0 && std::holds_alternative<ValidationRecord>(record.body)) postText();
             const auto* const end = std::get_if<EndRecord>(&record.body);
             if (end != nullptr && !end->reason.empty()) done.failure = end->reason;
         });
         postText();
         job.finish();
+        postWarnings();
     } catch (const std::exception& error) {
         if (!control_->stopRequested() || begun) done.failure = describeFailure(error);
     }
@@ -57,10 +67,10 @@ void RunSession::deliver() {
     for (Message& message : messages_.drain()) {
         if (auto* record = std::get_if<Record>(&message)) {
             records.push_back(std::move(*record));
-        } else if (const auto* infos = std::get_if<std::vector<RunInfo>>(&message)) {
-            std::vector<RunLog> runs;
-            for (const RunInfo& info : *infos) runs.push_back({info});
-            Q_EMIT began(runs);
+        } else if (const auto* runs = std::get_if<LoadedRuns>(&message)) {
+            Q_EMIT began(*runs);
+        } else if (const auto* warning = std::get_if<Warning>(&message)) {
+            Q_EMIT failed(asSentence(warning->words));
         } else if (const auto* text = std::get_if<std::shared_ptr<const TrainedText>>(&message)) {
             Q_EMIT trained(*text);
         } else {

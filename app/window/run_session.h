@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "app/jobs/training_job.h"
+#include "app/window/stored_runs.h"
 #include "widgets/train/run_tool_bar.h"
 
 namespace mantissa {
@@ -29,7 +30,8 @@ public:
 
 Q_SIGNALS:
     void stateChanged(mantissa::RunState state);
-    void began(const std::vector<mantissa::RunLog>& runs);
+    /// With their history, if they go on from a backup.
+    void began(const mantissa::LoadedRuns& runs);
     void recorded(const std::vector<mantissa::Record>& records);
     /// Of a text model, after each validation and at the end.
     void trained(const std::shared_ptr<const mantissa::TrainedText>& text);
@@ -39,7 +41,10 @@ private:
     struct Done {
         std::string failure;
     };
-    using Message = std::variant<std::vector<RunInfo>, Record, std::shared_ptr<const TrainedText>, Done>;
+    struct Warning {
+        std::string words;
+    };
+    using Message = std::variant<LoadedRuns, Warning, Record, std::shared_ptr<const TrainedText>, Done>;
 
     void work(TrainingRequest request);
     void deliver();

@@ -1,54 +1,77 @@
 #include "app/window/stored_runs.h"
 
-#include "app/window/project_files.h"
 #include "engine/files/project_file.h"
 #include "engine/files/project_json.h"
-#include "engine/store/run_export.h"
 #include "engine/store/store.h"
 
 namespace mantissa {
 namespace {
 
-std::vector<RunLog> readRuns(const Path& path, const std::vector<int64_t>& ids) {
-    Store store(path, Store::Access::Existing);
-    std::vector<RunLog> runs;
-    runs.reserve(ids.size());
-    for (const int64_t id : ids) runs.push_back(store.load(id));
-    return runs;
+std::vector<RunLog> runsIn(const Path& store) {
+    std::error_code ignored;
+    const bool exists = std::filesystem::file_size(store, ignored) > 0 && !ignored;
+    return exists ? Store(store, Store::Access::Existing).list() : std::vector<RunLog>{};
 }
 
 }  // namespace
 
-void StoredRuns::list() {
-    disk_.run([this, path = store_] {
-        std::error_code ignored;
-        const bool exists = std::filesystem::file_size(path, ignored) > 0 && !ignored;
-        return [this, runs = exists ? Store(path, Store::Access::Existing).list() : std::vector<RunLog>{}] {
+bool isStoreFile(const Path& path) {
+    const std::string extension = extensionOf(path);
+    return extension == ".sqlite" || extension == ".sqlite3" || extension == ".db";
+}
+
+void StoredRuns::open(const Path& store) {
+    disk_.run([this, store] {
+        return [this, store, runs = Store(store, Store::Access::Existing).list()] {
+            listing_.cancel();
+            store_ = store;
+            Q_EMIT opened();
             Q_EMIT listed(runs);
         };
     });
 }
 
+void StoredRuns::list() {
+    listing_.cancel();
+    disk_.run([this, path = store_] {
+        return [this, path, runs = runsIn(path)] {
+            if (path == store_) Q_EMIT listed(runs);
+        };
+    });
+}
+
+void StoredRuns::listQuietly() {
+    if (listing_.isBusy()) return;
+    listing_.start(
+        [this, path = store_](const Cancelled&) { return [this, runs = runsIn(path)] { Q_EMIT listed(runs); }; });
+}
+
 void StoredRuns::load(const std::vector<int64_t>& ids) {
-    disk_.run([this, path = store_, ids] { return [this, runs = readRuns(path, ids)] { Q_EMIT loaded(runs); }; });
+    disk_.run([this, path = store_, ids] {
+        Store store(path, Store::Access::Existing);
+        const auto runs = std::make_shared<std::vector<RunLog>>();
+        runs->reserve(ids.size());
+        for (const int64_t id : ids) runs->push_back(store.load(id));
+        return [this, runs] { Q_EMIT loaded(runs); };
+    });
 }
 
-void StoredRuns::exportCsv(const std::vector<int64_t>& ids) {
-    if (!ids.empty()) exportCsv(ids.front(), [path = store_, ids] { return readRuns(path, ids); });
+void StoredRuns::edit(const RunInfo& run) {
+    disk_.run([this, path = store_, run] {
+        Store store(path, Store::Access::Existing);
+        store.rename(run.id, run.name);
+        store.annotate(run.id, run.note);
+        return [this] { list(); };
+    });
 }
 
-void StoredRuns::exportCsv(const std::vector<RunLog>& runs) {
-    if (!runs.empty()) exportCsv(runs.front().info.id, [runs] { return runs; });
-}
-
-void StoredRuns::exportCsv(int64_t firstId, const std::function<std::vector<RunLog>()>& read) {
-    const Path out =
-        askWhereToSave(window_, tr("Export CSV"), tr("CSV (*.csv)"), QString("run-%1").arg(firstId), "csv");
-    if (out.empty()) return;
-    disk_.run([this, out, read] {
-        const std::string table = runsAsCsv(read());
-        within(out.string(), [&] { saveFile(out, table); });
-        return [this, out] { Q_EMIT exported(toString(out)); };
+void StoredRuns::remove(const std::vector<int64_t>& ids, bool onlyBackups) {
+    disk_.run([this, path = store_, ids, onlyBackups] {
+        Store(path, Store::Access::Existing).remove(ids, onlyBackups);
+        return [this, ids, onlyBackups] {
+            Q_EMIT removed(ids, onlyBackups);
+            list();
+        };
     });
 }
 

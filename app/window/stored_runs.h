@@ -1,41 +1,47 @@
 #pragma once
 
-#include <QWidget>
-
+#include "app/window/background_job.h"
 #include "app/window/disk_worker.h"
 #include "engine/files/project.h"
 #include "engine/store/run_log.h"
 
 namespace mantissa {
 
+/// To be moved from: a long run is too large to copy.
+using LoadedRuns = std::shared_ptr<std::vector<RunLog>>;
+
+bool isStoreFile(const Path& path);
+
 /// The window's side of the store. Every answer comes later, as a signal.
 class StoredRuns : public QObject {
     Q_OBJECT
 
 public:
-    StoredRuns(Path store, DiskWorker& disk, QWidget* window)
-        : store_(std::move(store)), disk_(disk), window_(window) {}
+    StoredRuns(Path store, DiskWorker& disk) : store_(std::move(store)), disk_(disk) {}
 
     const Path& path() const { return store_; }
 
+    /// In place of this one, if it can be read.
+    void open(const Path& store);
     void list();
+    /// The same without a busy cursor or a word about failure, for asking again and again.
+    void listQuietly();
     void load(const std::vector<int64_t>& ids);
-    void exportCsv(const std::vector<int64_t>& ids);
-    void exportCsv(const std::vector<RunLog>& runs);
+    void edit(const RunInfo& run);
+    void remove(const std::vector<int64_t>& ids, bool onlyBackups);
     /// Reads the project that a run began with. Call it off the window's thread.
     std::function<Project()> projectLoader(int64_t id) const;
 
 Q_SIGNALS:
+    void opened();
     void listed(const std::vector<mantissa::RunLog>& runs);
-    void loaded(const std::vector<mantissa::RunLog>& runs);
-    void exported(const QString& path);
+    void loaded(const mantissa::LoadedRuns& runs);
+    void removed(const std::vector<int64_t>& ids, bool onlyBackups);
 
 private:
-    void exportCsv(int64_t firstId, const std::function<std::vector<RunLog>()>& read);
-
     Path store_;
     DiskWorker& disk_;
-    QWidget* window_;
+    BackgroundJob listing_;
 };
 
 }  // namespace mantissa

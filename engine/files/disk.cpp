@@ -66,4 +66,15 @@ void saveFile(const Path& path, const std::string& bytes) {
     }
 }
 
+void saveStream(const Path& path, const std::function<void(const WriteBytes&)>& make) {
+    within(path.string(), [&] { requireWritableFile(path); });
+    QSaveFile file(QFile::decodeName(path.c_str()));
+    const auto require = [&](bool holds) {
+        if (!holds) refuse(path.string(), ": cannot write it: ", file.errorString().toStdString(), ".");
+    };
+    require(file.open(QIODevice::WriteOnly));
+    make([&](std::string_view bytes) { require(file.write(bytes.data(), std::ssize(bytes)) == std::ssize(bytes)); });
+    require(file.commit());
+}
+
 }  // namespace mantissa

@@ -12,6 +12,8 @@ using Path = std::filesystem::path;
 /// Fills as much of the span as the stream has left, and returns how much that was.
 using ReadBytes = std::function<size_t(std::span<char>)>;
 
+using WriteBytes = std::function<void(std::string_view)>;
+
 // Each of these throws an InputError, which leaves naming the file to the caller.
 
 void requireReadableFile(const Path& path);
@@ -24,5 +26,7 @@ std::string readAll(const ReadBytes& read, size_t limit);
 
 /// Replaces the file whole or not at all.
 void saveFile(const Path& path, const std::string& bytes);
+/// The same for bytes that are made as they are written. Its own errors name the file, since `make` may have others.
+void saveStream(const Path& path, const std::function<void(const WriteBytes&)>& make);
 
 }  // namespace mantissa

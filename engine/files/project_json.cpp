@@ -32,7 +32,7 @@ Config writeConfigured(const Configured& configured) {
 
 Recipe readRecipe(const JsonPlace& place) {
     place.allowOnly({"optimizer", "rate_changes", "warmup_steps", "losses", "batch_size", "epochs", "steps", "seed",
-                     "shuffle", "replicas", "early_stopping", "probe_every"});
+                     "shuffle", "replicas", "early_stopping", "probe_every", "strategy", "gradient_transport"});
     Recipe recipe;
     place["optimizer"].allowOnly({"class", "config"});
     if (place["optimizer"]) recipe.optimizer = readConfigured(place["optimizer"]);
@@ -55,6 +55,8 @@ Recipe readRecipe(const JsonPlace& place) {
     if (place["replicas"]) recipe.replicas = place["replicas"].integer(1, kMaxReplicas);
     if (place["early_stopping"]) recipe.earlyStopping = place["early_stopping"].config();
     if (place["probe_every"]) recipe.probeEvery = place["probe_every"].integer(0, kMaxCount);
+    if (place["strategy"]) recipe.strategy = readName(place["strategy"], kStrategies);
+    if (place["gradient_transport"]) recipe.transport = readName(place["gradient_transport"], kTransports);
     return recipe;
 }
 
@@ -78,6 +80,8 @@ Config writeRecipe(const Recipe& recipe) {
     if (recipe.replicas != 1) written["replicas"] = recipe.replicas;
     if (recipe.earlyStopping) written["early_stopping"] = *recipe.earlyStopping;
     if (recipe.probeEvery != 0) written["probe_every"] = recipe.probeEvery;
+    if (recipe.strategy != Strategy::Mirrored) written["strategy"] = kStrategies.of(recipe.strategy);
+    if (recipe.transport != Transport::Float32) written["gradient_transport"] = kTransports.of(recipe.transport);
     if (recipe.epochs) written["epochs"] = *recipe.epochs;
     if (recipe.steps) written["steps"] = *recipe.steps;
     return written;

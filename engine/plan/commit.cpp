@@ -27,6 +27,8 @@ public:
         program_.origin = {kNoNode, Pass::Rehearsal};
         if (key_.mode == Mode::Accumulate) {
             for (const Learner& learner : learners_) commits_.emplace_back(Map{{}, learner.gradient, learner.carried});
+        } else if (task_.updatesElsewhere) {
+            for (const Learner& learner : learners_) clearCarried(learner);
         } else {
             const Clipping clipping = task_.optimizer.clipping;
             const TensorId allSquares = clipping == Clipping::GlobalNorm ? squaresOf(learners_) : kNoTensor;
@@ -37,7 +39,7 @@ public:
 
         program_.origin = {kNoNode, Pass::Commit};
         for (const Variable& variable : model_.variables) {
-            if (variable.pending != kNoTensor) assignPending(variable);
+            if (variable.pending != kNoTensor && !task_.updatesElsewhere) assignPending(variable);
         }
         for (Operation& operation : commits_) program_.emit(std::move(operation));
     }
@@ -86,7 +88,7 @@ private:
         const Treatment asStored{.rounding = {.saturates = storingOf(variable).saturates}};
         guard(program_.cast(variable.pending, variable.type.format, asStored), false);
         if (variable.type.isReal()) plan_.guards.back().statisticsOf = variable.layer;
-        if (task_.replicas > 1) plan_.shared.push_back(variable.pending);
+        if (task_.replicas > 1) plan_.shared.push_back({variable.pending});
     }
 
     void guardGradient(const Variable& variable, TensorId gradient) {
@@ -99,7 +101,8 @@ private:
             program_.emit(Accumulate{plan_.controls, gradient, learner.carried, learner.gradient});
         }
         guard(learner.gradient, !sums());
-        if (task_.replicas > 1) plan_.shared.push_back(learner.gradient);
+        if (task_.replicas > 1)
+            plan_.shared.push_back({learner.gradient, model_.policies.at(variable.layer).gradientFormat()});
     }
 
     /// Moving statistics creep in small steps too, so they are rounded as updates are.
@@ -141,8 +144,11 @@ private:
         } else {
             commits_.emplace_back(op);
         }
-        if (learner.carried != kNoTensor)
-            commits_.emplace_back(Combine{Combine::Kind::Sum, {}, learner.carried});  // Zero.
+        clearCarried(learner);
+    }
+
+    void clearCarried(const Learner& learner) {
+        if (learner.carried != kNoTensor) commits_.emplace_back(Combine{Combine::Kind::Sum, {}, learner.carried});
     }
 
     TensorId copyOf(TensorId state) {

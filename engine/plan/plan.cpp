@@ -144,6 +144,10 @@ private:
         op.dx = seedAt(op.x);
         const TensorId mask = model_.results[program_.origin.node][source.output].mask;
         if (mask != kNoTensor && program_.shape(mask).size() < program_.shape(op.x).size()) op.mask = mask;
+        if (op.mask != kNoTensor && task_.replicas > 1 && differentiates()) {
+            op.controls = program_.add(Controls::type());
+            plan_.maskedLosses.push_back({program_.owner(op.mask), op.controls});
+        }
         program_.emit(op);
         plan_.targets.push_back({objective.output, op.target});
         plan_.scores.push_back(op.score);
@@ -179,7 +183,8 @@ private:
         for (const auto* group : {&plan_.scores, &plan_.penalties, &plan_.tallies})
             tensors.insert(tensors.end(), group->begin(), group->end());
         tensors.push_back(plan_.verdict);
-        tensors.insert(tensors.end(), plan_.shared.begin(), plan_.shared.end());
+        for (const Shared& shared : plan_.shared) tensors.push_back(shared.tensor);
+        for (const MaskedLoss& loss : plan_.maskedLosses) tensors.insert(tensors.end(), {loss.mask, loss.controls});
         for (const auto* group : {&plan_.inputs, &plan_.targets, &plan_.outputs}) {
             for (const NamedTensor& named : *group) tensors.push_back(named.tensor);
         }

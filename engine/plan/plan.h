@@ -15,18 +15,36 @@ struct Objective {
     double weight = 1;
 };
 
+/// How replicas keep their variables. Under mpirun, mirrored replicas are workers too.
+enum class Strategy { Mirrored, MultiWorker, CentralStorage };
+
+inline constexpr Names<Strategy, 3> kStrategies{"strategy",
+                                                {{{Strategy::Mirrored, "mirrored"},
+                                                  {Strategy::MultiWorker, "multi-worker"},
+                                                  {Strategy::CentralStorage, "central-storage"}}}};
+
+/// The format in which gradients travel between workers.
+enum class Transport { Float32, Compute };
+
+inline constexpr Names<Transport, 2> kTransports{"gradient transport",
+                                                 {{{Transport::Float32, "float32"}, {Transport::Compute, "compute"}}}};
+
 /// What stays the same through a run.
 struct Task {
     Graph graph;
     std::vector<Objective> objectives{};
     OptimizerRule optimizer{};
     uint64_t seed = 0;
-    /// Copies of the model that share each batch.
+    /// Copies of the model that share each batch, over all workers.
     int64_t replicas = 1;
     /// Whether inference also gives the model's traces, after its outputs, and keeps its draws.
     bool tracing = false;
     /// See LoweringOptions.
     bool narrowCoordinates = false;
+    Strategy strategy = Strategy::Mirrored;
+    Transport transport = Transport::Float32;
+    /// Whether another replica updates the variables, so that this one has no slots.
+    bool updatesElsewhere = false;
 };
 
 enum class Mode {
@@ -90,6 +108,19 @@ struct TriedUpdate {
     TensorId tally;
 };
 
+/// What replicas average before they commit.
+struct Shared {
+    TensorId tensor;
+    /// Of a gradient: the format that it had while it was scaled.
+    std::optional<Format> scaledFormat{};
+};
+
+/// A replica's mean over its unmasked rows counts for as much as it has of those. It is weighed through a loss scale of
+/// its own, which is known once every replica has its mask.
+struct MaskedLoss {
+    TensorId mask, controls;
+};
+
 /// A fixed list of operations, and where their tensors lie.
 struct Plan {
     Program program;
@@ -107,8 +138,9 @@ struct Plan {
     std::vector<NamedTensor> gradients;  // Scaled, by variable.
     std::vector<Guard> guards;
     std::vector<Draft> drafts;
-    /// What replicas average before they commit. Empty for a single one.
-    std::vector<TensorId> shared;
+    /// Both are empty for a single replica.
+    std::vector<Shared> shared;
+    std::vector<MaskedLoss> maskedLosses;
     /// An UpdateTally for each variable narrower than float32, which the commit writes.
     std::vector<TensorId> tallies;
     std::vector<Probe> probes;

@@ -8,12 +8,12 @@
 namespace mantissa {
 namespace {
 
-using Settings = std::map<std::string, std::string>;
+using SettingsByPath = std::map<std::string, std::string>;
 
 constexpr const char* kSeedKey = "training.seed";
 constexpr const char* kTrainingLoss = "loss";
 
-void flatten(const Value& value, const std::string& path, Settings& settings) {
+void flatten(const Value& value, const std::string& path, SettingsByPath& settings) {
     const auto inside = [&](const std::string& key) { return path.empty() ? key : path + '.' + key; };
     const auto hasMembers = [](const Value& item) { return item.is<Config>(); };
     if (value.is<Config>()) {
@@ -37,8 +37,8 @@ bool isOfProject(const std::string& key) {
 }
 
 /// What must be equal for two runs to be repeats, or for their twins to be.
-Settings keyOf(const ComparedRun& run, bool ofTwin) {
-    Settings key = run.settings;
+SettingsByPath keyOf(const ComparedRun& run, bool ofTwin) {
+    SettingsByPath key = run.settings;
     key.erase(kSeedKey);
     if (ofTwin) std::erase_if(key, [](const auto& entry) { return !isOfProject(entry.first); });
     const RunLog& log = run.log;
@@ -131,12 +131,12 @@ void score(Group& group, const std::vector<ComparedRun>& runs) {
 }
 
 void addGroups(const std::vector<ComparedRun>& runs, bool ofTwins, std::vector<Group>& groups) {
-    std::map<Settings, size_t> places;
+    std::map<SettingsByPath, size_t> places;
     for (size_t i = 0; i < runs.size(); ++i) {
         const RunLog& log = runs[i].log;
         if (ofTwins && (!log.info.hasTwin || log.tally.status == RunStatus::Failed)) continue;
         const auto [place, isNew] = places.emplace(keyOf(runs[i], ofTwins), groups.size());
-        if (isNew) groups.push_back({ofTwins ? "float32 twin" : log.info.variant, ofTwins});
+        if (isNew) groups.push_back({ofTwins ? "float32 twin" : log.info.label(), ofTwins});
         std::vector<size_t>& members = groups[place->second].runs;
         const auto hasSameSeed = [&](size_t other) {
             return runs[other].settings.at(kSeedKey) == runs[i].settings.at(kSeedKey);
@@ -147,9 +147,9 @@ void addGroups(const std::vector<ComparedRun>& runs, bool ofTwins, std::vector<G
 
 }  // namespace
 
-ComparedRun ComparedRun::load(Store& store, int64_t id) {
-    ComparedRun run{store.load(id), {{kSeedKey, "0"}}};
-    const Value project = parseJson(store.projectOf(id));
+ComparedRun ComparedRun::of(RunLog log, const std::string& projectJson) {
+    ComparedRun run{std::move(log), {{kSeedKey, "0"}}};
+    const Value project = within(text("the project of run ", run.log.info.id), [&] { return parseJson(projectJson); });
     const JsonPlace root(project);
     for (const char* part : {"model", "data", "training"}) flatten(root[part].value(), part, run.settings);
     for (const JsonPlace& variant : root["variants"].items()) flatten(variant.value(), "", run.settings);
@@ -172,7 +172,8 @@ Comparison::Comparison(std::vector<ComparedRun> compared) : runs(std::move(compa
     addGroups(runs, true, groups);
     std::map<std::string, int> uses;
     for (const Group& group : groups) ++uses[group.name];
-    std::map<Settings, const Group*> baselines;  // The float32 with the most seeds, and the twin if that is as good.
+    std::map<SettingsByPath, const Group*>
+        baselines;  // The float32 with the most seeds, and the twin if that is as good.
     for (Group& group : groups) {
         if (uses[group.name] > 1) group.name += text(" (run ", firstOf(group).info.id, ')');
         score(group, runs);

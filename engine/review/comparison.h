@@ -12,7 +12,8 @@ struct ComparedRun {
     std::map<std::string, std::string> settings;
 
     /// Throws InputError.
-    static ComparedRun load(Store& store, int64_t id);
+    static ComparedRun load(Store& store, int64_t id) { return of(store.load(id), store.projectOf(id)); }
+    static ComparedRun of(RunLog log, const std::string& projectJson);
 };
 
 enum class Judgement { Baseline, NoDifferent, Worse, Better, Unknown };

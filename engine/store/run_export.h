@@ -9,9 +9,8 @@ namespace mantissa {
 JsonFields stepFields(const StepRecord& step);
 JsonFields summaryFields(const RunLog& run);
 
-/// A row for each step of each run, with validation metrics and events on the steps where they fell.
-std::string runsAsCsv(const std::vector<RunLog>& runs);
-std::string runsAsJsonLines(const std::vector<RunLog>& runs);
+/// Each with its twin's, if it has one.
+void addMetrics(JsonFields& fields, const ValidationRecord& validation);
 
 /// Numbers keep every digit. Text is quoted where it needs to be, and is never left looking like a formula.
 std::string csvCell(const Value& value);

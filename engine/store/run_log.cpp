@@ -23,8 +23,21 @@ void RunLog::append(const Record& record) {
             [this](const ProbeRecord& probe) { probes.push_back(probe); },
             [this](const AnswersRecord& given) { answers = given; },
             [this](const std::shared_ptr<const Checkpoint>& kept) { checkpoints.emplace(kept->layer, kept->step); },
+            [](const Backups&) {},
         },
         record.body);
+}
+
+std::vector<Record> RunLog::records(size_t variant) const {
+    std::vector<Record> all;
+    const auto addAll = [&](const auto& kind) {
+        for (const auto& record : kind) all.push_back({variant, record});
+    };
+    addAll(steps);
+    addAll(validations);
+    addAll(probes);
+    addAll(events);
+    return all;
 }
 
 std::optional<int64_t> RunLog::checkpointFor(const EventRecord& event) const {

@@ -24,7 +24,28 @@ struct RunInfo {
     std::optional<double> memory{}, twinMemory{};
     /// Of its settings, its starting weights and its data's files, so that it need not be run twice.
     std::string fingerprint{};
-    int64_t parent = 0;  // The run that it took up, if it did.
+    int64_t parent = 0;  // The run that it took up or was forked from, if any.
+    /// What its user has called it and said of it since.
+    std::string name{}, note{};
+
+    /// Its name, or else its variant's.
+    const std::string& label() const { return name.empty() ? variant : name; }
+};
+
+/// What a run was started with beside its project, so that it can be resumed and repeated.
+struct Launch {
+    bool twin = true, probes = true;
+    std::string backend{};
+    int64_t threads = 0;  // Of the CPU back end, over all replicas.
+    bool threadsWereChosen = false;
+    int64_t workers = 1;
+    int64_t stepsPerExecution = 0;
+    int64_t backupEvery = 0;
+    std::string dataDigest{};
+    /// By the step after which each is due.
+    std::map<int64_t, Change> changes{};
+    /// As it was typed, and where. Empty for the window.
+    std::string command{}, folder{};
 };
 
 /// A run so far. One that is read for a list has only its last validation, and no steps, events, probes or answers.
@@ -38,6 +59,9 @@ struct RunLog {
     AnswersRecord answers{};
     /// The step of each checkpoint, by the layer that was at fault.
     std::multimap<std::string, int64_t> checkpoints{};
+    std::optional<int64_t> backupStep{};
+    /// As the store had it.
+    bool canResume = false;
 
     /// The checkpoint from which the fault in this event can be mended, once the run has ended.
     std::optional<int64_t> checkpointFor(const EventRecord& event) const;
@@ -46,6 +70,8 @@ struct RunLog {
     /// The last at or before that step, or else the first. Null if there are none.
     const ProbeRecord* probeAt(int64_t step) const;
     void append(const Record& record);
+    /// Its steps, validations, probes and events, each kind in its order.
+    std::vector<Record> records(size_t variant) const;
 };
 
 /// Accuracy if the validation has any, else its loss.

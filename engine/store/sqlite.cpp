@@ -13,8 +13,9 @@ Database::Database(const Path& path, bool create) : path_(path) {
     constexpr int kPatienceMilliseconds = 30'000;
     sqlite3* opened = nullptr;
     // An absolute path can be neither a URI nor ":memory:".
-    const int status = sqlite3_open_v2(std::filesystem::absolute(path).c_str(), &opened,
-                                       SQLITE_OPEN_READWRITE | (create ? SQLITE_OPEN_CREATE : 0), nullptr);
+    const int status =
+        sqlite3_open_v2(std::filesystem::absolute(path).c_str(), &opened,
+                        SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0), nullptr);
     connection_.reset(opened, sqlite3_close_v2);
     if (status != SQLITE_OK) fail();
     sqlite3_busy_timeout(opened, kPatienceMilliseconds);
@@ -24,6 +25,11 @@ void Database::fail() const {
     const int fault = sqlite3_errcode(connection_.get());
     if (fault == SQLITE_NOTADB)
         refuse(path_.string(), ": this is not a Mantissa store. Name another file with --store.");
+    if (fault == SQLITE_FULL || fault == SQLITE_IOERR) {
+        throw std::runtime_error(text(path_.string(),
+                                      fault == SQLITE_FULL ? ": the disk is full" : ": the disk is full or failing",
+                                      ". What the store already held is unharmed."));
+    }
     if (fault == SQLITE_CORRUPT)
         refuse(path_.string(), ": the store is damaged or cut off. Name another file with --store.");
     refuse(path_.string(), ": cannot use the store: ", sqlite3_errmsg(connection_.get()), ".");
@@ -107,10 +113,10 @@ int64_t Statement::integer(int column) const {
 }
 
 std::optional<double> Statement::optionalReal(int column) const {
-    const int type = sqlite3_column_type(statement_.get(), column);
+    sqlite3_value* const value = sqlite3_column_value(statement_.get(), column);
+    const int type = sqlite3_value_type(value);
     if (type == SQLITE_NULL) return std::nullopt;
-    return type == SQLITE_TEXT ? std::numeric_limits<double>::quiet_NaN()
-                               : sqlite3_column_double(statement_.get(), column);
+    return type == SQLITE_TEXT ? std::numeric_limits<double>::quiet_NaN() : sqlite3_value_double(value);
 }
 
 std::string Statement::string(int column) const {

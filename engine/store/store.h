@@ -1,13 +1,20 @@
 #pragma once
 
+#include "engine/store/run_claim.h"
 #include "engine/store/run_log.h"
 #include "engine/store/sqlite.h"
 
 namespace mantissa {
 
-inline constexpr int64_t kStoreVersion = 3;
+inline constexpr int64_t kStoreVersion = 4;
 
-/// Every run, in one SQLite file. Use each Store on one thread. Throws an InputError that names the file.
+/// A backup as the store keeps it, for unpackBackup().
+struct StoredBackup {
+    std::string facts, tensors;
+};
+
+/// Every run, in one SQLite file. Use each Store on one thread. Throws an InputError that names the file, or for a full
+/// disk a runtime_error that does.
 class Store {
 public:
     enum class Access { Existing, CreateIfMissing };
@@ -18,39 +25,88 @@ public:
 
     /// $MANTISSA_STORE, else a file in the user's data folder.
     static Path defaultPath();
+    const Path& path() const { return database_.path(); }
 
+    /// What lets a run be resumed.
+    struct Resumable {
+        const Launch& launch;
+        const RunClaim& claim;
+        /// For a fork: the step of its parent's backup. It begins with that, and with the parent's log so far.
+        std::optional<int64_t> forkedAt{};
+    };
     /// Gives the run its id and start time, and makes it the first of its experiment if it has none. `project` and
     /// `machine` are JSON.
-    void begin(RunInfo& info, const std::string& project, const std::string& machine);
+    void begin(RunInfo& info, const std::string& project, const std::string& machine,
+               const std::optional<Resumable>& resumable = {});
     /// In one transaction. `ids` holds the run of each variant.
     void append(const std::vector<int64_t>& ids, const std::vector<Record>& records);
 
+    // store_reading.cpp
     /// Oldest first.
     std::vector<RunLog> list();
     /// The run that an id, or "last", names.
     int64_t find(const std::string& reference);
+    /// As list() has it.
+    RunLog summary(int64_t id);
     RunLog load(int64_t id);
-    /// The project as it was when the run began, as JSON.
-    std::string projectOf(int64_t id);
+    /// With only what it recorded from that step on, and without answers.
+    RunLog loadFrom(int64_t id, int64_t first);
+    /// Hands over the log in stretches of some thousands of rows, so that its length costs no memory.
+    void forEachStretch(int64_t id, bool withProbes, const std::function<void(const RunLog&)>& use);
+    /// Those of its validations, each followed by its twin's if it has one.
+    std::vector<std::string> metricNames(int64_t id);
+    bool countsLostUpdates(int64_t id);
+    /// As JSON: the project as it was when the run began, the machine, and the Launch, which older runs lack.
+    std::string projectOf(int64_t id) { return textOf(id, "project"); }
+    std::string machineOf(int64_t id) { return textOf(id, "machine"); }
+    std::string launchOf(int64_t id) { return textOf(id, "launch"); }
+
+    // stored_insight.cpp
     Checkpoint checkpoint(int64_t id, int64_t step);
+
+    // stored_backups.cpp
+    /// Empty if the run has none.
+    StoredBackup backupOf(int64_t id);
+    /// Drops what these runs recorded after their backups, and marks them as running again.
+    void rewind(const std::vector<int64_t>& ids);
+
+    // store_upkeep.cpp
+    void rename(int64_t id, const std::string& name);
+    void annotate(int64_t id, const std::string& note);
+    /// All of them or none. Their space goes back to the disk. A run that is still going is refused.
+    void remove(const std::vector<int64_t>& ids, bool onlyBackups);
+    /// One whole file, even while runs are being written.
+    void copyTo(const Path& copy);
 
 private:
     /// 0 for an empty database that may become a store.
     int64_t version(Access access);
-    std::vector<RunLog> readRuns(int64_t firstId, int64_t lastId);
-    std::vector<ValidationRecord> readValidations(int64_t id, bool onlyLast);
-
-    std::vector<EventRecord> readEvents(int64_t id);
-    void add(int64_t id, const EventRecord& event);
     [[noreturn]] void refuseAsDamaged() const;
+    void add(int64_t id, const EventRecord& event);
+    void add(int64_t id, const EndRecord& end);
+
+    // store_reading.cpp
+    std::vector<RunLog> readRuns(int64_t firstId, int64_t lastId);
+    std::string textOf(int64_t id, const char* column);
+    /// In place of those that `run` has. Both ends count.
+    void readRecords(RunLog& run, int64_t first, int64_t last, bool withProbes);
+    std::vector<ValidationRecord> readValidations(int64_t id, int64_t first, int64_t last);
+    void readLastValidation(RunLog& run);
+    std::vector<EventRecord> readEvents(int64_t id, int64_t first, int64_t last);
 
     // stored_insight.cpp
     void add(int64_t id, const ProbeRecord& probe);
     void add(int64_t id, const AnswersRecord& answers);
     void add(int64_t id, const Checkpoint& checkpoint);
-    /// Its probes, its answers and the places of its checkpoints.
-    void readInsight(RunLog& run);
+    std::vector<ProbeRecord> readProbes(int64_t id, int64_t first, int64_t last);
+    AnswersRecord readAnswers(int64_t id);
+    std::multimap<std::string, int64_t> readCheckpointSteps(int64_t id);
     Weights readState(int64_t id, int64_t step, bool ofTwin);
+
+    // stored_backups.cpp
+    void add(int64_t id, const Backup& backup);
+    void copyHistory(int64_t parent, int64_t id, int64_t step);
+    void cutAtBackup(int64_t id);
 
     sqlite::Database database_;
 };

@@ -17,12 +17,24 @@ public:
     StoreWriter& operator=(const StoreWriter&) = delete;
     ~StoreWriter() { stop_.request_stop(); }
 
-    void post(const Record& record) { waiting_.post(record); }
+    /// A backup takes the place of any that is still waiting.
+    void post(const Record& record);
+    /// Whether even the log cannot be written any more.
+    bool hasFailed() const { return failed_; }
+    /// Of backups that could not be written, while the log still could.
+    std::vector<std::string> takeWarnings() { return warnings_.drain(); }
     /// Waits until all is written. Throws what stopped the writing, if anything did.
     void finish();
 
 private:
+    void writeAll(const Path& path);
+    void write(Store& store, std::vector<Record> records);
+
+    std::vector<int64_t> ids_;
     Mailbox<Record> waiting_;
+    Mailbox<std::string> warnings_;
+    bool lastBackupFailed_ = false;
+    std::atomic<bool> failed_ = false;
     std::stop_source stop_;
     std::future<void> writing_;  // Last, since it waits for the thread that uses the others.
 };

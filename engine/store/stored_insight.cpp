@@ -2,13 +2,11 @@
 
 #include "engine/files/json.h"
 #include "engine/ops/probe_operations.h"
+#include "engine/store/packing.h"
 #include "engine/store/store.h"
 
 namespace mantissa {
 namespace {
-
-/// In the order of Array::Values.
-constexpr std::array kDtypes{"float32", "float64", "int32", "uint8"};
 
 template <class Number>
 std::span<const std::byte> blobOf(const std::vector<Number>& numbers) {
@@ -30,7 +28,7 @@ Exponents exponentsIn(const std::string& words, double largest) {
     return e;
 }
 
-std::string jsonOf(const std::vector<std::string>& names) {
+std::string jsonOfNames(const std::vector<std::string>& names) {
     return jsonLine({{"names", Value::List(names.begin(), names.end())}});
 }
 
@@ -41,27 +39,10 @@ std::vector<std::string> namesIn(const std::string& json) {
     return names;
 }
 
-std::string jsonOf(const Policies& policies) {
-    Config overrides;
-    for (const auto& [layer, policy] : policies.overrides) overrides[layer] = policy.name();
-    return jsonLine({{"policy", policies.global.name()},
-                     {"layer_policies", overrides},
-                     {"update", kUpdateModes.of(policies.update)}});
-}
-
-Policies policiesIn(const std::string& json) {
-    const Value document = parseJson(json);
-    const JsonPlace root(document);
-    Policies policies{Policy::parse(root["policy"].string()), {}, kUpdateModes.parse(root["update"].string())};
-    for (const auto& [layer, policy] : root["layer_policies"].members())
-        policies.overrides[layer] = Policy::parse(policy.string());
-    return policies;
-}
-
 Array::Values valuesIn(const sqlite::Statement& row, int column, const std::string& dtype) {
-    if (dtype == kDtypes[0]) return row.numbers<float>(column);
-    if (dtype == kDtypes[1]) return row.numbers<double>(column);
-    if (dtype == kDtypes[2]) return row.numbers<int32_t>(column);
+    if (dtype == kArrayDtypes[0]) return row.numbers<float>(column);
+    if (dtype == kArrayDtypes[1]) return row.numbers<double>(column);
+    if (dtype == kArrayDtypes[2]) return row.numbers<int32_t>(column);
     return row.numbers<uint8_t>(column);
 }
 
@@ -80,8 +61,8 @@ void Store::add(int64_t id, const ProbeRecord& probe) {
 
 void Store::add(int64_t id, const AnswersRecord& answers) {
     database_.prepare("INSERT OR REPLACE INTO answers VALUES (?,?,?,?,?,?,?)")
-        .with(id, answers.areClasses, jsonOf(answers.examples), jsonOf(answers.classes), blobOf(answers.targets),
-              blobOf(answers.own), blobOf(answers.twin))
+        .with(id, answers.areClasses, jsonOfNames(answers.examples), jsonOfNames(answers.classes),
+              blobOf(answers.targets), blobOf(answers.own), blobOf(answers.twin))
         .next();
 }
 
@@ -96,7 +77,7 @@ void Store::add(int64_t id, const Checkpoint& checkpoint) {
         for (const auto& [name, array] : snapshot.state) {
             addTensor
                 .with(id, checkpoint.step, ofTwin, name, blobOf(array.shape),
-                      std::string(kDtypes.at(array.values.index())),
+                      std::string(kArrayDtypes.at(array.values.index())),
                       std::visit([](const auto& values) { return blobOf(values); }, array.values))
                 .next();
         }
@@ -105,28 +86,42 @@ void Store::add(int64_t id, const Checkpoint& checkpoint) {
     if (checkpoint.twin) addSnapshot(*checkpoint.twin, true);
 }
 
-void Store::readInsight(RunLog& run) {
-    const int64_t id = run.info.id;
+std::vector<ProbeRecord> Store::readProbes(int64_t id, int64_t first, int64_t last) {
     sqlite::Statement row = database_.prepare(
-        "SELECT step, loss_scale, layer, policy, divergence, output_error, gradient_error, gradient_cosine, "
-        "gradient_norm,"
-        " lost_updates, outputs, largest_output, gradients, largest_gradient, updates, largest_update FROM probes"
-        " WHERE run = ? ORDER BY step, place");
-    for (row.with(id); row.next();) {
-        if (run.probes.empty() || run.probes.back().step != row.integer(0))
-            run.probes.push_back({row.integer(0), row.real(1)});
-        run.probes.back().layers.push_back(
-            {row.string(2), Policy::parse(row.string(3)), row.optionalReal(4), row.optionalReal(5), row.optionalReal(6),
-             row.optionalReal(7), row.optionalReal(8), row.optionalReal(9), exponentsIn(row.string(10), row.real(11)),
+        "SELECT step, loss_scale, layer, policy, divergence, output_error, gradient_error, gradient_cosine,"
+        " gradient_norm, lost_updates, outputs, largest_output, gradients, largest_gradient, updates, largest_update"
+        " FROM probes WHERE run = ? AND step BETWEEN ? AND ? ORDER BY step, place");
+    std::vector<ProbeRecord> probes;
+    for (row.with(id, first, last); row.next();) {
+        if (probes.empty() || probes.back().step != row.integer(0)) probes.push_back({row.integer(0), row.real(1)});
+        Policy policy;
+        if (whyRefused([&] { policy = Policy::parse(row.string(3)); })) refuseAsDamaged();
+        probes.back().layers.push_back(
+            {row.string(2), policy, row.optionalReal(4), row.optionalReal(5), row.optionalReal(6), row.optionalReal(7),
+             row.optionalReal(8), row.optionalReal(9), exponentsIn(row.string(10), row.real(11)),
              exponentsIn(row.string(12), row.real(13)), exponentsIn(row.string(14), row.real(15))});
     }
-    row = database_.prepare("SELECT are_classes, examples, targets, own, twin, classes FROM answers WHERE run = ?");
-    if (row.with(id).next()) {
-        run.answers = {row.integer(0) != 0,   namesIn(row.string(1)), row.numbers<float>(2),
-                       row.numbers<float>(3), row.numbers<float>(4),  namesIn(row.string(5))};
-    }
-    row = database_.prepare("SELECT layer, step FROM checkpoints WHERE run = ? AND NOT of_twin");
-    for (row.with(id); row.next();) run.checkpoints.emplace(row.string(0), row.integer(1));
+    return probes;
+}
+
+AnswersRecord Store::readAnswers(int64_t id) {
+    sqlite::Statement row =
+        database_.prepare("SELECT are_classes, examples, targets, own, twin, classes FROM answers WHERE run = ?");
+    AnswersRecord answers;
+    if (!row.with(id).next()) return answers;
+    const auto parse = [&] {
+        answers = {row.integer(0) != 0,   namesIn(row.string(1)), row.numbers<float>(2),
+                   row.numbers<float>(3), row.numbers<float>(4),  namesIn(row.string(5))};
+    };
+    if (whyRefused(parse)) refuseAsDamaged();
+    return answers;
+}
+
+std::multimap<std::string, int64_t> Store::readCheckpointSteps(int64_t id) {
+    sqlite::Statement row = database_.prepare("SELECT layer, step FROM checkpoints WHERE run = ? AND NOT of_twin");
+    std::multimap<std::string, int64_t> steps;
+    for (row.with(id); row.next();) steps.emplace(row.string(0), row.integer(1));
+    return steps;
 }
 
 Weights Store::readState(int64_t id, int64_t step, bool ofTwin) {

@@ -18,6 +18,13 @@ public:
         waiting_.push_back(std::move(item));
     }
 
+    /// Drops those that are still waiting, and no longer worth reading.
+    template <class Test>
+    void dropIf(const Test& isOutdated) {
+        const std::lock_guard lock(mutex_);
+        std::erase_if(waiting_, isOutdated);
+    }
+
     std::vector<Item> drain() {
         const std::lock_guard lock(mutex_);
         return std::exchange(waiting_, {});

@@ -4,7 +4,6 @@
 #include <numeric>
 
 namespace mantissa {
-namespace {
 
 Array selectRows(const Array& array, std::span<const int64_t> rows) {
     const int64_t width = array.size() / array.rows();
@@ -18,8 +17,6 @@ Array selectRows(const Array& array, std::span<const int64_t> rows) {
         },
         array.values);
 }
-
-}  // namespace
 
 Batch selectRows(const Batch& all, std::span<const int64_t> rows) {
     Batch batch{std::ssize(rows)};

@@ -16,6 +16,7 @@ struct Batch {
     int64_t sourceRow(int64_t place) const { return sourceRows.empty() ? place : sourceRows[place]; }
 };
 
+Array selectRows(const Array& array, std::span<const int64_t> rows);
 /// The given rows of `all`.
 Batch selectRows(const Batch& all, std::span<const int64_t> rows);
 Batch sliceRows(const Batch& all, int64_t first, int64_t count);

@@ -44,8 +44,8 @@ EarlyStopping::EarlyStopping(const Config& config, const std::vector<Objective>&
 }
 
 void EarlyStopping::addLoss(double loss, int64_t rows) {
-    lossSum_ += loss * static_cast<double>(rows);
-    lossRows_ += static_cast<double>(rows);
+    state_.lossSum += loss * static_cast<double>(rows);
+    state_.lossRows += static_cast<double>(rows);
 }
 
 bool EarlyStopping::beats(double value, double other) const {
@@ -54,30 +54,31 @@ bool EarlyStopping::beats(double value, double other) const {
 
 EarlyStopping::Verdict EarlyStopping::review(int64_t epoch, bool isLast, Trainer& trainer,
                                              std::vector<Metric>& metrics) {
-    const double meanLoss = std::exchange(lossSum_, 0) / std::exchange(lossRows_, 0);
+    auto& [lossSum, lossRows, waited, best] = state_;
+    const double meanLoss = std::exchange(lossSum, 0) / std::exchange(lossRows, 0);
     const double value = metric_ ? metrics.at(*metric_).value : meanLoss;
     if (epoch <= epochsIgnored_) return {};
-    ++waited_;
-    if (best_ ? beats(value, best_->value) : !std::isnan(value)) {
-        best_ = {value, epoch, metrics, trainer.runner().policies()};
-        if (restores_) best_->snapshot = trainer.snapshot();
-        if (!baseline_ || beats(value, *baseline_)) waited_ = 0;
+    ++waited;
+    if (best ? beats(value, best->value) : !std::isnan(value)) {
+        best = {value, epoch, metrics, trainer.runner().policies()};
+        if (restores_) best->snapshot = std::make_shared<const Trainer::Snapshot>(trainer.snapshot());
+        if (!baseline_ || beats(value, *baseline_)) waited = 0;
         return {};
     }
-    Verdict verdict{.stops = !isLast && waited_ >= patience_ && epoch > 1};
+    Verdict verdict{.stops = !isLast && waited >= patience_ && epoch > 1};
     std::vector<std::string> sentences;
     if (verdict.stops) {
         sentences.push_back(
             text("Stopped early after epoch ", epoch, ": ", monitor_, " is ", std::setprecision(4), value,
-                 best_ ? text(", against ", std::setprecision(4), best_->value, " in epoch ", best_->epoch) : "", '.'));
+                 best ? text(", against ", std::setprecision(4), best->value, " in epoch ", best->epoch) : "", '.'));
     }
-    if ((verdict.stops || isLast) && best_ && best_->snapshot) {
-        const bool changed = trainer.runner().policies() != best_->policies;
-        trainer.setPolicies(best_->policies);
-        trainer.restore(*best_->snapshot);
-        metrics = best_->metrics;
+    if ((verdict.stops || isLast) && best && best->snapshot) {
+        const bool changed = trainer.runner().policies() != best->policies;
+        trainer.setPolicies(best->policies);
+        trainer.restore(*best->snapshot);
+        metrics = best->metrics;
         sentences.push_back(text(changed ? "The policies, the" : "The",
-                                 " weights and the last validation are those of epoch ", best_->epoch, '.'));
+                                 " weights and the last validation are those of epoch ", best->epoch, '.'));
     }
     verdict.message = joined(sentences, " ");
     return verdict;

@@ -25,15 +25,24 @@ public:
     /// back to the trainer, and replaces `metrics` with theirs.
     Verdict review(int64_t epoch, bool isLast, Trainer& trainer, std::vector<Metric>& metrics);
 
-private:
     struct Best {
-        double value;
-        int64_t epoch;
-        std::vector<Metric> metrics;
-        Policies policies;
-        std::optional<Trainer::Snapshot> snapshot{};
+        double value = 0;
+        int64_t epoch = 0;
+        std::vector<Metric> metrics{};
+        Policies policies{};
+        std::shared_ptr<const Trainer::Snapshot> snapshot{};
     };
 
+    struct State {
+        double lossSum = 0;
+        double lossRows = 0;
+        int64_t waited = 0;
+        std::optional<Best> best{};
+    };
+    const State& state() const { return state_; }
+    void restore(State state) { state_ = std::move(state); }
+
+private:
     bool beats(double value, double other) const;
 
     std::string monitor_;
@@ -45,10 +54,7 @@ private:
     int64_t epochsIgnored_ = 0;
     bool restores_ = false;
 
-    double lossSum_ = 0;
-    double lossRows_ = 0;
-    int64_t waited_ = 0;
-    std::optional<Best> best_;
+    State state_;
 };
 
 }  // namespace mantissa

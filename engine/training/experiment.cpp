@@ -12,7 +12,7 @@ namespace mantissa {
 namespace {
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-constexpr size_t kUsualStepsPerExecution = 4;
+constexpr int64_t kUsualStepsPerExecution = 4;
 
 /// Declared dtypes are about a variant's policies, which the twin ignores.
 Task forTwin(Task task) {
@@ -24,13 +24,22 @@ Task forTwin(Task task) {
 
 Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend)
     : source_(source),
+      team_(setup.team == nullptr ? alone_ : *setup.team),
       arena_(backend),
       totalSteps_(setup.recipe.totalSteps(source.stepsPerEpoch())),
+      changes_(setup.changes),
+      backups_(setup.backups),
       stepsPerExecution_(std::max<int64_t>(setup.stepsPerExecution, 1)) {
     const bool asynchronous = backend.info().asynchronous;
-    if (asynchronous && setup.stepsPerExecution == 0) stepsPerExecution_ = kUsualStepsPerExecution;
-    if (asynchronous || stepsPerExecution_ > 1) latch_ = backend.allocate(sizeof(double));
-    const Task task = makeTask(setup.graph, setup.recipe);
+    if (!team_.meetsOnHost()) {
+        if (setup.stepsPerExecution == kTunedStepsPerExecution || (asynchronous && setup.stepsPerExecution == 0))
+            tuner_.emplace(asynchronous ? kUsualStepsPerExecution : 1, kMaxStepsPerExecution);
+        if (asynchronous || tuner_ || stepsPerExecution_ > 1) latch_ = backend.allocate(sizeof(double));
+    }
+    Task task = makeTask(setup.graph, setup.recipe);
+    task.replicas *= static_cast<int64_t>(team_.workerCount());
+    if (task.strategy == Strategy::CentralStorage && team_.workerCount() > 1)
+        refuse("central storage is for one process. Under mpirun, use the multi-worker strategy.");
     const LearningRate rate(setup.recipe, source.stepsPerEpoch());
     std::optional<EarlyStopping> stopping;
     if (setup.recipe.earlyStopping) {
@@ -39,11 +48,9 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
             refuse("early stopping has no validation data to watch. Hold some rows out, or set its monitor to 'loss'.");
     }
     const Weights start = startingWeights(lowerSound(task.graph, {}).variables, setup.weights, task.seed);
-    for (const Variant& variant : setup.variants) {
-        runs_.push_back(
-            {std::make_unique<Trainer>(task, variant, rate, start, arena_), DivergenceMeter(backend), stopping});
-    }
-    if (setup.twin) twin_ = std::make_unique<Trainer>(forTwin(task), Variant{"twin"}, rate, start, arena_);
+    for (const Variant& variant : setup.variants)
+        runs_.emplace_back(std::make_unique<Trainer>(task, variant, rate, start, arena_, &team_), backend, stopping);
+    if (setup.twin) twin_ = std::make_unique<Trainer>(forTwin(task), Variant{"twin"}, rate, start, arena_, &team_);
     if (setup.optimizerState != nullptr) {
         for (const Run& run : runs_) run.trainer->carryOn(*setup.optimizerState);
         if (twin_) twin_->carryOn(*setup.optimizerState);
@@ -51,6 +58,10 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
     // Some mistakes show only in training, or only at the batch's size.
     const Batch first = source.training(1);
     for (const Run& run : runs_) run.trainer->prepare(first);
+    if (twin_) twin_->prepare(first);
+    for (const auto& entry : changes_) {
+        for (const auto& changed : entry.second.policies) checkStrategy(task, changed.second);
+    }
     batchRows_ = first.rows;
     if (setup.probes) schedule_.emplace(totalSteps_, setup.recipe.probeEvery);
 }
@@ -68,6 +79,14 @@ bool Experiment::anyActive() const {
     return std::ranges::any_of(runs_, &Run::active);
 }
 
+std::vector<size_t> Experiment::activeVariants() const {
+    std::vector<size_t> variants;
+    for (size_t i = 0; i < runs_.size(); ++i) {
+        if (runs_[i].active()) variants.push_back(i);
+    }
+    return variants;
+}
+
 void Experiment::run(RunControl& control, const RecordSink& sink) {
     const auto turn = awaitTurn([&] { return control.stopRequested(); });
     std::string failure;
@@ -76,14 +95,11 @@ void Experiment::run(RunControl& control, const RecordSink& sink) {
     } catch (const std::exception& error) {
         failure = describeFailure(error);
     }
-    for (size_t i = 0; i < runs_.size(); ++i) {
-        if (!runs_[i].active()) continue;
-        if (failure.empty() && runs_[i].tally.steps == totalSteps_) {
-            finish(i, sink);
-        } else {
-            end(i, failure.empty() ? RunStatus::Stopped : RunStatus::Failed, failure, sink);
-        }
+    for (const size_t variant : activeVariants()) {
+        if (failure.empty() && runs_[variant].closedAt == totalSteps_) finish(variant, sink);
     }
+    end(activeVariants(), failure.empty() ? RunStatus::Stopped : RunStatus::Failed, failure, sink, failure.empty());
+    if (!failure.empty() && team_.workerCount() > 1) throw std::runtime_error(failure);
 }
 
 void Experiment::takeSteps(RunControl& control, const RecordSink& sink) {
@@ -92,36 +108,46 @@ void Experiment::takeSteps(RunControl& control, const RecordSink& sink) {
     };
     const auto settleAll = [&] { settle(pending_.size(), sink); };
     const auto closeStep = [&](int64_t number) {
-        if (number % source_.stepsPerEpoch() != 0 || number == totalSteps_) return;
+        if (number == 0 || number % source_.stepsPerEpoch() != 0 || number == totalSteps_) return;
         // With nothing to validate or to review, an epoch's end is no reason to wait.
         if (source_.validationBatches() == 0 && !runs_.front().stopping) return;
         settleAll();
         endEpoch(number, control, sink);
     };
-    const int64_t first = takenUp_ ? takenUp_->step + 1 : 1;
-    if (takenUp_) {
-        retake(*takenUp_, sink);
-        closeStep(first - 1);
-    }
+    const int64_t first = (takenUp_ ? takenUp_->step : resumedAt_) + 1;
+    if (backups_) backupDueAt_ = nowInMilliseconds() + backups_->everyMilliseconds;
+    if (takenUp_) retake(*takenUp_, sink);
+    closeStep(first - 1);
+    // Nothing else could bring a mended run back to this step.
+    if (takenUp_) backUp(activeVariants(), sink);
     std::future<Batch> next = prepare(first);
     for (int64_t number = first; number <= totalSteps_ && anyActive(); ++number) {
-        if (!control.awaitStep(number - 1, settleAll,
-                               [&](const RunChange& change) { apply(change, number - 1, sink); }))
-            return;
+        const auto applyNow = [&](const RunChange& change) { apply(change, number - 1, sink); };
+        if (team_.any(!control.awaitStep(number - 1, settleAll, applyNow))) return settleAll();
+        if (changes_.contains(number - 1)) {
+            settleAll();
+            applyNow(changes_.at(number - 1));
+        }
         if (pending_.empty()) untimedSince_ = nowInMilliseconds();
         Batch batch = next.get();
         if (number < totalSteps_) next = prepare(number + 1);
-        if (isDueForProbe(number, batch)) {
-            takeProbedStep(number, std::move(batch), sink);
-        } else {
-            enqueue(number, std::move(batch));
-        }
-        // As many again stay queued, so that the device has work while the host reads.
-        if (pending_.size() >= (latch_ ? 2 * stepsPerExecution_ : 1)) settle(stepsPerExecution_, sink);
+        takeStep(number, std::move(batch), sink);
         closeStep(number);
+        if (!isDueForBackup(number)) continue;
+        settleAll();
+        backUp(activeVariants(), sink);
     }
     settleAll();
     endEpoch(totalSteps_, control, sink);
+}
+
+void Experiment::takeStep(int64_t number, Batch batch, const RecordSink& sink) {
+    if (isDueForProbe(number, batch, sink)) return takeProbedStep(number, std::move(batch), sink);
+    enqueue(number, std::move(batch));
+    if (!latch_) return settle(1, sink);
+    // As many again stay queued, so that the device has work while the host reads.
+    if (tuner_) stepsPerExecution_ = tuner_->value();
+    if (pending_.size() >= 2 * stepsPerExecution_) settle(pending_.size() - stepsPerExecution_, sink);
 }
 
 bool Experiment::Pending::wasCommitted(const Trainer& trainer) const {
@@ -163,6 +189,7 @@ void Experiment::settle(size_t count, const RecordSink& sink) {
         if (anyActive()) record(pending_.front(), startedAt, sink);
         pending_.pop_front();
         stepMilliseconds_.push_back(nowInMilliseconds() - startedAt);
+        if (tuner_) tuner_->noteStep(stepMilliseconds_.back());
     }
     untimedSince_ = nowInMilliseconds();
 }
@@ -202,7 +229,7 @@ void Experiment::record(const Pending& step, double startedAt, const RecordSink&
         if (!result.cause) continue;
         noteFault(variant, step, result, twinLoss.value_or(0), sink);
         for (const EventRecord& event : events) sink({variant, event});
-        if (result.outcome != StepOutcome::Skipped) end(variant, RunStatus::Failed, events.front().message, sink);
+        if (result.outcome != StepOutcome::Skipped) end({variant}, RunStatus::Failed, events.front().message, sink);
     }
     if (schedule_)
         schedule_->noteStep(milliseconds,
@@ -241,8 +268,9 @@ void Experiment::apply(const RunChange& change, int64_t stepsTaken, const Record
         try {
             noteArithmetic(run);
             const std::string done = applyChange(change, i, *run.trainer);
-            if (!done.empty())
-                sink({i, EventRecord{stepsTaken, "", EventRecord::kChange, after + done, noteArithmetic(run)}});
+            EventRecord event{stepsTaken, "", EventRecord::kChange, after + done, noteArithmetic(run)};
+            event.change = {run.trainer->runner().policies(), change.learningRate};
+            if (!done.empty()) sink({i, std::move(event)});
             if (!change.mends.contains(i)) continue;
             const auto fault = run.faults.find(change.mends.at(i));
             if (fault == run.faults.end())
@@ -254,17 +282,29 @@ void Experiment::apply(const RunChange& change, int64_t stepsTaken, const Record
     }
 }
 
+std::optional<std::vector<Metric>> Experiment::agreedOn(std::vector<Metric> metrics) const {
+    if (team_.any(metrics.empty() && source_.validationBatches() > 0)) return std::nullopt;
+    std::vector<double> values(metrics.size());
+    std::ranges::transform(metrics, values.begin(), &Metric::value);
+    values = team_.gather(values);
+    for (size_t i = 0; i < metrics.size(); ++i) metrics[i].value = values[i];
+    return metrics;
+}
+
 void Experiment::endEpoch(int64_t number, const RunControl& control, const RecordSink& sink) {
-    if (!anyActive()) return;
+    const auto isOpen = [number](const Run& run) { return run.active() && run.closedAt != number; };
+    if (std::ranges::none_of(runs_, isOpen)) return;
     Validated byTwin;
     const std::vector<Metric> ofTwin =
         twin_ && !twinFailed_ ? validate(*twin_, source_, control, &byTwin) : std::vector<Metric>{};
     for (size_t i = 0; i < runs_.size(); ++i) {
         Run& run = runs_[i];
-        if (!run.active()) continue;
+        if (!isOpen(run)) continue;
         Validated details{{.twin = byTwin.answers.own}};
-        ValidationRecord record{number, validate(*run.trainer, source_, control, &details)};
-        if (record.metrics.empty() && source_.validationBatches() > 0) return;
+        const auto metrics = agreedOn(validate(*run.trainer, source_, control, &details));
+        if (!metrics) return;
+        ValidationRecord record{number, *metrics};
+        run.closedAt = number;
         run.answers = std::move(details.answers);
         for (size_t m = 0; m < ofTwin.size(); ++m) record.metrics[m].twin = ofTwin[m].value;
 
@@ -283,20 +323,25 @@ void Experiment::endEpoch(int64_t number, const RunControl& control, const Recor
 
 void Experiment::finish(size_t variant, const RecordSink& sink) {
     const std::string fault = runs_[variant].faultAtEnd();
-    end(variant, fault.empty() ? RunStatus::Finished : RunStatus::Failed, fault, sink);
+    end({variant}, fault.empty() ? RunStatus::Finished : RunStatus::Failed, fault, sink);
 }
 
-void Experiment::end(size_t variant, RunStatus status, std::string reason, const RecordSink& sink) {
-    EndRecord& tally = runs_[variant].tally;
-    tally.status = status;
-    tally.reason = std::move(reason);
-    tally.stepMilliseconds = median(stepMilliseconds_);
-    if (!runs_[variant].milliseconds.empty()) tally.ownMilliseconds = median(runs_[variant].milliseconds);
-    if (latch_ && runs_.size() == 1 && !twin_) tally.ownMilliseconds = tally.stepMilliseconds;
-    if (!twinMilliseconds_.empty()) tally.twinMilliseconds = median(twinMilliseconds_);
-    if (schedule_) tally.probeShare = schedule_->shareSpent();
-    if (!runs_[variant].answers.examples.empty()) sink({variant, std::move(runs_[variant].answers)});
-    sink({variant, tally});
+void Experiment::end(const std::vector<size_t>& variants, RunStatus status, const std::string& reason,
+                     const RecordSink& sink, bool isSound) {
+    for (const size_t variant : variants) {
+        Run& run = runs_[variant];
+        EndRecord& tally = run.tally;
+        tally.status = status;
+        tally.reason = reason;
+        if (!stepMilliseconds_.empty()) tally.stepMilliseconds = median(stepMilliseconds_);
+        if (!run.milliseconds.empty()) tally.ownMilliseconds = median(run.milliseconds);
+        if (latch_ && runs_.size() == 1 && !twin_) tally.ownMilliseconds = tally.stepMilliseconds;
+        if (!twinMilliseconds_.empty()) tally.twinMilliseconds = median(twinMilliseconds_);
+        if (schedule_) tally.probeShare = schedule_->shareSpent();
+        if (!run.answers.examples.empty()) sink({variant, std::move(run.answers)});
+    }
+    if (isSound && backups_ && (status == RunStatus::Stopped || backups_->whenEnded)) backUp(variants, sink);
+    for (const size_t variant : variants) sink({variant, runs_[variant].tally});
 }
 
 }  // namespace mantissa

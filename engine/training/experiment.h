@@ -2,19 +2,18 @@
 
 #include <functional>
 
+#include "engine/training/backup.h"
 #include "engine/training/divergence.h"
-#include "engine/training/early_stopping.h"
-#include "engine/training/lookout.h"
-#include "engine/training/probe_schedule.h"
-#include "engine/training/records.h"
-#include "engine/training/remedy.h"
+#include "engine/training/queue_tuner.h"
 #include "engine/training/run_control.h"
-#include "engine/training/trainer.h"
 
 namespace mantissa {
 
 /// Twice as many batches are held in memory.
 inline constexpr int64_t kMaxStepsPerExecution = 256;
+
+/// In place of their number: it is tuned, even on a back end that gains little by a queue.
+inline constexpr int64_t kTunedStepsPerExecution = -1;
 
 using RecordSink = std::function<void(const Record&)>;
 
@@ -27,11 +26,16 @@ public:
         const Recipe& recipe;
         const std::vector<Variant>& variants;
         bool twin = true;
-        /// How many steps are queued for each time that the host waits. 0 leaves it to the back end.
+        /// How many steps are queued for each time that the host waits. 0 tunes it on a GPU, and is 1 elsewhere.
         int64_t stepsPerExecution = 0;
         bool probes = false;
         /// What came with the weights, if anything.
         const OptimizerState* optimizerState = nullptr;
+        /// By the step after which each is made.
+        std::map<int64_t, RunChange> changes{};
+        std::optional<BackupRule> backups{};
+        /// Without one, replicas take turns on the back end.
+        Team* team = nullptr;
     };
 
     /// Throws InputError for anything that would stop the first step.
@@ -44,7 +48,11 @@ public:
     /// Before run(), for one variant: starts at the checkpoint's step, with its fault mended. `skips` came before it.
     void takeUp(const Checkpoint& checkpoint, int64_t skips);
 
-    /// Runs on the calling thread until every variant has had its EndRecord. Call it once.
+    /// Before run(): goes on from a backup of each variant, all of one step. Throws InputError if one does not fit.
+    void resume(const std::vector<Backup>& backups);
+
+    /// Runs on the calling thread until every variant has had its EndRecord. Call it once. A worker that cannot go on
+    /// throws after that, since the others would wait for it.
     void run(RunControl& control, const RecordSink& sink);
 
     std::vector<NamedArray> weights(size_t variant) const { return runs_[variant].trainer->runner().weights(); }
@@ -54,22 +62,16 @@ public:
     }
 
 private:
-    struct Run {
+    struct Run : RunProgress {
+        Run(std::unique_ptr<Trainer> made, Backend& backend, std::optional<EarlyStopping> rule)
+            : trainer(std::move(made)), divergence(backend), stopping(std::move(rule)) {}
+
         std::unique_ptr<Trainer> trainer;
         DivergenceMeter divergence;
         std::optional<EarlyStopping> stopping{};
-        LayerPolicies used{};  // By their own names. Gathered at each change.
-        EndRecord tally{};
-        std::string lossFault{};  // Why the last loss was not finite, if it was not.
-        bool validationIsNan = false;
-        bool awaitsProbe = false;
-        Lookout lookout{};
-        std::optional<double> healthyScale{};
-        std::map<std::string, Fault> faults{};  // The latest of each layer.
         AnswersRecord answers{};
         std::vector<double> milliseconds{};
 
-        bool active() const { return tally.status == RunStatus::Running; }
         /// Why a run that has taken all its steps has failed even so. Empty if it has not.
         std::string faultAtEnd() const;
     };
@@ -87,6 +89,7 @@ private:
 
     bool anyActive() const;
     void takeSteps(RunControl& control, const RecordSink& sink);
+    void takeStep(int64_t number, Batch batch, const RecordSink& sink);
     void enqueue(int64_t number, Batch batch);
     /// Records the earliest so many steps, and all that a skip among them has voided.
     void settle(size_t count, const RecordSink& sink);
@@ -94,12 +97,23 @@ private:
     double recordTwin(const Pending& step, const RecordSink& sink);
     void apply(const RunChange& change, int64_t stepsTaken, const RecordSink& sink);
     void endEpoch(int64_t number, const RunControl& control, const RecordSink& sink);
+    /// Empty if any worker was stopped. Else all have the first one's figures, and so decide alike.
+    std::optional<std::vector<Metric>> agreedOn(std::vector<Metric> metrics) const;
+    std::vector<size_t> activeVariants() const;
     void finish(size_t variant, const RecordSink& sink);
-    void end(size_t variant, RunStatus status, std::string reason, const RecordSink& sink);
+    /// `isSound` says that no step was broken off halfway.
+    void end(const std::vector<size_t>& variants, RunStatus status, const std::string& reason, const RecordSink& sink,
+             bool isSound = true);
+
+    // experiment_backup.cpp
+    bool isDueForBackup(int64_t number) const;
+    /// With nothing queued.
+    void backUp(const std::vector<size_t>& variants, const RecordSink& sink);
+    void setLearningRate(std::optional<double> rate);
 
     // experiment_insight.cpp
     /// Where gradients accumulate, a run waits for its next update, and skips put runs out of step.
-    bool isDueForProbe(int64_t number, const Batch& batch);
+    bool isDueForProbe(int64_t number, const Batch& batch, const RecordSink& sink);
     /// With nothing queued before it or behind it.
     void takeProbedStep(int64_t number, Batch batch, const RecordSink& sink);
     void noteFault(size_t variant, const Pending& step, const StepResult& result, double twinLoss,
@@ -112,6 +126,8 @@ private:
     std::string noteArithmetic(Run& run) const;
 
     BatchSource& source_;
+    Team alone_;
+    Team& team_;
     Arena arena_;
     int64_t totalSteps_;
     std::vector<Run> runs_;
@@ -124,7 +140,13 @@ private:
     std::optional<Fault> takenUp_;
     std::optional<double> twinLossAhead_;  // Of a step that the twin took before the checkpoint was made.
 
+    int64_t resumedAt_ = 0;
+    std::map<int64_t, RunChange> changes_;
+    std::optional<BackupRule> backups_;
+    double backupDueAt_ = 0;
+
     size_t stepsPerExecution_;
+    std::optional<QueueTuner> tuner_;
     /// Shared by every trainer, so that a skip voids all that is behind it and they stay in lockstep. Null if nothing
     /// is queued ahead.
     std::unique_ptr<Buffer> latch_;

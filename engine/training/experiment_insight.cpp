@@ -20,7 +20,9 @@ int64_t parametersOf(const Runner& runner) {
 
 }  // namespace
 
-bool Experiment::isDueForProbe(int64_t number, const Batch& batch) {
+bool Experiment::isDueForProbe(int64_t number, const Batch& batch, const RecordSink& sink) {
+    // Until a good step has been probed, the choice hangs on the last step, however many are queued.
+    if (schedule_ && !schedule_->state().sawAGoodStep) settle(pending_.size(), sink);
     if (!schedule_ || (batch.rows != batchRows_ && !schedule_->isFirst())) return false;
     for (const bool isDue = schedule_->isDue(number); Run & run : runs_) run.awaitsProbe |= isDue;
     return std::ranges::any_of(runs_, [&](const Run& run) {
@@ -100,7 +102,7 @@ void Experiment::mendRun(size_t variant, const Fault& fault, int64_t stepsTaken,
     run.lookout = {};
     sink({variant, EventRecord{stepsTaken, fault.layer, EventRecord::kChange,
                                text("Fixed for step ", stepsTaken + 1, ": ", done), noteArithmetic(run), std::nullopt,
-                               run.trainer->runner().policies()}});
+                               run.trainer->runner().policies(), Change{run.trainer->runner().policies()}}});
 }
 
 void Experiment::takeUp(const Checkpoint& checkpoint, int64_t skips) {
@@ -114,10 +116,7 @@ void Experiment::takeUp(const Checkpoint& checkpoint, int64_t skips) {
     } else {
         twin_.reset();
     }
-    learningRate_ = checkpoint.learningRate;
-    for (Trainer* trainer : {run.trainer.get(), twin_.get()}) {
-        if (trainer != nullptr && learningRate_) trainer->setLearningRate(LearningRate(*learningRate_));
-    }
+    setLearningRate(checkpoint.learningRate);
     takenUp_ = {checkpoint.step, checkpoint.layer, source_.training(checkpoint.step), checkpoint.own.scaler.scale};
 }
 

@@ -30,14 +30,15 @@ std::string withRow(const Cause& cause, const BatchSource& source, bool heldOut)
 }  // namespace
 
 std::optional<Cause> Lookout::watchScale(const StepResult& result, double next) {
-    if (!result.cause && (!heldAt_ || next > result.lossScale)) heldAt_ = next;
+    if (!result.cause && (!state.heldAt || next > result.lossScale)) state.heldAt = next;
     if (!result.cause || next >= result.lossScale) return std::nullopt;
-    if (next >= 1 && next * kWorryingFall > heldAt_.value_or(0)) return std::nullopt;
-    return Cause{result.cause->layer,
-                 result.cause->pass,
-                 text("the loss scale has fallen ", heldAt_ ? "from " + describeMagnitude(*heldAt_) + " " : "", "to ",
-                      describeMagnitude(next), " without rising"),
-                 {Trouble::FallingScale, "", next}};
+    if (next >= 1 && next * kWorryingFall > state.heldAt.value_or(0)) return std::nullopt;
+    return Cause{
+        result.cause->layer,
+        result.cause->pass,
+        text("the loss scale has fallen ", state.heldAt ? "from " + describeMagnitude(*state.heldAt) + " " : "", "to ",
+             describeMagnitude(next), " without rising"),
+        {Trouble::FallingScale, "", next}};
 }
 
 std::vector<EventRecord> Lookout::review(int64_t step, const StepResult& result, const Trainer& trainer,

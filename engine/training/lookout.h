@@ -13,6 +13,12 @@ public:
     /// The scale is falling once it is this far below where it last held, without having risen since.
     static constexpr double kWorryingFall = 256;
 
+    struct State {
+        std::set<std::pair<Trouble, std::string>> said;
+        std::optional<double> heldAt;
+    };
+    State state{};
+
     /// The event of a skip comes first.
     std::vector<EventRecord> review(int64_t step, const StepResult& result, const Trainer& trainer,
                                     const BatchSource& source);
@@ -22,11 +28,8 @@ public:
                                               const BatchSource& source);
 
 private:
-    bool isNew(Trouble kind, const std::string& layer) { return said_.emplace(kind, layer).second; }
+    bool isNew(Trouble kind, const std::string& layer) { return state.said.emplace(kind, layer).second; }
     std::optional<Cause> watchScale(const StepResult& result, double next);
-
-    std::set<std::pair<Trouble, std::string>> said_;
-    std::optional<double> heldAt_;
 };
 
 }  // namespace mantissa

@@ -48,6 +48,18 @@ Array ModelState::read(const std::string& name) const {
     return download(entry.type, *entry.buffer);
 }
 
+void ModelState::copyFrom(const ModelState& other, const std::string& name) {
+    std::vector<std::byte> bytes(type(name).bytes());
+    other.entries_.at(name).buffer->read(0, bytes);
+    entries_.at(name).buffer->write(0, bytes);
+}
+
+std::map<std::string, Shape> ModelState::shapes() const {
+    std::map<std::string, Shape> all;
+    for (const auto& [name, entry] : entries_) all[name] = entry.type.shape;
+    return all;
+}
+
 Weights ModelState::readAll() const {
     Weights all;
     for (const auto& entry : entries_) all[entry.first] = read(entry.first);

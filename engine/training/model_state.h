@@ -19,10 +19,14 @@ public:
 
     const TensorType& type(const std::string& name) const { return entries_.at(name).type; }
     Array read(const std::string& name) const;
+    bool contains(const std::string& name) const { return entries_.contains(name); }
+    /// Overwrites a tensor, where it lies, with the one of that name and type in `other`.
+    void copyFrom(const ModelState& other, const std::string& name);
     void erase(const std::string& name) { entries_.erase(name); }
     void eraseEndingIn(std::string_view suffix);
 
     Weights readAll() const;
+    std::map<std::string, Shape> shapes() const;
     /// Replaces everything, exactly. Each tensor takes its format when it is next bound.
     void restore(const Weights& saved);
 

@@ -10,27 +10,34 @@ public:
     static constexpr double kShare = 0.04;
     static constexpr int64_t kMostProbes = 500;
 
+    struct State {
+        int64_t steps = 0, lastProbed = 0;
+        double firstStep = 0, laterSteps = 0;  // The first is slow, and says little about the rest.
+        double spent = 0, cost = 0;
+        bool lastSkipped = false;
+        bool sawAGoodStep = false;
+    };
+
     /// Unless `every` is 0, it is the interval, whatever that costs.
     ProbeSchedule(int64_t totalSteps, int64_t every) : totalSteps_(totalSteps), every_(every) {}
 
     /// Stays so until there has been a probe.
     bool isDue(int64_t step) const;
-    bool isFirst() const { return lastProbed_ == 0; }
+    bool isFirst() const { return state_.lastProbed == 0; }
 
     void noteStep(double milliseconds, bool skipped);
     /// After its step. Planning is part of the time, but will not be needed again.
     void noteProbe(int64_t step, double milliseconds, double planningMilliseconds);
 
     /// Of all the time so far.
-    double shareSpent() const { return spent_ == 0 ? 0 : spent_ / (spent_ + firstStep_ + laterSteps_); }
+    double shareSpent() const;
+
+    const State& state() const { return state_; }
+    void restore(const State& state) { state_ = state; }
 
 private:
     int64_t totalSteps_, every_;
-    int64_t steps_ = 0, lastProbed_ = 0;
-    double firstStep_ = 0, laterSteps_ = 0;  // The first is slow, and says little about the rest.
-    double spent_ = 0, cost_ = 0;
-    bool lastSkipped_ = false;
-    bool sawAGoodStep_ = false;
+    State state_;
 };
 
 }  // namespace mantissa

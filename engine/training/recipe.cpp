@@ -142,6 +142,8 @@ Task makeTask(const Graph& graph, const Recipe& recipe) {
         refuse("the model has no loss. Compile it in Keras before saving, or give the project's training a loss.");
     }
     Task task{graph, {}, optimizerRule(recipe.optimizer), static_cast<uint64_t>(recipe.seed), recipe.replicas};
+    task.strategy = recipe.strategy;
+    task.transport = recipe.transport;
     for (const OutputLoss& term : recipe.losses) {
         within(text("the loss on '", term.output, "'"), [&] {
             if (std::ranges::count(graph.outputs, term.output, &Output::name) == 0)

@@ -45,11 +45,13 @@ struct Recipe {
     std::optional<int64_t> steps{};
     int64_t seed = 0;
     bool shuffle = true;
-    int64_t replicas = 1;
+    int64_t replicas = 1;  // In each worker.
     /// The settings of Keras's EarlyStopping.
     std::optional<Config> earlyStopping{};
     /// Steps between probes. 0 leaves it to what they cost.
     int64_t probeEvery = 0;
+    Strategy strategy = Strategy::Mirrored;
+    Transport transport = Transport::Float32;
 
     int64_t totalSteps(int64_t stepsPerEpoch) const;
 

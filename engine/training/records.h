@@ -36,6 +36,12 @@ struct ValidationRecord {
     std::vector<Metric> metrics{};
 };
 
+/// What is changed in one run between two steps.
+struct Change {
+    std::optional<Policies> policies{};
+    std::optional<double> learningRate{};
+};
+
 /// Something that a person should read, such as why a step was skipped.
 struct EventRecord {
     int64_t step = 0;
@@ -47,6 +53,8 @@ struct EventRecord {
     std::optional<Finding> finding{};
     /// Those that a fix has led to. The store does not keep them.
     std::optional<Policies> mended{};
+    /// What was changed, so that the run can be repeated.
+    std::optional<Change> change{};
 
     /// Stands for the pass where the user changed the run after this step.
     static constexpr const char* kChange = "change";
@@ -81,10 +89,14 @@ struct EndRecord {
     std::optional<double> probeShare{};  // Of the experiment's time.
 };
 
+struct Backup;
+/// By variant. They were made at one step, and are written together.
+using Backups = std::map<size_t, std::shared_ptr<const Backup>>;
+
 struct Record {
     size_t variant;  // An index into the experiment's.
     std::variant<StepRecord, ValidationRecord, EventRecord, EndRecord, ProbeRecord, AnswersRecord,
-                 std::shared_ptr<const Checkpoint>>
+                 std::shared_ptr<const Checkpoint>, Backups>
         body;
 };
 

@@ -6,10 +6,10 @@ namespace mantissa {
 
 /// A step that was skipped for a reason that widening may cure.
 struct Fault {
-    int64_t step;
-    std::string layer;
-    Batch batch;
-    double healthyScale;  // Before any such skip had lowered it.
+    int64_t step = 0;
+    std::string layer{};
+    Batch batch{};
+    double healthyScale = 1;  // Before any such skip had lowered it.
 };
 
 /// Runs the layer in float32, and then each that the failing batch overflows in next, until that batch is finite.

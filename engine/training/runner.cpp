@@ -24,10 +24,14 @@ const Executable& Runner::Compiled::executable(Stage stage) {
     std::vector<TensorType> tensors = plan.stored;
     tensors.push_back(TensorType::figures(1));
     using enum Stage;
-    const Pass first = stage == Passes || stage == WholeStep ? Pass::Forward : Pass::Rehearsal;
+    const bool onlyPasses = stage <= FromLosses;
+    const Pass first = onlyPasses || stage == WholeStep ? Pass::Forward : Pass::Rehearsal;
     std::vector<Operation> operations;
     if (stage != Commit && stage != GatedCommit)
-        operations = plan.operations(first, stage == Passes ? Pass::Backward : Pass::Rehearsal);
+        operations = plan.operations(first, onlyPasses ? Pass::Backward : Pass::Rehearsal);
+    const auto firstLoss = std::ranges::find_if(operations, isOneOf<Loss>);
+    if (stage == UpToLosses) operations.erase(firstLoss, operations.end());
+    if (stage == FromLosses) operations.erase(operations.begin(), firstLoss);
     if (stage >= JudgedRehearsal)
         operations.emplace_back(Verdict{stage == GatedCommit ? std::vector<Verdict::Check>{} : plan.checks(),
                                         plan.controls, plan.stored.size(), plan.verdict});
@@ -49,6 +53,10 @@ Runner::Result Runner::Result::summary() const {
 
 Array Runner::Result::read(TensorId tensor) const {
     return download(plan().stored[tensor], memory(), plan().layout.offsets[tensor]);
+}
+
+void Runner::Result::write(TensorId tensor, const Array& values) const {
+    upload(values, plan().stored[tensor], arena_, plan().layout.offsets[tensor]);
 }
 
 template <class Figures>
@@ -103,6 +111,7 @@ Runner::Runner(Task task, Policies policies, const Weights& weights, Arena& aren
     variables_ = std::move(model.variables);
     layerPolicies_ = std::move(model.policies);
     openInputs_ = std::move(model.openInputs);
+    for (const CarriedState& carried : model.carried) carriedStates_.push_back(carried.name);
     const Weights start = startingWeights(variables_, weights, task_.seed);
     for (const Variable& variable : variables_) assign(variable, start.at(variable.name));
 }
@@ -167,6 +176,17 @@ Runner::Result Runner::run(Mode mode, const Batch& batch, const Controls& contro
     return {compiled, arena_.buffer()};
 }
 
+Runner::Result Runner::begin(Mode mode, const Batch& batch, const Controls& controls) {
+    Compiled& compiled = loaded(mode, batch, controls);
+    compiled.run(compiled.plan.maskedLosses.empty() ? Stage::Passes : Stage::UpToLosses);
+    return {compiled, arena_.buffer()};
+}
+
+void Runner::finish(const Result& begun, const Controls& controls) {
+    writeControls(begun.plan(), controls);
+    begun.compiled_.run(Stage::FromLosses);
+}
+
 Runner::Result Runner::runWholeStep(Mode mode, const Batch& batch, const Controls& controls, Buffer& latch) {
     Compiled& compiled = loaded(mode, batch, controls);
     compiled.run(Stage::WholeStep, &latch);
@@ -180,9 +200,7 @@ Runner::Compiled& Runner::loaded(Mode mode, const Batch& batch, const Controls& 
     Buffer& memory = arena_.buffer();
 
     // The arena may have moved, and a change of policy may have moved the state.
-    for (const auto& [name, tensor, storing, byRow] : plan.state)
-        compiled.addresses[tensor] =
-            byRow ? state_.bindRows(name, plan.stored[tensor]) : state_.bind(name, plan.stored[tensor], storing);
+    bindState(compiled);
     for (TensorId id = 0; id < plan.stored.size(); ++id) {
         const size_t offset = plan.layout.offsets[id];
         compiled.addresses[id] =
@@ -195,8 +213,27 @@ Runner::Compiled& Runner::loaded(Mode mode, const Batch& batch, const Controls& 
     };
     fill(plan.inputs, batch.inputs);
     fill(plan.targets, batch.targets);
-    memory.write(plan.layout.offsets[plan.controls], std::as_bytes(std::span(&controls, 1)));
+    writeControls(plan, controls);
     return compiled;
+}
+
+void Runner::bindState(Compiled& compiled) {
+    for (const auto& [name, tensor, storing, byRow] : compiled.plan.state) {
+        const TensorType& type = compiled.plan.stored[tensor];
+        compiled.addresses[tensor] = byRow ? state_.bindRows(name, type) : state_.bind(name, type, storing);
+    }
+}
+
+void Runner::writeControls(const Plan& plan, const Controls& controls) {
+    const auto write = [&](TensorId tensor, const Controls& values) {
+        arena_.buffer().write(plan.layout.offsets[tensor], std::as_bytes(std::span(&values, 1)));
+    };
+    write(plan.controls, controls);
+    for (size_t i = 0; i < plan.maskedLosses.size(); ++i) {
+        Controls weighed = controls;
+        if (!lossFactors_.empty()) weighed.lossScale *= lossFactors_.at(i);
+        write(plan.maskedLosses[i].controls, weighed);
+    }
 }
 
 }  // namespace mantissa

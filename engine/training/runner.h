@@ -9,7 +9,7 @@ namespace mantissa {
 /// A model's state on a back end, and every plan that has been made over it.
 class Runner {
     /// Stretches of a plan. The last three take a latch.
-    enum class Stage { Passes, Rehearsal, Commit, JudgedRehearsal, GatedCommit, WholeStep };
+    enum class Stage { Passes, UpToLosses, FromLosses, Rehearsal, Commit, JudgedRehearsal, GatedCommit, WholeStep };
 
     struct Compiled {
         Plan plan;
@@ -27,6 +27,7 @@ public:
     public:
         const Plan& plan() const { return compiled_.plan; }
         Array read(TensorId tensor) const;
+        void write(TensorId tensor, const Array& values) const;
         double figure(TensorId tensor) const;
         math::RowScore score(size_t objective) const;
         /// The regularizers' share of the loss.
@@ -81,6 +82,11 @@ public:
     ModelState& state() { return state_; }
     /// Takes what ModelState::readAll() gave, under any policies.
     void restore(const Weights& saved);
+    /// The states that stateful layers hand from batch to batch in training, which have a row for each of the batch's.
+    const std::vector<std::string>& carriedStates() const { return carriedStates_; }
+    /// Makes the slots and all else that training on such batches keeps, so that a snapshot has them from the start.
+    /// Throws InputError.
+    void createState(const Batch& batch) { bindState(compiledFor(Mode::Train, batch)); }
     /// Every variable, in the order of Keras's get_weights() within each layer. A count is given as a float.
     std::vector<NamedArray> weights() const;
 
@@ -90,12 +96,20 @@ public:
     void resetInference();
     /// Runs the forward and backward passes. A baseline computes every layer in float32 or wider.
     Result run(Mode mode, const Batch& batch, const Controls& controls = {});
-    /// Those, judge() and commitUnless() as one executable.
+    /// As run(), but a plan with masked losses stops short of them.
+    Result begin(Mode mode, const Batch& batch, const Controls& controls);
+    /// A factor for each masked loss, or none for all ones. They hold for every run until they are set again.
+    void weighLosses(std::vector<double> factors) { lossFactors_ = std::move(factors); }
+    /// The rest of what begin() stopped short of.
+    void finish(const Result& begun, const Controls& controls);
+    /// The passes, judge() and commitUnless() as one executable.
     Result runWholeStep(Mode mode, const Batch& batch, const Controls& controls, Buffer& latch);
 
 private:
     Compiled& loaded(Mode mode, const Batch& batch, const Controls& controls);
     Compiled& compiledFor(Mode mode, const Batch& batch);
+    void bindState(Compiled& compiled);
+    void writeControls(const Plan& plan, const Controls& controls);
     void assign(const Variable& variable, const Array& values);
     void convertVariables();
 
@@ -106,6 +120,8 @@ private:
     Arena& arena_;
     std::vector<Variable> variables_;
     InputSizes openInputs_;
+    std::vector<std::string> carriedStates_;
+    std::vector<double> lossFactors_;
     ModelState state_;
     std::map<PlanKey, Compiled> plans_;
 };

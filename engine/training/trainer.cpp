@@ -1,5 +1,9 @@
 #include "engine/training/trainer.h"
 
+#include <algorithm>
+
+#include "engine/plan/commit.h"
+
 namespace mantissa {
 namespace {
 
@@ -16,8 +20,11 @@ Weights slotsAmong(const Weights& tensors, const Runner& runner) {
 
 }  // namespace
 
-Trainer::Trainer(const Task& task, const Variant& variant, LearningRate rate, const Weights& weights, Arena& arena)
-    : replicas_(task, variant.policies, weights, arena), rate_(std::move(rate)), scaler_(variant.lossScale, false) {
+Trainer::Trainer(const Task& task, const Variant& variant, LearningRate rate, const Weights& weights, Arena& arena,
+                 Team* team)
+    : replicas_(task, variant.policies, weights, arena, team),
+      rate_(std::move(rate)),
+      scaler_(variant.lossScale, false) {
     settleScaling();
 }
 
@@ -57,31 +64,24 @@ StepResult Trainer::conclude(const Replicas::Outcome& ofReplicas) {
     return {loss, controls.lossScale, controls.learningRate, outcome, cause, tally};
 }
 
-Evaluation Trainer::evaluate(const Batch& batch, bool withPredictions) {
-    const Runner::Result result = runner().run(Mode::Evaluate, batch);
-    Evaluation means{{}, result.penalty()};
-    for (size_t i = 0; i < result.plan().scores.size(); ++i) means.scores.push_back(result.score(i));
-    if (withPredictions) means.predictions = result.read(result.plan().predictions.front());
-    return means;
-}
-
 void Trainer::setPolicies(const Policies& policies) {
+    checkStrategy(runner().task(), policies);
     for (Runner& replica : replicas_.all()) replica.setPolicies(policies);
     settleScaling();
 }
 
 Trainer::Snapshot Trainer::snapshot() {
-    return {runner().state().readAll(), scaler_.state(), goodSteps_};
+    return {replicas_.readState(), scaler_.state(), goodSteps_};
 }
 
 OptimizerState Trainer::optimizerState() {
-    return {slotsAmong(snapshot().state, runner()), iterations(),
+    return {slotsAmong(runner().state().readAll(), runner()), iterations(),
             scaler_.mode() == LossScaleMode::Dynamic ? std::optional(scaler_.state()) : std::nullopt};
 }
 
 void Trainer::carryOn(const OptimizerState& earlier) {
     Snapshot start = snapshot();
-    start.state.merge(slotsAmong(earlier.slots, runner()));
+    for (auto& [name, slot] : slotsAmong(earlier.slots, runner())) start.state[name] = std::move(slot);
     start.goodSteps = earlier.iterations * batchesPerUpdate();
     if (earlier.scaler && scaler_.mode() == LossScaleMode::Dynamic) {
         const LossScaleSettings& limits = scaler_.settings();
@@ -90,8 +90,29 @@ void Trainer::carryOn(const OptimizerState& earlier) {
     restore(start);
 }
 
+void Trainer::requireFits(const Snapshot& snapshot) {
+    // The first is made when it is needed, and the second starts afresh in each validation.
+    const auto isOptional = [](const std::string& name) {
+        return name.ends_with(kCompensationSuffix) || name.ends_with(kInferenceSuffix);
+    };
+    const std::map<std::string, Shape> needed = runner().state().shapes();
+    for (auto [name, shape] : needed) {
+        const auto saved = snapshot.state.find(name);
+        if (saved == snapshot.state.end() && isOptional(name)) continue;
+        if (saved == snapshot.state.end()) refuse("it lacks '", name, "'.");
+        if (std::ranges::count(runner().carriedStates(), name) > 0)
+            shape[0] = std::max<int64_t>(1, saved->second.rows());
+        if (saved->second.shape != shape)
+            refuse("its '", name, "' is ", describe(saved->second.shape), ", but must be ", describe(shape), '.');
+    }
+    for (const auto& entry : snapshot.state) {
+        if (!needed.contains(entry.first) && !isOptional(entry.first))
+            refuse("it has '", entry.first, "', which neither the model nor its optimizer has.");
+    }
+}
+
 void Trainer::restore(const Snapshot& snapshot) {
-    for (Runner& replica : replicas_.all()) replica.restore(snapshot.state);
+    replicas_.restore(snapshot.state);
     scaler_.restore(snapshot.scaler);
     goodSteps_ = snapshot.goodSteps;
 }

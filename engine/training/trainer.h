@@ -17,22 +17,16 @@ struct StepResult {
     std::optional<UpdateTally> tally{};
 };
 
-/// Means over a batch.
-struct Evaluation {
-    std::vector<math::RowScore> scores;  // By objective.
-    double penalty = 0;
-    Array predictions{};  // Of the first objective, if they were asked for.
-};
-
 /// Trains one variant of a model.
 class Trainer {
 public:
     using Snapshot = TrainerSnapshot;
 
     /// Throws InputError.
-    Trainer(const Task& task, const Variant& variant, LearningRate rate, const Weights& weights, Arena& arena);
+    Trainer(const Task& task, const Variant& variant, LearningRate rate, const Weights& weights, Arena& arena,
+            Team* team = nullptr);
 
-    /// Makes the plan for such a batch ahead of its step. Throws InputError.
+    /// Makes the plan and the slots for such a batch ahead of its step. Throws InputError.
     void prepare(const Batch& batch) { replicas_.prepare(nextMode(), batch); }
     /// Either commits the whole step or changes nothing but the loss scale. `step` keys the random draws.
     StepResult step(const Batch& batch, int64_t step);
@@ -40,7 +34,9 @@ public:
     Replicas::Queued enqueue(const Batch& batch, int64_t step, int64_t ahead, Buffer& latch);
     /// Takes note of the earliest queued step, which was committed.
     StepResult accept(const Replicas::Queued& queued);
-    Evaluation evaluate(const Batch& batch, bool withPredictions = false);
+    Evaluation evaluate(const Batch& batch, bool withPredictions = false) {
+        return replicas_.evaluate(batch, withPredictions);
+    }
     /// Whether the next step updates the weights, and does not only add to their gradients.
     bool updatesNext(int64_t ahead = 0) const { return nextMode(ahead) == Mode::Train; }
     /// Looks into the first replica's share of the step that would be taken next, and changes nothing.
@@ -53,9 +49,12 @@ public:
     /// The count of good steps and of skips starts again.
     void setLossScale(double scale) { scaler_.restore({scale}); }
 
+    /// Every worker must ask.
     Snapshot snapshot();
     /// The snapshot may have been taken under other policies.
     void restore(const Snapshot& snapshot);
+    /// Once it is prepared: throws an InputError that says what `snapshot` lacks, or has that does not fit.
+    void requireFits(const Snapshot& snapshot);
 
     OptimizerState optimizerState();
     /// Before the first step. It takes the slots that its optimizer has and that fit their variables.

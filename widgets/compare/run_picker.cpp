@@ -96,7 +96,7 @@ void RunPicker::setRuns(const std::vector<RunLog>& oldestFirst) {
         QListWidgetItem* const item = list_->item(row++);
         const QString status =
             run.tally.status == RunStatus::Finished ? "" : " (" + qs(kRunStatuses.of(run.tally.status)) + ')';
-        item->setText(QString::number(run.info.id) + "  " + qs(run.info.variant) + status + " · " + qs(run.info.title));
+        item->setText(QString::number(run.info.id) + "  " + qs(run.info.label()) + status + " · " + qs(run.info.title));
         item->setToolTip(plainToolTip(item->text()));
         item->setData(Qt::UserRole, qlonglong{run.info.id});
     }

@@ -99,7 +99,7 @@ void ProbePanel::startOver() {
     probe_.reset();
     heat_->showRun(nullptr, measures().front(), {});
     variants_->clear();
-    for (const RunLog& run : runs_) variants_->addItem(qs(run.info.variant));
+    for (const RunLog& run : runs_) variants_->addItem(qs(run.info.label()));
     variants_->setVisible(runs_.size() > 1);
     // Float32 has no error to show.
     const auto narrow =

@@ -119,6 +119,7 @@ TrainingPanel::TrainingPanel(EditorState& editor) : SettingsPanel(editor) {
     addLoss();
     addOptimizer();
     addEarlyStopping();
+    addReplicas();
 }
 
 void TrainingPanel::addLength() {
@@ -140,14 +141,30 @@ void TrainingPanel::addLength() {
                         [](Project& edited, int count) { edited.recipe.probeEvery = count; }});
     probes->setSuffix(tr(" steps"));
     probes->setSpecialValueText(tr("As costs under 5%"));
-    addCount(form, {"replicas", tr("Replicas"), 1, static_cast<int>(kMaxReplicas),
-                    [this] { return project().recipe.replicas; },
-                    [](Project& edited, int count) { edited.recipe.replicas = count; }});
     addChoice(form, {"shuffle",
                      tr("Rows"),
                      {tr("In their order"), tr("Shuffled in each epoch")},
                      [this] { return project().recipe.shuffle ? 1 : 0; },
                      [](Project& edited, int on) { edited.recipe.shuffle = on != 0; }});
+}
+
+void TrainingPanel::addReplicas() {
+    QFormLayout* form = addSection(tr("Replicas"));
+    addCount(form, {"replicas", tr("Replicas"), 1, static_cast<int>(kMaxReplicas),
+                    [this] { return project().recipe.replicas; },
+                    [](Project& edited, int count) { edited.recipe.replicas = count; }});
+    addChoice(form, {"strategy",
+                     tr("Strategy"),
+                     {tr("Mirrored"), tr("Multi-worker (mpirun)"), tr("Central storage")},
+                     [this] { return static_cast<int>(project().recipe.strategy); },
+                     [](Project& edited, int index) { edited.recipe.strategy = static_cast<Strategy>(index); }});
+    QComboBox* transport =
+        addChoice(form, {"transport",
+                         tr("Gradients travel"),
+                         {tr("In float32"), tr("In the compute format")},
+                         [this] { return static_cast<int>(project().recipe.transport); },
+                         [](Project& edited, int index) { edited.recipe.transport = static_cast<Transport>(index); }});
+    onRefresh([=, this] { transport->setEnabled(project().recipe.strategy == Strategy::MultiWorker); });
 }
 
 void TrainingPanel::addRate() {

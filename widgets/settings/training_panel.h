@@ -13,6 +13,7 @@ public:
 
 private:
     void addLength();
+    void addReplicas();
     void addRate();
     void addOptimizer();
     void addRateChanges(QFormLayout* form);

@@ -12,6 +12,8 @@ namespace {
 
 using enum RunTableModel::Column;
 
+constexpr int kLongestNoteShown = 60;
+
 QString describeResult(const RunLog& run, bool ofTwin) {
     if (run.validations.empty()) return "–";
     const Metric& metric = headlineMetric(run.validations.back());
@@ -26,7 +28,8 @@ QString cellOf(const RunLog& run, int column) {
         case Started:
             return QLocale().toString(QDateTime::fromString(qs(run.info.started), Qt::ISODate).toLocalTime(),
                                       "d MMM yyyy, HH:mm");
-        case Title: return qs(run.info.title + " · " + run.info.variant);
+        case Title: return qs(run.info.title + " · " + run.info.label());
+        case Note: return qs(run.info.note).simplified().left(kLongestNoteShown);
         case Policy: return qs(run.info.policy);
         case Status: return qs(kRunStatuses.of(run.tally.status));
         case Steps: return QLocale().toString(qlonglong{run.tally.steps});
@@ -60,7 +63,12 @@ QVariant RunTableModel::data(const QModelIndex& index, int role) const {
     const RunLog& run = runs_.at(index.row());
     if (role == Qt::DisplayRole) return cellOf(run, index.column());
     if (role == Qt::TextAlignmentRole) return alignmentOf(index.column());
-    if (role == Qt::ToolTipRole) return plainToolTip(qs(run.tally.reason));
+    if (role == Qt::ToolTipRole) {
+        const QString backup =
+            run.backupStep ? tr("It has a backup of step %L1.").arg(*run.backupStep) : tr("It has no backup.");
+        return plainToolTip(index.column() == Note ? qs(run.info.note)
+                                                   : (qs(run.tally.reason) + ' ' + backup).trimmed());
+    }
     if (role == Qt::ForegroundRole && index.column() == Status && run.tally.status == RunStatus::Failed)
         return theme().danger;
     return {};
@@ -69,8 +77,8 @@ QVariant RunTableModel::data(const QModelIndex& index, int role) const {
 QVariant RunTableModel::headerData(int section, Qt::Orientation orientation, int role) const {
     if (orientation != Qt::Horizontal) return {};
     if (role == Qt::TextAlignmentRole) return alignmentOf(section);
-    const QStringList titles{tr("Run"),   tr("Started"), tr("Project and variant"), tr("Policy"),      tr("Status"),
-                             tr("Steps"), tr("Skipped"), tr("Validation"),          tr("Float32 twin")};
+    const QStringList titles{tr("Run"),   tr("Started"), tr("Project and variant"), tr("Policy"),       tr("Status"),
+                             tr("Steps"), tr("Skipped"), tr("Validation"),          tr("Float32 twin"), tr("Note")};
     return role == Qt::DisplayRole ? titles.value(section) : QVariant();
 }
 

@@ -11,12 +11,12 @@ class RunTableModel : public QAbstractTableModel {
     Q_OBJECT
 
 public:
-    enum Column { Id, Started, Title, Policy, Status, Steps, Skipped, Result, Twin, ColumnCount };
+    enum Column { Id, Started, Title, Policy, Status, Steps, Skipped, Result, Twin, Note, ColumnCount };
 
     using QAbstractTableModel::QAbstractTableModel;
 
     void setRuns(std::vector<RunLog> oldestFirst);
-    int64_t idAt(int row) const { return runs_.at(row).info.id; }
+    const RunLog& runAt(int row) const { return runs_.at(row); }
 
     int rowCount(const QModelIndex& parent) const override {
         return parent.isValid() ? 0 : static_cast<int>(runs_.size());

@@ -1,7 +1,6 @@
 #include "widgets/start/start_page.h"
 
 #include <QFileInfo>
-#include <algorithm>
 
 #include "widgets/data/source_menu.h"
 #include "widgets/icons.h"
@@ -30,8 +29,7 @@ StartPage::StartPage(const std::vector<Project>& examples) {
     }
     layout->addLayout(cards);
     layout->addLayout(recent_);
-    layout->addWidget(makeRunCard(), 1);
-    setRuns({});
+    layout->addWidget(runs_, 1);
 }
 
 QLayout* StartPage::makeHero() {
@@ -83,39 +81,6 @@ QWidget* StartPage::makeExample(const Project& project, size_t index) {
     return card;
 }
 
-QWidget* StartPage::makeRunCard() {
-    auto* card = new Card(tr("Runs"));
-    card->header()->addStretch();
-    const auto addButton = [&](const char* name, const QString& words, const std::function<void()>& command) {
-        auto* button = new QPushButton(words);
-        button->setObjectName(name);
-        button->setEnabled(false);
-        card->header()->addWidget(button);
-        connect(button, &QPushButton::clicked, this, command);
-        const auto enable = [this, button] { button->setEnabled(table_->selectionModel()->hasSelection()); };
-        connect(table_->selectionModel(), &QItemSelectionModel::selectionChanged, button, enable);
-        connect(runs_, &RunTableModel::modelReset, button, enable);
-    };
-    const auto showSelected = [this] { Q_EMIT showRequested(selectedRuns()); };
-    addButton("showRuns", tr("Show Plots"), showSelected);
-    addButton("openRunProject", tr("Open Its Project"), [this] { Q_EMIT projectRequested(selectedRuns().back()); });
-    addButton("exportRuns", tr("Export CSV…"), [this] { Q_EMIT exportRequested(selectedRuns()); });
-
-    table_->setSelectionBehavior(QAbstractItemView::SelectRows);
-    connect(table_, &QTableView::activated, this, showSelected);
-    noRuns_->setAlignment(Qt::AlignCenter);
-    card->body()->addWidget(table_, 1);
-    card->body()->addWidget(noRuns_, 1);
-    return card;
-}
-
-std::vector<int64_t> StartPage::selectedRuns() const {
-    std::vector<int64_t> ids;
-    for (const QModelIndex& row : table_->selectionModel()->selectedRows()) ids.push_back(runs_->idAt(row.row()));
-    std::ranges::sort(ids);
-    return ids;
-}
-
 void StartPage::setRecentFiles(const QStringList& paths) {
     while (const QLayoutItem* item = recent_->takeAt(0)) {
         if (item->widget() != nullptr) item->widget()->deleteLater();
@@ -132,16 +97,6 @@ void StartPage::setRecentFiles(const QStringList& paths) {
         recent_->addWidget(link);
     }
     recent_->addStretch();
-}
-
-void StartPage::setRuns(std::vector<RunLog> runs) {
-    table_->setHidden(runs.empty());
-    noRuns_->setVisible(runs.empty());
-    runs_->setRuns(std::move(runs));
-    fitColumns(table_);
-    QItemSelectionModel* selection = table_->selectionModel();
-    if (!selection->hasSelection())
-        selection->setCurrentIndex(runs_->index(0, 0), QItemSelectionModel::Select | QItemSelectionModel::Rows);
 }
 
 }  // namespace mantissa

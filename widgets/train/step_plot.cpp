@@ -178,6 +178,7 @@ void StepPlot::setSeries(const std::vector<SeriesStyle>& styles) {
         const Series& series =
             series_.emplace_back(Series{style, plot_->addGraph(), plot_->addGraph(),
                                         plot_->addGraph(plot_->xAxis, plot_->yAxis2), plot_->addGraph()});
+        for (QCPGraph* graph : {series.line, series.skips}) graph->setAdaptiveSampling(false);
         if (kind_ == Kind::Scale || kind_ == Kind::Count) series.line->setLineStyle(QCPGraph::lsStepLeft);
         for (QCPGraph* marks : {series.skips, series.notFinite, series.end}) marks->setLineStyle(QCPGraph::lsNone);
         for (QCPGraph* graph : {series.line, series.end}) graph->setLayer(style.isTwin ? "twin" : "main");
@@ -187,17 +188,48 @@ void StepPlot::setSeries(const std::vector<SeriesStyle>& styles) {
 
 void StepPlot::add(size_t series, int64_t step, double value, bool skipped) {
     Series& to = series_.at(series);
-    const auto key = static_cast<double>(step);
-    const double height = kind_ == Kind::Scale ? std::log2(value) : value;
-    to.points.emplace_back(step, value);
-    to.line->addData(key, std::isfinite(height) ? height : qQNaN());
-    if (std::isfinite(height)) {
-        to.end->setData({key}, {height});
-        if (skipped) to.skips->addData(key, height);
-    } else {
-        to.notFinite->addData(key, 0.95);
-    }
+    const bool isFinite = std::isfinite(value) && (kind_ != Kind::Scale || value > 0);
+    to.points.push_back({step, value});
+    if (isFinite) to.lastFinite = to.points.back();
+    if (isFinite && skipped) to.skipped.push_back(to.points.back());
+    to.marks += skipped || !isFinite ? 1 : 0;
+    filledFor_.reset();
     stale_ = true;
+}
+
+double StepPlot::heightOf(double value) const {
+    const double height = kind_ == Kind::Scale ? std::log2(value) : value;
+    return std::isfinite(height) ? height : qQNaN();
+}
+
+void StepPlot::fillGraphs() {
+    using Points = std::vector<ThinnedCurve::Point>;
+    const QCPRange range = plot_->xAxis->range();
+    const int columns = qRound(plot_->width() * plot_->devicePixelRatioF());
+    const std::tuple wanted(range.lower, range.upper, columns);
+    if (std::exchange(filledFor_, wanted) == wanted) return;
+    const auto thinned = [&](const Points& all) {
+        const auto stepOf = [](const ThinnedCurve::Point& point) { return static_cast<double>(point.step); };
+        const auto first = std::ranges::lower_bound(all, range.lower, {}, stepOf);
+        const auto last = std::ranges::upper_bound(all, range.upper, {}, stepOf);
+        ThinnedCurve curve(range.lower, range.upper, columns);
+        // With one on either side, so that the line runs to the edges.
+        std::for_each(first - (first == all.begin() ? 0 : 1), last + (last == all.end() ? 0 : 1),
+                      [&](const ThinnedCurve::Point& point) { curve.add(point.step, point.value); });
+        return curve;
+    };
+    const auto fill = [&](QCPGraph* graph, const Points& points) {
+        graph->data()->clear();
+        for (const auto& [step, value] : points) graph->addData(static_cast<double>(step), heightOf(value));
+    };
+    for (const Series& series : series_) {
+        const ThinnedCurve curve = thinned(series.points);
+        fill(series.line, curve.line());
+        fill(series.skips, thinned(series.skipped).line());
+        fill(series.end, series.lastFinite ? Points{*series.lastFinite} : Points{});
+        series.notFinite->data()->clear();
+        for (const int64_t step : curve.notFinite()) series.notFinite->addData(static_cast<double>(step), 0.95);
+    }
 }
 
 void StepPlot::addBand(size_t series, int64_t step, double low, double high) {
@@ -259,7 +291,7 @@ void StepPlot::setCursorStep(std::optional<double> step) {
 }
 
 int StepPlot::pointCount(size_t series) const {
-    return series_.at(series).line->dataCount();
+    return static_cast<int>(series_.at(series).points.size());
 }
 
 int StepPlot::bandCount(size_t series) const {
@@ -271,7 +303,7 @@ double StepPlot::pixelOf(double step) const {
 }
 
 int StepPlot::markCount(size_t series) const {
-    return series_.at(series).skips->dataCount() + series_.at(series).notFinite->dataCount();
+    return series_.at(series).marks;
 }
 
 void StepPlot::fitValues() {
@@ -310,10 +342,10 @@ void StepPlot::showReadout() {
     for (const Series& series : series_) {
         const double limit = cursor_ ? *cursor_ + 0.5 : qInf();
         const auto after = std::ranges::partition_point(
-            series.points, [&](const auto& point) { return static_cast<double>(point.first) <= limit; });
+            series.points, [&](const auto& point) { return static_cast<double>(point.step) <= limit; });
         if (after == series.points.begin()) continue;
-        shownStep = std::max(shownStep, std::prev(after)->first);
-        parts << series.style.label(describeValue(std::prev(after)->second));
+        shownStep = std::max(shownStep, std::prev(after)->step);
+        parts << series.style.label(describeValue(std::prev(after)->value));
     }
     if (cursor_ && !parts.isEmpty()) parts.prepend(tr("step %L1").arg(shownStep));
     readout_->setText(parts.join(" &nbsp; "));
@@ -327,6 +359,7 @@ void StepPlot::showReadout() {
 void StepPlot::redraw() {
     stale_ = false;
     plot_->xAxis->ticker()->setTickCount(std::clamp(plot_->width() / (4 * fontMetrics().height()), 2, 8));
+    fillGraphs();
     fitValues();
     showReadout();
     cursorLine_->setVisible(cursor_.has_value());

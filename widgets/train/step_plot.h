@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 
+#include "engine/analysis/thinned_curve.h"
 #include "widgets/parts.h"
 #include "widgets/train/series_style.h"
 
@@ -34,6 +35,7 @@ public:
 
     /// Removes every point.
     void setSeries(const std::vector<SeriesStyle>& styles);
+    void reserve(size_t series, size_t points) { series_.at(series).points.reserve(points); }
     /// NaN and infinity break the line, and are marked along the top.
     void add(size_t series, int64_t step, double value, bool skipped = false);
     /// A wash behind the line, such as the range over seeds.
@@ -81,13 +83,18 @@ private:
         QCPGraph* skips;
         QCPGraph* notFinite;
         QCPGraph* end;  // The series' symbol, on its last point.
-        std::vector<std::pair<int64_t, double>> points{};
+        /// All of them. The graphs hold only as many as there are pixels for.
+        std::vector<ThinnedCurve::Point> points{}, skipped{};
+        std::optional<ThinnedCurve::Point> lastFinite{};
+        int marks = 0;
         QCPGraph *low = nullptr, *high = nullptr;  // The edges of its band.
     };
 
     void setUpAxes();
     void setUpInteraction();
     void restyle();
+    double heightOf(double value) const;
+    void fillGraphs();
     void fitValues();
     void showReadout();
     QString describeValue(double value) const;
@@ -103,6 +110,8 @@ private:
     std::optional<double> cursor_;
     QPointF pressedAt_;
     bool stale_ = true;
+    /// The steps and the width that the graphs were filled for. Empty once points have been added.
+    std::optional<std::tuple<double, double, int>> filledFor_;
 };
 
 }  // namespace mantissa

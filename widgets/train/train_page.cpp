@@ -149,7 +149,7 @@ void TrainPage::chooseStyles() {
     styles_.clear();
     twinSeries_.clear();
     for (const RunLog& run : runs_)
-        addStyle(styles_, qs(run.info.variant), Policies::globalIn(run.info.policy).signature());
+        addStyle(styles_, qs(run.info.label()), Policies::globalIn(run.info.policy).signature());
     for (size_t i = 0; i < runs_.size(); ++i) {
         const RunInfo& info = runs_[i].info;
         const bool shares = i > 0 && runs_[i - 1].info.experiment == info.experiment;
@@ -158,8 +158,8 @@ void TrainPage::chooseStyles() {
     }
 }
 
-void TrainPage::showRuns(const std::vector<RunLog>& runs) {
-    runs_ = runs;
+void TrainPage::showRuns(std::vector<RunLog> runs) {
+    runs_ = std::move(runs);
     following_ = true;
     scaled_ = false;
     twinSteps_.clear();
@@ -173,10 +173,13 @@ void TrainPage::showRuns(const std::vector<RunLog>& runs) {
     QStringList titles;
     for (size_t i = 0; i < runs_.size(); ++i) {
         titles << qs(runs_[i].info.title);
+        for (StepPlot* each : {loss_, divergence_, scale_, skips_}) each->reserve(i, runs_[i].steps.size());
+        if (runs_[i].info.hasTwin) loss_->reserve(twinSeries_[i], runs_[i].steps.size());
         int64_t skips = 0;
         for (const StepRecord& step : runs_[i].steps) plot(i, step, skips += step.skipped ? 1 : 0);
         for (const ValidationRecord& validation : runs_[i].validations) plot(i, validation);
-        for (size_t event = 0; event < runs_[i].events.size(); ++event) log({i, event});
+        for (size_t event = 0; event < runs_[i].events.size(); ++event)
+            log({i, event}, event + kMostEventsShown >= runs_[i].events.size());
     }
     titles.removeDuplicates();
     title_->setText(titles.join(", "));
@@ -206,6 +209,12 @@ void TrainPage::append(const std::vector<Record>& records) {
         break;
     }
     if (!refreshTimer_.isActive()) refreshTimer_.start();
+}
+
+void TrainPage::extend(size_t run, const RunLog& added) {
+    append(added.records(run));
+    runs_.at(run).tally = added.tally;
+    runs_.at(run).checkpoints = added.checkpoints;
 }
 
 void TrainPage::plotTwin(StepPlot* plot, size_t run, int64_t step, std::optional<double> value) {

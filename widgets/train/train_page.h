@@ -20,8 +20,10 @@ public:
     TrainPage();
 
     /// Starts afresh with these runs, and whatever they have recorded so far.
-    void showRuns(const std::vector<RunLog>& runs);
+    void showRuns(std::vector<RunLog> runs);
     void append(const std::vector<Record>& records);
+    /// What a run that another process trains has added, and how it stands now.
+    void extend(size_t run, const RunLog& added);
     /// Empties the page, and says why.
     void showNothing(const QString& title, const QString& reason);
 
@@ -39,6 +41,8 @@ protected:
     bool event(QEvent* event) override;
 
 private:
+    static constexpr int kMostEventsShown = 1000;
+
     /// A run, and one of its events.
     using EventPlace = std::pair<size_t, size_t>;
 
@@ -55,7 +59,8 @@ private:
     void plot(size_t run, const StepRecord& step, int64_t skipsSoFar);
     void plot(size_t run, const ValidationRecord& validation);
     void plotTwin(StepPlot* plot, size_t run, int64_t step, std::optional<double> value);
-    void log(EventPlace place);
+    /// One that is not listed is still marked, and may still be explained.
+    void log(EventPlace place, bool listed = true);
     void refresh();
     void showNotes();
     void showLegend();
@@ -75,7 +80,7 @@ private:
 
     QLabel* title_ = makeLabel({}, "title");
     QLabel* legend_ = makeParagraph({}, "");
-    QPushButton* export_ = new QPushButton(tr("Export CSV…"));
+    QPushButton* export_ = new QPushButton(tr("Export…"));
     StepPlot* loss_ = new StepPlot(tr("Loss"), tr("Batch loss"), StepPlot::Kind::Curve);
     StepPlot* divergence_ = new StepPlot(tr("Divergence from float32"), tr("Distance"), StepPlot::Kind::Magnitude);
     StepPlot* scale_ = new StepPlot(tr("Loss scale (× skipped)"), tr("Scale"), StepPlot::Kind::Scale);

@@ -6,7 +6,6 @@
 namespace mantissa {
 namespace {
 
-constexpr int kMostEventsShown = 1000;
 constexpr int kRunRole = Qt::UserRole, kEventRole = Qt::UserRole + 1;
 
 /// 0 for what need not be shown unasked.
@@ -40,20 +39,22 @@ void TrainPage::connectCauses() {
     });
 }
 
-void TrainPage::log(EventPlace place) {
+void TrainPage::log(EventPlace place, bool listed) {
     const EventRecord& event = runs_[place.first].events[place.second];
-    const QString words = (runs_.size() > 1 ? styles_[place.first].name + " · " : "") + qs(event.message);
     if (event.pass == EventRecord::kChange) {
         for (StepPlot* each : plots_) each->addChange(event.step);
     }
     const int gravity = gravityOf(event);
-    auto* item = new QListWidgetItem(icon(gravity == 0    ? Glyph::Note
-                                          : isSkip(event) ? Glyph::Error
-                                                          : Glyph::Warning),
-                                     words, events_);
-    item->setToolTip(plainToolTip(words));
-    item->setData(kRunRole, qulonglong{place.first});
-    item->setData(kEventRole, qulonglong{place.second});
+    if (listed) {
+        const QString words = (runs_.size() > 1 ? styles_[place.first].name + " · " : "") + qs(event.message);
+        auto* item = new QListWidgetItem(icon(gravity == 0    ? Glyph::Note
+                                              : isSkip(event) ? Glyph::Error
+                                                              : Glyph::Warning),
+                                         words, events_);
+        item->setToolTip(plainToolTip(words));
+        item->setData(kRunRole, qulonglong{place.first});
+        item->setData(kEventRole, qulonglong{place.second});
+    }
     if (events_->count() > kMostEventsShown) {
         const QSignalBlocker notTheUser(events_);
         delete events_->takeItem(0);

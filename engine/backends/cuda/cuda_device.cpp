@@ -34,9 +34,7 @@ std::string describeDriver() {
     return text(release, release.empty() ? "" : ", ", "for CUDA ", describeVersion(driverVersion()));
 }
 
-/// Of the first, which CUDA_VISIBLE_DEVICES chooses.
-cudaDeviceProp usableGpu() {
-    constexpr int kOldest = 75;
+int countGpus() {
     int count = 0;
     const cudaError_t status = cudaGetDeviceCount(&count);
     if (driverVersion() == 0) refuse("no NVIDIA driver is installed.");
@@ -45,8 +43,15 @@ cudaDeviceProp usableGpu() {
                CUDART_VERSION / 1000, ". Update it.");
     if (status == cudaErrorNoDevice || (status == cudaSuccess && count == 0)) refuse("the NVIDIA driver finds no GPU.");
     check(status, "looking for a GPU");
+    return count;
+}
+
+/// It becomes the thread's own, so that streams and handles are made on it.
+cudaDeviceProp usableGpu(int number) {
+    constexpr int kOldest = 75;
     cudaDeviceProp gpu{};
-    check(cudaGetDeviceProperties(&gpu, 0), "looking for a GPU");
+    check(cudaGetDeviceProperties(&gpu, number), "looking for a GPU");
+    check(cudaSetDevice(number), "choosing a GPU");
     if (10 * gpu.major + gpu.minor < kOldest)
         refuse("the ", gpu.name, " has compute capability ", gpu.major, '.', gpu.minor,
                ", and 7.5 is the least that is supported.");
@@ -59,7 +64,7 @@ Stream makeStream() {
 
 class CudaDevice final : public gpu::Device {
 public:
-    CudaDevice() {
+    explicit CudaDevice(int number) : number_(number % countGpus()) {
         const char* const wish = std::getenv("MANTISSA_CUDNN");
         const std::string_view uses = wish == nullptr ? "" : wish;
         if (uses != "off") convolutions_.emplace(work_.get());
@@ -71,6 +76,7 @@ public:
 
     ~CudaDevice() override {
         const std::lock_guard turn(captureTurn);
+        cudaSetDevice(number_);
         recurrences_.reset();
         convolutions_.reset();
         products_.reset();
@@ -89,6 +95,7 @@ public:
     }
 
     Memory allocate(size_t bytes, Place place) override {
+        select();
         const std::lock_guard turn(captureTurn);
         void* start = nullptr;
         const cudaError_t status = place == Place::Pinned ? cudaMallocHost(&start, bytes) : cudaMalloc(&start, bytes);
@@ -104,14 +111,17 @@ public:
     }
 
     void zero(std::byte* at, size_t bytes) override {
+        select();
         check(cudaMemsetAsync(at, 0, bytes, work_.get()), "clearing memory");
     }
 
     void copy(Lane lane, std::byte* to, const std::byte* from, size_t bytes) override {
+        select();
         if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, streamOf(lane)), "a copy");
     }
 
     Mark mark(Lane lane) override {
+        select();
         auto event = created<Owned<cudaEvent_t, cudaEventDestroy>>("making an event", cudaEventCreateWithFlags,
                                                                    cudaEventDisableTiming);
         check(cudaEventRecord(event.get(), streamOf(lane)), "recording an event");
@@ -119,39 +129,52 @@ public:
     }
 
     void follow(Lane lane, const Mark& mark) override {
+        select();
         check(cudaStreamWaitEvent(streamOf(lane), static_cast<cudaEvent_t>(mark.get()), 0), "ordering two streams");
     }
 
     void await(const Mark& mark) override {
+        select();
         check(cudaEventSynchronize(static_cast<cudaEvent_t>(mark.get())), "the work that was queued");
     }
 
     void launch(const gpu::Kernel& kernel, gpu::Index blocks, const double* gate) override {
+        select();
         check(cuda::launch(kernel, blocks, gate, work_.get()), "launching a kernel");
     }
 
-    std::optional<size_t> prepare(const gpu::Gemm& call) override { return products_->prepare(call); }
+    std::optional<size_t> prepare(const gpu::Gemm& call) override {
+        select();
+        return products_->prepare(call);
+    }
+
     std::optional<gpu::Rnn::Needs> prepare(const gpu::Rnn& call) override {
+        select();
         return recurrences_ ? recurrences_->prepare(call) : std::nullopt;
     }
 
     void run(const gpu::Rnn& call, const gpu::Rnn::Tensors& tensors) override {
+        select();
         if (recurrences_) recurrences_->run(call, tensors);
     }
 
     std::optional<size_t> prepare(const gpu::Convolution& call) override {
+        select();
         return convolutions_ ? convolutions_->prepare(call) : std::nullopt;
     }
 
     void run(const gpu::Gemm& call, const void* first, const void* second, void* result, void* workspace) override {
+        select();
         products_->run(call, first, second, result, workspace);
     }
 
     void run(const gpu::Convolution& call, void* image, void* kernel, void* features, void* workspace) override {
+        select();
         if (convolutions_) convolutions_->run(call, image, kernel, features, workspace);
     }
 
     std::function<void()> capture(const std::function<void()>& work) override {
+        select();
         const std::lock_guard turn(captureTurn);
         check(cudaStreamBeginCapture(work_.get(), cudaStreamCaptureModeThreadLocal), "capturing a graph");
         std::exception_ptr failure;
@@ -174,16 +197,21 @@ public:
     }
 
 private:
+    /// CUDA keeps the choice for each thread, and one thread may serve several GPUs in turn.
+    void select() const { check(cudaSetDevice(number_), "choosing a GPU"); }
+
     cudaStream_t streamOf(Lane lane) const { return (lane == Lane::Work ? work_ : upload_).get(); }
 
     /// See Destroyer for why no status is looked at.
     void release(std::byte* memory, Place place) const {
+        cudaSetDevice(number_);
         for (const Lane lane : {Lane::Upload, Lane::Work}) cudaStreamSynchronize(streamOf(lane));
         const std::lock_guard turn(captureTurn);
         place == Place::Pinned ? cudaFreeHost(memory) : cudaFree(memory);
     }
 
-    cudaDeviceProp gpu_ = usableGpu();
+    int number_;
+    cudaDeviceProp gpu_ = usableGpu(number_);
     Stream work_ = makeStream();
     Stream upload_ = makeStream();
     std::unique_ptr<Products> products_ = std::make_unique<Products>(work_.get());
@@ -194,13 +222,17 @@ private:
 }  // namespace
 }  // namespace mantissa::cuda
 
-extern "C" mantissa::gpu::Device* mantissaOpenCudaDevice(const char* version) {
+extern "C" mantissa::gpu::Device* mantissaOpenCudaDevice(const char* version, int number) {
     using namespace mantissa;
     if (std::string_view(version) != MANTISSA_VERSION)
         refuse("the CUDA plug-in is from Mantissa ", MANTISSA_VERSION, ", and not ", version, ".");
     try {
-        return new cuda::CudaDevice;
+        return new cuda::CudaDevice(number);
     } catch (const std::runtime_error& error) {
         refuse(error.what());
     }
+}
+
+extern "C" int mantissaCountCudaDevices() {
+    return mantissa::cuda::countGpus();
 }

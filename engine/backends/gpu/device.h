@@ -61,8 +61,11 @@ public:
                              " MiB are free. Use a smaller batch or model, fewer variants, or the CPU.")) {}
 };
 
-/// What the plug-in exports. It gets the program's version, and throws an InputError if there is no GPU to use.
-using OpenDevice = Device* (*)(const char* version);
+/// What the plug-in exports. It gets the program's version and a GPU's number, which wraps around, and throws an
+/// InputError if there is no GPU to use.
+using OpenDevice = Device* (*)(const char* version, int number);
+using CountDevices = int (*)();
+inline constexpr const char* kCountDevicesSymbol = "mantissaCountCudaDevices";
 inline constexpr const char* kOpenDeviceSymbol = "mantissaOpenCudaDevice";
 
 }  // namespace mantissa::gpu

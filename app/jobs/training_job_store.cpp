@@ -1,0 +1,128 @@
+// How a training job's runs get into the store, or are opened again there.
+
+#include <QString>
+#include <QSysInfo>
+
+#include "app/jobs/training_job.h"
+#include "engine/analysis/memory_use.h"
+#include "engine/files/json.h"
+#include "engine/files/project_json.h"
+
+namespace mantissa {
+namespace {
+
+/// Those that may change the bits of a result.
+std::vector<std::string> differences(const std::string& machineBefore, const std::string& machineNow) {
+    const Value before = parseJson(machineBefore), now = parseJson(machineNow);
+    const auto describe = [](const JsonPlace& place) {
+        return !place ? "none" : place.value().is<std::string>() ? place.string() : place.value().describe();
+    };
+    Config keys = JsonPlace(before).config();
+    keys.merge(JsonPlace(now).config());
+    std::vector<std::string> parts;
+    for (const auto& entry : keys) {
+        const JsonPlace was = JsonPlace(before)[entry.first], is = JsonPlace(now)[entry.first];
+        if (entry.first != "system" && was.value() != is.value())
+            parts.push_back(text(entry.first, ": ", describe(is), " for ", describe(was)));
+    }
+    return parts;
+}
+
+}  // namespace
+
+std::string TrainingJob::machineJson() const {
+    const BackendInfo backend = devices_.first->info();
+    JsonFields fields{{"mantissa", MANTISSA_VERSION},
+                      {"system", QSysInfo::prettyProductName().toStdString()},
+                      {"compiler", __VERSION__},
+                      {"device", backend.device}};
+    fields.insert(fields.end(), backend.details.begin(), backend.details.end());
+    if (request_.mpi != nullptr) fields.emplace_back("workers", text(devices_.team->workerCount()));
+    return jsonLine(fields);
+}
+
+Launch TrainingJob::launchOf(size_t variant, const std::string& dataDigest) const {
+    std::error_code ignored;
+    Launch launch{.twin = request_.twin,
+                  .probes = request_.probes,
+                  .backend = devices_.first->info().name,
+                  .threads = devices_.threads,
+                  .threadsWereChosen = request_.backend.threads > 0,
+                  .workers = static_cast<int64_t>(devices_.team->workerCount()),
+                  .stepsPerExecution = request_.stepsPerExecution,
+                  .backupEvery = request_.backups.everySteps,
+                  .dataDigest = dataDigest,
+                  .command = request_.command,
+                  .folder = request_.command.empty() ? "" : std::filesystem::current_path(ignored).string()};
+    for (const auto& [step, change] : request_.changes) {
+        if (change.policies.contains(variant)) launch.changes[step].policies = change.policies.at(variant);
+        if (change.learningRate) launch.changes[step].learningRate = change.learningRate;
+    }
+    return launch;
+}
+
+void TrainingJob::registerRuns(const Batch& first, const std::string& dataDigest) {
+    const Project& project = request_.project;
+    const BackendInfo backend = devices_.first->info();
+    const auto memoryUnder = [&](const Policies& policies) {
+        InputSizes sizes = lower(project.graph, {}).openInputs;
+        for (auto& [input, size] : sizes) size = withoutBatch(first.inputs.at(input).shape);
+        const LoweredModel model = lowerSound(project.graph, sizes, policies, {.training = true});
+        return memoryUse(model, optimizerRule(project.recipe.optimizer), policies.update, first.rows).total();
+    };
+    const Resumed* const fork = request_.resumed.get();
+    Store store(request_.store, Store::Access::CreateIfMissing);
+    claim_ = std::make_shared<RunClaim>(request_.store);
+    for (const Variant& variant : project.variants) {
+        const size_t index = runs_.size();
+        const Trainer& trainer = experiment_.trainer(index);
+        const Launch launch = launchOf(index, dataDigest);
+        Policies policies = trainer.runner().policies();
+        if (fork != nullptr && launch.changes.contains(latestStep_))
+            policies = launch.changes.at(latestStep_).policies.value_or(policies);
+        RunInfo info{.experiment = runs_.empty() ? 0 : runs_.front().info.id,
+                     .title = project.title,
+                     .variant = variant.name,
+                     .policy = policies.describe(),
+                     .backend = backend.name,
+                     .arithmetic = backend.describeArithmetic(trainer.runner().layerPolicies()),
+                     .scaling = trainer.scaler().mode(),
+                     .hasTwin = request_.twin,
+                     .plannedSteps = experiment_.totalSteps(),
+                     .stepsPerEpoch = data_.source->stepsPerEpoch(),
+                     .batchSize = first.rows,
+                     .memory = memoryUnder(policies),
+                     .twinMemory = memoryUnder({}),
+                     .fingerprint = fork == nullptr ? fingerprints_[index] : "",
+                     .parent = request_.takenUp  ? request_.takenUp->parent.info.id
+                               : fork != nullptr ? fork->runs.front().info.id
+                                                 : 0};
+        Project alone = project;
+        alone.variants = {variant};
+        store.begin(info, projectJson(alone, {}), machineJson(),
+                    Store::Resumable{launch, *claim_, fork == nullptr ? std::nullopt : std::optional(latestStep_)});
+        runs_.push_back(store.summary(info.id));
+    }
+}
+
+void TrainingJob::reopenRuns() {
+    Resumed& resumed = *request_.resumed;
+    claim_ = std::move(resumed.claim);
+    const std::vector<std::string> changed =
+        within("the machine that the run began on", [&] { return differences(resumed.machine, machineJson()); });
+    std::vector<int64_t> ids;
+    for (const RunLog& run : resumed.runs) {
+        if (!changed.empty()) {
+            announcements_.push_back(
+                {ids.size(), EventRecord{latestStep_, "", "",
+                                         text("Resumed with ", joined(changed, "; "),
+                                              ". The last bits may differ from those of an unbroken run.")}});
+        }
+        ids.push_back(run.info.id);
+    }
+    Store store(request_.store, Store::Access::CreateIfMissing);
+    store.rewind(ids);
+    for (const int64_t id : ids) runs_.push_back(store.summary(id));
+}
+
+}  // namespace mantissa

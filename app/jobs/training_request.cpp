@@ -1,0 +1,148 @@
+#include "app/jobs/training_request.h"
+
+#include <algorithm>
+
+#include "engine/files/project_file.h"
+#include "engine/files/project_json.h"
+#include "engine/store/packing.h"
+
+namespace mantissa {
+namespace {
+
+/// All that a worker needs of a stored run.
+struct SavedRun {
+    std::string project, launch;
+    StoredBackup backup;
+};
+
+SavedRun savedRunOf(Store& store, int64_t id) {
+    return {store.projectOf(id), store.launchOf(id), store.backupOf(id)};
+}
+
+/// Only the first worker need be able to read the store.
+void share(MpiJob& mpi, std::vector<SavedRun>& runs) {
+    runs.resize(std::stoul(mpi.fromFirst(text(runs.size()))));
+    for (SavedRun& run : runs) {
+        for (std::string* part : {&run.project, &run.launch, &run.backup.facts, &run.backup.tensors})
+            *part = mpi.fromFirst(*part);
+    }
+}
+
+void requireResumable(const RunLog& run) {
+    const int64_t id = run.info.id;
+    if (run.canResume) return;
+    if (run.tally.status == RunStatus::Running) refuse("run ", id, " is still going, in another process or window.");
+    if (run.tally.status == RunStatus::Finished)
+        refuse("run ", id, " has finished, so there is nothing to resume.",
+               run.backupStep ? text(" To train on, use `mantissa fork ", id, " --epochs N`.") : "");
+    if (!run.backupStep) refuse("run ", id, " has no backup to go on from. Train it again.");
+    refuse("run ", id, " failed, and would fail again. See `mantissa explain ", id,
+           "`, or go on under another policy with `mantissa fork ", id, " --policy P`.");
+}
+
+/// The same bits need the same back end and as many threads.
+BackendChoice asLaunched(BackendChoice choice, const Launch& launch) {
+    if (choice.name.empty() && !whyRefused([&] { makeUncheckedBackend({launch.backend}); }))
+        choice.name = launch.backend;
+    const int64_t most = launch.threadsWereChosen ? kMaxThreads : std::thread::hardware_concurrency();
+    if (choice.threads == 0) choice.threads = static_cast<int>(std::clamp<int64_t>(launch.threads, 0, most));
+    return choice;
+}
+
+/// The backup's weights stand in for the file's, which may be gone.
+void takeWeights(Project& project, const Weights& state) {
+    Weights weights;
+    for (const Variable& variable : lower(project.graph, {}).variables) {
+        if (state.contains(variable.name)) weights[variable.name] = state.at(variable.name);
+    }
+    project.weights = std::make_shared<const Weights>(std::move(weights));
+}
+
+TrainingRequest requestFrom(std::vector<SavedRun> saved, Resumed resumed, const Path& store,
+                            const BackendChoice& backend, MpiJob* mpi) {
+    if (mpi != nullptr) share(*mpi, saved);
+    const Launch launch = launchIn(saved.front().launch);
+    TrainingRequest request{parseProject(saved.front().project, {}), store, asLaunched(backend, launch), launch.twin};
+    request.stepsPerExecution = std::min(launch.stepsPerExecution, kMaxStepsPerExecution);
+    request.probes = launch.probes;
+    request.backups.everySteps = launch.backupEvery;
+    request.mpi = mpi;
+    request.project.variants.clear();
+    for (const SavedRun& run : saved) {
+        for (const auto& [step, change] : launchIn(run.launch).changes) {
+            if (change.policies) request.changes[step].policies[request.project.variants.size()] = *change.policies;
+            request.changes[step].learningRate = change.learningRate;
+        }
+        request.project.variants.push_back(parseProject(run.project, {}).variants.front());
+        if (!run.backup.facts.empty()) resumed.backups.push_back(unpackBackup(run.backup.facts, run.backup.tensors));
+    }
+    if (resumed.backups.empty()) {
+        loadWeights(request.project);
+    } else if (!request.project.weightsPath.empty()) {
+        takeWeights(request.project, resumed.backups.front().own.state);
+    }
+    resumed.dataDigest = launch.dataDigest;
+    request.resumed = std::make_shared<Resumed>(std::move(resumed));
+    return request;
+}
+
+}  // namespace
+
+TrainingRequest requestToMend(const Path& store, int64_t run, int64_t checkpointStep, const BackendChoice& backend) {
+    Store opened(store, Store::Access::Existing);
+    auto taken = std::make_shared<const TakenUp>(TakenUp{opened.load(run), opened.checkpoint(run, checkpointStep)});
+    TrainingRequest request{parseProject(opened.projectOf(run), {}), store, backend,
+                            taken->checkpoint.twin.has_value()};
+    request.probes = taken->parent.tally.probeShare.has_value() || !taken->parent.probes.empty();
+    if (!request.project.weightsPath.empty()) takeWeights(request.project, taken->checkpoint.own.state);
+    request.takenUp = std::move(taken);
+    return request;
+}
+
+TrainingRequest requestToResume(const Path& store, const std::string& run, const BackendChoice& backend, MpiJob* mpi) {
+    Resumed resumed;
+    std::vector<SavedRun> saved;
+    if (mpi == nullptr || mpi->isFirst()) {
+        Store opened(store, Store::Access::Existing);
+        const RunLog named = opened.summary(opened.find(run));
+        requireResumable(named);
+        resumed.claim = std::make_shared<RunClaim>(store);
+        resumed.machine = opened.machineOf(named.info.id);
+        for (RunLog& other : opened.list()) {
+            const int64_t id = other.info.id;
+            const bool brokeOffWithIt =
+                other.info.experiment == named.info.experiment && other.backupStep == named.backupStep;
+            if (!brokeOffWithIt || !other.canResume || !resumed.claim->take(id)) continue;
+            resumed.runs.push_back(std::move(other));
+            saved.push_back(savedRunOf(opened, id));
+        }
+        if (std::ranges::none_of(resumed.runs, [&](const RunLog& each) { return each.info.id == named.info.id; }))
+            refuse("run ", named.info.id, " has just been resumed by another process or window.");
+    }
+    return within("run " + run, [&] { return requestFrom(std::move(saved), std::move(resumed), store, backend, mpi); });
+}
+
+TrainingRequest requestToFork(const Path& store, const std::string& run, const BackendChoice& backend, MpiJob* mpi) {
+    Resumed resumed{.forks = true};
+    std::vector<SavedRun> saved;
+    if (mpi == nullptr || mpi->isFirst()) {
+        Store opened(store, Store::Access::Existing);
+        const int64_t id = resumed.runs.emplace_back(opened.summary(opened.find(run))).info.id;
+        if (saved.emplace_back(savedRunOf(opened, id)).backup.facts.empty())
+            refuse("run ", id, " has no backup to fork from.");
+    }
+    TrainingRequest request =
+        within("run " + run, [&] { return requestFrom(std::move(saved), std::move(resumed), store, backend, mpi); });
+    request.changes.clear();
+    return request;
+}
+
+void setForkPolicies(TrainingRequest& request, const Policies& policies) {
+    const Policies& before = request.resumed->backups.front().policies;
+    lowerSound(request.project.graph, policies).requireDeclaredDtypes();
+    if (policies != before) request.changes[request.resumed->step()].policies[0] = policies;
+    std::string& name = request.project.variants.front().name;
+    name = policies.global != before.global ? policies.global.name() : name + " fork";
+}
+
+}  // namespace mantissa

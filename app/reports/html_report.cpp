@@ -1,0 +1,183 @@
+#include "app/reports/html_report.h"
+
+#include <QFile>
+#include <cmath>
+#include <set>
+
+#include "app/reports/charts.h"
+#include "engine/exports/reproduction.h"
+#include "engine/files/project_json.h"
+#include "engine/review/tables.h"
+#include "widgets/parts.h"
+
+namespace mantissa {
+namespace {
+
+/// Every word of the page goes through this or through Drawing::svg(), so none can become markup.
+QString element(const QString& tag, const std::string& words, const QString& role = {}) {
+    return '<' + tag + (role.isEmpty() ? "" : " class='" + role + "'") + '>' + qs(words).toHtmlEscaped() + "</" + tag +
+           '>';
+}
+
+QString tableOf(const TextTable& rows) {
+    QString html = "<div class='table'><table>";
+    for (const std::vector<std::string>& row : rows) {
+        html += "<tr>";
+        for (const std::string& cell : row) html += element(&row == rows.data() ? "th" : "td", cell);
+        html += "</tr>\n";
+    }
+    return html + "</table></div>";
+}
+
+QString section(const std::string& heading, const QString& body) {
+    return body.isEmpty() ? "" : "<section>" + element("h2", heading) + body + "</section>\n";
+}
+
+std::string nameOf(const RunDigest& run) {
+    return text(run.log().info.label(), " (run ", run.log().info.id, ')');
+}
+
+QString verdictOf(const Comparison& comparison) {
+    QString html;
+    for (const Group& group : comparison.groups) {
+        if (!group.verdict.empty())
+            html += element("p", group.verdict, "verdict " + qs(kJudgements.of(group.judgement)).replace(' ', '-'));
+    }
+    return html + tableOf(figuresTable(comparison));
+}
+
+QString notesOf(const std::vector<RunDigest>& runs) {
+    QString html;
+    for (const RunDigest& run : runs) {
+        if (!run.log().info.note.empty())
+            html += element("h3", nameOf(run)) + element("p", run.log().info.note, "note");
+    }
+    return html;
+}
+
+QString plotsOf(const std::vector<RunDigest>& runs) {
+    QString html = legendOf(runs, 2 * kChartSize.width() + 40).svg() + "<div class='charts'>";
+    for (const Drawing& chart : chartsOf(runs)) html += chart.svg() + '\n';
+    return html + "</div>";
+}
+
+std::string describeScaling(const RunInfo& info, const LossScaleSettings& settings) {
+    return kLossScaleModes.of(info.scaling) +
+           (info.scaling == LossScaleMode::Off
+                ? ""
+                : (info.scaling == LossScaleMode::Fixed ? " at " : " from ") + describeMagnitude(settings.initial));
+}
+
+QString policiesOf(const std::vector<RunDigest>& runs, const Comparison& comparison) {
+    TextTable table{
+        {"Run", "Layers", "Policy", "Variables", "Computes in", "Largest", "Digits", "Loss scale", "Updates"}};
+    QString changes;
+    for (const RunDigest& run : runs) {
+        const Variant variant = within(nameOf(run), [&] { return parseProject(run.project, {}); }).variants.front();
+        std::map<Policy, std::vector<std::string>> others;
+        for (const auto& [layer, policy] : variant.policies.overrides) others[policy].push_back(layer);
+        const auto addRow = [&](const std::string& name, const std::string& layers, const Policy& policy) {
+            const Format format = policy.signature();
+            table.push_back({name, layers, policy.name(), policy.variable.name(), format.name(),
+                             describeMagnitude(format.largest()),
+                             QString::number((format.mantissaBits + 1) * std::log10(2), 'f', 1).toStdString(),
+                             name.empty() ? "" : describeScaling(run.log().info, variant.lossScale),
+                             name.empty() ? "" : kUpdateModes.of(variant.policies.update)});
+            if (policy.infers) std::fill_n(table.back().begin() + 3, 4, "as its input");
+        };
+        addRow(nameOf(run), others.empty() ? "all" : "all but those below", variant.policies.global);
+        for (const auto& [policy, layers] : others) addRow("", someOf(layers), policy);
+        for (const EventRecord& event : run.log().events) changes += element("p", nameOf(run) + ". " + event.message);
+    }
+    const TextTable differences = settingsTable(comparison);
+    return tableOf(table) + (changes.isEmpty() ? "" : element("h3", "Changes on the way") + changes) +
+           (differences.size() > 1 ? element("h3", "How they differ") + tableOf(differences) : "");
+}
+
+QString causesOf(const std::vector<RunDigest>& runs) {
+    QString html;
+    for (const RunDigest& run : runs) {
+        const EndRecord& tally = run.log().tally;
+        html += element("h3",
+                        text(nameOf(run), ": ", tally.skippedSteps, " of ", counted(tally.steps, "step"), " skipped"));
+        if (!tally.reason.empty()) html += element("p", "It failed. " + tally.reason, "verdict worse");
+        TextTable table{{"Cause", "Layer", "Pass", "Skips", "Steps", "The first of them"}};
+        for (const auto& [first, count, lastStep] : run.skips) {
+            table.push_back({first.finding ? titleOf(first.finding->kind) : "", first.layer, first.pass, text(count),
+                             count == 1 ? text(lastStep) : text(first.step, "–", lastStep), first.message});
+        }
+        if (!run.skips.empty()) html += tableOf(table);
+        for (const RunDigest::Recurring& finding : run.findings) html += element("p", finding.first.message, "note");
+    }
+    return html;
+}
+
+/// Runs on one machine share a column.
+QString environmentOf(const std::vector<RunDigest>& runs) {
+    std::map<std::map<std::string, std::string>, std::vector<std::string>> machines;
+    std::set<std::string> keys;
+    for (const RunDigest& run : runs) {
+        const Value machine = within(nameOf(run), [&] { return parseJson(run.machine); });
+        std::map<std::string, std::string> facts{{"back end", run.log().info.backend},
+                                                 {"arithmetic", run.log().info.arithmetic}};
+        for (const auto& [key, place] : JsonPlace(machine).members())
+            facts[key] = place.value().is<std::string>() ? place.string() : place.value().describe();
+        for (const auto& fact : facts) keys.insert(fact.first);
+        machines[facts].push_back(text(run.log().info.id));
+    }
+    TextTable table{{""}};
+    for (const auto& [facts, ids] : machines) table[0].push_back((ids.size() == 1 ? "Run " : "Runs ") + someOf(ids));
+    for (const std::string& key : keys) {
+        table.push_back({key});
+        for (const auto& [facts, ids] : machines) table.back().push_back(facts.contains(key) ? facts.at(key) : "-");
+    }
+    return tableOf(table);
+}
+
+QString reproductionOf(const std::vector<RunDigest>& runs) {
+    QString html = element(
+        "p",
+        "With the same data, build and kind of machine, these give the same bits. Each project is part of this page.",
+        "faint");
+    for (const RunDigest& run : runs) {
+        const RunLog& log = run.log();
+        const std::string file = text("run-", log.info.id, ".mantissa");
+        html += element("h3", text(nameOf(run), ", started ", log.info.started));
+        if (run.launch && !run.launch->command.empty())
+            html +=
+                element("p", "As it was typed, in " + run.launch->folder + ":") + element("pre", run.launch->command);
+        html += QString("<p>From its project, <a download='%1' href='data:application/json;base64,%2'>%1</a>:</p>")
+                    .arg(qs(file), QString::fromLatin1(QByteArray::fromStdString(run.project).toBase64()));
+        html += element("pre", within(nameOf(run), [&] { return commandToRepeat(run, file); }));
+        const auto escapesIt = [](const EventRecord& event) { return !event.change || !event.layer.empty(); };
+        if (std::ranges::any_of(log.events, escapesIt))
+            html +=
+                element("p", "That differs from this run after its first fix, which also set the loss scale.", "faint");
+    }
+    return html;
+}
+
+}  // namespace
+
+std::string htmlReport(const std::vector<RunDigest>& runs) {
+    std::vector<ComparedRun> compared(runs.size());
+    std::ranges::transform(runs, compared.begin(), &RunDigest::compared);
+    const Comparison comparison(std::move(compared));
+    QFile style(":/report.css");
+    const std::string title = titleOf(runs).toStdString();
+    const QString page =
+        "<!DOCTYPE html>\n<html lang='en'><head><meta charset='utf-8'>"
+        "<meta name='viewport' content='width=device-width, initial-scale=1'>"
+        "<meta http-equiv='Content-Security-Policy' content=\"default-src 'none'; style-src 'unsafe-inline'\">" +
+        element("title", title) + "<style>\n" +
+        QString::fromUtf8(style.open(QIODevice::ReadOnly) ? style.readAll() : "") + "</style></head><body><main>" +
+        element("h1", title) +
+        element("p", text(counted(std::ssize(runs), "run"), ", reported by Mantissa " MANTISSA_VERSION), "faint") +
+        section("Verdict", verdictOf(comparison)) + section("Notes", notesOf(runs)) + section("Plots", plotsOf(runs)) +
+        section("Policies", policiesOf(runs, comparison)) + section("Skips and their causes", causesOf(runs)) +
+        section("Environment", environmentOf(runs)) +
+        section("Commands that reproduce each run", reproductionOf(runs)) + "</main></body></html>\n";
+    return page.toStdString();
+}
+
+}  // namespace mantissa

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <QProgressDialog>
+
+#include "app/window/background_job.h"
+#include "engine/files/disk.h"
+
+namespace mantissa {
+
+/// Asks what to export runs as, and does so away from the window's thread.
+class RunExports : public QObject {
+    Q_OBJECT
+
+public:
+    explicit RunExports(QWidget* window);
+
+    void start(const Path& store, const std::vector<int64_t>& ids);
+
+Q_SIGNALS:
+    void exported(const QString& path);
+    void failed(const QString& message);
+
+private:
+    QWidget* window_;
+    std::unique_ptr<QProgressDialog> progress_;
+    BackgroundJob job_;
+};
+
+}  // namespace mantissa

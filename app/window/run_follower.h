@@ -1,0 +1,34 @@
+#pragma once
+
+#include <QTimer>
+
+#include "app/window/background_job.h"
+#include "engine/files/disk.h"
+#include "widgets/train/train_page.h"
+
+namespace mantissa {
+
+/// Keeps the Train page up with runs that another process is training, or may yet resume.
+class RunFollower : public QObject {
+    Q_OBJECT
+
+public:
+    explicit RunFollower(TrainPage& page);
+
+    /// Those that the page shows now.
+    void follow(const Path& store);
+    void stop();
+
+Q_SIGNALS:
+    void advanced();
+
+private:
+    void poll();
+
+    TrainPage& page_;
+    Path store_;
+    QTimer timer_;
+    BackgroundJob reading_;
+};
+
+}  // namespace mantissa

@@ -1,0 +1,32 @@
+#pragma once
+
+// What the store keeps as JSON. Each reader throws InputError.
+
+#include "engine/store/run_log.h"
+#include "engine/training/backup.h"
+
+namespace mantissa {
+
+std::string jsonOf(const Policies& policies);
+Policies policiesIn(const std::string& json);
+
+std::string jsonOf(const Change& change);
+Change changeIn(const std::string& json);
+
+std::string jsonOf(const Launch& launch);
+Launch launchIn(const std::string& json);
+
+struct PackedBackup {
+    std::string facts;
+    /// The elements of the tensors that `facts` lists, where they lie in the backup.
+    std::vector<std::span<const std::byte>> tensors;
+};
+
+PackedBackup pack(const Backup& backup);
+/// `tensors` holds their bytes, one after the other.
+Backup unpackBackup(const std::string& facts, std::string_view tensors);
+
+/// Of Array::Values, in their order.
+inline constexpr std::array kArrayDtypes{"float32", "float64", "int32", "uint8"};
+
+}  // namespace mantissa

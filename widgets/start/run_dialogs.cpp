@@ -1,0 +1,96 @@
+#include "widgets/start/run_dialogs.h"
+
+#include <QDialog>
+#include <QDialogButtonBox>
+#include <QFormLayout>
+#include <QLineEdit>
+#include <QPlainTextEdit>
+#include <QPushButton>
+#include <QSpinBox>
+
+#include "engine/files/project.h"
+#include "widgets/parts.h"
+
+namespace mantissa {
+namespace {
+
+class FormDialog : public QDialog {
+public:
+    FormDialog(QWidget* window, const QString& title, const QString& verb) : QDialog(window) {
+        setWindowTitle(title);
+        setMinimumWidth(460);
+        auto* buttons = new QDialogButtonBox(QDialogButtonBox::Cancel);
+        confirm = buttons->addButton(verb, QDialogButtonBox::AcceptRole);
+        confirm->setDefault(true);
+        connect(buttons, &QDialogButtonBox::accepted, this, &QDialog::accept);
+        connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);
+        auto* layout = new QVBoxLayout(this);
+        layout->addLayout(form, 1);
+        layout->addWidget(buttons);
+    }
+
+    QFormLayout* form = new QFormLayout;
+    QPushButton* confirm = nullptr;
+};
+
+QString tr(const char* words) {
+    return QCoreApplication::translate("RunDialogs", words);
+}
+
+}  // namespace
+
+std::optional<RunInfo> askForNameAndNote(QWidget* window, const RunInfo& run) {
+    FormDialog dialog(window, tr("Run %1").arg(run.id), tr("Save"));
+    auto* title = new QLineEdit(qs(run.name));
+    auto* note = new QPlainTextEdit(qs(run.note));
+    name(title, "runName", tr("Name"));
+    name(note, "runNote", tr("Note"));
+    title->setPlaceholderText(qs(run.variant));
+    title->setMaxLength(std::max(100, static_cast<int>(qs(run.name).size())));
+    note->setTabChangesFocus(true);
+    dialog.form->addRow(tr("Name"), title);
+    dialog.form->addRow(tr("Note"), note);
+    title->setFocus();
+    if (dialog.exec() != QDialog::Accepted) return std::nullopt;
+    RunInfo edited = run;
+    edited.name = title->text().simplified().toStdString();
+    edited.note = note->toPlainText().toStdString();
+    return edited;
+}
+
+std::optional<ForkWish> askHowToFork(QWidget* window, const RunLog& run) {
+    const int64_t from = std::min(run.backupStep.value_or(0), kMaxCount - 1);
+    FormDialog dialog(window, tr("Fork Run %1").arg(run.info.id), tr("Fork"));
+    auto* policy = new QComboBox;
+    auto* lastStep = new QSpinBox;
+    QLabel* fault = makeParagraph({});
+    name(policy, "forkPolicy", tr("Policy"));
+    name(lastStep, "forkLastStep", tr("Until step"));
+    policy->setEditable(true);
+    for (const std::vector<Policy>& kin : commonPolicies()) {
+        for (const Policy& each : kin) policy->addItem(qs(each.name()));
+    }
+    policy->setCurrentText(qs(Policies::globalIn(run.info.policy).name()));
+    lastStep->setRange(static_cast<int>(from + 1), static_cast<int>(kMaxCount));
+    const int64_t usual = from < run.info.plannedSteps ? run.info.plannedSteps : 2 * from;
+    lastStep->setValue(static_cast<int>(std::min(usual, kMaxCount)));
+    dialog.form->addRow(makeParagraph(
+        tr("A new run takes over the weights, the optimizer, the twin and the log as they were after step %L1. "
+           "Layers that have a policy of their own keep it.")
+            .arg(from),
+        ""));
+    dialog.form->addRow(tr("Policy"), policy);
+    dialog.form->addRow(tr("Until step"), lastStep);
+    dialog.form->addRow(fault);
+    const auto chosen = [policy] { return Policy::parse(policy->currentText().trimmed().toStdString()); };
+    QObject::connect(policy, &QComboBox::currentTextChanged, &dialog, [&] {
+        const std::optional<std::string> why = whyRefused(chosen);
+        fault->setText(why ? asSentence(*why) : "");
+        dialog.confirm->setEnabled(!why);
+    });
+    policy->setFocus();
+    if (dialog.exec() != QDialog::Accepted) return std::nullopt;
+    return ForkWish{chosen(), lastStep->value()};
+}
+
+}  // namespace mantissa

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "widgets/parts.h"
+#include "widgets/start/run_table_model.h"
+
+namespace mantissa {
+
+/// The store's runs, and what can be done with those that are selected.
+class RunList : public Card {
+    Q_OBJECT
+
+public:
+    RunList();
+
+    void setRuns(std::vector<RunLog> runs);
+    /// Empty for the store that the window began with.
+    void setStoreName(const QString& name);
+
+Q_SIGNALS:
+    void showRequested(const std::vector<int64_t>& runs);
+    void exportRequested(const std::vector<int64_t>& runs);
+    void projectRequested(int64_t run);
+    void resumeRequested(int64_t run);
+    void forkRequested(const mantissa::RunLog& run);
+    void editRequested(const mantissa::RunLog& run);
+    void deleteRequested(const std::vector<int64_t>& runs, bool onlyBackups);
+    void storeRequested();
+
+private:
+    using Runs = std::vector<RunLog>;
+
+    /// Oldest first.
+    Runs selected() const;
+    std::vector<int64_t> selectedIds() const;
+    /// It is on offer while some runs are selected, and `applies` to them.
+    QAction* addCommand(const QString& words, const std::function<bool(const Runs&)>& applies,
+                        const std::function<void()>& command);
+    void addButton(const char* name, QAction* action);
+
+    RunTableModel* runs_ = new RunTableModel(this);
+    QTableView* table_ = makeTable(runs_, "runs", tr("Runs"));
+    QLabel* storeName_ = makeLabel({}, "faint");
+    QLabel* noRuns_ = makeParagraph(tr("No runs yet. Choose an example and press Run: every run is kept here."));
+};
+
+}  // namespace mantissa
