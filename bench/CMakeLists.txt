@@ -8,7 +8,7 @@ endif()
 target_link_libraries(step_time PRIVATE mantissa_cpu)
 target_compile_definitions(step_time PRIVATE MANTISSA_HAS_CPU_BACKEND)
 
-foreach(bench window_latency edit_latency preview_latency)
+foreach(bench window_latency edit_latency preview_latency long_run)
     add_executable(${bench} ${bench}.cpp)
     target_link_libraries(${bench} PRIVATE mantissa_window Qt6::Test)
 endforeach()

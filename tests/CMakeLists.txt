@@ -35,7 +35,7 @@ endforeach()
 
 mantissa_library(test_support support
     PUBLIC mantissa_analysis mantissa_cpu mantissa_gpu mantissa_reference mantissa_decoding mantissa_editing
-        mantissa_preview mantissa_review Qt6::Test)
+        mantissa_preview mantissa_exports Qt6::Test)
 target_compile_definitions(mantissa_test_support PUBLIC
     MANTISSA_SOURCE_DIR="${PROJECT_SOURCE_DIR}" MANTISSA_PROGRAM="$<TARGET_FILE:mantissa>")
 
@@ -44,9 +44,9 @@ set_target_properties(mantissa_test_support PROPERTIES AUTOMOC ON)
 mantissa_library(test_driver driver PUBLIC mantissa_test_support mantissa_window)
 set_target_properties(mantissa_test_driver PROPERTIES AUTOMOC ON)
 
-set(window_subjects window editor_window data_window sequence_window preview_window insight_window random_edits)
+set(window_subjects window editor_window data_window sequence_window preview_window insight_window runs_window random_edits)
 foreach(subject numerics rounding convolution gradient model policy pitfalls sequence vision preview training experiment gpu data tables text images
-        hazards probes explain compare project store command_line examples ${window_subjects})
+        hazards probes explain compare project store backup replicas export command_line examples ${window_subjects})
     add_executable(${subject}_test ${subject}_test.cpp)
     set_target_properties(${subject}_test PROPERTIES AUTOMOC ON)
     target_link_libraries(${subject}_test PRIVATE mantissa_test_support)

@@ -1,5 +1,6 @@
 #include <future>
 
+#include "engine/exports/log_tables.h"
 #include "engine/files/project_json.h"
 #include "engine/store/run_export.h"
 #include "engine/store/store_writer.h"
@@ -26,6 +27,12 @@ int64_t beginRun(const Path& path, const std::string& variant = "half") {
     return info.id;
 }
 
+std::string csvOf(Store& store, const std::vector<int64_t>& ids) {
+    std::string table;
+    writeCsv({store, ids}, LogTable::Steps, [&](std::string_view line) { table += line; });
+    return table;
+}
+
 }  // namespace
 
 class StoreTest : public QObject {
@@ -43,7 +50,7 @@ private Q_SLOTS:
         const RunLog run = store.load(store.find("last"));
         QCOMPARE(run.info.title, "'); DROP TABLE runs; --");
         QCOMPARE(store.projectOf(1), "{\"a\": 1}");
-        QCOMPARE(runsAsCsv({run}),
+        QCOMPARE(csvOf(store, {1}),
                  "run,variant,step,loss,loss_scale,skipped,twin_loss,divergence,learning_rate,step_ms,val_loss,twin_"
                  "val_loss,val_accuracy,event\n"
                  "1,'=1+1,1,0.1,32768,0,0.25,0,0.5,2,,,,\n"
@@ -112,7 +119,7 @@ private Q_SLOTS:
         sqlite::Database(folder / "foreign", true).execute("CREATE TABLE notes (words)");
         beginRun(folder / "newer");
         folder.write("cut", contentsOf(folder / "newer").substr(0, 5000));
-        sqlite::Database(folder / "newer", false).execute("PRAGMA user_version = 4");
+        sqlite::Database(folder / "newer", false).execute(text("PRAGMA user_version = ", kStoreVersion + 1).c_str());
         folder.write("text", std::string(200, 'a'));
         for (const auto& [name, cause] : {std::pair{"foreign", "not a Mantissa store"},
                                           {"text", "not a Mantissa store"},
@@ -135,7 +142,48 @@ private Q_SLOTS:
         Store store(path, Store::Access::CreateIfMissing);
         store.append({beginRun(path)}, {{0, StepRecord{.step = 1, .lostUpdates = 0.25}}});
         QCOMPARE(store.load(2).steps.at(0).lostUpdates, 0.25);
-        VERIFY_CONTAINS(QString::fromStdString(runsAsCsv({old, store.load(2)})), ",event,lost_updates\n");
+        VERIFY_CONTAINS(QString::fromStdString(csvOf(store, {1, 2})), ",event,lost_updates\n");
+        QVERIFY(!old.canResume);
+        store.remove({1}, false);
+        QCOMPARE(store.list().size(), 1U);
+    }
+
+    void aRunIsGoingOnlyWhileAProcessHoldsIt() {
+        const Scratch folder;
+        Store store(folder / "a", Store::Access::CreateIfMissing);
+        {
+            const RunClaim claim(folder / "a");
+            RunInfo info;
+            store.begin(info, "{}", "{}", Store::Resumable{{}, claim});
+            QCOMPARE(store.summary(1).tally.status, RunStatus::Running);
+            QVERIFY(!RunClaim(folder / "a").take(1));
+            store.copyTo(folder / "home");
+            QCOMPARE(Store(folder / "home", Store::Access::Existing).summary(1).tally.status, RunStatus::Interrupted);
+        }
+        QCOMPARE(store.summary(1).tally.status, RunStatus::Interrupted);
+    }
+
+    void aLongLogComesInShortStretchesWithNothingLost() {
+        constexpr int64_t kSteps = 20'000;
+        const Scratch folder;
+        const int64_t id = beginRun(folder / "a");
+        std::vector<Record> records{{0, EventRecord{0, "", "", "first"}}};
+        for (int64_t step = 1; step <= kSteps; ++step) {
+            records.insert(records.end(), {{0, StepRecord{step}},
+                                           {0, ValidationRecord{step, {{"val_loss", 1}}}},
+                                           {0, EventRecord{step, "", "", "e"}}});
+            if (step <= 100) records.push_back({0, ProbeRecord{step, 1, std::vector<LayerFigures>(100, {"a"})}});
+        }
+        Store store(folder / "a", Store::Access::Existing);
+        store.append({id}, records);
+        size_t total = 0;
+        store.forEachStretch(id, true, [&](const RunLog& stretch) {
+            QVERIFY(stretch.steps.size() < 5000 && stretch.probes.size() < 50);
+            total += stretch.records(0).size();
+        });
+        QCOMPARE(total, records.size());
+        const QString table = QString::fromStdString(csvOf(store, {id}));
+        QVERIFY(table.count(",1,e\n") == kSteps - 1 && table.count(",1,first e\n") == 1);
     }
 
     void severalWritersCanCreateOneStoreAtOnce() {

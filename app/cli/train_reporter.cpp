@@ -14,6 +14,11 @@ namespace {
 
 constexpr const char* kClearLine = "\r\033[K";
 
+/// mpirun gives each rank a terminal, wherever its own output goes.
+bool printsToATerminal() {
+    return isatty(STDOUT_FILENO) != 0 && std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr;
+}
+
 std::string describe(const ValidationRecord& validation) {
     std::vector<std::string> parts;
     for (const Metric& metric : validation.metrics) {
@@ -32,7 +37,7 @@ TrainReporter::TrainReporter(std::vector<RunLog> runs, bool json, int64_t firstS
       json_(json),
       firstStep_(firstStep),
       stepsBefore_(runs_.front().tally.steps),
-      showsBar_(!json && isatty(STDOUT_FILENO) != 0) {
+      showsBar_(!json && printsToATerminal()) {
     for (const RunLog& run : runs_) {
         const RunInfo& info = run.info;
         say(run, text("Run ", info.id, ": ", info.title, " under ", info.policy, ", ",

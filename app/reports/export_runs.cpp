@@ -48,8 +48,10 @@ QByteArray plotsAsPdf(const std::vector<RunDigest>& runs) {
 }  // namespace
 
 void exportRuns(const ExportSource& source, ExportFormat format, LogTable table, const Path& out) {
-    if (std::error_code ignored; std::filesystem::equivalent(out, source.store.path(), ignored))
-        refuse(out.string(), ": this is the store, and writing would destroy it. Name another file.");
+    for (const char* part : {"", "-wal", "-shm", "-live"}) {
+        if (std::error_code ignored; std::filesystem::equivalent(out, source.store.path().string() + part, ignored))
+            refuse(out.string(), ": this command reads that file, and writing would destroy it. Name another.");
+    }
     if (format == ExportFormat::TensorBoard) return saveTensorBoard(source, out);
     saveStream(out, [&](const WriteBytes& write) {
         if (format == ExportFormat::Csv) return writeCsv(source, table, write);

@@ -61,11 +61,26 @@ QString plotsOf(const std::vector<RunDigest>& runs) {
     return html + "</div>";
 }
 
-std::string describeScaling(const RunInfo& info, const LossScaleSettings& settings) {
-    return kLossScaleModes.of(info.scaling) +
-           (info.scaling == LossScaleMode::Off
-                ? ""
-                : (info.scaling == LossScaleMode::Fixed ? " at " : " from ") + describeMagnitude(settings.initial));
+std::string describeScaling(const LossScaleSettings& settings) {
+    if (settings.mode == LossScaleMode::Off) return "off";
+    return text(kLossScaleModes.of(settings.mode), settings.mode == LossScaleMode::Fixed ? " at " : ", from ",
+                describeMagnitude(settings.initial));
+}
+
+void addPolicyRows(TextTable& table, const std::string& name, const Policies& policies, const std::string& scaling) {
+    std::map<Policy, std::vector<std::string>> others;
+    for (const auto& [layer, policy] : policies.overrides) others[policy].push_back(layer);
+    const auto addRow = [&](const std::string& layers, const Policy& policy) -> std::vector<std::string>& {
+        const Format format = policy.signature();
+        const double digits = (format.mantissaBits + 1) * std::log10(2);
+        table.push_back({"", layers, policy.name(), policy.variable.name(), format.name(),
+                         describeMagnitude(format.largest()), text(std::round(10 * digits) / 10), "", ""});
+        if (policy.infers) std::fill_n(table.back().begin() + 3, 4, "as its input");
+        return table.back();
+    };
+    std::vector<std::string>& first = addRow(others.empty() ? "all" : "all but those below", policies.global);
+    std::tie(first[0], first[7], first[8]) = std::tuple(name, scaling, kUpdateModes.of(policies.update));
+    for (const auto& [policy, layers] : others) addRow(someOf(layers), policy);
 }
 
 QString policiesOf(const std::vector<RunDigest>& runs, const Comparison& comparison) {
@@ -74,20 +89,13 @@ QString policiesOf(const std::vector<RunDigest>& runs, const Comparison& compari
     QString changes;
     for (const RunDigest& run : runs) {
         const Variant variant = within(nameOf(run), [&] { return parseProject(run.project, {}); }).variants.front();
-        std::map<Policy, std::vector<std::string>> others;
-        for (const auto& [layer, policy] : variant.policies.overrides) others[policy].push_back(layer);
-        const auto addRow = [&](const std::string& name, const std::string& layers, const Policy& policy) {
-            const Format format = policy.signature();
-            table.push_back({name, layers, policy.name(), policy.variable.name(), format.name(),
-                             describeMagnitude(format.largest()),
-                             QString::number((format.mantissaBits + 1) * std::log10(2), 'f', 1).toStdString(),
-                             name.empty() ? "" : describeScaling(run.log().info, variant.lossScale),
-                             name.empty() ? "" : kUpdateModes.of(variant.policies.update)});
-            if (policy.infers) std::fill_n(table.back().begin() + 3, 4, "as its input");
-        };
-        addRow(nameOf(run), others.empty() ? "all" : "all but those below", variant.policies.global);
-        for (const auto& [policy, layers] : others) addRow("", someOf(layers), policy);
-        for (const EventRecord& event : run.log().events) changes += element("p", nameOf(run) + ". " + event.message);
+        addPolicyRows(table, nameOf(run), variant.policies, describeScaling(variant.lossScale));
+        Policies last = variant.policies;
+        for (const EventRecord& event : run.log().events) {
+            changes += element("p", nameOf(run) + ". " + event.message);
+            const Policies now = event.change ? event.change->policies.value_or(last) : last;
+            if (std::exchange(last, now) != now) addPolicyRows(table, text("… after step ", event.step), now, "");
+        }
     }
     const TextTable differences = settingsTable(comparison);
     return tableOf(table) + (changes.isEmpty() ? "" : element("h3", "Changes on the way") + changes) +
@@ -101,10 +109,10 @@ QString causesOf(const std::vector<RunDigest>& runs) {
         html += element("h3",
                         text(nameOf(run), ": ", tally.skippedSteps, " of ", counted(tally.steps, "step"), " skipped"));
         if (!tally.reason.empty()) html += element("p", "It failed. " + tally.reason, "verdict worse");
-        TextTable table{{"Cause", "Layer", "Pass", "Skips", "Steps", "The first of them"}};
+        TextTable table{{"Cause", "Layer", "Pass", "Skips", "Last at", "The first of them"}};
         for (const auto& [first, count, lastStep] : run.skips) {
             table.push_back({first.finding ? titleOf(first.finding->kind) : "", first.layer, first.pass, text(count),
-                             count == 1 ? text(lastStep) : text(first.step, "–", lastStep), first.message});
+                             text(lastStep), first.message});
         }
         if (!run.skips.empty()) html += tableOf(table);
         for (const RunDigest::Recurring& finding : run.findings) html += element("p", finding.first.message, "note");

@@ -141,6 +141,17 @@ void WindowDriver::answerWith(QMessageBox::StandardButton button) {
     whenAsked<QMessageBox>([button](QMessageBox& box) { QTest::mouseClick(box.button(button), Qt::LeftButton); });
 }
 
+void WindowDriver::answerWithFields(const std::map<QString, QString>& fields) {
+    whenAsked<QDialog>([fields](QDialog& dialog) {
+        for (const auto& [name, words] : fields) {
+            auto* field = dialog.findChild<QWidget*>(name);
+            QTest::keyClick(field, Qt::Key_A, Qt::ControlModifier);
+            QTest::keyClicks(field, words);
+        }
+        QTest::keyClick(&dialog, Qt::Key_Return);
+    });
+}
+
 void WindowDriver::openWindow() {
     window_ = std::make_unique<MainWindow>(*folder_ / "runs.sqlite");
     for (QAbstractItemModel* model : window_->findChildren<QAbstractTableModel*>())

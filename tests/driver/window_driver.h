@@ -45,6 +45,9 @@ protected:
     void answerWithFile(const Path& path);
     void answerWith(QMessageBox::StandardButton button);
 
+    /// Fills in the fields of the next dialog, by their names, and confirms it.
+    void answerWithFields(const std::map<QString, QString>& fields);
+
     void openWindow();
     void open(const Path& path);
     void openSmallProject();

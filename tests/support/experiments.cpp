@@ -1,6 +1,33 @@
 #include "tests/support/experiments.h"
 
+#include "engine/review/explanation.h"
+#include "engine/review/tables.h"
+#include "engine/store/run_export.h"
+#include "engine/support/overloaded.h"
+
 namespace mantissa::testing {
+namespace {
+
+JsonFields fieldsOf(const Record& record) {
+    JsonFields fields;
+    std::visit(Overloaded{
+                   [&](const StepRecord& step) { (fields = stepFields(step)).emplace_back("rate", step.learningRate); },
+                   [&](const ValidationRecord& validation) { addMetrics(fields, validation); },
+                   [&](const EventRecord& event) { fields = eventFields(event); },
+                   [&](const ProbeRecord& probe) {
+                       (fields = layerFields(probe.layers.back())).emplace_back("step", probe.step);
+                   },
+                   [&](const std::shared_ptr<const Checkpoint>& kept) { fields = {{"checkpoint", kept->step}}; },
+                   [&](const EndRecord& end) {
+                       fields = {{kRunStatuses.of(end.status), end.steps}, {end.reason, end.skippedSteps}};
+                   },
+                   [](const auto&) {},
+               },
+               record.body);
+    return fields;
+}
+
+}  // namespace
 
 Problem classification(Graph graph, const Shape& sample, uint64_t seed, int64_t rows) {
     const int64_t width = elementCount(sample);
@@ -24,16 +51,22 @@ Trained trainOn(const Problem& problem, const TrainingOptions& options) {
     const Project& project = problem.project;
     const auto cpu = makeCpuBackend();
     ArraySource source = problem.source();
-    Experiment experiment({project.graph, *project.weights, project.recipe, project.variants, true,
-                           options.stepsPerExecution, options.probes},
-                          source, options.backend == nullptr ? *cpu : *options.backend);
+    Experiment experiment(
+        {project.graph, *project.weights, project.recipe, project.variants, true, options.stepsPerExecution,
+         options.probes, nullptr, options.changes, options.backups, options.team},
+        source, options.backend == nullptr ? *cpu : *options.backend);
     if (options.takenUp != nullptr) experiment.takeUp(*options.takenUp, 0);
+    if (!options.resumed.empty()) experiment.resume(options.resumed);
     Trained trained{std::vector<RunLog>(project.variants.size()), {}};
     RunControl control;
     experiment.run(control, [&](const Record& record) {
         trained.runs[record.variant].append(record);
         if (const auto* kept = std::get_if<std::shared_ptr<const Checkpoint>>(&record.body))
             trained.checkpoints.push_back(*kept);
+        if (const auto* backups = std::get_if<Backups>(&record.body))
+            trained.backups.emplace_back(trained.lines.size(), *backups);
+        if (const JsonFields fields = fieldsOf(record); !fields.empty())
+            trained.lines.push_back(text(record.variant, jsonLine(fields)));
         if (options.watch) options.watch(control, record);
     });
     for (size_t i = 0; i < project.variants.size(); ++i) trained.weights.push_back(experiment.weights(i));

@@ -22,6 +22,10 @@ struct Trained {
     std::vector<RunLog> runs;
     std::vector<std::vector<NamedArray>> weights;
     std::vector<std::shared_ptr<const Checkpoint>> checkpoints{};
+    /// Each with how many records came before it.
+    std::vector<std::pair<size_t, Backups>> backups{};
+    /// Every record but those, with all its digits and none of its timings.
+    std::vector<std::string> lines{};
 };
 
 struct TrainingOptions {
@@ -30,6 +34,10 @@ struct TrainingOptions {
     Backend* backend = nullptr;  // By default the CPU.
     std::function<void(RunControl&, const Record&)> watch{};
     const Checkpoint* takenUp = nullptr;
+    std::map<int64_t, RunChange> changes{};
+    std::optional<BackupRule> backups{};
+    std::vector<Backup> resumed{};
+    Team* team = nullptr;
 };
 
 Trained trainOn(const Problem& problem, const TrainingOptions& options = {});

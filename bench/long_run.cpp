@@ -1,0 +1,64 @@
+// How long the window takes to open a run of many steps. Usage: long_run STORE [STEPS]
+// The store is made if it is missing, and is left for timing exports.
+
+#include <QElapsedTimer>
+
+#include "bench/window_bench.h"
+#include "engine/files/project_json.h"
+#include "engine/numerics/random.h"
+
+namespace {
+
+using namespace mantissa;
+
+/// With a twin, a skip in each 2,000 steps, and a validation in each 500.
+void makeStore(const Path& path, int64_t steps) {
+    Store store(path, Store::Access::CreateIfMissing);
+    RunInfo info{.title = "Long",
+                 .variant = "float16",
+                 .policy = "mixed_float16",
+                 .scaling = LossScaleMode::Dynamic,
+                 .hasTwin = true,
+                 .plannedSteps = steps};
+    store.begin(info, projectJson(exampleProjects().front(), {}), "{}");
+    std::vector<Record> records;
+    for (int64_t step = 1; step <= steps; ++step) {
+        const double loss = std::pow(step, -0.2) * (1 + RandomKey().with(step).uniform());
+        const bool skipped = step % 2000 == 0;
+        records.push_back({0, StepRecord{step, loss, skipped ? 0x1p17 : 0x1p16, 1e-3, skipped, 0.99 * loss,
+                                         std::sqrt(step) / 1e3, 1.5}});
+        if (skipped)
+            records.push_back({0, EventRecord{step, "dense", "backward", text("Step ", step, " skipped."), "",
+                                              Finding{Trouble::ScaleProbing}}});
+        if (step % 500 == 0) records.push_back({0, ValidationRecord{step, {{"val_loss", loss, loss}}}});
+        if (step % 10'000 == 0) store.append({info.id}, std::exchange(records, {}));
+    }
+    records.push_back({0, EndRecord{RunStatus::Finished}});
+    store.append({info.id}, records);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    return runWindowBench(argc, argv, [&](MainWindow& window) {
+        if (argc < 2) refuse("name a store.");
+        if (!std::filesystem::exists(argv[1])) makeStore(argv[1], argc > 2 ? std::stoll(argv[2]) : 1'000'000);
+        const auto* const page = window.findChild<TrainPage*>();
+        auto* const show = window.findChild<QPushButton*>("showRuns");
+        const auto isDrawn = [&] {
+            return !page->runs().empty() &&
+                   std::ranges::none_of(page->findChildren<StepPlot*>(), &StepPlot::needsRedraw);
+        };
+        std::vector<double> times;
+        for (int round = 0; round < 5; ++round) {
+            window.openStore(argv[1]);
+            QTest::qWait(500);
+            QElapsedTimer clock;
+            clock.start();
+            QTest::mouseClick(show, Qt::LeftButton);
+            if (!QTest::qWaitFor(isDrawn, 60'000)) refuse("the run did not open.");
+            times.push_back(static_cast<double>(clock.elapsed()));
+        }
+        reportTimes("idle", "from the click until every plot is drawn", times);
+    });
+}
