@@ -13,6 +13,14 @@ std::vector<RunLog> runsIn(const Path& store) {
     return exists ? Store(store, Store::Access::Existing).list() : std::vector<RunLog>{};
 }
 
+std::string stateOf(const std::vector<RunLog>& runs) {
+    std::string state;
+    for (const RunLog& run : runs)
+        state += text(run.info.id, kRunStatuses.of(run.tally.status), run.tally.steps, run.info.name,
+                      run.backupStep.value_or(-1), run.info.note, '\n');
+    return state;
+}
+
 }  // namespace
 
 bool isStoreFile(const Path& path) {
@@ -26,7 +34,7 @@ void StoredRuns::open(const Path& store) {
             listing_.cancel();
             store_ = store;
             Q_EMIT opened();
-            Q_EMIT listed(runs);
+            announce(runs);
         };
     });
 }
@@ -35,15 +43,23 @@ void StoredRuns::list() {
     listing_.cancel();
     disk_.run([this, path = store_] {
         return [this, path, runs = runsIn(path)] {
-            if (path == store_) Q_EMIT listed(runs);
+            if (path == store_) announce(runs);
         };
     });
 }
 
 void StoredRuns::listQuietly() {
     if (listing_.isBusy()) return;
-    listing_.start(
-        [this, path = store_](const Cancelled&) { return [this, runs = runsIn(path)] { Q_EMIT listed(runs); }; });
+    listing_.start([this, path = store_](const Cancelled&) {
+        return [this, runs = runsIn(path)] {
+            if (stateOf(runs) != lastListed_) announce(runs);
+        };
+    });
+}
+
+void StoredRuns::announce(const std::vector<RunLog>& runs) {
+    lastListed_ = stateOf(runs);
+    Q_EMIT listed(runs);
 }
 
 void StoredRuns::load(const std::vector<int64_t>& ids) {

@@ -24,7 +24,7 @@ public:
     /// In place of this one, if it can be read.
     void open(const Path& store);
     void list();
-    /// The same without a busy cursor or a word about failure, for asking again and again.
+    /// For asking again and again: it shows no busy cursor, and answers only if something has changed.
     void listQuietly();
     void load(const std::vector<int64_t>& ids);
     void edit(const RunInfo& run);
@@ -39,7 +39,10 @@ Q_SIGNALS:
     void removed(const std::vector<int64_t>& ids, bool onlyBackups);
 
 private:
+    void announce(const std::vector<RunLog>& runs);
+
     Path store_;
+    std::string lastListed_;
     DiskWorker& disk_;
     BackgroundJob listing_;
 };

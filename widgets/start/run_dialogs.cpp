@@ -21,12 +21,13 @@ public:
         setMinimumWidth(460);
         auto* buttons = new QDialogButtonBox(QDialogButtonBox::Cancel);
         confirm = buttons->addButton(verb, QDialogButtonBox::AcceptRole);
-        confirm->setDefault(true);
         connect(buttons, &QDialogButtonBox::accepted, this, &QDialog::accept);
         connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);
         auto* layout = new QVBoxLayout(this);
         layout->addLayout(form, 1);
         layout->addWidget(buttons);
+        buttons->button(QDialogButtonBox::Cancel)->setAutoDefault(false);
+        confirm->setDefault(true);
     }
 
     QFormLayout* form = new QFormLayout;

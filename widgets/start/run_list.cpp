@@ -98,6 +98,7 @@ void RunList::setRuns(std::vector<RunLog> runs) {
     noRuns_->setVisible(runs.empty());
     runs_->setRuns(std::move(runs));
     fitColumns(table_);
+    table_->setColumnWidth(RunTableModel::Note, 1);  // It takes what is left, however long a note is.
     QItemSelectionModel* selection = table_->selectionModel();
     if (!selection->hasSelection())
         selection->setCurrentIndex(runs_->index(0, 0), QItemSelectionModel::Select | QItemSelectionModel::Rows);
