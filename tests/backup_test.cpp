@@ -184,7 +184,7 @@ private Q_SLOTS:
 
         // Kills fall in the start-up, the rewinding, a step or a transaction. So that no machine is fast enough to
         // finish, output is not read near the end, and a full pipe then holds the run back.
-        std::mt19937 random(1);
+        std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the moments are seeded.
         std::set<int64_t> backupSteps{0};
         for (int kill = 0; kill < kKills; ++kill) {
             ProgramRun program(*folder_, kill == 0 ? training(options) : QStringList{"resume", "1", "--json"});
