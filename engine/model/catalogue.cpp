@@ -23,6 +23,7 @@ const std::vector<LayerSpec>& layerCatalogue() {
     static const std::vector<LayerSpec> catalogue = [] {
         std::vector<LayerSpec> all;
         for (const auto& [family, rows] : {std::pair{"Core", &coreLayers},
+                                           {"Core", &einsumLayers},
                                            {"Preprocessing", &resizingLayers},
                                            {"Preprocessing", &scalingLayers},
                                            {"Augmentation", &augmentationLayers},
@@ -32,11 +33,13 @@ const std::vector<LayerSpec>& layerCatalogue() {
                                            {"Recurrent", &wrapperLayers},
                                            {"Text and attention", &embeddingLayers},
                                            {"Text and attention", &attentionLayers},
+                                           {"Text and attention", &scoringLayers},
                                            {"Normalisation", &normalizationLayers},
                                            {"Activations", &activationLayers},
                                            {"Shape", &reshapingLayers},
                                            {"Shape", &framingLayers},
                                            {"Merging", &mergingLayers},
+                                           {"Arithmetic", &arithmeticLayers},
                                            {kMaskFamily, &maskLayers}}) {
             for (LayerSpec& spec : rows()) all.emplace_back(std::move(spec)).family = family;
         }
@@ -66,10 +69,13 @@ const LayerSpec* findLayerSpec(const std::string& className) {
 
 const LayerSpec& layerSpec(const std::string& className) {
     if (const LayerSpec* const found = findLayerSpec(className)) return *found;
-    std::vector<std::string> names;
-    for (const LayerSpec& spec : layerCatalogue()) names.push_back(spec.className);
-    std::ranges::sort(names);
-    refuse("Mantissa has no layer class '", className, "'. It has: ", joined(names), ".");
+    constexpr size_t kStem = 4;
+    std::vector<std::string> similar;
+    for (const LayerSpec& spec : layerCatalogue()) {
+        if (sameName(spec.className.substr(0, kStem), className.substr(0, kStem))) similar.push_back(spec.className);
+    }
+    refuse("Mantissa has no layer class '", className, "', and runs no code from a file. ",
+           similar.empty() ? "" : "It has: " + joined(similar) + ". ", "Replace or remove it in the window.");
 }
 
 Configured innermost(const Layer& layer) {

@@ -154,7 +154,7 @@ const Variable& LayerCall::declare(const VariableSpec& spec) {
     const TensorId tensor = program.add(type);
     const bool learnt = spec.learnt && !spec.integer && trainable();
     const std::string& role = spec.role.empty() ? spec.name : spec.role;
-    if (const std::string key = role + "_regularizer"; learnt && settings.has(key))
+    if (const std::string key = role + "_regularizer"; learnt && spec.initializer.isNull() && settings.has(key))
         model_.penalties.push_back({settings.value(key), key, tensor, context_.node});
     return model_.variables.emplace_back(
         Variable{.name = context_.layer.name + "/" + ownName(spec.name),

@@ -258,7 +258,21 @@ std::optional<int64_t> LoweredModel::idsOf(TensorId input) const {
 }
 
 void LoweredModel::requireSound() const {
-    if (!diagnostics.empty()) refuse(diagnostics.front().describe());
+    // Every fault at once, and each only once, however many layers or calls have it.
+    std::vector<std::string> messages;
+    std::map<std::string, std::vector<std::string>> layers;
+    for (const auto& [layer, message] : diagnostics) {
+        if (layer.empty() && !messages.empty()) continue;  // It follows from the others.
+        if (!layers.contains(message)) messages.push_back(message);
+        std::vector<std::string>& named = layers[message];
+        if (!layer.empty() && (named.empty() || named.back() != layer)) named.push_back(layer);
+    }
+    for (std::string& message : messages) {
+        const std::vector<std::string>& named = layers[message];
+        if (!named.empty())
+            message = text(named.size() == 1 ? "layer '" : "layers '", joined(named, "', '"), "': ", message);
+    }
+    if (!messages.empty()) refuse(joined(messages, " Also, "));
 }
 
 void LoweredModel::requireDeclaredDtypes() const {

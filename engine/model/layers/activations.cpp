@@ -27,6 +27,8 @@ const std::map<std::string, ElementFunction>& namedFunctions() {
         {"hard_silu", {HardSilu}},
         {"hard_swish", {HardSilu}},
         {"mish", {Mish}},
+        {"celu", {Elu, 1}},
+        {"hard_tanh", {Clip, 0, -1, 1}},
     };
     return functions;
 }
@@ -82,7 +84,7 @@ Tensors lowerSoftmax(LayerCall& call) {
     // The mask of a sequence hides whole steps, not some of the choices within one.
     const Shape shape = program.shape(x);
     TensorId mask = call.given().front().mask;
-    if (mask != kNoTensor && program.shape(mask).size() <= axis) mask = kNoTensor;
+    if (mask != kNoTensor && (program.shape(mask).size() <= axis || !call.settings.flag("use_mask"))) mask = kNoTensor;
     for (const Signal& wired : call.given(kMaskPort)) {
         if (wired.tensor == call.given().front().mask) continue;
         Shape own = program.shape(wired.tensor);
@@ -112,12 +114,19 @@ ElementFunction elementFunction(const Settings& settings, const char* key) {
 Field activationField() {
     Field field = elementFunctionField("activation", "linear", "The function applied to each output.");
     field.choices.insert(field.choices.begin(), "softmax");
+    field.choices.insert(field.choices.end(), {"log_sigmoid", "hard_sigmoid_keras2"});
     return field;
 }
 
 TensorId activate(LayerCall& call, TensorId x) {
     const std::string& name = call.settings.choice("activation");
-    return name == "softmax" ? softmax(call.program, x) : call.program.map(namedFunctions().at(name), x);
+    Program& program = call.program;
+    if (name == "softmax") return softmax(program, x);
+    if (namedFunctions().contains(name)) return program.map(namedFunctions().at(name), x);
+    const auto times = [&](double factor, TensorId of) { return program.map({Function::Affine, factor}, of); };
+    if (name == "log_sigmoid") return times(-1, program.map({Function::Softplus}, times(-1, x)));
+    // Keras 2's hard sigmoid has the slope 1/5, where Keras 3's has 1/6.
+    return program.map({Function::HardSigmoid}, times(1.2, x));
 }
 
 std::vector<LayerSpec> activationLayers() {
@@ -125,25 +134,30 @@ std::vector<LayerSpec> activationLayers() {
         return Field{"negative_slope", Real, initial, "The slope below zero.", 0};
     };
     std::vector<LayerSpec> layers{
-        {"Activation", "Applies a named function.", {required(activationField())}, lowerActivation},
+        {"Activation", "Applies a named function.", {required(activationField()), keepMaskField()}, lowerActivation},
         {"ReLU",
          "Passes positive values and stops the rest.",
          {{"max_value", Real, nullptr, "The largest output.", 0},
           slope(0),
           {"threshold", Real, 0.0, "Where values begin to pass.", 0}},
          lowerRelu},
-        {"LeakyReLU", "A ReLU that lets a share of negative values through.", {slope(0.3)}, lowerLeakyRelu},
+        {"LeakyReLU",
+         "A ReLU that lets a share of negative values through.",
+         {slope(0.3), keepMaskField()},
+         lowerLeakyRelu},
         {"PReLU", "A leaky ReLU that learns its slopes.",
          Fields{{"shared_axes", Sizes, nullptr, "Axes along which one slope is shared."}} +
              variableFields("alpha", "zeros"),
          lowerPrelu},
         {"ELU",
          "Linear above zero and exponential below.",
-         {{"alpha", Real, 1.0, "Outputs level off at minus this."}},
+         {{"alpha", Real, 1.0, "Outputs level off at minus this."}, keepMaskField()},
          lowerElu},
         {"Softmax",
          "Turns scores into probabilities.",
-         {{"axis", Integer, -1, "The axis that sums to 1."}},
+         {{"axis", Integer, -1, "The axis that sums to 1."},
+          {"use_mask", Flag, true, "Whether the mask of its input hides choices along that axis."},
+          keepMaskField()},
          lowerSoftmax,
          {{6}},
          maskablePorts()},

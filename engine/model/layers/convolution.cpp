@@ -56,32 +56,42 @@ Tensors lowerConv(LayerCall& call) {
     return {fromImage(call.program, convolved(call, x, window, groups, kernel, true, IsSequence), IsSequence)};
 }
 
-TensorId depthwise(LayerCall& call, const char* kernelName, bool finishes) {
-    const TensorId x = call.imageInput();
+/// A sequence's kernel lacks the axis of the rows.
+TensorId kernelOf(LayerCall& call, const char* name, const char* role, const Shape& taps, bool isSequence) {
+    return call.program.view(
+        call.variable({.name = name, .shape = isSequence ? withoutBatch(taps) : taps, .role = role}), taps);
+}
+
+TensorId depthwise(LayerCall& call, const char* kernelName, bool finishes, bool isSequence) {
+    const TensorId x = imageOf(call, isSequence);
     const int64_t channels = call.program.shape(x)[3];
-    const Window window = windowOf(call.settings);
+    const Window window = windowOf(call.settings, isSequence);
     const Shape taps{window.rows.size, window.columns.size, channels, call.settings.integer("depth_multiplier")};
-    return convolved(call, x, window, channels, call.variable({.name = kernelName, .shape = taps, .role = "depthwise"}),
-                     finishes);
+    return convolved(call, x, window, channels, kernelOf(call, kernelName, "depthwise", taps, isSequence), finishes,
+                     isSequence);
 }
 
+template <bool IsSequence>
 Tensors lowerDepthwise(LayerCall& call) {
-    return {depthwise(call, "kernel", true)};
+    return {fromImage(call.program, depthwise(call, "kernel", true, IsSequence), IsSequence)};
 }
 
+template <bool IsSequence>
 Tensors lowerSeparable(LayerCall& call) {
-    const TensorId filtered = depthwise(call, "depthwise_kernel", false);
+    const TensorId filtered = depthwise(call, "depthwise_kernel", false, IsSequence);
     const Shape taps{1, 1, call.program.shape(filtered)[3], call.settings.integer("filters")};
-    return {convolved(call, filtered, {}, 1,
-                      call.variable({.name = "pointwise_kernel", .shape = taps, .role = "pointwise"}), true)};
+    const TensorId kernel = kernelOf(call, "pointwise_kernel", "pointwise", taps, IsSequence);
+    return {fromImage(call.program, convolved(call, filtered, {}, 1, kernel, true, IsSequence), IsSequence)};
 }
 
 /// Pads `axis` as the convolution that this one is the gradient of, and returns the length of that one's input.
 int64_t fitTransposed(const Settings& settings, WindowAxis& axis, size_t index, int64_t length) {
     const int64_t extent = axis.extent(), spread = (length - 1) * axis.stride;
     const bool same = settings.choice("padding") == "same", isGiven = settings.has("output_padding");
+    if (isGiven && settings.sizes("output_padding").empty())
+        refuse("output_padding is [], but must be a whole number.");
     const int64_t extra = isGiven ? settings.pair("output_padding").at(index) : 0;
-    if (extra >= axis.stride)
+    if (extra < 0 || extra >= axis.stride)
         refuse("output_padding is ", extra, ", but must be less than the stride of ", axis.stride, ".");
     const int64_t usual = same ? axis.stride : std::max(extent, axis.stride);
     const int64_t result = spread + (isGiven ? (same ? extent % 2 : extent) + extra : usual);
@@ -93,20 +103,29 @@ int64_t fitTransposed(const Settings& settings, WindowAxis& axis, size_t index, 
     return result;
 }
 
+template <bool IsSequence>
 Tensors lowerTransposed(LayerCall& call) {
     Program& program = call.program;
-    const TensorId x = call.imageInput();
+    const TensorId x = imageOf(call, IsSequence);
     const Shape features = program.shape(x);
-    Window window = windowOf(call.settings);
-    requireWithinReach(window, false);
-    const Shape image{features[0], fitTransposed(call.settings, window.rows, 0, features[1]),
+    Window window = windowOf(call.settings, IsSequence);
+    requireWithinReach(window, IsSequence);
+    const Shape image{features[0], IsSequence ? 1 : fitTransposed(call.settings, window.rows, 0, features[1]),
                       fitTransposed(call.settings, window.columns, 1, features[2]), call.settings.integer("filters")};
-    const TensorId kernel = call.variable({"kernel", {window.rows.size, window.columns.size, image[3], features[3]}});
+    const TensorId kernel =
+        kernelOf(call, "kernel", "kernel", {window.rows.size, window.columns.size, image[3], features[3]}, IsSequence);
     const TensorId bias = biasOf(call, image[3]);
     TensorId y = bias == kNoTensor ? call.result(image) : program.add(call.unroundedType(image));
     program.emit(Conv{Conv::Pass::ImageGradient, window, 1, y, kernel, x});
     if (bias != kNoTensor) y = program.sum({y, program.view(bias, {1, 1, 1, image[3]})}, call.resultType(image));
-    return {activate(call, y)};
+    return {fromImage(program, activate(call, y), IsSequence)};
+}
+
+Fields causalToo(Fields fields) {
+    *std::ranges::find(fields, "padding", &Field::key) = choiceField(
+        "padding", "valid", "'same' pads both ends. 'causal' pads the start, so that no step sees a later one.",
+        {"valid", "same", "causal"});
+    return fields;
 }
 
 }  // namespace
@@ -168,38 +187,46 @@ std::vector<LayerSpec> convolutionLayers() {
                          paddingField(),
                          {"dilation_rate", Pair, 1, dilation, 1},
                          channelsLastField()};
-    const Fields byChannel = sliding + Fields{{"depth_multiplier", Integer, 1, "Filters for each input channel.", 1}} +
+    const Fields along{required(lengthField("kernel_size", 3, "The length of each filter.")),
+                       lengthField("strides", 1, strides), paddingField(), lengthField("dilation_rate", 1, dilation),
+                       channelsLastField()};
+    const Fields byChannel = Fields{{"depth_multiplier", Integer, 1, "Filters for each input channel.", 1}} +
                              kernelAndBiasFields("depthwise");
+    const Fields mixing = variableFields("pointwise", "glorot_uniform");
     // Keras saves these with layers that have no use for them.
     const Fields unused{{"groups", Ignored},
                         {"kernel_initializer", Ignored},
                         {"kernel_regularizer", Ignored},
                         {"kernel_constraint", Ignored}};
-    const std::vector<Shape> image{{5, 6, 2}};
+    const std::vector<Shape> image{{5, 6, 2}}, sequence{{6, 2}};
     return {
         {"Conv2D", "Slides learnt filters over an image.",
          Fields{filters} + sliding + Fields{groups} + kernelAndBiasFields(), lowerConv<false>, image},
-        {"DepthwiseConv2D", "Filters each channel of an image by itself.", byChannel + unused, lowerDepthwise, image},
+        {"DepthwiseConv2D", "Filters each channel of an image by itself.", sliding + byChannel + unused,
+         lowerDepthwise<false>, image},
         {"SeparableConv2D", "Filters each channel by itself, and then mixes the channels.",
-         Fields{filters} + byChannel + variableFields("pointwise", "glorot_uniform") + unused, lowerSeparable, image},
+         Fields{filters} + sliding + byChannel + mixing + unused, lowerSeparable<false>, image},
         {"Conv2DTranspose", "Spreads each pixel through learnt filters. A stride enlarges the image.",
          Fields{filters} + sliding +
              Fields{{"output_padding", Pair, nullptr, "Further rows and columns, fewer than the stride.", 0},
                     {"groups", Unsupported, 1}} +
              kernelAndBiasFields(),
-         lowerTransposed, image},
+         lowerTransposed<false>, image},
         {.className = "Conv1D",
          .summary = "Slides learnt filters along a sequence.",
-         .fields =
-             Fields{filters, required(lengthField("kernel_size", 3, "The length of each filter.")),
-                    lengthField("strides", 1, strides),
-                    choiceField("padding", "valid",
-                                "'same' pads both ends. 'causal' pads the start, so that no step sees a later one.",
-                                {"valid", "same", "causal"}),
-                    lengthField("dilation_rate", 1, dilation), groups, channelsLastField()} +
-             kernelAndBiasFields(),
+         .fields = Fields{filters} + causalToo(along) + Fields{groups} + kernelAndBiasFields(),
          .lower = lowerConv<true>,
-         .exampleInputs = {{6, 2}}},
+         .exampleInputs = sequence},
+        {"DepthwiseConv1D", "Filters each feature of a sequence by itself.", along + byChannel + unused,
+         lowerDepthwise<true>, sequence},
+        {"SeparableConv1D", "Filters each feature of a sequence by itself, and then mixes the features.",
+         Fields{filters} + causalToo(along) + byChannel + mixing + unused, lowerSeparable<true>, sequence},
+        {"Conv1DTranspose", "Spreads each step through learnt filters. A stride lengthens the sequence.",
+         Fields{filters} + along +
+             Fields{{"output_padding", Sizes, nullptr, "Further steps, fewer than the stride.", 0},
+                    {"groups", Unsupported, 1}} +
+             kernelAndBiasFields(),
+         lowerTransposed<true>, sequence},
     };
 }
 

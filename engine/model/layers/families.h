@@ -25,6 +25,9 @@ std::vector<LayerSpec> activationLayers();
 std::vector<LayerSpec> reshapingLayers();
 std::vector<LayerSpec> mergingLayers();
 std::vector<LayerSpec> maskLayers();
+std::vector<LayerSpec> einsumLayers();
+std::vector<LayerSpec> scoringLayers();
+std::vector<LayerSpec> arithmeticLayers();
 
 /// One input, and a mask that may be wired in place of its own.
 inline std::vector<Port> maskablePorts() {
@@ -74,6 +77,8 @@ TensorId framed(Program& program, TensorId x, int64_t top, int64_t left, int64_t
 /// Applies work(rows) to x as [rows, features], where the features are the given axes.
 TensorId overAxes(Program& program, TensorId x, const std::vector<size_t>& axes,
                   const std::function<TensorId(TensorId)>& work);
+/// x with a length of 1 over the given axes.
+TensorId unitLength(LayerCall& call, TensorId x, const std::vector<size_t>& axes);
 
 // convolution.cpp
 Field paddingField();

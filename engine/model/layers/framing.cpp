@@ -1,4 +1,4 @@
-// Layers that change an image's size by whole pixels.
+// Layers that change an image's size by whole pixels, or a sequence's by whole steps.
 
 #include <cmath>
 
@@ -44,6 +44,28 @@ Tensors lowerUpSampling(LayerCall& call) {
     return {resized(call, x, shape[1] * down, shape[2] * across)};
 }
 
+/// Pads with `Sign` 1, and crops with -1.
+template <int Sign>
+Tensors lowerEnds(LayerCall& call) {
+    const char* const key = Sign > 0 ? "padding" : "cropping";
+    const TensorId x = imageOf(call, true);
+    const auto [before, after] = call.settings.pair(key);
+    const int64_t steps = call.program.shape(x)[2], length = steps + Sign * (before + after);
+    if (length < 1)
+        refuse("cropping ", call.settings.value(key).describe(), " leaves nothing of ", counted(steps, "step"), ".");
+    return {fromImage(call.program, framed(call.program, x, 0, -Sign * before, 1, length), true)};
+}
+
+Tensors lowerRepetition(LayerCall& call) {
+    Program& program = call.program;
+    const TensorId x = call.sequenceInput();
+    const Shape shape = program.shape(x);
+    const int64_t times = call.settings.integer("size");
+    const TensorId repeated = program.sum({program.view(x, {shape[0], shape[1], 1, shape[2]})},
+                                          call.resultType({shape[0], shape[1], times, shape[2]}));
+    return {program.view(repeated, {shape[0], shape[1] * times, shape[2]})};
+}
+
 }  // namespace
 
 TensorId framed(Program& program, TensorId x, int64_t top, int64_t left, int64_t height, int64_t width) {
@@ -63,7 +85,8 @@ std::vector<LayerSpec> framingLayers() {
              0, static_cast<double>(kMaxElements)},
             channelsLastField()};
     };
-    const std::vector<Shape> image{{4, 5, 2}};
+    const std::vector<Shape> image{{4, 5, 2}}, sequence{{5, 2}};
+    const char* const ends = "Steps at each end, or at the start and at the end.";
     return {
         {"ZeroPadding2D", "Puts a border of zeros round an image.", margins("padding", 1), lowerPadding, image},
         {"Cropping2D", "Cuts the edges off an image.", margins("cropping", 0), lowerCropping, image},
@@ -74,6 +97,21 @@ std::vector<LayerSpec> framingLayers() {
           channelsLastField()},
          lowerUpSampling,
          image},
+        {"ZeroPadding1D",
+         "Puts steps of zeros at the ends of a sequence.",
+         {{"padding", FieldKind::Pair, 1, ends, 0}, channelsLastField()},
+         lowerEnds<1>,
+         sequence},
+        {"Cropping1D",
+         "Cuts the ends off a sequence.",
+         {{"cropping", FieldKind::Pair, 1, ends, 0}},
+         lowerEnds<-1>,
+         sequence},
+        {"UpSampling1D",
+         "Repeats each step of a sequence.",
+         {{"size", FieldKind::Integer, 2, "How many times.", 1}},
+         lowerRepetition,
+         sequence},
     };
 }
 

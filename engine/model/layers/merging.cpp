@@ -47,8 +47,7 @@ void joinMasksAlong(LayerCall& call, size_t axis, const Shape& whole) {
 }
 
 /// As in Keras, an input with fewer axes gains them just after the batch, and axes of size 1 stretch.
-Tensors combine(LayerCall& call, Combine::Kind kind, const Tensors& inputs, std::vector<double> weights = {}) {
-    Program& program = call.program;
+std::pair<Tensors, Shape> aligned(Program& program, const Tensors& inputs) {
     size_t rank = 0;
     for (const TensorId input : inputs) rank = std::max(rank, program.shape(input).size());
     Shape whole(rank, 1);
@@ -64,8 +63,13 @@ Tensors combine(LayerCall& call, Combine::Kind kind, const Tensors& inputs, std:
         }
         terms.push_back(program.view(input, shape));
     }
+    return {terms, whole};
+}
+
+Tensors combine(LayerCall& call, Combine::Kind kind, const Tensors& inputs, std::vector<double> weights = {}) {
+    const auto [terms, whole] = aligned(call.program, inputs);
     const TensorId y = call.result(whole);
-    program.emit(Combine{kind, terms, y, std::move(weights)});
+    call.program.emit(Combine{kind, terms, y, std::move(weights)});
     passMasksOn(call, whole);
     return {y};
 }
@@ -76,6 +80,7 @@ Tensors lowerAdd(LayerCall& call) {
 
 /// A masked step counts as 1, and gives 0 where every input masks it.
 Tensors lowerMultiply(LayerCall& call) {
+    if (!call.settings.flag("use_mask")) return combine(call, Combine::Kind::Product, call.inputs());
     Tensors factors;
     for (const Signal& input : call.given())
         factors.push_back(whereSet(call.program, input.mask, call.cast(input.tensor), 1));
@@ -91,6 +96,77 @@ Tensors lowerAverage(LayerCall& call) {
     const Tensors inputs = call.inputs();
     return combine(call, Combine::Kind::Sum, inputs,
                    std::vector(inputs.size(), 1 / static_cast<double>(inputs.size())));
+}
+
+/// The inputs lie side by side under a pool, so that the first wins a tie and NaN wins over all. A masked step takes no
+/// part, unless every input masks it: then the first stands.
+template <bool Largest>
+Tensors lowerExtreme(LayerCall& call) {
+    Program& program = call.program;
+    const auto facing = [&](TensorId x) { return Largest ? x : program.map({Function::Affine, -1}, x); };
+    const bool heedsMasks = call.settings.flag("use_mask");
+    Tensors inputs;
+    for (const Signal& input : call.given()) {
+        const TensorId x = facing(call.cast(input.tensor));
+        inputs.push_back(heedsMasks ? whereSet(program, input.mask, x, -call.compute().largest()) : x);
+    }
+    const auto [terms, whole] = aligned(program, inputs);
+    requireWithinLimits(whole);
+    const int64_t count = std::ssize(terms);
+    const Shape row{whole[0], 1, 1, elementCount(withoutBatch(whole))};
+    Concat stack{2, {}, call.result({row[0], 1, count, row[3]})};
+    for (const TensorId term : terms) {
+        const TensorId full = program.shape(term) == whole ? term : program.sum({term}, call.resultType(whole));
+        stack.parts.push_back(program.view(full, row));
+    }
+    program.emit(stack);
+    const TensorId best = call.result(row);
+    program.emit(Pool{PoolKind::Max, {{1}, {count}}, stack.y, best, program.add(TensorType::integers(row))});
+    const TensorId y = program.view(facing(best), whole);
+    passMasksOn(call, whole);
+    const TensorId mask = call.outputMask();
+    if (!heedsMasks || mask == kNoTensor) return {y};
+    const TensorId hidden = maskWhereDiffers(program, mask, 1, program.shape(mask).size());
+    const TensorId first = program.sum({call.cast(call.given().front().tensor)}, call.resultType(whole));
+    return {program.sum({whereSet(program, mask, y), whereSet(program, hidden, first)}, call.resultType(whole))};
+}
+
+/// As [batch, all its other axes, the one that is summed over]. `result` gains those other axes.
+TensorId dotOperand(LayerCall& call, TensorId x, int64_t asked, Shape& result) {
+    Program& program = call.program;
+    const Shape shape = program.shape(x);
+    const int64_t axis = asked < 0 ? asked + std::ssize(shape) : asked;
+    if (axis < 1 || axis >= std::ssize(shape))
+        refuse("axes names axis ", asked, ", but must name one of ", describeBatched(shape), " other than the batch.");
+    if (call.settings.flag("normalize")) x = unitLength(call, x, {static_cast<size_t>(axis)});
+    std::vector<size_t> order{0};
+    for (int64_t other = 1; other < std::ssize(shape); ++other) {
+        if (other == axis) continue;
+        order.push_back(other);
+        result.push_back(shape[other]);
+    }
+    order.push_back(axis);
+    if (!std::ranges::is_sorted(order)) x = program.transpose(x, order);
+    return program.view(x, {shape[0], elementCount(shape) / shape[0] / shape[axis], shape[axis]});
+}
+
+Tensors lowerDot(LayerCall& call) {
+    Program& program = call.program;
+    const Tensors inputs = call.inputs();
+    const auto axes = call.settings.pair("axes");
+    Shape result{program.shape(inputs[0])[0]};
+    const TensorId first = dotOperand(call, inputs[0], axes[0], result);
+    const TensorId second = dotOperand(call, inputs[1], axes[1], result);
+    const Shape a = program.shape(first), b = program.shape(second);
+    if (a[0] != b[0] || a[2] != b[2])
+        refuse("cannot multiply ", describeAll(program, inputs),
+               ". The axes that are summed over must be of one size.");
+    if (result.size() == 1) result.push_back(1);
+    requireWithinLimits({a[0], a[1], b[1], a[2]});
+    const TensorId y =
+        program.product({program.view(first, {a[0], a[1], 1, a[2]}), program.view(second, {b[0], 1, b[1], b[2]})},
+                        call.resultType({a[0], a[1], b[1], 1}));
+    return {program.view(y, result)};
 }
 
 Tensors lowerConcatenate(LayerCall& call) {
@@ -117,6 +193,8 @@ std::vector<LayerSpec> mergingLayers() {
     const std::vector<Port> many{{kMainPort, 1, kMaxNodes}};
     const std::vector<Shape> stretching{{3, 4}, {1, 4}, {4}};
     const Fields masking{keepMaskField()};
+    const Fields heeding =
+        masking + Fields{{"use_mask", FieldKind::Flag, true, "Whether an input's masked steps are left out."}};
     return {
         {"Add", "Adds its inputs.", masking, lowerAdd, stretching, many},
         {"Subtract",
@@ -126,7 +204,18 @@ std::vector<LayerSpec> mergingLayers() {
          {{3, 4}, {3, 1}},
          {{kMainPort, 2, 2}}},
         {"Average", "Averages its inputs.", masking, lowerAverage, stretching, many},
-        {"Multiply", "Multiplies its inputs.", masking, lowerMultiply, stretching, many},
+        {"Multiply", "Multiplies its inputs.", heeding, lowerMultiply, stretching, many},
+        {"Maximum", "Keeps the largest of its inputs, element by element.", heeding, lowerExtreme<true>, stretching,
+         many},
+        {"Minimum", "Keeps the smallest of its inputs, element by element.", heeding, lowerExtreme<false>, stretching,
+         many},
+        {"Dot",
+         "Sums the products of two inputs along one axis of each.",
+         {required({"axes", FieldKind::Pair, -1, "The axis of both inputs, or one for each."}),
+          {"normalize", FieldKind::Flag, false, "Whether both get a length of 1 first, which gives their cosine."}},
+         lowerDot,
+         {{3, 4}, {2, 4}},
+         {{kMainPort, 2, 2}}},
         {"Concatenate",
          "Joins its inputs along one axis.",
          {{"axis", FieldKind::Integer, -1, "The axis that grows."}, keepMaskField()},

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numeric>
 
 #include "engine/model/layers/families.h"
@@ -91,7 +92,24 @@ Tensors lowerGroupNormalization(LayerCall& call) {
                            [&](TensorId moved) { return normalizeGroups(call, moved); })};
 }
 
+Tensors lowerUnitNormalization(LayerCall& call) {
+    const TensorId x = call.input();
+    return {unitLength(call, x, call.axes("axis", call.program.shape(x)))};
+}
+
 }  // namespace
+
+TensorId unitLength(LayerCall& call, TensorId x, const std::vector<size_t>& axes) {
+    constexpr double kLeastSquareSum = 1e-24;
+    Program& program = call.program;
+    return overAxes(program, x, axes, [&](TensorId rows) {
+        const Shape shape = program.shape(rows);
+        const auto count = static_cast<double>(shape[1]);
+        const TensorId byRootMeanSquare = program.add({shape, call.wide()});
+        program.emit(Standardize{kLeastSquareSum / count, false, rows, kNoTensor, kNoTensor, byRootMeanSquare});
+        return program.sum({byRootMeanSquare}, call.resultType(shape), {1 / std::sqrt(count)});
+    });
+}
 
 TensorId overAxes(Program& program, TensorId x, const std::vector<size_t>& axes,
                   const std::function<TensorId(TensorId)>& work) {
@@ -159,6 +177,12 @@ std::vector<LayerSpec> normalizationLayers() {
          .fields = Fields{axes, {"epsilon", Real, 1e-6, "Added to the mean square.", 0}, keepMaskField()} +
                    variableFields("scale", "ones"),
          .lower = lowerStandardization<false>,
+         .exampleInputs = {{3, 4}},
+         .keepsMask = true},
+        {.className = "UnitNormalization",
+         .summary = "Gives the features of each sample or step a length of 1.",
+         .fields = {axes},
+         .lower = lowerUnitNormalization,
          .exampleInputs = {{3, 4}},
          .keepsMask = true},
     };

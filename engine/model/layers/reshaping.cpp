@@ -53,7 +53,19 @@ Tensors lowerTranspose(LayerCall& call) {
     return {y};
 }
 
+Tensors lowerPermute(LayerCall& call) {
+    const TensorId x = call.movedInput();
+    std::vector<size_t> order{0}, axes(call.program.shape(x).size());
+    std::iota(axes.begin(), axes.end(), 0);
+    for (const int64_t axis : call.settings.sizes("dims")) order.push_back(axis);
+    if (!std::ranges::is_permutation(order, axes))
+        refuse("dims is ", call.settings.value("dims").describe(), ", but must name each axis of ",
+               describeBatched(call.program.shape(x)), " after the batch once, counting from 1.");
+    return {call.program.transpose(x, order)};
+}
+
 Tensors lowerIdentity(LayerCall& call) {
+    call.setMask(call.mask());
     return {call.movedInput()};
 }
 
@@ -72,12 +84,21 @@ std::vector<LayerSpec> reshapingLayers() {
         {"Transpose",
          "Puts the axes in another order.",
          {required({"axes", FieldKind::Sizes, Value::List{0, 2, 1},
-                    "The old axis for each new one. 1, 0, 2 makes a sequence time-major, and back."})},
+                    "The old axis for each new one. 1, 0, 2 makes a sequence time-major, and back."}),
+          keepMaskField()},
          lowerTranspose,
+         {{3, 4}}},
+        {"Permute",
+         "Puts a sample's axes in another order.",
+         {required(
+             {"dims", FieldKind::Sizes, Value::List{2, 1}, "The old axis for each new one, counting from 1.", 1})},
+         lowerPermute,
          {{3, 4}}},
         {.className = "Identity",
          .summary = "Passes its input on, in its own policy's format.",
+         .fields = {keepMaskField()},
          .lower = lowerIdentity,
+         .ports = maskablePorts(),
          .keepsMask = true},
     };
 }

@@ -36,6 +36,9 @@ TensorId givenStatistic(LayerCall& call, const char* name, const Shape& sizes) {
         !std::ranges::equal(shape, sizes, [](int64_t own, int64_t wanted) { return own == 1 || own == wanted; }))
         refuse(name, " has the shape ", describe(call.settings.grid(name).shape),
                ", but axis asks for one number or for ", describe(sizes), ".");
+    constexpr int64_t kMostStatistics = 1 << 22;
+    if (elementCount(sizes) > kMostStatistics)
+        refuse("axis asks for ", elementCount(sizes), " statistics; the limit is ", kMostStatistics, ".");
     const Shape strides = broadcastStrides(shape);
     std::vector<double> all(elementCount(sizes));
     for (int64_t i = 0; i < std::ssize(all); ++i) all[i] = values[stridedOffset(i, sizes, strides)];

@@ -1,0 +1,157 @@
+// What a Keras model does with operators and keras.ops, where no layer of Keras's does the same.
+
+#include "engine/model/layers/families.h"
+#include "engine/model/subscripts.h"
+
+namespace mantissa {
+namespace {
+
+using enum FieldKind;
+
+/// The setting of that name at the rank of `shape`. Its axes count from the last, as in NumPy.
+TensorId constantFor(LayerCall& call, const char* key, const Shape& shape) {
+    auto [own, values] = call.settings.grid(key);
+    const std::string given = describe(own);
+    if (own.size() < shape.size()) own.insert(own.begin(), shape.size() - own.size(), 1);
+    if (own[0] != 1 || !std::ranges::equal(own, shape, [](int64_t a, int64_t b) { return a == b || a == 1; }))
+        refuse(key, " has the shape ", given, ", which does not stretch to ", describeBatched(shape), ".");
+    return call.program.constant({own, call.wide()}, std::move(values));
+}
+
+Tensors lowerAffine(LayerCall& call) {
+    Program& program = call.program;
+    const Settings& settings = call.settings;
+    const TensorId x = call.input();
+    if (settings.value("scale").isNumber() && settings.value("offset").isNumber())
+        return {program.map({Function::Affine, settings.real("scale"), settings.real("offset")}, x)};
+    const Shape shape = program.shape(x);
+    const TensorId scaled = program.product({x, constantFor(call, "scale", shape)}, call.unroundedType(shape));
+    return {program.sum({scaled, constantFor(call, "offset", shape)}, call.resultType(shape))};
+}
+
+Tensors lowerClip(LayerCall& call) {
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    const double low = call.settings.has("x_min") ? call.settings.real("x_min") : -kInfinity,
+                 high = call.settings.has("x_max") ? call.settings.real("x_max") : kInfinity;
+    if (low > high) refuse("x_min is ", low, ", which is above x_max.");
+    return {call.program.map({Function::Clip, 0, low, high}, call.input())};
+}
+
+Tensors lowerAbsolute(LayerCall& call) {
+    return {call.program.map({Function::ClippedRelu, -1}, call.input())};
+}
+
+Shape withoutAxes(const Shape& shape, const std::vector<size_t>& axes) {
+    Shape rest;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+        if (std::ranges::count(axes, axis) == 0) rest.push_back(shape[axis]);
+    }
+    return rest;
+}
+
+template <bool Averages>
+Tensors lowerReduction(LayerCall& call) {
+    const TensorId x = call.input();
+    const Shape shape = call.program.shape(x);
+    const std::vector<size_t> axes = call.axes("axis", shape);
+    Shape kept = shape;
+    for (const size_t axis : axes) kept[axis] = 1;
+    const double share = static_cast<double>(elementCount(kept)) / static_cast<double>(elementCount(shape));
+    const TensorId y = call.program.sum({x}, call.resultType(kept), {Averages ? share : 1});
+    return {call.settings.flag("keepdims") ? y : call.program.view(y, withoutAxes(shape, axes))};
+}
+
+Tensors lowerSqueeze(LayerCall& call) {
+    const TensorId x = call.movedInput();
+    const Shape shape = call.program.shape(x), rest = withoutAxes(shape, call.axes("axis", shape));
+    if (elementCount(rest) != elementCount(shape))
+        refuse("axis must name axes of size 1, but the input is ", describeBatched(shape), ".");
+    return {call.program.view(x, rest)};
+}
+
+/// Python's start:stop along one axis, with a step of 1 or -1.
+TensorId sliced(Program& program, TensorId x, size_t axis, const Subscript& range) {
+    const int64_t size = program.shape(x)[axis];
+    const bool backwards = range.step == -1;
+    if (range.step != 1 && !backwards) refuse("key has a step of ", range.step, ", but only 1 and -1 are supported.");
+    const auto place = [&](const std::optional<int64_t>& given, int64_t otherwise) {
+        if (!given) return otherwise;
+        const int64_t index = *given < 0 ? *given + size : *given;
+        return std::clamp<int64_t>(backwards ? size - 1 - index : index, 0, size);
+    };
+    const int64_t start = place(range.start, 0), length = place(range.stop, size) - start;
+    if (length < 1) refuse("key leaves nothing of axis ", axis, ", which has the size ", size, ".");
+    if (axis == 0 && (backwards || length < size || range.stop))
+        refuse("key must keep the whole batch: begin it with ':'.");
+    if (backwards) x = program.reversed(x, axis);
+    return length == size ? x : program.slice(x, axis, start, length);
+}
+
+Tensors lowerGetItem(LayerCall& call) {
+    using enum Subscript::Kind;
+    Program& program = call.program;
+    TensorId x = call.input();
+    const Shape shape = program.shape(x);
+    const std::vector<Subscript> key = parseSubscripts(call.settings.choice("key"));
+    const auto named = static_cast<size_t>(
+        std::ranges::count_if(key, [](const Subscript& each) { return each.kind == Index || each.kind == Range; }));
+    if (named > shape.size() || std::ranges::count(key, Ellipsis, &Subscript::kind) > 1)
+        refuse("key names more axes than ", describeBatched(shape), " has.");
+    Shape result;
+    size_t axis = 0;
+    for (const Subscript& each : key) {
+        if (axis == 0 && (each.kind == Index || each.kind == NewAxis))
+            refuse("key must keep the whole batch: begin it with ':'.");
+        if (each.kind == NewAxis) result.push_back(1);
+        for (size_t i = 0; each.kind == Ellipsis && i < shape.size() - named; ++i) result.push_back(shape[axis++]);
+        if (each.kind == Range) result.push_back(program.shape(x = sliced(program, x, axis, each))[axis]);
+        if (const int64_t index = each.start.value_or(0); each.kind == Index) {
+            if (index < -shape[axis] || index >= shape[axis])
+                refuse("key asks for element ", index, " of axis ", axis, ", which has ", shape[axis], ".");
+            x = program.slice(x, axis, index < 0 ? index + shape[axis] : index, 1);
+        }
+        if (each.kind == Range || each.kind == Index) ++axis;
+    }
+    result.insert(result.end(), shape.begin() + static_cast<int64_t>(axis), shape.end());
+    return {program.view(x, result)};
+}
+
+}  // namespace
+
+std::vector<LayerSpec> arithmeticLayers() {
+    const Fields reducing{required({"axis", Sizes, 1, "The axis or axes that go."}),
+                          {"keepdims", Flag, false, "Whether they stay, with size 1."}};
+    const std::vector<Shape> sequence{{4, 3}};
+    const auto byElement = [](const char* className, const char* summary, const Fields& fields,
+                              Tensors (*lower)(LayerCall&)) {
+        return LayerSpec{.className = className,
+                         .summary = summary,
+                         .fields = fields + Fields{keepMaskField()},
+                         .lower = lower,
+                         .keepsMask = true};
+    };
+    return {
+        byElement("Affine", "Multiplies by a constant and adds another, as x * 2 + 1 does.",
+                  {{"scale", FieldKind::Grid, 1.0, "A number, or lists of them for the last axes."},
+                   {"offset", FieldKind::Grid, 0.0, "Added after scaling."}},
+                  lowerAffine),
+        byElement("Clip", "Holds each value within a range.",
+                  {{"x_min", Real, nullptr, "The lowest value."}, {"x_max", Real, nullptr, "The highest value."}},
+                  lowerClip),
+        byElement("Absolute", "Drops each value's sign.", {}, lowerAbsolute),
+        {"Mean", "Averages over some axes. It heeds no mask.", reducing, lowerReduction<true>, sequence},
+        {"Sum", "Sums over some axes. It heeds no mask.", reducing, lowerReduction<false>, sequence},
+        {"Squeeze",
+         "Removes axes of size 1.",
+         {required({"axis", Sizes, -1, "The axis or axes that go."})},
+         lowerSqueeze,
+         {{4, 1}}},
+        {"GetItem",
+         "Takes a part of its input, as x[:, -1] does.",
+         {required({"key", Text, ":, -1", "What stands between the brackets in Python."})},
+         lowerGetItem,
+         sequence},
+    };
+}
+
+}  // namespace mantissa

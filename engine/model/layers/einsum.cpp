@@ -1,0 +1,135 @@
+#include <cctype>
+
+#include "engine/model/layers/families.h"
+
+namespace mantissa {
+namespace {
+
+using enum FieldKind;
+
+constexpr std::string_view kEllipsis = "...";
+
+/// A letter for each axis. Digits stand for those of an ellipsis.
+struct Equation {
+    std::string input, kernel, output;
+};
+
+[[noreturn]] void refuseEquation(const Settings& settings, const std::string& why) {
+    refuse("equation is ", settings.value("equation").describe(), ", but ", why, ".");
+}
+
+Equation equationOf(const Settings& settings, const Shape& input) {
+    const std::string& whole = settings.choice("equation");
+    const size_t comma = whole.find(','), arrow = whole.find("->");
+    if (arrow == std::string::npos || comma > arrow) refuseEquation(settings, "must have the form 'ab,bc->ac'");
+    Equation equation{whole.substr(0, comma), whole.substr(comma + 1, arrow - comma - 1), whole.substr(arrow + 2)};
+    const int64_t elided = std::ssize(input) + std::ssize(kEllipsis) - std::ssize(equation.input);
+    for (std::string* part : {&equation.input, &equation.kernel, &equation.output}) {
+        const size_t dots = part == &equation.kernel ? std::string::npos : part->find(kEllipsis);
+        if (dots != std::string::npos) part->erase(dots, kEllipsis.size());
+        const auto isOwnLetter = [&](char letter) {
+            return std::isalpha(static_cast<unsigned char>(letter)) != 0 && std::ranges::count(*part, letter) == 1;
+        };
+        if (!std::ranges::all_of(*part, isOwnLetter)) refuseEquation(settings, "each axis needs a letter of its own");
+        if (dots != std::string::npos && elided > 0)
+            part->insert(dots, "0123456789", std::min<size_t>(elided, kMaxRank));
+    }
+    if (equation.input.size() != input.size()) refuseEquation(settings, "its input is " + describeBatched(input));
+    for (const char letter : equation.input + equation.kernel + equation.output) {
+        if (std::ranges::count(equation.input + equation.kernel + equation.output, letter) != 2)
+            refuseEquation(settings,
+                           text("each axis must appear in just two of its three parts, which '", letter, "' does not"));
+    }
+    if (!equation.output.starts_with(equation.input[0])) refuseEquation(settings, "the batch must stay the first axis");
+    return equation;
+}
+
+/// The letters of `part` that are in `other`.
+std::string shared(std::string part, const std::string& other) {
+    std::erase_if(part, [&](char letter) { return other.find(letter) == std::string::npos; });
+    return part;
+}
+
+TensorId rearranged(Program& program, TensorId x, const std::string& from, const std::string& to) {
+    std::vector<size_t> order;
+    for (const char letter : to) order.push_back(from.find(letter));
+    return from == to ? x : program.transpose(x, order);
+}
+
+/// The setting "output_shape" leaves out the batch, or else the ellipsis. Only the kernel's axes are taken from it.
+std::map<char, int64_t> sizesOf(const Settings& settings, const Equation& equation, const Shape& input) {
+    std::map<char, int64_t> sizes;
+    for (size_t axis = 0; axis < input.size(); ++axis) sizes[equation.input[axis]] = input[axis];
+    std::string listed = equation.output;
+    if (settings.choice("equation").find(kEllipsis) == std::string::npos) listed.erase(0, 1);
+    std::erase_if(listed, [](char letter) { return letter <= '9'; });
+    const Shape given = settings.sizes("output_shape");
+    // With the ellipsis last, Keras leaves the batch out too.
+    if (listed.size() == given.size() + 1 && listed[0] == equation.input[0]) listed.erase(0, 1);
+    for (size_t axis = 0; axis < listed.size(); ++axis) {
+        if (given.size() != listed.size() || sizes.try_emplace(listed[axis], given[axis]).first->second < 1)
+            refuse("output_shape is ", settings.value("output_shape").describe(), ", but must give the axes '", listed,
+                   "'.");
+    }
+    return sizes;
+}
+
+/// From the first axis of bias_axes on, with 1 for those that it does not name.
+Shape biasShapeOf(const Settings& settings, const std::string& output, const std::map<char, int64_t>& sizes) {
+    const std::string& axes = settings.choice("bias_axes");
+    if (axes.empty() || shared(axes, output.substr(1)) != axes)
+        refuse("bias_axes is '", axes, "', but must name axes of the output other than the batch.");
+    Shape shape;
+    for (const char letter : output.substr(output.find_first_of(axes)))
+        shape.push_back(axes.find(letter) == std::string::npos ? 1 : sizes.at(letter));
+    return shape;
+}
+
+Tensors lowerEinsumDense(LayerCall& call) {
+    Program& program = call.program;
+    const TensorId x = call.input();
+    const Equation equation = equationOf(call.settings, program.shape(x));
+    const std::map<char, int64_t> sizes = sizesOf(call.settings, equation, program.shape(x));
+    const auto shapeOf = [&](const std::string& letters) {
+        Shape shape;
+        for (const char letter : letters) shape.push_back(sizes.at(letter));
+        requireWithinLimits(shape);
+        return shape;
+    };
+    const std::string kept = shared(equation.input, equation.output), summed = shared(equation.input, equation.kernel),
+                      made = shared(equation.kernel, equation.output);
+    const int64_t features = elementCount(shapeOf(summed));
+    const TensorId kernel = call.variable(
+        {.name = "kernel", .shape = shapeOf(equation.kernel), .drawnAs = {features, elementCount(shapeOf(made))}});
+    const TensorId rows =
+        program.view(rearranged(program, x, equation.input, kept + summed), {elementCount(shapeOf(kept)), features});
+    TensorId y = project(call, rows, rearranged(program, kernel, equation.kernel, summed + made), kNoTensor);
+    y = rearranged(program, program.view(y, shapeOf(kept + made)), kept + made, equation.output);
+    if (call.settings.has("bias_axes")) {
+        Shape shape = biasShapeOf(call.settings, equation.output, sizes);
+        const TensorId bias = call.variable({"bias", shape});
+        shape.insert(shape.begin(), equation.output.size() - shape.size(), 1);
+        y = program.sum({y, program.view(bias, shape)}, program.type(y));
+    }
+    return {activate(call, y)};
+}
+
+}  // namespace
+
+std::vector<LayerSpec> einsumLayers() {
+    return {
+        {.className = "EinsumDense",
+         .summary = "A Dense layer over any axes, written as a sum over indices.",
+         .fields =
+             Fields{required({"equation", Text, "...b,bc->...c", "The axes of the input, the kernel and the output."}),
+                    required(
+                        {"output_shape", Sizes, Value::List{16}, "Without the batch, or the axes of an ellipsis.", 1}),
+                    activationField(),
+                    {"bias_axes", Text, nullptr, "The letters of the output's axes that get a learnt offset."}} +
+             variableFields("kernel", "glorot_uniform") + variableFields("bias", "zeros"),
+         .lower = lowerEinsumDense,
+         .exampleInputs = {{3, 5}}},
+    };
+}
+
+}  // namespace mantissa

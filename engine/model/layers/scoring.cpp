@@ -1,0 +1,114 @@
+// Attention without projections, as Luong and Bahdanau have it.
+
+#include "engine/model/layers/families.h"
+
+namespace mantissa {
+namespace {
+
+using enum FieldKind;
+
+/// Queries are [batch, I, 1, features] and keys [batch, 1, J, features]. Scores are [batch, I, J, 1].
+struct Pairs {
+    TensorId queries, keys;
+    Shape all, scores;
+};
+
+TensorId factor(LayerCall& call, const char* name, const Shape& shape, const char* initializer) {
+    const TensorId own = call.variable({.name = name, .shape = shape, .initializer = initializer});
+    return call.program.view(own, {1, 1, 1, elementCount(shape)});
+}
+
+TensorId luongScores(LayerCall& call, const Pairs& pairs) {
+    Program& program = call.program;
+    const bool multiplies = call.settings.choice("score_mode") == "dot";
+    Tensors terms{pairs.queries, pairs.keys};
+    if (!multiplies) terms = {program.sum(terms, call.resultType(pairs.all))};
+    if (call.settings.flag("use_scale")) terms.push_back(factor(call, "scale", {}, "ones"));
+    if (!multiplies) {
+        terms = {program.map({Function::Tanh}, program.product(terms, call.resultType(pairs.all))),
+                 factor(call, "concat_score_weight", {}, "ones")};
+    }
+    return program.product(terms, call.resultType(pairs.scores));
+}
+
+TensorId bahdanauScores(LayerCall& call, const Pairs& pairs) {
+    Program& program = call.program;
+    Tensors terms{program.map({Function::Tanh}, program.sum({pairs.queries, pairs.keys}, call.resultType(pairs.all)))};
+    if (call.settings.flag("use_scale")) terms.push_back(factor(call, "scale", {pairs.all[3]}, "glorot_uniform"));
+    return program.product(terms, call.resultType(pairs.scores));
+}
+
+/// Which keys each query may see, [batch, I, J], or kNoTensor for all.
+TensorId visibleKeys(LayerCall& call, const Shape& shape) {
+    Program& program = call.program;
+    Tensors masks;
+    if (const TensorId mask = stepMask(call, "value_mask", 1); mask != kNoTensor)
+        masks.push_back(program.view(mask, {shape[0], 1, shape[2]}));
+    if (call.settings.flag("use_causal_mask")) {
+        constexpr int64_t kMostSteps = 1 << 16;
+        if (std::max(shape[1], shape[2]) > kMostSteps) refuse("a causal mask takes at most ", kMostSteps, " steps.");
+        const auto places = [&](const Shape& along, double first) {
+            std::vector<double> values(elementCount(along));
+            for (double& value : values) value = first++;
+            return program.constant({along}, values);
+        };
+        const TensorId lead =
+            program.sum({places({1, shape[1], 1}, 1), places({1, 1, shape[2]}, 0)}, {{1, shape[1], shape[2]}}, {1, -1});
+        masks.push_back(asMask(program, program.map({Function::Relu}, lead)));
+    }
+    return masks.empty() ? kNoTensor : joinMasks(program, Combine::Kind::Product, masks, shape);
+}
+
+template <TensorId (*Score)(LayerCall&, const Pairs&)>
+Tensors lowerScoring(LayerCall& call) {
+    Program& program = call.program;
+    const Tensors inputs = call.inputs();
+    const Shape query = program.shape(inputs[0]), value = program.shape(inputs[1]), key = program.shape(inputs.back());
+    if (query.size() != 3 || value.size() != 3 || key != Shape{query[0], value[1], query[2]} || value[0] != query[0])
+        refuse("it has queries of ", describeBatched(query), ", values of ", describeBatched(value), " and keys of ",
+               describeBatched(key), ". Keys need the steps of the values and the features of the queries.");
+    const int64_t rows = query[0], queries = query[1], keys = key[1];
+    const Shape square{rows, queries, keys};
+    requireWithinLimits({rows, queries, keys, std::max(query[2], value[2])});
+    const Pairs pairs{program.view(inputs[0], {rows, queries, 1, query[2]}),
+                      program.view(inputs.back(), {rows, 1, keys, key[2]}),
+                      {rows, queries, keys, query[2]},
+                      {rows, queries, keys, 1}};
+
+    const TensorId visible = visibleKeys(call, square);
+    const TensorId scores =
+        whereSet(program, visible, program.view(Score(call, pairs), square), -call.compute().largest());
+    const TensorId shares = program.addLike(scores);
+    program.emit(Softmax{scores, shares});
+    const TensorId weights = call.dropout(whereSet(program, visible, shares), "dropout");
+    const TensorId gathered =
+        program.product({program.view(weights, pairs.scores), program.view(inputs[1], {rows, 1, keys, value[2]})},
+                        call.resultType({rows, queries, 1, value[2]}));
+    call.setMask(stepMask(call, "query_mask"));
+    const TensorId y = whereSet(program, call.outputMask(), program.view(gathered, {rows, queries, value[2]}));
+    return call.settings.flag("return_attention_scores") ? Tensors{y, weights} : Tensors{y};
+}
+
+}  // namespace
+
+std::vector<LayerSpec> scoringLayers() {
+    const auto fields = [](bool scales) {
+        return Fields{{"use_scale", Flag, scales, "Whether the scores have a learnt factor."},
+                      {"use_causal_mask", Flag, false, "Whether each step sees only itself and those before it."},
+                      {"dropout", Real, 0.0, "The share of the attention weights that is dropped in training.", 0, 1},
+                      {"return_attention_scores", Flag, false, "Whether the weights are a second output."},
+                      seedField()};
+    };
+    const Field mode =
+        choiceField("score_mode", "dot", "A query times a key, or the tanh of their sum.", {"dot", "concat"});
+    const std::vector<Shape> sequences{{3, 4}, {5, 4}};
+    const std::vector<Port> ports{{kMainPort, 2, 3}, {"query_mask", 0, 1}, {"value_mask", 0, 1}};
+    return {
+        {"Attention", "Lets each step of its first input gather from the steps of its second, without projections.",
+         Fields{mode} + fields(false), lowerScoring<luongScores>, sequences, ports},
+        {"AdditiveAttention", "Attention that scores each pair of steps by the tanh of their sum.", fields(true),
+         lowerScoring<bahdanauScores>, sequences, ports},
+    };
+}
+
+}  // namespace mantissa
