@@ -6,6 +6,7 @@
 #include "engine/analysis/hazards.h"
 #include "engine/analysis/layer_report.h"
 #include "engine/data/data_fit.h"
+#include "engine/files/export/variant_code.h"
 #include "engine/files/json.h"
 
 namespace mantissa::cli {
@@ -95,10 +96,24 @@ DataRanges rangesOf(const Project& project, const Options& options) {
     return fit.ranges;
 }
 
+int printCode(const Project& project, const std::string& name, const Options& options) {
+    const Framework framework = within("--code", [&] { return kFrameworks.parse(name); });
+    for (size_t i = 0; const Variant& variant : project.variants) {
+        const std::string code = within(options.model, [&] { return variantCode(project, variant, framework); });
+        if (options.json) {
+            std::cout << jsonLine({{"variant", variant.name}, {"framework", name}, {"code", code}}) << '\n';
+        } else {
+            std::cout << (i++ > 0 ? "\n\n" : "") << code;
+        }
+    }
+    return 0;
+}
+
 }  // namespace
 
 int check(const Options& options) {
     const Project project = requestedProject(options);
+    if (options.code) return printCode(project, *options.code, options);
     const BackendInfo backend = makeUncheckedBackend({options.backend, options.threads})->info();
     std::vector<LoweredModel> models;
     for (const Variant& variant : project.variants)

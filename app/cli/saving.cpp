@@ -4,23 +4,34 @@
 
 #include "app/cli/commands.h"
 #include "engine/files/array_files.h"
+#include "engine/files/export/keras_export.h"
 #include "engine/files/json.h"
 #include "engine/files/project_file.h"
 
 namespace mantissa::cli {
 
 void checkSave(const Path& path, const Project& project, const Options& options) {
-    if (extensionOf(path) != ".npz" && extensionOf(path) != ".mantissa")
+    const std::string extension = extensionOf(path);
+    if (extension != ".keras" && extension != ".npz" && extension != ".mantissa")
         refuse("--save ", path.string(),
-               ": weights are written as .npz, or with their project as .mantissa. Name such a file.");
+               ": a model is written as .keras; weights are written as .npz, or with their project as .mantissa. Name "
+               "such a file.");
     if (project.variants.size() > 1) refuse("--save writes one model's weights. Choose one --variant.");
     // The project that is saved has only one variant, so it must not replace one with more.
     requireOutput(path, {options.model, project.data.path, project.data.validationPath, requestedStore(options)});
+    if (extension == ".keras")
+        within("--save " + path.string(), [&] { requireExportable(project, project.variants.front()); });
 }
 
 void save(Project project, const std::vector<NamedArray>& weights, const Path& path) {
     if (extensionOf(path) == ".npz") return saveNpz(path, weights);
     project.weights = sharedWeights(weights);
+    if (extensionOf(path) == ".keras") {
+        for (const std::string& note : saveKerasModel(project, project.variants.front(), path))
+            std::cerr << "mantissa: " << path.string() << ": " << note << '\n';
+        return;
+    }
+    project.optimizerState.reset();
     saveProject(project, path);
 }
 

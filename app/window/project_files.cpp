@@ -4,6 +4,8 @@
 #include <QMessageBox>
 #include <QSettings>
 
+#include "engine/files/carried_optimizer.h"
+#include "engine/files/keras/keras_import.h"
 #include "engine/files/project_file.h"
 #include "engine/files/project_json.h"
 #include "widgets/editor_state.h"
@@ -39,7 +41,7 @@ Path askWhereToSave(QWidget* window, const QString& title, const QString& filter
 
 void ProjectFiles::browse() {
     const QString name = QFileDialog::getOpenFileName(
-        window_, tr("Open"), {}, tr("Projects and Keras models (*.mantissa *.keras);;All files (*)"));
+        window_, tr("Open"), {}, tr("Projects and Keras models (*.mantissa *.keras *.h5 *.hdf5);;All files (*)"));
     if (!name.isEmpty()) open(toPath(name));
 }
 
@@ -55,7 +57,7 @@ void ProjectFiles::open(const std::function<Project()>& load, const Path& path) 
 
 void ProjectFiles::adopt(const Project& project, const Path& path) {
     // Saving must never write a project over the Keras model that it came from.
-    document_.replace(project, extensionOf(path) == ".keras" ? Path() : path);
+    document_.replace(project, isKerasFile(path) ? Path() : path);
     if (!path.empty()) remember(path);
 }
 
@@ -89,17 +91,19 @@ void ProjectFiles::saveTo(const Path& path, const Then& then) {
 }
 
 void ProjectFiles::chooseWeights() {
-    const QString name = QFileDialog::getOpenFileName(window_, tr("Load Weights"), {},
-                                                      tr("Weights and Keras models (*.npz *.keras);;All files (*)"));
+    const QString name = QFileDialog::getOpenFileName(
+        window_, tr("Load Weights"), {}, tr("Weights and Keras models (*.npz *.keras *.h5 *.hdf5);;All files (*)"));
     if (name.isEmpty()) return;
-    disk_.run([this, path = toPath(name), generation = document_.generation()] {
-        Project holder{.weightsPath = path};
+    disk_.run([this, path = toPath(name), recipe = document_.project().recipe, generation = document_.generation()] {
+        Project holder{.weightsPath = path, .recipe = recipe};
         loadWeights(holder);
         return [this, holder, generation] {
             if (generation != document_.generation()) return;
             document_.edit({tr("Load Weights"), [&](Project& edited) {
                                 edited.weights = holder.weights;
                                 edited.weightsPath = holder.weightsPath;
+                                edited.optimizerState = holder.optimizerState;
+                                dropStateOfOtherOptimizer(edited, holder.recipe.optimizer.className);
                                 noticesOf(edited);  // Throws if they are not this model's.
                             }});
         };

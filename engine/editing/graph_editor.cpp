@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "engine/files/carried_optimizer.h"
 #include "engine/files/project_file.h"
 #include "engine/model/catalogue.h"
 
@@ -371,6 +372,8 @@ Project partOf(const Project& project, const NodeNames& nodes) {
 }
 
 void settleEdit(const Project& before, Project& after) {
+    if (before.optimizerState == after.optimizerState)
+        dropStateOfOtherOptimizer(after, before.recipe.optimizer.className);
     if (before.graph == after.graph) return;
     after.dropMisfitWeights();
     const NodeNames was = connectedIn(before.graph), is = connectedIn(after.graph);

@@ -6,6 +6,7 @@
 #include "engine/data/proposal.h"
 #include "engine/editing/fitting.h"
 #include "engine/editing/graph_editor.h"
+#include "engine/files/carried_optimizer.h"
 #include "engine/model/catalogue.h"
 #include "engine/model/initializers.h"
 
@@ -52,7 +53,16 @@ private:
             if (layer == nullptr) continue;
             problem.layers = {layer->name};
             const LayerSpec* const spec = findLayerSpec(layer->className);
-            if (const auto key = spec == nullptr ? std::nullopt : strayKey(spec->fields, layer->config)) {
+            if (spec == nullptr) {
+                problem.fixTitle = "Remove the layer";
+                problem.fix = [name = layer->name](Project& edited) {
+                    NodeNames calls;
+                    for (const Node& node : edited.graph.nodes) {
+                        if (node.layer == name) calls.insert(node.name);
+                    }
+                    GraphEditor(edited).remove(calls);
+                };
+            } else if (const auto key = strayKey(spec->fields, layer->config)) {
                 problem.fixTitle = "Remove " + *key;
                 problem.fix = [name = layer->name, key = *key](Project& edited) {
                     edited.graph.findLayer(name)->config.erase(key);
@@ -103,6 +113,10 @@ private:
                  }});
         }
         if (notice) add({Severity::Note, *notice});
+        if (const auto carried = describeCarriedOptimizer(project_))
+            add({Severity::Note, *carried, {}, "Start the optimizer afresh", [](Project& edited) {
+                     edited.optimizerState.reset();
+                 }});
     }
 
     void findInRecipe() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/files/carried_optimizer.h"
 #include "engine/training/early_stopping.h"
 
 namespace mantissa {
@@ -18,6 +19,7 @@ void dropWeights(Project& project, const std::function<bool(const Weights::value
     std::ranges::remove_copy_if(*project.weights, std::inserter(kept, kept.end()), goes);
     if (kept.empty()) project.weightsPath.clear();
     project.weights = std::make_shared<const Weights>(std::move(kept));
+    moveSlots(project, [&](const std::string& weight) { return project.weights->contains(weight) ? weight : ""; });
 }
 
 }  // namespace
@@ -47,10 +49,13 @@ void Project::dropAllWeights() {
 
 void Project::renameWeights(const std::string& layer, const std::string& name) {
     if (std::ranges::none_of(*weights, [&](const auto& entry) { return layerOf(entry.first) == layer; })) return;
+    const auto newName = [&](const std::string& key) {
+        return layerOf(key) == layer ? name + key.substr(layer.size()) : key;
+    };
     Weights renamed;
-    for (const auto& [key, array] : *weights)
-        renamed[layerOf(key) == layer ? name + key.substr(layer.size()) : key] = array;
+    for (const auto& [key, array] : *weights) renamed[newName(key)] = array;
     weights = std::make_shared<const Weights>(std::move(renamed));
+    moveSlots(*this, newName);
 }
 
 void Project::dropMisfitWeights() {
@@ -100,6 +105,7 @@ std::optional<std::string> checkWeights(const Project& project, const std::vecto
 std::vector<std::string> noticesOf(const Project& project) {
     std::vector<std::string> notices = project.notes;
     if (const auto notice = checkWeights(project, lower(project.graph, {}).variables)) notices.push_back(*notice);
+    if (const auto notice = describeCarriedOptimizer(project)) notices.push_back(*notice);
     return notices;
 }
 

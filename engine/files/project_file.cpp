@@ -3,8 +3,9 @@
 #include <QString>
 
 #include "engine/files/array_files.h"
+#include "engine/files/carried_optimizer.h"
 #include "engine/files/json.h"
-#include "engine/files/keras/keras_archive.h"
+#include "engine/files/keras/keras_import.h"
 #include "engine/files/project_json.h"
 
 namespace mantissa {
@@ -17,10 +18,7 @@ Project openModel(const Path& path) {
     return within(path.string(), [&] {
         requireReadableFile(path);
         const std::string extension = extensionOf(path);
-        if (extension == ".keras") return loadKerasArchive(path);
-        if (extension == ".h5" || extension == ".hdf5") {
-            refuse("Keras's older .h5 format is not supported. Load it in Keras 3, and save it as .keras.");
-        }
+        if (isKerasFile(path)) return loadKerasModel(path);
         if (extension == ".npz" || extension == ".npy") {
             refuse("this is data, not a model. Name a .mantissa project or a .keras model, and give data with --data.");
         }
@@ -34,14 +32,18 @@ Project openModel(const Path& path) {
 
 void loadWeights(Project& project) {
     const Path& path = project.weightsPath;
-    if (extensionOf(path) == ".keras") {
-        project.weights = within(path.string(), [&] { return loadKerasArchive(path); }).weights;
+    if (isKerasFile(path)) {
+        const Project model = within(path.string(), [&] { return loadKerasModel(path); });
+        project.weights = model.weights;
+        project.optimizerState = model.optimizerState;
+        dropStateOfOtherOptimizer(project, model.recipe.optimizer.className);
         return;
     }
     Weights weights;
     if (!path.empty()) {
         for (auto& [name, array] : loadNpz(path)) weights[name] = std::move(array);
     }
+    within(path.string(), [&] { takeOptimizerArrays(weights, project); });
     project.weights = std::make_shared<const Weights>(std::move(weights));
 }
 
@@ -49,7 +51,7 @@ void saveProject(const Project& project, const Path& path) {
     Project saved = project;
     saved.weightsPath.clear();
     if (!project.weights->empty()) {
-        std::vector<NamedArray> arrays;
+        std::vector<NamedArray> arrays = optimizerArrays(project);
         for (const auto& [name, array] : *project.weights) arrays.push_back({name, array});
         saved.weightsPath = Path(path).replace_extension(".weights.npz");
         saveNpz(saved.weightsPath, arrays);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/files/carried_optimizer.h"
 #include "engine/files/data_json.h"
 #include "engine/files/graph_json.h"
 #include "engine/training/loss_scale_config.h"
@@ -217,6 +218,8 @@ void applySetting(Project& project, const std::string& assignment) {
         readProject(withSetting(writeProject(project, {}), path, jsonOrText(assignment.substr(equals + 1))), ".");
     changed.weights = project.weights;
     changed.notes = project.notes;
+    changed.optimizerState = project.optimizerState;
+    dropStateOfOtherOptimizer(changed, project.recipe.optimizer.className);
     project = std::move(changed);
 }
 

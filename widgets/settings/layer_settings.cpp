@@ -125,6 +125,22 @@ void setClassSetting(const std::string& className, Config& config, const std::st
     }
 }
 
+constexpr const char* kUnchosen = "choose a class";
+constexpr const char* kReplacement = "replace_with";
+
+/// For a layer whose class Mantissa lacks.
+Field replacementField() {
+    std::vector<std::string> classes;
+    for (const LayerSpec& spec : layerCatalogue()) {
+        if (!spec.ports.empty()) classes.push_back(spec.className);
+    }
+    std::ranges::sort(classes);
+    classes.insert(classes.begin(), kUnchosen);
+    return choiceField(kReplacement, kUnchosen,
+                       "It keeps its name, its connections and its policy, and the other layers their weights.",
+                       classes);
+}
+
 }  // namespace
 
 LayerSettings settingsOf(const Layer& layer, bool ofItsClass) {
@@ -137,6 +153,7 @@ LayerSettings settingsOf(const Layer& layer, bool ofItsClass) {
     }
     settings.values["trainable"] = layer.trainable;
     setOrErase(settings.values, "input_dtype", layer.inputDtype.empty() ? Value() : layer.inputDtype);
+    if (ofItsClass && findLayerSpec(layer.className) == nullptr) settings.main = {replacementField()};
     if (ofItsClass) addClassFields(settings, layer.className, layer.config);
     return settings;
 }
@@ -144,6 +161,10 @@ LayerSettings settingsOf(const Layer& layer, bool ofItsClass) {
 void setLayerSetting(Layer& layer, const std::string& key, const Value& value) {
     if (key == "trainable") {
         layer.trainable = value.as<bool>();
+    } else if (key == kReplacement) {
+        if (value.isNull() || value == Value(kUnchosen)) return;
+        layer.className = value.as<std::string>();
+        layer.config = layerSpec(layer.className).initialConfig();
     } else if (key == "input_dtype") {
         layer.inputDtype = value.isNull() ? "" : value.as<std::string>();
     } else {

@@ -10,4 +10,10 @@ namespace mantissa {
 void readCompileConfig(const JsonPlace& compiled, const Graph& graph, bool narrowRange, Recipe& recipe,
                        LossScaleSettings& lossScale);
 
+/// The optimizer's entry, inside any LossScaleOptimizer.
+JsonPlace innerOptimizer(const JsonPlace& compiled);
+
+/// Whether the entry is one of Keras 2's optimizers.legacy, or from before there were others.
+bool isLegacyOptimizer(const JsonPlace& optimizer);
+
 }  // namespace mantissa

@@ -1,12 +1,14 @@
 #include "engine/files/keras/keras_graph.h"
 
-#include <QRegularExpression>
-#include <QVersionNumber>
 #include <algorithm>
 #include <utility>
 
+#include "engine/files/keras/keras_json.h"
 #include "engine/files/keras/keras_layer.h"
 #include "engine/files/keras/keras_masks.h"
+#include "engine/files/keras/keras_operations.h"
+#include "engine/files/keras/keras_positions.h"
+#include "engine/files/keras/keras_upgrade.h"
 #include "engine/model/catalogue.h"
 #include "engine/support/error.h"
 
@@ -14,15 +16,6 @@ namespace mantissa {
 namespace {
 
 using Sources = std::vector<Source>;
-
-std::string snakeCase(const std::string& className) {
-    static const QRegularExpression word("(.)([A-Z][a-z]+)"), capital("([a-z])([A-Z])");
-    return QString::fromStdString(className)
-        .replace(word, "\\1_\\2")
-        .replace(capital, "\\1_\\2")
-        .toLower()
-        .toStdString();
-}
 
 bool isModel(const JsonPlace& entry) {
     const std::string className = entry["class_name"].string();
@@ -67,51 +60,54 @@ void readEnds(const JsonPlace& place, const std::string& name, std::vector<std::
     for (const JsonPlace& item : items) readEnds(item, "", ends);
 }
 
-void readTensors(const JsonPlace& argument, std::vector<History>& tensors) {
+void readTensors(const JsonPlace& argument, bool skipsConstants, std::vector<History>& tensors) {
     if (argument.value().is<Value::List>()) {
-        for (const JsonPlace& item : argument.items()) readTensors(item, tensors);
+        for (const JsonPlace& item : argument.items()) readTensors(item, skipsConstants, tensors);
     } else if (!argument.value().is<Config>()) {
-        if (argument)
+        if (argument && !skipsConstants)
             refuse("it is called with the constant ", argument.value().describe(), ", which is not supported.");
-    } else if (argument["class_name"].value() == Value("__keras_tensor__")) {
+    } else if (isKerasTensor(argument.value())) {
         tensors.push_back(readHistory(argument["config"]["keras_history"]));
     } else {
-        for (const auto& [key, member] : argument.members()) readTensors(member, tensors);
+        for (const auto& [key, member] : argument.members()) readTensors(member, skipsConstants, tensors);
     }
 }
 
 /// Where a model or layer stands in the outermost model.
 struct Scope {
     std::string path;
-    std::string weightGroup;
+    KerasPlace place;
     bool trainable = true;
     std::optional<bool> training{};
     int timeDistributed = 0;  // How many such wrappers are around the models that it is in.
 };
 
+/// Nested models that are called many times could list far more layers than they call.
+constexpr size_t kMostVisits = 20 * kMaxNodes;
+
+[[noreturn]] void refuseAsTooLarge() {
+    refuse("the model is past the limit of ", kMaxNodes, " layers and calls.");
+}
+
 class Flattener {
 public:
-    explicit Flattener(bool keepsTrainingArguments) : keepsTrainingArguments_(keepsTrainingArguments) {}
+    explicit Flattener(KerasVersion version) : version_(version) {}
 
     KerasModel run(const JsonPlace& model) && {
-        if (!model.value().is<Config>() || !isModel(model)) {
+        if (!isModel(model)) {
             refuse("only Sequential and Functional models are supported, since a subclass's code is not in its file.");
         }
         const JsonPlace name = model["config"]["name"];
         result_.graph.name = name ? name.string() : "";
         for (Output& output : callModel(model, {}, nullptr)) {
+            if (output.name.ends_with(kKeepsMaskSuffix))
+                output.name.resize(output.name.size() - kKeepsMaskSuffix.size());
             // A layer with several outputs gives its name to the first, and adds :1, :2 for the others.
             const int earlier = outputNames_[output.name]++;
             if (earlier > 0) output.name += text(':', earlier);
             result_.graph.outputs.push_back(std::move(output));
         }
-        // As a project file lists them, so that saving one changes no order of summation.
-        std::multimap<size_t, Node> byLayer;
-        for (Node& node : std::exchange(result_.graph.nodes, {})) {
-            const size_t layer = places_.at(node.layer).index;
-            byLayer.emplace(layer, std::move(node));
-        }
-        for (auto& entry : byLayer) result_.graph.nodes.push_back(std::move(entry.second));
+        listCallsByLayer(result_.graph);
         return std::move(result_);
     }
 
@@ -123,6 +119,13 @@ private:
         std::string name;
         Scope scope;
         Config callSettings{};
+        std::string operation{};  // The class that stands for it, if it is one.
+    };
+
+    struct Place {
+        size_t calls;
+        Config callSettings;
+        std::string activation{};  // The layer that follows each of its calls, if any.
     };
 
     static std::vector<Member> membersOf(const JsonPlace& model, const Scope& outer) {
@@ -131,13 +134,17 @@ private:
         std::vector<Member> members;
         for (const JsonPlace& entry : model["config"]["layers"].items()) {
             const std::string kind = snakeCase(entry["class_name"].string());
-            const int earlier = counts[kind]++;
-            const std::string group = outer.weightGroup + "/layers/" + kind + (earlier == 0 ? "" : text('_', earlier));
+            const int earlier = isKerasOperation(entry) ? 0 : counts[kind]++;
             const std::string name = nameOf(entry);
+            KerasPlace place = outer.place;
+            place.weightGroup += "/layers/" + kind + (earlier == 0 ? "" : text('_', earlier));
+            place.ownName = name;
+            if (place.position.empty()) place.outerName = name;
+            place.position.push_back(members.size());
             members.push_back(
                 {entry,
                  name,
-                 {outer.path.empty() ? name : outer.path + "/" + name, group,
+                 {outer.path.empty() ? name : outer.path + "/" + name, place,
                   outer.trainable && (!trainable || trainable.flag()), outer.training, outer.timeDistributed}});
         }
         return members;
@@ -147,6 +154,7 @@ private:
     std::vector<Output> callModel(const JsonPlace& model, const Scope& scope, const Sources* given) {
         const std::vector<Member> members = membersOf(model, scope);
         if (members.empty()) refuse("the model has no layers.");
+        if ((visits_ += members.size()) > kMostVisits) refuseAsTooLarge();
         if (model["class_name"].string() == "Functional") return callFunctional(model["config"], members, given);
         if (given == nullptr && members[0].entry["class_name"].string() != kInputClass) {
             refuse("the model has no input shape. Begin it with keras.Input, or build it, before saving.");
@@ -180,9 +188,11 @@ private:
         Results results;
         for (size_t i = 0; given != nullptr && i < inputs.size(); ++i)
             results[inputs[i].second.layer] = {{{(*given)[i]}, true}};
-        for (const Member& member : members) {
-            if (given == nullptr && member.entry["class_name"].string() == kInputClass)
-                results[member.name] = {{call(underItsKey(member, inputs), {}), false}};
+        for (size_t i = 0; given == nullptr && i < inputs.size(); ++i) {
+            const auto member = std::ranges::find(members, inputs[i].second.layer, &Member::name);
+            if (member == members.end() || member->entry["class_name"].string() != kInputClass)
+                refuse("the input '", inputs[i].first, "' is not an input layer.");
+            results[member->name] = {{call(underItsKey(*member, inputs), {}), false}};
         }
         while (makeReadyCalls(members, results)) {
         }
@@ -221,15 +231,13 @@ private:
             const std::vector<JsonPlace> calls = member.entry["inbound_nodes"].items();
             for (size_t next = results[member.name].size(); next < calls.size(); ++next) {
                 Member called = member;
-                const std::optional<Ports> ports = within(text("layer '", member.scope.path, "'"), [&] {
-                    const std::string className = member.entry["class_name"].string();
-                    std::optional<Ports> found = portsOf(className, calls[next], results);
-                    called.callSettings = settingsInCall(className, calls[next]);
-                    return found;
-                });
+                const std::optional<Ports> ports = within(text("layer '", member.scope.path, "'"),
+                                                          [&] { return readCall(calls[next], results, called); });
                 if (!ports) break;
                 const JsonPlace training = calls[next]["kwargs"]["training"];
-                if (training && keepsTrainingArguments_) called.scope.training = training.flag();
+                // Keras 3.0 to 3.15 save training=False on every such call, and fit() and predict() replace it.
+                if (training && (version_.isKeras2() || version_ >= KerasVersion{3, 16}))
+                    called.scope.training = training.flag();
                 results[member.name].push_back({call(called, *ports), modelIn(member.entry).has_value()});
                 progress = true;
             }
@@ -237,11 +245,28 @@ private:
         return progress;
     }
 
-    static std::optional<Ports> portsOf(const std::string& className, const JsonPlace& call, const Results& results) {
+    /// Empty until all that feeds the call has been made. `member` receives the call's settings.
+    static std::optional<Ports> readCall(const JsonPlace& call, const Results& results, Member& member) {
+        std::map<std::string, std::vector<JsonPlace>> byPort;
+        bool isKnown = true;
+        if (isKerasOperation(member.entry)) {
+            const auto [layer, tensors] = readKerasOperation(member.entry, call);
+            std::tie(member.operation, member.callSettings) = std::pair(layer.className, layer.config);
+            isKnown = findLayerSpec(layer.className) != nullptr;
+            byPort[kMainPort] = tensors;
+        } else if (isKnown = modelIn(member.entry) || isKnownKerasLayer(member.entry); isKnown) {
+            byPort = tensorsInCall(member.entry["class_name"].string(), call);
+            member.callSettings = settingsInCall(call);
+        } else {
+            byPort[kMainPort] = {call["args"]};
+            for (const auto& [key, argument] : call["kwargs"].members()) {
+                if (!key.ends_with(kMaskPort)) byPort[kMainPort].push_back(argument);
+            }
+        }
         Ports ports;
-        for (const auto& [port, arguments] : tensorsInCall(className, call)) {
+        for (const auto& [port, arguments] : byPort) {
             std::vector<History> tensors;
-            for (const JsonPlace& argument : arguments) readTensors(argument, tensors);
+            for (const JsonPlace& argument : arguments) readTensors(argument, !isKnown, tensors);
             for (const History& history : tensors) {
                 const std::optional<Source> source = find(results, history);
                 if (!source) return std::nullopt;
@@ -252,93 +277,112 @@ private:
     }
 
     Sources call(const Member& member, Ports ports) {
-        if (++calls_ > kMaxNodes) refuse("the model is past the limit of ", kMaxNodes, " layers and calls.");
+        if (++calls_ > kMaxNodes) refuseAsTooLarge();
         if (isModel(member.entry)) {
             Sources sources;
             for (const Output& output : callModel(member.entry, member.scope, &ports[kMainPort]))
                 sources.push_back(output.source);
+            if (member.name.ends_with(kKeepsMaskSuffix) && ports.contains(kMaskPort) && !result_.graph.nodes.empty())
+                result_.graph.nodes.back().ports[kMaskPort] = ports[kMaskPort];
             return sources;
         }
         if (modelIn(member.entry)) {
             // A model applied to each step is each of its layers applied to each step.
             Member inner{member.entry["config"]["layer"], member.name, member.scope};
-            inner.scope.weightGroup += "/layer";
+            inner.scope.place.weightGroup += "/layer";
             ++inner.scope.timeDistributed;
             return call(inner, std::move(ports));
         }
         const std::string& path = member.scope.path;
-        const auto [place, isNew] =
-            places_.try_emplace(path, Place{result_.graph.layers.size(), 0, member.callSettings});
-        if (isNew) within(text("layer '", path, "'"), [&] { addLayer(member); });
+        const auto [place, isNew] = places_.try_emplace(path, Place{0, member.callSettings});
+        if (isNew) within(text("layer '", path, "'"), [&] { addLayer(member, place->second); });
+        if (result_.places.at(path).position != member.scope.place.position)
+            refuse("two layers are called '", path, "'.");
         if (place->second.callSettings != member.callSettings)
-            refuse("layer '", path, "': its calls must agree in use_causal_mask and return_attention_scores.");
-        result_.graph.nodes.push_back(
-            {callName(path, place->second.calls++), path, std::move(ports), member.scope.training});
-        return {{result_.graph.nodes.back().name}};
+            refuse("layer '", path, "': its calls must agree in every argument that is not a tensor.");
+        const size_t number = place->second.calls++;
+        std::vector<Node>& nodes = result_.graph.nodes;
+        nodes.push_back({callName(path, number), path, std::move(ports), member.scope.training});
+        if (const std::string& after = place->second.activation; !after.empty())
+            nodes.push_back({callName(after, number), after, {{kMainPort, {{callName(path, number)}}}}});
+        return {{nodes.back().name}};
     }
 
-    void addLayer(const Member& member) {
+    /// Keras casts nothing for an operation, so it computes in whatever arrives.
+    void addOperation(const Member& member) {
         const std::string& name = member.scope.path;
-        const JsonPlace module = member.entry["module"];
-        if (module && module.string().starts_with("keras.src.ops")) {
-            result_.operations.insert(name);
-            // One that Mantissa lacks may be part of a mask that is dropped. Else lowering refuses it.
-            Layer& operation = result_.graph.layers.emplace_back(
-                Layer{name, member.entry["class_name"].string(), member.callSettings});
-            for (const auto& [key, value] : member.entry["config"].config()) {
-                if (key != "name" && key != "dtype") operation.config[key] = value;
-            }
-            return;
+        Layer layer{name, member.operation, member.callSettings};
+        const Value dtype = layer.config["dtype"];
+        layer.config.erase("dtype");
+        const LayerSpec* const spec = findLayerSpec(layer.className);
+        if (dtype.is<std::string>() && dtype.as<std::string>().find("float") != std::string::npos) {
+            result_.policies[name] = Policy::parse(dtype.as<std::string>());
+        } else if (!dtype.isNull() && layer.className == "Affine") {
+            layer = {name, "keras.ops.Cast (to " + dtype.describe() + ")"};
+        } else if (spec != nullptr && (spec->family != kMaskFamily || layer.className == "ExpandDims")) {
+            result_.policies[name] = {.infers = true};
         }
-        auto [layer, dtype, weightPart] = readKerasLayer(member.entry, name, member.scope.trainable);
-        layer.config.insert(member.callSettings.begin(), member.callSettings.end());
-        for (int i = 0; i < member.scope.timeDistributed; ++i) {
-            layer.config = {{"layer", Configured{layer.className, layer.config}.asValue()}, {kKeepMask, false}};
+        result_.operations.insert(name);
+        add(std::move(layer), member.scope);
+    }
+
+    void addLayer(const Member& member, Place& place) {
+        if (!member.operation.empty()) return addOperation(member);
+        auto [layer, dtype, weightPart, activation] =
+            readKerasLayer(member.entry, member.scope.path, member.scope.trainable);
+        if (findLayerSpec(layer.className) != nullptr)
+            layer.config.insert(member.callSettings.begin(), member.callSettings.end());
+        if (!dtype.note.empty()) result_.notes[dtype.note].push_back(layer.name);
+        std::vector layers{layer};
+        if (activation)
+            place.activation =
+                layers.emplace_back(Layer{layer.name + "/activation", activation->className, activation->config}).name;
+        Scope scope = member.scope;
+        scope.place.weightGroup += weightPart;
+        scope.place.frozenFromOutside = version_.isKeras2() && !scope.trainable;
+        for (Layer& each : layers) {
+            if (dtype.policy) result_.policies[each.name] = *dtype.policy;
+            add(std::move(each), scope);
+        }
+    }
+
+    void add(Layer layer, const Scope& scope) {
+        for (int i = 0; i < scope.timeDistributed && findLayerSpec(layer.className) != nullptr; ++i) {
+            layer.config = {{"layer", Configured{layer.className, layer.config}.asValue()},
+                            {kKeepMask, version_.isKeras2()}};
             layer.className = "TimeDistributed";
         }
-        if (dtype.policy) result_.policies[name] = *dtype.policy;
-        if (!dtype.note.empty()) result_.notes[dtype.note].push_back(name);
-        result_.weightGroups[name] = member.scope.weightGroup + weightPart;
+        if (!result_.places.emplace(layer.name, scope.place).second)
+            refuse("two layers are called '", layer.name, "'.");
         result_.graph.layers.push_back(std::move(layer));
     }
 
-    struct Place {
-        size_t index;
-        size_t calls;
-        Config callSettings;
-    };
-
-    bool keepsTrainingArguments_;
+    KerasVersion version_;
     KerasModel result_;
     std::map<std::string, Place> places_;
     std::map<std::string, int> outputNames_;
-    size_t calls_ = 0;
+    size_t calls_ = 0, visits_ = 0;
 };
 
 }  // namespace
 
-Value withoutWrappers(const Value& value) {
-    if (value.is<Value::List>()) {
-        Value::List items;
-        for (const Value& item : value.as<Value::List>()) items.push_back(withoutWrappers(item));
-        return items;
-    }
-    if (!value.is<Config>()) return value;
-    const JsonPlace object(value);
-    const Value& className = object["class_name"].value();
-    if (className == Value("__tuple__") || className == Value("__numpy__"))
-        return withoutWrappers(object["config"]["value"].value());
-    if (className == Value("function")) return object["config"].value();
-    Config members;
-    for (const auto& [key, member] : value.as<Config>()) members[key] = withoutWrappers(member);
-    return members;
+void listCallsByLayer(Graph& graph) {
+    std::map<std::string_view, size_t> indices;
+    for (const Layer& layer : graph.layers) indices.emplace(layer.name, indices.size());
+    std::ranges::stable_sort(graph.nodes, {}, [&](const Node& node) { return indices.at(node.layer); });
 }
 
-KerasModel readKerasModel(const JsonPlace& model, const std::string& kerasVersion) {
-    // Up to 3.15, Keras saves training=False on every such call, and fit() and predict() replace it with their own.
-    const bool isFrom316 = QVersionNumber::fromString(QString::fromStdString(kerasVersion)) >= QVersionNumber(3, 16);
-    KerasModel read = Flattener(isFrom316).run(model);
-    loseMasksAsKerasDoes(read, isFrom316);
+KerasModel readKerasModel(const JsonPlace& model, KerasVersion version) {
+    if (!model.value().is<Config>()) model.refuseAsNot("an object");
+    Value config = withInputLayer(model);
+    if (version.isKeras2()) config = upgradedFromKeras2(JsonPlace(config));
+    KerasModel read = Flattener(version).run(JsonPlace(config));
+    recognisePositionEmbeddings(read);
+    if (version.isKeras2()) {
+        loseMasksAtOperations(read);
+    } else {
+        loseMasksAsKerasDoes(read, version >= KerasVersion{3, 16});
+    }
     dropImplicitMasks(read);
     return read;
 }

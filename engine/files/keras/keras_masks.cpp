@@ -13,6 +13,7 @@ namespace {
 /// lacks.
 bool joinsConcatenatedMasks(const KerasModel& model, const Node& node) {
     if (!model.operations.contains(node.layer) || model.graph.findLayer(node.layer)->className != "Any") return false;
+    if (node.sources().empty()) return false;
     const std::string& before = model.graph.findNode(node.sources().front().node)->layer;
     return model.operations.contains(before) && model.graph.findLayer(before)->className == "Concatenate";
 }
@@ -20,23 +21,6 @@ bool joinsConcatenatedMasks(const KerasModel& model, const Node& node) {
 Signal signalAt(const Graph& graph, const LoweredModel& lowered, const Source& source) {
     const std::vector<Signal>& results = lowered.results[graph.findNode(source.node) - graph.nodes.data()];
     return source.output < results.size() ? results[source.output] : Signal{kNoTensor};
-}
-
-void dropUnusedOperations(KerasModel& model) {
-    Graph& graph = model.graph;
-    std::set<std::string> used;
-    for (const Output& output : graph.outputs) used.insert(output.source.node);
-    const auto isUnused = [&](const Node& node) {
-        return model.operations.contains(node.layer) && !used.contains(node.name);
-    };
-    for (const std::vector<size_t> order = graph.order(); const size_t node : order | std::views::reverse) {
-        if (isUnused(graph.nodes[node])) continue;
-        for (const Source& source : graph.nodes[node].sources()) used.insert(source.node);
-    }
-    std::erase_if(graph.nodes, isUnused);
-    std::erase_if(graph.layers, [&](const Layer& layer) {
-        return model.operations.contains(layer.name) && !used.contains(layer.name);
-    });
 }
 
 bool recurs(const std::string& className) {
@@ -68,25 +52,47 @@ void turnOffMaskWithStates(Config& config) {
     }
 }
 
-}  // namespace
-
-bool keepsMaskInKeras(const std::string& className) {
-    return recurs(className) || (className != "TimeDistributed" && layerSpec(className).ports.front().most > 1);
-}
-
-void loseMasksAsKerasDoes(KerasModel& model, bool isFrom316) {
+void endMasks(KerasModel& model, bool afterRecurrences) {
     Graph& graph = model.graph;
     const auto endsMask = [&](const Node& node) {
         const Layer& layer = *graph.findLayer(node.layer);
         const LayerSpec* const spec = findLayerSpec(layer.className);
         if (model.operations.contains(layer.name)) return spec != nullptr && spec->hasField(kKeepMask);
-        return isFrom316 && recurs(layer.className) && innermost(layer).isOn("return_sequences");
+        return afterRecurrences && recurs(layer.className) && innermost(layer).isOn("return_sequences");
     };
     for (const std::string& name : maskedLayers(graph, endsMask)) {
         graph.findLayer(name)->config[kKeepMask] = false;
         model.notes["As in the Keras that saved it, a mask ends at a layer. Turn on keep_mask to pass it on."]
             .push_back(name);
     }
+}
+
+}  // namespace
+
+void dropUnusedOperations(KerasModel& model) {
+    Graph& graph = model.graph;
+    std::set<std::string> used;
+    for (const Output& output : graph.outputs) used.insert(output.source.node);
+    const auto isUnused = [&](const Node& node) {
+        return model.operations.contains(node.layer) && !used.contains(node.name);
+    };
+    for (const std::vector<size_t> order = graph.order(); const size_t node : order | std::views::reverse) {
+        if (isUnused(graph.nodes[node])) continue;
+        for (const Source& source : graph.nodes[node].sources()) used.insert(source.node);
+    }
+    std::erase_if(graph.nodes, isUnused);
+    std::erase_if(graph.layers, [&](const Layer& layer) {
+        return model.operations.contains(layer.name) && !used.contains(layer.name);
+    });
+}
+
+void loseMasksAtOperations(KerasModel& model) {
+    endMasks(model, false);
+}
+
+void loseMasksAsKerasDoes(KerasModel& model, bool isFrom316) {
+    endMasks(model, isFrom316);
+    Graph& graph = model.graph;
     // Keras hands a mask to a call only if that has a single tensor argument.
     const auto overlooksMask = [](const Node& node) {
         return node.ports.contains(kStatePort) && !node.ports.contains(kMaskPort);
@@ -113,10 +119,12 @@ void dropImplicitMasks(KerasModel& model) {
     const LoweredModel lowered = lower(graph, {});
     const auto signalOf = [&](const Source& source) { return signalAt(graph, lowered, source); };
     dropMasks([&](const Node& node) {
+        if (!node.ports.contains(kMainPort)) return false;
         const std::vector<Source>&masks = node.ports.at(kMaskPort), &inputs = node.ports.at(kMainPort);
         return !node.ports.contains(kStatePort) && std::ranges::all_of(masks, [&](const Source& mask) {
-            return std::ranges::any_of(
-                inputs, [&](const Source& input) { return signalOf(input).mask == signalOf(mask).tensor; });
+            return signalOf(mask).tensor != kNoTensor && std::ranges::any_of(inputs, [&](const Source& input) {
+                       return signalOf(input).mask == signalOf(mask).tensor;
+                   });
         });
     });
     dropUnusedOperations(model);

@@ -4,12 +4,15 @@
 
 namespace mantissa {
 
-/// Of the classes with a keep_mask setting: whether Keras up to 3.15 passes a mask on through that layer.
-bool keepsMaskInKeras(const std::string& className);
+/// Keras 2 drops a mask nowhere else.
+void loseMasksAtOperations(KerasModel& model);
 
 /// Ends or hides each mask where Keras does: at an operator, before a call with initial states, and from 3.16 on after
 /// a recurrent layer.
 void loseMasksAsKerasDoes(KerasModel& model, bool isFrom316);
+
+/// Removes the operations that no output depends on.
+void dropUnusedOperations(KerasModel& model);
 
 /// Keras may write every mask of a Functional model down as operations and arguments. This removes those that only say
 /// what travels along the edges anyway, so that the graph is the one that its author wrote.

@@ -1,0 +1,86 @@
+#include "engine/files/export/keras_export.h"
+
+#include <QDateTime>
+
+#include "engine/files/export/export_compile.h"
+#include "engine/files/export/export_graph.h"
+#include "engine/files/json.h"
+#include "engine/files/keras/hdf5_file.h"
+#include "engine/files/keras/keras_optimizer.h"
+#include "engine/files/zip_archive.h"
+
+namespace mantissa {
+namespace {
+
+/// The release whose files this one is like. Import goes by it too, for masks and for a call's own mode.
+constexpr KerasVersion kVersion{3, 16};
+
+std::string metadata() {
+    return jsonLine({{"keras_version", text(kVersion.series, '.', kVersion.release, ".0")},
+                     {"date_saved", QDateTime::currentDateTime().toString("yyyy-MM-dd@HH:mm:ss").toStdString()},
+                     {"saved_by", "Mantissa " MANTISSA_VERSION}});
+}
+
+void addOptimizerState(const Project& project, const Variant& variant, const ExportedOptimizer& optimizer,
+                       const ExportedGraph& graph, Hdf5Contents& file) {
+    OptimizerListing listing{optimizer.inner, {}, kVersion, optimizer.scaler.has_value()};
+    listing.optimizer.config.erase("loss_scale_factor");
+    for (const auto& [variable, path] : graph.variables) {
+        if (variable->trainable) listing.variables.emplace_back(variable->name, variable->type.shape);
+    }
+    const OptimizerState fresh;
+    std::vector<Array> list = listOptimizerState(listing, project.optimizerState ? *project.optimizerState : fresh,
+                                                 variant.lossScale.initial);
+    // The wrapper lists the inner optimizer's variables after its own, and the inner one lists them again.
+    const size_t first = optimizer.scaler ? kLossScalerNumbers : list.size();
+    for (size_t i = 0; i < list.size(); ++i) {
+        if (i >= first) file.arrays[text("/optimizer/inner_optimizer/vars/", i - first)] = list[i];
+        file.arrays[text("/optimizer/vars/", i)] = std::move(list[i]);
+    }
+}
+
+/// Training settings that are wrong do not stop a model that predicts from being saved.
+void addTraining(const Project& project, const Variant& variant, bool narrowRange, ExportedGraph& graph,
+                 Hdf5Contents& file, ExportNotes& notes) {
+    if (project.recipe.losses.empty()) return;
+    const auto fault = whyRefused([&] {
+        const ExportedOptimizer optimizer = exportOptimizer(project.recipe, variant, narrowRange, notes);
+        const Config compiled = compileConfigOf(optimizer, project.recipe, project.graph, notes);
+        addOptimizerState(project, variant, optimizer, graph, file);
+        graph.model["compile_config"] = compiled;
+    });
+    if (fault) notes["The model is saved without compile settings: " + *fault];
+}
+
+}  // namespace
+
+std::vector<std::string> saveKerasModel(const Project& project, const Variant& variant, const Path& path) {
+    return within(path.string(), [&] {
+        ExportNotes notes;
+        const LoweredModel model = lowerSound(project.graph, variant.policies);
+        ExportedGraph graph = exportGraph(project, variant.policies, model, notes);
+        Weights weights = startingWeights(model.variables, *project.weights, project.recipe.seed);
+        Hdf5Contents file{{"/layers", "/vars"}};
+        for (const auto& [variable, place] : graph.variables) {
+            Array& array = file.arrays[place] = std::move(weights.at(variable->name));
+            if (!variable->type.isReal())
+                array.values = std::vector{static_cast<int32_t>(std::clamp<double>(array.at(0), 0, INT32_MAX))};
+        }
+        addTraining(project, variant, hasNarrowRange(model.policies), graph, file, notes);
+        if (project.data.coding || project.data.vocabulary)
+            notes
+                ["The coding of the project's table or text is not part of the model. Give Keras numbers that are "
+                 "coded alike."];
+        std::vector<ZipEntry> entries{{"metadata.json", metadata()}, {"config.json", writeJson(graph.model)}};
+        entries.push_back({"model.weights.h5", hdf5Image(file)});
+        saveZip(path, entries);
+        return sentencesOf(notes);
+    });
+}
+
+void requireExportable(const Project& project, const Variant& variant) {
+    ExportNotes notes;
+    exportGraph(project, variant.policies, lowerSound(project.graph, variant.policies), notes);
+}
+
+}  // namespace mantissa

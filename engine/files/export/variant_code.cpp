@@ -1,0 +1,160 @@
+#include "engine/files/export/variant_code.h"
+
+#include "engine/files/export/export_graph.h"
+#include "engine/files/export/export_operations.h"
+#include "engine/files/json.h"
+
+namespace mantissa {
+namespace {
+
+/// JSON's strings and numbers are Python's too.
+std::string literal(const Value& value) {
+    std::string written = writeJson(value);
+    written.pop_back();
+    return written;
+}
+
+std::string comment(std::string words) {
+    std::ranges::replace_if(words, [](unsigned char letter) { return letter < ' '; }, ' ');
+    return "# " + words + '\n';
+}
+
+/// A variant in the policies that both frameworks have.
+struct Common {
+    Policy global;
+    /// The layers that differ, in the model's order.
+    std::vector<std::pair<const Layer*, Policy>> layers{};
+    LossScaleMode scaling;
+    ExportNotes notes{};
+};
+
+Common commonOf(const Project& project, const Variant& variant, const char* framework) {
+    const Policies& policies = variant.policies;
+    const LoweredModel model = lowerSound(project.graph, policies);
+    Common common{
+        nearestCommonPolicy(policies.global), {}, LossScaler(variant.lossScale, hasNarrowRange(model.policies)).mode()};
+    const auto noteFor = [&](const Policy& policy) {
+        return text(framework, " has no equivalent of ", policy.name(), ", so ", nearestCommonPolicy(policy).name(),
+                    " stands in for it.");
+    };
+    if (common.global != policies.global) common.notes[noteFor(policies.global)];
+    for (const Layer& layer : project.graph.layers) {
+        if (!model.policies.contains(layer.name)) continue;
+        const Policy& own = model.policies.at(layer.name);
+        const Policy nearest = nearestCommonPolicy(own);
+        if (policies.overrides.contains(layer.name) && policies.of(layer.name).infers &&
+            !isOnlyAnOperation(layerSpec(layer.className))) {
+            common
+                .notes[text(framework,
+                            " has no equivalent of _infer, so the policy that it comes to here stands in for it.")]
+                .push_back(layer.name);
+        } else if (nearest != own && own != policies.global) {
+            common.notes[noteFor(own)].push_back(layer.name);
+        }
+        if (nearest != common.global && !isOnlyAnOperation(layerSpec(layer.className)))
+            common.layers.emplace_back(&layer, nearest);
+    }
+    if (policies.update != UpdateMode::Nearest)
+        common.notes[text(framework, " has no equivalent of ", kUpdateModes.of(policies.update),
+                          " updates: it rounds each to the nearest.")];
+    const LossScaleSettings &scaling = variant.lossScale, usual;
+    if (common.scaling == LossScaleMode::Dynamic &&
+        (scaling.minimum != usual.minimum || scaling.maximum != usual.maximum))
+        common.notes[text(framework, " has no equivalent of the loss scale's minimum and maximum.")];
+    return common;
+}
+
+std::string kerasCode(const Project& project, const LossScaleSettings& scaling, Common& common) {
+    std::string code = text("import keras\n\nkeras.mixed_precision.set_global_policy(", literal(common.global.name()),
+                            ")  # Before any layer is made.\n");
+    if (!common.layers.empty()) {
+        const std::map<std::string, std::string> names = exportedNames(project.graph);
+        code += "layer_policies = {  # Make each of these with dtype=layer_policies[name].\n";
+        for (const auto& [layer, policy] : common.layers)
+            code += text("    ", literal(names.at(layer->name)), ": ", literal(policy.name()), ",\n");
+        code += "}\n";
+    }
+    code += "\n\ndef compile_model(model, optimizer, **settings):\n";
+    if (common.scaling == LossScaleMode::Dynamic) {
+        code += text("    optimizer = keras.mixed_precision.LossScaleOptimizer(optimizer, initial_scale=",
+                     literal(scaling.initial), ", dynamic_growth_steps=", scaling.growthInterval, ")\n");
+        if (scaling.growthFactor != 2 || scaling.backoffFactor != 0.5)
+            common.notes["Keras has no equivalent of growth_factor and backoff_factor: its scale doubles and halves."];
+    }
+    if (common.scaling == LossScaleMode::Fixed)
+        code += text("    optimizer.loss_scale_factor = ", literal(scaling.initial), '\n');
+    return code + "    model.compile(optimizer=optimizer, auto_scale_loss=False, **settings)\n";
+}
+
+std::string torchDtype(Format format) {
+    return "torch." + format.name();
+}
+
+constexpr const char* kTorchPolicy = R"(
+
+def set_policy(module, variable, compute):
+    forward = module.to(variable).forward
+
+    def under_policy(*inputs, **named):
+        inputs = [x.to(compute) if torch.is_tensor(x) and x.is_floating_point() else x for x in inputs]
+        with torch.autocast(device, dtype=compute) if variable != compute else torch.autocast(device, enabled=False):
+            return forward(*inputs, **named)
+
+    module.forward = under_policy
+)";
+
+std::string torchCode(const LossScaleSettings& scaling, Common& common) {
+    const Policy& global = common.global;
+    const bool isMixed = global.variable != global.compute, scales = common.scaling != LossScaleMode::Off;
+    std::string code = "import torch\n\ndevice = \"cuda\" if torch.cuda.is_available() else \"cpu\"\n";
+    if (common.scaling == LossScaleMode::Dynamic) {
+        code += text("scaler = torch.amp.GradScaler(device, init_scale=", literal(scaling.initial),
+                     ", growth_interval=", scaling.growthInterval, ", growth_factor=", literal(scaling.growthFactor),
+                     ", backoff_factor=", literal(scaling.backoffFactor), ")\n");
+    } else if (scales) {
+        code += text("scaler = torch.amp.GradScaler(device, init_scale=", literal(scaling.initial), ")\n");
+    }
+    if (!common.layers.empty()) code += kTorchPolicy;
+    code += text("\n\ndef apply_policies(model):  # Before the optimizer is made.\n    model.to(device, ",
+                 torchDtype(global.variable), ")\n");
+    bool hasHalfWeights = global.variable == kFloat16, autocasts = isMixed;
+    for (const auto& [layer, policy] : common.layers) {
+        std::string path = layer->name;
+        std::ranges::replace(path, '/', '.');
+        code += text("    set_policy(model.get_submodule(", literal(path), "), ", torchDtype(policy.variable), ", ",
+                     torchDtype(policy.compute), ")\n");
+        hasHalfWeights = hasHalfWeights || policy.variable == kFloat16;
+        autocasts = autocasts || policy.variable != policy.compute;
+    }
+    if (autocasts)
+        common.notes
+            ["Autocast chooses a format for each operation and not for each layer, so some run in float32 there."];
+    if (scales && hasHalfWeights)
+        common
+            .notes["PyTorch has no equivalent of loss scaling on float16 weights: GradScaler refuses their gradients."];
+    code += "\n\ndef train_step(model, optimizer, loss_function, x, y):\n    optimizer.zero_grad()\n";
+    code += isMixed
+                ? text("    with torch.autocast(device, dtype=", torchDtype(global.compute),
+                       "):\n        output = model(x)\n")
+                : text("    output = model(x.to(", torchDtype(global.compute), ") if x.is_floating_point() else x)\n");
+    code += global.compute == kFloat64 ? "    loss = loss_function(output, y)\n"
+                                       : "    loss = loss_function(output.float(), y)\n";
+    if (!scales) return code + "    loss.backward()\n    optimizer.step()\n    return loss\n";
+    return text(code, "    scaler.scale(loss).backward()\n    scaler.step(optimizer)\n    scaler.update(",
+                common.scaling == LossScaleMode::Fixed ? literal(scaling.initial) : "", ")\n    return loss\n");
+}
+
+}  // namespace
+
+std::string variantCode(const Project& project, const Variant& variant, Framework framework) {
+    const bool isKeras = framework == Framework::Keras;
+    Common common = commonOf(project, variant, isKeras ? "Keras" : "PyTorch");
+    const std::string code =
+        isKeras ? kerasCode(project, variant.lossScale, common) : torchCode(variant.lossScale, common);
+    std::string heading =
+        comment(text(project.title.empty() ? "The model" : project.title, " under ", variant.policies.describe(), '.'));
+    for (const std::string& sentence : sentencesOf(common.notes)) heading += comment(sentence);
+    return heading + code;
+}
+
+}  // namespace mantissa
