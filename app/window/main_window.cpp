@@ -7,6 +7,7 @@
 #include <QSettings>
 
 #include "engine/data/proposal.h"
+#include "engine/files/keras/keras_import.h"
 #include "engine/files/project_file.h"
 #include "widgets/icons.h"
 
@@ -234,7 +235,7 @@ void MainWindow::takeDrop(const std::vector<Path>& paths) {
         showPage(data_);
         return data_->showPictures(paths);
     }
-    if (QStringList{".mantissa", ".keras", ".h5", ".hdf5"}.contains(qs(extensionOf(path)))) return files_.open(path);
+    if (extensionOf(path) == ".mantissa" || isKerasFile(path)) return files_.open(path);
     const Project& project = document_.project();
     const bool awaitsData = project.data.empty() && !project.graph.nodes.empty() && pages_->currentWidget() == model_;
     if (pages_->currentWidget() != data_ && !awaitsData) return startProject({path});

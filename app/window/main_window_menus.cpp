@@ -2,6 +2,7 @@
 #include <QMessageBox>
 #include <QSettings>
 
+#include "app/window/keras_commands.h"
 #include "app/window/main_window.h"
 #include "widgets/data/source_menu.h"
 #include "widgets/theme.h"
@@ -28,6 +29,7 @@ void MainWindow::addFileMenu() {
     addCommand(file, tr("&Save"), QKeySequence::Save, [this] { files_.save(); });
     addCommand(file, tr("Save &As…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S, [this] { files_.saveAs(); });
     file->addSeparator();
+    new KerasCommands(file, editor_, files_, disk_, *status_);
     QAction* exporting = addCommand(file, tr("&Export the Shown Runs as CSV…"), Qt::CTRL | Qt::Key_E,
                                     [this] { store_.exportCsv(train_->runs()); });
     connect(file, &QMenu::aboutToShow, this, [this, exporting] { exporting->setEnabled(!train_->runs().empty()); });
