@@ -76,9 +76,13 @@ Value ExportFlow::derivedMask(const Source& source) {
     }
     if (spec.className == "Concatenate" && std::cmp_less(counted(settings.integer("axis")), rank))
         return concatenatedMask(inputs, counted(settings.integer("axis")), rank);
-    Value joined = mask(inputs[0], rank);
-    for (size_t i = 1; i < inputs.size() && spec.family == "Merging"; ++i)
-        joined = config_.callOperation({"LogicalOr"}, {joined, mask(inputs[i])});
+    if (spec.family != "Merging") return mask(inputs[0], rank);
+    const char* const joining = settings.choice("hidden_by") == "any" ? "LogicalAnd" : "LogicalOr";
+    Value joined;
+    for (const Source& input : inputs) {
+        if (maskRank(input) > 0)
+            joined = joined.isNull() ? mask(input) : config_.callOperation({joining}, {joined, mask(input)});
+    }
     return joined;
 }
 

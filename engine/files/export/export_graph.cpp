@@ -5,8 +5,8 @@
 
 #include "engine/files/export/export_flow.h"
 #include "engine/files/export/export_operations.h"
-#include "engine/files/keras/keras_graph.h"
 #include "engine/files/keras/keras_json.h"
+#include "engine/files/keras/keras_stand_ins.h"
 
 namespace mantissa {
 namespace {
@@ -107,7 +107,13 @@ private:
         Configured layer{call.layer.className, call.layer.config};
         constexpr std::array kLosing{"TimeDistributed", "RMSNormalization", "PositionEmbedding", "Softmax",
                                      "Concatenate"};
-        return call.recurs() || isOperation(call) || std::ranges::count(kLosing, call.spec.className) > 0 ||
+        const bool readsStripped =
+            !call.is("MultiHeadAttention") && std::ranges::any_of(call.inputs, [&](const Source& input) {
+                return attended_.contains({input.node, input.output});
+            });
+        const bool joinsOtherwise = call.spec.hasField("hidden_by") && call.settings.choice("hidden_by") == "any";
+        return readsStripped || joinsOtherwise || call.recurs() || isOperation(call) ||
+               std::ranges::count(kLosing, call.spec.className) > 0 ||
                (call.spec.hasField("use_mask") && !call.isOn("use_mask")) || !takeUnnamedActivation(layer).empty();
     }
 
@@ -117,6 +123,10 @@ private:
         const auto carry = [&](const Source& source) {
             if (flow_.maskRank(source) > 0) carriers_.insert({source.node, source.output});
         };
+        for (const Node& node : graph_.nodes) {
+            if (!callOf(node).is("MultiHeadAttention")) continue;
+            for (const Source& input : node.ports.at(kMainPort)) attended_.insert({input.node, input.output});
+        }
         for (const Output& output : graph_.outputs) {
             used.insert(output.source.node);
             if (std::ranges::count(project_.recipe.losses, output.name, &OutputLoss::output) > 0) carry(output.source);
@@ -128,6 +138,7 @@ private:
             const bool passesOn = carriers_.contains({call.node.name, 0}) && !losesMask(call) &&
                                   !call.takes("query_mask") && call.wired(kMaskPort).empty();
             if (passesOn || readsTravellingMasks(call)) std::ranges::for_each(call.inputs, carry);
+            if (call.is("MultiHeadAttention")) carry(call.inputs[0]);  // It overlooks a query_mask that it is given.
         }
         return used;
     }
@@ -336,7 +347,7 @@ private:
         for (const char* key : {"height", "width"}) settings[key] = call.settings.integer(key);
         const bool resizes = call.settings.choice("at_inference") == "largest_window";
         if (resizes) settings["crop_to_aspect_ratio"] = true;
-        return config_.callLayer(config_.reserveName(names_.at(call.layer.name) + "_at_inference"),
+        return config_.callLayer(config_.reserveName(names_.at(call.layer.name) + kInferenceCropSuffix),
                                  {resizes ? "Resizing" : "CenterCrop", settings}, {images});
     }
 
@@ -407,6 +418,7 @@ private:
     FunctionalConfig config_;
     ExportFlow flow_{graph_, model_, config_};
     std::set<std::pair<std::string, size_t>> carriers_;  // The outputs on which Keras must find the mask by itself.
+    std::set<std::pair<std::string, size_t>> attended_;  // Those that MultiHeadAttention takes the mask off.
     std::set<std::string> called_;
 };
 

@@ -31,10 +31,6 @@ Value writeClip(FunctionalConfig& config, const OperationCall& call) {
                                 {call.inputs[0], constantOf(call, hasFloor ? "x_min" : "x_max")}, call.name);
 }
 
-Value tupleOf(const Value& items) {
-    return Configured{"__tuple__", {{"value", items}}}.asValue();
-}
-
 Value keyOf(const std::string& key) {
     using enum Subscript::Kind;
     const auto orNone = [](const std::optional<int64_t>& index) { return index ? Value(*index) : Value(); };
@@ -45,7 +41,7 @@ Value keyOf(const std::string& key) {
                         : kind == Ellipsis ? Configured{"__ellipsis__"}.asValue()
                                            : orNone(start));
     }
-    return tupleOf(parts);
+    return parts;
 }
 
 }  // namespace

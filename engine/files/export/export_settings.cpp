@@ -56,8 +56,8 @@ Value typed(const Field& field, const Value& value) {
 
 void asKerasHasIt(const std::string& className, Config& config) {
     for (const char* key :
-         {kKeepMask, kMaskWithStates, "use_mask", "for_each_image", "at_inference", "time_major", "use_causal_mask",
-          "return_attention_scores", "scale_initializer", "scale_regularizer", "scale_constraint"})
+         {kKeepMask, kMaskWithStates, "use_mask", "hidden_by", "for_each_image", "at_inference", "time_major",
+          "use_causal_mask", "return_attention_scores", "scale_initializer", "scale_regularizer", "scale_constraint"})
         config.erase(key);
     const auto change = [&](const char* key, const auto& how) {
         if (config.contains(key)) config[key] = how(config[key]);
@@ -113,7 +113,10 @@ Configured kerasLayerOf(const Configured& layer, const Config& common) {
     const LayerSpec& spec = layerSpec(layer.className);
     if (isOnlyAnOperation(spec) || spec.className == "PositionEmbedding")
         refuse("Keras has no ", spec.className, " layer that could be wrapped. Take it out of its TimeDistributed.");
-    Config config = typedSettings(spec.fields, layer.config);
+    // Some layers of Keras's load only from a full config.
+    Config config = layer.config;
+    for (const Field& field : spec.fields) config.try_emplace(field.key, field.initial);
+    config = typedSettings(spec.fields, config);
     asKerasHasIt(spec.className, config);
     for (const char* key : {"activation", "recurrent_activation"}) {
         if (config.contains(key) && (config[key] == Value("gelu_tanh") || config[key] == Value("hard_sigmoid_keras2")))
@@ -131,6 +134,7 @@ Configured kerasLayerOf(const Configured& layer, const Config& common) {
         config[key] = kerasObject("keras.layers", inner);
     }
     config.insert(common.begin(), common.end());
+    if (spec.className.starts_with("SpatialDropout")) config.erase("trainable");  // Their constructors refuse it.
     return {spec.className, config};
 }
 

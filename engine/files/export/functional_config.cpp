@@ -1,27 +1,30 @@
 #include "engine/files/export/functional_config.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "engine/files/keras/keras_json.h"
+#include "engine/files/keras/keras_order.h"
 #include "engine/model/catalogue.h"
 
 namespace mantissa {
 namespace {
+
+/// Where each layer's calls begin, in a list of all.
+using FirstCalls = std::map<std::string, size_t>;
 
 const Value& historyOf(const Value& tensor) {
     return JsonPlace(tensor)["config"]["keras_history"].value();
 }
 
 /// In the order in which Keras flattens arguments: named ones by their names.
-void findCalls(const Value& argument, std::vector<std::pair<std::string, size_t>>& calls) {
+void findCalls(const Value& argument, const FirstCalls& firsts, std::vector<size_t>& calls) {
     if (isKerasTensor(argument)) {
         const Value::List& history = historyOf(argument).as<Value::List>();
-        calls.emplace_back(history[0].as<std::string>(), history[1].as<int64_t>());
+        calls.push_back(firsts.at(history[0].as<std::string>()) + history[1].as<int64_t>());
     } else if (argument.is<Value::List>()) {
-        for (const Value& item : argument.as<Value::List>()) findCalls(item, calls);
+        for (const Value& item : argument.as<Value::List>()) findCalls(item, firsts, calls);
     } else if (argument.is<Config>()) {
-        for (const auto& member : argument.as<Config>()) findCalls(member.second, calls);
+        for (const auto& member : argument.as<Config>()) findCalls(member.second, firsts, calls);
     }
 }
 
@@ -65,7 +68,7 @@ Value FunctionalConfig::callLayer(const std::string& name, Configured layer, con
 
 Value FunctionalConfig::callOperation(Configured operation, const Value::List& arguments, std::string name) {
     const std::string className = operation.className;
-    // Before Keras 3.11, an operation that has settings takes no name. The masks' own Any can do without.
+    // In early Keras 3, an operation that has settings takes no name. The masks' own Any can do without.
     const bool isNamed = !name.empty() || className != "Any";
     if (name.empty()) name = reserveName(snakeCase(className) + "_op");
     if (isNamed) operation.config["name"] = name;
@@ -81,39 +84,20 @@ Value FunctionalConfig::outputOf(const Value& tensor, size_t output, const Value
     return kerasTensor(history, shape, dtype);
 }
 
-std::vector<FunctionalConfig::CallId> FunctionalConfig::parentsOf(const CallId& call) const {
-    const Value::List& calls = entries_.at(call.first).calls;
-    std::vector<CallId> parents;
-    if (!calls.empty()) findCalls(calls[call.second], parents);
-    return parents;
-}
-
-/// Keras's own: the furthest from the outputs first, and otherwise as a depth-first walk from the outputs meets them.
 std::vector<std::string> FunctionalConfig::order(const Value::List& outputs) const {
-    std::vector<CallId> ends, finished;
-    findCalls(outputs, ends);
-    std::vector<std::pair<CallId, bool>> open;
-    for (const CallId& end : ends | std::views::reverse) open.emplace_back(end, false);
-    std::set<CallId> seen;
-    std::map<std::string, size_t> depths;
-    std::vector<std::string> names;
-    while (!open.empty()) {
-        const auto [call, isDone] = open.back();
-        open.pop_back();
-        if (isDone) finished.push_back(call);
-        if (!seen.insert(call).second) continue;
-        if (depths.emplace(call.first, 0).second) names.push_back(call.first);
-        open.emplace_back(call, true);
-        for (const std::vector<CallId> parents = parentsOf(call); const CallId& parent : parents | std::views::reverse)
-            open.emplace_back(parent, false);
+    std::vector<KerasCall> calls;
+    FirstCalls firsts;
+    for (const auto& [name, entry] : entries_) {
+        firsts[name] = calls.size();
+        calls.insert(calls.end(), std::max<size_t>(1, entry.calls.size()), {name, {}});  // An input lists none.
     }
-    std::map<CallId, size_t> callDepths;
-    for (const CallId& call : finished | std::views::reverse) {
-        const size_t depth = depths[call.first] = std::max(depths[call.first], callDepths[call]);
-        for (const CallId& parent : parentsOf(call)) callDepths[parent] = std::max(callDepths[parent], depth + 1);
+    for (const auto& [name, entry] : entries_) {
+        for (size_t i = 0; i < entry.calls.size(); ++i)
+            findCalls(entry.calls[i], firsts, calls[firsts[name] + i].parents);
     }
-    std::ranges::stable_sort(names, std::greater(), [&](const std::string& name) { return depths[name]; });
-    return names;
+    std::vector<size_t> ends;
+    findCalls(outputs, firsts, ends);
+    return kerasOrder(calls, ends).layers;
 }
 
 std::vector<std::pair<std::string, std::string>> FunctionalConfig::layersOf(const Value::List& outputs) const {

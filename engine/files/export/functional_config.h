@@ -31,8 +31,6 @@ public:
     std::vector<std::pair<std::string, std::string>> layersOf(const Value::List& outputs) const;
 
 private:
-    using CallId = std::pair<std::string, size_t>;
-
     struct Entry {
         const char* module;
         Configured object;
@@ -40,7 +38,6 @@ private:
     };
 
     Value call(const std::string& name, Entry entry, const Value::List& arguments, const Config& named);
-    std::vector<CallId> parentsOf(const CallId& call) const;
     std::vector<std::string> order(const Value::List& outputs) const;
 
     std::set<std::string> names_;

@@ -7,7 +7,7 @@
 #include "engine/files/keras/keras_layer.h"
 #include "engine/files/keras/keras_masks.h"
 #include "engine/files/keras/keras_operations.h"
-#include "engine/files/keras/keras_positions.h"
+#include "engine/files/keras/keras_stand_ins.h"
 #include "engine/files/keras/keras_upgrade.h"
 #include "engine/model/catalogue.h"
 #include "engine/support/error.h"
@@ -348,8 +348,7 @@ private:
 
     void add(Layer layer, const Scope& scope) {
         for (int i = 0; i < scope.timeDistributed && findLayerSpec(layer.className) != nullptr; ++i) {
-            layer.config = {{"layer", Configured{layer.className, layer.config}.asValue()},
-                            {kKeepMask, version_.isKeras2()}};
+            layer.config = {{"layer", Configured{layer.className, layer.config}.asValue()}};
             layer.className = "TimeDistributed";
         }
         if (!result_.places.emplace(layer.name, scope.place).second)
@@ -378,11 +377,14 @@ KerasModel readKerasModel(const JsonPlace& model, KerasVersion version) {
     if (version.isKeras2()) config = upgradedFromKeras2(JsonPlace(config));
     KerasModel read = Flattener(version).run(JsonPlace(config));
     recognisePositionEmbeddings(read);
+    recogniseInferenceCrops(read, version);
     if (version.isKeras2()) {
         loseMasksAtOperations(read);
     } else {
+        if (version <= KerasVersion{3, 3}) loseMasksAtMerges(read);
         loseMasksAsKerasDoes(read, version >= KerasVersion{3, 16});
     }
+    if (version >= KerasVersion{3, 8}) loseAttendedMasks(read);
     dropImplicitMasks(read);
     return read;
 }

@@ -39,6 +39,7 @@ Value withoutWrappers(const Value& value) {
     if (className == Value("function")) return object["config"].value();
     Config members;
     for (const auto& [key, member] : value.as<Config>()) members[key] = withoutWrappers(member);
+    members.erase("shared_object_id");
     return members;
 }
 

@@ -36,7 +36,7 @@ void translate(const std::string& savedClass, Config& config) {
     }
     if (savedClass == "CuDNNGRU") config["reset_after"] = true;
     if (savedClass == "GlobalMaxPooling1D") config["use_mask"] = false;
-    if (savedClass == "TimeDistributed" || savedClass == "RMSNormalization") config.try_emplace(kKeepMask, false);
+    if (savedClass == "RMSNormalization") config[kKeepMask] = false;
     if (savedClass == "Bidirectional") {
         if (config.contains("merge_mode") && config["merge_mode"].isNull()) config["merge_mode"] = "none";
         dropMirror(config);

@@ -2,12 +2,17 @@
 
 #include <ranges>
 #include <set>
+#include <span>
 
+#include "engine/files/keras/keras_order.h"
 #include "engine/model/catalogue.h"
 #include "engine/model/lowering.h"
 
 namespace mantissa {
 namespace {
+
+constexpr const char* kMaskEnds =
+    "As in the Keras that saved it, a mask ends at a layer. Turn on keep_mask to pass it on.";
 
 /// Whether the node is the end of what Keras's Concatenate does to its inputs' masks, in operations that Mantissa
 /// lacks.
@@ -52,19 +57,61 @@ void turnOffMaskWithStates(Config& config) {
     }
 }
 
-void endMasks(KerasModel& model, bool afterRecurrences) {
+void endMasks(KerasModel& model, bool isFrom316) {
     Graph& graph = model.graph;
     const auto endsMask = [&](const Node& node) {
         const Layer& layer = *graph.findLayer(node.layer);
         const LayerSpec* const spec = findLayerSpec(layer.className);
         if (model.operations.contains(layer.name)) return spec != nullptr && spec->hasField(kKeepMask);
-        return afterRecurrences && recurs(layer.className) && innermost(layer).isOn("return_sequences");
+        return isFrom316 && (layer.className == "TimeDistributed" ||
+                             (recurs(layer.className) && innermost(layer).isOn("return_sequences")));
     };
     for (const std::string& name : maskedLayers(graph, endsMask)) {
         graph.findLayer(name)->config[kKeepMask] = false;
-        model.notes["As in the Keras that saved it, a mask ends at a layer. Turn on keep_mask to pass it on."]
-            .push_back(name);
+        model.notes[kMaskEnds].push_back(name);
     }
+}
+
+/// The nodes by their indices, as Keras runs them.
+std::vector<size_t> runningOrder(const Graph& graph) {
+    std::map<std::string_view, size_t> indices;
+    for (const Node& node : graph.nodes) indices.emplace(node.name, &node - graph.nodes.data());
+    std::vector<KerasCall> calls;
+    for (const Node& node : graph.nodes) {
+        KerasCall& call = calls.emplace_back(KerasCall{node.layer, {}});
+        for (const bool isMain : {true, false}) {
+            for (const auto& [port, sources] : node.ports) {
+                for (size_t i = 0; (port == kMainPort) == isMain && i < sources.size(); ++i)
+                    call.parents.push_back(indices.at(sources[i].node));
+            }
+        }
+    }
+    std::vector<size_t> outputs;
+    outputs.reserve(graph.outputs.size());
+    for (const Output& output : graph.outputs) outputs.push_back(indices.at(output.source.node));
+    return kerasOrder(calls, outputs).calls;
+}
+
+/// Feeds the `later` nodes a copy of `source` without its mask. False if none of them reads it.
+bool unmaskFor(std::span<const size_t> later, KerasModel& model, const Node& node, const Source& source) {
+    Graph& graph = model.graph;
+    const std::string name = text(source.node, source.output == 0 ? "" : text(':', source.output), "_unmasked");
+    if (graph.findNode(name) != nullptr || graph.findLayer(name) != nullptr) return false;
+    bool isRead = false;
+    for (const size_t index : later) {
+        auto& ports = graph.nodes[index].ports;
+        if (!ports.contains(kMainPort) || std::ranges::count(ports[kMainPort], source) == 0) continue;
+        std::ranges::replace(ports[kMainPort], source, Source{name});
+        isRead = true;
+    }
+    if (!isRead) return false;
+    model.places.try_emplace(name);
+    if (model.policies.contains(node.layer)) model.policies[name] = model.policies[node.layer];
+    const auto place = std::ranges::find(graph.layers, node.layer, &Layer::name) + 1;
+    graph.layers.insert(place, {name, "Identity", {{kKeepMask, false}}});
+    graph.nodes.push_back({name, name, {{kMainPort, {source}}}});
+    model.notes[kMaskEnds].push_back(name);
+    return true;
 }
 
 }  // namespace
@@ -86,8 +133,41 @@ void dropUnusedOperations(KerasModel& model) {
     });
 }
 
+void loseAttendedMasks(KerasModel& model) {
+    Graph& graph = model.graph;
+    if (std::ranges::count(graph.layers, "MultiHeadAttention", &Layer::className) == 0) return;
+    LoweredModel lowered = lower(graph, {{}, model.policies});
+    const std::vector<size_t> order = runningOrder(graph);
+    for (size_t done = 0; const size_t index : order) {
+        const std::span later = std::span(order).subspan(++done);
+        const Node node = graph.nodes[index];
+        if (graph.findLayer(node.layer)->className != "MultiHeadAttention" || lowered.results[index].empty()) continue;
+        for (const Source& source : node.ports.at(kMainPort)) {
+            const Signal signal = signalAt(graph, lowered, source);
+            if (signal.mask == kNoTensor ||
+                lowered.program.format(signal.tensor) != lowered.policies[node.layer].compute)
+                continue;
+            if (unmaskFor(later, model, node, source)) lowered = lower(graph, {{}, model.policies});
+        }
+    }
+    listCallsByLayer(graph);
+}
+
 void loseMasksAtOperations(KerasModel& model) {
     endMasks(model, false);
+}
+
+void loseMasksAtMerges(KerasModel& model) {
+    const auto merges = [&](const Node& node) {
+        const LayerSpec* const spec = findLayerSpec(model.graph.findLayer(node.layer)->className);
+        return spec != nullptr && spec->hasField("hidden_by");
+    };
+    for (const std::string& name : maskedLayers(model.graph, merges)) {
+        Layer& layer = *model.graph.findLayer(name);
+        layer.config[kKeepMask] = false;
+        if (layerSpec(layer.className).hasField("use_mask")) layer.config["use_mask"] = false;
+        model.notes[kMaskEnds].push_back(name);
+    }
 }
 
 void loseMasksAsKerasDoes(KerasModel& model, bool isFrom316) {

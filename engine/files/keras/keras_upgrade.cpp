@@ -109,6 +109,7 @@ void upgradeOperation(Config& entry, const std::string& function) {
     Value::List calls;
     for (const JsonPlace& call : JsonPlace(entry["inbound_nodes"]).items()) {
         Config named = call["kwargs"].config();
+        named.erase("conjugate");  // Nothing here is complex.
         for (const auto& [from, to] : {std::pair{"y", "x2"},
                                        {"other", "x2"},
                                        {"bias", "x2"},
@@ -134,8 +135,8 @@ void upgradeSettings(const std::string& className, Config& config) {
     }
     if (className == "LeakyReLU") renameKey(config, "alpha", "negative_slope");
     if (className.ends_with("Attention")) renameKey(config, "causal", "use_causal_mask");
-    if (className == "TimeDistributed") config[kKeepMask] = true;
-    if (className == "RandomCrop") config["at_inference"] = "largest_window";
+    if (const LayerSpec* const spec = findLayerSpec(className); spec != nullptr && spec->hasField("hidden_by"))
+        config["hidden_by"] = "any";
     if (className == "Multiply" || className == "Maximum" || className == "Minimum") config["use_mask"] = false;
 }
 

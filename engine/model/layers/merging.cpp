@@ -12,16 +12,19 @@ std::string describeAll(const Program& program, const Tensors& tensors) {
     return joined(shapes, " and ");
 }
 
-/// A step is hidden only where every input hides it.
+/// A step is hidden where every input hides it, as in Keras 3, or where any does, as in Keras 2.
 void passMasksOn(LayerCall& call, const Shape& whole) {
+    const bool anyHides = call.settings.choice("hidden_by") == "any";
     Tensors masks;
     for (const Signal& input : call.given()) {
+        if (anyHides && input.mask == kNoTensor) continue;
         if (input.mask == kNoTensor || call.program.shape(input.tensor).size() != whole.size()) return;
         masks.push_back(input.mask);
     }
+    if (masks.empty()) return;
     const size_t rank = call.program.shape(masks.front()).size();
     if (std::ranges::any_of(masks, [&](TensorId mask) { return call.program.shape(mask).size() != rank; })) return;
-    call.setMask(joinMasks(call.program, Combine::Kind::Sum, masks,
+    call.setMask(joinMasks(call.program, anyHides ? Combine::Kind::Product : Combine::Kind::Sum, masks,
                            {whole.begin(), whole.begin() + static_cast<int64_t>(rank)}));
 }
 
@@ -192,7 +195,9 @@ Tensors lowerConcatenate(LayerCall& call) {
 std::vector<LayerSpec> mergingLayers() {
     const std::vector<Port> many{{kMainPort, 1, kMaxNodes}};
     const std::vector<Shape> stretching{{3, 4}, {1, 4}, {4}};
-    const Fields masking{keepMaskField()};
+    const Fields masking{keepMaskField(), choiceField("hidden_by", "all",
+                                                      "Which of the inputs must mask a step for the output to mask it.",
+                                                      {"all", "any"})};
     const Fields heeding =
         masking + Fields{{"use_mask", FieldKind::Flag, true, "Whether an input's masked steps are left out."}};
     return {
@@ -218,7 +223,7 @@ std::vector<LayerSpec> mergingLayers() {
          {{kMainPort, 2, 2}}},
         {"Concatenate",
          "Joins its inputs along one axis.",
-         {{"axis", FieldKind::Integer, -1, "The axis that grows."}, keepMaskField()},
+         Fields{{"axis", FieldKind::Integer, -1, "The axis that grows."}} + masking,
          lowerConcatenate,
          {{3, 2}, {3, 4}},
          many},

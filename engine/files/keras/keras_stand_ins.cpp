@@ -1,7 +1,8 @@
-#include "engine/files/keras/keras_positions.h"
+#include "engine/files/keras/keras_stand_ins.h"
 
 #include "engine/files/keras/keras_masks.h"
 #include "engine/files/keras/keras_operations.h"
+#include "engine/model/catalogue.h"
 
 namespace mantissa {
 namespace {
@@ -39,6 +40,26 @@ void recognisePositionEmbeddings(KerasModel& model) {
         for (const char* key : {"input_dim", "output_dim", "mask_zero"}) layer.config.erase(key);
     }
     dropUnusedOperations(model);
+}
+
+void recogniseInferenceCrops(KerasModel& model, KerasVersion version) {
+    Graph& graph = model.graph;
+    std::vector<std::string> followers;
+    for (Layer& crop : graph.layers) {
+        if (crop.className != "RandomCrop") continue;
+        if (version <= KerasVersion{3, 5}) crop.config["at_inference"] = "largest_window";
+        const Node* const next = graph.findNode(crop.name + kInferenceCropSuffix);
+        if (next == nullptr || next->sources() != std::vector{Source{crop.name}}) continue;
+        Configured follower = innermost(*graph.findLayer(next->layer));
+        if (follower.config["height"] != crop.config["height"] || follower.config["width"] != crop.config["width"])
+            continue;
+        if (follower.className == "Resizing") crop.config["at_inference"] = "largest_window";
+        if (follower.className == "Resizing" || follower.className == "CenterCrop") followers.push_back(next->layer);
+    }
+    for (const std::string& name : followers) {
+        graph.remove(name);
+        for (Output& output : graph.outputs) output.name = output.name == name ? output.source.node : output.name;
+    }
 }
 
 }  // namespace mantissa
