@@ -281,9 +281,11 @@ private Q_SLOTS:
     }
 
     void aWrongKerasModelSaysWhy() {
-        const auto refusal = [&](const Path& path) { return refusalOf([&] { openModel(path); }); };
+        const auto refusal = [&](const Path& path) {
+            return refusalOf([&] { lowerSound(openModel(path).graph, {}); });
+        };
         VERIFY_CONTAINS(refusal(kerasWith(R"("Dense")", R"("Lambda")")),
-                        "layer 'hidden_a': Mantissa has no layer class 'Lambda'");
+                        "'head': Mantissa has no layer class 'Lambda'");
         VERIFY_CONTAINS(refusal(kerasWith(R"("Sequential")", R"("MyModel")")), "only Sequential and Functional");
         VERIFY_CONTAINS(refusal(kerasWith(R"("units": )", R"("units": 1)")),
                         "the weight 'hidden_a/kernel': it was saved as");

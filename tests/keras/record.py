@@ -1,0 +1,87 @@
+"""Has the installed Keras, 2 or 3, half train each model, save it, and record how it predicts and carries on.
+
+A case is NAME.keras and NAME.h5, its rows in NAME.data.npz, and Keras's results in NAME.expected.npz.
+"""
+
+from __future__ import annotations
+
+import argparse
+import warnings
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from models import MODELS
+
+ROWS, OPEN_SIZE, STEPS = 6, 5, 4
+# Keras itself cannot carry on from these: one lacks the optimizer's state, and the other unties a shared layer.
+LOSSY = {"legacy_adam.keras", "shared_between_models.h5"}
+
+
+def as_list(value: object) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def draw(tensor: keras.KerasTensor, random: np.random.Generator) -> np.ndarray:
+    shape = (ROWS, *(size or OPEN_SIZE for size in tensor.shape[1:]))
+    if "int" not in str(tensor.dtype):
+        return random.normal(size=shape).astype("float32")
+    lengths = random.integers(2, shape[1] + 1, size=(ROWS, 1))
+    return (random.integers(1, 9, size=shape) * (np.arange(shape[1]) < lengths)).astype("int32")
+
+
+def train(model: keras.Model, x: list[np.ndarray], y: list[np.ndarray]) -> np.ndarray:
+    """The loss of each step."""
+    x_given, y_given = (arrays if len(arrays) > 1 else arrays[0] for arrays in (x, y))
+    losses = []
+    for _ in range(STEPS):
+        model.reset_metrics()
+        losses.append(as_list(model.train_on_batch(x_given, y_given))[0])
+    return np.array(losses, "float64")
+
+
+def predict(model: keras.Model, x: list[np.ndarray]) -> list[np.ndarray]:
+    return [np.asarray(each, "float64") for each in as_list(model.predict_on_batch(x if len(x) > 1 else x[0]))]
+
+
+def record(name: str, folder: Path, suffixes: list[str]) -> None:
+    keras.utils.set_random_seed(1)
+    random = np.random.default_rng(1)
+    model = MODELS[name]()
+    x, y = [draw(each, random) for each in model.inputs], [draw(each, random) for each in model.outputs]
+    learns = getattr(model, "optimizer", None) is not None
+    if learns:
+        train(model, x, y)
+    for suffix in suffixes:
+        if f"{name}.{suffix}" not in LOSSY:
+            model.save(str(folder / f"{name}.{suffix}"))
+    inputs = {tensor.name.split(":")[0]: array for tensor, array in zip(model.inputs, x, strict=True)}
+    outputs = model.output_names if len(y) > 1 else ["y"]
+    rows: dict[str, Any] = inputs | dict(zip(outputs, y, strict=True))
+    np.savez(folder / f"{name}.data.npz", **rows)
+    expected: dict[str, Any] = {f"before/{i}": each for i, each in enumerate(predict(model, x))}
+    if learns:
+        expected["losses"] = train(model, x, y)
+        expected |= {f"after/{i}": each for i, each in enumerate(predict(model, x))}
+    np.savez(folder / f"{name}.expected.npz", **expected)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("cases", nargs="*", default=list(MODELS), help="NAME, NAME.keras or NAME.h5; by default all")
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    warnings.simplefilter("ignore")
+    for case in arguments.cases:
+        name, _, suffix = case.partition(".")
+        try:
+            record(name, arguments.folder, [suffix] if suffix else ["keras", "h5"])
+        except Exception as error:  # Not every release can build or save every model.
+            print(f"Keras failed at {name}: {str(error)[:300]}")
+
+
+if __name__ == "__main__":
+    main()
