@@ -2,6 +2,7 @@
 #include <QMessageBox>
 #include <QSettings>
 
+#include "app/window/keras_commands.h"
 #include "app/window/main_window.h"
 #include "widgets/data/source_menu.h"
 #include "widgets/theme.h"
@@ -27,6 +28,8 @@ void MainWindow::addFileMenu() {
     addCommand(file, tr("&Open…"), QKeySequence::Open, [this] { files_.browse(); });
     addCommand(file, tr("&Save"), QKeySequence::Save, [this] { files_.save(); });
     addCommand(file, tr("Save &As…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S, [this] { files_.saveAs(); });
+    file->addSeparator();
+    new KerasCommands(file, editor_, files_, disk_, *status_);
     file->addSeparator();
     addCommand(file, tr("Open a S&tore of Runs…"), {}, [this] { browseStores(); });
     QAction* exporting = addCommand(file, tr("&Export the Shown Runs…"), Qt::CTRL | Qt::Key_E,

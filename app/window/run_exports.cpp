@@ -37,7 +37,7 @@ const Choice& choiceOf(const QString& filter) {
 }
 
 /// A suffix that is typed beats the list's.
-const Choice& choiceFor(const Path& path, const Choice& listed) {
+Choice choiceFor(const Path& path, const Choice& listed) {
     const auto fits = [&](const Choice& choice) { return extensionOf(path) == text('.', choice.suffix); };
     const auto* const found = std::ranges::find_if(kChoices, fits);
     return fits(listed) || found == kChoices.end() ? listed : *found;
