@@ -1,13 +1,7 @@
 // Seeded damage to Keras files. Each must open or be refused, soon and within bounds of memory.
-// MANTISSA_MUTATION_ROUNDS multiplies the number of trials.
-
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include <QTemporaryDir>
-#include <QTest>
 #include <csignal>
-#include <random>
 #include <thread>
 
 #include "engine/files/child_process.h"
@@ -16,18 +10,12 @@
 #include "engine/files/keras/hdf5_file.h"
 #include "engine/files/project_file.h"
 #include "engine/files/zip_archive.h"
+#include "tests/mutations.h"
 
 using namespace mantissa;
+using namespace mantissa::testing;
 
 namespace {
-
-using Random = std::mt19937_64;
-
-constexpr size_t kMiB = size_t{1} << 20U;
-
-std::string contentsOf(const Path& path) {
-    return readAll(streamFile(path), 64 * kMiB);
-}
 
 std::vector<Path> samples(const char* extension) {
     std::vector<Path> paths;
@@ -47,86 +35,6 @@ std::vector<ZipEntry> entriesOf(const Path& path) {
 
 std::string& entryCalled(std::vector<ZipEntry>& entries, const std::string& name) {
     return std::ranges::find(entries, name, &ZipEntry::name)->bytes;
-}
-
-void collect(const Value& value, std::vector<const Value*>& all) {
-    all.push_back(&value);
-    if (value.is<Value::List>()) {
-        for (const Value& item : value.as<Value::List>()) collect(item, all);
-    } else if (value.is<Config>()) {
-        for (const auto& member : value.as<Config>()) collect(member.second, all);
-    }
-}
-
-/// A copy with `target` replaced, or left out if there is no replacement.
-Value replaced(const Value& value, const Value* target, const std::optional<Value>& replacement) {
-    if (&value == target) return replacement.value_or(Value());
-    if (value.is<Value::List>()) {
-        Value::List items;
-        for (const Value& item : value.as<Value::List>()) {
-            if (&item != target || replacement) items.push_back(replaced(item, target, replacement));
-        }
-        return items;
-    }
-    if (!value.is<Config>()) return value;
-    Config members;
-    for (const auto& [key, member] : value.as<Config>()) {
-        if (&member != target || replacement) members[key] = replaced(member, target, replacement);
-    }
-    return members;
-}
-
-/// One value goes, becomes an awkward one, or becomes another of the document's, mostly of its own type.
-Value mutated(const Value& document, Random& random) {
-    static const Value::List kAwkward{nullptr,
-                                      true,
-                                      0,
-                                      1,
-                                      -1,
-                                      2,
-                                      0.5,
-                                      1e300,
-                                      65536,
-                                      INT32_MAX,
-                                      INT64_MAX,
-                                      INT64_MIN,
-                                      "",
-                                      "x/y",
-                                      Config{},
-                                      Value::List{},
-                                      Value(Value::List{nullptr}),
-                                      Value(Value::List{Value(Value::List{})}),
-                                      Value(Value::List{40000, 40000})};
-    std::vector<const Value*> all;
-    collect(document, all);
-    const Value* const target = all[random() % all.size()];
-    const uint64_t kind = random() % 8;
-    if (kind == 0) return replaced(document, target, std::nullopt);
-    if (kind < 4) return replaced(document, target, kAwkward[random() % kAwkward.size()]);
-    if (kind > 4)
-        std::erase_if(all, [&](const Value* other) { return other->held().index() != target->held().index(); });
-    return replaced(document, target, *all[random() % all.size()]);
-}
-
-std::string mutated(std::string bytes, Random& random) {
-    if (random() % 16 == 0) return bytes.substr(0, random() % bytes.size());
-    for (uint64_t changes = 1 + random() % 6; changes > 0; --changes) {
-        // Most of such a file is padding, and what matters lies beside bytes that are not zero.
-        size_t at = random() % bytes.size();
-        for (int tries = 0; tries < 8 && bytes[at] == 0; ++tries) at = random() % bytes.size();
-        const uint64_t kind = random() % 4;
-        for (size_t i = at; i < std::min(bytes.size(), at + (kind == 0 ? 8 : 1)); ++i)
-            bytes[i] = static_cast<char>(kind == 0   ? 0xFF
-                                         : kind == 1 ? bytes[i] ^ (1 << (random() % 8))
-                                                     : static_cast<int>(random() % 256));
-    }
-    return bytes;
-}
-
-size_t peakBytes() {
-    rusage usage{};
-    getrusage(RUSAGE_SELF, &usage);
-    return static_cast<size_t>(usage.ru_maxrss) * 1024;
 }
 
 /// What a child manages to write.
@@ -149,35 +57,17 @@ class KerasMutationTest : public QObject {
     QTemporaryDir folder_;
     Path path_ = folder_.filePath("damaged.keras").toStdString();
 
-    /// `damage` writes a damaged copy of a sample to path_. Some must open, or the damage reaches nothing deep.
+    /// `damage` writes a damaged copy of a sample to path_.
     void tryAll(const char* extension, int usualTrials, const std::function<void(const Path&, Random&)>& damage) {
-        constexpr qint64 kMostMilliseconds = 10'000;
         const std::vector<Path> paths = samples(extension);
         QVERIFY(!paths.empty());
-        const int trials = usualTrials * std::max(1, qEnvironmentVariableIntValue("MANTISSA_MUTATION_ROUNDS"));
-        int refused = 0;
-        for (int trial = 0; trial < trials; ++trial) {
-            Random random(trial);
-            const Path& sample = paths[trial % paths.size()];
-            const std::string where = text("trial ", trial, " on ", sample.string());
-            damage(sample, random);
-            const size_t peak = peakBytes();
-            QElapsedTimer clock;
-            clock.start();
-            try {
-                const Project project = openModel(path_);
-                requireExportable(project, project.variants.front());
-                whyRefused([&] { checkTrainable(project); });
-            } catch (const InputError&) {
-                ++refused;
-            } catch (const std::exception& error) {
-                QFAIL(text(where, ": ", error.what()).c_str());
-            }
-            QVERIFY2(clock.elapsed() < kMostMilliseconds, where.c_str());
-            QVERIFY2(peakBytes() - peak < 256 * kMiB, where.c_str());
-        }
-        qInfo("%d of %d were refused", refused, trials);
-        QVERIFY(refused > 0 && refused < trials);
+        size_t next = 0;
+        tryDamage(usualTrials, [&](Random& random) {
+            damage(paths[next++ % paths.size()], random);
+            const Project project = openModel(path_);
+            requireExportable(project, project.variants.front());
+            whyRefused([&] { checkTrainable(project); });
+        });
     }
 
 private Q_SLOTS:

@@ -76,6 +76,11 @@ private Q_SLOTS:
                 std::filesystem::is_directory(*folder_ / "r.tensorboard/2-float32"));
 
         showList(2);
+        chooseFromButton("moreOfRuns", "Open Its Trained Model");
+        QTRY_VERIFY(project().weights->contains("head/kernel"));
+        QVERIFY(project().optimizerState->iterations == 45 && project().variants.at(0).policies.global == Policy{});
+
+        showList(2);
         answerWithFields({{"runName", "<b>wide</b>"}, {"runNote", "Try longer."}});
         chooseFromButton("moreOfRuns", "Rename or Annotate…");
         QTRY_COMPARE(cell("runs", 0, RunTableModel::Title), "Small · <b>wide</b>");

@@ -49,6 +49,10 @@ std::string digestOf(const BatchSource& source, const Batch& first) {
     return hashOf(hashOf(text(source.stepsPerEpoch(), ' ', source.validationBatches()), first.inputs), first.targets);
 }
 
+std::string digestOf(const Weights& weights) {
+    return hashOf("", weights);
+}
+
 std::string digestOfSettings(Project project) {
     for (Path* path : {&project.weightsPath, &project.data.path, &project.data.validationPath}) path->clear();
     return hashOf(MANTISSA_VERSION + projectJson(project, {}), *project.weights);

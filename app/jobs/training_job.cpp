@@ -112,6 +112,15 @@ Project TrainingJob::projectAsTrained(size_t variant) const {
     return project;
 }
 
+Project trainedProjectOf(TrainingRequest request) {
+    request.resumed->forks = false;
+    const TrainingJob job(std::move(request), TrainingJob::Recording::No);
+    Project project = job.projectAsTrained(0);
+    project.weights = sharedWeights(job.weights(0));
+    project.weightsPath.clear();
+    return project;
+}
+
 std::shared_ptr<const TrainedText> TrainingJob::trainedText() const {
     if (!data_.vocabulary || !request_.twin) return nullptr;
     TrainedText trained{projectAsRun(), {}, latestStep_};

@@ -77,4 +77,8 @@ private:
     std::unique_ptr<StoreWriter> writer_;
 };
 
+/// The model in a run's backup, with its weights and its optimizer's state. `request` is from requestToFork(). Throws
+/// InputError.
+Project trainedProjectOf(TrainingRequest request);
+
 }  // namespace mantissa

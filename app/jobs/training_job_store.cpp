@@ -3,6 +3,7 @@
 #include <QString>
 #include <QSysInfo>
 
+#include "app/jobs/fingerprints.h"
 #include "app/jobs/training_job.h"
 #include "engine/analysis/memory_use.h"
 #include "engine/files/json.h"
@@ -52,6 +53,7 @@ Launch TrainingJob::launchOf(size_t variant, const std::string& dataDigest) cons
                   .stepsPerExecution = request_.stepsPerExecution,
                   .backupEvery = request_.backups.everySteps,
                   .dataDigest = dataDigest,
+                  .weightsDigest = digestOf(*request_.project.weights),
                   .command = request_.command,
                   .folder = request_.command.empty() ? "" : std::filesystem::current_path(ignored).string()};
     for (const auto& [step, change] : request_.changes) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "app/jobs/fingerprints.h"
 #include "engine/files/project_file.h"
 #include "engine/files/project_json.h"
 #include "engine/store/packing.h"
@@ -78,6 +79,8 @@ TrainingRequest requestFrom(std::vector<SavedRun> saved, Resumed resumed, const 
     }
     if (resumed.backups.empty()) {
         loadWeights(request.project);
+        if (digestOf(*request.project.weights) != launch.weightsDigest)
+            refuse("it has no backup, and the weights that it began with are gone or have changed. Train it again.");
     } else if (!request.project.weightsPath.empty()) {
         takeWeights(request.project, resumed.backups.front().own.state);
     }

@@ -38,6 +38,7 @@ MainWindow::MainWindow(const Path& store) : store_(store, disk_), runBar_(new Ru
     connectEditing();
     connectRun();
     connectStore();
+    connectStoreChanges();
     connectInsight();
 
     setMinimumSize(1000, 620);  // The layout's own minimum assumes text wrapped into columns far too narrow.

@@ -54,6 +54,7 @@ private:
 
     // main_window_store.cpp
     void connectStore();
+    void connectStoreChanges();
     void showStored(const LoadedRuns& runs);
     void offerToResume(const std::vector<RunLog>& runs);
     /// `request` is made off the window's thread.

@@ -28,6 +28,9 @@ void MainWindow::connectStore() {
     connect(&store_, &StoredRuns::loaded, this, &MainWindow::showStored);
     connect(&follower_, &RunFollower::advanced, this, &MainWindow::showStatus);
     connect(list, &RunList::projectRequested, this, [this](int64_t id) { files_.open(store_.projectLoader(id)); });
+    connect(list, &RunList::trainedModelRequested, this, [this](int64_t id) {
+        files_.open([path = store_.path(), id] { return trainedProjectOf(requestToFork(path, text(id), {"cpu"})); });
+    });
     connect(list, &RunList::resumeRequested, this, &MainWindow::resume);
     connect(list, &RunList::forkRequested, this, &MainWindow::fork);
     connect(list, &RunList::editRequested, this, [this](const RunLog& run) {
@@ -40,7 +43,15 @@ void MainWindow::connectStore() {
         QSettings().setValue(kLeftKey, resumeOffer_->property(kLeftKey));
         resumeOffer_->setOffer({});
     });
+    connect(list, &RunList::exportRequested, this,
+            [this](const std::vector<int64_t>& ids) { exports_.start(store_.path(), ids); });
+    connect(train_, &TrainPage::exportRequested, this, [this] { exports_.start(store_.path(), shownRuns()); });
+    connect(&exports_, &RunExports::failed, problem_, &ProblemBar::setMessage);
+    connect(&exports_, &RunExports::exported, this,
+            [this](const QString& path) { status_->showMessage(tr("Wrote %1").arg(path), kNoticeMilliseconds); });
+}
 
+void MainWindow::connectStoreChanges() {
     const auto forgetShown = [this] {
         follower_.stop();
         train_->showNothing(titleOf(document_.project()), tr("Press Run, or choose a run on the Start page."));
@@ -60,13 +71,6 @@ void MainWindow::connectStore() {
         problem_->setMessage({});
         showPage(start_);
     });
-
-    connect(list, &RunList::exportRequested, this,
-            [this](const std::vector<int64_t>& ids) { exports_.start(store_.path(), ids); });
-    connect(train_, &TrainPage::exportRequested, this, [this] { exports_.start(store_.path(), shownRuns()); });
-    connect(&exports_, &RunExports::failed, problem_, &ProblemBar::setMessage);
-    connect(&exports_, &RunExports::exported, this,
-            [this](const QString& path) { status_->showMessage(tr("Wrote %1").arg(path), kNoticeMilliseconds); });
 
     // Other processes add runs too.
     auto* relisting = new QTimer(this);

@@ -30,6 +30,7 @@ void forEachMember(T& of, const Use& use) {
     } else if constexpr (kIsOneOf<T, Launch>) {
         each({"twin", "probes", "backend", "threads", "threads_were_chosen", "workers"}, of.twin, of.probes, of.backend,
              of.threads, of.threadsWereChosen, of.workers);
+        each({"weights_digest"}, of.weightsDigest);
         each({"steps_per_execution", "backup_every", "data_digest", "changes", "command", "folder"},
              of.stepsPerExecution, of.backupEvery, of.dataDigest, of.changes, of.command, of.folder);
     } else if constexpr (kIsOneOf<T, Backup>) {

@@ -41,7 +41,7 @@ struct Launch {
     int64_t workers = 1;
     int64_t stepsPerExecution = 0;
     int64_t backupEvery = 0;
-    std::string dataDigest{};
+    std::string dataDigest{}, weightsDigest{};
     /// By the step after which each is due.
     std::map<int64_t, Change> changes{};
     /// As it was typed, and where. Empty for the window.

@@ -27,6 +27,8 @@ RunList::RunList() : Card(tr("Runs")) {
 
     auto* more = new QPushButton(tr("More") + "   ");  // Room for the arrow.
     auto* menu = new QMenu(more);
+    menu->addAction(addCommand(tr("Open Its Trained Model"), forkable,
+                               [this] { Q_EMIT trainedModelRequested(selectedIds().front()); }));
     menu->addAction(
         addCommand(tr("Fork Under Another Policy…"), forkable, [this] { Q_EMIT forkRequested(selected().front()); }));
     menu->addAction(addCommand(tr("Rename or Annotate…"), one, [this] { Q_EMIT editRequested(selected().front()); }));

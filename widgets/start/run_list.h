@@ -20,6 +20,7 @@ Q_SIGNALS:
     void showRequested(const std::vector<int64_t>& runs);
     void exportRequested(const std::vector<int64_t>& runs);
     void projectRequested(int64_t run);
+    void trainedModelRequested(int64_t run);
     void resumeRequested(int64_t run);
     void forkRequested(const mantissa::RunLog& run);
     void editRequested(const mantissa::RunLog& run);
