@@ -80,7 +80,8 @@ private Q_SLOTS:
 
     void everyKerasModelSurvivesSavingAsAProject() {
         for (const auto& entry : std::filesystem::directory_iterator(oracleCase(""))) {
-            const Project imported = openModel(entry.path() / "model.keras");
+            Project imported = openModel(entry.path() / "model.keras");
+            imported.notes.clear();  // They are not saved.
             saveProject(imported, folder_ / "imported.mantissa");
             QVERIFY2(sameProject(openModel(folder_ / "imported.mantissa"), imported), entry.path().c_str());
         }

@@ -57,7 +57,8 @@ def check_continuation(mantissa: Mantissa, source: Path, data: Path) -> dict[str
     wanted = mantissa.train(source, data, 2 * STEPS, whole)[STEPS:]
     model, arrays = keras.saving.load_model(half), np.load(data)
     x = inputs_of(model, data)
-    y = [arrays[name if name in arrays else "y"] for name in model.output_names]
+    names = [name.removesuffix("_keeps_mask") for name in model.output_names]
+    y = [arrays[name if name in arrays else "y"] for name in names]
     before = flat(predict(model, x))
     return {
         "losses": error_of("losses", train(model, x, y), wanted, OUTPUT_TOLERANCE),

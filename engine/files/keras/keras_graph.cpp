@@ -95,7 +95,9 @@ public:
 
     KerasModel run(const JsonPlace& model) && {
         if (!isModel(model)) {
-            refuse("only Sequential and Functional models are supported, since a subclass's code is not in its file.");
+            refuse("its class is '", model["class_name"].string(),
+                   "', but only Sequential and Functional models are supported, since a subclass's code is not in its "
+                   "file.");
         }
         const JsonPlace name = model["config"]["name"];
         result_.graph.name = name ? name.string() : "";

@@ -119,6 +119,7 @@ void followNumpy(const KerasModel& model, Project& project) {
             const Format wider = given.format == kFloat64 ? kFloat64 : kFloat32;
             policies.overrides[node.layer] = {wider, wider};
         }
+        if (!policies.of(node.layer).infers) lowered = lower(graph, policies);
     }
 }
 
