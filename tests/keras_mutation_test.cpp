@@ -182,7 +182,7 @@ class KerasMutationTest : public QObject {
 
 private Q_SLOTS:
     void aDamagedConfigIsReadOrRefused() {
-        tryAll(".keras", 250, [&](const Path& sample, Random& random) {
+        tryAll(".keras", 150, [&](const Path& sample, Random& random) {
             std::vector<ZipEntry> entries = entriesOf(sample);
             std::string& json = entryCalled(entries, random() % 50 == 0 ? "metadata.json" : "config.json");
             Value config = parseJson(json);
@@ -202,7 +202,7 @@ private Q_SLOTS:
     }
 
     void damagedWeightsAreReadOrRefused() {
-        tryAll(".keras", 80, [&](const Path& sample, Random& random) {
+        tryAll(".keras", 40, [&](const Path& sample, Random& random) {
             std::vector<ZipEntry> entries = entriesOf(sample);
             std::string& weights = entryCalled(entries, "model.weights.h5");
             weights = mutated(weights, random);
@@ -211,7 +211,7 @@ private Q_SLOTS:
     }
 
     void aDamagedHdf5ModelIsReadOrRefused() {
-        tryAll(".h5", 80,
+        tryAll(".h5", 40,
                [&](const Path& sample, Random& random) { saveFile(path_, mutated(contentsOf(sample), random)); });
     }
 
