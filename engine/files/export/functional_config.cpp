@@ -52,8 +52,9 @@ Value FunctionalConfig::input(const std::string& name, Config config) {
     return kerasTensor({name, 0, 0});
 }
 
-Value FunctionalConfig::call(const std::string& name, Entry entry, const Value::List& arguments, const Config& named) {
-    Value::List& calls = entries_.try_emplace(name, std::move(entry)).first->second.calls;
+Value FunctionalConfig::call(const std::string& name, const Entry& entry, const Value::List& arguments,
+                             const Config& named) {
+    Value::List& calls = entries_.try_emplace(name, entry).first->second.calls;
     calls.emplace_back(Config{{"args", arguments}, {"kwargs", named}});
     // Keras works each shape out again, but wants one.
     return kerasTensor({name, std::ssize(calls) - 1, 0}, Value::List{nullptr});

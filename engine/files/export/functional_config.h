@@ -37,7 +37,7 @@ private:
         Value::List calls{};
     };
 
-    Value call(const std::string& name, Entry entry, const Value::List& arguments, const Config& named);
+    Value call(const std::string& name, const Entry& entry, const Value::List& arguments, const Config& named);
     std::vector<std::string> order(const Value::List& outputs) const;
 
     std::set<std::string> names_;

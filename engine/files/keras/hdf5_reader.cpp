@@ -80,7 +80,7 @@ private:
         for (const std::string& name : names) {
             const Hdf5Handle attribute(H5Aopen(group, name.c_str(), H5P_DEFAULT));
             for (const std::string& words : textsOf(*attribute)) {
-                begin(Record::Text, path + '@' + name);
+                begin(Record::Text, text(path, '@', name));
                 send(std::span(words));
             }
         }

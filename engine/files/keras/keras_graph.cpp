@@ -156,7 +156,8 @@ private:
     std::vector<Output> callModel(const JsonPlace& model, const Scope& scope, const Sources* given) {
         const std::vector<Member> members = membersOf(model, scope);
         if (members.empty()) refuse("the model has no layers.");
-        if ((visits_ += members.size()) > kMostVisits) refuseAsTooLarge();
+        visits_ += members.size();
+        if (visits_ > kMostVisits) refuseAsTooLarge();
         if (model["class_name"].string() == "Functional") return callFunctional(model["config"], members, given);
         if (given == nullptr && members[0].entry["class_name"].string() != kInputClass) {
             refuse("the model has no input shape. Begin it with keras.Input, or build it, before saving.");
@@ -256,10 +257,11 @@ private:
             std::tie(member.operation, member.callSettings) = std::pair(layer.className, layer.config);
             isKnown = findLayerSpec(layer.className) != nullptr;
             byPort[kMainPort] = tensors;
-        } else if (isKnown = modelIn(member.entry) || isKnownKerasLayer(member.entry); isKnown) {
+        } else if (modelIn(member.entry) || isKnownKerasLayer(member.entry)) {
             byPort = tensorsInCall(member.entry["class_name"].string(), call);
             member.callSettings = settingsInCall(call);
         } else {
+            isKnown = false;
             byPort[kMainPort] = {call["args"]};
             for (const auto& [key, argument] : call["kwargs"].members()) {
                 if (!key.ends_with(kMaskPort)) byPort[kMainPort].push_back(argument);
