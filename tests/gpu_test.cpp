@@ -81,11 +81,11 @@ bool isStep(const Record& record, int64_t number) {
            std::get<StepRecord>(record.body).step == number;
 }
 
-using Change = std::function<void(Project&)>;
+using Alteration = std::function<void(Project&)>;
 
 }  // namespace
 
-Q_DECLARE_METATYPE(Change)
+Q_DECLARE_METATYPE(Alteration)
 
 class GpuTest : public QObject {
     Q_OBJECT
@@ -102,9 +102,9 @@ class GpuTest : public QObject {
 
 private Q_SLOTS:
     void queuedStepsEqualSingleOnes_data() {
-        QTest::addColumn<Change>("change");
+        QTest::addColumn<Alteration>("change");
         QTest::addColumn<bool>("skips");
-        const auto add = [](const char* name, bool skips, const Change& change) {
+        const auto add = [](const char* name, bool skips, const Alteration& change) {
             QTest::newRow(name) << change << skips;
         };
         add("a scale that starts too high", true, [](Project&) {});
@@ -130,7 +130,7 @@ private Q_SLOTS:
     }
 
     void queuedStepsEqualSingleOnes() {
-        QFETCH(Change, change);
+        QFETCH(Alteration, change);
         QFETCH(bool, skips);
         Project changed = project();
         change(changed);

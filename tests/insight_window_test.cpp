@@ -80,7 +80,7 @@ private Q_SLOTS:
         openWindow();
         openSmallProject();
         click("startPage");
-        Q_EMIT find<StartPage>()->showRequested({1});
+        Q_EMIT find<RunList>()->showRequested({1});
         QTRY_COMPARE(label("causeTitle"), "Forward overflow");
         click("fix");
         QTRY_VERIFY(!runs().empty() && runs()[0].info.parent == 1 && window_->runState() == RunState::Idle);

@@ -67,7 +67,8 @@ private Q_SLOTS:
         Trainer mixed = trainerOf(linearTask(kSgd), {kMixedFloat16}, 0x1p-20, {});
         mixed.restore(narrow.snapshot());
         QCOMPARE(mixed.runner().state().type("out/kernel").format, kFloat32);
-        QCOMPARE(weightAfter(1, 1, std::move(mixed)), roundTo(0.1, kFloat16) - 0x1p-20);
+        mixed.step(withGradient({1}), 1);
+        QCOMPARE(kernelOf(mixed).front(), roundTo(0.1, kFloat16) - 0x1p-20);
     }
 
     void aVariableMarkedNotToBeCastIsNotAndAnIntegerOneNeverIs() {

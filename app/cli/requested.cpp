@@ -8,6 +8,7 @@
 #include "app/cli/commands.h"
 #include "engine/data/proposal.h"
 #include "engine/data/text/corpus.h"
+#include "engine/editing/loss_fitting.h"
 #include "engine/files/array_files.h"
 #include "engine/files/fresh_start.h"
 #include "engine/files/project_file.h"
@@ -228,6 +229,7 @@ Project requestedProject(const Options& options, DataSpec* ownData) {
     if (options.noShuffle) recipe.shuffle = false;
     project.variants = requestedVariants(project, options);
     within(options.model, [&] { lowerSound(project.graph, {}); });
+    fitProposedLosses(project);
     return project;
 }
 

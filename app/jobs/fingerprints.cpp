@@ -40,9 +40,11 @@ std::string fingerprintOf(Project project, const Variant& variant) {
     project.variants = {variant};
     project.offsets.clear();
     project.description.clear();
-    return hashOf(
-        MANTISSA_VERSION + projectJson(project, {}) + stampOf(project.data.path) + stampOf(project.data.validationPath),
-        *project.weights);
+    const OptimizerState* const optimizer = project.optimizerState.get();
+    return hashOf((optimizer == nullptr ? "" : hashOf(text(optimizer->iterations), optimizer->slots)) +
+                      MANTISSA_VERSION + projectJson(project, {}) + stampOf(project.data.path) +
+                      stampOf(project.data.validationPath),
+                  *project.weights);
 }
 
 std::string digestOf(const BatchSource& source, const Batch& first) {

@@ -29,36 +29,49 @@ bool attendsTo(const Node& node, const NodeNames& nodes) {
 
 /// Whether a step of its output depends on no other step of the history, except through a recurrent state.
 bool worksStepByStep(const Layer& layer, const Node& node, const NodeNames& history) {
-    static const std::set<std::string> kPerStep{"Activation",
+    static const std::set<std::string> kPerStep{"Absolute",
+                                                "Activation",
                                                 "Add",
+                                                "AlphaDropout",
                                                 "Any",
                                                 "Average",
                                                 "BatchNormalization",
+                                                "Clip",
                                                 "Concatenate",
                                                 "Dense",
                                                 "Dropout",
                                                 "ELU",
                                                 "Embedding",
+                                                "GaussianDropout",
                                                 "GaussianNoise",
                                                 "Identity",
                                                 kInputClass,
                                                 "LayerNormalization",
                                                 "LeakyReLU",
                                                 "Masking",
+                                                "Maximum",
+                                                "Minimum",
                                                 "Multiply",
                                                 "Normalization",
                                                 "NotEqual",
-                                                "RMSNormalization",
                                                 "ReLU",
                                                 "Rescaling",
+                                                "RMSNormalization",
                                                 "Softmax",
+                                                "SpatialDropout1D",
                                                 "Subtract",
-                                                "TimeDistributed"};
+                                                "TimeDistributed",
+                                                "UnitNormalization"};
     const LayerSpec& spec = layerSpec(layer.className);
     const Settings settings(spec.fields, layer.config, false);
     if (isRecurrent(spec.className))
         return settings.flag("return_sequences") && !settings.flag("go_backwards") && !settings.flag("time_major");
     if (spec.className == "MultiHeadAttention") return !attendsTo(node, history) && !settings.flag("use_causal_mask");
+    if (spec.className == "Affine")  // A constant with two axes or more could differ from step to step.
+        return std::ranges::all_of(spec.fields, [&](const Field& field) {
+            return field.kind != FieldKind::Grid || !settings.has(field.key) ||
+                   settings.grid(field.key).shape.size() < 2;
+        });
     const auto isLast = [](double axis) { return axis == -1 || axis == 2; };
     return kPerStep.contains(spec.className) &&
            (!spec.hasField("axis") || std::ranges::all_of(settings.reals("axis"), isLast));
