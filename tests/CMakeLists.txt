@@ -80,6 +80,8 @@ foreach(subject ${window_subjects})
     set_tests_properties(${subject} PROPERTIES ENVIRONMENT QT_QPA_PLATFORM=offscreen RUN_SERIAL ON)
 endforeach()
 set_tests_properties(data_window PROPERTIES SKIP_REGULAR_EXPRESSION "SKIP +: .*Totals: [0-9]+ passed, 0 failed")
+# The longest go first, so that no core waits for them at the end.
+set_tests_properties(examples explain backup PROPERTIES COST 100)
 set_tests_properties(examples PROPERTIES SKIP_REGULAR_EXPRESSION "SKIP +: ExamplesTest::initTestCase")
 
 # The system's Python comes first, as that is the one for which the system's numpy is installed.

@@ -90,7 +90,9 @@ int deleteRuns(const Options& options) {
 }
 
 int exportRuns(const Options& options) {
-    const ExportFormat format = within("--format", [&] { return kExportFormats.parse(options.format); });
+    if (!kExportFormats.find(options.format))
+        refuse("--format is '", options.format, "', but must be one of: ", joined(kExportFormats.all()), ".");
+    const ExportFormat format = kExportFormats.parse(options.format);
     const LogTable table = within("--table", [&] { return kLogTables.parse(options.table); });
     if (table != LogTable::Steps && format != ExportFormat::Csv && format != ExportFormat::JsonLines)
         refuse("--table is for --format csv and jsonl.");
