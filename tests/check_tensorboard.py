@@ -17,10 +17,10 @@ PROJECT = Path(__file__).parent.parent / "projects" / "saw-tooth.mantissa"
 with tempfile.TemporaryDirectory() as name:
     folder = Path(name)
 
-    def mantissa(*words):
+    def mantissa(*words: str | Path) -> None:
         subprocess.run([sys.argv[1], *words, "--store", folder / "runs.sqlite"], check=True, capture_output=True)
 
-    def rows_of(table):
+    def rows_of(table: str) -> list[dict]:
         mantissa("export", "1", "--format", "jsonl", "--table", table, "--out", folder / "rows")
         return [json.loads(line) for line in (folder / "rows").read_text().splitlines()]
 
@@ -37,7 +37,9 @@ with tempfile.TemporaryDirectory() as name:
     for row in rows_of("probes"):
         for kind in ("output", "gradient", "update"):
             if counts := row.get(kind + "s", {}).get("counts"):
-                (read,) = (each for each in board.Histograms(f"{kind}_exponents/{row['layer']}") if each.step == row["step"])
+                (read,) = (
+                    each for each in board.Histograms(f"{kind}_exponents/{row['layer']}") if each.step == row["step"]
+                )
                 assert list(read.histogram_value.bucket) == counts
                 assert read.histogram_value.bucket_limit[0] == row[kind + "s"]["lowest_exponent"] + 1
                 histograms += 1

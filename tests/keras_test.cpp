@@ -87,6 +87,7 @@ private Q_SLOTS:
             if (spec.ports.empty()) continue;
             Graph graph;
             std::vector<Source> inputs;
+            inputs.reserve(spec.exampleInputs.size());
             for (const Shape& shape : spec.exampleInputs)
                 inputs.push_back(graph.add(inputLayer(text('x', inputs.size()), shape)));
             graph.outputs = {{"layer", graph.add({"layer", spec.className, spec.initialConfig()}, inputs)}};
@@ -128,15 +129,16 @@ private Q_SLOTS:
     void theOptimizersStateFollowsItsWeights() {
         Project project = openModel(sample("3.16/loss_scale.keras"));
         const OptimizerState state = *project.optimizerState;
-        QVERIFY(state.iterations == 4 && state.scaler->scale == 16 && state.scaler->goodSteps == 1 &&
-                state.slots.size() == 10);
+        const LossScaler::State scaler = state.scaler.value_or(LossScaler::State{});
+        QVERIFY(state.iterations == 4 && scaler.scale == 16 && scaler.goodSteps == 1 && state.slots.size() == 10);
         VERIFY_CONTAINS(noticesText(project), "Training carries on where loss_scale.keras stopped");
         applySetting(project, "training.optimizer.config.learning_rate=0.5");
         GraphEditor(project).rename("head", "top");
         project.removeLayer("norm");
         saveProject(project, folder_ / "kept.mantissa");
         project = openModel(folder_ / "kept.mantissa");
-        QVERIFY(project.optimizerState->iterations == 4 && project.optimizerState->scaler->scale == 16);
+        QVERIFY(project.optimizerState->iterations == 4 &&
+                project.optimizerState->scaler.value_or(LossScaler::State{}).scale == 16);
         QVERIFY(project.optimizerState->slots.size() == 6 && project.weights->size() == 3);
         QVERIFY(project.optimizerState->slots.at("top/kernel/velocity") == state.slots.at("head/kernel/velocity"));
 

@@ -9,8 +9,8 @@
 #include "engine/data/array_source.h"
 #include "engine/data/images/image_file.h"
 #include "engine/data/proposal.h"
-#include "engine/exports/reproduction.h"
 #include "engine/exports/log_tables.h"
+#include "engine/exports/reproduction.h"
 #include "engine/exports/tensorboard.h"
 #include "engine/files/array_files.h"
 #include "engine/files/project_file.h"
@@ -36,12 +36,36 @@ const auto& anyOf(const Items& items, Random& random) {
 
 /// Damage that leaves text readable: a stretch goes, is repeated, or becomes an awkward word.
 std::string mutatedText(std::string words, Random& random) {
-    static const std::vector<std::string> kAwkward{"", ",", ";", "\t", "\n", "\r", "\"", "-", ".", ":", "+", "=", "(", "[", "e", "nan", "-inf", "1e999",
-                                                   "0", "99999999999999999999", "2147483648", "\xEF\xBB\xBF", "\xFF\xFE", "\xC3", std::string(1, '\0')};
+    static const std::vector<std::string> kAwkward{"",
+                                                   ",",
+                                                   ";",
+                                                   "\t",
+                                                   "\n",
+                                                   "\r",
+                                                   "\"",
+                                                   "-",
+                                                   ".",
+                                                   ":",
+                                                   "+",
+                                                   "=",
+                                                   "(",
+                                                   "[",
+                                                   "e",
+                                                   "nan",
+                                                   "-inf",
+                                                   "1e999",
+                                                   "0",
+                                                   "99999999999999999999",
+                                                   "2147483648",
+                                                   "\xEF\xBB\xBF",
+                                                   "\xFF\xFE",
+                                                   "\xC3",
+                                                   std::string(1, '\0')};
     if (random() % 5 == 0) return mutated(words, random);
     for (uint64_t changes = 1 + random() % 3; changes > 0 && !words.empty(); --changes) {
         const size_t at = random() % words.size(), length = random() % 4 == 0 ? random() % 40 : random() % 3;
-        words.replace(at, length, random() % 4 == 0 ? words.substr(random() % words.size(), length) : anyOf(kAwkward, random));
+        words.replace(at, length,
+                      random() % 4 == 0 ? words.substr(random() % words.size(), length) : anyOf(kAwkward, random));
     }
     return words;
 }
@@ -56,7 +80,8 @@ Project smallProject() {
         "training": {"losses": [{"output": "head", "class": "SparseCategoricalCrossentropy"}], "batch_size": 2,
         "steps": 8, "replicas": 2, "probe_every": 2, "shuffle": false,
         "early_stopping": {"patience": 9, "restore_best_weights": true}},
-        "variants": [{"name": "half", "policy": "mixed_float16", "loss_scale": {"initial": 2}}]})", {});
+        "variants": [{"name": "half", "policy": "mixed_float16", "loss_scale": {"initial": 2}}]})",
+                        {});
 }
 
 std::vector<Record> recordsOfTraining(const std::vector<Backup>& resumed = {}) {
@@ -66,8 +91,17 @@ std::vector<Record> recordsOfTraining(const std::vector<Backup>& resumed = {}) {
     const Batch rows{6, {{"x", {{6, 2, 2}, values}}}, {{"head", {{6}, std::vector<int32_t>{0, 1, 0, 1, 1, 0}}}}};
     ArraySource source({rows, sliceRows(rows, 0, 2)}, project.recipe);
     const auto backend = makeReferenceBackend();
-    Experiment experiment({project.graph, *project.weights, project.recipe, project.variants, true, 0, true, nullptr,
-                           {{2, {.learningRate = 0.01}}}, BackupRule{.everySteps = 6, .whenEnded = false}}, source, *backend);
+    Experiment experiment({project.graph,
+                           *project.weights,
+                           project.recipe,
+                           project.variants,
+                           true,
+                           0,
+                           true,
+                           nullptr,
+                           {{2, {.learningRate = 0.01}}},
+                           BackupRule{.everySteps = 6, .whenEnded = false}},
+                          source, *backend);
     if (!resumed.empty()) experiment.resume(resumed);
     std::vector<Record> records;
     RunControl control;
@@ -87,10 +121,12 @@ void readEverythingIn(const Path& path, const Path& folder) {
         figuresTable(comparison);
         disagreementsIn(comparison, 5);
         const ExportSource source{store, {id}};
-        for (const LogTable table : {LogTable::Steps, LogTable::Probes, LogTable::Events}) writeCsv(source, table, [](std::string_view) {});
+        for (const LogTable table : {LogTable::Steps, LogTable::Probes, LogTable::Events})
+            writeCsv(source, table, [](std::string_view) {});
         saveTensorBoard(source, folder / "board");
         commandToRepeat(digestsOf(source).front(), "run");
-        if (const StoredBackup backup = store.backupOf(id); !backup.facts.empty()) unpackBackup(backup.facts, backup.tensors);
+        if (const StoredBackup backup = store.backupOf(id); !backup.facts.empty())
+            unpackBackup(backup.facts, backup.tensors);
         store.rewind({id});
     }
 }
@@ -121,7 +157,8 @@ class MutationTest : public QObject {
         {
             Store store(pathOf("sound"), Store::Access::CreateIfMissing);
             RunInfo info{.policy = "mixed_float16", .hasTwin = true};
-            store.begin(info, projectJson(smallProject(), {}), "{}", Store::Resumable{{.changes = {{2, {{}, 0.01}}}}, RunClaim(pathOf("sound"))});
+            store.begin(info, projectJson(smallProject(), {}), "{}",
+                        Store::Resumable{{.changes = {{2, {{}, 0.01}}}}, RunClaim(pathOf("sound"))});
             store.append({info.id}, recordsOfTraining());
         }
         return contentsOf(pathOf("sound"));
@@ -134,24 +171,32 @@ private Q_SLOTS:
             samples.push_back(contentsOf(Path(MANTISSA_SOURCE_DIR) / text("projects/", name, ".mantissa")));
         tryDamage(400, [&](Random& random) {
             const std::string& json = anyOf(samples, random);
-            const Project project = parseProject(random() % 6 == 0 ? mutatedText(json, random) : writeJson(mutated(parseJson(json), random)), {});
-            for (const Variant& variant : project.variants) lowerSound(project.graph, variant.policies, {.training = true});
+            const Project project = parseProject(
+                random() % 6 == 0 ? mutatedText(json, random) : writeJson(mutated(parseJson(json), random)), {});
+            for (const Variant& variant : project.variants)
+                lowerSound(project.graph, variant.policies, {.training = true});
             checkRecipe(project);
         });
     }
 
     void arrays() {
-        saveNpz(pathOf("sound.npz"), {{"x", {{6, 3}, std::vector<float>(18, 0.5F)}}, {"y", {{6}, std::vector<int32_t>{0, 1, 2, 0, 1, 2}}}});
+        saveNpz(pathOf("sound.npz"),
+                {{"x", {{6, 3}, std::vector<float>(18, 0.5F)}}, {"y", {{6}, std::vector<int32_t>{0, 1, 2, 0, 1, 2}}}});
         const ZipReader archive(pathOf("sound.npz"), "arrays");
         const std::string x = archive.read("x.npy", kMiB), y = archive.read("y.npy", kMiB);
         const std::string idx = std::string("\0\0\x08\x03\0\0\0\x02\0\0\0\x02\0\0\0\x03", 16) + "abcdefghijkl";
-        tryDamage(200, [&](Random& random) { readData({written("a.npz", mutated(contentsOf(pathOf("sound.npz")), random))}); });
+        tryDamage(200, [&](Random& random) {
+            readData({written("a.npz", mutated(contentsOf(pathOf("sound.npz")), random))});
+        });
         tryDamage(400, [&](Random& random) {
             const bool ofInputs = random() % 2 == 0;
-            saveZip(pathOf("a.npz"), {{"x.npy", ofInputs ? mutatedText(x, random) : x}, {"y.npy", ofInputs ? y : mutatedText(y, random)}});
+            saveZip(pathOf("a.npz"), {{"x.npy", ofInputs ? mutatedText(x, random) : x},
+                                      {"y.npy", ofInputs ? y : mutatedText(y, random)}});
             readData({pathOf("a.npz")});
         });
-        tryDamage(400, [&](Random& random) { loadArray(written("a", random() % 2 == 0 ? mutated(idx, random) : mutatedText(x, random))); });
+        tryDamage(400, [&](Random& random) {
+            loadArray(written("a", random() % 2 == 0 ? mutated(idx, random) : mutatedText(x, random)));
+        });
     }
 
     void tables() {
@@ -176,8 +221,11 @@ private Q_SLOTS:
         }
         tryDamage(200, [&](Random& random) {
             const bool ofPairs = random() % 2 == 0;
-            readData({.path = written("a.txt", mutatedText(ofPairs ? pairs : prose, random).substr(0, random() % 8 == 0 ? 5 : 999)),
-                      .task = random() % 2 == 0 ? DataTask::Auto : ofPairs ? DataTask::Translation : DataTask::NextCharacter});
+            readData({.path = written(
+                          "a.txt", mutatedText(ofPairs ? pairs : prose, random).substr(0, random() % 8 == 0 ? 5 : 999)),
+                      .task = random() % 2 == 0 ? DataTask::Auto
+                              : ofPairs         ? DataTask::Translation
+                                                : DataTask::NextCharacter});
         });
     }
 
@@ -194,31 +242,56 @@ private Q_SLOTS:
 
     void whatPeopleType() {
         tryDamage(2000, [&](Random& random) {
-            const auto typed = [&](std::initializer_list<const char*> samples) { return mutatedText(anyOf(samples, random), random); };
+            const auto typed = [&](std::initializer_list<const char*> samples) {
+                return mutatedText(anyOf(samples, random), random);
+            };
             Project project = smallProject();
             switch (random() % 4) {
-                case 0: roundTo(1.0 / 3, Policy::parse(typed({"mixed_e4m3+gradients:e5m2+saturate", "e8m7", "float8_from_mixed_bfloat16"})).compute); break;
+                case 0:
+                    roundTo(1.0 / 3, Policy::parse(typed({"mixed_e4m3+gradients:e5m2+saturate", "e8m7",
+                                                          "float8_from_mixed_bfloat16"}))
+                                         .compute);
+                    break;
                 case 1: parseNumber(typed({"-6.5e-8", "2^-14", "1/3", "0x1.8p3"})); break;
-                case 2: planSweep(project, {Variation::parse(typed({"mantissa_bits=2,4,7", "training.batch_size=3,[4],\"5\""}))}, 1); break;
-                default: applySetting(project, typed({"model.layers.rnn.config.units=64", "variants.0.layer_policies={\"head\": \"e5m2\"}"}));
+                case 2:
+                    planSweep(project,
+                              {Variation::parse(typed({"mantissa_bits=2,4,7", "training.batch_size=3,[4],\"5\""}))}, 1);
+                    break;
+                default:
+                    applySetting(project, typed({"model.layers.rnn.config.units=64",
+                                                 "variants.0.layer_policies={\"head\": \"e5m2\"}"}));
             }
         });
     }
 
     void storesByTheirBytes() {
         const std::string sound = soundStore();
-        tryDamage(150, [&](Random& random) { readEverythingIn(written("a.sqlite", mutated(sound, random)), pathOf("")); });
+        tryDamage(150,
+                  [&](Random& random) { readEverythingIn(written("a.sqlite", mutated(sound, random)), pathOf("")); });
     }
 
     void storesByTheirCells() {
         const std::string sound = soundStore();
-        const std::array kValues{"0", "-1", "9223372036854775807", "-9223372036854775808", "1e999", "'nan'", "''", "'{}'", "x'00ff'", "zeroblob(24)", "NULL", "'9 9 9 9 9 -99999 -5 9223372036854775807 9223372036854775807'"};
+        const std::array kValues{"0",
+                                 "-1",
+                                 "9223372036854775807",
+                                 "-9223372036854775808",
+                                 "1e999",
+                                 "'nan'",
+                                 "''",
+                                 "'{}'",
+                                 "x'00ff'",
+                                 "zeroblob(24)",
+                                 "NULL",
+                                 "'9 9 9 9 9 -99999 -5 9223372036854775807 9223372036854775807'"};
         tryDamage(250, [&](Random& random) {
             const Path path = written("a.sqlite", sound);
             {
                 sqlite::Database database(path, false);
                 std::vector<std::string> updates;
-                for (auto row = database.prepare("SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"); row.next();)
+                for (auto row = database.prepare("SELECT t.name, c.name FROM sqlite_master t, "
+                                                 "pragma_table_info(t.name) c WHERE t.type = 'table'");
+                     row.next();)
                     updates.push_back(text("UPDATE OR IGNORE ", row.string(0), " SET ", row.string(1), " = "));
                 whyRefused([&] { database.execute(text(anyOf(updates, random), anyOf(kValues, random)).c_str()); });
             }
@@ -229,7 +302,8 @@ private Q_SLOTS:
     void backupsThatGetPastTheirChecksum() {
         const StoredBackup sound = Store(written("a.sqlite", soundStore()), Store::Access::Existing).backupOf(1);
         tryDamage(250, [&](Random& random) {
-            recordsOfTraining({unpackBackup(writeJson(mutated(parseJson(sound.facts), random)), random() % 8 == 0 ? mutated(sound.tensors, random) : sound.tensors)});
+            recordsOfTraining({unpackBackup(writeJson(mutated(parseJson(sound.facts), random)),
+                                            random() % 8 == 0 ? mutated(sound.tensors, random) : sound.tensors)});
         });
     }
 };

@@ -27,7 +27,7 @@ QColor colorOf(const std::vector<RunDigest>& runs, size_t run) {
     const auto formatOf = [](const RunDigest& each) { return Policies::globalIn(each.log().info.policy).signature(); };
     const auto earlier = std::ranges::count(std::span(runs).first(run), formatOf(runs[run]), formatOf) % 5;
     const QColor base = paper().colorOf(formatOf(runs[run]));
-    return mixed(base, earlier % 2 == 0 ? Qt::black : Qt::white, 0.3 * static_cast<double>((earlier + 1) / 2));
+    return mixed(base, earlier % 2 == 0 ? Qt::black : Qt::white, 0.3 * std::ceil(static_cast<double>(earlier) / 2));
 }
 
 void addShape(Drawing& drawing, QPointF at, size_t run, const QColor& color) {

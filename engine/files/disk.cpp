@@ -73,7 +73,9 @@ void saveStream(const Path& path, const std::function<void(const WriteBytes&)>& 
         if (!holds) refuse(path.string(), ": cannot write it: ", file.errorString().toStdString(), ".");
     };
     require(file.open(QIODevice::WriteOnly));
-    make([&](std::string_view bytes) { require(file.write(bytes.data(), std::ssize(bytes)) == std::ssize(bytes)); });
+    make([&](std::span<const char> bytes) {
+        require(file.write(bytes.data(), std::ssize(bytes)) == std::ssize(bytes));
+    });
     require(file.commit());
 }
 

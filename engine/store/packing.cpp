@@ -169,7 +169,7 @@ private:
                 const size_t bytes = array.size() * sizeof(Number);
                 if (bytes > tensors_.size()) refuse(place.path(), " is cut off.");
                 values.resize(array.size());
-                std::copy_n(tensors_.data(), bytes, reinterpret_cast<char*>(values.data()));
+                tensors_.copy(reinterpret_cast<char*>(values.data()), bytes);
                 tensors_.remove_prefix(bytes);
             },
             array.values);

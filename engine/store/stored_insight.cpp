@@ -25,6 +25,11 @@ Exponents exponentsIn(const std::string& words, double largest) {
     stream >> e.zeros >> e.notFinite >> e.overflowed >> e.subnormal >> e.flushed >> e.lowest;
     e.lowest = std::clamp(e.lowest, Census::kLowestExponent, Census::kHighestExponent);
     for (int64_t count = 0; e.counts.size() < Census::kExponents && stream >> count;) e.counts.push_back(count);
+    const auto limit = [](int64_t& count) {
+        count = std::clamp<int64_t>(count, 0, int64_t{1} << 50);
+    };  // They are summed.
+    std::ranges::for_each(e.counts, limit);
+    for (int64_t* count : {&e.zeros, &e.notFinite, &e.overflowed, &e.subnormal, &e.flushed}) limit(*count);
     return e;
 }
 

@@ -1,5 +1,6 @@
 #include "widgets/start/run_dialogs.h"
 
+#include <QCoreApplication>
 #include <QDialog>
 #include <QDialogButtonBox>
 #include <QFormLayout>

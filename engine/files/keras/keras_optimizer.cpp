@@ -37,7 +37,7 @@ Layout layoutOf(const OptimizerListing& listing) {
     const auto addForEach = [&](const std::vector<std::string>& names) {
         for (const auto& [variable, shape] : listing.variables) {
             for (const std::string& name : names)
-                layout.slots.push_back({name.empty() ? name : variable + '/' + name, shape});
+                layout.slots.push_back({name.empty() ? name : text(variable, '/', name), shape});
         }
     };
     if (averages) addForEach({""});

@@ -62,7 +62,7 @@ std::string currentPath(const std::string& path, OldNumbers& numbers) {
         std::string name = path.substr(start, end - start);
         if (const std::string before = path.substr(0, start - 1); before.ends_with(kOldRoot)) {
             const auto [kind, number] = kindAndNumber(name);
-            std::set<size_t>& taken = numbers[before + '/' + kind];
+            std::set<size_t>& taken = numbers[text(before, '/', kind)];
             const auto earlier = std::distance(taken.begin(), taken.insert(number).first);
             name = earlier == 0 ? kind : text(kind, '_', earlier);
         }
@@ -178,7 +178,7 @@ std::vector<std::string> legacyPathsIn(const Hdf5Contents& file, const std::stri
     const auto addFrom = [&](const std::string& attribute) {
         const auto names = file.texts.find(group + "@weight_names" + attribute);
         if (names == file.texts.end()) return false;
-        for (const std::string& name : names->second) paths.push_back(group + '/' + name);
+        for (const std::string& name : names->second) paths.push_back(text(group, '/', name));
         return true;
     };
     // A long list comes in numbered parts.
