@@ -5,6 +5,7 @@
 #include "engine/backends/cpu/double_products.h"
 #include "engine/backends/cpu/kernel_maker.h"
 #include "engine/backends/cpu/onednn.h"
+#include "engine/backends/cpu/profile.h"
 #include "engine/backends/reference/reference_backend.h"
 #include "engine/support/text.h"
 
@@ -68,6 +69,7 @@ public:
         while (kernels.size() < operations.size()) {
             const std::span rest = operations.subspan(kernels.size());
             const Operation& operation = rest.front();
+            const size_t first = kernels.size();
             if (Executable fused = maker.activatedNormalizeGrad(rest);
                 fused && std::ranges::all_of(rest.first(3), fits)) {
                 kernels.insert(kernels.end(), {std::move(fused), nullptr, nullptr});
@@ -78,6 +80,7 @@ public:
             } else {
                 kernels.emplace_back([=](Addresses addresses) { runOnReference(operation, *types, addresses); });
             }
+            kernels[first] = profile_.timed(std::move(kernels[first]), rest.first(kernels.size() - first), tensors);
         }
         return [kernels = std::move(kernels), all = std::vector(operations.begin(), operations.end()),
                 threads = threads_](Addresses addresses) {
@@ -93,6 +96,7 @@ private:
     int threads_;
     bool packed_;
     cpu::OneDnn library_;
+    cpu::Profile profile_;
 };
 
 }  // namespace

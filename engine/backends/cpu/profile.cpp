@@ -1,0 +1,52 @@
+#include "engine/backends/cpu/profile.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "engine/support/text.h"
+#include "engine/support/timing.h"
+
+namespace mantissa::cpu {
+namespace {
+
+std::string labelOf(std::span<const Operation> operations, const std::vector<TensorType>& tensors) {
+    std::vector<std::string> names, shapes;
+    for (const Operation& operation : operations) names.emplace_back(nameOf(operation));
+    for (const TensorId id : readsOf(operations.front())) {
+        if (tensors[id].isReal() && shapes.size() < 2) shapes.push_back(describe(tensors[id].shape));
+    }
+    return text(joined(names), ": ", joined(shapes), " to ", describe(tensors[writesOf(operations.back())[0]].shape));
+}
+
+}  // namespace
+
+Profile::Profile() : wanted_(std::getenv("MANTISSA_PROFILE") != nullptr) {}  // NOLINT(concurrency-mt-unsafe)
+
+Profile::~Profile() {
+    std::multimap<double, const decltype(totals_)::value_type*, std::greater<>> byTime;
+    double whole = 0;
+    for (const auto& entry : totals_) {
+        byTime.emplace(entry.second.milliseconds, &entry);
+        whole += entry.second.milliseconds;
+    }
+    for (const auto& [milliseconds, entry] : byTime) {
+        const auto calls = static_cast<double>(entry->second.calls);
+        if (calls > 0)
+            (void)std::fprintf(stderr, "%5.1f%% %9.3f ms x %-6.0f %s\n", 100 * milliseconds / whole,
+                               milliseconds / calls, calls, entry->first.c_str());
+    }
+}
+
+Executable Profile::timed(Executable kernel, std::span<const Operation> operations,
+                          const std::vector<TensorType>& tensors) {
+    if (!wanted_) return kernel;
+    return [kernel = std::move(kernel), &total = totals_[labelOf(operations, tensors)]](Addresses at) {
+        const double start = nowInMilliseconds();
+        kernel(at);
+        total.milliseconds += nowInMilliseconds() - start;
+        ++total.calls;
+    };
+}
+
+}  // namespace mantissa::cpu
