@@ -1,4 +1,4 @@
-// How long the window takes to open a run of many steps. Usage: long_run STORE [STEPS]
+// How long the window takes to open a run of many steps, and to redraw its plots. Usage: long_run STORE [STEPS]
 // The store is made if it is missing, and is left for timing exports.
 
 #include <QElapsedTimer>
@@ -37,6 +37,23 @@ void makeStore(const Path& path, int64_t steps) {
     store.append({info.id}, records);
 }
 
+/// Each plot is moved a little, so that nothing of its last picture can be used again.
+std::vector<double> redrawTimes(const TrainPage& page) {
+    std::vector<double> times;
+    for (StepPlot* plot : page.findChildren<StepPlot*>()) {
+        const auto [first, last] = plot->steps();
+        for (int move = 1; move <= 50 && plot->isVisible(); ++move) {
+            QElapsedTimer clock;
+            clock.start();
+            plot->setSteps(first + move * (last - first) / 500, last);
+            plot->redraw();
+            QCoreApplication::sendPostedEvents(plot->window(), QEvent::UpdateRequest);
+            times.push_back(static_cast<double>(clock.nsecsElapsed()) / 1e6);
+        }
+    }
+    return times;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -60,5 +77,6 @@ int main(int argc, char** argv) {
             times.push_back(static_cast<double>(clock.elapsed()));
         }
         reportTimes("idle", "from the click until every plot is drawn", times);
+        reportTimes("idle", "redrawing a plot", redrawTimes(*page));
     });
 }

@@ -132,6 +132,21 @@ private Q_SLOTS:
         QVERIFY(valueAt(123'456) == 9 && valueAt(777'777) == -9 && std::isnan(valueAt(510'000)));
         QCOMPARE(curve.notFinite(), (std::vector<int64_t>{5, 500'000, 510'000, 520'000}));
     }
+
+    void aLongCurveThinsAsAllItsPointsWould() {
+        LongCurve all;
+        for (int64_t step = 3; step <= 300'000; step += 3)
+            all.add({step, step % 7001 == 0 ? NAN : std::round(100 * std::sin(step))});
+        for (const auto& [first, last, columns] :
+             {std::tuple{0, 300'000, 2}, {0, 400'000, 50}, {100'001, 170'002, 300}, {-5, 20, 300}}) {
+            ThinnedCurve wanted(first, last, columns);
+            for (const auto& [step, value] : all.points()) {
+                if (step >= first - 3 && step <= last + 3) wanted.add(step, value);
+            }
+            const ThinnedCurve got = all.thinned(first, last, columns);
+            QVERIFY(got.line() == wanted.line() && got.notFinite() == wanted.notFinite());
+        }
+    }
 };
 
 QTEST_GUILESS_MAIN(ExportTest)

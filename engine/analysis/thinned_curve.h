@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -12,12 +13,27 @@ public:
     struct Point {
         int64_t step;
         double value;
+
+        bool operator==(const Point&) const = default;
+    };
+
+    /// What is kept of some neighbouring points.
+    struct Outline {
+        Point first{}, lowest{}, highest{}, last{};
+        bool hasFinite = false, hasOther = false;
+        int64_t stepOfOther = 0;
+
+        static Outline of(Point point);
+        void append(const Outline& later);
     };
 
     ThinnedCurve(double firstStep, double lastStep, int columns);
 
     /// In the order of their steps. Those on either side of the plot get a column each.
-    void add(int64_t step, double value);
+    void add(int64_t step, double value) { add(step, Outline::of({step, value})); }
+    /// Of points that all lie in the column of this step.
+    void add(int64_t step, const Outline& outline) { columns_[columnOf(step)].append(outline); }
+    size_t columnOf(int64_t step) const;
 
     /// A NaN stands where the line breaks.
     std::vector<Point> line() const;
@@ -25,14 +41,28 @@ public:
     std::vector<int64_t> notFinite() const;
 
 private:
-    struct Column {
-        Point first{}, lowest{}, highest{}, last{};
-        bool hasFinite = false, hasOther = false;
-        int64_t stepOfOther = 0;
-    };
-
     double firstStep_, columnsPerStep_;
-    std::vector<Column> columns_;
+    std::vector<Outline> columns_;
+};
+
+/// Every point of a curve, and outlines of ever longer stretches, so that thinning it takes time by the column and not
+/// by the point.
+class LongCurve {
+public:
+    /// In the order of their steps.
+    void add(ThinnedCurve::Point point);
+    void reserve(size_t points) { points_.reserve(points); }
+
+    const std::vector<ThinnedCurve::Point>& points() const { return points_; }
+    /// With one more point on either side, so that the line runs to the edges.
+    ThinnedCurve thinned(double firstStep, double lastStep, int columns) const;
+
+private:
+    static constexpr size_t kParts = 32;
+
+    std::vector<ThinnedCurve::Point> points_;
+    /// An outline of level n stands for kParts of the level below, and so for kParts^(n + 1) points.
+    std::vector<std::vector<ThinnedCurve::Outline>> levels_;
 };
 
 }  // namespace mantissa

@@ -1,14 +1,21 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <compare>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 #include "engine/support/portable.h"
 
 namespace mantissa {
+
+/// For an exponent from -1022 to 1023. Many times quicker than ldexp().
+MANTISSA_PORTABLE constexpr double twoToThe(int exponent) {
+    return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52U);
+}
 
 /// A binary floating-point format with a sign, subnormals and a bias as in IEEE 754.
 struct Format {
@@ -41,9 +48,9 @@ struct Format {
     }
 
     MANTISSA_PORTABLE double largest() const {
-        return std::ldexp(2 - std::ldexp(top == Top::NumbersAndNan ? 2.0 : 1.0, -mantissaBits), maxExponent());
+        return (2 - (top == Top::NumbersAndNan ? 2 : 1) * twoToThe(-mantissaBits)) * twoToThe(maxExponent());
     }
-    MANTISSA_PORTABLE double smallestNormal() const { return std::ldexp(1.0, minExponent()); }
+    MANTISSA_PORTABLE double smallestNormal() const { return twoToThe(minExponent()); }
     double smallestSubnormal() const;
     /// The largest relative error of rounding a value in the normal range.
     double unitRoundoff() const;

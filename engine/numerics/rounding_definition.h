@@ -24,11 +24,13 @@ MANTISSA_PORTABLE inline double overflowOf(Format format, const RoundingRule& ru
 
 /// The body of roundTo(), which kernels compile too.
 MANTISSA_PORTABLE inline double rounded(double value, Format format, const RoundingRule& rule, uint32_t noise) {
-    if (value == 0 || (format.bits() == 64 && !rule.flushes)) return value;
+    if (value == 0) return value;
+    if (format.bits() == 64) return rule.flushes && std::abs(value) < format.smallestNormal() ? value * 0 : value;
     if (std::isnan(value)) return std::numeric_limits<double>::quiet_NaN();
     if (std::isinf(value)) return std::copysign(infinityOf(format), value);
-    const int spacing = std::max(std::ilogb(value), format.minExponent()) - format.mantissaBits;
-    double result = std::ldexp(wholeNumberOf(std::ldexp(std::abs(value), -spacing), rule.mode, noise), spacing);
+    const int exponent = static_cast<int>(std::bit_cast<uint64_t>(std::abs(value)) >> 52U) - 1023;
+    const int spacing = std::clamp(exponent, format.minExponent(), format.maxExponent() + 1) - format.mantissaBits;
+    double result = wholeNumberOf(std::abs(value) * twoToThe(-spacing), rule.mode, noise) * twoToThe(spacing);
     if (rule.flushes && result < format.smallestNormal()) result = 0;
     if (result > format.largest()) result = overflowOf(format, rule);
     return std::copysign(result, value);

@@ -75,16 +75,25 @@ void absorbPadding(Program& program, const Graph& graph, const LayerPolicies& po
 
 void renormalizeForGradients(Program& program) {
     std::map<TensorId, Normalize> normalizations;  // By what they write.
+    std::map<TensorId, TensorId> rectified;        // What they wrote, by the ReLU of it.
     std::set<TensorId> kept;                       // What the backward pass reads anyway.
     for (const Instruction& instruction : program.instructions) {
         if (const auto* op = std::get_if<Normalize>(&instruction.operation)) normalizations.emplace(op->y, *op);
+        // A ReLU's gradient reads its output, for which its input serves as well.
+        if (const auto* op = std::get_if<Map>(&instruction.operation);
+            op != nullptr && op->function.kind == Function::Relu && normalizations.contains(op->x) &&
+            program.type(op->x) == program.type(op->y))
+            rectified.emplace(op->y, op->x);
         if (const auto* op = std::get_if<NormalizeGrad>(&instruction.operation)) kept.insert(op->x);
     }
     for (Instruction& instruction : std::exchange(program.instructions, {})) {
         program.origin = instruction.origin;
         auto* const gradient = std::get_if<MapGrad>(&instruction.operation);
-        if (gradient != nullptr && normalizations.contains(gradient->x)) {
-            if (Normalize again = normalizations.at(gradient->x); kept.contains(again.x)) {
+        const bool isOfRelu =
+            gradient != nullptr && gradient->function.kind == Function::Relu && rectified.contains(gradient->x);
+        if (isOfRelu || (gradient != nullptr && normalizations.contains(gradient->x))) {
+            if (Normalize again = normalizations.at(isOfRelu ? rectified.at(gradient->x) : gradient->x);
+                kept.contains(again.x)) {
                 gradient->x = again.y = program.addLike(again.y);
                 again.transient = true;
                 program.emit(again);

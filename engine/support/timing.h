@@ -17,4 +17,25 @@ inline double median(std::vector<double> values) {
     return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
+/// The median of a series of any length, from a bounded and evenly spaced sample of it.
+class RunningMedian {
+public:
+    void add(double value) {
+        constexpr size_t kMostKept = 4096;
+        if (seen_++ % spacing_ != 0) return;
+        kept_.push_back(value);
+        if (kept_.size() < kMostKept) return;
+        for (size_t i = 0; i < kMostKept / 2; ++i) kept_[i] = kept_[2 * i];
+        kept_.resize(kMostKept / 2);
+        spacing_ *= 2;
+    }
+
+    bool empty() const { return kept_.empty(); }
+    double value() const { return median(kept_); }
+
+private:
+    std::vector<double> kept_;
+    size_t seen_ = 0, spacing_ = 1;
+};
+
 }  // namespace mantissa

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <future>
 
-#include "engine/support/timing.h"
 #include "engine/training/changes.h"
 #include "engine/training/validation.h"
 
@@ -188,8 +187,9 @@ void Experiment::settle(size_t count, const RecordSink& sink) {
         const double startedAt = nowInMilliseconds() - shareOfWait;
         if (anyActive()) record(pending_.front(), startedAt, sink);
         pending_.pop_front();
-        stepMilliseconds_.push_back(nowInMilliseconds() - startedAt);
-        if (tuner_) tuner_->noteStep(stepMilliseconds_.back());
+        const double milliseconds = nowInMilliseconds() - startedAt;
+        stepMilliseconds_.add(milliseconds);
+        if (tuner_) tuner_->noteStep(milliseconds);
     }
     untimedSince_ = nowInMilliseconds();
 }
@@ -203,7 +203,7 @@ void Experiment::record(const Pending& step, double startedAt, const RecordSink&
         if (!run.active()) continue;
         const double before = nowInMilliseconds();
         const StepResult result = step.resultOf(*run.trainer);
-        if (!latch_ && !result.cause) run.milliseconds.push_back(nowInMilliseconds() - before);
+        if (!latch_ && !result.cause) run.milliseconds.add(nowInMilliseconds() - before);
         StepRecord record{number,  result.loss, result.lossScale, result.learningRate, result.cause.has_value(),
                           twinLoss};
         if (result.tally && result.tally->attempted > 0)
@@ -242,7 +242,7 @@ double Experiment::recordTwin(const Pending& step, const RecordSink& sink) {
     if (const auto ahead = std::exchange(twinLossAhead_, std::nullopt)) return *ahead;
     const double before = nowInMilliseconds();
     const StepResult result = step.resultOf(*twin_);
-    if (!latch_) twinMilliseconds_.push_back(nowInMilliseconds() - before);
+    if (!latch_) twinMilliseconds_.add(nowInMilliseconds() - before);
     if (!result.cause) return result.loss;
     twinFailed_ = true;
     const EventRecord event{number,
@@ -333,10 +333,10 @@ void Experiment::end(const std::vector<size_t>& variants, RunStatus status, cons
         EndRecord& tally = run.tally;
         tally.status = status;
         tally.reason = reason;
-        if (!stepMilliseconds_.empty()) tally.stepMilliseconds = median(stepMilliseconds_);
-        if (!run.milliseconds.empty()) tally.ownMilliseconds = median(run.milliseconds);
+        if (!stepMilliseconds_.empty()) tally.stepMilliseconds = stepMilliseconds_.value();
+        if (!run.milliseconds.empty()) tally.ownMilliseconds = run.milliseconds.value();
         if (latch_ && runs_.size() == 1 && !twin_) tally.ownMilliseconds = tally.stepMilliseconds;
-        if (!twinMilliseconds_.empty()) tally.twinMilliseconds = median(twinMilliseconds_);
+        if (!twinMilliseconds_.empty()) tally.twinMilliseconds = twinMilliseconds_.value();
         if (schedule_) tally.probeShare = schedule_->shareSpent();
         if (!run.answers.examples.empty()) sink({variant, std::move(run.answers)});
     }

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "engine/support/timing.h"
 #include "engine/training/backup.h"
 #include "engine/training/divergence.h"
 #include "engine/training/queue_tuner.h"
@@ -70,7 +71,7 @@ private:
         DivergenceMeter divergence;
         std::optional<EarlyStopping> stopping{};
         AnswersRecord answers{};
-        std::vector<double> milliseconds{};
+        RunningMedian milliseconds{};
 
         /// Why a run that has taken all its steps has failed even so. Empty if it has not.
         std::string faultAtEnd() const;
@@ -133,7 +134,7 @@ private:
     std::vector<Run> runs_;
     std::unique_ptr<Trainer> twin_;
     bool twinFailed_ = false;
-    std::vector<double> stepMilliseconds_, twinMilliseconds_;
+    RunningMedian stepMilliseconds_, twinMilliseconds_;
     std::optional<double> learningRate_;  // If the user has set one.
     std::optional<ProbeSchedule> schedule_;
     int64_t batchRows_ = 0;

@@ -189,9 +189,9 @@ void StepPlot::setSeries(const std::vector<SeriesStyle>& styles) {
 void StepPlot::add(size_t series, int64_t step, double value, bool skipped) {
     Series& to = series_.at(series);
     const bool isFinite = std::isfinite(value) && (kind_ != Kind::Scale || value > 0);
-    to.points.push_back({step, value});
-    if (isFinite) to.lastFinite = to.points.back();
-    if (isFinite && skipped) to.skipped.push_back(to.points.back());
+    to.curve.add({step, value});
+    if (isFinite) to.lastFinite = {step, value};
+    if (isFinite && skipped) to.skipped.add({step, value});
     to.marks += skipped || !isFinite ? 1 : 0;
     filledFor_.reset();
     stale_ = true;
@@ -208,22 +208,13 @@ void StepPlot::fillGraphs() {
     const int columns = qRound(plot_->width() * plot_->devicePixelRatioF());
     const std::tuple wanted(range.lower, range.upper, columns);
     if (std::exchange(filledFor_, wanted) == wanted) return;
-    const auto thinned = [&](const Points& all) {
-        const auto stepOf = [](const ThinnedCurve::Point& point) { return static_cast<double>(point.step); };
-        const auto first = std::ranges::lower_bound(all, range.lower, {}, stepOf);
-        const auto last = std::ranges::upper_bound(all, range.upper, {}, stepOf);
-        ThinnedCurve curve(range.lower, range.upper, columns);
-        // With one on either side, so that the line runs to the edges.
-        std::for_each(first - (first == all.begin() ? 0 : 1), last + (last == all.end() ? 0 : 1),
-                      [&](const ThinnedCurve::Point& point) { curve.add(point.step, point.value); });
-        return curve;
-    };
+    const auto thinned = [&](const LongCurve& all) { return all.thinned(range.lower, range.upper, columns); };
     const auto fill = [&](QCPGraph* graph, const Points& points) {
         graph->data()->clear();
         for (const auto& [step, value] : points) graph->addData(static_cast<double>(step), heightOf(value));
     };
     for (const Series& series : series_) {
-        const ThinnedCurve curve = thinned(series.points);
+        const ThinnedCurve curve = thinned(series.curve);
         fill(series.line, curve.line());
         fill(series.skips, thinned(series.skipped).line());
         fill(series.end, series.lastFinite ? Points{*series.lastFinite} : Points{});
@@ -291,7 +282,7 @@ void StepPlot::setCursorStep(std::optional<double> step) {
 }
 
 int StepPlot::pointCount(size_t series) const {
-    return static_cast<int>(series_.at(series).points.size());
+    return static_cast<int>(series_.at(series).curve.points().size());
 }
 
 int StepPlot::bandCount(size_t series) const {
@@ -342,8 +333,8 @@ void StepPlot::showReadout() {
     for (const Series& series : series_) {
         const double limit = cursor_ ? *cursor_ + 0.5 : qInf();
         const auto after = std::ranges::partition_point(
-            series.points, [&](const auto& point) { return static_cast<double>(point.step) <= limit; });
-        if (after == series.points.begin()) continue;
+            series.curve.points(), [&](const auto& point) { return static_cast<double>(point.step) <= limit; });
+        if (after == series.curve.points().begin()) continue;
         shownStep = std::max(shownStep, std::prev(after)->step);
         parts << series.style.label(describeValue(std::prev(after)->value));
     }
@@ -372,7 +363,7 @@ std::string StepPlot::csv() const {
     std::string table = "series,step,value\n";
     for (const Series& series : series_) {
         const std::string name = csvCell(series.style.name.toStdString());
-        for (const auto& [step, value] : series.points)
+        for (const auto& [step, value] : series.curve.points())
             table += name + ',' + csvCell(step) + ',' + csvCell(value) + '\n';
     }
     return table;

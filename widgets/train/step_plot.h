@@ -35,7 +35,7 @@ public:
 
     /// Removes every point.
     void setSeries(const std::vector<SeriesStyle>& styles);
-    void reserve(size_t series, size_t points) { series_.at(series).points.reserve(points); }
+    void reserve(size_t series, size_t points) { series_.at(series).curve.reserve(points); }
     /// NaN and infinity break the line, and are marked along the top.
     void add(size_t series, int64_t step, double value, bool skipped = false);
     /// A wash behind the line, such as the range over seeds.
@@ -84,7 +84,7 @@ private:
         QCPGraph* notFinite;
         QCPGraph* end;  // The series' symbol, on its last point.
         /// All of them. The graphs hold only as many as there are pixels for.
-        std::vector<ThinnedCurve::Point> points{}, skipped{};
+        LongCurve curve{}, skipped{};
         std::optional<ThinnedCurve::Point> lastFinite{};
         int marks = 0;
         QCPGraph *low = nullptr, *high = nullptr;  // The edges of its band.

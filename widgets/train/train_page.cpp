@@ -10,12 +10,14 @@
 
 #include "engine/numerics/policy.h"
 #include "engine/support/overloaded.h"
+#include "engine/support/timing.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
 namespace {
 
-constexpr int kRefreshMilliseconds = 150;  // Drawing takes a core from training, so it does not follow every step.
+// Drawing takes a core from training, so it waits many times as long as it last took.
+constexpr double kShortestPause = 150, kLongestPause = 1000, kPauseForEachMillisecond = 25;
 
 /// Follows what is added, unless the user has scrolled back.
 void keepAtTheEnd(QScrollBar* bar) {
@@ -119,13 +121,19 @@ void TrainPage::linkPlots() {
     }
     connect(&redrawTimer_, &QTimer::timeout, this, &TrainPage::redrawNext);
     refreshTimer_.setSingleShot(true);
-    refreshTimer_.setInterval(kRefreshMilliseconds);
+    refreshTimer_.setInterval(qRound(kShortestPause));
     connect(&refreshTimer_, &QTimer::timeout, this, &TrainPage::refresh);
 }
 
 // One plot for each turn of the event loop, so that a click never waits for more than that.
 void TrainPage::redrawNext() {
-    if (!isVisible() || std::ranges::none_of(plots_, &StepPlot::needsRedraw)) return redrawTimer_.stop();
+    if (!isVisible() || std::ranges::none_of(plots_, &StepPlot::needsRedraw)) {
+        if (const auto start = std::exchange(refreshedAt_, std::nullopt)) {
+            const double pause = kPauseForEachMillisecond * (nowInMilliseconds() - *start);
+            refreshTimer_.setInterval(qRound(std::clamp(pause, kShortestPause, kLongestPause)));
+        }
+        return redrawTimer_.stop();
+    }
     while (!plots_[nextToRedraw_]->needsRedraw()) nextToRedraw_ = (nextToRedraw_ + 1) % plots_.size();
     plots_[nextToRedraw_]->redraw();
     nextToRedraw_ = (nextToRedraw_ + 1) % plots_.size();
@@ -243,6 +251,7 @@ void TrainPage::plot(size_t run, const ValidationRecord& validation) {
 
 void TrainPage::refresh() {
     constexpr int64_t kFewestStepsShown = 20;
+    refreshedAt_ = nowInMilliseconds();
     int64_t last = kFewestStepsShown;
     for (const RunLog& run : runs_) last = std::max(last, run.tally.steps);
     if (following_) setSteps(-0.01 * static_cast<double>(last), 1.02 * static_cast<double>(last));

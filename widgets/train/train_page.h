@@ -96,6 +96,7 @@ private:
         makeParagraph(tr("Nothing has overflowed. Skipped steps and silent trouble are explained here."));
     QTimer refreshTimer_;
     QTimer redrawTimer_;
+    std::optional<double> refreshedAt_;  // Until all that it changed has been drawn.
 };
 
 }  // namespace mantissa

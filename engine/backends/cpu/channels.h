@@ -1,20 +1,66 @@
 #pragma once
 
+#include <numeric>
 #include <vector>
 
 #include "engine/backends/cpu/float_port.h"
 
 namespace mantissa::cpu {
 
-/// The length of the ranges in which a tensor with so many channels is worked on: whole rows, about a block of them.
-inline int64_t tileLength(int64_t channels) {
-    return channels * std::max<int64_t>(1, kBlock / channels);
+/// How a tensor with so many channels is worked on. A strip is whole rows, enough for a long loop even where channels
+/// are few, and a tile is a few strips.
+class Tiling {
+public:
+    explicit Tiling(int64_t channels) {
+        constexpr int64_t kLanes = 16, kStrip = kBlock / kStripsSummed;
+        const int64_t inWholeVectors = std::lcm(channels, kLanes);
+        const int64_t unit = inWholeVectors <= kBlock / 2 ? inWholeVectors : channels;
+        strip_ = unit * std::max<int64_t>(1, kStrip / unit);
+    }
+
+    int64_t strip() const { return strip_; }
+    int64_t tile() const { return kStripsSummed * strip_; }
+
+    /// Calls body(part, range).
+    template <class Body>
+    void forEachTile(int64_t size, const Body& body) const {
+        parallelRanges(size, tile(), body);
+    }
+
+    /// Calls body(place in the tile, place in its strip).
+    template <class Body>
+    void forEach(int64_t count, Body body) const {
+        vectorised([=, strip = strip_] {
+            for (int64_t first = 0; first < count; first += strip)
+                eachLane(std::min(strip, count - first), [=](int64_t c) { body(first + c, c); });
+        });
+    }
+
+    /// Calls add(place in a strip, term(place in the tile, place in its strip)). A whole tile's strips are summed
+    /// first.
+    template <class Term, class Add>
+    void sum(int64_t count, Term term, Add add) const {
+        if (count < tile()) return forEach(count, [=](int64_t i, int64_t c) { add(c, term(i, c)); });
+        cpu::forEach(strip_, [=, strip = strip_](int64_t c) {
+            add(c, (term(c, c) + term(strip + c, c)) + (term(2 * strip + c, c) + term(3 * strip + c, c)));
+        });
+    }
+
+private:
+    static constexpr int64_t kStripsSummed = 4;
+
+    int64_t strip_;
+};
+
+/// Whole rows of this length, about a block of them.
+inline int64_t tileLength(int64_t row) {
+    return row * std::max<int64_t>(1, kBlock / row);
 }
 
-/// A value for each channel, repeated along a tile, so that loops are long even where channels are few.
-class ChannelTile {
+/// A value for each channel, repeated along a strip.
+class ChannelStrip {
 public:
-    explicit ChannelTile(int64_t channels) : channels_(channels), values_(tileLength(channels)) {}
+    explicit ChannelStrip(int64_t channels) : channels_(channels), values_(Tiling(channels).strip()) {}
 
     template <class ValueOf>
     const float* fill(const ValueOf& valueOf) {
@@ -27,30 +73,31 @@ public:
 
 private:
     int64_t channels_;
-    std::vector<float> values_;
+    LineAligned<float> values_;
 };
 
-/// Sums by channel, which each part of a parallel loop gathers in a tile of its own.
+/// Sums by channel, which each part of a parallel loop gathers in a strip of its own.
 class ChannelSums {
 public:
     explicit ChannelSums(int64_t channels)
-        : channels_(channels), tiles_(maxParts() * tileLength(channels)), totals_(channels) {}
+        : strips_(maxParts(), LineAligned<double>(Tiling(channels).strip())), totals_(channels) {}
 
-    double* tile(int64_t part) { return tiles_.data() + part * tileLength(channels_); }
+    double* strip(int64_t part) { return strips_[part].data(); }
 
-    /// The sums so far. The tiles start again from zero.
+    /// The sums so far. The strips start again from zero.
     const double* collect() {
         std::ranges::fill(totals_, 0);
-        for (size_t row = 0; row < tiles_.size(); row += totals_.size()) {
-            for (size_t c = 0; c < totals_.size(); ++c) totals_[c] += tiles_[row + c];
+        for (LineAligned<double>& sums : strips_) {
+            for (size_t row = 0; row < sums.size(); row += totals_.size()) {
+                for (size_t c = 0; c < totals_.size(); ++c) totals_[c] += sums[row + c];
+            }
+            std::ranges::fill(sums, 0);
         }
-        std::ranges::fill(tiles_, 0);
         return totals_.data();
     }
 
 private:
-    int64_t channels_;
-    std::vector<double> tiles_;
+    std::vector<LineAligned<double>> strips_;
     std::vector<double> totals_;
 };
 

@@ -38,11 +38,11 @@ struct Term {
 
 /// [rows, channels] to [1, channels]: the gradient of every bias.
 Executable sumRows(const FloatPort& x, const FloatPort& y, double weight) {
-    return [=, sums = ChannelSums(y.size())](Addresses at) mutable {
-        parallelRanges(x.size(), tileLength(y.size()), [&](int64_t part, Range range) {
-            const float* const in = x.read(at, range, 0);
-            double* const tile = sums.tile(part);
-            forEach(range.count, [=](int64_t i) { tile[i] += in[i]; });
+    return [=, tiling = Tiling(y.size()), sums = ChannelSums(y.size())](Addresses at) mutable {
+        tiling.forEachTile(x.size(), [&](int64_t part, Range range) {
+            tiling.sum(
+                range.count, [in = x.read(at, range, 0)](int64_t i, int64_t) { return static_cast<double>(in[i]); },
+                [strip = sums.strip(part)](int64_t c, double more) { strip[c] += more; });
         });
         const double* const totals = sums.collect();
         writeChannels(y, at, [&](int64_t c) { return totals[c] * weight; });

@@ -41,13 +41,16 @@ int defaultThreads() {
 class CpuBackend final : public Backend {
 public:
     explicit CpuBackend(const CpuOptions& options)
-        : threads_(defaultThreads()), packed_(options.packBfloat16.value_or(cpu::OneDnn::hasNativeBfloat16())) {
+        : threads_(defaultThreads()),
+          packsBfloat16_(options.packBfloat16.value_or(cpu::vectorSet() != cpu::VectorSet::Baseline)),
+          packsFloat16_(options.packFloat16.value_or(cpu::vectorSet() != cpu::VectorSet::Baseline)),
+          library_(options.libraryMultiplies) {
         if (options.threads > 0) threads_ = options.threads;
     }
 
     BackendInfo info() const override {
         BackendInfo about{"cpu", "CPU (oneDNN)", processorName(), {kFloat64, kFloat32}};
-        if (packed_ && cpu::OneDnn::hasNativeBfloat16()) about.nativeFormats.push_back(kBfloat16);
+        if (packsBfloat16_ && cpu::hasNativeBfloat16()) about.nativeFormats.push_back(kBfloat16);
         about.details = {{"oneDNN", cpu::OneDnn::version()},
                          {"instructions", cpu::OneDnn::instructionSet()},
                          {"threads", text(threads_)}};
@@ -55,7 +58,8 @@ public:
     }
 
     Storage storageFor(Format format) const override {
-        return packed_ && format == kBfloat16 ? Storage::Bfloat16 : emulatedStorage(format);
+        if (packsFloat16_ && format == kFloat16) return Storage::Float16;
+        return packsBfloat16_ && format == kBfloat16 ? Storage::Bfloat16 : emulatedStorage(format);
     }
 
     std::unique_ptr<Buffer> allocate(size_t bytes) override { return allocateOnHost(bytes); }
@@ -94,7 +98,7 @@ public:
 
 private:
     int threads_;
-    bool packed_;
+    bool packsBfloat16_, packsFloat16_;
     cpu::OneDnn library_;
     cpu::Profile profile_;
 };

@@ -9,11 +9,15 @@ namespace mantissa {
 struct CpuOptions {
     /// 0 for OMP_NUM_THREADS, or else one for each processor.
     int threads = 0;
-    /// Whether bfloat16 tensors take two bytes an element. By default they do where the processor computes with them.
+    /// Whether bfloat16 tensors take two bytes an element. By default they do with AVX2 or better.
     std::optional<bool> packBfloat16{};
+    /// The same for float16.
+    std::optional<bool> packFloat16{};
+    /// Whether oneDNN multiplies matrices too. By default it does only in bfloat16 with AMX, which only it can use.
+    bool libraryMultiplies = false;
 };
 
-/// oneDNN for products and convolutions, and vectorised, threaded loops for the rest.
+/// oneDNN for general convolutions, and vectorised, threaded loops for the rest.
 std::unique_ptr<Backend> makeCpuBackend(const CpuOptions& options = {});
 
 }  // namespace mantissa

@@ -170,7 +170,7 @@ private:
         forEachBandOfRows(at, [&](int64_t part, const Band& band) {
             float* const sums = scratch(2, size);
             sumBand(band, lined_.read(at, rowsOf(band.image, band.rows), 1), sums);
-            forEach(size, [=, totals = totals_.tile(part)](int64_t i) { totals[i] += sums[i]; });
+            forEach(size, [=, totals = totals_.strip(part)](int64_t i) { totals[i] += sums[i]; });
         });
         const double* const totals = totals_.collect();
         writeChannels(kernel_, at, [&](int64_t i) { return totals[i]; });

@@ -32,7 +32,7 @@ Executable KernelMaker::operator()(const Map& op) const {
             const float* const in = x.read(at, range, 0);
             if (function.isIdentity()) return y.write(at, range, in);
             float* const out = y.prepare(at, range, 1);
-            applyFunction(function, in, out, range.count);
+            applyFunction(function, in, out, range.count, {x.after(at, range), y.after(at, range)});
             y.write(at, range, out);
         });
     };
@@ -44,9 +44,8 @@ Executable KernelMaker::operator()(const MapGrad& op) const {
             const float* const in = x.read(at, range, 0);
             const float* const given = dy.read(at, range, 1);
             float* const out = dx.prepare(at, range, 2);
-            math::withCurve<float>(function, [&](const auto& curve) {
-                forEach(range.count, [=](int64_t i) { out[i] = curve.gradient(in[i], given[i]); });
-            });
+            applyGradient(function, in, given, out, range.count,
+                          {x.after(at, range), dy.after(at, range), dx.after(at, range)});
             dx.write(at, range, out);
         });
     };

@@ -1,25 +1,19 @@
 #include "engine/backends/cpu/float_port.h"
 
-#include <array>
-#include <memory>
-
-#include "engine/backends/cpu/simd.h"
+#include "engine/backends/cpu/conversions.h"
 
 namespace mantissa::cpu {
 
-float* scratch(size_t slot, int64_t count) {
-    thread_local std::array<std::vector<float>, kScratchSlots> slots;
-    std::vector<float>& area = slots.at(slot);
-    const size_t needed = static_cast<size_t>(count) + kBufferAlignment / sizeof(float);
-    if (area.size() < needed) area.resize(needed);
-    void* start = area.data();
-    size_t room = area.size() * sizeof(float);
-    return static_cast<float*>(std::align(kBufferAlignment, 1, start, room));
+void applyFunction(const ElementFunction& function, const float* x, float* y, int64_t count, const Ahead& ahead) {
+    math::withCurve<float>(
+        function, [&](const auto& curve) { forEach(count, ahead, [=](int64_t i) { y[i] = curve.value(x[i]); }); });
 }
 
-void applyFunction(const ElementFunction& function, const float* x, float* y, int64_t count) {
-    math::withCurve<float>(function,
-                           [&](const auto& curve) { forEach(count, [=](int64_t i) { y[i] = curve.value(x[i]); }); });
+void applyGradient(const ElementFunction& function, const float* x, const float* dy, float* dx, int64_t count,
+                   const Ahead& ahead) {
+    math::withCurve<float>(function, [&](const auto& curve) {
+        forEach(count, ahead, [=](int64_t i) { dx[i] = curve.gradient(x[i], dy[i]); });
+    });
 }
 
 FloatPort::FloatPort(const std::vector<TensorType>& tensors, TensorId id, const RoundingRule& rule)
@@ -27,40 +21,57 @@ FloatPort::FloatPort(const std::vector<TensorType>& tensors, TensorId id, const 
     if (!exists()) return;
     const TensorType& type = tensors[id];
     size_ = type.size();
-    packed_ = type.storage == Storage::Bfloat16;
+    storage_ = type.storage;
     format_ = type.format;
     if (format_ == kFloat64) return;
     rounder_ = FloatRounder(format_);
     ruledRounder_ = FloatRounder(format_, rule);
     if (format_ != kFloat32) rounding_ = FloatRounder::hasShortCut(format_) ? Rounding::Mantissa : Rounding::Full;
+    if (format_ == kFloat16) rounding_ = Rounding::Float16;
 }
 
-// Kernels go through a large tensor tile by tile, and would leave the memory idle while they compute.
-void FloatPort::prefetchAfter(Addresses addresses, Range range) const {
-    constexpr int64_t kFitsTheCache = 1 << 18, kLineBytes = 64;
-    const int64_t next = range.first + range.count, each = packed_ ? sizeof(uint16_t) : sizeof(float);
-    if (range.count > 2 * kBlock || size_ < kFitsTheCache || next + range.count > size_) return;
-    for (int64_t byte = next * each; byte < (next + range.count) * each; byte += kLineBytes)
-        __builtin_prefetch(addresses[id_] + byte, 0, 2);
+Upcoming FloatPort::after(Addresses addresses, Range range) const {
+    const int64_t next = range.first + range.count;
+    if (next + range.count > size_) return {};
+    return {placeOf(addresses, next), static_cast<int64_t>(bytesPerElement(storage_))};
 }
 
 float* FloatPort::prepare(Addresses addresses, Range range, size_t slot) const {
-    prefetchAfter(addresses, range);
-    return packed_ ? scratch(slot, range.count) : reinterpret_cast<float*>(addresses[id_]) + range.first;
+    return isPacked() ? scratch(slot, range.count) : reinterpret_cast<float*>(addresses[id_]) + range.first;
 }
 
 float* FloatPort::read(Addresses addresses, Range range, size_t slot) const {
     float* const values = prepare(addresses, range, slot);
-    if (packed_) {
-        const uint16_t* const stored = reinterpret_cast<const uint16_t*>(addresses[id_]) + range.first;
-        forEach(range.count, [=](int64_t i) { values[i] = widenBfloat16(stored[i]); });
-    }
+    if (isPacked()) widen(storage_, placeOf(addresses, range.first), values, range.count);
     return values;
+}
+
+void FloatPort::readInto(Addresses addresses, Range range, float* to) const {
+    if (isPacked()) return widen(storage_, placeOf(addresses, range.first), to, range.count);
+    std::memcpy(to, placeOf(addresses, range.first), range.count * sizeof(float));
+}
+
+void FloatPort::readRows(Addresses addresses, Range first, int64_t rows, int64_t stride, float* to,
+                         int64_t toStride) const {
+    const auto copy = [=](const auto* from, const auto& widened) {
+        vectorised([=] {
+            for (int64_t row = 0; row < rows; ++row)
+                eachLane(first.count, [=](int64_t i) { to[row * toStride + i] = widened(from[row * stride + i]); });
+        });
+    };
+    const std::byte* const start = placeOf(addresses, first.first);
+    if (storage_ == Storage::Float32) return copy(reinterpret_cast<const float*>(start), std::identity());
+    if (storage_ == Storage::Bfloat16)
+        return copy(reinterpret_cast<const uint16_t*>(start), [](uint16_t bits) { return widenBfloat16(bits); });
+    for (int64_t row = 0; row < rows; ++row)
+        readInto(addresses, {first.first + row * stride, first.count}, to + row * toStride);
 }
 
 void FloatPort::round(const float* from, float* to, int64_t count) const {
     if (rounding_ == Rounding::Mantissa) {
         forEach(count, [=, rounder = rounder_](int64_t i) { to[i] = rounder.mantissaOnly(from[i]); });
+    } else if (rounding_ == Rounding::Float16) {
+        roundToFloat16(from, to, count);
     } else if (rounding_ == Rounding::Full) {
         forEach(count, [=, rounder = rounder_](int64_t i) { to[i] = rounder.nearest(from[i]); });
     } else if (from != to) {
@@ -69,20 +80,16 @@ void FloatPort::round(const float* from, float* to, int64_t count) const {
 }
 
 void FloatPort::write(Addresses addresses, Range range, const float* values) const {
-    if (packed_) {
-        uint16_t* const stored = reinterpret_cast<uint16_t*>(addresses[id_]) + range.first;
-        forEach(range.count,
-                [=, rounder = rounder_](int64_t i) { stored[i] = packBfloat16(rounder.mantissaOnly(values[i])); });
-    } else {
-        round(values, reinterpret_cast<float*>(addresses[id_]) + range.first, range.count);
-    }
+    if (isPacked()) return narrow(storage_, values, placeOf(addresses, range.first), range.count);
+    round(values, reinterpret_cast<float*>(addresses[id_]) + range.first, range.count);
 }
 
-void FloatPort::write(Addresses addresses, Range range, float* values, const ElementFunction& then) const {
+void FloatPort::write(Addresses addresses, Range range, float* values, const ElementFunction& then,
+                      const Ahead& ahead) const {
     if (!then.isIdentity()) {
         // ReLU commutes with rounding, unless that turns a large negative value into NaN.
         if (then.kind != Function::Relu || !format_.hasInfinity()) round(values, values, range.count);
-        applyFunction(then, values, values, range.count);
+        applyFunction(then, values, values, range.count, ahead);
     }
     write(addresses, range, values);
 }
@@ -104,7 +111,7 @@ void FloatPort::roundByRule(float* values, int64_t count, RandomKey key, int64_t
 
 void FloatPort::writeByRule(Addresses addresses, Range range, float* values, RandomKey key, int64_t firstDraw) const {
     roundByRule(values, range.count, key, firstDraw);
-    if (packed_) return write(addresses, range, values);
+    if (isPacked()) return write(addresses, range, values);
     float* const stored = reinterpret_cast<float*>(addresses[id_]) + range.first;
     if (stored != values) std::copy_n(values, range.count, stored);
 }

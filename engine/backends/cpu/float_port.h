@@ -1,17 +1,18 @@
 #pragma once
 
 #include "engine/backends/cpu/parallel.h"
+#include "engine/backends/cpu/scratch.h"
+#include "engine/backends/cpu/simd.h"
 #include "engine/ops/backend.h"
 
 namespace mantissa::cpu {
 
-inline constexpr size_t kScratchSlots = 6;
-
-/// One of this thread's work areas. Its contents last until the slot is asked for again.
-float* scratch(size_t slot, int64_t count);
-
 /// y = function(x), where y may be x.
-void applyFunction(const ElementFunction& function, const float* x, float* y, int64_t count);
+void applyFunction(const ElementFunction& function, const float* x, float* y, int64_t count, const Ahead& ahead = {});
+
+/// dx = the gradient of x, given that of function(x).
+void applyGradient(const ElementFunction& function, const float* x, const float* dy, float* dx, int64_t count,
+                   const Ahead& ahead);
 
 /// Shows a tensor as floats, whatever its format and storage, so that each kernel is written once. Where the storage
 /// is float32 nothing is copied; elsewhere values pass through the scratch slot that the caller names.
@@ -22,15 +23,23 @@ public:
 
     bool exists() const { return id_ != kNoTensor; }
     int64_t size() const { return size_; }
+    bool isPacked() const { return bytesPerElement(storage_) == 2; }
     bool rounds() const { return rounding_ != Rounding::None; }
 
     float* read(Addresses addresses, Range range, size_t slot) const;
+    /// Always a copy.
+    void readInto(Addresses addresses, Range range, float* to) const;
+    /// The same for rows that lie `stride` elements apart, of which `first` is the first.
+    void readRows(Addresses addresses, Range first, int64_t rows, int64_t stride, float* to, int64_t toStride) const;
+    /// What follows this range.
+    Upcoming after(Addresses addresses, Range range) const;
     /// A place to compute the values that are then given to write().
     float* prepare(Addresses addresses, Range range, size_t slot) const;
     /// Rounds to the tensor's format.
     void write(Addresses addresses, Range range, const float* values) const;
     /// Rounds, applies `then` and rounds again. Spoils `values`.
-    void write(Addresses addresses, Range range, float* values, const ElementFunction& then) const;
+    void write(Addresses addresses, Range range, float* values, const ElementFunction& then,
+               const Ahead& ahead = {}) const;
     /// Only the rounding of writeByRule().
     void roundByRule(float* values, int64_t count, RandomKey key, int64_t firstDraw) const;
     /// Rounds under the port's rule, and leaves the result in `values` too. Element i of the range takes the noise that
@@ -41,13 +50,15 @@ public:
     void round(const float* from, float* to, int64_t count) const;
 
 private:
-    enum class Rounding { None, Mantissa, Full };
+    enum class Rounding { None, Mantissa, Float16, Full };
 
-    void prefetchAfter(Addresses addresses, Range range) const;
+    std::byte* placeOf(Addresses addresses, int64_t element) const {
+        return addresses[id_] + element * static_cast<int64_t>(bytesPerElement(storage_));
+    }
 
     TensorId id_;
     int64_t size_ = 0;
-    bool packed_ = false;
+    Storage storage_ = Storage::Float32;
     Format format_;
     Rounding rounding_ = Rounding::None;
     FloatRounder rounder_{kFloat32};

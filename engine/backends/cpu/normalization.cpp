@@ -7,6 +7,20 @@
 namespace mantissa::cpu {
 namespace {
 
+/// Two sums that are taken in one loop.
+struct Both {
+    double first, second;
+
+    Both operator+(const Both& other) const { return {first + other.first, second + other.second}; }
+};
+
+auto addingTo(double* firsts, double* seconds) {
+    return [=](int64_t c, const Both& more) {
+        firsts[c] += more.first;
+        seconds[c] += more.second;
+    };
+}
+
 /// A Normalize, before any rounding.
 class Normalizer {
 public:
@@ -31,8 +45,8 @@ public:
         const float* const scale =
             scales_.fill([&](int64_t c) { return gamma[c] / std::sqrt(variance[c] + epsilon_); });
         const float* const shift = shifts_.fill([&](int64_t c) { return beta[c]; });
-        return [=](const float* in, float* out, int64_t count) {
-            forEach(count, [=](int64_t i) { out[i] = (in[i] - centre[i]) * scale[i] + shift[i]; });
+        return [=, tiling = Tiling(channels_)](const float* in, float* out, int64_t count) {
+            tiling.forEach(count, [=](int64_t i, int64_t c) { out[i] = (in[i] - centre[c]) * scale[c] + shift[c]; });
         };
     }
 
@@ -40,7 +54,7 @@ private:
     double epsilon_;
     int64_t channels_;
     FloatPort mean_, variance_, gamma_, beta_;
-    ChannelTile centres_, scales_, shifts_;
+    ChannelStrip centres_, scales_, shifts_;
 };
 
 class NormalizeGradKernel {
@@ -51,6 +65,7 @@ public:
           ports_{{tensors, op.x},  {tensors, op.mean}, {tensors, op.variance}, {tensors, op.gamma},
                  {tensors, op.dy}, {tensors, op.dx},   {tensors, op.dgamma},   {tensors, op.dbeta}},
           channels_(ports_.mean.size()),
+          tiling_(channels_),
           plainSums_(channels_),
           weightedSums_(channels_),
           centre_(channels_),
@@ -82,15 +97,16 @@ public:
         const float* const scale = scale_.fill([&](int64_t c) { return gamma[c] / deviation(c); });
         const float* const offset = offset_.fill([&](int64_t c) { return plain[c] * share; });
         const float* const tilt = tilt_.fill([&](int64_t c) { return weighted[c] * share / (variance[c] + epsilon_); });
-        parallelRanges(ports_.x.size(), tileLength(channels_), [&](int64_t, Range range) {
+        tiling_.forEachTile(ports_.x.size(), [&](int64_t, Range range) {
             const float* const dy = ports_.dy.read(at, range, 0);
             float* const dx = ports_.dx.prepare(at, range, 1);
             if (ownStatistics_) {
                 const float* const x = ports_.x.read(at, range, 2);
-                forEach(range.count,
-                        [=](int64_t i) { dx[i] = (dy[i] - (offset[i] + (x[i] - centre[i]) * tilt[i])) * scale[i]; });
+                tiling_.forEach(range.count, [=](int64_t i, int64_t c) {
+                    dx[i] = (dy[i] - (offset[c] + (x[i] - centre[c]) * tilt[c])) * scale[c];
+                });
             } else {
-                forEach(range.count, [=](int64_t i) { dx[i] = dy[i] * scale[i]; });
+                tiling_.forEach(range.count, [=](int64_t i, int64_t c) { dx[i] = dy[i] * scale[c]; });
             }
             ports_.dx.write(at, range, dx);
         });
@@ -103,15 +119,13 @@ private:
 
     template <class GradientAt>
     void gatherSums(Addresses at, const float* centre, const GradientAt& gradientAt) {
-        parallelRanges(ports_.x.size(), tileLength(channels_), [&](int64_t part, Range range) {
+        tiling_.forEachTile(ports_.x.size(), [&](int64_t part, Range range) {
             const float* const x = ports_.x.read(at, range, 0);
             const float* const dy = gradientAt(range, x);
-            double* const plain = plainSums_.tile(part);
-            double* const weighted = weightedSums_.tile(part);
-            forEach(range.count, [=](int64_t i) {
-                plain[i] += dy[i];
-                weighted[i] += static_cast<double>(dy[i]) * (x[i] - centre[i]);
-            });
+            tiling_.sum(
+                range.count,
+                [=](int64_t i, int64_t c) { return Both{dy[i], static_cast<double>(dy[i]) * (x[i] - centre[c])}; },
+                addingTo(plainSums_.strip(part), weightedSums_.strip(part)));
         });
     }
 
@@ -119,8 +133,9 @@ private:
     bool ownStatistics_;
     Ports ports_;
     int64_t channels_;
+    Tiling tiling_;
     ChannelSums plainSums_, weightedSums_;
-    ChannelTile centre_, offset_, tilt_, scale_;
+    ChannelStrip centre_, offset_, tilt_, scale_;
 };
 
 }  // namespace
@@ -129,17 +144,19 @@ private:
 Executable KernelMaker::operator()(const Moments& op) const {
     const int64_t channels = shape(op.x).back();
     return
-        [channels, x = port(op.x), mean = port(op.mean), variance = port(op.variance), origins = ChannelTile(channels),
+        [channels, x = port(op.x), mean = port(op.mean), variance = port(op.variance), origins = ChannelStrip(channels),
          sums = ChannelSums(channels), squares = ChannelSums(channels)](Addresses at) mutable {
             const float* const first = x.read(at, {0, channels}, 0);
             const float* const origin = origins.fill([&](int64_t c) { return std::isfinite(first[c]) ? first[c] : 0; });
-            parallelRanges(x.size(), tileLength(channels), [&](int64_t part, Range range) {
-                const float* const in = x.read(at, range, 0);
-                forEach(range.count, [=, sum = sums.tile(part), square = squares.tile(part)](int64_t i) {
-                    const double distance = static_cast<double>(in[i]) - origin[i];
-                    sum[i] += distance;
-                    square[i] += distance * distance;
-                });
+            const Tiling tiling(channels);
+            tiling.forEachTile(x.size(), [&](int64_t part, Range range) {
+                tiling.sum(
+                    range.count,
+                    [origin, in = x.read(at, range, 0)](int64_t i, int64_t c) {
+                        const double distance = static_cast<double>(in[i]) - origin[c];
+                        return Both{distance, distance * distance};
+                    },
+                    addingTo(sums.strip(part), squares.strip(part)));
             });
             const double rows = static_cast<double>(x.size()) / static_cast<double>(channels);
             const double* const sum = sums.collect();
@@ -150,13 +167,13 @@ Executable KernelMaker::operator()(const Moments& op) const {
 }
 
 Executable KernelMaker::operator()(const Normalize& op) const {
-    return [then = op.then, length = tileLength(shape(op.x).back()), x = port(op.x), y = port(op.y),
+    return [then = op.then, length = Tiling(shape(op.x).back()).tile(), x = port(op.x), y = port(op.y),
             normalizer = Normalizer(op, tensors_)](Addresses at) mutable {
         const auto normalize = normalizer.prepare(at);
         parallelRanges(x.size(), length, [&](int64_t, Range range) {
             float* const out = y.prepare(at, range, 1);
             normalize(x.read(at, range, 0), out, range.count);
-            y.write(at, range, out, then);
+            y.write(at, range, out, then, {x.after(at, range), y.after(at, range)});
         });
     };
 }
@@ -173,8 +190,8 @@ Executable KernelMaker::activatedNormalizeGrad(std::span<const Operation> operat
     if (again == nullptr || activation == nullptr || last == nullptr || !again->transient ||
         !again->then.isIdentity() || activation->x != again->y || last->dy != activation->dx || last->x != again->x)
         return {};
-    return [function = activation->function, normalizer = Normalizer(*again, tensors_), y = port(again->y),
-            given = port(activation->dy), dy = port(last->dy),
+    return [function = activation->function, normalizer = Normalizer(*again, tensors_), source = port(again->x),
+            y = port(again->y), given = port(activation->dy), dy = port(last->dy),
             rest = NormalizeGradKernel(*last, tensors_)](Addresses at) mutable {
         const auto normalize = normalizer.prepare(at);
         rest.run(at, [&](Range range, const float* x) {
@@ -182,9 +199,8 @@ Executable KernelMaker::activatedNormalizeGrad(std::span<const Operation> operat
             const float* const in = given.read(at, range, 3);
             normalize(x, normalized, range.count);
             y.round(normalized, normalized, range.count);
-            math::withCurve<float>(function, [&](const auto& curve) {
-                forEach(range.count, [=](int64_t i) { out[i] = curve.gradient(normalized[i], in[i]); });
-            });
+            applyGradient(function, normalized, in, out, range.count,
+                          {source.after(at, range), given.after(at, range), dy.after(at, range)});
             dy.write(at, range, out);
             return dy.read(at, range, 2);
         });

@@ -61,12 +61,18 @@ Layout plainTypeOf(const Layout& layout) {
 }  // namespace
 
 VectorSet vectorSet() {
-    if (has(dnnl::cpu_isa::avx512_core)) return VectorSet::Avx512;
-    return has(dnnl::cpu_isa::avx2) ? VectorSet::Avx2 : VectorSet::Baseline;
+    static const VectorSet set = has(dnnl::cpu_isa::avx512_core) ? VectorSet::Avx512
+                                 : has(dnnl::cpu_isa::avx2)      ? VectorSet::Avx2
+                                                                 : VectorSet::Baseline;
+    return set;
 }
 
-bool OneDnn::hasNativeBfloat16() {
+bool hasNativeBfloat16() {
     return has(dnnl::cpu_isa::avx512_core_bf16);
+}
+
+bool OneDnn::hasAmx() {
+    return has(dnnl::cpu_isa::avx512_core_amx);
 }
 
 std::string OneDnn::version() {
@@ -74,7 +80,7 @@ std::string OneDnn::version() {
 }
 
 std::string OneDnn::instructionSet() {
-    if (has(dnnl::cpu_isa::avx512_core_amx)) return "AMX";
+    if (hasAmx()) return "AMX";
     if (hasNativeBfloat16()) return "AVX-512 with bfloat16";
     if (vectorSet() == VectorSet::Baseline) return "baseline";
     return vectorSet() == VectorSet::Avx512 ? "AVX-512" : "AVX2";

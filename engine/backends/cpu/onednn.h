@@ -27,7 +27,12 @@ struct Primitive {
 
 class OneDnn {
 public:
-    static bool hasNativeBfloat16();
+    explicit OneDnn(bool multipliesAll) : multipliesAll_(multipliesAll) {}
+
+    /// Whether it is given every product of matrices, and not only those where it is the quicker.
+    bool multipliesAll() const { return multipliesAll_; }
+
+    static bool hasAmx();
     static std::string version();
     static std::string instructionSet();
 
@@ -44,6 +49,7 @@ public:
     dnnl::stream& stream() { return stream_; }
 
 private:
+    bool multipliesAll_;
     dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
     dnnl::stream stream_{engine_};
     size_t workspaceBytes_ = 0;

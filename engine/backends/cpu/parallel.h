@@ -33,18 +33,29 @@ void parallelFor(int64_t count, int64_t elementsEach, const Body& body) {
     }
 }
 
+/// For what a part writes often: threads that wrote to one line of the cache would fight over it.
+template <class T>
+struct alignas(64) OwnLine {
+    T value{};
+};
+
 /// A stretch of a tensor's elements.
 struct Range {
     int64_t first;
     int64_t count;
 };
 
-/// Calls body(part, range) for `size` elements in ranges of `length`.
+/// Calls body(part, range) for `size` items of `elementsEach`, in ranges of `length`.
 template <class Body>
-void parallelRanges(int64_t size, int64_t length, const Body& body) {
-    parallelFor((size + length - 1) / length, length, [&](int64_t part, int64_t item) {
+void parallelRanges(int64_t size, int64_t length, int64_t elementsEach, const Body& body) {
+    parallelFor((size + length - 1) / length, length * elementsEach, [&](int64_t part, int64_t item) {
         body(part, Range{item * length, std::min(length, size - item * length)});
     });
+}
+
+template <class Body>
+void parallelRanges(int64_t size, int64_t length, const Body& body) {
+    parallelRanges(size, length, 1, body);
 }
 
 /// Calls body(image, rows) for bands of rows. An image is split only if there are too few to go round.

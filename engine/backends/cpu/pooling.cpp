@@ -24,6 +24,30 @@ struct Pooling {
         return {image * outputHeight * outputWidth * channels, outputHeight * outputWidth * channels};
     }
 
+    /// Whether they are the usual squares of two by two, side by side.
+    bool halves() const {
+        const auto isHalved = [](const WindowAxis& axis) {
+            return axis.size == 2 && axis.stride == 2 && axis.dilation == 1 && axis.padBefore == 0 &&
+                   axis.padAfter == 0;
+        };
+        return isHalved(window.rows) && isHalved(window.columns);
+    }
+
+    /// For those, calls visit(an element of the output, its four inputs).
+    template <class Visit>
+    void forEachSquare(Visit visit) const {
+        vectorised([self = *this, line = width * channels, visit] {
+            for (int64_t row = 0, output = 0; row < self.outputHeight; ++row) {
+                for (int64_t column = 0; column < self.outputWidth; ++column, output += self.channels) {
+                    const int64_t left = 2 * (row * line + column * self.channels), right = left + self.channels;
+                    eachLane(self.channels, [=](int64_t c) {
+                        visit(output + c, {left + c, right + c, left + line + c, right + line + c});
+                    });
+                }
+            }
+        });
+    }
+
     /// Calls visit(offset of an output pixel, taps), where taps(f) calls f(tap, offset of its input pixel).
     template <class Visit>
     void forEachWindow(Visit visit) const {
@@ -42,6 +66,20 @@ struct Pooling {
 };
 
 void poolMaxima(const Pooling& pooling, const float* in, float* out, int32_t* winners) {
+    if (pooling.halves()) {
+        return pooling.forEachSquare([=](int64_t output, const std::array<int64_t, 4>& inputs) {
+            float best = in[inputs[0]];
+            int32_t winner = 0;
+            for (int32_t tap = 1; tap < 4; ++tap) {
+                const float candidate = in[inputs[tap]];
+                const bool wins = math::beats(candidate, best);
+                best = wins ? candidate : best;
+                winner = wins ? tap : winner;
+            }
+            out[output] = best;
+            winners[output] = winner;
+        });
+    }
     pooling.forEachWindow([=, channels = pooling.channels](int64_t output, const auto& taps) {
         float* const best = out + output;
         int32_t* const winner = winners + output;
@@ -80,6 +118,15 @@ void poolAverages(const Pooling& pooling, const float* in, float* out) {
 }
 
 void spreadToWinners(const Pooling& pooling, const float* dy, const int32_t* winners, float* dx) {
+    if (!pooling.halves() || pooling.height % 2 + pooling.width % 2 > 0)
+        std::fill_n(dx, pooling.inputOf(0).count, 0.0F);
+    if (pooling.halves()) {
+        return pooling.forEachSquare([=](int64_t output, const std::array<int64_t, 4>& inputs) {
+            const float given = dy[output];
+            const int32_t winner = winners[output];
+            for (int32_t tap = 0; tap < 4; ++tap) dx[inputs[tap]] = winner == tap ? given : 0.0F;
+        });
+    }
     pooling.forEachWindow([=, channels = pooling.channels](int64_t output, const auto& taps) {
         taps([&](int32_t tap, int64_t input) {
             eachLane(channels, [=](int64_t c) {
@@ -91,6 +138,7 @@ void spreadToWinners(const Pooling& pooling, const float* dy, const int32_t* win
 }
 
 void spreadEvenly(const Pooling& pooling, const float* dy, float* dx) {
+    std::fill_n(dx, pooling.inputOf(0).count, 0.0F);
     pooling.forEachWindow([=, channels = pooling.channels](int64_t output, const auto& taps) {
         float count = 0;
         taps([&](int32_t, int64_t) { ++count; });
@@ -130,7 +178,6 @@ Executable KernelMaker::operator()(const PoolGrad& op) const {
             const Range range = pooling.inputOf(image), pooled = pooling.outputOf(image);
             const float* const given = dy.read(at, pooled, 0);
             float* const out = dx.prepare(at, range, 1);
-            std::fill_n(out, range.count, 0.0F);
             if (op.kind == PoolKind::Average) {
                 spreadEvenly(pooling, given, out);
             } else {

@@ -1,219 +1,136 @@
-// oneDNN sums the products in float32. Bias, rounding and activation are ours, so that they round where the plan says.
-
-#include <stdexcept>
-
-#include "engine/backends/cpu/channels.h"
 #include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/matrices/multiplier.h"
 #include "engine/backends/cpu/onednn.h"
-#include "engine/backends/cpu/simd.h"
 
 namespace mantissa::cpu {
 namespace {
 
-/// A tensor with its axes in the order that oneDNN gives them.
-struct Operand {
-    TensorId id;
-    DataType stored;
-    Shape sizes, strides;
-
-    Layout plain(DataType type) const { return {sizes, type, strides}; }
-    Layout free(DataType type) const { return {sizes, type, dnnl::memory::format_tag::any}; }
-};
-
-DataType storedType(const TensorType& type) {
-    return type.storage == Storage::Bfloat16 ? DataType::bf16 : DataType::f32;
+/// The factors of y [rows, columns], whatever the tensors' own shapes.
+std::pair<Factor, Factor> factorsOf(const MatMul& op, const std::vector<TensorType>& tensors) {
+    const int64_t columns = tensors[op.y].shape.back(), rows = tensors[op.y].size() / columns;
+    const int64_t terms = tensors[op.a].size() / rows;
+    return {{tensors[op.a].storage, rows, terms, op.transposeA},
+            {tensors[op.b].storage, columns, terms, !op.transposeB}};
 }
 
-Operand matrix(const std::vector<TensorType>& tensors, TensorId id, bool transposed) {
-    const int64_t rows = tensors[id].shape[0], columns = tensors[id].shape[1];
-    if (transposed) return {id, storedType(tensors[id]), {columns, rows}, {1, columns}};
-    return {id, storedType(tensors[id]), {rows, columns}, {columns, 1}};
+/// A convolution that sees each pixel alone is a product over the channels.
+std::optional<MatMul> asProduct(const Conv& op) {
+    const auto isPointwise = [](const WindowAxis& axis) {
+        return axis.size == 1 && axis.stride == 1 && axis.padBefore == 0 && axis.padAfter == 0;
+    };
+    if (op.groups != 1 || !isPointwise(op.window.rows) || !isPointwise(op.window.columns)) return std::nullopt;
+    if (op.pass == Conv::Pass::Forward) return MatMul{op.image, op.kernel, op.features, op.bias, false, false, op.then};
+    if (op.pass == Conv::Pass::ImageGradient)
+        return MatMul{op.features, op.kernel, op.image, op.bias, false, true, op.then};
+    return MatMul{op.image, op.features, op.kernel, op.bias, true, false, op.then};
 }
 
-Operand images(const std::vector<TensorType>& tensors, TensorId id) {
-    const Shape& s = tensors[id].shape;
-    return {id, storedType(tensors[id]), {s[0], s[3], s[1], s[2]}, {s[1] * s[2] * s[3], 1, s[2] * s[3], s[3]}};
-}
-
-Operand filters(const std::vector<TensorType>& tensors, TensorId id, int64_t groups) {
-    const Shape& s = tensors[id].shape;
-    Operand operand{
-        id, storedType(tensors[id]), {s[3] / groups, s[2], s[0], s[1]}, {1, s[3], s[1] * s[2] * s[3], s[2] * s[3]}};
-    if (groups > 1) {
-        operand.sizes = withBatch(groups, operand.sizes);
-        operand.strides = withBatch(s[3] / groups, operand.strides);
-    }
-    return operand;
-}
-
-/// bfloat16 kernels take the terms of a sum in pairs or blocks. They fill up an odd or short sum with whatever lies
-/// next in memory, times zero, which lets a NaN in one pixel or row spoil its neighbour.
-bool sumsInPairsSafely(int64_t terms) {
-    return terms % 2 == 0 && terms >= 8;
-}
-
-/// Under AVX2, oneDNN 2.6 gets the gradient of a strided 1 x 1 kernel wrong if its channels do not fill a vector. That
-/// code takes only a layout of its own.
-bool needsPlainKernel(const Conv& op, const Shape& kernel) {
-    constexpr int64_t kChannelsInAVector = 8;
-    return op.pass == Conv::Pass::KernelGradient && kernel[0] * kernel[1] == 1 && kernel[2] < kChannelsInAVector &&
-           op.window.rows.stride * op.window.columns.stride > 1;
-}
-
-/// Tries the operands' own type, then float32, which the library always has.
-template <class Make>
-Primitive choosePrimitive(const Operand& first, const Operand& second, bool ownTypeIsSafe, const Make& make) {
-    std::optional<Primitive> primitive =
-        make(ownTypeIsSafe && first.stored == second.stored ? first.stored : DataType::f32);
-    if (!primitive) primitive = make(DataType::f32);
-    if (!primitive) throw std::runtime_error("oneDNN has no kernel for one of this model's products");
-    return *primitive;
-}
-
-/// Under AVX2, oneDNN reads the right-hand matrix in place, and rows that lie a multiple of 2 KiB apart fight for the
-/// same few cache sets. Where each is read often enough, a copy with longer rows costs less than that.
-Operand withRowsApart(Operand matrix, int64_t readings) {
-    constexpr int64_t kClashingFloats = 512, kCacheLineFloats = 16, kFewestReadings = 64;
-    const bool clashes = vectorSet() == VectorSet::Avx2 && matrix.strides[0] % kClashingFloats == 0;
-    if (clashes && readings >= kFewestReadings) matrix.strides[0] += kCacheLineFloats;
-    return matrix;
-}
-
-/// A primitive, and the copies that bring its operands to the layouts that it chose and its result back.
-class Product {
+/// The right factor is packed whole, chunk after chunk, and then serves many products.
+class PackedProduct {
 public:
-    /// It leaves the first `taken` bytes of the workspace alone.
-    Product(OneDnn& library, const Primitive& chosen, const std::array<Operand, 3>& operands, size_t taken = 0)
-        : library_(&library), primitive_(chosen.primitive), workspaceBytes_(taken) {
-        const std::array wanted{chosen.layouts.first, chosen.layouts.second};
-        for (size_t i = 0; i < wanted.size(); ++i) {
-            const dnnl::memory given = inTensor(operands[i].plain(operands[i].stored), operands[i].id);
-            const bool fits = given.get_desc() == wanted[i];
-            arguments_[chosen.arguments[i]] = fits ? given : inWorkspace(wanted[i]);
-            if (!fits) before_.at(i).emplace_back(given, arguments_[chosen.arguments[i]]);
-        }
-        const Operand& result = operands[2];
-        const Layout plain = result.plain(DataType::f32);
-        sums_ = result.stored == DataType::f32 ? inTensor(plain, result.id) : inWorkspace(plain);
-        const bool fits = plain == chosen.layouts.result;
-        arguments_[chosen.arguments[2]] = fits ? sums_ : inWorkspace(chosen.layouts.result);
-        if (!fits) after_.emplace_back(arguments_[chosen.arguments[2]], sums_);
-        arguments_[DNNL_ARG_SCRATCHPAD] = inWorkspace(chosen.scratchpad);
-        library.reserveWorkspace(workspaceBytes_);
+    PackedProduct(const MatMul& op, const std::vector<TensorType>& tensors, OneDnn& library, size_t& workspaceTaken)
+        : op_(op), library_(library), offset_(workspaceTaken) {
+        std::tie(left_, right_) = factorsOf(op, tensors);
+        tiler_ = &tilerFor(left_, right_);
+        steps_ = left_.steps(*tiler_);
+        chunk_ = chunkOf(steps_);
+        chunkWords_ = Factor::roomForPanels(*tiler_, right_.lines, chunk_);
+        workspaceTaken += (steps_ + chunk_ - 1) / chunk_ * chunkWords_ * sizeof(Word);
+        library.reserveWorkspace(workspaceTaken);
     }
 
-    size_t workspaceEnd() const { return workspaceBytes_; }
-
-    /// Returns the unrounded sums, which lie in the result itself if that is stored as float32.
-    float* run(Addresses at) {
-        arrangeSecond(at);
-        return runAgain();
+    void arrange(Addresses at) const {
+        Factor right = right_;
+        right.values = at[op_.b];
+        parallelRanges(right_.lines, tiler_->panelWidth(), steps_, [&](int64_t, Range columns) {
+            forEachChunk([&](Range steps) { right.panels(*tiler_, columns, steps, panelAt(steps, columns.first)); });
+        });
     }
 
-    void arrangeSecond(Addresses at) {
-        for (const auto& [memory, id] : tensors_) memory.set_data_handle(at[id]);
-        for (const auto& [memory, offset] : temporaries_) memory.set_data_handle(library_->workspace() + offset);
-        for (Copy& copy : before_[1]) copy.reorder.execute(library_->stream(), copy.from, copy.to);
+    void multiplyAll(Addresses at) const {
+        constexpr int64_t kProductsForAnElement = 16;  // In time.
+        parallelRanges(right_.lines, tiler_->panelWidth(), steps_ * (left_.lines / kProductsForAnElement + 1),
+                       [&](int64_t, Range columns) { multiply(at, {0, left_.lines}, columns); });
     }
 
-    /// At the same addresses, and with the second operand as it was arranged.
-    float* runAgain() {
-        for (Copy& copy : before_[0]) copy.reorder.execute(library_->stream(), copy.from, copy.to);
-        primitive_.execute(library_->stream(), arguments_);
-        for (Copy& copy : after_) copy.reorder.execute(library_->stream(), copy.from, copy.to);
-        library_->stream().wait();
-        return static_cast<float*>(sums_.get_data_handle());
+    /// A panel at a time, as few rows meet a matrix that may not fit the cache.
+    void multiply(Addresses at, Range rows, Range columns) const {
+        Factor left = left_;
+        left.values = at[op_.a];
+        const Rows<float> result = Rows<float>{reinterpret_cast<float*>(at[op_.y]), right_.lines}.from(rows.first);
+        const int64_t width = tiler_->panelWidth(), end = columns.first + columns.count;
+        forEachChunk([&](Range steps) {
+            const Strips strips = left.strips(*tiler_, rows, steps);
+            for (int64_t column = columns.first; column < end; column += width) {
+                const Rows<float> sums = result.from(0, column);
+                tiler_->multiply({strips, Factor::panelsIn(*tiler_, panelAt(steps, column), steps.count), rows.count,
+                                  steps.count, std::min(width, end - column), sums,
+                                  steps.first == 0 ? Rows<const float>{} : sums.readOnly()});
+            }
+        });
     }
+
+    int64_t columns() const { return right_.lines; }
 
 private:
-    struct Copy {
-        dnnl::memory from, to;
-        dnnl::reorder reorder;
-
-        Copy(const dnnl::memory& source, const dnnl::memory& target) : from(source), to(target), reorder(from, to) {}
-    };
-
-    dnnl::memory inTensor(const Layout& layout, TensorId id) {
-        return tensors_.emplace_back(dnnl::memory(layout, library_->engine(), DNNL_MEMORY_NONE), id).first;
+    template <class Visit>
+    void forEachChunk(const Visit& visit) const {
+        for (int64_t first = 0; first < steps_; first += chunk_) visit(Range{first, std::min(chunk_, steps_ - first)});
     }
 
-    dnnl::memory inWorkspace(const Layout& layout) {
-        constexpr size_t kPage = 4096;
-        temporaries_.emplace_back(dnnl::memory(layout, library_->engine(), DNNL_MEMORY_NONE), workspaceBytes_);
-        workspaceBytes_ += (layout.get_size() + kPage - 1) / kPage * kPage;
-        return temporaries_.back().first;
+    Word* panelAt(Range steps, int64_t column) const {
+        return reinterpret_cast<Word*>(library_.workspace() + offset_) + steps.first / chunk_ * chunkWords_ +
+               Factor::roomForPanels(*tiler_, column, steps.count);
     }
 
-    OneDnn* library_;
-    dnnl::primitive primitive_;
-    std::unordered_map<int, dnnl::memory> arguments_;
-    std::vector<std::pair<dnnl::memory, TensorId>> tensors_;
-    std::vector<std::pair<dnnl::memory, size_t>> temporaries_;
-    size_t workspaceBytes_;
-    std::array<std::vector<Copy>, 2> before_;
-    std::vector<Copy> after_;
-    dnnl::memory sums_;
+    MatMul op_;
+    OneDnn& library_;
+    size_t offset_;
+    Factor left_{}, right_{};
+    const Tiler* tiler_;
+    int64_t steps_, chunk_, chunkWords_;
 };
-
-Executable finishing(Product product, const FloatPort& bias, const ElementFunction& then, const FloatPort& y) {
-    const int64_t channels = bias.exists() ? bias.size() : 1;
-    return [=, product = std::move(product), biases = ChannelTile(channels)](Addresses at) mutable {
-        float* const sums = product.run(at);
-        if (!bias.exists() && then.isIdentity() && !y.rounds()) return;
-        const float* const values = readChannels(bias, at, channels, 0);
-        const float* const added = bias.exists() ? biases.fill([&](int64_t c) { return values[c]; }) : nullptr;
-        parallelRanges(y.size(), tileLength(channels), [&](int64_t, Range range) {
-            float* const block = sums + range.first;
-            if (added != nullptr) forEach(range.count, [=](int64_t i) { block[i] += added[i]; });
-            y.write(at, range, block, then);
-        });
-    };
-}
 
 }  // namespace
 
+bool KernelMaker::suitsLibrary(const MatMul& op) const {
+    return library_.multipliesAll() || (OneDnn::hasAmx() && tensors_[op.a].storage == Storage::Bfloat16 &&
+                                        tensors_[op.b].storage == Storage::Bfloat16);
+}
+
 Executable KernelMaker::operator()(const MatMul& op) const {
-    const Operand a = matrix(tensors_, op.a, op.transposeA), b = matrix(tensors_, op.b, op.transposeB),
-                  y = matrix(tensors_, op.y, false);
-    const Operand wanted = op.transposeA || op.transposeB ? b : withRowsApart(b, y.sizes[0]);
-    const Primitive primitive = choosePrimitive(a, b, sumsInPairsSafely(a.sizes[1]), [&](DataType type) {
-        return library_.matMul({a.plain(type), wanted.plain(type), y.plain(DataType::f32)});
-    });
-    return finishing(Product(library_, primitive, {a, b, y}), port(op.bias), op.then, port(op.y));
+    if (suitsLibrary(op)) return byLibrary(op);
+    const auto [left, right] = factorsOf(op, tensors_);
+    return [op, multiplier = Multiplier(left, right), width = right.lines, bias = port(op.bias),
+            y = port(op.y)](Addresses at) {
+        Multiplier::Job job{at[op.a],
+                            at[op.b],
+                            bias.exists() ? bias.read(at, {0, width}, 0) : nullptr,
+                            y.isPacked() ? nullptr : y.prepare(at, {0, y.size()}, 1),
+                            {}};
+        const auto finish = [&](Range rows, Range columns, Rows<float> sums) {
+            if (columns.count == width)
+                return y.write(at, {rows.first * width, rows.count * width}, sums.values, op.then);
+            for (int64_t row = 0; row < rows.count; ++row)
+                y.write(at, {(rows.first + row) * width + columns.first, columns.count}, sums.from(row).values,
+                        op.then);
+        };
+        if (y.rounds() || !op.then.isIdentity()) job.finish = std::cref(finish);
+        multiplier.run(job);
+    };
 }
 
 KernelMaker::RepeatedProduct KernelMaker::repeated(const MatMul& op, size_t& workspaceTaken) const {
-    const Operand a = matrix(tensors_, op.a, false), b = matrix(tensors_, op.b, op.transposeB),
-                  y = matrix(tensors_, op.y, false);
-    const Primitive primitive = choosePrimitive(a, b, sumsInPairsSafely(a.sizes[1]), [&](DataType type) {
-        // Only the AVX-512 kernels have a layout of their own.
-        const Operand byRows{b.id, b.stored, b.sizes, {b.sizes[1], 1}};
-        const Layout wanted =
-            vectorSet() == VectorSet::Avx512 ? b.free(type) : withRowsApart(byRows, kMaxElements).plain(type);
-        return library_.matMul({a.plain(type), wanted, y.plain(DataType::f32)});
-    });
-    const auto product = std::make_shared<Product>(library_, primitive, std::array{a, b, y}, workspaceTaken);
-    workspaceTaken = product->workspaceEnd();
-    return {[product](Addresses at) { product->arrangeSecond(at); }, [product] { product->runAgain(); }};
+    if (suitsLibrary(op)) return repeatedByLibrary(op, workspaceTaken);
+    const PackedProduct product(op, tensors_, library_, workspaceTaken);
+    return {[=](Addresses at) { product.arrange(at); }, [=](Addresses at) { product.multiplyAll(at); },
+            [=](Addresses at, Range rows) { product.multiply(at, rows, {0, product.columns()}); }};
 }
 
 Executable KernelMaker::operator()(const Conv& op) const {
+    if (const auto product = asProduct(op); product && !suitsLibrary(*product)) return (*this)(*product);
     if (Executable own = depthwise(op)) return own;
-    const Operand image = images(tensors_, op.image), features = images(tensors_, op.features),
-                  kernel = filters(tensors_, op.kernel, op.groups);
-    const std::array operands = op.pass == Conv::Pass::Forward         ? std::array{image, kernel, features}
-                                : op.pass == Conv::Pass::ImageGradient ? std::array{features, kernel, image}
-                                                                       : std::array{features, image, kernel};
-    // oneDNN 2.6's bfloat16 kernel gradient is wrong for an image that is narrower than the stride.
-    const bool safe = op.pass == Conv::Pass::KernelGradient ? shape(op.image)[2] >= op.window.columns.stride
-                                                            : sumsInPairsSafely(operands[0].sizes[1] / op.groups);
-    const Primitive primitive = choosePrimitive(operands[0], operands[1], safe, [&](DataType type) {
-        const auto typeOf = [&](const Operand& operand) { return operand.id == op.result() ? DataType::f32 : type; };
-        const Layout taps =
-            needsPlainKernel(op, shape(op.kernel)) ? kernel.plain(typeOf(kernel)) : kernel.free(typeOf(kernel));
-        return library_.convolution(op, image.plain(typeOf(image)), taps, features.plain(typeOf(features)));
-    });
-    return finishing(Product(library_, primitive, operands), port(op.bias), op.then, port(op.result()));
+    return byLibrary(op);
 }
 
 }  // namespace mantissa::cpu

@@ -20,7 +20,7 @@ struct VectorLanes {
     }
     void load(TensorId id, int64_t first, float* to) const {
         if (id == kNoTensor) return void(std::fill_n(to, units, 0.0F));
-        std::copy_n(ports[id].read(at, {first, units}, 1), units, to);
+        ports[id].readInto(at, {first, units}, to);
     }
     void store(TensorId id, int64_t first, const float* from) const {
         if (id != kNoTensor) ports[id].write(at, {first, units}, from);
@@ -58,32 +58,62 @@ public:
     }
 
     void run(Addresses outer) {
-        constexpr int64_t kElementsOfWorkEach = 16;  // For a unit's step.
         for (TensorId id = 0; id < plan_.outer.size(); ++id) addresses_[id] = outer[plan_.outer[id]];
         for (const auto& product : products_) product.arrange(addresses_);
-        const int64_t units = plan_.sweep.units;
-        const VectorLanes lanes{units, ports_, carrier_, addresses_};
-        plan_.run(
-            [&](Phase phase, int64_t step) {
-                parallelFor(plan_.sweep.rows, units * kElementsOfWorkEach, [&](int64_t, int64_t row) {
-                    math::runPhase<float>(
-                        plan_.sweep, lanes, phase,
-                        {row, step, &kept_[row * math::kKeptArrays * units], scratch(0, math::kSpareArrays * units)});
-                });
-            },
-            [&](size_t index) {
-                if (narrowings_[index]) narrowings_[index](addresses_);
-                products_[index].multiply();
-            });
+        rowsGoAlone() ? runInGroups() : runInLockstep();
     }
 
 private:
+    static constexpr int64_t kElementsOfWorkEach = 16;  // For a unit's step.
+
+    /// Else threads share each product, and wait for each other twice in a step.
+    bool rowsGoAlone() const {
+        constexpr int64_t kRowsWorthAPass = 4, kMostUnitsInTheCache = 128;
+        return !narrowings_.front() && products_.front().multiplyRows &&
+               (plan_.sweep.rows >= kRowsWorthAPass * maxParts() || plan_.sweep.units <= kMostUnitsInTheCache);
+    }
+
+    /// Each group of rows goes through all the steps on one thread.
+    void runInGroups() {
+        constexpr int64_t kMostRows = 48;
+        const int64_t all = plan_.sweep.rows, parts = std::min(maxParts(), all);
+        const int64_t groups = std::min(all, ((all - 1) / parts / kMostRows + 1) * parts);
+        const int64_t work = all / groups * plan_.sweep.steps * plan_.sweep.units * kElementsOfWorkEach;
+        parallelFor(groups, work, [&](int64_t, int64_t group) {
+            const int64_t first = all * group / groups, end = all * (group + 1) / groups;
+            plan_.run(
+                [&](Phase phase, int64_t step) {
+                    for (int64_t row = first; row < end; ++row) runPhase(phase, row, step);
+                },
+                [&](size_t index) { products_[index].multiplyRows(addresses_, {first, end - first}); });
+        });
+    }
+
+    void runInLockstep() {
+        plan_.run(
+            [&](Phase phase, int64_t step) {
+                parallelFor(plan_.sweep.rows, plan_.sweep.units * kElementsOfWorkEach,
+                            [&](int64_t, int64_t row) { runPhase(phase, row, step); });
+            },
+            [&](size_t index) {
+                if (narrowings_[index]) narrowings_[index](addresses_);
+                products_[index].multiply(addresses_);
+            });
+    }
+
+    void runPhase(Phase phase, int64_t row, int64_t step) {
+        const int64_t units = plan_.sweep.units;
+        math::runPhase<float>(
+            plan_.sweep, VectorLanes{units, ports_, carrier_, addresses_}, phase,
+            {row, step, &kept_[row * math::kKeptArrays * units], scratch(0, math::kSpareArrays * units)});
+    }
+
     SweepPlan<Op> plan_;
     FloatPort carrier_;
     std::vector<FloatPort> ports_;
     std::vector<std::unique_ptr<Buffer>> room_;
     std::vector<std::byte*> addresses_;
-    std::vector<float> kept_;
+    LineAligned<float> kept_;
     std::vector<Executable> narrowings_;
     std::vector<KernelMaker::RepeatedProduct> products_;
 };

@@ -2,7 +2,11 @@
 
 // Plain loops, compiled once for each instruction set and chosen at run time.
 
+#include <algorithm>
+#include <array>
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 namespace mantissa::cpu {
 
@@ -10,17 +14,18 @@ enum class VectorSet { Baseline, Avx2, Avx512 };
 
 /// The widest that the processor has and ONEDNN_MAX_CPU_ISA allows.
 VectorSet vectorSet();
+bool hasNativeBfloat16();
 
 #ifdef __x86_64__
 
 // The work comes by value, so that the compiler knows that no store can change what it captured.
 template <class Work>
-[[gnu::target("avx512f,avx512bw,avx512dq,avx512vl"), gnu::flatten]] auto onAvx512(Work work) {
+[[gnu::target("avx512f,avx512bw,avx512dq,avx512vl,fma,f16c"), gnu::flatten]] auto onAvx512(Work work) {
     return work();
 }
 
 template <class Work>
-[[gnu::target("avx2"), gnu::flatten]] auto onAvx2(Work work) {
+[[gnu::target("avx2,fma,f16c"), gnu::flatten]] auto onAvx2(Work work) {
     return work();
 }
 
@@ -51,6 +56,14 @@ void eachLane(int64_t count, Body body) {
     for (int64_t i = 0; i < count; ++i) body(i);
 }
 
+/// A few moves with no loop around them, for use inside vectorised().
+template <int64_t Count>
+void copyFloats(const float* from, float* to) {
+    constexpr int64_t kPiece = Count % 8 == 0 ? 8 : Count;
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < Count; i += kPiece) std::memcpy(to + i, from + i, kPiece * sizeof(float));
+}
+
 /// The sum of term(i), for use inside vectorised().
 template <class Sum, class Term>
 Sum sumOfLanes(int64_t count, Term term) {
@@ -63,6 +76,29 @@ Sum sumOfLanes(int64_t count, Term term) {
 template <class Body>
 void forEach(int64_t count, Body body) {
     vectorised([=] { eachLane(count, body); });
+}
+
+/// Elements that a kernel will want next.
+struct Upcoming {
+    const std::byte* start = nullptr;
+    int64_t bytesEach = 0;
+};
+using Ahead = std::array<Upcoming, 3>;
+
+/// For a loop that computes for long enough to leave the memory idle. It fetches as many upcoming elements as it works
+/// on, a few at a time, since a burst would stall it.
+template <class Body>
+void forEach(int64_t count, const Ahead& ahead, Body body) {
+    constexpr int64_t kBetweenFetches = 128, kLineBytes = 64;
+    vectorised([=] {
+        for (int64_t first = 0; first < count; first += kBetweenFetches) {
+            for (const auto& [start, bytesEach] : ahead) {
+                for (int64_t byte = 0; byte < kBetweenFetches * bytesEach; byte += kLineBytes)
+                    __builtin_prefetch(start + first * bytesEach + byte, 0, 2);
+            }
+            eachLane(std::min(kBetweenFetches, count - first), [=](int64_t i) { body(first + i); });
+        }
+    });
 }
 
 }  // namespace mantissa::cpu

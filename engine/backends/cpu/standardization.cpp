@@ -46,8 +46,8 @@ Executable KernelMaker::operator()(const StandardizeGrad& op) const {
         const float* const gamma = readChannels(gammas, at, width, 3, 1);
         parallelRanges(x.size(), tileLength(width), [&](int64_t part, Range range) {
             float* const out = dx.exists() ? dx.prepare(at, range, 2) : scratch(2, range.count);
-            vectorised([=, in = x.read(at, range, 0), given = dy.read(at, range, 1), ofGamma = gammaSums.tile(part),
-                        ofBeta = betaSums.tile(part), centres = op.centres, epsilon = op.epsilon] {
+            vectorised([=, in = x.read(at, range, 0), given = dy.read(at, range, 1), ofGamma = gammaSums.strip(part),
+                        ofBeta = betaSums.strip(part), centres = op.centres, epsilon = op.epsilon] {
                 for (int64_t first = 0; first < range.count; first += width) {
                     float* const row = out + first;
                     const float* const g = given + first;

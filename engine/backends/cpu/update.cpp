@@ -20,7 +20,9 @@ public:
         const Stepper stepper = op_.stepper<float>(now, op_.squares == kNoTensor ? 0 : *figuresAt(at, op_.squares));
         const Keys keys{op_.noiseKey(now, 0), op_.noiseKey(now, 1), op_.noiseKey(now, 2), op_.noiseKey(now, 3)};
         std::ranges::fill(tallies_, UpdateTally{});
+        const bool isUsual = isPlainAdam();
         parallelRanges(ports_.variable.size(), kBlock, [&](int64_t part, Range range) {
+            if (isUsual) return takeAdamStep(at, range, stepper);
             const float* const change = advanceSlots(at, range, stepper, keys);
             if (op_.tally != kNoTensor || ports_.compensation.exists())
                 return moveAndCompare(at, range, stepper, keys[0], change, tallies_[part]);
@@ -36,6 +38,24 @@ public:
 
 private:
     using Keys = std::array<RandomKey, 1 + OptimizerRule::kMaxSlots>;
+
+    bool isPlainAdam() const {
+        return op_.rule.isAdam() && !ports_.slots[2].exists() && !ports_.variable.rounds() &&
+               !ports_.slots[0].rounds() && !ports_.slots[1].rounds() && op_.storing == RoundingRule{} &&
+               op_.tally == kNoTensor && !ports_.compensation.exists();
+    }
+
+    /// In one loop, so that the arithmetic hides behind the memory.
+    void takeAdamStep(Addresses at, Range range, const Stepper& stepper) const {
+        const Ahead ahead{ports_.variable.after(at, range), ports_.slots[0].after(at, range),
+                          ports_.slots[1].after(at, range)};
+        forEach(range.count, ahead,
+                [stepper, gradient = ports_.gradient.read(at, range, 0), weight = ports_.variable.read(at, range, 1),
+                 first = ports_.slots[0].read(at, range, 2), second = ports_.slots[1].read(at, range, 3)](int64_t i) {
+                    float largest = 0;
+                    weight[i] = stepper.moved(weight[i], stepper.adam(gradient[i], first[i], second[i], largest));
+                });
+    }
 
     /// Returns the change to each weight, in scratch slot 4.
     const float* advanceSlots(Addresses at, Range range, const Stepper& stepper, const Keys& keys) const {

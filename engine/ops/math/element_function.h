@@ -79,9 +79,8 @@ private:
     static constexpr T kSeluAlpha = T(1.6732632423543772);
     static constexpr T kRootHalf = std::numbers::sqrt2_v<T> / 2;
 
-    MANTISSA_PORTABLE static T normalCdf(T x) { return T(0.5) * erfc(-x * kRootHalf); }
     MANTISSA_PORTABLE static T normalPdf(T x) {
-        return kRootHalf * std::numbers::inv_sqrtpi_v<T> * exp(T(-0.5) * x * x);
+        return kRootHalf * std::numbers::inv_sqrtpi_v<T> * expOfMinus(T(0.5) * x * x);
     }
     MANTISSA_PORTABLE static T hardSigmoid(T x) { return clamped(x + 3, T(0), T(6)) / 6; }
     MANTISSA_PORTABLE static T hardSigmoidSlope(T x) { return std::abs(x) < 3 ? T(1) / 6 : T(0); }
@@ -93,10 +92,10 @@ private:
     MANTISSA_PORTABLE static T geluLogit(T x) { return x * (kGeluLinear + kGeluCubic * limitedSquare(x)); }
     MANTISSA_PORTABLE static T geluRise(T x) { return kGeluLinear + 3 * kGeluCubic * limitedSquare(x); }
 
-    // Not s (1 - s), which loses every digit once s is near 1.
+    // From the tail, since 1 - s loses every digit once s is near 1.
     MANTISSA_PORTABLE static T sigmoidSlope(T x) {
-        const T small = exp(-std::abs(x));
-        return small / ((1 + small) * (1 + small));
+        const T tail = sigmoidTail(x);
+        return tail * (1 - tail);
     }
 
     MANTISSA_PORTABLE T slope(T x) const {
@@ -115,7 +114,7 @@ private:
         if constexpr (Kind == GeluTanh) return sigmoid(geluLogit(x)) + x * (sigmoidSlope(geluLogit(x)) * geluRise(x));
         if constexpr (Kind == Sigmoid) return sigmoidSlope(x);
         if constexpr (Kind == Silu) return sigmoid(x) + x * sigmoidSlope(x);
-        if constexpr (Kind == Tanh) return 4 * sigmoidSlope(2 * x);
+        if constexpr (Kind == Tanh) return 4 * sigmoidSlope(2 * std::abs(x));
         if constexpr (Kind == Softplus) return sigmoid(x);
         if constexpr (Kind == Softsign) return 1 / (1 + std::abs(x)) / (1 + std::abs(x));
         if constexpr (Kind == Exponential) return exp(x);

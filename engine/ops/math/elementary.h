@@ -1,12 +1,14 @@
 #pragma once
 
 // Elementary functions in two precisions. The double ones are the C library's. The float ones are branch-free
-// polynomials, so that loops over them vectorise and give the same bits on every instruction set.
+// polynomials, so that loops over them vectorise. Each fused multiply-add is spelt out, and so they give the same bits
+// on every instruction set.
 
 #include <bit>
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <numbers>
 
 #include "engine/support/portable.h"
 
@@ -14,6 +16,9 @@ namespace mantissa::math {
 
 MANTISSA_PORTABLE inline double exp(double x) {
     return std::exp(x);
+}
+MANTISSA_PORTABLE inline double expOfMinus(double x) {
+    return std::exp(-x);
 }
 MANTISSA_PORTABLE inline double expm1(double x) {
     return std::expm1(x);
@@ -24,8 +29,8 @@ MANTISSA_PORTABLE inline double log1pOfFraction(double x) {
 MANTISSA_PORTABLE inline double tanh(double x) {
     return std::tanh(x);
 }
-MANTISSA_PORTABLE inline double erfc(double x) {
-    return std::erfc(x);
+MANTISSA_PORTABLE inline double normalCdf(double x) {
+    return std::erfc(-x / std::numbers::sqrt2) / 2;
 }
 
 /// Limits `x` to [low, high], and leaves NaN alone.
@@ -39,7 +44,7 @@ MANTISSA_PORTABLE T clamped(T x, T low, T high) {
 template <class... Rest>
 MANTISSA_PORTABLE float polynomial(float x, float leading, Rest... rest) {
     float sum = leading;
-    ((sum = sum * x + rest), ...);
+    ((sum = std::fma(sum, x, rest)), ...);
     return sum;
 }
 
@@ -53,16 +58,16 @@ struct SplitExponential {
     float fraction;
 };
 
+/// The polynomial is a minimax fit, within 2e-8 of the fraction's own size.
 MANTISSA_PORTABLE inline SplitExponential splitExponential(float x) {
-    constexpr float kShift = 0x1.8p23F;       // Adding it leaves the nearest integer in the low bits.
-    constexpr float kLn2High = 0x1.62e4p-1F;  // Short enough that its product with the exponent is exact.
-    constexpr float kLn2Low = 0x1.7f7d1cp-20F;
-    const float shifted = x * 0x1.715476p0F + kShift;
+    constexpr float kShift = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
+    constexpr float kLn2High = 0x1.62e4p-1F, kLn2Low = 0x1.7f7d1cp-20F;
+    const float shifted = std::fma(x, 0x1.715476p0F, kShift);
     const float whole = shifted - kShift;
-    const float r = (x - whole * kLn2High) - whole * kLn2Low;
-    const float series = polynomial(r, 1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F);
+    const float r = std::fma(whole, -kLn2Low, std::fma(whole, -kLn2High, x));
+    const float series = polynomial(r, 0.00138825178F, 0.00836653821F, 0.0416672006F, 0.166665435F, 0.49999997F);
     return {static_cast<int32_t>(std::bit_cast<uint32_t>(shifted) - std::bit_cast<uint32_t>(kShift)),
-            r + r * r * series};
+            std::fma(r * r, series, r)};
 }
 
 MANTISSA_PORTABLE inline float exp(float x) {
@@ -72,11 +77,24 @@ MANTISSA_PORTABLE inline float exp(float x) {
     return (1 + fraction) * powerOfTwo(half) * powerOfTwo(exponent - half);
 }
 
+/// Of e^-x, for x of 0 or more.
+MANTISSA_PORTABLE inline SplitExponential splitDecay(float x) {
+    constexpr float kVanishes = 105;
+    return splitExponential(-(x > kVanishes ? kVanishes : x));
+}
+
+/// e^-x for x of 0 or more, in fewer steps than exp(). The power of two is lifted clear of the subnormals.
+MANTISSA_PORTABLE inline float expOfMinus(float x) {
+    const auto [exponent, fraction] = splitDecay(x);
+    const float lifted = powerOfTwo(exponent + 32);
+    return std::fma(lifted, fraction, lifted) * 0x1p-32F;
+}
+
 /// For x up to 88; saturates beyond.
 MANTISSA_PORTABLE inline float expm1(float x) {
     const auto [exponent, fraction] = splitExponential(clamped(x, -30.0F, 88.0F));
     const float scale = powerOfTwo(exponent);
-    return scale * fraction + (scale - 1);
+    return std::fma(scale, fraction, scale - 1);
 }
 
 /// log(1 + x) for x in [0, 1], as the series of 2 atanh(x / (2 + x)).
@@ -86,30 +104,38 @@ MANTISSA_PORTABLE inline float log1pOfFraction(float x) {
     return twice * polynomial(square, 1.0F / 15, 1.0F / 13, 1.0F / 11, 1.0F / 9, 1.0F / 7, 1.0F / 5, 1.0F / 3, 1.0F);
 }
 
+/// It splits the same exponential as its slope does, which the compiler then works out once.
 MANTISSA_PORTABLE inline float tanh(float x) {
-    const float grown = expm1(2 * clamped(std::abs(x), 0.0F, 10.0F));
-    return std::copysign(grown / (grown + 2), x);
+    const auto [exponent, fraction] = splitDecay(2 * std::abs(x));
+    const float scale = powerOfTwo(exponent + 32) * 0x1p-32F, belowOne = std::fma(scale, fraction, scale - 1);
+    return std::copysign(belowOne / (belowOne + 2), x);
 }
 
 /// erfc(z) = t p(t - 1/2) e^(-z^2) with t = 1 / (1 + z/2). p is a least-squares fit over [0, 10.5], within 6e-8.
-MANTISSA_PORTABLE inline float erfc(float x) {
-    const float z = clamped(std::abs(x), 0.0F, 10.5F);
-    const float t = 1 / (1 + 0.5F * z);
+MANTISSA_PORTABLE inline float normalCdf(float x) {
+    const float t = 1 / std::fma(std::abs(x), std::numbers::sqrt2_v<float> / 4, 1.0F);
     const float fit = polynomial(t - 0.5F, -0.0602052105F, 0.0490834802F, 0.0954787369F, -0.103155839F, -0.171870519F,
                                  0.145750135F, 0.558939109F, 0.687160833F, 0.510791372F);
-    const float tail = t * fit * exp(-z * z);
-    return x < 0 ? 2 - tail : tail;
+    const float tail = 0.5F * t * fit * expOfMinus(0.5F * x * x);
+    return x > 0 ? 1 - tail : tail;
+}
+
+/// sigmoid(-|x|), which keeps its digits however small it is.
+template <class T>
+MANTISSA_PORTABLE T sigmoidTail(T x) {
+    const T small = expOfMinus(std::abs(x));
+    return small / (1 + small);
 }
 
 template <class T>
 MANTISSA_PORTABLE T sigmoid(T x) {
-    const T small = exp(-std::abs(x));
-    return (x < 0 ? small : T(1)) / (1 + small);
+    const T tail = sigmoidTail(x);
+    return x < 0 ? tail : 1 - tail;
 }
 
 template <class T>
 MANTISSA_PORTABLE T softplus(T x) {
-    return (x > 0 ? x : T(0)) + log1pOfFraction(exp(-std::abs(x)));
+    return (x > 0 ? x : T(0)) + log1pOfFraction(expOfMinus(std::abs(x)));
 }
 
 /// factor * value, except that a closed gate stops an infinity too. NaN always passes.

@@ -112,7 +112,7 @@ MANTISSA_PORTABLE RowScore scoreCategorical(const LossFunction& function, const 
     if (function.fromLogits) {
         // The largest term, 1, is kept out of the sum, so that a confident row keeps the digits of its small loss.
         const T top = x[guess];
-        for (int64_t i = 0; i < row.width; ++i) dx[i] = exp(x[i] - top);
+        for (int64_t i = 0; i < row.width; ++i) dx[i] = expOfMinus(top - x[i]);
         T others = top - top;  // NaN for an infinite logit.
         for (int64_t i = 0; i < row.width; ++i) others += i == guess ? 0 : dx[i];
         const T logTotal = std::log1p(others);

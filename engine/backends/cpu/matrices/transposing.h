@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstdint>
+
+namespace mantissa::cpu {
+
+/// to[i * stride + line] = lines[line][i], for `count` lines of this length. `count` is a multiple of eight.
+void transposeLines(const float* const* lines, int64_t count, int64_t length, float* to, int64_t stride);
+
+}  // namespace mantissa::cpu
