@@ -49,7 +49,7 @@ public:
     std::byte* address() override { return static_cast<std::byte*>(pages_); }
 
     void write(size_t offset, std::span<const std::byte> bytes) override {
-        std::ranges::copy(bytes, address() + offset);
+        std::copy_n(bytes.data(), bytes.size(), address() + offset);
     }
 
     void read(size_t offset, std::span<std::byte> bytes) const override {

@@ -62,6 +62,14 @@ private:
     size_t peak_ = 0;
 };
 
+/// An operand and a result that may share memory, since every back end writes an element only after it has read the
+/// same one for the last time. It halves what such an operation moves through the cache.
+std::pair<TensorId, TensorId> overwritable(const Operation& operation) {
+    if (const auto* op = std::get_if<MapGrad>(&operation)) return {op->dy, op->dx};
+    if (const auto* op = std::get_if<NormalizeGrad>(&operation)) return {op->dy, op->dx};
+    return {kNoTensor, kNoTensor};
+}
+
 }  // namespace
 
 MemoryLayout layOut(const Program& program, const std::vector<TensorType>& stored, std::span<const TensorId> kept,
@@ -91,6 +99,14 @@ MemoryLayout layOut(const Program& program, const std::vector<TensorType>& store
         lastUse[program.owner(id)] = end;
     }
     for (size_t i = 0; i < end; ++i) {
+        if (const auto [read, written] = overwritable(program.instructions[i].operation); written != kNoTensor) {
+            const TensorId from = program.owner(read), to = program.owner(written);
+            if (lastUse[from] == i && settled[from] && !settled[to] && stored[from].bytes() == stored[to].bytes() &&
+                std::erase(touched[i], from) > 0) {
+                layout.offsets[to] = layout.offsets[from];
+                settled[to] = true;
+            }
+        }
         std::ranges::for_each(touched[i], place);
         for (const TensorId id : touched[i]) {
             if (lastUse[id] == i) allocator.giveBack(layout.offsets[id]);

@@ -15,7 +15,7 @@ public:
         constexpr int64_t kLanes = 16, kStrip = kBlock / kStripsSummed;
         const int64_t inWholeVectors = std::lcm(channels, kLanes);
         const int64_t unit = inWholeVectors <= kBlock / 2 ? inWholeVectors : channels;
-        strip_ = unit * std::max<int64_t>(1, kStrip / unit);
+        strip_ = unit * ((kStrip + unit - 1) / unit);
     }
 
     int64_t strip() const { return strip_; }
@@ -29,8 +29,9 @@ public:
 
     /// Calls body(place in the tile, place in its strip).
     template <class Body>
-    void forEach(int64_t count, Body body) const {
-        vectorised([=, strip = strip_] {
+    void forEach(int64_t count, const Body& given) const {
+        vectorised([count, &given, strip = strip_] {
+            const Body body = given;
             for (int64_t first = 0; first < count; first += strip)
                 eachLane(std::min(strip, count - first), [=](int64_t c) { body(first + c, c); });
         });
@@ -39,10 +40,12 @@ public:
     /// Calls add(place in a strip, term(place in the tile, place in its strip)). A whole tile's strips are summed
     /// first.
     template <class Term, class Add>
-    void sum(int64_t count, Term term, Add add) const {
-        if (count < tile()) return forEach(count, [=](int64_t i, int64_t c) { add(c, term(i, c)); });
-        cpu::forEach(strip_, [=, strip = strip_](int64_t c) {
-            add(c, (term(c, c) + term(strip + c, c)) + (term(2 * strip + c, c) + term(3 * strip + c, c)));
+    void sum(int64_t count, const Term& givenTerm, const Add& givenAdd) const {
+        if (count < tile()) return forEach(count, [=](int64_t i, int64_t c) { givenAdd(c, givenTerm(i, c)); });
+        vectorised([&givenTerm, &givenAdd, strip = strip_] {
+            eachLane(strip, [strip, term = givenTerm, add = givenAdd](int64_t c) {
+                add(c, (term(c, c) + term(strip + c, c)) + (term(2 * strip + c, c) + term(3 * strip + c, c)));
+            });
         });
     }
 
@@ -68,8 +71,10 @@ public:
         for (auto next = values_.begin() + channels_; next != values_.end(); next += channels_) {
             std::copy_n(values_.begin(), channels_, next);
         }
-        return values_.data();
+        return values();
     }
+
+    const float* values() const { return values_.data(); }
 
 private:
     int64_t channels_;
@@ -80,24 +85,32 @@ private:
 class ChannelSums {
 public:
     explicit ChannelSums(int64_t channels)
-        : strips_(maxParts(), LineAligned<double>(Tiling(channels).strip())), totals_(channels) {}
+        : length_(Tiling(channels).strip()), strips_(maxParts()), totals_(channels) {}
 
-    double* strip(int64_t part) { return strips_[part].data(); }
+    double* strip(int64_t part) {
+        LineAligned<double>& sums = strips_[part];
+        if (sums.empty()) sums.resize(length_);
+        return sums.data();
+    }
 
     /// The sums so far. The strips start again from zero.
     const double* collect() {
-        std::ranges::fill(totals_, 0);
-        for (LineAligned<double>& sums : strips_) {
-            for (size_t row = 0; row < sums.size(); row += totals_.size()) {
-                for (size_t c = 0; c < totals_.size(); ++c) totals_[c] += sums[row + c];
+        const int64_t channels = std::ssize(totals_);
+        parallelRanges(channels, kBlock, std::ssize(strips_) / 2, [&](int64_t, Range range) {
+            double* const totals = totals_.data() + range.first;
+            std::fill_n(totals, range.count, 0);
+            for (const LineAligned<double>& sums : strips_) {
+                for (int64_t row = range.first; row < std::ssize(sums); row += channels)
+                    forEach(range.count, [totals, more = &sums[row]](int64_t c) { totals[c] += more[c]; });
             }
-            std::ranges::fill(sums, 0);
-        }
+        });
+        for (LineAligned<double>& sums : strips_) sums.clear();
         return totals_.data();
     }
 
 private:
-    std::vector<LineAligned<double>> strips_;
+    int64_t length_;
+    std::vector<LineAligned<double>> strips_;  // Empty until a part asks.
     std::vector<double> totals_;
 };
 

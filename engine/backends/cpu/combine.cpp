@@ -2,7 +2,7 @@
 
 #include "engine/backends/cpu/channels.h"
 #include "engine/backends/cpu/kernel_maker.h"
-#include "engine/backends/cpu/simd.h"
+#include "engine/backends/cpu/views.h"
 
 namespace mantissa::cpu {
 namespace {
@@ -46,6 +46,21 @@ Executable sumRows(const FloatPort& x, const FloatPort& y, double weight) {
         });
         const double* const totals = sums.collect();
         writeChannels(y, at, [&](int64_t c) { return totals[c] * weight; });
+    };
+}
+
+/// The sum of two tensors of the result's shape: every shortcut, and its gradient.
+Executable addBoth(const FloatPort& a, const FloatPort& b, const FloatPort& y) {
+    return [=](Addresses at) {
+        parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {
+            const auto add = [&]<class View>(View) {
+                const View out = View::toFill(y, at, range, 2);
+                forEach(range.count, [out, first = View::of(a, at, range, 0), second = View::of(b, at, range, 1)](
+                                         int64_t i) { out.set(i, first[i] + second[i]); });
+                out.finish(y, at, range);
+            };
+            withViewOf(add, a, b, y);
+        });
     };
 }
 
@@ -218,6 +233,9 @@ Executable KernelMaker::operator()(const Combine& op) const {
     if (op.terms.size() == 1 && result.size() == 2 && result[0] == 1 && merged.operands[0] == merged.whole) {
         return sumRows(port(op.terms[0]), port(op.y), op.weight(0));
     }
+    if (op.kind == Combine::Kind::Sum && op.terms.size() == 2 && op.weights.empty() &&
+        std::ranges::count(merged.operands, merged.whole) == 3)
+        return addBoth(port(op.terms[0]), port(op.terms[1]), port(op.y));
     if (merged.whole.size() == 2) {
         merged.whole = withBatch(1, merged.whole);
         for (Shape& operand : merged.operands) operand = withBatch(1, operand);

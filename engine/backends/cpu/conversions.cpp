@@ -57,9 +57,8 @@ void narrow(Storage storage, const float* from, std::byte* to, int64_t count) {
     auto* const stored = reinterpret_cast<uint16_t*>(to);
     if (storage == Storage::Bfloat16) {
         // Not by the processor's own instruction, which flushes subnormals.
-        static const FloatRounder bfloat16(kBfloat16);
         return forEach(count,
-                       [=, rounder = bfloat16](int64_t i) { stored[i] = packBfloat16(rounder.mantissaOnly(from[i])); });
+                       [=](int64_t i) { stored[i] = static_cast<uint16_t>(nearestBfloat16Bits(from[i]) >> 16U); });
     }
     for (int64_t i = MANTISSA_BY_F16C(narrowVectors(from, stored, count)); i < count; ++i)
         stored[i] = packFloat16(float16Rounder().nearest(from[i]));

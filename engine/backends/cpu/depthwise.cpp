@@ -1,83 +1,138 @@
 // Depthwise convolutions, a vector of channels at a time. oneDNN's kernel gradient is several times slower for a
 // kernel of five, and its bfloat16 kernels need copies in float32.
 
-#include <cstring>
-
 #include "engine/backends/cpu/channels.h"
+#include "engine/backends/cpu/instruction_sets.h"
 #include "engine/backends/cpu/kernel_maker.h"
-#include "engine/backends/cpu/simd.h"
 
 namespace mantissa::cpu {
 namespace {
 
-using Wide = float __attribute__((vector_size(64)));
-using Narrow = float __attribute__((vector_size(32)));
+constexpr int64_t kFewestChannels = 16, kLargestKernel = 5;
+constexpr int64_t kOutside = -1;
 
-constexpr int64_t kFewestChannels = sizeof(Wide) / sizeof(float);
-
-/// Sums that stay in registers.
-template <class Vector, size_t Count>
-class Sums {
-public:
-    static constexpr int64_t kLanes = sizeof(Vector) / sizeof(float), kWidth = Count * kLanes;
-
-    explicit Sums(const float* start) {
-        for (size_t v = 0; v < Count; ++v) std::memcpy(&sums_[v], start + v * kLanes, sizeof(Vector));
-    }
-
-    void addProducts(const float* first, const float* second) {
-        for (size_t v = 0; v < Count; ++v) {
-            Vector a, b;
-            std::memcpy(&a, first + v * kLanes, sizeof(Vector));
-            std::memcpy(&b, second + v * kLanes, sizeof(Vector));
-            sums_[v] += a * b;
-        }
-    }
-
-    void store(float* to) const {
-        for (size_t v = 0; v < Count; ++v) std::memcpy(to + v * kLanes, &sums_[v], sizeof(Vector));
-    }
-
-private:
-    std::array<Vector, Count> sums_;
-};
-
-/// Calls work(type of Sums, first channel) until all are covered. The last call may overlap the one before it.
-template <class Vector, class Work>
-void inStretchesOf(int64_t channels, const Work& work) {
-    constexpr int64_t kLanes = Sums<Vector, 1>::kLanes;
-    int64_t first = 0;
-    for (; first + 4 * kLanes <= channels; first += 4 * kLanes) work(std::type_identity<Sums<Vector, 4>>{}, first);
-    for (; first + 2 * kLanes <= channels; first += 2 * kLanes) work(std::type_identity<Sums<Vector, 2>>{}, first);
-    for (; first < channels; first += kLanes)
-        work(std::type_identity<Sums<Vector, 1>>{}, std::min(first, channels - kLanes));
-}
-
-template <class Work>
-void inStretches(int64_t channels, const Work& work) {
-    if (vectorSet() == VectorSet::Avx512) return vectorised([=] { inStretchesOf<Wide>(channels, work); });
-    vectorised([=] { inStretchesOf<Narrow>(channels, work); });
-}
-
-/// Where a tap and the pixel under it lie along one axis, in elements.
+/// Where a row of taps and the row of pixels under it lie, in elements.
 struct Link {
     int64_t tap, source;
 };
 
-/// By place in the result.
-using Links = std::vector<std::vector<Link>>;
+/// The pixel under each tap of a row, in elements.
+using Across = std::array<int64_t, kLargestKernel>;
 
-Links linksAlong(const WindowAxis& axis, int64_t inputs, bool towardsImage, int64_t tapStride, int64_t sourceStride) {
-    Links links(towardsImage ? inputs : axis.outputSize(inputs));
+/// Calls link(place in the result, tap, place in the source) along one axis.
+template <class Visit>
+void forEachLink(const WindowAxis& axis, int64_t inputs, bool towardsImage, const Visit& link) {
     for (int64_t output = 0; output < axis.outputSize(inputs); ++output) {
         for (int64_t tap = 0; tap < axis.size; ++tap) {
             const int64_t input = axis.inputAt(output, tap);
-            if (input >= 0 && input < inputs)
-                links[towardsImage ? input : output].push_back(
-                    {tap * tapStride, (towardsImage ? output : input) * sourceStride});
+            if (input >= 0 && input < inputs) link(towardsImage ? input : output, tap, towardsImage ? output : input);
         }
     }
-    return links;
+}
+
+/// One row of the features, or of the image's gradient.
+struct RowWork {
+    std::span<const Link> down;
+    std::span<const Across> columns;
+    int64_t channels;
+    const float* source;  // What the links count from.
+    float *taps, *row;
+    const float* bias;  // Null where the row is given, and the taps' gradient is added to.
+    Ahead ahead;
+};
+
+/// The taps of a vector of channels, or their gradients, stay in registers along a whole row.
+template <class With, int64_t Height, int64_t Width>
+class Taps {
+public:
+    using Vector = typename With::Vector;
+    static constexpr int64_t kLanes = sizeof(Vector) / sizeof(float);
+
+    static void run(const RowWork& work) {
+        Ahead ahead = work.ahead;
+        for (int64_t first = 0; first < work.channels; first += kLanes) {
+            // The last vector may overlap the one before it.
+            Taps taps(work, std::min(first, work.channels - kLanes));
+            work.bias != nullptr ? taps.filter(ahead) : taps.correlate(ahead, first - taps.first_);
+        }
+    }
+
+private:
+    Taps(const RowWork& work, int64_t first) : work_(work), first_(first) {
+        for (int64_t r = 0; r < Height; ++r) rows_[r] = work.source + work.down[r].source + first;
+    }
+
+    float* tapAt(int64_t index) const {
+        return work_.taps + work_.down[index / Width].tap + index % Width * work_.channels + first_;
+    }
+
+    /// Calls use(row, index of the tap, its pixel), and fetches a vector of what is to come.
+    template <class Use>
+    void forEachTap(const Across& across, Ahead& ahead, const Use& use) const {
+        for (Upcoming& each : ahead)
+            __builtin_prefetch(std::exchange(each.start, each.start + each.bytesEach * kLanes), 0, 2);
+#pragma GCC unroll 5
+        for (int64_t c = 0; c < Width; ++c) {
+            if (across[c] == kOutside) continue;
+#pragma GCC unroll 5
+            for (int64_t r = 0; r < Height; ++r) {
+                Vector pixel;
+                With::load(pixel, rows_[r] + across[c], kLanes);
+                use(r, r * Width + c, pixel);
+            }
+        }
+    }
+
+    void filter(Ahead& ahead) const {
+        Vector taps[Height * Width], bias;  // NOLINT(modernize-avoid-c-arrays)
+#pragma GCC unroll 25
+        for (int64_t i = 0; i < Height * Width; ++i) With::load(taps[i], tapAt(i), kLanes);
+        With::load(bias, work_.bias + first_, kLanes);
+        float* out = work_.row + first_;
+        for (const int64_t channels = work_.channels; const Across& across : work_.columns) {
+            Vector sums[Height] = {bias};  // NOLINT(modernize-avoid-c-arrays)
+            forEachTap(across, ahead, [&](int64_t r, int64_t tap, const Vector& pixel) {
+                With::addProduct(sums[r], taps[tap], pixel);
+            });
+#pragma GCC unroll 5
+            for (int64_t r = 1; r < Height; ++r) sums[0] += sums[r];
+            With::store(sums[0], std::exchange(out, out + channels), kLanes);
+        }
+    }
+
+    void correlate(Ahead& ahead, int64_t lanesDone) const {
+        Vector sums[Height * Width] = {};  // NOLINT(modernize-avoid-c-arrays)
+        const float* given = work_.row + first_;
+        for (const int64_t channels = work_.channels; const Across& across : work_.columns) {
+            Vector gradient;
+            With::load(gradient, std::exchange(given, given + channels), kLanes);
+            forEachTap(across, ahead, [&](int64_t, int64_t tap, const Vector& pixel) {
+                With::addProduct(sums[tap], gradient, pixel);
+            });
+        }
+        std::array<float, Height * Width * kLanes> stored;
+#pragma GCC unroll 25
+        for (int64_t i = 0; i < Height * Width; ++i) With::store(sums[i], &stored[i * kLanes], kLanes);
+#pragma GCC unroll 1
+        for (int64_t i = 0; i < Height * Width; ++i) {
+            eachLane(kLanes, [lanesDone, to = tapAt(i), more = &stored[i * kLanes]](int64_t lane) {
+                const float sum = more[lane];
+                to[lane] += static_cast<int32_t>(lane) < static_cast<int32_t>(lanesDone) ? 0 : sum;
+            });
+        }
+    }
+
+    const RowWork& work_;
+    int64_t first_;
+    std::array<const float*, Height> rows_{};
+};
+
+template <int64_t Height, int64_t Width>
+void runRow(const RowWork& work) {
+    if constexpr (Height > 1) {
+        if (std::ssize(work.down) < Height) return runRow<Height - 1, Width>(work);
+    }
+    withInstructions([&work]<class With>(With) { Taps<With, Height, Width>::run(work); });
 }
 
 /// Goes through the rows of the features, or of the image's gradient, in bands that fit the cache.
@@ -93,22 +148,29 @@ public:
           images_(tensors[op.image].shape[0]),
           channels_(op.groups),
           sourceRow_(tensors[towardsImage_ ? op.features : op.image].shape[2] * channels_),
-          rows_(linksAlong(op.window.rows, tensors[op.image].shape[1], towardsImage_,
-                           op.window.columns.size * channels_, sourceRow_)),
-          columns_(linksAlong(op.window.columns, tensors[op.image].shape[2], towardsImage_, channels_, channels_)),
-          totals_(op.pass == Conv::Pass::KernelGradient ? kernel_.size() : 1) {}
+          totals_(op.pass == Conv::Pass::KernelGradient ? kernel_.size() : 1) {
+        const Shape &image = tensors[op.image].shape, &lined = tensors[towardsImage_ ? op.image : op.features].shape;
+        rows_.resize(lined[1]);
+        columns_.assign(lined[2], {kOutside, kOutside, kOutside, kOutside, kOutside});
+        forEachLink(op.window.rows, image[1], towardsImage_, [&](int64_t row, int64_t tap, int64_t source) {
+            rows_[row].push_back({tap * op.window.columns.size * channels_, source * sourceRow_});
+        });
+        forEachLink(op.window.columns, image[2], towardsImage_,
+                    [&](int64_t column, int64_t tap, int64_t source) { columns_[column][tap] = source * channels_; });
+    }
 
     void operator()(Addresses at) {
         if (op_.pass == Conv::Pass::KernelGradient) return sumKernel(at);
-        const float* const kernel = readChannels(kernel_, at, kernel_.size(), 3);
+        float* const kernel = kernel_.read(at, {0, kernel_.size()}, 3);
         const float* const bias = readChannels(bias_, at, channels_, 4);
-        forEachBandOfRows(at, [&](int64_t, const Band& band) {
-            for (int64_t row = band.rows.first; row < band.rows.first + band.rows.count; ++row) {
-                const Range range = rowsOf(band.image, {row, 1});
-                float* const out = lined_.prepare(at, range, 1);
-                filterRow(band, row, kernel, bias, out);
-                lined_.write(at, range, out, op_.then);
-            }
+        forEachBandOfRows([&](int64_t, const Band& band) {
+            forEachRow(at, band, [&](Range range, RowWork work) {
+                std::tie(work.taps, work.bias, work.row) = std::tuple(kernel, bias, lined_.prepare(at, range, 1));
+                for (int64_t first = 0; work.down.empty() && first < range.count; first += channels_)
+                    std::copy_n(bias, channels_, work.row + first);
+                run(work);
+                lined_.write(at, range, work.row, op_.then);
+            });
         });
     }
 
@@ -116,101 +178,84 @@ private:
     struct Band {
         int64_t image;
         Range rows;
-        const float* source;  // From element `skipped` of its image on.
-        int64_t skipped;
+        Range source;  // Within its image.
     };
 
-    Range rowsOf(int64_t image, Range rows) const {
-        const int64_t length = std::ssize(columns_) * channels_;
-        return {(image * std::ssize(rows_) + rows.first) * length, rows.count * length};
-    }
-
     template <class Body>
-    void forEachBandOfRows(Addresses at, const Body& body) const {
+    void forEachBandOfRows(const Body& body) const {
         constexpr int64_t kBandElements = 1 << 16;
         const int64_t height = std::ssize(rows_), each = source_.size() / images_;
         const int64_t bands =
-            std::clamp<int64_t>(std::max(each, lined_.size() / images_) / kBandElements, 1, (height + 3) / 4);
-        parallelFor(
-            images_ * bands, lined_.size() / images_ / bands * (kernel_.size() / channels_),
-            [&](int64_t part, int64_t item) {
-                const int64_t image = item / bands, first = item % bands * height / bands,
-                              end = (item % bands + 1) * height / bands;
-                int64_t low = each, high = 0;
-                for (int64_t row = first; row < end; ++row) {
-                    for (const Link& link : rows_[row])
-                        std::tie(low, high) =
-                            std::pair(std::min(low, link.source), std::max(high, link.source + sourceRow_));
-                }
-                low = std::min(low, high);
-                body(part,
-                     Band{image, {first, end - first}, source_.read(at, {image * each + low, high - low}, 0), low});
-            });
+            std::clamp<int64_t>(std::max(each, lined_.size() / images_) / kBandElements, 1, (height + 7) / 8);
+        parallelFor(images_ * bands, lined_.size() / images_ / bands * (kernel_.size() / channels_),
+                    [&](int64_t part, int64_t item) {
+                        const int64_t first = item % bands * height / bands, end = (item % bands + 1) * height / bands;
+                        int64_t low = each, high = 0;
+                        for (int64_t row = first; row < end; ++row) {
+                            for (const Link& link : rows_[row])
+                                std::tie(low, high) =
+                                    std::pair(std::min(low, link.source), std::max(high, link.source + sourceRow_));
+                        }
+                        low = std::min(low, high);
+                        body(part, Band{item / bands, {first, end - first}, {low, high - low}});
+                    });
     }
 
-    void filterRow(const Band& band, int64_t row, const float* kernel, const float* bias, float* out) const {
-        inStretches(channels_, [=, &down = rows_[row], &columns = columns_, channels = channels_]<class S>(
-                                   std::type_identity<S>, int64_t first) {
-            float* next = out + first;
-            for (const std::vector<Link>& across : columns) {
-                S sums(bias + first);
-                for (const Link& line : down) {
-                    const float* const pixels = band.source + (line.source - band.skipped + first);
-                    const float* const taps = kernel + line.tap + first;
-                    for (const Link& link : across) sums.addProducts(pixels + link.source, taps + link.tap);
-                }
-                sums.store(next);
-                next += channels;
-            }
-        });
+    /// Calls body(the row's elements, its work so far). A packed source is widened as the rows come to need it.
+    template <class Body>
+    void forEachRow(Addresses at, const Band& band, const Body& body) const {
+        const int64_t length = std::ssize(columns_) * channels_, origin = band.image * (source_.size() / images_);
+        float* const source =
+            source_.prepare(at, {origin + band.source.first, band.source.count}, 0) - band.source.first;
+        int64_t ready = band.source.first;
+        for (int64_t row = band.rows.first; row < band.rows.first + band.rows.count; ++row) {
+            int64_t needed = ready;
+            for (const Link& link : rows_[row]) needed = std::max(needed, link.source + sourceRow_);
+            if (source_.isPacked()) source_.readInto(at, {origin + ready, needed - ready}, source + ready);
+            ready = needed;
+            const Range range{(band.image * std::ssize(rows_) + row) * length, length};
+            Upcoming coming = source_.after(at, {origin + ready - sourceRow_, sourceRow_}), later = coming;
+            // The source of a strided row is several times as long.
+            const int64_t pace = towardsImage_ ? 0 : op_.window.rows.stride * op_.window.columns.stride / 2;
+            coming.bytesEach = later.bytesEach *=
+                std::clamp<int64_t>(pace, 1, 4 / std::max<int64_t>(coming.bytesEach, 1));
+            later.start += pace > 0 ? length * later.bytesEach : 0;
+            body(range, RowWork{rows_[row],
+                                columns_,
+                                channels_,
+                                source,
+                                nullptr,
+                                nullptr,
+                                nullptr,
+                                {coming, later, lined_.after(at, range)}});
+        }
+    }
+
+    void run(const RowWork& work) const {
+        if (!work.down.empty()) op_.window.columns.size == 3 ? runRow<3, 3>(work) : runRow<5, 5>(work);
     }
 
     void sumKernel(Addresses at) {
         const int64_t size = kernel_.size();
-        forEachBandOfRows(at, [&](int64_t part, const Band& band) {
+        forEachBandOfRows([&](int64_t part, const Band& band) {
             float* const sums = scratch(2, size);
-            sumBand(band, lined_.read(at, rowsOf(band.image, band.rows), 1), sums);
+            std::fill_n(sums, size, 0.0F);
+            forEachRow(at, band, [&](Range range, RowWork work) {
+                std::tie(work.taps, work.row) = std::pair(sums, lined_.read(at, range, 1));
+                run(work);
+            });
             forEach(size, [=, totals = totals_.strip(part)](int64_t i) { totals[i] += sums[i]; });
         });
         const double* const totals = totals_.collect();
         writeChannels(kernel_, at, [&](int64_t i) { return totals[i]; });
     }
 
-    void sumBand(const Band& band, const float* gradient, float* sums) const {
-        const WindowAxis across = op_.window.columns;
-        const int64_t width = std::ssize(columns_), inputs = sourceRow_ / channels_;
-        const auto firstOutputAt = [=](int64_t input, int64_t tap) {
-            return std::min(width,
-                            (std::max<int64_t>(0, input - across.inputAt(0, tap)) + across.stride - 1) / across.stride);
-        };
-        std::vector<std::pair<int64_t, int64_t>> outputs;
-        outputs.reserve(across.size);
-        for (int64_t tap = 0; tap < across.size; ++tap)
-            outputs.emplace_back(firstOutputAt(0, tap), firstOutputAt(inputs, tap));
-        inStretches(channels_, [=, &outputs, &rows = rows_, channels = channels_, size = kernel_.size()]<class S>(
-                                   std::type_identity<S>, int64_t first) {
-            for (int64_t tap = first; tap < size; tap += channels) std::fill_n(sums + tap, S::kWidth, 0.0F);
-            for (int64_t row = 0; row < band.rows.count; ++row) {
-                const float* const given = gradient + row * width * channels + first;
-                for (const Link& line : rows[band.rows.first + row]) {
-                    const float* const pixels = band.source + (line.source - band.skipped + first);
-                    for (int64_t tap = 0; tap < across.size; ++tap) {
-                        float* const place = sums + line.tap + tap * channels + first;
-                        S sum(place);
-                        for (int64_t output = outputs[tap].first; output < outputs[tap].second; ++output)
-                            sum.addProducts(given + output * channels, pixels + across.inputAt(output, tap) * channels);
-                        sum.store(place);
-                    }
-                }
-            }
-        });
-    }
-
     Conv op_;
     bool towardsImage_;
     FloatPort source_, lined_, kernel_, bias_;
     int64_t images_, channels_, sourceRow_;
-    Links rows_, columns_;
+    std::vector<std::vector<Link>> rows_;
+    std::vector<Across> columns_;
     ChannelSums totals_;  // By element of the kernel.
 };
 
@@ -219,7 +264,8 @@ private:
 Executable KernelMaker::depthwise(const Conv& op) const {
     const bool suits =
         op.groups >= kFewestChannels && op.groups == shape(op.image)[3] && op.groups == shape(op.features)[3];
-    return suits ? Depthwise(op, tensors_) : Executable();
+    const int64_t size = op.window.columns.size;
+    return suits && (size == 3 || size == 5) && op.window.rows.size <= size ? Depthwise(op, tensors_) : Executable();
 }
 
 }  // namespace mantissa::cpu

@@ -69,11 +69,14 @@ void FloatPort::readRows(Addresses addresses, Range first, int64_t rows, int64_t
 
 void FloatPort::round(const float* from, float* to, int64_t count) const {
     if (rounding_ == Rounding::Mantissa) {
-        forEach(count, [=, rounder = rounder_](int64_t i) { to[i] = rounder.mantissaOnly(from[i]); });
+        vectorised([=, this] {
+            eachLane(count, [=, rounder = rounder_](int64_t i) { to[i] = rounder.mantissaOnly(from[i]); });
+        });
     } else if (rounding_ == Rounding::Float16) {
         roundToFloat16(from, to, count);
     } else if (rounding_ == Rounding::Full) {
-        forEach(count, [=, rounder = rounder_](int64_t i) { to[i] = rounder.nearest(from[i]); });
+        vectorised(
+            [=, this] { eachLane(count, [=, rounder = rounder_](int64_t i) { to[i] = rounder.nearest(from[i]); }); });
     } else if (from != to) {
         std::copy_n(from, count, to);
     }
@@ -95,10 +98,9 @@ void FloatPort::write(Addresses addresses, Range range, float* values, const Ele
 }
 
 void FloatPort::roundByRule(float* values, int64_t count, RandomKey key, int64_t firstDraw) const {
+    if (rule_ == RoundingRule{}) return round(values, values, count);
     const FloatRounder rounder = ruledRounder_;
-    if (rule_ == RoundingRule{}) {
-        round(values, values, count);
-    } else if (rule_.mode == RoundingMode::Nearest) {
+    if (rule_.mode == RoundingMode::Nearest) {
         forEach(count, [=](int64_t i) { values[i] = rounder.nearest(values[i]); });
     } else if (rule_.mode == RoundingMode::TowardZero) {
         forEach(count, [=](int64_t i) { values[i] = rounder.towardZero(values[i]); });

@@ -23,6 +23,10 @@ public:
 
     bool exists() const { return id_ != kNoTensor; }
     int64_t size() const { return size_; }
+    Storage storage() const { return storage_; }
+    std::byte* placeOf(Addresses addresses, int64_t element) const {
+        return addresses[id_] + element * static_cast<int64_t>(bytesPerElement(storage_));
+    }
     bool isPacked() const { return bytesPerElement(storage_) == 2; }
     bool rounds() const { return rounding_ != Rounding::None; }
 
@@ -51,10 +55,6 @@ public:
 
 private:
     enum class Rounding { None, Mantissa, Float16, Full };
-
-    std::byte* placeOf(Addresses addresses, int64_t element) const {
-        return addresses[id_] + element * static_cast<int64_t>(bytesPerElement(storage_));
-    }
 
     TensorId id_;
     int64_t size_ = 0;

@@ -4,6 +4,7 @@
 
 namespace mantissa::cpu {
 
+class Fetcher;
 class OneDnn;
 
 /// Turns each operation into code for its shapes and formats. Every real operand must fit float32.
@@ -36,7 +37,7 @@ public:
     struct RepeatedProduct {
         Executable arrange, multiply;
         /// On the calling thread alone. It may be empty.
-        std::function<void(Addresses, Range rows)> multiplyRows{};
+        std::function<void(Addresses, Range rows, Fetcher&)> multiplyRows{};
     };
     /// Those that take turns each need a stretch of the workspace, and `workspaceTaken` counts them off.
     RepeatedProduct repeated(const MatMul& op, size_t& workspaceTaken) const;
@@ -105,7 +106,7 @@ private:
     Executable byLibrary(const MatMul& op) const;
     Executable byLibrary(const Conv& op) const;
     RepeatedProduct repeatedByLibrary(const MatMul& op, size_t& workspaceTaken) const;
-    // depthwise.cpp. Empty for any other convolution, or one of few channels.
+    // depthwise.cpp. Empty for any other convolution, or one of few channels or with an unusual kernel.
     Executable depthwise(const Conv& op) const;
 
     FloatPort port(TensorId id, const RoundingRule& rule = {}) const { return {tensors_, id, rule}; }

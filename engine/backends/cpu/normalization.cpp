@@ -2,7 +2,7 @@
 
 #include "engine/backends/cpu/channels.h"
 #include "engine/backends/cpu/kernel_maker.h"
-#include "engine/backends/cpu/simd.h"
+#include "engine/backends/cpu/views.h"
 
 namespace mantissa::cpu {
 namespace {
@@ -21,12 +21,13 @@ auto addingTo(double* firsts, double* seconds) {
     };
 }
 
-/// A Normalize, before any rounding.
+/// The arithmetic of a Normalize.
 class Normalizer {
 public:
     Normalizer(const Normalize& op, const std::vector<TensorType>& tensors)
         : epsilon_(op.epsilon),
           channels_(tensors[op.x].shape.back()),
+          tiling_(channels_),
           mean_(tensors, op.mean),
           variance_(tensors, op.variance),
           gamma_(tensors, op.gamma),
@@ -35,24 +36,36 @@ public:
           scales_(channels_),
           shifts_(channels_) {}
 
-    /// Returns work(in, out, count), for a tile.
-    auto prepare(Addresses at) {
+    void prepare(Addresses at) {
         const float* const mean = readChannels(mean_, at, channels_, 0);
         const float* const variance = readChannels(variance_, at, channels_, 1);
         const float* const gamma = readChannels(gamma_, at, channels_, 2, 1);
         const float* const beta = readChannels(beta_, at, channels_, 3, 0);
-        const float* const centre = centres_.fill([&](int64_t c) { return mean[c]; });
-        const float* const scale =
-            scales_.fill([&](int64_t c) { return gamma[c] / std::sqrt(variance[c] + epsilon_); });
-        const float* const shift = shifts_.fill([&](int64_t c) { return beta[c]; });
-        return [=, tiling = Tiling(channels_)](const float* in, float* out, int64_t count) {
-            tiling.forEach(count, [=](int64_t i, int64_t c) { out[i] = (in[i] - centre[c]) * scale[c] + shift[c]; });
-        };
+        centres_.fill([&](int64_t c) { return mean[c]; });
+        scales_.fill([&](int64_t c) { return gamma[c] / std::sqrt(variance[c] + epsilon_); });
+        shifts_.fill([&](int64_t c) { return beta[c]; });
+    }
+
+    const Tiling& tiling() const { return tiling_; }
+
+    /// Calls use(place, value) for a tile.
+    template <class View, class Use>
+    void forEachValue(View x, int64_t count, const Use& use) const {
+        tiling_.forEach(count, [x, use, centre = centres_.values(), scale = scales_.values(), shift = shifts_.values()](
+                                   int64_t i, int64_t c) { use(i, (x[i] - centre[c]) * scale[c] + shift[c]); });
+    }
+
+    /// Rounded as `y` would hold them.
+    template <class View>
+    void roundedValues(View x, int64_t count, const FloatPort& y, float* out) const {
+        forEachValue(x, count, [out](int64_t i, float value) { out[i] = View::rounded(value); });
+        View::finishRounding(y, out, count);
     }
 
 private:
     double epsilon_;
     int64_t channels_;
+    Tiling tiling_;
     FloatPort mean_, variance_, gamma_, beta_;
     ChannelStrip centres_, scales_, shifts_;
 };
@@ -74,15 +87,18 @@ public:
           scale_(channels_) {}
 
     void operator()(Addresses at) {
-        run(at, [&](Range range, const float*) { return ports_.dy.read(at, range, 1); });
+        withViewOf([&]<class View>(View) { run<View>(at, [](Range, View) {}); }, ports_.x, ports_.dy, written());
     }
 
-    /// gradientAt(range, x) gives dy, and sees that it is stored. It may use any scratch slot but the first.
-    template <class GradientAt>
-    void run(Addresses at, const GradientAt& gradientAt) {
+    /// Where there is no dx, any port that is there anyway.
+    const FloatPort& written() const { return ports_.dx.exists() ? ports_.dx : ports_.dy; }
+
+    /// makeGradient(range, x) sees that dy is stored. It may use any scratch slot but the first.
+    template <class View, class MakeGradient>
+    void run(Addresses at, const MakeGradient& makeGradient) {
         const float* const mean = readChannels(ports_.mean, at, channels_, 1);
         const float* const centre = centre_.fill([&](int64_t c) { return mean[c]; });
-        gatherSums(at, centre, gradientAt);
+        gatherSums<View>(at, centre, makeGradient);
         const double* const plain = plainSums_.collect();
         const double* const weighted = weightedSums_.collect();
 
@@ -98,17 +114,15 @@ public:
         const float* const offset = offset_.fill([&](int64_t c) { return plain[c] * share; });
         const float* const tilt = tilt_.fill([&](int64_t c) { return weighted[c] * share / (variance[c] + epsilon_); });
         tiling_.forEachTile(ports_.x.size(), [&](int64_t, Range range) {
-            const float* const dy = ports_.dy.read(at, range, 0);
-            float* const dx = ports_.dx.prepare(at, range, 1);
+            const View dy = View::of(ports_.dy, at, range, 0), dx = View::toFill(ports_.dx, at, range, 1);
             if (ownStatistics_) {
-                const float* const x = ports_.x.read(at, range, 2);
-                tiling_.forEach(range.count, [=](int64_t i, int64_t c) {
-                    dx[i] = (dy[i] - (offset[c] + (x[i] - centre[c]) * tilt[c])) * scale[c];
+                tiling_.forEach(range.count, [=, x = View::of(ports_.x, at, range, 2)](int64_t i, int64_t c) {
+                    dx.set(i, (dy[i] - (offset[c] + (x[i] - centre[c]) * tilt[c])) * scale[c]);
                 });
             } else {
-                tiling_.forEach(range.count, [=](int64_t i, int64_t c) { dx[i] = dy[i] * scale[c]; });
+                tiling_.forEach(range.count, [=](int64_t i, int64_t c) { dx.set(i, dy[i] * scale[c]); });
             }
-            ports_.dx.write(at, range, dx);
+            dx.finish(ports_.dx, at, range);
         });
     }
 
@@ -117,11 +131,12 @@ private:
         FloatPort x, mean, variance, gamma, dy, dx, dgamma, dbeta;
     };
 
-    template <class GradientAt>
-    void gatherSums(Addresses at, const float* centre, const GradientAt& gradientAt) {
+    template <class View, class MakeGradient>
+    void gatherSums(Addresses at, const float* centre, const MakeGradient& makeGradient) {
         tiling_.forEachTile(ports_.x.size(), [&](int64_t part, Range range) {
-            const float* const x = ports_.x.read(at, range, 0);
-            const float* const dy = gradientAt(range, x);
+            const View x = View::of(ports_.x, at, range, 0);
+            makeGradient(range, x);
+            const View dy = View::of(ports_.dy, at, range, 1);
             tiling_.sum(
                 range.count,
                 [=](int64_t i, int64_t c) { return Both{dy[i], static_cast<double>(dy[i]) * (x[i] - centre[c])}; },
@@ -167,15 +182,25 @@ Executable KernelMaker::operator()(const Moments& op) const {
 }
 
 Executable KernelMaker::operator()(const Normalize& op) const {
-    return [then = op.then, length = Tiling(shape(op.x).back()).tile(), x = port(op.x), y = port(op.y),
-            normalizer = Normalizer(op, tensors_)](Addresses at) mutable {
-        const auto normalize = normalizer.prepare(at);
-        parallelRanges(x.size(), length, [&](int64_t, Range range) {
-            float* const out = y.prepare(at, range, 1);
-            normalize(x.read(at, range, 0), out, range.count);
-            y.write(at, range, out, then, {x.after(at, range), y.after(at, range)});
-        });
-    };
+    return
+        [then = op.then, x = port(op.x), y = port(op.y), normalizer = Normalizer(op, tensors_)](Addresses at) mutable {
+            normalizer.prepare(at);
+            const auto normalize = [&]<class View>(View, Range range) {
+                const View in = View::of(x, at, range, 0);
+                if (then.isIdentity()) {
+                    const View out = View::toFill(y, at, range, 1);
+                    normalizer.forEachValue(in, range.count, [out](int64_t i, float value) { out.set(i, value); });
+                    return out.finish(y, at, range);
+                }
+                float* const values = scratch(2, range.count);
+                float* const out = y.prepare(at, range, 1);
+                normalizer.roundedValues(in, range.count, y, values);
+                applyFunction(then, values, out, range.count, {x.after(at, range), y.after(at, range)});
+                y.write(at, range, out);
+            };
+            normalizer.tiling().forEachTile(
+                x.size(), [&](int64_t, Range range) { withViewOf([&](auto kind) { normalize(kind, range); }, x, y); });
+        };
 }
 
 Executable KernelMaker::operator()(const NormalizeGrad& op) const {
@@ -193,17 +218,15 @@ Executable KernelMaker::activatedNormalizeGrad(std::span<const Operation> operat
     return [function = activation->function, normalizer = Normalizer(*again, tensors_), source = port(again->x),
             y = port(again->y), given = port(activation->dy), dy = port(last->dy),
             rest = NormalizeGradKernel(*last, tensors_)](Addresses at) mutable {
-        const auto normalize = normalizer.prepare(at);
-        rest.run(at, [&](Range range, const float* x) {
+        normalizer.prepare(at);
+        const auto passThroughActivation = [&](Range range, auto x) {
             float *const normalized = scratch(1, range.count), *const out = dy.prepare(at, range, 2);
-            const float* const in = given.read(at, range, 3);
-            normalize(x, normalized, range.count);
-            y.round(normalized, normalized, range.count);
-            applyGradient(function, normalized, in, out, range.count,
+            normalizer.roundedValues(x, range.count, y, normalized);
+            applyGradient(function, normalized, given.read(at, range, 3), out, range.count,
                           {source.after(at, range), given.after(at, range), dy.after(at, range)});
             dy.write(at, range, out);
-            return dy.read(at, range, 2);
-        });
+        };
+        withViewOf([&]<class View>(View) { rest.run<View>(at, passThroughActivation); }, source, y, dy, rest.written());
     };
 }
 

@@ -65,19 +65,21 @@ struct Pooling {
     }
 };
 
+/// By a mask: the compiler turns a chain of choices into branches, and then cannot vectorise it.
+float chosen(int32_t which, float ifOne, float ifZero) {
+    return std::bit_cast<float>((std::bit_cast<int32_t>(ifOne) & -which) |
+                                (std::bit_cast<int32_t>(ifZero) & (which - 1)));
+}
+
 void poolMaxima(const Pooling& pooling, const float* in, float* out, int32_t* winners) {
     if (pooling.halves()) {
         return pooling.forEachSquare([=](int64_t output, const std::array<int64_t, 4>& inputs) {
-            float best = in[inputs[0]];
-            int32_t winner = 0;
-            for (int32_t tap = 1; tap < 4; ++tap) {
-                const float candidate = in[inputs[tap]];
-                const bool wins = math::beats(candidate, best);
-                best = wins ? candidate : best;
-                winner = wins ? tap : winner;
-            }
-            out[output] = best;
-            winners[output] = winner;
+            const float a = in[inputs[0]], b = in[inputs[1]], c = in[inputs[2]], d = in[inputs[3]];
+            const int32_t bWins = math::beats(b, a) ? 1 : 0, dWins = math::beats(d, c) ? 1 : 0;
+            const float upper = chosen(bWins, b, a), lower = chosen(dWins, d, c);
+            const int32_t lowerWins = math::beats(lower, upper) ? 1 : 0;
+            out[output] = chosen(lowerWins, lower, upper);
+            winners[output] = bWins + ((2 + dWins - bWins) & -lowerWins);
         });
     }
     pooling.forEachWindow([=, channels = pooling.channels](int64_t output, const auto& taps) {
@@ -152,17 +154,15 @@ void spreadEvenly(const Pooling& pooling, const float* dy, float* dx) {
 
 Executable KernelMaker::operator()(const Pool& op) const {
     const Pooling pooling(op.window, shape(op.x), shape(op.y));
-    const bool dropsWinners = op.kind == PoolKind::Max && op.winners == kNoTensor;
-    std::vector<int32_t> dropped(dropsWinners ? maxParts() * pooling.outputOf(0).count : 0);
-    return [=, images = shape(op.x)[0], x = port(op.x), y = port(op.y)](Addresses at) mutable {
-        parallelFor(images, pooling.inputOf(0).count, [&](int64_t part, int64_t image) {
+    return [=, images = shape(op.x)[0], x = port(op.x), y = port(op.y)](Addresses at) {
+        parallelFor(images, pooling.inputOf(0).count, [&](int64_t, int64_t image) {
             const Range range = pooling.outputOf(image);
             const float* const in = x.read(at, pooling.inputOf(image), 0);
             float* const out = y.prepare(at, range, 1);
             if (op.kind == PoolKind::Average) {
                 poolAverages(pooling, in, out);
-            } else if (dropsWinners) {
-                poolMaxima(pooling, in, out, dropped.data() + part * range.count);
+            } else if (op.winners == kNoTensor) {
+                poolMaxima(pooling, in, out, reinterpret_cast<int32_t*>(scratch(2, range.count)));
             } else {
                 poolMaxima(pooling, in, out, reinterpret_cast<int32_t*>(at[op.winners]) + range.first);
             }

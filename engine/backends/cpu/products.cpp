@@ -54,7 +54,7 @@ public:
     }
 
     /// A panel at a time, as few rows meet a matrix that may not fit the cache.
-    void multiply(Addresses at, Range rows, Range columns) const {
+    void multiply(Addresses at, Range rows, Range columns, Fetcher* fetcher = nullptr) const {
         Factor left = left_;
         left.values = at[op_.a];
         const Rows<float> result = Rows<float>{reinterpret_cast<float*>(at[op_.y]), right_.lines}.from(rows.first);
@@ -63,9 +63,10 @@ public:
             const Strips strips = left.strips(*tiler_, rows, steps);
             for (int64_t column = columns.first; column < end; column += width) {
                 const Rows<float> sums = result.from(0, column);
-                tiler_->multiply({strips, Factor::panelsIn(*tiler_, panelAt(steps, column), steps.count), rows.count,
-                                  steps.count, std::min(width, end - column), sums,
-                                  steps.first == 0 ? Rows<const float>{} : sums.readOnly()});
+                tiler_->multiply(
+                    {strips, Factor::panelsIn(*tiler_, panelAt(steps, column), steps.count), rows.count, steps.count,
+                     std::min(width, end - column), sums, steps.first == 0 ? Rows<const float>{} : sums.readOnly()},
+                    fetcher);
             }
         });
     }
@@ -107,7 +108,8 @@ Executable KernelMaker::operator()(const MatMul& op) const {
                             at[op.b],
                             bias.exists() ? bias.read(at, {0, width}, 0) : nullptr,
                             y.isPacked() ? nullptr : y.prepare(at, {0, y.size()}, 1),
-                            {}};
+                            {},
+                            y.after(at, {0, 0})};
         const auto finish = [&](Range rows, Range columns, Rows<float> sums) {
             if (columns.count == width)
                 return y.write(at, {rows.first * width, rows.count * width}, sums.values, op.then);
@@ -124,7 +126,9 @@ KernelMaker::RepeatedProduct KernelMaker::repeated(const MatMul& op, size_t& wor
     if (suitsLibrary(op)) return repeatedByLibrary(op, workspaceTaken);
     const PackedProduct product(op, tensors_, library_, workspaceTaken);
     return {[=](Addresses at) { product.arrange(at); }, [=](Addresses at) { product.multiplyAll(at); },
-            [=](Addresses at, Range rows) { product.multiply(at, rows, {0, product.columns()}); }};
+            [=](Addresses at, Range rows, Fetcher& fetcher) {
+                product.multiply(at, rows, {0, product.columns()}, &fetcher);
+            }};
 }
 
 Executable KernelMaker::operator()(const Conv& op) const {

@@ -1,5 +1,5 @@
 #include "engine/backends/cpu/kernel_maker.h"
-#include "engine/backends/cpu/simd.h"
+#include "engine/backends/cpu/matrices/fetcher.h"
 #include "engine/ops/math/cells.h"
 
 namespace mantissa::cpu {
@@ -70,23 +70,38 @@ private:
     bool rowsGoAlone() const {
         constexpr int64_t kRowsWorthAPass = 4, kMostUnitsInTheCache = 128;
         return !narrowings_.front() && products_.front().multiplyRows &&
-               (plan_.sweep.rows >= kRowsWorthAPass * maxParts() || plan_.sweep.units <= kMostUnitsInTheCache);
+               (plan_.sweep.rows >= kRowsWorthAPass * threadCount() || plan_.sweep.units <= kMostUnitsInTheCache);
     }
 
     /// Each group of rows goes through all the steps on one thread.
     void runInGroups() {
         constexpr int64_t kMostRows = 48;
-        const int64_t all = plan_.sweep.rows, parts = std::min(maxParts(), all);
+        const int64_t all = plan_.sweep.rows, parts = std::min(threadCount(), all);
         const int64_t groups = std::min(all, ((all - 1) / parts / kMostRows + 1) * parts);
         const int64_t work = all / groups * plan_.sweep.steps * plan_.sweep.units * kElementsOfWorkEach;
         parallelFor(groups, work, [&](int64_t, int64_t group) {
             const int64_t first = all * group / groups, end = all * (group + 1) / groups;
+            Fetcher fetcher;
             plan_.run(
                 [&](Phase phase, int64_t step) {
                     for (int64_t row = first; row < end; ++row) runPhase(phase, row, step);
+                    fetcher = fetcherFor({first, end - first}, std::is_same_v<Op, Recur> ? step + 1 : step - 1);
                 },
-                [&](size_t index) { products_[index].multiplyRows(addresses_, {first, end - first}); });
+                [&](size_t index) { products_[index].multiplyRows(addresses_, {first, end - first}, fetcher); });
         });
+    }
+
+    /// What these rows read and write in a step lies far apart, where the processor would not look for it.
+    Fetcher fetcherFor(Range rows, int64_t step) const {
+        const int64_t steps = plan_.sweep.steps;
+        Fetcher fetcher;
+        for (TensorId id = 0; id < plan_.outer.size() && step >= 0 && step < steps; ++id) {
+            const TensorType& type = plan_.tensors[id];
+            if (type.shape.size() != 3) continue;
+            const int64_t bytes = type.shape[2] * static_cast<int64_t>(bytesPerElement(type.storage));
+            fetcher.add(addresses_[id] + (rows.first * steps + step) * bytes, bytes, rows.count, steps * bytes);
+        }
+        return fetcher;
     }
 
     void runInLockstep() {

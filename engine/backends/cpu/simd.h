@@ -10,6 +10,9 @@
 
 namespace mantissa::cpu {
 
+/// Of the cache.
+inline constexpr int64_t kLineBytes = 64;
+
 enum class VectorSet { Baseline, Avx2, Avx512 };
 
 /// The widest that the processor has and ONEDNN_MAX_CPU_ISA allows.
@@ -18,28 +21,37 @@ bool hasNativeBfloat16();
 
 #ifdef __x86_64__
 
-// The work comes by value, so that the compiler knows that no store can change what it captured.
+// The work is copied, so that the compiler knows that no store can change what it captured. That is done here, where
+// the copy goes into registers: one through memory would wait for every store before it.
 template <class Work>
-[[gnu::target("avx512f,avx512bw,avx512dq,avx512vl,fma,f16c"), gnu::flatten]] auto onAvx512(Work work) {
+[[gnu::target("avx512f,avx512bw,avx512dq,avx512vl,fma,f16c"), gnu::flatten]] auto onAvx512(const Work& given) {
+    const Work work = given;
     return work();
 }
 
 template <class Work>
-[[gnu::target("avx2,fma,f16c"), gnu::flatten]] auto onAvx2(Work work) {
+[[gnu::target("avx2,fma,f16c"), gnu::flatten]] auto onAvx2(const Work& given) {
+    const Work work = given;
     return work();
 }
 
 template <class Work>
-auto vectorised(Work work) {
+[[gnu::noinline]] auto onBaseline(const Work& given) {
+    const Work work = given;
+    return work();
+}
+
+template <class Work>
+auto vectorised(const Work& work) {
     static const VectorSet set = vectorSet();
     if (set == VectorSet::Avx512) return onAvx512(work);
-    return set == VectorSet::Avx2 ? onAvx2(work) : work();
+    return set == VectorSet::Avx2 ? onAvx2(work) : onBaseline(work);
 }
 
 #else
 
 template <class Work>
-auto vectorised(Work work) {
+auto vectorised(const Work& work) {
     return work();
 }
 
@@ -74,8 +86,8 @@ Sum sumOfLanes(int64_t count, Term term) {
 }
 
 template <class Body>
-void forEach(int64_t count, Body body) {
-    vectorised([=] { eachLane(count, body); });
+void forEach(int64_t count, const Body& body) {
+    vectorised([count, &body] { eachLane(count, body); });
 }
 
 /// Elements that a kernel will want next.
@@ -88,9 +100,10 @@ using Ahead = std::array<Upcoming, 3>;
 /// For a loop that computes for long enough to leave the memory idle. It fetches as many upcoming elements as it works
 /// on, a few at a time, since a burst would stall it.
 template <class Body>
-void forEach(int64_t count, const Ahead& ahead, Body body) {
-    constexpr int64_t kBetweenFetches = 128, kLineBytes = 64;
-    vectorised([=] {
+void forEach(int64_t count, const Ahead& ahead, const Body& given) {
+    vectorised([count, &ahead, &given] {
+        constexpr int64_t kBetweenFetches = 128;
+        const Body body = given;
         for (int64_t first = 0; first < count; first += kBetweenFetches) {
             for (const auto& [start, bytesEach] : ahead) {
                 for (int64_t byte = 0; byte < kBetweenFetches * bytesEach; byte += kLineBytes)

@@ -10,7 +10,7 @@
 namespace mantissa::cpu {
 namespace {
 
-constexpr int64_t kLineWords = 16;  // Of the cache.
+constexpr int64_t kLineWords = kLineBytes / sizeof(Word);
 
 const std::byte* elementAt(const Factor& factor, int64_t outer, int64_t inner) {
     return factor.values + (outer * (factor.byTerms ? factor.lines : factor.terms) + inner) *
@@ -37,7 +37,7 @@ const Word* wordsOfLine(const Factor& factor, bool pairs, int64_t line, Range st
 
 /// One step of some lines, of a factor that is stored by terms. For use inside vectorised().
 const Word* wordsOfStep(const Factor& factor, bool pairs, int64_t step, Range lines, Word* spare) {
-    constexpr int64_t kTermsAhead = 8, kLineBytes = 64;
+    constexpr int64_t kTermsAhead = 8;
     const int64_t term = pairs ? 2 * step : step, bytes = lines.count * bytesPerElement(factor.storage);
     for (int64_t ahead = term + kTermsAhead; ahead <= term + kTermsAhead + (pairs ? 1 : 0); ++ahead) {
         for (int64_t byte = 0; byte < bytes && ahead < factor.terms; byte += kLineBytes)
@@ -85,6 +85,15 @@ void transposeIntoPanels(const Factor& factor, const Tiler& tiler, Range columns
 }
 
 }  // namespace
+
+void Factor::announce(Fetcher& fetcher, const Tiler& tiler, Range some, Range steps) const {
+    const int64_t each = tiler.takesPairs() ? 2 : 1, bytes = static_cast<int64_t>(bytesPerElement(storage));
+    const Range ofLines{some.first, std::min(some.count, lines - some.first)};
+    const Range ofTerms{steps.first * each, std::min(steps.count * each, terms - steps.first * each)};
+    const Range &outer = byTerms ? ofTerms : ofLines, &inner = byTerms ? ofLines : ofTerms;
+    fetcher.add(elementAt(*this, outer.first, inner.first), inner.count * bytes, outer.count,
+                (byTerms ? lines : terms) * bytes);
+}
 
 Strips Factor::strips(const Tiler& tiler, Range rows, Range steps) const {
     // Steps that lie further apart would fight for a few of the cache's sets.

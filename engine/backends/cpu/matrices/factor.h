@@ -17,6 +17,9 @@ struct Factor {
 
     int64_t steps(const Tiler& tiler) const { return tiler.takesPairs() ? (terms + 1) / 2 : terms; }
 
+    /// Adds what is stored of these, as far as they exist.
+    void announce(Fetcher& fetcher, const Tiler& tiler, Range some, Range steps) const;
+
     /// In place if that is as quick, or else in scratch that lasts until the thread's next call.
     Strips strips(const Tiler& tiler, Range rows, Range steps) const;
 

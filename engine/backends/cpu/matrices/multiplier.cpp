@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "engine/backends/cpu/scratch.h"
-#include "engine/backends/cpu/simd.h"
 
 namespace mantissa::cpu {
 namespace {
@@ -85,6 +84,26 @@ private:
                              scratch(kPanelsSlot, Factor::roomForPanels(tiler_, part.columns.count, part.steps.count)));
     }
 
+    Fetcher fetcherAfter(const Share& part, bool isLastChunk) const {
+        const Range next{part.steps.first + part.steps.count, isLastChunk ? 0 : part.steps.count};
+        Fetcher fetcher;
+        right_.announce(fetcher, tiler_, part.columns, next);
+        if (left_.byTerms) left_.announce(fetcher, tiler_, part.rows, next);
+        return fetcher;
+    }
+
+    Fetcher fetcherFor(const Share& part, bool withDestination) const {
+        const auto& [rows, steps, columns] = part;
+        const auto& [start, bytesEach] = job_.destination;
+        Fetcher fetcher;
+        if (!left_.byTerms) left_.announce(fetcher, tiler_, rows, steps);
+        if (withDestination && start != nullptr && rows.first + rows.count <= left_.lines) {
+            fetcher.add(start + (rows.first * right_.lines + columns.first) * bytesEach, columns.count * bytesEach,
+                        rows.count, right_.lines * bytesEach);
+        }
+        return fetcher;
+    }
+
     void addChunk(const Share& part, bool isWhole) const {
         const auto& [rows, steps, columns] = part;
         const bool isFirst = steps.first == share_.steps.first;
@@ -96,12 +115,15 @@ private:
                 : Rows<float>{scratch(kSumsSlot, (isWhole ? finished : rows.count) * columns.count), columns.count};
         const Rows<const float> bias = Rows<const float>{job_.bias, 0}.from(0, columns.first);
         const Panels panels = panelsOf(part);
+        Fetcher forNextChunk = fetcherAfter(part, isLast);
         inParts(rows, left_.byTerms ? evenLength(rows.count, kRowsTransposed, kStripRows) : finished, [&](Range group) {
             const Strips strips = left_.strips(tiler_, group, steps);
             inParts(group, finished, [&](Range some) {
                 const Rows<float> sums = kept.from(isWhole && job_.result == nullptr ? 0 : some.first - rows.first);
+                Fetcher forNextRows = fetcherFor({{some.first + some.count, some.count}, steps, columns}, isWhole);
                 tiler_.multiply({strips.fromRow(some.first - group.first), panels, some.count, steps.count,
-                                 columns.count, sums, isFirst ? bias : sums.readOnly()});
+                                 columns.count, sums, isFirst ? bias : sums.readOnly()},
+                                forNextChunk.isDone() ? &forNextRows : &forNextChunk);
                 if (isLast && job_.finish) job_.finish(some, columns, sums);
             });
         });
@@ -117,7 +139,7 @@ Multiplier::Multiplier(const Factor& left, const Factor& right)
     : left_(left), right_(right), tiler_(&tilerFor(left, right)) {
     constexpr int64_t kTermsPerThread = 1 << 18;
     const int64_t terms = left.lines * left.terms * std::max(right.lines, tiler_->lanes());
-    divideAmong(std::clamp<int64_t>(terms / kTermsPerThread, 1, maxParts()));
+    divideAmong(std::clamp<int64_t>(terms / kTermsPerThread, 1, threadCount()));
 }
 
 // Only the gradient of a weight has its sum divided. Any other row gets the same bits whatever rows are beside it.
@@ -135,6 +157,18 @@ void Multiplier::divideAmong(int64_t threads) {
                                  (deep > 1 ? kAdding * m * n : 0);
             if (cost < least) std::tie(least, rowParts, columnParts, sumParts_) = std::tuple(cost, down, across, deep);
         }
+    }
+    // Finer parts, where they cost little, let a thread help one that is held up.
+    const int64_t m = rows / rowParts, k = steps / sumParts_, n = columns / columnParts;
+    const auto finer = [&](int64_t length, int64_t shortest) {
+        return threads == 1 ? 1 : std::clamp<int64_t>(length / shortest, 1, maxParts() / threads);
+    };
+    if (sumParts_ > 1 && m * n <= kPanelWords) {
+        sumParts_ *= finer(k, 2 * chunkOf(k));
+    } else if (columnParts == 1 && sumParts_ == 1 && k * n <= kPanelWords) {
+        rowParts *= finer(m, kRowsKept / 2);
+    } else if (rowParts * sumParts_ == 1) {
+        columnParts *= finer(n, left_.byTerms ? 256 : 128);
     }
     shares_.reserve(rowParts * columnParts * sumParts_);
     for (int64_t part = 0; part < rowParts * columnParts * sumParts_; ++part) {

@@ -22,6 +22,8 @@ public:
         float* result;
         /// Optional. It may change the sums.
         std::function<void(Range rows, Range columns, Rows<float> sums)> finish;
+        /// Where the result ends up, so that it can be fetched in time.
+        Upcoming destination{};
     };
 
     Multiplier(const Factor& left, const Factor& right);

@@ -1,21 +1,16 @@
 #include "engine/backends/cpu/matrices/tiles.h"
 
 #include <algorithm>
-#include <cstring>
+#include <bit>
 #include <utility>
 
-#include "engine/backends/cpu/simd.h"
-
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
+#include "engine/backends/cpu/instruction_sets.h"
 
 namespace mantissa::cpu {
 namespace {
 
-// Vectors go by reference, since sumTile() is compiled for no instruction set until it is inlined.
 template <class With, int64_t Height, int64_t Width>
-void sumTile(const Block& tile) {
+void sumTile(const Tile& tile) {
     using Vector = typename With::Vector;
     constexpr int64_t kLanes = sizeof(Vector) / sizeof(float);
     Vector sums[Height * Width] = {};  // NOLINT(modernize-avoid-c-arrays): a template argument loses its attributes.
@@ -25,7 +20,7 @@ void sumTile(const Block& tile) {
 #pragma GCC unroll 24
     for (int64_t i = 0; i < Height * Width; ++i)
         __builtin_prefetch(out.values + i / Width * out.stride + i % Width * kLanes);
-    for (int64_t steps = tile.steps; steps > 0; --steps, left += leftStep, right += rightStep) {
+    const auto addStep = [&] {
         Vector columns[Width], factor;  // NOLINT(modernize-avoid-c-arrays)
 #pragma GCC unroll 4
         for (int64_t v = 0; v < Width; ++v) With::load(columns[v], right + v * kLanes, kLanes);
@@ -34,7 +29,17 @@ void sumTile(const Block& tile) {
             if (i % Width == 0) With::repeat(factor, left + i / Width * row);
             With::addProduct(sums[i], factor, columns[i % Width]);
         }
+        left += leftStep;
+        right += rightStep;
+    };
+    Fetch one = tile.fetches[0], other = tile.fetches[1];
+    for (int64_t rounds = tile.steps / 2; rounds > 0; --rounds, one.next += one.stride, other.next += other.stride) {
+        __builtin_prefetch(one.next, 0, 2);
+        addStep();
+        __builtin_prefetch(other.next, 0, 2);
+        addStep();
     }
+    if (tile.steps % 2 == 1) addStep();
     const Rows<const float> addend = tile.addend;
     const int64_t lastLanes = tile.columns - (Width - 1) * kLanes;
 #pragma GCC unroll 24
@@ -49,90 +54,10 @@ void sumTile(const Block& tile) {
     }
 }
 
-struct Portable {
-    using Vector = float __attribute__((vector_size(16)));
-    static constexpr int64_t kVectors = 2;
-    static constexpr bool kTakesPairs = false;
-
-    static void load(Vector& to, const float* from, int64_t lanes) {
-        to = Vector{};
-        std::memcpy(&to, from, lanes * sizeof(float));
-    }
-    static void store(const Vector& from, float* to, int64_t lanes) { std::memcpy(to, &from, lanes * sizeof(float)); }
-    static void repeat(Vector& to, const Word* word) { to = Vector{*word, *word, *word, *word}; }
-    static void addProduct(Vector& sum, const Vector& a, const Vector& b) { sum += a * b; }
-
-    template <int64_t Height, int64_t Width>
-    [[gnu::flatten]] static void kernel(const Block& tile) {
-        sumTile<Portable, Height, Width>(tile);
-    }
-};
-
-#ifdef __x86_64__
-
-struct Avx2 {
-    using Vector = __m256;
-    static constexpr int64_t kVectors = 2;
-    static constexpr bool kTakesPairs = false;
-
-    [[gnu::target("avx2")]] static __m256i maskOf(int64_t lanes) {
-        return _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(lanes)),
-                                  _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
-    }
-    [[gnu::target("avx2")]] static void load(Vector& to, const float* from, int64_t lanes) {
-        to = lanes == 8 ? _mm256_loadu_ps(from) : _mm256_maskload_ps(from, maskOf(lanes));
-    }
-    [[gnu::target("avx2")]] static void store(const Vector& from, float* to, int64_t lanes) {
-        lanes == 8 ? _mm256_storeu_ps(to, from) : _mm256_maskstore_ps(to, maskOf(lanes), from);
-    }
-    [[gnu::target("avx2")]] static void repeat(Vector& to, const Word* word) { to = _mm256_set1_ps(*word); }
-    [[gnu::target("avx2,fma")]] static void addProduct(Vector& sum, const Vector& a, const Vector& b) {
-        sum = _mm256_fmadd_ps(a, b, sum);
-    }
-
-    template <int64_t Height, int64_t Width>
-    [[gnu::target("avx2,fma"), gnu::flatten]] static void kernel(const Block& tile) {
-        sumTile<Avx2, Height, Width>(tile);
-    }
-};
-
-struct Avx512 {
-    using Vector = __m512;
-    static constexpr int64_t kVectors = 4;
-    static constexpr bool kTakesPairs = false;
-
-    static __mmask16 maskOf(int64_t lanes) { return static_cast<__mmask16>((1U << static_cast<unsigned>(lanes)) - 1); }
-    [[gnu::target("avx512f")]] static void load(Vector& to, const float* from, int64_t lanes) {
-        to = lanes == 16 ? _mm512_loadu_ps(from) : _mm512_maskz_loadu_ps(maskOf(lanes), from);
-    }
-    [[gnu::target("avx512f")]] static void store(const Vector& from, float* to, int64_t lanes) {
-        lanes == 16 ? _mm512_storeu_ps(to, from) : _mm512_mask_storeu_ps(to, maskOf(lanes), from);
-    }
-    [[gnu::target("avx512f")]] static void repeat(Vector& to, const Word* word) { to = _mm512_set1_ps(*word); }
-    [[gnu::target("avx512f")]] static void addProduct(Vector& sum, const Vector& a, const Vector& b) {
-        sum = _mm512_fmadd_ps(a, b, sum);
-    }
-
-    template <int64_t Height, int64_t Width>
-    [[gnu::target("avx512f"), gnu::flatten]] static void kernel(const Block& tile) {
-        sumTile<Avx512, Height, Width>(tile);
-    }
-};
-
-struct Avx512Pairs : Avx512 {
-    static constexpr bool kTakesPairs = true;
-
-    [[gnu::target("avx512f,avx512bf16")]] static void addProduct(Vector& sum, const Vector& a, const Vector& b) {
-        sum = _mm512_dpbf16_ps(sum, reinterpret_cast<__m512bh>(a), reinterpret_cast<__m512bh>(b));
-    }
-
-    template <int64_t Height, int64_t Width>
-    [[gnu::target("avx512f,avx512bf16"), gnu::flatten]] static void kernel(const Block& tile) {
-        sumTile<Avx512Pairs, Height, Width>(tile);
-    }
-};
-
-#endif
+template <class With, int64_t Height, int64_t Width>
+void kernel(const Tile& tile) {
+    With::run([&tile] { sumTile<With, Height, Width>(tile); });
+}
 
 }  // namespace
 
@@ -143,8 +68,7 @@ Tiler::Tiler(With /*instructions*/)
       panelWidth_(lanes_ * With::kVectors) {
     [this]<size_t... Index>(std::index_sequence<Index...>) {
         constexpr size_t kWidths = With::kVectors;
-        ((kernels_[Index / kWidths][Index % kWidths] = With::template kernel<Index / kWidths + 1, Index % kWidths + 1>),
-         ...);
+        ((kernels_[Index / kWidths][Index % kWidths] = kernel<With, Index / kWidths + 1, Index % kWidths + 1>), ...);
     }(std::make_index_sequence<kStripRows * With::kVectors>());
 }
 
@@ -165,19 +89,20 @@ const Tiler* Tiler::ofPairs() {
     return nullptr;
 }
 
-void Tiler::multiply(const Block& block) const {
-    const auto vectorsIn = [&](int64_t columns) { return (columns + lanes_ - 1) / lanes_; };
-    const int64_t whole = block.columns / panelWidth_, rest = block.columns % panelWidth_;
-    const int64_t widest = vectorsIn(panelWidth_), last = vectorsIn(rest);
-    Block tile = block;
+void Tiler::multiply(const Block& block, Fetcher* fetcher) const {
+    const Fetch idle{reinterpret_cast<const std::byte*>(&block), 0};
+    const int lanesShift = std::countr_zero(static_cast<uint64_t>(lanes_));
+    Tile tile{block, {idle, idle}};
     for (int64_t row = 0; row < block.rows; row += kStripRows, tile.left.words += block.left.strip) {
         const auto& ofStrip = kernels_[std::min(kStripRows, block.rows - row) - 1];
-        for (int64_t panel = 0; panel < whole + (rest > 0 ? 1 : 0); ++panel) {
-            tile.right.words = block.right.words + panel * block.right.panel;
-            tile.columns = panel < whole ? panelWidth_ : rest;
-            tile.sums = block.sums.from(row, panel * panelWidth_);
-            tile.addend = block.addend.from(row, panel * panelWidth_);
-            ofStrip[(panel < whole ? widest : last) - 1](tile);
+        tile.right.words = block.right.words;
+        for (int64_t column = 0; column < block.columns; column += panelWidth_, tile.right.words += block.right.panel) {
+            tile.columns = std::min(panelWidth_, block.columns - column);
+            tile.sums = block.sums.from(row, column);
+            tile.addend = block.addend.from(row, column);
+            for (Fetch& fetch : tile.fetches)
+                fetch = fetcher == nullptr || fetcher->isDone() ? idle : fetcher->next(block.steps / 2);
+            ofStrip[(tile.columns - 1) >> lanesShift](tile);
         }
     }
 }

@@ -5,6 +5,8 @@
 #include <array>
 #include <cstdint>
 
+#include "engine/backends/cpu/matrices/fetcher.h"
+
 namespace mantissa::cpu {
 
 /// What one step of a sum takes from an operand: a float, or two bfloat16 values that are neighbours in the sum.
@@ -50,6 +52,11 @@ struct Block {
     Rows<const float> addend{};
 };
 
+/// A block that fits the registers. It goes one step along each fetch for every two of its own.
+struct Tile : Block {
+    std::array<Fetch, 2> fetches;
+};
+
 /// The kernels for this processor and one kind of word. A sum's bits depend on nothing but its own terms.
 class Tiler {
 public:
@@ -63,7 +70,7 @@ public:
     /// A matrix whose rows are whole vectors, as it lies.
     Panels inPlace(const Word* words, int64_t stride) const { return {words, stride, panelWidth_}; }
 
-    void multiply(const Block& block) const;
+    void multiply(const Block& block, Fetcher* fetcher = nullptr) const;
 
 private:
     static constexpr size_t kMostVectors = 4;
@@ -73,7 +80,7 @@ private:
 
     bool takesPairs_;
     int64_t lanes_, panelWidth_;
-    std::array<std::array<void (*)(const Block&), kMostVectors>, kStripRows> kernels_{};  // By rows and vectors.
+    std::array<std::array<void (*)(const Tile&), kMostVectors>, kStripRows> kernels_{};  // By rows and vectors.
 };
 
 }  // namespace mantissa::cpu
