@@ -8,6 +8,9 @@ endif()
 target_link_libraries(step_time PRIVATE mantissa_cpu)
 target_compile_definitions(step_time PRIVATE MANTISSA_HAS_CPU_BACKEND)
 
+add_executable(product_peak product_peak.cpp)
+target_link_libraries(product_peak PRIVATE mantissa_cpu)
+
 foreach(bench window_latency edit_latency preview_latency long_run)
     add_executable(${bench} ${bench}.cpp)
     target_link_libraries(${bench} PRIVATE mantissa_window Qt6::Test)

@@ -1,66 +1,114 @@
 #!/usr/bin/env python3
 """Times Mantissa and each peer in turn, several times over, and prints each peer's step time as a ratio of ours.
 
-Run it with a Python that has the peers installed. Exits with 1 if any of them is as fast as Mantissa.
+Run it with a Python that has the peers installed. Exits with 1 if a target is missed.
 """
 
 import argparse
-import json
-import statistics
-import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
+from statistics import geometric_mean, median
 
-HERE = Path(__file__).parent
-PEERS = ("keras-jax", "keras-tensorflow", "torch", "torch-compile")
-BATCH_SIZES = {"mlp": 256, "cnn": 128, "seq2seq": 64, "transformer": 32, "efficientnet_b0": 8}
-STEPS = {"efficientnet_b0": 15}
-USUAL_STEPS = 60
+from running import BATCH_SIZES, HERE, PROGRAMS, Bench, FailedError, Ran, Scores, run
 
-
-def last_line(*command: object, tolerated_status: int = 0) -> str:
-    done = subprocess.run([str(part) for part in command], capture_output=True, text=True, check=False)
-    if done.returncode not in (0, tolerated_status):
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
-    return done.stdout.strip().rpartition("\n")[2]
+PEERS = ("torch", "torch-compile", "keras-jax", "keras-tensorflow")
+# A peer that is this much slower than the best in the first round is not timed again.
+OUT_OF_THE_RACE = 1.5
 
 
-def time_mantissa(program: Path, workload: str, policy: str, folder: Path) -> float:
-    files = [folder / f"{workload}.keras", "--data", folder / f"{workload}.npz", "--store", folder / "runs.sqlite"]
-    options = ["--batch-size", BATCH_SIZES[workload], "--steps", STEPS.get(workload, USUAL_STEPS), "--policy", policy]
-    summary = last_line(program, "train", *files, *options, "--no-twin", "--no-probes", "--json")
-    return float(json.loads(summary)["step_ms"])
+def time_peer(peer: str, workload: str, policy: str) -> Ran:
+    own = Path(sys.prefix) / "torch/bin/python"
+    python = own if peer.startswith("torch") and own.exists() else sys.executable
+    return run(python, "-B", HERE / "peer.py", "time", peer, workload, policy)
 
 
-def time_peer(peer: str, workload: str, policy: str) -> float:
-    return float(json.loads(last_line(sys.executable, HERE / "peer.py", "time", peer, workload, policy))["step_ms"])
+class Race:
+    """One workload under one policy. A peer's time is set against the mean of ours before it and after it."""
+
+    def __init__(self, bench: Bench, workload: str, policy: str) -> None:
+        self.bench, self.workload, self.policy = bench, workload, policy
+        self.ours: list[Ran] = []
+        self.shares: list[float] = []
+        self.peaks: list[float] = []
+        self.ratios: dict[str, list[float]] = defaultdict(list)
+        self.peer_mib: list[float] = []
+
+    def time_ours(self) -> float:
+        self.peaks.append(self.bench.tool("product_peak", self.policy.removeprefix("mixed_"))["gigaflops"])
+        self.ours.append(self.bench.time(self.workload, self.policy))
+        self.shares.append(1e3 * self.bench.gigaflops[self.workload] / self.ours[-1]["step_ms"] / self.peaks[-1])
+        return self.ours[-1]["step_ms"]
+
+    def run(self, peers: list[str], rounds: int) -> None:
+        self.bench.written(self.workload)
+        before = self.time_ours()
+        for _ in range(rounds):
+            for peer in peers:
+                try:
+                    theirs = time_peer(peer, self.workload, self.policy)
+                except FailedError as error:
+                    print(error, file=sys.stderr)
+                    continue
+                after = self.time_ours()
+                self.ratios[peer].append(2 * theirs["step_ms"] / (before + after))
+                self.peer_mib.append(theirs["peak_mib"])
+                before = after
+            if not self.ratios:
+                sys.exit(f"No peer could run {self.workload} under {self.policy}.")
+            peers = [peer for peer, ratios in self.ratios.items() if min(ratios) < OUT_OF_THE_RACE * self.lead()]
+
+    def lead(self) -> float:
+        return min(median(ratios) for ratios in self.ratios.values())
+
+    def cell(self, peer: str) -> str:
+        ratios = self.ratios.get(peer)
+        if not ratios:
+            return "fails"
+        return f"{median(ratios):.1f}" + (f" ({min(ratios):.1f})" if len(ratios) > 1 else "")
+
+
+def race_peers(bench: Bench, scores: Scores, options: argparse.Namespace) -> None:
+    for policy in options.policy:
+        scores.table(f"`{policy}`", "ms", "Share of the peak", *options.peers, "Lead", "MiB", "Of the leanest peer's")
+        races = [Race(bench, workload, policy) for workload in options.workloads]
+        for race in races:
+            race.run(list(options.peers), options.rounds)
+            name = f"{race.workload} under {policy}"
+            least_share = 0.7 if (race.workload, policy) == ("mlp", "float32") else 0
+            mib = max(each.peak_mib for each in race.ours)
+            scores.row(
+                f"`{race.workload}`",
+                f"{median(each['step_ms'] for each in race.ours):.1f}",
+                scores.judged(f"Share of the peak, {name}", median(race.shares), ".0%", least=least_share),
+                *map(race.cell, options.peers),
+                scores.judged(f"Lead, {name}", race.lead(), ".2f", least=1.3),
+                f"{mib:.0f}",
+                scores.judged(f"Memory, {name}", mib / min(race.peer_mib), ".0%", most=0.5),
+            )
+        mean = geometric_mean(race.lead() for race in races)
+        judged = scores.judged(f"Mean lead under {policy}", mean, ".2f", least=2 if len(races) == len(BATCH_SIZES) else 0)
+        peak = median(peak for race in races for peak in race.peaks)
+        print(f"\nGeometric mean of the leads: {judged}. The peak was {peak:.0f} GFLOP/s.")
+
+
+def add_options(parser: argparse.ArgumentParser, policies: list[str]) -> None:
+    parser.add_argument("--mantissa", type=Path, default=PROGRAMS / "mantissa")
+    parser.add_argument("--workloads", nargs="+", choices=BATCH_SIZES, default=list(BATCH_SIZES))
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
+    parser.add_argument("--policy", nargs="+", default=policies)
+    parser.add_argument("--rounds", type=int, default=3)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mantissa", type=Path, default=HERE.parent / "build/bin/mantissa")
-    parser.add_argument("--workloads", nargs="+", choices=BATCH_SIZES, default=list(BATCH_SIZES))
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
-    parser.add_argument("--policy", default="mixed_bfloat16")
-    parser.add_argument("--rounds", type=int, default=3)
+    add_options(parser, ["mixed_bfloat16"])
     options = parser.parse_args()
-
-    print("| Workload | Peer | Peer, ms | Mantissa, ms | Ratio | Lowest ratio |\n|" + " --- |" * 6)
-    fastest = True
-    with tempfile.TemporaryDirectory() as name:
-        for workload in options.workloads:
-            last_line(sys.executable, HERE / "peer.py", "write", workload, name)
-            for peer in options.peers:
-                ours, theirs = [], []
-                for _ in range(options.rounds):
-                    ours.append(time_mantissa(options.mantissa, workload, options.policy, Path(name)))
-                    theirs.append(time_peer(peer, workload, options.policy))
-                ratios = [their / our for their, our in zip(theirs, ours, strict=True)]
-                figures = [*map(statistics.median, (theirs, ours, ratios)), min(ratios)]
-                print(f"| {workload} | {peer} |", " | ".join(f"{figure:,.1f}" for figure in figures), "|", flush=True)
-                fastest &= statistics.median(ratios) > 1
-    return 0 if fastest else 1
+    scores = Scores()
+    with tempfile.TemporaryDirectory() as folder:
+        race_peers(Bench(options.mantissa, Path(folder)), scores, options)
+    return scores.exit_status()
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import statistics
 import sys
 from pathlib import Path
 
-from compare import BATCH_SIZES, HERE, last_line
+from running import BATCH_SIZES, HERE, last_line
 
 LEAST_RATIOS = {"torch": 2.0, "torch-compile": 1.0}
 # Those that step_time builds by itself.

@@ -1,5 +1,6 @@
 """The benchmark workloads as compiled Keras 3 models, each with one batch of data."""
 
+import math
 from collections.abc import Callable
 
 import keras
@@ -71,6 +72,34 @@ def efficientnet_b0() -> Workload:
     x = keras.Input((224, 224, 3), name="x")
     base = keras.applications.EfficientNetB0(include_top=False, weights=None, pooling="avg")
     return classifier([x], base(x), 10, "adam"), ({"x": 255 * uniform(8, 224, 224, 3)}, labels(10, 8))
+
+
+def products_of(layer: keras.Layer) -> tuple[int, int]:
+    """Multiplications in a row's forward pass: those with the layer's input, and the rest."""
+    if isinstance(layer, layers.LSTM):
+        steps = keras.tree.flatten(layer.input)[0].shape[1]
+        return steps * math.prod(layer.cell.kernel.shape), steps * math.prod(layer.cell.recurrent_kernel.shape)
+    if isinstance(layer, layers.MultiHeadAttention):
+        steps, kernels = layer.output.shape[1], [each for each in layer.weights if each.name == "kernel"]
+        pairs = steps * (steps + 1) // 2  # It is causal.
+        return steps * sum(math.prod(each.shape) for each in kernels), 2 * pairs * layer.num_heads * layer.key_dim
+    if isinstance(layer, layers.Dense | layers.Conv2D | layers.DepthwiseConv2D):
+        return math.prod(layer.output.shape[1:-1]) * math.prod(layer.kernel.shape), 0
+    return 0, 0
+
+
+def operations_in_a_step(model: keras.Model) -> int:
+    """For one row, in products and convolutions. Each has two gradients, but none is needed for the data."""
+    total = 0
+    for layer in model.layers:
+        if isinstance(layer, keras.Model):
+            total += operations_in_a_step(layer)
+            continue
+        with_input, rest = products_of(layer)
+        if with_input > 0:
+            before = keras.Model(model.inputs, keras.tree.flatten(layer.input)[0])
+            total += 2 * ((3 if before.trainable_weights else 2) * with_input + 3 * rest)
+    return total
 
 
 WORKLOADS: dict[str, Callable[[], Workload]] = {

@@ -11,7 +11,7 @@ import statistics
 import sys
 from pathlib import Path
 
-from compare import HERE, last_line
+from running import HERE, last_line
 
 LENGTHS = (1, 100, 1000, 10000)
 MOST_GROWTH = 12

@@ -2,7 +2,7 @@
 """Time one training step of a workload in a peer framework, or write the workload out for Mantissa.
 
 peer.py time torch|torch-compile|keras-jax|keras-tensorflow WORKLOAD POLICY [--device cuda]
-peer.py write WORKLOAD FOLDER      writes WORKLOAD.keras and WORKLOAD.npz (one batch)
+peer.py write WORKLOAD FOLDER      writes WORKLOAD.keras and WORKLOAD.npz (one batch), and counts a step's work
 """
 
 import argparse
@@ -86,13 +86,14 @@ def time_peer(peer: str, workload: str, policy: str, device: str) -> dict[str, o
 def write_workload(workload: str, folder: Path) -> None:
     os.environ.setdefault("KERAS_BACKEND", "jax")
     import numpy as np
-    from keras_workloads import WORKLOADS
+    from keras_workloads import WORKLOADS, operations_in_a_step
 
     model, (inputs, labels) = WORKLOADS[workload]()
     folder.mkdir(parents=True, exist_ok=True)
     model.save(folder / f"{workload}.keras")
     arrays: dict[str, Any] = {**inputs, "logits": labels}
     np.savez(folder / f"{workload}.npz", **arrays)
+    print(json.dumps({"gigaflop": len(labels) * operations_in_a_step(model) / 1e9}))
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from compare import last_line
+from running import last_line
 
 ROOT = Path(__file__).parent.parent
 SMALL_NET = ROOT / "projects/lost-updates.mantissa"

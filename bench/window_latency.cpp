@@ -1,9 +1,11 @@
-// How long the window takes to answer, while idle and then while it trains. Usage: window_latency [SECONDS [PROJECT]]
+// How long the window takes to answer, while idle and then while it trains, and how much it slows the training.
+// Usage: window_latency [SECONDS [PROJECT]]
 
 #include <QElapsedTimer>
 
 #include "bench/window_bench.h"
 #include "engine/files/project_file.h"
+#include "engine/support/timing.h"
 
 namespace {
 
@@ -46,6 +48,32 @@ void measure(MainWindow& window, const char* phase, int seconds) {
     reportTimes(phase, "change of page", pageChanges);
 }
 
+/// A step's time with the plots on show, over that with the window hidden, in turns.
+void measureCost(MainWindow& window, int rounds) {
+    const auto stepsPerSecond = [&](bool shown) {
+        const auto stepsAfter = [&](std::chrono::milliseconds wait) {
+            QEventLoop loop;
+            QTimer::singleShot(wait, &loop, &QEventLoop::quit);
+            loop.exec();
+            return window.findChild<TrainPage*>()->runs().front().steps.size();
+        };
+        window.setVisible(shown);
+        const size_t first = stepsAfter(500ms), last = stepsAfter(2s);
+        const auto& steps = window.findChild<TrainPage*>()->runs().front().steps;
+        double milliseconds = 0;
+        for (size_t step = first; step < last; ++step) milliseconds += steps[step].milliseconds;
+        return 1e3 * static_cast<double>(last - first) / milliseconds;
+    };
+    std::vector<double> ratios;
+    ratios.reserve(rounds);
+    for (int round = 0; round < rounds; ++round) {
+        const double hidden = stepsPerSecond(false), shown = stepsPerSecond(true);
+        if (hidden > 0 && shown > 0) ratios.push_back(hidden / shown);  // No step ends during a long validation.
+    }
+    std::cout << jsonLine({{"phase", "training"}, {"count", std::ssize(ratios)}, {"shown_over_hidden", median(ratios)}})
+              << '\n';
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -55,7 +83,9 @@ int main(int argc, char** argv) {
         for (QCheckBox* variant : window.findChild<RunToolBar*>()->findChildren<QCheckBox*>())
             variant->setChecked(true);
         click(window, "run");
-        measure(window, "training", argc > 1 ? std::max(1, std::stoi(argv[1])) : 60);
+        const int seconds = argc > 1 ? std::max(1, std::stoi(argv[1])) : 60;
+        measure(window, "training", seconds);
+        measureCost(window, std::max(1, seconds / 2));
         if (window.runState() != RunState::Running) refuse("the run ended before the measurement did.");
     });
 }

@@ -111,6 +111,16 @@ Workload longSequence(const std::string& className, int64_t steps) {
     return model.classifier(10, {16}, "Adam");
 }
 
+Workload deepStack(int64_t layers) {
+    Builder model;
+    model.input("x", uniform({64, 64}));
+    for (int64_t layer = 0; layer < layers; ++layer) {
+        model.dense(64, "tanh");
+        model.add("LayerNormalization");
+    }
+    return model.classifier(10, {64}, "Adam");
+}
+
 }  // namespace
 
 Workload workloadCalled(const std::string& name) {
@@ -119,11 +129,13 @@ Workload workloadCalled(const std::string& name) {
         if (name == known) return make();
     }
     const size_t colon = name.find(':');
+    if (name.starts_with("dense:")) return deepStack(std::stoll(name.substr(colon + 1)));
     for (const char* className : {"LSTM", "GRU", "SimpleRNN"}) {
         if (colon != std::string::npos && sameName(className, name.substr(0, colon)))
             return longSequence(className, std::stoll(name.substr(colon + 1)));
     }
-    refuse("there is no workload '", name, "'. Use mlp, cnn, seq2seq, transformer, or one such as lstm:1000.");
+    refuse("there is no workload '", name,
+           "'. Use mlp, cnn, seq2seq, transformer, or one such as lstm:1000 or dense:100.");
 }
 
 }  // namespace mantissa

@@ -32,6 +32,8 @@ foreach(instructions ALL AVX2 SSE41)
             ENVIRONMENT ONEDNN_MAX_CPU_ISA=${instructions})
     endforeach()
 endforeach()
+# The way that bfloat16 takes with AMX.
+add_test(NAME conformance.cpu-library COMMAND conformance_test cpu-library quick)
 
 mantissa_library(test_support support
     PUBLIC mantissa_analysis mantissa_cpu mantissa_gpu mantissa_reference mantissa_decoding mantissa_editing
@@ -45,7 +47,7 @@ mantissa_library(test_driver driver PUBLIC mantissa_test_support mantissa_window
 set_target_properties(mantissa_test_driver PROPERTIES AUTOMOC ON)
 
 set(window_subjects window editor_window data_window sequence_window preview_window insight_window runs_window keras random_edits)
-foreach(subject numerics rounding convolution gradient model policy pitfalls sequence vision preview training experiment gpu data tables text images
+foreach(subject numerics rounding kernels gradient model policy pitfalls sequence vision preview training experiment gpu data tables text images
         hazards probes explain compare project store backup replicas export command_line examples ${window_subjects})
     add_executable(${subject}_test ${subject}_test.cpp)
     set_target_properties(${subject}_test PROPERTIES AUTOMOC ON)
@@ -65,8 +67,8 @@ foreach(subject numerics rounding convolution gradient model policy pitfalls seq
 endforeach()
 foreach(instructions AVX2 SSE41)
     add_test(NAME rounding.${instructions} COMMAND rounding_test theVectorisedCodeEqualsThePlain)
-    add_test(NAME convolution.${instructions} COMMAND convolution_test)
-    set_tests_properties(rounding.${instructions} convolution.${instructions} PROPERTIES
+    add_test(NAME kernels.${instructions} COMMAND kernels_test)
+    set_tests_properties(rounding.${instructions} kernels.${instructions} PROPERTIES
         ENVIRONMENT ONEDNN_MAX_CPU_ISA=${instructions})
 endforeach()
 target_link_libraries(gpu_test PRIVATE mantissa_conformance)

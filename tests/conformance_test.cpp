@@ -39,6 +39,7 @@ std::unique_ptr<Backend> backendCalled(const std::string& name) {
 #ifdef MANTISSA_HAS_CPU_BACKEND
     if (name == "cpu") return makeCpuBackend();
     if (name == "cpu-packed") return makeCpuBackend({.threads = 3, .packBfloat16 = true});
+    if (name == "cpu-library") return makeCpuBackend({.libraryMultiplies = true});
 #endif
     return name == "reference" ? makeReferenceBackend() : nullptr;
 }
@@ -55,7 +56,7 @@ int main(int argc, char** argv) {
     }
     if (!backend) {
         std::cerr
-            << "Name one back end: cpu, cpu-packed, cuda, gpu-emulator, gpu-emulator-bare, reference or sloppy.\n";
+            << "Name one back end: cpu, cpu-packed, cpu-library, cuda, gpu-emulator, gpu-emulator-bare, reference or sloppy.\n";
         return 2;
     }
     const ConformanceReport report = checkConformance(

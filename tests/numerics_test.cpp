@@ -1,6 +1,7 @@
 #include "engine/analysis/running_sum.h"
 #include "engine/numerics/number.h"
 #include "engine/ops/math/element_function.h"
+#include "engine/support/timing.h"
 #include "tests/support/models.h"
 
 using namespace mantissa;
@@ -24,6 +25,14 @@ private Q_SLOTS:
     }
 
     void aDoubleIsRoundedOnceAndNotByWayOfFloat32() { QCOMPARE(roundTo(1 + 0x1p-8 + 0x1p-40, kBfloat16), 1 + 0x1p-7); }
+
+    void aRunningMedianFollowsTheWholeSeries() {
+        RunningMedian running;
+        for (const double value : {5, 1, 3}) running.add(value);
+        QCOMPARE(running.value(), 3.0);
+        for (int i = 3; i < 1'000'000; ++i) running.add(i);
+        VERIFY_NEAR(running.value(), 500'000, 500);
+    }
 
     void float32FunctionsFollowTheCLibrary() {
         // A few last bits, or a few of the largest value's where a slope crosses zero.

@@ -89,8 +89,8 @@ Array runOn(Backend& backend, const Operation& operation, const Array& inputs, F
 QString firstDisagreement(const std::vector<float>& values, Format format) {
     const Array inputs{{std::ssize(values)}, values};
     for (const bool packed : {false, true}) {
-        if (packed && format != kBfloat16) continue;
-        const auto backend = makeCpuBackend({.packBfloat16 = packed});
+        if (packed && format != kBfloat16 && format != kFloat16) continue;
+        const auto backend = makeCpuBackend({.packBfloat16 = packed, .packFloat16 = packed});
         std::vector<Operation> operations{Map{{}, 1, 2}};
         for (const RoundingRule& rule : everyRule()) operations.emplace_back(Round{rule, RandomKey(1), 0, 0, 1, 2});
         for (const Operation& operation : operations) {

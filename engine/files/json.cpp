@@ -123,14 +123,18 @@ std::string writeJson(const Value& value, std::span<const std::string_view> lead
 }
 
 std::string jsonLine(const JsonFields& fields) {
-    std::vector<std::string> members;
+    // Each dump() sets up a writer, which takes longer than all else in a step's line.
+    const auto isPlain = [](char letter) { return (letter >= 'a' && letter <= 'z') || letter == '_'; };
+    std::string line = "{";
     for (const auto& [key, value] : fields) {
         const bool whole =
             value.is<double>() && std::abs(value.number()) < 0x1p53 && std::trunc(value.number()) == value.number();
-        const Written shown = whole ? Written(static_cast<int64_t>(value.number())) : written(value, {});
-        members.push_back(dump(key, -1) + ": " + dump(shown, -1));
+        if (line.size() > 1) line += ", ";
+        std::ranges::all_of(key, isPlain) ? line.append(1, '"').append(key).append(1, '"') : line += dump(key, -1);
+        line += ": ";
+        line += whole ? std::to_string(static_cast<int64_t>(value.number())) : dump(written(value, {}), -1);
     }
-    return '{' + joined(members) + '}';
+    return line + '}';
 }
 
 void JsonPlace::refuseAsNot(const std::string& wanted) const {

@@ -5,6 +5,7 @@
 #include "engine/plan/commit.h"
 #include "engine/plan/gradients.h"
 #include "engine/plan/narrowing.h"
+#include "engine/plan/rewrites.h"
 #include "engine/support/error.h"
 
 namespace mantissa {
@@ -83,6 +84,7 @@ public:
             }
             if (samples()) addPicks(program_, plan_.samples);
             fuseActivations(program_, hostTensors());
+            recomputeLargeOperands(program_);
         }
         placeTensors(backend);
         return std::move(plan_);

@@ -4,7 +4,6 @@
 #include "engine/ops/backend.h"
 #include "engine/plan/memory_layout.h"
 #include "engine/plan/probes.h"
-#include "engine/plan/rewrites.h"
 
 namespace mantissa {
 

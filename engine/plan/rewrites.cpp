@@ -29,6 +29,35 @@ std::vector<TensorId*> optionalResultsOf(Operation& operation) {
     return {};
 }
 
+/// What the gradient of a weight reads of the forward pass. Null for any other instruction.
+TensorId* keptOperandOf(Instruction& instruction) {
+    if (instruction.origin.pass != Pass::Backward) return nullptr;
+    if (auto* conv = std::get_if<Conv>(&instruction.operation))
+        return conv->pass == Conv::Pass::KernelGradient ? &conv->image : nullptr;
+    auto* const product = std::get_if<MatMul>(&instruction.operation);
+    return product != nullptr && product->transposeA ? &product->a : nullptr;
+}
+
+/// The tensors that are kept only as such operands, and that one light operation makes of what is kept anyway.
+std::map<TensorId, Operation> recomputable(Program& program) {
+    std::set<TensorId> operands, kept;
+    for (Instruction& instruction : program.instructions) {
+        if (instruction.origin.pass == Pass::Forward) continue;
+        const TensorId* const operand = keptOperandOf(instruction);
+        for (const TensorId id : readsOf(instruction.operation))
+            (operand != nullptr && id == *operand ? operands : kept).insert(program.owner(id));
+    }
+    std::map<TensorId, Operation> recipes;
+    for (const auto& [operation, origin] : program.instructions) {
+        if (origin.pass != Pass::Forward || !isOneOf<Normalize, Combine>(operation)) continue;
+        const TensorId result = writesOf(operation).front();
+        const auto isAtHand = [&](TensorId id) { return kept.contains(program.owner(id)); };
+        if (operands.contains(result) && !isAtHand(result) && std::ranges::all_of(readsOf(operation), isAtHand))
+            recipes.emplace(result, operation);
+    }
+    return recipes;
+}
+
 }  // namespace
 
 void removeUnused(Program& program, std::span<const TensorId> results) {
@@ -98,6 +127,31 @@ void renormalizeForGradients(Program& program) {
                 again.transient = true;
                 program.emit(again);
             }
+        }
+        program.emit(std::move(instruction.operation));
+    }
+}
+
+void recomputeLargeOperands(Program& program) {
+    constexpr int64_t kLarge = 1 << 19, kWorthTheTime = 1 << 24;
+    std::map<TensorId, Operation> recipes = recomputable(program);
+    std::erase_if(recipes, [&](const auto& entry) { return program.type(entry.first).size() < kLarge; });
+    int64_t saved = 0;
+    for (const auto& entry : recipes) saved += program.type(entry.first).size();
+    if (saved < kWorthTheTime) return;
+
+    std::map<TensorId, TensorId> copies;
+    for (Instruction& instruction : std::exchange(program.instructions, {})) {
+        program.origin = instruction.origin;
+        if (TensorId* const operand = keptOperandOf(instruction);
+            operand != nullptr && recipes.contains(program.owner(*operand))) {
+            const auto [copy, isNew] = copies.try_emplace(program.owner(*operand));
+            if (isNew) {
+                Operation again = recipes.at(copy->first);
+                redirectWrite(again, copy->first, copy->second = program.addLike(copy->first));
+                program.emit(std::move(again));
+            }
+            *operand = program.view(copy->second, program.shape(*operand));
         }
         program.emit(std::move(instruction.operation));
     }

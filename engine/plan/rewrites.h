@@ -19,6 +19,10 @@ void absorbPadding(Program& program, const Graph& graph, const LayerPolicies& po
 /// Works a normalisation out again where the gradient of its activation needs it, so that it need not be kept.
 void renormalizeForGradients(Program& program);
 
+/// The same for large operands of weights' gradients, where a model keeps many millions of their elements. It comes
+/// last.
+void recomputeLargeOperands(Program& program);
+
 /// Folds an activation into the operation before it, where nothing else reads what lies between them.
 void fuseActivations(Program& program, std::span<const TensorId> results);
 

@@ -19,6 +19,35 @@ Task forTwin(Task task) {
     return task;
 }
 
+/// Gathers each batch while the step before it runs, unless that is so quick that a thread would only be in the way.
+class NextBatch {
+public:
+    NextBatch(BatchSource& source, int64_t number) : source_(source), number_(number) { prepare(); }
+
+    Batch take(bool hasSuccessor) {
+        Batch batch = coming_.get();
+        ++number_;
+        if (hasSuccessor) prepare();
+        return batch;
+    }
+
+private:
+    void prepare() {
+        constexpr double kQuickMilliseconds = 0.5;
+        coming_ = std::async(milliseconds_ < kQuickMilliseconds ? std::launch::deferred : std::launch::async, [this] {
+            const double start = nowInMilliseconds();
+            Batch batch = source_.training(number_);
+            milliseconds_ = nowInMilliseconds() - start;
+            return batch;
+        });
+    }
+
+    BatchSource& source_;
+    int64_t number_;
+    double milliseconds_ = 0;
+    std::future<Batch> coming_;
+};
+
 }  // namespace
 
 Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend)
@@ -102,9 +131,6 @@ void Experiment::run(RunControl& control, const RecordSink& sink) {
 }
 
 void Experiment::takeSteps(RunControl& control, const RecordSink& sink) {
-    const auto prepare = [this](int64_t number) {
-        return std::async(std::launch::async, [this, number] { return source_.training(number); });
-    };
     const auto settleAll = [&] { settle(pending_.size(), sink); };
     const auto closeStep = [&](int64_t number) {
         if (number == 0 || number % source_.stepsPerEpoch() != 0 || number == totalSteps_) return;
@@ -119,7 +145,7 @@ void Experiment::takeSteps(RunControl& control, const RecordSink& sink) {
     closeStep(first - 1);
     // Nothing else could bring a mended run back to this step.
     if (takenUp_) backUp(activeVariants(), sink);
-    std::future<Batch> next = prepare(first);
+    NextBatch next(source_, first);
     for (int64_t number = first; number <= totalSteps_ && anyActive(); ++number) {
         const auto applyNow = [&](const RunChange& change) { apply(change, number - 1, sink); };
         if (team_.any(!control.awaitStep(number - 1, settleAll, applyNow))) return settleAll();
@@ -128,8 +154,7 @@ void Experiment::takeSteps(RunControl& control, const RecordSink& sink) {
             applyNow(changes_.at(number - 1));
         }
         if (pending_.empty()) untimedSince_ = nowInMilliseconds();
-        Batch batch = next.get();
-        if (number < totalSteps_) next = prepare(number + 1);
+        Batch batch = next.take(number < totalSteps_);
         takeStep(number, std::move(batch), sink);
         closeStep(number);
         if (!isDueForBackup(number)) continue;
@@ -340,6 +365,7 @@ void Experiment::end(const std::vector<size_t>& variants, RunStatus status, cons
         if (schedule_) tally.probeShare = schedule_->shareSpent();
         if (!run.answers.examples.empty()) sink({variant, std::move(run.answers)});
     }
+    if (isSound && !anyActive() && pending_.empty()) arena_.release();  // It makes room for the last backup.
     if (isSound && backups_ && (status == RunStatus::Stopped || backups_->whenEnded)) backUp(variants, sink);
     for (const size_t variant : variants) sink({variant, runs_[variant].tally});
 }

@@ -71,11 +71,14 @@ void ModelState::restore(const Weights& saved) {
     for (const auto& [name, array] : saved) assign(name, backend_.stored({array.shape, kFloat64}), array);
 }
 
-void Arena::reserve(size_t bytes) {
-    if (bytes <= bytes_) return;
-    // The old one goes first, as both may not fit.
+void Arena::release() {
     buffer_ = backend_.allocate(0);
     bytes_ = 0;
+}
+
+void Arena::reserve(size_t bytes) {
+    if (bytes <= bytes_) return;
+    release();  // Both may not fit.
     buffer_ = backend_.allocate(bytes);
     bytes_ = bytes;
 }

@@ -49,6 +49,8 @@ public:
     Buffer& buffer() const { return *buffer_; }
     /// Growing loses the contents.
     void reserve(size_t bytes);
+    /// Gives the memory back, until it is next reserved.
+    void release();
 
 private:
     Backend& backend_;

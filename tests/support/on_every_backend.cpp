@@ -57,10 +57,11 @@ void OnEveryBackend::initTestCase_data() {
 void OnEveryBackend::init() {
     QFETCH_GLOBAL(const QString, backend);
     arena_.reset();
-    backend_ = backend == "reference"      ? makeReferenceBackend()
-               : backend == "cuda"         ? makeCudaBackend()
-               : backend == "gpu-emulator" ? makeGpuEmulator()
-                                           : makeCpuBackend({.packBfloat16 = backend == "packed"});
+    backend_ = backend == "reference" ? makeReferenceBackend()
+               : backend == "cuda"    ? makeCudaBackend()
+               : backend == "gpu-emulator"
+                   ? makeGpuEmulator()
+                   : makeCpuBackend({.packBfloat16 = backend == "packed", .packFloat16 = backend == "packed"});
     arena_ = std::make_unique<Arena>(*backend_);
 }
 

@@ -110,15 +110,13 @@ private:
                 With::addProduct(sums[tap], gradient, pixel);
             });
         }
-        std::array<float, Height * Width * kLanes> stored;
 #pragma GCC unroll 25
-        for (int64_t i = 0; i < Height * Width; ++i) With::store(sums[i], &stored[i * kLanes], kLanes);
-#pragma GCC unroll 1
         for (int64_t i = 0; i < Height * Width; ++i) {
-            eachLane(kLanes, [lanesDone, to = tapAt(i), more = &stored[i * kLanes]](int64_t lane) {
-                const float sum = more[lane];
-                to[lane] += static_cast<int32_t>(lane) < static_cast<int32_t>(lanesDone) ? 0 : sum;
-            });
+            Vector soFar;
+            With::load(soFar, tapAt(i), kLanes);
+            sums[i] += soFar;
+            With::store(sums[i], tapAt(i), kLanes);
+            if (lanesDone > 0) With::store(soFar, tapAt(i), lanesDone);
         }
     }
 
@@ -163,8 +161,8 @@ public:
         if (op_.pass == Conv::Pass::KernelGradient) return sumKernel(at);
         float* const kernel = kernel_.read(at, {0, kernel_.size()}, 3);
         const float* const bias = readChannels(bias_, at, channels_, 4);
-        forEachBandOfRows([&](int64_t, const Band& band) {
-            forEachRow(at, band, [&](Range range, RowWork work) {
+        forBands(1, [&](int64_t, Range bands) {
+            forEachRow(at, bandAt(bands.first), [&](Range range, RowWork work) {
                 std::tie(work.taps, work.bias, work.row) = std::tuple(kernel, bias, lined_.prepare(at, range, 1));
                 for (int64_t first = 0; work.down.empty() && first < range.count; first += channels_)
                     std::copy_n(bias, channels_, work.row + first);
@@ -181,24 +179,29 @@ private:
         Range source;  // Within its image.
     };
 
-    template <class Body>
-    void forEachBandOfRows(const Body& body) const {
+    int64_t bandsInAnImage() const {
         constexpr int64_t kBandElements = 1 << 16;
-        const int64_t height = std::ssize(rows_), each = source_.size() / images_;
-        const int64_t bands =
-            std::clamp<int64_t>(std::max(each, lined_.size() / images_) / kBandElements, 1, (height + 7) / 8);
-        parallelFor(images_ * bands, lined_.size() / images_ / bands * (kernel_.size() / channels_),
-                    [&](int64_t part, int64_t item) {
-                        const int64_t first = item % bands * height / bands, end = (item % bands + 1) * height / bands;
-                        int64_t low = each, high = 0;
-                        for (int64_t row = first; row < end; ++row) {
-                            for (const Link& link : rows_[row])
-                                std::tie(low, high) =
-                                    std::pair(std::min(low, link.source), std::max(high, link.source + sourceRow_));
-                        }
-                        low = std::min(low, high);
-                        body(part, Band{item / bands, {first, end - first}, {low, high - low}});
-                    });
+        return std::clamp<int64_t>(std::max(source_.size(), lined_.size()) / images_ / kBandElements, 1,
+                                   (std::ssize(rows_) + 7) / 8);
+    }
+
+    Band bandAt(int64_t index) const {
+        const int64_t height = std::ssize(rows_), bands = bandsInAnImage();
+        const int64_t first = index % bands * height / bands, end = (index % bands + 1) * height / bands;
+        int64_t low = source_.size() / images_, high = 0;
+        for (int64_t row = first; row < end; ++row) {
+            for (const Link& link : rows_[row])
+                std::tie(low, high) = std::pair(std::min(low, link.source), std::max(high, link.source + sourceRow_));
+        }
+        low = std::min(low, high);
+        return {index / bands, {first, end - first}, {low, high - low}};
+    }
+
+    /// Calls body(part, some bands).
+    template <class Body>
+    void forBands(int64_t together, const Body& body) const {
+        const int64_t bands = images_ * bandsInAnImage();
+        parallelRanges(bands, together, lined_.size() / bands * (kernel_.size() / channels_), body);
     }
 
     /// Calls body(the row's elements, its work so far). A packed source is widened as the rows come to need it.
@@ -236,14 +239,19 @@ private:
     }
 
     void sumKernel(Addresses at) {
-        const int64_t size = kernel_.size();
-        forEachBandOfRows([&](int64_t part, const Band& band) {
+        constexpr int64_t kPixelsSummedInFloats = 512;
+        const int64_t size = kernel_.size(), pixels = lined_.size() / images_ / channels_;
+        const int64_t together =
+            std::max<int64_t>(1, std::min(kPixelsSummedInFloats / pixels, images_ / threadCount()));
+        forBands(together, [&](int64_t part, Range bands) {
             float* const sums = scratch(2, size);
             std::fill_n(sums, size, 0.0F);
-            forEachRow(at, band, [&](Range range, RowWork work) {
-                std::tie(work.taps, work.row) = std::pair(sums, lined_.read(at, range, 1));
-                run(work);
-            });
+            for (int64_t band = bands.first; band < bands.first + bands.count; ++band) {
+                forEachRow(at, bandAt(band), [&](Range range, RowWork work) {
+                    std::tie(work.taps, work.row) = std::pair(sums, lined_.read(at, range, 1));
+                    run(work);
+                });
+            }
             forEach(size, [=, totals = totals_.strip(part)](int64_t i) { totals[i] += sums[i]; });
         });
         const double* const totals = totals_.collect();

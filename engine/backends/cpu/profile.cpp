@@ -5,7 +5,6 @@
 #include <cstdlib>
 
 #include "engine/support/text.h"
-#include "engine/support/timing.h"
 
 namespace mantissa::cpu {
 namespace {
@@ -27,8 +26,8 @@ Profile::~Profile() {
     std::multimap<double, const decltype(totals_)::value_type*, std::greater<>> byTime;
     double whole = 0;
     for (const auto& entry : totals_) {
-        byTime.emplace(entry.second.milliseconds, &entry);
-        whole += entry.second.milliseconds;
+        whole +=
+            byTime.emplace(entry.second.milliseconds.value() * static_cast<double>(entry.second.calls), &entry)->first;
     }
     for (const auto& [milliseconds, entry] : byTime) {
         const auto calls = static_cast<double>(entry->second.calls);
@@ -44,7 +43,7 @@ Executable Profile::timed(Executable kernel, std::span<const Operation> operatio
     return [kernel = std::move(kernel), &total = totals_[labelOf(operations, tensors)]](Addresses at) {
         const double start = nowInMilliseconds();
         kernel(at);
-        total.milliseconds += nowInMilliseconds() - start;
+        total.milliseconds.add(nowInMilliseconds() - start);
         ++total.calls;
     };
 }

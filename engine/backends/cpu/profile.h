@@ -3,10 +3,11 @@
 #include <map>
 
 #include "engine/ops/backend.h"
+#include "engine/support/timing.h"
 
 namespace mantissa::cpu {
 
-/// The time in each kind and size of kernel. If MANTISSA_PROFILE is set, it is printed when the profile ends.
+/// The median time in each kind and size of kernel. If MANTISSA_PROFILE is set, it is printed when the profile ends.
 class Profile {
 public:
     Profile();
@@ -19,7 +20,7 @@ public:
 
 private:
     struct Total {
-        double milliseconds = 0;
+        RunningMedian milliseconds;
         int64_t calls = 0;
     };
 

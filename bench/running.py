@@ -1,0 +1,125 @@
+"""Runs Mantissa and its peers as processes, and keeps the score of targets."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).parent
+PROGRAMS = HERE.parent / "build/bin"
+BATCH_SIZES = {"mlp": 256, "cnn": 128, "seq2seq": 64, "transformer": 32, "efficientnet_b0": 8}
+STEPS = {"mlp": 120, "cnn": 80, "seq2seq": 40, "transformer": 40, "efficientnet_b0": 12}
+
+
+@dataclass
+class Ran:
+    """A process that has printed JSON Lines."""
+
+    first_line_seconds: float
+    seconds: float
+    processor_seconds: float
+    peak_mib: float
+    lines: list[str]
+
+    def __getitem__(self, key: str) -> float:
+        """A figure of the last line."""
+        return float(json.loads(self.lines[-1])[key])
+
+    def records(self) -> list[dict[str, Any]]:
+        return [json.loads(line) for line in self.lines]
+
+
+class FailedError(Exception):
+    pass
+
+
+def run(*command: object, environment: dict[str, str] | None = None) -> Ran:
+    words = [str(part) for part in command]
+    start = time.perf_counter()
+    with (
+        tempfile.TemporaryFile("w+") as errors,
+        tempfile.TemporaryFile("w+") as rest,
+        subprocess.Popen(words, stdout=subprocess.PIPE, stderr=errors, env=os.environ | (environment or {})) as process,
+    ):
+        assert process.stdout is not None
+        first = process.stdout.readline().decode()
+        first_line_seconds = time.perf_counter() - start
+        # In few gulps, so that this process does not keep taking a core from the one that it times.
+        while more := process.stdout.read1(1 << 16):  # type: ignore[attr-defined]
+            rest.write(more.decode(errors="replace"))
+            time.sleep(0.02)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        errors.seek(0)
+        rest.seek(0)
+        if status != 0:
+            raise FailedError(f"{' '.join(words)} failed:\n{errors.read()[-2000:]}")
+        lines = (first + rest.read()).splitlines()
+        return Ran(first_line_seconds, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, lines)
+
+
+def last_line(*command: object, tolerated_status: int = 0) -> str:
+    done = subprocess.run([str(part) for part in command], capture_output=True, text=True, check=False)
+    if done.returncode not in (0, tolerated_status):
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
+    return done.stdout.strip().rpartition("\n")[2]
+
+
+class Bench:
+    """Mantissa, and a folder for its workloads and stores."""
+
+    def __init__(self, program: Path, folder: Path) -> None:
+        self.program = program
+        self.folder = folder
+        self.gigaflops: dict[str, float] = {}
+
+    def tool(self, name: str, *arguments: object) -> Ran:
+        return run(self.program.with_name(name), *arguments)
+
+    def train(self, model: Path, *options: object, environment: dict[str, str] | None = None) -> Ran:
+        with tempfile.TemporaryDirectory(dir=self.folder) as place:
+            store = ["--store", f"{place}/runs.sqlite", "--backend", "cpu"]
+            return run(self.program, "train", model, *store, "--json", *options, environment=environment)
+
+    def written(self, workload: str) -> Path:
+        if workload not in self.gigaflops:
+            self.gigaflops[workload] = run(sys.executable, HERE / "peer.py", "write", workload, self.folder)["gigaflop"]
+        return self.folder / f"{workload}.keras"
+
+    def time(self, workload: str, policy: str, twin: bool = False, environment: dict[str, str] | None = None) -> Ran:
+        model = self.written(workload)
+        options = ["--data", model.with_suffix(".npz"), "--batch-size", BATCH_SIZES[workload], "--policy", policy]
+        options += ["--steps", STEPS[workload], "--no-probes", *([] if twin else ["--no-twin"])]
+        return self.train(model, *options, environment=environment)
+
+
+class Scores:
+    """Prints tables, and remembers which of their figures missed."""
+
+    def __init__(self) -> None:
+        self.misses: list[str] = []
+
+    def table(self, *headings: str) -> None:
+        print()
+        self.row(*headings)
+        self.row(*["---"] * len(headings))
+
+    def row(self, *cells: str) -> None:
+        print("|", " | ".join(cells), "|", flush=True)
+
+    def judged(self, what: str, figure: float, form: str, least: float = 0, most: float = float("inf")) -> str:
+        if least <= figure <= most:
+            return format(figure, form)
+        limit = f"at least {least:{form}}" if figure < least else f"at most {most:{form}}"
+        self.misses.append(f"{what}: {figure:{form}}, which should be {limit}")
+        return f"{figure:{form}} (missed)"
+
+    def exit_status(self) -> int:
+        print("\nMissed:" if self.misses else "\nEvery target was met.", *self.misses, sep="\n- ")
+        return 1 if self.misses else 0
