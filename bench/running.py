@@ -96,6 +96,8 @@ class Bench:
         model = self.written(workload)
         options = ["--data", model.with_suffix(".npz"), "--batch-size", BATCH_SIZES[workload], "--policy", policy]
         options += ["--steps", STEPS[workload], "--no-probes", *([] if twin else ["--no-twin"])]
+        # A dynamic scale begins with skipped steps, each of which stops to look for its cause.
+        options += ["--loss-scale", 1] if policy.startswith("mixed_float") else []
         return self.train(model, *options, environment=environment)
 
 

@@ -1,5 +1,5 @@
-// The CPU's kernels at many sizes, against the reference. They and the libraries choose their code by shape, and only odd
-// ones reach some faults. Products are of small whole numbers, so every order of summation gives the same bits.
+// The CPU's kernels at many sizes, against the reference. They and the libraries choose their code by shape, and only
+// odd ones reach some faults. Products are of small whole numbers, so every order of summation gives the same bits.
 
 #include <random>
 
@@ -70,12 +70,14 @@ struct Case {
 
     /// Of the kinds that have code of their own.
     void makeDepthwise(std::mt19937& random) {
-        const int64_t channels = oneOf(random, {16, 19, 40}), size = oneOf(random, {3, 5}), rows = oneOf(random, {1, 3, 9});
+        const int64_t channels = oneOf(random, {16, 19, 40}), size = oneOf(random, {3, 5}),
+                      rows = oneOf(random, {1, 3, 9});
         const int64_t side = oneOf(random, {1, 2, 7, 14, rows == 1 ? 90 : 5});
         WindowAxis axis{size, oneOf(random, {1, 2, 3})};
         if (side < size || random() % 2 == 0) axis.padSame(side);
         std::tie(op.window, op.groups) = std::pair(Window{axis, axis}, channels);
-        shapes = {{rows, side, side, channels}, {size, size, 1, channels},
+        shapes = {{rows, side, side, channels},
+                  {size, size, 1, channels},
                   {rows, axis.outputSize(side), axis.outputSize(side), channels}};
     }
 
@@ -120,6 +122,17 @@ private Q_SLOTS:
         }
     }
 
+    void aLargeBatchIsConvolvedInParts() {
+        std::mt19937 random(0);
+        Case large(random);
+        large.op = {Conv::Pass::Forward, {{2, 1}, {1, 1}}, 1, 0, 1, 2};
+        large.shapes = {{12, 65, 64, 8}, {2, 1, 8, 8}, {12, 64, 64, 8}};
+        for (const Format format : {kBfloat16, kFloat16}) {
+            large.format = format;
+            QCOMPARE(large.faultOn(*makeCpuBackend({.threads = 1})), "");
+        }
+    }
+
     void everyProductEqualsTheReference() {
         const Shape sizes{1, 2, 5, 6, 7, 16, 17, 48, 65, 97, 130, 321, 400, 643, 1300, 2500};
         for (int seed = 0; seed < seeds(200); ++seed) {
@@ -130,9 +143,10 @@ private Q_SLOTS:
             MatMul op{0, 1, 2, random() % 2 == 0 ? 3 : kNoTensor, random() % 2 == 0, random() % 2 == 0};
             if (random() % 3 == 0) op.then = {Function::Relu};
             const auto cpu = makeCpuBackend({.threads = static_cast<int>(oneOf(random, {1, 2, 3, 6}))});
-            const std::vector<Shape> shapes{op.transposeA ? Shape{k, m} : Shape{m, k},
-                                            op.transposeB ? Shape{n, k} : Shape{k, n}, {m, n}, {n}};
-            QVERIFY2(agrees(*cpu, op, shapes, anyFormat(random)), text("seed ", seed, ": ", describe({m, k, n})).c_str());
+            const std::vector<Shape> shapes{
+                op.transposeA ? Shape{k, m} : Shape{m, k}, op.transposeB ? Shape{n, k} : Shape{k, n}, {m, n}, {n}};
+            QVERIFY2(agrees(*cpu, op, shapes, anyFormat(random)),
+                     text("seed ", seed, ": ", describe({m, k, n})).c_str());
         }
     }
 
@@ -141,7 +155,8 @@ private Q_SLOTS:
         for (const auto& [rows, units] : {std::pair{3, 150}, {13, 150}, {101, 20}}) {
             for (const char* className : {"LSTM", "GRU"}) {
                 const Task task = taskOf({4, 3}, {{"out", className, {{"units", units}}}});
-                const Batch batch{rows, {{"x", randomArray({rows, 4, 3}, 1)}}, {{"out", randomArray({rows, units}, 2)}}};
+                const Batch batch{
+                    rows, {{"x", randomArray({rows, 4, 3}, 1)}}, {{"out", randomArray({rows, units}, 2)}}};
                 const Weights got = gradientsOf(task, batch, *makeCpuBackend({.threads = 2}));
                 for (const auto& [name, wanted] : gradientsOf(task, batch, *makeReferenceBackend())) {
                     for (int64_t i = 0; i < wanted.size(); ++i) VERIFY_NEAR(got.at(name).at(i), wanted.at(i), 1e-8);

@@ -27,6 +27,8 @@ FloatPort::FloatPort(const std::vector<TensorType>& tensors, TensorId id, const 
     rounder_ = FloatRounder(format_);
     ruledRounder_ = FloatRounder(format_, rule);
     if (format_ != kFloat32) rounding_ = FloatRounder::hasShortCut(format_) ? Rounding::Mantissa : Rounding::Full;
+    if (QuickRounder::suits(format_) && format_.top != Format::Top::Numbers)
+        std::tie(rounding_, quickRounder_) = std::pair(Rounding::Quick, QuickRounder(format_));
     if (format_ == kFloat16) rounding_ = Rounding::Float16;
 }
 
@@ -74,6 +76,10 @@ void FloatPort::round(const float* from, float* to, int64_t count) const {
         });
     } else if (rounding_ == Rounding::Float16) {
         roundToFloat16(from, to, count);
+    } else if (rounding_ == Rounding::Quick) {
+        vectorised([=, this] {
+            eachLane(count, [=, rounder = quickRounder_](int64_t i) { to[i] = rounder.nearest(from[i]); });
+        });
     } else if (rounding_ == Rounding::Full) {
         vectorised(
             [=, this] { eachLane(count, [=, rounder = rounder_](int64_t i) { to[i] = rounder.nearest(from[i]); }); });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/backends/cpu/parallel.h"
+#include "engine/backends/cpu/quick_rounder.h"
 #include "engine/backends/cpu/scratch.h"
 #include "engine/backends/cpu/simd.h"
 #include "engine/ops/backend.h"
@@ -54,7 +55,7 @@ public:
     void round(const float* from, float* to, int64_t count) const;
 
 private:
-    enum class Rounding { None, Mantissa, Float16, Full };
+    enum class Rounding { None, Mantissa, Float16, Quick, Full };
 
     TensorId id_;
     int64_t size_ = 0;
@@ -62,6 +63,7 @@ private:
     Format format_;
     Rounding rounding_ = Rounding::None;
     FloatRounder rounder_{kFloat32};
+    QuickRounder quickRounder_;
     RoundingRule rule_;
     FloatRounder ruledRounder_{kFloat32};
 };

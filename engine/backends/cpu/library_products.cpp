@@ -27,9 +27,9 @@ Operand matrix(const std::vector<TensorType>& tensors, TensorId id, bool transpo
     return {id, tensors[id].storage, {rows, columns}, {columns, 1}};
 }
 
-Operand images(const std::vector<TensorType>& tensors, TensorId id) {
+Operand images(const std::vector<TensorType>& tensors, TensorId id, int64_t runs) {
     const Shape& s = tensors[id].shape;
-    return {id, tensors[id].storage, {s[0], s[3], s[1], s[2]}, {s[1] * s[2] * s[3], 1, s[2] * s[3], s[3]}};
+    return {id, tensors[id].storage, {s[0] / runs, s[3], s[1], s[2]}, {s[1] * s[2] * s[3], 1, s[2] * s[3], s[3]}};
 }
 
 Operand filters(const std::vector<TensorType>& tensors, TensorId id, int64_t groups) {
@@ -103,20 +103,15 @@ public:
 
     size_t workspaceEnd() const { return workspaceBytes_; }
 
-    /// Returns the unrounded sums, which lie in the result itself if that is stored as float32.
-    float* run(Addresses at) {
-        arrangeSecond(at);
-        return runAgain(at);
-    }
-
     void arrangeSecond(Addresses at) {
-        for (const auto& [memory, id] : tensors_) memory.set_data_handle(at[id]);
-        for (const auto& [memory, offset] : temporaries_) memory.set_data_handle(library_->workspace() + offset);
+        bind(at);
         arrange(1, at);
     }
 
-    /// At the same addresses, and with the second operand as it was arranged.
-    float* runAgain(Addresses at) {
+    /// With the second operand as it was arranged. Returns the unrounded sums, which lie in the result itself if that
+    /// is stored as float32.
+    float* run(Addresses at) {
+        bind(at);
         arrange(0, at);
         primitive_.execute(library_->stream(), arguments_);
         for (Copy& copy : after_) copy.reorder.execute(library_->stream(), copy.from, copy.to);
@@ -137,6 +132,11 @@ private:
         Operand from;
         dnnl::memory to;
     };
+
+    void bind(Addresses at) {
+        for (const auto& [memory, id] : tensors_) memory.set_data_handle(at[id]);
+        for (const auto& [memory, offset] : temporaries_) memory.set_data_handle(library_->workspace() + offset);
+    }
 
     void arrange(size_t operand, Addresses at) {
         for (const Widening& each : widenings_.at(operand)) {
@@ -171,20 +171,46 @@ private:
     dnnl::memory sums_;
 };
 
-Executable finishing(Product product, const FloatPort& bias, const ElementFunction& then, const FloatPort& y) {
-    const int64_t channels = bias.exists() ? bias.size() : 1;
-    return [=, product = std::move(product), biases = ChannelStrip(channels)](Addresses at) mutable {
-        float* const sums = product.run(at);
-        if (!bias.exists() && then.isIdentity() && !y.rounds()) return;
+/// How a tensor's address moves from one run of a product to the next.
+struct Stride {
+    TensorId id;
+    int64_t bytes;
+};
+
+/// The product makes a part of y in each of so many runs.
+Executable finishing(Product product, const FloatPort& bias, const ElementFunction& then, const FloatPort& y,
+                     int64_t runs = 1, const std::vector<Stride>& strides = {}) {
+    const int64_t channels = bias.exists() ? bias.size() : 1, size = y.size() / runs;
+    return [=, product = std::move(product), biases = ChannelStrip(channels), tiling = Tiling(channels),
+            moved = std::vector<std::byte*>()](Addresses at) mutable {
         const float* const values = readChannels(bias, at, channels, 0);
         const float* const added = bias.exists() ? biases.fill([&](int64_t c) { return values[c]; }) : nullptr;
-        const Tiling tiling(channels);
-        tiling.forEachTile(y.size(), [&](int64_t, Range range) {
-            float* const block = sums + range.first;
-            if (added != nullptr) tiling.forEach(range.count, [=](int64_t i, int64_t c) { block[i] += added[c]; });
-            y.write(at, range, block, then);
-        });
+        product.arrangeSecond(at);
+        moved.assign(at.begin(), at.end());
+        for (int64_t run = 0; run < runs; ++run) {
+            float* const sums = product.run(moved);
+            for (const auto& [id, bytes] : strides) moved[id] += bytes;
+            if (!bias.exists() && then.isIdentity() && !y.rounds()) continue;
+            tiling.forEachTile(size, [&](int64_t, Range range) {
+                float* const block = sums + range.first;
+                if (added != nullptr) tiling.forEach(range.count, [=](int64_t i, int64_t c) { block[i] += added[c]; });
+                y.write(at, {run * size + range.first, range.count}, block, then);
+            });
+        }
     };
+}
+
+/// A few images at a time, where there are copies in float32 that would otherwise leave the cache.
+int64_t runsFor(const Conv& op, const std::vector<TensorType>& tensors) {
+    constexpr int64_t kElementsForAThread = 1 << 17;
+    const TensorType &image = tensors[op.image], &features = tensors[op.features];
+    if (op.pass == Conv::Pass::KernelGradient || tensors[op.result()].storage == Storage::Float32) return 1;
+    const int64_t images = image.shape[0], each = std::max(image.size(), features.size()) / images;
+    // The kernel is read again for each run.
+    const int64_t wanted = std::max(kElementsForAThread * threadCount(), 4 * tensors[op.kernel].size());
+    int64_t together = std::min(images, std::max(threadCount(), wanted / each));
+    while (images % together != 0) ++together;
+    return images / together;
 }
 
 }  // namespace
@@ -206,12 +232,13 @@ KernelMaker::RepeatedProduct KernelMaker::repeatedByLibrary(const MatMul& op, si
     });
     const auto product = std::make_shared<Product>(library_, choice, std::array{a, b, y}, workspaceTaken);
     workspaceTaken = product->workspaceEnd();
-    return {[product](Addresses at) { product->arrangeSecond(at); },
-            [product](Addresses at) { product->runAgain(at); }};
+    return {[product](Addresses at) { product->arrangeSecond(at); }, [product](Addresses at) { product->run(at); }};
 }
 
 Executable KernelMaker::byLibrary(const Conv& op) const {
-    const Operand image = images(tensors_, op.image), features = images(tensors_, op.features),
+    const int64_t runs = runsFor(op, tensors_);
+    const auto strideOf = [&](TensorId id) { return Stride{id, static_cast<int64_t>(tensors_[id].bytes()) / runs}; };
+    const Operand image = images(tensors_, op.image, runs), features = images(tensors_, op.features, runs),
                   kernel = filters(tensors_, op.kernel, op.groups);
     const std::array operands = op.pass == Conv::Pass::Forward         ? std::array{image, kernel, features}
                                 : op.pass == Conv::Pass::ImageGradient ? std::array{features, kernel, image}
@@ -225,7 +252,8 @@ Executable KernelMaker::byLibrary(const Conv& op) const {
             needsPlainKernel(op, shape(op.kernel)) ? kernel.plain(typeOf(kernel)) : kernel.free(typeOf(kernel));
         return library_.convolution(op, image.plain(typeOf(image)), taps, features.plain(typeOf(features)));
     });
-    return finishing(Product(library_, choice, operands), port(op.bias), op.then, port(op.result()));
+    return finishing(Product(library_, choice, operands), port(op.bias), op.then, port(op.result()), runs,
+                     {strideOf(op.image), strideOf(op.features)});
 }
 
 }  // namespace mantissa::cpu

@@ -6,7 +6,34 @@
 namespace mantissa::cpu {
 namespace {
 
-using math::Quantizer;
+/// math::Quantizer, with quicker rounding of its elements.
+class Quantizer : public math::Quantizer {
+public:
+    Quantizer(const Quantization& quantization, float tensorPeak)
+        : math::Quantizer(quantization, tensorPeak),
+          elements_(quantization.element),
+          hasPowerScales_(quantization.scaling == Quantization::Scaling::PowerOfTwoBlocks) {}
+
+    /// Gives `visit` the rule for the scale of a block. A loop with the choice inside it is not vectorised.
+    void withBlockScale(const auto& visit) const {
+        hasPowerScales_ ? visit([*this](float peak) { return powerOfTwoScale(peak); })
+                        : visit([*this](float peak) { return float8Scale(peak); });
+    }
+
+    /// For use inside vectorised().
+    void turnPeaksIntoScales(float* values, int64_t count) const {
+        withBlockScale([=](auto scaleOf) { eachLane(count, [=](int64_t i) { values[i] = scaleOf(values[i]); }); });
+    }
+
+    float stored(float x, float scale) const {
+        const float scaled = elements_.saturated(x / scale) * scale;
+        return std::abs(x) < std::numeric_limits<float>::infinity() ? scaled : x;
+    }
+
+private:
+    QuickRounder elements_;
+    bool hasPowerScales_;
+};
 
 /// For use inside vectorised().
 float finitePeak(const float* values, int64_t count) {
@@ -17,7 +44,8 @@ float finitePeak(const float* values, int64_t count) {
 
 /// Blocks of neighbours, in rows of `length`. `scales` has room for one for each element.
 void quantizeAlongRows(const Quantizer& quantizer, int64_t block, int64_t length, int64_t count, const float* in,
-                       float* scales, float* out) {
+                       float* scales, float* out, const Ahead& ahead) {
+    float* const spread = scratch(3, count);
     vectorised([=] {
         // A block of a length that the compiler knows is a few whole vectors, with no loop around them.
         const auto forEachBlock = [&](const auto& visit) {
@@ -27,6 +55,8 @@ void quantizeAlongRows(const Quantizer& quantizer, int64_t block, int64_t length
                     const int64_t size = std::min(block, row + length - first);
                     size == 32   ? visit(index, first, 32)
                     : size == 16 ? visit(index, first, 16)
+                    : size == 24 ? visit(index, first, 24)
+                    : size == 8  ? visit(index, first, 8)
                                  : visit(index, first, size);
                     ++index;
                 }
@@ -35,10 +65,19 @@ void quantizeAlongRows(const Quantizer& quantizer, int64_t block, int64_t length
         };
         const int64_t blocks = forEachBlock(
             [=](int64_t index, int64_t first, int64_t size) { scales[index] = finitePeak(in + first, size); });
-        eachLane(blocks, [=](int64_t index) { scales[index] = quantizer.scale(scales[index]); });
+        quantizer.turnPeaksIntoScales(scales, blocks);
         forEachBlock(
-            [=](int64_t index, int64_t first, int64_t size) { std::fill_n(out + first, size, scales[index]); });
-        eachLane(count, [=](int64_t i) { out[i] = quantizer.quantized(in[i], out[i]); });
+            [=](int64_t index, int64_t first, int64_t size) { std::fill_n(spread + first, size, scales[index]); });
+    });
+    forEach(count, ahead, [=](int64_t i) { out[i] = quantizer.stored(in[i], spread[i]); });
+}
+
+/// Each element is one block, as the operands of a depthwise convolution are.
+void quantizeEachAlone(const Quantizer& quantizer, int64_t count, const float* in, float* out, const Ahead& ahead) {
+    quantizer.withBlockScale([&](auto scaleOf) {
+        forEach(count, ahead, [=](int64_t i) {
+            out[i] = quantizer.stored(in[i], scaleOf(std::bit_cast<float>(Quantizer::finiteMagnitudeBits(in[i]))));
+        });
     });
 }
 
@@ -53,9 +92,9 @@ void quantizeDownColumns(const Quantizer& quantizer, int64_t width, int64_t coun
                 scales[c] = std::bit_cast<float>(std::max(std::bit_cast<int32_t>(scales[c]), magnitude));
             });
         }
-        eachLane(width, [=](int64_t c) { scales[c] = quantizer.scale(scales[c]); });
+        quantizer.turnPeaksIntoScales(scales, width);
         for (int64_t row = 0; row < count; row += width)
-            eachLane(width, [=](int64_t c) { out[row + c] = quantizer.quantized(in[row + c], scales[c]); });
+            eachLane(width, [=](int64_t c) { out[row + c] = quantizer.stored(in[row + c], scales[c]); });
     });
 }
 
@@ -69,15 +108,21 @@ public:
         const int64_t block = quantization_.block;
         if (block == 0) {
             parallelRanges(x_.size(), kBlock, [&](int64_t, Range range) {
-                forEach(range.count,
+                forEach(range.count, {x_.after(at, range), y_.after(at, range)},
                         [quantizer, scale = quantizer.scale(0), in = x_.read(at, range, 0),
-                         out = y_.prepare(at, range, 1)](int64_t i) { out[i] = quantizer.quantized(in[i], scale); });
+                         out = y_.prepare(at, range, 1)](int64_t i) { out[i] = quantizer.stored(in[i], scale); });
+            });
+        } else if (length_ == 1) {
+            parallelRanges(x_.size(), kBlock, [&](int64_t, Range range) {
+                quantizeEachAlone(quantizer, range.count, x_.read(at, range, 0), y_.prepare(at, range, 1),
+                                  {x_.after(at, range), y_.after(at, range)});
             });
         } else if (inner_ == 1) {
             const int64_t stretch = x_.size() == length_ ? kBlock : tileLength(length_);
             parallelRanges(x_.size(), stretch, [&](int64_t, Range range) {
                 quantizeAlongRows(quantizer, block, std::min(length_, range.count), range.count, x_.read(at, range, 0),
-                                  scratch(2, range.count), y_.prepare(at, range, 1));
+                                  scratch(2, range.count), y_.prepare(at, range, 1),
+                                  {x_.after(at, range), y_.after(at, range)});
             });
         } else {
             const int64_t blocks = (length_ + block - 1) / block;

@@ -19,7 +19,7 @@ public:
           elements_(quantization.element, {.saturates = true}),
           blockScales_(kFloat8E4m3, {.saturates = true}),
           largest_(static_cast<float>(quantization.element.largest())),
-          topPower_(std::ldexp(1.0F, quantization.element.maxExponent())) {
+          overTopPower_(std::ldexp(1.0F, -quantization.element.maxExponent())) {
         setTensorPeak(tensorPeak);
     }
 
@@ -40,13 +40,18 @@ public:
 
     /// The scale of a block with this largest finite magnitude.
     MANTISSA_PORTABLE float scale(float blockPeak) const {
-        const float leadingPower = std::bit_cast<float>(std::bit_cast<int32_t>(blockPeak) & kExponentMask);
-        const float power = atLeast(leadingPower / topPower_, kSmallestPower);
-        const float stored = atLeast(blockScales_.nearest(blockPeak / largest_ / tensorScale_), kSmallestBlockScale);
-        const float blockScale = scaling_ == Scaling::PowerOfTwoBlocks ? power : normal(stored * tensorScale_);
-        // Any scale suits a block of zeros, and a tiny one is slow to divide by.
-        const bool inBlocks = (scaling_ == Scaling::PowerOfTwoBlocks) | (scaling_ == Scaling::Float8Blocks);
-        return (inBlocks & (blockPeak > 0)) ? blockScale : tensorScale_;
+        if (scaling_ == Scaling::PowerOfTwoBlocks) return powerOfTwoScale(blockPeak);
+        return scaling_ == Scaling::Float8Blocks ? float8Scale(blockPeak) : tensorScale_;
+    }
+
+    MANTISSA_PORTABLE float powerOfTwoScale(float blockPeak) const {
+        const float leadingPower = std::bit_cast<float>(std::bit_cast<int32_t>(usual(blockPeak)) & kExponentMask);
+        return atLeast(leadingPower * overTopPower_, kSmallestPower);
+    }
+
+    MANTISSA_PORTABLE float float8Scale(float blockPeak) const {
+        const float stored = blockScales_.nearest(usual(blockPeak) / largest_ / tensorScale_);
+        return normal(atLeast(stored, kSmallestBlockScale) * tensorScale_);
     }
 
     MANTISSA_PORTABLE float quantized(float x, float scale) const {
@@ -63,13 +68,15 @@ private:
     static constexpr float kLargestBlockScale = 448;
 
     MANTISSA_PORTABLE static float atLeast(float value, float floor) { return value < floor ? floor : value; }
+    /// Any scale suits a block of zeros, and a tiny one is slow to divide by.
+    MANTISSA_PORTABLE static float usual(float blockPeak) { return blockPeak > 0 ? blockPeak : 1; }
     MANTISSA_PORTABLE static float normal(float value) { return atLeast(value, std::numeric_limits<float>::min()); }
 
     Scaling scaling_;
     FloatRounder elements_;
     FloatRounder blockScales_;
     float largest_;
-    float topPower_;
+    float overTopPower_;
     float tensorScale_ = 1;
 };
 
