@@ -70,7 +70,7 @@ def transformer() -> Workload:
 
 def efficientnet_b0() -> Workload:
     x = keras.Input((224, 224, 3), name="x")
-    base = keras.applications.EfficientNetB0(include_top=False, weights=None, pooling="avg")
+    base = keras.applications.EfficientNetB0(include_top=False, weights=None, pooling="avg", input_shape=x.shape[1:])
     return classifier([x], base(x), 10, "adam"), ({"x": 255 * uniform(8, 224, 224, 3)}, labels(10, 8))
 
 

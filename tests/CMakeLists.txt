@@ -32,7 +32,7 @@ foreach(instructions ALL AVX2 SSE41)
             ENVIRONMENT ONEDNN_MAX_CPU_ISA=${instructions})
     endforeach()
 endforeach()
-# The way that bfloat16 takes with AMX.
+# The yardstick of the benchmarks.
 add_test(NAME conformance.cpu-library COMMAND conformance_test cpu-library quick)
 
 mantissa_library(test_support support
@@ -65,7 +65,7 @@ foreach(subject numerics rounding kernels gradient model policy pitfalls sequenc
         target_precompile_headers(${subject}_test REUSE_FROM numerics_test)
     endif()
 endforeach()
-foreach(instructions AVX2 SSE41)
+foreach(instructions AVX512_CORE_BF16 AVX2 SSE41)
     add_test(NAME rounding.${instructions} COMMAND rounding_test theVectorisedCodeEqualsThePlain)
     add_test(NAME kernels.${instructions} COMMAND kernels_test)
     set_tests_properties(rounding.${instructions} kernels.${instructions} PROPERTIES

@@ -26,9 +26,16 @@ private:
 };
 
 // Pages straight from the kernel: aligned, zeroed on first touch, and given back when freed.
+/// Huge pages would put a weight and its slots in the same sets of every cache, which halves an update's speed.
+size_t nextStagger(size_t bytes) {
+    constexpr size_t kLeastBytes = size_t{1} << 20U, kPlaces = 8, kApart = 8512;
+    static std::atomic<size_t> count = 0;
+    return bytes < kLeastBytes ? 0 : count++ % kPlaces * kApart;
+}
+
 class HostBuffer final : public Buffer {
 public:
-    explicit HostBuffer(size_t bytes) : size_(std::max<size_t>(bytes, 1)) {
+    explicit HostBuffer(size_t bytes) : stagger_(nextStagger(bytes)), size_(stagger_ + std::max<size_t>(bytes, 1)) {
         // The kernel promises more than it has, and then ends the process that takes it at its word.
         const auto physical = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
         if (bytesHeld + size_ > physical) throw std::bad_alloc();
@@ -46,21 +53,24 @@ public:
         bytesHeld -= size_;
     }
 
-    std::byte* address() override { return static_cast<std::byte*>(pages_); }
+    std::byte* address() override { return start(); }
 
     void write(size_t offset, std::span<const std::byte> bytes) override {
         std::copy_n(bytes.data(), bytes.size(), address() + offset);
     }
 
     void read(size_t offset, std::span<std::byte> bytes) const override {
-        std::copy_n(static_cast<const std::byte*>(pages_) + offset, bytes.size(), bytes.data());
+        std::copy_n(start() + offset, bytes.size(), bytes.data());
     }
 
     std::shared_ptr<const Readable> snapshot(size_t bytes) const override {
-        return std::make_shared<HostSnapshot>(std::span(static_cast<const std::byte*>(pages_), bytes));
+        return std::make_shared<HostSnapshot>(std::span(start(), bytes));
     }
 
 private:
+    std::byte* start() const { return static_cast<std::byte*>(pages_) + stagger_; }
+
+    size_t stagger_;
     size_t size_;
     void* pages_ = nullptr;
 };

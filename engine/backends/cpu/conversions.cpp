@@ -35,6 +35,21 @@ namespace {
     return count / 8 * 8;
 }
 
+/// Stops ahead of a subnormal, which the instruction would flush, or a NaN.
+[[gnu::target("avx512f,avx512dq,avx512bw,avx512bf16")]] int64_t narrowToBfloat16(const float* from, uint16_t* to,
+                                                                                 int64_t count) {
+    constexpr int kSubnormalOrNan = 0xA1;
+    int64_t i = 0;
+    for (; i + 32 <= count; i += 32) {
+        const __m512 low = _mm512_loadu_ps(from + i), high = _mm512_loadu_ps(from + i + 16);
+        if (_mm512_kortestz(_mm512_fpclass_ps_mask(low, kSubnormalOrNan),
+                            _mm512_fpclass_ps_mask(high, kSubnormalOrNan)) == 0)
+            break;
+        _mm512_storeu_si512(to + i, reinterpret_cast<__m512i>(_mm512_cvtne2ps_pbh(high, low)));
+    }
+    return i;
+}
+
 #define MANTISSA_BY_F16C(convert) (vectorSet() == VectorSet::Baseline ? 0 : (convert))
 #else
 #define MANTISSA_BY_F16C(convert) 0
@@ -56,9 +71,15 @@ void widen(Storage storage, const std::byte* from, float* to, int64_t count) {
 void narrow(Storage storage, const float* from, std::byte* to, int64_t count) {
     auto* const stored = reinterpret_cast<uint16_t*>(to);
     if (storage == Storage::Bfloat16) {
-        // Not by the processor's own instruction, which flushes subnormals.
-        return forEach(count,
-                       [=](int64_t i) { stored[i] = static_cast<uint16_t>(nearestBfloat16Bits(from[i]) >> 16U); });
+        int64_t done = 0;
+#ifdef __x86_64__
+        static const bool isNative = hasNativeBfloat16();
+        if (isNative) done = narrowToBfloat16(from, stored, count);
+#endif
+        if (done == count) return;
+        return forEach(count - done, [to = stored + done, rest = from + done](int64_t i) {
+            to[i] = static_cast<uint16_t>(nearestBfloat16Bits(rest[i]) >> 16U);
+        });
     }
     for (int64_t i = MANTISSA_BY_F16C(narrowVectors(from, stored, count)); i < count; ++i)
         stored[i] = packFloat16(float16Rounder().nearest(from[i]));

@@ -13,7 +13,7 @@ struct CpuOptions {
     std::optional<bool> packBfloat16{};
     /// The same for float16.
     std::optional<bool> packFloat16{};
-    /// Whether oneDNN multiplies matrices too. By default it does only in bfloat16 with AMX, which only it can use.
+    /// Whether oneDNN multiplies matrices too, as a yardstick for our own tiles.
     bool libraryMultiplies = false;
 };
 

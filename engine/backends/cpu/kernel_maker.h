@@ -36,8 +36,8 @@ public:
     /// For a bare product that is run many times with one b. `arrange` lays b out anew, and must come first.
     struct RepeatedProduct {
         Executable arrange, multiply;
-        /// On the calling thread alone. It may be empty.
-        std::function<void(Addresses, Range rows, Fetcher&)> multiplyRows{};
+        /// On the calling thread alone.
+        std::function<void(Addresses, Range rows, Fetcher&)> multiplyRows;
     };
     /// Those that take turns each need a stretch of the workspace, and `workspaceTaken` counts them off.
     RepeatedProduct repeated(const MatMul& op, size_t& workspaceTaken) const;
@@ -100,12 +100,9 @@ public:
 private:
     // elementwise.cpp
     Executable castOfIntegers(const Map& op) const;
-    // products.cpp
-    bool suitsLibrary(const MatMul& op) const;
     // library_products.cpp
     Executable byLibrary(const MatMul& op) const;
     Executable byLibrary(const Conv& op) const;
-    RepeatedProduct repeatedByLibrary(const MatMul& op, size_t& workspaceTaken) const;
     // depthwise.cpp. Empty for any other convolution, or one of few channels or with an unusual kernel.
     Executable depthwise(const Conv& op) const;
 

@@ -76,9 +76,8 @@ Choice choosePrimitive(const Operand& first, const Operand& second, bool ownType
 /// A primitive, and the copies that bring its operands to the layouts that it chose and its result back.
 class Product {
 public:
-    /// It leaves the first `taken` bytes of the workspace alone.
-    Product(OneDnn& library, const Choice& choice, const std::array<Operand, 3>& operands, size_t taken = 0)
-        : library_(&library), primitive_(choice.primitive.primitive), workspaceBytes_(taken) {
+    Product(OneDnn& library, const Choice& choice, const std::array<Operand, 3>& operands)
+        : library_(&library), primitive_(choice.primitive.primitive) {
         const Primitive& chosen = choice.primitive;
         const std::array wanted{chosen.layouts.first, chosen.layouts.second};
         for (size_t i = 0; i < wanted.size(); ++i) {
@@ -100,8 +99,6 @@ public:
         arguments_[DNNL_ARG_SCRATCHPAD] = inWorkspace(chosen.scratchpad);
         library.reserveWorkspace(workspaceBytes_);
     }
-
-    size_t workspaceEnd() const { return workspaceBytes_; }
 
     void arrangeSecond(Addresses at) {
         bind(at);
@@ -164,7 +161,7 @@ private:
     std::unordered_map<int, dnnl::memory> arguments_;
     std::vector<std::pair<dnnl::memory, TensorId>> tensors_;
     std::vector<std::pair<dnnl::memory, size_t>> temporaries_;
-    size_t workspaceBytes_;
+    size_t workspaceBytes_ = 0;
     std::array<std::vector<Widening>, 2> widenings_;
     std::array<std::vector<Copy>, 2> before_;
     std::vector<Copy> after_;
@@ -222,17 +219,6 @@ Executable KernelMaker::byLibrary(const MatMul& op) const {
         return library_.matMul({a.plain(type), b.plain(type), y.plain(DataType::f32)});
     });
     return finishing(Product(library_, choice, {a, b, y}), port(op.bias), op.then, port(op.y));
-}
-
-KernelMaker::RepeatedProduct KernelMaker::repeatedByLibrary(const MatMul& op, size_t& workspaceTaken) const {
-    const Operand a = matrix(tensors_, op.a, false), b = matrix(tensors_, op.b, op.transposeB),
-                  y = matrix(tensors_, op.y, false);
-    const Choice choice = choosePrimitive(a, b, sumsInPairsSafely(a.sizes[1]), [&](DataType type) {
-        return library_.matMul({a.plain(type), b.free(type), y.plain(DataType::f32)});
-    });
-    const auto product = std::make_shared<Product>(library_, choice, std::array{a, b, y}, workspaceTaken);
-    workspaceTaken = product->workspaceEnd();
-    return {[product](Addresses at) { product->arrangeSecond(at); }, [product](Addresses at) { product->run(at); }};
 }
 
 Executable KernelMaker::byLibrary(const Conv& op) const {

@@ -71,7 +71,8 @@ bool hasNativeBfloat16() {
     return has(dnnl::cpu_isa::avx512_core_bf16);
 }
 
-bool OneDnn::hasAmx() {
+// oneDNN also asks the kernel for leave to use it.
+bool hasAmx() {
     return has(dnnl::cpu_isa::avx512_core_amx);
 }
 

@@ -29,10 +29,9 @@ class OneDnn {
 public:
     explicit OneDnn(bool multipliesAll) : multipliesAll_(multipliesAll) {}
 
-    /// Whether it is given every product of matrices, and not only those where it is the quicker.
+    /// Whether it is given products of matrices too.
     bool multipliesAll() const { return multipliesAll_; }
 
-    static bool hasAmx();
     static std::string version();
     static std::string instructionSet();
 

@@ -53,12 +53,13 @@ public:
                        [&](int64_t, Range columns) { multiply(at, {0, left_.lines}, columns); });
     }
 
-    /// A panel at a time, as few rows meet a matrix that may not fit the cache.
+    /// A panel at a time, as few rows meet a matrix that may not fit the cache. AMX takes those rows in one strip.
     void multiply(Addresses at, Range rows, Range columns, Fetcher* fetcher = nullptr) const {
         Factor left = left_;
         left.values = at[op_.a];
         const Rows<float> result = Rows<float>{reinterpret_cast<float*>(at[op_.y]), right_.lines}.from(rows.first);
-        const int64_t width = tiler_->panelWidth(), end = columns.first + columns.count;
+        const int64_t width = tiler_->usesAmx() ? columns.count : tiler_->panelWidth(),
+                      end = columns.first + columns.count;
         forEachChunk([&](Range steps) {
             const Strips strips = left.strips(*tiler_, rows, steps);
             for (int64_t column = columns.first; column < end; column += width) {
@@ -94,13 +95,8 @@ private:
 
 }  // namespace
 
-bool KernelMaker::suitsLibrary(const MatMul& op) const {
-    return library_.multipliesAll() || (OneDnn::hasAmx() && tensors_[op.a].storage == Storage::Bfloat16 &&
-                                        tensors_[op.b].storage == Storage::Bfloat16);
-}
-
 Executable KernelMaker::operator()(const MatMul& op) const {
-    if (suitsLibrary(op)) return byLibrary(op);
+    if (library_.multipliesAll()) return byLibrary(op);
     const auto [left, right] = factorsOf(op, tensors_);
     return [op, multiplier = Multiplier(left, right), width = right.lines, bias = port(op.bias),
             y = port(op.y)](Addresses at) {
@@ -123,7 +119,6 @@ Executable KernelMaker::operator()(const MatMul& op) const {
 }
 
 KernelMaker::RepeatedProduct KernelMaker::repeated(const MatMul& op, size_t& workspaceTaken) const {
-    if (suitsLibrary(op)) return repeatedByLibrary(op, workspaceTaken);
     const PackedProduct product(op, tensors_, library_, workspaceTaken);
     return {[=](Addresses at) { product.arrange(at); }, [=](Addresses at) { product.multiplyAll(at); },
             [=](Addresses at, Range rows, Fetcher& fetcher) {
@@ -132,7 +127,7 @@ KernelMaker::RepeatedProduct KernelMaker::repeated(const MatMul& op, size_t& wor
 }
 
 Executable KernelMaker::operator()(const Conv& op) const {
-    if (const auto product = asProduct(op); product && !suitsLibrary(*product)) return (*this)(*product);
+    if (const auto product = asProduct(op); product) return (*this)(*product);
     if (Executable own = depthwise(op)) return own;
     return byLibrary(op);
 }

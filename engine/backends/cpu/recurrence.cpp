@@ -69,7 +69,7 @@ private:
     /// Else threads share each product, and wait for each other twice in a step.
     bool rowsGoAlone() const {
         constexpr int64_t kRowsWorthAPass = 4, kMostUnitsInTheCache = 128;
-        return !narrowings_.front() && products_.front().multiplyRows &&
+        return !narrowings_.front() &&
                (plan_.sweep.rows >= kRowsWorthAPass * threadCount() || plan_.sweep.units <= kMostUnitsInTheCache);
     }
 

@@ -15,7 +15,7 @@ float* scratch(size_t slot, int64_t count) {
     };
     // Whole pages would put the same element of every slot in one set of the cache.
     constexpr int64_t kStagger = 80;
-    thread_local std::array<Area, kPartialSumsSlot + 1> areas;
+    thread_local std::array<Area, kAmxSlot + 1> areas;
     Area& area = areas[slot];
     if (area.count < count) {
         const int64_t skipped = static_cast<int64_t>(slot) * kStagger, room = std::max(count, area.count * 3 / 2);

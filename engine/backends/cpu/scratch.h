@@ -8,7 +8,8 @@
 namespace mantissa::cpu {
 
 /// Kernels number the slots below these as they like. These belong to the matrix products that they may call.
-inline constexpr size_t kLineSlot = 6, kStripsSlot = 7, kPanelsSlot = 8, kSumsSlot = 9, kPartialSumsSlot = 10;
+inline constexpr size_t kLineSlot = 6, kStripsSlot = 7, kPanelsSlot = 8, kSumsSlot = 9, kPartialSumsSlot = 10,
+                        kAmxSlot = 11;
 
 /// One of this thread's work areas. Its contents last until the slot is asked for again.
 float* scratch(size_t slot, int64_t count);

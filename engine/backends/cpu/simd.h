@@ -18,6 +18,7 @@ enum class VectorSet { Baseline, Avx2, Avx512 };
 /// The widest that the processor has and ONEDNN_MAX_CPU_ISA allows.
 VectorSet vectorSet();
 bool hasNativeBfloat16();
+bool hasAmx();
 
 #ifdef __x86_64__
 

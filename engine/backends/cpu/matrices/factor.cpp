@@ -69,6 +69,24 @@ void dealOut(const Factor& factor, bool pairs, Range lines, Range steps, Word* r
     });
 }
 
+/// For AMX, a factor that is stored by terms as one that is stored by lines.
+Strips transposeIntoRows(const Factor& factor, Range rows, Range steps) {
+    const int64_t stride = (steps.count / kLineWords + 2) * kLineWords;
+    const int64_t spareStride = (rows.count / kLineWords + 1) * kLineWords;
+    Word *const room = scratch(kStripsSlot, rows.count * stride), *const spare =
+                                                                      scratch(kLineSlot, kLineWords * spareStride);
+    std::array<const Word*, kLineWords> lines{};
+    for (int64_t i = 0; i < kLineWords; ++i) lines[i] = spare + i * spareStride;
+    for (int64_t first = 0; first < steps.count; first += kLineWords) {
+        vectorised([=, count = std::min(kLineWords, steps.count - first)] {
+            for (int64_t i = 0; i < count; ++i)
+                wordsOfStep(factor, true, steps.first + first + i, rows, spare + i * spareStride);
+        });
+        transposeLines(lines.data(), kLineWords, rows.count, room + first, stride);
+    }
+    return Strips::byRows(room, stride);
+}
+
 void transposeIntoPanels(const Factor& factor, const Tiler& tiler, Range columns, Range steps, Word* room) {
     const int64_t width = tiler.panelWidth(), group = std::min(kLineWords, width);
     const int64_t panelStride = Factor::panelsIn(tiler, room, steps.count).panel;
@@ -106,6 +124,7 @@ Strips Factor::strips(const Tiler& tiler, Range rows, Range steps) const {
         return Strips::byColumns(start(steps.first, rows.first), lines);
     if (!byTerms && (isFloat || (pairs && terms % 2 == 0)))
         return Strips::byRows(start(rows.first, steps.first * (pairs ? 2 : 1)), this->steps(tiler));
+    if (byTerms && tiler.usesAmx()) return transposeIntoRows(*this, rows, steps);
 
     const int64_t stripStride = kStripRows * steps.count + kLineWords;
     Word* const room = scratch(kStripsSlot, (rows.count / kStripRows + 1) * stripStride);
@@ -127,17 +146,24 @@ int64_t Factor::roomForPanels(const Tiler& tiler, int64_t columns, int64_t steps
 }
 
 Panels Factor::panelsIn(const Tiler& tiler, const Word* room, int64_t steps) {
-    return {room, tiler.panelWidth(), (steps + 1) * tiler.panelWidth()};  // The gap staggers them in the cache.
+    // The gap staggers them in the cache.
+    return {room, tiler.panelWidth(), (tiler.stepsRead(steps) + 1) * tiler.panelWidth()};
 }
 
 Panels Factor::panels(const Tiler& tiler, Range columns, Range steps, Word* room) const {
     const Panels packed = panelsIn(tiler, room, steps.count);
     if (byTerms) {
-        const auto deal = packed.step == 64 ? dealOut<64> : packed.step == 16 ? dealOut<16> : dealOut<8>;
+        const auto deal = packed.step == 64   ? dealOut<64>
+                          : packed.step == 32 ? dealOut<32>
+                          : packed.step == 16 ? dealOut<16>
+                                              : dealOut<8>;
         deal(*this, tiler.takesPairs(), columns, steps, room, packed.panel);
     } else {
         transposeIntoPanels(*this, tiler, columns, steps, room);
     }
+    const int64_t filling = (tiler.stepsRead(steps.count) - steps.count) * packed.step;
+    for (int64_t panel = 0; filling > 0 && panel * packed.step < columns.count; ++panel)
+        std::fill_n(room + panel * packed.panel + steps.count * packed.step, filling, 0.0F);
     return packed;
 }
 

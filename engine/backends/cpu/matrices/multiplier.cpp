@@ -11,9 +11,9 @@ namespace {
 constexpr int64_t kPanelWords = 1 << 16;
 constexpr int64_t kMostColumns = 1280;
 /// Rows whose sums stay there from chunk to chunk, and rows that are transposed together.
-constexpr int64_t kRowsKept = 64 * kStripRows, kRowsTransposed = 32 * kStripRows;
+constexpr int64_t kRowsKept = 384, kRowsTransposed = 192;
 /// Sums that are handed over together.
-constexpr int64_t kSumsFinished = 3072;
+constexpr int64_t kSumsFinished = 3072, kMostRowsFinished = 96;
 
 int64_t partsOf(int64_t length, int64_t each) {
     return (length + each - 1) / each;
@@ -45,7 +45,7 @@ const Tiler& tilerFor(const Factor& left, const Factor& right) {
 
 int64_t chunkOf(int64_t steps) {
     constexpr int64_t kLongestWhole = 320, kUsual = 256;
-    return steps <= kLongestWhole ? steps : evenLength(steps, kUsual, 8);
+    return steps <= kLongestWhole ? steps : evenLength(steps, kUsual, 16);
 }
 
 /// One thread's share.
@@ -62,7 +62,8 @@ public:
         const int64_t columnsTogether =
             evenLength(share_.columns.count, std::min(kMostColumns, kPanelWords / chunk), tiler_.panelWidth());
         const bool isWhole = chunk == share_.steps.count;
-        const int64_t rowsTogether = isWhole ? share_.rows.count : evenLength(share_.rows.count, kRowsKept, kStripRows);
+        const int64_t rowsTogether =
+            isWhole ? share_.rows.count : evenLength(share_.rows.count, kRowsKept, tiler_.stripRows());
         inParts(share_.columns, columnsTogether, [&](Range columns) {
             inParts(share_.rows, rowsTogether, [&](Range rows) {
                 inParts(share_.steps, chunk, [&](Range steps) { addChunk({rows, steps, columns}, isWhole); });
@@ -108,7 +109,9 @@ private:
         const auto& [rows, steps, columns] = part;
         const bool isFirst = steps.first == share_.steps.first;
         const bool isLast = steps.first + steps.count == share_.steps.first + share_.steps.count;
-        const int64_t finished = kStripRows * std::clamp<int64_t>(kSumsFinished / kStripRows / columns.count, 1, 16);
+        const int64_t strip = tiler_.stripRows();
+        const int64_t finished =
+            strip * std::clamp<int64_t>(kSumsFinished / strip / columns.count, 1, kMostRowsFinished / strip);
         const Rows<float> kept =
             job_.result != nullptr
                 ? Rows<float>{job_.result, right_.lines}.from(rows.first, columns.first)
@@ -116,7 +119,7 @@ private:
         const Rows<const float> bias = Rows<const float>{job_.bias, 0}.from(0, columns.first);
         const Panels panels = panelsOf(part);
         Fetcher forNextChunk = fetcherAfter(part, isLast);
-        inParts(rows, left_.byTerms ? evenLength(rows.count, kRowsTransposed, kStripRows) : finished, [&](Range group) {
+        inParts(rows, left_.byTerms ? evenLength(rows.count, kRowsTransposed, strip) : finished, [&](Range group) {
             const Strips strips = left_.strips(tiler_, group, steps);
             inParts(group, finished, [&](Range some) {
                 const Rows<float> sums = kept.from(isWhole && job_.result == nullptr ? 0 : some.first - rows.first);

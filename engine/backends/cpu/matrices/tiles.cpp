@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/backends/cpu/instruction_sets.h"
+#include "engine/backends/cpu/matrices/amx.h"
 
 namespace mantissa::cpu {
 namespace {
@@ -72,6 +73,9 @@ Tiler::Tiler(With /*instructions*/)
     }(std::make_index_sequence<kStripRows * With::kVectors>());
 }
 
+Tiler::Tiler()
+    : takesPairs_(true), lanes_(kAmxSide), panelWidth_(2 * kAmxSide), stripRows_(2 * kAmxSide), stepGroup_(kAmxSide) {}
+
 const Tiler& Tiler::ofFloats() {
 #ifdef __x86_64__
     static const Tiler avx512{Avx512()}, avx2{Avx2()};
@@ -83,13 +87,16 @@ const Tiler& Tiler::ofFloats() {
 
 const Tiler* Tiler::ofPairs() {
 #ifdef __x86_64__
-    static const Tiler pairs{Avx512Pairs()};
-    if (hasNativeBfloat16()) return &pairs;
+    static const Tiler pairs{Avx512Pairs()}, amx;
+    if (hasNativeBfloat16()) return hasAmx() ? &amx : &pairs;
 #endif
     return nullptr;
 }
 
 void Tiler::multiply(const Block& block, Fetcher* fetcher) const {
+#ifdef __x86_64__
+    if (usesAmx()) return multiplyByAmx(block, fetcher);
+#endif
     const Fetch idle{reinterpret_cast<const std::byte*>(&block), 0};
     const int lanesShift = std::countr_zero(static_cast<uint64_t>(lanes_));
     Tile tile{block, {idle, idle}};

@@ -21,8 +21,10 @@ struct Strips {
 
     static Strips byRows(const Word* words, int64_t stride) { return {words, stride, 1, kStripRows * stride}; }
     static Strips byColumns(const Word* words, int64_t stride) { return {words, 1, stride, kStripRows}; }
-    /// `first` begins a strip.
-    Strips fromRow(int64_t first) const { return {words + first / kStripRows * strip, row, step, strip}; }
+    /// `first` begins a strip, unless all rows lie evenly apart.
+    Strips fromRow(int64_t first) const {
+        return {words + first / kStripRows * strip + first % kStripRows * row, row, step, strip};
+    }
 };
 
 /// The right operand, by columns. Each step of a panel is read in whole vectors, even past its last column.
@@ -61,11 +63,15 @@ struct Tile : Block {
 class Tiler {
 public:
     static const Tiler& ofFloats();
-    /// Null without AVX-512 BF16.
+    /// Null without AVX-512 BF16. With AMX, it uses that.
     static const Tiler* ofPairs();
 
     bool takesPairs() const { return takesPairs_; }
+    /// It then takes strips only by rows, and reads a panel's steps in whole groups, which zeros must fill up.
+    bool usesAmx() const { return stepGroup_ > 1; }
     int64_t lanes() const { return lanes_; }
+    int64_t stripRows() const { return stripRows_; }
+    int64_t stepsRead(int64_t steps) const { return (steps + stepGroup_ - 1) / stepGroup_ * stepGroup_; }
     int64_t panelWidth() const { return panelWidth_; }
     /// A matrix whose rows are whole vectors, as it lies.
     Panels inPlace(const Word* words, int64_t stride) const { return {words, stride, panelWidth_}; }
@@ -77,9 +83,11 @@ private:
 
     template <class Instructions>
     explicit Tiler(Instructions instructions);
+    /// For AMX.
+    Tiler();
 
     bool takesPairs_;
-    int64_t lanes_, panelWidth_;
+    int64_t lanes_, panelWidth_, stripRows_ = kStripRows, stepGroup_ = 1;
     std::array<std::array<void (*)(const Tile&), kMostVectors>, kStripRows> kernels_{};  // By rows and vectors.
 };
 
