@@ -4,6 +4,12 @@
 #include <cmath>
 
 namespace mantissa {
+namespace {
+
+/// A little more may be spent on one probe, if the second half of a run would otherwise have none.
+constexpr double kShareToSeeTheEnd = 0.04;
+
+}  // namespace
 
 bool ProbeSchedule::isDue(int64_t step) const {
     // A skipped step shows nothing that is silent, so the first probe is made again once the scale has settled.
@@ -12,7 +18,10 @@ bool ProbeSchedule::isDue(int64_t step) const {
     if (state_.steps < 2) return false;
     const double expected =
         state_.laterSteps / static_cast<double>(state_.steps - 1) * static_cast<double>(totalSteps_);
-    const double affordable = std::floor((kShare * expected - state_.spent) / state_.cost);
+    const auto affordableIn = [&](double share) { return std::floor((share * expected - state_.spent) / state_.cost); };
+    double affordable = affordableIn(kShare);
+    if (affordable < 1 && state_.lastProbed < totalSteps_ / 2)
+        affordable = std::min(affordableIn(kShareToSeeTheEnd), 1.0);
     if (!(affordable >= 1)) return false;
     // The very last batch may be short, and would need plans of its own.
     const double interval = std::floor(static_cast<double>(totalSteps_ - 1 - state_.lastProbed) / affordable);

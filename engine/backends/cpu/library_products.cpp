@@ -22,7 +22,7 @@ struct Operand {
 };
 
 Operand matrix(const std::vector<TensorType>& tensors, TensorId id, bool transposed) {
-    const int64_t rows = tensors[id].shape[0], columns = tensors[id].shape[1];
+    const int64_t columns = tensors[id].shape.back(), rows = tensors[id].size() / columns;
     if (transposed) return {id, tensors[id].storage, {columns, rows}, {1, columns}};
     return {id, tensors[id].storage, {rows, columns}, {columns, 1}};
 }
