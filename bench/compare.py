@@ -88,7 +88,9 @@ def race_peers(bench: Bench, scores: Scores, options: argparse.Namespace) -> Non
                 scores.judged(f"Memory, {name}", mib / min(race.peer_mib), ".0%", most=0.5),
             )
         mean = geometric_mean(race.lead() for race in races)
-        judged = scores.judged(f"Mean lead under {policy}", mean, ".2f", least=2 if len(races) == len(BATCH_SIZES) else 0)
+        judged = scores.judged(
+            f"Mean lead under {policy}", mean, ".2f", least=2 if len(races) == len(BATCH_SIZES) else 0
+        )
         peak = median(peak for race in races for peak in race.peaks)
         print(f"\nGeometric mean of the leads: {judged}. The peak was {peak:.0f} GFLOP/s.")
 

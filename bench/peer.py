@@ -17,8 +17,9 @@ from typing import Any
 
 Step = Callable[[], float]
 
-WARMUP_STEPS = 3
 MEASURE_SECONDS = 3.0
+# A peer whose second step takes this long is far out of the race, and that step stands for the rest.
+HOPELESS_SECONDS = 8.0
 
 
 def torch_step(workload: str, policy: str, compiled: bool, device: str) -> Step:
@@ -58,6 +59,12 @@ def keras_step(workload: str, policy: str, backend: str) -> Step:
     return lambda: float(model.train_on_batch(list(inputs.values()), labels))
 
 
+def seconds_of(step: Step) -> float:
+    before = time.perf_counter()
+    step()
+    return time.perf_counter() - before
+
+
 def time_peer(peer: str, workload: str, policy: str, device: str) -> dict[str, object]:
     started = time.perf_counter()
     if peer.startswith("torch"):
@@ -66,13 +73,12 @@ def time_peer(peer: str, workload: str, policy: str, device: str) -> dict[str, o
         step = keras_step(workload, policy, peer.removeprefix("keras-"))
     step()
     first_step_s = time.perf_counter() - started
-    for _ in range(WARMUP_STEPS - 1):
+    times = [seconds_of(step)]
+    if times[0] < HOPELESS_SECONDS:
         step()
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < MEASURE_SECONDS:
-        before = time.perf_counter()
-        step()
-        times.append(time.perf_counter() - before)
+        times.clear()
+        while len(times) < 3 or sum(times) < MEASURE_SECONDS:
+            times.append(seconds_of(step))
     return {
         "peer": peer,
         "workload": workload,

@@ -40,7 +40,9 @@ def over(rounds: int, baseline: Callable[[], float], *others: Callable[[], float
     return [median(own) for own in ratios]
 
 
-def step_ms(bench: Bench, workload: str, policy: str, twin: bool = False, emulated: bool = False) -> Callable[[], float]:
+def step_ms(
+    bench: Bench, workload: str, policy: str, twin: bool = False, emulated: bool = False
+) -> Callable[[], float]:
     return lambda: bench.time(workload, policy, twin, WITHOUT_BFLOAT16 if emulated else None)["step_ms"]
 
 
@@ -86,7 +88,9 @@ def watching(bench: Bench, scores: Scores, options: argparse.Namespace) -> None:
     logging = median(logging_ms(bench) for _ in range(options.rounds))
     scores.table("Project", "Steps", "ms", "Probes add", f"Logging adds ({1e3 * logging:.0f} µs)", "Both")
     for project, steps in {"lost-updates": 20_000, "fashion-cnn": 600, "seq2seq-dates": 1000}.items():
-        runs = [bench.train(PROJECTS / f"{project}.mantissa", "--steps", steps, "--no-twin") for _ in range(options.rounds)]
+        runs = [
+            bench.train(PROJECTS / f"{project}.mantissa", "--steps", steps, "--no-twin") for _ in range(options.rounds)
+        ]
         share, ms = (median(each[figure] for each in runs) for figure in ("probe_share", "step_ms"))
         parts = share / (1 - share), logging / ms
         both = scores.judged(f"Probes and logging, {project}", sum(parts), ".1%", most=0.05)
@@ -136,7 +140,9 @@ def growth(bench: Bench, scores: Scores, options: argparse.Namespace) -> None:
     scores.table("Ten times the", "From", "Times the seconds", "MiB before", "MiB after", "Times the MiB")
     for name, (job, size) in jobs.items():
         rounds = [(job(1), job(size), job(10 * size)) for _ in range(options.rounds)]
-        seconds = median((large.seconds - idle.seconds) / (small.seconds - idle.seconds) for idle, small, large in rounds)
+        seconds = median(
+            (large.seconds - idle.seconds) / (small.seconds - idle.seconds) for idle, small, large in rounds
+        )
         least, before, after = (median(each.peak_mib for each in runs) for runs in zip(*rounds, strict=True))
         is_flat = name == "Training steps"
         times_mib = after / before if is_flat else (after - least) / (before - least)
