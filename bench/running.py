@@ -44,7 +44,14 @@ def run(*command: object, environment: dict[str, str] | None = None) -> Ran:
     with (
         tempfile.TemporaryFile("w+") as errors,
         tempfile.TemporaryFile("w+") as rest,
-        subprocess.Popen(words, stdout=subprocess.PIPE, stderr=errors, env=os.environ | (environment or {})) as process,
+        tempfile.NamedTemporaryFile("w+") as kibibytes,
+        # A child of our own would inherit our peak of memory.
+        subprocess.Popen(
+            ["/usr/bin/time", "--format=%M", f"--output={kibibytes.name}", *words],
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            env=os.environ | (environment or {}),
+        ) as process,
     ):
         assert process.stdout is not None
         first = process.stdout.readline().decode()
@@ -61,7 +68,7 @@ def run(*command: object, environment: dict[str, str] | None = None) -> Ran:
         if status != 0:
             raise FailedError(f"{' '.join(words)} failed:\n{errors.read()[-2000:]}")
         lines = (first + rest.read()).splitlines()
-        return Ran(first_line_seconds, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, lines)
+        return Ran(first_line_seconds, seconds, usage.ru_utime + usage.ru_stime, int(kibibytes.read()) / 1024, lines)
 
 
 def last_line(*command: object, tolerated_status: int = 0) -> str:

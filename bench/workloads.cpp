@@ -115,10 +115,13 @@ Workload deepStack(int64_t layers) {
     Builder model;
     model.input("x", uniform({64, 64}));
     for (int64_t layer = 0; layer < layers; ++layer) {
-        model.dense(64, "tanh");
+        model.dense(64, "linear");  // With a tanh, gradients explode in thousands of layers.
         model.add("LayerNormalization");
     }
-    return model.classifier(10, {64}, "Adam");
+    Workload workload = model.classifier(10, {64}, "Adam");
+    // At a usual rate they soon vanish instead, and it is subnormal arithmetic that is timed.
+    workload.recipe.optimizer = {"Adam", {{"learning_rate", 1e-8}}};
+    return workload;
 }
 
 }  // namespace

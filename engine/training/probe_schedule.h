@@ -7,7 +7,7 @@ namespace mantissa {
 /// Chooses the steps to probe: the first, and then as many as fit a share of the run's time, evenly to its end.
 class ProbeSchedule {
 public:
-    static constexpr double kShare = 0.03;
+    static constexpr double kShare = 0.025;
     static constexpr int64_t kMostProbes = 500;
 
     struct State {

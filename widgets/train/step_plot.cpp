@@ -13,6 +13,8 @@
 namespace mantissa {
 namespace {
 
+constexpr int kPixelsForASymbol = 6;
+
 /// Ticks on whole numbers only.
 class WholeTicker final : public QCPAxisTicker {
 public:
@@ -49,13 +51,13 @@ StepPlot::StepPlot(const QString& heading, const QString& valueTitle, Kind kind)
     header()->addWidget(readout_, 1);
     body()->addWidget(plot_, 1);
     name(plot_, "canvas", heading);
-    plot_->setMinimumSize(200, 90);
+    plot_->setMinimumSize(120, 70);
     plot_->setPlottingHint(QCP::phFastPolylines);  // Qt is slow to stroke a long, jagged line as one path.
     plot_->addLayer("twin", plot_->layer("main"), QCustomPlot::limBelow);
     cursorLine_->setLayer("grid");
 
     auto* overlay = new QVBoxLayout(plot_);
-    overlay->setContentsMargins(80, 10, 24, 60);
+    overlay->setContentsMargins(66, 0, 10, 38);
     overlay->addWidget(note_);
     note_->setAlignment(Qt::AlignCenter);
     note_->setAttribute(Qt::WA_TransparentForMouseEvents);
@@ -71,7 +73,6 @@ void StepPlot::setUpAxes() {
     plot_->xAxis->setTicker(QSharedPointer<WholeTicker>::create(false));
     if (kind_ == Kind::Scale || kind_ == Kind::Count)
         plot_->yAxis->setTicker(QSharedPointer<WholeTicker>::create(kind_ == Kind::Scale));
-    plot_->yAxis->ticker()->setTickCount(4);
     plot_->yAxis->setNumberFormat("g");
     plot_->yAxis->setNumberPrecision(4);
     plot_->yAxis2->setRange(0, 1);  // Unseen: it holds marks at a fixed height.
@@ -125,6 +126,7 @@ void StepPlot::restyle() {
     const Theme& t = theme();
     const QFont small = smallFont();
     plot_->setBackground(t.card);
+    note_->setFont(small);
     for (QCPAxis* axis : {plot_->xAxis, plot_->yAxis}) {
         axis->setBasePen(axis == plot_->xAxis ? QPen(t.border) : QPen(Qt::NoPen));
         axis->setTickPen(Qt::NoPen);
@@ -149,8 +151,9 @@ void StepPlot::restyle() {
         if (series.high != nullptr) series.high->setBrush(wash);
         series.skips->setScatterStyle({QCPScatterStyle::ssCross, markPen, Qt::NoBrush, 7});
         series.notFinite->setScatterStyle({QCPScatterStyle::ssTriangle, markPen, Qt::NoBrush, 8});
-        (kind_ == Kind::Samples ? series.line : series.end)->setScatterStyle(symbolOf(series.style));
+        series.end->setScatterStyle(symbolOf(series.style));
     }
+    filledFor_.reset();
     stale_ = true;
 }
 
@@ -163,6 +166,8 @@ void StepPlot::changeEvent(QEvent* event) {
 }
 
 bool StepPlot::eventFilter(QObject* watched, QEvent* event) {
+    // How many points and ticks there is room for has changed.
+    if (event->type() == QEvent::Resize) QTimer::singleShot(0, this, &StepPlot::redraw);
     if (event->type() == QEvent::Leave) Q_EMIT cursorMoved(std::nullopt);
     return Card::eventFilter(watched, event);
 }
@@ -216,6 +221,9 @@ void StepPlot::fillGraphs() {
     for (const Series& series : series_) {
         const ThinnedCurve curve = thinned(series.curve);
         fill(series.line, curve.line());
+        // Symbols that touch show nothing, and are slow to draw.
+        const bool hasRoom = series.line->dataCount() * kPixelsForASymbol < plot_->width();
+        series.line->setScatterStyle(kind_ == Kind::Samples && hasRoom ? symbolOf(series.style) : QCPScatterStyle());
         fill(series.skips, thinned(series.skipped).line());
         fill(series.end, series.lastFinite ? Points{*series.lastFinite} : Points{});
         series.notFinite->data()->clear();
@@ -341,15 +349,16 @@ void StepPlot::showReadout() {
     if (cursor_ && !parts.isEmpty()) parts.prepend(tr("step %L1").arg(shownStep));
     readout_->setText(parts.join(" &nbsp; "));
     // Half a number would be a wrong one.
-    while (isVisible() && parts.size() > 1 && readout_->sizeHint().width() > readout_->width()) {
+    while (isVisible() && !parts.isEmpty() && readout_->sizeHint().width() > readout_->width()) {
         parts.removeLast();
-        readout_->setText(parts.join(" &nbsp; ") + " …");
+        readout_->setText(parts.isEmpty() ? QString() : parts.join(" &nbsp; ") + " …");
     }
 }
 
 void StepPlot::redraw() {
     stale_ = false;
     plot_->xAxis->ticker()->setTickCount(std::clamp(plot_->width() / (4 * fontMetrics().height()), 2, 8));
+    plot_->yAxis->ticker()->setTickCount(std::clamp(plot_->height() / (2 * fontMetrics().height()) - 1, 1, 4));
     fillGraphs();
     fitValues();
     showReadout();
