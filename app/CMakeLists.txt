@@ -1,8 +1,8 @@
 find_package(CLI11 REQUIRED)
 
-mantissa_library(jobs jobs PUBLIC mantissa_decoding mantissa_review
+mantissa_library(jobs jobs PUBLIC mantissa_decoding mantissa_lessons
     PRIVATE mantissa_conformance mantissa_cpu mantissa_gpu mantissa_reference Qt6::Core ${CMAKE_DL_LIBS})
-mantissa_library(reports reports PUBLIC mantissa_exports PRIVATE mantissa_widgets)
+mantissa_library(reports reports PUBLIC mantissa_lessons PRIVATE mantissa_widgets)
 qt_add_resources(mantissa_reports report PREFIX / BASE reports FILES reports/report.css)
 mantissa_library(cli cli PUBLIC mantissa_jobs
     PRIVATE mantissa_analysis mantissa_conformance mantissa_reports mantissa_widgets CLI11::CLI11)
@@ -10,9 +10,8 @@ mantissa_library(window window PUBLIC mantissa_jobs mantissa_reports mantissa_wi
 target_precompile_headers(mantissa_jobs PRIVATE jobs/training_job.h)
 target_precompile_headers(mantissa_cli PRIVATE cli/commands.h)
 target_precompile_headers(mantissa_window PRIVATE window/main_window.h)
-
-file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/projects/*.mantissa)
-qt_add_resources(mantissa_window examples PREFIX /examples BASE ${PROJECT_SOURCE_DIR}/projects FILES ${examples})
+qt_add_resources(mantissa_window licences PREFIX / BASE ${PROJECT_SOURCE_DIR}
+    FILES ${PROJECT_SOURCE_DIR}/LICENSE ${PROJECT_SOURCE_DIR}/docs/licences.md)
 set_target_properties(mantissa_window PROPERTIES AUTOMOC ON)
 
 add_executable(mantissa main.cpp)

@@ -15,7 +15,8 @@ int dispatch(const cli::Options& options, char* programName) {
         {"export", cli::exportRuns}, {"devices", cli::listDevices}, {"explain", cli::explain},
         {"compare", cli::compare},   {"sweep", cli::sweep},         {"advise", cli::advise},
         {"profile", cli::profile},   {"resume", cli::resume},       {"fork", cli::fork},
-        {"rename", cli::renameRun},  {"note", cli::annotateRun},    {"delete", cli::deleteRuns}};
+        {"rename", cli::renameRun},  {"note", cli::annotateRun},    {"delete", cli::deleteRuns},
+        {"lesson", cli::lesson}};
     if (options.verb.empty()) return launchWindow(programName, options.model, cli::requestedStore(options));
     return verbs.at(options.verb)(options);
 }

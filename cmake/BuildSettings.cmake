@@ -3,7 +3,17 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The build folder is laid out as an installation is, so the program finds its parts in one way.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(MANTISSA_PLUG_IN_FOLDER ${PROJECT_BINARY_DIR}/lib/mantissa)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/mantissa ${PROJECT_BINARY_DIR}/share/doc/mantissa)
+foreach(folder projects lessons)
+    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PROJECT_BINARY_DIR}/share/mantissa/${folder} SYMBOLIC)
+endforeach()
+foreach(part README.md LICENSE docs)
+    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${part} ${PROJECT_BINARY_DIR}/share/doc/mantissa/${part} SYMBOLIC)
+endforeach()
 
 find_program(CCACHE ccache)
 if(CCACHE)

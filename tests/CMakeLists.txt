@@ -37,7 +37,7 @@ add_test(NAME conformance.cpu-library COMMAND conformance_test cpu-library quick
 
 mantissa_library(test_support support
     PUBLIC mantissa_analysis mantissa_cpu mantissa_gpu mantissa_reference mantissa_decoding mantissa_editing
-        mantissa_preview mantissa_exports Qt6::Test)
+        mantissa_lessons Qt6::Test)
 target_compile_definitions(mantissa_test_support PUBLIC
     MANTISSA_SOURCE_DIR="${PROJECT_SOURCE_DIR}" MANTISSA_PROGRAM="$<TARGET_FILE:mantissa>")
 
@@ -45,10 +45,12 @@ set_target_properties(mantissa_test_support PROPERTIES AUTOMOC ON)
 
 mantissa_library(test_driver driver PUBLIC mantissa_test_support mantissa_window)
 set_target_properties(mantissa_test_driver PROPERTIES AUTOMOC ON)
+target_link_options(mantissa_test_driver INTERFACE LINKER:--undefined=kQtIsOrdered)
 
-set(window_subjects window editor_window data_window sequence_window preview_window insight_window runs_window keras random_edits)
+set(window_subjects window editor_window data_window sequence_window preview_window insight_window runs_window
+    lesson_window keras random_edits)
 foreach(subject numerics rounding kernels gradient model policy pitfalls sequence vision preview training experiment gpu data tables text images
-        hazards probes explain compare project store backup replicas export command_line examples ${window_subjects})
+        hazards probes explain compare project store backup replicas export command_line examples lessons ${window_subjects})
     add_executable(${subject}_test ${subject}_test.cpp)
     set_target_properties(${subject}_test PROPERTIES AUTOMOC ON)
     target_link_libraries(${subject}_test PRIVATE mantissa_test_support)
@@ -83,7 +85,7 @@ foreach(subject ${window_subjects})
 endforeach()
 set_tests_properties(data_window PROPERTIES SKIP_REGULAR_EXPRESSION "SKIP +: .*Totals: [0-9]+ passed, 0 failed")
 # The longest go first, so that no core waits for them at the end.
-set_tests_properties(examples explain backup PROPERTIES COST 100)
+set_tests_properties(lessons examples explain backup PROPERTIES COST 100)
 set_tests_properties(examples PROPERTIES SKIP_REGULAR_EXPRESSION "SKIP +: ExamplesTest::initTestCase")
 
 # The system's Python comes first, as that is the one for which the system's numpy is installed.
@@ -101,7 +103,7 @@ set_tests_properties(oracle.cpu.AVX2 PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=A
 
 # These two link only what they read, which keeps a build under the sanitizers short.
 add_executable(mutation_test mutation_test.cpp)
-target_link_libraries(mutation_test PRIVATE mantissa_data mantissa_exports mantissa_reference Qt6::Gui Qt6::Test)
+target_link_libraries(mutation_test PRIVATE mantissa_lessons mantissa_reference Qt6::Gui Qt6::Test)
 target_compile_definitions(mutation_test PRIVATE MANTISSA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_executable(keras_mutation_test keras_mutation_test.cpp)
 target_link_libraries(keras_mutation_test PRIVATE mantissa_files Qt6::Test)
@@ -113,3 +115,4 @@ foreach(subject mutation keras_mutation)
 endforeach()
 add_test(NAME keras_recorded COMMAND ${MANTISSA_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/keras/check_import.py
     --mantissa $<TARGET_FILE:mantissa>)
+add_test(NAME manual COMMAND ${MANTISSA_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/check_manual.py ${PROJECT_BINARY_DIR})

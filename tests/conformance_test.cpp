@@ -55,8 +55,8 @@ int main(int argc, char** argv) {
         return kSkipped;
     }
     if (!backend) {
-        std::cerr
-            << "Name one back end: cpu, cpu-packed, cpu-library, cuda, gpu-emulator, gpu-emulator-bare, reference or sloppy.\n";
+        std::cerr << "Name one back end: cpu, cpu-packed, cpu-library, cuda, gpu-emulator, gpu-emulator-bare, "
+                     "reference or sloppy.\n";
         return 2;
     }
     const ConformanceReport report = checkConformance(

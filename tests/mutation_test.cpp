@@ -16,6 +16,7 @@
 #include "engine/files/project_file.h"
 #include "engine/files/project_json.h"
 #include "engine/files/zip_archive.h"
+#include "engine/lessons/work.h"
 #include "engine/numerics/number.h"
 #include "engine/review/explanation.h"
 #include "engine/review/sweep.h"
@@ -176,6 +177,20 @@ private Q_SLOTS:
             for (const Variant& variant : project.variants)
                 lowerSound(project.graph, variant.policies, {.training = true});
             checkRecipe(project);
+        });
+    }
+
+    void lessons() {
+        std::vector<std::string> samples;
+        for (const auto& entry : std::filesystem::directory_iterator(Path(MANTISSA_SOURCE_DIR) / "lessons"))
+            samples.push_back(contentsOf(entry));
+        std::ranges::sort(samples);
+        tryDamage(300, [&](Random& random) {
+            const std::string& json = anyOf(samples, random);
+            const Lesson lesson =
+                openLesson(written("a.lesson", random() % 6 == 0 ? mutatedText(json, random)
+                                                                 : writeJson(mutated(parseJson(json), random))));
+            for (const LessonStep& step : lesson.steps) resultOf(step, outcomeOf(ShowNumber{"1"}).figures);
         });
     }
 

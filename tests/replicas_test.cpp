@@ -6,6 +6,7 @@
 #include "engine/files/array_files.h"
 #include "engine/files/project_file.h"
 #include "engine/store/store.h"
+#include "engine/support/installation.h"
 #include "tests/support/experiments.h"
 #include "tests/support/on_every_backend.h"
 #include "tests/support/program.h"
@@ -117,9 +118,7 @@ class ReplicasTest : public QObject {
         return {};
     }
 
-    static bool hasMpi() {
-        return std::filesystem::exists(Path(MANTISSA_PROGRAM).replace_filename("libmantissa_mpi.so"));
-    }
+    static bool hasMpi() { return std::filesystem::exists(plugInPath("libmantissa_mpi.so")); }
 
 private Q_SLOTS:
     void init() {

@@ -1,7 +1,7 @@
 find_package(QCustomPlotQt6 REQUIRED)
 
 mantissa_library(widgets .
-    PUBLIC mantissa_decoding mantissa_editing mantissa_preview mantissa_review Qt6::Widgets
+    PUBLIC mantissa_decoding mantissa_editing mantissa_lessons Qt6::Widgets
     PRIVATE QCustomPlotQt6::QCustomPlotQt6 Qt6::PrintSupport)
 set_source_files_properties(preview/pane_image.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
 set_target_properties(mantissa_widgets PROPERTIES AUTOMOC ON)

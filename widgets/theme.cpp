@@ -4,6 +4,7 @@
 #include <QFile>
 #include <QFont>
 #include <QPalette>
+#include <QRegularExpression>
 #include <QStyleFactory>
 
 namespace mantissa {
@@ -12,6 +13,29 @@ namespace {
 Theme& current() {
     static Theme theme = makeTheme(false);
     return theme;
+}
+
+double typeScale = 1;
+
+QFont usualFont() {
+    static const QFont usual = [] {
+        QFont font = QApplication::font();
+        font.setFamilies({"Inter", font.family()});
+        font.setPointSizeF(std::max(font.pointSizeF(), 9.5));
+        return font;
+    }();
+    return usual;
+}
+
+QString withScaledType(const QString& sheet) {
+    QString scaled;
+    qsizetype done = 0;
+    for (const QRegularExpressionMatch& size : QRegularExpression(R"([\d.]+(?=pt;))").globalMatch(sheet)) {
+        scaled +=
+            sheet.mid(done, size.capturedStart() - done) + QString::number(typeScale * size.captured().toDouble());
+        done = size.capturedEnd();
+    }
+    return scaled + sheet.mid(done);
 }
 
 QPalette paletteOf(const Theme& t) {
@@ -47,7 +71,7 @@ QString styleSheetOf(const Theme& t) {
                                       {"muted", t.twin}}) {
         sheet.replace(QString("@") + name, color.name());
     }
-    return sheet;
+    return withScaledType(sheet);
 }
 
 }  // namespace
@@ -96,15 +120,17 @@ QColor mixed(const QColor& base, const QColor& color, double share) {
 
 void applyTheme(bool dark) {
     current() = makeTheme(dark);
-    if (qApp->styleSheet().isEmpty()) {
-        QApplication::setStyle(QStyleFactory::create("Fusion"));
-        QFont font = QApplication::font();
-        font.setFamilies({"Inter", font.family()});
-        font.setPointSizeF(std::max(font.pointSizeF(), 9.5));
-        QApplication::setFont(font);
-    }
+    if (qApp->styleSheet().isEmpty()) QApplication::setStyle(QStyleFactory::create("Fusion"));
+    QFont font = usualFont();
+    font.setPointSizeF(typeScale * font.pointSizeF());
+    QApplication::setFont(font);
     QApplication::setPalette(paletteOf(theme()));
     qApp->setStyleSheet(styleSheetOf(theme()));
+}
+
+void scaleType(double factor) {
+    typeScale = factor;
+    applyTheme(theme().dark);
 }
 
 }  // namespace mantissa

@@ -23,5 +23,7 @@ QColor mixed(const QColor& base, const QColor& color, double share);
 
 /// Restyles the whole application. Widgets that paint themselves see a QEvent::PaletteChange.
 void applyTheme(bool dark);
+/// The same, with all type so many times its usual size.
+void scaleType(double factor);
 
 }  // namespace mantissa

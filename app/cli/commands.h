@@ -27,6 +27,7 @@ int compare(const Options& options);
 int sweep(const Options& options);
 int advise(const Options& options);
 int profile(const Options& options);
+int lesson(const Options& options);
 
 // train.cpp
 

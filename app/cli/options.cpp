@@ -63,7 +63,7 @@ void addPolicies(CLI::App& verb, Options& options) {
 
 void addModel(CLI::App& verb, Options& options) {
     verb.add_option("MODEL", options.model,
-                    "A .mantissa project or a .keras model. Without one, a model is proposed for --data")
+                    "A .mantissa project, a .keras model or example:NAME. Without one, a model is proposed for --data")
         ->type_name("");
     verb.add_option("--data", options.data,
                     "A .csv, .tsv, .txt, .npz, .npy or IDX file, a folder of images or of IDX files, or generated:NAME "
@@ -327,6 +327,20 @@ void addStoreVerbs(CLI::App& app, Options& options) {
         ->type_name("PATH");
 }
 
+void addLesson(CLI::App& app, Options& options) {
+    CLI::App& verb = *app.add_subcommand("lesson", "List the lessons, or work through one and check what it claims");
+    CLI::Option* lesson =
+        verb.add_option("LESSON", options.model, "Its number or name, or a .lesson file")->type_name("");
+    verb.add_option("--out", options.out, "Write it as a web page, with its answers and plots")
+        ->type_name("PATH")
+        ->needs(lesson);
+    addCount(verb, "--seed", options.seed, 0, kMaxSeed, "In place of its project's");
+    verb.add_option("--store", options.store, "Keep its runs in this store. Default: they are not kept")
+        ->type_name("PATH");
+    addBackend(verb, options);
+    addJson(verb, options);
+}
+
 void addDevices(CLI::App& app, Options& options) {
     CLI::App& verb = *app.add_subcommand("devices", "List back ends, and the formats that each runs natively");
     verb.add_flag("--check", options.check, "Test each against the reference");
@@ -352,6 +366,7 @@ std::optional<Options> parseArguments(int argc, const char* const* argv) {
     addPreview(app, options);
     addRound(app, options);
     addStoreVerbs(app, options);
+    addLesson(app, options);
     addDevices(app, options);
 
     std::vector<std::string> verbs;
@@ -359,11 +374,11 @@ std::optional<Options> parseArguments(int argc, const char* const* argv) {
     const std::string first = argc > 1 ? argv[1] : "-";
     if (std::ranges::count(verbs, first) == 0) {
         std::error_code ignored;
-        if (first.find_first_of("./") == std::string::npos && !first.starts_with('-') &&
+        if (first.find_first_of("./:") == std::string::npos && !first.starts_with('-') &&
             !std::filesystem::exists(first, ignored)) {
             refuse("'", first, "' is neither a file nor a command. The commands are: ", joined(verbs), ".");
         }
-        app.add_option("FILE", options.model, "A project, a Keras model or a store to open")->type_name("");
+        app.add_option("FILE", options.model, "A project, a Keras model, a lesson or a store to open")->type_name("");
         addStore(app, options);
     }
     try {

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "engine/support/error.h"
-#include "engine/support/plug_in.h"
+#include "engine/support/installation.h"
 
 namespace mantissa {
 

@@ -1,10 +1,10 @@
 #include "app/reports/html_report.h"
 
-#include <QFile>
 #include <cmath>
 #include <set>
 
 #include "app/reports/charts.h"
+#include "app/reports/html.h"
 #include "engine/exports/reproduction.h"
 #include "engine/files/project_json.h"
 #include "engine/review/tables.h"
@@ -13,25 +13,7 @@
 namespace mantissa {
 namespace {
 
-/// Every word of the page goes through this or through Drawing::svg(), so none can become markup.
-QString element(const QString& tag, const std::string& words, const QString& role = {}) {
-    return '<' + tag + (role.isEmpty() ? "" : " class='" + role + "'") + '>' + qs(words).toHtmlEscaped() + "</" + tag +
-           '>';
-}
-
-QString tableOf(const TextTable& rows) {
-    QString html = "<div class='table'><table>";
-    for (const std::vector<std::string>& row : rows) {
-        html += "<tr>";
-        for (const std::string& cell : row) html += element(&row == rows.data() ? "th" : "td", cell);
-        html += "</tr>\n";
-    }
-    return html + "</table></div>";
-}
-
-QString section(const std::string& heading, const QString& body) {
-    return body.isEmpty() ? "" : "<section>" + element("h2", heading) + body + "</section>\n";
-}
+using namespace html;
 
 std::string nameOf(const RunDigest& run) {
     return text(run.log().info.label(), " (run ", run.log().info.id, ')');
@@ -53,12 +35,6 @@ QString notesOf(const std::vector<RunDigest>& runs) {
             html += element("h3", nameOf(run)) + element("p", run.log().info.note, "note");
     }
     return html;
-}
-
-QString plotsOf(const std::vector<RunDigest>& runs) {
-    QString html = legendOf(runs, 2 * kChartSize.width() + 40).svg() + "<div class='charts'>";
-    for (const Drawing& chart : chartsOf(runs)) html += chart.svg() + '\n';
-    return html + "</div>";
 }
 
 std::string describeScaling(const LossScaleSettings& settings) {
@@ -171,21 +147,13 @@ std::string htmlReport(const std::vector<RunDigest>& runs) {
     std::vector<ComparedRun> compared(runs.size());
     std::ranges::transform(runs, compared.begin(), &RunDigest::compared);
     const Comparison comparison(std::move(compared));
-    QFile style(":/report.css");
-    const std::string title = titleOf(runs).toStdString();
-    const QString page =
-        "<!DOCTYPE html>\n<html lang='en'><head><meta charset='utf-8'>"
-        "<meta name='viewport' content='width=device-width, initial-scale=1'>"
-        "<meta http-equiv='Content-Security-Policy' content=\"default-src 'none'; style-src 'unsafe-inline'\">" +
-        element("title", title) + "<style>\n" +
-        QString::fromUtf8(style.open(QIODevice::ReadOnly) ? style.readAll() : "") + "</style></head><body><main>" +
-        element("h1", title) +
+    return page(
+        titleOf(runs).toStdString(),
         element("p", text(counted(std::ssize(runs), "run"), ", reported by Mantissa " MANTISSA_VERSION), "faint") +
-        section("Verdict", verdictOf(comparison)) + section("Notes", notesOf(runs)) + section("Plots", plotsOf(runs)) +
-        section("Policies", policiesOf(runs, comparison)) + section("Skips and their causes", causesOf(runs)) +
-        section("Environment", environmentOf(runs)) +
-        section("Commands that reproduce each run", reproductionOf(runs)) + "</main></body></html>\n";
-    return page.toStdString();
+            section("Verdict", verdictOf(comparison)) + section("Notes", notesOf(runs)) +
+            section("Plots", plotsOf(runs)) + section("Policies", policiesOf(runs, comparison)) +
+            section("Skips and their causes", causesOf(runs)) + section("Environment", environmentOf(runs)) +
+            section("Commands that reproduce each run", reproductionOf(runs)));
 }
 
 }  // namespace mantissa

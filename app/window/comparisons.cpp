@@ -41,6 +41,8 @@ Comparisons::Comparisons(ComparePage& page, Path store, std::function<TrainingRe
     sweeping_.reportTo(sweepBar, tr("Stopped. Sweep again for the rest."));
     timing_.reportTo(timeBar, {});
     connect(&sweepBar, &JobBar::cancelRequested, this, &Comparisons::storeChanged);
+    connect(&sweepBar, &JobBar::cancelRequested, this, [this] { Q_EMIT sweepEnded({}); });
+    connect(&sweeping_, &BackgroundJob::failed, this, [this] { Q_EMIT sweepEnded({}); });
 }
 
 void Comparisons::load() {
@@ -86,6 +88,7 @@ void Comparisons::sweep() {
             bar.showIdle(tr("%1, of which the store had %2.").arg(qs(counted(last.runs, "run"))).arg(last.reused));
             Q_EMIT storeChanged();
             page_.picker().choose(ids);
+            Q_EMIT sweepEnded(ids);
         };
     });
 }

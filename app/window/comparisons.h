@@ -17,14 +17,17 @@ public:
 
     void setStore(const Path& store) { store_ = store; }
     bool isSweeping() const { return sweeping_.isBusy(); }
+    /// As the page's fields say.
+    void sweep();
 
 Q_SIGNALS:
     void storeChanged();
+    /// With no runs if it failed or was stopped.
+    void sweepEnded(const std::vector<int64_t>& runs);
     void failed(const QString& message);
 
 private:
     void load();
-    void sweep();
     void measureTime();
 
     ComparePage& page_;

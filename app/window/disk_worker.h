@@ -16,6 +16,8 @@ public:
     using Then = std::function<void()>;
 
     DiskWorker() { pool_.setMaxThreadCount(1); }
+    /// Waits for its jobs, so that closing the window loses no save.
+    ~DiskWorker() override { pool_.waitForDone(); }
 
     /// Anything that `job` throws becomes failed().
     void run(const std::function<Then()>& job);
@@ -26,7 +28,7 @@ Q_SIGNALS:
 
 private:
     int pending_ = 0;
-    QThreadPool pool_;  // Waits for its jobs when it is destroyed, so that closing the window loses no save.
+    QThreadPool pool_;
 };
 
 Path toPath(const QString& name);

@@ -28,7 +28,9 @@ int launchWindow(char* programName, const Path& model, const Path& store) {
     const bool isStore = isStoreFile(model);
     if (isStore)
         std::ignore = Store(model, Store::Access::Existing);  // A wrong file is refused before there is a window.
-    const std::optional<Project> project = model.empty() || isStore ? std::nullopt : std::optional(openModel(model));
+    const std::optional<Lesson> lesson = isLessonFile(model) ? std::optional(openLesson(model)) : std::nullopt;
+    const std::optional<Project> project =
+        model.empty() || isStore || lesson ? std::nullopt : std::optional(openModel(model));
 
     int argc = 1;
     std::array<char*, 2> argv{programName, nullptr};
@@ -38,12 +40,14 @@ int launchWindow(char* programName, const Path& model, const Path& store) {
     std::setlocale(LC_NUMERIC, "C");  // Qt has just adopted the user's locale, in which "1.5" may not be a number.
     QApplication::setOrganizationName("mantissa");
     QApplication::setApplicationName("mantissa");
+    QApplication::setDesktopFileName("mantissa");
     const bool desktopIsDark = QApplication::palette().window().color().lightness() < 128;
     applyTheme(QSettings().value("dark", desktopIsDark).toBool());
 
     MainWindow window(store);
     if (project) window.files().adopt(*project, model);
     if (isStore) window.openStore(model);
+    if (lesson) window.beginLesson(*lesson);
     window.show();
     return QApplication::exec();
 }

@@ -40,6 +40,7 @@ MainWindow::MainWindow(const Path& store) : store_(store, disk_), runBar_(new Ru
     connectStore();
     connectStoreChanges();
     connectInsight();
+    connectLessons();
 
     setMinimumSize(1000, 620);  // The layout's own minimum assumes text wrapped into columns far too narrow.
     resize(1280, 760);
@@ -56,11 +57,24 @@ MainWindow::~MainWindow() {
     delete takeCentralWidget();
 }
 
+std::vector<Offering> MainWindow::examplesOnOffer() const {
+    std::vector<Offering> offerings(examples_.size());
+    std::ranges::transform(examples_, offerings.begin(), [](const Project& example) {
+        return Offering{qs(example.title), qs(example.description), example.variants.front().policies.global};
+    });
+    return offerings;
+}
+
 void MainWindow::addPages() {
     auto* centre = new QWidget;
-    auto* layout = new QVBoxLayout(centre);
-    layout->setContentsMargins(0, 0, 0, 0);
-    layout->setSpacing(0);
+    auto* columns = new QHBoxLayout(centre);
+    auto* layout = new QVBoxLayout;
+    columns->setContentsMargins(0, 0, 0, 0);
+    columns->setSpacing(0);
+    columns->addLayout(layout, 1);
+    columns->addWidget(lesson_);
+    // The widest page would otherwise push the lesson out of a small window.
+    pages_->setMinimumWidth(1);
     auto* problemRow = new QVBoxLayout;
     problemRow->setContentsMargins(16, 4, 16, 0);
     problemRow->setSpacing(4);
@@ -199,7 +213,7 @@ void MainWindow::takeDrop(const std::vector<Path>& paths) {
         showPage(data_);
         return data_->showPictures(paths);
     }
-    if (extensionOf(path) == ".mantissa" || isKerasFile(path)) return files_.open(path);
+    if (extensionOf(path) == ".mantissa" || isKerasFile(path) || isLessonFile(path)) return files_.open(path);
     const Project& project = document_.project();
     const bool awaitsData = project.data.empty() && !project.graph.nodes.empty() && pages_->currentWidget() == model_;
     if (pages_->currentWidget() != data_ && !awaitsData) return startProject({path});
@@ -260,7 +274,8 @@ void MainWindow::showStatus() {
 
 void MainWindow::closeEvent(QCloseEvent* event) {
     files_.finishTyping();
-    QSettings().setValue("geometry", saveGeometry());
+    if (!isFullScreen()) QSettings().setValue("geometry", saveGeometry());
+    if (!mayClose_ && !mayLeaveLesson()) return event->ignore();
     const bool isWorking = runState() != RunState::Idle || comparisons_.isSweeping() || advisings_.isBusy();
     event->setAccepted(mayClose_ || (!isWorking && !document_.isModified()));
     if (event->isAccepted()) return;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <QMainWindow>
+#include <QPointer>
 #include <QStackedWidget>
 
 #include "app/window/advisings.h"
@@ -16,6 +17,7 @@
 #include "app/window/studies.h"
 #include "app/window/trials.h"
 #include "widgets/data/data_page.h"
+#include "widgets/lessons/lesson_panel.h"
 #include "widgets/model/model_page.h"
 #include "widgets/numbers/numbers_page.h"
 #include "widgets/start/start_page.h"
@@ -37,6 +39,7 @@ public:
     EditorState& editor() { return editor_; }
     ProjectFiles& files() { return files_; }
     void openStore(const Path& path);
+    void beginLesson(const Lesson& lesson);
     RunState runState() const { return session_.state(); }
 
 protected:
@@ -45,9 +48,12 @@ protected:
     void dropEvent(QDropEvent* event) override;
 
 private:
+    std::vector<Offering> examplesOnOffer() const;
     void addPages();
     void addMenus();
     void addFileMenu();
+    void addLessonMenu();
+    void setPresenting(bool on);
     void connectDocument();
     void connectEditing();
     void connectRun();
@@ -69,6 +75,18 @@ private:
     void connectInsight();
     void fix(size_t run, const EventRecord& event);
     void keepVariant(Variant variant);
+
+    // main_window_lessons.cpp
+    static std::vector<Offering> lessonsOnOffer();
+    void connectLessons();
+    void openLessonFile(const Path& path);
+    /// Asks first, if written answers would be lost.
+    bool mayLeaveLesson();
+    void watch(std::optional<Watched> part);
+    void doLessonStep(size_t index);
+    void act(const LessonAction& action);
+    void finishLessonStep(const std::vector<int64_t>& runs);
+    void exportLesson();
 
     /// Empty, or else with a model for the data.
     void startProject(const DataSpec& source = {});
@@ -94,6 +112,12 @@ private:
     RunSession session_;
     int64_t offeredRun_ = 0;
     std::vector<Project> examples_ = exampleProjects();
+    std::vector<Offering> lessons_ = lessonsOnOffer();
+    int64_t lessonGeneration_ = 0;  // The document's, for as long as it holds the lesson's project.
+    bool lessonAwaitsRun_ = false, lessonAwaitsSweep_ = false;
+    std::vector<int64_t> lessonRuns_;
+    BackgroundJob lessonJob_;
+    QPointer<QWidget> spotlight_;
     bool mayClose_ = false;
     QString refusal_;  // Of the last edit that was refused. The next that is made clears it away.
 
@@ -104,7 +128,8 @@ private:
     OfferBar* editsOffer_ = new OfferBar({"restoreEdits", tr("Restore Them")}, {"discardEdits", tr("Discard Them")});
     OfferBar* resumeOffer_ = new OfferBar({"resumeOffered", tr("Resume It")}, {"leaveOffered", tr("Leave It")});
     QStackedWidget* pages_ = new QStackedWidget;
-    StartPage* start_ = new StartPage(examples_);
+    LessonPanel* lesson_ = new LessonPanel;
+    StartPage* start_ = new StartPage(examplesOnOffer(), lessons_);
     ModelPage* model_ = new ModelPage(editor_);
     DataPage* data_ = new DataPage(editor_);
     TrainPage* train_ = new TrainPage;

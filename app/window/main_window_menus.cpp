@@ -1,7 +1,8 @@
 #include <QMenuBar>
-#include <QMessageBox>
+#include <QScreen>
 #include <QSettings>
 
+#include "app/window/about.h"
 #include "app/window/keras_commands.h"
 #include "app/window/main_window.h"
 #include "widgets/data/source_menu.h"
@@ -60,16 +61,32 @@ void MainWindow::addMenus() {
     });
     dark->setCheckable(true);
     dark->setChecked(theme().dark);
+    QAction* presenting = view->addAction(tr("&Presentation"));
+    presenting->setShortcut(Qt::Key_F11);
+    presenting->setCheckable(true);
+    connect(presenting, &QAction::toggled, this, &MainWindow::setPresenting);
 
     menuBar()->addMenu(tr("&Run"))->addActions({runBar_->run, runBar_->pause, runBar_->step, runBar_->stop});
-    addCommand(menuBar()->addMenu(tr("&Help")), tr("&About Mantissa"), {}, [this] {
-        QMessageBox::about(this, tr("About Mantissa"),
-                           tr("<h3>Mantissa %1</h3><p>A workbench for mixed-precision training.</p><p>Its code is "
-                              "under the MIT licence. "
-                              "This program includes QCustomPlot, and so is under the GNU GPL, version 3.</p><p>Runs "
-                              "are kept in %2.</p>")
-                               .arg(MANTISSA_VERSION, toString(store_.path()).toHtmlEscaped()));
-    });
+    addLessonMenu();
+    addCommand(menuBar()->addMenu(tr("&Help")), tr("&About Mantissa"), {}, [this] { showAbout(this, store_.path()); });
+}
+
+void MainWindow::addLessonMenu() {
+    QMenu* menu = menuBar()->addMenu(tr("&Lessons"));
+    for (size_t i = 0; i < lessons_.size(); ++i)
+        addCommand(menu, '&' + lessons_[i].title, {}, [this, i] { Q_EMIT start_->lessonChosen(i); });
+    menu->addSeparator();
+    addCommand(menu, tr("&Open a Lesson…"), {}, [this] { files_.browse(); });
+    QAction* exporting = addCommand(menu, tr("&Export This Lesson…"), {}, [this] { exportLesson(); });
+    connect(menu, &QMenu::aboutToShow, this, [this, exporting] { exporting->setEnabled(lesson_->isVisible()); });
+}
+
+void MainWindow::setPresenting(bool on) {
+    // As large as leaves the pages the room that they have at 1280 × 720, but always plainly larger.
+    const QSize room = screen()->size();
+    scaleType(on ? std::clamp(std::min(room.width() / 1280.0, room.height() / 720.0), 1.2, 2.0) : 1);
+    setWindowState(on ? windowState() | Qt::WindowFullScreen : windowState() & ~Qt::WindowFullScreen);
+    session_.setSlowed(on);
 }
 
 }  // namespace mantissa

@@ -7,7 +7,9 @@
 #include "engine/files/carried_optimizer.h"
 #include "engine/files/keras/keras_import.h"
 #include "engine/files/project_file.h"
-#include "engine/files/project_json.h"
+#include "engine/files/shipped.h"
+#include "engine/lessons/lesson.h"
+#include "engine/support/installation.h"
 #include "widgets/editor_state.h"
 
 namespace mantissa {
@@ -19,13 +21,13 @@ constexpr int kMostRecentFiles = 5;
 }  // namespace
 
 std::vector<Project> exampleProjects() {
-    QFileInfoList entries = QDir(":/examples").entryInfoList(QDir::Files, QDir::Name);
-    std::ranges::stable_partition(entries, [](const QFileInfo& entry) { return entry.baseName() == "fashion-cnn"; });
-    std::vector<Project> examples;
-    for (const QFileInfo& entry : entries) {
-        QFile file(entry.filePath());
-        if (file.open(QIODevice::ReadOnly)) examples.push_back(parseProject(file.readAll().toStdString(), {}));
-    }
+    std::vector<Path> paths = shippedProjects();
+    if (paths.empty())
+        throw std::runtime_error("the examples are missing from " + installationFolder().string() +
+                                 "/share. Install it again.");
+    std::ranges::stable_partition(paths, [](const Path& path) { return path.stem() == "fashion-cnn"; });
+    std::vector<Project> examples(paths.size());
+    std::ranges::transform(paths, examples.begin(), openModel);
     std::ranges::stable_partition(examples, [](const Project& example) { return !example.data.empty(); });
     return examples;
 }
@@ -41,11 +43,13 @@ Path askWhereToSave(QWidget* window, const QString& title, const QString& filter
 
 void ProjectFiles::browse() {
     const QString name = QFileDialog::getOpenFileName(
-        window_, tr("Open"), {}, tr("Projects and Keras models (*.mantissa *.keras *.h5 *.hdf5);;All files (*)"));
+        window_, tr("Open"), {},
+        tr("Projects, Keras models and lessons (*.mantissa *.keras *.h5 *.hdf5 *.lesson);;All files (*)"));
     if (!name.isEmpty()) open(toPath(name));
 }
 
 void ProjectFiles::open(const Path& path) {
+    if (isLessonFile(path)) return Q_EMIT lessonChosen(path);
     open([path] { return openModel(path); }, path);
 }
 
@@ -56,9 +60,10 @@ void ProjectFiles::open(const std::function<Project()>& load, const Path& path) 
 }
 
 void ProjectFiles::adopt(const Project& project, const Path& path) {
-    // Saving must never write a project over the Keras model that it came from.
-    document_.replace(project, isKerasFile(path) ? Path() : path);
-    if (!path.empty()) remember(path);
+    // Saving must never write over an example, or put a project in place of the Keras model that it came from.
+    const bool isExample = isExampleName(path) || isShipped(path);
+    document_.replace(project, isExample || isKerasFile(path) ? Path() : path);
+    if (!path.empty() && !isExample) remember(path);
 }
 
 void ProjectFiles::finishTyping() const {

@@ -37,13 +37,14 @@ public:
     void afterSettlingEdits(const Then& then);
 
     static QStringList recentFiles();
+    void remember(const Path& path);
 
 Q_SIGNALS:
+    void lessonChosen(const mantissa::Path& path);
     void recentFilesChanged(const QStringList& paths);
 
 private:
     void saveTo(const Path& path, const Then& then);
-    void remember(const Path& path);
 
     Document& document_;
     DiskWorker& disk_;

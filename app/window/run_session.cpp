@@ -5,6 +5,17 @@
 #include "widgets/parts.h"
 
 namespace mantissa {
+namespace {
+
+/// Waits until a step has taken its share of a run that lasts long enough to watch.
+void slowDown(std::chrono::steady_clock::time_point& lastStep, int64_t plannedSteps) {
+    constexpr std::chrono::microseconds kWholeRun = std::chrono::seconds(20),
+                                        kSlowestStep = std::chrono::milliseconds(250);
+    std::this_thread::sleep_until(lastStep + std::min(kSlowestStep, kWholeRun / std::max<int64_t>(plannedSteps, 1)));
+    lastStep = std::chrono::steady_clock::now();
+}
+
+}  // namespace
 
 RunSession::RunSession() {
     timer_.setInterval(100);
@@ -45,8 +56,11 @@ void RunSession::work(TrainingRequest request) {
         const auto postText = [&] {
             if (auto text = job.trainedText()) messages_.post(std::move(text));
         };
+        std::chrono::steady_clock::time_point lastStep;
         job.run(*control_, [&](const Record& record) {
             messages_.post(record);
+            if (slowed_ && std::holds_alternative<StepRecord>(record.body))
+                slowDown(lastStep, job.runs().front().info.plannedSteps * std::ssize(job.runs()));
             postWarnings();
             if (record.variant == 0 && std::holds_alternative<ValidationRecord>(record.body)) postText();
             const auto* const end = std::get_if<EndRecord>(&record.body);

@@ -26,6 +26,8 @@ public:
     void resume();
     void singleStep();
     void stop();
+    /// So that an audience can follow a run that would take a second.
+    void setSlowed(bool slowed) { slowed_ = slowed; }
     void change(const RunChange& change) { control_->change(change); }
 
 Q_SIGNALS:
@@ -51,6 +53,7 @@ private:
     void setState(RunState state);
 
     RunState state_ = RunState::Idle;
+    std::atomic<bool> slowed_ = false;
     std::unique_ptr<RunControl> control_ = std::make_unique<RunControl>();
     Mailbox<Message> messages_;
     QTimer timer_;

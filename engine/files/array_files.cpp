@@ -23,6 +23,13 @@ std::string take(const ReadBytes& read, size_t count) {
 }
 
 /// Reads in chunks, so that a header that promises more than the file holds costs nothing.
+/// A header may promise more than there is, so room comes in steps. Those end on the whole, to keep the last copy
+/// small.
+size_t roomFor(size_t needed, size_t promised) {
+    while (promised / 4 >= needed) promised /= 4;
+    return promised;
+}
+
 template <class Stored, class Held>
 Array readValues(const ReadBytes& read, const Shape& shape, bool bigEndian) {
     constexpr size_t kChunk = size_t{1} << 16U;
@@ -31,7 +38,7 @@ Array readValues(const ReadBytes& read, const Shape& shape, bool bigEndian) {
     while (values.size() < count) {
         const size_t done = values.size(), more = std::min(kChunk, count - done);
         std::string bytes = take(read, more * sizeof(Stored));
-        if (values.capacity() < done + more) values.reserve(std::min(count, 4 * (done + more)));
+        if (values.capacity() < done + more) values.reserve(roomFor(done + more, count));
         values.resize(done + more);
         for (size_t i = 0; i < more; ++i) {
             char* const element = bytes.data() + i * sizeof(Stored);

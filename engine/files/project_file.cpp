@@ -7,6 +7,7 @@
 #include "engine/files/json.h"
 #include "engine/files/keras/keras_import.h"
 #include "engine/files/project_json.h"
+#include "engine/files/shipped.h"
 
 namespace mantissa {
 
@@ -15,9 +16,12 @@ std::string extensionOf(const Path& path) {
 }
 
 Project openModel(const Path& path) {
+    if (isExampleName(path)) return openModel(within(path.string(), [&] { return examplePath(path); }));
     return within(path.string(), [&] {
         requireReadableFile(path);
         const std::string extension = extensionOf(path);
+        if (extension == ".lesson")
+            refuse("this is a lesson, not a model. Open it in the window, or with `mantissa lesson`.");
         if (isKerasFile(path)) return loadKerasModel(path);
         if (extension == ".npz" || extension == ".npy") {
             refuse("this is data, not a model. Name a .mantissa project or a .keras model, and give data with --data.");

@@ -87,6 +87,12 @@ std::string RunPicker::variation() const {
     return key.isEmpty() ? "" : (key + '=' + values_->text()).toStdString();
 }
 
+void RunPicker::setSweep(int64_t seeds, const std::string& variation) {
+    seeds_->setValue(static_cast<int>(seeds));
+    key_->setCurrentText(qs(variation).section('=', 0, 0));
+    values_->setText(qs(variation).section('=', 1));
+}
+
 void RunPicker::setRuns(const std::vector<RunLog>& oldestFirst) {
     const QSignalBlocker notTheUser(list_);
     // Items stay where the runs are the same, and so does the scroll bar.

@@ -25,6 +25,7 @@ public:
     int64_t seeds() const { return seeds_->value(); }
     /// As --vary takes it. Empty for none.
     std::string variation() const;
+    void setSweep(int64_t seeds, const std::string& variation);
 
 Q_SIGNALS:
     void chosenChanged();

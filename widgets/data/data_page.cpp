@@ -127,7 +127,7 @@ void DataPage::fillCards() {
 
 void DataPage::showPictures(std::vector<Path> pictures) {
     preview_->showPictures(std::move(pictures));
-    switcher_->setCurrentIndex(1);
+    showPreview();
 }
 
 void DataPage::showEvent(QShowEvent*) {

@@ -30,7 +30,13 @@ ModelPage::ModelPage(EditorState& editor) : editor_(editor) {
     top->setVerticalSpacing(2);
     top->addWidget(title_, 0, 0);
     top->addWidget(totals_, 0, 1, Qt::AlignRight);
-    top->addWidget(description_, 1, 0, 1, 2);
+    top->addWidget(paletteSwitch_, 0, 2);
+    top->addWidget(description_, 1, 0, 1, 3);
+    top->setColumnStretch(0, 1);
+    paletteSwitch_->setObjectName("showPalette");
+    paletteSwitch_->setProperty("role", "link");
+    paletteSwitch_->setCheckable(true);
+    connect(paletteSwitch_, &QPushButton::toggled, this, &ModelPage::placePalette);
     for (QLabel* label : {title_, totals_}) label->setMinimumWidth(1);
     totals_->setObjectName("totals");
     description_->setMaximumHeight(fontMetrics().lineSpacing() * 2 + 2);
@@ -62,6 +68,19 @@ ModelPage::ModelPage(EditorState& editor) : editor_(editor) {
     setFocusProxy(canvas_);
     connectEditing();
     connect(&editor, &EditorState::studyChanged, this, &ModelPage::refresh);
+}
+
+// The table needs the palette's room for its variants, and so does the graph beside a lesson.
+void ModelPage::placePalette() {
+    constexpr int kLinesForAll = 62;
+    const bool showsGraph = views_->currentWidget() == canvas_,
+               isNarrow = width() < kLinesForAll * fontMetrics().height();
+    paletteSwitch_->setVisible(showsGraph && isNarrow);
+    palette_->setVisible(showsGraph && (!isNarrow || paletteSwitch_->isChecked()));
+}
+
+void ModelPage::resizeEvent(QResizeEvent*) {
+    placePalette();
 }
 
 QWidget* ModelPage::makeModelCard() {
@@ -105,11 +124,13 @@ QWidget* ModelPage::makeModelCard() {
     connect(switcher, &QTabBar::currentChanged, this, [=, this](int index) {
         views_->setCurrentIndex(index);
         setFocusProxy(views_->currentWidget());
-        // The table needs the palette's room for its variants.
-        for (QWidget* widget : std::initializer_list<QWidget*>{tidy, fit, palette_})
-            widget->setVisible(views_->currentWidget() == canvas_);
+        for (QWidget* widget : {tidy, fit}) widget->setVisible(views_->currentWidget() == canvas_);
+        placePalette();
     });
-    connect(actions_, &GraphActions::paletteRequested, switcher, [switcher] { switcher->setCurrentIndex(0); });
+    connect(actions_, &GraphActions::paletteRequested, switcher, [this, switcher] {
+        switcher->setCurrentIndex(0);
+        if (palette_->isHidden()) paletteSwitch_->setChecked(true);
+    });
     connect(tidy, &QToolButton::clicked, this, [this] { GraphEdits(editor_).tidy(); });
     connect(fit, &QToolButton::clicked, canvas_, &GraphCanvas::zoomToFit);
     connect(trying, &QToolButton::toggled, &editor_, &EditorState::setTrying);

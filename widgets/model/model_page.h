@@ -1,5 +1,6 @@
 #pragma once
 
+#include <QPushButton>
 #include <QSplitter>
 #include <QStackedWidget>
 #include <QTabWidget>
@@ -26,6 +27,7 @@ Q_SIGNALS:
 protected:
     void showEvent(QShowEvent* event) override;
     void hideEvent(QHideEvent* event) override;
+    void resizeEvent(QResizeEvent* event) override;
 
 private:
     QWidget* makeModelCard();
@@ -33,12 +35,14 @@ private:
     void addSettings();
     void connectEditing();
     void refresh();
+    void placePalette();
 
     EditorState& editor_;
     QLabel* title_ = makeLabel({}, "title");
     QLabel* totals_ = makeLabel({}, "faint");
     QLabel* description_ = makeParagraph({});
     LayerPalette* palette_ = new LayerPalette;
+    QPushButton* paletteSwitch_ = new QPushButton(tr("Layer Palette"));
     GraphCanvas* canvas_ = new GraphCanvas(editor_);
     GraphActions* actions_ = new GraphActions(editor_, *canvas_);
     LayerTable* table_ = new LayerTable(editor_);

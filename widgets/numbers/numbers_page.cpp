@@ -16,6 +16,7 @@ NumbersPage::NumbersPage() {
 
     auto* ranges = new Card(tr("Ranges"));
     ranges->body()->addWidget(ranges_, 1);
+    ranges_->setObjectName("ranges");
     auto* lower = new QHBoxLayout;
     for (QWidget* card : std::initializer_list<QWidget*>{ranges, sum_}) {
         card->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
@@ -30,6 +31,16 @@ NumbersPage::NumbersPage() {
     refresh();
 }
 
+void NumbersPage::showNumber(const QString& number) {
+    rounding_->setCurrentIndex(0);
+    number_->setText(number);
+}
+
+void NumbersPage::showSum(Format format, const QString& start, const QString& addend, int times) {
+    if (!sum_->offers(format)) ownFormat_->setText(qs(format.name()));
+    sum_->playSum(format, start, addend, times);
+}
+
 QLayout* NumbersPage::makeControls() {
     auto* row = new QHBoxLayout;
     const auto add = [&](const QString& label, const char* role, QWidget* editor, const char* name, int lines) {
@@ -39,7 +50,7 @@ QLayout* NumbersPage::makeControls() {
         row->addWidget(makeLabel(label, role));
         row->addWidget(editor);
     };
-    add(tr("Number"), "heading", number_, "number", 11);
+    add(tr("Number"), "heading", number_, "number", 7);
     row->addWidget(reading_, 1);
     add(tr("Rounding"), "faint", rounding_, "rounding", 8);
     add(tr("Your format"), "faint", ownFormat_, "ownFormat", 5);
@@ -65,7 +76,7 @@ void NumbersPage::refresh() {
         table_->showNumber(number, formats, RoundingRule::standard(mode));
         ranges_->showNumber(number, formats);
         sum_->setFormats(formats);
-        reading = tr("read as the float64 %1").arg(QString::number(number, 'g', 21));
+        reading = tr("in float64, %1").arg(QString::number(number, 'g', 21));
     } catch (const InputError& error) {
         reading = asSentence(error.what());
         wrong = true;

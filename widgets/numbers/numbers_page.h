@@ -13,6 +13,9 @@ class NumbersPage : public QWidget {
 public:
     NumbersPage();
 
+    void showNumber(const QString& number);
+    void showSum(Format format, const QString& start, const QString& addend, int times);
+
 private:
     QLayout* makeControls();
     void refresh();

@@ -10,8 +10,8 @@
 namespace mantissa {
 namespace {
 
-// Powers of ten: float32's range, and room for the labels at its ends.
-constexpr int kLowest = -57, kHighest = 51, kTickEvery = 15;
+// Powers of ten: float32's range.
+constexpr int kLowest = -45, kHighest = 39, kTickEvery = 15;
 
 }  // namespace
 
@@ -33,13 +33,16 @@ QRectF RangeChart::plotArea() const {
 
 double RangeChart::xOf(double magnitude) const {
     const double share = (std::log10(magnitude) - kLowest) / (kHighest - kLowest);
-    return plotArea().left() + plotArea().width() * std::clamp(share, 0.0, 1.0);
+    const QRectF area = plotArea();
+    const double label = fontMetrics().horizontalAdvance("3.4e+38") + 2;
+    return std::clamp(area.left() + label + (area.width() - 2 * label) * share, area.left(), area.right());
 }
 
 void RangeChart::paintAxis(QPainter& painter) const {
     const QRectF area = plotArea();
     const double line = fontMetrics().height();
-    for (int power = kLowest / kTickEvery * kTickEvery; power <= kHighest; power += kTickEvery) {
+    const int every = xOf(std::pow(10, kTickEvery)) - xOf(1) < 2 * line ? 2 * kTickEvery : kTickEvery;
+    for (int power = kLowest / every * every; power <= kHighest; power += every) {
         const double x = std::round(xOf(std::pow(10, power))) + 0.5;
         painter.setPen(theme().grid);
         painter.drawLine(QLineF(x, area.top(), x, area.bottom()));

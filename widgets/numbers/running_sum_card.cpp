@@ -32,13 +32,16 @@ RunningSumCard::RunningSumCard() : StepPlot(tr("A running sum"), tr("Total"), Ki
     };
     add(tr("From"), start_, "sumStart", 2);
     add(tr("add"), addend_, "sumAddend", 3);
-    add(tr("times"), count_, "sumCount", 4);
+    add(tr("times"), count_, "sumCount", 5);
     add(tr("in"), format_, "sumFormat", 6);
-    row->addWidget(again);
+    auto* below = new QHBoxLayout;
+    below->addWidget(legend_, 1);
+    below->addWidget(again);
+    again->setProperty("role", "link");
     legend_->setTextFormat(Qt::RichText);
     verdict_->setObjectName("sumVerdict");
     body()->insertLayout(1, row);
-    body()->addWidget(legend_);
+    body()->addLayout(below);
     body()->addWidget(verdict_);
 
     for (QLineEdit* line : {start_, addend_}) connect(line, &QLineEdit::textEdited, this, &RunningSumCard::play);
@@ -72,6 +75,15 @@ void RunningSumCard::setFormats(const std::vector<Format>& formats) {
     const auto kept = std::ranges::find(formats, chosen);
     format_->setCurrentIndex(static_cast<int>(kept == formats.end() ? formats.size() - 1 : kept - formats.begin()));
     if (format() != chosen) play();
+}
+
+void RunningSumCard::playSum(Format format, const QString& start, const QString& addend, int times) {
+    if (offers(format))
+        format_->setCurrentIndex(static_cast<int>(std::ranges::find(formats_, format) - formats_.begin()));
+    start_->setText(start);
+    addend_->setText(addend);
+    count_->setValue(times);
+    play();
 }
 
 void RunningSumCard::showEvent(QShowEvent* event) {

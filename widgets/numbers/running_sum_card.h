@@ -19,6 +19,8 @@ public:
 
     /// Those that may be chosen.
     void setFormats(const std::vector<Format>& formats);
+    bool offers(Format format) const { return std::ranges::count(formats_, format) > 0; }
+    void playSum(Format format, const QString& start, const QString& addend, int times);
 
 protected:
     void showEvent(QShowEvent* event) override;

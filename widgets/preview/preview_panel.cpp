@@ -39,7 +39,7 @@ void PreviewPanel::makeControls() {
         control->setAccessibleDescription(help);
         header()->addWidget(control);
     };
-    header()->setSpacing(10);
+    header()->setSpacing(8);
     describe(source_, "previewSource", tr("What is shown. You can also drop pictures on this page."));
     describe(fullSize_, "previewFullSize", tr("Keep the pictures' own size, whatever the model's input declares."));
     describe(variants_, "previewVariant", tr("The variant that is set beside float32."));
@@ -55,7 +55,7 @@ void PreviewPanel::makeControls() {
     source_->setAccessibleName(tr("What is shown"));
     variants_->setAccessibleName(tr("The variant that is shown"));
     for (QComboBox* box : {source_, variants_}) {
-        box->setMinimumContentsLength(11);
+        box->setMinimumContentsLength(8);
         box->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
     }
     pin_->setChecked(true);
@@ -167,6 +167,14 @@ void PreviewPanel::chooseSource(int index) {
 void PreviewPanel::showPictures(std::vector<Path> pictures) {
     pictures_ = std::move(pictures);
     chosen_ = kPictures;
+    refresh();
+}
+
+void PreviewPanel::showChart(bool narrowCoordinates) {
+    chosen_ = kChart;
+    seed_.reset();
+    for (QCheckBox* box : {pin_, fullSize_}) box->setChecked(true);
+    narrow_->setChecked(narrowCoordinates);
     refresh();
 }
 

@@ -24,6 +24,8 @@ public:
     const PreviewSheet& sheet() const { return canvas_->sheet(); }
 
     void showPictures(std::vector<Path> pictures);
+    /// At its full size, under the project's seed.
+    void showChart(bool narrowCoordinates);
     void setPreview(std::shared_ptr<const Preview> preview);
     /// In place of a preview.
     void setMessage(const QString& message, bool isProblem);

@@ -1,6 +1,8 @@
 #include "widgets/start/start_page.h"
 
 #include <QFileInfo>
+#include <QStackedWidget>
+#include <QTabBar>
 
 #include "widgets/data/source_menu.h"
 #include "widgets/icons.h"
@@ -16,20 +18,65 @@ public:
     QSize minimumSizeHint() const override { return layout()->minimumSize(); }
 };
 
+QPushButton* makeCard(const Offering& offering) {
+    auto* card = new CardButton;
+    card->setProperty("role", "example");
+    card->setAccessibleName(offering.title);
+    card->setCursor(Qt::PointingHandCursor);
+    card->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Minimum);
+    auto* layout = new QVBoxLayout(card);
+    layout->setContentsMargins(14, 8, 10, 10);
+    layout->setSpacing(2);
+    auto* top = new QHBoxLayout;
+    QLabel* title = makeLabel(offering.title, "heading");
+    title->setMinimumWidth(1);
+    top->addWidget(title, 1);
+    if (offering.policy) top->addWidget(new PolicyPill(*offering.policy));
+    layout->addLayout(top);
+    QLabel* summary = makeParagraph(offering.summary);
+    summary->setAlignment(Qt::AlignTop);
+    layout->addWidget(summary, 1);
+    return card;
+}
+
 }  // namespace
 
-StartPage::StartPage(const std::vector<Project>& examples) {
+StartPage::StartPage(const std::vector<Offering>& examples, const std::vector<Offering>& lessons) {
     QVBoxLayout* layout = makePageLayout(this);
+    layout->setSpacing(6);
     layout->addLayout(makeHero());
+    auto* kinds = new QTabBar;
+    kinds->setDrawBase(false);
+    kinds->addTab(tr("Examples"));
+    kinds->addTab(tr("Lessons"));
+    auto* cards = new QStackedWidget;
+    cards->addWidget(makeCards(examples, "example:", &StartPage::exampleChosen));
+    cards->addWidget(makeCards(lessons, "lesson:", &StartPage::lessonChosen));
+    connect(kinds, &QTabBar::currentChanged, cards, &QStackedWidget::setCurrentIndex);
+    auto* row = new QHBoxLayout;
+    row->addWidget(kinds);
+    row->addStretch();
+    row->addLayout(recent_);
+    layout->addLayout(row);
+    layout->addWidget(cards);
+    layout->addSpacing(4);
+    layout->addWidget(runs_, 1);
+}
+
+QWidget* StartPage::makeCards(const std::vector<Offering>& offerings, const QString& kind,
+                              void (StartPage::*chosen)(size_t)) {
     constexpr int kCardsInARow = 3;
-    auto* cards = new QGridLayout;
-    for (int i = 0; i < std::ssize(examples); ++i) {
-        cards->addWidget(makeExample(examples[i], i), i / kCardsInARow, i % kCardsInARow);
+    auto* holder = new QWidget;
+    auto* cards = new QGridLayout(holder);
+    cards->setContentsMargins(0, 0, 0, 0);
+    for (int i = 0; i < std::ssize(offerings); ++i) {
+        QPushButton* card = makeCard(offerings[i]);
+        card->setObjectName(kind + offerings[i].title);
+        connect(card, &QPushButton::clicked, this, [this, chosen, i] { Q_EMIT(this->*chosen)(i); });
+        cards->addWidget(card, i / kCardsInARow, i % kCardsInARow);
         cards->setColumnStretch(i % kCardsInARow, 1);
     }
-    layout->addLayout(cards);
-    layout->addLayout(recent_);
-    layout->addWidget(runs_, 1);
+    return holder;
 }
 
 QLayout* StartPage::makeHero() {
@@ -58,29 +105,6 @@ QLayout* StartPage::makeHero() {
     return hero;
 }
 
-QWidget* StartPage::makeExample(const Project& project, size_t index) {
-    auto* card = new CardButton;
-    card->setProperty("role", "example");
-    card->setObjectName("example:" + qs(project.title));
-    card->setAccessibleName(qs(project.title));
-    card->setCursor(Qt::PointingHandCursor);
-    card->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Minimum);
-    auto* layout = new QVBoxLayout(card);
-    layout->setContentsMargins(14, 8, 10, 10);
-    layout->setSpacing(2);
-    auto* top = new QHBoxLayout;
-    QLabel* title = makeLabel(qs(project.title), "heading");
-    title->setMinimumWidth(1);
-    top->addWidget(title, 1);
-    top->addWidget(new PolicyPill(project.variants.front().policies.global));
-    layout->addLayout(top);
-    QLabel* description = makeParagraph(qs(project.description));
-    description->setAlignment(Qt::AlignTop);
-    layout->addWidget(description, 1);
-    connect(card, &QPushButton::clicked, this, [this, index] { Q_EMIT exampleChosen(index); });
-    return card;
-}
-
 void StartPage::setRecentFiles(const QStringList& paths) {
     while (const QLayoutItem* item = recent_->takeAt(0)) {
         if (item->widget() != nullptr) item->widget()->deleteLater();
@@ -92,11 +116,11 @@ void StartPage::setRecentFiles(const QStringList& paths) {
         auto* link = new QPushButton(
             fontMetrics().elidedText(QFileInfo(path).fileName(), Qt::ElideMiddle, 170).replace('&', "&&"));
         link->setProperty("role", "link");
+        link->setMinimumWidth(1);
         link->setToolTip(plainToolTip(path));
         connect(link, &QPushButton::clicked, this, [this, path] { Q_EMIT fileChosen(path); });
         recent_->addWidget(link);
     }
-    recent_->addStretch();
 }
 
 }  // namespace mantissa

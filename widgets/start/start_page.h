@@ -8,18 +8,25 @@
 
 namespace mantissa {
 
-/// Examples, recent files and the runs in the store.
+/// What the Start page says of an example or a lesson.
+struct Offering {
+    QString title, summary;
+    std::optional<Policy> policy{};
+};
+
+/// Examples, lessons, recent files and the runs in the store.
 class StartPage : public QWidget {
     Q_OBJECT
 
 public:
-    explicit StartPage(const std::vector<Project>& examples);
+    StartPage(const std::vector<Offering>& examples, const std::vector<Offering>& lessons);
 
     void setRecentFiles(const QStringList& paths);
     RunList& runs() { return *runs_; }
 
 Q_SIGNALS:
     void exampleChosen(size_t index);
+    void lessonChosen(size_t index);
     void fileChosen(const QString& path);
     void browseRequested();
     void newRequested();
@@ -27,7 +34,7 @@ Q_SIGNALS:
 
 private:
     QLayout* makeHero();
-    QWidget* makeExample(const Project& project, size_t index);
+    QWidget* makeCards(const std::vector<Offering>& offerings, const QString& kind, void (StartPage::*chosen)(size_t));
 
     QHBoxLayout* recent_ = new QHBoxLayout;
     RunList* runs_ = new RunList;

@@ -8,6 +8,7 @@ namespace mantissa {
 
 CauseBar::CauseBar() {
     setProperty("role", "card");
+    setObjectName("cause");
     auto* close = new QPushButton(tr("Close"));
     close->setProperty("role", "link");
     name(close, "closeCause", {});

@@ -91,6 +91,10 @@ void RunToolBar::setVariants(const std::vector<Variant>& variants, bool afresh) 
     if (tickedVariants().empty()) boxes_.at(0)->setChecked(true);
 }
 
+void RunToolBar::tickOnly(const std::vector<std::string>& names) {
+    for (size_t i = 0; i < boxes_.size(); ++i) boxes_[i]->setChecked(std::ranges::count(names, names_[i]) > 0);
+}
+
 std::vector<size_t> RunToolBar::tickedVariants() const {
     std::vector<size_t> ticked;
     for (size_t i = 0; i < boxes_.size(); ++i) {

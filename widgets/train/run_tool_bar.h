@@ -27,6 +27,7 @@ public:
     /// Those that stay keep their ticks. If that leaves none, or `afresh`, the first is ticked.
     void setVariants(const std::vector<Variant>& variants, bool afresh);
 
+    void tickOnly(const std::vector<std::string>& names);
     std::vector<size_t> tickedVariants() const;
     std::string backend() const { return backends_->currentData().toString().toStdString(); }
 

@@ -3,7 +3,6 @@
 #include <QEvent>
 #include <QGridLayout>
 #include <QScrollBar>
-#include <QSplitter>
 #include <algorithm>
 #include <ranges>
 #include <utility>
@@ -18,6 +17,10 @@ namespace {
 
 // Drawing takes a core from training, so it waits many times as long as it last took.
 constexpr double kShortestPause = 150, kLongestPause = 1000, kPauseForEachMillisecond = 25;
+
+QList<int> usualHeights() {
+    return {320, 290, 390};
+}
 
 /// Follows what is added, unless the user has scrolled back.
 void keepAtTheEnd(QScrollBar* bar) {
@@ -68,9 +71,7 @@ QWidget* TrainPage::makeEventCard() {
 void TrainPage::addPlots(QVBoxLayout* layout) {
     constexpr std::array kNames{"loss", "divergence", "scale", "skips", "lostUpdates", "validation"};
     for (size_t i = 0; i < plots_.size(); ++i) plots_[i]->setObjectName(kNames[i]);
-    auto* rows = new QSplitter(Qt::Vertical);
-    using Cells = std::vector<std::pair<QWidget*, int>>;  // With their shares of the width.
-    const auto addRow = [rows](const Cells& cells) {
+    const auto addRow = [this](const decltype(cards_)& cells) {
         auto* holder = new QWidget;
         auto* row = new QHBoxLayout(holder);
         row->setContentsMargins(0, 0, 0, 0);
@@ -78,15 +79,29 @@ void TrainPage::addPlots(QVBoxLayout* layout) {
         for (const auto& [card, share] : cells) {
             card->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
             row->addWidget(card, share);
+            cards_.emplace_back(card, share);
         }
-        rows->addWidget(holder);
+        rows_->addWidget(holder);
     };
     addRow({{loss_, 3}, {divergence_, 3}, {validation_, 3}});
     addRow({{scale_, 2}, {skips_, 2}, {lost_, 2}, {makeEventCard(), 3}});
-    rows->addWidget(probes_);
-    rows->setSizes({320, 290, 390});
-    layout->addWidget(rows, 1);
+    rows_->addWidget(probes_);
+    rows_->setSizes(usualHeights());
+    layout->addWidget(rows_, 1);
     lost_->hide();
+}
+
+void TrainPage::enlarge(const QWidget* part) {
+    const auto holdsPart = [part](const QWidget* holder) { return part != nullptr && holder->isAncestorOf(part); };
+    if (!std::exchange(isEnlarged_, holdsPart(rows_)) && !isEnlarged_) return;
+    for (const auto& [card, share] : cards_)
+        qobject_cast<QBoxLayout*>(card->parentWidget()->layout())
+            ->setStretchFactor(card, holdsPart(card) ? 2 * share : share);
+    // The row that is shut can be dragged open again.
+    rows_->setSizes(holdsPart(rows_->widget(0))   ? QList{680, 320, 0}
+                    : holdsPart(rows_->widget(1)) ? QList{360, 640, 0}
+                    : holdsPart(rows_->widget(2)) ? QList{340, 0, 660}
+                                                  : usualHeights());
 }
 
 void TrainPage::setSteps(double first, double last) {

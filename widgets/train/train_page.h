@@ -2,6 +2,7 @@
 
 #include <QListWidget>
 #include <QPushButton>
+#include <QSplitter>
 #include <QTimer>
 
 #include "engine/store/run_log.h"
@@ -26,6 +27,9 @@ public:
     void extend(size_t run, const RunLog& added);
     /// Empties the page, and says why.
     void showNothing(const QString& title, const QString& reason);
+
+    /// Gives most of the page to the card that holds this part. Any other part brings back the usual shares.
+    void enlarge(const QWidget* part);
 
     const std::vector<RunLog>& runs() const { return runs_; }
     ChangeBar& changeBar() { return *changeBar_; }
@@ -77,6 +81,10 @@ private:
     std::optional<EventPlace> cause_;
     /// How much the event matters that was last shown unasked. Only a graver one takes its place.
     int causeGravity_ = 0;
+
+    QSplitter* rows_ = new QSplitter(Qt::Vertical);
+    std::vector<std::pair<QWidget*, int>> cards_;  // With their usual shares of a row's width.
+    bool isEnlarged_ = false;
 
     QLabel* title_ = makeLabel({}, "title");
     QLabel* legend_ = makeParagraph({}, "");

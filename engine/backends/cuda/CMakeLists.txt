@@ -21,4 +21,4 @@ target_link_libraries(mantissa_cuda_calls PUBLIC mantissa_gpu CUDA::cudart CUDA:
 add_library(mantissa_cuda MODULE cuda_device.cpp ${kernels})
 target_link_libraries(mantissa_cuda PRIVATE mantissa_cuda_calls)
 target_link_options(mantissa_cuda PRIVATE LINKER:--no-undefined)
-set_target_properties(mantissa_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+set_target_properties(mantissa_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${MANTISSA_PLUG_IN_FOLDER})

@@ -1,4 +1,4 @@
-#include "engine/support/plug_in.h"
+#include "engine/support/installation.h"
 
 #include <dlfcn.h>
 

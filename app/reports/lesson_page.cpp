@@ -1,0 +1,63 @@
+#include "app/reports/lesson_page.h"
+
+#include "app/reports/html.h"
+#include "widgets/preview/preview_sheet.h"
+
+namespace mantissa {
+namespace {
+
+using namespace html;
+
+QString questionOf(const Question& question, const std::string& given, bool showsAnswer) {
+    QString body = element("h3", question.words);
+    for (const std::string& choice : question.choices) {
+        const bool isRight = showsAnswer && choice == question.answer;
+        body += element("p",
+                        text(choice == given ? "◉ " : "○ ", choice, choice == given ? "  (predicted)" : "",
+                             isRight ? "  ✓ the answer" : ""),
+                        isRight ? "choice right" : "choice");
+    }
+    if (question.choices.empty() && !given.empty()) body += element("p", given, "note");
+    if (question.choices.empty() && showsAnswer && !question.answer.empty())
+        body += element("p", "One answer: " + question.answer, "faint");
+    return "<div class='question'>" + body + "</div>";
+}
+
+QString evidenceOf(const LessonStep& step, const Outcome& outcome, const QFont& font) {
+    const StepFinding result = resultOf(step, outcome.figures);
+    QString body = result.words.empty() ? "" : element("p", result.words, "verdict better");
+    if (!result.surprises.empty())
+        body += element("p", "This time it came out differently. " + joined(result.surprises, " "), "verdict worse");
+    if (!outcome.table.empty()) body += tableOf(outcome.table);
+    if (!outcome.runs.empty()) body += plotsOf(outcome.runs);
+    if (outcome.preview) {
+        const QByteArray png = QByteArray::fromStdString(previewAsPng(outcome.preview, {}, font));
+        body +=
+            "<img alt='Each stage in float32, under the variant, and their difference' src='data:image/png;base64," +
+            QString::fromLatin1(png.toBase64()) + "'>";
+    }
+    return body;
+}
+
+}  // namespace
+
+std::string lessonPage(const Lesson& lesson, const LessonWork& work, const QFont& font) {
+    QString body = element("p", lesson.summary) +
+                   element("p",
+                           text(work.learner.empty() ? "Worked out" : "By " + work.learner + ", worked out",
+                                " with Mantissa " MANTISSA_VERSION),
+                           "faint");
+    for (size_t i = 0; i < lesson.steps.size(); ++i) {
+        const LessonStep& step = lesson.steps[i];
+        const auto& [answer, outcome] = work.steps.at(i);
+        QString words;
+        for (const std::string& paragraph : step.paragraphs) words += element("p", paragraph);
+        if (step.question) words += questionOf(*step.question, answer, outcome || !step.action);
+        if (step.action)
+            words += outcome ? evidenceOf(step, *outcome, font) : element("p", "This step was not done.", "faint");
+        body += section(text(i + 1, ". ", step.title), words);
+    }
+    return page(lesson.title, body);
+}
+
+}  // namespace mantissa

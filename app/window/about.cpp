@@ -1,0 +1,53 @@
+#include "app/window/about.h"
+
+#include <QDialog>
+#include <QDialogButtonBox>
+#include <QTabWidget>
+#include <QTextBrowser>
+
+#include "app/window/disk_worker.h"
+#include "engine/support/installation.h"
+#include "widgets/icons.h"
+#include "widgets/parts.h"
+
+namespace mantissa {
+namespace {
+
+QWidget* makeReader(const QString& resource) {
+    auto* reader = new QTextBrowser;
+    reader->setSource("qrc:/" + resource, QTextDocument::MarkdownResource);
+    reader->setOpenLinks(false);
+    return reader;
+}
+
+}  // namespace
+
+void showAbout(QWidget* window, const Path& store) {
+    const Path manual = installationFolder() / "share/doc/mantissa";
+    QDialog dialog(window);
+    dialog.setWindowTitle(QObject::tr("About Mantissa"));
+    auto* logo = new GlyphLabel(Glyph::Logo);
+    logo->setFixedSize(56, 56);
+    QLabel* places =
+        makeParagraph(QObject::tr("A workbench for mixed-precision training.\nRuns are kept in %1\nThe manual is in %2")
+                          .arg(toString(store), toString(manual)));
+    places->setTextInteractionFlags(Qt::TextSelectableByMouse);
+    auto* licences = new QTabWidget;
+    licences->addTab(makeReader("docs/licences.md"), QObject::tr("Licences"));
+    licences->addTab(makeReader("LICENSE"), QObject::tr("Mantissa's own"));
+    auto* buttons = new QDialogButtonBox(QDialogButtonBox::Close);
+    QObject::connect(buttons, &QDialogButtonBox::rejected, &dialog, &QDialog::reject);
+
+    auto* layout = new QGridLayout(&dialog);
+    layout->setHorizontalSpacing(14);
+    layout->addWidget(logo, 0, 0, 2, 1, Qt::AlignTop);
+    layout->addWidget(makeLabel("Mantissa " MANTISSA_VERSION, "title"), 0, 1);
+    layout->addWidget(places, 1, 1);
+    layout->addWidget(licences, 2, 0, 1, 2);
+    layout->addWidget(buttons, 3, 0, 1, 2);
+    layout->setRowStretch(2, 1);
+    dialog.resize(QSize(40, 34) * dialog.fontMetrics().height());
+    dialog.exec();
+}
+
+}  // namespace mantissa

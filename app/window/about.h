@@ -1,0 +1,12 @@
+#pragma once
+
+#include <QWidget>
+
+#include "engine/files/disk.h"
+
+namespace mantissa {
+
+/// The version, the licences, and where runs and the manual are.
+void showAbout(QWidget* window, const Path& store);
+
+}  // namespace mantissa

@@ -1,0 +1,19 @@
+#pragma once
+
+// The program finds its parts from where it lies, so an installation can be moved.
+
+#include <filesystem>
+
+namespace mantissa {
+
+inline std::filesystem::path installationFolder() {
+    std::error_code ignored;
+    return std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path().parent_path();
+}
+
+/// Of a library that is loaded only when it is needed.
+inline std::filesystem::path plugInPath(const char* fileName) {
+    return installationFolder() / "lib/mantissa" / fileName;
+}
+
+}  // namespace mantissa
