@@ -123,7 +123,7 @@ private Q_SLOTS:
     }
 
     void aLargeBatchIsConvolvedInParts() {
-        std::mt19937 random(0);
+        std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
         Case large(random);
         large.op = {Conv::Pass::Forward, {{2, 1}, {1, 1}}, 1, 0, 1, 2};
         large.shapes = {{12, 65, 64, 8}, {2, 1, 8, 8}, {12, 64, 64, 8}};

@@ -1,6 +1,7 @@
 #include "app/window/launch.h"
 
 #include <QApplication>
+#include <QLocale>
 #include <QSettings>
 #include <clocale>
 #include <iostream>
@@ -22,6 +23,14 @@ void exitPolitely(QtMsgType type, const QMessageLogContext&, const QString&) {
     std::_Exit(1);
 }
 
+/// Qt adopts the user's locale. Beside English messages, its "2,700" and "5.058" could each mean either.
+void writeNumbersInEnglish() {
+    std::setlocale(LC_NUMERIC, "C");
+    QLocale english(QLocale::English);
+    english.setNumberOptions(QLocale::RejectGroupSeparator);  // A typed "2,5" must not become 25.
+    QLocale::setDefault(english);
+}
+
 }  // namespace
 
 int launchWindow(char* programName, const Path& model, const Path& store) {
@@ -37,7 +46,7 @@ int launchWindow(char* programName, const Path& model, const Path& store) {
     const QtMessageHandler usualHandler = qInstallMessageHandler(exitPolitely);
     const QApplication application(argc, argv.data());
     qInstallMessageHandler(usualHandler);
-    std::setlocale(LC_NUMERIC, "C");  // Qt has just adopted the user's locale, in which "1.5" may not be a number.
+    writeNumbersInEnglish();
     QApplication::setOrganizationName("mantissa");
     QApplication::setApplicationName("mantissa");
     QApplication::setDesktopFileName("mantissa");

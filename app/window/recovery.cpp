@@ -80,7 +80,7 @@ void Recovery::lookForLeftEdits() {
         const QString title = QSettings(left_ + kOrigin, QSettings::IniFormat).value("title").toString();
         Q_EMIT offered(tr("Mantissa ended with unsaved edits to “%1”, last made at %2.")
                            .arg(title.isEmpty() ? tr("Untitled") : title,
-                                QLocale().toString(project.lastModified(), QLocale::ShortFormat)));
+                                QLocale::system().toString(project.lastModified(), QLocale::ShortFormat)));
         return;
     }
     left_.clear();
