@@ -22,14 +22,13 @@ std::string take(const ReadBytes& read, size_t count) {
     return bytes;
 }
 
-/// Reads in chunks, so that a header that promises more than the file holds costs nothing.
-/// A header may promise more than there is, so room comes in steps. Those end on the whole, to keep the last copy
-/// small.
+/// Room comes in steps that end on the whole, which keeps the last copy small.
 size_t roomFor(size_t needed, size_t promised) {
     while (promised / 4 >= needed) promised /= 4;
     return promised;
 }
 
+/// Reads in chunks, so that a header that promises more than the file holds costs nothing.
 template <class Stored, class Held>
 Array readValues(const ReadBytes& read, const Shape& shape, bool bigEndian) {
     constexpr size_t kChunk = size_t{1} << 16U;
