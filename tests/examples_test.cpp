@@ -1,4 +1,4 @@
-// Each example, on the real Fashion-MNIST, shows what its card says. Those that lessons use are tested with them.
+// Each example, on the real Fashion-MNIST, shows what its card says.
 
 #include "tests/support/program.h"
 
@@ -50,6 +50,30 @@ private Q_SLOTS:
             return sum / 15;
         };
         QVERIFY2(lossFrom(105) < 0.85 * lossFrom(0), text(lossFrom(0), " to ", lossFrom(105)).c_str());
+    }
+
+    void theSawToothKeepsSkippingAndStillLearns() {
+        Config run = train("saw-tooth", {}).at(0);
+        QVERIFY(run["skipped_steps"].number() > 15 && run["val_accuracy"].number() > 0.83);
+    }
+
+    void lossScalingSavesGradientsThatVanish() {
+        std::vector<Config> runs = train("vanishing-gradients", {"--variant", "unscaled", "--variant", "scaled"});
+        QVERIFY(runs.at(0)["val_accuracy"].number() < 0.2);
+        VERIFY_NEAR(runs.at(1)["val_accuracy"].number(), runs[1]["twin_val_accuracy"].number(), 0.005);
+    }
+
+    void stochasticRoundingAndKahanSummationSaveThemToo() {
+        std::vector<Config> runs = train("lost-updates", {"--variant", "stochastic", "--variant", "Kahan"});
+        QCOMPARE(runs.size(), 2U);
+        for (Config& run : runs) VERIFY_NEAR(run["val_accuracy"].number(), run["twin_val_accuracy"].number(), 0.005);
+    }
+
+    void masterWeightsSaveUpdatesThatAreLost() {
+        std::vector<Config> runs =
+            train("lost-updates", {"--variant", "bfloat16 weights", "--variant", "master weights"});
+        QVERIFY(runs.at(0)["val_accuracy"].number() < 0.4);
+        VERIFY_NEAR(runs.at(1)["val_accuracy"].number(), runs[1]["twin_val_accuracy"].number(), 0.005);
     }
 };
 
