@@ -7,9 +7,6 @@ qt_add_resources(mantissa_reports report PREFIX / BASE reports FILES reports/rep
 mantissa_library(cli cli PUBLIC mantissa_jobs
     PRIVATE mantissa_analysis mantissa_conformance mantissa_reports mantissa_widgets CLI11::CLI11)
 mantissa_library(window window PUBLIC mantissa_jobs mantissa_reports mantissa_widgets)
-target_precompile_headers(mantissa_jobs PRIVATE jobs/training_job.h)
-target_precompile_headers(mantissa_cli PRIVATE cli/commands.h)
-target_precompile_headers(mantissa_window PRIVATE window/main_window.h)
 qt_add_resources(mantissa_window licences PREFIX / BASE ${PROJECT_SOURCE_DIR}
     FILES ${PROJECT_SOURCE_DIR}/LICENSE ${PROJECT_SOURCE_DIR}/docs/licences.md)
 set_target_properties(mantissa_window PROPERTIES AUTOMOC ON)

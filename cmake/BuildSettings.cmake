@@ -15,6 +15,11 @@ foreach(part README.md LICENSE docs)
     file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${part} ${PROJECT_BINARY_DIR}/share/doc/mantissa/${part} SYMBOLIC)
 endforeach()
 
+# Most of a build would be spent on reading the same headers, so a library's files are compiled several at a time. The
+# private names of one library must therefore differ from file to file.
+option(CMAKE_UNITY_BUILD "Compile several files as one" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 15)
+
 find_program(CCACHE ccache)
 if(CCACHE)
     set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
@@ -25,6 +30,8 @@ target_include_directories(mantissa_settings INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(mantissa_settings INTERFACE MANTISSA_VERSION="${PROJECT_VERSION}" QT_NO_KEYWORDS)
 target_compile_options(mantissa_settings INTERFACE
     -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor -Wfloat-conversion
+    # GCC takes a file that is compiled with others for a header.
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>
     $<$<BOOL:${MANTISSA_WARNINGS_AS_ERRORS}>:-Werror>
     # A fused multiply-add would round where the plan does not. Never add -ffast-math: infinities are our data.
     -ffp-contract=off

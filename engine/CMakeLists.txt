@@ -10,13 +10,13 @@ mantissa_library(plan plan PUBLIC mantissa_model)
 mantissa_library(training training PUBLIC mantissa_plan Threads::Threads)
 mantissa_library(analysis analysis PUBLIC mantissa_training)
 
-# Most of a build is spent reading the same headers, so each larger target reads its commonest one once.
-target_precompile_headers(mantissa_reference PRIVATE ops/backend.h)
-target_precompile_headers(mantissa_gpu PRIVATE backends/gpu/device.h)
-target_precompile_headers(mantissa_model PRIVATE model/lowering.h)
-target_precompile_headers(mantissa_plan PRIVATE model/lowering.h)
-target_precompile_headers(mantissa_training PRIVATE plan/plan.h)
-target_precompile_headers(mantissa_analysis PRIVATE plan/plan.h)
+# Layers and initialisers name the kinds of field without a prefix, and two kinds share a name with a class.
+file(GLOB model_sources model/*.cpp)
+list(FILTER model_sources EXCLUDE REGEX "initializers.cpp$")
+file(GLOB layer_sources model/layers/*.cpp)
+set_source_files_properties(${model_sources} PROPERTIES UNITY_GROUP model)
+set_source_files_properties(${layer_sources} PROPERTIES UNITY_GROUP layers)
+set_target_properties(mantissa_model PROPERTIES UNITY_BUILD_MODE GROUP)
 
 if(MANTISSA_CUDA)
     find_package(CUDAToolkit 12 QUIET)
@@ -71,7 +71,6 @@ mantissa_library(preview preview PUBLIC mantissa_data)
 mantissa_library(lessons lessons PUBLIC mantissa_exports mantissa_preview)
 target_compile_options(mantissa_preview PRIVATE -fopenmp-simd)
 
+# Their loops are tuned file by file, and the size of a unit changes what the compiler inlines.
+set_target_properties(mantissa_cpu mantissa_preview PROPERTIES UNITY_BUILD OFF)
 target_precompile_headers(mantissa_cpu PRIVATE ops/backend.h)
-foreach(target files data editing store review exports lessons)
-    target_precompile_headers(mantissa_${target} PRIVATE files/project.h)
-endforeach()

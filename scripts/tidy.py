@@ -35,17 +35,22 @@ class Source:
         return self.flags == other.flags and not has_macros and not self.private_names() & other.private_names()
 
 
+def files_in(unit: Path) -> list[Path]:
+    is_joined = unit.parent.name == "Unity"
+    return [Path(name) for name in re.findall(r'#include "(.*)"', unit.read_text())] if is_joined else [unit]
+
+
 def sources_of(build: Path) -> list[Source]:
     sources = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        path = Path(entry["file"])
-        if build in path.parents:
-            continue
         # Clang cannot read GCC's precompiled headers.
         command = re.sub(r" -Winvalid-pch -include \S+| -o \S+ -c .*", "", entry["command"])
         words = shlex.split(command)[1:]
         generated = [word for word in words if word.endswith("_autogen/include")]
-        sources[path] = Source(path, [word for word in words if word not in generated], generated, path.read_text())
+        flags = [word for word in words if word not in generated and word != "-Wno-subobject-linkage"]
+        for path in files_in(Path(entry["file"])):
+            if build not in path.parents:
+                sources[path] = Source(path, flags, generated, path.read_text())
     return [sources[path] for path in sorted(sources)]
 
 

@@ -47,6 +47,8 @@ mantissa_library(test_driver driver PUBLIC mantissa_test_support mantissa_window
 set_target_properties(mantissa_test_driver PROPERTIES AUTOMOC ON)
 target_link_options(mantissa_test_driver INTERFACE LINKER:--undefined=kQtIsOrdered)
 
+# Each test is one file, which shares a precompiled header with the others.
+set(CMAKE_UNITY_BUILD OFF)
 set(window_subjects window editor_window data_window sequence_window preview_window insight_window runs_window
     lesson_window keras random_edits)
 foreach(subject numerics rounding kernels gradient model policy pitfalls sequence vision preview training experiment gpu data tables text images

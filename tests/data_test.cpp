@@ -1,6 +1,7 @@
 #include <zlib.h>
 
 #include "engine/data/dataset.h"
+#include "engine/data/survey.h"
 #include "engine/files/array_files.h"
 #include "engine/files/zip_archive.h"
 #include "tests/support/models.h"
@@ -64,6 +65,25 @@ private Q_SLOTS:
         VERIFY_CONTAINS(refusal(npy("'<f8'", "(2000000000,)", "")), "cut off");
         VERIFY_CONTAINS(refusal(npy("'|u1'", "(1,)", "12")), "more values");
         VERIFY_CONTAINS(refusal("x,y\n1,2\n"), "not data that Mantissa reads");
+    }
+
+    void aSurveyNamesTheArraysThatValidate() {
+        using enum ColumnSurvey::Role;
+        const Array x = randomArray({4, 3}, 1), y = arrayOf({4}, {0, 1, 0, 1});
+        const auto rolesIn = [&](const std::vector<NamedArray>& arrays, double split = 0) {
+            saveNpz(folder_ / "a.npz", arrays);
+            std::vector<ColumnSurvey::Role> roles;
+            for (const ColumnSurvey& column : surveyData({folder_ / "a.npz", {}, split}).columns)
+                roles.push_back(column.role);
+            return roles;
+        };
+        std::vector<NamedArray> arrays{{"X_train", x}, {"y_train", y}, {"X_test", x}};
+        QVERIFY(rolesIn(arrays) == (std::vector{Feature, Target, Unused}));
+        arrays.push_back({"y_test", y});
+        QVERIFY(rolesIn(arrays) == (std::vector{Feature, Target, Validation, Validation}));
+        QVERIFY(rolesIn(arrays, 0.5) == (std::vector{Feature, Target, Unused, Unused}));
+        arrays.insert(arrays.end(), {{"x_val", x}, {"y_val", y}});
+        QVERIFY(rolesIn(arrays) == (std::vector{Feature, Target, Unused, Unused, Validation, Validation}));
     }
 
     void anNpzKeepsNamesOrderAndTypes() {

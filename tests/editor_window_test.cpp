@@ -270,6 +270,22 @@ private Q_SLOTS:
         VERIFY_CONTAINS(find("memory")->accessibleDescription(), "fp32: weights 428 B");
     }
 
+    void aVariantNamedAfterItsPolicyFollowsIt() {
+        openSmallProject();
+        const auto nameAfterChoosing = [this](const QString& policy) {
+            click("modelPolicy");
+            chooseInMenu(policy);
+            return window_->editor().variant().name;
+        };
+        QCOMPARE(nameAfterChoosing("mixed_float16"), "bf16");
+        type("variant_name", "float16");
+        QCOMPARE(nameAfterChoosing("mixed_float16"), "float16");
+        QCOMPARE(nameAfterChoosing("tf32"), "tf32");
+        click("addVariant");
+        chooseInMenu("mxfp8");
+        QCOMPARE(nameAfterChoosing("tf32"), "mxfp8");
+    }
+
     void theLossAndAnInitialiserAreEdited() {
         openSmallProject();
         showTab("Training");

@@ -89,6 +89,7 @@ private Q_SLOTS:
         QTRY_COMPARE(label("causeTitle"), "Fixed");
         click("keepFix");
         QCOMPARE(project().variants.back().policies, (Policies{kMixedFloat16, {{"up", {}}, {"norm", {}}}}));
+        QCOMPARE(find<RunToolBar>()->tickedVariants(), std::vector{project().variants.size() - 1});
     }
 
     void theFixWorksOnARunThatIsGoing() {
@@ -123,7 +124,12 @@ private Q_SLOTS:
 
         auto* list = find<QListWidget>("comparedRuns");
         QCOMPARE(list->count(), 6);
+        answerWithFile(*folder_ / "sweep");
+        click("exportCompared");
+        QTRY_VERIFY_WITH_TIMEOUT(window_->statusBar()->currentMessage().endsWith("sweep.html"), 60'000);
+        VERIFY_CONTAINS(qs(contentsOf(*folder_ / "sweep.html")), "95% interval");
         click("untickRuns");
+        QVERIFY(!find("exportCompared")->isEnabled());
         list->item(0)->setCheckState(Qt::Checked);
         QTRY_VERIFY(label("verdicts").contains("One seed cannot tell"));
     }

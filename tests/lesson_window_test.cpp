@@ -1,5 +1,6 @@
 // Lessons in the side panel, and presentation mode.
 
+#include <QHeaderView>
 #include <QPlainTextEdit>
 #include <fstream>
 #include <iomanip>
@@ -138,8 +139,13 @@ private Q_SLOTS:
         window_->document().edit({"Shorten", [](Project& own) { own.recipe.steps = 3; }});
         runToTheEnd();
         const double loss = runs()[0].steps.back().loss, size = QApplication::font().pointSizeF();
+        const auto* formats = find<QTableView>("formats");
+        const QSize cell(formats->columnWidth(0), formats->rowHeight(0));
         press(Qt::Key_F11, {});
         QVERIFY(window_->isFullScreen() && QApplication::font().pointSizeF() > size);
+        QTRY_VERIFY(formats->columnWidth(0) > cell.width() && formats->rowHeight(0) > cell.height());
+        QVERIFY(formats->maximumHeight() >
+                formats->verticalHeader()->length() + formats->horizontalHeader()->sizeHint().height());
         runToTheEnd();
         QCOMPARE(runs()[0].steps.back().loss, loss);
         press(Qt::Key_F11, {});

@@ -256,11 +256,22 @@ private Q_SLOTS:
         QCOMPARE(plot.markCount(0), 2);
     }
 
+    void numbersAreWrittenOneWayUnderEveryLocale() {
+        const auto restore = qScopeGuard([usual = QLocale()] { QLocale::setDefault(usual); });
+        QLocale::setDefault(QLocale::German);
+        writeNumbersInEnglish();
+        QCOMPARE(QString("%L1 %L2 %L3").arg(2700).arg(5.058).arg(1e-9), "2,700 5.058 1e-09");
+        bool isNumber = true;
+        QLocale().toDouble("2,5", &isNumber);
+        QVERIFY(!isNumber);
+    }
+
     void everyPageFitsASmallScreenInBothThemes() {
         window_->resize(1280, 680);
         for (const bool dark : {true, false}) {
             press(Qt::Key_D, Qt::ControlModifier | Qt::ShiftModifier);
-            for (const char* page : {"startPage", "modelPage", "dataPage", "trainPage", "numbersPage"}) {
+            for (const char* page : {"startPage", "modelPage", "dataPage", "trainPage", "decodePage", "comparePage",
+                                     "advisePage", "numbersPage"}) {
                 click(page);
                 QApplication::processEvents();
                 QCOMPARE(window_->size(), QSize(1280, 680));

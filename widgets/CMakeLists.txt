@@ -6,5 +6,4 @@ mantissa_library(widgets .
 set_source_files_properties(preview/pane_image.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
 set_target_properties(mantissa_widgets PROPERTIES AUTOMOC ON)
 qt_add_resources(mantissa_widgets style PREFIX / FILES style.qss)
-target_precompile_headers(mantissa_widgets PRIVATE parts.h project_edit.h <QApplication> <QPainter> <QPushButton>)
-set_source_files_properties(preview/pane_image.cpp train/step_plot.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(train/step_plot.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

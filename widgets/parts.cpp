@@ -3,9 +3,11 @@
 #include <QApplication>
 #include <QHeaderView>
 #include <QKeyEvent>
-#include <QPushButton>
+#include <QPainter>
 #include <QRegularExpression>
+#include <QTimer>
 #include <QToolButton>
+#include <clocale>
 #include <cmath>
 
 #include "engine/numerics/number.h"
@@ -33,6 +35,29 @@ public:
         const auto* key = event->type() == QEvent::ShortcutOverride ? static_cast<QKeyEvent*>(event) : nullptr;
         return key != nullptr && (key->matches(QKeySequence::Undo) || key->matches(QKeySequence::Redo));
     }
+};
+
+/// Fits a table's rows and columns again when the size of type changes, as it does for a presentation.
+class TypeFollower final : public QObject {
+public:
+    explicit TypeFollower(QTableView* table) : QObject(table), table_(table), line_(table->fontMetrics().height()) {}
+
+    bool eventFilter(QObject*, QEvent* event) override {
+        if (event->type() == QEvent::FontChange) QTimer::singleShot(0, this, &TypeFollower::refit);
+        return false;
+    }
+
+private:
+    void refit() {
+        const int before = std::exchange(line_, table_->fontMetrics().height());
+        if (line_ == before) return;
+        QHeaderView* rows = table_->verticalHeader();
+        rows->setDefaultSectionSize(qRound(static_cast<double>(rows->defaultSectionSize()) * line_ / before));
+        fitColumns(table_);
+    }
+
+    QTableView* table_;
+    int line_;
 };
 
 /// Layouts ask a label for its size many times over, and each answer shapes all its text again.
@@ -66,6 +91,14 @@ private:
     mutable QHash<std::pair<QString, int>, int> heights_;
 };
 
+class ElidedLabel final : public QLabel {
+protected:
+    void paintEvent(QPaintEvent* event) override {
+        if (width() >= sizeHint().width()) return QLabel::paintEvent(event);
+        QPainter(this).drawText(rect(), Qt::AlignVCenter, fontMetrics().elidedText(text(), Qt::ElideRight, width()));
+    }
+};
+
 QLabel* withPlainText(QLabel* label, const QString& words, const char* role) {
     label->setTextFormat(Qt::PlainText);
     label->setText(words);
@@ -79,6 +112,10 @@ QLabel* makeLabel(const QString& words, const char* role) {
     return withPlainText(new QLabel, words, role);
 }
 
+QLabel* makeElidedLabel(const QString& words, const char* role) {
+    return withPlainText(new ElidedLabel, words, role);
+}
+
 QLabel* makeParagraph(const QString& words, const char* role) {
     QLabel* label = withPlainText(new Paragraph, words, role);
     label->setWordWrap(true);
@@ -88,6 +125,13 @@ QLabel* makeParagraph(const QString& words, const char* role) {
 
 QString plainToolTip(const QString& words) {
     return words.isEmpty() ? words : "<qt>" + words.toHtmlEscaped() + "</qt>";
+}
+
+QPushButton* makeLink(const QString& words, const char* objectName) {
+    auto* link = new QPushButton(words);
+    link->setObjectName(objectName);
+    link->setProperty("role", "link");
+    return link;
 }
 
 void name(QWidget* widget, const char* objectName, const QString& accessibleName) {
@@ -108,6 +152,7 @@ void setUpTable(QTableView* table, QAbstractItemModel* model, const char* name, 
     QFont plain = table->font();
     plain.setStyleStrategy(QFont::PreferNoShaping);  // Ligatures and kerning would take most of the time to paint.
     table->setFont(plain);
+    table->installEventFilter(new TypeFollower(table));
     table->setShowGrid(false);
     table->setWordWrap(false);
     table->setTabKeyNavigation(false);
@@ -146,6 +191,13 @@ void ignoreWheelUnlessFocused(QWidget* editor) {
 
 void leaveUndoToDocument(QWidget* editor) {
     editor->installEventFilter(new UndoGuard(editor));
+}
+
+void writeNumbersInEnglish() {
+    std::setlocale(LC_NUMERIC, "C");
+    QLocale english = QLocale::c();  // Unlike QLocale::English, it writes an exponent with a small e.
+    english.setNumberOptions(QLocale::RejectGroupSeparator);  // A typed "2,5" must not become 25.
+    QLocale::setDefault(english);
 }
 
 double readNumber(const QString& typed) {
@@ -191,7 +243,7 @@ Card::Card(const QString& heading) {
     body_->setContentsMargins(12, 9, 12, 6);
     body_->setSpacing(4);
     body_->addLayout(header_);
-    if (!heading.isEmpty()) header_->addWidget(makeLabel(heading, "heading"));
+    if (!heading.isEmpty()) header_->addWidget(makeElidedLabel(heading, "heading"));
 }
 
 OfferBar::OfferBar(const Answer& yes, const Answer& no) {

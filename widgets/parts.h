@@ -5,6 +5,7 @@
 #include <QComboBox>
 #include <QFrame>
 #include <QLabel>
+#include <QPushButton>
 #include <QTableView>
 #include <QVBoxLayout>
 
@@ -18,9 +19,13 @@ inline QString qs(const std::string& utf8) {
 
 /// Never rich text, since it may show what a user wrote.
 QLabel* makeLabel(const QString& words, const char* role = "");
+/// One line, which ends in an ellipsis where it has too little room.
+QLabel* makeElidedLabel(const QString& words, const char* role);
 QLabel* makeParagraph(const QString& words, const char* role = "faint");
 /// The same for a tool tip, which has no plain mode.
 QString plainToolTip(const QString& words);
+/// A button that looks like a link.
+QPushButton* makeLink(const QString& words, const char* objectName = "");
 
 /// For tests, and for screen readers.
 void name(QWidget* widget, const char* objectName, const QString& accessibleName);
@@ -40,6 +45,8 @@ void ignoreWheelUnlessFocused(QWidget* editor);
 /// The keys for Undo and Redo then go to the document, and not to the editor's own text.
 void leaveUndoToDocument(QWidget* editor);
 
+/// Qt adopts the user's locale. Beside English messages, its "2,700" and "5.058" could each mean either.
+void writeNumbersInEnglish();
 /// As parseNumber(), with a decimal comma too. Throws InputError.
 double readNumber(const QString& typed);
 /// Exact, and short: a power of two with many digits is written as one.

@@ -5,7 +5,8 @@
 #include <QFont>
 #include <QPalette>
 #include <QRegularExpression>
-#include <QStyleFactory>
+
+#include "widgets/control_style.h"
 
 namespace mantissa {
 namespace {
@@ -120,7 +121,7 @@ QColor mixed(const QColor& base, const QColor& color, double share) {
 
 void applyTheme(bool dark) {
     current() = makeTheme(dark);
-    if (qApp->styleSheet().isEmpty()) QApplication::setStyle(QStyleFactory::create("Fusion"));
+    if (qApp->styleSheet().isEmpty()) QApplication::setStyle(new ControlStyle);
     QFont font = usualFont();
     font.setPointSizeF(typeScale * font.pointSizeF());
     QApplication::setFont(font);

@@ -10,7 +10,7 @@ namespace {
 
 using Report = std::optional<ConformanceReport>;
 
-void printJson(const BackendInfo& info, const Report& report) {
+void printDeviceJson(const BackendInfo& info, const Report& report) {
     Value::List native, emulated;
     for (const Format format : kNamedFormats) (info.isNative(format) ? native : emulated).emplace_back(format.name());
     JsonFields fields{{"backend", info.name},
@@ -25,7 +25,7 @@ void printJson(const BackendInfo& info, const Report& report) {
     std::cout << jsonLine(fields) << '\n';
 }
 
-void printWords(const BackendInfo& info, const Report& report) {
+void printDeviceWords(const BackendInfo& info, const Report& report) {
     std::vector<std::string> native;
     native.reserve(info.nativeFormats.size());
     for (const Format format : info.nativeFormats) native.push_back(format == kTf32 ? "tf32" : format.name());
@@ -45,25 +45,25 @@ void printUnusable(const BackendStatus& status, bool json) {
 }
 
 /// Returns whether it passed, if it was checked.
-bool describe(const std::string& name, const Options& options) {
+bool showDevice(const std::string& name, const Options& options) {
     const std::unique_ptr<Backend> backend = makeUncheckedBackend({name, options.threads});
     const bool checks = options.check && name != "reference";
     if (checks && !options.json) std::cout << "Checking " << name << " against the reference...\n" << std::flush;
     const Report report = checks ? Report(checkConformance(*backend)) : std::nullopt;
     if (report && name == "cuda") keepOutcome(backend->info(), *report, usualAdmissionFolder());
-    (options.json ? printJson : printWords)(backend->info(), report);
+    (options.json ? printDeviceJson : printDeviceWords)(backend->info(), report);
     return !report || report->failures.empty();
 }
 
 }  // namespace
 
 int listDevices(const Options& options) {
-    if (!options.backend.empty()) return describe(options.backend, options) ? 0 : 1;
+    if (!options.backend.empty()) return showDevice(options.backend, options) ? 0 : 1;
     bool passed = true;
     for (const BackendStatus& status : backendStatuses()) {
         const bool getsAnotherChance = options.check && !status.info.device.empty();
         if (status.whyNot.empty() || getsAnotherChance) {
-            passed = describe(status.info.name, options) && passed;
+            passed = showDevice(status.info.name, options) && passed;
         } else {
             printUnusable(status, options.json);
         }

@@ -19,7 +19,7 @@ bool printsToATerminal() {
     return isatty(STDOUT_FILENO) != 0 && std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr;
 }
 
-std::string describe(const ValidationRecord& validation) {
+std::string validationWords(const ValidationRecord& validation) {
     std::vector<std::string> parts;
     for (const Metric& metric : validation.metrics) {
         parts.push_back(text(metric.name, ' ', std::setprecision(4), std::isnan(metric.value) ? NAN : metric.value));
@@ -60,7 +60,7 @@ void TrainReporter::report(const Record& record) {
     if (step == nullptr) {
         run.append(record);
         const auto* const validation = std::get_if<ValidationRecord>(&record.body);
-        if (validation != nullptr && validation->step >= firstStep_) say(run, describe(*validation));
+        if (validation != nullptr && validation->step >= firstStep_) say(run, validationWords(*validation));
         const auto* const event = std::get_if<EventRecord>(&record.body);
         if (event == nullptr || (event->step < firstStep_ && !event->mended)) return;
         say(run, event->message);

@@ -4,6 +4,7 @@
 #include <QDialogButtonBox>
 #include <QTabWidget>
 #include <QTextBrowser>
+#include <QTextTable>
 
 #include "app/window/disk_worker.h"
 #include "engine/support/installation.h"
@@ -17,6 +18,16 @@ QWidget* makeReader(const QString& resource) {
     auto* reader = new QTextBrowser;
     reader->setSource("qrc:/" + resource, QTextDocument::MarkdownResource);
     reader->setOpenLinks(false);
+    reader->document()->setDocumentMargin(12);
+    for (QTextFrame* frame : reader->document()->rootFrame()->childFrames()) {
+        auto* table = qobject_cast<QTextTable*>(frame);
+        if (table == nullptr) continue;
+        QTextTableFormat plain = table->format();
+        plain.setBorder(0);
+        plain.setCellSpacing(0);
+        plain.setCellPadding(4);
+        table->setFormat(plain);
+    }
     return reader;
 }
 

@@ -1,9 +1,7 @@
 #include "app/window/launch.h"
 
 #include <QApplication>
-#include <QLocale>
 #include <QSettings>
-#include <clocale>
 #include <iostream>
 
 #include "app/window/main_window.h"
@@ -21,14 +19,6 @@ void exitPolitely(QtMsgType type, const QMessageLogContext&, const QString&) {
     if (type != QtFatalMsg) return;
     std::cerr << "mantissa: " << kNoDisplay << '\n';
     std::_Exit(1);
-}
-
-/// Qt adopts the user's locale. Beside English messages, its "2,700" and "5.058" could each mean either.
-void writeNumbersInEnglish() {
-    std::setlocale(LC_NUMERIC, "C");
-    QLocale english(QLocale::English);
-    english.setNumberOptions(QLocale::RejectGroupSeparator);  // A typed "2,5" must not become 25.
-    QLocale::setDefault(english);
 }
 
 }  // namespace

@@ -48,6 +48,8 @@ protected:
     void dropEvent(QDropEvent* event) override;
 
 private:
+    static constexpr int kNoticeMilliseconds = 5000;
+
     std::vector<Offering> examplesOnOffer() const;
     void addPages();
     void addMenus();
@@ -70,6 +72,9 @@ private:
     void confirmDeletion(const std::vector<int64_t>& ids, bool onlyBackups);
     void browseStores();
     std::vector<int64_t> shownRuns() const;
+    /// Those that are ticked while the Compare page is in front, and otherwise the Train page's.
+    std::vector<int64_t> runsToExport() const;
+    void exportShownRuns();
 
     // main_window_insight.cpp
     void connectInsight();

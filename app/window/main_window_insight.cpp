@@ -57,7 +57,9 @@ void MainWindow::fix(size_t run, const EventRecord& event) {
 }
 
 void MainWindow::keepVariant(Variant variant) {
-    if (editor_.addVariant(tr("Add Variant"), std::move(variant))) showPage(model_);
+    if (!editor_.addVariant(tr("Add Variant"), std::move(variant))) return;
+    runBar_->tickOnly({editor_.variant().name});
+    showPage(model_);
 }
 
 }  // namespace mantissa

@@ -10,17 +10,17 @@
 #include "widgets/lessons/spotlight.h"
 
 namespace mantissa {
-namespace {
-
-constexpr int kNoticeMilliseconds = 5000;
-
-}  // namespace
 
 std::vector<Offering> MainWindow::lessonsOnOffer() {
     std::vector<Offering> lessons;
     for (const Path& path : shippedLessons()) {
-        const Lesson lesson = openLesson(path);
-        lessons.push_back({QString("%1. %2").arg(lessons.size() + 1).arg(qs(lesson.title)), qs(lesson.summary)});
+        Offering offering{toString(path.stem()), tr("This lesson cannot be read. Choose it to see why.")};
+        std::ignore = whyRefused([&] {
+            const Lesson lesson = openLesson(path);
+            offering = {qs(lesson.title), qs(lesson.summary)};
+        });
+        offering.title.prepend(QString("%1. ").arg(lessons.size() + 1));
+        lessons.push_back(offering);
     }
     return lessons;
 }
@@ -72,6 +72,7 @@ void MainWindow::beginLesson(const Lesson& lesson) {
         lessonJob_.cancel();
         lessonAwaitsRun_ = lessonAwaitsSweep_ = false;
         lessonRuns_.clear();
+        compare_->picker().choose({});
         if (lesson.project) files_.adopt(*lesson.project, {});
         lessonGeneration_ = document_.generation();
         lesson_->begin(lesson);

@@ -33,9 +33,9 @@ void MainWindow::addFileMenu() {
     new KerasCommands(file, editor_, files_, disk_, *status_);
     file->addSeparator();
     addCommand(file, tr("Open a S&tore of Runs…"), {}, [this] { browseStores(); });
-    QAction* exporting = addCommand(file, tr("&Export the Shown Runs…"), Qt::CTRL | Qt::Key_E,
-                                    [this] { exports_.start(store_.path(), shownRuns()); });
-    connect(file, &QMenu::aboutToShow, this, [this, exporting] { exporting->setEnabled(!train_->runs().empty()); });
+    QAction* exporting =
+        addCommand(file, tr("&Export the Shown Runs…"), Qt::CTRL | Qt::Key_E, [this] { exportShownRuns(); });
+    connect(file, &QMenu::aboutToShow, this, [this, exporting] { exporting->setEnabled(!runsToExport().empty()); });
     connect(file, &QMenu::aboutToHide, this, [exporting] { exporting->setEnabled(true); });
     file->addSeparator();
     addCommand(file, tr("&Quit"), Qt::CTRL | Qt::Key_Q, [this] { close(); });

@@ -10,7 +10,7 @@
 namespace mantissa {
 namespace {
 
-constexpr int kNoticeMilliseconds = 5000, kRelistMilliseconds = 2000;
+constexpr int kRelistMilliseconds = 2000;
 constexpr const char* kLeftKey = "interruptedRunLeft";
 
 /// Tells one interruption from another, in any store.
@@ -45,7 +45,8 @@ void MainWindow::connectStore() {
     });
     connect(list, &RunList::exportRequested, this,
             [this](const std::vector<int64_t>& ids) { exports_.start(store_.path(), ids); });
-    connect(train_, &TrainPage::exportRequested, this, [this] { exports_.start(store_.path(), shownRuns()); });
+    connect(train_, &TrainPage::exportRequested, this, &MainWindow::exportShownRuns);
+    connect(compare_, &ComparePage::exportRequested, this, &MainWindow::exportShownRuns);
     connect(&exports_, &RunExports::failed, problem_, &ProblemBar::setMessage);
     connect(&exports_, &RunExports::exported, this,
             [this](const QString& path) { status_->showMessage(tr("Wrote %1").arg(path), kNoticeMilliseconds); });
@@ -84,6 +85,14 @@ std::vector<int64_t> MainWindow::shownRuns() const {
     std::vector<int64_t> ids;
     for (const RunLog& run : train_->runs()) ids.push_back(run.info.id);
     return ids;
+}
+
+std::vector<int64_t> MainWindow::runsToExport() const {
+    return compare_->isVisible() ? compare_->picker().chosen() : shownRuns();
+}
+
+void MainWindow::exportShownRuns() {
+    exports_.start(store_.path(), runsToExport(), compare_->isVisible() ? ExportFormat::Html : ExportFormat::Csv);
 }
 
 void MainWindow::showStored(const LoadedRuns& runs) {

@@ -2,7 +2,6 @@
 
 #include <QFileDialog>
 
-#include "app/reports/export_runs.h"
 #include "app/window/disk_worker.h"
 #include "engine/files/project_file.h"
 #include "widgets/parts.h"
@@ -52,7 +51,7 @@ RunExports::RunExports(QWidget* window) : window_(window) {
     });
 }
 
-void RunExports::start(const Path& store, const std::vector<int64_t>& ids) {
+void RunExports::start(const Path& store, const std::vector<int64_t>& ids, ExportFormat suggested) {
     constexpr int kSteps = 100;
     if (ids.empty()) return;
     if (job_.isBusy()) return Q_EMIT failed(tr("Another export is still being written."));
@@ -60,7 +59,9 @@ void RunExports::start(const Path& store, const std::vector<int64_t>& ids) {
     for (const Choice& choice : kChoices) filters << choice.filter();
     QFileDialog dialog(window_, tr("Export"), {}, filters.join(";;"));
     dialog.setAcceptMode(QFileDialog::AcceptSave);
-    dialog.setDefaultSuffix(kChoices.front().suffix);
+    const Choice& first = *std::ranges::find(kChoices, suggested, &Choice::format);
+    dialog.selectNameFilter(first.filter());
+    dialog.setDefaultSuffix(first.suffix);
     connect(&dialog, &QFileDialog::filterSelected, &dialog,
             [&](const QString& filter) { dialog.setDefaultSuffix(choiceOf(filter).suffix); });
     dialog.selectFile(QString("run-%1").arg(ids.front()));

@@ -2,6 +2,7 @@
 
 #include <QProgressDialog>
 
+#include "app/reports/export_runs.h"
 #include "app/window/background_job.h"
 #include "engine/files/disk.h"
 
@@ -14,7 +15,7 @@ class RunExports : public QObject {
 public:
     explicit RunExports(QWidget* window);
 
-    void start(const Path& store, const std::vector<int64_t>& ids);
+    void start(const Path& store, const std::vector<int64_t>& ids, ExportFormat suggested = ExportFormat::Csv);
 
 Q_SIGNALS:
     void exported(const QString& path);

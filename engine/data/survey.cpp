@@ -218,6 +218,17 @@ void surveyArchive(DataSurvey& survey) {
         column.role = column.name == input ? Role::Feature : column.name == target ? Role::Target : Role::Unused;
 }
 
+void markValidationArrays(DataSurvey& survey, const DataFiles& files) {
+    const bool hasVal =
+        std::ranges::any_of(survey.columns, [](const ColumnSurvey& column) { return sameName(column.name, "xval"); });
+    for (ColumnSurvey& column : survey.columns) {
+        for (const auto& [name, array] : files.heldOut) {
+            if (column.role == Role::Unused && sameName(column.name, name + (hasVal ? "val" : "test")))
+                column.role = Role::Validation;
+        }
+    }
+}
+
 void surveyArrays(DataSurvey& survey) {
     const DataSpec given = survey.spec;
     if (extensionOf(given.path) == ".npz") surveyArchive(survey);
@@ -226,7 +237,9 @@ void surveyArrays(DataSurvey& survey) {
             text("The input is taken to be the array '", survey.spec.features ? survey.spec.features->front() : "x",
                  '\'', survey.spec.target.empty() ? "" : ", and the target '" + survey.spec.target + '\'', '.'));
     }
-    surveyRows(survey, loadDataFiles(survey.spec, {}));
+    const DataFiles files = loadDataFiles(survey.spec, {});
+    surveyRows(survey, files);
+    if (given.validationSplit == 0 && given.validationPath.empty()) markValidationArrays(survey, files);
     if (given.validationSplit > 0) {
         const int64_t rows = survey.trainingRows;
         survey.trainingRows = rowsKept(rows, given.validationSplit);

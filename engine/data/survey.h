@@ -7,7 +7,7 @@ namespace mantissa {
 
 /// A table's column, or an archive's array.
 struct ColumnSurvey {
-    enum class Role { Unused, Feature, Target };
+    enum class Role { Unused, Feature, Target, Validation };
 
     std::string name;
     std::string holds;  // In words.

@@ -7,7 +7,7 @@ namespace {
 
 enum class Terms { L1, L2, Both };
 
-Field factorField(const char* key, double initial) {
+Field strengthField(const char* key, double initial) {
     return {
         key, FieldKind::Real, initial, "The factor of this term in the loss.", 0, std::numeric_limits<float>::max()};
 }
@@ -16,9 +16,9 @@ Field factorField(const char* key, double initial) {
 
 Regularizer regularizerOf(const Value& setting) {
     static const std::vector<ClassSpec<Terms>> specs{
-        {"L1", Terms::L1, {factorField("l1", 0.01)}},
-        {"L2", Terms::L2, {factorField("l2", 0.01)}},
-        {"L1L2", Terms::Both, {factorField("l1", 0), factorField("l2", 0)}}};
+        {"L1", Terms::L1, {strengthField("l1", 0.01)}},
+        {"L2", Terms::L2, {strengthField("l2", 0.01)}},
+        {"L1L2", Terms::Both, {strengthField("l1", 0), strengthField("l2", 0)}}};
     if (setting.isNull()) return {};
     const Configured given = Configured::from(setting);
     const ClassSpec<Terms>& spec = findClass(specs, "regularizer", given.className);

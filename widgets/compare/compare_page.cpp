@@ -48,7 +48,7 @@ ComparePage::ComparePage() {
     columns->addWidget(picker_);
     columns->addWidget(rows, 1);
     QVBoxLayout* layout = makePageLayout(this);
-    layout->addWidget(makeLabel(tr("Compare"), "title"));
+    layout->addLayout(makeTitleRow());
     layout->addLayout(columns, 1);
 
     connect(curves_, &SeedCurves::failed, this, &ComparePage::failed);
@@ -60,6 +60,19 @@ ComparePage::ComparePage() {
         });
     }
     showComparison(nullptr);
+}
+
+QLayout* ComparePage::makeTitleRow() {
+    auto* exporting = new QPushButton(tr("Export…"));
+    exporting->setObjectName("exportCompared");
+    exporting->setEnabled(false);
+    connect(exporting, &QPushButton::clicked, this, &ComparePage::exportRequested);
+    connect(picker_, &RunPicker::chosenChanged, this,
+            [this, exporting] { exporting->setEnabled(!picker_->chosen().empty()); });
+    auto* row = new QHBoxLayout;
+    row->addWidget(makeLabel(tr("Compare"), "title"), 1);
+    row->addWidget(exporting);
+    return row;
 }
 
 void ComparePage::addTabs() {

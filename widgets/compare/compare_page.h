@@ -24,6 +24,7 @@ public:
 
 Q_SIGNALS:
     void shown();
+    void exportRequested();
     void layerChosen(const std::string& layer);
     void failed(const QString& message);
 
@@ -31,6 +32,7 @@ protected:
     bool event(QEvent* event) override;
 
 private:
+    QLayout* makeTitleRow();
     void addTabs();
     void refresh();
     void showVerdicts();

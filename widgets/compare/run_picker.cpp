@@ -23,9 +23,7 @@ QString exampleValuesOf(const QString& key) {
 
 RunPicker::RunPicker() {
     auto* runs = new Card(tr("Runs"));
-    auto* none = new QPushButton(tr("Untick All"));
-    none->setProperty("role", "link");
-    name(none, "untickRuns", {});
+    auto* none = makeLink(tr("Untick All"), "untickRuns");
     runs->header()->addStretch();
     runs->header()->addWidget(none);
     name(list_, "comparedRuns", tr("Stored runs"));

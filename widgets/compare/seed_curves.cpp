@@ -59,7 +59,7 @@ SeedCurves::SeedCurves() {
             redraw();
         });
         connect(plot, &StepPlot::fitRequested, this, &SeedCurves::fit);
-        connect(plot, &StepPlot::restyled, this, &SeedCurves::redraw);
+        connect(plot, &StepPlot::outdated, this, &SeedCurves::redraw);
         connect(plot, &StepPlot::failed, this, &SeedCurves::failed);
     }
 }

@@ -83,9 +83,7 @@ QLayout* DataPage::makeHeading() {
     auto* progress = new QProgressBar;
     progress->setRange(0, 0);
     progress->setFixedWidth(120);
-    auto* stop = new QPushButton(tr("Cancel"));
-    stop->setObjectName("stopReading");
-    stop->setProperty("role", "link");
+    auto* stop = makeLink(tr("Cancel"), "stopReading");
     connect(stop, &QPushButton::clicked, this, &DataPage::stopRequested);
     auto* busy = new QHBoxLayout(reading_);
     busy->setContentsMargins(0, 0, 0, 0);

@@ -109,7 +109,7 @@ void DecodePage::connectPlot() {
     layer_->setSizeAdjustPolicy(QComboBox::AdjustToContents);
     connect(layer_, &QComboBox::activated, this, &DecodePage::plotErrors);
     connect(errors_, &StepPlot::stepsChosen, errors_, &StepPlot::redraw, Qt::QueuedConnection);
-    connect(errors_, &StepPlot::restyled, errors_, &StepPlot::redraw, Qt::QueuedConnection);
+    connect(errors_, &StepPlot::outdated, errors_, &StepPlot::redraw, Qt::QueuedConnection);
     connect(errors_, &StepPlot::fitRequested, this, &DecodePage::fitPlot);
     connect(errors_, &StepPlot::failed, problem_, &ProblemBar::setMessage);
     connect(errors_, &StepPlot::cursorMoved, this, [this](std::optional<double> step) {

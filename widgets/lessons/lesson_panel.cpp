@@ -12,13 +12,6 @@ namespace {
 
 constexpr int kWidthInLines = 19;
 
-QPushButton* makeLink(const QString& words, const char* objectName) {
-    auto* link = new QPushButton(words);
-    link->setObjectName(objectName);
-    link->setProperty("role", "link");
-    return link;
-}
-
 QWidget* makeNote(const QString& words, const char* role, const char* objectName) {
     auto* frame = new QFrame;
     frame->setProperty("role", role);

@@ -59,9 +59,7 @@ void QuestionBox::addRoomToWrite() {
     connect(room, &QPlainTextEdit::textChanged, this,
             [this, room] { Q_EMIT answered(room->toPlainText().toStdString()); });
     if (question_.answer.empty()) return;
-    auto* link = new QPushButton(tr("Show an Answer"));
-    link->setObjectName("showAnswer");
-    link->setProperty("role", "link");
+    auto* link = makeLink(tr("Show an Answer"), "showAnswer");
     layout_->addWidget(link, 0, Qt::AlignLeft);
     connect(link, &QPushButton::clicked, this, &QuestionBox::reveal);
 }

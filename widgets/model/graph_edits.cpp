@@ -27,6 +27,17 @@ bool takesPolicy(const Graph& graph, const std::string& layer) {
     return graph.findLayer(layer)->className != kInputClass;
 }
 
+/// A variant that is named after its policy takes the new one's name, unless another has it.
+void setPolicy(Project& project, size_t index, const std::string& layer, const std::optional<Policy>& policy) {
+    Variant& variant = project.variants.at(index);
+    const Policy before = variant.policies.global;
+    variant.policies.set(layer, policy);
+    const std::string after = variant.policies.global.name();
+    const bool wasNamedAfterIt = variant.name == before.name() || "mixed_" + variant.name == before.name();
+    if (wasNamedAfterIt && after != before.name() && std::ranges::count(project.variants, after, &Variant::name) == 0)
+        variant.name = after;
+}
+
 }  // namespace
 
 GraphEditor graphEditorFor(Project& project, const DataSurvey* survey) {
@@ -192,7 +203,7 @@ void GraphEdits::offer(std::vector<std::string> layers, QWidget* parent, const Q
     const auto choose = [&editor = editor_, layers, variant = editor_.variantIndex()](std::optional<Policy> policy) {
         Q_EMIT editor.editRequested({tr("Policy"), [&](Project& edited) {
                                          for (const std::string& layer : layers)
-                                             edited.variants.at(variant).policies.set(layer, policy);
+                                             setPolicy(edited, variant, layer, policy);
                                      }});
     };
     offerPolicies(parent, where,

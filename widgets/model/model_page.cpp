@@ -33,8 +33,6 @@ ModelPage::ModelPage(EditorState& editor) : editor_(editor) {
     top->addWidget(paletteSwitch_, 0, 2);
     top->addWidget(description_, 1, 0, 1, 3);
     top->setColumnStretch(0, 1);
-    paletteSwitch_->setObjectName("showPalette");
-    paletteSwitch_->setProperty("role", "link");
     paletteSwitch_->setCheckable(true);
     connect(paletteSwitch_, &QPushButton::toggled, this, &ModelPage::placePalette);
     for (QLabel* label : {title_, totals_}) label->setMinimumWidth(1);

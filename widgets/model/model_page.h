@@ -42,7 +42,7 @@ private:
     QLabel* totals_ = makeLabel({}, "faint");
     QLabel* description_ = makeParagraph({});
     LayerPalette* palette_ = new LayerPalette;
-    QPushButton* paletteSwitch_ = new QPushButton(tr("Layer Palette"));
+    QPushButton* paletteSwitch_ = makeLink(tr("Layer Palette"), "showPalette");
     GraphCanvas* canvas_ = new GraphCanvas(editor_);
     GraphActions* actions_ = new GraphActions(editor_, *canvas_);
     LayerTable* table_ = new LayerTable(editor_);

@@ -23,7 +23,6 @@ public:
         layout->addWidget(fix, 0, Qt::AlignTop);
         glyph->setFixedSize(16, 28);
         words->setTextInteractionFlags(Qt::TextSelectableByMouse);
-        show->setProperty("role", "link");
     }
 
     void display(const Problem& problem, const Project& project) {
@@ -41,7 +40,7 @@ public:
 
     GlyphLabel* glyph = new GlyphLabel(Glyph::Note);
     QLabel* words = makeParagraph({}, "");
-    QPushButton* show = new QPushButton(tr("Show"));
+    QPushButton* show = makeLink(tr("Show"));
     QPushButton* fix = new QPushButton;
 };
 

@@ -91,6 +91,7 @@ FormatTable::FormatTable() {
                                       tr("Relative error"), tr("Next below"), tr("Next above")});
     table_->horizontalHeader()->setDefaultAlignment(Qt::AlignLeft);
     table_->verticalHeader()->setDefaultSectionSize(fontMetrics().height() * 7 / 4);
+    connect(table_->horizontalHeader(), &QHeaderView::sectionResized, this, &FormatTable::fitHeight);
     table_->setItemDelegateForColumn(BitPattern, new BitsDelegate(this));
     table_->setEditTriggers(QAbstractItemView::NoEditTriggers);
     auto* layout = new QVBoxLayout(this);
@@ -125,6 +126,10 @@ void FormatTable::showNumber(double number, const std::vector<Format>& formats, 
         ++row;
     }
     fitColumns(table_);
+    fitHeight();
+}
+
+void FormatTable::fitHeight() {
     const int scrollBar = fontMetrics().height() * 2 / 3;
     table_->setFixedHeight(table_->horizontalHeader()->sizeHint().height() + table_->verticalHeader()->length() +
                            scrollBar);

@@ -19,6 +19,8 @@ public:
     void showNumber(double number, const std::vector<Format>& formats, const RoundingRule& rule);
 
 private:
+    void fitHeight();
+
     QStandardItemModel* rows_ = new QStandardItemModel(this);
     QTableView* table_ = makeTable(rows_, "formats", tr("The number in each format"));
 };

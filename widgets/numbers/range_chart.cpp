@@ -50,7 +50,7 @@ void RangeChart::paintAxis(QPainter& painter) const {
         painter.drawText(QRectF(x - 40, area.bottom(), 80, line), Qt::AlignCenter,
                          power == 0 ? "1" : "10" + superscript(power));
     }
-    painter.drawText(QRectF(area.left(), area.bottom() + line, area.width(), line), Qt::AlignCenter,
+    painter.drawText(QRectF(0, area.bottom() + line, width(), line), Qt::AlignCenter,
                      tr("Magnitude. The pale part is subnormal."));
 }
 

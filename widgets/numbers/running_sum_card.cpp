@@ -10,7 +10,7 @@
 namespace mantissa {
 namespace {
 
-constexpr int kFrames = 75, kFrameMilliseconds = 33, kMostAdditions = 1'000'000, kMostPoints = 2000;
+constexpr int kFrames = 75, kReplayFrameMilliseconds = 33, kMostAdditions = 1'000'000, kMostSumsPlotted = 2000;
 
 }  // namespace
 
@@ -20,7 +20,7 @@ RunningSumCard::RunningSumCard() : StepPlot(tr("A running sum"), tr("Total"), Ki
     count_->setValue(2000);
     count_->setKeyboardTracking(false);
     format_->addItem(titleOf(formats_.front()));
-    auto* again = new QPushButton(tr("Replay"));
+    auto* again = makeLink(tr("Replay"));
     auto* row = new QHBoxLayout;
     const auto add = [&](const QString& label, QWidget* editor, const char* name, int stretch) {
         editor->setObjectName(name);
@@ -37,7 +37,6 @@ RunningSumCard::RunningSumCard() : StepPlot(tr("A running sum"), tr("Total"), Ki
     auto* below = new QHBoxLayout;
     below->addWidget(legend_, 1);
     below->addWidget(again);
-    again->setProperty("role", "link");
     legend_->setTextFormat(Qt::RichText);
     verdict_->setObjectName("sumVerdict");
     body()->insertLayout(1, row);
@@ -58,12 +57,7 @@ RunningSumCard::RunningSumCard() : StepPlot(tr("A running sum"), tr("Total"), Ki
         setCursorStep(step);
         redraw();
     });
-    connect(
-        this, &StepPlot::restyled, this,
-        [this] {
-            if (isVisible()) play();
-        },
-        Qt::QueuedConnection);
+    connect(this, &StepPlot::outdated, this, &StepPlot::redraw, Qt::QueuedConnection);
 }
 
 void RunningSumCard::setFormats(const std::vector<Format>& formats) {
@@ -91,6 +85,12 @@ void RunningSumCard::showEvent(QShowEvent* event) {
     play();
 }
 
+void RunningSumCard::changeEvent(QEvent* event) {
+    StepPlot::changeEvent(event);
+    // The legend holds the theme's colours.
+    if (event->type() == QEvent::PaletteChange && isVisible()) QTimer::singleShot(0, this, &RunningSumCard::play);
+}
+
 void RunningSumCard::play() {
     using enum SeriesStyle::Mark;
     // The first three are in the order of UpdateMode.
@@ -105,7 +105,7 @@ void RunningSumCard::play() {
     setSteps(0, 1.02 * count_->value());
     try {
         sum_.emplace(format(), readNumber(start_->text()), readNumber(addend_->text()));
-        timer_.start(kFrameMilliseconds);
+        timer_.start(kReplayFrameMilliseconds);
         advance();
     } catch (const InputError& error) {
         timer_.stop();
@@ -120,7 +120,7 @@ void RunningSumCard::advance() {
     const int64_t count = count_->value(), until = std::min(count, sum.additions() + count / kFrames + 1);
     while (sum.additions() < until) {
         sum.add();
-        if (sum.additions() % (count / kMostPoints + 1) != 0 && sum.additions() < count) continue;
+        if (sum.additions() % (count / kMostSumsPlotted + 1) != 0 && sum.additions() < count) continue;
         for (const auto& [mode, name] : kUpdateModes.entries)
             add(static_cast<size_t>(mode), sum.additions(), sum.total(mode));
         add(kUpdateModes.entries.size(), sum.additions(), sum.exact());

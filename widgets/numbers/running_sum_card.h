@@ -24,6 +24,7 @@ public:
 
 protected:
     void showEvent(QShowEvent* event) override;
+    void changeEvent(QEvent* event) override;
 
 private:
     Format format() const { return formats_.at(std::max(0, format_->currentIndex())); }

@@ -9,11 +9,7 @@
 namespace mantissa {
 namespace {
 
-constexpr int kPaneGap = 3, kStageGap = 16, kRowGap = 6, kMargin = 2;
-
-QString tr(const char* words) {
-    return QObject::tr(words);
-}
+constexpr int kPaneGap = 3, kStageGap = 16, kRowGap = 6, kSheetMargin = 2;
 
 void write(QPainter& painter, const QRect& area, const QString& words, const QColor& color,
            Qt::Alignment side = Qt::AlignLeft) {
@@ -73,13 +69,13 @@ int PreviewSheet::widthOf(size_t stage) const {
 }
 
 int PreviewSheet::leftOf(size_t stage) const {
-    int left = kMargin;
+    int left = kSheetMargin;
     for (size_t earlier = 0; earlier < stage; ++earlier) left += widthOf(earlier) + kStageGap;
     return left;
 }
 
 QSize PreviewSheet::size() const {
-    return {leftOf(preview_->stages.size()) - kStageGap + kMargin,
+    return {leftOf(preview_->stages.size()) - kStageGap + kSheetMargin,
             static_cast<int>(preview_->stages[0]->frames.size()) * rowHeight()};
 }
 
@@ -132,9 +128,10 @@ void PreviewSheet::paintHeading(QPainter& painter, size_t index) const {
     write(painter, nextLine(), describeLevels(stage), theme().faint);
     nextLine(4);
     const std::array<std::pair<QString, QColor>, 3> labels{
-        {{stage.isInput() ? tr("as given") : "float32", stage.isInput() ? theme().twin : theme().colorOf(kFloat32)},
+        {{stage.isInput() ? QObject::tr("as given") : "float32",
+          stage.isInput() ? theme().twin : theme().colorOf(kFloat32)},
          {qs(stage.policy.compute.name()), theme().colorOf(stage.policy.compute)},
-         {tr("error %1").arg(describeGain(stage)), theme().twin}}};
+         {QObject::tr("error %1").arg(describeGain(stage)), theme().twin}}};
     for (int pane = 0; pane < panesOf(index); ++pane) {
         const QRect label(line.left() + pane * (side_ + kPaneGap), line.top(), side_, line.height());
         write(painter, label, labels.at(pane).first, theme().faint, Qt::AlignHCenter);
@@ -174,10 +171,10 @@ std::string previewAsPng(std::shared_ptr<const Preview> preview, const Magnifier
     const Picture& last = *preview->stages.back()->frames.front().exact;
     const auto longest =
         static_cast<int>(std::min<int64_t>(std::max(last.height, last.width), 2 * int64_t{kUsualSide}));
-    QStringList parts{tr("%1 beside float32").arg(qs(request.policies.describe())), tr("seed %1").arg(request.seed),
-                      qs(preview->arithmetic)};
-    if (request.narrowCoordinates) parts.insert(1, tr("coordinates in the compute format"));
-    if (magnifier.zoom > 1) parts << tr("enlarged %1 times").arg(magnifier.zoom, 0, 'f', 1);
+    QStringList parts{QObject::tr("%1 beside float32").arg(qs(request.policies.describe())),
+                      QObject::tr("seed %1").arg(request.seed), qs(preview->arithmetic)};
+    if (request.narrowCoordinates) parts.insert(1, QObject::tr("coordinates in the compute format"));
+    if (magnifier.zoom > 1) parts << QObject::tr("enlarged %1 times").arg(magnifier.zoom, 0, 'f', 1);
     parts.removeAll("");
 
     PreviewSheet sheet;
@@ -186,7 +183,8 @@ std::string previewAsPng(std::shared_ptr<const Preview> preview, const Magnifier
     sheet.layOut(font, kWidest,
                  longest * std::max(1, kUsualSide * 3 / 4 / longest));  // A whole number of dots to a pixel.
     const QString title = parts.join(" · ");
-    const QRect titleArea(kMargin, 0, std::max(sheet.size().width(), QFontMetrics(font).horizontalAdvance(title) + 2),
+    const QRect titleArea(kSheetMargin, 0,
+                          std::max(sheet.size().width(), QFontMetrics(font).horizontalAdvance(title) + 2),
                           QFontMetrics(font).height());
     QImage image(titleArea.width() + 2 * kBorder,
                  2 * titleArea.height() + sheet.headerHeight() + sheet.size().height() + 2 * kBorder,
@@ -210,15 +208,17 @@ std::string previewAsPng(std::shared_ptr<const Preview> preview, const Magnifier
 
 QString describeErrors(const PreviewStage& stage) {
     const Differences& differences = stage.differences;
-    if (differences.notFinite > 0) return tr("%L1 values are not finite").arg(differences.notFinite);
-    if (differences.largest == 0) return tr("no error");
-    return tr("largest error %1 · PSNR %2 dB").arg(differences.largest, 0, 'g', 3).arg(stage.psnr(), 0, 'f', 1);
+    if (differences.notFinite > 0) return QObject::tr("%L1 values are not finite").arg(differences.notFinite);
+    if (differences.largest == 0) return QObject::tr("no error");
+    return QObject::tr("largest error %1 · PSNR %2 dB")
+        .arg(differences.largest, 0, 'g', 3)
+        .arg(stage.psnr(), 0, 'f', 1);
 }
 
 QString describeLevels(const PreviewStage& stage) {
-    if (!stage.levels) return tr("… levels");
-    if (stage.isInput()) return tr("%L1 levels").arg(stage.levels->exact);
-    return tr("%L1 levels, float32 has %L2").arg(stage.levels->own).arg(stage.levels->exact);
+    if (!stage.levels) return QObject::tr("… levels");
+    if (stage.isInput()) return QObject::tr("%L1 levels").arg(stage.levels->exact);
+    return QObject::tr("%L1 levels, float32 has %L2").arg(stage.levels->own).arg(stage.levels->exact);
 }
 
 QString describeFloat(float value) {

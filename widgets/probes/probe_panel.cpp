@@ -5,7 +5,7 @@
 namespace mantissa {
 namespace {
 
-enum Tensors { kOutputs, kGradients, kUpdates };
+enum ProbedTensors { kOutputs, kGradients, kUpdates };
 
 const Exponents& exponentsOf(const LayerFigures& layer, int tensors) {
     return tensors == kOutputs ? layer.outputs : tensors == kGradients ? layer.gradients : layer.updates;

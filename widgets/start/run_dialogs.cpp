@@ -1,6 +1,5 @@
 #include "widgets/start/run_dialogs.h"
 
-#include <QCoreApplication>
 #include <QDialog>
 #include <QDialogButtonBox>
 #include <QFormLayout>
@@ -35,23 +34,19 @@ public:
     QPushButton* confirm = nullptr;
 };
 
-QString tr(const char* words) {
-    return QCoreApplication::translate("RunDialogs", words);
-}
-
 }  // namespace
 
 std::optional<RunInfo> askForNameAndNote(QWidget* window, const RunInfo& run) {
-    FormDialog dialog(window, tr("Run %1").arg(run.id), tr("Save"));
+    FormDialog dialog(window, QObject::tr("Run %1").arg(run.id), QObject::tr("Save"));
     auto* title = new QLineEdit(qs(run.name));
     auto* note = new QPlainTextEdit(qs(run.note));
-    name(title, "runName", tr("Name"));
-    name(note, "runNote", tr("Note"));
+    name(title, "runName", QObject::tr("Name"));
+    name(note, "runNote", QObject::tr("Note"));
     title->setPlaceholderText(qs(run.variant));
     title->setMaxLength(std::max(100, static_cast<int>(qs(run.name).size())));
     note->setTabChangesFocus(true);
-    dialog.form->addRow(tr("Name"), title);
-    dialog.form->addRow(tr("Note"), note);
+    dialog.form->addRow(QObject::tr("Name"), title);
+    dialog.form->addRow(QObject::tr("Note"), note);
     title->setFocus();
     if (dialog.exec() != QDialog::Accepted) return std::nullopt;
     RunInfo edited = run;
@@ -62,12 +57,12 @@ std::optional<RunInfo> askForNameAndNote(QWidget* window, const RunInfo& run) {
 
 std::optional<ForkWish> askHowToFork(QWidget* window, const RunLog& run) {
     const int64_t from = std::min(run.backupStep.value_or(0), kMaxCount - 1);
-    FormDialog dialog(window, tr("Fork Run %1").arg(run.info.id), tr("Fork"));
+    FormDialog dialog(window, QObject::tr("Fork Run %1").arg(run.info.id), QObject::tr("Fork"));
     auto* policy = new QComboBox;
     auto* lastStep = new QSpinBox;
     QLabel* fault = makeParagraph({});
-    name(policy, "forkPolicy", tr("Policy"));
-    name(lastStep, "forkLastStep", tr("Until step"));
+    name(policy, "forkPolicy", QObject::tr("Policy"));
+    name(lastStep, "forkLastStep", QObject::tr("Until step"));
     policy->setEditable(true);
     for (const std::vector<Policy>& kin : commonPolicies()) {
         for (const Policy& each : kin) policy->addItem(qs(each.name()));
@@ -77,12 +72,13 @@ std::optional<ForkWish> askHowToFork(QWidget* window, const RunLog& run) {
     const int64_t usual = from < run.info.plannedSteps ? run.info.plannedSteps : 2 * from;
     lastStep->setValue(static_cast<int>(std::min(usual, kMaxCount)));
     dialog.form->addRow(makeParagraph(
-        tr("A new run takes over the weights, the optimizer, the twin and the log as they were after step %L1. "
-           "Layers that have a policy of their own keep it.")
+        QObject::tr(
+            "A new run takes over the weights, the optimizer, the twin and the log as they were after step %L1. "
+            "Layers that have a policy of their own keep it.")
             .arg(from),
         ""));
-    dialog.form->addRow(tr("Policy"), policy);
-    dialog.form->addRow(tr("Until step"), lastStep);
+    dialog.form->addRow(QObject::tr("Policy"), policy);
+    dialog.form->addRow(QObject::tr("Until step"), lastStep);
     dialog.form->addRow(fault);
     const auto chosen = [policy] { return Policy::parse(policy->currentText().trimmed().toStdString()); };
     QObject::connect(policy, &QComboBox::currentTextChanged, &dialog, [&] {

@@ -10,8 +10,6 @@
 namespace mantissa {
 namespace {
 
-using enum RunTableModel::Column;
-
 constexpr int kLongestNoteShown = 60;
 
 QString describeResult(const RunLog& run, bool ofTwin) {
@@ -23,6 +21,7 @@ QString describeResult(const RunLog& run, bool ofTwin) {
 }
 
 QString cellOf(const RunLog& run, int column) {
+    using enum RunTableModel::Column;
     switch (column) {
         case Id: return QString::number(run.info.id);
         case Started:
@@ -38,8 +37,9 @@ QString cellOf(const RunLog& run, int column) {
     }
 }
 
-int alignmentOf(int column) {
-    return (column == Steps || column == Skipped ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignVCenter;
+int runAlignmentOf(int column) {
+    const bool isCount = column == RunTableModel::Steps || column == RunTableModel::Skipped;
+    return (isCount ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignVCenter;
 }
 
 }  // namespace
@@ -62,7 +62,7 @@ QVariant RunTableModel::data(const QModelIndex& index, int role) const {
     if (!index.isValid()) return {};
     const RunLog& run = runs_.at(index.row());
     if (role == Qt::DisplayRole) return cellOf(run, index.column());
-    if (role == Qt::TextAlignmentRole) return alignmentOf(index.column());
+    if (role == Qt::TextAlignmentRole) return runAlignmentOf(index.column());
     if (role == Qt::ToolTipRole) {
         const QString backup =
             run.backupStep ? tr("It has a backup of step %L1.").arg(*run.backupStep) : tr("It has no backup.");
@@ -76,7 +76,7 @@ QVariant RunTableModel::data(const QModelIndex& index, int role) const {
 
 QVariant RunTableModel::headerData(int section, Qt::Orientation orientation, int role) const {
     if (orientation != Qt::Horizontal) return {};
-    if (role == Qt::TextAlignmentRole) return alignmentOf(section);
+    if (role == Qt::TextAlignmentRole) return runAlignmentOf(section);
     const QStringList titles{tr("Run"),   tr("Started"), tr("Project and variant"), tr("Policy"),       tr("Status"),
                              tr("Steps"), tr("Skipped"), tr("Validation"),          tr("Float32 twin"), tr("Note")};
     return role == Qt::DisplayRole ? titles.value(section) : QVariant();

@@ -113,9 +113,8 @@ void StartPage::setRecentFiles(const QStringList& paths) {
     if (paths.isEmpty()) return;
     recent_->addWidget(makeLabel(tr("Recent"), "faint"));
     for (const QString& path : paths) {
-        auto* link = new QPushButton(
-            fontMetrics().elidedText(QFileInfo(path).fileName(), Qt::ElideMiddle, 170).replace('&', "&&"));
-        link->setProperty("role", "link");
+        auto* link =
+            makeLink(fontMetrics().elidedText(QFileInfo(path).fileName(), Qt::ElideMiddle, 170).replace('&', "&&"));
         link->setMinimumWidth(1);
         link->setToolTip(plainToolTip(path));
         connect(link, &QPushButton::clicked, this, [this, path] { Q_EMIT fileChosen(path); });

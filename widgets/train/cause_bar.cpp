@@ -9,9 +9,7 @@ namespace mantissa {
 CauseBar::CauseBar() {
     setProperty("role", "card");
     setObjectName("cause");
-    auto* close = new QPushButton(tr("Close"));
-    close->setProperty("role", "link");
-    name(close, "closeCause", {});
+    auto* close = makeLink(tr("Close"), "closeCause");
     name(title_, "causeTitle", {});
     name(facts_, "causeFacts", {});
     name(words_, "causeWords", {});

@@ -13,10 +13,6 @@
 namespace mantissa {
 namespace {
 
-QString tr(const char* words) {
-    return QCoreApplication::translate("Plot", words);
-}
-
 bool paintInto(const QString& path, bool asPdf, QWidget* card) {
     if (!asPdf) {
         QPixmap picture(card->size() * 2);
@@ -36,7 +32,7 @@ bool paintInto(const QString& path, bool asPdf, QWidget* card) {
 }
 
 void save(const PlotExport& how) {
-    QFileDialog dialog(how.card, tr("Save Plot"), {}, "PNG (*.png);;PDF (*.pdf);;CSV (*.csv)");
+    QFileDialog dialog(how.card, QObject::tr("Save Plot"), {}, "PNG (*.png);;PDF (*.pdf);;CSV (*.csv)");
     dialog.setAcceptMode(QFileDialog::AcceptSave);
     // The dialog adds the suffix itself, so that it asks about overwriting the file that is really written.
     dialog.setDefaultSuffix("png");
@@ -71,9 +67,9 @@ void addPlotCommand(QWidget* plot, const QString& words, const QKeySequence& key
 }
 
 void addExportCommands(QWidget* plot, const PlotExport& how) {
-    addPlotCommand(plot, tr("Copy Image"), QKeySequence::Copy,
+    addPlotCommand(plot, QObject::tr("Copy Image"), QKeySequence::Copy,
                    [how] { QGuiApplication::clipboard()->setPixmap(how.card->grab()); });
-    addPlotCommand(plot, tr("Save as PNG, PDF or CSV…"), {}, [how] { save(how); });
+    addPlotCommand(plot, QObject::tr("Save as PNG, PDF or CSV…"), {}, [how] { save(how); });
 }
 
 }  // namespace mantissa

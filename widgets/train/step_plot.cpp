@@ -126,7 +126,6 @@ void StepPlot::restyle() {
     const Theme& t = theme();
     const QFont small = smallFont();
     plot_->setBackground(t.card);
-    note_->setFont(small);
     for (QCPAxis* axis : {plot_->xAxis, plot_->yAxis}) {
         axis->setBasePen(axis == plot_->xAxis ? QPen(t.border) : QPen(Qt::NoPen));
         axis->setTickPen(Qt::NoPen);
@@ -160,14 +159,16 @@ void StepPlot::restyle() {
 void StepPlot::changeEvent(QEvent* event) {
     if (event->type() == QEvent::PaletteChange || event->type() == QEvent::StyleChange) {
         restyle();
-        Q_EMIT restyled();
+        Q_EMIT outdated();
     }
     Card::changeEvent(event);
 }
 
 bool StepPlot::eventFilter(QObject* watched, QEvent* event) {
-    // How many points and ticks there is room for has changed.
-    if (event->type() == QEvent::Resize) QTimer::singleShot(0, this, &StepPlot::redraw);
+    if (event->type() == QEvent::Resize) {
+        stale_ = true;
+        Q_EMIT outdated();
+    }
     if (event->type() == QEvent::Leave) Q_EMIT cursorMoved(std::nullopt);
     return Card::eventFilter(watched, event);
 }
@@ -271,6 +272,7 @@ void StepPlot::setValueTitle(const QString& title) {
 }
 
 void StepPlot::setNote(const QString& note) {
+    stale_ = stale_ || note != note_->text();
     note_->setText(note);
 }
 
@@ -362,6 +364,8 @@ void StepPlot::redraw() {
     fillGraphs();
     fitValues();
     showReadout();
+    const QRect room = plot_->layout()->contentsRect();
+    note_->setVisible(note_->heightForWidth(room.width()) <= room.height());
     cursorLine_->setVisible(cursor_.has_value());
     cursorLine_->point1->setCoords(cursor_.value_or(0), 0);
     cursorLine_->point2->setCoords(cursor_.value_or(0), 1);

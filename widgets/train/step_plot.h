@@ -69,8 +69,8 @@ Q_SIGNALS:
     /// What lies within `reach` steps is under the pointer too.
     void stepClicked(double step, double reach);
     void failed(const QString& message);
-    /// The theme has changed.
-    void restyled();
+    /// Its size or the theme has changed, so it wants redrawing.
+    void outdated();
 
 protected:
     void changeEvent(QEvent* event) override;
@@ -104,7 +104,7 @@ private:
     QCustomPlot* plot_;
     QCPItemStraightLine* cursorLine_;
     QLabel* readout_ = new QLabel;
-    QLabel* note_ = makeParagraph({});
+    QLabel* note_ = makeParagraph({}, "help");
     std::vector<Series> series_;
     std::map<int64_t, std::pair<QCPItemStraightLine*, QCPItemText*>> changes_;
     std::optional<double> cursor_;

@@ -132,6 +132,7 @@ void TrainPage::linkPlots() {
     for (const StepPlot* source : plots_) {
         link(source);
         connect(source, &StepPlot::stepClicked, this, &TrainPage::showSkipNear);
+        connect(source, &StepPlot::outdated, this, [this] { redrawTimer_.start(0); });
         connect(source, &StepPlot::failed, this, &TrainPage::failed);
     }
     connect(&redrawTimer_, &QTimer::timeout, this, &TrainPage::redrawNext);

@@ -10,14 +10,14 @@ namespace mantissa {
 namespace {
 
 /// Where each layer's calls begin, in a list of all.
-using FirstCalls = std::map<std::string, size_t>;
+using FirstNodes = std::map<std::string, size_t>;
 
 const Value& historyOf(const Value& tensor) {
     return JsonPlace(tensor)["config"]["keras_history"].value();
 }
 
 /// In the order in which Keras flattens arguments: named ones by their names.
-void findCalls(const Value& argument, const FirstCalls& firsts, std::vector<size_t>& calls) {
+void findCalls(const Value& argument, const FirstNodes& firsts, std::vector<size_t>& calls) {
     if (isKerasTensor(argument)) {
         const Value::List& history = historyOf(argument).as<Value::List>();
         calls.push_back(firsts.at(history[0].as<std::string>()) + history[1].as<int64_t>());
@@ -87,7 +87,7 @@ Value FunctionalConfig::outputOf(const Value& tensor, size_t output, const Value
 
 std::vector<std::string> FunctionalConfig::order(const Value::List& outputs) const {
     std::vector<KerasCall> calls;
-    FirstCalls firsts;
+    FirstNodes firsts;
     for (const auto& [name, entry] : entries_) {
         firsts[name] = calls.size();
         calls.insert(calls.end(), std::max<size_t>(1, entry.calls.size()), {name, {}});  // An input lists none.

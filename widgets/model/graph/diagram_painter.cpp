@@ -1,7 +1,5 @@
 #include "widgets/model/graph/diagram_painter.h"
 
-#include <QCoreApplication>
-
 #include "widgets/icons.h"
 #include "widgets/parts.h"
 #include "widgets/probes/shading.h"
@@ -21,10 +19,6 @@ QFont sized(QFont font, int pixels, QFont::Weight weight) {
 
 QColor colorOf(const std::optional<Format>& format) {
     return format ? theme().colorOf(*format) : theme().twin;
-}
-
-QString tr(const char* words) {
-    return QCoreApplication::translate("Diagram", words);
 }
 
 }  // namespace
@@ -84,8 +78,8 @@ void DiagramPainter::drawCast(const Link& link, bool withWords) {
         painter_.drawPolygon(QPolygonF({centre - across, tip, centre + across}));
     }
     if (withWords)
-        drawWords({centre.x() - 162, centre.y() - 8, 150, 16}, Qt::AlignRight, tr("to %1").arg(qs(to.name())), small_,
-                  colorOf(to));
+        drawWords({centre.x() - 162, centre.y() - 8, 150, 16}, Qt::AlignRight, QObject::tr("to %1").arg(qs(to.name())),
+                  small_, colorOf(to));
 }
 
 void DiagramPainter::drawBox(const NodeBox& box, bool marked) {
@@ -123,10 +117,10 @@ void DiagramPainter::drawCaption(const NodeBox& box) {
     drawWords(upper.adjusted(upper.width() - shapeWidth, 0, 0, 0), Qt::AlignRight, box.shape, plain_, t.text);
     if (box.trouble == Severity::Error) return drawWords(lower, Qt::AlignLeft, box.problems.front(), small_, t.danger);
 
-    const QString name = box.severalPolicies ? tr("several policies")
+    const QString name = box.severalPolicies ? QObject::tr("several policies")
                          : box.policy        ? qs(box.policy->name())
                          : box.format        ? qs(box.format->name())
-                                             : tr("integer");
+                                             : QObject::tr("integer");
     QRectF pill = box.policyArea().adjusted(0, 2, 0, -2);
     pill.setLeft(std::max(pill.left(), pill.right() - QFontMetricsF(small_).horizontalAdvance(name) - 13));
     const QColor color = box.severalPolicies ? t.faint : colorOf(box.format);
@@ -147,7 +141,7 @@ void DiagramPainter::drawPorts(const NodeBox& box, const QColor& color) {
     painter_.setBrush(box.isOutput ? color : theme().card);
     painter_.drawEllipse(box.outlet(), 3.5, 3.5);
     if (box.isOutput)
-        drawWords({box.outlet() + QPointF(-112, 5), QSizeF(100, 16)}, Qt::AlignRight, tr("output"), small_,
+        drawWords({box.outlet() + QPointF(-112, 5), QSizeF(100, 16)}, Qt::AlignRight, QObject::tr("output"), small_,
                   theme().faint);
 }
 
