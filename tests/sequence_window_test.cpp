@@ -38,6 +38,7 @@ class SequenceWindowTest : public WindowDriver {
 
 private Q_SLOTS:
     void aRunsVariantsAndTwinTranslateWhatIsTyped() {
+        awaitData();
         click("decodePage");
         QTRY_VERIFY(answers().contains("This project has no text"));
         drop(folder_->write("pairs.txt", "one\tun\ntwo\tdeux\nten\t<b>dix\nnew\tneuf\n"));

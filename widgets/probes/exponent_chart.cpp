@@ -1,5 +1,6 @@
 #include "widgets/probes/exponent_chart.h"
 
+#include <QApplication>
 #include <QPainter>
 
 #include "widgets/parts.h"
@@ -18,7 +19,7 @@ std::array<int, 3> edgesOf(const ExponentChart::Shown& shown) {
 }  // namespace
 
 ExponentChart::ExponentChart() {
-    setFont(smallFont());
+    setProperty("role", "chart");
     setFocusPolicy(Qt::StrongFocus);
     setMinimumSize(200, 60);
     setAccessibleName(tr("Histogram of exponents"));
@@ -112,7 +113,7 @@ void ExponentChart::paintEvent(QPaintEvent*) {
     QPainter painter(this);
     if (!shown_) {
         painter.setPen(theme().faint);
-        painter.setFont(parentWidget()->font());
+        painter.setFont(QApplication::font());
         return painter.drawText(rect().adjusted(24, 0, -24, 0), Qt::AlignCenter | Qt::TextWordWrap, whyEmpty_);
     }
     drawRanges(painter, *shown_);

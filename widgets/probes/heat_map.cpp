@@ -1,5 +1,6 @@
 #include "widgets/probes/heat_map.h"
 
+#include <QApplication>
 #include <QHelpEvent>
 #include <QPainter>
 #include <QToolTip>
@@ -22,7 +23,7 @@ void hatch(QPainter& painter, const QRectF& area) {
 }  // namespace
 
 HeatMap::HeatMap() {
-    setFont(smallFont());
+    setProperty("role", "chart");
     setMouseTracking(true);
     setFocusPolicy(Qt::StrongFocus);
     setMinimumSize(240, 80);
@@ -173,7 +174,7 @@ void HeatMap::paintEvent(QPaintEvent*) {
     QPainter painter(this);
     if (isEmpty()) {
         painter.setPen(theme().faint);
-        painter.setFont(parentWidget()->font());
+        painter.setFont(QApplication::font());
         return painter.drawText(rect().adjusted(24, 0, -24, 0), Qt::AlignCenter | Qt::TextWordWrap, whyEmpty_);
     }
     if (cells_.width() != std::ssize(run_->probes)) renderCells();
