@@ -1,5 +1,6 @@
 #include "widgets/numbers/running_sum_card.h"
 
+#include <QEvent>
 #include <QPushButton>
 #include <algorithm>
 #include <cmath>
