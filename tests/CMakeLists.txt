@@ -50,7 +50,7 @@ target_link_options(mantissa_test_driver INTERFACE LINKER:--undefined=kQtIsOrder
 # Each test is one file, which shares a precompiled header with the others.
 set(CMAKE_UNITY_BUILD OFF)
 set(window_subjects window editor_window data_window sequence_window preview_window insight_window runs_window
-    lesson_window keras random_edits)
+    lesson_window help_window keras random_edits)
 foreach(subject numerics rounding kernels gradient model policy pitfalls sequence vision preview training experiment gpu data tables text images
         hazards probes explain compare project store backup replicas export command_line examples lessons ${window_subjects})
     add_executable(${subject}_test ${subject}_test.cpp)

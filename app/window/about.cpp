@@ -3,35 +3,14 @@
 #include <QDialog>
 #include <QDialogButtonBox>
 #include <QTabWidget>
-#include <QTextBrowser>
-#include <QTextTable>
 
 #include "app/window/disk_worker.h"
 #include "engine/support/installation.h"
 #include "widgets/icons.h"
+#include "widgets/markdown_view.h"
 #include "widgets/parts.h"
 
 namespace mantissa {
-namespace {
-
-QWidget* makeReader(const QString& resource) {
-    auto* reader = new QTextBrowser;
-    reader->setSource("qrc:/" + resource, QTextDocument::MarkdownResource);
-    reader->setOpenLinks(false);
-    reader->document()->setDocumentMargin(12);
-    for (QTextFrame* frame : reader->document()->rootFrame()->childFrames()) {
-        auto* table = qobject_cast<QTextTable*>(frame);
-        if (table == nullptr) continue;
-        QTextTableFormat plain = table->format();
-        plain.setBorder(0);
-        plain.setCellSpacing(0);
-        plain.setCellPadding(4);
-        table->setFormat(plain);
-    }
-    return reader;
-}
-
-}  // namespace
 
 void showAbout(QWidget* window, const Path& store) {
     const Path manual = installationFolder() / "share/doc/mantissa";
@@ -44,8 +23,8 @@ void showAbout(QWidget* window, const Path& store) {
                           .arg(toString(store), toString(manual)));
     places->setTextInteractionFlags(Qt::TextSelectableByMouse);
     auto* licences = new QTabWidget;
-    licences->addTab(makeReader("docs/licences.md"), QObject::tr("Licences"));
-    licences->addTab(makeReader("LICENSE"), QObject::tr("Mantissa's own"));
+    licences->addTab(new MarkdownView(QUrl("qrc:/docs/licences.md")), QObject::tr("Licences"));
+    licences->addTab(new MarkdownView(QUrl("qrc:/LICENSE")), QObject::tr("Mantissa's own"));
     auto* buttons = new QDialogButtonBox(QDialogButtonBox::Close);
     QObject::connect(buttons, &QDialogButtonBox::rejected, &dialog, &QDialog::reject);
 

@@ -5,6 +5,7 @@
 #include "app/window/about.h"
 #include "app/window/keras_commands.h"
 #include "app/window/main_window.h"
+#include "app/window/manual.h"
 #include "widgets/data/source_menu.h"
 #include "widgets/theme.h"
 
@@ -68,7 +69,9 @@ void MainWindow::addMenus() {
 
     menuBar()->addMenu(tr("&Run"))->addActions({runBar_->run, runBar_->pause, runBar_->step, runBar_->stop});
     addLessonMenu();
-    addCommand(menuBar()->addMenu(tr("&Help")), tr("&About Mantissa"), {}, [this] { showAbout(this, store_.path()); });
+    QMenu* help = menuBar()->addMenu(tr("&Help"));
+    addCommand(help, tr("&Manual"), Qt::Key_F1, [this] { showManual(this); });
+    addCommand(help, tr("&About Mantissa"), {}, [this] { showAbout(this, store_.path()); })->setObjectName("about");
 }
 
 void MainWindow::addLessonMenu() {

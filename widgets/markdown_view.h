@@ -1,0 +1,24 @@
+#pragma once
+
+#include <QTextBrowser>
+
+namespace mantissa {
+
+/// Shows a page of the manual. Links to its other pages and their headings work, and the rest are plain words.
+class MarkdownView : public QTextBrowser {
+    Q_OBJECT
+
+public:
+    explicit MarkdownView(const QUrl& page);
+
+    /// Wide enough for a picture.
+    QSize sizeHint() const override;
+    QVariant loadResource(int type, const QUrl& name) override;
+
+private:
+    void dress(const QUrl& page);
+    void dressBlock(const QTextBlock& block, const QUrl& page);
+    int pictureWidth() const;
+};
+
+}  // namespace mantissa
