@@ -174,6 +174,24 @@ private Q_SLOTS:
             "Step 2 skipped: a value in scale reached 70,000; float16 ends at 65,504. That value is in row 40.");
     }
 
+    void theStepOfAFirstOverflowIsProbedAsItWas() {
+        Problem problem = withOneHugeRow();
+        problem.project.recipe.steps = 20;
+        const RunLog plain = trainOn(problem, {.probes = false}).runs[0];
+        for (const int64_t queued : {0, 4}) {
+            const RunLog run = trainOn(problem, {.stepsPerExecution = queued}).runs[0];
+            QCOMPARE(std::ranges::count(run.probes, 4, &ProbeRecord::step), 1);
+            const ProbeRecord& probe = *run.probeAt(4);
+            QCOMPARE(probe.lossScale, 1024);
+            QCOMPARE(probe.find("scale")->outputs.largest, 2e6);
+            QCOMPARE(probe.find("scale")->outputs.overflowed, 6);
+            QVERIFY(std::ranges::is_sorted(run.probes, {}, &ProbeRecord::step));
+            QCOMPARE(run.steps.back().loss, plain.steps.back().loss);
+        }
+        problem.project.recipe.probeEvery = 1000;
+        QCOMPARE(trainOn(problem).runs[0].probes.size(), 1);
+    }
+
     void aScaleThatOnlyFallsIsPointedOutAndASawToothIsNot() {
         Problem problem = withOneHugeRow();
         problem.project.recipe.steps = 100;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "engine/support/timing.h"
 #include "engine/training/backup.h"
@@ -81,6 +82,7 @@ private:
     struct Pending {
         int64_t number;
         Batch batch;
+        std::set<size_t> probed{};  // Variants.
         std::map<const Trainer*, Replicas::Queued> queued{};
         std::map<size_t, std::function<double()>> divergences{};  // By variant.
 
@@ -117,6 +119,13 @@ private:
     bool isDueForProbe(int64_t number, const Batch& batch, const RecordSink& sink);
     /// With nothing queued before it or behind it.
     void takeProbedStep(int64_t number, Batch batch, const RecordSink& sink);
+    /// Empty if it fails, which ends all probing.
+    std::optional<Probed> tryProbe(size_t variant, const Pending& step, std::optional<double> lossScale,
+                                   const RecordSink& sink);
+    /// After its step.
+    void sendProbe(size_t variant, ProbeRecord record, const RecordSink& sink);
+    /// The schedule would seldom meet the step that a user most wants to see.
+    void probeFault(size_t variant, const Pending& step, double lossScale, const RecordSink& sink);
     void noteFault(size_t variant, const Pending& step, const StepResult& result, double twinLoss,
                    const RecordSink& sink);
     /// Throws InputError.

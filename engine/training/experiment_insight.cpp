@@ -8,7 +8,8 @@
 namespace mantissa {
 namespace {
 
-/// Each fault holds a batch, and each of a run's first few is also written to the store with all its weights.
+/// Each fault holds a batch, and each of a run's first few is also probed, and written to the store with all its
+/// weights.
 constexpr size_t kMostFaults = 16, kMostCheckpoints = 3;
 constexpr int64_t kMostParametersKept = int64_t{1} << 26;
 
@@ -30,44 +31,66 @@ bool Experiment::isDueForProbe(int64_t number, const Batch& batch, const RecordS
     });
 }
 
+std::optional<Probed> Experiment::tryProbe(size_t variant, const Pending& step, std::optional<double> lossScale,
+                                           const RecordSink& sink) {
+    try {
+        return runs_[variant].trainer->probe(step.batch, step.number, lossScale);
+    } catch (const std::exception& error) {
+        // They need more memory than a step does, and are not worth the run.
+        sink({variant, EventRecord{step.number, "", "",
+                                   text("Probes stop at step ", step.number, ": ", describeFailure(error))}});
+        schedule_.reset();
+        return std::nullopt;
+    }
+}
+
+void Experiment::sendProbe(size_t variant, ProbeRecord record, const RecordSink& sink) {
+    if (Run& run = runs_[variant]; twin_ && !twinFailed_) {
+        const std::map<std::string, double> apart = run.divergence.byLayer(run.trainer->runner(), twin_->runner());
+        for (LayerFigures& layer : record.layers) {
+            if (apart.contains(layer.layer)) layer.divergence = apart.at(layer.layer);
+        }
+    }
+    sink({variant, std::move(record)});
+}
+
 void Experiment::takeProbedStep(int64_t number, Batch batch, const RecordSink& sink) {
     settle(pending_.size(), sink);
     const double start = nowInMilliseconds();
+    Pending step{number, std::move(batch)};
     std::map<size_t, Probed> probes;
     std::map<size_t, int64_t> skipsBefore;
     for (size_t i = 0; i < runs_.size() && schedule_; ++i) {
         if (!runs_[i].active() || !runs_[i].trainer->updatesNext() || !std::exchange(runs_[i].awaitsProbe, false))
             continue;
         skipsBefore[i] = runs_[i].tally.skippedSteps;
-        try {
-            probes.emplace(i, runs_[i].trainer->probe(batch, number));
-        } catch (const std::exception& error) {
-            // They need more memory than a step does, and are not worth the run.
-            sink({i, EventRecord{number, "", "", text("Probes stop at step ", number, ": ", describeFailure(error))}});
-            schedule_.reset();
-        }
+        step.probed.insert(i);
+        if (auto probed = tryProbe(i, step, std::nullopt, sink)) probes.emplace(i, std::move(*probed));
     }
     untimedSince_ = nowInMilliseconds();
     const double spent = untimedSince_ - start;
-    pending_.push_back({number, std::move(batch)});
+    pending_.push_back(std::move(step));
     settle(1, sink);
 
     double planning = 0;
     for (auto& [variant, probed] : probes) {
         Run& run = runs_[variant];
         planning += probed.planningMilliseconds;
-        if (twin_ && !twinFailed_) {
-            const std::map<std::string, double> apart = run.divergence.byLayer(run.trainer->runner(), twin_->runner());
-            for (LayerFigures& layer : probed.record.layers) {
-                if (apart.contains(layer.layer)) layer.divergence = apart.at(layer.layer);
-            }
-        }
-        sink({variant, std::move(probed.record)});
+        sendProbe(variant, std::move(probed.record), sink);
         if (run.tally.skippedSteps > skipsBefore[variant]) continue;
         for (const EventRecord& event : run.lookout.review(number, probed.alarms)) sink({variant, event});
     }
     if (schedule_ && !probes.empty()) schedule_->noteProbe(number, spent, planning);
     untimedSince_ = nowInMilliseconds();
+}
+
+void Experiment::probeFault(size_t variant, const Pending& step, double lossScale, const RecordSink& sink) {
+    if (!schedule_ || schedule_->hasFixedInterval() || step.probed.contains(variant) ||
+        !runs_[variant].trainer->updatesNext())
+        return;
+    const double start = nowInMilliseconds();
+    if (auto probed = tryProbe(variant, step, lossScale, sink)) sendProbe(variant, std::move(probed->record), sink);
+    if (schedule_) schedule_->noteExtraProbe(nowInMilliseconds() - start);
 }
 
 void Experiment::noteFault(size_t variant, const Pending& step, const StepResult& result, double twinLoss,
@@ -79,8 +102,9 @@ void Experiment::noteFault(size_t variant, const Pending& step, const StepResult
     const bool isNew = !run.faults.contains(layer);
     if (!result.cause->finding.wideningMayCure() || (isNew && run.faults.size() == kMostFaults)) return;
     run.faults.insert_or_assign(layer, Fault{step.number, layer, step.batch, healthyScale});
-    if (!isNew || run.faults.size() > kMostCheckpoints || parametersOf(run.trainer->runner()) > kMostParametersKept)
-        return;
+    if (!isNew || run.faults.size() > kMostCheckpoints) return;
+    probeFault(variant, step, result.lossScale, sink);
+    if (parametersOf(run.trainer->runner()) > kMostParametersKept) return;
 
     Checkpoint kept{step.number, layer, run.trainer->runner().policies(), learningRate_, run.trainer->snapshot()};
     if (run.trainer->scaler().mode() != LossScaleMode::Off) kept.own.scaler = {healthyScale};

@@ -24,10 +24,13 @@ public:
     /// Stays so until there has been a probe.
     bool isDue(int64_t step) const;
     bool isFirst() const { return state_.lastProbed == 0; }
+    bool hasFixedInterval() const { return every_ > 0; }
 
     void noteStep(double milliseconds, bool skipped);
     /// After its step. Planning is part of the time, but will not be needed again.
     void noteProbe(int64_t step, double milliseconds, double planningMilliseconds);
+    /// One that was not due. Fewer of the others are then afforded.
+    void noteExtraProbe(double milliseconds) { state_.spent += milliseconds; }
 
     /// Of all the time so far.
     double shareSpent() const;

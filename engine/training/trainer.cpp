@@ -47,6 +47,12 @@ StepResult Trainer::step(const Batch& batch, int64_t step) {
     return conclude(replicas_.step(nextMode(), batch, controlsOf(step)));
 }
 
+Probed Trainer::probe(const Batch& batch, int64_t step, std::optional<double> lossScale) {
+    Controls controls = controlsOf(step);
+    controls.lossScale = lossScale.value_or(controls.lossScale);
+    return replicas_.probe(batch, controls);
+}
+
 Replicas::Queued Trainer::enqueue(const Batch& batch, int64_t step, int64_t ahead, Buffer& latch) {
     return replicas_.enqueue(nextMode(ahead), batch, controlsOf(step, ahead), latch);
 }

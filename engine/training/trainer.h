@@ -40,7 +40,8 @@ public:
     /// Whether the next step updates the weights, and does not only add to their gradients.
     bool updatesNext(int64_t ahead = 0) const { return nextMode(ahead) == Mode::Train; }
     /// Looks into the first replica's share of the step that would be taken next, and changes nothing.
-    Probed probe(const Batch& batch, int64_t step) { return replicas_.probe(batch, controlsOf(step)); }
+    /// A step that has just been skipped is seen as it was, given the loss scale that it had.
+    Probed probe(const Batch& batch, int64_t step, std::optional<double> lossScale = std::nullopt);
 
     /// Throws InputError, and then changes nothing.
     void setPolicies(const Policies& policies);
