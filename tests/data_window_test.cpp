@@ -82,6 +82,15 @@ private Q_SLOTS:
         QCOMPARE(project().graph.nodes.size(), own.nodes.size());
     }
 
+    void aNewProjectShowsItsRowsThoughThePreviewWasLastOpen() {
+        click("dataPage");
+        showTab("Augmentation");
+        click("startPage");
+        drop(writeTable());
+        awaitData();
+        QVERIFY(find("target")->isVisible());
+    }
+
     void anEditedModelIsToldWhenItsScaleNoLongerSuitsTheTarget() {
         drop(writeTable());
         awaitData();

@@ -187,6 +187,7 @@ void MainWindow::startProject(const DataSpec& source) {
     files_.afterSettlingEdits([this, source] {
         document_.replace(emptyProject(), {});
         if (source.empty()) return;
+        data_->showSource();
         showPage(data_);
         studies_.chooseData(source, true);
     });

@@ -20,6 +20,7 @@ public:
     const DataPanel* panel() const { return panel_; }
     PreviewPanel& preview() { return *preview_; }
     void showPictures(std::vector<Path> pictures);
+    void showSource() { switcher_->setCurrentIndex(0); }
     void showPreview() { switcher_->setCurrentIndex(1); }
 
 Q_SIGNALS:
