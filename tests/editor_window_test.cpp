@@ -256,11 +256,13 @@ private Q_SLOTS:
         openSmallProject();
         click("addVariant");
         chooseInMenu("bfloat16");
+        QCOMPARE(find<RunToolBar>()->tickedVariants(), (std::vector<size_t>{0, 3}));
+        click("variant:bfloat16");
         click("copyVariant");
+        QCOMPARE(find<RunToolBar>()->tickedVariants(), (std::vector<size_t>{0, 4}));
         type("variant_name", "fp16");
         VERIFY_CONTAINS(find("variant_name")->parent()->findChild<ProblemBar*>()->message(), "name of its own");
         type("variant_name", "pure");
-        click("variant:pure");
         choose("shownVariant", "bfloat16");
         click("deleteVariant");
         QVERIFY(project().variants.size() == 4 &&

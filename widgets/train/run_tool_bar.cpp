@@ -79,6 +79,10 @@ void RunToolBar::setVariants(const std::vector<Variant>& variants, bool afresh) 
     // With as many as before, one has been renamed.
     for (const size_t index : tickedVariants())
         ticked.insert(variants.size() == names_.size() ? variants[index].name : names_[index]);
+    for (const Variant& variant : variants) {
+        if (variants.size() > names_.size() && std::ranges::count(names_, variant.name) == 0)
+            ticked.insert(variant.name);
+    }
     qDeleteAll(std::exchange(boxes_, {}));
     names_.clear();
     for (const Variant& variant : variants) {

@@ -24,7 +24,7 @@ public:
     QAction* const stop;
 
     void setState(RunState state);
-    /// Those that stay keep their ticks. If that leaves none, or `afresh`, the first is ticked.
+    /// Those that stay keep their ticks, and new ones get one. If none has one, or `afresh`, only the first is ticked.
     void setVariants(const std::vector<Variant>& variants, bool afresh);
 
     void tickOnly(const std::vector<std::string>& names);
