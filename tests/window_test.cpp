@@ -266,6 +266,22 @@ private Q_SLOTS:
         QVERIFY(!isNumber);
     }
 
+    void aPlotsTicksGroupThousandsAsTheWindowDoes() {
+        const auto restore = qScopeGuard([usual = QLocale()] { QLocale::setDefault(usual); });
+        const auto picture = [](double lastStep) {
+            StepPlot plot("Loss", "Loss", StepPlot::Kind::Curve);
+            plot.resize(1000, 300);  // Wide enough for as many ticks either way.
+            plot.setSteps(0, lastStep);
+            plot.redraw();
+            return plot.grab().toImage();
+        };
+        QLocale::setDefault(QLocale::c());
+        const QImage hundreds = picture(500), thousands = picture(5000);
+        writeNumbersInEnglish();
+        QCOMPARE(picture(500), hundreds);
+        QVERIFY(picture(5000) != thousands);
+    }
+
     void everyPageFitsASmallScreenInBothThemes() {
         window_->resize(1280, 680);
         for (const bool dark : {true, false}) {

@@ -52,6 +52,7 @@ StepPlot::StepPlot(const QString& heading, const QString& valueTitle, Kind kind)
     body()->addWidget(plot_, 1);
     name(plot_, "canvas", heading);
     plot_->setMinimumSize(120, 70);
+    plot_->setLocale(locale());                    // Its own leaves out the thousands' commas.
     plot_->setPlottingHint(QCP::phFastPolylines);  // Qt is slow to stroke a long, jagged line as one path.
     plot_->addLayer("twin", plot_->layer("main"), QCustomPlot::limBelow);
     cursorLine_->setLayer("grid");
@@ -359,7 +360,10 @@ void StepPlot::showReadout() {
 
 void StepPlot::redraw() {
     stale_ = false;
-    plot_->xAxis->ticker()->setTickCount(std::clamp(plot_->width() / (4 * fontMetrics().height()), 2, 8));
+    // Rounding to whole steps may bring ticks a third closer than asked.
+    const int widestLabel = fontMetrics().horizontalAdvance(locale().toString(std::llround(steps().second)));
+    const int pixelsForATick = std::max(4 * fontMetrics().height(), 2 * widestLabel);
+    plot_->xAxis->ticker()->setTickCount(std::clamp(plot_->width() / pixelsForATick, 2, 8));
     plot_->yAxis->ticker()->setTickCount(std::clamp(plot_->height() / (2 * fontMetrics().height()) - 1, 1, 4));
     fillGraphs();
     fitValues();
