@@ -12,7 +12,13 @@ constexpr int kPageMargin = 16;
 
 /// As GitHub names them, since the pages are read there too.
 QString anchorOf(const QString& heading) {
-    return heading.toLower().remove(QRegularExpression("[^\\w -]")).replace(' ', '-');
+    static const QRegularExpression punctuation("[^\\w -]");
+    return heading.toLower().remove(punctuation).replace(' ', '-');
+}
+
+bool isPage(const QUrl& url) {
+    const QString file = url.toLocalFile();
+    return file.endsWith(".md") && QFileInfo::exists(file);
 }
 
 void dressTable(QTextTable& table) {
@@ -70,11 +76,10 @@ void MarkdownView::dressBlock(const QTextBlock& block, const QUrl& page) {
     }
     cursor.setBlockFormat(shape);
     for (auto [start, length, format] : block.textFormats()) {
-        const QString target = page.resolved(format.anchorHref()).toLocalFile();
         if (isHeading) {
             format.setAnchor(true);
             format.setAnchorNames({anchorOf(block.text())});
-        } else if (format.isAnchor() && !(target.endsWith(".md") && QFileInfo::exists(target))) {
+        } else if (format.isAnchor() && !isPage(page.resolved(format.anchorHref()))) {
             format.setAnchor(false);
             format.clearProperty(QTextFormat::AnchorHref);
             format.clearForeground();

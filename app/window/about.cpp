@@ -13,14 +13,13 @@
 namespace mantissa {
 
 void showAbout(QWidget* window, const Path& store) {
-    const Path manual = installationFolder() / "share/doc/mantissa";
     QDialog dialog(window);
     dialog.setWindowTitle(QObject::tr("About Mantissa"));
     auto* logo = new GlyphLabel(Glyph::Logo);
     logo->setFixedSize(56, 56);
     QLabel* places =
         makeParagraph(QObject::tr("A workbench for mixed-precision training.\nRuns are kept in %1\nThe manual is in %2")
-                          .arg(toString(store), toString(manual)));
+                          .arg(toString(store), toString(manualFolder())));
     places->setTextInteractionFlags(Qt::TextSelectableByMouse);
     auto* licences = new QTabWidget;
     licences->addTab(new MarkdownView(QUrl("qrc:/docs/licences.md")), QObject::tr("Licences"));

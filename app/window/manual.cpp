@@ -12,8 +12,7 @@ namespace mantissa {
 namespace {
 
 QDialog* makeManual(QWidget* window) {
-    const QUrl contents = QUrl::fromLocalFile(toString(installationFolder() / "share/doc/mantissa/README.md"))
-                              .resolved(QUrl("#documentation"));
+    const QUrl contents = QUrl::fromLocalFile(toString(manualFolder() / "README.md")).resolved(QUrl("#documentation"));
     auto* manual = new QDialog(window);
     manual->setObjectName("manual");
     manual->setWindowTitle(QObject::tr("Mantissa's Manual"));

@@ -11,6 +11,10 @@ inline std::filesystem::path installationFolder() {
     return std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path().parent_path();
 }
 
+inline std::filesystem::path manualFolder() {
+    return installationFolder() / "share/doc/mantissa";
+}
+
 /// Of a library that is loaded only when it is needed.
 inline std::filesystem::path plugInPath(const char* fileName) {
     return installationFolder() / "lib/mantissa" / fileName;
