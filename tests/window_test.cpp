@@ -1,5 +1,6 @@
 // Running, plotting, opening and saving in the window, by mouse and keyboard.
 
+#include <QScreen>
 #include <QTextDocumentFragment>
 
 #include "engine/files/project_file.h"
@@ -280,6 +281,21 @@ private Q_SLOTS:
         writeNumbersInEnglish();
         QCOMPARE(picture(500), hundreds);
         QVERIFY(picture(5000) != thousands);
+    }
+
+    void aWindowTooLargeForTheScreenFillsItUnlessItsPlaceIsRemembered() {
+        const auto opensMaximized = [&](const QSize& size) {
+            MainWindow window(*folder_ / "other.sqlite");
+            window.setMinimumSize(100, 100);
+            window.resize(size);
+            window.showOnScreen();
+            return window.isMaximized();
+        };
+        const QSize screen = window_->screen()->availableSize();
+        QVERIFY(opensMaximized({screen.width() / 2, screen.height()}));  // Its title bar would not fit.
+        QVERIFY(!opensMaximized(screen / 2));
+        window_->close();
+        QVERIFY(!opensMaximized(screen * 2));
     }
 
     void everyPageFitsASmallScreenInBothThemes() {

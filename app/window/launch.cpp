@@ -47,7 +47,7 @@ int launchWindow(char* programName, const Path& model, const Path& store) {
     if (project) window.files().adopt(*project, model);
     if (isStore) window.openStore(model);
     if (lesson) window.beginLesson(*lesson);
-    window.show();
+    window.showOnScreen();
     return QApplication::exec();
 }
 

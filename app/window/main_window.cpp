@@ -4,7 +4,9 @@
 #include <QCloseEvent>
 #include <QMessageBox>
 #include <QMimeData>
+#include <QScreen>
 #include <QSettings>
+#include <QStyle>
 
 #include "engine/data/proposal.h"
 #include "engine/files/keras/keras_import.h"
@@ -44,7 +46,6 @@ MainWindow::MainWindow(const Path& store) : store_(store, disk_), runBar_(new Ru
 
     setMinimumSize(1000, 620);  // The layout's own minimum assumes text wrapped into columns far too narrow.
     resize(1280, 760);
-    restoreGeometry(QSettings().value("geometry").toByteArray());
     start_->setRecentFiles(ProjectFiles::recentFiles());
     files_.adopt(examples_.at(0), {});
     store_.list();
@@ -55,6 +56,14 @@ MainWindow::MainWindow(const Path& store) : store_(store, disk_), runBar_(new Ru
 MainWindow::~MainWindow() {
     document_.history().disconnect(this);
     delete takeCentralWidget();
+}
+
+void MainWindow::showOnScreen() {
+    // Not every window manager shrinks a window that is too large.
+    const QSize room = screen()->availableSize() - QSize(0, style()->pixelMetric(QStyle::PM_TitleBarHeight));
+    if (restoreGeometry(QSettings().value("geometry").toByteArray()) || size().boundedTo(room) == size()) return show();
+    resize(size().boundedTo(room));
+    showMaximized();
 }
 
 std::vector<Offering> MainWindow::examplesOnOffer() const {

@@ -35,6 +35,9 @@ public:
     explicit MainWindow(const Path& store);
     ~MainWindow() override;
 
+    /// Where it last was. The first time, it fills a screen that is too small for its usual size.
+    void showOnScreen();
+
     Document& document() { return document_; }
     EditorState& editor() { return editor_; }
     ProjectFiles& files() { return files_; }
