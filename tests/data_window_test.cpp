@@ -91,6 +91,33 @@ private Q_SLOTS:
         QVERIFY(find("target")->isVisible());
     }
 
+    void aModelThatAwaitsDataShowsItsRowsThoughThePreviewWasLastOpen() {
+        Project bare = project();
+        bare.data = {};
+        window_->files().adopt(bare, {});
+        click("dataPage");
+        showTab("Augmentation");
+        click("modelPage");
+        drop(writeTable());
+        awaitData();
+        QVERIFY(project().graph == bare.graph && find("target")->isVisible());
+    }
+
+    void theValidationPlotIsNamedForWhatItShows() {
+        drop(writeTable());
+        awaitData();
+        runToTheEnd();
+        QCOMPARE(find<StepPlot>("validation")->valueTitle(), "Accuracy");
+        click("dataPage");
+        choose("target", "price");
+        awaitData();
+        type("validationSplit", "0");
+        awaitData();
+        runToTheEnd();
+        QVERIFY(runs().at(0).validations.empty());
+        QCOMPARE(find<StepPlot>("validation")->valueTitle(), "Result");
+    }
+
     void anEditedModelIsToldWhenItsScaleNoLongerSuitsTheTarget() {
         drop(writeTable());
         awaitData();

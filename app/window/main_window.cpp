@@ -227,6 +227,7 @@ void MainWindow::takeDrop(const std::vector<Path>& paths) {
     const Project& project = document_.project();
     const bool awaitsData = project.data.empty() && !project.graph.nodes.empty() && pages_->currentWidget() == model_;
     if (pages_->currentWidget() != data_ && !awaitsData) return startProject({path});
+    if (awaitsData) data_->showSource();
     showPage(data_);
     studies_.chooseData({path}, project.graph.nodes.empty());
 }

@@ -23,7 +23,7 @@ private:
     void redraw();
 
     StepPlot* loss_ = new StepPlot(tr("Loss"), tr("Batch loss"), StepPlot::Kind::Curve);
-    StepPlot* validation_ = new StepPlot(tr("Validation"), tr("Accuracy"), StepPlot::Kind::Samples);
+    StepPlot* validation_ = new StepPlot(tr("Validation"), tr("Result"), StepPlot::Kind::Samples);
     StepPlot* divergence_ = new StepPlot(tr("Divergence"), tr("Relative distance"), StepPlot::Kind::Magnitude);
     std::array<StepPlot*, 3> plots_{loss_, validation_, divergence_};
     int64_t lastStep_ = 0;

@@ -42,6 +42,7 @@ QCPScatterStyle symbolOf(const SeriesStyle& style) {
 StepPlot::StepPlot(const QString& heading, const QString& valueTitle, Kind kind)
     : Card(heading),
       heading_(heading),
+      usualValueTitle_(valueTitle),
       kind_(kind),
       plot_(new QCustomPlot),
       cursorLine_(new QCPItemStraightLine(plot_)) {
@@ -177,6 +178,7 @@ bool StepPlot::eventFilter(QObject* watched, QEvent* event) {
 void StepPlot::setSeries(const std::vector<SeriesStyle>& styles) {
     plot_->clearGraphs();
     series_.clear();
+    setValueTitle(usualValueTitle_);
     for (const auto& [step, items] : std::exchange(changes_, {})) {
         plot_->removeItem(items.first);
         plot_->removeItem(items.second);
@@ -270,6 +272,10 @@ void StepPlot::setStepTitle(const QString& title) {
 void StepPlot::setValueTitle(const QString& title) {
     plot_->yAxis->setLabel(title);
     stale_ = true;
+}
+
+QString StepPlot::valueTitle() const {
+    return plot_->yAxis->label();
 }
 
 void StepPlot::setNote(const QString& note) {

@@ -33,7 +33,7 @@ public:
 
     StepPlot(const QString& heading, const QString& valueTitle, Kind kind);
 
-    /// Removes every point.
+    /// Removes every point, and any title that was given to their values.
     void setSeries(const std::vector<SeriesStyle>& styles);
     void reserve(size_t series, size_t points) { series_.at(series).curve.reserve(points); }
     /// NaN and infinity break the line, and are marked along the top.
@@ -58,6 +58,7 @@ public:
     double pixelOf(double step) const;
     int markCount(size_t series) const;
     int changeCount() const { return static_cast<int>(changes_.size()); }
+    QString valueTitle() const;
     QString note() const { return note_->text(); }
     std::pair<double, double> steps() const;
     std::string csv() const;
@@ -99,7 +100,7 @@ private:
     void showReadout();
     QString describeValue(double value) const;
 
-    QString heading_;
+    QString heading_, usualValueTitle_;
     Kind kind_;
     QCustomPlot* plot_;
     QCPItemStraightLine* cursorLine_;

@@ -93,7 +93,7 @@ private:
     StepPlot* divergence_ = new StepPlot(tr("Divergence from float32"), tr("Distance"), StepPlot::Kind::Magnitude);
     StepPlot* scale_ = new StepPlot(tr("Loss scale (× skipped)"), tr("Scale"), StepPlot::Kind::Scale);
     StepPlot* skips_ = new StepPlot(tr("Overflow skips"), tr("Skips"), StepPlot::Kind::Count);
-    StepPlot* validation_ = new StepPlot(tr("Validation"), tr("Accuracy"), StepPlot::Kind::Samples);
+    StepPlot* validation_ = new StepPlot(tr("Validation"), tr("Result"), StepPlot::Kind::Samples);
     StepPlot* lost_ = new StepPlot(tr("Lost updates"), tr("Share lost"), StepPlot::Kind::Magnitude);
     std::array<StepPlot*, 6> plots_{loss_, divergence_, scale_, skips_, lost_, validation_};
     ChangeBar* changeBar_ = new ChangeBar;
