@@ -257,6 +257,23 @@ private Q_SLOTS:
         QCOMPARE(plot.markCount(0), 2);
     }
 
+    void aShortPlotStillHasAScale() {
+        using enum StepPlot::Kind;
+        for (const StepPlot::Kind kind : {Curve, Magnitude, Scale, Count, Samples}) {
+            StepPlot plot("Loss", "Loss", kind);
+            plot.resize(300, 110);
+            plot.show();
+            plot.setSteps(0, 3);
+            for (double high = 0.23; high < 5000; high *= 1.2) {
+                plot.setSeries({{"run"}});
+                plot.add(0, 1, high);
+                plot.add(0, 2, 0.22);
+                plot.redraw();
+                QCOMPARE(plot.valueTickCount(), 2);
+            }
+        }
+    }
+
     void numbersAreWrittenOneWayUnderEveryLocale() {
         const auto restore = qScopeGuard([usual = QLocale()] { QLocale::setDefault(usual); });
         QLocale::setDefault(QLocale::German);

@@ -6,6 +6,8 @@
 #include <qcustomplot.h>
 #undef slots  // A policy has those too.
 
+#include <QScopedValueRollback>
+
 #include "engine/store/run_export.h"
 #include "widgets/theme.h"
 #include "widgets/train/plot_commands.h"
@@ -15,8 +17,27 @@ namespace {
 
 constexpr int kPixelsForASymbol = 6;
 
+/// A short axis may hold one round number or none, and it takes two to give a scale.
+class Ticker : public QCPAxisTicker {
+protected:
+    QVector<double> createTickVector(double step, const QCPRange& range) override {
+        constexpr int kSureOfTwo = 4;
+        if (const QVector<double> usual = ticksWithin(range, step); usual.size() >= 2) return usual;
+        const QScopedValueRollback finer(mTickCount, kSureOfTwo);
+        const QVector<double> ticks = ticksWithin(range, getTickStep(range));
+        return ticks.size() > 2 ? QVector<double>{ticks.front(), ticks.back()} : ticks;
+    }
+
+private:
+    QVector<double> ticksWithin(const QCPRange& range, double step) {
+        QVector<double> ticks = QCPAxisTicker::createTickVector(step, range);
+        trimTicks(range, ticks, false);
+        return ticks;
+    }
+};
+
 /// Ticks on whole numbers only.
-class WholeTicker final : public QCPAxisTicker {
+class WholeTicker final : public Ticker {
 public:
     explicit WholeTicker(bool exponents) : exponents_(exponents) {}
 
@@ -75,10 +96,11 @@ void StepPlot::setUpAxes() {
     plot_->xAxis->setTicker(QSharedPointer<WholeTicker>::create(false));
     if (kind_ == Kind::Scale || kind_ == Kind::Count)
         plot_->yAxis->setTicker(QSharedPointer<WholeTicker>::create(kind_ == Kind::Scale));
+    else
+        plot_->yAxis->setTicker(QSharedPointer<Ticker>::create());
     plot_->yAxis->setNumberFormat("g");
     plot_->yAxis->setNumberPrecision(4);
     plot_->yAxis2->setRange(0, 1);  // Unseen: it holds marks at a fixed height.
-    plot_->axisRect()->setMinimumMargins({62, 6, 12, 0});
     for (QCPAxis* axis : {plot_->xAxis, plot_->yAxis}) {
         axis->setTickLength(0);
         axis->setSubTicks(false);
@@ -128,6 +150,8 @@ void StepPlot::restyle() {
     const Theme& t = theme();
     const QFont small = smallFont();
     plot_->setBackground(t.card);
+    // A label that would reach past the top is left out.
+    plot_->axisRect()->setMinimumMargins({62, QFontMetrics(small).height() / 2 + 1, 12, 0});
     for (QCPAxis* axis : {plot_->xAxis, plot_->yAxis}) {
         axis->setBasePen(axis == plot_->xAxis ? QPen(t.border) : QPen(Qt::NoPen));
         axis->setTickPen(Qt::NoPen);
@@ -272,6 +296,10 @@ void StepPlot::setStepTitle(const QString& title) {
 void StepPlot::setValueTitle(const QString& title) {
     plot_->yAxis->setLabel(title);
     stale_ = true;
+}
+
+int StepPlot::valueTickCount() const {
+    return static_cast<int>(plot_->yAxis->tickVector().size());
 }
 
 QString StepPlot::valueTitle() const {

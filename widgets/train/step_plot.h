@@ -58,6 +58,7 @@ public:
     double pixelOf(double step) const;
     int markCount(size_t series) const;
     int changeCount() const { return static_cast<int>(changes_.size()); }
+    int valueTickCount() const;
     QString valueTitle() const;
     QString note() const { return note_->text(); }
     std::pair<double, double> steps() const;
