@@ -140,6 +140,7 @@ private Q_SLOTS:
         click("advise");
         QTRY_VERIFY_WITH_TIMEOUT(label("advice").startsWith("Keep 2 of 4 layers"), 60'000);
         QCOMPARE(cell("evidence", 1, 0), "norm");
+        QVERIFY(find("trials")->isVisible());
         click("keepAdvice");
         QCOMPARE(project().variants.back().name, "mixed_float16 advised");
         window_->document().history().undo();
@@ -155,7 +156,7 @@ private Q_SLOTS:
         QCOMPARE(find<QPushButton>("advise")->text(), "Cancel");
         click("advise");
         QCOMPARE(label("adviseStatus"), "Cancelled.");
-        QCOMPARE(find<QListWidget>("trials")->count(), 0);
+        QVERIFY(find<QListWidget>("trials")->count() == 0 && !find("trials")->isVisible());
     }
 };
 

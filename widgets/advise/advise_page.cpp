@@ -18,7 +18,9 @@ AdvisePage::AdvisePage(EditorState& editor) : editor_(editor) {
     trials_->setProperty("role", "log");
     trials_->setWordWrap(true);
     trials_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+    noTrials_->setAlignment(Qt::AlignCenter);
     log->body()->addWidget(trials_, 1);
+    log->body()->addWidget(noTrials_, 1);
 
     auto* grid = new QGridLayout;
     grid->addWidget(makeQuestion(), 0, 0, 2, 1);
@@ -97,10 +99,14 @@ AdviceLimits AdvisePage::limits() const {
 
 void AdvisePage::clear() {
     trials_->clear();
+    trials_->hide();
+    noTrials_->show();
     showAdvice({});
 }
 
 void AdvisePage::addTrial(const QString& words) {
+    noTrials_->hide();
+    trials_->show();
     trials_->addItem(QString::number(trials_->count() + 1) + ".  " + words);
     trials_->scrollToBottom();
 }

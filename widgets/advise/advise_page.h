@@ -43,6 +43,7 @@ private:
     QPushButton* keep_ = new QPushButton(tr("Add as a Variant"));
     TextTableView* evidence_ = new TextTableView("evidence", tr("Layers kept in float32"));
     QListWidget* trials_ = new QListWidget;
+    QLabel* noTrials_ = makeParagraph(tr("Each set of layers that is tried, and how it did."));
 };
 
 }  // namespace mantissa
