@@ -72,6 +72,16 @@ private Q_SLOTS:
         QVERIFY(!find("fix")->isVisible());
     }
 
+    void aFailureAmongSeveralVariantsSaysWhoseItIs() {
+        openOverflowing();
+        runToTheEnd();
+        QVERIFY2(problem().startsWith("Step "), qPrintable(problem()));
+        click("variant:" + qs(project().variants[1].name));
+        runToTheEnd();
+        QCOMPARE(runs().at(1).tally.status, RunStatus::Finished);
+        VERIFY_CONTAINS(problem(), "“" + qs(project().variants[0].name) + "” failed. Step ");
+    }
+
     void theFixWorksOnAStoredRunThatHasEnded() {
         openOverflowing();
         runToTheEnd();

@@ -64,7 +64,9 @@ void RunSession::work(TrainingRequest request) {
             postWarnings();
             if (record.variant == 0 && std::holds_alternative<ValidationRecord>(record.body)) postText();
             const auto* const end = std::get_if<EndRecord>(&record.body);
-            if (end != nullptr && !end->reason.empty()) done.failure = end->reason;
+            if (end == nullptr || end->reason.empty()) return;
+            const std::string& variant = job.runs().at(record.variant).info.variant;
+            done.failure = job.runs().size() > 1 ? text("“", variant, "” failed. ", end->reason) : end->reason;
         });
         postText();
         job.finish();
