@@ -98,8 +98,42 @@ private Q_SLOTS:
                 !runs()[0].steps[0].skipped);
         QTRY_COMPARE(label("causeTitle"), "Fixed");
         click("keepFix");
-        QCOMPARE(project().variants.back().policies, (Policies{kMixedFloat16, {{"up", {}}, {"norm", {}}}}));
-        QCOMPARE(find<RunToolBar>()->tickedVariants(), std::vector{project().variants.size() - 1});
+        const Policies fixed{kMixedFloat16, {{"up", {}}, {"norm", {}}}};
+        QCOMPARE(project().variants.front().policies, fixed);
+        QCOMPARE(find<RunToolBar>()->tickedVariants(), std::vector<size_t>{0});
+        window_->files().adopt(Project(project()), {});
+        runToTheEnd();
+        QVERIFY(runs().at(0).info.variant.ends_with("fixed") && runs()[0].tally.skippedSteps == 0);
+    }
+
+    void aStoredFixIsKeptWithTheLossScaleThatItNeeded() {
+        openOverflowing();
+        window_->document().edit({"", [](Project& edited) { edited.variants[0].lossScale.initial = 0x1p30; }});
+        runToTheEnd();
+        QTRY_VERIFY(find("fix")->isVisible());
+        click("fix");
+        QTRY_VERIFY(!runs().empty() && runs()[0].info.parent == 1 && window_->runState() == RunState::Idle);
+        const double needed = runs()[0].steps.at(0).lossScale;
+        QVERIFY(needed < 0x1p24);
+        window_.reset();
+        openWindow();
+        openSmallProject();
+        window_->document().edit({"", [](Project& edited) { edited.variants[0].lossScale.initial = 0x1p30; }});
+        Q_EMIT find<RunList>()->showRequested({2});
+        QTRY_VERIFY(find("keepFix")->isVisible());
+        click("keepFix");
+        QCOMPARE(project().variants.front().lossScale.initial, needed);
+        runToTheEnd();
+        QVERIFY(!runs().at(0).steps.at(0).skipped);
+    }
+
+    void aNewRunLetsGoOfTheStepThatWasChosen() {
+        openOverflowing();
+        runToTheEnd();
+        find<QListWidget>("events")->setCurrentRow(0);
+        QCOMPARE(find<StepPlot>("loss")->cursorStep(), 1.0);
+        runToTheEnd();
+        QVERIFY(!find<StepPlot>("loss")->cursorStep());
     }
 
     void theFixWorksOnARunThatIsGoing() {
@@ -147,12 +181,12 @@ private Q_SLOTS:
     void adviceBecomesAVariant() {
         openOverflowing();
         click("advisePage");
-        click("advise");
+        doubleClick("advise");
         QTRY_VERIFY_WITH_TIMEOUT(label("advice").startsWith("Keep 2 of 4 layers"), 60'000);
         QCOMPARE(cell("evidence", 1, 0), "norm");
         QVERIFY(find("trials")->isVisible());
         click("keepAdvice");
-        QCOMPARE(project().variants.back().name, "mixed_float16 advised");
+        QCOMPARE(project().variants.front().name, "mixed_float16 advised");
         window_->document().history().undo();
         QCOMPARE(project().variants.size(), 3U);
     }

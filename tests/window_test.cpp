@@ -257,6 +257,54 @@ private Q_SLOTS:
         QCOMPARE(plot.markCount(0), 2);
     }
 
+    void aSecondRunShowsItsLearningRateWhenPaused() {
+        openSmallProject();
+        runToTheEnd();
+        click("step");
+        QTRY_VERIFY(!runs().empty() && runs()[0].tally.steps == 1);
+        QCOMPARE(find<QLineEdit>("changedRate")->text().toFloat(), static_cast<float>(runs()[0].steps[0].learningRate));
+        click("step");
+        QCOMPARE(problem(), "");
+    }
+
+    void aDoubleClickCopiesOrDeletesOneVariant() {
+        openSmallProject();
+        const size_t before = project().variants.size();
+        doubleClick("copyVariant");
+        QCOMPARE(project().variants.size(), before + 1);
+        doubleClick("deleteVariant");
+        QCOMPARE(project().variants.size(), before);
+    }
+
+    void aNameWithADotStillGetsItsSuffix() {
+        openSmallProject();
+        answerWithFile(*folder_ / "safe v1.2");
+        press(Qt::Key_S, Qt::ControlModifier | Qt::ShiftModifier);
+        QTRY_COMPARE(window_->document().path(), *folder_ / "safe v1.2.mantissa");
+    }
+
+    void aMessageIsNotCoveredByTheProgressBar() {
+        RunStatusBar status;
+        status.show();
+        status.showMessage("Wrote it");
+        status.showRuns({}, RunState::Running);
+        QVERIFY(!status.findChild<QProgressBar*>()->isVisible());
+        status.clearMessage();
+        QVERIFY(status.findChild<QProgressBar*>()->isVisible());
+    }
+
+    void aNarrowTableShortensAValueBeforeItCutsOffItsExponent() {
+        FormatTable table;
+        table.show();
+        const auto storedAt = [&](int width) {
+            table.resize(width, 300);
+            table.showNumber(3.3e-7, {kFloat16}, RoundingRule::standard(RoundingMode::Nearest));
+            return table.findChild<QTableView*>()->model()->index(0, FormatTable::Stored).data().toString();
+        };
+        QCOMPARE(storedAt(600), "≈ 3.576e-07");
+        QCOMPARE(storedAt(1200).toDouble(), 6 * 0x1p-24);
+    }
+
     void aShortPlotStillHasAScale() {
         using enum StepPlot::Kind;
         for (const StepPlot::Kind kind : {Curve, Magnitude, Scale, Count, Samples}) {

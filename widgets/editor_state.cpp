@@ -41,7 +41,7 @@ void EditorState::showVariant(size_t index) {
     if (index < study_->variants.size() && std::exchange(variant_, index) != index) Q_EMIT studyChanged();
 }
 
-bool EditorState::addVariant(const QString& description, Variant added) {
+bool EditorState::addVariant(const QString& description, Variant added, Place place) {
     const size_t before = project().variants.size();
     added.name = freeNameLike(added.name, ' ', [this](const std::string& name) {
         return std::ranges::count(project().variants, name, &Variant::name) > 0;
@@ -54,10 +54,12 @@ bool EditorState::addVariant(const QString& description, Variant added) {
                                       refuse("the open project has no layer '", entry.first,
                                              "'. Open the project that this was made for.");
                               }
-                              edited.variants.push_back(added);
+                              edited.variants.insert(
+                                  place == Place::First ? edited.variants.begin() : edited.variants.end(), added);
                           }});
-    showVariant(before);
-    return project().variants.size() > before;
+    if (project().variants.size() == before) return false;
+    showVariant(place == Place::First ? 0 : before);
+    return true;
 }
 
 std::vector<std::string> EditorState::selectedLayers() const {

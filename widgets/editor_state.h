@@ -39,8 +39,9 @@ public:
     const Variant& variant() const { return project().variants.at(variant_); }
     const VariantStudy& shown() const { return study_->variants.at(variant_); }
     void showVariant(size_t index);
+    enum class Place { First, Last };
     /// Under a free name like its own, and shows it. Says whether the project took it.
-    bool addVariant(const QString& description, Variant added);
+    bool addVariant(const QString& description, Variant added, Place place = Place::Last);
 
     /// Nodes or a wire are selected, never both.
     const NodeNames& selection() const { return nodes_; }

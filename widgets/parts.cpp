@@ -27,6 +27,13 @@ public:
     }
 };
 
+class DoubleClickGuard final : public QObject {
+public:
+    using QObject::QObject;
+
+    bool eventFilter(QObject*, QEvent* event) override { return event->type() == QEvent::MouseButtonDblClick; }
+};
+
 class UndoGuard final : public QObject {
 public:
     using QObject::QObject;
@@ -187,6 +194,10 @@ void setItems(QComboBox* box, const QStringList& items) {
 void ignoreWheelUnlessFocused(QWidget* editor) {
     editor->setFocusPolicy(Qt::StrongFocus);
     editor->installEventFilter(new WheelGuard(editor));
+}
+
+void takeDoubleClickAsOne(QAbstractButton* button) {
+    button->installEventFilter(new DoubleClickGuard(button));
 }
 
 void leaveUndoToDocument(QWidget* editor) {

@@ -42,6 +42,9 @@ void setItems(QComboBox* box, const QStringList& items);
 /// So that scrolling a column of editors changes none of them.
 void ignoreWheelUnlessFocused(QWidget* editor);
 
+/// For a button whose second click would undo the first, or act on what has taken its subject's place.
+void takeDoubleClickAsOne(QAbstractButton* button);
+
 /// The keys for Undo and Redo then go to the document, and not to the editor's own text.
 void leaveUndoToDocument(QWidget* editor);
 

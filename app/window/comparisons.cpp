@@ -85,7 +85,8 @@ void Comparisons::sweep() {
                 sweeping_.post(cancelled, [&bar, now] { bar.showProgress(qs(now.doing), now.done); });
             });
         return [this, &bar, ids, last] {
-            bar.showIdle(tr("%1, of which the store had %2.").arg(qs(counted(last.runs, "run"))).arg(last.reused));
+            const QString reused = last.reused == 0 ? "" : tr(", %1 of them from the store").arg(last.reused);
+            bar.showIdle(tr("Done: %1%2.").arg(qs(counted(last.runs, "run")), reused));
             Q_EMIT storeChanged();
             page_.picker().choose(ids);
             Q_EMIT sweepEnded(ids);

@@ -157,6 +157,7 @@ void MainWindow::connectEditing() {
     connect(model_, &ModelPage::weightsRequested, &files_, &ProjectFiles::chooseWeights);
     connect(data_, &DataPage::stopRequested, &studies_, &Studies::stopReading);
     connect(data_->panel(), &DataPanel::readAgainRequested, &studies_, &Studies::readAgain);
+    connect(data_->panel(), &DataPanel::readAgainRequested, this, [this] { problem_->setMessage({}); });
     connect(data_->panel(), &DataPanel::readAgainRequested, &previews_, &Previews::readAgain);
     connect(data_->panel(), &DataPanel::sourceChosen, this,
             [this](const DataSpec& source) { studies_.chooseData(source, document_.project().graph.nodes.empty()); });
@@ -258,6 +259,7 @@ void MainWindow::launch(TrainingRequest request, bool singleStep) {
     follower_.stop();
     resumeOffer_->setOffer({});
     problem_->setMessage({});
+    status_->clearMessage();
     train_->showNothing(qs(request.project.title), tr("The plots begin with the first step."));
     train_->changeBar().setRun(request.project.graph, request.project.variants);
     if (request.takenUp) train_->changeBar().setPolicies(0, request.takenUp->checkpoint.policies);

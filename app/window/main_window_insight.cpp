@@ -1,6 +1,7 @@
 // Wires up probes, fixes, comparisons and advice.
 
 #include "app/window/main_window.h"
+#include "engine/review/explanation.h"
 
 namespace mantissa {
 
@@ -21,11 +22,11 @@ void MainWindow::connectInsight() {
                          tr("Run %1, step %L2, %3").arg(run->info.id).arg(probe->step).arg(qs(run->info.variant)));
     });
     connect(train_, &TrainPage::fixRequested, this, &MainWindow::fix);
-    connect(train_, &TrainPage::keepRequested, this, [this](const RunLog& run, const Policies& policies) {
+    connect(train_, &TrainPage::keepRequested, this, [this](const RunLog& run) {
         const std::vector<Variant>& variants = document_.project().variants;
         const auto original = std::ranges::find(variants, run.info.variant, &Variant::name);
-        keepVariant({run.info.variant + " fixed", policies,
-                     original == variants.end() ? LossScaleSettings{} : original->lossScale});
+        if (auto fixed = fixedVariant(run, original == variants.end() ? LossScaleSettings{} : original->lossScale))
+            keepVariant(std::move(*fixed));
     });
     connect(advise_, &AdvisePage::keepRequested, this, &MainWindow::keepVariant);
 
@@ -57,7 +58,8 @@ void MainWindow::fix(size_t run, const EventRecord& event) {
 }
 
 void MainWindow::keepVariant(Variant variant) {
-    if (!editor_.addVariant(tr("Add Variant"), std::move(variant))) return;
+    // A project opens with its first variant ticked.
+    if (!editor_.addVariant(tr("Add Variant"), std::move(variant), EditorState::Place::First)) return;
     runBar_->tickOnly({editor_.variant().name});
     showPage(model_);
 }

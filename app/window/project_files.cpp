@@ -11,6 +11,7 @@
 #include "engine/lessons/lesson.h"
 #include "engine/support/installation.h"
 #include "widgets/editor_state.h"
+#include "widgets/save_dialog.h"
 
 namespace mantissa {
 namespace {
@@ -35,10 +36,9 @@ std::vector<Project> exampleProjects() {
 Path askWhereToSave(QWidget* window, const QString& title, const QString& filter, const QString& suggestion,
                     const QString& suffix) {
     QFileDialog dialog(window, title, {}, filter);
-    dialog.setAcceptMode(QFileDialog::AcceptSave);
     dialog.setDefaultSuffix(suffix);
     dialog.selectFile(QString(suggestion).replace('/', '-') + "." + suffix);
-    return dialog.exec() == QDialog::Accepted ? toPath(dialog.selectedFiles().value(0)) : Path();
+    return toPath(askForFileName(dialog));
 }
 
 void ProjectFiles::browse() {

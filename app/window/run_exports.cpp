@@ -5,6 +5,7 @@
 #include "app/window/disk_worker.h"
 #include "engine/files/project_file.h"
 #include "widgets/parts.h"
+#include "widgets/save_dialog.h"
 
 namespace mantissa {
 namespace {
@@ -58,15 +59,14 @@ void RunExports::start(const Path& store, const std::vector<int64_t>& ids, Expor
     QStringList filters;
     for (const Choice& choice : kChoices) filters << choice.filter();
     QFileDialog dialog(window_, tr("Export"), {}, filters.join(";;"));
-    dialog.setAcceptMode(QFileDialog::AcceptSave);
     const Choice& first = *std::ranges::find(kChoices, suggested, &Choice::format);
     dialog.selectNameFilter(first.filter());
     dialog.setDefaultSuffix(first.suffix);
     connect(&dialog, &QFileDialog::filterSelected, &dialog,
             [&](const QString& filter) { dialog.setDefaultSuffix(choiceOf(filter).suffix); });
     dialog.selectFile(QString("run-%1").arg(ids.front()));
-    if (dialog.exec() != QDialog::Accepted) return;
-    const Path out = toPath(dialog.selectedFiles().value(0));
+    const Path out = toPath(askForFileName(dialog));
+    if (out.empty()) return;
     const Choice choice = choiceFor(out, choiceOf(dialog.selectedNameFilter()));
 
     progress_ = std::make_unique<QProgressDialog>(tr("Exporting…"), tr("Cancel"), 0, kSteps, window_);

@@ -2,6 +2,7 @@
 
 #include "engine/files/json.h"
 #include "engine/store/run_log.h"
+#include "engine/training/recipe.h"
 
 namespace mantissa {
 
@@ -17,6 +18,11 @@ struct Explanation {
 };
 
 bool isSkip(const EventRecord& event);
+bool isFix(const EventRecord& event);
+
+/// The run's variant with the policies of its last fix, and no higher an initial loss scale than that fix could bear.
+/// Empty if it has had none.
+std::optional<Variant> fixedVariant(const RunLog& run, LossScaleSettings lossScale = {});
 
 /// Throws InputError for a step at which nothing went wrong.
 Explanation explain(const RunLog& run, std::optional<int64_t> step = {});

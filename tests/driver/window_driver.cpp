@@ -43,6 +43,14 @@ void WindowDriver::click(const QString& name) {
     QTest::mouseClick(widget, Qt::LeftButton, {}, {8, widget->height() / 2});
 }
 
+void WindowDriver::doubleClick(const QString& name) {
+    QApplication::processEvents();
+    const QWidget* widget = find(name);
+    // Through the window, which makes the second press a double click as a real mouse's would be.
+    QTest::mouseDClick(window_->windowHandle(), Qt::LeftButton, {},
+                       widget->mapTo(window_.get(), widget->rect().center()));
+}
+
 void WindowDriver::clickCell(const QString& name, int row, int column, Qt::KeyboardModifiers keys) {
     auto* table = find<QTableView>(name);
     QVERIFY2(table->isVisible(), qPrintable(name));

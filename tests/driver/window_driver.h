@@ -31,6 +31,7 @@ protected:
     QString cell(const QString& table, int row, int column);
 
     void click(const QString& name);
+    void doubleClick(const QString& name);
     void clickCell(const QString& name, int row, int column, Qt::KeyboardModifiers keys = {});
     /// Also in a menu that runs an event loop of its own.
     void chooseFromButton(const QString& name, const QString& words);

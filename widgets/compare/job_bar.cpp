@@ -5,6 +5,7 @@ namespace mantissa {
 JobBar::JobBar(const char* buttonName, const QString& startWords) : startWords_(startWords) {
     button_->setObjectName(buttonName);
     button_->setProperty("role", "main");
+    takeDoubleClickAsOne(button_);
     words_->setObjectName(button_->objectName() + "Status");
     fault_->setObjectName(button_->objectName() + "Fault");
     bar_->setTextVisible(false);

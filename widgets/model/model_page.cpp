@@ -85,6 +85,7 @@ QWidget* ModelPage::makeModelCard() {
     auto* switcher = new QTabBar;
     switcher->setObjectName("views");
     switcher->setDrawBase(false);
+    switcher->setUsesScrollButtons(false);
     switcher->addTab(tr("Graph"));
     switcher->addTab(tr("Table"));
     views_->addWidget(canvas_);
@@ -93,7 +94,8 @@ QWidget* ModelPage::makeModelCard() {
     variants_->setObjectName("shownVariant");
     variants_->setAccessibleName(tr("The variant that is shown"));
     variants_->setToolTip(variants_->accessibleName());
-    variants_->setMinimumContentsLength(11);
+    variants_->setMinimumContentsLength(15);
+    variants_->setMinimumWidth(60);
     variants_->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
     QToolButton *tidy = makeToolButton("tidyGraph", tr("Tidy"), tr("Put every layer in its automatic place (L)")),
                 *fit = makeToolButton("fitGraph", tr("Fit"), tr("Show the whole graph (0)")),

@@ -18,9 +18,14 @@ public:
         auto* layout = new QHBoxLayout(this);
         layout->setContentsMargins(0, 0, 0, 0);
         layout->addWidget(glyph, 0, Qt::AlignTop);
-        layout->addWidget(words, 1);
-        layout->addWidget(show, 0, Qt::AlignTop);
-        layout->addWidget(fix, 0, Qt::AlignTop);
+        layout->addLayout(flow_, 1);
+        auto* buttons = new QHBoxLayout;
+        buttons->addWidget(show, 0, Qt::AlignTop);
+        buttons->addWidget(fix, 0, Qt::AlignTop);
+        buttons->addStretch();
+        flow_->addWidget(words, 1);
+        flow_->addLayout(buttons);
+        takeDoubleClickAsOne(fix);
         glyph->setFixedSize(16, 28);
         words->setTextInteractionFlags(Qt::TextSelectableByMouse);
     }
@@ -42,6 +47,16 @@ public:
     QLabel* words = makeParagraph({}, "");
     QPushButton* show = makeLink(tr("Show"));
     QPushButton* fix = new QPushButton;
+
+protected:
+    void resizeEvent(QResizeEvent*) override {
+        constexpr int kLinesForButtonsBeside = 36;
+        const bool isNarrow = width() < kLinesForButtonsBeside * fontMetrics().height();
+        flow_->setDirection(isNarrow ? QBoxLayout::TopToBottom : QBoxLayout::LeftToRight);
+    }
+
+private:
+    QBoxLayout* flow_ = new QHBoxLayout;
 };
 
 ProblemList::ProblemList(EditorState& editor) : Card(tr("Problems")), editor_(editor) {

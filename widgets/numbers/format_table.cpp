@@ -18,7 +18,7 @@ Format formatOf(const QModelIndex& index) {
 /// Draws "SIGN EXPONENT MANTISSA" as cells, with every row's mantissa starting at the same place.
 class BitsDelegate final : public QStyledItemDelegate {
 public:
-    using QStyledItemDelegate::QStyledItemDelegate;
+    BitsDelegate(const bool& isCompact, QObject* parent) : QStyledItemDelegate(parent), isCompact_(isCompact) {}
 
     void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
         QStyledItemDelegate::paint(painter, option, index);
@@ -56,7 +56,9 @@ protected:
 private:
     static constexpr int kGap = 6, kMargin = 10;
 
-    static int cellWidth(const QStyleOptionViewItem& option) { return option.fontMetrics.horizontalAdvance('0') + 4; }
+    int cellWidth(const QStyleOptionViewItem& option) const {
+        return option.fontMetrics.horizontalAdvance('0') + (isCompact_ ? 1 : 4);
+    }
 
     /// The mantissa is filled and the rest outlined, so that colour is not the only cue.
     static void paintBit(QPainter& painter, const QRectF& cell, QChar bit, const QColor& color, bool filled) {
@@ -69,6 +71,8 @@ private:
         painter.setPen(!set ? theme().faint : filled ? theme().card : theme().text);
         painter.drawText(cell, Qt::AlignCenter, bit);
     }
+
+    const bool& isCompact_;
 };
 
 QString describeError(double number, double stored, Format format) {
@@ -92,7 +96,7 @@ FormatTable::FormatTable() {
     table_->horizontalHeader()->setDefaultAlignment(Qt::AlignLeft);
     table_->verticalHeader()->setDefaultSectionSize(fontMetrics().height() * 7 / 4);
     connect(table_->horizontalHeader(), &QHeaderView::sectionResized, this, &FormatTable::fitHeight);
-    table_->setItemDelegateForColumn(BitPattern, new BitsDelegate(this));
+    table_->setItemDelegateForColumn(BitPattern, new BitsDelegate(isCompact_, this));
     table_->setEditTriggers(QAbstractItemView::NoEditTriggers);
     auto* layout = new QVBoxLayout(this);
     layout->setContentsMargins(0, 0, 0, 0);
@@ -101,12 +105,13 @@ FormatTable::FormatTable() {
 
 void FormatTable::showNumber(double number, const std::vector<Format>& formats, const RoundingRule& rule) {
     rows_->setRowCount(static_cast<int>(formats.size()));
+    stored_.clear();
     for (int row = 0; const Format format : formats) {
-        const double stored = roundTo(number, format, rule);
+        const double stored = stored_.emplace_back(roundTo(number, format, rule));
         const Bits bits = bitsOf(stored, format);
         QStringList cells{titleOf(format),
                           qs(text(bits.sign, ' ', bits.exponent, ' ', bits.mantissa)),
-                          qs(exactDigits(stored)),
+                          "",
                           describeError(number, stored, format),
                           "",
                           ""};
@@ -125,8 +130,27 @@ void FormatTable::showNumber(double number, const std::vector<Format>& formats, 
         }
         ++row;
     }
-    fitColumns(table_);
+    fitWidth();
     fitHeight();
+}
+
+void FormatTable::resizeEvent(QResizeEvent*) {
+    fitWidth();
+}
+
+// A value that runs off the edge loses its exponent, and then reads as another number.
+void FormatTable::fitWidth() {
+    for (const bool isCompact : {false, true}) {
+        isCompact_ = isCompact;
+        for (int row = 0; const double stored : stored_) {
+            const QString exact = qs(exactDigits(stored)), brief = "≈ " + QString::number(stored, 'g', 4);
+            QStandardItem* item = rows_->item(row++, Stored);
+            item->setText(isCompact && brief.size() < exact.size() ? brief : exact);
+            item->setToolTip(exact);
+        }
+        fitColumns(table_);
+        if (table_->horizontalHeader()->sectionPosition(Below) <= width()) return;
+    }
 }
 
 void FormatTable::fitHeight() {

@@ -18,9 +18,15 @@ public:
 
     void showNumber(double number, const std::vector<Format>& formats, const RoundingRule& rule);
 
+protected:
+    void resizeEvent(QResizeEvent* event) override;
+
 private:
+    void fitWidth();
     void fitHeight();
 
+    std::vector<double> stored_;
+    bool isCompact_ = false;
     QStandardItemModel* rows_ = new QStandardItemModel(this);
     QTableView* table_ = makeTable(rows_, "formats", tr("The number in each format"));
 };

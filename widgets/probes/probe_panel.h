@@ -47,7 +47,7 @@ private:
     QLabel* layerName_ = makeLabel({}, "heading");
     QComboBox* tensors_ = new QComboBox;
     ExponentChart* chart_ = new ExponentChart;
-    QLabel* shares_ = makeLabel({}, "help");
+    QLabel* shares_ = makeParagraph({}, "help");
     QSlider* time_ = new QSlider(Qt::Horizontal);
     QLabel* moment_ = makeLabel({}, "help");
 };

@@ -73,6 +73,7 @@ void PrecisionPanel::addVariantButtons(QFormLayout* form) {
                   edited.variants.erase(edited.variants.begin() + at);
               }});
     });
+    for (QPushButton* button : {copy, remove}) takeDoubleClickAsOne(button);
     form->addRow(sideBySide({add, copy, remove}));
     onRefresh([=, this] {
         for (QPushButton* button : {add, copy}) button->setEnabled(project().variants.size() < kMaxVariants);

@@ -16,7 +16,7 @@ CauseBar::CauseBar() {
     name(fix_, "fix", {});
     name(keep_, "keepFix", {});
     fix_->setProperty("role", "main");
-    keep_->setToolTip(tr("Add these policies to the project, as a new variant"));
+    keep_->setToolTip(tr("Add the policies of this run's last fix to the project, as a new variant"));
     glyph_->setFixedSize(20, 20);
     facts_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
     words_->setTextInteractionFlags(Qt::TextSelectableByMouse);
@@ -51,9 +51,7 @@ void CauseBar::showCause(const RunLog& run, const EventRecord& event, bool other
     facts_->setToolTip(plainToolTip(facts_->text()));
     words_->setText(qs(finding ? event.message + ' ' + adviceOn(*finding) : event.message));
 
-    const auto isLaterFix = [&](const EventRecord& other) {
-        return other.pass == EventRecord::kChange && !other.layer.empty() && other.step >= event.step;
-    };
+    const auto isLaterFix = [&](const EventRecord& other) { return isFix(other) && other.step >= event.step; };
     const bool isLive = run.tally.status == RunStatus::Running, canBeTakenUp = run.checkpointFor(event).has_value();
     fix_->setVisible(isSkip(event) && finding && finding->wideningMayCure() &&
                      std::ranges::none_of(run.events, isLaterFix));
@@ -66,7 +64,7 @@ void CauseBar::showCause(const RunLog& run, const EventRecord& event, bool other
         : othersGoOn ? tr("Other variants are still training. Stop them, or wait for them to end.")
                      : tr("Go back to where this layer first overflowed, run it in float32 and each after it until the "
                           "value fits, and train on from there as a new run."));
-    keep_->setVisible(event.mended.has_value());
+    keep_->setVisible(fix_->isHidden() && fixedVariant(run));
     show();
 }
 

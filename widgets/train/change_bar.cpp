@@ -56,7 +56,7 @@ void ChangeBar::setRun(const Graph& graph, const std::vector<Variant>& variants)
     for (const Layer& each : graph.layers) {
         if (each.className != kInputClass) layers_->addItem(qs(each.name), qs(each.name));
     }
-    rate_->clear();
+    rate_->setText({});  // clear() would count as typing.
     refresh();
 }
 

@@ -31,9 +31,14 @@ RunStatusBar::RunStatusBar() {
     progress_->setFixedWidth(160);
     progress_->setAccessibleName(tr("Progress"));
     figures_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
-    addWidget(stage_);
-    addWidget(progress_);
-    addWidget(figures_, 1);
+    // A message hides them as one. On its own, the bar would be shown again over it.
+    auto* run = new QWidget;
+    auto* row = new QHBoxLayout(run);
+    row->setContentsMargins(0, 0, 0, 0);
+    row->addWidget(stage_);
+    row->addWidget(progress_);
+    row->addWidget(figures_, 1);
+    addWidget(run, 1);
     addPermanentWidget(arithmetic_);
     showRuns({}, RunState::Idle);
 }

@@ -294,16 +294,12 @@ void StepPlot::setStepTitle(const QString& title) {
 }
 
 void StepPlot::setValueTitle(const QString& title) {
-    plot_->yAxis->setLabel(title);
+    valueTitle_ = title;
     stale_ = true;
 }
 
 int StepPlot::valueTickCount() const {
     return static_cast<int>(plot_->yAxis->tickVector().size());
-}
-
-QString StepPlot::valueTitle() const {
-    return plot_->yAxis->label();
 }
 
 void StepPlot::setNote(const QString& note) {
@@ -399,6 +395,9 @@ void StepPlot::redraw() {
     const int pixelsForATick = std::max(4 * fontMetrics().height(), 2 * widestLabel);
     plot_->xAxis->ticker()->setTickCount(std::clamp(plot_->width() / pixelsForATick, 2, 8));
     plot_->yAxis->ticker()->setTickCount(std::clamp(plot_->height() / (2 * fontMetrics().height()) - 1, 1, 4));
+    const QFontMetrics small(plot_->yAxis->labelFont());
+    const bool titleFits = small.horizontalAdvance(valueTitle_) <= plot_->height() - 3 * small.height() / 2;
+    plot_->yAxis->setLabel(titleFits ? valueTitle_ : QString());
     fillGraphs();
     fitValues();
     showReadout();

@@ -59,7 +59,8 @@ public:
     int markCount(size_t series) const;
     int changeCount() const { return static_cast<int>(changes_.size()); }
     int valueTickCount() const;
-    QString valueTitle() const;
+    QString valueTitle() const { return valueTitle_; }
+    std::optional<double> cursorStep() const { return cursor_; }
     QString note() const { return note_->text(); }
     std::pair<double, double> steps() const;
     std::string csv() const;
@@ -101,7 +102,7 @@ private:
     void showReadout();
     QString describeValue(double value) const;
 
-    QString heading_, usualValueTitle_;
+    QString heading_, usualValueTitle_, valueTitle_;
     Kind kind_;
     QCustomPlot* plot_;
     QCPItemStraightLine* cursorLine_;

@@ -191,6 +191,7 @@ void TrainPage::showRuns(std::vector<RunLog> runs) {
     cause_.reset();
     causeGravity_ = 0;
     probes_->startOver();
+    setCursorStep({});
     lost_->hide();
     chooseStyles();
     for (StepPlot* each : plots_) each->setSeries(styles_);

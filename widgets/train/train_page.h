@@ -38,7 +38,7 @@ public:
 Q_SIGNALS:
     void exportRequested();
     void fixRequested(size_t run, const mantissa::EventRecord& event);
-    void keepRequested(const mantissa::RunLog& run, const mantissa::Policies& policies);
+    void keepRequested(const mantissa::RunLog& run);
     void failed(const QString& message);
 
 protected:

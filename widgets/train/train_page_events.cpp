@@ -32,10 +32,7 @@ void TrainPage::connectCauses() {
         if (cause_) Q_EMIT fixRequested(cause_->first, EventRecord(runs_[cause_->first].events[cause_->second]));
     });
     connect(causeBar_, &CauseBar::keepRequested, this, [this] {
-        if (!cause_) return;
-        const RunLog& run = runs_[cause_->first];
-        if (const std::optional<Policies>& mended = run.events[cause_->second].mended)
-            Q_EMIT keepRequested(run, *mended);
+        if (cause_) Q_EMIT keepRequested(runs_[cause_->first]);
     });
 }
 
@@ -59,8 +56,7 @@ void TrainPage::log(EventPlace place, bool listed) {
         const QSignalBlocker notTheUser(events_);
         delete events_->takeItem(0);
     }
-    const bool isFix = event.pass == EventRecord::kChange && !event.layer.empty();
-    if (!isFix && gravity <= causeGravity_) return;
+    if (!isFix(event) && gravity <= causeGravity_) return;
     std::tie(cause_, causeGravity_) = std::pair(place, gravity);
     if (!event.layer.empty()) probes_->turnTo(place.first, event, false);
 }
