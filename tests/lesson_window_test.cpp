@@ -6,6 +6,7 @@
 #include <iomanip>
 
 #include "tests/driver/window_driver.h"
+#include "widgets/theme.h"
 
 using namespace mantissa;
 using namespace mantissa::testing;
@@ -132,6 +133,15 @@ private Q_SLOTS:
         window_->document().history().undo();
         act();
         QCOMPARE(label("lessonResult"), "finished");
+    }
+
+    void sidePanelsGrowWithTheTypeOnALargeScreen() {
+        const auto restore = qScopeGuard([] { scaleUp(1, 1); });
+        const int usual = find("settings")->width();
+        scaleUp(2, 2);
+        QTRY_COMPARE(find("settings")->width(), 2 * usual);
+        scaleUp(1.2, 1);
+        QTRY_COMPARE(find("settings")->width(), usual);
     }
 
     void presentationEnlargesTypeAndChangesNoResult() {

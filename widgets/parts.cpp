@@ -12,6 +12,7 @@
 
 #include "engine/numerics/number.h"
 #include "engine/support/error.h"
+#include "widgets/theme.h"
 
 namespace mantissa {
 namespace {
@@ -44,27 +45,17 @@ public:
     }
 };
 
-/// Fits a table's rows and columns again when the size of type changes, as it does for a presentation.
 class TypeFollower final : public QObject {
 public:
-    explicit TypeFollower(QTableView* table) : QObject(table), table_(table), line_(table->fontMetrics().height()) {}
+    TypeFollower(QWidget* widget, std::function<void()> fit) : QObject(widget), fit_(std::move(fit)) {}
 
     bool eventFilter(QObject*, QEvent* event) override {
-        if (event->type() == QEvent::FontChange) QTimer::singleShot(0, this, &TypeFollower::refit);
+        if (event->type() == QEvent::FontChange) QTimer::singleShot(0, this, fit_);
         return false;
     }
 
 private:
-    void refit() {
-        const int before = std::exchange(line_, table_->fontMetrics().height());
-        if (line_ == before) return;
-        QHeaderView* rows = table_->verticalHeader();
-        rows->setDefaultSectionSize(qRound(static_cast<double>(rows->defaultSectionSize()) * line_ / before));
-        fitColumns(table_);
-    }
-
-    QTableView* table_;
-    int line_;
+    std::function<void()> fit_;
 };
 
 /// Layouts ask a label for its size many times over, and each answer shapes all its text again.
@@ -159,7 +150,13 @@ void setUpTable(QTableView* table, QAbstractItemModel* model, const char* name, 
     QFont plain = table->font();
     plain.setStyleStrategy(QFont::PreferNoShaping);  // Ligatures and kerning would take most of the time to paint.
     table->setFont(plain);
-    table->installEventFilter(new TypeFollower(table));
+    followType(table, [table, line = std::make_shared<int>(table->fontMetrics().height())] {
+        const int before = std::exchange(*line, table->fontMetrics().height());
+        if (*line == before) return;
+        QHeaderView* rows = table->verticalHeader();
+        rows->setDefaultSectionSize(qRound(static_cast<double>(rows->defaultSectionSize()) * *line / before));
+        fitColumns(table);
+    });
     table->setShowGrid(false);
     table->setWordWrap(false);
     table->setTabKeyNavigation(false);
@@ -189,6 +186,15 @@ void setItems(QComboBox* box, const QStringList& items) {
     if (held == items) return;
     box->clear();
     box->addItems(items);
+}
+
+void followType(QWidget* widget, std::function<void()> fit) {
+    fit();
+    widget->installEventFilter(new TypeFollower(widget, std::move(fit)));
+}
+
+void fixWidthInLines(QWidget* widget, double lines) {
+    followType(widget, [=] { widget->setFixedWidth(widthOfLines(lines)); });
 }
 
 void ignoreWheelUnlessFocused(QWidget* editor) {

@@ -8,6 +8,7 @@
 #include <QPushButton>
 #include <QTableView>
 #include <QVBoxLayout>
+#include <functional>
 
 #include "engine/analysis/value_range.h"
 
@@ -38,6 +39,10 @@ QVBoxLayout* makePageLayout(QWidget* page);
 
 /// Leaves the box alone if it has these already, so that an open list stays open.
 void setItems(QComboBox* box, const QStringList& items);
+
+/// Calls `fit` now, and whenever the size of type changes, as it does for a presentation.
+void followType(QWidget* widget, std::function<void()> fit);
+void fixWidthInLines(QWidget* widget, double lines);
 
 /// So that scrolling a column of editors changes none of them.
 void ignoreWheelUnlessFocused(QWidget* editor);

@@ -16,7 +16,7 @@ Theme& current() {
     return theme;
 }
 
-double typeScale = 1;
+double typeScale = 1, layoutFactor = 1;
 
 QFont usualFont() {
     static const QFont usual = [] {
@@ -129,9 +129,18 @@ void applyTheme(bool dark) {
     qApp->setStyleSheet(styleSheetOf(theme()));
 }
 
-void scaleType(double factor) {
-    typeScale = factor;
+void scaleUp(double type, double layout) {
+    typeScale = type;
+    layoutFactor = layout;
     applyTheme(theme().dark);
+}
+
+double layoutScale() {
+    return layoutFactor;
+}
+
+int widthOfLines(double lines) {
+    return qRound(lines * layoutFactor * QFontMetrics(usualFont()).height());
 }
 
 }  // namespace mantissa

@@ -23,7 +23,10 @@ QColor mixed(const QColor& base, const QColor& color, double share);
 
 /// Restyles the whole application. Widgets that paint themselves see a QEvent::PaletteChange.
 void applyTheme(bool dark);
-/// The same, with all type so many times its usual size.
-void scaleType(double factor);
+/// The same, with type, and with side panels and diagrams, so many times their usual size.
+void scaleUp(double type, double layout);
+double layoutScale();
+/// So many usual lines of type, in pixels, scaled as the layout is.
+int widthOfLines(double lines);
 
 }  // namespace mantissa

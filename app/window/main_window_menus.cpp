@@ -85,9 +85,10 @@ void MainWindow::addLessonMenu() {
 }
 
 void MainWindow::setPresenting(bool on) {
-    // As large as leaves the pages the room that they have at 1280 × 720, but always plainly larger.
+    // As large as leaves the pages the room that they have at 1280 × 720, but type is always plainly larger.
     const QSize room = screen()->size();
-    scaleType(on ? std::clamp(std::min(room.width() / 1280.0, room.height() / 720.0), 1.2, 2.0) : 1);
+    const double scale = on ? std::clamp(std::min(room.width() / 1280.0, room.height() / 720.0), 1.0, 2.0) : 1;
+    scaleUp(on ? std::max(scale, 1.2) : 1, scale);
     setWindowState(on ? windowState() | Qt::WindowFullScreen : windowState() & ~Qt::WindowFullScreen);
     session_.setSlowed(on);
 }

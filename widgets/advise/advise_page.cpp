@@ -68,7 +68,7 @@ QWidget* AdvisePage::makeQuestion() {
     seconds_->setSuffix(tr(" s"));
 
     auto* card = new Card(tr("Which layers must stay wide?"));
-    card->setFixedWidth(fontMetrics().height() * 19);
+    fixWidthInLines(card, 19);
     card->body()->addWidget(makeParagraph(tr("Ranks the layers by their probes, and confirms by short runs against "
                                              "float32 that none of those it keeps wide can be spared."),
                                           "help"));

@@ -43,7 +43,7 @@ ComparePage::ComparePage() {
         rows->addWidget(row);
     }
     rows->setSizes({250, 490, 260});
-    picker_->setFixedWidth(fontMetrics().height() * 16);
+    fixWidthInLines(picker_, 16);
     auto* columns = new QHBoxLayout;
     columns->addWidget(picker_);
     columns->addWidget(rows, 1);
@@ -96,7 +96,7 @@ void ComparePage::addTabs() {
     controls->addWidget(timed_);
     controls->addWidget(timeBar_);
     controls->addStretch();
-    timeBar_->setFixedWidth(fontMetrics().height() * 15);
+    fixWidthInLines(timeBar_, 15);
     auto* sideBySide = new QHBoxLayout;
     sideBySide->setSpacing(14);
     sideBySide->addLayout(controls);

@@ -51,7 +51,7 @@ QString summaryOf(const DataSurvey& survey) {
 DataPage::DataPage(EditorState& editor) : editor_(editor) {
     fillCards();
     problem_->setObjectName("dataProblem");
-    panel_->setFixedWidth(fontMetrics().height() * 21);
+    fixWidthInLines(panel_, 21);
     auto* right = new QVBoxLayout;
     right->setContentsMargins(0, 8, 0, 0);
     right->addWidget(problem_);

@@ -35,7 +35,7 @@ LayerPalette::LayerPalette() {
     list_->setFocusPolicy(Qt::NoFocus);  // The search field takes its keys.
     list_->setFocusProxy(search_);
     about_->setAlignment(Qt::AlignTop);
-    about_->setFixedHeight(fontMetrics().height() * 4);
+    followType(this, [this] { about_->setFixedHeight(fontMetrics().height() * 4); });
     body()->addWidget(search_);
     body()->addWidget(list_, 1);
     body()->addWidget(about_);

@@ -37,10 +37,10 @@ ModelPage::ModelPage(EditorState& editor) : editor_(editor) {
     connect(paletteSwitch_, &QPushButton::toggled, this, &ModelPage::placePalette);
     for (QLabel* label : {title_, totals_}) label->setMinimumWidth(1);
     totals_->setObjectName("totals");
-    description_->setMaximumHeight(fontMetrics().lineSpacing() * 2 + 2);
+    followType(this, [this] { description_->setMaximumHeight(fontMetrics().lineSpacing() * 2 + 2); });
     description_->setAlignment(Qt::AlignTop);
 
-    palette_->setFixedWidth(fontMetrics().height() * 12);
+    fixWidthInLines(palette_, 12);
     auto* upper = new QWidget;
     auto* sideBySide = new QHBoxLayout(upper);
     sideBySide->setContentsMargins(0, 0, 0, 0);
@@ -167,7 +167,7 @@ void ModelPage::addSettings() {
     auto* precision = new PrecisionPanel(editor_);
     auto* project = new ProjectPanel(editor_);
     tabs_->setObjectName("settings");
-    tabs_->setFixedWidth(fontMetrics().height() * 21);
+    fixWidthInLines(tabs_, 21);
     tabs_->addTab(precision, tr("Precision"));
     tabs_->addTab(new TrainingPanel(editor_), tr("Training"));
     tabs_->addTab(inspector_, tr("Layer"));

@@ -96,6 +96,7 @@ FormatTable::FormatTable() {
     table_->horizontalHeader()->setDefaultAlignment(Qt::AlignLeft);
     table_->verticalHeader()->setDefaultSectionSize(fontMetrics().height() * 7 / 4);
     connect(table_->horizontalHeader(), &QHeaderView::sectionResized, this, &FormatTable::fitHeight);
+    followType(this, [this] { fitWidth(); });
     table_->setItemDelegateForColumn(BitPattern, new BitsDelegate(isCompact_, this));
     table_->setEditTriggers(QAbstractItemView::NoEditTriggers);
     auto* layout = new QVBoxLayout(this);

@@ -46,7 +46,7 @@ QLayout* NumbersPage::makeControls() {
     const auto add = [&](const QString& label, const char* role, QWidget* editor, const char* name, int lines) {
         editor->setObjectName(name);
         editor->setAccessibleName(label);
-        editor->setFixedWidth(fontMetrics().height() * lines);
+        fixWidthInLines(editor, lines);
         row->addWidget(makeLabel(label, role));
         row->addWidget(editor);
     };

@@ -27,7 +27,7 @@ QFormLayout* makeForm() {
 void addFormRow(QFormLayout* form, const QString& label, QWidget* editor) {
     if (label.isEmpty()) return form->addRow(editor);
     QLabel* name = makeParagraph(label, "");
-    name->setFixedWidth(name->fontMetrics().height() * 15 / 2);
+    fixWidthInLines(name, 7.5);
     name->setToolTip(editor->toolTip());
     editor->setAccessibleName(label);
     editor->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);

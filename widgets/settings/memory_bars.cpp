@@ -36,8 +36,12 @@ void MemoryBars::setStudy(const Study& study) {
     }
     setAccessibleDescription(lines.join(' '));
     setToolTip(plainToolTip(lines.join('\n')).replace('\n', "<br>"));
-    setFixedHeight(barPitch() * static_cast<int>(bars_.size()) + fontMetrics().height() * 2 + 2);
+    updateGeometry();
     update();
+}
+
+QSize MemoryBars::sizeHint() const {
+    return {1, barPitch() * static_cast<int>(bars_.size()) + fontMetrics().height() * 2 + 2};
 }
 
 void MemoryBars::paintEvent(QPaintEvent*) {

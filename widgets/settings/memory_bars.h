@@ -11,7 +11,10 @@ class MemoryBars : public QWidget {
     Q_OBJECT
 
 public:
+    MemoryBars() { setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Fixed); }
+
     void setStudy(const Study& study);
+    QSize sizeHint() const override;
 
 protected:
     void paintEvent(QPaintEvent* event) override;

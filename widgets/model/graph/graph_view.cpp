@@ -92,7 +92,7 @@ void GraphView::makeRoom() {
 void GraphView::showBeginning() {
     const QRectF bounds = diagram_.bounds.adjusted(-kMargin, -kMargin, kMargin, kMargin);
     const double fitting = std::min(viewport()->width() / bounds.width(), viewport()->height() / bounds.height());
-    setZoom(std::clamp(fitting, kLeastReadableZoom, 1.0));
+    setZoom(std::clamp(fitting, kLeastReadableZoom * layoutScale(), layoutScale()));
     const bool tooWide = bounds.width() * transform().m11() > viewport()->width();
     centerOn(tooWide ? 0 : bounds.center().x(), bounds.top() + viewport()->height() / transform().m11() / 2);
     viewport()->update();
@@ -148,7 +148,7 @@ void GraphView::zoomBy(double factor) {
 void GraphView::zoomToFit() {
     untouched_ = false;
     const QRectF bounds = diagram_.bounds.adjusted(-kMargin, -kMargin, kMargin, kMargin);
-    setZoom(std::min({viewport()->width() / bounds.width(), viewport()->height() / bounds.height(), 1.0}));
+    setZoom(std::min({viewport()->width() / bounds.width(), viewport()->height() / bounds.height(), layoutScale()}));
     centerOn(bounds.center());
 }
 
