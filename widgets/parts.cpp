@@ -45,17 +45,21 @@ public:
     }
 };
 
-class TypeFollower final : public QObject {
+/// Fires once its widget's new font has settled.
+class TypeFollower final : public QTimer {
 public:
-    TypeFollower(QWidget* widget, std::function<void()> fit) : QObject(widget), fit_(std::move(fit)) {}
+    static constexpr const char* kName = "typeFollower";
 
-    bool eventFilter(QObject*, QEvent* event) override {
-        if (event->type() == QEvent::FontChange) QTimer::singleShot(0, this, fit_);
-        return false;
+    explicit TypeFollower(QWidget* widget) : QTimer(widget) {
+        setObjectName(kName);
+        setSingleShot(true);
+        widget->installEventFilter(this);
     }
 
-private:
-    std::function<void()> fit_;
+    bool eventFilter(QObject*, QEvent* event) override {
+        if (event->type() == QEvent::FontChange) start();
+        return false;
+    }
 };
 
 /// Layouts ask a label for its size many times over, and each answer shapes all its text again.
@@ -190,7 +194,9 @@ void setItems(QComboBox* box, const QStringList& items) {
 
 void followType(QWidget* widget, std::function<void()> fit) {
     fit();
-    widget->installEventFilter(new TypeFollower(widget, std::move(fit)));
+    auto* follower = widget->findChild<QTimer*>(TypeFollower::kName, Qt::FindDirectChildrenOnly);
+    if (follower == nullptr) follower = new TypeFollower(widget);
+    QObject::connect(follower, &QTimer::timeout, widget, std::move(fit));
 }
 
 void fixWidthInLines(QWidget* widget, double lines) {

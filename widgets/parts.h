@@ -40,7 +40,8 @@ QVBoxLayout* makePageLayout(QWidget* page);
 /// Leaves the box alone if it has these already, so that an open list stays open.
 void setItems(QComboBox* box, const QStringList& items);
 
-/// Calls `fit` now, and whenever the size of type changes, as it does for a presentation.
+/// Calls `fit` now, and whenever the size of type changes, as it does for a presentation. Those of one
+/// widget are called in the order given.
 void followType(QWidget* widget, std::function<void()> fit);
 void fixWidthInLines(QWidget* widget, double lines);
 

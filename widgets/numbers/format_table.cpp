@@ -95,8 +95,10 @@ FormatTable::FormatTable() {
                                       tr("Relative error"), tr("Next below"), tr("Next above")});
     table_->horizontalHeader()->setDefaultAlignment(Qt::AlignLeft);
     table_->verticalHeader()->setDefaultSectionSize(fontMetrics().height() * 7 / 4);
-    connect(table_->horizontalHeader(), &QHeaderView::sectionResized, this, &FormatTable::fitHeight);
-    followType(this, [this] { fitWidth(); });
+    followType(table_, [this] {
+        fitWidth();
+        fitHeight();
+    });
     table_->setItemDelegateForColumn(BitPattern, new BitsDelegate(isCompact_, this));
     table_->setEditTriggers(QAbstractItemView::NoEditTriggers);
     auto* layout = new QVBoxLayout(this);
