@@ -312,9 +312,9 @@ private Q_SLOTS:
             plot.resize(300, 110);
             plot.show();
             plot.setSteps(0, 3);
-            for (double high = 0.23; high < 5000; high *= 1.2) {
+            for (int growth = 0; growth < 55; ++growth) {
                 plot.setSeries({{"run"}});
-                plot.add(0, 1, high);
+                plot.add(0, 1, 0.23 * std::pow(1.2, growth));
                 plot.add(0, 2, 0.22);
                 plot.redraw();
                 QCOMPARE(plot.valueTickCount(), 2);

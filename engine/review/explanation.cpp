@@ -55,11 +55,13 @@ bool isFix(const EventRecord& event) {
 
 std::optional<Variant> fixedVariant(const RunLog& run, LossScaleSettings lossScale) {
     const auto fix = std::find_if(run.events.rbegin(), run.events.rend(), isFix);
-    if (fix == run.events.rend() || !fix->change || !fix->change->policies) return std::nullopt;
+    if (fix == run.events.rend()) return std::nullopt;
+    const auto& change = fix->change;
+    if (!change || !change->policies) return std::nullopt;
     const auto next = std::ranges::upper_bound(run.steps, fix->step, {}, &StepRecord::step);
     if (next != run.steps.end() && run.info.scaling == LossScaleMode::Dynamic)
         lossScale.initial = std::max(lossScale.minimum, std::min(lossScale.initial, next->lossScale));
-    return Variant{run.info.variant + " fixed", *fix->change->policies, lossScale};
+    return Variant{run.info.variant + " fixed", *change->policies, lossScale};
 }
 
 Explanation explain(const RunLog& run, std::optional<int64_t> step) {
