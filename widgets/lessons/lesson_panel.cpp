@@ -32,7 +32,7 @@ void setMain(QPushButton* button, bool isMain) {
 
 LessonPanel::LessonPanel() {
     name(this, "lesson", tr("Lesson"));
-    setFixedWidth(fontMetrics().height() * kWidthInLines);
+    followType(this, [this] { setFixedWidth(fontMetrics().height() * kWidthInLines); });
     progress_->setTextVisible(false);
     scroller_->setWidgetResizable(true);
     scroller_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
@@ -72,11 +72,6 @@ QLayout* LessonPanel::makeFooter() {
     row->addWidget(place_, 1, Qt::AlignCenter);
     row->addWidget(next_);
     return row;
-}
-
-void LessonPanel::changeEvent(QEvent* event) {
-    if (event->type() == QEvent::FontChange) setFixedWidth(fontMetrics().height() * kWidthInLines);
-    QFrame::changeEvent(event);
 }
 
 void LessonPanel::begin(Lesson lesson) {

@@ -38,9 +38,6 @@ Q_SIGNALS:
     void restartRequested();
     void closeRequested();
 
-protected:
-    void changeEvent(QEvent* event) override;
-
 private:
     QLayout* makeHeader();
     QLayout* makeFooter();
