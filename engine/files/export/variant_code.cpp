@@ -3,6 +3,7 @@
 #include "engine/files/export/export_graph.h"
 #include "engine/files/export/export_operations.h"
 #include "engine/files/json.h"
+#include "engine/files/unicode.h"
 
 namespace mantissa {
 namespace {
@@ -14,7 +15,8 @@ std::string literal(const Value& value) {
     return written;
 }
 
-std::string comment(std::string words) {
+std::string comment(const std::string& given) {
+    std::string words = utf8(charactersOf(given));  // A title may come from a file's name, which can be any bytes.
     std::ranges::replace_if(words, [](unsigned char letter) { return letter < ' '; }, ' ');
     return "# " + words + '\n';
 }
@@ -154,6 +156,9 @@ std::string variantCode(const Project& project, const Variant& variant, Framewor
     std::string heading =
         comment(text(project.title.empty() ? "The model" : project.title, " under ", variant.policies.describe(), '.'));
     for (const std::string& sentence : sentencesOf(common.notes)) heading += comment(sentence);
+    // Python takes "coding: NAME" in a comment on the first two lines for the file's encoding. The first such counts.
+    if (heading.find("coding:") != std::string::npos || heading.find("coding=") != std::string::npos)
+        heading.insert(0, comment("coding: utf-8"));
     return heading + code;
 }
 
