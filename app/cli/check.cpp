@@ -1,13 +1,16 @@
+#include <algorithm>
 #include <iostream>
 
 #include "app/cli/commands.h"
 #include "app/cli/table.h"
 #include "app/jobs/backends.h"
+#include "app/jobs/training_job.h"
 #include "engine/analysis/hazards.h"
 #include "engine/analysis/layer_report.h"
 #include "engine/data/data_fit.h"
 #include "engine/files/export/variant_code.h"
 #include "engine/files/json.h"
+#include "engine/files/proposed_losses.h"
 
 namespace mantissa::cli {
 namespace {
@@ -86,14 +89,40 @@ void printHazards(const std::vector<Hazard>& hazards) {
     }
 }
 
-/// Data that the command line names must fit. A project's own may be elsewhere, and then goes unchecked.
-DataRanges rangesOf(const Project& project, const Options& options) {
-    if (project.data.empty()) return {};
-    const DataFit fit = fitData(project);
-    if (!fit.problem.empty() && options.data) refuse(fit.problem);
+/// Whether it has no loss of its own, and is not about to be trained with one that was proposed for it.
+bool isForInference(const Project& project) {
+    const std::vector<OutputLoss>& losses = project.recipe.losses;
+    return losses.empty() || (project.data.empty() && std::ranges::count(project.notes, describeProposal(losses)) > 0);
+}
+
+/// Does all that `train` does before its first step, or without data as much of that as needs none.
+void prepareTraining(const Project& project, const Options& options) {
+    if (project.data.empty()) {
+        return within(options.model, [&] {
+            lowerSound(project.graph, {}, {.training = true});
+            checkRecipe(project);
+        });
+    }
+    within(options.model, [&] { checkTrainable(project); });
+    // Every back end refuses the same, and the CPU's need not be admitted first.
+    const TrainingJob job({.project = project, .store = {}, .backend = {"cpu", options.threads}, .twin = false},
+                          TrainingJob::Recording::No);
+}
+
+/// Weights that do not fit, or cannot be drawn, stop inference too.
+void requireWeights(const Project& project, const LoweredModel& model) {
+    checkWeights(project, model.variables);
+    startingWeights(model.variables, *project.weights, project.recipe.seed);
+}
+
+/// What `train` would say of a model that is meant to be trained. Of any other, only data that it was given must fit.
+std::optional<std::string> refusalOf(const Project& project, const DataFit& fit, const Options& options) {
+    const std::optional<std::string> refusal = whyRefused([&] { prepareTraining(project, options); });
+    if (!isForInference(project)) return refusal;
+    if (!fit.problem.empty() && options.data) return fit.problem;
     if (!fit.problem.empty()) std::cerr << "mantissa: the data is not fully checked: " << fit.problem << '\n';
-    for (const std::string& notice : fit.notices) std::cerr << "mantissa: " << notice << '\n';
-    return fit.ranges;
+    if (refusal) std::cerr << "mantissa: this model predicts, but cannot be trained: " << *refusal << '\n';
+    return std::nullopt;
 }
 
 int printCode(const Project& project, const std::string& name, const Options& options) {
@@ -119,16 +148,19 @@ int check(const Options& options) {
     for (const Variant& variant : project.variants)
         within(options.model,
                [&] { models.emplace_back(lower(project.graph, variant.policies)).requireDeclaredDtypes(); });
-    const DataRanges ranges = rangesOf(project, options);
-    for (const Diagnostic& fault : lower(project.graph, {}, {.training = true}).diagnostics)
-        std::cerr << "mantissa: this model predicts, but cannot be trained: " << fault.describe() << '\n';
+    within(options.model, [&] { requireWeights(project, models.front()); });
+    const DataFit fit = project.data.empty() ? DataFit{} : fitData(project);
+    const std::optional<std::string> refusal = refusalOf(project, fit, options);
+    if (!refusal) {  // Else they may be of a second try without the targets, and would call those unused.
+        for (const std::string& notice : fit.notices) std::cerr << "mantissa: " << notice << '\n';
+    }
     printNotices(project);
 
     for (size_t i = 0; i < models.size(); ++i) {
         const Variant& variant = project.variants[i];
         const std::vector<LayerReport> layers = reportLayers(project.graph, models[i]);
         const std::vector<Hazard> hazards =
-            findHazards({project.graph, models[i], *project.weights, project.recipe, variant, ranges, backend});
+            findHazards({project.graph, models[i], *project.weights, project.recipe, variant, fit.ranges, backend});
         const Paths paths = recurrentPathsOf(project.graph, variant.policies);
         if (options.json) {
             for (const LayerReport& layer : layers) printJson(variant, layer, backend, paths);
@@ -143,6 +175,9 @@ int check(const Options& options) {
         for (const auto& [layer, path] : paths) std::cout << "  " << layer << " takes " << path << ".\n";
         printHazards(hazards);
     }
+    // Last, since the list of layers is of use even then.
+    std::cout.flush();
+    if (refusal) refuse(*refusal);
     return 0;
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "engine/files/carried_optimizer.h"
+#include "engine/plan/plan_check.h"
 #include "engine/training/early_stopping.h"
 
 namespace mantissa {
@@ -110,9 +111,13 @@ std::vector<std::string> noticesOf(const Project& project) {
 }
 
 void checkRecipe(const Project& project) {
-    const Task task = makeTask({.name = {}, .outputs = project.graph.outputs}, project.recipe);
+    const Task task = makeTask(project.graph, project.recipe);
     std::ignore = LearningRate(project.recipe, 1);
     if (project.recipe.earlyStopping) std::ignore = EarlyStopping(*project.recipe.earlyStopping, task.objectives);
+    // A mistake in the graph is reported with its layer, and must be put right before the rest can be known.
+    if (!lower(project.graph, {}, {.training = true}).diagnostics.empty()) return;
+    for (const Variant& variant : project.variants) checkStrategy(task, variant.policies);
+    checkGradients(task);
 }
 
 void checkTrainable(const Project& project) {

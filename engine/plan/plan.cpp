@@ -5,6 +5,7 @@
 #include "engine/plan/commit.h"
 #include "engine/plan/gradients.h"
 #include "engine/plan/narrowing.h"
+#include "engine/plan/plan_check.h"
 #include "engine/plan/rewrites.h"
 #include "engine/support/error.h"
 
@@ -58,8 +59,7 @@ public:
             if (task_.tracing) std::ranges::copy(model_.traces, std::back_inserter(plan_.outputs));
             if (task_.tracing) plan_.draws = model_.draws;
         } else {
-            for (const Objective& objective : task_.objectives) addLoss(objective);
-            for (const Penalised& penalised : model_.penalties) addPenalty(penalised);
+            addLosses();
         }
         if (differentiates()) addBackwardPass();
         for (const CarriedState& state : model_.carried) carry(state);
@@ -88,6 +88,12 @@ public:
         }
         placeTensors(backend);
         return std::move(plan_);
+    }
+
+    void checkGradients() && {
+        plan_.controls = program_.controls();
+        addLosses();
+        addBackwardPass();
     }
 
 private:
@@ -121,6 +127,11 @@ private:
     TensorId seedAt(TensorId tensor) {
         if (!differentiates()) return kNoTensor;
         return seeds_.emplace_back(Seed{tensor, program_.add(program_.type(tensor).ofGradient())}).gradient;
+    }
+
+    void addLosses() {
+        for (const Objective& objective : task_.objectives) addLoss(objective);
+        for (const Penalised& penalised : model_.penalties) addPenalty(penalised);
     }
 
     void addLoss(const Objective& objective) {
@@ -263,6 +274,11 @@ std::vector<Verdict::Check> Plan::checks() const {
 
 Plan makePlan(const Task& task, const PlanKey& key, const Backend& backend) {
     return Planner(task, key).run(backend);
+}
+
+void checkGradients(const Task& task) {
+    const PlanKey key{{}, 1, Mode::Train};
+    Planner(task, key).checkGradients();
 }
 
 Shape targetShape(const LossFunction& loss, const Shape& output) {
