@@ -55,7 +55,10 @@ std::pair<std::string, size_t> kindAndNumber(const std::string& name) {
 /// By the old root and the class that they are in, the numbers of the layers. Those with weights took two each.
 using OldNumbers = std::map<std::string, std::set<size_t>>;
 
-std::string currentPath(const std::string& path, OldNumbers& numbers) {
+std::string currentPath(std::string path, OldNumbers& numbers) {
+    // Keras 2 joins the names with the system's separator, so Windows gives "layers\lstm\cell/vars/0". They are the
+    // names of classes and attributes, so a backslash means nothing else.
+    std::ranges::replace(path, '\\', '/');
     std::string current;
     for (size_t start = 1, end = 0; start < path.size(); start = end + 1) {
         end = std::min(path.find('/', start), path.size());

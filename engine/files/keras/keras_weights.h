@@ -18,7 +18,7 @@ struct SavedVariable {
 /// In the order of Keras's own lists, for every layer whose class Mantissa has.
 std::vector<SavedVariable> savedVariables(const KerasModel& model, const LoweredModel& lowered);
 
-/// Renames what is in model.weights.h5 to what the latest Keras calls it.
+/// Renames what is in model.weights.h5 to what the latest Keras calls it, on any system.
 Hdf5Contents withCurrentPaths(Hdf5Contents file);
 
 /// A layer that several nested models share is stored only for the first. This makes it one layer again.
