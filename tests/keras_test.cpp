@@ -5,6 +5,7 @@
 #include <QClipboard>
 
 #include "engine/editing/loss_fitting.h"
+#include "engine/editing/study.h"
 #include "engine/files/array_files.h"
 #include "engine/files/export/keras_export.h"
 #include "engine/files/export/variant_code.h"
@@ -48,6 +49,19 @@ QString noticesText(const Project& project) {
     return qs(joined(noticesOf(project), " "));
 }
 
+Path withEntry(const Path& archive, const std::string& name, const std::string& bytes, const Path& copy) {
+    std::vector<ZipEntry> entries;
+    for (const char* each : {"config.json", "metadata.json", "model.weights.h5"})
+        entries.push_back({each, each == name ? bytes : entryOf(archive, each)});
+    saveZip(copy, entries);
+    return copy;
+}
+
+Path withReplaced(const Path& archive, const std::string& name, const char* from, const char* to, const Path& copy) {
+    return withEntry(archive, name, QByteArray::fromStdString(entryOf(archive, name)).replace(from, to).toStdString(),
+                     copy);
+}
+
 }  // namespace
 
 class KerasFilesTest : public QObject {
@@ -61,11 +75,7 @@ class KerasFilesTest : public QObject {
     }
 
     Path withConfig(const Path& archive, const char* from, const char* to) {
-        const QByteArray config = QByteArray::fromStdString(entryOf(archive, "config.json")).replace(from, to);
-        saveZip(folder_ / "changed.keras", {{"config.json", config.toStdString()},
-                                            {"metadata.json", entryOf(archive, "metadata.json")},
-                                            {"model.weights.h5", entryOf(archive, "model.weights.h5")}});
-        return folder_ / "changed.keras";
+        return withReplaced(archive, "config.json", from, to, folder_ / "changed.keras");
     }
 
 private Q_SLOTS:
@@ -157,6 +167,51 @@ private Q_SLOTS:
         VERIFY_CONTAINS(noticesText(misfit), "The optimizer starts afresh");
     }
 
+    void theSavedVariablesShowWhetherTheLossWasScaled() {
+        const Path wrapped = sample("3.15/auto_scale_adam.keras"), plain = sample("3.16/rmsprop.keras");
+        QVERIFY(!qs(entryOf(wrapped, "config.json")).contains("LossScaleOptimizer"));
+        const Project unasked = openModel(wrapped);
+        const LossScaler::State scaler = unasked.optimizerState->scaler.value_or(LossScaler::State{});
+        QVERIFY(unasked.optimizerState->iterations == 4 && scaler.scale == 32768 && scaler.goodSteps == 4);
+        QVERIFY(unasked.optimizerState->slots.at("hidden/kernel/momentum") ==
+                storedUnder(wrapped, "/optimizer").at("/optimizer/vars/6"));
+        for (const Path& path : {wrapped, sample("2.15-windows/auto_scale_adam.keras")})
+            QCOMPARE(openModel(path).variants[0].lossScale.mode, LossScaleMode::Dynamic);
+
+        // As with auto_scale_loss=False.
+        const Project unscaled = openModel(withConfig(plain, R"("name": "float32")", R"("name": "mixed_float16")"));
+        QCOMPARE(unscaled.optimizerState->iterations, 4);
+        QCOMPARE(unscaled.variants[0].lossScale.mode, LossScaleMode::Off);
+        VERIFY_CONTAINS(noticesText(unscaled), "trained without loss scaling");
+
+        // The settings name a wrapper whose variables are not there.
+        Project project = openModel(plain);
+        project.variants[0].lossScale.mode = LossScaleMode::Dynamic;
+        notesOnExport(project);
+        const Project bare = openModel(
+            withEntry(exported(), "model.weights.h5", entryOf(plain, "model.weights.h5"), folder_ / "bare.keras"));
+        QVERIFY(bare.optimizerState->slots == project.optimizerState->slots && !bare.optimizerState->scaler);
+    }
+
+    void codeIsValidPythonWhateverTheNames() {
+        using namespace std::string_literals;
+        for (const std::string& name : {"Positional encoding: learned"s, "coding=utf-16"s, "a\nb\rc\fd"s, "a\0b"s,
+                                        "\"\"\" ' \\"s, "caf\xe9 \xed\xa0\x80"s, "😀\u2028"s}) {
+            const Project project{.title = name,
+                                  .graph = chain({3}, {{name, "Dense", {{"units", 2}}}}),
+                                  .variants = {{name, {{}, {{name, Policy::parse("mixed_e4m3")}}}}}};
+            for (const Framework framework : {Framework::Keras, Framework::PyTorch}) {
+                const Path code = folder_.write("code.py", variantCode(project, project.variants[0], framework));
+                // Running a file is stricter about its bytes than compiling it is.
+                QCOMPARE(QProcess::execute("python3", {"-c",
+                                                       "import sys; code = open(sys.argv[1], 'rb').read(); "
+                                                       "code.decode(); compile(code, 'code', 'exec')",
+                                                       code.c_str()}),
+                         0);
+            }
+        }
+    }
+
     void onlyAKerasFileIsSavedWithTheOptimizersState() {
         for (const char* name : {"out.npz", "out.mantissa", "out.keras"}) {
             ProgramRun run(
@@ -211,6 +266,174 @@ private Q_SLOTS:
         fitProposedLosses(project);
         QCOMPARE(project.recipe.losses.at(0).loss.className, "MeanSquaredError");
         VERIFY_CONTAINS(noticesText(project), "proposed with MeanSquaredError");
+    }
+};
+
+/// What a model's data was coded with travels in its export. keras/tables.py runs such exports in Keras.
+class KerasCodingTest : public QObject {
+    Q_OBJECT
+
+    Scratch folder_;
+
+    ProgramRun run(const QString& arguments) const { return {folder_, arguments.split(' ')}; }
+
+    Array predicted(const QString& arguments) const {
+        std::filesystem::remove(folder_ / "y.npz");
+        run("predict " + arguments + " --out y.npz").finish();
+        return loadNpz(folder_ / "y.npz").at(0).array;
+    }
+
+    /// Returns the notes on the export.
+    QString trainBoth(const QString& arguments) const {
+        for (const char* name : {"m.mantissa", "m.keras"}) std::filesystem::remove(folder_ / name);
+        run("train " + arguments + " --no-twin --save m.mantissa").finish();
+        ProgramRun exporting = run("train " + arguments + " --no-twin --save m.keras");
+        exporting.finish();
+        return exporting.errors;
+    }
+
+private Q_SLOTS:
+    void initTestCase() {
+        std::string table = "mass,colour,size,kind\n";
+        for (int row = 0; row < 90; ++row)
+            table +=
+                text(100'000 + 1000 * row, row % 2 == 0 ? ",red," : ",blue,", row % 7, row < 40 ? ",ant\n" : ",bee\n");
+        folder_.write("table.csv", table);
+        folder_.write("other.csv", "size,colour,mass\n3,red,180000\n,red,110000\n");
+    }
+
+    void aTablesCodingComesBackWithTheModel() {
+        const QString notes =
+            trainBoth("--data table.csv --target kind --policy mixed_float16 --validation-split 0.2 --steps 9");
+        VERIFY_CONTAINS(notes, "in order: mass, colour=blue, colour=red, size.");
+        QCOMPARE(savedSetting(folder_ / "m.keras", "standardize_columns", "dtype"), Value("float32"));
+        QVERIFY(!qs(contentsOf(folder_ / "m.keras")).contains("table.csv"));
+
+        const Project own = openModel(folder_ / "m.mantissa"), back = openModel(folder_ / "m.keras");
+        DataSpec coding = own.data;
+        std::tie(coding.path, coding.validationSplit) = std::pair(Path(), 0);
+        QVERIFY(back.data == coding && *back.weights == *own.weights);
+        QCOMPARE(back.graph.layers.size(), own.graph.layers.size());
+        QCOMPARE(back.optimizerState->slots.size(), 2 * own.weights->size());
+        const Array wanted = predicted("m.mantissa --data other.csv");
+        QVERIFY(predicted("m.keras --data other.csv") == wanted);
+        QCOMPARE(run("train m.keras --steps 0 --save twice.keras").finish(), 0);
+        QVERIFY(predicted("twice.keras --data other.csv") == wanted);
+        QCOMPARE(entryOf(folder_ / "twice.keras", "config.json").find("standardize_columns_1"), std::string::npos);
+        QCOMPARE(run("train m.keras --data table.csv --steps 2 --no-twin --save more.keras").finish(), 0);
+        QVERIFY(openModel(folder_ / "more.keras").data == coding);
+    }
+
+    void anExportTakesRawNumbersByItself() {
+        trainBoth("--data table.csv --target kind --steps 9");
+        const Array wanted = predicted("m.mantissa --data other.csv");
+        const double meanSize = openModel(folder_ / "m.keras").data.coding.value_or(TableCoding{}).features.at(2).mean;
+        saveNpz(folder_ / "raw.npz", {{"x", arrayOf({2, 4}, {180'000, 0, 1, 3, 110'000, 0, 1, meanSize})}});
+        // As Keras leaves it when it saves the model again.
+        withEntry(folder_ / "m.keras", "metadata.json", R"({"keras_version": "3.16.0"})", folder_ / "again.keras");
+        const Array found = predicted("again.keras --data raw.npz"),
+                    narrow = predicted("again.keras --data raw.npz --policy mixed_float16");
+        QCOMPARE(found.shape, wanted.shape);
+        for (int64_t i = 0; i < wanted.size(); ++i) {
+            VERIFY_NEAR(found.at(i), wanted.at(i), 1e-5);
+            VERIFY_NEAR(narrow.at(i), wanted.at(i), 1e-2);
+        }
+
+        const Project edited = openModel(withReplaced(folder_ / "m.keras", "config.json", R"("invert": false)",
+                                                      R"("invert": true)", folder_ / "edited.keras"));
+        QVERIFY(!edited.data.standardize && edited.data.coding && edited.graph.findLayer("standardize_columns"));
+        VERIFY_CONTAINS(refusalOf([&] {
+                            openModel(withReplaced(folder_ / "m.keras", "metadata.json", "deviation", "spread",
+                                                   folder_ / "damaged.keras"));
+                        }),
+                        "metadata.json: unknown key data_coding.data.coding.features.0.spread");
+    }
+
+    void anExportedForecastKeepsItsWindows() {
+        trainBoth("--data table.csv --task forecast --target mass --set data.window=5 --steps 3");
+        QVERIFY(predicted("m.keras --data table.csv") == predicted("m.mantissa --data table.csv"));
+    }
+
+    void anExportedTranslatorDecodes() {
+        trainBoth("example:seq2seq-dates --policy float32 --steps 3");
+        const auto answerOf = [&](const char* model) {
+            ProgramRun decoding(folder_, {"predict", model, "--text", "3 May 1999", "--json"});
+            return decoding.finish() == 0 ? decoding.output : decoding.errors;
+        };
+        VERIFY_CONTAINS(answerOf("m.keras"), R"("finite": true)");
+        QCOMPARE(answerOf("m.keras"), answerOf("m.mantissa"));
+    }
+};
+
+/// `check` refuses what `train` does, in the same words.
+class CheckTest : public QObject {
+    Q_OBJECT
+
+    Scratch folder_;
+
+private Q_SLOTS:
+    void initTestCase() { saveProject(smallProject(folder_.path()), folder_ / "small.mantissa"); }
+
+    void whatTrainRefusesIsRefused_data() {
+        QTest::addColumn<QStringList>("settings");
+        QTest::addColumn<QString>("reason");
+        QTest::addColumn<bool>("needsData");
+        const auto row = [](const char* reason, const QStringList& settings, bool needsData = false) {
+            QTest::newRow(reason) << settings << QString(reason) << needsData;
+        };
+        row("unsupported loss 'Dice'", {"training.losses.0.class=Dice"});
+        row("unsupported optimizer 'Lion'", {"training.optimizer.class=Lion"});
+        row("use_ema", {"training.optimizer.config.use_ema=true"});
+        row("unsupported schedule", {R"(training.optimizer.config.learning_rate={"class_name": "Own", "config": {}})"});
+        row("monitor is 'auc'", {R"(training.early_stopping={"monitor": "auc"})"});
+        row("central storage does not support", {"training.strategy=central-storage"});
+        row("kernel_constraint", {"model.layers.head.config.kernel_constraint=max_norm"});
+        row("unsupported regularizer", {"model.layers.head.config.kernel_regularizer=orthogonal_regularizer"});
+        row("nothing to train", {"model.layers.conv.trainable=false", "model.layers.norm.trainable=false",
+                                 "model.layers.head.trainable=false"});
+        row("no validation data", {"training.early_stopping={}", "data.validation_split=0"}, true);
+        row("leaves none of the 100 rows", {"data.validation_split=0.999"}, true);
+        row("the classes of 'head' are 0 to 1", {"model.layers.head.config.units=2"}, true);
+        row("gone.npz", {"data.path=gone.npz"}, true);
+    }
+
+    void whatTrainRefusesIsRefused() {
+        QFETCH(const QStringList, settings);
+        QFETCH(const QString, reason);
+        QFETCH(const bool, needsData);
+        QStringList arguments{"small.mantissa"};
+        for (const QString& setting : settings) arguments << "--set" << setting;
+        ProgramRun training(folder_, QStringList{"train"} + arguments),
+            checking(folder_, QStringList{"check"} + arguments);
+        QCOMPARE(training.finish(), 2);
+        QCOMPARE(checking.finish(), 2);
+        VERIFY_CONTAINS(training.errors, reason);
+        QCOMPARE(checking.errors, training.errors);
+        VERIFY_CONTAINS(checking.output, "Computes");
+        if (needsData) return;
+
+        ProgramRun alone(folder_, QStringList{"check"} + arguments + QStringList{"--set", "data={}"});
+        QCOMPARE(alone.finish(), 2);
+        QCOMPARE(alone.errors, training.errors);
+        Project project = openModel(folder_ / "small.mantissa");
+        for (const QString& setting : settings) applySetting(project, setting.toStdString());
+        QString errors;  // Of the window's Problems panel.
+        for (const auto& problem : studyProject(project, {}, {}).problems)
+            errors += problem.severity == Severity::Error ? qs(problem.message) : "";
+        VERIFY_CONTAINS(errors, reason);
+    }
+
+    void aModelForInferenceOrWithoutDataPasses() {
+        const QString uncompiled = sample("3.16/uncompiled.keras").c_str();
+        for (const QStringList& arguments :
+             {QStringList{"small.mantissa"},
+              {"small.mantissa", "--set", "data={}"},
+              {"small.mantissa", "--set", "training.losses=[]"},
+              {sample("3.16/rmsprop.keras").c_str()},
+              {uncompiled, "--set", "model.layers.head.config.kernel_constraint=max_norm"}}) {
+            ProgramRun run(folder_, QStringList{"check"} + arguments);
+            QVERIFY2(run.finish() == 0, qPrintable(run.errors));
+        }
     }
 };
 
@@ -276,8 +499,11 @@ private Q_SLOTS:
 int main(int argc, char** argv) {
     const QApplication application(argc, argv);
     KerasFilesTest files;
+    KerasCodingTest coding;
+    CheckTest check;
     KerasWindowTest window;
-    return QTest::qExec(&files, argc, argv) + QTest::qExec(&window, argc, argv);
+    return QTest::qExec(&files, argc, argv) + QTest::qExec(&coding, argc, argv) + QTest::qExec(&check, argc, argv) +
+           QTest::qExec(&window, argc, argv);
 }
 
 #include "keras_test.moc"

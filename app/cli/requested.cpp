@@ -11,6 +11,7 @@
 #include "engine/editing/loss_fitting.h"
 #include "engine/files/array_files.h"
 #include "engine/files/fresh_start.h"
+#include "engine/files/keras/keras_import.h"
 #include "engine/files/project_file.h"
 #include "engine/files/project_json.h"
 #include "engine/numerics/number.h"
@@ -105,16 +106,22 @@ DataSpec requestedData(const Options& options, const DataSpec& own) {
     if (options.data) {
         data = within("--data", [&] { return DataSpec::at(*options.data); });
         const bool mayBeText = kindOf(data) == DataKind::Text || kindOf(data) == DataKind::Table;
+        // An export keeps its data's coding, but not what kind of file that came from.
+        const bool isExportOnArrays = own.empty() && !mayBeText && isKerasFile(options.model);
+        if (isExportOnArrays && own.coding && own.standardize)
+            std::cerr << "mantissa: this model was trained on a standardised table. Only a table is standardised for "
+                         "it here, so arrays must be standardised already.\n";
         if (mayBeText && (isForText(own.task) || own.vocabulary || kindOf(own) == DataKind::Text)) {
             data = withTextSettings(data, own);
-        } else if (own.empty() || (mayBeText && kindOf(own) == DataKind::Table)) {
+        } else if ((own.empty() && !isExportOnArrays) || (mayBeText && kindOf(own) == DataKind::Table)) {
             std::tie(data.target, data.features, data.standardize, data.decimal, data.task) =
                 std::tie(own.target, own.features, own.standardize, own.decimal, own.task);
             std::tie(data.coding, data.window, data.horizon, data.pairs, data.padLeft) =
                 std::tie(own.coding, own.window, own.horizon, own.pairs, own.padLeft);
             if (isForText(own.task)) data.task = DataTask::Auto;
         }
-        if (extensionOf(data.path) == ".npz" && extensionOf(own.path) == ".npz") keepArraysThatExist(own, data);
+        if (extensionOf(data.path) == ".npz" && (isExportOnArrays || extensionOf(own.path) == ".npz"))
+            keepArraysThatExist(own, data);
         if (own.task == DataTask::Reconstruction) data.task = own.task;
     }
     if (options.target) data.target = *options.target;

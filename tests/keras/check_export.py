@@ -14,6 +14,7 @@ import numpy as np
 from check_import import OUTPUT_TOLERANCE, ROOT, UPDATE_TOLERANCE, Mantissa, cases_in, error_of, flat, report
 from native import native_projects
 from record import STEPS, draw, predict, train
+from tables import TABLES, check_table
 
 # Keras rounds within a 16-bit layer, where Mantissa does not.
 NARROW_TOLERANCE = 3e-2
@@ -71,14 +72,14 @@ def check_continuation(mantissa: Mantissa, source: Path, data: Path) -> dict[str
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "folders", nargs="*", type=Path, help="of record.py's cases; else the oracle, examples and native.py"
+        "folders", nargs="*", type=Path, help="of record.py's cases; else the oracle, examples, native.py and tables.py"
     )
     parser.add_argument("--mantissa", type=Path, default=ROOT / "build/bin/mantissa")
     parser.add_argument("--only", default="", help="a part of the names to check")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     warnings.filterwarnings("error", "Skipping")  # As when the optimizer's state does not fit.
-    checks: list[tuple[str, Any, Path, Path | None]] = []
+    checks: list[tuple[str, Any, object, object]] = []
     for path in cases_in(arguments.folders):
         name, data = f"{path.parent.name}/{path.name}", path.with_suffix(".data.npz")
         checks.append((name, check_predictions, path, data))
@@ -88,6 +89,7 @@ def main() -> int:
         for path in sorted(ROOT.glob("tests/oracle/cases/*/*/model.keras")):
             checks.append((path.parent.name, check_predictions, path, path.with_name("data.npz")))
         checks += [(path.name, check_predictions, path, None) for path in sorted(ROOT.glob("projects/*.mantissa"))]
+        checks += [(f"table {name}", check_table, case, NARROW_TOLERANCE) for name, case in TABLES.items()]
     with tempfile.TemporaryDirectory() as scratch:
         mantissa = Mantissa(arguments.mantissa, Path(scratch))
         for name, project in {} if arguments.folders else native_projects().items():

@@ -62,6 +62,32 @@ else:
     MODELS["legacy_adam"] = lambda: perceptron(optimizers.legacy.Adam(0.01, decay=0.1), keras.losses.Huber())
 
 
+def scaled_unasked(optimizer: object) -> keras.Model:
+    """Keras wraps the optimizer by the model's policy. The layers stay in float32, so that results agree closely."""
+    model = perceptron(None)
+    if IS_KERAS_3:
+        model.dtype_policy = keras.mixed_precision.Policy("mixed_float16")
+    else:
+        model._set_dtype_policy("mixed_float16")
+    model.compile(optimizer, "mse")
+    return model
+
+
+MODELS["auto_scale_adam"] = lambda: scaled_unasked("adam")
+MODELS["auto_scale_sgd"] = lambda: scaled_unasked("sgd")
+MODELS["auto_scale_rmsprop"] = lambda: scaled_unasked(optimizers.RMSprop(0.01, momentum=0.5))
+MODELS["auto_scale_schedule"] = lambda: scaled_unasked(optimizers.AdamW(optimizers.schedules.CosineDecay(0.02, 9)))
+
+
+@case
+def lowered_rate() -> keras.Model:
+    """As ReduceLROnPlateau leaves it. Early Keras 3 saves only the optimizer's name among the compile settings."""
+    x = keras.Input((4,), name="x")
+    model = compiled(x, head(x), "adam" if IS_KERAS_3 else optimizers.Adam())
+    model.optimizer.learning_rate = 0.0002
+    return model
+
+
 @case
 def nested() -> keras.Model:
     """Towers with layers of the same names, a part that is frozen, and a model that is called twice."""

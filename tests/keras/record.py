@@ -6,9 +6,11 @@ A case is NAME.keras and NAME.h5, its rows in NAME.data.npz, and Keras's results
 from __future__ import annotations
 
 import argparse
+import ntpath
 import warnings
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import keras
 import numpy as np
@@ -46,7 +48,16 @@ def predict(model: keras.Model, x: list[np.ndarray]) -> list[np.ndarray]:
     return [np.asarray(each, "float64") for each in as_list(model.predict_on_batch(x if len(x) > 1 else x[0]))]
 
 
-def record(name: str, folder: Path, suffixes: list[str]) -> None:
+def save_as_on_windows(model: keras.Model, path: Path) -> None:
+    """Keras 2 joins the names in model.weights.h5 as it joins paths. Real folders keep this system's separator."""
+    import tensorflow.compat.v2 as tf  # As Keras imports it.
+
+    own = tf.io.gfile.join
+    with mock.patch.object(tf.io.gfile, "join", lambda *parts: (own if parts[0][:1] == "/" else ntpath.join)(*parts)):
+        model.save(str(path))
+
+
+def record(name: str, folder: Path, suffixes: list[str], windows: bool) -> None:
     keras.utils.set_random_seed(1)
     random = np.random.default_rng(1)
     model = MODELS[name]()
@@ -55,7 +66,11 @@ def record(name: str, folder: Path, suffixes: list[str]) -> None:
     if learns:
         train(model, x, y)
     for suffix in suffixes:
-        if f"{name}.{suffix}" not in LOSSY:
+        if f"{name}.{suffix}" in LOSSY:
+            continue
+        if windows:
+            save_as_on_windows(model, folder / f"{name}.{suffix}")
+        else:
             model.save(str(folder / f"{name}.{suffix}"))
     inputs = {tensor.name.split(":")[0]: array for tensor, array in zip(model.inputs, x, strict=True)}
     outputs = model.output_names if len(y) > 1 else ["y"]
@@ -72,13 +87,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("cases", nargs="*", default=list(MODELS), help="NAME, NAME.keras or NAME.h5; by default all")
+    parser.add_argument("--windows", action="store_true", help="have Keras 2 save as it does on Windows")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
     for case in arguments.cases:
         name, _, suffix = case.partition(".")
         try:
-            record(name, arguments.folder, [suffix] if suffix else ["keras", "h5"])
+            record(name, arguments.folder, [suffix] if suffix else ["keras", "h5"], arguments.windows)
         except Exception as error:  # Not every release can build or save every model.
             print(f"Keras failed at {name}: {str(error)[:300]}")
 

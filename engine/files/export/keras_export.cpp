@@ -2,10 +2,12 @@
 
 #include <QDateTime>
 
+#include "engine/files/export/coding_notes.h"
 #include "engine/files/export/export_compile.h"
 #include "engine/files/export/export_graph.h"
 #include "engine/files/json.h"
 #include "engine/files/keras/hdf5_file.h"
+#include "engine/files/keras/keras_coding.h"
 #include "engine/files/keras/keras_optimizer.h"
 #include "engine/files/zip_archive.h"
 
@@ -15,10 +17,11 @@ namespace {
 /// The release whose files this one is like. Import goes by it too, for masks and for a call's own mode.
 constexpr KerasVersion kVersion{3, 16};
 
-std::string metadata() {
+std::string metadata(const Config& coding) {
     return jsonLine({{"keras_version", text(kVersion.series, '.', kVersion.release, ".0")},
                      {"date_saved", QDateTime::currentDateTime().toString("yyyy-MM-dd@HH:mm:ss").toStdString()},
-                     {"saved_by", "Mantissa " MANTISSA_VERSION}});
+                     {"saved_by", "Mantissa " MANTISSA_VERSION},
+                     {kCodingKey, coding}});
 }
 
 void addOptimizerState(const Project& project, const Variant& variant, const ExportedOptimizer& optimizer,
@@ -57,8 +60,12 @@ void addTraining(const Project& project, const Variant& variant, bool narrowRang
 std::vector<std::string> saveKerasModel(const Project& project, const Variant& variant, const Path& path) {
     return within(path.string(), [&] {
         ExportNotes notes;
-        const LoweredModel model = lowerSound(project.graph, variant.policies);
-        ExportedGraph graph = exportGraph(project, variant.policies, model, notes);
+        const std::optional<InputScaling> scaling = inputScalingFor(project.graph, project.data);
+        Project scaled = project;
+        Policies policies = variant.policies;
+        if (scaling) insertScaling(*scaling, scaled.graph, policies);
+        const LoweredModel model = lowerSound(scaled.graph, policies);
+        ExportedGraph graph = exportGraph(scaled, policies, model, notes);
         Weights weights = startingWeights(model.variables, *project.weights, project.recipe.seed);
         Hdf5Contents file{{"/layers", "/vars"}};
         for (const auto& [variable, place] : graph.variables) {
@@ -67,11 +74,9 @@ std::vector<std::string> saveKerasModel(const Project& project, const Variant& v
                 array.values = std::vector{static_cast<int32_t>(std::clamp<double>(array.at(0), 0, INT32_MAX))};
         }
         addTraining(project, variant, hasNarrowRange(model.policies), graph, file, notes);
-        if (project.data.coding || project.data.vocabulary)
-            notes
-                ["The coding of the project's table or text is not part of the model. Give Keras numbers that are "
-                 "coded alike."];
-        std::vector<ZipEntry> entries{{"metadata.json", metadata()}, {"config.json", writeJson(graph.model)}};
+        noteCoding(project.data, scaling.has_value(), notes);
+        const Config coding = writeKerasCoding(project.data, project.graph, scaling);
+        std::vector<ZipEntry> entries{{"metadata.json", metadata(coding)}, {"config.json", writeJson(graph.model)}};
         entries.push_back({"model.weights.h5", hdf5Image(file)});
         saveZip(path, entries);
         return sentencesOf(notes);

@@ -3,6 +3,7 @@
 #include <QVersionNumber>
 #include <algorithm>
 
+#include "engine/files/keras/keras_coding.h"
 #include "engine/files/keras/keras_compile.h"
 #include "engine/files/keras/keras_json.h"
 #include "engine/files/keras/keras_optimizer.h"
@@ -11,6 +12,7 @@
 #include "engine/files/proposed_losses.h"
 #include "engine/files/zip_archive.h"
 #include "engine/model/catalogue.h"
+#include "engine/numerics/rounding.h"
 
 namespace mantissa {
 namespace {
@@ -23,6 +25,7 @@ struct Saved {
     Value model, compiled;
     Hdf5Contents arrays;
     bool isArchive;
+    Value metadata{};
 };
 
 bool startsAsHdf5(const Path& path) {
@@ -51,11 +54,15 @@ Saved readArchive(const Path& path) {
     };
     Value model = withEntry("config.json", kMaxJsonBytes, parseKerasJson);
     Value compiled = within("config.json", [&] { return JsonPlace(model)["compile_config"].value(); });
-    const KerasVersion version = withEntry("metadata.json", kMaxJsonBytes, [](const std::string& json) {
-        return versionOf(JsonPlace(parseJson(json))["keras_version"].string());
-    });
-    return {version, std::move(model), std::move(compiled),
-            withCurrentPaths(withEntry("model.weights.h5", unpackedLimit(path), readHdf5)), true};
+    Value metadata = withEntry("metadata.json", kMaxJsonBytes, parseJson);
+    const KerasVersion version =
+        within("metadata.json", [&] { return versionOf(JsonPlace(metadata)["keras_version"].string()); });
+    return {version,
+            std::move(model),
+            std::move(compiled),
+            withCurrentPaths(withEntry("model.weights.h5", unpackedLimit(path), readHdf5)),
+            true,
+            std::move(metadata)};
 }
 
 Saved readWholeHdf5(const Path& path) {
@@ -81,12 +88,16 @@ Saved readWholeHdf5(const Path& path) {
 Policies policiesOf(const KerasModel& model) {
     std::map<Policy, int> counts;
     std::vector<std::pair<std::string, Policy>> own;
+    Policies policies;
     for (const Layer& layer : model.graph.layers) {
         if (!model.policies.contains(layer.name)) continue;
+        if (isScalingLayer(layer)) {  // Raw numbers need its range, whatever the global policy becomes.
+            policies.overrides[layer.name] = model.policies.at(layer.name);
+            continue;
+        }
         own.emplace_back(layer.name, model.policies.at(layer.name));
         if (!model.operations.contains(layer.name)) ++counts[own.back().second];
     }
-    Policies policies;
     for (int most = 0; const auto& [layer, policy] : own) {
         if (counts[policy] <= most) continue;
         policies.global = policy;
@@ -165,23 +176,41 @@ std::vector<const Array*> optimizerListIn(const Saved& saved) {
     return list;
 }
 
+/// Keras wraps the optimizer by the model's policy, and not by those of its layers, unless auto_scale_loss is off.
+/// So only the state of an optimizer that has trained shows whether the loss was scaled.
+void followSavedScaling(bool wasScaled, bool narrowRange, Project& project) {
+    LossScaleMode& mode = project.variants.front().lossScale.mode;
+    if (mode != LossScaleMode::Auto || wasScaled == narrowRange) return;
+    mode = wasScaled ? LossScaleMode::Dynamic : LossScaleMode::Off;
+    if (!wasScaled)
+        project.notes.emplace_back(
+            "It was trained without loss scaling, so that stays off. Turn it on in the variant, or with --loss-scale "
+            "auto.");
+}
+
 /// A state that does not fit costs a note, as in Keras, and not the model.
-void readOptimizer(const Saved& saved, const std::vector<SavedVariable>& variables, Project& project) {
+void readOptimizer(const Saved& saved, const std::vector<SavedVariable>& variables, bool narrowRange,
+                   Project& project) {
     const JsonPlace compiled(saved.compiled), optimizer = innerOptimizer(compiled);
     if (!optimizer) return;
-    OptimizerListing listing{project.recipe.optimizer,
-                             {},
-                             saved.version,
-                             optimizer.path().ends_with("inner_optimizer"),
-                             isLegacyOptimizer(optimizer)};
+    const std::vector<const Array*> list = optimizerListIn(saved);
+    OptimizerListing listing{
+        project.recipe.optimizer, {}, saved.version, startsWithLossScaler(list), isLegacyOptimizer(optimizer)};
     for (const SavedVariable& variable : variables) {
         if (variable.trainable) listing.variables.emplace_back(variable.name, project.weights->at(variable.name).shape);
     }
+    const bool wasScaled = listing.scalesLoss || optimizer.path().ends_with("inner_optimizer") ||
+                           saved.arrays.arrays.contains("/optimizer/inner_optimizer/vars/0");
     const auto fault = whyRefused([&] {
-        std::optional<OptimizerState> state = readOptimizerState(listing, optimizerListIn(saved));
+        std::optional<OptimizerState> state = readOptimizerState(listing, list);
         const double firstScale = project.variants.front().lossScale.initial;
-        if (state && (state->iterations > 0 || (state->scaler && state->scaler->scale != firstScale)))
-            project.optimizerState = std::make_shared<const OptimizerState>(std::move(*state));
+        if (!state || (state->iterations == 0 && (!state->scaler || state->scaler->scale == firstScale))) return;
+        const std::optional<double> rate = savedLearningRate(listing, list);
+        if (rate &&
+            roundTo(*rate, kFloat32) != roundTo(optimizerSettings(listing.optimizer).real("learning_rate"), kFloat32))
+            project.recipe.optimizer.config["learning_rate"] = *rate;
+        followSavedScaling(wasScaled, narrowRange, project);
+        project.optimizerState = std::make_shared<const OptimizerState>(std::move(*state));
     });
     if (fault) project.notes.push_back("The optimizer starts afresh, since its saved state cannot be used: " + *fault);
 }
@@ -199,9 +228,13 @@ Project loadKerasModel(const Path& path) {
     const Saved saved = startsAsHdf5(path) ? readWholeHdf5(path) : readArchive(path);
     KerasModel model = readKerasModel(JsonPlace(saved.model), saved.version);
     if (saved.isArchive) joinSharedLayers(model, saved.arrays);
+    const JsonPlace coding = JsonPlace(saved.metadata)[kCodingKey];
+    const DataSpec data = coding ? within("metadata.json", [&] { return takeKerasCoding(coding, model); }) : DataSpec{};
 
-    Project project{
-        .title = path.stem().string(), .graph = model.graph, .weightsPath = std::filesystem::absolute(path)};
+    Project project{.title = path.stem().string(),
+                    .graph = model.graph,
+                    .weightsPath = std::filesystem::absolute(path),
+                    .data = data};
     for (const auto& [note, layers] : model.notes)
         project.notes.push_back(text(note, " This concerns ", someOf(layers), '.'));
     Variant& variant = project.variants.emplace_back(Variant{"", policiesOf(model)});
@@ -220,7 +253,7 @@ Project loadKerasModel(const Path& path) {
         layer.trainable = layer.trainable && !model.places.at(layer.name).frozenFromOutside;
     for (SavedVariable& each : variables)
         each.trainable = each.trainable && !model.places.at(each.layer).frozenFromOutside;
-    readOptimizer(saved, variables, project);
+    readOptimizer(saved, variables, hasNarrowRange(lowered.policies), project);
     return project;
 }
 

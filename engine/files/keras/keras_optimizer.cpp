@@ -60,6 +60,18 @@ double numberIn(const Array& array, const char* what, double most) {
 
 }  // namespace
 
+bool startsWithLossScaler(const std::vector<const Array*>& saved) {
+    // Without the wrapper, a slot stands where its count of good steps would, and no slot holds integers.
+    return saved.size() > kLossScalerNumbers && saved[kGoodSteps]->shape.empty() &&
+           std::holds_alternative<std::vector<int32_t>>(saved[kGoodSteps]->values);
+}
+
+std::optional<double> savedLearningRate(const OptimizerListing& listing, const std::vector<const Array*>& saved) {
+    const Layout layout = layoutOf(listing);
+    if (listing.version.isKeras2() || !layout.rate.isNumber()) return std::nullopt;
+    return numberIn(*saved.at(layout.first + 1), "learning rate", std::numeric_limits<float>::max());
+}
+
 std::optional<OptimizerState> readOptimizerState(const OptimizerListing& listing,
                                                  const std::vector<const Array*>& saved) {
     const auto isUnbuilt = [](const Array* array) { return array->shape.empty() && array->at(0) < 1; };

@@ -21,6 +21,13 @@ struct OptimizerListing {
     bool isLegacy = false;    // Whether it is one of Keras 2's optimizers.legacy.
 };
 
+/// Whether a list of Keras 3 begins with a LossScaleOptimizer's variables. The compile settings do not tell: they omit
+/// the wrapper that Keras adds by itself under mixed_float16.
+bool startsWithLossScaler(const std::vector<const Array*>& saved);
+
+/// The constant rate in a list that fits. A callback may have changed it since the model was compiled.
+std::optional<double> savedLearningRate(const OptimizerListing& listing, const std::vector<const Array*>& saved);
+
 /// Empty if training has not begun. Throws InputError if the list does not fit.
 std::optional<OptimizerState> readOptimizerState(const OptimizerListing& listing,
                                                  const std::vector<const Array*>& saved);
