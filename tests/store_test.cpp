@@ -1,4 +1,5 @@
 #include <future>
+#include <set>
 
 #include "engine/exports/log_tables.h"
 #include "engine/files/project_json.h"
@@ -103,6 +104,38 @@ private Q_SLOTS:
         QVERIFY(back.policies == kept.policies && back.learningRate == 0.5 && back.own.state == kept.own.state &&
                 back.own.scaler.scale == 64 && back.own.goodSteps == 3);
         QVERIFY(back.twin && kept.twin && back.twin->state == kept.twin->state && back.twinLoss == 0.75);
+    }
+
+    void aChangedRunSaysSoInEveryList() {
+        const Scratch folder;
+        Store store(folder / "a", Store::Access::CreateIfMissing);
+        const auto listedAfter = [&](const std::vector<EventRecord>& events) {
+            RunLog live{{.variant = "half", .policy = "mixed_float16"}};
+            store.begin(live.info, "{}", "{}");
+            for (const EventRecord& event : events) {
+                store.append({live.info.id}, {{0, event}});
+                live.append({0, event});
+            }
+            std::set<std::string> names;
+            for (const RunLog& run : {live, store.list().back(), store.load(live.info.id)})
+                names.insert(run.info.label() + ": " + run.info.describePolicy());
+            return joined(names, " or ");
+        };
+        const auto change = [](int64_t step, const char* layer, const char* words, std::optional<Change> made) {
+            return EventRecord{step, layer, EventRecord::kChange, words, "", {}, {}, std::move(made)};
+        };
+        const EventRecord fix = change(3, "a", "Fixed.", Change{Policies{kMixedFloat16, {{"a", {}}}}}),
+                          policy = change(7, "", "The policy became float32.", Change{Policies{}});
+        QCOMPARE(listedAfter({{2, "a", "forward", "Step 2 skipped."}}), "half: mixed_float16");
+        QCOMPARE(listedAfter({fix}), "half (widened): mixed_float16, widened after step 3");
+        VERIFY_CONTAINS(QString::fromStdString(jsonLine(summaryFields(store.list().back()))),
+                        R"("changes": [{"after_step":3,"kind":"widened","policy":"mixed_float16 with 1 override"}])");
+        QCOMPARE(store.list().back().info.policy, "mixed_float16");
+        QCOMPARE(listedAfter({policy}), "half (changed): mixed_float16, changed to float32 after step 7");
+        QCOMPARE(listedAfter({fix, policy}), "half (widened): mixed_float16, widened, 2 changes, now float32");
+        // Older stores kept only the words.
+        QCOMPARE(listedAfter({change(5, "", "After step 5, the learning rate became 0.1.", {})}),
+                 "half (changed): mixed_float16, learning rate changed after step 5");
     }
 
     void aRunThatIsNotThereIsRefused() {

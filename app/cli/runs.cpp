@@ -23,7 +23,7 @@ Row rowOf(const RunLog& run) {
             run.info.started,
             run.info.title,
             run.info.name.empty() ? run.info.variant : text(run.info.name, " (", run.info.variant, ')'),
-            run.info.policy,
+            run.info.describePolicy(),
             kRunStatuses.of(run.tally.status),
             text(run.tally.steps),
             text(run.tally.skippedSteps),
@@ -78,14 +78,18 @@ int annotateRun(const Options& options) {
 int deleteRuns(const Options& options) {
     const Path path = requestedStore(options);
     std::vector<int64_t> ids;
+    bool hasShrunk = false;
     {
         Store store(path, Store::Access::Existing);
         ids = requestedRuns(store, options);
-        store.remove(ids, options.onlyBackups);
+        hasShrunk = store.remove(ids, options.onlyBackups);
     }  // Closing it folds its journal back in.
     std::cout << "Deleted " << (options.onlyBackups ? "the backups of " : "") << counted(std::ssize(ids), "run")
               << ". The store now takes " << describeBytes(static_cast<double>(std::filesystem::file_size(path)))
               << ".\n";
+    if (!hasShrunk)
+        std::cerr << "mantissa: the disk is too full to shrink the store. New runs reuse the space in it, and the next "
+                     "delete tries again.\n";
     return 0;
 }
 

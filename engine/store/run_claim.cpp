@@ -1,16 +1,28 @@
 #include "engine/store/run_claim.h"
 
 #include <fcntl.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "engine/store/file_system.h"
 #include "engine/support/error.h"
 
 namespace mantissa {
 namespace {
 
+constexpr off_t kReservedBytes = off_t{4} << 20U;
+
 Path lockFileOf(const Path& store) {
-    std::error_code ignored;
-    return std::filesystem::weakly_canonical(store, ignored) += "-live";
+    return sideFileOf(store, "-live");
+}
+
+int openLockFile(const Path& store) {
+    requireWritableStore(store);
+    const Path path = lockFileOf(store);
+    const int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    const std::string why = std::generic_category().message(errno);
+    if (file < 0) refuse(path.string(), ": cannot write it: ", why, ".");
+    return file;
 }
 
 struct flock lockOn(int64_t run) {
@@ -19,10 +31,7 @@ struct flock lockOn(int64_t run) {
 
 }  // namespace
 
-RunClaim::RunClaim(const Path& store) : file_(open(lockFileOf(store).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
-    const std::string why = std::generic_category().message(errno);
-    if (file_ < 0) refuse(lockFileOf(store).string(), ": cannot write it: ", why, ".");
-}
+RunClaim::RunClaim(const Path& store) : file_(openLockFile(store)) {}
 
 RunClaim::~RunClaim() {
     close(file_);
@@ -31,6 +40,18 @@ RunClaim::~RunClaim() {
 bool RunClaim::take(int64_t run) const {
     struct flock lock = lockOn(run);
     return fcntl(file_, F_OFD_SETLK, &lock) == 0;
+}
+
+void RunClaim::reserveSpace() const {
+    constexpr uintmax_t kLeastFreeBytes = 8 * kReservedBytes;
+    struct statvfs disk{};
+    // Not posix_fallocate(), which falls back on writing to bytes that other processes have locked.
+    if (fstatvfs(file_, &disk) == 0 && disk.f_bavail * disk.f_frsize >= kLeastFreeBytes)
+        fallocate(file_, 0, 0, kReservedBytes);
+}
+
+bool RunClaim::releaseSpace() const {
+    return lseek(file_, 0, SEEK_END) > 0 && ftruncate(file_, 0) == 0;
 }
 
 bool RunClaim::isTaken(const Path& store, int64_t run) {

@@ -8,7 +8,7 @@ namespace mantissa {
 /// lock ends with its process however that ends, and is not copied with the store.
 class RunClaim {
 public:
-    /// Throws InputError.
+    /// Throws InputError, as for a store that is read-only.
     explicit RunClaim(const Path& store);
     RunClaim(const RunClaim&) = delete;
     RunClaim& operator=(const RunClaim&) = delete;
@@ -16,6 +16,12 @@ public:
 
     /// False if another claim has the run.
     bool take(int64_t run) const;
+
+    /// Sets a few megabytes aside in the lock file, unless the disk is nearly full. Deleting a run takes some space
+    /// before it frees any.
+    void reserveSpace() const;
+    /// False if none was set aside.
+    bool releaseSpace() const;
 
     static bool isTaken(const Path& store, int64_t run);
 

@@ -13,6 +13,17 @@ void addMetrics(JsonFields& fields, const ValidationRecord& validation) {
     }
 }
 
+void addChanges(JsonFields& fields, const RunInfo& run) {
+    constexpr std::array kKinds{"widened", "policy", "learning_rate"};
+    Value::List changes;
+    for (const ChangeSummary& change : run.changes) {
+        Config entry{{"after_step", change.afterStep}, {"kind", kKinds.at(static_cast<size_t>(change.kind))}};
+        if (!change.policy.empty()) entry["policy"] = change.policy;
+        changes.emplace_back(std::move(entry));
+    }
+    if (!changes.empty()) fields.emplace_back("changes", std::move(changes));
+}
+
 JsonFields stepFields(const StepRecord& step) {
     JsonFields fields{
         {"step", step.step}, {"loss", step.loss}, {"loss_scale", step.lossScale}, {"skipped", step.skipped}};
@@ -33,6 +44,7 @@ JsonFields summaryFields(const RunLog& run) {
                                  {"policy", run.info.policy},
                                  {"backend", run.info.backend},
                                  {"arithmetic", run.info.arithmetic}});
+    addChanges(fields, run.info);
     if (!run.tally.reason.empty()) fields.emplace_back("reason", run.tally.reason);
     if (run.tally.probeShare) fields.emplace_back("probe_share", std::round(*run.tally.probeShare * 1e4) / 1e4);
     if (run.info.parent != 0) fields.emplace_back("parent", run.info.parent);

@@ -9,6 +9,9 @@ namespace mantissa {
 JsonFields stepFields(const StepRecord& step);
 JsonFields summaryFields(const RunLog& run);
 
+/// Adds `changes`, unless the run has none.
+void addChanges(JsonFields& fields, const RunInfo& run);
+
 /// Each with its twin's, if it has one.
 void addMetrics(JsonFields& fields, const ValidationRecord& validation);
 

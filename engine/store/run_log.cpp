@@ -5,6 +5,51 @@
 #include "engine/support/overloaded.h"
 
 namespace mantissa {
+namespace {
+
+std::string describeChange(const ChangeSummary& change, const std::string& policyBefore) {
+    using enum ChangeSummary::Kind;
+    const bool namesPolicy = !change.policy.empty() && change.policy != policyBefore;
+    return text(change.kind == Widened        ? "widened"
+                : change.kind == LearningRate ? "learning rate changed"
+                : namesPolicy                 ? "changed to " + change.policy
+                                              : "changed",
+                change.afterStep == 0 ? " before step 1" : text(" after step ", change.afterStep));
+}
+
+bool includesWidening(const std::vector<ChangeSummary>& changes) {
+    return std::ranges::count(changes, ChangeSummary::Kind::Widened, &ChangeSummary::kind) > 0;
+}
+
+}  // namespace
+
+std::string RunInfo::changeSuffix() const {
+    return changes.empty() ? "" : includesWidening(changes) ? " (widened)" : " (changed)";
+}
+
+std::string RunInfo::describePolicy() const {
+    if (changes.empty()) return policy;
+    if (changes.size() == 1) return policy + ", " + describeChange(changes.front(), policy);
+    return text(policy, includesWidening(changes) ? ", widened" : "", ", ", changes.size(), " changes",
+                latestPolicy() == policy ? "" : ", now " + latestPolicy());
+}
+
+const std::string& RunInfo::latestPolicy() const {
+    return changes.empty() || changes.back().policy.empty() ? policy : changes.back().policy;
+}
+
+void RunInfo::noteChange(const EventRecord& event) {
+    using enum ChangeSummary::Kind;
+    if (event.pass != EventRecord::kChange) return;
+    // By its words, because older stores have nothing else. Semicolons part the things that one event changed.
+    const bool isOnlyRate = event.message.find("the learning rate became") != std::string::npos &&
+                            event.message.find(';') == std::string::npos;
+    changes.push_back({event.step,
+                       !event.layer.empty() ? Widened
+                       : isOnlyRate         ? LearningRate
+                                            : Policy,
+                       event.change && event.change->policies ? event.change->policies->describe() : ""});
+}
 
 void RunLog::append(const Record& record) {
     std::visit(
@@ -17,6 +62,7 @@ void RunLog::append(const Record& record) {
             [this](const ValidationRecord& validation) { validations.push_back(validation); },
             [this](const EventRecord& event) {
                 events.push_back(event);
+                info.noteChange(event);
                 if (!event.arithmetic.empty()) info.arithmetic = event.arithmetic;
             },
             [this](const EndRecord& end) { tally = end; },
@@ -50,7 +96,7 @@ std::optional<int64_t> RunLog::checkpointFor(const EventRecord& event) const {
 }
 
 bool RunLog::wasChanged() const {
-    return std::ranges::count(events, EventRecord::kChange, &EventRecord::pass) > 0;
+    return !info.changes.empty() || std::ranges::count(events, EventRecord::kChange, &EventRecord::pass) > 0;
 }
 
 const ProbeRecord* RunLog::probeAt(int64_t step) const {

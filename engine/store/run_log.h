@@ -5,14 +5,24 @@
 
 namespace mantissa {
 
-/// What is known of a run when it starts.
+/// One change to a run on the way, in brief.
+struct ChangeSummary {
+    enum class Kind { Widened, Policy, LearningRate };
+
+    int64_t afterStep = 0;
+    Kind kind = Kind::Policy;
+    /// From then on, as Policies::describe() writes it. Empty where an older store did not keep it.
+    std::string policy{};
+};
+
+/// What is known of a run when it starts, and what has been done to it since.
 struct RunInfo {
     int64_t id = 0;
     int64_t experiment = 0;  // The id of the first run that it was trained beside, or its own.
     std::string started{};   // ISO 8601, in UTC.
     std::string title{};
     std::string variant{};
-    std::string policy{};
+    std::string policy{};  // The one that it began with. People are shown describePolicy().
     std::string backend{};
     std::string arithmetic{};  // Such as "bfloat16: emulated".
     LossScaleMode scaling = LossScaleMode::Off;
@@ -27,9 +37,19 @@ struct RunInfo {
     int64_t parent = 0;  // The run that it took up or was forked from, if any.
     /// What its user has called it and said of it since.
     std::string name{}, note{};
+    std::vector<ChangeSummary> changes{};
 
     /// Its name, or else its variant's.
-    const std::string& label() const { return name.empty() ? variant : name; }
+    const std::string& plainName() const { return name.empty() ? variant : name; }
+    /// " (widened)" or " (changed)" if the run was, else empty.
+    std::string changeSuffix() const;
+    std::string label() const { return plainName() + changeSuffix(); }
+    /// Such as "mixed_float16, widened after step 3".
+    std::string describePolicy() const;
+    /// After its last change.
+    const std::string& latestPolicy() const;
+    /// Ignores an event that is no change.
+    void noteChange(const EventRecord& event);
 };
 
 /// What a run was started with beside its project, so that it can be resumed and repeated.

@@ -2,33 +2,112 @@
 
 #include <sqlite3.h>
 
+#include <QByteArray>
 #include <cmath>
 #include <limits>
 
-#include "engine/support/error.h"
+#include "engine/store/file_system.h"
+#include "engine/store/sqlite_vfs.h"
 
 namespace mantissa::sqlite {
+namespace {
 
-Database::Database(const Path& path, bool create) : path_(path) {
-    constexpr int kPatienceMilliseconds = 30'000;
+std::string percentEncoded(const Path& path) {
+    return QByteArray(std::filesystem::absolute(path).c_str()).toPercentEncoding("/").toStdString();
+}
+
+std::string uriOf(const Path& path, const std::string& query = "") {
+    return "file://" + percentEncoded(path) + '?' + query;
+}
+
+}  // namespace
+
+Database::Database(Path path, const std::string& uri, int flags) : path_(std::move(path)) {
     sqlite3* opened = nullptr;
-    // An absolute path can be neither a URI nor ":memory:".
-    const int status =
-        sqlite3_open_v2(std::filesystem::absolute(path).c_str(), &opened,
-                        SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0), nullptr);
+    const int status = sqlite3_open_v2(uri.c_str(), &opened, flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, storeVfs());
     connection_.reset(opened, sqlite3_close_v2);
     if (status != SQLITE_OK) fail();
-    sqlite3_busy_timeout(opened, kPatienceMilliseconds);
+    setPatience(kPatience);
+}
+
+Database::Database(const Path& path, bool create)
+    : Database(path, uriOf(path), SQLITE_OPEN_READWRITE | (create ? SQLITE_OPEN_CREATE : 0)) {}
+
+Database Database::readOnly(const Path& path, bool mayShareMemory) {
+    constexpr const char* kAnyRead = "PRAGMA schema_version";
+    std::error_code missing;
+    const Path log = sideFileOf(path, "-wal");
+    if (mayShareMemory && std::filesystem::exists(log, missing)) {
+        Database shared(path, uriOf(path, "no_side_files=1&readonly_shm=1"), SQLITE_OPEN_READONLY);
+        if (sqlite3_exec(shared.connection_.get(), kAnyRead, nullptr, nullptr, nullptr) == SQLITE_OK) return shared;
+    }
+    Database database(path, uriOf(path, "no_side_files=1&shared_lock_only=1"), SQLITE_OPEN_READONLY);
+    sqlite3_db_config(database.connection_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+    decltype(watchedFiles_) files;
+    for (const Path& file : {path, log}) {
+        const auto changed = std::filesystem::last_write_time(file, missing);
+        if (!missing) files.emplace_back(file, changed);
+    }
+    database.execute("PRAGMA locking_mode = EXCLUSIVE");
+    database.execute(kAnyRead);
+    if (database.isInWalMode()) {
+        database.watchedFiles_ = std::move(files);
+    } else {
+        // With a rollback journal, the lock of each read is enough. The next read lets go of this one.
+        database.execute("PRAGMA locking_mode = NORMAL");
+        database.execute(kAnyRead);
+    }
+    return database;
+}
+
+Database Database::withJournalIn(const Path& path, const Path& folder) {
+    Database database(path, uriOf(path, "journal_folder=" + percentEncoded(folder)), SQLITE_OPEN_READWRITE);
+    database.execute("PRAGMA locking_mode = EXCLUSIVE");
+    return database;
+}
+
+Database Database::temporaryCopy(const Path& name) {
+    Database copy(name, "", SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
+    copy.execute("PRAGMA cache_size = -262144");  // Up to 256 MiB stay in memory, as the disk may be full.
+    sqlite3_backup* const backup = sqlite3_backup_init(copy.connection_.get(), "main", connection_.get(), "main");
+    if (backup == nullptr) copy.fail();
+    const int status = sqlite3_backup_step(backup, -1);
+    if (sqlite3_backup_finish(backup) != SQLITE_OK || status != SQLITE_DONE) copy.fail();
+    requireUnchanged();
+    return copy;
+}
+
+void Database::setPatience(std::chrono::milliseconds patience) {
+    sqlite3_busy_timeout(connection_.get(), static_cast<int>(patience.count()));
+}
+
+bool Database::isInWalMode() {
+    Statement mode = prepare("PRAGMA journal_mode");
+    return mode.next() && mode.string(0) == "wal";
+}
+
+void Database::requireUnchanged() const {
+    for (const auto& [file, changed] : watchedFiles_) {
+        if (std::error_code ignored; std::filesystem::last_write_time(file, ignored) != changed)
+            refuse(path_.string(), ": another process wrote to the store while it was being read. Try again.");
+    }
 }
 
 void Database::fail() const {
-    const int fault = sqlite3_errcode(connection_.get());
+    requireUnchanged();
+    const int fault = sqlite3_errcode(connection_.get()), detail = sqlite3_extended_errcode(connection_.get());
+    if (fault == SQLITE_BUSY)
+        throw Busy(text(path_.string(), ": another process is keeping the store locked. Try again when it is done."));
+    if (detail == SQLITE_READONLY_ROLLBACK)
+        throw NeedsRollback(text(path_.string(), ": a write to the store was cut off. Try again."));
+    if (detail == SQLITE_IOERR_LOCK || detail == SQLITE_IOERR_RDLOCK)
+        refuse(path_.string(), ": its file system cannot lock files. Name a store on a local disk with --store.");
     if (fault == SQLITE_NOTADB)
         refuse(path_.string(), ": this is not a Mantissa store. Name another file with --store.");
     if (fault == SQLITE_FULL || fault == SQLITE_IOERR) {
-        throw std::runtime_error(text(path_.string(),
-                                      fault == SQLITE_FULL ? ": the disk is full" : ": the disk is full or failing",
-                                      ". What the store already held is unharmed."));
+        throw DiskFull(text(path_.string(),
+                            fault == SQLITE_FULL ? ": the disk is full" : ": the disk is full or failing",
+                            ". What the store already held is unharmed."));
     }
     if (fault == SQLITE_CORRUPT)
         refuse(path_.string(), ": the store is damaged or cut off. Name another file with --store.");
@@ -75,6 +154,7 @@ void Statement::reset() {
 bool Statement::next() {
     const int status = sqlite3_step(statement_.get());
     if (status != SQLITE_ROW && status != SQLITE_DONE) database_->fail();
+    if (status == SQLITE_DONE) database_->requireUnchanged();
     return status == SQLITE_ROW;
 }
 

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 
 #include "engine/files/disk.h"
+#include "engine/support/error.h"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -14,10 +16,40 @@ namespace mantissa::sqlite {
 
 class Statement;
 
-/// One connection, for one thread. A failure is an InputError that names the file.
+/// How long a connection waits for another's lock.
+inline constexpr std::chrono::milliseconds kPatience = std::chrono::seconds(30);
+
+/// No space is left, or the disk failed in a way that SQLite cannot tell from that.
+struct DiskFull : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+/// Another connection held its lock for longer than this one would wait.
+struct Busy : InputError {
+    using InputError::InputError;
+};
+
+/// A read-only connection found the rollback journal of a write that was cut off.
+struct NeedsRollback : InputError {
+    using InputError::InputError;
+};
+
+/// One connection, for one thread. A failure is a DiskFull or an InputError, and names the file.
 class Database {
 public:
+    /// Not connected.
+    Database() = default;
     Database(const Path& path, bool create);
+    /// Creates and changes no file, and still reads the rows in a `-wal` file. Without an existing `-shm` file to use,
+    /// it cannot keep in step with a writer, so a query fails if the database has changed since it was opened.
+    static Database readOnly(const Path& path, bool mayShareMemory);
+    /// Needs no free space beside the database. It keeps all other connections out until it is closed.
+    static Database withJournalIn(const Path& path, const Path& folder);
+    /// Lasts as long as the connection to it. Messages call it `name`.
+    Database temporaryCopy(const Path& name);
+
+    void setPatience(std::chrono::milliseconds patience);
+    bool isInWalMode();
 
     void execute(const char* sql);
     Statement prepare(const std::string& sql);
@@ -30,9 +62,14 @@ public:
     void transaction(const std::function<void()>& work, const char* begin = "BEGIN IMMEDIATE");
 
     [[noreturn]] void fail() const;
+    /// Throws if what was just read may be a mixture of two states. See readOnly().
+    void requireUnchanged() const;
 
 private:
+    Database(Path path, const std::string& uri, int flags);
+
     Path path_;
+    std::vector<std::pair<Path, std::filesystem::file_time_type>> watchedFiles_;
     std::shared_ptr<sqlite3> connection_;
 };
 

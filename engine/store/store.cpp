@@ -6,74 +6,11 @@
 #include <QFile>
 #include <QStandardPaths>
 #include <QSysInfo>
-#include <thread>
 
 #include "engine/store/packing.h"
-#include "engine/store/schema.h"
 #include "engine/support/overloaded.h"
 
 namespace mantissa {
-namespace {
-
-constexpr int64_t kApplicationId = 0x4D61'6E74;  // "Mant"
-
-Path prepared(const Path& path, Store::Access access) {
-    within(path.string(), [&] {
-        if (access == Store::Access::Existing) return requireReadableFile(path);
-        std::error_code ignored;
-        std::filesystem::create_directories(path.parent_path(), ignored);
-        requireWritableFile(path);
-    });
-    return path;
-}
-
-/// Changing the journal fails at once, without waiting, while another process is opening the same new store.
-void useWriteAheadLog(sqlite::Database& database) {
-    for (int attemptsLeft = 100;; --attemptsLeft) {
-        try {
-            return database.execute("PRAGMA journal_mode = WAL");
-        } catch (const InputError&) {
-            if (attemptsLeft == 0) throw;
-            std::this_thread::sleep_for(std::chrono::milliseconds(10));
-        }
-    }
-}
-
-}  // namespace
-
-Store::Store(const Path& path, Access access) : database_(prepared(path, access), access == Access::CreateIfMissing) {
-    int64_t found = 0;
-    database_.transaction([&] { found = version(access); }, "BEGIN");
-    const auto upgrade = [&] {
-        // Another process may have got here first.
-        for (int64_t from = version(access); from < kStoreVersion; ++from) database_.execute(kUpgrades.at(from));
-        database_.execute(
-            text("PRAGMA application_id = ", kApplicationId, "; PRAGMA user_version = ", kStoreVersion).c_str());
-    };
-    // Only a new database can be told to give free pages back without being rewritten.
-    if (found == 0) database_.execute("PRAGMA auto_vacuum = INCREMENTAL");
-    if (found < kStoreVersion) database_.transaction(upgrade, "BEGIN IMMEDIATE");
-    if (access == Access::CreateIfMissing) useWriteAheadLog(database_);
-    // Wiping what is deleted would write each backup twice, and need room on a disk that is full.
-    database_.execute(
-        "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF;"
-        " PRAGMA journal_size_limit = 16777216");
-}
-
-int64_t Store::version(Access access) {
-    const std::string name = database_.path().string();
-    if (database_.queryInteger("PRAGMA application_id") == kApplicationId) {
-        const int64_t version = database_.queryInteger("PRAGMA user_version");
-        if (version < 1) refuseAsDamaged();
-        if (version <= kStoreVersion) return version;
-        refuse(name, ": it was made by a newer Mantissa, in format ", version, ". This one reads up to ", kStoreVersion,
-               ".");
-    }
-    if (access == Access::Existing || database_.queryInteger("SELECT count(*) FROM sqlite_master") > 0) {
-        refuse(name, ": this database is not a Mantissa store. Name another file with --store.");
-    }
-    return 0;
-}
 
 void Store::refuseAsDamaged() const {
     refuse(database_.path().string(), ": the store is damaged. Name another file with --store.");
@@ -87,6 +24,8 @@ Path Store::defaultPath() {
 
 void Store::begin(RunInfo& info, const std::string& project, const std::string& machine,
                   const std::optional<Resumable>& resumable) {
+    prepareToWrite();
+    if (resumable) resumable->claim.reserveSpace();
     info.started = QDateTime::currentDateTimeUtc().toString(Qt::ISODate).toStdString();
     sqlite::Statement insert = database_.prepare(
         "INSERT INTO runs (started, title, variant, policy, backend, arithmetic, scaling, has_twin, planned_steps,"
@@ -131,6 +70,7 @@ void Store::add(int64_t id, const EndRecord& end) {
 }
 
 void Store::append(const std::vector<int64_t>& ids, const std::vector<Record>& records) {
+    prepareToWrite();
     sqlite::Statement addStep = database_.prepare("INSERT INTO steps VALUES (?,?,?,?,?,?,?,?,?,?)");
     sqlite::Statement addMetric = database_.prepare("INSERT INTO validations VALUES (?,?,?,?,?)");
     sqlite::Statement count =

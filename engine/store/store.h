@@ -14,13 +14,13 @@ struct StoredBackup {
 };
 
 /// Every run, in one SQLite file. Use each Store on one thread. Throws an InputError that names the file, or for a full
-/// disk a runtime_error that does.
+/// disk a sqlite::DiskFull that does.
 class Store {
 public:
     enum class Access { Existing, CreateIfMissing };
 
     /// An older store is upgraded. Another program's database, and one from a newer Mantissa, are refused and left
-    /// untouched.
+    /// untouched. An Existing store opens even on a disk that is read-only or full, and only its writes are refused.
     Store(const Path& path, Access access);
 
     /// $MANTISSA_STORE, else a file in the user's data folder.
@@ -73,17 +73,27 @@ public:
     // store_upkeep.cpp
     void rename(int64_t id, const std::string& name);
     void annotate(int64_t id, const std::string& note);
-    /// All of them or none. Their space goes back to the disk. A run that is still going is refused.
-    void remove(const std::vector<int64_t>& ids, bool onlyBackups);
+    /// All of them or none, even on a full disk. A run that is still going is refused. False if they were deleted, but
+    /// there was no room to give their space back to the disk.
+    bool remove(const std::vector<int64_t>& ids, bool onlyBackups);
     /// One whole file, even while runs are being written.
     void copyTo(const Path& copy);
 
 private:
-    /// 0 for an empty database that may become a store.
-    int64_t version(Access access);
     [[noreturn]] void refuseAsDamaged() const;
     void add(int64_t id, const EventRecord& event);
     void add(int64_t id, const EndRecord& end);
+
+    // store_opening.cpp
+    /// Reopens a store that could only be read, or throws why that still is so.
+    void prepareToWrite();
+    void reopen(const std::function<sqlite::Database(const Path&)>& open);
+    /// Runs `work` with the store's journal in that folder, and with all other connections locked out.
+    void withJournalIn(const Path& folder, const std::function<void()>& work);
+
+    // store_upkeep.cpp
+    void deleteRows(const std::vector<int64_t>& ids, bool onlyBackups);
+    void shrinkFile();
 
     // store_reading.cpp
     std::vector<RunLog> readRuns(int64_t firstId, int64_t lastId);
@@ -91,8 +101,9 @@ private:
     /// In place of those that `run` has. Both ends count.
     void readRecords(RunLog& run, int64_t first, int64_t last, bool withProbes);
     std::vector<ValidationRecord> readValidations(int64_t id, int64_t first, int64_t last);
-    void readLastValidation(RunLog& run);
-    std::vector<EventRecord> readEvents(int64_t id, int64_t first, int64_t last);
+    /// Its last validation, and what was changed on the way.
+    void completeSummary(RunLog& run);
+    std::vector<EventRecord> readEvents(int64_t id, int64_t first, int64_t last, bool onlyChanges = false);
 
     // stored_insight.cpp
     void add(int64_t id, const ProbeRecord& probe);
@@ -109,6 +120,7 @@ private:
     void cutAtBackup(int64_t id);
 
     sqlite::Database database_;
+    bool isReadOnly_ = false;
 };
 
 }  // namespace mantissa

@@ -74,17 +74,18 @@ std::vector<ValidationRecord> Store::readValidations(int64_t id, int64_t first, 
     return validations;
 }
 
-void Store::readLastValidation(RunLog& run) {
+void Store::completeSummary(RunLog& run) {
     const int64_t last = database_.queryInteger(text("SELECT max(step) FROM validations WHERE run = ", run.info.id));
     run.validations = readValidations(run.info.id, last, last);
+    for (const EventRecord& event : readEvents(run.info.id, 0, INT64_MAX, true)) run.info.noteChange(event);
 }
 
-std::vector<EventRecord> Store::readEvents(int64_t id, int64_t first, int64_t last) {
+std::vector<EventRecord> Store::readEvents(int64_t id, int64_t first, int64_t last, bool onlyChanges) {
     sqlite::Statement row = database_.prepare(
         "SELECT step, layer, pass, message, kind, tensor, value, format, data_row, change FROM events"
-        " WHERE run = ? AND step BETWEEN ? AND ? ORDER BY step, rowid");
+        " WHERE run = ? AND step BETWEEN ? AND ? AND (NOT ? OR pass = ?) ORDER BY step, rowid");
     std::vector<EventRecord> events;
-    for (row.with(id, first, last); row.next();) {
+    for (row.with(id, first, last, onlyChanges, std::string(EventRecord::kChange)); row.next();) {
         EventRecord& event =
             events.emplace_back(EventRecord{row.integer(0), row.string(1), row.string(2), row.string(3)});
         const auto parse = [&] {
@@ -117,7 +118,7 @@ void Store::readRecords(RunLog& run, int64_t first, int64_t last, bool withProbe
 
 std::vector<RunLog> Store::list() {
     std::vector<RunLog> runs = readRuns(0, INT64_MAX);
-    for (RunLog& run : runs) readLastValidation(run);
+    for (RunLog& run : runs) completeSummary(run);
     return runs;
 }
 
@@ -134,7 +135,7 @@ int64_t Store::find(const std::string& reference) {
 RunLog Store::summary(int64_t id) {
     std::vector<RunLog> runs = readRuns(id, id);
     if (runs.empty()) refuse(path().string(), ": there is no run ", id, ". It may have been deleted.");
-    readLastValidation(runs.front());
+    completeSummary(runs.front());
     return std::move(runs.front());
 }
 
@@ -160,23 +161,28 @@ RunLog Store::load(int64_t id) {
 
 void Store::forEachStretch(int64_t id, bool withProbes, const std::function<void(const RunLog&)>& use) {
     constexpr int64_t kRows = 4096;
-    const auto read = [&] {
-        RunLog run = summary(id);
-        const auto lastOf = [&](const char* table, int64_t first) {
-            sqlite::Statement row = database_.prepare(
-                text("SELECT step FROM ", table, " WHERE run = ? AND step >= ? ORDER BY step LIMIT 1 OFFSET ?"));
-            return row.with(id, first, kRows).next() ? std::max(first, row.integer(0)) : INT64_MAX;
-        };
-        for (int64_t last = -1; last < INT64_MAX;) {
-            const int64_t first = last + 1;
-            last = std::min(lastOf("steps", first), withProbes ? lastOf("probes", first) : INT64_MAX);
-            readRecords(run, first, last, withProbes);
-            // Only a damaged index finds a step that is then not there, and it could do so for ever.
-            if (run.steps.empty() && last < INT64_MAX) refuseAsDamaged();
-            use(run);
-        }
+    RunLog run = summary(id);
+    // What a run adds meanwhile is left out, so that the log agrees with the summary.
+    const int64_t end = run.tally.status == RunStatus::Running ? run.tally.steps : INT64_MAX;
+    const auto lastOf = [&](const char* table, int64_t first) {
+        sqlite::Statement row = database_.prepare(
+            text("SELECT step FROM ", table, " WHERE run = ? AND step >= ? ORDER BY step LIMIT 1 OFFSET ?"));
+        return row.with(id, first, kRows).next() ? std::max(first, row.integer(0)) : INT64_MAX;
     };
-    database_.transaction(read, "BEGIN");
+    for (int64_t last = -1; last < end;) {
+        const int64_t first = last + 1;
+        const auto read = [&] {
+            if (readRuns(id, id).empty())
+                refuse(path().string(), ": run ", id, " was deleted while it was being read.");
+            last = std::min({end, lastOf("steps", first), withProbes ? lastOf("probes", first) : end});
+            readRecords(run, first, last, withProbes);
+        };
+        // `use` is outside the transaction. With a rollback journal, a slow reader would hold up every writer.
+        database_.transaction(read, "BEGIN");
+        // Only a damaged index finds a step that is then not there, and it could do so for ever.
+        if (run.steps.empty() && last < end) refuseAsDamaged();
+        use(run);
+    }
 }
 
 std::vector<std::string> Store::metricNames(int64_t id) {

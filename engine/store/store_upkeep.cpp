@@ -3,6 +3,7 @@
 #include <QFile>
 #include <QTemporaryFile>
 
+#include "engine/store/file_system.h"
 #include "engine/store/store.h"
 
 namespace mantissa {
@@ -10,35 +11,85 @@ namespace {
 
 constexpr size_t kLongestName = 400, kLongestNote = 100'000;
 
+/// False if the disk is full.
+bool fitsOnDisk(const std::function<void()>& work) {
+    try {
+        work();
+        return true;
+    } catch (const sqlite::DiskFull&) {
+        return false;
+    }
+}
+
+/// Not TRUNCATE, which would hold up every writer for as long as any reader reads.
+void checkpointLog(sqlite::Database& database) {
+    database.execute("PRAGMA wal_checkpoint(PASSIVE)");
+}
+
 }  // namespace
 
 void Store::rename(int64_t id, const std::string& name) {
     if (name.size() > kLongestName) refuse("the name is past the limit of ", kLongestName, " bytes.");
     if (name.find_first_of("\r\n") != std::string::npos) refuse("a name has one line. Put the rest in the run's note.");
+    prepareToWrite();
     database_.prepare("UPDATE runs SET name = ? WHERE id = ?").with(name, summary(id).info.id).next();
 }
 
 void Store::annotate(int64_t id, const std::string& note) {
     if (note.size() > kLongestNote) refuse("the note is past the limit of ", kLongestNote, " bytes.");
+    prepareToWrite();
     database_.prepare("UPDATE runs SET note = ? WHERE id = ?").with(note, summary(id).info.id).next();
 }
 
-void Store::remove(const std::vector<int64_t>& ids, bool onlyBackups) {
+bool Store::remove(const std::vector<int64_t>& ids, bool onlyBackups) {
     const RunClaim claim(path());  // So that none is resumed meanwhile.
+    for (const int64_t id : ids) {
+        if (summary(id).tally.status == RunStatus::Running || !claim.take(id))
+            refuse("run ", id, " is still going. Stop it first.");
+    }
+    bool areDeleted = false;
+    const auto work = [&] {
+        prepareToWrite();
+        // After a checkpoint, the `-wal` file is reused from its start.
+        fitsOnDisk([&] { checkpointLog(database_); });
+        if (!areDeleted) deleteRows(ids, onlyBackups);
+        areDeleted = true;
+        shrinkFile();
+    };
+    // Every attempt has a journal on a disk, since a crash without one would damage the other runs.
+    if (fitsOnDisk(work) || (claim.releaseSpace() && fitsOnDisk(work))) return true;
+    const std::optional<Path> folder = spareJournalFolder(path());
+    if (folder && fitsOnDisk([&] { withJournalIn(*folder, work); })) return true;
+    if (areDeleted) return false;
+    throw sqlite::DiskFull(
+        text(path().string(),
+             ": the disk is full, and no other has room for the journal that keeps the other runs "
+             "safe. Nothing was deleted. Free a megabyte, or set TMPDIR to a folder on another disk."));
+}
+
+void Store::deleteRows(const std::vector<int64_t>& ids, bool onlyBackups) {
     database_.transaction([&] {
         for (const int64_t id : ids) {
-            if (summary(id).tally.status == RunStatus::Running || !claim.take(id))
-                refuse("run ", id, " is still going. Stop it first.");
             for (const char* table : {"backups", "backup_bytes", "checkpoints", "checkpoint_tensors"})
                 database_.prepare(text("DELETE FROM ", table, " WHERE run = ?")).with(id).next();
             if (!onlyBackups) database_.prepare("DELETE FROM runs WHERE id = ?").with(id).next();
         }
     });
+}
+
+void Store::shrinkFile() {
+    constexpr int64_t kFirstBatch = 16, kLargestBatch = 2048;  // In pages.
     // A store of an earlier version is rewritten once.
-    const bool isIncremental = database_.queryInteger("PRAGMA auto_vacuum") != 0;
-    database_.execute(isIncremental ? "PRAGMA incremental_vacuum" : "PRAGMA auto_vacuum = INCREMENTAL; VACUUM");
-    // Not TRUNCATE, which would hold up every writer for as long as any reader reads.
-    database_.execute("PRAGMA wal_checkpoint(PASSIVE)");
+    if (database_.queryInteger("PRAGMA auto_vacuum") == 0)
+        database_.execute("PRAGMA auto_vacuum = INCREMENTAL; VACUUM");
+    // Each page that is moved goes through the journal, so each batch makes room for the next, larger one.
+    int64_t left = database_.queryInteger("PRAGMA freelist_count");
+    for (int64_t batch = kFirstBatch; left > 0; left -= batch, batch = std::min(batch + batch / 2, kLargestBatch)) {
+        // It may fail for as long as the `-wal` file holds more pages than the disk has room for.
+        fitsOnDisk([&] { checkpointLog(database_); });
+        database_.execute(text("PRAGMA incremental_vacuum(", batch, ')').c_str());
+    }
+    checkpointLog(database_);
 }
 
 void Store::copyTo(const Path& copy) {

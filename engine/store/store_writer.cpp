@@ -39,15 +39,29 @@ void StoreWriter::writeAll(const Path& path) {
     }
 }
 
+// With a rollback journal, any reader holds up a commit. Training goes on meanwhile, and its records wait in memory.
+void StoreWriter::appendWhenUnlocked(Store& store, const std::vector<Record>& records) {
+    constexpr int kAttemptsAfterTheEnd = 10;
+    for (int attemptsLeft = kAttemptsAfterTheEnd;;) {
+        try {
+            return store.append(ids_, records);
+        } catch (const sqlite::Busy&) {
+            if (stop_.stop_requested() && --attemptsLeft == 0) throw;
+            if (!std::exchange(hasWaited_, true))
+                warnings_.post("another process is keeping the store locked. The log is written when it is done.");
+        }
+    }
+}
+
 void StoreWriter::write(Store& store, std::vector<Record> records) {
     if (records.empty()) return;
     try {
-        store.append(ids_, records);
+        appendWhenUnlocked(store, records);
         if (std::ranges::any_of(records, isBackup)) lastBackupFailed_ = false;
     } catch (const std::exception& error) {
         // The log is far smaller, and may still fit.
         if (std::erase_if(records, isBackup) == 0) throw;
-        store.append(ids_, records);
+        appendWhenUnlocked(store, records);
         if (!std::exchange(lastBackupFailed_, true))
             warnings_.post("a backup could not be written, so any earlier one stays. " + describeFailure(error));
     }

@@ -21,7 +21,7 @@ public:
     void post(const Record& record);
     /// Whether even the log cannot be written any more.
     bool hasFailed() const { return failed_; }
-    /// Of backups that could not be written, while the log still could.
+    /// Of backups that could not be written, while the log still could, and of a long wait for a lock.
     std::vector<std::string> takeWarnings() { return warnings_.drain(); }
     /// Waits until all is written. Throws what stopped the writing, if anything did.
     void finish();
@@ -29,11 +29,12 @@ public:
 private:
     void writeAll(const Path& path);
     void write(Store& store, std::vector<Record> records);
+    void appendWhenUnlocked(Store& store, const std::vector<Record>& records);
 
     std::vector<int64_t> ids_;
     Mailbox<Record> waiting_;
     Mailbox<std::string> warnings_;
-    bool lastBackupFailed_ = false;
+    bool lastBackupFailed_ = false, hasWaited_ = false;
     std::atomic<bool> failed_ = false;
     std::stop_source stop_;
     std::future<void> writing_;  // Last, since it waits for the thread that uses the others.

@@ -79,6 +79,7 @@ void Store::cutAtBackup(int64_t id) {
 }
 
 void Store::rewind(const std::vector<int64_t>& ids) {
+    prepareToWrite();
     database_.transaction([&] {
         for (const int64_t id : ids) cutAtBackup(id);
     });
