@@ -137,6 +137,42 @@ private Q_SLOTS:
         QCOMPARE(scene.hazards().at(0).layers, std::vector<std::string>{"out"});
     }
 
+    void noFixNarrowsALayerThatWasWidened() {
+        for (const char* global : {"mixed_float16", "mixed_bfloat16", "float16", "bfloat16", "mixed_e4m3"}) {
+            for (const auto& [layer, wide] : {std::pair{"b", "float32"}, {"b", "float64"}, {"a", "float64"}}) {
+                Scene scene{chain({4}, {{"first", "Dense", {{"units", 8}}},
+                                        {"a", "Dense", {{"units", 8}}},
+                                        {"b", "ReLU"},
+                                        {"out", "ReLU"}})};
+                scene.regressOn({0, 300'000});
+                scene.variant.policies = {Policy::parse(global), {{layer, Policy::parse(wide)}}};
+                const std::vector<Hazard> hazards = scene.hazards();
+                QCOMPARE(std::ranges::count(hazards, "cast-round-trip", &Hazard::id), 1);
+                for (const Hazard& hazard : hazards) {
+                    Scene fixed = scene;
+                    if (hazard.fix) hazard.fix({fixed.variant, fixed.recipe, fixed.standardize});
+                    QCOMPARE(fixed.variant.policies.of(layer).name(), wide);
+                }
+            }
+        }
+    }
+
+    void aLayerNarrowerThanItsModelIsOfferedTheModelsPolicy() {
+        Scene scene;
+        scene.variant.policies = {{}, {{"b", kMixedBfloat16}}};
+        const Hazard hazard = scene.hazards().at(0);
+        QCOMPARE(hazard.id, "cast-round-trip");
+        hazard.fix({scene.variant, scene.recipe, scene.standardize});
+        QVERIFY(scene.variant.policies.overrides.empty());
+    }
+
+    void turningScalingOnKeepsALoweredInitialScale() {
+        Scene scene;
+        scene.variant.lossScale = {.mode = LossScaleMode::Off, .initial = 4};
+        scene.hazards().at(0).fix({scene.variant, scene.recipe, scene.standardize});
+        QVERIFY(scene.variant.lossScale.mode == LossScaleMode::Dynamic && scene.variant.lossScale.initial == 4);
+    }
+
     void castsBackAndForthAndEmulationAreNotes() {
         Scene scene;
         const auto noteOn = [&](const char* id) {

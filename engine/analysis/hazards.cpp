@@ -10,6 +10,13 @@
 namespace mantissa {
 namespace {
 
+/// Whether a layer would lose no range or precision anywhere by going from `other` to `policy`.
+bool isAtLeastAsWide(const Policy& policy, const Policy& other) {
+    return !policy.infers && policy.variable.holds(other.variable) && policy.compute.holds(other.compute) &&
+           policy.gradientFormat().holds(other.gradientFormat()) && policy.slotFormat().holds(other.slotFormat()) &&
+           (!policy.operands || policy.operands == other.operands);
+}
+
 /// Layers with policies of their own, which compute in one format and feed each other.
 struct Island {
     std::set<std::string> layers;
@@ -66,14 +73,23 @@ void findRoundTrips(const HazardScene& scene, std::vector<Hazard>& found) {
             std::back_inserter(trips[{*around, scene.model.policies.at(*island.layers.begin()).compute}]));
     }
     for (const auto& [formats, layers] : trips) {
-        found.push_back(
-            {"cast-round-trip", false, layers,
-             text("Values are cast from ", formats.first.name(), " to ", formats.second.name(), " for ", someOf(layers),
-                  ", and then back. Each cast is a pass over memory, and what comes out is rounded to the narrower of "
-                  "the two."),
-             "Use the model's policy there", [inside = layers](const Fixable& it) {
-                 for (const std::string& layer : inside) it.variant.policies.overrides.erase(layer);
-             }});
+        Hazard& hazard = found.emplace_back(Hazard{
+            "cast-round-trip", false, layers,
+            text("Values are cast from ", formats.first.name(), " to ", formats.second.name(), " for ", someOf(layers),
+                 ", and then back. Each cast is a pass over memory, and what comes out is rounded to the narrower of "
+                 "the two.")});
+        // Widening a layer is how overflows and most hazards are fixed, so no button takes that back.
+        const auto wouldBeNarrowed = [&](const std::string& layer) {
+            return !isAtLeastAsWide(scene.variant.policies.global, scene.model.policies.at(layer));
+        };
+        if (std::ranges::any_of(layers, wouldBeNarrowed)) {
+            hazard.message += " That is the usual price of keeping a layer wider than the model.";
+            continue;
+        }
+        hazard.fixTitle = "Use the model's policy there";
+        hazard.fix = [inside = layers](const Fixable& it) {
+            for (const std::string& layer : inside) it.variant.policies.overrides.erase(layer);
+        };
     }
 }
 
@@ -111,7 +127,10 @@ Hazard hazards::fixedByFloat32(Hazard hazard, const std::vector<std::string>& la
     hazard.fixTitle =
         text("Run ", layers.size() > 2 ? counted(std::ssize(layers), "layer") : joined(layers, " and "), " in float32");
     hazard.fix = [layers](const Fixable& it) {
-        for (const std::string& layer : layers) it.variant.policies.overrides[layer] = Policy{};
+        Policies& policies = it.variant.policies;
+        for (const std::string& layer : layers) {
+            if (!isAtLeastAsWide(policies.of(layer), Policy{})) policies.overrides[layer] = Policy{};
+        }
     };
     return hazard;
 }

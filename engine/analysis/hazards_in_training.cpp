@@ -32,7 +32,12 @@ void findMissingScale(const HazardScene& scene, std::vector<Hazard>& found) {
                      text("Gradients are in ", narrowest->name(), " without loss scaling, so those below ",
                           brief(narrowest->smallestSubnormal() / 2), " become zero, and their weights stop learning."),
                      "Scale the loss dynamically",
-                     [](const Fixable& it) { it.variant.lossScale = {.mode = LossScaleMode::Dynamic}; }});
+                     [](const Fixable& it) {
+                         // The other settings stay, as a fix may have lowered the initial scale.
+                         LossScaleSettings& settings = it.variant.lossScale;
+                         if (settings.mode == LossScaleMode::Fixed) settings = {};
+                         settings.mode = LossScaleMode::Dynamic;
+                     }});
 }
 
 /// The root mean square of its starting values, from a sample or from Glorot's rule.
