@@ -1,5 +1,7 @@
 // Probes, causes and fixes on the Train page, and the Compare and Advise pages.
 
+#include <QTextDocumentFragment>
+
 #include "engine/files/project_file.h"
 #include "tests/driver/window_driver.h"
 
@@ -144,6 +146,82 @@ private Q_SLOTS:
         QTRY_COMPARE(window_->runState(), RunState::Idle);
         QVERIFY(runs()[0].info.id == 1 && runs()[0].tally.status == RunStatus::Finished &&
                 runs()[0].steps[1].lossScale == 1024);
+    }
+
+    void aWidenedRunSaysSoWhereverItIsNamed() {
+        openOverflowing();
+        click("step");
+        QTRY_COMPARE(label("causeTitle"), "Forward overflow");
+        click("fix");
+        QTRY_COMPARE(window_->runState(), RunState::Idle);
+        QTRY_VERIFY(label("trainLegend").contains("mixed_float16, widened after step 1"));
+        QCOMPARE(find<QComboBox>("probedVariant")->itemText(0), "fp16 (widened)");
+        QVERIFY(find<StepPlot>("loss")->csv().starts_with("series,step,value\nfp16 (widened),1,"));
+        click("startPage");
+        QTRY_COMPARE(cell("runs", 0, RunTableModel::Policy), "mixed_float16 (widened)");
+        click("comparePage");
+        QTRY_COMPARE(cell("comparedFigures", 0, 0), "fp16 (widened)");
+        VERIFY_CONTAINS(find<QListWidget>("comparedRuns")->item(0)->text(), "fp16 (widened)");
+        answerWithFile(*folder_ / "report");
+        click("exportCompared");
+        QTRY_VERIFY_WITH_TIMEOUT(window_->statusBar()->currentMessage().endsWith("report.html"), 60'000);
+        VERIFY_CONTAINS(qs(contentsOf(*folder_ / "report.html")), "fp16 (widened) (run 1)");
+    }
+
+    void noProblemOffersToUndoAFixThatWasKept() {
+        openOverflowing();
+        runToTheEnd();
+        QTRY_VERIFY(find("fix")->isVisible());
+        click("fix");
+        QTRY_VERIFY(window_->runState() == RunState::Idle && find("keepFix")->isVisible());
+        click("keepFix");
+        QTRY_VERIFY(problems().contains("to float32 for norm, up, and then back"));
+        for (const Problem& each : window_->editor().study().problems) {
+            Project edited = project();
+            if (each.fix) each.fix(edited);
+            for (const char* layer : {"up", "norm"}) QVERIFY(edited.variants.front().policies.of(layer) == Policy{});
+        }
+    }
+
+    void onlyMeasuredStepsAreShown() {
+        const auto runOf = [](int64_t id, int64_t steps, double loss) {
+            RunLog run{{.id = id, .experiment = id, .variant = text("run", id), .policy = "mixed_float16"}};
+            for (int64_t step = 1; step <= steps; ++step) run.append({0, StepRecord{step, loss}});
+            return run;
+        };
+        std::vector<RunLog> logs{runOf(1, 400, 0.25), runOf(2, 1000, 0.75)};
+        for (const int64_t step : {100, 300}) {
+            logs[0].append({0, ProbeRecord{step, 1, {{"a", kMixedFloat16, 0.5, 0.5}}}});
+            logs[0].append({0, ValidationRecord{step, {{"val_loss", static_cast<double>(step) / 8}}}});
+        }
+        logs[1].append({0, ValidationRecord{500, {{"val_loss", 7}}}});
+        click("trainPage");
+        find<TrainPage>()->showRuns(logs);
+        const auto readout = [this](const char* name, std::optional<double> step) {
+            auto* plot = find<StepPlot>(name);
+            plot->setCursorStep(step);
+            return QTextDocumentFragment::fromHtml(plot->readout().join(" ")).toPlainText().simplified();
+        };
+        QCOMPARE(readout("loss", 200), "step 200 ● 0.25 ■ 0.75");
+        QCOMPARE(readout("loss", 700), "step 700 ■ 0.75");
+        QCOMPARE(readout("loss", 1200), "");
+        QCOMPARE(readout("loss", {}), "● 0.25 at step 400 ■ 0.75");
+        QCOMPARE(readout("validation", 10), "");
+        QCOMPARE(readout("validation", 260), "step 300 ● 37.5");
+        QCOMPARE(readout("validation", 500), "step 500 ■ 7");
+        QCOMPARE(readout("validation", 800), "");
+
+        auto* heat = find<HeatMap>();
+        const QImage picture = heat->grab().toImage();
+        const QPoint first = heat->placeOf(0, 0), second = heat->placeOf(1, 0), apart = second - first;
+        const auto colorAt = [&](QPoint place) { return picture.pixelColor(place * picture.devicePixelRatio()); };
+        const QColor blank = colorAt(second + 2 * apart);
+        QVERIFY(colorAt(first) != blank && heat->describeCell(first).startsWith("a, step 100: "));
+        for (const QPoint place : {first - apart / 4, first + apart / 2, second + apart / 4}) {
+            QCOMPARE(colorAt(place), blank);
+            VERIFY_CONTAINS(heat->describeCell(place), "was not probed");
+        }
+        QCOMPARE(heat->describeCell(second + 2 * apart), "");
     }
 
     void aSweepIsComparedInBandsWithAVerdict() {

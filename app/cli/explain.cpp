@@ -4,6 +4,7 @@
 #include "app/cli/table.h"
 #include "engine/review/explanation.h"
 #include "engine/review/tables.h"
+#include "engine/store/run_export.h"
 
 namespace mantissa::cli {
 namespace {
@@ -37,6 +38,7 @@ void printJson(const RunLog& run, const Explanation& explanation) {
             ? eventFields(*explanation.cause)
             : JsonFields{{"step", nullptr}, {"layer", nullptr}, {"pass", nullptr}, {"cause", explanation.summary}};
     if (const std::string fix = fixCommand(run, explanation); !fix.empty()) fields.emplace_back("fix", fix);
+    addChanges(fields, run.info);
     Value::List findings;
     for (const EventRecord& finding : explanation.findings) {
         const JsonFields own = eventFields(finding);
@@ -58,7 +60,7 @@ void printEvent(const EventRecord& event, bool withFacts) {
 }
 
 void printWords(const RunLog& run, const Explanation& explanation) {
-    std::cout << "Run " << run.info.id << ", " << run.info.title << " under " << run.info.policy << ". "
+    std::cout << "Run " << run.info.id << ", " << run.info.title << " under " << run.info.describePolicy() << ". "
               << explanation.summary << '\n';
     if (explanation.cause) printEvent(*explanation.cause, true);
     if (const std::string fix = fixCommand(run, explanation); !fix.empty())

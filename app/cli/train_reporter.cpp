@@ -40,7 +40,7 @@ TrainReporter::TrainReporter(std::vector<RunLog> runs, bool json, int64_t firstS
       showsBar_(!json && printsToATerminal()) {
     for (const RunLog& run : runs_) {
         const RunInfo& info = run.info;
-        say(run, text("Run ", info.id, ": ", info.title, " under ", info.policy, ", ",
+        say(run, text("Run ", info.id, ": ", info.title, " under ", info.describePolicy(), ", ",
                       counted(info.plannedSteps, "step"), " on ", info.backend, " (", info.arithmetic, ")",
                       stepsBefore_ > 0 ? text(", going on after step ", stepsBefore_) : "", '.'));
     }

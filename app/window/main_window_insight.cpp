@@ -19,7 +19,7 @@ void MainWindow::connectInsight() {
     connect(probes, &ProbePanel::probeShown, this, [this](const RunLog* run, const ProbeRecord* probe) {
         if (probe == nullptr || qs(run->info.title) != titleOf(editor_.project())) return editor_.setProbe({}, {});
         editor_.setProbe(*probe,
-                         tr("Run %1, step %L2, %3").arg(run->info.id).arg(probe->step).arg(qs(run->info.variant)));
+                         tr("Run %1, step %L2, %3").arg(run->info.id).arg(probe->step).arg(qs(run->info.label())));
     });
     connect(train_, &TrainPage::fixRequested, this, &MainWindow::fix);
     connect(train_, &TrainPage::keepRequested, this, [this](const RunLog& run) {

@@ -16,7 +16,7 @@ std::vector<RunLog> runsIn(const Path& store) {
 std::string stateOf(const std::vector<RunLog>& runs) {
     std::string state;
     for (const RunLog& run : runs)
-        state += text(run.info.id, kRunStatuses.of(run.tally.status), run.tally.steps, run.info.name,
+        state += text(run.info.id, kRunStatuses.of(run.tally.status), run.tally.steps, run.info.label(),
                       run.backupStep.value_or(-1), run.info.note, '\n');
     return state;
 }

@@ -135,7 +135,7 @@ void saveTensorBoard(const ExportSource& source, const Path& folder) {
     static const QRegularExpression unsafe(R"([^\p{L}\p{N}_+-]+)");
     for (size_t place = 0; place < source.ids.size(); ++place) {
         const RunInfo info = source.store.summary(source.ids[place]).info;
-        const QString label = QString::fromStdString(info.label()).replace(unsafe, "_").left(kLongestLabel);
+        const QString label = QString::fromStdString(info.plainName()).replace(unsafe, "_").left(kLongestLabel);
         const Path own = folder / text(info.id, '-', label.toStdString());
         std::error_code fault;
         std::filesystem::create_directories(own, fault);

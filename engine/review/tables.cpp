@@ -5,6 +5,7 @@
 #include <set>
 
 #include "engine/analysis/memory_use.h"
+#include "engine/store/run_export.h"
 
 namespace mantissa {
 namespace {
@@ -105,6 +106,7 @@ JsonFields groupFields(const Comparison& comparison, const Group& group) {
                       {"runs", ids},
                       {"seeds", int64_t{std::ssize(ids)}},
                       {"status", statusOf(comparison, group)}};
+    if (!group.isTwin) addChanges(fields, comparison.firstOf(group).info);
     const auto addMean = [&](const std::string& key, const std::vector<double>& values) {
         if (!values.empty()) fields.emplace_back(key, meanOf(values));
     };

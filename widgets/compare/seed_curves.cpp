@@ -20,11 +20,15 @@ void addMeans(const RunLog& run, int64_t span, bool marksSkips,
               const std::function<std::optional<double>(const StepRecord&)>& figure, Curve& curve) {
     std::vector<double> values;
     bool skipped = false;
+    int64_t lastMeasured = 0;
     for (const StepRecord& step : run.steps) {
-        if (const std::optional<double> value = figure(step)) values.push_back(*value);
+        if (const std::optional<double> value = figure(step)) {
+            values.push_back(*value);
+            lastMeasured = step.step;
+        }
         skipped |= marksSkips && step.skipped;
         if (values.empty() || (step.step % span != 0 && &step != &run.steps.back())) continue;
-        Point& point = curve[step.step];
+        Point& point = curve[lastMeasured];  // A twin may have stopped before its run did.
         point.values.push_back(meanOf(std::exchange(values, {})));
         point.skipped |= std::exchange(skipped, false);
     }
@@ -86,6 +90,8 @@ void SeedCurves::showComparison(const Comparison* comparison, const std::vector<
         lastStep_ = std::max(lastStep_, comparison->runs[i].log.tally.steps);
     const auto span = static_cast<int64_t>(wholeTickStep(static_cast<double>(lastStep_) / kMostPoints));
     loss_->setValueTitle(span == 1 ? tr("Batch loss") : tr("Mean of %L1 batches").arg(span));
+    for (StepPlot* plot : plots_) plot->setLatestStep(lastStep_);
+    for (StepPlot* plot : {loss_, divergence_}) plot->setStepsPerPoint(span);
     std::string metric;
     for (size_t series = 0; comparison != nullptr && series < styles.size(); ++series) {
         const Group& group = comparison->groups[series];
@@ -99,9 +105,8 @@ void SeedCurves::showComparison(const Comparison* comparison, const std::vector<
             for (const ValidationRecord& record : run.validations) {
                 const Metric& headline = headlineMetric(record);
                 if (metric.empty()) metric = headline.name;
-                if (headline.name == metric)
-                    validation[record.step].values.push_back(group.isTwin ? headline.twin.value_or(NAN)
-                                                                          : headline.value);
+                const std::optional<double> value = group.isTwin ? headline.twin : headline.value;
+                if (headline.name == metric && value) validation[record.step].values.push_back(*value);
             }
         }
         for (const auto& [curve, plot] :

@@ -13,6 +13,7 @@ namespace mantissa {
 namespace {
 
 constexpr int kLegendWidth = 76;
+constexpr double kLeastColumnPixels = 8;
 
 /// For NaN and infinity, which no colour on a ramp could stand for.
 void hatch(QPainter& painter, const QRectF& area) {
@@ -68,13 +69,18 @@ double HeatMap::stepAt(double x) const {
     return first_ + (x - area().left()) / area().width() * (last_ - first_);
 }
 
+// A probe measures one step. Its column is wider only so that it can be seen, and never reaches past the run's ends.
 QRectF HeatMap::cellOf(size_t probe, size_t layer) const {
     const std::vector<ProbeRecord>& probes = run_->probes;
-    const int64_t end = probe + 1 < probes.size() ? probes[probe + 1].step : run_->tally.steps + 1;
-    const double left = std::round(xOf(static_cast<double>(probes[probe].step) - 0.5));
+    const auto stepOf = [&](size_t index) { return static_cast<double>(probes[index].step); };
+    const double step = stepOf(probe), width = std::max(1.0, kLeastColumnPixels * (last_ - first_) / area().width());
+    const double earliest = probe == 0 ? step - 0.5 : (stepOf(probe - 1) + step) / 2;
+    const double latest = probe + 1 < probes.size() ? (step + stepOf(probe + 1)) / 2
+                                                    : std::max(step, static_cast<double>(run_->tally.steps)) + 0.5;
+    const double left = std::round(xOf(std::max(earliest, std::min(step - width / 2, latest - width))));
+    const double right = std::round(xOf(std::min(latest, std::max(step + width / 2, earliest + width))));
     const double height = area().height() / static_cast<double>(layers().size());
-    return {left, area().top() + static_cast<double>(layer) * height,
-            std::max(1.0, std::round(xOf(static_cast<double>(end) - 0.5)) - left), height};
+    return {left, area().top() + static_cast<double>(layer) * height, std::max(1.0, right - left), height};
 }
 
 QPoint HeatMap::placeOf(size_t probe, size_t layer) const {
@@ -83,14 +89,24 @@ QPoint HeatMap::placeOf(size_t probe, size_t layer) const {
 
 std::pair<size_t, size_t> HeatMap::cellAt(QPointF point) const {
     const auto count = static_cast<double>(layers().size());
-    return {point.x() < area().left()
-                ? chosenProbe_
-                : static_cast<size_t>(run_->probeAt(std::llround(stepAt(point.x()))) - run_->probes.data()),
+    const std::vector<ProbeRecord>& probes = run_->probes;
+    const double step = stepAt(point.x());
+    const auto distanceOf = [step](const ProbeRecord& probe) {
+        return std::abs(static_cast<double>(probe.step) - step);
+    };
+    const size_t nearest = std::ranges::min_element(probes, {}, distanceOf) - probes.begin();
+    return {point.x() < area().left() ? std::min(chosenProbe_, probes.size() - 1) : nearest,
             static_cast<size_t>(std::clamp((point.y() - area().top()) / area().height() * count, 0.0, count - 1))};
 }
 
 QString HeatMap::describeCell(QPointF point) const {
     const auto [probe, layer] = cellAt(point);
+    const QRectF cell = cellOf(probe, layer);
+    if (point.x() > area().right()) return {};
+    if (point.x() >= area().left() && (point.x() < cell.left() || point.x() > cell.right())) {
+        const int64_t step = std::llround(stepAt(point.x()));
+        return step < 1 || step > run_->tally.steps ? QString() : tr("Step %L1 was not probed.").arg(step);
+    }
     const ProbeRecord& record = run_->probes.at(probe);
     const LayerFigures* const figures = record.find(layers()[layer].layer);
     const std::optional<double> value = figures == nullptr ? std::nullopt : measure_->of(*figures);
@@ -207,7 +223,8 @@ bool HeatMap::event(QEvent* event) {
     if (event->type() == QEvent::Leave) Q_EMIT cursorMoved(std::nullopt);
     if (event->type() != QEvent::ToolTip || isEmpty()) return QWidget::event(event);
     const auto* const help = static_cast<QHelpEvent*>(event);
-    QToolTip::showText(help->globalPos(), plainToolTip(describeCell(help->pos())), this);
+    const QString words = describeCell(help->pos());
+    QToolTip::showText(help->globalPos(), words.isEmpty() ? words : plainToolTip(words), this);
     return true;
 }
 

@@ -8,7 +8,7 @@
 
 namespace mantissa {
 
-/// One measure of one run, with layers down and steps across. Each probe's column lasts until the next.
+/// One measure of one run, with layers down and steps across. Steps that were not probed are left blank.
 class HeatMap : public QWidget {
     Q_OBJECT
 
@@ -23,6 +23,8 @@ public:
 
     /// The middle of a cell.
     QPoint placeOf(size_t probe, size_t layer) const;
+    /// The tooltip.
+    QString describeCell(QPointF point) const;
     std::string csv() const;
 
 Q_SIGNALS:
@@ -48,8 +50,8 @@ private:
     double xOf(double step) const;
     double stepAt(double x) const;
     QRectF cellOf(size_t probe, size_t layer) const;
+    /// The nearest probe, and the layer.
     std::pair<size_t, size_t> cellAt(QPointF point) const;
-    QString describeCell(QPointF point) const;
     void renderCells();
     void drawLayerNames(QPainter& painter) const;
     void drawStepAxis(QPainter& painter) const;

@@ -102,8 +102,8 @@ void ProbePanel::startOver() {
     for (const RunLog& run : runs_) variants_->addItem(qs(run.info.label()));
     variants_->setVisible(runs_.size() > 1);
     // Float32 has no error to show.
-    const auto narrow =
-        std::ranges::find_if(runs_, [](const RunLog& run) { return run.info.policy != Policy{}.name(); });
+    const auto narrow = std::ranges::find_if(
+        runs_, [](const RunLog& run) { return run.info.policy != Policy{}.name() || run.wasChanged(); });
     if (narrow != runs_.end()) variants_->setCurrentIndex(static_cast<int>(narrow - runs_.begin()));
     refresh();
 }
@@ -128,6 +128,11 @@ void ProbePanel::turnTo(size_t run, const EventRecord& event, bool inTime) {
 }
 
 void ProbePanel::refresh() {
+    // A run's label says so once it has been changed.
+    for (int i = 0; i < variants_->count(); ++i) {
+        if (const QString label = qs(runs_.at(i).info.label()); label != variants_->itemText(i))
+            variants_->setItemText(i, label);
+    }
     const RunLog* const shown = run();
     const bool isOver = shown != nullptr && shown->tally.status != RunStatus::Running;
     heat_->showRun(shown, measures()[measures_->currentIndex()],

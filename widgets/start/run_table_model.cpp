@@ -27,9 +27,9 @@ QString cellOf(const RunLog& run, int column) {
         case Started:
             return QLocale().toString(QDateTime::fromString(qs(run.info.started), Qt::ISODate).toLocalTime(),
                                       "d MMM yyyy, HH:mm");
-        case Title: return qs(run.info.title + " · " + run.info.label());
+        case Title: return qs(run.info.title + " · " + run.info.plainName());
         case Note: return qs(run.info.note).simplified().left(kLongestNoteShown);
-        case Policy: return qs(run.info.policy);
+        case Policy: return qs(run.info.policy + run.info.changeSuffix());
         case Status: return qs(kRunStatuses.of(run.tally.status));
         case Steps: return QLocale().toString(qlonglong{run.tally.steps});
         case Skipped: return QLocale().toString(qlonglong{run.tally.skippedSteps});
@@ -64,6 +64,7 @@ QVariant RunTableModel::data(const QModelIndex& index, int role) const {
     if (role == Qt::DisplayRole) return cellOf(run, index.column());
     if (role == Qt::TextAlignmentRole) return runAlignmentOf(index.column());
     if (role == Qt::ToolTipRole) {
+        if (index.column() == Policy) return plainToolTip(qs(run.info.describePolicy()));
         const QString backup =
             run.backupStep ? tr("It has a backup of step %L1.").arg(*run.backupStep) : tr("It has no backup.");
         return plainToolTip(index.column() == Note ? qs(run.info.note)

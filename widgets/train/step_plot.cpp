@@ -322,6 +322,10 @@ void StepPlot::setCursorStep(std::optional<double> step) {
     stale_ = true;
 }
 
+void StepPlot::setLatestStep(int64_t step) {
+    stale_ |= std::exchange(latestStep_, step) != step;
+}
+
 int StepPlot::pointCount(size_t series) const {
     return static_cast<int>(series_.at(series).curve.points().size());
 }
@@ -368,18 +372,46 @@ QString StepPlot::describeValue(double value) const {
     return whole ? locale().toString(std::llround(value)) : locale().toString(value, 'g', 4);
 }
 
-void StepPlot::showReadout() {
-    QStringList parts;
-    int64_t shownStep = 0;
+// The values of one step, which is named: the nearest that was measured, on a curve that reaches the cursor.
+QStringList StepPlot::valuesNear(double step) const {
+    constexpr double kReachPixels = 4;  // Or the end of a long curve could not be hit.
+    const double reach = std::max(0.5, kReachPixels * plot_->xAxis->range().size() / std::max(plot_->width(), 1));
+    const auto stepOf = [](const ThinnedCurve::Point& point) { return static_cast<double>(point.step); };
+    std::optional<ThinnedCurve::Point> nearest;
+    const auto consider = [&](const ThinnedCurve::Point& point) {
+        if (!nearest || std::abs(stepOf(point) - step) < std::abs(stepOf(*nearest) - step)) nearest = point;
+    };
     for (const Series& series : series_) {
-        const double limit = cursor_ ? *cursor_ + 0.5 : qInf();
-        const auto after = std::ranges::partition_point(
-            series.curve.points(), [&](const auto& point) { return static_cast<double>(point.step) <= limit; });
-        if (after == series.curve.points().begin()) continue;
-        shownStep = std::max(shownStep, std::prev(after)->step);
-        parts << series.style.label(describeValue(std::prev(after)->value));
+        const auto& points = series.curve.points();
+        if (points.empty() || step < stepOf(points.front()) - reach || step > stepOf(points.back()) + reach) continue;
+        const auto after = std::ranges::lower_bound(points, step, {}, stepOf);
+        if (after != points.begin()) consider(*std::prev(after));
+        if (after != points.end()) consider(*after);
     }
-    if (cursor_ && !parts.isEmpty()) parts.prepend(tr("step %L1").arg(shownStep));
+    if (!nearest) return {};
+    const int64_t last = nearest->step, first = (last - 1) / stepsPerPoint_ * stepsPerPoint_ + 1;
+    QStringList parts{first >= last ? tr("step %L1").arg(last) : tr("steps %L1–%L2").arg(first).arg(last)};
+    for (const Series& series : series_) {
+        const auto found = std::ranges::lower_bound(series.curve.points(), last, {}, &ThinnedCurve::Point::step);
+        if (found != series.curve.points().end() && found->step == last)
+            parts << series.style.label(describeValue(found->value));
+    }
+    return parts;
+}
+
+QStringList StepPlot::latestValues() const {
+    QStringList parts;
+    for (const Series& series : series_) {
+        if (series.curve.points().empty()) continue;
+        const auto [step, value] = series.curve.points().back();
+        parts << series.style.label(step >= latestStep_ ? describeValue(value)
+                                                        : tr("%1 at step %L2").arg(describeValue(value)).arg(step));
+    }
+    return parts;
+}
+
+void StepPlot::showReadout() {
+    QStringList parts = readout();
     readout_->setText(parts.join(" &nbsp; "));
     // Half a number would be a wrong one.
     while (isVisible() && !parts.isEmpty() && readout_->sizeHint().width() > readout_->width()) {

@@ -35,6 +35,7 @@ public:
 
     /// Removes every point, and any title that was given to their values.
     void setSeries(const std::vector<SeriesStyle>& styles);
+    void setSeriesName(size_t series, const QString& name) { series_.at(series).style.name = name; }
     void reserve(size_t series, size_t points) { series_.at(series).curve.reserve(points); }
     /// NaN and infinity break the line, and are marked along the top.
     void add(size_t series, int64_t step, double value, bool skipped = false);
@@ -48,6 +49,10 @@ public:
     void setNote(const QString& note);
     void setSteps(double first, double last);
     void setCursorStep(std::optional<double> step);
+    /// How far the runs have got. The readout names the step of any value from before that.
+    void setLatestStep(int64_t step);
+    /// For points that are each the mean of this many steps, up to their own.
+    void setStepsPerPoint(int64_t steps) { stepsPerPoint_ = steps; }
 
     bool needsRedraw() const { return stale_; }
     void redraw();
@@ -61,6 +66,8 @@ public:
     int valueTickCount() const;
     QString valueTitle() const { return valueTitle_; }
     std::optional<double> cursorStep() const { return cursor_; }
+    /// All that is written above the plot, if there is room, as rich text.
+    QStringList readout() const { return cursor_ ? valuesNear(*cursor_) : latestValues(); }
     QString note() const { return note_->text(); }
     std::pair<double, double> steps() const;
     std::string csv() const;
@@ -99,6 +106,8 @@ private:
     double heightOf(double value) const;
     void fillGraphs();
     void fitValues();
+    QStringList valuesNear(double step) const;
+    QStringList latestValues() const;
     void showReadout();
     QString describeValue(double value) const;
 
@@ -111,6 +120,7 @@ private:
     std::vector<Series> series_;
     std::map<int64_t, std::pair<QCPItemStraightLine*, QCPItemText*>> changes_;
     std::optional<double> cursor_;
+    int64_t latestStep_ = 0, stepsPerPoint_ = 1;
     QPointF pressedAt_;
     bool stale_ = true;
     /// The steps and the width that the graphs were filled for. Empty once points have been added.

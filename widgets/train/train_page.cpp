@@ -41,6 +41,7 @@ TrainPage::TrainPage() {
     top->setColumnStretch(0, 1);
     layout->addLayout(top);
     title_->setMinimumWidth(1);
+    legend_->setObjectName("trainLegend");
     legend_->setTextFormat(Qt::RichText);
     export_->setObjectName("exportShown");
     connect(export_, &QPushButton::clicked, this, &TrainPage::exportRequested);
@@ -220,6 +221,7 @@ void TrainPage::append(const std::vector<Record>& records) {
                        [&](const ValidationRecord& validation) { plot(record.variant, validation); },
                        [&](const EventRecord& event) {
                            if (event.mended) changeBar_->setPolicies(record.variant, *event.mended);
+                           if (event.pass == EventRecord::kChange) rename(record.variant);
                            log({record.variant, run.events.size() - 1});
                        },
                        [&](const EndRecord&) { changeBar_->noteEnded(record.variant); },
@@ -234,6 +236,11 @@ void TrainPage::append(const std::vector<Record>& records) {
         break;
     }
     if (!refreshTimer_.isActive()) refreshTimer_.start();
+}
+
+void TrainPage::rename(size_t run) {
+    styles_[run].name = qs(runs_[run].info.label());
+    for (StepPlot* each : plots_) each->setSeriesName(run, styles_[run].name);
 }
 
 void TrainPage::extend(size_t run, const RunLog& added) {
@@ -269,8 +276,10 @@ void TrainPage::plot(size_t run, const ValidationRecord& validation) {
 void TrainPage::refresh() {
     constexpr int64_t kFewestStepsShown = 20;
     refreshedAt_ = nowInMilliseconds();
-    int64_t last = kFewestStepsShown;
+    int64_t last = 0;
     for (const RunLog& run : runs_) last = std::max(last, run.tally.steps);
+    for (StepPlot* each : plots_) each->setLatestStep(last);
+    last = std::max(last, kFewestStepsShown);
     if (following_) setSteps(-0.01 * static_cast<double>(last), 1.02 * static_cast<double>(last));
     probes_->refresh();
     refreshCause();
@@ -319,11 +328,11 @@ void TrainPage::showLegend() {
     QStringList entries;
     for (size_t i = 0; i < runs_.size(); ++i) {
         const RunLog& run = runs_[i];
-        QString detail = tr("run %1, %2").arg(run.info.id).arg(qs(run.info.policy));
-        if (run.wasChanged()) detail += tr(", changed at ▼");
+        QString detail = tr("run %1, %2").arg(run.info.id).arg(qs(run.info.describePolicy()));
+        if (run.wasChanged()) detail += " ▼";
         if (run.tally.status != RunStatus::Running) detail += ", " + qs(kRunStatuses.of(run.tally.status));
         entries << QString("%1 <span style='color:%2'>%3</span>")
-                       .arg(styles_[i].label(styles_[i].name), theme().faint.name(), detail.toHtmlEscaped());
+                       .arg(styles_[i].label(qs(run.info.plainName())), theme().faint.name(), detail.toHtmlEscaped());
     }
     if (styles_.back().isTwin) entries << styles_.back().label(styles_.back().name);
     legend_->setText(entries.join(" &nbsp; &nbsp; "));

@@ -60,6 +60,8 @@ private:
     void showCause(EventPlace place);
     void refreshCause();
     void chooseStyles();
+    /// After a change, which its label then mentions.
+    void rename(size_t run);
     void plot(size_t run, const StepRecord& step, int64_t skipsSoFar);
     void plot(size_t run, const ValidationRecord& validation);
     void plotTwin(StepPlot* plot, size_t run, int64_t step, std::optional<double> value);
