@@ -38,17 +38,22 @@ std::optional<size_t> columnAxisOf(const Shape& sample, int64_t width, bool isFo
 }
 
 /// Takes as much out of `left` as one layer can do. Keras divides by at least 1e-7, and keeps the variance in float32.
-Config nextNormalization(ColumnStatistics& left) {
+/// `axes` are the columns' axis and those of size 1 after it, since early Keras 3 lines statistics up with the last.
+Config nextNormalization(ColumnStatistics& left, const Value::List& axes) {
     constexpr double kLeastDeviation = 1e-6, kMostDeviation = 1e18;
+    const auto nested = [&](Value number) {
+        for (size_t axis = 1; axis < axes.size(); ++axis) number = Value::List(1, number);
+        return number;
+    };
     Value::List means, variances;
-    for (double& mean : left.means) means.emplace_back(std::exchange(mean, 0));
+    for (double& mean : left.means) means.push_back(nested(std::exchange(mean, 0)));
     for (double& deviation : left.deviations) {
         const double taken = std::clamp(deviation, kLeastDeviation, kMostDeviation);
-        variances.emplace_back(taken * taken);
+        variances.push_back(nested(taken * taken));
         deviation = std::isfinite(deviation) ? deviation / taken : 1;
     }
-    if (means.size() == 1) return {{"mean", means[0]}, {"variance", variances[0]}};
-    return {{"mean", means}, {"variance", variances}};
+    if (axes.empty()) return {{"axis", axes}, {"mean", means[0]}, {"variance", variances[0]}};
+    return {{"axis", axes}, {"mean", means}, {"variance", variances}};
 }
 
 }  // namespace
@@ -66,20 +71,24 @@ std::optional<InputScaling> inputScalingFor(const Graph& graph, const DataSpec& 
     InputScaling scaling{input.name, {}, {}, {format, format}};
     if (dtype != Value(format.name())) scaling.inputSettings["dtype"] = format.name();
 
-    Value axis = Value::List{};
+    Value::List axes;
     if (width > 1) {
-        Shape sample = model.declaredSample(model.inputs.front());
-        const std::optional<size_t> found = columnAxisOf(sample, width, data.task == DataTask::Forecast);
+        const Shape declared = model.declaredSample(model.inputs.front());
+        const std::optional<size_t> found = columnAxisOf(declared, width, data.task == DataTask::Forecast);
         if (!found) return std::nullopt;
-        if (std::exchange(sample[*found], width) != width) scaling.inputSettings["batch_shape"] = batchShapeOf(sample);
-        axis = *found + 1 == sample.size() ? -1 : static_cast<int64_t>(*found) + 1;
+        Shape sample = declared;
+        for (size_t axis = *found; axis < sample.size(); ++axis) {
+            if (axis > *found && sample[axis] > 1) return std::nullopt;
+            sample[axis] = axis == *found ? width : 1;
+            axes.emplace_back(static_cast<int64_t>(axis) + 1);
+        }
+        if (sample != declared) scaling.inputSettings["batch_shape"] = batchShapeOf(sample);
     }
     const auto isLeftOver = [](double deviation) { return deviation != 1; };
     for (int number = 0; scaling.layers.empty() || std::ranges::any_of(left.deviations, isLeftOver); ++number) {
         const std::string name = number == 0 ? kScalingLayerName : text(kScalingLayerName, '_', number);
         if (graph.findLayer(name) != nullptr || graph.findNode(name) != nullptr) continue;
-        scaling.layers.push_back({name, kScalingLayerClass, nextNormalization(left)});
-        scaling.layers.back().config["axis"] = axis;
+        scaling.layers.push_back({name, kScalingLayerClass, nextNormalization(left, axes)});
     }
     return scaling;
 }
