@@ -117,7 +117,7 @@ void requireWeights(const Project& project, const LoweredModel& model) {
 
 /// What `train` would say of a model that is meant to be trained. Of any other, only data that it was given must fit.
 std::optional<std::string> refusalOf(const Project& project, const DataFit& fit, const Options& options) {
-    const std::optional<std::string> refusal = whyRefused([&] { prepareTraining(project, options); });
+    std::optional<std::string> refusal = whyRefused([&] { prepareTraining(project, options); });
     if (!isForInference(project)) return refusal;
     if (!fit.problem.empty() && options.data) return fit.problem;
     if (!fit.problem.empty()) std::cerr << "mantissa: the data is not fully checked: " << fit.problem << '\n';
