@@ -11,7 +11,7 @@ file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/mantissa ${PROJECT_BINARY_DIR}/s
 foreach(folder projects lessons)
     file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PROJECT_BINARY_DIR}/share/mantissa/${folder} SYMBOLIC)
 endforeach()
-foreach(part README.md LICENSE docs)
+foreach(part README.md CHANGELOG.md LICENSE docs)
     file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${part} ${PROJECT_BINARY_DIR}/share/doc/mantissa/${part} SYMBOLIC)
 endforeach()
 

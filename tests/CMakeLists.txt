@@ -52,7 +52,8 @@ set(CMAKE_UNITY_BUILD OFF)
 set(window_subjects window editor_window data_window sequence_window preview_window insight_window runs_window
     lesson_window help_window keras random_edits)
 foreach(subject numerics rounding kernels gradient model policy pitfalls sequence vision preview training experiment gpu data tables text images
-        hazards probes explain compare project store store_disks backup replicas export command_line examples lessons ${window_subjects})
+        hazards probes explain compare project store store_disks backup replicas export
+        outputs continuity predict command_line examples lessons ${window_subjects})
     add_executable(${subject}_test ${subject}_test.cpp)
     set_target_properties(${subject}_test PROPERTIES AUTOMOC ON)
     target_link_libraries(${subject}_test PRIVATE mantissa_test_support)

@@ -1,6 +1,7 @@
 #include <zlib.h>
 
 #include "engine/data/dataset.h"
+#include "engine/data/inference_rows.h"
 #include "engine/data/survey.h"
 #include "engine/files/array_files.h"
 #include "engine/files/zip_archive.h"
@@ -97,6 +98,33 @@ private Q_SLOTS:
         QVERIFY(loadNpz(folder_ / "a.npz").empty());
     }
 
+    void arraysThatAreGroupedByClassAreSplitAtRandom() {
+        constexpr int kRows = 300;
+        const auto classesHeldOut = [&](const std::function<int(int)>& classOf, bool oneHot) {
+            std::vector<double> x, y;
+            for (int row = 0; row < kRows; ++row) {
+                x.insert(x.end(), {static_cast<double>(row), static_cast<double>(classOf(row))});
+                for (int k = 0; k < (oneHot ? 3 : 1); ++k)
+                    y.push_back(oneHot ? (classOf(row) == k ? 1 : 0) : classOf(row));
+            }
+            classes_[0].loss.kind =
+                oneHot ? LossKind::CategoricalCrossentropy : LossKind::SparseCategoricalCrossentropy;
+            const Array held = load({{"x", arrayOf({kRows, 2}, x)}, {"y", arrayOf({kRows, oneHot ? 3 : 1}, y)}}, 0.25)
+                                   .validation.inputs.at("x");
+            std::set<double> classes;
+            for (int64_t row = 0; row < held.rows(); ++row) classes.insert(held.at(2 * row + 1));
+            return std::pair(classes.size(), held.at(0) == 0.75 * kRows);
+        };
+        for (const bool oneHot : {true, false}) {
+            QCOMPARE(classesHeldOut([](int row) { return row / 100; }, oneHot), std::pair(size_t{3}, false));
+            QCOMPARE(classesHeldOut([](int row) { return (row / 100 + 2) % 3; }, oneHot), std::pair(size_t{3}, false));
+            // A series whose classes come in runs, and shuffled rows, keep their end, as in Keras.
+            QCOMPARE(classesHeldOut([](int row) { return row / 5 % 3; }, oneHot), std::pair(size_t{3}, true));
+            QCOMPARE(classesHeldOut([](int row) { return static_cast<int>(RandomKey().bits32(row) % 3); }, oneHot),
+                     std::pair(size_t{3}, true));
+        }
+    }
+
     void aFileCutOffAnywhereIsRefusedByName() {
         saveNpz(folder_ / "whole.npz", {{"x", randomArray({3}, 1)}});
         const std::map<std::string, std::string> files{
@@ -107,7 +135,7 @@ private Q_SLOTS:
         for (const auto& [name, bytes] : files) {
             for (size_t length = 0; length < bytes.size(); ++length) {
                 const Path path = folder_.write(name, bytes.substr(0, length));
-                VERIFY_CONTAINS(refusalOf([&] { loadInputs({.graph = graph_, .data = {path}}); }),
+                VERIFY_CONTAINS(refusalOf([&] { openForInference({.graph = graph_, .data = {path}}); }),
                                 QString::fromStdString(name));
             }
         }

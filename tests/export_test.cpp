@@ -109,11 +109,10 @@ private Q_SLOTS:
             QCOMPARE(run({"export", "1", "--out", out}), 2);
         QCOMPARE(run({"export", "1", "--format", "tensorboard", "--out", "w.npz"}), 2);
         QCOMPARE(run({"export", "1", "--format", "html", "--table", "probes", "--out", "out"}), 2);
-        folder_.write("old.csv", "kept");
-        QVERIFY(ProgramRun(folder_, {"export", "1", "2", "--format", "html", "--out", "old.csv"},
-                           {"prlimit", "--fsize=33000"})
-                    .finish() > 0);
-        QCOMPARE(contentsOf(folder_ / "old.csv"), "kept");
+        folder_.write("old.html", "<html>kept");
+        QVERIFY(ProgramRun(folder_, {"export", "1", "2", "--out", "old.html"}, {"prlimit", "--fsize=33000"}).finish() >
+                0);
+        QCOMPARE(contentsOf(folder_ / "old.html"), "<html>kept");
     }
 
     void aThinnedCurveKeepsEverySpikeAndGap() {

@@ -8,6 +8,7 @@
 
 using namespace mantissa;
 using namespace mantissa::testing;
+using namespace std::string_literals;
 
 class ImagesTest : public QObject {
     Q_OBJECT
@@ -117,6 +118,34 @@ private Q_SLOTS:
         for (const char* name : {"train/a/1.png", "train/b/1.png", "test/b/1.png"}) write(name, png);
         const ImageFolder images = listImages({folder_->path()});
         QVERIFY(images.training.size() == 2 && images.validation.size() == 1 && images.validation[0].label == 1);
+    }
+
+    void aSplitsFolderIsNoClass() {
+        const std::string png = encoded(filled({2, 2}, Qt::red), "png");
+        for (const std::string split : {"dev", "eval", "test1", "Validation set", "other"}) {
+            for (const std::string& name : {"train/a/1.png"s, "train/b/1.png"s, split + "/b/1.png"})
+                write(text(split, '/', name), png);
+            const ImageFolder images = listImages({*folder_ / split});
+            QVERIFY2(images.classes == (std::vector{"a"s, "b"s}) && images.validation.size() == 1, split.c_str());
+        }
+        for (const char* name :
+             {"unlabelled/train/a/1.png", "unlabelled/train/b/1.png", "unlabelled/test1/1.png", "vehicles/train/1.png",
+              "vehicles/car/1.png", "untrained/dev/a/1.png", "untrained/test/a/1.png"})
+            write(name, png);
+        QCOMPARE(listImages({*folder_ / "unlabelled"}).classes, (std::vector{"a"s, "b"s}));
+        QCOMPARE(listImages({*folder_ / "vehicles"}).classes, (std::vector{"car"s, "train"s}));
+        VERIFY_CONTAINS(refusalOf([&] { listImages({*folder_ / "untrained"}); }), "none is for training");
+    }
+
+    void alphaOfSixteenBitsIsAppliedAsThatOfEight() {
+        for (const QColor& colour : {QColor(255, 255, 255, 128), QColor(200, 100, 0, 51), QColor(0, 0, 0, 0)}) {
+            for (const int64_t channels : {1, 3, 4}) {
+                const std::vector<double> deep = pixelOf(filled({9, 9}, colour, QImage::Format_RGBA64), channels),
+                                          plain = pixelOf(filled({9, 9}, colour), channels);
+                for (int64_t i = 0; i < channels; ++i) VERIFY_NEAR(deep.at(i), plain.at(i), 1);
+            }
+        }
+        VERIFY_NEAR(pixelOf(filled({4, 4}, QColor(255, 255, 255, 128), QImage::Format_RGBA64), 3).at(0), 255, 1e-3);
     }
 
     void theClassesAreFoundInsideWrappingFolders() {

@@ -1,6 +1,7 @@
 // The augmentation preview, without the window.
 
 #include "engine/preview/preview.h"
+#include "engine/data/inference_rows.h"
 
 #include <QImage>
 #include <set>
@@ -185,7 +186,9 @@ private Q_SLOTS:
         for (const auto& [name, width] : {std::pair{"set/a/1.png", 40}, {"set/a/2.png", 50}, {"set/b/1.png", 900}})
             savePicture(name, width, 70);
         const Project project{.graph = augmenting({kOpenSize, kOpenSize, 3}), .data = {folder_ / "set"}};
-        QCOMPARE(loadInputs(project).rows.inputs.at("x").shape, (Shape{3, 70, 50, 3}));
+        std::vector<std::string> notices;
+        const Batch all = openForInference(project).sets.at(0).read(std::vector<int64_t>{0, 1, 2}, notices).batch;
+        QCOMPARE(all.inputs.at("x").shape, (Shape{3, 70, 50, 3}));
     }
 
     void theCommandWritesAPictureAndTheFigures() {

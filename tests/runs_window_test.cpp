@@ -1,7 +1,12 @@
 // Stored runs in the window: following, resuming, forking, exporting and tidying them.
 
+#include <QStatusBar>
+
+#include "engine/files/array_files.h"
+#include "engine/files/project_file.h"
 #include "tests/driver/window_driver.h"
 #include "tests/support/program.h"
+#include "tests/support/user_files.h"
 
 using namespace mantissa;
 using namespace mantissa::testing;
@@ -25,7 +30,61 @@ class RunsWindowTest : public WindowDriver {
         QCOMPARE(find<StepPlot>("loss")->pointCount(0), run.tally.steps);
     }
 
+    void trigger(const char* action) { window_->findChild<QAction*>(action)->trigger(); }
+
+    /// What the box that is open says. It is closed.
+    QString takeOutcome() {
+        auto* const box = window_->findChild<QMessageBox*>();
+        const QString words = box->text();
+        delete box;
+        return words;
+    }
+
 private Q_SLOTS:
+    void anExportAfterTrainingHasTheTrainedWeights() {
+        openSmallProject();
+        awaitData();
+        runToTheEnd();
+        answerWithFile(*folder_ / "trained.keras");
+        trigger("exportKeras");
+        QTRY_VERIFY(std::filesystem::exists(*folder_ / "trained.keras"));
+        QCOMPARE(ProgramRun(*folder_, {"export", "1", "--out", "w.npz"}).finish(), 0);
+        QVERIFY(*openModel(*folder_ / "trained.keras").weights == *sharedWeights(loadNpz(*folder_ / "w.npz")));
+
+        window_->document().edit(
+            {"Edit", [](Project& edited) { edited.graph.findLayer("drop")->config["rate"] = 0.5; }});
+        QTRY_VERIFY(window_->statusBar()->currentMessage().contains("the weights of run 1"));
+        delete window_->findChild<QMessageBox*>();
+        answerWithFile(*folder_ / "edited.keras");
+        trigger("exportKeras");
+        QTRY_VERIFY(window_->findChild<QMessageBox*>() != nullptr);
+        VERIFY_CONTAINS(takeOutcome(), "edited since its last run");
+    }
+
+    void theTrainedModelPredictsAsOnTheCommandLine() {
+        const Path table = folder_->write("t.csv", animalTable(60, 1, {"ant", "bee"}));
+        drop(table);
+        awaitData();
+        QTRY_VERIFY(!project().graph.nodes.empty());
+        runToTheEnd();
+        const auto predictInto = [&](const Path& out) {
+            answerWithFiles({table, out});
+            trigger("predictFile");
+        };
+        predictInto(*folder_ / "p.csv");
+        QTRY_VERIFY(window_->findChild<QMessageBox*>() != nullptr);
+        VERIFY_CONTAINS(takeOutcome(), "Wrote 60 predictions to p.csv");
+        QCOMPARE(ProgramRun(*folder_, {"export", "1", "--out", "m.mantissa"}).finish(), 0);
+        QCOMPARE(ProgramRun(*folder_, {"predict", "m.mantissa", "--data", "t.csv", "--out", "q.csv"}).finish(), 0);
+        QCOMPARE(contentsOf(*folder_ / "p.csv"), contentsOf(*folder_ / "q.csv"));
+        QCOMPARE(cellsOf(*folder_ / "p.csv").at(2).at(1), "bee");
+
+        const std::string before = contentsOf(table);
+        predictInto(table);
+        QTRY_VERIFY(problem().contains("reads that file"));
+        QCOMPARE(contentsOf(table), before);
+    }
+
     void anotherProcessIsFollowedAndItsInterruptedRunIsOfferedAndResumed() {
         ProgramRun other(*folder_, {"train", "small.mantissa", "--json", "--variant", "fp16", "--steps", "1000000",
                                     "--backup-every", "50", "--threads", "1"});

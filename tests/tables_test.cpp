@@ -1,6 +1,8 @@
 // Tables as people save them, and what is made of their columns.
 
 #include <QStringEncoder>
+#include <numeric>
+#include <random>
 
 #include "engine/analysis/value_range.h"
 #include "engine/data/tables/table_data.h"
@@ -17,6 +19,26 @@ class TablesTest : public QObject {
     DataFiles read(const QByteArray& bytes, DataSpec spec = {}) {
         spec.path = folder_.write("table.csv", bytes.toStdString());
         return loadTable(spec);
+    }
+
+    /// Every row of a later table, under the spec's coding.
+    DataFiles readLater(const QByteArray& bytes, const DataSpec& spec) {
+        const CodedTable table(folder_.write("later.csv", bytes.toStdString()), spec, CodedTable::Use::Inference);
+        return {.rows = {{"x", table.coder().inputs(table.rows())}}, .notices = table.notices()};
+    }
+
+    /// A header, and so many rows.
+    static QByteArray tableOf(const char* header, int rows, const std::function<std::string(int)>& row) {
+        std::string table = text(header, '\n');
+        for (int i = 0; i < rows; ++i) table += row(i) + '\n';
+        return QByteArray::fromStdString(table);
+    }
+
+    static QString featuresOf(const DataFiles& files) {
+        QStringList names;
+        const TableCoding coding = files.coding.value_or(TableCoding{});
+        for (const FeatureCoding& feature : coding.features) names << feature.name.c_str();
+        return names.join(' ') + " -> " + coding.target.c_str();
     }
 
 private Q_SLOTS:
@@ -122,8 +144,9 @@ private Q_SLOTS:
     }
 
     void anotherTableIsEncodedAsTheFirstWas() {
-        const DataSpec first{.path = folder_.write("first.csv", "a,b,y\n1,p,0.5\n3,q,1.5\n"), .standardize = true};
-        const DataFiles second = loadTableInputs(folder_.write("second.csv", "b,a\nq,5\nnew,2\np,\n"), first);
+        DataSpec spec{.standardize = true};
+        spec.coding = read("a,b,y\n1,p,0.5\n3,q,1.5\n", spec).coding;
+        const DataFiles second = readLater("b,a\nq,5\nnew,2\np,\n", spec);
         QCOMPARE(valuesOf(second.rows.at("x")), (std::vector<double>{3, 0, 1, 0, 0, 0, 0, 1, 0}));
         VERIFY_CONTAINS(QString::fromStdString(second.notices.at(0)),
                         "not seen in training, and count as missing: new");
@@ -136,8 +159,117 @@ private Q_SLOTS:
         QCOMPARE(valuesOf(fewer.rows.at("x")), (std::vector<double>{10, 2}));
         QCOMPARE(valuesOf(fewer.rows.at("y")), (std::vector<double>{2, 0}));
         VERIFY_CONTAINS(refusalOf([&] { read("a,y\n1,cat\n2,yak\n", spec); }), "line 3 has the class 'yak'");
-        QCOMPARE(valuesOf(loadTableInputs(folder_.write("one.csv", "a\n5\n"), spec).rows.at("x")),
-                 std::vector<double>{3});
+        QCOMPARE(valuesOf(readLater("a\n5\n", spec).rows.at("x")), std::vector<double>{3});
+    }
+
+    void aLaterTableIsReadWithTheDecimalMarkOfTraining() {
+        DataSpec spec;
+        spec.coding = read("w\tlen\ty\n1.200\t2,5\ta\n150\t3,5\tb\n", spec).coding;
+        QCOMPARE(readLater("w\tlen\n1.250\t3\n", spec).rows.at("x").at(0), 1250);
+        QCOMPARE(readLater("w\tlen\n1.250\t3\n150\t2,5\n", spec).rows.at("x").at(0), 1250);
+        QCOMPARE(readLater("w\tlen\n1.25\t3.5\n", spec).rows.at("x").at(0), 1.25);
+        for (const char* doubtful : {"w\tlen\n1.250\t3\n150\t2.5\n", "w\tlen\n1.250\t3\n1.5\t2\n"})
+            VERIFY_CONTAINS(refusalOf([&] { readLater(doubtful, spec); }),
+                            "line 2 has '1.250' under 'w', which could be read two ways");
+        spec.decimal = DecimalMark::Point;
+        QCOMPARE(readLater("w\tlen\n1.250\t3\n150\t2.5\n", spec).rows.at("x").at(0), 1.25);
+
+        spec = {};
+        spec.coding = read("w,len,y\n1.200,2,a\n1.375,3,b\n", spec).coding;
+        QCOMPARE(readLater("w;len\n1.250;3\n", spec).rows.at("x").at(0), 1.25);
+        VERIFY_CONTAINS(refusalOf([&] { readLater("w;len\n1,250;3\n", spec); }), "two ways");
+    }
+
+    void idsAreNoFeatures() {
+        const auto featuresWith = [&](const char* name, const std::function<int(int)>& value, int64_t inputs = 0) {
+            const QByteArray bytes = tableOf(text(name, ",noise,label").c_str(), 60, [&](int i) {
+                return text(value(i), ',', i * 37 % 11, ".5,", i < 30 ? 'a' : 'b');
+            });
+            return featuresOf(loadTable({folder_.write("table.csv", bytes.toStdString())}, {.input = inputs}));
+        };
+        const auto counting = [](int i) { return i + 1; };
+        const auto scattered = [](int i) { return 1000 + i * 7 % 60 * 13; };
+        for (const char* name : {"sample_id", "PassengerId", "ID_code", "Sample No.", "sampleid", "obs"})
+            QCOMPARE(featuresWith(name, counting), "noise -> label");
+        QCOMPARE(featuresWith("customerID", scattered), "noise -> label");
+        QCOMPARE(featuresWith("patient_id", [](int i) { return i / 2; }), "noise -> label");
+        QCOMPARE(featuresWith("acid", scattered), "acid noise -> label");
+        QCOMPARE(featuresWith("store_id", [](int i) { return i % 4; }), "store_id noise -> label");
+        QCOMPARE(featuresWith("area", [](int i) { return 50 + i; }), "area noise -> label");
+        // A model that has an input for it was made to take it.
+        QCOMPARE(featuresWith("sample_id", counting, 2), "sample_id noise -> label");
+        QCOMPARE(featuresOf(read(tableOf("x,y", 60, [](int i) { return text(i, ',', i * i); }))), "x -> y");
+    }
+
+    void remarksAreNoTarget() {
+        const auto rolesWith = [&](const char* name, const std::function<std::string(int)>& remark) {
+            return featuresOf(read(tableOf(text("size,price,", name).c_str(), 60,
+                                           [&](int i) { return text(i % 7, ".5,", 100 + i * i, ',', remark(i)); })));
+        };
+        QCOMPARE(rolesWith("Comments", [](int i) { return i % 8 == 0 ? text("seen by ", i) : ""; }), "size -> price");
+        QCOMPARE(rolesWith("Comments", [](int i) { return i % 2 == 0 ? "ok" : "recheck"; }), "size Comments -> price");
+        QCOMPARE(rolesWith("Bemerkung", [](int i) { return i % 9 == 0 ? "neu" : ""; }), "size Bemerkung -> price");
+        QCOMPARE(rolesWith("grade", [](int i) { return i % 2 == 0 ? "very good" : "poor"; }), "size price -> grade");
+    }
+
+    void aSeriesIsLearntOldestFirst_data() {
+        QTest::addColumn<QString>("header");
+        QTest::addColumn<QStringList>("times");
+        QTest::addColumn<bool>("canBeSorted");
+        QStringList years, unixTimes, yearsAndMonths, steps, quarters;
+        for (int i = 0; i < 40; ++i) {
+            years << QString::number(1980 + i);
+            unixTimes << QString::number(1'700'000'000 + 3600 * i);
+            yearsAndMonths << QString("%1,%2").arg(1999 + i / 12).arg(1 + i % 12);
+            steps << QString::number(5 * i);
+            quarters << QString("%1-Q%2").arg(1999 + i / 4).arg(1 + i % 4);
+        }
+        QTest::newRow("years") << "year" << years << true;
+        QTest::newRow("Unix times") << "timestamp" << unixTimes << true;
+        QTest::newRow("years and months") << "Year,Month" << yearsAndMonths << true;
+        QTest::newRow("quarters") << "when" << quarters << true;
+        QTest::newRow("steps") << "t" << steps << false;
+        for (const char* spelling : {"yyyy-MM-dd", "yyyyMMdd", "MM/dd/yy", "d.M.yy", "dd-MMM-yy", "ddd d MMMM yyyy",
+                                     "MMM-yy", "yyyy-MM", "yyyy-MM-ddThh:mm:ss'+01:00'"}) {
+            QStringList dates;
+            for (int i = 0; i < 40; ++i)
+                dates << QLocale::c().toString(QDate(1998, 1, 20).addDays(33 * i).startOfDay(Qt::UTC), spelling);
+            QTest::newRow(spelling) << "when" << dates << !QByteArray(spelling).endsWith("-yy");
+        }
+    }
+
+    void aSeriesIsLearntOldestFirst() {
+        QFETCH(const QString, header);
+        QFETCH(const QStringList, times);
+        QFETCH(const bool, canBeSorted);
+        std::vector<double> oldestFirst(times.size());
+        std::iota(oldestFirst.begin(), oldestFirst.end(), 0);
+        std::vector<std::vector<double>> orders{oldestFirst, {oldestFirst.rbegin(), oldestFirst.rend()}};
+        if (canBeSorted)
+            std::ranges::shuffle(orders.emplace_back(oldestFirst),
+                                 std::mt19937(1));  // NOLINT(bugprone-random-generator-seed)
+        for (const std::vector<double>& order : orders) {
+            const QByteArray bytes = tableOf(qPrintable(header + ",sold"), 40, [&](int i) {
+                return text(times[std::lround(order[i])].toStdString(), ',', order[i]);
+            });
+            QCOMPARE(valuesOf(read(bytes, {.target = "sold", .task = DataTask::Forecast}).rows.at("y")), oldestFirst);
+        }
+    }
+
+    void rowsAreMovedOnlyWhereTheirTimeIsClear() {
+        const DataFiles files =
+            read("time,sold\n3.5,1\n1.5,2\n2.5,3\n", {.target = "sold", .task = DataTask::Forecast});
+        QCOMPARE(valuesOf(files.rows.at("y")), (std::vector<double>{1, 2, 3}));
+        const DataFiles countdown =
+            read("time_to_failure,sold\n3,1\n2,2\n1,3\n", {.target = "sold", .task = DataTask::Forecast});
+        QCOMPARE(valuesOf(countdown.rows.at("y")), (std::vector<double>{1, 2, 3}));
+        const DataFiles byName =
+            read("year,month,sold\n2021,Jan,3\n2021,Feb,4\n2020,Nov,1\n2020,Dec,2\n", {.task = DataTask::Forecast});
+        QCOMPARE(valuesOf(byName.rows.at("y")), (std::vector<double>{1, 2, 3, 4}));
+        const DataFiles twice =
+            read("day,sold\n2024-01-01,1\n2024-01-02,2\n2024-01-01,3\n2024-01-02,4\n", {.task = DataTask::Forecast});
+        QCOMPARE(valuesOf(twice.rows.at("y")), (std::vector<double>{1, 2, 3, 4}));
+        VERIFY_CONTAINS(QString::fromStdString(joined(twice.notices)), "cannot be sorted");
     }
 
     void spellingsThatDifferInCaseArePointedOut() {

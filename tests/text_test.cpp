@@ -115,6 +115,16 @@ private Q_SLOTS:
         QCOMPARE(valuesOf(batch.targets.at("logits")), (std::vector<double>{0, 2, 3, 4, 5, 6}));
     }
 
+    void aTableOfWordsIsNoSetOfPairs() {
+        const auto taskWith = [&](const char* third) {
+            std::string table;
+            for (int row = 0; row < 30; ++row) table += text("Name ", row, "\tCity ", row, '\t', third, '\n');
+            return textTaskOf({folder_.write("words.tsv", table)});
+        };
+        for (const char* third : {"12.50", "$1,200", "2024-01-05", "cheap"}) QCOMPARE(taskWith(third), DataTask::Auto);
+        QCOMPARE(taskWith("CC-BY 2.0 (France) Attribution: tatoeba.org"), DataTask::Translation);
+    }
+
     void aForecastsTargetsFollowItsWindow() {
         for (const char* rows : {"2024-01-01,1\n2024-01-02,2\n2024-01-03,3\n2024-01-04,4\n2024-01-05,5\n",
                                  "2024-01-05,5\n2024-01-04,4\n2024-01-03,3\n2024-01-02,2\n2024-01-01,1\n",

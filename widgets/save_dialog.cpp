@@ -19,4 +19,9 @@ QString askForFileName(QFileDialog& dialog) {
     return {};
 }
 
+std::vector<Path> filesInUse(const QWidget* widget) {
+    const auto* const user = dynamic_cast<const UsesFiles*>(widget->window());
+    return user == nullptr ? std::vector<Path>{} : user->filesInUse();
+}
+
 }  // namespace mantissa

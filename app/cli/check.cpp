@@ -117,6 +117,14 @@ void requireWeights(const Project& project, const LoweredModel& model) {
 
 /// What `train` would say of a model that is meant to be trained. Of any other, only data that it was given must fit.
 std::optional<std::string> refusalOf(const Project& project, const DataFit& fit, const Options& options) {
+    // A project's own data may be on another machine, which is no fault of the model's.
+    std::error_code ignored;
+    if (!options.data && !project.data.path.empty() && !std::filesystem::exists(project.data.path, ignored)) {
+        std::cerr << "mantissa: the data is not checked: " << fit.problem << '\n';
+        Project bare = project;
+        bare.data = {};
+        return refusalOf(bare, {}, options);
+    }
     std::optional<std::string> refusal = whyRefused([&] { prepareTraining(project, options); });
     if (!isForInference(project)) return refusal;
     if (!fit.problem.empty() && options.data) return fit.problem;

@@ -3,6 +3,7 @@
 // Each verb returns the exit status, and throws InputError for bad arguments or input.
 
 #include "app/cli/options.h"
+#include "app/jobs/model_output.h"
 #include "app/jobs/training_job.h"
 
 namespace mantissa::cli {
@@ -36,6 +37,8 @@ Cancelled cancelledBySignals();
 TrainingRequest requestedTraining(Project project, const Options& options, MpiJob* mpi = nullptr);
 /// --steps-per-execution and --backup-every, where they are given, and the command as it was typed.
 void applyPace(const Options& options, TrainingRequest& request);
+/// --data, for a command that goes on from a stored run.
+void applyMovedData(const Options& options, TrainingRequest& request);
 /// Trains, reports and saves as the options say. --save takes that variant.
 int carryOut(const TrainingRequest& request, const Options& options, std::optional<size_t> savedVariant = {});
 /// Runs `work` as a worker if mpirun has started this process, and else with null.
@@ -43,11 +46,14 @@ int asWorker(const std::function<int(MpiJob*)>& work);
 
 // saving.cpp
 
-void checkSave(const Path& path, const Project& project, const Options& options);
-/// The project's first variant, with these weights.
-void save(Project project, const std::vector<NamedArray>& weights, const Path& path);
+/// The file that --save names, if it is given. Throws an InputError if the project's model cannot be saved there.
+std::optional<ModelOutput> requestedSave(const Project& project, const Options& options);
+/// The model that a run has left, unless that would put a failed run's weights in place of an earlier model.
+bool saveTrained(const ModelOutput& out, const Project& trained, const RunLog& run);
+/// The same from the store.
+bool saveStored(Store& store, int64_t run, const Path& path);
 /// With no steps and no data there is no run, only weights to write.
-int saveUntrained(const Project& project, const Options& options);
+int saveUntrained(Project project, const Options& options);
 
 // requested.cpp
 
@@ -56,15 +62,14 @@ int saveUntrained(const Project& project, const Options& options);
 Project requestedProject(const Options& options, DataSpec* ownData = nullptr);
 /// --policy, --layer-policy and --update.
 Policies requestedPolicies(const Options& options, const Graph& graph, Policies policies);
-/// What --at asks for, by the step after which it happens.
-std::map<int64_t, RunChange> requestedChanges(const Options& options, const Project& project);
+/// Adds what --at asks for, none of which may come before `firstStep`.
+void addRequestedChanges(const Options& options, const Project& project, PlannedChanges& changes,
+                         int64_t firstStep = 0);
 /// On standard error.
+void printNotices(const std::vector<std::string>& notices);
 void printNotices(const Project& project);
 void warnIfUntrained(const Project& project, const Options& options);
 Path requestedStore(const Options& options);
 /// Each once, in the order given.
 std::vector<int64_t> requestedRuns(Store& store, const Options& options);
-/// Refuses a file that cannot be written, or that is one of the command's own inputs.
-void requireOutput(const Path& path, const std::vector<Path>& inputs);
-
 }  // namespace mantissa::cli

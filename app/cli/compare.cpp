@@ -39,6 +39,7 @@ void printComparison(Store& store, const std::vector<int64_t>& ids, const Option
     printTable(figuresTable(comparison));
     std::cout << '\n';
     for (const Group& group : comparison.groups) std::cout << group.verdict << (group.verdict.empty() ? "" : "\n");
+    if (const std::string repeats = describeRepeats(comparison); !repeats.empty()) std::cout << repeats << '\n';
     printSection("What differs:", settingsTable(comparison));
     const Measure& measure = requestedMeasure(options);
     printSection(text(measure.title, ", as the mean over the probes:"),

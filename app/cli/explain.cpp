@@ -80,8 +80,10 @@ int fix(const RunLog& run, const Explanation& explanation, const Options& option
     if (!step)
         refuse("--fix: run ", run.info.id, " kept no weights for that step. Train it again with --layer-policy ",
                cause.layer, "=float32.");
-    return carryOut(requestToMend(requestedStore(options), run.info.id, *step, {options.backend, options.threads}),
-                    options);
+    TrainingRequest request =
+        requestToMend(requestedStore(options), run.info.id, *step, {options.backend, options.threads});
+    applyMovedData(options, request);
+    return carryOut(request, options);
 }
 
 }  // namespace

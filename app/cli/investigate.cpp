@@ -82,7 +82,7 @@ int advise(const Options& options) {
     if (project.variants.size() > 1) refuse("advise starts from one variant. Choose one --variant.");
     if (options.save && extensionOf(*options.save) != ".mantissa")
         refuse("--save ", *options.save, ": advice is written as a project. Name a .mantissa file.");
-    if (options.save) requireOutput(*options.save, {options.model});
+    const std::optional<ModelOutput> out = requestedSave(project, options);
     within(options.model, [&] { checkTrainable(project); });
     printNotices(project);
 
@@ -93,7 +93,7 @@ int advise(const Options& options) {
     print(advice, project.variants.front(), options.json);
     if (!advice.variant) return 1;
     project.variants = {*advice.variant};
-    if (options.save) saveProject(project, *options.save);
+    if (out) printNotices(out->save(project));
     return 0;
 }
 

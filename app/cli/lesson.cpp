@@ -65,7 +65,10 @@ int lesson(const Options& options) {
     const std::unique_ptr<QGuiApplication> application = options.out.empty() ? nullptr : makeHeadlessApplication();
     const Path path = findLesson(options.model);
     const Lesson lesson = openLesson(path);
-    if (!options.out.empty()) requireOutput(options.out, {path, requestedStore(options)});
+    std::vector<Path> inputs = lesson.project.value_or(Project{}).inputFiles();
+    inputs.insert(inputs.end(), {path, requestedStore(options)});
+    std::optional<OutputFile> page;
+    if (!options.out.empty()) page.emplace(options.out, FileKind::WebPage, inputs);
     const QTemporaryDir scratch;
     TrainingRequest like{lesson.project.value_or(Project{}),
                          options.store.value_or(scratch.filePath("runs.sqlite").toStdString()),
@@ -85,10 +88,10 @@ int lesson(const Options& options) {
         options.json ? printJson(i, step, outcome, result) : printWords(i, step, result);
         holds &= result.surprises.empty();
     }
-    if (application) {
+    if (page) {
         QFont font;
         font.setPointSize(12);
-        within(options.out, [&] { saveFile(options.out, lessonPage(lesson, work, font)); });
+        page->write(lessonPage(lesson, work, font));
     }
     return holds ? 0 : 1;
 }

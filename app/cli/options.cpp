@@ -157,8 +157,9 @@ void addRun(CLI::App& verb, Options& options) {
 }
 
 void addChanges(CLI::App& verb, Options& options) {
-    addRepeatable(verb, "--at", "STEP:KEY=VALUE", options.changes,
-                  "After that step, change the policy, a layer-policy, the update or the learning-rate");
+    addRepeatable(
+        verb, "--at", "STEP:KEY=VALUE", options.changes,
+        "After that step, change the policy, a layer-policy, the update, the learning-rate or the loss-scale");
 }
 
 void addTrain(CLI::App& app, Options& options) {
@@ -199,6 +200,7 @@ void addExplain(CLI::App& app, Options& options) {
         ->excludes(fix);
     addSave(verb, options);
     verb.get_option("--save")->needs(fix);
+    verb.add_option("--data", options.data, "Where the run's data is now")->type_name("PATH")->needs(fix);
     addBackend(verb, options);
     addJson(verb, options);
 }
@@ -243,8 +245,9 @@ void addPredict(CLI::App& app, Options& options) {
     addModel(verb, options);
     verb.get_option("MODEL")->required()->description("A .mantissa project or a .keras model");
     CLI::Option* out =
-        verb.add_option("--out", options.out,
-                        "The .npz file to write. Without it, a translator is scored on its sentence pairs")
+        verb.add_option(
+                "--out", options.out,
+                "The .csv, .tsv or .npz file to write. Without it, a translator is scored on its sentence pairs")
             ->needs("--data")
             ->type_name("PATH");
     verb.add_flag("--training", options.training, "Run random layers and batch normalisation as in training")
@@ -316,13 +319,18 @@ void addStoreVerbs(CLI::App& app, Options& options) {
     deleting.add_flag("--backups", options.onlyBackups,
                       "Delete only their backups and checkpoints, and keep their logs");
 
-    CLI::App& exporting = *app.add_subcommand("export", "Write runs' logs, their plots or a report");
+    CLI::App& exporting = *app.add_subcommand("export", "Write runs' logs, their plots, a report or a trained model");
     addRuns(exporting, options);
-    exporting.add_option("--format", options.format, "csv, jsonl, tensorboard, html or pdf. Default: csv")
+    exporting
+        .add_option("--format", options.format,
+                    "csv, jsonl, tensorboard, html or pdf. Default: as --out is named, else csv")
         ->type_name("FORMAT");
     exporting.add_option("--table", options.table, "For csv and jsonl: steps, probes or events. Default: steps")
         ->type_name("NAME");
-    exporting.add_option("--out", options.out, "The file to write, or for tensorboard the folder")
+    exporting
+        .add_option(
+            "--out", options.out,
+            "The file to write, or for tensorboard the folder. A .mantissa, .keras or .npz file gets the run's model")
         ->required()
         ->type_name("PATH");
 }

@@ -69,7 +69,7 @@ struct Options {
     std::optional<std::string> store;
     std::optional<std::string> save;
     std::string out;
-    std::string format = "csv";
+    std::string format;
     std::string table = "steps";
     std::optional<std::string> words;
     bool onlyBackups = false;

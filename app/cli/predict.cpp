@@ -3,43 +3,34 @@
 #include "app/cli/commands.h"
 #include "app/jobs/backends.h"
 #include "app/jobs/prediction.h"
-#include "engine/data/dataset.h"
-#include "engine/files/array_files.h"
 #include "engine/files/json.h"
 
 namespace mantissa::cli {
 
 int predict(const Options& options) {
     if (options.out.empty()) return decode(options);
-    DataSpec ownData;
-    Project project = requestedProject(options, &ownData);
+    const Project project = requestedProject(options);
     if (project.variants.size() > 1) refuse("predict runs one model. Choose one --variant.");
-    requireOutput(options.out, {options.model, project.data.path, project.weightsPath});
-    const std::unique_ptr<Backend> backend = makeBackend({options.backend, options.threads});
-    const Policies& policies = project.variants.front().policies;
-    const Inputs inputs = loadInputs(project, ownData);
-    if (inputs.graph) project.graph = *inputs.graph;
-    printNotices(project);
-    for (const std::string& notice : inputs.notices) std::cerr << "mantissa: " << notice << '\n';
-    const LoweredModel model = lower(project.graph, policies);
+    within(options.model, [&] { lower(project.graph, project.variants.front().policies).requireDeclaredDtypes(); });
+    const PredictionReport report = mantissa::predict({project,
+                                                       options.out,
+                                                       options.training ? Mode::InferAsInTraining : Mode::Infer,
+                                                       {requestedStore(options)},
+                                                       cancelledBySignals()},
+                                                      *makeBackend({options.backend, options.threads}));
+    printNotices(report.notices);
     warnIfUntrained(project, options);
-
-    const std::vector<NamedArray> outputs = within(options.model, [&] {
-        return mantissa::predict(project, policies, inputs.rows, *backend,
-                                 options.training ? Mode::InferAsInTraining : Mode::Infer);
-    });
-    saveNpz(options.out, outputs);
-    const std::string arithmetic = backend->info().describeArithmetic(model.policies);
-    for (const auto& [name, array] : outputs) {
-        const JsonFields fields{{"output", name},
-                                {"shape", Value::List(array.shape.begin(), array.shape.end())},
-                                {"arithmetic", arithmetic}};
+    for (const auto& [name, shape] : report.outputs) {
+        const JsonFields fields{
+            {"output", name}, {"shape", Value::List(shape.begin(), shape.end())}, {"arithmetic", report.arithmetic}};
         std::cout << (options.json ? jsonLine(fields)
-                                   : text("Wrote ", name, ' ', describe(array.shape), " to ", options.out, " (",
-                                          arithmetic, ")."))
+                                   : text("Wrote ", name, ' ', describe(shape), " to ", options.out, " (",
+                                          report.arithmetic, ")."))
                   << '\n';
     }
-    return 0;
+    if (report.fault.empty()) return 0;
+    std::cerr << "mantissa: " << report.fault << '\n';
+    return 1;
 }
 
 }  // namespace mantissa::cli

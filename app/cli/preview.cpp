@@ -51,9 +51,7 @@ int preview(const Options& options) {
     DataSpec ownData;
     const Project project = requestedProject(options, &ownData);
     if (project.variants.size() > 1) refuse("preview sets one variant beside float32. Choose one --variant.");
-    requireOutput(options.out, {options.model, project.data.path, project.weightsPath});
-    if (isPictureFile(options.out) && extensionOf(options.out) != ".png")
-        refuse(options.out, ": the preview is a PNG file. Give it a name that ends in .png.");
+    const OutputFile out(options.out, FileKind::Png, project.inputFiles());
     const Graph pipeline = pipelineOf(project.graph);
     if (pipeline.outputs.empty())
         refuse(options.model,
@@ -75,7 +73,7 @@ int preview(const Options& options) {
     made->countLevels();
     QFont font;
     font.setPointSize(12);
-    within(options.out, [&] { saveFile(options.out, previewAsPng(made, {}, font)); });
+    out.write(previewAsPng(made, {}, font));
 
     std::vector<Row> rows{{"Layer", "Format", "Against float32", "Distinct values"}};
     for (const auto& stage : std::span(made->stages).subspan(1)) {

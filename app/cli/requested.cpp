@@ -6,12 +6,11 @@
 #include <iostream>
 
 #include "app/cli/commands.h"
+#include "app/jobs/prediction.h"
 #include "engine/data/proposal.h"
-#include "engine/data/text/corpus.h"
+#include "engine/data/trained_coding.h"
 #include "engine/editing/loss_fitting.h"
-#include "engine/files/array_files.h"
 #include "engine/files/fresh_start.h"
-#include "engine/files/keras/keras_import.h"
 #include "engine/files/project_file.h"
 #include "engine/files/project_json.h"
 #include "engine/numerics/number.h"
@@ -66,64 +65,58 @@ std::vector<Variant> requestedVariants(const Project& project, const Options& op
     return variants;
 }
 
-/// `policies` holds each variant's, as earlier changes have left them.
-void addChange(const std::string& assignment, const Graph& graph, std::vector<Policies>& policies, RunChange& change) {
+void addChange(int64_t step, const std::string& assignment, const Project& project, PlannedChanges& changes) {
     const size_t equals = std::min(assignment.find('='), assignment.size());
     const std::string key = assignment.substr(0, equals + 1), value = assignment.substr(key.size());
     if (key == "learning-rate=" || key == "learning_rate=") {
         const double rate = parseNumber(value);
         if (!std::isfinite(rate) || rate < 0) refuse("the learning rate must be a number of at least 0.");
-        change.learningRate = rate;
+        changes[step].learningRate = rate;
         return;
     }
-    for (size_t i = 0; i < policies.size(); ++i) {
+    if (key == "loss-scale=" || key == "loss_scale=") {
+        const double scale = parseNumber(value);
+        if (!std::isfinite(scale) || scale <= 0) refuse("the loss scale must be a number above 0.");
+        changes[step].lossScale = scale;
+        return;
+    }
+    for (size_t i = 0; i < project.variants.size(); ++i) {
+        const Policies& start = project.variants[i].policies;
+        Policies policies = plannedAfter(step, changes, i, start);
         if (key == "policy=") {
-            policies[i].global = Policy::parse(value);
+            policies.global = Policy::parse(value);
         } else if (key == "layer-policy=") {
-            applyLayerPolicy(value, graph, policies[i]);
+            applyLayerPolicy(value, project.graph, policies);
         } else if (key == "update=") {
-            policies[i].update = kUpdateModes.parse(value);
+            policies.update = kUpdateModes.parse(value);
         } else {
-            refuse("after the step, write policy=P, layer-policy=NAME=P, update=MODE or learning-rate=NUMBER.");
+            refuse(
+                "after the step, write policy=P, layer-policy=NAME=P, update=MODE, learning-rate=NUMBER or "
+                "loss-scale=NUMBER.");
         }
-        change.policies[i] = policies[i];
+        planPolicies(step, policies, changes, i, start);
     }
 }
 
-/// One table in place of another keeps the choice of columns, which the model's input depends on.
-/// Another archive may have the names of the project's own, or the customary ones.
-void keepArraysThatExist(const DataSpec& own, DataSpec& data) {
-    if (!own.features && own.target.empty()) return;
-    loadNpz(data.path, [&](const std::string& name) {
-        if (own.features == std::vector{name}) data.features = own.features;
-        if (own.target == name) data.target = name;
-        return false;
-    });
+DataSpec requestedSource(const Options& options) {
+    return within("--data", [&] { return DataSpec::at(options.data.value_or("")); });
 }
 
-DataSpec requestedData(const Options& options, const DataSpec& own) {
-    DataSpec data = own;
-    if (options.data) {
-        data = within("--data", [&] { return DataSpec::at(*options.data); });
-        const bool mayBeText = kindOf(data) == DataKind::Text || kindOf(data) == DataKind::Table;
-        // An export keeps its data's coding, but not what kind of file that came from.
-        const bool isExportOnArrays = own.empty() && !mayBeText && isKerasFile(options.model);
-        if (isExportOnArrays && own.coding && own.standardize)
-            std::cerr << "mantissa: this model was trained on a standardised table. Only a table is standardised for "
-                         "it here, so arrays must be standardised already.\n";
-        if (mayBeText && (isForText(own.task) || own.vocabulary || kindOf(own) == DataKind::Text)) {
-            data = withTextSettings(data, own);
-        } else if ((own.empty() && !isExportOnArrays) || (mayBeText && kindOf(own) == DataKind::Table)) {
-            std::tie(data.target, data.features, data.standardize, data.decimal, data.task) =
-                std::tie(own.target, own.features, own.standardize, own.decimal, own.task);
-            std::tie(data.coding, data.window, data.horizon, data.pairs, data.padLeft) =
-                std::tie(own.coding, own.window, own.horizon, own.pairs, own.padLeft);
-            if (isForText(own.task)) data.task = DataTask::Auto;
-        }
-        if (extensionOf(data.path) == ".npz" && (isExportOnArrays || extensionOf(own.path) == ".npz"))
-            keepArraysThatExist(own, data);
-        if (own.task == DataTask::Reconstruction) data.task = own.task;
+/// All that the options say of the data, but for where it is. It holds for the data that --data names.
+DataSpec withDataOptions(const Options& options, const DataSpec& given) {
+    Project settings{.data = given};
+    bool setsSplit = false;
+    for (const std::string& assignment : options.settings) {
+        const bool isOfSource = assignment.starts_with("data.path=") || assignment.starts_with("data.generated=");
+        if (!assignment.starts_with("data.") || isOfSource) continue;
+        within("--set " + assignment, [&] { applySetting(settings, assignment); });
+        setsSplit = setsSplit || assignment.starts_with("data.validation_split=");
+        const bool namesValidation =
+            assignment.starts_with("data.validation_path=") && !settings.data.validationPath.empty();
+        if (namesValidation && !setsSplit) settings.data.validationSplit = 0;
     }
+    DataSpec data = std::move(settings.data);
+    data.path = given.path;  // As it was typed.
     if (options.target) data.target = *options.target;
     if (options.task) data.task = within("--task", [&] { return kDataTasks.parse(*options.task); });
     if (options.decimal) data.decimal = within("--decimal", [&] { return kDecimalMarks.parse(*options.decimal); });
@@ -136,18 +129,31 @@ DataSpec requestedData(const Options& options, const DataSpec& own) {
     return data;
 }
 
+void applySettings(const Options& options, Project& project) {
+    bool hasOtherWeights = false;
+    for (const std::string& assignment : options.settings) {
+        const Path earlier = project.weightsPath;
+        within("--set " + assignment, [&] { applySetting(project, assignment); });
+        hasOtherWeights = hasOtherWeights || project.weightsPath.lexically_normal() != earlier.lexically_normal();
+    }
+    project.openedFrom = project.inputFiles();
+    if (options.reinit) {
+        startAfresh(project);
+        project.weightsPath.clear();
+    } else if (hasOtherWeights) {
+        if (const DataSpec trainedOn = loadWeights(project); trainedOn.hasCoding())
+            project.data.takeCodingOf(trainedOn);
+    }
+}
+
 Project proposedProject(const Options& options) {
     if (!options.data)
         refuse("name a MODEL, or give --data to have one proposed. See `mantissa ", options.verb, " --help`.");
     // Settings of the data shape the proposal, so they come before it.
-    Project settings{.data = {.standardize = true}};
-    for (const std::string& assignment : options.settings) {
-        if (assignment.starts_with("data.")) within("--set " + assignment, [&] { applySetting(settings, assignment); });
-    }
-    DataSpec data = requestedData(options, settings.data);
+    DataSpec data = requestedSource(options);
+    data.standardize = true;
+    data = withDataOptions(options, data);
     data.standardize = data.standardize && kindOf(data) == DataKind::Table;
-    data.validationPath = settings.data.validationPath;
-    if (!options.validationSplit) data.validationSplit = settings.data.validationSplit;
     const DataSurvey survey = surveyData(data);
     Project project = proposeProject(survey);
     const std::string subject = project.data.target.empty() ? "" : " of '" + project.data.target + "'";
@@ -176,33 +182,32 @@ Policies requestedPolicies(const Options& options, const Graph& graph, Policies 
     return policies;
 }
 
-std::map<int64_t, RunChange> requestedChanges(const Options& options, const Project& project) {
+void addRequestedChanges(const Options& options, const Project& project, PlannedChanges& changes, int64_t firstStep) {
     std::multimap<int64_t, std::string> inOrder;
     for (const std::string& given : options.changes) {
         int64_t step = -1;
         const char* const end = std::from_chars(given.data(), given.data() + given.size(), step).ptr;
         if (step < 0 || *end != ':')
             refuse("--at ", given, ": write it as STEP:KEY=VALUE, such as 100:policy=float32.");
+        if (step < firstStep) refuse("--at ", step, ": the backup is of step ", firstStep, ", which is later.");
         inOrder.emplace(step, given);
     }
-    std::vector<Policies> policies;
-    policies.reserve(project.variants.size());
-    for (const Variant& variant : project.variants) policies.push_back(variant.policies);
-    std::map<int64_t, RunChange> changes;
     for (const auto& entry : inOrder) {
         const std::string& given = entry.second;
-        within("--at " + given,
-               [&] { addChange(given.substr(given.find(':') + 1), project.graph, policies, changes[entry.first]); });
+        within("--at " + given, [&] { addChange(entry.first, given.substr(given.find(':') + 1), project, changes); });
     }
     for (const auto& [step, change] : changes) {
         for (const auto& entry : change.policies)
             within(text("--at ", step), [&] { lower(project.graph, entry.second).requireDeclaredDtypes(); });
     }
-    return changes;
+}
+
+void printNotices(const std::vector<std::string>& notices) {
+    for (const std::string& notice : notices) std::cerr << "mantissa: " << notice << '\n';
 }
 
 void printNotices(const Project& project) {
-    for (const std::string& notice : noticesOf(project)) std::cerr << "mantissa: " << notice << '\n';
+    printNotices(noticesOf(project));
 }
 
 void warnIfUntrained(const Project& project, const Options& options) {
@@ -213,14 +218,17 @@ void warnIfUntrained(const Project& project, const Options& options) {
 
 Project requestedProject(const Options& options, DataSpec* ownData) {
     Project project = options.model.empty() ? proposedProject(options) : openModel(options.model);
-    const Path ownWeights = project.weightsPath;
-    for (const std::string& assignment : options.settings)
-        within("--set " + assignment, [&] { applySetting(project, assignment); });
-    if (options.reinit) startAfresh(project);
-    if (project.weightsPath.lexically_normal() != ownWeights.lexically_normal()) loadWeights(project);
-
+    const DataSpec proposedData = project.data;
+    applySettings(options, project);
     if (ownData != nullptr) *ownData = project.data;
-    if (!options.model.empty()) project.data = requestedData(options, project.data);
+    if (options.model.empty()) {
+        std::tie(project.data.path, project.data.generator) = std::tie(proposedData.path, proposedData.generator);
+    } else if (options.data && options.verb == "preview") {
+        project.data = withSource(project.data, requestedSource(options));
+    } else if (options.data) {
+        (options.verb == "predict" ? setDataToPredict : replaceData)(project, requestedSource(options));
+    }
+    project.data = withDataOptions(options, project.data);
     Recipe& recipe = project.recipe;
     if (options.steps || options.epochs) {
         recipe.steps = options.steps;
@@ -250,17 +258,6 @@ std::vector<int64_t> requestedRuns(Store& store, const Options& options) {
         if (const int64_t id = store.find(reference); std::ranges::count(ids, id) == 0) ids.push_back(id);
     }
     return ids;
-}
-
-void requireOutput(const Path& path, const std::vector<Path>& inputs) {
-    within(path.string(), [&] {
-        requireWritableFile(path);
-        for (const Path& input : inputs) {
-            if (std::error_code ignored; std::filesystem::equivalent(path, input, ignored)) {
-                refuse("this command reads that file, and writing would destroy it. Name another.");
-            }
-        }
-    });
 }
 
 }  // namespace mantissa::cli

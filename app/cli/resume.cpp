@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "app/cli/commands.h"
+#include "engine/data/data_digest.h"
 #include "engine/store/run_export.h"
 
 namespace mantissa::cli {
@@ -10,27 +11,29 @@ namespace {
 
 void applyOptions(const Options& options, TrainingRequest& request) {
     applyPace(options, request);
-    DataSpec& data = request.project.data;
-    if (!options.data) return;
-    const DataSpec moved = within("--data", [&] { return DataSpec::at(*options.data); });
-    std::tie(data.path, data.generator) = std::tie(moved.path, moved.generator);
+    applyMovedData(options, request);
 }
 
-/// A kill between a run's last step and its --save loses nothing.
-int saveFinished(const RunLog& run, const Options& options) {
-    TrainingRequest request =
-        requestToFork(requestedStore(options), text(run.info.id), {options.backend, options.threads});
-    request.resumed->forks = false;
-    applyOptions(options, request);
+/// A kill between a run's last step and its --save loses nothing, and nor does the loss of its data.
+int saveWithoutTraining(Store& store, const RunLog& run, const Options& options) {
     const Path out = options.save.value_or("");
-    checkSave(out, request.project, options);
-    const TrainingJob job(request, TrainingJob::Recording::No);
-    save(job.projectAsTrained(0), job.weights(0), out);
-    std::cout << (options.json
-                      ? jsonLine(summaryFields(run))
-                      : text("Run ", run.info.id, " had finished. Its last weights are in ", out.string(), '.'))
-              << '\n';
-    return 0;
+    const bool isSaved = within("--save", [&] { return saveStored(store, run.info.id, out); });
+    if (options.json) {
+        std::cout << jsonLine(summaryFields(run)) << '\n';
+    } else if (isSaved) {
+        std::cout << "Run " << run.info.id << " had " << kRunStatuses.of(run.tally.status) << ". Its weights of step "
+                  << run.backupStep.value_or(0) << " are in " << out.string() << ".\n";
+    }
+    return isSaved && run.tally.status == RunStatus::Finished ? 0 : 1;
+}
+
+/// Empty unless the run's data is gone, or known to have changed.
+std::optional<std::string> faultOfData(const TrainingRequest& request) {
+    return whyRefused([&] {
+        const std::string digest = digestOfData(request.project.data);
+        if (request.earlier.value_or(Launch{}).dataDigest.value_or(digest) != digest)
+            refuse(request.project.data.source(), ": this is not the data that the run was trained on.");
+    });
 }
 
 }  // namespace
@@ -42,14 +45,24 @@ int resume(const Options& options) {
         if (mpi == nullptr || mpi->isFirst()) {
             Store store(path, Store::Access::Existing);
             const RunLog run = store.summary(store.find(reference));
-            if (mpi == nullptr && options.save && run.tally.status == RunStatus::Finished && run.backupStep)
-                return saveFinished(run, options);
+            const bool hasEnded = !run.canResume && run.tally.status != RunStatus::Running;
+            if (mpi == nullptr && options.save && hasEnded && run.backupStep)
+                return saveWithoutTraining(store, run, options);
             reference = text(run.info.id);
         }
         TrainingRequest request = requestToResume(path, reference, {options.backend, options.threads}, mpi);
         applyOptions(options, request);
         const std::vector<RunLog>& runs = request.resumed->runs;
         const auto named = std::ranges::find(runs, reference, [](const RunLog& run) { return text(run.info.id); });
+        const bool couldSave = mpi == nullptr && options.save && named->backupStep;
+        // An earlier model stays, since the run has not got to where the command asks for.
+        if (std::error_code ignored; couldSave && !std::filesystem::exists(*options.save, ignored)) {
+            if (const std::optional<std::string> fault = faultOfData(request)) {
+                std::cerr << "mantissa: the run cannot go on: " << *fault << '\n';
+                Store store(path, Store::Access::Existing);
+                return saveWithoutTraining(store, *named, options);
+            }
+        }
         return carryOut(request, options, named - runs.begin());
     });
 }
@@ -62,15 +75,13 @@ int fork(const Options& options) {
         Recipe& recipe = request.project.recipe;
         if (options.steps || options.epochs)
             std::tie(recipe.steps, recipe.epochs) = std::tie(options.steps, options.epochs);
-        Project from = request.project;
-        Policies& policies = from.variants.front().policies;
-        policies = requestedPolicies(options, from.graph, request.resumed->backups.front().policies);
-        request.changes = requestedChanges(options, from);
         const int64_t step = request.resumed->step();
-        if (!request.changes.empty() && request.changes.begin()->first < step)
-            refuse("--at ", request.changes.begin()->first, ": the backup is of step ", step, ", which is later.");
-        const bool isChangedAtOnce = request.changes.contains(step) && request.changes.at(step).policies.contains(0);
-        setForkPolicies(request, isChangedAtOnce ? Policies(request.changes.at(step).policies.at(0)) : policies);
+        const Policies before = request.resumed->backups.front().policies;
+        setForkPolicies(request, requestedPolicies(options, request.project.graph, before));
+        addRequestedChanges(options, request.project, request.changes, step);
+        // A change at once names the fork, as --policy does.
+        const Policy first = plannedAfter(step, request.changes, 0, before).global;
+        if (first != before.global) request.project.variants.front().name = first.name();
         return carryOut(request, options);
     });
 }

@@ -5,6 +5,7 @@
 #include "engine/files/array_files.h"
 #include "engine/files/json.h"
 #include "engine/files/project_file.h"
+#include "engine/files/zip_archive.h"
 #include "engine/numerics/number.h"
 
 namespace mantissa::cli {
@@ -42,11 +43,15 @@ private:
 };
 
 void roundFile(const Path& data, const Target& target, const Options& options) {
-    requireOutput(options.out, {data});
     std::vector<NamedArray> arrays =
         extensionOf(data) == ".npz" ? loadNpz(data) : std::vector<NamedArray>{{data.stem().string(), loadArray(data)}};
+    std::vector<std::string> names(arrays.size());
+    std::ranges::transform(arrays, names.begin(), &NamedArray::name);
+    const OutputFile out(options.out, kindOfArrays(names), {data});
     for (NamedArray& each : arrays) each.array = target.apply(each);
-    saveNpz(options.out, arrays);
+    // Rounded weights keep the coding of their data, which is in the archive's comment.
+    const std::string comment = extensionOf(data) == ".npz" ? ZipReader(data, "an archive").comment() : "";
+    out.writeWith([&](const Path& draft) { saveNpz(draft, arrays, comment); });
     for (const auto& [name, array] : arrays) {
         const JsonFields fields{{"array", name}, {"shape", Value::List(array.shape.begin(), array.shape.end())}};
         std::cout << (options.json ? jsonLine(fields)

@@ -94,15 +94,24 @@ int deleteRuns(const Options& options) {
 }
 
 int exportRuns(const Options& options) {
-    if (!kExportFormats.find(options.format))
+    if (options.format.empty() && ModelOutput::isNameForAModel(options.out)) {
+        if (options.runs.size() > 1) refuse("a model is one run's. Name one RUN.");
+        Store store(requestedStore(options), Store::Access::Existing);
+        return saveStored(store, store.find(options.runs.front()), options.out) ? 0 : 1;
+    }
+    if (!options.format.empty() && !kExportFormats.find(options.format))
         refuse("--format is '", options.format, "', but must be one of: ", joined(kExportFormats.all()), ".");
-    const ExportFormat format = kExportFormats.parse(options.format);
+    const ExportFormat format = options.format.empty() ? exportFormatOf(options.out).value_or(ExportFormat::Csv)
+                                                       : kExportFormats.parse(options.format);
     const LogTable table = within("--table", [&] { return kLogTables.parse(options.table); });
     if (table != LogTable::Steps && format != ExportFormat::Csv && format != ExportFormat::JsonLines)
         refuse("--table is for --format csv and jsonl.");
     const auto application = format == ExportFormat::Pdf ? makeHeadlessApplication() : nullptr;
     Store store(requestedStore(options), Store::Access::Existing);
-    mantissa::exportRuns({store, requestedRuns(store, options)}, format, table, options.out);
+    const auto stopIfAsked = [cancelled = cancelledBySignals()](double) {
+        if (cancelled()) throw std::runtime_error("the export was stopped.");
+    };
+    mantissa::exportRuns({store, requestedRuns(store, options), stopIfAsked}, format, table, options.out);
     return 0;
 }
 

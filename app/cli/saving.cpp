@@ -3,46 +3,52 @@
 #include <iostream>
 
 #include "app/cli/commands.h"
-#include "engine/files/array_files.h"
-#include "engine/files/export/keras_export.h"
+#include "app/jobs/trained_model.h"
 #include "engine/files/json.h"
-#include "engine/files/project_file.h"
 
 namespace mantissa::cli {
+namespace {
 
-void checkSave(const Path& path, const Project& project, const Options& options) {
-    const std::string extension = extensionOf(path);
-    if (extension != ".keras" && extension != ".npz" && extension != ".mantissa")
-        refuse("--save ", path.string(),
-               ": a model is written as .keras; weights are written as .npz, or with their project as .mantissa. Name "
-               "such a file.");
+void save(const ModelOutput& out, const Project& project) {
+    for (const std::string& note : out.save(project))
+        std::cerr << "mantissa: " << out.path().string() << ": " << note << '\n';
+}
+
+}  // namespace
+
+std::optional<ModelOutput> requestedSave(const Project& project, const Options& options) {
+    if (!options.save) return std::nullopt;
     if (project.variants.size() > 1) refuse("--save writes one model's weights. Choose one --variant.");
-    // The project that is saved has only one variant, so it must not replace one with more.
-    requireOutput(path, {options.model, project.data.path, project.data.validationPath, requestedStore(options)});
-    if (extension == ".keras")
-        within("--save " + path.string(), [&] { requireExportable(project, project.variants.front()); });
+    return within("--save", [&] { return ModelOutput(*options.save, project, {requestedStore(options)}); });
 }
 
-void save(Project project, const std::vector<NamedArray>& weights, const Path& path) {
-    if (extensionOf(path) == ".npz") return saveNpz(path, weights);
-    project.weights = sharedWeights(weights);
-    if (extensionOf(path) == ".keras") {
-        for (const std::string& note : saveKerasModel(project, project.variants.front(), path))
-            std::cerr << "mantissa: " << path.string() << ": " << note << '\n';
-        return;
+bool saveTrained(const ModelOutput& out, const Project& trained, const RunLog& run) {
+    if (hasTrainedWell(run.tally) || !out.exists()) {
+        save(out, trained);
+        return true;
     }
-    project.optimizerState.reset();
-    saveProject(project, path);
+    std::cerr << "mantissa: " << out.path().string() << " is left as it was, since run " << run.info.id
+              << (run.tally.status == RunStatus::Failed ? " failed" : " made no update")
+              << ". For its weights, run `mantissa export " << run.info.id << " --out OTHER"
+              << out.path().extension().string() << "`.\n";
+    return false;
 }
 
-int saveUntrained(const Project& project, const Options& options) {
-    checkSave(options.save.value_or(""), project, options);
+bool saveStored(Store& store, int64_t run, const Path& path) {
+    const Project trained = trainedProjectOf(store, run);
+    const ModelOutput out(path, trained);
+    printNotices(trained.notes);
+    return saveTrained(out, trained, store.summary(run));
+}
+
+int saveUntrained(Project project, const Options& options) {
+    const std::optional<ModelOutput> out = requestedSave(project, options);
     printNotices(project);
     const std::unique_ptr<Backend> backend = makeBackend({options.backend, options.threads});
     Arena arena(*backend);
     const Task task{.graph = project.graph, .seed = static_cast<uint64_t>(project.recipe.seed)};
-    save(project, Runner(task, project.variants.front().policies, *project.weights, arena).weights(),
-         options.save.value_or(""));
+    project.weights = sharedWeights(Runner(task, project.variants.front().policies, *project.weights, arena).weights());
+    if (out) save(*out, project);
     if (options.json)
         std::cout << jsonLine({{"run", nullptr}, {"status", "finished"}, {"steps", 0}, {"skipped_steps", 0}}) << '\n';
     return 0;

@@ -57,6 +57,10 @@ void applyPace(const Options& options, TrainingRequest& request) {
     if (request.mpi != nullptr) request.command.insert(0, text("mpirun -n ", request.mpi->workers().count(), ' '));
 }
 
+void applyMovedData(const Options& options, TrainingRequest& request) {
+    if (options.data) moveData(request, within("--data", [&] { return DataSpec::at(*options.data); }));
+}
+
 TrainingRequest requestedTraining(Project project, const Options& options, MpiJob* mpi) {
     TrainingRequest request{.project = std::move(project),
                             .store = requestedStore(options),
@@ -64,7 +68,7 @@ TrainingRequest requestedTraining(Project project, const Options& options, MpiJo
                             .twin = !options.noTwin,
                             .probes = !options.noProbes,
                             .mpi = mpi};
-    request.changes = requestedChanges(options, request.project);
+    addRequestedChanges(options, request.project, request.changes);
     applyPace(options, request);
     return request;
 }
@@ -102,7 +106,7 @@ int carryOut(const TrainingRequest& request, const Options& options, std::option
     if (request.mpi != nullptr && !request.mpi->isFirst()) return workQuietly(request);
     Project project = request.project;
     if (savedVariant) project.variants = {project.variants.at(*savedVariant)};
-    if (options.save) checkSave(*options.save, project, options);
+    const std::optional<ModelOutput> out = requestedSave(project, options);
 
     RunControl control(cancelledBySignals());
     TrainingJob job(request);
@@ -121,10 +125,18 @@ int carryOut(const TrainingRequest& request, const Options& options, std::option
         if (!std::cout) control.stop();
     });
     const size_t saved = savedVariant.value_or(0);
-    if (options.save) save(job.projectAsTrained(saved), job.weights(saved), *options.save);
+    const RunLog& run = reporter.runs().at(saved);
+    // Ahead of the store, which may have no room left.
+    const auto unsaved = whyRefused([&] {
+        if (out) saveTrained(*out, job.projectAsTrained(saved), run);
+    });
+    if (unsaved) std::cerr << "mantissa: " << *unsaved << '\n';
     job.finish();
     warn();
     reporter.summarise();
+    if (unsaved)
+        throw std::runtime_error(text("the model was not saved. For its weights, run `mantissa export ", run.info.id,
+                                      " --out OTHER.mantissa`."));
     return statusAfter(reporter.runs(), request);
 }
 

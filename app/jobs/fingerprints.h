@@ -1,17 +1,16 @@
 #pragma once
 
+#include "engine/files/digests.h"
 #include "engine/files/project.h"
 #include "engine/training/batches.h"
 
 namespace mantissa {
 
-/// Equal for runs of the same settings and starting weights, while the data's files stay as they are.
-std::string fingerprintOf(Project project, const Variant& variant);
+/// Equal for runs of the same settings, starting weights and data, wherever their files lie.
+std::string fingerprintOf(Project project, const Variant& variant, const std::string& dataDigest);
 
-/// Of the data's length and its first batch. It stays the same when the files are moved or copied.
-std::string digestOf(const BatchSource& source, const Batch& first);
-
-std::string digestOf(const Weights& weights);
+/// Of the data's length and its first batch, as they are read. It also tells data that is read in another way.
+std::string digestOfFirstBatch(const BatchSource& source, const Batch& first);
 
 /// Of what workers must agree on, wherever each has its files.
 std::string digestOfSettings(Project project);

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "app/jobs/fingerprints.h"
+#include "engine/data/data_digest.h"
 
 namespace mantissa {
 namespace {
@@ -19,10 +20,14 @@ std::vector<std::vector<int64_t>> findStored(const std::vector<Project>& experim
     const std::vector<RunLog> stored = store.list();
     const std::string backend = makeUncheckedBackend(like.backend)->info().name;
     std::vector<std::vector<int64_t>> ids;
+    std::vector<std::pair<DataSpec, std::string>> digests;
     for (const Project& experiment : experiments) {
+        auto digest = std::ranges::find(digests, experiment.data, &std::pair<DataSpec, std::string>::first);
+        if (digest == digests.end())
+            digest = digests.emplace(digest, experiment.data, digestOfData(experiment.data, like.cancelled));
         ids.emplace_back();
         for (const Variant& variant : experiment.variants) {
-            const std::string fingerprint = fingerprintOf(experiment, variant);
+            const std::string fingerprint = fingerprintOf(experiment, variant, digest->second);
             const auto found = std::ranges::find_if(stored, [&](const RunLog& run) {
                 return run.info.fingerprint == fingerprint && run.info.backend == backend && isComplete(run) &&
                        (run.info.hasTwin || !like.twin) && !store.load(run.info.id).wasChanged();

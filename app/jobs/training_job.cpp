@@ -1,15 +1,20 @@
 #include "app/jobs/training_job.h"
 
 #include "app/jobs/fingerprints.h"
+#include "app/jobs/trained_model.h"
+#include "engine/data/data_digest.h"
+#include "engine/data/trained_coding.h"
+#include "engine/store/file_system.h"
 
 namespace mantissa {
 namespace {
 
-std::vector<std::string> fingerprintsOf(const Project& project) {
-    std::vector<std::string> all;
-    all.reserve(project.variants.size());
-    for (const Variant& variant : project.variants) all.push_back(fingerprintOf(project, variant));
-    return all;
+/// It is checked ahead of the data, which may take minutes to read.
+TrainingRequest withWritableStore(TrainingRequest request, TrainingJob::Recording recording) {
+    std::error_code ignored;
+    if (recording == TrainingJob::Recording::Yes && std::filesystem::exists(request.store, ignored))
+        requireWritableStore(request.store);
+    return request;
 }
 
 int64_t stepOf(const Record& record) {
@@ -48,29 +53,73 @@ OpenedData openForTraining(Project& project, const Cancelled& cancelled) {
 }
 
 TrainingJob::TrainingJob(TrainingRequest request, Recording recording)
-    : request_(std::move(request)),
-      fingerprints_(fingerprintsOf(request_.project)),
+    : request_(withWritableStore(std::move(request), recording)),
+      asked_(request_.project),
       devices_(openDevices(request_.backend, request_.project.recipe.replicas,
                            request_.mpi == nullptr ? nullptr : &request_.mpi->workers())),
       data_(openForTraining(request_.project, request_.cancelled)),
+      dataDigest_(recording == Recording::Yes || request_.mpi != nullptr
+                      ? digestOfData(request_.project.data, request_.cancelled)
+                      : ""),
       experiment_(setupOf(request_, *devices_.team), *data_.source, *devices_.first) {
     const Batch first = data_.source->training(1);
-    const std::string dataDigest = digestOf(*data_.source, first);
-    goOnFromEarlierRuns(dataDigest);
+    firstBatchDigest_ = digestOfFirstBatch(*data_.source, first);
+    goOnFromEarlierRuns();
     if (request_.mpi != nullptr)
-        request_.mpi->start(digestOfSettings(request_.project) + dataDigest + text(request_.twin));
+        request_.mpi->start(digestOfSettings(request_.project) + dataDigest_ + firstBatchDigest_ + text(request_.twin));
     if (recording == Recording::No) return;
 
     Resumed* const resumed = request_.resumed.get();
     if (!request_.takenUp && (resumed == nullptr || resumed->backups.empty())) reviewHazards();
-    resumed == nullptr || resumed->forks ? registerRuns(first, dataDigest) : reopenRuns();
+    noteDepartures();
+    resumed == nullptr || resumed->forks ? registerRuns(first) : reopenRuns();
     if (resumed != nullptr) resumed->backups.clear();  // They are as large as all that is being trained.
     std::vector<int64_t> ids(runs_.size());
     std::ranges::transform(runs_, ids.begin(), [](const RunLog& run) { return run.info.id; });
     writer_ = std::make_unique<StoreWriter>(request_.store, ids);
 }
 
-void TrainingJob::goOnFromEarlierRuns(const std::string& dataDigest) {
+bool TrainingJob::hasTheSameData() const {
+    const std::optional<Launch>& earlier = request_.earlier;
+    return !earlier ||
+           (earlier->firstBatchDigest == firstBatchDigest_ && earlier->dataDigest.value_or(dataDigest_) == dataDigest_);
+}
+
+void TrainingJob::noteDepartures() {
+    if (request_.earlier) caveats_ = request_.earlier->caveats;
+    const Resumed* const resumed = request_.resumed.get();
+    const auto departs = [&](int64_t step, const char* why) {
+        caveats_.push_back(text("after step ", step, ", where ", why, '.'));
+    };
+    if (request_.takenUp && request_.project.recipe.earlyStopping && request_.takenUp->checkpoint.step > 1)
+        departs(request_.takenUp->checkpoint.step - 1, "a fix began early stopping afresh");
+    if (resumed == nullptr || !resumed->forks) return;
+    const Backup& backup = resumed->backups.front();
+    if (backup.progress.tally.status == RunStatus::Failed)
+        departs(latestStep_, "it was forked from a run that had failed");
+    if (backup.progress.tally.status == RunStatus::Finished && request_.project.recipe.earlyStopping)
+        departs(latestStep_, "it was forked from a run that had ended under early stopping");
+    if (hasTheSameData()) return;
+    caveats_.push_back(text("up to step ", latestStep_, ", as those steps were taken on other data."));
+    announcements_.push_back({0, EventRecord{latestStep_,
+                                             "",
+                                             EventRecord::kChange,
+                                             text("After step ", latestStep_,
+                                                  ", it trains on other data: ", request_.project.data.source(), '.'),
+                                             "",
+                                             {},
+                                             {},
+                                             Change{.data = dataDigest_}}});
+    for (const std::string& notice : data_.notices)
+        announcements_.push_back({0, EventRecord{latestStep_, "", "", notice}});
+}
+
+void TrainingJob::goOnFromEarlierRuns() {
+    if (!hasTheSameData() && !(request_.resumed && request_.resumed->forks)) {
+        refuse(request_.project.data.source(),
+               ": this is not the data that the run was trained on, as it or its validation data has changed. Name "
+               "that with --data, or go on with this in a new run with `mantissa fork`.");
+    }
     if (const TakenUp* const taken = request_.takenUp.get()) {
         const auto wasSkipped = [&](const StepRecord& step) {
             return step.skipped && step.step < taken->checkpoint.step;
@@ -80,11 +129,6 @@ void TrainingJob::goOnFromEarlierRuns(const std::string& dataDigest) {
     const Resumed* const resumed = request_.resumed.get();
     if (resumed == nullptr) return;
     latestStep_ = resumed->step();
-    if (!resumed->forks && resumed->dataDigest != dataDigest) {
-        refuse(request_.project.data.path.string(),
-               ": this is not the data that the run was trained on, as its length or its first batch has changed. Name "
-               "that with --data, or go on with this in a new run with `mantissa fork`.");
-    }
     if (resumed->forks && latestStep_ >= experiment_.totalSteps()) {
         refuse("the backup is of step ", latestStep_, ", and the fork would end at step ", experiment_.totalSteps(),
                ". Give it more --steps or --epochs, counted from the run's start.");
@@ -95,30 +139,16 @@ void TrainingJob::goOnFromEarlierRuns(const std::string& dataDigest) {
 
 Project TrainingJob::projectAsRun() const {
     Project project = request_.project;
-    project.data.vocabulary = data_.vocabulary;
-    if (!data_.coding) return project;
-    project.data.coding = data_.coding;
-    project.data.target = data_.coding->target;
-    std::vector<std::string>& names = project.data.features.emplace();
-    for (const FeatureCoding& feature : data_.coding->features) names.push_back(feature.name);
+    project.data = withCoding(project.data, data_);
     return project;
 }
 
 Project TrainingJob::projectAsTrained(size_t variant) const {
     Project project = projectAsRun();
     project.variants = {project.variants.at(variant)};
-    project.variants.front().policies = experiment_.trainer(variant).runner().policies();
-    project.optimizerState = std::make_shared<const OptimizerState>(experiment_.optimizerState(variant));
-    return project;
-}
-
-Project trainedProjectOf(TrainingRequest request) {
-    request.resumed->forks = false;
-    const TrainingJob job(std::move(request), TrainingJob::Recording::No);
-    Project project = job.projectAsTrained(0);
-    project.weights = sharedWeights(job.weights(0));
-    project.weightsPath.clear();
-    return project;
+    return withTraining(std::move(project),
+                        {sharedWeights(weights(variant)), experiment_.optimizerState(variant),
+                         experiment_.trainer(variant).runner().policies(), experiment_.learningRate()});
 }
 
 std::shared_ptr<const TrainedText> TrainingJob::trainedText() const {

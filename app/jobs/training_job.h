@@ -23,7 +23,7 @@ class TrainingJob {
 public:
     enum class Recording {
         Yes,
-        /// For a worker that is not the first, and for reading a backup's weights.
+        /// For a worker that is not the first, and for finding out whether a project would train.
         No,
     };
 
@@ -44,31 +44,37 @@ public:
     /// See StoreWriter.
     std::vector<std::string> takeWarnings() { return writer_->takeWarnings(); }
 
-    /// With the coding of its table or text, which trained weights depend on.
+    /// With the coding of its data, which trained weights depend on.
     Project projectAsRun() const;
-    /// The same with only that variant, under its present policies and with its optimizer's state.
+    /// The same with only that variant, as far as it has been trained.
     Project projectAsTrained(size_t variant) const;
     std::vector<NamedArray> weights(size_t variant) const { return experiment_.weights(variant); }
     /// Null unless the data is text and there is a twin. Only between steps, as in the sink's call for a validation.
     std::shared_ptr<const TrainedText> trainedText() const;
 
 private:
-    void goOnFromEarlierRuns(const std::string& dataDigest);
+    /// Whether this is the data of the run that this one goes on from, if there is one.
+    bool hasTheSameData() const;
+    void goOnFromEarlierRuns();
+    /// What sets a fork or a fixed run apart from a run of its project from the start.
+    void noteDepartures();
     void reviewHazards();
     /// What the run has to say before its first step.
     void announceStart(const RecordSink& sink) const;
 
     // training_job_store.cpp
     std::string machineJson() const;
-    Launch launchOf(size_t variant, const std::string& dataDigest) const;
-    void registerRuns(const Batch& first, const std::string& dataDigest);
+    Launch launchOf(size_t variant) const;
+    void registerRuns(const Batch& first);
     void reopenRuns();
 
     TrainingRequest request_;
-    std::vector<std::string> fingerprints_;  // Of what was asked for, before the data changes the model.
+    Project asked_;  // Before the data changes the model.
     Devices devices_;
     OpenedData data_;
+    std::string dataDigest_, firstBatchDigest_;
     Experiment experiment_;
+    std::vector<std::string> caveats_;  // See Launch.
     int64_t latestStep_ = 0;
     std::vector<RunLog> runs_;
     std::vector<std::vector<Hazard>> hazards_;
@@ -76,9 +82,5 @@ private:
     std::shared_ptr<RunClaim> claim_;
     std::unique_ptr<StoreWriter> writer_;
 };
-
-/// The model in a run's backup, with its weights and its optimizer's state. `request` is from requestToFork(). Throws
-/// InputError.
-Project trainedProjectOf(TrainingRequest request);
 
 }  // namespace mantissa

@@ -42,29 +42,34 @@ std::string TrainingJob::machineJson() const {
     return jsonLine(fields);
 }
 
-Launch TrainingJob::launchOf(size_t variant, const std::string& dataDigest) const {
+Launch TrainingJob::launchOf(size_t variant) const {
     std::error_code ignored;
-    Launch launch{.twin = request_.twin,
-                  .probes = request_.probes,
-                  .backend = devices_.first->info().name,
-                  .threads = devices_.threads,
-                  .threadsWereChosen = request_.backend.threads > 0,
-                  .workers = static_cast<int64_t>(devices_.team->workerCount()),
-                  .stepsPerExecution = request_.stepsPerExecution,
-                  .backupEvery = request_.backups.everySteps,
-                  .dataDigest = dataDigest,
-                  .weightsDigest = digestOf(*request_.project.weights),
-                  .command = request_.command,
-                  .folder = request_.command.empty() ? "" : std::filesystem::current_path(ignored).string()};
+    Launch launch{
+        .twin = request_.twin,
+        .probes = request_.probes,
+        .backend = devices_.first->info().name,
+        .threads = devices_.threads,
+        .threadsWereChosen = request_.backend.threads > 0,
+        .workers = static_cast<int64_t>(devices_.team->workerCount()),
+        .stepsPerExecution = request_.stepsPerExecution,
+        .backupEvery = request_.backups.everySteps,
+        .dataDigest = dataDigest_,
+        .firstBatchDigest = firstBatchDigest_,
+        .weightsDigest = request_.earlier ? request_.earlier->weightsDigest : digestOf(*request_.project.weights),
+        .command = request_.command,
+        .folder = request_.command.empty() ? "" : std::filesystem::current_path(ignored).string(),
+        .caveats = caveats_};
+    for (const Path& input : request_.project.inputFiles()) launch.inputs.push_back(input.string());
     for (const auto& [step, change] : request_.changes) {
         if (change.policies.contains(variant)) launch.changes[step].policies = change.policies.at(variant);
         if (change.learningRate) launch.changes[step].learningRate = change.learningRate;
+        if (change.lossScale) launch.changes[step].lossScale = change.lossScale;
     }
     return launch;
 }
 
-void TrainingJob::registerRuns(const Batch& first, const std::string& dataDigest) {
-    const Project& project = request_.project;
+void TrainingJob::registerRuns(const Batch& first) {
+    const Project project = projectAsRun();
     const BackendInfo backend = devices_.first->info();
     const auto memoryUnder = [&](const Policies& policies) {
         InputSizes sizes = lower(project.graph, {}).openInputs;
@@ -78,27 +83,28 @@ void TrainingJob::registerRuns(const Batch& first, const std::string& dataDigest
     for (const Variant& variant : project.variants) {
         const size_t index = runs_.size();
         const Trainer& trainer = experiment_.trainer(index);
-        const Launch launch = launchOf(index, dataDigest);
+        const Launch launch = launchOf(index);
         Policies policies = trainer.runner().policies();
         if (fork != nullptr && launch.changes.contains(latestStep_))
             policies = launch.changes.at(latestStep_).policies.value_or(policies);
-        RunInfo info{.experiment = runs_.empty() ? 0 : runs_.front().info.id,
-                     .title = project.title,
-                     .variant = variant.name,
-                     .policy = policies.describe(),
-                     .backend = backend.name,
-                     .arithmetic = backend.describeArithmetic(trainer.runner().layerPolicies()),
-                     .scaling = trainer.scaler().mode(),
-                     .hasTwin = request_.twin,
-                     .plannedSteps = experiment_.totalSteps(),
-                     .stepsPerEpoch = data_.source->stepsPerEpoch(),
-                     .batchSize = first.rows,
-                     .memory = memoryUnder(policies),
-                     .twinMemory = memoryUnder({}),
-                     .fingerprint = fork == nullptr ? fingerprints_[index] : "",
-                     .parent = request_.takenUp  ? request_.takenUp->parent.info.id
-                               : fork != nullptr ? fork->runs.front().info.id
-                                                 : 0};
+        RunInfo info{
+            .experiment = runs_.empty() ? 0 : runs_.front().info.id,
+            .title = project.title,
+            .variant = variant.name,
+            .policy = policies.describe(),
+            .backend = backend.name,
+            .arithmetic = backend.describeArithmetic(trainer.runner().layerPolicies()),
+            .scaling = trainer.scaler().mode(),
+            .hasTwin = request_.twin,
+            .plannedSteps = experiment_.totalSteps(),
+            .stepsPerEpoch = data_.source->stepsPerEpoch(),
+            .batchSize = first.rows,
+            .memory = memoryUnder(policies),
+            .twinMemory = memoryUnder({}),
+            .fingerprint = request_.earlier || request_.takenUp ? "" : fingerprintOf(asked_, variant, dataDigest_),
+            .parent = request_.takenUp  ? request_.takenUp->parent.info.id
+                      : fork != nullptr ? fork->runs.front().info.id
+                                        : 0};
         Project alone = project;
         alone.variants = {variant};
         store.begin(info, projectJson(alone, {}), machineJson(),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "app/jobs/fingerprints.h"
+#include "engine/data/trained_coding.h"
 #include "engine/files/project_file.h"
 #include "engine/files/project_json.h"
 #include "engine/store/packing.h"
@@ -59,32 +60,48 @@ void takeWeights(Project& project, const Weights& state) {
     project.weights = std::make_shared<const Weights>(std::move(weights));
 }
 
+void addChanges(const Launch& launch, size_t variant, PlannedChanges& changes) {
+    for (const auto& [step, change] : launch.changes) {
+        if (change.policies) changes[step].policies[variant] = *change.policies;
+        changes[step].learningRate = change.learningRate;
+        changes[step].lossScale = change.lossScale;
+    }
+}
+
+/// With the options that the stored run was started with, where it has kept them.
+TrainingRequest requestLike(const std::string& project, const std::optional<Launch>& launch, const Path& store,
+                            const BackendChoice& backend) {
+    TrainingRequest request{parseProject(project, {}), store, backend};
+    if (!launch) return request;
+    request.backend = asLaunched(backend, *launch);
+    request.twin = launch->twin;
+    request.stepsPerExecution = std::min(launch->stepsPerExecution, kMaxStepsPerExecution);
+    request.probes = launch->probes;
+    request.backups.everySteps = launch->backupEvery;
+    request.project.openedFrom.assign(launch->inputs.begin(), launch->inputs.end());
+    request.project.openedFrom = request.project.inputFiles();
+    request.earlier = launch;
+    return request;
+}
+
 TrainingRequest requestFrom(std::vector<SavedRun> saved, Resumed resumed, const Path& store,
                             const BackendChoice& backend, MpiJob* mpi) {
     if (mpi != nullptr) share(*mpi, saved);
-    const Launch launch = launchIn(saved.front().launch);
-    TrainingRequest request{parseProject(saved.front().project, {}), store, asLaunched(backend, launch), launch.twin};
-    request.stepsPerExecution = std::min(launch.stepsPerExecution, kMaxStepsPerExecution);
-    request.probes = launch.probes;
-    request.backups.everySteps = launch.backupEvery;
+    TrainingRequest request = requestLike(saved.front().project, launchIn(saved.front().launch), store, backend);
     request.mpi = mpi;
     request.project.variants.clear();
     for (const SavedRun& run : saved) {
-        for (const auto& [step, change] : launchIn(run.launch).changes) {
-            if (change.policies) request.changes[step].policies[request.project.variants.size()] = *change.policies;
-            request.changes[step].learningRate = change.learningRate;
-        }
+        addChanges(launchIn(run.launch).value_or(Launch{}), request.project.variants.size(), request.changes);
         request.project.variants.push_back(parseProject(run.project, {}).variants.front());
         if (!run.backup.facts.empty()) resumed.backups.push_back(unpackBackup(run.backup.facts, run.backup.tensors));
     }
     if (resumed.backups.empty()) {
         loadWeights(request.project);
-        if (digestOf(*request.project.weights) != launch.weightsDigest)
+        if (digestOf(*request.project.weights) != request.earlier.value_or(Launch{}).weightsDigest)
             refuse("it has no backup, and the weights that it began with are gone or have changed. Train it again.");
-    } else if (!request.project.weightsPath.empty()) {
+    } else {
         takeWeights(request.project, resumed.backups.front().own.state);
     }
-    resumed.dataDigest = launch.dataDigest;
     request.resumed = std::make_shared<Resumed>(std::move(resumed));
     return request;
 }
@@ -94,10 +111,11 @@ TrainingRequest requestFrom(std::vector<SavedRun> saved, Resumed resumed, const 
 TrainingRequest requestToMend(const Path& store, int64_t run, int64_t checkpointStep, const BackendChoice& backend) {
     Store opened(store, Store::Access::Existing);
     auto taken = std::make_shared<const TakenUp>(TakenUp{opened.load(run), opened.checkpoint(run, checkpointStep)});
-    TrainingRequest request{parseProject(opened.projectOf(run), {}), store, backend,
-                            taken->checkpoint.twin.has_value()};
+    TrainingRequest request = requestLike(opened.projectOf(run), launchIn(opened.launchOf(run)), store, backend);
+    request.twin = taken->checkpoint.twin.has_value();
     request.probes = taken->parent.tally.probeShare.has_value() || !taken->parent.probes.empty();
-    if (!request.project.weightsPath.empty()) takeWeights(request.project, taken->checkpoint.own.state);
+    addChanges(request.earlier.value_or(Launch{}), 0, request.changes);
+    takeWeights(request.project, taken->checkpoint.own.state);
     request.takenUp = std::move(taken);
     return request;
 }
@@ -136,16 +154,33 @@ TrainingRequest requestToFork(const Path& store, const std::string& run, const B
     }
     TrainingRequest request =
         within("run " + run, [&] { return requestFrom(std::move(saved), std::move(resumed), store, backend, mpi); });
-    request.changes.clear();
+    // What is planned from here on starts from the backup's policies, which a fix may have changed.
+    if (const int64_t step = request.resumed->step(); step > 0)
+        planPolicies(step - 1, request.resumed->backups.front().policies, request.changes, 0,
+                     request.project.variants.front().policies);
     return request;
 }
 
 void setForkPolicies(TrainingRequest& request, const Policies& policies) {
     const Policies& before = request.resumed->backups.front().policies;
     lowerSound(request.project.graph, policies).requireDeclaredDtypes();
-    if (policies != before) request.changes[request.resumed->step()].policies[0] = policies;
+    const int64_t step = request.resumed->step();
+    const Policies& start = request.project.variants.front().policies;
+    if (policies != before)
+        planPolicies(step, withEdit(plannedAfter(step, request.changes, 0, start), before, policies), request.changes,
+                     0, start);
     std::string& name = request.project.variants.front().name;
     name = policies.global != before.global ? policies.global.name() : name + " fork";
+}
+
+void moveData(TrainingRequest& request, const DataSpec& source) {
+    Project& project = request.project;
+    // Runs of the first release kept no coding. Where their data has gone, it is most likely this that it has become.
+    if (!project.weights->empty()) whyRefused([&] { recoverCoding(project); });
+    DataSpec& data = project.data;
+    std::tie(data.path, data.generator) = std::tie(source.path, source.generator);
+    if (std::error_code ignored; !data.validationPath.empty() && !std::filesystem::exists(data.validationPath, ignored))
+        data.validationPath = data.path.parent_path() / data.validationPath.filename();
 }
 
 }  // namespace mantissa

@@ -4,6 +4,7 @@
 #include "app/jobs/mpi_job.h"
 #include "engine/files/project.h"
 #include "engine/store/store.h"
+#include "engine/training/changes.h"
 #include "engine/training/experiment.h"
 
 namespace mantissa {
@@ -22,7 +23,6 @@ struct Resumed {
     std::shared_ptr<RunClaim> claim{};
     /// Empty if they were killed before their first, and so start again.
     std::vector<Backup> backups{};
-    std::string dataDigest{};
     bool forks = false;
 
     int64_t step() const { return backups.empty() ? 0 : backups.front().step(); }
@@ -38,11 +38,12 @@ struct TrainingRequest {
     bool probes = true;
     std::shared_ptr<const TakenUp> takenUp{};
     std::shared_ptr<Resumed> resumed{};
-    /// By the step after which each is made.
-    std::map<int64_t, RunChange> changes{};
+    PlannedChanges changes{};
     BackupRule backups{};
     std::string command{};  // As it was typed, if it was.
     MpiJob* mpi = nullptr;
+    /// That of the run which this one resumes, forks or fixes.
+    std::optional<Launch> earlier{};
 };
 
 // Each of these throws InputError. Where `backend` leaves something open, it is as the run had it.
@@ -54,10 +55,14 @@ TrainingRequest requestToMend(const Path& store, int64_t run, int64_t checkpoint
 TrainingRequest requestToResume(const Path& store, const std::string& run, const BackendChoice& backend,
                                 MpiJob* mpi = nullptr);
 
-/// For a new run that has the stored one's history up to its backup. Its recipe may then be made longer.
+/// For a new run that has the stored one's history up to its backup, and the changes that it had still to come.
+/// Its recipe may then be made longer.
 TrainingRequest requestToFork(const Path& store, const std::string& run, const BackendChoice& backend,
                               MpiJob* mpi = nullptr);
 /// What such a run goes on under.
 void setForkPolicies(TrainingRequest& request, const Policies& policies);
+
+/// Names another place for the data of a request that goes on from a stored run. The model keeps its coding.
+void moveData(TrainingRequest& request, const DataSpec& source);
 
 }  // namespace mantissa

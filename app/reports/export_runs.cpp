@@ -6,7 +6,11 @@
 
 #include "app/reports/charts.h"
 #include "app/reports/html_report.h"
+#include "app/reports/reproducibility.h"
+#include "engine/exports/private_paths.h"
 #include "engine/exports/tensorboard.h"
+#include "engine/files/output_file.h"
+#include "engine/store/run_inputs.h"
 
 namespace mantissa {
 namespace {
@@ -47,17 +51,39 @@ QByteArray plotsAsPdf(const std::vector<RunDigest>& runs) {
 
 }  // namespace
 
-void exportRuns(const ExportSource& source, ExportFormat format, LogTable table, const Path& out) {
-    for (const char* part : {"", "-wal", "-shm", "-live"}) {
-        if (std::error_code ignored; std::filesystem::equivalent(out, source.store.path().string() + part, ignored))
-            refuse(out.string(), ": this command reads that file, and writing would destroy it. Name another.");
-    }
-    if (format == ExportFormat::TensorBoard) return saveTensorBoard(source, out);
-    saveStream(out, [&](const WriteBytes& write) {
-        if (format == ExportFormat::Csv) return writeCsv(source, table, write);
-        if (format == ExportFormat::JsonLines) return writeJsonLines(source, table, write);
-        const std::vector<RunDigest> runs = digestsOf(source);
-        write(format == ExportFormat::Html ? htmlReport(runs) : plotsAsPdf(runs).toStdString());
+std::optional<ExportFormat> exportFormatOf(const Path& out) {
+    using enum ExportFormat;
+    static const std::map<std::string, ExportFormat> formats{
+        {".csv", Csv},        {".tsv", Csv},   {".tab", Csv},  {".jsonl", JsonLines},
+        {".json", JsonLines}, {".html", Html}, {".htm", Html}, {".pdf", Pdf}};
+    const auto found = formats.find(extensionOf(out));
+    return found == formats.end() ? std::nullopt : std::optional(found->second);
+}
+
+void exportRuns(const ExportSource& source, ExportFormat format, LogTable table, const Path& out,
+                std::vector<Path> alsoRead) {
+    using enum ExportFormat;
+    if (const auto named = exportFormatOf(out); named && named != format)
+        refuse(out.string(), ": that is a name for ", kExportFormats.of(*named), ", but the format is ",
+               kExportFormats.of(format), ". Change one of them.");
+    if (format == TensorBoard) return saveTensorBoard(source, out);
+    for (const int64_t id : source.ids) std::ranges::move(inputFilesOf(source.store, id), std::back_inserter(alsoRead));
+    const OutputFile file(out,
+                          format == Html  ? FileKind::WebPage
+                          : format == Pdf ? FileKind::Pdf
+                                          : FileKind::Log,
+                          std::move(alsoRead));
+    file.stream([&](const WriteBytes& write) {
+        if (format == Csv) return writeCsv(source, table, write, separatorFor(out));
+        if (format == JsonLines) return writeJsonLines(source, table, write);
+        std::vector<RunDigest> runs = digestsOf(source);
+        for (RunDigest& run : runs) {
+            within(text("run ", run.log().info.id), [&] {
+                if (format == Html) checkReproducibility(run);
+                hideHomeFolders(run);
+            });
+        }
+        write(format == Html ? htmlReport(runs) : plotsAsPdf(runs).toStdString());
     });
 }
 

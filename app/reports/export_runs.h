@@ -13,7 +13,12 @@ inline constexpr Names<ExportFormat, 5> kExportFormats{"format",
                                                          {ExportFormat::Html, "html"},
                                                          {ExportFormat::Pdf, "pdf"}}}};
 
-/// `table` is for CSV and JSON Lines. A PDF needs a QGuiApplication, for its fonts. Throws InputError.
-void exportRuns(const ExportSource& source, ExportFormat format, LogTable table, const Path& out);
+/// The one that the name's extension stands for, if any does.
+std::optional<ExportFormat> exportFormatOf(const Path& out);
+
+/// `table` is for CSV and JSON Lines. A PDF needs a QGuiApplication, for its fonts. `alsoRead` are files beside the
+/// runs' own that must not be replaced. Throws InputError.
+void exportRuns(const ExportSource& source, ExportFormat format, LogTable table, const Path& out,
+                std::vector<Path> alsoRead = {});
 
 }  // namespace mantissa

@@ -25,7 +25,8 @@ QString verdictOf(const Comparison& comparison) {
         if (!group.verdict.empty())
             html += element("p", group.verdict, "verdict " + qs(kJudgements.of(group.judgement)).replace(' ', '-'));
     }
-    return html + tableOf(figuresTable(comparison));
+    const std::string repeats = describeRepeats(comparison);
+    return html + tableOf(figuresTable(comparison)) + (repeats.empty() ? "" : element("p", repeats, "faint"));
 }
 
 QString notesOf(const std::vector<RunDigest>& runs) {
@@ -121,22 +122,23 @@ QString environmentOf(const std::vector<RunDigest>& runs) {
 QString reproductionOf(const std::vector<RunDigest>& runs) {
     QString html = element(
         "p",
-        "With the same data, build and kind of machine, these give the same bits. Each project is part of this page.",
+        "With the same data, build and kind of machine, these give the same bits. Each project is part of this page. "
+        "Save it beside its data, unless it names that by a full path.",
         "faint");
     for (const RunDigest& run : runs) {
         const RunLog& log = run.log();
         const std::string file = text("run-", log.info.id, ".mantissa");
         html += element("h3", text(nameOf(run), ", started ", log.info.started));
         if (run.launch && !run.launch->command.empty())
-            html +=
-                element("p", "As it was typed, in " + run.launch->folder + ":") + element("pre", run.launch->command);
+            html += element("p", text("As it was typed", run.launch->folder.empty() ? "" : ", in ", run.launch->folder,
+                                      ':')) +
+                    element("pre", run.launch->command);
         html += QString("<p>From its project, <a download='%1' href='data:application/json;base64,%2'>%1</a>:</p>")
                     .arg(qs(file), QString::fromLatin1(QByteArray::fromStdString(run.project).toBase64()));
         html += element("pre", within(nameOf(run), [&] { return commandToRepeat(run, file); }));
-        const auto escapesIt = [](const EventRecord& event) { return !event.change || !event.layer.empty(); };
-        if (std::ranges::any_of(log.events, escapesIt))
-            html +=
-                element("p", "That differs from this run after its first fix, which also set the loss scale.", "faint");
+        const Launch launch = run.launch.value_or(Launch{});
+        for (const std::string& caveat : launch.caveats)
+            html += element("p", "That differs from this run " + caveat, "verdict worse");
     }
     return html;
 }

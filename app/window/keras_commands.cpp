@@ -2,8 +2,9 @@
 
 #include <QClipboard>
 #include <QGuiApplication>
-#include <QMessageBox>
 
+#include "app/jobs/model_output.h"
+#include "app/window/outcome_box.h"
 #include "engine/files/export/keras_export.h"
 #include "widgets/parts.h"
 
@@ -15,8 +16,8 @@ constexpr int kMessageMilliseconds = 8000;
 }  // namespace
 
 KerasCommands::KerasCommands(QMenu* menu, EditorState& editor, ProjectFiles& files, DiskWorker& disk,
-                             QStatusBar& status)
-    : QObject(menu), editor_(editor), files_(files), disk_(disk), status_(status) {
+                             QStatusBar& status, const LatestTraining& training)
+    : QObject(menu), editor_(editor), files_(files), disk_(disk), status_(status), training_(training) {
     menu->addAction(tr("Export as &Keras Model…"), this, &KerasCommands::exportModel)->setObjectName("exportKeras");
     menu->addAction(tr("&Copy the Variant as Keras Code"), this, [this] { copyCode(Framework::Keras); })
         ->setObjectName("copyKeras");
@@ -28,33 +29,33 @@ void KerasCommands::exportModel() {
     files_.finishTyping();
     const Project project = editor_.project();
     const Variant variant = editor_.variant();
-    if (const auto fault = whyRefused([&] { requireExportable(project, variant); })) {
+    std::function<ChosenModel()> load;
+    const auto fault = whyRefused([&] {
+        requireExportable(project, variant);
+        load = training_.modelFor(variant);
+    });
+    if (fault) {
         Q_EMIT disk_.failed(asSentence("the model cannot be exported: " + *fault));
         return;
     }
     const Path path = askWhereToSave(status_.window(), tr("Export as Keras Model"), tr("Keras models (*.keras)"),
                                      titleOf(project), "keras");
     if (path.empty()) return;
-    disk_.run([this, project, variant, path] {
-        return [this, project, variant, path, notes = saveKerasModel(project, variant, path)] {
-            report(path, project, variant, notes);
+    disk_.run([this, load, path] {
+        const ChosenModel model = load();
+        return [this, model, path, notes = ModelOutput(path, model.project).save(model.project)] {
+            report(path, model, notes);
         };
     });
 }
 
-void KerasCommands::report(const Path& path, const Project& project, const Variant& variant,
-                           const std::vector<std::string>& notes) {
+void KerasCommands::report(const Path& path, const ChosenModel& model, const std::vector<std::string>& notes) {
     const QString done = tr("Wrote %1 under “%2”, with %3.")
-                             .arg(toString(path.filename()), qs(variant.name),
-                                  project.weights->empty() ? tr("untrained weights, drawn from the seed")
-                                                           : tr("the project's starting weights"));
+                             .arg(toString(path.filename()), qs(model.project.variants.front().name), model.weights);
     status_.showMessage(done, kMessageMilliseconds);
-    if (notes.empty()) return;
-    auto* box = new QMessageBox(QMessageBox::Information, tr("Export as Keras Model"),
-                                done + "\n\n" + qs(joined(notes, "\n\n")), QMessageBox::Ok, status_.window());
-    box->setTextFormat(Qt::PlainText);
-    box->setAttribute(Qt::WA_DeleteOnClose);
-    box->open();
+    QStringList all = model.caveat.isEmpty() ? QStringList() : QStringList{model.caveat};
+    for (const std::string& note : notes) all << qs(note);
+    if (!all.empty()) showOutcome(status_.window(), tr("Export as Keras Model"), done, all);
 }
 
 void KerasCommands::copyCode(Framework framework) {

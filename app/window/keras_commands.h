@@ -3,6 +3,7 @@
 #include <QMenu>
 #include <QStatusBar>
 
+#include "app/window/latest_training.h"
 #include "app/window/project_files.h"
 #include "engine/files/export/variant_code.h"
 #include "widgets/editor_state.h"
@@ -15,18 +16,19 @@ class KerasCommands : public QObject {
 
 public:
     /// Adds its commands to `menu`, which owns it.
-    KerasCommands(QMenu* menu, EditorState& editor, ProjectFiles& files, DiskWorker& disk, QStatusBar& status);
+    KerasCommands(QMenu* menu, EditorState& editor, ProjectFiles& files, DiskWorker& disk, QStatusBar& status,
+                  const LatestTraining& training);
 
 private:
     void exportModel();
-    void report(const Path& path, const Project& project, const Variant& variant,
-                const std::vector<std::string>& notes);
+    void report(const Path& path, const ChosenModel& model, const std::vector<std::string>& notes);
     void copyCode(Framework framework);
 
     EditorState& editor_;
     ProjectFiles& files_;
     DiskWorker& disk_;
     QStatusBar& status_;
+    const LatestTraining& training_;
 };
 
 }  // namespace mantissa

@@ -176,8 +176,10 @@ void MainWindow::connectRun() {
     }
     connect(runBar_->pause, &QAction::triggered, &session_, &RunSession::pause);
     connect(runBar_->stop, &QAction::triggered, &session_, &RunSession::stop);
-    connect(&session_, &RunSession::began, this,
-            [this](const LoadedRuns& runs) { train_->showRuns(std::move(*runs)); });
+    connect(&session_, &RunSession::began, this, [this](const LoadedRuns& runs) {
+        training_.began(*runs);
+        train_->showRuns(std::move(*runs));
+    });
     connect(&session_, &RunSession::recorded, train_, &TrainPage::append);
     connect(&session_, &RunSession::began, this, &MainWindow::showStatus);
     connect(&session_, &RunSession::recorded, this, &MainWindow::showStatus);
@@ -187,7 +189,9 @@ void MainWindow::connectRun() {
         runBar_->setState(state);
         train_->changeBar().setVisible(state == RunState::Paused);
         showStatus();
-        if (state == RunState::Idle) store_.list();
+        if (state != RunState::Idle) return;
+        training_.ended();
+        store_.list();
     });
     connect(&train_->changeBar(), &ChangeBar::changeRequested, &session_, &RunSession::change);
     connect(train_, &TrainPage::failed, problem_, &ProblemBar::setMessage);
@@ -271,6 +275,7 @@ void MainWindow::launch(TrainingRequest request, bool singleStep) {
     }
     showPage(train_);
     decodings_.awaitRun();
+    training_.await(request);
     session_.start(std::move(request), singleStep);
 }
 
@@ -279,6 +284,13 @@ void MainWindow::showPage(QWidget* page) {
     pageBar_->actions().at(pages_->currentIndex())->setChecked(true);
     if (page == start_ || page == compare_) store_.list();
     if (page == model_ || page == decode_) page->setFocus();
+}
+
+std::vector<Path> MainWindow::filesInUse() const {
+    std::vector<Path> files = document_.project().inputFiles();
+    files.insert(files.end(), {document_.path(), store_.path()});
+    std::ranges::copy(data_->preview().pictures(), std::back_inserter(files));
+    return files;
 }
 
 void MainWindow::showStatus() {

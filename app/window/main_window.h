@@ -7,6 +7,7 @@
 #include "app/window/advisings.h"
 #include "app/window/comparisons.h"
 #include "app/window/decodings.h"
+#include "app/window/predict_commands.h"
 #include "app/window/previews.h"
 #include "app/window/project_files.h"
 #include "app/window/recovery.h"
@@ -20,6 +21,7 @@
 #include "widgets/lessons/lesson_panel.h"
 #include "widgets/model/model_page.h"
 #include "widgets/numbers/numbers_page.h"
+#include "widgets/save_dialog.h"
 #include "widgets/start/start_page.h"
 #include "widgets/train/run_status_bar.h"
 #include "widgets/train/train_page.h"
@@ -27,7 +29,7 @@
 namespace mantissa {
 
 /// Wires the pages to the document, the run and the store.
-class MainWindow : public QMainWindow {
+class MainWindow : public QMainWindow, public UsesFiles {
     Q_OBJECT
 
 public:
@@ -43,6 +45,7 @@ public:
     ProjectFiles& files() { return files_; }
     void openStore(const Path& path);
     void beginLesson(const Lesson& lesson);
+    std::vector<Path> filesInUse() const override;
     RunState runState() const { return session_.state(); }
 
 protected:
@@ -118,6 +121,9 @@ private:
     StoredRuns store_;
     RunExports exports_{this};
     RunSession session_;
+    LatestTraining training_{document_};
+    PredictCommands predictions_{editor_, training_,
+                                 [this] { return BackendChoice{runBar_->backend(), sideBackend().threads}; }, this};
     int64_t offeredRun_ = 0;
     std::vector<Project> examples_ = exampleProjects();
     std::vector<Offering> lessons_ = lessonsOnOffer();

@@ -5,6 +5,7 @@
 #include "app/jobs/lesson_job.h"
 #include "app/reports/lesson_page.h"
 #include "app/window/main_window.h"
+#include "engine/files/output_file.h"
 #include "engine/files/shipped.h"
 #include "engine/support/overloaded.h"
 #include "widgets/lessons/spotlight.h"
@@ -197,7 +198,7 @@ void MainWindow::exportLesson() {
         askWhereToSave(this, tr("Export Lesson"), tr("Web pages (*.html)"), qs(lesson_->lesson().title), "html");
     if (path.empty()) return;
     disk_.run([this, path, lesson = lesson_->lesson(), work = lesson_->work(), font = font()] {
-        within(path.string(), [&] { saveFile(path, lessonPage(lesson, work, font)); });
+        OutputFile(path, FileKind::WebPage).write(lessonPage(lesson, work, font));
         return [this, path] {
             lesson_->markSaved();
             status_->showMessage(tr("Wrote %1").arg(toString(path)), kNoticeMilliseconds);

@@ -31,7 +31,9 @@ void MainWindow::addFileMenu() {
     addCommand(file, tr("&Save"), QKeySequence::Save, [this] { files_.save(); });
     addCommand(file, tr("Save &As…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S, [this] { files_.saveAs(); });
     file->addSeparator();
-    new KerasCommands(file, editor_, files_, disk_, *status_);
+    new KerasCommands(file, editor_, files_, disk_, *status_, training_);
+    predictions_.addTo(file);
+    connect(&predictions_, &PredictCommands::failed, problem_, &ProblemBar::setMessage);
     file->addSeparator();
     addCommand(file, tr("Open a S&tore of Runs…"), {}, [this] { browseStores(); });
     QAction* exporting =

@@ -4,6 +4,7 @@
 #include <QMessageBox>
 #include <QSettings>
 
+#include "app/jobs/trained_model.h"
 #include "app/window/main_window.h"
 #include "widgets/start/run_dialogs.h"
 
@@ -29,7 +30,10 @@ void MainWindow::connectStore() {
     connect(&follower_, &RunFollower::advanced, this, &MainWindow::showStatus);
     connect(list, &RunList::projectRequested, this, [this](int64_t id) { files_.open(store_.projectLoader(id)); });
     connect(list, &RunList::trainedModelRequested, this, [this](int64_t id) {
-        files_.open([path = store_.path(), id] { return trainedProjectOf(requestToFork(path, text(id), {"cpu"})); });
+        files_.open([path = store_.path(), id] {
+            Store store(path, Store::Access::Existing);
+            return trainedProjectOf(store, id);
+        });
     });
     connect(list, &RunList::resumeRequested, this, &MainWindow::resume);
     connect(list, &RunList::forkRequested, this, &MainWindow::fork);
@@ -44,7 +48,7 @@ void MainWindow::connectStore() {
         resumeOffer_->setOffer({});
     });
     connect(list, &RunList::exportRequested, this,
-            [this](const std::vector<int64_t>& ids) { exports_.start(store_.path(), ids); });
+            [this](const std::vector<int64_t>& ids) { exports_.start(store_.path(), ids, filesInUse()); });
     connect(train_, &TrainPage::exportRequested, this, &MainWindow::exportShownRuns);
     connect(compare_, &ComparePage::exportRequested, this, &MainWindow::exportShownRuns);
     connect(&exports_, &RunExports::failed, problem_, &ProblemBar::setMessage);
@@ -92,7 +96,8 @@ std::vector<int64_t> MainWindow::runsToExport() const {
 }
 
 void MainWindow::exportShownRuns() {
-    exports_.start(store_.path(), runsToExport(), compare_->isVisible() ? ExportFormat::Html : ExportFormat::Csv);
+    exports_.start(store_.path(), runsToExport(), filesInUse(),
+                   compare_->isVisible() ? ExportFormat::Html : ExportFormat::Csv);
 }
 
 void MainWindow::showStored(const LoadedRuns& runs) {

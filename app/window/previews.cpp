@@ -3,6 +3,8 @@
 #include <QThread>
 
 #include "app/window/project_files.h"
+#include "engine/files/output_file.h"
+#include "widgets/save_dialog.h"
 
 namespace mantissa {
 namespace {
@@ -106,9 +108,9 @@ void Previews::save() {
     const Path path = askWhereToSave(panel_.window(), tr("Save Preview"), tr("PNG (*.png)"), "preview", "png");
     if (path.empty() || !shown) return;
     disk_.run([path, preview = std::make_shared<Preview>(*shown), magnifier = panel_.sheet().magnifier(),
-               font = panel_.font()] {
+               font = panel_.font(), inputs = filesInUse(&panel_)] {
         preview->countLevels();
-        within(path.string(), [&] { saveFile(path, previewAsPng(preview, magnifier, font)); });
+        OutputFile(path, FileKind::Png, inputs).write(previewAsPng(preview, magnifier, font));
         return [] {};
     });
 }

@@ -101,12 +101,13 @@ void ProjectFiles::chooseWeights() {
     if (name.isEmpty()) return;
     disk_.run([this, path = toPath(name), recipe = document_.project().recipe, generation = document_.generation()] {
         Project holder{.weightsPath = path, .recipe = recipe};
-        loadWeights(holder);
-        return [this, holder, generation] {
+        const DataSpec trainedOn = loadWeights(holder);
+        return [this, holder, trainedOn, generation] {
             if (generation != document_.generation()) return;
             document_.edit({tr("Load Weights"), [&](Project& edited) {
                                 edited.weights = holder.weights;
                                 edited.weightsPath = holder.weightsPath;
+                                if (trainedOn.hasCoding()) edited.data.takeCodingOf(trainedOn);
                                 edited.optimizerState = holder.optimizerState;
                                 dropStateOfOtherOptimizer(edited, holder.recipe.optimizer.className);
                                 noticesOf(edited);  // Throws if they are not this model's.

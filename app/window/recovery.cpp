@@ -95,7 +95,9 @@ void Recovery::restore() {
         Project project = openModel(toPath(left + kProject));
         project.title = origin.value("title").toString().toStdString();
         project.weightsPath = toPath(origin.value("weights").toString());
-        return [this, left, project, path = toPath(origin.value("path").toString())] {
+        const Path path = toPath(origin.value("path").toString());
+        project.openedFrom = {path};
+        return [this, left, project, path] {
             if (left != left_) return;
             document_.replace(project, path);
             document_.history().resetClean();

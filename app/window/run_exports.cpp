@@ -52,7 +52,8 @@ RunExports::RunExports(QWidget* window) : window_(window) {
     });
 }
 
-void RunExports::start(const Path& store, const std::vector<int64_t>& ids, ExportFormat suggested) {
+void RunExports::start(const Path& store, const std::vector<int64_t>& ids, const std::vector<Path>& inUse,
+                       ExportFormat suggested) {
     constexpr int kSteps = 100;
     if (ids.empty()) return;
     if (job_.isBusy()) return Q_EMIT failed(tr("Another export is still being written."));
@@ -79,7 +80,7 @@ void RunExports::start(const Path& store, const std::vector<int64_t>& ids, Expor
             if (cancelled()) refuse("the export was cancelled.");
             job_.post(cancelled, [this, share] { progress_->setValue(static_cast<int>(kSteps * share)); });
         };
-        exportRuns({opened, ids, report}, choice.format, choice.table, out);
+        exportRuns({opened, ids, report}, choice.format, choice.table, out, inUse);
         return [this, out] {
             progress_->reset();
             Q_EMIT exported(toString(out));

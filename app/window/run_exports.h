@@ -15,7 +15,9 @@ class RunExports : public QObject {
 public:
     explicit RunExports(QWidget* window);
 
-    void start(const Path& store, const std::vector<int64_t>& ids, ExportFormat suggested = ExportFormat::Csv);
+    /// `inUse` are the open project's files.
+    void start(const Path& store, const std::vector<int64_t>& ids, const std::vector<Path>& inUse,
+               ExportFormat suggested = ExportFormat::Csv);
 
 Q_SIGNALS:
     void exported(const QString& path);

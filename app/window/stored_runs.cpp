@@ -2,6 +2,7 @@
 
 #include "engine/files/project_file.h"
 #include "engine/files/project_json.h"
+#include "engine/store/run_inputs.h"
 #include "engine/store/store.h"
 
 namespace mantissa {
@@ -93,8 +94,11 @@ void StoredRuns::remove(const std::vector<int64_t>& ids, bool onlyBackups) {
 
 std::function<Project()> StoredRuns::projectLoader(int64_t id) const {
     return [path = store_, id] {
-        Project project = parseProject(Store(path, Store::Access::Existing).projectOf(id), {});
+        Store store(path, Store::Access::Existing);
+        Project project = parseProject(store.projectOf(id), {});
+        project.openedFrom = inputFilesOf(store, id);
         loadWeights(project);
+        if (project.weights->empty()) project.dropAllWeights();  // And with them the coding that the run settled.
         return project;
     };
 }

@@ -3,6 +3,7 @@
 #include "engine/data/text/corpus.h"
 
 #include "engine/data/proposal.h"
+#include "engine/data/trained_coding.h"
 
 namespace mantissa {
 namespace {
@@ -41,15 +42,22 @@ void Studies::setBackend(const BackendChoice& choice) {
 
 void Studies::chooseData(const DataSpec& source, bool proposes) {
     DataSpec spec = source;
+    DataSpec own = document_.project().data;
     const DataKind kind = kindOf(spec);
     if (kind == DataKind::Text) {
         spec.validationSplit = spec.generator ? 0 : kUsualSplit;
-        const DataSpec& own = document_.project().data;
         if (!proposes && (own.task == textTaskOf(spec) || own.vocabulary)) spec = withTextSettings(spec, own);
     } else if (kind == DataKind::Table) {
         spec.validationSplit = kUsualSplit;
         spec.standardize = document_.project().weights->empty();  // Trained weights expect the values as they are.
-        if (const DataSpec& own = document_.project().data; own.coding) (spec = own).path = source.path;
+    }
+    // Trained weights that do not name their classes were trained on the project's own folder.
+    if (!own.hasCoding() && !document_.project().weights->empty() && known_.survey &&
+        known_.survey->kind == DataKind::Images)
+        own.classes = known_.survey->classes;
+    if (!proposes && own.hasCoding() && kind != DataKind::Text) {
+        whyRefused([&] { spec = withSource(own, source); });  // The survey will say what is wrong with it.
+        if (kind == DataKind::Table) spec.validationSplit = own.empty() ? kUsualSplit : own.validationSplit;
     }
     if (proposes) proposal_ = document_.project();
     sourceIsNew_ = true;

@@ -3,7 +3,7 @@
 #include "engine/data/generated.h"
 #include "engine/data/text/corpus.h"
 #include "engine/files/array_files.h"
-#include "engine/files/project_file.h"
+#include "engine/files/file_kinds.h"
 
 namespace mantissa {
 namespace {
@@ -19,20 +19,40 @@ Path findIdx(const Path& folder, const std::string& stem, int rank) {
     return {};
 }
 
-Arrays loadWithLabels(const Path& path) {
-    Arrays arrays;
-    arrays["x"] = loadArray(path);
+/// Those beside IDX images. Empty if there are none.
+Path labelsOf(const Path& path) {
     const std::string name = path.filename().string();
-    if (const size_t images = name.rfind("images"); images != std::string::npos) {
-        const Path labels = findIdx(path.parent_path(), name.substr(0, images) + "labels", 1);
-        if (!labels.empty()) arrays["y"] = loadArray(labels);
-    }
-    return arrays;
+    const size_t images = name.rfind("images");
+    return images == std::string::npos ? Path() : findIdx(path.parent_path(), name.substr(0, images) + "labels", 1);
 }
 
-DataFiles loadFolder(const Path& folder) {
-    const Path training = findIdx(folder, "train-images", 3), test = findIdx(folder, "t10k-images", 3);
-    return {loadWithLabels(training), test.empty() ? Arrays{} : loadWithLabels(test)};
+/// A folder's training and test images, or the file itself.
+std::vector<Path> inputFilesAt(const Path& path) {
+    if (std::error_code ignored; !std::filesystem::is_directory(path, ignored)) return {path};
+    std::vector<Path> files{findIdx(path, "train-images", 3), findIdx(path, "t10k-images", 3)};
+    if (files.back().empty()) files.pop_back();
+    return files;
+}
+
+Array loadInputFile(const Path& path) {
+    const std::string extension = extensionOf(path);
+    const bool isWorkbook = extension == ".xlsx" || extension == ".xls" || extension == ".ods";
+    try {
+        return loadArray(path);
+    } catch (const InputError&) {
+        within(path.string(), [&] {
+            refuseIfForeign(path, isWorkbook ? "Save its sheet as \"CSV UTF-8\"."
+                                             : "Save a table as .csv or arrays as .npz, or unpack a folder of images.");
+        });
+        throw;
+    }
+}
+
+Arrays loadWithLabels(const Path& path) {
+    Arrays arrays;
+    arrays["x"] = loadInputFile(path);
+    if (const Path labels = labelsOf(path); !labels.empty()) arrays["y"] = loadArray(labels);
+    return arrays;
 }
 
 std::string lowered(std::string name) {
@@ -84,6 +104,23 @@ DataFiles loadArchive(const DataSpec& spec, const std::set<std::string>& names) 
     return files;
 }
 
+/// The arrays that a model's one input is to be given, in the order of their sets.
+std::vector<std::string> inputArraysAmong(const std::vector<std::string>& names, const DataSpec& spec,
+                                          const std::string& input) {
+    std::vector<std::string> chosen;
+    const auto addFirstOf = [&](std::initializer_list<std::string> candidates) {
+        const auto* const found = std::ranges::find_first_of(candidates, names);
+        if (found != candidates.end() && std::ranges::count(chosen, *found) == 0) chosen.push_back(*found);
+    };
+    const std::string named = spec.features && !spec.features->empty() ? spec.features->front() : "";
+    addFirstOf({named, input, "x", "X", "x_train", "X_train"});
+    if (!named.empty() && chosen.empty())
+        refuse(spec.path.string(), ": there is no array '", named, "'. Choose another.");
+    addFirstOf({"x_val", "X_val"});
+    addFirstOf({"x_test", "X_test"});
+    return chosen.empty() && names.size() == 1 ? names : chosen;
+}
+
 }  // namespace
 
 DataKind kindOf(const DataSpec& spec) {
@@ -103,11 +140,38 @@ DataFiles loadDataFiles(const DataSpec& spec, const std::set<std::string>& names
     if (extension == ".npz") return loadArchive(spec, names);
     if (!spec.target.empty()) refuse(spec.source(), ": only a table or an .npz file has a target to choose.");
     if (spec.generator) return {generate(*spec.generator)};
-    if (extension == ".xlsx" || extension == ".xls" || extension == ".ods")
-        refuse(spec.source(), ": this is a workbook. Save its sheet as \"CSV UTF-8\".");
-    std::error_code ignored;
-    return std::filesystem::is_directory(spec.path, ignored) ? loadFolder(spec.path)
-                                                             : DataFiles{loadWithLabels(spec.path)};
+    const std::vector<Path> files = inputFilesAt(spec.path);
+    return {loadWithLabels(files.front()), files.size() > 1 ? loadWithLabels(files.back()) : Arrays{}};
+}
+
+std::vector<InputSet> loadInputSets(const DataSpec& spec, const std::vector<std::string>& inputs) {
+    std::vector<InputSet> sets;
+    if (spec.generator) return {{"x", {{"x", generate(*spec.generator).at("x")}}}};
+    if (extensionOf(spec.path) != ".npz") {
+        for (const Path& file : inputFilesAt(spec.path))
+            sets.emplace_back(InputSet{file.filename().string(), {}}).arrays["x"] = loadInputFile(file);
+        return sets;
+    }
+    std::vector<std::string> names;
+    loadNpz(spec.path, [&](const std::string& name) { return names.push_back(name), false; });
+    for (const std::string& wanted :
+         inputs.size() == 1 ? inputArraysAmong(names, spec, inputs[0]) : std::vector<std::string>{}) {
+        sets.emplace_back(InputSet{wanted, {}}).arrays["x"] =
+            std::move(loadNpz(spec.path, [&](const std::string& name) { return name == wanted; }).at(0).array);
+    }
+    if (!sets.empty()) return sets;
+    DataFiles files = loadArchive({.path = spec.path}, {inputs.begin(), inputs.end()});
+    sets.push_back({"", std::move(files.rows), files.unread});
+    return sets;
+}
+
+std::vector<Path> arrayFilesAt(const Path& path) {
+    std::vector<Path> files;
+    for (const Path& inputs : inputFilesAt(path)) {
+        files.push_back(inputs);
+        if (const Path labels = labelsOf(inputs); !labels.empty()) files.push_back(labels);
+    }
+    return files;
 }
 
 }  // namespace mantissa

@@ -32,4 +32,17 @@ struct DataFiles {
 /// file.
 DataFiles loadDataFiles(const DataSpec& spec, const std::set<std::string>& names);
 
+/// Inputs that go together, such as a test set's.
+struct InputSet {
+    std::string name;
+    Arrays arrays;
+    std::vector<std::string> unread{};
+};
+
+/// For inference: the inputs of the training set, and of any validation and test sets. `inputs` are the model's.
+std::vector<InputSet> loadInputSets(const DataSpec& spec, const std::vector<std::string>& inputs);
+
+/// Those that loadDataFiles() reads for an IDX or .npy file, or a folder of IDX files.
+std::vector<Path> arrayFilesAt(const Path& path);
+
 }  // namespace mantissa

@@ -1,6 +1,9 @@
 #include "engine/data/dataset.h"
 
+#include <numeric>
+
 #include "engine/data/array_source.h"
+#include "engine/data/array_split.h"
 #include "engine/data/images/image_source.h"
 #include "engine/data/matching.h"
 #include "engine/data/tables/forecast.h"
@@ -68,7 +71,8 @@ Dataset takeTable(DataSpec spec, const Taker& taker) {
     if (spec.task == DataTask::Regression && classifies)
         refuse(spec.source(), ": its task is regression, but the loss on '", taker.objectives.front().output,
                "' is for classes. Use MeanSquaredError.");
-    DataFiles files = loadTable(spec, classifies ? outputWidth(taker.model, taker.objectives.front()) : 0);
+    DataFiles files =
+        loadTable(spec, {classifies ? outputWidth(taker.model, taker.objectives.front()) : 0, inputWidth(taker.model)});
     within(spec.source(), [&] { taker.requireRoomFor(files); });
     Dataset dataset{
         taker.take(spec.path, std::move(files.rows), files.unread, files.classes), {}, {}, files.notices, files.coding};
@@ -79,28 +83,26 @@ Dataset takeTable(DataSpec spec, const Taker& taker) {
     return dataset;
 }
 
-std::vector<std::string> noticesOfOrder(const Batch& rows) {
-    constexpr int64_t kFewestToTell = 20;
-    for (const auto& [name, targets] : rows.targets) {
-        bool sorted =
-            rows.rows >= kFewestToTell && targets.size() == rows.rows && targets.at(0) < targets.at(rows.rows - 1);
-        for (int64_t row = 1; sorted && row < rows.rows; ++row) sorted = targets.at(row - 1) <= targets.at(row);
-        if (sorted)
-            return {
-                "The rows are sorted by their targets, and the last are held out, so they are unlike the rest. Shuffle "
-                "the file first."};
-    }
-    return {};
+/// Holds out the last rows, as Keras does, unless their order would make that unfair. Stateful layers need the order.
+Dataset splitArrays(const Dataset& whole, double share, bool isStateful) {
+    const Batch& all = whole.training;
+    const int64_t kept = rowsKept(all.rows, share);
+    if (isStateful || !endsUnlikeItBegins(all, kept))
+        return {sliceRows(all, 0, kept), sliceRows(all, kept, all.rows - kept), whole.unused};
+    std::vector<int64_t> rows(all.rows);
+    std::iota(rows.begin(), rows.end(), 0);
+    const RowSplit split = splitAtRandom(std::move(rows), share);
+    return {selectRows(all, split.training),
+            selectRows(all, split.validation),
+            whole.unused,
+            {"The rows are sorted or grouped by their targets, so the validation split is drawn at random, and is not "
+             "the last rows."}};
 }
 
 Dataset loadArrays(const DataSpec& spec, const Taker& taker) {
     DataFiles files = taker.load(spec);
     Dataset dataset{taker.take(spec.source(), std::move(files.rows), files.unread), {}, files.unread};
-    if (spec.validationSplit > 0) {
-        const int64_t rows = dataset.training.rows, kept = rowsKept(rows, spec.validationSplit);
-        return {sliceRows(dataset.training, 0, kept), sliceRows(dataset.training, kept, rows - kept), dataset.unused,
-                noticesOfOrder(dataset.training)};
-    }
+    if (spec.validationSplit > 0) return splitArrays(dataset, spec.validationSplit, !taker.model.carried.empty());
     if (!spec.validationPath.empty()) {
         DataSpec other = spec;
         other.path = spec.validationPath;
@@ -162,7 +164,7 @@ OpenedData openText(const Project& project, const std::vector<Objective>& object
 
 OpenedData openForecast(const Project& project, const std::vector<Objective>& objectives) {
     const DataSpec& spec = project.data;
-    DataFiles files = loadTable(spec);
+    DataFiles files = loadTable(spec, {.input = inputWidth(lowerSound(project.graph, {}))});
     return within(spec.source(), [&]() -> OpenedData {
         const Forecaster forecaster(project.graph, objectives, spec, files.rows.at("x").shape[1]);
         DataRanges ranges{.inputs = {}, .targets = {}, .canStandardize = !spec.standardize};
@@ -176,25 +178,7 @@ OpenedData openForecast(const Project& project, const std::vector<Objective>& ob
     });
 }
 
-}  // namespace
-
-Shape imageShapeFor(const LoweredModel& model) {
-    if (model.inputs.size() != 1) refuse("images need a model with one input.");
-    const Shape declared = model.declaredSample(model.inputs.front());
-    Shape shape = declared;
-    if (shape.size() == 2) shape.push_back(1);
-    const bool hasColours = shape.size() == 3 && std::ranges::count(Shape{1, 3, 4, kOpenSize}, shape[2]) > 0;
-    if (hasColours && shape[0] * shape[1] <= kMaxPixels) return shape;
-    refuse("images need an input of [batch, height, width, 1 or 3 or 4], but '", model.inputs.front().name, "' is ",
-           describeBatched(withBatch(1, declared)), ".");
-}
-
-Dataset loadDataset(const DataSpec& spec, const Graph& graph, const std::vector<Objective>& objectives) {
-    const Taker taker{graph, objectives, spec.task};
-    return kindOf(spec) == DataKind::Table ? takeTable(spec, taker) : loadArrays(spec, taker);
-}
-
-OpenedData openData(const Project& project, const std::vector<Objective>& objectives, const Cancelled& cancelled) {
+OpenedData openOfAnyKind(const Project& project, const std::vector<Objective>& objectives, const Cancelled& cancelled) {
     const DataSpec& spec = project.data;
     const DataKind kind = kindOf(spec);
     if (kind == DataKind::Text) return openText(project, objectives);
@@ -215,45 +199,46 @@ OpenedData openData(const Project& project, const std::vector<Objective>& object
     return opened;
 }
 
-Inputs loadInputs(const Project& project, const DataSpec& trainedOn) {
-    const DataSpec& spec = project.data;
-    const Taker taker{project.graph, {}, DataTask::Auto};
-    DataFiles files;
-    switch (kindOf(spec)) {
-        case DataKind::Text: {
-            Project whole = project;
-            whole.data.validationSplit = 0;
-            whole.data.validationPath.clear();
-            const TextData data = loadText(whole, {});
-            return {data.training.all(), data.notices, data.graph};
-        }
-        case DataKind::Images: {
-            const OpenedData images = openImages({spec.path}, taker, {.batchSize = kMaxCount, .shuffle = false}, {});
-            if (images.source->validationBatches() > 0)
-                refuse(spec.source(), ": it holds both training and test images. Name one set's folder.");
-            Inputs inputs{images.source->training(1), images.notices};
-            for (std::string& notice : images.source->takeNotices()) inputs.notices.push_back(std::move(notice));
-            return inputs;
-        }
-        case DataKind::Table: {
-            DataSpec own = spec;
-            if (own.target.empty() && own.task != DataTask::Forecast)
-                own.task = DataTask::Reconstruction;  // Every column is a feature.
-            DataSpec trained = kindOf(trainedOn) == DataKind::Table ? trainedOn : own;
-            if (spec.decimal != DecimalMark::Auto) trained.decimal = spec.decimal;
-            files = loadTableInputs(spec.path, trained);
-            if (trained.task != DataTask::Forecast) break;
-            return within(spec.source(), [&]() -> Inputs {
-                const Forecaster forecaster(project.graph, {}, trained, files.rows.at("x").shape[1]);
-                return {forecaster.windowsOf(std::move(files.rows)).all(), files.notices};
-            });
-        }
-        case DataKind::ArrayFiles:
-            files = taker.load(spec);
-            if (!files.heldOut.empty())
-                refuse(spec.source(), ": it holds both training and test rows. Name a file with one set.");
+/// Where trained weights may know other classes than they are given, and nothing can tell.
+std::vector<std::string> doubtsOfTrainedModel(const Project& project, const std::vector<Objective>& objectives,
+                                              const OpenedData& opened) {
+    if (project.data.hasCoding() || opened.vocabulary || opened.classes.empty() || objectives.size() != 1) return {};
+    const int64_t units = outputWidth(lowerSound(project.graph, {}), objectives.front());
+    if (units <= std::ssize(opened.classes)) return {};
+    return {text("The model has ", units, " outputs, and does not say what they are called. The data's ",
+                 opened.classes.size(), " classes take the first: ", someOf(opened.classes), '.')};
+}
+
+}  // namespace
+
+Shape imageShapeFor(const LoweredModel& model) {
+    if (model.inputs.size() != 1) refuse("images need a model with one input.");
+    const Shape declared = model.declaredSample(model.inputs.front());
+    Shape shape = declared;
+    if (shape.size() == 2) shape.push_back(1);
+    const bool hasColours = shape.size() == 3 && std::ranges::count(Shape{1, 3, 4, kOpenSize}, shape[2]) > 0;
+    if (hasColours && shape[0] * shape[1] <= kMaxPixels) return shape;
+    refuse("images need an input of [batch, height, width, 1 or 3 or 4], but '", model.inputs.front().name, "' is ",
+           describeBatched(withBatch(1, declared)), ".");
+}
+
+Dataset loadDataset(const DataSpec& spec, const Graph& graph, const std::vector<Objective>& objectives) {
+    const Taker taker{graph, objectives, spec.task};
+    if (kindOf(spec) == DataKind::Table) return takeTable(spec, taker);
+    Dataset dataset = loadArrays(spec, taker);
+    if (const auto notice = standardizeAsTrained(dataset.training.inputs, spec)) dataset.notices.push_back(*notice);
+    standardizeAsTrained(dataset.validation.inputs, spec);
+    if (spec.task == DataTask::Reconstruction) {
+        for (Batch* const set : {&dataset.training, &dataset.validation}) standardizeAsTrained(set->targets, spec);
     }
-    return {taker.take(spec.source(), std::move(files.rows), files.unread), files.notices};
+    return dataset;
+}
+
+OpenedData openData(const Project& project, const std::vector<Objective>& objectives, const Cancelled& cancelled) {
+    OpenedData opened = openOfAnyKind(project, objectives, cancelled);
+    if (!project.weights->empty())
+        std::ranges::move(doubtsOfTrainedModel(project, objectives, opened), std::back_inserter(opened.notices));
+    return opened;
 }
 
 }  // namespace mantissa

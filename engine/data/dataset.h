@@ -39,13 +39,4 @@ struct OpenedData {
 /// Any kind of data, ready for the project's model. Without objectives, its batches have no targets.
 OpenedData openData(const Project& project, const std::vector<Objective>& objectives, const Cancelled& cancelled = {});
 
-struct Inputs {
-    Batch rows;
-    std::vector<std::string> notices{};
-    std::optional<Graph> graph{};  // As in OpenedData.
-};
-
-/// For inference. A table is encoded as the one in `trainedOn` was, if that is a table; and likewise text.
-Inputs loadInputs(const Project& project, const DataSpec& trainedOn = {});
-
 }  // namespace mantissa

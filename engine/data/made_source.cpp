@@ -1,7 +1,6 @@
 #include "engine/data/made_source.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace mantissa {
 
@@ -9,12 +8,6 @@ Batch MadeRows::take(std::span<const int64_t> rows) const {
     Batch batch = make(rows);
     batch.sourceRows.assign(rows.begin(), rows.end());
     return batch;
-}
-
-Batch MadeRows::all() const {
-    std::vector<int64_t> rows(count);
-    std::iota(rows.begin(), rows.end(), 0);
-    return make(rows);
 }
 
 MadeSource::MadeSource(MadeRows training, MadeRows validation, const Recipe& recipe, bool continued)

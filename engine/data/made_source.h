@@ -14,7 +14,6 @@ struct MadeRows {
 
     /// They keep their numbers.
     Batch take(std::span<const int64_t> rows) const;
-    Batch all() const;
 };
 
 class MadeSource final : public BatchSource {

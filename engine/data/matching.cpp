@@ -147,6 +147,11 @@ Batch matchArrays(Arrays arrays, std::vector<std::string>& unused, const Graph& 
     return Matcher(std::move(arrays), unused, graph, model).match(objectives);
 }
 
+int64_t inputWidth(const LoweredModel& model) {
+    const Shape sample = model.inputs.size() == 1 ? model.declaredSample(model.inputs.front()) : Shape{};
+    return sample.empty() || sample.back() == kOpenSize ? 0 : sample.back();
+}
+
 int64_t outputWidth(const LoweredModel& model, const Objective& objective) {
     const auto output = std::ranges::find(model.outputs, objective.output, &NamedTensor::name);
     const Shape shape = model.program.shape(output->tensor);

@@ -12,6 +12,8 @@ namespace mantissa {
 Batch matchArrays(Arrays arrays, std::vector<std::string>& unused, const Graph& graph, const LoweredModel& model,
                   const std::vector<Objective>& objectives);
 
+/// The size of the last axis of the model's one input. 0 if it has several, or leaves that size open.
+int64_t inputWidth(const LoweredModel& model);
 int64_t outputWidth(const LoweredModel& model, const Objective& objective);
 
 /// Indices into `classes`, in the form that the objective's loss takes.

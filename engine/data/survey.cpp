@@ -126,7 +126,7 @@ std::string describeColumn(const Column& column) {
 void surveyTable(DataSurvey& survey) {
     DataSpec& spec = survey.spec;
     const Table table = within(spec.source(), [&] { return Table(spec.path, columnsNeededFor(spec)); });
-    const std::vector<Column> columns = readColumns(table, spec);
+    const std::vector<Column> columns = readColumns(table, spec.decimal, spec.coding);
     for (const Column& column : columns)
         survey.columns.push_back(
             {column.name, describeColumn(column), Role::Unused, column.missing, !column.fault.empty()});

@@ -9,6 +9,7 @@
 #include "engine/files/carried_optimizer.h"
 #include "engine/model/catalogue.h"
 #include "engine/model/initializers.h"
+#include "engine/training/early_stopping.h"
 
 namespace mantissa {
 namespace {
@@ -138,9 +139,18 @@ private:
             if (!key) return;
             problem.fixTitle = "Remove " + *key;
             problem.fix = [key = *key](Project& edited) { edited.recipe.optimizer.config.erase(key); };
-        } else if (model_.diagnostics.empty() && std::ranges::none_of(model_.variables, &Variable::trainable)) {
-            add({Severity::Error, "no layer has weights that learn, so there is nothing to train."});
+        } else if (lacksValidationToStopBy()) {
+            add({Severity::Error, kNothingToStopBy, {}, "Turn early stopping off", [](Project& edited) {
+                     edited.recipe.earlyStopping.reset();
+                 }});
         }
+    }
+
+    bool lacksValidationToStopBy() const {
+        const DataSurvey* const survey = study_.data.survey.get();
+        const Recipe& recipe = project_.recipe;
+        return recipe.earlyStopping && survey != nullptr && survey->problem.empty() && survey->validationRows == 0 &&
+               EarlyStopping(*recipe.earlyStopping, makeTask(project_.graph, recipe).objectives).needsValidation();
     }
 
     void findInData() {

@@ -43,9 +43,9 @@ public:
         }
         digest_.project = store.projectOf(id);
         digest_.machine = store.machineOf(id);
-        if (const std::string launch = store.launchOf(id); !launch.empty())
-            digest_.launch = within(text("the settings of run ", id), [&] { return launchIn(launch); });
-        digest_.compared = ComparedRun::of(std::move(log_), digest_.project);
+        const std::string launch = store.launchOf(id);
+        digest_.launch = within(text("the settings of run ", id), [&] { return launchIn(launch); });
+        digest_.compared = ComparedRun::of(std::move(log_), digest_.project, digest_.launch);
         return std::move(digest_);
     }
 

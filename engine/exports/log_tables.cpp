@@ -100,12 +100,12 @@ void flattenHistograms(JsonFields& row) {
 
 }  // namespace
 
-void writeCsv(const ExportSource& source, LogTable table, const WriteBytes& write) {
+void writeCsv(const ExportSource& source, LogTable table, const WriteBytes& write, char separator) {
     const std::vector<std::string> columns = columnsOf(source, table);
     std::string line;
     const auto writeLine = [&](const auto& cellOf) {
         line.clear();
-        for (const std::string& column : columns) (line += cellOf(column)) += ',';
+        for (const std::string& column : columns) (line += cellOf(column)) += separator;
         line.back() = '\n';
         write(line);
     };

@@ -15,7 +15,7 @@ enum class LogTable {
 inline constexpr Names<LogTable, 3> kLogTables{
     "table", {{{LogTable::Steps, "steps"}, {LogTable::Probes, "probes"}, {LogTable::Events, "events"}}}};
 
-void writeCsv(const ExportSource& source, LogTable table, const WriteBytes& write);
+void writeCsv(const ExportSource& source, LogTable table, const WriteBytes& write, char separator = ',');
 void writeJsonLines(const ExportSource& source, LogTable table, const WriteBytes& write);
 
 }  // namespace mantissa

@@ -58,6 +58,7 @@ std::string commandToRepeat(const RunDigest& run, const std::string& projectFile
         if (!event.change) continue;
         std::vector<std::string> assignments = assignmentsFor(event.change->policies.value_or(known), known);
         if (const auto rate = event.change->learningRate) assignments.push_back("learning-rate=" + exactDigits(*rate));
+        if (const auto scale = event.change->lossScale) assignments.push_back("loss-scale=" + exactDigits(*scale));
         for (const std::string& assignment : assignments)
             words.insert(words.end(), {"--at", text(event.step, ':', assignment)});
     }

@@ -7,6 +7,8 @@
 #include <bit>
 #include <cmath>
 
+#include "engine/files/output_file.h"
+
 namespace mantissa {
 namespace {
 
@@ -144,8 +146,8 @@ void saveTensorBoard(const ExportSource& source, const Path& folder) {
                    ".");
         const int64_t started =
             QDateTime::fromString(QString::fromStdString(info.started), Qt::ISODate).toSecsSinceEpoch();
-        saveStream(own / text("events.out.tfevents.", started, ".mantissa"),
-                   [&](const WriteBytes& write) { writeEvents(source, place, static_cast<double>(started), write); });
+        OutputFile(own / text("events.out.tfevents.", started, ".mantissa"), FileKind::TensorBoardEvents)
+            .stream([&](const WriteBytes& write) { writeEvents(source, place, static_cast<double>(started), write); });
     }
 }
 

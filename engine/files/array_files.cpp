@@ -122,22 +122,25 @@ Array readArray(const ReadBytes& read) {
     return readTyped(read, shape, idxTypes.at(magic[2]), true);
 }
 
-std::string npyBytes(const Array& array) {
+}  // namespace
+
+std::string npyHeader(const Shape& shape, const Array::Values& values) {
     constexpr std::array kTypes{"<f4", "<f8", "<i4", "|u1"};  // In the order of Array::Values.
-    constexpr size_t kPreamble = 10, kAlignment = 64;
-    std::string header = text("{'descr': '", kTypes.at(array.values.index()), "', 'fortran_order': False, 'shape': (",
-                              joined(array.shape), array.shape.size() == 1 ? "," : "", "), }");
+    constexpr size_t kPreamble = 10, kAlignment = 64, kRoomForRows = 21;
+    std::string header = text("{'descr': '", kTypes.at(values.index()), "', 'fortran_order': False, 'shape': (",
+                              joined(shape), shape.size() == 1 ? "," : "", "), }");
+    if (!shape.empty()) header.append(kRoomForRows - text(shape.front()).size(), ' ');
     header.append(kAlignment - 1 - (kPreamble + header.size()) % kAlignment, ' ') += '\n';
-    std::string bytes = text(kNpyMagic, '\1', '\0', char(header.size() % 256), char(header.size() / 256), header);
-    std::visit(
-        [&](const auto& values) {
-            bytes.append(reinterpret_cast<const char*>(values.data()), std::span(values).size_bytes());
-        },
-        array.values);
-    return bytes;
+    return text(kNpyMagic, '\1', '\0', char(header.size() % 256), char(header.size() / 256), header);
 }
 
-}  // namespace
+std::string_view rawBytesOf(const Array& array) {
+    return std::visit(
+        [](const auto& values) {
+            return std::string_view(reinterpret_cast<const char*>(values.data()), std::span(values).size_bytes());
+        },
+        array.values);
+}
 
 Array loadArray(const Path& path) {
     return within(path.string(), [&] { return readArray(streamFile(path)); });
@@ -163,11 +166,12 @@ std::vector<NamedArray> loadNpz(const Path& path, const std::function<bool(const
     });
 }
 
-void saveNpz(const Path& path, const std::vector<NamedArray>& arrays) {
+void saveNpz(const Path& path, const std::vector<NamedArray>& arrays, const std::string& comment) {
     std::vector<ZipEntry> entries;
     entries.reserve(arrays.size());
-    for (const auto& [name, array] : arrays) entries.push_back({name + ".npy", npyBytes(array)});
-    within(path.string(), [&] { saveZip(path, entries); });
+    for (const auto& [name, array] : arrays)
+        entries.push_back({name + ".npy", npyHeader(array.shape, array.values).append(rawBytesOf(array))});
+    saveZip(path, entries, comment);
 }
 
 }  // namespace mantissa

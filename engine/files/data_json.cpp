@@ -19,14 +19,16 @@ Value::List listOf(const std::vector<std::string>& words) {
 }
 
 TableCoding readCoding(const JsonPlace& place) {
-    place.allowOnly({"features", "target", "classes"});
+    place.allowOnly({"features", "target", "classes", "target_decimal"});
     TableCoding coding{{}, place["target"] ? place["target"].string() : "", readWords(place["classes"])};
+    if (place["target_decimal"]) coding.targetDecimal = readName(place["target_decimal"], kDecimalMarks);
     for (const JsonPlace& item : place["features"].items()) {
-        item.allowOnly({"name", "categories", "mean", "deviation"});
+        item.allowOnly({"name", "categories", "mean", "deviation", "decimal"});
         FeatureCoding& feature = coding.features.emplace_back(FeatureCoding{item["name"].string()});
         if (item["categories"]) feature.categories = readWords(item["categories"]);
         if (item["mean"]) feature.mean = item["mean"].number();
         if (item["deviation"]) feature.deviation = item["deviation"].number();
+        if (item["decimal"]) feature.decimal = readName(item["decimal"], kDecimalMarks);
         if (!(feature.deviation > 0)) item["deviation"].refuseAsNot("a number above 0");
     }
     if (coding.features.empty()) place["features"].refuseAsNot("a list of at least one column");
@@ -35,11 +37,15 @@ TableCoding readCoding(const JsonPlace& place) {
 
 Config writeCoding(const TableCoding& coding) {
     Value::List features;
-    for (const auto& [name, categories, mean, deviation] : coding.features) {
-        features.emplace_back(categories ? Config{{"name", name}, {"categories", listOf(*categories)}}
-                                         : Config{{"name", name}, {"mean", mean}, {"deviation", deviation}});
+    for (const auto& [name, categories, mean, deviation, decimal] : coding.features) {
+        Config feature = categories ? Config{{"name", name}, {"categories", listOf(*categories)}}
+                                    : Config{{"name", name}, {"mean", mean}, {"deviation", deviation}};
+        if (decimal != DecimalMark::Auto) feature["decimal"] = kDecimalMarks.of(decimal);
+        features.emplace_back(std::move(feature));
     }
-    return {{"features", features}, {"target", coding.target}, {"classes", listOf(coding.classes)}};
+    Config written{{"features", features}, {"target", coding.target}, {"classes", listOf(coding.classes)}};
+    if (coding.targetDecimal != DecimalMark::Auto) written["target_decimal"] = kDecimalMarks.of(coding.targetDecimal);
+    return written;
 }
 
 std::u32string readAlphabet(const JsonPlace& place) {
@@ -87,7 +93,8 @@ void writePath(Config& object, const char* key, const Path& path, const Path& fo
 
 DataSpec readData(const JsonPlace& place, const Path& folder) {
     place.allowOnly({"path", "generated", "validation_path", "validation_split", "target", "features", "task",
-                     "standardize", "decimal", "coding", "window", "horizon", "pairs", "pad_left", "vocabulary"});
+                     "standardize", "decimal", "coding", "window", "horizon", "pairs", "pad_left", "vocabulary",
+                     "classes"});
     DataSpec data{readPath(place["path"], folder), readPath(place["validation_path"], folder),
                   place["validation_split"] ? place["validation_split"].number(0, 1) : 0};
     if (place["generated"]) data.generator = readName(place["generated"], kGenerators);
@@ -103,6 +110,7 @@ DataSpec readData(const JsonPlace& place, const Path& folder) {
     if (place["pairs"]) data.pairs = place["pairs"].integer(0, INT32_MAX);
     if (place["pad_left"]) data.padLeft = place["pad_left"].flag();
     if (place["vocabulary"]) data.vocabulary = readVocabulary(place["vocabulary"]);
+    data.classes = readWords(place["classes"]);
     return data;
 }
 
@@ -123,6 +131,7 @@ Config writeData(const DataSpec& data, const Path& folder) {
     if (data.pairs != 0) written["pairs"] = data.pairs;
     if (data.padLeft) written["pad_left"] = true;
     if (data.vocabulary) written["vocabulary"] = writeVocabulary(*data.vocabulary);
+    if (!data.classes.empty()) written["classes"] = listOf(data.classes);
     return written;
 }
 

@@ -1,5 +1,7 @@
 #include "engine/files/data_spec.h"
 
+#include <tuple>
+
 namespace mantissa {
 namespace {
 
@@ -14,6 +16,14 @@ DataSpec DataSpec::at(const std::string& source) {
 
 std::string DataSpec::source() const {
     return generator ? text(kGeneratedPrefix, kGenerators.of(*generator)) : path.string();
+}
+
+void DataSpec::takeCodingOf(const DataSpec& trained) {
+    std::tie(coding, vocabulary, classes) = std::tie(trained.coding, trained.vocabulary, trained.classes);
+    if (coding) standardize = trained.standardize;
+    if (vocabulary) padLeft = trained.padLeft;
+    if (coding && trained.task == DataTask::Forecast && task == DataTask::Auto)
+        std::tie(task, window, horizon) = std::tie(trained.task, trained.window, trained.horizon);
 }
 
 }  // namespace mantissa

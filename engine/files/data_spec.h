@@ -46,6 +46,7 @@ struct FeatureCoding {
     std::optional<std::vector<std::string>> categories{};
     double mean = 0;
     double deviation = 1;
+    DecimalMark decimal = DecimalMark::Auto;  // That of the training table, if it showed one.
 
     bool operator==(const FeatureCoding&) const = default;
 };
@@ -55,6 +56,7 @@ struct TableCoding {
     std::vector<FeatureCoding> features{};
     std::string target{};  // Empty for none.
     std::vector<std::string> classes{};
+    DecimalMark targetDecimal = DecimalMark::Auto;
 
     bool operator==(const TableCoding&) const = default;
 };
@@ -86,7 +88,7 @@ struct DataSpec {
     DataTask task = DataTask::Auto;
     bool standardize = false;  // A table's columns of numbers.
     DecimalMark decimal = DecimalMark::Auto;
-    /// What the project's weights were trained with. It holds for any table with those features and that target.
+    /// What the project's weights were trained with. Any later table is encoded by it.
     std::optional<TableCoding> coding{};
 
     /// The steps in each row of a forecast or of plain text. 0 leaves it to the model.
@@ -97,11 +99,19 @@ struct DataSpec {
     /// What the project's weights were trained with.
     std::optional<Vocabulary> vocabulary{};
 
+    /// The sub-folders of images that the project's weights were trained on, in the order of the model's outputs.
+    std::vector<std::string> classes{};
+
     /// A path, or "generated:NAME". Throws InputError.
     static DataSpec at(const std::string& source);
     /// The reverse.
     std::string source() const;
     bool empty() const { return path.empty() && !generator; }
+
+    /// Whether it says how trained weights want a table, a text or a folder of images turned into numbers.
+    bool hasCoding() const { return coding || vocabulary || !classes.empty(); }
+    /// Takes that from `trained`, with the settings that change its meaning.
+    void takeCodingOf(const DataSpec& trained);
 
     bool operator==(const DataSpec&) const = default;
 };

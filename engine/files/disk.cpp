@@ -61,22 +61,13 @@ void saveFile(const Path& path, const std::string& bytes) {
     requireWritableFile(path);
     QSaveFile file(QFile::decodeName(path.c_str()));
     const auto size = static_cast<qint64>(bytes.size());
-    if (!file.open(QIODevice::WriteOnly) || file.write(bytes.data(), size) != size || !file.commit()) {
+    if (!file.open(QIODevice::WriteOnly) || file.write(bytes.data(), size) != size || !file.flush() || !file.commit()) {
         refuse("cannot write it: ", file.errorString().toStdString(), ".");
     }
 }
 
-void saveStream(const Path& path, const std::function<void(const WriteBytes&)>& make) {
-    within(path.string(), [&] { requireWritableFile(path); });
-    QSaveFile file(QFile::decodeName(path.c_str()));
-    const auto require = [&](bool holds) {
-        if (!holds) refuse(path.string(), ": cannot write it: ", file.errorString().toStdString(), ".");
-    };
-    require(file.open(QIODevice::WriteOnly));
-    make([&](std::span<const char> bytes) {
-        require(file.write(bytes.data(), std::ssize(bytes)) == std::ssize(bytes));
-    });
-    require(file.commit());
+std::string extensionOf(const Path& path) {
+    return QString::fromStdString(path.extension().string()).toLower().toStdString();
 }
 
 }  // namespace mantissa

@@ -24,9 +24,10 @@ void requireWritableFile(const Path& path);
 ReadBytes streamFile(const Path& path);
 std::string readAll(const ReadBytes& read, size_t limit);
 
-/// Replaces the file whole or not at all.
+/// Replaces the file whole or not at all, whatever it held. A file that the user names is an OutputFile instead.
 void saveFile(const Path& path, const std::string& bytes);
-/// The same for bytes that are made as they are written. Its own errors name the file, since `make` may have others.
-void saveStream(const Path& path, const std::function<void(const WriteBytes&)>& make);
+
+/// In lower case, with its dot.
+std::string extensionOf(const Path& path);
 
 }  // namespace mantissa

@@ -33,6 +33,15 @@ const Variant& Project::variant(const std::string& name) const {
     refuse("there is no variant '", name, "'. The project has: ", joined(names), ".");
 }
 
+std::vector<Path> Project::inputFiles() const {
+    std::vector<Path> files = openedFrom;
+    for (const Path& path : {weightsPath, data.path, data.validationPath}) {
+        const Path full = path.empty() ? path : std::filesystem::absolute(path).lexically_normal();
+        if (!full.empty() && std::ranges::count(files, full) == 0) files.push_back(full);
+    }
+    return files;
+}
+
 void Project::removeLayer(const std::string& name) {
     dropWeights(*this, [&](const auto& entry) { return layerOf(entry.first) == name; });
     graph.remove(name);
@@ -44,8 +53,7 @@ void Project::removeLayer(const std::string& name) {
 
 void Project::dropAllWeights() {
     dropWeights(*this, [](const auto&) { return true; });
-    data.coding.reset();
-    data.vocabulary.reset();
+    data.takeCodingOf({});
 }
 
 void Project::renameWeights(const std::string& layer, const std::string& name) {

@@ -39,6 +39,11 @@ struct Project {
     std::vector<std::string> notes{};
     /// What came with the weights, from the same file. Null if training starts afresh.
     std::shared_ptr<const OptimizerState> optimizerState{};
+    /// The file that it was opened from, and then those that this named, whatever has been changed since. Not saved.
+    std::vector<Path> openedFrom{};
+
+    /// Those, and the weights and data that it names now.
+    std::vector<Path> inputFiles() const;
 
     /// Throws InputError.
     const Variant& variant(const std::string& name) const;

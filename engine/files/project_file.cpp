@@ -1,19 +1,67 @@
 #include "engine/files/project_file.h"
 
-#include <QString>
-
 #include "engine/files/array_files.h"
 #include "engine/files/carried_optimizer.h"
-#include "engine/files/json.h"
+#include "engine/files/data_json.h"
+#include "engine/files/digests.h"
 #include "engine/files/keras/keras_import.h"
 #include "engine/files/project_json.h"
 #include "engine/files/shipped.h"
+#include "engine/files/zip_archive.h"
 
 namespace mantissa {
+namespace {
 
-std::string extensionOf(const Path& path) {
-    return QString::fromStdString(path.extension().string()).toLower().toStdString();
+constexpr const char* kCommentKey = "mantissa_data";
+constexpr const char* kModelAdvice = "Name a .mantissa project, or a Keras model (.keras or .h5).";
+
+/// For a file that could not be read as a project. It passes if the file is meant as one.
+void refuseIfNoProject(const Path& path) {
+    refuseIfForeign(path, kModelAdvice);
+    std::string head(64, '\0');
+    head.resize(streamFile(path)(head));
+    // Ahead of the brace there may be a byte-order mark and blanks, in UTF-8 or UTF-16.
+    const size_t start = head.find_first_not_of(std::string_view("\xEF\xBB\xBF\xFE\xFF \t\r\n\0", 10));
+    if (start == std::string::npos || head[start] == '{') return;
+    const std::string description = describeFile(path);
+    if (description.empty()) refuse("this is not a model that Mantissa reads. ", kModelAdvice);
+    if (description != describe(FileKind::Project)) refuse("this is ", description, ", not a model. ", kModelAdvice);
 }
+
+/// Weights that another program has saved were changed on purpose. Other ones of ours are another model's.
+void checkPair(Project& project, const std::string& savedDigest) {
+    if (savedDigest.empty() || project.weightsPath.empty() || digestOf(*project.weights) == savedDigest) return;
+    const std::string name = project.weightsPath.filename().string();
+    if (!isKerasFile(project.weightsPath) && ZipReader(project.weightsPath, "weights").wasSavedByMantissa())
+        refuse(name, " does not hold the weights that this project was saved with, so the two are not a pair. ",
+               "Put the right file back or, to use this one even so, remove \"weights_digest\" from the project.");
+    project.notes.push_back(name + " has been changed since this project was saved.");
+}
+
+Project openProject(const Path& path) {
+    Project project;
+    std::string savedDigest;
+    try {
+        project = parseProject(readAll(streamFile(path), kMaxJsonBytes), std::filesystem::absolute(path).parent_path(),
+                               &savedDigest);
+    } catch (const InputError&) {
+        refuseIfNoProject(path);
+        throw;
+    }
+    if (project.title.empty()) project.title = path.stem().string();
+    const DataSpec trainedOn = loadWeights(project);
+    checkPair(project, savedDigest);
+    if (savedDigest.empty() && !project.data.hasCoding()) project.data.takeCodingOf(trainedOn);
+    return project;
+}
+
+DataSpec codingInComment(const std::string& comment) {
+    if (!comment.starts_with(text("{\"", kCommentKey))) return {};
+    const Value document = parseJson(comment);
+    return readData(JsonPlace(document)[kCommentKey], {});
+}
+
+}  // namespace
 
 Project openModel(const Path& path) {
     if (isExampleName(path)) return openModel(within(path.string(), [&] { return examplePath(path); }));
@@ -22,45 +70,78 @@ Project openModel(const Path& path) {
         const std::string extension = extensionOf(path);
         if (extension == ".lesson")
             refuse("this is a lesson, not a model. Open it in the window, or with `mantissa lesson`.");
-        if (isKerasFile(path)) return loadKerasModel(path);
-        if (extension == ".npz" || extension == ".npy") {
+        const bool isKeras = isKerasFile(path);
+        if (!isKeras && (extension == ".npz" || extension == ".npy")) {
             refuse("this is data, not a model. Name a .mantissa project or a .keras model, and give data with --data.");
         }
-        Project project =
-            parseProject(readAll(streamFile(path), kMaxJsonBytes), std::filesystem::absolute(path).parent_path());
-        if (project.title.empty()) project.title = path.stem().string();
-        loadWeights(project);
+        Project project = isKeras ? loadKerasModel(path) : openProject(path);
+        project.openedFrom = {std::filesystem::absolute(path).lexically_normal()};
+        project.openedFrom = project.inputFiles();
         return project;
     });
 }
 
-void loadWeights(Project& project) {
+DataSpec loadWeights(Project& project) {
     const Path& path = project.weightsPath;
     if (isKerasFile(path)) {
         const Project model = within(path.string(), [&] { return loadKerasModel(path); });
         project.weights = model.weights;
         project.optimizerState = model.optimizerState;
         dropStateOfOtherOptimizer(project, model.recipe.optimizer.className);
-        return;
+        return model.data;
     }
     Weights weights;
+    DataSpec trainedOn;
     if (!path.empty()) {
+        within(path.string(), [&] { refuseIfForeign(path, "Name an .npz file of weights, or a Keras model."); });
         for (auto& [name, array] : loadNpz(path)) weights[name] = std::move(array);
+        trainedOn = within(path.string(), [&] { return codingInComment(ZipReader(path, "weights").comment()); });
     }
     within(path.string(), [&] { takeOptimizerArrays(weights, project); });
     project.weights = std::make_shared<const Weights>(std::move(weights));
+    return trainedOn;
+}
+
+bool saveWeights(const Path& path, const std::vector<NamedArray>& weights, const DataSpec& data) {
+    DataSpec coding;
+    coding.takeCodingOf(data);
+    const std::string comment = coding.hasCoding() ? jsonLine({{kCommentKey, writeData(coding, {})}}) : "";
+    const bool fits = comment.size() <= kMaxZipComment;
+    saveNpz(path, weights, fits ? comment : "");
+    return fits;
+}
+
+Path weightsPathOf(const Path& path) {
+    return Path(path).replace_extension(".weights.npz");
 }
 
 void saveProject(const Project& project, const Path& path) {
     Project saved = project;
-    saved.weightsPath.clear();
-    if (!project.weights->empty()) {
-        std::vector<NamedArray> arrays = optimizerArrays(project);
-        for (const auto& [name, array] : *project.weights) arrays.push_back({name, array});
-        saved.weightsPath = Path(path).replace_extension(".weights.npz");
-        saveNpz(saved.weightsPath, arrays);
+    saved.weightsPath = project.weights->empty() ? Path() : weightsPathOf(path);
+    const std::vector<Path> data{project.data.path, project.data.validationPath};
+    const bool isOwn = !project.openedFrom.empty() && isSameFile(project.openedFrom.front(), path);
+    const OutputFile file(path, FileKind::Project, isOwn ? data : project.inputFiles());
+    const Path folder = std::filesystem::absolute(path).parent_path();
+    if (project.weights->empty()) return file.write(projectJson(saved, folder));
+
+    std::vector<NamedArray> arrays = optimizerArrays(project);
+    for (const auto& [name, array] : *project.weights) arrays.push_back({name, array});
+    // Weights that lie there already are the project's own only if that lies there too, or did.
+    const bool ownsWeights = file.exists() || isOwn;
+    OutputFile::Draft weights(
+        OutputFile(saved.weightsPath, FileKind::WeightArrays, ownsWeights ? data : project.inputFiles()));
+    weights.fill([&](const Path& draft) { saveWeights(draft, arrays, project.data); });
+    // The project goes first: it holds the digest, so that a crash between the two leaves a pair that is known to be
+    // broken, and it is small enough to put back.
+    const std::string earlier = file.exists() ? readAll(streamFile(path), kMaxJsonBytes) : "";
+    file.write(projectJson(saved, folder, digestOf(*project.weights)));
+    try {
+        weights.commit();
+    } catch (const InputError&) {
+        std::error_code ignored;
+        earlier.empty() ? void(std::filesystem::remove(path, ignored)) : file.write(earlier);
+        throw;
     }
-    within(path.string(), [&] { saveFile(path, projectJson(saved, std::filesystem::absolute(path).parent_path())); });
 }
 
 }  // namespace mantissa

@@ -2,6 +2,7 @@
 
 // Each function throws an InputError that names the file.
 
+#include "engine/files/output_file.h"
 #include "engine/files/project.h"
 
 namespace mantissa {
@@ -10,13 +11,18 @@ namespace mantissa {
 Project openModel(const Path& path);
 
 /// Reads the project's weights from its weightsPath, which is an .npz file or a Keras model, and with them any state of
-/// an optimizer of the project's class.
-void loadWeights(Project& project);
+/// an optimizer of the project's class. Returns how their data was coded, which has no coding if the file does not say.
+DataSpec loadWeights(Project& project);
 
-/// Weights, if the project has any, go beside it in NAME.weights.npz, with any state of its optimizer.
+/// Writes these weights, with the coding of `data` in the archive's comment, where NumPy passes over it. False if the
+/// coding is too long for that.
+bool saveWeights(const Path& path, const std::vector<NamedArray>& weights, const DataSpec& data);
+
+/// Where the weights of the project at `path` are saved: NAME.weights.npz.
+Path weightsPathOf(const Path& path);
+
+/// Replaces the project and its weights, with any state of its optimizer, together or not at all. It may replace the
+/// project that it was opened from, but no other of its inputs.
 void saveProject(const Project& project, const Path& path);
-
-/// In lower case, with its dot.
-std::string extensionOf(const Path& path);
 
 }  // namespace mantissa

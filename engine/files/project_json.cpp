@@ -140,7 +140,7 @@ Project readProject(const Value& document, const Path& folder) {
                ".");
     }
     root.allowOnly({kVersionKey, "title", "description", "model", "data", "training", "variants"});
-    root["model"].allowOnly({"name", "layers", "outputs", "weights", "offsets"});
+    root["model"].allowOnly({"name", "layers", "outputs", "weights", "weights_digest", "offsets"});
     Project project;
     if (root["title"]) project.title = root["title"].string();
     if (root["description"]) project.description = root["description"].string();
@@ -153,9 +153,10 @@ Project readProject(const Value& document, const Path& folder) {
     return project;
 }
 
-Value writeProject(const Project& project, const Path& folder) {
+Value writeProject(const Project& project, const Path& folder, const std::string& weightsDigest = "") {
     Config model = writeGraph(project.graph);
     writePath(model, "weights", project.weightsPath, folder);
+    if (!weightsDigest.empty()) model["weights_digest"] = weightsDigest;
     Config offsets;
     for (const auto& [node, offset] : project.offsets) offsets[node] = Value::List{offset.x, offset.y};
     if (!offsets.empty()) model["offsets"] = offsets;
@@ -201,15 +202,24 @@ Value jsonOrText(const std::string& given) {
 
 }  // namespace
 
-Project parseProject(std::string_view json, const Path& folder) {
-    return readProject(parseJson(json), folder);
+Project parseProject(std::string_view json, const Path& folder, std::string* weightsDigest) {
+    const Value document = parseJson(json);
+    Project project = readProject(document, folder);
+    if (const JsonPlace digest = JsonPlace(document)["model"]["weights_digest"]; digest && weightsDigest != nullptr)
+        *weightsDigest = digest.string();
+    return project;
 }
 
-std::string projectJson(const Project& project, const Path& folder) {
+bool isProjectJson(std::string_view json) {
+    const Value document = parseJson(json);
+    return document.is<Config>() && document.as<Config>().contains(kVersionKey);
+}
+
+std::string projectJson(const Project& project, const Path& folder, const std::string& weightsDigest) {
     constexpr auto kLeadingKeys =
         std::to_array<std::string_view>({kVersionKey, "title", "description", "name", "output", "class", "inputs",
                                          "policy", "mode", "model", "data", "training"});
-    return writeJson(writeProject(project, folder), kLeadingKeys);
+    return writeJson(writeProject(project, folder, weightsDigest), kLeadingKeys);
 }
 
 void applySetting(Project& project, const std::string& assignment) {
@@ -222,6 +232,7 @@ void applySetting(Project& project, const std::string& assignment) {
         readProject(withSetting(writeProject(project, {}), path, jsonOrText(assignment.substr(equals + 1))), ".");
     changed.weights = project.weights;
     changed.notes = project.notes;
+    changed.openedFrom = project.openedFrom;
     changed.optimizerState = project.optimizerState;
     dropStateOfOtherOptimizer(changed, project.recipe.optimizer.className);
     project = std::move(changed);

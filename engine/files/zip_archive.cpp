@@ -5,6 +5,11 @@
 #include "engine/support/error.h"
 
 namespace mantissa {
+namespace {
+
+constexpr time_t kFixedDate = 946'728'000;  // Noon on 1 January 2000
+
+}  // namespace
 
 ZipReader::ZipReader(const Path& path, const std::string& expected) {
     requireReadableFile(path);
@@ -52,16 +57,37 @@ std::string ZipReader::read(const std::string& name, size_t limit) const {
     return readAll(stream(name), limit);
 }
 
-void saveZip(const Path& path, const std::vector<ZipEntry>& entries) {
-    constexpr time_t kFixedDate = 946'728'000;  // 1 January 2000
+std::vector<std::string> ZipReader::signatures() const {
+    std::vector<std::string> all;
+    for (zip_int64_t i = 0; i < zip_get_num_entries(archive_.get(), 0); ++i) {
+        if (zip_stat_t about; zip_stat_index(archive_.get(), i, 0, &about) == 0)
+            all.push_back(text(about.name, ' ', about.size, ' ', about.crc));
+    }
+    return all;
+}
+
+std::string ZipReader::comment() const {
+    int length = 0;
+    const char* const words = zip_get_archive_comment(archive_.get(), &length, ZIP_FL_ENC_RAW);
+    return words == nullptr ? "" : std::string(words, length);
+}
+
+bool ZipReader::wasSavedByMantissa() const {
+    constexpr time_t kWidestTimeZoneGap = 27 * 3600;  // An archive keeps local time.
+    zip_stat_t about;
+    return zip_stat_index(archive_.get(), 0, 0, &about) == 0 && std::abs(about.mtime - kFixedDate) < kWidestTimeZoneGap;
+}
+
+void saveZip(const Path& path, const std::vector<ZipEntry>& entries, const std::string& comment) {
     // libzip deletes an archive that has no entries, so the empty one is spelt out: its end record alone.
     if (entries.empty()) return saveFile(path, std::string("PK\5\6").append(18, '\0'));
     requireWritableFile(path);
     std::unique_ptr<zip_t, decltype(&zip_discard)> archive(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr),
                                                            zip_discard);
     if (!archive) refuse("cannot write it.");
-    for (const auto& [name, bytes] : entries) {
-        zip_source_t* const source = zip_source_buffer(archive.get(), bytes.data(), bytes.size(), 0);
+    for (const auto& [name, bytes, file] : entries) {
+        zip_source_t* const source = file.empty() ? zip_source_buffer(archive.get(), bytes.data(), bytes.size(), 0)
+                                                  : zip_source_file(archive.get(), file.c_str(), 0, -1);
         const zip_int64_t index = zip_file_add(archive.get(), name.c_str(), source, ZIP_FL_ENC_UTF_8);
         if (index < 0) {
             zip_source_free(source);
@@ -70,7 +96,9 @@ void saveZip(const Path& path, const std::vector<ZipEntry>& entries) {
         zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0);
         zip_file_set_mtime(archive.get(), index, kFixedDate, 0);
     }
-    if (zip_close(archive.get()) != 0) refuse("cannot write it: ", zip_strerror(archive.get()), ".");
+    const bool isCommented =
+        comment.empty() || zip_set_archive_comment(archive.get(), comment.data(), comment.size()) == 0;
+    if (!isCommented || zip_close(archive.get()) != 0) refuse("cannot write it: ", zip_strerror(archive.get()), ".");
     std::ignore = archive.release();  // Closing has freed it.
 }
 

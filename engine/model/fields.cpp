@@ -168,15 +168,16 @@ Grid Settings::grid(const std::string& key) const {
     return gridOf(value(key)).value_or(Grid{});
 }
 
+std::string plainName(std::string_view name) {
+    std::string letters;
+    for (const char letter : name) {
+        if (letter != '_') letters += static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    }
+    return letters;
+}
+
 bool sameName(std::string_view first, std::string_view second) {
-    const auto plain = [](std::string_view name) {
-        std::string letters;
-        for (const char letter : name) {
-            if (letter != '_') letters += static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-        }
-        return letters;
-    };
-    return plain(first) == plain(second);
+    return plainName(first) == plainName(second);
 }
 
 }  // namespace mantissa

@@ -82,6 +82,8 @@ private:
 
 /// Whether two spellings name one class: "GlorotUniform" and "glorot_uniform" do.
 bool sameName(std::string_view first, std::string_view second);
+/// What all such spellings of a name have in common.
+std::string plainName(std::string_view name);
 
 /// One of a family of Keras's classes, such as the optimizers.
 template <class Kind>

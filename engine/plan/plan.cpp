@@ -131,6 +131,9 @@ private:
 
     void addLosses() {
         for (const Objective& objective : task_.objectives) addLoss(objective);
+        for (const NamedTensor& output : model_.outputs) {
+            if (validates() && task_.objectives.empty()) plan_.predictions.push_back(output.tensor);
+        }
         for (const Penalised& penalised : model_.penalties) addPenalty(penalised);
     }
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <iomanip>
 
+#include "engine/files/digests.h"
 #include "engine/files/json.h"
+#include "engine/store/packing.h"
 
 namespace mantissa {
 namespace {
@@ -12,6 +14,9 @@ using SettingsByPath = std::map<std::string, std::string>;
 
 constexpr const char* kSeedKey = "training.seed";
 constexpr const char* kTrainingLoss = "loss";
+/// The starts of settings that change no result, or that follow from the data or the weights.
+constexpr std::array kLeftOut{"model.offsets.", "training.probe_every", "data.coding.", "data.vocabulary.",
+                              "data.classes"};
 
 void flatten(const Value& value, const std::string& path, SettingsByPath& settings) {
     const auto inside = [&](const std::string& key) { return path.empty() ? key : path + '.' + key; };
@@ -40,6 +45,9 @@ bool isOfProject(const std::string& key) {
 SettingsByPath keyOf(const ComparedRun& run, bool ofTwin) {
     SettingsByPath key = run.settings;
     key.erase(kSeedKey);
+    for (const char* const path : {"data.path", "data.validation_path", "model.weights"}) {
+        if (run.knowsItsData) key.erase(path);
+    }
     if (ofTwin) std::erase_if(key, [](const auto& entry) { return !isOfProject(entry.first); });
     const RunLog& log = run.log;
     if (!ofTwin) key.insert({{"name", log.info.variant}, {"backend", log.info.backend}});
@@ -135,28 +143,55 @@ void addGroups(const std::vector<ComparedRun>& runs, bool ofTwins, std::vector<G
     for (size_t i = 0; i < runs.size(); ++i) {
         const RunLog& log = runs[i].log;
         if (ofTwins && (!log.info.hasTwin || log.tally.status == RunStatus::Failed)) continue;
-        const auto [place, isNew] = places.emplace(keyOf(runs[i], ofTwins), groups.size());
-        if (isNew) groups.push_back({ofTwins ? "float32 twin" : log.info.label(), ofTwins});
-        std::vector<size_t>& members = groups[place->second].runs;
-        const auto hasSameSeed = [&](size_t other) {
-            return runs[other].settings.at(kSeedKey) == runs[i].settings.at(kSeedKey);
+        SettingsByPath key = keyOf(runs[i], ofTwins);
+        const auto placeOfKey = [&] {
+            const auto [place, isNew] = places.emplace(key, groups.size());
+            if (isNew) groups.push_back({ofTwins ? "float32 twin" : log.info.label(), ofTwins});
+            return place->second;
         };
-        if (std::ranges::none_of(members, hasSameSeed)) members.push_back(i);
+        const size_t usual = placeOfKey();
+        Group* const group = &groups[usual];
+        const auto sameSeed = std::ranges::find_if(group->runs, [&](size_t other) {
+            return runs[other].settings.at(kSeedKey) == runs[i].settings.at(kSeedKey);
+        });
+        if (sameSeed == group->runs.end()) {
+            group->runs.push_back(i);
+        } else if (ofTwins) {
+            continue;
+        } else if (runs[i].knowsItsData || runs[*sameSeed].log.info.fingerprint == log.info.fingerprint) {
+            group->repeats.push_back(i);
+        } else {
+            key["fingerprint"] = log.info.fingerprint;  // Its files were changed in between.
+            const size_t place = placeOfKey();
+            groups[place].runs.push_back(i);
+        }
     }
 }
 
 }  // namespace
 
-ComparedRun ComparedRun::of(RunLog log, const std::string& projectJson) {
+ComparedRun ComparedRun::load(Store& store, int64_t id) {
+    const std::string launch = store.launchOf(id);
+    return of(store.load(id), store.projectOf(id),
+              within(text("the settings of run ", id), [&] { return launchIn(launch); }));
+}
+
+ComparedRun ComparedRun::of(RunLog log, const std::string& projectJson, const std::optional<Launch>& launch) {
+    constexpr size_t kDigitsShown = 12;
     ComparedRun run{std::move(log), {{kSeedKey, "0"}}};
     const Value project = within(text("the project of run ", run.log.info.id), [&] { return parseJson(projectJson); });
     const JsonPlace root(project);
     for (const char* part : {"model", "data", "training"}) flatten(root[part].value(), part, run.settings);
     for (const JsonPlace& variant : root["variants"].items()) flatten(variant.value(), "", run.settings);
     std::erase_if(run.settings, [](const auto& entry) {
-        return entry.first == "name" || entry.first.starts_with("model.offsets.") ||
-               entry.first == "training.probe_every";
+        return entry.first == "name" ||
+               std::ranges::any_of(kLeftOut, [&](const char* key) { return entry.first.starts_with(key); });
     });
+    if (!launch) return run;
+    run.knowsItsData = launch->dataDigest.has_value();
+    run.settings["data.digest"] = launch->dataDigest.value_or(launch->firstBatchDigest).substr(0, kDigitsShown);
+    if (launch->weightsDigest != digestOf(Weights{}))
+        run.settings["model.weights_digest"] = launch->weightsDigest.substr(0, kDigitsShown);
     return run;
 }
 
@@ -170,12 +205,17 @@ std::optional<double> finalMetric(const RunLog& run, const std::string& name, bo
 Comparison::Comparison(std::vector<ComparedRun> compared) : runs(std::move(compared)) {
     addGroups(runs, false, groups);
     addGroups(runs, true, groups);
-    std::map<std::string, int> uses;
-    for (const Group& group : groups) ++uses[group.name];
+    std::map<std::string, int> uses, keyUses;
+    for (Group& group : groups) {
+        const size_t mark = group.isTwin ? 0 : firstOf(group).info.changeSuffix().size();
+        ++uses[group.name];
+        ++keyUses[group.key = group.name.substr(0, group.name.size() - mark)];
+    }
     std::map<SettingsByPath, const Group*>
         baselines;  // The float32 with the most seeds, and the twin if that is as good.
     for (Group& group : groups) {
         if (uses[group.name] > 1) group.name += text(" (run ", firstOf(group).info.id, ')');
+        if (keyUses[group.key] > 1) group.key += text(" (run ", firstOf(group).info.id, ')');
         score(group, runs);
         const ComparedRun& first = runs[group.runs.front()];
         if ((!group.isTwin && !isPlainFloat32(first)) || group.scores.size() < group.runs.size()) continue;

@@ -8,12 +8,15 @@ namespace mantissa {
 
 struct ComparedRun {
     RunLog log;
-    /// Every setting of its project, by the path that --set takes, less "variants.0.".
+    /// Every setting of its project, by the path that --set takes, less "variants.0."; and digests of its data and of
+    /// any starting weights.
     std::map<std::string, std::string> settings;
+    /// Whether the digest is of all the data, which then need not be known by its path.
+    bool knowsItsData = false;
 
     /// Throws InputError.
-    static ComparedRun load(Store& store, int64_t id) { return of(store.load(id), store.projectOf(id)); }
-    static ComparedRun of(RunLog log, const std::string& projectJson);
+    static ComparedRun load(Store& store, int64_t id);
+    static ComparedRun of(RunLog log, const std::string& projectJson, const std::optional<Launch>& launch = {});
 };
 
 enum class Judgement { Baseline, NoDifferent, Worse, Better, Unknown };
@@ -30,12 +33,16 @@ struct Group {
     std::string name;
     bool isTwin = false;
     std::vector<size_t> runs{};  // One for each seed.
+    /// Runs with the seed, the settings and the data of one of those. They add nothing, so they do not count.
+    std::vector<size_t> repeats{};
     /// What it is judged by: the last validation's headline, or else "loss", over the last tenth of the steps.
     std::string metric{};
     std::vector<double> scores{};  // Of the runs that have a finite one.
     Judgement judgement = Judgement::Unknown;
     std::optional<Gap> gap{};
     std::string verdict{};  // In words. Empty for a baseline.
+    /// For scripts: its name without the mark of a changed run.
+    std::string key{};
 };
 
 struct Comparison {

@@ -100,13 +100,16 @@ TextTable figuresTable(const Comparison& comparison) {
 JsonFields groupFields(const Comparison& comparison, const Group& group) {
     Value::List ids;
     for (const size_t run : group.runs) ids.emplace_back(comparison.runs[run].log.info.id);
-    JsonFields fields{{"variant", group.name},
+    JsonFields fields{{"variant", group.key},
                       {"policy", group.isTwin ? Policy{}.name() : comparison.firstOf(group).info.policy},
                       {"twin", group.isTwin},
                       {"runs", ids},
                       {"seeds", int64_t{std::ssize(ids)}},
                       {"status", statusOf(comparison, group)}};
     if (!group.isTwin) addChanges(fields, comparison.firstOf(group).info);
+    Value::List repeats;
+    for (const size_t run : group.repeats) repeats.emplace_back(comparison.runs[run].log.info.id);
+    if (!repeats.empty()) fields.emplace_back("repeats", repeats);
     const auto addMean = [&](const std::string& key, const std::vector<double>& values) {
         if (!values.empty()) fields.emplace_back(key, meanOf(values));
     };
@@ -124,6 +127,16 @@ JsonFields groupFields(const Comparison& comparison, const Group& group) {
                                      {"spread", group.gap->spread}});
     if (!group.verdict.empty()) fields.emplace_back("message", group.verdict);
     return fields;
+}
+
+std::string describeRepeats(const Comparison& comparison) {
+    std::vector<std::string> ids;
+    for (const Group& group : comparison.groups) {
+        for (const size_t run : group.repeats) ids.push_back(text(comparison.runs[run].log.info.id));
+    }
+    if (ids.empty()) return "";
+    return text("Not counted, for having the seed, the settings and the data of another: ",
+                ids.size() == 1 ? "run " : "runs ", someOf(ids), '.');
 }
 
 TextTable settingsTable(const Comparison& comparison) {

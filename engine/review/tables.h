@@ -42,4 +42,7 @@ JsonFields layerFields(const LayerFigures& figures);
 
 TextTable timeTable(const StepProfile& profile, const StepProfile& float32);
 
+/// Names the runs that only repeat others. Empty if there are none.
+std::string describeRepeats(const Comparison& comparison);
+
 }  // namespace mantissa

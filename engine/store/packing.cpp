@@ -26,13 +26,14 @@ void forEachMember(T& of, const Use& use) {
     if constexpr (kIsOneOf<T, Policies>) {
         each({"policy", "layer_policies", "update"}, of.global, of.overrides, of.update);
     } else if constexpr (kIsOneOf<T, Change>) {
-        each({"policies", "learning_rate"}, of.policies, of.learningRate);
+        each({"policies", "learning_rate", "loss_scale", "data"}, of.policies, of.learningRate, of.lossScale, of.data);
     } else if constexpr (kIsOneOf<T, Launch>) {
         each({"twin", "probes", "backend", "threads", "threads_were_chosen", "workers"}, of.twin, of.probes, of.backend,
              of.threads, of.threadsWereChosen, of.workers);
-        each({"weights_digest"}, of.weightsDigest);
+        each({"weights_digest", "content_digest", "inputs", "caveats"}, of.weightsDigest, of.dataDigest, of.inputs,
+             of.caveats);
         each({"steps_per_execution", "backup_every", "data_digest", "changes", "command", "folder"},
-             of.stepsPerExecution, of.backupEvery, of.dataDigest, of.changes, of.command, of.folder);
+             of.stepsPerExecution, of.backupEvery, of.firstBatchDigest, of.changes, of.command, of.folder);
     } else if constexpr (kIsOneOf<T, Backup>) {
         each({"progress", "policies", "learning_rate", "own", "twin", "early_stopping", "probes"}, of.progress,
              of.policies, of.learningRate, of.own, of.twin, of.stopping, of.probes);
@@ -214,8 +215,8 @@ std::string jsonOf(const Launch& launch) {
     return lineOf(Packer()(launch));
 }
 
-Launch launchIn(const std::string& json) {
-    return unpack<Launch>(json);
+std::optional<Launch> launchIn(const std::string& json) {
+    return json.empty() ? std::nullopt : std::optional(unpack<Launch>(json));
 }
 
 PackedBackup pack(const Backup& backup) {

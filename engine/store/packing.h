@@ -14,7 +14,8 @@ std::string jsonOf(const Change& change);
 Change changeIn(const std::string& json);
 
 std::string jsonOf(const Launch& launch);
-Launch launchIn(const std::string& json);
+/// Empty for the empty text, which a run from an older store has.
+std::optional<Launch> launchIn(const std::string& json);
 
 struct PackedBackup {
     std::string facts;

@@ -14,7 +14,7 @@ void addMetrics(JsonFields& fields, const ValidationRecord& validation) {
 }
 
 void addChanges(JsonFields& fields, const RunInfo& run) {
-    constexpr std::array kKinds{"widened", "policy", "learning_rate"};
+    constexpr std::array kKinds{"widened", "policy", "learning_rate", "loss_scale", "data"};
     Value::List changes;
     for (const ChangeSummary& change : run.changes) {
         Config entry{{"after_step", change.afterStep}, {"kind", kKinds.at(static_cast<size_t>(change.kind))}};

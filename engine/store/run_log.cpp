@@ -12,6 +12,8 @@ std::string describeChange(const ChangeSummary& change, const std::string& polic
     const bool namesPolicy = !change.policy.empty() && change.policy != policyBefore;
     return text(change.kind == Widened        ? "widened"
                 : change.kind == LearningRate ? "learning rate changed"
+                : change.kind == LossScale    ? "loss scale changed"
+                : change.kind == Data         ? "data changed"
                 : namesPolicy                 ? "changed to " + change.policy
                                               : "changed",
                 change.afterStep == 0 ? " before step 1" : text(" after step ", change.afterStep));
@@ -44,11 +46,15 @@ void RunInfo::noteChange(const EventRecord& event) {
     // By its words, because older stores have nothing else. Semicolons part the things that one event changed.
     const bool isOnlyRate = event.message.find("the learning rate became") != std::string::npos &&
                             event.message.find(';') == std::string::npos;
+    const Change change = event.change.value_or(Change{});
+    const std::string now = change.data ? latestPolicy() : change.policies ? change.policies->describe() : "";
     changes.push_back({event.step,
-                       !event.layer.empty() ? Widened
-                       : isOnlyRate         ? LearningRate
-                                            : Policy,
-                       event.change && event.change->policies ? event.change->policies->describe() : ""});
+                       !event.layer.empty()                        ? Widened
+                       : change.data                               ? Data
+                       : isOnlyRate                                ? LearningRate
+                       : change.lossScale && now == latestPolicy() ? LossScale
+                                                                   : Policy,
+                       now});
 }
 
 void RunLog::append(const Record& record) {

@@ -7,7 +7,7 @@ namespace mantissa {
 
 /// One change to a run on the way, in brief.
 struct ChangeSummary {
-    enum class Kind { Widened, Policy, LearningRate };
+    enum class Kind { Widened, Policy, LearningRate, LossScale, Data };
 
     int64_t afterStep = 0;
     Kind kind = Kind::Policy;
@@ -32,7 +32,7 @@ struct RunInfo {
     int64_t batchSize = 1;
     /// Bytes in training, as the formats would take them on hardware that has them.
     std::optional<double> memory{}, twinMemory{};
-    /// Of its settings, its starting weights and its data's files, so that it need not be run twice.
+    /// Of its settings, its starting weights and its data's content, so that it need not be run twice.
     std::string fingerprint{};
     int64_t parent = 0;  // The run that it took up or was forked from, if any.
     /// What its user has called it and said of it since.
@@ -61,11 +61,18 @@ struct Launch {
     int64_t workers = 1;
     int64_t stepsPerExecution = 0;
     int64_t backupEvery = 0;
-    std::string dataDigest{}, weightsDigest{};
+    /// Of all the data's content. The first release kept only that of its length and first batch.
+    std::optional<std::string> dataDigest{};
+    std::string firstBatchDigest{}, weightsDigest{};
     /// By the step after which each is due.
     std::map<int64_t, Change> changes{};
     /// As it was typed, and where. Empty for the window.
     std::string command{}, folder{};
+    /// The files that it and its project read, which no later output of it may replace.
+    std::vector<std::string> inputs{};
+    /// Why training its project from the start, with its changes, would not repeat it. Each ends the sentence
+    /// "That differs from this run".
+    std::vector<std::string> caveats{};
 };
 
 /// A run so far. One that is read for a list has only its last validation, and no steps, events, probes or answers.

@@ -1,8 +1,6 @@
 // Naming, annotating, deleting and copying runs.
 
-#include <QFile>
-#include <QTemporaryFile>
-
+#include "engine/files/output_file.h"
 #include "engine/store/file_system.h"
 #include "engine/store/store.h"
 
@@ -95,12 +93,9 @@ void Store::shrinkFile() {
 void Store::copyTo(const Path& copy) {
     if (std::error_code ignored; std::filesystem::exists(copy, ignored))
         refuse(copy.string(), ": there is such a file already. Name a new one.");
-    within(copy.string(), [&] { requireWritableFile(copy); });
-    QTemporaryFile part(QFile::decodeName(std::filesystem::absolute(copy).c_str()));
-    if (part.open()) database_.prepare("VACUUM INTO ?").with(QFile::encodeName(part.fileName()).toStdString()).next();
-    if (!part.rename(QFile::decodeName(copy.c_str())))
-        refuse(copy.string(), ": cannot write it: ", part.errorString().toStdString(), ".");
-    part.setAutoRemove(false);
+    OutputFile(copy, FileKind::Store, {path()}).writeWith([&](const Path& draft) {
+        database_.prepare("VACUUM INTO ?").with(draft.string()).next();
+    });
 }
 
 }  // namespace mantissa

@@ -8,7 +8,8 @@ namespace mantissa {
 /// Runs a step that was not finite again, under a watch plan, and follows its fault back to the start.
 Cause findCause(Runner& runner, const Batch& batch, const Controls& controls);
 
-/// The same for a batch whose validation loss was not finite. Empty if nothing is amiss before the loss itself.
+/// The same for a batch whose validation loss was not finite or, where the runner has no objectives, whose outputs were
+/// not. Empty if nothing is amiss before the loss itself.
 std::optional<Cause> findCauseInValidation(Runner& runner, const Batch& batch);
 
 Cause causeOf(const Draft& overflowed, const Plan& plan);

@@ -1,5 +1,10 @@
 #include "engine/training/changes.h"
 
+#include <algorithm>
+#include <utility>
+
+#include "engine/numerics/rounding.h"
+
 namespace mantissa {
 namespace {
 
@@ -33,7 +38,44 @@ std::string applyChange(const RunChange& change, size_t variant, Trainer& traine
         if (trainer.scaler().mode() != scaling)
             parts.push_back("loss scaling is now " + kLossScaleModes.of(trainer.scaler().mode()));
     }
+    if (change.lossScale && trainer.scaler().mode() != LossScaleMode::Off) {
+        const LossScaleSettings& limits = trainer.scaler().settings();
+        trainer.setLossScale(roundTo(std::clamp(*change.lossScale, limits.minimum, limits.maximum), kFloat32));
+        parts.push_back("the loss scale became " + describeMagnitude(trainer.scaler().scale()));
+    }
     return parts.empty() ? "" : joined(parts, "; ") + '.';
+}
+
+Policies withEdit(Policies current, const Policies& before, const Policies& after) {
+    if (before.global != after.global) current.global = after.global;
+    if (before.update != after.update) current.update = after.update;
+    for (const auto& entry : before.overrides) {
+        if (!after.overrides.contains(entry.first)) current.overrides.erase(entry.first);
+    }
+    for (const auto& [layer, policy] : after.overrides) {
+        if (!before.overrides.contains(layer) || before.overrides.at(layer) != policy)
+            current.overrides[layer] = policy;
+    }
+    return current;
+}
+
+const Policies& plannedAfter(int64_t step, const PlannedChanges& changes, size_t variant, const Policies& start) {
+    for (auto change = std::make_reverse_iterator(changes.upper_bound(step)); change != changes.rend(); ++change) {
+        if (change->second.policies.contains(variant)) return change->second.policies.at(variant);
+    }
+    return start;
+}
+
+void planPolicies(int64_t step, const Policies& policies, PlannedChanges& changes, size_t variant,
+                  const Policies& start) {
+    Policies before = plannedAfter(step, changes, variant, start);
+    Policies now = changes[step].policies[variant] = policies;
+    for (auto later = changes.upper_bound(step); later != changes.end(); ++later) {
+        if (!later->second.policies.contains(variant)) continue;
+        Policies& planned = later->second.policies.at(variant);
+        now = withEdit(now, before, planned);
+        before = std::exchange(planned, now);
+    }
 }
 
 }  // namespace mantissa

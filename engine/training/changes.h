@@ -9,4 +9,18 @@ namespace mantissa {
 /// Throws InputError for policies that the model cannot run under, once any new learning rate is in force.
 std::string applyChange(const RunChange& change, size_t variant, Trainer& trainer);
 
+/// `current`, with whatever differs between `before` and `after` set as in `after`. A change that was planned for later
+/// then keeps what has been changed meanwhile, such as a layer that a fix has widened.
+Policies withEdit(Policies current, const Policies& before, const Policies& after);
+
+/// Changes that are planned for a run, by the step after which each is made.
+using PlannedChanges = std::map<int64_t, RunChange>;
+
+/// The policies that a variant is planned to have after that step, if it begins with `start`.
+const Policies& plannedAfter(int64_t step, const PlannedChanges& changes, size_t variant, const Policies& start);
+
+/// Plans these policies for after that step. Later changes keep what this one changes, unless they change it again.
+void planPolicies(int64_t step, const Policies& policies, PlannedChanges& changes, size_t variant,
+                  const Policies& start);
+
 }  // namespace mantissa

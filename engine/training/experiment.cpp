@@ -72,8 +72,7 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
     std::optional<EarlyStopping> stopping;
     if (setup.recipe.earlyStopping) {
         stopping.emplace(*setup.recipe.earlyStopping, task.objectives);
-        if (stopping->needsValidation() && source.validationBatches() == 0)
-            refuse("early stopping has no validation data to watch. Hold some rows out, or set its monitor to 'loss'.");
+        if (stopping->needsValidation() && source.validationBatches() == 0) refuse(kNothingToStopBy);
     }
     const Weights start = startingWeights(lowerSound(task.graph, {}).variables, setup.weights, task.seed);
     for (const Variant& variant : setup.variants)
@@ -151,7 +150,7 @@ void Experiment::takeSteps(RunControl& control, const RecordSink& sink) {
         if (team_.any(!control.awaitStep(number - 1, settleAll, applyNow))) return settleAll();
         if (changes_.contains(number - 1)) {
             settleAll();
-            applyNow(changes_.at(number - 1));
+            applyNow(plannedChange(number - 1));
         }
         if (pending_.empty()) untimedSince_ = nowInMilliseconds();
         Batch batch = next.take(number < totalSteps_);
@@ -283,6 +282,16 @@ double Experiment::recordTwin(const Pending& step, const RecordSink& sink) {
     return result.loss;
 }
 
+RunChange Experiment::plannedChange(int64_t stepsTaken) const {
+    RunChange change = changes_.at(stepsTaken);
+    for (auto& [variant, policies] : change.policies) {
+        const Run& run = runs_.at(variant);
+        policies = withEdit(run.trainer->runner().policies(),
+                            plannedAfter(stepsTaken - 1, changes_, variant, run.startingPolicies), policies);
+    }
+    return change;
+}
+
 void Experiment::apply(const RunChange& change, int64_t stepsTaken, const RecordSink& sink) {
     if (change.learningRate) learningRate_ = change.learningRate;
     if (twin_ && change.learningRate) twin_->setLearningRate(LearningRate(*change.learningRate));
@@ -294,7 +303,7 @@ void Experiment::apply(const RunChange& change, int64_t stepsTaken, const Record
             noteArithmetic(run);
             const std::string done = applyChange(change, i, *run.trainer);
             EventRecord event{stepsTaken, "", EventRecord::kChange, after + done, noteArithmetic(run)};
-            event.change = {run.trainer->runner().policies(), change.learningRate};
+            event.change = {run.trainer->runner().policies(), change.learningRate, change.lossScale};
             if (!done.empty()) sink({i, std::move(event)});
             if (!change.mends.contains(i)) continue;
             const auto fault = run.faults.find(change.mends.at(i));

@@ -59,6 +59,8 @@ public:
 
     std::vector<NamedArray> weights(size_t variant) const { return runs_[variant].trainer->runner().weights(); }
     OptimizerState optimizerState(size_t variant) const { return runs_[variant].trainer->optimizerState(); }
+    /// If the user has set one in mid-run.
+    std::optional<double> learningRate() const { return learningRate_; }
     std::vector<NamedArray> twinWeights() const {
         return twin_ ? twin_->runner().weights() : std::vector<NamedArray>{};
     }
@@ -69,6 +71,7 @@ private:
             : trainer(std::move(made)), divergence(backend), stopping(std::move(rule)) {}
 
         std::unique_ptr<Trainer> trainer;
+        Policies startingPolicies = trainer->runner().policies();
         DivergenceMeter divergence;
         std::optional<EarlyStopping> stopping{};
         AnswersRecord answers{};
@@ -98,6 +101,8 @@ private:
     void settle(size_t count, const RecordSink& sink);
     void record(const Pending& step, double startedAt, const RecordSink& sink);
     double recordTwin(const Pending& step, const RecordSink& sink);
+    /// The change that is planned for after that step, on top of any that were not planned.
+    RunChange plannedChange(int64_t stepsTaken) const;
     void apply(const RunChange& change, int64_t stepsTaken, const RecordSink& sink);
     void endEpoch(int64_t number, const RunControl& control, const RecordSink& sink);
     /// Empty if any worker was stopped. Else all have the first one's figures, and so decide alike.

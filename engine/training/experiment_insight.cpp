@@ -124,9 +124,11 @@ void Experiment::mendRun(size_t variant, const Fault& fault, int64_t stepsTaken,
     run.faults.clear();
     run.healthyScale.reset();
     run.lookout = {};
+    Change change{run.trainer->runner().policies()};
+    if (run.trainer->scaler().mode() != LossScaleMode::Off) change.lossScale = run.trainer->scaler().scale();
     sink({variant, EventRecord{stepsTaken, fault.layer, EventRecord::kChange,
                                text("Fixed for step ", stepsTaken + 1, ": ", done), noteArithmetic(run), std::nullopt,
-                               run.trainer->runner().policies(), Change{run.trainer->runner().policies()}}});
+                               run.trainer->runner().policies(), change}});
 }
 
 void Experiment::takeUp(const Checkpoint& checkpoint, int64_t skips) {

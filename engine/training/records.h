@@ -40,6 +40,9 @@ struct ValidationRecord {
 struct Change {
     std::optional<Policies> policies{};
     std::optional<double> learningRate{};
+    std::optional<double> lossScale{};
+    /// The digest of the other data that a fork goes on with.
+    std::optional<std::string> data{};
 };
 
 /// Something that a person should read, such as why a step was skipped.

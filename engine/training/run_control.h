@@ -18,6 +18,8 @@ struct RunChange {
     std::optional<double> learningRate{};
     /// By the variant's index, a layer whose latest overflow is to be cured by widening.
     std::map<size_t, std::string> mends{};
+    /// For every variant that scales its loss.
+    std::optional<double> lossScale{};
 };
 
 /// Two jobs at once would have two OpenMP teams fight for the same cores, so each holds this while it works. Unlocked

@@ -145,6 +145,15 @@ void WindowDriver::answerWithFile(const Path& path) {
     });
 }
 
+void WindowDriver::answerWithFiles(std::vector<Path> paths) {
+    whenAsked<QFileDialog>([this, paths = std::move(paths)](QFileDialog& dialog) {
+        dialog.setOption(QFileDialog::DontConfirmOverwrite);
+        dialog.findChild<QLineEdit*>("fileNameEdit")->setText(paths.front().c_str());
+        static_cast<QDialog&>(dialog).accept();
+        if (paths.size() > 1) answerWithFiles({paths.begin() + 1, paths.end()});
+    });
+}
+
 void WindowDriver::answerWith(QMessageBox::StandardButton button) {
     whenAsked<QMessageBox>([button](QMessageBox& box) { QTest::mouseClick(box.button(button), Qt::LeftButton); });
 }

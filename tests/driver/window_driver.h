@@ -44,6 +44,8 @@ protected:
     void drop(const Path& path);
 
     void answerWithFile(const Path& path);
+    /// In dialogs that follow one another. Any that asks whether to replace a file is told to.
+    void answerWithFiles(std::vector<Path> paths);
     void answerWith(QMessageBox::StandardButton button);
 
     /// Fills in the fields of the next dialog, by their names, and confirms it.

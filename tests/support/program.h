@@ -51,6 +51,36 @@ public:
     QString errors;
 };
 
+/// Gives each test of a subclass a folder of its own to run the program in.
+class InFolder {
+protected:
+    /// The words are split as a shell would, by double quotes alone.
+    int run(const QString& command, const QStringList& launcher = {}) {
+        ProgramRun program(*folder_, QProcess::splitCommand(command), launcher);
+        const int status = program.finish();
+        output_ = program.output;
+        errors_ = program.errors;
+        return status;
+    }
+
+    /// The last line that a command with --json has printed.
+    Config lastLine() const { return parseJson(output_.trimmed().section('\n', -1).toStdString()).as<Config>(); }
+    Path path(const std::string& name) const { return *folder_ / name; }
+    std::string read(const std::string& name) const { return contentsOf(path(name)); }
+
+    // NOLINTBEGIN(misc-non-private-member-variables-in-classes)
+    std::unique_ptr<Scratch> folder_;
+    QString output_, errors_;
+    // NOLINTEND(misc-non-private-member-variables-in-classes)
+};
+
+#define VERIFY_RUNS(...) QVERIFY2(run(__VA_ARGS__) == 0, qPrintable(errors_))
+#define VERIFY_REFUSED(command, part)                     \
+    do {                                                  \
+        QVERIFY2(run(command) == 2, qPrintable(errors_)); \
+        VERIFY_CONTAINS(errors_, part);                   \
+    } while (false)
+
 /// A run's steps, events and probes as they are exported, less its id and its timings.
 inline QString logOf(const Scratch& folder, const QString& run) {
     QString log;

@@ -163,7 +163,8 @@ void ComparePage::showVerdicts() {
         lines +=
             "<p style='margin:2px 0'><b>" + styles_[i].label(styles_[i].name) + "</b>" + rest.toHtmlEscaped() + "</p>";
     }
-    verdicts_->setText(lines);
+    const QString repeats = qs(describeRepeats(*comparison_));
+    verdicts_->setText(repeats.isEmpty() ? lines : lines + "<p style='margin:2px 0'>" + repeats + "</p>");
 }
 
 void ComparePage::showLayers() {

@@ -24,6 +24,7 @@ public:
     const PreviewSheet& sheet() const { return canvas_->sheet(); }
 
     void showPictures(std::vector<Path> pictures);
+    const std::vector<Path>& pictures() const { return pictures_; }
     /// At its full size, under the project's seed.
     void showChart(bool narrowCoordinates);
     void setPreview(std::shared_ptr<const Preview> preview);

@@ -7,8 +7,9 @@
 #include <QPainter>
 #include <QPdfWriter>
 
-#include "engine/files/disk.h"
+#include "engine/files/output_file.h"
 #include "engine/support/error.h"
+#include "widgets/save_dialog.h"
 
 namespace mantissa {
 namespace {
@@ -18,7 +19,7 @@ bool paintInto(const QString& path, bool asPdf, QWidget* card) {
         QPixmap picture(card->size() * 2);
         picture.setDevicePixelRatio(2);
         card->render(&picture);
-        return picture.save(path);
+        return picture.save(path, "PNG");
     }
     QPdfWriter writer(path);
     writer.setResolution(card->logicalDpiX());
@@ -43,14 +44,17 @@ void save(const PlotExport& how) {
     const QString path = dialog.selectedFiles().value(0), suffix = QFileInfo(path).suffix().toLower();
     try {
         const Path file = QFile::encodeName(path).toStdString();
-        if (!QStringList{"png", "pdf", "csv"}.contains(suffix)) refuse("name a .png, .pdf or .csv file.");
-        requireWritableFile(file);
-        if (suffix == "csv") return saveFile(file, how.csv());
+        if (!QStringList{"png", "pdf", "csv"}.contains(suffix))
+            refuse(file.string(), ": name a .png, .pdf or .csv file.");
+        if (suffix == "csv") return OutputFile(file, FileKind::PlotTable).write(how.csv());
         const bool asPdf = suffix == "pdf";
-        if (!(how.savePicture ? how.savePicture(path, asPdf) : paintInto(path, asPdf, how.card)))
-            refuse("cannot write it.");
+        OutputFile(file, asPdf ? FileKind::Pdf : FileKind::Png, filesInUse(how.card)).writeWith([&](const Path& draft) {
+            const QString name = QFile::decodeName(draft.c_str());
+            if (!(how.savePicture ? how.savePicture(name, asPdf) : paintInto(name, asPdf, how.card)))
+                refuse("cannot write it.");
+        });
     } catch (const InputError& error) {
-        how.failed(path + ": " + error.what());
+        how.failed(error.what());
     }
 }
 

@@ -41,6 +41,16 @@ void requireWholeJpeg(const Path& path) {
     if (segment + 4 <= bytes.size() && bytes.indexOf("\xFF\xD9", segment) < 0) refuse("it is cut off.");
 }
 
+/// Qt 6.4's own conversion from 16 bits multiplies alpha by itself too, where the processor has AVX2.
+void premultiplyIn16Bits(QImage& image) {
+    image.convertTo(QImage::Format_RGBA64);
+    for (int row = 0; row < image.height(); ++row) {
+        for (QRgba64& pixel : std::span(reinterpret_cast<QRgba64*>(image.scanLine(row)), image.width()))
+            pixel = pixel.premultiplied();
+    }
+    image.reinterpretAsFormat(QImage::Format_RGBA64_Premultiplied);
+}
+
 std::vector<float> valuesOf(const QImage& image, int64_t channels) {
     constexpr float kToByte = 255.0F / 65535;
     std::vector<float> values;
@@ -101,8 +111,11 @@ Array readImage(const Path& path, const Shape& shape) {
     if (image.isNull()) refuse("it is damaged or cut off.");
     const bool deep = image.depth() > 32 || image.format() == QImage::Format_Grayscale16;
     // Scaling weighs colours by their alpha, and is far faster on bytes.
-    image.convertTo(deep || (image.hasAlphaChannel() && shape[2] == 4) ? QImage::Format_RGBA64_Premultiplied
-                                                                       : QImage::Format_ARGB32_Premultiplied);
+    if (deep || (image.hasAlphaChannel() && shape[2] == 4)) {
+        premultiplyIn16Bits(image);
+    } else {
+        image.convertTo(QImage::Format_ARGB32_Premultiplied);
+    }
     image = image
                 .scaled(static_cast<int>(shape[1]), static_cast<int>(shape[0]), Qt::IgnoreAspectRatio,
                         Qt::SmoothTransformation)

@@ -1,81 +1,49 @@
 #include "engine/data/images/image_folder.h"
 
-#include <QRegularExpression>
+#include <QString>
 #include <algorithm>
 #include <atomic>
 #include <future>
 #include <numeric>
 
-#include "engine/files/project_file.h"
+#include "engine/data/images/folder_layout.h"
 
 namespace mantissa {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// Files up to this many bytes in all are decoded as they are listed, so that a damaged one never counts as a row.
+/// Files up to this many bytes in all are decoded as they are listed.
 constexpr uintmax_t kBytesCheckedAhead = uintmax_t{32} << 20U;
 
-bool isClutter(const Path& path) {
-    const std::string name = path.filename().string();
-    return name.starts_with('.') || name == "__MACOSX" || sameName(name, "Thumbs.db") || sameName(name, "desktop.ini");
-}
-
-/// Of what lies directly in a folder.
-std::vector<Path> foldersIn(const Path& folder) {
-    std::vector<Path> folders;
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-        if (std::error_code ignored; entry.is_directory(ignored) && !isClutter(entry.path()))
-            folders.push_back(entry.path());
-    }
-    std::ranges::sort(folders);
-    return folders;
-}
-
-/// Passes through folders that only wrap the one with the classes, as unpacking an archive leaves them.
-Path unwrapped(Path folder) {
-    constexpr int kDeepest = 4;
-    for (int depth = 0; depth < kDeepest; ++depth) {
-        const std::vector<Path> inside = foldersIn(folder);
-        if (inside.size() != 1 || foldersIn(inside[0]).empty()) break;
-        folder = inside[0];
-    }
-    return folder;
-}
-
-/// One with such a name; or with such a word in its name, as in "seg_train", if it has folders itself. Else empty.
-Path subFolder(const Path& folder, std::initializer_list<const char*> names) {
-    const std::vector<Path> folders = foldersIn(folder);
-    for (const char* const name : names) {
-        for (const Path& each : folders) {
-            const QStringList words =
-                QString::fromStdString(each.filename().string()).toLower().split(QRegularExpression("[-_ ]"));
-            if (words.contains(name) && (words.size() == 1 || !foldersIn(each).empty())) return unwrapped(each);
-        }
-    }
-    return {};
+/// As another file system or user may spell it.
+QString foldedClassName(const std::string& name) {
+    return QString::fromStdString(name).normalized(QString::NormalizationForm_C).toCaseFolded();
 }
 
 class Lister {
 public:
-    explicit Lister(const Cancelled& cancelled) : cancelled_(cancelled) {}
+    Lister(const Cancelled& cancelled, ImageCheck check)
+        : cancelled_(cancelled), bytesChecked_(check == ImageCheck::Decode ? 0 : kBytesCheckedAhead) {}
+
+    ImageFolder everyImage(const Path& folder) && {
+        for (auto& entry : imagesIn(folder)) std::ranges::move(entry.second, std::back_inserter(found_.training));
+        if (found_.training.empty()) refuse("the folder holds no images.");
+        return std::move(found_);
+    }
 
     ImageFolder run(const DataSpec& spec) && {
-        const Path top = unwrapped(spec.path);
-        Path training = subFolder(top, {"train", "training"}), validation = spec.validationPath;
-        const Path ownValidation = subFolder(top, {"val", "valid", "validation", "test", "testing"});
-        // By itself, "train" may be a class, beside "car" and "ship".
-        if (ownValidation.empty() || training.empty()) {
-            training = top;
-        } else if (validation.empty()) {
-            validation = ownValidation;
-        }
-        std::map<std::string, std::vector<ImageEntry>> byClass = imagesIn(training);
+        const FolderLayout layout = layoutOf(spec.path);
+        const Path validation = spec.validationPath.empty() ? layout.validation : spec.validationPath;
+        std::map<std::string, std::vector<ImageEntry>> byClass = imagesIn(layout.training);
         if (byClass.empty())
             refuse("the folder holds no images. Give one with a sub-folder for each class, or MNIST's IDX files.");
+        std::vector<std::string> names;
         for (const auto& entry : byClass) {
-            if (!entry.first.empty()) found_.classes.push_back(entry.first);
+            if (!entry.first.empty()) names.push_back(entry.first);
         }
+        std::vector<std::string> notices = layout.notices;
+        settleClasses(names, spec.classes, notices);
         const std::vector<ImageEntry> all = labelled(std::move(byClass));
         std::vector<int64_t> rows(all.size());
         std::iota(rows.begin(), rows.end(), 0);
@@ -84,10 +52,34 @@ public:
         for (const int64_t row : split.validation) found_.validation.push_back(all[row]);
         if (spec.validationSplit == 0 && !validation.empty())
             found_.validation = within(validation.string(), [&] { return labelled(imagesIn(validation)); });
+        found_.notices.insert(found_.notices.begin(), notices.begin(), notices.end());
         return std::move(found_);
     }
 
 private:
+    /// -1 for a class that is not known.
+    int32_t labelOf(const std::string& name) const {
+        const std::vector<std::string>& classes = found_.classes;
+        auto found = std::ranges::find(classes, name);
+        if (found == classes.end()) found = std::ranges::find(classes, foldedClassName(name), foldedClassName);
+        return found == classes.end() ? -1 : static_cast<int32_t>(found - classes.begin());
+    }
+
+    /// Trained classes keep their numbers, whichever of them the folder has.
+    void settleClasses(const std::vector<std::string>& names, const std::vector<std::string>& trained,
+                       std::vector<std::string>& notices) {
+        found_.classes = trained;
+        std::vector<std::string> unknown;
+        std::ranges::copy_if(names, std::back_inserter(unknown),
+                             [&](const std::string& name) { return labelOf(name) < 0; });
+        if (unknown.size() == names.size()) found_.classes.clear();
+        if (!trained.empty() && !unknown.empty())
+            notices.push_back(text("The weights were trained on the classes ", someOf(trained), ", and not on ",
+                                   someOf(unknown),
+                                   found_.classes.empty() ? ", which take their places." : ", which come after them."));
+        found_.classes.insert(found_.classes.end(), unknown.begin(), unknown.end());
+    }
+
     void requireGoingOn() const {
         if (cancelled_ && cancelled_()) refuse("reading was stopped.");
     }
@@ -147,11 +139,11 @@ private:
     std::vector<ImageEntry> labelled(std::map<std::string, std::vector<ImageEntry>> byClass) {
         std::vector<ImageEntry> all;
         for (auto& [name, images] : byClass) {
-            const auto label = std::ranges::find(found_.classes, name);
-            const bool known = label != found_.classes.end() || found_.classes.empty();
+            const int32_t label = found_.classes.empty() ? 0 : labelOf(name);
+            const bool known = label >= 0;
             if (!known && !name.empty()) refuse("it has the class '", name, "', which the training images lack.");
             for (ImageEntry& image : images) {
-                image.label = static_cast<int32_t>(label - found_.classes.begin());
+                image.label = label;
                 known ? all.push_back(std::move(image)) : leaveOut(image.path, "it is in no class's folder.");
             }
         }
@@ -169,21 +161,31 @@ private:
     ImageFolder found_;
     size_t entriesSeen_ = 0;
     size_t leftOut_ = 0;
-    uintmax_t bytesChecked_ = 0;
+    uintmax_t bytesChecked_;
 };
 
-}  // namespace
-
-ImageFolder listImages(const DataSpec& spec, const Cancelled& cancelled) {
-    return within(spec.path.string(), [&] {
-        if (!spec.target.empty()) refuse("only a table or an .npz file has a target to choose.");
+ImageFolder listed(const Path& folder, const std::function<ImageFolder()>& list) {
+    return within(folder.string(), [&] {
         try {
-            return Lister(cancelled).run(spec);
+            return list();
         } catch (const fs::filesystem_error& error) {
             refuse("cannot list ", error.path1().empty() ? "all of it" : error.path1().string(), ": ",
                    error.code().message(), ".");
         }
     });
+}
+
+}  // namespace
+
+ImageFolder listImages(const DataSpec& spec, const Cancelled& cancelled, ImageCheck check) {
+    return listed(spec.path, [&] {
+        if (!spec.target.empty()) refuse("only a table or an .npz file has a target to choose.");
+        return Lister(cancelled, check).run(spec);
+    });
+}
+
+ImageFolder listEveryImage(const Path& folder, const Cancelled& cancelled) {
+    return listed(folder, [&] { return Lister(cancelled, ImageCheck::HeaderOnly).everyImage(folder); });
 }
 
 ImageHeader usualSize(const std::vector<ImageEntry>& images) {

@@ -17,14 +17,22 @@ struct ImageEntry {
 struct ImageFolder {
     std::vector<ImageEntry> training;
     std::vector<ImageEntry> validation;
-    /// The names of the sub-folders that hold images. Empty if the images lie in the folder itself.
+    /// The names of the sub-folders that hold images, after those that the spec's weights were trained on. Empty if the
+    /// images lie in the folder itself.
     std::vector<std::string> classes;
     /// Each file that was left out, and why.
     std::vector<std::string> notices;
 };
 
-/// A folder of `train` and `val` or `test` brings its own validation set. Throws an InputError that names the folder.
-ImageFolder listImages(const DataSpec& spec, const Cancelled& cancelled = {});
+/// Whether the first files are decoded as they are listed, so that a damaged one never counts as a row.
+enum class ImageCheck { Decode, HeaderOnly };
+
+/// A folder of `train` beside `val`, `test` or the like brings its own validation set. Throws an InputError that names
+/// the folder.
+ImageFolder listImages(const DataSpec& spec, const Cancelled& cancelled = {}, ImageCheck check = ImageCheck::Decode);
+
+/// For inference: every image under the folder, however it is arranged, as `training`.
+ImageFolder listEveryImage(const Path& folder, const Cancelled& cancelled = {});
 
 /// The middle height and the middle width.
 ImageHeader usualSize(const std::vector<ImageEntry>& images);

@@ -3,10 +3,12 @@
 #include <QString>
 #include <algorithm>
 #include <cmath>
-#include <map>
+#include <set>
 
 #include "engine/data/tables/cell_values.h"
+#include "engine/data/tables/column_guesses.h"
 #include "engine/model/fields.h"
+#include "engine/numerics/number.h"
 
 namespace mantissa {
 namespace {
@@ -53,14 +55,49 @@ DecimalMark markShownBy(bool point, bool comma) {
     return point == comma ? DecimalMark::Auto : point ? DecimalMark::Point : DecimalMark::Comma;
 }
 
+DecimalMark markShownBy(const Evidence& found) {
+    return markShownBy(found.pointOnly != kNoRow, found.commaOnly != kNoRow);
+}
+
+/// What is known of a column's decimal mark from outside the column.
+struct MarkHints {
+    DecimalMark given;    // By the user.
+    DecimalMark ofTable;  // By all its columns.
+    DecimalMark trained;
+    bool tableDiffersFromTraining;
+};
+
+/// What a model's coding says of its columns, by their plain names.
+struct TrainedColumns {
+    std::set<std::string> ofText;
+    std::map<std::string, DecimalMark> marks;
+
+    explicit TrainedColumns(const std::optional<TableCoding>& coding) {
+        if (!coding) return;
+        for (const FeatureCoding& feature : coding->features) {
+            if (feature.categories) ofText.insert(plainName(feature.name));
+            if (feature.decimal != DecimalMark::Auto) marks[plainName(feature.name)] = feature.decimal;
+        }
+        const auto isWord = [](const std::string& name) { return whyRefused([&] { parseNumber(name); }).has_value(); };
+        if (std::ranges::any_of(coding->classes, isWord)) ofText.insert(plainName(coding->target));
+        if (coding->targetDecimal != DecimalMark::Auto) marks[plainName(coding->target)] = coding->targetDecimal;
+    }
+
+    DecimalMark markOf(const std::string& column) const {
+        const auto found = marks.find(plainName(column));
+        return found == marks.end() ? DecimalMark::Auto : found->second;
+    }
+};
+
 class ColumnReader {
 public:
     ColumnReader(const Table& table, size_t index) : table_(table), index_(index), column_{table.names()[index]} {}
 
-    /// `mark` is the whole table's, if that is known.
-    Column numbers(const Evidence& found, DecimalMark mark, bool markIsGiven) && {
-        const DecimalMark own = markShownBy(found.pointOnly != kNoRow, found.commaOnly != kNoRow);
-        if (!markIsGiven && own != DecimalMark::Auto) mark = own;
+    Column numbers(const Evidence& found, const MarkHints& hints) && {
+        DecimalMark mark = DecimalMark::Auto;
+        for (const DecimalMark known : {hints.given, markShownBy(found), hints.trained, hints.ofTable})
+            mark = mark == DecimalMark::Auto ? known : mark;
+        const bool isAmbiguous = found.ambiguous != kNoRow && hints.given == DecimalMark::Auto;
         if (found.word == 0) {
             blame(0,
                   "which is not a number, as the rest are. Correct it, or if that line is the header, remove those "
@@ -71,9 +108,16 @@ public:
             blame(std::max(found.pointOnly, found.commaOnly),
                   text("but line ", table_.line(std::min(found.pointOnly, found.commaOnly)),
                        " has the other decimal mark. Use one."));
-        } else if (mark == DecimalMark::Auto && found.ambiguous != kNoRow && !isPlainDecimal(found.ambiguous)) {
+        } else if (isAmbiguous && mark == DecimalMark::Auto && !isPlainDecimal(found.ambiguous)) {
             blame(found.ambiguous, "which could be read two ways. Set the data's decimal mark to point or comma.");
+        } else if (isAmbiguous && hints.trained != DecimalMark::Auto &&
+                   (hints.tableDiffersFromTraining || looksLikeDecimalComma(found, mark))) {
+            blame(found.ambiguous,
+                  text("which could be read two ways: the model was trained on a decimal ",
+                       kDecimalMarks.of(hints.trained),
+                       ", but this table seems to have the other. Set the data's decimal mark to point or comma."));
         }
+        column_.decimal = mark == DecimalMark::Auto && isAmbiguous ? DecimalMark::Point : mark;
         for (size_t row = 0; row < table_.rows(); ++row) {
             const CellNumber number = numberIn(table_.cell(row, index_));
             const double value = (mark == DecimalMark::Comma ? number.withComma : number.withPoint).value_or(kMissing);
@@ -82,12 +126,11 @@ public:
             if (std::isinf(value)) blame(row, "which is not finite. Correct it, empty it, or leave the column out.");
             add(value);
         }
-        if (countsRows()) column_.uselessAs = "it only counts the rows";
+        markIfIdentifier(column_, table_.hasHeader() && !table_.isNamed(index_) && index_ == 0);
         return std::move(column_);
     }
 
     Column categories() && {
-        constexpr size_t kMostByDefault = 100;
         column_.isText = true;
         std::map<std::string_view, std::string> spellings;
         std::map<std::string, double> indices;
@@ -110,10 +153,8 @@ public:
         if (spellings.size() > kMaxCategories)
             column_.fault =
                 text("the column '", column_.name, "' is past the limit of ", kMaxCategories, " different words.");
-        if (indices.size() > kMostByDefault || (indices.size() > 4 && 3 * indices.size() > 2 * table_.rows()))
-            column_.uselessAs = "it holds names, dates or free text";
+        markIfFreeText(column_);
         noteCaseTwins();
-        if (indices.empty()) column_.uselessAs = "it is empty";
         return std::move(column_);
     }
 
@@ -145,17 +186,10 @@ private:
         return table_.separator() != ';' && table_.cell(row, index_).find(',') == std::string_view::npos;
     }
 
-    bool countsRows() const {
-        const auto isCalled = [&](const char* name) { return sameName(column_.name, name); };
-        const bool unnamed =
-            (table_.hasHeader() && !table_.isNamed(index_) && index_ == 0) || column_.name.starts_with("Unnamed: 0");
-        if (!unnamed && std::ranges::none_of(std::array{"id", "index", "row", "rowid", "no", "#"}, isCalled))
-            return false;
-        std::vector<double> sorted = column_.values;
-        if (!std::ranges::all_of(sorted, [](double value) { return value == std::floor(value); })) return false;
-        if (unnamed) return true;  // pandas's index starts again in each table that was joined.
-        std::ranges::sort(sorted);
-        return std::ranges::adjacent_find(sorted) == sorted.end();
+    /// "1,250" between semicolons, with nothing else to go by.
+    bool looksLikeDecimalComma(const Evidence& found, DecimalMark mark) const {
+        return mark == DecimalMark::Point && found.pointOnly == kNoRow && table_.separator() == ';' &&
+               table_.cell(found.ambiguous, index_).find(',') != std::string_view::npos;
     }
 
     const Table& table_;
@@ -165,24 +199,49 @@ private:
 
 }  // namespace
 
-std::vector<Column> readColumns(const Table& table, DecimalMark decimal, const std::set<std::string>& asText) {
+std::vector<Column> readColumns(const Table& table, DecimalMark decimal, const std::optional<TableCoding>& coding) {
+    const TrainedColumns trained(coding);
+    std::set<DecimalMark> trainedMarks;
+    for (const auto& entry : trained.marks) trainedMarks.insert(entry.second);
     std::vector<std::optional<Evidence>> numeric(table.names().size());
-    bool point = false, comma = false;
+    bool point = false, comma = false, differs = false;
     for (size_t i = 0; i < numeric.size(); ++i) {
         const Evidence found = examine(table, i);
-        if (!found.isNumeric() || asText.contains(table.names()[i])) continue;
+        if (!found.isNumeric() || trained.ofText.contains(plainName(table.names()[i]))) continue;
         numeric[i] = found;
         point = point || found.pointOnly != kNoRow;
         comma = comma || found.commaOnly != kNoRow;
+        const DecimalMark shown = markShownBy(found), before = trained.markOf(table.names()[i]);
+        if (shown != DecimalMark::Auto)
+            differs = differs || (before == DecimalMark::Auto ? !trainedMarks.contains(shown) : before != shown);
     }
-    const bool given = decimal != DecimalMark::Auto;
     std::vector<Column> columns;
     for (size_t i = 0; const std::optional<Evidence>& found : numeric) {
+        const MarkHints hints{decimal, markShownBy(point, comma), trained.markOf(table.names()[i]), differs};
         ColumnReader reader(table, i++);
-        columns.push_back(found ? std::move(reader).numbers(*found, given ? decimal : markShownBy(point, comma), given)
-                                : std::move(reader).categories());
+        columns.push_back(found ? std::move(reader).numbers(*found, hints) : std::move(reader).categories());
     }
     return columns;
+}
+
+ColumnIndex::ColumnIndex(const std::vector<Column>& columns) : columns_(columns) {
+    for (size_t i = 0; i < columns.size(); ++i) {
+        exact_.emplace(columns[i].name, i);
+        plain_.emplace(plainName(columns[i].name), i);
+    }
+}
+
+std::optional<size_t> ColumnIndex::find(const std::string& name) const {
+    if (const auto found = exact_.find(name); found != exact_.end()) return found->second;
+    const auto [first, end] = plain_.equal_range(plainName(name));
+    return first != end && std::next(first) == end ? std::optional(first->second) : std::nullopt;
+}
+
+size_t ColumnIndex::at(const std::string& name) const {
+    if (const std::optional<size_t> found = find(name)) return *found;
+    std::vector<std::string> names(columns_.size());
+    std::ranges::transform(columns_, names.begin(), &Column::name);
+    refuse("there is no column '", name, "'. The table has: ", someOf(names), ".");
 }
 
 }  // namespace mantissa

@@ -64,6 +64,7 @@ CsvRecords::CsvRecords(std::string_view content, char separator, bool isSample) 
         // A stray quote inside a cell is harmless, but not in one that has run on from an earlier line.
         csv_set_opts(&parser, recordEnded_ || isSample ? 0 : CSV_STRICT);
         recordEnded_ = recordEnded_ && next.find_first_not_of(" \n") == std::string_view::npos;
+        if (recordEnded_) blankLines_.push_back(line);
         if (csv_parse(&parser, next.data(), next.size(), onCell, onRecord, this) != next.size()) {
             if (csv_error(&parser) != CSV_EPARSE) throw std::bad_alloc();
             refuseOpenQuote();
@@ -84,8 +85,9 @@ void CsvRecords::addCell(std::string_view cell) {
 
 void CsvRecords::endRecord() {
     recordEnded_ = true;
-    if (bounds_[open_.firstCell] == text_.size()) return bounds_.resize(open_.firstCell + 1);
-    records_.push_back(open_);
+    if (bounds_[open_.firstCell] != text_.size()) return records_.push_back(open_);
+    bounds_.resize(open_.firstCell + 1);
+    emptyLines_.push_back(open_.line);
 }
 
 std::string_view CsvRecords::cell(size_t record, size_t column) const {

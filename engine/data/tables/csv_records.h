@@ -27,6 +27,9 @@ public:
     int64_t line(size_t record) const { return records_[record].line; }
     /// Empty past the record's end.
     std::string_view cell(size_t record, size_t column) const;
+    /// The lines of the rows whose cells are all empty, and the lines that have nothing on them.
+    const std::vector<uint32_t>& emptyLines() const { return emptyLines_; }
+    const std::vector<uint32_t>& blankLines() const { return blankLines_; }
 
     /// The width that most records have, and how many have it. Of equally common ones, the widest.
     std::pair<size_t, size_t> usualWidth() const;
@@ -45,6 +48,7 @@ private:
     std::string text_;
     std::vector<uint32_t> bounds_{0};  // Of the cells in `text_`.
     std::vector<Record> records_;
+    std::vector<uint32_t> emptyLines_, blankLines_;
     Record open_{0, 0, 1};
     bool recordEnded_ = true;
 };

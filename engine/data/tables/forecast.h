@@ -17,6 +17,8 @@ public:
 
     /// Whether each window starts where the one before it ends, for stateful layers.
     bool continued() const { return continued_; }
+    /// The step that a window ends on, where there are no objectives.
+    int64_t lastStepOf(int64_t window) const { return window_ - 1 + window * (continued_ ? window_ : 1); }
     /// Of a table's "x", each with the values of "y" that follow it, if there are objectives. A window that lacks any
     /// of those is left out.
     MadeRows windowsOf(Arrays series) const;

@@ -17,7 +17,7 @@ QString simplified(std::string_view cell) {
 
 }  // namespace
 
-Table::Table(const Path& path, size_t columnsNeeded) : records_(CsvRecords::read(path)) {
+Table::Table(const Path& path, size_t columnsNeeded, EmptyRows emptyRows) : records_(CsvRecords::read(path)) {
     if (records_.size() == 0) refuse("the table is empty.");
     findColumns();
     if (columns_.size() < std::clamp<size_t>(columnsNeeded, 1, 2))
@@ -28,6 +28,7 @@ Table::Table(const Path& path, size_t columnsNeeded) : records_(CsvRecords::read
     nameColumns();
     gatherRows();
     if (rows_.empty()) refuse("the table has a header, on line ", records_.line(header_), ", but no rows.");
+    if (emptyRows == EmptyRows::Kept) addEmptyRows();
 }
 
 size_t Table::filledIn(size_t record) const {
@@ -145,8 +146,9 @@ bool Table::isFootnote(size_t record) const {
     if (std::ranges::any_of(columns_, saysTotal)) return true;
     const std::string_view first = records_.cell(record, columns_.front());
     if (columns_.size() == 1 || filledIn(record) != 1 || numberIn(first).isNumber()) return sumsRowsAbove(record);
-    // One word in a column of words is a row with its other cells missing.
-    return records_.width(record) <= columns_.back() || first.find(' ') != std::string_view::npos ||
+    // One word in a column of words, or a category that it has already, is a row with its other cells missing.
+    return records_.width(record) <= columns_.back() ||
+           (first.find(' ') != std::string_view::npos && isNewTo(columns_.front())) ||
            numberIn(records_.cell(header_ + 1, columns_.front())).isNumber();
 }
 
@@ -173,11 +175,28 @@ void Table::gatherRows() {
                    records_.line(header_), " has ", records_.width(header_),
                    ". Look there for a missing or a stray separator.");
         }
-        rows_.push_back(record);
+        rows_.push_back({static_cast<uint32_t>(record), static_cast<uint32_t>(records_.line(record))});
     }
     if (repeats > 0)
         notices_.push_back(text("Left out for repeating the header of line ", records_.line(header_), ": ",
                                 counted(repeats, "row"), '.'));
+}
+
+void Table::addEmptyRows() {
+    const int64_t headerLine = records_.line(header_), lastLine = rows_.back().line;
+    const std::vector<uint32_t>& withSeparators = records_.emptyLines();
+    const auto filled = std::ssize(rows_);
+    for (const uint32_t line : withSeparators) {
+        if (line > headerLine && line < lastLine) rows_.push_back({kNoRecord, line});
+    }
+    // A table of one column has no separator to show a missing cell by.
+    for (const uint32_t line : records_.blankLines()) {
+        if (names_.size() == 1 && line > headerLine && line < lastLine) rows_.push_back({kNoRecord, line});
+    }
+    if (std::ssize(rows_) > filled) std::ranges::sort(rows_, {}, &Row::line);
+    if (const auto after = std::ranges::upper_bound(withSeparators, lastLine); after != withSeparators.end())
+        notices_.push_back(text("Left out for being empty, from line ", *after,
+                                " on: ", counted(withSeparators.end() - after, "row"), '.'));
 }
 
 }  // namespace mantissa

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/model/fields.h"
 #include "engine/numerics/number.h"
 
 namespace mantissa {
@@ -15,23 +14,27 @@ int64_t placeOf(const std::string& word, const std::vector<std::string>& words) 
     return found == words.end() ? -1 : found - words.begin();
 }
 
+}  // namespace
+
 int64_t widthOf(const FeatureCoding& feature) {
     return feature.categories ? std::ssize(*feature.categories) : 1;
 }
 
-}  // namespace
-
-size_t columnCalled(const std::vector<Column>& columns, const std::string& name) {
-    const auto exact = std::ranges::find(columns, name, &Column::name);
-    if (exact != columns.end()) return exact - columns.begin();
-    std::vector<std::string> names;
-    std::vector<size_t> near;
-    for (const Column& column : columns) {
-        if (sameName(column.name, name)) near.push_back(names.size());
-        names.push_back(column.name);
+std::optional<std::string> standardizeAsTrained(std::map<std::string, Array>& inputs, const DataSpec& spec) {
+    if (!spec.coding || !spec.standardize || inputs.size() != 1) return std::nullopt;
+    std::vector<const FeatureCoding*> columns;
+    for (const FeatureCoding& feature : spec.coding->features)
+        columns.insert(columns.end(), widthOf(feature), &feature);
+    Array& rows = inputs.begin()->second;
+    if (columns.empty() || rows.size() / rows.rows() % std::ssize(columns) != 0) return std::nullopt;
+    std::vector<double> values(rows.size());
+    for (int64_t i = 0; i < std::ssize(values); ++i) {
+        const FeatureCoding& feature = *columns[i % columns.size()];
+        values[i] = feature.categories ? rows.at(i) : (rows.at(i) - feature.mean) / feature.deviation;
     }
-    if (near.size() == 1) return near.front();
-    refuse("there is no column '", name, "'. The table has: ", someOf(names), ".");
+    rows.values = std::move(values);
+    return "The arrays are standardised as the training table's columns were. If they are so already, turn "
+           "data.standardize off.";
 }
 
 std::string classOf(const Column& target, double value) {
@@ -39,18 +42,19 @@ std::string classOf(const Column& target, double value) {
     return value == std::floor(value) && std::abs(value) < 1e15 ? text(std::llround(value)) : exactDigits(value);
 }
 
-std::set<std::string> textColumnsOf(const TableCoding& coding) {
-    std::set<std::string> names;
+TableCoder::TableCoder(const TableCoding& coding, bool standardize, const Table& table,
+                       const std::vector<Column>& columns)
+    : coding_(coding), standardize_(standardize), table_(table), columns_(columns), index_(columns) {
     for (const FeatureCoding& feature : coding.features) {
-        if (feature.categories) names.insert(feature.name);
+        Source& source = sources_.emplace_back(Source{&usable(feature.name, !feature.categories)});
+        for (const std::string& category : source.column->categories)
+            source.places.push_back(feature.categories ? placeOf(category, *feature.categories) : 0);
+        width_ += widthOf(feature);
     }
-    const auto isWord = [](const std::string& name) { return whyRefused([&] { parseNumber(name); }).has_value(); };
-    if (std::ranges::any_of(coding.classes, isWord)) names.insert(coding.target);
-    return names;
 }
 
 const Column& TableCoder::usable(const std::string& name, bool asNumbers) const {
-    const Column& column = columns_[columnCalled(columns_, name)];
+    const Column& column = columns_[index_.at(name)];
     if (!column.fault.empty()) refuse(column.fault);
     if (asNumbers && !column.categories.empty())
         refuse("the column '", column.name, "' holds words, such as '", column.categories.back(),
@@ -58,41 +62,48 @@ const Column& TableCoder::usable(const std::string& name, bool asNumbers) const 
     return column;
 }
 
-Array TableCoder::inputs(const std::vector<int64_t>& rows, std::vector<std::string>& notices) const {
-    int64_t width = 0;
-    for (const FeatureCoding& feature : coding_.features) width += widthOf(feature);
-    if (width * std::ssize(rows) > kMaxTableValues)
+Array TableCoder::inputs(std::span<const int64_t> rows) const {
+    if (width_ * std::ssize(rows) > kMaxTableValues)
         refuse("with a column for each category it is past the limit of ", kMaxTableValues,
                " values. Choose fewer features.");
-    std::vector<double> encoded(width * rows.size());
-    for (int64_t first = 0; const FeatureCoding& feature : coding_.features) {
-        const Column& column = usable(feature.name, !feature.categories);
-        const std::vector<std::string> categories = feature.categories.value_or(std::vector<std::string>{});
-        std::vector<int64_t> places;
-        std::vector<std::string> unknown;
-        for (const std::string& category : column.categories) {
-            if (places.emplace_back(feature.categories ? placeOf(category, categories) : 0) < 0)
-                unknown.push_back(category);
-        }
-        const std::string notice = text(
-            "Under '", column.name, "', these were not seen in training, and count as missing: ", someOf(unknown), '.');
-        if (!unknown.empty() && std::ranges::count(notices, notice) == 0) notices.push_back(notice);
+    std::vector<double> encoded(width_ * rows.size());
+    int64_t first = 0;
+    for (auto source = sources_.begin(); const FeatureCoding& feature : coding_.features) {
+        const auto& [column, places] = *source++;
         for (int64_t i = 0; i < std::ssize(rows); ++i) {
-            const double value = column.values[rows[i]], filled = std::isnan(value) ? feature.mean : value;
+            const double value = column->values[rows[i]], filled = std::isnan(value) ? feature.mean : value;
             if (!feature.categories) {
-                encoded[i * width + first] = standardize_ ? (filled - feature.mean) / feature.deviation : filled;
-            } else if (!std::isnan(value)) {
-                const int64_t place =
-                    column.isText ? places[static_cast<size_t>(value)] : placeOf(classOf(column, value), categories);
-                if (place >= 0) encoded[i * width + first + place] = 1;
+                encoded[i * width_ + first] = standardize_ ? (filled - feature.mean) / feature.deviation : filled;
+            } else if (!std::isnan(value) && places[static_cast<size_t>(value)] >= 0) {
+                encoded[i * width_ + first + places[static_cast<size_t>(value)]] = 1;
             }
         }
         first += widthOf(feature);
     }
-    return {{std::ssize(rows), width}, std::move(encoded)};
+    return {{std::ssize(rows), width_}, std::move(encoded)};
 }
 
-Array TableCoder::targets(const std::vector<int64_t>& rows) const {
+std::vector<std::string> TableCoder::notices() const {
+    std::vector<std::string> all, counts;
+    int64_t missing = 0;
+    for (const auto& [column, places] : sources_) {
+        std::vector<std::string> unknown;
+        for (size_t i = 0; i < places.size(); ++i) {
+            if (places[i] < 0) unknown.push_back(column->categories[i]);
+        }
+        if (!unknown.empty())
+            all.push_back(text("Under '", column->name,
+                               "', these were not seen in training, and count as missing: ", someOf(unknown), '.'));
+        if (column->missing > 0) counts.push_back(text(column->missing, " under '", column->name, '\''));
+        missing += column->missing;
+    }
+    if (missing > 0)
+        all.push_back(text("Filled in ", counted(missing, "missing cell"), " (", someOf(counts),
+                           "): a number with its training mean, and a category with none."));
+    return all;
+}
+
+Array TableCoder::targets(std::span<const int64_t> rows) const {
     const Column& column = usable(coding_.target, coding_.classes.empty());
     std::map<double, int64_t> places;
     std::vector<double> values;

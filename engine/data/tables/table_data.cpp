@@ -1,49 +1,17 @@
 #include "engine/data/tables/table_data.h"
-#include "engine/data/tables/time_order.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "engine/analysis/value_range.h"
+#include "engine/data/tables/column_guesses.h"
+#include "engine/data/tables/time_order.h"
 #include "engine/model/fields.h"
 
 namespace mantissa {
 namespace {
-
-size_t likelyTarget(const std::vector<Column>& columns, DataTask task) {
-    for (const char* const name : {"target", "label", "class", "outcome"}) {
-        const auto found =
-            std::ranges::find_if(columns, [&](const Column& column) { return sameName(column.name, name); });
-        if (found != columns.end()) return found - columns.begin();
-    }
-    const auto isUnlikely = [&](const Column& column) {
-        return !column.uselessAs.empty() || sameName(column.name, "year") ||
-               (task == DataTask::Forecast && column.isText);
-    };
-    size_t last = columns.size() - 1;
-    while (last > 0 && isUnlikely(columns[last])) --last;
-    return last;
-}
-
-std::vector<double> distinctValues(const Column& column) {
-    std::vector<double> values = column.values;
-    std::erase_if(values, [](double value) { return std::isnan(value); });
-    std::ranges::sort(values);
-    values.erase(std::ranges::unique(values).begin(), values.end());
-    return values;
-}
-
-bool looksLikeClasses(const Column& column) {
-    constexpr size_t kMostNumberedClasses = 20, kMostScatteredClasses = 5;
-    constexpr double kWidestNumbering = 100;
-    if (column.isText) return true;
-    const std::vector<double> values = distinctValues(column);
-    const bool scattered = !values.empty() && values.back() - values.front() > kWidestNumbering;
-    return values.size() <=
-               std::min(scattered ? kMostScatteredClasses : kMostNumberedClasses, column.values.size() / 2) &&
-           std::ranges::all_of(values, [](double value) { return value == std::floor(value); });
-}
 
 std::vector<int64_t> everyRow(const Table& table) {
     std::vector<int64_t> rows(table.rows());
@@ -62,10 +30,11 @@ std::vector<int64_t> rowsWithTarget(const Table& table, const Column* target, st
 }
 
 /// A forecast is validated on what comes after all that it has learnt from.
-RowSplit splitRows(const Table& table, const Column* target, const DataSpec& spec, std::vector<std::string>& notices) {
+RowSplit splitRows(const Table& table, const std::vector<Column>& columns, const Column* target, const DataSpec& spec,
+                   std::vector<std::string>& notices) {
     if (spec.task != DataTask::Forecast)
         return splitAtRandom(rowsWithTarget(table, target, notices), spec.validationSplit);
-    std::vector<int64_t> rows = rowsInTime(table, notices);
+    std::vector<int64_t> rows = rowsInTime(table, columns, target->name, notices);
     // The series begins with its first value, and not with a row of units above that.
     rows.erase(rows.begin(), std::ranges::find_if(rows, [&](int64_t row) { return !std::isnan(target->values[row]); }));
     if (rows.empty()) refuse("no row has a target.");
@@ -107,131 +76,167 @@ FeatureCoding codingOf(const Column& column, const std::vector<int64_t>& rows) {
     values.reserve(rows.size());
     for (const int64_t row : rows) values.push_back(column.values[row]);
     const ValueRange range = rangeOf({{std::ssize(rows)}, std::move(values)});
-    return {column.name, std::nullopt, range.mean, range.deviation > 0 ? range.deviation : 1};
+    return {column.name, std::nullopt, range.mean, range.deviation > 0 ? range.deviation : 1, column.decimal};
 }
 
-bool suits(const TableCoding& coding, const std::vector<Column>& columns, const ColumnRoles& roles) {
-    const auto isCoded = [&](size_t column) {
-        return std::ranges::any_of(coding.features, [&](const FeatureCoding& feature) {
-            return sameName(feature.name, columns[column].name);
-        });
-    };
-    return coding.features.size() == roles.features.size() && std::ranges::all_of(roles.features, isCoded) &&
-           sameName(coding.target, roles.target ? columns[*roles.target].name : "") &&
-           coding.classes.empty() == (roles.task != DataTask::Classification);
+/// In the order in which the weights know them, if these are the features that they were trained on.
+std::vector<FeatureCoding> featureCodings(const std::vector<Column>& columns, const ColumnRoles& roles,
+                                          const DataSpec& spec, const RowSplit& rows,
+                                          std::vector<std::string>& notices) {
+    const std::vector<FeatureCoding> trained = spec.coding.value_or(TableCoding{}).features;
+    const ColumnIndex index(columns);
+    std::map<size_t, const FeatureCoding*> known;
+    for (const FeatureCoding& feature : trained) {
+        if (const std::optional<size_t> column = index.find(feature.name)) known[*column] = &feature;
+    }
+    const auto isKnown = [&](size_t column) { return known.contains(column); };
+    if (trained.size() == roles.features.size() && std::ranges::all_of(roles.features, isKnown)) return trained;
+    if (spec.coding) notices.emplace_back("These are not the features that the weights were trained on.");
+    std::vector<FeatureCoding> features;
+    features.reserve(roles.features.size());
+    for (const size_t column : roles.features)
+        features.push_back(isKnown(column) ? *known.at(column) : codingOf(columns[column], rows.training));
+    return features;
 }
 
-Arrays encodeRows(const TableCoder& coder, const std::vector<int64_t>& rows, bool withTargets,
-                  std::vector<std::string>& notices) {
+Arrays encodeRows(const TableCoder& coder, const std::vector<int64_t>& rows, bool withTargets) {
     Arrays arrays;
-    if (!rows.empty()) arrays["x"] = coder.inputs(rows, notices);
+    if (!rows.empty()) arrays["x"] = coder.inputs(rows);
     if (!rows.empty() && withTargets) arrays["y"] = coder.targets(rows);
     return arrays;
 }
 
-/// Another table's, whose notices say that they are its.
-Arrays encodeOther(const Path& path, const DataSpec& spec, const TableCoding& coding, bool withTargets,
-                   std::vector<std::string>& notices) {
+Arrays encodeValidationTable(DataSpec spec, const TableCoding& coding, std::vector<std::string>& notices) {
+    const Path path = spec.validationPath;
+    spec.coding = coding;
     return within(path.string(), [&] {
-        const Table table(path, coding.features.size() + (withTargets && spec.task != DataTask::Forecast ? 1 : 0));
-        const std::vector<Column> columns = readColumns(table, spec.decimal, textColumnsOf(coding));
-        std::vector<std::string> own = table.notices();
-        const Column* const target = withTargets ? &columns[columnCalled(columns, coding.target)] : nullptr;
-        const std::vector<int64_t> rows =
-            spec.task == DataTask::Forecast ? rowsInTime(table, own) : rowsWithTarget(table, target, own);
-        Arrays arrays = encodeRows({coding, spec.standardize, table, columns}, rows, withTargets, own);
-        for (const std::string& notice : own) notices.push_back(text(path.filename().string(), ": ", notice));
-        return arrays;
+        const CodedTable table(path, spec, CodedTable::Use::Validation);
+        for (const std::string& notice : table.notices())
+            notices.push_back(text(path.filename().string(), ": ", notice));
+        return encodeRows(table.coder(), table.rows(), !coding.target.empty());
     });
+}
+
+/// Empty unless the spec names its features, or the table has all those of its coding.
+std::optional<std::set<size_t>> namedFeatures(const ColumnIndex& index, const DataSpec& spec) {
+    std::set<size_t> chosen;
+    if (spec.features) {
+        for (const std::string& name : *spec.features) chosen.insert(index.at(name));
+        return chosen;
+    }
+    if (!spec.coding) return std::nullopt;
+    for (const FeatureCoding& feature : spec.coding->features) {
+        const std::optional<size_t> column = index.find(feature.name);
+        if (!column) return std::nullopt;
+        chosen.insert(*column);
+    }
+    return chosen;
+}
+
+/// Columns that are only likely to be useless stay, if the model has inputs for them or there is no other feature.
+std::set<size_t> likelyFeatures(const std::vector<Column>& columns, ColumnRoles& roles, int64_t inputWidth) {
+    int64_t sureWidth = 0, doubtfulWidth = 0;
+    for (size_t i = 0; i < columns.size(); ++i) {
+        const int64_t width = columns[i].isText ? std::ssize(columns[i].categories) : 1;
+        if (i == roles.target ? roles.task == DataTask::Forecast : columns[i].uselessAs.empty()) {
+            sureWidth += width;
+        } else if (i != roles.target && columns[i].mayBeUseful) {
+            doubtfulWidth += width;
+        }
+    }
+    const bool keepsDoubtful = sureWidth == 0 || sureWidth + doubtfulWidth == inputWidth;
+    std::set<size_t> chosen;
+    for (size_t i = 0; i < columns.size(); ++i) {
+        const Column& column = columns[i];
+        const bool isKept = column.uselessAs.empty() || (column.mayBeUseful && keepsDoubtful);
+        if (isKept) chosen.insert(i);
+        if (column.uselessAs.empty() || i == roles.target) continue;
+        roles.notices.push_back(text("The column '", column.name,
+                                     isKept ? "' is a feature, though " : "' is left out: ", column.uselessAs, '.'));
+    }
+    return chosen;
 }
 
 }  // namespace
 
-ColumnRoles rolesOf(const std::vector<Column>& columns, const DataSpec& spec) {
+ColumnRoles rolesOf(const std::vector<Column>& columns, const DataSpec& spec, int64_t inputWidth) {
+    const ColumnIndex index(columns);
     ColumnRoles roles{std::nullopt, {}, spec.task};
     if (spec.task != DataTask::Reconstruction) {
-        const size_t target =
-            spec.target.empty() ? likelyTarget(columns, spec.task) : columnCalled(columns, spec.target);
+        const std::string trained = spec.coding && index.find(spec.coding->target) ? spec.coding->target : "";
+        const std::string& name = spec.target.empty() ? trained : spec.target;
+        const size_t target = name.empty() ? likelyTarget(columns, spec.task) : index.at(name);
         roles.target = target;
-        if (spec.task == DataTask::Auto)
-            roles.task = looksLikeClasses(columns[target]) ? DataTask::Classification : DataTask::Regression;
-        if (spec.target.empty())
+        const bool areClasses = spec.coding && sameName(trained, columns[target].name)
+                                    ? !spec.coding->classes.empty()
+                                    : looksLikeClasses(columns[target]);
+        if (spec.task == DataTask::Auto) roles.task = areClasses ? DataTask::Classification : DataTask::Regression;
+        if (name.empty())
             roles.notices.push_back(text("No target is named, so it is the column '", columns[target].name, "'."));
     }
-    std::set<size_t> chosen;
-    for (const std::string& name : spec.features.value_or(std::vector<std::string>{}))
-        chosen.insert(columnCalled(columns, name));
+    const std::optional<std::set<size_t>> named = namedFeatures(index, spec);
+    const std::set<size_t> chosen = named ? *named : likelyFeatures(columns, roles, inputWidth);
     for (size_t i = 0; i < columns.size(); ++i) {
-        if (i == roles.target) {
-            if (spec.task == DataTask::Forecast) roles.features.push_back(i);  // Its past.
-        } else if (spec.features ? chosen.contains(i) : columns[i].uselessAs.empty()) {
-            roles.features.push_back(i);
-        } else if (!spec.features) {
-            roles.notices.push_back(
-                text("The column '", columns[i].name, "' is left out: ", columns[i].uselessAs, '.'));
-        }
-    }
-    for (size_t i = 0; i < columns.size(); ++i) {
-        const bool used = i == roles.target || std::ranges::binary_search(roles.features, i);
-        if (used && !columns[i].doubt.empty()) roles.notices.push_back(columns[i].doubt);
+        // A forecast reads its target's past.
+        const bool isFeature = i == roles.target ? spec.task == DataTask::Forecast : chosen.contains(i);
+        if (isFeature) roles.features.push_back(i);
+        if ((isFeature || i == roles.target) && !columns[i].doubt.empty()) roles.notices.push_back(columns[i].doubt);
     }
     return roles;
 }
 
-std::vector<Column> readColumns(const Table& table, const DataSpec& spec) {
-    return readColumns(table, spec.decimal, spec.coding ? textColumnsOf(*spec.coding) : std::set<std::string>{});
-}
-
-DataFiles loadTable(const DataSpec& spec, int64_t outputWidth) {
+DataFiles loadTable(const DataSpec& spec, ModelWidths widths) {
     const Table table = within(spec.path.string(), [&] { return Table(spec.path, columnsNeededFor(spec)); });
-    return encodeTable(spec, table, readColumns(table, spec), outputWidth);
+    return encodeTable(spec, table, readColumns(table, spec.decimal, spec.coding), widths);
 }
 
 DataFiles encodeTable(const DataSpec& spec, const Table& table, const std::vector<Column>& columns,
-                      int64_t outputWidth) {
+                      ModelWidths widths) {
     DataFiles files{.rows = {}, .notices = table.notices()};
     TableCoding& coding = files.coding.emplace();
     within(spec.path.string(), [&] {
-        const ColumnRoles roles = rolesOf(columns, spec);
+        const ColumnRoles roles = rolesOf(columns, spec, widths.input);
         files.notices.insert(files.notices.end(), roles.notices.begin(), roles.notices.end());
         if (roles.features.empty())
             refuse(
                 "no column is left to be a feature. Choose at least one. For sentence pairs, put one tab between the "
                 "two, and set the task to translation.");
         const Column* const target = roles.target ? &columns[*roles.target] : nullptr;
-        const RowSplit rows = splitRows(table, target, spec, files.notices);
-        if (spec.coding && suits(*spec.coding, columns, roles)) {
+        const RowSplit rows = splitRows(table, columns, target, spec, files.notices);
+        const bool hasTrainedTarget = target != nullptr && spec.coding && sameName(spec.coding->target, target->name) &&
+                                      spec.coding->classes.empty() == (roles.task != DataTask::Classification);
+        if (hasTrainedTarget) {
             coding = *spec.coding;
-        } else {
-            for (const size_t column : roles.features)
-                coding.features.push_back(codingOf(columns[column], rows.training));
-            if (target != nullptr)
-                std::tie(coding.target, coding.classes) =
-                    std::pair(target->name, classesOf(*target, roles.task, outputWidth));
+        } else if (target != nullptr) {
+            coding = {{}, target->name, classesOf(*target, roles.task, widths.output), target->decimal};
         }
+        coding.features = featureCodings(columns, roles, spec, rows, files.notices);
         const TableCoder coder(coding, spec.standardize, table, columns);
-        files.rows = encodeRows(coder, rows.training, target != nullptr, files.notices);
-        files.heldOut = encodeRows(coder, rows.validation, target != nullptr, files.notices);
+        std::ranges::move(coder.notices(), std::back_inserter(files.notices));
+        files.rows = encodeRows(coder, rows.training, target != nullptr);
+        files.heldOut = encodeRows(coder, rows.validation, target != nullptr);
         for (const int64_t row : rows.training) files.lines.push_back(table.line(row));
         for (const int64_t row : rows.validation) files.heldOutLines.push_back(table.line(row));
     });
     if (spec.validationSplit == 0 && !spec.validationPath.empty())
-        files.heldOut = encodeOther(spec.validationPath, spec, coding, !coding.target.empty(), files.notices);
+        files.heldOut = encodeValidationTable(spec, coding, files.notices);
     files.classes = coding.classes;
     return files;
 }
 
-DataFiles loadTableInputs(const Path& path, const DataSpec& trainedOn) {
-    const auto fitted = [&] { return loadTable(trainedOn).coding.value_or(TableCoding{}); };
-    const TableCoding coding =
-        trainedOn.coding
-            ? *trainedOn.coding
-            : within(trainedOn.path == path ? "" : "the project's own table decides how columns are encoded", fitted);
-    DataFiles files;
-    files.rows = encodeOther(path, trainedOn, coding, false, files.notices);
-    if (trainedOn.coding && !coding.classes.empty())
-        files.notices.push_back(text("The classes are, in order: ", joined(coding.classes), '.'));
-    return files;
+CodedTable::CodedTable(const Path& path, const DataSpec& spec, Use use)
+    : coding_(spec.coding.value_or(TableCoding{})),
+      table_(path, coding_.features.size(),
+             use == Use::Inference && spec.task != DataTask::Forecast ? Table::EmptyRows::Kept
+                                                                      : Table::EmptyRows::PassedOver),
+      columns_(readColumns(table_, spec.decimal, spec.coding)),
+      coder_(coding_, spec.standardize, table_, columns_),
+      notices_(table_.notices()) {
+    const bool withTargets = use == Use::Validation && !coding_.target.empty();
+    const Column* const target = withTargets ? &columns_[ColumnIndex(columns_).at(coding_.target)] : nullptr;
+    rows_ = spec.task == DataTask::Forecast ? rowsInTime(table_, columns_, coding_.target, notices_)
+                                            : rowsWithTarget(table_, target, notices_);
+    std::ranges::move(coder_.notices(), std::back_inserter(notices_));
 }
 
 }  // namespace mantissa

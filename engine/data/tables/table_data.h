@@ -12,25 +12,53 @@ struct ColumnRoles {
     std::vector<std::string> notices{};
 };
 
-/// Settles what `spec` leaves open. Throws InputError for a name that no column has.
-ColumnRoles rolesOf(const std::vector<Column>& columns, const DataSpec& spec);
+/// What is known of the model that a table is for. Each is 0 if it is not known.
+struct ModelWidths {
+    /// It lets class numbers stand for themselves, though some never occur.
+    int64_t output = 0;
+    /// It settles whether columns that look like ids are features.
+    int64_t input = 0;
+};
+
+/// Settles what `spec` leaves open, by its coding if that can. Throws InputError for a name that no column has.
+ColumnRoles rolesOf(const std::vector<Column>& columns, const DataSpec& spec, int64_t inputWidth = 0);
 
 /// A forecast can do with one, which is its own feature.
 inline size_t columnsNeededFor(const DataSpec& spec) {
     return spec.task == DataTask::Forecast ? 1 : 2;
 }
 
-std::vector<Column> readColumns(const Table& table, const DataSpec& spec);
-
 // Each of these throws an InputError that names the file.
 
-/// The arrays "x" and "y", under the spec's coding if that suits its roles, or else one that the training rows decide.
-/// `outputWidth`, where it is known, lets class numbers stand for themselves though some never occur.
-DataFiles loadTable(const DataSpec& spec, int64_t outputWidth = 0);
+/// The arrays "x" and "y". Columns that the spec's coding has are encoded by it, and the training rows decide the rest.
+DataFiles loadTable(const DataSpec& spec, ModelWidths widths = {});
 DataFiles encodeTable(const DataSpec& spec, const Table& table, const std::vector<Column>& columns,
-                      int64_t outputWidth = 0);
+                      ModelWidths widths = {});
 
-/// "x" for every row of the table at `path`, encoded as the project's own, `trainedOn`, is.
-DataFiles loadTableInputs(const Path& path, const DataSpec& trainedOn);
+/// A table that is to be encoded as an earlier one was.
+class CodedTable {
+public:
+    /// Inference needs no targets, and answers empty rows too.
+    enum class Use { Validation, Inference };
+
+    /// By the spec's coding, which it must have. The message of an InputError names no file.
+    CodedTable(const Path& path, const DataSpec& spec, Use use);
+    CodedTable(const CodedTable&) = delete;
+    CodedTable& operator=(const CodedTable&) = delete;
+
+    /// For a forecast, the oldest comes first. With targets, those that lack one are left out.
+    const std::vector<int64_t>& rows() const { return rows_; }
+    int64_t line(int64_t row) const { return table_.line(row); }
+    const TableCoder& coder() const { return coder_; }
+    const std::vector<std::string>& notices() const { return notices_; }
+
+private:
+    TableCoding coding_;
+    Table table_;
+    std::vector<Column> columns_;
+    TableCoder coder_;
+    std::vector<std::string> notices_;
+    std::vector<int64_t> rows_;
+};
 
 }  // namespace mantissa

@@ -1,66 +1,151 @@
 #include "engine/data/tables/time_order.h"
 
-#include <QDateTime>
-#include <QLocale>
-#include <QRegularExpression>
 #include <algorithm>
+#include <cmath>
 #include <numeric>
+#include <set>
 
-#include "engine/support/text.h"
+#include "engine/data/tables/column_guesses.h"
+#include "engine/data/tables/date_cells.h"
+#include "engine/model/fields.h"
 
 namespace mantissa {
 namespace {
 
-constexpr std::array kSpellings{"yyyy-M-d",    "yyyy/M/d",   "yyyy.M.d", "yyyy-M",     "M/d/yyyy",    "d/M/yyyy",
-                                "d.M.yyyy",    "d-M-yyyy",   "M-d-yyyy", "MMM d yyyy", "MMMM d yyyy", "d MMM yyyy",
-                                "d MMMM yyyy", "d-MMM-yyyy", "MMM yyyy", "MMMM yyyy"};
+/// A column that tells the time of each row.
+struct TimeColumn {
+    std::string name;
+    /// More than one where days and months could be either way round.
+    std::vector<RowTimes> readings;
+    /// Numbers that could also be measurements count only if they are in order, one way or the other.
+    bool isCertain = true;
+};
 
-using Moment = std::pair<QDate, QTime>;
+/// How often time steps forwards and backwards from one row to the next.
+struct TimeSteps {
+    int64_t forwards = 0, backwards = 0;
 
-/// Of rows spread over the table, since reading a date is slow. Empty unless nearly all have this spelling.
-std::vector<Moment> momentsIn(const Table& table, size_t column, const char* spelling) {
-    constexpr int64_t kMostLookedAt = 1000, kMostUnread = 2;
-    static const QRegularExpression kClock(R"([ T]+(\d{1,2}:\d\d(?::\d\d)?)( ?[AaPp][Mm])?.*)");
-    const int64_t rows = static_cast<int64_t>(table.rows()), count = std::min(rows, kMostLookedAt);
-    std::vector<Moment> moments;
-    for (int64_t i = 0; i < count && count > 1; ++i) {
-        const std::string_view cell = table.cell(i * (rows - 1) / (count - 1), column);
-        const QString words = QString::fromUtf8(QByteArrayView(cell)).remove(',').trimmed();
-        const QRegularExpressionMatch clock = kClock.match(words);
-        const QDate date = QLocale::c().toDate(words.left(clock.hasMatch() ? clock.capturedStart() : -1), spelling);
-        const QString timeSpelling =
-            QString(clock.captured(1).count(':') == 2 ? "h:mm:ss" : "h:mm") + (clock.capturedLength(2) > 0 ? "AP" : "");
-        if (date.isValid())
-            moments.emplace_back(date,
-                                 QLocale::c().toTime(clock.captured(1) + clock.captured(2).trimmed(), timeSpelling));
-        if (i + 1 - std::ssize(moments) > kMostUnread) return {};
+    explicit TimeSteps(const RowTimes& moments) {
+        for (double last = NAN; const double moment : moments) {
+            forwards += moment > last ? 1 : 0;
+            backwards += moment < last ? 1 : 0;
+            if (!std::isnan(moment)) last = moment;
+        }
     }
-    return 2 * std::ssize(moments) > count ? moments : std::vector<Moment>{};
+};
+
+bool liesBetween(const Column& column, double lowest, double highest) {
+    return !column.isText && column.missing < std::ssize(column.values) &&
+           std::ranges::none_of(column.values, [&](double value) { return value < lowest || value > highest; });
+}
+
+bool isCalled(const Column& column, std::initializer_list<std::string_view> names) {
+    const std::vector<std::string> words = wordsOfName(column.name);
+    return std::ranges::find_first_of(words, names) != words.end();
+}
+
+/// "time" or "time_s", but not "time_to_failure", which runs the other way.
+bool countsSteps(const Column& column) {
+    static const std::set<std::string> kCounts{"t",     "time",  "step", "timestep", "period",
+                                               "epoch", "month", "week", "day",      "hour"},
+        kUnits{"s", "ms", "sec", "seconds", "step", "index", "number"};
+    const std::vector<std::string> words = wordsOfName(column.name);
+    return !words.empty() && kCounts.contains(words.front()) &&
+           (words.size() == 1 || (words.size() == 2 && kUnits.contains(words.back())));
+}
+
+/// A column of years, with those of months, days and so on that the table has.
+TimeColumn calendarOf(const Column& years, const std::vector<Column>& columns) {
+    constexpr double kAboveAnyPart = 400;
+    RowTimes moments = years.values;
+    for (const char* const name : {"quarter", "month", "week", "day", "hour", "minute"}) {
+        const auto part = std::ranges::find_if(columns, [&](const Column& each) { return sameName(each.name, name); });
+        if (part == columns.end() || (!part->isText && !liesBetween(*part, 0, kAboveAnyPart - 1))) continue;
+        std::vector<int> months(part->categories.size());
+        std::ranges::transform(part->categories, months.begin(), monthCalled);
+        if (std::ranges::count(months, 0) > 0 || part->values.size() != moments.size()) continue;
+        for (size_t row = 0; row < moments.size(); ++row) {
+            const double value = part->values[row];
+            moments[row] = kAboveAnyPart * moments[row] +
+                           (part->isText && !std::isnan(value) ? months[static_cast<size_t>(value)] : value);
+        }
+    }
+    return {years.name, {std::move(moments)}, sameName(years.name, "year")};
+}
+
+/// The surest come first.
+std::vector<TimeColumn> timeColumnsOf(const Table& table, const std::vector<Column>& columns,
+                                      const std::string& target) {
+    constexpr double kFirstYear = 1500, kLastYear = 2200, kFirstUnixTime = 1e8;
+    std::vector<TimeColumn> dates, numbers;
+    for (size_t i = 0; i < columns.size(); ++i) {
+        const Column& column = columns[i];
+        if (sameName(column.name, target)) continue;
+        const bool isCalledDate = isCalled(column, {"date", "datetime", "timestamp", "unix", "ds", "ts"});
+        if (std::vector<RowTimes> readings = datesIn(table, i); !readings.empty()) {
+            dates.push_back({column.name, std::move(readings)});
+        } else if (liesBetween(column, kFirstYear, kLastYear) &&
+                   (i == 0 || isCalledDate || isCalled(column, {"year", "yr"}))) {
+            numbers.push_back(calendarOf(column, columns));
+        } else if (liesBetween(column, kFirstUnixTime, INFINITY) &&
+                   (i == 0 || isCalledDate || isCalled(column, {"time"}))) {
+            numbers.push_back({column.name, {column.values}, isCalledDate});
+        } else if (!column.isText && (isCalledDate || countsSteps(column))) {
+            numbers.push_back({column.name, {column.values}, false});
+        }
+    }
+    std::ranges::stable_partition(numbers, &TimeColumn::isCertain);
+    std::ranges::move(numbers, std::back_inserter(dates));
+    return dates;
+}
+
+/// Empty unless each row has a time of its own, and every reading puts them in the same order.
+std::vector<int64_t> sortedByTime(const std::vector<int64_t>& rows, const std::vector<RowTimes>& readings) {
+    std::vector<int64_t> agreed;
+    for (const RowTimes& moments : readings) {
+        if (std::ranges::any_of(moments, [](double moment) { return std::isnan(moment); })) return {};
+        const auto timeOf = [&](int64_t row) { return moments[row]; };
+        std::vector<int64_t> sorted = rows;
+        std::ranges::sort(sorted, {}, timeOf);
+        if (std::ranges::adjacent_find(sorted, {}, timeOf) != sorted.end() || (!agreed.empty() && agreed != sorted))
+            return {};
+        agreed = std::move(sorted);
+    }
+    return agreed;
 }
 
 }  // namespace
 
-std::vector<int64_t> rowsInTime(const Table& table, std::vector<std::string>& notices) {
+std::vector<int64_t> rowsInTime(const Table& table, const std::vector<Column>& columns, const std::string& target,
+                                std::vector<std::string>& notices) {
     std::vector<int64_t> rows(table.rows());
     std::iota(rows.begin(), rows.end(), 0);
-    for (size_t column = 0; column < table.names().size(); ++column) {
-        // Where days and months could be either way round, a reading under which the rows are in order is the right
-        // one.
-        bool holdsDates = false, newestFirst = false;
-        for (const char* spelling : kSpellings) {
-            const std::vector<Moment> moments = momentsIn(table, column, spelling);
-            if (moments.empty()) continue;
-            if (std::ranges::is_sorted(moments)) return rows;
-            holdsDates = true;
-            newestFirst |= std::ranges::is_sorted(moments, std::greater());
+    for (const TimeColumn& column : timeColumnsOf(table, columns, target)) {
+        // A reading under which the rows are in order is the right one.
+        bool isInOrder = false, isNewestFirst = false, isMostlyNewestFirst = false;
+        for (const RowTimes& moments : column.readings) {
+            const TimeSteps steps(moments);
+            isInOrder |= steps.forwards > 0 && steps.backwards == 0;
+            isNewestFirst |= steps.backwards > 0 && steps.forwards == 0;
+            isMostlyNewestFirst |= steps.backwards > 9 * steps.forwards;
         }
-        if (!holdsDates) continue;
-        if (newestFirst) std::ranges::reverse(rows);
-        notices.push_back(text("The dates under '", table.names()[column],
-                               newestFirst
-                                   ? "' run backwards, so the rows are taken from the last."
-                                   : "' are out of order, but the rows are taken as they stand. Sort them first."));
-        break;
+        if (isInOrder) return rows;
+        if (!isNewestFirst && (!column.isCertain || TimeSteps(column.readings.front()).backwards == 0)) continue;
+        const std::string subject = text("The dates under '", column.name, "' ");
+        if (std::vector<int64_t> sorted = isNewestFirst ? std::vector<int64_t>{} : sortedByTime(rows, column.readings);
+            !sorted.empty()) {
+            notices.push_back(subject + "are out of order, so the rows are sorted by them.");
+            return sorted;
+        }
+        if (isMostlyNewestFirst) {
+            std::ranges::reverse(rows);
+            notices.push_back(subject + "run backwards, so the rows are taken from the last.");
+        }
+        if (!isNewestFirst)
+            notices.push_back(subject +
+                              "are out of order, and cannot be sorted, as some repeat, are missing or could be read "
+                              "two ways. Sort the rows first.");
+        return rows;
     }
     return rows;
 }

@@ -25,15 +25,20 @@ bool isNumber(std::string_view cell) {
     return numberIn(trimmed(cell)).isNumber();
 }
 
-/// Two or three columns of words, the second of which does not repeat as classes do.
+/// Tatoeba's pairs come with a line of credit. A number, a date or a word there is a table's third column.
+bool mayFollowAPair(std::string_view rest) {
+    constexpr int64_t kFewestWords = 3;
+    return rest.empty() || (rest.find('\t') == std::string_view::npos && !isNumber(rest) &&
+                            std::ranges::count(rest, ' ') + 1 >= kFewestWords);
+}
+
+/// Two columns of words, the second of which does not repeat as classes do.
 bool looksLikePairs(const std::vector<std::string_view>& lines) {
     size_t fitting = 0;
     std::set<std::string_view> targets;
     for (std::string_view line : lines) {
         const std::string_view source = takeUntil('\t', line), target = takeUntil('\t', line);
-        if (target.empty() || isNumber(source) || isNumber(target) ||
-            trimmed(line).find('\t') != std::string_view::npos)
-            continue;
+        if (target.empty() || isNumber(source) || isNumber(target) || !mayFollowAPair(trimmed(line))) continue;
         ++fitting;
         targets.insert(target);
     }

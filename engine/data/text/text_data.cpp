@@ -5,6 +5,15 @@
 namespace mantissa {
 namespace {
 
+/// Takes out what the alphabet lacks, and what is past that length. False if there was any.
+bool cutToFit(std::u32string& sentence, const Alphabet& alphabet, int64_t longest) {
+    const std::u32string unknown = alphabet.lacking(sentence);
+    const bool fitted = unknown.empty() && std::ssize(sentence) <= longest;
+    std::erase_if(sentence, [&](char32_t character) { return unknown.find(character) != std::u32string::npos; });
+    sentence.resize(std::min(std::ssize(sentence), longest));
+    return fitted;
+}
+
 class RowMaker {
 public:
     RowMaker(TextCoder coder, const std::vector<Objective>& objectives)
@@ -20,14 +29,22 @@ public:
     MadeRows ofPairs(std::vector<SentencePair> pairs, std::vector<std::string>& notices) const {
         const Vocabulary& vocabulary = coder_->vocabulary();
         const int64_t longestTarget = vocabulary.targetLength - 1;
-        const size_t misfits = std::erase_if(pairs, [&](const SentencePair& pair) {
-            return std::ssize(pair.source) > vocabulary.sourceLength || std::ssize(pair.target) > longestTarget ||
-                   !coder_->source().lacking(pair.source).empty() || !coder_->target().lacking(pair.target).empty();
-        });
+        int64_t misfits = 0;
+        const auto isLeftOut = [&](SentencePair& pair) {
+            const bool sourceFitted = cutToFit(pair.source, coder_->source(), vocabulary.sourceLength),
+                       targetFitted = cutToFit(pair.target, coder_->target(), longestTarget);
+            misfits += sourceFitted && targetFitted ? 0 : 1;
+            return loss_ && !(sourceFitted && targetFitted);  // In inference, every pair gets an answer.
+        };
+        std::vector<SentencePair> fitting;
+        for (SentencePair& pair : pairs) {
+            if (!isLeftOut(pair)) fitting.push_back(std::move(pair));
+        }
         if (misfits > 0)
-            notices.push_back(text("Left out for a length or a character that the model was not trained with: ",
-                                   counted(misfits, "pair"), '.'));
-        const auto kept = std::make_shared<const std::vector<SentencePair>>(std::move(pairs));
+            notices.push_back(text(
+                loss_ ? "Left out" : "Shortened",
+                " for a length or a character that the model was not trained with: ", counted(misfits, "pair"), '.'));
+        const auto kept = std::make_shared<const std::vector<SentencePair>>(std::move(fitting));
         return {std::ssize(*kept), [*this, kept](std::span<const int64_t> rows) {
                     std::vector<std::u32string> sources, histories, targets;
                     for (const int64_t row : rows) {

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "engine/files/output_file.h"
+#include "engine/files/project.h"
+
+namespace mantissa {
+
+/// Where one model is to be saved: as a project with its weights, as a Keras model or as weights alone, by the name's
+/// extension. Each function throws InputError.
+class ModelOutput {
+public:
+    static bool isNameForAModel(const Path& path);
+
+    /// Checks at once that the project's first variant can be saved there, and that nothing would be lost by it.
+    ModelOutput(const Path& path, const Project& project, const std::vector<Path>& alsoRead = {});
+
+    const Path& path() const { return file_.path(); }
+    bool exists() const { return file_.exists(); }
+
+    /// Returns what the user should know about the file.
+    std::vector<std::string> save(const Project& project) const;
+
+private:
+    FileKind kind_;
+    OutputFile file_;
+};
+
+}  // namespace mantissa

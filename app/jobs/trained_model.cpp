@@ -1,0 +1,74 @@
+#include "app/jobs/trained_model.h"
+
+#include "engine/data/trained_coding.h"
+#include "engine/files/project_json.h"
+#include "engine/store/packing.h"
+#include "engine/store/run_inputs.h"
+
+namespace mantissa {
+namespace {
+
+TrainingState stateIn(Backup backup, const Project& project) {
+    const LoweredModel model = lowerSound(project.graph, backup.policies);
+    const OptimizerRule rule = optimizerRule(project.recipe.optimizer);
+    Weights& saved = backup.own.state;
+    Weights weights;
+    OptimizerState optimizer{{}, backup.own.goodSteps / rule.batchesPerUpdate};
+    for (const Variable& variable : model.variables) {
+        if (!saved.contains(variable.name)) refuse("its backup lacks '", variable.name, "'.");
+        Array& array = weights[variable.name] = std::move(saved.at(variable.name));
+        within(text("the weight '", variable.name, "' in its backup"), [&] { variable.requireFits(array); });
+        if (const auto* const counts = std::get_if<std::vector<int32_t>>(&array.values))
+            array.values = std::vector<float>(counts->begin(), counts->end());
+        for (const char* const slot : rule.slotNames()) {
+            if (slot != nullptr) optimizer.slots.insert(saved.extract(variable.name + "/" + slot));
+        }
+    }
+    if (LossScaler(project.variants.front().lossScale, hasNarrowRange(model.policies)).mode() == LossScaleMode::Dynamic)
+        optimizer.scaler = backup.own.scaler;
+    return {std::make_shared<const Weights>(std::move(weights)), std::move(optimizer), backup.policies,
+            backup.learningRate};
+}
+
+}  // namespace
+
+Project withTraining(Project project, TrainingState state) {
+    project.openedFrom = project.inputFiles();
+    project.weights = std::move(state.weights);
+    project.weightsPath.clear();
+    project.variants.front().policies = std::move(state.policies);
+    // With no update made, the project's own settings say how to begin.
+    project.optimizerState =
+        state.optimizer.iterations == 0 ? nullptr : std::make_shared<const OptimizerState>(std::move(state.optimizer));
+    if (state.learningRate) {
+        project.recipe.optimizer.config["learning_rate"] = *state.learningRate;
+        project.recipe.rateChanges.clear();
+        project.recipe.warmupSteps = 0;
+    }
+    return project;
+}
+
+Project trainedProjectOf(Store& store, int64_t run) {
+    const StoredBackup stored = store.backupOf(run);
+    if (stored.facts.empty()) refuse("run ", run, " has no backup, so its weights are not in the store.");
+    const std::string json = store.projectOf(run), launch = store.launchOf(run);
+    return within(text("run ", run), [&] {
+        Project project = parseProject(json, {});
+        project.openedFrom = inputFilesOf(store, run);
+        TrainingState state = stateIn(unpackBackup(stored.facts, stored.tensors), project);
+        project = withTraining(std::move(project), std::move(state));
+        // Runs of the first release kept neither a digest of their data nor its coding.
+        if (launchIn(launch).value_or(Launch{}).dataDigest) return project;
+        if (const auto fault = whyRefused([&] { recoverCoding(project); }))
+            project.notes.push_back("The run did not keep how its data was encoded, and the data cannot be read: " +
+                                    *fault);
+        return project;
+    });
+}
+
+bool hasTrainedWell(const EndRecord& end) {
+    if (end.status == RunStatus::Failed) return false;
+    return end.steps > end.skippedSteps || (end.status == RunStatus::Finished && end.steps == 0);
+}
+
+}  // namespace mantissa

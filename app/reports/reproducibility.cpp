@@ -1,0 +1,37 @@
+#include "app/reports/reproducibility.h"
+
+#include <algorithm>
+
+#include "engine/data/data_digest.h"
+#include "engine/files/digests.h"
+#include "engine/files/project_file.h"
+#include "engine/files/project_json.h"
+
+namespace mantissa {
+
+void checkReproducibility(RunDigest& run) {
+    Launch& launch = run.launch ? *run.launch : run.launch.emplace();
+    Project project = parseProject(run.project, {});
+    std::string digestNow;
+    if (!launch.dataDigest) {
+        launch.caveats.emplace_back("if its data has changed, which cannot be told, as the run kept no digest of it.");
+    } else if (whyRefused([&] { digestNow = digestOfData(project.data); })) {
+        launch.caveats.emplace_back("unless its data is put back, which is no longer where the project says.");
+    } else if (digestNow != launch.dataDigest) {
+        launch.caveats.emplace_back("because its data has changed since.");
+    }
+    const bool areLost =
+        whyRefused([&] { loadWeights(project); }) || digestOf(*project.weights) != launch.weightsDigest;
+    if (areLost && !launch.weightsDigest.empty())
+        launch.caveats.emplace_back(
+            "because the weights that it began with are gone, have changed, or were never in a file.");
+    const RunLog& log = run.log();
+    const auto lacksItsScale = [&](const EventRecord& event) {
+        return !event.change ||
+               (!event.layer.empty() && !event.change->lossScale && log.info.scaling != LossScaleMode::Off);
+    };
+    if (!launch.dataDigest && std::ranges::any_of(log.events, lacksItsScale))
+        launch.caveats.emplace_back("after its first fix, which also set the loss scale.");
+}
+
+}  // namespace mantissa

@@ -1,0 +1,78 @@
+#include "app/window/predict_commands.h"
+
+#include <QFileDialog>
+
+#include "app/jobs/prediction.h"
+#include "app/window/disk_worker.h"
+#include "app/window/outcome_box.h"
+#include "widgets/data/source_menu.h"
+#include "widgets/parts.h"
+#include "widgets/save_dialog.h"
+
+namespace mantissa {
+
+PredictCommands::PredictCommands(EditorState& editor, const LatestTraining& training,
+                                 std::function<BackendChoice()> backend, QWidget* window)
+    : editor_(editor), training_(training), backend_(std::move(backend)), window_(window) {
+    connect(&job_, &BackgroundJob::failed, this, [this](const std::string& why) {
+        progress_->reset();
+        Q_EMIT failed(asSentence(why));
+    });
+}
+
+void PredictCommands::addTo(QMenu* menu) {
+    QMenu* const sources = menu->addMenu(tr("P&redict"));
+    sources->addAction(tr("A &Table, Text or Arrays…"), this, [this] { predictFrom(askForDataFile); })
+        ->setObjectName("predictFile");
+    sources->addAction(tr("A &Folder of Images…"), this, [this] { predictFrom(askForDataFolder); })
+        ->setObjectName("predictFolder");
+}
+
+void PredictCommands::predictFrom(Path (*askForData)(QWidget*)) {
+    if (job_.isBusy()) return Q_EMIT failed(tr("Other predictions are still being written."));
+    std::function<ChosenModel()> load;
+    const auto fault = whyRefused([&] {
+        lowerSound(editor_.project().graph, editor_.variant().policies);
+        load = training_.modelFor(editor_.variant());
+    });
+    if (fault) return Q_EMIT failed(asSentence("the model cannot predict: " + *fault));
+    const Path data = askForData(window_);
+    if (data.empty()) return;
+    QFileDialog dialog(window_, tr("Save Predictions"), {}, tr("Table (*.csv *.tsv);;Arrays (*.npz)"));
+    dialog.setDefaultSuffix("csv");
+    connect(&dialog, &QFileDialog::filterSelected, &dialog,
+            [&](const QString& filter) { dialog.setDefaultSuffix(filter.contains("npz") ? "npz" : "csv"); });
+    dialog.selectFile("predictions");
+    if (const Path out = toPath(askForFileName(dialog)); !out.empty()) start(load, data, out);
+}
+
+void PredictCommands::start(const std::function<ChosenModel()>& load, const Path& data, const Path& out) {
+    constexpr int kSteps = 100;
+    progress_ = std::make_unique<QProgressDialog>(tr("Predicting…"), tr("Cancel"), 0, kSteps, window_);
+    progress_->setMinimumDuration(500);
+    progress_->setValue(0);
+    connect(progress_.get(), &QProgressDialog::canceled, &job_, &BackgroundJob::cancel);
+    job_.start([=, this, choice = backend_()](const Cancelled& cancelled) {
+        ChosenModel model = load();
+        setDataToPredict(model.project, {data});
+        const auto showProgress = [&, shown = 0](double share) mutable {
+            const int step = static_cast<int>(kSteps * share);
+            if (std::exchange(shown, step) != step) job_.post(cancelled, [this, step] { progress_->setValue(step); });
+        };
+        const PredictionReport report =
+            predict({.project = model.project, .out = out, .cancelled = cancelled, .progress = showProgress},
+                    *makeBackend(choice));
+        QStringList notes{qs(report.fault), model.caveat};
+        for (const std::string& notice : report.notices) notes << qs(notice);
+        notes.removeAll("");
+        const QString done = tr("Wrote %1 to %2, under “%3” and with %4.")
+                                 .arg(qs(counted(report.outputs.front().second.front(), "prediction")),
+                                      toString(out.filename()), qs(model.project.variants.front().name), model.weights);
+        return [this, done, notes] {
+            progress_->reset();
+            showOutcome(window_, tr("Predict"), done, notes);
+        };
+    });
+}
+
+}  // namespace mantissa

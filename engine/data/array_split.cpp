@@ -1,0 +1,58 @@
+#include "engine/data/array_split.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace mantissa {
+namespace {
+
+/// Each row's one value, or the place of its largest, which is the class of a one-hot row.
+std::vector<double> labelsIn(const Array& targets) {
+    const int64_t width = targets.size() / targets.rows();
+    std::vector<double> labels;
+    for (int64_t first = 0; first < targets.size(); first += width) {
+        int64_t best = 0;
+        for (int64_t i = 1; i < width; ++i) best = targets.at(first + i) > targets.at(first + best) ? i : best;
+        labels.push_back(width == 1 ? targets.at(first) : static_cast<double>(best));
+    }
+    return labels;
+}
+
+bool isGroupedUnfairly(const std::vector<double>& labels, int64_t firstHeldOut) {
+    // A series whose classes come in long runs, but are spread over all of it, keeps its end for validation.
+    constexpr double kMostShareOfChanges = 0.6, kLeastDistance = 0.2;
+    const auto rows = static_cast<double>(labels.size()), kept = static_cast<double>(firstHeldOut);
+    std::map<double, std::array<double, 2>> counts;  // In training, and held out.
+    double changes = 0;
+    for (int64_t row = 0; row < std::ssize(labels); ++row) {
+        ++counts[labels[row]].at(row < firstHeldOut ? 0 : 1);
+        changes += row > 0 && labels[row] != labels[row - 1] ? 1 : 0;
+    }
+    double changesIfShuffled = rows, distance = 0;
+    bool lacksAClass = false;
+    for (const auto& [label, count] : counts) {
+        changesIfShuffled -= std::pow(count[0] + count[1], 2) / rows;
+        distance += std::abs(count[0] / kept - count[1] / (rows - kept)) / 2;
+        lacksAClass = lacksAClass || count[0] == 0;
+    }
+    const bool hasOneRunOfEach = changes + 1 == static_cast<double>(counts.size());
+    return changes > 0 && changes < kMostShareOfChanges * changesIfShuffled &&
+           (distance > kLeastDistance || lacksAClass || hasOneRunOfEach);
+}
+
+}  // namespace
+
+bool endsUnlikeItBegins(const Batch& rows, int64_t firstHeldOut) {
+    constexpr int64_t kFewestToTell = 20;
+    return rows.rows >= kFewestToTell && std::ranges::any_of(rows.targets, [&](const auto& entry) {
+               const Array& targets = entry.second;
+               if (targets.size() == 0 || (targets.shape.size() > 2 && targets.size() != rows.rows)) return false;
+               const std::vector<double> labels = labelsIn(targets);
+               if (std::ranges::any_of(labels, [](double label) { return std::isnan(label); })) return false;
+               const bool isSorted = std::ranges::is_sorted(labels) != std::ranges::is_sorted(labels, std::greater());
+               return isSorted || isGroupedUnfairly(labels, firstHeldOut);
+           });
+}
+
+}  // namespace mantissa

@@ -1,0 +1,122 @@
+#include "engine/data/images/folder_layout.h"
+
+#include <algorithm>
+
+#include "engine/data/tables/column_guesses.h"
+#include "engine/model/fields.h"
+
+namespace mantissa {
+namespace {
+
+/// The likeliest to validate come first.
+constexpr std::array kHeldOutNames{"val",        "valid",   "validation", "dev",  "development", "eval",
+                                   "evaluation", "holdout", "heldout",    "test", "testing"};
+
+/// Of what lies directly in a folder.
+std::vector<Path> foldersIn(const Path& folder) {
+    std::vector<Path> folders;
+    for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(folder)) {
+        if (std::error_code ignored; entry.is_directory(ignored) && !isClutter(entry.path()))
+            folders.push_back(entry.path());
+    }
+    std::ranges::sort(folders);
+    return folders;
+}
+
+/// Passes through folders that only wrap the one with the classes, as unpacking an archive leaves them.
+Path unwrapped(Path folder) {
+    constexpr int kDeepest = 4;
+    for (int depth = 0; depth < kDeepest; ++depth) {
+        const std::vector<Path> inside = foldersIn(folder);
+        if (inside.size() != 1 || foldersIn(inside[0]).empty()) break;
+        folder = inside[0];
+    }
+    return folder;
+}
+
+std::vector<Path> classNamesIn(const Path& folder) {
+    std::vector<Path> names = foldersIn(unwrapped(folder));
+    for (Path& name : names) name = name.filename();
+    return names;
+}
+
+/// By its whole name, less any number; or by a word of it, as in "seg_train", if it has folders itself.
+bool isFolderOf(const Path& folder, const std::string& split) {
+    const std::vector<std::string> words = wordsOfName(folder.filename().string());
+    const bool isNamed = std::ranges::count(words, split) + std::ranges::count(words, split + "set") > 0;
+    return isNamed && (words.size() == 1 || !foldersIn(folder).empty());
+}
+
+bool isHeldOutFolder(const Path& folder) {
+    return std::ranges::any_of(kHeldOutNames, [&](const char* name) { return isFolderOf(folder, name); });
+}
+
+/// Those that are named as held-out sets, and then any others that have the training set's classes.
+std::vector<Path> splitsBeside(const Path& training, const std::vector<Path>& folders) {
+    std::vector<Path> splits;
+    const auto addThose = [&](const auto& fits) {
+        for (const Path& folder : folders) {
+            if (folder != training && std::ranges::count(splits, folder) == 0 && fits(folder)) splits.push_back(folder);
+        }
+    };
+    for (const char* const name : kHeldOutNames) addThose([&](const Path& folder) { return isFolderOf(folder, name); });
+    const std::vector<Path> classes = classNamesIn(training);
+    addThose([&](const Path& folder) {
+        const std::vector<Path> own = classNamesIn(folder);
+        return !own.empty() && std::ranges::includes(classes, own);
+    });
+    return splits;
+}
+
+FolderLayout asClasses(const Path& top, const std::vector<Path>& folders) {
+    if (folders.size() < 2) return {top};
+    std::vector<std::string> names;
+    names.reserve(folders.size());
+    for (const Path& folder : folders) names.push_back(folder.filename().string());
+    if (std::ranges::all_of(folders, isHeldOutFolder))
+        refuse("its folders ", someOf(names), " are held-out sets, and none is for training. Name one of them.");
+    const std::vector<Path> inner = classNamesIn(folders.front());
+    const auto hasTheSame = [&](const Path& folder) { return classNamesIn(folder) == inner; };
+    if (inner.size() < 2 || !std::ranges::all_of(folders, hasTheSame)) return {top};
+    return {top,
+            {},
+            {text("The folders ", someOf(names),
+                  " are taken for the classes, though each has the same sub-folders. If those are the classes, name "
+                  "one of the folders.")}};
+}
+
+}  // namespace
+
+bool isClutter(const Path& path) {
+    const std::string name = path.filename().string();
+    return name.starts_with('.') || name == "__MACOSX" || sameName(name, "Thumbs.db") || sameName(name, "desktop.ini");
+}
+
+FolderLayout layoutOf(const Path& folder) {
+    const Path top = unwrapped(folder);
+    const std::vector<Path> folders = foldersIn(top);
+    const auto training = std::ranges::find_if(
+        folders, [](const Path& each) { return isFolderOf(each, "train") || isFolderOf(each, "training"); });
+    // With no other split beside it, "train" may be a class, as "car" and "ship" are.
+    const std::vector<Path> splits = training == folders.end() ? std::vector<Path>{} : splitsBeside(*training, folders);
+    if (splits.empty()) return asClasses(top, folders);
+
+    FolderLayout layout{unwrapped(*training)};
+    const bool hasClasses = !classNamesIn(*training).empty();
+    const auto validation =
+        std::ranges::find_if(splits, [&](const Path& split) { return !hasClasses || !classNamesIn(split).empty(); });
+    if (validation != splits.end()) layout.validation = unwrapped(*validation);
+    std::vector<std::string> unused;
+    for (const Path& each : folders) {
+        if (each != *training && (validation == splits.end() || each != *validation))
+            unused.push_back(each.filename().string());
+    }
+    if (!unused.empty())
+        layout.notices.push_back(
+            text("The folder ", training->filename().string(), " trains",
+                 validation == splits.end() ? "" : ", and " + validation->filename().string() + " validates",
+                 ". Not used: ", someOf(unused), '.'));
+    return layout;
+}
+
+}  // namespace mantissa

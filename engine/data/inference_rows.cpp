@@ -1,0 +1,148 @@
+#include "engine/data/inference_rows.h"
+
+#include "engine/data/dataset.h"
+#include "engine/data/images/image_folder.h"
+#include "engine/data/matching.h"
+#include "engine/data/tables/forecast.h"
+#include "engine/data/tables/table_data.h"
+#include "engine/data/text/text_data.h"
+
+namespace mantissa {
+namespace {
+
+using Places = std::span<const int64_t>;
+using Notices = std::vector<std::string>;
+
+/// Fits the array "x" to the model's one input.
+std::function<Batch(Array)> fitterFor(const Project& project) {
+    const auto model = std::make_shared<const LoweredModel>(lowerSound(project.graph, {}));
+    return [model, graph = project.graph, place = project.data.source()](Array inputs) {
+        Arrays arrays;
+        arrays["x"] = std::move(inputs);
+        Notices unused;
+        return within(place, [&] { return matchArrays(std::move(arrays), unused, graph, *model, {}); });
+    };
+}
+
+InferenceRows rowsOfText(Project project) {
+    project.data.validationSplit = 0;
+    project.data.validationPath.clear();
+    if (project.data.vocabulary && !project.data.generator) project.data.pairs = 0;
+    const TextData data = loadText(project, {});
+    const auto read = [made = data.training](Places rows, Notices&) {
+        return NamedBatch{made.make(rows), {rows.begin(), rows.end()}};
+    };
+    return {"row", {{data.training.count, read}}, data.notices, data.graph};
+}
+
+InferenceRows rowsOfImages(const Project& project, const Cancelled& cancelled) {
+    const Path& top = project.data.path;
+    const Shape declared = within(top.string(), [&] { return imageShapeFor(lowerSound(project.graph, {})); });
+    const auto folder = std::make_shared<const ImageFolder>(listEveryImage(top, cancelled));
+    const Shape shape = settledImageShape(declared, usualSize(folder->training));
+    const auto read = [=, fit = fitterFor(project)](Places rows, Notices& notices) {
+        requireWithinLimits(withBatch(std::ssize(rows), shape));
+        std::vector<Array> images(rows.size());
+        std::vector<std::optional<std::string>> faults(rows.size());
+        forEachInParallel(rows.size(), [&](size_t i) {
+            faults[i] = whyRefused([&] { images[i] = readImage(folder->training[rows[i]].path, shape); });
+        });
+        std::vector<float> pixels;
+        Value::List names;
+        for (size_t i = 0; i < rows.size(); ++i) {
+            const Path& path = folder->training[rows[i]].path;
+            if (const std::optional<std::string>& fault = faults[i]) {
+                notices.push_back(describeLeftOut(path, *fault));
+                continue;
+            }
+            std::visit([&](const auto& values) { pixels.insert(pixels.end(), values.begin(), values.end()); },
+                       images[i].values);
+            names.emplace_back(path.lexically_relative(top).string());
+        }
+        return NamedBatch{names.empty() ? Batch{} : fit({withBatch(std::ssize(names), shape), std::move(pixels)}),
+                          names};
+    };
+    return {"file", {{std::ssize(folder->training), read}}, folder->notices};
+}
+
+/// A window is named by its last line.
+InferenceRows windowsOfTable(const Project& project, const DataSpec& spec,
+                             const std::shared_ptr<const CodedTable>& table) {
+    Arrays series;
+    const int64_t width = (series["x"] = table->coder().inputs(table->rows())).shape[1];
+    const Forecaster forecaster(project.graph, {}, spec, width);
+    const MadeRows windows = forecaster.windowsOf(std::move(series));
+    const auto read = [=](Places rows, Notices&) {
+        NamedBatch named{windows.make(rows), {}};
+        for (const int64_t row : rows) named.names.emplace_back(table->line(table->rows()[forecaster.lastStepOf(row)]));
+        return named;
+    };
+    return {"line", {{windows.count, read}}, table->notices()};
+}
+
+InferenceRows rowsOfTable(const Project& project) {
+    DataSpec spec = project.data;
+    Notices notices;
+    if (!spec.coding) {
+        // With no target to leave out, every column is a feature.
+        if (spec.target.empty() && spec.task != DataTask::Forecast) spec.task = DataTask::Reconstruction;
+        spec.validationPath.clear();
+        spec.coding = loadTable(spec, {.input = inputWidth(lowerSound(project.graph, {}))}).coding;
+        std::vector<std::string> names;
+        const TableCoding coding = spec.coding.value_or(TableCoding{});
+        for (const FeatureCoding& feature : coding.features) names.push_back(feature.name);
+        notices.push_back(text("The model does not say which columns it was trained on, so it is given ", someOf(names),
+                               spec.standardize ? ", standardised over this table." : ", as they are."));
+    }
+    InferenceRows opened = within(spec.source(), [&]() -> InferenceRows {
+        const auto table = std::make_shared<const CodedTable>(spec.path, spec, CodedTable::Use::Inference);
+        if (spec.task == DataTask::Forecast) return windowsOfTable(project, spec, table);
+        const auto read = [table, fit = fitterFor(project)](Places rows, Notices&) {
+            NamedBatch named{fit(table->coder().inputs(rows)), {}};
+            for (const int64_t row : rows) named.names.emplace_back(table->line(row));
+            return named;
+        };
+        return {"line", {{std::ssize(table->rows()), read}}, table->notices()};
+    });
+    opened.notices.insert(opened.notices.begin(), notices.begin(), notices.end());
+    return opened;
+}
+
+/// One set's rows are numbered, and those of several are named as in "x_test[3]".
+InferenceRows rowsOfArrays(const Project& project) {
+    const LoweredModel model = lowerSound(project.graph, {});
+    std::vector<std::string> inputs(model.inputs.size()), described;
+    std::ranges::transform(model.inputs, inputs.begin(), &NamedTensor::name);
+    std::vector<InputSet> sets = loadInputSets(project.data, inputs);
+    InferenceRows opened{"row"};
+    for (InputSet& set : sets) {
+        const auto all = std::make_shared<Batch>(within(project.data.source(), [&] {
+            return matchArrays(std::move(set.arrays), set.unread, project.graph, model, {});
+        }));
+        if (const auto notice = standardizeAsTrained(all->inputs, project.data)) opened.notices = {*notice};
+        const auto read = [all, name = sets.size() > 1 ? set.name : ""](Places rows, Notices&) {
+            NamedBatch named{selectRows(*all, rows), {}};
+            for (const int64_t row : rows)
+                named.names.push_back(name.empty() ? Value(row) : Value(text(name, '[', row, ']')));
+            return named;
+        };
+        opened.sets.push_back({all->rows, read});
+        described.push_back(text(counted(all->rows, "row"), " of ", set.name));
+    }
+    if (sets.size() > 1) opened.notices.push_back(text("The answers are for ", joined(described, ", then "), '.'));
+    return opened;
+}
+
+}  // namespace
+
+InferenceRows openForInference(const Project& project, const Cancelled& cancelled) {
+    switch (kindOf(project.data)) {
+        case DataKind::Text: return rowsOfText(project);
+        case DataKind::Images: return rowsOfImages(project, cancelled);
+        case DataKind::Table: return rowsOfTable(project);
+        case DataKind::ArrayFiles: break;
+    }
+    return rowsOfArrays(project);
+}
+
+}  // namespace mantissa

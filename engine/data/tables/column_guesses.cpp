@@ -1,0 +1,129 @@
+#include "engine/data/tables/column_guesses.h"
+
+#include <QRegularExpression>
+#include <algorithm>
+#include <cmath>
+
+#include "engine/model/fields.h"
+
+namespace mantissa {
+namespace {
+
+bool isAmong(const std::string& word, std::initializer_list<std::string_view> words) {
+    return std::ranges::count(words, word) > 0;
+}
+
+bool isWhole(double value) {
+    return value == std::floor(value);
+}
+
+bool isMostlyDistinct(size_t distinct, size_t cells) {
+    return 3 * distinct > 2 * cells;
+}
+
+/// Remarks on a row, and the time at which it was recorded.
+bool isCalledAsAnAside(const std::vector<std::string>& words) {
+    return std::ranges::any_of(words, [](const std::string& word) {
+        return isAmong(word, {"comment", "comments", "note", "notes", "remark", "remarks", "description", "memo", "url",
+                              "date", "datetime", "timestamp"});
+    });
+}
+
+bool holdsSentences(const Column& column) {
+    constexpr int64_t kFewestWords = 5;
+    int64_t words = 0;
+    for (const std::string& category : column.categories) words += 1 + std::ranges::count(category, ' ');
+    return column.isText && words >= kFewestWords * std::ssize(column.categories);
+}
+
+bool isUnlikelyTarget(const Column& column, DataTask task) {
+    if (!column.uselessAs.empty() || sameName(column.name, "year")) return true;
+    if (task == DataTask::Forecast && column.isText) return true;
+    const bool isSparse = 2 * column.missing > std::ssize(column.values);
+    return isSparse || holdsSentences(column) || (column.isText && isCalledAsAnAside(wordsOfName(column.name)));
+}
+
+}  // namespace
+
+std::vector<std::string> wordsOfName(const std::string& name) {
+    static const QRegularExpression kBetweenWords(R"([^\p{L}#]+|(?<=\p{Ll})(?=\p{Lu}))");
+    std::vector<std::string> words;
+    for (const QString& word : QString::fromStdString(name).split(kBetweenWords, Qt::SkipEmptyParts))
+        words.push_back(word.toLower().toStdString());
+    return words;
+}
+
+std::vector<double> distinctValues(const Column& column) {
+    std::vector<double> values = column.values;
+    std::erase_if(values, [](double value) { return std::isnan(value); });
+    std::ranges::sort(values);
+    values.erase(std::ranges::unique(values).begin(), values.end());
+    return values;
+}
+
+void markIfIdentifier(Column& column, bool isIndex) {
+    constexpr size_t kFewestToTell = 20;
+    std::vector<double> values = column.values;
+    std::erase_if(values, [](double value) { return std::isnan(value); });
+    if (values.empty() || !std::ranges::all_of(values, isWhole)) return;
+    const std::vector<double> distinct = distinctValues(column);
+    const bool isUnique = distinct.size() == values.size();
+    // pandas's index starts again in each table that was joined.
+    if (column.missing == 0 &&
+        (isIndex || column.name.starts_with("Unnamed: 0") ||
+         (isUnique && isAmong(plainName(column.name), {"id", "index", "row", "rowid", "no", "#"})))) {
+        column.uselessAs = "it only counts the rows";
+        return;
+    }
+    const std::vector<std::string> words = wordsOfName(column.name);
+    const std::string first = words.empty() ? "" : words.front(), last = words.empty() ? "" : words.back();
+    const bool isMany = distinct.size() >= kFewestToTell;
+    const bool isInOrder = std::ranges::is_sorted(values) || std::ranges::is_sorted(values, std::greater());
+    const bool hasNoGaps = distinct.back() - distinct.front() + 1 == static_cast<double>(distinct.size());
+    const bool isCalledId = first == "id" || isAmong(last, {"id", "identifier"});
+    const bool isCalledNumber = last.ends_with("id") || last.ends_with("#") ||
+                                isAmong(last, {"no", "nr", "num", "number", "index", "idx", "key", "row", "serial"});
+    const bool identifies =
+        isCalledId
+            ? isMostlyDistinct(distinct.size(), values.size()) || (isMany && isInOrder)
+            : isMany && isUnique &&
+                  (isCalledNumber ? isInOrder || hasNoGaps : isInOrder && hasNoGaps && std::abs(distinct.front()) <= 1);
+    if (!identifies) return;
+    column.uselessAs = "it only numbers the rows";
+    column.mayBeUseful = true;
+}
+
+void markIfFreeText(Column& column) {
+    constexpr size_t kMostCategories = 100, kFewestToTell = 5;
+    const size_t distinct = column.categories.size(), filled = column.values.size() - column.missing;
+    if (distinct == 0) {
+        column.uselessAs = "it is empty";
+    } else if (distinct > kMostCategories || (distinct >= kFewestToTell && isMostlyDistinct(distinct, filled))) {
+        column.uselessAs = "it holds names, dates or free text";
+        column.mayBeUseful = distinct <= kMostCategories && !isMostlyDistinct(distinct, column.values.size());
+    }
+}
+
+size_t likelyTarget(const std::vector<Column>& columns, DataTask task) {
+    for (const char* const name : {"target", "label", "class", "outcome"}) {
+        const auto found =
+            std::ranges::find_if(columns, [&](const Column& column) { return sameName(column.name, name); });
+        if (found != columns.end()) return found - columns.begin();
+    }
+    size_t last = columns.size() - 1;
+    while (last > 0 && isUnlikelyTarget(columns[last], task)) --last;
+    return last;
+}
+
+bool looksLikeClasses(const Column& column) {
+    constexpr size_t kMostNumberedClasses = 20, kMostScatteredClasses = 5;
+    constexpr double kWidestNumbering = 100;
+    if (column.isText) return true;
+    const std::vector<double> values = distinctValues(column);
+    const bool scattered = !values.empty() && values.back() - values.front() > kWidestNumbering;
+    return values.size() <=
+               std::min(scattered ? kMostScatteredClasses : kMostNumberedClasses, column.values.size() / 2) &&
+           std::ranges::all_of(values, isWhole);
+}
+
+}  // namespace mantissa

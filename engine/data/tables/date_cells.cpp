@@ -1,0 +1,125 @@
+#include "engine/data/tables/date_cells.h"
+
+#include <QDate>
+#include <QLocale>
+#include <QRegularExpression>
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <utility>
+
+namespace mantissa {
+namespace {
+
+constexpr double kSecondsInADay = 86'400;
+
+/// A date's numbers as they are written, before it is known which is which.
+struct WrittenDate {
+    struct Part {
+        int value = 0;
+        int digits = 0;  // 0 for a month's name, or a quarter.
+    };
+
+    std::array<Part, 3> parts{};
+    size_t count = 0;  // 0 for a cell that is no date.
+    double seconds = 0;
+};
+
+/// Takes any time of day off the end, and gives it in seconds, in UTC if it names a zone.
+double takeClock(QString& words) {
+    static const QRegularExpression kClock(
+        R"((?i)[ T_]+(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(?:[a-z]*([+-])(\d\d):?(\d\d)?|[a-z]{1,4})?$)");
+    const QRegularExpressionMatch clock = kClock.match(words);
+    if (!clock.hasMatch()) return 0;
+    const auto number = [&](int group) { return clock.captured(group).toDouble(); };
+    const QString half = clock.captured(4).toLower();
+    const double hour = half.isEmpty() ? number(1) : std::fmod(number(1), 12) + (half == "pm" ? 12 : 0);
+    const double zone = (clock.captured(5) == "-" ? -1 : 1) * (60 * number(6) + number(7));
+    const double seconds = 60 * (60 * hour + number(2) - zone) + number(3);
+    words.truncate(clock.capturedStart());
+    return seconds;
+}
+
+WrittenDate writtenDateIn(std::string_view cell) {
+    constexpr size_t kLongest = 60;
+    static const QRegularExpression kWeekday(R"((?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )"),
+        kCompact(R"(^((?:1[89]|2[01])\d\d)(\d\d)(\d\d)$)"), kPlainNumber(R"(^[-+]?\d*[.,]?\d*$)"),
+        kPart(R"((?i)\G[-/., ]*(?:(\d{1,4})(?!\d)(?:st|nd|rd|th)?|q([1-4])(?!\d)|m(\d\d?)|([a-z]+)))");
+    if (cell.size() > kLongest) return {};
+    QString words = QString::fromUtf8(QByteArrayView(cell)).remove(kWeekday);
+    WrittenDate date{.seconds = takeClock(words)};
+    if (kPlainNumber.match(words.replace(kCompact, R"(\1-\2-\3)")).hasMatch()) return {};
+    for (qsizetype next = 0; next < words.size();) {
+        const QRegularExpressionMatch part = kPart.match(words, next);
+        if (!part.hasMatch() || date.count == date.parts.size()) return {};
+        const int group = part.lastCapturedIndex(), number = part.captured(group).toInt();
+        const int month = group == 2 ? 3 * number : group == 3 ? number : monthCalled(part.captured(4).toStdString());
+        if (group > 1 && month == 0) return {};
+        date.parts.at(date.count++) = group == 1 ? WrittenDate::Part{number, static_cast<int>(part.capturedLength(1))}
+                                                 : WrittenDate::Part{month, 0};
+        next = part.capturedEnd();
+    }
+    return date.count < 2 ? WrittenDate{} : date;
+}
+
+/// The two-digit year that comes first: the one after the longest gap, wherever the century turns.
+int firstShortYear(const std::vector<WrittenDate>& dates, size_t place) {
+    std::set<int> years;
+    for (const WrittenDate& date : dates) {
+        if (date.parts.at(place).digits == 2) years.insert(date.parts.at(place).value);
+    }
+    int first = 0, longestGap = 0;
+    for (int before = years.empty() ? 0 : *years.rbegin() - 100; const int year : years) {
+        if (year - before > longestGap) std::tie(first, longestGap) = std::pair(year, year - before);
+        before = year;
+    }
+    return first;
+}
+
+/// `order` is such as "dmy".
+double momentOf(const WrittenDate& date, std::string_view order, int firstYear) {
+    if (date.count != order.size()) return NAN;
+    const WrittenDate::Part year = date.parts.at(order.find('y')), month = date.parts.at(order.find('m'));
+    const WrittenDate::Part day = date.count == 3 ? date.parts.at(order.find('d')) : WrittenDate::Part{1, 1};
+    // Two short numbers, such as 10-12, are more often a range or a code.
+    const bool mayBeShort = date.count == 3 || month.digits == 0;
+    if ((year.digits != 4 && (year.digits != 2 || !mayBeShort)) || day.digits == 0) return NAN;
+    const int fullYear = year.digits == 4 ? year.value : year.value + (year.value < firstYear ? 2000 : 1900);
+    // The 29th of February is not checked against a year that was guessed.
+    if (!QDate::isValid(2000, month.value, day.value)) return NAN;
+    const QDate start(fullYear, month.value, 1);
+    return start.isValid() ? static_cast<double>(start.toJulianDay() + day.value) * kSecondsInADay + date.seconds : NAN;
+}
+
+}  // namespace
+
+int monthCalled(const std::string& word) {
+    for (int month = 1; month <= 12 && word.size() >= 3; ++month) {
+        if (QLocale::c().monthName(month).startsWith(QString::fromStdString(word), Qt::CaseInsensitive)) return month;
+    }
+    return 0;
+}
+
+std::vector<RowTimes> datesIn(const Table& table, size_t column) {
+    // A row of units, and a few cells that are empty.
+    const size_t mostUnread = std::min(2 + table.rows() / 100, (table.rows() - 1) / 2);
+    std::vector<WrittenDate> dates;
+    for (size_t row = 0, unread = 0; row < table.rows(); ++row) {
+        unread += dates.emplace_back(writtenDateIn(table.cell(row, column))).count == 0 ? 1 : 0;
+        if (unread > mostUnread) return {};
+    }
+    std::vector<RowTimes> readings;
+    for (const std::string_view order : {"ymd", "mdy", "dmy", "ym", "my"}) {
+        const int firstYear = firstShortYear(dates, order.find('y'));
+        RowTimes moments(dates.size());
+        std::ranges::transform(dates, moments.begin(), [&](const WrittenDate& date) {
+            return momentOf(date, order, firstYear == 0 ? 100 : firstYear);
+        });
+        if (std::cmp_less_equal(std::ranges::count_if(moments, [](double moment) { return std::isnan(moment); }),
+                                mostUnread))
+            readings.push_back(std::move(moments));
+    }
+    return readings;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,79 @@
+#include "engine/data/trained_coding.h"
+
+#include "engine/data/text/corpus.h"
+#include "engine/files/array_files.h"
+#include "engine/files/output_file.h"
+
+namespace mantissa {
+namespace {
+
+/// Another archive may have the names of the project's own, or the customary ones.
+void keepArraysThatExist(const DataSpec& own, DataSpec& data) {
+    if (!own.features && own.target.empty()) return;
+    loadNpz(data.path, [&](const std::string& name) {
+        if (own.features == std::vector{name}) data.features = own.features;
+        if (own.target == name) data.target = name;
+        return false;
+    });
+}
+
+}  // namespace
+
+DataSpec withCoding(DataSpec spec, const OpenedData& opened) {
+    if (opened.vocabulary) spec.vocabulary = opened.vocabulary;
+    if (kindOf(spec) == DataKind::Images && !opened.classes.empty()) spec.classes = opened.classes;
+    if (!opened.coding) return spec;
+    spec.coding = opened.coding;
+    spec.target = opened.coding->target;
+    std::vector<std::string>& names = spec.features.emplace();
+    for (const FeatureCoding& feature : opened.coding->features) names.push_back(feature.name);
+    return spec;
+}
+
+void recoverCoding(Project& project, const Cancelled& cancelled) {
+    if (project.data.hasCoding() || project.data.empty()) return;
+    if (std::error_code ignored; !project.data.generator && !std::filesystem::exists(project.data.path, ignored) &&
+                                 !project.data.path.has_extension())
+        refuse(project.data.source(), ": there is no such folder.");
+    if (kindOf(project.data) == DataKind::ArrayFiles) return;
+    std::vector<Objective> objectives;
+    whyRefused([&] { objectives = makeTask(project.graph, {.losses = project.recipe.losses}).objectives; });
+    const Project own{.graph = project.graph, .weights = project.weights, .data = project.data};
+    project.data = withCoding(project.data, openData(own, objectives, cancelled));
+}
+
+DataSpec withSource(const DataSpec& own, const DataSpec& source) {
+    const bool mayBeText = kindOf(source) == DataKind::Text || kindOf(source) == DataKind::Table;
+    if (mayBeText && (isForText(own.task) || own.vocabulary || kindOf(own) == DataKind::Text))
+        return withTextSettings(source, own);
+    DataSpec data = source;
+    if (mayBeText && (own.empty() || kindOf(own) == DataKind::Table)) {
+        std::tie(data.target, data.features, data.decimal, data.task) =
+            std::tie(own.target, own.features, own.decimal, own.task);
+        std::tie(data.window, data.horizon, data.pairs) = std::tie(own.window, own.horizon, own.pairs);
+        data.standardize = own.standardize;
+    } else if (own.empty() && !own.hasCoding() && !isForText(own.task)) {
+        data.task = own.task;
+    }
+    if (extensionOf(data.path) == ".npz" && !own.coding && (own.empty() || extensionOf(own.path) == ".npz"))
+        keepArraysThatExist(own, data);
+    if (own.task == DataTask::Reconstruction) data.task = own.task;
+    std::tie(data.coding, data.vocabulary, data.classes, data.padLeft) =
+        std::tie(own.coding, own.vocabulary, own.classes, own.padLeft);
+    if (own.coding) data.standardize = own.standardize;
+    return data;
+}
+
+void replaceData(Project& project, const DataSpec& source) {
+    const bool isOther = kindOf(source) != DataKind::ArrayFiles && !isSameFile(source.path, project.data.path);
+    if (isOther && !project.weights->empty()) {
+        if (const auto fault = whyRefused([&] { recoverCoding(project); }))
+            project.notes.push_back(
+                "The new data decides how it is encoded, since the project does not say, and its own data cannot be "
+                "read: " +
+                *fault);
+    }
+    project.data = withSource(project.data, source);
+}
+
+}  // namespace mantissa

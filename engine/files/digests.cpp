@@ -1,0 +1,20 @@
+#include "engine/files/digests.h"
+
+#include <QCryptographicHash>
+
+#include "engine/files/array_files.h"
+
+namespace mantissa {
+
+std::string digestOf(const Weights& arrays, const std::string& words) {
+    // Projects and stores hold these digests, so the way in which they are made is part of their formats.
+    QCryptographicHash hash(QCryptographicHash::Sha1);
+    hash.addData(QByteArray::fromStdString(words));
+    for (const auto& entry : arrays) {
+        const std::string_view bytes = rawBytesOf(entry.second);
+        hash.addData(QByteArray::fromRawData(bytes.data(), std::ssize(bytes)));
+    }
+    return hash.result().toHex().toStdString();
+}
+
+}  // namespace mantissa
