@@ -261,7 +261,7 @@ private Q_SLOTS:
                  {"train missing.keras", "missing.keras: there is no such file"},
                  {"train cut.keras", "cut.keras: the file is cut off"},
                  {"train cut.mantissa", "cut.mantissa: this is not valid JSON, or is cut off"},
-                 {"train notes.txt", "notes.txt: this is not valid JSON"},
+                 {"train notes.txt", "notes.txt: this is a text file, not a model"},
                  {"train data.npz", "data.npz: this is data, not a model"},
                  {"train .", "this is a folder"},
                  {"train model.keras", "model.keras: the model has no data"},

@@ -104,6 +104,13 @@ private Q_SLOTS:
         VERIFY_RUNS(options + "--steps 5 --at 2:learning-rate=0.125 --save changed.mantissa");
         VERIFY_RUNS("train changed.mantissa --steps 1");
         QCOMPARE(stored(5).steps.at(0).learningRate, 0.125);
+        ProgramRun(*folder_, {"train", "--data", "t.csv", "--steps", "4", "--save", "slowed.keras", "--set",
+                              R"(training.rate_changes=[{"after_epochs": 2, "factor": 0.25}])"})
+            .finish();
+        VERIFY_RUNS("train slowed.keras --data t.csv --steps 1");
+        VERIFY_NEAR(stored(7).steps.at(0).learningRate, stored(6).steps.back().learningRate, 1e-10);
+        fs::remove(path("t.csv"));
+        VERIFY_RUNS("train half.mantissa --steps 0 --save half.keras");
     }
 
     void aFixKeepsItsScaleAndTheChangesStillToCome() {
@@ -211,6 +218,21 @@ private Q_SLOTS:
         VERIFY_CONTAINS(QString::fromStdString(read("r.html")), "differs from this run up to step 2");
         QCOMPARE(run("resume 1 --save w.npz"), 1);
         QCOMPARE(loadNpz(path("w.npz")).size(), 6U);
+    }
+
+    void aRunThatKeptNoCodingTakesItOnlyFromTheSameData() {
+        trainAnimals("--save m.mantissa");
+        // As the first release stored it.
+        sqlite::Database(path("runs.sqlite"), false)
+            .execute(
+                "UPDATE runs SET project = json_remove(project, '$.data.coding', '$.data.features'),"
+                " launch = json_remove(launch, '$.content_digest', '$.inputs', '$.caveats')");
+        VERIFY_RUNS("export 1 --out same.mantissa");
+        QVERIFY(openModel(path("same.mantissa")).data.coding == openModel(path("m.mantissa")).data.coding);
+        folder_->write("t.csv", animalTable(90, 2, {"ant", "bee", "cat"}));
+        VERIFY_RUNS("export 1 --out other.mantissa");
+        VERIFY_CONTAINS(errors_, "has changed since");
+        QVERIFY(!openModel(path("other.mantissa")).data.coding);
     }
 
     void settingsOfTheDataHoldForTheDataThatIsNamed() {

@@ -109,10 +109,11 @@ private Q_SLOTS:
             QCOMPARE(run({"export", "1", "--out", out}), 2);
         QCOMPARE(run({"export", "1", "--format", "tensorboard", "--out", "w.npz"}), 2);
         QCOMPARE(run({"export", "1", "--format", "html", "--table", "probes", "--out", "out"}), 2);
-        folder_.write("old.html", "<html>kept");
+        QCOMPARE(run({"export", "1", "--out", "old.html"}), 0);
+        const std::string old = contentsOf(folder_ / "old.html");
         QVERIFY(ProgramRun(folder_, {"export", "1", "2", "--out", "old.html"}, {"prlimit", "--fsize=33000"}).finish() >
                 0);
-        QCOMPARE(contentsOf(folder_ / "old.html"), "<html>kept");
+        QCOMPARE(contentsOf(folder_ / "old.html"), old);
     }
 
     void aThinnedCurveKeepsEverySpikeAndGap() {

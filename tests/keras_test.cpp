@@ -212,7 +212,7 @@ private Q_SLOTS:
         }
     }
 
-    void onlyAKerasFileIsSavedWithTheOptimizersState() {
+    void aModelIsSavedWithItsOptimizersStateAndWeightsWithout() {
         for (const char* name : {"out.npz", "out.mantissa", "out.keras"}) {
             ProgramRun run(
                 folder_, {"train", sample("2.13/amsgrad.h5").c_str(), "--data", sample("2.13/amsgrad.data.npz").c_str(),
@@ -221,7 +221,7 @@ private Q_SLOTS:
             VERIFY_CONTAINS(run.output, "Training carries on");
         }
         QCOMPARE(loadNpz(folder_ / "out.npz").size(), 7U);
-        QVERIFY(!openModel(folder_ / "out.mantissa").optimizerState);
+        QCOMPARE(openModel(folder_ / "out.mantissa").optimizerState->iterations, 6);
         QCOMPARE(openModel(folder_ / "out.keras").optimizerState->iterations, 6);
     }
 
@@ -394,7 +394,6 @@ private Q_SLOTS:
         row("no validation data", {"training.early_stopping={}", "data.validation_split=0"}, true);
         row("leaves none of the 100 rows", {"data.validation_split=0.999"}, true);
         row("the classes of 'head' are 0 to 1", {"model.layers.head.config.units=2"}, true);
-        row("gone.npz", {"data.path=gone.npz"}, true);
     }
 
     void whatTrainRefusesIsRefused() {
@@ -423,11 +422,22 @@ private Q_SLOTS:
         VERIFY_CONTAINS(errors, reason);
     }
 
+    void theWindowKnowsThatEarlyStoppingHasNothingToWatch() {
+        Project project = openModel(folder_ / "small.mantissa");
+        project.recipe.earlyStopping.emplace();
+        for (const double split : {0.0, 0.2}) {
+            project.data.validationSplit = split;
+            const Study study = studyProject(project, {std::make_shared<DataSurvey>(surveyData(project.data))}, {});
+            QCOMPARE(std::ranges::count(study.problems, Severity::Error, &Problem::severity), split == 0 ? 1 : 0);
+        }
+    }
+
     void aModelForInferenceOrWithoutDataPasses() {
         const QString uncompiled = sample("3.16/uncompiled.keras").c_str();
         for (const QStringList& arguments :
              {QStringList{"small.mantissa"},
               {"small.mantissa", "--set", "data={}"},
+              {"small.mantissa", "--set", "data.path=elsewhere.npz"},
               {"small.mantissa", "--set", "training.losses=[]"},
               {sample("3.16/rmsprop.keras").c_str()},
               {uncompiled, "--set", "model.layers.head.config.kernel_constraint=max_norm"}}) {

@@ -156,6 +156,23 @@ private Q_SLOTS:
         QVERIFY(everyFile() == before);
     }
 
+    void aUsersOwnDocumentOrAnnotatedTableIsNotReplaced() {
+        makeFilesOfEveryKind();
+        const std::vector<std::tuple<QString, std::string, std::string>> cases{
+            {"export 1", "a.html", "<html>Mine."},
+            {"export 1", "a.pdf", "%PDF-1.5\n"},
+            {"export 1 --table probes", "a.csv", "run,variant,step,loss,mine\n"},
+            {"predict p.mantissa --data t.csv", "b.csv", "line,predicted_price,actual\n"},
+            {"preview flip.mantissa", "a.png", "\x89PNG\r\n"}};
+        for (const auto& [command, name, mine] : cases) {
+            const QString whole = command + " --out " + name.c_str();
+            for (int time = 0; time < 2; ++time) VERIFY_RUNS(whole);
+            folder_->write(name, mine);
+            VERIFY_REFUSED(whole, "there is such a file already");
+        }
+        VERIFY_REFUSED("preview flip.mantissa --out pictures/red/new.png", "would become one of the images");
+    }
+
     void aFilesContentFollowsItsName() {
         folder_->write("t.csv", priceTable());
         VERIFY_RUNS("train --data t.csv --steps 2 --save m.mantissa");
@@ -187,6 +204,14 @@ private Q_SLOTS:
             QVERIFY(everyFile() == before);
         }
         VERIFY_RUNS("export last --out failed.npz");
+        // Too short to give up, it finishes with every batch overflowing.
+        const std::string good = read("best.npz");
+        QCOMPARE(run("train --data t.csv --policy mixed_float16 --loss-scale 1 --steps 5 --save best.npz "
+                     "--set training.optimizer.config.learning_rate=1e30"),
+                 1);
+        VERIFY_CONTAINS(errors_, "ended with a loss that is not finite");
+        QCOMPARE(run("export last --out best.npz"), 1);
+        QVERIFY(read("best.npz") == good);
     }
 
     void aProjectOfSeveralVariantsIsNotCutDown() {
@@ -224,13 +249,13 @@ private Q_SLOTS:
     }
 
     void aLinkAndAFilesPermissionsOutlastASave() {
-        const auto save = [&](const char* words) { OutputFile(path("link.html"), FileKind::WebPage).write(words); };
-        fs::create_symlink("page.html", path("link.html"));
-        save("<html>1");
-        fs::permissions(path("page.html"), fs::perms::owner_read | fs::perms::owner_write);
-        save("<html>2");
-        QVERIFY(fs::is_symlink(path("link.html")) && read("page.html") == "<html>2");
-        QVERIFY(fs::status(path("page.html")).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
+        const auto save = [&](const char* table) { OutputFile(path("link.csv"), FileKind::PlotTable).write(table); };
+        fs::create_symlink("plot.csv", path("link.csv"));
+        save("exponent,count\n");
+        fs::permissions(path("plot.csv"), fs::perms::owner_read | fs::perms::owner_write);
+        save("exponent,count\n0,1\n");
+        QVERIFY(fs::is_symlink(path("link.csv")) && read("plot.csv") == "exponent,count\n0,1\n");
+        QVERIFY(fs::status(path("plot.csv")).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
     }
 
     void anotherFrameworksFileIsCalledWhatItIs() {

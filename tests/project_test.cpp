@@ -19,6 +19,7 @@ bool sameProject(Project first, const Project& second) {
     const bool sameWeights = *first.weights == *second.weights;
     first.weights = second.weights;
     first.weightsPath = second.weightsPath;
+    first.openedFrom = second.openedFrom;
     return sameWeights && first == second;
 }
 

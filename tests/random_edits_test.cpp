@@ -132,6 +132,7 @@ class RandomEditsTest : public QObject {
         }
         // They now come from the file beside it.
         std::tie(loaded.weights, loaded.weightsPath) = std::tie(project.weights, project.weightsPath);
+        loaded.openedFrom = project.openedFrom;
         QVERIFY(loaded.graph == project.graph);
         QVERIFY(loaded == project);
     }

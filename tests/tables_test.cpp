@@ -146,7 +146,7 @@ private Q_SLOTS:
     void anotherTableIsEncodedAsTheFirstWas() {
         DataSpec spec{.standardize = true};
         spec.coding = read("a,b,y\n1,p,0.5\n3,q,1.5\n", spec).coding;
-        const DataFiles second = readLater("b,a\nq,5\nnew,2\np,\n", spec);
+        const DataFiles second = readLater("b,a\nQ,5\nnew,2\np,\n", spec);
         QCOMPARE(valuesOf(second.rows.at("x")), (std::vector<double>{3, 0, 1, 0, 0, 0, 0, 1, 0}));
         VERIFY_CONTAINS(QString::fromStdString(second.notices.at(0)),
                         "not seen in training, and count as missing: new");
@@ -191,11 +191,16 @@ private Q_SLOTS:
         const auto scattered = [](int i) { return 1000 + i * 7 % 60 * 13; };
         for (const char* name : {"sample_id", "PassengerId", "ID_code", "Sample No.", "sampleid", "obs"})
             QCOMPARE(featuresWith(name, counting), "noise -> label");
+        QCOMPARE(featuresWith("Date", scattered), "noise -> label");
         QCOMPARE(featuresWith("customerID", scattered), "noise -> label");
         QCOMPARE(featuresWith("patient_id", [](int i) { return i / 2; }), "noise -> label");
         QCOMPARE(featuresWith("acid", scattered), "acid noise -> label");
         QCOMPARE(featuresWith("store_id", [](int i) { return i % 4; }), "store_id noise -> label");
         QCOMPARE(featuresWith("area", [](int i) { return 50 + i; }), "area noise -> label");
+        const QByteArray groups = tableOf("sample_id,noise,label", 100, [](int i) {
+            return text('S', i / 4, ',', i % 7, ".5,", i < 52 ? 'a' : 'b');
+        });
+        QCOMPARE(featuresOf(read(groups)), "noise -> label");
         // A model that has an input for it was made to take it.
         QCOMPARE(featuresWith("sample_id", counting, 2), "sample_id noise -> label");
         QCOMPARE(featuresOf(read(tableOf("x,y", 60, [](int i) { return text(i, ',', i * i); }))), "x -> y");
@@ -216,11 +221,13 @@ private Q_SLOTS:
         QTest::addColumn<QString>("header");
         QTest::addColumn<QStringList>("times");
         QTest::addColumn<bool>("canBeSorted");
-        QStringList years, unixTimes, yearsAndMonths, steps, quarters;
+        QStringList years, unixTimes, yearsAndMonths, steps, quarters, weeks, clock;
         for (int i = 0; i < 40; ++i) {
             years << QString::number(1980 + i);
             unixTimes << QString::number(1'700'000'000 + 3600 * i);
             yearsAndMonths << QString("%1,%2").arg(1999 + i / 12).arg(1 + i % 12);
+            weeks << QString("%1-W%2").arg(2018 + (30 + i) / 52).arg(1 + (30 + i) % 52);
+            clock << QTime(23, 40).addSecs(60 * i).toString("hh:mm");
             steps << QString::number(5 * i);
             quarters << QString("%1-Q%2").arg(1999 + i / 4).arg(1 + i % 4);
         }
@@ -228,6 +235,8 @@ private Q_SLOTS:
         QTest::newRow("Unix times") << "timestamp" << unixTimes << true;
         QTest::newRow("years and months") << "Year,Month" << yearsAndMonths << true;
         QTest::newRow("quarters") << "when" << quarters << true;
+        QTest::newRow("weeks") << "when" << weeks << true;
+        QTest::newRow("past midnight") << "when" << clock << false;
         QTest::newRow("steps") << "t" << steps << false;
         for (const char* spelling : {"yyyy-MM-dd", "yyyyMMdd", "MM/dd/yy", "d.M.yy", "dd-MMM-yy", "ddd d MMMM yyyy",
                                      "MMM-yy", "yyyy-MM", "yyyy-MM-ddThh:mm:ss'+01:00'"}) {

@@ -89,7 +89,8 @@ void score(Contest contest, const DataSpec& data, Backend& backend, bool asJson)
 }  // namespace
 
 int decode(const Options& options) {
-    const Project project = requestedProject(options);
+    Project project = requestedProject(options);
+    project.optimizerState.reset();  // It plays no part, so it needs no notice.
     if (options.texts.empty() && (project.data.empty() || textTaskOf(project.data) != DataTask::Translation))
         refuse("give --data and --out, or for a text model --text. See `mantissa predict --help`.");
     const Contest contest = within(options.model, [&] { return contestOf(project); });

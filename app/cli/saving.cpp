@@ -9,8 +9,8 @@
 namespace mantissa::cli {
 namespace {
 
-void save(const ModelOutput& out, const Project& project) {
-    for (const std::string& note : out.save(project))
+void save(const ModelOutput& out, const Project& project, int64_t stepsPerEpoch = 0) {
+    for (const std::string& note : out.save(project, stepsPerEpoch))
         std::cerr << "mantissa: " << out.path().string() << ": " << note << '\n';
 }
 
@@ -23,12 +23,14 @@ std::optional<ModelOutput> requestedSave(const Project& project, const Options& 
 }
 
 bool saveTrained(const ModelOutput& out, const Project& trained, const RunLog& run) {
-    if (hasTrainedWell(run.tally) || !out.exists()) {
-        save(out, trained);
+    if (hasTrainedWell(run) || !out.exists()) {
+        save(out, trained, run.info.stepsPerEpoch);
         return true;
     }
     std::cerr << "mantissa: " << out.path().string() << " is left as it was, since run " << run.info.id
-              << (run.tally.status == RunStatus::Failed ? " failed" : " made no update")
+              << (run.tally.status == RunStatus::Failed       ? " failed"
+                  : run.tally.steps == run.tally.skippedSteps ? " made no update"
+                                                              : " ended with a loss that is not finite")
               << ". For its weights, run `mantissa export " << run.info.id << " --out OTHER"
               << out.path().extension().string() << "`.\n";
     return false;
@@ -38,7 +40,7 @@ bool saveStored(Store& store, int64_t run, const Path& path) {
     const Project trained = trainedProjectOf(store, run);
     const ModelOutput out(path, trained);
     printNotices(trained.notes);
-    return saveTrained(out, trained, store.summary(run));
+    return saveTrained(out, trained, endOf(store, run));
 }
 
 int saveUntrained(Project project, const Options& options) {

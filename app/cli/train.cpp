@@ -4,6 +4,7 @@
 
 #include "app/cli/commands.h"
 #include "app/cli/train_reporter.h"
+#include "app/jobs/trained_model.h"
 
 namespace mantissa::cli {
 namespace {
@@ -94,7 +95,10 @@ int asWorker(const std::function<int(MpiJob*)>& work) {
 int train(const Options& options) {
     return asWorker([&](MpiJob* mpi) {
         const Project project = requestedProject(options);
-        const bool untrainable = project.data.empty() || project.recipe.losses.empty();
+        std::error_code ignored;
+        const bool isGone =
+            !options.data && !project.data.generator && !std::filesystem::exists(project.data.path, ignored);
+        const bool untrainable = project.data.empty() || isGone || project.recipe.losses.empty();
         if (options.save && untrainable && project.recipe.totalSteps(1) == 0 && mpi == nullptr)
             return saveUntrained(project, options);
         within(options.model, [&] { checkTrainable(project); });
@@ -119,17 +123,23 @@ int carryOut(const TrainingRequest& request, const Options& options, std::option
         for (const std::string& warning : job.takeWarnings()) std::cerr << "mantissa: " << warning << '\n';
     };
     TrainReporter reporter(job.runs(), options.json, request.takenUp ? request.takenUp->checkpoint.step : 0);
+    const size_t saved = savedVariant.value_or(0);
+    std::vector<StepRecord> lastSteps;
     job.run(control, [&](const Record& record) {
         reporter.report(record);
+        if (const auto* const step = std::get_if<StepRecord>(&record.body);
+            step != nullptr && record.variant == saved) {
+            if (std::ssize(lastSteps) == kLastStepsJudged) lastSteps.erase(lastSteps.begin());
+            lastSteps.push_back(*step);
+        }
         warn();
         if (!std::cout) control.stop();
     });
-    const size_t saved = savedVariant.value_or(0);
-    const RunLog& run = reporter.runs().at(saved);
+    RunLog run = reporter.runs().at(saved);
+    run.steps = lastSteps;
+    bool isHeldBack = false;
     // Ahead of the store, which may have no room left.
-    const auto unsaved = whyRefused([&] {
-        if (out) saveTrained(*out, job.projectAsTrained(saved), run);
-    });
+    const auto unsaved = whyRefused([&] { isHeldBack = out && !saveTrained(*out, job.projectAsTrained(saved), run); });
     if (unsaved) std::cerr << "mantissa: " << *unsaved << '\n';
     job.finish();
     warn();
@@ -137,7 +147,7 @@ int carryOut(const TrainingRequest& request, const Options& options, std::option
     if (unsaved)
         throw std::runtime_error(text("the model was not saved. For its weights, run `mantissa export ", run.info.id,
                                       " --out OTHER.mantissa`."));
-    return statusAfter(reporter.runs(), request);
+    return std::max(statusAfter(reporter.runs(), request), isHeldBack ? 1 : 0);
 }
 
 }  // namespace mantissa::cli

@@ -4,6 +4,7 @@
 #include "engine/files/json.h"
 #include "engine/files/project_file.h"
 #include "engine/files/project_json.h"
+#include "engine/training/learning_rate.h"
 
 namespace mantissa {
 namespace {
@@ -36,6 +37,18 @@ std::optional<Project> projectAt(const Path& path) {
     return project;
 }
 
+/// Keras has no rate_changes, so it goes on at the rate that they have led to.
+Project withPresentRate(Project project, int64_t stepsPerEpoch) {
+    Recipe recipe = project.recipe;
+    if (stepsPerEpoch == 0 || recipe.rateChanges.empty() || !project.optimizerState ||
+        !optimizerSettings(recipe.optimizer).value("learning_rate").isNumber())
+        return project;
+    recipe.warmupSteps = 0;
+    project.recipe.optimizer.config["learning_rate"] =
+        LearningRate(recipe, stepsPerEpoch).at(project.optimizerState->iterations);
+    return project;
+}
+
 }  // namespace
 
 bool ModelOutput::isNameForAModel(const Path& path) {
@@ -60,8 +73,9 @@ ModelOutput::ModelOutput(const Path& path, const Project& project, const std::ve
     }
 }
 
-std::vector<std::string> ModelOutput::save(const Project& project) const {
-    if (kind_ == FileKind::KerasModel) return saveKerasModel(project, project.variants.front(), path());
+std::vector<std::string> ModelOutput::save(const Project& project, int64_t stepsPerEpoch) const {
+    if (kind_ == FileKind::KerasModel)
+        return saveKerasModel(withPresentRate(project, stepsPerEpoch), project.variants.front(), path());
     if (kind_ == FileKind::Project) {
         saveProject(project, path());
         return {};

@@ -17,8 +17,9 @@ public:
     const Path& path() const { return file_.path(); }
     bool exists() const { return file_.exists(); }
 
-    /// Returns what the user should know about the file.
-    std::vector<std::string> save(const Project& project) const;
+    /// Returns what the user should know about the file. `stepsPerEpoch`, where it is known, tells how far the
+    /// project's rate_changes have got.
+    std::vector<std::string> save(const Project& project, int64_t stepsPerEpoch = 0) const;
 
 private:
     FileKind kind_;

@@ -134,11 +134,14 @@ PredictionReport predict(PredictionRequest request, Backend& backend) {
 
     const InferenceRows rows = openForInference(project, request.cancelled);
     if (rows.graph) project.graph = *rows.graph;
+    project.optimizerState.reset();  // It plays no part, so it needs no notice.
     PredictionReport report{.notices = noticesOf(project)};
     report.notices.insert(report.notices.end(), rows.notices.begin(), rows.notices.end());
     const std::vector<std::string>& classes = project.data.coding ? project.data.coding->classes : project.data.classes;
     if (!isTable && !classes.empty())
         report.notices.push_back(text("The classes are, in order: ", joined(classes), '.'));
+    if (project.data.task == DataTask::Reconstruction && project.data.coding && project.data.standardize)
+        report.notices.emplace_back("The answers are the features in order, standardised as the model's inputs are.");
     Predictor predictor(request, rows, backend);
     const MakePredictions make = [&](const UsePredictions& use) { predictor.run(use, report); };
     isTable ? writePredictionTable(file, project, rows.nameKind, make) : writePredictionArrays(file, make);

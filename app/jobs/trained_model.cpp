@@ -1,5 +1,8 @@
 #include "app/jobs/trained_model.h"
 
+#include <cmath>
+
+#include "app/jobs/fingerprints.h"
 #include "engine/data/trained_coding.h"
 #include "engine/files/project_json.h"
 #include "engine/store/packing.h"
@@ -57,18 +60,42 @@ Project trainedProjectOf(Store& store, int64_t run) {
         project.openedFrom = inputFilesOf(store, run);
         TrainingState state = stateIn(unpackBackup(stored.facts, stored.tensors), project);
         project = withTraining(std::move(project), std::move(state));
-        // Runs of the first release kept neither a digest of their data nor its coding.
-        if (launchIn(launch).value_or(Launch{}).dataDigest) return project;
-        if (const auto fault = whyRefused([&] { recoverCoding(project); }))
-            project.notes.push_back("The run did not keep how its data was encoded, and the data cannot be read: " +
+        if (const auto fault = recoverCodingOfRun(project, launchIn(launch).value_or(Launch{}))) {
+            project.notes.push_back("The run did not keep how its data was encoded, so the model does not know: " +
                                     *fault);
+            project.data.path.clear();  // Or a coding would be worked out from it later.
+        }
         return project;
     });
 }
 
-bool hasTrainedWell(const EndRecord& end) {
+std::optional<std::string> recoverCodingOfRun(Project& project, const Launch& launch) {
+    if (launch.dataDigest || project.data.hasCoding() ||
+        (kindOf(project.data) == DataKind::ArrayFiles && (project.data.generator || project.data.path.has_extension())))
+        return std::nullopt;
+    return whyRefused([&] {
+        const OpenedData data = openData(project, makeTask(project.graph, project.recipe).objectives);
+        if (!launch.firstBatchDigest.empty() &&
+            launch.firstBatchDigest != digestOfFirstBatch(*data.source, data.source->training(1)))
+            refuse(project.data.source(), " has changed since.");
+        project.data = withCoding(project.data, data);
+    });
+}
+
+bool hasTrainedWell(const RunLog& run) {
+    const EndRecord& end = run.tally;
     if (end.status == RunStatus::Failed) return false;
-    return end.steps > end.skippedSteps || (end.status == RunStatus::Finished && end.steps == 0);
+    if (end.steps == end.skippedSteps) return end.steps == 0 && end.status == RunStatus::Finished;
+    const auto last = std::span(run.steps).last(std::min<size_t>(run.steps.size(), kLastStepsJudged));
+    const bool hasDiverged =
+        !last.empty() && std::ranges::none_of(last, [](const StepRecord& step) { return std::isfinite(step.loss); });
+    return !hasDiverged && (run.validations.empty() || std::isfinite(run.validations.back().metrics.front().value));
+}
+
+RunLog endOf(Store& store, int64_t run) {
+    RunLog log = store.summary(run);
+    log.steps = store.loadFrom(run, log.tally.steps - kLastStepsJudged + 1).steps;
+    return log;
 }
 
 }  // namespace mantissa

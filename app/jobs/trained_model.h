@@ -22,7 +22,17 @@ Project withTraining(Project project, TrainingState state);
 /// From the run's backup. It needs neither the run's data nor its starting weights. Throws InputError.
 Project trainedProjectOf(Store& store, int64_t run);
 
-/// Whether a run that ended so has left weights worth keeping in place of earlier ones.
-bool hasTrainedWell(const EndRecord& end);
+/// For a run of the first release, which kept no coding: works it out from the run's data, if that is as it was. Else
+/// says why it cannot.
+std::optional<std::string> recoverCodingOfRun(Project& project, const Launch& launch);
+
+/// So many of a run's last steps tell how it ended.
+inline constexpr int64_t kLastStepsJudged = 3;
+
+/// Whether its weights are worth keeping in place of earlier ones: it has not failed, skipped every step or diverged.
+/// The log needs only its last steps and its last validation.
+bool hasTrainedWell(const RunLog& run);
+/// Such a log.
+RunLog endOf(Store& store, int64_t run);
 
 }  // namespace mantissa

@@ -110,6 +110,8 @@ void TrainingJob::noteDepartures() {
                                              {},
                                              {},
                                              Change{.data = dataDigest_}}});
+    if (projectAsRun().data.hasCoding() && !asked_.data.hasCoding())
+        data_.notices.emplace_back("The run did not keep how its data was encoded, so this data decides that anew.");
     for (const std::string& notice : data_.notices)
         announcements_.push_back({0, EventRecord{latestStep_, "", "", notice}});
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "app/jobs/fingerprints.h"
-#include "engine/data/trained_coding.h"
+#include "app/jobs/trained_model.h"
 #include "engine/files/project_file.h"
 #include "engine/files/project_json.h"
 #include "engine/store/packing.h"
@@ -175,8 +175,7 @@ void setForkPolicies(TrainingRequest& request, const Policies& policies) {
 
 void moveData(TrainingRequest& request, const DataSpec& source) {
     Project& project = request.project;
-    // Runs of the first release kept no coding. Where their data has gone, it is most likely this that it has become.
-    if (!project.weights->empty()) whyRefused([&] { recoverCoding(project); });
+    if (request.earlier) recoverCodingOfRun(project, *request.earlier);
     DataSpec& data = project.data;
     std::tie(data.path, data.generator) = std::tie(source.path, source.generator);
     if (std::error_code ignored; !data.validationPath.empty() && !std::filesystem::exists(data.validationPath, ignored))

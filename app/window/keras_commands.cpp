@@ -43,7 +43,7 @@ void KerasCommands::exportModel() {
     if (path.empty()) return;
     disk_.run([this, load, path] {
         const ChosenModel model = load();
-        return [this, model, path, notes = ModelOutput(path, model.project).save(model.project)] {
+        return [this, model, path, notes = ModelOutput(path, model.project).save(model.project, model.stepsPerEpoch)] {
             report(path, model, notes);
         };
     });

@@ -12,6 +12,7 @@ struct ChosenModel {
     QString weights;
     /// Why they are not those that the user may expect. Empty if they are.
     QString caveat{};
+    int64_t stepsPerEpoch = 0;  // Of the run that trained it, if one did.
 };
 
 /// Knows which runs have trained the open project, so that what leaves the window has their weights.

@@ -54,7 +54,7 @@ const KnownFormat* formatNamedBy(const Path& path) {
         {"a JSON file", {".json", ".jsonl"}},
         {"a web page", {".html", ".htm"}},
         {"a PDF document", {".pdf"}},
-        {"a picture", {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".svg"}},
+        {"a picture", {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".svg", ".ppm", ".pgm"}},
         {"a database", {".sqlite", ".sqlite3", ".db"}},
         {"a compressed file", {".gz"}},
         {"a packed archive", {".zip", ".tar", ".tgz", ".7z", ".xz", ".bz2"}, true},
@@ -75,7 +75,7 @@ const KnownFormat* formatNamedBy(const Path& path) {
 
 /// Empty if the file cannot be read.
 std::string headOf(const Path& path) {
-    std::string head(256, '\0');
+    std::string head(size_t{1} << 20U, '\0');  // Room for the widest table's header.
     return whyRefused([&] { head.resize(streamFile(path)(head)); }) ? "" : head;
 }
 
@@ -117,13 +117,22 @@ FileKind kindOfArrays(const std::vector<std::string>& names) {
 std::optional<FileKind> kindOfFile(const Path& path) {
     static const std::vector<std::pair<QRegularExpression, FileKind>> signatures{
         {QRegularExpression("^SQLite format 3"), FileKind::Store},
-        {QRegularExpression("^%PDF-"), FileKind::Pdf},
-        {QRegularExpression(R"(^\x89PNG)"), FileKind::Png},
-        {QRegularExpression(R"((?i)^\s*<(!doctype html|html))"), FileKind::WebPage},
-        {QRegularExpression(R"(^(run[,\t]variant[,\t]step[,\t]|\{"run": \d+, "variant": ))"), FileKind::Log},
-        {QRegularExpression(R"(^(line|row|file)[,\t]"?predicted_)"), FileKind::PredictionTable},
+        // Qt writes a PDF's producer in UTF-16, and a PNG's texts ahead of its pixels.
+        {QRegularExpression(R"((?s)^%PDF-.{0,4000}/Producer \(\xFE\xFF\0Q\0t\0 )"), FileKind::Pdf},
+        {QRegularExpression(R"((?s)^\x89PNG.{0,4000}Software\0Mantissa)"), FileKind::Png},
+        {QRegularExpression("^<!DOCTYPE html>\n<html lang='en'><head><meta charset='utf-8'><meta name='viewport'"),
+         FileKind::WebPage},
+        // A table that has gained a column, or has been through a spreadsheet, is its user's.
+        {QRegularExpression(
+             R"(^run[,\t]variant[,\t]step[,\t][^\n]*[,\t](event|lost_updates|name|advice|updates_not_finite)\n)"),
+         FileKind::Log},
+        {QRegularExpression(R"(^\{"run": \d+, "variant": )"), FileKind::Log},
+        {QRegularExpression(
+             R"re(^(line|row|file)([,\t]("(predicted|probability)_([^"]|"")*+"|(predicted|probability)_[^,\t\r\n]*+))++\n)re"),
+         FileKind::PredictionTable},
         {QRegularExpression(R"(^(series,step,value|layer,step,\w+|exponent,count)\n)"), FileKind::PlotTable},
         {QRegularExpression(R"((?s)^.{20,30}brain\.Event:2)"), FileKind::TensorBoardEvents}};
+    constexpr size_t kLatestStartOfJson = 256;
     const std::string head = headOf(path);
     const QString letters = QString::fromLatin1(QByteArrayView(head));
     for (const auto& [signature, kind] : signatures) {
@@ -133,7 +142,7 @@ std::optional<FileKind> kindOfFile(const Path& path) {
     whyRefused([&] {
         if (head.starts_with("PK")) {
             kind = kindOfArchive(path);
-        } else if (head.find('{') != std::string::npos && isProjectJson(readAll(streamFile(path), kMaxJsonBytes))) {
+        } else if (head.find('{') < kLatestStartOfJson && isProjectJson(readAll(streamFile(path), kMaxJsonBytes))) {
             kind = FileKind::Project;
         }
     });
@@ -145,6 +154,10 @@ std::string describeFile(const Path& path) {
     if (std::string foreign = foreignContentOf(path); !foreign.empty()) return foreign;
     const KnownFormat* const format = formatNamedBy(path);
     return format == nullptr ? "" : format->description;
+}
+
+bool isNamedAsPicture(const Path& path) {
+    return formatNamedBy(path) == formatNamedBy("a.png");
 }
 
 bool hasKnownExtension(const Path& path) {

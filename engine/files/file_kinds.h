@@ -8,7 +8,8 @@
 
 namespace mantissa {
 
-/// What Mantissa writes. A table or an archive of the user's own is none of these.
+/// What Mantissa writes. Projects, Keras models and weights count whoever wrote them, but a user's own table,
+/// archive, picture or document is none of these.
 enum class FileKind {
     Project,
     KerasModel,
@@ -38,6 +39,7 @@ FileKind kindOfArrays(const std::vector<std::string>& names);
 /// "a PyTorch file": by its content, or else by its extension. Empty if neither tells.
 std::string describeFile(const Path& path);
 
+bool isNamedAsPicture(const Path& path);
 /// Whether the name ends in the extension of some well-known format.
 bool hasKnownExtension(const Path& path);
 /// Throws an InputError if that format is not one that `kind` is written in.

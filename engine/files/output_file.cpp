@@ -37,6 +37,16 @@ bool liesInFolder(const Path& file, const Path& folder) {
     return false;
 }
 
+bool wouldJoinImages(const Path& picture, const Path& folder) {
+    const Path beside = resolvedPath(picture).parent_path(), top = resolvedPath(folder);
+    std::error_code ignored;
+    if (!std::filesystem::is_directory(top, ignored)) return false;
+    const Path way = beside.lexically_relative(top);
+    if (way.empty() || *way.begin() == "..") return false;
+    return std::ranges::any_of(std::filesystem::directory_iterator(beside, ignored),
+                               [](const auto& entry) { return isNamedAsPicture(entry.path()); });
+}
+
 /// SQLite's journals, and the file that running runs lock.
 bool belongsToAStore(const Path& path, const std::vector<Path>& inputs) {
     const std::string name = resolvedPath(path).string();
@@ -72,12 +82,16 @@ bool OutputFile::exists() const {
 
 void OutputFile::check() const {
     within(path_.string(), [&] {
-        requireWritableFile(path_.empty() ? path_ : resolvedPath(path_));
+        requireWritableFile(path_);
+        requireWritableFile(resolvedPath(path_));
         const std::optional<FileKind> found = exists() ? kindOfFile(path_) : std::nullopt;
         for (const Path& input : inputs_) {
             // Of the files that are read from a folder, only a picture can be of a kind that is written.
-            if (isSameFile(path_, input) || (found == FileKind::Png && !input.empty() && liesInFolder(path_, input)))
+            const bool mayBeSample = kind_ == FileKind::Png && !input.empty();
+            if (isSameFile(path_, input) || (mayBeSample && exists() && liesInFolder(path_, input)))
                 refuse("the run or its project reads that file, and writing would destroy it. Name another.");
+            if (mayBeSample && wouldJoinImages(path_, input))
+                refuse("it would become one of the images of ", input.string(), ". Name another folder.");
         }
         if (found == FileKind::Store || belongsToAStore(path_, inputs_))
             refuse(

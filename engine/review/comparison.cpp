@@ -189,7 +189,8 @@ ComparedRun ComparedRun::of(RunLog log, const std::string& projectJson, const st
     });
     if (!launch) return run;
     run.knowsItsData = launch->dataDigest.has_value();
-    run.settings["data.digest"] = launch->dataDigest.value_or(launch->firstBatchDigest).substr(0, kDigitsShown);
+    run.settings["data.digest"] = launch->dataDigest.value_or(launch->firstBatchDigest).substr(0, kDigitsShown) +
+                                  (run.knowsItsData ? "" : ", of its first batch");
     if (launch->weightsDigest != digestOf(Weights{}))
         run.settings["model.weights_digest"] = launch->weightsDigest.substr(0, kDigitsShown);
     return run;

@@ -201,6 +201,7 @@ std::string previewAsPng(std::shared_ptr<const Preview> preview, const Magnifier
     sheet.paintRows(painter, {QPoint(), sheet.size()});
     painter.end();
 
+    image.setText("Software", "Mantissa");  // So that a later preview may replace it.
     QBuffer bytes;
     if (!image.save(&bytes, "PNG")) throw std::runtime_error("the picture could not be encoded.");
     return bytes.data().toStdString();

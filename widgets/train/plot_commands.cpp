@@ -32,6 +32,13 @@ bool paintInto(const QString& path, bool asPdf, QWidget* card) {
     return painter.end();
 }
 
+/// So that a later picture of ours may replace it.
+bool signPng(const QString& path) {
+    QImage picture(path, "PNG");
+    picture.setText("Software", "Mantissa");
+    return picture.save(path, "PNG");
+}
+
 void save(const PlotExport& how) {
     QFileDialog dialog(how.card, QObject::tr("Save Plot"), {}, "PNG (*.png);;PDF (*.pdf);;CSV (*.csv)");
     dialog.setAcceptMode(QFileDialog::AcceptSave);
@@ -50,8 +57,8 @@ void save(const PlotExport& how) {
         const bool asPdf = suffix == "pdf";
         OutputFile(file, asPdf ? FileKind::Pdf : FileKind::Png, filesInUse(how.card)).writeWith([&](const Path& draft) {
             const QString name = QFile::decodeName(draft.c_str());
-            if (!(how.savePicture ? how.savePicture(name, asPdf) : paintInto(name, asPdf, how.card)))
-                refuse("cannot write it.");
+            const bool isSaved = how.savePicture ? how.savePicture(name, asPdf) : paintInto(name, asPdf, how.card);
+            if (!isSaved || (!asPdf && !signPng(name))) refuse("cannot write it.");
         });
     } catch (const InputError& error) {
         how.failed(error.what());

@@ -9,6 +9,9 @@
 namespace mantissa {
 namespace {
 
+/// Fewer values may well be categories, or measurements that happen to be in order.
+constexpr size_t kFewestIds = 20;
+
 bool isAmong(const std::string& word, std::initializer_list<std::string_view> words) {
     return std::ranges::count(words, word) > 0;
 }
@@ -27,6 +30,17 @@ bool isCalledAsAnAside(const std::vector<std::string>& words) {
         return isAmong(word, {"comment", "comments", "note", "notes", "remark", "remarks", "description", "memo", "url",
                               "date", "datetime", "timestamp"});
     });
+}
+
+bool isCalledAnId(const std::vector<std::string>& words) {
+    return !words.empty() && (words.front() == "id" || isAmong(words.back(), {"id", "identifier"}));
+}
+
+/// Whether all the rows of each category stand together.
+bool isGrouped(const Column& column) {
+    std::vector<double> runs = column.values;
+    std::erase_if(runs, [](double value) { return std::isnan(value); });
+    return std::ranges::unique(runs).begin() - runs.begin() == std::ssize(column.categories);
 }
 
 bool holdsSentences(const Column& column) {
@@ -62,7 +76,6 @@ std::vector<double> distinctValues(const Column& column) {
 }
 
 void markIfIdentifier(Column& column, bool isIndex) {
-    constexpr size_t kFewestToTell = 20;
     std::vector<double> values = column.values;
     std::erase_if(values, [](double value) { return std::isnan(value); });
     if (values.empty() || !std::ranges::all_of(values, isWhole)) return;
@@ -76,11 +89,11 @@ void markIfIdentifier(Column& column, bool isIndex) {
         return;
     }
     const std::vector<std::string> words = wordsOfName(column.name);
-    const std::string first = words.empty() ? "" : words.front(), last = words.empty() ? "" : words.back();
-    const bool isMany = distinct.size() >= kFewestToTell;
+    const std::string last = words.empty() ? "" : words.back();
+    const bool isMany = distinct.size() >= kFewestIds;
     const bool isInOrder = std::ranges::is_sorted(values) || std::ranges::is_sorted(values, std::greater());
     const bool hasNoGaps = distinct.back() - distinct.front() + 1 == static_cast<double>(distinct.size());
-    const bool isCalledId = first == "id" || isAmong(last, {"id", "identifier"});
+    const bool isCalledId = isCalledAnId(words);
     const bool isCalledNumber = last.ends_with("id") || last.ends_with("#") ||
                                 isAmong(last, {"no", "nr", "num", "number", "index", "idx", "key", "row", "serial"});
     const bool identifies =
@@ -88,8 +101,10 @@ void markIfIdentifier(Column& column, bool isIndex) {
             ? isMostlyDistinct(distinct.size(), values.size()) || (isMany && isInOrder)
             : isMany && isUnique &&
                   (isCalledNumber ? isInOrder || hasNoGaps : isInOrder && hasNoGaps && std::abs(distinct.front()) <= 1);
-    if (!identifies) return;
-    column.uselessAs = "it only numbers the rows";
+    const bool areDates = isAmong(plainName(column.name), {"date", "datetime", "timestamp"}) &&
+                          isMostlyDistinct(distinct.size(), values.size());
+    if (!identifies && !areDates) return;
+    column.uselessAs = areDates ? "it holds dates" : "it only numbers the rows";
     column.mayBeUseful = true;
 }
 
@@ -101,6 +116,9 @@ void markIfFreeText(Column& column) {
     } else if (distinct > kMostCategories || (distinct >= kFewestToTell && isMostlyDistinct(distinct, filled))) {
         column.uselessAs = "it holds names, dates or free text";
         column.mayBeUseful = distinct <= kMostCategories && !isMostlyDistinct(distinct, column.values.size());
+    } else if (distinct >= kFewestIds && isCalledAnId(wordsOfName(column.name)) && isGrouped(column)) {
+        column.uselessAs = "it only tells groups of rows apart";
+        column.mayBeUseful = true;
     }
 }
 

@@ -40,6 +40,14 @@ double takeClock(QString& words) {
     return seconds;
 }
 
+/// "2018-W44" becomes a day of that week. Other words stay.
+QString withWeekAsDay(const QString& words) {
+    static const QRegularExpression kWeek(R"((?i)^(\d{4})[- ]?w(\d\d?)$)");
+    const QRegularExpressionMatch week = kWeek.match(words);
+    if (!week.hasMatch()) return words;
+    return QDate(week.captured(1).toInt(), 1, 4).addDays(7 * (week.captured(2).toInt() - 1)).toString(Qt::ISODate);
+}
+
 WrittenDate writtenDateIn(std::string_view cell) {
     constexpr size_t kLongest = 60;
     static const QRegularExpression kWeekday(R"((?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )"),
@@ -47,6 +55,7 @@ WrittenDate writtenDateIn(std::string_view cell) {
         kPart(R"((?i)\G[-/., ]*(?:(\d{1,4})(?!\d)(?:st|nd|rd|th)?|q([1-4])(?!\d)|m(\d\d?)|([a-z]+)))");
     if (cell.size() > kLongest) return {};
     QString words = QString::fromUtf8(QByteArrayView(cell)).remove(kWeekday);
+    words = withWeekAsDay(words);
     WrittenDate date{.seconds = takeClock(words)};
     if (kPlainNumber.match(words.replace(kCompact, R"(\1-\2-\3)")).hasMatch()) return {};
     for (qsizetype next = 0; next < words.size();) {
@@ -98,6 +107,18 @@ int monthCalled(const std::string& word) {
         if (QLocale::c().monthName(month).startsWith(QString::fromStdString(word), Qt::CaseInsensitive)) return month;
     }
     return 0;
+}
+
+RowTimes clockTimesIn(const Table& table, size_t column) {
+    RowTimes times;
+    for (size_t row = 0; row < table.rows(); ++row) {
+        QString words = ' ' + QString::fromUtf8(QByteArrayView(table.cell(row, column)));
+        const double seconds = takeClock(words);
+        if (!words.isEmpty()) return {};
+        times.push_back(times.empty() ? seconds
+                                      : times.back() + std::remainder(seconds - times.back(), kSecondsInADay));
+    }
+    return times;
 }
 
 std::vector<RowTimes> datesIn(const Table& table, size_t column) {

@@ -1,5 +1,6 @@
 #include "engine/data/tables/table_coder.h"
 
+#include <QString>
 #include <algorithm>
 #include <cmath>
 
@@ -8,10 +9,13 @@
 namespace mantissa {
 namespace {
 
-/// -1 for one that is not there.
+/// Or that of the one word which differs from it only in case. -1 if there is none.
 int64_t placeOf(const std::string& word, const std::vector<std::string>& words) {
-    const auto found = std::ranges::find(words, word);
-    return found == words.end() ? -1 : found - words.begin();
+    if (const auto found = std::ranges::find(words, word); found != words.end()) return found - words.begin();
+    const auto isAlike = [sought = QString::fromStdString(word)](const std::string& other) {
+        return sought.compare(QString::fromStdString(other), Qt::CaseInsensitive) == 0;
+    };
+    return std::ranges::count_if(words, isAlike) == 1 ? std::ranges::find_if(words, isAlike) - words.begin() : -1;
 }
 
 }  // namespace
@@ -83,7 +87,7 @@ Array TableCoder::inputs(std::span<const int64_t> rows) const {
     return {{std::ssize(rows), width_}, std::move(encoded)};
 }
 
-std::vector<std::string> TableCoder::notices() const {
+std::vector<std::string> TableCoder::noticesFor(std::span<const int64_t> rows) const {
     std::vector<std::string> all, counts;
     int64_t missing = 0;
     for (const auto& [column, places] : sources_) {
@@ -94,8 +98,10 @@ std::vector<std::string> TableCoder::notices() const {
         if (!unknown.empty())
             all.push_back(text("Under '", column->name,
                                "', these were not seen in training, and count as missing: ", someOf(unknown), '.'));
-        if (column->missing > 0) counts.push_back(text(column->missing, " under '", column->name, '\''));
-        missing += column->missing;
+        const auto own =
+            std::ranges::count_if(rows, [&values = column->values](int64_t row) { return std::isnan(values[row]); });
+        if (own > 0) counts.push_back(text(own, " under '", column->name, '\''));
+        missing += own;
     }
     if (missing > 0)
         all.push_back(text("Filled in ", counted(missing, "missing cell"), " (", someOf(counts),

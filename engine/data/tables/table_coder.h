@@ -19,8 +19,8 @@ public:
 
     Array inputs(std::span<const int64_t> rows) const;
     Array targets(std::span<const int64_t> rows) const;
-    /// Which categories the coding lacks, and how many cells are missing and are filled in.
-    std::vector<std::string> notices() const;
+    /// Which categories the coding lacks, and how many cells of these rows are missing and are filled in.
+    std::vector<std::string> noticesFor(std::span<const int64_t> rows) const;
 
 private:
     struct Source {

@@ -212,7 +212,9 @@ DataFiles encodeTable(const DataSpec& spec, const Table& table, const std::vecto
         }
         coding.features = featureCodings(columns, roles, spec, rows, files.notices);
         const TableCoder coder(coding, spec.standardize, table, columns);
-        std::ranges::move(coder.notices(), std::back_inserter(files.notices));
+        std::vector<int64_t> used = rows.training;
+        used.insert(used.end(), rows.validation.begin(), rows.validation.end());
+        std::ranges::move(coder.noticesFor(used), std::back_inserter(files.notices));
         files.rows = encodeRows(coder, rows.training, target != nullptr);
         files.heldOut = encodeRows(coder, rows.validation, target != nullptr);
         for (const int64_t row : rows.training) files.lines.push_back(table.line(row));
@@ -236,7 +238,7 @@ CodedTable::CodedTable(const Path& path, const DataSpec& spec, Use use)
     const Column* const target = withTargets ? &columns_[ColumnIndex(columns_).at(coding_.target)] : nullptr;
     rows_ = spec.task == DataTask::Forecast ? rowsInTime(table_, columns_, coding_.target, notices_)
                                             : rowsWithTarget(table_, target, notices_);
-    std::ranges::move(coder_.notices(), std::back_inserter(notices_));
+    std::ranges::move(coder_.noticesFor(rows_), std::back_inserter(notices_));
 }
 
 }  // namespace mantissa

@@ -84,6 +84,8 @@ std::vector<TimeColumn> timeColumnsOf(const Table& table, const std::vector<Colu
         const bool isCalledDate = isCalled(column, {"date", "datetime", "timestamp", "unix", "ds", "ts"});
         if (std::vector<RowTimes> readings = datesIn(table, i); !readings.empty()) {
             dates.push_back({column.name, std::move(readings)});
+        } else if (RowTimes clock = clockTimesIn(table, i); !clock.empty()) {
+            numbers.push_back({column.name, {std::move(clock)}, false});
         } else if (liesBetween(column, kFirstYear, kLastYear) &&
                    (i == 0 || isCalledDate || isCalled(column, {"year", "yr"}))) {
             numbers.push_back(calendarOf(column, columns));
@@ -147,6 +149,12 @@ std::vector<int64_t> rowsInTime(const Table& table, const std::vector<Column>& c
                               "two ways. Sort the rows first.");
         return rows;
     }
+    const auto unread = std::ranges::find_if(columns, [](const Column& column) {
+        return column.isText && isCalled(column, {"date", "datetime", "timestamp", "time"});
+    });
+    if (unread != columns.end())
+        notices.push_back(text("The order of the dates under '", unread->name,
+                               "' cannot be told, so the oldest row is taken to be the first."));
     return rows;
 }
 

@@ -9,6 +9,7 @@
 #include "engine/files/keras/hdf5_file.h"
 #include "engine/files/keras/keras_coding.h"
 #include "engine/files/keras/keras_optimizer.h"
+#include "engine/files/output_file.h"
 #include "engine/files/zip_archive.h"
 
 namespace mantissa {
@@ -58,8 +59,8 @@ void addTraining(const Project& project, const Variant& variant, bool narrowRang
 }  // namespace
 
 std::vector<std::string> saveKerasModel(const Project& project, const Variant& variant, const Path& path) {
-    return within(path.string(), [&] {
-        ExportNotes notes;
+    ExportNotes notes;
+    OutputFile(path, FileKind::KerasModel, project.inputFiles()).writeWith([&](const Path& draft) {
         const std::optional<InputScaling> scaling = inputScalingFor(project.graph, project.data);
         Project scaled = project;
         Policies policies = variant.policies;
@@ -78,9 +79,9 @@ std::vector<std::string> saveKerasModel(const Project& project, const Variant& v
         const Config coding = writeKerasCoding(project.data, project.graph, scaling);
         std::vector<ZipEntry> entries{{"metadata.json", metadata(coding)}, {"config.json", writeJson(graph.model)}};
         entries.push_back({"model.weights.h5", hdf5Image(file)});
-        saveZip(path, entries);
-        return sentencesOf(notes);
+        saveZip(draft, entries);
     });
+    return sentencesOf(notes);
 }
 
 void requireExportable(const Project& project, const Variant& variant) {
