@@ -1,4 +1,5 @@
 #include <zlib.h>
+#include <numeric>
 
 #include "engine/data/dataset.h"
 #include "engine/data/inference_rows.h"
@@ -54,6 +55,17 @@ private Q_SLOTS:
         QCOMPARE(read(npy("'>f4'", "(2,)", "\x3F\x80\0\0\xC0\0\0\0"s)), wanted);
         QCOMPARE(read(npy("'|b1'", "(2,)", "\1\0"s)), (std::vector<double>{1, 0}));
         QCOMPARE(read(npy("'|u1'", "(2, 3)", "\1\4\2\5\3\6", true)), (std::vector<double>{1, 2, 3, 4, 5, 6}));
+    }
+
+    void anArrayIsReadSomeRowsAtATime() {
+        for (const std::string& bytes :
+             {npy("'|u1'", "(3, 2)", "\1\2\3\4\5\6"), npy("'|u1'", "(3, 2)", "\1\3\5\2\4\6", true)}) {
+            ArrayReader reader(folder_.write("a.npy", bytes));
+            QCOMPARE(valuesOf(reader.next(2)), (std::vector<double>{1, 2, 3, 4}));
+            QCOMPARE(valuesOf(reader.next(1)), (std::vector<double>{5, 6}));
+        }
+        ArrayReader overlong(folder_.write("a.npy", npy("'|u1'", "(1, 2)", "\1\2\3")));
+        VERIFY_CONTAINS(refusalOf([&] { overlong.next(1); }), "a.npy: it holds more values");
     }
 
     void arraysThatAreNotPlainNumbersAreRefused() {
@@ -135,7 +147,13 @@ private Q_SLOTS:
         for (const auto& [name, bytes] : files) {
             for (size_t length = 0; length < bytes.size(); ++length) {
                 const Path path = folder_.write(name, bytes.substr(0, length));
-                VERIFY_CONTAINS(refusalOf([&] { openForInference({.graph = graph_, .data = {path}}); }),
+                VERIFY_CONTAINS(refusalOf([&] {
+                                    std::vector<std::string> notices;
+                                    const RowSet set = openForInference({.graph = graph_, .data = {path}}).sets.at(0);
+                                    std::vector<int64_t> rows(set.count);
+                                    std::iota(rows.begin(), rows.end(), 0);
+                                    set.read(rows, notices);
+                                }),
                                 QString::fromStdString(name));
             }
         }

@@ -34,7 +34,7 @@ class OutputsTest : public QObject, InFolder {
 
     /// Another name for the same file, which ends as the command would like.
     std::string disguised(const std::string& name, const std::string& extension, std::mt19937& random) const {
-        const std::string link = "link" + extension;
+        std::string link = "link" + extension;
         switch (random() % 5) {
             case 0: return path(name).string();
             case 1: return "pictures/../" + name;

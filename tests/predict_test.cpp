@@ -95,6 +95,15 @@ private Q_SLOTS:
         QCOMPARE(valuesOf(loadNpz(path("p.npz")).at(0).array), (std::vector<double>{2, 4, 6}));
     }
 
+    void aNestedModelsAnswersAreNotTakenForWeights() {
+        saveModel(chain({1}, {{"block/dense", "Dense", {{"units", 1}}}}));
+        saveNpz(path("a.npz"), {{"x", arrayOf({1, 1}, {1})}});
+        VERIFY_RUNS("train m.mantissa --steps 0 --save w.npz");
+        for (int time = 0; time < 2; ++time) VERIFY_RUNS("predict m.mantissa --data a.npz --out p.npz");
+        VERIFY_REFUSED("predict m.mantissa --data a.npz --out w.npz", "an archive of weights");
+        VERIFY_REFUSED("train m.mantissa --steps 0 --save p.npz", "an archive of results");
+    }
+
     void predictionsThatAreNotFiniteAreAFailure() {
         saveModel(chain({1}, {{"large", "Rescaling", {{"scale", 1000}}}, {"small", "Rescaling", {{"scale", 0.001}}}}));
         saveNpz(path("a.npz"), {{"x", arrayOf({3, 1}, {1, 100, 200})}});
@@ -109,7 +118,7 @@ private Q_SLOTS:
         VERIFY_CONTAINS(errors_, "the data for x holds NaN");
     }
 
-    void neitherPicturesNorAnswersAreAllHeldInMemory() {
+    void neitherInputsNorAnswersAreAllHeldInMemory() {
         constexpr int kPictures = 100, kSide = 512;
         constexpr int64_t kKilobytes = int64_t{kPictures} * kSide * kSide * 3 * sizeof(float) / 1024;
         saveModel(chain({kSide, kSide, 3}, {{"same", "Rescaling", {{"scale", 1}}}}));
@@ -125,11 +134,14 @@ private Q_SLOTS:
         writePictures(path("few"), 2, {"red"});
         const int64_t ofFew = peakFor("few"), ofMany = peakFor("many");
         QVERIFY(std::filesystem::file_size(path("p.npz")) / 1024 >= kKilobytes);
+        std::filesystem::rename(path("p.npz"), path("many.npz"));
+        const int64_t ofArrays = peakFor("many.npz");
 #if defined(__SANITIZE_ADDRESS__)
         QSKIP("The sanitizer holds on to freed memory.");
 #endif
-        QVERIFY2(ofFew > 0 && ofMany > 0 && ofMany - ofFew < kKilobytes / 4,
-                 qPrintable(QString("%1, %2").arg(ofFew).arg(ofMany)));
+        for (const int64_t peak : {ofMany, ofArrays})
+            QVERIFY2(ofFew > 0 && peak > 0 && peak - ofFew < kKilobytes / 4,
+                     qPrintable(QString("%1, %2").arg(ofFew).arg(peak)));
     }
 };
 

@@ -47,10 +47,10 @@ void roundFile(const Path& data, const Target& target, const Options& options) {
         extensionOf(data) == ".npz" ? loadNpz(data) : std::vector<NamedArray>{{data.stem().string(), loadArray(data)}};
     std::vector<std::string> names(arrays.size());
     std::ranges::transform(arrays, names.begin(), &NamedArray::name);
-    const OutputFile out(options.out, kindOfArrays(names), {data});
-    for (NamedArray& each : arrays) each.array = target.apply(each);
     // Rounded weights keep the coding of their data, which is in the archive's comment.
     const std::string comment = extensionOf(data) == ".npz" ? ZipReader(data, "an archive").comment() : "";
+    const OutputFile out(options.out, kindOfArrays(names, comment), {data});
+    for (NamedArray& each : arrays) each.array = target.apply(each);
     out.writeWith([&](const Path& draft) { saveNpz(draft, arrays, comment); });
     for (const auto& [name, array] : arrays) {
         const JsonFields fields{{"array", name}, {"shape", Value::List(array.shape.begin(), array.shape.end())}};

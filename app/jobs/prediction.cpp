@@ -125,12 +125,11 @@ void setDataToPredict(Project& project, const DataSpec& source) {
 
 PredictionReport predict(PredictionRequest request, Backend& backend) {
     Project& project = request.project;
-    std::vector<std::string> outputs(project.graph.outputs.size());
-    std::ranges::transform(project.graph.outputs, outputs.begin(), &Output::name);
     const bool isTable =
         separatorFor(request.out) == '\t' || extensionOf(request.out) == ".csv" || extensionOf(request.out) == ".txt";
     std::ranges::move(project.inputFiles(), std::back_inserter(request.alsoRead));
-    const OutputFile file(request.out, isTable ? FileKind::PredictionTable : kindOfArrays(outputs), request.alsoRead);
+    const OutputFile file(request.out, isTable ? FileKind::PredictionTable : FileKind::ComputedArrays,
+                          request.alsoRead);
 
     const InferenceRows rows = openForInference(project, request.cancelled);
     if (rows.graph) project.graph = *rows.graph;

@@ -47,7 +47,9 @@ private:
     void require(bool holds) const {
         if (!holds) refuse(archive_.string(), ": cannot write it: ", file_.errorString().toStdString(), ".");
     }
-    void write(std::string_view bytes) { require(file_.write(bytes.data(), std::ssize(bytes)) == std::ssize(bytes)); }
+    void write(std::string_view bytes) {
+        require(file_.write(bytes.data(), static_cast<qint64>(bytes.size())) == std::ssize(bytes));
+    }
 
     Path archive_;
     std::string name_;
@@ -147,7 +149,7 @@ void writePredictionArrays(const OutputFile& file, const MakePredictions& make) 
     });
     std::vector<ZipEntry> entries(arrays.size());
     std::ranges::transform(arrays, entries.begin(), &GrowingArray::finish);
-    file.writeWith([&](const Path& draft) { saveZip(draft, entries); });
+    file.writeWith([&](const Path& draft) { saveZip(draft, entries, kPredictionsComment); });
 }
 
 void writePredictionTable(const OutputFile& file, const Project& project, const std::string& nameKind,

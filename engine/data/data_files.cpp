@@ -2,7 +2,6 @@
 
 #include "engine/data/generated.h"
 #include "engine/data/text/corpus.h"
-#include "engine/files/array_files.h"
 #include "engine/files/file_kinds.h"
 
 namespace mantissa {
@@ -34,11 +33,13 @@ std::vector<Path> inputFilesAt(const Path& path) {
     return files;
 }
 
-Array loadInputFile(const Path& path) {
+/// `read` is loadArray(), or the like.
+template <class Read>
+auto readInputFile(const Path& path, const Read& read) {
     const std::string extension = extensionOf(path);
     const bool isWorkbook = extension == ".xlsx" || extension == ".xls" || extension == ".ods";
     try {
-        return loadArray(path);
+        return read(path);
     } catch (const InputError&) {
         within(path.string(), [&] {
             refuseIfForeign(path, isWorkbook ? "Save its sheet as \"CSV UTF-8\"."
@@ -50,7 +51,7 @@ Array loadInputFile(const Path& path) {
 
 Arrays loadWithLabels(const Path& path) {
     Arrays arrays;
-    arrays["x"] = loadInputFile(path);
+    arrays["x"] = readInputFile(path, loadArray);
     if (const Path labels = labelsOf(path); !labels.empty()) arrays["y"] = loadArray(labels);
     return arrays;
 }
@@ -144,24 +145,29 @@ DataFiles loadDataFiles(const DataSpec& spec, const std::set<std::string>& names
     return {loadWithLabels(files.front()), files.size() > 1 ? loadWithLabels(files.back()) : Arrays{}};
 }
 
-std::vector<InputSet> loadInputSets(const DataSpec& spec, const std::vector<std::string>& inputs) {
+std::vector<InputSet> openInputSets(const DataSpec& spec, const std::vector<std::string>& inputs) {
     std::vector<InputSet> sets;
-    if (spec.generator) return {{"x", {{"x", generate(*spec.generator).at("x")}}}};
     if (extensionOf(spec.path) != ".npz") {
         for (const Path& file : inputFilesAt(spec.path))
-            sets.emplace_back(InputSet{file.filename().string(), {}}).arrays["x"] = loadInputFile(file);
+            sets.push_back({file.filename().string(),
+                            {{"x", readInputFile(file, [](const Path& path) { return ArrayReader(path); })}}});
         return sets;
     }
     std::vector<std::string> names;
     loadNpz(spec.path, [&](const std::string& name) { return names.push_back(name), false; });
-    for (const std::string& wanted :
-         inputs.size() == 1 ? inputArraysAmong(names, spec, inputs[0]) : std::vector<std::string>{}) {
-        sets.emplace_back(InputSet{wanted, {}}).arrays["x"] =
-            std::move(loadNpz(spec.path, [&](const std::string& name) { return name == wanted; }).at(0).array);
+    if (inputs.size() == 1) {
+        for (const std::string& name : inputArraysAmong(names, spec, inputs[0]))
+            sets.push_back({name, {{"x", ArrayReader(spec.path, name)}}});
     }
     if (!sets.empty()) return sets;
-    DataFiles files = loadArchive({.path = spec.path}, {inputs.begin(), inputs.end()});
-    sets.push_back({"", std::move(files.rows), files.unread});
+    InputSet& set = sets.emplace_back();
+    for (const std::string& name : names) {
+        if (std::ranges::count(inputs, name) > 0) {
+            set.arrays.emplace(name, ArrayReader(spec.path, name));
+        } else {
+            set.unread.push_back(name);
+        }
+    }
     return sets;
 }
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "engine/data/row_order.h"
+#include "engine/files/array_files.h"
 #include "engine/files/data_spec.h"
 #include "engine/support/cancelled.h"
 
@@ -35,12 +36,12 @@ DataFiles loadDataFiles(const DataSpec& spec, const std::set<std::string>& names
 /// Inputs that go together, such as a test set's.
 struct InputSet {
     std::string name;
-    Arrays arrays;
+    std::map<std::string, ArrayReader> arrays{};
     std::vector<std::string> unread{};
 };
 
-/// For inference: the inputs of the training set, and of any validation and test sets. `inputs` are the model's.
-std::vector<InputSet> loadInputSets(const DataSpec& spec, const std::vector<std::string>& inputs);
+/// For inference: the inputs of a file's training set, and of any validation and test sets. `inputs` are the model's.
+std::vector<InputSet> openInputSets(const DataSpec& spec, const std::vector<std::string>& inputs);
 
 /// Those that loadDataFiles() reads for an IDX or .npy file, or a folder of IDX files.
 std::vector<Path> arrayFilesAt(const Path& path);

@@ -1,6 +1,7 @@
 #include "engine/data/inference_rows.h"
 
 #include "engine/data/dataset.h"
+#include "engine/data/generated.h"
 #include "engine/data/images/image_folder.h"
 #include "engine/data/matching.h"
 #include "engine/data/tables/forecast.h"
@@ -90,6 +91,7 @@ InferenceRows rowsOfTable(const Project& project) {
         spec.coding = loadTable(spec, {.input = inputWidth(lowerSound(project.graph, {}))}).coding;
         std::vector<std::string> names;
         const TableCoding coding = spec.coding.value_or(TableCoding{});
+        names.reserve(coding.features.size());
         for (const FeatureCoding& feature : coding.features) names.push_back(feature.name);
         notices.push_back(text("The model does not say which columns it was trained on, so it is given ", someOf(names),
                                spec.standardize ? ", standardised over this table." : ", as they are."));
@@ -108,26 +110,61 @@ InferenceRows rowsOfTable(const Project& project) {
     return opened;
 }
 
+/// The rows that all of a set's arrays have.
+int64_t rowsIn(const InputSet& set) {
+    const auto rowsOf = [](const auto& entry) {
+        return entry.second.shape().empty() ? 0 : entry.second.shape().front();
+    };
+    for (const auto& entry : set.arrays) {
+        if (rowsOf(entry) == 0) refuse("'", entry.first, "' has no rows.");
+        const auto& first = *set.arrays.begin();
+        if (rowsOf(entry) != rowsOf(first))
+            refuse("'", entry.first, "' has ", rowsOf(entry), " rows, but '", first.first, "' has ", rowsOf(first),
+                   ". They must be equal.");
+    }
+    return set.arrays.empty() ? 1 : rowsOf(*set.arrays.begin());  // Reading one says which arrays are missing.
+}
+
 /// One set's rows are numbered, and those of several are named as in "x_test[3]".
 InferenceRows rowsOfArrays(const Project& project) {
-    const LoweredModel model = lowerSound(project.graph, {});
-    std::vector<std::string> inputs(model.inputs.size()), described;
-    std::ranges::transform(model.inputs, inputs.begin(), &NamedTensor::name);
-    std::vector<InputSet> sets = loadInputSets(project.data, inputs);
+    const auto model = std::make_shared<const LoweredModel>(lowerSound(project.graph, {}));
+    const auto rowSet = [&](int64_t count, const std::string& name, Notices unread,
+                            std::function<Arrays(Places)> take) {
+        return RowSet{count, [=, take = std::move(take), unread = std::move(unread)](Places rows, Notices& notices) {
+                          Arrays arrays = take(rows);
+                          Notices unused = unread;
+                          const std::string place =
+                              count == std::ssize(rows) ? "" : text(", in the batch from row ", rows.front());
+                          NamedBatch named{
+                              within(project.data.source() + place,
+                                     [&] { return matchArrays(std::move(arrays), unused, project.graph, *model, {}); }),
+                              {}};
+                          const std::optional<std::string> notice =
+                              standardizeAsTrained(named.batch.inputs, project.data);
+                          if (notice && std::ranges::count(notices, *notice) == 0) notices.push_back(*notice);
+                          for (const int64_t row : rows)
+                              named.names.push_back(name.empty() ? Value(row) : Value(text(name, '[', row, ']')));
+                          return named;
+                      }};
+    };
+    if (project.data.generator) {
+        const auto all = std::make_shared<const Array>(generate(*project.data.generator).at("x"));
+        return {"row",
+                {rowSet(all->rows(), "", {}, [all](Places rows) { return Arrays{{"x", selectRows(*all, rows)}}; })}};
+    }
+    std::vector<std::string> inputs(model->inputs.size()), described;
+    std::ranges::transform(model->inputs, inputs.begin(), &NamedTensor::name);
+    const std::vector<InputSet> sets = openInputSets(project.data, inputs);
     InferenceRows opened{"row"};
-    for (InputSet& set : sets) {
-        const auto all = std::make_shared<Batch>(within(project.data.source(), [&] {
-            return matchArrays(std::move(set.arrays), set.unread, project.graph, model, {});
-        }));
-        if (const auto notice = standardizeAsTrained(all->inputs, project.data)) opened.notices = {*notice};
-        const auto read = [all, name = sets.size() > 1 ? set.name : ""](Places rows, Notices&) {
-            NamedBatch named{selectRows(*all, rows), {}};
-            for (const int64_t row : rows)
-                named.names.push_back(name.empty() ? Value(row) : Value(text(name, '[', row, ']')));
-            return named;
-        };
-        opened.sets.push_back({all->rows, read});
-        described.push_back(text(counted(all->rows, "row"), " of ", set.name));
+    for (const InputSet& set : sets) {
+        const int64_t count = within(project.data.source(), [&] { return rowsIn(set); });
+        opened.sets.push_back(
+            rowSet(count, sets.size() > 1 ? set.name : "", set.unread, [readers = set.arrays](Places rows) mutable {
+                Arrays arrays;
+                for (auto& [name, reader] : readers) arrays[name] = reader.next(std::ssize(rows));
+                return arrays;
+            }));
+        described.push_back(text(counted(count, "row"), " of ", set.name));
     }
     if (sets.size() > 1) opened.notices.push_back(text("The answers are for ", joined(described, ", then "), '.'));
     return opened;

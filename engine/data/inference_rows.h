@@ -15,7 +15,8 @@ struct NamedBatch {
 /// Rows that belong together, such as a test set's, and are encoded a batch at a time.
 struct RowSet {
     int64_t count = 0;
-    /// Those at these places. An image that turns out to be damaged is left out, and added to `notices`.
+    /// Those at these places, which follow on from the last. An image that turns out to be damaged is left out, and
+    /// added to `notices`.
     std::function<NamedBatch(std::span<const int64_t> rows, std::vector<std::string>& notices)> read{};
 };
 

@@ -5,9 +5,12 @@
 #include <QtEndian>
 #include <algorithm>
 #include <cstring>
+#include <numeric>
+#include <utility>
 
 #include "engine/files/zip_archive.h"
 #include "engine/support/error.h"
+#include "engine/training/batches.h"
 
 namespace mantissa {
 namespace {
@@ -46,12 +49,10 @@ Array readValues(const ReadBytes& read, const Shape& shape, bool bigEndian) {
             values[done + i] = static_cast<Held>(qFromUnaligned<Stored>(element));
         }
     }
-    std::array<char, 1> extra{};
-    if (read(extra) != 0) refuse("it holds more values than its header's shape of ", describe(shape), ".");
     return {shape, std::move(values)};
 }
 
-/// `type` is NumPy's code, such as "f4". Wide integers become doubles, which are exact up to 2^53.
+/// Wide integers become doubles, which are exact up to 2^53.
 Array readTyped(const ReadBytes& read, const Shape& shape, const std::string& type, bool bigEndian) {
     static const std::map<std::string, Array (*)(const ReadBytes&, const Shape&, bool)> readers{
         {"b1", readValues<uint8_t, uint8_t>},  {"u1", readValues<uint8_t, uint8_t>},
@@ -84,7 +85,7 @@ void fromColumnMajor(Array& array) {
 }
 
 /// Reads on from the fifth byte.
-Array readNpy(const ReadBytes& read) {
+ArrayHeader readNpyHeader(const ReadBytes& read) {
     constexpr size_t kLongestHeader = 1 << 16;
     const char major = take(read, 4)[2];
     const std::string lengthBytes = take(read, major == 1 ? 2 : 4).append(2, '\0');
@@ -102,16 +103,14 @@ Array readNpy(const ReadBytes& read) {
         shape.push_back(size.toLongLong(&fits));
         if (!fits) refuse("its header is damaged.");
     }
-    Array array = readTyped(read, shape, type.captured(2).toStdString(), type.captured(1) == ">");
-    if (find("'fortran_order': *True").hasMatch()) fromColumnMajor(array);
-    return array;
+    return {shape, type.captured(2).toStdString(), type.captured(1) == ">", find("'fortran_order': *True").hasMatch()};
 }
 
-Array readArray(const ReadBytes& read) {
+ArrayHeader readArrayHeader(const ReadBytes& read) {
     static const std::map<char, std::string> idxTypes{{0x08, "u1"}, {0x09, "i1"}, {0x0B, "i2"},
                                                       {0x0C, "i4"}, {0x0D, "f4"}, {0x0E, "f8"}};
     const std::string magic = take(read, 4);
-    if (kNpyMagic.starts_with(magic)) return readNpy(read);
+    if (kNpyMagic.starts_with(magic)) return readNpyHeader(read);
     if (magic[0] != 0 || magic[1] != 0 || !idxTypes.contains(magic[2])) {
         refuse(
             "this is not data that Mantissa reads. Give a .csv, .tsv, .txt, .npz, .npy or IDX file, or a folder of "
@@ -119,7 +118,24 @@ Array readArray(const ReadBytes& read) {
     }
     Shape shape(static_cast<unsigned char>(magic[3]));
     for (int64_t& size : shape) size = qFromBigEndian<uint32_t>(take(read, 4).data());
-    return readTyped(read, shape, idxTypes.at(magic[2]), true);
+    return {shape, idxTypes.at(magic[2]), true};
+}
+
+/// An archive's checksum is checked on reaching it.
+void requireEnd(const ReadBytes& read, const Shape& shape) {
+    std::array<char, 1> extra{};
+    if (read(extra) != 0) refuse("it holds more values than its header's shape of ", describe(shape), ".");
+}
+
+Array readWhole(const ReadBytes& read, const ArrayHeader& header) {
+    Array array = readTyped(read, header.shape, header.type, header.isBigEndian);
+    requireEnd(read, header.shape);
+    if (header.isColumnMajor) fromColumnMajor(array);
+    return array;
+}
+
+Array readArray(const ReadBytes& read) {
+    return readWhole(read, readArrayHeader(read));
 }
 
 }  // namespace
@@ -144,6 +160,30 @@ std::string_view rawBytesOf(const Array& array) {
 
 Array loadArray(const Path& path) {
     return within(path.string(), [&] { return readArray(streamFile(path)); });
+}
+
+ArrayReader::ArrayReader(const Path& path, const std::optional<std::string>& name)
+    : place_(name ? text(path.string(), ": array '", *name, '\'') : path.string()) {
+    within(place_, [&] {
+        read_ = name ? ZipReader(path, "a NumPy .npz file").stream(*name + ".npy") : streamFile(path);
+        header_ = readArrayHeader(read_);
+        if (header_.isColumnMajor) whole_ = readWhole(read_, header_);
+        if (!header_.shape.empty()) requireWithinLimits(withBatch(1, withoutBatch(header_.shape)));
+    });
+}
+
+Array ArrayReader::next(int64_t rows) {
+    const int64_t first = std::exchange(rowsRead_, rowsRead_ + rows);
+    if (whole_) {
+        std::vector<int64_t> places(rows);
+        std::iota(places.begin(), places.end(), first);
+        return selectRows(*whole_, places);
+    }
+    return within(place_, [&] {
+        Array part = readTyped(read_, withBatch(rows, withoutBatch(header_.shape)), header_.type, header_.isBigEndian);
+        if (rowsRead_ == header_.shape.front()) requireEnd(read_, header_.shape);
+        return part;
+    });
 }
 
 std::vector<NamedArray> loadNpz(const Path& path, const std::function<bool(const std::string&)>& wanted) {

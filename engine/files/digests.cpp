@@ -12,7 +12,7 @@ std::string digestOf(const Weights& arrays, const std::string& words) {
     hash.addData(QByteArray::fromStdString(words));
     for (const auto& entry : arrays) {
         const std::string_view bytes = rawBytesOf(entry.second);
-        hash.addData(QByteArray::fromRawData(bytes.data(), std::ssize(bytes)));
+        hash.addData(QByteArray::fromRawData(bytes.data(), static_cast<qsizetype>(bytes.size())));
     }
     return hash.result().toHex().toStdString();
 }

@@ -85,7 +85,7 @@ std::optional<FileKind> kindOfArchive(const Path& path) {
     const std::vector<std::string> names = archive.names();
     if (!std::ranges::all_of(names, [](const std::string& name) { return name.ends_with(".npy"); }))
         return std::nullopt;
-    const FileKind kind = kindOfArrays(names);
+    const FileKind kind = kindOfArrays(names, archive.comment());
     return kind == FileKind::WeightArrays || archive.wasSavedByMantissa() ? std::optional(kind) : std::nullopt;
 }
 
@@ -109,7 +109,8 @@ std::string describe(FileKind kind) {
     return traitsOf(kind).description;
 }
 
-FileKind kindOfArrays(const std::vector<std::string>& names) {
+FileKind kindOfArrays(const std::vector<std::string>& names, const std::string& comment) {
+    if (comment == kPredictionsComment) return FileKind::ComputedArrays;
     const auto isOfALayer = [](const std::string& name) { return name.find('/') != std::string::npos; };
     return std::ranges::all_of(names, isOfALayer) ? FileKind::WeightArrays : FileKind::ComputedArrays;
 }

@@ -33,8 +33,10 @@ std::string describe(FileKind kind);
 
 /// By the file's content. Empty for any other file.
 std::optional<FileKind> kindOfFile(const Path& path);
+/// The comment of an .npz file of predictions. A nested model's outputs have slashes in their names, as weights do.
+inline constexpr const char* kPredictionsComment = "Mantissa predictions";
 /// That of an .npz archive of these arrays, if Mantissa wrote it.
-FileKind kindOfArrays(const std::vector<std::string>& names);
+FileKind kindOfArrays(const std::vector<std::string>& names, const std::string& comment);
 
 /// "a PyTorch file": by its content, or else by its extension. Empty if neither tells.
 std::string describeFile(const Path& path);

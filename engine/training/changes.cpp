@@ -59,7 +59,7 @@ Policies withEdit(Policies current, const Policies& before, const Policies& afte
     return current;
 }
 
-const Policies& plannedAfter(int64_t step, const PlannedChanges& changes, size_t variant, const Policies& start) {
+Policies plannedAfter(int64_t step, const PlannedChanges& changes, size_t variant, const Policies& start) {
     for (auto change = std::make_reverse_iterator(changes.upper_bound(step)); change != changes.rend(); ++change) {
         if (change->second.policies.contains(variant)) return change->second.policies.at(variant);
     }

@@ -17,7 +17,7 @@ Policies withEdit(Policies current, const Policies& before, const Policies& afte
 using PlannedChanges = std::map<int64_t, RunChange>;
 
 /// The policies that a variant is planned to have after that step, if it begins with `start`.
-const Policies& plannedAfter(int64_t step, const PlannedChanges& changes, size_t variant, const Policies& start);
+Policies plannedAfter(int64_t step, const PlannedChanges& changes, size_t variant, const Policies& start);
 
 /// Plans these policies for after that step. Later changes keep what this one changes, unless they change it again.
 void planPolicies(int64_t step, const Policies& policies, PlannedChanges& changes, size_t variant,

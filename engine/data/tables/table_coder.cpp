@@ -51,8 +51,8 @@ TableCoder::TableCoder(const TableCoding& coding, bool standardize, const Table&
     : coding_(coding), standardize_(standardize), table_(table), columns_(columns), index_(columns) {
     for (const FeatureCoding& feature : coding.features) {
         Source& source = sources_.emplace_back(Source{&usable(feature.name, !feature.categories)});
-        for (const std::string& category : source.column->categories)
-            source.places.push_back(feature.categories ? placeOf(category, *feature.categories) : 0);
+        const std::vector<std::string> known = feature.categories.value_or(std::vector<std::string>{});
+        for (const std::string& category : source.column->categories) source.places.push_back(placeOf(category, known));
         width_ += widthOf(feature);
     }
 }

@@ -83,7 +83,7 @@ FeatureCoding codingOf(const Column& column, const std::vector<int64_t>& rows) {
 std::vector<FeatureCoding> featureCodings(const std::vector<Column>& columns, const ColumnRoles& roles,
                                           const DataSpec& spec, const RowSplit& rows,
                                           std::vector<std::string>& notices) {
-    const std::vector<FeatureCoding> trained = spec.coding.value_or(TableCoding{}).features;
+    std::vector<FeatureCoding> trained = spec.coding.value_or(TableCoding{}).features;
     const ColumnIndex index(columns);
     std::map<size_t, const FeatureCoding*> known;
     for (const FeatureCoding& feature : trained) {
