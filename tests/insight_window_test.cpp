@@ -31,6 +31,14 @@ class InsightWindowTest : public WindowDriver {
         });
     }
 
+    void fixOverflowAfterOneStep() {
+        openOverflowing();
+        click("step");
+        QTRY_COMPARE(label("causeTitle"), "Forward overflow");
+        click("fix");
+        QTRY_COMPARE(window_->runState(), RunState::Idle);
+    }
+
     int rowsIn(const QString& table) { return find<QTableView>(table)->model()->rowCount(); }
 
 private Q_SLOTS:
@@ -139,21 +147,13 @@ private Q_SLOTS:
     }
 
     void theFixWorksOnARunThatIsGoing() {
-        openOverflowing();
-        click("step");
-        QTRY_COMPARE(label("causeTitle"), "Forward overflow");
-        click("fix");
-        QTRY_COMPARE(window_->runState(), RunState::Idle);
+        fixOverflowAfterOneStep();
         QVERIFY(runs()[0].info.id == 1 && runs()[0].tally.status == RunStatus::Finished &&
                 runs()[0].steps[1].lossScale == 1024);
     }
 
     void aWidenedRunSaysSoWhereverItIsNamed() {
-        openOverflowing();
-        click("step");
-        QTRY_COMPARE(label("causeTitle"), "Forward overflow");
-        click("fix");
-        QTRY_COMPARE(window_->runState(), RunState::Idle);
+        fixOverflowAfterOneStep();
         QTRY_VERIFY(label("trainLegend").contains("mixed_float16, widened after step 1"));
         QCOMPARE(find<QComboBox>("probedVariant")->itemText(0), "fp16 (widened)");
         QVERIFY(find<StepPlot>("loss")->csv().starts_with("series,step,value\nfp16 (widened),1,"));

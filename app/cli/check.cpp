@@ -160,7 +160,7 @@ int check(const Options& options) {
     const DataFit fit = project.data.empty() ? DataFit{} : fitData(project);
     const std::optional<std::string> refusal = refusalOf(project, fit, options);
     if (!refusal) {  // Else they may be of a second try without the targets, and would call those unused.
-        for (const std::string& notice : fit.notices) std::cerr << "mantissa: " << notice << '\n';
+        printNotices(fit.notices);
     }
     printNotices(project);
 

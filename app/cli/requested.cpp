@@ -225,8 +225,10 @@ Project requestedProject(const Options& options, DataSpec* ownData) {
         std::tie(project.data.path, project.data.generator) = std::tie(proposedData.path, proposedData.generator);
     } else if (options.data && options.verb == "preview") {
         project.data = withSource(project.data, requestedSource(options));
+    } else if (options.data && options.verb == "predict") {
+        setDataToPredict(project, requestedSource(options));
     } else if (options.data) {
-        (options.verb == "predict" ? setDataToPredict : replaceData)(project, requestedSource(options));
+        replaceData(project, requestedSource(options));
     }
     project.data = withDataOptions(options, project.data);
     Recipe& recipe = project.recipe;

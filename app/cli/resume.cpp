@@ -79,7 +79,7 @@ int fork(const Options& options) {
         const Policies before = request.resumed->backups.front().policies;
         setForkPolicies(request, requestedPolicies(options, request.project.graph, before));
         addRequestedChanges(options, request.project, request.changes, step);
-        // A change at once names the fork, as --policy does.
+        // If a change takes effect from the fork's first step, the fork is named after that policy, as with --policy.
         const Policy first = plannedAfter(step, request.changes, 0, before).global;
         if (first != before.global) request.project.variants.front().name = first.name();
         return carryOut(request, options);

@@ -137,17 +137,18 @@ int carryOut(const TrainingRequest& request, const Options& options, std::option
     });
     RunLog run = reporter.runs().at(saved);
     run.steps = lastSteps;
-    bool isHeldBack = false;
+    bool keptEarlierFile = false;
     // Ahead of the store, which may have no room left.
-    const auto unsaved = whyRefused([&] { isHeldBack = out && !saveTrained(*out, job.projectAsTrained(saved), run); });
-    if (unsaved) std::cerr << "mantissa: " << *unsaved << '\n';
+    const auto saveError =
+        whyRefused([&] { keptEarlierFile = out && !saveTrained(*out, job.projectAsTrained(saved), run); });
+    if (saveError) std::cerr << "mantissa: " << *saveError << '\n';
     job.finish();
     warn();
     reporter.summarise();
-    if (unsaved)
+    if (saveError)
         throw std::runtime_error(text("the model was not saved. For its weights, run `mantissa export ", run.info.id,
                                       " --out OTHER.mantissa`."));
-    return std::max(statusAfter(reporter.runs(), request), isHeldBack ? 1 : 0);
+    return std::max(statusAfter(reporter.runs(), request), keptEarlierFile ? 1 : 0);
 }
 
 }  // namespace mantissa::cli

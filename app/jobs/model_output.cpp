@@ -85,9 +85,9 @@ std::vector<std::string> ModelOutput::save(const Project& project, int64_t steps
     weights.reserve(model.variables.size());
     for (const Variable& variable : model.variables)
         weights.push_back({variable.name, project.weights->at(variable.name)});
-    bool hasCoding = false;
-    file_.writeWith([&](const Path& draft) { hasCoding = saveWeights(draft, weights, project.data); });
-    if (hasCoding) return {};
+    bool encodingFits = false;
+    file_.writeWith([&](const Path& draft) { encodingFits = saveWeights(draft, weights, project.data); });
+    if (encodingFits) return {};
     return {"How the data is encoded is too long to keep in an .npz file. Save a .mantissa project to keep it."};
 }
 

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <deque>
+#include <numeric>
 
 #include "engine/files/array_files.h"
 #include "engine/files/zip_archive.h"
@@ -120,15 +121,19 @@ public:
 private:
     std::string classAt(int64_t place) const { return place < std::ssize(classes_) ? classes_[place] : text(place); }
 
+    /// Logits go through the sigmoid or softmax that the loss would apply.
     std::vector<double> probabilitiesIn(const Array& output, int64_t row) const {
         std::vector<double> values(width_);
         for (int64_t i = 0; i < width_; ++i) values[i] = output.at(row * width_ + i);
         if (!loss_.fromLogits) return values;
+        if (!loss_.isCategorical()) {
+            for (double& value : values) value = 1 / (1 + std::exp(-value));
+            return values;
+        }
         const double largest = std::ranges::max(values);
-        double sum = 0;
-        for (double& value : values)
-            sum += value = loss_.isCategorical() ? std::exp(value - largest) : 1 / (1 + std::exp(-value));
-        for (double& value : values) value /= loss_.isCategorical() ? sum : 1;
+        for (double& value : values) value = std::exp(value - largest);
+        const double sum = std::accumulate(values.begin(), values.end(), 0.0);
+        for (double& value : values) value /= sum;
         return values;
     }
 

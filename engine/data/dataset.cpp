@@ -199,9 +199,9 @@ OpenedData openOfAnyKind(const Project& project, const std::vector<Objective>& o
     return opened;
 }
 
-/// Where trained weights may know other classes than they are given, and nothing can tell.
-std::vector<std::string> doubtsOfTrainedModel(const Project& project, const std::vector<Objective>& objectives,
-                                              const OpenedData& opened) {
+/// For trained weights that come without their class names: warns if the data's classes may not be the ones trained on.
+std::vector<std::string> classMismatchWarnings(const Project& project, const std::vector<Objective>& objectives,
+                                               const OpenedData& opened) {
     if (project.data.hasCoding() || opened.vocabulary || opened.classes.empty() || objectives.size() != 1) return {};
     const int64_t units = outputWidth(lowerSound(project.graph, {}), objectives.front());
     if (units <= std::ssize(opened.classes)) return {};
@@ -237,7 +237,7 @@ Dataset loadDataset(const DataSpec& spec, const Graph& graph, const std::vector<
 OpenedData openData(const Project& project, const std::vector<Objective>& objectives, const Cancelled& cancelled) {
     OpenedData opened = openOfAnyKind(project, objectives, cancelled);
     if (!project.weights->empty())
-        std::ranges::move(doubtsOfTrainedModel(project, objectives, opened), std::back_inserter(opened.notices));
+        std::ranges::move(classMismatchWarnings(project, objectives, opened), std::back_inserter(opened.notices));
     return opened;
 }
 

@@ -126,31 +126,41 @@ int64_t rowsIn(const InputSet& set) {
 }
 
 /// One set's rows are numbered, and those of several are named as in "x_test[3]".
+/// Fits a batch of named arrays to the model's inputs, and standardizes it as the training data was.
+/// `place` says where the batch is from, for an error.
+using FitArrays = std::function<Batch(Arrays arrays, Notices unread, const std::string& place, Notices& notices)>;
+
+FitArrays arrayFitterFor(const Project& project, const std::shared_ptr<const LoweredModel>& model) {
+    return [model, graph = project.graph, data = project.data](Arrays arrays, Notices unread, const std::string& place,
+                                                               Notices& notices) {
+        Batch batch =
+            within(data.source() + place, [&] { return matchArrays(std::move(arrays), unread, graph, *model, {}); });
+        const std::optional<std::string> notice = standardizeAsTrained(batch.inputs, data);
+        if (notice && std::ranges::count(notices, *notice) == 0) notices.push_back(*notice);
+        return batch;
+    };
+}
+
+/// Rows are named by their number, or as `name[number]`.
+RowSet rowSetOf(int64_t count, const std::string& name, const Notices& unread,
+                const std::function<Arrays(Places)>& take, const FitArrays& fit) {
+    const auto read = [=](Places rows, Notices& notices) {
+        const std::string place = count == std::ssize(rows) ? "" : text(", in the batch from row ", rows.front());
+        NamedBatch named{fit(take(rows), unread, place, notices), {}};
+        for (const int64_t row : rows)
+            named.names.push_back(name.empty() ? Value(row) : Value(text(name, '[', row, ']')));
+        return named;
+    };
+    return {count, read};
+}
+
 InferenceRows rowsOfArrays(const Project& project) {
     const auto model = std::make_shared<const LoweredModel>(lowerSound(project.graph, {}));
-    const auto rowSet = [&](int64_t count, const std::string& name, Notices unread,
-                            std::function<Arrays(Places)> take) {
-        return RowSet{count, [=, take = std::move(take), unread = std::move(unread)](Places rows, Notices& notices) {
-                          Arrays arrays = take(rows);
-                          Notices unused = unread;
-                          const std::string place =
-                              count == std::ssize(rows) ? "" : text(", in the batch from row ", rows.front());
-                          NamedBatch named{
-                              within(project.data.source() + place,
-                                     [&] { return matchArrays(std::move(arrays), unused, project.graph, *model, {}); }),
-                              {}};
-                          const std::optional<std::string> notice =
-                              standardizeAsTrained(named.batch.inputs, project.data);
-                          if (notice && std::ranges::count(notices, *notice) == 0) notices.push_back(*notice);
-                          for (const int64_t row : rows)
-                              named.names.push_back(name.empty() ? Value(row) : Value(text(name, '[', row, ']')));
-                          return named;
-                      }};
-    };
+    const FitArrays fit = arrayFitterFor(project, model);
     if (project.data.generator) {
         const auto all = std::make_shared<const Array>(generate(*project.data.generator).at("x"));
-        return {"row",
-                {rowSet(all->rows(), "", {}, [all](Places rows) { return Arrays{{"x", selectRows(*all, rows)}}; })}};
+        const auto take = [all](Places rows) { return Arrays{{"x", selectRows(*all, rows)}}; };
+        return {"row", {rowSetOf(all->rows(), "", {}, take, fit)}};
     }
     std::vector<std::string> inputs(model->inputs.size()), described;
     std::ranges::transform(model->inputs, inputs.begin(), &NamedTensor::name);
@@ -158,12 +168,12 @@ InferenceRows rowsOfArrays(const Project& project) {
     InferenceRows opened{"row"};
     for (const InputSet& set : sets) {
         const int64_t count = within(project.data.source(), [&] { return rowsIn(set); });
-        opened.sets.push_back(
-            rowSet(count, sets.size() > 1 ? set.name : "", set.unread, [readers = set.arrays](Places rows) mutable {
-                Arrays arrays;
-                for (auto& [name, reader] : readers) arrays[name] = reader.next(std::ssize(rows));
-                return arrays;
-            }));
+        const auto take = [readers = set.arrays](Places rows) mutable {
+            Arrays arrays;
+            for (auto& [name, reader] : readers) arrays[name] = reader.next(std::ssize(rows));
+            return arrays;
+        };
+        opened.sets.push_back(rowSetOf(count, sets.size() > 1 ? set.name : "", set.unread, take, fit));
         described.push_back(text(counted(count, "row"), " of ", set.name));
     }
     if (sets.size() > 1) opened.notices.push_back(text("The answers are for ", joined(described, ", then "), '.'));

@@ -28,7 +28,8 @@ void refuseIfNoProject(const Path& path) {
     if (description != describe(FileKind::Project)) refuse("this is ", description, ", not a model. ", kModelAdvice);
 }
 
-/// Weights that another program has saved were changed on purpose. Other ones of ours are another model's.
+/// Checks the weights against the digest in the project. If they differ and Mantissa wrote them, they belong to another
+/// project and are refused. If another program wrote them, the user has changed them on purpose, and gets a note.
 void checkPair(Project& project, const std::string& savedDigest) {
     if (savedDigest.empty() || project.weightsPath.empty() || digestOf(*project.weights) == savedDigest) return;
     const std::string name = project.weightsPath.filename().string();
@@ -126,7 +127,8 @@ void saveProject(const Project& project, const Path& path) {
 
     std::vector<NamedArray> arrays = optimizerArrays(project);
     for (const auto& [name, array] : *project.weights) arrays.push_back({name, array});
-    // Weights that lie there already are the project's own only if that lies there too, or did.
+    // When a project file is saved over, so are its weights. Under a new name, the weights file must not replace one
+    // that this project was read from.
     const bool ownsWeights = file.exists() || isOwn;
     OutputFile::Draft weights(
         OutputFile(saved.weightsPath, FileKind::WeightArrays, ownsWeights ? data : project.inputFiles()));

@@ -208,9 +208,9 @@ Comparison::Comparison(std::vector<ComparedRun> compared) : runs(std::move(compa
     addGroups(runs, true, groups);
     std::map<std::string, int> uses, keyUses;
     for (Group& group : groups) {
-        const size_t mark = group.isTwin ? 0 : firstOf(group).info.changeSuffix().size();
+        group.key = group.isTwin ? group.name : firstOf(group).info.plainName();
         ++uses[group.name];
-        ++keyUses[group.key = group.name.substr(0, group.name.size() - mark)];
+        ++keyUses[group.key];
     }
     std::map<SettingsByPath, const Group*>
         baselines;  // The float32 with the most seeds, and the twin if that is as good.

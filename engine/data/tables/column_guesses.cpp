@@ -20,12 +20,18 @@ bool isWhole(double value) {
     return value == std::floor(value);
 }
 
+/// In the order of the rows, without the missing ones.
+std::vector<double> presentValues(const Column& column) {
+    std::vector<double> values = column.values;
+    std::erase_if(values, [](double value) { return std::isnan(value); });
+    return values;
+}
+
 bool isMostlyDistinct(size_t distinct, size_t cells) {
     return 3 * distinct > 2 * cells;
 }
 
-/// Remarks on a row, and the time at which it was recorded.
-bool isCalledAsAnAside(const std::vector<std::string>& words) {
+bool isCalledANoteOrDate(const std::vector<std::string>& words) {
     return std::ranges::any_of(words, [](const std::string& word) {
         return isAmong(word, {"comment", "comments", "note", "notes", "remark", "remarks", "description", "memo", "url",
                               "date", "datetime", "timestamp"});
@@ -38,8 +44,7 @@ bool isCalledAnId(const std::vector<std::string>& words) {
 
 /// Whether all the rows of each category stand together.
 bool isGrouped(const Column& column) {
-    std::vector<double> runs = column.values;
-    std::erase_if(runs, [](double value) { return std::isnan(value); });
+    std::vector<double> runs = presentValues(column);
     return std::ranges::unique(runs).begin() - runs.begin() == std::ssize(column.categories);
 }
 
@@ -54,7 +59,7 @@ bool isUnlikelyTarget(const Column& column, DataTask task) {
     if (!column.uselessAs.empty() || sameName(column.name, "year")) return true;
     if (task == DataTask::Forecast && column.isText) return true;
     const bool isSparse = 2 * column.missing > std::ssize(column.values);
-    return isSparse || holdsSentences(column) || (column.isText && isCalledAsAnAside(wordsOfName(column.name)));
+    return isSparse || holdsSentences(column) || (column.isText && isCalledANoteOrDate(wordsOfName(column.name)));
 }
 
 }  // namespace
@@ -68,16 +73,14 @@ std::vector<std::string> wordsOfName(const std::string& name) {
 }
 
 std::vector<double> distinctValues(const Column& column) {
-    std::vector<double> values = column.values;
-    std::erase_if(values, [](double value) { return std::isnan(value); });
+    std::vector<double> values = presentValues(column);
     std::ranges::sort(values);
     values.erase(std::ranges::unique(values).begin(), values.end());
     return values;
 }
 
 void markIfIdentifier(Column& column, bool isIndex) {
-    std::vector<double> values = column.values;
-    std::erase_if(values, [](double value) { return std::isnan(value); });
+    const std::vector<double> values = presentValues(column);
     if (values.empty() || !std::ranges::all_of(values, isWhole)) return;
     const std::vector<double> distinct = distinctValues(column);
     const bool isUnique = distinct.size() == values.size();
@@ -96,11 +99,15 @@ void markIfIdentifier(Column& column, bool isIndex) {
     const bool isCalledId = isCalledAnId(words);
     const bool isCalledNumber = last.ends_with("id") || last.ends_with("#") ||
                                 isAmong(last, {"no", "nr", "num", "number", "index", "idx", "key", "row", "serial"});
-    const bool identifies =
-        isCalledId
-            ? isMostlyDistinct(distinct.size(), values.size()) || (isMany && isInOrder)
-            : isMany && isUnique &&
-                  (isCalledNumber ? isInOrder || hasNoGaps : isInOrder && hasNoGaps && std::abs(distinct.front()) <= 1);
+    // The less the name says, the more the values must look like row numbers.
+    bool identifies = false;
+    if (isCalledId) {
+        identifies = isMostlyDistinct(distinct.size(), values.size()) || (isMany && isInOrder);
+    } else if (isCalledNumber) {
+        identifies = isMany && isUnique && (isInOrder || hasNoGaps);
+    } else {
+        identifies = isMany && isUnique && isInOrder && hasNoGaps && std::abs(distinct.front()) <= 1;
+    }
     const bool areDates = isAmong(plainName(column.name), {"date", "datetime", "timestamp"}) &&
                           isMostlyDistinct(distinct.size(), values.size());
     if (!identifies && !areDates) return;
