@@ -25,7 +25,7 @@ Project deepProject() {
     for (int block = 1; std::ssize(graph.layers) < kLayers - 3; ++block) {
         const auto add = [&](const char* name, const char* className, std::vector<Source> inputs,
                              const Config& config = {}) {
-            return graph.add({text("block", block, '_', name), className, config}, std::move(inputs));
+            return graph.add({fmt::format("block{}_{}", block, name), className, config}, std::move(inputs));
         };
         const Source branch =
             add("relu", "ReLU", {add("norm", "BatchNormalization", {add("conv", "Conv2D", {last}, convolution)})});
@@ -34,7 +34,7 @@ Project deepProject() {
     last = graph.add({"pool", "GlobalAveragePooling2D"}, {last});
     last = graph.add({"hidden", "Dense", {{"units", 32}}}, {last});
     graph.outputs = {{"logits", graph.add({"logits", "Dense", {{"units", 10}}}, {last})}};
-    project.recipe.losses = {{"logits", {"SparseCategoricalCrossentropy", {{"from_logits", true}}}}};
+    project.training.losses = {{"logits", {"SparseCategoricalCrossentropy", {{"from_logits", true}}}}};
     project.weights = std::make_shared<const Weights>(startingWeights(lower(graph, {}).variables, {}, 0));
     project.weightsPath = "imported.npz";
     return project;

@@ -4,7 +4,7 @@
 #include <QElapsedTimer>
 
 #include "bench/window_bench.h"
-#include "engine/files/project_json.h"
+#include "engine/io/project/project_json.h"
 #include "engine/numerics/random.h"
 
 namespace {
@@ -28,8 +28,8 @@ void makeStore(const Path& path, int64_t steps) {
         records.push_back({0, StepRecord{step, loss, skipped ? 0x1p17 : 0x1p16, 1e-3, skipped, 0.99 * loss,
                                          std::sqrt(step) / 1e3, 1.5}});
         if (skipped)
-            records.push_back({0, EventRecord{step, "dense", "backward", text("Step ", step, " skipped."), "",
-                                              Finding{Trouble::ScaleProbing}}});
+            records.push_back({0, EventRecord{step, "dense", "backward", fmt::format("Step {} skipped.", step), "",
+                                              Finding{FindingKind::ScaleProbing}}});
         if (step % 500 == 0) records.push_back({0, ValidationRecord{step, {{"val_loss", loss, loss}}}});
         if (step % 10'000 == 0) store.append({info.id}, std::exchange(records, {}));
     }

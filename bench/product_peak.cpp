@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "engine/backends/cpu/cpu_backend.h"
+#include "engine/ops/operations.h"
 #include "engine/support/error.h"
 #include "engine/support/timing.h"
 

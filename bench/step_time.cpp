@@ -36,7 +36,7 @@ std::unique_ptr<Backend> backendCalled(const std::string& name) {
 #ifdef MANTISSA_HAS_CPU_BACKEND
     if (name == "cpu") return makeCpuBackend();
 #endif
-    if (name != "reference") refuse("this build has no back end '", name, "'.");
+    if (name != "reference") refuse("this build has no back end '{}'.", name);
     return makeReferenceBackend();
 }
 
@@ -46,10 +46,10 @@ int main(int argc, char** argv) try {
     if (argc < 3) refuse("usage: step_time BACKEND WORKLOAD [POLICY [STEPS [STEPS_PER_EXECUTION]]]");
     Workload workload = workloadCalled(argv[2]);
     const std::vector<Variant> variants{{"timed", {Policy::parse(argc > 3 ? argv[3] : "mixed_bfloat16")}}};
-    workload.recipe.steps = argc > 4 ? std::stoll(argv[4]) : 2000;
+    workload.training.steps = argc > 4 ? std::stoll(argv[4]) : 2000;
     const std::unique_ptr<Backend> backend = backendCalled(argv[1]);
     OneBatch source(workload.batch);
-    Experiment experiment({workload.graph, {}, workload.recipe, variants, false, argc > 5 ? std::stoll(argv[5]) : 0},
+    Experiment experiment({workload.graph, {}, workload.training, variants, false, argc > 5 ? std::stoll(argv[5]) : 0},
                           source, *backend);
 
     RunControl control;
@@ -59,7 +59,7 @@ int main(int argc, char** argv) try {
         if (const auto* step = std::get_if<StepRecord>(&record.body)) loss = step->loss;
         if (const auto* last = std::get_if<EndRecord>(&record.body)) end = *last;
     });
-    if (end.status != RunStatus::Finished) refuse(end.reason);
+    if (end.status != RunStatus::Finished) throw InputError(end.reason);
     rusage usage{};
     getrusage(RUSAGE_SELF, &usage);
     std::cout << R"({"workload": ")" << argv[2] << R"(", "device": ")" << backend->info().device << R"(", "step_ms": )"

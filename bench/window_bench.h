@@ -7,7 +7,7 @@
 #include <iostream>
 
 #include "app/window/main_window.h"
-#include "engine/files/json.h"
+#include "engine/io/json.h"
 #include "widgets/theme.h"
 
 namespace mantissa {

@@ -4,7 +4,7 @@
 #include <QElapsedTimer>
 
 #include "bench/window_bench.h"
-#include "engine/files/project_file.h"
+#include "engine/io/project/project_file.h"
 #include "engine/support/timing.h"
 
 namespace {

@@ -1,6 +1,7 @@
 #include "bench/workloads.h"
 
 #include "engine/model/catalogue.h"
+#include "engine/numerics/random.h"
 
 namespace mantissa {
 namespace {
@@ -37,7 +38,7 @@ public:
     Source add(const std::string& className, Config config = {}, std::vector<Source> other = {}) {
         other.push_back(last_);
         return last_ = workload_.graph.add(
-                   {text("layer_", workload_.graph.layers.size()), className, std::move(config)}, other);
+                   {fmt::format("layer_{}", workload_.graph.layers.size()), className, std::move(config)}, other);
     }
     void dense(int units, const char* activation) { add("Dense", {{"units", units}, {"activation", activation}}); }
     void startFrom(const Source& encoder) {
@@ -47,8 +48,8 @@ public:
     Workload classifier(int classes, const Shape& labels, const char* optimizer) {
         workload_.graph.outputs = {{"logits", add("Dense", {{"units", classes}})}};
         workload_.batch.targets["logits"] = {labels, randomIds(elementCount(labels), classes, 2)};
-        workload_.recipe.losses = {{"logits", {"SparseCategoricalCrossentropy", {{"from_logits", true}}}}};
-        workload_.recipe.optimizer = {optimizer};
+        workload_.training.losses = {{"logits", {"SparseCategoricalCrossentropy", {{"from_logits", true}}}}};
+        workload_.training.optimizer = {optimizer};
         return std::move(workload_);
     }
 
@@ -120,7 +121,7 @@ Workload deepStack(int64_t layers) {
     }
     Workload workload = model.classifier(10, {64}, "Adam");
     // At a usual rate they soon vanish instead, and it is subnormal arithmetic that is timed.
-    workload.recipe.optimizer = {"Adam", {{"learning_rate", 1e-8}}};
+    workload.training.optimizer = {"Adam", {{"learning_rate", 1e-8}}};
     return workload;
 }
 
@@ -137,8 +138,8 @@ Workload workloadCalled(const std::string& name) {
         if (colon != std::string::npos && sameName(className, name.substr(0, colon)))
             return longSequence(className, std::stoll(name.substr(colon + 1)));
     }
-    refuse("there is no workload '", name,
-           "'. Use mlp, cnn, seq2seq, transformer, or one such as lstm:1000 or dense:100.");
+    refuse("there is no workload '{}'. Use mlp, cnn, seq2seq, transformer, or one such as lstm:1000 or dense:100.",
+           name);
 }
 
 }  // namespace mantissa

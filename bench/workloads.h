@@ -7,7 +7,7 @@ namespace mantissa {
 /// A model, how it is trained, and one random batch for it.
 struct Workload {
     Graph graph{"workload"};
-    Recipe recipe{};
+    TrainingConfig training{};
     Batch batch{};
 };
 

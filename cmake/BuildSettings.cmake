@@ -8,17 +8,18 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(MANTISSA_PLUG_IN_FOLDER ${PROJECT_BINARY_DIR}/lib/mantissa)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/mantissa ${PROJECT_BINARY_DIR}/share/doc/mantissa)
-foreach(folder projects lessons)
-    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PROJECT_BINARY_DIR}/share/mantissa/${folder} SYMBOLIC)
+foreach(folder projects resources/lessons)
+    cmake_path(GET folder FILENAME name)
+    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PROJECT_BINARY_DIR}/share/mantissa/${name} SYMBOLIC)
 endforeach()
 foreach(part README.md CHANGELOG.md LICENSE docs)
     file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${part} ${PROJECT_BINARY_DIR}/share/doc/mantissa/${part} SYMBOLIC)
 endforeach()
 
-# Most of a build would be spent on reading the same headers, so a library's files are compiled several at a time. The
-# private names of one library must therefore differ from file to file.
+# Most of a build would be spent on reading the same headers, so the files of a folder are compiled several at a time.
+# Private names must therefore differ from file to file within a folder.
 option(CMAKE_UNITY_BUILD "Compile several files as one" ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 15)
+set(MANTISSA_FILES_PER_UNIT 12)
 
 find_program(CCACHE ccache)
 if(CCACHE)
@@ -38,10 +39,50 @@ target_compile_options(mantissa_settings INTERFACE
     # These two change no value, and let loops with comparisons and square roots vectorise.
     -fno-trapping-math -fno-math-errno)
 
-# Makes the target mantissa_NAME from every source file under FOLDER.
-function(mantissa_library name folder)
-    cmake_parse_arguments(PARSE_ARGV 2 LINK "" "" "PUBLIC;PRIVATE")
-    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.h)
+# {fmt} is linked where it is installed. Its headers alone will do too, such as those that come with PyTorch.
+find_package(fmt QUIET)
+if(fmt_FOUND)
+    target_link_libraries(mantissa_settings INTERFACE fmt::fmt)
+else()
+    find_path(FMT_INCLUDE_DIR fmt/format.h REQUIRED)
+    target_include_directories(mantissa_settings SYSTEM INTERFACE ${FMT_INCLUDE_DIR})
+    target_compile_definitions(mantissa_settings INTERFACE FMT_HEADER_ONLY)
+endif()
+
+# The standard library is precompiled once, for every library that has no precompiled header of its own.
+set(MANTISSA_STANDARD_HEADERS <algorithm> <cmath> <filesystem> <functional> <map> <memory> <mutex> <optional> <set>
+    <span> <string> <thread> <variant> <vector> <fmt/format.h>)
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+add_library(mantissa_standard_headers OBJECT ${PROJECT_BINARY_DIR}/empty.cpp)
+target_link_libraries(mantissa_standard_headers PRIVATE mantissa_settings)
+target_precompile_headers(mantissa_standard_headers PRIVATE ${MANTISSA_STANDARD_HEADERS})
+
+# Makes the target mantissa_NAME from the source files under FOLDERS, less those under EXCLUDE.
+function(mantissa_library name)
+    cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "FOLDERS;EXCLUDE;PUBLIC;PRIVATE;PRECOMPILE")
+    foreach(folder ${ARG_FOLDERS})
+        file(GLOB_RECURSE found CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.cpp ${folder}/*.h)
+        list(APPEND sources ${found})
+    endforeach()
+    foreach(folder ${ARG_EXCLUDE})
+        list(FILTER sources EXCLUDE REGEX "^${folder}/")
+    endforeach()
     add_library(mantissa_${name} STATIC ${sources})
-    target_link_libraries(mantissa_${name} PUBLIC mantissa_settings ${LINK_PUBLIC} PRIVATE ${LINK_PRIVATE})
+    target_link_libraries(mantissa_${name} PUBLIC mantissa_settings ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+    if(ARG_PRECOMPILE)
+        target_precompile_headers(mantissa_${name} PRIVATE ${MANTISSA_STANDARD_HEADERS} ${ARG_PRECOMPILE})
+    else()
+        target_precompile_headers(mantissa_${name} REUSE_FROM mantissa_standard_headers)
+    endif()
+
+    set_target_properties(mantissa_${name} PROPERTIES UNITY_BUILD_MODE GROUP)
+    list(FILTER sources INCLUDE REGEX "\\.cpp$")
+    foreach(source ${sources})
+        cmake_path(GET source PARENT_PATH folder)
+        string(MAKE_C_IDENTIFIER "in_${folder}" group)
+        list(LENGTH ${group} earlier)
+        list(APPEND ${group} ${source})
+        math(EXPR unit "${earlier} / ${MANTISSA_FILES_PER_UNIT}")
+        set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group}_${unit})
+    endforeach()
 endfunction()

@@ -1,22 +1,16 @@
 find_package(Threads REQUIRED)
 
-mantissa_library(numerics numerics)
-mantissa_library(ops ops PUBLIC mantissa_numerics)
-mantissa_library(reference backends/reference PUBLIC mantissa_ops)
-mantissa_library(conformance conformance PUBLIC mantissa_ops PRIVATE mantissa_reference)
-mantissa_library(gpu backends/gpu PUBLIC mantissa_ops PRIVATE ${CMAKE_DL_LIBS})
-mantissa_library(model model PUBLIC mantissa_ops)
-mantissa_library(plan plan PUBLIC mantissa_model)
-mantissa_library(training training PUBLIC mantissa_plan Threads::Threads)
-mantissa_library(analysis analysis PUBLIC mantissa_training)
-
-# Layers and initialisers name the kinds of field without a prefix, and two kinds share a name with a class.
-file(GLOB model_sources model/*.cpp)
-list(FILTER model_sources EXCLUDE REGEX "initializers.cpp$")
-file(GLOB layer_sources model/layers/*.cpp)
-set_source_files_properties(${model_sources} PROPERTIES UNITY_GROUP model)
-set_source_files_properties(${layer_sources} PROPERTIES UNITY_GROUP layers)
-set_target_properties(mantissa_model PROPERTIES UNITY_BUILD_MODE GROUP)
+mantissa_library(numerics FOLDERS numerics)
+mantissa_library(ops FOLDERS ops PUBLIC mantissa_numerics)
+mantissa_library(reference FOLDERS backends/reference PUBLIC mantissa_ops)
+mantissa_library(conformance FOLDERS backends/conformance PUBLIC mantissa_ops PRIVATE mantissa_reference)
+mantissa_library(gpu FOLDERS backends/gpu PUBLIC mantissa_ops PRIVATE ${CMAKE_DL_LIBS})
+mantissa_library(model FOLDERS model PUBLIC mantissa_ops)
+mantissa_library(plan FOLDERS plan PUBLIC mantissa_model)
+mantissa_library(project FOLDERS project EXCLUDE project/editing PUBLIC mantissa_plan)
+# These three use each other: a step calls on replicas and probes, and both of those run steps.
+mantissa_library(training FOLDERS training distributed diagnostics EXCLUDE distributed/mpi diagnostics/preview
+    PUBLIC mantissa_project Threads::Threads)
 
 if(MANTISSA_CUDA)
     find_package(CUDAToolkit 12 QUIET)
@@ -37,7 +31,7 @@ if(MANTISSA_MPI)
     find_package(MPI QUIET COMPONENTS C)
 endif()
 if(MANTISSA_MPI AND MPI_FOUND)
-    add_library(mantissa_mpi MODULE mpi/mpi_workers.cpp)
+    add_library(mantissa_mpi MODULE distributed/mpi/mpi_process_group.cpp)
     target_link_libraries(mantissa_mpi PRIVATE mantissa_settings MPI::MPI_C)
     set_target_properties(mantissa_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${MANTISSA_PLUG_IN_FOLDER})
 else()
@@ -46,7 +40,8 @@ endif()
 
 find_package(DNNL REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-mantissa_library(cpu backends/cpu PUBLIC mantissa_ops PRIVATE mantissa_reference DNNL::dnnl OpenMP::OpenMP_CXX)
+mantissa_library(cpu FOLDERS backends/cpu PRECOMPILE ops/backend.h ops/operations.h
+    PUBLIC mantissa_ops PRIVATE mantissa_reference DNNL::dnnl OpenMP::OpenMP_CXX)
 target_compile_options(mantissa_cpu PRIVATE $<$<CONFIG:Release>:-O3>)
 
 find_package(Qt6 6.2 REQUIRED COMPONENTS Core Gui)
@@ -57,20 +52,17 @@ find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 
-mantissa_library(files files
+find_library(LIBCSV csv REQUIRED)
+
+mantissa_library(io FOLDERS io
     PUBLIC mantissa_training
     PRIVATE Qt6::Core HDF5::HDF5 nlohmann_json::nlohmann_json PkgConfig::libzip ZLIB::ZLIB)
-find_library(LIBCSV csv REQUIRED)
-mantissa_library(data data PUBLIC mantissa_analysis mantissa_files PRIVATE Qt6::Gui ${LIBCSV})
-mantissa_library(decoding decoding PUBLIC mantissa_data)
-mantissa_library(editing editing PUBLIC mantissa_data)
-mantissa_library(store store PUBLIC mantissa_files PRIVATE Qt6::Core SQLite::SQLite3 ZLIB::ZLIB)
-mantissa_library(review review PUBLIC mantissa_analysis mantissa_store)
-mantissa_library(exports exports PUBLIC mantissa_review PRIVATE Qt6::Core)
-mantissa_library(preview preview PUBLIC mantissa_data)
-mantissa_library(lessons lessons PUBLIC mantissa_exports mantissa_preview)
+mantissa_library(data FOLDERS data PUBLIC mantissa_io PRIVATE Qt6::Gui ${LIBCSV})
+mantissa_library(generation FOLDERS generation PUBLIC mantissa_data)
+mantissa_library(editing FOLDERS project/editing PUBLIC mantissa_data)
+mantissa_library(preview FOLDERS diagnostics/preview PUBLIC mantissa_data)
 target_compile_options(mantissa_preview PRIVATE -fopenmp-simd)
+mantissa_library(runs FOLDERS runs PUBLIC mantissa_io PRIVATE Qt6::Core SQLite::SQLite3 ZLIB::ZLIB)
 
 # Their loops are tuned file by file, and the size of a unit changes what the compiler inlines.
 set_target_properties(mantissa_cpu mantissa_preview PROPERTIES UNITY_BUILD OFF)
-target_precompile_headers(mantissa_cpu PRIVATE ops/backend.h)

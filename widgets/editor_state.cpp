@@ -10,7 +10,7 @@ QString titleOf(const Project& project) {
     return project.title.empty() ? EditorState::tr("Untitled") : QString::fromStdString(project.title);
 }
 
-EditorState::EditorState() : study_(std::make_shared<Study>(studyProject(emptyProject(), {}, {}))) {}
+EditorState::EditorState() : analysis_(std::make_shared<ProjectAnalysis>(analyzeProject(emptyProject(), {}, {}))) {}
 
 void EditorState::startOver() {
     variant_ = 0;
@@ -19,8 +19,8 @@ void EditorState::startOver() {
     Q_EMIT startedOver();
 }
 
-void EditorState::setStudy(std::shared_ptr<const Study> study, bool readingData) {
-    const Graph& graph = study->project.graph;
+void EditorState::setStudy(std::shared_ptr<const ProjectAnalysis> analysis, bool readingData) {
+    const Graph& graph = analysis->project.graph;
     NodeNames kept;
     for (const Node& node : graph.nodes) {
         if (nodes_.contains(node.name)) kept.insert(node.name);
@@ -28,17 +28,17 @@ void EditorState::setStudy(std::shared_ptr<const Study> study, bool readingData)
     const bool lost = kept != nodes_ || (wire_ && graph.nodes != project().graph.nodes);
     nodes_ = std::move(kept);
     if (lost) wire_.reset();
-    study_ = std::move(study);
+    analysis_ = std::move(analysis);
     if (survey() != nullptr || (lastSurvey_ && lastSurvey_->spec.source() != project().data.source()))
-        lastSurvey_ = study_->data.survey;
+        lastSurvey_ = analysis_->data.survey;
     readingData_ = readingData;
-    variant_ = std::min(variant_, study_->variants.size() - 1);
+    variant_ = std::min(variant_, analysis_->variants.size() - 1);
     Q_EMIT studyChanged();
     if (lost) Q_EMIT selectionChanged();
 }
 
 void EditorState::showVariant(size_t index) {
-    if (index < study_->variants.size() && std::exchange(variant_, index) != index) Q_EMIT studyChanged();
+    if (index < analysis_->variants.size() && std::exchange(variant_, index) != index) Q_EMIT studyChanged();
 }
 
 bool EditorState::addVariant(const QString& description, Variant added, Place place) {
@@ -46,17 +46,16 @@ bool EditorState::addVariant(const QString& description, Variant added, Place pl
     added.name = freeNameLike(added.name, ' ', [this](const std::string& name) {
         return std::ranges::count(project().variants, name, &Variant::name) > 0;
     });
-    Q_EMIT editRequested({description, [&](Project& edited) {
-                              if (before >= kMaxVariants)
-                                  refuse("a project has at most ", kMaxVariants, " variants. Delete one first.");
-                              for (const auto& entry : added.policies.overrides) {
-                                  if (edited.graph.findLayer(entry.first) == nullptr)
-                                      refuse("the open project has no layer '", entry.first,
-                                             "'. Open the project that this was made for.");
-                              }
-                              edited.variants.insert(
-                                  place == Place::First ? edited.variants.begin() : edited.variants.end(), added);
-                          }});
+    Q_EMIT editRequested(
+        {description, [&](Project& edited) {
+             if (before >= kMaxVariants) refuse("a project has at most {} variants. Delete one first.", kMaxVariants);
+             for (const auto& entry : added.policies.overrides) {
+                 if (edited.graph.findLayer(entry.first) == nullptr)
+                     refuse("the open project has no layer '{}'. Open the project that this was made for.",
+                            entry.first);
+             }
+             edited.variants.insert(place == Place::First ? edited.variants.begin() : edited.variants.end(), added);
+         }});
     if (project().variants.size() == before) return false;
     showVariant(place == Place::First ? 0 : before);
     return true;
@@ -91,8 +90,8 @@ void EditorState::setTrying(bool on) {
     if (std::exchange(trying_, on) != on) Q_EMIT tryingChanged(on);
 }
 
-void EditorState::setTrial(Trial trial) {
-    trial_ = std::move(trial);
+void EditorState::setDryRun(DryRun dryRun) {
+    dryRun_ = std::move(dryRun);
     Q_EMIT trialChanged();
 }
 

@@ -2,15 +2,15 @@
 
 #include <QObject>
 
-#include "engine/editing/graph_editor.h"
-#include "engine/editing/study.h"
-#include "engine/training/probe_record.h"
+#include "engine/diagnostics/probes/probe_record.h"
+#include "engine/project/editing/graph_editor.h"
+#include "engine/project/editing/project_analysis.h"
 #include "widgets/project_edit.h"
 
 namespace mantissa {
 
 /// What one batch made of the model.
-struct Trial {
+struct DryRun {
     std::map<std::string, ValueRange> ranges;  // By node.
     QString caption;
 };
@@ -24,20 +24,20 @@ class EditorState : public QObject {
 public:
     EditorState();
 
-    const Study& study() const { return *study_; }
-    const Project& project() const { return study_->project; }
+    const ProjectAnalysis& analysis() const { return *analysis_; }
+    const Project& project() const { return analysis_->project; }
     /// Null while the data is being read, or if there is none.
-    const DataSurvey* survey() const { return study_->data.survey.get(); }
+    const DataSurvey* survey() const { return analysis_->data.survey.get(); }
     /// The same, but it lasts while the same source is read again, so that views of it keep still.
     const std::shared_ptr<const DataSurvey>& lastSurvey() const { return lastSurvey_; }
     bool isReadingData() const { return readingData_; }
     /// Forgets the selection and the variant, ahead of another project's study.
     void startOver();
-    void setStudy(std::shared_ptr<const Study> study, bool readingData);
+    void setStudy(std::shared_ptr<const ProjectAnalysis> analysis, bool readingData);
 
     size_t variantIndex() const { return variant_; }
     const Variant& variant() const { return project().variants.at(variant_); }
-    const VariantStudy& shown() const { return study_->variants.at(variant_); }
+    const VariantAnalysis& shown() const { return analysis_->variants.at(variant_); }
     void showVariant(size_t index);
     enum class Place { First, Last };
     /// Under a free name like its own, and shows it. Says whether the project took it.
@@ -53,8 +53,8 @@ public:
 
     bool isTrying() const { return trying_; }
     void setTrying(bool on);
-    const Trial& trial() const { return trial_; }
-    void setTrial(Trial trial);
+    const DryRun& dryRun() const { return dryRun_; }
+    void setDryRun(DryRun dryRun);
 
     /// The probe that the Train page shows, if its run is of this project.
     const std::optional<ProbeRecord>& probe() const { return probe_; }
@@ -79,14 +79,14 @@ Q_SIGNALS:
     void editRequested(const mantissa::ProjectEdit& edit);
 
 private:
-    std::shared_ptr<const Study> study_;
+    std::shared_ptr<const ProjectAnalysis> analysis_;
     std::shared_ptr<const DataSurvey> lastSurvey_;
     bool readingData_ = false;
     size_t variant_ = 0;
     NodeNames nodes_;
     std::optional<Wire> wire_;
     bool trying_ = false;
-    Trial trial_;
+    DryRun dryRun_;
     std::optional<ProbeRecord> probe_;
     QString probeCaption_;
     const Measure* colouring_ = nullptr;

@@ -226,7 +226,7 @@ void writeNumbersInEnglish() {
 double readNumber(const QString& typed) {
     static const QRegularExpression thousands(R"(^\s*-?[1-9]\d{0,2},\d{3}\s*$)");
     if (typed.contains(thousands))
-        refuse("'", typed.toStdString(), "' could be read two ways. Write it without a comma.");
+        refuse("'{}' could be read two ways. Write it without a comma.", typed.toStdString());
     if (typed.count(',') != 1 || typed.contains('.')) return parseNumber(typed.toStdString());
     return parseNumber(QString(typed).replace(',', '.').toStdString());
 }

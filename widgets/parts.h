@@ -10,7 +10,7 @@
 #include <QVBoxLayout>
 #include <functional>
 
-#include "engine/analysis/value_range.h"
+#include "engine/diagnostics/value_range.h"
 
 namespace mantissa {
 

@@ -3,7 +3,7 @@
 #include <QString>
 #include <functional>
 
-#include "engine/files/project.h"
+#include "engine/project/project.h"
 
 namespace mantissa {
 

@@ -2,7 +2,7 @@
 
 #include <QFileDialog>
 
-#include "engine/files/disk.h"
+#include "engine/io/disk.h"
 
 namespace mantissa {
 

@@ -5,12 +5,13 @@
 #include "app/cli/table.h"
 #include "app/jobs/backends.h"
 #include "app/jobs/training_job.h"
-#include "engine/analysis/hazards.h"
-#include "engine/analysis/layer_report.h"
 #include "engine/data/data_fit.h"
-#include "engine/files/export/variant_code.h"
-#include "engine/files/json.h"
-#include "engine/files/proposed_losses.h"
+#include "engine/diagnostics/hazards/hazards.h"
+#include "engine/diagnostics/layer_report.h"
+#include "engine/io/json.h"
+#include "engine/io/keras/export/variant_code.h"
+#include "engine/project/proposed_losses.h"
+#include "engine/training/preflight_checks.h"
 
 namespace mantissa::cli {
 namespace {
@@ -91,7 +92,7 @@ void printHazards(const std::vector<Hazard>& hazards) {
 
 /// Whether it has no loss of its own, and is not about to be trained with one that was proposed for it.
 bool isForInference(const Project& project) {
-    const std::vector<OutputLoss>& losses = project.recipe.losses;
+    const std::vector<OutputLoss>& losses = project.training.losses;
     return losses.empty() || (project.data.empty() && std::ranges::count(project.notes, describeProposal(losses)) > 0);
 }
 
@@ -100,7 +101,7 @@ void prepareTraining(const Project& project, const Options& options) {
     if (project.data.empty()) {
         return within(options.model, [&] {
             lowerSound(project.graph, {}, {.training = true});
-            checkRecipe(project);
+            checkTrainingConfig(project);
         });
     }
     within(options.model, [&] { checkTrainable(project); });
@@ -112,7 +113,7 @@ void prepareTraining(const Project& project, const Options& options) {
 /// Weights that do not fit, or cannot be drawn, stop inference too.
 void requireWeights(const Project& project, const LoweredModel& model) {
     checkWeights(project, model.variables);
-    startingWeights(model.variables, *project.weights, project.recipe.seed);
+    startingWeights(model.variables, *project.weights, project.training.seed);
 }
 
 /// What `train` would say of a model that is meant to be trained. Of any other, only data that it was given must fit.
@@ -168,7 +169,7 @@ int check(const Options& options) {
         const Variant& variant = project.variants[i];
         const std::vector<LayerReport> layers = reportLayers(project.graph, models[i]);
         const std::vector<Hazard> hazards =
-            findHazards({project.graph, models[i], *project.weights, project.recipe, variant, fit.ranges, backend});
+            findHazards({project.graph, models[i], *project.weights, project.training, variant, fit.ranges, backend});
         const Paths paths = recurrentPathsOf(project.graph, variant.policies);
         if (options.json) {
             for (const LayerReport& layer : layers) printJson(variant, layer, backend, paths);
@@ -185,7 +186,7 @@ int check(const Options& options) {
     }
     // Last, since the list of layers is of use even then.
     std::cout.flush();
-    if (refusal) refuse(*refusal);
+    if (refusal) throw InputError(*refusal);
     return 0;
 }
 

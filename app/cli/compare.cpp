@@ -5,7 +5,8 @@
 #include "app/cli/commands.h"
 #include "app/cli/table.h"
 #include "app/jobs/sweep_job.h"
-#include "engine/review/tables.h"
+#include "engine/runs/comparison/tables.h"
+#include "engine/training/preflight_checks.h"
 
 namespace mantissa::cli {
 namespace {
@@ -18,7 +19,7 @@ const Measure& requestedMeasure(const Options& options) {
         if (options.measure == measure.key) return measure;
         keys.emplace_back(measure.key);
     }
-    refuse("--measure is '", options.measure, "', but must be one of: ", joined(keys), ".");
+    refuse("--measure is '{}', but must be one of: {}.", options.measure, joined(keys));
 }
 
 void printSection(const std::string& heading, const TextTable& table) {
@@ -42,7 +43,7 @@ void printComparison(Store& store, const std::vector<int64_t>& ids, const Option
     if (const std::string repeats = describeRepeats(comparison); !repeats.empty()) std::cout << repeats << '\n';
     printSection("What differs:", settingsTable(comparison));
     const Measure& measure = requestedMeasure(options);
-    printSection(text(measure.title, ", as the mean over the probes:"),
+    printSection(fmt::format("{}, as the mean over the probes:", measure.title),
                  LayerComparison(comparison, measure).table(measure));
     const Disagreements disagreements = disagreementsIn(comparison, kMostExamplesPrinted);
     printSection(disagreements.summary, disagreements.table);

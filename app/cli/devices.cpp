@@ -2,8 +2,8 @@
 
 #include "app/cli/commands.h"
 #include "app/jobs/backends.h"
-#include "engine/conformance/admission.h"
-#include "engine/files/json.h"
+#include "engine/backends/conformance/device_self_test.h"
+#include "engine/io/json.h"
 
 namespace mantissa::cli {
 namespace {
@@ -39,8 +39,9 @@ void printDeviceWords(const BackendInfo& info, const Report& report) {
 }
 
 void printUnusable(const BackendStatus& status, bool json) {
-    std::cout << (json ? jsonLine({{"backend", status.info.name}, {"unusable", status.whyNot}})
-                       : text(status.info.name, ": ", status.info.title, "\n  cannot be used: ", status.whyNot))
+    std::cout << (json
+                      ? jsonLine({{"backend", status.info.name}, {"unusable", status.whyNot}})
+                      : fmt::format("{}: {}\n  cannot be used: {}", status.info.name, status.info.title, status.whyNot))
               << '\n';
 }
 
@@ -50,7 +51,7 @@ bool showDevice(const std::string& name, const Options& options) {
     const bool checks = options.check && name != "reference";
     if (checks && !options.json) std::cout << "Checking " << name << " against the reference...\n" << std::flush;
     const Report report = checks ? Report(checkConformance(*backend)) : std::nullopt;
-    if (report && name == "cuda") keepOutcome(backend->info(), *report, usualAdmissionFolder());
+    if (report && name == "cuda") keepOutcome(backend->info(), *report, selfTestCacheFolder());
     (options.json ? printDeviceJson : printDeviceWords)(backend->info(), report);
     return !report || report->failures.empty();
 }

@@ -2,16 +2,16 @@
 
 #include "app/cli/commands.h"
 #include "app/cli/table.h"
-#include "engine/review/explanation.h"
-#include "engine/review/tables.h"
-#include "engine/store/run_export.h"
+#include "engine/runs/comparison/tables.h"
+#include "engine/runs/explanation.h"
+#include "engine/runs/exports/json_fields.h"
 
 namespace mantissa::cli {
 namespace {
 
 int printLayers(const RunLog& run, const Options& options) {
     const ProbeRecord* const probe = run.probeAt(options.step.value_or(kMaxCount));
-    if (probe == nullptr) refuse("run ", run.info.id, " has no probes. Train it again without --no-probes.");
+    if (probe == nullptr) refuse("run {} has no probes. Train it again without --no-probes.", run.info.id);
     if (!options.json) {
         std::cout << "Run " << run.info.id << ", step " << probe->step << ", loss scale "
                   << describeMagnitude(probe->lossScale) << ":\n";
@@ -28,8 +28,8 @@ int printLayers(const RunLog& run, const Options& options) {
 
 /// Empty if there is no fix to offer.
 std::string fixCommand(const RunLog& run, const Explanation& explanation) {
-    if (!explanation.cause || !isSkip(*explanation.cause) || !run.checkpointFor(*explanation.cause)) return "";
-    return text("mantissa explain ", run.info.id, " --step ", explanation.cause->step, " --fix");
+    if (!explanation.cause || !isSkip(*explanation.cause) || !run.overflowSnapshotFor(*explanation.cause)) return "";
+    return fmt::format("mantissa explain {} --step {} --fix", run.info.id, explanation.cause->step);
 }
 
 void printJson(const RunLog& run, const Explanation& explanation) {
@@ -72,14 +72,14 @@ void printWords(const RunLog& run, const Explanation& explanation) {
 
 int fix(const RunLog& run, const Explanation& explanation, const Options& options) {
     if (!explanation.cause || !isSkip(*explanation.cause))
-        refuse("--fix: run ", run.info.id, " has no skipped step to fix.");
+        refuse("--fix: run {} has no skipped step to fix.", run.info.id);
     const EventRecord& cause = *explanation.cause;
     if (cause.finding && !cause.finding->wideningMayCure())
-        refuse("--fix: widening a layer would not help. ", cause.message, ' ', adviceOn(*cause.finding));
-    const std::optional<int64_t> step = run.checkpointFor(cause);
+        refuse("--fix: widening a layer would not help. {} {}", cause.message, adviceOn(*cause.finding));
+    const std::optional<int64_t> step = run.overflowSnapshotFor(cause);
     if (!step)
-        refuse("--fix: run ", run.info.id, " kept no weights for that step. Train it again with --layer-policy ",
-               cause.layer, "=float32.");
+        refuse("--fix: run {} kept no weights for that step. Train it again with --layer-policy {}=float32.",
+               run.info.id, cause.layer);
     TrainingRequest request =
         requestToMend(requestedStore(options), run.info.id, *step, {options.backend, options.threads});
     applyMovedData(options, request);

@@ -3,9 +3,10 @@
 #include "app/cli/commands.h"
 #include "app/cli/table.h"
 #include "app/jobs/investigations.h"
-#include "engine/files/project_file.h"
+#include "engine/io/project/project_file.h"
 #include "engine/numerics/number.h"
-#include "engine/review/tables.h"
+#include "engine/runs/comparison/tables.h"
+#include "engine/training/preflight_checks.h"
 
 namespace mantissa::cli {
 namespace {
@@ -19,11 +20,11 @@ AdviceLimits requestedLimits(const Options& options) {
             within("--tolerance", [&] { return parseNumber(given.substr(0, given.size() - (inPercent ? 1 : 0))); }) /
             (inPercent ? 100 : 1);
         if (!(limits.tolerance >= 0 && limits.tolerance <= 1))
-            refuse("--tolerance is ", given, ", but must be a share from 0 to 1, such as 0.02 or 2%.");
+            refuse("--tolerance is {}, but must be a share from 0 to 1, such as 0.02 or 2%.", given);
     }
     limits.seconds = options.seconds.value_or(limits.seconds);
     if (!(limits.seconds > 0) || std::isinf(limits.seconds))
-        refuse("--budget is ", limits.seconds, ", but must be a number of seconds above 0.");
+        refuse("--budget is {:g}, but must be a number of seconds above 0.", limits.seconds);
     return limits;
 }
 
@@ -81,7 +82,7 @@ int advise(const Options& options) {
     Project project = requestedProject(forProject);
     if (project.variants.size() > 1) refuse("advise starts from one variant. Choose one --variant.");
     if (options.save && extensionOf(*options.save) != ".mantissa")
-        refuse("--save ", *options.save, ": advice is written as a project. Name a .mantissa file.");
+        refuse("--save {}: advice is written as a project. Name a .mantissa file.", *options.save);
     const std::optional<ModelOutput> out = requestedSave(project, options);
     within(options.model, [&] { checkTrainable(project); });
     printNotices(project);

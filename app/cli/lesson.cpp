@@ -7,7 +7,7 @@
 #include "app/cli/table.h"
 #include "app/jobs/lesson_job.h"
 #include "app/reports/lesson_page.h"
-#include "engine/files/shipped.h"
+#include "engine/io/bundled_files.h"
 
 namespace mantissa::cli {
 namespace {
@@ -34,7 +34,7 @@ Path findLesson(const std::string& given) {
     for (const Path& path : shippedLessons()) {
         if (path.stem() == given || path.stem().string().starts_with(given + '-')) return path;
     }
-    refuse("there is no lesson '", given, "'. `mantissa lesson` lists them.");
+    refuse("there is no lesson '{}'. `mantissa lesson` lists them.", given);
 }
 
 void printJson(size_t index, const LessonStep& step, const Outcome& outcome, const StepFinding& result) {
@@ -75,14 +75,14 @@ int lesson(const Options& options) {
                          {options.backend, options.threads},
                          true,
                          cancelledBySignals()};
-    like.project.recipe.seed = options.seed.value_or(like.project.recipe.seed);
+    like.project.training.seed = options.seed.value_or(like.project.training.seed);
     LessonJob job(std::move(like));
     LessonWork work;
     bool holds = true;
     if (!options.json) std::cout << lesson.title << '\n';
     for (size_t i = 0; i < lesson.steps.size(); ++i) {
         const LessonStep& step = lesson.steps[i];
-        work.steps.push_back({.outcome = within(text("step ", i + 1), [&] { return job.carryOut(step); })});
+        work.steps.push_back({.outcome = within(fmt::format("step {}", i + 1), [&] { return job.carryOut(step); })});
         const Outcome outcome = work.steps.back().outcome.value_or(Outcome{});
         const StepFinding result = resultOf(step, outcome.figures);
         options.json ? printJson(i, step, outcome, result) : printWords(i, step, result);

@@ -4,9 +4,9 @@
 #include <charconv>
 
 #include "app/jobs/backends.h"
-#include "engine/decoding/tryout.h"
-#include "engine/exports/reproduction.h"
-#include "engine/review/sweep.h"
+#include "engine/generation/decode_comparison.h"
+#include "engine/runs/comparison/sweep.h"
+#include "engine/runs/exports/reproduction.h"
 
 namespace mantissa::cli {
 namespace {
@@ -17,9 +17,9 @@ CLI::Validator wholeNumber(int64_t min, int64_t max) {
                 int64_t number = 0;
                 const auto [end, fault] = std::from_chars(given.data(), given.data() + given.size(), number);
                 if (fault != std::errc() || end != given.data() + given.size() || number < min || number > max) {
-                    return text("'", given, "' is not a whole number from ", min, " to ", max);
+                    return fmt::format("'{}' is not a whole number from {} to {}", given, min, max);
                 }
-                given = text(number);
+                given = std::to_string(number);
                 return "";
             },
             ""};
@@ -107,7 +107,8 @@ void addLength(CLI::App& verb, Options& options) {
 void addPace(CLI::App& verb, Options& options) {
     verb.add_option("--steps-per-execution", options.stepsPerExecution, "Queue so many steps for each wait, or auto")
         ->type_name("N");
-    addCount(verb, "--backup-every", options.backupEvery, 1, kMaxCount, "Steps between backups. Default: 30 seconds");
+    addCount(verb, "--backup-every", options.checkpointEvery, 1, kMaxCount,
+             "Steps between backups. Default: 30 seconds");
 }
 
 /// What train and sweep share.
@@ -316,7 +317,7 @@ void addStoreVerbs(CLI::App& app, Options& options) {
     note.add_option("TEXT", options.words, "It replaces any earlier note")->type_name("");
     CLI::App& deleting = *app.add_subcommand("delete", "Delete runs, and give their space back to the disk");
     addRuns(deleting, options);
-    deleting.add_flag("--backups", options.onlyBackups,
+    deleting.add_flag("--backups", options.onlyCheckpoints,
                       "Delete only their backups and checkpoints, and keep their logs");
 
     CLI::App& exporting = *app.add_subcommand("export", "Write runs' logs, their plots, a report or a trained model");
@@ -384,7 +385,7 @@ std::optional<Options> parseArguments(int argc, const char* const* argv) {
         std::error_code ignored;
         if (first.find_first_of("./:") == std::string::npos && !first.starts_with('-') &&
             !std::filesystem::exists(first, ignored)) {
-            refuse("'", first, "' is neither a file nor a command. The commands are: ", joined(verbs), ".");
+            refuse("'{}' is neither a file nor a command. The commands are: {}.", first, joined(verbs));
         }
         app.add_option("FILE", options.model, "A project, a Keras model, a lesson or a store to open")->type_name("");
         addStore(app, options);
@@ -395,7 +396,7 @@ std::optional<Options> parseArguments(int argc, const char* const* argv) {
         app.exit(request);
         return std::nullopt;
     } catch (const CLI::ParseError& error) {
-        refuse(error.what(), ". See `mantissa ", std::ranges::count(verbs, first) == 0 ? "" : first + " ", "--help`.");
+        refuse("{}. See `mantissa {}--help`.", error.what(), std::ranges::count(verbs, first) == 0 ? "" : first + " ");
     }
     if (!app.get_subcommands().empty()) options.verb = app.get_subcommands().front()->get_name();
     std::vector<std::string> words(argv, argv + argc);

@@ -30,7 +30,7 @@ struct Options {
     std::optional<std::string> strategy;
     std::optional<std::string> transport;
     std::optional<std::string> stepsPerExecution;
-    std::optional<int64_t> backupEvery;
+    std::optional<int64_t> checkpointEvery;
     std::optional<int64_t> steps;
     std::optional<int64_t> epochs;
     std::optional<int64_t> batchSize;
@@ -72,7 +72,7 @@ struct Options {
     std::string format;
     std::string table = "steps";
     std::optional<std::string> words;
-    bool onlyBackups = false;
+    bool onlyCheckpoints = false;
     bool json = false;
     bool check = false;
 };

@@ -3,7 +3,7 @@
 #include "app/cli/commands.h"
 #include "app/jobs/backends.h"
 #include "app/jobs/prediction.h"
-#include "engine/files/json.h"
+#include "engine/io/json.h"
 
 namespace mantissa::cli {
 
@@ -24,8 +24,8 @@ int predict(const Options& options) {
         const JsonFields fields{
             {"output", name}, {"shape", Value::List(shape.begin(), shape.end())}, {"arithmetic", report.arithmetic}};
         std::cout << (options.json ? jsonLine(fields)
-                                   : text("Wrote ", name, ' ', describe(shape), " to ", options.out, " (",
-                                          report.arithmetic, ")."))
+                                   : fmt::format("Wrote {} {} to {} ({}).", name, describe(shape), options.out,
+                                                 report.arithmetic))
                   << '\n';
     }
     if (report.fault.empty()) return 0;

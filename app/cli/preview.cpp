@@ -4,9 +4,9 @@
 #include "app/cli/headless.h"
 #include "app/cli/table.h"
 #include "app/jobs/backends.h"
-#include "engine/files/json.h"
-#include "engine/files/project_file.h"
-#include "engine/preview/pipeline.h"
+#include "engine/diagnostics/preview/pipeline.h"
+#include "engine/io/json.h"
+#include "engine/io/project/project_file.h"
 #include "widgets/preview/preview_sheet.h"
 
 namespace mantissa::cli {
@@ -54,7 +54,7 @@ int preview(const Options& options) {
     const OutputFile out(options.out, FileKind::Png, project.inputFiles());
     const Graph pipeline = pipelineOf(project.graph);
     if (pipeline.outputs.empty())
-        refuse(options.model,
+        refuse("{}{}", options.model,
                pipeline.nodes.empty()
                    ? ": it has no input of [batch, height, width, channels], so there is nothing to preview."
                    : ": it has no layers that prepare or augment its pictures, so there is nothing to preview.");
@@ -66,7 +66,7 @@ int preview(const Options& options) {
                                  project.weights,
                                  project.variants.front().policies,
                                  samples,
-                                 static_cast<uint64_t>(project.recipe.seed),
+                                 static_cast<uint64_t>(project.training.seed),
                                  options.narrowCoordinates};
     const Backends backends{makeBackend({options.backend, options.threads})};
     const auto made = std::make_shared<Preview>(within(options.model, [&] { return makePreview(request, backends); }));

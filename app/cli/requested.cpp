@@ -9,13 +9,13 @@
 #include "app/jobs/prediction.h"
 #include "engine/data/proposal.h"
 #include "engine/data/trained_coding.h"
-#include "engine/editing/loss_fitting.h"
-#include "engine/files/fresh_start.h"
-#include "engine/files/project_file.h"
-#include "engine/files/project_json.h"
+#include "engine/io/project/project_file.h"
+#include "engine/io/project/project_json.h"
 #include "engine/numerics/number.h"
-#include "engine/store/store.h"
-#include "engine/training/loss_scale_config.h"
+#include "engine/project/editing/loss_fitting.h"
+#include "engine/project/loss_scale_config.h"
+#include "engine/project/reinitialize.h"
+#include "engine/runs/store/store.h"
 
 namespace mantissa::cli {
 namespace {
@@ -41,7 +41,7 @@ void applyLayerPolicy(const std::string& assignment, const Graph& graph, Policie
     std::vector<std::string> names;
     names.reserve(graph.layers.size());
     for (const Layer& layer : graph.layers) names.push_back(layer.name);
-    refuse("no layer's name or class matches '", name, "'. The layers are: ", someOf(names), ".");
+    refuse("no layer's name or class matches '{}'. The layers are: {}.", name, someOf(names));
 }
 
 std::vector<Variant> requestedVariants(const Project& project, const Options& options) {
@@ -123,7 +123,7 @@ DataSpec withDataOptions(const Options& options, const DataSpec& given) {
     if (options.validationSplit) {
         const double share = *options.validationSplit;
         if (!(share >= 0 && share < 1))
-            refuse("--validation-split is ", share, ", but must be at least 0 and below 1.");
+            refuse("--validation-split is {:g}, but must be at least 0 and below 1.", share);
         data.validationSplit = share;
     }
     return data;
@@ -148,7 +148,7 @@ void applySettings(const Options& options, Project& project) {
 
 Project proposedProject(const Options& options) {
     if (!options.data)
-        refuse("name a MODEL, or give --data to have one proposed. See `mantissa ", options.verb, " --help`.");
+        refuse("name a MODEL, or give --data to have one proposed. See `mantissa {} --help`.", options.verb);
     // Settings of the data shape the proposal, so they come before it.
     DataSpec data = requestedSource(options);
     data.standardize = true;
@@ -157,18 +157,20 @@ Project proposedProject(const Options& options) {
     const DataSurvey survey = surveyData(data);
     Project project = proposeProject(survey);
     const std::string subject = project.data.target.empty() ? "" : " of '" + project.data.target + "'";
-    const std::string rows = survey.task == DataTask::Translation ? counted(survey.trainingRows, "sentence pair")
-                             : survey.task == DataTask::NextCharacter
-                                 ? counted(survey.trainingRows, "character")
-                                 : text(counted(survey.trainingRows, "row"), " of ", describe(survey.sample));
+    const std::string rows =
+        survey.task == DataTask::Translation ? counted(survey.trainingRows, "sentence pair")
+        : survey.task == DataTask::NextCharacter
+            ? counted(survey.trainingRows, "character")
+            : fmt::format("{} of {}", counted(survey.trainingRows, "row"), describe(survey.sample));
     project.notes.push_back(
-        text("Proposed for the ", kDataTasks.of(survey.task), survey.task == DataTask::NextCharacter ? " task" : "",
-             subject, ": ", counted(std::ssize(project.graph.layers), "layer"), ", ", rows, '.',
-             survey.task == DataTask::Classification ? " The classes are " + someOf(survey.classes) + '.' : "",
-             project.data.features && survey.kind != DataKind::Table
-                 ? " The input is the array '" + project.data.features->front() + "'."
-                 : "",
-             survey.validationRows > 0 ? "" : " None is held out: see --validation-split."));
+        fmt::format("Proposed for the {}{}{}: {}, {}.{}{}{}", kDataTasks.of(survey.task),
+                    survey.task == DataTask::NextCharacter ? " task" : "", subject,
+                    counted(std::ssize(project.graph.layers), "layer"), rows,
+                    survey.task == DataTask::Classification ? " The classes are " + someOf(survey.classes) + '.' : "",
+                    project.data.features && survey.kind != DataKind::Table
+                        ? " The input is the array '" + project.data.features->front() + "'."
+                        : "",
+                    survey.validationRows > 0 ? "" : " None is held out: see --validation-split."));
     return project;
 }
 
@@ -187,9 +189,8 @@ void addRequestedChanges(const Options& options, const Project& project, Planned
     for (const std::string& given : options.changes) {
         int64_t step = -1;
         const char* const end = std::from_chars(given.data(), given.data() + given.size(), step).ptr;
-        if (step < 0 || *end != ':')
-            refuse("--at ", given, ": write it as STEP:KEY=VALUE, such as 100:policy=float32.");
-        if (step < firstStep) refuse("--at ", step, ": the backup is of step ", firstStep, ", which is later.");
+        if (step < 0 || *end != ':') refuse("--at {}: write it as STEP:KEY=VALUE, such as 100:policy=float32.", given);
+        if (step < firstStep) refuse("--at {}: the backup is of step {}, which is later.", step, firstStep);
         inOrder.emplace(step, given);
     }
     for (const auto& entry : inOrder) {
@@ -198,7 +199,7 @@ void addRequestedChanges(const Options& options, const Project& project, Planned
     }
     for (const auto& [step, change] : changes) {
         for (const auto& entry : change.policies)
-            within(text("--at ", step), [&] { lower(project.graph, entry.second).requireDeclaredDtypes(); });
+            within(fmt::format("--at {}", step), [&] { lower(project.graph, entry.second).requireDeclaredDtypes(); });
     }
 }
 
@@ -231,19 +232,20 @@ Project requestedProject(const Options& options, DataSpec* ownData) {
         replaceData(project, requestedSource(options));
     }
     project.data = withDataOptions(options, project.data);
-    Recipe& recipe = project.recipe;
+    TrainingConfig& training = project.training;
     if (options.steps || options.epochs) {
-        recipe.steps = options.steps;
-        recipe.epochs = options.epochs;
+        training.steps = options.steps;
+        training.epochs = options.epochs;
     }
-    recipe.batchSize = options.batchSize.value_or(recipe.batchSize);
-    recipe.seed = options.seed.value_or(recipe.seed);
-    recipe.replicas = options.replicas.value_or(recipe.replicas);
-    if (options.strategy) recipe.strategy = within("--strategy", [&] { return kStrategies.parse(*options.strategy); });
+    training.batchSize = options.batchSize.value_or(training.batchSize);
+    training.seed = options.seed.value_or(training.seed);
+    training.replicas = options.replicas.value_or(training.replicas);
+    if (options.strategy)
+        training.strategy = within("--strategy", [&] { return kStrategies.parse(*options.strategy); });
     if (options.transport)
-        recipe.transport = within("--gradient-transport", [&] { return kTransports.parse(*options.transport); });
-    recipe.probeEvery = options.probeEvery.value_or(recipe.probeEvery);
-    if (options.noShuffle) recipe.shuffle = false;
+        training.transport = within("--gradient-transport", [&] { return kTransports.parse(*options.transport); });
+    training.probeEvery = options.probeEvery.value_or(training.probeEvery);
+    if (options.noShuffle) training.shuffle = false;
     project.variants = requestedVariants(project, options);
     within(options.model, [&] { lowerSound(project.graph, {}); });
     fitProposedLosses(project);

@@ -4,7 +4,7 @@
 
 #include "app/cli/commands.h"
 #include "engine/data/data_digest.h"
-#include "engine/store/run_export.h"
+#include "engine/runs/exports/json_fields.h"
 
 namespace mantissa::cli {
 namespace {
@@ -22,7 +22,7 @@ int saveWithoutTraining(Store& store, const RunLog& run, const Options& options)
         std::cout << jsonLine(summaryFields(run)) << '\n';
     } else if (isSaved) {
         std::cout << "Run " << run.info.id << " had " << kRunStatuses.of(run.tally.status) << ". Its weights of step "
-                  << run.backupStep.value_or(0) << " are in " << out.string() << ".\n";
+                  << run.checkpointStep.value_or(0) << " are in " << out.string() << ".\n";
     }
     return isSaved && run.tally.status == RunStatus::Finished ? 0 : 1;
 }
@@ -32,7 +32,7 @@ std::optional<std::string> faultOfData(const TrainingRequest& request) {
     return whyRefused([&] {
         const std::string digest = digestOfData(request.project.data);
         if (request.earlier.value_or(Launch{}).dataDigest.value_or(digest) != digest)
-            refuse(request.project.data.source(), ": this is not the data that the run was trained on.");
+            refuse("{}: this is not the data that the run was trained on.", request.project.data.source());
     });
 }
 
@@ -46,15 +46,16 @@ int resume(const Options& options) {
             Store store(path, Store::Access::Existing);
             const RunLog run = store.summary(store.find(reference));
             const bool hasEnded = !run.canResume && run.tally.status != RunStatus::Running;
-            if (mpi == nullptr && options.save && hasEnded && run.backupStep)
+            if (mpi == nullptr && options.save && hasEnded && run.checkpointStep)
                 return saveWithoutTraining(store, run, options);
-            reference = text(run.info.id);
+            reference = std::to_string(run.info.id);
         }
         TrainingRequest request = requestToResume(path, reference, {options.backend, options.threads}, mpi);
         applyOptions(options, request);
         const std::vector<RunLog>& runs = request.resumed->runs;
-        const auto named = std::ranges::find(runs, reference, [](const RunLog& run) { return text(run.info.id); });
-        const bool couldSave = mpi == nullptr && options.save && named->backupStep;
+        const auto named =
+            std::ranges::find(runs, reference, [](const RunLog& run) { return std::to_string(run.info.id); });
+        const bool couldSave = mpi == nullptr && options.save && named->checkpointStep;
         // An earlier model stays, since the run has not got to where the command asks for.
         if (std::error_code ignored; couldSave && !std::filesystem::exists(*options.save, ignored)) {
             if (const std::optional<std::string> fault = faultOfData(request)) {
@@ -72,11 +73,11 @@ int fork(const Options& options) {
         TrainingRequest request =
             requestToFork(requestedStore(options), options.runs.front(), {options.backend, options.threads}, mpi);
         applyOptions(options, request);
-        Recipe& recipe = request.project.recipe;
+        TrainingConfig& training = request.project.training;
         if (options.steps || options.epochs)
-            std::tie(recipe.steps, recipe.epochs) = std::tie(options.steps, options.epochs);
+            std::tie(training.steps, training.epochs) = std::tie(options.steps, options.epochs);
         const int64_t step = request.resumed->step();
-        const Policies before = request.resumed->backups.front().policies;
+        const Policies before = request.resumed->checkpoints.front().policies;
         setForkPolicies(request, requestedPolicies(options, request.project.graph, before));
         addRequestedChanges(options, request.project, request.changes, step);
         // If a change takes effect from the fork's first step, the fork is named after that policy, as with --policy.

@@ -2,10 +2,10 @@
 
 #include "app/cli/commands.h"
 #include "app/jobs/array_rounding.h"
-#include "engine/files/array_files.h"
-#include "engine/files/json.h"
-#include "engine/files/project_file.h"
-#include "engine/files/zip_archive.h"
+#include "engine/io/array_files.h"
+#include "engine/io/json.h"
+#include "engine/io/project/project_file.h"
+#include "engine/io/zip_archive.h"
 #include "engine/numerics/number.h"
 
 namespace mantissa::cli {
@@ -25,7 +25,8 @@ public:
             quantization_.element = within("--format", [&] { return Format::parse(options.format); });
         }
         if (isScaled() && (rule_.mode != RoundingMode::Nearest || rule_.flushes))
-            refuse(options.format, " always rounds to nearest and keeps subnormals. Leave out --rounding and --flush.");
+            refuse("{} always rounds to nearest and keeps subnormals. Leave out --rounding and --flush.",
+                   options.format);
     }
 
     bool isScaled() const { return quantization_.scaling != Quantization::Scaling::None; }
@@ -55,7 +56,7 @@ void roundFile(const Path& data, const Target& target, const Options& options) {
     for (const auto& [name, array] : arrays) {
         const JsonFields fields{{"array", name}, {"shape", Value::List(array.shape.begin(), array.shape.end())}};
         std::cout << (options.json ? jsonLine(fields)
-                                   : text("Wrote ", name, ' ', describe(array.shape), " to ", options.out, '.'))
+                                   : fmt::format("Wrote {} {} to {}.", name, describe(array.shape), options.out))
                   << '\n';
     }
 }
@@ -66,7 +67,7 @@ void roundNumbers(const std::vector<double>& numbers, const Target& target, bool
         JsonFields fields{{"value", numbers[i]}, {"rounded", rounded.at(i)}, {"error", rounded.at(i) - numbers[i]}};
         if (!target.isScaled()) {
             const Bits bits = bitsOf(rounded.at(i), target.element());
-            fields.emplace_back("bits", text(bits.sign, ' ', bits.exponent, ' ', bits.mantissa));
+            fields.emplace_back("bits", fmt::format("{} {} {}", bits.sign, bits.exponent, bits.mantissa));
         }
         std::cout << (json ? jsonLine(fields) : exactDigits(rounded.at(i))) << '\n';
     }
@@ -79,7 +80,7 @@ int round(const Options& options) {
     std::vector<double> numbers;
     for (const std::string& given : options.numbers) {
         if (given == "--") continue;
-        if (given.starts_with("--")) refuse("there is no option ", given, ". See `mantissa round --help`.");
+        if (given.starts_with("--")) refuse("there is no option {}. See `mantissa round --help`.", given);
         numbers.push_back(parseNumber(given));
     }
     if (numbers.empty() != options.data.has_value())

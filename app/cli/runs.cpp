@@ -1,14 +1,13 @@
 #include <algorithm>
-#include <iomanip>
 #include <iostream>
 
 #include "app/cli/commands.h"
 #include "app/cli/headless.h"
 #include "app/cli/table.h"
 #include "app/reports/export_runs.h"
-#include "engine/analysis/memory_use.h"
-#include "engine/store/run_export.h"
-#include "engine/store/store.h"
+#include "engine/diagnostics/memory_use.h"
+#include "engine/runs/exports/json_fields.h"
+#include "engine/runs/store/store.h"
 
 namespace mantissa::cli {
 namespace {
@@ -17,16 +16,16 @@ Row rowOf(const RunLog& run) {
     std::string result = "-";
     if (!run.validations.empty()) {
         const Metric& metric = headlineMetric(run.validations.back());
-        result = text(metric.name, ' ', std::setprecision(4), metric.value);
+        result = fmt::format("{} {:.4g}", metric.name, metric.value);
     }
-    return {text(run.info.id),
+    return {std::to_string(run.info.id),
             run.info.started,
             run.info.title,
-            run.info.name.empty() ? run.info.variant : text(run.info.name, " (", run.info.variant, ')'),
+            run.info.name.empty() ? run.info.variant : fmt::format("{} ({})", run.info.name, run.info.variant),
             run.info.describePolicy(),
             kRunStatuses.of(run.tally.status),
-            text(run.tally.steps),
-            text(run.tally.skippedSteps),
+            std::to_string(run.tally.steps),
+            std::to_string(run.tally.skippedSteps),
             result};
 }
 
@@ -46,7 +45,7 @@ int listRuns(const Options& options) {
             JsonFields fields = summaryFields(run);
             fields.insert(fields.end(), {{"title", run.info.title}, {"started", run.info.started}});
             if (!run.info.note.empty()) fields.emplace_back("note", run.info.note);
-            if (run.backupStep) fields.emplace_back("backup_step", *run.backupStep);
+            if (run.checkpointStep) fields.emplace_back("backup_step", *run.checkpointStep);
             fields.emplace_back("resumable", run.canResume);
             std::cout << jsonLine(fields) << '\n';
         }
@@ -82,9 +81,9 @@ int deleteRuns(const Options& options) {
     {
         Store store(path, Store::Access::Existing);
         ids = requestedRuns(store, options);
-        hasShrunk = store.remove(ids, options.onlyBackups);
+        hasShrunk = store.remove(ids, options.onlyCheckpoints);
     }  // Closing it folds its journal back in.
-    std::cout << "Deleted " << (options.onlyBackups ? "the backups of " : "") << counted(std::ssize(ids), "run")
+    std::cout << "Deleted " << (options.onlyCheckpoints ? "the backups of " : "") << counted(std::ssize(ids), "run")
               << ". The store now takes " << describeBytes(static_cast<double>(std::filesystem::file_size(path)))
               << ".\n";
     if (!hasShrunk)
@@ -100,7 +99,7 @@ int exportRuns(const Options& options) {
         return saveStored(store, store.find(options.runs.front()), options.out) ? 0 : 1;
     }
     if (!options.format.empty() && !kExportFormats.find(options.format))
-        refuse("--format is '", options.format, "', but must be one of: ", joined(kExportFormats.all()), ".");
+        refuse("--format is '{}', but must be one of: {}.", options.format, joined(kExportFormats.all()));
     const ExportFormat format = options.format.empty() ? exportFormatOf(options.out).value_or(ExportFormat::Csv)
                                                        : kExportFormats.parse(options.format);
     const LogTable table = within("--table", [&] { return kLogTables.parse(options.table); });

@@ -4,7 +4,7 @@
 
 #include "app/cli/commands.h"
 #include "app/jobs/trained_model.h"
-#include "engine/files/json.h"
+#include "engine/io/json.h"
 
 namespace mantissa::cli {
 namespace {
@@ -48,7 +48,7 @@ int saveUntrained(Project project, const Options& options) {
     printNotices(project);
     const std::unique_ptr<Backend> backend = makeBackend({options.backend, options.threads});
     Arena arena(*backend);
-    const Task task{.graph = project.graph, .seed = static_cast<uint64_t>(project.recipe.seed)};
+    const Task task{.graph = project.graph, .seed = static_cast<uint64_t>(project.training.seed)};
     project.weights = sharedWeights(Runner(task, project.variants.front().policies, *project.weights, arena).weights());
     if (out) save(*out, project);
     if (options.json)

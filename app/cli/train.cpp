@@ -5,6 +5,7 @@
 #include "app/cli/commands.h"
 #include "app/cli/train_reporter.h"
 #include "app/jobs/trained_model.h"
+#include "engine/training/preflight_checks.h"
 
 namespace mantissa::cli {
 namespace {
@@ -16,8 +17,8 @@ int64_t stepsPerExecutionIn(const std::string& given) {
     int64_t count = 0;
     const char* const end = std::from_chars(given.data(), given.data() + given.size(), count).ptr;
     if (*end != '\0' || count < 1 || count > kMaxStepsPerExecution)
-        refuse("--steps-per-execution is '", given, "', but must be auto, or a whole number from 1 to ",
-               kMaxStepsPerExecution, ".");
+        refuse("--steps-per-execution is '{}', but must be auto, or a whole number from 1 to {}.", given,
+               kMaxStepsPerExecution);
     return count;
 }
 
@@ -53,9 +54,9 @@ Cancelled cancelledBySignals() {
 
 void applyPace(const Options& options, TrainingRequest& request) {
     if (options.stepsPerExecution) request.stepsPerExecution = stepsPerExecutionIn(*options.stepsPerExecution);
-    if (options.backupEvery) request.backups.everySteps = *options.backupEvery;
+    if (options.checkpointEvery) request.checkpoints.everySteps = *options.checkpointEvery;
     request.command = options.typed;
-    if (request.mpi != nullptr) request.command.insert(0, text("mpirun -n ", request.mpi->workers().count(), ' '));
+    if (request.mpi != nullptr) request.command.insert(0, fmt::format("mpirun -n {} ", request.mpi->workers().count()));
 }
 
 void applyMovedData(const Options& options, TrainingRequest& request) {
@@ -98,8 +99,8 @@ int train(const Options& options) {
         std::error_code ignored;
         const bool isGone =
             !options.data && !project.data.generator && !std::filesystem::exists(project.data.path, ignored);
-        const bool untrainable = project.data.empty() || isGone || project.recipe.losses.empty();
-        if (options.save && untrainable && project.recipe.totalSteps(1) == 0 && mpi == nullptr)
+        const bool untrainable = project.data.empty() || isGone || project.training.losses.empty();
+        if (options.save && untrainable && project.training.totalSteps(1) == 0 && mpi == nullptr)
             return saveUntrained(project, options);
         within(options.model, [&] { checkTrainable(project); });
         return carryOut(requestedTraining(project, options, mpi), options);
@@ -122,7 +123,7 @@ int carryOut(const TrainingRequest& request, const Options& options, std::option
     const auto warn = [&] {
         for (const std::string& warning : job.takeWarnings()) std::cerr << "mantissa: " << warning << '\n';
     };
-    TrainReporter reporter(job.runs(), options.json, request.takenUp ? request.takenUp->checkpoint.step : 0);
+    TrainReporter reporter(job.runs(), options.json, request.takenUp ? request.takenUp->overflowSnapshot.step : 0);
     const size_t saved = savedVariant.value_or(0);
     std::vector<StepRecord> lastSteps;
     job.run(control, [&](const Record& record) {
@@ -146,8 +147,8 @@ int carryOut(const TrainingRequest& request, const Options& options, std::option
     warn();
     reporter.summarise();
     if (saveError)
-        throw std::runtime_error(text("the model was not saved. For its weights, run `mantissa export ", run.info.id,
-                                      " --out OTHER.mantissa`."));
+        throw std::runtime_error(fmt::format(
+            "the model was not saved. For its weights, run `mantissa export {} --out OTHER.mantissa`.", run.info.id));
     return std::max(statusAfter(reporter.runs(), request), keptEarlierFile ? 1 : 0);
 }
 

@@ -6,8 +6,8 @@
 #include <iomanip>
 #include <iostream>
 
-#include "engine/review/explanation.h"
-#include "engine/store/run_export.h"
+#include "engine/runs/explanation.h"
+#include "engine/runs/exports/json_fields.h"
 
 namespace mantissa::cli {
 namespace {
@@ -22,12 +22,11 @@ bool printsToATerminal() {
 std::string validationWords(const ValidationRecord& validation) {
     std::vector<std::string> parts;
     for (const Metric& metric : validation.metrics) {
-        parts.push_back(text(metric.name, ' ', std::setprecision(4), std::isnan(metric.value) ? NAN : metric.value));
+        parts.push_back(fmt::format("{} {:.4g}", metric.name, std::isnan(metric.value) ? NAN : metric.value));
         if (metric.twin)
-            parts.back() +=
-                text(" (float32 twin ", std::setprecision(4), std::isnan(*metric.twin) ? NAN : *metric.twin, ')');
+            parts.back() += fmt::format(" (float32 twin {:.4g})", std::isnan(*metric.twin) ? NAN : *metric.twin);
     }
-    return text("Step ", validation.step, ": ", joined(parts), '.');
+    return fmt::format("Step {}: {}.", validation.step, joined(parts));
 }
 
 }  // namespace
@@ -40,9 +39,9 @@ TrainReporter::TrainReporter(std::vector<RunLog> runs, bool json, int64_t firstS
       showsBar_(!json && printsToATerminal()) {
     for (const RunLog& run : runs_) {
         const RunInfo& info = run.info;
-        say(run, text("Run ", info.id, ": ", info.title, " under ", info.describePolicy(), ", ",
-                      counted(info.plannedSteps, "step"), " on ", info.backend, " (", info.arithmetic, ")",
-                      stepsBefore_ > 0 ? text(", going on after step ", stepsBefore_) : "", '.'));
+        say(run, fmt::format("Run {}: {} under {}, {} on {} ({}){}.", info.id, info.title, info.describePolicy(),
+                             counted(info.plannedSteps, "step"), info.backend, info.arithmetic,
+                             stepsBefore_ > 0 ? fmt::format(", going on after step {}", stepsBefore_) : ""));
     }
 }
 
@@ -92,12 +91,12 @@ void TrainReporter::showProgress(const RunLog& run, const StepRecord& step) {
 void TrainReporter::summarise() {
     for (const RunLog& run : runs_) {
         if (json_) std::cout << jsonLine(summaryFields(run)) << '\n';
-        say(run, text("Run ", run.info.id, ' ', kRunStatuses.of(run.tally.status), " after ",
-                      counted(run.tally.steps, "step"), ", ", run.tally.skippedSteps, " skipped, at ", std::fixed,
-                      std::setprecision(1), run.tally.stepMilliseconds, " ms a step."));
+        say(run, fmt::format("Run {} {} after {}, {} skipped, at {:.1f} ms a step.", run.info.id,
+                             kRunStatuses.of(run.tally.status), counted(run.tally.steps, "step"),
+                             run.tally.skippedSteps, run.tally.stepMilliseconds));
         if (run.tally.status == RunStatus::Stopped)
-            say(run, text("To go on, run `mantissa resume ", run.info.id, "`."));
-        if (explain(run).cause) say(run, text("For causes and fixes, see `mantissa explain ", run.info.id, "`."));
+            say(run, fmt::format("To go on, run `mantissa resume {}`.", run.info.id));
+        if (explain(run).cause) say(run, fmt::format("For causes and fixes, see `mantissa explain {}`.", run.info.id));
     }
 }
 

@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "engine/store/run_log.h"
+#include "engine/runs/run_log.h"
 
 namespace mantissa::cli {
 

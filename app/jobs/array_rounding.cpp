@@ -1,6 +1,7 @@
 #include "app/jobs/array_rounding.h"
 
 #include "engine/backends/reference/reference_backend.h"
+#include "engine/ops/operations.h"
 
 namespace mantissa {
 namespace {

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <iostream>
 
+#include "engine/backends/conformance/device_self_test.h"
 #include "engine/backends/cpu/cpu_backend.h"
 #include "engine/backends/gpu/gpu_backend.h"
 #include "engine/backends/gpu/library_calls.h"
 #include "engine/backends/reference/reference_backend.h"
-#include "engine/conformance/admission.h"
 #include "engine/model/lowering.h"
+#include "engine/ops/instruction.h"
 #include "engine/support/error.h"
 
 namespace mantissa {
@@ -24,7 +25,7 @@ BackendStatus cudaStatus() {
         return status;
     }();
     if (!found.whyNot.empty()) return found;
-    return {found.info, knownRefusal(found.info, usualAdmissionFolder()).value_or("")};
+    return {found.info, knownRefusal(found.info, selfTestCacheFolder()).value_or("")};
 }
 
 }  // namespace
@@ -42,20 +43,20 @@ std::unique_ptr<Backend> makeUncheckedBackend(const BackendChoice& choice) {
     if (name == "cpu") return makeCpuBackend({.threads = choice.threads});
     if (name == "reference") return makeReferenceBackend();
     if (name == kEmulator) return makeGpuEmulator();
-    refuse("there is no back end '", name, "'. Use one of: cuda, cpu, reference.");
+    refuse("there is no back end '{}'. Use one of: cuda, cpu, reference.", name);
 }
 
 std::unique_ptr<Backend> makeBackend(const BackendChoice& choice) {
     std::unique_ptr<Backend> backend = makeUncheckedBackend(choice);
     if (backend->info().name != kCuda) return backend;
-    const std::optional<std::string> refusal = whyRefused([&] { requireAdmission(*backend, usualAdmissionFolder()); });
+    const std::optional<std::string> refusal = whyRefused([&] { requireSelfTest(*backend, selfTestCacheFolder()); });
     if (!refusal) return backend;
-    if (!choice.name.empty()) refuse(*refusal);
+    if (!choice.name.empty()) throw InputError(*refusal);
     std::cerr << "mantissa: " << *refusal << '\n';
     return makeCpuBackend({.threads = choice.threads});
 }
 
-Devices openDevices(const BackendChoice& choice, int64_t replicas, Workers* workers) {
+Devices openDevices(const BackendChoice& choice, int64_t replicas, ProcessGroup* workers) {
     Devices devices{makeBackend(choice), nullptr};
     const BackendInfo info = devices.first->info();
     const auto count = static_cast<int>(replicas);
@@ -73,7 +74,7 @@ Devices openDevices(const BackendChoice& choice, int64_t replicas, Workers* work
         const int apart = countCudaDevices() >= count ? count : 1;
         const int first = workers == nullptr ? 0 : static_cast<int>(workers->localRank()) * apart;
         for (int i = 0; i < apart; ++i)
-            requireAdmission(*all.emplace_back(makeCudaBackend({}, first + i)), usualAdmissionFolder());
+            requireSelfTest(*all.emplace_back(makeCudaBackend({}, first + i)), selfTestCacheFolder());
     } else if (info.name == kEmulator) {
         for (int i = 0; i < count; ++i) all.push_back(makeGpuEmulator());
     }
@@ -81,7 +82,7 @@ Devices openDevices(const BackendChoice& choice, int64_t replicas, Workers* work
         devices.first = std::move(all.front());
         all.erase(all.begin());
     }
-    devices.team = std::make_unique<Team>(std::move(all), workers);
+    devices.group = std::make_unique<ReplicaGroup>(std::move(all), workers);
     return devices;
 }
 
@@ -89,7 +90,7 @@ std::map<std::string, std::string> recurrentPathsOf(const Graph& graph, const Po
     LoweredModel model = lower(graph, policies, {.training = true});
     std::map<std::string, std::string> paths;
     for (auto& [operation, origin] : model.program.instructions) {
-        auto* const op = std::get_if<Recur>(&operation);
+        auto* const op = std::get_if<Rnn>(&operation);
         if (op == nullptr) continue;
         const std::string& layer = graph.nodes[origin.node].layer;
         // A plan would add this.
@@ -98,9 +99,9 @@ std::map<std::string, std::string> recurrentPathsOf(const Graph& graph, const Po
         if (const std::optional<std::string> why = gpu::whyNotCudnn(*op, model.program.tensors())) {
             path = "the general path, since " + *why;
         } else if (path.empty()) {
-            path =
-                text("cuDNN, since its cell is standard", op->of.maskIsFull ? "" : " and its masked rows are packed",
-                     op->of.carried == kBfloat16 ? " (in bfloat16, from cuDNN 9.13 and compute capability 8.0)" : "");
+            path = fmt::format(
+                "cuDNN, since its cell is standard{}{}", op->of.maskIsFull ? "" : " and its masked rows are packed",
+                op->of.carried == kBfloat16 ? " (in bfloat16, from cuDNN 9.13 and compute capability 8.0)" : "");
         }
     }
     return paths;

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "engine/distributed/replica_group.h"
 #include "engine/model/graph.h"
-#include "engine/training/team.h"
 
 namespace mantissa {
 
@@ -25,12 +25,12 @@ std::unique_ptr<Backend> makeUncheckedBackend(const BackendChoice& choice);
 /// What one process trains on.
 struct Devices {
     std::unique_ptr<Backend> first;
-    std::unique_ptr<Team> team;
+    std::unique_ptr<ReplicaGroup> group;
     int threads = 0;  // Of the CPU, over all replicas.
 };
 
 /// Each replica gets its own share of the cores, or its own GPU. Where there are too few of those, they take turns.
-Devices openDevices(const BackendChoice& choice, int64_t replicas, Workers* workers);
+Devices openDevices(const BackendChoice& choice, int64_t replicas, ProcessGroup* workers);
 
 /// How a GPU trains each recurrent layer, by name: "cuDNN, since ..." or "the general path, since ...".
 std::map<std::string, std::string> recurrentPathsOf(const Graph& graph, const Policies& policies);

@@ -1,6 +1,6 @@
 #include "app/jobs/fingerprints.h"
 
-#include "engine/files/project_json.h"
+#include "engine/io/project/project_json.h"
 
 namespace mantissa {
 
@@ -11,14 +11,15 @@ std::string fingerprintOf(Project project, const Variant& variant, const std::st
     std::string carried;
     if (const OptimizerState* const optimizer = project.optimizerState.get()) {
         const LossScaler::State scaler = optimizer->scaler.value_or(LossScaler::State{});
-        carried = digestOf(optimizer->slots, text(optimizer->iterations, ' ', scaler.scale, ' ', scaler.goodSteps));
+        carried = digestOf(optimizer->slots,
+                           fmt::format("{} {:g} {}", optimizer->iterations, scaler.scale, scaler.goodSteps));
     }
     return digestOf({}, carried + dataDigest + digestOfSettings(std::move(project)));
 }
 
 std::string digestOfFirstBatch(const BatchSource& source, const Batch& first) {
     return digestOf(first.targets,
-                    digestOf(first.inputs, text(source.stepsPerEpoch(), ' ', source.validationBatches())));
+                    digestOf(first.inputs, fmt::format("{} {}", source.stepsPerEpoch(), source.validationBatches())));
 }
 
 std::string digestOfSettings(Project project) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/files/digests.h"
-#include "engine/files/project.h"
+#include "engine/io/digests.h"
+#include "engine/project/project.h"
 #include "engine/training/batches.h"
 
 namespace mantissa {

@@ -9,7 +9,7 @@ Advice adviseOn(Project project, const AdviceLimits& limits, const BackendChoice
     const OpenedData data = openForTraining(project, cancelled);
     const auto turn = awaitTurn(cancelled);
     return advise(
-        {project.graph, *project.weights, project.recipe, project.variants.front(), limits, cancelled, progress},
+        {project.graph, *project.weights, project.training, project.variants.front(), limits, cancelled, progress},
         *data.source, *makeBackend(backend));
 }
 
@@ -17,7 +17,7 @@ std::vector<StepProfile> profileProject(Project project, const BackendChoice& ba
     const OpenedData data = openForTraining(project, cancelled);
     const auto turn = awaitTurn(cancelled);
     project.variants.push_back({Policy{}.name()});
-    return profileSteps(makeTask(project.graph, project.recipe), project.variants, *project.weights,
+    return profileSteps(makeTask(project.graph, project.training), project.variants, *project.weights,
                         data.source->training(1), *makeBackend(backend), cancelled);
 }
 

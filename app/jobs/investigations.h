@@ -3,9 +3,9 @@
 // Work on a project and its data that records no run. Each waits its turn for the cores, and throws InputError.
 
 #include "app/jobs/backends.h"
-#include "engine/analysis/advisor.h"
-#include "engine/analysis/profile.h"
-#include "engine/files/project.h"
+#include "engine/diagnostics/advisor/advisor.h"
+#include "engine/diagnostics/step_profile.h"
+#include "engine/project/project.h"
 
 namespace mantissa {
 

@@ -1,8 +1,8 @@
 #include "app/jobs/lesson_job.h"
 
 #include "app/jobs/sweep_job.h"
-#include "engine/preview/pipeline.h"
-#include "engine/review/explanation.h"
+#include "engine/diagnostics/preview/pipeline.h"
+#include "engine/runs/explanation.h"
 #include "engine/support/overloaded.h"
 
 namespace mantissa {
@@ -14,7 +14,7 @@ Outcome outcomeOf(const ShowPreview& show, const Project& project, const Backend
                                  project.weights,
                                  project.variant(show.variant).policies,
                                  std::make_shared<const Samples>(loadSamples(pipeline, {.fullSize = true})),
-                                 static_cast<uint64_t>(project.recipe.seed),
+                                 static_cast<uint64_t>(project.training.seed),
                                  show.narrowCoordinates};
     const auto preview = std::make_shared<Preview>(makePreview(request, {makeBackend(backend)}));
     preview->countLevels();
@@ -26,7 +26,7 @@ TrainingRequest requestToFix(const Path& store, const std::vector<int64_t>& runs
         const RunLog run = Store(store, Store::Access::Existing).load(id);
         const std::optional<EventRecord> cause = explain(run).cause;
         if (!cause || !isSkip(*cause) || !cause->finding.value_or(Finding{}).wideningMayCure()) continue;
-        if (const std::optional<int64_t> step = run.checkpointFor(*cause))
+        if (const std::optional<int64_t> step = run.overflowSnapshotFor(*cause))
             return requestToMend(store, id, *step, backend);
     }
     refuse("there is no overflow to fix. Go back to the step that trains, and do that first.");

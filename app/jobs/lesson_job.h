@@ -3,7 +3,7 @@
 // A lesson's steps without the window. Each function throws InputError.
 
 #include "app/jobs/training_job.h"
-#include "engine/lessons/work.h"
+#include "app/lessons/work.h"
 
 namespace mantissa {
 

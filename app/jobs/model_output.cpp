@@ -1,9 +1,9 @@
 #include "app/jobs/model_output.h"
 
-#include "engine/files/export/keras_export.h"
-#include "engine/files/json.h"
-#include "engine/files/project_file.h"
-#include "engine/files/project_json.h"
+#include "engine/io/json.h"
+#include "engine/io/keras/export/keras_export.h"
+#include "engine/io/project/project_file.h"
+#include "engine/io/project/project_json.h"
 #include "engine/training/learning_rate.h"
 
 namespace mantissa {
@@ -18,9 +18,10 @@ std::optional<FileKind> modelKindOf(const Path& path) {
 
 FileKind requireModelKind(const Path& path) {
     if (const std::optional<FileKind> kind = modelKindOf(path)) return *kind;
-    refuse(path.string(),
-           ": a model is written as .keras; weights are written as .npz, or with their project as .mantissa. Name such "
-           "a file.");
+    refuse(
+        "{}: a model is written as .keras; weights are written as .npz, or with their project as .mantissa. Name such "
+        "a file.",
+        path.string());
 }
 
 std::vector<Path> withInputsOf(const Project& project, std::vector<Path> files) {
@@ -39,13 +40,13 @@ std::optional<Project> projectAt(const Path& path) {
 
 /// Keras has no rate_changes, so it goes on at the rate that they have led to.
 Project withPresentRate(Project project, int64_t stepsPerEpoch) {
-    Recipe recipe = project.recipe;
-    if (stepsPerEpoch == 0 || recipe.rateChanges.empty() || !project.optimizerState ||
-        !optimizerSettings(recipe.optimizer).value("learning_rate").isNumber())
+    TrainingConfig training = project.training;
+    if (stepsPerEpoch == 0 || training.rateChanges.empty() || !project.optimizerState ||
+        !optimizerSettings(training.optimizer).value("learning_rate").isNumber())
         return project;
-    recipe.warmupSteps = 0;
-    project.recipe.optimizer.config["learning_rate"] =
-        LearningRate(recipe, stepsPerEpoch).at(project.optimizerState->iterations);
+    training.warmupSteps = 0;
+    project.training.optimizer.config["learning_rate"] =
+        LearningRate(training, stepsPerEpoch).at(project.optimizerState->iterations);
     return project;
 }
 
@@ -62,14 +63,14 @@ ModelOutput::ModelOutput(const Path& path, const Project& project, const std::ve
     } else if (kind_ == FileKind::Project) {
         std::ignore = OutputFile(weightsPathOf(path), FileKind::WeightArrays, withInputsOf(project, alsoRead));
         if (const std::optional<Project> earlier = projectAt(path); earlier && earlier->variants.size() > 1)
-            refuse(path.string(), ": that project has ", earlier->variants.size(),
-                   " variants, and a saved model has one. Name another file.");
+            refuse("{}: that project has {} variants, and a saved model has one. Name another file.", path.string(),
+                   earlier->variants.size());
     } else {
         const Path owner = Path(path).replace_extension().replace_extension(".mantissa");
         if (const std::optional<Project> earlier = projectAt(owner);
             earlier && exists() && isSameFile(weightsPathOf(owner), path) && isSameFile(earlier->weightsPath, path))
-            refuse(path.string(), ": those are the weights of ", owner.string(),
-                   ". Name that to replace both, or name another file.");
+            refuse("{}: those are the weights of {}. Name that to replace both, or name another file.", path.string(),
+                   owner.string());
     }
 }
 

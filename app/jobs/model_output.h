@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/files/output_file.h"
-#include "engine/files/project.h"
+#include "engine/io/output_file.h"
+#include "engine/project/project.h"
 
 namespace mantissa {
 

@@ -17,7 +17,7 @@ std::unique_ptr<MpiJob> MpiJob::join() {
         refuse("this build cannot run under mpirun. Install Open MPI and its headers, and build again.");
     void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);  // Open MPI's own plug-ins need its symbols.
     void* const join = library == nullptr ? nullptr : dlsym(library, kJoinWorkersSymbol);
-    if (join == nullptr) refuse("the MPI plug-in could not be loaded: ", dlerror(), ".");
+    if (join == nullptr) refuse("the MPI plug-in could not be loaded: {}.", dlerror());
     auto job = std::make_unique<MpiJob>();
     job->workers_.reset(reinterpret_cast<JoinWorkers>(join)());
     return job;
@@ -28,7 +28,7 @@ std::vector<std::string> MpiJob::gather(std::string_view own, bool givesUp) {
     for (size_t rank = 0; rank < all.size(); ++rank) {
         const bool gaveUp = all[rank].starts_with('!');
         all[rank].erase(0, 1);
-        if (gaveUp) throw Refused(rank == 0 ? all[rank] : text("on rank ", rank, ": ", all[rank]));
+        if (gaveUp) throw Refused(rank == 0 ? all[rank] : fmt::format("on rank {}: {}", rank, all[rank]));
     }
     return all;
 }
@@ -37,9 +37,9 @@ void MpiJob::start(const std::string& digest) {
     const std::vector<std::string> all = gather(digest);
     const auto other = std::ranges::find_if(all, [&](const std::string& each) { return each != all.front(); });
     if (other != all.end()) {
-        throw Refused(
-            text("rank ", other - all.begin(),
-                 " has another model, other settings or other data than rank 0. Give every rank the same files."));
+        throw Refused(fmt::format(
+            "rank {} has another model, other settings or other data than rank 0. Give every rank the same files.",
+            other - all.begin()));
     }
     started_ = true;
 }

@@ -3,7 +3,7 @@
 #include <memory>
 #include <stdexcept>
 
-#include "engine/training/workers.h"
+#include "engine/distributed/process_group.h"
 
 namespace mantissa {
 
@@ -18,7 +18,7 @@ public:
     /// Null unless mpirun has started this process and others. Throws InputError.
     static std::unique_ptr<MpiJob> join();
 
-    Workers& workers() { return *workers_; }
+    ProcessGroup& workers() { return *workers_; }
     bool isFirst() const { return workers_->rank() == 0; }
 
     /// What the first worker gives. Throws Refused.
@@ -32,7 +32,7 @@ public:
 private:
     std::vector<std::string> gather(std::string_view own, bool givesUp = false);
 
-    std::unique_ptr<Workers> workers_;
+    std::unique_ptr<ProcessGroup> workers_;
     bool started_ = false;
 };
 

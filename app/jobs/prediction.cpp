@@ -6,7 +6,7 @@
 #include "app/jobs/prediction_files.h"
 #include "engine/data/inference_rows.h"
 #include "engine/data/trained_coding.h"
-#include "engine/training/cause.h"
+#include "engine/diagnostics/skip_cause.h"
 
 namespace mantissa {
 namespace {
@@ -42,11 +42,11 @@ public:
         : request_(request),
           rows_(rows),
           arena_(backend),
-          runner_({.graph = request.project.graph, .seed = static_cast<uint64_t>(request.project.recipe.seed)},
+          runner_({.graph = request.project.graph, .seed = static_cast<uint64_t>(request.project.training.seed)},
                   request.project.variants.front().policies, *request.project.weights, arena_) {}
 
     void run(const UsePredictions& use, PredictionReport& report) {
-        const int64_t batchSize = request_.project.recipe.batchSize;
+        const int64_t batchSize = request_.project.training.batchSize;
         int64_t total = 0, begun = 0;
         for (const RowSet& set : rows_.sets) total += set.count;
         for (const RowSet& set : rows_.sets) {
@@ -61,7 +61,7 @@ public:
                 answer(set.read(places, report.notices), use, report);
             }
         }
-        if (answered_ == 0) refuse(request_.project.data.source(), ": none of it can be read.");
+        if (answered_ == 0) refuse("{}: none of it can be read.", request_.project.data.source());
         report.arithmetic = arena_.backend().info().describeArithmetic(runner_.layerPolicies());
         if (faulty_ > 0) report.fault = describeFault();
     }
@@ -78,7 +78,8 @@ private:
         const std::vector<int64_t> faulty = rowsNotFinite(outputs, named.batch.rows);
         if (faulty_ == 0 && !faulty.empty()) {
             const Value& name = named.names[faulty.front()];
-            firstFaulty_ = name.is<std::string>() ? name.as<std::string>() : text(rows_.nameKind, ' ', name.describe());
+            firstFaulty_ =
+                name.is<std::string>() ? name.as<std::string>() : fmt::format("{} {}", rows_.nameKind, name.describe());
             faultyBatch_ = std::move(named.batch);
         }
         faulty_ += std::ssize(faulty);
@@ -91,12 +92,12 @@ private:
         Runner inFloat32(task, {}, *request_.project.weights, arena_);
         const bool isFiniteInFloat32 =
             rowsNotFinite(outputsFor(inFloat32, request_.mode, faultyBatch_, 0), faultyBatch_.rows).empty();
-        return text(faulty_, " of ", counted(answered_, "prediction"), faulty_ == 1 ? " is" : " are",
-                    " not finite under ", runner_.policies().describe(), ". The first is for ", firstFaulty_,
-                    cause ? ": " + cause->message : "", ". ",
-                    !isFiniteInFloat32 ? "Precision is not the only fault, as float32 does no better."
-                    : cause            ? "In float32 it is finite, so give " + cause->layer + " a wider policy."
-                                       : "In float32 it is finite.");
+        return fmt::format("{} of {}{} not finite under {}. The first is for {}{}. {}", faulty_,
+                           counted(answered_, "prediction"), faulty_ == 1 ? " is" : " are",
+                           runner_.policies().describe(), firstFaulty_, cause ? ": " + cause->message : "",
+                           !isFiniteInFloat32 ? "Precision is not the only fault, as float32 does no better."
+                           : cause            ? "In float32 it is finite, so give " + cause->layer + " a wider policy."
+                                              : "In float32 it is finite.");
     }
 
     const PredictionRequest& request_;
@@ -138,7 +139,7 @@ PredictionReport predict(PredictionRequest request, Backend& backend) {
     report.notices.insert(report.notices.end(), rows.notices.begin(), rows.notices.end());
     const std::vector<std::string>& classes = project.data.coding ? project.data.coding->classes : project.data.classes;
     if (!isTable && !classes.empty())
-        report.notices.push_back(text("The classes are, in order: ", joined(classes), '.'));
+        report.notices.push_back(fmt::format("The classes are, in order: {}.", joined(classes)));
     if (project.data.task == DataTask::Reconstruction && project.data.coding && project.data.standardize)
         report.notices.emplace_back("The answers are the features in order, standardised as the model's inputs are.");
     Predictor predictor(request, rows, backend);

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "engine/files/project.h"
+#include "engine/plan/plan.h"
+#include "engine/project/project.h"
 #include "engine/support/cancelled.h"
 
 namespace mantissa {

@@ -7,9 +7,9 @@
 #include <deque>
 #include <numeric>
 
-#include "engine/files/array_files.h"
-#include "engine/files/zip_archive.h"
-#include "engine/store/run_export.h"
+#include "engine/io/array_files.h"
+#include "engine/io/zip_archive.h"
+#include "engine/runs/exports/json_fields.h"
 
 namespace mantissa {
 namespace {
@@ -31,8 +31,8 @@ public:
 
     void append(const Array& rows) {
         if (withoutBatch(rows.shape) != withoutBatch(shape_))
-            refuse("the output '", name_, "' is ", describeBatched(shape_), " for one set of rows and ",
-                   describeBatched(rows.shape), " for another. Name a file with one set.");
+            refuse("the output '{}' is {} for one set of rows and {} for another. Name a file with one set.", name_,
+                   describeBatched(shape_), describeBatched(rows.shape));
         shape_[0] += rows.rows();
         write(rawBytesOf(rows));
     }
@@ -46,7 +46,7 @@ public:
 
 private:
     void require(bool holds) const {
-        if (!holds) refuse(archive_.string(), ": cannot write it: ", file_.errorString().toStdString(), ".");
+        if (!holds) refuse("{}: cannot write it: {}.", archive_.string(), file_.errorString().toStdString());
     }
     void write(std::string_view bytes) {
         require(file_.write(bytes.data(), static_cast<qint64>(bytes.size())) == std::ssize(bytes));
@@ -73,10 +73,10 @@ public:
     OutputColumns(const Project& project, const NamedArray& output)
         : width_(output.array.size() / output.array.rows()) {
         const DataSpec& data = project.data;
-        const auto term = std::ranges::find(project.recipe.losses, output.name, &OutputLoss::output);
-        if (term != project.recipe.losses.end()) whyRefused([&] { loss_ = lossFunction(term->loss); });
+        const auto term = std::ranges::find(project.training.losses, output.name, &OutputLoss::output);
+        if (term != project.training.losses.end()) whyRefused([&] { loss_ = lossFunction(term->loss); });
         const bool isOnly = project.graph.outputs.size() == 1,
-                   isTarget = isOnly || (term != project.recipe.losses.end() && project.recipe.losses.size() == 1);
+                   isTarget = isOnly || (term != project.training.losses.end() && project.training.losses.size() == 1);
         if (isTarget && data.task != DataTask::Reconstruction)
             classes_ = data.coding ? data.coding->classes : data.classes;
         const bool isYesOrNo = width_ == 1 && loss_.kind == LossKind::BinaryCrossentropy;
@@ -91,8 +91,9 @@ public:
     void addHeadings(std::vector<std::string>& cells) const {
         if (choosesClass_ || width_ == 1) cells.push_back(csvCell("predicted_" + label_));
         for (int64_t i = 0; i < width_ && (choosesClass_ || width_ > 1); ++i) {
-            cells.push_back(csvCell(choosesClass_ ? text("probability_", prefix_, classAt(width_ == 1 ? 1 : i))
-                                                  : text("predicted_", label_, '_', i)));
+            cells.push_back(csvCell(choosesClass_
+                                        ? fmt::format("probability_{}{}", prefix_, classAt(width_ == 1 ? 1 : i))
+                                        : fmt::format("predicted_{}_{}", label_, i)));
         }
     }
 
@@ -119,7 +120,9 @@ public:
     int64_t width() const { return width_; }
 
 private:
-    std::string classAt(int64_t place) const { return place < std::ssize(classes_) ? classes_[place] : text(place); }
+    std::string classAt(int64_t place) const {
+        return place < std::ssize(classes_) ? classes_[place] : std::to_string(place);
+    }
 
     /// Logits go through the sigmoid or softmax that the loss would apply.
     std::vector<double> probabilitiesIn(const Array& output, int64_t row) const {
@@ -172,8 +175,8 @@ void writePredictionTable(const OutputFile& file, const Project& project, const 
             std::vector<std::string> headings{nameKind};
             for (const NamedArray& output : outputs) {
                 if (columns.emplace_back(project, output).width() + std::ssize(headings) > kMostTableColumns)
-                    refuse(file.path().string(), ": a table would be past the limit of ", kMostTableColumns,
-                           " columns. Name an .npz file.");
+                    refuse("{}: a table would be past the limit of {} columns. Name an .npz file.",
+                           file.path().string(), kMostTableColumns);
                 columns.back().addHeadings(headings);
             }
             writeLine(headings);
@@ -184,8 +187,8 @@ void writePredictionTable(const OutputFile& file, const Project& project, const 
                 std::vector<std::string> cells{csvCell(names[row])};
                 for (size_t i = 0; i < outputs.size(); ++i) {
                     if (outputs[i].array.size() != columns[i].width() * std::ssize(names))
-                        refuse("the output '", outputs[i].name,
-                               "' has another size for another set of rows. Name a file with one set.");
+                        refuse("the output '{}' has another size for another set of rows. Name a file with one set.",
+                               outputs[i].name);
                     columns[i].addCells(outputs[i].array, row, cells);
                 }
                 writeLine(cells);

@@ -2,8 +2,8 @@
 
 // Writes predictions as they are made, so that their number costs no memory. Each function throws InputError.
 
-#include "engine/files/output_file.h"
-#include "engine/files/project.h"
+#include "engine/io/output_file.h"
+#include "engine/project/project.h"
 
 namespace mantissa {
 

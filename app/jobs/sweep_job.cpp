@@ -53,7 +53,7 @@ std::vector<int64_t> runSweep(const std::vector<Project>& experiments, const Tra
     for (size_t i = 0; i < experiments.size() && !isCancelled(); ++i) {
         TrainingRequest request = like;
         request.project = experiments[i];
-        request.backups.whenEnded = false;  // Hundreds of them would fill the disk.
+        request.checkpoints.whenEnded = false;  // Hundreds of them would fill the disk.
         request.project.variants.clear();
         std::vector<std::string> names;
         for (size_t variant = 0; variant < ids[i].size(); ++variant) {
@@ -61,7 +61,7 @@ std::vector<int64_t> runSweep(const std::vector<Project>& experiments, const Tra
                 names.push_back(request.project.variants.emplace_back(experiments[i].variants[variant]).name);
         }
         if (names.empty()) continue;
-        progress.doing = text("Seed ", experiments[i].recipe.seed, ": ", joined(names, "; "));
+        progress.doing = fmt::format("Seed {}: {}", experiments[i].training.seed, joined(names, "; "));
         report(progress);
         const double before = progress.done,
                      share = static_cast<double>(names.size()) / static_cast<double>(progress.runs - progress.reused);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/jobs/training_job.h"
-#include "engine/review/sweep.h"
+#include "engine/runs/comparison/sweep.h"
 
 namespace mantissa {
 

@@ -4,23 +4,23 @@
 
 #include "app/jobs/fingerprints.h"
 #include "engine/data/trained_coding.h"
-#include "engine/files/project_json.h"
-#include "engine/store/packing.h"
-#include "engine/store/run_inputs.h"
+#include "engine/io/project/project_json.h"
+#include "engine/runs/store/packing.h"
+#include "engine/runs/store/run_inputs.h"
 
 namespace mantissa {
 namespace {
 
-TrainingState stateIn(Backup backup, const Project& project) {
-    const LoweredModel model = lowerSound(project.graph, backup.policies);
-    const OptimizerRule rule = optimizerRule(project.recipe.optimizer);
-    Weights& saved = backup.own.state;
+TrainingState stateIn(Checkpoint checkpoint, const Project& project) {
+    const LoweredModel model = lowerSound(project.graph, checkpoint.policies);
+    const OptimizerRule rule = optimizerRule(project.training.optimizer);
+    Weights& saved = checkpoint.own.state;
     Weights weights;
-    OptimizerState optimizer{{}, backup.own.goodSteps / rule.batchesPerUpdate};
+    OptimizerState optimizer{{}, checkpoint.own.goodSteps / rule.batchesPerUpdate};
     for (const Variable& variable : model.variables) {
-        if (!saved.contains(variable.name)) refuse("its backup lacks '", variable.name, "'.");
+        if (!saved.contains(variable.name)) refuse("its backup lacks '{}'.", variable.name);
         Array& array = weights[variable.name] = std::move(saved.at(variable.name));
-        within(text("the weight '", variable.name, "' in its backup"), [&] { variable.requireFits(array); });
+        within(fmt::format("the weight '{}' in its backup", variable.name), [&] { variable.requireFits(array); });
         if (const auto* const counts = std::get_if<std::vector<int32_t>>(&array.values))
             array.values = std::vector<float>(counts->begin(), counts->end());
         for (const char* const slot : rule.slotNames()) {
@@ -28,9 +28,9 @@ TrainingState stateIn(Backup backup, const Project& project) {
         }
     }
     if (LossScaler(project.variants.front().lossScale, hasNarrowRange(model.policies)).mode() == LossScaleMode::Dynamic)
-        optimizer.scaler = backup.own.scaler;
-    return {std::make_shared<const Weights>(std::move(weights)), std::move(optimizer), backup.policies,
-            backup.learningRate};
+        optimizer.scaler = checkpoint.own.scaler;
+    return {std::make_shared<const Weights>(std::move(weights)), std::move(optimizer), checkpoint.policies,
+            checkpoint.learningRate};
 }
 
 }  // namespace
@@ -44,21 +44,21 @@ Project withTraining(Project project, TrainingState state) {
     project.optimizerState =
         state.optimizer.iterations == 0 ? nullptr : std::make_shared<const OptimizerState>(std::move(state.optimizer));
     if (state.learningRate) {
-        project.recipe.optimizer.config["learning_rate"] = *state.learningRate;
-        project.recipe.rateChanges.clear();
-        project.recipe.warmupSteps = 0;
+        project.training.optimizer.config["learning_rate"] = *state.learningRate;
+        project.training.rateChanges.clear();
+        project.training.warmupSteps = 0;
     }
     return project;
 }
 
 Project trainedProjectOf(Store& store, int64_t run) {
-    const StoredBackup stored = store.backupOf(run);
-    if (stored.facts.empty()) refuse("run ", run, " has no backup, so its weights are not in the store.");
+    const StoredCheckpoint stored = store.checkpointOf(run);
+    if (stored.facts.empty()) refuse("run {} has no backup, so its weights are not in the store.", run);
     const std::string json = store.projectOf(run), launch = store.launchOf(run);
-    return within(text("run ", run), [&] {
+    return within(fmt::format("run {}", run), [&] {
         Project project = parseProject(json, {});
         project.openedFrom = inputFilesOf(store, run);
-        TrainingState state = stateIn(unpackBackup(stored.facts, stored.tensors), project);
+        TrainingState state = stateIn(unpackCheckpoint(stored.facts, stored.tensors), project);
         project = withTraining(std::move(project), std::move(state));
         if (const auto fault = recoverCodingOfRun(project, launchIn(launch).value_or(Launch{}))) {
             project.notes.push_back("The run did not keep how its data was encoded, so the model does not know: " +
@@ -74,10 +74,10 @@ std::optional<std::string> recoverCodingOfRun(Project& project, const Launch& la
         (kindOf(project.data) == DataKind::ArrayFiles && (project.data.generator || project.data.path.has_extension())))
         return std::nullopt;
     return whyRefused([&] {
-        const OpenedData data = openData(project, makeTask(project.graph, project.recipe).objectives);
+        const OpenedData data = openData(project, makeTask(project.graph, project.training).objectives);
         if (!launch.firstBatchDigest.empty() &&
             launch.firstBatchDigest != digestOfFirstBatch(*data.source, data.source->training(1)))
-            refuse(project.data.source(), " has changed since.");
+            refuse("{} has changed since.", project.data.source());
         project.data = withCoding(project.data, data);
     });
 }

@@ -2,8 +2,8 @@
 
 // A trained model as a project of one variant, with all that it takes to predict with it or to train on.
 
-#include "engine/files/project.h"
-#include "engine/store/store.h"
+#include "engine/project/project.h"
+#include "engine/runs/store/store.h"
 
 namespace mantissa {
 

@@ -4,7 +4,8 @@
 #include "app/jobs/trained_model.h"
 #include "engine/data/data_digest.h"
 #include "engine/data/trained_coding.h"
-#include "engine/store/file_system.h"
+#include "engine/runs/store/file_system.h"
+#include "engine/training/preflight_checks.h"
 
 namespace mantissa {
 namespace {
@@ -26,26 +27,26 @@ int64_t stepOf(const Record& record) {
         record.body);
 }
 
-Experiment::Setup setupOf(const TrainingRequest& request, Team& team) {
+Experiment::Setup setupOf(const TrainingRequest& request, ReplicaGroup& group) {
     const Project& project = request.project;
     return {project.graph,
             *project.weights,
-            project.recipe,
+            project.training,
             project.variants,
             request.twin,
             request.stepsPerExecution,
-            request.probes && team.rank() == 0,
+            request.probes && group.rank() == 0,
             project.optimizerState.get(),
             request.changes,
-            request.backups,
-            &team};
+            request.checkpoints,
+            &group};
 }
 
 }  // namespace
 
 OpenedData openForTraining(Project& project, const Cancelled& cancelled) {
     checkTrainable(project);
-    OpenedData data = openData(project, makeTask(project.graph, project.recipe).objectives, cancelled);
+    OpenedData data = openData(project, makeTask(project.graph, project.training).objectives, cancelled);
     if (data.graph) project.graph = *data.graph;
     const std::vector<std::string> own = noticesOf(project);
     data.notices.insert(data.notices.begin(), own.begin(), own.end());
@@ -55,25 +56,26 @@ OpenedData openForTraining(Project& project, const Cancelled& cancelled) {
 TrainingJob::TrainingJob(TrainingRequest request, Recording recording)
     : request_(withWritableStore(std::move(request), recording)),
       asked_(request_.project),
-      devices_(openDevices(request_.backend, request_.project.recipe.replicas,
+      devices_(openDevices(request_.backend, request_.project.training.replicas,
                            request_.mpi == nullptr ? nullptr : &request_.mpi->workers())),
       data_(openForTraining(request_.project, request_.cancelled)),
       dataDigest_(recording == Recording::Yes || request_.mpi != nullptr
                       ? digestOfData(request_.project.data, request_.cancelled)
                       : ""),
-      experiment_(setupOf(request_, *devices_.team), *data_.source, *devices_.first) {
+      experiment_(setupOf(request_, *devices_.group), *data_.source, *devices_.first) {
     const Batch first = data_.source->training(1);
     firstBatchDigest_ = digestOfFirstBatch(*data_.source, first);
     goOnFromEarlierRuns();
     if (request_.mpi != nullptr)
-        request_.mpi->start(digestOfSettings(request_.project) + dataDigest_ + firstBatchDigest_ + text(request_.twin));
+        request_.mpi->start(digestOfSettings(request_.project) + dataDigest_ + firstBatchDigest_ +
+                            std::to_string(request_.twin));
     if (recording == Recording::No) return;
 
     Resumed* const resumed = request_.resumed.get();
-    if (!request_.takenUp && (resumed == nullptr || resumed->backups.empty())) reviewHazards();
+    if (!request_.takenUp && (resumed == nullptr || resumed->checkpoints.empty())) reviewHazards();
     noteDepartures();
     resumed == nullptr || resumed->forks ? registerRuns(first) : reopenRuns();
-    if (resumed != nullptr) resumed->backups.clear();  // They are as large as all that is being trained.
+    if (resumed != nullptr) resumed->checkpoints.clear();  // They are as large as all that is being trained.
     std::vector<int64_t> ids(runs_.size());
     std::ranges::transform(runs_, ids.begin(), [](const RunLog& run) { return run.info.id; });
     writer_ = std::make_unique<StoreWriter>(request_.store, ids);
@@ -89,23 +91,23 @@ void TrainingJob::noteDepartures() {
     if (request_.earlier) caveats_ = request_.earlier->caveats;
     const Resumed* const resumed = request_.resumed.get();
     const auto departs = [&](int64_t step, const char* why) {
-        caveats_.push_back(text("after step ", step, ", where ", why, '.'));
+        caveats_.push_back(fmt::format("after step {}, where {}.", step, why));
     };
-    if (request_.takenUp && request_.project.recipe.earlyStopping && request_.takenUp->checkpoint.step > 1)
-        departs(request_.takenUp->checkpoint.step - 1, "a fix began early stopping afresh");
+    if (request_.takenUp && request_.project.training.earlyStopping && request_.takenUp->overflowSnapshot.step > 1)
+        departs(request_.takenUp->overflowSnapshot.step - 1, "a fix began early stopping afresh");
     if (resumed == nullptr || !resumed->forks) return;
-    const Backup& backup = resumed->backups.front();
-    if (backup.progress.tally.status == RunStatus::Failed)
+    const Checkpoint& checkpoint = resumed->checkpoints.front();
+    if (checkpoint.progress.tally.status == RunStatus::Failed)
         departs(latestStep_, "it was forked from a run that had failed");
-    if (backup.progress.tally.status == RunStatus::Finished && request_.project.recipe.earlyStopping)
+    if (checkpoint.progress.tally.status == RunStatus::Finished && request_.project.training.earlyStopping)
         departs(latestStep_, "it was forked from a run that had ended under early stopping");
     if (hasTheSameData()) return;
-    caveats_.push_back(text("up to step ", latestStep_, ", as those steps were taken on other data."));
+    caveats_.push_back(fmt::format("up to step {}, as those steps were taken on other data.", latestStep_));
     announcements_.push_back({0, EventRecord{latestStep_,
                                              "",
                                              EventRecord::kChange,
-                                             text("After step ", latestStep_,
-                                                  ", it trains on other data: ", request_.project.data.source(), '.'),
+                                             fmt::format("After step {}, it trains on other data: {}.", latestStep_,
+                                                         request_.project.data.source()),
                                              "",
                                              {},
                                              {},
@@ -118,25 +120,28 @@ void TrainingJob::noteDepartures() {
 
 void TrainingJob::goOnFromEarlierRuns() {
     if (!hasTheSameData() && !(request_.resumed && request_.resumed->forks)) {
-        refuse(request_.project.data.source(),
-               ": this is not the data that the run was trained on, as it or its validation data has changed. Name "
-               "that with --data, or go on with this in a new run with `mantissa fork`.");
+        refuse(
+            "{}: this is not the data that the run was trained on, as it or its validation data has changed. Name that "
+            "with --data, or go on with this in a new run with `mantissa fork`.",
+            request_.project.data.source());
     }
     if (const TakenUp* const taken = request_.takenUp.get()) {
         const auto wasSkipped = [&](const StepRecord& step) {
-            return step.skipped && step.step < taken->checkpoint.step;
+            return step.skipped && step.step < taken->overflowSnapshot.step;
         };
-        experiment_.takeUp(taken->checkpoint, std::ranges::count_if(taken->parent.steps, wasSkipped));
+        experiment_.resumeFromOverflow(taken->overflowSnapshot, std::ranges::count_if(taken->parent.steps, wasSkipped));
     }
     const Resumed* const resumed = request_.resumed.get();
     if (resumed == nullptr) return;
     latestStep_ = resumed->step();
     if (resumed->forks && latestStep_ >= experiment_.totalSteps()) {
-        refuse("the backup is of step ", latestStep_, ", and the fork would end at step ", experiment_.totalSteps(),
-               ". Give it more --steps or --epochs, counted from the run's start.");
+        refuse(
+            "the backup is of step {}, and the fork would end at step {}. Give it more --steps or --epochs, counted "
+            "from the run's start.",
+            latestStep_, experiment_.totalSteps());
     }
-    if (!resumed->backups.empty())
-        within("the backup does not fit the model", [&] { experiment_.resume(resumed->backups); });
+    if (!resumed->checkpoints.empty())
+        within("the backup does not fit the model", [&] { experiment_.resume(resumed->checkpoints); });
 }
 
 Project TrainingJob::projectAsRun() const {
@@ -156,15 +161,16 @@ Project TrainingJob::projectAsTrained(size_t variant) const {
 std::shared_ptr<const TrainedText> TrainingJob::trainedText() const {
     if (!data_.vocabulary || !request_.twin) return nullptr;
     TrainedText trained{projectAsRun(), {}, latestStep_};
-    trained.contest = contestOf(trained.project);
-    for (size_t i = 0; Contender & variant : trained.contest.variants) variant.weights = sharedWeights(weights(i++));
-    trained.contest.twinWeights = sharedWeights(experiment_.twinWeights());
+    trained.decodeRequest = decodeRequestOf(trained.project);
+    for (size_t i = 0; DecodeVariant & variant : trained.decodeRequest.variants)
+        variant.weights = sharedWeights(weights(i++));
+    trained.decodeRequest.twinWeights = sharedWeights(experiment_.twinWeights());
     return std::make_shared<const TrainedText>(std::move(trained));
 }
 
 void TrainingJob::reviewHazards() {
     const Project& project = request_.project;
-    if (project.recipe.strategy == Strategy::MultiWorker && request_.mpi == nullptr)
+    if (project.training.strategy == Strategy::MultiWorker && request_.mpi == nullptr)
         data_.notices.emplace_back("There is only one worker. For more, start `mantissa train` under mpirun.");
     for (const Variant& variant : project.variants) {
         const size_t index = hazards_.size();
@@ -172,14 +178,14 @@ void TrainingJob::reviewHazards() {
             announcements_.push_back({index, EventRecord{0, "", "", notice}});
         std::vector<Hazard>& serious = hazards_.emplace_back();
         for (const Hazard& hazard :
-             findHazards({project.graph, lower(project.graph, variant.policies), *project.weights, project.recipe,
+             findHazards({project.graph, lower(project.graph, variant.policies), *project.weights, project.training,
                           variant, data_.ranges, devices_.first->info()})) {
             if (hazard.serious) serious.push_back(hazard);
             if (hazard.serious || hazard.id != "epsilon-underflow") continue;
             const bool ofLayer = !hazard.layers.empty();
             announcements_.push_back(
                 {index, EventRecord{0, ofLayer ? hazard.layers.front() : "", ofLayer ? "forward" : "update",
-                                    hazard.message, "", Finding{Trouble::Epsilon}}});
+                                    hazard.message, "", Finding{FindingKind::Epsilon}}});
         }
     }
 }
@@ -188,7 +194,7 @@ void TrainingJob::announceStart(const RecordSink& sink) const {
     std::ranges::for_each(announcements_, sink);
     if (!request_.takenUp) return;
     for (const Record& record : request_.takenUp->parent.records(0)) {
-        if (stepOf(record) < request_.takenUp->checkpoint.step) sink(record);
+        if (stepOf(record) < request_.takenUp->overflowSnapshot.step) sink(record);
     }
 }
 
@@ -197,7 +203,7 @@ void TrainingJob::run(RunControl& control, const RecordSink& sink) {
         if (!writer_) return;
         writer_->post(record);
         if (writer_->hasFailed()) control.stop();
-        if (!std::holds_alternative<Backups>(record.body)) sink(record);
+        if (!std::holds_alternative<Checkpoints>(record.body)) sink(record);
     };
     announceStart(both);
     experiment_.run(control, [&](const Record& record) {

@@ -1,10 +1,10 @@
 #pragma once
 
 #include "app/jobs/training_request.h"
-#include "engine/analysis/hazards.h"
 #include "engine/data/dataset.h"
-#include "engine/decoding/tryout.h"
-#include "engine/store/store_writer.h"
+#include "engine/diagnostics/hazards/hazards.h"
+#include "engine/generation/decode_comparison.h"
+#include "engine/runs/store/store_writer.h"
 
 namespace mantissa {
 
@@ -14,7 +14,7 @@ OpenedData openForTraining(Project& project, const Cancelled& cancelled);
 /// A text model as far as a run has trained it.
 struct TrainedText {
     Project project;  // As it is run.
-    Contest contest;
+    DecodeRequest decodeRequest;
     int64_t steps;
 };
 

@@ -5,9 +5,9 @@
 
 #include "app/jobs/fingerprints.h"
 #include "app/jobs/training_job.h"
-#include "engine/analysis/memory_use.h"
-#include "engine/files/json.h"
-#include "engine/files/project_json.h"
+#include "engine/diagnostics/memory_use.h"
+#include "engine/io/json.h"
+#include "engine/io/project/project_json.h"
 
 namespace mantissa {
 namespace {
@@ -24,7 +24,7 @@ std::vector<std::string> differences(const std::string& machineBefore, const std
     for (const auto& entry : keys) {
         const JsonPlace was = JsonPlace(before)[entry.first], is = JsonPlace(now)[entry.first];
         if (entry.first != "system" && was.value() != is.value())
-            parts.push_back(text(entry.first, ": ", describe(is), " for ", describe(was)));
+            parts.push_back(fmt::format("{}: {} for {}", entry.first, describe(is), describe(was)));
     }
     return parts;
 }
@@ -38,7 +38,7 @@ std::string TrainingJob::machineJson() const {
                       {"compiler", __VERSION__},
                       {"device", backend.device}};
     fields.insert(fields.end(), backend.details.begin(), backend.details.end());
-    if (request_.mpi != nullptr) fields.emplace_back("workers", text(devices_.team->workerCount()));
+    if (request_.mpi != nullptr) fields.emplace_back("workers", std::to_string(devices_.group->workerCount()));
     return jsonLine(fields);
 }
 
@@ -50,9 +50,9 @@ Launch TrainingJob::launchOf(size_t variant) const {
         .backend = devices_.first->info().name,
         .threads = devices_.threads,
         .threadsWereChosen = request_.backend.threads > 0,
-        .workers = static_cast<int64_t>(devices_.team->workerCount()),
+        .workers = static_cast<int64_t>(devices_.group->workerCount()),
         .stepsPerExecution = request_.stepsPerExecution,
-        .backupEvery = request_.backups.everySteps,
+        .checkpointEvery = request_.checkpoints.everySteps,
         .dataDigest = dataDigest_,
         .firstBatchDigest = firstBatchDigest_,
         .weightsDigest = request_.earlier ? request_.earlier->weightsDigest : digestOf(*request_.project.weights),
@@ -75,7 +75,7 @@ void TrainingJob::registerRuns(const Batch& first) {
         InputSizes sizes = lower(project.graph, {}).openInputs;
         for (auto& [input, size] : sizes) size = withoutBatch(first.inputs.at(input).shape);
         const LoweredModel model = lowerSound(project.graph, sizes, policies, {.training = true});
-        return memoryUse(model, optimizerRule(project.recipe.optimizer), policies.update, first.rows).total();
+        return memoryUse(model, optimizerRule(project.training.optimizer), policies.update, first.rows).total();
     };
     const Resumed* const fork = request_.resumed.get();
     Store store(request_.store, Store::Access::CreateIfMissing);
@@ -122,9 +122,10 @@ void TrainingJob::reopenRuns() {
     for (const RunLog& run : resumed.runs) {
         if (!changed.empty()) {
             announcements_.push_back(
-                {ids.size(), EventRecord{latestStep_, "", "",
-                                         text("Resumed with ", joined(changed, "; "),
-                                              ". The last bits may differ from those of an unbroken run.")}});
+                {ids.size(),
+                 EventRecord{latestStep_, "", "",
+                             fmt::format("Resumed with {}. The last bits may differ from those of an unbroken run.",
+                                         joined(changed, "; "))}});
         }
         ids.push_back(run.info.id);
     }

@@ -4,9 +4,9 @@
 
 #include "app/jobs/fingerprints.h"
 #include "app/jobs/trained_model.h"
-#include "engine/files/project_file.h"
-#include "engine/files/project_json.h"
-#include "engine/store/packing.h"
+#include "engine/io/project/project_file.h"
+#include "engine/io/project/project_json.h"
+#include "engine/runs/store/packing.h"
 
 namespace mantissa {
 namespace {
@@ -14,18 +14,18 @@ namespace {
 /// All that a worker needs of a stored run.
 struct SavedRun {
     std::string project, launch;
-    StoredBackup backup;
+    StoredCheckpoint checkpoint;
 };
 
 SavedRun savedRunOf(Store& store, int64_t id) {
-    return {store.projectOf(id), store.launchOf(id), store.backupOf(id)};
+    return {store.projectOf(id), store.launchOf(id), store.checkpointOf(id)};
 }
 
 /// Only the first worker need be able to read the store.
 void share(MpiJob& mpi, std::vector<SavedRun>& runs) {
-    runs.resize(std::stoul(mpi.fromFirst(text(runs.size()))));
+    runs.resize(std::stoul(mpi.fromFirst(std::to_string(runs.size()))));
     for (SavedRun& run : runs) {
-        for (std::string* part : {&run.project, &run.launch, &run.backup.facts, &run.backup.tensors})
+        for (std::string* part : {&run.project, &run.launch, &run.checkpoint.facts, &run.checkpoint.tensors})
             *part = mpi.fromFirst(*part);
     }
 }
@@ -33,13 +33,15 @@ void share(MpiJob& mpi, std::vector<SavedRun>& runs) {
 void requireResumable(const RunLog& run) {
     const int64_t id = run.info.id;
     if (run.canResume) return;
-    if (run.tally.status == RunStatus::Running) refuse("run ", id, " is still going, in another process or window.");
+    if (run.tally.status == RunStatus::Running) refuse("run {} is still going, in another process or window.", id);
     if (run.tally.status == RunStatus::Finished)
-        refuse("run ", id, " has finished, so there is nothing to resume.",
-               run.backupStep ? text(" To train on, use `mantissa fork ", id, " --epochs N`.") : "");
-    if (!run.backupStep) refuse("run ", id, " has no backup to go on from. Train it again.");
-    refuse("run ", id, " failed, and would fail again. See `mantissa explain ", id,
-           "`, or go on under another policy with `mantissa fork ", id, " --policy P`.");
+        refuse("run {} has finished, so there is nothing to resume.{}", id,
+               run.checkpointStep ? fmt::format(" To train on, use `mantissa fork {} --epochs N`.", id) : "");
+    if (!run.checkpointStep) refuse("run {} has no backup to go on from. Train it again.", id);
+    refuse(
+        "run {} failed, and would fail again. See `mantissa explain {}`, or go on under another policy with `mantissa "
+        "fork {} --policy P`.",
+        id, id, id);
 }
 
 /// The same bits need the same back end and as many threads.
@@ -77,7 +79,7 @@ TrainingRequest requestLike(const std::string& project, const std::optional<Laun
     request.twin = launch->twin;
     request.stepsPerExecution = std::min(launch->stepsPerExecution, kMaxStepsPerExecution);
     request.probes = launch->probes;
-    request.backups.everySteps = launch->backupEvery;
+    request.checkpoints.everySteps = launch->checkpointEvery;
     request.project.openedFrom.assign(launch->inputs.begin(), launch->inputs.end());
     request.project.openedFrom = request.project.inputFiles();
     request.earlier = launch;
@@ -93,14 +95,15 @@ TrainingRequest requestFrom(std::vector<SavedRun> saved, Resumed resumed, const 
     for (const SavedRun& run : saved) {
         addChanges(launchIn(run.launch).value_or(Launch{}), request.project.variants.size(), request.changes);
         request.project.variants.push_back(parseProject(run.project, {}).variants.front());
-        if (!run.backup.facts.empty()) resumed.backups.push_back(unpackBackup(run.backup.facts, run.backup.tensors));
+        if (!run.checkpoint.facts.empty())
+            resumed.checkpoints.push_back(unpackCheckpoint(run.checkpoint.facts, run.checkpoint.tensors));
     }
-    if (resumed.backups.empty()) {
+    if (resumed.checkpoints.empty()) {
         loadWeights(request.project);
         if (digestOf(*request.project.weights) != request.earlier.value_or(Launch{}).weightsDigest)
             refuse("it has no backup, and the weights that it began with are gone or have changed. Train it again.");
     } else {
-        takeWeights(request.project, resumed.backups.front().own.state);
+        takeWeights(request.project, resumed.checkpoints.front().own.state);
     }
     request.resumed = std::make_shared<Resumed>(std::move(resumed));
     return request;
@@ -108,14 +111,16 @@ TrainingRequest requestFrom(std::vector<SavedRun> saved, Resumed resumed, const 
 
 }  // namespace
 
-TrainingRequest requestToMend(const Path& store, int64_t run, int64_t checkpointStep, const BackendChoice& backend) {
+TrainingRequest requestToMend(const Path& store, int64_t run, int64_t overflowSnapshotStep,
+                              const BackendChoice& backend) {
     Store opened(store, Store::Access::Existing);
-    auto taken = std::make_shared<const TakenUp>(TakenUp{opened.load(run), opened.checkpoint(run, checkpointStep)});
+    auto taken =
+        std::make_shared<const TakenUp>(TakenUp{opened.load(run), opened.overflowSnapshot(run, overflowSnapshotStep)});
     TrainingRequest request = requestLike(opened.projectOf(run), launchIn(opened.launchOf(run)), store, backend);
-    request.twin = taken->checkpoint.twin.has_value();
+    request.twin = taken->overflowSnapshot.twin.has_value();
     request.probes = taken->parent.tally.probeShare.has_value() || !taken->parent.probes.empty();
     addChanges(request.earlier.value_or(Launch{}), 0, request.changes);
-    takeWeights(request.project, taken->checkpoint.own.state);
+    takeWeights(request.project, taken->overflowSnapshot.own.state);
     request.takenUp = std::move(taken);
     return request;
 }
@@ -132,13 +137,13 @@ TrainingRequest requestToResume(const Path& store, const std::string& run, const
         for (RunLog& other : opened.list()) {
             const int64_t id = other.info.id;
             const bool brokeOffWithIt =
-                other.info.experiment == named.info.experiment && other.backupStep == named.backupStep;
+                other.info.experiment == named.info.experiment && other.checkpointStep == named.checkpointStep;
             if (!brokeOffWithIt || !other.canResume || !resumed.claim->take(id)) continue;
             resumed.runs.push_back(std::move(other));
             saved.push_back(savedRunOf(opened, id));
         }
         if (std::ranges::none_of(resumed.runs, [&](const RunLog& each) { return each.info.id == named.info.id; }))
-            refuse("run ", named.info.id, " has just been resumed by another process or window.");
+            refuse("run {} has just been resumed by another process or window.", named.info.id);
     }
     return within("run " + run, [&] { return requestFrom(std::move(saved), std::move(resumed), store, backend, mpi); });
 }
@@ -149,20 +154,20 @@ TrainingRequest requestToFork(const Path& store, const std::string& run, const B
     if (mpi == nullptr || mpi->isFirst()) {
         Store opened(store, Store::Access::Existing);
         const int64_t id = resumed.runs.emplace_back(opened.summary(opened.find(run))).info.id;
-        if (saved.emplace_back(savedRunOf(opened, id)).backup.facts.empty())
-            refuse("run ", id, " has no backup to fork from.");
+        if (saved.emplace_back(savedRunOf(opened, id)).checkpoint.facts.empty())
+            refuse("run {} has no backup to fork from.", id);
     }
     TrainingRequest request =
         within("run " + run, [&] { return requestFrom(std::move(saved), std::move(resumed), store, backend, mpi); });
     // What is planned from here on starts from the backup's policies, which a fix may have changed.
     if (const int64_t step = request.resumed->step(); step > 0)
-        planPolicies(step - 1, request.resumed->backups.front().policies, request.changes, 0,
+        planPolicies(step - 1, request.resumed->checkpoints.front().policies, request.changes, 0,
                      request.project.variants.front().policies);
     return request;
 }
 
 void setForkPolicies(TrainingRequest& request, const Policies& policies) {
-    const Policies& before = request.resumed->backups.front().policies;
+    const Policies& before = request.resumed->checkpoints.front().policies;
     lowerSound(request.project.graph, policies).requireDeclaredDtypes();
     const int64_t step = request.resumed->step();
     const Policies& start = request.project.variants.front().policies;

@@ -2,8 +2,8 @@
 
 #include "app/jobs/backends.h"
 #include "app/jobs/mpi_job.h"
-#include "engine/files/project.h"
-#include "engine/store/store.h"
+#include "engine/project/project.h"
+#include "engine/runs/store/store.h"
 #include "engine/training/changes.h"
 #include "engine/training/experiment.h"
 
@@ -12,7 +12,7 @@ namespace mantissa {
 /// A stored run, and the checkpoint from which it is to be mended and carried on.
 struct TakenUp {
     RunLog parent;
-    Checkpoint checkpoint;
+    OverflowSnapshot overflowSnapshot;
 };
 
 /// Stored runs that go on from their backups, or the one whose backup a new run begins from.
@@ -22,10 +22,10 @@ struct Resumed {
     std::string machine{};
     std::shared_ptr<RunClaim> claim{};
     /// Empty if they were killed before their first, and so start again.
-    std::vector<Backup> backups{};
+    std::vector<Checkpoint> checkpoints{};
     bool forks = false;
 
-    int64_t step() const { return backups.empty() ? 0 : backups.front().step(); }
+    int64_t step() const { return checkpoints.empty() ? 0 : checkpoints.front().step(); }
 };
 
 struct TrainingRequest {
@@ -39,7 +39,7 @@ struct TrainingRequest {
     std::shared_ptr<const TakenUp> takenUp{};
     std::shared_ptr<Resumed> resumed{};
     PlannedChanges changes{};
-    BackupRule backups{};
+    CheckpointRule checkpoints{};
     std::string command{};  // As it was typed, if it was.
     MpiJob* mpi = nullptr;
     /// That of the run which this one resumes, forks or fixes.
@@ -49,7 +49,8 @@ struct TrainingRequest {
 // Each of these throws InputError. Where `backend` leaves something open, it is as the run had it.
 
 /// For a new run that has the stored one's history up to that checkpoint.
-TrainingRequest requestToMend(const Path& store, int64_t run, int64_t checkpointStep, const BackendChoice& backend);
+TrainingRequest requestToMend(const Path& store, int64_t run, int64_t overflowSnapshotStep,
+                              const BackendChoice& backend);
 
 /// For that run, and for those that were trained beside it and broke off with it.
 TrainingRequest requestToResume(const Path& store, const std::string& run, const BackendChoice& backend,

@@ -11,7 +11,7 @@ namespace mantissa {
 namespace {
 
 using Anchor = Drawing::Anchor;
-using Points = std::vector<ThinnedCurve::Point>;
+using Points = std::vector<DownsampledCurve::Point>;
 
 constexpr QRectF kPlotArea(66, 30, kChartSize.width() - 66 - 16, kChartSize.height() - 30 - 42);
 constexpr double kLineWidth = 1.3, kTwinWidth = 3.2;
@@ -62,7 +62,7 @@ public:
     Chart(const std::vector<RunDigest>& runs, Plotted plot) : runs_(runs), plot_(plot) {
         for (const RunDigest& run : runs) {
             lastStep_ = std::max(lastStep_, static_cast<double>(run.log().tally.steps));
-            for (const ThinnedCurve* curve : {&run.curves.at(plot).own, &run.curves.at(plot).twin}) {
+            for (const DownsampledCurve* curve : {&run.curves.at(plot).own, &run.curves.at(plot).twin}) {
                 hasNotFinite_ |= !curve->notFinite().empty();
                 for (const auto& point : curve->line()) {
                     if (!std::isfinite(heightOf(point.value))) continue;
@@ -94,7 +94,7 @@ private:
     double yOf(double height) const {
         return kPlotArea.bottom() - kPlotArea.height() * (height - low_) / (high_ - low_);
     }
-    QPointF placeOf(const ThinnedCurve::Point& point) const {
+    QPointF placeOf(const DownsampledCurve::Point& point) const {
         return {xOf(static_cast<double>(point.step)), yOf(heightOf(point.value))};
     }
 
@@ -138,7 +138,7 @@ private:
     }
 
     /// Returns the last point that it drew, if any.
-    std::optional<QPointF> addCurve(const ThinnedCurve& curve, const QColor& color, double width) {
+    std::optional<QPointF> addCurve(const DownsampledCurve& curve, const QColor& color, double width) {
         std::optional<QPointF> last;
         QPolygonF line;
         const auto endLine = [&] {
@@ -234,8 +234,8 @@ Drawing legendOf(const std::vector<RunDigest>& runs, double width) {
     };
     for (size_t i = 0; i < runs.size(); ++i) {
         const RunInfo& info = runs[i].log().info;
-        const QPointF at = addEntry(
-            qs(text(info.label(), " (run ", info.id, info.policy == info.label() ? "" : ", " + info.policy, ')')));
+        const QPointF at = addEntry(qs(fmt::format("{} (run {}{})", info.label(), info.id,
+                                                   info.policy == info.label() ? "" : ", " + info.policy)));
         addLine(at, colorOf(runs, i), kLineWidth);
         addShape(legend, at, i, colorOf(runs, i));
     }

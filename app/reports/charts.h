@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/reports/drawing.h"
-#include "engine/exports/digest.h"
+#include "engine/runs/exports/digest.h"
 
 namespace mantissa {
 

@@ -7,10 +7,10 @@
 #include "app/reports/charts.h"
 #include "app/reports/html_report.h"
 #include "app/reports/reproducibility.h"
-#include "engine/exports/private_paths.h"
-#include "engine/exports/tensorboard.h"
-#include "engine/files/output_file.h"
-#include "engine/store/run_inputs.h"
+#include "engine/io/output_file.h"
+#include "engine/runs/exports/private_paths.h"
+#include "engine/runs/exports/tensorboard.h"
+#include "engine/runs/store/run_inputs.h"
 
 namespace mantissa {
 namespace {
@@ -64,8 +64,8 @@ void exportRuns(const ExportSource& source, ExportFormat format, LogTable table,
                 std::vector<Path> alsoRead) {
     using enum ExportFormat;
     if (const auto named = exportFormatOf(out); named && named != format)
-        refuse(out.string(), ": that is a name for ", kExportFormats.of(*named), ", but the format is ",
-               kExportFormats.of(format), ". Change one of them.");
+        refuse("{}: that is a name for {}, but the format is {}. Change one of them.", out.string(),
+               kExportFormats.of(*named), kExportFormats.of(format));
     if (format == TensorBoard) return saveTensorBoard(source, out);
     for (const int64_t id : source.ids) std::ranges::move(inputFilesOf(source.store, id), std::back_inserter(alsoRead));
     const OutputFile file(out,
@@ -78,7 +78,7 @@ void exportRuns(const ExportSource& source, ExportFormat format, LogTable table,
         if (format == JsonLines) return writeJsonLines(source, table, write);
         std::vector<RunDigest> runs = digestsOf(source);
         for (RunDigest& run : runs) {
-            within(text("run ", run.log().info.id), [&] {
+            within(fmt::format("run {}", run.log().info.id), [&] {
                 if (format == Html) checkReproducibility(run);
                 hideHomeFolders(run);
             });

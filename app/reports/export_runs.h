@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/exports/log_tables.h"
+#include "engine/runs/exports/log_tables.h"
 
 namespace mantissa {
 

@@ -4,8 +4,8 @@
 
 #include <QString>
 
-#include "engine/exports/digest.h"
-#include "engine/review/tables.h"
+#include "engine/runs/comparison/tables.h"
+#include "engine/runs/exports/digest.h"
 
 namespace mantissa::html {
 

@@ -5,9 +5,9 @@
 
 #include "app/reports/charts.h"
 #include "app/reports/html.h"
-#include "engine/exports/reproduction.h"
-#include "engine/files/project_json.h"
-#include "engine/review/tables.h"
+#include "engine/io/project/project_json.h"
+#include "engine/runs/comparison/tables.h"
+#include "engine/runs/exports/reproduction.h"
 #include "widgets/parts.h"
 
 namespace mantissa {
@@ -16,7 +16,7 @@ namespace {
 using namespace html;
 
 std::string nameOf(const RunDigest& run) {
-    return text(run.log().info.label(), " (run ", run.log().info.id, ')');
+    return fmt::format("{} (run {})", run.log().info.label(), run.log().info.id);
 }
 
 QString verdictOf(const Comparison& comparison) {
@@ -40,8 +40,8 @@ QString notesOf(const std::vector<RunDigest>& runs) {
 
 std::string describeScaling(const LossScaleSettings& settings) {
     if (settings.mode == LossScaleMode::Off) return "off";
-    return text(kLossScaleModes.of(settings.mode), settings.mode == LossScaleMode::Fixed ? " at " : ", from ",
-                describeMagnitude(settings.initial));
+    return fmt::format("{}{}{}", kLossScaleModes.of(settings.mode),
+                       settings.mode == LossScaleMode::Fixed ? " at " : ", from ", describeMagnitude(settings.initial));
 }
 
 void addPolicyRows(TextTable& table, const std::string& name, const Policies& policies, const std::string& scaling) {
@@ -51,7 +51,8 @@ void addPolicyRows(TextTable& table, const std::string& name, const Policies& po
         const Format format = policy.signature();
         const double digits = (format.mantissaBits + 1) * std::log10(2);
         table.push_back({"", layers, policy.name(), policy.variable.name(), format.name(),
-                         describeMagnitude(format.largest()), text(std::round(10 * digits) / 10), "", ""});
+                         describeMagnitude(format.largest()), fmt::format("{:g}", std::round(10 * digits) / 10), "",
+                         ""});
         if (policy.infers) std::fill_n(table.back().begin() + 3, 4, "as its input");
         return table.back();
     };
@@ -71,7 +72,8 @@ QString policiesOf(const std::vector<RunDigest>& runs, const Comparison& compari
         for (const EventRecord& event : run.log().events) {
             changes += element("p", nameOf(run) + ". " + event.message);
             const Policies now = event.change ? event.change->policies.value_or(last) : last;
-            if (std::exchange(last, now) != now) addPolicyRows(table, text("… after step ", event.step), now, "");
+            if (std::exchange(last, now) != now)
+                addPolicyRows(table, fmt::format("… after step {}", event.step), now, "");
         }
     }
     const TextTable differences = settingsTable(comparison);
@@ -83,13 +85,13 @@ QString causesOf(const std::vector<RunDigest>& runs) {
     QString html;
     for (const RunDigest& run : runs) {
         const EndRecord& tally = run.log().tally;
-        html += element("h3",
-                        text(nameOf(run), ": ", tally.skippedSteps, " of ", counted(tally.steps, "step"), " skipped"));
+        html += element(
+            "h3", fmt::format("{}: {} of {} skipped", nameOf(run), tally.skippedSteps, counted(tally.steps, "step")));
         if (!tally.reason.empty()) html += element("p", "It failed. " + tally.reason, "verdict worse");
         TextTable table{{"Cause", "Layer", "Pass", "Skips", "Last at", "The first of them"}};
         for (const auto& [first, count, lastStep] : run.skips) {
-            table.push_back({first.finding ? titleOf(first.finding->kind) : "", first.layer, first.pass, text(count),
-                             text(lastStep), first.message});
+            table.push_back({first.finding ? titleOf(first.finding->kind) : "", first.layer, first.pass,
+                             std::to_string(count), std::to_string(lastStep), first.message});
         }
         if (!run.skips.empty()) html += tableOf(table);
         for (const RunDigest::Recurring& finding : run.findings) html += element("p", finding.first.message, "note");
@@ -108,7 +110,7 @@ QString environmentOf(const std::vector<RunDigest>& runs) {
         for (const auto& [key, place] : JsonPlace(machine).members())
             facts[key] = place.value().is<std::string>() ? place.string() : place.value().describe();
         for (const auto& fact : facts) keys.insert(fact.first);
-        machines[facts].push_back(text(run.log().info.id));
+        machines[facts].push_back(std::to_string(run.log().info.id));
     }
     TextTable table{{""}};
     for (const auto& [facts, ids] : machines) table[0].push_back((ids.size() == 1 ? "Run " : "Runs ") + someOf(ids));
@@ -127,11 +129,11 @@ QString reproductionOf(const std::vector<RunDigest>& runs) {
         "faint");
     for (const RunDigest& run : runs) {
         const RunLog& log = run.log();
-        const std::string file = text("run-", log.info.id, ".mantissa");
-        html += element("h3", text(nameOf(run), ", started ", log.info.started));
+        const std::string file = fmt::format("run-{}.mantissa", log.info.id);
+        html += element("h3", fmt::format("{}, started {}", nameOf(run), log.info.started));
         if (run.launch && !run.launch->command.empty())
-            html += element("p", text("As it was typed", run.launch->folder.empty() ? "" : ", in ", run.launch->folder,
-                                      ':')) +
+            html += element("p", fmt::format("As it was typed{}{}:", run.launch->folder.empty() ? "" : ", in ",
+                                             run.launch->folder)) +
                     element("pre", run.launch->command);
         html += QString("<p>From its project, <a download='%1' href='data:application/json;base64,%2'>%1</a>:</p>")
                     .arg(qs(file), QString::fromLatin1(QByteArray::fromStdString(run.project).toBase64()));
@@ -151,7 +153,8 @@ std::string htmlReport(const std::vector<RunDigest>& runs) {
     const Comparison comparison(std::move(compared));
     return page(
         titleOf(runs).toStdString(),
-        element("p", text(counted(std::ssize(runs), "run"), ", reported by Mantissa " MANTISSA_VERSION), "faint") +
+        element("p", fmt::format("{}{}", counted(std::ssize(runs), "run"), ", reported by Mantissa " MANTISSA_VERSION),
+                "faint") +
             section("Verdict", verdictOf(comparison)) + section("Notes", notesOf(runs)) +
             section("Plots", plotsOf(runs)) + section("Policies", policiesOf(runs, comparison)) +
             section("Skips and their causes", causesOf(runs)) + section("Environment", environmentOf(runs)) +

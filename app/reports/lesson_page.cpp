@@ -13,8 +13,8 @@ QString questionOf(const Question& question, const std::string& given, bool show
     for (const std::string& choice : question.choices) {
         const bool isRight = showsAnswer && choice == question.answer;
         body += element("p",
-                        text(choice == given ? "◉ " : "○ ", choice, choice == given ? "  (predicted)" : "",
-                             isRight ? "  ✓ the answer" : ""),
+                        fmt::format("{}{}{}{}", choice == given ? "◉ " : "○ ", choice,
+                                    choice == given ? "  (predicted)" : "", isRight ? "  ✓ the answer" : ""),
                         isRight ? "choice right" : "choice");
     }
     if (question.choices.empty() && !given.empty()) body += element("p", given, "note");
@@ -42,11 +42,12 @@ QString evidenceOf(const LessonStep& step, const Outcome& outcome, const QFont& 
 }  // namespace
 
 std::string lessonPage(const Lesson& lesson, const LessonWork& work, const QFont& font) {
-    QString body = element("p", lesson.summary) +
-                   element("p",
-                           text(work.learner.empty() ? "Worked out" : "By " + work.learner + ", worked out",
-                                " with Mantissa " MANTISSA_VERSION),
-                           "faint");
+    QString body =
+        element("p", lesson.summary) +
+        element("p",
+                fmt::format("{}{}", work.learner.empty() ? "Worked out" : "By " + work.learner + ", worked out",
+                            " with Mantissa " MANTISSA_VERSION),
+                "faint");
     for (size_t i = 0; i < lesson.steps.size(); ++i) {
         const LessonStep& step = lesson.steps[i];
         const auto& [answer, outcome] = work.steps.at(i);
@@ -55,7 +56,7 @@ std::string lessonPage(const Lesson& lesson, const LessonWork& work, const QFont
         if (step.question) words += questionOf(*step.question, answer, outcome || !step.action);
         if (step.action)
             words += outcome ? evidenceOf(step, *outcome, font) : element("p", "This step was not done.", "faint");
-        body += section(text(i + 1, ". ", step.title), words);
+        body += section(fmt::format("{}. {}", i + 1, step.title), words);
     }
     return page(lesson.title, body);
 }

@@ -2,7 +2,7 @@
 
 #include <QFont>
 
-#include "engine/lessons/work.h"
+#include "app/lessons/work.h"
 
 namespace mantissa {
 

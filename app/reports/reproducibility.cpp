@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "engine/data/data_digest.h"
-#include "engine/files/digests.h"
-#include "engine/files/project_file.h"
-#include "engine/files/project_json.h"
+#include "engine/io/digests.h"
+#include "engine/io/project/project_file.h"
+#include "engine/io/project/project_json.h"
 
 namespace mantissa {
 

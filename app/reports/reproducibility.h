@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/exports/digest.h"
+#include "engine/runs/exports/digest.h"
 
 namespace mantissa {
 

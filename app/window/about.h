@@ -2,7 +2,7 @@
 
 #include <QWidget>
 
-#include "engine/files/disk.h"
+#include "engine/io/disk.h"
 
 namespace mantissa {
 

@@ -3,7 +3,7 @@
 #include <QThreadPool>
 #include <functional>
 
-#include "engine/files/disk.h"
+#include "engine/io/disk.h"
 
 namespace mantissa {
 

@@ -1,6 +1,6 @@
 #include "app/window/document.h"
 
-#include "engine/editing/graph_editor.h"
+#include "engine/project/editing/graph_editor.h"
 #include "widgets/parts.h"
 
 namespace mantissa {

@@ -5,7 +5,7 @@
 
 #include "app/jobs/model_output.h"
 #include "app/window/outcome_box.h"
-#include "engine/files/export/keras_export.h"
+#include "engine/io/keras/export/keras_export.h"
 #include "widgets/parts.h"
 
 namespace mantissa {

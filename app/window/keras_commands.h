@@ -5,7 +5,7 @@
 
 #include "app/window/latest_training.h"
 #include "app/window/project_files.h"
-#include "engine/files/export/variant_code.h"
+#include "engine/io/keras/export/variant_code.h"
 #include "widgets/editor_state.h"
 
 namespace mantissa {

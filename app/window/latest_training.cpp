@@ -56,10 +56,10 @@ std::function<ChosenModel()> LatestTraining::modelFor(const Variant& variant) co
         const std::vector<RunLog> stored = store.list();
         for (const RunInfo& info : runs) {
             const auto run = std::ranges::find(stored, info.id, [](const RunLog& log) { return log.info.id; });
-            if (run == stored.end() || !run->backupStep || !hasTrainedWell(endOf(store, info.id))) continue;
+            if (run == stored.end() || !run->checkpointStep || !hasTrainedWell(endOf(store, info.id))) continue;
             ChosenModel chosen{
                 trainedProjectOf(store, info.id),
-                QObject::tr("the weights of run %1 after step %L2").arg(info.id).arg(run->backupStep.value_or(0))};
+                QObject::tr("the weights of run %1 after step %L2").arg(info.id).arg(run->checkpointStep.value_or(0))};
             chosen.stepsPerEpoch = info.stepsPerEpoch;
             std::ranges::move(open.inputFiles(), std::back_inserter(chosen.project.openedFrom));
             // Otherwise it keeps the policies that the run ended under, which a fix may have widened.

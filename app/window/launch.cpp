@@ -5,7 +5,7 @@
 #include <iostream>
 
 #include "app/window/main_window.h"
-#include "engine/files/project_file.h"
+#include "engine/io/project/project_file.h"
 #include "widgets/theme.h"
 
 namespace mantissa {

@@ -9,8 +9,9 @@
 #include <QStyle>
 
 #include "engine/data/proposal.h"
-#include "engine/files/keras/keras_import.h"
-#include "engine/files/project_file.h"
+#include "engine/io/keras/keras_import.h"
+#include "engine/io/project/project_file.h"
+#include "engine/training/preflight_checks.h"
 #include "widgets/icons.h"
 
 namespace mantissa {
@@ -155,10 +156,10 @@ void MainWindow::connectEditing() {
     connect(start_, &StartPage::newRequested, this, [this] { startProject(); });
     connect(start_, &StartPage::dataChosen, this, &MainWindow::startProject);
     connect(model_, &ModelPage::weightsRequested, &files_, &ProjectFiles::chooseWeights);
-    connect(data_, &DataPage::stopRequested, &studies_, &Studies::stopReading);
-    connect(data_->panel(), &DataPanel::readAgainRequested, &studies_, &Studies::readAgain);
+    connect(data_, &DataPage::stopRequested, &studies_, &AnalysisController::stopReading);
+    connect(data_->panel(), &DataPanel::readAgainRequested, &studies_, &AnalysisController::readAgain);
     connect(data_->panel(), &DataPanel::readAgainRequested, this, [this] { problem_->setMessage({}); });
-    connect(data_->panel(), &DataPanel::readAgainRequested, &previews_, &Previews::readAgain);
+    connect(data_->panel(), &DataPanel::readAgainRequested, &previews_, &PreviewController::readAgain);
     connect(data_->panel(), &DataPanel::sourceChosen, this,
             [this](const DataSpec& source) { studies_.chooseData(source, document_.project().graph.nodes.empty()); });
     connect(data_->panel(), &DataPanel::proposed, this, [this] { showPage(model_); });
@@ -183,7 +184,7 @@ void MainWindow::connectRun() {
     connect(&session_, &RunSession::recorded, train_, &TrainPage::append);
     connect(&session_, &RunSession::began, this, &MainWindow::showStatus);
     connect(&session_, &RunSession::recorded, this, &MainWindow::showStatus);
-    connect(&session_, &RunSession::trained, &decodings_, &Decodings::takeTrained);
+    connect(&session_, &RunSession::trained, &decodings_, &DecodeController::takeTrained);
     connect(&session_, &RunSession::failed, problem_, &ProblemBar::setMessage);
     connect(&session_, &RunSession::stateChanged, this, [this](RunState state) {
         runBar_->setState(state);
@@ -266,12 +267,12 @@ void MainWindow::launch(TrainingRequest request, bool singleStep) {
     status_->clearMessage();
     train_->showNothing(qs(request.project.title), tr("The plots begin with the first step."));
     train_->changeBar().setRun(request.project.graph, request.project.variants);
-    if (request.takenUp) train_->changeBar().setPolicies(0, request.takenUp->checkpoint.policies);
-    for (size_t i = 0; request.resumed && i < request.resumed->backups.size(); ++i) {
+    if (request.takenUp) train_->changeBar().setPolicies(0, request.takenUp->overflowSnapshot.policies);
+    for (size_t i = 0; request.resumed && i < request.resumed->checkpoints.size(); ++i) {
         const auto change = request.changes.find(request.resumed->step());
         const bool changes = change != request.changes.end() && change->second.policies.contains(i);
-        train_->changeBar().setPolicies(i,
-                                        changes ? change->second.policies.at(i) : request.resumed->backups[i].policies);
+        train_->changeBar().setPolicies(
+            i, changes ? change->second.policies.at(i) : request.resumed->checkpoints[i].policies);
     }
     showPage(train_);
     decodings_.awaitRun();

@@ -4,21 +4,21 @@
 #include <QPointer>
 #include <QStackedWidget>
 
-#include "app/window/advisings.h"
-#include "app/window/comparisons.h"
-#include "app/window/decodings.h"
+#include "app/window/advise_controller.h"
+#include "app/window/analysis_controller.h"
+#include "app/window/compare_controller.h"
+#include "app/window/decode_controller.h"
+#include "app/window/dry_run_controller.h"
+#include "app/window/lessons/lesson_panel.h"
 #include "app/window/predict_commands.h"
-#include "app/window/previews.h"
+#include "app/window/preview_controller.h"
 #include "app/window/project_files.h"
 #include "app/window/recovery.h"
 #include "app/window/run_exports.h"
 #include "app/window/run_follower.h"
 #include "app/window/run_session.h"
 #include "app/window/stored_runs.h"
-#include "app/window/studies.h"
-#include "app/window/trials.h"
 #include "widgets/data/data_page.h"
-#include "widgets/lessons/lesson_panel.h"
 #include "widgets/model/model_page.h"
 #include "widgets/numbers/numbers_page.h"
 #include "widgets/save_dialog.h"
@@ -75,7 +75,7 @@ private:
     void goOn(const std::function<TrainingRequest()>& request);
     void resume(int64_t run);
     void fork(const RunLog& run);
-    void confirmDeletion(const std::vector<int64_t>& ids, bool onlyBackups);
+    void confirmDeletion(const std::vector<int64_t>& ids, bool onlyCheckpoints);
     void browseStores();
     std::vector<int64_t> shownRuns() const;
     /// Those that are ticked while the Compare page is in front, and otherwise the Train page's.
@@ -113,8 +113,8 @@ private:
 
     Document document_;
     EditorState editor_;
-    Studies studies_{document_, editor_};
-    Trials trials_{editor_, [this] { return sideBackend(); }};
+    AnalysisController studies_{document_, editor_};
+    DryRunController trials_{editor_, [this] { return sideBackend(); }};
     Recovery recovery_{document_};
     DiskWorker disk_;
     ProjectFiles files_{document_, disk_, this};
@@ -152,12 +152,12 @@ private:
     AdvisePage* advise_ = new AdvisePage(editor_);
     NumbersPage* numbers_ = new NumbersPage;
     RunFollower follower_{*train_};
-    Decodings decodings_{editor_, *decode_, [this] { return sideBackend(); }};
-    Previews previews_{data_->preview(), disk_,
-                       [this] { return BackendChoice{runBar_->backend(), sideBackend().threads}; }};
-    Comparisons comparisons_{*compare_, store_.path(), [this] { return requestedTraining(); },
-                             [this] { return BackendChoice{runBar_->backend()}; }};
-    Advisings advisings_{editor_, *advise_, [this] { return BackendChoice{runBar_->backend()}; }};
+    DecodeController decodings_{editor_, *decode_, [this] { return sideBackend(); }};
+    PreviewController previews_{data_->preview(), disk_,
+                                [this] { return BackendChoice{runBar_->backend(), sideBackend().threads}; }};
+    CompareController comparisons_{*compare_, store_.path(), [this] { return requestedTraining(); },
+                                   [this] { return BackendChoice{runBar_->backend()}; }};
+    AdviseController advisings_{editor_, *advise_, [this] { return BackendChoice{runBar_->backend()}; }};
 };
 
 }  // namespace mantissa

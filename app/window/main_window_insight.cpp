@@ -1,7 +1,7 @@
 // Wires up probes, fixes, comparisons and advice.
 
 #include "app/window/main_window.h"
-#include "engine/review/explanation.h"
+#include "engine/runs/explanation.h"
 
 namespace mantissa {
 
@@ -31,8 +31,8 @@ void MainWindow::connectInsight() {
     connect(advise_, &AdvisePage::keepRequested, this, &MainWindow::keepVariant);
 
     connect(&store_, &StoredRuns::listed, &compare_->picker(), &RunPicker::setRuns);
-    connect(&comparisons_, &Comparisons::storeChanged, &store_, &StoredRuns::list);
-    connect(&comparisons_, &Comparisons::failed, problem_, &ProblemBar::setMessage);
+    connect(&comparisons_, &CompareController::storeChanged, &store_, &StoredRuns::list);
+    connect(&comparisons_, &CompareController::failed, problem_, &ProblemBar::setMessage);
     connect(compare_, &ComparePage::failed, problem_, &ProblemBar::setMessage);
     connect(&session_, &RunSession::stateChanged, this, [this](RunState state) {
         const std::vector<int64_t> ids = shownRuns();
@@ -50,7 +50,7 @@ void MainWindow::fix(size_t run, const EventRecord& event) {
     if (log.tally.status == RunStatus::Running)
         return problem_->setMessage(
             tr("Another process is still training this run. It can be fixed here once it has ended."));
-    const std::optional<int64_t> step = log.checkpointFor(event);
+    const std::optional<int64_t> step = log.overflowSnapshotFor(event);
     if (!step) return;
     goOn([path = store_.path(), id = log.info.id, step = *step, backend = BackendChoice{runBar_->backend()}] {
         return requestToMend(path, id, step, backend);

@@ -4,11 +4,12 @@
 
 #include "app/jobs/lesson_job.h"
 #include "app/reports/lesson_page.h"
+#include "app/window/lessons/spotlight.h"
 #include "app/window/main_window.h"
-#include "engine/files/output_file.h"
-#include "engine/files/shipped.h"
+#include "engine/io/bundled_files.h"
+#include "engine/io/output_file.h"
 #include "engine/support/overloaded.h"
-#include "widgets/lessons/spotlight.h"
+#include "engine/training/preflight_checks.h"
 
 namespace mantissa {
 
@@ -51,7 +52,7 @@ void MainWindow::connectLessons() {
         lessonRuns_ = std::ranges::any_of(train_->runs(), wasStopped) ? std::vector<int64_t>{} : shownRuns();
         finishLessonStep(lessonRuns_);
     });
-    connect(&comparisons_, &Comparisons::sweepEnded, this, [this](const std::vector<int64_t>& runs) {
+    connect(&comparisons_, &CompareController::sweepEnded, this, [this](const std::vector<int64_t>& runs) {
         if (std::exchange(lessonAwaitsSweep_, false)) finishLessonStep(runs);
     });
 }

@@ -16,7 +16,7 @@ constexpr const char* kLeftKey = "interruptedRunLeft";
 
 /// Tells one interruption from another, in any store.
 QString markOf(const RunLog& run) {
-    return qs(text(run.info.id, ' ', run.info.started, ' ', run.tally.steps));
+    return qs(fmt::format("{} {} {}", run.info.id, run.info.started, run.tally.steps));
 }
 
 }  // namespace
@@ -63,10 +63,10 @@ void MainWindow::connectStoreChanges() {
         showStatus();
     };
     connect(&store_, &StoredRuns::removed, this,
-            [this, forgetShown](const std::vector<int64_t>& ids, bool onlyBackups) {
+            [this, forgetShown](const std::vector<int64_t>& ids, bool onlyCheckpoints) {
                 const std::vector<int64_t> shown = shownRuns();
                 const bool isShown = std::ranges::find_first_of(ids, shown) != ids.end();
-                if (!onlyBackups && isShown && runState() == RunState::Idle) forgetShown();
+                if (!onlyCheckpoints && isShown && runState() == RunState::Idle) forgetShown();
             });
     connect(&store_, &StoredRuns::opened, this, [this, forgetShown] {
         if (runState() == RunState::Idle) forgetShown();
@@ -124,8 +124,9 @@ void MainWindow::offerToResume(const std::vector<RunLog>& runs) {
                                .arg(latest->tally.steps)
                                .arg(latest->info.plannedSteps) +
                            qs(latest->info.title + " · " + latest->info.label()) + ". " +
-                           (latest->backupStep ? tr("It can go on from step %L1.").arg(latest->backupStep.value_or(0))
-                                               : tr("It has no backup yet, and would start again.")));
+                           (latest->checkpointStep
+                                ? tr("It can go on from step %L1.").arg(latest->checkpointStep.value_or(0))
+                                : tr("It has no backup yet, and would start again.")));
 }
 
 void MainWindow::goOn(const std::function<TrainingRequest()>& request) {
@@ -138,32 +139,32 @@ void MainWindow::goOn(const std::function<TrainingRequest()>& request) {
 }
 
 void MainWindow::resume(int64_t run) {
-    goOn([path = store_.path(), run] { return requestToResume(path, text(run), {}); });
+    goOn([path = store_.path(), run] { return requestToResume(path, std::to_string(run), {}); });
 }
 
 void MainWindow::fork(const RunLog& run) {
     const std::optional<ForkWish> wish = askHowToFork(this, run);
     if (!wish) return;
     goOn([path = store_.path(), id = run.info.id, wish = *wish, backend = BackendChoice{runBar_->backend()}] {
-        TrainingRequest request = requestToFork(path, text(id), backend);
-        request.project.recipe.epochs.reset();
-        request.project.recipe.steps = wish.lastStep;
-        Policies policies = request.resumed->backups.front().policies;
+        TrainingRequest request = requestToFork(path, std::to_string(id), backend);
+        request.project.training.epochs.reset();
+        request.project.training.steps = wish.lastStep;
+        Policies policies = request.resumed->checkpoints.front().policies;
         policies.global = wish.policy;
         setForkPolicies(request, policies);
         return request;
     });
 }
 
-void MainWindow::confirmDeletion(const std::vector<int64_t>& ids, bool onlyBackups) {
+void MainWindow::confirmDeletion(const std::vector<int64_t>& ids, bool onlyCheckpoints) {
     const QString which = ids.size() == 1 ? tr("run %1").arg(ids.front()) : tr("%1 runs").arg(ids.size());
     const QString question =
-        onlyBackups
+        onlyCheckpoints
             ? tr("Delete the backups of %1? The logs stay, but nothing can be resumed, forked or fixed from them.")
             : tr("Delete %1, with all that was recorded? This cannot be undone.");
     if (QMessageBox::question(this, tr("Delete"), question.arg(which), QMessageBox::Yes | QMessageBox::Cancel,
                               QMessageBox::Cancel) == QMessageBox::Yes)
-        store_.remove(ids, onlyBackups);
+        store_.remove(ids, onlyCheckpoints);
 }
 
 void MainWindow::browseStores() {

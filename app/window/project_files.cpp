@@ -4,11 +4,11 @@
 #include <QMessageBox>
 #include <QSettings>
 
-#include "engine/files/carried_optimizer.h"
-#include "engine/files/keras/keras_import.h"
-#include "engine/files/project_file.h"
-#include "engine/files/shipped.h"
-#include "engine/lessons/lesson.h"
+#include "app/lessons/lesson.h"
+#include "engine/io/bundled_files.h"
+#include "engine/io/keras/keras_import.h"
+#include "engine/io/project/project_file.h"
+#include "engine/project/saved_optimizer_state.h"
 #include "engine/support/installation.h"
 #include "widgets/editor_state.h"
 #include "widgets/save_dialog.h"
@@ -99,21 +99,22 @@ void ProjectFiles::chooseWeights() {
     const QString name = QFileDialog::getOpenFileName(
         window_, tr("Load Weights"), {}, tr("Weights and Keras models (*.npz *.keras *.h5 *.hdf5);;All files (*)"));
     if (name.isEmpty()) return;
-    disk_.run([this, path = toPath(name), recipe = document_.project().recipe, generation = document_.generation()] {
-        Project holder{.weightsPath = path, .recipe = recipe};
-        const DataSpec trainedOn = loadWeights(holder);
-        return [this, holder, trainedOn, generation] {
-            if (generation != document_.generation()) return;
-            document_.edit({tr("Load Weights"), [&](Project& edited) {
-                                edited.weights = holder.weights;
-                                edited.weightsPath = holder.weightsPath;
-                                if (trainedOn.hasCoding()) edited.data.takeCodingOf(trainedOn);
-                                edited.optimizerState = holder.optimizerState;
-                                dropStateOfOtherOptimizer(edited, holder.recipe.optimizer.className);
-                                noticesOf(edited);  // Throws if they are not this model's.
-                            }});
-        };
-    });
+    disk_.run(
+        [this, path = toPath(name), training = document_.project().training, generation = document_.generation()] {
+            Project holder{.weightsPath = path, .training = training};
+            const DataSpec trainedOn = loadWeights(holder);
+            return [this, holder, trainedOn, generation] {
+                if (generation != document_.generation()) return;
+                document_.edit({tr("Load Weights"), [&](Project& edited) {
+                                    edited.weights = holder.weights;
+                                    edited.weightsPath = holder.weightsPath;
+                                    if (trainedOn.hasCoding()) edited.data.takeCodingOf(trainedOn);
+                                    edited.optimizerState = holder.optimizerState;
+                                    dropStateOfOtherOptimizer(edited, holder.training.optimizer.className);
+                                    noticesOf(edited);  // Throws if they are not this model's.
+                                }});
+            };
+        });
 }
 
 void ProjectFiles::afterSettlingEdits(const Then& then) {

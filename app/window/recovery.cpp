@@ -7,8 +7,8 @@
 #include <QStandardPaths>
 #include <QUuid>
 
-#include "engine/files/project_file.h"
-#include "engine/files/project_json.h"
+#include "engine/io/project/project_file.h"
+#include "engine/io/project/project_json.h"
 #include "widgets/parts.h"
 
 namespace mantissa {

@@ -3,7 +3,7 @@
 #include <QFileDialog>
 
 #include "app/window/disk_worker.h"
-#include "engine/files/project_file.h"
+#include "engine/io/project/project_file.h"
 #include "widgets/parts.h"
 #include "widgets/save_dialog.h"
 
@@ -38,7 +38,7 @@ const Choice& choiceOf(const QString& filter) {
 
 /// A suffix that is typed beats the list's.
 Choice choiceFor(const Path& path, const Choice& listed) {
-    const auto fits = [&](const Choice& choice) { return extensionOf(path) == text('.', choice.suffix); };
+    const auto fits = [&](const Choice& choice) { return extensionOf(path) == fmt::format(".{}", choice.suffix); };
     const auto* const found = std::ranges::find_if(kChoices, fits);
     return fits(listed) || found == kChoices.end() ? listed : *found;
 }

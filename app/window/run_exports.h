@@ -4,7 +4,7 @@
 
 #include "app/reports/export_runs.h"
 #include "app/window/background_job.h"
-#include "engine/files/disk.h"
+#include "engine/io/disk.h"
 
 namespace mantissa {
 

@@ -1,6 +1,6 @@
 #include "app/window/run_follower.h"
 
-#include "engine/store/store.h"
+#include "engine/runs/store/store.h"
 
 namespace mantissa {
 namespace {

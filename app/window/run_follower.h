@@ -3,7 +3,7 @@
 #include <QTimer>
 
 #include "app/window/background_job.h"
-#include "engine/files/disk.h"
+#include "engine/io/disk.h"
 #include "widgets/train/train_page.h"
 
 namespace mantissa {

@@ -47,7 +47,7 @@ void RunSession::work(TrainingRequest request) {
         begun = true;
         const auto runs = std::make_shared<std::vector<RunLog>>(job.runs());
         for (RunLog& run : *runs) {
-            if (run.backupStep) run = Store(store, Store::Access::Existing).load(run.info.id);
+            if (run.checkpointStep) run = Store(store, Store::Access::Existing).load(run.info.id);
         }
         messages_.post(runs);
         const auto postWarnings = [&] {
@@ -66,7 +66,7 @@ void RunSession::work(TrainingRequest request) {
             const auto* const end = std::get_if<EndRecord>(&record.body);
             if (end == nullptr || end->reason.empty()) return;
             const std::string& variant = job.runs().at(record.variant).info.variant;
-            done.failure = job.runs().size() > 1 ? text("“", variant, "” failed. ", end->reason) : end->reason;
+            done.failure = job.runs().size() > 1 ? fmt::format("“{}” failed. {}", variant, end->reason) : end->reason;
         });
         postText();
         job.finish();

@@ -1,9 +1,9 @@
 #include "app/window/stored_runs.h"
 
-#include "engine/files/project_file.h"
-#include "engine/files/project_json.h"
-#include "engine/store/run_inputs.h"
-#include "engine/store/store.h"
+#include "engine/io/project/project_file.h"
+#include "engine/io/project/project_json.h"
+#include "engine/runs/store/run_inputs.h"
+#include "engine/runs/store/store.h"
 
 namespace mantissa {
 namespace {
@@ -17,8 +17,8 @@ std::vector<RunLog> runsIn(const Path& store) {
 std::string stateOf(const std::vector<RunLog>& runs) {
     std::string state;
     for (const RunLog& run : runs)
-        state += text(run.info.id, kRunStatuses.of(run.tally.status), run.tally.steps, run.info.label(),
-                      run.backupStep.value_or(-1), run.info.note, '\n');
+        state += fmt::format("{}{}{}{}{}{}\n", run.info.id, kRunStatuses.of(run.tally.status), run.tally.steps,
+                             run.info.label(), run.checkpointStep.value_or(-1), run.info.note);
     return state;
 }
 
@@ -82,11 +82,11 @@ void StoredRuns::edit(const RunInfo& run) {
     });
 }
 
-void StoredRuns::remove(const std::vector<int64_t>& ids, bool onlyBackups) {
-    disk_.run([this, path = store_, ids, onlyBackups] {
-        Store(path, Store::Access::Existing).remove(ids, onlyBackups);
-        return [this, ids, onlyBackups] {
-            Q_EMIT removed(ids, onlyBackups);
+void StoredRuns::remove(const std::vector<int64_t>& ids, bool onlyCheckpoints) {
+    disk_.run([this, path = store_, ids, onlyCheckpoints] {
+        Store(path, Store::Access::Existing).remove(ids, onlyCheckpoints);
+        return [this, ids, onlyCheckpoints] {
+            Q_EMIT removed(ids, onlyCheckpoints);
             list();
         };
     });

@@ -2,8 +2,8 @@
 
 #include "app/window/background_job.h"
 #include "app/window/disk_worker.h"
-#include "engine/files/project.h"
-#include "engine/store/run_log.h"
+#include "engine/project/project.h"
+#include "engine/runs/run_log.h"
 
 namespace mantissa {
 
@@ -28,7 +28,7 @@ public:
     void listQuietly();
     void load(const std::vector<int64_t>& ids);
     void edit(const RunInfo& run);
-    void remove(const std::vector<int64_t>& ids, bool onlyBackups);
+    void remove(const std::vector<int64_t>& ids, bool onlyCheckpoints);
     /// Reads the project that a run began with. Call it off the window's thread.
     std::function<Project()> projectLoader(int64_t id) const;
 
@@ -36,7 +36,7 @@ Q_SIGNALS:
     void opened();
     void listed(const std::vector<mantissa::RunLog>& runs);
     void loaded(const mantissa::LoadedRuns& runs);
-    void removed(const std::vector<int64_t>& ids, bool onlyBackups);
+    void removed(const std::vector<int64_t>& ids, bool onlyCheckpoints);
 
 private:
     void announce(const std::vector<RunLog>& runs);

@@ -8,8 +8,8 @@ namespace mantissa {
 /// Batches from rows in memory.
 class ArraySource final : public BatchSource {
 public:
-    ArraySource(Dataset dataset, const Recipe& recipe)
-        : dataset_(std::move(dataset)), order_(dataset_.training.rows, recipe) {}
+    ArraySource(Dataset dataset, const TrainingConfig& training)
+        : dataset_(std::move(dataset)), order_(dataset_.training.rows, training) {}
 
     int64_t stepsPerEpoch() const override { return order_.stepsPerEpoch(); }
     Batch training(int64_t step) override { return selectRows(dataset_.training, order_.rowsOf(step)); }
@@ -19,7 +19,7 @@ public:
     }
     std::string describeRow(int64_t row, bool heldOut) const override {
         const bool byLine = dataset_.coding && !(heldOut ? dataset_.validation : dataset_.training).sourceRows.empty();
-        return byLine ? text("line ", row) : BatchSource::describeRow(row, heldOut);
+        return byLine ? fmt::format("line {}", row) : BatchSource::describeRow(row, heldOut);
     }
 
 private:

@@ -7,7 +7,7 @@
 #include "engine/data/images/image_folder.h"
 #include "engine/data/tables/csv_records.h"
 #include "engine/data/text_file.h"
-#include "engine/files/zip_archive.h"
+#include "engine/io/zip_archive.h"
 
 namespace mantissa {
 namespace {
@@ -26,7 +26,7 @@ std::string digestOfFile(const Path& path) {
     QFile file(QFile::decodeName(path.c_str()));
     QCryptographicHash hash(kDataHash);
     if (!file.open(QIODevice::ReadOnly) || !hash.addData(&file))
-        refuse(path.string(), ": cannot read it: ", file.errorString().toStdString(), ".");
+        refuse("{}: cannot read it: {}.", path.string(), file.errorString().toStdString());
     return hash.result().toHex().toStdString();
 }
 
@@ -41,8 +41,8 @@ std::vector<std::string> partsOfImages(const DataSpec& spec, const Cancelled& ca
         if (cancelled && cancelled()) refuse("reading was stopped.");
         const bool trains = i < folder.training.size();
         const ImageEntry& image = trains ? folder.training[i] : folder.validation[i - folder.training.size()];
-        parts[i] =
-            text(trains, folder.classes.empty() ? "" : folder.classes[image.label], '/', digestOfFile(image.path));
+        parts[i] = fmt::format("{}{}/{}", trains, folder.classes.empty() ? "" : folder.classes[image.label],
+                               digestOfFile(image.path));
     });
     return parts;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/files/data_spec.h"
+#include "engine/project/data_spec.h"
 #include "engine/support/cancelled.h"
 
 namespace mantissa {

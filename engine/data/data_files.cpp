@@ -2,7 +2,7 @@
 
 #include "engine/data/generated.h"
 #include "engine/data/text/corpus.h"
-#include "engine/files/file_kinds.h"
+#include "engine/io/file_formats.h"
 
 namespace mantissa {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 Path findIdx(const Path& folder, const std::string& stem, int rank) {
     for (const char separator : {'-', '.'}) {
         for (const char* const ending : {"", ".gz"}) {
-            Path candidate = folder / text(stem, separator, "idx", rank, "-ubyte", ending);
+            Path candidate = folder / fmt::format("{}{}idx{}-ubyte{}", stem, separator, rank, ending);
             if (std::error_code ignored; std::filesystem::is_regular_file(candidate, ignored)) return candidate;
         }
     }
@@ -63,7 +63,7 @@ std::string lowered(std::string name) {
 
 DataFiles loadArchive(const DataSpec& spec, const std::set<std::string>& names) {
     static const std::set<std::string> customary{"x", "y", "x_train", "y_train", "x_val", "y_val", "x_test", "y_test"};
-    if (spec.features && spec.features->size() != 1) refuse(spec.path.string(), ": choose one array as the input.");
+    if (spec.features && spec.features->size() != 1) refuse("{}: choose one array as the input.", spec.path.string());
     const std::string input = spec.features ? spec.features->front() : "";
     DataFiles files;
     const auto wanted = [&](const std::string& name) {
@@ -83,7 +83,7 @@ DataFiles loadArchive(const DataSpec& spec, const std::set<std::string>& names) 
     Arrays chosen;
     for (const auto& [role, name] : {std::pair{"x", input}, {"y", spec.target}}) {
         if (name.empty()) continue;
-        if (!files.rows.contains(name)) refuse(spec.path.string(), ": there is no array '", name, "'. Choose another.");
+        if (!files.rows.contains(name)) refuse("{}: there is no array '{}'. Choose another.", spec.path.string(), name);
         chosen[role] = files.rows.at(name);
     }
     for (const std::string& name : {input, spec.target}) files.rows.erase(name);
@@ -116,7 +116,7 @@ std::vector<std::string> inputArraysAmong(const std::vector<std::string>& names,
     const std::string named = spec.features && !spec.features->empty() ? spec.features->front() : "";
     addFirstOf({named, input, "x", "X", "x_train", "X_train"});
     if (!named.empty() && chosen.empty())
-        refuse(spec.path.string(), ": there is no array '", named, "'. Choose another.");
+        refuse("{}: there is no array '{}'. Choose another.", spec.path.string(), named);
     addFirstOf({"x_val", "X_val"});
     addFirstOf({"x_test", "X_test"});
     return chosen.empty() && names.size() == 1 ? names : chosen;
@@ -137,9 +137,9 @@ DataKind kindOf(const DataSpec& spec) {
 DataFiles loadDataFiles(const DataSpec& spec, const std::set<std::string>& names) {
     const std::string extension = extensionOf(spec.path);
     if (spec.task == DataTask::Forecast)
-        refuse(spec.source(), ": a forecast is made from a table, such as a .csv file.");
+        refuse("{}: a forecast is made from a table, such as a .csv file.", spec.source());
     if (extension == ".npz") return loadArchive(spec, names);
-    if (!spec.target.empty()) refuse(spec.source(), ": only a table or an .npz file has a target to choose.");
+    if (!spec.target.empty()) refuse("{}: only a table or an .npz file has a target to choose.", spec.source());
     if (spec.generator) return {generate(*spec.generator)};
     const std::vector<Path> files = inputFilesAt(spec.path);
     return {loadWithLabels(files.front()), files.size() > 1 ? loadWithLabels(files.back()) : Arrays{}};

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "engine/data/row_order.h"
-#include "engine/files/array_files.h"
-#include "engine/files/data_spec.h"
+#include "engine/io/array_files.h"
+#include "engine/project/data_spec.h"
 #include "engine/support/cancelled.h"
 
 namespace mantissa {

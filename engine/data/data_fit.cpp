@@ -1,19 +1,20 @@
 #include "engine/data/data_fit.h"
 
-#include "engine/files/project_json.h"
+#include "engine/io/project/project_json.h"
 
 namespace mantissa {
 
 std::optional<std::string> fitKeyOf(const Project& project, const LoweredModel& model) {
     if (project.data.empty() || !model.diagnostics.empty()) return std::nullopt;
-    std::string key = projectJson({.data = project.data, .recipe = {.losses = project.recipe.losses}}, {});
+    std::string key = projectJson({.data = project.data, .training = {.losses = project.training.losses}}, {});
     for (const auto* ends : {&model.inputs, &model.outputs}) {
         for (const auto& [name, tensor] : *ends)
-            key += text('\n', name, describe(model.program.shape(tensor)), model.program.type(tensor).isReal());
+            key += fmt::format("\n{}{}{}", name, describe(model.program.shape(tensor)),
+                               model.program.type(tensor).isReal());
     }
     for (const auto& [name, sample] : model.openInputs) key += name + describe(sample);
-    for (const NamedTensor& input : model.inputs) key += text(' ', model.idsOf(input.tensor).value_or(0));
-    return key + text(project.weights->empty(), model.carried.empty());
+    for (const NamedTensor& input : model.inputs) key += fmt::format(" {}", model.idsOf(input.tensor).value_or(0));
+    return key + fmt::format("{}{}", project.weights->empty(), model.carried.empty());
 }
 
 DataFit fitData(const Project& project, const Cancelled& cancelled) {
@@ -31,7 +32,7 @@ DataFit fitData(const Project& project, const Cancelled& cancelled) {
     };
     std::vector<Objective> objectives;
     try {
-        objectives = makeTask(project.graph, {.losses = project.recipe.losses}).objectives;
+        objectives = makeTask(project.graph, {.losses = project.training.losses}).objectives;
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): a wrong loss is not the data's problem.
     }
     attempt(objectives);

@@ -9,7 +9,7 @@
 #include "engine/data/tables/forecast.h"
 #include "engine/data/tables/table_data.h"
 #include "engine/data/text/text_data.h"
-#include "engine/files/unicode.h"
+#include "engine/io/unicode.h"
 
 namespace mantissa {
 namespace {
@@ -44,12 +44,12 @@ struct Taker {
         const int64_t width = table.rows.at("x").shape[1];
         if (model.inputs.size() == 1 && model.openInputs.empty() &&
             model.program.type(model.inputs[0].tensor).size() != width)
-            refuse("its features give ", counted(width, "value"), " for each row, but the input '",
-                   model.inputs[0].name, "' is ", describeBatched(model.program.shape(model.inputs[0].tensor)), ".");
+            refuse("its features give {} for each row, but the input '{}' is {}.", counted(width, "value"),
+                   model.inputs[0].name, describeBatched(model.program.shape(model.inputs[0].tensor)));
         if (objectives.size() == 1 && table.rows.contains("y") && table.classes.empty() &&
             outputWidth(model, objectives[0]) != 1)
-            refuse("its target is one number, but the output '", objectives[0].output, "' has ",
-                   outputWidth(model, objectives[0]), ".");
+            refuse("its target is one number, but the output '{}' has {}.", objectives[0].output,
+                   outputWidth(model, objectives[0]));
     }
 
     void aimAtInput(Arrays& arrays) const {
@@ -69,8 +69,8 @@ Dataset takeTable(DataSpec spec, const Taker& taker) {
     if (spec.task == DataTask::Auto && oneLoss)
         spec.task = classifies ? DataTask::Classification : DataTask::Regression;
     if (spec.task == DataTask::Regression && classifies)
-        refuse(spec.source(), ": its task is regression, but the loss on '", taker.objectives.front().output,
-               "' is for classes. Use MeanSquaredError.");
+        refuse("{}: its task is regression, but the loss on '{}' is for classes. Use MeanSquaredError.", spec.source(),
+               taker.objectives.front().output);
     DataFiles files =
         loadTable(spec, {classifies ? outputWidth(taker.model, taker.objectives.front()) : 0, inputWidth(taker.model)});
     within(spec.source(), [&] { taker.requireRoomFor(files); });
@@ -115,15 +115,15 @@ Dataset loadArrays(const DataSpec& spec, const Taker& taker) {
     return dataset;
 }
 
-OpenedData openImages(const DataSpec& spec, Taker taker, const Recipe& recipe, const Cancelled& cancelled) {
+OpenedData openImages(const DataSpec& spec, Taker taker, const TrainingConfig& training, const Cancelled& cancelled) {
     const Shape declared = within(spec.source(), [&] { return imageShapeFor(taker.model); });
     const ImageFolder folder = listImages(spec, cancelled);
     const Shape shape = settledImageShape(declared, usualSize(folder.training));
     if (folder.classes.empty() && taker.task == DataTask::Auto) taker.task = DataTask::Reconstruction;
     if (!taker.objectives.empty() && taker.task != DataTask::Reconstruction &&
         (folder.classes.empty() || taker.task == DataTask::Regression))
-        refuse(spec.source(),
-               ": images are for classification, with a sub-folder for each class, or for reconstruction.");
+        refuse("{}: images are for classification, with a sub-folder for each class, or for reconstruction.",
+               spec.source());
 
     const ValueRange levels{.lowest = 0, .highest = 255};
     DataRanges ranges{{{taker.model.inputs.front().name, levels}}, {}};
@@ -140,7 +140,7 @@ OpenedData openImages(const DataSpec& spec, Taker taker, const Recipe& recipe, c
     };
     // A misfit shows now, and not at the first step.
     arrange({withBatch(1, shape), std::vector<uint8_t>(elementCount(shape))}, {{1}, std::vector<int32_t>{0}});
-    return {std::make_unique<ImageSource>(folder, shape, arrange, recipe),
+    return {std::make_unique<ImageSource>(folder, shape, arrange, training),
             ranges,
             folder.notices,
             {},
@@ -154,7 +154,7 @@ OpenedData openText(const Project& project, const std::vector<Objective>& object
     std::vector<std::string> letters;
     for (const char32_t letter : data.vocabulary.target)
         letters.push_back(letter < U' ' ? " " : utf8(std::u32string(1, letter)));
-    return {.source = std::make_unique<MadeSource>(data.training, data.validation, project.recipe, data.continued),
+    return {.source = std::make_unique<MadeSource>(data.training, data.validation, project.training, data.continued),
             .ranges = {},
             .notices = data.notices,
             .vocabulary = data.vocabulary,
@@ -172,7 +172,7 @@ OpenedData openForecast(const Project& project, const std::vector<Objective>& ob
         for (const Objective& objective : objectives)
             (ranges.targets[objective.output] = rangeOf(files.rows.at("y"))).notFinite = 0;  // No window has those.
         return {std::make_unique<MadeSource>(forecaster.windowsOf(std::move(files.rows)),
-                                             forecaster.windowsOf(std::move(files.heldOut)), project.recipe,
+                                             forecaster.windowsOf(std::move(files.heldOut)), project.training,
                                              forecaster.continued()),
                 ranges, files.notices, files.coding};
     });
@@ -184,7 +184,7 @@ OpenedData openOfAnyKind(const Project& project, const std::vector<Objective>& o
     if (kind == DataKind::Text) return openText(project, objectives);
     if (kind == DataKind::Table && spec.task == DataTask::Forecast) return openForecast(project, objectives);
     if (kind == DataKind::Images)
-        return openImages(spec, {project.graph, objectives, spec.task}, project.recipe, cancelled);
+        return openImages(spec, {project.graph, objectives, spec.task}, project.training, cancelled);
     Dataset dataset = loadDataset(spec, project.graph, objectives);
     OpenedData opened{nullptr,
                       {.inputs = {}, .targets = {}, .canStandardize = kind == DataKind::Table && !spec.standardize},
@@ -194,8 +194,8 @@ OpenedData openOfAnyKind(const Project& project, const std::vector<Objective>& o
     for (const auto& [name, array] : dataset.training.targets) opened.ranges.targets[name] = rangeOf(array);
     if (dataset.coding) opened.classes = dataset.coding->classes;
     if (!dataset.unused.empty())
-        opened.notices.push_back(text("Not used from ", spec.source(), ": ", someOf(dataset.unused), "."));
-    opened.source = std::make_unique<ArraySource>(std::move(dataset), project.recipe);
+        opened.notices.push_back(fmt::format("Not used from {}: {}.", spec.source(), someOf(dataset.unused)));
+    opened.source = std::make_unique<ArraySource>(std::move(dataset), project.training);
     return opened;
 }
 
@@ -205,8 +205,9 @@ std::vector<std::string> classMismatchWarnings(const Project& project, const std
     if (project.data.hasCoding() || opened.vocabulary || opened.classes.empty() || objectives.size() != 1) return {};
     const int64_t units = outputWidth(lowerSound(project.graph, {}), objectives.front());
     if (units <= std::ssize(opened.classes)) return {};
-    return {text("The model has ", units, " outputs, and does not say what they are called. The data's ",
-                 opened.classes.size(), " classes take the first: ", someOf(opened.classes), '.')};
+    return {fmt::format(
+        "The model has {} outputs, and does not say what they are called. The data's {} classes take the first: {}.",
+        units, opened.classes.size(), someOf(opened.classes))};
 }
 
 }  // namespace
@@ -218,8 +219,8 @@ Shape imageShapeFor(const LoweredModel& model) {
     if (shape.size() == 2) shape.push_back(1);
     const bool hasColours = shape.size() == 3 && std::ranges::count(Shape{1, 3, 4, kOpenSize}, shape[2]) > 0;
     if (hasColours && shape[0] * shape[1] <= kMaxPixels) return shape;
-    refuse("images need an input of [batch, height, width, 1 or 3 or 4], but '", model.inputs.front().name, "' is ",
-           describeBatched(withBatch(1, declared)), ".");
+    refuse("images need an input of [batch, height, width, 1 or 3 or 4], but '{}' is {}.", model.inputs.front().name,
+           describeBatched(withBatch(1, declared)));
 }
 
 Dataset loadDataset(const DataSpec& spec, const Graph& graph, const std::vector<Objective>& objectives) {

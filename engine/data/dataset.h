@@ -2,9 +2,9 @@
 
 // Each function throws an InputError that names the file.
 
-#include "engine/analysis/value_range.h"
 #include "engine/data/data_files.h"
-#include "engine/files/project.h"
+#include "engine/diagnostics/value_range.h"
+#include "engine/project/project.h"
 #include "engine/training/batches.h"
 
 namespace mantissa {

@@ -93,8 +93,9 @@ InferenceRows rowsOfTable(const Project& project) {
         const TableCoding coding = spec.coding.value_or(TableCoding{});
         names.reserve(coding.features.size());
         for (const FeatureCoding& feature : coding.features) names.push_back(feature.name);
-        notices.push_back(text("The model does not say which columns it was trained on, so it is given ", someOf(names),
-                               spec.standardize ? ", standardised over this table." : ", as they are."));
+        notices.push_back(fmt::format("The model does not say which columns it was trained on, so it is given {}{}",
+                                      someOf(names),
+                                      spec.standardize ? ", standardised over this table." : ", as they are."));
     }
     InferenceRows opened = within(spec.source(), [&]() -> InferenceRows {
         const auto table = std::make_shared<const CodedTable>(spec.path, spec, CodedTable::Use::Inference);
@@ -116,11 +117,11 @@ int64_t rowsIn(const InputSet& set) {
         return entry.second.shape().empty() ? 0 : entry.second.shape().front();
     };
     for (const auto& entry : set.arrays) {
-        if (rowsOf(entry) == 0) refuse("'", entry.first, "' has no rows.");
+        if (rowsOf(entry) == 0) refuse("'{}' has no rows.", entry.first);
         const auto& first = *set.arrays.begin();
         if (rowsOf(entry) != rowsOf(first))
-            refuse("'", entry.first, "' has ", rowsOf(entry), " rows, but '", first.first, "' has ", rowsOf(first),
-                   ". They must be equal.");
+            refuse("'{}' has {} rows, but '{}' has {}. They must be equal.", entry.first, rowsOf(entry), first.first,
+                   rowsOf(first));
     }
     return set.arrays.empty() ? 1 : rowsOf(*set.arrays.begin());  // Reading one says which arrays are missing.
 }
@@ -145,10 +146,11 @@ FitArrays arrayFitterFor(const Project& project, const std::shared_ptr<const Low
 RowSet rowSetOf(int64_t count, const std::string& name, const Notices& unread,
                 const std::function<Arrays(Places)>& take, const FitArrays& fit) {
     const auto read = [=](Places rows, Notices& notices) {
-        const std::string place = count == std::ssize(rows) ? "" : text(", in the batch from row ", rows.front());
+        const std::string place =
+            count == std::ssize(rows) ? "" : fmt::format(", in the batch from row {}", rows.front());
         NamedBatch named{fit(take(rows), unread, place, notices), {}};
         for (const int64_t row : rows)
-            named.names.push_back(name.empty() ? Value(row) : Value(text(name, '[', row, ']')));
+            named.names.push_back(name.empty() ? Value(row) : Value(fmt::format("{}[{}]", name, row)));
         return named;
     };
     return {count, read};
@@ -174,9 +176,9 @@ InferenceRows rowsOfArrays(const Project& project) {
             return arrays;
         };
         opened.sets.push_back(rowSetOf(count, sets.size() > 1 ? set.name : "", set.unread, take, fit));
-        described.push_back(text(counted(count, "row"), " of ", set.name));
+        described.push_back(fmt::format("{} of {}", counted(count, "row"), set.name));
     }
-    if (sets.size() > 1) opened.notices.push_back(text("The answers are for ", joined(described, ", then "), '.'));
+    if (sets.size() > 1) opened.notices.push_back(fmt::format("The answers are for {}.", joined(described, ", then ")));
     return opened;
 }
 

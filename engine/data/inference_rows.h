@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/files/project.h"
+#include "engine/project/project.h"
 #include "engine/support/cancelled.h"
 #include "engine/training/batches.h"
 

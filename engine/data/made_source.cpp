@@ -10,14 +10,14 @@ Batch MadeRows::take(std::span<const int64_t> rows) const {
     return batch;
 }
 
-MadeSource::MadeSource(MadeRows training, MadeRows validation, const Recipe& recipe, bool continued)
-    : training_(std::move(training)),
+MadeSource::MadeSource(MadeRows trainingRows, MadeRows validation, const TrainingConfig& training, bool continued)
+    : trainingRows_(std::move(trainingRows)),
       validation_(std::move(validation)),
-      order_(training_.count, recipe),
+      order_(trainingRows_.count, training),
       continued_(continued) {}
 
 Batch MadeSource::training(int64_t step) {
-    return continued_ ? inOrder(training_, (step - 1) % stepsPerEpoch()) : training_.take(order_.rowsOf(step));
+    return continued_ ? inOrder(trainingRows_, (step - 1) % stepsPerEpoch()) : trainingRows_.take(order_.rowsOf(step));
 }
 
 int64_t MadeSource::batchesIn(const MadeRows& rows) const {

@@ -20,12 +20,12 @@ public:
         for (const auto& [name, tensor] : model_->inputs) {
             const std::string& key = inputKeys[name];
             const TensorType type = model_->program.type(tensor);
-            requireShape(key, type.shape, text("the input '", name, "'"));
+            requireShape(key, type.shape, fmt::format("the input '{}'", name));
             if (const std::optional<int64_t> ids = model_->idsOf(tensor)) {
                 requireWhole(key, 0, static_cast<double>(*ids - 1),
-                             text("the ids that the input '", name, "' has embeddings for are 0 to ", *ids - 1));
+                             fmt::format("the ids that the input '{}' has embeddings for are 0 to {}", name, *ids - 1));
             } else if (!type.isReal()) {
-                requireWhole(key, INT32_MIN, INT32_MAX, text("the input '", name, "' takes integers"));
+                requireWhole(key, INT32_MIN, INT32_MAX, fmt::format("the input '{}' takes integers", name));
             }
         }
         for (const Objective& objective : objectives) {
@@ -58,8 +58,8 @@ private:
             };
             sizes[name] = withoutBatch(shape);
             if (!std::ranges::equal(declared, sizes[name], fits))
-                refuse("'", inputKeys.at(name), "' is ", describe(given), ", but the input '", name, "' needs ",
-                       describeBatched(withBatch(1, declared)), ".");
+                refuse("'{}' is {}, but the input '{}' needs {}.", inputKeys.at(name), describe(given), name,
+                       describeBatched(withBatch(1, declared)));
         }
         if (!sizes.empty()) model_ = &(sized_ = lowerSound(graph_, sizes, {}, {}));
     }
@@ -75,16 +75,15 @@ private:
         const bool misleads = alias == "y" && (name == "x" || isInput(name)) && arrays_.contains(alias);
         const std::string key = arrays_.contains(name) && !misleads ? name : alias;
         if (!arrays_.contains(key)) {
-            refuse("there is no array for the ", role, " '", name, "'. Call it '", name,
-                   alias.empty() || alias == name ? "" : "' or '" + alias, "'. The data has: ", someOf(allNames()),
-                   ".");
+            refuse("there is no array for the {} '{}'. Call it '{}{}'. The data has: {}.", role, name, name,
+                   alias.empty() || alias == name ? "" : "' or '" + alias, someOf(allNames()));
         }
         const int64_t rows = arrays_.at(key).rows();
-        if (rows == 0) refuse("'", key, "' has no rows.");
+        if (rows == 0) refuse("'{}' has no rows.", key);
         if (uses_.empty()) batch_.rows = rows;
         if (rows != batch_.rows) {
-            refuse("'", key, "' has ", rows, " rows, but '", uses_.begin()->first, "' has ", batch_.rows,
-                   ". They must be equal.");
+            refuse("'{}' has {} rows, but '{}' has {}. They must be equal.", key, rows, uses_.begin()->first,
+                   batch_.rows);
         }
         ++uses_[key];
         return key;
@@ -100,7 +99,7 @@ private:
         };
         const Shape& given = arrays_.at(key).shape;
         if (squeezed(given) == squeezed(wanted)) return;
-        refuse("'", key, "' is ", describe(given), ", but ", user, " needs ", describeBatched(wanted), ".", hint);
+        refuse("'{}' is {}, but {} needs {}.{}", key, describe(given), user, describeBatched(wanted), hint);
     }
 
     void requireWhole(const std::string& key, double min, double max, const std::string& need) const {
@@ -108,7 +107,7 @@ private:
         for (int64_t i = 0, size = array.size(); i < size; ++i) {
             const double value = array.at(i);
             if (value >= min && value <= max && value == std::floor(value)) continue;
-            refuse("'", key, "' holds ", value, " at row ", i / (size / array.rows()), ", but ", need, ".");
+            refuse("'{}' holds {:g} at row {}, but {}.", key, value, i / (size / array.rows()), need);
         }
     }
 
@@ -119,11 +118,11 @@ private:
                                  : objective.loss.isCategorical()
                                      ? " For class numbers use SparseCategoricalCrossentropy."
                                      : "";
-        requireShape(key, targetShape(objective.loss, shape), text("the loss on '", objective.output, "'"), hint);
+        requireShape(key, targetShape(objective.loss, shape), fmt::format("the loss on '{}'", objective.output), hint);
         if (!objective.loss.isSparse()) return;
         const int64_t last = shape.back() - 1;
         requireWhole(key, 0, static_cast<double>(last),
-                     text("the classes of '", objective.output, "' are 0 to ", last));
+                     fmt::format("the classes of '{}' are 0 to {}", objective.output, last));
     }
 
     Array take(const std::string& key) {
@@ -162,12 +161,12 @@ Array classTargets(Array indices, const std::vector<std::string>& classes, const
                    const Objective& objective) {
     const int64_t width = outputWidth(model, objective), count = std::ssize(classes);
     if (!objective.loss.isClassification())
-        refuse("its targets are classes, but the loss on '", objective.output,
-               "' is for a regression. Use SparseCategoricalCrossentropy.");
+        refuse("its targets are classes, but the loss on '{}' is for a regression. Use SparseCategoricalCrossentropy.",
+               objective.output);
     const bool yesOrNo = !objective.loss.isCategorical() && width == 1 && count == 2;
     if (width < count && !yesOrNo)
-        refuse("it has ", count, " classes, but the output '", objective.output, "' has ", counted(width, "unit"),
-               ". Give it ", count, ".");
+        refuse("it has {} classes, but the output '{}' has {}. Give it {}.", count, objective.output,
+               counted(width, "unit"), count);
     if (objective.loss.isSparse() || yesOrNo) return indices;
     std::vector<uint8_t> marks(indices.size() * width);
     for (int64_t row = 0; row < indices.size(); ++row) marks[row * width + static_cast<int64_t>(indices.at(row))] = 1;

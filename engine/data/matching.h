@@ -3,6 +3,7 @@
 // Fitting arrays to a model. Each function throws an InputError, which leaves naming the file to the caller.
 
 #include "engine/data/data_files.h"
+#include "engine/model/lowering.h"
 #include "engine/training/batches.h"
 
 namespace mantissa {

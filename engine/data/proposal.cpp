@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <iomanip>
 
 #include "engine/model/catalogue.h"
 #include "engine/numerics/number.h"
@@ -12,7 +11,7 @@ namespace {
 
 /// Three digits are enough for a constant that people will read.
 double tidy(double value) {
-    return std::isnormal(value) ? parseNumber(text(std::setprecision(3), value)) : 0;
+    return std::isnormal(value) ? parseNumber(fmt::format("{:.3g}", value)) : 0;
 }
 
 double spreadOf(const ValueRange& range) {
@@ -105,12 +104,12 @@ private:
         constexpr int64_t kSmallestMap = 8, kMostFilters = 128;
         int64_t side = std::min(survey_.sample[0], survey_.sample[1]), filters = 16;
         for (int block = 1; side >= kSmallestMap; ++block, side /= 2, filters = std::min(2 * filters, kMostFilters)) {
-            add(text("conv_", block), "Conv2D",
+            add(fmt::format("conv_{}", block), "Conv2D",
                 {{"filters", filters}, {"kernel_size", 3}, {"padding", "same"}, {"use_bias", false}});
             // At the usual 0.99, the moving statistics lag for hundreds of steps.
-            add(text("norm_", block), "BatchNormalization", {{"momentum", 0.9}});
-            add(text("relu_", block), "ReLU");
-            add(text("pool_", block), "MaxPooling2D");
+            add(fmt::format("norm_{}", block), "BatchNormalization", {{"momentum", 0.9}});
+            add(fmt::format("relu_{}", block), "ReLU");
+            add(fmt::format("pool_{}", block), "MaxPooling2D");
         }
         add("flatten", "Flatten");
         add("dropout", "Dropout", {{"rate", 0.3}});
@@ -155,7 +154,7 @@ Configured lossFor(const DataSurvey& survey) {
 Config outputScalingFor(const DataSurvey& survey) {
     const double spread = spreadOf(survey.targets), step = std::pow(10, std::floor(std::log10(spread)) - 2);
     return {{"scale", tidy(spread)},
-            {"offset", parseNumber(text(std::setprecision(12), std::round(survey.targets.mean / step) * step))}};
+            {"offset", parseNumber(fmt::format("{:.12g}", std::round(survey.targets.mean / step) * step))}};
 }
 
 double lossWeightFor(const DataSurvey& survey) {
@@ -165,7 +164,7 @@ double lossWeightFor(const DataSurvey& survey) {
 }
 
 Project proposeProject(const DataSurvey& survey) {
-    if (!survey.problem.empty()) refuse(survey.problem);
+    if (!survey.problem.empty()) throw InputError(survey.problem);
     const bool convolves = Proposer(survey).convolves();
     Project project = emptyProject();
     project.title = titleOf(survey.spec);
@@ -177,30 +176,30 @@ Project proposeProject(const DataSurvey& survey) {
         if (project.graph.findLayer("rescale") != nullptr && !areBytes && survey.kind != DataKind::Images)
             variant.policies.overrides["rescale"] = {};
     }
-    Recipe& recipe = project.recipe;
-    recipe.optimizer.config["learning_rate"] = convolves ? 0.001 : 0.002;
-    recipe.batchSize = survey.trainingRows > 30'000 ? 128 : survey.trainingRows > 10'000 ? 64 : 32;
+    TrainingConfig& training = project.training;
+    training.optimizer.config["learning_rate"] = convolves ? 0.001 : 0.002;
+    training.batchSize = survey.trainingRows > 30'000 ? 128 : survey.trainingRows > 10'000 ? 64 : 32;
     const int64_t steps = convolves ? 1000 : 3000,
-                  stepsPerEpoch = (survey.trainingRows + recipe.batchSize - 1) / recipe.batchSize;
-    recipe.epochs = std::clamp<int64_t>(steps / stepsPerEpoch, 2, convolves ? 30 : 60);
+                  stepsPerEpoch = (survey.trainingRows + training.batchSize - 1) / training.batchSize;
+    training.epochs = std::clamp<int64_t>(steps / stepsPerEpoch, 2, convolves ? 30 : 60);
     if (isForText(survey.task)) {
         project.data.padLeft = survey.task == DataTask::Translation;
-        recipe.optimizer.config = {{"learning_rate", 0.005}, {"global_clipnorm", 1}};
-        recipe.batchSize = survey.task == DataTask::Translation ? 64 : 32;
+        training.optimizer.config = {{"learning_rate", 0.005}, {"global_clipnorm", 1}};
+        training.batchSize = survey.task == DataTask::Translation ? 64 : 32;
         const int64_t rows =
             survey.trainingRows / (survey.task == DataTask::Translation ? 1 : survey.vocabulary.targetLength);
-        recipe.epochs = std::clamp<int64_t>(1500 / (1 + rows / recipe.batchSize), 2, 100);
+        training.epochs = std::clamp<int64_t>(1500 / (1 + rows / training.batchSize), 2, 100);
     }
-    recipe.losses = {{project.graph.outputs.front().name, lossFor(survey), lossWeightFor(survey)}};
+    training.losses = {{project.graph.outputs.front().name, lossFor(survey), lossWeightFor(survey)}};
     return project;
 }
 
 void adoptProposal(Project& project, const DataSurvey& survey) {
     const Project proposal = proposeProject(survey);
-    if (project.graph.nodes.empty()) project.recipe = proposal.recipe;
+    if (project.graph.nodes.empty()) project.training = proposal.training;
     if (project.title.empty()) project.title = proposal.title;
     project.graph = proposal.graph;
-    project.recipe.losses = proposal.recipe.losses;
+    project.training.losses = proposal.training.losses;
     project.data = proposal.data;
     project.dropAllWeights();
     project.offsets.clear();
@@ -214,7 +213,7 @@ void adoptProposal(Project& project, const DataSurvey& survey) {
 
 Project emptyProject() {
     return {.graph = {"model"},
-            .recipe = {.epochs = 10},
+            .training = {.epochs = 10},
             .variants = {{"bfloat16", {kMixedBfloat16}}, {"float16", {kMixedFloat16}}}};
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/data/survey.h"
-#include "engine/files/project.h"
+#include "engine/project/project.h"
 
 namespace mantissa {
 

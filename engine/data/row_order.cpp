@@ -15,10 +15,10 @@ void shuffle(std::vector<int64_t>& rows, RandomKey key) {
 
 }  // namespace
 
-RowOrder::RowOrder(int64_t rows, const Recipe& recipe)
-    : batchSize_(recipe.batchSize),
-      shuffle_(recipe.shuffle),
-      key_(RandomKey(recipe.seed).with("order")),
+RowOrder::RowOrder(int64_t rows, const TrainingConfig& training)
+    : batchSize_(training.batchSize),
+      shuffle_(training.shuffle),
+      key_(RandomKey(training.seed).with("order")),
       order_(rows) {}
 
 std::span<const int64_t> RowOrder::rowsOf(int64_t step) {
@@ -33,7 +33,7 @@ std::span<const int64_t> RowOrder::rowsOf(int64_t step) {
 int64_t rowsKept(int64_t rows, double share) {
     const auto kept = static_cast<int64_t>(static_cast<double>(rows) * (1 - share));
     if (kept > 0 && kept < rows) return kept;
-    refuse("a validation split of ", share, " leaves none of the ", rows, " rows for ",
+    refuse("a validation split of {:g} leaves none of the {} rows for {}", share, rows,
            kept == 0 ? "training." : "validation.");
 }
 

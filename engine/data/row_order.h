@@ -2,14 +2,15 @@
 
 #include <span>
 
-#include "engine/training/recipe.h"
+#include "engine/numerics/random.h"
+#include "engine/project/training_config.h"
 
 namespace mantissa {
 
 /// The rows of each step's batch. Each epoch sees every row once, and its last batch may be short.
 class RowOrder {
 public:
-    RowOrder(int64_t rows, const Recipe& recipe);
+    RowOrder(int64_t rows, const TrainingConfig& training);
 
     int64_t batchSize() const { return batchSize_; }
     int64_t batchesIn(int64_t rows) const { return (rows + batchSize_ - 1) / batchSize_; }

@@ -1,15 +1,14 @@
 #include "engine/data/survey.h"
 
 #include <algorithm>
-#include <iomanip>
 
 #include "engine/data/images/image_folder.h"
 #include "engine/data/tables/forecast.h"
 #include "engine/data/tables/table_data.h"
 #include "engine/data/text/text_coder.h"
-#include "engine/files/array_files.h"
-#include "engine/files/project_file.h"
-#include "engine/files/unicode.h"
+#include "engine/io/array_files.h"
+#include "engine/io/project/project_file.h"
+#include "engine/io/unicode.h"
 #include "engine/model/fields.h"
 #include "engine/numerics/random.h"
 #include "engine/training/batches.h"
@@ -55,17 +54,18 @@ void surveyTargets(DataSurvey& survey, const Array& y) {
     if (survey.task == DataTask::Auto) survey.task = oneHot || likely ? DataTask::Classification : DataTask::Regression;
     if (survey.task == DataTask::Regression) return;
     if (!oneHot && !numbered)
-        refuse(survey.spec.source(), ": its targets run from ", describe(range),
-               ", but classes must be numbered from 0. Use regression.");
+        refuse("{}: its targets run from {}, but classes must be numbered from 0. Use regression.",
+               survey.spec.source(), describe(range));
     if (!oneHot) survey.target = {};
     while (std::ssize(survey.classes) < (oneHot ? y.shape[1] : std::llround(range.highest) + 1))
-        survey.classes.push_back(text(survey.classes.size()));
+        survey.classes.push_back(std::to_string(survey.classes.size()));
 }
 
 std::string describeTarget(const Array& y, int64_t row) {
     const int64_t width = y.size() / y.rows();
     std::vector<std::string> values;
-    for (int64_t i = 0; i < std::min<int64_t>(width, 12); ++i) values.push_back(text(y.at(row * width + i)));
+    for (int64_t i = 0; i < std::min<int64_t>(width, 12); ++i)
+        values.push_back(fmt::format("{:g}", y.at(row * width + i)));
     return joined(values, " ") + (width > 12 ? " …" : "");
 }
 
@@ -90,13 +90,13 @@ void glanceAt(DataSurvey& survey, const Array& x, const Array* y) {
         std::vector<std::string>& cells = survey.cells.emplace_back();
         if (y != nullptr) cells.push_back(row < 0 ? "y" : describeTarget(*y, row));
         for (int64_t i = 0; i < std::min(width, kColumnsShown); ++i)
-            cells.push_back(row < 0 ? text("x[", i, ']') : text(x.at(row * width + i)));
+            cells.push_back(row < 0 ? fmt::format("x[{}]", i) : fmt::format("{:g}", x.at(row * width + i)));
     }
 }
 
 void surveyRows(DataSurvey& survey, const DataFiles& files) {
     const Array& x = files.rows.at("x");
-    if (x.rows() == 0 || x.size() == 0) refuse(survey.spec.source(), ": it has no rows.");
+    if (x.rows() == 0 || x.size() == 0) refuse("{}: it has no rows.", survey.spec.source());
     survey.trainingRows = x.rows();
     survey.validationRows = files.heldOut.contains("x") ? files.heldOut.at("x").rows() : 0;
     survey.sample = x.shape.size() > 1 ? withoutBatch(x.shape) : Shape{1};
@@ -108,10 +108,9 @@ void surveyRows(DataSurvey& survey, const DataFiles& files) {
         survey.spec.task = survey.task = DataTask::Reconstruction;
     if (survey.task == DataTask::Reconstruction) return glanceAt(survey, x, nullptr);
     if (!files.rows.contains("y"))
-        refuse(survey.spec.source(), ": it has no targets, so its task can only be reconstruction.");
+        refuse("{}: it has no targets, so its task can only be reconstruction.", survey.spec.source());
     const Array& y = files.rows.at("y");
-    if (y.rows() != x.rows())
-        refuse(survey.spec.source(), ": it has ", x.rows(), " inputs but ", y.rows(), " targets.");
+    if (y.rows() != x.rows()) refuse("{}: it has {} inputs but {} targets.", survey.spec.source(), x.rows(), y.rows());
     surveyTargets(survey, y);
     glanceAt(survey, x, &y);
 }
@@ -119,8 +118,8 @@ void surveyRows(DataSurvey& survey, const DataFiles& files) {
 std::string describeColumn(const Column& column) {
     if (!column.fault.empty()) return column.fault;
     if (!column.isText) return "numbers, " + describe(rangeOf({{std::ssize(column.values)}, column.values}));
-    return text(column.categories.size(),
-                column.categories.size() == 1 ? " category: " : " categories: ", someOf(column.categories));
+    return fmt::format("{}{}{}", column.categories.size(),
+                       column.categories.size() == 1 ? " category: " : " categories: ", someOf(column.categories));
 }
 
 void surveyTable(DataSurvey& survey) {
@@ -198,7 +197,7 @@ void surveyArchive(DataSurvey& survey) {
     std::string input = spec.features && !spec.features->empty() ? spec.features->front() : customary("x");
     if (input.empty()) {
         shapes.erase(spec.target);
-        if (shapes.empty()) refuse(spec.source(), ": it has no array of numbers to be the input.");
+        if (shapes.empty()) refuse("{}: it has no array of numbers to be the input.", spec.source());
         spec.features = {input = std::ranges::max_element(shapes, {}, sizeOf)->first};
     }
     std::string target = spec.target.empty() ? customary("y") : spec.target;
@@ -210,8 +209,10 @@ void surveyArchive(DataSurvey& survey) {
         if (!shapes.empty()) spec.target = target = std::ranges::min_element(shapes, {}, sizeOf)->first;
         for (const auto& [name, shape] : all) {
             if (shapes.empty() && all.size() == 2 && name != input)
-                refuse(spec.source(), ": '", input, "' has ", all.at(input)[0], " rows, but '", name, "' has ",
-                       shape[0], ", so it cannot be the target. Mend it, or set the task to reconstruction.");
+                refuse(
+                    "{}: '{}' has {} rows, but '{}' has {}, so it cannot be the target. Mend it, or set the task to "
+                    "reconstruction.",
+                    spec.source(), input, all.at(input)[0], name, shape[0]);
         }
     }
     for (ColumnSurvey& column : survey.columns)
@@ -233,9 +234,9 @@ void surveyArrays(DataSurvey& survey) {
     const DataSpec given = survey.spec;
     if (extensionOf(given.path) == ".npz") surveyArchive(survey);
     if (survey.spec != given) {
-        survey.notices.push_back(
-            text("The input is taken to be the array '", survey.spec.features ? survey.spec.features->front() : "x",
-                 '\'', survey.spec.target.empty() ? "" : ", and the target '" + survey.spec.target + '\'', '.'));
+        survey.notices.push_back(fmt::format(
+            "The input is taken to be the array '{}'{}.", survey.spec.features ? survey.spec.features->front() : "x",
+            survey.spec.target.empty() ? "" : ", and the target '" + survey.spec.target + '\''));
     }
     const DataFiles files = loadDataFiles(survey.spec, {});
     surveyRows(survey, files);
@@ -257,8 +258,8 @@ void surveyImages(DataSurvey& survey, const Cancelled& cancelled) {
     if (survey.task == DataTask::Reconstruction) survey.spec.task = survey.task;
     if (survey.task == DataTask::Regression || survey.task == DataTask::Forecast ||
         (survey.task == DataTask::Classification && folder.classes.size() < 2))
-        refuse(survey.spec.source(),
-               ": images are for classification, with a sub-folder for each class, or for reconstruction.");
+        refuse("{}: images are for classification, with a sub-folder for each class, or for reconstruction.",
+               survey.spec.source());
     survey.notices = folder.notices;
     survey.classes = folder.classes;
     survey.trainingRows = std::ssize(folder.training);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/analysis/value_range.h"
 #include "engine/data/data_files.h"
+#include "engine/diagnostics/value_range.h"
 
 namespace mantissa {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/files/disk.h"
+#include "engine/io/disk.h"
 
 namespace mantissa {
 

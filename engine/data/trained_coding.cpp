@@ -1,8 +1,8 @@
 #include "engine/data/trained_coding.h"
 
 #include "engine/data/text/corpus.h"
-#include "engine/files/array_files.h"
-#include "engine/files/output_file.h"
+#include "engine/io/array_files.h"
+#include "engine/io/output_file.h"
 
 namespace mantissa {
 namespace {
@@ -34,10 +34,10 @@ void recoverCoding(Project& project, const Cancelled& cancelled) {
     if (project.data.hasCoding() || project.data.empty()) return;
     if (std::error_code ignored; !project.data.generator && !std::filesystem::exists(project.data.path, ignored) &&
                                  !project.data.path.has_extension())
-        refuse(project.data.source(), ": there is no such folder.");
+        refuse("{}: there is no such folder.", project.data.source());
     if (kindOf(project.data) == DataKind::ArrayFiles) return;
     std::vector<Objective> objectives;
-    whyRefused([&] { objectives = makeTask(project.graph, {.losses = project.recipe.losses}).objectives; });
+    whyRefused([&] { objectives = makeTask(project.graph, {.losses = project.training.losses}).objectives; });
     const Project own{.graph = project.graph, .weights = project.weights, .data = project.data};
     project.data = withCoding(project.data, openData(own, objectives, cancelled));
 }

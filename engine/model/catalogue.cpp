@@ -49,10 +49,10 @@ const std::vector<LayerSpec>& layerCatalogue() {
         }
         for (LayerSpec& spec : all) {
             for (Field& field : spec.fields) {
-                if (field.kind == FieldKind::Layer && field.choices.empty()) field.choices = wrappable;
+                if (field.kind == FieldKind::WrappedLayer && field.choices.empty()) field.choices = wrappable;
             }
             if (spec.className == kInputClass) continue;
-            spec.fields.push_back({kActivityRegularizer, FieldKind::Regularizer, nullptr,
+            spec.fields.push_back({kActivityRegularizer, FieldKind::RegularizerConfig, nullptr,
                                    "Adds the size of each sample's output to the loss."});
         }
         return all;
@@ -74,8 +74,8 @@ const LayerSpec& layerSpec(const std::string& className) {
     for (const LayerSpec& spec : layerCatalogue()) {
         if (sameName(spec.className.substr(0, kStem), className.substr(0, kStem))) similar.push_back(spec.className);
     }
-    refuse("Mantissa has no layer class '", className, "', and runs no code from a file. ",
-           similar.empty() ? "" : "It has: " + joined(similar) + ". ", "Replace or remove it in the window.");
+    refuse("Mantissa has no layer class '{}', and runs no code from a file. {}Replace or remove it in the window.",
+           className, similar.empty() ? "" : "It has: " + joined(similar) + ". ");
 }
 
 Configured innermost(const Layer& layer) {

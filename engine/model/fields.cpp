@@ -40,8 +40,8 @@ std::optional<Grid> gridOf(const Value& value) {
 std::string describeRange(const Field& field) {
     const bool floored = field.min > -std::numeric_limits<double>::max();
     const bool capped = field.max < std::numeric_limits<double>::max();
-    if (floored && capped) return text(" from ", field.min, " to ", field.max);
-    return floored ? text(" of at least ", field.min) : "";
+    if (floored && capped) return fmt::format(" from {:g} to {:g}", field.min, field.max);
+    return floored ? fmt::format(" of at least {:g}", field.min) : "";
 }
 
 /// What the field wants, if `value` is not that.
@@ -75,11 +75,12 @@ std::optional<std::string> unmetNeed(const Field& field, const Value& value, boo
             return unlessInRange(grid && std::ranges::all_of(grid->values, real), "a number, or even lists of numbers");
         }
         case FieldKind::Initializer: return unless(value.is<std::string>() || value.is<Config>(), "an initialiser");
-        case FieldKind::Regularizer: return unless(value.is<std::string>() || value.is<Config>(), "a regularizer");
+        case FieldKind::RegularizerConfig:
+            return unless(value.is<std::string>() || value.is<Config>(), "a regularizer");
         case FieldKind::Rate:
             return unlessInRange(isReal(field, value) || value.is<Config>(), "a number", ", or a schedule");
         case FieldKind::Text: return unless(value.is<std::string>(), "text");
-        case FieldKind::Layer: return unless(value.is<std::string>() || value.is<Config>(), "a layer");
+        case FieldKind::WrappedLayer: return unless(value.is<std::string>() || value.is<Config>(), "a layer");
         case FieldKind::UnsupportedInTraining:
             if (!training) return std::nullopt;
             [[fallthrough]];
@@ -96,7 +97,7 @@ std::optional<std::string> unmetNeed(const Field& field, const Value& value, boo
     for (const Field& field : fields) {
         if (!field.help.empty()) keys.push_back(field.key);
     }
-    refuse("unknown setting '", key, "'. ", keys.empty() ? "It takes none" : "It takes: " + joined(keys), ".");
+    refuse("unknown setting '{}'. {}.", key, keys.empty() ? "It takes none" : "It takes: " + joined(keys));
 }
 
 }  // namespace
@@ -126,11 +127,11 @@ Settings::Settings(const Fields& fields, const Config& config, bool training) : 
         if (given.isNull() && (field == fields.end() || field->initial.isNull())) continue;
         if (field == fields.end()) refuseUnknown(fields, key);
         if (const auto need = unmetNeed(*field, given, training)) {
-            refuse(key, " is ", given.describe(), ", but must be ", *need, ".");
+            refuse("{} is {}, but must be {}.", key, given.describe(), *need);
         }
     }
     for (const Field& field : fields) {
-        if (field.required && !config.contains(field.key)) refuse(field.key, " is missing. ", field.help);
+        if (field.required && !config.contains(field.key)) refuse("{} is missing. {}", field.key, field.help);
     }
 }
 

@@ -21,10 +21,10 @@ enum class FieldKind {
     Span,   // The two ends of a range, or one number for as much either way.
     Grid,   // A number, or lists of them within lists.
     Initializer,
-    Regularizer,
+    RegularizerConfig,
     Rate,  // A number, or a schedule.
     Text,
-    Layer,  // The class and settings of the layer inside a wrapper. Its classes are the choices.
+    WrappedLayer,  // The class and settings of the layer inside a wrapper. Its classes are the choices.
     /// Keras's settings that Mantissa lacks. Any value but the initial one is refused, never passed over.
     Unsupported,
     UnsupportedInTraining,
@@ -111,7 +111,7 @@ const Spec& findClass(const std::vector<Spec>& specs, const char* subject, const
             if (!spec.shortName.empty() && sameName(spec.shortName, name)) return spec;
         }
     }
-    refuse("unsupported ", subject, " '", name, "'. Use one of: ", joined(classNames(specs)), ".");
+    refuse("unsupported {} '{}'. Use one of: {}.", subject, name, joined(classNames(specs)));
 }
 
 }  // namespace mantissa

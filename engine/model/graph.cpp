@@ -98,7 +98,7 @@ std::vector<size_t> Graph::order() const {
 }
 
 std::string callName(const std::string& layer, size_t call) {
-    return call == 0 ? layer : text(layer, '#', call + 1);
+    return call == 0 ? layer : fmt::format("{}#{}", layer, call + 1);
 }
 
 }  // namespace mantissa

@@ -54,14 +54,15 @@ TensorId LayerCall::movedInput() {
 TensorId LayerCall::imageInput() {
     const TensorId x = input();
     if (program.shape(x).size() == 4) return x;
-    refuse("expected [batch, height, width, channels] but got ", describeBatched(program.shape(x)),
-           ". Reshape the input, or move this layer before Flatten.");
+    refuse(
+        "expected [batch, height, width, channels] but got {}. Reshape the input, or move this layer before Flatten.",
+        describeBatched(program.shape(x)));
 }
 
 TensorId LayerCall::sequenceInput() {
     const TensorId x = input();
     if (program.shape(x).size() == 3) return x;
-    refuse("expected [batch, steps, features] but got ", describeBatched(given().front().shape),
+    refuse("expected [batch, steps, features] but got {}{}", describeBatched(given().front().shape),
            program.shape(x).size() == 2
                ? ". Put an Embedding before it, or turn on return_sequences in the layer before."
                : ". Reshape the input.");
@@ -73,8 +74,8 @@ TensorId LayerCall::mask(const std::string& port, size_t input) {
     const TensorId wired = given(port).front().tensor;
     const Shape shape = program.shape(wired), whole = program.shape(own.tensor);
     if (shape.size() > whole.size() || !std::ranges::equal(shape, std::span(whole).first(shape.size())))
-        refuse("its ", port, " is ", describeBatched(shape), ", which does not match the leading axes of ",
-               describeBatched(whole), ".");
+        refuse("its {} is {}, which does not match the leading axes of {}.", port, describeBatched(shape),
+               describeBatched(whole));
     return asMask(program, wired);
 }
 
@@ -84,7 +85,7 @@ RandomKey LayerCall::seededKey() const {
 
 double LayerCall::dropoutRate(const std::string& setting) const {
     const double rate = settings.real(setting);
-    if (rate == 1) refuse(setting, " is 1, which would drop everything. Choose a rate below 1.");
+    if (rate == 1) refuse("{} is 1, which would drop everything. Choose a rate below 1.", setting);
     return training() ? rate : 0;
 }
 
@@ -103,13 +104,13 @@ TensorId LayerCall::dropout(TensorId x, double rate, RandomKey key, const Shape&
         shared.axes.at(shared.rank++) = {static_cast<uint32_t>(shape[axis]), static_cast<uint32_t>(strides[axis])};
     const TensorId byRow = shape[0] == ownRows ? x : program.view(x, {ownRows, elementCount(shape) / ownRows});
     const TensorId y = program.addLike(byRow);
-    program.emit(Dropout{rate, key, program.controls(), byRow, y, shared});
+    program.emit(Dropout{rate, key, program.scalars(), byRow, y, shared});
     return program.view(y, shape);
 }
 
 TensorId LayerCall::draw(Draw how, int64_t samples, int64_t count) {
     how.key = seededKey();
-    how.controls = program.controls();
+    how.scalars = program.scalars();
     how.y = program.add({{rowsIn(samples), samples / rowsIn(samples) * count}});
     program.emit(how);
     return program.view(how.y, {samples, count});
@@ -143,14 +144,14 @@ const Variable& LayerCall::declare(const VariableSpec& spec) {
     if (!isNew) {
         const Variable& shared = model_.variables[place->second];
         if (shared.type.shape == spec.shape) return shared;
-        refuse("one call needs a ", spec.name, " of ", describe(shared.type.shape), " and another of ",
-               describe(spec.shape), ". Give its calls inputs of one width.");
+        refuse("one call needs a {} of {} and another of {}. Give its calls inputs of one width.", spec.name,
+               describe(shared.type.shape), describe(spec.shape));
     }
     // A gradient is never narrowed to a format that the layer only stores in.
     const Format format = context_.policy.variable;
-    const Treatment own = format == compute() ? treatment() : Treatment{accumulatorFor(format)};
+    const RoundingSpec own = format == compute() ? roundingSpec() : RoundingSpec{accumulatorFor(format)};
     const TensorType type =
-        spec.integer ? TensorType::integers(spec.shape) : TensorType::treated(spec.shape, format, own);
+        spec.integer ? TensorType::integers(spec.shape) : TensorType::withRounding(spec.shape, format, own);
     const TensorId tensor = program.add(type);
     const bool learnt = spec.learnt && !spec.integer && trainable();
     const std::string& role = spec.role.empty() ? spec.name : spec.role;
@@ -172,7 +173,7 @@ const Variable& LayerCall::declare(const VariableSpec& spec) {
 
 TensorId LayerCall::variable(const VariableSpec& spec) {
     const TensorId stored = declare(spec).tensor;
-    return spec.autocast && !spec.integer ? program.cast(stored, compute(), treatment()) : stored;
+    return spec.autocast && !spec.integer ? program.cast(stored, compute(), roundingSpec()) : stored;
 }
 
 void LayerCall::moveTowards(const std::string& name, TensorId value, double share) {
@@ -191,8 +192,8 @@ std::vector<size_t> LayerCall::axes(const std::string& key, const Shape& shape) 
         if (index >= 1 && index < std::ssize(shape)) found.insert(index);
     }
     if (!found.empty() && found.size() == listed.size()) return {found.begin(), found.end()};
-    refuse(key, " is ", settings.value(key).describe(), ", but must name ",
-           listed.size() == 1 ? "an axis" : "different axes", " of ", describeBatched(shape), " other than the batch.");
+    refuse("{} is {}, but must name {} of {} other than the batch.", key, settings.value(key).describe(),
+           listed.size() == 1 ? "an axis" : "different axes", describeBatched(shape));
 }
 
 }  // namespace mantissa

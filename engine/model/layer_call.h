@@ -4,6 +4,7 @@
 
 #include "engine/model/catalogue.h"
 #include "engine/model/lowering.h"
+#include "engine/ops/instruction.h"
 #include "engine/support/error.h"
 
 namespace mantissa {
@@ -34,17 +35,17 @@ template <class Ports>
 void checkPorts(const LayerSpec& spec, const Ports& ports) {
     for (const auto& [name, sources] : ports) {
         if (!sources.empty() && std::ranges::count(spec.ports, name, &Port::name) == 0)
-            refuse(spec.className, " takes no '", name, "'.");
+            refuse("{} takes no '{}'.", spec.className, name);
     }
     for (const Port& port : spec.ports) {
         const size_t count = ports.contains(port.name) ? ports.at(port.name).size() : 0;
         if (count >= port.fewest && count <= port.most) continue;
         if (count == 0 && port.name == kMainPort) refuse("nothing feeds it. Connect a layer to its input.");
-        refuse("it has ", count, " '", port.name, "' but needs ",
+        refuse("it has {} '{}' but needs {}{}.", count, port.name,
                port.fewest == port.most ? ""
                : count < port.fewest    ? "at least "
                                         : "at most ",
-               count < port.fewest ? port.fewest : port.most, ".");
+               count < port.fewest ? port.fewest : port.most);
     }
 }
 
@@ -93,7 +94,7 @@ public:
     /// As they arrive. Empty for a port that nothing feeds.
     std::vector<Signal> given(const std::string& port = kMainPort) const;
     const PortSignals& ports() const { return context_.ports; }
-    TensorId cast(TensorId tensor) { return program.cast(tensor, compute(), treatment()); }
+    TensorId cast(TensorId tensor) { return program.cast(tensor, compute(), roundingSpec()); }
     /// A port's tensors in the compute format.
     Tensors inputs(const std::string& port = kMainPort);
     TensorId input() { return inputs().front(); }
@@ -130,10 +131,12 @@ public:
 
     /// A new tensor in the compute format.
     TensorId result(Shape shape) { return program.add(resultType(std::move(shape))); }
-    TensorType resultType(Shape shape) const { return TensorType::treated(std::move(shape), compute(), treatment()); }
+    TensorType resultType(Shape shape) const {
+        return TensorType::withRounding(std::move(shape), compute(), roundingSpec());
+    }
     /// For a value within the layer that no framework would store. Only its gradient is in the compute format.
     TensorType unroundedType(Shape shape) const {
-        return TensorType::treated(std::move(shape), wide(), {context_.policy.gradient.value_or(compute())});
+        return TensorType::withRounding(std::move(shape), wide(), {context_.policy.gradient.value_or(compute())});
     }
     /// Makes a tensor that the model's caller fills. Its shape may have open sizes.
     TensorId declareInput(TensorType type);
@@ -159,7 +162,7 @@ public:
     }
 
 private:
-    Treatment treatment() const { return {context_.policy.gradient, context_.policy.rounding}; }
+    RoundingSpec roundingSpec() const { return {context_.policy.gradient, context_.policy.rounding}; }
     /// How many of the batch's own rows an axis holds, since a wrapper may have joined them to the time steps.
     int64_t rowsIn(int64_t samples) const { return samples % rows() == 0 ? rows() : 1; }
     const Variable& declare(const VariableSpec& spec);

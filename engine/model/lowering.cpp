@@ -42,15 +42,15 @@ private:
 
     void indexNames() {
         if (std::max(graph_.nodes.size(), graph_.layers.size()) > kMaxNodes) {
-            refuse("the model is past the limit of ", kMaxNodes, " layers and calls.");
+            refuse("the model is past the limit of {} layers and calls.", kMaxNodes);
         }
         for (const Layer& layer : graph_.layers) {
-            if (layer.name.empty()) refuse("a ", layer.className, " layer has no name.");
-            if (!layers_.emplace(layer.name, &layer).second) refuse("two layers are called '", layer.name, "'.");
+            if (layer.name.empty()) refuse("a {} layer has no name.", layer.className);
+            if (!layers_.emplace(layer.name, &layer).second) refuse("two layers are called '{}'.", layer.name);
         }
         for (size_t i = 0; i < graph_.nodes.size(); ++i) {
             if (!nodes_.emplace(graph_.nodes[i].name, i).second)
-                refuse("two calls are named '", graph_.nodes[i].name, "'.");
+                refuse("two calls are named '{}'.", graph_.nodes[i].name);
         }
     }
 
@@ -95,10 +95,10 @@ private:
     /// Empty if the source has a diagnostic of its own.
     std::optional<Signal> signalOf(const Source& source) const {
         const auto node = nodes_.find(source.node);
-        if (node == nodes_.end()) refuse("it takes its input from '", source.node, "', which is not in the model.");
+        if (node == nodes_.end()) refuse("it takes its input from '{}', which is not in the model.", source.node);
         const std::vector<Signal>& results = model_.results[node->second];
         if (results.empty()) return std::nullopt;
-        if (source.output >= results.size()) refuse("'", source.node, "' has no output number ", source.output, ".");
+        if (source.output >= results.size()) refuse("'{}' has no output number {}.", source.node, source.output);
         return results[source.output];
     }
 
@@ -122,8 +122,9 @@ private:
             const std::string found = dtypeOf(model_.program.type(input.tensor));
             if (found == expected) continue;
             model_.mismatches.push_back(
-                {layer.name, text("it expects input of dtype ", expected, ", but found ", found,
-                                  ". Change its input_dtype, or the policy of the layer before it.")});
+                {layer.name, fmt::format("it expects input of dtype {}, but found {}. Change its input_dtype, or the "
+                                         "policy of the layer before it.",
+                                         expected, found)});
             return;
         }
     }
@@ -173,17 +174,18 @@ private:
         if (graph_.outputs.empty()) refuse("the model has no outputs.");
         std::set<std::string> names;
         for (const Output& output : graph_.outputs) {
-            if (!names.insert(output.name).second) refuse("two outputs are called '", output.name, "'.");
-            const auto signal = within(text("output '", output.name, "'"), [&] { return signalOf(output.source); });
+            if (!names.insert(output.name).second) refuse("two outputs are called '{}'.", output.name);
+            const auto signal =
+                within(fmt::format("output '{}'", output.name), [&] { return signalOf(output.source); });
             if (!signal) continue;
             if (signal->shape[0] != options_.rows)
-                refuse("output '", output.name, "' does not have the batch for its first axis. Transpose it back.");
+                refuse("output '{}' does not have the batch for its first axis. Transpose it back.", output.name);
             model_.outputs.push_back({output.name, signal->tensor});
         }
         int64_t parameters = 0;
         for (const Variable& variable : model_.variables) parameters += variable.type.size();
         if (parameters > kMaxParameters) {
-            refuse("the model has ", parameters, " parameters; the limit is ", kMaxParameters, ".");
+            refuse("the model has {} parameters; the limit is {}.", parameters, kMaxParameters);
         }
     }
 
@@ -225,8 +227,8 @@ void markOpenSizes(LoweredModel& model, const LoweredModel& other) {
 
 void Variable::requireFits(const Array& saved) const {
     if (saved.shape == type.shape) return;
-    refuse("it was saved as ", describe(saved.shape), ", but the layer needs ", describe(type.shape),
-           ". Draw fresh weights with --reinit.");
+    refuse("it was saved as {}, but the layer needs {}. Draw fresh weights with --reinit.", describe(saved.shape),
+           describe(type.shape));
 }
 
 Regularizer Penalised::resolved() const {
@@ -239,7 +241,7 @@ std::string dtypeOf(const TensorType& type) {
 }
 
 std::string Diagnostic::describe() const {
-    return layer.empty() ? message : text("layer '", layer, "': ", message);
+    return layer.empty() ? message : fmt::format("layer '{}': {}", layer, message);
 }
 
 Shape LoweredModel::declaredSample(const NamedTensor& input) const {
@@ -250,7 +252,7 @@ Shape LoweredModel::declaredSample(const NamedTensor& input) const {
 std::optional<int64_t> LoweredModel::idsOf(TensorId input) const {
     std::optional<int64_t> fewest;
     for (const Instruction& instruction : program.instructions) {
-        const auto* const lookup = std::get_if<Lookup>(&instruction.operation);
+        const auto* const lookup = std::get_if<Gather>(&instruction.operation);
         if (lookup != nullptr && program.owner(lookup->ids) == input)
             fewest = std::min(fewest.value_or(kMaxElements), program.shape(lookup->table)[0]);
     }
@@ -270,13 +272,14 @@ void LoweredModel::requireSound() const {
     for (std::string& message : messages) {
         const std::vector<std::string>& named = layers[message];
         if (!named.empty())
-            message = text(named.size() == 1 ? "layer '" : "layers '", joined(named, "', '"), "': ", message);
+            message =
+                fmt::format("{}{}': {}", named.size() == 1 ? "layer '" : "layers '", joined(named, "', '"), message);
     }
-    if (!messages.empty()) refuse(joined(messages, " Also, "));
+    if (!messages.empty()) throw InputError(joined(messages, " Also, "));
 }
 
 void LoweredModel::requireDeclaredDtypes() const {
-    if (!mismatches.empty()) refuse(mismatches.front().describe());
+    if (!mismatches.empty()) throw InputError(mismatches.front().describe());
 }
 
 LoweredModel lower(const Graph& graph, const Policies& policies, const LoweringOptions& options) {
@@ -305,7 +308,7 @@ LoweredModel lowerSound(const Graph& graph, const InputSizes& sizes, const Polic
                         const LoweringOptions& options) {
     if (sizes.empty()) return lowerSound(graph, policies, options);
     LoweredModel model = lowerSound(withInputSizes(graph, sizes), policies, options);
-    if (const auto sized = findSizedVariable(model, lower(graph, policies))) refuse(sized->describe());
+    if (const auto sized = findSizedVariable(model, lower(graph, policies))) throw InputError(sized->describe());
     return model;
 }
 
@@ -325,7 +328,7 @@ Graph withInputSizes(Graph graph, const InputSizes& sizes) {
 Weights startingWeights(const std::vector<Variable>& variables, const Weights& given, uint64_t seed) {
     Weights weights;
     for (const Variable& variable : variables) {
-        within(text("the weight '", variable.name, "'"), [&] {
+        within(fmt::format("the weight '{}'", variable.name), [&] {
             const auto found = given.find(variable.name);
             if (found == given.end()) {
                 const RandomKey key = RandomKey(seed).with("weights").with(variable.name);

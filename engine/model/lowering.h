@@ -3,6 +3,7 @@
 #include "engine/model/graph.h"
 #include "engine/numerics/policy.h"
 #include "engine/ops/array.h"
+#include "engine/ops/math/regularizer.h"
 #include "engine/ops/program.h"
 
 namespace mantissa {

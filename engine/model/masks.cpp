@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/ops/instruction.h"
+
 namespace mantissa {
 
 TensorId maskWhereDiffers(Program& program, TensorId x, double value, size_t rank) {

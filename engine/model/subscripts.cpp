@@ -20,7 +20,7 @@ std::vector<std::string> split(const std::string& whole, char separator) {
 
 std::vector<Subscript> parseSubscripts(const std::string& key) {
     const auto require = [&](bool holds) {
-        if (!holds) refuse("key is '", key, "', but must be whole numbers, ranges, None or ..., as in ':, -1, 2:5'.");
+        if (!holds) refuse("key is '{}', but must be whole numbers, ranges, None or ..., as in ':, -1, 2:5'.", key);
     };
     const auto numberIn = [&](const std::string& part) -> std::optional<int64_t> {
         if (part.empty()) return std::nullopt;

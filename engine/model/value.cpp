@@ -10,15 +10,15 @@ std::string Value::describe() const {
     return std::visit(Overloaded{
                           [](std::nullptr_t) -> std::string { return "null"; },
                           [](bool flag) -> std::string { return flag ? "true" : "false"; },
-                          [](int64_t number) { return text(number); },
-                          [](double number) { return text(number); },
-                          [](const std::string& words) { return text('\'', words, '\''); },
+                          [](int64_t number) { return std::to_string(number); },
+                          [](double number) { return fmt::format("{:g}", number); },
+                          [](const std::string& words) { return fmt::format("'{}'", words); },
                           [](const List& items) {
-                              if (items.size() > kMostItemsShown) return text("a list of ", items.size());
+                              if (items.size() > kMostItemsShown) return fmt::format("a list of {}", items.size());
                               std::vector<std::string> parts;
                               parts.reserve(items.size());
                               for (const Value& item : items) parts.push_back(item.describe());
-                              return text('[', joined(parts), ']');
+                              return fmt::format("[{}]", joined(parts));
                           },
                           [](const Config& config) -> std::string {
                               const auto name = config.find("class_name");
@@ -35,8 +35,8 @@ bool Value::operator==(const Value& other) const {
 Configured Configured::from(const Value& value) {
     Config object = value.is<Config>() ? value.as<Config>() : Config{{"class_name", value}};
     const Value name = object["class_name"], config = object["config"];
-    if (!name.is<std::string>()) refuse("its class_name is ", name.describe(), ", but must be a name.");
-    if (!config.isNull() && !config.is<Config>()) refuse(name.as<std::string>(), "'s config must be an object.");
+    if (!name.is<std::string>()) refuse("its class_name is {}, but must be a name.", name.describe());
+    if (!config.isNull() && !config.is<Config>()) refuse("{}'s config must be an object.", name.as<std::string>());
     return {name.as<std::string>(), config.isNull() ? Config{} : config.as<Config>()};
 }
 

@@ -32,10 +32,10 @@ Format Format::parse(std::string_view name) {
     std::string_view rest = name;
     const auto exponent = takeBits(rest, 'e'), mantissa = takeBits(rest, 'm');
     if (!exponent || !mantissa || !rest.empty()) {
-        refuse("unknown format '", name, "'. Use one of: ", joined(kNames.all()), ", or eXmY, such as e6m3.");
+        refuse("unknown format '{}'. Use one of: {}, or eXmY, such as e6m3.", name, joined(kNames.all()));
     }
     if (*exponent < 2 || *exponent > kFloat32.exponentBits || *mantissa > kFloat32.mantissaBits) {
-        refuse("the format ", name, " is out of range. It may have 2 to 8 exponent bits and 0 to 23 mantissa bits.");
+        refuse("the format {} is out of range. It may have 2 to 8 exponent bits and 0 to 23 mantissa bits.", name);
     }
     return {static_cast<int>(*exponent), static_cast<int>(*mantissa)};
 }
@@ -44,7 +44,7 @@ std::string Format::name() const {
     for (const auto& [format, own] : kNames.entries) {
         if (format == *this) return std::string(own);
     }
-    return text('e', exponentBits, 'm', mantissaBits, hasInfinity() ? "" : "fn");
+    return fmt::format("e{}m{}{}", exponentBits, mantissaBits, hasInfinity() ? "" : "fn");
 }
 
 double Format::smallestSubnormal() const {

@@ -7,17 +7,19 @@
 namespace mantissa {
 
 void LossScaleSettings::validate() const {
-    const auto require = [](bool holds, const auto&... message) {
-        if (!holds) refuse("the loss scale's ", message..., ".");
+    const auto require = [](bool holds, const std::string& rule, const auto& value) {
+        if (!holds) refuse("the loss scale's {}, not {}.", rule, value);
     };
+    const auto shown = [](double value) { return fmt::format("{:g}", value); };
     require(minimum >= kFloat32.smallestNormal() && maximum <= kFloat32.largest() && minimum <= maximum,
-            "minimum and maximum must be positive float32 values in that order, not ", minimum, " and ", maximum);
-    require(initial >= minimum && initial <= maximum, "value must lie between ", minimum, " and ", maximum, ", not ",
-            initial);
-    require(growthInterval >= 1, "growth_interval must be at least 1, not ", growthInterval);
-    require(growthFactor >= 1, "growth_factor must be at least 1, not ", growthFactor);
-    require(backoffFactor > 0 && backoffFactor < 1, "backoff_factor must lie between 0 and 1, not ", backoffFactor);
-    require(maxConsecutiveSkips >= 1, "max_consecutive_skips must be at least 1, not ", maxConsecutiveSkips);
+            "minimum and maximum must be positive float32 values in that order",
+            fmt::format("{:g} and {:g}", minimum, maximum));
+    require(initial >= minimum && initial <= maximum,
+            fmt::format("value must lie between {:g} and {:g}", minimum, maximum), shown(initial));
+    require(growthInterval >= 1, "growth_interval must be at least 1", growthInterval);
+    require(growthFactor >= 1, "growth_factor must be at least 1", shown(growthFactor));
+    require(backoffFactor > 0 && backoffFactor < 1, "backoff_factor must lie between 0 and 1", shown(backoffFactor));
+    require(maxConsecutiveSkips >= 1, "max_consecutive_skips must be at least 1", maxConsecutiveSkips);
 }
 
 LossScaler::LossScaler(const LossScaleSettings& settings, bool narrowRange)

@@ -33,9 +33,9 @@ double parsePower(std::string_view part, std::string_view written) {
                                               hexadecimal ? std::chars_format::hex : std::chars_format::general);
     const bool chained = caret != part.rfind('^');
     if (fault == std::errc::invalid_argument || end != digits.data() + digits.size() || digits[0] == '-' || chained) {
-        refuse("'", written, "' is not a number. Write one as 0.1, 6e-8, 2^-14 or 1/3.");
+        refuse("'{}' is not a number. Write one as 0.1, 6e-8, 2^-14 or 1/3.", written);
     }
-    if (fault != std::errc()) refuse("'", written, "' is outside the range of float64.");
+    if (fault != std::errc()) refuse("'{}' is outside the range of float64.", written);
     return sign * (caret == part.npos ? value : std::pow(value, parsePower(part.substr(caret + 1), written)));
 }
 

@@ -27,7 +27,7 @@ Policy parsePlain(std::string_view name) {
     for (const std::vector<Policy>& group : commonPolicies()) {
         for (const Policy& policy : group) names.push_back(policy.name());
     }
-    refuse("unknown policy '", name, "'. Use one of: ", joined(names), ", or any mixed_eXmY or eXmY, such as e6m3.");
+    refuse("unknown policy '{}'. Use one of: {}, or any mixed_eXmY or eXmY, such as e6m3.", name, joined(names));
 }
 
 Policy parseBase(std::string_view name) {
@@ -37,8 +37,9 @@ Policy parseBase(std::string_view name) {
         from == name.npos ? kOperandFormats.find(name) : kOperandFormats.parse(name.substr(0, from));
     if (!operands) return parsePlain(name);
     if (from == name.npos && operands == OperandFormat::Float8) {
-        refuse("the policy 'float8' could mean several. Use float8_from_mixed_bfloat16 for scaled operands, or ",
-               "mixed_float8_e4m3fn or mixed_float8_e5m2 to compute in one.");
+        refuse(
+            "the policy 'float8' could mean several. Use float8_from_mixed_bfloat16 for scaled operands, or "
+            "mixed_float8_e4m3fn or mixed_float8_e5m2 to compute in one.");
     }
     Policy policy = from == name.npos ? usualBaseOf(*operands) : parsePlain(name.substr(from + kFrom.size()));
     policy.operands = operands;
@@ -61,8 +62,10 @@ void applyOption(std::string_view option, Policy& policy) {
     } else if (key == "flush") {
         policy.rounding.flushes = true;
     } else {
-        refuse("unknown policy option '+", option,
-               "'. Use +variables:FORMAT, +gradients:FORMAT, +slots:FORMAT, +rounding:MODE, +saturate or +flush.");
+        refuse(
+            "unknown policy option '+{}'. Use +variables:FORMAT, +gradients:FORMAT, +slots:FORMAT, +rounding:MODE, "
+            "+saturate or +flush.",
+            option);
     }
 }
 
@@ -94,24 +97,24 @@ Policy Policy::parse(std::string_view name) {
         end = name.find('+', start);
         const std::string_view option = name.substr(start, end - start), key = option.substr(0, option.find(':'));
         applyOption(option, policy);
-        if (!given.insert(key).second) refuse("the policy '", name, "' has +", key, " twice. Keep one.");
+        if (!given.insert(key).second) refuse("the policy '{}' has +{} twice. Keep one.", name, key);
     }
     if (policy.gradient == policy.compute) policy.gradient.reset();
     if (policy.slots == policy.variable) policy.slots.reset();
     if (policy.compute == kFloat64 && (policy.operands || policy.gradient || policy.rounding != RoundingRule{})) {
-        refuse("the policy '", name, "' computes in float64, which takes only +variables and +slots.");
+        refuse("the policy '{}' computes in float64, which takes only +variables and +slots.", name);
     }
-    if (policy.gradient == kFloat64) refuse("the policy '", name, "' has float64 gradients. Compute in float64.");
+    if (policy.gradient == kFloat64) refuse("the policy '{}' has float64 gradients. Compute in float64.", name);
     return policy;
 }
 
 std::string Policy::name() const {
     if (infers) return std::string(kInfer);
     const bool mixed = variable == kFloat32 && !compute.holds(kFloat32);
-    std::string name = text(mixed ? kMixed : "", compute.name());
+    std::string name = fmt::format("{}{}", mixed ? kMixed : "", compute.name());
     if (operands) {
         const bool usual = operands != OperandFormat::Float8 && name == usualBaseOf(*operands).name();
-        name = kOperandFormats.of(*operands) + (usual ? "" : text(kFrom, name));
+        name = kOperandFormats.of(*operands) + (usual ? "" : fmt::format("{}{}", kFrom, name));
     }
     if (!mixed && variable != compute) name += "+variables:" + variable.name();
     if (gradient) name += "+gradients:" + gradient->name();

@@ -113,7 +113,7 @@ std::string BackendInfo::describeArithmetic(const LayerPolicies& policies) const
 
 TensorType Backend::stored(TensorType type) const {
     if (type.isReal()) type.storage = storageFor(type.format);
-    type.treatment = {};
+    type.roundingSpec = {};
     return type;
 }
 

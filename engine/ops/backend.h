@@ -8,9 +8,11 @@
 #include <vector>
 
 #include "engine/numerics/policy.h"
-#include "engine/ops/operations.h"
+#include "engine/ops/tensor.h"
 
 namespace mantissa {
+
+struct Operation;
 
 class Readable {
 public:

@@ -5,7 +5,7 @@
 #include <array>
 
 #include "engine/numerics/random.h"
-#include "engine/ops/controls.h"
+#include "engine/ops/step_scalars.h"
 
 namespace mantissa {
 
@@ -24,16 +24,16 @@ struct Draw {
     Parameters even, odd;  // For those elements of a row.
     bool rowsAlike = false;
     RandomKey key{};
-    TensorId controls = kNoTensor, y = kNoTensor;
+    TensorId scalars = kNoTensor, y = kNoTensor;
 
-    MANTISSA_PORTABLE RandomKey rowKey(const Controls& now, int64_t row) const {
+    MANTISSA_PORTABLE RandomKey rowKey(const StepScalars& now, int64_t row) const {
         return key.with(static_cast<int64_t>(now.step)).with(rowsAlike ? 0 : static_cast<int64_t>(now.firstRow) + row);
     }
 };
 
 /// y is the window of the images x whose corner is at (top, left). It is zero where that lies outside them. With the
 /// corner negated, it is its own gradient.
-struct Reframe {
+struct Pad {
     int64_t top, left;
     TensorId x, y;
 };

@@ -23,19 +23,19 @@ Operands operandsOf(Conv& op) {
 Operands operandsOf(Update& op) {
     auto& [first, second, third] = op.slots;
     return {"Update",
-            {op.controls, op.gradient, op.squares, op.variable, first, second, third, op.compensation},
+            {op.scalars, op.gradient, op.squares, op.variable, first, second, third, op.compensation},
             {&op.variable, &first, &second, &third, &op.compensation, &op.tally}};
 }
 
-Operands operandsOf(Verdict& op) {
-    Operands operands{"Verdict", {op.controls, op.latch}, {&op.y, &op.latch}};
-    for (const Verdict::Check& check : op.checks) operands.reads.push_back(check.peak);
+Operands operandsOf(CheckFinite& op) {
+    Operands operands{"CheckFinite", {op.scalars, op.foundInf}, {&op.y, &op.foundInf}};
+    for (const FiniteCheck& check : op.checks) operands.reads.push_back(check.peak);
     return operands;
 }
 
 Operands attending(std::string_view name, const Attention& of, TensorId dy, std::vector<TensorId*> writes) {
     return {name,
-            {of.queries, of.keys, of.values, of.queryMask, of.keyMask, of.pairMask, of.controls, dy},
+            {of.queries, of.keys, of.values, of.queryMask, of.keyMask, of.pairMask, of.scalars, dy},
             std::move(writes)};
 }
 
@@ -53,7 +53,7 @@ Operands operandsIn(Operation& operation) {
         Overloaded{
             [](Map& op) { return Operands{"Map", {op.x}, {&op.y}}; },
             [](MapGrad& op) { return Operands{"MapGrad", {op.x, op.dy}, {&op.dx}}; },
-            [](Round& op) { return Operands{"Round", {op.controls, op.x}, {&op.y}}; },
+            [](Round& op) { return Operands{"Round", {op.scalars, op.x}, {&op.y}}; },
             [](Quantize& op) { return Operands{"Quantize", {op.x}, {&op.y}}; },
             [](Combine& op) { return Operands{"Combine", op.terms, {&op.y}}; },
             [](MatMul& op) { return Operands{"MatMul", {op.a, op.b, op.bias}, {&op.y}}; },
@@ -61,49 +61,47 @@ Operands operandsIn(Operation& operation) {
             [](Pool& op) { return Operands{"Pool", {op.x}, {&op.y, &op.winners}}; },
             [](PoolGrad& op) { return Operands{"PoolGrad", {op.dy, op.winners}, {&op.dx}}; },
             [](Moments& op) { return Operands{"Moments", {op.x, op.mask}, {&op.mean, &op.variance}}; },
-            [](Normalize& op) {
-                return Operands{"Normalize", {op.x, op.mean, op.variance, op.gamma, op.beta}, {&op.y}};
+            [](BatchNorm& op) {
+                return Operands{"BatchNorm", {op.x, op.mean, op.variance, op.gamma, op.beta}, {&op.y}};
             },
-            [](NormalizeGrad& op) {
-                return Operands{"NormalizeGrad",
+            [](BatchNormGrad& op) {
+                return Operands{"BatchNormGrad",
                                 {op.x, op.mean, op.variance, op.gamma, op.dy, op.mask},
                                 {&op.dx, &op.dgamma, &op.dbeta}};
             },
             [](Softmax& op) { return Operands{"Softmax", {op.x}, {&op.y}}; },
             [](SoftmaxGrad& op) { return Operands{"SoftmaxGrad", {op.y, op.dy}, {&op.dx}}; },
-            [](Dropout& op) { return Operands{"Dropout", {op.controls, op.x}, {&op.y}}; },
+            [](Dropout& op) { return Operands{"Dropout", {op.scalars, op.x}, {&op.y}}; },
             [](Concat& op) { return Operands{"Concat", op.parts, {&op.y}}; },
             [](Slice& op) { return Operands{"Slice", {op.x}, {&op.y}}; },
             [](Transpose& op) { return Operands{"Transpose", {op.x}, {&op.y}}; },
-            [](Loss& op) { return Operands{"Loss", {op.controls, op.x, op.target, op.mask}, {&op.score, &op.dx}}; },
-            [](Penalty& op) { return Operands{"Penalty", {op.controls, op.x}, {&op.y, &op.dx}}; },
+            [](Loss& op) { return Operands{"Loss", {op.scalars, op.x, op.target, op.mask}, {&op.score, &op.dx}}; },
+            [](Penalty& op) { return Operands{"Penalty", {op.scalars, op.x}, {&op.y, &op.dx}}; },
             [](SquareSum& op) { return Operands{"SquareSum", op.terms, {&op.y}}; },
-            [](Peak& op) { return Operands{"Peak", {op.x}, {&op.y}}; },
-            [](Census& op) { return Operands{"Census", {op.x}, {&op.counts, &op.squares}}; },
-            [](Pick& op) { return Operands{"Pick", {op.x}, {&op.y}}; },
+            [](Amax& op) { return Operands{"Amax", {op.x}, {&op.y}}; },
+            [](ExponentHistogram& op) { return Operands{"ExponentHistogram", {op.x}, {&op.counts, &op.squares}}; },
+            [](StridedSample& op) { return Operands{"StridedSample", {op.x}, {&op.y}}; },
             [](Distance& op) { return Operands{"Distance", {op.x, op.reference}, {&op.y}}; },
-            [](Accumulate& op) { return Operands{"Accumulate", {op.controls, op.gradient, op.carried}, {&op.y}}; },
+            [](Accumulate& op) { return Operands{"Accumulate", {op.scalars, op.gradient, op.carried}, {&op.y}}; },
             [](Update& op) { return operandsOf(op); },
-            [](Verdict& op) { return operandsOf(op); },
+            [](CheckFinite& op) { return operandsOf(op); },
             [](Differs& op) { return Operands{"Differs", {op.x}, {&op.y}}; },
             [](Select& op) { return Operands{"Select", {op.x, op.mask}, {&op.y}}; },
-            [](Lookup& op) { return Operands{"Lookup", {op.ids, op.table}, {&op.y}}; },
-            [](LookupGrad& op) { return Operands{"LookupGrad", {op.ids, op.dy}, {&op.dtable}}; },
-            [](Standardize& op) { return Operands{"Standardize", {op.x, op.gamma, op.beta}, {&op.y}}; },
-            [](StandardizeGrad& op) {
-                return Operands{"StandardizeGrad", {op.x, op.gamma, op.dy}, {&op.dx, &op.dgamma, &op.dbeta}};
+            [](Gather& op) { return Operands{"Gather", {op.ids, op.table}, {&op.y}}; },
+            [](GatherGrad& op) { return Operands{"GatherGrad", {op.ids, op.dy}, {&op.dtable}}; },
+            [](LayerNorm& op) { return Operands{"LayerNorm", {op.x, op.gamma, op.beta}, {&op.y}}; },
+            [](LayerNormGrad& op) {
+                return Operands{"LayerNormGrad", {op.x, op.gamma, op.dy}, {&op.dx, &op.dgamma, &op.dbeta}};
             },
-            [](Attend& op) { return attending("Attend", op.of, kNoTensor, {&op.y, &op.weights}); },
-            [](AttendGrad& op) {
-                return attending("AttendGrad", op.of, op.dy, {&op.dqueries, &op.dkeys, &op.dvalues});
-            },
+            [](Sdpa& op) { return attending("Sdpa", op.of, kNoTensor, {&op.y, &op.weights}); },
+            [](SdpaGrad& op) { return attending("SdpaGrad", op.of, op.dy, {&op.dqueries, &op.dkeys, &op.dvalues}); },
             [](Constant& op) { return Operands{"Constant", {}, {&op.y}}; },
-            [](Draw& op) { return Operands{"Draw", {op.controls}, {&op.y}}; },
-            [](Reframe& op) { return Operands{"Reframe", {op.x}, {&op.y}}; },
+            [](Draw& op) { return Operands{"Draw", {op.scalars}, {&op.y}}; },
+            [](Pad& op) { return Operands{"Pad", {op.x}, {&op.y}}; },
             [](Resample& op) { return Operands{op.backward ? "ResampleGrad" : "Resample", {op.x}, {&op.y}}; },
             [](Warp& op) { return Operands{op.backward ? "WarpGrad" : "Warp", {op.x, op.amounts}, {&op.y}}; },
-            [](Recur& op) { return recurring("Recur", op, op.sequence); },
-            [](RecurGrad& op) { return recurring("RecurGrad", op, op.dprojected); },
+            [](Rnn& op) { return recurring("Rnn", op, op.sequence); },
+            [](RnnGrad& op) { return recurring("RnnGrad", op, op.dprojected); },
         },
         operation);
     std::erase(operands.reads, kNoTensor);
@@ -136,18 +134,17 @@ void redirectWrite(Operation& operation, TensorId from, TensorId to) {
     }
 }
 
-std::vector<TensorId*> idsIn(Recur& op) {
+std::vector<TensorId*> idsIn(Rnn& op) {
     return {&op.of.mask,  &op.of.kernel,      &op.of.candidateKernel,
-            &op.of.keep,  &op.of.controls,    &op.projected,
+            &op.of.keep,  &op.of.scalars,     &op.projected,
             &op.bias,     &op.firstH,         &op.firstC,
             &op.sequence, &op.lastH,          &op.lastC,
             &op.feeds,    &op.candidateFeeds, &op.slopes};
 }
 
-std::vector<TensorId*> idsIn(RecurGrad& op) {
-    return {
-        &op.of.mask, &op.of.kernel, &op.of.candidateKernel, &op.of.keep,  &op.of.controls, &op.slopes, &op.dsequence,
-        &op.dlastH,  &op.dlastC,    &op.dprojected,         &op.dproduct, &op.dfirstH,     &op.dfirstC};
+std::vector<TensorId*> idsIn(RnnGrad& op) {
+    return {&op.of.mask, &op.of.kernel, &op.of.candidateKernel, &op.of.keep,  &op.of.scalars, &op.slopes, &op.dsequence,
+            &op.dlastH,  &op.dlastC,    &op.dprojected,         &op.dproduct, &op.dfirstH,    &op.dfirstC};
 }
 
 Strided sourceOf(const Transpose& op, const Shape& x) {

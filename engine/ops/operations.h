@@ -18,6 +18,7 @@
 #include "engine/ops/math/regularizer.h"
 #include "engine/ops/probe_operations.h"
 #include "engine/ops/sequence_operations.h"
+#include "engine/ops/update_tally.h"
 #include "engine/ops/window.h"
 #include "engine/support/portable.h"
 
@@ -45,11 +46,13 @@ struct Round {
     RoundingRule rule;
     RandomKey key;
     int64_t perRow;  // Elements for each row of the batch, or 0 for a tensor that has none, such as a weight.
-    TensorId controls, x, y;
+    TensorId scalars, x, y;
 
-    MANTISSA_PORTABLE RandomKey stepKey(const Controls& now) const { return key.with(static_cast<int64_t>(now.step)); }
+    MANTISSA_PORTABLE RandomKey stepKey(const StepScalars& now) const {
+        return key.with(static_cast<int64_t>(now.step));
+    }
     /// Where element 0 stands in the whole batch.
-    MANTISSA_PORTABLE int64_t firstElement(const Controls& now) const {
+    MANTISSA_PORTABLE int64_t firstElement(const StepScalars& now) const {
         return static_cast<int64_t>(now.firstRow) * perRow;
     }
 };
@@ -121,7 +124,7 @@ struct Moments {
 };
 
 /// y = (x - mean) / sqrt(variance + epsilon) * gamma + beta, by channel. gamma and beta are optional.
-struct Normalize {
+struct BatchNorm {
     double epsilon;
     bool ownStatistics;  // Whether mean and variance are the Moments of x, so that the gradient passes through them.
     TensorId x, mean, variance, gamma, beta, y;
@@ -132,7 +135,7 @@ struct Normalize {
 };
 
 /// Each result is optional.
-struct NormalizeGrad {
+struct BatchNormGrad {
     double epsilon;
     bool ownStatistics;
     TensorId x, mean, variance, gamma, dy, dx, dgamma, dbeta;
@@ -169,10 +172,10 @@ struct SharedDraws {
 struct Dropout {
     double rate;
     RandomKey key;
-    TensorId controls, x, y;
+    TensorId scalars, x, y;
     SharedDraws shared{};
 
-    MANTISSA_PORTABLE RandomKey rowKey(const Controls& now, int64_t row) const {
+    MANTISSA_PORTABLE RandomKey rowKey(const StepScalars& now, int64_t row) const {
         return key.with(static_cast<int64_t>(now.step))
             .with(shared.rowsAlike ? 0 : static_cast<int64_t>(now.firstRow) + row);
     }
@@ -205,17 +208,17 @@ struct Transpose {
 struct Loss {
     LossFunction function;
     double weight;
-    TensorId controls, x, target, score;
+    TensorId scalars, x, target, score;
     TensorId dx = kNoTensor;
     TensorId mask = kNoTensor;  // Each element stands for an equal stretch of x.
 
-    static TensorType scoreType() { return TensorType::figures(sizeof(math::RowScore) / sizeof(double)); }
+    static TensorType scoreType() { return TensorType::hostScalars(sizeof(math::RowScore) / sizeof(double)); }
 };
 
 /// y [1] is the regularizer's loss on x. The optional dx receives its gradient × loss scale.
 struct Penalty {
     Regularizer regularizer;
-    TensorId controls, x, y;
+    TensorId scalars, x, y;
     TensorId dx = kNoTensor;
 };
 
@@ -226,7 +229,7 @@ struct SquareSum {
 };
 
 /// Writes the largest magnitude in x, or NaN if there is one, to the figure y.
-struct Peak {
+struct Amax {
     TensorId x, y;
 };
 
@@ -237,13 +240,13 @@ struct Distance {
 
 /// y = gradient / loss scale + carried, where `carried` is optional.
 struct Accumulate {
-    TensorId controls, gradient, carried, y;
+    TensorId scalars, gradient, carried, y;
 };
 
 /// Unscales and clips a gradient, and applies it to a variable and its slots, in place.
 struct Update {
     OptimizerRule rule;
-    TensorId controls, gradient, variable;
+    TensorId scalars, gradient, variable;
     std::array<TensorId, OptimizerRule::kMaxSlots> slots;
     /// Whether the gradient comes from Accumulate, and so is divided by the rule's batches and not by the loss scale.
     bool accumulated = false;
@@ -258,56 +261,49 @@ struct Update {
     TensorId tally = kNoTensor;
 
     template <class T>
-    MANTISSA_PORTABLE math::Stepper<T> stepper(const Controls& now, double squareSum) const {
+    MANTISSA_PORTABLE math::Stepper<T> stepper(const StepScalars& now, double squareSum) const {
         const double divisor = accumulated ? static_cast<double>(rule.batchesPerUpdate) : now.lossScale;
         return {rule, now.learningRate, now.iteration, divisor, squareSum};
     }
     /// A remainder is often subnormal, and flushing it would lose the very updates that it is there to keep.
     RoundingRule storingOfCompensation() const { return {.saturates = storing.saturates}; }
     /// `tensor` is 0 for the variable, and counts its slots from 1.
-    MANTISSA_PORTABLE RandomKey noiseKey(const Controls& now, size_t tensor) const {
+    MANTISSA_PORTABLE RandomKey noiseKey(const StepScalars& now, size_t tensor) const {
         return key.with(static_cast<int64_t>(now.step)).with(static_cast<int64_t>(tensor));
     }
 };
 
-struct UpdateTally {
-    double attempted = 0;  // Elements whose update was not zero.
-    double lost = 0;       // Those of them that stayed as they were.
+/// That the figure `peak` is finite.
+struct FiniteCheck {
+    TensorId peak;
+    bool scaled;  // Whether it is divided by the loss scale first. A scale below 1 makes it grow.
+    bool inFloat32;
 
-    static TensorType type() { return TensorType::figures(sizeof(UpdateTally) / sizeof(double)); }
-
-    MANTISSA_PORTABLE UpdateTally& operator+=(const UpdateTally& other) {
-        attempted += other.attempted;
-        lost += other.lost;
-        return *this;
+    MANTISSA_PORTABLE bool holds(double value, double lossScale) const {
+        const double unscaled = scaled ? value / lossScale : value;
+        return inFloat32 ? std::isfinite(static_cast<float>(unscaled)) : std::isfinite(unscaled);
     }
 };
 
-/// Decides without the host whether a step is committed. The figure `latch` becomes 1 if any check fails, and stays so
-/// until the host clears it. y receives a copy. While it is 1, the rest of the executable, which must hold no product
-/// or convolution, is passed over.
-struct Verdict {
-    /// That the figure `peak` is finite.
-    struct Check {
-        TensorId peak;
-        bool scaled;  // Whether it is divided by the loss scale first. A scale below 1 makes it grow.
-        bool inFloat32;
-
-        MANTISSA_PORTABLE bool holds(double value, double lossScale) const {
-            const double unscaled = scaled ? value / lossScale : value;
-            return inFloat32 ? std::isfinite(static_cast<float>(unscaled)) : std::isfinite(unscaled);
-        }
-    };
-
-    std::vector<Check> checks;
-    TensorId controls, latch, y;
+/// Decides without the host whether a step is committed. The figure `foundInf` becomes 1 if any check fails, and stays
+/// so until the host clears it. y receives a copy. While it is 1, the rest of the executable, which must hold no
+/// product or convolution, is passed over.
+struct CheckFinite {
+    std::vector<FiniteCheck> checks;
+    TensorId scalars, foundInf, y;
 };
 
-using Operation = std::variant<Map, MapGrad, Round, Quantize, Combine, MatMul, Conv, Pool, PoolGrad, Moments, Normalize,
-                               NormalizeGrad, Softmax, SoftmaxGrad, Dropout, Concat, Slice, Transpose, Loss, Penalty,
-                               SquareSum, Peak, Distance, Accumulate, Update, Verdict, Differs, Select, Lookup,
-                               LookupGrad, Standardize, StandardizeGrad, Attend, AttendGrad, Recur, RecurGrad, Constant,
-                               Draw, Reframe, Resample, Warp, Census, Pick>;
+using OperationVariant =
+    std::variant<Map, MapGrad, Round, Quantize, Combine, MatMul, Conv, Pool, PoolGrad, Moments, BatchNorm,
+                 BatchNormGrad, Softmax, SoftmaxGrad, Dropout, Concat, Slice, Transpose, Loss, Penalty, SquareSum, Amax,
+                 Distance, Accumulate, Update, CheckFinite, Differs, Select, Gather, GatherGrad, LayerNorm,
+                 LayerNormGrad, Sdpa, SdpaGrad, Rnn, RnnGrad, Constant, Draw, Pad, Resample, Warp, ExponentHistogram,
+                 StridedSample>;
+
+/// A class and not an alias, so that headers which only pass operations along can declare it without including this.
+struct Operation : OperationVariant {
+    using OperationVariant::OperationVariant;
+};
 
 template <class... Ops>
 bool isOneOf(const Operation& operation) {
@@ -323,9 +319,9 @@ std::vector<TensorId> writesOf(const Operation& operation);
 /// Makes the operation write `to` where it wrote `from`.
 void redirectWrite(Operation& operation, TensorId from, TensorId to);
 
-/// Where a Recur or a RecurGrad names each of its tensors, absent ones included.
-std::vector<TensorId*> idsIn(Recur& op);
-std::vector<TensorId*> idsIn(RecurGrad& op);
+/// Where a Rnn or a RnnGrad names each of its tensors, absent ones included.
+std::vector<TensorId*> idsIn(Rnn& op);
+std::vector<TensorId*> idsIn(RnnGrad& op);
 
 /// How to find each element of a Transpose's result in its x.
 struct Strided {

@@ -4,7 +4,7 @@
 
 namespace mantissa {
 
-Census::Limits Census::Limits::of(Format format, bool flushesSubnormals) {
+ExponentHistogram::Limits ExponentHistogram::Limits::of(Format format, bool flushesSubnormals) {
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
     if (format == kFloat64) return {0, format.smallestNormal(), kInfinity};
     // A tie goes to the even neighbour, which zero and the smallest normal value are.

@@ -9,7 +9,7 @@
 namespace mantissa {
 
 /// Counts the elements of x by exponent, and by what rounding to nearest would make of them in another format.
-struct Census {
+struct ExponentHistogram {
     /// Float32's. Those of float64 that lie beyond are counted at the ends.
     static constexpr int kLowestExponent = -149, kHighestExponent = 127;
     static constexpr int kExponents = kHighestExponent - kLowestExponent + 1;
@@ -45,7 +45,7 @@ struct Census {
 };
 
 /// y has every so many elements of x, from the first.
-struct Pick {
+struct StridedSample {
     int64_t stride;
     TensorId x, y;
 };

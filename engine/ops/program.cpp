@@ -3,7 +3,20 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "engine/ops/instruction.h"
+
 namespace mantissa {
+
+Program::Program() = default;
+Program::Program(const Program&) = default;
+Program::Program(Program&&) noexcept = default;
+Program& Program::operator=(const Program&) = default;
+Program& Program::operator=(Program&&) noexcept = default;
+Program::~Program() = default;
+
+void Program::emit(Operation operation) {
+    instructions.push_back({std::move(operation), origin});
+}
 
 TensorId Program::add(TensorType type) {
     requireWithinLimits(type.shape);
@@ -22,8 +35,8 @@ TensorId Program::view(TensorId tensor, Shape shape) {
     return id;
 }
 
-TensorId Program::cast(TensorId tensor, Format format, const Treatment& treatment) {
-    const TensorType wanted = TensorType::treated(shape(tensor), format, treatment);
+TensorId Program::cast(TensorId tensor, Format format, const RoundingSpec& roundingSpec) {
+    const TensorType wanted = TensorType::withRounding(shape(tensor), format, roundingSpec);
     if (tensors_[tensor] == wanted) return tensor;
     const TensorId y = add(wanted);
     emit(Map{{}, tensor, y});
@@ -85,9 +98,9 @@ TensorId Program::product(std::vector<TensorId> terms, TensorType result) {
     return y;
 }
 
-TensorId Program::controls() {
-    if (controls_ == kNoTensor) controls_ = add(Controls::type());
-    return controls_;
+TensorId Program::scalars() {
+    if (scalars_ == kNoTensor) scalars_ = add(StepScalars::type());
+    return scalars_;
 }
 
 }  // namespace mantissa

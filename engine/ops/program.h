@@ -2,12 +2,17 @@
 
 #include <vector>
 
-#include "engine/ops/operations.h"
+#include "engine/ops/tensor.h"
 
 namespace mantissa {
 
+// Code that emits or inspects operations includes instruction.h.
+struct ElementFunction;
+struct Instruction;
+struct Operation;
+
 /// A rehearsal works out, on copies, the updates that could overflow what they are stored in.
-enum class Pass { Forward, Backward, Rehearsal, Commit };
+enum class Pass { Forward, Backward, DryRunUpdate, Commit };
 
 inline constexpr size_t kNoNode = ~size_t{0};
 
@@ -17,14 +22,16 @@ struct Origin {
     Pass pass = Pass::Forward;
 };
 
-struct Instruction {
-    Operation operation;
-    Origin origin;
-};
-
 /// Tensors and the operations on them, in order. In the forward and backward passes, each tensor is written once.
 class Program {
 public:
+    Program();
+    Program(const Program&);
+    Program(Program&&) noexcept;
+    Program& operator=(const Program&);
+    Program& operator=(Program&&) noexcept;
+    ~Program();
+
     std::vector<Instruction> instructions;
     /// Given to every instruction that is emitted.
     Origin origin;
@@ -35,7 +42,7 @@ public:
     /// The same memory under another shape of equal size.
     TensorId view(TensorId tensor, Shape shape);
     /// `tensor` itself if it has that format and treatment already.
-    TensorId cast(TensorId tensor, Format format, const Treatment& treatment = {});
+    TensorId cast(TensorId tensor, Format format, const RoundingSpec& roundingSpec = {});
     TensorId map(const ElementFunction& function, TensorId x);
     TensorId transpose(TensorId x, const std::vector<size_t>& order);
     TensorId reversed(TensorId x, size_t axis);
@@ -47,10 +54,10 @@ public:
     /// The terms have one rank, and `result` says which axes are summed over.
     TensorId sum(std::vector<TensorId> terms, TensorType result, std::vector<double> weights = {});
     TensorId product(std::vector<TensorId> terms, TensorType result);
-    /// The one tensor of Controls.
-    TensorId controls();
+    /// The one tensor of StepScalars.
+    TensorId scalars();
 
-    void emit(Operation operation) { instructions.push_back({std::move(operation), origin}); }
+    void emit(Operation operation);
 
     // By value: adding a tensor would leave a reference dangling.
     TensorType type(TensorId tensor) const { return tensors_[tensor]; }
@@ -64,7 +71,7 @@ public:
 private:
     std::vector<TensorType> tensors_;
     std::vector<TensorId> owners_;
-    TensorId controls_ = kNoTensor;
+    TensorId scalars_ = kNoTensor;
 };
 
 }  // namespace mantissa

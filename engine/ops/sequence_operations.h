@@ -6,8 +6,8 @@
 
 #include "engine/numerics/operand_format.h"
 #include "engine/numerics/random.h"
-#include "engine/ops/controls.h"
 #include "engine/ops/math/element_function.h"
+#include "engine/ops/step_scalars.h"
 
 namespace mantissa {
 
@@ -31,7 +31,7 @@ struct Select {
 };
 
 /// y [..., W] has the row of table [R, W] that each id names, or NaN for an id that names none.
-struct Lookup {
+struct Gather {
     TensorId ids, table, y;
 
     /// -1 for none.
@@ -40,20 +40,20 @@ struct Lookup {
     }
 };
 
-struct LookupGrad {
+struct GatherGrad {
     TensorId ids, dy, dtable;
 };
 
 /// Along the last axis, y = (x - mean) / sqrt(variance + epsilon) * gamma + beta. gamma and beta are optional. Unless
 /// it centres, the mean is taken for 0.
-struct Standardize {
+struct LayerNorm {
     double epsilon;
     bool centres;
     TensorId x, gamma, beta, y;
 };
 
 /// Each result is optional.
-struct StandardizeGrad {
+struct LayerNormGrad {
     double epsilon;
     bool centres;
     TensorId x, gamma, dy, dx, dgamma, dbeta;
@@ -70,18 +70,18 @@ struct Attention {
     /// Of the weights.
     double dropout = 0;
     RandomKey key{};
-    TensorId controls = kNoTensor;
+    TensorId scalars = kNoTensor;
 };
 
 /// y is [B, I, N, E]. The optional `weights` are [B, N, I, J], before dropout.
-struct Attend {
+struct Sdpa {
     Attention of;
     TensorId y;
     TensorId weights = kNoTensor;
 };
 
 /// Each result is optional.
-struct AttendGrad {
+struct SdpaGrad {
     Attention of;
     TensorId dy, dqueries, dkeys, dvalues;
 };
@@ -119,7 +119,7 @@ struct Recurrence {
     Format carried = kFloat32;
     RoundingRule rule{};
     RandomKey key{};
-    TensorId controls = kNoTensor;
+    TensorId scalars = kNoTensor;
     /// Of what is carried, on its way into each step's product.
     std::optional<Quantization> operands{};
     /// Whether a library may run both passes, and round within a cell as it likes. The slopes are then its own.
@@ -127,7 +127,7 @@ struct Recurrence {
 };
 
 /// `projected` [B, T, gates × H] is the inputs' part of each sum, with its bias. Every other tensor is optional.
-struct Recur {
+struct Rnn {
     Recurrence of;
     TensorId projected;
     TensorId bias = kNoTensor;  // On the recurrent product.
@@ -141,7 +141,7 @@ struct Recur {
 };
 
 /// Every gradient is optional. Those of the kernels are ordinary products of the feeds with these.
-struct RecurGrad {
+struct RnnGrad {
     Recurrence of;
     TensorId slopes;
     TensorId dsequence = kNoTensor, dlastH = kNoTensor, dlastC = kNoTensor;

@@ -17,12 +17,12 @@ int64_t elementCount(const Shape& shape, size_t first, size_t last) {
 }
 
 void requireWithinLimits(const Shape& shape) {
-    if (shape.size() > kMaxRank) refuse("a shape has ", shape.size(), " axes; the limit is ", kMaxRank, ".");
+    if (shape.size() > kMaxRank) refuse("a shape has {} axes; the limit is {}.", shape.size(), kMaxRank);
     int64_t count = 1;
     for (const int64_t size : shape) {
-        if (size < 0) refuse("the shape ", describe(shape), " has a negative size.");
+        if (size < 0) refuse("the shape {} has a negative size.", describe(shape));
         if (size > kMaxElements / count) {
-            refuse("the shape ", describe(shape), " is past the limit of ", kMaxElements, " elements.");
+            refuse("the shape {} is past the limit of {} elements.", describe(shape), kMaxElements);
         }
         count *= std::max<int64_t>(size, 1);
     }
@@ -47,16 +47,16 @@ Shape withoutBatch(const Shape& shape) {
 }
 
 std::string describe(const Shape& shape) {
-    return text('[', joined(shape), ']');
+    return fmt::format("[{}]", joined(shape));
 }
 
 std::string describeBatched(const Shape& shape) {
-    return text("[batch", shape.size() > 1 ? ", " : "", describeSample(shape, ", "), ']');
+    return fmt::format("[batch{}{}]", shape.size() > 1 ? ", " : "", describeSample(shape, ", "));
 }
 
 std::string describeSample(const Shape& shape, const char* separator) {
     std::vector<std::string> sizes;
-    for (const int64_t size : withoutBatch(shape)) sizes.push_back(size == kOpenSize ? "any" : text(size));
+    for (const int64_t size : withoutBatch(shape)) sizes.push_back(size == kOpenSize ? "any" : std::to_string(size));
     return joined(sizes, separator);
 }
 

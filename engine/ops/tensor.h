@@ -18,7 +18,7 @@ enum class TensorKind {
     Real,
     Integer,
     /// Doubles that the host sets or reads, such as the loss. They do not make an operation a float64 one.
-    Figure,
+    HostScalar,
 };
 
 /// How elements lie in memory. A storage may be wider than the format whose values it holds.
@@ -29,11 +29,11 @@ constexpr size_t bytesPerElement(Storage storage) {
 }
 
 /// What a custom policy asks for a tensor. The planner turns it into operations, so back ends never see one.
-struct Treatment {
+struct RoundingSpec {
     std::optional<Format> gradient{};  // Where the tensor's gradient has another format.
     RoundingRule rounding{};
 
-    bool operator==(const Treatment&) const = default;
+    bool operator==(const RoundingSpec&) const = default;
 };
 
 struct TensorType {
@@ -41,22 +41,24 @@ struct TensorType {
     Format format = kFloat32;
     TensorKind kind = TensorKind::Real;
     Storage storage = Storage::Float32;  // Chosen by the back end when a plan is made.
-    Treatment treatment{};
+    RoundingSpec roundingSpec{};
 
-    static TensorType treated(Shape shape, Format format, const Treatment& treatment) {
-        return {.shape = std::move(shape), .format = format, .treatment = treatment};
+    static TensorType withRounding(Shape shape, Format format, const RoundingSpec& roundingSpec) {
+        return {.shape = std::move(shape), .format = format, .roundingSpec = roundingSpec};
     }
     static TensorType integers(Shape shape) {
         return {std::move(shape), kFloat64, TensorKind::Integer, Storage::Int32};
     }
-    static TensorType figures(int64_t count) { return {{count}, kFloat64, TensorKind::Figure, Storage::Float64}; }
+    static TensorType hostScalars(int64_t count) {
+        return {{count}, kFloat64, TensorKind::HostScalar, Storage::Float64};
+    }
 
     int64_t size() const { return elementCount(shape); }
     size_t bytes() const { return static_cast<size_t>(size()) * bytesPerElement(storage); }
     bool isReal() const { return kind == TensorKind::Real; }
 
     TensorType ofGradient() const {
-        return treated(shape, treatment.gradient.value_or(format), {.rounding = treatment.rounding});
+        return withRounding(shape, roundingSpec.gradient.value_or(format), {.rounding = roundingSpec.rounding});
     }
 
     bool operator==(const TensorType&) const = default;

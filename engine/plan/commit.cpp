@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/ops/instruction.h"
+
 namespace mantissa {
 namespace {
 
@@ -24,7 +26,7 @@ public:
         }
         if (key_.mode == Mode::Watch || key_.mode == Mode::Baseline) return;
 
-        program_.origin = {kNoNode, Pass::Rehearsal};
+        program_.origin = {kNoNode, Pass::DryRunUpdate};
         if (key_.mode == Mode::Accumulate) {
             for (const Learner& learner : learners_) commits_.emplace_back(Map{{}, learner.gradient, learner.carried});
         } else if (task_.updatesElsewhere) {
@@ -79,13 +81,13 @@ private:
     }
 
     void guard(TensorId tensor, bool scaled) {
-        plan_.guards.push_back({program_.owner(tensor), program_.add(TensorType::figures(1)), scaled});
-        program_.emit(Peak{tensor, plan_.guards.back().peak});
+        plan_.guards.push_back({program_.owner(tensor), program_.add(TensorType::hostScalars(1)), scaled});
+        program_.emit(Amax{tensor, plan_.guards.back().peak});
     }
 
     void guardPending(const Variable& variable) {
         program_.origin = {variable.node, Pass::Forward};
-        const Treatment asStored{.rounding = {.saturates = storingOf(variable).saturates}};
+        const RoundingSpec asStored{.rounding = {.saturates = storingOf(variable).saturates}};
         guard(program_.cast(variable.pending, variable.type.format, asStored), false);
         if (variable.type.isReal()) plan_.guards.back().statisticsOf = variable.layer;
         if (task_.replicas > 1) plan_.shared.push_back({variable.pending});
@@ -98,7 +100,7 @@ private:
             if (task_.optimizer.batchesPerUpdate > 1)
                 learner.carried = addState(variable.name + "/accumulated", wideLike(variable));
             learner.gradient = program_.add(wideLike(variable));
-            program_.emit(Accumulate{plan_.controls, gradient, learner.carried, learner.gradient});
+            program_.emit(Accumulate{plan_.scalars, gradient, learner.carried, learner.gradient});
         }
         guard(learner.gradient, !sums());
         if (task_.replicas > 1)
@@ -113,13 +115,13 @@ private:
             wanted = program_.addLike(variable.pending);
             program_.emit(Combine{Combine::Kind::Sum, {variable.pending, compensation}, wanted});
         }
-        program_.emit(Round{storingOf(variable), keyOf(variable), 0, plan_.controls, wanted, variable.tensor});
+        program_.emit(Round{storingOf(variable), keyOf(variable), 0, plan_.scalars, wanted, variable.tensor});
         if (compensation != kNoTensor)
             program_.emit(Combine{Combine::Kind::Sum, {wanted, variable.tensor}, compensation, {1, -1}});
     }
 
     TensorId squaresOf(const std::vector<Learner>& learners) {
-        SquareSum op{{}, program_.add(TensorType::figures(1))};
+        SquareSum op{{}, program_.add(TensorType::hostScalars(1))};
         for (const Learner& learner : learners) op.terms.push_back(learner.gradient);
         program_.emit(op);
         return op.y;
@@ -127,8 +129,8 @@ private:
 
     void update(const Learner& learner, TensorId squares) {
         const Variable& variable = *learner.variable;
-        Update op{task_.optimizer, plan_.controls, learner.gradient,    variable.tensor, {},
-                  sums(),          squares,        storingOf(variable), keyOf(variable), addCompensation(variable)};
+        Update op{task_.optimizer, plan_.scalars, learner.gradient,    variable.tensor, {},
+                  sums(),          squares,       storingOf(variable), keyOf(variable), addCompensation(variable)};
         const Policy& policy = model_.policies.at(variable.layer);
         const TensorType slotType{variable.type.shape, policy.slotFormat()};
         for (size_t s = 0; s < op.slots.size(); ++s) {
@@ -140,7 +142,7 @@ private:
         if (isNarrow(variable)) op.tally = plan_.tallies.emplace_back(program_.add(UpdateTally::type()));
         const auto canOverflow = [](Format format) { return format.exponentBits < kFloat32.exponentBits; };
         if (canOverflow(policy.variable) || canOverflow(policy.slotFormat())) {
-            rehearse(op, variable.layer);
+            dryRunUpdate(op, variable.layer);
         } else {
             commits_.emplace_back(op);
         }
@@ -176,20 +178,20 @@ private:
     }
 
     /// Updates copies of the state, which the commit then takes over.
-    void rehearse(Update op, const std::string& layer) {
-        const size_t earlier = plan_.drafts.size();
+    void dryRunUpdate(Update op, const std::string& layer) {
+        const size_t earlier = plan_.stagedUpdates.size();
         for (const TensorId state : writesOf(op)) {
             if (state == op.tally) continue;
             const TensorId copy = copyOf(state);
             const auto named = std::ranges::find(plan_.state, state, &StateTensor::tensor);
-            plan_.drafts.push_back({named->name, layer, copy, program_.add(TensorType::figures(1))});
+            plan_.stagedUpdates.push_back({named->name, layer, copy, program_.add(TensorType::hostScalars(1))});
             commits_.emplace_back(Map{{}, copy, state});
             for (TensorId* id : {&op.variable, &op.compensation}) *id = *id == state ? copy : *id;
             std::ranges::replace(op.slots, state, copy);
         }
         program_.emit(op);
-        for (const Draft& draft : std::span(plan_.drafts).subspan(earlier))
-            program_.emit(Peak{draft.tensor, draft.peak});
+        for (const StagedUpdate& staged : std::span(plan_.stagedUpdates).subspan(earlier))
+            program_.emit(Amax{staged.tensor, staged.peak});
     }
 
     Plan& plan_;

@@ -5,6 +5,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "engine/ops/instruction.h"
 #include "engine/support/error.h"
 
 namespace mantissa {
@@ -15,7 +16,7 @@ public:
     Differentiator(Program& program, std::span<const TensorId> variables)
         : program_(program), variables_(variables.begin(), variables.end()), wanted_(variables_) {
         for (const Instruction& instruction : program.instructions) {
-            // What passes through a batch's statistics is part of NormalizeGrad.
+            // What passes through a batch's statistics is part of BatchNormGrad.
             if (std::holds_alternative<Moments>(instruction.operation)) continue;
             if (std::ranges::none_of(readsOf(instruction.operation), [&](TensorId id) { return wants(id); })) continue;
             for (const TensorId id : writesOf(instruction.operation)) {
@@ -47,8 +48,8 @@ public:
 
     void reverse(const Instruction& instruction) {
         program_.origin = {instruction.origin.node, Pass::Backward};
-        if (const auto* recur = std::get_if<Recur>(&instruction.operation)) return deriveRecurrence(*recur);
-        if (const auto* attend = std::get_if<Attend>(&instruction.operation);
+        if (const auto* recur = std::get_if<Rnn>(&instruction.operation)) return deriveRecurrence(*recur);
+        if (const auto* attend = std::get_if<Sdpa>(&instruction.operation);
             attend && gradientOf(attend->weights) != kNoTensor)
             refuse(
                 "a loss depends on an attention layer's scores, which have no gradient here. Use them only as an "
@@ -79,7 +80,7 @@ private:
         if (op.function.isIdentity()) {
             const TensorType wanted = program_.type(op.x).ofGradient();
             const bool widens = variables_.contains(op.x) && wanted.format.holds(program_.format(dy));
-            return contribute(op.x, widens ? dy : program_.cast(dy, wanted.format, wanted.treatment));
+            return contribute(op.x, widens ? dy : program_.cast(dy, wanted.format, wanted.roundingSpec));
         }
         // ReLU's output says as much as its input, which can then be fused away.
         const TensorId x = op.function.kind == Function::Relu ? op.y : op.x;
@@ -133,18 +134,18 @@ private:
         program_.emit(PoolGrad{op.kind, op.window, dy, partFor(op.x), op.winners});
     }
 
-    void derive(const Normalize& op, TensorId dy) {
-        program_.emit(NormalizeGrad{op.epsilon, op.ownStatistics, op.x, op.mean, op.variance, op.gamma, dy,
+    void derive(const BatchNorm& op, TensorId dy) {
+        program_.emit(BatchNormGrad{op.epsilon, op.ownStatistics, op.x, op.mean, op.variance, op.gamma, dy,
                                     partFor(op.x), partFor(op.gamma), partFor(op.beta), op.mask});
     }
 
     void derive(const Softmax& op, TensorId dy) { program_.emit(SoftmaxGrad{op.y, dy, partFor(op.x)}); }
 
     void derive(const Dropout& op, TensorId dy) {
-        program_.emit(Dropout{op.rate, op.key, op.controls, dy, partFor(op.x), op.shared});
+        program_.emit(Dropout{op.rate, op.key, op.scalars, dy, partFor(op.x), op.shared});
     }
 
-    void derive(const Reframe& op, TensorId dy) { program_.emit(Reframe{-op.top, -op.left, dy, partFor(op.x)}); }
+    void derive(const Pad& op, TensorId dy) { program_.emit(Pad{-op.top, -op.left, dy, partFor(op.x)}); }
     void derive(const Resample& op, TensorId dy) { program_.emit(Resample{op.how, dy, partFor(op.x), true}); }
     void derive(const Warp& op, TensorId dy) { program_.emit(Warp{op.how, op.amounts, dy, partFor(op.x), true}); }
 
@@ -182,21 +183,21 @@ private:
         program_.emit(Select{0, op.mask, dy, partFor(op.x)});
     }
 
-    void derive(const Lookup& op, TensorId dy) {
-        if (wants(op.table)) program_.emit(LookupGrad{op.ids, dy, partFor(op.table)});
+    void derive(const Gather& op, TensorId dy) {
+        if (wants(op.table)) program_.emit(GatherGrad{op.ids, dy, partFor(op.table)});
     }
 
-    void derive(const Standardize& op, TensorId dy) {
-        program_.emit(StandardizeGrad{op.epsilon, op.centres, op.x, op.gamma, dy, partFor(op.x), partFor(op.gamma),
-                                      partFor(op.beta)});
+    void derive(const LayerNorm& op, TensorId dy) {
+        program_.emit(LayerNormGrad{op.epsilon, op.centres, op.x, op.gamma, dy, partFor(op.x), partFor(op.gamma),
+                                    partFor(op.beta)});
     }
 
-    void derive(const Attend& op, TensorId dy) {
-        program_.emit(AttendGrad{op.of, dy, partFor(op.of.queries), partFor(op.of.keys), partFor(op.of.values)});
+    void derive(const Sdpa& op, TensorId dy) {
+        program_.emit(SdpaGrad{op.of, dy, partFor(op.of.queries), partFor(op.of.keys), partFor(op.of.values)});
     }
 
-    void deriveRecurrence(const Recur& op) {
-        RecurGrad back{op.of, op.slopes, gradientOf(op.sequence), gradientOf(op.lastH), gradientOf(op.lastC)};
+    void deriveRecurrence(const Rnn& op) {
+        RnnGrad back{op.of, op.slopes, gradientOf(op.sequence), gradientOf(op.lastH), gradientOf(op.lastC)};
         if (back.dsequence == kNoTensor && back.dlastH == kNoTensor && back.dlastC == kNoTensor) return;
         const TensorType sums = program_.type(op.projected).ofGradient();
         back.of.carried = sums.format;
@@ -225,14 +226,14 @@ private:
     template <class Op, class... Ops>
     static constexpr bool kIsAmong = (std::same_as<Op, Ops> || ...);
 
-    // These never lie between a variable and the loss, or are added once the gradients have been derived. A Recur has
+    // These never lie between a variable and the loss, or are added once the gradients have been derived. A Rnn has
     // several results, and so a way of its own.
     template <class Op>
-        requires kIsAmong<Op, MapGrad, PoolGrad, Moments, NormalizeGrad, SoftmaxGrad, Loss, Peak, Distance, Update,
-                          Round, Quantize, Penalty, SquareSum, Accumulate, Verdict, Differs, LookupGrad,
-                          StandardizeGrad, AttendGrad, Recur, RecurGrad, Constant, Draw, Census, Pick>
+        requires kIsAmong<Op, MapGrad, PoolGrad, Moments, BatchNormGrad, SoftmaxGrad, Loss, Amax, Distance, Update,
+                          Round, Quantize, Penalty, SquareSum, Accumulate, CheckFinite, Differs, GatherGrad,
+                          LayerNormGrad, SdpaGrad, Rnn, RnnGrad, Constant, Draw, ExponentHistogram, StridedSample>
     void derive(const Op& op, TensorId) {
-        throw std::logic_error(text(nameOf(op), " has no gradient"));
+        throw std::logic_error(fmt::format("{} has no gradient", nameOf(op)));
     }
 
     Program& program_;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "engine/ops/backend.h"
+#include "engine/ops/instruction.h"
 
 namespace mantissa {
 namespace {
@@ -66,7 +67,7 @@ private:
 /// same one for the last time. It halves what such an operation moves through the cache.
 std::pair<TensorId, TensorId> overwritable(const Operation& operation) {
     if (const auto* op = std::get_if<MapGrad>(&operation)) return {op->dy, op->dx};
-    if (const auto* op = std::get_if<NormalizeGrad>(&operation)) return {op->dy, op->dx};
+    if (const auto* op = std::get_if<BatchNormGrad>(&operation)) return {op->dy, op->dx};
     return {kNoTensor, kNoTensor};
 }
 

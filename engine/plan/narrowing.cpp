@@ -5,6 +5,8 @@
 #include <tuple>
 #include <utility>
 
+#include "engine/ops/instruction.h"
+
 namespace mantissa {
 namespace {
 
@@ -43,9 +45,9 @@ public:
 
     /// The states, or their gradients, are narrowed within the operation, step by step.
     template <class Op>
-        requires(std::same_as<Op, Recur> || std::same_as<Op, RecurGrad>)
+        requires(std::same_as<Op, Rnn> || std::same_as<Op, RnnGrad>)
     void narrow(Op& op, OperandFormat format) {
-        constexpr bool kBackward = std::same_as<Op, RecurGrad>;
+        constexpr bool kBackward = std::same_as<Op, RnnGrad>;
         op.of.operands = quantizationOf(format, kBackward);
         for (TensorId* kernel : {&op.of.kernel, &op.of.candidateKernel}) {
             if (*kernel == kNoTensor) continue;
@@ -97,7 +99,7 @@ void narrowOperands(Program& program, const Graph& graph, const LayerPolicies& p
 
 void separateRounding(Program& program, const Graph& graph, const std::vector<NamedTensor>& inputs,
                       const RoundingOptions& options) {
-    const auto isPlain = [](const TensorType& type) { return type.treatment.rounding == RoundingRule{}; };
+    const auto isPlain = [](const TensorType& type) { return type.roundingSpec.rounding == RoundingRule{}; };
     if (std::ranges::all_of(program.tensors(), isPlain)) return;
     std::set<TensorId> fromBatch;
     for (const NamedTensor& input : inputs) fromBatch.insert(input.tensor);
@@ -109,12 +111,12 @@ void separateRounding(Program& program, const Graph& graph, const std::vector<Na
             std::ranges::any_of(readsOf(operation), [&](TensorId id) { return fromBatch.contains(program.owner(id)); });
         const Map* const map = std::get_if<Map>(&operation);
         const bool isCast = map != nullptr && map->function.isIdentity();
-        if (auto* back = std::get_if<RecurGrad>(&operation)) back->of.rule.saturates &= options.gradientsMaySaturate;
+        if (auto* back = std::get_if<RnnGrad>(&operation)) back->of.rule.saturates &= options.gradientsMaySaturate;
         std::vector<Round> rounds;
         for (const TensorId id : writesOf(operation)) {
             if (batched) fromBatch.insert(program.owner(id));
             const TensorType type = program.type(id);
-            RoundingRule rule = type.treatment.rounding;
+            RoundingRule rule = type.roundingSpec.rounding;
             if (origin.pass == Pass::Backward && !options.gradientsMaySaturate) rule.saturates = false;
             if (origin.pass == Pass::Commit || rule == RoundingRule{}) continue;
 
@@ -123,7 +125,7 @@ void separateRounding(Program& program, const Graph& graph, const std::vector<Na
             const RandomKey key = options.key.with(graph.nodes[origin.node].name)
                                       .with(static_cast<int64_t>(origin.pass))
                                       .with(roundsSoFar[{origin.node, origin.pass}]++);
-            rounds.push_back({rule, key, batched ? type.size() / options.rows : 0, program.controls(), wide, id});
+            rounds.push_back({rule, key, batched ? type.size() / options.rows : 0, program.scalars(), wide, id});
         }
         if (!isCast || rounds.empty()) program.emit(std::move(operation));
         for (const Round& round : rounds) program.emit(round);

@@ -3,6 +3,7 @@
 // What operand formats and custom policies add to a program, once its gradients have been derived.
 
 #include "engine/model/lowering.h"
+#include "engine/numerics/random.h"
 
 namespace mantissa {
 

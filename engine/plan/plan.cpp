@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "engine/ops/instruction.h"
 #include "engine/plan/commit.h"
+#include "engine/plan/gradient_check.h"
 #include "engine/plan/gradients.h"
 #include "engine/plan/narrowing.h"
-#include "engine/plan/plan_check.h"
 #include "engine/plan/rewrites.h"
 #include "engine/support/error.h"
 
@@ -49,8 +50,8 @@ public:
 
     Plan run(const Backend& backend) && {
         plan_.inputs = model_.inputs;
-        plan_.controls = program_.controls();
-        plan_.verdict = program_.add(TensorType::figures(1));
+        plan_.scalars = program_.scalars();
+        plan_.foundInfCopy = program_.add(TensorType::hostScalars(1));
         for (const Variable& variable : model_.variables)
             plan_.state.push_back({variable.name, variable.tensor, model_.policies.at(variable.layer).storing()});
         if (!watches() && !samples()) absorbPadding(program_, task_.graph, model_.policies);
@@ -64,7 +65,7 @@ public:
         if (differentiates()) addBackwardPass();
         for (const CarriedState& state : model_.carried) carry(state);
         if (differentiates()) addCommit(plan_, task_, key_, model_);
-        const Roles roles(program_, task_.graph, model_, derivation_);
+        const TensorAttribution attribution(program_, task_.graph, model_, derivation_);
         if (samples()) plan_.samples = chooseSamples(program_, task_.graph, model_, derivation_);
         narrowOperands(program_, task_.graph, model_.policies);
         separateRounding(program_, task_.graph, model_.inputs,
@@ -75,14 +76,14 @@ public:
         for (const Sampled& sample : plan_.samples) wanted.push_back(sample.whole);
         removeUnused(program_, wanted);
         if (watches()) {
-            plan_.probes = addProbes(program_, roles);
+            plan_.probes = addProbes(program_, attribution);
         } else {
             renormalizeForGradients(program_);
             if (key_.mode == Mode::Probe) {
                 findSuspects();
-                plan_.censuses = addCensuses(program_, roles, model_.policies);
+                plan_.histograms = addHistograms(program_, attribution, model_.policies);
             }
-            if (samples()) addPicks(program_, plan_.samples);
+            if (samples()) addStridedSamples(program_, plan_.samples);
             fuseActivations(program_, hostTensors());
             recomputeLargeOperands(program_);
         }
@@ -91,7 +92,7 @@ public:
     }
 
     void checkGradients() && {
-        plan_.controls = program_.controls();
+        plan_.scalars = program_.scalars();
         addLosses();
         addBackwardPass();
     }
@@ -106,7 +107,7 @@ private:
 
     void findSuspects() {
         for (const Instruction& instruction : program_.instructions) {
-            const auto* const attend = std::get_if<Attend>(&instruction.operation);
+            const auto* const attend = std::get_if<Sdpa>(&instruction.operation);
             const auto* const loss = std::get_if<Loss>(&instruction.operation);
             if (attend == nullptr && loss == nullptr) continue;
             const Format format = program_.format(attend != nullptr ? attend->of.queries : loss->x);
@@ -139,15 +140,14 @@ private:
 
     void addLoss(const Objective& objective) {
         const auto output = std::ranges::find(model_.outputs, objective.output, &NamedTensor::name);
-        if (output == model_.outputs.end())
-            refuse("a loss is set on '", objective.output, "', which is not an output.");
+        if (output == model_.outputs.end()) refuse("a loss is set on '{}', which is not an output.", objective.output);
         if (!program_.type(output->tensor).isReal())
-            refuse("output '", output->name, "' is integers, so it can have no loss.");
+            refuse("output '{}' is integers, so it can have no loss.", output->name);
         const Source& source = task_.graph.outputs[output - model_.outputs.begin()].source;
         const auto node = std::ranges::find(task_.graph.nodes, source.node, &Node::name);
         program_.origin = {static_cast<size_t>(node - task_.graph.nodes.begin()), Pass::Backward};
 
-        Loss op{objective.loss, objective.weight, plan_.controls,
+        Loss op{objective.loss, objective.weight, plan_.scalars,
                 output->tensor, kNoTensor,        program_.add(Loss::scoreType())};
         if (program_.shape(op.x).size() == 1) op.x = program_.view(op.x, {program_.shape(op.x)[0], 1});
         if (op.function.isClassification() && !op.function.fromLogits) {
@@ -161,8 +161,8 @@ private:
         const TensorId mask = model_.results[program_.origin.node][source.output].mask;
         if (mask != kNoTensor && program_.shape(mask).size() < program_.shape(op.x).size()) op.mask = mask;
         if (op.mask != kNoTensor && task_.replicas > 1 && differentiates()) {
-            op.controls = program_.add(Controls::type());
-            plan_.maskedLosses.push_back({program_.owner(op.mask), op.controls});
+            op.scalars = program_.add(StepScalars::type());
+            plan_.maskedLosses.push_back({program_.owner(op.mask), op.scalars});
         }
         program_.emit(op);
         plan_.targets.push_back({objective.output, op.target});
@@ -171,13 +171,13 @@ private:
     }
 
     void addPenalty(const Penalised& penalised) {
-        const Regularizer regularizer =
-            within(text("layer '", task_.graph.nodes[penalised.node].layer, "'"), [&] { return penalised.resolved(); });
+        const Regularizer regularizer = within(fmt::format("layer '{}'", task_.graph.nodes[penalised.node].layer),
+                                               [&] { return penalised.resolved(); });
         if (regularizer == Regularizer{}) return;
         program_.origin = {penalised.node, Pass::Backward};
         plan_.penalties.push_back(program_.add({{1}, accumulatorFor(program_.format(penalised.tensor))}));
         program_.emit(
-            Penalty{regularizer, plan_.controls, penalised.tensor, plan_.penalties.back(), seedAt(penalised.tensor)});
+            Penalty{regularizer, plan_.scalars, penalised.tensor, plan_.penalties.back(), seedAt(penalised.tensor)});
     }
 
     void addBackwardPass() {
@@ -195,18 +195,18 @@ private:
     }
 
     std::vector<TensorId> hostTensors() const {
-        std::vector<TensorId> tensors{plan_.controls};
+        std::vector<TensorId> tensors{plan_.scalars};
         for (const auto* group : {&plan_.scores, &plan_.penalties, &plan_.tallies})
             tensors.insert(tensors.end(), group->begin(), group->end());
-        tensors.push_back(plan_.verdict);
+        tensors.push_back(plan_.foundInfCopy);
         for (const Shared& shared : plan_.shared) tensors.push_back(shared.tensor);
-        for (const MaskedLoss& loss : plan_.maskedLosses) tensors.insert(tensors.end(), {loss.mask, loss.controls});
+        for (const MaskedLoss& loss : plan_.maskedLosses) tensors.insert(tensors.end(), {loss.mask, loss.scalars});
         for (const auto* group : {&plan_.inputs, &plan_.targets, &plan_.outputs}) {
             for (const NamedTensor& named : *group) tensors.push_back(named.tensor);
         }
         for (const Drawn& drawn : plan_.draws) tensors.push_back(drawn.tensor);
         for (const Guard& checked : plan_.guards) tensors.push_back(checked.peak);
-        for (const Draft& draft : plan_.drafts) tensors.push_back(draft.peak);
+        for (const StagedUpdate& staged : plan_.stagedUpdates) tensors.push_back(staged.peak);
         for (const Probe& probe : plan_.probes) tensors.insert(tensors.end(), {probe.peak, probe.roundedPeak});
         if (key_.mode == Mode::Watch) {
             for (const NamedTensor& gradient : plan_.gradients) tensors.push_back(gradient.tensor);
@@ -221,7 +221,7 @@ private:
         const auto add = [&](const Counted& counted) {
             tensors.insert(tensors.end(), {counted.counts, counted.squares, counted.peak});
         };
-        std::ranges::for_each(plan_.censuses, add);
+        std::ranges::for_each(plan_.histograms, add);
         for (const TriedUpdate& update : plan_.triedUpdates) {
             add(update.change);
             tensors.push_back(update.tally);
@@ -266,12 +266,17 @@ std::vector<Operation> Plan::operations(Pass first, Pass last) const {
     return chosen;
 }
 
-std::vector<Verdict::Check> Plan::checks() const {
-    std::vector<Verdict::Check> all;
-    all.reserve(guards.size() + drafts.size());
+Plan::Plan() = default;
+Plan::Plan(Plan&&) noexcept = default;
+Plan& Plan::operator=(Plan&&) noexcept = default;
+Plan::~Plan() = default;
+
+std::vector<FiniteCheck> Plan::checks() const {
+    std::vector<FiniteCheck> all;
+    all.reserve(guards.size() + stagedUpdates.size());
     for (const Guard& guard : guards)
         all.push_back({guard.peak, guard.scaled, program.format(guard.tensor) != kFloat64});
-    for (const Draft& draft : drafts) all.push_back({draft.peak, false, false});
+    for (const StagedUpdate& staged : stagedUpdates) all.push_back({staged.peak, false, false});
     return all;
 }
 

@@ -2,49 +2,15 @@
 
 #include "engine/model/lowering.h"
 #include "engine/ops/backend.h"
+#include "engine/ops/step_scalars.h"
+#include "engine/ops/update_tally.h"
 #include "engine/plan/memory_layout.h"
 #include "engine/plan/probes.h"
+#include "engine/plan/task.h"
 
 namespace mantissa {
 
-/// The loss on one output.
-struct Objective {
-    std::string output;
-    LossFunction loss;
-    double weight = 1;
-};
-
-/// How replicas keep their variables. Under mpirun, mirrored replicas are workers too.
-enum class Strategy { Mirrored, MultiWorker, CentralStorage };
-
-inline constexpr Names<Strategy, 3> kStrategies{"strategy",
-                                                {{{Strategy::Mirrored, "mirrored"},
-                                                  {Strategy::MultiWorker, "multi-worker"},
-                                                  {Strategy::CentralStorage, "central-storage"}}}};
-
-/// The format in which gradients travel between workers.
-enum class Transport { Float32, Compute };
-
-inline constexpr Names<Transport, 2> kTransports{"gradient transport",
-                                                 {{{Transport::Float32, "float32"}, {Transport::Compute, "compute"}}}};
-
-/// What stays the same through a run.
-struct Task {
-    Graph graph;
-    std::vector<Objective> objectives{};
-    OptimizerRule optimizer{};
-    uint64_t seed = 0;
-    /// Copies of the model that share each batch, over all workers.
-    int64_t replicas = 1;
-    /// Whether inference also gives the model's traces, after its outputs, and keeps its draws.
-    bool tracing = false;
-    /// See LoweringOptions.
-    bool narrowCoordinates = false;
-    Strategy strategy = Strategy::Mirrored;
-    Transport transport = Transport::Float32;
-    /// Whether another replica updates the variables, so that this one has no slots.
-    bool updatesElsewhere = false;
-};
+struct FiniteCheck;
 
 enum class Mode {
     Train,
@@ -94,7 +60,7 @@ struct StateTensor {
 };
 
 /// What a rehearsal would make of a variable or a slot. It must be finite for the step to be committed.
-struct Draft {
+struct StagedUpdate {
     std::string name;
     std::string layer;
     TensorId tensor;
@@ -117,11 +83,16 @@ struct Shared {
 /// A replica's mean over its unmasked rows counts for as much as it has of those. It is weighed through a loss scale of
 /// its own, which is known once every replica has its mask.
 struct MaskedLoss {
-    TensorId mask, controls;
+    TensorId mask, scalars;
 };
 
 /// A fixed list of operations, and where their tensors lie.
 struct Plan {
+    Plan();
+    Plan(Plan&&) noexcept;
+    Plan& operator=(Plan&&) noexcept;
+    ~Plan();
+
     Program program;
     std::vector<TensorType> stored;
     MemoryLayout layout;
@@ -132,11 +103,11 @@ struct Plan {
     std::vector<TensorId> penalties;   // The loss of each regularizer.
     std::vector<NamedTensor> outputs;  // In inference.
     std::vector<Drawn> draws;
-    TensorId controls = kNoTensor;
+    TensorId scalars = kNoTensor;
     std::vector<StateTensor> state;
     std::vector<NamedTensor> gradients;  // Scaled, by variable.
     std::vector<Guard> guards;
-    std::vector<Draft> drafts;
+    std::vector<StagedUpdate> stagedUpdates;
     /// Both are empty for a single replica.
     std::vector<Shared> shared;
     std::vector<MaskedLoss> maskedLosses;
@@ -144,19 +115,20 @@ struct Plan {
     std::vector<TensorId> tallies;
     std::vector<Probe> probes;
     /// In a probe plan. A baseline plan has only the samples.
-    std::vector<Counted> censuses;
+    std::vector<Counted> histograms;
     std::vector<Sampled> samples;
     std::vector<TriedUpdate> triedUpdates;
-    /// The Attend and Loss operations that work on a format of narrow range, with their operands kept.
+    /// The Sdpa and Loss operations that work on a format of narrow range, with their operands kept.
     std::vector<Instruction> suspects;
     /// In validation, what each objective's loss is given.
     std::vector<TensorId> predictions;
-    /// A figure for the step's Verdict. It, the scores, the penalties and the tallies lie at the start of the arena.
-    TensorId verdict = kNoTensor;
+    /// A figure for the step's CheckFinite. It, the scores, the penalties and the tallies lie at the start of the
+    /// arena.
+    TensorId foundInfCopy = kNoTensor;
 
-    size_t summaryBytes() const { return layout.offsets[verdict] + sizeof(double); }
+    size_t summaryBytes() const { return layout.offsets[foundInfCopy] + sizeof(double); }
     /// Of the guards, and then of the drafts.
-    std::vector<Verdict::Check> checks() const;
+    std::vector<FiniteCheck> checks() const;
 
     /// Those of the passes from `first` to `last`.
     std::vector<Operation> operations(Pass first, Pass last) const;
@@ -164,8 +136,5 @@ struct Plan {
 
 /// Throws InputError for a wrong model.
 Plan makePlan(const Task& task, const PlanKey& key, const Backend& backend);
-
-/// The shape of the targets that `loss` compares with an output of this shape.
-Shape targetShape(const LossFunction& loss, const Shape& output);
 
 }  // namespace mantissa

@@ -4,6 +4,8 @@
 #include <set>
 #include <utility>
 
+#include "engine/ops/instruction.h"
+
 namespace mantissa {
 namespace {
 
@@ -15,8 +17,8 @@ void exposeRounding(Program& program, const Wanted& wanted, const Measure& measu
         program.origin = original.origin;
         Operation operation = original.operation;
         // A library would not show its values before they are rounded.
-        if (auto* op = std::get_if<Recur>(&operation)) op->of.mayUseLibrary = false;
-        if (auto* op = std::get_if<RecurGrad>(&operation)) op->of.mayUseLibrary = false;
+        if (auto* op = std::get_if<Rnn>(&operation)) op->of.mayUseLibrary = false;
+        if (auto* op = std::get_if<RnnGrad>(&operation)) op->of.mayUseLibrary = false;
         const Round* const round = std::get_if<Round>(&operation);
         std::vector<std::pair<TensorId, TensorId>> exposed;
         for (const TensorId id : writesOf(operation)) {
@@ -38,23 +40,23 @@ void exposeRounding(Program& program, const Wanted& wanted, const Measure& measu
 }
 
 TensorId peakOf(Program& program, TensorId tensor) {
-    const TensorId peak = program.add(TensorType::figures(1));
-    program.emit(Peak{tensor, peak});
+    const TensorId peak = program.add(TensorType::hostScalars(1));
+    program.emit(Amax{tensor, peak});
     return peak;
 }
 
 /// What is only moved, or is kept for the backward pass, is no result of the layer's arithmetic.
 bool isComputed(TensorId id, const Operation& operation) {
-    if (const auto* op = std::get_if<Recur>(&operation))
+    if (const auto* op = std::get_if<Rnn>(&operation))
         return id != op->feeds && id != op->candidateFeeds && id != op->slopes;
-    if (const auto* op = std::get_if<Normalize>(&operation)) return !op->transient;
-    return !isOneOf<Constant, Draw, Moments, Penalty, Select, Slice, Concat, Transpose, Reframe, Quantize, Accumulate>(
+    if (const auto* op = std::get_if<BatchNorm>(&operation)) return !op->transient;
+    return !isOneOf<Constant, Draw, Moments, Penalty, Select, Slice, Concat, Transpose, Pad, Quantize, Accumulate>(
         operation);
 }
 
 }  // namespace
 
-std::vector<Probe> addProbes(Program& program, const Roles& roles) {
+std::vector<Probe> addProbes(Program& program, const TensorAttribution& attribution) {
     std::vector<Probe> probes;
     exposeRounding(
         program, [](TensorId, const Instruction&) { return true; },
@@ -63,23 +65,25 @@ std::vector<Probe> addProbes(Program& program, const Roles& roles) {
             for (TensorId& read : reads) read = program.owner(read);
             const TensorId peak = peakOf(program, unrounded);
             probes.push_back({program.owner(id), peak, unrounded == id ? peak : peakOf(program, id), instruction.origin,
-                              reads, isOneOf<Recur, RecurGrad>(instruction.operation),
-                              roles.of(id, instruction.origin)});
+                              reads, isOneOf<Rnn, RnnGrad>(instruction.operation),
+                              attribution.of(id, instruction.origin)});
         });
     return probes;
 }
 
 Counted Counted::of(Program& program, TensorId unrounded, Role role, Format format, bool flushes) {
-    const Census op{Census::Limits::of(format, flushes), unrounded,
-                    program.add(TensorType::integers({Census::kCounts})), program.add(TensorType::figures(2))};
+    const ExponentHistogram op{ExponentHistogram::Limits::of(format, flushes), unrounded,
+                               program.add(TensorType::integers({ExponentHistogram::kCounts})),
+                               program.add(TensorType::hostScalars(2))};
     program.emit(op);
     return {std::move(role), format, op.counts, op.squares, peakOf(program, unrounded)};
 }
 
-std::vector<Counted> addCensuses(Program& program, const Roles& roles, const LayerPolicies& policies) {
+std::vector<Counted> addHistograms(Program& program, const TensorAttribution& attribution,
+                                   const LayerPolicies& policies) {
     const auto wanted = [&](TensorId id, const Instruction& instruction) {
         if (instruction.origin.pass > Pass::Backward || !isComputed(id, instruction.operation)) return false;
-        const Role role = roles.of(id, instruction.origin);
+        const Role role = attribution.of(id, instruction.origin);
         const auto policy = policies.find(role.layer);
         if (policy == policies.end()) return false;
         // Of the weights, only a narrow copy is rounded here. A moving statistic's next value is the commit's affair.
@@ -91,8 +95,8 @@ std::vector<Counted> addCensuses(Program& program, const Roles& roles, const Lay
     std::vector<Counted> all;
     exposeRounding(program, wanted, [&](TensorId id, TensorId unrounded, const Instruction& instruction) {
         const TensorType type = program.type(id);
-        all.push_back(Counted::of(program, unrounded, roles.of(id, instruction.origin), type.format,
-                                  type.treatment.rounding.flushes));
+        all.push_back(Counted::of(program, unrounded, attribution.of(id, instruction.origin), type.format,
+                                  type.roundingSpec.rounding.flushes));
     });
     return all;
 }
@@ -120,7 +124,7 @@ std::vector<Sampled> chooseSamples(const Program& program, const Graph& graph, c
     return samples;
 }
 
-void addPicks(Program& program, std::vector<Sampled>& samples) {
+void addStridedSamples(Program& program, std::vector<Sampled>& samples) {
     std::multimap<TensorId, Sampled*> waiting;
     for (Sampled& sample : samples) waiting.emplace(sample.whole, &sample);
     const auto pick = [&](Sampled& sample) {
@@ -129,9 +133,9 @@ void addPicks(Program& program, std::vector<Sampled>& samples) {
         // With a factor in common, it would pass over some channels altogether.
         while (std::gcd(sample.stride, type.size()) != 1) ++sample.stride;
         sample.picked = program.add({{(type.size() - 1) / sample.stride + 1}, accumulatorFor(type.format)});
-        program.emit(Pick{sample.stride, sample.whole, sample.picked});
+        program.emit(StridedSample{sample.stride, sample.whole, sample.picked});
         if (!sample.isGradient) return;
-        sample.squares = program.add(TensorType::figures(1));
+        sample.squares = program.add(TensorType::hostScalars(1));
         program.emit(SquareSum{{sample.whole}, sample.squares});
     };
     for (Instruction& instruction : std::exchange(program.instructions, {})) {

@@ -2,7 +2,7 @@
 
 // What watch, probe and baseline plans add to a program, to see inside it.
 
-#include "engine/plan/roles.h"
+#include "engine/plan/tensor_attribution.h"
 
 namespace mantissa {
 
@@ -19,9 +19,9 @@ struct Probe {
 };
 
 /// Makes every operation write a wide value, which is measured and then rounded. Returns the probes in order.
-std::vector<Probe> addProbes(Program& program, const Roles& roles);
+std::vector<Probe> addProbes(Program& program, const TensorAttribution& attribution);
 
-/// A Census and a Peak of one tensor, before it is rounded.
+/// A ExponentHistogram and a Amax of one tensor, before it is rounded.
 struct Counted {
     Role role;
     Format format;
@@ -33,7 +33,8 @@ struct Counted {
 
 /// Counts each value, weight and gradient that a layer rounds to its policy's formats, in the order of their
 /// operations.
-std::vector<Counted> addCensuses(Program& program, const Roles& roles, const LayerPolicies& policies);
+std::vector<Counted> addHistograms(Program& program, const TensorAttribution& attribution,
+                                   const LayerPolicies& policies);
 
 /// Evenly spread elements of a layer's output or gradient, to hold against the same ones in float32.
 struct Sampled {
@@ -52,6 +53,6 @@ std::vector<Sampled> chooseSamples(const Program& program, const Graph& graph, c
                                    const Derivation& derivation);
 
 /// Picks each as soon as it is written, so that the whole need not be kept.
-void addPicks(Program& program, std::vector<Sampled>& samples);
+void addStridedSamples(Program& program, std::vector<Sampled>& samples);
 
 }  // namespace mantissa

@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "engine/ops/instruction.h"
+
 namespace mantissa {
 namespace {
 
@@ -23,8 +25,8 @@ ElementFunction* thenOf(Operation& operation) {
 
 std::vector<TensorId*> optionalResultsOf(Operation& operation) {
     if (auto* pool = std::get_if<Pool>(&operation)) return {&pool->winners};
-    if (auto* attend = std::get_if<Attend>(&operation)) return {&attend->weights};
-    if (auto* op = std::get_if<Recur>(&operation))
+    if (auto* attend = std::get_if<Sdpa>(&operation)) return {&attend->weights};
+    if (auto* op = std::get_if<Rnn>(&operation))
         return {&op->sequence, &op->lastH, &op->lastC, &op->feeds, &op->candidateFeeds, &op->slopes};
     return {};
 }
@@ -49,7 +51,7 @@ std::map<TensorId, Operation> recomputable(Program& program) {
     }
     std::map<TensorId, Operation> recipes;
     for (const auto& [operation, origin] : program.instructions) {
-        if (origin.pass != Pass::Forward || !isOneOf<Normalize, Combine>(operation)) continue;
+        if (origin.pass != Pass::Forward || !isOneOf<BatchNorm, Combine>(operation)) continue;
         const TensorId result = writesOf(operation).front();
         const auto isAtHand = [&](TensorId id) { return kept.contains(program.owner(id)); };
         if (operands.contains(result) && !isAtHand(result) && std::ranges::all_of(readsOf(operation), isAtHand))
@@ -80,16 +82,16 @@ void removeUnused(Program& program, std::span<const TensorId> results) {
 }
 
 void absorbPadding(Program& program, const Graph& graph, const LayerPolicies& policies) {
-    std::map<TensorId, Reframe> frames;  // By what they write.
+    std::map<TensorId, Pad> frames;  // By what they write.
     for (auto& [operation, origin] : program.instructions) {
-        if (const auto* frame = std::get_if<Reframe>(&operation)) frames.emplace(frame->y, *frame);
+        if (const auto* frame = std::get_if<Pad>(&operation)) frames.emplace(frame->y, *frame);
         auto* const conv = std::get_if<Conv>(&operation);
         if (conv == nullptr || conv->pass != Conv::Pass::Forward || !frames.contains(conv->image)) continue;
         // Scaled operands and rounding by chance depend on where each element lies.
         const Policy& policy = policies.at(graph.nodes[origin.node].layer);
         if (policy.operands || policy.rounding != RoundingRule{}) continue;
 
-        const Reframe& frame = frames.at(conv->image);
+        const Pad& frame = frames.at(conv->image);
         const auto absorbs = [&](WindowAxis& axis, int64_t corner, size_t index) {
             const int64_t after = program.shape(frame.y)[index] + corner - program.shape(frame.x)[index];
             axis.padBefore -= corner;
@@ -103,17 +105,17 @@ void absorbPadding(Program& program, const Graph& graph, const LayerPolicies& po
 }
 
 void renormalizeForGradients(Program& program) {
-    std::map<TensorId, Normalize> normalizations;  // By what they write.
+    std::map<TensorId, BatchNorm> normalizations;  // By what they write.
     std::map<TensorId, TensorId> rectified;        // What they wrote, by the ReLU of it.
     std::set<TensorId> kept;                       // What the backward pass reads anyway.
     for (const Instruction& instruction : program.instructions) {
-        if (const auto* op = std::get_if<Normalize>(&instruction.operation)) normalizations.emplace(op->y, *op);
+        if (const auto* op = std::get_if<BatchNorm>(&instruction.operation)) normalizations.emplace(op->y, *op);
         // A ReLU's gradient reads its output, for which its input serves as well.
         if (const auto* op = std::get_if<Map>(&instruction.operation);
             op != nullptr && op->function.kind == Function::Relu && normalizations.contains(op->x) &&
             program.type(op->x) == program.type(op->y))
             rectified.emplace(op->y, op->x);
-        if (const auto* op = std::get_if<NormalizeGrad>(&instruction.operation)) kept.insert(op->x);
+        if (const auto* op = std::get_if<BatchNormGrad>(&instruction.operation)) kept.insert(op->x);
     }
     for (Instruction& instruction : std::exchange(program.instructions, {})) {
         program.origin = instruction.origin;
@@ -121,7 +123,7 @@ void renormalizeForGradients(Program& program) {
         const bool isOfRelu =
             gradient != nullptr && gradient->function.kind == Function::Relu && rectified.contains(gradient->x);
         if (isOfRelu || (gradient != nullptr && normalizations.contains(gradient->x))) {
-            if (Normalize again = normalizations.at(isOfRelu ? rectified.at(gradient->x) : gradient->x);
+            if (BatchNorm again = normalizations.at(isOfRelu ? rectified.at(gradient->x) : gradient->x);
                 kept.contains(again.x)) {
                 gradient->x = again.y = program.addLike(again.y);
                 again.transient = true;

@@ -14,9 +14,10 @@ public:
     using std::runtime_error::runtime_error;
 };
 
-template <class... Parts>
-[[noreturn]] void refuse(const Parts&... parts) {
-    throw InputError(text(parts...));
+/// Throws an InputError with a formatted message.
+template <class... Args>
+[[noreturn]] void refuse(fmt::format_string<Args...> message, Args&&... args) {
+    throw InputError(fmt::format(message, std::forward<Args>(args)...));
 }
 
 /// Runs `work`, and puts `place` in front of any InputError that it throws.
@@ -26,7 +27,7 @@ decltype(auto) within(const std::string& place, Work work) {
         return work();
     } catch (const InputError& error) {
         if (place.empty()) throw;
-        refuse(place, ": ", error.what());
+        refuse("{}: {}", place, error.what());
     }
 }
 

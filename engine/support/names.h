@@ -20,7 +20,7 @@ struct Names {
         for (const auto& [candidate, name] : entries) {
             if (candidate == value) return std::string(name);
         }
-        throw std::logic_error(text("a ", subject, " has no name"));
+        throw std::logic_error(fmt::format("a {} has no name", subject));
     }
 
     std::optional<Enum> find(std::string_view name) const {
@@ -32,7 +32,7 @@ struct Names {
 
     Enum parse(std::string_view name) const {
         if (const auto value = find(name)) return *value;
-        refuse("unsupported ", subject, " '", name, "'. Use one of: ", joined(all()), ".");
+        refuse("unsupported {} '{}'. Use one of: {}.", subject, name, joined(all()));
     }
 
     std::vector<std::string> all() const {

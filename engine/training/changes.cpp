@@ -17,7 +17,7 @@ std::vector<std::string> differences(const Policies& before, const Policies& aft
     for (const auto& entry : layers) {
         if (before.of(entry.first) != after.of(entry.first)) moved[after.of(entry.first)].push_back(entry.first);
     }
-    for (const auto& [policy, names] : moved) parts.push_back(text(someOf(names), " took ", policy.name()));
+    for (const auto& [policy, names] : moved) parts.push_back(fmt::format("{} took {}", someOf(names), policy.name()));
     if (before.update != after.update) parts.push_back("updates became " + kUpdateModes.of(after.update));
     return parts;
 }
@@ -28,7 +28,7 @@ std::string applyChange(const RunChange& change, size_t variant, Trainer& traine
     std::vector<std::string> parts;
     if (change.learningRate) {
         trainer.setLearningRate(LearningRate(*change.learningRate));
-        parts.push_back(text("the learning rate became ", *change.learningRate));
+        parts.push_back(fmt::format("the learning rate became {:g}", *change.learningRate));
     }
     if (const auto policies = change.policies.find(variant); policies != change.policies.end()) {
         const Policies before = trainer.runner().policies();

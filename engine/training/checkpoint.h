@@ -1,29 +1,47 @@
 #pragma once
 
-#include "engine/numerics/loss_scaler.h"
-#include "engine/numerics/policy.h"
-#include "engine/ops/array.h"
+#include "engine/diagnostics/overflow_fix.h"
+#include "engine/diagnostics/probes/probe_schedule.h"
+#include "engine/diagnostics/run_monitor.h"
+#include "engine/training/early_stopping.h"
 
 namespace mantissa {
 
-/// All that a trainer's next step depends on.
-struct TrainerSnapshot {
-    Weights state;
-    LossScaler::State scaler;
-    int64_t goodSteps;
+/// What an experiment remembers of one run, beside its trainer.
+struct RunProgress {
+    EndRecord tally{};
+    int64_t closedAt = -1;    // The last step at which it was validated and reviewed.
+    LayerPolicies used{};     // By their own names. Gathered at each change.
+    std::string lossFault{};  // Why the last loss was not finite, if it was not.
+    bool validationIsNan = false;
+    bool awaitsProbe = false;
+    RunMonitor monitor{};
+    std::optional<double> healthyScale{};
+    std::map<std::string, Fault> faults{};  // The latest of each layer.
+
+    bool active() const { return tally.status == RunStatus::Running; }
 };
 
-/// A run as it stood at a skip that widening may cure, so that it can be taken up from there once it has ended.
+/// All that a run's next step depends on, and all that its records do. Batches and random draws follow from the step.
 struct Checkpoint {
-    int64_t step = 0;
-    std::string layer{};  // That was at fault.
+    RunProgress progress{};  // Its faults lack their batches.
     Policies policies{};
-    std::optional<double> learningRate{};  // If the user had set one.
-    /// Ahead of that step, with the last healthy loss scale.
+    std::optional<double> learningRate{};  // If the user has set one.
     TrainerSnapshot own{};
-    /// It has taken that step already, with this loss.
-    std::optional<TrainerSnapshot> twin{};
-    double twinLoss = 0;
+    /// Null if there is none, or it has failed.
+    std::shared_ptr<const TrainerSnapshot> twin{};
+    EarlyStopping::State stopping{};
+    ProbeSchedule::State probes{};
+
+    int64_t step() const { return progress.tally.steps; }
+};
+
+struct CheckpointRule {
+    /// 0 leaves it to the timer.
+    int64_t everySteps = 0;
+    double everyMilliseconds = 30'000;
+    /// Whether a run that finishes or fails gets one too. One that is stopped always does.
+    bool whenEnded = true;
 };
 
 }  // namespace mantissa

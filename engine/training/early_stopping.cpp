@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <iomanip>
 #include <utility>
 
 #include "engine/training/validation.h"
@@ -40,7 +39,7 @@ EarlyStopping::EarlyStopping(const Config& config, const std::vector<Objective>&
         names.push_back(metric.name);
     }
     if (!metric_ && monitor_ != "loss")
-        refuse("early stopping: monitor is '", monitor_, "', but must be one of loss, ", joined(names), ".");
+        refuse("early stopping: monitor is '{}', but must be one of loss, {}.", monitor_, joined(names));
 }
 
 void EarlyStopping::addLoss(double loss, int64_t rows) {
@@ -52,8 +51,8 @@ bool EarlyStopping::beats(double value, double other) const {
     return rises_ ? value - minDelta_ > other : value + minDelta_ < other;
 }
 
-EarlyStopping::Verdict EarlyStopping::review(int64_t epoch, bool isLast, Trainer& trainer,
-                                             std::vector<Metric>& metrics) {
+EarlyStopping::CheckFinite EarlyStopping::review(int64_t epoch, bool isLast, Trainer& trainer,
+                                                 std::vector<Metric>& metrics) {
     auto& [lossSum, lossRows, waited, best] = state_;
     const double meanLoss = std::exchange(lossSum, 0) / std::exchange(lossRows, 0);
     const double value = metric_ ? metrics.at(*metric_).value : meanLoss;
@@ -65,23 +64,23 @@ EarlyStopping::Verdict EarlyStopping::review(int64_t epoch, bool isLast, Trainer
         if (!baseline_ || beats(value, *baseline_)) waited = 0;
         return {};
     }
-    Verdict verdict{.stops = !isLast && waited >= patience_ && epoch > 1};
+    CheckFinite foundInfCopy{.stops = !isLast && waited >= patience_ && epoch > 1};
     std::vector<std::string> sentences;
-    if (verdict.stops) {
+    if (foundInfCopy.stops) {
         sentences.push_back(
-            text("Stopped early after epoch ", epoch, ": ", monitor_, " is ", std::setprecision(4), value,
-                 best ? text(", against ", std::setprecision(4), best->value, " in epoch ", best->epoch) : "", '.'));
+            fmt::format("Stopped early after epoch {}: {} is {:.4g}{}.", epoch, monitor_, value,
+                        best ? fmt::format(", against {:.4g} in epoch {}", best->value, best->epoch) : ""));
     }
-    if ((verdict.stops || isLast) && best && best->snapshot) {
+    if ((foundInfCopy.stops || isLast) && best && best->snapshot) {
         const bool changed = trainer.runner().policies() != best->policies;
         trainer.setPolicies(best->policies);
         trainer.restore(*best->snapshot);
         metrics = best->metrics;
-        sentences.push_back(text(changed ? "The policies, the" : "The",
-                                 " weights and the last validation are those of epoch ", best->epoch, '.'));
+        sentences.push_back(fmt::format("{} weights and the last validation are those of epoch {}.",
+                                        changed ? "The policies, the" : "The", best->epoch));
     }
-    verdict.message = joined(sentences, " ");
-    return verdict;
+    foundInfCopy.message = joined(sentences, " ");
+    return foundInfCopy;
 }
 
 }  // namespace mantissa

@@ -52,35 +52,35 @@ private:
 
 Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend)
     : source_(source),
-      team_(setup.team == nullptr ? alone_ : *setup.team),
+      group_(setup.group == nullptr ? alone_ : *setup.group),
       arena_(backend),
-      totalSteps_(setup.recipe.totalSteps(source.stepsPerEpoch())),
+      totalSteps_(setup.training.totalSteps(source.stepsPerEpoch())),
       changes_(setup.changes),
-      backups_(setup.backups),
+      checkpoints_(setup.checkpoints),
       stepsPerExecution_(std::max<int64_t>(setup.stepsPerExecution, 1)) {
     const bool asynchronous = backend.info().asynchronous;
-    if (!team_.meetsOnHost()) {
+    if (!group_.meetsOnHost()) {
         if (setup.stepsPerExecution == kTunedStepsPerExecution || (asynchronous && setup.stepsPerExecution == 0))
             tuner_.emplace(asynchronous ? kUsualStepsPerExecution : 1, kMaxStepsPerExecution);
-        if (asynchronous || tuner_ || stepsPerExecution_ > 1) latch_ = backend.allocate(sizeof(double));
+        if (asynchronous || tuner_ || stepsPerExecution_ > 1) foundInf_ = backend.allocate(sizeof(double));
     }
-    Task task = makeTask(setup.graph, setup.recipe);
-    task.replicas *= static_cast<int64_t>(team_.workerCount());
-    if (task.strategy == Strategy::CentralStorage && team_.workerCount() > 1)
+    Task task = makeTask(setup.graph, setup.training);
+    task.replicas *= static_cast<int64_t>(group_.workerCount());
+    if (task.strategy == Strategy::CentralStorage && group_.workerCount() > 1)
         refuse("central storage is for one process. Under mpirun, use the multi-worker strategy.");
-    const LearningRate rate(setup.recipe, source.stepsPerEpoch());
+    const LearningRate rate(setup.training, source.stepsPerEpoch());
     std::optional<EarlyStopping> stopping;
-    if (setup.recipe.earlyStopping) {
-        stopping.emplace(*setup.recipe.earlyStopping, task.objectives);
-        if (stopping->needsValidation() && source.validationBatches() == 0) refuse(kNothingToStopBy);
+    if (setup.training.earlyStopping) {
+        stopping.emplace(*setup.training.earlyStopping, task.objectives);
+        if (stopping->needsValidation() && source.validationBatches() == 0) throw InputError(kNothingToStopBy);
     }
     const Weights start = startingWeights(lowerSound(task.graph, {}).variables, setup.weights, task.seed);
     for (const Variant& variant : setup.variants)
-        runs_.emplace_back(std::make_unique<Trainer>(task, variant, rate, start, arena_, &team_), backend, stopping);
-    if (setup.twin) twin_ = std::make_unique<Trainer>(forTwin(task), Variant{"twin"}, rate, start, arena_, &team_);
+        runs_.emplace_back(std::make_unique<Trainer>(task, variant, rate, start, arena_, &group_), backend, stopping);
+    if (setup.twin) twin_ = std::make_unique<Trainer>(forTwin(task), Variant{"twin"}, rate, start, arena_, &group_);
     if (setup.optimizerState != nullptr) {
-        for (const Run& run : runs_) run.trainer->carryOn(*setup.optimizerState);
-        if (twin_) twin_->carryOn(*setup.optimizerState);
+        for (const Run& run : runs_) run.trainer->loadOptimizerState(*setup.optimizerState);
+        if (twin_) twin_->loadOptimizerState(*setup.optimizerState);
     }
     // Some mistakes show only in training, or only at the batch's size.
     const Batch first = source.training(1);
@@ -90,14 +90,14 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
         for (const auto& changed : entry.second.policies) checkStrategy(task, changed.second);
     }
     batchRows_ = first.rows;
-    if (setup.probes) schedule_.emplace(totalSteps_, setup.recipe.probeEvery);
+    if (setup.probes) schedule_.emplace(totalSteps_, setup.training.probeEvery);
 }
 
 std::string Experiment::Run::faultAtEnd() const {
     if (const auto fault = faultInWeights(trainer->runner()))
-        return text("At the end of the run, ", fault->message, '.');
+        return fmt::format("At the end of the run, {}.", fault->message);
     if (trainer->iterations() == 0 && !lossFault.empty())
-        return text("Every step was skipped, and the loss is not finite: ", lossFault, '.');
+        return fmt::format("Every step was skipped, and the loss is not finite: {}.", lossFault);
     return validationIsNan ? "The last validation loss is NaN. Look for NaN in its data, or an overflow in inference."
                            : "";
 }
@@ -126,7 +126,7 @@ void Experiment::run(RunControl& control, const RecordSink& sink) {
         if (failure.empty() && runs_[variant].closedAt == totalSteps_) finish(variant, sink);
     }
     end(activeVariants(), failure.empty() ? RunStatus::Stopped : RunStatus::Failed, failure, sink, failure.empty());
-    if (!failure.empty() && team_.workerCount() > 1) throw std::runtime_error(failure);
+    if (!failure.empty() && group_.workerCount() > 1) throw std::runtime_error(failure);
 }
 
 void Experiment::takeSteps(RunControl& control, const RecordSink& sink) {
@@ -139,15 +139,15 @@ void Experiment::takeSteps(RunControl& control, const RecordSink& sink) {
         endEpoch(number, control, sink);
     };
     const int64_t first = (takenUp_ ? takenUp_->step : resumedAt_) + 1;
-    if (backups_) backupDueAt_ = nowInMilliseconds() + backups_->everyMilliseconds;
+    if (checkpoints_) checkpointDueAt_ = nowInMilliseconds() + checkpoints_->everyMilliseconds;
     if (takenUp_) retake(*takenUp_, sink);
     closeStep(first - 1);
     // Nothing else could bring a mended run back to this step.
-    if (takenUp_) backUp(activeVariants(), sink);
+    if (takenUp_) saveCheckpoints(activeVariants(), sink);
     NextBatch next(source_, first);
     for (int64_t number = first; number <= totalSteps_ && anyActive(); ++number) {
         const auto applyNow = [&](const RunChange& change) { apply(change, number - 1, sink); };
-        if (team_.any(!control.awaitStep(number - 1, settleAll, applyNow))) return settleAll();
+        if (group_.any(!control.awaitStep(number - 1, settleAll, applyNow))) return settleAll();
         if (changes_.contains(number - 1)) {
             settleAll();
             applyNow(plannedChange(number - 1));
@@ -156,9 +156,9 @@ void Experiment::takeSteps(RunControl& control, const RecordSink& sink) {
         Batch batch = next.take(number < totalSteps_);
         takeStep(number, std::move(batch), sink);
         closeStep(number);
-        if (!isDueForBackup(number)) continue;
+        if (!isDueForCheckpoint(number)) continue;
         settleAll();
-        backUp(activeVariants(), sink);
+        saveCheckpoints(activeVariants(), sink);
     }
     settleAll();
     endEpoch(totalSteps_, control, sink);
@@ -167,7 +167,7 @@ void Experiment::takeSteps(RunControl& control, const RecordSink& sink) {
 void Experiment::takeStep(int64_t number, Batch batch, const RecordSink& sink) {
     if (isDueForProbe(number, batch, sink)) return takeProbedStep(number, std::move(batch), sink);
     enqueue(number, std::move(batch));
-    if (!latch_) return settle(1, sink);
+    if (!foundInf_) return settle(1, sink);
     // As many again stay queued, so that the device has work while the host reads.
     if (tuner_) stepsPerExecution_ = tuner_->value();
     if (pending_.size() >= 2 * stepsPerExecution_) settle(pending_.size() - stepsPerExecution_, sink);
@@ -184,9 +184,9 @@ StepResult Experiment::Pending::resultOf(Trainer& trainer) const {
 void Experiment::enqueue(int64_t number, Batch batch) {
     const int64_t ahead = std::ssize(pending_);
     Pending& step = pending_.emplace_back(Pending{number, std::move(batch)});
-    if (!latch_) return;
+    if (!foundInf_) return;
     const auto queue = [&](Trainer& trainer) {
-        step.queued.emplace(&trainer, trainer.enqueue(step.batch, number, ahead, *latch_));
+        step.queued.emplace(&trainer, trainer.enqueue(step.batch, number, ahead, *foundInf_));
     };
     const bool hasTwin = twin_ && !twinFailed_;
     if (hasTwin) queue(*twin_);
@@ -204,7 +204,7 @@ void Experiment::settle(size_t count, const RecordSink& sink) {
         !std::ranges::all_of(pending_[count - 1].queued, [](const auto& entry) { return entry.second.wasCommitted(); });
     if (voided) {
         count = pending_.size();
-        latch_->write(0, std::array<std::byte, sizeof(double)>{});
+        foundInf_->write(0, std::array<std::byte, sizeof(double)>{});
     }
     const double shareOfWait = (nowInMilliseconds() - untimedSince_) / static_cast<double>(count);
     for (; count > 0; --count) {
@@ -227,7 +227,7 @@ void Experiment::record(const Pending& step, double startedAt, const RecordSink&
         if (!run.active()) continue;
         const double before = nowInMilliseconds();
         const StepResult result = step.resultOf(*run.trainer);
-        if (!latch_ && !result.cause) run.milliseconds.add(nowInMilliseconds() - before);
+        if (!foundInf_ && !result.cause) run.milliseconds.add(nowInMilliseconds() - before);
         StepRecord record{number,  result.loss, result.lossScale, result.learningRate, result.cause.has_value(),
                           twinLoss};
         if (result.tally && result.tally->attempted > 0)
@@ -249,7 +249,7 @@ void Experiment::record(const Pending& step, double startedAt, const RecordSink&
         record.milliseconds = milliseconds;
         sink({variant, record});
         Run& run = runs_[variant];
-        const std::vector<EventRecord> events = run.lookout.review(number, result, *run.trainer, source_);
+        const std::vector<EventRecord> events = run.monitor.review(number, result, *run.trainer, source_);
         if (!result.cause) continue;
         noteFault(variant, step, result, twinLoss.value_or(0), sink);
         for (const EventRecord& event : events) sink({variant, event});
@@ -266,14 +266,14 @@ double Experiment::recordTwin(const Pending& step, const RecordSink& sink) {
     if (const auto ahead = std::exchange(twinLossAhead_, std::nullopt)) return *ahead;
     const double before = nowInMilliseconds();
     const StepResult result = step.resultOf(*twin_);
-    if (!latch_) twinMilliseconds_.add(nowInMilliseconds() - before);
+    if (!foundInf_) twinMilliseconds_.add(nowInMilliseconds() - before);
     if (!result.cause) return result.loss;
     twinFailed_ = true;
     const EventRecord event{number,
                             result.cause->layer,
                             result.cause->pass,
-                            text("The float32 twin stopped at step ", number,
-                                 ", so precision is not the only fault: ", result.cause->message, '.'),
+                            fmt::format("The float32 twin stopped at step {}, so precision is not the only fault: {}.",
+                                        number, result.cause->message),
                             "",
                             result.cause->finding};
     for (size_t i = 0; i < runs_.size(); ++i) {
@@ -298,7 +298,7 @@ void Experiment::apply(const RunChange& change, int64_t stepsTaken, const Record
     for (size_t i = 0; i < runs_.size(); ++i) {
         Run& run = runs_[i];
         if (!run.active()) continue;
-        const std::string after = text("After step ", stepsTaken, ", ");
+        const std::string after = fmt::format("After step {}, ", stepsTaken);
         try {
             noteArithmetic(run);
             const std::string done = applyChange(change, i, *run.trainer);
@@ -308,7 +308,7 @@ void Experiment::apply(const RunChange& change, int64_t stepsTaken, const Record
             if (!change.mends.contains(i)) continue;
             const auto fault = run.faults.find(change.mends.at(i));
             if (fault == run.faults.end())
-                refuse("nothing has overflowed in ", change.mends.at(i), " since the last fix.");
+                refuse("nothing has overflowed in {} since the last fix.", change.mends.at(i));
             mendRun(i, Fault(fault->second), stepsTaken, sink);
         } catch (const InputError& error) {
             sink({i, EventRecord{stepsTaken, "", "", after + "the policy could not be changed: " + error.what()}});
@@ -317,10 +317,10 @@ void Experiment::apply(const RunChange& change, int64_t stepsTaken, const Record
 }
 
 std::optional<std::vector<Metric>> Experiment::agreedOn(std::vector<Metric> metrics) const {
-    if (team_.any(metrics.empty() && source_.validationBatches() > 0)) return std::nullopt;
+    if (group_.any(metrics.empty() && source_.validationBatches() > 0)) return std::nullopt;
     std::vector<double> values(metrics.size());
     std::ranges::transform(metrics, values.begin(), &Metric::value);
-    values = team_.gather(values);
+    values = group_.gather(values);
     for (size_t i = 0; i < metrics.size(); ++i) metrics[i].value = values[i];
     return metrics;
 }
@@ -342,16 +342,16 @@ void Experiment::endEpoch(int64_t number, const RunControl& control, const Recor
         run.answers = std::move(details.answers);
         for (size_t m = 0; m < ofTwin.size(); ++m) record.metrics[m].twin = ofTwin[m].value;
 
-        EarlyStopping::Verdict verdict;
+        EarlyStopping::CheckFinite foundInfCopy;
         if (run.stopping && number > 0) {
             const int64_t epoch = (number - 1) / source_.stepsPerEpoch() + 1;
-            verdict = run.stopping->review(epoch, number == totalSteps_, *run.trainer, record.metrics);
+            foundInfCopy = run.stopping->review(epoch, number == totalSteps_, *run.trainer, record.metrics);
         }
         run.validationIsNan = !record.metrics.empty() && std::isnan(record.metrics.front().value);
         if (!record.metrics.empty()) sink({i, record});
-        for (const EventRecord& event : run.lookout.reviewValidation(number, details.cause, source_)) sink({i, event});
-        if (!verdict.message.empty()) sink({i, EventRecord{number, "", "", verdict.message}});
-        if (verdict.stops) finish(i, sink);
+        for (const EventRecord& event : run.monitor.reviewValidation(number, details.cause, source_)) sink({i, event});
+        if (!foundInfCopy.message.empty()) sink({i, EventRecord{number, "", "", foundInfCopy.message}});
+        if (foundInfCopy.stops) finish(i, sink);
     }
 }
 
@@ -369,13 +369,14 @@ void Experiment::end(const std::vector<size_t>& variants, RunStatus status, cons
         tally.reason = reason;
         if (!stepMilliseconds_.empty()) tally.stepMilliseconds = stepMilliseconds_.value();
         if (!run.milliseconds.empty()) tally.ownMilliseconds = run.milliseconds.value();
-        if (latch_ && runs_.size() == 1 && !twin_) tally.ownMilliseconds = tally.stepMilliseconds;
+        if (foundInf_ && runs_.size() == 1 && !twin_) tally.ownMilliseconds = tally.stepMilliseconds;
         if (!twinMilliseconds_.empty()) tally.twinMilliseconds = twinMilliseconds_.value();
         if (schedule_) tally.probeShare = schedule_->shareSpent();
         if (!run.answers.examples.empty()) sink({variant, std::move(run.answers)});
     }
     if (isSound && !anyActive() && pending_.empty()) arena_.release();  // It makes room for the last backup.
-    if (isSound && backups_ && (status == RunStatus::Stopped || backups_->whenEnded)) backUp(variants, sink);
+    if (isSound && checkpoints_ && (status == RunStatus::Stopped || checkpoints_->whenEnded))
+        saveCheckpoints(variants, sink);
     for (const size_t variant : variants) sink({variant, runs_[variant].tally});
 }
 

@@ -3,9 +3,9 @@
 #include <functional>
 #include <set>
 
+#include "engine/diagnostics/divergence.h"
 #include "engine/support/timing.h"
-#include "engine/training/backup.h"
-#include "engine/training/divergence.h"
+#include "engine/training/checkpoint.h"
 #include "engine/training/queue_tuner.h"
 #include "engine/training/run_control.h"
 
@@ -25,7 +25,7 @@ public:
     struct Setup {
         const Graph& graph;
         const Weights& weights;
-        const Recipe& recipe;
+        const TrainingConfig& training;
         const std::vector<Variant>& variants;
         bool twin = true;
         /// How many steps are queued for each time that the host waits. 0 tunes it on a GPU, and is 1 elsewhere.
@@ -35,9 +35,9 @@ public:
         const OptimizerState* optimizerState = nullptr;
         /// By the step after which each is made.
         std::map<int64_t, RunChange> changes{};
-        std::optional<BackupRule> backups{};
+        std::optional<CheckpointRule> checkpoints{};
         /// Without one, replicas take turns on the back end.
-        Team* team = nullptr;
+        ReplicaGroup* group = nullptr;
     };
 
     /// Throws InputError for anything that would stop the first step.
@@ -48,10 +48,10 @@ public:
     const Trainer& trainer(size_t variant) const { return *runs_[variant].trainer; }
 
     /// Before run(), for one variant: starts at the checkpoint's step, with its fault mended. `skips` came before it.
-    void takeUp(const Checkpoint& checkpoint, int64_t skips);
+    void resumeFromOverflow(const OverflowSnapshot& overflowSnapshot, int64_t skips);
 
     /// Before run(): goes on from a backup of each variant, all of one step. Throws InputError if one does not fit.
-    void resume(const std::vector<Backup>& backups);
+    void resume(const std::vector<Checkpoint>& checkpoints);
 
     /// Runs on the calling thread until every variant has had its EndRecord. Call it once. A worker that cannot go on
     /// throws after that, since the others would wait for it.
@@ -114,9 +114,9 @@ private:
              bool isSound = true);
 
     // experiment_backup.cpp
-    bool isDueForBackup(int64_t number) const;
+    bool isDueForCheckpoint(int64_t number) const;
     /// With nothing queued.
-    void backUp(const std::vector<size_t>& variants, const RecordSink& sink);
+    void saveCheckpoints(const std::vector<size_t>& variants, const RecordSink& sink);
     void setLearningRate(std::optional<double> rate);
 
     // experiment_insight.cpp
@@ -141,8 +141,8 @@ private:
     std::string noteArithmetic(Run& run) const;
 
     BatchSource& source_;
-    Team alone_;
-    Team& team_;
+    ReplicaGroup alone_;
+    ReplicaGroup& group_;
     Arena arena_;
     int64_t totalSteps_;
     std::vector<Run> runs_;
@@ -157,14 +157,14 @@ private:
 
     int64_t resumedAt_ = 0;
     std::map<int64_t, RunChange> changes_;
-    std::optional<BackupRule> backups_;
-    double backupDueAt_ = 0;
+    std::optional<CheckpointRule> checkpoints_;
+    double checkpointDueAt_ = 0;
 
     size_t stepsPerExecution_;
     std::optional<QueueTuner> tuner_;
     /// Shared by every trainer, so that a skip voids all that is behind it and they stay in lockstep. Null if nothing
     /// is queued ahead.
-    std::unique_ptr<Buffer> latch_;
+    std::unique_ptr<Buffer> foundInf_;
     std::deque<Pending> pending_;
     double untimedSince_ = 0;
 };

@@ -5,30 +5,30 @@
 
 namespace mantissa {
 
-bool Experiment::isDueForBackup(int64_t number) const {
-    if (!backups_ || number == totalSteps_) return false;
-    if (backups_->everySteps > 0) return number % backups_->everySteps == 0;
-    return team_.any(nowInMilliseconds() >= backupDueAt_);
+bool Experiment::isDueForCheckpoint(int64_t number) const {
+    if (!checkpoints_ || number == totalSteps_) return false;
+    if (checkpoints_->everySteps > 0) return number % checkpoints_->everySteps == 0;
+    return group_.any(nowInMilliseconds() >= checkpointDueAt_);
 }
 
-void Experiment::backUp(const std::vector<size_t>& variants, const RecordSink& sink) {
+void Experiment::saveCheckpoints(const std::vector<size_t>& variants, const RecordSink& sink) {
     constexpr double kMostShareOfTime = 0.01;
-    if (!backups_ || variants.empty()) return;
+    if (!checkpoints_ || variants.empty()) return;
     const double start = nowInMilliseconds();
     const auto twin = twin_ && !twinFailed_ ? std::make_shared<const TrainerSnapshot>(twin_->snapshot()) : nullptr;
-    Backups all;
+    Checkpoints all;
     for (const size_t variant : variants) {
         const Run& run = runs_[variant];
-        Backup backup{static_cast<const RunProgress&>(run), run.trainer->runner().policies(), learningRate_,
-                      run.trainer->snapshot(), twin};
-        for (auto& entry : backup.progress.faults) entry.second.batch = {};
-        if (run.stopping) backup.stopping = run.stopping->state();
-        if (schedule_) backup.probes = schedule_->state();
-        all[variant] = std::make_shared<const Backup>(std::move(backup));
+        Checkpoint checkpoint{static_cast<const RunProgress&>(run), run.trainer->runner().policies(), learningRate_,
+                              run.trainer->snapshot(), twin};
+        for (auto& entry : checkpoint.progress.faults) entry.second.batch = {};
+        if (run.stopping) checkpoint.stopping = run.stopping->state();
+        if (schedule_) checkpoint.probes = schedule_->state();
+        all[variant] = std::make_shared<const Checkpoint>(std::move(checkpoint));
     }
     sink({variants.front(), std::move(all)});
     const double now = nowInMilliseconds();
-    backupDueAt_ = now + std::max(backups_->everyMilliseconds, (now - start) / kMostShareOfTime);
+    checkpointDueAt_ = now + std::max(checkpoints_->everyMilliseconds, (now - start) / kMostShareOfTime);
 }
 
 void Experiment::setLearningRate(std::optional<double> rate) {
@@ -38,24 +38,25 @@ void Experiment::setLearningRate(std::optional<double> rate) {
     if (twin_) twin_->setLearningRate(LearningRate(*rate));
 }
 
-void Experiment::resume(const std::vector<Backup>& backups) {
-    const Backup& common = backups.front();
+void Experiment::resume(const std::vector<Checkpoint>& checkpoints) {
+    const Checkpoint& common = checkpoints.front();
     resumedAt_ = common.step();
-    if (resumedAt_ > totalSteps_) refuse("it is of step ", resumedAt_, ", but the run has only ", totalSteps_, '.');
+    if (resumedAt_ > totalSteps_) refuse("it is of step {}, but the run has only {}.", resumedAt_, totalSteps_);
     for (size_t i = 0; i < runs_.size(); ++i) {
-        const Backup& backup = backups.at(i);
+        const Checkpoint& checkpoint = checkpoints.at(i);
         Run& run = runs_[i];
-        run.trainer->requireFits(backup.own);
-        if (const auto& best = backup.stopping.best; best && best->snapshot) run.trainer->requireFits(*best->snapshot);
-        run.trainer->setPolicies(backup.policies);
-        run.trainer->restore(backup.own);
+        run.trainer->requireFits(checkpoint.own);
+        if (const auto& best = checkpoint.stopping.best; best && best->snapshot)
+            run.trainer->requireFits(*best->snapshot);
+        run.trainer->setPolicies(checkpoint.policies);
+        run.trainer->restore(checkpoint.own);
         // Whatever ended the run may have driven the scale to its floor.
-        if (backup.progress.tally.status == RunStatus::Failed)
+        if (checkpoint.progress.tally.status == RunStatus::Failed)
             run.trainer->setLossScale(run.trainer->scaler().settings().initial);
-        static_cast<RunProgress&>(run) = backup.progress;
+        static_cast<RunProgress&>(run) = checkpoint.progress;
         run.tally.status = RunStatus::Running;
         for (auto& [layer, fault] : run.faults) fault.batch = source_.training(fault.step);
-        if (run.stopping) run.stopping->restore(backup.stopping);
+        if (run.stopping) run.stopping->restore(checkpoint.stopping);
     }
     twinFailed_ = twin_ && !common.twin;
     if (twin_ && common.twin) {

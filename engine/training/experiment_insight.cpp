@@ -10,7 +10,7 @@ namespace {
 
 /// Each fault holds a batch, and each of a run's first few is also probed, and written to the store with all its
 /// weights.
-constexpr size_t kMostFaults = 16, kMostCheckpoints = 3;
+constexpr size_t kMostFaults = 16, kMostOverflowSnapshots = 3;
 constexpr int64_t kMostParametersKept = int64_t{1} << 26;
 
 int64_t parametersOf(const Runner& runner) {
@@ -38,7 +38,7 @@ std::optional<Probed> Experiment::tryProbe(size_t variant, const Pending& step, 
     } catch (const std::exception& error) {
         // They need more memory than a step does, and are not worth the run.
         sink({variant, EventRecord{step.number, "", "",
-                                   text("Probes stop at step ", step.number, ": ", describeFailure(error))}});
+                                   fmt::format("Probes stop at step {}: {}", step.number, describeFailure(error))}});
         schedule_.reset();
         return std::nullopt;
     }
@@ -78,7 +78,7 @@ void Experiment::takeProbedStep(int64_t number, Batch batch, const RecordSink& s
         planning += probed.planningMilliseconds;
         sendProbe(variant, std::move(probed.record), sink);
         if (run.tally.skippedSteps > skipsBefore[variant]) continue;
-        for (const EventRecord& event : run.lookout.review(number, probed.alarms)) sink({variant, event});
+        for (const EventRecord& event : run.monitor.review(number, probed.alarms)) sink({variant, event});
     }
     if (schedule_ && !probes.empty()) schedule_->noteProbe(number, spent, planning);
     untimedSince_ = nowInMilliseconds();
@@ -96,20 +96,20 @@ void Experiment::probeFault(size_t variant, const Pending& step, double lossScal
 void Experiment::noteFault(size_t variant, const Pending& step, const StepResult& result, double twinLoss,
                            const RecordSink& sink) {
     Run& run = runs_[variant];
-    if (!result.cause || result.cause->finding.kind == Trouble::ScaleProbing) return;
+    if (!result.cause || result.cause->finding.kind == FindingKind::ScaleProbing) return;
     const double healthyScale = run.healthyScale.emplace(std::max(run.healthyScale.value_or(0), result.lossScale));
     const std::string& layer = result.cause->layer;
     const bool isNew = !run.faults.contains(layer);
     if (!result.cause->finding.wideningMayCure() || (isNew && run.faults.size() == kMostFaults)) return;
     run.faults.insert_or_assign(layer, Fault{step.number, layer, step.batch, healthyScale});
-    if (!isNew || run.faults.size() > kMostCheckpoints) return;
+    if (!isNew || run.faults.size() > kMostOverflowSnapshots) return;
     probeFault(variant, step, result.lossScale, sink);
     if (parametersOf(run.trainer->runner()) > kMostParametersKept) return;
 
-    Checkpoint kept{step.number, layer, run.trainer->runner().policies(), learningRate_, run.trainer->snapshot()};
+    OverflowSnapshot kept{step.number, layer, run.trainer->runner().policies(), learningRate_, run.trainer->snapshot()};
     if (run.trainer->scaler().mode() != LossScaleMode::Off) kept.own.scaler = {healthyScale};
     if (twin_ && !twinFailed_) std::tie(kept.twin, kept.twinLoss) = std::pair(twin_->snapshot(), twinLoss);
-    sink({variant, std::make_shared<const Checkpoint>(std::move(kept))});
+    sink({variant, std::make_shared<const OverflowSnapshot>(std::move(kept))});
 }
 
 std::string Experiment::noteArithmetic(Run& run) const {
@@ -120,30 +120,31 @@ std::string Experiment::noteArithmetic(Run& run) const {
 void Experiment::mendRun(size_t variant, const Fault& fault, int64_t stepsTaken, const RecordSink& sink) {
     Run& run = runs_[variant];
     noteArithmetic(run);
-    const std::string done = mend(*run.trainer, fault, arena_);
+    const std::string done = promoteToFloat32(*run.trainer, fault, arena_);
     run.faults.clear();
     run.healthyScale.reset();
-    run.lookout = {};
+    run.monitor = {};
     Change change{run.trainer->runner().policies()};
     if (run.trainer->scaler().mode() != LossScaleMode::Off) change.lossScale = run.trainer->scaler().scale();
     sink({variant, EventRecord{stepsTaken, fault.layer, EventRecord::kChange,
-                               text("Fixed for step ", stepsTaken + 1, ": ", done), noteArithmetic(run), std::nullopt,
-                               run.trainer->runner().policies(), change}});
+                               fmt::format("Fixed for step {}: {}", stepsTaken + 1, done), noteArithmetic(run),
+                               std::nullopt, run.trainer->runner().policies(), change}});
 }
 
-void Experiment::takeUp(const Checkpoint& checkpoint, int64_t skips) {
+void Experiment::resumeFromOverflow(const OverflowSnapshot& overflowSnapshot, int64_t skips) {
     Run& run = runs_.at(0);
-    run.trainer->setPolicies(checkpoint.policies);
-    run.trainer->restore(checkpoint.own);
-    run.tally = {.steps = checkpoint.step - 1, .skippedSteps = skips};
-    if (twin_ && checkpoint.twin) {
-        twin_->restore(*checkpoint.twin);
-        twinLossAhead_ = checkpoint.twinLoss;
+    run.trainer->setPolicies(overflowSnapshot.policies);
+    run.trainer->restore(overflowSnapshot.own);
+    run.tally = {.steps = overflowSnapshot.step - 1, .skippedSteps = skips};
+    if (twin_ && overflowSnapshot.twin) {
+        twin_->restore(*overflowSnapshot.twin);
+        twinLossAhead_ = overflowSnapshot.twinLoss;
     } else {
         twin_.reset();
     }
-    setLearningRate(checkpoint.learningRate);
-    takenUp_ = {checkpoint.step, checkpoint.layer, source_.training(checkpoint.step), checkpoint.own.scaler.scale};
+    setLearningRate(overflowSnapshot.learningRate);
+    takenUp_ = {overflowSnapshot.step, overflowSnapshot.layer, source_.training(overflowSnapshot.step),
+                overflowSnapshot.own.scaler.scale};
 }
 
 void Experiment::retake(const Fault& fault, const RecordSink& sink) {

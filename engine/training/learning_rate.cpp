@@ -30,8 +30,7 @@ Schedule periods(const Settings& settings) {
 Schedule piecewiseConstant(const Settings& settings) {
     const std::vector<double> boundaries = settings.reals("boundaries"), values = settings.reals("values");
     if (values.size() != boundaries.size() + 1)
-        refuse("it has ", values.size(), " values, but needs ", boundaries.size() + 1,
-               ": one more than its boundaries.");
+        refuse("it has {} values, but needs {}: one more than its boundaries.", values.size(), boundaries.size() + 1);
     if (!std::ranges::is_sorted(boundaries)) refuse("its boundaries must be in rising order.");
     return [=](double i) { return values[std::ranges::lower_bound(boundaries, i) - boundaries.begin()]; };
 }
@@ -135,12 +134,12 @@ const std::vector<ScheduleClass>& scheduleClasses() {
 
 LearningRate::LearningRate(double rate) : schedule_(constant(rate)) {}
 
-LearningRate::LearningRate(const Recipe& recipe, int64_t stepsPerEpoch) : warmup_(recipe.warmupSteps) {
-    const Value rate = optimizerSettings(recipe.optimizer).value("learning_rate");
+LearningRate::LearningRate(const TrainingConfig& training, int64_t stepsPerEpoch) : warmup_(training.warmupSteps) {
+    const Value rate = optimizerSettings(training.optimizer).value("learning_rate");
     schedule_ = within("the optimizer's learning_rate", [&] { return scheduleOf(rate); });
     const double updatesPerEpoch =
-        static_cast<double>(stepsPerEpoch) / static_cast<double>(optimizerRule(recipe.optimizer).batchesPerUpdate);
-    for (const RateChange& change : recipe.rateChanges)
+        static_cast<double>(stepsPerEpoch) / static_cast<double>(optimizerRule(training.optimizer).batchesPerUpdate);
+    for (const RateChange& change : training.rateChanges)
         factors_[std::llround(change.afterEpochs * updatesPerEpoch)] = change.factor;
 }
 

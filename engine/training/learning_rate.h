@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "engine/training/recipe.h"
+#include "engine/project/training_config.h"
 
 namespace mantissa {
 
@@ -18,7 +18,7 @@ class LearningRate {
 public:
     explicit LearningRate(double rate);
     /// Throws InputError.
-    LearningRate(const Recipe& recipe, int64_t stepsPerEpoch);
+    LearningRate(const TrainingConfig& training, int64_t stepsPerEpoch);
 
     /// `iteration` counts the updates so far.
     double at(int64_t iteration) const;

@@ -21,7 +21,7 @@ std::byte* ModelState::bind(const std::string& name, const TensorType& type, con
     auto found = entries_.find(name);
     if (found == entries_.end()) found = entries_.emplace(name, Entry{type, backend_.allocate(type.bytes())}).first;
     // A treatment is a plan's affair, and changes nothing of what is stored.
-    found->second.type.treatment = type.treatment;
+    found->second.type.roundingSpec = type.roundingSpec;
     if (found->second.type != type) assign(name, type, read(name), storing);
     return found->second.buffer->address();
 }

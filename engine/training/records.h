@@ -6,9 +6,9 @@
 #include <optional>
 #include <variant>
 
-#include "engine/training/checkpoint.h"
-#include "engine/training/findings.h"
-#include "engine/training/probe_record.h"
+#include "engine/diagnostics/findings.h"
+#include "engine/diagnostics/probes/probe_record.h"
+#include "engine/training/overflow_snapshot.h"
 
 namespace mantissa {
 
@@ -92,14 +92,14 @@ struct EndRecord {
     std::optional<double> probeShare{};  // Of the experiment's time.
 };
 
-struct Backup;
+struct Checkpoint;
 /// By variant. They were made at one step, and are written together.
-using Backups = std::map<size_t, std::shared_ptr<const Backup>>;
+using Checkpoints = std::map<size_t, std::shared_ptr<const Checkpoint>>;
 
 struct Record {
     size_t variant;  // An index into the experiment's.
     std::variant<StepRecord, ValidationRecord, EventRecord, EndRecord, ProbeRecord, AnswersRecord,
-                 std::shared_ptr<const Checkpoint>, Backups>
+                 std::shared_ptr<const OverflowSnapshot>, Checkpoints>
         body;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/ops/operations.h"
 #include "engine/ops/transfer.h"
 #include "engine/plan/commit.h"
 
@@ -22,26 +23,26 @@ Policies widened(const LayerPolicies& policies) {
 const Executable& Runner::Compiled::executable(Stage stage) {
     if (const auto found = stages.find(stage); found != stages.end()) return found->second;
     std::vector<TensorType> tensors = plan.stored;
-    tensors.push_back(TensorType::figures(1));
+    tensors.push_back(TensorType::hostScalars(1));
     using enum Stage;
     const bool onlyPasses = stage <= FromLosses;
-    const Pass first = onlyPasses || stage == WholeStep ? Pass::Forward : Pass::Rehearsal;
+    const Pass first = onlyPasses || stage == WholeStep ? Pass::Forward : Pass::DryRunUpdate;
     std::vector<Operation> operations;
     if (stage != Commit && stage != GatedCommit)
-        operations = plan.operations(first, onlyPasses ? Pass::Backward : Pass::Rehearsal);
+        operations = plan.operations(first, onlyPasses ? Pass::Backward : Pass::DryRunUpdate);
     const auto firstLoss = std::ranges::find_if(operations, isOneOf<Loss>);
     if (stage == UpToLosses) operations.erase(firstLoss, operations.end());
     if (stage == FromLosses) operations.erase(operations.begin(), firstLoss);
-    if (stage >= JudgedRehearsal)
-        operations.emplace_back(Verdict{stage == GatedCommit ? std::vector<Verdict::Check>{} : plan.checks(),
-                                        plan.controls, plan.stored.size(), plan.verdict});
+    if (stage >= CheckedDryRunUpdate)
+        operations.emplace_back(CheckFinite{stage == GatedCommit ? std::vector<FiniteCheck>{} : plan.checks(),
+                                            plan.scalars, plan.stored.size(), plan.foundInfCopy});
     if (stage == Commit || stage >= GatedCommit)
         std::ranges::move(plan.operations(Pass::Commit, Pass::Commit), std::back_inserter(operations));
     return stages[stage] = backend.compile(tensors, operations);
 }
 
-void Runner::Compiled::run(Stage stage, Buffer* latch) {
-    addresses.back() = latch == nullptr ? nullptr : latch->address();
+void Runner::Compiled::run(Stage stage, Buffer* foundInf) {
+    addresses.back() = foundInf == nullptr ? nullptr : foundInf->address();
     executable(stage)(addresses);
 }
 
@@ -81,16 +82,16 @@ double Runner::Result::penalty() const {
 }
 
 bool Runner::Result::isFinite(double lossScale) const {
-    const std::vector<Verdict::Check> checks = plan().checks();
+    const std::vector<FiniteCheck> checks = plan().checks();
     return std::ranges::all_of(std::span(checks).first(plan().guards.size()),
-                               [&](const Verdict::Check& check) { return check.holds(figure(check.peak), lossScale); });
+                               [&](const FiniteCheck& check) { return check.holds(figure(check.peak), lossScale); });
 }
 
-const Draft* Runner::Result::rehearse() const {
-    compiled_.run(Stage::Rehearsal);
-    const auto overflowed =
-        std::ranges::find_if(plan().drafts, [&](const Draft& draft) { return !std::isfinite(figure(draft.peak)); });
-    return overflowed == plan().drafts.end() ? nullptr : &*overflowed;
+const StagedUpdate* Runner::Result::dryRunUpdate() const {
+    compiled_.run(Stage::DryRunUpdate);
+    const auto overflowed = std::ranges::find_if(
+        plan().stagedUpdates, [&](const StagedUpdate& staged) { return !std::isfinite(figure(staged.peak)); });
+    return overflowed == plan().stagedUpdates.end() ? nullptr : &*overflowed;
 }
 
 UpdateTally Runner::Result::tally(TensorId tensor) const {
@@ -170,30 +171,30 @@ Runner::Compiled& Runner::compiledFor(Mode mode, const Batch& batch) {
     return plans_.emplace(key, Compiled{std::move(plan), backend, std::move(addresses)}).first->second;
 }
 
-Runner::Result Runner::run(Mode mode, const Batch& batch, const Controls& controls) {
-    Compiled& compiled = loaded(mode, batch, controls);
+Runner::Result Runner::run(Mode mode, const Batch& batch, const StepScalars& scalars) {
+    Compiled& compiled = loaded(mode, batch, scalars);
     compiled.run(Stage::Passes);
     return {compiled, arena_.buffer()};
 }
 
-Runner::Result Runner::begin(Mode mode, const Batch& batch, const Controls& controls) {
-    Compiled& compiled = loaded(mode, batch, controls);
+Runner::Result Runner::begin(Mode mode, const Batch& batch, const StepScalars& scalars) {
+    Compiled& compiled = loaded(mode, batch, scalars);
     compiled.run(compiled.plan.maskedLosses.empty() ? Stage::Passes : Stage::UpToLosses);
     return {compiled, arena_.buffer()};
 }
 
-void Runner::finish(const Result& begun, const Controls& controls) {
-    writeControls(begun.plan(), controls);
+void Runner::finish(const Result& begun, const StepScalars& scalars) {
+    writeScalars(begun.plan(), scalars);
     begun.compiled_.run(Stage::FromLosses);
 }
 
-Runner::Result Runner::runWholeStep(Mode mode, const Batch& batch, const Controls& controls, Buffer& latch) {
-    Compiled& compiled = loaded(mode, batch, controls);
-    compiled.run(Stage::WholeStep, &latch);
+Runner::Result Runner::runWholeStep(Mode mode, const Batch& batch, const StepScalars& scalars, Buffer& foundInf) {
+    Compiled& compiled = loaded(mode, batch, scalars);
+    compiled.run(Stage::WholeStep, &foundInf);
     return {compiled, arena_.buffer()};
 }
 
-Runner::Compiled& Runner::loaded(Mode mode, const Batch& batch, const Controls& controls) {
+Runner::Compiled& Runner::loaded(Mode mode, const Batch& batch, const StepScalars& scalars) {
     Compiled& compiled = compiledFor(mode, batch);
     const Plan& plan = compiled.plan;
     arena_.reserve(plan.layout.bytes);  // A plan that did not fit may have left it empty.
@@ -213,7 +214,7 @@ Runner::Compiled& Runner::loaded(Mode mode, const Batch& batch, const Controls& 
     };
     fill(plan.inputs, batch.inputs);
     fill(plan.targets, batch.targets);
-    writeControls(plan, controls);
+    writeScalars(plan, scalars);
     return compiled;
 }
 
@@ -224,15 +225,15 @@ void Runner::bindState(Compiled& compiled) {
     }
 }
 
-void Runner::writeControls(const Plan& plan, const Controls& controls) {
-    const auto write = [&](TensorId tensor, const Controls& values) {
+void Runner::writeScalars(const Plan& plan, const StepScalars& scalars) {
+    const auto write = [&](TensorId tensor, const StepScalars& values) {
         arena_.buffer().write(plan.layout.offsets[tensor], std::as_bytes(std::span(&values, 1)));
     };
-    write(plan.controls, controls);
+    write(plan.scalars, scalars);
     for (size_t i = 0; i < plan.maskedLosses.size(); ++i) {
-        Controls weighed = controls;
+        StepScalars weighed = scalars;
         if (!lossFactors_.empty()) weighed.lossScale *= lossFactors_.at(i);
-        write(plan.maskedLosses[i].controls, weighed);
+        write(plan.maskedLosses[i].scalars, weighed);
     }
 }
 

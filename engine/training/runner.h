@@ -9,7 +9,16 @@ namespace mantissa {
 /// A model's state on a back end, and every plan that has been made over it.
 class Runner {
     /// Stretches of a plan. The last three take a latch.
-    enum class Stage { Passes, UpToLosses, FromLosses, Rehearsal, Commit, JudgedRehearsal, GatedCommit, WholeStep };
+    enum class Stage {
+        Passes,
+        UpToLosses,
+        FromLosses,
+        DryRunUpdate,
+        Commit,
+        CheckedDryRunUpdate,
+        GatedCommit,
+        WholeStep
+    };
 
     struct Compiled {
         Plan plan;
@@ -18,7 +27,7 @@ class Runner {
         std::map<Stage, Executable> stages{};
 
         const Executable& executable(Stage stage);
-        void run(Stage stage, Buffer* latch = nullptr);
+        void run(Stage stage, Buffer* foundInf = nullptr);
     };
 
 public:
@@ -36,19 +45,19 @@ public:
         bool isFinite(double lossScale) const;
 
         /// In a probe plan, works out each TriedUpdate.
-        void tryUpdates() const { compiled_.run(Stage::Rehearsal); }
+        void tryUpdates() const { compiled_.run(Stage::DryRunUpdate); }
         /// Works out the updates that could overflow, and returns the first that does, or null.
-        const Draft* rehearse() const;
+        const StagedUpdate* dryRunUpdate() const;
         /// After the rehearsal. Applies the pending values and the gradients to the state.
         void commit() const { compiled_.run(Stage::Commit); }
         UpdateTally tally(TensorId tensor) const;
         /// After the commit. Empty if no variable narrower than float32 was updated.
         std::optional<UpdateTally> tally() const;
 
-        // The same steps without the host. `latch` holds the figure of a Verdict.
-        void judge(Buffer& latch) const { compiled_.run(Stage::JudgedRehearsal, &latch); }
-        void commitUnless(Buffer& latch) const { compiled_.run(Stage::GatedCommit, &latch); }
-        bool wasCommitted() const { return figure(plan().verdict) == 0; }
+        // The same steps without the host. `foundInf` holds the figure of a CheckFinite.
+        void judge(Buffer& foundInf) const { compiled_.run(Stage::CheckedDryRunUpdate, &foundInf); }
+        void commitUnless(Buffer& foundInf) const { compiled_.run(Stage::GatedCommit, &foundInf); }
+        bool wasCommitted() const { return figure(plan().foundInfCopy) == 0; }
         /// One whose scores, penalty, tally and verdict last, and are waited for only when they are read.
         Result summary() const;
         std::byte* address(TensorId tensor) const { return compiled_.addresses[tensor]; }
@@ -95,21 +104,21 @@ public:
     /// Stateful layers start from zero in the next inference. Those of training stay as they are.
     void resetInference();
     /// Runs the forward and backward passes. A baseline computes every layer in float32 or wider.
-    Result run(Mode mode, const Batch& batch, const Controls& controls = {});
+    Result run(Mode mode, const Batch& batch, const StepScalars& scalars = {});
     /// As run(), but a plan with masked losses stops short of them.
-    Result begin(Mode mode, const Batch& batch, const Controls& controls);
+    Result begin(Mode mode, const Batch& batch, const StepScalars& scalars);
     /// A factor for each masked loss, or none for all ones. They hold for every run until they are set again.
     void weighLosses(std::vector<double> factors) { lossFactors_ = std::move(factors); }
     /// The rest of what begin() stopped short of.
-    void finish(const Result& begun, const Controls& controls);
+    void finish(const Result& begun, const StepScalars& scalars);
     /// The passes, judge() and commitUnless() as one executable.
-    Result runWholeStep(Mode mode, const Batch& batch, const Controls& controls, Buffer& latch);
+    Result runWholeStep(Mode mode, const Batch& batch, const StepScalars& scalars, Buffer& foundInf);
 
 private:
-    Compiled& loaded(Mode mode, const Batch& batch, const Controls& controls);
+    Compiled& loaded(Mode mode, const Batch& batch, const StepScalars& scalars);
     Compiled& compiledFor(Mode mode, const Batch& batch);
     void bindState(Compiled& compiled);
-    void writeControls(const Plan& plan, const Controls& controls);
+    void writeScalars(const Plan& plan, const StepScalars& scalars);
     void assign(const Variable& variable, const Array& values);
     void convertVariables();
 

@@ -21,8 +21,8 @@ Weights slotsAmong(const Weights& tensors, const Runner& runner) {
 }  // namespace
 
 Trainer::Trainer(const Task& task, const Variant& variant, LearningRate rate, const Weights& weights, Arena& arena,
-                 Team* team)
-    : replicas_(task, variant.policies, weights, arena, team),
+                 ReplicaGroup* group)
+    : replicas_(task, variant.policies, weights, arena, group),
       rate_(std::move(rate)),
       scaler_(variant.lossScale, false) {
     settleScaling();
@@ -33,7 +33,7 @@ void Trainer::settleScaling() {
     for (Runner& replica : replicas_.all()) replica.setScalesDynamically(scaler_.mode() == LossScaleMode::Dynamic);
 }
 
-Controls Trainer::controlsOf(int64_t step, int64_t ahead) const {
+StepScalars Trainer::scalarsOf(int64_t step, int64_t ahead) const {
     LossScaler scaler = scaler_;
     for (int64_t i = 0; i < ahead; ++i) scaler.update(true);
     const int64_t iteration = (goodSteps_ + ahead) / batchesPerUpdate();
@@ -44,17 +44,17 @@ Controls Trainer::controlsOf(int64_t step, int64_t ahead) const {
 }
 
 StepResult Trainer::step(const Batch& batch, int64_t step) {
-    return conclude(replicas_.step(nextMode(), batch, controlsOf(step)));
+    return conclude(replicas_.step(nextMode(), batch, scalarsOf(step)));
 }
 
 Probed Trainer::probe(const Batch& batch, int64_t step, std::optional<double> lossScale) {
-    Controls controls = controlsOf(step);
-    controls.lossScale = lossScale.value_or(controls.lossScale);
-    return replicas_.probe(batch, controls);
+    StepScalars scalars = scalarsOf(step);
+    scalars.lossScale = lossScale.value_or(scalars.lossScale);
+    return replicas_.probe(batch, scalars);
 }
 
-Replicas::Queued Trainer::enqueue(const Batch& batch, int64_t step, int64_t ahead, Buffer& latch) {
-    return replicas_.enqueue(nextMode(ahead), batch, controlsOf(step, ahead), latch);
+Replicas::Queued Trainer::enqueue(const Batch& batch, int64_t step, int64_t ahead, Buffer& foundInf) {
+    return replicas_.enqueue(nextMode(ahead), batch, scalarsOf(step, ahead), foundInf);
 }
 
 StepResult Trainer::accept(const Replicas::Queued& queued) {
@@ -62,12 +62,12 @@ StepResult Trainer::accept(const Replicas::Queued& queued) {
 }
 
 StepResult Trainer::conclude(const Replicas::Outcome& ofReplicas) {
-    const Controls controls = controlsOf(0);
+    const StepScalars scalars = scalarsOf(0);
     const auto& [loss, cause, tally, updateOverflowed] = ofReplicas;
     if (!cause) ++goodSteps_;
     // Updates are unscaled, so no other scale would help. It would only fall until the gradients vanished.
     const StepOutcome outcome = updateOverflowed ? StepOutcome::UpdateOverflowed : scaler_.update(!cause);
-    return {loss, controls.lossScale, controls.learningRate, outcome, cause, tally};
+    return {loss, scalars.lossScale, scalars.learningRate, outcome, cause, tally};
 }
 
 void Trainer::setPolicies(const Policies& policies) {
@@ -85,7 +85,7 @@ OptimizerState Trainer::optimizerState() {
             scaler_.mode() == LossScaleMode::Dynamic ? std::optional(scaler_.state()) : std::nullopt};
 }
 
-void Trainer::carryOn(const OptimizerState& earlier) {
+void Trainer::loadOptimizerState(const OptimizerState& earlier) {
     Snapshot start = snapshot();
     for (auto& [name, slot] : slotsAmong(earlier.slots, runner())) start.state[name] = std::move(slot);
     start.goodSteps = earlier.iterations * batchesPerUpdate();
@@ -105,15 +105,15 @@ void Trainer::requireFits(const Snapshot& snapshot) {
     for (auto [name, shape] : needed) {
         const auto saved = snapshot.state.find(name);
         if (saved == snapshot.state.end() && isOptional(name)) continue;
-        if (saved == snapshot.state.end()) refuse("it lacks '", name, "'.");
+        if (saved == snapshot.state.end()) refuse("it lacks '{}'.", name);
         if (std::ranges::count(runner().carriedStates(), name) > 0)
             shape[0] = std::max<int64_t>(1, saved->second.rows());
         if (saved->second.shape != shape)
-            refuse("its '", name, "' is ", describe(saved->second.shape), ", but must be ", describe(shape), '.');
+            refuse("its '{}' is {}, but must be {}.", name, describe(saved->second.shape), describe(shape));
     }
     for (const auto& entry : snapshot.state) {
         if (!needed.contains(entry.first) && !isOptional(entry.first))
-            refuse("it has '", entry.first, "', which neither the model nor its optimizer has.");
+            refuse("it has '{}', which neither the model nor its optimizer has.", entry.first);
     }
 }
 

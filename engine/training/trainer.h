@@ -1,10 +1,10 @@
 #pragma once
 
-#include "engine/training/checkpoint.h"
+#include "engine/diagnostics/probes/probe_step.h"
+#include "engine/distributed/replicas.h"
+#include "engine/project/optimizer_state.h"
 #include "engine/training/learning_rate.h"
-#include "engine/training/optimizer_state.h"
-#include "engine/training/probing.h"
-#include "engine/training/replicas.h"
+#include "engine/training/overflow_snapshot.h"
 
 namespace mantissa {
 
@@ -24,14 +24,14 @@ public:
 
     /// Throws InputError.
     Trainer(const Task& task, const Variant& variant, LearningRate rate, const Weights& weights, Arena& arena,
-            Team* team = nullptr);
+            ReplicaGroup* group = nullptr);
 
     /// Makes the plan and the slots for such a batch ahead of its step. Throws InputError.
     void prepare(const Batch& batch) { replicas_.prepare(nextMode(), batch); }
     /// Either commits the whole step or changes nothing but the loss scale. `step` keys the random draws.
     StepResult step(const Batch& batch, int64_t step);
     /// Queues a step behind `ahead` others, with the scale and rate that it has if those are all committed.
-    Replicas::Queued enqueue(const Batch& batch, int64_t step, int64_t ahead, Buffer& latch);
+    Replicas::Queued enqueue(const Batch& batch, int64_t step, int64_t ahead, Buffer& foundInf);
     /// Takes note of the earliest queued step, which was committed.
     StepResult accept(const Replicas::Queued& queued);
     Evaluation evaluate(const Batch& batch, bool withPredictions = false) {
@@ -59,7 +59,7 @@ public:
 
     OptimizerState optimizerState();
     /// Before the first step. It takes the slots that its optimizer has and that fit their variables.
-    void carryOn(const OptimizerState& earlier);
+    void loadOptimizerState(const OptimizerState& earlier);
 
     Runner& runner(size_t replica = 0) { return replicas_.all().at(replica); }
     const Runner& runner() const { return replicas_.first(); }
@@ -69,7 +69,7 @@ public:
 
 private:
     int64_t batchesPerUpdate() const { return runner().task().optimizer.batchesPerUpdate; }
-    Controls controlsOf(int64_t step, int64_t ahead = 0) const;
+    StepScalars scalarsOf(int64_t step, int64_t ahead = 0) const;
     StepResult conclude(const Replicas::Outcome& ofReplicas);
     Mode nextMode(int64_t ahead = 0) const {
         return (goodSteps_ + ahead + 1) % batchesPerUpdate() == 0 ? Mode::Train : Mode::Accumulate;

@@ -88,7 +88,7 @@ def cases_in(folders: list[Path]) -> list[Path]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="*", type=Path, default=[ROOT / "tests/data/keras"])
+    parser.add_argument("folders", nargs="*", type=Path, default=[ROOT / "tests/fixtures/keras"])
     parser.add_argument("--mantissa", type=Path, default=ROOT / "build/bin/mantissa")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

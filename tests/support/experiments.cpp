@@ -1,8 +1,8 @@
 #include "tests/support/experiments.h"
 
-#include "engine/review/explanation.h"
-#include "engine/review/tables.h"
-#include "engine/store/run_export.h"
+#include "engine/runs/comparison/tables.h"
+#include "engine/runs/explanation.h"
+#include "engine/runs/exports/json_fields.h"
 #include "engine/support/overloaded.h"
 
 namespace mantissa::testing {
@@ -17,7 +17,7 @@ JsonFields fieldsOf(const Record& record) {
                    [&](const ProbeRecord& probe) {
                        (fields = layerFields(probe.layers.back())).emplace_back("step", probe.step);
                    },
-                   [&](const std::shared_ptr<const Checkpoint>& kept) { fields = {{"checkpoint", kept->step}}; },
+                   [&](const std::shared_ptr<const OverflowSnapshot>& kept) { fields = {{"checkpoint", kept->step}}; },
                    [&](const EndRecord& end) {
                        fields = {{kRunStatuses.of(end.status), end.steps}, {end.reason, end.skippedSteps}};
                    },
@@ -40,9 +40,9 @@ Problem classification(Graph graph, const Shape& sample, uint64_t seed, int64_t 
     const std::string output = graph.outputs.front().name;
     const Batch all{rows, {{"x", arrayOf(withBatch(rows, sample), values)}}, {{output, {{rows}, labels}}}};
     return {{.graph = std::move(graph),
-             .recipe = {.losses = {{output, {"SparseCategoricalCrossentropy", {{"from_logits", true}}}}},
-                        .steps = 24,
-                        .seed = static_cast<int64_t>(seed)},
+             .training = {.losses = {{output, {"SparseCategoricalCrossentropy", {{"from_logits", true}}}}},
+                          .steps = 24,
+                          .seed = static_cast<int64_t>(seed)},
              .variants = {{"fp16", {kMixedFloat16}}}},
             {all, sliceRows(all, 0, 64)}};
 }
@@ -52,28 +52,28 @@ Trained trainOn(const Problem& problem, const TrainingOptions& options) {
     const auto cpu = makeCpuBackend();
     ArraySource source = problem.source();
     Experiment experiment(
-        {project.graph, *project.weights, project.recipe, project.variants, true, options.stepsPerExecution,
-         options.probes, nullptr, options.changes, options.backups, options.team},
+        {project.graph, *project.weights, project.training, project.variants, true, options.stepsPerExecution,
+         options.probes, nullptr, options.changes, options.checkpoints, options.group},
         source, options.backend == nullptr ? *cpu : *options.backend);
-    if (options.takenUp != nullptr) experiment.takeUp(*options.takenUp, 0);
+    if (options.takenUp != nullptr) experiment.resumeFromOverflow(*options.takenUp, 0);
     if (!options.resumed.empty()) experiment.resume(options.resumed);
     Trained trained{std::vector<RunLog>(project.variants.size()), {}};
     RunControl control;
     experiment.run(control, [&](const Record& record) {
         trained.runs[record.variant].append(record);
-        if (const auto* kept = std::get_if<std::shared_ptr<const Checkpoint>>(&record.body))
-            trained.checkpoints.push_back(*kept);
-        if (const auto* backups = std::get_if<Backups>(&record.body))
-            trained.backups.emplace_back(trained.lines.size(), *backups);
+        if (const auto* kept = std::get_if<std::shared_ptr<const OverflowSnapshot>>(&record.body))
+            trained.overflowSnapshots.push_back(*kept);
+        if (const auto* checkpoints = std::get_if<Checkpoints>(&record.body))
+            trained.checkpoints.emplace_back(trained.lines.size(), *checkpoints);
         if (const JsonFields fields = fieldsOf(record); !fields.empty())
-            trained.lines.push_back(text(record.variant, jsonLine(fields)));
+            trained.lines.push_back(fmt::format("{}{}", record.variant, jsonLine(fields)));
         if (options.watch) options.watch(control, record);
     });
     for (size_t i = 0; i < project.variants.size(); ++i) trained.weights.push_back(experiment.weights(i));
     return trained;
 }
 
-const EventRecord* findingIn(const RunLog& run, Trouble kind) {
+const EventRecord* findingIn(const RunLog& run, FindingKind kind) {
     const auto found = std::ranges::find_if(
         run.events, [&](const EventRecord& event) { return event.finding && event.finding->kind == kind; });
     return found == run.events.end() ? nullptr : &*found;

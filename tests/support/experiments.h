@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/data/array_source.h"
-#include "engine/store/run_log.h"
+#include "engine/runs/run_log.h"
 #include "engine/training/experiment.h"
 #include "tests/support/models.h"
 
@@ -12,7 +12,7 @@ struct Problem {
     Project project;
     Dataset rows;
 
-    ArraySource source() const { return {rows, project.recipe}; }
+    ArraySource source() const { return {rows, project.training}; }
 };
 
 /// Rows of that shape whose class, of three, can be learnt from their first values, under the loss that goes with it.
@@ -21,9 +21,9 @@ Problem classification(Graph graph, const Shape& sample, uint64_t seed, int64_t 
 struct Trained {
     std::vector<RunLog> runs;
     std::vector<std::vector<NamedArray>> weights;
-    std::vector<std::shared_ptr<const Checkpoint>> checkpoints{};
+    std::vector<std::shared_ptr<const OverflowSnapshot>> overflowSnapshots{};
     /// Each with how many records came before it.
-    std::vector<std::pair<size_t, Backups>> backups{};
+    std::vector<std::pair<size_t, Checkpoints>> checkpoints{};
     /// Every record but those, with all its digits and none of its timings.
     std::vector<std::string> lines{};
 };
@@ -33,17 +33,17 @@ struct TrainingOptions {
     int64_t stepsPerExecution = 0;
     Backend* backend = nullptr;  // By default the CPU.
     std::function<void(RunControl&, const Record&)> watch{};
-    const Checkpoint* takenUp = nullptr;
+    const OverflowSnapshot* takenUp = nullptr;
     std::map<int64_t, RunChange> changes{};
-    std::optional<BackupRule> backups{};
-    std::vector<Backup> resumed{};
-    Team* team = nullptr;
+    std::optional<CheckpointRule> checkpoints{};
+    std::vector<Checkpoint> resumed{};
+    ReplicaGroup* group = nullptr;
 };
 
 Trained trainOn(const Problem& problem, const TrainingOptions& options = {});
 
 /// Of that kind. Null if there is none.
-const EventRecord* findingIn(const RunLog& run, Trouble kind);
+const EventRecord* findingIn(const RunLog& run, FindingKind kind);
 
 /// Twelve layers, of which "up", "large" and "down" overflow float16 on the way forward.
 Problem twelveLayers();

@@ -1,9 +1,11 @@
 #include "tests/support/models.h"
 
 #include <fstream>
+#include <sstream>
 
-#include "engine/files/array_files.h"
+#include "engine/io/array_files.h"
 #include "engine/model/catalogue.h"
+#include "engine/numerics/random.h"
 
 namespace mantissa::testing {
 
@@ -57,10 +59,10 @@ Project smallProject(const Path& folder) {
                                        {"drop", "Dropout", {{"rate", 0.2}}},
                                        {"head", "Dense", {{"units", 3}}}}),
             .data = {folder / "data.npz", {}, 0.2},
-            .recipe = {.optimizer = {"Adam", {{"learning_rate", 0.02}}},
-                       .losses = {{"head", {"SparseCategoricalCrossentropy", {{"from_logits", true}}}}},
-                       .batchSize = 32,
-                       .epochs = 10},
+            .training = {.optimizer = {"Adam", {{"learning_rate", 0.02}}},
+                         .losses = {{"head", {"SparseCategoricalCrossentropy", {{"from_logits", true}}}}},
+                         .batchSize = 32,
+                         .epochs = 10},
             .variants = {{"bf16", {kMixedBfloat16}}, {"fp16", {kMixedFloat16}, {.initial = 0x1p22}}, {"fp32"}}};
 }
 
@@ -79,7 +81,9 @@ Path Scratch::write(const std::string& name, std::string_view bytes) const {
 }
 
 std::string contentsOf(const Path& path) {
-    return text(std::ifstream(path, std::ios::binary).rdbuf());
+    std::ostringstream bytes;
+    bytes << std::ifstream(path, std::ios::binary).rdbuf();
+    return bytes.str();
 }
 
 Path sampleData() {

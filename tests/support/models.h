@@ -8,7 +8,7 @@
 
 #include "engine/backends/cpu/cpu_backend.h"
 #include "engine/backends/reference/reference_backend.h"
-#include "engine/files/project.h"
+#include "engine/project/project.h"
 #include "engine/training/trainer.h"
 
 namespace mantissa::testing {

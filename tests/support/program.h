@@ -3,7 +3,7 @@
 #include <QProcess>
 #include <QRegularExpression>
 
-#include "engine/files/json.h"
+#include "engine/io/json.h"
 #include "tests/support/models.h"
 
 namespace mantissa::testing {

@@ -7,15 +7,15 @@ std::string animalTable(int rows, uint64_t seed, const std::vector<std::string>&
     std::string table = "mass,size,label\n";
     for (int row = 0; row < rows; ++row) {
         const std::string& name = classes[row % classes.size()];
-        table +=
-            text(100 * (name[0] - 'a' + 1) + 10 * noise.at(2 * row), ',', 5 + noise.at(2 * row + 1), ',', name, '\n');
+        table += fmt::format("{},{},{}\n", 100 * (name[0] - 'a' + 1) + 10 * noise.at(2 * row),
+                             5 + noise.at(2 * row + 1), name);
     }
     return table;
 }
 
 std::string priceTable() {
     std::string table = "area,price\n";
-    for (int row = 0; row < 100; ++row) table += text(50 + row, ',', 200'000 + 3000 * row, '\n');
+    for (int row = 0; row < 100; ++row) table += fmt::format("{},{}\n", 50 + row, 200'000 + 3000 * row);
     return table;
 }
 
@@ -29,7 +29,7 @@ void writePictures(const Path& folder, int each, const std::vector<std::string>&
             std::string bytes = "P6 8 8 255\n";
             for (int64_t k = 0; k < kValues; ++k)
                 bytes += static_cast<char>(static_cast<int>(noise.at(k)) + (k % 3 == channel ? 200 : 0));
-            saveFile(folder / colour / text(i, ".ppm"), bytes);
+            saveFile(folder / colour / fmt::format("{}.ppm", i), bytes);
         }
     }
 }

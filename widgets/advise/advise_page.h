@@ -3,7 +3,7 @@
 #include <QDoubleSpinBox>
 #include <QListWidget>
 
-#include "engine/analysis/advisor.h"
+#include "engine/diagnostics/advisor/advisor.h"
 #include "widgets/compare/job_bar.h"
 #include "widgets/compare/text_table_view.h"
 #include "widgets/editor_state.h"

@@ -3,7 +3,7 @@
 #include <QFormLayout>
 #include <ranges>
 
-#include "engine/review/sweep.h"
+#include "engine/runs/comparison/sweep.h"
 
 namespace mantissa {
 namespace {

@@ -4,7 +4,7 @@
 #include <QListWidget>
 #include <QSpinBox>
 
-#include "engine/store/run_log.h"
+#include "engine/runs/run_log.h"
 #include "widgets/compare/job_bar.h"
 
 namespace mantissa {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/review/comparison.h"
+#include "engine/runs/comparison/comparison.h"
 #include "widgets/train/step_plot.h"
 
 namespace mantissa {

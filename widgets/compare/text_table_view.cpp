@@ -7,7 +7,7 @@
 #include <QPainter>
 #include <QStyledItemDelegate>
 
-#include "engine/store/run_export.h"
+#include "engine/runs/exports/json_fields.h"
 #include "widgets/parts.h"
 #include "widgets/theme.h"
 

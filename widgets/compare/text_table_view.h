@@ -2,7 +2,7 @@
 
 #include <QTableView>
 
-#include "engine/review/tables.h"
+#include "engine/runs/comparison/tables.h"
 
 namespace mantissa {
 

@@ -21,13 +21,13 @@ void chooseTarget(DataSpec& data, const DataSurvey& survey, const std::string& t
     if (data.task != DataTask::Forecast) data.task = DataTask::Auto;
 }
 
-QString describeFit(const Study& study) {
-    const auto& [survey, fit] = study.data;
-    if (study.project.graph.nodes.empty()) return DataPanel::tr("The project has none yet.");
+QString describeFit(const ProjectAnalysis& analysis) {
+    const auto& [survey, fit] = analysis.data;
+    if (analysis.project.graph.nodes.empty()) return DataPanel::tr("The project has none yet.");
     if (!survey || !survey->problem.empty() || !fit) return DataPanel::tr("It has not been checked against the data.");
     if (!fit->problem.empty()) return asSentence(fit->problem);
     const auto troubles =
-        std::ranges::count_if(study.problems, [](const Problem& each) { return each.severity != Severity::Note; });
+        std::ranges::count_if(analysis.problems, [](const Problem& each) { return each.severity != Severity::Note; });
     if (troubles == 0) return DataPanel::tr("It fits this data. Press Run to train it.");
     return DataPanel::tr("It fits this data, but the Model page lists %1.").arg(qs(counted(troubles, "problem")));
 }
@@ -191,7 +191,7 @@ void DataPanel::addProposal() {
         const DataSurvey* const survey = editor().survey();
         form->parentWidget()->setHidden(data().empty());
         propose->setEnabled(survey != nullptr && survey->problem.empty());
-        fit->setText(describeFit(editor().study()));
+        fit->setText(describeFit(editor().analysis()));
     });
 }
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <numbers>
 
-#include "engine/preview/picture.h"
+#include "engine/diagnostics/preview/picture.h"
 #include "widgets/parts.h"
 #include "widgets/theme.h"
 

@@ -2,7 +2,7 @@
 
 #include <QMenu>
 
-#include "engine/files/data_spec.h"
+#include "engine/project/data_spec.h"
 
 namespace mantissa {
 

@@ -3,7 +3,7 @@
 #include <QTextTable>
 #include <algorithm>
 
-#include "engine/files/unicode.h"
+#include "engine/io/unicode.h"
 #include "widgets/parts.h"
 #include "widgets/theme.h"
 
@@ -42,7 +42,7 @@ void AnswerView::showNothing(const QString& reason) {
     QTextCursor(document()).insertText(reason, inColor(theme().faint, font().pointSizeF()));
 }
 
-void AnswerView::showAnswers(const Tryout& tryout, const std::vector<SeriesStyle>& styles) {
+void AnswerView::showAnswers(const DecodeResult& decodeResult, const std::vector<SeriesStyle>& styles) {
     showNothing({});
     const QSignalBlocker notTheUser(this);
     QTextTableFormat layout;
@@ -57,31 +57,31 @@ void AnswerView::showAnswers(const Tryout& tryout, const std::vector<SeriesStyle
         const QTextTableCell name = table->cellAt(static_cast<int>(i), 0);
         QTextCursor cursor = name.firstCursorPosition();
         QTextBlockFormat lowered;
-        lowered.setTopMargin(tryout.isTranslation ? 4 : 0);
+        lowered.setTopMargin(decodeResult.isTranslation ? 4 : 0);
         cursor.setBlockFormat(lowered);
         cursor.insertText(styles[i].symbol() + ' ', inColor(styles[i].color(), font().pointSizeF()));
         cursor.insertText(styles[i].name, inColor(theme().text, font().pointSizeF()));
-        write(table->cellAt(static_cast<int>(i), 1).firstCursorPosition(), tryout,
-              i < tryout.variants.size() ? tryout.variants[i] : tryout.twin);
+        write(table->cellAt(static_cast<int>(i), 1).firstCursorPosition(), decodeResult,
+              i < decodeResult.variants.size() ? decodeResult.variants[i] : decodeResult.twin);
     }
     whole.endEditBlock();
     moveCursor(QTextCursor::Start);
 }
 
-void AnswerView::write(QTextCursor cursor, const Tryout& tryout, const Answer& answer) {
-    const double size = font().pointSizeF() + (tryout.isTranslation ? 5 : 0);
+void AnswerView::write(QTextCursor cursor, const DecodeResult& decodeResult, const Answer& answer) {
+    const double size = font().pointSizeF() + (decodeResult.isTranslation ? 5 : 0);
     const QTextCharFormat plain = inColor(theme().text, size), note = inColor(theme().faint, font().pointSizeF());
     QTextCharFormat marked = inColor(theme().danger, size);
     marked.setBackground(theme().dangerTint);
     marked.setFontWeight(QFont::Bold);
     marked.setFontUnderline(true);
-    if (!tryout.isTranslation) cursor.insertText(qs(utf8(tryout.prompt)), inColor(theme().accent, size));
+    if (!decodeResult.isTranslation) cursor.insertText(qs(utf8(decodeResult.prompt)), inColor(theme().accent, size));
 
     Places places;
-    const std::u32string written = tryout.textOf(answer);
+    const std::u32string written = decodeResult.textOf(answer);
     for (size_t place = 0; place < answer.decoded.text.size(); ++place) {
         const char32_t character = answer.decoded.text[place];
-        const bool differs = answer.parting && answer.parting->place == place;
+        const bool differs = answer.firstMismatch && answer.firstMismatch->place == place;
         places.push_back(cursor.position());
         if (differs) cursor.insertText(qs(visibleForm(character)), marked);
         if (place < written.size() && (!differs || character == U'\n'))
@@ -91,9 +91,9 @@ void AnswerView::write(QTextCursor cursor, const Tryout& tryout, const Answer& a
     places_.push_back(std::move(places));
 
     QStringList notes;
-    if (answer.parting) notes << qs(describe(*answer.parting));
+    if (answer.firstMismatch) notes << qs(describe(*answer.firstMismatch));
     if (answer.decoded.broke) notes << tr("It stops here, since its next scores are not finite.");
-    if (&answer != &tryout.twin && answer.decoded.text == tryout.twin.decoded.text)
+    if (&answer != &decodeResult.twin && answer.decoded.text == decodeResult.twin.decoded.text)
         notes << tr("The same as the twin.");
     if (notes.isEmpty()) return;
     cursor.insertBlock({}, note);

@@ -2,7 +2,7 @@
 
 #include <QTextEdit>
 
-#include "engine/decoding/tryout.h"
+#include "engine/generation/decode_comparison.h"
 #include "widgets/train/series_style.h"
 
 namespace mantissa {
@@ -15,7 +15,7 @@ public:
     AnswerView();
 
     /// The styles are the variants' and then the twin's.
-    void showAnswers(const Tryout& tryout, const std::vector<SeriesStyle>& styles);
+    void showAnswers(const DecodeResult& decodeResult, const std::vector<SeriesStyle>& styles);
     void showNothing(const QString& reason);
     void setStep(int step);
 
@@ -26,7 +26,7 @@ private:
     /// Where each character of an answer starts in the document, and then where the last ends.
     using Places = std::vector<int>;
 
-    void write(QTextCursor cursor, const Tryout& tryout, const Answer& answer);
+    void write(QTextCursor cursor, const DecodeResult& decodeResult, const Answer& answer);
 
     std::vector<Places> places_;
 };

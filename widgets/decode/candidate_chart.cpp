@@ -4,18 +4,19 @@
 #include <algorithm>
 #include <numeric>
 
-#include "engine/files/unicode.h"
+#include "engine/io/unicode.h"
 #include "widgets/parts.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
 
-void CandidateChart::showStep(const Tryout& tryout, const std::vector<SeriesStyle>& styles, size_t step) {
+void CandidateChart::showStep(const DecodeResult& decodeResult, const std::vector<SeriesStyle>& styles, size_t step) {
     constexpr size_t kMostCandidates = 5;
     std::vector<std::pair<SeriesStyle, const std::vector<float>*>> writers;
-    std::vector<float> highest(tryout.alphabet.size());
+    std::vector<float> highest(decodeResult.alphabet.size());
     for (size_t i = 0; i < styles.size(); ++i) {
-        const Decoded& decoded = (i < tryout.variants.size() ? tryout.variants[i] : tryout.twin).decoded;
+        const Decoded& decoded =
+            (i < decodeResult.variants.size() ? decodeResult.variants[i] : decodeResult.twin).decoded;
         if (step >= decoded.probabilities.size()) continue;
         writers.emplace_back(styles[i], &decoded.probabilities[step]);
         std::ranges::transform(highest, decoded.probabilities[step], highest.begin(), std::ranges::max);
@@ -28,7 +29,7 @@ void CandidateChart::showStep(const Tryout& tryout, const std::vector<SeriesStyl
     candidates_.clear();
     QStringList words;
     for (const size_t id : ids) {
-        Candidate& candidate = candidates_.emplace_back(Candidate{qs(visibleForm(tryout.alphabet[id])), {}});
+        Candidate& candidate = candidates_.emplace_back(Candidate{qs(visibleForm(decodeResult.alphabet[id])), {}});
         for (const auto& [style, probabilities] : writers) {
             candidate.bars.push_back({style, (*probabilities)[id]});
             words << tr("%1 under %2: %3")

@@ -2,7 +2,7 @@
 
 #include <QWidget>
 
-#include "engine/decoding/tryout.h"
+#include "engine/generation/decode_comparison.h"
 #include "widgets/train/series_style.h"
 
 namespace mantissa {
@@ -13,7 +13,7 @@ class CandidateChart : public QWidget {
 
 public:
     /// The styles are the variants' and then the twin's.
-    void showStep(const Tryout& tryout, const std::vector<SeriesStyle>& styles, size_t step);
+    void showStep(const DecodeResult& decodeResult, const std::vector<SeriesStyle>& styles, size_t step);
     void clear();
 
 protected:

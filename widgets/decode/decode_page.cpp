@@ -9,11 +9,11 @@ namespace {
 constexpr int kPlayedFrames = 20, kFrameMilliseconds = 40;
 
 /// The first difference, or else the last character.
-int tellingStep(const Tryout& tryout, int last) {
-    size_t step = tryout.isTranslation && last > 0 ? last - 1 : last;
-    size_t parting = ~size_t{0};
-    for (const Answer& answer : tryout.variants) {
-        if (answer.parting) step = parting = std::min(parting, answer.parting->place);
+int tellingStep(const DecodeResult& decodeResult, int last) {
+    size_t step = decodeResult.isTranslation && last > 0 ? last - 1 : last;
+    size_t firstMismatch = ~size_t{0};
+    for (const Answer& answer : decodeResult.variants) {
+        if (answer.firstMismatch) step = firstMismatch = std::min(firstMismatch, answer.firstMismatch->place);
     }
     return static_cast<int>(step);
 }
@@ -167,21 +167,21 @@ void DecodePage::showProblem(const QString& problem) {
     problem_->setMessage(problem);
 }
 
-void DecodePage::showTryout(Tryout tryout) {
-    const bool isNewText = !tryout_ || tryout_->prompt != tryout.prompt;
+void DecodePage::showTryout(DecodeResult decodeResult) {
+    const bool isNewText = !tryout_ || tryout_->prompt != decodeResult.prompt;
     showBusy(false);
     problem_->setMessage({});
-    method_->setText(qs(tryout.notice) + ' ' +
-                     (tryout.fedStatesBack ? tr("Each character is one step on from the states before it.")
-                                           : tr("Each character is a pass over what came before it.")));
+    method_->setText(qs(decodeResult.notice) + ' ' +
+                     (decodeResult.fedStatesBack ? tr("Each character is one step on from the states before it.")
+                                                 : tr("Each character is a pass over what came before it.")));
     styles_.clear();
-    size_t steps = tryout.twin.decoded.text.size();
-    for (const Answer& answer : tryout.variants) {
+    size_t steps = decodeResult.twin.decoded.text.size();
+    for (const Answer& answer : decodeResult.variants) {
         addStyle(styles_, qs(answer.name), answer.format);
         steps = std::max(steps, answer.decoded.text.size());
     }
     styles_.push_back({.name = tr("float32 twin"), .isTwin = true});
-    tryout_ = std::move(tryout);
+    tryout_ = std::move(decodeResult);
     step_->setVisible(steps > 0);
     step_->setRange(0, std::max(0, static_cast<int>(steps) - 1));
     step_->setValue(isNewText ? 0 : tellingStep(*tryout_, step_->maximum()));

@@ -28,7 +28,7 @@ public:
 
     /// `keepable` names the variants whose weights can be kept in the project.
     void showModel(bool translates, const QString& origin, const QStringList& keepable);
-    void showTryout(Tryout tryout);
+    void showTryout(DecodeResult decodeResult);
     void showNothing(const QString& reason);
     void showProblem(const QString& problem);
     void showBusy(bool busy) { busy_->setVisible(busy); }
@@ -49,7 +49,7 @@ private:
     void showStep();
     void fitPlot();
 
-    std::optional<Tryout> tryout_;
+    std::optional<DecodeResult> tryout_;
     std::vector<SeriesStyle> styles_;
     bool isTyped_ = false;
     int64_t plottedSteps_ = 0;

@@ -6,10 +6,10 @@
 #include <algorithm>
 
 #include "engine/data/proposal.h"
-#include "engine/editing/blocks.h"
-#include "engine/editing/palette_blocks.h"
-#include "engine/files/project_json.h"
+#include "engine/io/project/project_json.h"
 #include "engine/model/catalogue.h"
+#include "engine/project/editing/blocks.h"
+#include "engine/project/editing/palette_blocks.h"
 #include "widgets/model/policy_menu.h"
 
 namespace mantissa {
@@ -64,8 +64,8 @@ void GraphEdits::add(const std::string& className, const Placement& place) const
         if (place.on) graph.insertOn(*place.on, node);
         if (place.after) graph.insertAfter(*place.after, node);
         if (place.fedBy.size() > layerSpec(firstClass).ports.front().most)
-            refuse(className, " cannot take ", place.fedBy.size(),
-                   " inputs. Select one layer, or add a merging layer.");
+            refuse("{} cannot take {} inputs. Select one layer, or add a merging layer.", className,
+                   place.fedBy.size());
         for (const std::string& source : place.fedBy) graph.connect({source}, node);
         if (block == nullptr) return NodeNames{node};
         NodeNames grown = block->grow(edited, graph, node);

@@ -4,8 +4,8 @@
 #include <QKeyEvent>
 #include <algorithm>
 
-#include "engine/editing/palette_blocks.h"
 #include "engine/model/catalogue.h"
+#include "engine/project/editing/palette_blocks.h"
 
 namespace mantissa {
 namespace {

@@ -67,7 +67,7 @@ void LayerTable::refresh() {
     if (!isVisible()) return;
     {
         const QScopedValueRollback notTheUser(following_, true);
-        layers_->setStudy(editor_.study(), editor_.trial().ranges);
+        layers_->setStudy(editor_.analysis(), editor_.dryRun().ranges);
     }
     setColumnHidden(LayerTableModel::Range, !editor_.isTrying());
     fitColumns(this);

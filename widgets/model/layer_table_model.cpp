@@ -17,13 +17,13 @@ int alignmentOf(int column) {
 
 }  // namespace
 
-std::vector<LayerTableModel::Row> LayerTableModel::rowsOf(const Study& study,
+std::vector<LayerTableModel::Row> LayerTableModel::rowsOf(const ProjectAnalysis& analysis,
                                                           const std::map<std::string, ValueRange>& ranges) {
     std::vector<Row> rows{{.name = tr("Whole model"),
-                           .parameters = study.parameters,
+                           .parameters = analysis.parameters,
                            .help = tr("The policy of every layer that has none of its own.")}};
     std::map<std::string, size_t> rowOf;
-    for (const LayerReport& layer : study.variants.front().layers) {
+    for (const LayerReport& layer : analysis.variants.front().layers) {
         rowOf[layer.name] = rows.size();
         Row& row = rows.emplace_back(Row{qs(layer.name), qs(layer.className)});
         if (!layer.output.empty()) row.shape = qs(describeSample(layer.output, " × "));
@@ -31,7 +31,7 @@ std::vector<LayerTableModel::Row> LayerTableModel::rowsOf(const Study& study,
         if (ranges.contains(layer.name)) row.range = describeRange(ranges.at(layer.name));
         if (const LayerSpec* const spec = findLayerSpec(layer.className)) row.help = qs(spec->summary);
     }
-    for (const Problem& problem : study.problems) {
+    for (const Problem& problem : analysis.problems) {
         if (problem.severity != Severity::Error || problem.layers.empty()) continue;
         Row& row = rows[rowOf[problem.layers.front()]];
         row.help = asSentence(problem.message);
@@ -40,13 +40,13 @@ std::vector<LayerTableModel::Row> LayerTableModel::rowsOf(const Study& study,
     return rows;
 }
 
-void LayerTableModel::setStudy(const Study& study, const std::map<std::string, ValueRange>& ranges) {
-    std::vector<Row> rows = rowsOf(study, ranges);
+void LayerTableModel::setStudy(const ProjectAnalysis& analysis, const std::map<std::string, ValueRange>& ranges) {
+    std::vector<Row> rows = rowsOf(analysis, ranges);
     const bool sameCells = std::ranges::equal(rows, rows_, {}, &Row::name, &Row::name) &&
-                           study.project.variants.size() == variants_.size();
+                           analysis.project.variants.size() == variants_.size();
     if (!sameCells) beginResetModel();
     rows_ = std::move(rows);
-    variants_ = study.project.variants;
+    variants_ = analysis.project.variants;
     if (!sameCells) return endResetModel();
     Q_EMIT dataChanged(index(0, 0), index(rowCount({}) - 1, columnCount({}) - 1));
     Q_EMIT headerDataChanged(Qt::Horizontal, FirstVariant, columnCount({}) - 1);

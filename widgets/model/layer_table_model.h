@@ -2,7 +2,7 @@
 
 #include <QAbstractTableModel>
 
-#include "engine/editing/study.h"
+#include "engine/project/editing/project_analysis.h"
 
 namespace mantissa {
 
@@ -22,7 +22,7 @@ public:
     using QAbstractTableModel::QAbstractTableModel;
 
     /// `ranges` are by node.
-    void setStudy(const Study& study, const std::map<std::string, ValueRange>& ranges);
+    void setStudy(const ProjectAnalysis& analysis, const std::map<std::string, ValueRange>& ranges);
     /// Empty where the cell takes no policy.
     std::optional<Cell> policyAt(const QModelIndex& index) const;
     /// Empty for the whole model.
@@ -48,7 +48,7 @@ private:
         bool faulty = false;
     };
 
-    static std::vector<Row> rowsOf(const Study& study, const std::map<std::string, ValueRange>& ranges);
+    static std::vector<Row> rowsOf(const ProjectAnalysis& analysis, const std::map<std::string, ValueRange>& ranges);
     QString displayed(const QModelIndex& index) const;
 
     std::vector<Row> rows_;

@@ -117,7 +117,7 @@ QWidget* ModelPage::makeModelCard() {
     card->body()->addWidget(caption);
     card->body()->addWidget(makeColouringRow());
     connect(&editor_, &EditorState::trialChanged, caption, [this, caption] {
-        caption->setText(editor_.trial().caption);
+        caption->setText(editor_.dryRun().caption);
         caption->setVisible(editor_.isTrying());
     });
 
@@ -214,17 +214,17 @@ void ModelPage::connectEditing() {
 }
 
 void ModelPage::refresh() {
-    const Study& study = editor_.study();
-    title_->setText(titleOf(study.project));
-    description_->setText(qs(study.project.description));
-    description_->setHidden(study.project.description.empty());
+    const ProjectAnalysis& analysis = editor_.analysis();
+    title_->setText(titleOf(analysis.project));
+    description_->setText(qs(analysis.project.description));
+    description_->setHidden(analysis.project.description.empty());
     totals_->setText(tr("%L1 layers · %L2 parameters · %3 to train")
-                         .arg(study.project.graph.layers.size())
-                         .arg(study.parameters)
+                         .arg(analysis.project.graph.layers.size())
+                         .arg(analysis.parameters)
                          .arg(qs(describeBytes(editor_.shown().memory.total()))));
-    totals_->setHidden(study.project.graph.layers.size() < 2);
+    totals_->setHidden(analysis.project.graph.layers.size() < 2);
     QStringList names;
-    for (const Variant& variant : study.project.variants) names << qs(variant.name);
+    for (const Variant& variant : analysis.project.variants) names << qs(variant.name);
     setItems(variants_, names);
     variants_->setCurrentIndex(static_cast<int>(editor_.variantIndex()));
 }

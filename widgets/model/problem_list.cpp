@@ -80,7 +80,7 @@ ProblemList::ProblemList(EditorState& editor) : Card(tr("Problems")), editor_(ed
 }
 
 void ProblemList::refresh() {
-    const std::vector<Problem>& problems = editor_.study().problems;
+    const std::vector<Problem>& problems = editor_.analysis().problems;
     for (size_t i = rows_.size(); i < std::min(problems.size(), kMostRows); ++i) {
         Row* row = rows_.emplace_back(new Row);
         list_->insertWidget(static_cast<int>(i), row);
@@ -109,13 +109,13 @@ void ProblemList::refresh() {
 }
 
 void ProblemList::show(size_t index) {
-    const Problem problem = editor_.study().problems.at(index);
+    const Problem problem = editor_.analysis().problems.at(index);
     if (problem.variant) editor_.showVariant(*problem.variant);
     editor_.selectLayers(problem.layers);
 }
 
 void ProblemList::fix(size_t index) {
-    const Problem problem = editor_.study().problems.at(index);
+    const Problem problem = editor_.analysis().problems.at(index);
     if (problem.variant) editor_.showVariant(*problem.variant);
     Q_EMIT editor_.editRequested({qs(problem.fixTitle), problem.fix});
 }

@@ -113,7 +113,7 @@ void FormatTable::showNumber(double number, const std::vector<Format>& formats, 
         const double stored = stored_.emplace_back(roundTo(number, format, rule));
         const Bits bits = bitsOf(stored, format);
         QStringList cells{titleOf(format),
-                          qs(text(bits.sign, ' ', bits.exponent, ' ', bits.mantissa)),
+                          qs(fmt::format("{} {} {}", bits.sign, bits.exponent, bits.mantissa)),
                           "",
                           describeError(number, stored, format),
                           "",

@@ -5,7 +5,7 @@
 #include <QSpinBox>
 #include <QTimer>
 
-#include "engine/analysis/running_sum.h"
+#include "engine/numerics/running_sum.h"
 #include "widgets/train/step_plot.h"
 
 namespace mantissa {

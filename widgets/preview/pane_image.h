@@ -2,7 +2,7 @@
 
 #include <QImage>
 
-#include "engine/preview/preview.h"
+#include "engine/diagnostics/preview/preview.h"
 
 namespace mantissa {
 

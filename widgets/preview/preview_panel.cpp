@@ -113,7 +113,7 @@ PreviewRequest PreviewPanel::request() const {
                           project.weights,
                           editor_.variant().policies,
                           nullptr,
-                          static_cast<uint64_t>(seed_.value_or(project.recipe.seed)),
+                          static_cast<uint64_t>(seed_.value_or(project.training.seed)),
                           narrow_->isChecked()};
     if (const std::optional<Strength>& dragged = sliders_->dragged())
         wanted.pipeline.findLayer(dragged->layer)->config[dragged->key] = dragged->setting;
@@ -130,7 +130,7 @@ void PreviewPanel::refresh() {
     pipeline_ = pipelineOf(project.graph);
     sliders_->setStrengths(strengthsOf(pipeline_));
     add_->setEnabled(!pipeline_.nodes.empty());
-    pin_->setText(tr("Pin seed %1").arg(seed_.value_or(project.recipe.seed)));
+    pin_->setText(tr("Pin seed %1").arg(seed_.value_or(project.training.seed)));
     QStringList names;
     for (const Variant& variant : project.variants) names << qs(variant.name);
     setItems(variants_, names);
@@ -179,7 +179,7 @@ void PreviewPanel::showChart(bool narrowCoordinates) {
 }
 
 void PreviewPanel::roll() {
-    seed_ = (seed_.value_or(editor_.project().recipe.seed) + 1) % (kMaxSeed + 1);
+    seed_ = (seed_.value_or(editor_.project().training.seed) + 1) % (kMaxSeed + 1);
     refresh();
 }
 

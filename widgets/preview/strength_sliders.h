@@ -4,7 +4,7 @@
 #include <QLabel>
 #include <QSlider>
 
-#include "engine/preview/pipeline.h"
+#include "engine/diagnostics/preview/pipeline.h"
 #include "widgets/editor_state.h"
 
 namespace mantissa {

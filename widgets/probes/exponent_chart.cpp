@@ -126,7 +126,7 @@ std::string ExponentChart::csv() const {
     std::string table = "exponent,count\n";
     const Exponents exponents = shown_ ? shown_->exponents : Exponents{};
     for (int exponent = exponents.lowest; const int64_t count : exponents.counts)
-        table += text(exponent++, ',', count, '\n');
+        table += fmt::format("{},{}\n", exponent++, count);
     return table;
 }
 

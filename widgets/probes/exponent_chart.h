@@ -2,7 +2,7 @@
 
 #include <QWidget>
 
-#include "engine/training/probe_record.h"
+#include "engine/diagnostics/probes/probe_record.h"
 
 namespace mantissa {
 

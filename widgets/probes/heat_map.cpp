@@ -5,7 +5,7 @@
 #include <QPainter>
 #include <QToolTip>
 
-#include "engine/store/run_export.h"
+#include "engine/runs/exports/json_fields.h"
 #include "widgets/parts.h"
 #include "widgets/theme.h"
 
@@ -269,7 +269,7 @@ void HeatMap::keyPressEvent(QKeyEvent* event) {
 }
 
 std::string HeatMap::csv() const {
-    std::string table = text("layer,step,", measure_->key, '\n');
+    std::string table = fmt::format("layer,step,{}\n", measure_->key);
     if (isEmpty()) return table;
     for (const ProbeRecord& probe : run_->probes) {
         for (const LayerFigures& layer : probe.layers) {

@@ -3,7 +3,7 @@
 #include <QImage>
 #include <QWidget>
 
-#include "engine/store/run_log.h"
+#include "engine/runs/run_log.h"
 #include "widgets/probes/shading.h"
 
 namespace mantissa {

@@ -12,14 +12,14 @@ const Exponents& exponentsOf(const LayerFigures& layer, int tensors) {
 }
 
 /// The one that shows this kind of trouble best. Empty to leave the choice alone.
-std::string_view measureFor(Trouble kind) {
+std::string_view measureFor(FindingKind kind) {
     switch (kind) {
-        case Trouble::ForwardOverflow:
-        case Trouble::SilentOverflow: return "largest_output";
-        case Trouble::BackwardOverflow: return "largest_gradient";
-        case Trouble::GradientUnderflow: return "gradients_flushed";
-        case Trouble::ValueUnderflow: return "output_error";
-        case Trouble::LostUpdates: return "lost_updates";
+        case FindingKind::ForwardOverflow:
+        case FindingKind::SilentOverflow: return "largest_output";
+        case FindingKind::BackwardOverflow: return "largest_gradient";
+        case FindingKind::GradientUnderflow: return "gradients_flushed";
+        case FindingKind::ValueUnderflow: return "output_error";
+        case FindingKind::LostUpdates: return "lost_updates";
         default: return "";
     }
 }

@@ -64,11 +64,12 @@ bool ConnectionForm::refresh() {
     for (size_t row = 0; row < boxes_.size(); ++row) {
         QComboBox* box = boxes_[row];
         showFormRow(form_, box, row < wires_.size());
-        box->setObjectName(row < wires_.size() ? qs(text("port:", wires_[row].port, ':', wires_[row].index)) : "");
+        box->setObjectName(row < wires_.size() ? qs(fmt::format("port:{}:{}", wires_[row].port, wires_[row].index))
+                                               : "");
         if (row >= wires_.size()) continue;
         const auto& [reader, port, index] = wires_[row];
         box->setAccessibleName((port == kMainPort ? tr("Input") : fieldLabel(port)) +
-                               (index == 0 ? "" : qs(text(' ', index + 1))));
+                               (index == 0 ? "" : qs(fmt::format(" {}", index + 1))));
         qobject_cast<QLabel*>(form_->labelForField(box))->setText(box->accessibleName());
         setItems(box, items);
         const bool isFed = node->ports.contains(port) && index < node->ports.at(port).size();

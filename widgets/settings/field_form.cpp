@@ -133,8 +133,9 @@ FieldForm::FieldForm(Setter set, Help help) : set_(std::move(set)), help_(help) 
 }
 
 FieldForm::Row* FieldForm::rowFor(const Field& field) {
-    Row*& row = made_[text(field.key, ' ', static_cast<int>(field.kind), field.help, field.initial.describe(), ' ',
-                           field.min, ' ', field.max, field.required, joined(field.choices))];
+    Row*& row =
+        made_[fmt::format("{} {}{}{} {:g} {:g}{}{}", field.key, static_cast<int>(field.kind), field.help,
+                          field.initial.describe(), field.min, field.max, field.required, joined(field.choices))];
     if (row == nullptr) row = new Row(field, set_, help_);
     return row;
 }

@@ -40,7 +40,7 @@ Value gridIn(const QString& typed) {
     for (const QRegularExpressionMatch& match : token.globalMatch(typed)) {
         const QString piece = match.captured();
         if (piece == "(" || piece == "[") {
-            if (open.size() > kMaxRank) refuse("its brackets are past the limit of ", kMaxRank, " deep.");
+            if (open.size() > kMaxRank) refuse("its brackets are past the limit of {} deep.", kMaxRank);
             open.emplace_back();
         } else if (piece == ")" || piece == "]") {
             if (open.size() == 1) refuse("a bracket is closed that was never opened.");

@@ -86,15 +86,15 @@ void LayerInspector::addIdentity() {
     problem->setObjectName("layerProblem");
     const auto rename = [this](const std::string&, const Value& value, int64_t) {
         const std::string layer = layers_.at(0), name = value.isNull() ? "" : value.as<std::string>();
-        Project trial = project();
-        GraphEditor(trial).rename(layer, name);
+        Project dryRun = project();
+        GraphEditor(dryRun).rename(layer, name);
         GraphEdits(editor()).rename(layer, name);
     };
     auto* name = new FieldForm(rename, FieldForm::Help::InToolTips);
     for (QWidget* widget : std::initializer_list<QWidget*>{heading, about, problem, name}) form->addRow(widget);
     name->showFields({nameField}, {});  // Made at once, to begin the order of the Tab key.
     onRefresh([=, this] {
-        const std::vector<Problem>& problems = editor().study().problems;
+        const std::vector<Problem>& problems = editor().analysis().problems;
         const auto own = std::ranges::find_if(problems, [&](const Problem& each) {
             return each.severity == Severity::Error && layers_.size() == 1 && each.layers == layers_;
         });

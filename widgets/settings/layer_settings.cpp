@@ -35,8 +35,8 @@ void addRegularizer(LayerSettings& settings, const Field& field, const Config& c
         const char* const measure = key.ends_with('1') ? "absolute values" : "squares";
         settings.further.push_back(
             {key, FieldKind::Real, nullptr,
-             text("Adds the sum of the ", name == "activity" ? "output" : name, name == "recurrent" ? " kernel" : "",
-                  "'s ", measure, " to the loss, times this."),
+             fmt::format("Adds the sum of the {}{}'s {} to the loss, times this.", name == "activity" ? "output" : name,
+                         name == "recurrent" ? " kernel" : "", measure),
              0, std::numeric_limits<float>::max()});
         if (factor != 0) settings.values[key] = factor;
     }
@@ -76,11 +76,11 @@ void addInnerLayer(LayerSettings& settings, const Field& field, const Config& co
 void addClassFields(LayerSettings& settings, const std::string& className, const Config& config) {
     const LayerSpec* const spec = findLayerSpec(className);
     for (const Field& field : spec == nullptr ? Fields{} : spec->fields) {
-        if (field.kind == FieldKind::Regularizer) {
+        if (field.kind == FieldKind::RegularizerConfig) {
             addRegularizer(settings, field, config);
         } else if (field.kind == FieldKind::Initializer) {
             addInitializer(settings, field, config);
-        } else if (field.kind == FieldKind::Layer) {
+        } else if (field.kind == FieldKind::WrappedLayer) {
             addInnerLayer(settings, field, config);
         } else {
             settings.main.push_back(field);
@@ -94,7 +94,7 @@ void setInnerClass(Config& config, const Field& field, const Value& className) {
     const LayerSpec& spec = layerSpec(className.as<std::string>());
     Configured inner = choiceIn(config, field);
     if (inner.className.empty()) {  // A backward layer starts as the forward one, turned round.
-        inner = choiceIn(config, {"layer", FieldKind::Layer});
+        inner = choiceIn(config, {"layer", FieldKind::WrappedLayer});
         inner.config["go_backwards"] = inner.config["go_backwards"] != Value(true);
     }
     std::erase_if(inner.config, [&](const auto& entry) { return !spec.hasField(entry.first); });
@@ -106,7 +106,7 @@ void setClassSetting(const std::string& className, Config& config, const std::st
     const size_t dot = key.find('.');
     const Fields& fields = layerSpec(className).fields;
     const auto whole = std::ranges::find(fields, key.substr(0, dot), &Field::key);
-    const bool wraps = whole != fields.end() && whole->kind == FieldKind::Layer;
+    const bool wraps = whole != fields.end() && whole->kind == FieldKind::WrappedLayer;
     if (dot != std::string::npos && whole != fields.end()) {
         Configured inner = choiceIn(config, *whole);
         const Config before = inner.config;

@@ -22,13 +22,13 @@ constexpr std::array kParts{Part{QT_TR_NOOP("Weights"), &MemoryUse::variables, 1
 
 }  // namespace
 
-void MemoryBars::setStudy(const Study& study) {
+void MemoryBars::setStudy(const ProjectAnalysis& analysis) {
     bars_.clear();
     QStringList lines;
-    for (size_t i = 0; i < study.variants.size(); ++i) {
-        const Variant& variant = study.project.variants[i];
+    for (size_t i = 0; i < analysis.variants.size(); ++i) {
+        const Variant& variant = analysis.project.variants[i];
         const Bar& bar =
-            bars_.emplace_back(Bar{qs(variant.name), variant.policies.global.signature(), study.variants[i].memory});
+            bars_.emplace_back(Bar{qs(variant.name), variant.policies.global.signature(), analysis.variants[i].memory});
         QStringList parts;
         for (const Part& part : kParts)
             parts << tr(part.title).toLower() + ' ' + qs(describeBytes(bar.use.*part.bytes));

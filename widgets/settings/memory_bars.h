@@ -2,7 +2,7 @@
 
 #include <QWidget>
 
-#include "engine/editing/study.h"
+#include "engine/project/editing/project_analysis.h"
 
 namespace mantissa {
 
@@ -13,7 +13,7 @@ class MemoryBars : public QWidget {
 public:
     MemoryBars() { setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Fixed); }
 
-    void setStudy(const Study& study);
+    void setStudy(const ProjectAnalysis& analysis);
     QSize sizeHint() const override;
 
 protected:

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "engine/training/cause.h"
-#include "engine/training/loss_scale_config.h"
+#include "engine/diagnostics/skip_cause.h"
+#include "engine/project/loss_scale_config.h"
 #include "widgets/model/graph_edits.h"
 #include "widgets/model/policy_dialog.h"
 #include "widgets/model/policy_menu.h"
@@ -52,7 +52,7 @@ void PrecisionPanel::addVariant() {
     });
     onRefresh([this, name, policy] {
         name->showFields({{"variant_name", FieldKind::Text, nullptr, "Its name in plots and on the command line."}},
-                         {{"variant_name", variant().name}}, text(variantIndex()));
+                         {{"variant_name", variant().name}}, std::to_string(variantIndex()));
         policy->setText(qs(variant().policies.global.name()));
         policy->setToolTip(describePolicy(variant().policies.global));
     });
@@ -87,7 +87,7 @@ void PrecisionPanel::addMemory() {
     bars->setObjectName("memory");
     bars->setAccessibleName(tr("Memory to train, by variant"));
     form->addRow(bars);
-    onRefresh([this, bars] { bars->setStudy(editor().study()); });
+    onRefresh([this, bars] { bars->setStudy(editor().analysis()); });
 }
 
 void PrecisionPanel::addUpdates(QFormLayout* form) {
@@ -136,7 +136,7 @@ void PrecisionPanel::addScaling() {
             return scaler.mode() != LossScaleMode::Dynamic &&
                    !(scaler.mode() == LossScaleMode::Fixed && holdsWhenFixed);
         });
-        settings->showFields(fields, lossScaleConfig(variant().lossScale), text(variantIndex()));
+        settings->showFields(fields, lossScaleConfig(variant().lossScale), std::to_string(variantIndex()));
         effect->setText(describeScaling(variant().lossScale, scaler));
     });
 }

@@ -1,6 +1,6 @@
 #include "widgets/settings/project_panel.h"
 
-#include "engine/files/fresh_start.h"
+#include "engine/project/reinitialize.h"
 
 #include <algorithm>
 

@@ -42,9 +42,9 @@ Fields fieldsOf(const Configured& optimizer, bool ofRate) {
 }
 
 /// Empty for a constant rate, and nameless for one that is malformed.
-std::optional<Configured> scheduleOf(const Recipe& recipe) {
-    const auto rate = recipe.optimizer.config.find(kRateKey);
-    if (rate == recipe.optimizer.config.end() || !rate->second.is<Config>()) return std::nullopt;
+std::optional<Configured> scheduleOf(const TrainingConfig& training) {
+    const auto rate = training.optimizer.config.find(kRateKey);
+    if (rate == training.optimizer.config.end() || !rate->second.is<Config>()) return std::nullopt;
     try {
         return Configured::from(rate->second);
     } catch (const InputError&) {
@@ -65,9 +65,9 @@ double highestRate(const Configured& optimizer) {
 }
 
 /// Starts at the old rate. `index` is -1 for a constant.
-void chooseSchedule(Recipe& recipe, int index) {
-    const double first = highestRate(recipe.optimizer);
-    recipe.optimizer.config[kRateKey] = first;
+void chooseSchedule(TrainingConfig& training, int index) {
+    const double first = highestRate(training.optimizer);
+    training.optimizer.config[kRateKey] = first;
     if (index < 0) return;
     Configured schedule{scheduleClasses().at(index).className};
     for (const Field& field : scheduleClasses()[index].fields) {
@@ -75,7 +75,7 @@ void chooseSchedule(Recipe& recipe, int index) {
         if (field.key == "initial_learning_rate") schedule.config[field.key] = first;
         if (field.key == "values") schedule.config[field.key] = Value::List{first, first / 10};
     }
-    recipe.optimizer.config[kRateKey] = schedule.asValue();
+    training.optimizer.config[kRateKey] = schedule.asValue();
 }
 
 std::vector<RateChange> rateChangesIn(const QString& typed) {
@@ -85,7 +85,7 @@ std::vector<RateChange> rateChangesIn(const QString& typed) {
         const RateChange change{readNumber(pair.section(':', 0, 0).trimmed()),
                                 readNumber(pair.section(':', 1).trimmed())};
         for (const double number : {change.afterEpochs, change.factor}) {
-            if (!(number >= 0 && number <= kLargest)) refuse("epochs and factors run from 0 to ", kLargest, ".");
+            if (!(number >= 0 && number <= kLargest)) refuse("epochs and factors run from 0 to {}.", kLargest);
         }
         changes.push_back(change);
     }
@@ -101,11 +101,11 @@ void changeClass(Configured& configured, const Spec& spec) {
 }
 
 /// `index` is -1 for none.
-void chooseLoss(Recipe& recipe, const std::string& output, int index) {
-    auto term = std::ranges::find(recipe.losses, output, &OutputLoss::output);
-    if (term == recipe.losses.end()) term = recipe.losses.insert(term, {output, {}});
+void chooseLoss(TrainingConfig& training, const std::string& output, int index) {
+    auto term = std::ranges::find(training.losses, output, &OutputLoss::output);
+    if (term == training.losses.end()) term = training.losses.insert(term, {output, {}});
     if (index < 0) {
-        recipe.losses.erase(term);
+        training.losses.erase(term);
     } else {
         changeClass(term->loss, lossClasses().at(index));
     }
@@ -124,72 +124,72 @@ TrainingPanel::TrainingPanel(EditorState& editor) : SettingsPanel(editor) {
 
 void TrainingPanel::addLength() {
     QFormLayout* form = addSection(tr("Run"));
-    addCount(form, {"batchSize", tr("Batch size"), 1, kLargest, [this] { return project().recipe.batchSize; },
-                    [](Project& edited, int rows) { edited.recipe.batchSize = rows; }});
+    addCount(form, {"batchSize", tr("Batch size"), 1, kLargest, [this] { return project().training.batchSize; },
+                    [](Project& edited, int rows) { edited.training.batchSize = rows; }});
     const auto limit = [](int count) { return count == 0 ? std::nullopt : std::optional<int64_t>(count); };
     addCount(form, {"epochs", tr("Epochs"), 0, kLargest,
-                    [this] { return project().recipe.epochs.value_or(project().recipe.steps ? 0 : 1); },
-                    [=](Project& edited, int count) { edited.recipe.epochs = limit(count); }})
+                    [this] { return project().training.epochs.value_or(project().training.steps ? 0 : 1); },
+                    [=](Project& edited, int count) { edited.training.epochs = limit(count); }})
         ->setSpecialValueText(tr("No limit"));
-    addCount(form, {"steps", tr("Steps"), 0, kLargest, [this] { return project().recipe.steps.value_or(0); },
-                    [=](Project& edited, int count) { edited.recipe.steps = limit(count); }})
+    addCount(form, {"steps", tr("Steps"), 0, kLargest, [this] { return project().training.steps.value_or(0); },
+                    [=](Project& edited, int count) { edited.training.steps = limit(count); }})
         ->setSpecialValueText(tr("No limit"));
-    addCount(form, {"seed", tr("Seed"), 0, kLargest, [this] { return project().recipe.seed; },
-                    [](Project& edited, int seed) { edited.recipe.seed = seed; }});
+    addCount(form, {"seed", tr("Seed"), 0, kLargest, [this] { return project().training.seed; },
+                    [](Project& edited, int seed) { edited.training.seed = seed; }});
     QSpinBox* probes =
-        addCount(form, {"probeEvery", tr("Probe every"), 0, kLargest, [this] { return project().recipe.probeEvery; },
-                        [](Project& edited, int count) { edited.recipe.probeEvery = count; }});
+        addCount(form, {"probeEvery", tr("Probe every"), 0, kLargest, [this] { return project().training.probeEvery; },
+                        [](Project& edited, int count) { edited.training.probeEvery = count; }});
     probes->setSuffix(tr(" steps"));
     probes->setSpecialValueText(tr("As costs under 5%"));
     addChoice(form, {"shuffle",
                      tr("Rows"),
                      {tr("In their order"), tr("Shuffled in each epoch")},
-                     [this] { return project().recipe.shuffle ? 1 : 0; },
-                     [](Project& edited, int on) { edited.recipe.shuffle = on != 0; }});
+                     [this] { return project().training.shuffle ? 1 : 0; },
+                     [](Project& edited, int on) { edited.training.shuffle = on != 0; }});
 }
 
 void TrainingPanel::addReplicas() {
     QFormLayout* form = addSection(tr("Replicas"));
     addCount(form, {"replicas", tr("Replicas"), 1, static_cast<int>(kMaxReplicas),
-                    [this] { return project().recipe.replicas; },
-                    [](Project& edited, int count) { edited.recipe.replicas = count; }});
+                    [this] { return project().training.replicas; },
+                    [](Project& edited, int count) { edited.training.replicas = count; }});
     addChoice(form, {"strategy",
                      tr("Strategy"),
                      {tr("Mirrored"), tr("Multi-worker (mpirun)"), tr("Central storage")},
-                     [this] { return static_cast<int>(project().recipe.strategy); },
-                     [](Project& edited, int index) { edited.recipe.strategy = static_cast<Strategy>(index); }});
-    QComboBox* transport =
-        addChoice(form, {"transport",
-                         tr("Gradients travel"),
-                         {tr("In float32"), tr("In the compute format")},
-                         [this] { return static_cast<int>(project().recipe.transport); },
-                         [](Project& edited, int index) { edited.recipe.transport = static_cast<Transport>(index); }});
-    onRefresh([=, this] { transport->setEnabled(project().recipe.strategy == Strategy::MultiWorker); });
+                     [this] { return static_cast<int>(project().training.strategy); },
+                     [](Project& edited, int index) { edited.training.strategy = static_cast<Strategy>(index); }});
+    QComboBox* transport = addChoice(
+        form, {"transport",
+               tr("Gradients travel"),
+               {tr("In float32"), tr("In the compute format")},
+               [this] { return static_cast<int>(project().training.transport); },
+               [](Project& edited, int index) { edited.training.transport = static_cast<Transport>(index); }});
+    onRefresh([=, this] { transport->setEnabled(project().training.strategy == Strategy::MultiWorker); });
 }
 
 void TrainingPanel::addRate() {
     QFormLayout* form = addSection(tr("Learning rate"));
     const auto chosen = [this] {
-        const std::optional<Configured> schedule = scheduleOf(project().recipe);
+        const std::optional<Configured> schedule = scheduleOf(project().training);
         const int index = schedule ? indexOf(scheduleClasses(), schedule->className) : -1;
         return schedule && index < 0 ? -1 : index + 1;
     };
     addChoice(form, {"schedule", tr("Schedule"), QStringList{tr("Constant")} + titlesOf(scheduleClasses()), chosen,
-                     [](Project& edited, int index) { chooseSchedule(edited.recipe, index - 1); }});
+                     [](Project& edited, int index) { chooseSchedule(edited.training, index - 1); }});
     FieldForm* settings = addFields(form, [](Project& edited, const std::string& key, const Value& value) {
-        std::optional<Configured> schedule = scheduleOf(edited.recipe);
+        std::optional<Configured> schedule = scheduleOf(edited.training);
         if (schedule) setOrErase(schedule->config, key, value);
-        setOrErase(edited.recipe.optimizer.config, kRateKey, schedule ? schedule->asValue() : value);
+        setOrErase(edited.training.optimizer.config, kRateKey, schedule ? schedule->asValue() : value);
     });
     onRefresh([this, settings, chosen] {
-        const Configured& optimizer = project().recipe.optimizer;
-        const std::optional<Configured> schedule = scheduleOf(project().recipe);
+        const Configured& optimizer = project().training.optimizer;
+        const std::optional<Configured> schedule = scheduleOf(project().training);
         if (!schedule) return settings->showFields(fieldsOf(optimizer, true), optimizer.config);
         settings->showFields(chosen() < 0 ? Fields{} : scheduleClasses()[chosen() - 1].fields, schedule->config);
     });
     QSpinBox* warmup =
-        addCount(form, {"warmup", tr("Warm-up"), 0, kLargest, [this] { return project().recipe.warmupSteps; },
-                        [](Project& edited, int count) { edited.recipe.warmupSteps = count; }});
+        addCount(form, {"warmup", tr("Warm-up"), 0, kLargest, [this] { return project().training.warmupSteps; },
+                        [](Project& edited, int count) { edited.training.warmupSteps = count; }});
     warmup->setSuffix(tr(" updates"));
     warmup->setSpecialValueText(tr("None"));
     addRateChanges(form);
@@ -197,11 +197,11 @@ void TrainingPanel::addRate() {
 
 void TrainingPanel::addRateChanges(QFormLayout* form) {
     FieldForm* changes = addFields(form, [](Project& edited, const std::string&, const Value& value) {
-        edited.recipe.rateChanges = rateChangesIn(value.isNull() ? "" : qs(value.as<std::string>()));
+        edited.training.rateChanges = rateChangesIn(value.isNull() ? "" : qs(value.as<std::string>()));
     });
     onRefresh([this, changes] {
         QStringList pairs;
-        for (const auto& [after, factor] : project().recipe.rateChanges)
+        for (const auto& [after, factor] : project().training.rateChanges)
             pairs << describeNumber(after) + ": " + describeNumber(factor);
         changes->showFields({{"rate_changes", FieldKind::Text, nullptr,
                               "Epochs, each with the factor on the rate after it, as in 30: 0.1; 60: 0.01."}},
@@ -211,15 +211,16 @@ void TrainingPanel::addRateChanges(QFormLayout* form) {
 
 void TrainingPanel::addOptimizer() {
     QFormLayout* form = addSection(tr("Optimizer"));
-    addChoice(form,
-              {"optimizer", tr("Class"), titlesOf(optimizerClasses()),
-               [this] { return indexOf(optimizerClasses(), project().recipe.optimizer.className); },
-               [](Project& edited, int index) { changeClass(edited.recipe.optimizer, optimizerClasses().at(index)); }});
+    addChoice(form, {"optimizer", tr("Class"), titlesOf(optimizerClasses()),
+                     [this] { return indexOf(optimizerClasses(), project().training.optimizer.className); },
+                     [](Project& edited, int index) {
+                         changeClass(edited.training.optimizer, optimizerClasses().at(index));
+                     }});
     FieldForm* settings = addFields(form, [](Project& edited, const std::string& key, const Value& value) {
-        setOrErase(edited.recipe.optimizer.config, key, value);
+        setOrErase(edited.training.optimizer.config, key, value);
     });
     onRefresh([this, settings] {
-        settings->showFields(fieldsOf(project().recipe.optimizer, false), project().recipe.optimizer.config);
+        settings->showFields(fieldsOf(project().training.optimizer, false), project().training.optimizer.config);
     });
 }
 
@@ -237,8 +238,8 @@ void TrainingPanel::addLoss() {
         form->parentWidget()->setHidden(names.empty());
     });
     const auto term = [this]() -> const OutputLoss* {
-        const auto found = std::ranges::find(project().recipe.losses, output(), &OutputLoss::output);
-        return found == project().recipe.losses.end() ? nullptr : &*found;
+        const auto found = std::ranges::find(project().training.losses, output(), &OutputLoss::output);
+        return found == project().training.losses.end() ? nullptr : &*found;
     };
     const auto classIndex = [term] { return term() == nullptr ? -1 : indexOf(lossClasses(), term()->loss.className); };
     QComboBox* classes =
@@ -246,10 +247,10 @@ void TrainingPanel::addLoss() {
                          {},
                          QStringList{tr("None")} + titlesOf(lossClasses()),
                          [=] { return term() != nullptr && classIndex() < 0 ? -1 : classIndex() + 1; },
-                         [this](Project& edited, int index) { chooseLoss(edited.recipe, output(), index - 1); }});
+                         [this](Project& edited, int index) { chooseLoss(edited.training, output(), index - 1); }});
     classes->setAccessibleName(tr("Loss"));
     FieldForm* settings = addFields(form, [this](Project& edited, const std::string& key, const Value& value) {
-        OutputLoss& own = *std::ranges::find(edited.recipe.losses, output(), &OutputLoss::output);
+        OutputLoss& own = *std::ranges::find(edited.training.losses, output(), &OutputLoss::output);
         if (key != weight.key) return setOrErase(own.loss.config, key, value);
         own.weight = value.isNull() ? 1 : value.number();
     });
@@ -266,15 +267,16 @@ void TrainingPanel::addEarlyStopping() {
     addChoice(form, {"earlyStopping",
                      tr("Stop"),
                      {tr("Only at the end"), tr("When it stops improving")},
-                     [this] { return project().recipe.earlyStopping ? 1 : 0; },
+                     [this] { return project().training.earlyStopping ? 1 : 0; },
                      [](Project& edited, int on) {
-                         edited.recipe.earlyStopping = on == 0 ? std::nullopt : std::optional(Config{{"patience", 2}});
+                         edited.training.earlyStopping =
+                             on == 0 ? std::nullopt : std::optional(Config{{"patience", 2}});
                      }});
     FieldForm* settings = addFields(form, [](Project& edited, const std::string& key, const Value& value) {
-        if (edited.recipe.earlyStopping) setOrErase(*edited.recipe.earlyStopping, key, value);
+        if (edited.training.earlyStopping) setOrErase(*edited.training.earlyStopping, key, value);
     });
     onRefresh([this, settings] {
-        const std::optional<Config>& config = project().recipe.earlyStopping;
+        const std::optional<Config>& config = project().training.earlyStopping;
         settings->showFields(config ? earlyStoppingFields() : Fields{}, config.value_or(Config{}));
     });
 }

@@ -8,7 +8,7 @@
 #include <QPushButton>
 #include <QSpinBox>
 
-#include "engine/files/project.h"
+#include "engine/project/project.h"
 #include "widgets/parts.h"
 
 namespace mantissa {
@@ -56,7 +56,7 @@ std::optional<RunInfo> askForNameAndNote(QWidget* window, const RunInfo& run) {
 }
 
 std::optional<ForkWish> askHowToFork(QWidget* window, const RunLog& run) {
-    const int64_t from = std::min(run.backupStep.value_or(0), kMaxCount - 1);
+    const int64_t from = std::min(run.checkpointStep.value_or(0), kMaxCount - 1);
     FormDialog dialog(window, QObject::tr("Fork Run %1").arg(run.info.id), QObject::tr("Fork"));
     auto* policy = new QComboBox;
     auto* lastStep = new QSpinBox;

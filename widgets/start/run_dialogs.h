@@ -4,7 +4,7 @@
 
 #include <QWidget>
 
-#include "engine/store/run_log.h"
+#include "engine/runs/run_log.h"
 
 namespace mantissa {
 

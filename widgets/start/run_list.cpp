@@ -13,7 +13,7 @@ RunList::RunList() : Card(tr("Runs")) {
     const auto any = [](const Runs&) { return true; };
     const auto one = [](const Runs& runs) { return runs.size() == 1; };
     const auto resumable = [](const Runs& runs) { return runs.size() == 1 && runs[0].canResume; };
-    const auto forkable = [](const Runs& runs) { return runs.size() == 1 && runs[0].backupStep.has_value(); };
+    const auto forkable = [](const Runs& runs) { return runs.size() == 1 && runs[0].checkpointStep.has_value(); };
     const auto ended = [](const Runs& runs) {
         return std::ranges::none_of(runs, [](const RunLog& run) { return run.tally.status == RunStatus::Running; });
     };

@@ -24,7 +24,7 @@ Q_SIGNALS:
     void resumeRequested(int64_t run);
     void forkRequested(const mantissa::RunLog& run);
     void editRequested(const mantissa::RunLog& run);
-    void deleteRequested(const std::vector<int64_t>& runs, bool onlyBackups);
+    void deleteRequested(const std::vector<int64_t>& runs, bool onlyCheckpoints);
     void storeRequested();
 
 private:

@@ -65,10 +65,10 @@ QVariant RunTableModel::data(const QModelIndex& index, int role) const {
     if (role == Qt::TextAlignmentRole) return runAlignmentOf(index.column());
     if (role == Qt::ToolTipRole) {
         if (index.column() == Policy) return plainToolTip(qs(run.info.describePolicy()));
-        const QString backup =
-            run.backupStep ? tr("It has a backup of step %L1.").arg(*run.backupStep) : tr("It has no backup.");
+        const QString checkpoint =
+            run.checkpointStep ? tr("It has a backup of step %L1.").arg(*run.checkpointStep) : tr("It has no backup.");
         return plainToolTip(index.column() == Note ? qs(run.info.note)
-                                                   : (qs(run.tally.reason) + ' ' + backup).trimmed());
+                                                   : (qs(run.tally.reason) + ' ' + checkpoint).trimmed());
     }
     if (role == Qt::ForegroundRole && index.column() == Status && run.tally.status == RunStatus::Failed)
         return theme().danger;

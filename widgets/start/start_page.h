@@ -2,7 +2,7 @@
 
 #include <QPushButton>
 
-#include "engine/files/project.h"
+#include "engine/project/project.h"
 #include "widgets/parts.h"
 #include "widgets/start/run_list.h"
 

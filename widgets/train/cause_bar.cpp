@@ -2,7 +2,7 @@
 
 #include <QGridLayout>
 
-#include "engine/review/explanation.h"
+#include "engine/runs/explanation.h"
 
 namespace mantissa {
 
@@ -39,20 +39,21 @@ CauseBar::CauseBar() {
 
 void CauseBar::showCause(const RunLog& run, const EventRecord& event, bool othersGoOn) {
     const std::optional<Finding>& finding = event.finding;
-    const bool isHarmless = !finding || finding->kind == Trouble::ScaleProbing;
+    const bool isHarmless = !finding || finding->kind == FindingKind::ScaleProbing;
     glyph_->setGlyph(isHarmless ? Glyph::Note : isSkip(event) ? Glyph::Error : Glyph::Warning);
     title_->setText(finding                              ? qs(titleOf(finding->kind))
                     : event.pass != EventRecord::kChange ? tr("Note")
                     : event.layer.empty()                ? tr("Changed")
                                                          : tr("Fixed"));
     QStringList facts;
-    for (const auto& [what, fact] : factsOf(event)) facts << qs(text(what, ": ", fact));
+    for (const auto& [what, fact] : factsOf(event)) facts << qs(fmt::format("{}: {}", what, fact));
     facts_->setText(facts.join("  ·  "));
     facts_->setToolTip(plainToolTip(facts_->text()));
     words_->setText(qs(finding ? event.message + ' ' + adviceOn(*finding) : event.message));
 
     const auto isLaterFix = [&](const EventRecord& other) { return isFix(other) && other.step >= event.step; };
-    const bool isLive = run.tally.status == RunStatus::Running, canBeTakenUp = run.checkpointFor(event).has_value();
+    const bool isLive = run.tally.status == RunStatus::Running,
+               canBeTakenUp = run.overflowSnapshotFor(event).has_value();
     fix_->setVisible(isSkip(event) && finding && finding->wideningMayCure() &&
                      std::ranges::none_of(run.events, isLaterFix));
     fix_->setEnabled(isLive || (canBeTakenUp && !othersGoOn));

@@ -2,7 +2,7 @@
 
 #include <QPushButton>
 
-#include "engine/store/run_log.h"
+#include "engine/runs/run_log.h"
 #include "widgets/icons.h"
 #include "widgets/parts.h"
 

@@ -4,7 +4,7 @@
 #include <QLineEdit>
 #include <QPushButton>
 
-#include "engine/training/recipe.h"
+#include "engine/project/training_config.h"
 #include "engine/training/run_control.h"
 #include "widgets/parts.h"
 

@@ -7,7 +7,7 @@
 #include <QPainter>
 #include <QPdfWriter>
 
-#include "engine/files/output_file.h"
+#include "engine/io/output_file.h"
 #include "engine/support/error.h"
 #include "widgets/save_dialog.h"
 
@@ -52,7 +52,7 @@ void save(const PlotExport& how) {
     try {
         const Path file = QFile::encodeName(path).toStdString();
         if (!QStringList{"png", "pdf", "csv"}.contains(suffix))
-            refuse(file.string(), ": name a .png, .pdf or .csv file.");
+            refuse("{}: name a .png, .pdf or .csv file.", file.string());
         if (suffix == "csv") return OutputFile(file, FileKind::PlotTable).write(how.csv());
         const bool asPdf = suffix == "pdf";
         OutputFile(file, asPdf ? FileKind::Pdf : FileKind::Png, filesInUse(how.card)).writeWith([&](const Path& draft) {

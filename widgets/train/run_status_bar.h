@@ -3,7 +3,7 @@
 #include <QProgressBar>
 #include <QStatusBar>
 
-#include "engine/store/run_log.h"
+#include "engine/runs/run_log.h"
 #include "widgets/parts.h"
 #include "widgets/train/run_tool_bar.h"
 

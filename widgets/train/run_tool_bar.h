@@ -5,7 +5,8 @@
 #include <QHBoxLayout>
 #include <QToolBar>
 
-#include "engine/training/recipe.h"
+#include "engine/ops/backend.h"
+#include "engine/project/training_config.h"
 
 namespace mantissa {
 

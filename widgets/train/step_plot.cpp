@@ -8,7 +8,7 @@
 
 #include <QScopedValueRollback>
 
-#include "engine/store/run_export.h"
+#include "engine/runs/exports/json_fields.h"
 #include "widgets/theme.h"
 #include "widgets/train/plot_commands.h"
 
@@ -236,7 +236,7 @@ double StepPlot::heightOf(double value) const {
 }
 
 void StepPlot::fillGraphs() {
-    using Points = std::vector<ThinnedCurve::Point>;
+    using Points = std::vector<DownsampledCurve::Point>;
     const QCPRange range = plot_->xAxis->range();
     const int columns = qRound(plot_->width() * plot_->devicePixelRatioF());
     const std::tuple wanted(range.lower, range.upper, columns);
@@ -247,7 +247,7 @@ void StepPlot::fillGraphs() {
         for (const auto& [step, value] : points) graph->addData(static_cast<double>(step), heightOf(value));
     };
     for (const Series& series : series_) {
-        const ThinnedCurve curve = thinned(series.curve);
+        const DownsampledCurve curve = thinned(series.curve);
         fill(series.line, curve.line());
         // Symbols that touch show nothing, and are slow to draw.
         const bool hasRoom = series.line->dataCount() * kPixelsForASymbol < plot_->width();
@@ -376,9 +376,9 @@ QString StepPlot::describeValue(double value) const {
 QStringList StepPlot::valuesNear(double step) const {
     constexpr double kReachPixels = 4;  // Or the end of a long curve could not be hit.
     const double reach = std::max(0.5, kReachPixels * plot_->xAxis->range().size() / std::max(plot_->width(), 1));
-    const auto stepOf = [](const ThinnedCurve::Point& point) { return static_cast<double>(point.step); };
-    std::optional<ThinnedCurve::Point> nearest;
-    const auto consider = [&](const ThinnedCurve::Point& point) {
+    const auto stepOf = [](const DownsampledCurve::Point& point) { return static_cast<double>(point.step); };
+    std::optional<DownsampledCurve::Point> nearest;
+    const auto consider = [&](const DownsampledCurve::Point& point) {
         if (!nearest || std::abs(stepOf(point) - step) < std::abs(stepOf(*nearest) - step)) nearest = point;
     };
     for (const Series& series : series_) {
@@ -392,7 +392,7 @@ QStringList StepPlot::valuesNear(double step) const {
     const int64_t last = nearest->step, first = (last - 1) / stepsPerPoint_ * stepsPerPoint_ + 1;
     QStringList parts{first >= last ? tr("step %L1").arg(last) : tr("steps %L1–%L2").arg(first).arg(last)};
     for (const Series& series : series_) {
-        const auto found = std::ranges::lower_bound(series.curve.points(), last, {}, &ThinnedCurve::Point::step);
+        const auto found = std::ranges::lower_bound(series.curve.points(), last, {}, &DownsampledCurve::Point::step);
         if (found != series.curve.points().end() && found->step == last)
             parts << series.style.label(describeValue(found->value));
     }

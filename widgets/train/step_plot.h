@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "engine/analysis/thinned_curve.h"
+#include "engine/runs/downsampled_curve.h"
 #include "widgets/parts.h"
 #include "widgets/train/series_style.h"
 
@@ -95,7 +95,7 @@ private:
         QCPGraph* end;  // The series' symbol, on its last point.
         /// All of them. The graphs hold only as many as there are pixels for.
         LongCurve curve{}, skipped{};
-        std::optional<ThinnedCurve::Point> lastFinite{};
+        std::optional<DownsampledCurve::Point> lastFinite{};
         int marks = 0;
         QCPGraph *low = nullptr, *high = nullptr;  // The edges of its band.
     };

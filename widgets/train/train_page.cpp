@@ -246,7 +246,7 @@ void TrainPage::rename(size_t run) {
 void TrainPage::extend(size_t run, const RunLog& added) {
     append(added.records(run));
     runs_.at(run).tally = added.tally;
-    runs_.at(run).checkpoints = added.checkpoints;
+    runs_.at(run).overflowSnapshots = added.overflowSnapshots;
 }
 
 void TrainPage::plotTwin(StepPlot* plot, size_t run, int64_t step, std::optional<double> value) {

@@ -5,7 +5,7 @@
 #include <QSplitter>
 #include <QTimer>
 
-#include "engine/store/run_log.h"
+#include "engine/runs/run_log.h"
 #include "widgets/probes/probe_panel.h"
 #include "widgets/train/cause_bar.h"
 #include "widgets/train/change_bar.h"

@@ -1,6 +1,6 @@
 // The Train page's list of events, and the one that it explains.
 
-#include "engine/review/explanation.h"
+#include "engine/runs/explanation.h"
 #include "widgets/train/train_page.h"
 
 namespace mantissa {
@@ -10,8 +10,8 @@ constexpr int kRunRole = Qt::UserRole, kEventRole = Qt::UserRole + 1;
 
 /// 0 for what need not be shown unasked.
 int gravityOf(const EventRecord& event) {
-    if (!event.finding || event.finding->kind == Trouble::ScaleProbing) return 0;
-    return isSkip(event) ? 3 : harmsOnlyElsewhere(event.finding->kind) ? 1 : 2;
+    if (!event.finding || event.finding->kind == FindingKind::ScaleProbing) return 0;
+    return isSkip(event) ? 3 : isPortabilityProblem(event.finding->kind) ? 1 : 2;
 }
 
 }  // namespace

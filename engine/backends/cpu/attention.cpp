@@ -4,9 +4,9 @@
 
 #include <utility>
 
+#include "engine/backends/cpu/gemm/micro_kernels.h"
+#include "engine/backends/cpu/gemm/transposing.h"
 #include "engine/backends/cpu/kernel_maker.h"
-#include "engine/backends/cpu/matrices/tiles.h"
-#include "engine/backends/cpu/matrices/transposing.h"
 #include "engine/ops/math/attention.h"
 
 namespace mantissa::cpu {
@@ -34,7 +34,7 @@ struct Ports {
 
 class Head {
 public:
-    Head(const math::Sight& sight, const Ports& ports, Addresses at, int64_t index)
+    Head(const math::AttentionParams& sight, const Ports& ports, Addresses at, int64_t index)
         : sight_(sight),
           ports_(ports),
           at_(at),
@@ -88,7 +88,7 @@ private:
     static Strips byQuery(Matrix weights) { return Strips::byColumns(weights.values, kQueries); }
 
     static void multiply(Strips left, Matrix right, Matrix sums, Sizes sizes, bool adds = false) {
-        const Tiler& tiler = Tiler::ofFloats();
+        const MicroKernel& tiler = MicroKernel::ofFloats();
         tiler.multiply({left, tiler.inPlace(right.values, right.stride), sizes.rows, sizes.terms, sizes.columns, sums,
                         adds ? sums.readOnly() : Rows<const float>{}});
     }
@@ -238,7 +238,7 @@ private:
         });
     }
 
-    const math::Sight& sight_;
+    const math::AttentionParams& sight_;
     const Ports& ports_;
     Addresses at_;
     int64_t index_;
@@ -250,8 +250,8 @@ private:
 
 Executable attending(const Attention& of, const std::vector<TensorType>& tensors, const Ports& ports,
                      void (Head::*pass)()) {
-    return [=, sizes = math::Sight(of, tensors)](Addresses at) {
-        const math::Sight sight = sizes.at(of, at);
+    return [=, sizes = math::AttentionParams(of, tensors)](Addresses at) {
+        const math::AttentionParams sight = sizes.at(of, at);
         parallelFor(sight.rows * sight.heads, sight.queries * sight.keys * 4, [&](int64_t, int64_t index) {
             Head head(sight, ports, at, index);
             (head.*pass)();
@@ -261,7 +261,7 @@ Executable attending(const Attention& of, const std::vector<TensorType>& tensors
 
 }  // namespace
 
-Executable KernelMaker::operator()(const Attend& op) const {
+Executable KernelMaker::operator()(const Sdpa& op) const {
     const FloatPort none = port(kNoTensor);
     return attending(op.of, tensors_,
                      {port(op.of.queries), port(op.of.keys), port(op.of.values), port(op.y), port(op.weights), none,
@@ -269,7 +269,7 @@ Executable KernelMaker::operator()(const Attend& op) const {
                      &Head::forward);
 }
 
-Executable KernelMaker::operator()(const AttendGrad& op) const {
+Executable KernelMaker::operator()(const SdpaGrad& op) const {
     const FloatPort none = port(kNoTensor);
     return attending(op.of, tensors_,
                      {port(op.of.queries), port(op.of.keys), port(op.of.values), none, none, port(op.dy),

@@ -25,7 +25,7 @@ bool fitsFloats(const Operation& operation, const std::vector<TensorType>& tenso
     const auto isInteger = [&](TensorId id) { return tensors[id].kind == TensorKind::Integer; };
     if (needsDouble(operation, tensors)) return false;
     // These take their masks, ids, winners and counts as integers.
-    if (isOneOf<Pool, PoolGrad, Loss, Lookup, LookupGrad, Attend, AttendGrad, Recur, RecurGrad, Census>(operation))
+    if (isOneOf<Pool, PoolGrad, Loss, Gather, GatherGrad, Sdpa, SdpaGrad, Rnn, RnnGrad, ExponentHistogram>(operation))
         return true;
     if (const auto* map = std::get_if<Map>(&operation); map != nullptr && map->function.isIdentity())
         return !isInteger(map->y);
@@ -53,7 +53,7 @@ public:
         if (packsBfloat16_ && cpu::hasNativeBfloat16()) about.nativeFormats.push_back(kBfloat16);
         about.details = {{"oneDNN", cpu::OneDnn::version()},
                          {"instructions", cpu::OneDnn::instructionSet()},
-                         {"threads", text(threads_)}};
+                         {"threads", std::to_string(threads_)}};
         return about;
     }
 

@@ -2,6 +2,7 @@
 
 #include "engine/backends/cpu/parallel.h"
 #include "engine/backends/cpu/simd.h"
+#include "engine/ops/operations.h"
 
 namespace mantissa::cpu {
 namespace {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/ops/backend.h"
+#include "engine/ops/operations.h"
 
 namespace mantissa::cpu {
 

@@ -59,7 +59,7 @@ Executable KernelMaker::operator()(const Dropout& op) const {
         const auto boost = static_cast<float>(1 / (1 - op.rate));
         const uint32_t threshold = op.threshold();
         parallelFor(rows, width, [&](int64_t, int64_t row) {
-            const RandomKey key = op.rowKey(controlsAt(at, op.controls), row);
+            const RandomKey key = op.rowKey(controlsAt(at, op.scalars), row);
             const Range range{row * width, width};
             const float* const in = x.read(at, range, 0);
             float* const out = y.prepare(at, range, 1);

@@ -4,7 +4,9 @@
 #include "engine/backends/cpu/quick_rounder.h"
 #include "engine/backends/cpu/scratch.h"
 #include "engine/backends/cpu/simd.h"
+#include "engine/numerics/random.h"
 #include "engine/ops/backend.h"
+#include "engine/ops/math/element_function.h"
 
 namespace mantissa::cpu {
 

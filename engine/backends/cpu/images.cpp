@@ -177,7 +177,7 @@ private:
 Executable KernelMaker::operator()(const Draw& op) const {
     return [op, rows = shape(op.y)[0], count = shape(op.y)[1], y = port(op.y)](Addresses at) {
         forEachBand(rows, count, 1, [&](int64_t row, Range elements) {
-            const RandomKey key = op.rowKey(controlsAt(at, op.controls), row);
+            const RandomKey key = op.rowKey(controlsAt(at, op.scalars), row);
             const Range range{row * count + elements.first, elements.count};
             const auto first = static_cast<uint32_t>(elements.first);
             float* const out = y.prepare(at, range, 0);
@@ -193,7 +193,7 @@ Executable KernelMaker::operator()(const Draw& op) const {
     };
 }
 
-Executable KernelMaker::operator()(const Reframe& op) const {
+Executable KernelMaker::operator()(const Pad& op) const {
     return [op, from = shape(op.x), to = shape(op.y), x = port(op.x), y = port(op.y)](Addresses at) {
         const int64_t channels = to[3], first = std::max<int64_t>(0, -op.left),
                       end = std::min(to[2], from[2] - op.left);

@@ -1,10 +1,11 @@
 #pragma once
 
 #include "engine/backends/cpu/float_port.h"
+#include "engine/ops/operations.h"
 
 namespace mantissa::cpu {
 
-class Fetcher;
+class Prefetcher;
 class OneDnn;
 
 /// Turns each operation into code for its shapes and formats. Every real operand must fit float32.
@@ -37,7 +38,7 @@ public:
     struct RepeatedProduct {
         Executable arrange, multiply;
         /// On the calling thread alone.
-        std::function<void(Addresses, Range rows, Fetcher&)> multiplyRows;
+        std::function<void(Addresses, Range rows, Prefetcher&)> multiplyRows;
     };
     /// Those that take turns each need a stretch of the workspace, and `workspaceTaken` counts them off.
     RepeatedProduct repeated(const MatMul& op, size_t& workspaceTaken) const;
@@ -48,50 +49,50 @@ public:
 
     // images.cpp
     Executable operator()(const Draw& op) const;
-    Executable operator()(const Reframe& op) const;
+    Executable operator()(const Pad& op) const;
     Executable operator()(const Resample& op) const;
     Executable operator()(const Warp& op) const;
 
     // normalization.cpp
     Executable operator()(const Moments& op) const;
-    Executable operator()(const Normalize& op) const;
-    Executable operator()(const NormalizeGrad& op) const;
+    Executable operator()(const BatchNorm& op) const;
+    Executable operator()(const BatchNormGrad& op) const;
     /// The first three operations as one, if they are the gradient of a normalisation and its activation. Else empty.
     Executable activatedNormalizeGrad(std::span<const Operation> operations) const;
     Executable operator()(const Softmax& op) const;
     Executable operator()(const SoftmaxGrad& op) const;
 
     // standardization.cpp
-    Executable operator()(const Standardize& op) const;
-    Executable operator()(const StandardizeGrad& op) const;
+    Executable operator()(const LayerNorm& op) const;
+    Executable operator()(const LayerNormGrad& op) const;
 
     // masks.cpp
     Executable operator()(const Differs& op) const;
     Executable operator()(const Select& op) const;
 
     // lookup.cpp
-    Executable operator()(const Lookup& op) const;
-    Executable operator()(const LookupGrad& op) const;
+    Executable operator()(const Gather& op) const;
+    Executable operator()(const GatherGrad& op) const;
 
     // attention.cpp
-    Executable operator()(const Attend& op) const;
-    Executable operator()(const AttendGrad& op) const;
+    Executable operator()(const Sdpa& op) const;
+    Executable operator()(const SdpaGrad& op) const;
 
     // recurrence.cpp
-    Executable operator()(const Recur& op) const;
-    Executable operator()(const RecurGrad& op) const;
+    Executable operator()(const Rnn& op) const;
+    Executable operator()(const RnnGrad& op) const;
 
     // probes.cpp
-    Executable operator()(const Census& op) const;
-    Executable operator()(const Pick& op) const;
+    Executable operator()(const ExponentHistogram& op) const;
+    Executable operator()(const StridedSample& op) const;
 
     // training.cpp
     Executable operator()(const Loss& op) const;
     Executable operator()(const Penalty& op) const;
     Executable operator()(const SquareSum& op) const;
-    Executable operator()(const Peak& op) const;
+    Executable operator()(const Amax& op) const;
     Executable operator()(const Distance& op) const;
-    Executable operator()(const Verdict& op) const;
+    Executable operator()(const CheckFinite& op) const;
 
     // update.cpp
     Executable operator()(const Accumulate& op) const;
@@ -122,8 +123,8 @@ inline int32_t* integersAt(Addresses addresses, TensorId id) {
     return id == kNoTensor ? nullptr : reinterpret_cast<int32_t*>(addresses[id]);
 }
 
-inline const Controls& controlsAt(Addresses addresses, TensorId id) {
-    return *reinterpret_cast<const Controls*>(addresses[id]);
+inline const StepScalars& controlsAt(Addresses addresses, TensorId id) {
+    return *reinterpret_cast<const StepScalars*>(addresses[id]);
 }
 
 }  // namespace mantissa::cpu

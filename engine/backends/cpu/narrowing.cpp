@@ -157,7 +157,7 @@ private:
 
 Executable KernelMaker::operator()(const Round& op) const {
     return [op, x = port(op.x), y = port(op.y, op.rule)](Addresses at) {
-        const Controls& now = controlsAt(at, op.controls);
+        const StepScalars& now = controlsAt(at, op.scalars);
         const RandomKey key = op.stepKey(now);
         parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {
             float* const out = y.prepare(at, range, 1);

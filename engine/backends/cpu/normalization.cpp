@@ -21,10 +21,10 @@ auto addingTo(double* firsts, double* seconds) {
     };
 }
 
-/// The arithmetic of a Normalize.
+/// The arithmetic of a BatchNorm.
 class Normalizer {
 public:
-    Normalizer(const Normalize& op, const std::vector<TensorType>& tensors)
+    Normalizer(const BatchNorm& op, const std::vector<TensorType>& tensors)
         : epsilon_(op.epsilon),
           channels_(tensors[op.x].shape.back()),
           tiling_(channels_),
@@ -72,7 +72,7 @@ private:
 
 class NormalizeGradKernel {
 public:
-    NormalizeGradKernel(const NormalizeGrad& op, const std::vector<TensorType>& tensors)
+    NormalizeGradKernel(const BatchNormGrad& op, const std::vector<TensorType>& tensors)
         : epsilon_(op.epsilon),
           ownStatistics_(op.ownStatistics),
           ports_{{tensors, op.x},  {tensors, op.mean}, {tensors, op.variance}, {tensors, op.gamma},
@@ -181,7 +181,7 @@ Executable KernelMaker::operator()(const Moments& op) const {
         };
 }
 
-Executable KernelMaker::operator()(const Normalize& op) const {
+Executable KernelMaker::operator()(const BatchNorm& op) const {
     return
         [then = op.then, x = port(op.x), y = port(op.y), normalizer = Normalizer(op, tensors_)](Addresses at) mutable {
             normalizer.prepare(at);
@@ -203,15 +203,15 @@ Executable KernelMaker::operator()(const Normalize& op) const {
         };
 }
 
-Executable KernelMaker::operator()(const NormalizeGrad& op) const {
+Executable KernelMaker::operator()(const BatchNormGrad& op) const {
     return NormalizeGradKernel(op, tensors_);
 }
 
 Executable KernelMaker::activatedNormalizeGrad(std::span<const Operation> operations) const {
     if (operations.size() < 3) return {};
-    const auto* const again = std::get_if<Normalize>(operations.data());
+    const auto* const again = std::get_if<BatchNorm>(operations.data());
     const auto* const activation = std::get_if<MapGrad>(&operations[1]);
-    const auto* const last = std::get_if<NormalizeGrad>(&operations[2]);
+    const auto* const last = std::get_if<BatchNormGrad>(&operations[2]);
     if (again == nullptr || activation == nullptr || last == nullptr || !again->transient ||
         !again->then.isIdentity() || activation->x != again->y || last->dy != activation->dx || last->x != again->x)
         return {};

@@ -1,6 +1,7 @@
 #include "engine/backends/cpu/onednn.h"
 
 #include "engine/backends/cpu/simd.h"
+#include "engine/ops/operations.h"
 #include "engine/support/text.h"
 
 namespace mantissa::cpu {
@@ -77,7 +78,7 @@ bool hasAmx() {
 }
 
 std::string OneDnn::version() {
-    return text(dnnl::version()->major, '.', dnnl::version()->minor, '.', dnnl::version()->patch);
+    return fmt::format("{}.{}.{}", dnnl::version()->major, dnnl::version()->minor, dnnl::version()->patch);
 }
 
 std::string OneDnn::instructionSet() {

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "engine/ops/backend.h"
+#include "engine/ops/operations.h"
 
 namespace mantissa::cpu {
 

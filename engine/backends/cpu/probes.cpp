@@ -8,12 +8,13 @@ namespace {
 constexpr int64_t kTables = 4;
 
 struct Tally {
-    std::array<std::array<int32_t, Census::kCounts>, kTables> counts{};
+    std::array<std::array<int32_t, ExponentHistogram::kCounts>, kTables> counts{};
     double all = 0, flushed = 0;
 };
 
 /// Everything but the counts by place, and the place of each value. Float32's subnormals are normal as doubles.
-void classify(const Census::Limits& limits, const float* values, int64_t count, int32_t* places, Tally& tally) {
+void classify(const ExponentHistogram::Limits& limits, const float* values, int64_t count, int32_t* places,
+              Tally& tally) {
     vectorised([=, &tally] {
         constexpr int64_t kBias = 1023, kTopField = 2047;
         int64_t overflowed = 0, small = 0, zeroed = 0;
@@ -23,18 +24,18 @@ void classify(const Census::Limits& limits, const float* values, int64_t count, 
             const double magnitude = std::abs(static_cast<double>(values[i]));
             const auto field = static_cast<int64_t>(std::bit_cast<uint64_t>(magnitude) >> 52U);
             const double size = field == kTopField ? 0 : magnitude;
-            places[i] = static_cast<int32_t>(field == 0           ? Census::kZeros
-                                             : field == kTopField ? Census::kNotFinite
-                                                                  : field - kBias - Census::kLowestExponent);
+            places[i] = static_cast<int32_t>(field == 0           ? ExponentHistogram::kZeros
+                                             : field == kTopField ? ExponentHistogram::kNotFinite
+                                                                  : field - kBias - ExponentHistogram::kLowestExponent);
             overflowed += size >= limits.overflows ? 1 : 0;
             small += ((size > 0) & (size < limits.isNormal)) ? 1 : 0;
             zeroed += ((size > 0) & (size < limits.survives)) ? 1 : 0;
             all += size * size;
             flushed += size < limits.survives ? size * size : 0;
         }
-        tally.counts[0][Census::kOverflowed] += static_cast<int32_t>(overflowed);
-        tally.counts[0][Census::kSubnormal] += static_cast<int32_t>(small - zeroed);
-        tally.counts[0][Census::kFlushed] += static_cast<int32_t>(zeroed);
+        tally.counts[0][ExponentHistogram::kOverflowed] += static_cast<int32_t>(overflowed);
+        tally.counts[0][ExponentHistogram::kSubnormal] += static_cast<int32_t>(small - zeroed);
+        tally.counts[0][ExponentHistogram::kFlushed] += static_cast<int32_t>(zeroed);
         tally.all += all;
         tally.flushed += flushed;
     });
@@ -42,7 +43,7 @@ void classify(const Census::Limits& limits, const float* values, int64_t count, 
 
 }  // namespace
 
-Executable KernelMaker::operator()(const Census& op) const {
+Executable KernelMaker::operator()(const ExponentHistogram& op) const {
     return [op, x = port(op.x)](Addresses at) {
         thread_local std::vector<Tally> shared;
         std::vector<Tally>& tallies = shared;
@@ -54,7 +55,7 @@ Executable KernelMaker::operator()(const Census& op) const {
         });
         int32_t* const counts = integersAt(at, op.counts);
         double* const squares = figuresAt(at, op.squares);
-        std::fill_n(counts, Census::kCounts, 0);
+        std::fill_n(counts, ExponentHistogram::kCounts, 0);
         squares[0] = squares[1] = 0;
         for (const Tally& tally : tallies) {
             for (const auto& table : tally.counts)
@@ -65,7 +66,7 @@ Executable KernelMaker::operator()(const Census& op) const {
     };
 }
 
-Executable KernelMaker::operator()(const Pick& op) const {
+Executable KernelMaker::operator()(const StridedSample& op) const {
     return [op, from = tensors_[op.x], y = port(op.y)](Addresses at) {
         const Elements x(from, at[op.x]);
         parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {

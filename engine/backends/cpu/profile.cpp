@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "engine/ops/operations.h"
 #include "engine/support/text.h"
 
 namespace mantissa::cpu {
@@ -15,7 +16,8 @@ std::string labelOf(std::span<const Operation> operations, const std::vector<Ten
     for (const TensorId id : readsOf(operations.front())) {
         if (tensors[id].isReal() && shapes.size() < 2) shapes.push_back(describe(tensors[id].shape));
     }
-    return text(joined(names), ": ", joined(shapes), " to ", describe(tensors[writesOf(operations.back())[0]].shape));
+    return fmt::format("{}: {} to {}", joined(names), joined(shapes),
+                       describe(tensors[writesOf(operations.back())[0]].shape));
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
+#include "engine/backends/cpu/gemm/prefetcher.h"
 #include "engine/backends/cpu/kernel_maker.h"
-#include "engine/backends/cpu/matrices/fetcher.h"
 #include "engine/ops/math/cells.h"
 
 namespace mantissa::cpu {
@@ -12,7 +12,7 @@ struct VectorLanes {
     Addresses at;
 
     bool isSet(TensorId mask, int64_t index) const { return integersAt(at, mask)[index] != 0; }
-    const Controls& controls(TensorId id) const { return controlsAt(at, id); }
+    const StepScalars& scalars(TensorId id) const { return controlsAt(at, id); }
 
     template <class Body>
     void each(const Body& body) const {
@@ -38,13 +38,13 @@ struct VectorLanes {
 };
 
 template <class Op>
-class Sweeper {
+class RnnKernel {
 public:
-    Sweeper(const Op& op, const std::vector<TensorType>& tensors, OneDnn& library)
+    RnnKernel(const Op& op, const std::vector<TensorType>& tensors, OneDnn& library)
         : plan_(op, tensors),
-          carrier_(plan_.tensors, plan_.sweep.operand, op.of.rule),
+          carrier_(plan_.tensors, plan_.schedule.operand, op.of.rule),
           addresses_(plan_.tensors.size()),
-          kept_(plan_.sweep.rows * math::kKeptArrays * plan_.sweep.units) {
+          kept_(plan_.schedule.rows * math::kKeptArrays * plan_.schedule.units) {
         for (TensorId id = 0; id < plan_.tensors.size(); ++id) {
             ports_.emplace_back(plan_.tensors, id);
             if (id >= plan_.outer.size())
@@ -70,31 +70,31 @@ private:
     bool rowsGoAlone() const {
         constexpr int64_t kRowsWorthAPass = 4, kMostUnitsInTheCache = 128;
         return !narrowings_.front() &&
-               (plan_.sweep.rows >= kRowsWorthAPass * threadCount() || plan_.sweep.units <= kMostUnitsInTheCache);
+               (plan_.schedule.rows >= kRowsWorthAPass * threadCount() || plan_.schedule.units <= kMostUnitsInTheCache);
     }
 
     /// Each group of rows goes through all the steps on one thread.
     void runInGroups() {
         constexpr int64_t kMostRows = 48;
-        const int64_t all = plan_.sweep.rows, parts = std::min(threadCount(), all);
+        const int64_t all = plan_.schedule.rows, parts = std::min(threadCount(), all);
         const int64_t groups = std::min(all, ((all - 1) / parts / kMostRows + 1) * parts);
-        const int64_t work = all / groups * plan_.sweep.steps * plan_.sweep.units * kElementsOfWorkEach;
+        const int64_t work = all / groups * plan_.schedule.steps * plan_.schedule.units * kElementsOfWorkEach;
         parallelFor(groups, work, [&](int64_t, int64_t group) {
             const int64_t first = all * group / groups, end = all * (group + 1) / groups;
-            Fetcher fetcher;
+            Prefetcher fetcher;
             plan_.run(
                 [&](Phase phase, int64_t step) {
                     for (int64_t row = first; row < end; ++row) runPhase(phase, row, step);
-                    fetcher = fetcherFor({first, end - first}, std::is_same_v<Op, Recur> ? step + 1 : step - 1);
+                    fetcher = fetcherFor({first, end - first}, std::is_same_v<Op, Rnn> ? step + 1 : step - 1);
                 },
                 [&](size_t index) { products_[index].multiplyRows(addresses_, {first, end - first}, fetcher); });
         });
     }
 
     /// What these rows read and write in a step lies far apart, where the processor would not look for it.
-    Fetcher fetcherFor(Range rows, int64_t step) const {
-        const int64_t steps = plan_.sweep.steps;
-        Fetcher fetcher;
+    Prefetcher fetcherFor(Range rows, int64_t step) const {
+        const int64_t steps = plan_.schedule.steps;
+        Prefetcher fetcher;
         for (TensorId id = 0; id < plan_.outer.size() && step >= 0 && step < steps; ++id) {
             const TensorType& type = plan_.tensors[id];
             if (type.shape.size() != 3) continue;
@@ -107,7 +107,7 @@ private:
     void runInLockstep() {
         plan_.run(
             [&](Phase phase, int64_t step) {
-                parallelFor(plan_.sweep.rows, plan_.sweep.units * kElementsOfWorkEach,
+                parallelFor(plan_.schedule.rows, plan_.schedule.units * kElementsOfWorkEach,
                             [&](int64_t, int64_t row) { runPhase(phase, row, step); });
             },
             [&](size_t index) {
@@ -117,13 +117,13 @@ private:
     }
 
     void runPhase(Phase phase, int64_t row, int64_t step) {
-        const int64_t units = plan_.sweep.units;
+        const int64_t units = plan_.schedule.units;
         math::runPhase<float>(
-            plan_.sweep, VectorLanes{units, ports_, carrier_, addresses_}, phase,
+            plan_.schedule, VectorLanes{units, ports_, carrier_, addresses_}, phase,
             {row, step, &kept_[row * math::kKeptArrays * units], scratch(0, math::kSpareArrays * units)});
     }
 
-    SweepPlan<Op> plan_;
+    RnnPlan<Op> plan_;
     FloatPort carrier_;
     std::vector<FloatPort> ports_;
     std::vector<std::unique_ptr<Buffer>> room_;
@@ -135,16 +135,16 @@ private:
 
 template <class Op>
 Executable sweeping(const Op& op, const std::vector<TensorType>& tensors, OneDnn& library) {
-    return [sweeper = std::make_shared<Sweeper<Op>>(op, tensors, library)](Addresses at) { sweeper->run(at); };
+    return [sweeper = std::make_shared<RnnKernel<Op>>(op, tensors, library)](Addresses at) { sweeper->run(at); };
 }
 
 }  // namespace
 
-Executable KernelMaker::operator()(const Recur& op) const {
+Executable KernelMaker::operator()(const Rnn& op) const {
     return sweeping(op, tensors_, library_);
 }
 
-Executable KernelMaker::operator()(const RecurGrad& op) const {
+Executable KernelMaker::operator()(const RnnGrad& op) const {
     return sweeping(op, tensors_, library_);
 }
 

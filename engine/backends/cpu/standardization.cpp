@@ -19,7 +19,7 @@ float standardize(const float* x, float* standard, int64_t width, bool centres, 
 
 }  // namespace
 
-Executable KernelMaker::operator()(const Standardize& op) const {
+Executable KernelMaker::operator()(const LayerNorm& op) const {
     return [op, width = shape(op.x).back(), x = port(op.x), y = port(op.y), gammas = port(op.gamma),
             betas = port(op.beta)](Addresses at) {
         const float *const gamma = readChannels(gammas, at, width, 2, 1), *const beta =
@@ -38,7 +38,7 @@ Executable KernelMaker::operator()(const Standardize& op) const {
     };
 }
 
-Executable KernelMaker::operator()(const StandardizeGrad& op) const {
+Executable KernelMaker::operator()(const LayerNormGrad& op) const {
     const int64_t width = shape(op.x).back();
     return [op, width, x = port(op.x), gammas = port(op.gamma), dy = port(op.dy), dx = port(op.dx),
             dgamma = port(op.dgamma), dbeta = port(op.dbeta), gammaSums = ChannelSums(width),

@@ -55,7 +55,7 @@ Executable KernelMaker::operator()(const Loss& op) const {
         const int32_t* const mask = integersAt(at, op.mask);
         const int64_t counted = mask == nullptr ? rows : (marks - std::count(mask, mask + marks, 0)) * (rows / marks);
         const double factor =
-            op.weight * controlsAt(at, op.controls).lossScale / static_cast<double>(std::max<int64_t>(counted, 1));
+            op.weight * controlsAt(at, op.scalars).lossScale / static_cast<double>(std::max<int64_t>(counted, 1));
         std::ranges::fill(sums, OwnLine<math::RowScore>{});
         parallelFor(rows, width, [&](int64_t part, int64_t index) {
             const Range range{index * width, width};
@@ -84,7 +84,7 @@ Executable KernelMaker::operator()(const Penalty& op) const {
             sumOver(x, at, sums, [by = op.regularizer](double value) { return math::penalty(by, value); }));
         y.write(at, {0, 1}, &loss);
         if (!dx.exists()) return;
-        const double scale = controlsAt(at, op.controls).lossScale;
+        const double scale = controlsAt(at, op.scalars).lossScale;
         const auto l1 = static_cast<float>(op.regularizer.l1 * scale),
                    l2 = static_cast<float>(op.regularizer.l2 * scale);
         parallelRanges(x.size(), kBlock, [&](int64_t, Range range) {
@@ -108,7 +108,7 @@ Executable KernelMaker::operator()(const SquareSum& op) const {
 }
 
 // Magnitudes order as their bits do, with NaN above infinity.
-Executable KernelMaker::operator()(const Peak& op) const {
+Executable KernelMaker::operator()(const Amax& op) const {
     return [y = op.y, x = port(op.x), peaks = std::vector<int32_t>(maxParts())](Addresses at) mutable {
         std::ranges::fill(peaks, 0);
         parallelRanges(x.size(), 4 * kBlock, [&](int64_t part, Range range) {
@@ -153,7 +153,7 @@ Executable KernelMaker::operator()(const Distance& op) const {
     };
 }
 
-Executable KernelMaker::operator()(const Verdict& op) const {
+Executable KernelMaker::operator()(const CheckFinite& op) const {
     return [op = Operation(op), tensors = tensors_](Addresses at) { runOnReference(op, tensors, at); };
 }
 

@@ -16,7 +16,7 @@ public:
     UpdateKernel(const Update& op, const Ports& ports) : op_(op), ports_(ports), tallies_(maxParts()) {}
 
     void operator()(Addresses at) {
-        const Controls& now = controlsAt(at, op_.controls);
+        const StepScalars& now = controlsAt(at, op_.scalars);
         const Stepper stepper = op_.stepper<float>(now, op_.squares == kNoTensor ? 0 : *figuresAt(at, op_.squares));
         const Keys keys{op_.noiseKey(now, 0), op_.noiseKey(now, 1), op_.noiseKey(now, 2), op_.noiseKey(now, 3)};
         std::ranges::fill(tallies_, UpdateTally{});
@@ -118,7 +118,7 @@ private:
 
 Executable KernelMaker::operator()(const Accumulate& op) const {
     return [op, gradient = port(op.gradient), carried = port(op.carried), y = port(op.y)](Addresses at) {
-        const auto scale = static_cast<float>(controlsAt(at, op.controls).lossScale);
+        const auto scale = static_cast<float>(controlsAt(at, op.scalars).lossScale);
         parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {
             const float* const in = gradient.read(at, range, 0);
             float* const out = y.prepare(at, range, 1);

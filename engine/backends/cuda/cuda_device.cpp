@@ -18,7 +18,7 @@ using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
 std::mutex captureTurn;
 
 std::string describeVersion(int version) {
-    return text(version / 1000, '.', version % 1000 / 10);
+    return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
 }
 
 int driverVersion() {
@@ -31,7 +31,7 @@ int driverVersion() {
 std::string describeDriver() {
     std::string release;
     std::ifstream("/sys/module/nvidia/version") >> release;
-    return text(release, release.empty() ? "" : ", ", "for CUDA ", describeVersion(driverVersion()));
+    return fmt::format("{}{}for CUDA {}", release, release.empty() ? "" : ", ", describeVersion(driverVersion()));
 }
 
 int countGpus() {
@@ -39,8 +39,8 @@ int countGpus() {
     const cudaError_t status = cudaGetDeviceCount(&count);
     if (driverVersion() == 0) refuse("no NVIDIA driver is installed.");
     if (status == cudaErrorInsufficientDriver)
-        refuse("the NVIDIA driver is for CUDA ", describeVersion(driverVersion()), ", but this build needs ",
-               CUDART_VERSION / 1000, ". Update it.");
+        refuse("the NVIDIA driver is for CUDA {}, but this build needs {}. Update it.",
+               describeVersion(driverVersion()), CUDART_VERSION / 1000);
     if (status == cudaErrorNoDevice || (status == cudaSuccess && count == 0)) refuse("the NVIDIA driver finds no GPU.");
     check(status, "looking for a GPU");
     return count;
@@ -53,8 +53,8 @@ cudaDeviceProp usableGpu(int number) {
     check(cudaGetDeviceProperties(&gpu, number), "looking for a GPU");
     check(cudaSetDevice(number), "choosing a GPU");
     if (10 * gpu.major + gpu.minor < kOldest)
-        refuse("the ", gpu.name, " has compute capability ", gpu.major, '.', gpu.minor,
-               ", and 7.5 is the least that is supported.");
+        refuse("the {} has compute capability {}.{}, and 7.5 is the least that is supported.", gpu.name, gpu.major,
+               gpu.minor);
     return gpu;
 }
 
@@ -86,11 +86,12 @@ public:
         BackendInfo about{"cuda", "GPU (CUDA)", gpu_.name, {kFloat64, kFloat32, kFloat16}};
         if (gpu_.major >= 8) about.nativeFormats.insert(about.nativeFormats.end(), {kBfloat16, kTf32});
         about.details = {
-            {"compute capability", text(gpu_.major, '.', gpu_.minor)},
+            {"compute capability", fmt::format("{}.{}", gpu_.major, gpu_.minor)},
             {"driver", describeDriver()},
             {"CUDA", describeVersion(CUDART_VERSION)},
-            {"cuBLASLt", text(cublasLtGetVersion())},
-            {"cuDNN", convolutions_ ? text(cudnnGetVersion(), recurrences_ ? "" : ", for convolutions") : "off"}};
+            {"cuBLASLt", std::to_string(cublasLtGetVersion())},
+            {"cuDNN",
+             convolutions_ ? fmt::format("{}{}", cudnnGetVersion(), recurrences_ ? "" : ", for convolutions") : "off"}};
         return about;
     }
 
@@ -148,12 +149,12 @@ public:
         return products_->prepare(call);
     }
 
-    std::optional<gpu::Rnn::Needs> prepare(const gpu::Rnn& call) override {
+    std::optional<gpu::RnnCall::Needs> prepare(const gpu::RnnCall& call) override {
         select();
         return recurrences_ ? recurrences_->prepare(call) : std::nullopt;
     }
 
-    void run(const gpu::Rnn& call, const gpu::Rnn::Tensors& tensors) override {
+    void run(const gpu::RnnCall& call, const gpu::RnnCall::Tensors& tensors) override {
         select();
         if (recurrences_) recurrences_->run(call, tensors);
     }
@@ -225,11 +226,11 @@ private:
 extern "C" mantissa::gpu::Device* mantissaOpenCudaDevice(const char* version, int number) {
     using namespace mantissa;
     if (std::string_view(version) != MANTISSA_VERSION)
-        refuse("the CUDA plug-in is from Mantissa ", MANTISSA_VERSION, ", and not ", version, ".");
+        refuse("the CUDA plug-in is from Mantissa {}, and not {}.", MANTISSA_VERSION, version);
     try {
         return new cuda::CudaDevice(number);
     } catch (const std::runtime_error& error) {
-        refuse(error.what());
+        throw InputError(error.what());
     }
 }
 

@@ -8,11 +8,11 @@ constexpr size_t kFirstWithBfloat16 = 91300;
 
 using TensorDescriptor = decltype(RnnDescriptors::state);
 
-cudnnForwardMode_t modeOf(const gpu::Rnn& call) {
+cudnnForwardMode_t modeOf(const gpu::RnnCall& call) {
     return call.trains ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE;
 }
 
-RnnDescriptors::Sequence describeSequence(const gpu::Rnn& call, int64_t width) {
+RnnDescriptors::Sequence describeSequence(const gpu::RnnCall& call, int64_t width) {
     auto described = created<RnnDescriptors::Sequence>(kDescribing, cudnnCreateRNNDataDescriptor);
     const std::vector lengths(call.rows, static_cast<int>(call.steps));
     check(cudnnSetRNNDataDescriptor(described.get(), cudnnTypeOf(call.storage), CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED,
@@ -24,7 +24,7 @@ RnnDescriptors::Sequence describeSequence(const gpu::Rnn& call, int64_t width) {
 
 }  // namespace
 
-RnnDescriptors::RnnDescriptors(const gpu::Rnn& call)
+RnnDescriptors::RnnDescriptors(const gpu::RnnCall& call)
     : layer(created<decltype(layer)>(kDescribing, cudnnCreateRNNDescriptor)),
       x(describeSequence(call, call.gates() * call.units)),
       y(describeSequence(call, call.units)),
@@ -46,8 +46,9 @@ Recurrences::Recurrences(cudaStream_t stream) : handle_(created<decltype(handle_
     check(cudnnSetStream(handle_.get(), stream), "starting");
 }
 
-std::optional<gpu::Rnn::Needs> Recurrences::needsOf(const gpu::Rnn& call, const RnnDescriptors& described) const {
-    gpu::Rnn::Needs needs{};
+std::optional<gpu::RnnCall::Needs> Recurrences::needsOf(const gpu::RnnCall& call,
+                                                        const RnnDescriptors& described) const {
+    gpu::RnnCall::Needs needs{};
     const cudnnStatus_t status = cudnnGetRNNTempSpaceSizes(handle_.get(), described.layer.get(), modeOf(call),
                                                            described.x.get(), &needs.workspace, &needs.reserve);
     if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return std::nullopt;
@@ -78,7 +79,7 @@ std::optional<gpu::Rnn::Needs> Recurrences::needsOf(const gpu::Rnn& call, const 
     return needs;
 }
 
-std::optional<gpu::Rnn::Needs> Recurrences::prepare(const gpu::Rnn& call) {
+std::optional<gpu::RnnCall::Needs> Recurrences::prepare(const gpu::RnnCall& call) {
     if (call.storage == Storage::Bfloat16 && cudnnGetVersion() < kFirstWithBfloat16) return std::nullopt;
     if (const auto known = plans_.find(call); known != plans_.end()) return known->second.needs;
     Plan plan{RnnDescriptors(call)};
@@ -86,10 +87,10 @@ std::optional<gpu::Rnn::Needs> Recurrences::prepare(const gpu::Rnn& call) {
     return plans_.emplace(call, std::move(plan)).first->second.needs;
 }
 
-void Recurrences::run(const gpu::Rnn& call, const gpu::Rnn::Tensors& tensors) {
+void Recurrences::run(const gpu::RnnCall& call, const gpu::RnnCall::Tensors& tensors) {
     const Plan& plan = plans_.at(call);
     const auto& [layer, x, y, state] = plan.descriptors;
-    const gpu::Rnn::Needs needs = plan.needs.value_or(gpu::Rnn::Needs{});
+    const gpu::RnnCall::Needs needs = plan.needs.value_or(gpu::RnnCall::Needs{});
     if (tensors.dy == nullptr) {
         return check(cudnnRNNForward(handle_.get(), layer.get(), modeOf(call), tensors.lengths, x.get(), tensors.x,
                                      y.get(), tensors.y, state.get(), tensors.hx, nullptr, state.get(), tensors.cx,

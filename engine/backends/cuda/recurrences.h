@@ -8,11 +8,11 @@
 
 namespace mantissa::cuda {
 
-/// An Rnn as cuDNN's descriptors. Making them needs no GPU.
+/// An RnnCall as cuDNN's descriptors. Making them needs no GPU.
 struct RnnDescriptors {
     using Sequence = Owned<cudnnRNNDataDescriptor_t, cudnnDestroyRNNDataDescriptor>;
 
-    explicit RnnDescriptors(const gpu::Rnn& call);
+    explicit RnnDescriptors(const gpu::RnnCall& call);
 
     Owned<cudnnRNNDescriptor_t, cudnnDestroyRNNDescriptor> layer;
     Sequence x, y;
@@ -24,19 +24,19 @@ class Recurrences {
 public:
     explicit Recurrences(cudaStream_t stream);
 
-    std::optional<gpu::Rnn::Needs> prepare(const gpu::Rnn& call);
-    void run(const gpu::Rnn& call, const gpu::Rnn::Tensors& tensors);
+    std::optional<gpu::RnnCall::Needs> prepare(const gpu::RnnCall& call);
+    void run(const gpu::RnnCall& call, const gpu::RnnCall::Tensors& tensors);
 
 private:
     struct Plan {
         RnnDescriptors descriptors;
-        std::optional<gpu::Rnn::Needs> needs{};
+        std::optional<gpu::RnnCall::Needs> needs{};
     };
 
-    std::optional<gpu::Rnn::Needs> needsOf(const gpu::Rnn& call, const RnnDescriptors& described) const;
+    std::optional<gpu::RnnCall::Needs> needsOf(const gpu::RnnCall& call, const RnnDescriptors& described) const;
 
     Owned<cudnnHandle_t, cudnnDestroy> handle_;
-    std::map<gpu::Rnn, Plan> plans_;
+    std::map<gpu::RnnCall, Plan> plans_;
 };
 
 }  // namespace mantissa::cuda

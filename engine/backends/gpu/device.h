@@ -42,12 +42,12 @@ public:
     /// The bytes of workspace that a call needs, or nothing if the library has no exact and repeatable way to do it.
     virtual std::optional<size_t> prepare(const Gemm& call) = 0;
     virtual std::optional<size_t> prepare(const Convolution& call) = 0;
-    virtual std::optional<Rnn::Needs> prepare(const Rnn& call) = 0;
+    virtual std::optional<RnnCall::Needs> prepare(const RnnCall& call) = 0;
     /// Only once it has been prepared.
     virtual void run(const Gemm& call, const void* first, const void* second, void* result, void* workspace) = 0;
     virtual void run(const Convolution& call, void* image, void* kernel, void* features, void* workspace) = 0;
     /// The backward pass, if there is a dy.
-    virtual void run(const Rnn& call, const Rnn::Tensors& tensors) = 0;
+    virtual void run(const RnnCall& call, const RnnCall::Tensors& tensors) = 0;
 
     /// Records the launches and library calls of `work`, and runs none. Calling the result queues them all.
     virtual std::function<void()> capture(const std::function<void()>& work) = 0;
@@ -56,9 +56,9 @@ public:
 class OutOfMemory : public std::runtime_error {
 public:
     OutOfMemory(size_t needed, size_t free, size_t total)
-        : runtime_error(text("the GPU is out of memory: ", (needed >> 20U) + 1, " MiB more are needed, and ",
-                             free >> 20U, " of its ", total >> 20U,
-                             " MiB are free. Use a smaller batch or model, fewer variants, or the CPU.")) {}
+        : runtime_error(fmt::format("the GPU is out of memory: {} MiB more are needed, and {} of its {} MiB are free. "
+                                    "Use a smaller batch or model, fewer variants, or the CPU.",
+                                    (needed >> 20U) + 1, free >> 20U, total >> 20U)) {}
 };
 
 /// What the plug-in exports. It gets the program's version and a GPU's number, which wraps around, and throws an

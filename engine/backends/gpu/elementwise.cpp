@@ -23,7 +23,7 @@ void Launcher::operator()(const MapGrad& op) {
 
 void Launcher::operator()(const Round& op) {
     inArithmetic([&]<class T>(T) {
-        forEach(size(op.y), Rounding<T>{op, at<Controls>(op.controls), in(op.x), out(op.y, op.rule)});
+        forEach(size(op.y), Rounding<T>{op, at<StepScalars>(op.scalars), in(op.x), out(op.y, op.rule)});
     });
 }
 
@@ -42,7 +42,7 @@ void Launcher::operator()(const Quantize& op) {
 void Launcher::operator()(const Dropout& op) {
     const auto width = static_cast<Index>(size(op.x) / shape(op.x).front());
     inArithmetic([&]<class T>(T) {
-        forEach(size(op.y), Dropping<T>{op, at<Controls>(op.controls), width, static_cast<T>(1 / (1 - op.rate)),
+        forEach(size(op.y), Dropping<T>{op, at<StepScalars>(op.scalars), width, static_cast<T>(1 / (1 - op.rate)),
                                         in(op.x), out(op.y)});
     });
 }

@@ -171,11 +171,11 @@ std::optional<size_t> EmulatedDevice::prepare(const Convolution&) {
     return prepare(Gemm{});
 }
 
-std::optional<Rnn::Needs> EmulatedDevice::prepare(const Rnn& call) {
+std::optional<RnnCall::Needs> EmulatedDevice::prepare(const RnnCall& call) {
     return options_.libraries ? std::optional(emulatedNeeds(call, kWorkspaceBytes)) : std::nullopt;
 }
 
-void EmulatedDevice::run(const Rnn& call, const Rnn::Tensors& tensors) {
+void EmulatedDevice::run(const RnnCall& call, const RnnCall::Tensors& tensors) {
     ++counts_.recurrences;
     queueWork([=] {
         std::memset(tensors.workspace, kPoison, kWorkspaceBytes);

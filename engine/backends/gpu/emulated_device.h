@@ -34,10 +34,10 @@ public:
     void launch(const Kernel& kernel, Index blocks, const double* gate) override;
     std::optional<size_t> prepare(const Gemm& call) override;
     std::optional<size_t> prepare(const Convolution& call) override;
-    std::optional<Rnn::Needs> prepare(const Rnn& call) override;
+    std::optional<RnnCall::Needs> prepare(const RnnCall& call) override;
     void run(const Gemm& call, const void* first, const void* second, void* result, void* workspace) override;
     void run(const Convolution& call, void* image, void* kernel, void* features, void* workspace) override;
-    void run(const Rnn& call, const Rnn::Tensors& tensors) override;
+    void run(const RnnCall& call, const RnnCall::Tensors& tensors) override;
     std::function<void()> capture(const std::function<void()>& work) override;
 
 private:

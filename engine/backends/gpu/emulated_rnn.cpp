@@ -21,7 +21,7 @@ struct Kept {
 /// One row.
 class EmulatedRow {
 public:
-    EmulatedRow(const Rnn& call, const Rnn::Tensors& tensors, int64_t row)
+    EmulatedRow(const RnnCall& call, const RnnCall::Tensors& tensors, int64_t row)
         : call_(call),
           tensors_(tensors),
           needs_(emulatedNeeds(call, 0)),
@@ -121,16 +121,17 @@ private:
                 dnew * first * (1 - candidate * candidate), dh * squashed * output * (1 - output)};
     }
 
-    const Rnn& call_;
-    const Rnn::Tensors& tensors_;
-    Rnn::Needs needs_;
+    const RnnCall& call_;
+    const RnnCall::Tensors& tensors_;
+    RnnCall::Needs needs_;
     int64_t row_, units_, width_;
 };
 
 }  // namespace
 
-Rnn::Needs emulatedNeeds(const Rnn& call, size_t workspace) {
-    Rnn::Needs needs{0, workspace, call.trains ? call.steps * call.rows * call.units * sizeof(Kept) : 0, {}, {}, {}};
+RnnCall::Needs emulatedNeeds(const RnnCall& call, size_t workspace) {
+    RnnCall::Needs needs{0,  workspace, call.trains ? call.steps * call.rows * call.units * sizeof(Kept) : 0,
+                         {}, {},        {}};
     int64_t end = 0;
     for (int64_t gate = call.gates(); gate-- > 0;) {
         needs.stateBias[gate] = std::exchange(end, end + call.units);
@@ -141,7 +142,7 @@ Rnn::Needs emulatedNeeds(const Rnn& call, size_t workspace) {
     return needs;
 }
 
-void emulateRnn(const Rnn& call, const Rnn::Tensors& tensors) {
+void emulateRnn(const RnnCall& call, const RnnCall::Tensors& tensors) {
     for (int64_t row = 0; row < call.rows; ++row) {
         if (tensors.lengths[row] != call.steps) throw std::logic_error("the lengths on the device are not the host's");
         const EmulatedRow emulated(call, tensors, row);

@@ -7,7 +7,7 @@
 namespace mantissa::gpu {
 
 /// With the weights in an order that cuDNN's is not, so that nothing can count on one.
-Rnn::Needs emulatedNeeds(const Rnn& call, size_t workspace);
-void emulateRnn(const Rnn& call, const Rnn::Tensors& tensors);
+RnnCall::Needs emulatedNeeds(const RnnCall& call, size_t workspace);
+void emulateRnn(const RnnCall& call, const RnnCall::Tensors& tensors);
 
 }  // namespace mantissa::gpu

@@ -3,23 +3,23 @@
 namespace mantissa::gpu {
 
 void Launcher::operator()(const Draw& op) {
-    forEach(size(op.y), Drawing{op, at<Controls>(op.controls), static_cast<Index>(shape(op.y)[1]), out(op.y)});
+    forEach(size(op.y), Drawing{op, at<StepScalars>(op.scalars), static_cast<Index>(shape(op.y)[1]), out(op.y)});
 }
 
-void Launcher::operator()(const Reframe& op) {
+void Launcher::operator()(const Pad& op) {
     gather({view(op.x), {}, {0, op.top, op.left, 0}}, shape(op.y), view(op.y));
 }
 
 void Launcher::operator()(const Resample& op) {
     const Shape &from = shape(op.x), &to = shape(op.y);
     inArithmetic([&]<class T>(T) {
-        forEach(size(op.y), Stretching<T>{{op, from, to},
-                                          op.backward,
-                                          static_cast<Index>(from[1]),
-                                          static_cast<Index>(to[1]),
-                                          static_cast<Index>(to[2]),
-                                          in(op.x),
-                                          out(op.y)});
+        forEach(size(op.y), ResampleKernel<T>{{op, from, to},
+                                              op.backward,
+                                              static_cast<Index>(from[1]),
+                                              static_cast<Index>(to[1]),
+                                              static_cast<Index>(to[2]),
+                                              in(op.x),
+                                              out(op.y)});
     });
 }
 

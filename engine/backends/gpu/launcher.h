@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/backends/gpu/device.h"
+#include "engine/ops/operations.h"
 
 namespace mantissa::gpu {
 
@@ -37,44 +38,44 @@ public:
 
     // images.cpp
     void operator()(const Draw& op);
-    void operator()(const Reframe& op);
+    void operator()(const Pad& op);
     void operator()(const Resample& op);
     void operator()(const Warp& op);
 
     // normalization.cpp
     void operator()(const Moments& op);
-    void operator()(const Normalize& op);
-    void operator()(const NormalizeGrad& op);
-    void operator()(const Standardize& op);
-    void operator()(const StandardizeGrad& op);
+    void operator()(const BatchNorm& op);
+    void operator()(const BatchNormGrad& op);
+    void operator()(const LayerNorm& op);
+    void operator()(const LayerNormGrad& op);
     void operator()(const Softmax& op);
     void operator()(const SoftmaxGrad& op);
 
     // sequences.cpp
     void operator()(const Differs& op);
     void operator()(const Select& op);
-    void operator()(const Lookup& op);
-    void operator()(const LookupGrad& op);
-    void operator()(const Attend& op);
-    void operator()(const AttendGrad& op);
+    void operator()(const Gather& op);
+    void operator()(const GatherGrad& op);
+    void operator()(const Sdpa& op);
+    void operator()(const SdpaGrad& op);
 
     // recurrences.cpp
-    void operator()(const Recur& op);
-    void operator()(const RecurGrad& op);
+    void operator()(const Rnn& op);
+    void operator()(const RnnGrad& op);
 
     // probes.cpp
-    void operator()(const Census& op);
-    void operator()(const Pick& op);
+    void operator()(const ExponentHistogram& op);
+    void operator()(const StridedSample& op);
 
     // training.cpp
     void operator()(const Loss& op);
     void operator()(const Penalty& op);
     void operator()(const SquareSum& op);
-    void operator()(const Peak& op);
+    void operator()(const Amax& op);
     void operator()(const Distance& op);
     void operator()(const Accumulate& op);
     void operator()(const Update& op);
-    void operator()(const Verdict& op);
+    void operator()(const CheckFinite& op);
 
 private:
     /// A tensor of the program's, or one in scratch memory.
@@ -99,10 +100,10 @@ private:
 
     /// What cuDNN's forward pass leaves for its backward one.
     struct KeptRnn {
-        Rnn call;
-        Rnn::Needs needs;
+        RnnCall call;
+        RnnCall::Needs needs;
         PackedRows packed;
-        Rnn::Tensors tensors;
+        RnnCall::Tensors tensors;
     };
 
     std::byte* address(TensorId id) const { return id == kNoTensor || addresses_.empty() ? nullptr : addresses_[id]; }
@@ -173,11 +174,11 @@ private:
     /// The weights after dropout. With their gradient, that becomes the gradient of the scores.
     View weigh(const Attention& of, const View& queries, const View& keys, TensorId weights, const View* gradient);
     template <class Op>
-    void sweep(const Op& op);
+    void schedule(const Op& op);
     /// Empty where the general path is to be taken.
-    std::optional<Rnn::Needs> needsOfLibrary(const Recur& op);
-    KeptRnn arrangeForLibrary(const Recur& op, const Rnn::Needs& needs);
-    void recurByLibrary(const Recur& op, const Rnn::Needs& needs);
+    std::optional<RnnCall::Needs> needsOfLibrary(const Rnn& op);
+    KeptRnn arrangeForLibrary(const Rnn& op, const RnnCall::Needs& needs);
+    void recurByLibrary(const Rnn& op, const RnnCall::Needs& needs);
     /// Queues operations on other tensors, with scratch memory that lasts no longer than the call.
     void runOn(const std::vector<TensorType>& tensors, const std::vector<std::byte*>& addresses,
                std::span<const Operation> operations);

@@ -22,7 +22,7 @@ Convolution::Tensor Convolution::Tensor::channelsLast(int64_t count, int64_t hei
     return {{count, channels, height, width}, {height * width * channels, 1, width * channels, channels}};
 }
 
-std::optional<std::string> whyNotCudnn(const Recur& op, const std::vector<TensorType>& tensors) {
+std::optional<std::string> whyNotCudnn(const Rnn& op, const std::vector<TensorType>& tensors) {
     // Beyond it a step's product outweighs its launches, and the input's identity matrix would cost more than they do.
     constexpr int64_t kMostUnits = 512;
     const Recurrence& of = op.of;
@@ -33,14 +33,14 @@ std::optional<std::string> whyNotCudnn(const Recur& op, const std::vector<Tensor
         return "cuDNN's cells have only tanh and sigmoid";
     if (of.keep != kNoTensor) return "cuDNN has no recurrent dropout";
     if (of.carried != kFloat32 && of.carried != kFloat16 && of.carried != kBfloat16)
-        return text("cuDNN is not used for ", of.carried.name());
+        return fmt::format("cuDNN is not used for {}", of.carried.name());
     if (of.rule != RoundingRule{} || of.operands || sums.ofGradient().format != of.carried)
         return "its policy rounds in a way of its own";
-    if (tensors[of.kernel].shape[0] > kMostUnits) return text("it has more than ", kMostUnits, " units");
+    if (tensors[of.kernel].shape[0] > kMostUnits) return fmt::format("it has more than {} units", kMostUnits);
     return std::nullopt;
 }
 
-Rnn rnnFor(const Recur& op, const std::vector<TensorType>& tensors) {
+RnnCall rnnFor(const Rnn& op, const std::vector<TensorType>& tensors) {
     const TensorType& sums = tensors[op.projected];
     return {op.of.cell.kind == CellKind::Lstm, sums.shape[1], sums.shape[0],
             tensors[op.of.kernel].shape[0],    sums.storage,  op.slopes != kNoTensor};

@@ -56,7 +56,7 @@ struct Convolution {
 
 /// One recurrent layer in one direction, in cuDNN's terms. Sequences are [steps, rows, width], and every row has all
 /// the steps. The input is as wide as all the gates together. Gates go i, f, c, o, or r, z, h.
-struct Rnn {
+struct RnnCall {
     bool isLstm;  // Else it is a GRU.
     int64_t steps, rows, units;
     Storage storage;
@@ -77,12 +77,12 @@ struct Rnn {
         void *dy = nullptr, *dcy = nullptr, *dx = nullptr, *dhx = nullptr, *dcx = nullptr;
     };
 
-    auto operator<=>(const Rnn&) const = default;
+    auto operator<=>(const RnnCall&) const = default;
 };
 
 /// What keeps cuDNN from a recurrence on any GPU, if anything does.
-std::optional<std::string> whyNotCudnn(const Recur& op, const std::vector<TensorType>& tensors);
-Rnn rnnFor(const Recur& op, const std::vector<TensorType>& tensors);
+std::optional<std::string> whyNotCudnn(const Rnn& op, const std::vector<TensorType>& tensors);
+RnnCall rnnFor(const Rnn& op, const std::vector<TensorType>& tensors);
 
 /// A row-major product is the column-major one of its operands swapped: `first` is b, and `second` is a. If y has three
 /// axes, the first counts products.

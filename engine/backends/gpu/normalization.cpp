@@ -12,7 +12,7 @@ void Launcher::operator()(const Moments& op) {
     });
 }
 
-void Launcher::operator()(const Normalize& op) {
+void Launcher::operator()(const BatchNorm& op) {
     inArithmetic([&]<class T>(T) {
         const Standardiser<T> of{static_cast<Index>(shape(op.x).back()),
                                  static_cast<T>(op.epsilon),
@@ -24,7 +24,7 @@ void Launcher::operator()(const Normalize& op) {
     });
 }
 
-void Launcher::operator()(const NormalizeGrad& op) {
+void Launcher::operator()(const BatchNormGrad& op) {
     const auto channels = static_cast<Index>(shape(op.x).back()), rows = size(op.x) / channels;
     inArithmetic([&]<class T>(T) {
         const Standardiser<T> of{channels,    static_cast<T>(op.epsilon), in(op.x), in(op.mean), in(op.variance),
@@ -50,7 +50,7 @@ RowSpreading<T> Launcher::spreadOfRows(TensorId x, bool centres, double epsilon)
     return body;
 }
 
-void Launcher::operator()(const Standardize& op) {
+void Launcher::operator()(const LayerNorm& op) {
     inArithmetic([&]<class T>(T) {
         RowSpreading<T> of = spreadOfRows<T>(op.x, op.centres, op.epsilon);
         of.gamma = in(op.gamma);
@@ -58,7 +58,7 @@ void Launcher::operator()(const Standardize& op) {
     });
 }
 
-void Launcher::operator()(const StandardizeGrad& op) {
+void Launcher::operator()(const LayerNormGrad& op) {
     inArithmetic([&]<class T>(T) {
         RowSpreading<T> of = spreadOfRows<T>(op.x, op.centres, op.epsilon);
         const Index rows = size(op.x) / of.width;
@@ -75,7 +75,7 @@ void Launcher::softmax(TensorId x, TensorId dy, TensorId y) {
     const Tiling tiling = Tiling::of(rows, width, false, 2);
     const View tops = scratchView({rows}, wideStorage());
     inArithmetic([&]<class T>(T) {
-        if (dy == kNoTensor) reduce(tiling, Topping<T>{false, width, in(x), tops.out()});
+        if (dy == kNoTensor) reduce(tiling, RowMaxKernel<T>{false, width, in(x), tops.out()});
         const SoftmaxSums<T> sums{width, in(x), in(dy), reinterpret_cast<const T*>(tops.address), scratchOf<T>(rows)};
         reduce(tiling, sums);
         forEach(size(y), Softmaxing<T>{sums, out(y)});

@@ -16,7 +16,7 @@ void* exportedBy(const std::filesystem::path& plugIn, const char* symbol) {
     if (plugIn.empty() && dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) refuse("no NVIDIA driver is installed.");
     void* const library = dlopen(path.c_str(), RTLD_NOW);  // It stays, as CUDA cannot safely be unloaded.
     void* const found = library == nullptr ? nullptr : dlsym(library, symbol);
-    if (found == nullptr) refuse("the CUDA plug-in could not be loaded: ", dlerror(), ".");
+    if (found == nullptr) refuse("the CUDA plug-in could not be loaded: {}.", dlerror());
     return found;
 }
 

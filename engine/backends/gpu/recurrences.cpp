@@ -3,8 +3,8 @@
 namespace mantissa::gpu {
 
 template <class Op>
-void Launcher::sweep(const Op& op) {
-    const SweepPlan<Op> plan(op, tensors_);
+void Launcher::schedule(const Op& op) {
+    const RnnPlan<Op> plan(op, tensors_);
     std::vector<std::byte*> addresses;
     addresses.reserve(plan.tensors.size());
     for (TensorId id = 0; id < plan.tensors.size(); ++id)
@@ -18,11 +18,11 @@ void Launcher::sweep(const Op& op) {
     };
     inArithmetic([&]<class T>(T) {
         using Body = Sweeping<T, Op>;
-        const int64_t threads = plan.sweep.rows * plan.sweep.units;
-        Body body{plan.sweep,
+        const int64_t threads = plan.schedule.rows * plan.schedule.units;
+        Body body{plan.schedule,
                   {},
-                  outOf(plan.sweep.operand, op.of.rule),
-                  at<Controls>(op.of.controls),
+                  outOf(plan.schedule.operand, op.of.rule),
+                  at<StepScalars>(op.of.scalars),
                   scratchOf<T>(threads * Body::kArrays)};
         for (TensorId id = 0; id < std::min(plan.tensors.size(), body.tensors.size()); ++id)
             body.tensors.at(id) = outOf(id);
@@ -37,20 +37,20 @@ void Launcher::sweep(const Op& op) {
     });
 }
 
-std::optional<Rnn::Needs> Launcher::needsOfLibrary(const Recur& op) {
+std::optional<RnnCall::Needs> Launcher::needsOfLibrary(const Rnn& op) {
     if (!op.of.mayUseLibrary || whyNotCudnn(op, tensors_)) return std::nullopt;
-    const Rnn call = rnnFor(op, tensors_);
+    const RnnCall call = rnnFor(op, tensors_);
     const bool isNative = formatOf(call.storage) == op.of.carried;
     // What the library keeps for the backward pass is in scratch memory, so that pass has to be among these operations.
     const bool isWhole = !call.trains || std::ranges::any_of(operations_, [&](const Operation& other) {
-        const auto* const back = std::get_if<RecurGrad>(&other);
+        const auto* const back = std::get_if<RnnGrad>(&other);
         return back != nullptr && back->slopes == op.slopes;
     });
     return isNative && isWhole ? device_.prepare(call) : std::nullopt;
 }
 
-Launcher::KeptRnn Launcher::arrangeForLibrary(const Recur& op, const Rnn::Needs& needs) {
-    const Rnn call = rnnFor(op, tensors_);
+Launcher::KeptRnn Launcher::arrangeForLibrary(const Rnn& op, const RnnCall::Needs& needs) {
+    const RnnCall call = rnnFor(op, tensors_);
     const PackedRows packed{static_cast<Index>(call.rows),        static_cast<Index>(call.steps),
                             static_cast<Index>(call.units),       static_cast<Index>(call.gates()),
                             scratchOf<int32_t>(size(op.of.mask)), scratchOf<int32_t>(size(op.of.mask))};
@@ -74,9 +74,9 @@ Launcher::KeptRnn Launcher::arrangeForLibrary(const Recur& op, const Rnn::Needs&
     return {call, needs, packed, {lengths, weights.address, nullptr, y, hx, cx, nullptr, reserve, nullptr}};
 }
 
-void Launcher::recurByLibrary(const Recur& op, const Rnn::Needs& needs) {
+void Launcher::recurByLibrary(const Rnn& op, const RnnCall::Needs& needs) {
     const KeptRnn kept = arrangeForLibrary(op, needs);
-    const Rnn& call = kept.call;
+    const RnnCall& call = kept.call;
     if (call.trains) {
         keptRnns_.emplace(op.slopes, kept);
         scratchKept_ = scratchUsed_;
@@ -85,7 +85,7 @@ void Launcher::recurByLibrary(const Recur& op, const Rnn::Needs& needs) {
                lastC = scratchView({call.rows, call.units}, call.storage);
     const float huge = op.of.carried == kFloat16 ? 0x1p15F : 0x1p100F;
     forEach(x.size(), PackingSums{kept.packed, huge, in(op.projected), x.out()});
-    Rnn::Tensors tensors = kept.tensors;
+    RnnCall::Tensors tensors = kept.tensors;
     tensors.x = x.address;
     tensors.cy = call.isLstm ? lastC.address : nullptr;
     tensors.workspace = takeScratch(needs.workspace);
@@ -113,13 +113,13 @@ void Launcher::recurByLibrary(const Recur& op, const Rnn::Needs& needs) {
             Resetting{kept.packed, op.of.cell.gate, in(op.projected), sums.in(), in(op.bias), at<float>(op.slopes)});
 }
 
-void Launcher::operator()(const Recur& op) {
-    const std::optional<Rnn::Needs> needs = needsOfLibrary(op);
-    needs ? recurByLibrary(op, *needs) : sweep(op);
+void Launcher::operator()(const Rnn& op) {
+    const std::optional<RnnCall::Needs> needs = needsOfLibrary(op);
+    needs ? recurByLibrary(op, *needs) : schedule(op);
 }
 
-void Launcher::operator()(const RecurGrad& op) {
-    if (!keptRnns_.contains(op.slopes)) return sweep(op);
+void Launcher::operator()(const RnnGrad& op) {
+    if (!keptRnns_.contains(op.slopes)) return schedule(op);
     auto [call, needs, packed, tensors] = keptRnns_.at(op.slopes);
     const auto scratch = [storage = call.storage, this](const Shape& wanted) { return scratchView(wanted, storage); };
     const View dy = scratch({call.steps, call.rows, call.units}), dx = scratch({call.steps, call.rows, packed.width()}),

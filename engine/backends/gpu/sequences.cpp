@@ -24,12 +24,12 @@ Ids Launcher::idsOf(TensorId ids, TensorId table) const {
     return {in(ids), size(ids), static_cast<Index>(shape(table)[0]), static_cast<Index>(shape(table)[1])};
 }
 
-void Launcher::operator()(const Lookup& op) {
+void Launcher::operator()(const Gather& op) {
     inArithmetic(
         [&]<class T>(T) { forEach(size(op.y), LookingUp<T>{idsOf(op.ids, op.table), in(op.table), out(op.y)}); });
 }
 
-void Launcher::operator()(const LookupGrad& op) {
+void Launcher::operator()(const GatherGrad& op) {
     const Chaining chains{idsOf(op.ids, op.dtable), scratchOf<Chaining::Link>(size(op.ids))};
     combine(false, {}, {}, shape(op.dtable), view(op.dtable));
     forEach(size(op.ids), chains);
@@ -70,24 +70,24 @@ Launcher::View Launcher::weigh(const Attention& of, const View& queries, const V
                                                                     gradient == nullptr
                                                                         ? nullptr
                                                                         : reinterpret_cast<T*>(gradient->address);
-        Lines body{Lines::Top, math::Sight(of, tensors_).at(of, addresses_), values, scratchOf<LineSums<T>>(lines),
-                   dvalues};
+        Lines body{Lines::Top, math::AttentionParams(of, tensors_).at(of, addresses_), values,
+                   scratchOf<LineSums<T>>(lines), dvalues};
         for (const auto stage : {Lines::Top, Lines::Total, Lines::Expected}) {
             body.stage = stage;
             if (stage != Lines::Expected || gradient != nullptr)
                 reduce(Tiling::of(lines, scores.shape[2], false, 2), body);
         }
-        forEach(scores.size(), Weighing<T>{body, values, dvalues, out(weights)});
+        forEach(scores.size(), AttentionSoftmaxKernel<T>{body, values, dvalues, out(weights)});
     });
     return scores;
 }
 
-void Launcher::operator()(const Attend& op) {
+void Launcher::operator()(const Sdpa& op) {
     const View queries = byHead(op.of.queries), keys = byHead(op.of.keys), values = byHead(op.of.values);
     fromHeads(productsOf(weigh(op.of, queries, keys, op.weights, nullptr), values, false, false), op.y);
 }
 
-void Launcher::operator()(const AttendGrad& op) {
+void Launcher::operator()(const SdpaGrad& op) {
     const View queries = byHead(op.of.queries), keys = byHead(op.of.keys), values = byHead(op.of.values),
                dy = byHead(op.dy);
     const View dscores = productsOf(dy, values, false, true),

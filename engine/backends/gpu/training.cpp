@@ -14,7 +14,7 @@ void Launcher::operator()(const Loss& op) {
                rows = size(op.x) / width;
     inArithmetic([&]<class T>(T) {
         reduce(Tiling::of(1, rows, false, 1),
-               Scoring<T>{op, at<Controls>(op.controls), rowMask(op.mask, rows), width, size(op.target) / rows,
+               Scoring<T>{op, at<StepScalars>(op.scalars), rowMask(op.mask, rows), width, size(op.target) / rows,
                           in(op.x), in(op.target), scratchOf<T>(size(op.x)), scratchOf<T>(size(op.target)),
                           scratchOf<T>(size(op.x)), at<math::RowScore>(op.score), out(op.dx)});
     });
@@ -23,7 +23,7 @@ void Launcher::operator()(const Loss& op) {
 void Launcher::operator()(const Penalty& op) {
     inArithmetic([&]<class T>(T) {
         reduce(oneSum(size(op.x)),
-               Penalising<T>{op.regularizer, at<Controls>(op.controls), in(op.x), out(op.y), out(op.dx)});
+               Penalising<T>{op.regularizer, at<StepScalars>(op.scalars), in(op.x), out(op.y), out(op.dx)});
     });
 }
 
@@ -32,8 +32,9 @@ void Launcher::operator()(const SquareSum& op) {
         reduce(oneSum(size(op.terms[t])), Squaring{in(op.terms[t]), {}, t > 0, at<double>(op.y)});
 }
 
-void Launcher::operator()(const Peak& op) {
-    inArithmetic([&]<class T>(T) { reduce(oneSum(size(op.x)), Topping<T>{true, size(op.x), in(op.x), out(op.y)}); });
+void Launcher::operator()(const Amax& op) {
+    inArithmetic(
+        [&]<class T>(T) { reduce(oneSum(size(op.x)), RowMaxKernel<T>{true, size(op.x), in(op.x), out(op.y)}); });
 }
 
 void Launcher::operator()(const Distance& op) {
@@ -42,14 +43,14 @@ void Launcher::operator()(const Distance& op) {
 
 void Launcher::operator()(const Accumulate& op) {
     inArithmetic([&]<class T>(T) {
-        forEach(size(op.y), Accumulating<T>{at<Controls>(op.controls), in(op.gradient), in(op.carried), out(op.y)});
+        forEach(size(op.y), Accumulating<T>{at<StepScalars>(op.scalars), in(op.gradient), in(op.carried), out(op.y)});
     });
 }
 
 void Launcher::operator()(const Update& op) {
     inArithmetic([&]<class T>(T) {
         const Updating<T> body{op,
-                               at<Controls>(op.controls),
+                               at<StepScalars>(op.scalars),
                                at<double>(op.squares),
                                in(op.gradient),
                                out(op.variable, op.storing),
@@ -62,17 +63,17 @@ void Launcher::operator()(const Update& op) {
     });
 }
 
-void Launcher::operator()(const Verdict& op) {
-    for (size_t first = 0; first == 0 || first < op.checks.size(); first += Judging::kMostChecks) {
-        Judging body{{}, {}, at<Controls>(op.controls), at<double>(op.latch), at<double>(op.y)};
-        const size_t count = std::min(op.checks.size() - first, Judging::kMostChecks);
+void Launcher::operator()(const CheckFinite& op) {
+    for (size_t first = 0; first == 0 || first < op.checks.size(); first += CheckFiniteKernel::kMostChecks) {
+        CheckFiniteKernel body{{}, {}, at<StepScalars>(op.scalars), at<double>(op.foundInf), at<double>(op.y)};
+        const size_t count = std::min(op.checks.size() - first, CheckFiniteKernel::kMostChecks);
         for (size_t i = 0; i < count; ++i) {
             body.checks[i] = op.checks[first + i];
             body.peaks[i] = at<double>(body.checks[i].peak);
         }
         reduce(Tiling::of(1, static_cast<int64_t>(count), false, 1), body);
     }
-    gate_ = at<double>(op.latch);
+    gate_ = at<double>(op.foundInf);
 }
 
 }  // namespace mantissa::gpu

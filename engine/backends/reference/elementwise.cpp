@@ -48,7 +48,7 @@ void Interpreter::operator()(const Dropout& op) const {
     const int64_t width = x.size() / x.shape().front();
     for (int64_t i = 0, size = x.size(); i < size; ++i) {
         const uint32_t draw =
-            op.rowKey(controls(op.controls), i / width).bits32(op.shared.drawOf(static_cast<uint32_t>(i % width)));
+            op.rowKey(scalars(op.scalars), i / width).bits32(op.shared.drawOf(static_cast<uint32_t>(i % width)));
         y.set(i, math::gated(draw < op.threshold() ? 0 : 1 / (1 - op.rate), x[i]));
     }
 }

@@ -9,10 +9,10 @@ void Interpreter::operator()(const Draw& op) const {
     const Elements y = at(op.y);
     const int64_t count = y.shape()[1];
     for (int64_t i = 0, size = y.size(); i < size; ++i)
-        y.set(i, math::drawn(op, op.rowKey(controls(op.controls), i / count), static_cast<uint32_t>(i % count)));
+        y.set(i, math::drawn(op, op.rowKey(scalars(op.scalars), i / count), static_cast<uint32_t>(i % count)));
 }
 
-void Interpreter::operator()(const Reframe& op) const {
+void Interpreter::operator()(const Pad& op) const {
     const Elements x = at(op.x), y = at(op.y);
     const Shape &from = x.shape(), &to = y.shape();
     for (int64_t i = 0, size = y.size(); i < size; ++i) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/ops/backend.h"
+#include "engine/ops/operations.h"
 
 namespace mantissa::reference {
 
@@ -34,50 +35,50 @@ public:
 
     // images.cpp
     void operator()(const Draw& op) const;
-    void operator()(const Reframe& op) const;
+    void operator()(const Pad& op) const;
     void operator()(const Resample& op) const;
     void operator()(const Warp& op) const;
 
     // normalization.cpp
     void operator()(const Moments& op) const;
-    void operator()(const Normalize& op) const;
-    void operator()(const NormalizeGrad& op) const;
-    void operator()(const Standardize& op) const;
-    void operator()(const StandardizeGrad& op) const;
+    void operator()(const BatchNorm& op) const;
+    void operator()(const BatchNormGrad& op) const;
+    void operator()(const LayerNorm& op) const;
+    void operator()(const LayerNormGrad& op) const;
     void operator()(const Softmax& op) const;
     void operator()(const SoftmaxGrad& op) const;
 
     // sequences.cpp
     void operator()(const Differs& op) const;
     void operator()(const Select& op) const;
-    void operator()(const Lookup& op) const;
-    void operator()(const LookupGrad& op) const;
-    void operator()(const Attend& op) const {
+    void operator()(const Gather& op) const;
+    void operator()(const GatherGrad& op) const;
+    void operator()(const Sdpa& op) const {
         attend(op.of, op.y, op.weights, {op.of, kNoTensor, kNoTensor, kNoTensor, kNoTensor});
     }
-    void operator()(const AttendGrad& op) const { attend(op.of, kNoTensor, kNoTensor, op); }
+    void operator()(const SdpaGrad& op) const { attend(op.of, kNoTensor, kNoTensor, op); }
 
     // recurrence.cpp
-    void operator()(const Recur& op) const;
-    void operator()(const RecurGrad& op) const;
+    void operator()(const Rnn& op) const;
+    void operator()(const RnnGrad& op) const;
 
     // probes.cpp
-    void operator()(const Census& op) const;
-    void operator()(const Pick& op) const;
+    void operator()(const ExponentHistogram& op) const;
+    void operator()(const StridedSample& op) const;
 
     // training.cpp
     void operator()(const Loss& op) const;
     void operator()(const Penalty& op) const;
     void operator()(const SquareSum& op) const;
-    void operator()(const Peak& op) const;
+    void operator()(const Amax& op) const;
     void operator()(const Distance& op) const;
     void operator()(const Accumulate& op) const;
     void operator()(const Update& op) const;
-    void operator()(const Verdict& op) const;
+    void operator()(const CheckFinite& op) const;
 
 private:
     Elements at(TensorId id) const { return {tensors_[id], addresses_[id]}; }
-    const Controls& controls(TensorId id) const { return *reinterpret_cast<const Controls*>(addresses_[id]); }
+    const StepScalars& scalars(TensorId id) const { return *reinterpret_cast<const StepScalars*>(addresses_[id]); }
 
     double optional(TensorId id, int64_t index, double otherwise) const {
         return id == kNoTensor ? otherwise : at(id)[index];
@@ -90,7 +91,7 @@ private:
     /// Of so many, and at least 1.
     double rowsCounted(TensorId mask, int64_t rows) const;
 
-    void attend(const Attention& of, TensorId y, TensorId weights, const AttendGrad& back) const;
+    void attend(const Attention& of, TensorId y, TensorId weights, const SdpaGrad& back) const;
     void store(TensorId id, const std::vector<double>& values) const;
     /// Writes function(x) to y, which may be x.
     void apply(const ElementFunction& function, TensorId x, TensorId y) const;

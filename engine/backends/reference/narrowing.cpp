@@ -16,7 +16,7 @@ float finitePeak(const Elements& x, int64_t first, int64_t count, int64_t stride
 
 void Interpreter::operator()(const Round& op) const {
     const Elements x = at(op.x), y = at(op.y);
-    const Controls& now = controls(op.controls);
+    const StepScalars& now = scalars(op.scalars);
     const RandomKey key = op.stepKey(now);
     for (int64_t i = 0, size = y.size(); i < size; ++i)
         y.set(i, x[i], op.rule, key.bits32(static_cast<uint32_t>(op.firstElement(now) + i)));

@@ -36,7 +36,7 @@ void Interpreter::operator()(const Moments& op) const {
     }
 }
 
-void Interpreter::operator()(const Normalize& op) const {
+void Interpreter::operator()(const BatchNorm& op) const {
     const Elements x = at(op.x), y = at(op.y);
     for (int64_t i = 0, size = x.size(); i < size; ++i) {
         const int64_t c = i % x.shape().back();
@@ -46,7 +46,7 @@ void Interpreter::operator()(const Normalize& op) const {
     apply(op.then, op.y, op.y);
 }
 
-void Interpreter::operator()(const NormalizeGrad& op) const {
+void Interpreter::operator()(const BatchNormGrad& op) const {
     const Elements x = at(op.x), dy = at(op.dy);
     const int64_t size = x.size(), channels = x.shape().back();
     const double rows = rowsCounted(op.mask, size / channels);
@@ -69,7 +69,7 @@ void Interpreter::operator()(const NormalizeGrad& op) const {
     }
 }
 
-void Interpreter::operator()(const Standardize& op) const {
+void Interpreter::operator()(const LayerNorm& op) const {
     const Elements x = at(op.x), y = at(op.y);
     const int64_t width = x.shape().back();
     for (int64_t first = 0, size = x.size(); first < size; first += width) {
@@ -79,7 +79,7 @@ void Interpreter::operator()(const Standardize& op) const {
     }
 }
 
-void Interpreter::operator()(const StandardizeGrad& op) const {
+void Interpreter::operator()(const LayerNormGrad& op) const {
     const Elements x = at(op.x), dy = at(op.dy);
     const int64_t width = x.shape().back();
     std::vector<LongSum> dgamma(width), dbeta(width);

@@ -2,9 +2,9 @@
 
 namespace mantissa::reference {
 
-void Interpreter::operator()(const Census& op) const {
+void Interpreter::operator()(const ExponentHistogram& op) const {
     const Elements x = at(op.x);
-    std::vector<double> counts(Census::kCounts);
+    std::vector<double> counts(ExponentHistogram::kCounts);
     LongSum all = 0, flushed = 0;
     for (int64_t i = 0, size = x.size(); i < size; ++i) {
         double square = 0, lost = 0;
@@ -16,7 +16,7 @@ void Interpreter::operator()(const Census& op) const {
     store(op.squares, {static_cast<double>(all), static_cast<double>(flushed)});
 }
 
-void Interpreter::operator()(const Pick& op) const {
+void Interpreter::operator()(const StridedSample& op) const {
     const Elements x = at(op.x), y = at(op.y);
     for (int64_t i = 0, size = y.size(); i < size; ++i) y.set(i, x[i * op.stride]);
 }

@@ -13,7 +13,7 @@ struct PlainLanes {
 
     Elements at(TensorId id) const { return {tensors[id], addresses[id]}; }
     bool isSet(TensorId mask, int64_t index) const { return at(mask)[index] != 0; }
-    const Controls& controls(TensorId id) const { return *reinterpret_cast<const Controls*>(addresses[id]); }
+    const StepScalars& scalars(TensorId id) const { return *reinterpret_cast<const StepScalars*>(addresses[id]); }
 
     template <class Body>
     void each(const Body& body) const {
@@ -39,9 +39,9 @@ struct PlainLanes {
 };
 
 template <class Op>
-void sweep(const Op& op, const std::vector<TensorType>& tensors, Addresses outer) {
-    const SweepPlan<Op> plan(op, tensors);
-    const int64_t rows = plan.sweep.rows, units = plan.sweep.units;
+void schedule(const Op& op, const std::vector<TensorType>& tensors, Addresses outer) {
+    const RnnPlan<Op> plan(op, tensors);
+    const int64_t rows = plan.schedule.rows, units = plan.schedule.units;
     std::vector<std::vector<double>> room(plan.tensors.size());
     std::vector<std::byte*> addresses;
     for (TensorId id = 0; id < plan.tensors.size(); ++id) {
@@ -50,11 +50,11 @@ void sweep(const Op& op, const std::vector<TensorType>& tensors, Addresses outer
                                                    : reinterpret_cast<std::byte*>(room[id].data()));
     }
     std::vector<double> kept(rows * math::kKeptArrays * units), spare(math::kSpareArrays * units);
-    const PlainLanes lanes{plan.sweep.op.of, units, plan.tensors, addresses};
+    const PlainLanes lanes{plan.schedule.op.of, units, plan.tensors, addresses};
     plan.run(
         [&](Phase phase, int64_t step) {
             for (int64_t row = 0; row < rows; ++row)
-                math::runPhase<double>(plan.sweep, lanes, phase,
+                math::runPhase<double>(plan.schedule, lanes, phase,
                                        {row, step, &kept[row * math::kKeptArrays * units], spare.data()});
         },
         [&](size_t index) {
@@ -65,12 +65,12 @@ void sweep(const Op& op, const std::vector<TensorType>& tensors, Addresses outer
 
 }  // namespace
 
-void Interpreter::operator()(const Recur& op) const {
-    sweep(op, tensors_, addresses_);
+void Interpreter::operator()(const Rnn& op) const {
+    schedule(op, tensors_, addresses_);
 }
 
-void Interpreter::operator()(const RecurGrad& op) const {
-    sweep(op, tensors_, addresses_);
+void Interpreter::operator()(const RnnGrad& op) const {
+    schedule(op, tensors_, addresses_);
 }
 
 }  // namespace mantissa::reference

@@ -10,7 +10,7 @@ std::unique_ptr<Backend> makeReferenceBackend();
 /// Runs one operation on tensors in host memory, whatever their storage.
 void runOnReference(const Operation& operation, const std::vector<TensorType>& tensors, Addresses addresses);
 
-/// After that: whether the operation is a Verdict that ends its executable.
+/// After that: whether the operation is a CheckFinite that ends its executable.
 bool stopsTheRest(const Operation& operation, Addresses addresses);
 
 }  // namespace mantissa

@@ -7,7 +7,7 @@ namespace mantissa::reference {
 namespace {
 
 /// Turns a line's scores into weights. Returns whether it sees any key.
-bool weigh(const math::Sight& sight, int64_t line, std::vector<double>& scores) {
+bool weigh(const math::AttentionParams& sight, int64_t line, std::vector<double>& scores) {
     math::Largest<double> top;
     bool seesAny = false;
     for (int64_t j = 0; j < sight.keys; ++j) {
@@ -36,27 +36,27 @@ void Interpreter::operator()(const Select& op) const {
     for (int64_t i = 0, size = x.size(); i < size; ++i) y.set(i, counts(op.mask, i, size) ? x[i] : op.hidden(x[i]));
 }
 
-void Interpreter::operator()(const Lookup& op) const {
+void Interpreter::operator()(const Gather& op) const {
     const Elements ids = at(op.ids), table = at(op.table), y = at(op.y);
     const int64_t width = table.shape()[1];
     for (int64_t i = 0, size = y.size(); i < size; ++i) {
-        const int64_t row = Lookup::rowOf(ids[i / width], table.shape()[0]);
+        const int64_t row = Gather::rowOf(ids[i / width], table.shape()[0]);
         y.set(i, row < 0 ? std::numeric_limits<double>::quiet_NaN() : table[row * width + i % width]);
     }
 }
 
-void Interpreter::operator()(const LookupGrad& op) const {
+void Interpreter::operator()(const GatherGrad& op) const {
     const Elements ids = at(op.ids), dy = at(op.dy);
     const int64_t rows = at(op.dtable).shape()[0], width = at(op.dtable).shape()[1];
     std::vector<double> sums(rows * width);
     for (int64_t i = 0, size = dy.size(); i < size; ++i) {
-        if (const int64_t row = Lookup::rowOf(ids[i / width], rows); row >= 0) sums[row * width + i % width] += dy[i];
+        if (const int64_t row = Gather::rowOf(ids[i / width], rows); row >= 0) sums[row * width + i % width] += dy[i];
     }
     store(op.dtable, sums);
 }
 
-void Interpreter::attend(const Attention& of, TensorId y, TensorId weights, const AttendGrad& back) const {
-    const math::Sight sight = math::Sight(of, tensors_).at(of, addresses_);
+void Interpreter::attend(const Attention& of, TensorId y, TensorId weights, const SdpaGrad& back) const {
+    const math::AttentionParams sight = math::AttentionParams(of, tensors_).at(of, addresses_);
     const Elements q = at(of.queries), k = at(of.keys), v = at(of.values);
     const int64_t depth = sight.depth, width = sight.valueDepth;
     std::vector<double> p(sight.keys), dp(sight.keys), mixed(q.size() / depth * width), dq(q.size()), dk(k.size()),

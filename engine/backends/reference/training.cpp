@@ -5,7 +5,7 @@ namespace mantissa::reference {
 void Interpreter::operator()(const Loss& op) const {
     const Elements x = at(op.x), target = at(op.target);
     const int64_t width = x.shape().back(), rows = x.size() / width, targetWidth = target.size() / rows;
-    const double factor = op.weight * controls(op.controls).lossScale / rowsCounted(op.mask, rows);
+    const double factor = op.weight * scalars(op.scalars).lossScale / rowsCounted(op.mask, rows);
     std::vector<double> predictions(width), targets(targetWidth), gradient(width);
     math::RowScore total;
     for (int64_t row = 0; row < rows; ++row) {
@@ -23,7 +23,7 @@ void Interpreter::operator()(const Loss& op) const {
 
 void Interpreter::operator()(const Penalty& op) const {
     const Elements x = at(op.x);
-    const double scale = controls(op.controls).lossScale;
+    const double scale = scalars(op.scalars).lossScale;
     LongSum total = 0;
     for (int64_t i = 0, size = x.size(); i < size; ++i) {
         total += math::penalty(op.regularizer, x[i]);
@@ -42,7 +42,7 @@ void Interpreter::operator()(const SquareSum& op) const {
     store(op.y, {static_cast<double>(total)});
 }
 
-void Interpreter::operator()(const Peak& op) const {
+void Interpreter::operator()(const Amax& op) const {
     const Elements x = at(op.x);
     double peak = 0;
     for (int64_t i = 0, size = x.size(); i < size; ++i) {
@@ -64,12 +64,12 @@ void Interpreter::operator()(const Distance& op) const {
 void Interpreter::operator()(const Accumulate& op) const {
     const Elements gradient = at(op.gradient), y = at(op.y);
     for (int64_t i = 0, size = y.size(); i < size; ++i)
-        y.set(i, gradient[i] / controls(op.controls).lossScale + optional(op.carried, i, 0));
+        y.set(i, gradient[i] / scalars(op.scalars).lossScale + optional(op.carried, i, 0));
 }
 
 template <class T>
 void Interpreter::update(const Update& op) const {
-    const Controls& now = controls(op.controls);
+    const StepScalars& now = scalars(op.scalars);
     const math::Stepper<T> stepper = op.stepper<T>(now, optional(op.squares, 0, 0));
     const std::array keys{op.noiseKey(now, 0), op.noiseKey(now, 1), op.noiseKey(now, 2), op.noiseKey(now, 3)};
     const Elements variable = at(op.variable);
@@ -104,11 +104,11 @@ void Interpreter::operator()(const Update& op) const {
     needsDouble(op, tensors_) ? update<double>(op) : update<float>(op);
 }
 
-void Interpreter::operator()(const Verdict& op) const {
-    for (const Verdict::Check& check : op.checks) {
-        if (!check.holds(at(check.peak)[0], controls(op.controls).lossScale)) store(op.latch, {1});
+void Interpreter::operator()(const CheckFinite& op) const {
+    for (const FiniteCheck& check : op.checks) {
+        if (!check.holds(at(check.peak)[0], scalars(op.scalars).lossScale)) store(op.foundInf, {1});
     }
-    store(op.y, {at(op.latch)[0]});
+    store(op.y, {at(op.foundInf)[0]});
 }
 
 }  // namespace mantissa::reference

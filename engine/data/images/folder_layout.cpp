@@ -74,15 +74,15 @@ FolderLayout asClasses(const Path& top, const std::vector<Path>& folders) {
     names.reserve(folders.size());
     for (const Path& folder : folders) names.push_back(folder.filename().string());
     if (std::ranges::all_of(folders, isHeldOutFolder))
-        refuse("its folders ", someOf(names), " are held-out sets, and none is for training. Name one of them.");
+        refuse("its folders {} are held-out sets, and none is for training. Name one of them.", someOf(names));
     const std::vector<Path> inner = classNamesIn(folders.front());
     const auto hasTheSame = [&](const Path& folder) { return classNamesIn(folder) == inner; };
     if (inner.size() < 2 || !std::ranges::all_of(folders, hasTheSame)) return {top};
     return {top,
             {},
-            {text("The folders ", someOf(names),
-                  " are taken for the classes, though each has the same sub-folders. If those are the classes, name "
-                  "one of the folders.")}};
+            {fmt::format("The folders {} are taken for the classes, though each has the same sub-folders. If those are "
+                         "the classes, name one of the folders.",
+                         someOf(names))}};
 }
 
 }  // namespace
@@ -113,9 +113,9 @@ FolderLayout layoutOf(const Path& folder) {
     }
     if (!unused.empty())
         layout.notices.push_back(
-            text("The folder ", training->filename().string(), " trains",
-                 validation == splits.end() ? "" : ", and " + validation->filename().string() + " validates",
-                 ". Not used: ", someOf(unused), '.'));
+            fmt::format("The folder {} trains{}. Not used: {}.", training->filename().string(),
+                        validation == splits.end() ? "" : ", and " + validation->filename().string() + " validates",
+                        someOf(unused)));
     return layout;
 }
 

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "engine/files/disk.h"
+#include "engine/io/disk.h"
 
 namespace mantissa {
 

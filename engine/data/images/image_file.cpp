@@ -25,7 +25,7 @@ QSize prepare(QImageReader& reader, const Path& path) {
     reader.setAutoTransform(true);
     const QSize size = reader.size();
     if (size.isEmpty()) refuse("it is not an image that Qt reads.");
-    if (int64_t{size.width()} * size.height() > kMaxPixels) refuse("it is past the limit of ", kMaxPixels, " pixels.");
+    if (int64_t{size.width()} * size.height() > kMaxPixels) refuse("it is past the limit of {} pixels.", kMaxPixels);
     return size;
 }
 

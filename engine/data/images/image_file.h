@@ -2,7 +2,7 @@
 
 // Each function throws an InputError that says why the file is no use, and leaves naming it to the caller.
 
-#include "engine/files/disk.h"
+#include "engine/io/disk.h"
 #include "engine/ops/array.h"
 
 namespace mantissa {

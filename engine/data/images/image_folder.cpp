@@ -74,9 +74,9 @@ private:
                              [&](const std::string& name) { return labelOf(name) < 0; });
         if (unknown.size() == names.size()) found_.classes.clear();
         if (!trained.empty() && !unknown.empty())
-            notices.push_back(text("The weights were trained on the classes ", someOf(trained), ", and not on ",
-                                   someOf(unknown),
-                                   found_.classes.empty() ? ", which take their places." : ", which come after them."));
+            notices.push_back(fmt::format(
+                "The weights were trained on the classes {}, and not on {}{}", someOf(trained), someOf(unknown),
+                found_.classes.empty() ? ", which take their places." : ", which come after them."));
         found_.classes.insert(found_.classes.end(), unknown.begin(), unknown.end());
     }
 
@@ -88,7 +88,7 @@ private:
         std::vector<Path> files;
         for (fs::recursive_directory_iterator entry(top), end; entry != end; ++entry) {
             requireGoingOn();
-            if (++entriesSeen_ > kMaxImageFiles) refuse("the folder is past the limit of ", kMaxImageFiles, " files.");
+            if (++entriesSeen_ > kMaxImageFiles) refuse("the folder is past the limit of {} files.", kMaxImageFiles);
             if (isClutter(entry->path())) {
                 entry.disable_recursion_pending();
             } else if (std::error_code ignored; !entry->is_directory(ignored)) {
@@ -141,7 +141,7 @@ private:
         for (auto& [name, images] : byClass) {
             const int32_t label = found_.classes.empty() ? 0 : labelOf(name);
             const bool known = label >= 0;
-            if (!known && !name.empty()) refuse("it has the class '", name, "', which the training images lack.");
+            if (!known && !name.empty()) refuse("it has the class '{}', which the training images lack.", name);
             for (ImageEntry& image : images) {
                 image.label = label;
                 known ? all.push_back(std::move(image)) : leaveOut(image.path, "it is in no class's folder.");
@@ -154,7 +154,7 @@ private:
         constexpr size_t kMostNamed = 50;
         if (++leftOut_ <= kMostNamed) return found_.notices.push_back(describeLeftOut(path, why));
         found_.notices.resize(kMostNamed);
-        found_.notices.push_back(text("Left out as well: ", counted(leftOut_ - kMostNamed, "more file"), '.'));
+        found_.notices.push_back(fmt::format("Left out as well: {}.", counted(leftOut_ - kMostNamed, "more file")));
     }
 
     const Cancelled& cancelled_;
@@ -169,8 +169,8 @@ ImageFolder listed(const Path& folder, const std::function<ImageFolder()>& list)
         try {
             return list();
         } catch (const fs::filesystem_error& error) {
-            refuse("cannot list ", error.path1().empty() ? "all of it" : error.path1().string(), ": ",
-                   error.code().message(), ".");
+            refuse("cannot list {}: {}.", error.path1().empty() ? "all of it" : error.path1().string(),
+                   error.code().message());
         }
     });
 }
@@ -200,7 +200,7 @@ ImageHeader usualSize(const std::vector<ImageEntry>& images) {
 }
 
 std::string describeLeftOut(const Path& path, const std::string& why) {
-    return text("Left out ", path.string(), ": ", why);
+    return fmt::format("Left out {}: {}", path.string(), why);
 }
 
 void forEachInParallel(size_t count, const std::function<void(size_t)>& work) {

@@ -5,11 +5,11 @@
 
 namespace mantissa {
 
-ImageSource::ImageSource(const ImageFolder& folder, Shape shape, Arrange arrange, const Recipe& recipe,
+ImageSource::ImageSource(const ImageFolder& folder, Shape shape, Arrange arrange, const TrainingConfig& training,
                          size_t budgetBytes)
     : shape_(std::move(shape)),
       arrange_(std::move(arrange)),
-      order_(std::ssize(folder.training), recipe),
+      order_(std::ssize(folder.training), training),
       budgetBytes_(budgetBytes) {
     for (const ImageEntry& entry : folder.training) training_.push_back({entry});
     for (const ImageEntry& entry : folder.validation) validation_.push_back({entry});

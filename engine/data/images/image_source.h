@@ -17,7 +17,7 @@ public:
     /// Makes a batch for the model from pixels and their labels.
     using Arrange = std::function<Batch(Array pixels, Array labels)>;
 
-    ImageSource(const ImageFolder& folder, Shape shape, Arrange arrange, const Recipe& recipe,
+    ImageSource(const ImageFolder& folder, Shape shape, Arrange arrange, const TrainingConfig& training,
                 size_t budgetBytes = kUsualBudgetBytes);
 
     int64_t stepsPerEpoch() const override { return order_.stepsPerEpoch(); }

@@ -106,23 +106,23 @@ public:
             blame(found.word, "which is not a number, as the rest are. Correct it, empty it, or leave the column out.");
         } else if (found.pointOnly != kNoRow && found.commaOnly != kNoRow) {
             blame(std::max(found.pointOnly, found.commaOnly),
-                  text("but line ", table_.line(std::min(found.pointOnly, found.commaOnly)),
-                       " has the other decimal mark. Use one."));
+                  fmt::format("but line {} has the other decimal mark. Use one.",
+                              table_.line(std::min(found.pointOnly, found.commaOnly))));
         } else if (isAmbiguous && mark == DecimalMark::Auto && !isPlainDecimal(found.ambiguous)) {
             blame(found.ambiguous, "which could be read two ways. Set the data's decimal mark to point or comma.");
         } else if (isAmbiguous && hints.trained != DecimalMark::Auto &&
                    (hints.tableDiffersFromTraining || looksLikeDecimalComma(found, mark))) {
             blame(found.ambiguous,
-                  text("which could be read two ways: the model was trained on a decimal ",
-                       kDecimalMarks.of(hints.trained),
-                       ", but this table seems to have the other. Set the data's decimal mark to point or comma."));
+                  fmt::format("which could be read two ways: the model was trained on a decimal {}, but this table "
+                              "seems to have the other. Set the data's decimal mark to point or comma.",
+                              kDecimalMarks.of(hints.trained)));
         }
         column_.decimal = mark == DecimalMark::Auto && isAmbiguous ? DecimalMark::Point : mark;
         for (size_t row = 0; row < table_.rows(); ++row) {
             const CellNumber number = numberIn(table_.cell(row, index_));
             const double value = (mark == DecimalMark::Comma ? number.withComma : number.withPoint).value_or(kMissing);
             if (number.isNumber() && std::isnan(value))
-                blame(row, text("but the decimal mark is a ", kDecimalMarks.of(mark), '.'));
+                blame(row, fmt::format("but the decimal mark is a {}.", kDecimalMarks.of(mark)));
             if (std::isinf(value)) blame(row, "which is not finite. Correct it, empty it, or leave the column out.");
             add(value);
         }
@@ -152,7 +152,7 @@ public:
         }
         if (spellings.size() > kMaxCategories)
             column_.fault =
-                text("the column '", column_.name, "' is past the limit of ", kMaxCategories, " different words.");
+                fmt::format("the column '{}' is past the limit of {} different words.", column_.name, kMaxCategories);
         markIfFreeText(column_);
         noteCaseTwins();
         return std::move(column_);
@@ -169,8 +169,8 @@ private:
         for (const std::string& category : column_.categories) {
             const auto [twin, isNew] = folded.try_emplace(QString::fromStdString(category).toCaseFolded(), category);
             if (!isNew)
-                column_.doubt = text("Under '", column_.name, "', '", twin->second, "' and '", category,
-                                     "' are taken for two categories.");
+                column_.doubt = fmt::format("Under '{}', '{}' and '{}' are taken for two categories.", column_.name,
+                                            twin->second, category);
         }
     }
 
@@ -178,7 +178,7 @@ private:
         if (!column_.fault.empty()) return;
         const std::string_view cell = table_.cell(row, index_);
         const std::string shown = QString::fromUtf8(cell.data(), cell.size()).left(60).toStdString();
-        column_.fault = text("line ", table_.line(row), " has '", shown, "' under '", column_.name, "', ", why);
+        column_.fault = fmt::format("line {} has '{}' under '{}', {}", table_.line(row), shown, column_.name, why);
     }
 
     /// Semicolons come from the places where 1.234 is a thousand and more.
@@ -241,7 +241,7 @@ size_t ColumnIndex::at(const std::string& name) const {
     if (const std::optional<size_t> found = find(name)) return *found;
     std::vector<std::string> names(columns_.size());
     std::ranges::transform(columns_, names.begin(), &Column::name);
-    refuse("there is no column '", name, "'. The table has: ", someOf(names), ".");
+    refuse("there is no column '{}'. The table has: {}.", name, someOf(names));
 }
 
 }  // namespace mantissa

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "engine/data/tables/table.h"
-#include "engine/files/data_spec.h"
+#include "engine/project/data_spec.h"
 
 namespace mantissa {
 

@@ -50,12 +50,12 @@ CsvRecords::CsvRecords(std::string_view content, char separator, bool isSample) 
     };
     const auto onRecord = [](int, void* self) { static_cast<CsvRecords*>(self)->endRecord(); };
     const auto refuseOpenQuote = [&] {
-        refuse("line ", open_.line, " opens a quote that is never closed. Close it, or remove it.");
+        refuse("line {} opens a quote that is never closed. Close it, or remove it.", open_.line);
     };
     const auto requireWithinLimits = [&] {
         if (isSample) return;
-        if (bounds_.size() > kMaxTableCells) refuse("it is past the limit of ", kMaxTableCells, " cells.");
-        if (open_.cells > kMaxColumns) refuse("line ", open_.line, " is past the limit of ", kMaxColumns, " columns.");
+        if (bounds_.size() > kMaxTableCells) refuse("it is past the limit of {} cells.", kMaxTableCells);
+        if (open_.cells > kMaxColumns) refuse("line {} is past the limit of {} columns.", open_.line, kMaxColumns);
     };
 
     for (uint32_t line = 1; !content.empty(); ++line) {

@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/files/disk.h"
+#include "engine/io/disk.h"
 
 namespace mantissa {
 

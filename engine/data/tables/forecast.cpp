@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/model/lowering.h"
+
 namespace mantissa {
 
 Forecaster::Forecaster(const Graph& graph, const std::vector<Objective>& objectives, const DataSpec& spec,
@@ -16,20 +18,20 @@ Forecaster::Forecaster(const Graph& graph, const std::vector<Objective>& objecti
     const int64_t steps = sample.size() == 2 ? sample[0] : kOpenSize;
     window_ = spec.window > 0 ? spec.window : steps != kOpenSize ? steps : kUsualForecastWindow;
     if (sample.size() != 2 || sample[1] != width || (steps != kOpenSize && steps != window_))
-        refuse("its windows are ", describeBatched({1, window_, width}), ", but the input '", input_, "' is ",
-               describeBatched(withBatch(1, sample)), ".");
+        refuse("its windows are {}, but the input '{}' is {}.", describeBatched({1, window_, width}), input_,
+               describeBatched(withBatch(1, sample)));
     const LoweredModel model = lowerSound(graph, {{input_, {window_, width}}}, {}, {});
     continued_ = !model.carried.empty();
     if (objectives.empty()) return;
 
     output_ = objectives[0].output;
     if (objectives[0].loss.isClassification())
-        refuse("a forecast is of numbers, but the loss on '", output_, "' is for classes. Use MeanSquaredError.");
+        refuse("a forecast is of numbers, but the loss on '{}' is for classes. Use MeanSquaredError.", output_);
     const Shape output = model.program.shape(std::ranges::find(model.outputs, output_, &NamedTensor::name)->tensor);
     if (output == Shape{1, window_, horizon_}) forecasts_ = window_;
     if (elementCount(output) != forecasts_ * horizon_)
-        refuse("its horizon is ", horizon_, ", so the output '", output_, "' must be [batch, ", horizon_,
-               "], but it is ", describeBatched(output), ".");
+        refuse("its horizon is {}, so the output '{}' must be [batch, {}], but it is {}.", horizon_, output_, horizon_,
+               describeBatched(output));
 }
 
 MadeRows Forecaster::windowsOf(Arrays series) const {
@@ -47,8 +49,10 @@ MadeRows Forecaster::windowsOf(Arrays series) const {
         if (missingBefore[end + ahead] == missingBefore[end - forecasts_ + 1]) held->starts.push_back(end - window_);
     }
     if (held->starts.empty())
-        refuse("a part of it has ", counted(steps, "row"), ", but a window and its targets need ", window_ + ahead,
-               " in a run. Use a longer table, a shorter window or another validation split.");
+        refuse(
+            "a part of it has {}, but a window and its targets need {} in a run. Use a longer table, a shorter window "
+            "or another validation split.",
+            counted(steps, "row"), window_ + ahead);
 
     return {std::ssize(held->starts), [=, *this](std::span<const int64_t> rows) {
                 const int64_t count = std::ssize(rows);

@@ -27,7 +27,7 @@ Table::Table(const Path& path, size_t columnsNeeded, EmptyRows emptyRows) : reco
     findHeader();
     nameColumns();
     gatherRows();
-    if (rows_.empty()) refuse("the table has a header, on line ", records_.line(header_), ", but no rows.");
+    if (rows_.empty()) refuse("the table has a header, on line {}, but no rows.", records_.line(header_));
     if (emptyRows == EmptyRows::Kept) addEmptyRows();
 }
 
@@ -60,8 +60,7 @@ void Table::findHeader() {
         return records_.width(record) > columns_.back() && (2 * filledIn(record) > columns_.size() || besideIndex);
     };
     while (header_ < records_.size() && !spansTable(header_)) ++header_;
-    if (header_ == records_.size())
-        refuse("no line names most of its ", columns_.size(), " columns. Give it a header.");
+    if (header_ == records_.size()) refuse("no line names most of its {} columns. Give it a header.", columns_.size());
     const auto isSetApart = [&](size_t record) {
         return records_.cell(record, 0).starts_with('#') || records_.line(record + 1) > records_.line(record) + 1;
     };
@@ -75,15 +74,17 @@ void Table::findHeader() {
     hasHeader_ = hasHeader_ || std::ranges::none_of(columns_, hasNumber);
     if (hasHeader_) return;
     if (header_ > 0 && filledIn(header_ - 1) > 1) {
-        refuse("the header on line ", records_.line(header_ - 1), " names ", counted(filledIn(header_ - 1), "column"),
-               ", but the rows have ", columns_.size(), ". Name each, and quote any number that has a comma in it.");
+        refuse(
+            "the header on line {} names {}, but the rows have {}. Name each, and quote any number that has a comma in "
+            "it.",
+            records_.line(header_ - 1), counted(filledIn(header_ - 1), "column"), columns_.size());
     }
     // What seemed a title may be a first row with most of its cells missing.
     while (header_ > 0 && records_.width(header_ - 1) > columns_.back() &&
            numberIn(records_.cell(header_ - 1, columns_.front())).isNumber())
         --header_;
     notices_.push_back(
-        text("Line ", records_.line(header_), " holds data and not names, so the columns are numbered."));
+        fmt::format("Line {} holds data and not names, so the columns are numbered.", records_.line(header_)));
 }
 
 /// Whether words stand over the next record's numbers, or numbers that count up, as pandas's and years do.
@@ -108,9 +109,9 @@ bool Table::readsAsNames(size_t record) const {
 void Table::nameColumns() {
     std::set<std::string> taken;
     for (size_t i = 0; i < columns_.size(); ++i) {
-        std::string name =
-            isNamed(i) ? simplified(records_.cell(header_, columns_[i])).toStdString() : text("column ", i + 1);
-        while (!taken.insert(name).second) name += text(" (", i + 1, ')');
+        std::string name = isNamed(i) ? simplified(records_.cell(header_, columns_[i])).toStdString()
+                                      : fmt::format("column {}", i + 1);
+        while (!taken.insert(name).second) name += fmt::format(" ({})", i + 1);
         names_.push_back(name);
     }
 }
@@ -157,7 +158,7 @@ void Table::gatherRows() {
     while (end > header_ + 1 && isFootnote(end - 1)) --end;
     if (end < records_.size())
         notices_.push_back(
-            text("From line ", records_.line(end), " on, it holds a total or a note, which is left out."));
+            fmt::format("From line {} on, it holds a total or a note, which is left out.", records_.line(end)));
 
     int64_t repeats = 0;
     for (size_t record = header_ + (hasHeader_ ? 1 : 0); record < end; ++record) {
@@ -171,15 +172,15 @@ void Table::gatherRows() {
         const auto isFilled = [&](size_t column) { return !records_.cell(record, column).empty(); };
         if (records_.width(record) <= columns_.back() ||
             std::ranges::count_if(columns_, isFilled) < static_cast<int64_t>(filledIn(record))) {
-            refuse("line ", records_.line(record), " has ", counted(records_.width(record), "cell"), ", but line ",
-                   records_.line(header_), " has ", records_.width(header_),
-                   ". Look there for a missing or a stray separator.");
+            refuse("line {} has {}, but line {} has {}. Look there for a missing or a stray separator.",
+                   records_.line(record), counted(records_.width(record), "cell"), records_.line(header_),
+                   records_.width(header_));
         }
         rows_.push_back({static_cast<uint32_t>(record), static_cast<uint32_t>(records_.line(record))});
     }
     if (repeats > 0)
-        notices_.push_back(text("Left out for repeating the header of line ", records_.line(header_), ": ",
-                                counted(repeats, "row"), '.'));
+        notices_.push_back(fmt::format("Left out for repeating the header of line {}: {}.", records_.line(header_),
+                                       counted(repeats, "row")));
 }
 
 void Table::addEmptyRows() {
@@ -195,8 +196,8 @@ void Table::addEmptyRows() {
     }
     if (std::ssize(rows_) > filled) std::ranges::sort(rows_, {}, &Row::line);
     if (const auto after = std::ranges::upper_bound(withSeparators, lastLine); after != withSeparators.end())
-        notices_.push_back(text("Left out for being empty, from line ", *after,
-                                " on: ", counted(withSeparators.end() - after, "row"), '.'));
+        notices_.push_back(fmt::format("Left out for being empty, from line {} on: {}.", *after,
+                                       counted(withSeparators.end() - after, "row")));
 }
 
 }  // namespace mantissa

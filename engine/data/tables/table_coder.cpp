@@ -43,7 +43,8 @@ std::optional<std::string> standardizeAsTrained(std::map<std::string, Array>& in
 
 std::string classOf(const Column& target, double value) {
     if (target.isText) return target.categories[static_cast<size_t>(value)];
-    return value == std::floor(value) && std::abs(value) < 1e15 ? text(std::llround(value)) : exactDigits(value);
+    return value == std::floor(value) && std::abs(value) < 1e15 ? std::to_string(std::llround(value))
+                                                                : exactDigits(value);
 }
 
 TableCoder::TableCoder(const TableCoding& coding, bool standardize, const Table& table,
@@ -59,17 +60,17 @@ TableCoder::TableCoder(const TableCoding& coding, bool standardize, const Table&
 
 const Column& TableCoder::usable(const std::string& name, bool asNumbers) const {
     const Column& column = columns_[index_.at(name)];
-    if (!column.fault.empty()) refuse(column.fault);
+    if (!column.fault.empty()) throw InputError(column.fault);
     if (asNumbers && !column.categories.empty())
-        refuse("the column '", column.name, "' holds words, such as '", column.categories.back(),
-               "', but held numbers in training.");
+        refuse("the column '{}' holds words, such as '{}', but held numbers in training.", column.name,
+               column.categories.back());
     return column;
 }
 
 Array TableCoder::inputs(std::span<const int64_t> rows) const {
     if (width_ * std::ssize(rows) > kMaxTableValues)
-        refuse("with a column for each category it is past the limit of ", kMaxTableValues,
-               " values. Choose fewer features.");
+        refuse("with a column for each category it is past the limit of {} values. Choose fewer features.",
+               kMaxTableValues);
     std::vector<double> encoded(width_ * rows.size());
     int64_t first = 0;
     for (auto source = sources_.begin(); const FeatureCoding& feature : coding_.features) {
@@ -96,16 +97,16 @@ std::vector<std::string> TableCoder::noticesFor(std::span<const int64_t> rows) c
             if (places[i] < 0) unknown.push_back(column->categories[i]);
         }
         if (!unknown.empty())
-            all.push_back(text("Under '", column->name,
-                               "', these were not seen in training, and count as missing: ", someOf(unknown), '.'));
+            all.push_back(fmt::format("Under '{}', these were not seen in training, and count as missing: {}.",
+                                      column->name, someOf(unknown)));
         const auto own =
             std::ranges::count_if(rows, [&values = column->values](int64_t row) { return std::isnan(values[row]); });
-        if (own > 0) counts.push_back(text(own, " under '", column->name, '\''));
+        if (own > 0) counts.push_back(fmt::format("{} under '{}'", own, column->name));
         missing += own;
     }
     if (missing > 0)
-        all.push_back(text("Filled in ", counted(missing, "missing cell"), " (", someOf(counts),
-                           "): a number with its training mean, and a category with none."));
+        all.push_back(fmt::format("Filled in {} ({}): a number with its training mean, and a category with none.",
+                                  counted(missing, "missing cell"), someOf(counts)));
     return all;
 }
 
@@ -119,8 +120,8 @@ Array TableCoder::targets(std::span<const int64_t> rows) const {
         const auto [place, isNew] = places.try_emplace(value);
         if (isNew) place->second = placeOf(classOf(column, value), coding_.classes);
         if (place->second < 0)
-            refuse("line ", table_.line(row), " has the class '", classOf(column, value),
-                   "', which is not among those of training: ", someOf(coding_.classes), ".");
+            refuse("line {} has the class '{}', which is not among those of training: {}.", table_.line(row),
+                   classOf(column, value), someOf(coding_.classes));
         value = static_cast<double>(place->second);
     }
     return {{std::ssize(rows)}, std::move(values)};

@@ -5,9 +5,9 @@
 #include <numeric>
 #include <set>
 
-#include "engine/analysis/value_range.h"
 #include "engine/data/tables/column_guesses.h"
 #include "engine/data/tables/time_order.h"
+#include "engine/diagnostics/value_range.h"
 #include "engine/model/fields.h"
 
 namespace mantissa {
@@ -22,10 +22,10 @@ std::vector<int64_t> everyRow(const Table& table) {
 std::vector<int64_t> rowsWithTarget(const Table& table, const Column* target, std::vector<std::string>& notices) {
     std::vector<int64_t> rows = everyRow(table);
     if (target == nullptr) return rows;
-    if (!target->fault.empty()) refuse(target->fault);
+    if (!target->fault.empty()) throw InputError(target->fault);
     const size_t without = std::erase_if(rows, [&](int64_t row) { return std::isnan(target->values[row]); });
     if (rows.empty()) refuse("no row has a target.");
-    if (without > 0) notices.push_back(text("Left out for having no target: ", counted(without, "row"), '.'));
+    if (without > 0) notices.push_back(fmt::format("Left out for having no target: {}.", counted(without, "row")));
     return rows;
 }
 
@@ -45,17 +45,17 @@ RowSplit splitRows(const Table& table, const std::vector<Column>& columns, const
 
 std::vector<std::string> classesOf(const Column& target, DataTask task, int64_t outputWidth) {
     if (task == DataTask::Forecast && target.isText)
-        refuse("the target '", target.name, "' holds words, such as '", target.categories.back(),
-               "', but a forecast is of numbers.");
+        refuse("the target '{}' holds words, such as '{}', but a forecast is of numbers.", target.name,
+               target.categories.back());
     if (task == DataTask::Regression && target.isText)
-        refuse("the target '", target.name, "' holds words, such as '", target.categories.back(),
-               "', so it needs classification.");
+        refuse("the target '{}' holds words, such as '{}', so it needs classification.", target.name,
+               target.categories.back());
     if (task != DataTask::Classification) return {};
     std::vector<double> values = distinctValues(target);
     if (values.size() > kMaxCategories)
-        refuse("the target '", target.name, "' is past the limit of ", kMaxCategories, " classes. Use regression.");
+        refuse("the target '{}' is past the limit of {} classes. Use regression.", target.name, kMaxCategories);
     if (values.size() == 1)
-        refuse("the target '", target.name, "' is the same in every row, so there is nothing to learn.");
+        refuse("the target '{}' is the same in every row, so there is nothing to learn.", target.name);
     const auto isOwnIndex = [&](double value) {
         return value >= 0 && value < static_cast<double>(outputWidth) && value == std::floor(value);
     };
@@ -70,7 +70,7 @@ std::vector<std::string> classesOf(const Column& target, DataTask task, int64_t 
 }
 
 FeatureCoding codingOf(const Column& column, const std::vector<int64_t>& rows) {
-    if (!column.fault.empty()) refuse(column.fault);
+    if (!column.fault.empty()) throw InputError(column.fault);
     if (column.isText) return {column.name, column.categories};
     std::vector<double> values;
     values.reserve(rows.size());
@@ -112,7 +112,7 @@ Arrays encodeValidationTable(DataSpec spec, const TableCoding& coding, std::vect
     return within(path.string(), [&] {
         const CodedTable table(path, spec, CodedTable::Use::Validation);
         for (const std::string& notice : table.notices())
-            notices.push_back(text(path.filename().string(), ": ", notice));
+            notices.push_back(fmt::format("{}: {}", path.filename().string(), notice));
         return encodeRows(table.coder(), table.rows(), !coding.target.empty());
     });
 }
@@ -151,8 +151,8 @@ std::set<size_t> likelyFeatures(const std::vector<Column>& columns, ColumnRoles&
         const bool isKept = column.uselessAs.empty() || (column.mayBeUseful && keepsDoubtful);
         if (isKept) chosen.insert(i);
         if (column.uselessAs.empty() || i == roles.target) continue;
-        roles.notices.push_back(text("The column '", column.name,
-                                     isKept ? "' is a feature, though " : "' is left out: ", column.uselessAs, '.'));
+        roles.notices.push_back(fmt::format("The column '{}{}{}.", column.name,
+                                            isKept ? "' is a feature, though " : "' is left out: ", column.uselessAs));
     }
     return chosen;
 }
@@ -172,7 +172,7 @@ ColumnRoles rolesOf(const std::vector<Column>& columns, const DataSpec& spec, in
                                     : looksLikeClasses(columns[target]);
         if (spec.task == DataTask::Auto) roles.task = areClasses ? DataTask::Classification : DataTask::Regression;
         if (name.empty())
-            roles.notices.push_back(text("No target is named, so it is the column '", columns[target].name, "'."));
+            roles.notices.push_back(fmt::format("No target is named, so it is the column '{}'.", columns[target].name));
     }
     const std::optional<std::set<size_t>> named = namedFeatures(index, spec);
     const std::set<size_t> chosen = named ? *named : likelyFeatures(columns, roles, inputWidth);

@@ -133,7 +133,7 @@ std::vector<int64_t> rowsInTime(const Table& table, const std::vector<Column>& c
         }
         if (isInOrder) return rows;
         if (!isNewestFirst && (!column.isCertain || TimeSteps(column.readings.front()).backwards == 0)) continue;
-        const std::string subject = text("The dates under '", column.name, "' ");
+        const std::string subject = fmt::format("The dates under '{}' ", column.name);
         if (std::vector<int64_t> sorted = isNewestFirst ? std::vector<int64_t>{} : sortedByTime(rows, column.readings);
             !sorted.empty()) {
             notices.push_back(subject + "are out of order, so the rows are sorted by them.");
@@ -153,8 +153,9 @@ std::vector<int64_t> rowsInTime(const Table& table, const std::vector<Column>& c
         return column.isText && isCalled(column, {"date", "datetime", "timestamp", "time"});
     });
     if (unread != columns.end())
-        notices.push_back(text("The order of the dates under '", unread->name,
-                               "' cannot be told, so the oldest row is taken to be the first."));
+        notices.push_back(
+            fmt::format("The order of the dates under '{}' cannot be told, so the oldest row is taken to be the first.",
+                        unread->name));
     return rows;
 }
 

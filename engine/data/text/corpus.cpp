@@ -8,8 +8,8 @@
 #include "engine/data/tables/csv_records.h"
 #include "engine/data/text/dates.h"
 #include "engine/data/text_file.h"
-#include "engine/files/project_file.h"
-#include "engine/files/unicode.h"
+#include "engine/io/project/project_file.h"
+#include "engine/io/unicode.h"
 
 namespace mantissa {
 namespace {
@@ -90,7 +90,7 @@ std::vector<PairLine> linesOfPairs(std::string_view content) {
         std::string_view line = takeUntil('\n', content);
         if (trimmed(line).empty()) continue;
         if (line.find('\t') == std::string_view::npos)
-            refuse("line ", number, " has no tab. Each line needs a sentence, a tab and its translation.");
+            refuse("line {} has no tab. Each line needs a sentence, a tab and its translation.", number);
         const std::string_view source = takeUntil('\t', line);
         lines.push_back({number, trimmed(source), trimmed(takeUntil('\t', line))});
     }
@@ -110,9 +110,9 @@ std::vector<SentencePair> readPairs(std::string_view content, int64_t most, std:
         if (most > 0 && std::ssize(pairs) == most) break;
         SentencePair pair{read(line.source), read(line.target)};
         if (pair.source.empty() || pair.target.empty()) {
-            lacking.push_back(text(line.number));
+            lacking.push_back(std::to_string(line.number));
         } else if (std::max(std::ssize(pair.source), std::ssize(pair.target)) > kMaxSentence) {
-            overlong.push_back(text(line.number));
+            overlong.push_back(std::to_string(line.number));
         } else {
             pairs.push_back(std::move(pair));
         }
@@ -120,11 +120,11 @@ std::vector<SentencePair> readPairs(std::string_view content, int64_t most, std:
     const auto tell = [&](const std::vector<std::string>& numbers, const std::string& fault) {
         if (numbers.empty()) return;
         notices.push_back(
-            text("Left out for ", fault, numbers.size() == 1 ? ": line " : ": lines ", someOf(numbers), '.'));
+            fmt::format("Left out for {}{}{}.", fault, numbers.size() == 1 ? ": line " : ": lines ", someOf(numbers)));
     };
     tell(lacking, "an empty sentence");
-    tell(overlong, text("a sentence past the limit of ", kMaxSentence, " characters"));
-    if (pairs.empty()) refuse("it has no sentence pairs.", notices.empty() ? "" : " " + notices.back());
+    tell(overlong, fmt::format("a sentence past the limit of {} characters", kMaxSentence));
+    if (pairs.empty()) refuse("it has no sentence pairs.{}", notices.empty() ? "" : " " + notices.back());
     return pairs;
 }
 
@@ -181,7 +181,7 @@ Corpus readCorpus(const DataSpec& spec) {
     Corpus corpus{textTaskOf(spec)};
     if (spec.generator) {
         if (spec.task != DataTask::Auto && spec.task != DataTask::Translation)
-            refuse(spec.source(), ": these are sentence pairs, so their task is translation.");
+            refuse("{}: these are sentence pairs, so their task is translation.", spec.source());
         corpus.training.pairs = generateDates();
         if (spec.pairs > 0 && spec.pairs < corpus.training.size()) corpus.training.pairs.resize(spec.pairs);
     } else {
@@ -194,7 +194,7 @@ Corpus readCorpus(const DataSpec& spec) {
         std::vector<std::string> own;
         corpus.validation = readPassages(spec.validationPath, corpus.task, spec.pairs, own);
         for (const std::string& notice : own)
-            corpus.notices.push_back(text(spec.validationPath.filename().string(), ": ", notice));
+            corpus.notices.push_back(fmt::format("{}: {}", spec.validationPath.filename().string(), notice));
     } else if (spec.generator) {
         holdOutFrom(size - size / kDatesForEachHeldOut, corpus);
     }

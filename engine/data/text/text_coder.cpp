@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "engine/files/unicode.h"
+#include "engine/io/unicode.h"
 
 namespace mantissa {
 namespace {
@@ -14,7 +14,7 @@ using Characters = std::unordered_set<char32_t>;
 
 std::u32string alphabetOf(Characters characters, const std::optional<CharacterInput>& input) {
     characters.insert(input && input->masked ? U'\0' : U' ');
-    if (characters.size() > kMaxAlphabet) refuse("it is past the limit of ", kMaxAlphabet, " different characters.");
+    if (characters.size() > kMaxAlphabet) refuse("it is past the limit of {} different characters.", kMaxAlphabet);
     std::u32string alphabet(characters.begin(), characters.end());
     std::ranges::sort(alphabet);
     return alphabet;
@@ -104,8 +104,8 @@ TextCoder::TextCoder(const Graph& graph, const Vocabulary& vocabulary, bool padL
     const Shape needed = ends_.outputSteps == 0 ? Shape{1, std::ssize(vocabulary.target)}
                                                 : Shape{1, vocabulary.targetLength, std::ssize(vocabulary.target)};
     if (output.back() < needed.back() || (ends_.outputSteps != 0 && output[1] != needed[1]))
-        refuse("the output '", ends_.output, "' is ", describeBatched(output), ", but this text needs ",
-               describeBatched(needed), ".");
+        refuse("the output '{}' is {}, but this text needs {}.", ends_.output, describeBatched(output),
+               describeBatched(needed));
 }
 
 Batch TextCoder::inputs(std::span<const std::u32string> sources, std::span<const std::u32string> histories,

@@ -5,6 +5,7 @@
 
 #include "engine/data/text/corpus.h"
 #include "engine/data/text/text_model.h"
+#include "engine/ops/math/loss.h"
 #include "engine/training/batches.h"
 
 namespace mantissa {

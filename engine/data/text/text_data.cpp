@@ -21,8 +21,10 @@ public:
         if (objectives.empty()) return;
         loss_ = objectives.front().loss;
         if (!loss_->isCategorical())
-            refuse("its targets are characters, so the loss on '", objectives.front().output,
-                   "' must be SparseCategoricalCrossentropy or CategoricalCrossentropy.");
+            refuse(
+                "its targets are characters, so the loss on '{}' must be SparseCategoricalCrossentropy or "
+                "CategoricalCrossentropy.",
+                objectives.front().output);
     }
 
     /// The decoder is given the right answer so far, and is to predict it one step on.
@@ -41,9 +43,8 @@ public:
             if (!isLeftOut(pair)) fitting.push_back(std::move(pair));
         }
         if (misfits > 0)
-            notices.push_back(text(
-                loss_ ? "Left out" : "Shortened",
-                " for a length or a character that the model was not trained with: ", counted(misfits, "pair"), '.'));
+            notices.push_back(fmt::format("{} for a length or a character that the model was not trained with: {}.",
+                                          loss_ ? "Left out" : "Shortened", counted(misfits, "pair")));
         const auto kept = std::make_shared<const std::vector<SentencePair>>(std::move(fitting));
         return {std::ssize(*kept), [*this, kept](std::span<const int64_t> rows) {
                     std::vector<std::u32string> sources, histories, targets;
@@ -65,12 +66,14 @@ public:
             const Alphabet unwanted(unknown);
             std::erase_if(prose, [&](const char32_t& character) { return unwanted.lacking({&character, 1}).empty(); });
             notices.push_back(
-                text("Left out, since the model was not trained with them: ", describeCharacters(unknown), '.'));
+                fmt::format("Left out, since the model was not trained with them: {}.", describeCharacters(unknown)));
         }
         if (prose.empty()) return {};
         if (std::ssize(prose) <= window())
-            refuse("a part of it has only ", counted(std::ssize(prose), "character"), ", but a window of ", window(),
-                   " needs more. Use a longer text, a shorter window or another validation split.");
+            refuse(
+                "a part of it has only {}, but a window of {} needs more. Use a longer text, a shorter window or "
+                "another validation split.",
+                counted(std::ssize(prose), "character"), window());
         const int64_t predicted = coder_->ends().outputSteps == 0 ? 1 : window(),
                       stride = continued ? window() : predicted;
         const auto kept = std::make_shared<const std::u32string>(std::move(prose));
@@ -113,9 +116,10 @@ TextData loadText(const Project& project, const std::vector<Objective>& objectiv
         TextData data{grownFor(project.graph, ends, vocabulary, isTrained), vocabulary};
         data.notices = corpus.notices;
         if (data.graph != project.graph)
-            data.notices.push_back(text("The model's ends are resized for this text: ",
-                                        translates ? text(vocabulary.source.size(), " characters in and ") : "",
-                                        vocabulary.target.size(), " characters out."));
+            data.notices.push_back(
+                fmt::format("The model's ends are resized for this text: {}{} characters out.",
+                            translates ? fmt::format("{} characters in and ", vocabulary.source.size()) : "",
+                            vocabulary.target.size()));
 
         const RowMaker maker({data.graph, vocabulary, spec.padLeft}, objectives);
         data.continued = !translates && !lowerSound(data.graph, {}).carried.empty();

@@ -2,7 +2,7 @@
 
 #include "engine/data/made_source.h"
 #include "engine/data/text/text_coder.h"
-#include "engine/files/project.h"
+#include "engine/project/project.h"
 
 namespace mantissa {
 

@@ -27,11 +27,13 @@ CharacterInput characterInput(const Graph& graph, const LoweredModel& model, con
     const Shape sample = model.declaredSample(input);
     const std::optional<int64_t> ids = model.idsOf(input.tensor);
     if (sample.size() != 2 && (sample.size() != 1 || !ids))
-        refuse("the input '", input.name, "' is ", describeBatched(withBatch(1, sample)),
-               ", but text needs [batch, steps] into an Embedding, or one-hot [batch, steps, characters].");
+        refuse(
+            "the input '{}' is {}, but text needs [batch, steps] into an Embedding, or one-hot [batch, steps, "
+            "characters].",
+            input.name, describeBatched(withBatch(1, sample)));
     const bool oneHot = !ids;
     if (!oneHot && sample.size() == 2)
-        refuse("the input '", input.name, "' feeds an Embedding, so for text it must be [batch, steps].");
+        refuse("the input '{}' feeds an Embedding, so for text it must be [batch, steps].", input.name);
     const bool masked = std::ranges::any_of(readersOf(graph, input.name), [&](const std::string& name) {
         const Configured layer = innermost(*graph.findLayer(name));
         return layer.className == "Masking" || layer.className == "NotEqual" || layer.isOn("mask_zero");
@@ -52,8 +54,10 @@ void setInnermost(Config& config, const std::string& key, int64_t value) {
 
 void grow(Graph& graph, const CharacterInput& input, int64_t characters, int64_t steps, bool isTrained) {
     if (characters > input.room && isTrained)
-        refuse("the text has ", characters, " different characters, but the trained input '", input.name,
-               "' has room for ", input.room, ". Use the text that it was trained on, or fresh weights (--reinit).");
+        refuse(
+            "the text has {} different characters, but the trained input '{}' has room for {}. Use the text that it "
+            "was trained on, or fresh weights (--reinit).",
+            characters, input.name, input.room);
     Shape sample{input.steps == kOpenSize ? kOpenSize : steps};
     if (input.oneHot) sample.push_back(std::max(input.room, characters));
     if (sample[0] != input.steps || characters > input.room) graph = withInputSizes(graph, {{input.name, sample}});
@@ -104,7 +108,7 @@ TextEnds textEndsOf(const Graph& graph, DataTask task) {
     const LoweredModel model = lowerSound(graph, {});
     const bool translates = task == DataTask::Translation;
     if (model.outputs.size() != 1 || model.inputs.size() > (translates ? 2 : 1))
-        refuse(
+        throw InputError(
             translates
                 ? "translation needs a model with one output, and inputs for the sentence and its translation so far."
                 : "next-character prediction needs a model with one input and one output.");
@@ -112,8 +116,8 @@ TextEnds textEndsOf(const Graph& graph, DataTask task) {
     const Source& last = graph.outputs[0].source;
     const Shape shape = model.results[graph.findNode(last.node) - graph.nodes.data()][last.output].shape;
     if (shape.size() != 3 && (translates || shape.size() != 2))
-        refuse("the output '", ends.output, "' is ", describeBatched(shape),
-               ", but must be [batch, steps, characters]. Turn on return_sequences.");
+        refuse("the output '{}' is {}, but must be [batch, steps, characters]. Turn on return_sequences.", ends.output,
+               describeBatched(shape));
     ends.outputWidth = shape.back();
     ends.outputSteps = shape.size() == 3 ? shape[1] : 0;
 
@@ -123,11 +127,10 @@ TextEnds textEndsOf(const Graph& graph, DataTask task) {
         (isHistory ? ends.history : ends.source) = characterInput(graph, model, input);
     }
     if (model.inputs.size() == 2 && !ends.history)
-        refuse("the steps of the output '", ends.output,
-               "' follow neither input, so neither can be the translation so far.");
+        refuse("the steps of the output '{}' follow neither input, so neither can be the translation so far.",
+               ends.output);
     if (ends.history && ends.outputSteps != 0 && ends.outputSteps != ends.history->steps)
-        refuse("the output '", ends.output, "' must have a step for each step of the input '", ends.history->name,
-               "'.");
+        refuse("the output '{}' must have a step for each step of the input '{}'.", ends.output, ends.history->name);
     return ends;
 }
 
@@ -138,9 +141,10 @@ Graph grownFor(Graph graph, const TextEnds& ends, const Vocabulary& vocabulary, 
     if (!ends.history) setOnMainPath(graph, "n", vocabulary.targetLength);
     if (characters <= ends.outputWidth) return graph;
     if (isTrained)
-        refuse("the text has ", characters, " different characters, but the trained output '", ends.output, "' has ",
-               counted(ends.outputWidth, "unit"),
-               ". Use the text that it was trained on, or fresh weights (--reinit).");
+        refuse(
+            "the text has {} different characters, but the trained output '{}' has {}. Use the text that it was "
+            "trained on, or fresh weights (--reinit).",
+            characters, ends.output, counted(ends.outputWidth, "unit"));
     setOnMainPath(graph, "units", characters);
     return graph;
 }

@@ -2,8 +2,8 @@
 
 // How a model takes and gives characters. Each function throws InputError.
 
-#include "engine/files/data_spec.h"
 #include "engine/model/lowering.h"
+#include "engine/project/data_spec.h"
 
 namespace mantissa {
 

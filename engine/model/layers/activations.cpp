@@ -65,7 +65,7 @@ Tensors lowerPrelu(LayerCall& call) {
     const TensorId x = call.input();
     Shape slopes = withoutBatch(program.shape(x));
     for (const int64_t axis : call.settings.has("shared_axes") ? call.settings.sizes("shared_axes") : Shape{}) {
-        if (axis < 1 || axis > std::ssize(slopes)) refuse("shared_axes names axis ", axis, ", which the input lacks.");
+        if (axis < 1 || axis > std::ssize(slopes)) refuse("shared_axes names axis {}, which the input lacks.", axis);
         slopes[axis - 1] = 1;
     }
     const TensorId alpha = program.view(call.variable({"alpha", slopes}), withBatch(1, slopes));
@@ -90,8 +90,8 @@ Tensors lowerSoftmax(LayerCall& call) {
         Shape own = program.shape(wired.tensor);
         if (own.size() < shape.size()) own.insert(own.begin() + 1, shape.size() - own.size(), 1);
         if (!std::ranges::equal(own, shape, [](int64_t a, int64_t b) { return a == b || a == 1; }))
-            refuse("its mask is ", describeBatched(wired.shape), ", which does not stretch to ", describeBatched(shape),
-                   ".");
+            refuse("its mask is {}, which does not stretch to {}.", describeBatched(wired.shape),
+                   describeBatched(shape));
         mask = joinMasks(program, Combine::Kind::Sum, {program.view(asMask(program, wired.tensor), own)}, shape);
     }
     const TensorId scores = whereSet(program, mask, x, -call.compute().largest());

@@ -14,7 +14,7 @@ TensorId constantFor(LayerCall& call, const char* key, const Shape& shape) {
     const std::string given = describe(own);
     if (own.size() < shape.size()) own.insert(own.begin(), shape.size() - own.size(), 1);
     if (own[0] != 1 || !std::ranges::equal(own, shape, [](int64_t a, int64_t b) { return a == b || a == 1; }))
-        refuse(key, " has the shape ", given, ", which does not stretch to ", describeBatched(shape), ".");
+        refuse("{} has the shape {}, which does not stretch to {}.", key, given, describeBatched(shape));
     return call.program.constant({own, call.wide()}, std::move(values));
 }
 
@@ -33,7 +33,7 @@ Tensors lowerClip(LayerCall& call) {
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
     const double low = call.settings.has("x_min") ? call.settings.real("x_min") : -kInfinity,
                  high = call.settings.has("x_max") ? call.settings.real("x_max") : kInfinity;
-    if (low > high) refuse("x_min is ", low, ", which is above x_max.");
+    if (low > high) refuse("x_min is {:g}, which is above x_max.", low);
     return {call.program.map({Function::Clip, 0, low, high}, call.input())};
 }
 
@@ -65,7 +65,7 @@ Tensors lowerSqueeze(LayerCall& call) {
     const TensorId x = call.movedInput();
     const Shape shape = call.program.shape(x), rest = withoutAxes(shape, call.axes("axis", shape));
     if (elementCount(rest) != elementCount(shape))
-        refuse("axis must name axes of size 1, but the input is ", describeBatched(shape), ".");
+        refuse("axis must name axes of size 1, but the input is {}.", describeBatched(shape));
     return {call.program.view(x, rest)};
 }
 
@@ -73,14 +73,14 @@ Tensors lowerSqueeze(LayerCall& call) {
 TensorId sliced(Program& program, TensorId x, size_t axis, const Subscript& range) {
     const int64_t size = program.shape(x)[axis];
     const bool backwards = range.step == -1;
-    if (range.step != 1 && !backwards) refuse("key has a step of ", range.step, ", but only 1 and -1 are supported.");
+    if (range.step != 1 && !backwards) refuse("key has a step of {}, but only 1 and -1 are supported.", range.step);
     const auto place = [&](const std::optional<int64_t>& given, int64_t otherwise) {
         if (!given) return otherwise;
         const int64_t index = *given < 0 ? *given + size : *given;
         return std::clamp<int64_t>(backwards ? size - 1 - index : index, 0, size);
     };
     const int64_t start = place(range.start, 0), length = place(range.stop, size) - start;
-    if (length < 1) refuse("key leaves nothing of axis ", axis, ", which has the size ", size, ".");
+    if (length < 1) refuse("key leaves nothing of axis {}, which has the size {}.", axis, size);
     if (axis == 0 && (backwards || length < size || range.stop))
         refuse("key must keep the whole batch: begin it with ':'.");
     if (backwards) x = program.reversed(x, axis);
@@ -96,7 +96,7 @@ Tensors lowerGetItem(LayerCall& call) {
     const auto named = static_cast<size_t>(
         std::ranges::count_if(key, [](const Subscript& each) { return each.kind == Index || each.kind == Range; }));
     if (named > shape.size() || std::ranges::count(key, Ellipsis, &Subscript::kind) > 1)
-        refuse("key names more axes than ", describeBatched(shape), " has.");
+        refuse("key names more axes than {} has.", describeBatched(shape));
     Shape result;
     size_t axis = 0;
     for (const Subscript& each : key) {
@@ -107,7 +107,7 @@ Tensors lowerGetItem(LayerCall& call) {
         if (each.kind == Range) result.push_back(program.shape(x = sliced(program, x, axis, each))[axis]);
         if (const int64_t index = each.start.value_or(0); each.kind == Index) {
             if (index < -shape[axis] || index >= shape[axis])
-                refuse("key asks for element ", index, " of axis ", axis, ", which has ", shape[axis], ".");
+                refuse("key asks for element {} of axis {}, which has {}.", index, axis, shape[axis]);
             x = program.slice(x, axis, index < 0 ? index + shape[axis] : index, 1);
         }
         if (each.kind == Range || each.kind == Index) ++axis;

@@ -32,7 +32,7 @@ struct Stream {
 Stream streamOf(LayerCall& call, size_t input, TensorId cast, const char* maskPort) {
     Program& program = call.program;
     const Shape shape = program.shape(cast);
-    if (shape.size() < 3) refuse("expected [batch, steps, features] but got ", describeBatched(shape), ".");
+    if (shape.size() < 3) refuse("expected [batch, steps, features] but got {}.", describeBatched(shape));
     const int64_t steps = elementCount(shape, 1, shape.size() - 1);
     const TensorId mask = stepMask(call, maskPort, input);
     return {cast, mask == kNoTensor ? mask : program.view(mask, {shape[0], steps}), shape[0], steps, shape.back()};
@@ -58,8 +58,8 @@ TensorId pairMaskOf(LayerCall& call, const Shape& scores) {
     Shape shape = program.shape(mask);
     if (shape.size() == 3) shape.insert(shape.begin() + 1, 1);
     if (!std::ranges::equal(shape, scores, [](int64_t own, int64_t wanted) { return own == wanted || own == 1; }))
-        refuse("its attention_mask is ", describeBatched(program.shape(mask)), ", but must be [batch, ", scores[2],
-               ", ", scores[3], "].");
+        refuse("its attention_mask is {}, but must be [batch, {}, {}].", describeBatched(program.shape(mask)),
+               scores[2], scores[3]);
     return joinMasks(program, Combine::Kind::Sum, {program.view(mask, shape)},
                      {shape[0], shape[1], scores[2], scores[3]});
 }
@@ -77,7 +77,7 @@ Tensors lowerAttention(LayerCall& call) {
                  value = streamOf(call, valueAt, inputs[valueAt], "value_mask"),
                  key = streamOf(call, keyAt, inputs[keyAt], "key_mask");
     if (key.steps != value.steps)
-        refuse("its values have ", value.steps, " steps, but its keys have ", key.steps, ". They must be equal.");
+        refuse("its values have {} steps, but its keys have {}. They must be equal.", value.steps, key.steps);
     if (key.rows != query.rows || value.rows != query.rows)
         refuse("its inputs must all have the batch for their first axis.");
     Shape shape = program.shape(query.tensor);
@@ -102,9 +102,9 @@ Tensors lowerAttention(LayerCall& call) {
     const bool givesScores = settings.flag("return_attention_scores");
     of.blindQueriesAverage = settings.real("dropout") == 0 && !givesScores;  // As Keras's two paths do.
     of.dropout = call.dropoutRate("dropout");
-    if (of.dropout > 0) std::tie(of.key, of.controls) = std::pair(call.seededKey(), program.controls());
-    const Attend op{of, call.result({query.rows, query.steps, heads, valueDepth}),
-                    givesScores ? call.result(scores) : kNoTensor};
+    if (of.dropout > 0) std::tie(of.key, of.scalars) = std::pair(call.seededKey(), program.scalars());
+    const Sdpa op{of, call.result({query.rows, query.steps, heads, valueDepth}),
+                  givesScores ? call.result(scores) : kNoTensor};
     program.emit(op);
 
     const Shape features = settings.has("output_shape") ? settings.sizes("output_shape") : Shape{query.features};

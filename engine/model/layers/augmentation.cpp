@@ -1,7 +1,6 @@
 // Layers that change pictures at random in training.
 
 #include <cmath>
-#include <iomanip>
 
 #include "engine/model/layers/families.h"
 
@@ -26,7 +25,7 @@ Draw::Parameters spanOf(const Settings& settings, const char* key, double scale 
 }
 
 std::string decimal(double value, int places = 1) {
-    return text(std::fixed, std::setprecision(places), value);
+    return fmt::format("{:.{}f}", value, places);
 }
 
 std::string describeFlip(double vertical, double horizontal) {
@@ -35,18 +34,18 @@ std::string describeFlip(double vertical, double horizontal) {
 }
 
 std::string describeCrop(double top, double left) {
-    return text("from x ", left, ", y ", top);
+    return fmt::format("from x {:g}, y {:g}", left, top);
 }
 
 std::string describeShift(double down, double right) {
-    return text(decimal(std::abs(right)), right < 0 ? " px left, " : " px right, ", decimal(std::abs(down)),
-                down < 0 ? " px up" : " px down");
+    return fmt::format("{}{}{}{}", decimal(std::abs(right)), right < 0 ? " px left, " : " px right, ",
+                       decimal(std::abs(down)), down < 0 ? " px up" : " px down");
 }
 
 std::string describeZoom(double vertical, double horizontal) {
     const auto times = [](double factor) { return "×" + decimal(1 / (1 + factor), 2); };
     return vertical == horizontal ? "zoom " + times(vertical)
-                                  : text("zoom ", times(horizontal), " across, ", times(vertical), " down");
+                                  : fmt::format("zoom {} across, {} down", times(horizontal), times(vertical));
 }
 
 std::string describeTurn(double turns, double) {
@@ -54,7 +53,7 @@ std::string describeTurn(double turns, double) {
 }
 
 std::string describeBrightness(double change, double) {
-    return text(change < 0 ? "darker by " : "brighter by ", std::setprecision(3), std::abs(change));
+    return fmt::format("{}{:.3g}", change < 0 ? "darker by " : "brighter by ", std::abs(change));
 }
 
 std::string describeContrast(double factor, double) {
@@ -111,8 +110,8 @@ Tensors translate(LayerCall& call, TensorId x) {
 
 std::array<double, 2> valueRangeOf(const Settings& settings) {
     if (settings.reals("value_range").size() == 2) return settings.span("value_range");
-    refuse("value_range is ", settings.value("value_range").describe(),
-           ", but must be the lowest value and the highest.");
+    refuse("value_range is {}, but must be the lowest value and the highest.",
+           settings.value("value_range").describe());
 }
 
 /// The sum of the terms, within the setting "value_range".

@@ -17,7 +17,8 @@ void requireWithinReach(const Window& window, bool isSequence) {
     constexpr int64_t kLongestReach = 1 << 15;
     for (const WindowAxis& axis : {window.rows, window.columns}) {
         if (std::max(axis.extent(), axis.stride) > kLongestReach) {
-            refuse("its window or stride is past the limit of ", kLongestReach, isSequence ? " steps." : " pixels.");
+            refuse("its window or stride is past the limit of {}{}", kLongestReach,
+                   isSequence ? " steps." : " pixels.");
         }
     }
 }
@@ -46,8 +47,8 @@ Tensors lowerConv(LayerCall& call) {
     const int64_t channels = call.program.shape(x)[3], filters = settings.integer("filters"),
                   groups = settings.integer("groups");
     if (channels % groups != 0 || filters % groups != 0) {
-        refuse("groups is ", groups, ", but must divide both the ", channels, " input channels and the ", filters,
-               " filters.");
+        refuse("groups is {}, but must divide both the {} input channels and the {} filters.", groups, channels,
+               filters);
     }
     const Window window = windowOf(settings, IsSequence);
     requireWithinReach(window, IsSequence);
@@ -92,11 +93,11 @@ int64_t fitTransposed(const Settings& settings, WindowAxis& axis, size_t index, 
         refuse("output_padding is [], but must be a whole number.");
     const int64_t extra = isGiven ? settings.pair("output_padding").at(index) : 0;
     if (extra < 0 || extra >= axis.stride)
-        refuse("output_padding is ", extra, ", but must be less than the stride of ", axis.stride, ".");
+        refuse("output_padding is {}, but must be less than the stride of {}.", extra, axis.stride);
     const int64_t usual = same ? axis.stride : std::max(extent, axis.stride);
     const int64_t result = spread + (isGiven ? (same ? extent % 2 : extent) + extra : usual);
     if (result < 1)
-        refuse("with that output_padding, nothing is left of an image ", counted(length, "pixel"), " across.");
+        refuse("with that output_padding, nothing is left of an image {} across.", counted(length, "pixel"));
     const int64_t cut = std::max<int64_t>(0, spread + extent - result);
     axis.padBefore = cut / 2;
     axis.padAfter = cut - axis.padBefore;
@@ -146,7 +147,7 @@ Field lengthField(const char* key, Value initial, const char* help) {
 int64_t lengthOf(const Settings& settings, const char* key) {
     const std::vector<int64_t> sizes = settings.sizes(key);
     if (sizes.size() == 1 && sizes[0] > 0) return sizes[0];
-    refuse(key, " is ", settings.value(key).describe(), ", but must be one whole number.");
+    refuse("{} is {}, but must be one whole number.", key, settings.value(key).describe());
 }
 
 TensorId imageOf(LayerCall& call, bool isSequence) {
@@ -171,10 +172,10 @@ Shape fitWindow(const Settings& settings, Window& window, const Shape& image, bo
     Shape result{image[0], window.rows.outputSize(image[1]), window.columns.outputSize(image[2]), image[3]};
     if (result[1] > 0 && result[2] > 0) return result;
     if (isSequence)
-        refuse("its window of ", window.columns.extent(), " does not fit ", counted(image[2], "step"),
-               ". Use a smaller one, or padding 'same'.");
-    refuse("its window of ", window.rows.extent(), " x ", window.columns.extent(), " does not fit an image of ",
-           image[1], " x ", image[2], ". Use a smaller one, or padding 'same'.");
+        refuse("its window of {} does not fit {}. Use a smaller one, or padding 'same'.", window.columns.extent(),
+               counted(image[2], "step"));
+    refuse("its window of {} x {} does not fit an image of {} x {}. Use a smaller one, or padding 'same'.",
+           window.rows.extent(), window.columns.extent(), image[1], image[2]);
 }
 
 std::vector<LayerSpec> convolutionLayers() {

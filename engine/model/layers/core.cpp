@@ -11,8 +11,8 @@ using enum FieldKind;
 Tensors lowerInput(LayerCall& call) {
     const Shape declared = call.settings.sizes("batch_shape"), sample = withoutBatch(declared);
     if (declared.empty()) {
-        refuse("batch_shape is ", call.settings.value("batch_shape").describe(),
-               ", but must list the axes, as in [null, 28, 28, 1].");
+        refuse("batch_shape is {}, but must list the axes, as in [null, 28, 28, 1].",
+               call.settings.value("batch_shape").describe());
     }
     const Shape shape = withBatch(call.rows(), sample);
     const std::string& dtype = call.settings.choice("dtype");
@@ -44,8 +44,8 @@ Shape noiseShapeOf(const Settings& settings, const Shape& shape) {
         fits = noise[axis] == 1 || noise[axis] == shape[axis];
     }
     if (fits) return noise;
-    refuse("noise_shape is ", settings.value("noise_shape").describe(), ", but each size must be 1, null or that of ",
-           describeBatched(shape), ".");
+    refuse("noise_shape is {}, but each size must be 1, null or that of {}.", settings.value("noise_shape").describe(),
+           describeBatched(shape));
 }
 
 Tensors lowerDropout(LayerCall& call) {
@@ -129,7 +129,8 @@ std::vector<LayerSpec> dropoutLayers() {
 Fields variableFields(const std::string& name, const char* initializer) {
     const std::string noun = name + (name == "recurrent" || name.ends_with("wise") ? " kernel" : "");
     return {{name + "_initializer", Initializer, initializer, "How the first values of the " + noun + " are drawn."},
-            {name + "_regularizer", FieldKind::Regularizer, nullptr, "Adds the size of the " + noun + " to the loss."},
+            {name + "_regularizer", FieldKind::RegularizerConfig, nullptr,
+             "Adds the size of the " + noun + " to the loss."},
             {name + "_constraint", UnsupportedInTraining}};
 }
 

@@ -15,7 +15,7 @@ struct Equation {
 };
 
 [[noreturn]] void refuseEquation(const Settings& settings, const std::string& why) {
-    refuse("equation is ", settings.value("equation").describe(), ", but ", why, ".");
+    refuse("equation is {}, but {}.", settings.value("equation").describe(), why);
 }
 
 Equation equationOf(const Settings& settings, const Shape& input) {
@@ -37,8 +37,9 @@ Equation equationOf(const Settings& settings, const Shape& input) {
     if (equation.input.size() != input.size()) refuseEquation(settings, "its input is " + describeBatched(input));
     for (const char letter : equation.input + equation.kernel + equation.output) {
         if (std::ranges::count(equation.input + equation.kernel + equation.output, letter) != 2)
-            refuseEquation(settings,
-                           text("each axis must appear in just two of its three parts, which '", letter, "' does not"));
+            refuseEquation(
+                settings,
+                fmt::format("each axis must appear in just two of its three parts, which '{}' does not", letter));
     }
     if (!equation.output.starts_with(equation.input[0])) refuseEquation(settings, "the batch must stay the first axis");
     return equation;
@@ -68,8 +69,8 @@ std::map<char, int64_t> sizesOf(const Settings& settings, const Equation& equati
     if (listed.size() == given.size() + 1 && listed[0] == equation.input[0]) listed.erase(0, 1);
     for (size_t axis = 0; axis < listed.size(); ++axis) {
         if (given.size() != listed.size() || sizes.try_emplace(listed[axis], given[axis]).first->second < 1)
-            refuse("output_shape is ", settings.value("output_shape").describe(), ", but must give the axes '", listed,
-                   "'.");
+            refuse("output_shape is {}, but must give the axes '{}'.", settings.value("output_shape").describe(),
+                   listed);
     }
     return sizes;
 }
@@ -78,7 +79,7 @@ std::map<char, int64_t> sizesOf(const Settings& settings, const Equation& equati
 Shape biasShapeOf(const Settings& settings, const std::string& output, const std::map<char, int64_t>& sizes) {
     const std::string& axes = settings.choice("bias_axes");
     if (axes.empty() || shared(axes, output.substr(1)) != axes)
-        refuse("bias_axes is '", axes, "', but must name axes of the output other than the batch.");
+        refuse("bias_axes is '{}', but must name axes of the output other than the batch.", axes);
     Shape shape;
     for (const char letter : output.substr(output.find_first_of(axes)))
         shape.push_back(axes.find(letter) == std::string::npos ? 1 : sizes.at(letter));

@@ -13,7 +13,7 @@ Tensors lowerEmbedding(LayerCall& call) {
     shape.push_back(width);
     const TensorId table = call.variable({"embeddings", {call.settings.integer("input_dim"), width}}),
                    y = call.result(shape);
-    program.emit(Lookup{ids, table, y});
+    program.emit(Gather{ids, table, y});
     if (call.settings.flag("mask_zero")) call.setMask(asMask(program, ids));
     return {y};
 }
@@ -24,8 +24,8 @@ Tensors lowerPositionEmbedding(LayerCall& call) {
     const Shape shape = program.shape(x);
     const int64_t longest = call.settings.integer("sequence_length");
     if (shape[1] > longest)
-        refuse("its input has ", shape[1], " steps, but its sequence_length is ", longest,
-               ". Raise that, or shorten the input.");
+        refuse("its input has {} steps, but its sequence_length is {}. Raise that, or shorten the input.", shape[1],
+               longest);
     TensorId table = call.variable({"embeddings", {longest, shape[2]}});
     if (shape[1] < longest) table = program.slice(table, 0, 0, shape[1]);
     Combine sum{Combine::Kind::Sum, {program.view(table, {1, shape[1], shape[2]})}, call.result(shape)};

@@ -12,8 +12,8 @@ std::array<int64_t, 4> marginsOf(const Settings& settings, const char* key) {
     const auto [shape, values] = settings.grid(key);
     const bool whole = std::ranges::all_of(values, [](double value) { return value == std::floor(value); });
     if (!whole || (!shape.empty() && shape != Shape{2} && shape != Shape{2, 2}))
-        refuse(key, " is ", settings.value(key).describe(),
-               ", but must be a whole number, one for each axis, or [[top, bottom], [left, right]].");
+        refuse("{} is {}, but must be a whole number, one for each axis, or [[top, bottom], [left, right]].", key,
+               settings.value(key).describe());
     std::array<int64_t, 4> margins{};
     for (size_t side = 0; side < margins.size(); ++side)
         margins.at(side) = static_cast<int64_t>(values[side * values.size() / margins.size()]);
@@ -32,8 +32,8 @@ Tensors lowerCropping(LayerCall& call) {
     const Shape shape = call.program.shape(x);
     const auto [top, bottom, left, right] = marginsOf(call.settings, "cropping");
     if (top + bottom >= shape[1] || left + right >= shape[2])
-        refuse("cropping ", call.settings.value("cropping").describe(), " leaves nothing of an image of ", shape[1],
-               " x ", shape[2], ".");
+        refuse("cropping {} leaves nothing of an image of {} x {}.", call.settings.value("cropping").describe(),
+               shape[1], shape[2]);
     return {framed(call.program, x, top, left, shape[1] - top - bottom, shape[2] - left - right)};
 }
 
@@ -52,7 +52,7 @@ Tensors lowerEnds(LayerCall& call) {
     const auto [before, after] = call.settings.pair(key);
     const int64_t steps = call.program.shape(x)[2], length = steps + Sign * (before + after);
     if (length < 1)
-        refuse("cropping ", call.settings.value(key).describe(), " leaves nothing of ", counted(steps, "step"), ".");
+        refuse("cropping {} leaves nothing of {}.", call.settings.value(key).describe(), counted(steps, "step"));
     return {fromImage(call.program, framed(call.program, x, 0, -Sign * before, 1, length), true)};
 }
 
@@ -74,7 +74,7 @@ TensorId framed(Program& program, TensorId x, int64_t top, int64_t left, int64_t
     type.shape[1] = height;
     type.shape[2] = width;
     const TensorId y = program.add(type);
-    program.emit(Reframe{top, left, x, y});
+    program.emit(Pad{top, left, x, y});
     return y;
 }
 

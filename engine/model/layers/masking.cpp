@@ -43,8 +43,8 @@ Tensors lowerLogical(LayerCall& call) {
     Shape whole = call.program.shape(masks[0]);
     const Shape other = call.program.shape(masks[1]);
     if (!std::ranges::equal(whole, other, [](int64_t a, int64_t b) { return a == b || a == 1 || b == 1; }))
-        refuse("cannot join ", describeBatched(whole), " and ", describeBatched(other),
-               ". Along each axis sizes must be equal, or 1.");
+        refuse("cannot join {} and {}. Along each axis sizes must be equal, or 1.", describeBatched(whole),
+               describeBatched(other));
     std::ranges::transform(whole, other, whole.begin(), [](int64_t a, int64_t b) { return std::max(a, b); });
     return {joinMasks(call.program, Kind, masks, whole)};
 }
@@ -70,7 +70,7 @@ TensorId stepMask(LayerCall& call, const std::string& port, size_t input) {
     const size_t rank = call.program.shape(call.given()[input].tensor).size() - 1;
     if (mask == kNoTensor || call.program.shape(mask).size() == rank) return mask;
     if (call.program.shape(mask).size() > rank) return maskWhereDiffers(call.program, mask, 0, rank);
-    refuse("its mask is ", describeBatched(call.program.shape(mask)), ", but needs a flag for each step.");
+    refuse("its mask is {}, but needs a flag for each step.", describeBatched(call.program.shape(mask)));
 }
 
 Field keepMaskField() {

@@ -60,7 +60,7 @@ std::pair<Tensors, Shape> aligned(Program& program, const Tensors& inputs) {
         shape.insert(shape.begin() + 1, rank - shape.size(), 1);
         for (size_t axis = 0; axis < rank; ++axis) {
             if (shape[axis] != whole[axis] && shape[axis] != 1 && whole[axis] != 1) {
-                refuse("cannot merge ", describeAll(program, inputs), ". Along each axis sizes must be equal, or 1.");
+                refuse("cannot merge {}. Along each axis sizes must be equal, or 1.", describeAll(program, inputs));
             }
             whole[axis] = std::max(whole[axis], shape[axis]);
         }
@@ -140,7 +140,7 @@ TensorId dotOperand(LayerCall& call, TensorId x, int64_t asked, Shape& result) {
     const Shape shape = program.shape(x);
     const int64_t axis = asked < 0 ? asked + std::ssize(shape) : asked;
     if (axis < 1 || axis >= std::ssize(shape))
-        refuse("axes names axis ", asked, ", but must name one of ", describeBatched(shape), " other than the batch.");
+        refuse("axes names axis {}, but must name one of {} other than the batch.", asked, describeBatched(shape));
     if (call.settings.flag("normalize")) x = unitLength(call, x, {static_cast<size_t>(axis)});
     std::vector<size_t> order{0};
     for (int64_t other = 1; other < std::ssize(shape); ++other) {
@@ -162,8 +162,7 @@ Tensors lowerDot(LayerCall& call) {
     const TensorId second = dotOperand(call, inputs[1], axes[1], result);
     const Shape a = program.shape(first), b = program.shape(second);
     if (a[0] != b[0] || a[2] != b[2])
-        refuse("cannot multiply ", describeAll(program, inputs),
-               ". The axes that are summed over must be of one size.");
+        refuse("cannot multiply {}. The axes that are summed over must be of one size.", describeAll(program, inputs));
     if (result.size() == 1) result.push_back(1);
     requireWithinLimits({a[0], a[1], b[1], a[2]});
     const TensorId y =
@@ -182,7 +181,7 @@ Tensors lowerConcatenate(LayerCall& call) {
         Shape shape = program.shape(part);
         if (shape.size() == whole.size()) shape[axis] = whole[axis] += shape[axis];
         if (shape != whole)
-            refuse("cannot join ", describeAll(program, parts), ". They may differ only along axis ", axis, ".");
+            refuse("cannot join {}. They may differ only along axis {}.", describeAll(program, parts), axis);
     }
     const TensorId y = call.result(whole);
     program.emit(Concat{axis, parts, y});

@@ -20,7 +20,7 @@ TensorId normalizeLastAxis(LayerCall& call, TensorId x, TensorId mask) {
 
     // As in Keras, a frozen layer uses its moving statistics even in training.
     const bool ownStatistics = call.training() && call.trainable();
-    Normalize op{
+    BatchNorm op{
         call.settings.real("epsilon"), ownStatistics, x, movingMean, movingVariance, gamma, beta, program.addLike(x)};
     if (ownStatistics) {
         op.mean = program.add({channels, accumulatorFor(call.compute())});
@@ -39,7 +39,7 @@ Tensors lowerBatchNormalization(LayerCall& call) {
     const size_t axis = call.axis("axis", call.program.shape(x));
     const TensorId mask = call.mask();
     if (mask != kNoTensor && axis < call.program.shape(mask).size())
-        refuse("its input is masked along axis ", axis, ", so that cannot be the axis of its channels.");
+        refuse("its input is masked along axis {}, so that cannot be the axis of its channels.", axis);
     return {call.alongAxis(x, axis, [&](TensorId moved) { return normalizeLastAxis(call, moved, mask); })};
 }
 
@@ -60,7 +60,7 @@ Tensors lowerStandardization(LayerCall& call) {
         const TensorId gamma = Centres ? learnt("gamma", call.settings.flag("scale")) : learnt("scale", true);
         const TensorId beta = learnt("beta", Centres && call.settings.flag("center"));
         const TensorId y = program.addLike(rows);
-        program.emit(Standardize{call.settings.real("epsilon"), Centres, rows, gamma, beta, y});
+        program.emit(LayerNorm{call.settings.real("epsilon"), Centres, rows, gamma, beta, y});
         return y;
     })};
 }
@@ -71,12 +71,12 @@ TensorId normalizeGroups(LayerCall& call, TensorId x) {
     const int64_t samples = shape[0], channels = shape.back(), places = elementCount(shape) / samples / channels;
     const int64_t asked = call.settings.integer("groups"), groups = asked == -1 ? channels : asked;
     if (groups == 0 || channels % groups != 0)
-        refuse("groups is ", asked, ", but must divide the ", counted(channels, "channel"), ", or be -1 for one each.");
+        refuse("groups is {}, but must divide the {}, or be -1 for one each.", asked, counted(channels, "channel"));
 
     const TensorId planes = program.transpose(program.view(x, {samples, places, channels}), {0, 2, 1});
     const TensorId rows = program.view(planes, {samples * groups, channels / groups * places});
     TensorId y = program.add({program.shape(rows), call.wide()});
-    program.emit(Standardize{call.settings.real("epsilon"), true, rows, kNoTensor, kNoTensor, y});
+    program.emit(LayerNorm{call.settings.real("epsilon"), true, rows, kNoTensor, kNoTensor, y});
     y = program.transpose(program.view(y, {samples, channels, places}), {0, 2, 1});
     const auto learnt = [&](const char* name) {
         return program.view(call.variable({.name = name, .shape = {channels}, .autocast = false}), {1, 1, channels});
@@ -106,7 +106,7 @@ TensorId unitLength(LayerCall& call, TensorId x, const std::vector<size_t>& axes
         const Shape shape = program.shape(rows);
         const auto count = static_cast<double>(shape[1]);
         const TensorId byRootMeanSquare = program.add({shape, call.wide()});
-        program.emit(Standardize{kLeastSquareSum / count, false, rows, kNoTensor, kNoTensor, byRootMeanSquare});
+        program.emit(LayerNorm{kLeastSquareSum / count, false, rows, kNoTensor, kNoTensor, byRootMeanSquare});
         return program.sum({byRootMeanSquare}, call.resultType(shape), {1 / std::sqrt(count)});
     });
 }

@@ -105,8 +105,8 @@ private:
         if (two && first.size() == 1) refuse("it has one initial state but needs two, h and then c.");
         for (const TensorId state : first) {
             if (program_.shape(state) == Shape{rows_, units_}) continue;
-            refuse("an initial state is ", describeBatched(program_.shape(state)), ", but it has ",
-                   counted(units_, "unit"), ", so each must be [batch, ", units_, "].");
+            refuse("an initial state is {}, but it has {}, so each must be [batch, {}].",
+                   describeBatched(program_.shape(state)), counted(units_, "unit"), units_);
         }
         op_.firstH = first.front();
         if (two) op_.firstC = first.back();
@@ -114,9 +114,9 @@ private:
 
     void addRounding() {
         of_.carried = call_.compute();
-        of_.rule = call_.resultType({}).treatment.rounding;
+        of_.rule = call_.resultType({}).roundingSpec.rounding;
         if (of_.rule.mode == RoundingMode::Stochastic)
-            std::tie(of_.key, of_.controls) = std::pair(call_.key().with("rounding"), program_.controls());
+            std::tie(of_.key, of_.scalars) = std::pair(call_.key().with("rounding"), program_.scalars());
     }
 
     Tensors outputs() {
@@ -141,7 +141,7 @@ private:
     const Settings& settings_;
     int64_t units_, rows_ = 0, steps_ = 0;
     TensorId givenMask_ = kNoTensor;
-    Recur op_{};
+    Rnn op_{};
     Recurrence& of_ = op_.of;
 };
 

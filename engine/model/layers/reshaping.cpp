@@ -22,8 +22,8 @@ Tensors lowerReshape(LayerCall& call) {
     requireWithinLimits(target);
     if (open != target.end()) *open = size / std::max<int64_t>(elementCount(target), 1);
     if (elementCount(target) != size) {
-        refuse("cannot turn ", describeBatched(shape), ", which has ", size, " values a sample, into ",
-               describe(wanted), ".");
+        refuse("cannot turn {}, which has {} values a sample, into {}.", describeBatched(shape), size,
+               describe(wanted));
     }
     return {call.program.view(x, withBatch(shape[0], target))};
 }
@@ -31,7 +31,7 @@ Tensors lowerReshape(LayerCall& call) {
 Tensors lowerRepeatVector(LayerCall& call) {
     const TensorId x = call.input();
     const Shape shape = call.program.shape(x);
-    if (shape.size() != 2) refuse("expected [batch, features] but got ", describeBatched(shape), ".");
+    if (shape.size() != 2) refuse("expected [batch, features] but got {}.", describeBatched(shape));
     return {call.program.sum({call.program.view(x, {shape[0], 1, shape[1]})},
                              call.resultType({shape[0], call.settings.integer("n"), shape[1]}))};
 }
@@ -44,8 +44,8 @@ Tensors lowerTranspose(LayerCall& call) {
     std::iota(axes.begin(), axes.end(), 0);
     for (const int64_t axis : call.settings.sizes("axes")) order.push_back(axis < 0 ? axis + rank : axis);
     if (!std::ranges::is_permutation(order, axes))
-        refuse("axes is ", call.settings.value("axes").describe(), ", but must name each axis of ",
-               describeBatched(program.shape(x)), " once, counting the batch as 0.");
+        refuse("axes is {}, but must name each axis of {} once, counting the batch as 0.",
+               call.settings.value("axes").describe(), describeBatched(program.shape(x)));
     const TensorId y = program.transpose(x, order);
     if (mask == kNoTensor) return {y};
     order.resize(program.shape(mask).size());
@@ -59,8 +59,8 @@ Tensors lowerPermute(LayerCall& call) {
     std::iota(axes.begin(), axes.end(), 0);
     for (const int64_t axis : call.settings.sizes("dims")) order.push_back(axis);
     if (!std::ranges::is_permutation(order, axes))
-        refuse("dims is ", call.settings.value("dims").describe(), ", but must name each axis of ",
-               describeBatched(call.program.shape(x)), " after the batch once, counting from 1.");
+        refuse("dims is {}, but must name each axis of {} after the batch once, counting from 1.",
+               call.settings.value("dims").describe(), describeBatched(call.program.shape(x)));
     return {call.program.transpose(x, order)};
 }
 

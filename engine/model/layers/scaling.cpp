@@ -16,7 +16,7 @@ Tensors lowerRescaling(LayerCall& call) {
     const Shape shape = program.shape(x);
     const auto channels = static_cast<size_t>(shape.size() > 1 ? shape.back() : 1);
     if ((scales.size() != 1 && scales.size() != channels) || (offsets.size() != 1 && offsets.size() != channels)) {
-        refuse("scale and offset must each be one number, or one for each of the ", channels, " channels.");
+        refuse("scale and offset must each be one number, or one for each of the {} channels.", channels);
     }
     const auto byChannel = [&](const std::vector<double>& values) {
         Shape sizes(shape.size(), 1);
@@ -34,11 +34,11 @@ TensorId givenStatistic(LayerCall& call, const char* name, const Shape& sizes) {
     if (!tooDeep) shape.insert(shape.begin(), sizes.size() - shape.size(), 1);
     if (tooDeep ||
         !std::ranges::equal(shape, sizes, [](int64_t own, int64_t wanted) { return own == 1 || own == wanted; }))
-        refuse(name, " has the shape ", describe(call.settings.grid(name).shape),
-               ", but axis asks for one number or for ", describe(sizes), ".");
+        refuse("{} has the shape {}, but axis asks for one number or for {}.", name,
+               describe(call.settings.grid(name).shape), describe(sizes));
     constexpr int64_t kMostStatistics = 1 << 22;
     if (elementCount(sizes) > kMostStatistics)
-        refuse("axis asks for ", elementCount(sizes), " statistics; the limit is ", kMostStatistics, ".");
+        refuse("axis asks for {} statistics; the limit is {}.", elementCount(sizes), kMostStatistics);
     const Shape strides = broadcastStrides(shape);
     std::vector<double> all(elementCount(sizes));
     for (int64_t i = 0; i < std::ssize(all); ++i) all[i] = values[stridedOffset(i, sizes, strides)];
@@ -71,7 +71,7 @@ Tensors lowerNormalization(LayerCall& call) {
     for (const size_t axis : axes) sizes.push_back(program.shape(x)[axis]);
     const auto [mean, given] = statisticsOf(call, sizes);
     const TensorId variance = program.map({Function::Clip, 0, kLeastVariance}, program.cast(given, call.wide()));
-    Normalize op{0, false, kNoTensor, mean, variance, kNoTensor, kNoTensor, kNoTensor};
+    BatchNorm op{0, false, kNoTensor, mean, variance, kNoTensor, kNoTensor, kNoTensor};
     // x / sqrt(variance) × variance + mean
     if (call.settings.flag("invert"))
         op = {0, false, kNoTensor, program.filled(program.type(variance), false), variance, variance, mean, kNoTensor};

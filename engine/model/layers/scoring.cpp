@@ -46,7 +46,7 @@ TensorId visibleKeys(LayerCall& call, const Shape& shape) {
         masks.push_back(program.view(mask, {shape[0], 1, shape[2]}));
     if (call.settings.flag("use_causal_mask")) {
         constexpr int64_t kMostSteps = 1 << 16;
-        if (std::max(shape[1], shape[2]) > kMostSteps) refuse("a causal mask takes at most ", kMostSteps, " steps.");
+        if (std::max(shape[1], shape[2]) > kMostSteps) refuse("a causal mask takes at most {} steps.", kMostSteps);
         const auto places = [&](const Shape& along, double first) {
             std::vector<double> values(elementCount(along));
             for (double& value : values) value = first++;
@@ -65,8 +65,10 @@ Tensors lowerScoring(LayerCall& call) {
     const Tensors inputs = call.inputs();
     const Shape query = program.shape(inputs[0]), value = program.shape(inputs[1]), key = program.shape(inputs.back());
     if (query.size() != 3 || value.size() != 3 || key != Shape{query[0], value[1], query[2]} || value[0] != query[0])
-        refuse("it has queries of ", describeBatched(query), ", values of ", describeBatched(value), " and keys of ",
-               describeBatched(key), ". Keys need the steps of the values and the features of the queries.");
+        refuse(
+            "it has queries of {}, values of {} and keys of {}. Keys need the steps of the values and the features of "
+            "the queries.",
+            describeBatched(query), describeBatched(value), describeBatched(key));
     const int64_t rows = query[0], queries = query[1], keys = key[1];
     const Shape square{rows, queries, keys};
     requireWithinLimits({rows, queries, keys, std::max(query[2], value[2])});

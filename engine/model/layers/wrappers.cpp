@@ -9,7 +9,7 @@ using enum FieldKind;
 
 Configured recurrentIn(const Settings& settings, const char* key) {
     Configured layer = within(key, [&] { return Configured::from(settings.value(key)); });
-    if (!isRecurrent(layer.className)) refuse(key, " is ", layer.className, ", but must be LSTM, GRU or SimpleRNN.");
+    if (!isRecurrent(layer.className)) refuse("{} is {}, but must be LSTM, GRU or SimpleRNN.", key, layer.className);
     layer.config["zero_output_for_mask"] = layer.isOn("return_sequences");
     return layer;
 }
@@ -26,7 +26,7 @@ Tensors merged(LayerCall& call, TensorId forward, TensorId backward) {
         return {y};
     }
     if (shape != program.shape(backward))
-        refuse("merge_mode '", mode, "' needs the same number of units in both directions.");
+        refuse("merge_mode '{}' needs the same number of units in both directions.", mode);
     const TensorId y = call.result(shape);
     program.emit(Combine{mode == "mul" ? Combine::Kind::Product : Combine::Kind::Sum,
                          {forward, backward},
@@ -43,13 +43,13 @@ Tensors lowerBidirectional(LayerCall& call) {
     if (ahead.isOn("go_backwards") == behind.isOn("go_backwards"))
         refuse("its two layers must differ in go_backwards.");
     for (const char* const flag : {"return_sequences", "return_state", "time_major"}) {
-        if (ahead.isOn(flag) != behind.isOn(flag)) refuse("its two layers must agree in ", flag, ".");
+        if (ahead.isOn(flag) != behind.isOn(flag)) refuse("its two layers must agree in {}.", flag);
     }
 
     const std::vector<Signal> states = call.given(kStatePort);
     if (states.size() % 2 != 0)
-        refuse("it has ", counted(std::ssize(states), "initial state"),
-               ", but needs the forward layer's and then as many for the backward one.");
+        refuse("it has {}, but needs the forward layer's and then as many for the backward one.",
+               counted(std::ssize(states), "initial state"));
     const auto middle = states.begin() + std::ssize(states) / 2;
     PortSignals ports = call.ports();
     ports[kMainPort].front().tensor = call.input();
@@ -88,8 +88,8 @@ Tensors lowerTimeDistributed(LayerCall& call) {
     for (size_t i = 0; const Signal& input : call.given()) {
         const Shape shape = program.shape(input.tensor);
         if (shape.size() < 3 || shape[0] != first[0] || shape[1] != first[1])
-            refuse("expected [batch, steps, features], with the same steps in every input, but got ",
-                   describeBatched(input.shape), ".");
+            refuse("expected [batch, steps, features], with the same steps in every input, but got {}.",
+                   describeBatched(input.shape));
         const TensorId mask = i++ == 0 ? call.mask() : input.mask, tensor = joined(input.tensor);
         ports[kMainPort].push_back({tensor,
                                     mask == kNoTensor || program.shape(mask).size() < 2 ? kNoTensor : joined(mask),
@@ -115,7 +115,7 @@ std::vector<LayerSpec> wrapperLayers() {
     const std::vector<std::string> recurrent{"LSTM", "GRU", "SimpleRNN"};
     const auto inner = [](const char* key, Value initial, const char* help, std::vector<std::string> classes) {
         return Field{.key = key,
-                     .kind = FieldKind::Layer,
+                     .kind = FieldKind::WrappedLayer,
                      .initial = std::move(initial),
                      .help = help,
                      .choices = std::move(classes)};

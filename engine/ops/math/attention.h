@@ -1,20 +1,21 @@
 #pragma once
 
 #include "engine/ops/backend.h"
+#include "engine/ops/operations.h"
 
 namespace mantissa::math {
 
 /// The sizes of an Attention, and who may see whom in it.
-struct Sight {
+struct AttentionParams {
     int64_t rows, queries, keys, heads, depth, valueDepth;
     bool causal, blindQueriesAverage;
     int64_t pairsByRow = 0, pairsByHead = 0;  // Strides.
     double dropout;
     RandomKey key;
     const int32_t *queryMask = nullptr, *keyMask = nullptr, *pairMask = nullptr;
-    const Controls* now = nullptr;
+    const StepScalars* now = nullptr;
 
-    Sight(const Attention& of, const std::vector<TensorType>& tensors)
+    AttentionParams(const Attention& of, const std::vector<TensorType>& tensors)
         : rows(tensors[of.queries].shape[0]),
           queries(tensors[of.queries].shape[1]),
           keys(tensors[of.keys].shape[1]),
@@ -32,15 +33,15 @@ struct Sight {
     }
 
     /// The same with its masks and controls, if there are addresses.
-    Sight at(const Attention& of, Addresses addresses) const {
+    AttentionParams at(const Attention& of, Addresses addresses) const {
         const auto addressOf = [&](TensorId id) {
             return id == kNoTensor || addresses.empty() ? nullptr : addresses[id];
         };
-        Sight sight = *this;
+        AttentionParams sight = *this;
         sight.queryMask = reinterpret_cast<const int32_t*>(addressOf(of.queryMask));
         sight.keyMask = reinterpret_cast<const int32_t*>(addressOf(of.keyMask));
         sight.pairMask = reinterpret_cast<const int32_t*>(addressOf(of.pairMask));
-        sight.now = reinterpret_cast<const Controls*>(addressOf(of.controls));
+        sight.now = reinterpret_cast<const StepScalars*>(addressOf(of.scalars));
         return sight;
     }
 

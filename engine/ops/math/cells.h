@@ -10,7 +10,7 @@
 //   round(x, key)                     to the carried format, by the rule
 //   isSet(mask, index), controls(tensor)
 
-#include "engine/ops/sweep.h"
+#include "engine/ops/rnn_schedule.h"
 
 namespace mantissa::math {
 
@@ -27,28 +27,28 @@ struct CellRow {
 template <class T, class Op, class Lanes>
 class CellPhase {
 protected:
-    MANTISSA_PORTABLE CellPhase(const Sweep<Op>& sweep, const Lanes& lanes, const CellRow<T>& row)
-        : sweep_(sweep),
-          op_(sweep.op),
-          cell_(sweep.op.of.cell),
+    MANTISSA_PORTABLE CellPhase(const RnnSchedule<Op>& schedule, const Lanes& lanes, const CellRow<T>& row)
+        : schedule_(schedule),
+          op_(schedule.op),
+          cell_(schedule.op.of.cell),
           lanes_(lanes),
           row_(row.row),
           step_(row.step),
-          units_(sweep.units),
+          units_(schedule.units),
           h_(row.kept),
           c_(h_ + units_),
           held_(c_ + units_),
           spare_(row.spare) {}
 
     MANTISSA_PORTABLE T* spare(int64_t index) const { return spare_ + index * units_; }
-    MANTISSA_PORTABLE bool counts() const { return lanes_.isSet(op_.of.mask, row_ * sweep_.steps + step_); }
+    MANTISSA_PORTABLE bool counts() const { return lanes_.isSet(op_.of.mask, row_ * schedule_.steps + step_); }
 
     /// Where array `index` of `count` begins, in a tensor with so many for each row, or for each row and step.
     MANTISSA_PORTABLE int64_t inRow(int64_t index = 0, int64_t count = 1) const {
         return (row_ * count + index) * units_;
     }
     MANTISSA_PORTABLE int64_t inStep(int64_t index = 0, int64_t count = 1) const {
-        return ((row_ * sweep_.steps + step_) * count + index) * units_;
+        return ((row_ * schedule_.steps + step_) * count + index) * units_;
     }
     MANTISSA_PORTABLE int64_t kernelGates() const { return cell_.isSplit() ? 2 : cell_.gates(); }
 
@@ -62,7 +62,7 @@ protected:
     MANTISSA_PORTABLE void round(T* x, int64_t purpose) const {
         RandomKey key = op_.of.key;
         if (op_.of.rule.mode == RoundingMode::Stochastic) {
-            const Controls& now = lanes_.controls(op_.of.controls);
+            const StepScalars& now = lanes_.scalars(op_.of.scalars);
             key = key.with(static_cast<int64_t>(now.step))
                       .with(static_cast<int64_t>(now.firstRow) + row_)
                       .with(step_)
@@ -87,7 +87,7 @@ protected:
         lanes_.each([=](int64_t u) { x[u] = gated(keep[u], x[u]); });
     }
 
-    const Sweep<Op>& sweep_;
+    const RnnSchedule<Op>& schedule_;
     const Op& op_;
     const Cell& cell_;
     const Lanes& lanes_;
@@ -97,15 +97,15 @@ protected:
 
 /// `held_` is the latest output. Between its two phases, a split cell keeps its update gate's sum in `c_`.
 template <class T, class Lanes>
-class ForwardPhase : CellPhase<T, Recur, Lanes> {
-    using Base = CellPhase<T, Recur, Lanes>;
-    using Base::c_, Base::cell_, Base::h_, Base::held_, Base::lanes_, Base::op_, Base::step_, Base::sweep_,
+class ForwardPhase : CellPhase<T, Rnn, Lanes> {
+    using Base = CellPhase<T, Rnn, Lanes>;
+    using Base::c_, Base::cell_, Base::h_, Base::held_, Base::lanes_, Base::op_, Base::step_, Base::schedule_,
         Base::units_;
     using Base::inRow, Base::inStep, Base::loaded, Base::round, Base::spare, Base::zeroed;
 
 public:
-    MANTISSA_PORTABLE ForwardPhase(const Sweep<Recur>& sweep, const Lanes& lanes, const CellRow<T>& row)
-        : Base(sweep, lanes, row) {}
+    MANTISSA_PORTABLE ForwardPhase(const RnnSchedule<Rnn>& schedule, const Lanes& lanes, const CellRow<T>& row)
+        : Base(schedule, lanes, row) {}
 
     MANTISSA_PORTABLE void run(Phase phase) {
         if (phase == Phase::Begin) {
@@ -127,7 +127,7 @@ public:
             lanes_.store(op_.sequence, inStep(), op_.of.repeatsOutput ? held_ : zeroed(spare(0)));
             for (int64_t index = 0; index < cell_.slopes(); ++index) keepSlope(index, zeroed(spare(0)));
         }
-        if (++step_ < sweep_.steps) feed();
+        if (++step_ < schedule_.steps) feed();
     }
 
 private:
@@ -136,7 +136,7 @@ private:
         lanes_.each([fed, h = h_](int64_t u) { fed[u] = h[u]; });
         Base::drop(fed);
         if (op_.of.keep != kNoTensor) round(fed, 2);
-        lanes_.store(sweep_.operand, inRow(), fed);
+        lanes_.store(schedule_.operand, inRow(), fed);
         lanes_.store(op_.feeds, inStep(), fed);
     }
 
@@ -151,7 +151,7 @@ private:
     }
 
     MANTISSA_PORTABLE T* recurrentPart(int64_t gate, T* to) const {
-        lanes_.load(sweep_.sums, inRow(gate, Base::kernelGates()), to);
+        lanes_.load(schedule_.sums, inRow(gate, Base::kernelGates()), to);
         return op_.bias == kNoTensor ? to : plus(to, op_.bias, gate * units_);
     }
     MANTISSA_PORTABLE T* withInput(int64_t gate, T* x) const {
@@ -190,7 +190,7 @@ private:
 
     /// A split cell's first phase. Its second and fourth slopes are those of the candidate's operand.
     MANTISSA_PORTABLE void reset() const {
-        T *const r = spare(0), *const byR = spare(1), *const fed = loaded(sweep_.operand, inRow(), spare(2));
+        T *const r = spare(0), *const byR = spare(1), *const fed = loaded(schedule_.operand, inRow(), spare(2));
         if (Base::counts()) {
             sum(0, c_);
             lanes_.activate(cell_.gate, sum(1, r), byR);
@@ -202,7 +202,7 @@ private:
             keepSlope(3, r);
         }
         Base::settle(fed, 3, op_.candidateFeeds, inStep());
-        lanes_.store(sweep_.candidateOperand, inRow(), fed);
+        lanes_.store(schedule_.candidateOperand, inRow(), fed);
     }
 
     /// The slopes are those of h by the three sums, by the candidate's recurrent part, and by the h before it.
@@ -211,7 +211,7 @@ private:
                  *const byZ = spare(3), *const byR = spare(4), *const byN = spare(5), *const h = h_;
         lanes_.activate(cell_.gate, z, byZ);
         if (cell_.isSplit()) {
-            lanes_.load(sweep_.candidateSums, inRow(), n);
+            lanes_.load(schedule_.candidateSums, inRow(), n);
         } else {
             lanes_.activate(cell_.gate, sum(1, r), byR);
             recurrentPart(2, n);
@@ -241,24 +241,24 @@ private:
 
 /// `h_` and `c_` are the states' gradients, and `held_` that of an output which masked steps repeat.
 template <class T, class Lanes>
-class BackwardPhase : CellPhase<T, RecurGrad, Lanes> {
-    using Base = CellPhase<T, RecurGrad, Lanes>;
-    using Base::c_, Base::cell_, Base::h_, Base::held_, Base::lanes_, Base::op_, Base::step_, Base::sweep_;
+class BackwardPhase : CellPhase<T, RnnGrad, Lanes> {
+    using Base = CellPhase<T, RnnGrad, Lanes>;
+    using Base::c_, Base::cell_, Base::h_, Base::held_, Base::lanes_, Base::op_, Base::step_, Base::schedule_;
     using Base::inRow, Base::inStep, Base::loaded, Base::round, Base::spare, Base::zeroed;
 
 public:
-    MANTISSA_PORTABLE BackwardPhase(const Sweep<RecurGrad>& sweep, const Lanes& lanes, const CellRow<T>& row)
-        : Base(sweep, lanes, row) {}
+    MANTISSA_PORTABLE BackwardPhase(const RnnSchedule<RnnGrad>& schedule, const Lanes& lanes, const CellRow<T>& row)
+        : Base(schedule, lanes, row) {}
 
     MANTISSA_PORTABLE void run(Phase phase) const {
         if (phase == Phase::Begin) {
             lanes_.load(op_.dlastH, inRow(), h_);
             lanes_.load(op_.dlastC, inRow(), c_);
-            lanes_.store(sweep_.sums, inRow(), zeroed(held_));
+            lanes_.store(schedule_.sums, inRow(), zeroed(held_));
             return;
         }
         if (phase == Phase::Candidate) return reset();
-        takeFromFeed(loaded(sweep_.sums, inRow(), spare(0)));
+        takeFromFeed(loaded(schedule_.sums, inRow(), spare(0)));
         if (phase == Phase::End) {
             lanes_.store(op_.dfirstH, inRow(), h_);
             return lanes_.store(op_.dfirstC, inRow(), c_);
@@ -292,8 +292,8 @@ private:
     /// The gradient of a gate's sum goes to the input's part, and through a kernel.
     MANTISSA_PORTABLE void pass(int64_t gate, T* dsum) const {
         Base::settle(dsum, gate, op_.dprojected, inStep(gate, cell_.gates()));
-        if (gate == Base::kernelGates()) return lanes_.store(sweep_.candidateOperand, inRow(), dsum);
-        lanes_.store(sweep_.operand, inRow(gate, Base::kernelGates()), dsum);
+        if (gate == Base::kernelGates()) return lanes_.store(schedule_.candidateOperand, inRow(), dsum);
+        lanes_.store(schedule_.operand, inRow(gate, Base::kernelGates()), dsum);
         lanes_.store(op_.dproduct, inStep(gate, cell_.gates()), dsum);
     }
 
@@ -323,20 +323,21 @@ private:
         pass(1, through(1, c_, spare(0)));
         T* const dproduct = through(3, c_, spare(0));
         Base::settle(dproduct, 5, op_.dproduct, inStep(2, 3));
-        lanes_.store(sweep_.operand, inRow(2, 3), dproduct);
+        lanes_.store(schedule_.operand, inRow(2, 3), dproduct);
     }
 
     MANTISSA_PORTABLE void reset() const {
         if (!Base::counts()) return;
-        const T* const doperand = loaded(sweep_.candidateSums, inRow(), spare(1));
+        const T* const doperand = loaded(schedule_.candidateSums, inRow(), spare(1));
         pass(1, through(1, doperand, spare(0)));
         takeFromFeed(through(3, doperand, spare(0)));
     }
 };
 
 template <class T, class Op, class Lanes>
-MANTISSA_PORTABLE void runPhase(const Sweep<Op>& sweep, const Lanes& lanes, Phase phase, const CellRow<T>& row) {
-    std::conditional_t<std::is_same_v<Op, Recur>, ForwardPhase<T, Lanes>, BackwardPhase<T, Lanes>>(sweep, lanes, row)
+MANTISSA_PORTABLE void runPhase(const RnnSchedule<Op>& schedule, const Lanes& lanes, Phase phase,
+                                const CellRow<T>& row) {
+    std::conditional_t<std::is_same_v<Op, Rnn>, ForwardPhase<T, Lanes>, BackwardPhase<T, Lanes>>(schedule, lanes, row)
         .run(phase);
 }
 

@@ -3,8 +3,8 @@
 #include <QPainterPath>
 #include <QString>
 
-#include "engine/editing/graph_editor.h"
-#include "engine/editing/study.h"
+#include "engine/project/editing/graph_editor.h"
+#include "engine/project/editing/project_analysis.h"
 
 namespace mantissa {
 
@@ -77,7 +77,7 @@ struct Diagram {
     const NodeBox* neighbourOf(const NodeBox& box, QPointF direction) const;
 };
 
-Diagram makeDiagram(const Study& study, size_t variant, const Folding& folding);
+Diagram makeDiagram(const ProjectAnalysis& analysis, size_t variant, const Folding& folding);
 
 /// Leaves and arrives vertically, through each point.
 QPainterPath wirePath(const QList<QPointF>& points);

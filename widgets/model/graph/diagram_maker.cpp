@@ -1,9 +1,9 @@
 #include <QCoreApplication>
 #include <algorithm>
 
-#include "engine/editing/blocks.h"
-#include "engine/editing/layout.h"
 #include "engine/model/catalogue.h"
+#include "engine/project/editing/blocks.h"
+#include "engine/project/editing/layout.h"
 #include "widgets/model/graph/diagram.h"
 #include "widgets/parts.h"
 
@@ -17,8 +17,11 @@ class DiagramMaker {
     Q_DECLARE_TR_FUNCTIONS(Diagram)
 
 public:
-    DiagramMaker(const Study& study, size_t variant)
-        : study_(study), graph_(study.project.graph), variant_(variant), model_(study.variants.at(variant).model) {
+    DiagramMaker(const ProjectAnalysis& analysis, size_t variant)
+        : analysis_(analysis),
+          graph_(analysis.project.graph),
+          variant_(variant),
+          model_(analysis.variants.at(variant).model) {
         for (size_t i = 0; i < graph_.nodes.size(); ++i) nodeAt_.emplace(graph_.nodes[i].name, i);
         for (size_t i = 0; i < graph_.layers.size(); ++i) layerAt_.emplace(graph_.layers[i].name, i);
     }
@@ -37,7 +40,7 @@ public:
 
 private:
     const LayerReport& reportOf(size_t node) const {
-        return study_.variants[variant_].layers[layerAt_.at(graph_.nodes[node].layer)];
+        return analysis_.variants[variant_].layers[layerAt_.at(graph_.nodes[node].layer)];
     }
 
     const TensorType* typeOf(size_t node, size_t output = 0) const {
@@ -70,7 +73,7 @@ private:
     }
 
     void addBox(const std::vector<size_t>& nodes, const Block* block) {
-        const Policies& policies = study_.project.variants[variant_].policies;
+        const Policies& policies = analysis_.project.variants[variant_].policies;
         const LayerReport& first = reportOf(nodes.front());
         NodeBox box{block == nullptr ? graph_.nodes[nodes.front()].name : block->name, block != nullptr};
         box.title = qs(block == nullptr ? box.name : block->title);
@@ -96,12 +99,12 @@ private:
     void addProblems() {
         std::multimap<std::string_view, size_t> boxes;
         for (size_t node = 0; node < graph_.nodes.size(); ++node) boxes.emplace(graph_.nodes[node].layer, boxOf_[node]);
-        for (const Problem& problem : study_.problems) {
+        for (const Problem& problem : analysis_.problems) {
             if (problem.severity == Severity::Note || problem.variant.value_or(variant_) != variant_) continue;
             for (const std::string& layer : problem.layers) {
                 for (auto [entry, end] = boxes.equal_range(layer); entry != end; ++entry) {
                     NodeBox& box = diagram_.boxes[entry->second];
-                    const std::string subject = box.isBlock ? "" : text("layer '", layer, "': ");
+                    const std::string subject = box.isBlock ? "" : fmt::format("layer '{}': ", layer);
                     const QString words =
                         asSentence(problem.message.substr(problem.message.starts_with(subject) ? subject.size() : 0));
                     box.trouble = box.trouble.value_or(problem.severity);
@@ -135,8 +138,8 @@ private:
     }
 
     QPointF offsetOf(const NodeBox& box) const {
-        const auto offset = study_.project.offsets.find(box.nodes.front());
-        return offset == study_.project.offsets.end() ? QPointF() : QPointF(offset->second.x, offset->second.y);
+        const auto offset = analysis_.project.offsets.find(box.nodes.front());
+        return offset == analysis_.project.offsets.end() ? QPointF() : QPointF(offset->second.x, offset->second.y);
     }
 
     /// Loose boxes take no part in the layout, so that adding one moves nothing else.
@@ -165,7 +168,7 @@ private:
         // One that was put somewhere has its offset for its place. The others wait in a column.
         for (int row = 0; NodeBox & box : boxes) {
             if (!box.isLoose) continue;
-            if (!study_.project.offsets.contains(box.name))
+            if (!analysis_.project.offsets.contains(box.name))
                 box.home = {right + kGap + kBoxSize.width() / 2, kRowPitch * row++};
             put(box, box.home + offsetOf(box));
         }
@@ -217,7 +220,7 @@ private:
         }
     }
 
-    const Study& study_;
+    const ProjectAnalysis& analysis_;
     const Graph& graph_;
     size_t variant_;
     const LoweredModel& model_;
@@ -230,8 +233,8 @@ private:
 
 }  // namespace
 
-Diagram makeDiagram(const Study& study, size_t variant, const Folding& folding) {
-    return DiagramMaker(study, variant).run(folding);
+Diagram makeDiagram(const ProjectAnalysis& analysis, size_t variant, const Folding& folding) {
+    return DiagramMaker(analysis, variant).run(folding);
 }
 
 }  // namespace mantissa

@@ -69,7 +69,7 @@ const NodeBox* GraphView::currentBox() const {
 }
 
 void GraphView::rebuild() {
-    const Diagram old = std::exchange(diagram_, makeDiagram(editor_.study(), editor_.variantIndex(), folding_));
+    const Diagram old = std::exchange(diagram_, makeDiagram(editor_.analysis(), editor_.variantIndex(), folding_));
     makeRoom();
     if (untouched_ || old.boxes.empty()) return showBeginning();
     // A first connection moves a box to its automatic place, and the view goes with it.
@@ -195,8 +195,8 @@ void GraphView::drawBackground(QPainter* painter, const QRectF& area) {
         if (!near.intersects(box.rect)) continue;
         draw.drawBox(box, isMarked(box));
         if (editor_.colouring() != nullptr && box.trouble != Severity::Error) draw.drawHeat(box, worstIn(box, heats));
-        const auto range = editor_.trial().ranges.find(box.nodes.back());
-        if (range != editor_.trial().ranges.end()) draw.drawRange(box, range->second);
+        const auto range = editor_.dryRun().ranges.find(box.nodes.back());
+        if (range != editor_.dryRun().ranges.end()) draw.drawRange(box, range->second);
     }
     // Of the casts into one box, which all give the same format, the leftmost names it.
     std::ranges::sort(links, {}, [](const Link* link) { return link->mark.x(); });

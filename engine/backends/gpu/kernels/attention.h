@@ -26,7 +26,7 @@ struct WeighingLines {
     enum Stage { Top, Total, Expected };
 
     Stage stage;
-    math::Sight sight;
+    math::AttentionParams sight;
     const T* scores;
     Sum* lines;
     const T* dweights = nullptr;  // As dropout leaves the weights.
@@ -62,7 +62,7 @@ struct WeighingLines {
 
 /// Replaces each score by its weight after dropout, and in the backward pass that weight's gradient by the score's.
 template <class T>
-struct Weighing {
+struct AttentionSoftmaxKernel {
     WeighingLines<T> of;
     T *scores, *dscores;
     Out weights;

@@ -65,7 +65,7 @@ struct Finishing {
 template <class T>
 struct Rounding {
     Round op;
-    const Controls* now;
+    const StepScalars* now;
     In x;
     Out y;
 
@@ -79,16 +79,16 @@ struct Rounding {
 template <class T>
 struct Dropping {
     Dropout op;
-    const Controls* now;
+    const StepScalars* now;
     Index width;
     T factor;
     In x;
     Out y;
 
     MANTISSA_PORTABLE void operator()(Share share) const {
-        const Controls controls = *now;
+        const StepScalars scalars = *now;
         for (const Index i : share) {
-            const bool dropped = op.rowKey(controls, i / width).bits32(op.shared.drawOf(i % width)) < op.threshold();
+            const bool dropped = op.rowKey(scalars, i / width).bits32(op.shared.drawOf(i % width)) < op.threshold();
             y.set(i, math::gated(dropped ? T(0) : factor, x.get<T>(i)));
         }
     }

@@ -9,18 +9,18 @@ namespace mantissa::gpu {
 
 struct Drawing {
     Draw op;
-    const Controls* now;
+    const StepScalars* now;
     Index count;
     Out y;
 
     MANTISSA_PORTABLE void operator()(Share share) const {
-        const Controls controls = *now;
-        for (const Index i : share) y.set(i, math::drawn(op, op.rowKey(controls, i / count), i % count));
+        const StepScalars scalars = *now;
+        for (const Index i : share) y.set(i, math::drawn(op, op.rowKey(scalars, i / count), i % count));
     }
 };
 
 template <class T>
-struct Stretching {
+struct ResampleKernel {
     math::Resampler resampler;
     bool backward;
     Index fromLength, toLength, inner;

@@ -17,20 +17,22 @@
 namespace mantissa::gpu {
 
 template <class... T>
-using KernelIn = std::variant<
-    ForEach<Mapping<T>>..., ForEach<MappingBack<T>>..., ForEach<Finishing<T>>..., ForEach<Rounding<T>>...,
-    ForEach<Dropping<T>>..., Reduce<FinitePeak>, ForEach<Quantizing>, ForEach<Gathering<T>>..., Reduce<Combining<T>>...,
-    ForEach<Pooling<T>>..., ForEach<PoolingBack<T>>..., Reduce<Convolving<T>>..., Reduce<Multiplying<T>>...,
-    Reduce<Averaging<T>>..., ForEach<Normalizing<T>>..., Reduce<NormalizingSums<T>>..., ForEach<NormalizingBack<T>>...,
-    Reduce<Topping<T>>..., Reduce<SoftmaxSums<T>>..., ForEach<Softmaxing<T>>..., Reduce<Scoring<T>>...,
-    Reduce<Penalising<T>>..., Reduce<Squaring>, ForEach<Accumulating<T>>..., Reduce<Updating<T>>..., Reduce<Judging>,
-    Reduce<Differing>, Reduce<Counting>, ForEach<Selecting<T>>..., ForEach<LookingUp<T>>..., ForEach<Chaining>,
-    ForEach<SummingChains>, Reduce<RowSpreading<T>>..., ForEach<Standardizing<T>>..., Reduce<StandardizingSums<T>>...,
-    Reduce<WeighingLines<T>>..., ForEach<Weighing<T>>..., ForEach<Sweeping<T, Recur>>...,
-    ForEach<Sweeping<T, RecurGrad>>..., ForEach<PackingRows>, ForEach<ArrangingWeights>, ForEach<PackingSums>,
-    ForEach<UnpackingStates>, ForEach<Resetting>, ForEach<PackingGradients>, ForEach<UnpackingGradients>,
-    ForEach<Filling>, ForEach<Drawing>, ForEach<Stretching<T>>..., ForEach<Moving<T>>..., ForEach<MovingBack<T>>...,
-    Reduce<Tabulating>, Reduce<SummingTables>, ForEach<Picking<T>>...>;
+using KernelIn =
+    std::variant<ForEach<Mapping<T>>..., ForEach<MappingBack<T>>..., ForEach<Finishing<T>>..., ForEach<Rounding<T>>...,
+                 ForEach<Dropping<T>>..., Reduce<FinitePeak>, ForEach<Quantizing>, ForEach<Gathering<T>>...,
+                 Reduce<Combining<T>>..., ForEach<Pooling<T>>..., ForEach<PoolingBack<T>>..., Reduce<Convolving<T>>...,
+                 Reduce<Multiplying<T>>..., Reduce<Averaging<T>>..., ForEach<Normalizing<T>>...,
+                 Reduce<NormalizingSums<T>>..., ForEach<NormalizingBack<T>>..., Reduce<RowMaxKernel<T>>...,
+                 Reduce<SoftmaxSums<T>>..., ForEach<Softmaxing<T>>..., Reduce<Scoring<T>>..., Reduce<Penalising<T>>...,
+                 Reduce<Squaring>, ForEach<Accumulating<T>>..., Reduce<Updating<T>>..., Reduce<CheckFiniteKernel>,
+                 Reduce<Differing>, Reduce<Counting>, ForEach<Selecting<T>>..., ForEach<LookingUp<T>>...,
+                 ForEach<Chaining>, ForEach<SummingChains>, Reduce<RowSpreading<T>>..., ForEach<Standardizing<T>>...,
+                 Reduce<StandardizingSums<T>>..., Reduce<WeighingLines<T>>..., ForEach<AttentionSoftmaxKernel<T>>...,
+                 ForEach<Sweeping<T, Rnn>>..., ForEach<Sweeping<T, RnnGrad>>..., ForEach<PackingRows>,
+                 ForEach<ArrangingWeights>, ForEach<PackingSums>, ForEach<UnpackingStates>, ForEach<Resetting>,
+                 ForEach<PackingGradients>, ForEach<UnpackingGradients>, ForEach<Filling>, ForEach<Drawing>,
+                 ForEach<ResampleKernel<T>>..., ForEach<Moving<T>>..., ForEach<MovingBack<T>>..., Reduce<Tabulating>,
+                 Reduce<SummingTables>, ForEach<Picking<T>>...>;
 
 /// Every kernel, with its arguments.
 using Kernel = KernelIn<float, double>;

@@ -8,7 +8,7 @@ struct Ids {
     In ids;
     Index places, rows, width;
 
-    MANTISSA_PORTABLE int64_t rowAt(Index place) const { return Lookup::rowOf(ids.get<double>(place), rows); }
+    MANTISSA_PORTABLE int64_t rowAt(Index place) const { return Gather::rowOf(ids.get<double>(place), rows); }
 };
 
 template <class T>

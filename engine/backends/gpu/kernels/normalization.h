@@ -111,7 +111,7 @@ struct NormalizingBack {
 
 /// A line is a row. The largest magnitude of all of x is that of one long row.
 template <class T>
-struct Topping {
+struct RowMaxKernel {
     using Sum = Largest<T>;
 
     bool ofMagnitudes;

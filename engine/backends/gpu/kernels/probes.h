@@ -8,16 +8,16 @@ namespace mantissa::gpu {
 struct Tabulating {
     using Sum = Two<double>;
 
-    Census op;
+    ExponentHistogram op;
     Index size, parts;
     In x;
-    int32_t* tables;  // [Census::kCounts, parts]
+    int32_t* tables;  // [ExponentHistogram::kCounts, parts]
     double* squares;
 
     MANTISSA_PORTABLE Sum operator()(Index, Share share) const {
         Sum sum;
         for (const Index part : share) {
-            for (Index place = 0; place < Census::kCounts; ++place) tables[place * parts + part] = 0;
+            for (Index place = 0; place < ExponentHistogram::kCounts; ++place) tables[place * parts + part] = 0;
             for (const Index i : Share{part, size, parts})
                 op.count(x.get<double>(i), sum.first, sum.second, [&](Index place) { ++tables[place * parts + part]; });
         }

@@ -10,13 +10,13 @@ template <class T>
 struct UnitLane {
     const Out* tensors;
     const Out* carrier;
-    const Controls* now;
+    const StepScalars* now;
     Index unit;
 
     MANTISSA_PORTABLE bool isSet(TensorId mask, int64_t index) const {
         return tensors[mask].in().template get<float>(index) != 0;
     }
-    MANTISSA_PORTABLE const Controls& controls(TensorId) const { return *now; }
+    MANTISSA_PORTABLE const StepScalars& scalars(TensorId) const { return *now; }
 
     template <class Body>
     MANTISSA_PORTABLE void each(const Body& body) const {
@@ -50,20 +50,20 @@ template <class T, class Op>
 struct Sweeping {
     static constexpr int64_t kArrays = math::kKeptArrays + math::kSpareArrays;
 
-    Sweep<Op> sweep;
-    std::array<Out, Sweep<Op>::kMostTensors> tensors;
+    RnnSchedule<Op> schedule;
+    std::array<Out, RnnSchedule<Op>::kMostTensors> tensors;
     Out carrier;
-    const Controls* now;
+    const StepScalars* now;
     T* arrays;
     Phase phase = Phase::Begin;
     int64_t step = 0;
 
     MANTISSA_PORTABLE void operator()(Share share) const {
-        const auto units = static_cast<Index>(sweep.units);
+        const auto units = static_cast<Index>(schedule.units);
         for (const Index i : share) {
-            if (i >= sweep.rows * units) return;
+            if (i >= schedule.rows * units) return;
             T* const kept = arrays + i / units * kArrays * units;
-            math::runPhase<T>(sweep, UnitLane<T>{tensors.data(), &carrier, now, i % units}, phase,
+            math::runPhase<T>(schedule, UnitLane<T>{tensors.data(), &carrier, now, i % units}, phase,
                               {i / units, step, kept, kept + math::kKeptArrays * units});
         }
     }

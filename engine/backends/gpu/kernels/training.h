@@ -10,7 +10,7 @@ struct Scoring {
     using Sum = math::RowScore;
 
     Loss op;
-    const Controls* now;
+    const StepScalars* now;
     RowMask rows;
     Index width, targetWidth;
     In x, target;
@@ -43,7 +43,7 @@ struct Penalising {
     using Sum = double;
 
     Regularizer regularizer;
-    const Controls* now;
+    const StepScalars* now;
     In x;
     Out y, dx;
 
@@ -85,7 +85,7 @@ struct Squaring {
 
 template <class T>
 struct Accumulating {
-    const Controls* now;
+    const StepScalars* now;
     In gradient, carried;
     Out y;
 
@@ -101,17 +101,17 @@ struct Updating {
     using Sum = Two<Index>;
 
     Update op;
-    const Controls* now;
+    const StepScalars* now;
     const double* squares;
     In gradient;
     Out variable, firstSlot, secondSlot, thirdSlot, compensation;
     UpdateTally* tally;
 
     MANTISSA_PORTABLE Sum operator()(Index, Share share) const {
-        const Controls controls = *now;
-        const math::Stepper<T> stepper = op.stepper<T>(controls, squares == nullptr ? 0 : *squares);
-        const RandomKey variableKey = op.noiseKey(controls, 0), firstKey = op.noiseKey(controls, 1),
-                        secondKey = op.noiseKey(controls, 2), thirdKey = op.noiseKey(controls, 3);
+        const StepScalars scalars = *now;
+        const math::Stepper<T> stepper = op.stepper<T>(scalars, squares == nullptr ? 0 : *squares);
+        const RandomKey variableKey = op.noiseKey(scalars, 0), firstKey = op.noiseKey(scalars, 1),
+                        secondKey = op.noiseKey(scalars, 2), thirdKey = op.noiseKey(scalars, 3);
         Sum counts;
         for (const Index i : share) {
             const T weight = variable.in().get<T>(i), stored = gradient.get<T>(i);
@@ -136,14 +136,14 @@ struct Updating {
     }
 };
 
-struct Judging {
+struct CheckFiniteKernel {
     using Sum = Index;
     static constexpr size_t kMostChecks = 96;  // A kernel's arguments may take 4 KiB.
 
-    std::array<Verdict::Check, kMostChecks> checks;
+    std::array<FiniteCheck, kMostChecks> checks;
     std::array<const double*, kMostChecks> peaks;
-    const Controls* now;
-    double *latch, *copy;
+    const StepScalars* now;
+    double *foundInf, *copy;
 
     MANTISSA_PORTABLE Index operator()(Index, Share share) const {
         Index failures = 0;
@@ -152,8 +152,8 @@ struct Judging {
     }
 
     MANTISSA_PORTABLE void finish(Index, Index failures) const {
-        if (failures > 0) *latch = 1;
-        *copy = *latch;
+        if (failures > 0) *foundInf = 1;
+        *copy = *foundInf;
     }
 };
 

@@ -1,0 +1,108 @@
+#include "app/window/compare_controller.h"
+
+#include "app/jobs/investigations.h"
+#include "app/jobs/sweep_job.h"
+#include "engine/io/project/project_json.h"
+#include "engine/support/timing.h"
+
+namespace mantissa {
+namespace {
+
+/// The first run's project, with the variants of all the runs of that model. A step's time does not need its weights.
+Project projectOfRuns(const Path& path, const std::vector<int64_t>& ids) {
+    Store store(path, Store::Access::Existing);
+    Project project = parseProject(store.projectOf(ids.front()), {});
+    project.weightsPath.clear();
+    for (const int64_t id : ids) {
+        const Project other = parseProject(store.projectOf(id), {});
+        const bool isNew =
+            std::ranges::count(project.variants, other.variants.front().policies, &Variant::policies) == 0;
+        if (isNew && other.graph == project.graph && project.variants.size() < kMaxVariants)
+            project.variants.push_back(other.variants.front());
+    }
+    return project;
+}
+
+}  // namespace
+
+CompareController::CompareController(ComparePage& page, Path store, std::function<TrainingRequest()> request,
+                                     std::function<BackendChoice()> backend)
+    : page_(page), store_(std::move(store)), request_(std::move(request)), backend_(std::move(backend)) {
+    JobBar &sweepBar = page.picker().sweepBar(), &timeBar = page.timeBar();
+    connect(&page.picker(), &RunPicker::chosenChanged, this, [this] {
+        isStale_ = true;
+        load();
+    });
+    connect(&page, &ComparePage::shown, this, &CompareController::load);
+    connect(&loading_, &BackgroundJob::failed, this,
+            [this](const std::string& why) { Q_EMIT failed(asSentence(why)); });
+    connect(&sweepBar, &JobBar::startRequested, this, &CompareController::sweep);
+    connect(&timeBar, &JobBar::startRequested, this, &CompareController::measureTime);
+    sweeping_.reportTo(sweepBar, tr("Stopped. Sweep again for the rest."));
+    timing_.reportTo(timeBar, {});
+    connect(&sweepBar, &JobBar::cancelRequested, this, &CompareController::storeChanged);
+    connect(&sweepBar, &JobBar::cancelRequested, this, [this] { Q_EMIT sweepEnded({}); });
+    connect(&sweeping_, &BackgroundJob::failed, this, [this] { Q_EMIT sweepEnded({}); });
+}
+
+void CompareController::load() {
+    if (!page_.isVisible() || !std::exchange(isStale_, false)) return;
+    timing_.cancel();
+    loading_.cancel();
+    if (page_.picker().chosen().empty()) return page_.showComparison(nullptr);
+    loading_.start([this, path = store_, ids = page_.picker().chosen()](const Cancelled& cancelled) {
+        Store store(path, Store::Access::Existing);
+        std::vector<ComparedRun> runs;
+        for (size_t i = 0; i < ids.size() && !cancelled(); ++i) runs.push_back(ComparedRun::load(store, ids[i]));
+        return [this, comparison = std::make_shared<const Comparison>(std::move(runs))] {
+            page_.showComparison(comparison);
+        };
+    });
+}
+
+void CompareController::sweep() {
+    constexpr double kMillisecondsBetweenReports = 100;
+    JobBar& bar = page_.picker().sweepBar();
+    TrainingRequest like;
+    std::vector<Variation> variations;
+    const std::optional<std::string> fault = whyRefused([&] {
+        like = request_();
+        if (const std::string given = page_.picker().variation(); !given.empty())
+            variations.push_back(Variation::parse(given));
+    });
+    if (fault) return bar.showIdle(asSentence(*fault), true);
+    bar.showProgress(tr("Starting…"));
+    sweeping_.start([this, &bar, like, variations, seeds = page_.picker().seeds()](const Cancelled& cancelled) {
+        TrainingRequest request = like;
+        request.cancelled = cancelled;
+        SweepProgress last;
+        double reportedAt = 0;
+        const std::vector<int64_t> ids =
+            runSweep(planSweep(like.project, variations, seeds), request, [&](const SweepProgress& now) {
+                const bool isNew = std::exchange(last, now).doing != now.doing;
+                if (!isNew && nowInMilliseconds() < reportedAt + kMillisecondsBetweenReports) return;
+                reportedAt = nowInMilliseconds();
+                sweeping_.post(cancelled, [&bar, now] { bar.showProgress(qs(now.doing), now.done); });
+            });
+        return [this, &bar, ids, last] {
+            const QString reused = last.reused == 0 ? "" : tr(", %1 of them from the store").arg(last.reused);
+            bar.showIdle(tr("Done: %1%2.").arg(qs(counted(last.runs, "run")), reused));
+            Q_EMIT storeChanged();
+            page_.picker().choose(ids);
+            Q_EMIT sweepEnded(ids);
+        };
+    });
+}
+
+void CompareController::measureTime() {
+    if (page_.picker().chosen().empty()) return page_.timeBar().showIdle(tr("Tick a run first."), true);
+    page_.timeBar().showProgress(tr("Measuring, once no run is using the processor…"));
+    timing_.start(
+        [this, path = store_, ids = page_.picker().chosen(), backend = backend_()](const Cancelled& cancelled) {
+            return [this, profiles = profileProject(projectOfRuns(path, ids), backend, cancelled)] {
+                page_.showProfiles(profiles);
+            };
+        });
+}
+
+}  // namespace mantissa

@@ -1,0 +1,101 @@
+#include "app/window/decode_controller.h"
+
+namespace mantissa {
+namespace {
+
+constexpr int kTypingPauseMilliseconds = 150;
+
+QString firstText(const DataSurvey* survey) {
+    if (survey == nullptr || !isForText(survey->task) || survey->cells.size() < 2) return {};
+    return qs(survey->cells[1].front());
+}
+
+}  // namespace
+
+DecodeController::DecodeController(EditorState& editor, DecodePage& page, std::function<BackendChoice()> backend)
+    : editor_(editor), page_(page), backend_(std::move(backend)) {
+    pause_.setSingleShot(true);
+    pause_.setInterval(kTypingPauseMilliseconds);
+    connect(&pause_, &QTimer::timeout, this, &DecodeController::refresh);
+    connect(&page, &DecodePage::textChanged, &pause_, qOverload<>(&QTimer::start));
+    connect(&editor, &EditorState::studyChanged, &pause_, qOverload<>(&QTimer::start));
+    connect(&page, &DecodePage::keepRequested, this, &DecodeController::keep);
+    connect(&job_, &BackgroundJob::failed, this,
+            [this](const std::string& message) { page_.showProblem(asSentence(message)); });
+    connect(&editor, &EditorState::startedOver, this, [this] {
+        job_.cancel();
+        startedFrom_.reset();
+        trained_.reset();
+        page_.startOver();
+        page_.showModel(true, {}, {});
+        page_.showNothing({});
+    });
+}
+
+void DecodeController::awaitRun() {
+    startedFrom_ = editor_.project().graph;
+    trained_.reset();
+}
+
+void DecodeController::takeTrained(const std::shared_ptr<const TrainedText>& trained) {
+    if (!startedFrom_) return;
+    trained_ = trained;
+    pause_.start();
+}
+
+std::optional<Project> DecodeController::textProject() const {
+    if (trained_) return trained_->project;
+    Project project = editor_.project();
+    const DataSurvey* const survey = editor_.survey();
+    const bool hasText = survey != nullptr && survey->problem.empty() && isForText(survey->task);
+    if (hasText) project.data.task = survey->task;
+    return hasText || project.data.vocabulary ? std::optional(std::move(project)) : std::nullopt;
+}
+
+void DecodeController::refresh() {
+    job_.cancel();
+    if (!page_.isVisible()) return;
+    const std::optional<Project> project = textProject();
+    if (!project) {
+        page_.showModel(true, tr("A translator or a next-character model can be tried here."), {});
+        return page_.showNothing(editor_.isReadingData()
+                                     ? tr("Reading the data…")
+                                     : tr("This project has no text. Choose sentence pairs or plain text on the Data "
+                                          "page, or open the example “Rewriting dates”."));
+    }
+    QStringList keepable;
+    for (size_t i = 0; trained_ && i < project->variants.size(); ++i) keepable << qs(project->variants[i].name);
+    const std::optional<Vocabulary>& vocabulary = project->data.vocabulary;
+    page_.showModel(
+        vocabulary ? !vocabulary->source.empty() : project->data.task == DataTask::Translation,
+        trained_
+            ? tr("Each variant and the twin has its own weights, from step %L1 of the last run.").arg(trained_->steps)
+        : project->weights->empty() ? tr("The model is untrained. Press Run, and come back to watch it learn.")
+                                    : tr("Each variant and the twin has the project's weights."),
+        keepable);
+    page_.suggest(firstText(editor_.survey()));
+    if (page_.text().isEmpty()) return page_.showNothing(tr("Type above to see what each variant and the twin write."));
+    page_.showBusy(true);
+    job_.start([this, project = *project, trained = trained_, typed = page_.text().toStdString(),
+                length = page_.length(), choice = backend_()](const Cancelled& cancelled) {
+        const DecodeResult decodeResult = decodeAndCompare(trained ? trained->decodeRequest : decodeRequestOf(project),
+                                                           typed, length, *makeBackend(choice), cancelled);
+        return [this, decodeResult] { page_.showTryout(decodeResult); };
+    });
+}
+
+void DecodeController::keep(size_t variant) {
+    if (!trained_ || variant >= trained_->decodeRequest.variants.size()) return;
+    Q_EMIT editor_.editRequested({tr("Keep Weights"), [&](Project& edited) {
+                                      const Project& asRun = trained_->project;
+                                      if (edited.graph != startedFrom_ && edited.graph != asRun.graph)
+                                          refuse(
+                                              "the model has been edited since the run. Undo that, or run it again.");
+                                      edited.dropAllWeights();
+                                      edited.graph = asRun.graph;
+                                      edited.data.vocabulary = asRun.data.vocabulary;
+                                      edited.weights = trained_->decodeRequest.variants[variant].weights;
+                                  }});
+}
+
+}  // namespace mantissa

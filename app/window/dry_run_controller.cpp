@@ -1,0 +1,59 @@
+#include "app/window/dry_run_controller.h"
+
+#include "engine/diagnostics/dry_run.h"
+#include "widgets/parts.h"
+
+namespace mantissa {
+namespace {
+
+constexpr int64_t kMostParameters = int64_t{1} << 26;
+
+bool feeds(const DataFit& fit, const LoweredModel& model) {
+    if (!fit.sample) return false;
+    const Batch& batch = *fit.sample;
+    return std::ranges::all_of(model.inputs, [&](const NamedTensor& input) {
+        const auto given = batch.inputs.find(input.name);
+        if (given == batch.inputs.end()) return false;
+        if (!model.openInputs.contains(input.name))
+            return given->second.size() == batch.rows * model.program.type(input.tensor).size();
+        return std::ranges::equal(
+            model.declaredSample(input), withoutBatch(given->second.shape),
+            [](int64_t declared, int64_t size) { return declared == kOpenSize || declared == size; });
+    });
+}
+
+}  // namespace
+
+DryRunController::DryRunController(EditorState& editor, std::function<BackendChoice()> backend)
+    : editor_(editor), backend_(std::move(backend)) {
+    connect(&editor, &EditorState::studyChanged, this, &DryRunController::refresh);
+    connect(&editor, &EditorState::tryingChanged, this, &DryRunController::refresh);
+    connect(&job_, &BackgroundJob::failed, this,
+            [this](const std::string& message) { editor_.setDryRun({{}, asSentence(message)}); });
+}
+
+void DryRunController::refresh() {
+    const ProjectAnalysis& analysis = editor_.analysis();
+    if (analysis.data.fit && analysis.data.fit->sample)
+        std::tie(fit_, fitted_) = std::pair(analysis.data.fit, analysis.project.data);
+    job_.cancel();
+    if (!editor_.isTrying()) return editor_.setDryRun({});
+    if (analysis.parameters > kMostParameters)
+        return editor_.setDryRun(
+            {{}, tr("A model of more than %L1 parameters is too large to try.").arg(kMostParameters)});
+
+    const bool real = fit_ && fitted_ == analysis.project.data && feeds(*fit_, editor_.shown().model);
+    const QString caption = real ? tr("Each layer's output range, on one batch of the data.")
+                                 : tr("Each layer's output range, on inputs from −1 to 1.");
+    editor_.setDryRun({{}, tr("Trying…")});
+    job_.start([this, caption, project = analysis.project, policies = editor_.variant().policies,
+                fit = real ? fit_ : nullptr, choice = backend_()](const Cancelled&) {
+        const Task task{project.graph, {}, {}, static_cast<uint64_t>(project.training.seed)};
+        const DryRun dryRun{
+            dryRunBatch(task, policies, *project.weights, fit ? fit->sample : std::nullopt, *makeBackend(choice)),
+            caption};
+        return [this, dryRun] { editor_.setDryRun(dryRun); };
+    });
+}
+
+}  // namespace mantissa

@@ -1,0 +1,118 @@
+#include "app/window/preview_controller.h"
+
+#include <QThread>
+
+#include "app/window/project_files.h"
+#include "engine/io/output_file.h"
+#include "widgets/save_dialog.h"
+
+namespace mantissa {
+namespace {
+
+/// A core is better used on a picture of its own than on a share of each.
+Backends makeBackends(const BackendChoice& choice) {
+    const auto cores = static_cast<size_t>(choice.threads > 0 ? choice.threads : QThread::idealThreadCount());
+    Backends backends{makeBackend({choice.name, 1})};
+    while (choice.name == "cpu" && backends.size() < std::min(cores, kPreviewRows))
+        backends.push_back(makeBackend({choice.name, 1}));
+    return backends;
+}
+
+}  // namespace
+
+PreviewController::PreviewController(PreviewPanel& panel, DiskWorker& disk, std::function<BackendChoice()> backend)
+    : panel_(panel), disk_(disk), chooseBackend_(std::move(backend)) {
+    connect(&panel, &PreviewPanel::changed, this, &PreviewController::refresh);
+    connect(&panel, &PreviewPanel::saveRequested, this, &PreviewController::save);
+    for (const BackgroundJob* job : {&loading_, &computing_}) {
+        connect(job, &BackgroundJob::failed, this, [this](const std::string& message) {
+            counting_.cancel();
+            panel_.setMessage(asSentence(message), true);
+            refresh();
+        });
+    }
+}
+
+void PreviewController::readAgain() {
+    sampled_.reset();
+    refresh();
+}
+
+void PreviewController::refresh() {
+    if (!panel_.isVisible()) return;
+    PreviewRequest request = panel_.request();
+    if (request.pipeline.nodes.empty()) {
+        for (BackgroundJob* job : {&loading_, &computing_, &counting_}) job->cancel();
+        sampled_.reset();
+        return panel_.setMessage(
+            tr("This model takes no pictures. With an input of height × width × channels, what its "
+               "preprocessing and augmentation layers do is shown here."),
+            false);
+    }
+    if (const SampleKey key{request.pipeline.layers.front(), panel_.sampleChoice()}; sampled_ != key)
+        return load(request.pipeline, key);
+    // Work that has begun is let finish, or a slider that keeps moving would never show anything.
+    if (!samples_ || computing_.isBusy()) return;
+    request.samples = samples_;
+    const BackendChoice choice = chooseBackend_();
+    if (asked_ != request || choice.name != choice_.name) return compute(request, choice);
+    if (!panel_.isDragging() && !counting_.isBusy()) countLevels();
+}
+
+void PreviewController::load(const Graph& pipeline, const SampleKey& key) {
+    sampled_ = key;
+    samples_.reset();
+    asked_.reset();
+    for (BackgroundJob* job : {&computing_, &counting_}) job->cancel();
+    panel_.setMessage(tr("Reading…"), false);
+    loading_.start([this, pipeline, choice = key.choice](const Cancelled& cancelled) {
+        return [this, samples = std::make_shared<const Samples>(loadSamples(pipeline, choice, cancelled))] {
+            samples_ = samples;
+            refresh();
+        };
+    });
+}
+
+void PreviewController::compute(const PreviewRequest& request, const BackendChoice& choice) {
+    const std::shared_ptr<const Preview> earlier = choice.name == choice_.name ? panel_.sheet().preview() : nullptr;
+    if (!backends_ || choice.name != choice_.name || choice.threads != choice_.threads)
+        backends_ = std::make_shared<Backends>();
+    asked_ = request;
+    choice_ = choice;
+    counting_.cancel();
+    computing_.start([this, request, choice, earlier, backends = backends_](const Cancelled&) {
+        if (backends->empty()) *backends = makeBackends(choice);
+        return [this, preview = std::make_shared<const Preview>(makePreview(request, *backends, earlier.get()))] {
+            show(preview);
+        };
+    });
+}
+
+void PreviewController::countLevels() {
+    const std::shared_ptr<const Preview> shown = panel_.sheet().preview();
+    if (!shown || shown->hasLevels()) return;
+    counting_.start([this, shown](const Cancelled& cancelled) {
+        const auto counted = std::make_shared<Preview>(*shown);
+        counted->countLevels(cancelled);
+        return [this, counted] { show(counted); };
+    });
+}
+
+void PreviewController::show(std::shared_ptr<const Preview> preview) {
+    panel_.setPreview(std::move(preview));
+    refresh();
+}
+
+void PreviewController::save() {
+    const std::shared_ptr<const Preview> shown = panel_.sheet().preview();
+    const Path path = askWhereToSave(panel_.window(), tr("Save Preview"), tr("PNG (*.png)"), "preview", "png");
+    if (path.empty() || !shown) return;
+    disk_.run([path, preview = std::make_shared<Preview>(*shown), magnifier = panel_.sheet().magnifier(),
+               font = panel_.font(), inputs = filesInUse(&panel_)] {
+        preview->countLevels();
+        OutputFile(path, FileKind::Png, inputs).write(previewAsPng(preview, magnifier, font));
+        return [] {};
+    });
+}
+
+}  // namespace mantissa

@@ -1,0 +1,211 @@
+#include "engine/backends/conformance/conformance.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "engine/backends/conformance/cases.h"
+#include "engine/backends/reference/reference_backend.h"
+#include "engine/ops/transfer.h"
+#include "engine/support/text.h"
+
+namespace mantissa {
+namespace {
+
+using conformance::Case;
+using conformance::Fill;
+
+enum class Values { Ordinary, Huge, Tiny, NotFinite };
+
+constexpr std::array kValueNames{"ordinary", "huge", "tiny", "non-finite"};
+
+double draw(Fill fill, Values values, Format format, RandomKey key) {
+    const double uniform = key.uniform(), centred = 6 * uniform - 3;
+    if (fill == Fill::Zero) return 0;
+    if (fill == Fill::Classes) return std::floor(3 * uniform);
+    if (fill == Fill::Fraction) return 0.05 + 0.9 * uniform;
+    if (fill == Fill::Marks) return uniform < 1.0 / 3 ? 0 : 1;
+    if (fill == Fill::Small) return centred / 10;
+    if (fill == Fill::Signed) return centred;
+    // The ends of float16's range or a narrower one, which float32 still holds whatever is done with them.
+    const double huge = std::ldexp(1.0, std::min(format.maxExponent(), kFloat16.maxExponent()) - 1);
+    const double tiny = std::max(4 * format.smallestSubnormal(), 0x1p-18);
+    return centred * (values == Values::Huge ? huge : values == Values::Tiny ? tiny : 1);
+}
+
+Array fillValues(const TensorType& type, Fill fill, Values values, RandomKey key) {
+    std::vector<double> numbers(type.size());
+    for (int64_t i = 0; i < std::ssize(numbers); ++i)
+        numbers[i] = roundTo(draw(fill, values, type.format, key.with(i)), type.format);
+    if (fill == Fill::Signal && values == Values::NotFinite) {
+        const double infinity = roundTo(std::numeric_limits<double>::infinity(), type.format);
+        numbers[numbers.size() / 3] = infinity;
+        numbers[numbers.size() / 2] = -infinity;
+        numbers.back() = std::numeric_limits<double>::quiet_NaN();
+    }
+    return {type.shape, std::move(numbers)};
+}
+
+/// A case compiled for one back end. Each tensor lies between NaNs, as it may in an arena, so that a kernel that strays
+/// outside it shows.
+class CompiledCase {
+public:
+    CompiledCase(Backend& backend, const Program& program, bool rounds = true) {
+        std::vector<Operation> operations;
+        operations.reserve(program.instructions.size());
+        for (const Instruction& instruction : program.instructions) operations.push_back(instruction.operation);
+        for (TensorType type : program.tensors()) {
+            if (!rounds) type.format = accumulatorFor(type.format);
+            const std::vector poison(kMargin + types_.emplace_back(backend.stored(type)).bytes() + kMargin, kNanByte);
+            buffers_.push_back(backend.allocate(poison.size()));
+            buffers_.back()->write(0, poison);
+            addresses_.push_back(buffers_.back()->address() + kMargin);
+        }
+        executable_ = backend.compile(types_, operations);
+    }
+
+    void run(const std::map<TensorId, Array>& given) {
+        for (const auto& [id, array] : given) upload(array, types_[id], *buffers_[id], kMargin);
+        executable_(addresses_);
+    }
+
+    Array read(TensorId id) const { return download(types_[id], *buffers_[id], kMargin); }
+
+    bool wroteOutside(TensorId id) const {
+        std::vector<std::byte> margins(2 * kMargin);
+        buffers_[id]->read(0, std::span(margins).first(kMargin));
+        buffers_[id]->read(kMargin + types_[id].bytes(), std::span(margins).last(kMargin));
+        return std::ranges::count(margins, kNanByte) != std::ssize(margins);
+    }
+
+private:
+    static constexpr size_t kMargin = 4 * kBufferAlignment;
+    static constexpr std::byte kNanByte{0xFF};
+    std::vector<TensorType> types_;
+    std::vector<std::unique_ptr<Buffer>> buffers_;
+    std::vector<std::byte*> addresses_;
+    Executable executable_;
+};
+
+/// A back end may sum in another order and differ in the last bits of a transcendental. That moves a result, before
+/// it is rounded, by a few roundoffs of the arithmetic, measured against the tensor's largest value since sums cancel.
+/// So an element must equal the reference's, or be the rounding of a number that close to the `unrounded` one.
+std::optional<std::string> firstDifference(const Array& got, const Array& want, const Array& unrounded,
+                                           const TensorType& type, double roundoff) {
+    constexpr double kRoundoffsOfNoise = 32;
+    double largest = 0;
+    for (int64_t i = 0, size = want.size(); i < size; ++i) {
+        if (std::isfinite(unrounded.at(i))) largest = std::max(largest, std::abs(unrounded.at(i)));
+    }
+    const double noise = type.kind == TensorKind::Integer ? 0 : kRoundoffsOfNoise * roundoff * largest;
+    for (int64_t i = 0, size = want.size(); i < size; ++i) {
+        const double a = got.at(i), b = want.at(i);
+        if (a == b || (std::isnan(a) && std::isnan(b))) continue;
+        const double low = roundTo(unrounded.at(i) - noise, type.format),
+                     high = roundTo(unrounded.at(i) + noise, type.format);
+        if (a >= low && a <= high && roundTo(a, type.format) == a) continue;
+        return fmt::format("element {} is {:.9g}, not {:.9g}", i, a, b);
+    }
+    return std::nullopt;
+}
+
+/// These are defined down to their arithmetic and their random draws, so a back end has no freedom in them.
+bool isExact(const Operation& operation) {
+    return isOneOf<Round, Quantize, Update, Draw, StridedSample>(operation);
+}
+
+/// oneDNN's bfloat16 kernel gradient pads rows with zeros, and zero times infinity is NaN. So where one tap of a
+/// channel and filter is not finite, and the step is lost anyway, the other taps may be NaN too.
+Array withoutNanFromPadding(const Array& got, const Array& want) {
+    const int64_t perTap = elementCount(want.shape, 2, 4);
+    std::vector<bool> spoilt(perTap);
+    for (int64_t i = 0, size = want.size(); i < size; ++i)
+        spoilt[i % perTap] = spoilt[i % perTap] || !std::isfinite(want.at(i));
+    std::vector<double> values(got.size());
+    for (int64_t i = 0; i < std::ssize(values); ++i)
+        values[i] = (std::isnan(got.at(i)) && spoilt[i % perTap] ? want : got).at(i);
+    return {got.shape, values};
+}
+
+/// A library may round each gate of a cell to the states' format, which eight of that format's roundoffs cover.
+double roundoffOf(const Operation& operation, const Program& program) {
+    const double usual = (needsDouble(operation, program.tensors()) ? kFloat64 : kFloat32).unitRoundoff();
+    const auto* const forward = std::get_if<Rnn>(&operation);
+    const auto* const backward = std::get_if<RnnGrad>(&operation);
+    const Recurrence* const of = forward != nullptr ? &forward->of : backward != nullptr ? &backward->of : nullptr;
+    return of != nullptr && of->mayUseLibrary ? std::max(usual, of->carried.unitRoundoff() / 4) : usual;
+}
+
+bool isLibrarysOwn(const Operation& operation, TensorId id) {
+    const auto* const op = std::get_if<Rnn>(&operation);
+    return op != nullptr && op->of.mayUseLibrary && id == op->slopes;
+}
+
+std::map<TensorId, Array> inputsOf(const Case& tested, Values values) {
+    Program program = tested.program;
+    std::map<TensorId, Array> given;
+    for (const auto& [id, fill] : tested.fills) {
+        given[id] = fillValues(program.type(id), fill, values, RandomKey(id).with(tested.name));
+    }
+    if (program.scalars() < tested.program.tensors().size()) {
+        const StepScalars now{.lossScale = 8, .learningRate = 0.05, .iteration = 2, .step = 4, .firstRow = 3};
+        const auto figures = std::bit_cast<std::array<double, sizeof(now) / sizeof(double)>>(now);
+        given[program.scalars()] = {StepScalars::type().shape, std::vector(figures.begin(), figures.end())};
+    }
+    return given;
+}
+
+void check(const Case& tested, Format format, Thoroughness thoroughness, Backend& backend, Backend& reference,
+           ConformanceReport& report) {
+    const Program& program = tested.program;
+    CompiledCase trial(backend, program), standard(reference, program), unrounded(reference, program, false);
+    for (const Values values : {Values::Ordinary, Values::Huge, Values::Tiny, Values::NotFinite}) {
+        if (thoroughness == Thoroughness::Quick && (values == Values::Huge || values == Values::Tiny)) continue;
+        const std::map<TensorId, Array> given = inputsOf(tested, values);
+        for (CompiledCase* each : {&trial, &standard, &unrounded}) each->run(given);
+        for (const auto& [operation, origin] : program.instructions) {
+            const double roundoff = roundoffOf(operation, program);
+            for (const TensorId id : writesOf(operation)) {
+                if (isLibrarysOwn(operation, id)) continue;
+                ++report.checks;
+                const Array want = standard.read(id);
+                const auto* conv = std::get_if<Conv>(&operation);
+                const bool padded = conv != nullptr && conv->pass == Conv::Pass::KernelGradient;
+                const Array got = padded ? withoutNanFromPadding(trial.read(id), want) : trial.read(id);
+                auto fault = isExact(operation)
+                                 ? firstDifference(got, want, want, program.type(id), 0)
+                                 : firstDifference(got, want, unrounded.read(id), program.type(id), roundoff);
+                if (trial.wroteOutside(id)) fault = "it writes outside its result";
+                if (fault) {
+                    report.failures.push_back(fmt::format("{} ({}) in {} on {} values: {}", nameOf(operation),
+                                                          tested.name, format.name(),
+                                                          kValueNames.at(static_cast<size_t>(values)), *fault));
+                }
+            }
+        }
+    }
+}
+
+}  // namespace
+
+ConformanceReport checkConformance(Backend& backend, Thoroughness thoroughness) {
+    const std::unique_ptr<Backend> reference = makeReferenceBackend();
+    ConformanceReport report;
+    for (const Format format : {kFloat32, kBfloat16, kFloat16, kFloat8E4m3, kFloat64}) {
+        if (thoroughness == Thoroughness::Quick && format == kFloat8E4m3) break;
+        for (const Case& tested : conformance::cases(format)) {
+            try {
+                check(tested, format, thoroughness, backend, *reference, report);
+            } catch (const std::runtime_error& error) {
+                ++report.checks;
+                report.hadErrors = true;
+                report.failures.push_back(fmt::format("{} ({}) in {}: {}",
+                                                      nameOf(tested.program.instructions.front().operation),
+                                                      tested.name, format.name(), error.what()));
+            }
+        }
+    }
+    return report;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,65 @@
+#include "engine/backends/conformance/device_self_test.h"
+
+#include <cstdlib>
+#include <fstream>
+
+#include "engine/numerics/random.h"
+
+namespace mantissa {
+namespace {
+
+constexpr const char* kPassed = "passed";
+
+std::filesystem::path fileFor(const BackendInfo& info, const std::filesystem::path& folder) {
+    RandomKey key = RandomKey().with(MANTISSA_VERSION).with(info.device);
+    for (const auto& [name, value] : info.details) key = key.with(name).with(value);
+    return folder / fmt::format("{}-{:x}", info.name, key.bits64());
+}
+
+/// kPassed, a failure, or nothing.
+std::string outcomeOf(const BackendInfo& info, const std::filesystem::path& folder) {
+    std::ifstream file(fileFor(info, folder));
+    std::string line;
+    return std::getline(file, line) && !file.eof() ? line : "";  // Without its end, the line is still being written.
+}
+
+std::string refusalFor(const BackendInfo& info, const std::string& failure) {
+    return fmt::format(
+        "the {} disagrees with the reference, so it is not used. {}{} `mantissa devices --check` tests it again.",
+        info.device, failure, (failure.ends_with('.') ? "" : "."));
+}
+
+}  // namespace
+
+std::filesystem::path selfTestCacheFolder() {
+    const char *cache = std::getenv("XDG_CACHE_HOME"), *home = std::getenv("HOME");
+    const bool hasCache = cache != nullptr && *cache != '\0';
+    return (hasCache ? cache : std::filesystem::path(home == nullptr ? "" : home) / ".cache") / "mantissa/devices";
+}
+
+std::optional<std::string> knownRefusal(const BackendInfo& info, const std::filesystem::path& folder) {
+    const std::string outcome = outcomeOf(info, folder);
+    return outcome.empty() || outcome == kPassed ? std::nullopt : std::optional(refusalFor(info, outcome));
+}
+
+void keepOutcome(const BackendInfo& info, const ConformanceReport& report, const std::filesystem::path& folder) {
+    if (report.hadErrors) return;
+    std::error_code ignored;
+    std::filesystem::create_directories(folder, ignored);
+    std::ofstream(fileFor(info, folder)) << (report.failures.empty() ? kPassed : report.failures.front()) << '\n';
+}
+
+void requireSelfTest(Backend& backend, const std::filesystem::path& folder) {
+    const BackendInfo info = backend.info();
+    std::string outcome = outcomeOf(info, folder);
+    if (outcome.empty()) {
+        const ConformanceReport report = checkConformance(backend, Thoroughness::Quick);
+        if (report.hadErrors)
+            refuse("the {} could not be checked, so it is not used. {}", info.device, report.failures.front());
+        keepOutcome(info, report, folder);
+        outcome = report.failures.empty() ? kPassed : report.failures.front();
+    }
+    if (outcome != kPassed) throw InputError(refusalFor(info, outcome));
+}
+
+}  // namespace mantissa

@@ -1,0 +1,185 @@
+#include "engine/backends/conformance/case_writer.h"
+
+namespace mantissa::conformance {
+namespace {
+
+class SequenceCases : CaseWriter {
+public:
+    using CaseWriter::CaseWriter;
+
+    void write() {
+        masks();
+        lookups();
+        standardizations();
+        attention();
+        cells();
+        standardCells();
+        carrying();
+    }
+
+private:
+    TensorId integers(Shape shape) { return program().add(TensorType::integers(std::move(shape))); }
+
+    void masks() {
+        const Shape shape{37, 31, 29};
+        begin("masks");
+        emit(Differs{1, in({37, 911, 2}, Classes), integers({37, 911})});
+        emit(Differs{0, in({5, 7}), integers({5, 7})});
+        emit(Differs{0, mask({5, 7, 1}), integers({5, 7})});
+        emit(Combine{Combine::Kind::Product, {}, integers({5, 7})});
+        emit(Select{-2, mask({37, 31}), in(shape), out(shape)});
+        emit(Select{0, mask(shape), in(shape), out(shape), true});
+        begin("masked statistics");
+        emit(Moments{in(shape), out({29}, wide_), out({29}, wide_), mask({37, 31})});
+        emit(BatchNormGrad{1e-3, true, in(shape, Signed), in({29}, Signed, wide_), in({29}, Fraction, wide_), kNoTensor,
+                           in(shape), out(shape), out({29}, wide_), out({29}, wide_), mask({37})});
+        for (const Fill fill : {Marks, Zero}) {
+            begin("{}", fill == Zero ? "a loss with no row left" : "a masked loss");
+            const auto marks = [&](Shape own) { return filled(TensorType::integers(std::move(own)), fill); };
+            emit(Loss{{LossKind::SparseCategoricalCrossentropy, true},
+                      0.5,
+                      program().scalars(),
+                      in(shape),
+                      in({37, 31}, Classes, wide_),
+                      program().add(Loss::scoreType()),
+                      out(shape),
+                      marks({37, 31})});
+            emit(Loss{{},
+                      0.5,
+                      program().scalars(),
+                      in(shape),
+                      in(shape, Signed, wide_),
+                      program().add(Loss::scoreType()),
+                      out(shape),
+                      marks({37})});
+        }
+    }
+
+    void lookups() {
+        for (const int64_t rows : {2, 5}) {
+            begin("a table of {} rows", rows);
+            for (const TensorType& ids : {TensorType::integers({7, 45}), TensorType{{7, 45}}}) {
+                emit(Gather{filled(ids, Classes), in({rows, 131}), out({7, 45, 131})});
+                emit(GatherGrad{filled(ids, Classes), in({7, 45, 131}), out({rows, 131})});
+            }
+        }
+    }
+
+    void standardizations() {
+        for (const Shape& shape : {Shape{7, 5, 9}, Shape{1103, 31}, Shape{3, 1031}}) {
+            for (const bool centres : {false, true}) {
+                const Shape width{shape.back()};
+                const auto gamma = [&] { return centres ? in(width, Signed, wide_) : kNoTensor; };
+                begin("rows of {}{}", describe(shape), centres ? ", centred" : "");
+                emit(LayerNorm{1e-3, centres, in(shape), gamma(), gamma(), out(shape)});
+                emit(LayerNormGrad{1e-3, centres, in(shape, Signed), gamma(), in(shape), out(shape), out(width, wide_),
+                                   out(width, wide_)});
+            }
+        }
+    }
+
+    /// Only where all is seen may values be extreme: a back end is free to leave out what has no weight.
+    void attention() {
+        for (const int form : {0, 1, 2, 3, 4}) {
+            const int64_t queries = form == 1 ? 131 : 19, keys = form == 1 ? 131 : 23;
+            const Shape q{3, queries, 2, 5}, k{3, keys, 2, 5}, v{3, keys, 2, 7}, y{3, queries, 2, 7};
+            begin("attention of form {}", form);
+            Attention of{in(q, Signed), in(k, Small), in(v, form == 0 ? Signal : Signed)};
+            of.causal = form == 1 || form == 2;
+            if (form == 2 || form == 3)
+                std::tie(of.queryMask, of.keyMask) = std::pair(mask({3, queries}), mask({3, keys}));
+            if (form >= 3) of.pairMask = mask({form == 3 ? 1 : 3, form == 3 ? 2 : 1, queries, keys});
+            if (form == 3)
+                std::tie(of.blindQueriesAverage, of.dropout, of.scalars) = std::tuple(false, 0.3, program().scalars());
+            emit(Sdpa{of, out(y), form == 3 ? out({3, 2, queries, keys}) : kNoTensor});
+            if (form == 0) of.values = in(v, Signed);
+            emit(SdpaGrad{of, in(y, Signed), out(q), out(k), out(v)});
+        }
+    }
+
+    /// Nothing that is carried is rounded here, since a last bit's difference would then be carried too.
+    void cells() {
+        for (const auto kind : {CellKind::Simple, CellKind::Lstm, CellKind::GruResetBefore, CellKind::GruResetAfter}) {
+            for (const bool plain : {true, false}) {
+                const int64_t rows = plain ? 3 : 67, steps = 4, units = plain ? 5 : 33;
+                const Cell cell = plain ? Cell{kind} : Cell{kind, {Function::Softsign}, {Function::Sigmoid}};
+                const Shape state{rows, units}, sequence{rows, steps, units}, sums{rows, steps, cell.gates() * units},
+                    slopes{rows, steps, cell.slopes() * units};
+                const auto ifLstm = [&](TensorId id) { return kind == CellKind::Lstm ? id : kNoTensor; };
+                begin("cell {}{}", static_cast<int>(kind), plain ? "" : " with dropout");
+                const Recurrence of{.cell = cell,
+                                    .mask = mask({rows, steps}),
+                                    .kernel = in({units, (cell.isSplit() ? 2 : cell.gates()) * units}, Small),
+                                    .candidateKernel = cell.isSplit() ? in({units, units}, Small) : kNoTensor,
+                                    .keep = plain ? kNoTensor : in(state, Marks),
+                                    .repeatsOutput = plain,
+                                    .carried = wide_};
+                emit(Rnn{of, in(sums, Signed), kind == CellKind::GruResetAfter ? in({3 * units}, Signed) : kNoTensor,
+                         in(state, Signed), ifLstm(in(state, Signed)), out(sequence), out(state), ifLstm(out(state)),
+                         out(sequence), cell.isSplit() ? out(sequence) : kNoTensor, out(slopes, wide_)});
+                emit(RnnGrad{of, in(slopes, Fraction, wide_), in(sequence, plain ? Signal : Signed), in(state, Signed),
+                             ifLstm(in(state, Signed)), out(sums),
+                             kind == CellKind::GruResetAfter ? out(sums) : kNoTensor, out(state), ifLstm(out(state))});
+            }
+        }
+    }
+
+    /// Both passes together, as a library takes them: full, with gaps and empty rows, and for inference.
+    void standardCells() {
+        if (format_ == kFloat8E4m3) return;
+        for (const int form : {0, 1, 2, 3, 4, 5, 6, 7}) {
+            const bool lstm = form % 2 == 0, full = form / 2 == 0, trains = form / 2 != 3;
+            const int64_t rows = full ? 3 : 67, steps = 3, units = 9;
+            const Cell cell{lstm ? CellKind::Lstm : CellKind::GruResetAfter};
+            const Shape state{rows, units}, sequence{rows, steps, units}, sums{rows, steps, cell.gates() * units};
+            const auto stateIn = [&](bool exists) { return exists ? in(state, Small) : kNoTensor; };
+            const auto outIf = [&](bool exists, const Shape& shape) { return exists ? out(shape) : kNoTensor; };
+            begin("standard cell of form {}", form);
+            const Recurrence of{
+                .cell = cell,
+                .mask = full ? program().filled(TensorType::integers({rows, steps}), true) : mask({rows, steps}),
+                .kernel = in({units, sums[2]}, Small),
+                .repeatsOutput = form / 2 != 2,
+                .maskIsFull = full,
+                .carried = format_,
+                .mayUseLibrary = true};
+            const TensorId slopes = trains ? out({rows, steps, cell.slopes() * units}, wide_) : kNoTensor;
+            emit(Rnn{of, in(sums, Signed), lstm ? kNoTensor : in({sums[2]}, Small), stateIn(!full),
+                     stateIn(!full && lstm), out(sequence), out(state), outIf(lstm, state), outIf(trains, sequence),
+                     kNoTensor, slopes});
+            if (!trains) continue;
+            emit(RnnGrad{of, slopes, in(sequence, Signed), stateIn(!full), stateIn(!full && lstm), out(sums),
+                         outIf(!lstm, sums), outIf(!full, state), outIf(!full && lstm, state)});
+        }
+    }
+
+    /// Sums of whole numbers are exact in any order, so here every rounding must be the reference's.
+    void carrying() {
+        if (format_ == kFloat64) return;
+        for (const int form : {0, 1, 2, 3}) {
+            const Shape sequence{5, format_ == kFloat8E4m3 ? 4 : 8, 3};
+            begin("what is carried, in form {}", form);
+            Recurrence of{.cell = {CellKind::Simple, {}},
+                          .mask = mask({5, sequence[1]}),
+                          .kernel = in({3, 3}, Classes),
+                          .carried = format_};
+            if (form == 1)
+                std::tie(of.rule, of.scalars) =
+                    std::pair(RoundingRule{RoundingMode::Stochastic, true}, program().scalars());
+            if (form >= 2) of.operands = quantizationOf(form == 2 ? OperandFormat::Tf32 : OperandFormat::Mxfp8);
+            emit(Rnn{.of = of, .projected = in(sequence, Classes), .sequence = out(sequence), .lastH = out({5, 3})});
+            emit(RnnGrad{.of = of,
+                         .slopes = in(sequence, Marks, wide_),
+                         .dsequence = in(sequence, Classes),
+                         .dprojected = out(sequence)});
+        }
+    }
+};
+
+}  // namespace
+
+void addSequenceCases(Format format, std::vector<Case>& cases) {
+    SequenceCases(format, cases).write();
+}
+
+}  // namespace mantissa::conformance

@@ -1,0 +1,66 @@
+#include "engine/diagnostics/divergence.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/ops/operations.h"
+
+namespace mantissa {
+namespace {
+
+struct Squares {
+    double apart = 0, length = 0;
+
+    void add(const Readable& figures, size_t variable) {
+        std::array<double, 2> squares{};
+        figures.read(variable * kBufferAlignment, std::as_writable_bytes(std::span(squares)));
+        apart += squares[0];
+        length += squares[1];
+    }
+    double ratio() const { return apart == 0 ? 0 : std::sqrt(apart / length); }
+};
+
+}  // namespace
+
+std::shared_ptr<const Readable> DivergenceMeter::distances(Runner& run, Runner& twin) {
+    if (!figures_) figures_ = backend_.allocate(run.variables().size() * kBufferAlignment);
+    std::vector<TensorType> tensors;
+    std::vector<std::byte*> addresses;
+    std::vector<Operation> operations;
+    for (const Variable& variable : run.variables()) {
+        if (!variable.trainable) continue;
+        for (ModelState* state : {&run.state(), &twin.state()}) {
+            addresses.push_back(state->bind(variable.name, tensors.emplace_back(state->type(variable.name))));
+        }
+        tensors.push_back(TensorType::hostScalars(2));
+        addresses.push_back(figures_->address() + operations.size() * kBufferAlignment);
+        operations.emplace_back(Distance{tensors.size() - 3, tensors.size() - 2, tensors.size() - 1});
+    }
+    if (!distances_ || tensors != tensors_) {
+        tensors_ = std::move(tensors);
+        distances_ = backend_.compile(tensors_, operations);
+    }
+    distances_(addresses);
+    return figures_->snapshot(operations.size() * kBufferAlignment);
+}
+
+std::function<double()> DivergenceMeter::measure(Runner& run, Runner& twin) {
+    return [count = std::ranges::count_if(run.variables(), &Variable::trainable), figures = distances(run, twin)] {
+        Squares all;
+        for (int64_t i = 0; i < count; ++i) all.add(*figures, i);
+        return all.ratio();
+    };
+}
+
+std::map<std::string, double> DivergenceMeter::byLayer(Runner& run, Runner& twin) {
+    const std::shared_ptr<const Readable> figures = distances(run, twin);
+    std::map<std::string, Squares> sums;
+    for (size_t i = 0; const Variable& variable : run.variables()) {
+        if (variable.trainable) sums[variable.layer].add(*figures, i++);
+    }
+    std::map<std::string, double> ratios;
+    for (const auto& [layer, squares] : sums) ratios[layer] = squares.ratio();
+    return ratios;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,110 @@
+#include "engine/diagnostics/findings.h"
+
+#include <cmath>
+
+namespace mantissa {
+namespace {
+
+struct Words {
+    const char *title, *advice;
+};
+
+Words wordsFor(FindingKind kind) {
+    using enum FindingKind;
+    switch (kind) {
+        case ScaleProbing:
+            return {
+                "The scale found its ceiling",
+                "That is how dynamic scaling works: the step is dropped and the scale falls. Nothing needs fixing."};
+        case ForwardOverflow:
+            return {"Forward overflow",
+                    "The loss scale plays no part in the forward pass, so no scale can cure it. Widen the layer, or "
+                    "make its values smaller."};
+        case BackwardOverflow:
+            return {"Backward overflow",
+                    "No dynamic scale is finding its ceiling here. If the gradient would fit unscaled, lower the fixed "
+                    "scale or make it dynamic. If not, widen the layer."};
+        case UpdateOverflow:
+            return {"Update overflow",
+                    "Updates are unscaled, so no scale can cure it. Keep the layer's variables and slots in float32, "
+                    "or lower the learning rate."};
+        case NotANumber:
+            return {"Not a number",
+                    "An operation had no answer, as with 0 / 0, the root of a negative number or an id outside a "
+                    "table. No scale can cure it."};
+        case BadData: return {"Bad data", "No scale and no format can cure it. Correct that row, or leave it out."};
+        case BadWeights:
+            return {"Bad weights",
+                    "No scale can cure it. Load other weights, keep them in float32, or draw fresh ones."};
+        case SilentOverflow:
+            return {"Silent overflow",
+                    "The step was applied all the same, since saturation or a later layer hid it. Widen the layer, or "
+                    "make its values smaller."};
+        case GradientUnderflow:
+            return {"Gradients flush to zero",
+                    "This layer and those before it learn little or nothing. A higher loss scale helps if other "
+                    "gradients have room for it, and a dynamic one finds the highest. Else widen the layer."};
+        case ValueUnderflow:
+            return {"Values flush to zero",
+                    "The loss scale plays no part in the forward pass, so no scale can cure it. Widen the layer, or "
+                    "make its values larger."};
+        case LostUpdates:
+            return {"Updates are lost",
+                    "They are less than half the gap between the weight's neighbours. Use a mixed policy, Kahan "
+                    "summation or stochastic rounding."};
+        case FallingScale:
+            return {"The scale only falls",
+                    "Either gradients are exploding, or the overflow is one that no scale can cure. Small gradients "
+                    "will flush to zero. Look at the skips before it."};
+        case AttentionScores:
+            return {"Elsewhere: attention scores",
+                    "Mantissa keeps scores in float32. A framework that stores them in the compute format gets "
+                    "infinity, and then NaN. Keep the layer in float32 there."};
+        case LossIntermediate:
+            return {"Elsewhere: the loss",
+                    "Mantissa works the loss out in float32, and from logits where it can. Do the same elsewhere, or "
+                    "the loss is infinite or clipped."};
+        case Epsilon: return {"Elsewhere: an epsilon", "Raise it, or keep that arithmetic in float32 there too."};
+        case PoisonedStatistics: break;
+    }
+    return {"Elsewhere: moving statistics",
+            "Here a skip changes nothing. A framework that moves its statistics in the forward pass keeps the NaN for "
+            "good: training looks healthy, and inference is ruined."};
+}
+
+}  // namespace
+
+bool Finding::wideningMayCure() const {
+    return kind >= FindingKind::ForwardOverflow && kind <= FindingKind::NotANumber && format &&
+           !format->holds(kFloat32);
+}
+
+std::string titleOf(FindingKind kind) {
+    return wordsFor(kind).title;
+}
+
+std::string adviceOn(const Finding& finding) {
+    const bool overflows = finding.kind >= FindingKind::ForwardOverflow && finding.kind <= FindingKind::UpdateOverflow;
+    if (overflows && finding.format && finding.format->holds(kFloat32))
+        return fmt::format(
+            "It overflowed {} itself, so no wider policy will help. Lower the learning rate or the loss scale, clip "
+            "the gradients, or scale the data.",
+            finding.format->name());
+    return wordsFor(finding.kind).advice;
+}
+
+std::string describeMagnitude(double value) {
+    if (value < 999.5 || !(value < 1e12)) return fmt::format("{:.3g}", value);
+    std::string digits = std::to_string(std::llround(value));
+    for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
+    return digits;
+}
+
+std::string describeShare(double share) {
+    if (share >= 0.995 && share < 1) return "over 99%";
+    if (share > 0 && share < 1e-5) return "under 0.001%";
+    return share >= 0.1 && share < 1e4 ? fmt::format("{}%", std::llround(100 * share))
+                                       : fmt::format("{:.2g}%", 100 * share);
+}
+
+}  // namespace mantissa

@@ -1,0 +1,87 @@
+#pragma once
+
+#include "engine/numerics/format.h"
+#include "engine/support/names.h"
+
+namespace mantissa {
+
+enum class FindingKind {
+    // Why a step was not finite.
+    ScaleProbing,
+    ForwardOverflow,
+    BackwardOverflow,
+    UpdateOverflow,
+    NotANumber,
+    BadData,
+    BadWeights,
+    // What goes wrong while every step is applied.
+    SilentOverflow,
+    GradientUnderflow,
+    ValueUnderflow,
+    LostUpdates,
+    FallingScale,
+    // What Mantissa's rules make harmless, and another framework's may not.
+    AttentionScores,
+    LossIntermediate,
+    Epsilon,
+    PoisonedStatistics,
+};
+
+inline constexpr Names<FindingKind, 16> kFindingKinds{"kind of finding",
+                                                      {{{FindingKind::ScaleProbing, "scale-probing"},
+                                                        {FindingKind::ForwardOverflow, "forward-overflow"},
+                                                        {FindingKind::BackwardOverflow, "backward-overflow"},
+                                                        {FindingKind::UpdateOverflow, "update-overflow"},
+                                                        {FindingKind::NotANumber, "not-a-number"},
+                                                        {FindingKind::BadData, "bad-data"},
+                                                        {FindingKind::BadWeights, "bad-weights"},
+                                                        {FindingKind::SilentOverflow, "silent-overflow"},
+                                                        {FindingKind::GradientUnderflow, "gradient-underflow"},
+                                                        {FindingKind::ValueUnderflow, "value-underflow"},
+                                                        {FindingKind::LostUpdates, "lost-updates"},
+                                                        {FindingKind::FallingScale, "falling-scale"},
+                                                        {FindingKind::AttentionScores, "attention-scores"},
+                                                        {FindingKind::LossIntermediate, "loss-intermediate"},
+                                                        {FindingKind::Epsilon, "epsilon"},
+                                                        {FindingKind::PoisonedStatistics, "poisoned-statistics"}}}};
+
+constexpr bool explainsASkip(FindingKind kind) {
+    return kind <= FindingKind::BadWeights;
+}
+constexpr bool isPortabilityProblem(FindingKind kind) {
+    return kind >= FindingKind::AttentionScores;
+}
+
+/// The facts behind a message.
+struct Finding {
+    FindingKind kind = FindingKind::NotANumber;
+    std::string tensor{};           // Such as "the gradient of its kernel".
+    std::optional<double> value{};  // Before rounding, or else the share that the message gives.
+    std::optional<Format> format{};
+    std::optional<int64_t> row{};  // As the data's source knows it.
+
+    /// Whether running its layer in float32 could have saved the step.
+    bool wideningMayCure() const;
+};
+
+/// Something that went wrong in a step, and where.
+struct Cause {
+    std::string layer;  // Empty if the fault is in no layer.
+    std::string pass;   // "forward", "backward" or "update".
+    std::string message;
+    Finding finding{};
+    /// The layers whose moving statistics would have become NaN or infinite, had the step not been skipped.
+    std::vector<std::string> poisoned{};
+};
+
+/// "Forward overflow"
+std::string titleOf(FindingKind kind);
+/// What it means, and what to do about it.
+std::string adviceOn(const Finding& finding);
+
+/// "65,504", or "3.39e+38" where that would be long.
+std::string describeMagnitude(double value);
+/// "12%", or "0.03%". Only all is 100%.
+std::string describeShare(double share);
+
+}  // namespace mantissa

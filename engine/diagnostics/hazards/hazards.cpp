@@ -1,0 +1,158 @@
+#include "engine/diagnostics/hazards/hazards.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "engine/diagnostics/hazards/hazard_finders.h"
+#include "engine/diagnostics/skip_cause.h"
+
+namespace mantissa {
+namespace {
+
+/// Whether a layer would lose no range or precision anywhere by going from `other` to `policy`.
+bool isAtLeastAsWide(const Policy& policy, const Policy& other) {
+    return !policy.infers && policy.variable.holds(other.variable) && policy.compute.holds(other.compute) &&
+           policy.gradientFormat().holds(other.gradientFormat()) && policy.slotFormat().holds(other.slotFormat()) &&
+           (!policy.operands || policy.operands == other.operands);
+}
+
+/// Layers with policies of their own, which compute in one format and feed each other.
+struct Island {
+    std::set<std::string> layers;
+    std::set<Format> before, after;  // What the layers around it compute in.
+};
+
+std::vector<Island> islandsOf(const HazardScene& scene) {
+    const std::vector<Node>& nodes = scene.graph.nodes;
+    std::map<std::string, size_t> computing;
+    for (size_t i = 0; i < nodes.size(); ++i) {
+        if (scene.model.policies.contains(nodes[i].layer)) computing[nodes[i].name] = i;
+    }
+    std::vector<std::pair<size_t, size_t>> edges;
+    for (const auto& [name, node] : computing) {
+        for (const Source& source : nodes[node].sources()) {
+            if (computing.contains(source.node)) edges.emplace_back(computing.at(source.node), node);
+        }
+    }
+    const auto formatOf = [&](size_t node) { return scene.model.policies.at(nodes[node].layer).compute; };
+    std::vector<size_t> parent(nodes.size());
+    std::iota(parent.begin(), parent.end(), 0);
+    const auto rootOf = [&](size_t node) {
+        while (parent[node] != node) node = parent[node] = parent[parent[node]];
+        return node;
+    };
+    for (const auto& [from, to] : edges) {
+        if (formatOf(from) == formatOf(to)) parent[rootOf(to)] = rootOf(from);
+    }
+    std::map<size_t, Island> islands;
+    for (const auto& [name, node] : computing) islands[rootOf(node)].layers.insert(nodes[node].layer);
+    for (const auto& [from, to] : edges) {
+        if (formatOf(from) == formatOf(to)) continue;
+        islands[rootOf(from)].after.insert(formatOf(to));
+        islands[rootOf(to)].before.insert(formatOf(from));
+    }
+    std::vector<Island> overridden;
+    for (auto& [root, island] : islands) {
+        const auto hasOwnPolicy = [&](const std::string& layer) {
+            return scene.variant.policies.overrides.contains(layer);
+        };
+        if (std::ranges::all_of(island.layers, hasOwnPolicy)) overridden.push_back(std::move(island));
+    }
+    return overridden;
+}
+
+void findRoundTrips(const HazardScene& scene, std::vector<Hazard>& found) {
+    if (scene.variant.policies.overrides.empty()) return;
+    std::map<std::pair<Format, Format>, std::vector<std::string>> trips;
+    for (const Island& island : islandsOf(scene)) {
+        const auto around = std::ranges::find_first_of(island.before, island.after);
+        if (around == island.before.end()) continue;
+        std::ranges::copy(
+            island.layers,
+            std::back_inserter(trips[{*around, scene.model.policies.at(*island.layers.begin()).compute}]));
+    }
+    for (const auto& [formats, layers] : trips) {
+        Hazard& hazard = found.emplace_back(
+            Hazard{"cast-round-trip", false, layers,
+                   fmt::format("Values are cast from {} to {} for {}, and then back. Each cast is a pass over memory, "
+                               "and what comes out is rounded to the narrower of the two.",
+                               formats.first.name(), formats.second.name(), someOf(layers))});
+        // Widening a layer is how overflows and most hazards are fixed, so no button takes that back.
+        const auto wouldBeNarrowed = [&](const std::string& layer) {
+            return !isAtLeastAsWide(scene.variant.policies.global, scene.model.policies.at(layer));
+        };
+        if (std::ranges::any_of(layers, wouldBeNarrowed)) {
+            hazard.message += " That is the usual price of keeping a layer wider than the model.";
+            continue;
+        }
+        hazard.fixTitle = "Use the model's policy there";
+        hazard.fix = [inside = layers](const Fixable& it) {
+            for (const std::string& layer : inside) it.variant.policies.overrides.erase(layer);
+        };
+    }
+}
+
+void findShuffledStates(const HazardScene& scene, std::vector<Hazard>& found) {
+    std::set<std::string> stateful;
+    for (const CarriedState& state : scene.model.carried) stateful.insert(scene.graph.nodes[state.node].layer);
+    if (stateful.empty() || !scene.training.shuffle) return;
+    const std::vector layers(stateful.begin(), stateful.end());
+    found.push_back(
+        {"shuffled-state", true, layers,
+         fmt::format("The rows are shuffled, so the state that {} carries into each batch comes from unrelated rows.",
+                     someOf(layers)),
+         "Keep the rows in order", [](const Fixable& it) { it.training.shuffle = false; }});
+}
+
+void findWeightsOutOfRange(const HazardScene& scene, std::vector<Hazard>& found) {
+    for (const Variable& variable : scene.model.variables) {
+        const Format format = variable.type.format;
+        const auto given = scene.weights.find(variable.name);
+        if (format.exponentBits >= kFloat32.exponentBits || given == scene.weights.end()) continue;
+        const double reach = rangeOf(given->second).magnitude();
+        if (reach <= format.largest()) continue;
+        found.push_back(hazards::fixedByFloat32(
+            {"weight-range",
+             true,
+             {variable.layer},
+             fmt::format("The weight {} reaches {}, but is stored in {}, which ends at {}.", variable.name,
+                         describeMagnitude(reach), format.name(), describeMagnitude(format.largest()))},
+            {variable.layer}));
+    }
+}
+
+}  // namespace
+
+Hazard hazards::fixedByFloat32(Hazard hazard, const std::vector<std::string>& layers) {
+    hazard.fixTitle = fmt::format("Run {} in float32",
+                                  layers.size() > 2 ? counted(std::ssize(layers), "layer") : joined(layers, " and "));
+    hazard.fix = [layers](const Fixable& it) {
+        Policies& policies = it.variant.policies;
+        for (const std::string& layer : layers) {
+            if (!isAtLeastAsWide(policies.of(layer), Policy{})) policies.overrides[layer] = Policy{};
+        }
+    };
+    return hazard;
+}
+
+std::vector<Hazard> findHazards(const HazardScene& scene) {
+    std::vector<Hazard> found;
+    hazards::findAtEnds(scene, found);
+    hazards::findInTraining(scene, found);
+    findWeightsOutOfRange(scene, found);
+    findShuffledStates(scene, found);
+    findRoundTrips(scene, found);
+    if (const std::vector<std::string> emulated = scene.backend.emulated(scene.model.policies); !emulated.empty()) {
+        found.push_back({"emulated",
+                         false,
+                         {},
+                         fmt::format("Emulated on this machine: {}. Results are exact, but the speed says nothing "
+                                     "about hardware that has the format.",
+                                     joined(emulated))});
+    }
+    std::ranges::stable_partition(found, &Hazard::serious);
+    return found;
+}
+
+}  // namespace mantissa

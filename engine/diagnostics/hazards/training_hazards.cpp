@@ -1,0 +1,184 @@
+#include <algorithm>
+#include <set>
+
+#include "engine/diagnostics/hazards/hazard_finders.h"
+#include "engine/diagnostics/skip_cause.h"
+#include "engine/model/catalogue.h"
+#include "engine/model/initializers.h"
+#include "engine/ops/instruction.h"
+#include "engine/training/learning_rate.h"
+
+namespace mantissa::hazards {
+namespace {
+
+/// Adam and RMSprop move a weight by about the rate, whatever its gradient. For SGD one has to be assumed.
+constexpr double kUsualGradient = 0.01;
+
+std::string brief(double value) {
+    return fmt::format("{:.2g}", value);
+}
+
+void findMissingScale(const HazardScene& scene, std::vector<Hazard>& found) {
+    std::optional<Format> narrowest;
+    for (const auto& [layer, policy] : scene.model.policies) {
+        const Format format = policy.gradientFormat();
+        if (format.exponentBits < narrowest.value_or(kFloat32).exponentBits) narrowest = format;
+    }
+    const LossScaler scaler(scene.variant.lossScale, hasNarrowRange(scene.model.policies));
+    if (!narrowest || scaler.mode() == LossScaleMode::Dynamic || scaler.scale() > 1) return;
+    found.push_back({"no-loss-scaling",
+                     true,
+                     {},
+                     fmt::format("Gradients are in {} without loss scaling, so those below {} become zero, and their "
+                                 "weights stop learning.",
+                                 narrowest->name(), brief(narrowest->smallestSubnormal() / 2)),
+                     "Scale the loss dynamically",
+                     [](const Fixable& it) {
+                         // The other settings stay, as a fix may have lowered the initial scale.
+                         LossScaleSettings& settings = it.variant.lossScale;
+                         if (settings.mode == LossScaleMode::Fixed) settings = {};
+                         settings.mode = LossScaleMode::Dynamic;
+                     }});
+}
+
+/// The root mean square of its starting values, from a sample or from Glorot's rule.
+double usualSize(const Variable& variable, const Weights& weights) {
+    constexpr int64_t kSample = 256;
+    const Shape& shape = variable.type.shape;
+    const auto given = weights.find(variable.name);
+    if (given == weights.end() && shape.size() > 1) {
+        const int64_t fans = elementCount(shape, 0, shape.size() - 2) * (shape.back() + shape[shape.size() - 2]);
+        return std::sqrt(2 / static_cast<double>(fans));
+    }
+    const ValueRange range =
+        given != weights.end()
+            ? rangeOf(given->second, 0, 1 + given->second.size() / kSample)
+            : rangeOf(initialValues(variable.initializer, {std::min(variable.type.size(), kSample)}, RandomKey()));
+    return std::hypot(range.mean, range.deviation);
+}
+
+double highestRate(const TrainingConfig& training) {
+    const LearningRate rate({.optimizer = training.optimizer}, 1);
+    double highest = rate.at(0);
+    for (int64_t update = 1; update < kMaxElements; update += 1 + update / 4)
+        highest = std::max(highest, rate.at(update));
+    return highest;
+}
+
+void findLostUpdates(const HazardScene& scene, const OptimizerRule& rule, std::vector<Hazard>& found) {
+    if (scene.variant.policies.update != UpdateMode::Nearest) return;
+    const double rate = highestRate(scene.training);
+    const bool isSgd = rule.kind == OptimizerKind::Sgd;
+    const double update = rate * (isSgd ? kUsualGradient : 1) / std::max(0.01, 1 - rule.momentum);
+    std::vector<std::string> layers;
+    std::string example;
+    for (const Variable& variable : scene.model.variables) {
+        const Format format = variable.type.format;
+        if (!variable.trainable || format.holds(kFloat32) || update == 0) continue;
+        const double size = usualSize(variable, scene.weights);
+        const double gap =
+            size == 0 ? 0 : std::ldexp(1.0, std::max(std::ilogb(size), format.minExponent()) - format.mantissaBits);
+        if (update >= gap / 2) continue;
+        if (layers.empty())
+            example = fmt::format("{} is about {}, where values of {} lie {} apart", variable.name, brief(size),
+                                  format.name(), brief(gap));
+        if (layers.empty() || layers.back() != variable.layer) layers.push_back(variable.layer);
+    }
+    if (layers.empty()) return;
+    found.push_back(
+        {"lost-updates", true, layers,
+         fmt::format("A learning rate of {:g} is too small to move the weights of {}. An update is about {}{}, but {}.",
+                     rate, someOf(layers), brief(update),
+                     isSgd ? fmt::format(" for a gradient of {:g}", kUsualGradient) : "", example),
+         "Use Kahan summation", [](const Fixable& it) { it.variant.policies.update = UpdateMode::Kahan; }});
+}
+
+void findVanishingSlots(const HazardScene& scene, const OptimizerRule& rule, std::vector<Hazard>& found) {
+    std::vector<std::string> layers;
+    Format narrowest = kFloat32;
+    for (const Variable& variable : scene.model.variables) {
+        const Format format = scene.model.policies.at(variable.layer).slotFormat();
+        if (!variable.trainable || format.exponentBits >= kFloat32.exponentBits) continue;
+        if (format.smallestSubnormal() > narrowest.smallestSubnormal()) narrowest = format;
+        if (layers.empty() || layers.back() != variable.layer) layers.push_back(variable.layer);
+    }
+    // RMSprop adds its epsilon under the root.
+    const double floor = rule.isAdam() ? rule.epsilon : std::sqrt(rule.epsilon);
+    const double unseen = std::sqrt(narrowest.smallestSubnormal() / 2 / (1 - (rule.isAdam() ? rule.beta2 : rule.rho)));
+    if (layers.empty() || unseen <= floor) return;
+    found.push_back(
+        {"epsilon-underflow", true, layers,
+         fmt::format("The optimizer's slots are in {}, where the mean square of any gradient below {} underflows to "
+                     "zero. Little but an epsilon of {:g} then divides the update, which can be far too large.",
+                     narrowest.name(), brief(unseen), rule.epsilon),
+         "Keep the slots in float32", [layers](const Fixable& it) {
+             Policies& policies = it.variant.policies;
+             for (const std::string& layer : layers) {
+                 Policy& policy = policies.overrides.contains(layer) ? policies.overrides[layer] : policies.global;
+                 policy = policy.infers ? Policy{} : policy;
+                 if (policy.slotFormat() != kFloat32)
+                     policy.slots = policy.variable == kFloat32 ? std::nullopt : std::optional(kFloat32);
+             }
+         }});
+}
+
+/// `format` is the narrowest that a framework might add it in.
+std::optional<Hazard> vanishingEpsilon(const std::string& whose, double epsilon, Format format) {
+    const std::string start = fmt::format("The epsilon of {}, {:g}, is zero in ", whose, epsilon);
+    if (roundTo(epsilon, accumulatorFor(format)) == 0)
+        return Hazard{"epsilon-underflow",
+                      true,
+                      {},
+                      start + accumulatorFor(format).name() + ", so a zero beside it gives NaN. Raise it."};
+    if (roundTo(epsilon, format) != 0) return std::nullopt;
+    return Hazard{"epsilon-underflow",
+                  false,
+                  {},
+                  start + format.name() +
+                      ". Mantissa adds it in float32, but a framework that lets it underflow divides by zero."};
+}
+
+void findVanishingEpsilons(const HazardScene& scene, const OptimizerRule& rule, std::vector<Hazard>& found) {
+    std::map<std::pair<double, Format>, std::vector<std::string>> normalisers;
+    for (const auto& [operation, origin] : scene.model.program.instructions) {
+        if (!isOneOf<BatchNorm, LayerNorm>(operation)) continue;
+        const std::string& layer = scene.graph.nodes[origin.node].layer;
+        if (const auto* rows = std::get_if<LayerNorm>(&operation))
+            normalisers[{rows->epsilon, scene.model.program.format(rows->x)}].push_back(layer);
+        const auto* const op = std::get_if<BatchNorm>(&operation);
+        if (op == nullptr) continue;
+        // A Normalization has no epsilon to set, and passes 0.
+        if (op->epsilon != 0 || layerSpec(innermost(*scene.graph.findLayer(layer)).className).hasField("epsilon"))
+            normalisers[{op->epsilon, scene.model.program.format(op->x)}].push_back(layer);
+    }
+    for (const auto& [key, layers] : normalisers) {
+        if (const auto hazard = vanishingEpsilon(someOf(layers), key.first, key.second))
+            found.emplace_back(*hazard).layers = layers;
+    }
+    if (rule.kind == OptimizerKind::Sgd || scene.model.variables.empty()) return;
+    findVanishingSlots(scene, rule, found);
+    Format narrowest = kFloat64;
+    for (const Variable& variable : scene.model.variables) {
+        if (variable.readAs.smallestSubnormal() > narrowest.smallestSubnormal()) narrowest = variable.readAs;
+    }
+    std::optional<Hazard> hazard = vanishingEpsilon("the optimizer", rule.epsilon, narrowest);
+    if (hazard && hazard->serious) {
+        hazard->fixTitle = "Use the usual epsilon";
+        hazard->fix = [](const Fixable& it) { it.training.optimizer.config.erase("epsilon"); };
+    }
+    if (hazard) found.push_back(*hazard);
+}
+
+}  // namespace
+
+void findInTraining(const HazardScene& scene, std::vector<Hazard>& found) {
+    findMissingScale(scene, found);
+    try {
+        const OptimizerRule rule = optimizerRule(scene.training.optimizer);
+        findVanishingEpsilons(scene, rule, found);
+        findLostUpdates(scene, rule, found);
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): a wrong setting is an error, and is reported as one.
+    }
+}
+
+}  // namespace mantissa::hazards

@@ -1,0 +1,45 @@
+#include "engine/diagnostics/layer_report.h"
+
+#include <algorithm>
+#include <set>
+
+#include "engine/ops/instruction.h"
+
+namespace mantissa {
+
+std::vector<LayerReport> reportLayers(const Graph& graph, const LoweredModel& model) {
+    const Program& program = model.program;
+    std::vector<LayerReport> reports;
+    std::map<std::string, size_t> places;
+    for (const Layer& layer : graph.layers) {
+        places[layer.name] = reports.size();
+        LayerReport& report = reports.emplace_back(LayerReport{layer.name, layer.className});
+        if (model.policies.contains(layer.name)) report.policy = model.policies.at(layer.name);
+    }
+    for (size_t node = graph.nodes.size(); node-- > 0;) {
+        if (model.results[node].empty()) continue;
+        LayerReport& report = reports[places.at(graph.nodes[node].layer)];
+        report.output = model.results[node].front().shape;
+        report.outputDtype = dtypeOf(program.type(model.results[node].front().tensor));
+    }
+
+    std::set<TensorId> variables;
+    for (const Variable& variable : model.variables) {
+        variables.insert(variable.tensor);
+        const std::string stored = dtypeOf(variable.type);
+        reports[places.at(variable.layer)].variables.push_back(
+            {variable.name.substr(variable.layer.size() + 1), variable.type.shape, stored,
+             variable.type.isReal() ? variable.readAs.name() : stored,
+             variable.trainable ? model.policies.at(variable.layer).slotFormat().name() : ""});
+    }
+    for (const auto& [operation, origin] : program.instructions) {
+        const Map* const map = std::get_if<Map>(&operation);
+        if (map == nullptr || variables.contains(map->x)) continue;
+        const std::string from = dtypeOf(program.type(map->x));
+        std::vector<std::string>& casts = reports[places.at(graph.nodes[origin.node].layer)].casts;
+        if (from != dtypeOf(program.type(map->y)) && std::ranges::count(casts, from) == 0) casts.push_back(from);
+    }
+    return reports;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,55 @@
+#include "engine/diagnostics/memory_use.h"
+
+#include <algorithm>
+
+#include "engine/ops/instruction.h"
+
+namespace mantissa {
+namespace {
+
+double bytesOf(const TensorType& type, Format format) {
+    return static_cast<double>(type.size()) * (type.isReal() ? format.bits() : 32) / 8;
+}
+
+}  // namespace
+
+MemoryUse memoryUse(const LoweredModel& model, const OptimizerRule& optimizer, UpdateMode update, int64_t batchSize) {
+    const Program& program = model.program;
+    const auto slots =
+        static_cast<double>(OptimizerRule::kMaxSlots - std::ranges::count(optimizer.slotNames(), nullptr));
+    MemoryUse use;
+    for (const Variable& variable : model.variables) {
+        const double bytes = bytesOf(variable.type, variable.type.format);
+        use.variables += bytes;
+        if (update == UpdateMode::Kahan && !variable.type.format.holds(kFloat32)) use.slots += bytes;
+        if (!variable.trainable) continue;
+        use.gradients += bytesOf(variable.type, variable.type.ofGradient().format);
+        use.slots += slots * bytesOf(variable.type, model.policies.at(variable.layer).slotFormat());
+        if (optimizer.batchesPerUpdate > 1) use.slots += bytesOf(variable.type, accumulatorFor(variable.type.format));
+    }
+
+    std::vector<bool> batched(program.tensors().size());
+    const auto add = [&](TensorId id, bool hasRows) {
+        batched[program.owner(id)] = hasRows;
+        use.activations +=
+            bytesOf(program.tensors()[id], program.format(id)) * static_cast<double>(hasRows ? batchSize : 1);
+    };
+    for (const NamedTensor& input : model.inputs) add(input.tensor, true);
+    for (const Instruction& instruction : program.instructions) {
+        const bool hasRows = std::holds_alternative<Draw>(instruction.operation) ||
+                             (!std::holds_alternative<Moments>(instruction.operation) &&
+                              std::ranges::any_of(readsOf(instruction.operation),
+                                                  [&](TensorId id) -> bool { return batched[program.owner(id)]; }));
+        for (const TensorId id : writesOf(instruction.operation)) add(id, hasRows);
+    }
+    return use;
+}
+
+std::string describeBytes(double bytes) {
+    constexpr std::array kUnits{"B", "kB", "MB", "GB", "TB"};
+    size_t unit = 0;
+    for (; bytes >= 999.5 && unit + 1 < kUnits.size(); ++unit) bytes /= 1000;
+    return fmt::format("{:.3g} {}", bytes, kUnits.at(unit));
+}
+
+}  // namespace mantissa

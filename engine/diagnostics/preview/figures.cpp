@@ -1,0 +1,65 @@
+#include "engine/diagnostics/preview/figures.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace mantissa {
+
+Differences Differences::between(const Picture& exact, const Picture& own) {
+    constexpr float kInfinity = std::numeric_limits<float>::infinity();
+    const float *const wanted = exact.values.data(), *const given = own.values.data();
+    const size_t count = exact.values.size();
+    float top = 0, low = kInfinity, high = -kInfinity;
+    double sum = 0;
+    uint32_t both = 0;
+#pragma omp simd reduction(max : top, high) reduction(min : low) reduction(+ : sum, both)
+    for (size_t i = 0; i < count; ++i) {
+        const float value = wanted[i], distance = std::abs(given[i] - value);
+        const bool counts = distance < kInfinity, isFinite = std::abs(value) < kInfinity;
+        const float error = counts ? distance : 0, below = isFinite ? value : kInfinity,
+                    above = isFinite ? value : -kInfinity;
+        top = error > top ? error : top;
+        low = below < low ? below : low;
+        high = above > high ? above : high;
+        sum += static_cast<double>(error) * error;
+        both += counts ? 1 : 0;
+    }
+    return {top, sum, both, static_cast<int64_t>(count) - both, low, high};
+}
+
+void Differences::operator+=(const Differences& other) {
+    largest = std::max(largest, other.largest);
+    squares += other.squares;
+    compared += other.compared;
+    notFinite += other.notFinite;
+    lowest = std::min(lowest, other.lowest);
+    highest = std::max(highest, other.highest);
+}
+
+double Differences::psnr(double peak) const {
+    if (squares == 0) return std::numeric_limits<double>::infinity();
+    return 10 * std::log10(peak * peak * static_cast<double>(compared) / squares);
+}
+
+// A bit for each float, in a page for each sign and exponent that occurs.
+int64_t countLevels(std::span<const Picture* const> pictures) {
+    constexpr uint32_t kMantissaBits = 23, kMantissaMask = (1U << kMantissaBits) - 1, kWordBits = 64;
+    std::array<std::vector<uint64_t>, 512> pages;
+    int64_t count = 0;
+    for (const Picture* picture : pictures) {
+        for (const float value : picture->values) {
+            if (!std::isfinite(value)) continue;
+            const auto bits = std::bit_cast<uint32_t>(value == 0 ? 0.0F : value);
+            std::vector<uint64_t>& page = pages[bits >> kMantissaBits];
+            if (page.empty()) page.resize((kMantissaMask + 1) / kWordBits);
+            uint64_t& word = page[(bits & kMantissaMask) / kWordBits];
+            const uint64_t bit = uint64_t{1} << (bits % kWordBits);
+            count += (word & bit) == 0 ? 1 : 0;
+            word |= bit;
+        }
+    }
+    return count;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,118 @@
+#include "engine/diagnostics/preview/pipeline.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "engine/model/catalogue.h"
+
+namespace mantissa {
+namespace {
+
+enum class PipelineRole { None, Passage, Stage };
+
+PipelineRole roleOf(const Layer& layer) {
+    static const std::set<std::string> kPassages{"Identity", "Reshape", "ZeroPadding2D", "Cropping2D", "UpSampling2D"};
+    const LayerSpec* const spec = findLayerSpec(layer.className);
+    if (spec != nullptr && spec->preprocesses) return PipelineRole::Stage;
+    return kPassages.contains(layer.className) ? PipelineRole::Passage : PipelineRole::None;
+}
+
+/// Of the input, or of what a Reshape gives, without the batch.
+size_t axesIn(const Layer& layer, const char* key) {
+    const auto sizes = layer.config.find(key);
+    if (sizes == layer.config.end() || !sizes->second.is<Value::List>()) return 0;
+    return sizes->second.as<Value::List>().size() - (layer.className == kInputClass ? 1 : 0);
+}
+
+/// Grey pictures may arrive without an axis for channels, and be given one at once.
+bool takesPictures(const Graph& graph, const Node& input, const std::vector<size_t>& readers) {
+    const Layer* const layer = graph.findLayer(input.layer);
+    if (layer == nullptr || layer->className != kInputClass) return false;
+    const size_t axes = axesIn(*layer, "batch_shape");
+    return axes == 3 ||
+           (axes == 2 && std::ranges::any_of(readers, [&](size_t reader) {
+                const Layer* const next = graph.findLayer(graph.nodes[reader].layer);
+                return next != nullptr && next->className == "Reshape" && axesIn(*next, "target_shape") == 3;
+            }));
+}
+
+/// Leaves out the passages that lead to no stage.
+Graph trimmed(const Graph& reached) {
+    std::set<std::string> needed{reached.nodes.front().name};
+    for (const Output& output : reached.outputs) needed.insert(output.name);
+    for (size_t i = reached.nodes.size(); i-- > 1;) {
+        if (needed.contains(reached.nodes[i].name)) needed.insert(reached.nodes[i].sources().front().node);
+    }
+    Graph kept{reached.name, {}, {}, reached.outputs};
+    for (const Node& node : reached.nodes) {
+        if (!needed.contains(node.name)) continue;
+        kept.nodes.push_back(node);
+        if (kept.findLayer(node.layer) == nullptr) kept.layers.push_back(*reached.findLayer(node.layer));
+    }
+    return kept;
+}
+
+}  // namespace
+
+Graph pipelineOf(const Graph& graph) {
+    const std::vector<std::vector<size_t>> readers = graph.readers();
+    Graph reached{graph.name};
+    for (const size_t index : graph.order()) {
+        const Node& node = graph.nodes[index];
+        const std::vector<Source> sources = node.sources();
+        const bool joins = reached.nodes.empty() ? takesPictures(graph, node, readers[index])
+                                                 : sources.size() == 1 && reached.findNode(sources[0].node) != nullptr;
+        const Layer* const layer = joins ? graph.findLayer(node.layer) : nullptr;
+        if (layer == nullptr || (!reached.nodes.empty() && roleOf(*layer) == PipelineRole::None)) continue;
+        if (layer->className == "Reshape" && axesIn(*layer, "target_shape") != 3) continue;
+        reached.nodes.push_back(node);
+        reached.layers.emplace_back(*layer).inputDtype.clear();
+        if (roleOf(*layer) == PipelineRole::Stage) reached.outputs.push_back({node.name, {node.name}});
+    }
+    return reached.nodes.empty() ? reached : trimmed(reached);
+}
+
+bool changesUnits(const std::string& className) {
+    return className == "Rescaling" || className == "Normalization";
+}
+
+std::string lastInDataUnits(const Graph& pipeline) {
+    std::string last = pipeline.nodes.front().name;
+    for (const Node& node : pipeline.nodes) {
+        const std::string& className = pipeline.findLayer(node.layer)->className;
+        if (changesUnits(className)) break;
+        if (className != "Identity") last = node.name;
+    }
+    return last;
+}
+
+double Strength::amount() const {
+    if (setting.isNumber()) return std::abs(setting.number());
+    const auto& ends = setting.as<Value::List>();
+    return std::max(std::abs(ends.front().number()), std::abs(ends.back().number()));
+}
+
+Value Strength::at(double wanted) const {
+    if (setting.isNumber() || amount() == 0) return wanted;
+    Value::List ends;
+    for (const Value& end : setting.as<Value::List>()) ends.emplace_back(end.number() / amount() * wanted);
+    return ends;
+}
+
+std::vector<Strength> strengthsOf(const Graph& pipeline) {
+    std::vector<Strength> strengths;
+    for (const Layer& layer : pipeline.layers) {
+        for (const Field& field : layerSpec(layer.className).fields) {
+            const auto given = layer.config.find(field.key);
+            if ((field.kind != FieldKind::Span && field.key != "stddev") || given == layer.config.end() ||
+                given->second.isNull())
+                continue;
+            if (!whyRefused([&] { std::ignore = Settings({field}, {*given}); }))
+                strengths.push_back({layer.name, field.key, field.help, given->second});
+        }
+    }
+    return strengths;
+}
+
+}  // namespace mantissa

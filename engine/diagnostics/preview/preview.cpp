@@ -1,0 +1,179 @@
+#include "engine/diagnostics/preview/preview.h"
+
+#include <atomic>
+#include <cmath>
+
+#include "engine/data/images/image_folder.h"
+#include "engine/diagnostics/preview/pipeline.h"
+#include "engine/training/runner.h"
+
+namespace mantissa {
+namespace {
+
+/// How many stages, the input included, are as they were.
+size_t stagesInCommon(PreviewRequest request, const PreviewRequest& earlier) {
+    const Graph now = std::exchange(request.pipeline, earlier.pipeline);
+    const Graph& before = earlier.pipeline;
+    if (request.samples != earlier.samples) return 0;
+    if (request != earlier) return 1;
+    size_t stages = 1;
+    for (size_t i = 0; i < std::min(now.nodes.size(), before.nodes.size()); ++i) {
+        const Node& node = now.nodes[i];
+        if (node != before.nodes[i] || *now.findLayer(node.layer) != *before.findLayer(node.layer)) break;
+        stages += std::ranges::count(now.outputs, node.name, &Output::name);
+    }
+    return stages;
+}
+
+PreviewStage inputStage(const PreviewRequest& request) {
+    PreviewStage stage{request.pipeline.nodes.front().name, "InputLayer"};
+    for (const std::shared_ptr<const Picture>& picture : request.samples->rows) {
+        stage.frames.push_back({picture});
+        stage.differences += Differences::between(*picture, *picture);
+    }
+    stage.scale = usualScaleFor(stage.differences.lowest, stage.differences.highest);
+    return stage;
+}
+
+/// The two copies of a pipeline, for pictures of one size.
+class Pair {
+public:
+    Pair(const PreviewRequest& request, const Graph& graph, const Picture& picture, Arena& arena)
+        : input_(graph.nodes.front().name),
+          sample_(sampleFor(graph, picture)),
+          exact_(taskFor(request, graph, false), {}, *request.weights, arena),
+          own_(taskFor(request, graph, request.narrowCoordinates), request.policies, *request.weights, arena) {}
+
+    /// Fills in that row's frame of each stage.
+    void run(const Picture& picture, size_t row, std::vector<PreviewStage>& stages) {
+        Batch batch{1};
+        batch.inputs[input_] = {withBatch(1, sample_), picture.values};
+        for (Runner* runner : {&exact_, &own_}) {
+            const Runner::Result result =
+                runner->run(Mode::InferAsInTraining, batch, {.step = 1, .firstRow = static_cast<double>(row)});
+            for (size_t i = 0; i < stages.size(); ++i) {
+                PreviewFrame& frame = stages[i].frames[row];
+                (runner == &own_ ? frame.own : frame.exact) = pictureIn(result, result.plan().outputs[i].tensor);
+                for (const Drawn& drawn : result.plan().draws) {
+                    if (drawn.node != stages[i].node) continue;
+                    const Array amounts = result.read(drawn.tensor);
+                    frame.drawn = drawn.describe(amounts.at(0), amounts.at(amounts.size() - 1));
+                }
+            }
+        }
+    }
+
+private:
+    static Shape sampleFor(const Graph& graph, const Picture& picture) {
+        Shape sample{picture.height, picture.width, picture.channels};
+        sample.resize(graph.layers.front().config.at("batch_shape").as<Value::List>().size() - 1);
+        return sample;
+    }
+
+    static std::shared_ptr<const Picture> pictureIn(const Runner::Result& result, TensorId tensor) {
+        Array array = result.read(tensor);
+        if (array.shape.size() == 3) array.shape.push_back(1);
+        return std::make_shared<const Picture>(Picture::of(std::move(array)));
+    }
+
+    Task taskFor(const PreviewRequest& request, const Graph& graph, bool narrowCoordinates) const {
+        return {.graph = withInputSizes(graph, {{graph.layers.front().name, sample_}}),
+                .seed = request.seed,
+                .tracing = true,
+                .narrowCoordinates = narrowCoordinates};
+    }
+
+    std::string input_;
+    Shape sample_;
+    Runner exact_, own_;
+};
+
+/// A picture at a time: it then stays in the cache, and need not be of the others' size.
+void fillStages(const PreviewRequest& request, const Graph& graph, const Backends& backends,
+                std::vector<PreviewStage>& stages) {
+    const size_t rows = request.samples->rows.size();
+    std::vector differences(rows, std::vector<Differences>(stages.size()));
+    std::atomic<size_t> next = 0;
+    forEachInParallel(backends.size(), [&](size_t worker) {
+        Arena arena(*backends[worker]);
+        std::map<Shape, Pair> pairs;
+        for (size_t row = next++; row < rows; row = next++) {
+            const Picture& picture = *request.samples->rows[row];
+            pairs.try_emplace({picture.height, picture.width}, request, graph, picture, arena)
+                .first->second.run(picture, row, stages);
+            for (size_t i = 0; i < stages.size(); ++i)
+                differences[row][i] = Differences::between(*stages[i].frames[row].exact, *stages[i].frames[row].own);
+        }
+    });
+    for (const std::vector<Differences>& ofRow : differences) {
+        for (size_t i = 0; i < stages.size(); ++i) stages[i].differences += ofRow[i];
+    }
+}
+
+/// That of the nearest stage before it, so that a change of brightness shows.
+std::array<double, 2> scaleOf(const PreviewStage& stage, const Preview& soFar) {
+    if (changesUnits(stage.className)) return usualScaleFor(stage.differences.lowest, stage.differences.highest);
+    for (std::string node = stage.node;;) {
+        node = soFar.request.pipeline.findNode(node)->sources().front().node;
+        for (const auto& earlier : soFar.stages) {
+            if (earlier->node == node) return earlier->scale;
+        }
+    }
+}
+
+}  // namespace
+
+double PreviewStage::gain() const {
+    constexpr double kTypicalErrorsInWhite = 2;
+    if (differences.squares == 0) return 1;
+    const double typical = std::sqrt(differences.squares / static_cast<double>(differences.compared));
+    return std::max(1.0, std::exp2(std::ilogb((scale[1] - scale[0]) / kTypicalErrorsInWhite / typical)));
+}
+
+bool Preview::hasLevels() const {
+    return std::ranges::all_of(stages, [](const auto& stage) { return stage->levels.has_value(); });
+}
+
+void Preview::countLevels(const Cancelled& cancelled) {
+    forEachInParallel(stages.size(), [&](size_t i) {
+        if (stages[i]->levels || (cancelled && cancelled())) return;
+        PreviewStage counted = *stages[i];
+        std::vector<const Picture*> exact, own;
+        for (const PreviewFrame& frame : counted.frames) {
+            exact.push_back(frame.exact.get());
+            if (frame.own) own.push_back(frame.own.get());
+        }
+        counted.levels = {mantissa::countLevels(exact), mantissa::countLevels(own)};
+        stages[i] = std::make_shared<const PreviewStage>(std::move(counted));
+    });
+}
+
+Preview makePreview(const PreviewRequest& request, const Backends& backends, const Preview* earlier) {
+    Preview preview{request};
+    if (const size_t kept = earlier == nullptr ? 0 : stagesInCommon(request, earlier->request); kept > 0) {
+        preview.stages.assign(earlier->stages.begin(), earlier->stages.begin() + static_cast<ptrdiff_t>(kept));
+    } else {
+        preview.stages.push_back(std::make_shared<const PreviewStage>(inputStage(request)));
+    }
+    if (request.pipeline.outputs.empty()) return preview;
+    const LayerPolicies policies = lowerSound(request.pipeline, request.policies, {.training = true}).policies;
+    const BackendInfo backend = backends.front()->info();
+    preview.arithmetic = backend.title + ", " + backend.describeArithmetic(policies);
+
+    Graph graph = request.pipeline;
+    graph.outputs.erase(graph.outputs.begin(), graph.outputs.begin() + std::ssize(preview.stages) - 1);
+    std::vector<PreviewStage> stages;
+    for (const Output& output : graph.outputs) {
+        const Layer& layer = *graph.findLayer(graph.findNode(output.name)->layer);
+        stages.push_back({output.name, layer.className, policies.at(layer.name),
+                          std::vector<PreviewFrame>(request.samples->rows.size())});
+    }
+    if (!stages.empty()) fillStages(request, graph, backends, stages);
+    for (PreviewStage& stage : stages) {
+        stage.scale = scaleOf(stage, preview);
+        preview.stages.push_back(std::make_shared<const PreviewStage>(std::move(stage)));
+    }
+    return preview;
+}
+
+}  // namespace mantissa

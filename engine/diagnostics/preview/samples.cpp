@@ -1,0 +1,90 @@
+#include "engine/diagnostics/preview/samples.h"
+
+#include <set>
+
+#include "engine/data/dataset.h"
+#include "engine/data/images/image_file.h"
+#include "engine/io/project/project_file.h"
+
+namespace mantissa {
+namespace {
+
+Graph inputAlone(const Graph& pipeline) {
+    Graph graph;
+    const Source input = graph.add(pipeline.layers.front());
+    graph.outputs = {{input.node, input}};
+    return graph;
+}
+
+Samples fromData(const Graph& input, const DataSpec& data, const Cancelled& cancelled) {
+    const Project project{.graph = input, .data = data, .training = {.batchSize = kPreviewRows, .shuffle = true}};
+    const OpenedData opened = openData(project, {}, cancelled);
+    const Batch batch = opened.source->training(1);
+    Samples samples{{}, kindOf(data) == DataKind::Images ? opened.notices : std::vector<std::string>{}};
+    for (int64_t row = 0; row < batch.rows; ++row) {
+        Array one = sliceRows(batch, row, 1).inputs.begin()->second;
+        if (one.shape.size() == 3) one.shape.push_back(1);
+        samples.rows.push_back(std::make_shared<const Picture>(Picture::of(std::move(one))));
+    }
+    return samples;
+}
+
+std::shared_ptr<const Picture> onScale(Picture picture, const std::array<double, 2>& scale) {
+    for (float& value : picture.values) value = static_cast<float>(scale[0] + value * (scale[1] - scale[0]) / 255);
+    return std::make_shared<const Picture>(std::move(picture));
+}
+
+Samples fromPictures(Shape declared, const SampleChoice& choice) {
+    // Past 256, where bfloat16 stops counting pixels.
+    constexpr ImageHeader kChartSize{384, 384};
+    if (choice.fullSize) declared[0] = declared[1] = kOpenSize;
+    Samples samples;
+    for (const Path& path : std::span(choice.pictures).first(std::min(choice.pictures.size(), kPreviewRows))) {
+        within(path.string(), [&] {
+            samples.rows.push_back(onScale(
+                Picture::of(readImage(path, settledImageShape(declared, readImageHeader(path)))), choice.scale));
+        });
+    }
+    if (choice.pictures.size() > kPreviewRows)
+        samples.notices.push_back(fmt::format("Only the first {} pictures are shown.", kPreviewRows));
+    if (choice.pictures.empty()) {
+        const Shape shape = settledImageShape(declared, kChartSize);
+        samples.rows.push_back(onScale(testChart(shape[0], shape[1], shape[2]), choice.scale));
+    }
+    return samples;
+}
+
+/// While that keeps a preview quick.
+void repeatToFill(std::vector<std::shared_ptr<const Picture>>& rows) {
+    constexpr int64_t kMostPixels = kPreviewRows * 320 * 320;
+    int64_t pixels = 0;
+    for (size_t row = 0, own = rows.size(); row < kPreviewRows; ++row) {
+        const std::shared_ptr<const Picture> picture = rows[row % own];
+        pixels += picture->height * picture->width;
+        if (row >= own && pixels <= kMostPixels) rows.push_back(picture);
+    }
+}
+
+}  // namespace
+
+Samples loadSamples(const Graph& pipeline, const SampleChoice& choice, const Cancelled& cancelled) {
+    const Graph input = inputAlone(pipeline);
+    Samples samples = choice.data.empty() ? fromPictures(imageShapeFor(lowerSound(input, {})), choice)
+                                          : fromData(input, choice.data, cancelled);
+    repeatToFill(samples.rows);
+    return samples;
+}
+
+std::array<double, 2> scaleOfPictures(const DataSurvey* survey) {
+    const bool tells = survey != nullptr && survey->kind == DataKind::ArrayFiles && survey->holdsImages();
+    return tells ? usualScaleFor(survey->inputs.lowest, survey->inputs.highest) : SampleChoice{}.scale;
+}
+
+bool isPictureFile(const Path& path) {
+    static const std::set<std::string> kExtensions{".bmp", ".gif", ".jfif", ".jpeg", ".jpg",  ".pbm",
+                                                   ".pgm", ".png", ".ppm",  ".tif",  ".tiff", ".webp"};
+    std::error_code ignored;
+    return kExtensions.contains(extensionOf(path)) && !std::filesystem::is_directory(path, ignored);
+}
+
+}  // namespace mantissa

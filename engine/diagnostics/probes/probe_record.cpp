@@ -1,0 +1,91 @@
+#include "engine/diagnostics/probes/probe_record.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "engine/diagnostics/findings.h"
+
+namespace mantissa {
+namespace {
+
+std::optional<double> largestOf(const Exponents& exponents) {
+    return exponents.empty() ? std::nullopt : std::optional(exponents.largest);
+}
+
+}  // namespace
+
+int64_t Exponents::total() const {
+    return std::accumulate(counts.begin(), counts.end(), int64_t{0});
+}
+
+std::optional<double> Exponents::share(int64_t count) const {
+    if (empty()) return std::nullopt;
+    return static_cast<double>(count) / static_cast<double>(std::max<int64_t>(total(), 1));
+}
+
+void Exponents::operator+=(const Exponents& other) {
+    if (counts.empty()) lowest = other.lowest;
+    if (!other.counts.empty()) {
+        counts.insert(counts.begin(), std::max(0, lowest - other.lowest), 0);
+        lowest = std::min(lowest, other.lowest);
+        const size_t offset = other.lowest - lowest;
+        counts.resize(std::max(counts.size(), offset + other.counts.size()));
+        for (size_t i = 0; i < other.counts.size(); ++i) counts[offset + i] += other.counts[i];
+    }
+    zeros += other.zeros;
+    notFinite += other.notFinite;
+    overflowed += other.overflowed;
+    subnormal += other.subnormal;
+    flushed += other.flushed;
+    if (other.largest > largest || std::isnan(other.largest)) largest = other.largest;
+}
+
+const LayerFigures* ProbeRecord::find(const std::string& layer) const {
+    const auto found = std::ranges::find(layers, layer, &LayerFigures::layer);
+    return found == layers.end() ? nullptr : &*found;
+}
+
+std::string Measure::describe(double value) const {
+    if (!std::isfinite(value)) return std::isnan(value) ? "NaN" : "infinite";
+    if (scale == Scale::Cosine) return fmt::format("{:.5f}", value);
+    return scale == Scale::Share ? describeShare(value) : describeMagnitude(value);
+}
+
+std::span<const Measure> measures() {
+    using enum Measure::Scale;
+    static constexpr auto kAll = std::to_array<Measure>({
+        {"gradient_error", "Local error of the gradient", Logarithmic,
+         [](const LayerFigures& f) { return f.gradientError; }},
+        {"output_error", "Local error of the output", Logarithmic, [](const LayerFigures& f) { return f.outputError; }},
+        {"gradient_cosine", "Cosine to float32's gradient", Cosine,
+         [](const LayerFigures& f) { return f.gradientCosine; }},
+        {"divergence", "Divergence", Logarithmic, [](const LayerFigures& f) { return f.divergence; }},
+        {"gradient_norm", "Gradient norm", Logarithmic, [](const LayerFigures& f) { return f.gradientNorm; }},
+        {"lost_updates", "Lost updates", Share, [](const LayerFigures& f) { return f.lostUpdates; }},
+        {"largest_output", "Largest output", Logarithmic, [](const LayerFigures& f) { return largestOf(f.outputs); }},
+        {"outputs_overflowed", "Outputs that overflow", Share,
+         [](const LayerFigures& f) { return f.outputs.share(f.outputs.overflowed); }},
+        {"outputs_subnormal", "Outputs that are subnormal", Share,
+         [](const LayerFigures& f) { return f.outputs.share(f.outputs.subnormal); }},
+        {"outputs_flushed", "Outputs that flush to zero", Share,
+         [](const LayerFigures& f) { return f.outputs.share(f.outputs.flushed); }},
+        {"largest_gradient", "Largest scaled gradient", Logarithmic,
+         [](const LayerFigures& f) { return largestOf(f.gradients); }},
+        {"gradients_overflowed", "Gradients that overflow", Share,
+         [](const LayerFigures& f) { return f.gradients.share(f.gradients.overflowed); }},
+        {"gradients_subnormal", "Gradients that are subnormal", Share,
+         [](const LayerFigures& f) { return f.gradients.share(f.gradients.subnormal); }},
+        {"gradients_flushed", "Gradients that flush to zero", Share,
+         [](const LayerFigures& f) { return f.gradients.share(f.gradients.flushed); }},
+        {"largest_update", "Largest update", Logarithmic, [](const LayerFigures& f) { return largestOf(f.updates); }},
+        {"updates_overflowed", "Updates that overflow", Share,
+         [](const LayerFigures& f) { return f.updates.share(f.updates.overflowed); }},
+        {"updates_subnormal", "Updates that are subnormal", Share,
+         [](const LayerFigures& f) { return f.updates.share(f.updates.subnormal); }},
+        {"updates_flushed", "Updates that flush to zero", Share,
+         [](const LayerFigures& f) { return f.updates.share(f.updates.flushed); }},
+    });
+    return kAll;
+}
+
+}  // namespace mantissa

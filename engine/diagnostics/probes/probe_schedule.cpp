@@ -1,0 +1,49 @@
+#include "engine/diagnostics/probes/probe_schedule.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace mantissa {
+namespace {
+
+/// A little more may be spent on one probe, if the second half of a run would otherwise have none.
+constexpr double kShareToSeeTheEnd = 0.04;
+
+}  // namespace
+
+bool ProbeSchedule::isDue(int64_t step) const {
+    // A skipped step shows nothing that is silent, so the first probe is made again once the scale has settled.
+    if (isFirst() || (!state_.sawAGoodStep && !state_.lastSkipped)) return true;
+    if (every_ > 0) return step / every_ > state_.lastProbed / every_;
+    if (state_.steps < 2) return false;
+    const double expected =
+        state_.laterSteps / static_cast<double>(state_.steps - 1) * static_cast<double>(totalSteps_);
+    const auto affordableIn = [&](double share) { return std::floor((share * expected - state_.spent) / state_.cost); };
+    double affordable = affordableIn(kShare);
+    if (affordable < 1 && state_.lastProbed < totalSteps_ / 2)
+        affordable = std::min(affordableIn(kShareToSeeTheEnd), 1.0);
+    if (!(affordable >= 1)) return false;
+    // The very last batch may be short, and would need plans of its own.
+    const double interval = std::floor(static_cast<double>(totalSteps_ - 1 - state_.lastProbed) / affordable);
+    const double shortest =
+        std::max(state_.cost / (kShare * expected), 1.0 / kMostProbes) * static_cast<double>(totalSteps_);
+    return static_cast<double>(step - state_.lastProbed) >= std::max(interval, shortest);
+}
+
+void ProbeSchedule::noteStep(double milliseconds, bool skipped) {
+    (state_.steps++ == 0 ? state_.firstStep : state_.laterSteps) += milliseconds;
+    state_.lastSkipped = skipped;
+}
+
+void ProbeSchedule::noteProbe(int64_t step, double milliseconds, double planningMilliseconds) {
+    state_.lastProbed = step;
+    state_.spent += milliseconds;
+    state_.cost = milliseconds - planningMilliseconds;
+    state_.sawAGoodStep |= !state_.lastSkipped;
+}
+
+double ProbeSchedule::shareSpent() const {
+    return state_.spent == 0 ? 0 : state_.spent / (state_.spent + state_.firstStep + state_.laterSteps);
+}
+
+}  // namespace mantissa

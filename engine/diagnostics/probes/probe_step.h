@@ -1,0 +1,32 @@
+#pragma once
+
+#include "engine/diagnostics/findings.h"
+#include "engine/diagnostics/probes/probe_record.h"
+#include "engine/training/runner.h"
+
+namespace mantissa {
+
+/// The share of one tensor's norm that rounding takes to zero.
+struct Flush {
+    Role role;
+    Format format;
+    double share;
+    /// The local error that it may have caused: in its own layer's output, or in any layer's gradient.
+    double harm = 0;
+
+    Cause alarm(double lossScale) const;
+};
+
+struct Probed {
+    ProbeRecord record;
+    /// What is going wrong without a skip, and what would in another framework. Within a kind, the first comes first.
+    std::vector<Cause> alarms{};
+    std::vector<Flush> flushes{};  // In the order of their operations.
+    double planningMilliseconds = 0;
+};
+
+/// Looks into the step that `runner` is about to take, which must be one that updates. It changes nothing. The record
+/// has no divergences, since those need a twin.
+Probed probeStep(Runner& runner, const Batch& batch, const StepScalars& scalars);
+
+}  // namespace mantissa

@@ -1,0 +1,93 @@
+#include "engine/diagnostics/run_monitor.h"
+
+#include <algorithm>
+
+namespace mantissa {
+namespace {
+
+const char* describe(StepOutcome outcome) {
+    switch (outcome) {
+        case StepOutcome::Applied: return "was applied";
+        case StepOutcome::Skipped: return "skipped";
+        case StepOutcome::SkippedAtFloor: return "ended the run, with the loss scale at its minimum";
+        case StepOutcome::TooManySkips: return "ended the run, after too many skips in a row";
+        case StepOutcome::UpdateOverflowed: return "ended the run, as its update overflows at any loss scale";
+        case StepOutcome::NotFinite: break;
+    }
+    return "ended the run, as loss scaling is off";
+}
+
+EventRecord eventOf(int64_t step, const Cause& cause, std::string message) {
+    return {step, cause.layer, cause.pass, std::move(message), "", cause.finding};
+}
+
+std::string withRow(const Cause& cause, const BatchSource& source, bool heldOut) {
+    if (!cause.finding.row) return cause.message + '.';
+    return fmt::format("{}{}{}.", cause.message,
+                       cause.finding.kind == FindingKind::BadData ? ", in " : ". That value is in ",
+                       source.describeRow(*cause.finding.row, heldOut));
+}
+
+}  // namespace
+
+std::optional<Cause> RunMonitor::watchScale(const StepResult& result, double next) {
+    if (!result.cause && (!state.heldAt || next > result.lossScale)) state.heldAt = next;
+    if (!result.cause || next >= result.lossScale) return std::nullopt;
+    if (next >= 1 && next * kWorryingFall > state.heldAt.value_or(0)) return std::nullopt;
+    return Cause{
+        result.cause->layer,
+        result.cause->pass,
+        fmt::format("the loss scale has fallen {}to {} without rising",
+                    state.heldAt ? "from " + describeMagnitude(*state.heldAt) + " " : "", describeMagnitude(next)),
+        {FindingKind::FallingScale, "", next}};
+}
+
+std::vector<EventRecord> RunMonitor::review(int64_t step, const StepResult& result, const Trainer& trainer,
+                                            const BatchSource& source) {
+    const std::optional<Cause> falling = watchScale(result, trainer.scaler().scale());
+    if (!result.cause) return {};
+    const Cause& cause = *result.cause;
+    std::vector<EventRecord> events{eventOf(
+        step, cause, fmt::format("Step {} {}: {}", step, describe(result.outcome), withRow(cause, source, false)))};
+    if (result.outcome != StepOutcome::Skipped) return events;
+
+    if (falling && isNew(FindingKind::FallingScale, ""))
+        events.push_back(eventOf(step, *falling, fmt::format("By step {}, {}.", step, falling->message)));
+    if (!cause.poisoned.empty() && isNew(FindingKind::PoisonedStatistics, "")) {
+        events.push_back(
+            {step, cause.poisoned.front(), "forward",
+             fmt::format(
+                 "In another framework, step {} would have left NaN or infinity in the moving statistics of {}.", step,
+                 someOf(cause.poisoned)),
+             "", Finding{FindingKind::PoisonedStatistics, "its moving statistics"}});
+    }
+    return events;
+}
+
+std::vector<EventRecord> RunMonitor::review(int64_t step, const std::vector<Cause>& alarms) {
+    // Where many layers have one trouble, the first speaks for the rest.
+    std::map<FindingKind, std::vector<const Cause*>> fresh;
+    for (const Cause& alarm : alarms) {
+        if (isNew(alarm.finding.kind, alarm.layer)) fresh[alarm.finding.kind].push_back(&alarm);
+    }
+    std::vector<EventRecord> events;
+    for (const auto& [kind, causes] : fresh) {
+        std::vector<std::string> others;
+        for (const Cause* cause : std::span(causes).subspan(1)) others.push_back(cause->layer);
+        events.push_back(eventOf(
+            step, *causes.front(),
+            fmt::format("{}{}, {}.{}", isPortabilityProblem(kind) ? "Harmless here, but at step " : "At step ", step,
+                        causes.front()->message, others.empty() ? "" : " Likewise in " + someOf(others) + '.')));
+    }
+    return events;
+}
+
+std::vector<EventRecord> RunMonitor::reviewValidation(int64_t step, const std::optional<Cause>& cause,
+                                                      const BatchSource& source) {
+    if (!cause || !isNew(cause->finding.kind, cause->layer)) return {};
+    return {
+        eventOf(step, *cause,
+                fmt::format("The validation after step {} is not finite: {}", step, withRow(*cause, source, true)))};
+}
+
+}  // namespace mantissa

@@ -1,0 +1,159 @@
+#include "engine/diagnostics/skip_cause.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/support/text.h"
+
+namespace mantissa {
+namespace {
+
+/// The first element that is not finite, or else the largest.
+int64_t worstIn(const Array& array) {
+    int64_t worst = 0;
+    for (int64_t i = 0, size = array.size(); i < size && std::isfinite(array.at(worst)); ++i) {
+        if (!(std::abs(array.at(i)) <= std::abs(array.at(worst)))) worst = i;
+    }
+    return worst;
+}
+
+/// The worst value in the data among these tensors, if there is any.
+std::optional<Cause> worstGiven(const std::vector<TensorId>& reads, const Plan& plan, const Batch& batch) {
+    std::optional<Cause> worst;
+    for (const bool ofInputs : {true, false}) {
+        for (const auto& [name, tensor] : ofInputs ? plan.inputs : plan.targets) {
+            if (std::ranges::count(reads, tensor) == 0) continue;
+            const Array& array = (ofInputs ? batch.inputs : batch.targets).at(name);
+            const int64_t place = worstIn(array);
+            const double value = array.at(place);
+            if (worst && std::isfinite(value)) continue;
+            worst = Cause{name,
+                          "forward",
+                          fmt::format("the data for {} holds NaN or infinity", name),
+                          {FindingKind::BadData, ofInputs ? "its data" : "its targets", value, std::nullopt,
+                           batch.sourceRow(place / (array.size() / batch.rows))}};
+        }
+    }
+    return worst;
+}
+
+std::vector<std::string> poisonedIn(const Runner::Result& watched) {
+    std::vector<std::string> layers;
+    for (const Guard& guard : watched.plan().guards) {
+        const bool poisoned = !guard.statisticsOf.empty() && !std::isfinite(watched.figure(guard.peak));
+        if (poisoned && std::ranges::count(layers, guard.statisticsOf) == 0) layers.push_back(guard.statisticsOf);
+    }
+    return layers;
+}
+
+/// Null if every guarded tensor is finite. An overflow that nothing guarded depends on is passed over.
+const Probe* firstFault(const Runner::Result& watched) {
+    const Plan& plan = watched.plan();
+    std::map<TensorId, const Probe*> faulty;
+    for (const Probe& probe : plan.probes) {
+        if (!std::isfinite(watched.figure(probe.roundedPeak))) faulty[probe.tensor] = &probe;
+    }
+    std::vector<TensorId> suspects;
+    suspects.reserve(plan.guards.size());
+    for (const Guard& guard : plan.guards) suspects.push_back(guard.tensor);
+    for (const TensorId prediction : plan.predictions) suspects.push_back(plan.program.owner(prediction));
+
+    const Probe* earliest = nullptr;
+    while (!suspects.empty()) {
+        const auto suspect = faulty.extract(suspects.back());
+        suspects.pop_back();
+        if (suspect.empty()) continue;
+        const Probe* const probe = suspect.mapped();
+        if (earliest == nullptr || probe < earliest) earliest = probe;
+        suspects.insert(suspects.end(), probe->reads.begin(), probe->reads.end());
+    }
+    return earliest;
+}
+
+FindingKind kindOf(const Probe& fault, double peak, Format format, const Runner& runner, double lossScale) {
+    if (std::isnan(peak) && !fault.recurs) return FindingKind::NotANumber;
+    if (fault.origin.pass != Pass::Backward) return FindingKind::ForwardOverflow;
+    // Where the true size is lost, a scale above 1 is still the likelier reason.
+    const bool fitsUnscaled = std::isfinite(peak) ? peak / lossScale <= format.largest() : lossScale > 1;
+    return runner.scalesDynamically() && fitsUnscaled ? FindingKind::ScaleProbing : FindingKind::BackwardOverflow;
+}
+
+Cause causeOf(const Probe& fault, const Runner::Result& watched, const Runner& runner, const Batch& batch,
+              double lossScale) {
+    const double peak = watched.figure(fault.peak);
+    const std::optional<Cause> given = worstGiven(fault.reads, watched.plan(), batch);
+    const double largestGiven = given ? std::abs(given->finding.value.value_or(0)) : 0;
+    if (given && !std::isfinite(largestGiven)) return *given;
+    if (!std::isfinite(peak)) {
+        if (const auto weight = faultInWeights(runner)) return *weight;
+    }
+    const bool backward = fault.origin.pass == Pass::Backward;
+    const Format format = watched.plan().program.format(fault.tensor);
+    Cause cause{fault.role.layer,
+                backward ? "backward" : "forward",
+                fmt::format("{}{}", backward ? "a gradient in " : "a value in ", fault.role.layer),
+                {kindOf(fault, peak, format, runner, lossScale), fault.role.describe(), peak, format}};
+    if (given && largestGiven > format.largest()) cause.finding.row = given->finding.row;
+    if (cause.finding.kind == FindingKind::NotANumber) {
+        cause.message += " became NaN";
+    } else {
+        cause.message += !std::isfinite(peak) ? " overflowed" : " reached " + describeMagnitude(peak);
+        if (backward && lossScale != 1) cause.message += " at scale " + describeMagnitude(lossScale);
+        cause.message += fmt::format("; {} ends at {}", format.name(), describeMagnitude(format.largest()));
+    }
+    return cause;
+}
+
+}  // namespace
+
+std::optional<Cause> faultInWeights(const Runner& runner) {
+    const std::vector<NamedArray> weights = runner.weights();
+    for (size_t i = 0; i < weights.size(); ++i) {
+        const auto& [name, array] = weights[i];
+        const double worst = array.size() == 0 ? 0 : array.at(worstIn(array));
+        if (std::isfinite(worst)) continue;
+        const Variable& variable = runner.variables()[i];
+        return Cause{
+            variable.layer,
+            "update",
+            fmt::format("the weight {} holds NaN or infinity", name),
+            {FindingKind::BadWeights, "its " + name.substr(variable.layer.size() + 1), worst, variable.type.format}};
+    }
+    return std::nullopt;
+}
+
+Cause findCause(Runner& runner, const Batch& batch, const StepScalars& scalars) {
+    const Runner::Result watched = runner.run(Mode::Watch, batch, scalars);
+    const Probe* const fault = firstFault(watched);
+    if (fault == nullptr) {
+        const bool probes = runner.scalesDynamically() && scalars.lossScale > 1;
+        return {"",
+                "update",
+                "a gradient was at the very end of its format's range",
+                {probes ? FindingKind::ScaleProbing : FindingKind::BackwardOverflow}};
+    }
+    Cause cause = causeOf(*fault, watched, runner, batch, scalars.lossScale);
+    cause.poisoned = poisonedIn(watched);
+    return cause;
+}
+
+std::optional<Cause> findCauseInValidation(Runner& runner, const Batch& batch) {
+    const Runner::Result watched = runner.run(Mode::WatchValidation, batch);
+    if (const Probe* const fault = firstFault(watched)) return causeOf(*fault, watched, runner, batch, 1);
+    std::vector<TensorId> targets;
+    for (const NamedTensor& target : watched.plan().targets) targets.push_back(target.tensor);
+    const std::optional<Cause> given = worstGiven(targets, watched.plan(), batch);
+    return given && !std::isfinite(given->finding.value.value_or(0)) ? given : std::nullopt;
+}
+
+Cause causeOf(const StagedUpdate& overflowed, const Plan& plan) {
+    const Format format = plan.program.format(overflowed.tensor);
+    return {overflowed.layer,
+            "update",
+            fmt::format("{} would not be finite; {} ends at {}", overflowed.name, format.name(),
+                        describeMagnitude(format.largest())),
+            {FindingKind::UpdateOverflow, "its " + overflowed.name.substr(overflowed.layer.size() + 1), std::nullopt,
+             format}};
+}
+
+}  // namespace mantissa

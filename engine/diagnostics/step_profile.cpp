@@ -1,0 +1,168 @@
+#include "engine/diagnostics/step_profile.h"
+
+#include <deque>
+
+#include "engine/diagnostics/findings.h"
+#include "engine/ops/instruction.h"
+#include "engine/support/timing.h"
+
+namespace mantissa {
+namespace {
+
+constexpr int kFewestRounds = 5, kMostRounds = 200;
+constexpr double kMillisecondsEach = 500;
+
+bool isCast(const Operation& operation, const Program& program) {
+    const auto* const map = std::get_if<Map>(&operation);
+    if (map == nullptr) return isOneOf<Round, Quantize>(operation);
+    return map->function.isIdentity() && program.format(map->x) != program.format(map->y);
+}
+
+/// One variant's step, compiled piece by piece.
+class TimedStep {
+public:
+    TimedStep(const Task& task, const Variant& variant, const Weights& weights, const Batch& batch, Arena& arena)
+        : runner_(task, variant.policies, weights, arena),
+          batch_(batch),
+          arena_(arena),
+          profile_{variant.name, variant.policies.global.signature(),
+                   arena.backend().info().emulated(runner_.layerPolicies())} {
+        for (const size_t node : task.graph.order()) {
+            const std::string& layer = task.graph.nodes[node].layer;
+            if (runner_.layerPolicies().contains(layer) && places_.emplace(layer, places_.size()).second)
+                profile_.layers.push_back({layer});
+        }
+        split(runner_.run(Mode::Train, batch_, kControls).plan());
+    }
+
+    void takeRound() {
+        // The plan's own run puts the batch in place, and leaves the caches as a step would find them.
+        const Runner::Result result = runner_.run(Mode::Train, batch_, kControls);
+        std::vector<std::byte*> addresses(result.plan().stored.size());
+        for (TensorId id = 0; id < addresses.size(); ++id) addresses[id] = result.address(id);
+        result.figure(result.plan().foundInfCopy);  // Reading waits for the device.
+        for (Piece& piece : pieces_) {
+            const double start = nowInMilliseconds();
+            piece.executable(addresses);
+            result.figure(result.plan().foundInfCopy);
+            piece.milliseconds.push_back(nowInMilliseconds() - start);
+        }
+    }
+
+    StepProfile profile() const {
+        StepProfile profile = profile_;
+        for (const Piece& piece : pieces_) {
+            const double time = median(piece.milliseconds);
+            profile.layers[piece.layer].*piece.part += time;
+            if (piece.isProduct) profile.products += time;
+        }
+        return profile;
+    }
+
+private:
+    /// With no learning rate, the weights stay as they are however often the step is taken.
+    static constexpr StepScalars kControls{.step = 1};
+
+    struct Piece {
+        Executable executable;
+        size_t layer;
+        double LayerTime::* part;
+        bool isProduct;
+        std::vector<double> milliseconds{};
+    };
+
+    /// The commit belongs to no node, so it goes by the state that it touches, or else with what came before it.
+    size_t layerOf(const Instruction& instruction, const std::map<TensorId, size_t>& owners) const {
+        if (instruction.origin.node != kNoNode) {
+            const auto place = places_.find(runner_.task().graph.nodes[instruction.origin.node].layer);
+            if (place != places_.end()) return place->second;
+        }
+        for (const auto& tensors : {readsOf(instruction.operation), writesOf(instruction.operation)}) {
+            for (const TensorId id : tensors) {
+                if (owners.contains(id)) return owners.at(id);
+            }
+        }
+        return pieces_.empty() ? 0 : pieces_.back().layer;
+    }
+
+    void split(const Plan& plan) {
+        std::map<TensorId, size_t> owners;
+        for (size_t i = 0; i < runner_.variables().size(); ++i)
+            owners[plan.state[i].tensor] = places_.at(runner_.variables()[i].layer);
+        std::vector<Operation> operations;
+        size_t together = 1;
+        for (const Instruction& instruction : plan.program.instructions) {
+            Operation& operation = operations.emplace_back(instruction.operation);
+            // A back end may do a normalisation's gradient and its activation's as one.
+            if (const auto* op = std::get_if<BatchNorm>(&operation); op != nullptr && op->transient) together = 3;
+            if (operations.size() < together) continue;
+            together = 1;
+            const Pass pass = instruction.origin.pass;
+            const bool updates = pass > Pass::Backward || isOneOf<Amax, Accumulate>(operation);
+            pieces_.push_back({arena_.backend().compile(plan.stored, operations), layerOf(instruction, owners),
+                               updates                           ? &LayerTime::update
+                               : isCast(operation, plan.program) ? &LayerTime::casts
+                               : pass == Pass::Forward           ? &LayerTime::forward
+                                                                 : &LayerTime::backward,
+                               isOneOf<MatMul, Conv, Rnn, RnnGrad>(operation)});
+            operations.clear();
+        }
+    }
+
+    Runner runner_;
+    const Batch& batch_;
+    Arena& arena_;
+    StepProfile profile_;
+    std::map<std::string, size_t> places_;  // Of the layers in the profile.
+    std::vector<Piece> pieces_;
+};
+
+}  // namespace
+
+LayerTime StepProfile::sum() const {
+    LayerTime all;
+    for (const LayerTime& layer : layers) {
+        for (const auto part : {&LayerTime::forward, &LayerTime::backward, &LayerTime::casts, &LayerTime::update})
+            all.*part += layer.*part;
+    }
+    return all;
+}
+
+std::vector<StepProfile> profileSteps(const Task& task, const std::vector<Variant>& variants, const Weights& weights,
+                                      const Batch& batch, Backend& backend, const Cancelled& cancelled) {
+    Task alone = task;
+    alone.replicas = 1;
+    for (Layer& layer : alone.graph.layers) layer.inputDtype.clear();  // They hold for one variant, and take no time.
+    Arena arena(backend);
+    std::deque<TimedStep> steps;
+    for (const Variant& variant : variants) steps.emplace_back(alone, variant, weights, batch, arena);
+    const double end = nowInMilliseconds() + kMillisecondsEach * static_cast<double>(steps.size());
+    for (int round = 0; round < kFewestRounds || (round < kMostRounds && nowInMilliseconds() < end); ++round) {
+        if (cancelled && cancelled()) return {};
+        for (TimedStep& step : steps) step.takeRound();
+    }
+    std::vector<StepProfile> profiles;
+    profiles.reserve(steps.size());
+    for (const TimedStep& step : steps) profiles.push_back(step.profile());
+    return profiles;
+}
+
+std::string explainTime(const StepProfile& profile, const StepProfile& float32) {
+    const LayerTime own = profile.sum(), wide = float32.sum();
+    const auto times = [](double ratio) { return fmt::format("{:.2f} times", ratio); };
+    const auto share = [&](double part) { return describeShare(part / own.total()); };
+    std::string words = fmt::format("{} takes {} float32's time. ", profile.name, times(own.total() / wide.total()));
+    if (!profile.emulated.empty())
+        words += fmt::format(
+            "This machine emulates {}: it computes in float32 and then rounds, so nothing can be gained, and the time "
+            "says nothing about hardware that has the format. ",
+            joined(profile.emulated, " and "));
+    if (float32.products > 0)
+        words += fmt::format(
+            "Products and convolutions, which narrow hardware speeds up, are {} of its step, at {} float32's. ",
+            share(profile.products), times(profile.products / float32.products));
+    return words +
+           fmt::format("Casts are {}, and the update with its checks is {}.", share(own.casts), share(own.update));
+}
+
+}  // namespace mantissa

@@ -1,0 +1,69 @@
+#include "engine/diagnostics/value_range.h"
+
+#include "engine/diagnostics/skip_cause.h"
+
+namespace mantissa {
+namespace {
+
+template <class Number>
+ValueRange measure(const std::vector<Number>& values, size_t first, size_t stride) {
+    ValueRange range;
+    // Sums of distances from one of the values, which keep their digits where the mean is far from zero.
+    double origin = 0, sum = 0, squares = 0, count = 0;
+    for (size_t i = first; i < values.size(); i += stride) {
+        const auto value = static_cast<double>(values[i]);
+        if constexpr (std::is_floating_point_v<Number>) {
+            if (!std::isfinite(value)) {
+                ++range.notFinite;
+                continue;
+            }
+            range.whole = range.whole && value == std::floor(value);
+        }
+        if (count++ == 0) origin = value;
+        range.lowest = std::min(range.lowest, value);
+        range.highest = std::max(range.highest, value);
+        sum += value - origin;
+        squares += (value - origin) * (value - origin);
+    }
+    if (count == 0) return range;
+    range.mean = origin + sum / count;
+    range.deviation = std::sqrt(std::max(0.0, squares / count - (sum / count) * (sum / count)));
+    return range;
+}
+
+}  // namespace
+
+ValueRange rangeOf(const Array& array, int64_t first, int64_t stride) {
+    return std::visit([&](const auto& values) { return measure(values, first, stride); }, array.values);
+}
+
+ValueRange rangeOfFeatures(const Array& rows) {
+    constexpr int64_t kFewestRows = 10;
+    ValueRange range = rangeOf(rows);
+    if (range.whole || rows.shape.size() != 2 || rows.rows() < kFewestRows) return range;
+    const int64_t width = rows.shape[1];
+    std::vector<int64_t> fractions(width);
+    std::vector<double> reach(width);
+    for (int64_t row = 0; row < rows.rows(); ++row) {
+        for (int64_t i = 0; i < width; ++i) {
+            const double size = std::abs(rows.at(row * width + i));
+            if (size != std::floor(size) || std::isinf(size)) {
+                ++fractions[i];
+            } else {
+                reach[i] = std::max(reach[i], size);
+            }
+        }
+    }
+    // A few fractions are means that stand for missing cells.
+    for (int64_t i = 0; i < width; ++i) {
+        if (10 * fractions[i] <= rows.rows()) range.wholeFeaturesReach = std::max(range.wholeFeaturesReach, reach[i]);
+    }
+    return range;
+}
+
+std::string describe(const ValueRange& range) {
+    const auto shown = [](double value) { return (value < 0 ? "-" : "") + describeMagnitude(std::abs(value)); };
+    return range.empty() ? "nothing finite" : shown(range.lowest) + " to " + shown(range.highest);
+}
+
+}  // namespace mantissa

@@ -1,0 +1,115 @@
+#include "engine/distributed/all_reduce.h"
+
+#include <algorithm>
+#include <bit>
+#include <iomanip>
+#include <sstream>
+
+#include "engine/numerics/rounding.h"
+
+namespace mantissa {
+namespace {
+
+template <class Number>
+struct AsItIs {
+    using Value = Number;
+
+    Number pack(Number value) const { return value; }
+    Number unpack(Number value) const { return value; }
+};
+
+template <bool IsBfloat16>
+struct In16Bits {
+    using Value = float;
+
+    uint16_t pack(float value) const {
+        const float rounded = rounder.nearest(value);
+        return IsBfloat16 ? packBfloat16(rounded) : packFloat16(rounded);
+    }
+    float unpack(uint16_t bits) const { return IsBfloat16 ? widenBfloat16(bits) : widenFloat16(bits); }
+
+    // Values that fit stay inside the range, but for the last bit of a mean or of a scale that is no power of two.
+    FloatRounder rounder{IsBfloat16 ? kBfloat16 : kFloat16, {.saturates = true}};
+};
+
+template <class Wire>
+void average(ProcessGroup& workers, const std::vector<Array*>& arrays, const std::vector<double>& weights,
+             double scale) {
+    using Value = Wire::Value;
+    const Wire wire;
+    const auto factor = static_cast<Value>(scale);
+    size_t total = 0;
+    for (const Array* array : arrays) total += array->size();
+    if (total == 0) return;
+    const size_t each = (total + weights.size() - 1) / weights.size();
+    std::vector<decltype(wire.pack(0))> sent(each * weights.size());
+    auto next = sent.begin();
+    for (const Array* array : arrays) {
+        next = std::ranges::transform(std::get<std::vector<Value>>(array->values), next, [&](Value value) {
+                   return wire.pack(value * factor);
+               }).out;
+    }
+    workers.trade(std::as_writable_bytes(std::span(sent)));
+    std::vector<Value> sums(each);
+    for (size_t rank = 0; rank < weights.size(); ++rank) {
+        const auto weight = static_cast<Value>(weights[rank]);
+        for (size_t i = 0; i < each && weight > 0; ++i) sums[i] += weight * wire.unpack(sent[rank * each + i]);
+    }
+    std::ranges::transform(sums, sent.begin() + workers.rank() * each, [&](Value sum) { return wire.pack(sum); });
+    workers.spread(std::as_writable_bytes(std::span(sent)));
+    next = sent.begin();
+    for (Array* array : arrays) {
+        for (Value& value : std::get<std::vector<Value>>(array->values)) value = wire.unpack(*next++) / factor;
+    }
+}
+
+std::string wordsOf(const Cause& cause) {
+    const auto& [kind, tensor, value, format, row] = cause.finding;
+    std::ostringstream words;
+    const auto add = [&](const std::string& field) { words << std::quoted(field) << ' '; };
+    for (const std::string& field : {cause.layer, cause.pass, cause.message, kFindingKinds.of(kind), tensor,
+                                     value ? std::to_string(std::bit_cast<int64_t>(*value)) : "",
+                                     format ? format->name() : "", row ? std::to_string(*row) : ""})
+        add(field);
+    std::ranges::for_each(cause.poisoned, add);
+    return words.str();
+}
+
+Cause causeIn(const std::string& words) {
+    std::istringstream stream(words);
+    std::vector<std::string> fields;
+    for (std::string field; stream >> std::quoted(field);) fields.push_back(field);
+    Cause cause{fields.at(0), fields.at(1), fields.at(2), {kFindingKinds.parse(fields.at(3)), fields.at(4)}};
+    if (!fields.at(5).empty()) cause.finding.value = std::bit_cast<double>(std::stoll(fields[5]));
+    if (!fields.at(6).empty()) cause.finding.format = Format::parse(fields[6]);
+    if (!fields.at(7).empty()) cause.finding.row = std::stoll(fields[7]);
+    cause.poisoned.assign(fields.begin() + 8, fields.end());
+    return cause;
+}
+
+}  // namespace
+
+void averageOverWorkers(ProcessGroup& workers, std::vector<AllReduceTensor>& tensors,
+                        const std::vector<double>& weights, double scale) {
+    std::vector<Array*> doubles, floats, halves, brainHalves;
+    for (auto& [array, narrow] : tensors) {
+        (std::holds_alternative<std::vector<double>>(array.values) ? doubles
+         : narrow && kFloat16.holds(*narrow)                       ? halves
+         : narrow && kBfloat16.holds(*narrow)                      ? brainHalves
+                                                                   : floats)
+            .push_back(&array);
+    }
+    average<AsItIs<double>>(workers, doubles, weights, 1);
+    average<AsItIs<float>>(workers, floats, weights, 1);
+    average<In16Bits<false>>(workers, halves, weights, scale);
+    average<In16Bits<true>>(workers, brainHalves, weights, scale);
+}
+
+std::optional<Cause> firstCause(ProcessGroup& workers, const std::optional<Cause>& own) {
+    for (const std::string& words : workers.gather(own ? wordsOf(*own) : "")) {
+        if (!words.empty()) return causeIn(words);
+    }
+    return std::nullopt;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,79 @@
+// How replicas come to hold the same gradients and moving statistics.
+
+#include "engine/distributed/all_reduce.h"
+#include "engine/distributed/replicas.h"
+#include "engine/ops/operations.h"
+
+namespace mantissa {
+namespace {
+
+/// sum = kept × sum + weight × term
+void blend(Array& sum, double kept, const Array& term, double weight) {
+    std::visit(
+        [&]<class Number>(std::vector<Number>& values) {
+            const auto& terms = std::get<std::vector<Number>>(term.values);
+            for (size_t i = 0; i < values.size(); ++i)
+                values[i] = static_cast<Number>(kept * values[i] + weight * terms[i]);
+        },
+        sum.values);
+}
+
+}  // namespace
+
+void Replicas::average(const Results& results, int64_t rows, double lossScale) {
+    if (results.front().plan().shared.empty()) return;
+    group_.meetsOnHost() ? averageOnHost(results, rows, lossScale) : averageInPlace(results, rows);
+}
+
+void Replicas::averageInPlace(const Results& results, int64_t rows) {
+    const Plan& plan = results.front().plan();
+    for (const Shared& shared : plan.shared) means_.reserve(plan.stored[shared.tensor].bytes());
+    std::vector<TensorType> tensors;
+    std::vector<std::byte*> addresses;
+    std::vector<Operation> operations;
+    for (size_t t = 0; t < plan.shared.size(); ++t) {
+        Combine mean{Combine::Kind::Sum, {}, tensors.size()};
+        tensors.insert(tensors.end(), 1 + results.size(), plan.stored[plan.shared[t].tensor]);
+        addresses.push_back(means_.buffer().address());
+        for (size_t i = 0; i < results.size(); ++i) {
+            addresses.push_back(results[i].address(results[i].plan().shared[t].tensor));
+            if (shareOf(i, rows).weight == 0) continue;
+            mean.terms.push_back(mean.y + 1 + i);
+            mean.weights.push_back(shareOf(i, rows).weight);
+        }
+        operations.emplace_back(mean);
+        for (size_t i = 0; i < results.size(); ++i) operations.emplace_back(Map{{}, mean.y, mean.y + 1 + i});
+    }
+    Executable& averager = averagers_[{&plan, rows}];
+    if (!averager) averager = means_.backend().compile(tensors, operations);
+    averager(addresses);
+}
+
+void Replicas::averageOnHost(const Results& results, int64_t rows, double lossScale) {
+    const Task& task = first().task();
+    // A sum over batches is not scaled, and need not fit the compute format.
+    const bool narrows = task.transport == Transport::Compute && task.optimizer.batchesPerUpdate == 1;
+    const std::vector<Shared>& shared = results.front().plan().shared;
+    std::vector<AllReduceTensor> means;
+    means.reserve(shared.size());
+    for (const auto& [tensor, scaledFormat] : shared)
+        means.push_back({results.front().read(tensor), narrows ? scaledFormat : std::nullopt});
+    double weightSoFar = shareOf(firstReplica_, rows).weight;
+    for (size_t i = 1; i < results.size(); ++i) {
+        const double weight = shareOf(firstReplica_ + i, rows).weight, both = weightSoFar + weight;
+        for (size_t t = 0; t < shared.size() && weight > 0; ++t)
+            blend(means[t].array, weightSoFar / both, results[i].read(results[i].plan().shared[t].tensor),
+                  weight / both);
+        weightSoFar = both;
+    }
+    if (group_.workers() != nullptr) {
+        std::vector<double> weights(group_.workerCount());
+        for (size_t i = 0; i < total(); ++i) weights[i / results.size()] += shareOf(i, rows).weight;
+        averageOverWorkers(*group_.workers(), means, weights, lossScale);
+    }
+    group_.forEach(results.size(), [&](size_t i) {
+        for (size_t t = 0; t < shared.size(); ++t) results[i].write(results[i].plan().shared[t].tensor, means[t].array);
+    });
+}
+
+}  // namespace mantissa

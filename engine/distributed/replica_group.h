@@ -1,0 +1,54 @@
+#pragma once
+
+#include <barrier>
+#include <thread>
+
+#include "engine/distributed/process_group.h"
+#include "engine/ops/backend.h"
+
+namespace mantissa {
+
+/// Where replicas run: side by side on back ends of their own, and in other processes. Without either, they take turns
+/// on one back end.
+class ReplicaGroup {
+public:
+    /// `others` is empty, or has a back end for each of this process's replicas but the first.
+    explicit ReplicaGroup(std::vector<std::unique_ptr<Backend>> others = {}, ProcessGroup* workers = nullptr);
+    ReplicaGroup(const ReplicaGroup&) = delete;
+    ReplicaGroup& operator=(const ReplicaGroup&) = delete;
+    ~ReplicaGroup();
+
+    /// Null for a process that trains alone.
+    ProcessGroup* workers() const { return workers_; }
+    size_t workerCount() const { return workers_ == nullptr ? 1 : workers_->count(); }
+    size_t rank() const { return workers_ == nullptr ? 0 : workers_->rank(); }
+
+    bool worksSideBySide() const { return !others_.empty(); }
+    /// Whether some replicas cannot read the memory of others.
+    bool meetsOnHost() const { return workers_ != nullptr || onDevices_; }
+    Backend& backendOf(size_t replica, Backend& first) const {
+        return replica == 0 || others_.empty() ? first : *others_.at(replica - 1);
+    }
+
+    /// Calls `work` for each of this process's replicas, and throws the first thing that any of them throws.
+    void forEach(size_t replicas, const std::function<void(size_t)>& work);
+
+    /// Whether it holds for any worker.
+    bool any(bool own) const;
+    /// Those of every worker, one after the other.
+    std::vector<double> gather(const std::vector<double>& own) const;
+
+private:
+    void attempt(size_t replica);
+
+    std::vector<std::unique_ptr<Backend>> others_;
+    ProcessGroup* workers_;
+    bool onDevices_;
+    const std::function<void(size_t)>* work_ = nullptr;  // Null tells the threads to end.
+    std::vector<std::exception_ptr> failures_;
+    std::barrier<> meeting_;
+    /// They last, since each has OpenMP threads and scratch memory of its own.
+    std::vector<std::jthread> threads_;
+};
+
+}  // namespace mantissa

@@ -1,0 +1,52 @@
+#include "engine/io/bundled_files.h"
+
+#include <algorithm>
+
+#include "engine/support/error.h"
+#include "engine/support/installation.h"
+
+namespace mantissa {
+namespace {
+
+constexpr std::string_view kExamplePrefix = "example:";
+
+std::vector<Path> filesIn(const char* folder, const char* extension) {
+    std::vector<Path> paths;
+    std::error_code ignored;
+    for (const auto& entry :
+         std::filesystem::directory_iterator(installationFolder() / "share/mantissa" / folder, ignored)) {
+        if (entry.path().extension() == extension) paths.push_back(entry.path());
+    }
+    std::ranges::sort(paths);
+    return paths;
+}
+
+}  // namespace
+
+std::vector<Path> shippedProjects() {
+    return filesIn("projects", ".mantissa");
+}
+
+std::vector<Path> shippedLessons() {
+    return filesIn("lessons", ".lesson");
+}
+
+bool isShipped(const Path& path) {
+    std::error_code ignored;
+    return std::ranges::any_of(shippedProjects(),
+                               [&](const Path& own) { return std::filesystem::equivalent(own, path, ignored); });
+}
+
+bool isExampleName(const Path& name) {
+    return name.string().starts_with(kExamplePrefix);
+}
+
+Path examplePath(const Path& name) {
+    std::vector<std::string> names;
+    for (const Path& path : shippedProjects()) {
+        if (names.emplace_back(path.stem()) == name.string().substr(kExamplePrefix.size())) return path;
+    }
+    refuse("there is no such example. The examples are: {}.", someOf(names));
+}
+
+}  // namespace mantissa

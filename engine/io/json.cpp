@@ -1,0 +1,210 @@
+#include "engine/io/json.h"
+
+#include <QStringDecoder>
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "engine/support/error.h"
+#include "engine/support/overloaded.h"
+
+namespace mantissa {
+namespace {
+
+using Written = nlohmann::ordered_json;
+
+/// Builds Values as the parser goes, and so refuses deep nesting and repeated keys before they cost anything.
+class ValueBuilder final : public nlohmann::json_sax<nlohmann::json> {
+public:
+    Value result;
+
+    bool null() override { return add(nullptr); }
+    bool boolean(bool flag) override { return add(flag); }
+    bool number_integer(int64_t number) override { return add(number); }
+    bool number_unsigned(uint64_t number) override {
+        return number > INT64_MAX ? add(static_cast<double>(number)) : add(static_cast<int64_t>(number));
+    }
+    bool number_float(double number, const std::string&) override { return add(number); }
+    bool string(std::string& words) override { return add(std::move(words)); }
+    bool binary(binary_t&) override { return false; }
+    bool start_object(size_t) override { return open(true); }
+    bool start_array(size_t) override { return open(false); }
+    bool end_object() override { return close(std::move(open_.back().members)); }
+    bool end_array() override { return close(std::move(open_.back().items)); }
+
+    bool key(std::string& name) override {
+        if (open_.back().members.contains(name)) refuse("the key '{}' appears twice in one object. Remove one.", name);
+        open_.back().key = std::move(name);
+        return true;
+    }
+
+    bool parse_error(size_t, const std::string&, const nlohmann::json::exception& error) override {
+        const std::string_view message = error.what();
+        const std::string_view reason = message.substr(message.find(' ') + 1);
+        refuse("this is not valid JSON, or is cut off ({}).", reason.substr(0, reason.find("; last read")));
+    }
+
+private:
+    struct Container {
+        bool isObject;
+        std::string key{};
+        Config members{};
+        Value::List items{};
+    };
+
+    bool open(bool isObject) {
+        if (std::ssize(open_) == kMaxJsonDepth) refuse("it is nested past the limit of {} levels.", kMaxJsonDepth);
+        open_.push_back({isObject});
+        return true;
+    }
+
+    bool close(Value whole) {
+        open_.pop_back();
+        return add(std::move(whole));
+    }
+
+    bool add(Value value) {
+        if (open_.empty()) {
+            result = std::move(value);
+        } else if (open_.back().isObject) {
+            open_.back().members.emplace(std::move(open_.back().key), std::move(value));
+        } else {
+            open_.back().items.push_back(std::move(value));
+        }
+        return true;
+    }
+
+    std::vector<Container> open_;
+};
+
+Written written(const Value& value, std::span<const std::string_view> leadingKeys) {
+    return std::visit(Overloaded{
+                          [](const auto& plain) { return Written(plain); },
+                          [](double number) {
+                              if (std::isnan(number)) return Written("nan");
+                              return std::isinf(number) ? Written(number > 0 ? "inf" : "-inf") : Written(number);
+                          },
+                          [&](const Value::List& items) {
+                              Written list = Written::array();
+                              for (const Value& item : items) list.push_back(written(item, leadingKeys));
+                              return list;
+                          },
+                          [&](const Config& members) {
+                              Written object = Written::object();
+                              for (const std::string_view key : leadingKeys) {
+                                  if (members.contains(std::string(key))) object[std::string(key)] = nullptr;
+                              }
+                              for (const auto& [key, member] : members) object[key] = written(member, leadingKeys);
+                              return object;
+                          },
+                      },
+                      value.held());
+}
+
+std::string dump(const Written& document, int indent) {
+    return document.dump(indent, ' ', false, Written::error_handler_t::replace);
+}
+
+}  // namespace
+
+Value parseJson(std::string_view bytes) {
+    const QByteArrayView view(bytes);
+    QStringDecoder decoder(QStringConverter::encodingForData(view).value_or(QStringConverter::Utf8));
+    const QString decoded = decoder(view);
+    if (decoder.hasError()) refuse("this is not JSON in UTF-8. If it is text, save it as UTF-8.");
+    ValueBuilder builder;
+    nlohmann::json::sax_parse(decoded.toStdString(), &builder);
+    return std::move(builder.result);
+}
+
+std::string writeJson(const Value& value, std::span<const std::string_view> leadingKeys) {
+    return dump(written(value, leadingKeys), 2) + '\n';
+}
+
+std::string jsonLine(const JsonFields& fields) {
+    // Each dump() sets up a writer, which takes longer than all else in a step's line.
+    const auto isPlain = [](char letter) { return (letter >= 'a' && letter <= 'z') || letter == '_'; };
+    std::string line = "{";
+    for (const auto& [key, value] : fields) {
+        const bool whole =
+            value.is<double>() && std::abs(value.number()) < 0x1p53 && std::trunc(value.number()) == value.number();
+        if (line.size() > 1) line += ", ";
+        std::ranges::all_of(key, isPlain) ? line.append(1, '"').append(key).append(1, '"') : line += dump(key, -1);
+        line += ": ";
+        line += whole ? std::to_string(static_cast<int64_t>(value.number())) : dump(written(value, {}), -1);
+    }
+    return line + '}';
+}
+
+void JsonPlace::refuseAsNot(const std::string& wanted) const {
+    const std::string subject = path_.empty() ? "the document" : path_;
+    if (value_->isNull()) refuse("{} is missing. It must be {}.", subject, wanted);
+    refuse("{} is {}, but must be {}.", subject, value_->describe(), wanted);
+}
+
+JsonPlace JsonPlace::operator[](const std::string& key) const {
+    static const Value missing;
+    const std::string path = path_.empty() ? key : path_ + "." + key;
+    if (value_->isNull()) return JsonPlace(missing, path);
+    if (!value_->is<Config>()) refuseAsNot("an object");
+    const auto found = value_->as<Config>().find(key);
+    return JsonPlace(found == value_->as<Config>().end() ? missing : found->second, path);
+}
+
+std::vector<JsonPlace> JsonPlace::items() const {
+    if (value_->isNull()) return {};
+    if (!value_->is<Value::List>()) refuseAsNot("a list");
+    std::vector<JsonPlace> places;
+    for (const Value& item : value_->as<Value::List>())
+        places.emplace_back(item, fmt::format("{}.{}", path_, places.size()));
+    return places;
+}
+
+std::vector<std::pair<std::string, JsonPlace>> JsonPlace::members() const {
+    if (value_->isNull()) return {};
+    if (!value_->is<Config>()) refuseAsNot("an object");
+    std::vector<std::pair<std::string, JsonPlace>> places;
+    for (const auto& member : value_->as<Config>()) places.emplace_back(member.first, (*this)[member.first]);
+    return places;
+}
+
+Config JsonPlace::config() const {
+    return members().empty() ? Config{} : value_->as<Config>();
+}
+
+void JsonPlace::allowOnly(const std::vector<std::string>& keys) const {
+    for (const auto& [key, member] : members()) {
+        if (std::ranges::count(keys, key) == 0) refuse("unknown key {}. Use one of: {}.", member.path_, joined(keys));
+    }
+}
+
+std::string JsonPlace::string() const {
+    if (!value_->is<std::string>()) refuseAsNot("text");
+    return value_->as<std::string>();
+}
+
+bool JsonPlace::flag() const {
+    if (!value_->is<bool>()) refuseAsNot("true or false");
+    return value_->as<bool>();
+}
+
+double JsonPlace::number() const {
+    if (!value_->isNumber()) refuseAsNot("a number");
+    return value_->number();
+}
+
+double JsonPlace::number(double min, double max) const {
+    if (!value_->isNumber() || number() < min || number() > max)
+        refuseAsNot(fmt::format("a number from {:g} to {:g}", min, max));
+    return number();
+}
+
+int64_t JsonPlace::integer(int64_t min, int64_t max) const {
+    const bool whole = value_->isNumber() && std::trunc(number()) == number();
+    if (!whole || number() < static_cast<double>(min) || number() > static_cast<double>(max)) {
+        refuseAsNot(fmt::format("a whole number from {} to {}", min, max));
+    }
+    return static_cast<int64_t>(number());
+}
+
+}  // namespace mantissa

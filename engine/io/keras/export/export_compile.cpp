@@ -1,0 +1,94 @@
+#include "engine/io/keras/export/export_compile.h"
+
+#include "engine/io/keras/export/functional_config.h"
+#include "engine/training/learning_rate.h"
+
+namespace mantissa {
+namespace {
+
+/// A warm-up to a constant rate is a straight line, which Keras can draw.
+void addWarmUp(const TrainingConfig& training, Config& settings, ExportNotes& notes) {
+    if (training.warmupSteps == 0) return;
+    const Value rate = optimizerSettings(training.optimizer).value("learning_rate");
+    if (!rate.isNumber()) {
+        notes["Keras cannot put training.warmup_steps before a schedule, so the schedule begins at once."];
+    } else if (training.warmupSteps > 1) {
+        settings["learning_rate"] = Configured{
+            "PolynomialDecay",
+            {{"initial_learning_rate", rate.number() / static_cast<double>(training.warmupSteps)},
+             {"decay_steps", training.warmupSteps - 1},
+             {"end_learning_rate",
+              rate}}}.asValue();
+    }
+}
+
+Value lossObject(const Configured& loss, ExportNotes& notes) {
+    const ClassSpec<LossKind>& spec = findClass(lossClasses(), "loss", loss.className);
+    Config settings = typedSettings(spec.fields, loss.config);
+    settings.erase("reduction");
+    if (const LossFunction function = lossFunction(loss); function.isSparse()) {
+        if (function.labelSmoothing != 0) notes["Keras's SparseCategoricalCrossentropy has no label_smoothing."];
+        settings.erase("label_smoothing");
+    }
+    return kerasObject("keras.losses", {spec.className, settings});
+}
+
+}  // namespace
+
+ExportedOptimizer exportOptimizer(const TrainingConfig& training, const Variant& variant, bool narrowRange,
+                                  ExportNotes& notes) {
+    const ClassSpec<OptimizerKind>& spec = findClass(optimizerClasses(), "optimizer", training.optimizer.className);
+    const OptimizerRule rule = optimizerRule(training.optimizer);
+    Config settings = training.optimizer.config;
+    addWarmUp(training, settings, notes);
+    settings = typedSettings(spec.fields, settings);
+    std::erase_if(settings, [](const auto& entry) {
+        return entry.first.find("clip") != std::string::npos && entry.second == Value(0);
+    });
+    if (rule.batchesPerUpdate == 1) settings.erase("gradient_accumulation_steps");
+    if (rule.batchesPerUpdate > 1 && settings.contains("learning_rate") && !settings["learning_rate"].isNumber())
+        notes["Under gradient accumulation, Keras's schedules count batches and not updates, so they run faster."];
+    if (!training.rateChanges.empty())
+        notes["Keras's optimizers have no training.rate_changes. Use a LearningRateScheduler callback."];
+    if (variant.policies.update != UpdateMode::Nearest)
+        notes[fmt::format("Keras has no {} updates: it rounds each to the nearest.",
+                          kUpdateModes.of(variant.policies.update))];
+
+    const LossScaleSettings& scaling = variant.lossScale;
+    const LossScaleMode mode = LossScaler(scaling, narrowRange).mode();
+    if (mode == LossScaleMode::Fixed) settings["loss_scale_factor"] = scaling.initial;
+    if (mode != LossScaleMode::Dynamic) return {{spec.className, settings}};
+    if (scaling != LossScaleSettings{scaling.mode, scaling.initial, scaling.growthInterval})
+        notes["Keras's loss scale always doubles and halves, and has no minimum, maximum or limit on skips."];
+    return {{spec.className, settings},
+            Config{{"initial_scale", scaling.initial}, {"dynamic_growth_steps", scaling.growthInterval}}};
+}
+
+Config compileConfigOf(const ExportedOptimizer& optimizer, const TrainingConfig& training, const Graph& graph,
+                       ExportNotes& notes) {
+    Value written = kerasObject("keras.optimizers", optimizer.inner);
+    if (optimizer.scaler) {
+        Config settings = *optimizer.scaler;
+        settings["inner_optimizer"] = written;
+        written = kerasObject("keras.optimizers", {"LossScaleOptimizer", settings});
+    }
+    Value::List losses(graph.outputs.size()), weights(graph.outputs.size(), 1.0);
+    for (const auto& [output, loss, weight] : training.losses) {
+        const size_t index = std::ranges::find(graph.outputs, output, &Output::name) - graph.outputs.begin();
+        if (index == losses.size()) refuse("the loss on '{}': the model has no such output.", output);
+        if (!losses[index].isNull()) {
+            notes["Keras takes one loss for each output, so only the first is kept."].push_back(output);
+            continue;
+        }
+        losses[index] = lossObject(loss, notes);
+        weights[index] = weight;
+    }
+    if (training.earlyStopping) notes["A Keras file holds no training.early_stopping. Use an EarlyStopping callback."];
+    const bool isWeighted = std::ranges::count(weights, Value(1)) != std::ssize(weights);
+    Config compiled{{"optimizer", written}, {"loss", losses}};
+    if (isWeighted) compiled["loss_weights"] = weights;
+    if (!isWeighted && losses.size() == 1) compiled["loss"] = losses[0];
+    return compiled;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,74 @@
+#include "engine/io/keras/keras_coding.h"
+
+#include <algorithm>
+
+#include "engine/io/project/data_json.h"
+
+namespace mantissa {
+namespace {
+
+DataSpec withoutSource(DataSpec data) {
+    data.path.clear();
+    data.generator.reset();
+    data.validationPath.clear();
+    data.validationSplit = 0;
+    return data;
+}
+
+/// Whether `saved` has just the layers that an export of `bare` would add, and nothing else reads their input.
+bool isAsExported(const Graph& saved, const Graph& bare, const InputScaling& scaling) {
+    Graph expected = bare;
+    Policies policies;
+    insertScaling(scaling, expected, policies);
+    const auto hasNode = [&](const Node& node) {
+        const Node* const found = saved.findNode(node.name);
+        return found != nullptr && found->ports == node.ports;
+    };
+    const auto hasLayer = [&](const Layer& layer) {
+        const Layer* const found = saved.findLayer(layer.name);
+        if (found == nullptr || Configured{found->className, found->config}.isOn("invert")) return false;
+        return std::ranges::all_of(layer.config, [&](const auto& setting) {
+            return found->config.contains(setting.first) && found->config.at(setting.first) == setting.second;
+        });
+    };
+    return saved.nodes.size() == expected.nodes.size() && std::ranges::all_of(expected.nodes, hasNode) &&
+           std::ranges::all_of(scaling.layers, hasLayer);
+}
+
+}  // namespace
+
+Config writeKerasCoding(const DataSpec& data, const Graph& graph, const std::optional<InputScaling>& scaling) {
+    Config written{{"data", writeData(withoutSource(data), {})}};
+    if (!scaling) return written;
+    Value::List names;
+    for (const Layer& layer : scaling->layers) names.emplace_back(layer.name);
+    written["scaling_layers"] = names;
+    Config replaced;
+    for (const auto& setting : scaling->inputSettings)
+        replaced[setting.first] = graph.findLayer(scaling->input)->config.at(setting.first);
+    if (!replaced.empty()) written["input_settings"] = replaced;
+    return written;
+}
+
+DataSpec takeKerasCoding(const JsonPlace& place, KerasModel& model) {
+    DataSpec data = withoutSource(readData(place["data"], {}));
+    std::vector<std::string> names;
+    for (const JsonPlace& name : place["scaling_layers"].items()) {
+        if (model.graph.findLayer(name.string()) != nullptr) names.push_back(name.string());
+    }
+    if (names.empty()) return data;
+
+    Graph bare = model.graph;
+    for (const std::string& name : names) bare.remove(name);
+    const std::optional<InputScaling> scaling = inputScalingFor(bare, data);
+    if (!scaling || !isAsExported(model.graph, bare, *scaling)) {
+        data.standardize = false;
+        return data;
+    }
+    for (const auto& [key, value] : place["input_settings"].config())
+        bare.findLayer(scaling->input)->config[key] = value;
+    model.graph = std::move(bare);
+    return data;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,97 @@
+#include "engine/io/keras/keras_compile.h"
+
+#include "engine/project/project.h"
+
+namespace mantissa {
+namespace {
+
+Configured configuredAt(const JsonPlace& place) {
+    if (place.value().is<std::string>()) return {place.string()};
+    const std::string className = place["class_name"].string();
+    // Some releases of Keras 2 save their own optimizers as "Custom>Adam".
+    Configured read{className.starts_with("Custom>") && place["config"]["jit_compile"]
+                        ? className.substr(className.find('>') + 1)
+                        : className,
+                    place["config"].config()};
+    if (const JsonPlace function = place["config"]["fn"]; function && sameName(function.string(), className))
+        read.config.erase("fn");
+    return read;
+}
+
+Configured optimizerAt(const JsonPlace& place) {
+    Configured optimizer = configuredAt(place);
+    Config& config = optimizer.config;
+    for (const char* key : {"jit_compile", "is_legacy_optimizer", "loss_scale_factor"}) config.erase(key);
+    if (auto rate = config.extract("lr")) config["learning_rate"] = rate.mapped();
+    if (!config.contains("decay")) return optimizer;
+    if (config["decay"] != Value(0)) {
+        if (!config["learning_rate"].isNumber()) return optimizer;
+        config["learning_rate"] = Configured{
+            "InverseTimeDecay",
+            {{"initial_learning_rate", config["learning_rate"]},
+             {"decay_steps", 1},
+             {"decay_rate",
+              config["decay"]}}}.asValue();
+    }
+    config.erase("decay");
+    return optimizer;
+}
+
+/// A whole model in HDF5 has another key for it.
+JsonPlace outerOptimizer(const JsonPlace& compiled) {
+    return compiled["optimizer_config"] ? compiled["optimizer_config"] : compiled["optimizer"];
+}
+
+bool scalesLoss(const JsonPlace& optimizer) {
+    return optimizer && configuredAt(optimizer).className.starts_with("LossScaleOptimizer");
+}
+
+/// Keras takes one setting for all outputs, a list in their order, or an object by their names.
+JsonPlace forOutput(const JsonPlace& place, const Graph& graph, size_t output) {
+    if (place.value().is<Value::List>()) {
+        const std::vector<JsonPlace> items = place.items();
+        if (items.size() != graph.outputs.size()) place.refuseAsNot(fmt::format("a list of {}", graph.outputs.size()));
+        return items[output];
+    }
+    const bool byName = place.value().is<Config>() && !place["class_name"];
+    return byName ? place[graph.outputs[output].name] : place;
+}
+
+}  // namespace
+
+JsonPlace innerOptimizer(const JsonPlace& compiled) {
+    const JsonPlace optimizer = outerOptimizer(compiled);
+    return scalesLoss(optimizer) ? optimizer["config"]["inner_optimizer"] : optimizer;
+}
+
+bool isLegacyOptimizer(const JsonPlace& optimizer) {
+    return optimizer.value().is<Config>() && optimizer["config"]["decay"];
+}
+
+void readCompileConfig(const JsonPlace& compiled, const Graph& graph, bool narrowRange, TrainingConfig& training,
+                       LossScaleSettings& lossScale) {
+    const JsonPlace optimizer = innerOptimizer(compiled);
+    if (scalesLoss(outerOptimizer(compiled))) {
+        const JsonPlace wrapper = outerOptimizer(compiled)["config"];
+        // Under float16 Keras adds the wrapper by itself, so only elsewhere does it show a choice.
+        if (!narrowRange) lossScale.mode = LossScaleMode::Dynamic;
+        if (wrapper["initial_scale"])
+            lossScale.initial = wrapper["initial_scale"].number(lossScale.minimum, lossScale.maximum);
+        if (wrapper["dynamic_growth_steps"])
+            lossScale.growthInterval = wrapper["dynamic_growth_steps"].integer(1, kMaxCount);
+        if (wrapper["dynamic"] && !wrapper["dynamic"].flag()) lossScale.mode = LossScaleMode::Fixed;
+    }
+    if (optimizer) training.optimizer = optimizerAt(optimizer);
+    if (optimizer.value().is<Config>() && optimizer["config"]["loss_scale_factor"]) {
+        lossScale.mode = LossScaleMode::Fixed;
+        lossScale.initial = optimizer["config"]["loss_scale_factor"].number(lossScale.minimum, lossScale.maximum);
+    }
+
+    for (size_t i = 0; i < graph.outputs.size(); ++i) {
+        const JsonPlace loss = forOutput(compiled["loss"], graph, i),
+                        weight = forOutput(compiled["loss_weights"], graph, i);
+        if (loss) training.losses.push_back({graph.outputs[i].name, configuredAt(loss), weight ? weight.number() : 1});
+    }
+}
+
+}  // namespace mantissa

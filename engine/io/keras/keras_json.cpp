@@ -1,0 +1,81 @@
+#include "engine/io/keras/keras_json.h"
+
+#include <algorithm>
+#include <cctype>
+
+namespace mantissa {
+namespace {
+
+std::string withPlainNumbers(std::string_view bytes) {
+    std::string plain;
+    bool inString = false;
+    for (size_t i = 0; i < bytes.size(); ++i) {
+        const std::string_view rest = bytes.substr(i);
+        if (!inString && (rest.starts_with("Infinity") || rest.starts_with("NaN"))) {
+            plain += rest[0] == 'I' ? "1.7976931348623157e308" : "\"nan\"";
+            i += std::string_view(rest[0] == 'I' ? "Infinity" : "NaN").size() - 1;
+            continue;
+        }
+        plain += rest[0];
+        if (inString && rest[0] == '\\' && rest.size() > 1) plain += bytes[++i];
+        if (rest[0] == '"') inString = !inString;
+    }
+    return plain;
+}
+
+Value withoutWrappers(const Value& value) {
+    if (value.is<Value::List>()) {
+        Value::List items;
+        for (const Value& item : value.as<Value::List>()) items.push_back(withoutWrappers(item));
+        return items;
+    }
+    if (!value.is<Config>()) return value;
+    const JsonPlace object(value);
+    const Value& className = object["class_name"].value();
+    if (std::ranges::count(Value::List{"__tuple__", "__numpy__", "__tensor__", "TensorShape"}, className) > 0) {
+        const JsonPlace held = object["items"] ? object["items"] : object["config"];
+        return withoutWrappers((held.value().is<Config>() ? held["value"] : held).value());
+    }
+    if (className == Value("function")) return object["config"].value();
+    Config members;
+    for (const auto& [key, member] : value.as<Config>()) members[key] = withoutWrappers(member);
+    members.erase("shared_object_id");
+    return members;
+}
+
+}  // namespace
+
+Value parseKerasJson(std::string_view bytes) {
+    return withoutWrappers(parseJson(withPlainNumbers(bytes)));
+}
+
+Value kerasTensor(const Value::List& history, const Value& shape, const std::string& dtype) {
+    return Configured{"__keras_tensor__", {{"keras_history", history}, {"shape", shape}, {"dtype", dtype}}}.asValue();
+}
+
+bool isKerasTensor(const Value& argument) {
+    return argument.is<Config>() && JsonPlace(argument)["class_name"].value() == Value("__keras_tensor__");
+}
+
+bool holdsKerasTensor(const Value& argument) {
+    if (argument.is<Value::List>()) return std::ranges::any_of(argument.as<Value::List>(), holdsKerasTensor);
+    if (!argument.is<Config>()) return false;
+    return isKerasTensor(argument) || std::ranges::any_of(argument.as<Config>(), [](const auto& member) {
+               return holdsKerasTensor(member.second);
+           });
+}
+
+std::string snakeCase(const std::string& className) {
+    const auto isLower = [&](size_t i) {
+        return i < className.size() && std::islower(static_cast<unsigned char>(className[i])) != 0;
+    };
+    std::string name;
+    for (size_t i = 0; i < className.size(); ++i) {
+        const auto letter = static_cast<unsigned char>(className[i]);
+        if (i > 0 && std::isupper(letter) != 0 && (isLower(i - 1) || isLower(i + 1))) name += '_';
+        name += static_cast<char>(std::tolower(letter));
+    }
+    return name;
+}
+
+}  // namespace mantissa

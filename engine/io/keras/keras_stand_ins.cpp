@@ -1,0 +1,65 @@
+#include "engine/io/keras/keras_stand_ins.h"
+
+#include "engine/io/keras/keras_masks.h"
+#include "engine/io/keras/keras_operations.h"
+#include "engine/model/catalogue.h"
+
+namespace mantissa {
+namespace {
+
+/// The sequence whose steps are counted on the way to a node, if they are.
+std::optional<Source> countedSequence(const Graph& graph, const Node* node) {
+    static const std::vector<Configured> kCounting{
+        {"Affine", {{"offset", -1}}}, {kCumsumClass, {{"axis", 1}}}, {"OnesLike"}, {"Any", {{"axis", -1}}}};
+    for (const Configured& wanted : kCounting) {
+        if (node->sources().size() != 1) return std::nullopt;
+        node = graph.findNode(node->sources().front().node);
+        Layer layer = *graph.findLayer(node->layer);
+        std::erase_if(layer.config, [](const auto& entry) { return entry.second == Value(false); });
+        if (layer.className != wanted.className || layer.config != wanted.config) return std::nullopt;
+    }
+    return node->sources().size() == 1 ? std::optional(node->sources().front()) : std::nullopt;
+}
+
+}  // namespace
+
+void recognisePositionEmbeddings(KerasModel& model) {
+    Graph& graph = model.graph;
+    if (std::ranges::count(graph.layers, kCumsumClass, &Layer::className) == 0) return;
+    for (Layer& layer : graph.layers) {
+        if (layer.className != "Embedding" || Configured{"", layer.config}.isOn("mask_zero")) continue;
+        std::vector<std::pair<Node*, std::optional<Source>>> calls;
+        for (Node& node : graph.nodes) {
+            if (node.layer == layer.name) calls.emplace_back(&node, countedSequence(graph, &node));
+        }
+        if (!std::ranges::all_of(calls, [](const auto& call) { return call.second.has_value(); })) continue;
+        for (const auto& [node, sequence] : calls) node->ports = {{kMainPort, {sequence.value_or(Source{})}}};
+        layer.className = "PositionEmbedding";
+        layer.config["sequence_length"] = layer.config["input_dim"];
+        layer.config["add"] = false;
+        for (const char* key : {"input_dim", "output_dim", "mask_zero"}) layer.config.erase(key);
+    }
+    dropUnusedOperations(model);
+}
+
+void recogniseInferenceCrops(KerasModel& model, KerasVersion version) {
+    Graph& graph = model.graph;
+    std::vector<std::string> followers;
+    for (Layer& crop : graph.layers) {
+        if (crop.className != "RandomCrop") continue;
+        if (version <= KerasVersion{3, 5}) crop.config["at_inference"] = "largest_window";
+        const Node* const next = graph.findNode(crop.name + kInferenceCropSuffix);
+        if (next == nullptr || next->sources() != std::vector{Source{crop.name}}) continue;
+        Configured follower = innermost(*graph.findLayer(next->layer));
+        if (follower.config["height"] != crop.config["height"] || follower.config["width"] != crop.config["width"])
+            continue;
+        if (follower.className == "Resizing") crop.config["at_inference"] = "largest_window";
+        if (follower.className == "Resizing" || follower.className == "CenterCrop") followers.push_back(next->layer);
+    }
+    for (const std::string& name : followers) {
+        graph.remove(name);
+        for (Output& output : graph.outputs) output.name = output.name == name ? output.source.node : output.name;
+    }
+}
+
+}  // namespace mantissa

@@ -1,0 +1,163 @@
+#include "engine/io/output_file.h"
+
+#include <unistd.h>
+
+#include <QDirIterator>
+#include <QUuid>
+#include <algorithm>
+#include <cstdio>
+#include <memory>
+
+#include "engine/support/error.h"
+
+namespace mantissa {
+namespace {
+
+using OpenFile = std::unique_ptr<FILE, int (*)(FILE*)>;
+
+void requireWritten(bool succeeded) {
+    if (!succeeded) refuse("cannot write it: {}.", std::generic_category().message(errno));
+}
+
+/// Follows links, also to a file that is not there yet.
+Path resolvedPath(Path path) {
+    constexpr int kMostLinks = 40;
+    std::error_code ignored;
+    for (int links = 0; links < kMostLinks && std::filesystem::is_symlink(path, ignored); ++links)
+        path = path.parent_path() / std::filesystem::read_symlink(path, ignored);
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+}
+
+bool liesInFolder(const Path& file, const Path& folder) {
+    QDirIterator entries(QFile::decodeName(folder.c_str()), QDir::Files,
+                         QDirIterator::Subdirectories | QDirIterator::FollowSymlinks);
+    for (std::error_code ignored; entries.hasNext();) {
+        if (std::filesystem::equivalent(file, QFile::encodeName(entries.next()).toStdString(), ignored)) return true;
+    }
+    return false;
+}
+
+bool wouldJoinImages(const Path& picture, const Path& folder) {
+    const Path beside = resolvedPath(picture).parent_path(), top = resolvedPath(folder);
+    std::error_code ignored;
+    if (!std::filesystem::is_directory(top, ignored)) return false;
+    const Path way = beside.lexically_relative(top);
+    if (way.empty() || *way.begin() == "..") return false;
+    return std::ranges::any_of(std::filesystem::directory_iterator(beside, ignored),
+                               [](const auto& entry) { return isNamedAsPicture(entry.path()); });
+}
+
+/// SQLite's journals, and the file that running runs lock.
+bool belongsToAStore(const Path& path, const std::vector<Path>& inputs) {
+    const std::string name = resolvedPath(path).string();
+    return std::ranges::any_of(std::array<std::string_view, 4>{"-wal", "-shm", "-journal", "-live"}, [&](auto suffix) {
+        if (!name.ends_with(suffix)) return false;
+        const Path store = name.substr(0, name.size() - suffix.size());
+        return kindOfFile(store) == FileKind::Store ||
+               std::ranges::any_of(inputs, [&](const Path& input) { return isSameFile(store, input); });
+    });
+}
+
+bool isExportOfRuns(std::optional<FileKind> kind) {
+    return kind == FileKind::Log || kind == FileKind::WebPage || kind == FileKind::Pdf;
+}
+
+}  // namespace
+
+bool isSameFile(const Path& first, const Path& second) {
+    if (first.empty() || second.empty()) return false;
+    std::error_code ignored;
+    return std::filesystem::equivalent(first, second, ignored) || resolvedPath(first) == resolvedPath(second);
+}
+
+OutputFile::OutputFile(Path path, FileKind kind, std::vector<Path> inputs)
+    : path_(std::move(path)), kind_(kind), inputs_(std::move(inputs)) {
+    check();
+}
+
+bool OutputFile::exists() const {
+    std::error_code fault;
+    return std::filesystem::file_size(path_, fault) > 0 && !fault;
+}
+
+void OutputFile::check() const {
+    within(path_.string(), [&] {
+        requireWritableFile(path_);
+        requireWritableFile(resolvedPath(path_));
+        const std::optional<FileKind> found = exists() ? kindOfFile(path_) : std::nullopt;
+        for (const Path& input : inputs_) {
+            // Of the files that are read from a folder, only a picture can be of a kind that is written.
+            const bool mayBeSample = kind_ == FileKind::Png && !input.empty();
+            if (isSameFile(path_, input) || (mayBeSample && exists() && liesInFolder(path_, input)))
+                refuse("the run or its project reads that file, and writing would destroy it. Name another.");
+            if (mayBeSample && wouldJoinImages(path_, input))
+                refuse("it would become one of the images of {}. Name another folder.", input.string());
+        }
+        if (found == FileKind::Store || belongsToAStore(path_, inputs_))
+            refuse(
+                "that file belongs to a store of runs or another database, which writing would destroy. Name another.");
+        if (found != kind_) requireExtensionFor(kind_, path_);
+        if (!exists()) return;
+        const bool isAlike =
+            found == kind_ || (isExportOfRuns(found) && isExportOfRuns(kind_) && !hasKnownExtension(path_));
+        if (!isAlike)
+            refuse("there is such a file already, and it is {}not {}{}. Name another, or remove it first.",
+                   found ? describe(*found) + ", " : "", describe(kind_), found ? "" : " that Mantissa wrote");
+        if (access(path_.c_str(), W_OK) != 0) refuse("you have no permission to change this file.");
+    });
+}
+
+void OutputFile::write(std::string_view bytes) const {
+    stream([&](const WriteBytes& write) { write(bytes); });
+}
+
+void OutputFile::stream(const std::function<void(const WriteBytes&)>& make) const {
+    Draft draft(*this);
+    OpenFile file(nullptr, std::fclose);
+    draft.fill([&](const Path& temporary) {
+        file.reset(std::fopen(temporary.c_str(), "wbe"));
+        requireWritten(file != nullptr);
+    });
+    make([&](std::string_view bytes) {
+        if (std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size())
+            within(path_.string(), [] { requireWritten(false); });
+    });
+    draft.fill([&](const Path&) { requireWritten(std::fclose(file.release()) == 0); });
+    draft.commit();
+}
+
+void OutputFile::writeWith(const std::function<void(const Path&)>& make) const {
+    Draft draft(*this);
+    draft.fill(make);
+    draft.commit();
+}
+
+OutputFile::Draft::Draft(const OutputFile& file)
+    : name_(file.path_),
+      target_(resolvedPath(name_)),
+      temporary_(target_.parent_path() /
+                 fmt::format(".mantissa-{}", QUuid::createUuid().toString(QUuid::Id128).toStdString())) {
+    file.check();  // The job may have taken hours.
+}
+
+OutputFile::Draft::~Draft() {
+    std::error_code ignored;
+    std::filesystem::remove(temporary_, ignored);
+}
+
+void OutputFile::Draft::fill(const std::function<void(const Path&)>& make) const {
+    within(name_.string(), [&] {
+        make(temporary_);
+        const OpenFile file(std::fopen(temporary_.c_str(), "rbe"), std::fclose);
+        requireWritten(file != nullptr && fsync(fileno(file.get())) == 0);
+        std::error_code ignored;
+        if (const auto old = std::filesystem::status(target_, ignored); std::filesystem::exists(old))
+            std::filesystem::permissions(temporary_, old.permissions(), ignored);
+    });
+}
+
+void OutputFile::Draft::commit() {
+    within(name_.string(), [&] { requireWritten(std::rename(temporary_.c_str(), target_.c_str()) == 0); });
+}
+
+}  // namespace mantissa

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/io/file_formats.h"
+
+namespace mantissa {
+
+/// A file that the user has named as an output. Every such file is written through this class, which replaces only an
+/// earlier file of the same kind, never one of the job's inputs, and never leaves one half written. Each function
+/// throws an InputError that names the file.
+class OutputFile {
+public:
+    /// The new content, in a temporary file beside the old one. It is removed unless it is committed.
+    class Draft {
+    public:
+        explicit Draft(const OutputFile& file);
+        ~Draft();
+        Draft(const Draft&) = delete;
+        Draft& operator=(const Draft&) = delete;
+
+        /// Has `make` write a file at the path that it is given, and waits until that is on the disk.
+        void fill(const std::function<void(const Path&)>& make) const;
+        void commit();
+
+    private:
+        Path name_, target_, temporary_;
+    };
+
+    /// Checks at once, so that no long job is lost to a wrong name. `inputs` are the files and folders that the job or
+    /// its project reads.
+    OutputFile(Path path, FileKind kind, std::vector<Path> inputs = {});
+
+    const Path& path() const { return path_; }
+    /// Whether writing would replace something.
+    bool exists() const;
+
+    void write(std::string_view bytes) const;
+    /// For bytes that are made as they are written. The errors of `make` pass through as they are.
+    void stream(const std::function<void(const WriteBytes&)>& make) const;
+    /// For a library that writes a file by its name.
+    void writeWith(const std::function<void(const Path&)>& make) const;
+
+private:
+    void check() const;
+
+    Path path_;
+    FileKind kind_;
+    std::vector<Path> inputs_;
+};
+
+/// Whether both name one file, by any link, or would once it exists.
+bool isSameFile(const Path& first, const Path& second);
+
+}  // namespace mantissa

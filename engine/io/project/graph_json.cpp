@@ -1,0 +1,97 @@
+#include "engine/io/project/graph_json.h"
+
+#include "engine/support/error.h"
+
+namespace mantissa {
+namespace {
+
+Source readSource(const JsonPlace& place) {
+    if (place.value().is<std::string>()) return {place.string()};
+    if (!place.value().is<Value::List>() || place.items().size() != 2) place.refuseAsNot("a name, or [name, output]");
+    return {place.items()[0].string(), static_cast<size_t>(place.items()[1].integer(0, kMaxNodes))};
+}
+
+Value writeSource(const Source& source) {
+    return source.output == 0 ? Value(source.node) : Value::List{source.node, static_cast<int64_t>(source.output)};
+}
+
+void readPort(const JsonPlace& place, const std::string& port, Node& node) {
+    for (const JsonPlace& source : place.items()) node.ports[port].push_back(readSource(source));
+}
+
+Node readCall(const JsonPlace& call, const std::string& layer, size_t index) {
+    Node node{call["name"] ? call["name"].string() : callName(layer, index), layer};
+    if (call["training"]) node.training = call["training"].flag();
+    for (const auto& [key, sources] : call.members()) {
+        if (key != "name" && key != "training") readPort(sources, key, node);
+    }
+    return node;
+}
+
+Config writeCall(const Node& node, size_t index) {
+    Config call;
+    if (node.name != callName(node.layer, index)) call["name"] = node.name;
+    if (node.training) call["training"] = *node.training;
+    for (const auto& [port, sources] : node.ports) {
+        Value::List written;
+        for (const Source& source : sources) written.push_back(writeSource(source));
+        call[port] = written;
+    }
+    return call;
+}
+
+void readLayer(const JsonPlace& place, Graph& graph) {
+    place.allowOnly({"name", "class", "config", "trainable", "input_dtype", kMainPort, "calls"});
+    const Layer& layer = graph.layers.emplace_back(Layer{
+        place["name"].string(), place["class"].string(), place["config"].config(),
+        !place["trainable"] || place["trainable"].flag(), place["input_dtype"] ? place["input_dtype"].string() : ""});
+    if (!place["calls"])
+        return readPort(place[kMainPort], kMainPort, graph.nodes.emplace_back(Node{layer.name, layer.name}));
+    if (place[kMainPort]) refuse("{} has both inputs and calls. Keep one.", place.path());
+    size_t index = 0;
+    for (const JsonPlace& call : place["calls"].items()) graph.nodes.push_back(readCall(call, layer.name, index++));
+}
+
+Config writeLayer(const Layer& layer, const Value::List& calls) {
+    Config written{{"name", layer.name}, {"class", layer.className}};
+    if (!layer.config.empty()) written["config"] = layer.config;
+    if (!layer.trainable) written["trainable"] = false;
+    if (!layer.inputDtype.empty()) written["input_dtype"] = layer.inputDtype;
+    const Config* const only = calls.size() == 1 ? &calls[0].as<Config>() : nullptr;
+    if (only != nullptr && only->size() == only->count(kMainPort)) {
+        written.insert(only->begin(), only->end());
+    } else {
+        written["calls"] = calls;
+    }
+    return written;
+}
+
+}  // namespace
+
+Graph readGraph(const JsonPlace& model) {
+    if (!model) model.refuseAsNot("an object with layers and outputs");
+    Graph graph{model["name"] ? model["name"].string() : ""};
+    for (const JsonPlace& layer : model["layers"].items()) readLayer(layer, graph);
+    for (const JsonPlace& output : model["outputs"].items()) {
+        if (output.value().is<std::string>()) {
+            graph.outputs.push_back({output.string(), {output.string()}});
+        } else {
+            output.allowOnly({"name", "from"});
+            graph.outputs.push_back({output["name"].string(), readSource(output["from"])});
+        }
+    }
+    return graph;
+}
+
+Config writeGraph(const Graph& graph) {
+    std::map<std::string, Value::List> calls;
+    for (const Node& node : graph.nodes) calls[node.layer].emplace_back(writeCall(node, calls[node.layer].size()));
+    Value::List layers, outputs;
+    for (const Layer& layer : graph.layers) layers.emplace_back(writeLayer(layer, calls[layer.name]));
+    for (const auto& [name, source] : graph.outputs) {
+        outputs.push_back(source == Source{name} ? Value(name) : Config{{"name", name}, {"from", writeSource(source)}});
+    }
+    return {{"name", graph.name}, {"layers", layers}, {"outputs", outputs}};
+}
+
+}  // namespace mantissa

@@ -1,0 +1,13 @@
+#pragma once
+
+// The "model" of a project file.
+
+#include "engine/io/json.h"
+#include "engine/model/graph.h"
+
+namespace mantissa {
+
+Graph readGraph(const JsonPlace& model);
+Config writeGraph(const Graph& graph);
+
+}  // namespace mantissa

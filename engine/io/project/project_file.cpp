@@ -1,0 +1,151 @@
+#include "engine/io/project/project_file.h"
+
+#include "engine/io/array_files.h"
+#include "engine/io/bundled_files.h"
+#include "engine/io/digests.h"
+#include "engine/io/keras/keras_import.h"
+#include "engine/io/project/data_json.h"
+#include "engine/io/project/project_json.h"
+#include "engine/io/zip_archive.h"
+#include "engine/project/saved_optimizer_state.h"
+
+namespace mantissa {
+namespace {
+
+constexpr const char* kCommentKey = "mantissa_data";
+constexpr const char* kModelAdvice = "Name a .mantissa project, or a Keras model (.keras or .h5).";
+
+/// For a file that could not be read as a project. It passes if the file is meant as one.
+void refuseIfNoProject(const Path& path) {
+    refuseIfForeign(path, kModelAdvice);
+    std::string head(64, '\0');
+    head.resize(streamFile(path)(head));
+    // Ahead of the brace there may be a byte-order mark and blanks, in UTF-8 or UTF-16.
+    const size_t start = head.find_first_not_of(std::string_view("\xEF\xBB\xBF\xFE\xFF \t\r\n\0", 10));
+    if (start == std::string::npos || head[start] == '{') return;
+    const std::string description = describeFile(path);
+    if (description.empty()) refuse("this is not a model that Mantissa reads. {}", kModelAdvice);
+    if (description != describe(FileKind::Project)) refuse("this is {}, not a model. {}", description, kModelAdvice);
+}
+
+/// Checks the weights against the digest in the project. If they differ and Mantissa wrote them, they belong to another
+/// project and are refused. If another program wrote them, the user has changed them on purpose, and gets a note.
+void checkPair(Project& project, const std::string& savedDigest) {
+    if (savedDigest.empty() || project.weightsPath.empty() || digestOf(*project.weights) == savedDigest) return;
+    const std::string name = project.weightsPath.filename().string();
+    if (!isKerasFile(project.weightsPath) && ZipReader(project.weightsPath, "weights").wasSavedByMantissa())
+        refuse(
+            "{} does not hold the weights that this project was saved with, so the two are not a pair. Put the right "
+            "file back or, to use this one even so, remove \"weights_digest\" from the project.",
+            name);
+    project.notes.push_back(name + " has been changed since this project was saved.");
+}
+
+Project openProject(const Path& path) {
+    Project project;
+    std::string savedDigest;
+    try {
+        project = parseProject(readAll(streamFile(path), kMaxJsonBytes), std::filesystem::absolute(path).parent_path(),
+                               &savedDigest);
+    } catch (const InputError&) {
+        refuseIfNoProject(path);
+        throw;
+    }
+    if (project.title.empty()) project.title = path.stem().string();
+    const DataSpec trainedOn = loadWeights(project);
+    checkPair(project, savedDigest);
+    if (savedDigest.empty() && !project.data.hasCoding()) project.data.takeCodingOf(trainedOn);
+    return project;
+}
+
+DataSpec codingInComment(const std::string& comment) {
+    if (!comment.starts_with(fmt::format("{{\"{}", kCommentKey))) return {};
+    const Value document = parseJson(comment);
+    return readData(JsonPlace(document)[kCommentKey], {});
+}
+
+}  // namespace
+
+Project openModel(const Path& path) {
+    if (isExampleName(path)) return openModel(within(path.string(), [&] { return examplePath(path); }));
+    return within(path.string(), [&] {
+        requireReadableFile(path);
+        const std::string extension = extensionOf(path);
+        if (extension == ".lesson")
+            refuse("this is a lesson, not a model. Open it in the window, or with `mantissa lesson`.");
+        const bool isKeras = isKerasFile(path);
+        if (!isKeras && (extension == ".npz" || extension == ".npy")) {
+            refuse("this is data, not a model. Name a .mantissa project or a .keras model, and give data with --data.");
+        }
+        Project project = isKeras ? loadKerasModel(path) : openProject(path);
+        project.openedFrom = {std::filesystem::absolute(path).lexically_normal()};
+        project.openedFrom = project.inputFiles();
+        return project;
+    });
+}
+
+DataSpec loadWeights(Project& project) {
+    const Path& path = project.weightsPath;
+    if (isKerasFile(path)) {
+        const Project model = within(path.string(), [&] { return loadKerasModel(path); });
+        project.weights = model.weights;
+        project.optimizerState = model.optimizerState;
+        dropStateOfOtherOptimizer(project, model.training.optimizer.className);
+        return model.data;
+    }
+    Weights weights;
+    DataSpec trainedOn;
+    if (!path.empty()) {
+        within(path.string(), [&] { refuseIfForeign(path, "Name an .npz file of weights, or a Keras model."); });
+        for (auto& [name, array] : loadNpz(path)) weights[name] = std::move(array);
+        trainedOn = within(path.string(), [&] { return codingInComment(ZipReader(path, "weights").comment()); });
+    }
+    within(path.string(), [&] { takeOptimizerArrays(weights, project); });
+    project.weights = std::make_shared<const Weights>(std::move(weights));
+    return trainedOn;
+}
+
+bool saveWeights(const Path& path, const std::vector<NamedArray>& weights, const DataSpec& data) {
+    DataSpec coding;
+    coding.takeCodingOf(data);
+    const std::string comment = coding.hasCoding() ? jsonLine({{kCommentKey, writeData(coding, {})}}) : "";
+    const bool fits = comment.size() <= kMaxZipComment;
+    saveNpz(path, weights, fits ? comment : "");
+    return fits;
+}
+
+Path weightsPathOf(const Path& path) {
+    return Path(path).replace_extension(".weights.npz");
+}
+
+void saveProject(const Project& project, const Path& path) {
+    Project saved = project;
+    saved.weightsPath = project.weights->empty() ? Path() : weightsPathOf(path);
+    const std::vector<Path> data{project.data.path, project.data.validationPath};
+    const bool isOwn = !project.openedFrom.empty() && isSameFile(project.openedFrom.front(), path);
+    const OutputFile file(path, FileKind::Project, isOwn ? data : project.inputFiles());
+    const Path folder = std::filesystem::absolute(path).parent_path();
+    if (project.weights->empty()) return file.write(projectJson(saved, folder));
+
+    std::vector<NamedArray> arrays = optimizerArrays(project);
+    for (const auto& [name, array] : *project.weights) arrays.push_back({name, array});
+    // When a project file is saved over, so are its weights. Under a new name, the weights file must not replace one
+    // that this project was read from.
+    const bool ownsWeights = file.exists() || isOwn;
+    OutputFile::Draft weights(
+        OutputFile(saved.weightsPath, FileKind::WeightArrays, ownsWeights ? data : project.inputFiles()));
+    weights.fill([&](const Path& draft) { saveWeights(draft, arrays, project.data); });
+    // The project goes first: it holds the digest, so that a crash between the two leaves a pair that is known to be
+    // broken, and it is small enough to put back.
+    const std::string earlier = file.exists() ? readAll(streamFile(path), kMaxJsonBytes) : "";
+    file.write(projectJson(saved, folder, digestOf(*project.weights)));
+    try {
+        weights.commit();
+    } catch (const InputError&) {
+        std::error_code ignored;
+        earlier.empty() ? void(std::filesystem::remove(path, ignored)) : file.write(earlier);
+        throw;
+    }
+}
+
+}  // namespace mantissa

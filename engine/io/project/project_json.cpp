@@ -1,0 +1,240 @@
+#include "engine/io/project/project_json.h"
+
+#include <algorithm>
+
+#include "engine/io/project/data_json.h"
+#include "engine/io/project/graph_json.h"
+#include "engine/project/loss_scale_config.h"
+#include "engine/project/saved_optimizer_state.h"
+
+namespace mantissa {
+namespace {
+
+constexpr const char* kVersionKey = "mantissa_project";
+
+std::map<std::string, Offset> readOffsets(const JsonPlace& place) {
+    std::map<std::string, Offset> offsets;
+    for (const auto& [node, offset] : place.members()) {
+        const std::vector<JsonPlace> both = offset.items();
+        if (both.size() != 2) offset.refuseAsNot("[x, y]");
+        offsets[node] = {static_cast<int>(both[0].integer(-kMaxOffset, kMaxOffset)),
+                         static_cast<int>(both[1].integer(-kMaxOffset, kMaxOffset))};
+    }
+    return offsets;
+}
+
+Configured readConfigured(const JsonPlace& place) {
+    return {place["class"].string(), place["config"].config()};
+}
+
+Config writeConfigured(const Configured& configured) {
+    return {{"class", configured.className}, {"config", configured.config}};
+}
+
+TrainingConfig readRecipe(const JsonPlace& place) {
+    place.allowOnly({"optimizer", "rate_changes", "warmup_steps", "losses", "batch_size", "epochs", "steps", "seed",
+                     "shuffle", "replicas", "early_stopping", "probe_every", "strategy", "gradient_transport"});
+    TrainingConfig training;
+    place["optimizer"].allowOnly({"class", "config"});
+    if (place["optimizer"]) training.optimizer = readConfigured(place["optimizer"]);
+    for (const JsonPlace& change : place["rate_changes"].items()) {
+        change.allowOnly({"after_epochs", "factor"});
+        training.rateChanges.push_back(
+            {change["after_epochs"].number(0, kMaxCount), change["factor"].number(0, kMaxCount)});
+    }
+    for (const JsonPlace& loss : place["losses"].items()) {
+        loss.allowOnly({"output", "class", "config", "weight"});
+        training.losses.push_back(
+            {loss["output"].string(), readConfigured(loss), loss["weight"] ? loss["weight"].number() : 1});
+    }
+    if (place["batch_size"]) training.batchSize = place["batch_size"].integer(1, kMaxCount);
+    if (place["epochs"]) training.epochs = place["epochs"].integer(0, kMaxCount);
+    if (place["steps"]) training.steps = place["steps"].integer(0, kMaxCount);
+    if (place["seed"]) training.seed = place["seed"].integer(0, kMaxSeed);
+    if (place["shuffle"]) training.shuffle = place["shuffle"].flag();
+    if (place["warmup_steps"]) training.warmupSteps = place["warmup_steps"].integer(0, kMaxCount);
+    if (place["replicas"]) training.replicas = place["replicas"].integer(1, kMaxReplicas);
+    if (place["early_stopping"]) training.earlyStopping = place["early_stopping"].config();
+    if (place["probe_every"]) training.probeEvery = place["probe_every"].integer(0, kMaxCount);
+    if (place["strategy"]) training.strategy = readName(place["strategy"], kStrategies);
+    if (place["gradient_transport"]) training.transport = readName(place["gradient_transport"], kTransports);
+    return training;
+}
+
+Config writeRecipe(const TrainingConfig& training) {
+    Value::List changes, losses;
+    for (const auto& [after, factor] : training.rateChanges)
+        changes.emplace_back(Config{{"after_epochs", after}, {"factor", factor}});
+    for (const OutputLoss& term : training.losses) {
+        Config loss = writeConfigured(term.loss);
+        loss["output"] = term.output;
+        if (term.weight != 1) loss["weight"] = term.weight;
+        losses.emplace_back(loss);
+    }
+    Config written{{"optimizer", writeConfigured(training.optimizer)},
+                   {"losses", losses},
+                   {"batch_size", training.batchSize},
+                   {"seed", training.seed},
+                   {"shuffle", training.shuffle}};
+    if (!changes.empty()) written["rate_changes"] = changes;
+    if (training.warmupSteps != 0) written["warmup_steps"] = training.warmupSteps;
+    if (training.replicas != 1) written["replicas"] = training.replicas;
+    if (training.earlyStopping) written["early_stopping"] = *training.earlyStopping;
+    if (training.probeEvery != 0) written["probe_every"] = training.probeEvery;
+    if (training.strategy != Strategy::Mirrored) written["strategy"] = kStrategies.of(training.strategy);
+    if (training.transport != Transport::Float32) written["gradient_transport"] = kTransports.of(training.transport);
+    if (training.epochs) written["epochs"] = *training.epochs;
+    if (training.steps) written["steps"] = *training.steps;
+    return written;
+}
+
+LossScaleSettings readLossScale(const JsonPlace& place) {
+    const Config config = place.config();
+    return within(place.path(), [&] { return lossScaleFrom(config); });
+}
+
+Policy readPolicy(const JsonPlace& place) {
+    const std::string name = place.string();
+    return within(place.path(), [&] { return Policy::parse(name); });
+}
+
+Variant readVariant(const JsonPlace& place, const Graph& graph) {
+    place.allowOnly({"name", "policy", "layer_policies", "update", "loss_scale"});
+    Variant variant{place["name"].string(), {readPolicy(place["policy"])}, readLossScale(place["loss_scale"])};
+    for (const auto& [layer, policy] : place["layer_policies"].members()) {
+        if (graph.findLayer(layer) == nullptr) refuse("{} names a layer that is not in the model.", policy.path());
+        variant.policies.overrides[layer] = readPolicy(policy);
+    }
+    if (place["update"]) variant.policies.update = readName(place["update"], kUpdateModes);
+    return variant;
+}
+
+Config writeVariant(const Variant& variant) {
+    Config overrides;
+    for (const auto& [layer, policy] : variant.policies.overrides) overrides[layer] = policy.name();
+    Config written{{"name", variant.name},
+                   {"policy", variant.policies.global.name()},
+                   {"loss_scale", lossScaleConfig(variant.lossScale)}};
+    if (!overrides.empty()) written["layer_policies"] = overrides;
+    if (variant.policies.update != UpdateMode::Nearest) written["update"] = kUpdateModes.of(variant.policies.update);
+    return written;
+}
+
+std::vector<Variant> readVariants(const JsonPlace& place, const Graph& graph) {
+    const std::vector<JsonPlace> items = place.items();
+    if (items.size() > kMaxVariants) refuse("it has {} variants; the limit is {}.", items.size(), kMaxVariants);
+    std::vector<Variant> variants;
+    for (const JsonPlace& item : items) {
+        const std::string name = variants.emplace_back(readVariant(item, graph)).name;
+        if (std::ranges::count(variants, name, &Variant::name) > 1) refuse("two variants are called '{}'.", name);
+    }
+    return variants.empty() ? std::vector{Variant{kFloat32.name()}} : variants;
+}
+
+Project readProject(const Value& document, const Path& folder) {
+    const JsonPlace root(document);
+    if (!document.is<Config>() || !root[kVersionKey])
+        refuse(R"(this is not a Mantissa project: it has no "{}" key.)", kVersionKey);
+    if (const int64_t version = root[kVersionKey].integer(1, kMaxCount); version > kProjectVersion) {
+        refuse("it was saved by a newer Mantissa, in format {}. This one reads up to {}.", version, kProjectVersion);
+    }
+    root.allowOnly({kVersionKey, "title", "description", "model", "data", "training", "variants"});
+    root["model"].allowOnly({"name", "layers", "outputs", "weights", "weights_digest", "offsets"});
+    Project project;
+    if (root["title"]) project.title = root["title"].string();
+    if (root["description"]) project.description = root["description"].string();
+    project.graph = readGraph(root["model"]);
+    project.weightsPath = readPath(root["model"]["weights"], folder);
+    project.offsets = readOffsets(root["model"]["offsets"]);
+    project.data = readData(root["data"], folder);
+    project.training = readRecipe(root["training"]);
+    project.variants = readVariants(root["variants"], project.graph);
+    return project;
+}
+
+Value writeProject(const Project& project, const Path& folder, const std::string& weightsDigest = "") {
+    Config model = writeGraph(project.graph);
+    writePath(model, "weights", project.weightsPath, folder);
+    if (!weightsDigest.empty()) model["weights_digest"] = weightsDigest;
+    Config offsets;
+    for (const auto& [node, offset] : project.offsets) offsets[node] = Value::List{offset.x, offset.y};
+    if (!offsets.empty()) model["offsets"] = offsets;
+    Value::List variants;
+    for (const Variant& variant : project.variants) variants.emplace_back(writeVariant(variant));
+    return Config{{kVersionKey, kProjectVersion},
+                  {"title", project.title},
+                  {"description", project.description},
+                  {"model", model},
+                  {"data", writeData(project.data, folder)},
+                  {"training", writeRecipe(project.training)},
+                  {"variants", variants}};
+}
+
+Value withSetting(const Value& at, std::string_view path, const Value& setting) {
+    if (path.empty()) return setting;
+    const size_t dot = std::min(path.find('.'), path.size());
+    const std::string key(path.substr(0, dot));
+    const std::string_view rest = path.substr(std::min(dot + 1, path.size()));
+    if (at.is<Value::List>()) {
+        Value::List items = at.as<Value::List>();
+        for (size_t i = 0; i < items.size(); ++i) {
+            const bool named = items[i].is<Config>() && JsonPlace(items[i])["name"].value() == Value(key);
+            if (!named && key != std::to_string(i)) continue;
+            items[i] = withSetting(items[i], rest, setting);
+            return items;
+        }
+        refuse("the list has no item '{}'. Give an item's name, or its number from 0.", key);
+    }
+    if (!at.isNull() && !at.is<Config>()) refuse("there is no '{}' inside {}.", key, at.describe());
+    Config members = at.isNull() ? Config{} : at.as<Config>();
+    members[key] = withSetting(members[key], rest, setting);
+    return members;
+}
+
+Value jsonOrText(const std::string& given) {
+    try {
+        return parseJson(given);
+    } catch (const InputError&) {
+        return given;
+    }
+}
+
+}  // namespace
+
+Project parseProject(std::string_view json, const Path& folder, std::string* weightsDigest) {
+    const Value document = parseJson(json);
+    Project project = readProject(document, folder);
+    if (const JsonPlace digest = JsonPlace(document)["model"]["weights_digest"]; digest && weightsDigest != nullptr)
+        *weightsDigest = digest.string();
+    return project;
+}
+
+bool isProjectJson(std::string_view json) {
+    const Value document = parseJson(json);
+    return document.is<Config>() && document.as<Config>().contains(kVersionKey);
+}
+
+std::string projectJson(const Project& project, const Path& folder, const std::string& weightsDigest) {
+    constexpr auto kLeadingKeys =
+        std::to_array<std::string_view>({kVersionKey, "title", "description", "name", "output", "class", "inputs",
+                                         "policy", "mode", "model", "data", "training"});
+    return writeJson(writeProject(project, folder, weightsDigest), kLeadingKeys);
+}
+
+void applySetting(Project& project, const std::string& assignment) {
+    const size_t equals = assignment.find('=');
+    if (equals == 0 || equals == std::string::npos) refuse("write it as KEY=VALUE, such as training.batch_size=64.");
+    const std::string path = assignment.substr(0, equals);
+    if (std::ranges::count(path, '.') >= kMaxJsonDepth)
+        refuse("the key is nested past the limit of {} levels.", kMaxJsonDepth);
+    Project changed =
+        readProject(withSetting(writeProject(project, {}), path, jsonOrText(assignment.substr(equals + 1))), ".");
+    changed.weights = project.weights;
+    changed.notes = project.notes;
+    changed.openedFrom = project.openedFrom;
+    changed.optimizerState = project.optimizerState;
+    dropStateOfOtherOptimizer(changed, project.training.optimizer.className);
+    project = std::move(changed);
+}
+
+}  // namespace mantissa

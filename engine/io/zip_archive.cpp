@@ -1,0 +1,105 @@
+#include "engine/io/zip_archive.h"
+
+#include <zip.h>
+
+#include "engine/support/error.h"
+
+namespace mantissa {
+namespace {
+
+constexpr time_t kFixedDate = 946'728'000;  // Noon on 1 January 2000
+
+}  // namespace
+
+ZipReader::ZipReader(const Path& path, const std::string& expected) {
+    requireReadableFile(path);
+    archive_.reset(zip_open(path.c_str(), ZIP_RDONLY, nullptr), zip_discard);
+    if (archive_) return;
+    std::string start(2, ' ');
+    streamFile(path)(start);
+    if (start == "PK") refuse("the file is cut off or damaged. Copy or save it again.");
+    refuse("this is not {}, which would be a zip archive.", expected);
+}
+
+std::vector<std::string> ZipReader::names() const {
+    std::vector<std::string> all;
+    for (zip_int64_t i = 0; i < zip_get_num_entries(archive_.get(), 0); ++i) {
+        if (const char* const name = zip_get_name(archive_.get(), i, 0)) all.emplace_back(name);
+    }
+    return all;
+}
+
+bool ZipReader::contains(const std::string& name) const {
+    return zip_name_locate(archive_.get(), name.c_str(), 0) >= 0;
+}
+
+ReadBytes ZipReader::stream(const std::string& name) const {
+    zip_file_t* const opened = zip_fopen(archive_.get(), name.c_str(), 0);
+    if (opened == nullptr) refuse("cannot read it: {}.", zip_strerror(archive_.get()));
+    const std::shared_ptr<zip_file_t> file(opened, [keptOpen = archive_](zip_file_t* done) { zip_fclose(done); });
+    return [file](std::span<char> bytes) {
+        size_t total = 0;
+        while (total < bytes.size()) {
+            const zip_int64_t count = zip_fread(file.get(), bytes.data() + total, bytes.size() - total);
+            if (count < 0) refuse("it is damaged ({}). Copy or save the file again.", zip_file_strerror(file.get()));
+            if (count == 0) break;
+            total += count;
+        }
+        return total;
+    };
+}
+
+std::string ZipReader::read(const std::string& name, size_t limit) const {
+    zip_stat_t about;
+    if (zip_stat(archive_.get(), name.c_str(), 0, &about) == 0 && about.size > limit) {
+        refuse("it is past the limit of {} MiB.", limit >> 20U);
+    }
+    return readAll(stream(name), limit);
+}
+
+std::vector<std::string> ZipReader::signatures() const {
+    std::vector<std::string> all;
+    for (zip_int64_t i = 0; i < zip_get_num_entries(archive_.get(), 0); ++i) {
+        if (zip_stat_t about; zip_stat_index(archive_.get(), i, 0, &about) == 0)
+            all.push_back(fmt::format("{} {} {}", about.name, about.size, about.crc));
+    }
+    return all;
+}
+
+std::string ZipReader::comment() const {
+    int length = 0;
+    const char* const words = zip_get_archive_comment(archive_.get(), &length, ZIP_FL_ENC_RAW);
+    return words == nullptr ? "" : std::string(words, length);
+}
+
+bool ZipReader::wasSavedByMantissa() const {
+    constexpr time_t kWidestTimeZoneGap = 27 * 3600;  // An archive keeps local time.
+    zip_stat_t about;
+    return zip_stat_index(archive_.get(), 0, 0, &about) == 0 && std::abs(about.mtime - kFixedDate) < kWidestTimeZoneGap;
+}
+
+void saveZip(const Path& path, const std::vector<ZipEntry>& entries, const std::string& comment) {
+    // libzip deletes an archive that has no entries, so the empty one is spelt out: its end record alone.
+    if (entries.empty()) return saveFile(path, std::string("PK\5\6").append(18, '\0'));
+    requireWritableFile(path);
+    std::unique_ptr<zip_t, decltype(&zip_discard)> archive(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr),
+                                                           zip_discard);
+    if (!archive) refuse("cannot write it.");
+    for (const auto& [name, bytes, file] : entries) {
+        zip_source_t* const source = file.empty() ? zip_source_buffer(archive.get(), bytes.data(), bytes.size(), 0)
+                                                  : zip_source_file(archive.get(), file.c_str(), 0, -1);
+        const zip_int64_t index = zip_file_add(archive.get(), name.c_str(), source, ZIP_FL_ENC_UTF_8);
+        if (index < 0) {
+            zip_source_free(source);
+            refuse("cannot add {}: {}.", name, zip_strerror(archive.get()));
+        }
+        zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0);
+        zip_file_set_mtime(archive.get(), index, kFixedDate, 0);
+    }
+    const bool isCommented =
+        comment.empty() || zip_set_archive_comment(archive.get(), comment.data(), comment.size()) == 0;
+    if (!isCommented || zip_close(archive.get()) != 0) refuse("cannot write it: {}.", zip_strerror(archive.get()));
+    std::ignore = archive.release();  // Closing has freed it.
+}
+
+}  // namespace mantissa

@@ -1,0 +1,52 @@
+#include "engine/ops/rnn_schedule.h"
+
+#include "engine/ops/backend.h"
+
+namespace mantissa {
+
+template <class Op>
+RnnPlan<Op>::RnnPlan(const Op& op, const std::vector<TensorType>& all)
+    : schedule{op, all[op.of.mask].shape[0], all[op.of.mask].shape[1], all[op.of.kernel].shape[0]} {
+    for (TensorId* id : idsIn(schedule.op)) {
+        if (*id == kNoTensor) continue;
+        tensors.push_back(all[outer.emplace_back(*id)]);
+        *id = tensors.size() - 1;
+    }
+    const Format wide = needsDouble(op, all) ? kFloat64 : kFloat32;
+    std::tie(schedule.operand, schedule.sums) = addProduct(schedule.op.of.kernel, wide);
+    if (op.of.cell.isSplit())
+        std::tie(schedule.candidateOperand, schedule.candidateSums) = addProduct(schedule.op.of.candidateKernel, wide);
+    // Last, as no phase sees them.
+    for (Product& each : op.of.operands ? std::span(products) : std::span<Product>{}) {
+        const Quantization quantization = op.of.operands.value_or(Quantization{});
+        const TensorId given = each.product.a;
+        const bool scaled = quantization.scaling != Quantization::Scaling::None;
+        each.product.a = add(tensors[given].shape, scaled ? kFloat32 : quantization.element, Storage::Float32);
+        each.narrowing = {scaled ? Operation(Quantize{quantization, given, each.product.a})
+                                 : Map{{}, given, each.product.a}};
+    }
+}
+
+template <class Op>
+TensorId RnnPlan<Op>::add(Shape shape, Format format, Storage storage) {
+    tensors.push_back({std::move(shape), format, TensorKind::Real, storage});
+    return tensors.size() - 1;
+}
+
+template <class Op>
+std::pair<TensorId, TensorId> RnnPlan<Op>::addProduct(TensorId kernel, Format wide) {
+    constexpr bool kBackward = std::is_same_v<Op, RnnGrad>;
+    const TensorType type = tensors[kernel];
+    const Format carried = schedule.op.of.carried;
+    // Its last axis is for a Quantize, and a product does not mind it.
+    const TensorId operand = add({schedule.rows, type.shape[kBackward ? 1 : 0], 1}, carried,
+                                 carried == type.format ? type.storage : emulatedStorage(carried));
+    const TensorId sums = add({schedule.rows, type.shape[kBackward ? 0 : 1]}, wide, emulatedStorage(wide));
+    products.push_back({{}, {operand, kernel, sums, kNoTensor, false, kBackward}});
+    return {operand, sums};
+}
+
+template struct RnnPlan<Rnn>;
+template struct RnnPlan<RnnGrad>;
+
+}  // namespace mantissa

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "engine/model/graph.h"
+#include "engine/ops/math/loss.h"
+#include "engine/ops/math/optimizer.h"
+#include "engine/ops/shape.h"
+#include "engine/support/names.h"
+
+namespace mantissa {
+
+/// The loss on one output.
+struct Objective {
+    std::string output;
+    LossFunction loss;
+    double weight = 1;
+};
+
+/// The shape of the targets that `loss` compares with an output of this shape.
+Shape targetShape(const LossFunction& loss, const Shape& output);
+
+/// How replicas keep their variables. Under mpirun, mirrored replicas are workers too.
+enum class Strategy { Mirrored, MultiWorker, CentralStorage };
+
+inline constexpr Names<Strategy, 3> kStrategies{"strategy",
+                                                {{{Strategy::Mirrored, "mirrored"},
+                                                  {Strategy::MultiWorker, "multi-worker"},
+                                                  {Strategy::CentralStorage, "central-storage"}}}};
+
+/// The format in which gradients travel between workers.
+enum class Transport { Float32, Compute };
+
+inline constexpr Names<Transport, 2> kTransports{"gradient transport",
+                                                 {{{Transport::Float32, "float32"}, {Transport::Compute, "compute"}}}};
+
+/// What stays the same through a run.
+struct Task {
+    Graph graph;
+    std::vector<Objective> objectives{};
+    OptimizerRule optimizer{};
+    uint64_t seed = 0;
+    /// Copies of the model that share each batch, over all workers.
+    int64_t replicas = 1;
+    /// Whether inference also gives the model's traces, after its outputs, and keeps its draws.
+    bool tracing = false;
+    /// See LoweringOptions.
+    bool narrowCoordinates = false;
+    Strategy strategy = Strategy::Mirrored;
+    Transport transport = Transport::Float32;
+    /// Whether another replica updates the variables, so that this one has no slots.
+    bool updatesElsewhere = false;
+};
+
+}  // namespace mantissa

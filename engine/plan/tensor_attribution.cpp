@@ -1,0 +1,61 @@
+#include "engine/plan/tensor_attribution.h"
+
+#include <algorithm>
+
+#include "engine/ops/instruction.h"
+
+namespace mantissa {
+
+std::string Role::describe() const {
+    if (kind == Kind::Inner) return isGradient ? "a gradient inside it" : "a value inside it";
+    return fmt::format("{}{}", isGradient ? "the gradient of its " : "its ",
+                       kind == Kind::Weight  ? weight
+                       : kind == Kind::Input ? "input"
+                                             : "output");
+}
+
+TensorAttribution::TensorAttribution(const Program& program, const Graph& graph, const LoweredModel& model,
+                                     const Derivation& derivation)
+    : program_(program), graph_(graph), model_(model), derivation_(derivation) {
+    for (const Variable& variable : model.variables) {
+        variables_[variable.tensor] = &variable;
+        if (variable.pending != kNoTensor) variables_[program.owner(variable.pending)] = &variable;
+    }
+    for (const auto& [operation, origin] : program.instructions) {
+        if (origin.pass != Pass::Forward) continue;
+        for (const TensorId id : writesOf(operation)) writers_[program.owner(id)] = origin.node;
+        if (const auto* map = std::get_if<Map>(&operation); map != nullptr && map->function.isIdentity())
+            castsFrom_[program.owner(map->y)] = program.owner(map->x);
+    }
+}
+
+Role TensorAttribution::ofValue(TensorId owner, size_t node) const {
+    const std::string& layer = graph_.nodes.at(node).layer;
+    const auto isWrittenHere = [&](TensorId id) { return writers_.contains(id) && writers_.at(id) == node; };
+    const TensorId source = castsFrom_.contains(owner) && isWrittenHere(owner) ? castsFrom_.at(owner) : owner;
+    if (const auto found = variables_.find(source); found != variables_.end())
+        return {layer, Role::Kind::Weight, false, found->second->name.substr(found->second->layer.size() + 1)};
+    if (!isWrittenHere(source)) return {layer, Role::Kind::Input};
+    const bool isOutput = std::ranges::any_of(
+        model_.results[node], [&](const Signal& result) { return program_.owner(result.tensor) == owner; });
+    return {layer, isOutput ? Role::Kind::Output : Role::Kind::Inner};
+}
+
+Role TensorAttribution::of(TensorId tensor, const Origin& writtenBy) const {
+    const TensorId owner = program_.owner(tensor);
+    const std::string& layer = graph_.nodes.at(writtenBy.node).layer;
+    if (writtenBy.pass == Pass::Forward) return writers_.contains(owner) ? ofValue(owner, writtenBy.node) : Role{layer};
+    const auto subject = derivation_.subjects.find(owner);
+    if (subject == derivation_.subjects.end()) return {layer, Role::Kind::Inner, true};
+
+    const auto policy = model_.policies.find(layer);
+    const auto writer = writers_.find(subject->second);
+    const bool isOwn = policy != model_.policies.end() && policy->second.gradientFormat() == program_.format(owner);
+    const bool handedBack = !isOwn && writer != writers_.end() && writer->second != writtenBy.node;
+    Role role = ofValue(subject->second, handedBack ? writer->second : writtenBy.node);
+    if (handedBack && role.kind == Role::Kind::Input) role.kind = Role::Kind::Output;  // Of a layer that only casts.
+    role.isGradient = true;
+    return role;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,29 @@
+#include "engine/project/data_spec.h"
+
+#include <tuple>
+
+namespace mantissa {
+namespace {
+
+constexpr std::string_view kGeneratedPrefix = "generated:";
+
+}  // namespace
+
+DataSpec DataSpec::at(const std::string& source) {
+    if (!source.starts_with(kGeneratedPrefix)) return {source};
+    return {.generator = kGenerators.parse(source.substr(kGeneratedPrefix.size()))};
+}
+
+std::string DataSpec::source() const {
+    return generator ? fmt::format("{}{}", kGeneratedPrefix, kGenerators.of(*generator)) : path.string();
+}
+
+void DataSpec::takeCodingOf(const DataSpec& trained) {
+    std::tie(coding, vocabulary, classes) = std::tie(trained.coding, trained.vocabulary, trained.classes);
+    if (coding) standardize = trained.standardize;
+    if (vocabulary) padLeft = trained.padLeft;
+    if (coding && trained.task == DataTask::Forecast && task == DataTask::Auto)
+        std::tie(task, window, horizon) = std::tie(trained.task, trained.window, trained.horizon);
+}
+
+}  // namespace mantissa

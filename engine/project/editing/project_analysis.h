@@ -1,0 +1,50 @@
+#pragma once
+
+#include "engine/data/data_fit.h"
+#include "engine/data/survey.h"
+#include "engine/diagnostics/layer_report.h"
+#include "engine/diagnostics/memory_use.h"
+#include "engine/ops/backend.h"
+
+namespace mantissa {
+
+/// An error stops training, a warning spoils it, and a note is only good to know.
+enum class Severity { Error, Warning, Note };
+
+struct Problem {
+    Severity severity;
+    std::string message;
+    std::vector<std::string> layers{};
+    std::string fixTitle{};
+    std::function<void(Project&)> fix{};
+    std::optional<size_t> variant{};  // Where it is one variant's.
+};
+
+struct VariantAnalysis {
+    LoweredModel model;
+    std::vector<LayerReport> layers;
+    MemoryUse memory;
+};
+
+/// What is known of the data, which takes time to find out. Either may be null.
+struct DataKnowledge {
+    std::shared_ptr<const DataSurvey> survey{};
+    std::shared_ptr<const DataFit> fit{};
+};
+
+/// All that the editor shows of a project, worked out once after each edit.
+struct ProjectAnalysis {
+    Project project;
+    DataKnowledge data;
+    std::vector<VariantAnalysis> variants;
+    int64_t parameters = 0;
+    std::vector<Problem> problems;  // The gravest first.
+};
+
+/// The project may be wrong in any way, but must have a variant.
+ProjectAnalysis analyzeProject(Project project, DataKnowledge data, const BackendInfo& backend);
+
+/// Brings a study's problems up to date with what is now known of the data.
+void findProblems(ProjectAnalysis& analysis, DataKnowledge data, const BackendInfo& backend);
+
+}  // namespace mantissa

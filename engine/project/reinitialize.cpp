@@ -1,0 +1,40 @@
+#include "engine/project/reinitialize.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace mantissa {
+namespace {
+
+/// The part of the array that begins at `first` and spans the axes from `axis` on.
+Value listsOf(const Array& array, size_t axis = 0, int64_t first = 0) {
+    if (axis == array.shape.size()) return array.at(first);
+    const int64_t each = elementCount(array.shape, axis + 1, array.shape.size());
+    Value::List items;
+    for (int64_t i = 0; i < array.shape[axis]; ++i) items.push_back(listsOf(array, axis + 1, first + i * each));
+    return items;
+}
+
+template <class Test>
+bool allOf(const Array& array, const Test& test) {
+    return std::visit([&](const auto& values) { return std::ranges::all_of(values, test); }, array.values);
+}
+
+}  // namespace
+
+void startAfresh(Project& project) {
+    const Weights& weights = *project.weights;
+    for (Layer& layer : project.graph.layers) {
+        const auto mean = weights.find(layer.name + "/mean"), variance = weights.find(layer.name + "/variance");
+        if (layer.className != "Normalization" || mean == weights.end() || variance == weights.end()) continue;
+        const bool isAdapted = !allOf(mean->second, [](double value) { return value == 0; }) ||
+                               !allOf(variance->second, [](double value) { return value == 1; });
+        const auto isFinite = [](double value) { return std::isfinite(value); };
+        if (!isAdapted || !allOf(mean->second, isFinite) || !allOf(variance->second, isFinite)) continue;
+        layer.config["mean"] = listsOf(mean->second);
+        layer.config["variance"] = listsOf(variance->second);
+    }
+    project.dropAllWeights();
+}
+
+}  // namespace mantissa

@@ -1,0 +1,72 @@
+#pragma once
+
+// Training settings as a project states them, in Keras's terms.
+
+#include "engine/model/fields.h"
+#include "engine/numerics/loss_scaler.h"
+#include "engine/numerics/policy.h"
+#include "engine/plan/task.h"
+
+namespace mantissa {
+
+/// One way to run a model's arithmetic.
+struct Variant {
+    std::string name;
+    Policies policies{};
+    LossScaleSettings lossScale{};
+
+    bool operator==(const Variant&) const = default;
+};
+
+struct OutputLoss {
+    std::string output;
+    Configured loss;
+    double weight = 1;
+
+    bool operator==(const OutputLoss&) const = default;
+};
+
+/// From the end of so many epochs' worth of updates, the learning rate is the optimizer's times `factor`.
+struct RateChange {
+    double afterEpochs;
+    double factor;
+
+    bool operator==(const RateChange&) const = default;
+};
+
+struct TrainingConfig {
+    Configured optimizer{"Adam"};
+    std::vector<RateChange> rateChanges{};
+    /// Updates over which the rate climbs to its first value, before any schedule begins.
+    int64_t warmupSteps = 0;
+    std::vector<OutputLoss> losses{};
+    int64_t batchSize = 32;
+    /// A run ends at the earlier of these two, or after one epoch if neither is set.
+    std::optional<int64_t> epochs{};
+    std::optional<int64_t> steps{};
+    int64_t seed = 0;
+    bool shuffle = true;
+    int64_t replicas = 1;  // In each worker.
+    /// The settings of Keras's EarlyStopping.
+    std::optional<Config> earlyStopping{};
+    /// Steps between probes. 0 leaves it to what they cost.
+    int64_t probeEvery = 0;
+    Strategy strategy = Strategy::Mirrored;
+    Transport transport = Transport::Float32;
+
+    int64_t totalSteps(int64_t stepsPerEpoch) const;
+
+    bool operator==(const TrainingConfig&) const = default;
+};
+
+const std::vector<ClassSpec<OptimizerKind>>& optimizerClasses();
+const std::vector<ClassSpec<LossKind>>& lossClasses();
+
+// Each of these throws InputError.
+const Fields& optimizerFields(const std::string& className);
+Settings optimizerSettings(const Configured& optimizer);
+OptimizerRule optimizerRule(const Configured& optimizer);
+LossFunction lossFunction(const Configured& loss);
+Task makeTask(const Graph& graph, const TrainingConfig& training);
+
+}  // namespace mantissa

@@ -1,0 +1,259 @@
+#include "engine/runs/comparison/comparison.h"
+
+#include <algorithm>
+
+#include "engine/io/digests.h"
+#include "engine/io/json.h"
+#include "engine/runs/store/packing.h"
+
+namespace mantissa {
+namespace {
+
+using SettingsByPath = std::map<std::string, std::string>;
+
+constexpr const char* kSeedKey = "training.seed";
+constexpr const char* kTrainingLoss = "loss";
+/// The starts of settings that change no result, or that follow from the data or the weights.
+constexpr std::array kLeftOut{"model.offsets.", "training.probe_every", "data.coding.", "data.vocabulary.",
+                              "data.classes"};
+
+void flatten(const Value& value, const std::string& path, SettingsByPath& settings) {
+    const auto inside = [&](const std::string& key) { return path.empty() ? key : path + '.' + key; };
+    const auto hasMembers = [](const Value& item) { return item.is<Config>(); };
+    if (value.is<Config>()) {
+        for (const auto& [key, member] : value.as<Config>()) flatten(member, inside(key), settings);
+    } else if (value.is<Value::List>() && std::ranges::any_of(value.as<Value::List>(), hasMembers)) {
+        for (size_t i = 0; const Value& item : value.as<Value::List>()) {
+            const Value name = item.is<Config>() ? JsonPlace(item)["name"].value() : Value();
+            flatten(item, inside(name.is<std::string>() ? name.as<std::string>() : std::to_string(i)), settings);
+            ++i;
+        }
+    } else {
+        const std::string line = jsonLine({{"", value}});
+        const size_t start = line.find(':') + 1;
+        const std::string json = line.substr(start, line.size() - start - 1);
+        settings[path] = value.is<std::string>() ? value.as<std::string>() : json.substr(json.find_first_not_of(' '));
+    }
+}
+
+bool isOfProject(const std::string& key) {
+    return key.starts_with("model.") || key.starts_with("data.") || key.starts_with("training.");
+}
+
+/// What must be equal for two runs to be repeats, or for their twins to be.
+SettingsByPath keyOf(const ComparedRun& run, bool ofTwin) {
+    SettingsByPath key = run.settings;
+    key.erase(kSeedKey);
+    for (const char* const path : {"data.path", "data.validation_path", "model.weights"}) {
+        if (run.knowsItsData) key.erase(path);
+    }
+    if (ofTwin) std::erase_if(key, [](const auto& entry) { return !isOfProject(entry.first); });
+    const RunLog& log = run.log;
+    if (!ofTwin) key.insert({{"name", log.info.variant}, {"backend", log.info.backend}});
+    // The twin follows only changes of the learning rate.
+    const auto changesRate = [](const EventRecord& event) {
+        return event.pass == EventRecord::kChange &&
+               event.message.find("the learning rate became") != std::string::npos;
+    };
+    if (ofTwin ? std::ranges::any_of(log.events, changesRate) : log.wasChanged())
+        key["changed"] = std::to_string(ofTwin ? log.info.experiment : log.info.id);
+    if (log.tally.status != RunStatus::Finished && log.tally.status != RunStatus::Failed)
+        key["steps"] = std::to_string(log.tally.steps);
+    return key;
+}
+
+std::optional<double> scoreOf(const RunLog& run, const std::string& metric, bool ofTwin) {
+    if (run.tally.status == RunStatus::Failed) return std::nullopt;
+    if (metric != kTrainingLoss) return finalMetric(run, metric, ofTwin);
+    std::vector<double> losses;
+    for (const StepRecord& step : std::span(run.steps).last((run.steps.size() + 9) / 10)) {
+        if (ofTwin || !step.skipped) losses.push_back(ofTwin ? step.twinLoss.value_or(NAN) : step.loss);
+    }
+    return losses.empty() ? std::nullopt : std::optional(meanOf(losses));
+}
+
+std::string brief(double value) {
+    return fmt::format("{:.4g}", value);
+}
+
+std::string withSign(double value) {
+    return value == 0 ? "0" : fmt::format("{:+.2g}", value);
+}
+
+/// `baseline` is not read where a run failed.
+void judge(Group& group, const Group& baseline) {
+    const auto decide = [&](Judgement judgement, const std::string& words) {
+        group.judgement = judgement;
+        group.verdict = group.name + words;
+    };
+    const size_t failures = group.runs.size() - group.scores.size();
+    if (failures > 0)
+        return decide(Judgement::Worse, fmt::format(" is worse than float32: it failed {}where float32 did not.",
+                                                    group.runs.size() == 1 ? ""
+                                                                           : fmt::format("with {} of {} seeds ",
+                                                                                         failures, group.runs.size())));
+    const double own = meanOf(group.scores), theirs = meanOf(baseline.scores);
+    const std::string figures = fmt::format("{} {} against {}", group.metric, brief(own), brief(theirs));
+    if (group.scores.size() < 2 || baseline.scores.size() < 2)
+        return decide(
+            Judgement::Unknown,
+            fmt::format(" has {} in float32. One seed cannot tell a gap from chance: repeat it over seeds.", figures));
+    const Gap gap = group.gap.emplace(gapBetween(group.scores, baseline.scores));
+    if (gap.spread == 0 && gap.size != 0)
+        return decide(
+            Judgement::Unknown,
+            fmt::format(" has {} in float32, but every seed gave the same, so there is no spread to judge by.",
+                        figures));
+    const bool isBetter = (gap.size > 0) == group.metric.ends_with("_accuracy");
+    const Judgement judgement = !gap.isReal() ? Judgement::NoDifferent
+                                : isBetter    ? Judgement::Better
+                                              : Judgement::Worse;
+    const char* againstSpread = gap.isReal()                       ? "which exceeds"
+                                : std::abs(gap.size) <= gap.spread ? "within"
+                                                                   : "which so few seeds cannot tell from";
+    decide(judgement,
+           fmt::format(" is {} {} float32: {} over {} seeds. The gap is {} (95% interval {} to {}), {} the spread "
+                       "between seeds, {:.2g}.",
+                       kJudgements.of(judgement), gap.isReal() ? "than" : "from", figures, group.scores.size(),
+                       withSign(gap.size), withSign(gap.low), withSign(gap.high), againstSpread, gap.spread));
+}
+
+/// Whether the twin was sound for as long as the run went.
+bool twinHeld(const RunLog& run) {
+    if (!run.info.hasTwin || run.steps.empty() || !std::isfinite(run.steps.back().twinLoss.value_or(NAN))) return false;
+    return run.validations.empty() || std::isfinite(finalMetric(run, "val_loss", true).value_or(NAN));
+}
+
+bool isPlainFloat32(const ComparedRun& run) {
+    return run.log.info.policy == Policy{}.name() && !run.log.wasChanged();
+}
+
+/// Failed runs are not judged by a figure, so they have no say in which.
+void score(Group& group, const std::vector<ComparedRun>& runs) {
+    group.metric = kTrainingLoss;
+    for (const size_t run : group.runs) {
+        const RunLog& log = runs[run].log;
+        if (!log.validations.empty() && log.tally.status != RunStatus::Failed)
+            group.metric = headlineMetric(log.validations.back()).name;
+    }
+    for (const size_t run : group.runs) {
+        const std::optional<double> value = scoreOf(runs[run].log, group.metric, group.isTwin);
+        if (value && std::isfinite(*value)) group.scores.push_back(*value);
+    }
+}
+
+void addGroups(const std::vector<ComparedRun>& runs, bool ofTwins, std::vector<Group>& groups) {
+    std::map<SettingsByPath, size_t> places;
+    for (size_t i = 0; i < runs.size(); ++i) {
+        const RunLog& log = runs[i].log;
+        if (ofTwins && (!log.info.hasTwin || log.tally.status == RunStatus::Failed)) continue;
+        SettingsByPath key = keyOf(runs[i], ofTwins);
+        const auto placeOfKey = [&] {
+            const auto [place, isNew] = places.emplace(key, groups.size());
+            if (isNew) groups.push_back({ofTwins ? "float32 twin" : log.info.label(), ofTwins});
+            return place->second;
+        };
+        const size_t usual = placeOfKey();
+        Group* const group = &groups[usual];
+        const auto sameSeed = std::ranges::find_if(group->runs, [&](size_t other) {
+            return runs[other].settings.at(kSeedKey) == runs[i].settings.at(kSeedKey);
+        });
+        if (sameSeed == group->runs.end()) {
+            group->runs.push_back(i);
+        } else if (ofTwins) {
+            continue;
+        } else if (runs[i].knowsItsData || runs[*sameSeed].log.info.fingerprint == log.info.fingerprint) {
+            group->repeats.push_back(i);
+        } else {
+            key["fingerprint"] = log.info.fingerprint;  // Its files were changed in between.
+            const size_t place = placeOfKey();
+            groups[place].runs.push_back(i);
+        }
+    }
+}
+
+}  // namespace
+
+ComparedRun ComparedRun::load(Store& store, int64_t id) {
+    const std::string launch = store.launchOf(id);
+    return of(store.load(id), store.projectOf(id),
+              within(fmt::format("the settings of run {}", id), [&] { return launchIn(launch); }));
+}
+
+ComparedRun ComparedRun::of(RunLog log, const std::string& projectJson, const std::optional<Launch>& launch) {
+    constexpr size_t kDigitsShown = 12;
+    ComparedRun run{std::move(log), {{kSeedKey, "0"}}};
+    const Value project =
+        within(fmt::format("the project of run {}", run.log.info.id), [&] { return parseJson(projectJson); });
+    const JsonPlace root(project);
+    for (const char* part : {"model", "data", "training"}) flatten(root[part].value(), part, run.settings);
+    for (const JsonPlace& variant : root["variants"].items()) flatten(variant.value(), "", run.settings);
+    std::erase_if(run.settings, [](const auto& entry) {
+        return entry.first == "name" ||
+               std::ranges::any_of(kLeftOut, [&](const char* key) { return entry.first.starts_with(key); });
+    });
+    if (!launch) return run;
+    run.knowsItsData = launch->dataDigest.has_value();
+    run.settings["data.digest"] = launch->dataDigest.value_or(launch->firstBatchDigest).substr(0, kDigitsShown) +
+                                  (run.knowsItsData ? "" : ", of its first batch");
+    if (launch->weightsDigest != digestOf(Weights{}))
+        run.settings["model.weights_digest"] = launch->weightsDigest.substr(0, kDigitsShown);
+    return run;
+}
+
+std::optional<double> finalMetric(const RunLog& run, const std::string& name, bool ofTwin) {
+    if (run.validations.empty()) return std::nullopt;
+    const std::vector<Metric>& metrics = run.validations.back().metrics;
+    const auto found = std::ranges::find(metrics, name, &Metric::name);
+    return found == metrics.end() ? std::nullopt : ofTwin ? found->twin : found->value;
+}
+
+Comparison::Comparison(std::vector<ComparedRun> compared) : runs(std::move(compared)) {
+    addGroups(runs, false, groups);
+    addGroups(runs, true, groups);
+    std::map<std::string, int> uses, keyUses;
+    for (Group& group : groups) {
+        group.key = group.isTwin ? group.name : firstOf(group).info.plainName();
+        ++uses[group.name];
+        ++keyUses[group.key];
+    }
+    std::map<SettingsByPath, const Group*>
+        baselines;  // The float32 with the most seeds, and the twin if that is as good.
+    for (Group& group : groups) {
+        if (uses[group.name] > 1) group.name += fmt::format(" (run {})", firstOf(group).info.id);
+        if (keyUses[group.key] > 1) group.key += fmt::format(" (run {})", firstOf(group).info.id);
+        score(group, runs);
+        const ComparedRun& first = runs[group.runs.front()];
+        if ((!group.isTwin && !isPlainFloat32(first)) || group.scores.size() < group.runs.size()) continue;
+        const Group*& best = baselines[keyOf(first, true)];
+        if (best == nullptr || group.scores.size() + (group.isTwin ? 1 : 0) > best->scores.size()) best = &group;
+    }
+    for (Group& group : groups) {
+        const Group* const baseline = baselines[keyOf(runs[group.runs.front()], true)];
+        const size_t failures = group.runs.size() - group.scores.size();
+        if (baseline == &group || (group.isTwin && failures == 0)) {
+            group.judgement = Judgement::Baseline;
+        } else if (baseline != nullptr ||
+                   (failures > 0 &&
+                    std::ranges::all_of(group.runs, [&](size_t run) { return twinHeld(runs[run].log); }) &&
+                    !group.isTwin)) {
+            judge(group, baseline == nullptr ? Group{} : *baseline);
+        } else {
+            group.verdict = fmt::format(
+                "{}{} has no finished float32 run with the same settings to be judged by.", group.name,
+                failures > 0 ? fmt::format(" failed in {} of {}, and", failures, counted(std::ssize(group.runs), "run"))
+                             : "");
+        }
+    }
+}
+
+std::vector<double> Comparison::gather(const Group& group,
+                                       const std::function<std::optional<double>(const RunLog&)>& figure) const {
+    std::vector<double> values;
+    for (const size_t run : group.runs) {
+        if (const std::optional<double> value = figure(runs[run].log)) values.push_back(*value);
+    }
+    return values;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,92 @@
+#include <algorithm>
+
+#include "engine/runs/comparison/tables.h"
+
+namespace mantissa {
+namespace {
+
+using Answer = std::span<const float>;
+
+/// The answers of some groups to the same examples.
+struct Sheet {
+    const AnswersRecord* first = nullptr;
+    std::vector<std::string> names{};
+    std::vector<const std::vector<float>*> columns{};
+
+    explicit Sheet(const Comparison& comparison) {
+        for (const Group& group : comparison.groups) {
+            const AnswersRecord& answers = comparison.firstOf(group).answers;
+            const std::vector<float>& own = group.isTwin ? answers.twin : answers.own;
+            if (answers.examples.empty() || own.empty() || own.size() != answers.targets.size()) continue;
+            if (first == nullptr) first = &answers;
+            if (answers.examples != first->examples || answers.targets != first->targets) continue;
+            names.push_back(group.name);
+            columns.push_back(&own);
+        }
+    }
+
+    Answer answerIn(const std::vector<float>& column, size_t example) const {
+        const size_t width = column.size() / first->examples.size();
+        return Answer(column).subspan(example * width, width);
+    }
+
+    /// The places that differ, or the largest difference. NaN is as far apart as can be.
+    double distanceAt(size_t example) const {
+        double largest = 0;
+        const Answer base = answerIn(*columns.front(), example);
+        for (const std::vector<float>* column : columns) {
+            double apart = 0;
+            for (size_t i = 0; const float value : answerIn(*column, example)) {
+                const float other = base[i++];
+                if (value == other || (std::isnan(value) && std::isnan(other))) continue;
+                const double difference = std::isnan(value - other) ? INFINITY : std::abs(value - other);
+                apart = first->areClasses ? apart + 1 : std::max(apart, difference);
+            }
+            largest = std::max(largest, apart);
+        }
+        return largest;
+    }
+
+    std::string describe(Answer answer) const {
+        constexpr size_t kMostNumbers = 6;
+        const auto isLetter = [](const std::string& name) { return name.size() == 1; };
+        const bool isText = answer.size() > 1 && std::ranges::any_of(first->classes, isLetter);
+        std::vector<std::string> parts;
+        for (const float value :
+             answer.first(first->areClasses ? answer.size() : std::min(answer.size(), kMostNumbers))) {
+            const bool isNamed = first->areClasses && value >= 0 && value < static_cast<float>(first->classes.size());
+            parts.push_back(isNamed ? first->classes[static_cast<size_t>(value)]
+                                    : fmt::format("{:.6g}", std::isnan(value) ? NAN : value));
+        }
+        return joined(parts, isText ? "" : " ") + (parts.size() < answer.size() ? " …" : "");
+    }
+};
+
+}  // namespace
+
+Disagreements disagreementsIn(const Comparison& comparison, size_t mostRows) {
+    const Sheet sheet(comparison);
+    if (sheet.columns.size() < 2)
+        return {{}, "No two of these were validated on the same examples, with answers short enough to show."};
+    std::vector<std::pair<double, size_t>> differing;
+    for (size_t example = 0; example < sheet.first->examples.size(); ++example) {
+        if (const double distance = sheet.distanceAt(example); distance > 0) differing.emplace_back(distance, example);
+    }
+    std::ranges::stable_sort(differing, std::greater{}, &std::pair<double, size_t>::first);
+    const std::string all = counted(std::ssize(sheet.first->examples), "validation example");
+    if (differing.empty()) return {{}, fmt::format("They agree on {}, which is all that were kept.", all)};
+
+    Disagreements found{{{"Example", "Target"}},
+                        fmt::format("They disagree on {} of {}{}", differing.size(), all,
+                                    sheet.first->areClasses ? "." : ", furthest on these.")};
+    found.table[0].insert(found.table[0].end(), sheet.names.begin(), sheet.names.end());
+    for (const auto& [distance, example] : std::span(differing).first(std::min(mostRows, differing.size()))) {
+        found.table.push_back(
+            {sheet.first->examples[example], sheet.describe(sheet.answerIn(sheet.first->targets, example))});
+        for (const std::vector<float>* column : sheet.columns)
+            found.table.back().push_back(sheet.describe(sheet.answerIn(*column, example)));
+    }
+    return found;
+}
+
+}  // namespace mantissa

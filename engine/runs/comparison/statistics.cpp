@@ -1,0 +1,57 @@
+#include "engine/runs/comparison/statistics.h"
+
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+namespace mantissa {
+namespace {
+
+/// P(|T| < √ν tan θ), by the finite series that whole degrees of freedom have.
+double chanceWithin(double angle, int freedom) {
+    const double cosine = std::cos(angle);
+    const bool odd = freedom % 2 == 1;
+    double sum = 0, term = odd ? cosine : 1;
+    for (int power = odd ? 1 : 0; power <= freedom - 2; power += 2) {
+        sum += term;
+        term *= cosine * cosine * (power + 1) / (power + 2);
+    }
+    return odd ? 2 / std::numbers::pi * (angle + std::sin(angle) * sum) : std::sin(angle) * sum;
+}
+
+}  // namespace
+
+double meanOf(std::span<const double> values) {
+    // About the first, so that equal values have exactly that mean and no spread.
+    const auto add = [&](double sum, double value) { return sum + (value - values.front()); };
+    return values.front() +
+           std::accumulate(values.begin(), values.end(), 0.0, add) / static_cast<double>(values.size());
+}
+
+double spreadOf(std::span<const double> values) {
+    if (values.size() < 2) return 0;
+    const double mean = meanOf(values);
+    double squares = 0;
+    for (const double value : values) squares += (value - mean) * (value - mean);
+    return std::sqrt(squares / static_cast<double>(values.size() - 1));
+}
+
+double studentLimit(double probability, int degreesOfFreedom) {
+    double low = 0, high = std::numbers::pi / 2;
+    for (int halvings = 0; halvings < 60; ++halvings) {
+        const double middle = (low + high) / 2;
+        (chanceWithin(middle, degreesOfFreedom) < probability ? low : high) = middle;
+    }
+    return std::sqrt(degreesOfFreedom) * std::tan(low);
+}
+
+Gap gapBetween(std::span<const double> sample, std::span<const double> baseline) {
+    const auto n = static_cast<double>(sample.size()), m = static_cast<double>(baseline.size());
+    const double spread =
+        std::sqrt(((n - 1) * std::pow(spreadOf(sample), 2) + (m - 1) * std::pow(spreadOf(baseline), 2)) / (n + m - 2));
+    const double size = meanOf(sample) - meanOf(baseline);
+    const double margin = studentLimit(0.95, static_cast<int>(n + m - 2)) * spread * std::sqrt(1 / n + 1 / m);
+    return {size, size - margin, size + margin, spread};
+}
+
+}  // namespace mantissa

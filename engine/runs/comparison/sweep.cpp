@@ -1,0 +1,142 @@
+#include "engine/runs/comparison/sweep.h"
+
+#include <algorithm>
+
+#include "engine/io/project/project_file.h"
+#include "engine/io/project/project_json.h"
+#include "engine/project/loss_scale_config.h"
+#include "engine/training/preflight_checks.h"
+
+namespace mantissa {
+namespace {
+
+/// More would share one twin, but each holds its own weights and slots.
+constexpr size_t kMostInLockstep = 8;
+
+void changeBits(Policy& policy, bool ofMantissa, const std::string& bits) {
+    if (bits.empty() || bits.find_first_not_of("0123456789") != std::string::npos)
+        refuse("'{}' is not a whole number of bits.", bits);
+    const Format old = policy.compute;
+    const Format format = Format::parse(ofMantissa ? fmt::format("e{}m{}", old.exponentBits, bits)
+                                                   : fmt::format("e{}m{}", bits, old.mantissaBits));
+    // Master weights stay, and float32 is taken to have them.
+    if (policy.variable == old && old != kFloat32) policy.variable = format;
+    policy.compute = format;
+    policy = Policy::parse(policy.name());
+}
+
+/// `project` has one variant.
+void applyValue(Project& project, std::string key, const std::string& value) {
+    if (key.find('.') == std::string::npos) std::ranges::replace(key, '-', '_');
+    Variant& variant = project.variants.front();
+    if (key == "policy") {
+        variant.policies.global = Policy::parse(value);
+    } else if (key == "mantissa_bits" || key == "exponent_bits") {
+        changeBits(variant.policies.global, key == "mantissa_bits", value);
+    } else if (key == "loss_scale") {
+        chooseLossScale(value, variant.lossScale);
+    } else if (key == "update") {
+        variant.policies.update = kUpdateModes.parse(value);
+    } else if (key == "seed" || key == "training.seed") {
+        refuse("seeds are counted, not listed. Give their number, and the first as the project's seed.");
+    } else if (key == "learning_rate" || key == "batch_size") {
+        applySetting(project, fmt::format("{}{}={}", key == "batch_size" ? "training." : "training.optimizer.config.",
+                                          key, value));
+    } else if (key.find('.') == std::string::npos) {
+        refuse("'{}' is not a setting. Use a path in the project file, or one of: {}.", key, joined(sweepShorthands()));
+    } else {
+        const Path weights = project.weightsPath;
+        applySetting(project, key + '=' + value);
+        if (project.weightsPath.lexically_normal() != weights.lexically_normal()) loadWeights(project);
+    }
+}
+
+/// `base` under each value, with a name that says which.
+void addVaried(const Project& base, const Variation& variation, std::vector<Project>& all) {
+    const std::string shortKey = variation.key.substr(variation.key.rfind('.') + 1);
+    for (const std::string& value : variation.values) {
+        Project& project = all.emplace_back(base);
+        within(variation.key + '=' + value, [&] { applyValue(project, variation.key, value); });
+        const Variant& before = base.variants.front();
+        Variant& variant = project.variants.front();
+        // A variant called "bfloat16" would mislead under another policy, so that takes the place of its first word.
+        const bool setsPolicy = shortKey == "policy" || shortKey.ends_with("bits");
+        const size_t rest = std::min(before.name.find(", "), before.name.size());
+        variant.name = setsPolicy && variant.policies.overrides == before.policies.overrides
+                           ? variant.policies.global.name() + before.name.substr(rest)
+                           : fmt::format("{}, {}={}", before.name, shortKey, value);
+    }
+}
+
+bool goesWith(Project experiment, const Project& alone) {
+    if (experiment.variants.size() >= kMostInLockstep) return false;
+    experiment.variants = alone.variants;
+    return experiment == alone;
+}
+
+}  // namespace
+
+Variation Variation::parse(const std::string& given) {
+    const size_t equals = given.find('=');
+    if (equals == 0 || equals == std::string::npos)
+        refuse("write it as KEY=A,B, such as policy=mixed_bfloat16,mixed_float16.");
+    Variation variation{given.substr(0, equals), {""}};
+    int depth = 0;
+    bool quoted = false;
+    for (const char letter : given.substr(equals + 1)) {
+        quoted ^= letter == '"';
+        if (!quoted) depth += letter == '[' || letter == '{' ? 1 : letter == ']' || letter == '}' ? -1 : 0;
+        if (letter == ',' && depth == 0 && !quoted) {
+            variation.values.emplace_back();
+        } else if (letter != ' ' || !variation.values.back().empty()) {
+            variation.values.back() += letter;
+        }
+    }
+    for (std::string& value : variation.values) {
+        value.erase(value.find_last_not_of(' ') + 1);
+        if (value.empty()) refuse("one of the values of {} is empty.", variation.key);
+    }
+    return variation;
+}
+
+const std::vector<std::string>& sweepShorthands() {
+    static const std::vector<std::string> keys{"policy", "mantissa_bits", "exponent_bits", "loss_scale",
+                                               "update", "learning_rate", "batch_size"};
+    return keys;
+}
+
+std::vector<Project> planSweep(const Project& project, const std::vector<Variation>& variations, int64_t seeds) {
+    auto runs = static_cast<double>(seeds * std::ssize(project.variants));
+    for (const Variation& variation : variations) runs *= static_cast<double>(variation.values.size());
+    for (const Variation& variation : variations) {
+        if (std::ranges::count(variations, variation.key, &Variation::key) > 1)
+            refuse("{} is varied twice. Give all its values in one list.", variation.key);
+    }
+    if (runs > kMaxSweepRuns) refuse("that is {:g} runs; the limit is {}.", runs, kMaxSweepRuns);
+    if (project.training.seed > kMaxSeed - (seeds - 1)) refuse("the seeds would pass the limit of {}.", kMaxSeed);
+
+    std::vector<Project> combinations;
+    for (const Variant& variant : project.variants) combinations.emplace_back(project).variants = {variant};
+    for (const Variation& variation : variations) {
+        for (const Project& base : std::exchange(combinations, {})) addVaried(base, variation, combinations);
+    }
+    std::vector<Project> experiments;
+    for (auto alone = combinations.begin(); alone != combinations.end(); ++alone) {
+        if (std::find(combinations.begin(), alone, *alone) != alone) continue;
+        within(alone->variants.front().name, [&] { checkTrainable(*alone); });
+        const auto shared =
+            std::ranges::find_if(experiments, [&](const Project& other) { return goesWith(other, *alone); });
+        if (shared == experiments.end()) {
+            experiments.push_back(*alone);
+        } else {
+            shared->variants.push_back(alone->variants.front());
+        }
+    }
+    std::vector<Project> all;
+    for (int64_t offset = 0; offset < seeds; ++offset) {
+        for (const Project& experiment : experiments) all.emplace_back(experiment).training.seed += offset;
+    }
+    return all;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,126 @@
+#include "engine/runs/explanation.h"
+
+#include <algorithm>
+
+namespace mantissa {
+namespace {
+
+bool isProbing(const EventRecord& event) {
+    return event.finding && event.finding->kind == FindingKind::ScaleProbing;
+}
+
+std::string summarise(const RunLog& run, const std::vector<EventRecord>& skips, bool hasFindings) {
+    const int64_t probing = std::ranges::count_if(skips, isProbing);
+    std::string words = skips.empty()
+                            ? "No step was skipped."
+                            : fmt::format("{} of {}{} skipped", skips.size(), counted(run.tally.steps, "step"),
+                                          skips.size() == 1 ? " was" : " were");
+    if (!skips.empty())
+        words += probing == 0 ? "."
+                              : fmt::format(", {} as the scale found its ceiling.",
+                                            probing == std::ssize(skips) ? "only" : fmt::format("{} of them", probing));
+    const bool endedOtherwise = skips.empty() || skips.back().message != run.tally.reason;
+    if (run.tally.status == RunStatus::Failed && endedOtherwise) words += " The run failed. " + run.tally.reason;
+    const auto isOfGoodStep = [&](const ProbeRecord& probe) {
+        return std::ranges::count(skips, probe.step, &EventRecord::step) == 0;
+    };
+    const int64_t probes = std::ranges::count_if(run.probes, isOfGoodStep);
+    if (probes == 0) return words + " No step that was applied was probed, so silent trouble would not have been seen.";
+    return hasFindings ? words : fmt::format("{} Nothing silent showed in {}.", words, counted(probes, "probe"));
+}
+
+EventRecord causeAt(const RunLog& run, const std::vector<EventRecord>& skips, int64_t step) {
+    const auto found = std::ranges::find(skips, step, &EventRecord::step);
+    if (found != skips.end()) return *found;
+    const auto finding =
+        std::ranges::find_if(run.events, [&](const EventRecord& event) { return event.step == step && event.finding; });
+    if (finding != run.events.end()) return *finding;
+    if (step > run.tally.steps) refuse("run {} has only {}.", run.info.id, counted(run.tally.steps, "step"));
+    std::vector<std::string> steps;
+    steps.reserve(skips.size());
+    for (const EventRecord& skip : skips) steps.push_back(std::to_string(skip.step));
+    refuse("step {} of run {} was not skipped. {}.", step, run.info.id,
+           skips.empty() ? "None was" : "These were: " + someOf(steps));
+}
+
+}  // namespace
+
+bool isSkip(const EventRecord& event) {
+    // Not by its finding: validation and the twin have the same kinds, and runs in older stores have none.
+    return !event.pass.empty() && event.message.starts_with("Step ");
+}
+
+bool isFix(const EventRecord& event) {
+    return event.pass == EventRecord::kChange && !event.layer.empty();
+}
+
+std::optional<Variant> fixedVariant(const RunLog& run, LossScaleSettings lossScale) {
+    const auto fix = std::find_if(run.events.rbegin(), run.events.rend(), isFix);
+    if (fix == run.events.rend()) return std::nullopt;
+    const auto& change = fix->change;
+    if (!change || !change->policies) return std::nullopt;
+    const auto next = std::ranges::upper_bound(run.steps, fix->step, {}, &StepRecord::step);
+    if (next != run.steps.end() && run.info.scaling == LossScaleMode::Dynamic)
+        lossScale.initial = std::max(lossScale.minimum, std::min(lossScale.initial, next->lossScale));
+    return Variant{run.info.variant + " fixed", *change->policies, lossScale};
+}
+
+Explanation explain(const RunLog& run, std::optional<int64_t> step) {
+    Explanation explanation;
+    std::vector<EventRecord> skips;
+    for (const EventRecord& event : run.events) {
+        const bool isOfTwin = !event.pass.empty() && event.pass != EventRecord::kChange;
+        if (isSkip(event)) {
+            skips.push_back(event);
+        } else if (event.finding || isOfTwin) {
+            explanation.findings.push_back(event);
+        }
+    }
+    explanation.summary = summarise(run, skips, !explanation.findings.empty());
+    const auto fault = std::ranges::find_if_not(skips, isProbing);
+    const auto silent = std::ranges::find_if(explanation.findings, [](const EventRecord& event) {
+        return event.finding && !isPortabilityProblem(event.finding->kind);
+    });
+    if (step) {
+        explanation.cause = causeAt(run, skips, *step);
+    } else if (fault != skips.end()) {
+        explanation.cause = *fault;
+    } else if (silent != explanation.findings.end()) {
+        explanation.cause = *silent;
+    } else if (!skips.empty()) {
+        explanation.cause = skips.front();
+    }
+    return explanation;
+}
+
+std::vector<std::pair<std::string, std::string>> factsOf(const EventRecord& event) {
+    std::vector<std::pair<std::string, std::string>> facts;
+    if (!event.layer.empty()) facts.emplace_back("Layer", event.layer);
+    if (!event.pass.empty() && event.pass != EventRecord::kChange) facts.emplace_back("Pass", event.pass);
+    if (!event.finding) return facts;
+    const auto& [kind, tensor, value, format, row] = *event.finding;
+    if (!tensor.empty()) facts.emplace_back("Tensor", tensor);
+    if (!explainsASkip(kind) && kind != FindingKind::SilentOverflow && kind != FindingKind::AttentionScores)
+        return facts;
+    if (value)
+        facts.emplace_back(format ? "Before rounding" : "Value",
+                           std::isnan(*value) ? "NaN" : describeMagnitude(*value));
+    if (format)
+        facts.emplace_back("Limit", fmt::format("{} in {}", describeMagnitude(format->largest()), format->name()));
+    return facts;
+}
+
+JsonFields eventFields(const EventRecord& event) {
+    JsonFields fields{{"step", event.step}, {"layer", event.layer}, {"pass", event.pass}, {"cause", event.message}};
+    if (!event.finding) return fields;
+    const auto& [kind, tensor, value, format, row] = *event.finding;
+    fields.emplace_back("kind", kFindingKinds.of(kind));
+    if (!tensor.empty()) fields.emplace_back("tensor", tensor);
+    if (value) fields.emplace_back("value", *value);
+    if (format) fields.insert(fields.end(), {{"format", format->name()}, {"limit", format->largest()}});
+    if (row) fields.emplace_back("row", *row);
+    fields.emplace_back("advice", adviceOn(*event.finding));
+    return fields;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,113 @@
+#include "engine/runs/exports/digest.h"
+
+#include <algorithm>
+
+#include "engine/runs/explanation.h"
+#include "engine/runs/store/packing.h"
+
+namespace mantissa {
+namespace {
+
+class Digester {
+public:
+    Digester(RunLog summary, int64_t lastStep) : log_(std::move(summary)) {
+        constexpr int kColumns = 500;
+        const DownsampledCurve empty(0, static_cast<double>(lastStep), kColumns);
+        using enum Plotted;
+        for (const Plotted plot : {Loss, Divergence, Validation, LossScale, Skips, LostUpdates})
+            digest_.curves.emplace(plot, RunDigest::Curves{empty, empty, empty});
+    }
+
+    void add(const RunLog& stretch) {
+        for (const StepRecord& step : stretch.steps) add(step);
+        for (const ValidationRecord& validation : stretch.validations) {
+            const Metric& metric = headlineMetric(validation);
+            plot(Plotted::Validation, validation.step, metric.value, metric.twin);
+        }
+        for (const EventRecord& event : stretch.events) {
+            if (event.pass == EventRecord::kChange) {
+                log_.events.push_back(event);
+            } else {
+                count(isSkip(event) ? digest_.skips : digest_.findings, event);
+            }
+        }
+    }
+
+    RunDigest finish(Store& store) && {
+        const int64_t id = log_.info.id;
+        if (tailSteps_ > 0) {
+            tail_.skipped = tailApplied_ == 0;
+            tail_.loss /= std::max(tailApplied_, 1.0);
+            if (tail_.twinLoss) *tail_.twinLoss /= tailSteps_;
+            log_.steps = {tail_};
+        }
+        digest_.project = store.projectOf(id);
+        digest_.machine = store.machineOf(id);
+        const std::string launch = store.launchOf(id);
+        digest_.launch = within(fmt::format("the settings of run {}", id), [&] { return launchIn(launch); });
+        digest_.compared = ComparedRun::of(std::move(log_), digest_.project, digest_.launch);
+        return std::move(digest_);
+    }
+
+private:
+    void plot(Plotted which, int64_t step, std::optional<double> own, std::optional<double> twin = {},
+              bool skipped = false) {
+        RunDigest::Curves& curves = digest_.curves.at(which);
+        if (own) curves.own.add(step, *own);
+        if (own && skipped) curves.skipped.add(step, *own);
+        if (twin) curves.twin.add(step, *twin);
+    }
+
+    void add(const StepRecord& step) {
+        plot(Plotted::Loss, step.step, step.loss, step.twinLoss, step.skipped);
+        plot(Plotted::Divergence, step.step, step.divergence);
+        plot(Plotted::LossScale, step.step, step.lossScale, {}, step.skipped);
+        plot(Plotted::Skips, step.step, skips_ += step.skipped ? 1 : 0);
+        plot(Plotted::LostUpdates, step.step, step.lostUpdates);
+        if (step.step <= log_.tally.steps - (log_.tally.steps + 9) / 10) return;
+        ++tailSteps_;
+        tailApplied_ += step.skipped ? 0 : 1;
+        tail_.step = step.step;
+        tail_.divergence = step.divergence;
+        tail_.loss += step.skipped ? 0 : step.loss;
+        if (step.twinLoss) tail_.twinLoss = tail_.twinLoss.value_or(0) + *step.twinLoss;
+    }
+
+    static void count(std::vector<RunDigest::Recurring>& all, const EventRecord& event) {
+        constexpr size_t kMostKinds = 200;
+        const auto keyOf = [](const EventRecord& e) {
+            return std::tuple(e.layer, e.pass,
+                              e.finding        ? kFindingKinds.of(e.finding->kind)
+                              : e.pass.empty() ? e.message
+                                               : "");
+        };
+        auto found =
+            std::ranges::find(all, keyOf(event), [&](const RunDigest::Recurring& each) { return keyOf(each.first); });
+        if (found == all.end() && all.size() == kMostKinds) return;
+        if (found == all.end()) found = all.insert(found, {event});
+        ++found->count;
+        found->lastStep = event.step;
+    }
+
+    RunLog log_;
+    RunDigest digest_{};
+    StepRecord tail_;
+    double skips_ = 0, tailSteps_ = 0, tailApplied_ = 0;
+};
+
+}  // namespace
+
+std::vector<RunDigest> digestsOf(const ExportSource& source) {
+    int64_t lastStep = 1;
+    for (const int64_t id : source.ids) lastStep = std::max(lastStep, source.store.summary(id).tally.steps);
+    std::vector<RunDigest> digests;
+    digests.reserve(source.ids.size());
+    for (size_t place = 0; place < source.ids.size(); ++place) {
+        Digester digester(source.store.summary(source.ids[place]), lastStep);
+        source.forEachStretch(place, false, [&](const RunLog& stretch) { digester.add(stretch); });
+        digests.push_back(std::move(digester).finish(source.store));
+    }
+    return digests;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,68 @@
+#include "engine/runs/exports/json_fields.h"
+
+#include <cmath>
+
+#include "engine/numerics/number.h"
+
+namespace mantissa {
+
+void addMetrics(JsonFields& fields, const ValidationRecord& validation) {
+    for (const Metric& metric : validation.metrics) {
+        fields.emplace_back(metric.name, metric.value);
+        if (metric.twin) fields.emplace_back("twin_" + metric.name, *metric.twin);
+    }
+}
+
+void addChanges(JsonFields& fields, const RunInfo& run) {
+    constexpr std::array kKinds{"widened", "policy", "learning_rate", "loss_scale", "data"};
+    Value::List changes;
+    for (const ChangeSummary& change : run.changes) {
+        Config entry{{"after_step", change.afterStep}, {"kind", kKinds.at(static_cast<size_t>(change.kind))}};
+        if (!change.policy.empty()) entry["policy"] = change.policy;
+        changes.emplace_back(std::move(entry));
+    }
+    if (!changes.empty()) fields.emplace_back("changes", std::move(changes));
+}
+
+JsonFields stepFields(const StepRecord& step) {
+    JsonFields fields{
+        {"step", step.step}, {"loss", step.loss}, {"loss_scale", step.lossScale}, {"skipped", step.skipped}};
+    if (step.twinLoss) fields.emplace_back("twin_loss", *step.twinLoss);
+    if (step.divergence) fields.emplace_back("divergence", *step.divergence);
+    if (step.lostUpdates) fields.emplace_back("lost_updates", *step.lostUpdates);
+    return fields;
+}
+
+JsonFields summaryFields(const RunLog& run) {
+    JsonFields fields{{"run", run.info.id},
+                      {"status", kRunStatuses.of(run.tally.status)},
+                      {"steps", run.tally.steps},
+                      {"skipped_steps", run.tally.skippedSteps},
+                      {"step_ms", std::round(run.tally.stepMilliseconds * 1e3) / 1e3}};
+    if (!run.validations.empty()) addMetrics(fields, run.validations.back());
+    fields.insert(fields.end(), {{"variant", run.info.variant},
+                                 {"policy", run.info.policy},
+                                 {"backend", run.info.backend},
+                                 {"arithmetic", run.info.arithmetic}});
+    addChanges(fields, run.info);
+    if (!run.tally.reason.empty()) fields.emplace_back("reason", run.tally.reason);
+    if (run.tally.probeShare) fields.emplace_back("probe_share", std::round(*run.tally.probeShare * 1e4) / 1e4);
+    if (run.info.parent != 0) fields.emplace_back("parent", run.info.parent);
+    if (!run.info.name.empty()) fields.emplace_back("name", run.info.name);
+    return fields;
+}
+
+std::string csvCell(const Value& value) {
+    if (value.isNull()) return "";
+    if (value.is<bool>()) return value.as<bool>() ? "1" : "0";
+    if (value.is<int64_t>()) return std::to_string(value.as<int64_t>());
+    if (value.is<double>()) return exactDigits(value.number());
+    std::string words = value.as<std::string>();
+    if (words.find_first_of("=+-@\t\r") == 0) words.insert(0, "'");
+    if (words.find_first_of(",;\"\t\r\n") == std::string::npos) return words;
+    std::string quoted = "\"";
+    for (const char letter : words) quoted.append(letter == '"' ? 2 : 1, letter);
+    return quoted + '"';
+}
+
+}  // namespace mantissa

@@ -1,0 +1,95 @@
+#include "engine/runs/exports/private_paths.h"
+
+#include <QDir>
+#include <QRegularExpression>
+#include <algorithm>
+
+#include "engine/io/json.h"
+#include "engine/io/project/project_json.h"
+
+namespace mantissa {
+namespace {
+
+/// This user's, and those of the usual form, since the store may be another's.
+QRegularExpression homeFolders() {
+    QStringList homes{R"(/(?:home|Users)/[^/\s'"]+)", "/root"};
+    for (const QString& own : {QDir::homePath(), QDir::home().canonicalPath()}) {
+        if (own.size() > 1) homes.prepend(QRegularExpression::escape(own));
+    }
+    return QRegularExpression(R"((?<![\w.-])(?:)" + homes.join('|') + R"()(?![\w-]|\.\w))",
+                              QRegularExpression::UseUnicodePropertiesOption);
+}
+
+bool liesUnder(const Path& path, const Path& folder) {
+    return std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+class PathHider {
+public:
+    PathHider(const Project& project, const Launch& launch) {
+        std::vector<Path> files = project.inputFiles();
+        std::erase_if(files, [&](const Path& file) { return !isPrivate(file); });
+        Path shared = isPrivate(launch.folder) || files.empty() ? Path(launch.folder) : files.front().parent_path();
+        const auto holdsAll = [&] {
+            return std::ranges::all_of(files, [&](const Path& file) { return liesUnder(file, shared); });
+        };
+        if (!holdsAll()) shared = files.front().parent_path();
+        while (!holdsAll()) shared = shared.parent_path();
+        // The first that fits a path is taken off it.
+        std::vector<Path> folders{shared, launch.folder};
+        for (const std::string& input : launch.inputs) folders.push_back(Path(input).parent_path());
+        for (const Path& folder : folders) {
+            if (isPrivate(folder)) folders_ << QString::fromStdString(folder.string());
+        }
+    }
+
+    bool isPrivate(const Path& path) const {
+        return homes_.match(QString::fromStdString(path.string())).capturedStart() == 0;
+    }
+
+    void operator()(std::string& words) const {
+        if (words.find('/') == std::string::npos) return;
+        QString hidden = QString::fromStdString(words);
+        for (const QString& folder : folders_)
+            hidden = hidden == folder || hidden == folder + '/' ? "." : hidden.remove(folder + '/');
+        words = hidden.replace(homes_, "~").toStdString();
+    }
+
+    Value inside(const Value& value) const {
+        if (value.is<std::string>()) {
+            std::string words = value.as<std::string>();
+            (*this)(words);
+            return words;
+        }
+        if (!value.is<Config>()) return value;  // No list holds a path.
+        Config members;
+        for (const auto& [key, member] : value.as<Config>()) members[key] = inside(member);
+        return members;
+    }
+
+private:
+    QRegularExpression homes_ = homeFolders();
+    QStringList folders_;
+};
+
+}  // namespace
+
+void hideHomeFolders(RunDigest& run) {
+    const PathHider hide(parseProject(run.project, {}), run.launch.value_or(Launch{}));
+    run.project =
+        writeJson(hide.inside(parseJson(run.project)), std::to_array<std::string_view>({"mantissa_project", "title"}));
+    hide(run.machine);
+    RunLog& log = run.compared.log;
+    for (std::string* const words : {&log.info.title, &log.info.note, &log.tally.reason}) hide(*words);
+    for (EventRecord& event : log.events) hide(event.message);
+    for (auto* const kind : {&run.skips, &run.findings}) {
+        for (RunDigest::Recurring& recurring : *kind) hide(recurring.first.message);
+    }
+    for (auto& entry : run.compared.settings) hide(entry.second);
+    if (!run.launch) return;
+    hide(run.launch->command);
+    for (std::string& caveat : run.launch->caveats) hide(caveat);
+    if (hide.isPrivate(run.launch->folder)) run.launch->folder.clear();
+}
+
+}  // namespace mantissa

@@ -1,0 +1,68 @@
+#include "engine/runs/exports/reproduction.h"
+
+#include <algorithm>
+
+#include "engine/io/project/project_json.h"
+#include "engine/numerics/number.h"
+
+namespace mantissa {
+namespace {
+
+std::string quoted(const std::string& word) {
+    const auto isPlain = [](char letter) {
+        return static_cast<unsigned char>(letter) < 0x80 &&
+               (std::isalnum(letter) != 0 || std::string_view("+-./:=_,%").find(letter) != std::string::npos);
+    };
+    if (!word.empty() && std::ranges::all_of(word, isPlain)) return word;
+    std::string inQuotes = "'";
+    for (const char letter : word) inQuotes += letter == '\'' ? R"('\'')" : std::string(1, letter);
+    return inQuotes + '\'';
+}
+
+/// What --at must say to get from `known` to `wanted`. It has no way to take an override away, so those stay.
+std::vector<std::string> assignmentsFor(const Policies& wanted, Policies& known) {
+    std::vector<std::string> assignments;
+    if (std::exchange(known.global, wanted.global) != wanted.global)
+        assignments.push_back("policy=" + wanted.global.name());
+    if (std::exchange(known.update, wanted.update) != wanted.update)
+        assignments.push_back("update=" + kUpdateModes.of(wanted.update));
+    LayerPolicies layers = known.overrides;
+    layers.insert(wanted.overrides.begin(), wanted.overrides.end());
+    for (const auto& entry : layers) {
+        const std::string& layer = entry.first;
+        if (known.of(layer) == wanted.of(layer)) continue;
+        known.overrides[layer] = wanted.of(layer);
+        assignments.push_back(fmt::format("layer-policy={}={}", layer, wanted.of(layer).name()));
+    }
+    return assignments;
+}
+
+}  // namespace
+
+std::string shellCommand(const std::vector<std::string>& words) {
+    std::vector<std::string> safe(words.size());
+    std::ranges::transform(words, safe.begin(), quoted);
+    return joined(safe, " ");
+}
+
+std::string commandToRepeat(const RunDigest& run, const std::string& projectFile) {
+    const RunInfo& info = run.log().info;
+    const Launch launch = run.launch.value_or(Launch{});
+    std::vector<std::string> words{"mantissa", "train", projectFile, "--backend", info.backend};
+    if (launch.workers > 1) words.insert(words.begin(), {"mpirun", "-n", std::to_string(launch.workers)});
+    if (launch.threads > 0) words.insert(words.end(), {"--threads", std::to_string(launch.threads)});
+    if (!info.hasTwin) words.emplace_back("--no-twin");
+    if (!launch.probes) words.emplace_back("--no-probes");
+    Policies known = parseProject(run.project, {}).variants.front().policies;
+    for (const EventRecord& event : run.log().events) {
+        if (!event.change) continue;
+        std::vector<std::string> assignments = assignmentsFor(event.change->policies.value_or(known), known);
+        if (const auto rate = event.change->learningRate) assignments.push_back("learning-rate=" + exactDigits(*rate));
+        if (const auto scale = event.change->lossScale) assignments.push_back("loss-scale=" + exactDigits(*scale));
+        for (const std::string& assignment : assignments)
+            words.insert(words.end(), {"--at", fmt::format("{}:{}", event.step, assignment)});
+    }
+    return shellCommand(words);
+}
+
+}  // namespace mantissa

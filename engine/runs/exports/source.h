@@ -1,0 +1,26 @@
+#pragma once
+
+#include "engine/runs/store/store.h"
+
+namespace mantissa {
+
+/// The runs that an export reads, a stretch at a time.
+struct ExportSource {
+    Store& store;
+    std::vector<int64_t> ids;
+    /// Gets the share that has been read. It may throw, to give the export up.
+    std::function<void(double)> progress{};
+
+    /// `place` is the run's in `ids`.
+    void forEachStretch(size_t place, bool withProbes, const std::function<void(const RunLog&)>& use) const {
+        store.forEachStretch(ids[place], withProbes, [&](const RunLog& stretch) {
+            use(stretch);
+            if (!progress || stretch.steps.empty()) return;
+            const double done =
+                static_cast<double>(stretch.steps.back().step) / static_cast<double>(stretch.tally.steps + 1);
+            progress((static_cast<double>(place) + done) / static_cast<double>(ids.size()));
+        });
+    }
+};
+
+}  // namespace mantissa

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "engine/io/disk.h"
+#include "engine/support/error.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace mantissa::sqlite {
+
+class Statement;
+
+/// How long a connection waits for another's lock.
+inline constexpr std::chrono::milliseconds kPatience = std::chrono::seconds(30);
+
+/// No space is left, or the disk failed in a way that SQLite cannot tell from that.
+struct DiskFull : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+/// Another connection held its lock for longer than this one would wait.
+struct Busy : InputError {
+    using InputError::InputError;
+};
+
+/// A read-only connection found the rollback journal of a write that was cut off.
+struct NeedsRollback : InputError {
+    using InputError::InputError;
+};
+
+/// One connection, for one thread. A failure is a DiskFull or an InputError, and names the file.
+class Database {
+public:
+    /// Not connected.
+    Database() = default;
+    Database(const Path& path, bool create);
+    /// Creates and changes no file, and still reads the rows in a `-wal` file. Without an existing `-shm` file to use,
+    /// it cannot keep in step with a writer, so a query fails if the database has changed since it was opened.
+    static Database readOnly(const Path& path, bool mayShareMemory);
+    /// Needs no free space beside the database. It keeps all other connections out until it is closed.
+    static Database withJournalIn(const Path& path, const Path& folder);
+    /// Lasts as long as the connection to it. Messages call it `name`.
+    Database temporaryCopy(const Path& name);
+
+    void setPatience(std::chrono::milliseconds patience);
+    bool isInWalMode();
+
+    void execute(const char* sql);
+    Statement prepare(const std::string& sql);
+    /// The first column of the first row.
+    int64_t queryInteger(const std::string& sql);
+    int64_t lastRowId() const;
+    const Path& path() const { return path_; }
+
+    /// Runs `work` as one transaction, begun by `begin`.
+    void transaction(const std::function<void()>& work, const char* begin = "BEGIN IMMEDIATE");
+
+    [[noreturn]] void fail() const;
+    /// Throws if what was just read may be a mixture of two states. See readOnly().
+    void requireUnchanged() const;
+
+private:
+    Database(Path path, const std::string& uri, int flags);
+
+    Path path_;
+    std::vector<std::pair<Path, std::filesystem::file_time_type>> watchedFiles_;
+    std::shared_ptr<sqlite3> connection_;
+};
+
+/// NaN, which SQLite would turn into NULL, is stored as the text 'nan'. NULL means that there is no value.
+class Statement {
+public:
+    Statement(const Database& database, sqlite3_stmt* statement);
+
+    /// Starts the statement afresh with these parameters.
+    template <class... Values>
+    Statement& with(const Values&... values) {
+        reset();
+        int position = 0;
+        (bind(++position, values), ...);
+        return *this;
+    }
+
+    /// Runs on to the next row, and says whether there is one.
+    bool next();
+
+    int64_t integer(int column) const;
+    std::optional<double> optionalReal(int column) const;
+    double real(int column) const { return optionalReal(column).value_or(0); }
+    std::string string(int column) const;
+    bool isNull(int column) const;
+    /// A blob of these, in the machine's byte order.
+    template <class Number>
+    std::vector<Number> numbers(int column) const {
+        const std::string bytes = string(column);
+        std::vector<Number> all(bytes.size() / sizeof(Number));
+        std::copy_n(bytes.data(), all.size() * sizeof(Number), reinterpret_cast<char*>(all.data()));
+        return all;
+    }
+
+private:
+    void reset();
+    void bind(int position, int64_t value);
+    void bind(int position, bool value) { bind(position, int64_t{value}); }
+    void bind(int position, double value) { bind(position, std::optional(value)); }
+    void bind(int position, std::optional<double> value);
+    void bind(int position, const std::string& value);
+    void bind(int position, std::optional<int64_t> value);
+    void bind(int position, std::span<const std::byte> blob);
+
+    const Database* database_;
+    std::shared_ptr<sqlite3_stmt> statement_;
+};
+
+}  // namespace mantissa::sqlite

@@ -1,0 +1,210 @@
+// Opening a store on whatever disk it is on, and bringing it up to the current format.
+
+#include <QRandomGenerator>
+#include <QTemporaryDir>
+#include <thread>
+
+#include "engine/runs/store/file_system.h"
+#include "engine/runs/store/schema.h"
+#include "engine/runs/store/sqlite_vfs.h"
+
+namespace mantissa {
+namespace {
+
+using sqlite::Database;
+
+constexpr int64_t kApplicationId = 0x4D61'6E74;  // "Mant"
+
+/// 0 for an empty database, if it may become a store.
+int64_t formatOf(Database& database, bool mayBeEmpty) {
+    const std::string name = database.path().string();
+    if (database.queryInteger("PRAGMA application_id") == kApplicationId) {
+        const int64_t version = database.queryInteger("PRAGMA user_version");
+        if (version < 1) refuse("{}: the store is damaged. Name another file with --store.", name);
+        if (version <= kStoreVersion) return version;
+        refuse("{}: it was made by a newer Mantissa, in format {}. This one reads up to {}.", name, version,
+               kStoreVersion);
+    }
+    if (!mayBeEmpty || database.queryInteger("SELECT count(*) FROM sqlite_master") > 0)
+        refuse("{}: this database is not a Mantissa store. Name another file with --store.", name);
+    return 0;
+}
+
+int64_t readFormat(Database& database, bool mayBeEmpty) {
+    int64_t format = 0;
+    database.transaction([&] { format = formatOf(database, mayBeEmpty); }, "BEGIN");
+    return format;
+}
+
+void upgradeFormat(Database& database, bool mayBeEmpty) {
+    const int64_t found = readFormat(database, mayBeEmpty);
+    // Only a new database can be told to give free pages back without being rewritten.
+    if (found == 0) database.execute("PRAGMA auto_vacuum = INCREMENTAL");
+    if (found == kStoreVersion) return;
+    database.transaction([&] {
+        // Another process may have got here first.
+        for (int64_t from = formatOf(database, mayBeEmpty); from < kStoreVersion; ++from)
+            database.execute(kUpgrades.at(from));
+        database.execute(
+            fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, kStoreVersion).c_str());
+    });
+}
+
+/// For changes of the journal mode, which fail at once, without waiting, while another connection has the store open.
+void retryWhileBusy(std::chrono::milliseconds patience, const std::function<void()>& work) {
+    for (const auto deadline = std::chrono::steady_clock::now() + patience;;) {
+        try {
+            return work();
+        } catch (const sqlite::Busy&) {
+            if (std::chrono::steady_clock::now() > deadline) throw;
+            // At random, so that two processes do not keep getting in each other's way.
+            std::this_thread::sleep_for(std::chrono::milliseconds(QRandomGenerator::global()->bounded(5, 50)));
+        }
+    }
+}
+
+/// Exclusive locking mode reads a `-wal` file without shared memory, so this is safe on a network too.
+void leaveWalMode(const Path& path, bool create, std::chrono::milliseconds patience) {
+    retryWhileBusy(patience, [&] {
+        Database database(path, create);
+        database.setPatience({});
+        database.execute("PRAGMA locking_mode = EXCLUSIVE");
+        readFormat(database, create);
+        database.execute("PRAGMA journal_mode = DELETE");
+    });
+}
+
+void configure(Database& database) {
+    // A power cut can harm a database with a rollback journal, unless it is FULL. Wiping what is deleted would write
+    // each backup twice, and need room on a disk that is full.
+    database.execute(database.isInWalMode() ? "PRAGMA synchronous = NORMAL" : "PRAGMA synchronous = FULL");
+    database.execute("PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 16777216");
+}
+
+Database openToWrite(const Path& path, bool create, std::chrono::milliseconds patience = sqlite::kPatience) {
+    requireWritableStore(path);
+    const bool isLocal = isOnLocalDisk(path);
+    if (!isLocal) leaveWalMode(path, create, patience);
+    Database database(path, create);
+    upgradeFormat(database, create);
+    if (create && isLocal) retryWhileBusy(patience, [&] { database.execute("PRAGMA journal_mode = WAL"); });
+    configure(database);
+    return database;
+}
+
+/// A process was killed in mid-write, and undoing that takes write access. So it is undone in a copy.
+Database rolledBackCopyOf(const Path& path) {
+    const QTemporaryDir folder;
+    const Path copy = Path(QFile::encodeName(folder.path()).toStdString()) / "store";
+    for (const char* suffix : {"-journal", ""}) {
+        std::error_code fault;
+        const Path to = sideFileOf(copy, suffix);
+        if (!folder.isValid() || !std::filesystem::copy_file(sideFileOf(path, suffix), to, fault))
+            refuse("{}: a write to the store was cut off, and no temporary copy could be made to undo it.",
+                   path.string());
+        std::filesystem::permissions(to, std::filesystem::perms::owner_write, std::filesystem::perm_options::add);
+    }
+    return Database(copy, false).temporaryCopy(path);
+}
+
+/// Changes nothing on the store's disk, and creates nothing there.
+Database openToRead(const Path& path) {
+    const auto open = [&] {
+        try {
+            // Another user may be training into it. Its `-shm` file then keeps the two in step.
+            return Database::readOnly(path, whyReadOnly(path).has_value() && isOnLocalDisk(path));
+        } catch (const sqlite::NeedsRollback&) {
+            return rolledBackCopyOf(path);
+        }
+    };
+    Database database = open();
+    if (readFormat(database, false) == kStoreVersion) return database;
+    Database copy = database.temporaryCopy(path);
+    upgradeFormat(copy, false);
+    return copy;
+}
+
+void requireMovedJournal(const Path& path) {
+    for (const char* suffix : {"-wal", "-journal"}) {
+        const Path journal = sideFileOf(path, suffix);
+        const std::optional<Path> moved = sqlite::movedJournal(journal);
+        if (std::error_code ignored;
+            moved && !std::filesystem::exists(*moved, ignored) && sqlite::movedJournal(journal)) {
+            refuse(
+                "{}: a `mantissa delete` on a full disk has not finished, and its journal {} is not on this machine. "
+                "Open the store on the machine where that ran.",
+                path.string(), moved->string());
+        }
+    }
+}
+
+}  // namespace
+
+Store::Store(const Path& path, Access access) {
+    // Someone who only reads need not wait long for the chance to change the journal mode.
+    constexpr std::chrono::seconds kPatienceOfAReader(1);
+    within(path.string(), [&] {
+        std::error_code ignored;
+        if (access == Access::Existing) return requireReadableFile(path);
+        if (std::filesystem::is_regular_file(path, ignored)) return;
+        std::filesystem::create_directories(path.parent_path(), ignored);
+        requireWritableFile(path);
+    });
+    requireMovedJournal(path);
+    if (access == Access::CreateIfMissing) {
+        database_ = openToWrite(path, true);
+        return;
+    }
+    try {
+        database_ = openToWrite(path, false, kPatienceOfAReader);
+    } catch (const std::runtime_error&) {
+        // If the fault is in the store itself, this finds it again.
+        database_ = openToRead(path);
+        isReadOnly_ = true;
+    }
+}
+
+void Store::reopen(const std::function<sqlite::Database(const Path&)>& open) {
+    const Path file = path();
+    database_ = {};  // Its lock would be in the way.
+    try {
+        database_ = open(file);
+        isReadOnly_ = false;
+    } catch (const std::runtime_error&) {
+        *this = Store(file, Access::Existing);
+        throw;
+    }
+}
+
+void Store::prepareToWrite() {
+    if (isReadOnly_) reopen([](const Path& file) { return openToWrite(file, false); });
+}
+
+void Store::withJournalIn(const Path& folder, const std::function<void()>& work) {
+    reopen([&](const Path& file) {
+        Database database;
+        retryWhileBusy(sqlite::kPatience, [&] {
+            database = {};
+            database = Database::withJournalIn(file, folder);
+            database.setPatience({});
+            readFormat(database, false);
+        });
+        database.setPatience(sqlite::kPatience);
+        upgradeFormat(database, false);
+        configure(database);
+        return database;
+    });
+    const auto release = [this, file = path()] {
+        database_ = {};  // Closing it removes the journal and the link to it.
+        *this = Store(file, Access::Existing);
+    };
+    try {
+        work();
+    } catch (const std::runtime_error&) {
+        release();
+        throw;
+    }
+    release();
+}
+
+}  // namespace mantissa

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <filesystem>
+
+namespace mantissa {
+
+using Path = std::filesystem::path;
+
+}  // namespace mantissa

@@ -1,0 +1,48 @@
+# The program looks for its parts at these places beside its own folder, so they do not follow GNUInstallDirs.
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
+set_target_properties(mantissa PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS mantissa RUNTIME DESTINATION bin)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/projects ../lessons DESTINATION share/mantissa)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/mantissa)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md ${PROJECT_SOURCE_DIR}/LICENSE
+    DESTINATION share/doc/mantissa)
+install(FILES mantissa.desktop DESTINATION share/applications)
+install(FILES ../icons/mantissa.svg DESTINATION share/icons/hicolor/scalable/apps)
+install(FILES mantissa.xml DESTINATION share/mime/packages)
+
+set(made ${CMAKE_CURRENT_BINARY_DIR})
+configure_file(mantissa.1 mantissa.1 @ONLY)
+file(ARCHIVE_CREATE OUTPUT ${made}/mantissa.1.gz PATHS ${made}/mantissa.1 FORMAT raw COMPRESSION GZip)
+install(FILES ${made}/mantissa.1.gz DESTINATION share/man/man1)
+install(FILES ${PROJECT_SOURCE_DIR}/docs/licences.md DESTINATION share/doc/mantissa RENAME copyright)
+
+# Each plug-in is a package of its own, so that only its users need its libraries.
+foreach(plug_in cuda mpi)
+    if(TARGET mantissa_${plug_in})
+        set_target_properties(mantissa_${plug_in} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+        install(TARGETS mantissa_${plug_in} LIBRARY DESTINATION lib/mantissa COMPONENT ${plug_in})
+    endif()
+endforeach()
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_NAME mantissa)
+set(CPACK_PACKAGE_CONTACT "The Mantissa developers")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "workbench for mixed-precision training")
+set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PROGRAM_PACKAGE_NAME mantissa)
+set(CPACK_DEBIAN_PROGRAM_DESCRIPTION
+    "Trains a model under a dtype policy for each layer, beside a float32 twin, and\nshows which layer is not safe.")
+# What is loaded or read at run time, which no scan of the program shows.
+set(CPACK_DEBIAN_PROGRAM_PACKAGE_DEPENDS "qt6-qpa-plugins, qt6-image-formats-plugins, fonts-inter, dataset-fashion-mnist")
+set(CPACK_DEBIAN_PROGRAM_PACKAGE_SUGGESTS mantissa-mpi)
+set(CPACK_DEBIAN_MPI_DESCRIPTION "Lets Mantissa train across the ranks of mpirun.")
+set(CPACK_DEBIAN_MPI_PACKAGE_DEPENDS "mantissa (= ${PROJECT_VERSION}), openmpi-bin")
+set(CPACK_DEBIAN_CUDA_DESCRIPTION "Lets Mantissa train on a GPU, with the CUDA Toolkit and cuDNN that it was built for.")
+set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "mantissa (= ${PROJECT_VERSION})")
+set(CPACK_DEBIAN_CUDA_PACKAGE_SHLIBDEPS OFF)
+include(CPack)

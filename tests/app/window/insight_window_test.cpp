@@ -1,0 +1,287 @@
+// Probes, causes and fixes on the Train page, and the Compare and Advise pages.
+
+#include <QTextDocumentFragment>
+
+#include "engine/io/project/project_file.h"
+#include "tests/support/suites.h"
+#include "tests/support/window/window_driver.h"
+
+using namespace mantissa;
+using namespace mantissa::testing;
+
+class InsightWindowTest : public WindowDriver {
+    Q_OBJECT
+
+    /// The small project under float16, with a probe every five steps.
+    void openVaried(const std::function<void(Project&)>& vary = {}) {
+        Project varied = smallProject(folder_->path());
+        varied.training.probeEvery = 5;
+        std::swap(varied.variants[0], varied.variants[1]);
+        if (vary) vary(varied);
+        saveProject(varied, *folder_ / "small.mantissa");
+        openSmallProject();
+    }
+
+    void openOverflowing() {
+        openVaried([](Project& varied) {
+            varied.graph = chain({6, 6, 1}, {{"flat", "Flatten"},
+                                             {"up", "Rescaling", {{"scale", 1e6}}},
+                                             {"norm", "LayerNormalization"},
+                                             {"head", "Dense", {{"units", 3}}}});
+            varied.variants[0].lossScale = {.initial = 1024, .maxConsecutiveSkips = 5};
+        });
+    }
+
+    void fixOverflowAfterOneStep() {
+        openOverflowing();
+        click("step");
+        QTRY_COMPARE(label("causeTitle"), "Forward overflow");
+        click("fix");
+        QTRY_COMPARE(window_->runState(), RunState::Idle);
+    }
+
+    int rowsIn(const QString& table) { return find<QTableView>(table)->model()->rowCount(); }
+
+private Q_SLOTS:
+    void theHeatMapChoosesALayerAndAMomentEverywhere() {
+        openVaried();
+        runToTheEnd();
+        auto* heat = find<HeatMap>();
+        QTRY_VERIFY(label("probedLayer").endsWith("conv") && heat->placeOf(0, 0).x() < heat->width() / 3);
+        QTest::mouseClick(heat, Qt::LeftButton, {}, heat->placeOf(0, 6));
+        QCOMPARE(label("probedLayer"), "Exponents in head");
+        QCOMPARE(window_->editor().selectedLayers(), std::vector<std::string>{"head"});
+        const auto exponents = [this] {
+            return find<ExponentChart>()->shown().value_or(ExponentChart::Shown{}).exponents;
+        };
+        QVERIFY(exponents().counts == runs()[0].probes[0].layers[6].gradients.counts && exponents().overflowed > 0);
+        find<QSlider>("probeTime")->triggerAction(QSlider::SliderToMaximum);
+        QVERIFY(exponents() == runs()[0].probes.back().layers[6].gradients && exponents().overflowed == 0);
+        window_->editor().selectLayers({"relu"});
+        choose("probedTensors", "Updates");
+        QVERIFY(label("probedLayer").endsWith("relu") && !find<ExponentChart>()->shown());
+        choose("measure", "Gradient norm");
+        QVERIFY(heat->csv().starts_with("layer,step,gradient_norm\nconv,1,"));
+
+        click("modelPage");
+        const QImage plain = find("graph")->grab().toImage();
+        choose("colouring", "Local error of the output");
+        QVERIFY(window_->editor().colouring() == &measures()[1] && find("graph")->grab().toImage() != plain);
+    }
+
+    void clickingASkipExplainsIt() {
+        openVaried();
+        runToTheEnd();
+        QVERIFY(!find<CauseBar>()->isVisible());
+        auto* scale = find<StepPlot>("scale");
+        QTRY_VERIFY(scale->steps().second > 30 && !scale->needsRedraw());
+        QWidget* const canvas = scale->findChild<QWidget*>("canvas");
+        QTest::mouseClick(canvas, Qt::LeftButton, {}, {qRound(scale->pixelOf(2)), 20});
+        QCOMPARE(label("causeTitle"), "The scale found its ceiling");
+        VERIFY_CONTAINS(label("causeWords"), "Step 2 skipped");
+        VERIFY_CONTAINS(label("causeFacts"), "Limit: 65,504 in float16");
+        QVERIFY(!find("fix")->isVisible());
+    }
+
+    void aFailureAmongSeveralVariantsSaysWhoseItIs() {
+        openOverflowing();
+        runToTheEnd();
+        QVERIFY2(problem().startsWith("Step "), qPrintable(problem()));
+        click("variant:" + qs(project().variants[1].name));
+        runToTheEnd();
+        QCOMPARE(runs().at(1).tally.status, RunStatus::Finished);
+        VERIFY_CONTAINS(problem(), "“" + qs(project().variants[0].name) + "” failed. Step ");
+    }
+
+    void theFixWorksOnAStoredRunThatHasEnded() {
+        openOverflowing();
+        runToTheEnd();
+        QCOMPARE(runs()[0].tally.status, RunStatus::Failed);
+        window_.reset();
+        openWindow();
+        openSmallProject();
+        click("startPage");
+        Q_EMIT find<RunList>()->showRequested({1});
+        QTRY_COMPARE(label("causeTitle"), "Forward overflow");
+        click("fix");
+        QTRY_VERIFY(!runs().empty() && runs()[0].info.parent == 1 && window_->runState() == RunState::Idle);
+        QVERIFY(runs()[0].tally.status == RunStatus::Finished && runs()[0].steps.size() == 30 &&
+                !runs()[0].steps[0].skipped);
+        QTRY_COMPARE(label("causeTitle"), "Fixed");
+        click("keepFix");
+        const Policies fixed{kMixedFloat16, {{"up", {}}, {"norm", {}}}};
+        QCOMPARE(project().variants.front().policies, fixed);
+        QCOMPARE(find<RunToolBar>()->tickedVariants(), std::vector<size_t>{0});
+        window_->files().adopt(Project(project()), {});
+        runToTheEnd();
+        QVERIFY(runs().at(0).info.variant.ends_with("fixed") && runs()[0].tally.skippedSteps == 0);
+    }
+
+    void aStoredFixIsKeptWithTheLossScaleThatItNeeded() {
+        openOverflowing();
+        window_->document().edit({"", [](Project& edited) { edited.variants[0].lossScale.initial = 0x1p30; }});
+        runToTheEnd();
+        QTRY_VERIFY(find("fix")->isVisible());
+        click("fix");
+        QTRY_VERIFY(!runs().empty() && runs()[0].info.parent == 1 && window_->runState() == RunState::Idle);
+        const double needed = runs()[0].steps.at(0).lossScale;
+        QVERIFY(needed < 0x1p24);
+        window_.reset();
+        openWindow();
+        openSmallProject();
+        window_->document().edit({"", [](Project& edited) { edited.variants[0].lossScale.initial = 0x1p30; }});
+        Q_EMIT find<RunList>()->showRequested({2});
+        QTRY_VERIFY(find("keepFix")->isVisible());
+        click("keepFix");
+        QCOMPARE(project().variants.front().lossScale.initial, needed);
+        runToTheEnd();
+        QVERIFY(!runs().at(0).steps.at(0).skipped);
+    }
+
+    void aNewRunLetsGoOfTheStepThatWasChosen() {
+        openOverflowing();
+        runToTheEnd();
+        find<QListWidget>("events")->setCurrentRow(0);
+        QCOMPARE(find<StepPlot>("loss")->cursorStep(), 1.0);
+        runToTheEnd();
+        QVERIFY(!find<StepPlot>("loss")->cursorStep());
+    }
+
+    void theFixWorksOnARunThatIsGoing() {
+        fixOverflowAfterOneStep();
+        QVERIFY(runs()[0].info.id == 1 && runs()[0].tally.status == RunStatus::Finished &&
+                runs()[0].steps[1].lossScale == 1024);
+    }
+
+    void aWidenedRunSaysSoWhereverItIsNamed() {
+        fixOverflowAfterOneStep();
+        QTRY_VERIFY(label("trainLegend").contains("mixed_float16, widened after step 1"));
+        QCOMPARE(find<QComboBox>("probedVariant")->itemText(0), "fp16 (widened)");
+        QVERIFY(find<StepPlot>("loss")->csv().starts_with("series,step,value\nfp16 (widened),1,"));
+        click("startPage");
+        QTRY_COMPARE(cell("runs", 0, RunTableModel::Policy), "mixed_float16 (widened)");
+        click("comparePage");
+        QTRY_COMPARE(cell("comparedFigures", 0, 0), "fp16 (widened)");
+        VERIFY_CONTAINS(find<QListWidget>("comparedRuns")->item(0)->text(), "fp16 (widened)");
+        answerWithFile(*folder_ / "report");
+        click("exportCompared");
+        QTRY_VERIFY_WITH_TIMEOUT(window_->statusBar()->currentMessage().endsWith("report.html"), 60'000);
+        VERIFY_CONTAINS(qs(contentsOf(*folder_ / "report.html")), "fp16 (widened) (run 1)");
+    }
+
+    void noProblemOffersToUndoAFixThatWasKept() {
+        openOverflowing();
+        runToTheEnd();
+        QTRY_VERIFY(find("fix")->isVisible());
+        click("fix");
+        QTRY_VERIFY(window_->runState() == RunState::Idle && find("keepFix")->isVisible());
+        click("keepFix");
+        QTRY_VERIFY(problems().contains("to float32 for norm, up, and then back"));
+        for (const Problem& each : window_->editor().analysis().problems) {
+            Project edited = project();
+            if (each.fix) each.fix(edited);
+            for (const char* layer : {"up", "norm"}) QVERIFY(edited.variants.front().policies.of(layer) == Policy{});
+        }
+    }
+
+    void onlyMeasuredStepsAreShown() {
+        const auto runOf = [](int64_t id, int64_t steps, double loss) {
+            RunLog run{{.id = id, .experiment = id, .variant = fmt::format("run{}", id), .policy = "mixed_float16"}};
+            for (int64_t step = 1; step <= steps; ++step) run.append({0, StepRecord{step, loss}});
+            return run;
+        };
+        std::vector<RunLog> logs{runOf(1, 400, 0.25), runOf(2, 1000, 0.75)};
+        for (const int64_t step : {100, 300}) {
+            logs[0].append({0, ProbeRecord{step, 1, {{"a", kMixedFloat16, 0.5, 0.5}}}});
+            logs[0].append({0, ValidationRecord{step, {{"val_loss", static_cast<double>(step) / 8}}}});
+        }
+        logs[1].append({0, ValidationRecord{500, {{"val_loss", 7}}}});
+        click("trainPage");
+        find<TrainPage>()->showRuns(logs);
+        const auto readout = [this](const char* name, std::optional<double> step) {
+            auto* plot = find<StepPlot>(name);
+            plot->setCursorStep(step);
+            return QTextDocumentFragment::fromHtml(plot->readout().join(" ")).toPlainText().simplified();
+        };
+        QCOMPARE(readout("loss", 200), "step 200 ● 0.25 ■ 0.75");
+        QCOMPARE(readout("loss", 700), "step 700 ■ 0.75");
+        QCOMPARE(readout("loss", 1200), "");
+        QCOMPARE(readout("loss", {}), "● 0.25 at step 400 ■ 0.75");
+        QCOMPARE(readout("validation", 10), "");
+        QCOMPARE(readout("validation", 260), "step 300 ● 37.5");
+        QCOMPARE(readout("validation", 500), "step 500 ■ 7");
+        QCOMPARE(readout("validation", 800), "");
+
+        auto* heat = find<HeatMap>();
+        const QImage picture = heat->grab().toImage();
+        const QPoint first = heat->placeOf(0, 0), second = heat->placeOf(1, 0), apart = second - first;
+        const auto colorAt = [&](QPoint place) { return picture.pixelColor(place * picture.devicePixelRatio()); };
+        const QColor blank = colorAt(second + 2 * apart);
+        QVERIFY(colorAt(first) != blank && heat->describeCell(first).startsWith("a, step 100: "));
+        for (const QPoint place : {first - apart / 4, first + apart / 2, second + apart / 4}) {
+            QCOMPARE(colorAt(place), blank);
+            VERIFY_CONTAINS(heat->describeCell(place), "was not probed");
+        }
+        QCOMPARE(heat->describeCell(second + 2 * apart), "");
+    }
+
+    void aSweepIsComparedInBandsWithAVerdict() {
+        openVaried();
+        click("comparePage");
+        type("sweepKey", "speed");
+        type("sweepValues", "1");
+        click("sweep");
+        QTRY_VERIFY(label("sweepFault").contains("not a setting"));
+        type("sweepKey", "policy");
+        type("sweepValues", "float32, e8m1");
+        click("sweep");
+        QTRY_COMPARE_WITH_TIMEOUT(rowsIn("comparedFigures"), 3, 60'000);
+        QCOMPARE(cell("comparedFigures", 0, 2), "no different");
+        VERIFY_CONTAINS(label("verdicts"), "95% interval");
+        QCOMPARE(find<StepPlot>("comparedLoss")->bandCount(1), 30);
+        QCOMPARE(cell("comparedSettings", 0, 2), "e8m1");
+        QCOMPARE(cell("comparedLayers", 0, 0), "conv");
+        showTab("Time");
+        click("measureTime");
+        QTRY_COMPARE_WITH_TIMEOUT(rowsIn("comparedTimes"), 8, 60'000);
+
+        auto* list = find<QListWidget>("comparedRuns");
+        QCOMPARE(list->count(), 6);
+        answerWithFile(*folder_ / "sweep");
+        click("exportCompared");
+        QTRY_VERIFY_WITH_TIMEOUT(window_->statusBar()->currentMessage().endsWith("sweep.html"), 60'000);
+        VERIFY_CONTAINS(qs(contentsOf(*folder_ / "sweep.html")), "95% interval");
+        click("untickRuns");
+        QVERIFY(!find("exportCompared")->isEnabled());
+        list->item(0)->setCheckState(Qt::Checked);
+        QTRY_VERIFY(label("verdicts").contains("One seed cannot tell"));
+    }
+
+    void adviceBecomesAVariant() {
+        openOverflowing();
+        click("advisePage");
+        doubleClick("advise");
+        QTRY_VERIFY_WITH_TIMEOUT(label("advice").startsWith("Keep 2 of 4 layers"), 60'000);
+        QCOMPARE(cell("evidence", 1, 0), "norm");
+        QVERIFY(find("trials")->isVisible());
+        click("keepAdvice");
+        QCOMPARE(project().variants.front().name, "mixed_float16 advised");
+        window_->document().history().undo();
+        QCOMPARE(project().variants.size(), 3U);
+    }
+
+    void adviceWaitsItsTurnAndCanBeCancelled() {
+        openVaried();
+        click("step");
+        QTRY_VERIFY(!runs().empty() && runs()[0].tally.steps == 1);
+        click("advisePage");
+        click("advise");
+        QCOMPARE(find<QPushButton>("advise")->text(), "Cancel");
+        click("advise");
+        QCOMPARE(label("adviseStatus"), "Cancelled.");
+        QVERIFY(find<QListWidget>("trials")->count() == 0 && !find("trials")->isVisible());
+    }
+};
+
+REGISTER_TEST_CLASS(InsightWindowTest)
+#include "insight_window_test.moc"

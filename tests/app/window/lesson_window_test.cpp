@@ -1,0 +1,168 @@
+// Lessons in the side panel, and presentation mode.
+
+#include <QHeaderView>
+#include <QPlainTextEdit>
+#include <fstream>
+
+#include "tests/support/suites.h"
+#include "tests/support/window/window_driver.h"
+#include "widgets/theme.h"
+
+using namespace mantissa;
+using namespace mantissa::testing;
+
+class LessonWindowTest : public WindowDriver {
+    Q_OBJECT
+
+    LessonPanel& panel() { return *find<LessonPanel>(); }
+
+    void choose(const QString& title) {
+        click("startPage");
+        showTab("Lessons");
+        click("lesson:" + title);
+        QTRY_VERIFY(title.endsWith(qs(panel().lesson().title)) && panel().isVisible());
+    }
+
+    void openOwn(const std::string& steps) {
+        std::ofstream(*folder_ / "own.lesson")
+            << R"({"mantissa_lesson": 1, "title": "Own", "project": "small.mantissa", "steps": [)" << steps << "]}";
+        drop(*folder_ / "own.lesson");
+        QTRY_VERIFY(panel().isVisible());
+    }
+
+    void act() {
+        click("lessonAction");
+        QTRY_VERIFY_WITH_TIMEOUT(!panel().busyStep(), 300'000);
+        QApplication::sendPostedEvents(nullptr, QEvent::DeferredDelete);
+    }
+
+    bool spotlights(const QString& name) {
+        const QWidget* card = find("spotlight")->parentWidget();
+        return card->isVisible() && (card == find(name) || card->isAncestorOf(find(name)));
+    }
+
+private Q_SLOTS:
+    void aPredictionComesFirstAndLeavesWithThePage() {
+        choose("1. Range against precision");
+        QVERIFY(spotlights("number") && !find("lessonAction")->isEnabled());
+        click("choice:bfloat16");
+        act();
+        QCOMPARE(find<QLineEdit>("number")->text(), "1/3");
+        QCOMPARE(label("lessonAnswer"), "The answer: float16");
+        QVERIFY(!find("choice:float16")->isEnabled());
+        for (int i = 0; i < 4; ++i) click("lessonNext");
+        QApplication::processEvents();
+        QTest::keyClicks(find("writtenAnswer"), "<b>Range");
+        click("showAnswer");
+        VERIFY_CONTAINS(label("lessonAnswer"), "One answer: A rounding error");
+        answerWith(QMessageBox::Cancel);
+        click("closeLesson");
+        QVERIFY(panel().isVisible());
+
+        type("learner", "A learner");
+        answerWithFile(*folder_ / "work.html");
+        click("exportLesson");
+        QTRY_VERIFY(!panel().hasUnsavedWriting());
+        const QString page = qs(contentsOf(*folder_ / "work.html"));
+        for (const char* part : {"By A learner", "bfloat16  (predicted)", "&lt;b&gt;Range", "This step was not done."})
+            VERIFY_CONTAINS(page, part);
+        click("closeLesson");
+        QVERIFY(!panel().isVisible() && window_->findChild<QWidget*>("spotlight") == nullptr);
+    }
+
+    void theWindowBearsOutEveryStep_data() {
+        QTest::addColumn<QString>("title");
+        for (const char* title : {"5. One layer overflows", "8. Pixels and coordinates"}) QTest::newRow(title) << title;
+    }
+    void theWindowBearsOutEveryStep() {
+        QFETCH(QString, title);
+        choose(title);
+        for (const LessonStep& step : panel().lesson().steps) {
+            if (!step.action) continue;
+            if (step.question) click("choice:" + qs(step.question->answer));
+            act();
+            for (const char* trouble : {"lessonSurprise", "lessonProblem"}) {
+                if (window_->findChild<QWidget*>(trouble) != nullptr) QFAIL(qPrintable(label(trouble)));
+            }
+            click("lessonNext");
+        }
+        QVERIFY(!window_->document().isModified() && !find("lessonNext")->isEnabled());
+    }
+
+    void eachPartCanBePointedAt() {
+        std::vector<std::string> steps;
+        steps.reserve(kWatched.entries.size());
+        for (const auto& [part, name] : kWatched.entries)
+            steps.push_back(fmt::format(R"({{"title": "A", "watch": "{}"}})", name));
+        openOwn(joined(steps));
+        for (size_t i = 0; i < steps.size(); ++i) {
+            if (i > 0) click("lessonNext");
+            QVERIFY2(window_->findChild<QWidget*>("spotlight") != nullptr, steps[i].c_str());
+        }
+    }
+
+    void theWatchedPlotIsEnlargedUntilTheLessonCloses() {
+        openOwn(R"({"title": "A", "watch": "scale"}, {"title": "B", "watch": "graph"})");
+        const auto area = [this](const char* name) { return find(name)->width() * find(name)->height(); };
+        QTRY_VERIFY(area("scale") > 2 * area("loss"));
+        click("lessonNext");
+        click("closeLesson");
+        click("trainPage");
+        QTRY_VERIFY(area("scale") < area("loss"));
+    }
+
+    void theLearnersEditsCountAndAreNotHiddenByTheText() {
+        openOwn(R"({"title": "A", "do": {"sweep": "bf16", "seeds": 2}, "result": "{bf16.steps} steps",
+                    "expect": [{"that": "bf16.steps", "is": 30}]})");
+        act();
+        QCOMPARE(label("lessonResult"), "30 steps");
+        window_->document().edit({"Shorten", [](Project& own) { own.training.steps = 4; }});
+        act();
+        VERIFY_CONTAINS(label("lessonSurprise"), "bf16.steps was 4");
+    }
+
+    void aStoppedStepCanBeDoneAgain() {
+        openOwn(R"({"title": "A", "do": {"train": "bf16"}, "result": "{bf16.status}"})");
+        window_->document().edit(
+            {"Lengthen", [](Project& own) { own.training.epochs = own.training.steps = 1'000'000; }});
+        click("lessonAction");
+        QTRY_VERIFY(!runs().empty() && !runs()[0].steps.empty());
+        QVERIFY(!find("lessonAction")->isEnabled());
+        click("stop");
+        QTRY_VERIFY(!panel().busyStep());
+        VERIFY_CONTAINS(label("lessonProblem"), "try again");
+        window_->document().history().undo();
+        act();
+        QCOMPARE(label("lessonResult"), "finished");
+    }
+
+    void sidePanelsGrowWithTheTypeOnALargeScreen() {
+        const auto restore = qScopeGuard([] { scaleUp(1, 1); });
+        const int usual = find("settings")->width();
+        scaleUp(2, 2);
+        QTRY_COMPARE(find("settings")->width(), 2 * usual);
+        scaleUp(1.2, 1);
+        QTRY_COMPARE(find("settings")->width(), usual);
+    }
+
+    void presentationEnlargesTypeAndChangesNoResult() {
+        openSmallProject();
+        window_->document().edit({"Shorten", [](Project& own) { own.training.steps = 3; }});
+        runToTheEnd();
+        const double loss = runs()[0].steps.back().loss, size = QApplication::font().pointSizeF();
+        const auto* formats = find<QTableView>("formats");
+        const QSize cell(formats->columnWidth(0), formats->rowHeight(0));
+        press(Qt::Key_F11, {});
+        QVERIFY(window_->isFullScreen() && QApplication::font().pointSizeF() > size);
+        QTRY_VERIFY(formats->columnWidth(0) > cell.width() && formats->rowHeight(0) > cell.height());
+        QVERIFY(formats->maximumHeight() >
+                formats->verticalHeader()->length() + formats->horizontalHeader()->sizeHint().height());
+        runToTheEnd();
+        QCOMPARE(runs()[0].steps.back().loss, loss);
+        press(Qt::Key_F11, {});
+        QVERIFY(!window_->isFullScreen() && QApplication::font().pointSizeF() == size);
+    }
+};
+
+REGISTER_TEST_CLASS(LessonWindowTest)
+#include "lesson_window_test.moc"

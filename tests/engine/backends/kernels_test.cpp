@@ -1,0 +1,190 @@
+// The CPU's kernels at many sizes, against the reference. They and the libraries choose their code by shape, and only
+// odd ones reach some faults. Products are of small whole numbers, so every order of summation gives the same bits.
+
+#include <random>
+
+#include "engine/ops/operations.h"
+#include "engine/ops/transfer.h"
+#include "tests/support/models.h"
+
+using namespace mantissa;
+using namespace mantissa::testing;
+
+namespace {
+
+int64_t oneOf(std::mt19937& random, const Shape& choices) {
+    return choices[random() % choices.size()];
+}
+
+Format anyFormat(std::mt19937& random) {
+    return std::array{kFloat32, kBfloat16, kFloat16}[random() % 3];
+}
+
+int seeds(int usual) {
+    return std::max(usual, qEnvironmentVariableIntValue("MANTISSA_SEEDS"));
+}
+
+Array resultOn(Backend& backend, const Operation& operation, const std::vector<Shape>& shapes, Format format) {
+    std::vector<TensorType> types;
+    std::vector<std::unique_ptr<Buffer>> buffers;
+    std::vector<std::byte*> addresses;
+    for (const Shape& shape : shapes) {
+        std::vector<double> values = valuesOf(randomArray(shape, types.size(), -3, 4));
+        for (double& value : values) value = std::floor(value);
+        const TensorType& type = types.emplace_back(backend.stored({shape, format}));
+        upload(arrayOf(shape, values), type, *buffers.emplace_back(backend.allocate(type.bytes())), 0);
+        addresses.push_back(buffers.back()->address());
+    }
+    backend.compile(types, std::array{operation})(addresses);
+    const TensorId result = writesOf(operation).front();
+    return download(types[result], *buffers[result], 0);
+}
+
+bool agrees(Backend& backend, const Operation& operation, const std::vector<Shape>& shapes, Format format) {
+    return resultOn(backend, operation, shapes, format) == resultOn(*makeReferenceBackend(), operation, shapes, format);
+}
+
+/// A Conv over the tensors 0, 1 and 2.
+struct Case {
+    Conv op{Conv::Pass::Forward, {}, 1, 0, 1, 2};
+    Format format;
+    std::vector<Shape> shapes;
+
+    explicit Case(std::mt19937& random) : format(anyFormat(random)) {
+        const auto oneOf = [&](const Shape& choices) { return ::oneOf(random, choices); };
+        const bool pointwise = random() % 3 == 0, same = random() % 2 == 0;
+        Shape image{oneOf({1, 2, 3})}, features = image;
+        for (WindowAxis* axis : {&op.window.rows, &op.window.columns}) {
+            *axis = {pointwise ? 1 : oneOf({1, 2, 3, 3, 4, 5, 7}), oneOf({1, 1, 2, 2, 3})};
+            axis->dilation = axis->stride == 1 ? oneOf({1, 1, 2}) : 1;
+            image.push_back(oneOf({1, 2, 3, 4, 7, 8, 12, 17}));
+            axis->padBefore = static_cast<int64_t>(random() % axis->extent());
+            if (same || axis->outputSize(image.back()) == 0) axis->padSame(image.back());
+            features.push_back(axis->outputSize(image.back()));
+        }
+        const int64_t channels = oneOf({1, 2, 3, 5, 8, 16, 19, 32}), kind = oneOf({0, 1, 1, 1, 2});
+        op.groups = kind == 0 ? channels : kind;
+        image.push_back(kind == 0 ? channels : kind * channels);
+        features.push_back(op.groups * (kind == 0 ? oneOf({1, 1, 2}) : oneOf({1, 2, 5, 8, 16, 24})));
+        shapes = {image, {op.window.rows.size, op.window.columns.size, image[3] / op.groups, features[3]}, features};
+    }
+
+    /// Of the kinds that have code of their own.
+    void makeDepthwise(std::mt19937& random) {
+        const int64_t channels = oneOf(random, {16, 19, 40}), size = oneOf(random, {3, 5}),
+                      rows = oneOf(random, {1, 3, 9});
+        const int64_t side = oneOf(random, {1, 2, 7, 14, rows == 1 ? 90 : 5});
+        WindowAxis axis{size, oneOf(random, {1, 2, 3})};
+        if (side < size || random() % 2 == 0) axis.padSame(side);
+        std::tie(op.window, op.groups) = std::pair(Window{axis, axis}, channels);
+        shapes = {{rows, side, side, channels},
+                  {size, size, 1, channels},
+                  {rows, axis.outputSize(side), axis.outputSize(side), channels}};
+    }
+
+    /// The first pass that differs, in words.
+    std::string faultOn(Backend& backend) {
+        for (const Conv::Pass pass : {Conv::Pass::Forward, Conv::Pass::ImageGradient, Conv::Pass::KernelGradient}) {
+            op.pass = pass;
+            if (!agrees(backend, op, shapes, format))
+                return fmt::format("{} of {} by {}", nameOf(op), describe(shapes[0]), describe(shapes[1]));
+        }
+        return {};
+    }
+};
+
+Task taskOf(const Shape& sample, const std::vector<Layer>& layers) {
+    return {chain(sample, layers), {{layers.back().name, {}}}};
+}
+
+Weights gradientsOf(const Task& task, const Batch& batch, Backend& backend, Mode mode = Mode::Train) {
+    Arena arena(backend);
+    Runner runner(task, {}, {}, arena);
+    const Runner::Result result = runner.run(mode, batch);
+    Weights gradients;
+    for (const auto& [name, tensor] : result.plan().gradients) gradients[name] = result.read(tensor);
+    return gradients;
+}
+
+}  // namespace
+
+class KernelsTest : public QObject {
+    Q_OBJECT
+
+private Q_SLOTS:
+    void everyConvolutionEqualsTheReference() {
+        const std::unique_ptr<Backend> cpu = makeCpuBackend();
+        for (int seed = 0; seed < seeds(800); ++seed) {
+            std::mt19937 random(seed);
+            Case drawn(random);
+            if (seed % 8 == 0) drawn.makeDepthwise(random);
+            const std::string fault = drawn.faultOn(*cpu);
+            QVERIFY2(fault.empty(), fmt::format("seed {}: {}", seed, fault).c_str());
+        }
+    }
+
+    void aLargeBatchIsConvolvedInParts() {
+        std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
+        Case large(random);
+        large.op = {Conv::Pass::Forward, {{2, 1}, {1, 1}}, 1, 0, 1, 2};
+        large.shapes = {{12, 65, 64, 8}, {2, 1, 8, 8}, {12, 64, 64, 8}};
+        for (const Format format : {kBfloat16, kFloat16}) {
+            large.format = format;
+            QCOMPARE(large.faultOn(*makeCpuBackend({.threads = 1})), "");
+        }
+    }
+
+    void everyProductEqualsTheReference() {
+        const Shape sizes{1, 2, 5, 6, 7, 16, 17, 48, 65, 97, 130, 321, 400, 643, 1300, 2500};
+        for (int seed = 0; seed < seeds(200); ++seed) {
+            std::mt19937 random(seed);
+            int64_t m = 0, k = 0, n = 0;
+            while (m == 0 || m * k * n > 6'000'000)
+                std::tie(m, k, n) = std::tuple{oneOf(random, sizes), oneOf(random, sizes), oneOf(random, sizes)};
+            MatMul op{0, 1, 2, random() % 2 == 0 ? 3 : kNoTensor, random() % 2 == 0, random() % 2 == 0};
+            if (random() % 3 == 0) op.then = {Function::Relu};
+            const auto cpu = makeCpuBackend({.threads = static_cast<int>(oneOf(random, {1, 2, 3, 6}))});
+            const std::vector<Shape> shapes{
+                op.transposeA ? Shape{k, m} : Shape{m, k}, op.transposeB ? Shape{n, k} : Shape{k, n}, {m, n}, {n}};
+            QVERIFY2(agrees(*cpu, op, shapes, anyFormat(random)),
+                     fmt::format("seed {}: {}", seed, describe({m, k, n})).c_str());
+        }
+    }
+
+    void aRecurrenceIsRightHoweverItsRowsAreShared() {
+        // In step with each other, a group on each thread, and several groups on each.
+        for (const auto& [rows, units] : {std::pair{3, 150}, {13, 150}, {101, 20}}) {
+            for (const char* className : {"LSTM", "GRU"}) {
+                const Task task = taskOf({4, 3}, {{"out", className, {{"units", units}}}});
+                const Batch batch{
+                    rows, {{"x", randomArray({rows, 4, 3}, 1)}}, {{"out", randomArray({rows, units}, 2)}}};
+                const Weights got = gradientsOf(task, batch, *makeCpuBackend({.threads = 2}));
+                for (const auto& [name, wanted] : gradientsOf(task, batch, *makeReferenceBackend())) {
+                    for (int64_t i = 0; i < wanted.size(); ++i) VERIFY_NEAR(got.at(name).at(i), wanted.at(i), 1e-8);
+                }
+            }
+        }
+    }
+
+    // A watch plan is unfused, and works nothing out twice.
+    void recomputingSavesMemoryAndChangesNoBit() {
+        std::vector<Layer> layers;
+        for (int block = 0; block < 8; ++block) {
+            layers.push_back({fmt::format("conv{}", block), "Conv2D", {{"filters", 16}, {"kernel_size", 1}}});
+            layers.push_back({fmt::format("norm{}", block), "BatchNormalization"});
+            layers.push_back(
+                {fmt::format("act{}", block), "Activation", {{"activation", block % 2 == 0 ? "silu" : "relu"}}});
+        }
+        layers.push_back({"out", "Conv2D", {{"filters", 1}, {"kernel_size", 1}}});
+        const Task task = taskOf({128, 128, 1}, layers);
+        const Batch batch{8, {{"x", randomArray({8, 128, 128, 1}, 1)}}, {{"out", randomArray({8, 128, 128, 1}, 2)}}};
+        const std::unique_ptr<Backend> cpu = makeCpuBackend();
+        const size_t oneTensor = size_t{8} * 128 * 128 * 16 * sizeof(float);
+        QVERIFY(makePlan(task, {{}, 8, Mode::Train}, *cpu).layout.bytes < 12 * oneTensor);
+        QVERIFY(gradientsOf(task, batch, *cpu) == gradientsOf(task, batch, *cpu, Mode::Watch));
+    }
+};
+
+REGISTER_TEST_CLASS(KernelsTest)
+#include "kernels_test.moc"
+#include "tests/support/suites.h"

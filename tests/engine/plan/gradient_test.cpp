@@ -1,0 +1,241 @@
+// Every gradient against central differences of the loss, in float64.
+
+#include "engine/model/catalogue.h"
+#include "engine/model/layers/families.h"
+#include "tests/support/models.h"
+#include "tests/support/suites.h"
+
+using namespace mantissa;
+using namespace mantissa::testing;
+
+Q_DECLARE_METATYPE(Task)
+
+namespace {
+
+constexpr int64_t kRows = 3;
+
+/// A Dense layer before each input, so that the gradient of the inputs shows in that of its weights.
+Task around(const Layer& layer, const std::vector<Shape>& samples, const LossFunction& loss = {}) {
+    Graph graph;
+    std::vector<Source> inputs;
+    for (const Shape& sample : samples) {
+        const Source given = graph.add(inputLayer(fmt::format("x{}", inputs.size()), sample, "float64"));
+        inputs.push_back(
+            graph.add({fmt::format("before{}", inputs.size()), "Dense", {{"units", sample.back()}}}, {given}));
+    }
+    graph.outputs = {{layer.name, graph.add(layer, inputs)}};
+    return {graph, {{layer.name, loss, 0.7}}};
+}
+
+Batch batchFor(const Task& task, const LoweredModel& model) {
+    Batch batch{kRows};
+    for (const auto& [name, tensor] : model.inputs)
+        batch.inputs[name] = randomArray(model.program.shape(tensor), tensor, -2, 2);
+    for (size_t i = 0; i < task.objectives.size(); ++i) {
+        const LossFunction& loss = task.objectives[i].loss;
+        const Shape shape = targetShape(loss, model.program.shape(model.outputs[i].tensor));
+        batch.targets[task.objectives[i].output] =
+            loss.isSparse() ? arrayOf(shape, {2, 0, 1}) : randomArray(shape, 99, 0, 1);
+    }
+    return batch;
+}
+
+void addCase(const std::string& name, const Task& task) {
+    QTest::newRow(name.c_str()) << task;
+}
+
+void addSettingCases() {
+    const std::vector<Shape> image{{6, 7, 4}};
+    const Value::List oblong{3, 2};
+    const std::vector<std::pair<Layer, std::vector<Shape>>> cases{
+        {{"strided", "Conv2D", {{"filters", 2}, {"kernel_size", oblong}, {"strides", 2}, {"padding", "same"}}}, image},
+        {{"dilated", "Conv2D", {{"filters", 2}, {"kernel_size", 2}, {"dilation_rate", oblong}, {"use_bias", false}}},
+         image},
+        {{"grouped", "Conv2D", {{"filters", 6}, {"kernel_size", 3}, {"groups", 2}, {"activation", "tanh"}}}, image},
+        {{"overlapping max", "MaxPooling2D", {{"pool_size", 3}, {"strides", 2}, {"padding", "same"}}}, image},
+        {{"overlapping mean", "AveragePooling2D", {{"pool_size", oblong}, {"strides", 1}, {"padding", "same"}}}, image},
+        {{"kept axes", "GlobalAveragePooling2D", {{"keepdims", true}}}, image},
+        {{"bare norm", "BatchNormalization", {{"axis", 1}, {"scale", false}, {"center", false}}}, image},
+        {{"frozen norm", "BatchNormalization", {}, false}, image},
+        {{"middle softmax", "Softmax", {{"axis", 2}}}, image},
+        {{"clipped", "ReLU", {{"max_value", 1}, {"negative_slope", 0.2}, {"threshold", 0.3}}}, image},
+        {{"shared slopes", "PReLU", {{"shared_axes", Value::List{1, 2}}}}, image},
+        {{"by channel", "Rescaling", {{"scale", Value::List{1, 2, 3, 4}}, {"offset", 1}}}, image},
+        {{"penalised",
+          "Dense",
+          {{"units", 3}, {"kernel_regularizer", "l1"}, {"bias_regularizer", "l2"}, {"activity_regularizer", "l2"}}},
+         {{2, 4}}},
+        {{"first axis", "Concatenate", {{"axis", 1}}}, {{2, 3}, {4, 3}}},
+    };
+    for (const auto& [layer, samples] : cases) addCase(layer.name, around(layer, samples));
+}
+
+void addImageCases() {
+    const std::vector<Shape> image{{6, 7, 4}};
+    const auto add = [&](const std::string& name, const char* className, const Config& config) {
+        addCase(name, around({"layer", className, config}, image));
+    };
+    for (const std::string& filter : filterField("").choices)
+        add(filter, "Resizing", {{"height", 4}, {"width", 9}, {"interpolation", filter}, {"antialias", true}});
+    for (const char* fill : {"reflect", "wrap", "nearest", "constant"})
+        add(fmt::format("fill {}", fill), "RandomRotation", {{"factor", 0.3}, {"fill_mode", fill}, {"fill_value", 1}});
+    add("bars", "Resizing", {{"height", 3}, {"width", 6}, {"pad_to_aspect_ratio", true}, {"fill_value", 1}});
+    for (const char* className : {"RandomCrop", "CenterCrop"})
+        add(fmt::format("real {}", className), className, {{"height", 3}, {"width", 4}});
+    for (const char* className : {"RandomContrast", "RandomBrightness"})
+        add(fmt::format("clipped {}", className), className, {{"factor", 0.5}, {"value_range", Value::List{-1, 1}}});
+    add("uneven crop", "Cropping2D", {{"cropping", Value::List{Value::List{1, 0}, Value::List{2, 3}}}});
+    add("whole channels", "Dropout", {{"rate", 0.4}, {"noise_shape", Value::List{nullptr, 1, 1, 4}}});
+    add("inverted", "Normalization", {{"invert", true}, {"axis", 1}});
+    add("groups of rows", "GroupNormalization", {{"groups", 2}, {"axis", 1}});
+    add("strided transposed", "Conv2DTranspose",
+        {{"filters", 2}, {"kernel_size", 3}, {"strides", 2}, {"padding", "same"}});
+    add("multiplied", "SeparableConv2D", {{"filters", 2}, {"kernel_size", 2}, {"depth_multiplier", 2}, {"strides", 2}});
+}
+
+/// With first states, and a mask that hides each step for which another input is below zero.
+Task withStatesAndMask(const Layer& layer, size_t states) {
+    Task task = around(layer, {{5, 3}});
+    Graph& graph = task.graph;
+    const Source steps = graph.add(inputLayer("steps", {5}, "float64"));
+    const Source mask = graph.add({"mask", "NotEqual"}, {graph.add({"some", "ReLU"}, {steps})});
+    graph.findNode(layer.name)->ports[layer.className == "MultiHeadAttention" ? "value_mask" : kMaskPort] = {mask};
+    for (size_t i = 0; i < states; ++i) {
+        const Source state = graph.add({fmt::format("state{}", i), "Dense", {{"units", 2}}}, {steps});
+        graph.findNode(layer.name)->ports[kStatePort].push_back(state);
+    }
+    return task;
+}
+
+void addSequenceCases() {
+    for (const bool everyStep : {false, true}) {
+        const Config cell{{"units", 2},
+                          {"return_sequences", everyStep},
+                          {"go_backwards", everyStep},
+                          {"dropout", 0.3},
+                          {"recurrent_dropout", 0.3}};
+        const auto add = [&](const std::string& className, const Config& config, size_t states) {
+            addCase(fmt::format("masked {} {}{}", className, config.size(), everyStep),
+                    withStatesAndMask({"layer", className, config}, states));
+        };
+        Config resetFirst = cell;
+        resetFirst["reset_after"] = false;
+        add("LSTM", cell, 2);
+        add("GRU", cell, 1);
+        add("GRU", resetFirst, 1);
+        add("SimpleRNN", cell, 1);
+        add("Bidirectional", {{"layer", Configured{"LSTM", cell}.asValue()}, {"merge_mode", "mul"}}, 4);
+        add("MultiHeadAttention", {{"num_heads", 2}, {"key_dim", 3}, {"use_causal_mask", everyStep}, {"dropout", 0.3}},
+            0);
+    }
+    addCase("Embedding", {chain({9},
+                                {{"share", "Activation", {{"activation", "sigmoid"}}},
+                                 {"ids", "Rescaling", {{"scale", 4}}},
+                                 {"layer", "Embedding", {{"input_dim", 4}, {"output_dim", 2}}}},
+                                "float64"),
+                          {{"layer", {}}}});
+    addCase("masked mean", withStatesAndMask({"layer", "GlobalAveragePooling1D"}, 0));
+    addCase(
+        "causal convolution",
+        around({"layer", "Conv1D", {{"filters", 2}, {"kernel_size", 2}, {"padding", "causal"}, {"dilation_rate", 2}}},
+               {{5, 3}}));
+}
+
+void addLossCases() {
+    for (int kind = 0; kind <= static_cast<int>(LossKind::Huber); ++kind) {
+        LossFunction loss{static_cast<LossKind>(kind), true, 0.1, 0.8};
+        addCase(fmt::format("loss {}", kind), around({"out", "Identity"}, {{4}}, loss));
+        if (!loss.isClassification()) continue;
+        loss.fromLogits = false;
+        // Under the first the plan finds the logits. Under the second there are none to find.
+        const char* const usual = loss.isCategorical() ? "softmax" : "sigmoid";
+        const char* const other = loss.isCategorical() ? "sigmoid" : "softmax";
+        for (const char* name : {usual, other}) {
+            addCase(fmt::format("loss {} after {}", kind, name),
+                    around({"out", "Activation", {{"activation", name}}}, {{4}}, loss));
+        }
+    }
+}
+
+Task branchesAndASharedLayer() {
+    Graph graph;
+    const Source first = graph.add({"tied", "Dense", {{"units", 4}, {"activation", "tanh"}}},
+                                   {graph.add(inputLayer("x", {4}, "float64"))});
+    graph.nodes.push_back({"tied#2", "tied", {{kMainPort, {first}}}});
+    const Source square = graph.add({"square", "Multiply"}, {first, first, {"tied#2"}});
+    const Source sum = graph.add({"sum", "Add"}, {square, first, square});
+    graph.outputs = {{"sum", sum}, {"square", square}};
+    return {graph, {{"sum", {}, 0.5}, {"square", {LossKind::Huber}, 2}}};
+}
+
+}  // namespace
+
+class GradientTest : public QObject {
+    Q_OBJECT
+
+private Q_SLOTS:
+    void matchesFiniteDifferences_data() {
+        QTest::addColumn<Task>("task");
+        for (const LayerSpec& spec : layerCatalogue()) {
+            // Ids and masks pass no gradient on. What they lead to is among the sequence cases.
+            const bool takesIds = spec.className == "Embedding",
+                       makesMask = spec.family == kMaskFamily && spec.className != "Masking";
+            if (!spec.ports.empty() && !takesIds && !makesMask)
+                addCase(spec.className, around({"layer", spec.className, spec.initialConfig()}, spec.exampleInputs));
+        }
+        for (const std::string& name : activationField().choices)
+            addCase(name, around({"layer", "Activation", {{"activation", name}}}, {{9}}));
+        addSettingCases();
+        addImageCases();
+        addSequenceCases();
+        addLossCases();
+        addCase("branches", branchesAndASharedLayer());
+    }
+
+    void matchesFiniteDifferences() {
+        QFETCH(const Task, task);
+        const Policies wide{{kFloat64, kFloat64}};
+        const LoweredModel model = lower(task.graph, wide, {kRows, true});
+        QCOMPARE(refusalOf([&] { model.requireSound(); }), QString());
+        Weights weights;
+        for (const Variable& variable : model.variables) {
+            weights[variable.name] =
+                randomArray(variable.type.shape, variable.tensor, variable.name.ends_with("variance") ? 0.5 : -1, 1);
+        }
+        const auto backend = makeReferenceBackend();
+        Arena arena(*backend);
+        Runner runner(task, wide, weights, arena);
+        const Batch batch = batchFor(task, model);
+
+        Weights derived;
+        const Runner::Result watched = runner.run(Mode::Watch, batch);
+        for (const auto& [name, tensor] : watched.plan().gradients) derived[name] = watched.read(tensor);
+        QCOMPARE(std::ssize(derived), std::ranges::count(model.variables, true, &Variable::trainable));
+
+        const auto lossWith = [&](const std::string& name, size_t index, double change) {
+            Array nudged = weights[name];
+            std::get<std::vector<double>>(nudged.values)[index] += change;
+            runner.state().assign(name, runner.state().type(name), nudged);
+            const Runner::Result result = runner.run(Mode::Train, batch);
+            double loss = result.penalty();
+            for (size_t i = 0; i < task.objectives.size(); ++i)
+                loss += task.objectives[i].weight * result.score(i).loss;
+            return loss;
+        };
+        // A step of 1e-6 leaves about 1e-10 of rounding error in the quotient, and less of curvature.
+        constexpr double kStep = 1e-6;
+        double largest = 0;
+        for (const auto& [name, gradient] : derived) {
+            for (int64_t i = 0; i < gradient.size(); ++i) {
+                const double slope = (lossWith(name, i, kStep) - lossWith(name, i, -kStep)) / (2 * kStep);
+                VERIFY_NEAR(gradient.at(i), slope, 1e-8 + 1e-6 * std::abs(slope));
+                largest = std::max(largest, std::abs(slope));
+            }
+            lossWith(name, 0, 0);
+        }
+        QVERIFY(largest > 1e-5);
+    }
+};
+
+REGISTER_TEST_CLASS(GradientTest)
+#include "gradient_test.moc"

@@ -1,0 +1,235 @@
+#include <future>
+#include <set>
+
+#include "engine/io/project/project_json.h"
+#include "engine/runs/exports/json_fields.h"
+#include "engine/runs/exports/log_tables.h"
+#include "engine/runs/store/store_writer.h"
+#include "tests/support/models.h"
+#include "tests/support/suites.h"
+
+using namespace mantissa;
+using namespace mantissa::testing;
+
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+const std::vector<Record> kRecords{
+    {0, StepRecord{1, 0.1, 32768, 0.5, false, 0.25, 0.0, 2}},
+    {0, StepRecord{2, NAN, 32768, 0.5, true, -kInfinity, std::nullopt, 3}},
+    {0, EventRecord{2, "dense", "backward", "It reached 81,920; \"too much\"."}},
+    {0, ValidationRecord{2, {{"val_loss", kInfinity, 0.5}, {"val_accuracy", 0.75}}}},
+    {0, EndRecord{RunStatus::Finished, 2, 1, 2.5}},
+};
+
+int64_t beginRun(const Path& path, const std::string& variant = "half") {
+    RunInfo info{.title = "'); DROP TABLE runs; --", .variant = variant};
+    Store(path, Store::Access::CreateIfMissing).begin(info, "{\"a\": 1}", "{}");
+    return info.id;
+}
+
+std::string csvOf(Store& store, const std::vector<int64_t>& ids) {
+    std::string table;
+    writeCsv({store, ids}, LogTable::Steps, [&](std::string_view line) { table += line; });
+    return table;
+}
+
+}  // namespace
+
+class StoreTest : public QObject {
+    Q_OBJECT
+
+private Q_SLOTS:
+    void aRunComesBackWholeWithItsNansAndInfinities() {
+        const Scratch folder;
+        const Path path = folder / "new/runs.sqlite";
+        StoreWriter writer(path, {beginRun(path, "=1+1")});
+        for (const Record& record : kRecords) writer.post(record);
+        writer.finish();
+
+        Store store(path, Store::Access::Existing);
+        const RunLog run = store.load(store.find("last"));
+        QCOMPARE(run.info.title, "'); DROP TABLE runs; --");
+        QCOMPARE(store.projectOf(1), "{\"a\": 1}");
+        QCOMPARE(csvOf(store, {1}),
+                 "run,variant,step,loss,loss_scale,skipped,twin_loss,divergence,learning_rate,step_ms,val_loss,twin_"
+                 "val_loss,val_accuracy,event\n"
+                 "1,'=1+1,1,0.1,32768,0,0.25,0,0.5,2,,,,\n"
+                 "1,'=1+1,2,nan,32768,1,-inf,,0.5,3,inf,0.5,0.75,\"It reached 81,920; \"\"too much\"\".\"\n");
+        QCOMPARE(jsonLine(stepFields(run.steps[1])),
+                 R"({"step": 2, "loss": "nan", "loss_scale": 32768, "skipped": true, "twin_loss": "-inf"})");
+        VERIFY_CONTAINS(
+            QString::fromStdString(jsonLine(summaryFields(store.list().at(0)))),
+            R"({"run": 1, "status": "finished", "steps": 2, "skipped_steps": 1, "step_ms": 2.5, "val_loss": "inf")");
+    }
+
+    void probesFindingsAnswersAndOverflowSnapshotsComeBackWhole() {
+        const Scratch folder;
+        const int64_t id = beginRun(folder / "a");
+        const ProbeRecord probe{3,
+                                1024,
+                                {{"a",
+                                  kMixedFloat16,
+                                  0.5,
+                                  0.25,
+                                  kInfinity,
+                                  1.0,
+                                  2.0,
+                                  std::nullopt,
+                                  {-20, {1, 0, 7}, 4, 0, 0, 8, 0, 3e-6},
+                                  {0, {}, 5}},
+                                 {"b"}}};
+        const Finding finding{FindingKind::BadData, "its data", -kInfinity, kFloat8E4m3, 0};
+        const OverflowSnapshot kept{
+            2,
+            "a",
+            {kMixedFloat16, {{"b", {}}}, UpdateMode::Kahan},
+            0.5,
+            {{{"a/kernel", {{2}, std::vector{1.5F, 2.5F}}}, {"a/count", {{}, std::vector<int32_t>{7}}}}, {64, 1, 2}, 3},
+            TrainerSnapshot{{{"a/kernel", arrayOf({2}, {0.1, 0.2})}}, {}, 4},
+            0.75};
+        Store store(folder / "a", Store::Access::Existing);
+        store.append({id}, {{0, probe},
+                            {0, EventRecord{2, "a", "forward", "", "", finding}},
+                            {0, std::make_shared<const OverflowSnapshot>(kept)},
+                            {0, AnswersRecord{true, {"line 2", "\"b\".png"}, {0, 1}, {1, 1}, {}, {"no", "yes"}}}});
+        const RunLog run = store.load(id);
+        QVERIFY(run.probes == std::vector{probe});
+        const Finding found = run.events.at(0).finding.value_or(Finding{});
+        QVERIFY(found.kind == finding.kind && found.value == finding.value && found.format == finding.format &&
+                found.row == 0);
+        QVERIFY(run.answers.examples.at(1) == "\"b\".png" && run.answers.own.size() == 2 && run.answers.twin.empty() &&
+                run.answers.classes.at(1) == "yes");
+        const OverflowSnapshot back = store.overflowSnapshot(id, run.overflowSnapshots.find("a")->second);
+        QVERIFY(back.policies == kept.policies && back.learningRate == 0.5 && back.own.state == kept.own.state &&
+                back.own.scaler.scale == 64 && back.own.goodSteps == 3);
+        QVERIFY(back.twin && kept.twin && back.twin->state == kept.twin->state && back.twinLoss == 0.75);
+    }
+
+    void aChangedRunSaysSoInEveryList() {
+        const Scratch folder;
+        Store store(folder / "a", Store::Access::CreateIfMissing);
+        const auto listedAfter = [&](const std::vector<EventRecord>& events) {
+            RunLog live{{.variant = "half", .policy = "mixed_float16"}};
+            store.begin(live.info, "{}", "{}");
+            for (const EventRecord& event : events) {
+                store.append({live.info.id}, {{0, event}});
+                live.append({0, event});
+            }
+            std::set<std::string> names;
+            for (const RunLog& run : {live, store.list().back(), store.load(live.info.id)})
+                names.insert(run.info.label() + ": " + run.info.describePolicy());
+            return joined(names, " or ");
+        };
+        const auto change = [](int64_t step, const char* layer, const char* words, std::optional<Change> made) {
+            return EventRecord{step, layer, EventRecord::kChange, words, "", {}, {}, std::move(made)};
+        };
+        const EventRecord fix = change(3, "a", "Fixed.", Change{Policies{kMixedFloat16, {{"a", {}}}}}),
+                          policy = change(7, "", "The policy became float32.", Change{Policies{}});
+        QCOMPARE(listedAfter({{2, "a", "forward", "Step 2 skipped."}}), "half: mixed_float16");
+        QCOMPARE(listedAfter({fix}), "half (widened): mixed_float16, widened after step 3");
+        VERIFY_CONTAINS(QString::fromStdString(jsonLine(summaryFields(store.list().back()))),
+                        R"("changes": [{"after_step":3,"kind":"widened","policy":"mixed_float16 with 1 override"}])");
+        QCOMPARE(store.list().back().info.policy, "mixed_float16");
+        QCOMPARE(listedAfter({policy}), "half (changed): mixed_float16, changed to float32 after step 7");
+        QCOMPARE(listedAfter({fix, policy}), "half (widened): mixed_float16, widened, 2 changes, now float32");
+        // Older stores kept only the words.
+        QCOMPARE(listedAfter({change(5, "", "After step 5, the learning rate became 0.1.", {})}),
+                 "half (changed): mixed_float16, learning rate changed after step 5");
+    }
+
+    void aRunThatIsNotThereIsRefused() {
+        const Scratch folder;
+        beginRun(folder / "a");
+        for (const char* reference : {"2", "1x", "", "-1"}) {
+            VERIFY_CONTAINS(refusalOf([&] { Store(folder / "a", Store::Access::Existing).find(reference); }),
+                            "there is no run");
+        }
+    }
+
+    void filesThatAreNotOursAreRefusedAndLeftUntouched() {
+        const Scratch folder;
+        sqlite::Database(folder / "foreign", true).execute("CREATE TABLE notes (words)");
+        beginRun(folder / "newer");
+        folder.write("cut", contentsOf(folder / "newer").substr(0, 5000));
+        sqlite::Database(folder / "newer", false)
+            .execute(fmt::format("PRAGMA user_version = {}", kStoreVersion + 1).c_str());
+        folder.write("text", std::string(200, 'a'));
+        for (const auto& [name, cause] : {std::pair{"foreign", "not a Mantissa store"},
+                                          {"text", "not a Mantissa store"},
+                                          {"newer", "newer Mantissa"},
+                                          {"cut", "cut off"}}) {
+            const Path path = folder / name;
+            const std::string before = contentsOf(path);
+            VERIFY_CONTAINS(refusalOf([&] { beginRun(path); }), cause);
+            QCOMPARE(contentsOf(path), before);
+        }
+    }
+
+    void aStoreOfTheFirstVersionIsUpgradedWithItsRuns() {
+        const Scratch folder;
+        const Path path = folder.write("old", contentsOf(Path(MANTISSA_SOURCE_DIR) / "tests/fixtures/store-1.sqlite"));
+        const RunLog old = Store(path, Store::Access::Existing).load(1);
+        QVERIFY(old.steps.size() == 3 && old.steps[0].skipped && !old.steps[0].lostUpdates && old.events.size() == 3);
+        QCOMPARE(parseProject(Store(path, Store::Access::Existing).projectOf(1), {}).title, "The saw-tooth");
+
+        Store store(path, Store::Access::CreateIfMissing);
+        store.append({beginRun(path)}, {{0, StepRecord{.step = 1, .lostUpdates = 0.25}}});
+        QCOMPARE(store.load(2).steps.at(0).lostUpdates, 0.25);
+        VERIFY_CONTAINS(QString::fromStdString(csvOf(store, {1, 2})), ",event,lost_updates\n");
+        QVERIFY(!old.canResume);
+        store.remove({1}, false);
+        QCOMPARE(store.list().size(), 1U);
+    }
+
+    void aRunIsGoingOnlyWhileAProcessHoldsIt() {
+        const Scratch folder;
+        Store store(folder / "a", Store::Access::CreateIfMissing);
+        {
+            const RunClaim claim(folder / "a");
+            RunInfo info;
+            store.begin(info, "{}", "{}", Store::Resumable{{}, claim});
+            QCOMPARE(store.summary(1).tally.status, RunStatus::Running);
+            QVERIFY(!RunClaim(folder / "a").take(1));
+            store.copyTo(folder / "home");
+            QCOMPARE(Store(folder / "home", Store::Access::Existing).summary(1).tally.status, RunStatus::Interrupted);
+        }
+        QCOMPARE(store.summary(1).tally.status, RunStatus::Interrupted);
+    }
+
+    void aLongLogComesInShortStretchesWithNothingLost() {
+        constexpr int64_t kSteps = 20'000;
+        const Scratch folder;
+        const int64_t id = beginRun(folder / "a");
+        std::vector<Record> records{{0, EventRecord{0, "", "", "first"}}};
+        for (int64_t step = 1; step <= kSteps; ++step) {
+            records.insert(records.end(), {{0, StepRecord{step}},
+                                           {0, ValidationRecord{step, {{"val_loss", 1}}}},
+                                           {0, EventRecord{step, "", "", "e"}}});
+            if (step <= 100) records.push_back({0, ProbeRecord{step, 1, std::vector<LayerFigures>(100, {"a"})}});
+        }
+        Store store(folder / "a", Store::Access::Existing);
+        store.append({id}, records);
+        size_t total = 0;
+        store.forEachStretch(id, true, [&](const RunLog& stretch) {
+            QVERIFY(stretch.steps.size() < 5000 && stretch.probes.size() < 50);
+            total += stretch.records(0).size();
+        });
+        QCOMPARE(total, records.size());
+        const QString table = QString::fromStdString(csvOf(store, {id}));
+        QVERIFY(table.count(",1,e\n") == kSteps - 1 && table.count(",1,first e\n") == 1);
+    }
+
+    void severalWritersCanCreateOneStoreAtOnce() {
+        const Scratch folder;
+        std::vector<std::future<int64_t>> writers(8);
+        for (auto& writer : writers) writer = std::async(std::launch::async, [&] { return beginRun(folder / "a"); });
+        int64_t sumOfIds = 0;
+        for (auto& writer : writers) sumOfIds += writer.get();
+        QCOMPARE(sumOfIds, 36);
+    }
+};
+
+REGISTER_TEST_CLASS(StoreTest)
+#include "store_test.moc"
