@@ -19,6 +19,13 @@ QString askForFileName(QFileDialog& dialog) {
     return {};
 }
 
+void followFilterWithSuffix(QFileDialog& dialog) {
+    QObject::connect(&dialog, &QFileDialog::filterSelected, &dialog, [&dialog](const QString& filter) {
+        const QRegularExpressionMatch glob = QRegularExpression(R"(\(\*\.(\w+))").match(filter);
+        if (glob.hasMatch()) dialog.setDefaultSuffix(glob.captured(1));
+    });
+}
+
 std::vector<Path> filesInUse(const QWidget* widget) {
     const auto* const user = dynamic_cast<const UsesFiles*>(widget->window());
     return user == nullptr ? std::vector<Path>{} : user->filesInUse();

@@ -22,7 +22,6 @@ public:
     std::vector<std::string> save(const Project& project, int64_t stepsPerEpoch = 0) const;
 
 private:
-    FileKind kind_;
     OutputFile file_;
 };
 

@@ -126,8 +126,7 @@ void setDataToPredict(Project& project, const DataSpec& source) {
 
 PredictionReport predict(PredictionRequest request, Backend& backend) {
     Project& project = request.project;
-    const bool isTable =
-        separatorFor(request.out) == '\t' || extensionOf(request.out) == ".csv" || extensionOf(request.out) == ".txt";
+    const bool isTable = hasExtensionOf(FileKind::PredictionTable, request.out);
     std::ranges::move(project.inputFiles(), std::back_inserter(request.alsoRead));
     const OutputFile file(request.out, isTable ? FileKind::PredictionTable : FileKind::ComputedArrays,
                           request.alsoRead);

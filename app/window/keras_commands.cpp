@@ -5,13 +5,28 @@
 
 #include "app/jobs/model_output.h"
 #include "app/window/outcome_box.h"
-#include "engine/io/keras/export/keras_export.h"
+#include "engine/io/file_formats.h"
 #include "widgets/parts.h"
 
 namespace mantissa {
 namespace {
 
 constexpr int kMessageMilliseconds = 8000;
+
+/// The export formats that can express the variant. If there is none, throws the InputError of the first format.
+FileFormats exportFormatsFor(const Project& project, const Variant& variant) {
+    FileFormats formats;
+    std::optional<std::string> firstError;
+    for (const FileFormat* const format : exportFormats()) {
+        const auto error = whyRefused([&] {
+            if (format->writer.checkModel != nullptr) format->writer.checkModel(project, variant);
+            formats.push_back(format);
+        });
+        if (!firstError) firstError = error;
+    }
+    if (formats.empty()) throw InputError(firstError.value_or(""));
+    return formats;
+}
 
 }  // namespace
 
@@ -29,17 +44,18 @@ void KerasCommands::exportModel() {
     files_.finishTyping();
     const Project project = editor_.project();
     const Variant variant = editor_.variant();
+    FileFormats formats;
     std::function<ChosenModel()> load;
     const auto fault = whyRefused([&] {
-        requireExportable(project, variant);
+        formats = exportFormatsFor(project, variant);
         load = training_.modelFor(variant);
     });
     if (fault) {
         Q_EMIT disk_.failed(asSentence("the model cannot be exported: " + *fault));
         return;
     }
-    const Path path = askWhereToSave(status_.window(), tr("Export as Keras Model"), tr("Keras models (*.keras)"),
-                                     titleOf(project), "keras");
+    const Path path = askWhereToSave(status_.window(), tr("Export as Keras Model"), qs(nameFiltersOf(formats)),
+                                     titleOf(project), qs(formats.front()->extensions.front().substr(1)));
     if (path.empty()) return;
     disk_.run([this, load, path] {
         const ChosenModel model = load();

@@ -5,6 +5,7 @@
 #include "app/jobs/prediction.h"
 #include "app/window/disk_worker.h"
 #include "app/window/outcome_box.h"
+#include "engine/io/file_formats.h"
 #include "widgets/data/source_menu.h"
 #include "widgets/parts.h"
 #include "widgets/save_dialog.h"
@@ -38,10 +39,10 @@ void PredictCommands::predictFrom(Path (*askForData)(QWidget*)) {
     if (fault) return Q_EMIT failed(asSentence("the model cannot predict: " + *fault));
     const Path data = askForData(window_);
     if (data.empty()) return;
-    QFileDialog dialog(window_, tr("Save Predictions"), {}, tr("Table (*.csv *.tsv);;Arrays (*.npz)"));
+    QFileDialog dialog(window_, tr("Save Predictions"), {},
+                       qs(nameFiltersOf({FileKind::PredictionTable, FileKind::ComputedArrays})));
     dialog.setDefaultSuffix("csv");
-    connect(&dialog, &QFileDialog::filterSelected, &dialog,
-            [&](const QString& filter) { dialog.setDefaultSuffix(filter.contains("npz") ? "npz" : "csv"); });
+    followFilterWithSuffix(dialog);
     dialog.selectFile("predictions");
     if (const Path out = toPath(askForFileName(dialog)); !out.empty()) start(load, data, out);
 }

@@ -6,11 +6,12 @@
 
 #include "app/lessons/lesson.h"
 #include "engine/io/bundled_files.h"
-#include "engine/io/keras/keras_import.h"
+#include "engine/io/file_formats.h"
 #include "engine/io/project/project_file.h"
 #include "engine/project/saved_optimizer_state.h"
 #include "engine/support/installation.h"
 #include "widgets/editor_state.h"
+#include "widgets/parts.h"
 #include "widgets/save_dialog.h"
 
 namespace mantissa {
@@ -37,14 +38,17 @@ Path askWhereToSave(QWidget* window, const QString& title, const QString& filter
                     const QString& suffix) {
     QFileDialog dialog(window, title, {}, filter);
     dialog.setDefaultSuffix(suffix);
+    followFilterWithSuffix(dialog);
     dialog.selectFile(QString(suggestion).replace('/', '-') + "." + suffix);
     return toPath(askForFileName(dialog));
 }
 
 void ProjectFiles::browse() {
+    const FileFormats models = readableModelFormats();
     const QString name = QFileDialog::getOpenFileName(
         window_, tr("Open"), {},
-        tr("Projects, Keras models and lessons (*.mantissa *.keras *.h5 *.hdf5 *.lesson);;All files (*)"));
+        tr("%1 and lessons (%2 %3);;All files (*)")
+            .arg(qs(labelsOf(models)), qs(globsOf(models)), qs(globsOf({FileKind::Lesson}))));
     if (!name.isEmpty()) open(toPath(name));
 }
 
@@ -62,7 +66,7 @@ void ProjectFiles::open(const std::function<Project()>& load, const Path& path) 
 void ProjectFiles::adopt(const Project& project, const Path& path) {
     // Saving must never write over an example, or put a project in place of the Keras model that it came from.
     const bool isExample = isExampleName(path) || isShipped(path);
-    document_.replace(project, isExample || isKerasFile(path) ? Path() : path);
+    document_.replace(project, isExample || importFormatOf(path) != nullptr ? Path() : path);
     if (!path.empty() && !isExample) remember(path);
 }
 
@@ -79,7 +83,7 @@ void ProjectFiles::save(const Then& then) {
 }
 
 void ProjectFiles::saveAs(const Then& then) {
-    const Path path = askWhereToSave(window_, tr("Save Project"), tr("Projects (*.mantissa)"),
+    const Path path = askWhereToSave(window_, tr("Save Project"), qs(nameFiltersOf({FileKind::Project})),
                                      titleOf(document_.project()), "mantissa");
     if (!path.empty()) saveTo(path, then);
 }
@@ -96,8 +100,11 @@ void ProjectFiles::saveTo(const Path& path, const Then& then) {
 }
 
 void ProjectFiles::chooseWeights() {
+    const FileFormats models = importFormats();
     const QString name = QFileDialog::getOpenFileName(
-        window_, tr("Load Weights"), {}, tr("Weights and Keras models (*.npz *.keras *.h5 *.hdf5);;All files (*)"));
+        window_, tr("Load Weights"), {},
+        tr("Weights and %1 (%2 %3);;All files (*)")
+            .arg(qs(labelsOf(models)), qs(globsOf({FileKind::WeightArrays})), qs(globsOf(models))));
     if (name.isEmpty()) return;
     disk_.run(
         [this, path = toPath(name), training = document_.project().training, generation = document_.generation()] {

@@ -7,6 +7,7 @@
 #include "engine/data/images/image_folder.h"
 #include "engine/data/tables/csv_records.h"
 #include "engine/data/text_file.h"
+#include "engine/io/file_formats.h"
 #include "engine/io/zip_archive.h"
 
 namespace mantissa {
@@ -52,7 +53,7 @@ std::vector<std::string> partsOfFile(const Path& path, DataKind kind) {
         return {digestOfBytes(
             within(path.string(), [&] { return readText(path, kMaxTableBytes, "Save it with that encoding."); }))};
     std::vector<std::string> parts;
-    if (extensionOf(path) == ".npz") {
+    if (hasExtensionOf(FileKind::Npz, path)) {
         // Reading an array checks its checksum, and one that is not read costs nothing.
         parts = within(path.string(), [&] { return ZipReader(path, "a NumPy .npz file").signatures(); });
         std::ranges::sort(parts);

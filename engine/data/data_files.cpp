@@ -36,8 +36,7 @@ std::vector<Path> inputFilesAt(const Path& path) {
 /// `read` is loadArray(), or the like.
 template <class Read>
 auto readInputFile(const Path& path, const Read& read) {
-    const std::string extension = extensionOf(path);
-    const bool isWorkbook = extension == ".xlsx" || extension == ".xls" || extension == ".ods";
+    const bool isWorkbook = hasExtensionOf(FileKind::Workbook, path);
     try {
         return read(path);
     } catch (const InputError&) {
@@ -129,16 +128,13 @@ DataKind kindOf(const DataSpec& spec) {
     const Path& path = spec.path;
     if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
         return findIdx(path, "train-images", 3).empty() ? DataKind::Images : DataKind::ArrayFiles;
-    static const std::set<std::string> tables{".csv", ".tsv", ".tab", ".txt", ".data"};
-    return tables.contains(extensionOf(extensionOf(path) == ".gz" ? path.stem() : path)) ? DataKind::Table
-                                                                                         : DataKind::ArrayFiles;
+    return hasExtensionOf(FileKind::TabularData, withoutGzipExtension(path)) ? DataKind::Table : DataKind::ArrayFiles;
 }
 
 DataFiles loadDataFiles(const DataSpec& spec, const std::set<std::string>& names) {
-    const std::string extension = extensionOf(spec.path);
     if (spec.task == DataTask::Forecast)
         refuse("{}: a forecast is made from a table, such as a .csv file.", spec.source());
-    if (extension == ".npz") return loadArchive(spec, names);
+    if (hasExtensionOf(FileKind::Npz, spec.path)) return loadArchive(spec, names);
     if (!spec.target.empty()) refuse("{}: only a table or an .npz file has a target to choose.", spec.source());
     if (spec.generator) return {generate(*spec.generator)};
     const std::vector<Path> files = inputFilesAt(spec.path);
@@ -147,7 +143,7 @@ DataFiles loadDataFiles(const DataSpec& spec, const std::set<std::string>& names
 
 std::vector<InputSet> openInputSets(const DataSpec& spec, const std::vector<std::string>& inputs) {
     std::vector<InputSet> sets;
-    if (extensionOf(spec.path) != ".npz") {
+    if (!hasExtensionOf(FileKind::Npz, spec.path)) {
         for (const Path& file : inputFilesAt(spec.path))
             sets.push_back({file.filename().string(),
                             {{"x", readInputFile(file, [](const Path& path) { return ArrayReader(path); })}}});

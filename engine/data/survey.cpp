@@ -7,6 +7,7 @@
 #include "engine/data/tables/table_data.h"
 #include "engine/data/text/text_coder.h"
 #include "engine/io/array_files.h"
+#include "engine/io/file_formats.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/unicode.h"
 #include "engine/model/fields.h"
@@ -232,7 +233,7 @@ void markValidationArrays(DataSurvey& survey, const DataFiles& files) {
 
 void surveyArrays(DataSurvey& survey) {
     const DataSpec given = survey.spec;
-    if (extensionOf(given.path) == ".npz") surveyArchive(survey);
+    if (hasExtensionOf(FileKind::Npz, given.path)) surveyArchive(survey);
     if (survey.spec != given) {
         survey.notices.push_back(fmt::format(
             "The input is taken to be the array '{}'{}.", survey.spec.features ? survey.spec.features->front() : "x",

@@ -2,6 +2,7 @@
 
 #include "engine/data/text/corpus.h"
 #include "engine/io/array_files.h"
+#include "engine/io/file_formats.h"
 #include "engine/io/output_file.h"
 
 namespace mantissa {
@@ -55,7 +56,8 @@ DataSpec withSource(const DataSpec& own, const DataSpec& source) {
     } else if (own.empty() && !own.hasCoding() && !isForText(own.task)) {
         data.task = own.task;
     }
-    if (extensionOf(data.path) == ".npz" && !own.coding && (own.empty() || extensionOf(own.path) == ".npz"))
+    if (hasExtensionOf(FileKind::Npz, data.path) && !own.coding &&
+        (own.empty() || hasExtensionOf(FileKind::Npz, own.path)))
         keepArraysThatExist(own, data);
     if (own.task == DataTask::Reconstruction) data.task = own.task;
     std::tie(data.coding, data.vocabulary, data.classes, data.padLeft) =

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/io/file_formats.h"
 #include "engine/support/error.h"
 #include "engine/support/installation.h"
 
@@ -10,12 +11,12 @@ namespace {
 
 constexpr std::string_view kExamplePrefix = "example:";
 
-std::vector<Path> filesIn(const char* folder, const char* extension) {
+std::vector<Path> filesIn(const char* folder, FileKind kind) {
     std::vector<Path> paths;
     std::error_code ignored;
     for (const auto& entry :
          std::filesystem::directory_iterator(installationFolder() / "share/mantissa" / folder, ignored)) {
-        if (entry.path().extension() == extension) paths.push_back(entry.path());
+        if (fileFormat(kind).hasExtension(entry.path().extension().string())) paths.push_back(entry.path());
     }
     std::ranges::sort(paths);
     return paths;
@@ -24,11 +25,11 @@ std::vector<Path> filesIn(const char* folder, const char* extension) {
 }  // namespace
 
 std::vector<Path> shippedProjects() {
-    return filesIn("projects", ".mantissa");
+    return filesIn("projects", FileKind::Project);
 }
 
 std::vector<Path> shippedLessons() {
-    return filesIn("lessons", ".lesson");
+    return filesIn("lessons", FileKind::Lesson);
 }
 
 bool isShipped(const Path& path) {

@@ -3,187 +3,187 @@
 #include <QRegularExpression>
 #include <algorithm>
 
-#include "engine/io/json.h"
-#include "engine/io/project/project_json.h"
-#include "engine/io/zip_archive.h"
+#include "engine/support/error.h"
 
 namespace mantissa {
 namespace {
 
-struct KindTraits {
-    const char* description;
-    std::vector<std::string> extensions;
-};
+template <class Predicate>
+const FileFormat* firstFormatWhere(const Predicate& matches) {
+    const std::vector<FileFormat>& table = fileFormatTable();
+    const auto found = std::ranges::find_if(table, matches);
+    return found == table.end() ? nullptr : &*found;
+}
 
-KindTraits traitsOf(FileKind kind) {
-    switch (kind) {
-        case FileKind::Project: return {"a project", {".mantissa", ".json"}};
-        case FileKind::KerasModel: return {"a Keras model", {".keras"}};
-        case FileKind::WeightArrays: return {"an archive of weights", {".npz"}};
-        case FileKind::ComputedArrays: return {"an archive of results", {".npz"}};
-        case FileKind::PredictionTable: return {"a table of predictions", {".csv", ".tsv", ".tab", ".txt"}};
-        case FileKind::Log: return {"a run's log", {".csv", ".tsv", ".tab", ".txt", ".jsonl", ".json"}};
-        case FileKind::PlotTable: return {"a plot's table", {".csv"}};
-        case FileKind::WebPage: return {"a web page", {".html", ".htm"}};
-        case FileKind::Pdf: return {"a PDF document", {".pdf"}};
-        case FileKind::Png: return {"a PNG picture", {".png"}};
-        case FileKind::TensorBoardEvents: return {"a TensorBoard log", {".mantissa"}};
-        case FileKind::Store: return {"a store of runs", {".sqlite", ".sqlite3", ".db"}};
+FileFormats formatsWhere(bool (*matches)(const FileFormat&)) {
+    FileFormats formats;
+    for (const FileFormat& format : fileFormatTable()) {
+        if (matches(format)) formats.push_back(&format);
     }
-    return {};
+    return formats;
 }
 
-struct KnownFormat {
-    const char* description;
-    std::vector<std::string> extensions;
-    bool isForeign = false;  // Whether Mantissa reads nothing of this format.
-};
-
-constexpr const char *kPyTorchFile = "a PyTorch file", *kSafetensorsFile = "a safetensors file";
-
-const KnownFormat* formatNamedBy(const Path& path) {
-    static const std::vector<KnownFormat> formats{
-        {"a project", {".mantissa"}},
-        {"a lesson", {".lesson"}},
-        {"a Keras model", {".keras"}},
-        {"an HDF5 file", {".h5", ".hdf5"}},
-        {"an archive of arrays", {".npz"}},
-        {"one array", {".npy"}},
-        {"a table", {".csv", ".tsv", ".tab"}},
-        {"a text file", {".txt", ".md", ".py"}},
-        {"a JSON file", {".json", ".jsonl"}},
-        {"a web page", {".html", ".htm"}},
-        {"a PDF document", {".pdf"}},
-        {"a picture", {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".svg", ".ppm", ".pgm"}},
-        {"a database", {".sqlite", ".sqlite3", ".db"}},
-        {"a compressed file", {".gz"}},
-        {"a packed archive", {".zip", ".tar", ".tgz", ".7z", ".xz", ".bz2"}, true},
-        {"a workbook", {".xlsx", ".xls", ".ods"}, true},
-        {"a Parquet or Arrow table", {".parquet", ".arrow", ".feather"}, true},
-        {kPyTorchFile, {".pt", ".pth", ".pt2"}, true},
-        {"another framework's checkpoint", {".ckpt", ".msgpack"}, true},
-        {kSafetensorsFile, {".safetensors"}, true},
-        {"an ONNX model", {".onnx"}, true},
-        {"a GGUF model", {".gguf"}, true},
-        {"a TensorFlow model", {".pb", ".tflite"}, true},
-        {"a Python pickle", {".pkl", ".pickle", ".joblib"}, true}};
-    const std::string extension = extensionOf(path);
-    const auto found = std::ranges::find_if(
-        formats, [&](const KnownFormat& format) { return std::ranges::count(format.extensions, extension) > 0; });
-    return found == formats.end() ? nullptr : &*found;
+FileFormats formatsOfKinds(std::initializer_list<FileKind> kinds) {
+    FileFormats formats;
+    for (const FileKind kind : kinds) formats.push_back(&fileFormat(kind));
+    return formats;
 }
 
-/// Empty if the file cannot be read.
+bool isImportFormat(const FileFormat& format) {
+    return format.reader.read != nullptr && !format.isNative;
+}
+
+/// The file's first bytes. Empty if it cannot be read.
 std::string headOf(const Path& path) {
-    std::string head(size_t{1} << 20U, '\0');  // Room for the widest table's header.
+    std::string head(size_t{1} << 20U, '\0');  // Enough for the header of the widest table.
     return whyRefused([&] { head.resize(streamFile(path)(head)); }) ? "" : head;
 }
 
-std::optional<FileKind> kindOfArchive(const Path& path) {
-    const ZipReader archive(path, "an archive");
-    if (archive.contains("config.json") && archive.contains("model.weights.h5")) return FileKind::KerasModel;
-    const std::vector<std::string> names = archive.names();
-    if (!std::ranges::all_of(names, [](const std::string& name) { return name.ends_with(".npy"); }))
-        return std::nullopt;
-    const FileKind kind = kindOfArrays(names, archive.comment());
-    return kind == FileKind::WeightArrays || archive.wasSavedByMantissa() ? std::optional(kind) : std::nullopt;
-}
-
-/// Empty if its content is that of no other framework's file.
-std::string foreignContentOf(const Path& path) {
-    const std::string head = headOf(path);
-    // Its header's length as 64 bits, and then JSON.
-    if (head.size() > 8 && std::string_view(head).substr(4).starts_with(std::string_view("\0\0\0\0{", 5)))
-        return kSafetensorsFile;
-    std::vector<std::string> names;
-    whyRefused([&] { names = ZipReader(path, "an archive").names(); });
-    const auto isPyTorchs = [](const std::string& name) {
-        return name.ends_with("/data.pkl") || name.ends_with("/archive_format");
-    };
-    return std::ranges::any_of(names, isPyTorchs) ? kPyTorchFile : "";
+/// Searches either the foreign formats or the rest. All signatures are tried before any function, which may have to
+/// read the whole file.
+const FileFormat* recogniseFormat(const Path& path, const std::string& head, bool amongForeign) {
+    const QString latin1 = QString::fromLatin1(QByteArrayView(head));
+    const FileFormat* const bySignature = firstFormatWhere([&](const FileFormat& format) {
+        return format.isForeign == amongForeign && format.signature != nullptr &&
+               QRegularExpression(format.signature).match(latin1).hasMatch();
+    });
+    if (bySignature != nullptr) return bySignature;
+    return firstFormatWhere([&](const FileFormat& format) {
+        bool matches = false;
+        if (format.isForeign == amongForeign && format.recognises != nullptr)
+            whyRefused([&] { matches = format.recognises(path, head); });
+        return matches;
+    });
 }
 
 }  // namespace
 
-std::string describe(FileKind kind) {
-    return traitsOf(kind).description;
+bool FileFormat::hasExtension(const std::string& extension) const {
+    return std::ranges::count(extensions, extension) > 0;
+}
+
+const FileFormat& fileFormat(FileKind kind) {
+    const FileFormat* const found = firstFormatWhere([&](const FileFormat& format) { return format.kind == kind; });
+    if (found == nullptr) throw std::logic_error("a kind of file has no row in the table of formats");
+    return *found;
+}
+
+bool hasExtensionOf(FileKind kind, const Path& path) {
+    return fileFormat(kind).hasExtension(extensionOf(path));
+}
+
+const FileFormat* formatByExtension(const Path& path) {
+    return firstFormatWhere([extension = extensionOf(path)](const FileFormat& format) {
+        return format.ownsExtensions && format.hasExtension(extension);
+    });
+}
+
+Path withoutGzipExtension(const Path& path) {
+    return hasExtensionOf(FileKind::Gzip, path) ? path.parent_path() / path.stem() : path;
+}
+
+void requireExtensionFor(const FileFormat& format, const Path& path) {
+    const FileFormat* const named = formatByExtension(path);
+    const std::string extension = extensionOf(path);
+    if (named == nullptr || format.hasExtension(extension)) return;
+    if (format.alsoWrittenAs != nullptr && extension == format.alsoWrittenAs) return;
+    refuse("that is the name of {}, but this is {}. Give it a name that ends in {}.", named->name, format.name,
+           format.extensions.front());
+}
+
+char separatorFor(const Path& path) {
+    return hasExtensionOf(FileKind::TabSeparated, path) ? '\t' : ',';
+}
+
+const FileFormat* formatByContent(const Path& path) {
+    return recogniseFormat(path, headOf(path), false);
+}
+
+std::string describeFile(const Path& path) {
+    const std::string head = headOf(path);
+    const FileFormat* format = recogniseFormat(path, head, false);
+    if (format == nullptr) format = recogniseFormat(path, head, true);
+    if (format == nullptr) format = formatByExtension(path);
+    return format == nullptr ? "" : format->name;
+}
+
+void refuseIfForeign(const Path& path, const std::string& advice) {
+    const std::string head = headOf(path);
+    if (head.empty()) return;
+    const FileFormat* format = recogniseFormat(path, head, true);
+    if (format == nullptr) format = formatByExtension(path);
+    if (format != nullptr && format->isForeign)
+        refuse("this is {}, which Mantissa does not read. {}", format->name, advice);
 }
 
 FileKind kindOfArrays(const std::vector<std::string>& names, const std::string& comment) {
     if (comment == kPredictionsComment) return FileKind::ComputedArrays;
-    const auto isOfALayer = [](const std::string& name) { return name.find('/') != std::string::npos; };
-    return std::ranges::all_of(names, isOfALayer) ? FileKind::WeightArrays : FileKind::ComputedArrays;
+    const auto isWeightName = [](const std::string& name) { return name.find('/') != std::string::npos; };
+    return std::ranges::all_of(names, isWeightName) ? FileKind::WeightArrays : FileKind::ComputedArrays;
 }
 
-std::optional<FileKind> kindOfFile(const Path& path) {
-    static const std::vector<std::pair<QRegularExpression, FileKind>> signatures{
-        {QRegularExpression("^SQLite format 3"), FileKind::Store},
-        // Qt writes a PDF's producer in UTF-16, and a PNG's texts ahead of its pixels.
-        {QRegularExpression(R"((?s)^%PDF-.{0,4000}/Producer \(\xFE\xFF\0Q\0t\0 )"), FileKind::Pdf},
-        {QRegularExpression(R"((?s)^\x89PNG.{0,4000}Software\0Mantissa)"), FileKind::Png},
-        {QRegularExpression("^<!DOCTYPE html>\n<html lang='en'><head><meta charset='utf-8'><meta name='viewport'"),
-         FileKind::WebPage},
-        // A table that has gained a column, or has been through a spreadsheet, is its user's.
-        {QRegularExpression(
-             R"(^run[,\t]variant[,\t]step[,\t][^\n]*[,\t](event|lost_updates|name|advice|updates_not_finite)\n)"),
-         FileKind::Log},
-        {QRegularExpression(R"(^\{"run": \d+, "variant": )"), FileKind::Log},
-        {QRegularExpression(
-             R"re(^(line|row|file)([,\t]("(predicted|probability)_([^"]|"")*+"|(predicted|probability)_[^,\t\r\n]*+))++\n)re"),
-         FileKind::PredictionTable},
-        {QRegularExpression(R"(^(series,step,value|layer,step,\w+|exponent,count)\n)"), FileKind::PlotTable},
-        {QRegularExpression(R"((?s)^.{20,30}brain\.Event:2)"), FileKind::TensorBoardEvents}};
-    constexpr size_t kLatestStartOfJson = 256;
-    const std::string head = headOf(path);
-    const QString letters = QString::fromLatin1(QByteArrayView(head));
-    for (const auto& [signature, kind] : signatures) {
-        if (signature.match(letters).hasMatch()) return kind;
-    }
-    std::optional<FileKind> kind;
-    whyRefused([&] {
-        if (head.starts_with("PK")) {
-            kind = kindOfArchive(path);
-        } else if (head.find('{') < kLatestStartOfJson && isProjectJson(readAll(streamFile(path), kMaxJsonBytes))) {
-            kind = FileKind::Project;
-        }
+FileFormats readableModelFormats() {
+    return formatsWhere([](const FileFormat& format) { return format.reader.read != nullptr; });
+}
+
+FileFormats importFormats() {
+    return formatsWhere(isImportFormat);
+}
+
+FileFormats exportFormats() {
+    return formatsWhere([](const FileFormat& format) { return format.writer.write != nullptr && !format.isNative; });
+}
+
+const FileFormat* importFormatOf(const Path& path) {
+    if (const FileFormat* const named = formatByExtension(path); named != nullptr && isImportFormat(*named))
+        return named;
+    return firstFormatWhere([&](const FileFormat& format) {
+        return isImportFormat(format) && format.reader.accepts != nullptr && format.reader.accepts(path);
     });
-    return kind;
 }
 
-std::string describeFile(const Path& path) {
-    if (const std::optional<FileKind> kind = kindOfFile(path)) return describe(*kind);
-    if (std::string foreign = foreignContentOf(path); !foreign.empty()) return foreign;
-    const KnownFormat* const format = formatNamedBy(path);
-    return format == nullptr ? "" : format->description;
+bool isModelFile(const Path& path) {
+    return hasExtensionOf(FileKind::Project, path) || importFormatOf(path) != nullptr;
 }
 
-bool isNamedAsPicture(const Path& path) {
-    return formatNamedBy(path) == formatNamedBy("a.png");
+const FileFormat* writableModelFormatOf(const Path& path) {
+    return firstFormatWhere([extension = extensionOf(path)](const FileFormat& format) {
+        return format.writer.write != nullptr && format.hasExtension(extension);
+    });
 }
 
-bool hasKnownExtension(const Path& path) {
-    return formatNamedBy(path) != nullptr;
+std::string globsOf(const FileFormats& formats) {
+    std::vector<std::string> globs;
+    for (const FileFormat* const format : formats) {
+        const size_t listed = std::min(format->extensions.size(), format->extensionsInDialogs);
+        for (const std::string& extension : std::span(format->extensions).first(listed))
+            globs.push_back('*' + extension);
+    }
+    return joined(globs, " ");
 }
 
-void requireExtensionFor(FileKind kind, const Path& path) {
-    const KindTraits traits = traitsOf(kind);
-    const KnownFormat* const format = formatNamedBy(path);
-    if (format == nullptr || std::ranges::count(traits.extensions, extensionOf(path)) > 0) return;
-    refuse("that is the name of {}, but this is {}. Give it a name that ends in {}.", format->description,
-           traits.description, traits.extensions.front());
+std::string globsOf(std::initializer_list<FileKind> kinds) {
+    return globsOf(formatsOfKinds(kinds));
 }
 
-char separatorFor(const Path& path) {
-    return extensionOf(path) == ".tsv" || extensionOf(path) == ".tab" ? '\t' : ',';
+std::string labelsOf(const FileFormats& formats) {
+    std::vector<std::string> labels;
+    for (const FileFormat* const format : formats) {
+        if (format->label != nullptr) labels.emplace_back(format->label);
+    }
+    return joined(labels);
 }
 
-void refuseIfForeign(const Path& path, const std::string& advice) {
-    if (headOf(path).empty()) return;
-    std::string description = foreignContentOf(path);
-    if (const KnownFormat* const format = formatNamedBy(path);
-        description.empty() && format != nullptr && format->isForeign)
-        description = format->description;
-    if (!description.empty()) refuse("this is {}, which Mantissa does not read. {}", description, advice);
+std::string nameFiltersOf(const FileFormats& formats) {
+    std::vector<std::string> filters(formats.size());
+    std::ranges::transform(formats, filters.begin(), [](const FileFormat* format) {
+        return fmt::format("{} ({})", labelsOf({format}), globsOf(FileFormats{format}));
+    });
+    return joined(filters, ";;");
+}
+
+std::string nameFiltersOf(std::initializer_list<FileKind> kinds) {
+    return nameFiltersOf(formatsOfKinds(kinds));
 }
 
 }  // namespace mantissa

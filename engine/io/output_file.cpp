@@ -44,7 +44,7 @@ bool wouldJoinImages(const Path& picture, const Path& folder) {
     const Path way = beside.lexically_relative(top);
     if (way.empty() || *way.begin() == "..") return false;
     return std::ranges::any_of(std::filesystem::directory_iterator(beside, ignored),
-                               [](const auto& entry) { return isNamedAsPicture(entry.path()); });
+                               [](const auto& entry) { return hasExtensionOf(FileKind::Picture, entry.path()); });
 }
 
 /// SQLite's journals, and the file that running runs lock.
@@ -53,13 +53,14 @@ bool belongsToAStore(const Path& path, const std::vector<Path>& inputs) {
     return std::ranges::any_of(std::array<std::string_view, 4>{"-wal", "-shm", "-journal", "-live"}, [&](auto suffix) {
         if (!name.ends_with(suffix)) return false;
         const Path store = name.substr(0, name.size() - suffix.size());
-        return kindOfFile(store) == FileKind::Store ||
+        return formatByContent(store) == &fileFormat(FileKind::Store) ||
                std::ranges::any_of(inputs, [&](const Path& input) { return isSameFile(store, input); });
     });
 }
 
-bool isExportOfRuns(std::optional<FileKind> kind) {
-    return kind == FileKind::Log || kind == FileKind::WebPage || kind == FileKind::Pdf;
+bool isExportOfRuns(const FileFormat* format) {
+    return format != nullptr &&
+           (format->kind == FileKind::Log || format->kind == FileKind::WebPage || format->kind == FileKind::Pdf);
 }
 
 }  // namespace
@@ -70,10 +71,13 @@ bool isSameFile(const Path& first, const Path& second) {
     return std::filesystem::equivalent(first, second, ignored) || resolvedPath(first) == resolvedPath(second);
 }
 
-OutputFile::OutputFile(Path path, FileKind kind, std::vector<Path> inputs)
-    : path_(std::move(path)), kind_(kind), inputs_(std::move(inputs)) {
+OutputFile::OutputFile(Path path, const FileFormat& format, std::vector<Path> inputs)
+    : path_(std::move(path)), format_(&format), inputs_(std::move(inputs)) {
     check();
 }
+
+OutputFile::OutputFile(Path path, FileKind kind, std::vector<Path> inputs)
+    : OutputFile(std::move(path), fileFormat(kind), std::move(inputs)) {}
 
 bool OutputFile::exists() const {
     std::error_code fault;
@@ -84,25 +88,25 @@ void OutputFile::check() const {
     within(path_.string(), [&] {
         requireWritableFile(path_);
         requireWritableFile(resolvedPath(path_));
-        const std::optional<FileKind> found = exists() ? kindOfFile(path_) : std::nullopt;
+        const FileFormat* const found = exists() ? formatByContent(path_) : nullptr;
         for (const Path& input : inputs_) {
             // Of the files that are read from a folder, only a picture can be of a kind that is written.
-            const bool mayBeSample = kind_ == FileKind::Png && !input.empty();
+            const bool mayBeSample = format_->kind == FileKind::Png && !input.empty();
             if (isSameFile(path_, input) || (mayBeSample && exists() && liesInFolder(path_, input)))
                 refuse("the run or its project reads that file, and writing would destroy it. Name another.");
             if (mayBeSample && wouldJoinImages(path_, input))
                 refuse("it would become one of the images of {}. Name another folder.", input.string());
         }
-        if (found == FileKind::Store || belongsToAStore(path_, inputs_))
+        if (found == &fileFormat(FileKind::Store) || belongsToAStore(path_, inputs_))
             refuse(
                 "that file belongs to a store of runs or another database, which writing would destroy. Name another.");
-        if (found != kind_) requireExtensionFor(kind_, path_);
+        if (found != format_) requireExtensionFor(*format_, path_);
         if (!exists()) return;
-        const bool isAlike =
-            found == kind_ || (isExportOfRuns(found) && isExportOfRuns(kind_) && !hasKnownExtension(path_));
+        const bool isAlike = found == format_ ||
+                             (isExportOfRuns(found) && isExportOfRuns(format_) && formatByExtension(path_) == nullptr);
         if (!isAlike)
             refuse("there is such a file already, and it is {}not {}{}. Name another, or remove it first.",
-                   found ? describe(*found) + ", " : "", describe(kind_), found ? "" : " that Mantissa wrote");
+                   found ? fmt::format("{}, ", found->name) : "", format_->name, found ? "" : " that Mantissa wrote");
         if (access(path_.c_str(), W_OK) != 0) refuse("you have no permission to change this file.");
     });
 }
@@ -114,10 +118,11 @@ void OutputFile::write(std::string_view bytes) const {
 void OutputFile::stream(const std::function<void(const WriteBytes&)>& make) const {
     Draft draft(*this);
     OpenFile file(nullptr, std::fclose);
-    draft.fill([&](const Path& temporary) {
-        file.reset(std::fopen(temporary.c_str(), "wbe"));
+    within(path_.string(), [&] {
+        file.reset(std::fopen(draft.temporary_.c_str(), "wbe"));
         requireWritten(file != nullptr);
     });
+    draft.copyPermissions();
     make([&](std::string_view bytes) {
         if (std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size())
             within(path_.string(), [] { requireWritten(false); });
@@ -150,10 +155,14 @@ void OutputFile::Draft::fill(const std::function<void(const Path&)>& make) const
         make(temporary_);
         const OpenFile file(std::fopen(temporary_.c_str(), "rbe"), std::fclose);
         requireWritten(file != nullptr && fsync(fileno(file.get())) == 0);
-        std::error_code ignored;
-        if (const auto old = std::filesystem::status(target_, ignored); std::filesystem::exists(old))
-            std::filesystem::permissions(temporary_, old.permissions(), ignored);
     });
+    copyPermissions();
+}
+
+void OutputFile::Draft::copyPermissions() const {
+    std::error_code ignored;
+    if (const auto old = std::filesystem::status(target_, ignored); std::filesystem::exists(old))
+        std::filesystem::permissions(temporary_, old.permissions(), ignored);
 }
 
 void OutputFile::Draft::commit() {

@@ -24,14 +24,21 @@ public:
         void commit();
 
     private:
+        friend class OutputFile;
+
+        void copyPermissions() const;
+
         Path name_, target_, temporary_;
     };
 
     /// Checks at once, so that no long job is lost to a wrong name. `inputs` are the files and folders that the job or
     /// its project reads.
+    OutputFile(Path path, const FileFormat& format, std::vector<Path> inputs = {});
     OutputFile(Path path, FileKind kind, std::vector<Path> inputs = {});
 
     const Path& path() const { return path_; }
+    const FileFormat& format() const { return *format_; }
+    const std::vector<Path>& inputs() const { return inputs_; }
     /// Whether writing would replace something.
     bool exists() const;
 
@@ -45,7 +52,7 @@ private:
     void check() const;
 
     Path path_;
-    FileKind kind_;
+    const FileFormat* format_;
     std::vector<Path> inputs_;
 };
 

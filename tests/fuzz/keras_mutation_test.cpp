@@ -10,7 +10,9 @@
 #include "engine/io/keras/export/keras_export.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/zip_archive.h"
+#include "engine/training/preflight_checks.h"
 #include "tests/fuzz/mutations.h"
+#include "tests/support/suites.h"
 
 using namespace mantissa;
 using namespace mantissa::testing;
@@ -147,6 +149,4 @@ private Q_SLOTS:
 };
 
 REGISTER_TEST_CLASS(KerasMutationTest)
-#include "engine/training/preflight_checks.h"
 #include "keras_mutation_test.moc"
-#include "tests/support/suites.h"

@@ -23,7 +23,9 @@
 #include "engine/runs/exports/tensorboard.h"
 #include "engine/runs/store/packing.h"
 #include "engine/training/experiment.h"
+#include "engine/training/preflight_checks.h"
 #include "tests/fuzz/mutations.h"
+#include "tests/support/suites.h"
 
 using namespace mantissa;
 using namespace mantissa::testing;
@@ -327,6 +329,4 @@ private Q_SLOTS:
 };
 
 REGISTER_TEST_CLASS(MutationTest)
-#include "engine/training/preflight_checks.h"
 #include "mutation_test.moc"
-#include "tests/support/suites.h"

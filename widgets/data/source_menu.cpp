@@ -2,6 +2,7 @@
 
 #include <QFileDialog>
 
+#include "engine/io/file_formats.h"
 #include "widgets/parts.h"
 
 namespace mantissa {
@@ -20,10 +21,10 @@ SourceMenu::SourceMenu(const QString& title, QWidget* parent) : QMenu(title, par
 }
 
 Path askForDataFile(QWidget* parent) {
-    return QFileDialog::getOpenFileName(parent, SourceMenu::tr("Choose Data"), {},
-                                        SourceMenu::tr("Tables, text and arrays (*.csv *.tsv *.tab *.txt *.data *.gz "
-                                                       "*.npz *.npy *images*ubyte*);;All files (*)"))
-        .toStdString();
+    const std::string globs = globsOf({FileKind::TabularData, FileKind::Gzip, FileKind::Npz, FileKind::Npy});
+    // IDX files, such as MNIST's, have no extension.
+    const QString filters = SourceMenu::tr("Tables, text and arrays (%1 *images*ubyte*);;All files (*)").arg(qs(globs));
+    return QFileDialog::getOpenFileName(parent, SourceMenu::tr("Choose Data"), {}, filters).toStdString();
 }
 
 Path askForDataFolder(QWidget* parent) {

@@ -9,6 +9,7 @@
 
 #include "engine/io/output_file.h"
 #include "engine/support/error.h"
+#include "widgets/parts.h"
 #include "widgets/save_dialog.h"
 
 namespace mantissa {
@@ -40,21 +41,21 @@ bool signPng(const QString& path) {
 }
 
 void save(const PlotExport& how) {
-    QFileDialog dialog(how.card, QObject::tr("Save Plot"), {}, "PNG (*.png);;PDF (*.pdf);;CSV (*.csv)");
+    QFileDialog dialog(how.card, QObject::tr("Save Plot"), {},
+                       qs(nameFiltersOf({FileKind::Png, FileKind::Pdf, FileKind::PlotTable})));
     dialog.setAcceptMode(QFileDialog::AcceptSave);
     // The dialog adds the suffix itself, so that it asks about overwriting the file that is really written.
     dialog.setDefaultSuffix("png");
-    QObject::connect(&dialog, &QFileDialog::filterSelected, &dialog,
-                     [&](const QString& filter) { dialog.setDefaultSuffix(filter.left(3).toLower()); });
+    followFilterWithSuffix(dialog);
     dialog.selectFile(how.name);
     if (dialog.exec() != QDialog::Accepted) return;
     const QString path = dialog.selectedFiles().value(0), suffix = QFileInfo(path).suffix().toLower();
     try {
         const Path file = QFile::encodeName(path).toStdString();
-        if (!QStringList{"png", "pdf", "csv"}.contains(suffix))
-            refuse("{}: name a .png, .pdf or .csv file.", file.string());
-        if (suffix == "csv") return OutputFile(file, FileKind::PlotTable).write(how.csv());
-        const bool asPdf = suffix == "pdf";
+        const auto isNamedAs = [&](FileKind kind) { return fileFormat(kind).hasExtension('.' + suffix.toStdString()); };
+        if (isNamedAs(FileKind::PlotTable)) return OutputFile(file, FileKind::PlotTable).write(how.csv());
+        const bool asPdf = isNamedAs(FileKind::Pdf);
+        if (!asPdf && !isNamedAs(FileKind::Png)) refuse("{}: name a .png, .pdf or .csv file.", file.string());
         OutputFile(file, asPdf ? FileKind::Pdf : FileKind::Png, filesInUse(how.card)).writeWith([&](const Path& draft) {
             const QString name = QFile::decodeName(draft.c_str());
             const bool isSaved = how.savePicture ? how.savePicture(name, asPdf) : paintInto(name, asPdf, how.card);

@@ -8,6 +8,7 @@
 #include "engine/data/tables/csv_records.h"
 #include "engine/data/text/dates.h"
 #include "engine/data/text_file.h"
+#include "engine/io/file_formats.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/unicode.h"
 
@@ -155,9 +156,10 @@ void holdOutFrom(int64_t first, Corpus& corpus) {
 DataTask textTaskOf(const DataSpec& spec) {
     if (spec.generator) return spec.generator == Generator::Dates ? DataTask::Translation : DataTask::Auto;
     if (isForText(spec.task)) return spec.task;
-    const std::string extension = extensionOf(extensionOf(spec.path) == ".gz" ? spec.path.stem() : spec.path);
     if (spec.task != DataTask::Auto || !spec.target.empty() || spec.features) return DataTask::Auto;
-    if (extension != ".txt" && extension != ".tsv" && extension != ".tab") return DataTask::Auto;
+    const Path name = withoutGzipExtension(spec.path);
+    const bool isPlainText = hasExtensionOf(FileKind::PlainText, name);
+    if (!isPlainText && !hasExtensionOf(FileKind::TabSeparated, name)) return DataTask::Auto;
 
     const std::string head = peekText(spec.path, size_t{1} << 16U);
     std::vector<std::string_view> lines;
@@ -165,7 +167,7 @@ DataTask textTaskOf(const DataSpec& spec) {
         if (const std::string_view line = takeUntil('\n', rest); !trimmed(line).empty()) lines.push_back(line);
     }
     if (looksLikePairs(lines)) return DataTask::Translation;
-    return extension == ".txt" && looksLikeProse(lines) ? DataTask::NextCharacter : DataTask::Auto;
+    return isPlainText && looksLikeProse(lines) ? DataTask::NextCharacter : DataTask::Auto;
 }
 
 DataSpec withTextSettings(const DataSpec& source, const DataSpec& own) {

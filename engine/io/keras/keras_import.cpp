@@ -3,6 +3,7 @@
 #include <QVersionNumber>
 #include <algorithm>
 
+#include "engine/io/file_formats.h"
 #include "engine/io/keras/keras_coding.h"
 #include "engine/io/keras/keras_compile.h"
 #include "engine/io/keras/keras_json.h"
@@ -220,8 +221,7 @@ void readOptimizer(const Saved& saved, const std::vector<SavedVariable>& variabl
 }  // namespace
 
 bool isKerasFile(const Path& path) {
-    const std::string extension = extensionOf(path);
-    bool isKeras = extension == ".keras" || extension == ".h5" || extension == ".hdf5";
+    bool isKeras = hasExtensionOf(FileKind::KerasModel, path) || hasExtensionOf(FileKind::Hdf5, path);
     whyRefused([&] { isKeras = isKeras || startsAsHdf5(path) || ZipReader(path, "").contains("config.json"); });
     return isKeras;
 }

@@ -3,29 +3,42 @@
 #include "engine/io/array_files.h"
 #include "engine/io/bundled_files.h"
 #include "engine/io/digests.h"
-#include "engine/io/keras/keras_import.h"
 #include "engine/io/project/data_json.h"
 #include "engine/io/project/project_json.h"
 #include "engine/io/zip_archive.h"
+#include "engine/model/lowering.h"
 #include "engine/project/saved_optimizer_state.h"
 
 namespace mantissa {
 namespace {
 
 constexpr const char* kCommentKey = "mantissa_data";
-constexpr const char* kModelAdvice = "Name a .mantissa project, or a Keras model (.keras or .h5).";
+
+/// "Name a .mantissa project, or a Keras model (.keras or .h5)." A row without a label is a form of the row before it.
+std::string modelAdvice() {
+    std::vector<std::string> choices{"Name a .mantissa project"};
+    for (const FileFormat* const format : importFormats()) {
+        if (format->label != nullptr) {
+            choices.push_back(fmt::format("{} ({})", format->name, format->extensions.front()));
+        } else {
+            choices.back().insert(choices.back().size() - 1, " or " + format->extensions.front());
+        }
+    }
+    return joined(choices, ", or ") + '.';
+}
 
 /// For a file that could not be read as a project. It passes if the file is meant as one.
 void refuseIfNoProject(const Path& path) {
-    refuseIfForeign(path, kModelAdvice);
+    refuseIfForeign(path, modelAdvice());
     std::string head(64, '\0');
     head.resize(streamFile(path)(head));
     // Ahead of the brace there may be a byte-order mark and blanks, in UTF-8 or UTF-16.
     const size_t start = head.find_first_not_of(std::string_view("\xEF\xBB\xBF\xFE\xFF \t\r\n\0", 10));
     if (start == std::string::npos || head[start] == '{') return;
     const std::string description = describeFile(path);
-    if (description.empty()) refuse("this is not a model that Mantissa reads. {}", kModelAdvice);
-    if (description != describe(FileKind::Project)) refuse("this is {}, not a model. {}", description, kModelAdvice);
+    if (description.empty()) refuse("this is not a model that Mantissa reads. {}", modelAdvice());
+    if (description != fileFormat(FileKind::Project).name)
+        refuse("this is {}, not a model. {}", description, modelAdvice());
 }
 
 /// Checks the weights against the digest in the project. If they differ and Mantissa wrote them, they belong to another
@@ -33,7 +46,8 @@ void refuseIfNoProject(const Path& path) {
 void checkPair(Project& project, const std::string& savedDigest) {
     if (savedDigest.empty() || project.weightsPath.empty() || digestOf(*project.weights) == savedDigest) return;
     const std::string name = project.weightsPath.filename().string();
-    if (!isKerasFile(project.weightsPath) && ZipReader(project.weightsPath, "weights").wasSavedByMantissa())
+    if (importFormatOf(project.weightsPath) == nullptr &&
+        ZipReader(project.weightsPath, "weights").wasSavedByMantissa())
         refuse(
             "{} does not hold the weights that this project was saved with, so the two are not a pair. Put the right "
             "file back or, to use this one even so, remove \"weights_digest\" from the project.",
@@ -41,20 +55,12 @@ void checkPair(Project& project, const std::string& savedDigest) {
     project.notes.push_back(name + " has been changed since this project was saved.");
 }
 
-Project openProject(const Path& path) {
-    Project project;
-    std::string savedDigest;
-    try {
-        project = parseProject(readAll(streamFile(path), kMaxJsonBytes), std::filesystem::absolute(path).parent_path(),
-                               &savedDigest);
-    } catch (const InputError&) {
-        refuseIfNoProject(path);
-        throw;
-    }
-    if (project.title.empty()) project.title = path.stem().string();
-    const DataSpec trainedOn = loadWeights(project);
-    checkPair(project, savedDigest);
-    if (savedDigest.empty() && !project.data.hasCoding()) project.data.takeCodingOf(trainedOn);
+/// Without its weights. Empty if there is no sound project there.
+std::optional<Project> projectAt(const Path& path) {
+    std::optional<Project> project;
+    whyRefused([&] {
+        project = parseProject(readAll(streamFile(path), kMaxJsonBytes), std::filesystem::absolute(path).parent_path());
+    });
     return project;
 }
 
@@ -64,20 +70,35 @@ DataSpec codingInComment(const std::string& comment) {
     return readData(JsonPlace(document)[kCommentKey], {});
 }
 
+/// Writes the weights with the preprocessing of `data` in the zip comment, which NumPy ignores. Returns false if the
+/// preprocessing is too long for a comment, and so is left out.
+bool saveWeights(const Path& path, const std::vector<NamedArray>& weights, const DataSpec& data) {
+    DataSpec coding;
+    coding.takeCodingOf(data);
+    const std::string comment = coding.hasCoding() ? jsonLine({{kCommentKey, writeData(coding, {})}}) : "";
+    const bool fits = comment.size() <= kMaxZipComment;
+    saveNpz(path, weights, fits ? comment : "");
+    return fits;
+}
+
+/// Where the weights of the project at `path` are saved: NAME.weights.npz.
+Path weightsPathOf(const Path& path) {
+    return Path(path).replace_extension(".weights.npz");
+}
+
 }  // namespace
 
 Project openModel(const Path& path) {
     if (isExampleName(path)) return openModel(within(path.string(), [&] { return examplePath(path); }));
     return within(path.string(), [&] {
         requireReadableFile(path);
-        const std::string extension = extensionOf(path);
-        if (extension == ".lesson")
+        if (hasExtensionOf(FileKind::Lesson, path))
             refuse("this is a lesson, not a model. Open it in the window, or with `mantissa lesson`.");
-        const bool isKeras = isKerasFile(path);
-        if (!isKeras && (extension == ".npz" || extension == ".npy")) {
+        const FileFormat* const imported = importFormatOf(path);
+        if (imported == nullptr && (hasExtensionOf(FileKind::Npz, path) || hasExtensionOf(FileKind::Npy, path))) {
             refuse("this is data, not a model. Name a .mantissa project or a .keras model, and give data with --data.");
         }
-        Project project = isKeras ? loadKerasModel(path) : openProject(path);
+        Project project = (imported != nullptr ? *imported : fileFormat(FileKind::Project)).reader.read(path);
         project.openedFrom = {std::filesystem::absolute(path).lexically_normal()};
         project.openedFrom = project.inputFiles();
         return project;
@@ -86,8 +107,8 @@ Project openModel(const Path& path) {
 
 DataSpec loadWeights(Project& project) {
     const Path& path = project.weightsPath;
-    if (isKerasFile(path)) {
-        const Project model = within(path.string(), [&] { return loadKerasModel(path); });
+    if (const FileFormat* const imported = importFormatOf(path)) {
+        const Project model = within(path.string(), [&] { return imported->reader.read(path); });
         project.weights = model.weights;
         project.optimizerState = model.optimizerState;
         dropStateOfOtherOptimizer(project, model.training.optimizer.className);
@@ -103,19 +124,6 @@ DataSpec loadWeights(Project& project) {
     within(path.string(), [&] { takeOptimizerArrays(weights, project); });
     project.weights = std::make_shared<const Weights>(std::move(weights));
     return trainedOn;
-}
-
-bool saveWeights(const Path& path, const std::vector<NamedArray>& weights, const DataSpec& data) {
-    DataSpec coding;
-    coding.takeCodingOf(data);
-    const std::string comment = coding.hasCoding() ? jsonLine({{kCommentKey, writeData(coding, {})}}) : "";
-    const bool fits = comment.size() <= kMaxZipComment;
-    saveNpz(path, weights, fits ? comment : "");
-    return fits;
-}
-
-Path weightsPathOf(const Path& path) {
-    return Path(path).replace_extension(".weights.npz");
 }
 
 void saveProject(const Project& project, const Path& path) {
@@ -146,6 +154,57 @@ void saveProject(const Project& project, const Path& path) {
         earlier.empty() ? void(std::filesystem::remove(path, ignored)) : file.write(earlier);
         throw;
     }
+}
+
+Project readProjectFile(const Path& path) {
+    Project project;
+    std::string savedDigest;
+    try {
+        project = parseProject(readAll(streamFile(path), kMaxJsonBytes), std::filesystem::absolute(path).parent_path(),
+                               &savedDigest);
+    } catch (const InputError&) {
+        refuseIfNoProject(path);
+        throw;
+    }
+    if (project.title.empty()) project.title = path.stem().string();
+    const DataSpec trainedOn = loadWeights(project);
+    checkPair(project, savedDigest);
+    if (savedDigest.empty() && !project.data.hasCoding()) project.data.takeCodingOf(trainedOn);
+    return project;
+}
+
+std::vector<std::string> writeProjectFile(const Project& project, const OutputFile& file) {
+    saveProject(project, file.path());
+    return {};
+}
+
+void checkProjectDestination(const OutputFile& file) {
+    const Path& path = file.path();
+    std::ignore = OutputFile(weightsPathOf(path), FileKind::WeightArrays, file.inputs());
+    if (const std::optional<Project> earlier = projectAt(path); earlier && earlier->variants.size() > 1)
+        refuse("{}: that project has {} variants, and a saved model has one. Name another file.", path.string(),
+               earlier->variants.size());
+}
+
+std::vector<std::string> writeWeightsFile(const Project& project, const OutputFile& file) {
+    std::vector<NamedArray> weights;
+    const LoweredModel model = lower(project.graph, {});
+    weights.reserve(model.variables.size());
+    for (const Variable& variable : model.variables)
+        weights.push_back({variable.name, project.weights->at(variable.name)});
+    bool encodingFits = false;
+    file.writeWith([&](const Path& draft) { encodingFits = saveWeights(draft, weights, project.data); });
+    if (encodingFits) return {};
+    return {"How the data is encoded is too long to keep in an .npz file. Save a .mantissa project to keep it."};
+}
+
+void checkWeightsDestination(const OutputFile& file) {
+    const Path& path = file.path();
+    const Path owner = Path(path).replace_extension().replace_extension(".mantissa");
+    if (const std::optional<Project> earlier = projectAt(owner);
+        earlier && file.exists() && isSameFile(weightsPathOf(owner), path) && isSameFile(earlier->weightsPath, path))
+        refuse("{}: those are the weights of {}. Name that to replace both, or name another file.", path.string(),
+               owner.string());
 }
 
 }  // namespace mantissa

@@ -14,15 +14,18 @@ Project openModel(const Path& path);
 /// an optimizer of the project's class. Returns how their data was coded, which has no coding if the file does not say.
 DataSpec loadWeights(Project& project);
 
-/// Writes these weights, with the coding of `data` in the archive's comment, where NumPy passes over it. False if the
-/// coding is too long for that.
-bool saveWeights(const Path& path, const std::vector<NamedArray>& weights, const DataSpec& data);
-
-/// Where the weights of the project at `path` are saved: NAME.weights.npz.
-Path weightsPathOf(const Path& path);
-
 /// Replaces the project and its weights, with any state of its optimizer, together or not at all. It may replace the
 /// project that it was opened from, but no other of its inputs.
 void saveProject(const Project& project, const Path& path);
+
+// The reader and the writers of the native formats, for the table of formats. See ModelReader and ModelWriter.
+
+Project readProjectFile(const Path& path);
+std::vector<std::string> writeProjectFile(const Project& project, const OutputFile& file);
+/// Refuses to replace a project of several variants, or a weights file that must be kept.
+void checkProjectDestination(const OutputFile& file);
+std::vector<std::string> writeWeightsFile(const Project& project, const OutputFile& file);
+/// Refuses to replace a project's weights without the project.
+void checkWeightsDestination(const OutputFile& file);
 
 }  // namespace mantissa

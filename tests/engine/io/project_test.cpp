@@ -7,7 +7,9 @@
 #include "engine/io/project/project_json.h"
 #include "engine/io/zip_archive.h"
 #include "engine/numerics/random.h"
+#include "engine/training/preflight_checks.h"
 #include "tests/support/models.h"
+#include "tests/support/suites.h"
 
 using namespace mantissa;
 using namespace mantissa::testing;
@@ -320,6 +322,4 @@ private Q_SLOTS:
 };
 
 REGISTER_TEST_CLASS(ProjectTest)
-#include "engine/training/preflight_checks.h"
 #include "project_test.moc"
-#include "tests/support/suites.h"
