@@ -76,9 +76,12 @@ DecodeResult decodeAndCompare(const DecodeRequest& decodeRequest, const std::str
         Answer& answer = decodeResult.variants.emplace_back(
             Answer{name, policies.global.signature(), decoder.decode({&prompt, 1}, length, cancelled)[0]});
         answer.firstMismatch = partingOf(answer.decoded, decodeResult.twin.decoded, model.vocabulary.target);
-        const std::vector<NamedArray> own = decoder.wholePass(prompt, answer.decoded.text),
-                                      exact =
-                                          Decoder(model, {}, *weights, backend).wholePass(prompt, answer.decoded.text);
+        const std::u32string& text = answer.decoded.text;
+        const std::vector<NamedArray> own = decoder.wholePass(prompt, text);
+        // The reference is the variant's own weights in float32, which is the twin if the two share weights.
+        const std::vector<NamedArray> exact = weights == decodeRequest.twinWeights
+                                                  ? twin.wholePass(prompt, text)
+                                                  : Decoder(model, {}, *weights, backend).wholePass(prompt, text);
         for (size_t trace = 1; trace < own.size(); ++trace)
             answer.stateErrors.push_back(errorOf(own[trace], exact[trace].array));
     }

@@ -14,9 +14,10 @@ namespace {
 bool endsInSoftmax(const Graph& graph) {
     for (const Node* const node : mainPathOf(graph)) {
         const auto [className, config] = innermost(*graph.findLayer(node->layer));
-        if (className == "Softmax" || (config.contains("activation") && config.at("activation") == Value("softmax")))
+        if (hasTrait(className, LayerTrait::OutputsProbabilities) ||
+            (config.contains("activation") && config.at("activation") == Value("softmax")))
             return true;
-        if (className != "Identity" && className != "Activation") break;
+        if (!hasTrait(className, LayerTrait::ActivationOnly)) break;
     }
     return false;
 }

@@ -29,65 +29,27 @@ bool attendsTo(const Node& node, const NodeNames& nodes) {
 
 /// Whether a step of its output depends on no other step of the history, except through a recurrent state.
 bool worksStepByStep(const Layer& layer, const Node& node, const NodeNames& history) {
-    static const std::set<std::string> kPerStep{"Absolute",
-                                                "Activation",
-                                                "Add",
-                                                "AlphaDropout",
-                                                "Any",
-                                                "Average",
-                                                "BatchNormalization",
-                                                "Clip",
-                                                "Concatenate",
-                                                "Dense",
-                                                "Dropout",
-                                                "ELU",
-                                                "Embedding",
-                                                "GaussianDropout",
-                                                "GaussianNoise",
-                                                "Identity",
-                                                kInputClass,
-                                                "LayerNormalization",
-                                                "LeakyReLU",
-                                                "Masking",
-                                                "Maximum",
-                                                "Minimum",
-                                                "Multiply",
-                                                "Normalization",
-                                                "NotEqual",
-                                                "ReLU",
-                                                "Rescaling",
-                                                "RMSNormalization",
-                                                "Softmax",
-                                                "SpatialDropout1D",
-                                                "Subtract",
-                                                "TimeDistributed",
-                                                "UnitNormalization"};
     const LayerSpec& spec = layerSpec(layer.className);
     const Settings settings(spec.fields, layer.config, false);
-    if (isRecurrent(spec.className))
+    if (spec.has(LayerTrait::Recurrent))
         return settings.flag("return_sequences") && !settings.flag("go_backwards") && !settings.flag("time_major");
-    if (spec.className == "MultiHeadAttention") return !attendsTo(node, history) && !settings.flag("use_causal_mask");
+    if (spec.has(LayerTrait::ProjectedAttention)) return !attendsTo(node, history) && !settings.flag("use_causal_mask");
     if (spec.className == "Affine")  // A constant with two axes or more could differ from step to step.
         return std::ranges::all_of(spec.fields, [&](const Field& field) {
             return field.kind != FieldKind::Grid || !settings.has(field.key) ||
                    settings.grid(field.key).shape.size() < 2;
         });
     const auto isLast = [](double axis) { return axis == -1 || axis == 2; };
-    return kPerStep.contains(spec.className) &&
+    return spec.has(LayerTrait::PerTimeStep) &&
            (!spec.hasField("axis") || std::ranges::all_of(settings.reals("axis"), isLast));
 }
 
 Graph withoutUnusedNodes(Graph graph) {
-    NodeNames used, layers;
-    for (const Output& output : graph.outputs) used.insert(output.source.node);
-    const std::vector<size_t> order = graph.order();
-    for (auto index = order.rbegin(); index != order.rend(); ++index) {
-        const Node& node = graph.nodes[*index];
-        if (!used.contains(node.name)) continue;
-        layers.insert(node.layer);
-        for (const Source& source : node.sources()) used.insert(source.node);
-    }
+    NodeNames outputs, layers;
+    for (const Output& output : graph.outputs) outputs.insert(output.source.node);
+    const NodeNames used = graph.withAncestors(std::move(outputs));
     std::erase_if(graph.nodes, [&](const Node& node) { return !used.contains(node.name); });
+    for (const Node& node : graph.nodes) layers.insert(node.layer);
     std::erase_if(graph.layers, [&](const Layer& layer) { return !layers.contains(layer.name); });
     return graph;
 }
@@ -117,7 +79,7 @@ std::optional<StepGraphs> stepGraphsOf(const Graph& graph, const TextEnds& ends,
         layer.config["return_state"] = true;
         layer.config["stateful"] = false;
         const bool isWide = !kFloat32.holds(steps.policies.of(layer.name).compute);
-        for (size_t state = 1; state <= (layerSpec(layer.className).className == "LSTM" ? 2 : 1); ++state) {
+        for (size_t state = 1; state <= layerSpec(layer.className).stateCount(); ++state) {
             const std::string name = fmt::format("{} state {}", node.name, state);
             const Value shape = batchShapeOf({std::llround(layer.config.at("units").number())});
             stateInputs.push_back(
@@ -143,12 +105,14 @@ void requireCausal(const Graph& graph, const TextEnds& ends) {
         const LayerSpec& spec = layerSpec(layer.className);
         const Settings settings(spec.fields, layer.config, false);
         const char* advice = nullptr;
-        if (spec.className == "Bidirectional" || (isRecurrent(spec.className) && settings.flag("go_backwards")))
+        if (spec.has(LayerTrait::ReadsBothDirections) ||
+            (spec.has(LayerTrait::Recurrent) && settings.flag("go_backwards")))
             advice = "Have it read forwards only.";
-        if (spec.className == "MultiHeadAttention" && attendsTo(node, history) && !settings.flag("use_causal_mask") &&
+        if (spec.has(LayerTrait::ProjectedAttention) && attendsTo(node, history) && !settings.flag("use_causal_mask") &&
             !node.ports.contains("attention_mask"))
             advice = "Turn on use_causal_mask.";
-        if (spec.className == "Conv1D" && settings.choice("padding") == "same" && settings.reals("kernel_size")[0] > 1)
+        if (spec.has(LayerTrait::SamePaddingSeesLaterSteps) && settings.choice("padding") == "same" &&
+            settings.reals("kernel_size")[0] > 1)
             advice = "Set its padding to causal.";
         if (advice != nullptr)
             refuse("the layer '{}' sees the characters that the model is to predict, so it cannot decode. {}",

@@ -19,10 +19,19 @@ bool LayerSpec::hasField(std::string_view key) const {
     return std::ranges::count(fields, key, &Field::key) > 0;
 }
 
+bool LayerSpec::hasPort(std::string_view name) const {
+    return std::ranges::count(ports, name, &Port::name) > 0;
+}
+
+size_t LayerSpec::stateCount() const {
+    return has(LayerTrait::Recurrent) ? std::ranges::find(ports, kStatePort, &Port::name)->most : 0;
+}
+
 const std::vector<LayerSpec>& layerCatalogue() {
     static const std::vector<LayerSpec> catalogue = [] {
         std::vector<LayerSpec> all;
         for (const auto& [family, rows] : {std::pair{"Core", &coreLayers},
+                                           {"Core", &dropoutLayers},
                                            {"Core", &einsumLayers},
                                            {"Preprocessing", &resizingLayers},
                                            {"Preprocessing", &scalingLayers},
@@ -85,9 +94,9 @@ Configured innermost(const Layer& layer) {
     return found;
 }
 
-bool isRecurrent(const std::string& className) {
+bool hasTrait(const std::string& className, LayerTrait trait) {
     const LayerSpec* const spec = findLayerSpec(className);
-    return spec != nullptr && spec->hasField("return_state");
+    return spec != nullptr && spec->has(trait);
 }
 
 }  // namespace mantissa

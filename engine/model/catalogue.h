@@ -1,7 +1,10 @@
 #pragma once
 
+#include <set>
+
 #include "engine/model/fields.h"
 #include "engine/model/graph.h"
+#include "engine/model/layer_traits.h"
 #include "engine/ops/tensor.h"
 
 namespace mantissa {
@@ -29,15 +32,16 @@ struct LayerSpec {
     /// Shapes of one sample that the layer accepts with its initial settings.
     std::vector<Shape> exampleInputs{{6}};
     std::vector<Port> ports{Port{}};
-    /// Whether the first output lines up with the first input, so that its mask holds for that too.
-    bool keepsMask = false;
-    /// Whether it prepares or augments pictures, and so is a stage of the preview.
-    bool preprocesses = false;
+    std::set<LayerTrait> traits{};
     std::string family{};  // For the palette.
 
     /// The settings that have no default, at their suggested values.
     Config initialConfig() const;
+    bool has(LayerTrait trait) const { return traits.contains(trait); }
     bool hasField(std::string_view key) const;
+    bool hasPort(std::string_view name) const;
+    /// How many state tensors a Recurrent layer carries: two for an LSTM (h and c), else one. 0 for any other layer.
+    size_t stateCount() const;
 };
 
 inline constexpr const char* kInputClass = "InputLayer";
@@ -46,6 +50,8 @@ inline constexpr const char* kKeepMask = "keep_mask";
 inline constexpr const char* kMaskWithStates = "mask_with_states";
 inline constexpr const char* kMaskFamily = "Masks";
 inline constexpr const char* kActivityRegularizer = "activity_regularizer";
+/// Keras 2's hard sigmoid has the slope 1/5 and Keras 3's has 1/6, so the former is the latter of this times x.
+inline constexpr double kKeras2HardSigmoidScale = 1.2;
 
 const std::vector<LayerSpec>& layerCatalogue();
 
@@ -56,6 +62,11 @@ const LayerSpec& layerSpec(const std::string& className);
 
 /// A layer, or what it wraps, however deep. One whose `layer` is malformed stands for itself.
 Configured innermost(const Layer& layer);
-bool isRecurrent(const std::string& className);
+
+/// False for a class that Mantissa lacks.
+bool hasTrait(const std::string& className, LayerTrait trait);
+inline bool isRecurrent(const std::string& className) {
+    return hasTrait(className, LayerTrait::Recurrent);
+}
 
 }  // namespace mantissa

@@ -1,6 +1,7 @@
 #include "engine/model/graph.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -95,6 +96,14 @@ std::vector<size_t> Graph::order() const {
         }
     }
     return sorted;
+}
+
+std::set<std::string> Graph::withAncestors(std::set<std::string> nodeNames) const {
+    for (const std::vector<size_t> sorted = order(); const size_t index : sorted | std::views::reverse) {
+        if (!nodeNames.contains(nodes[index].name)) continue;
+        for (const Source& source : nodes[index].sources()) nodeNames.insert(source.node);
+    }
+    return nodeNames;
 }
 
 std::string callName(const std::string& layer, size_t call) {

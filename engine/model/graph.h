@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "engine/model/value.h"
 
@@ -72,6 +73,8 @@ struct Graph {
     std::vector<std::vector<size_t>> readers() const;
     /// Each node after those that feed it, and otherwise as listed. Nodes in or behind a loop are left out.
     std::vector<size_t> order() const;
+    /// The named nodes, and every node that they depend on.
+    std::set<std::string> withAncestors(std::set<std::string> nodeNames) const;
 
     bool operator==(const Graph&) const = default;
 };

@@ -9,7 +9,7 @@
 namespace mantissa {
 
 std::vector<Signal> LayerCall::run(const LayerSpec& spec) {
-    if (spec.keepsMask) setMask(given().front().mask);
+    if (spec.has(LayerTrait::KeepsMask)) setMask(given().front().mask);
     std::vector<Signal> results;
     const Tensors outputs = spec.lower(*this);
     if (spec.hasField(kKeepMask) && !settings.flag(kKeepMask)) masks_.clear();
@@ -62,10 +62,9 @@ TensorId LayerCall::imageInput() {
 TensorId LayerCall::sequenceInput() {
     const TensorId x = input();
     if (program.shape(x).size() == 3) return x;
-    refuse("expected [batch, steps, features] but got {}{}", describeBatched(given().front().shape),
-           program.shape(x).size() == 2
-               ? ". Put an Embedding before it, or turn on return_sequences in the layer before."
-               : ". Reshape the input.");
+    refuse("expected [batch, steps, features] but got {}. {}", describeBatched(given().front().shape),
+           program.shape(x).size() == 2 ? "Put an Embedding before it, or turn on return_sequences in the layer before."
+                                        : "Reshape the input.");
 }
 
 TensorId LayerCall::mask(const std::string& port, size_t input) {

@@ -34,8 +34,7 @@ using PortSignals = std::map<std::string, std::vector<Signal>>;
 template <class Ports>
 void checkPorts(const LayerSpec& spec, const Ports& ports) {
     for (const auto& [name, sources] : ports) {
-        if (!sources.empty() && std::ranges::count(spec.ports, name, &Port::name) == 0)
-            refuse("{} takes no '{}'.", spec.className, name);
+        if (!sources.empty() && !spec.hasPort(name)) refuse("{} takes no '{}'.", spec.className, name);
     }
     for (const Port& port : spec.ports) {
         const size_t count = ports.contains(port.name) ? ports.at(port.name).size() : 0;

@@ -71,7 +71,8 @@ private:
         std::vector<const Node*> open;
         for (const Node& node : graph_.nodes) {
             const auto layer = layers_.find(node.layer);
-            if (layer != layers_.end() && innermost(*layer->second).className == "Embedding") open.push_back(&node);
+            if (layer != layers_.end() && hasTrait(innermost(*layer->second).className, LayerTrait::LooksUpIds))
+                open.push_back(&node);
         }
         for (std::set<size_t> seen; !open.empty();) {
             const std::vector<Source> sources = open.back()->sources();
@@ -273,7 +274,7 @@ void LoweredModel::requireSound() const {
         const std::vector<std::string>& named = layers[message];
         if (!named.empty())
             message =
-                fmt::format("{}{}': {}", named.size() == 1 ? "layer '" : "layers '", joined(named, "', '"), message);
+                fmt::format("{} '{}': {}", named.size() == 1 ? "layer" : "layers", joined(named, "', '"), message);
     }
     if (!messages.empty()) throw InputError(joined(messages, " Also, "));
 }

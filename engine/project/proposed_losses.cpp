@@ -9,11 +9,10 @@ namespace {
 Value activationAt(const Graph& graph, const Node* node) {
     for (size_t steps = 0; node != nullptr && steps < graph.nodes.size(); ++steps) {
         Configured layer = innermost(*graph.findLayer(node->layer));
-        if (layer.className == "Softmax") return "softmax";
+        if (hasTrait(layer.className, LayerTrait::OutputsProbabilities)) return "softmax";
         const Value activation = layer.config["activation"];
-        constexpr std::array kPassing{"Identity", "Flatten", "Reshape", "Squeeze", "Dropout"};
-        const bool passes = std::ranges::count(kPassing, layer.className) > 0 ||
-                            (layer.className == "Activation" && activation == Value("linear"));
+        const bool passes = hasTrait(layer.className, LayerTrait::PassesValuesThrough) ||
+                            (hasTrait(layer.className, LayerTrait::ActivationOnly) && activation == Value("linear"));
         if (!passes || node->sources().empty()) return activation;
         node = graph.findNode(node->sources().front().node);
     }

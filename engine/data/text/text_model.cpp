@@ -36,7 +36,7 @@ CharacterInput characterInput(const Graph& graph, const LoweredModel& model, con
         refuse("the input '{}' feeds an Embedding, so for text it must be [batch, steps].", input.name);
     const bool masked = std::ranges::any_of(readersOf(graph, input.name), [&](const std::string& name) {
         const Configured layer = innermost(*graph.findLayer(name));
-        return layer.className == "Masking" || layer.className == "NotEqual" || layer.isOn("mask_zero");
+        return hasTrait(layer.className, LayerTrait::MasksPaddingValue) || layer.isOn("mask_zero");
     });
     return {input.name, oneHot, masked, sample[0], ids.value_or(sample.back())};
 }
@@ -64,7 +64,8 @@ void grow(Graph& graph, const CharacterInput& input, int64_t characters, int64_t
     for (const std::string& name : readersOf(graph, input.name)) {
         Layer& layer = *graph.findLayer(name);
         const auto [className, config] = innermost(layer);
-        if (className == "Embedding" && config.at("input_dim").number() < static_cast<double>(characters))
+        if (hasTrait(className, LayerTrait::LooksUpIds) &&
+            config.at("input_dim").number() < static_cast<double>(characters))
             setInnermost(layer.config, "input_dim", characters);
     }
 }
@@ -87,8 +88,8 @@ std::vector<const Node*> mainPathOf(const Graph& graph) {
     while (!path.empty() && layerOf(graph, *path.back()).className != kInputClass) {
         const std::string& className = layerOf(graph, *path.back()).className;
         std::vector<Source> sources = path.back()->ports.at(kMainPort);
-        if (className == "MultiHeadAttention") sources.resize(1);
-        if (className == "RepeatVector") {
+        if (hasTrait(className, LayerTrait::ProjectedAttention)) sources.resize(1);
+        if (hasTrait(className, LayerTrait::RepeatsOverTime)) {
             if (repeating.empty()) repeating = path;
             sources.clear();
         }

@@ -3,6 +3,7 @@
 
 #include "engine/diagnostics/hazards/hazard_finders.h"
 #include "engine/diagnostics/skip_cause.h"
+#include "engine/model/catalogue.h"
 #include "engine/ops/instruction.h"
 
 namespace mantissa::hazards {
@@ -155,18 +156,18 @@ void findInRegression(const HazardScene& scene, const NamedTensor& output, const
 }
 
 void findWrongLogits(const OutputLoss& term, const std::string& layer, bool fromLogits, std::vector<Hazard>& found) {
-    found.push_back({"logits",
-                     true,
-                     {layer},
-                     fmt::format("The output {}{}", term.output,
-                                 fromLogits ? " gives probabilities, but its loss takes them for raw scores."
-                                            : " gives raw scores, but its loss takes them for probabilities."),
-                     fromLogits ? "Turn from_logits off" : "Turn from_logits on",
-                     [name = term.output, fromLogits](const Fixable& it) {
-                         for (OutputLoss& each : it.training.losses) {
-                             if (each.output == name) each.loss.config["from_logits"] = !fromLogits;
-                         }
-                     }});
+    found.push_back(
+        {"logits",
+         true,
+         {layer},
+         fmt::format("The output {} gives {}, but its loss takes them for {}.", term.output,
+                     fromLogits ? "probabilities" : "raw scores", fromLogits ? "raw scores" : "probabilities"),
+         fromLogits ? "Turn from_logits off" : "Turn from_logits on",
+         [name = term.output, fromLogits](const Fixable& it) {
+             for (OutputLoss& each : it.training.losses) {
+                 if (each.output == name) each.loss.config["from_logits"] = !fromLogits;
+             }
+         }});
 }
 
 void findInOutput(const HazardScene& scene, const NamedTensor& output, std::vector<Hazard>& found) {
@@ -190,7 +191,8 @@ void findInOutput(const HazardScene& scene, const NamedTensor& output, std::vect
                                      counted(known->second.notFinite, "time"))});
     if (loss && !loss->isClassification()) return findInRegression(scene, output, node, found);
 
-    const bool linear = scene.graph.findLayer(layer)->className == "Dense" && squashing == nullptr;
+    const bool linear =
+        hasTrait(scene.graph.findLayer(layer)->className, LayerTrait::LogitsHead) && squashing == nullptr;
     if (loss && (loss->fromLogits ? squashing != nullptr : linear))
         findWrongLogits(*term, layer, loss->fromLogits, found);
     if (squashing == nullptr) return;

@@ -12,10 +12,8 @@ namespace {
 enum class PipelineRole { None, Passage, Stage };
 
 PipelineRole roleOf(const Layer& layer) {
-    static const std::set<std::string> kPassages{"Identity", "Reshape", "ZeroPadding2D", "Cropping2D", "UpSampling2D"};
-    const LayerSpec* const spec = findLayerSpec(layer.className);
-    if (spec != nullptr && spec->preprocesses) return PipelineRole::Stage;
-    return kPassages.contains(layer.className) ? PipelineRole::Passage : PipelineRole::None;
+    if (hasTrait(layer.className, LayerTrait::Preprocesses)) return PipelineRole::Stage;
+    return hasTrait(layer.className, LayerTrait::PreviewPassThrough) ? PipelineRole::Passage : PipelineRole::None;
 }
 
 /// Of the input, or of what a Reshape gives, without the batch.
@@ -73,15 +71,11 @@ Graph pipelineOf(const Graph& graph) {
     return reached.nodes.empty() ? reached : trimmed(reached);
 }
 
-bool changesUnits(const std::string& className) {
-    return className == "Rescaling" || className == "Normalization";
-}
-
 std::string lastInDataUnits(const Graph& pipeline) {
     std::string last = pipeline.nodes.front().name;
     for (const Node& node : pipeline.nodes) {
         const std::string& className = pipeline.findLayer(node.layer)->className;
-        if (changesUnits(className)) break;
+        if (hasTrait(className, LayerTrait::RescalesValues)) break;
         if (className != "Identity") last = node.name;
     }
     return last;

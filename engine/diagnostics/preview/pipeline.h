@@ -10,7 +10,6 @@ Graph pipelineOf(const Graph& graph);
 
 /// The node after which a pipeline still has the data's own values, and so the place for another augmentation.
 std::string lastInDataUnits(const Graph& pipeline);
-bool changesUnits(const std::string& className);
 
 /// A setting that says how strong a random layer is.
 struct Strength {

@@ -5,6 +5,7 @@
 
 #include "engine/data/images/image_folder.h"
 #include "engine/diagnostics/preview/pipeline.h"
+#include "engine/model/catalogue.h"
 #include "engine/training/runner.h"
 
 namespace mantissa {
@@ -26,7 +27,7 @@ size_t stagesInCommon(PreviewRequest request, const PreviewRequest& earlier) {
 }
 
 PreviewStage inputStage(const PreviewRequest& request) {
-    PreviewStage stage{request.pipeline.nodes.front().name, "InputLayer"};
+    PreviewStage stage{request.pipeline.nodes.front().name, kInputClass};
     for (const std::shared_ptr<const Picture>& picture : request.samples->rows) {
         stage.frames.push_back({picture});
         stage.differences += Differences::between(*picture, *picture);
@@ -112,7 +113,8 @@ void fillStages(const PreviewRequest& request, const Graph& graph, const Backend
 
 /// That of the nearest stage before it, so that a change of brightness shows.
 std::array<double, 2> scaleOf(const PreviewStage& stage, const Preview& soFar) {
-    if (changesUnits(stage.className)) return usualScaleFor(stage.differences.lowest, stage.differences.highest);
+    if (hasTrait(stage.className, LayerTrait::RescalesValues))
+        return usualScaleFor(stage.differences.lowest, stage.differences.highest);
     for (std::string node = stage.node;;) {
         node = soFar.request.pipeline.findNode(node)->sources().front().node;
         for (const auto& earlier : soFar.stages) {

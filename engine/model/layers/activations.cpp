@@ -125,45 +125,52 @@ TensorId activate(LayerCall& call, TensorId x) {
     if (namedFunctions().contains(name)) return program.map(namedFunctions().at(name), x);
     const auto times = [&](double factor, TensorId of) { return program.map({Function::Affine, factor}, of); };
     if (name == "log_sigmoid") return times(-1, program.map({Function::Softplus}, times(-1, x)));
-    // Keras 2's hard sigmoid has the slope 1/5, where Keras 3's has 1/6.
-    return program.map({Function::HardSigmoid}, times(1.2, x));
+    return program.map({Function::HardSigmoid}, times(kKeras2HardSigmoidScale, x));
 }
 
 std::vector<LayerSpec> activationLayers() {
+    using enum LayerTrait;
     const auto slope = [](double initial) {
         return Field{"negative_slope", Real, initial, "The slope below zero.", 0};
     };
-    std::vector<LayerSpec> layers{
-        {"Activation", "Applies a named function.", {required(activationField()), keepMaskField()}, lowerActivation},
-        {"ReLU",
-         "Passes positive values and stops the rest.",
-         {{"max_value", Real, nullptr, "The largest output.", 0},
-          slope(0),
-          {"threshold", Real, 0.0, "Where values begin to pass.", 0}},
-         lowerRelu},
-        {"LeakyReLU",
-         "A ReLU that lets a share of negative values through.",
-         {slope(0.3), keepMaskField()},
-         lowerLeakyRelu},
-        {"PReLU", "A leaky ReLU that learns its slopes.",
-         Fields{{"shared_axes", Sizes, nullptr, "Axes along which one slope is shared."}} +
-             variableFields("alpha", "zeros"),
-         lowerPrelu},
-        {"ELU",
-         "Linear above zero and exponential below.",
-         {{"alpha", Real, 1.0, "Outputs level off at minus this."}, keepMaskField()},
-         lowerElu},
-        {"Softmax",
-         "Turns scores into probabilities.",
-         {{"axis", Integer, -1, "The axis that sums to 1."},
-          {"use_mask", Flag, true, "Whether the mask of its input hides choices along that axis."},
-          keepMaskField()},
-         lowerSoftmax,
-         {{6}},
-         maskablePorts()},
+    return {
+        {.className = "Activation",
+         .summary = "Applies a named function.",
+         .fields = {required(activationField()), keepMaskField()},
+         .lower = lowerActivation,
+         .traits = {ActivationOnly, PerTimeStep, KeepsMask, UsableAsKerasActivation}},
+        {.className = "ReLU",
+         .summary = "Passes positive values and stops the rest.",
+         .fields = {{"max_value", Real, nullptr, "The largest output.", 0},
+                    slope(0),
+                    {"threshold", Real, 0.0, "Where values begin to pass.", 0}},
+         .lower = lowerRelu,
+         .traits = {PerTimeStep, KeepsMask, UsableAsKerasActivation}},
+        {.className = "LeakyReLU",
+         .summary = "A ReLU that lets a share of negative values through.",
+         .fields = {slope(0.3), keepMaskField()},
+         .lower = lowerLeakyRelu,
+         .traits = {PerTimeStep, KeepsMask, UsableAsKerasActivation}},
+        {.className = "PReLU",
+         .summary = "A leaky ReLU that learns its slopes.",
+         .fields = Fields{{"shared_axes", Sizes, nullptr, "Axes along which one slope is shared."}} +
+                   variableFields("alpha", "zeros"),
+         .lower = lowerPrelu,
+         .traits = {KeepsMask}},
+        {.className = "ELU",
+         .summary = "Linear above zero and exponential below.",
+         .fields = {{"alpha", Real, 1.0, "Outputs level off at minus this."}, keepMaskField()},
+         .lower = lowerElu,
+         .traits = {PerTimeStep, KeepsMask, UsableAsKerasActivation}},
+        {.className = "Softmax",
+         .summary = "Turns scores into probabilities.",
+         .fields = {{"axis", Integer, -1, "The axis that sums to 1."},
+                    {"use_mask", Flag, true, "Whether the mask of its input hides choices along that axis."},
+                    keepMaskField()},
+         .lower = lowerSoftmax,
+         .ports = maskablePorts(),
+         .traits = {OutputsProbabilities, PerTimeStep, KeepsMask, UsableAsKerasActivation, KerasMayDropMask}},
     };
-    for (LayerSpec& layer : layers) layer.keepsMask = true;
-    return layers;
 }
 
 }  // namespace mantissa

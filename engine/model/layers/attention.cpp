@@ -120,6 +120,7 @@ Tensors lowerAttention(LayerCall& call) {
 }  // namespace
 
 std::vector<LayerSpec> attentionLayers() {
+    using enum LayerTrait;
     return {
         {.className = "MultiHeadAttention",
          .summary = "Lets each step of its first input gather from the steps of its second, or from its own.",
@@ -144,7 +145,8 @@ std::vector<LayerSpec> attentionLayers() {
                    {"attention_mask", 0, 1},
                    {"query_mask", 0, 1},
                    {"value_mask", 0, 1},
-                   {"key_mask", 0, 1}}},
+                   {"key_mask", 0, 1}},
+         .traits = {ProjectedAttention}},
     };
 }
 

@@ -38,8 +38,8 @@ std::string describeCrop(double top, double left) {
 }
 
 std::string describeShift(double down, double right) {
-    return fmt::format("{}{}{}{}", decimal(std::abs(right)), right < 0 ? " px left, " : " px right, ",
-                       decimal(std::abs(down)), down < 0 ? " px up" : " px down");
+    return fmt::format("{:.1f} px {}, {:.1f} px {}", std::abs(right), right < 0 ? "left" : "right", std::abs(down),
+                       down < 0 ? "up" : "down");
 }
 
 std::string describeZoom(double vertical, double horizontal) {
@@ -53,7 +53,7 @@ std::string describeTurn(double turns, double) {
 }
 
 std::string describeBrightness(double change, double) {
-    return fmt::format("{}{:.3g}", change < 0 ? "darker by " : "brighter by ", std::abs(change));
+    return fmt::format("{} by {:.3g}", change < 0 ? "darker" : "brighter", std::abs(change));
 }
 
 std::string describeContrast(double factor, double) {
@@ -190,12 +190,13 @@ LayerSpec augmentation(const char* className, const char* summary, const Fields&
             .fields = fields + Fields{seedField()} + pictureFields(),
             .lower = lower,
             .exampleInputs = {{5, 7, 2}},
-            .preprocesses = true};
+            .traits = {LayerTrait::Preprocesses}};
 }
 
 }  // namespace
 
 std::vector<LayerSpec> augmentationLayers() {
+    using enum LayerTrait;
     const Fields sampling{
         choiceField("interpolation", "bilinear", "How values between pixels are found.", {"bilinear", "nearest"}),
         choiceField("fill_mode", "reflect", "What lies beyond the edges.", kFillModes.all()),
@@ -242,8 +243,7 @@ std::vector<LayerSpec> augmentationLayers() {
          .summary = "Adds noise to every value in training.",
          .fields = {required({"stddev", Real, 0.1, "Its standard deviation.", 0, kFloat32.largest()}), seedField()},
          .lower = lowerNoise,
-         .keepsMask = true,
-         .preprocesses = true},
+         .traits = {PerTimeStep, KeepsMask, Preprocesses}},
     };
 }
 

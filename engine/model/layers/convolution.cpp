@@ -17,8 +17,7 @@ void requireWithinReach(const Window& window, bool isSequence) {
     constexpr int64_t kLongestReach = 1 << 15;
     for (const WindowAxis& axis : {window.rows, window.columns}) {
         if (std::max(axis.extent(), axis.stride) > kLongestReach) {
-            refuse("its window or stride is past the limit of {}{}", kLongestReach,
-                   isSequence ? " steps." : " pixels.");
+            refuse("its window or stride is past the limit of {} {}.", kLongestReach, isSequence ? "steps" : "pixels");
         }
     }
 }
@@ -179,6 +178,7 @@ Shape fitWindow(const Settings& settings, Window& window, const Shape& image, bo
 }
 
 std::vector<LayerSpec> convolutionLayers() {
+    using enum LayerTrait;
     const Field filters = required({"filters", Integer, 4, "The number of output channels.", 1}),
                 groups{"groups", Integer, 1, "Splits the channels into sets that are filtered apart.", 1};
     const char *const strides = "How far the filter moves between outputs.",
@@ -201,33 +201,53 @@ std::vector<LayerSpec> convolutionLayers() {
                         {"kernel_constraint", Ignored}};
     const std::vector<Shape> image{{5, 6, 2}}, sequence{{6, 2}};
     return {
-        {"Conv2D", "Slides learnt filters over an image.",
-         Fields{filters} + sliding + Fields{groups} + kernelAndBiasFields(), lowerConv<false>, image},
-        {"DepthwiseConv2D", "Filters each channel of an image by itself.", sliding + byChannel + unused,
-         lowerDepthwise<false>, image},
-        {"SeparableConv2D", "Filters each channel by itself, and then mixes the channels.",
-         Fields{filters} + sliding + byChannel + mixing + unused, lowerSeparable<false>, image},
-        {"Conv2DTranspose", "Spreads each pixel through learnt filters. A stride enlarges the image.",
-         Fields{filters} + sliding +
-             Fields{{"output_padding", Pair, nullptr, "Further rows and columns, fewer than the stride.", 0},
-                    {"groups", Unsupported, 1}} +
-             kernelAndBiasFields(),
-         lowerTransposed<false>, image},
+        {.className = "Conv2D",
+         .summary = "Slides learnt filters over an image.",
+         .fields = Fields{filters} + sliding + Fields{groups} + kernelAndBiasFields(),
+         .lower = lowerConv<false>,
+         .exampleInputs = image},
+        {.className = "DepthwiseConv2D",
+         .summary = "Filters each channel of an image by itself.",
+         .fields = sliding + byChannel + unused,
+         .lower = lowerDepthwise<false>,
+         .exampleInputs = image},
+        {.className = "SeparableConv2D",
+         .summary = "Filters each channel by itself, and then mixes the channels.",
+         .fields = Fields{filters} + sliding + byChannel + mixing + unused,
+         .lower = lowerSeparable<false>,
+         .exampleInputs = image},
+        {.className = "Conv2DTranspose",
+         .summary = "Spreads each pixel through learnt filters. A stride enlarges the image.",
+         .fields = Fields{filters} + sliding +
+                   Fields{{"output_padding", Pair, nullptr, "Further rows and columns, fewer than the stride.", 0},
+                          {"groups", Unsupported, 1}} +
+                   kernelAndBiasFields(),
+         .lower = lowerTransposed<false>,
+         .exampleInputs = image},
         {.className = "Conv1D",
          .summary = "Slides learnt filters along a sequence.",
          .fields = Fields{filters} + causalToo(along) + Fields{groups} + kernelAndBiasFields(),
          .lower = lowerConv<true>,
+         .exampleInputs = sequence,
+         .traits = {SamePaddingSeesLaterSteps}},
+        {.className = "DepthwiseConv1D",
+         .summary = "Filters each feature of a sequence by itself.",
+         .fields = along + byChannel + unused,
+         .lower = lowerDepthwise<true>,
          .exampleInputs = sequence},
-        {"DepthwiseConv1D", "Filters each feature of a sequence by itself.", along + byChannel + unused,
-         lowerDepthwise<true>, sequence},
-        {"SeparableConv1D", "Filters each feature of a sequence by itself, and then mixes the features.",
-         Fields{filters} + causalToo(along) + byChannel + mixing + unused, lowerSeparable<true>, sequence},
-        {"Conv1DTranspose", "Spreads each step through learnt filters. A stride lengthens the sequence.",
-         Fields{filters} + along +
-             Fields{{"output_padding", Sizes, nullptr, "Further steps, fewer than the stride.", 0},
-                    {"groups", Unsupported, 1}} +
-             kernelAndBiasFields(),
-         lowerTransposed<true>, sequence},
+        {.className = "SeparableConv1D",
+         .summary = "Filters each feature of a sequence by itself, and then mixes the features.",
+         .fields = Fields{filters} + causalToo(along) + byChannel + mixing + unused,
+         .lower = lowerSeparable<true>,
+         .exampleInputs = sequence},
+        {.className = "Conv1DTranspose",
+         .summary = "Spreads each step through learnt filters. A stride lengthens the sequence.",
+         .fields = Fields{filters} + along +
+                   Fields{{"output_padding", Sizes, nullptr, "Further steps, fewer than the stride.", 0},
+                          {"groups", Unsupported, 1}} +
+                   kernelAndBiasFields(),
+         .lower = lowerTransposed<true>,
+         .exampleInputs = sequence},
     };
 }
 

@@ -1,3 +1,5 @@
+// InputLayer and Dense, and the settings and the matmul that other layers share with Dense.
+
 #include <algorithm>
 #include <cmath>
 
@@ -32,98 +34,6 @@ Tensors lowerDense(LayerCall& call) {
     return {call.program.view(activate(call, y), shape)};
 }
 
-/// The setting "noise_shape" at the rank of `shape`. Its axes count from the last.
-Shape noiseShapeOf(const Settings& settings, const Shape& shape) {
-    if (!settings.has("noise_shape")) return shape;
-    Shape noise = settings.sizes("noise_shape");
-    bool fits = noise.size() <= shape.size();
-    if (fits) noise.insert(noise.begin(), shape.size() - noise.size(), 1);
-    for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
-        // A batch's size is the data's to decide.
-        if (noise[axis] == kOpenSize || (axis == 0 && noise[axis] > 1)) noise[axis] = shape[axis];
-        fits = noise[axis] == 1 || noise[axis] == shape[axis];
-    }
-    if (fits) return noise;
-    refuse("noise_shape is {}, but each size must be 1, null or that of {}.", settings.value("noise_shape").describe(),
-           describeBatched(shape));
-}
-
-Tensors lowerDropout(LayerCall& call) {
-    const TensorId x = call.input();
-    return {call.dropout(x, call.dropoutRate("rate"), call.seededKey(),
-                         noiseShapeOf(call.settings, call.program.shape(x)))};
-}
-
-template <bool IsSequence>
-Tensors lowerSpatialDropout(LayerCall& call) {
-    const TensorId x = IsSequence ? call.sequenceInput() : call.imageInput();
-    Shape noise = call.program.shape(x);
-    std::fill(noise.begin() + 1, noise.end() - 1, 1);
-    return {call.dropout(x, call.dropoutRate("rate"), call.seededKey(), noise)};
-}
-
-Tensors lowerGaussianDropout(LayerCall& call) {
-    const TensorId x = call.input();
-    const double rate = call.dropoutRate("rate");
-    if (rate == 0) return {x};
-    const Shape shape = call.program.shape(x);
-    const Draw::Parameters bell{1, static_cast<float>(std::sqrt(rate / (1 - rate)))};
-    const TensorId noise = call.draw({Draw::Kind::Normal, bell, bell}, shape[0], elementCount(withoutBatch(shape)));
-    return {call.program.product({x, call.program.view(noise, shape)}, call.resultType(shape))};
-}
-
-/// A dropped value becomes SELU's floor. The result is then scaled and shifted back to the mean and variance of x.
-Tensors lowerAlphaDropout(LayerCall& call) {
-    constexpr double kFloor = -1.7580993408473766;
-    Program& program = call.program;
-    const TensorId x = call.input();
-    const Shape shape = program.shape(x), noise = noiseShapeOf(call.settings, shape);
-    const double rate = call.dropoutRate("rate"), kept = 1 - rate;
-    if (rate == 0) return {x};
-    const double scale = 1 / std::sqrt(kept * (1 + rate * kFloor * kFloor));
-    const TensorId raised = program.map({Function::Affine, 1, -kFloor}, program.cast(x, call.wide()));
-    const TensorId y = call.result(shape);
-    program.emit(Map{{Function::Affine, scale * kept, scale * kept * kFloor},
-                     call.dropout(raised, rate, call.seededKey(), noise),
-                     y});
-    return {y};
-}
-
-std::vector<LayerSpec> dropoutLayers() {
-    const Fields dropping{required({"rate", Real, 0.25, "The share that is dropped.", 0, 1}), seedField()};
-    const Fields shared{
-        {"noise_shape", Sizes, nullptr,
-         "With 1 for each axis along which values are dropped together: None, 1, 1, 1 drops whole images.", 1}};
-    return {
-        {.className = "Dropout",
-         .summary = "Zeroes a random share of its input during training.",
-         .fields = dropping + shared,
-         .lower = lowerDropout,
-         .keepsMask = true},
-        {.className = "SpatialDropout1D",
-         .summary = "Zeroes a random share of each sequence's features during training.",
-         .fields = dropping + Fields{{"noise_shape", Ignored}},
-         .lower = lowerSpatialDropout<true>,
-         .exampleInputs = {{3, 5}},
-         .keepsMask = true},
-        {.className = "SpatialDropout2D",
-         .summary = "Zeroes a random share of each image's channels during training.",
-         .fields = dropping + Fields{channelsLastField(), {"noise_shape", Ignored}},
-         .lower = lowerSpatialDropout<false>,
-         .exampleInputs = {{2, 3, 5}}},
-        {.className = "GaussianDropout",
-         .summary = "Multiplies by noise during training, with the variance that dropout would have.",
-         .fields = dropping,
-         .lower = lowerGaussianDropout,
-         .keepsMask = true},
-        {.className = "AlphaDropout",
-         .summary = "Dropout that keeps the mean and the variance, for use with SELU.",
-         .fields = dropping + shared,
-         .lower = lowerAlphaDropout,
-         .keepsMask = true},
-    };
-}
-
 }  // namespace
 
 Fields variableFields(const std::string& name, const char* initializer) {
@@ -154,7 +64,8 @@ TensorId project(LayerCall& call, TensorId x, TensorId kernel, TensorId bias) {
 }
 
 std::vector<LayerSpec> coreLayers() {
-    std::vector<LayerSpec> layers{
+    using enum LayerTrait;
+    return {
         {.className = kInputClass,
          .summary = "Where data enters the model.",
          .fields =
@@ -170,16 +81,15 @@ std::vector<LayerSpec> coreLayers() {
               {"optional", Unsupported, false}},
          .lower = lowerInput,
          .exampleInputs = {},
-         .ports = {}},
+         .ports = {},
+         .traits = {PerTimeStep}},
         {.className = "Dense",
          .summary = "Every output is a weighted sum of every input.",
          .fields = Fields{required({"units", Integer, 16, "The number of outputs.", 1})} + kernelAndBiasFields(),
          .lower = lowerDense,
          .exampleInputs = {{3, 5}},
-         .keepsMask = true},
+         .traits = {LogitsHead, PerTimeStep, KeepsMask}},
     };
-    std::ranges::move(dropoutLayers(), std::back_inserter(layers));
-    return layers;
 }
 
 }  // namespace mantissa

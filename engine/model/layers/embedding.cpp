@@ -37,6 +37,7 @@ Tensors lowerPositionEmbedding(LayerCall& call) {
 }  // namespace
 
 std::vector<LayerSpec> embeddingLayers() {
+    using enum LayerTrait;
     return {
         {.className = "Embedding",
          .summary = "Looks up a learnt vector for each id.",
@@ -45,7 +46,8 @@ std::vector<LayerSpec> embeddingLayers() {
                           {"mask_zero", Flag, false, "Whether id 0 is padding, hidden from the layers after it."},
                           {"input_length", Ignored}} +
                    variableFields("embeddings", "random_uniform"),
-         .lower = lowerEmbedding},
+         .lower = lowerEmbedding,
+         .traits = {LooksUpIds, PerTimeStep}},
         {.className = "PositionEmbedding",
          .summary = "Adds a learnt vector for each place in a sequence.",
          .fields = Fields{required({"sequence_length", Integer, 128, "The most steps that it can take.", 1}),
@@ -54,7 +56,7 @@ std::vector<LayerSpec> embeddingLayers() {
                    variableFields("embeddings", "random_uniform"),
          .lower = lowerPositionEmbedding,
          .exampleInputs = {{4, 3}},
-         .keepsMask = true},
+         .traits = {KeepsMask, KerasMayDropMask}},
     };
 }
 

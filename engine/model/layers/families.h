@@ -10,6 +10,7 @@
 namespace mantissa {
 
 std::vector<LayerSpec> coreLayers();
+std::vector<LayerSpec> dropoutLayers();
 std::vector<LayerSpec> resizingLayers();
 std::vector<LayerSpec> scalingLayers();
 std::vector<LayerSpec> augmentationLayers();
@@ -37,6 +38,7 @@ inline std::vector<Port> maskablePorts() {
 // masking.cpp
 /// As LayerCall::mask(), for a layer that takes one flag for each time step, [batch, steps].
 TensorId stepMask(LayerCall& call, const std::string& port = kMaskPort, size_t input = 0);
+Field keepMaskField();
 
 // activations.cpp
 Field activationField();
@@ -51,7 +53,6 @@ ElementFunction elementFunction(const Settings& settings, const char* key);
 Fields variableFields(const std::string& name, const char* initializer);
 /// What Dense and the convolutions share.
 Fields kernelAndBiasFields(const std::string& kernel = "kernel");
-Field keepMaskField();
 Field seedField();
 /// x [..., features] times the kernel, plus the optional bias, as [rows, columns]. Both may have any shape of their
 /// size.

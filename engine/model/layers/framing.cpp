@@ -79,6 +79,7 @@ TensorId framed(Program& program, TensorId x, int64_t top, int64_t left, int64_t
 }
 
 std::vector<LayerSpec> framingLayers() {
+    using enum LayerTrait;
     const auto margins = [](const char* key, int initial) {
         return Fields{
             {key, FieldKind::Grid, initial, "Pixels on every side; or for each axis; or (top, bottom), (left, right).",
@@ -88,30 +89,41 @@ std::vector<LayerSpec> framingLayers() {
     const std::vector<Shape> image{{4, 5, 2}}, sequence{{5, 2}};
     const char* const ends = "Steps at each end, or at the start and at the end.";
     return {
-        {"ZeroPadding2D", "Puts a border of zeros round an image.", margins("padding", 1), lowerPadding, image},
-        {"Cropping2D", "Cuts the edges off an image.", margins("cropping", 0), lowerCropping, image},
-        {"UpSampling2D",
-         "Enlarges an image by whole factors.",
-         {{"size", FieldKind::Pair, 2, "The factors on height and width.", 1},
-          filterField("nearest"),
-          channelsLastField()},
-         lowerUpSampling,
-         image},
-        {"ZeroPadding1D",
-         "Puts steps of zeros at the ends of a sequence.",
-         {{"padding", FieldKind::Pair, 1, ends, 0}, channelsLastField()},
-         lowerEnds<1>,
-         sequence},
-        {"Cropping1D",
-         "Cuts the ends off a sequence.",
-         {{"cropping", FieldKind::Pair, 1, ends, 0}},
-         lowerEnds<-1>,
-         sequence},
-        {"UpSampling1D",
-         "Repeats each step of a sequence.",
-         {{"size", FieldKind::Integer, 2, "How many times.", 1}},
-         lowerRepetition,
-         sequence},
+        {.className = "ZeroPadding2D",
+         .summary = "Puts a border of zeros round an image.",
+         .fields = margins("padding", 1),
+         .lower = lowerPadding,
+         .exampleInputs = image,
+         .traits = {PreviewPassThrough}},
+        {.className = "Cropping2D",
+         .summary = "Cuts the edges off an image.",
+         .fields = margins("cropping", 0),
+         .lower = lowerCropping,
+         .exampleInputs = image,
+         .traits = {PreviewPassThrough}},
+        {.className = "UpSampling2D",
+         .summary = "Enlarges an image by whole factors.",
+         .fields = {{"size", FieldKind::Pair, 2, "The factors on height and width.", 1},
+                    filterField("nearest"),
+                    channelsLastField()},
+         .lower = lowerUpSampling,
+         .exampleInputs = image,
+         .traits = {PreviewPassThrough}},
+        {.className = "ZeroPadding1D",
+         .summary = "Puts steps of zeros at the ends of a sequence.",
+         .fields = {{"padding", FieldKind::Pair, 1, ends, 0}, channelsLastField()},
+         .lower = lowerEnds<1>,
+         .exampleInputs = sequence},
+        {.className = "Cropping1D",
+         .summary = "Cuts the ends off a sequence.",
+         .fields = {{"cropping", FieldKind::Pair, 1, ends, 0}},
+         .lower = lowerEnds<-1>,
+         .exampleInputs = sequence},
+        {.className = "UpSampling1D",
+         .summary = "Repeats each step of a sequence.",
+         .fields = {{"size", FieldKind::Integer, 2, "How many times.", 1}},
+         .lower = lowerRepetition,
+         .exampleInputs = sequence},
     };
 }
 

@@ -128,6 +128,7 @@ TensorId overAxes(Program& program, TensorId x, const std::vector<size_t>& axes,
 }
 
 std::vector<LayerSpec> normalizationLayers() {
+    using enum LayerTrait;
     const Field axes{"axis", Sizes, -1, "The axis or axes that are normalised together."},
         center{"center", Flag, true, "Whether a learnt offset, beta, is added."},
         scale{"scale", Flag, true, "Whether a learnt factor, gamma, is applied."};
@@ -149,7 +150,7 @@ std::vector<LayerSpec> normalizationLayers() {
          .lower = lowerBatchNormalization,
          .exampleInputs = {{2, 3, 4}},
          .ports = maskablePorts(),
-         .keepsMask = true},
+         .traits = {UsesBatchStatistics, PerTimeStep, KeepsMask}},
         {.className = "LayerNormalization",
          .summary = "Centres and scales the features of each sample or step.",
          .fields = Fields{axes,
@@ -160,7 +161,7 @@ std::vector<LayerSpec> normalizationLayers() {
                    variableFields("gamma", "ones") + variableFields("beta", "zeros"),
          .lower = lowerStandardization<true>,
          .exampleInputs = {{3, 4}},
-         .keepsMask = true},
+         .traits = {PerTimeStep, KeepsMask}},
         {.className = "GroupNormalization",
          .summary = "Centres and scales each sample's channels, a group at a time.",
          .fields = Fields{{"groups", Integer, 32, "How many sets the channels form. -1 gives each its own.", -1},
@@ -171,20 +172,20 @@ std::vector<LayerSpec> normalizationLayers() {
                    variableFields("gamma", "ones") + variableFields("beta", "zeros"),
          .lower = lowerGroupNormalization,
          .exampleInputs = {{2, 3, 32}},
-         .keepsMask = true},
+         .traits = {KeepsMask}},
         {.className = "RMSNormalization",
          .summary = "Divides the features of each sample or step by their root mean square.",
          .fields = Fields{axes, {"epsilon", Real, 1e-6, "Added to the mean square.", 0}, keepMaskField()} +
                    variableFields("scale", "ones"),
          .lower = lowerStandardization<false>,
          .exampleInputs = {{3, 4}},
-         .keepsMask = true},
+         .traits = {PerTimeStep, KeepsMask, KerasMayDropMask}},
         {.className = "UnitNormalization",
          .summary = "Gives the features of each sample or step a length of 1.",
          .fields = {axes},
          .lower = lowerUnitNormalization,
          .exampleInputs = {{3, 4}},
-         .keepsMask = true},
+         .traits = {PerTimeStep, KeepsMask}},
     };
 }
 

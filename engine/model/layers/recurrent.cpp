@@ -182,19 +182,34 @@ Fields recurrentFields(const Fields& own) {
 }  // namespace
 
 std::vector<LayerSpec> recurrentLayers() {
+    using enum LayerTrait;
     const Field gate = elementFunctionField("recurrent_activation", "sigmoid", "The function that opens the gates.");
     const std::vector<Shape> sequence{{4, 3}};
     const auto ports = [](size_t states) { return std::vector<Port>{{}, {kStatePort, 0, states}, {kMaskPort, 0, 1}}; };
     return {
-        {"LSTM", "Reads a sequence step by step, with a memory that gates protect.",
-         recurrentFields({gate, {"unit_forget_bias", Flag, true, "Whether the forget gate's bias starts at 1."}}),
-         lowerRecurrent<CellKind::Lstm>, sequence, ports(2)},
-        {"GRU", "Reads a sequence step by step, with one state and two gates.",
-         recurrentFields(
+        {.className = "LSTM",
+         .summary = "Reads a sequence step by step, with a memory that gates protect.",
+         .fields =
+             recurrentFields({gate, {"unit_forget_bias", Flag, true, "Whether the forget gate's bias starts at 1."}}),
+         .lower = lowerRecurrent<CellKind::Lstm>,
+         .exampleInputs = sequence,
+         .ports = ports(2),
+         .traits = {Recurrent}},
+        {.className = "GRU",
+         .summary = "Reads a sequence step by step, with one state and two gates.",
+         .fields = recurrentFields(
              {gate, {"reset_after", Flag, true, "Whether the reset gate acts after the recurrent product."}}),
-         lowerGru, sequence, ports(1)},
-        {"SimpleRNN", "Reads a sequence step by step, feeding each output back.", recurrentFields({}),
-         lowerRecurrent<CellKind::Simple>, sequence, ports(1)},
+         .lower = lowerGru,
+         .exampleInputs = sequence,
+         .ports = ports(1),
+         .traits = {Recurrent}},
+        {.className = "SimpleRNN",
+         .summary = "Reads a sequence step by step, feeding each output back.",
+         .fields = recurrentFields({}),
+         .lower = lowerRecurrent<CellKind::Simple>,
+         .exampleInputs = sequence,
+         .ports = ports(1),
+         .traits = {Recurrent}},
     };
 }
 

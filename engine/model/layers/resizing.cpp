@@ -108,6 +108,7 @@ TensorId centreOf(LayerCall& call, TensorId x, bool wholeView) {
 }
 
 std::vector<LayerSpec> resizingLayers() {
+    using enum LayerTrait;
     return {
         {.className = "Resizing",
          .summary = "Brings images to one size.",
@@ -121,13 +122,13 @@ std::vector<LayerSpec> resizingLayers() {
                    pictureFields(),
          .lower = lowerResizing,
          .exampleInputs = {{3, 7, 2}},
-         .preprocesses = true},
+         .traits = {Preprocesses}},
         {.className = "CenterCrop",
          .summary = "Keeps the middle of each image. One that is too small is enlarged.",
          .fields = sizeFields() + pictureFields(),
          .lower = lowerCenterCrop,
          .exampleInputs = {{5, 7, 2}},
-         .preprocesses = true},
+         .traits = {Preprocesses}},
     };
 }
 

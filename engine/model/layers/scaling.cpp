@@ -86,14 +86,14 @@ Tensors lowerNormalization(LayerCall& call) {
 }  // namespace
 
 std::vector<LayerSpec> scalingLayers() {
+    using enum LayerTrait;
     return {
         {.className = "Rescaling",
          .summary = "Multiplies by a constant and adds another.",
          .fields = {required({"scale", Reals, 1.0 / 255, "The factor, or one for each channel."}),
                     {"offset", Reals, 0.0, "Added after scaling."}},
          .lower = lowerRescaling,
-         .keepsMask = true,
-         .preprocesses = true},
+         .traits = {PerTimeStep, KeepsMask, Preprocesses, RescalesValues}},
         {.className = "Normalization",
          .summary = "Subtracts a fixed mean, and divides by a fixed deviation.",
          .fields = {{"axis", Sizes, -1, "The axes that have statistics of their own."},
@@ -103,8 +103,7 @@ std::vector<LayerSpec> scalingLayers() {
                     {"invert", Flag, false, "Whether it undoes that instead."}},
          .lower = lowerNormalization,
          .exampleInputs = {{2, 3, 4}},
-         .keepsMask = true,
-         .preprocesses = true},
+         .traits = {PerTimeStep, KeepsMask, Preprocesses, RescalesValues}},
     };
 }
 

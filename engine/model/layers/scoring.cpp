@@ -106,10 +106,18 @@ std::vector<LayerSpec> scoringLayers() {
     const std::vector<Shape> sequences{{3, 4}, {5, 4}};
     const std::vector<Port> ports{{kMainPort, 2, 3}, {"query_mask", 0, 1}, {"value_mask", 0, 1}};
     return {
-        {"Attention", "Lets each step of its first input gather from the steps of its second, without projections.",
-         Fields{mode} + fields(false), lowerScoring<luongScores>, sequences, ports},
-        {"AdditiveAttention", "Attention that scores each pair of steps by the tanh of their sum.", fields(true),
-         lowerScoring<bahdanauScores>, sequences, ports},
+        {.className = "Attention",
+         .summary = "Lets each step of its first input gather from the steps of its second, without projections.",
+         .fields = Fields{mode} + fields(false),
+         .lower = lowerScoring<luongScores>,
+         .exampleInputs = sequences,
+         .ports = ports},
+        {.className = "AdditiveAttention",
+         .summary = "Attention that scores each pair of steps by the tanh of their sum.",
+         .fields = fields(true),
+         .lower = lowerScoring<bahdanauScores>,
+         .exampleInputs = sequences,
+         .ports = ports},
     };
 }
 

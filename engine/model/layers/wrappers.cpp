@@ -98,7 +98,7 @@ Tensors lowerTimeDistributed(LayerCall& call) {
     // A mask of steps is this layer's to pass on. One that reaches within them is the inner layer's.
     const TensorId mask = call.mask();
     const bool ofSteps = mask != kNoTensor && program.shape(mask).size() == 2;
-    if (ofSteps && layerSpec(inner.className).className != "BatchNormalization") {
+    if (ofSteps && !layerSpec(inner.className).has(LayerTrait::UsesBatchStatistics)) {
         for (Signal& input : ports[kMainPort]) input.mask = kNoTensor;
     }
     Tensors outputs;
@@ -112,7 +112,8 @@ Tensors lowerTimeDistributed(LayerCall& call) {
 }  // namespace
 
 std::vector<LayerSpec> wrapperLayers() {
-    const std::vector<std::string> recurrent{"LSTM", "GRU", "SimpleRNN"};
+    using enum LayerTrait;
+    const std::vector<std::string> recurrent = classNames(recurrentLayers());
     const auto inner = [](const char* key, Value initial, const char* help, std::vector<std::string> classes) {
         return Field{.key = key,
                      .kind = FieldKind::WrappedLayer,
@@ -122,22 +123,25 @@ std::vector<LayerSpec> wrapperLayers() {
     };
     const auto sixteen = [](const char* className) { return Configured{className, {{"units", 16}}}.asValue(); };
     return {
-        {"Bidirectional",
-         "Reads a sequence forwards and backwards, and merges the two.",
-         {choiceField("merge_mode", "concat", "How the two outputs become one. 'none' keeps both.",
-                      {"concat", "sum", "ave", "mul", "none"}),
-          required(inner("layer", sixteen("LSTM"), "The layer that reads in each direction.", recurrent)),
-          inner("backward_layer", nullptr, "The one that reads backwards, where it is another.", recurrent),
-          keepMaskField()},
-         lowerBidirectional,
-         {{4, 3}},
-         {{}, {kStatePort, 0, 4}, {kMaskPort, 0, 1}}},
-        {"TimeDistributed",
-         "Applies one layer to each step of a sequence.",
-         {required(inner("layer", sixteen("Dense"), "The layer that each step goes through.", {})), keepMaskField()},
-         lowerTimeDistributed,
-         {{4, 3}},
-         {{kMainPort, 1, kMaxNodes}, {kMaskPort, 0, 1}}},
+        {.className = "Bidirectional",
+         .summary = "Reads a sequence forwards and backwards, and merges the two.",
+         .fields = {choiceField("merge_mode", "concat", "How the two outputs become one. 'none' keeps both.",
+                                {"concat", "sum", "ave", "mul", "none"}),
+                    required(inner("layer", sixteen("LSTM"), "The layer that reads in each direction.", recurrent)),
+                    inner("backward_layer", nullptr, "The one that reads backwards, where it is another.", recurrent),
+                    keepMaskField()},
+         .lower = lowerBidirectional,
+         .exampleInputs = {{4, 3}},
+         .ports = {{}, {kStatePort, 0, 4}, {kMaskPort, 0, 1}},
+         .traits = {ReadsBothDirections}},
+        {.className = "TimeDistributed",
+         .summary = "Applies one layer to each step of a sequence.",
+         .fields = {required(inner("layer", sixteen("Dense"), "The layer that each step goes through.", {})),
+                    keepMaskField()},
+         .lower = lowerTimeDistributed,
+         .exampleInputs = {{4, 3}},
+         .ports = {{kMainPort, 1, kMaxNodes}, {kMaskPort, 0, 1}},
+         .traits = {PerTimeStep, KerasMayDropMask}},
     };
 }
 

@@ -19,7 +19,8 @@ const Layer& lastLayer(const Graph& graph) {
 
 bool givesProbabilities(const Layer& layer) {
     const auto activation = layer.config.find("activation");
-    return layer.className == "Softmax" || (activation != layer.config.end() && activation->second == Value("softmax"));
+    return hasTrait(layer.className, LayerTrait::OutputsProbabilities) ||
+           (activation != layer.config.end() && activation->second == Value("softmax"));
 }
 
 }  // namespace

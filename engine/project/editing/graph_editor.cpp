@@ -61,8 +61,8 @@ std::vector<Source> encodedStates(const Graph& graph, const std::string& node) {
     const Layer& layer = *graph.findLayer(graph.findNode(node)->layer);
     const Configured inner = innermost(layer);
     if (!isRecurrent(layer.className) || !inner.isOn("return_state") || inner.isOn("return_sequences")) return {};
-    std::vector<Source> states{{node, 1}};
-    if (layerSpec(layer.className).className == "LSTM") states.push_back({node, 2});
+    std::vector<Source> states;
+    for (size_t state = 1; state <= layerSpec(layer.className).stateCount(); ++state) states.push_back({node, state});
     return states;
 }
 
@@ -207,7 +207,7 @@ void GraphEditor::connect(const Source& from, const std::string& node) {
     requireNoLoop(from, node);
     const bool wasEnd = !feedsAnything(from.node);
     std::vector<Source>& sources = nodeCalled(node).ports[spec.ports.front().name];
-    const bool takesStates = !sources.empty() && std::ranges::count(spec.ports, kStatePort, &Port::name) > 0;
+    const bool takesStates = !sources.empty() && spec.hasPort(kStatePort);
     if (const std::vector<Source> states = takesStates ? encodedStates(graph_, from.node) : std::vector<Source>{};
         !states.empty()) {
         nodeCalled(node).ports[kStatePort] = states;

@@ -80,7 +80,7 @@ private Q_SLOTS:
         const Array x = arrayOf({3, 5, 7, 2}, levels);
         int layers = 0;
         for (const LayerSpec& spec : layerCatalogue()) {
-            if (!spec.preprocesses) continue;
+            if (!spec.has(LayerTrait::Preprocesses)) continue;
             ++layers;
             for (const Mode mode : {kTraining, Mode::Infer}) {
                 const std::vector<double> exact = outputOf(busyLayer(spec), {}, x, mode);
@@ -109,7 +109,7 @@ private Q_SLOTS:
 
     void everyPreprocessingLayerPassesGradientsUnderEveryPolicy() {
         for (const LayerSpec& spec : layerCatalogue()) {
-            if (!spec.preprocesses) continue;
+            if (!spec.has(LayerTrait::Preprocesses)) continue;
             const Task task{chain({5, 7, 1}, {{"early", "Dense", {{"units", 1}, {"kernel_initializer", "ones"}}},
                                               busyLayer(spec),
                                               {"out", "GlobalAveragePooling2D"}}),

@@ -1,0 +1,109 @@
+// Dropout and its variants.
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/model/layers/families.h"
+
+namespace mantissa {
+namespace {
+
+using enum FieldKind;
+
+/// The setting "noise_shape" at the rank of `shape`. Its axes count from the last.
+Shape noiseShapeOf(const Settings& settings, const Shape& shape) {
+    if (!settings.has("noise_shape")) return shape;
+    Shape noise = settings.sizes("noise_shape");
+    bool fits = noise.size() <= shape.size();
+    if (fits) noise.insert(noise.begin(), shape.size() - noise.size(), 1);
+    for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
+        // A batch's size is the data's to decide.
+        if (noise[axis] == kOpenSize || (axis == 0 && noise[axis] > 1)) noise[axis] = shape[axis];
+        fits = noise[axis] == 1 || noise[axis] == shape[axis];
+    }
+    if (fits) return noise;
+    refuse("noise_shape is {}, but each size must be 1, null or that of {}.", settings.value("noise_shape").describe(),
+           describeBatched(shape));
+}
+
+Tensors lowerDropout(LayerCall& call) {
+    const TensorId x = call.input();
+    return {call.dropout(x, call.dropoutRate("rate"), call.seededKey(),
+                         noiseShapeOf(call.settings, call.program.shape(x)))};
+}
+
+template <bool IsSequence>
+Tensors lowerSpatialDropout(LayerCall& call) {
+    const TensorId x = IsSequence ? call.sequenceInput() : call.imageInput();
+    Shape noise = call.program.shape(x);
+    std::fill(noise.begin() + 1, noise.end() - 1, 1);
+    return {call.dropout(x, call.dropoutRate("rate"), call.seededKey(), noise)};
+}
+
+Tensors lowerGaussianDropout(LayerCall& call) {
+    const TensorId x = call.input();
+    const double rate = call.dropoutRate("rate");
+    if (rate == 0) return {x};
+    const Shape shape = call.program.shape(x);
+    const Draw::Parameters bell{1, static_cast<float>(std::sqrt(rate / (1 - rate)))};
+    const TensorId noise = call.draw({Draw::Kind::Normal, bell, bell}, shape[0], elementCount(withoutBatch(shape)));
+    return {call.program.product({x, call.program.view(noise, shape)}, call.resultType(shape))};
+}
+
+/// A dropped value becomes SELU's floor. The result is then scaled and shifted back to the mean and variance of x.
+Tensors lowerAlphaDropout(LayerCall& call) {
+    constexpr double kFloor = -1.7580993408473766;
+    Program& program = call.program;
+    const TensorId x = call.input();
+    const Shape shape = program.shape(x), noise = noiseShapeOf(call.settings, shape);
+    const double rate = call.dropoutRate("rate"), kept = 1 - rate;
+    if (rate == 0) return {x};
+    const double scale = 1 / std::sqrt(kept * (1 + rate * kFloor * kFloor));
+    const TensorId raised = program.map({Function::Affine, 1, -kFloor}, program.cast(x, call.wide()));
+    const TensorId y = call.result(shape);
+    program.emit(Map{{Function::Affine, scale * kept, scale * kept * kFloor},
+                     call.dropout(raised, rate, call.seededKey(), noise),
+                     y});
+    return {y};
+}
+
+}  // namespace
+
+std::vector<LayerSpec> dropoutLayers() {
+    using enum LayerTrait;
+    const Fields dropping{required({"rate", Real, 0.25, "The share that is dropped.", 0, 1}), seedField()};
+    const Fields shared{
+        {"noise_shape", Sizes, nullptr,
+         "With 1 for each axis along which values are dropped together: None, 1, 1, 1 drops whole images.", 1}};
+    return {
+        {.className = "Dropout",
+         .summary = "Zeroes a random share of its input during training.",
+         .fields = dropping + shared,
+         .lower = lowerDropout,
+         .traits = {PassesValuesThrough, PerTimeStep, KeepsMask}},
+        {.className = "SpatialDropout1D",
+         .summary = "Zeroes a random share of each sequence's features during training.",
+         .fields = dropping + Fields{{"noise_shape", Ignored}},
+         .lower = lowerSpatialDropout<true>,
+         .exampleInputs = {{3, 5}},
+         .traits = {PerTimeStep, KeepsMask, KerasRefusesTrainable}},
+        {.className = "SpatialDropout2D",
+         .summary = "Zeroes a random share of each image's channels during training.",
+         .fields = dropping + Fields{channelsLastField(), {"noise_shape", Ignored}},
+         .lower = lowerSpatialDropout<false>,
+         .exampleInputs = {{2, 3, 5}},
+         .traits = {OnlyKerasKeepsMask, KerasRefusesTrainable}},
+        {.className = "GaussianDropout",
+         .summary = "Multiplies by noise during training, with the variance that dropout would have.",
+         .fields = dropping,
+         .lower = lowerGaussianDropout,
+         .traits = {PerTimeStep, KeepsMask}},
+        {.className = "AlphaDropout",
+         .summary = "Dropout that keeps the mean and the variance, for use with SELU.",
+         .fields = dropping + shared,
+         .lower = lowerAlphaDropout,
+         .traits = {PerTimeStep, KeepsMask}},
+    };
+}
+
+}  // namespace mantissa
