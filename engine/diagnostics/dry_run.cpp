@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t kMostRows = 32;
 constexpr int64_t kMostValues = int64_t{1} << 24;
 
-/// The sound part of a graph, with every node for an output.
+/// The valid part of a graph, with every node made an output.
 Graph exposed(const Graph& graph, const LoweredModel& model) {
     Graph part{graph.name};
     std::set<std::string> called;

@@ -4,21 +4,22 @@
 
 namespace mantissa {
 
+/// The dtypes in which a variable is stored and read, and that of its optimizer slots.
 struct VariableReport {
-    std::string name;  // Within its layer.
+    std::string name;  // Without the layer's name.
     Shape shape;
     std::string stored;
     std::string read;
-    std::string slots;  // Empty for one that is not trained.
+    std::string slots;  // Empty for a variable that is not trained.
 };
 
-/// What policies make of one layer.
+/// One layer's row in the model summary: its policy, output, casts and variables.
 struct LayerReport {
     std::string name;
     std::string className;
-    /// With _infer settled. Empty for an input, and for a layer that could not be lowered.
+    /// With _infer resolved. Empty for an input, and for a layer that could not be lowered.
     std::optional<Policy> policy{};
-    Shape output{};  // Of its first call, with the batch.
+    Shape output{};  // The shape from the layer's first call, with the batch axis.
     std::string outputDtype{};
     /// The dtypes that its inputs are cast from.
     std::vector<std::string> casts{};

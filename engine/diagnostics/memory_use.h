@@ -5,19 +5,19 @@
 
 namespace mantissa {
 
-/// Bytes in training, as the formats would take them on hardware that has them.
+/// An estimate of training's memory in bytes, as the formats would take it on hardware that supports them.
 struct MemoryUse {
     double variables = 0;
     double gradients = 0;
     double slots = 0;
-    /// Every value of the forward pass, with the narrow copies of variables: an upper bound on what is kept for the
-    /// backward.
+    /// Every tensor of the forward pass, with the narrow copies of variables: an upper bound on what is saved for the
+    /// backward pass.
     double activations = 0;
 
     double total() const { return variables + gradients + slots + activations; }
 };
 
-/// `model` has been lowered for one row.
+/// `model` must have been lowered for a batch of one row.
 MemoryUse memoryUse(const LoweredModel& model, const OptimizerRule& optimizer, UpdateMode update, int64_t batchSize);
 
 /// "1.5 MB"

@@ -8,7 +8,8 @@ namespace {
 template <class Number>
 ValueRange measure(const std::vector<Number>& values, size_t first, size_t stride) {
     ValueRange range;
-    // Sums of distances from one of the values, which keep their digits where the mean is far from zero.
+    // The shifted-data algorithm: sum the distances from the first value, which keeps their digits where the mean is
+    // far from zero.
     double origin = 0, sum = 0, squares = 0, count = 0;
     for (size_t i = first; i < values.size(); i += stride) {
         const auto value = static_cast<double>(values[i]);
@@ -54,7 +55,7 @@ ValueRange rangeOfFeatures(const Array& rows) {
             }
         }
     }
-    // A few fractions are means that stand for missing cells.
+    // A column counts as integers if at most a tenth of it is not, since missing cells are filled with the mean.
     for (int64_t i = 0; i < width; ++i) {
         if (10 * fractions[i] <= rows.rows()) range.wholeFeaturesReach = std::max(range.wholeFeaturesReach, reach[i]);
     }

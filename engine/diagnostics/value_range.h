@@ -8,15 +8,17 @@
 
 namespace mantissa {
 
-/// What some values are like. All but `notFinite` is about the finite ones.
+/// Summary statistics of an array. All but `notFinite` describe only the finite values.
 struct ValueRange {
     double lowest = std::numeric_limits<double>::infinity();
     double highest = -std::numeric_limits<double>::infinity();
     double mean = 0;
+    /// The standard deviation.
     double deviation = 0;
+    /// Whether every value is an integer.
     bool whole = true;
     int64_t notFinite = 0;
-    /// The largest magnitude in any feature of whole numbers, where the others are not.
+    /// Where only some columns hold integers, the largest magnitude in those columns.
     double wholeFeaturesReach = 0;
 
     bool empty() const { return lowest > highest; }
@@ -25,16 +27,16 @@ struct ValueRange {
     bool operator==(const ValueRange&) const = default;
 };
 
-/// Of every `stride`th value from `first`.
+/// The statistics of every `stride`th value, starting at `first`.
 ValueRange rangeOf(const Array& array, int64_t first = 0, int64_t stride = 1);
 
-/// The same, looking at each column too if there are just rows and columns.
+/// As rangeOf(), but also finds integerFeatureMax if the array is [rows, columns].
 ValueRange rangeOfFeatures(const Array& rows);
 
 /// "14,999 to 500,001"
 std::string describe(const ValueRange& range);
 
-/// Of a model's training rows.
+/// The statistics of a model's training data.
 struct DataRanges {
     std::map<std::string, ValueRange> inputs;   // By input name.
     std::map<std::string, ValueRange> targets;  // By output name.

@@ -1,6 +1,7 @@
 #pragma once
 
-// Several copies of a text model, each given the same text. Each function throws InputError.
+// Decodes one prompt under each variant and under the float32 twin, and compares the outputs. Each function throws
+// InputError.
 
 #include "engine/generation/decoder.h"
 
@@ -8,27 +9,30 @@ namespace mantissa {
 
 inline constexpr int64_t kUsualContinuation = 200, kMaxContinuation = 10'000;
 
+/// The policies and weights that one variant decodes with.
 struct DecodeVariant {
     std::string name;
     Policies policies;
     std::shared_ptr<const Weights> weights;
 };
 
+/// A text model, and the variants to compare on it.
 struct DecodeRequest {
     TextModel model;
     std::vector<DecodeVariant> variants;
-    /// Those that it runs in float32.
+    /// The weights that the twin runs in float32.
     std::shared_ptr<const Weights> twinWeights;
 };
 
-/// The project's weights under each of its variants, and for the twin.
+/// A request in which every variant, and the twin, uses the project's weights.
 DecodeRequest decodeRequestOf(const Project& project);
 
-/// The first place where a variant and the twin choose differently.
+/// The first position at which a variant and the twin choose different characters. `variants` is the variant's choice,
+/// and `twins` the twin's.
 struct FirstMismatch {
     struct Choice {
         char32_t character;
-        double underVariant, underTwin;  // Its probability.
+        double underVariant, underTwin;  // The character's probability under each.
     };
 
     size_t place;
@@ -38,37 +42,42 @@ struct FirstMismatch {
 /// "At character 4 it gives 'e' 0.412 and 'a' 0.405; the twin gives 'e' 0.397 and 'a' 0.409."
 std::string describe(const FirstMismatch& firstMismatch);
 
-/// At each time step, ‖state − state in float32‖ / ‖state in float32‖, from the same weights and characters.
+/// The relative error of one layer's state at each time step, ‖state − state in float32‖ / ‖state in float32‖, with the
+/// same weights and characters.
 struct StateError {
     std::string layer;
     std::vector<double> byStep;
 };
 
+/// What one variant, or the twin, decoded.
 struct Answer {
     std::string name;
-    Format format;  // That which its policy is known by.
+    Format format;  // The format that identifies the policy: see Policy::signature().
     Decoded decoded;
     std::optional<FirstMismatch> firstMismatch{};
     std::vector<StateError> stateErrors{};
 };
 
+/// The outputs of the twin and of every variant for one prompt.
 struct DecodeResult {
     std::u32string prompt;
     bool isTranslation;
     bool fedStatesBack;
-    std::u32string alphabet;  // That of each step's probabilities.
+    std::u32string alphabet;  // The characters that each step's probabilities refer to.
     Answer twin;
     std::vector<Answer> variants{};
     std::string notice{};
 
-    /// Without the mark that ends a sentence.
+    /// The decoded text without its kEndOfSentence.
     std::u32string textOf(const Answer& answer) const;
 };
 
+/// Translates `typed`, or continues it for `length` characters, under the twin and under each variant.
 DecodeResult decodeAndCompare(const DecodeRequest& decodeRequest, const std::string& typed, int64_t length,
                               Backend& backend, const Cancelled& cancelled = {});
 
-/// How many of the sentences it translates without a single wrong character. One that it cannot read counts as wrong.
+/// How many of the sentences the variant translates without a single wrong character. A sentence that is too long, or
+/// has an unknown character, counts as wrong.
 int64_t countExact(const TextModel& model, const DecodeVariant& decodeVariant, std::span<const SentencePair> pairs,
                    Backend& backend);
 

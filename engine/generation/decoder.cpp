@@ -63,9 +63,10 @@ TextModel textModelOf(const Project& project) {
     return model;
 }
 
+/// The state of one decode() call, with a source and a history for each row.
 struct Decoder::Progress {
     std::vector<std::u32string> sources, histories;
-    size_t fed = 0;  // Characters of each history.
+    size_t fed = 0;  // How many characters of each history the model has read.
     /// The scores of the last pass, and then its states.
     std::vector<NamedArray> last{};
 };
@@ -165,7 +166,7 @@ std::vector<NamedArray> Decoder::wholePass(const std::u32string& prompt, const s
     const TextEnds& ends = coder_.ends();
     std::u32string history = (ends.source ? std::u32string{kStartOfSentence} : prompt) + answer;
     if (!answer.empty()) history.pop_back();  // Nothing was predicted from the last character.
-    // Only recurrent states reach beyond the window of training.
+    // Only a model that feeds its states back can see beyond the window that it was trained on.
     const bool isUnbounded = feedsStatesBack() && ends.history && ends.history->steps == kOpenSize;
     const int64_t steps = isUnbounded ? std::ssize(history) : coder_.vocabulary().targetLength;
     history.resize(std::min<size_t>(history.size(), steps));

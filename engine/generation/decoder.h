@@ -1,6 +1,6 @@
 #pragma once
 
-// Each function throws InputError.
+// Greedy decoding of a character-level text model. Each function throws InputError.
 
 #include "engine/data/data_files.h"
 #include "engine/data/text/text_coder.h"
@@ -9,7 +9,7 @@
 
 namespace mantissa {
 
-/// What it takes to talk to a model, apart from weights and policies.
+/// A text model's graph and vocabulary: all that decoding needs, apart from weights and policies.
 struct TextModel {
     Graph graph;
     Vocabulary vocabulary;
@@ -17,44 +17,48 @@ struct TextModel {
     uint64_t seed = 0;
 
     bool translates() const { return !vocabulary.source.empty(); }
-    /// Able to read sentences of so many characters.
+    /// A copy whose input takes source sentences of at least this many characters.
     TextModel withRoomFor(int64_t characters) const;
 };
 
-/// With the vocabulary that the project carries, or else that of its data.
+/// The project's model, with the vocabulary that the project carries, or else one built from its data.
 TextModel textModelOf(const Project& project);
 
+/// The characters generated for one prompt.
 struct Decoded {
     /// A translation that is complete ends with kEndOfSentence.
     std::u32string text{};
     /// At each step, the probability of each character of the target alphabet.
     std::vector<std::vector<float>> probabilities{};
-    /// Whether it stopped at scores that were not finite.
+    /// Whether decoding stopped because the scores were not finite.
     bool broke = false;
 };
 
-/// Writes one character after another, always the likeliest.
+/// Generates text one character at a time, always taking the likeliest (greedy decoding).
 class Decoder {
 public:
     Decoder(const TextModel& model, const Policies& policies, const Weights& weights, Backend& backend);
 
-    /// Whether each character takes one step from the states before it. Else it takes a pass over all that is written.
+    /// Whether each character costs one step from the previous recurrent states. Otherwise it costs a pass over all the
+    /// text so far.
     bool feedsStatesBack() const { return first_.has_value(); }
 
-    /// Translates each prompt, or goes on from it for `length` characters, in which case all must be equally long.
+    /// Translates each prompt, or continues each for `length` characters. Prompts to continue must all be equally long.
     std::vector<Decoded> decode(std::span<const std::u32string> prompts, int64_t length,
                                 const Cancelled& cancelled = {});
 
-    /// One pass, as in training, over a prompt and an answer to it: the model's output, and then its traces.
+    /// One teacher-forced pass, as in training, over a prompt and an answer. Returns the model's output, and then its
+    /// traces.
     std::vector<NamedArray> wholePass(const std::u32string& prompt, const std::u32string& answer);
-    /// Of that output, at one step.
+    /// The probability of each target character at one row and step of the model's output.
     std::vector<float> probabilitiesAt(const Array& scores, int64_t row, int64_t step) const;
 
 private:
     struct Progress;
 
     void requireKnown(const std::u32string& prompt) const;
-    /// The scores, and the step of them that is for the next character.
+    /// Runs the model on the text so far. Returns its scores, and the step of the scores that predicts the next
+    /// character.
     std::pair<Array, int64_t> advance(Progress& progress);
     std::pair<Array, int64_t> passOverAll(Progress& progress);
 

@@ -10,7 +10,7 @@ namespace {
 
 using NodeNames = std::set<std::string>;
 
-/// The input, and all that depends on it.
+/// The input node, and every node that depends on it.
 NodeNames nodesAfter(const Graph& graph, const std::string& input) {
     NodeNames after{input};
     for (const size_t index : graph.order()) {
@@ -21,13 +21,14 @@ NodeNames nodesAfter(const Graph& graph, const std::string& input) {
     return after;
 }
 
+/// Whether an attention node takes its keys or values from any of `nodes`.
 bool attendsTo(const Node& node, const NodeNames& nodes) {
     const std::vector<Source>& inputs = node.ports.at(kMainPort);
     return std::ranges::any_of(std::span(inputs).subspan(inputs.size() > 1 ? 1 : 0),
                                [&](const Source& source) { return nodes.contains(source.node); });
 }
 
-/// Whether a step of its output depends on no other step of the history, except through a recurrent state.
+/// Whether each step of the node's output depends on no other step of the history, except through a recurrent state.
 bool worksStepByStep(const Layer& layer, const Node& node, const NodeNames& history) {
     const LayerSpec& spec = layerSpec(layer.className);
     const Settings settings(spec.fields, layer.config, false);

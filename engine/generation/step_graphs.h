@@ -4,17 +4,18 @@
 
 namespace mantissa {
 
-/// A training graph, cut down to take one character at a time. Each gives its scores and then its states.
+/// The training graph, rewritten to take one character at a time. Both graphs output the scores and then the recurrent
+/// states.
 struct StepGraphs {
-    /// For the first character. It runs any encoder.
+    /// For the first character. It runs the encoder, if there is one.
     Graph first;
-    /// For each later one. It has an input for each state, called as that output is, in float32 or wider.
+    /// For each later character. It has an input for each state, named like that state's output, in float32 or wider.
     Graph next;
-    /// The given ones, with _infer settled as it is in the whole graph.
+    /// The variant's policies, with _infer resolved as it is in the whole graph.
     Policies policies;
 };
 
-/// Empty unless the recurrent states are all that one step passes to the next. `ends` has a history.
+/// Empty unless the model has a history input, and its recurrent states are all that one step passes to the next.
 std::optional<StepGraphs> stepGraphsOf(const Graph& graph, const TextEnds& ends, const Policies& policies);
 
 /// Throws an InputError for a layer that lets a step see the characters after it, which do not exist while decoding.

@@ -1,5 +1,7 @@
 #pragma once
 
+// The catalogue of layer classes. Each class is one LayerSpec, written in a file under layers/.
+
 #include <set>
 
 #include "engine/model/fields.h"
@@ -11,6 +13,7 @@ namespace mantissa {
 
 class LayerCall;
 
+/// A named input of a layer, with the number of connections that it accepts.
 struct Port {
     std::string name = kMainPort;
     size_t fewest = 1;
@@ -22,9 +25,10 @@ inline constexpr const char* kStatePort = "initial_state";
 
 using Tensors = std::vector<TensorId>;
 
-/// All that the product knows about one kind of layer.
+/// One layer class: its settings, ports, traits and lowering. The palette, the inspector, the file formats and the
+/// tests are all driven by these rows.
 struct LayerSpec {
-    std::string className;  // Keras's.
+    std::string className;  // Keras's name for the class.
     std::string summary;
     Fields fields{};
     /// Checks the inputs' shapes, declares the variables in the order of Keras's get_weights(), and emits operations.
@@ -33,7 +37,7 @@ struct LayerSpec {
     std::vector<Shape> exampleInputs{{6}};
     std::vector<Port> ports{Port{}};
     std::set<LayerTrait> traits{};
-    std::string family{};  // For the palette.
+    std::string family{};  // The palette's group.
 
     /// The settings that have no default, at their suggested values.
     Config initialConfig() const;
@@ -45,7 +49,7 @@ struct LayerSpec {
 };
 
 inline constexpr const char* kInputClass = "InputLayer";
-/// Settings of the layers at which Keras may drop or overlook the mask.
+/// Keys of the settings that reproduce where Keras drops or ignores a mask.
 inline constexpr const char* kKeepMask = "keep_mask";
 inline constexpr const char* kMaskWithStates = "mask_with_states";
 inline constexpr const char* kMaskFamily = "Masks";
@@ -53,14 +57,16 @@ inline constexpr const char* kActivityRegularizer = "activity_regularizer";
 /// Keras 2's hard sigmoid has the slope 1/5 and Keras 3's has 1/6, so the former is the latter of this times x.
 inline constexpr double kKeras2HardSigmoidScale = 1.2;
 
+/// Every layer class, in the palette's order.
 const std::vector<LayerSpec>& layerCatalogue();
 
 /// Null for a class that Mantissa lacks. An old name finds the class that has replaced it.
 const LayerSpec* findLayerSpec(const std::string& className);
-/// Throws InputError.
+/// As findLayerSpec(), but throws an InputError that suggests similar names.
 const LayerSpec& layerSpec(const std::string& className);
 
-/// A layer, or what it wraps, however deep. One whose `layer` is malformed stands for itself.
+/// The layer inside any wrappers (Bidirectional, TimeDistributed), or the layer itself if it wraps none. Unwrapping
+/// stops at a malformed "layer" setting.
 Configured innermost(const Layer& layer);
 
 /// False for a class that Mantissa lacks.

@@ -22,7 +22,7 @@ bool isInteger(const Field& field, const Value& value) {
            std::abs(value.number()) <= static_cast<double>(kMaxElements);
 }
 
-/// Empty unless it holds only numbers, in lists that have one length at each depth.
+/// Empty unless `value` is a number, or nested lists of numbers that form a rectangular array.
 std::optional<Grid> gridOf(const Value& value) {
     if (value.isNumber()) return Grid{{}, {value.number()}};
     if (!value.is<Value::List>() || value.as<Value::List>().empty()) return std::nullopt;
@@ -44,7 +44,7 @@ std::string describeRange(const Field& field) {
     return floored ? fmt::format(" of at least {:g}", field.min) : "";
 }
 
-/// What the field wants, if `value` is not that.
+/// Empty if `value` is valid. Otherwise what the field expects, worded to follow "must be".
 std::optional<std::string> unmetNeed(const Field& field, const Value& value, bool training) {
     const auto unless = [](bool met, const std::string& need) { return met ? std::nullopt : std::optional(need); };
     const auto unlessInRange = [&](bool met, const char* need, const char* more = "") {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The schema of a Keras config: which settings a class has, and checked access to their values.
+
 #include <array>
 #include <limits>
 #include <optional>
@@ -10,6 +12,7 @@
 
 namespace mantissa {
 
+/// The type of a setting. It decides how a value is checked, and which editor the inspector shows.
 enum class FieldKind {
     Integer,
     Real,
@@ -18,14 +21,14 @@ enum class FieldKind {
     Pair,   // Rows and columns, or one integer for both.
     Sizes,  // A list of integers.
     Reals,  // A number, or a list of them.
-    Span,   // The two ends of a range, or one number for as much either way.
-    Grid,   // A number, or lists of them within lists.
+    Span,   // [low, high], or one number x for [-x, x].
+    Grid,   // A number, or an n-dimensional array as nested lists.
     Initializer,
     RegularizerConfig,
-    Rate,  // A number, or a schedule.
+    Rate,  // A learning rate: a number, or a schedule.
     Text,
-    WrappedLayer,  // The class and settings of the layer inside a wrapper. Its classes are the choices.
-    /// Keras's settings that Mantissa lacks. Any value but the initial one is refused, never passed over.
+    WrappedLayer,  // The layer inside a wrapper. `choices` lists the classes allowed.
+    /// Keras's settings that Mantissa lacks. Any value but the default is refused, never silently ignored.
     Unsupported,
     UnsupportedInTraining,
     /// Keras's settings that change no result here.
@@ -47,15 +50,18 @@ struct Field {
 using Fields = std::vector<Field>;
 
 Field choiceField(std::string key, std::string initial, std::string help, std::vector<std::string> choices);
+/// `field`, marked as having no default.
 Field required(Field field);
 Fields operator+(Fields first, const Fields& second);
 
+/// The value of a FieldKind::Grid setting, in row-major order.
 struct Grid {
     std::vector<int64_t> shape;
     std::vector<double> values;
 };
 
-/// A Config that has been checked against its fields, with their defaults behind it. It borrows both.
+/// A Config that has been checked against its fields. A missing key reads as its field's default. The object holds
+/// references to both the fields and the config.
 class Settings {
 public:
     /// Throws InputError.
@@ -82,7 +88,7 @@ private:
 
 /// Whether two spellings name one class: "GlorotUniform" and "glorot_uniform" do.
 bool sameName(std::string_view first, std::string_view second);
-/// What all such spellings of a name have in common.
+/// The name in lower case and without underscores, which is what sameName() compares.
 std::string plainName(std::string_view name);
 
 /// One of a family of Keras's classes, such as the optimizers.
@@ -94,6 +100,7 @@ struct ClassSpec {
     std::string shortName{};
 };
 
+/// The class name of each spec, in order.
 template <class Spec>
 std::vector<std::string> classNames(const std::vector<Spec>& specs) {
     std::vector<std::string> names;

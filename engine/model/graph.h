@@ -9,14 +9,14 @@ namespace mantissa {
 
 inline constexpr size_t kMaxNodes = 10'000;
 
-/// What its calls share: config, variables and, through its name, a policy. A layer of a nested model has a path for
-/// a name, such as "base/conv1".
+/// A layer as Keras has it: a config, variables and (through its name) a policy, shared by all the nodes that call it.
+/// A layer of a nested model has a path for a name, such as "base/conv1".
 struct Layer {
     std::string name;
     std::string className;
     Config config{};
     bool trainable = true;
-    /// A format's name, or "integer": what each input must be before it is cast. Empty if any will do.
+    /// The dtype that each input must have before it is cast: a format's name, or "integer". Empty accepts any.
     std::string inputDtype{};
 
     bool operator==(const Layer&) const = default;
@@ -37,14 +37,15 @@ struct Node {
     std::string name;
     std::string layer;
     std::map<std::string, std::vector<Source>> ports{};
-    std::optional<bool> training{};  // Set where the call behaves one way whatever the model is doing.
+    std::optional<bool> training{};  // Keras's training= argument: if set, it overrides the model's mode.
 
-    /// Of every port.
+    /// The sources of all ports, in order of port name.
     std::vector<Source> sources() const;
 
     bool operator==(const Node&) const = default;
 };
 
+/// A named output of the model.
 struct Output {
     std::string name;
     Source source;
@@ -52,7 +53,7 @@ struct Output {
     bool operator==(const Output&) const = default;
 };
 
-/// A model as a value. It may be wrong or half built; lowering it finds out.
+/// A model's topology and settings, as a plain value. It may be invalid or half built; lower() diagnoses that.
 struct Graph {
     std::string name;
     std::vector<Layer> layers{};
@@ -61,7 +62,8 @@ struct Graph {
 
     /// Adds a layer and one call of it, which takes the layer's name.
     Source add(Layer layer, std::vector<Source> inputs = {});
-    /// Removes a layer and its calls. What a call fed takes that call's first input, or is disconnected if it had none.
+    /// Removes a layer and its calls. Each consumer of a removed call is rewired to that call's first input, or
+    /// disconnected if the call had none.
     void remove(const std::string& layerName);
     /// Null if there is none.
     const Layer* findLayer(const std::string& layerName) const;
@@ -69,9 +71,10 @@ struct Graph {
     const Node* findNode(const std::string& nodeName) const;
     Node* findNode(const std::string& nodeName);
 
-    /// By node, the indices of the nodes that it feeds: one for each connection.
+    /// For each node, the indices of the nodes that consume it, one entry for each connection.
     std::vector<std::vector<size_t>> readers() const;
-    /// Each node after those that feed it, and otherwise as listed. Nodes in or behind a loop are left out.
+    /// Node indices in topological order (Kahn's algorithm), with ties in listed order. Nodes in a cycle, or downstream
+    /// of one, are left out.
     std::vector<size_t> order() const;
     /// The named nodes, and every node that they depend on.
     std::set<std::string> withAncestors(std::set<std::string> nodeNames) const;

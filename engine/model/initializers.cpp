@@ -15,6 +15,7 @@ namespace {
 using enum FieldKind;
 using Values = std::vector<float>;
 
+/// What an initialiser is asked to fill.
 struct Request {
     const Settings& settings;
     const Shape& shape;
@@ -28,10 +29,12 @@ struct Request {
     }
 };
 
+/// A standard normal draw, by the Box-Muller transform.
 double normal(RandomKey key) {
     return std::sqrt(-2 * std::log1p(-key.uniform())) * std::cos(2 * std::numbers::pi * key.with(0).uniform());
 }
 
+/// A normal draw, repeated until it lies within two standard deviations.
 double truncatedNormal(RandomKey key) {
     for (int64_t attempt = 1;; ++attempt) {
         const double draw = normal(key.with(attempt));

@@ -6,11 +6,11 @@
 
 namespace mantissa {
 
-/// Each class's name, and its settings.
+/// Keras's initialiser classes, with their settings.
 const std::vector<ClassSpec<size_t>>& initializerClasses();
 
-/// Draws a variable's first values, each a float32. Throws InputError.
-/// `initializer` is one of Keras's, as a name or as {"class_name": ..., "config": ...}.
+/// Draws a variable's initial float32 values. `initializer` is one of Keras's, as a name or as {"class_name": ...,
+/// "config": ...}. Throws InputError.
 Array initialValues(const Value& initializer, const Shape& shape, RandomKey key);
 
 }  // namespace mantissa

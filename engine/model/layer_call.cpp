@@ -146,7 +146,8 @@ const Variable& LayerCall::declare(const VariableSpec& spec) {
         refuse("one call needs a {} of {} and another of {}. Give its calls inputs of one width.", spec.name,
                describe(shared.type.shape), describe(spec.shape));
     }
-    // A gradient is never narrowed to a format that the layer only stores in.
+    // The policy's gradient format applies only to a variable that is stored in the compute format. Any other variable
+    // keeps its gradient at accumulator precision.
     const Format format = context_.policy.variable;
     const RoundingSpec own = format == compute() ? roundingSpec() : RoundingSpec{accumulatorFor(format)};
     const TensorType type =
@@ -177,7 +178,7 @@ TensorId LayerCall::variable(const VariableSpec& spec) {
 
 void LayerCall::moveTowards(const std::string& name, TensorId value, double share) {
     Variable& moving = model_.variables[context_.variables.at(name)];
-    // A shared layer's later call starts where the one before it ended.
+    // A later call of a shared layer continues from the average that the earlier call left.
     const TensorId from = moving.pending == kNoTensor ? moving.tensor : moving.pending;
     moving.pending =
         program.sum({from, value}, {moving.type.shape, accumulatorFor(moving.type.format)}, {1 - share, share});

@@ -9,28 +9,29 @@
 
 namespace mantissa {
 
-/// One of a layer's variables. Its initialiser is the setting NAME_initializer, and its regularizer NAME_regularizer.
+/// How a layer declares a variable. The settings NAME_initializer and NAME_regularizer apply to it.
 struct VariableSpec {
     std::string name;
     Shape shape;
     bool learnt = true;
-    /// Whether it is read in the compute format, and not as it is stored.
+    /// Whether the layer reads the variable in the compute format (Keras's autocast), or else as stored.
     bool autocast = true;
-    /// A counter is neither learnt nor cast.
+    /// An integer variable, such as a counter, is neither trained nor cast.
     bool integer = false;
-    /// In place of NAME in those settings, where several variables share them.
+    /// Replaces NAME in those two keys, where several variables share the settings.
     std::string role{};
-    // See Variable.
+    // These three are copied to the Variable; see there.
     std::string part{};
     Shape drawnAs{};
     std::pair<int64_t, int64_t> ones{};
-    /// For a variable whose initialiser is no setting.
+    /// A fixed initialiser, for a variable that has no NAME_initializer setting.
     Value initializer{};
 };
 
 using PortSignals = std::map<std::string, std::vector<Signal>>;
 
-/// `ports` has a list of anything for each port's name. Throws InputError.
+/// Throws an InputError unless each port has a number of connections that `spec` allows. `ports` maps a port's name to
+/// a list of any element type.
 template <class Ports>
 void checkPorts(const LayerSpec& spec, const Ports& ports) {
     for (const auto& [name, sources] : ports) {
@@ -48,9 +49,11 @@ void checkPorts(const LayerSpec& spec, const Ports& ports) {
     }
 }
 
-/// What a layer's lower() works with. Anything here may throw InputError, which becomes the node's diagnostic.
+/// The interface that LayerSpec::lower is given for one call of a layer: its inputs and settings, and the means to
+/// declare variables and emit operations. Any method may throw InputError, which becomes the node's diagnostic.
 class LayerCall {
 public:
+    /// What the lowering knows about the call.
     struct Context {
         const Layer& layer;
         size_t node;
@@ -61,7 +64,8 @@ public:
         int64_t openSize;  // Stands in for a size that an input leaves open.
         RandomKey key;
         PortSignals ports;
-        /// Where the layer's variables stand among the model's, by name. All its calls share this.
+        /// Each of the layer's variables by name, as an index into LoweredModel::variables. All calls of the layer
+        /// share the map.
         std::map<std::string, size_t>& variables;
         bool narrowCoordinates = false;
         /// "forward" or "backward" within a Bidirectional.
@@ -74,58 +78,61 @@ public:
     Program& program;
     const Settings& settings;
 
-    /// Lowers the layer.
+    /// Calls spec.lower, and attaches masks and any activity regularizer to its outputs.
     std::vector<Signal> run(const LayerSpec& spec);
-    /// Lowers a layer that this one wraps, under its policy and with variables that are its own.
+    /// Lowers a wrapped layer. It runs under the wrapper's policy, and its variables belong to the wrapper.
     std::vector<Signal> runInner(const Configured& inner, PortSignals ports, const std::string& direction = "");
 
     Format compute() const { return context_.policy.compute; }
-    /// The format of sums within the layer.
+    /// The format in which the layer accumulates sums.
     Format wide() const { return accumulatorFor(compute()); }
-    /// The format in which the layer works out where to sample a picture.
+    /// The format in which the layer computes the coordinates at which it samples an image.
     Format coordinates() const { return context_.narrowCoordinates ? compute() : wide(); }
     bool training() const { return context_.training; }
     bool trainable() const { return context_.layer.trainable; }
     int64_t rows() const { return context_.rows; }
-    /// Particular to the seed and this call.
+    /// A random key that is unique to the run's seed and this node.
     RandomKey key() const { return context_.key; }
 
-    /// As they arrive. Empty for a port that nothing feeds.
+    /// A port's inputs before any cast. Empty for an unconnected port.
     std::vector<Signal> given(const std::string& port = kMainPort) const;
     const PortSignals& ports() const { return context_.ports; }
     TensorId cast(TensorId tensor) { return program.cast(tensor, compute(), roundingSpec()); }
     /// A port's tensors in the compute format.
     Tensors inputs(const std::string& port = kMainPort);
     TensorId input() { return inputs().front(); }
-    /// The same for a layer that only moves values, which leaves integers as they are.
+    /// The first input, for a layer that only moves values: cast if it is real, and left alone if it holds integers.
     TensorId movedInput();
-    /// An input of rank 4.
+    /// input(), which must be [batch, height, width, channels].
     TensorId imageInput();
-    /// An input of rank 3.
+    /// input(), which must be [batch, steps, features].
     TensorId sequenceInput();
 
-    /// What is wired to `port`, or else the mask that came with one of the inputs, or else kNoTensor.
+    /// The mask wired to `port`, or else the mask that came with main input number `input`, or else kNoTensor.
     TensorId mask(const std::string& port = kMaskPort, size_t input = 0);
     void setMask(TensorId mask, size_t output = 0) { masks_[output] = mask; }
     TensorId outputMask(size_t output = 0) const { return masks_.contains(output) ? masks_.at(output) : kNoTensor; }
 
-    /// Zeroes a share of x in training, and otherwise returns it. `purpose` tells apart the draws of one call.
+    /// Dropout at the rate in the setting `rateSetting`; the identity outside training. `purpose` gives each dropout
+    /// within one call its own random stream.
     TensorId dropout(TensorId x, const std::string& rateSetting, std::string_view purpose = {});
-    /// The same with one draw for each element of `noise`, whose sizes are those of x or 1.
+    /// Dropout with one draw for each element of `noise` (Keras's noise_shape), whose sizes are those of x or 1.
     TensorId dropout(TensorId x, double rate, RandomKey key, const Shape& noise);
-    /// Random numbers [samples, count]. `how` has only its kind and its parameters.
+    /// Random numbers [samples, count]. The caller sets only the kind and the parameters of `how`.
     TensorId draw(Draw how, int64_t samples, int64_t count);
-    /// Has the preview show what was drawn.
+    /// Records random draws, so that the preview can describe them.
     void show(TensorId draws, decltype(Drawn::describe) describe) {
         model_.draws.push_back({context_.nodeName, draws, describe});
     }
-    /// With the setting "seed", if it has one.
+    /// key(), mixed with the setting "seed" if that is given.
     RandomKey seededKey() const;
-    /// Refuses a rate of 1. It is 0 outside training.
+    /// The rate in `setting`, or 0 outside training. A rate of 1 is refused.
     double dropoutRate(const std::string& setting) const;
 
-    /// A state that lasts from batch to batch, as it is stored. It becomes `next` when the step is committed.
+    /// Declares a state that a stateful layer keeps from batch to batch, and returns it uncast. The state takes the
+    /// value of `next` when the step is committed.
     TensorId carried(const std::string& name, TensorId next);
+    /// Adds a sequence to LoweredModel::traces, unless a wrapper has folded time steps into its batch axis.
     void trace(TensorId sequence);
 
     /// A new tensor in the compute format.
@@ -133,7 +140,8 @@ public:
     TensorType resultType(Shape shape) const {
         return TensorType::withRounding(std::move(shape), compute(), roundingSpec());
     }
-    /// For a value within the layer that no framework would store. Only its gradient is in the compute format.
+    /// The type of an intermediate that frameworks would not store, so that it keeps the accumulator's precision. Only
+    /// its gradient is rounded to the compute format.
     TensorType unroundedType(Shape shape) const {
         return TensorType::withRounding(std::move(shape), wide(), {context_.policy.gradient.value_or(compute())});
     }
@@ -142,12 +150,13 @@ public:
 
     /// Declares a variable, or finds the one that an earlier call declared, and returns it as the layer reads it.
     TensorId variable(const VariableSpec& spec);
-    /// Moves a variable a share of the way to `value` when the step is committed.
+    /// Updates an exponential moving average when the step is committed: variable = (1 - fraction) × variable +
+    /// fraction × value.
     void moveTowards(const std::string& name, TensorId value, double share);
 
-    /// The axis that the setting `key` names, counted from the front. Never the batch's.
+    /// The axis that the setting `key` names, as a non-negative index. The batch axis is refused.
     size_t axis(const std::string& key, const Shape& shape) const { return axes(key, shape).front(); }
-    /// The same for a list of them, in ascending order.
+    /// As axis(), for a list of axes. The result is in ascending order.
     std::vector<size_t> axes(const std::string& key, const Shape& shape) const;
 
     /// Applies `work` with the given axis moved to the end, and moves it back.
@@ -162,7 +171,8 @@ public:
 
 private:
     RoundingSpec roundingSpec() const { return {context_.policy.gradient, context_.policy.rounding}; }
-    /// How many of the batch's own rows an axis holds, since a wrapper may have joined them to the time steps.
+    /// How many batch rows lie behind a leading axis of size `samples`, into which TimeDistributed may have folded the
+    /// time steps.
     int64_t rowsIn(int64_t samples) const { return samples % rows() == 0 ? rows() : 1; }
     const Variable& declare(const VariableSpec& spec);
     std::string ownName(const std::string& name) const {

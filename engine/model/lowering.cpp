@@ -12,6 +12,7 @@ namespace {
 
 constexpr const char* kIntegerDtype = "integer";
 
+/// Lowers a graph node by node, with `openSize` in place of every dynamic size.
 class Lowerer {
 public:
     Lowerer(const Graph& graph, const Policies& policies, const LoweringOptions& options, int64_t openSize)
@@ -66,7 +67,8 @@ private:
         return sorted;
     }
 
-    /// The layers without weights that ids pass through on their way to an embedding.
+    /// Finds the weightless layers that ids pass through on their way to an embedding. They must not compute in a
+    /// narrow format, which would round the ids.
     void findIdCarriers() {
         std::vector<const Node*> open;
         for (const Node& node : graph_.nodes) {
@@ -93,7 +95,7 @@ private:
         return spec == nullptr || std::ranges::count(spec->fields, FieldKind::Initializer, &Field::kind) > 0;
     }
 
-    /// Empty if the source has a diagnostic of its own.
+    /// Empty if the source failed to lower, and so has a diagnostic of its own.
     std::optional<Signal> signalOf(const Source& source) const {
         const auto node = nodes_.find(source.node);
         if (node == nodes_.end()) refuse("it takes its input from '{}', which is not in the model.", source.node);
@@ -103,7 +105,8 @@ private:
         return results[source.output];
     }
 
-    /// A shared layer keeps what its first call inferred.
+    /// The layer's policy, with _infer resolved from its first input. A shared layer keeps what its first call
+    /// inferred.
     Policy settlePolicy(const Layer& layer, const Signal& firstInput) {
         Policy policy = policies_.of(layer.name);
         if (policy.infers) {
@@ -201,6 +204,7 @@ private:
     LoweredModel model_;
 };
 
+/// Diagnoses a variable whose shape differs between two lowerings of one graph at different dynamic sizes.
 std::optional<Diagnostic> findSizedVariable(const LoweredModel& model, const LoweredModel& other) {
     for (size_t i = 0; i < std::min(model.variables.size(), other.variables.size()); ++i) {
         const Variable &own = model.variables[i], &theirs = other.variables[i];
@@ -212,7 +216,7 @@ std::optional<Diagnostic> findSizedVariable(const LoweredModel& model, const Low
     return std::nullopt;
 }
 
-/// What differs between two lowerings, at different stand-ins, depends on an open size.
+/// Marks as dynamic each size that differs between two lowerings at different placeholder sizes.
 void markOpenSizes(LoweredModel& model, const LoweredModel& other) {
     for (size_t node = 0; node < model.results.size(); ++node) {
         for (size_t i = 0; i < std::min(model.results[node].size(), other.results[node].size()); ++i) {
@@ -261,11 +265,11 @@ std::optional<int64_t> LoweredModel::idsOf(TensorId input) const {
 }
 
 void LoweredModel::requireSound() const {
-    // Every fault at once, and each only once, however many layers or calls have it.
+    // Report every error at once, and each message only once, however many layers or calls have it.
     std::vector<std::string> messages;
     std::map<std::string, std::vector<std::string>> layers;
     for (const auto& [layer, message] : diagnostics) {
-        if (layer.empty() && !messages.empty()) continue;  // It follows from the others.
+        if (layer.empty() && !messages.empty()) continue;  // A whole-model error follows from the others.
         if (!layers.contains(message)) messages.push_back(message);
         std::vector<std::string>& named = layers[message];
         if (!layer.empty() && (named.empty() || named.back() != layer)) named.push_back(layer);
@@ -285,7 +289,7 @@ void LoweredModel::requireDeclaredDtypes() const {
 
 LoweredModel lower(const Graph& graph, const Policies& policies, const LoweringOptions& options) {
     const auto at = [&](int64_t openSize) { return Lowerer(graph, policies, options, openSize).run(); };
-    // A window may need a long input, and a position embedding a short one.
+    // No one placeholder suits every model: a convolution may need a long input, and a position embedding a short one.
     int64_t size = 32;
     LoweredModel model = at(size);
     if (model.openInputs.empty()) return model;

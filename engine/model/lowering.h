@@ -1,5 +1,7 @@
 #pragma once
 
+// Lowering turns a Graph and its policies into a Program for the forward pass, with every shape and cast explicit.
+
 #include "engine/model/graph.h"
 #include "engine/numerics/policy.h"
 #include "engine/ops/array.h"
@@ -10,29 +12,32 @@ namespace mantissa {
 
 inline constexpr int64_t kMaxParameters = int64_t{1} << 29;
 
+/// One weight tensor of a lowered model, trainable or not.
 struct Variable {
     std::string name;  // "LAYER/WEIGHT"
     std::string layer;
-    size_t node;  // Its layer's first call.
+    size_t node;  // The first node that calls the layer.
     TensorType type;
+    /// The format in which the layer reads the variable.
     Format readAs;
     Value initializer;
     bool trainable;
     TensorId tensor;
-    /// The value that it takes when the step is committed, if a layer sets one. It has not been rounded yet.
+    /// The new value that a layer assigns when the step is committed, as for a moving mean. Not yet rounded to the
+    /// variable's format.
     TensorId pending = kNoTensor;
-    /// The part of its layer that Keras keeps it in, such as "/cell".
+    /// The sublayer under which Keras saves the variable, such as "/cell".
     std::string part{};
-    /// The shape that its initialiser goes by, where that is not its own.
+    /// The shape from which the initialiser computes its fans, if that differs from the variable's.
     Shape drawnAs{};
-    /// The elements [first, second) start at 1, whatever the initialiser.
+    /// The elements [first, second) start at 1 whatever the initialiser, as for an LSTM's unit_forget_bias.
     std::pair<int64_t, int64_t> ones{};
 
     /// Throws InputError.
     void requireFits(const Array& saved) const;
 };
 
-/// A regularizer, as a layer's config has it, and the tensor that it acts on.
+/// One regularization term of the loss: a regularizer as the layer's config has it, and the tensor that it acts on.
 struct Penalised {
     Value regularizer;
     std::string setting;
@@ -40,27 +45,27 @@ struct Penalised {
     size_t node;
     double share = 1;
 
-    /// With the share applied. Throws InputError.
+    /// The parsed regularizer, times `weight`. Throws InputError.
     Regularizer resolved() const;
 };
 
-/// What flows along an edge.
+/// What flows along an edge of the graph: a tensor, and its mask if it has one.
 struct Signal {
     TensorId tensor;
-    /// Integers, with the shape of the tensor's leading axes. 0 hides.
+    /// Integers, with the shape of the tensor's leading axes. 0 marks a masked position.
     TensorId mask = kNoTensor;
-    /// The tensor's, with kOpenSize for each size that the data decides.
+    /// The tensor's shape, with kOpenSize for each dynamic size (one that the data decides).
     Shape shape{};
 };
 
-/// What a stateful layer hands from one batch to the next.
+/// A state that a stateful layer keeps from one batch to the next. `next` is its value after the step.
 struct CarriedState {
     std::string name;
     size_t node;
     TensorId tensor, next;
 };
 
-/// The shape of a sample, by input.
+/// The shape of one sample, by input name.
 using InputSizes = std::map<std::string, Shape>;
 
 struct NamedTensor {
@@ -68,17 +73,17 @@ struct NamedTensor {
     TensorId tensor;
 };
 
-/// What a random layer has drawn for each image, [batch, 1 or 2].
+/// The random parameters that an augmentation layer drew for each image, [batch, 1 or 2].
 struct Drawn {
     std::string node;
     TensorId tensor;
-    /// In a few words, as in "12.5° clockwise". One number is given twice.
+    /// Describes one image's draw, as in "12.5° clockwise". A single parameter is passed as both arguments.
     std::string (*describe)(double vertical, double horizontal);
 };
 
 /// A mistake in the model.
 struct Diagnostic {
-    std::string layer;  // Empty if it is about the whole.
+    std::string layer;  // Empty if the mistake concerns the whole model.
     std::string message;
 
     std::string describe() const;
@@ -92,34 +97,38 @@ struct LoweredModel {
     std::vector<Variable> variables;
     std::vector<Penalised> penalties;
     std::vector<CarriedState> carried;
-    /// What each recurrent or attention layer holds at each time step, [batch, steps, width].
+    /// The output of each recurrent or attention layer at each time step, [batch, steps, width].
     std::vector<NamedTensor> traces;
     std::vector<Drawn> draws;
-    /// The inputs that leave a size to the data, as they are declared. The program has a stand-in for it.
+    /// The declared sample shapes of the inputs that have a dynamic size. The program uses a placeholder size in its
+    /// place.
     InputSizes openInputs;
-    /// With _infer settled. Inputs have none.
+    /// Each layer's policy, with _infer resolved. Input layers have none.
     LayerPolicies policies;
-    /// By node. Empty for one that could not be lowered.
+    /// Each node's outputs. Empty for a node that could not be lowered.
     std::vector<std::vector<Signal>> results;
     std::vector<Diagnostic> diagnostics;
-    /// Inputs that lack the dtype that their layer declares. Unlike a diagnostic, each holds only for these policies.
+    /// Layers whose inputs lack the declared input_dtype. Unlike a diagnostic, a mismatch holds only under these
+    /// policies.
     std::vector<Diagnostic> mismatches;
 
-    /// With kOpenSize where the data decides.
+    /// The input's shape without the batch axis, with kOpenSize for each dynamic size.
     Shape declaredSample(const NamedTensor& input) const;
-    /// How many ids the embeddings that look up this input all know. Empty if there are none.
+    /// The smallest vocabulary size among the embeddings that look up this input. Empty if no embedding does.
     std::optional<int64_t> idsOf(TensorId input) const;
-    /// Throws the first diagnostic as an InputError.
+    /// Throws one InputError that lists the diagnostics, if there are any.
     void requireSound() const;
-    /// The same for mismatches.
+    /// Throws the first of `mismatches` as an InputError.
     void requireDeclaredDtypes() const;
 };
 
+/// What a lowering depends on besides the graph and the policies. `rows` is the batch size.
 struct LoweringOptions {
     int64_t rows = 1;
     bool training = false;
     uint64_t seed = 0;
-    /// Whether sampling coordinates are in the compute format, as some frameworks have them. It is for showing only.
+    /// Whether image sampling coordinates are in the compute format, as in some frameworks. Only the preview uses this,
+    /// to show the harm.
     bool narrowCoordinates = false;
 };
 
@@ -129,17 +138,17 @@ std::string dtypeOf(const TensorType& type);
 /// Lowers every node that it can, and diagnoses the rest.
 LoweredModel lower(const Graph& graph, const Policies& policies, const LoweringOptions& options = {});
 
-/// The same for a model that must be right. Throws the first diagnostic as an InputError.
+/// As lower(), but throws an InputError if there are diagnostics.
 LoweredModel lowerSound(const Graph& graph, const Policies& policies, const LoweringOptions& options = {});
 
-/// The same at the sizes of some data, for a model that leaves them open.
+/// As above, with the model's dynamic sizes fixed at `sizes`.
 LoweredModel lowerSound(const Graph& graph, const InputSizes& sizes, const Policies& policies,
                         const LoweringOptions& options);
 
-/// As an input declares it, with null for the batch and for each open size.
+/// An InputLayer's "batch_shape" for this sample shape, with null for the batch and for each dynamic size.
 Value batchShapeOf(const Shape& sample);
 
-/// With these sizes declared by the inputs that they name.
+/// The graph with the "batch_shape" of each named input set from `sizes`.
 Graph withInputSizes(Graph graph, const InputSizes& sizes);
 
 /// A value for each variable: from `given` where that has one, else drawn from the seed. Throws InputError.

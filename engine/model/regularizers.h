@@ -8,7 +8,7 @@ namespace mantissa {
 /// Reads Keras's L1, L2 or L1L2, as a name or an object. Null penalises nothing. Throws InputError.
 Regularizer regularizerOf(const Value& setting);
 
-/// The reverse.
+/// The inverse of regularizerOf().
 Value regularizerSetting(const Regularizer& regularizer);
 
 }  // namespace mantissa

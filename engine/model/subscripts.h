@@ -12,11 +12,11 @@ struct Subscript {
     enum class Kind { Index, Range, Ellipsis, NewAxis };
 
     Kind kind;
-    std::optional<int64_t> start{}, stop{};  // An index is a start.
+    std::optional<int64_t> start{}, stop{};  // An Index is held in `start`.
     int64_t step = 1;
 };
 
-/// Reads what stands between the brackets. Throws InputError.
+/// Parses the text between the brackets. Throws InputError.
 std::vector<Subscript> parseSubscripts(const std::string& key);
 
 }  // namespace mantissa

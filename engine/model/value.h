@@ -13,7 +13,7 @@ class Value;
 /// Settings by Keras's keys.
 using Config = std::map<std::string, Value>;
 
-/// One setting, of any shape that JSON can hold. The core reads no JSON itself, so that it needs no library.
+/// A JSON-like value, which holds one setting. The core parses no JSON itself, so that it needs no JSON library.
 class Value {
 public:
     using List = std::vector<Value>;
@@ -44,17 +44,17 @@ public:
     double number() const { return is<int64_t>() ? static_cast<double>(as<int64_t>()) : as<double>(); }
     const Held& held() const { return held_; }
 
-    /// Short, for messages.
+    /// A short form of the value, for messages.
     std::string describe() const;
 
-    /// 1 equals 1.0.
+    /// Numbers compare by value, so 1 equals 1.0.
     bool operator==(const Value& other) const;
 
 private:
     Held held_;
 };
 
-/// One of Keras's classes, with the settings that differ from its defaults.
+/// Keras's serialised form of an object: a class name, and the settings that differ from the class's defaults.
 struct Configured {
     std::string className;
     Config config{};

@@ -7,7 +7,7 @@
 
 namespace mantissa {
 
-/// What a model is to make of its data. Reconstruction takes the input itself for the target.
+/// The learning task that a data set is used for. Reconstruction takes the input itself for the target.
 enum class DataTask { Auto, Classification, Regression, Reconstruction, Forecast, Translation, NextCharacter };
 
 inline constexpr Names<DataTask, 7> kDataTasks{"task",
@@ -27,11 +27,13 @@ inline constexpr int64_t kMaxWindow = 100'000;
 inline constexpr int64_t kMaxSentence = 1000;  // In characters.
 inline constexpr size_t kMaxAlphabet = 16'384;
 
+/// The decimal separator of a table's numbers.
 enum class DecimalMark { Auto, Point, Comma };
 
 inline constexpr Names<DecimalMark, 3> kDecimalMarks{
     "decimal mark", {{{DecimalMark::Auto, "auto"}, {DecimalMark::Point, "point"}, {DecimalMark::Comma, "comma"}}}};
 
+/// The built-in synthetic data sets.
 enum class Generator { Spirals, WideRange, Dates, Shapes };
 
 inline constexpr Names<Generator, 4> kGenerators{"generated set",
@@ -40,18 +42,19 @@ inline constexpr Names<Generator, 4> kGenerators{"generated set",
                                                    {Generator::Dates, "dates"},
                                                    {Generator::Shapes, "shapes"}}}};
 
+/// The fitted preprocessing of one column: one-hot categories, or the statistics that standardise it.
 struct FeatureCoding {
     std::string name;
-    /// For a column of text, in order. Each has an input of its own.
+    /// The categories of a text column, in order. Each becomes one one-hot input.
     std::optional<std::vector<std::string>> categories{};
     double mean = 0;
     double deviation = 1;
-    DecimalMark decimal = DecimalMark::Auto;  // That of the training table, if it showed one.
+    DecimalMark decimal = DecimalMark::Auto;  // As the training table had it, if that was clear.
 
     bool operator==(const FeatureCoding&) const = default;
 };
 
-/// How a table's cells become numbers.
+/// The fitted preprocessing of a table: how its cells become numbers.
 struct TableCoding {
     std::vector<FeatureCoding> features{};
     std::string target{};  // Empty for none.
@@ -61,13 +64,13 @@ struct TableCoding {
     bool operator==(const TableCoding&) const = default;
 };
 
-/// How text becomes numbers. A character's id is its place in its alphabet. Where a model masks its padding, the
-/// alphabet starts with U+0000, which pads; else a space does.
+/// The fitted preprocessing of text. A character's id is its index in its alphabet. If the model masks its padding, the
+/// alphabet starts with U+0000, which is the padding character; otherwise a space is.
 struct Vocabulary {
-    /// Of the sentences to translate. Empty for next-character prediction.
+    /// The alphabet of the sentences to translate. Empty for next-character prediction.
     std::u32string source{};
     std::u32string target{};
-    /// The steps that each side is padded to.
+    /// The lengths that source and target sentences are padded to.
     int64_t sourceLength = 0;
     int64_t targetLength = 0;
 
@@ -78,25 +81,25 @@ struct Vocabulary {
 struct DataSpec {
     Path path{};
     Path validationPath{};
-    /// The share of rows that is held out in place of any other validation data.
+    /// The fraction of rows that is held out, in place of any other validation data.
     double validationSplit = 0;
     std::optional<Generator> generator{};  // In place of a path.
 
-    /// A table's column, or an array's name. Empty to let the data decide.
+    /// The target: a table's column, or an array's name. Empty to infer it from the data.
     std::string target{};
     std::optional<std::vector<std::string>> features{};
     DataTask task = DataTask::Auto;
-    bool standardize = false;  // A table's columns of numbers.
+    bool standardize = false;  // Whether a table's numeric columns are standardised.
     DecimalMark decimal = DecimalMark::Auto;
-    /// What the project's weights were trained with. Any later table is encoded by it.
+    /// The table preprocessing that the project's weights were trained with. It is applied to any later table.
     std::optional<TableCoding> coding{};
 
     /// The steps in each row of a forecast or of plain text. 0 leaves it to the model.
     int64_t window = 0;
     int64_t horizon = 1;   // How many values are forecast.
-    int64_t pairs = 0;     // The first so many sentence pairs are read. 0 reads all.
-    bool padLeft = false;  // The sentences to translate.
-    /// What the project's weights were trained with.
+    int64_t pairs = 0;     // How many sentence pairs are read, from the first. 0 reads all.
+    bool padLeft = false;  // Whether the sentences to translate are padded at the start.
+    /// The vocabulary that the project's weights were trained with.
     std::optional<Vocabulary> vocabulary{};
 
     /// The sub-folders of images that the project's weights were trained on, in the order of the model's outputs.
@@ -104,13 +107,13 @@ struct DataSpec {
 
     /// A path, or "generated:NAME". Throws InputError.
     static DataSpec at(const std::string& source);
-    /// The reverse.
+    /// The inverse of at().
     std::string source() const;
     bool empty() const { return path.empty() && !generator; }
 
-    /// Whether it says how trained weights want a table, a text or a folder of images turned into numbers.
+    /// Whether the spec carries fitted preprocessing, for a table, a text or a folder of images.
     bool hasCoding() const { return coding || vocabulary || !classes.empty(); }
-    /// Takes that from `trained`, with the settings that change its meaning.
+    /// Copies the fitted preprocessing from `trained`, with the settings that change its meaning.
     void takeCodingOf(const DataSpec& trained);
 
     bool operator==(const DataSpec&) const = default;

@@ -1,6 +1,6 @@
 #pragma once
 
-// LossScaleSettings by the keys that a project gives them.
+// Converts LossScaleSettings to and from the keys of a project file.
 
 #include "engine/model/fields.h"
 #include "engine/numerics/loss_scaler.h"
@@ -12,10 +12,10 @@ const Fields& lossScaleFields();
 /// Throws InputError.
 LossScaleSettings lossScaleFrom(const Config& config);
 
-/// `given` is a mode's name, or a fixed scale. Throws InputError.
+/// Sets the mode from `given`, which is a mode's name or a fixed scale. Throws InputError.
 void chooseLossScale(const std::string& given, LossScaleSettings& settings);
 
-/// The mode, and whatever differs from the defaults.
+/// The inverse of lossScaleFrom(): the mode, and each setting that differs from its default.
 Config lossScaleConfig(const LossScaleSettings& settings);
 
 }  // namespace mantissa

@@ -7,12 +7,13 @@
 
 namespace mantissa {
 
-/// What training has built up beside the weights, so that it can carry on in another run or in Keras.
+/// The optimizer's and the loss scaler's state (PyTorch's state_dict), with which training can continue in another run
+/// or in Keras.
 struct OptimizerState {
-    /// By "LAYER/WEIGHT/SLOT", with the slots of OptimizerRule::slotNames(). One that is missing is zero.
+    /// By "LAYER/WEIGHT/SLOT", with the slots of OptimizerRule::slotNames(). A missing slot is zero.
     Weights slots{};
     int64_t iterations = 0;
-    /// Of a dynamic loss scale.
+    /// Set if the loss scale is dynamic.
     std::optional<LossScaler::State> scaler{};
 };
 

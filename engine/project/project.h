@@ -16,6 +16,7 @@ inline constexpr int64_t kMaxReplicas = 64;
 
 inline constexpr int kMaxOffset = 1'000'000;
 
+/// A displacement on the model's canvas.
 struct Offset {
     int x = 0;
     int y = 0;
@@ -23,27 +24,28 @@ struct Offset {
     bool operator==(const Offset&) const = default;
 };
 
-/// Everything that an experiment starts from.
+/// Everything that an experiment starts from: the model, its weights, the data, the training settings and the variants.
 struct Project {
     std::string title{};
     std::string description{};
     Graph graph{};
-    /// Never null. A variable that it lacks is drawn from the seed.
+    /// Never null. A variable that has no entry here is initialised from the seed.
     std::shared_ptr<const Weights> weights = std::make_shared<const Weights>();
-    Path weightsPath{};  // Where they came from.
+    Path weightsPath{};  // The file that the weights came from.
     DataSpec data{};
     TrainingConfig training{};
     std::vector<Variant> variants{};
     /// How far each node has been dragged from the place that automatic layout gives it.
     std::map<std::string, Offset> offsets{};
-    /// What was left behind when it was imported. They are not saved.
+    /// Notes on what an import dropped or changed. Not saved.
     std::vector<std::string> notes{};
-    /// What came with the weights, from the same file. Null if training starts afresh.
+    /// The optimizer state that was saved with the weights. Null if training starts afresh.
     std::shared_ptr<const OptimizerState> optimizerState{};
-    /// The file that it was opened from, and then those that this named, whatever has been changed since. Not saved.
+    /// The file that the project was opened from, and then the files which that one named. Later edits do not change
+    /// the list. Not saved.
     std::vector<Path> openedFrom{};
 
-    /// Those, and the weights and data that it names now.
+    /// `openedFrom`, and the weights and data files that the project names now.
     std::vector<Path> inputFiles() const;
 
     /// Throws InputError.
@@ -52,11 +54,12 @@ struct Project {
     /// Takes a layer out of the graph, and with it its weights, its policies and any loss on its output.
     void removeLayer(const std::string& name);
 
+    /// Drops the weights, and with them the optimizer state and the fitted preprocessing.
     void dropAllWeights();
     void renameWeights(const std::string& layer, const std::string& name);
 
-    /// After an edit: forgets the weights that their layers no longer have, or have in another shape. Those of a layer
-    /// that is wrong or unconnected stay, since they may fit again.
+    /// After an edit: drops the weights that their layers no longer have, or have in another shape. The weights of an
+    /// invalid or unconnected layer stay, since they may fit again.
     void dropMisfitWeights();
 
     /// Weights are equal only if they are the same object.
@@ -65,11 +68,11 @@ struct Project {
 
 std::shared_ptr<const Weights> sharedWeights(std::vector<NamedArray> arrays);
 
-/// Which of the project's weights go unused and which are drawn from the seed instead, if any. Throws an InputError if
-/// a weight has the wrong shape, or none belongs to the model.
+/// A notice that lists the project's unused weights and the variables that are initialised from the seed instead, if
+/// there are any. Throws an InputError if a weight has the wrong shape, or none belongs to the model.
 std::optional<std::string> checkWeights(const Project& project, const std::vector<Variable>& variables);
 
-/// That, after the project's notes.
+/// What to tell the user on opening the project: its notes, checkWeights()'s notice, and whether the optimizer resumes.
 std::vector<std::string> noticesOf(const Project& project);
 
 }  // namespace mantissa

@@ -1,5 +1,7 @@
 #pragma once
 
+// Proposes losses for a model that was saved without any.
+
 #include "engine/model/lowering.h"
 #include "engine/project/training_config.h"
 
@@ -8,10 +10,10 @@ namespace mantissa {
 /// The losses that would suit an output, going by the layer that makes it. The likeliest comes first.
 std::vector<Configured> likelyLosses(const Graph& graph, const LoweredModel& model, const Output& output);
 
-/// The likeliest for each output.
+/// The likeliest loss for each output.
 std::vector<OutputLoss> proposeLosses(const Graph& graph, const LoweredModel& model);
 
-/// What a project's notes say of such losses.
+/// The note that tells the user about such losses.
 std::string describeProposal(const std::vector<OutputLoss>& losses);
 
 }  // namespace mantissa

@@ -6,7 +6,7 @@
 namespace mantissa {
 namespace {
 
-/// The part of the array that begins at `first` and spans the axes from `axis` on.
+/// As nested lists, the part of the array that begins at element `first` and spans the axes from `axis` on.
 Value listsOf(const Array& array, size_t axis = 0, int64_t first = 0) {
     if (axis == array.shape.size()) return array.at(first);
     const int64_t each = elementCount(array.shape, axis + 1, array.shape.size());

@@ -4,8 +4,8 @@
 
 namespace mantissa {
 
-/// Drops the weights, so that they are drawn from the seed. What a Normalization was adapted to is a fact about the
-/// data, which training would not find again, so that becomes its settings.
+/// Drops the weights, so that they are initialised from the seed. A Normalization layer's adapted mean and variance
+/// describe the data, and training would not find them again, so they are kept as the layer's settings.
 void startAfresh(Project& project);
 
 }  // namespace mantissa

@@ -1,25 +1,26 @@
 #pragma once
 
-// Keeping a project's optimizer state in step with its weights and its optimizer.
+// Keeps a project's optimizer state consistent with its weights and its optimizer, and saves it among the weights.
 
 #include "engine/project/project.h"
 
 namespace mantissa {
 
-/// After the weights have changed. `newName` gives each weight's name now, or nothing if it has gone.
+/// Renames or drops slots after the weights have changed. `newName` gives each weight's new name, or an empty string if
+/// the weight has gone.
 void moveSlots(Project& project, const std::function<std::string(const std::string&)>& newName);
 
-/// `className` is that of the optimizer that built the state up. Others have slots of the same names but other
-/// meanings.
+/// Drops the state unless the project's optimizer is still `className`, which built it. Other optimizers have slots of
+/// the same names but with other meanings.
 void dropStateOfOtherOptimizer(Project& project, const std::string& className);
 
-/// For the user, if training does not start afresh.
+/// A notice that training resumes from a saved optimizer state. Empty if it starts afresh.
 std::optional<std::string> describeCarriedOptimizer(const Project& project);
 
-/// The state as arrays that can lie among the weights, named "#optimizer/CLASS/...".
+/// The state as arrays that can be saved among the weights, named "#optimizer/CLASS/...".
 std::vector<NamedArray> optimizerArrays(const Project& project);
 
-/// Takes any such arrays out, and makes them the project's state. Throws InputError.
+/// Removes any such arrays from `arrays`, and makes them the project's optimizer state. Throws InputError.
 void takeOptimizerArrays(Weights& arrays, Project& project);
 
 }  // namespace mantissa

@@ -27,7 +27,8 @@ bool takesPolicy(const Graph& graph, const std::string& layer) {
     return graph.findLayer(layer)->className != kInputClass;
 }
 
-/// A variant that is named after its policy takes the new one's name, unless another has it.
+/// Sets a policy. A variant that is named after its global policy takes the new policy's name, unless another variant
+/// has that name.
 void setPolicy(Project& project, size_t index, const std::string& layer, const std::optional<Policy>& policy) {
     Variant& variant = project.variants.at(index);
     const Policy before = variant.policies.global;

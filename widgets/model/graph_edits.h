@@ -10,12 +10,13 @@ namespace mantissa {
 struct Placement {
     std::optional<Wire> on{};
     std::optional<std::string> after{};
-    /// Each feeds it, and goes on feeding what it did.
+    /// Nodes that feed the new layer, and keep their other consumers.
     std::vector<std::string> fedBy{};
     std::optional<Offset> at{};
 };
 
-/// Asks for each edit that can be made to a graph, and selects what it makes.
+/// The user's commands on the model's graph. Each requests one undoable edit from the EditorState, and selects the
+/// nodes that result.
 class GraphEdits {
     Q_DECLARE_TR_FUNCTIONS(GraphEdits)
 
@@ -23,17 +24,17 @@ public:
     explicit GraphEdits(EditorState& editor) : editor_(editor) {}
 
     void add(const std::string& className, const Placement& place) const;
-    /// On the selected wire; or after the selected layer, or else beside what that feeds; or merging several; or, with
-    /// nothing selected, at the end of the model.
+    /// Adds a layer on the selected wire; or after the selected layer (as a new branch if `branches`); or as a merge of
+    /// several selected layers; or, with nothing selected, at the end of the model.
     void addAtSelection(const std::string& className, bool branches) const;
     void insert(const std::string& node, const Wire& wire) const;
     void connect(const std::string& from, const std::string& to) const;
     void changeSource(const Wire& wire, const std::string& from) const;
-    /// No node leaves the wire out.
+    /// Moves the wire's end to the node `to`, or removes the wire if `to` is empty.
     void changeReader(const Wire& wire, const std::optional<std::string>& to) const;
     void rename(const std::string& layer, const std::string& name) const;
 
-    // Of the selection.
+    // These act on the selection.
     void remove() const;
     void disconnectInputs() const;
     void duplicate() const;
@@ -41,16 +42,17 @@ public:
     void copy() const;
     void paste() const;
     void toggleOutputs() const;
-    /// For the whole model if nothing is selected.
+    /// Shows the policy menu for the selected layers, or for the whole model if nothing is selected.
     void choosePolicy(QWidget* parent, const QPoint& where) const;
     void chooseModelPolicy(QWidget* parent, const QPoint& where) const { offer({}, parent, where); }
 
     void move(const std::map<std::string, Offset>& moves) const;
+    /// Returns every node to its automatic position.
     void tidy() const;
 
 private:
     void offer(std::vector<std::string> layers, QWidget* parent, const QPoint& where) const;
-    /// What `work` returns is selected.
+    /// Requests `work` as one edit, and selects the nodes that it returns.
     void change(const QString& description, const std::function<NodeNames(GraphEditor&, Project&)>& work) const;
 
     EditorState& editor_;

@@ -70,7 +70,7 @@ void grow(Graph& graph, const CharacterInput& input, int64_t characters, int64_t
     }
 }
 
-/// The last layer that has this setting.
+/// Sets `key` on the last layer of the main path that has this setting.
 void setOnMainPath(Graph& graph, const std::string& key, int64_t value) {
     for (const Node* const node : mainPathOf(graph)) {
         Layer& layer = *graph.findLayer(node->layer);

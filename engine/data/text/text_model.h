@@ -1,6 +1,6 @@
 #pragma once
 
-// How a model takes and gives characters. Each function throws InputError.
+// Finds a text model's character inputs and output, and sizes them for a vocabulary. Each function throws InputError.
 
 #include "engine/model/lowering.h"
 #include "engine/project/data_spec.h"
@@ -10,14 +10,16 @@ namespace mantissa {
 /// What a translation is started with, and what ends it.
 inline constexpr char32_t kStartOfSentence = U'\t', kEndOfSentence = U'\n';
 
+/// A model input that takes a sequence of characters.
 struct CharacterInput {
     std::string name;
-    bool oneHot;    // Else it takes ids.
-    bool masked;    // Whether the model hides id 0, or a step of zeros.
-    int64_t steps;  // Or kOpenSize.
-    int64_t room;   // For so many different characters.
+    bool oneHot;    // Otherwise the input takes ids.
+    bool masked;    // Whether the model masks id 0, or a step of zeros.
+    int64_t steps;  // kOpenSize if dynamic.
+    int64_t room;   // How many different characters the input can represent.
 };
 
+/// The inputs and the output of a text model.
 struct TextEnds {
     /// The sentence to translate.
     std::optional<CharacterInput> source{};
@@ -25,16 +27,18 @@ struct TextEnds {
     std::optional<CharacterInput> history{};
     std::string output{};
     int64_t outputWidth = 0;
-    /// Or kOpenSize; or 0 for a model that predicts only the character after the last.
+    /// The output's time steps: kOpenSize if dynamic, or 0 for a model that predicts only the character after the last.
     int64_t outputSteps = 0;
 };
 
 TextEnds textEndsOf(const Graph& graph, DataTask task);
 
-/// With the layers that are too small for the vocabulary made large enough. Trained layers cannot grow.
+/// The graph with its inputs, embeddings and output layer enlarged where they are too small for the vocabulary. A
+/// trained model that would need this is refused.
 Graph grownFor(Graph graph, const TextEnds& ends, const Vocabulary& vocabulary, bool isTrained);
 
-/// The nodes from the output back to an input, through the first input of each that keeps its time steps.
+/// The nodes that the output's time steps come through, from the output back to an input. At each node the path follows
+/// the first input that keeps its time steps.
 std::vector<const Node*> mainPathOf(const Graph& graph);
 
 }  // namespace mantissa

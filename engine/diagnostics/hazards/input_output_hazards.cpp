@@ -1,3 +1,5 @@
+// Hazards at a model's inputs and outputs: data that a format cannot hold, and predictions that are too narrow.
+
 #include <algorithm>
 #include <set>
 
@@ -13,12 +15,13 @@ double exactIntegersEndAt(Format format) {
     return std::ldexp(1.0, format.mantissaBits + 1);
 }
 
+/// Why a format cannot hold some values. `kind` is the suffix of the hazard's id.
 struct Misfit {
     const char* kind;
     std::string reason;
 };
 
-/// What a format does to values in this range, if it spoils them.
+/// How a format spoils values in this range. Empty if it holds them.
 std::optional<Misfit> misfitOf(const ValueRange& range, Format format) {
     const std::string reach = "reach " + describeMagnitude(range.magnitude());
     if (!std::isfinite(roundTo(range.magnitude(), format)))
@@ -36,7 +39,7 @@ std::optional<Misfit> misfitOf(const ValueRange& range, Format format) {
     return std::nullopt;
 }
 
-/// What an operation that only moves or rescales values makes of their range.
+/// The range of an operation's result, if the operation only moves or rescales values. Else empty.
 std::optional<ValueRange> rangeAfter(const Operation& operation, ValueRange range) {
     if (const auto* map = std::get_if<Map>(&operation)) {
         const ElementFunction& function = map->function;
@@ -96,7 +99,8 @@ void findInInput(const HazardScene& scene, const NamedTensor& input, const Value
     }
 }
 
-/// The layer of a node, and those before it back to the nearest with variables: all that a prediction is rounded in.
+/// The model's head: the node's layer, and the layers before it back to the nearest with variables. A prediction is
+/// rounded in all of these.
 std::vector<std::string> headOf(const HazardScene& scene, std::string name) {
     std::vector<std::string> layers;
     while (true) {
@@ -110,7 +114,7 @@ std::vector<std::string> headOf(const HazardScene& scene, std::string name) {
     return layers;
 }
 
-/// The softmax or the sigmoid that an output comes from, through any casts. Null if it is something else.
+/// The softmax or the sigmoid that an output comes from, looking through any casts. Null if there is none.
 const Instruction* squashingOf(const Program& program, TensorId tensor) {
     for (size_t i = program.instructions.size(); i-- > 0;) {
         const Instruction& instruction = program.instructions[i];
@@ -180,7 +184,7 @@ void findInOutput(const HazardScene& scene, const NamedTensor& output, std::vect
     try {
         if (term != scene.training.losses.end()) loss = lossFunction(term->loss);
     } catch (const InputError&) {
-        return;  // That is an error, and is reported as one.
+        return;  // An invalid loss is an error, which is reported elsewhere.
     }
     if (const auto known = scene.data.targets.find(output.name);
         known != scene.data.targets.end() && known->second.notFinite > 0)

@@ -42,7 +42,7 @@ double Differences::psnr(double peak) const {
     return 10 * std::log10(peak * peak * static_cast<double>(compared) / squares);
 }
 
-// A bit for each float, in a page for each sign and exponent that occurs.
+// A bitmap with one bit for each float32, allocated a page at a time for each sign and exponent that occurs.
 int64_t countLevels(std::span<const Picture* const> pictures) {
     constexpr uint32_t kMantissaBits = 23, kMantissaMask = (1U << kMantissaBits) - 1, kWordBits = 64;
     std::array<std::vector<uint64_t>, 512> pages;

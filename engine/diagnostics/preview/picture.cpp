@@ -12,7 +12,7 @@ Colour grey(double level) {
     return {level, level, level};
 }
 
-/// Within a unit square.
+/// `down` and `across` are coordinates in the unit square.
 bool isInLetterF(double down, double across) {
     if (down < 0.15 || down > 0.85 || across < 0.25) return false;
     return across < (down < 0.3 ? 0.8 : down > 0.44 && down < 0.58 ? 0.68 : 0.41);
@@ -28,7 +28,7 @@ Colour chartAt(int64_t row, int64_t column, int64_t height, int64_t width) {
     if (down > 0.78) return grey(column % 2 == 0 ? 0 : 255);
     const double inner = (down - 0.28) / 0.5;
     if (across < 0.5) return isInLetterF(inner, 2 * across) ? Colour{25, 35, 60} : Colour{245, 240, 225};
-    // The rings close in until they are four pixels apart.
+    // A zone plate: the rings close in until they are four pixels apart.
     const double radius = std::hypot(inner - 0.5, 2 * across - 1.5);
     return grey(127.5 + 127.5 * std::cos(std::numbers::pi / 4 * static_cast<double>(std::min(height, width)) * radius *
                                          radius));

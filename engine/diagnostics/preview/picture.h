@@ -6,20 +6,23 @@
 
 namespace mantissa {
 
+/// One image as float32 values, [height, width, channels].
 struct Picture {
     int64_t height = 0, width = 0, channels = 0;
     std::vector<float> values{};
 
-    /// From the last three axes.
+    /// The image in the array's last three axes.
     static Picture of(Array array);
 
     bool operator==(const Picture&) const = default;
 };
 
-/// The values that are shown as black and as white: those of bytes or of fractions, if they hold both ends.
+/// The values to show as black and as white: [0, 1], [-1, 1] or [0, 255] if the data looks like one of those, else the
+/// data's own range.
 std::array<double, 2> usualScaleFor(double lowest, double highest);
 
-/// Colour bars, a ramp, stripes one pixel wide, rings, and a letter that shows which way up it is. From 0 to 255.
+/// A test image, from 0 to 255: colour bars, a ramp, stripes one pixel wide, rings, and a letter that shows its
+/// orientation.
 Picture testChart(int64_t height, int64_t width, int64_t channels);
 
 }  // namespace mantissa

@@ -16,14 +16,14 @@ PipelineRole roleOf(const Layer& layer) {
     return hasTrait(layer.className, LayerTrait::PreviewPassThrough) ? PipelineRole::Passage : PipelineRole::None;
 }
 
-/// Of the input, or of what a Reshape gives, without the batch.
+/// The rank, without the batch axis, of the shape in the setting `key` of an InputLayer or a Reshape.
 size_t axesIn(const Layer& layer, const char* key) {
     const auto sizes = layer.config.find(key);
     if (sizes == layer.config.end() || !sizes->second.is<Value::List>()) return 0;
     return sizes->second.as<Value::List>().size() - (layer.className == kInputClass ? 1 : 0);
 }
 
-/// Grey pictures may arrive without an axis for channels, and be given one at once.
+/// Whether the input holds images. Greyscale images may arrive without a channel axis, if a Reshape adds one at once.
 bool takesPictures(const Graph& graph, const Node& input, const std::vector<size_t>& readers) {
     const Layer* const layer = graph.findLayer(input.layer);
     if (layer == nullptr || layer->className != kInputClass) return false;
@@ -35,7 +35,7 @@ bool takesPictures(const Graph& graph, const Node& input, const std::vector<size
             }));
 }
 
-/// Leaves out the passages that lead to no stage.
+/// Drops the pass-through layers that lead to no stage.
 Graph trimmed(const Graph& reached) {
     std::set<std::string> needed{reached.nodes.front().name};
     for (const Output& output : reached.outputs) needed.insert(output.name);

@@ -4,11 +4,11 @@
 
 namespace mantissa {
 
-/// A model's first input of pictures, and the layers that prepare and augment them, as a model of its own. Its outputs
-/// are the stages to show, in order. It has no nodes if the model takes no pictures.
+/// A model's first image input and the layers that preprocess and augment it, as a graph of its own: the preview's
+/// pipeline. Its outputs are the stages to show, in order. It has no nodes if the model takes no images.
 Graph pipelineOf(const Graph& graph);
 
-/// The node after which a pipeline still has the data's own values, and so the place for another augmentation.
+/// The last node whose values are still in the data's own units, which is where another augmentation should go.
 std::string lastInDataUnits(const Graph& pipeline);
 
 /// A setting that says how strong a random layer is.
@@ -18,7 +18,7 @@ struct Strength {
 
     /// The largest magnitude in the setting.
     double amount() const;
-    /// The setting, scaled to that.
+    /// The setting, scaled so that its amount() is `wanted`.
     Value at(double wanted) const;
 
     bool operator==(const Strength&) const = default;

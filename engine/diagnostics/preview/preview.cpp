@@ -11,7 +11,7 @@
 namespace mantissa {
 namespace {
 
-/// How many stages, the input included, are as they were.
+/// How many leading stages, the input included, are unchanged since the earlier request.
 size_t stagesInCommon(PreviewRequest request, const PreviewRequest& earlier) {
     const Graph now = std::exchange(request.pipeline, earlier.pipeline);
     const Graph& before = earlier.pipeline;
@@ -36,7 +36,7 @@ PreviewStage inputStage(const PreviewRequest& request) {
     return stage;
 }
 
-/// The two copies of a pipeline, for pictures of one size.
+/// The pipeline in float32 and under the variant, for images of one size.
 class Pair {
 public:
     Pair(const PreviewRequest& request, const Graph& graph, const Picture& picture, Arena& arena)
@@ -89,7 +89,7 @@ private:
     Runner exact_, own_;
 };
 
-/// A picture at a time: it then stays in the cache, and need not be of the others' size.
+/// Runs one image at a time, so that it stays in the cache and need not have the others' size.
 void fillStages(const PreviewRequest& request, const Graph& graph, const Backends& backends,
                 std::vector<PreviewStage>& stages) {
     const size_t rows = request.samples->rows.size();
@@ -111,7 +111,8 @@ void fillStages(const PreviewRequest& request, const Graph& graph, const Backend
     }
 }
 
-/// That of the nearest stage before it, so that a change of brightness shows.
+/// A stage's display range. Unless the stage changes units, it inherits that of the nearest stage before it, so that a
+/// change of brightness shows.
 std::array<double, 2> scaleOf(const PreviewStage& stage, const Preview& soFar) {
     if (hasTrait(stage.className, LayerTrait::RescalesValues))
         return usualScaleFor(stage.differences.lowest, stage.differences.highest);

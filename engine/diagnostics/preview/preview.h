@@ -1,5 +1,7 @@
 #pragma once
 
+// The augmentation preview: sample images after each preprocessing layer, in float32 and under a variant's policies.
+
 #include "engine/diagnostics/preview/figures.h"
 #include "engine/diagnostics/preview/samples.h"
 #include "engine/ops/backend.h"
@@ -10,9 +12,11 @@ namespace mantissa {
 struct PreviewFrame {
     std::shared_ptr<const Picture> exact;  // In float32.
     std::shared_ptr<const Picture> own{};  // Under the variant. Null for the input.
+    /// The stage's random draw for this sample, in words.
     std::string drawn{};
 };
 
+/// The input, or one preprocessing layer, with its result for every sample.
 struct PreviewStage {
     std::string node, className;
     Policy policy{};
@@ -21,6 +25,7 @@ struct PreviewStage {
     std::array<double, 2> scale{};
     Differences differences{};
 
+    /// The number of distinct values, in float32 and under the variant.
     struct Levels {
         int64_t exact, own;
     };
@@ -28,10 +33,12 @@ struct PreviewStage {
 
     bool isInput() const { return !frames.front().own; }
     double psnr() const { return differences.psnr(scale[1] - scale[0]); }
-    /// The power of two that brings the typical difference to between a quarter and a half of the scale.
+    /// The gain at which to display the differences: the power of two that brings their RMS to between a quarter and a
+    /// half of the scale.
     double gain() const;
 };
 
+/// Everything that a preview depends on.
 struct PreviewRequest {
     Graph pipeline;
     std::shared_ptr<const Weights> weights;
@@ -44,22 +51,24 @@ struct PreviewRequest {
     bool operator==(const PreviewRequest&) const = default;
 };
 
+/// A computed preview. Stages are shared with earlier previews where they have not changed.
 struct Preview {
     PreviewRequest request;
     /// The input, and then each output of the pipeline.
     std::vector<std::shared_ptr<const PreviewStage>> stages{};
-    std::string arithmetic{};  // Of the back end.
+    std::string arithmetic{};  // Describes how the back end computes.
 
     bool hasLevels() const;
-    /// Counting takes as long as all the rest, so it is done apart. It stops early if it is cancelled.
+    /// Fills in each stage's `levels`. That takes as long as all the rest, so it is a separate step, which stops early
+    /// if cancelled.
     void countLevels(const Cancelled& cancelled = {});
 };
 
 /// Back ends of one kind. Each works on a thread of its own.
 using Backends = std::vector<std::shared_ptr<Backend>>;
 
-/// Runs the samples through the pipeline, in float32 and under the policies. The stages of `earlier`, which is from the
-/// same kind of back end, are kept as far as nothing has changed. Throws InputError.
+/// Runs the samples through the pipeline, in float32 and under the policies. The leading stages of `earlier` are reused
+/// as far as nothing has changed; it must come from the same kind of back end. Throws InputError.
 Preview makePreview(const PreviewRequest& request, const Backends& backends, const Preview* earlier = nullptr);
 
 }  // namespace mantissa

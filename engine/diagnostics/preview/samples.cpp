@@ -35,7 +35,7 @@ std::shared_ptr<const Picture> onScale(Picture picture, const std::array<double,
 }
 
 Samples fromPictures(Shape declared, const SampleChoice& choice) {
-    // Past 256, where bfloat16 stops counting pixels.
+    // Larger than 256, beyond which bfloat16 cannot represent every pixel coordinate.
     constexpr ImageHeader kChartSize{384, 384};
     if (choice.fullSize) declared[0] = declared[1] = kOpenSize;
     Samples samples;
@@ -54,7 +54,7 @@ Samples fromPictures(Shape declared, const SampleChoice& choice) {
     return samples;
 }
 
-/// While that keeps a preview quick.
+/// Repeats the images up to kPreviewRows, as long as the pixel count keeps the preview quick.
 void repeatToFill(std::vector<std::shared_ptr<const Picture>>& rows) {
     constexpr int64_t kMostPixels = kPreviewRows * 320 * 320;
     int64_t pixels = 0;

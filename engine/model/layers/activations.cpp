@@ -1,3 +1,5 @@
+// Activation layers, and the "activation" setting of other layers.
+
 #include "engine/model/layers/families.h"
 
 namespace mantissa {
@@ -81,7 +83,7 @@ Tensors lowerSoftmax(LayerCall& call) {
     const TensorId x = call.input();
     const size_t axis = call.axis("axis", call.program.shape(x));
     Program& program = call.program;
-    // The mask of a sequence hides whole steps, not some of the choices within one.
+    // A mask that stops short of the softmax axis hides whole steps, not classes within a step, so it is not applied.
     const Shape shape = program.shape(x);
     TensorId mask = call.given().front().mask;
     if (mask != kNoTensor && (program.shape(mask).size() <= axis || !call.settings.flag("use_mask"))) mask = kNoTensor;

@@ -1,4 +1,4 @@
-// What a Keras model does with operators and keras.ops, where no layer of Keras's does the same.
+// Layers for the operators and keras.ops functions of a Keras model that have no Keras layer of their own.
 
 #include "engine/model/layers/families.h"
 #include "engine/model/subscripts.h"
@@ -8,7 +8,7 @@ namespace {
 
 using enum FieldKind;
 
-/// The setting of that name at the rank of `shape`. Its axes count from the last, as in NumPy.
+/// The setting `key` as a constant that broadcasts to `shape`. Axes align from the last, as in NumPy.
 TensorId constantFor(LayerCall& call, const char* key, const Shape& shape) {
     auto [own, values] = call.settings.grid(key);
     const std::string given = describe(own);

@@ -1,3 +1,5 @@
+// MultiHeadAttention: projections around scaled dot-product attention.
+
 #include "engine/model/layers/families.h"
 
 namespace mantissa {
@@ -5,7 +7,7 @@ namespace {
 
 using enum FieldKind;
 
-/// The kernel has the axes `from` and then `to`. The result is [rows, all of `to`].
+/// A linear projection whose kernel has the axes `from` and then `to`. The result is [rows, the product of `to`].
 TensorId projectAs(LayerCall& call, const std::string& name, TensorId x, const Shape& from, const Shape& to) {
     Shape both = from;
     both.insert(both.end(), to.begin(), to.end());
@@ -23,7 +25,7 @@ TensorId projectAs(LayerCall& call, const std::string& name, TensorId x, const S
     return project(call, call.program.view(x, {call.program.type(x).size() / features, features}), kernel, bias);
 }
 
-/// One of the inputs, with all the axes between the batch and the features made one.
+/// The query, key or value input. `steps` is the product of all axes between the batch and the features.
 struct Stream {
     TensorId tensor, mask;
     int64_t rows, steps, features;
@@ -38,10 +40,12 @@ Stream streamOf(LayerCall& call, size_t input, TensorId cast, const char* maskPo
     return {cast, mask == kNoTensor ? mask : program.view(mask, {shape[0], steps}), shape[0], steps, shape.back()};
 }
 
+/// Projects an input to [batch, steps, heads, depth].
 TensorId headsOf(LayerCall& call, const char* name, const Stream& stream, int64_t depth) {
     TensorId x = stream.tensor;
     if (stream.mask != kNoTensor) {
-        // A weight of 0 does not hide NaN. Finite values stay, for a query that sees nothing averages them.
+        // Zero the non-finite values at masked steps, since an attention weight of 0 does not hide NaN. Finite values
+        // stay, because a query whose keys are all masked averages them.
         x = call.program.addLike(x);
         call.program.emit(Select{0, stream.mask, stream.tensor, x, true});
     }
@@ -50,7 +54,7 @@ TensorId headsOf(LayerCall& call, const char* name, const Stream& stream, int64_
                              {stream.rows, stream.steps, heads, depth});
 }
 
-/// As [rows or 1, heads or 1, queries, keys].
+/// The "attention_mask" input as [rows or 1, heads or 1, queries, keys], or kNoTensor.
 TensorId pairMaskOf(LayerCall& call, const Shape& scores) {
     if (call.given("attention_mask").empty()) return kNoTensor;
     Program& program = call.program;
@@ -100,7 +104,7 @@ Tensors lowerAttention(LayerCall& call) {
     if (key.mask != kNoTensor && value.mask != kNoTensor)
         of.keyMask = joinMasks(program, Combine::Kind::Product, {key.mask, value.mask}, {key.rows, key.steps});
     const bool givesScores = settings.flag("return_attention_scores");
-    of.blindQueriesAverage = settings.real("dropout") == 0 && !givesScores;  // As Keras's two paths do.
+    of.blindQueriesAverage = settings.real("dropout") == 0 && !givesScores;  // Keras's two code paths differ in this.
     of.dropout = call.dropoutRate("dropout");
     if (of.dropout > 0) std::tie(of.key, of.scalars) = std::pair(call.seededKey(), program.scalars());
     const Sdpa op{of, call.result({query.rows, query.steps, heads, valueDepth}),

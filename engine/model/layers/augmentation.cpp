@@ -1,4 +1,4 @@
-// Layers that change pictures at random in training.
+// Layers that augment images at random in training.
 
 #include <cmath>
 
@@ -73,7 +73,7 @@ Tensors warped(LayerCall& call, TensorId x, const Warping& how, TensorId amounts
     return {y};
 }
 
-/// With the layer's interpolation and fill.
+/// Warps x, with the layer's interpolation and fill settings.
 Tensors sampled(LayerCall& call, TensorId x, Warping::Kind kind, TensorId amounts) {
     const Settings& settings = call.settings;
     const Warping how{kind, settings.choice("interpolation") == "bilinear",
@@ -114,7 +114,7 @@ std::array<double, 2> valueRangeOf(const Settings& settings) {
            settings.value("value_range").describe());
 }
 
-/// The sum of the terms, within the setting "value_range".
+/// The sum of the terms, clipped to the setting "value_range".
 Tensors clippedSum(LayerCall& call, const Tensors& terms) {
     const auto [low, high] = valueRangeOf(call.settings);
     const Shape shape = call.program.shape(terms.front());
@@ -123,6 +123,7 @@ Tensors clippedSum(LayerCall& call, const Tensors& terms) {
     return {y};
 }
 
+/// One uniform draw for each image, as [batch, 1, 1, 1].
 TensorId oneForEach(LayerCall& call, TensorId x, Draw::Parameters range, decltype(Drawn::describe) describe) {
     const TensorId amounts = drawForEach(call, x, {Draw::Kind::Uniform, range, range}, 1, describe);
     return call.program.view(amounts, {call.program.shape(x)[0], 1, 1, 1});
@@ -139,7 +140,7 @@ Tensors contrast(LayerCall& call, TensorId x) {
     const TensorId factor = oneForEach(call, x, between(1 - std::abs(less), 1 + more), describeContrast);
     const Shape shape = program.shape(x);
     const TensorType wide{shape, call.wide()};
-    // So that the gradient by way of the mean is added before any rounding.
+    // Widen x first, so that the gradient through the mean is added to the direct one before any rounding.
     x = program.cast(x, call.wide());
     const TensorId mean =
         program.sum({x}, {{shape[0], 1, 1, shape[3]}, call.wide()}, {1 / static_cast<double>(shape[1] * shape[2])});

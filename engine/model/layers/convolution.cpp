@@ -1,3 +1,5 @@
+// 1D and 2D convolutions: plain, depthwise, separable and transposed.
+
 #include "engine/model/layers/families.h"
 
 namespace mantissa {
@@ -26,7 +28,8 @@ TensorId biasOf(LayerCall& call, int64_t channels) {
     return call.settings.flag("use_bias") ? call.variable({"bias", {channels}}) : kNoTensor;
 }
 
-/// The kernel may have any shape of its size. `finishes` adds the layer's bias and activation.
+/// Emits a convolution, reshaping the kernel as needed. `addsBiasAndActivation` is false for the first half of a
+/// separable convolution.
 TensorId convolved(LayerCall& call, TensorId x, Window window, int64_t groups, TensorId kernel, bool finishes,
                    bool isSequence = false) {
     Program& program = call.program;
@@ -56,7 +59,7 @@ Tensors lowerConv(LayerCall& call) {
     return {fromImage(call.program, convolved(call, x, window, groups, kernel, true, IsSequence), IsSequence)};
 }
 
-/// A sequence's kernel lacks the axis of the rows.
+/// Declares a kernel and views it as 4D. A 1D layer stores its kernel without the height axis.
 TensorId kernelOf(LayerCall& call, const char* name, const char* role, const Shape& taps, bool isSequence) {
     return call.program.view(
         call.variable({.name = name, .shape = isSequence ? withoutBatch(taps) : taps, .role = role}), taps);
@@ -84,7 +87,8 @@ Tensors lowerSeparable(LayerCall& call) {
     return {fromImage(call.program, convolved(call, filtered, {}, 1, kernel, true, IsSequence), IsSequence)};
 }
 
-/// Pads `axis` as the convolution that this one is the gradient of, and returns the length of that one's input.
+/// A transposed convolution is the input gradient of a forward one. Sets the padding of `axis` to that of the forward
+/// convolution, and returns the length of its input, which is this layer's output.
 int64_t fitTransposed(const Settings& settings, WindowAxis& axis, size_t index, int64_t length) {
     const int64_t extent = axis.extent(), spread = (length - 1) * axis.stride;
     const bool same = settings.choice("padding") == "same", isGiven = settings.has("output_padding");

@@ -10,14 +10,14 @@ namespace {
 
 using enum FieldKind;
 
-/// The setting "noise_shape" at the rank of `shape`. Its axes count from the last.
+/// The setting "noise_shape", extended to the rank of `shape`. Axes align from the last.
 Shape noiseShapeOf(const Settings& settings, const Shape& shape) {
     if (!settings.has("noise_shape")) return shape;
     Shape noise = settings.sizes("noise_shape");
     bool fits = noise.size() <= shape.size();
     if (fits) noise.insert(noise.begin(), shape.size() - noise.size(), 1);
     for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
-        // A batch's size is the data's to decide.
+        // The data decides the batch size, so any size above 1 there means the whole batch.
         if (noise[axis] == kOpenSize || (axis == 0 && noise[axis] > 1)) noise[axis] = shape[axis];
         fits = noise[axis] == 1 || noise[axis] == shape[axis];
     }
@@ -50,7 +50,8 @@ Tensors lowerGaussianDropout(LayerCall& call) {
     return {call.program.product({x, call.program.view(noise, shape)}, call.resultType(shape))};
 }
 
-/// A dropped value becomes SELU's floor. The result is then scaled and shifted back to the mean and variance of x.
+/// A dropped value becomes SELU's lower limit (Klambauer et al., 2017). The result is then scaled and shifted back to
+/// the mean and variance of x.
 Tensors lowerAlphaDropout(LayerCall& call) {
     constexpr double kFloor = -1.7580993408473766;
     Program& program = call.program;

@@ -1,3 +1,5 @@
+// EinsumDense, lowered to transposes around one matmul.
+
 #include <cctype>
 
 #include "engine/model/layers/families.h"
@@ -9,7 +11,7 @@ using enum FieldKind;
 
 constexpr std::string_view kEllipsis = "...";
 
-/// A letter for each axis. Digits stand for those of an ellipsis.
+/// The three parts of an einsum equation, with a letter for each axis. Digits stand for the axes of an ellipsis.
 struct Equation {
     std::string input, kernel, output;
 };
@@ -57,7 +59,8 @@ TensorId rearranged(Program& program, TensorId x, const std::string& from, const
     return from == to ? x : program.transpose(x, order);
 }
 
-/// The setting "output_shape" leaves out the batch, or else the ellipsis. Only the kernel's axes are taken from it.
+/// The size of each axis, by letter. The setting "output_shape" omits the batch axis, or else the axes of the ellipsis.
+/// Only the kernel's axes take their size from the setting.
 std::map<char, int64_t> sizesOf(const Settings& settings, const Equation& equation, const Shape& input) {
     std::map<char, int64_t> sizes;
     for (size_t axis = 0; axis < input.size(); ++axis) sizes[equation.input[axis]] = input[axis];
@@ -75,7 +78,8 @@ std::map<char, int64_t> sizesOf(const Settings& settings, const Equation& equati
     return sizes;
 }
 
-/// From the first axis of bias_axes on, with 1 for those that it does not name.
+/// The bias's shape: the output's axes from the first one in "bias_axes" on, with 1 for each axis that the setting does
+/// not name.
 Shape biasShapeOf(const Settings& settings, const std::string& output, const std::map<char, int64_t>& sizes) {
     const std::string& axes = settings.choice("bias_axes");
     if (axes.empty() || shared(axes, output.substr(1)) != axes)

@@ -1,6 +1,6 @@
 #pragma once
 
-// The catalogue's rows, a file for each family, and what several families share.
+// The catalogue's rows, from one file for each family of layers, and the helpers that several families share.
 
 #include <functional>
 
@@ -30,7 +30,7 @@ std::vector<LayerSpec> einsumLayers();
 std::vector<LayerSpec> scoringLayers();
 std::vector<LayerSpec> arithmeticLayers();
 
-/// One input, and a mask that may be wired in place of its own.
+/// The ports of a layer with one input and an optional explicit mask, which replaces the input's own.
 inline std::vector<Port> maskablePorts() {
     return {{}, {kMaskPort, 0, 1}};
 }
@@ -44,41 +44,41 @@ Field keepMaskField();
 Field activationField();
 /// Applies the function that the setting "activation" names.
 TensorId activate(LayerCall& call, TensorId x);
-/// A choice among the functions that work element by element.
+/// A setting that chooses one of the element-wise activations.
 Field elementFunctionField(const char* key, const char* initial, const char* help);
 ElementFunction elementFunction(const Settings& settings, const char* key);
 
 // core.cpp
 /// The initialiser, regularizer and constraint of the variable `name`.
 Fields variableFields(const std::string& name, const char* initializer);
-/// What Dense and the convolutions share.
+/// The activation, use_bias, kernel and bias settings that Dense and the convolutions share.
 Fields kernelAndBiasFields(const std::string& kernel = "kernel");
 Field seedField();
-/// x [..., features] times the kernel, plus the optional bias, as [rows, columns]. Both may have any shape of their
-/// size.
+/// The linear map x · kernel + bias, with x [..., features] flattened so that the result is [rows, columns]. The kernel
+/// and the optional bias are reshaped as needed.
 TensorId project(LayerCall& call, TensorId x, TensorId kernel, TensorId bias);
 
 // resizing.cpp
 /// The settings "height" and "width".
 Fields sizeFields();
-/// What Keras saves with every layer that prepares pictures.
+/// The settings that Keras saves with every image preprocessing layer.
 Fields pictureFields();
 Field filterField(const char* initial);
-/// By the filter that the setting "interpolation" names.
+/// Resizes images with the filter that the setting "interpolation" names.
 TensorId resized(LayerCall& call, TensorId x, int64_t height, int64_t width, bool antialias = false);
-/// The middle of x at the size that the settings give. If `wholeView`, or if x is too small, it is the largest window
-/// of that shape, resized.
+/// A centre crop to the settings "height" and "width". If `wholeView`, or if x is too small, the largest central window
+/// of that aspect ratio is resized instead.
 TensorId centreOf(LayerCall& call, TensorId x, bool wholeView = false);
 
-// framing.cpp
-/// The window whose corner is at (top, left), with zeros where it lies outside x.
+// padding_cropping.cpp
+/// Crops or pads x to the window whose corner is at (top, left), with zeros where the window lies outside x.
 TensorId framed(Program& program, TensorId x, int64_t top, int64_t left, int64_t height, int64_t width);
 
 // normalization.cpp
 /// Applies work(rows) to x as [rows, features], where the features are the given axes.
 TensorId overAxes(Program& program, TensorId x, const std::vector<size_t>& axes,
                   const std::function<TensorId(TensorId)>& work);
-/// x with a length of 1 over the given axes.
+/// x divided by its L2 norm over the given axes.
 TensorId unitLength(LayerCall& call, TensorId x, const std::vector<size_t>& axes);
 
 // convolution.cpp
@@ -87,11 +87,11 @@ Field channelsLastField();
 /// A size that Keras saves as a list of one.
 Field lengthField(const char* key, Value initial, const char* help);
 int64_t lengthOf(const Settings& settings, const char* key);
-/// The input, with a sequence seen as an image of one row.
+/// The input as images. A sequence is viewed as an image of one row, so that 1D layers can use the 2D operations.
 TensorId imageOf(LayerCall& call, bool isSequence);
-/// The reverse, for a result.
+/// Undoes imageOf(), for a result.
 TensorId fromImage(Program& program, TensorId image, bool isSequence);
-/// Pads `window` as the setting "padding" asks, and returns the shape that it makes of `image`.
+/// Sets the padding of `window` from the setting "padding", and returns the output shape for `image`.
 Shape fitWindow(const Settings& settings, Window& window, const Shape& image, bool isSequence);
 
 }  // namespace mantissa

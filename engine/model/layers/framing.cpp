@@ -1,4 +1,4 @@
-// Layers that change an image's size by whole pixels, or a sequence's by whole steps.
+// Layers that pad, crop or upsample an image by whole pixels, or a sequence by whole steps.
 
 #include <cmath>
 
@@ -44,7 +44,7 @@ Tensors lowerUpSampling(LayerCall& call) {
     return {resized(call, x, shape[1] * down, shape[2] * across)};
 }
 
-/// Pads with `Sign` 1, and crops with -1.
+/// Pads a sequence if `Sign` is 1, and crops it if -1.
 template <int Sign>
 Tensors lowerEnds(LayerCall& call) {
     const char* const key = Sign > 0 ? "padding" : "cropping";

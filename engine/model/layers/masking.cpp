@@ -1,4 +1,4 @@
-// Masking, and the operations in which Keras writes down the masks of a Functional model.
+// Masking, and the keras.ops functions with which a saved Functional model computes its masks.
 
 #include "engine/model/layers/families.h"
 
@@ -7,7 +7,7 @@ namespace {
 
 using enum FieldKind;
 
-/// As it arrives, since a cast could make other values equal to the one that marks padding.
+/// The input before any cast, which could round other values to the one that marks padding.
 TensorId uncastInput(const LayerCall& call) {
     return call.given().front().tensor;
 }
@@ -17,7 +17,7 @@ Tensors lowerMasking(LayerCall& call) {
     if (rank < 2) refuse("expected [batch, steps, features] but got [batch].");
     const TensorId mask = maskWhereDiffers(call.program, uncastInput(call), call.settings.real("mask_value"), rank - 1);
     call.setMask(mask);
-    // First, as the mask's value may not fit the compute format.
+    // Zero the padding before the cast, as mask_value may not fit the compute format.
     return {call.program.type(uncastInput(call)).isReal() ? call.cast(whereSet(call.program, mask, uncastInput(call)))
                                                           : whereSet(call.program, mask, call.input())};
 }

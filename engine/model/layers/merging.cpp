@@ -1,3 +1,5 @@
+// Layers that merge several inputs into one.
+
 #include <algorithm>
 
 #include "engine/model/layers/families.h"
@@ -12,7 +14,8 @@ std::string describeAll(const Program& program, const Tensors& tensors) {
     return joined(shapes, " and ");
 }
 
-/// A step is hidden where every input hides it, as in Keras 3, or where any does, as in Keras 2.
+/// Sets the output's mask. A step is masked where every input masks it, as in Keras 3, or where any does, as in Keras
+/// 2.
 void passMasksOn(LayerCall& call, const Shape& whole) {
     const bool anyHides = call.settings.choice("hidden_by") == "any";
     Tensors masks;
@@ -28,7 +31,8 @@ void passMasksOn(LayerCall& call, const Shape& whole) {
                            {whole.begin(), whole.begin() + static_cast<int64_t>(rank)}));
 }
 
-/// Joined along an axis of their masks, the parts keep their own, and one without hides nothing.
+/// Sets Concatenate's mask. If the masks have the concatenated axis, they are concatenated too, and an input without a
+/// mask counts as unmasked.
 void joinMasksAlong(LayerCall& call, size_t axis, const Shape& whole) {
     Program& program = call.program;
     size_t rank = 0;
@@ -49,7 +53,8 @@ void joinMasksAlong(LayerCall& call, size_t axis, const Shape& whole) {
     call.setMask(asMask(program, joining.y));
 }
 
-/// As in Keras, an input with fewer axes gains them just after the batch, and axes of size 1 stretch.
+/// Views the inputs at one rank, and returns them with their broadcast shape. As in Keras (not NumPy), missing axes are
+/// inserted just after the batch.
 std::pair<Tensors, Shape> aligned(Program& program, const Tensors& inputs) {
     size_t rank = 0;
     for (const TensorId input : inputs) rank = std::max(rank, program.shape(input).size());
@@ -81,7 +86,7 @@ Tensors lowerAdd(LayerCall& call) {
     return combine(call, Combine::Kind::Sum, call.inputs());
 }
 
-/// A masked step counts as 1, and gives 0 where every input masks it.
+/// An input's masked step counts as the factor 1. A step that every input masks gives 0.
 Tensors lowerMultiply(LayerCall& call) {
     if (!call.settings.flag("use_mask")) return combine(call, Combine::Kind::Product, call.inputs());
     Tensors factors;
@@ -101,8 +106,8 @@ Tensors lowerAverage(LayerCall& call) {
                    std::vector(inputs.size(), 1 / static_cast<double>(inputs.size())));
 }
 
-/// The inputs lie side by side under a pool, so that the first wins a tie and NaN wins over all. A masked step takes no
-/// part, unless every input masks it: then the first stands.
+/// Maximum or Minimum, as a max pool over the stacked inputs, so that the first input wins a tie and NaN propagates. An
+/// input's masked step is ignored; where every input masks a step, the result is the first input.
 template <bool Largest>
 Tensors lowerExtreme(LayerCall& call) {
     Program& program = call.program;
@@ -134,7 +139,7 @@ Tensors lowerExtreme(LayerCall& call) {
     return {program.sum({whereSet(program, mask, y), whereSet(program, hidden, first)}, call.resultType(whole))};
 }
 
-/// As [batch, all its other axes, the one that is summed over]. `result` gains those other axes.
+/// An operand of Dot as [batch, its free axes flattened, the contracted axis]. Appends the free axes to `result`.
 TensorId dotOperand(LayerCall& call, TensorId x, int64_t asked, Shape& result) {
     Program& program = call.program;
     const Shape shape = program.shape(x);

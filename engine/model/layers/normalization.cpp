@@ -1,3 +1,5 @@
+// Batch, layer, RMS, group and unit normalisation.
+
 #include <cmath>
 #include <numeric>
 
@@ -43,6 +45,7 @@ Tensors lowerBatchNormalization(LayerCall& call) {
     return {call.alongAxis(x, axis, [&](TensorId moved) { return normalizeLastAxis(call, moved, mask); })};
 }
 
+/// LayerNormalization if `Centres`, else RMSNormalization.
 template <bool Centres>
 Tensors lowerStandardization(LayerCall& call) {
     Program& program = call.program;

@@ -24,7 +24,7 @@ Tensors lowerPooling(LayerCall& call) {
     return {fromImage(call.program, pool(call, Kind, window, x, shape), IsSequence)};
 }
 
-/// 1 / count at each step that the mask leaves: the softmax of scores that are far apart.
+/// The weights of a masked mean: 1 / count at each unmasked step, computed as the softmax of scores that are far apart.
 TensorId sharesOf(Program& program, TensorId mask, Format format) {
     constexpr double kFar = 1e4;
     const TensorId scores = program.map({Function::Affine, kFar}, program.cast(mask, format)),
@@ -33,7 +33,7 @@ TensorId sharesOf(Program& program, TensorId mask, Format format) {
     return program.view(shares, {program.shape(mask)[0], 1, program.shape(mask)[1], 1});
 }
 
-/// A row that is masked throughout gives 0.
+/// A row whose steps are all masked gives 0.
 template <PoolKind Kind, bool IsSequence>
 Tensors lowerGlobalPooling(LayerCall& call) {
     Program& program = call.program;

@@ -1,3 +1,5 @@
+// LSTM, GRU and SimpleRNN.
+
 #include "engine/model/layers/families.h"
 
 namespace mantissa {
@@ -5,6 +7,7 @@ namespace {
 
 using enum FieldKind;
 
+/// Lowers one recurrent layer: a matmul projects the inputs of all steps at once, and one Rnn operation runs the steps.
 class RecurrentLowering {
 public:
     RecurrentLowering(LayerCall& call, CellKind kind)
@@ -41,12 +44,13 @@ private:
             tensor, program_.shape(tensor).size() == 2 ? std::vector<size_t>{1, 0} : std::vector<size_t>{1, 0, 2});
     }
 
-    /// The same for every step.
+    /// A dropout mask, already scaled, that every time step shares.
     TensorId dropoutFactors(const Shape& shape, const char* rate) {
         return call_.dropout(program_.filled(call_.resultType(shape), true), rate, rate);
     }
 
-    /// In the order in which it is read, with 0 at masked steps so that what they hold reaches no gradient.
+    /// The input as [batch, steps, features] in reading order, with 0 at masked steps so that their values reach no
+    /// gradient.
     TensorId arrangedInput() {
         TensorId x = swapped(call_.sequenceInput());
         givenMask_ = stepMask(call_);
@@ -91,7 +95,7 @@ private:
         op_.projected = program_.view(project(call_, x, kernel, bias), {rows_, steps_, width});
     }
 
-    /// First states are cast like any other input, wherever they come from.
+    /// Initial states are cast like any other input, whether they are wired in or kept from the last batch.
     void addStates() {
         const bool two = of_.cell.kind == CellKind::Lstm;
         op_.lastH = call_.result({rows_, units_});
@@ -125,7 +129,7 @@ private:
             all = {swapped(op_.sequence)};
             call_.setMask(givenMask_);
         } else if (!of_.maskIsFull && (op_.firstH != kNoTensor || !of_.repeatsOutput)) {
-            // Here alone, the last output may not be the last state.
+            // Only in this case can the last output differ from the last state.
             all = {program_.view(program_.slice(op_.sequence, 1, steps_ - 1, 1), {rows_, units_})};
         }
         if (!settings_.flag("return_state")) return all;

@@ -1,3 +1,5 @@
+// Resizing and CenterCrop.
+
 #include "engine/model/layers/families.h"
 
 namespace mantissa {
@@ -16,7 +18,8 @@ TensorId resampled(LayerCall& call, TensorId x, const Shape& wanted, const Resam
     Program& program = call.program;
     requireWithinLimits(wanted);
     Shape shape = program.shape(x);
-    // Whole rows are the faster to blend, so that is done where they are many.
+    // Resample one axis at a time. The vertical pass blends whole rows and is the faster, so it runs while the image
+    // has the more rows.
     for (const size_t axis : wanted[1] > shape[1] ? std::array{2, 1} : std::array{1, 2}) {
         if (shape[axis] == wanted[axis]) continue;
         const Shape lines{elementCount(shape, 0, axis), shape[axis], elementCount(shape, axis + 1, 4)};
@@ -29,7 +32,8 @@ TensorId resampled(LayerCall& call, TensorId x, const Shape& wanted, const Resam
     return program.view(x, wanted);
 }
 
-/// The sides that an image would need, each with the other as it is, to have the shape that the settings give.
+/// The height that would give the image the settings' aspect ratio at its present width, and the width that would at
+/// its present height.
 std::array<int64_t, 2> sidesInProportion(const Settings& settings, const Shape& image) {
     const int64_t height = settings.integer("height"), width = settings.integer("width");
     return {image[2] * height / width, image[1] * width / height};

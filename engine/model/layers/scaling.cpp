@@ -1,4 +1,4 @@
-// Layers that bring data's values into a range, and learn nothing.
+// Rescaling and Normalization, which bring the data's values into a range and have no trainable weights.
 
 #include "engine/model/layers/families.h"
 
@@ -27,7 +27,7 @@ Tensors lowerRescaling(LayerCall& call) {
     return {program.sum({scaled, byChannel(offsets)}, call.resultType(shape))};
 }
 
-/// The setting of that name, broadcast to `sizes`.
+/// The setting `name` as a constant, broadcast to `sizes` and flattened.
 TensorId givenStatistic(LayerCall& call, const char* name, const Shape& sizes) {
     auto [shape, values] = call.settings.grid(name);
     const bool tooDeep = shape.size() > sizes.size();
@@ -45,7 +45,8 @@ TensorId givenStatistic(LayerCall& call, const char* name, const Shape& sizes) {
     return call.program.constant({{std::ssize(all)}, call.wide()}, all);
 }
 
-/// The mean and the variance, each as one row.
+/// The mean and the variance, each flattened. They come from the settings, or else from the weights that Keras's
+/// adapt() fits.
 std::pair<TensorId, TensorId> statisticsOf(LayerCall& call, const Shape& sizes) {
     if (call.settings.has("mean") != call.settings.has("variance"))
         refuse("it needs both mean and variance, or neither.");

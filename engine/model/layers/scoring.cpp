@@ -1,4 +1,4 @@
-// Attention without projections, as Luong and Bahdanau have it.
+// Attention (Luong) and AdditiveAttention (Bahdanau), which have no projections.
 
 #include "engine/model/layers/families.h"
 
@@ -7,7 +7,8 @@ namespace {
 
 using enum FieldKind;
 
-/// Queries are [batch, I, 1, features] and keys [batch, 1, J, features]. Scores are [batch, I, J, 1].
+/// Queries [batch, I, 1, features] and keys [batch, 1, J, features], which broadcast to `all`. Scores are [batch, I, J,
+/// 1].
 struct Pairs {
     TensorId queries, keys;
     Shape all, scores;

@@ -1,4 +1,5 @@
-// Layers that hold another. It has their policy, and its variables are theirs.
+// Bidirectional and TimeDistributed. The wrapped layer runs under the wrapper's policy, and its variables belong to the
+// wrapper.
 
 #include "engine/model/layers/families.h"
 
@@ -69,7 +70,7 @@ Tensors lowerBidirectional(LayerCall& call) {
     return outputs;
 }
 
-/// The inner layer takes every step for a row of the batch.
+/// Folds the time steps into the batch axis, runs the inner layer, and unfolds its outputs.
 Tensors lowerTimeDistributed(LayerCall& call) {
     Program& program = call.program;
     const Configured inner = within("layer", [&] { return Configured::from(call.settings.value("layer")); });
@@ -95,7 +96,8 @@ Tensors lowerTimeDistributed(LayerCall& call) {
                                     mask == kNoTensor || program.shape(mask).size() < 2 ? kNoTensor : joined(mask),
                                     program.shape(tensor)});
     }
-    // A mask of steps is this layer's to pass on. One that reaches within them is the inner layer's.
+    // A [batch, steps] mask is passed on by this layer, and reaches the inner one only for batch statistics. A mask of
+    // higher rank goes to the inner layer.
     const TensorId mask = call.mask();
     const bool ofSteps = mask != kNoTensor && program.shape(mask).size() == 2;
     if (ofSteps && !layerSpec(inner.className).has(LayerTrait::UsesBatchStatistics)) {

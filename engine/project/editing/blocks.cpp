@@ -15,8 +15,8 @@ std::string folderOf(const std::string& name) {
     return name.substr(0, name.rfind('/') + 1);
 }
 
-/// Up to the first underscore after a digit, as in "block2a" and "conv3". Empty if the name has none, or only a number
-/// follows.
+/// The name up to the first underscore after a digit, as in "block2a" and "conv3". Empty if the name has no such
+/// underscore, or only a number follows it.
 std::string stemOf(const std::string& name) {
     const size_t start = folderOf(name).size(), end = name.find('_', name.find_first_of("0123456789", start));
     if (end == std::string::npos || name.find_first_not_of("0123456789", end + 1) == std::string::npos) return {};
@@ -110,7 +110,7 @@ private:
 
     const Graph& graph_;
     std::vector<size_t> order_;
-    // By place in that order. Nodes of one kind have one class, and take their inputs from equally far back.
+    // Both are indexed like order_. Nodes of one kind have one class, and take their inputs from equally far back.
     std::vector<size_t> kinds_;
     std::vector<std::string> classes_;
     std::vector<Block> blocks_;

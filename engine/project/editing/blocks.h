@@ -4,15 +4,15 @@
 
 namespace mantissa {
 
-/// Nodes that can be folded into one.
+/// A group of nodes that the canvas can fold into one box.
 struct Block {
-    std::string name;  // No other block of the graph has it.
+    std::string name;  // Unique within the graph.
     std::string title;
     std::vector<size_t> nodes;
 };
 
-/// Nested models, runs of layers whose names begin alike ("block2a_conv", "block2a_bn"), and stretches that repeat one
-/// pattern of classes and connections. Two blocks share no node, or else the earlier holds the later.
+/// Finds nested models, runs of layers whose names share a prefix ("block2a_conv", "block2a_bn"), and runs that repeat
+/// one pattern of classes and connections. Two blocks are either disjoint, or the earlier contains the later.
 std::vector<Block> findBlocks(const Graph& graph);
 
 /// The name of the block that is a layer's innermost nested model.

@@ -1,17 +1,17 @@
 #pragma once
 
-// For a sound model with one input and one output. Any other is left alone.
+// Fits a model's input and output to its data. Only a valid model with one input and one output is changed.
 
 #include "engine/data/survey.h"
 #include "engine/project/project.h"
 
 namespace mantissa {
 
-/// Gives the last layer with units, a last Rescaling and the loss what the targets need, and if asked the input the
-/// data's shape.
+/// Sets the last "units" setting, a final Rescaling and the loss to suit the targets. With `inputToo`, also gives the
+/// input the data's shape.
 void fitEnds(Project& project, const DataSurvey& survey, bool inputToo);
 
-/// A last Rescaling, if it is far from what the targets need.
+/// The model's final Rescaling, if its scale or offset is far from what the targets need. Else null.
 const Layer* misfitScaling(const Project& project, const DataSurvey& survey);
 
 }  // namespace mantissa

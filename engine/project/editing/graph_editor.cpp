@@ -45,7 +45,8 @@ int64_t layersIn(const Graph& graph, const std::string& folder) {
     return std::ranges::count_if(graph.layers, [&](const Layer& layer) { return layer.name.starts_with(folder); });
 }
 
-/// With its slash: the nested model that all of `part` is in, if `whole` has no more of it. Else empty.
+/// The name prefix, with its slash, of the nested model that holds all of `part`, provided that `whole` has no further
+/// layers in it. Else empty.
 std::string wholeFolderOf(const Graph& part, const Graph& whole) {
     const std::string first = part.layers.empty() ? "" : part.layers.front().name;
     for (size_t slash = first.find('/'); slash != std::string::npos; slash = first.find('/', slash + 1)) {
@@ -56,7 +57,8 @@ std::string wholeFolderOf(const Graph& part, const Graph& whole) {
     return {};
 }
 
-/// Empty unless the node is a recurrent layer that returns its states and no sequence.
+/// The node's state outputs, if it is an encoder: a recurrent layer that returns its states and no sequence. Else
+/// empty.
 std::vector<Source> encodedStates(const Graph& graph, const std::string& node) {
     const Layer& layer = *graph.findLayer(graph.findNode(node)->layer);
     const Configured inner = innermost(layer);
@@ -115,7 +117,7 @@ bool GraphEditor::feedsAnything(const std::string& node) const {
         graph_.nodes, [&](const Node& other) { return std::ranges::count(other.sources(), node, &Source::node) > 0; });
 }
 
-/// Whether an output's name may be what finds its targets, so that it must not change unasked.
+/// Whether the data is an .npz file. An output's name may then select its target array, so it must not change unasked.
 bool GraphEditor::namesArrays() const {
     return extensionOf(project_.data.path) == ".npz";
 }
@@ -246,7 +248,8 @@ void GraphEditor::insertOn(const Wire& wire, const std::string& node) {
     const Source from = sourceOf(wire);
     connect(from, node);
     changeSource(wire, {node});
-    // If it became the first output, it was the end of a chain only for a moment.
+    // connect() makes the end of a chain the output of a model that has none, but the node was that end only for a
+    // moment.
     if (graph_.outputs.size() == 1 && graph_.outputs[0].source.node == node) setOutput(node, false);
     listAfter(from.node, node);
 }
@@ -263,7 +266,7 @@ void GraphEditor::insertAfter(const std::string& earlier, const std::string& nod
     listAfter(earlier, node);
 }
 
-/// So that tables and files list layers in the order in which they work.
+/// Moves the node's layer after that of `earlier`, so that tables and files list layers in the order in which they run.
 void GraphEditor::listAfter(const std::string& earlier, const std::string& node) {
     const std::string layer = nodeCalled(node).layer;
     const auto moved = std::ranges::find(graph_.layers, layer, &Layer::name),
@@ -275,6 +278,7 @@ void GraphEditor::listAfter(const std::string& earlier, const std::string& node)
     std::ranges::stable_sort(graph_.nodes, {}, [&](const Node& each) { return places.at(each.layer); });
 }
 
+/// Moves the output at node `from`, if there is one, to node `to`. An output that was named after its node is renamed.
 void GraphEditor::passOutputsOn(const std::string& from, const std::string& to) {
     const auto outputAt = [&](const std::string& node) {
         return std::ranges::find_if(graph_.outputs, [&](const Output& output) { return output.source.node == node; });
@@ -377,8 +381,8 @@ void settleEdit(const Project& before, Project& after) {
     if (before.graph == after.graph) return;
     after.dropMisfitWeights();
     const NodeNames was = connectedIn(before.graph), is = connectedIn(after.graph);
-    // The first connection takes the first layer to the origin, and those that are still loose keep their distance from
-    // it.
+    // The first connection moves the first layer to the origin. Shift the layers that are still unconnected by as much,
+    // so that they keep their distance from it.
     const auto first =
         std::ranges::find_if(before.graph.nodes, [&](const Node& node) { return is.contains(node.name); });
     if (was.empty() && first != before.graph.nodes.end() && before.offsets.contains(first->name)) {

@@ -6,7 +6,7 @@
 
 namespace mantissa {
 
-/// One connection: where it ends says which it is.
+/// One connection, identified by its destination: a node, a port, and an index within the port.
 struct Wire {
     std::string node;
     std::string port = kMainPort;
@@ -17,31 +17,32 @@ struct Wire {
 
 using NodeNames = std::set<std::string>;
 
-/// Changes a project's graph, and keeps all that refers to it in step: outputs and their losses, policies, weights and
-/// offsets. An output stays at the end of its chain as that grows. A function that cannot do as it is asked throws an
-/// InputError, and may then have done a part.
+/// Edits a project's graph, and keeps all that refers to the graph consistent: outputs and their losses, policies,
+/// weights and offsets. An output moves to the end of its chain as the chain grows. A method that fails throws an
+/// InputError, and may leave its edit half done.
 class GraphEditor {
 public:
-    /// `loss` goes to each new output.
+    /// `loss` is given to each new output.
     explicit GraphEditor(Project& project, Configured loss = {"SparseCategoricalCrossentropy", {{"from_logits", true}}})
         : project_(project), graph_(project.graph), loss_(std::move(loss)) {}
 
-    /// An unconnected layer with its class's initial settings, under `config`. Returns its name.
+    /// Adds an unconnected layer, with its class's initial settings overridden by `config`. Returns its name.
     std::string add(const std::string& className, const Config& config = {});
-    /// Another call of a node's layer, unconnected, which shares its weights.
+    /// Adds an unconnected call of a node's layer, which shares the layer's weights. Returns the new node's name.
     std::string callAgain(const std::string& node);
-    /// What each fed takes its first input instead.
+    /// Removes the nodes. Each consumer is rewired to the removed node's first input.
     void remove(const NodeNames& nodes);
     void rename(const std::string& layer, const std::string& name);
 
-    /// A node that has all the inputs that it can take gives up its last. But a recurrent layer that has its input
-    /// takes the states of an encoder, which gives no sequence, for its first.
+    /// Adds an input to `node`, replacing the last one if the port is full. As an exception, a recurrent layer that
+    /// already has its input, when connected to an encoder that returns states and no sequence, takes those as its
+    /// initial states.
     void connect(const Source& from, const std::string& node);
     /// Sets one input of any port, or adds it as the port's next.
     void plug(const Wire& wire, const Source& from);
     void disconnect(const Wire& wire);
     void changeSource(const Wire& wire, const Source& from);
-    /// For a node that nothing feeds.
+    /// These two splice in a node that has no inputs yet: on one wire, or between `earlier` and all its consumers.
     void insertOn(const Wire& wire, const std::string& node);
     void insertAfter(const std::string& earlier, const std::string& node);
 
@@ -53,7 +54,7 @@ public:
     NodeNames paste(const Project& part, bool keepInputs);
 
     Source sourceOf(const Wire& wire);
-    /// For a new nested model, with its slash.
+    /// An unused name prefix for a new nested model, with its trailing slash.
     std::string freeFolder(const std::string& wanted) const;
 
 private:
@@ -73,14 +74,15 @@ private:
     Configured loss_;
 };
 
-/// The nodes and their layers and policies, as a project of their own. Its connections may lead outside it.
+/// The nodes, with their layers and policies, as a project of their own. Connections may refer to nodes outside the
+/// result.
 Project partOf(const Project& project, const NodeNames& nodes);
 
-/// To follow any edit: forgets weights that no longer fit, and lets a node that has gained its first connection or lost
-/// its last go to its automatic place.
+/// Call this after any edit. It drops weights and optimizer state that no longer fit, and returns a node that has
+/// gained its first connection or lost its last to its automatic position.
 void settleEdit(const Project& before, Project& after);
 
-/// `wanted`, or else that with the lowest number after it for which `isTaken` says no.
+/// `wanted` if that is not taken, or else `wanted` with `joiner` and the lowest free number after it, as in "dense_2".
 std::string freeNameLike(const std::string& wanted, char joiner,
                          const std::function<bool(const std::string&)>& isTaken);
 

@@ -7,9 +7,10 @@ namespace {
 
 using Links = std::vector<std::pair<size_t, size_t>>;
 
-/// Past this, long links run straight, and so behind boxes.
+/// Past this many bends, long links are drawn straight, and so pass behind boxes.
 constexpr size_t kMostBends = 50'000;
 
+/// Assigns each box a row, by the longest path that leads to it.
 std::vector<int> rowsOf(size_t count, const Links& links) {
     std::vector<std::vector<size_t>> below(count);
     std::vector<size_t> unmet(count), ready;
@@ -42,13 +43,14 @@ std::vector<int> rowsOf(size_t count, const Links& links) {
     return rows;
 }
 
-/// The boxes, and after them the bends.
+/// A box, or a bend: the dummy node where a link crosses a row. Lists of items have the boxes first.
 struct Item {
     Spot spot;
     bool isBox;
     std::vector<size_t> above{}, below{};
 };
 
+/// Orders and positions the items within each row, by the barycentre heuristic.
 class Placer {
 public:
     Placer(std::vector<Item>& items, double width, double gap) : items_(items), width_(width), gap_(gap) {
@@ -67,7 +69,8 @@ public:
     }
 
 private:
-    /// A box follows other boxes where it can, so that a skip connection bends round a straight chain.
+    /// The mean x of the neighbours. A box follows only other boxes where it can, so that a skip connection bends round
+    /// a straight chain.
     double wishOf(const Item& item, const std::vector<size_t>& neighbours) const {
         const bool boxesOnly = item.isBox && std::ranges::any_of(neighbours, [&](size_t i) { return items_[i].isBox; });
         double sum = 0, count = 0;
@@ -79,7 +82,8 @@ private:
         return count == 0 ? item.spot.x : sum / count;
     }
 
-    /// As near to their wishes as they can be without touching, by pooling neighbours that would.
+    /// Puts a row's items as near to their preferred x as they can be without overlapping, by the
+    /// pool-adjacent-violators algorithm.
     void place(std::vector<size_t>& row, std::vector<size_t> Item::* side) {
         for (const size_t i : row) items_[i].spot.x = wishOf(items_[i], items_[i].*side);
         std::ranges::stable_sort(row, {}, [&](size_t i) { return items_[i].spot.x; });
@@ -88,7 +92,7 @@ private:
             size_t count;
         };
         std::vector<Pool> pools;
-        std::vector<double> packed;  // Where each would be if all touched.
+        std::vector<double> packed;  // Each item's x if all were packed edge to edge.
         double edge = 0;
         for (const size_t i : row) {
             const double room = items_[i].isBox ? width_ + gap_ : gap_ / 2;
@@ -118,7 +122,7 @@ private:
 Layout layOutBoxes(size_t count, const Links& links, double width, double gap) {
     std::vector<Item> items;
     for (const int row : rowsOf(count, links)) items.push_back({{0, row}, true});
-    std::vector<std::pair<size_t, size_t>> stretches;  // Of each link's bends among the items.
+    std::vector<std::pair<size_t, size_t>> stretches;  // Each link's bends, as a range of `items`.
     for (const auto& [from, to] : links) {
         const size_t first = items.size();
         const int span = items[to].spot.row - items[from].spot.row;

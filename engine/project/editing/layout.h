@@ -5,20 +5,21 @@
 
 namespace mantissa {
 
-/// Across in the unit of the widths, and down in rows.
+/// A position in the layout: x in the unit of the boxes' width, and y as a row number.
 struct Spot {
     double x = 0;
     int row = 0;
 };
 
+/// Where the boxes and links of a graph are drawn.
 struct Layout {
     std::vector<Spot> boxes;  // Centres.
-    /// By link: where it crosses each row that lies between its ends.
+    /// For each link, where it crosses each row that lies between its ends.
     std::vector<std::vector<Spot>> bends;
 };
 
-/// Puts boxes of one width in rows, each below those that link to it, with chains straight and few crossings. A link
-/// that closes a loop has no say.
+/// A layered (Sugiyama) layout of boxes of one width: each is in a row below the boxes that link to it, with chains
+/// straight and few crossings. A link that closes a cycle is ignored.
 Layout layOutBoxes(size_t count, const std::vector<std::pair<size_t, size_t>>& links, double width, double gap);
 
 }  // namespace mantissa

@@ -4,8 +4,9 @@
 
 namespace mantissa {
 
-/// Where the losses are still those proposed for a Keras model that had none, takes the likeliest that its data suits.
-/// If none does and no step is asked for, it drops them, so that they stand in the way of nothing.
+/// If the losses are still those proposed for a Keras model that had none, replaces each with the likeliest loss that
+/// the data suits. If the data suits none and no training step is asked for, drops the losses, so that they block
+/// nothing else.
 void fitProposedLosses(Project& project);
 
 }  // namespace mantissa

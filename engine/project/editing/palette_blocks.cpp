@@ -12,7 +12,7 @@ public:
     BlockBuilder(GraphEditor& editor, const std::string& folder, int64_t given)
         : editor_(editor), folder_(folder), last_(folder + "input"), given_(given), nodes_{last_} {}
 
-    /// The size of the last axis of what the block is given, if that is known.
+    /// The size of the last axis of the block's input, or `usual` if that is unknown.
     int64_t widthOr(int64_t usual) const { return given_ < 1 ? usual : given_; }
     const std::string& last() const { return last_; }
     const NodeNames& nodes() const { return nodes_; }
@@ -51,7 +51,7 @@ void transformer(BlockBuilder& block) {
     block.merge("sum_2", "Add", stream);
 }
 
-/// As EfficientNet's authors draw every kernel.
+/// The initialiser that EfficientNet's authors use for every kernel.
 Value byFanOut() {
     return Configured{"VarianceScaling", {{"scale", 2.0}, {"mode", "fan_out"}}}.asValue();
 }
@@ -63,7 +63,8 @@ Config convolution(int64_t filters, int size, int stride = 1) {
     return config;
 }
 
-/// With Keras's momentum of 0.99, the moving statistics would lag behind a short run.
+/// Appends batch normalisation with a momentum of 0.9. At Keras's 0.99, the moving statistics would lag behind a short
+/// run.
 void normalize(BlockBuilder& block, const std::string& prefix, const char* activation = nullptr) {
     block.append(prefix + "bn", "BatchNormalization", {{"momentum", 0.9}});
     if (activation != nullptr) block.append(prefix + "activation", "Activation", {{"activation", activation}});
@@ -79,6 +80,7 @@ void residual(BlockBuilder& block) {
     block.append("activation", "Activation", {{"activation", "relu"}});
 }
 
+/// The sizes of an inverted residual block (MobileNetV2, EfficientNet). `from` and `to` are channel counts.
 struct MbConv {
     int64_t from, to;
     int expansion, size, stride;
@@ -125,7 +127,7 @@ void mbConv(BlockBuilder& block) {
     appendMbConv(block, "", {block.widthOr(32), block.widthOr(32), 6, 3, 1});
 }
 
-/// Layers with weights have the names that they have in Keras, so that its weights fit.
+/// Layers with weights have the names that they have in Keras, so that Keras's weights load.
 void efficientNetB0(BlockBuilder& block) {
     struct Stage {
         int channels, repeats, size, stride;

@@ -6,14 +6,15 @@ namespace mantissa {
 
 class BlockBuilder;
 
-/// What the palette offers beside the catalogue's classes: several layers, as a nested model.
+/// A ready-made group of layers, such as a residual block, that the palette adds as a nested model.
 struct PaletteBlock {
     const char* name;
     const char* summary;
     const char* folder;
     void (*build)(BlockBuilder&);
 
-    /// Grows an Identity that is in its place into the block, as wide as what it is given. Returns the nodes.
+    /// Expands `entry`, an Identity that is already wired in, into the block, sized for the width of its input. Returns
+    /// the block's nodes.
     NodeNames grow(Project& project, GraphEditor& editor, const std::string& entry) const;
 };
 

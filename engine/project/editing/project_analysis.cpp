@@ -15,7 +15,7 @@
 namespace mantissa {
 namespace {
 
-/// A wrong setting for which there is no editor: one that is unknown, or that Mantissa lacks.
+/// The key of an invalid setting that the inspector has no editor for: one that is unknown, or that Mantissa lacks.
 std::optional<std::string> strayKey(const Fields& fields, const Config& config) {
     for (const auto& [key, value] : config) {
         const auto field = std::ranges::find(fields, key, &Field::key);

@@ -11,22 +11,24 @@ namespace mantissa {
 /// An error stops training, a warning spoils it, and a note is only good to know.
 enum class Severity { Error, Warning, Note };
 
+/// One entry in the editor's list of problems, with a one-click fix if there is one.
 struct Problem {
     Severity severity;
     std::string message;
     std::vector<std::string> layers{};
     std::string fixTitle{};
     std::function<void(Project&)> fix{};
-    std::optional<size_t> variant{};  // Where it is one variant's.
+    std::optional<size_t> variant{};  // Set if the problem is specific to one variant.
 };
 
+/// The model as one variant's policies lower it.
 struct VariantAnalysis {
     LoweredModel model;
     std::vector<LayerReport> layers;
     MemoryUse memory;
 };
 
-/// What is known of the data, which takes time to find out. Either may be null.
+/// What is known of the data, which is slow to find out and so arrives later. Either pointer may be null.
 struct DataKnowledge {
     std::shared_ptr<const DataSurvey> survey{};
     std::shared_ptr<const DataFit> fit{};
@@ -38,13 +40,13 @@ struct ProjectAnalysis {
     DataKnowledge data;
     std::vector<VariantAnalysis> variants;
     int64_t parameters = 0;
-    std::vector<Problem> problems;  // The gravest first.
+    std::vector<Problem> problems;  // The most severe first.
 };
 
-/// The project may be wrong in any way, but must have a variant.
+/// The project may be invalid in any way, but must have a variant.
 ProjectAnalysis analyzeProject(Project project, DataKnowledge data, const BackendInfo& backend);
 
-/// Brings a study's problems up to date with what is now known of the data.
+/// Recomputes the analysis's problems from what is now known of the data.
 void findProblems(ProjectAnalysis& analysis, DataKnowledge data, const BackendInfo& backend);
 
 }  // namespace mantissa

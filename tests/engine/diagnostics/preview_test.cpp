@@ -150,7 +150,7 @@ private Q_SLOTS:
         QVERIFY(spoilt.stages[1]->differences.largest > 100);
         QVERIFY(*spoilt.stages[1]->frames[0].exact == *sound.stages[1]->frames[0].exact);
 
-        request.policies = {Policy::parse("mixed_e4m3")};  // Which ends at 240.
+        request.policies = {Policy::parse("mixed_e4m3")};  // The largest e4m3 value is 240.
         QVERIFY(makePreview(request, backends_).stages[1]->differences.notFinite > 0);
     }
 

@@ -38,7 +38,7 @@ double meanOf(const std::vector<double>& values) {
 class PolicyTest : public OnEveryBackend {
     Q_OBJECT
 
-    /// Scaled, by variable.
+    /// The gradients by variable name, still multiplied by the loss scale.
     Weights gradientsOf(const Task& task, const Policies& policies, const Weights& weights, const Batch& batch,
                         double scale = 1) {
         Runner runner(task, policies, weights, arena());

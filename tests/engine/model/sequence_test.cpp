@@ -16,7 +16,7 @@ namespace {
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 const Config kOneUnitOfOnes{
     {"units", 1}, {"kernel_initializer", "ones"}, {"recurrent_initializer", "ones"}, {"unit_forget_bias", false}};
-/// Each output is the sum of the inputs so far.
+/// Settings under which each output of a SimpleRNN is the sum of the inputs so far.
 const Config kSumming{{"units", 1},
                       {"activation", "linear"},
                       {"kernel_initializer", "ones"},
@@ -32,7 +32,7 @@ Array sequences(int64_t rows, const std::vector<double>& values) {
     return arrayOf({rows, std::ssize(values) / rows, 1}, values);
 }
 
-/// Its second input is the mask.
+/// A model of one layer, whose mask is the model's second input.
 Graph maskedByHand(const Layer& layer) {
     Graph graph = chain({kOpenSize, 1}, {layer});
     const Source mask = graph.add(inputLayer("mask", {kOpenSize}, "int32"));
@@ -62,7 +62,7 @@ TextModel translator(const std::string& className, bool masks) {
     return model;
 }
 
-/// So that a translation runs to its full length.
+/// Weights that never predict the end of a sentence, so that a translation runs to its full length.
 Weights neverEnding(const TextModel& model) {
     std::vector<double> bias(model.vocabulary.target.size());
     bias[model.vocabulary.target.find(kEndOfSentence)] = -8;

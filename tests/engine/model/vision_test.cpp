@@ -39,7 +39,7 @@ std::map<std::vector<double>, int> tallyOfRows(const std::vector<double>& values
     return tally;
 }
 
-/// With settings under which it changes a small image.
+/// A layer of this class, with settings under which it changes a small image.
 Layer busyLayer(const LayerSpec& spec) {
     Layer layer{"layer", spec.className, spec.initialConfig()};
     if (spec.hasField("height")) layer.config = {{"height", 3}, {"width", 4}};
@@ -175,7 +175,7 @@ private Q_SLOTS:
         for (const double corner : {0, 1, 2, 4, 5, 6})
             VERIFY_NEAR((windows[{corner, corner + 1, corner + 4, corner + 5}]), 50, 26);
         QCOMPARE(windows.size(), 6U);
-        // One side has no room to spare, and the other still varies.
+        // The crop is as large as the image along one axis, and its position still varies along the other.
         QCOMPARE(tallyOfRows(outputOf(crop, {}, counting({300, 2, 4, 1}), kTraining), 300).size(), 3U);
         crop.config["at_inference"] = "largest_window";
         QCOMPARE(outputOf(crop, {}, counting({1, 4, 4, 1})), (std::vector{2.5, 4.5, 10.5, 12.5}));
@@ -337,7 +337,7 @@ private Q_SLOTS:
     }
 
     void eachBlockOfThePaletteFitsWhereItIsPut() {
-        // EfficientNetB0's count is Keras's, with its Normalization's seven.
+        // EfficientNetB0's parameter count is Keras's, including the seven of its Normalization.
         const std::vector<std::tuple<const char*, Shape, Shape, int64_t>> blocks{
             {"ResidualBlock", {9, 9, 8}, {9, 9, 8}, 2 * (9 * 64 + 32)},
             {"MBConvBlock", {9, 9, 8}, {9, 9, 8}, 384 + 192 + 432 + 192 + 98 + 144 + 384 + 32},
