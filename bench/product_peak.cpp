@@ -1,5 +1,5 @@
-// The rate of a large matrix product, by oneDNN or by our own tiles, whichever is the faster. Usage: product_peak
-// FORMAT
+// Measures the peak GFLOP/s of a large GEMM, by oneDNN or by our own kernels, whichever is faster.
+// Usage: product_peak FORMAT
 
 #include <iostream>
 
@@ -12,10 +12,10 @@ namespace {
 
 using namespace mantissa;
 
-/// The median of a third of a second.
+/// The median rate over a third of a second of runs.
 double gigaflopsOf(Backend& backend, Format format) {
-    constexpr int64_t kRows = 1536, kTerms = 768, kColumns = 768;
-    const std::vector tensors{backend.stored({{kRows, kTerms}, format}), backend.stored({{kTerms, kColumns}, format}),
+    constexpr int64_t kRows = 1536, kDepth = 768, kColumns = 768;
+    const std::vector tensors{backend.stored({{kRows, kDepth}, format}), backend.stored({{kDepth, kColumns}, format}),
                               backend.stored({{kRows, kColumns}})};
     std::vector<std::unique_ptr<Buffer>> buffers;
     std::vector<std::byte*> addresses;
@@ -24,14 +24,14 @@ double gigaflopsOf(Backend& backend, Format format) {
             type, addresses.emplace_back(buffers.emplace_back(backend.allocate(type.bytes()))->address()));
         for (uint32_t i = 0, size = type.size(); i < size; ++i) elements.set(i, drawOf(RandomKey().bits32(i)) - 0.5);
     }
-    const Executable product = backend.compile(tensors, std::array{Operation(MatMul{0, 1, 2})});
+    const Executable gemm = backend.compile(tensors, std::array{Operation(MatMul{0, 1, 2})});
     std::vector<double> times;
     for (const double end = nowInMilliseconds() + 333; times.size() < 5 || nowInMilliseconds() < end;) {
         const double start = nowInMilliseconds();
-        product(addresses);
+        gemm(addresses);
         times.push_back(nowInMilliseconds() - start);
     }
-    return 2e-6 * kRows * kTerms * kColumns / median(times);
+    return 2e-6 * kRows * kDepth * kColumns / median(times);
 }
 
 }  // namespace
@@ -39,8 +39,8 @@ double gigaflopsOf(Backend& backend, Format format) {
 int main(int argc, char** argv) try {
     if (argc != 2) refuse("usage: product_peak FORMAT");
     const Format format = Format::parse(argv[1]);
-    const std::unique_ptr<Backend> own = makeCpuBackend(), library = makeCpuBackend({.libraryMultiplies = true});
-    std::cout << R"({"gigaflops": )" << std::max(gigaflopsOf(*own, format), gigaflopsOf(*library, format))
+    const std::unique_ptr<Backend> own = makeCpuBackend(), oneDnn = makeCpuBackend({.libraryMultiplies = true});
+    std::cout << R"({"gigaflops": )" << std::max(gigaflopsOf(*own, format), gigaflopsOf(*oneDnn, format))
               << R"(, "native": )" << std::boolalpha << own->info().isNative(format) << "}\n";
     return 0;
 } catch (const std::exception& error) {

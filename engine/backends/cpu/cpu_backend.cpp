@@ -2,10 +2,10 @@
 
 #include <fstream>
 
-#include "engine/backends/cpu/double_products.h"
+#include "engine/backends/cpu/float64_kernels.h"
 #include "engine/backends/cpu/kernel_maker.h"
 #include "engine/backends/cpu/onednn.h"
-#include "engine/backends/cpu/profile.h"
+#include "engine/backends/cpu/profiler.h"
 #include "engine/backends/reference/reference_backend.h"
 #include "engine/support/text.h"
 
@@ -20,11 +20,12 @@ std::string processorName() {
     return "this processor";
 }
 
-/// The tuned kernels see values as floats, which hold neither doubles nor every integer.
+/// Whether KernelFactory's kernels can run the operation. They compute in float, which holds neither doubles nor every
+/// integer.
 bool fitsFloats(const Operation& operation, const std::vector<TensorType>& tensors) {
     const auto isInteger = [&](TensorId id) { return tensors[id].kind == TensorKind::Integer; };
     if (needsDouble(operation, tensors)) return false;
-    // These take their masks, ids, winners and counts as integers.
+    // These operations read and write their masks, ids, argmax indices and counts directly as integers.
     if (isOneOf<Pool, PoolGrad, Loss, Gather, GatherGrad, Sdpa, SdpaGrad, Rnn, RnnGrad, ExponentHistogram>(operation))
         return true;
     if (const auto* map = std::get_if<Map>(&operation); map != nullptr && map->function.isIdentity())
@@ -42,19 +43,19 @@ class CpuBackend final : public Backend {
 public:
     explicit CpuBackend(const CpuOptions& options)
         : threads_(defaultThreads()),
-          packsBfloat16_(options.packBfloat16.value_or(cpu::vectorSet() != cpu::VectorSet::Baseline)),
-          packsFloat16_(options.packFloat16.value_or(cpu::vectorSet() != cpu::VectorSet::Baseline)),
-          library_(options.libraryMultiplies) {
+          packsBfloat16_(options.packBfloat16.value_or(cpu::simdLevel() != cpu::SimdLevel::Baseline)),
+          packsFloat16_(options.packFloat16.value_or(cpu::simdLevel() != cpu::SimdLevel::Baseline)),
+          oneDnn_(options.libraryMultiplies) {
         if (options.threads > 0) threads_ = options.threads;
     }
 
     BackendInfo info() const override {
-        BackendInfo about{"cpu", "CPU (oneDNN)", processorName(), {kFloat64, kFloat32}};
-        if (packsBfloat16_ && cpu::hasNativeBfloat16()) about.nativeFormats.push_back(kBfloat16);
-        about.details = {{"oneDNN", cpu::OneDnn::version()},
-                         {"instructions", cpu::OneDnn::instructionSet()},
-                         {"threads", std::to_string(threads_)}};
-        return about;
+        BackendInfo result{"cpu", "CPU (oneDNN)", processorName(), {kFloat64, kFloat32}};
+        if (packsBfloat16_ && cpu::hasNativeBfloat16()) result.nativeFormats.push_back(kBfloat16);
+        result.details = {{"oneDNN", cpu::OneDnn::version()},
+                          {"instructions", cpu::OneDnn::instructionSet()},
+                          {"threads", std::to_string(threads_)}};
+        return result;
     }
 
     Storage storageFor(Format format) const override {
@@ -65,26 +66,26 @@ public:
     std::unique_ptr<Buffer> allocate(size_t bytes) override { return allocateOnHost(bytes); }
 
     Executable compile(const std::vector<TensorType>& tensors, std::span<const Operation> operations) override {
-        omp_set_num_threads(threads_);  // A setting of the calling thread, which primitives are built for.
+        omp_set_num_threads(threads_);  // A per-thread setting, which oneDNN builds its primitives for.
         const auto types = std::make_shared<const std::vector<TensorType>>(tensors);
         std::vector<Executable> kernels;
-        const cpu::KernelMaker maker(tensors, library_);
+        const cpu::KernelMaker factory(tensors, oneDnn_);
         const auto fits = [&](const Operation& operation) { return fitsFloats(operation, tensors); };
         while (kernels.size() < operations.size()) {
             const std::span rest = operations.subspan(kernels.size());
             const Operation& operation = rest.front();
             const size_t first = kernels.size();
-            if (Executable fused = maker.activatedNormalizeGrad(rest);
+            if (Executable fused = factory.fusedBatchNormActivationGrad(rest);
                 fused && std::ranges::all_of(rest.first(3), fits)) {
                 kernels.insert(kernels.end(), {std::move(fused), nullptr, nullptr});
             } else if (fits(operation)) {
-                kernels.push_back(std::visit(maker, operation));
-            } else if (Executable product = cpu::doubleProduct(operation, tensors)) {
-                kernels.push_back(std::move(product));
+                kernels.push_back(std::visit(factory, operation));
+            } else if (Executable kernel = cpu::float64Kernel(operation, tensors)) {
+                kernels.push_back(std::move(kernel));
             } else {
                 kernels.emplace_back([=](Addresses addresses) { runOnReference(operation, *types, addresses); });
             }
-            kernels[first] = profile_.timed(std::move(kernels[first]), rest.first(kernels.size() - first), tensors);
+            kernels[first] = profiler_.timed(std::move(kernels[first]), rest.first(kernels.size() - first), tensors);
         }
         return [kernels = std::move(kernels), all = std::vector(operations.begin(), operations.end()),
                 threads = threads_](Addresses addresses) {
@@ -99,8 +100,8 @@ public:
 private:
     int threads_;
     bool packsBfloat16_, packsFloat16_;
-    cpu::OneDnn library_;
-    cpu::Profile profile_;
+    cpu::OneDnn oneDnn_;
+    cpu::Profiler profiler_;
 };
 
 }  // namespace

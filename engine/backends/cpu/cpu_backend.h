@@ -6,18 +6,21 @@
 
 namespace mantissa {
 
+/// The settings of makeCpuBackend().
 struct CpuOptions {
     /// 0 for OMP_NUM_THREADS, or else one for each processor.
     int threads = 0;
-    /// Whether bfloat16 tensors take two bytes an element. By default they do with AVX2 or better.
+    /// Whether bfloat16 tensors take two bytes an element. By default they do with AVX2 or better, whether or not the
+    /// processor has bfloat16 instructions. Formats that are not packed are stored as float32.
     std::optional<bool> packBfloat16{};
     /// The same for float16.
     std::optional<bool> packFloat16{};
-    /// Whether oneDNN multiplies matrices too, as a yardstick for our own tiles.
+    /// Sends MatMul to oneDNN too, as a baseline for benchmarks and tests of our own GEMM.
     bool libraryMultiplies = false;
 };
 
-/// oneDNN for general convolutions, and vectorised, threaded loops for the rest.
+/// Uses oneDNN only for general convolutions, our own GEMM for matrix multiplication, and vectorised, threaded loops
+/// for the rest. Most operations on float64 or integers fall back to the reference back end, on one thread.
 std::unique_ptr<Backend> makeCpuBackend(const CpuOptions& options = {});
 
 }  // namespace mantissa

@@ -9,24 +9,25 @@ Executable KernelMaker::operator()(const Constant& op) const {
     };
 }
 
-Executable KernelMaker::castOfIntegers(const Map& op) const {
+Executable KernelMaker::castFromIntegers(const Map& op) const {
     return [op, type = tensors_[op.y], y = port(op.y)](Addresses at) {
         parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {
-            constexpr int32_t kExactUpTo = 1 << 24;
+            constexpr int32_t kMaxExactInteger = 1 << 24;
             const int32_t* const in = integersAt(at, op.x) + range.first;
             float* const out = y.prepare(at, range, 0);
             forEach(range.count, [=](int64_t i) { out[i] = static_cast<float>(in[i]); });
             y.write(at, range, out);
-            // A larger one has been rounded twice.
+            // An integer beyond 2^24 was rounded twice, to float and then to y's format, so convert it again directly.
             for (int64_t i = 0; i < range.count; ++i) {
-                if (in[i] > kExactUpTo || in[i] < -kExactUpTo) Elements(type, at[op.y]).set(range.first + i, in[i]);
+                if (in[i] > kMaxExactInteger || in[i] < -kMaxExactInteger)
+                    Elements(type, at[op.y]).set(range.first + i, in[i]);
             }
         });
     };
 }
 
 Executable KernelMaker::operator()(const Map& op) const {
-    if (!tensors_[op.x].isReal()) return castOfIntegers(op);
+    if (!tensors_[op.x].isReal()) return castFromIntegers(op);
     return [function = op.function, x = port(op.x), y = port(op.y)](Addresses at) {
         parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {
             const float* const in = x.read(at, range, 0);
@@ -42,9 +43,9 @@ Executable KernelMaker::operator()(const MapGrad& op) const {
     return [function = op.function, x = port(op.x), dy = port(op.dy), dx = port(op.dx)](Addresses at) {
         parallelRanges(dx.size(), kBlock, [&](int64_t, Range range) {
             const float* const in = x.read(at, range, 0);
-            const float* const given = dy.read(at, range, 1);
+            const float* const gradient = dy.read(at, range, 1);
             float* const out = dx.prepare(at, range, 2);
-            applyGradient(function, in, given, out, range.count,
+            applyGradient(function, in, gradient, out, range.count,
                           {x.after(at, range), dy.after(at, range), dx.after(at, range)});
             dx.write(at, range, out);
         });
@@ -53,23 +54,23 @@ Executable KernelMaker::operator()(const MapGrad& op) const {
 
 Executable KernelMaker::operator()(const Dropout& op) const {
     const int64_t rows = shape(op.x).front(), width = tensors_[op.x].size() / rows;
-    std::vector<uint32_t> draws(op.shared.rank == 0 ? 0 : width);
-    for (uint32_t i = 0; i < draws.size(); ++i) draws[i] = op.shared.drawOf(i);
-    return [op, rows, width, draws, x = port(op.x), y = port(op.y)](Addresses at) {
-        const auto boost = static_cast<float>(1 / (1 - op.rate));
+    std::vector<uint32_t> counters(op.shared.rank == 0 ? 0 : width);
+    for (uint32_t i = 0; i < counters.size(); ++i) counters[i] = op.shared.drawOf(i);
+    return [op, rows, width, counters, x = port(op.x), y = port(op.y)](Addresses at) {
+        const auto keepScale = static_cast<float>(1 / (1 - op.rate));
         const uint32_t threshold = op.threshold();
         parallelFor(rows, width, [&](int64_t, int64_t row) {
             const RandomKey key = op.rowKey(controlsAt(at, op.scalars), row);
             const Range range{row * width, width};
             const float* const in = x.read(at, range, 0);
             float* const out = y.prepare(at, range, 1);
-            const auto drop = [=](int64_t i, uint32_t draw) {
-                out[i] = math::gated(key.bits32(draw) < threshold ? 0 : boost, in[i]);
+            const auto drop = [=](int64_t i, uint32_t counter) {
+                out[i] = math::gated(key.bits32(counter) < threshold ? 0 : keepScale, in[i]);
             };
-            if (draws.empty()) {
+            if (counters.empty()) {
                 forEach(width, [=](int64_t i) { drop(i, static_cast<uint32_t>(i)); });
             } else {
-                forEach(width, [=, draw = draws.data()](int64_t i) { drop(i, draw[i]); });
+                forEach(width, [=, counter = counters.data()](int64_t i) { drop(i, counter[i]); });
             }
             y.write(at, range, out);
         });

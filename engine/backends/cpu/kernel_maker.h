@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/backends/cpu/float_port.h"
+#include "engine/backends/cpu/float_accessor.h"
 #include "engine/ops/operations.h"
 
 namespace mantissa::cpu {
@@ -8,10 +8,11 @@ namespace mantissa::cpu {
 class Prefetcher;
 class OneDnn;
 
-/// Turns each operation into code for its shapes and formats. Every real operand must fit float32.
+/// Compiles each operation into a CPU kernel for its shapes and formats. Every real operand must fit float32. The
+/// comments below name the file that defines each overload.
 class KernelMaker {
 public:
-    KernelMaker(const std::vector<TensorType>& tensors, OneDnn& library) : tensors_(tensors), library_(library) {}
+    KernelMaker(const std::vector<TensorType>& tensors, OneDnn& oneDnn) : tensors_(tensors), oneDnn_(oneDnn) {}
 
     // elementwise.cpp
     Executable operator()(const Constant& op) const;
@@ -19,50 +20,55 @@ public:
     Executable operator()(const MapGrad& op) const;
     Executable operator()(const Dropout& op) const;
 
-    // narrowing.cpp
+    // quantize.cpp
     Executable operator()(const Round& op) const;
     Executable operator()(const Quantize& op) const;
 
     // combine.cpp
     Executable operator()(const Combine& op) const;
 
-    // layout.cpp
+    // shape_ops.cpp
     Executable operator()(const Concat& op) const;
     Executable operator()(const Slice& op) const;
     Executable operator()(const Transpose& op) const;
 
-    // products.cpp
+    // matmul.cpp
     Executable operator()(const MatMul& op) const;
     Executable operator()(const Conv& op) const;
-    /// For a bare product that is run many times with one b. `arrange` lays b out anew, and must come first.
-    struct RepeatedProduct {
-        Executable arrange, multiply;
-        /// On the calling thread alone.
+    /// A MatMul without an epilogue that runs many times with the same b, as in an RNN. `packB` must run first, and
+    /// again whenever b changes.
+    struct PrepackedMatMul {
+        Executable packB, multiply;
+        /// Computes the given rows, on the calling thread alone.
         std::function<void(Addresses, Range rows, Prefetcher&)> multiplyRows;
     };
-    /// Those that take turns each need a stretch of the workspace, and `workspaceTaken` counts them off.
-    RepeatedProduct repeated(const MatMul& op, size_t& workspaceTaken) const;
+    /// The packed b lives in the shared workspace, so MatMuls that alternate need separate regions of it.
+    /// `workspaceBytes` is the running total: this one's region starts there.
+    PrepackedMatMul prepacked(const MatMul& op, size_t& workspaceBytes) const;
 
     // pooling.cpp
     Executable operator()(const Pool& op) const;
     Executable operator()(const PoolGrad& op) const;
 
-    // images.cpp
+    // image_ops.cpp
     Executable operator()(const Draw& op) const;
     Executable operator()(const Pad& op) const;
     Executable operator()(const Resample& op) const;
     Executable operator()(const Warp& op) const;
 
-    // normalization.cpp
+    // batch_norm.cpp
     Executable operator()(const Moments& op) const;
     Executable operator()(const BatchNorm& op) const;
     Executable operator()(const BatchNormGrad& op) const;
-    /// The first three operations as one, if they are the gradient of a normalisation and its activation. Else empty.
-    Executable activatedNormalizeGrad(std::span<const Operation> operations) const;
+    /// Fuses the first three operations if they are the backward pass of a batch norm and its activation: a recomputed
+    /// BatchNorm, a MapGrad and a BatchNormGrad. Otherwise returns an empty Executable.
+    Executable fusedBatchNormActivationGrad(std::span<const Operation> operations) const;
+
+    // softmax.cpp
     Executable operator()(const Softmax& op) const;
     Executable operator()(const SoftmaxGrad& op) const;
 
-    // standardization.cpp
+    // layer_norm.cpp
     Executable operator()(const LayerNorm& op) const;
     Executable operator()(const LayerNormGrad& op) const;
 
@@ -70,7 +76,7 @@ public:
     Executable operator()(const Differs& op) const;
     Executable operator()(const Select& op) const;
 
-    // lookup.cpp
+    // gather.cpp
     Executable operator()(const Gather& op) const;
     Executable operator()(const GatherGrad& op) const;
 
@@ -78,7 +84,7 @@ public:
     Executable operator()(const Sdpa& op) const;
     Executable operator()(const SdpaGrad& op) const;
 
-    // recurrence.cpp
+    // rnn.cpp
     Executable operator()(const Rnn& op) const;
     Executable operator()(const RnnGrad& op) const;
 
@@ -100,25 +106,25 @@ public:
 
 private:
     // elementwise.cpp
-    Executable castOfIntegers(const Map& op) const;
-    // library_products.cpp
-    Executable byLibrary(const MatMul& op) const;
-    Executable byLibrary(const Conv& op) const;
-    // depthwise.cpp. Empty for any other convolution, or one of few channels or with an unusual kernel.
+    Executable castFromIntegers(const Map& op) const;
+    // onednn_kernels.cpp
+    Executable oneDnnKernel(const MatMul& op) const;
+    Executable oneDnnKernel(const Conv& op) const;
+    // depthwise_conv.cpp. Empty unless the convolution is depthwise, with 16 channels or more and a kernel 3 or 5 wide.
     Executable depthwise(const Conv& op) const;
 
     FloatPort port(TensorId id, const RoundingRule& rule = {}) const { return {tensors_, id, rule}; }
     const Shape& shape(TensorId id) const { return tensors_[id].shape; }
 
     const std::vector<TensorType>& tensors_;
-    OneDnn& library_;
+    OneDnn& oneDnn_;
 };
 
 inline double* figuresAt(Addresses addresses, TensorId id) {
     return reinterpret_cast<double*>(addresses[id]);
 }
 
-/// Null for an absent one.
+/// Null for kNoTensor.
 inline int32_t* integersAt(Addresses addresses, TensorId id) {
     return id == kNoTensor ? nullptr : reinterpret_cast<int32_t*>(addresses[id]);
 }

@@ -3,23 +3,23 @@
 namespace mantissa::cpu {
 
 Executable KernelMaker::operator()(const Differs& op) const {
-    return [op, x = port(op.x), marks = tensors_[op.y].size()](Addresses at) {
-        const int64_t width = x.size() / marks;
-        parallelFor(marks, width, [&](int64_t, int64_t mark) {
-            const float* const in = x.read(at, {mark * width, width}, 0);
-            integersAt(at, op.y)[mark] =
+    return [op, x = port(op.x), maskSize = tensors_[op.y].size()](Addresses at) {
+        const int64_t width = x.size() / maskSize;
+        parallelFor(maskSize, width, [&](int64_t, int64_t index) {
+            const float* const in = x.read(at, {index * width, width}, 0);
+            integersAt(at, op.y)[index] =
                 std::any_of(in, in + width, [&](double value) { return value != op.value; }) ? 1 : 0;
         });
     };
 }
 
 Executable KernelMaker::operator()(const Select& op) const {
-    return [op, x = port(op.x), y = port(op.y), marks = tensors_[op.mask].size()](Addresses at) {
-        const int64_t width = x.size() / marks;
-        parallelFor(marks, width, [&](int64_t, int64_t mark) {
-            const Range range{mark * width, width};
+    return [op, x = port(op.x), y = port(op.y), maskSize = tensors_[op.mask].size()](Addresses at) {
+        const int64_t width = x.size() / maskSize;
+        parallelFor(maskSize, width, [&](int64_t, int64_t index) {
+            const Range range{index * width, width};
             const float* const in = x.read(at, range, 0);
-            if (integersAt(at, op.mask)[mark] != 0) return y.write(at, range, in);
+            if (integersAt(at, op.mask)[index] != 0) return y.write(at, range, in);
             float* const out = y.prepare(at, range, 1);
             std::transform(in, in + width, out, [&](float value) { return op.hidden(value); });
             y.write(at, range, out);

@@ -50,8 +50,8 @@ std::optional<Primitive> create(const typename Kind::primitive_desc& description
         Kind(description), {layoutOf(0), layoutOf(1), layoutOf(2)}, arguments, description.scratchpad_desc()};
 }
 
-/// The same sizes in float32, laid out as the library likes.
-Layout plainTypeOf(const Layout& layout) {
+/// The same dimensions in float32, with the layout left to oneDNN.
+Layout float32AnyLayout(const Layout& layout) {
 #if DNNL_VERSION_MAJOR >= 3
     return {layout.get_dims(), DataType::f32, dnnl::memory::format_tag::any};
 #else
@@ -61,10 +61,10 @@ Layout plainTypeOf(const Layout& layout) {
 
 }  // namespace
 
-VectorSet vectorSet() {
-    static const VectorSet set = has(dnnl::cpu_isa::avx512_core) ? VectorSet::Avx512
-                                 : has(dnnl::cpu_isa::avx2)      ? VectorSet::Avx2
-                                                                 : VectorSet::Baseline;
+SimdLevel simdLevel() {
+    static const SimdLevel set = has(dnnl::cpu_isa::avx512_core) ? SimdLevel::Avx512
+                                 : has(dnnl::cpu_isa::avx2)      ? SimdLevel::Avx2
+                                                                 : SimdLevel::Baseline;
     return set;
 }
 
@@ -72,7 +72,7 @@ bool hasNativeBfloat16() {
     return has(dnnl::cpu_isa::avx512_core_bf16);
 }
 
-// oneDNN also asks the kernel for leave to use it.
+// oneDNN also requests the operating system's permission to use AMX.
 bool hasAmx() {
     return has(dnnl::cpu_isa::avx512_core_amx);
 }
@@ -84,11 +84,11 @@ std::string OneDnn::version() {
 std::string OneDnn::instructionSet() {
     if (hasAmx()) return "AMX";
     if (hasNativeBfloat16()) return "AVX-512 with bfloat16";
-    if (vectorSet() == VectorSet::Baseline) return "baseline";
-    return vectorSet() == VectorSet::Avx512 ? "AVX-512" : "AVX2";
+    if (simdLevel() == SimdLevel::Baseline) return "baseline";
+    return simdLevel() == SimdLevel::Avx512 ? "AVX-512" : "AVX2";
 }
 
-std::optional<Primitive> OneDnn::matMul(const ProductLayouts& layouts) const {
+std::optional<Primitive> OneDnn::matMul(const PrimitiveLayouts& layouts) const {
     return create<dnnl::matmul>(describeForward<dnnl::matmul>(engine_, layouts.first, layouts.second, layouts.result),
                                 {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST});
 }
@@ -97,26 +97,26 @@ std::optional<Primitive> OneDnn::convolution(const Conv& op, const Layout& image
                                              const Layout& features) const {
     using Forward = dnnl::convolution_forward;
     const auto& [rows, columns] = op.window;
-    const dnnl::memory::dims strides{rows.stride, columns.stride}, gaps{rows.dilation - 1, columns.dilation - 1},
+    const dnnl::memory::dims strides{rows.stride, columns.stride}, dilations{rows.dilation - 1, columns.dilation - 1},
         before{rows.padBefore, columns.padBefore}, after{rows.padAfter, columns.padAfter};
     const auto direct = dnnl::algorithm::convolution_direct;  // Winograd's method would round elsewhere.
-    const auto forward = [&](const Layout& from, const Layout& by, const Layout& to) {
-        return describeForward<Forward>(engine_, dnnl::prop_kind::forward_training, direct, from, by, to, strides, gaps,
-                                        before, after);
+    const auto forward = [&](const Layout& from, const Layout& weights, const Layout& to) {
+        return describeForward<Forward>(engine_, dnnl::prop_kind::forward_training, direct, from, weights, to, strides,
+                                        dilations, before, after);
     };
     if (op.pass == Conv::Pass::Forward) {
         return create<Forward>(forward(image, kernel, features), {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST});
     }
-    const auto hint = forward(plainTypeOf(image), plainTypeOf(kernel), plainTypeOf(features));
+    const auto hint = forward(float32AnyLayout(image), float32AnyLayout(kernel), float32AnyLayout(features));
     if (op.pass == Conv::Pass::ImageGradient) {
         using Kind = dnnl::convolution_backward_data;
         return create<Kind>(
-            describeBackward<Kind>(engine_, hint, direct, image, kernel, features, strides, gaps, before, after),
+            describeBackward<Kind>(engine_, hint, direct, image, kernel, features, strides, dilations, before, after),
             {DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_SRC});
     }
     using Kind = dnnl::convolution_backward_weights;
     return create<Kind>(
-        describeBackward<Kind>(engine_, hint, direct, image, kernel, features, strides, gaps, before, after),
+        describeBackward<Kind>(engine_, hint, direct, image, kernel, features, strides, dilations, before, after),
         {DNNL_ARG_DIFF_DST, DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS});
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// All that differs between oneDNN 2 and 3 is in onednn.cpp.
+// A thin wrapper of oneDNN. Everything that differs between oneDNN 2 and 3 is in onednn.cpp.
 
 #include <oneapi/dnnl/dnnl.hpp>
 #include <optional>
@@ -13,35 +13,38 @@ namespace mantissa::cpu {
 using Layout = dnnl::memory::desc;
 using DataType = dnnl::memory::data_type;
 
-/// Two operands and a result, in the order in which the operation's pass names them.
-struct ProductLayouts {
+/// The memory descriptors of a primitive's two inputs and its output. For a convolution, the pass decides which tensor
+/// is which.
+struct PrimitiveLayouts {
     Layout first, second, result;
 };
 
-/// A product or a convolution, with the layouts that it has chosen.
+/// A oneDNN matmul or convolution, with the layouts that oneDNN chose for it.
 struct Primitive {
     dnnl::primitive primitive;
-    ProductLayouts layouts;
-    std::array<int, 3> arguments;  // oneDNN's names for the three.
+    PrimitiveLayouts layouts;
+    std::array<int, 3> arguments;  // The DNNL_ARG_* ids of the two inputs and the output.
     Layout scratchpad;
 };
 
+/// Owns oneDNN's engine and stream and the shared workspace, and creates primitives.
 class OneDnn {
 public:
-    explicit OneDnn(bool multipliesAll) : multipliesAll_(multipliesAll) {}
+    explicit OneDnn(bool handlesMatMul) : handlesMatMul_(handlesMatMul) {}
 
-    /// Whether it is given products of matrices too.
-    bool multipliesAll() const { return multipliesAll_; }
+    /// Whether MatMul goes to oneDNN too, in place of our own GEMM.
+    bool handlesMatMul() const { return handlesMatMul_; }
 
     static std::string version();
     static std::string instructionSet();
 
-    /// Empty if the library has nothing for these types.
-    std::optional<Primitive> matMul(const ProductLayouts& layouts) const;
+    /// Empty if oneDNN has no implementation for these data types.
+    std::optional<Primitive> matMul(const PrimitiveLayouts& layouts) const;
     std::optional<Primitive> convolution(const Conv& op, const Layout& image, const Layout& kernel,
                                          const Layout& features) const;
 
-    /// Memory that primitives share, since only one runs at a time. Reserving may move it.
+    /// The workspace is shared by all primitives and prepacked MatMuls, since only one operation runs at a time.
+    /// Reserving may move it.
     void reserveWorkspace(size_t bytes);
     std::byte* workspace() { return workspace_->address(); }
 
@@ -49,7 +52,7 @@ public:
     dnnl::stream& stream() { return stream_; }
 
 private:
-    bool multipliesAll_;
+    bool handlesMatMul_;
     dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
     dnnl::stream stream_{engine_};
     size_t workspaceBytes_ = 0;

@@ -7,12 +7,12 @@ namespace mantissa::cpu {
 
 void runParts(int64_t parts, void (*run)(const void* work, int64_t part), const void* work) {
     if (parts == 1) return run(work, 0);
-    // Each call marks the parts that it has taken with a new number, so the marks never need clearing.
-    thread_local std::vector<OwnLine<uint64_t>> marksOfCaller;
+    // A thread claims a part by writing this call's number to the part's flag, so the flags never need clearing.
+    thread_local std::vector<OwnLine<uint64_t>> claimFlags;
     thread_local uint64_t calls = 0;
-    if (std::ssize(marksOfCaller) < parts) marksOfCaller.resize(parts);
-    const auto takes = [marks = marksOfCaller.data(), call = ++calls](int64_t part) {
-        return std::atomic_ref(marks[part].value).exchange(call, std::memory_order_relaxed) != call;
+    if (std::ssize(claimFlags) < parts) claimFlags.resize(parts);
+    const auto claim = [flags = claimFlags.data(), call = ++calls](int64_t part) {
+        return std::atomic_ref(flags[part].value).exchange(call, std::memory_order_relaxed) != call;
     };
 #pragma omp parallel
     {
@@ -20,12 +20,12 @@ void runParts(int64_t parts, void (*run)(const void* work, int64_t part), const 
         const auto startOf = [&](int64_t thread) { return parts * thread / threads; };
         if (self < threads) {
             for (int64_t part = startOf(self); part < startOf(self + 1); ++part) {
-                if (takes(part)) run(work, part);
+                if (claim(part)) run(work, part);
             }
         }
         for (int64_t offset = 1; self < threads && offset < threads && parts > threads; ++offset) {
-            const int64_t other = (self + offset) % threads;
-            for (int64_t part = startOf(other + 1) - 1; part > startOf(other) && takes(part); --part) run(work, part);
+            const int64_t victim = (self + offset) % threads;
+            for (int64_t part = startOf(victim + 1) - 1; part > startOf(victim) && claim(part); --part) run(work, part);
         }
     }
 }

@@ -7,29 +7,31 @@
 
 namespace mantissa::cpu {
 
-/// Elements that are worked on together: a few such blocks fit the first-level cache.
+/// The number of elements that a kernel processes at a time. A few such blocks fit the L1 cache.
 inline constexpr int64_t kBlock = 1024;
 
-/// Elements below which waking another thread costs more than it saves.
+/// The grain size: with fewer elements than this, waking another thread costs more than it saves.
 inline constexpr int64_t kElementsPerThread = 16384;
 
 inline int64_t threadCount() {
     return omp_get_max_threads();
 }
 
-/// The most parts that work is split into. A thread has several, so that others can help one that is held up.
+/// The upper limit on the parts that a loop is split into. Each thread gets several, so that idle threads can steal
+/// from a slow one.
 inline int64_t maxParts() {
-    constexpr int64_t kMostEach = 8, kEnough = 64;
+    constexpr int64_t kMaxPartsPerThread = 8, kTargetParts = 64;
     const int64_t threads = threadCount();
-    return threads == 1 ? 1 : threads * std::clamp<int64_t>(kEnough / threads, 1, kMostEach);
+    return threads == 1 ? 1 : threads * std::clamp<int64_t>(kTargetParts / threads, 1, kMaxPartsPerThread);
 }
 
-/// Calls run(part) once for each. A thread begins with the same stretch of parts in every call, which keeps its data in
-/// its cache, and then takes what is left from the ends of the others'.
+/// Calls run(work, part) once for each part, with work stealing. A thread starts on the same range of parts in every
+/// call, which keeps its data in its cache, and then steals from the ends of the other threads' ranges.
 void runParts(int64_t parts, void (*run)(const void* work, int64_t part), const void* work);
 
-/// Calls body(part, item) for `count` items of `elementsEach`. The split depends on these and the thread count alone,
-/// so sums by part give the same bits in every run, whichever thread takes a part.
+/// Calls body(part, item) in parallel for `count` items, each of which costs about `elementsEach` elements of work. The
+/// split into parts depends only on those two numbers and the thread count, so a reduction that keeps a partial sum for
+/// each part gives the same bits in every run, whichever thread runs a part.
 template <class Body>
 void parallelFor(int64_t count, int64_t elementsEach, const Body& body) {
     int64_t parts = std::max<int64_t>(1, std::min(count, count * elementsEach / kElementsPerThread));
@@ -42,13 +44,13 @@ void parallelFor(int64_t count, int64_t elementsEach, const Body& body) {
     runParts(parts, [](const void* erased, int64_t part) { (*static_cast<decltype(&work)>(erased))(part); }, &work);
 }
 
-/// For what a part writes often: threads that wrote to one line of the cache would fight over it.
+/// Pads a value that one part writes often to a cache line of its own, to prevent false sharing.
 template <class T>
 struct alignas(64) OwnLine {
     T value{};
 };
 
-/// A stretch of a tensor's elements.
+/// Consecutive indices: of elements, rows or columns.
 struct Range {
     int64_t first;
     int64_t count;
@@ -67,7 +69,8 @@ void parallelRanges(int64_t size, int64_t length, const Body& body) {
     parallelRanges(size, length, 1, body);
 }
 
-/// Calls body(image, rows) for bands of rows. An image is split only if there are too few to go round.
+/// Calls body(image, rows) in parallel for bands of rows. Images are split into bands only if there are too few of them
+/// to keep every thread busy.
 template <class Body>
 void forEachBand(int64_t images, int64_t rows, int64_t rowLength, const Body& body) {
     const int64_t bands = std::min(rows, images % threadCount() == 0 || images > 4 * threadCount() ? 1 : threadCount());

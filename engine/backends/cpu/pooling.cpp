@@ -6,12 +6,13 @@
 namespace mantissa::cpu {
 namespace {
 
-/// The windows over one image.
-struct Pooling {
+/// The geometry of pooling over one image, with loops over its windows. Pooling is not left to oneDNN, whose max
+/// pooling swallows NaN.
+struct PoolGeometry {
     Window window;
     int64_t height, width, channels, outputHeight, outputWidth;
 
-    Pooling(const Window& sliding, const Shape& input, const Shape& output)
+    PoolGeometry(const Window& sliding, const Shape& input, const Shape& output)
         : window(sliding),
           height(input[1]),
           width(input[2]),
@@ -24,8 +25,8 @@ struct Pooling {
         return {image * outputHeight * outputWidth * channels, outputHeight * outputWidth * channels};
     }
 
-    /// Whether they are the usual squares of two by two, side by side.
-    bool halves() const {
+    /// Whether the windows are 2 x 2 with stride 2 and no padding, which has a fast path.
+    bool is2x2() const {
         const auto isHalved = [](const WindowAxis& axis) {
             return axis.size == 2 && axis.stride == 2 && axis.dilation == 1 && axis.padBefore == 0 &&
                    axis.padAfter == 0;
@@ -33,9 +34,9 @@ struct Pooling {
         return isHalved(window.rows) && isHalved(window.columns);
     }
 
-    /// For those, calls visit(an element of the output, its four inputs).
+    /// The fast path for is2x2(): calls visit(offset of an output element, offsets of its four inputs).
     template <class Visit>
-    void forEachSquare(Visit visit) const {
+    void forEach2x2(Visit visit) const {
         vectorised([self = *this, line = width * channels, visit] {
             for (int64_t row = 0, output = 0; row < self.outputHeight; ++row) {
                 for (int64_t column = 0; column < self.outputWidth; ++column, output += self.channels) {
@@ -65,24 +66,25 @@ struct Pooling {
     }
 };
 
-/// By a mask: the compiler turns a chain of choices into branches, and then cannot vectorise it.
-float chosen(int32_t which, float ifOne, float ifZero) {
+/// A branch-free select by bit mask. The compiler turns a chain of conditionals into branches, and then cannot
+/// vectorise the loop.
+float selectBits(int32_t which, float ifOne, float ifZero) {
     return std::bit_cast<float>((std::bit_cast<int32_t>(ifOne) & -which) |
                                 (std::bit_cast<int32_t>(ifZero) & (which - 1)));
 }
 
-void poolMaxima(const Pooling& pooling, const float* in, float* out, int32_t* winners) {
-    if (pooling.halves()) {
-        return pooling.forEachSquare([=](int64_t output, const std::array<int64_t, 4>& inputs) {
+void maxPool(const PoolGeometry& geometry, const float* in, float* out, int32_t* winners) {
+    if (geometry.is2x2()) {
+        return geometry.forEach2x2([=](int64_t output, const std::array<int64_t, 4>& inputs) {
             const float a = in[inputs[0]], b = in[inputs[1]], c = in[inputs[2]], d = in[inputs[3]];
             const int32_t bWins = math::beats(b, a) ? 1 : 0, dWins = math::beats(d, c) ? 1 : 0;
-            const float upper = chosen(bWins, b, a), lower = chosen(dWins, d, c);
+            const float upper = selectBits(bWins, b, a), lower = selectBits(dWins, d, c);
             const int32_t lowerWins = math::beats(lower, upper) ? 1 : 0;
-            out[output] = chosen(lowerWins, lower, upper);
+            out[output] = selectBits(lowerWins, lower, upper);
             winners[output] = bWins + ((2 + dWins - bWins) & -lowerWins);
         });
     }
-    pooling.forEachWindow([=, channels = pooling.channels](int64_t output, const auto& taps) {
+    geometry.forEachWindow([=, channels = geometry.channels](int64_t output, const auto& taps) {
         float* const best = out + output;
         int32_t* const winner = winners + output;
         bool first = true;
@@ -96,18 +98,18 @@ void poolMaxima(const Pooling& pooling, const float* in, float* out, int32_t* wi
                 return;
             }
             eachLane(channels, [=](int64_t c) {
-                const float candidate = x[c], holder = best[c];
-                const int32_t holderTap = winner[c];
-                const bool wins = math::beats(candidate, holder);
-                best[c] = wins ? candidate : holder;
-                winner[c] = wins ? tap : holderTap;
+                const float candidate = x[c], current = best[c];
+                const int32_t currentTap = winner[c];
+                const bool wins = math::beats(candidate, current);
+                best[c] = wins ? candidate : current;
+                winner[c] = wins ? tap : currentTap;
             });
         });
     });
 }
 
-void poolAverages(const Pooling& pooling, const float* in, float* out) {
-    pooling.forEachWindow([=, channels = pooling.channels](int64_t output, const auto& taps) {
+void averagePool(const PoolGeometry& geometry, const float* in, float* out) {
+    geometry.forEachWindow([=, channels = geometry.channels](int64_t output, const auto& taps) {
         float* const sum = out + output;
         float count = 0;
         eachLane(channels, [=](int64_t c) { sum[c] = 0; });
@@ -119,29 +121,29 @@ void poolAverages(const Pooling& pooling, const float* in, float* out) {
     });
 }
 
-void spreadToWinners(const Pooling& pooling, const float* dy, const int32_t* winners, float* dx) {
-    if (!pooling.halves() || pooling.height % 2 + pooling.width % 2 > 0)
-        std::fill_n(dx, pooling.inputOf(0).count, 0.0F);
-    if (pooling.halves()) {
-        return pooling.forEachSquare([=](int64_t output, const std::array<int64_t, 4>& inputs) {
-            const float given = dy[output];
+void maxPoolBackward(const PoolGeometry& geometry, const float* dy, const int32_t* winners, float* dx) {
+    if (!geometry.is2x2() || geometry.height % 2 + geometry.width % 2 > 0)
+        std::fill_n(dx, geometry.inputOf(0).count, 0.0F);
+    if (geometry.is2x2()) {
+        return geometry.forEach2x2([=](int64_t output, const std::array<int64_t, 4>& inputs) {
+            const float gradient = dy[output];
             const int32_t winner = winners[output];
-            for (int32_t tap = 0; tap < 4; ++tap) dx[inputs[tap]] = winner == tap ? given : 0.0F;
+            for (int32_t tap = 0; tap < 4; ++tap) dx[inputs[tap]] = winner == tap ? gradient : 0.0F;
         });
     }
-    pooling.forEachWindow([=, channels = pooling.channels](int64_t output, const auto& taps) {
+    geometry.forEachWindow([=, channels = geometry.channels](int64_t output, const auto& taps) {
         taps([&](int32_t tap, int64_t input) {
             eachLane(channels, [=](int64_t c) {
-                const float given = dy[output + c];
-                dx[input + c] += winners[output + c] == tap ? given : 0.0F;
+                const float gradient = dy[output + c];
+                dx[input + c] += winners[output + c] == tap ? gradient : 0.0F;
             });
         });
     });
 }
 
-void spreadEvenly(const Pooling& pooling, const float* dy, float* dx) {
-    std::fill_n(dx, pooling.inputOf(0).count, 0.0F);
-    pooling.forEachWindow([=, channels = pooling.channels](int64_t output, const auto& taps) {
+void averagePoolBackward(const PoolGeometry& geometry, const float* dy, float* dx) {
+    std::fill_n(dx, geometry.inputOf(0).count, 0.0F);
+    geometry.forEachWindow([=, channels = geometry.channels](int64_t output, const auto& taps) {
         float count = 0;
         taps([&](int32_t, int64_t) { ++count; });
         taps([&](int32_t, int64_t input) {
@@ -153,18 +155,18 @@ void spreadEvenly(const Pooling& pooling, const float* dy, float* dx) {
 }  // namespace
 
 Executable KernelMaker::operator()(const Pool& op) const {
-    const Pooling pooling(op.window, shape(op.x), shape(op.y));
+    const PoolGeometry geometry(op.window, shape(op.x), shape(op.y));
     return [=, images = shape(op.x)[0], x = port(op.x), y = port(op.y)](Addresses at) {
-        parallelFor(images, pooling.inputOf(0).count, [&](int64_t, int64_t image) {
-            const Range range = pooling.outputOf(image);
-            const float* const in = x.read(at, pooling.inputOf(image), 0);
+        parallelFor(images, geometry.inputOf(0).count, [&](int64_t, int64_t image) {
+            const Range range = geometry.outputOf(image);
+            const float* const in = x.read(at, geometry.inputOf(image), 0);
             float* const out = y.prepare(at, range, 1);
             if (op.kind == PoolKind::Average) {
-                poolAverages(pooling, in, out);
+                averagePool(geometry, in, out);
             } else if (op.winners == kNoTensor) {
-                poolMaxima(pooling, in, out, reinterpret_cast<int32_t*>(scratch(2, range.count)));
+                maxPool(geometry, in, out, reinterpret_cast<int32_t*>(scratch(2, range.count)));
             } else {
-                poolMaxima(pooling, in, out, reinterpret_cast<int32_t*>(at[op.winners]) + range.first);
+                maxPool(geometry, in, out, reinterpret_cast<int32_t*>(at[op.winners]) + range.first);
             }
             y.write(at, range, out);
         });
@@ -172,16 +174,17 @@ Executable KernelMaker::operator()(const Pool& op) const {
 }
 
 Executable KernelMaker::operator()(const PoolGrad& op) const {
-    const Pooling pooling(op.window, shape(op.dx), shape(op.dy));
+    const PoolGeometry geometry(op.window, shape(op.dx), shape(op.dy));
     return [=, images = shape(op.dx)[0], dy = port(op.dy), dx = port(op.dx)](Addresses at) {
-        parallelFor(images, pooling.inputOf(0).count, [&](int64_t, int64_t image) {
-            const Range range = pooling.inputOf(image), pooled = pooling.outputOf(image);
-            const float* const given = dy.read(at, pooled, 0);
+        parallelFor(images, geometry.inputOf(0).count, [&](int64_t, int64_t image) {
+            const Range range = geometry.inputOf(image), pooled = geometry.outputOf(image);
+            const float* const gradient = dy.read(at, pooled, 0);
             float* const out = dx.prepare(at, range, 1);
             if (op.kind == PoolKind::Average) {
-                spreadEvenly(pooling, given, out);
+                averagePoolBackward(geometry, gradient, out);
             } else {
-                spreadToWinners(pooling, given, reinterpret_cast<const int32_t*>(at[op.winners]) + pooled.first, out);
+                maxPoolBackward(geometry, gradient, reinterpret_cast<const int32_t*>(at[op.winners]) + pooled.first,
+                                out);
             }
             dx.write(at, range, out);
         });

@@ -13,16 +13,16 @@ float* scratch(size_t slot, int64_t count) {
         float* start = nullptr;
         int64_t count = -1;
     };
-    // Whole pages would put the same element of every slot in one set of the cache.
+    // Staggers the slots. If all were page-aligned, the same element of each would map to the same cache set.
     constexpr int64_t kStagger = 80;
     thread_local std::array<Area, kAmxSlot + 1> areas;
     Area& area = areas[slot];
     if (area.count < count) {
-        const int64_t skipped = static_cast<int64_t>(slot) * kStagger, room = std::max(count, area.count * 3 / 2);
+        const int64_t offset = static_cast<int64_t>(slot) * kStagger, capacity = std::max(count, area.count * 3 / 2);
         area = {};
-        area.buffer = allocateOnHost((skipped + room) * sizeof(float));
-        area.start = reinterpret_cast<float*>(area.buffer->address()) + skipped;
-        area.count = room;
+        area.buffer = allocateOnHost((offset + capacity) * sizeof(float));
+        area.start = reinterpret_cast<float*>(area.buffer->address()) + offset;
+        area.count = capacity;
     }
     return area.start;
 }

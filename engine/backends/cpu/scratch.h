@@ -7,29 +7,29 @@
 
 namespace mantissa::cpu {
 
-/// Kernels number the slots below these as they like. These belong to the matrix products that they may call.
-inline constexpr size_t kLineSlot = 6, kStripsSlot = 7, kPanelsSlot = 8, kSumsSlot = 9, kPartialSumsSlot = 10,
-                        kAmxSlot = 11;
+/// Scratch slots reserved for GEMM, which any kernel may call. Kernels use slots 0 to 5 as they like.
+inline constexpr size_t kPackingTempSlot = 6, kPackedASlot = 7, kPackedBSlot = 8, kAccumulatorSlot = 9,
+                        kPartialSumsSlot = 10, kAmxSlot = 11;
 
-/// One of this thread's work areas. Its contents last until the slot is asked for again.
+/// A thread-local buffer of at least `count` floats. Its contents last until this thread asks for the same slot again.
 float* scratch(size_t slot, int64_t count);
 
-/// Vectors that straddle two lines of the cache are slow, and threads must not write to one line.
+/// Aligns to a cache line, since a vector that straddles two lines is slow, and to prevent false sharing.
 template <class T>
-struct LineAllocator {
+struct CacheAlignedAllocator {
     using value_type = T;  // NOLINT(readability-identifier-naming)
-    static constexpr std::align_val_t kLine{64};
+    static constexpr std::align_val_t kAlignment{64};
 
-    LineAllocator() = default;
+    CacheAlignedAllocator() = default;
     template <class Other>
-    explicit LineAllocator(const LineAllocator<Other>& /*other*/) {}
+    explicit CacheAlignedAllocator(const CacheAlignedAllocator<Other>& /*other*/) {}
 
-    T* allocate(size_t count) { return static_cast<T*>(::operator new(count * sizeof(T), kLine)); }
-    void deallocate(T* values, size_t /*count*/) { ::operator delete(values, kLine); }
-    bool operator==(const LineAllocator&) const = default;
+    T* allocate(size_t count) { return static_cast<T*>(::operator new(count * sizeof(T), kAlignment)); }
+    void deallocate(T* values, size_t /*count*/) { ::operator delete(values, kAlignment); }
+    bool operator==(const CacheAlignedAllocator&) const = default;
 };
 
 template <class T>
-using LineAligned = std::vector<T, LineAllocator<T>>;
+using CacheAlignedVector = std::vector<T, CacheAlignedAllocator<T>>;
 
 }  // namespace mantissa::cpu

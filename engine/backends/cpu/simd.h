@@ -1,6 +1,7 @@
 #pragma once
 
-// Plain loops, compiled once for each instruction set and chosen at run time.
+// Run-time SIMD dispatch: a plain loop is auto-vectorised once for each instruction set, and vectorized() picks the
+// version to run.
 
 #include <algorithm>
 #include <array>
@@ -10,43 +11,43 @@
 
 namespace mantissa::cpu {
 
-/// Of the cache.
-inline constexpr int64_t kLineBytes = 64;
+inline constexpr int64_t kCacheLineBytes = 64;
 
-enum class VectorSet { Baseline, Avx2, Avx512 };
+enum class SimdLevel { Baseline, Avx2, Avx512 };
 
-/// The widest that the processor has and ONEDNN_MAX_CPU_ISA allows.
-VectorSet vectorSet();
+/// The widest instruction set that the processor has. ONEDNN_MAX_CPU_ISA limits these three as it does oneDNN, so
+/// setting it to AVX2 forces emulated bfloat16.
+SimdLevel simdLevel();
 bool hasNativeBfloat16();
 bool hasAmx();
 
 #ifdef __x86_64__
 
-// The work is copied, so that the compiler knows that no store can change what it captured. That is done here, where
-// the copy goes into registers: one through memory would wait for every store before it.
+// Each of these copies the closure, so that the compiler knows that no store can change its captures. The copy is made
+// here, where it goes into registers: a copy through memory would wait for every earlier store.
 template <class Work>
-[[gnu::target("avx512f,avx512bw,avx512dq,avx512vl,fma,f16c"), gnu::flatten]] auto onAvx512(const Work& given) {
-    const Work work = given;
+[[gnu::target("avx512f,avx512bw,avx512dq,avx512vl,fma,f16c"), gnu::flatten]] auto onAvx512(const Work& original) {
+    const Work work = original;
     return work();
 }
 
 template <class Work>
-[[gnu::target("avx2,fma,f16c"), gnu::flatten]] auto onAvx2(const Work& given) {
-    const Work work = given;
+[[gnu::target("avx2,fma,f16c"), gnu::flatten]] auto onAvx2(const Work& original) {
+    const Work work = original;
     return work();
 }
 
 template <class Work>
-[[gnu::noinline]] auto onBaseline(const Work& given) {
-    const Work work = given;
+[[gnu::noinline]] auto onBaseline(const Work& original) {
+    const Work work = original;
     return work();
 }
 
 template <class Work>
 auto vectorised(const Work& work) {
-    static const VectorSet set = vectorSet();
-    if (set == VectorSet::Avx512) return onAvx512(work);
-    return set == VectorSet::Avx2 ? onAvx2(work) : onBaseline(work);
+    static const SimdLevel set = simdLevel();
+    if (set == SimdLevel::Avx512) return onAvx512(work);
+    return set == SimdLevel::Avx2 ? onAvx2(work) : onBaseline(work);
 }
 
 #else
@@ -58,7 +59,7 @@ auto vectorised(const Work& work) {
 
 #endif
 
-/// A loop whose rounds are independent, for use inside vectorised().
+/// A loop whose iterations are independent, like `#pragma omp simd`. For use inside vectorized().
 template <class Body>
 void eachLane(int64_t count, Body body) {
 #ifdef __clang__
@@ -69,7 +70,7 @@ void eachLane(int64_t count, Body body) {
     for (int64_t i = 0; i < count; ++i) body(i);
 }
 
-/// A few moves with no loop around them, for use inside vectorised().
+/// A fully unrolled copy, for use inside vectorized().
 template <int64_t Count>
 void copyFloats(const float* from, float* to) {
     constexpr int64_t kPiece = Count % 8 == 0 ? 8 : Count;
@@ -91,26 +92,26 @@ void forEach(int64_t count, const Body& body) {
     vectorised([count, &body] { eachLane(count, body); });
 }
 
-/// Elements that a kernel will want next.
+/// The address of the elements that a kernel will need next, for software prefetching. The default prefetches nothing.
 struct Upcoming {
     const std::byte* start = nullptr;
-    int64_t bytesEach = 0;
+    int64_t elementBytes = 0;
 };
 using Ahead = std::array<Upcoming, 3>;
 
-/// For a loop that computes for long enough to leave the memory idle. It fetches as many upcoming elements as it works
-/// on, a few at a time, since a burst would stall it.
+/// forEach() with software prefetching, for a compute-bound loop that would leave the memory bus idle. It prefetches as
+/// many elements as it processes, a few at a time, since a burst of prefetches would stall the loop.
 template <class Body>
-void forEach(int64_t count, const Ahead& ahead, const Body& given) {
-    vectorised([count, &ahead, &given] {
-        constexpr int64_t kBetweenFetches = 128;
-        const Body body = given;
-        for (int64_t first = 0; first < count; first += kBetweenFetches) {
-            for (const auto& [start, bytesEach] : ahead) {
-                for (int64_t byte = 0; byte < kBetweenFetches * bytesEach; byte += kLineBytes)
-                    __builtin_prefetch(start + first * bytesEach + byte, 0, 2);
+void forEach(int64_t count, const Ahead& ahead, const Body& original) {
+    vectorised([count, &ahead, &original] {
+        constexpr int64_t kPrefetchInterval = 128;
+        const Body body = original;
+        for (int64_t first = 0; first < count; first += kPrefetchInterval) {
+            for (const auto& [start, elementBytes] : ahead) {
+                for (int64_t byte = 0; byte < kPrefetchInterval * elementBytes; byte += kCacheLineBytes)
+                    __builtin_prefetch(start + first * elementBytes + byte, 0, 2);
             }
-            eachLane(std::min(kBetweenFetches, count - first), [=](int64_t i) { body(first + i); });
+            eachLane(std::min(kPrefetchInterval, count - first), [=](int64_t i) { body(first + i); });
         }
     });
 }

@@ -1,5 +1,6 @@
-// The CPU's kernels at many sizes, against the reference. They and the libraries choose their code by shape, and only
-// odd ones reach some faults. Products are of small whole numbers, so every order of summation gives the same bits.
+// Compares the CPU kernels with the reference back end at many sizes. Our kernels and oneDNN's choose their code path
+// by shape, and only odd shapes reach some bugs. Inputs to MatMul and Conv are small integers, so every order of
+// summation gives the same bits.
 
 #include <random>
 
@@ -20,8 +21,8 @@ Format anyFormat(std::mt19937& random) {
     return std::array{kFloat32, kBfloat16, kFloat16}[random() % 3];
 }
 
-int seeds(int usual) {
-    return std::max(usual, qEnvironmentVariableIntValue("MANTISSA_SEEDS"));
+int seedCount(int minimum) {
+    return std::max(minimum, qEnvironmentVariableIntValue("MANTISSA_SEEDS"));
 }
 
 Array resultOn(Backend& backend, const Operation& operation, const std::vector<Shape>& shapes, Format format) {
@@ -40,17 +41,17 @@ Array resultOn(Backend& backend, const Operation& operation, const std::vector<S
     return download(types[result], *buffers[result], 0);
 }
 
-bool agrees(Backend& backend, const Operation& operation, const std::vector<Shape>& shapes, Format format) {
+bool matchesReference(Backend& backend, const Operation& operation, const std::vector<Shape>& shapes, Format format) {
     return resultOn(backend, operation, shapes, format) == resultOn(*makeReferenceBackend(), operation, shapes, format);
 }
 
-/// A Conv over the tensors 0, 1 and 2.
-struct Case {
+/// A random Conv whose image, kernel and features are the tensors 0, 1 and 2.
+struct ConvCase {
     Conv op{Conv::Pass::Forward, {}, 1, 0, 1, 2};
     Format format;
     std::vector<Shape> shapes;
 
-    explicit Case(std::mt19937& random) : format(anyFormat(random)) {
+    explicit ConvCase(std::mt19937& random) : format(anyFormat(random)) {
         const auto oneOf = [&](const Shape& choices) { return ::oneOf(random, choices); };
         const bool pointwise = random() % 3 == 0, same = random() % 2 == 0;
         Shape image{oneOf({1, 2, 3})}, features = image;
@@ -69,7 +70,7 @@ struct Case {
         shapes = {image, {op.window.rows.size, op.window.columns.size, image[3] / op.groups, features[3]}, features};
     }
 
-    /// Of the kinds that have code of their own.
+    /// Turns the case into one of the depthwise convolutions that have our own kernel.
     void makeDepthwise(std::mt19937& random) {
         const int64_t channels = oneOf(random, {16, 19, 40}), size = oneOf(random, {3, 5}),
                       rows = oneOf(random, {1, 3, 9});
@@ -82,11 +83,11 @@ struct Case {
                   {rows, axis.outputSize(side), axis.outputSize(side), channels}};
     }
 
-    /// The first pass that differs, in words.
-    std::string faultOn(Backend& backend) {
+    /// Describes the first pass whose result differs from the reference's. Empty if all agree.
+    std::string mismatchOn(Backend& backend) {
         for (const Conv::Pass pass : {Conv::Pass::Forward, Conv::Pass::ImageGradient, Conv::Pass::KernelGradient}) {
             op.pass = pass;
-            if (!agrees(backend, op, shapes, format))
+            if (!matchesReference(backend, op, shapes, format))
                 return fmt::format("{} of {} by {}", nameOf(op), describe(shapes[0]), describe(shapes[1]));
         }
         return {};
@@ -114,29 +115,29 @@ class KernelsTest : public QObject {
 private Q_SLOTS:
     void everyConvolutionEqualsTheReference() {
         const std::unique_ptr<Backend> cpu = makeCpuBackend();
-        for (int seed = 0; seed < seeds(800); ++seed) {
+        for (int seed = 0; seed < seedCount(800); ++seed) {
             std::mt19937 random(seed);
-            Case drawn(random);
-            if (seed % 8 == 0) drawn.makeDepthwise(random);
-            const std::string fault = drawn.faultOn(*cpu);
-            QVERIFY2(fault.empty(), fmt::format("seed {}: {}", seed, fault).c_str());
+            ConvCase randomCase(random);
+            if (seed % 8 == 0) randomCase.makeDepthwise(random);
+            const std::string mismatch = randomCase.mismatchOn(*cpu);
+            QVERIFY2(mismatch.empty(), fmt::format("seed {}: {}", seed, mismatch).c_str());
         }
     }
 
     void aLargeBatchIsConvolvedInParts() {
         std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
-        Case large(random);
+        ConvCase large(random);
         large.op = {Conv::Pass::Forward, {{2, 1}, {1, 1}}, 1, 0, 1, 2};
         large.shapes = {{12, 65, 64, 8}, {2, 1, 8, 8}, {12, 64, 64, 8}};
         for (const Format format : {kBfloat16, kFloat16}) {
             large.format = format;
-            QCOMPARE(large.faultOn(*makeCpuBackend({.threads = 1})), "");
+            QCOMPARE(large.mismatchOn(*makeCpuBackend({.threads = 1})), "");
         }
     }
 
-    void everyProductEqualsTheReference() {
+    void everyMatMulEqualsTheReference() {
         const Shape sizes{1, 2, 5, 6, 7, 16, 17, 48, 65, 97, 130, 321, 400, 643, 1300, 2500};
-        for (int seed = 0; seed < seeds(200); ++seed) {
+        for (int seed = 0; seed < seedCount(200); ++seed) {
             std::mt19937 random(seed);
             int64_t m = 0, k = 0, n = 0;
             while (m == 0 || m * k * n > 6'000'000)
@@ -146,27 +147,28 @@ private Q_SLOTS:
             const auto cpu = makeCpuBackend({.threads = static_cast<int>(oneOf(random, {1, 2, 3, 6}))});
             const std::vector<Shape> shapes{
                 op.transposeA ? Shape{k, m} : Shape{m, k}, op.transposeB ? Shape{n, k} : Shape{k, n}, {m, n}, {n}};
-            QVERIFY2(agrees(*cpu, op, shapes, anyFormat(random)),
+            QVERIFY2(matchesReference(*cpu, op, shapes, anyFormat(random)),
                      fmt::format("seed {}: {}", seed, describe({m, k, n})).c_str());
         }
     }
 
-    void aRecurrenceIsRightHoweverItsRowsAreShared() {
-        // In step with each other, a group on each thread, and several groups on each.
+    void anRnnIsRightHoweverItsRowsAreSplitAmongThreads() {
+        // The sizes cover all three schedules: lockstep, one group of rows on each thread, and several groups on each.
         for (const auto& [rows, units] : {std::pair{3, 150}, {13, 150}, {101, 20}}) {
             for (const char* className : {"LSTM", "GRU"}) {
                 const Task task = taskOf({4, 3}, {{"out", className, {{"units", units}}}});
                 const Batch batch{
                     rows, {{"x", randomArray({rows, 4, 3}, 1)}}, {{"out", randomArray({rows, units}, 2)}}};
-                const Weights got = gradientsOf(task, batch, *makeCpuBackend({.threads = 2}));
-                for (const auto& [name, wanted] : gradientsOf(task, batch, *makeReferenceBackend())) {
-                    for (int64_t i = 0; i < wanted.size(); ++i) VERIFY_NEAR(got.at(name).at(i), wanted.at(i), 1e-8);
+                const Weights actual = gradientsOf(task, batch, *makeCpuBackend({.threads = 2}));
+                for (const auto& [name, expected] : gradientsOf(task, batch, *makeReferenceBackend())) {
+                    for (int64_t i = 0; i < expected.size(); ++i)
+                        VERIFY_NEAR(actual.at(name).at(i), expected.at(i), 1e-8);
                 }
             }
         }
     }
 
-    // A watch plan is unfused, and works nothing out twice.
+    // A plan in Mode::Watch neither fuses nor recomputes, so it is the baseline.
     void recomputingSavesMemoryAndChangesNoBit() {
         std::vector<Layer> layers;
         for (int block = 0; block < 8; ++block) {

@@ -4,10 +4,10 @@
 
 namespace mantissa::cpu {
 
-/// One of AMX's registers holds so many rows of so many words.
-inline constexpr int64_t kAmxSide = 16;
+/// An AMX tile register holds this many rows of this many words.
+inline constexpr int64_t kAmxTileSize = 16;
 
-/// What MicroKernel::multiply() does where usesAmx().
-void multiplyByAmx(const Block& block, Prefetcher* fetcher);
+/// The AMX implementation of MicroKernel::multiply().
+void multiplyWithAmx(const GemmBlock& block, Prefetcher* prefetcher);
 
 }  // namespace mantissa::cpu

@@ -7,203 +7,212 @@
 namespace mantissa::cpu {
 namespace {
 
-/// Of the packed right operand, which stays in the second-level cache.
-constexpr int64_t kPanelWords = 1 << 16;
-constexpr int64_t kMostColumns = 1280;
-/// Rows whose sums stay there from chunk to chunk, and rows that are transposed together.
-constexpr int64_t kRowsKept = 384, kRowsTransposed = 192;
-/// Sums that are handed over together.
-constexpr int64_t kSumsFinished = 3072, kMostRowsFinished = 96;
+/// The size in words of a packed block of B (kc x nc), which stays in the L2 cache.
+constexpr int64_t kPackedBWords = 1 << 16;
+constexpr int64_t kMaxNc = 1280;
+/// The rows of C that stay in L2 from one block of K to the next, and the rows of a transposed A that are packed
+/// together.
+constexpr int64_t kMc = 384, kMcTransposed = 192;
+/// The size of the block of C that one call of the epilogue gets.
+constexpr int64_t kEpilogueElements = 3072, kMaxEpilogueRows = 96;
 
-int64_t partsOf(int64_t length, int64_t each) {
-    return (length + each - 1) / each;
+int64_t ceilDiv(int64_t length, int64_t blockSize) {
+    return (length + blockSize - 1) / blockSize;
 }
 
-/// The least multiple of `unit` that covers `length` in as few parts as `most` would.
-int64_t evenLength(int64_t length, int64_t most, int64_t unit) {
-    return partsOf(partsOf(length, partsOf(length, std::max(unit, most / unit * unit))), unit) * unit;
+/// The smallest multiple of `unit` that covers `length` in as few blocks as `maxSize` would, so that the blocks are
+/// about equal.
+int64_t balancedBlockSize(int64_t length, int64_t maxSize, int64_t unit) {
+    return ceilDiv(ceilDiv(length, ceilDiv(length, std::max(unit, maxSize / unit * unit))), unit) * unit;
 }
 
 template <class Visit>
-void inParts(Range whole, int64_t each, const Visit& visit) {
-    for (int64_t done = 0; done < whole.count; done += each)
-        visit(Range{whole.first + done, std::min(each, whole.count - done)});
+void forEachBlock(Range whole, int64_t blockSize, const Visit& visit) {
+    for (int64_t done = 0; done < whole.count; done += blockSize)
+        visit(Range{whole.first + done, std::min(blockSize, whole.count - done)});
 }
 
-/// One of so many parts of a length, each a multiple of `unit` but the last.
+/// Part number `part` of `parts` of a length. Each part but the last is a multiple of `unit`.
 Range partOf(int64_t length, int64_t unit, int64_t part, int64_t parts) {
-    const auto startOf = [&](int64_t index) { return std::min(length, partsOf(length, unit) * index / parts * unit); };
+    const auto startOf = [&](int64_t index) { return std::min(length, ceilDiv(length, unit) * index / parts * unit); };
     return {startOf(part), startOf(part + 1) - startOf(part)};
 }
 
 }  // namespace
 
-const MicroKernel& tilerFor(const GemmOperand& left, const GemmOperand& right) {
-    const bool arePairs = left.storage == Storage::Bfloat16 && right.storage == Storage::Bfloat16;
-    return arePairs && MicroKernel::ofPairs() != nullptr ? *MicroKernel::ofPairs() : MicroKernel::ofFloats();
+const MicroKernel& selectMicroKernel(const GemmOperand& a, const GemmOperand& b) {
+    const bool areBfloat16 = a.storage == Storage::Bfloat16 && b.storage == Storage::Bfloat16;
+    return areBfloat16 && MicroKernel::forBfloat16() != nullptr ? *MicroKernel::forBfloat16()
+                                                                : MicroKernel::forFloat32();
 }
 
-int64_t chunkOf(int64_t steps) {
-    constexpr int64_t kLongestWhole = 320, kUsual = 256;
-    return steps <= kLongestWhole ? steps : evenLength(steps, kUsual, 16);
+int64_t kcFor(int64_t steps) {
+    constexpr int64_t kMaxUnblocked = 320, kTargetKc = 256;
+    return steps <= kMaxUnblocked ? steps : balancedBlockSize(steps, kTargetKc, 16);
 }
 
-/// One thread's share.
+/// Computes one Partition on one thread: the cache-blocking loops around the micro-kernel.
 class Gemm::Worker {
 public:
-    Worker(const Gemm& whole, const Job& job, const Share& share)
-        : job_(job), share_(share), tiler_(*whole.tiler_), left_(whole.left_), right_(whole.right_) {
-        left_.values = job.left;
-        right_.values = job.right;
+    Worker(const Gemm& whole, const Args& args, const Partition& partition)
+        : args_(args), partition_(partition), microKernel_(*whole.microKernel_), a_(whole.a_), b_(whole.b_) {
+        a_.values = args.a;
+        b_.values = args.b;
     }
 
     void run() {
-        const int64_t chunk = chunkOf(share_.steps.count);
-        const int64_t columnsTogether =
-            evenLength(share_.columns.count, std::min(kMostColumns, kPanelWords / chunk), tiler_.panelWidth());
-        const bool isWhole = chunk == share_.steps.count;
-        const int64_t rowsTogether =
-            isWhole ? share_.rows.count : evenLength(share_.rows.count, kRowsKept, tiler_.stripRows());
-        inParts(share_.columns, columnsTogether, [&](Range columns) {
-            inParts(share_.rows, rowsTogether, [&](Range rows) {
-                inParts(share_.steps, chunk, [&](Range steps) { addChunk({rows, steps, columns}, isWhole); });
+        const int64_t kc = kcFor(partition_.steps.count);
+        const int64_t nc =
+            balancedBlockSize(partition_.columns.count, std::min(kMaxNc, kPackedBWords / kc), microKernel_.nr());
+        const bool isSingleKBlock = kc == partition_.steps.count;
+        const int64_t mc =
+            isSingleKBlock ? partition_.rows.count : balancedBlockSize(partition_.rows.count, kMc, microKernel_.mr());
+        forEachBlock(partition_.columns, nc, [&](Range columns) {
+            forEachBlock(partition_.rows, mc, [&](Range rows) {
+                forEachBlock(partition_.steps, kc,
+                             [&](Range steps) { multiplyBlock({rows, steps, columns}, isSingleKBlock); });
             });
         });
     }
 
 private:
-    Panels panelsOf(const Share& part) const {
-        // A copy does not pay where few strips read it.
-        constexpr int64_t kMostRowsInPlace = 4 * kStripRows;
-        if (right_.byTerms && right_.storage == Storage::Float32 && right_.lines % tiler_.lanes() == 0 &&
-            (part.rows.count <= kMostRowsInPlace || right_.lines <= tiler_.panelWidth())) {
-            return tiler_.inPlace(
-                reinterpret_cast<const Word*>(right_.values) + part.steps.first * right_.lines + part.columns.first,
-                right_.lines);
+    PanelsB packedB(const Partition& part) const {
+        // Packing B does not pay if few micro-panels of A read it.
+        constexpr int64_t kMaxRowsUnpacked = 4 * kMr;
+        if (b_.depthMajor && b_.storage == Storage::Float32 && b_.lines % microKernel_.lanes() == 0 &&
+            (part.rows.count <= kMaxRowsUnpacked || b_.lines <= microKernel_.nr())) {
+            return microKernel_.inPlace(
+                reinterpret_cast<const Word*>(b_.values) + part.steps.first * b_.lines + part.columns.first, b_.lines);
         }
-        return right_.panels(
-            tiler_, part.columns, part.steps,
-            scratch(kPanelsSlot, GemmOperand::roomForPanels(tiler_, part.columns.count, part.steps.count)));
+        return b_.packB(
+            microKernel_, part.columns, part.steps,
+            scratch(kPackedBSlot, GemmOperand::packedBSize(microKernel_, part.columns.count, part.steps.count)));
     }
 
-    Prefetcher fetcherAfter(const Share& part, bool isLastChunk) const {
-        const Range next{part.steps.first + part.steps.count, isLastChunk ? 0 : part.steps.count};
-        Prefetcher fetcher;
-        right_.announce(fetcher, tiler_, part.columns, next);
-        if (left_.byTerms) left_.announce(fetcher, tiler_, part.rows, next);
-        return fetcher;
+    Prefetcher prefetcherForNextKBlock(const Partition& part, bool isLastKBlock) const {
+        const Range next{part.steps.first + part.steps.count, isLastKBlock ? 0 : part.steps.count};
+        Prefetcher prefetcher;
+        b_.queuePrefetch(prefetcher, microKernel_, part.columns, next);
+        if (a_.depthMajor) a_.queuePrefetch(prefetcher, microKernel_, part.rows, next);
+        return prefetcher;
     }
 
-    Prefetcher fetcherFor(const Share& part, bool withDestination) const {
+    Prefetcher prefetcherFor(const Partition& part, bool withDestination) const {
         const auto& [rows, steps, columns] = part;
-        const auto& [start, bytesEach] = job_.destination;
-        Prefetcher fetcher;
-        if (!left_.byTerms) left_.announce(fetcher, tiler_, rows, steps);
-        if (withDestination && start != nullptr && rows.first + rows.count <= left_.lines) {
-            fetcher.add(start + (rows.first * right_.lines + columns.first) * bytesEach, columns.count * bytesEach,
-                        rows.count, right_.lines * bytesEach);
+        const auto& [start, elementBytes] = args_.destination;
+        Prefetcher prefetcher;
+        if (!a_.depthMajor) a_.queuePrefetch(prefetcher, microKernel_, rows, steps);
+        if (withDestination && start != nullptr && rows.first + rows.count <= a_.lines) {
+            prefetcher.add(start + (rows.first * b_.lines + columns.first) * elementBytes, columns.count * elementBytes,
+                           rows.count, b_.lines * elementBytes);
         }
-        return fetcher;
+        return prefetcher;
     }
 
-    void addChunk(const Share& part, bool isWhole) const {
+    void multiplyBlock(const Partition& part, bool isSingleKBlock) const {
         const auto& [rows, steps, columns] = part;
-        const bool isFirst = steps.first == share_.steps.first;
-        const bool isLast = steps.first + steps.count == share_.steps.first + share_.steps.count;
-        const int64_t strip = tiler_.stripRows();
-        const int64_t finished =
-            strip * std::clamp<int64_t>(kSumsFinished / strip / columns.count, 1, kMostRowsFinished / strip);
-        const Rows<float> kept =
-            job_.result != nullptr
-                ? Rows<float>{job_.result, right_.lines}.from(rows.first, columns.first)
-                : Rows<float>{scratch(kSumsSlot, (isWhole ? finished : rows.count) * columns.count), columns.count};
-        const Rows<const float> bias = Rows<const float>{job_.bias, 0}.from(0, columns.first);
-        const Panels panels = panelsOf(part);
-        Prefetcher forNextChunk = fetcherAfter(part, isLast);
-        inParts(rows, left_.byTerms ? evenLength(rows.count, kRowsTransposed, strip) : finished, [&](Range group) {
-            const Strips strips = left_.strips(tiler_, group, steps);
-            inParts(group, finished, [&](Range some) {
-                const Rows<float> sums = kept.from(isWhole && job_.result == nullptr ? 0 : some.first - rows.first);
-                Prefetcher forNextRows = fetcherFor({{some.first + some.count, some.count}, steps, columns}, isWhole);
-                tiler_.multiply({strips.fromRow(some.first - group.first), panels, some.count, steps.count,
-                                 columns.count, sums, isFirst ? bias : sums.readOnly()},
-                                forNextChunk.isDone() ? &forNextRows : &forNextChunk);
-                if (isLast && job_.finish) job_.finish(some, columns, sums);
+        const bool isFirst = steps.first == partition_.steps.first;
+        const bool isLast = steps.first + steps.count == partition_.steps.first + partition_.steps.count;
+        const int64_t mr = microKernel_.mr();
+        const int64_t epilogueRows =
+            mr * std::clamp<int64_t>(kEpilogueElements / mr / columns.count, 1, kMaxEpilogueRows / mr);
+        const MatrixView<float> blockC =
+            args_.result != nullptr
+                ? MatrixView<float>{args_.result, b_.lines}.from(rows.first, columns.first)
+                : MatrixView<float>{
+                      scratch(kAccumulatorSlot, (isSingleKBlock ? epilogueRows : rows.count) * columns.count),
+                      columns.count};
+        const MatrixView<const float> bias = MatrixView<const float>{args_.bias, 0}.from(0, columns.first);
+        const PanelsB panelsB = packedB(part);
+        Prefetcher forNextKBlock = prefetcherForNextKBlock(part, isLast);
+        forEachBlock(
+            rows, a_.depthMajor ? balancedBlockSize(rows.count, kMcTransposed, mr) : epilogueRows, [&](Range group) {
+                const PanelsA panelsA = a_.packA(microKernel_, group, steps);
+                forEachBlock(group, epilogueRows, [&](Range tileRows) {
+                    const MatrixView<float> acc =
+                        blockC.from(isSingleKBlock && args_.result == nullptr ? 0 : tileRows.first - rows.first);
+                    Prefetcher forNextRows = prefetcherFor(
+                        {{tileRows.first + tileRows.count, tileRows.count}, steps, columns}, isSingleKBlock);
+                    microKernel_.multiply({panelsA.fromRow(tileRows.first - group.first), panelsB, tileRows.count,
+                                           steps.count, columns.count, acc, isFirst ? bias : acc.readOnly()},
+                                          forNextKBlock.isDone() ? &forNextRows : &forNextKBlock);
+                    if (isLast && args_.epilogue) args_.epilogue(tileRows, columns, acc);
+                });
             });
-        });
     }
 
-    const Job& job_;
-    const Share& share_;
-    const MicroKernel& tiler_;
-    GemmOperand left_, right_;
+    const Args& args_;
+    const Partition& partition_;
+    const MicroKernel& microKernel_;
+    GemmOperand a_, b_;
 };
 
-Gemm::Gemm(const GemmOperand& left, const GemmOperand& right)
-    : left_(left), right_(right), tiler_(&tilerFor(left, right)) {
-    constexpr int64_t kTermsPerThread = 1 << 18;
-    const int64_t terms = left.lines * left.terms * std::max(right.lines, tiler_->lanes());
-    divideAmong(std::clamp<int64_t>(terms / kTermsPerThread, 1, threadCount()));
+Gemm::Gemm(const GemmOperand& a, const GemmOperand& b) : a_(a), b_(b), microKernel_(&selectMicroKernel(a, b)) {
+    constexpr int64_t kMultiplyAddsPerThread = 1 << 18;
+    const int64_t depth = a.lines * a.depth * std::max(b.lines, microKernel_->lanes());
+    partitionAmong(std::clamp<int64_t>(depth / kMultiplyAddsPerThread, 1, threadCount()));
 }
 
-// Only the gradient of a weight has its sum divided. Any other row gets the same bits whatever rows are beside it.
-void Gemm::divideAmong(int64_t threads) {
-    // What it costs to fetch a word of the left, to pack one of the right, and to add up a sum, in products of words.
-    constexpr int64_t kFetching = 3, kPacking = 6, kAdding = 12;
-    const int64_t rows = left_.lines, steps = left_.steps(*tiler_), columns = right_.lines, width = tiler_->lanes();
-    int64_t least = std::numeric_limits<int64_t>::max(), rowParts = 1, columnParts = 1;
-    for (int64_t down = std::min(threads, rows); down >= 1; --down) {
-        for (int64_t across = std::min(threads / down, partsOf(columns, width)); across >= 1; --across) {
-            const int64_t deep = left_.byTerms ? std::min(steps, threads / down / across) : 1;
-            const int64_t m = partsOf(rows, down), k = partsOf(steps, deep),
-                          n = partsOf(partsOf(columns, width), across) * width;
-            const int64_t cost = k * (m * n + m * (left_.byTerms ? kPacking : kFetching) + n * kPacking) +
-                                 (deep > 1 ? kAdding * m * n : 0);
-            if (cost < least) std::tie(least, rowParts, columnParts, sumParts_) = std::tuple(cost, down, across, deep);
+// Picks the split of M, N and K with the lowest estimated cost. K is split only if A is transposed, as in a weight
+// gradient. In any other GEMM a row of C gets the same bits whatever other rows are in the batch.
+void Gemm::partitionAmong(int64_t threads) {
+    // The cost, in multiply-adds, of loading a word of A, of packing a word, and of reducing one partial sum.
+    constexpr int64_t kLoadCost = 3, kPackCost = 6, kReduceCost = 12;
+    const int64_t rows = a_.lines, steps = a_.steps(*microKernel_), columns = b_.lines, width = microKernel_->lanes();
+    int64_t bestCost = std::numeric_limits<int64_t>::max(), rowParts = 1, columnParts = 1;
+    for (int64_t mSplit = std::min(threads, rows); mSplit >= 1; --mSplit) {
+        for (int64_t nSplit = std::min(threads / mSplit, ceilDiv(columns, width)); nSplit >= 1; --nSplit) {
+            const int64_t depthSplit = a_.depthMajor ? std::min(steps, threads / mSplit / nSplit) : 1;
+            const int64_t m = ceilDiv(rows, mSplit), k = ceilDiv(steps, depthSplit),
+                          n = ceilDiv(ceilDiv(columns, width), nSplit) * width;
+            const int64_t cost = k * (m * n + m * (a_.depthMajor ? kPackCost : kLoadCost) + n * kPackCost) +
+                                 (depthSplit > 1 ? kReduceCost * m * n : 0);
+            if (cost < bestCost)
+                std::tie(bestCost, rowParts, columnParts, splitK_) = std::tuple(cost, mSplit, nSplit, depthSplit);
         }
     }
-    // Finer parts, where they cost little, let a thread help one that is held up.
-    const int64_t m = rows / rowParts, k = steps / sumParts_, n = columns / columnParts;
-    const auto finer = [&](int64_t length, int64_t shortest) {
+    // Split further where that costs little, so that idle threads can steal work from a slow one.
+    const int64_t m = rows / rowParts, k = steps / splitK_, n = columns / columnParts;
+    const auto extraSplit = [&](int64_t length, int64_t shortest) {
         return threads == 1 ? 1 : std::clamp<int64_t>(length / shortest, 1, maxParts() / threads);
     };
-    if (sumParts_ > 1 && m * n <= kPanelWords) {
-        sumParts_ *= finer(k, 2 * chunkOf(k));
-    } else if (columnParts == 1 && sumParts_ == 1 && k * n <= kPanelWords) {
-        rowParts *= finer(m, kRowsKept / 2);
-    } else if (rowParts * sumParts_ == 1) {
-        columnParts *= finer(n, left_.byTerms ? 256 : 128);
+    if (splitK_ > 1 && m * n <= kPackedBWords) {
+        splitK_ *= extraSplit(k, 2 * kcFor(k));
+    } else if (columnParts == 1 && splitK_ == 1 && k * n <= kPackedBWords) {
+        rowParts *= extraSplit(m, kMc / 2);
+    } else if (rowParts * splitK_ == 1) {
+        columnParts *= extraSplit(n, a_.depthMajor ? 256 : 128);
     }
-    shares_.reserve(rowParts * columnParts * sumParts_);
-    for (int64_t part = 0; part < rowParts * columnParts * sumParts_; ++part) {
-        shares_.push_back({partOf(rows, 1, part / sumParts_ / columnParts, rowParts),
-                           partOf(steps, 1, part % sumParts_, sumParts_),
-                           partOf(columns, width, part / sumParts_ % columnParts, columnParts)});
+    partitions_.reserve(rowParts * columnParts * splitK_);
+    for (int64_t part = 0; part < rowParts * columnParts * splitK_; ++part) {
+        partitions_.push_back({partOf(rows, 1, part / splitK_ / columnParts, rowParts),
+                               partOf(steps, 1, part % splitK_, splitK_),
+                               partOf(columns, width, part / splitK_ % columnParts, columnParts)});
     }
 }
 
-void Gemm::run(const Job& job) const {
-    const int64_t size = left_.lines * right_.lines;
-    float* const partialSums = sumParts_ > 1 ? scratch(kPartialSumsSlot, sumParts_ * size) : nullptr;
-    parallelFor(std::ssize(shares_), kElementsPerThread, [&](int64_t, int64_t index) {
-        if (partialSums == nullptr) return Worker(*this, job, shares_[index]).run();
-        const int64_t part = index % sumParts_;
-        const Job partial{job.left, job.right, part == 0 ? job.bias : nullptr, partialSums + part * size, {}};
-        Worker(*this, partial, shares_[index]).run();
+void Gemm::run(const Args& args) const {
+    const int64_t size = a_.lines * b_.lines;
+    float* const partialSums = splitK_ > 1 ? scratch(kPartialSumsSlot, splitK_ * size) : nullptr;
+    parallelFor(std::ssize(partitions_), kElementsPerThread, [&](int64_t, int64_t index) {
+        if (partialSums == nullptr) return Worker(*this, args, partitions_[index]).run();
+        const int64_t part = index % splitK_;
+        const Args partial{args.a, args.b, part == 0 ? args.bias : nullptr, partialSums + part * size, {}};
+        Worker(*this, partial, partitions_[index]).run();
     });
-    if (partialSums != nullptr) addUp(job, partialSums);
+    if (partialSums != nullptr) reduceSplitK(args, partialSums);
 }
 
-void Gemm::addUp(const Job& job, float* partialSums) const {
-    const int64_t columns = right_.lines, size = left_.lines * columns;
-    parallelRanges(size, columns * partsOf(kBlock, columns), [&](int64_t, Range range) {
-        float* const sums = (job.result != nullptr ? job.result : partialSums) + range.first;
-        for (int64_t part = 1; part < sumParts_; ++part) {
+void Gemm::reduceSplitK(const Args& args, float* partialSums) const {
+    const int64_t columns = b_.lines, size = a_.lines * columns;
+    parallelRanges(size, columns * ceilDiv(kBlock, columns), [&](int64_t, Range range) {
+        float* const acc = (args.result != nullptr ? args.result : partialSums) + range.first;
+        for (int64_t part = 1; part < splitK_; ++part) {
             forEach(range.count,
-                    [sums, soFar = part == 1 ? partialSums + range.first : sums,
-                     more = partialSums + part * size + range.first](int64_t i) { sums[i] = soFar[i] + more[i]; });
+                    [acc, partial = part == 1 ? partialSums + range.first : acc,
+                     addend = partialSums + part * size + range.first](int64_t i) { acc[i] = partial[i] + addend[i]; });
         }
-        if (job.finish) job.finish({range.first / columns, range.count / columns}, {0, columns}, {sums, columns});
+        if (args.epilogue) args.epilogue({range.first / columns, range.count / columns}, {0, columns}, {acc, columns});
     });
 }
 

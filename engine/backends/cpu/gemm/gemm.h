@@ -2,47 +2,50 @@
 
 #include <functional>
 
-#include "engine/backends/cpu/gemm/operand.h"
+#include "engine/backends/cpu/gemm/packing.h"
 
 namespace mantissa::cpu {
 
-/// The tiles that suit these two.
-const MicroKernel& tilerFor(const GemmOperand& left, const GemmOperand& right);
+/// The bfloat16 micro-kernel if both operands are stored as bfloat16 and the processor has one, or else the float32
+/// one.
+const MicroKernel& selectMicroKernel(const GemmOperand& a, const GemmOperand& b);
 
-/// A long sum is taken in chunks of so many steps, which keeps its operands in the cache and its error small.
-int64_t chunkOf(int64_t steps);
+/// The block size along K (kc in BLIS) for a reduction of `steps` steps. Blocking keeps the operands in the cache and
+/// the rounding error small.
+int64_t kcFor(int64_t steps);
 
-/// A product of two matrices on all threads, which hands over each part of its result while that is in the cache.
+/// A multithreaded, cache-blocked GEMM in the manner of GotoBLAS and BLIS: C [M, N] = A [M, K] · B [K, N] + bias,
+/// accumulated in float32. It calls an epilogue on each block of C while that block is still in the cache.
 class Gemm {
 public:
-    struct Job {
-        const std::byte *left, *right;
+    struct Args {
+        const std::byte *a, *b;
         const float* bias;  // Optional.
-        /// Where the sums are left. If it is null they are only handed over.
+        /// C, row-major. If null, the accumulators stay in scratch and only the epilogue sees them.
         float* result;
-        /// Optional. It may change the sums.
-        std::function<void(Range rows, Range columns, Rows<float> sums)> finish;
-        /// Where the result ends up, so that it can be fetched in time.
+        /// Optional. Called on each finished block of C, for rounding and activation. It may overwrite the block.
+        std::function<void(Range rows, Range columns, MatrixView<float> acc)> epilogue;
+        /// The tensor that the result finally goes to, for prefetching.
         Upcoming destination{};
     };
 
-    Gemm(const GemmOperand& left, const GemmOperand& right);
+    Gemm(const GemmOperand& a, const GemmOperand& b);
 
-    void run(const Job& job) const;
+    void run(const Args& args) const;
 
 private:
-    struct Share {
+    struct Partition {
         Range rows, steps, columns;
     };
     class Worker;
 
-    void divideAmong(int64_t threads);
-    void addUp(const Job& job, float* partialSums) const;
+    void partitionAmong(int64_t threads);
+    void reduceSplitK(const Args& args, float* partialSums) const;
 
-    GemmOperand left_, right_;
-    const MicroKernel* tiler_;
-    int64_t sumParts_ = 1;
-    std::vector<Share> shares_;  // The parts of the sum vary fastest.
+    GemmOperand a_, b_;
+    const MicroKernel* microKernel_;
+    int64_t splitK_ = 1;
+    std::vector<Partition> partitions_;  // The split of K varies fastest.
 };
 
 }  // namespace mantissa::cpu

@@ -1,6 +1,6 @@
 #pragma once
 
-// The innermost loop of a matrix product: a strip of rows times a panel of columns, summed in registers.
+// GEMM's micro-kernels: a micro-panel of A (mr rows) times a micro-panel of B (nr columns), accumulated in registers.
 
 #include <array>
 #include <cstdint>
@@ -9,86 +9,94 @@
 
 namespace mantissa::cpu {
 
-/// What one step of a sum takes from an operand: a float, or two bfloat16 values that are neighbours in the sum.
+/// The 32 bits that one step along K takes from an operand: a float, or a pair of bfloat16 values that are adjacent
+/// along K (the VNNI layout).
 using Word = float;
 
-inline constexpr int64_t kStripRows = 6;
+/// The rows in a micro-panel of A, for every micro-kernel but AMX's.
+inline constexpr int64_t kMr = 6;
 
-/// The left operand, by rows. Strides are in words.
-struct Strips {
+/// A as a sequence of micro-panels of kMr rows, packed or in place. The strides are in words: from one row, one step
+/// along K and one micro-panel to the next.
+struct PanelsA {
     const Word* words;
-    int64_t row, step, strip;
+    int64_t rowStride, stepStride, panelStride;
 
-    static Strips byRows(const Word* words, int64_t stride) { return {words, stride, 1, kStripRows * stride}; }
-    static Strips byColumns(const Word* words, int64_t stride) { return {words, 1, stride, kStripRows}; }
-    /// `first` begins a strip, unless all rows lie evenly apart.
-    Strips fromRow(int64_t first) const {
-        return {words + first / kStripRows * strip + first % kStripRows * row, row, step, strip};
+    static PanelsA rowMajor(const Word* words, int64_t stride) { return {words, stride, 1, kMr * stride}; }
+    static PanelsA columnMajor(const Word* words, int64_t stride) { return {words, 1, stride, kMr}; }
+    /// Skips to row `first`, which must begin a micro-panel unless all rows are evenly spaced.
+    PanelsA fromRow(int64_t first) const {
+        return {words + first / kMr * panelStride + first % kMr * rowStride, rowStride, stepStride, panelStride};
     }
 };
 
-/// The right operand, by columns. Each step of a panel is read in whole vectors, even past its last column.
-struct Panels {
+/// B as a sequence of micro-panels of nr columns, packed or in place. The strides are in words. Each step of a panel is
+/// read in whole vectors, even past the panel's last column.
+struct PanelsB {
     const Word* words;
-    int64_t step, panel;
+    int64_t stepStride, panelStride;
 };
 
-/// Rows of floats. A stride of 0 repeats one row.
+/// A row-major matrix of floats. `stride` is the leading dimension, and a stride of 0 broadcasts one row.
 template <class Float>
-struct Rows {
+struct MatrixView {
     Float* values = nullptr;
     int64_t stride = 0;
 
-    Rows from(int64_t row, int64_t column = 0) const {
-        return values == nullptr ? *this : Rows{values + row * stride + column, stride};
+    MatrixView from(int64_t row, int64_t column = 0) const {
+        return values == nullptr ? *this : MatrixView{values + row * stride + column, stride};
     }
-    Rows<const float> readOnly() const { return {values, stride}; }
+    MatrixView<const float> readOnly() const { return {values, stride}; }
 };
 
-/// sums [rows, columns] = left · right + the optional addend, which may be the sums themselves.
-struct Block {
-    Strips left;
-    Panels right;
+/// The arguments of MicroKernel::multiply(): acc [rows, columns] = a · b + addend. The addend is optional, and may be
+/// acc itself.
+struct GemmBlock {
+    PanelsA a;
+    PanelsB b;
     int64_t rows, steps, columns;
-    Rows<float> sums;
-    Rows<const float> addend{};
+    MatrixView<float> acc;
+    MatrixView<const float> addend{};
 };
 
-/// A block that fits the registers. It goes one step along each fetch for every two of its own.
-struct Tile : Block {
-    std::array<Fetch, 2> fetches;
+/// A block that fits the registers. The micro-kernel prefetches once from each stream for every two steps along K.
+struct MicroTile : GemmBlock {
+    std::array<PrefetchStream, 2> streams;
 };
 
-/// The kernels for this processor and one kind of word. A sum's bits depend on nothing but its own terms.
+/// The micro-kernels for this processor and one kind of Word. The bits of an output element depend only on its own row
+/// of A and column of B, and not on its position in the block.
 class MicroKernel {
 public:
-    static const MicroKernel& ofFloats();
-    /// Null without AVX-512 BF16. With AMX, it uses that.
-    static const MicroKernel* ofPairs();
+    static const MicroKernel& forFloat32();
+    /// Null without AVX-512 BF16. Uses AMX if the processor has it.
+    static const MicroKernel* forBfloat16();
 
-    bool takesPairs() const { return takesPairs_; }
-    /// It then takes strips only by rows, and reads a panel's steps in whole groups, which zeros must fill up.
+    bool usesBfloat16Pairs() const { return usesBfloat16Pairs_; }
+    /// The AMX kernel needs A row-major, and reads B in whole groups of 16 steps, so B must be padded with zeros to
+    /// paddedSteps().
     bool usesAmx() const { return stepGroup_ > 1; }
     int64_t lanes() const { return lanes_; }
-    int64_t stripRows() const { return stripRows_; }
-    int64_t stepsRead(int64_t steps) const { return (steps + stepGroup_ - 1) / stepGroup_ * stepGroup_; }
-    int64_t panelWidth() const { return panelWidth_; }
-    /// A matrix whose rows are whole vectors, as it lies.
-    Panels inPlace(const Word* words, int64_t stride) const { return {words, stride, panelWidth_}; }
+    int64_t mr() const { return mr_; }
+    int64_t paddedSteps(int64_t steps) const { return (steps + stepGroup_ - 1) / stepGroup_ * stepGroup_; }
+    int64_t nr() const { return nr_; }
+    /// Uses a row-major B without packing. Its rows must be a whole number of vectors long.
+    PanelsB inPlace(const Word* words, int64_t stride) const { return {words, stride, nr_}; }
 
-    void multiply(const Block& block, Prefetcher* fetcher = nullptr) const;
+    void multiply(const GemmBlock& block, Prefetcher* prefetcher = nullptr) const;
 
 private:
-    static constexpr size_t kMostVectors = 4;
+    static constexpr size_t kMaxVectors = 4;
 
-    template <class Instructions>
-    explicit MicroKernel(Instructions instructions);
+    template <class Isa>
+    explicit MicroKernel(Isa isa);
     /// For AMX.
     MicroKernel();
 
-    bool takesPairs_;
-    int64_t lanes_, panelWidth_, stripRows_ = kStripRows, stepGroup_ = 1;
-    std::array<std::array<void (*)(const Tile&), kMostVectors>, kStripRows> kernels_{};  // By rows and vectors.
+    bool usesBfloat16Pairs_;
+    int64_t lanes_, nr_, mr_ = kMr, stepGroup_ = 1;
+    std::array<std::array<void (*)(const MicroTile&), kMaxVectors>, kMr>
+        kernels_{};  // By rows and vectors, each minus 1.
 };
 
 }  // namespace mantissa::cpu

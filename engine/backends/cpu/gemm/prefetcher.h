@@ -9,15 +9,17 @@
 
 namespace mantissa::cpu {
 
-struct Fetch {
+/// Addresses to prefetch, `stride` bytes apart.
+struct PrefetchStream {
     const std::byte* next;
     int64_t stride;
 };
 
-/// Memory that will be wanted after a product, dealt out to its tiles to bring into the cache while they compute.
+/// A queue of memory regions that will be needed after the current GEMM block. Each micro-tile takes a piece, and
+/// prefetches it while it computes.
 class Prefetcher {
 public:
-    /// Rows of `bytes`. Past a few such regions, it does nothing.
+    /// Queues `rows` rows of `bytes` bytes each. Does nothing if the queue is full.
     void add(const std::byte* start, int64_t bytes, int64_t rows, int64_t stride) {
         if (count_ == regions_.size() || rows <= 0 || bytes <= 0) return;
         regions_[count_++] = bytes == stride ? Region{start, bytes * rows, 1, 0} : Region{start, bytes, rows, stride};
@@ -25,21 +27,21 @@ public:
 
     bool isDone() const { return current_ == count_; }
 
-    /// A walk of so many steps: along a row, or down short rows where there are enough of them.
-    Fetch next(int64_t steps) {
+    /// Takes the next `steps` addresses: along a row, or down the rows if they are short and there are enough of them.
+    PrefetchStream next(int64_t steps) {
         const Region& region = regions_[current_];
-        Fetch fetch{region.start + row_ * region.stride + byte_, kLineBytes};
-        if (region.rows >= steps && region.bytes < steps * kLineBytes) {
-            fetch = {region.start + std::min(row_, region.rows - steps) * region.stride + byte_, region.stride};
-            byte_ += kLineBytes;
+        PrefetchStream stream{region.start + row_ * region.stride + byte_, kCacheLineBytes};
+        if (region.rows >= steps && region.bytes < steps * kCacheLineBytes) {
+            stream = {region.start + std::min(row_, region.rows - steps) * region.stride + byte_, region.stride};
+            byte_ += kCacheLineBytes;
             if (byte_ >= region.bytes) moveDown(steps);
-        } else if (region.bytes - byte_ > steps * kLineBytes) {
-            byte_ += steps * kLineBytes;
+        } else if (region.bytes - byte_ > steps * kCacheLineBytes) {
+            byte_ += steps * kCacheLineBytes;
         } else {
-            fetch.stride = (region.bytes - byte_) / std::max<int64_t>(steps, 1);
+            stream.stride = (region.bytes - byte_) / std::max<int64_t>(steps, 1);
             moveDown(1);
         }
-        return fetch;
+        return stream;
     }
 
 private:

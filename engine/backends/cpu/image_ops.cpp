@@ -9,7 +9,7 @@
 namespace mantissa::cpu {
 namespace {
 
-/// Calls use(count) with a constant for the usual numbers of channels, so that loops over them unroll.
+/// Calls use(channels), with a compile-time constant for 1 or 3 channels, so that loops over them unroll.
 template <class Use>
 void withChannels(int64_t channels, const Use& use) {
     if (channels == 1) return use(std::integral_constant<int64_t, 1>{});
@@ -25,7 +25,7 @@ struct Tap {
 using TapLists = std::vector<std::vector<Tap>>;
 
 template <class Count>
-void weighLines(const TapLists& taps, Range lines, Count inner, const float* in, float* out) {
+void resampleLines(const TapLists& taps, Range lines, Count inner, const float* in, float* out) {
     vectorised([=, lists = taps.data()] {
         for (int64_t line = 0; line < lines.count; ++line) {
             float* const sums = out + line * inner;
@@ -36,10 +36,11 @@ void weighLines(const TapLists& taps, Range lines, Count inner, const float* in,
     });
 }
 
-/// The usual case of bilinear sampling, in which four pixels of the image all count. Else it returns false.
+/// The fast path of bilinear sampling, where all four neighbours are inside the image and have non-zero weight. Returns
+/// false, and writes nothing, in any other case.
 template <class Count>
-bool blendInside(const float* image, std::array<int32_t, 2> size, math::Warper<float>::Position at, Count channels,
-                 float* out) {
+bool sampleBilinearInside(const float* image, std::array<int32_t, 2> size, math::Warper<float>::Position at,
+                          Count channels, float* out) {
     if (!(at.y > 0 && at.x > 0 && at.y < static_cast<float>(size[0] - 1) && at.x < static_cast<float>(size[1] - 2)))
         return false;
     const auto top = static_cast<int32_t>(at.y), left = static_cast<int32_t>(at.x);
@@ -52,7 +53,8 @@ bool blendInside(const float* image, std::array<int32_t, 2> size, math::Warper<f
                lower * right * load(below + channels);
     };
     if constexpr (std::same_as<Count, std::integral_constant<int64_t, 3>>) {
-        // Three colours as one vector. Its fourth lane is from the next pixel, for which the test above leaves room.
+        // Load three channels as one vector. The fourth lane reads the next pixel, which the bounds check above allows
+        // for.
         using Colour = float __attribute__((vector_size(16)));
         const Colour sum = blended([](const float* pixel) {
             Colour colour;
@@ -66,10 +68,10 @@ bool blendInside(const float* image, std::array<int32_t, 2> size, math::Warper<f
     return true;
 }
 
-/// The same for the nearest pixel.
+/// The fast path of nearest-neighbour sampling. Returns false if the position is outside the image.
 template <class Count>
-bool copyInside(const float* image, std::array<int32_t, 2> size, math::Warper<float>::Position at, Count channels,
-                float* out) {
+bool sampleNearestInside(const float* image, std::array<int32_t, 2> size, math::Warper<float>::Position at,
+                         Count channels, float* out) {
     if (!(at.y >= 0 && at.x >= 0 && at.y <= static_cast<float>(size[0] - 1) && at.x <= static_cast<float>(size[1] - 1)))
         return false;
     const float* const from =
@@ -85,7 +87,7 @@ public:
           result_(tensors[op.backward ? op.x : op.y].shape),
           warper_(op.how, source_),
           backward_(op.backward),
-          blends_(op.how.blends),
+          isBilinear_(op.how.blends),
           fill_(source_[3], static_cast<float>(op.how.fillValue)),
           amounts_(tensors, op.amounts),
           x_(tensors, op.x),
@@ -95,7 +97,7 @@ public:
         withChannels(source_[3], [&](auto channels) {
             if (backward_)
                 return parallelFor(source_[0], x_.size() / source_[0],
-                                   [&](int64_t, int64_t image) { spread(at, image, channels); });
+                                   [&](int64_t, int64_t image) { scatterGradient(at, image, channels); });
             forEachBand(result_[0], result_[1], result_[2] * channels,
                         [&](int64_t image, Range rows) { sample(at, image, rows, channels); });
         });
@@ -116,12 +118,12 @@ private:
 
     template <class Count>
     [[gnu::flatten]] void sample(Addresses at, int64_t image, Range rows, Count channels) const {
-        const Warper warper = warper_;  // A copy, which no store can be thought to change.
+        const Warper warper = warper_;  // A local copy, so that no store can alias it.
         const Warper::Motion motion = motionOf(at, image);
         const float* const in = x_.read(at, imageIn(x_, image), 0);
         const auto width = static_cast<int32_t>(result_[2]);
         const std::array size{static_cast<int32_t>(source_[1]), static_cast<int32_t>(source_[2])};
-        const bool blends = blends_;
+        const bool blends = isBilinear_;
         float *const ys = scratch(3, width), *const xs = scratch(4, width);
         for (int64_t row = rows.first; row < rows.first + rows.count; ++row) {
             const Range range{(image * result_[1] + row) * width * channels, width * channels};
@@ -134,8 +136,8 @@ private:
             for (int32_t column = 0; column < width; ++column) {
                 float* const __restrict sums = out + column * channels;
                 const Warper::Position position{ys[column], xs[column]};
-                if (blends ? blendInside(in, size, position, channels, sums)
-                           : copyInside(in, size, position, channels, sums))
+                if (blends ? sampleBilinearInside(in, size, position, channels, sums)
+                           : sampleNearestInside(in, size, position, channels, sums))
                     continue;
                 for (int64_t c = 0; c < channels; ++c) sums[c] = 0;
                 warper.forEachSource(position, [&](int32_t pixel, float weight) {
@@ -148,17 +150,17 @@ private:
     }
 
     template <class Count>
-    void spread(Addresses at, int64_t image, Count channels) const {
+    void scatterGradient(Addresses at, int64_t image, Count channels) const {
         const Warper::Motion motion = motionOf(at, image);
         const Range range = imageIn(y_, image);
-        const float* given = x_.read(at, imageIn(x_, image), 0);
+        const float* gradient = x_.read(at, imageIn(x_, image), 0);
         float* const out = y_.prepare(at, range, 1);
         std::fill_n(out, range.count, 0.0F);
         for (int32_t row = 0; row < result_[1]; ++row) {
-            for (int32_t column = 0; column < result_[2]; ++column, given += channels) {
+            for (int32_t column = 0; column < result_[2]; ++column, gradient += channels) {
                 warper_.forEachSource(motion, row, column, [&](int32_t pixel, float weight) {
                     if (pixel == Warper::kOutside) return;
-                    for (int64_t c = 0; c < channels; ++c) out[pixel * channels + c] += weight * given[c];
+                    for (int64_t c = 0; c < channels; ++c) out[pixel * channels + c] += weight * gradient[c];
                 });
             }
         }
@@ -167,7 +169,7 @@ private:
 
     Shape source_, result_;
     Warper warper_;
-    bool backward_, blends_;
+    bool backward_, isBilinear_;
     std::vector<float> fill_;
     FloatPort amounts_, x_, y_;
 };
@@ -225,7 +227,7 @@ Executable KernelMaker::operator()(const Resample& op) const {
             const Range range{(outer * length + lines.first) * inner, lines.count * inner};
             const float* const in = x.read(at, {outer * each, each}, 0);
             float* const out = y.prepare(at, range, 1);
-            withChannels(inner, [&](auto count) { weighLines(taps, lines, count, in, out); });
+            withChannels(inner, [&](auto count) { resampleLines(taps, lines, count, in, out); });
             y.write(at, range, out);
         });
     };

@@ -7,15 +7,16 @@
 
 namespace mantissa::cpu {
 
-/// The median time in each kind and size of kernel. If MANTISSA_PROFILE is set, it is printed when the profile ends.
-class Profile {
+/// Records the median time of each kind and size of kernel if MANTISSA_PROFILE is set, and prints a table to stderr
+/// when destroyed.
+class Profiler {
 public:
-    Profile();
-    Profile(const Profile&) = delete;
-    Profile& operator=(const Profile&) = delete;
-    ~Profile();
+    Profiler();
+    Profiler(const Profiler&) = delete;
+    Profiler& operator=(const Profiler&) = delete;
+    ~Profiler();
 
-    /// `kernel` itself, unless a profile is wanted.
+    /// Wraps `kernel` in a timer, or returns it unchanged if profiling is off.
     Executable timed(Executable kernel, std::span<const Operation> operations, const std::vector<TensorType>& tensors);
 
 private:
@@ -24,7 +25,7 @@ private:
         int64_t calls = 0;
     };
 
-    bool wanted_;
+    bool enabled_;
     std::map<std::string, Total> totals_;
 };
 

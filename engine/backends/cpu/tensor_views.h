@@ -1,20 +1,21 @@
 #pragma once
 
-// For light loops, where widening and narrowing bfloat16 in passes of their own would take most of the time.
+// Element-wise views for memory-bound loops, where converting bfloat16 to and from float in separate passes would take
+// most of the time. A loop is written once, as a template over the view.
 
-#include "engine/backends/cpu/conversions.h"
-#include "engine/backends/cpu/float_port.h"
+#include "engine/backends/cpu/float_accessor.h"
+#include "engine/backends/cpu/half_conversions.h"
 
 namespace mantissa::cpu {
 
-/// Any tensor, as its port shows it.
+/// A range of any tensor, converted to floats by its accessor.
 struct FloatView {
     float* values;
 
     static FloatView of(const FloatPort& port, Addresses at, Range range, size_t slot) {
         return {port.read(at, range, slot)};
     }
-    static FloatView toFill(const FloatPort& port, Addresses at, Range range, size_t slot) {
+    static FloatView forWriting(const FloatPort& port, Addresses at, Range range, size_t slot) {
         return {port.prepare(at, range, slot)};
     }
     void finish(const FloatPort& port, Addresses at, Range range) const { port.write(at, range, values); }
@@ -22,21 +23,22 @@ struct FloatView {
     float operator[](int64_t i) const { return values[i]; }
     void set(int64_t i, float value) const { values[i] = value; }
 
-    /// Between them, these two round values as the port would, without storing them.
+    /// rounded() on each value, followed by finishRounding() on all, rounds as the accessor would, without storing to
+    /// the tensor.
     static float rounded(float value) { return value; }
     static void finishRounding(const FloatPort& port, float* values, int64_t count) {
         port.round(values, values, count);
     }
 };
 
-/// A packed bfloat16 tensor, as it lies.
+/// A range of a tensor stored as bfloat16, read and written in place.
 struct Bfloat16View {
     uint16_t* bits;
 
     static Bfloat16View of(const FloatPort& port, Addresses at, Range range, size_t /*slot*/) {
-        return {reinterpret_cast<uint16_t*>(port.placeOf(at, range.first))};
+        return {reinterpret_cast<uint16_t*>(port.addressOf(at, range.first))};
     }
-    static Bfloat16View toFill(const FloatPort& port, Addresses at, Range range, size_t slot) {
+    static Bfloat16View forWriting(const FloatPort& port, Addresses at, Range range, size_t slot) {
         return of(port, at, range, slot);
     }
     void finish(const FloatPort& /*port*/, Addresses /*at*/, Range /*range*/) const {}
@@ -48,9 +50,10 @@ struct Bfloat16View {
     static void finishRounding(const FloatPort& /*port*/, float* /*values*/, int64_t /*count*/) {}
 };
 
-/// Calls use(an empty view of the kind that suits all these ports).
+/// Calls use(view) with an empty view, as a type tag: Bfloat16View if all the tensors are stored as bfloat16, and
+/// FloatView otherwise.
 template <class Use, class... Ports>
-void withViewOf(const Use& use, const Ports&... ports) {
+void dispatchView(const Use& use, const Ports&... ports) {
     ((ports.storage() == Storage::Bfloat16) && ...) ? use(Bfloat16View{}) : use(FloatView{});
 }
 

@@ -1,4 +1,4 @@
-#include "engine/backends/cpu/profile.h"
+#include "engine/backends/cpu/profiler.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -22,26 +22,26 @@ std::string labelOf(std::span<const Operation> operations, const std::vector<Ten
 
 }  // namespace
 
-Profile::Profile() : wanted_(std::getenv("MANTISSA_PROFILE") != nullptr) {}  // NOLINT(concurrency-mt-unsafe)
+Profiler::Profiler() : enabled_(std::getenv("MANTISSA_PROFILE") != nullptr) {}  // NOLINT(concurrency-mt-unsafe)
 
-Profile::~Profile() {
+Profiler::~Profiler() {
     std::multimap<double, const decltype(totals_)::value_type*, std::greater<>> byTime;
-    double whole = 0;
+    double totalMilliseconds = 0;
     for (const auto& entry : totals_) {
-        whole +=
+        totalMilliseconds +=
             byTime.emplace(entry.second.milliseconds.value() * static_cast<double>(entry.second.calls), &entry)->first;
     }
     for (const auto& [milliseconds, entry] : byTime) {
         const auto calls = static_cast<double>(entry->second.calls);
         if (calls > 0)
-            (void)std::fprintf(stderr, "%5.1f%% %9.3f ms x %-6.0f %s\n", 100 * milliseconds / whole,
+            (void)std::fprintf(stderr, "%5.1f%% %9.3f ms x %-6.0f %s\n", 100 * milliseconds / totalMilliseconds,
                                milliseconds / calls, calls, entry->first.c_str());
     }
 }
 
-Executable Profile::timed(Executable kernel, std::span<const Operation> operations,
-                          const std::vector<TensorType>& tensors) {
-    if (!wanted_) return kernel;
+Executable Profiler::timed(Executable kernel, std::span<const Operation> operations,
+                           const std::vector<TensorType>& tensors) {
+    if (!enabled_) return kernel;
     return [kernel = std::move(kernel), &total = totals_[labelOf(operations, tensors)]](Addresses at) {
         const double start = nowInMilliseconds();
         kernel(at);

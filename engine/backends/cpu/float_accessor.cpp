@@ -1,6 +1,6 @@
-#include "engine/backends/cpu/float_port.h"
+#include "engine/backends/cpu/float_accessor.h"
 
-#include "engine/backends/cpu/conversions.h"
+#include "engine/backends/cpu/half_conversions.h"
 
 namespace mantissa::cpu {
 
@@ -27,15 +27,15 @@ FloatPort::FloatPort(const std::vector<TensorType>& tensors, TensorId id, const 
     rounder_ = FloatRounder(format_);
     ruledRounder_ = FloatRounder(format_, rule);
     if (format_ != kFloat32) rounding_ = FloatRounder::hasShortCut(format_) ? Rounding::Mantissa : Rounding::Full;
-    if (QuickRounder::suits(format_) && format_.top != Format::Top::Numbers)
-        std::tie(rounding_, quickRounder_) = std::pair(Rounding::Quick, QuickRounder(format_));
+    if (FastRounder::supports(format_) && format_.top != Format::Top::Numbers)
+        std::tie(rounding_, fastRounder_) = std::pair(Rounding::Fast, FastRounder(format_));
     if (format_ == kFloat16) rounding_ = Rounding::Float16;
 }
 
 Upcoming FloatPort::after(Addresses addresses, Range range) const {
     const int64_t next = range.first + range.count;
     if (next + range.count > size_) return {};
-    return {placeOf(addresses, next), static_cast<int64_t>(bytesPerElement(storage_))};
+    return {addressOf(addresses, next), static_cast<int64_t>(bytesPerElement(storage_))};
 }
 
 float* FloatPort::prepare(Addresses addresses, Range range, size_t slot) const {
@@ -44,13 +44,13 @@ float* FloatPort::prepare(Addresses addresses, Range range, size_t slot) const {
 
 float* FloatPort::read(Addresses addresses, Range range, size_t slot) const {
     float* const values = prepare(addresses, range, slot);
-    if (isPacked()) widen(storage_, placeOf(addresses, range.first), values, range.count);
+    if (isPacked()) widen(storage_, addressOf(addresses, range.first), values, range.count);
     return values;
 }
 
 void FloatPort::readInto(Addresses addresses, Range range, float* to) const {
-    if (isPacked()) return widen(storage_, placeOf(addresses, range.first), to, range.count);
-    std::memcpy(to, placeOf(addresses, range.first), range.count * sizeof(float));
+    if (isPacked()) return widen(storage_, addressOf(addresses, range.first), to, range.count);
+    std::memcpy(to, addressOf(addresses, range.first), range.count * sizeof(float));
 }
 
 void FloatPort::readRows(Addresses addresses, Range first, int64_t rows, int64_t stride, float* to,
@@ -61,7 +61,7 @@ void FloatPort::readRows(Addresses addresses, Range first, int64_t rows, int64_t
                 eachLane(first.count, [=](int64_t i) { to[row * toStride + i] = widened(from[row * stride + i]); });
         });
     };
-    const std::byte* const start = placeOf(addresses, first.first);
+    const std::byte* const start = addressOf(addresses, first.first);
     if (storage_ == Storage::Float32) return copy(reinterpret_cast<const float*>(start), std::identity());
     if (storage_ == Storage::Bfloat16)
         return copy(reinterpret_cast<const uint16_t*>(start), [](uint16_t bits) { return widenBfloat16(bits); });
@@ -76,9 +76,9 @@ void FloatPort::round(const float* from, float* to, int64_t count) const {
         });
     } else if (rounding_ == Rounding::Float16) {
         roundToFloat16(from, to, count);
-    } else if (rounding_ == Rounding::Quick) {
+    } else if (rounding_ == Rounding::Fast) {
         vectorised([=, this] {
-            eachLane(count, [=, rounder = quickRounder_](int64_t i) { to[i] = rounder.nearest(from[i]); });
+            eachLane(count, [=, rounder = fastRounder_](int64_t i) { to[i] = rounder.nearest(from[i]); });
         });
     } else if (rounding_ == Rounding::Full) {
         vectorised(
@@ -89,21 +89,21 @@ void FloatPort::round(const float* from, float* to, int64_t count) const {
 }
 
 void FloatPort::write(Addresses addresses, Range range, const float* values) const {
-    if (isPacked()) return narrow(storage_, values, placeOf(addresses, range.first), range.count);
+    if (isPacked()) return narrow(storage_, values, addressOf(addresses, range.first), range.count);
     round(values, reinterpret_cast<float*>(addresses[id_]) + range.first, range.count);
 }
 
-void FloatPort::write(Addresses addresses, Range range, float* values, const ElementFunction& then,
+void FloatPort::write(Addresses addresses, Range range, float* values, const ElementFunction& activation,
                       const Ahead& ahead) const {
-    if (!then.isIdentity()) {
+    if (!activation.isIdentity()) {
         // ReLU commutes with rounding, unless that turns a large negative value into NaN.
-        if (then.kind != Function::Relu || !format_.hasInfinity()) round(values, values, range.count);
-        applyFunction(then, values, values, range.count, ahead);
+        if (activation.kind != Function::Relu || !format_.hasInfinity()) round(values, values, range.count);
+        applyFunction(activation, values, values, range.count, ahead);
     }
     write(addresses, range, values);
 }
 
-void FloatPort::roundByRule(float* values, int64_t count, RandomKey key, int64_t firstDraw) const {
+void FloatPort::roundByRule(float* values, int64_t count, RandomKey key, int64_t firstCounter) const {
     if (rule_ == RoundingRule{}) return round(values, values, count);
     const FloatRounder rounder = ruledRounder_;
     if (rule_.mode == RoundingMode::Nearest) {
@@ -111,14 +111,15 @@ void FloatPort::roundByRule(float* values, int64_t count, RandomKey key, int64_t
     } else if (rule_.mode == RoundingMode::TowardZero) {
         forEach(count, [=](int64_t i) { values[i] = rounder.towardZero(values[i]); });
     } else {
-        forEach(count, [=, first = static_cast<uint32_t>(firstDraw)](int64_t i) {
+        forEach(count, [=, first = static_cast<uint32_t>(firstCounter)](int64_t i) {
             values[i] = rounder.stochastic(values[i], key.bits32(first + static_cast<uint32_t>(i)));
         });
     }
 }
 
-void FloatPort::writeByRule(Addresses addresses, Range range, float* values, RandomKey key, int64_t firstDraw) const {
-    roundByRule(values, range.count, key, firstDraw);
+void FloatPort::writeByRule(Addresses addresses, Range range, float* values, RandomKey key,
+                            int64_t firstCounter) const {
+    roundByRule(values, range.count, key, firstCounter);
     if (isPacked()) return write(addresses, range, values);
     float* const stored = reinterpret_cast<float*>(addresses[id_]) + range.first;
     if (stored != values) std::copy_n(values, range.count, stored);

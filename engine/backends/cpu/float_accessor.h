@@ -1,7 +1,7 @@
 #pragma once
 
+#include "engine/backends/cpu/fast_rounder.h"
 #include "engine/backends/cpu/parallel.h"
-#include "engine/backends/cpu/quick_rounder.h"
 #include "engine/backends/cpu/scratch.h"
 #include "engine/backends/cpu/simd.h"
 #include "engine/numerics/random.h"
@@ -13,12 +13,13 @@ namespace mantissa::cpu {
 /// y = function(x), where y may be x.
 void applyFunction(const ElementFunction& function, const float* x, float* y, int64_t count, const Ahead& ahead = {});
 
-/// dx = the gradient of x, given that of function(x).
+/// The backward pass of applyFunction(): dx = function'(x) * dy.
 void applyGradient(const ElementFunction& function, const float* x, const float* dy, float* dx, int64_t count,
                    const Ahead& ahead);
 
-/// Shows a tensor as floats, whatever its format and storage, so that each kernel is written once. Where the storage
-/// is float32 nothing is copied; elsewhere values pass through the scratch slot that the caller names.
+/// Reads and writes ranges of a tensor as floats, whatever its format and storage, so that each kernel is written once.
+/// Float32 storage is accessed in place. 16-bit storage is converted through the scratch slot that the caller names, so
+/// kernels work on a cache-sized block at a time.
 class FloatPort {
 public:
     /// `id` may be kNoTensor. Only writeByRule() follows `rule`.
@@ -27,37 +28,39 @@ public:
     bool exists() const { return id_ != kNoTensor; }
     int64_t size() const { return size_; }
     Storage storage() const { return storage_; }
-    std::byte* placeOf(Addresses addresses, int64_t element) const {
+    std::byte* addressOf(Addresses addresses, int64_t element) const {
         return addresses[id_] + element * static_cast<int64_t>(bytesPerElement(storage_));
     }
     bool isPacked() const { return bytesPerElement(storage_) == 2; }
     bool rounds() const { return rounding_ != Rounding::None; }
 
+    /// Points into the tensor if that is stored as float32, and otherwise to a converted copy in scratch.
     float* read(Addresses addresses, Range range, size_t slot) const;
-    /// Always a copy.
+    /// Like read(), but always copies.
     void readInto(Addresses addresses, Range range, float* to) const;
-    /// The same for rows that lie `stride` elements apart, of which `first` is the first.
+    /// readInto() for `rows` rows that lie `stride` elements apart. `first` is the range of the first row.
     void readRows(Addresses addresses, Range first, int64_t rows, int64_t stride, float* to, int64_t toStride) const;
-    /// What follows this range.
+    /// A hint to prefetch the next range of the same length. Empty if the tensor ends before that range does.
     Upcoming after(Addresses addresses, Range range) const;
-    /// A place to compute the values that are then given to write().
+    /// A buffer in which to compute the values for write(): the tensor itself if it is stored as float32, or else
+    /// scratch.
     float* prepare(Addresses addresses, Range range, size_t slot) const;
-    /// Rounds to the tensor's format.
+    /// Rounds to the tensor's format and stores.
     void write(Addresses addresses, Range range, const float* values) const;
-    /// Rounds, applies `then` and rounds again. Spoils `values`.
-    void write(Addresses addresses, Range range, float* values, const ElementFunction& then,
+    /// Rounds, applies the activation, rounds again and stores. Overwrites `values`.
+    void write(Addresses addresses, Range range, float* values, const ElementFunction& activation,
                const Ahead& ahead = {}) const;
-    /// Only the rounding of writeByRule().
-    void roundByRule(float* values, int64_t count, RandomKey key, int64_t firstDraw) const;
-    /// Rounds under the port's rule, and leaves the result in `values` too. Element i of the range takes the noise that
-    /// `key` gives to `firstDraw` + i.
-    void writeByRule(Addresses addresses, Range range, float* values, RandomKey key, int64_t firstDraw) const;
+    /// Rounds as writeByRule() does, without storing.
+    void roundByRule(float* values, int64_t count, RandomKey key, int64_t firstCounter) const;
+    /// Rounds under the accessor's rule and stores, leaving the rounded result in `values` too. For stochastic
+    /// rounding, element i of the range uses the random bits that `key` gives for the counter `firstCounter` + i.
+    void writeByRule(Addresses addresses, Range range, float* values, RandomKey key, int64_t firstCounter) const;
 
-    /// Only the rounding of write().
+    /// Rounds as write() does, without storing.
     void round(const float* from, float* to, int64_t count) const;
 
 private:
-    enum class Rounding { None, Mantissa, Float16, Quick, Full };
+    enum class Rounding { None, Mantissa, Float16, Fast, Full };
 
     TensorId id_;
     int64_t size_ = 0;
@@ -65,7 +68,7 @@ private:
     Format format_;
     Rounding rounding_ = Rounding::None;
     FloatRounder rounder_{kFloat32};
-    QuickRounder quickRounder_;
+    FastRounder fastRounder_;
     RoundingRule rule_;
     FloatRounder ruledRounder_{kFloat32};
 };

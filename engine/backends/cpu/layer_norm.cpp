@@ -1,20 +1,20 @@
-#include "engine/backends/cpu/channels.h"
 #include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/per_channel.h"
 #include "engine/backends/cpu/simd.h"
 
 namespace mantissa::cpu {
 namespace {
 
-/// For use inside vectorised(). Returns what it has multiplied by. The mean has a high and a low part, since one float
-/// would lose the digits of a row that varies little.
-float standardize(const float* x, float* standard, int64_t width, bool centres, double epsilon) {
+/// Normalises one row and returns 1 / sqrt(variance + epsilon). The mean is split into a high and a low float, since
+/// one float would lose the digits of a row that varies little. For use inside vectorized().
+float normalizeRow(const float* x, float* normalized, int64_t width, bool centres, double epsilon) {
     const auto count = static_cast<double>(width);
     const double mean = centres ? sumOfLanes<double>(width, [=](int64_t i) { return x[i]; }) / count : 0;
     const auto squares = sumOfLanes<double>(width, [=](int64_t i) { return (x[i] - mean) * (x[i] - mean); });
     const auto high = static_cast<float>(mean), low = static_cast<float>(mean - high),
-               factor = static_cast<float>(1 / std::sqrt(squares / count + epsilon));
-    eachLane(width, [=](int64_t i) { standard[i] = (x[i] - high - low) * factor; });
-    return factor;
+               rstd = static_cast<float>(1 / std::sqrt(squares / count + epsilon));
+    eachLane(width, [=](int64_t i) { normalized[i] = (x[i] - high - low) * rstd; });
+    return rstd;
 }
 
 }  // namespace
@@ -22,14 +22,14 @@ float standardize(const float* x, float* standard, int64_t width, bool centres, 
 Executable KernelMaker::operator()(const LayerNorm& op) const {
     return [op, width = shape(op.x).back(), x = port(op.x), y = port(op.y), gammas = port(op.gamma),
             betas = port(op.beta)](Addresses at) {
-        const float *const gamma = readChannels(gammas, at, width, 2, 1), *const beta =
-                                                                              readChannels(betas, at, width, 3);
+        const float* const gamma = readChannels(gammas, at, width, 2, 1);
+        const float* const beta = readChannels(betas, at, width, 3);
         parallelRanges(x.size(), tileLength(width), [&](int64_t, Range range) {
             float* const out = y.prepare(at, range, 1);
             vectorised([=, in = x.read(at, range, 0)] {
                 for (int64_t first = 0; first < range.count; first += width) {
                     float* const row = out + first;
-                    standardize(in + first, row, width, op.centres, op.epsilon);
+                    normalizeRow(in + first, row, width, op.centres, op.epsilon);
                     eachLane(width, [=](int64_t i) { row[i] = row[i] * gamma[i] + beta[i]; });
                 }
             });
@@ -46,28 +46,29 @@ Executable KernelMaker::operator()(const LayerNormGrad& op) const {
         const float* const gamma = readChannels(gammas, at, width, 3, 1);
         parallelRanges(x.size(), tileLength(width), [&](int64_t part, Range range) {
             float* const out = dx.exists() ? dx.prepare(at, range, 2) : scratch(2, range.count);
-            vectorised([=, in = x.read(at, range, 0), given = dy.read(at, range, 1), ofGamma = gammaSums.strip(part),
-                        ofBeta = betaSums.strip(part), centres = op.centres, epsilon = op.epsilon] {
+            vectorised([=, in = x.read(at, range, 0), gradient = dy.read(at, range, 1),
+                        gammaSum = gammaSums.strip(part), betaSum = betaSums.strip(part), centres = op.centres,
+                        epsilon = op.epsilon] {
                 for (int64_t first = 0; first < range.count; first += width) {
                     float* const row = out + first;
-                    const float* const g = given + first;
-                    const float factor = standardize(in + first, row, width, centres, epsilon);
+                    const float* const g = gradient + first;
+                    const float rstd = normalizeRow(in + first, row, width, centres, epsilon);
                     const auto meanOf = [=](const auto& term) {
                         return static_cast<float>(sumOfLanes<double>(width, term) / static_cast<double>(width));
                     };
-                    const float viaMean = centres ? meanOf([=](int64_t i) { return g[i] * gamma[i]; }) : 0;
-                    const float viaSpread = meanOf([=](int64_t i) { return g[i] * gamma[i] * row[i]; });
+                    const float meanTerm = centres ? meanOf([=](int64_t i) { return g[i] * gamma[i]; }) : 0;
+                    const float varianceTerm = meanOf([=](int64_t i) { return g[i] * gamma[i] * row[i]; });
                     eachLane(width, [=](int64_t i) {
-                        ofBeta[i] += g[i];
-                        ofGamma[i] += g[i] * row[i];
-                        row[i] = (g[i] * gamma[i] - (viaMean + row[i] * viaSpread)) * factor;
+                        betaSum[i] += g[i];
+                        gammaSum[i] += g[i] * row[i];
+                        row[i] = (g[i] * gamma[i] - (meanTerm + row[i] * varianceTerm)) * rstd;
                     });
                 }
             });
             if (dx.exists()) dx.write(at, range, out);
         });
-        writeChannels(dgamma, at, [sums = gammaSums.collect()](int64_t c) { return sums[c]; });
-        writeChannels(dbeta, at, [sums = betaSums.collect()](int64_t c) { return sums[c]; });
+        writeChannels(dgamma, at, [sums = gammaSums.reduce()](int64_t c) { return sums[c]; });
+        writeChannels(dbeta, at, [sums = betaSums.reduce()](int64_t c) { return sums[c]; });
     };
 }
 

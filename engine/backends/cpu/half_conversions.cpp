@@ -1,4 +1,4 @@
-#include "engine/backends/cpu/conversions.h"
+#include "engine/backends/cpu/half_conversions.h"
 
 #include "engine/backends/cpu/simd.h"
 
@@ -11,7 +11,7 @@ namespace {
 
 #ifdef __x86_64__
 
-// Each converts as many whole vectors as there are, and returns the count of their elements.
+// Each of these converts whole vectors only, and returns how many elements it converted. The caller does the tail.
 
 [[gnu::target("avx2,f16c")]] int64_t widenVectors(const uint16_t* from, float* to, int64_t count) {
     for (int64_t i = 0; i + 8 <= count; i += 8)
@@ -35,7 +35,7 @@ namespace {
     return count / 8 * 8;
 }
 
-/// Stops ahead of a subnormal, which the instruction would flush, or a NaN.
+/// Stops before the first 32 values that include a NaN, or a subnormal, which the instruction would flush to zero.
 [[gnu::target("avx512f,avx512dq,avx512bw,avx512bf16")]] int64_t narrowToBfloat16(const float* from, uint16_t* to,
                                                                                  int64_t count) {
     constexpr int kSubnormalOrNan = 0xA1;
@@ -50,9 +50,9 @@ namespace {
     return i;
 }
 
-#define MANTISSA_BY_F16C(convert) (vectorSet() == VectorSet::Baseline ? 0 : (convert))
+#define MANTISSA_IF_F16C(convert) (simdLevel() == SimdLevel::Baseline ? 0 : (convert))
 #else
-#define MANTISSA_BY_F16C(convert) 0
+#define MANTISSA_IF_F16C(convert) 0
 #endif
 
 const FloatRounder& float16Rounder() {
@@ -65,7 +65,7 @@ const FloatRounder& float16Rounder() {
 void widen(Storage storage, const std::byte* from, float* to, int64_t count) {
     const auto* const stored = reinterpret_cast<const uint16_t*>(from);
     if (storage == Storage::Bfloat16) return forEach(count, [=](int64_t i) { to[i] = widenBfloat16(stored[i]); });
-    for (int64_t i = MANTISSA_BY_F16C(widenVectors(stored, to, count)); i < count; ++i) to[i] = widenFloat16(stored[i]);
+    for (int64_t i = MANTISSA_IF_F16C(widenVectors(stored, to, count)); i < count; ++i) to[i] = widenFloat16(stored[i]);
 }
 
 void narrow(Storage storage, const float* from, std::byte* to, int64_t count) {
@@ -81,12 +81,12 @@ void narrow(Storage storage, const float* from, std::byte* to, int64_t count) {
             to[i] = static_cast<uint16_t>(nearestBfloat16Bits(rest[i]) >> 16U);
         });
     }
-    for (int64_t i = MANTISSA_BY_F16C(narrowVectors(from, stored, count)); i < count; ++i)
+    for (int64_t i = MANTISSA_IF_F16C(narrowVectors(from, stored, count)); i < count; ++i)
         stored[i] = packFloat16(float16Rounder().nearest(from[i]));
 }
 
 void roundToFloat16(const float* from, float* to, int64_t count) {
-    const int64_t done = MANTISSA_BY_F16C(roundVectors(from, to, count));
+    const int64_t done = MANTISSA_IF_F16C(roundVectors(from, to, count));
     if (done == count) return;
     forEach(count - done,
             [=, rounder = float16Rounder()](int64_t i) { to[done + i] = rounder.nearest(from[done + i]); });

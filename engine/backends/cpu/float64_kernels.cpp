@@ -1,4 +1,4 @@
-#include "engine/backends/cpu/double_products.h"
+#include "engine/backends/cpu/float64_kernels.h"
 
 #include "engine/backends/cpu/parallel.h"
 #include "engine/backends/cpu/simd.h"
@@ -19,7 +19,7 @@ struct Strided {
     const double* at(int64_t index) const { return first + index * stride; }
 };
 
-/// y [width] += the sum of `depth` rows, each times its factor. For use inside vectorised().
+/// y [width] += the sum of `depth` rows, each times its factor, as in BLAS's GEMV. For use inside vectorized().
 void addRows(double* y, int64_t width, int64_t depth, Strided factors, Strided rows) {
     int64_t k = 0;
     for (; k + 4 <= depth; k += 4) {
@@ -40,29 +40,29 @@ const double* transposed(const double* from, int64_t rows, int64_t columns, std:
     return to.data();
 }
 
-/// Adds the optional bias to `rows` of `width` sums, and applies `then`.
-void finish(const double* bias, const ElementFunction& then, double* y, int64_t rows, int64_t width) {
+/// Adds the optional bias to y [rows, width], and applies the activation.
+void applyEpilogue(const double* bias, const ElementFunction& activation, double* y, int64_t rows, int64_t width) {
     const int64_t count = rows * width;
     for (int64_t row = 0; row < count && bias != nullptr; row += width)
         forEach(width, [=](int64_t i) { y[row + i] += bias[i]; });
-    if (then.isIdentity()) return;
-    math::withCurve<double>(then, [=](const auto& curve) {
+    if (activation.isIdentity()) return;
+    math::withCurve<double>(activation, [=](const auto& curve) {
         for (int64_t i = 0; i < count; ++i) y[i] = curve.value(y[i]);
     });
 }
 
-Executable product(const MatMul& op, const std::vector<TensorType>& tensors) {
+Executable matMul(const MatMul& op, const std::vector<TensorType>& tensors) {
     const int64_t rows = tensors[op.y].shape[0], width = tensors[op.y].shape[1], depth = tensors[op.a].size() / rows;
-    return [=, turned = std::vector<double>(op.transposeB ? depth * width : 0)](Addresses at) mutable {
+    return [=, transposedB = std::vector<double>(op.transposeB ? depth * width : 0)](Addresses at) mutable {
         const double* const a = doublesAt(at, op.a);
         const double* const b =
-            op.transposeB ? transposed(doublesAt(at, op.b), width, depth, turned) : doublesAt(at, op.b);
+            op.transposeB ? transposed(doublesAt(at, op.b), width, depth, transposedB) : doublesAt(at, op.b);
         parallelFor(rows, depth * width, [&](int64_t, int64_t row) {
             double* const y = doublesAt(at, op.y) + row * width;
             const Strided factors = op.transposeA ? Strided{a + row, rows} : Strided{a + row * depth, 1};
             std::fill_n(y, width, 0.0);
             vectorised([=] { addRows(y, width, depth, factors, {b, width}); });
-            finish(doublesAt(at, op.bias), op.then, y, 1, width);
+            applyEpilogue(doublesAt(at, op.bias), op.then, y, 1, width);
         });
     };
 }
@@ -75,7 +75,7 @@ public:
           features_(tensors[op.features].shape),
           channels_(image_[3] / op.groups),
           filters_(features_[3] / op.groups),
-          turned_(op.pass == Conv::Pass::ImageGradient ? tensors[op.kernel].size() : 0) {}
+          transposedKernel_(op.pass == Conv::Pass::ImageGradient ? tensors[op.kernel].size() : 0) {}
 
     void operator()(Addresses at) {
         double *const image = doublesAt(at, op_.image), *const kernel = doublesAt(at, op_.kernel),
@@ -83,7 +83,7 @@ public:
         switch (op_.pass) {
             case Conv::Pass::Forward: return forward(image, kernel, doublesAt(at, op_.bias), features);
             case Conv::Pass::ImageGradient:
-                return imageGradient(transposed(kernel, channels_, features_[3], turned_), features, image);
+                return imageGradient(transposed(kernel, channels_, features_[3], transposedKernel_), features, image);
             case Conv::Pass::KernelGradient: return kernelGradient(image, features, kernel);
         }
     }
@@ -111,34 +111,34 @@ private:
     void forward(const double* image, const double* kernel, const double* bias, double* features) const {
         const int64_t width = features_[3];
         parallelFor(image_[0], imageSize() * filters_, [&](int64_t, int64_t sample) {
-            double* const own = features + sample * pixelsOut() * width;
-            std::fill_n(own, pixelsOut() * width, 0.0);
+            double* const slice = features + sample * pixelsOut() * width;
+            std::fill_n(slice, pixelsOut() * width, 0.0);
             forEachTap(sample, [=, this](int64_t tap, int64_t group, int64_t in, int64_t out) {
                 addRows(features + out, filters_, channels_, {image + in, 1},
                         {kernel + tap * channels_ * width + group * filters_, width});
             });
-            finish(bias, op_.then, own, pixelsOut(), width);
+            applyEpilogue(bias, op_.then, slice, pixelsOut(), width);
         });
     }
 
-    /// `turned` is the kernel as [taps, all filters, channels of a group].
-    void imageGradient(const double* turned, const double* features, double* image) const {
+    /// `transposedKernel` is [taps, all filters, channels of a group].
+    void imageGradient(const double* transposedKernel, const double* features, double* image) const {
         parallelFor(image_[0], imageSize() * filters_, [&](int64_t, int64_t sample) {
             std::fill_n(image + sample * imageSize(), imageSize(), 0.0);
             forEachTap(sample, [=, this](int64_t tap, int64_t group, int64_t in, int64_t out) {
                 addRows(image + in, channels_, filters_, {features + out, 1},
-                        {turned + (tap * features_[3] + group * filters_) * channels_, channels_});
+                        {transposedKernel + (tap * features_[3] + group * filters_) * channels_, channels_});
             });
         });
     }
 
-    // Each thread has taps of its own, and sums along one row of outputs at a time.
+    // Parallel over the kernel's taps, so no two threads write one sum. Accumulates one row of outputs at a time.
     void kernelGradient(const double* image, const double* features, double* kernel) const {
         const WindowAxis rows = op_.window.rows, columns = op_.window.columns;
         const int64_t width = features_[3];
         parallelFor(rows.size * columns.size, elementCount(features_), [&](int64_t, int64_t tap) {
-            double* const own = kernel + tap * channels_ * width;
-            std::fill_n(own, channels_ * width, 0.0);
+            double* const slice = kernel + tap * channels_ * width;
+            std::fill_n(slice, channels_ * width, 0.0);
             int64_t first = 0, last = features_[2];
             while (first < last && columns.inputAt(first, tap % columns.size) < 0) ++first;
             while (first < last && columns.inputAt(last - 1, tap % columns.size) >= image_[2]) --last;
@@ -151,7 +151,7 @@ private:
                     [=, this, in = image + pixel * image_[3], out = features + (line * features_[2] + first) * width] {
                         for (int64_t c = 0; c < image_[3]; ++c) {
                             const int64_t filter = c / channels_ * filters_;
-                            addRows(own + c % channels_ * width + filter, filters_, last - first,
+                            addRows(slice + c % channels_ * width + filter, filters_, last - first,
                                     {in + c, columns.stride * image_[3]}, {out + filter, width});
                         }
                     });
@@ -162,16 +162,16 @@ private:
     Conv op_;
     Shape image_, features_;
     int64_t channels_, filters_;  // Of one group.
-    std::vector<double> turned_;
+    std::vector<double> transposedKernel_;
 };
 
 }  // namespace
 
-Executable doubleProduct(const Operation& operation, const std::vector<TensorType>& tensors) {
+Executable float64Kernel(const Operation& operation, const std::vector<TensorType>& tensors) {
     const auto isDouble = [&](TensorId id) { return tensors[id].storage == Storage::Float64; };
     if (!std::ranges::all_of(readsOf(operation), isDouble) || !std::ranges::all_of(writesOf(operation), isDouble))
         return {};
-    if (const auto* op = std::get_if<MatMul>(&operation)) return product(*op, tensors);
+    if (const auto* op = std::get_if<MatMul>(&operation)) return matMul(*op, tensors);
     if (const auto* op = std::get_if<Conv>(&operation)) return Convolution(*op, tensors);
     return {};
 }

@@ -3,15 +3,15 @@
 #include <numeric>
 #include <vector>
 
-#include "engine/backends/cpu/float_port.h"
+#include "engine/backends/cpu/float_accessor.h"
 
 namespace mantissa::cpu {
 
-/// How a tensor with so many channels is worked on. A strip is whole rows, enough for a long loop even where channels
-/// are few, and a tile is a few strips.
-class Tiling {
+/// Divides a channels-last tensor for per-channel loops. A strip is a number of whole rows of channels, enough for a
+/// long SIMD loop even if there are few channels. A tile is four strips.
+class ChannelTiling {
 public:
-    explicit Tiling(int64_t channels) {
+    explicit ChannelTiling(int64_t channels) {
         constexpr int64_t kLanes = 16, kStrip = kBlock / kStripsSummed;
         const int64_t inWholeVectors = std::lcm(channels, kLanes);
         const int64_t unit = inWholeVectors <= kBlock / 2 ? inWholeVectors : channels;
@@ -27,23 +27,23 @@ public:
         parallelRanges(size, tile(), body);
     }
 
-    /// Calls body(place in the tile, place in its strip).
+    /// Calls body(offset in the tile, offset in its strip) for each of a tile's `count` elements.
     template <class Body>
-    void forEach(int64_t count, const Body& given) const {
-        vectorised([count, &given, strip = strip_] {
-            const Body body = given;
+    void forEach(int64_t count, const Body& original) const {
+        vectorised([count, &original, strip = strip_] {
+            const Body body = original;
             for (int64_t first = 0; first < count; first += strip)
                 eachLane(std::min(strip, count - first), [=](int64_t c) { body(first + c, c); });
         });
     }
 
-    /// Calls add(place in a strip, term(place in the tile, place in its strip)). A whole tile's strips are summed
-    /// first.
+    /// Calls add(c, term(i, c)), where i is the offset in the tile and c the offset in its strip. For a full tile, the
+    /// four strips' terms are summed first, and add() is called once for each c.
     template <class Term, class Add>
-    void sum(int64_t count, const Term& givenTerm, const Add& givenAdd) const {
-        if (count < tile()) return forEach(count, [=](int64_t i, int64_t c) { givenAdd(c, givenTerm(i, c)); });
-        vectorised([&givenTerm, &givenAdd, strip = strip_] {
-            eachLane(strip, [strip, term = givenTerm, add = givenAdd](int64_t c) {
+    void sum(int64_t count, const Term& originalTerm, const Add& originalAdd) const {
+        if (count < tile()) return forEach(count, [=](int64_t i, int64_t c) { originalAdd(c, originalTerm(i, c)); });
+        vectorised([&originalTerm, &originalAdd, strip = strip_] {
+            eachLane(strip, [strip, term = originalTerm, add = originalAdd](int64_t c) {
                 add(c, (term(c, c) + term(strip + c, c)) + (term(2 * strip + c, c) + term(3 * strip + c, c)));
             });
         });
@@ -55,15 +55,15 @@ private:
     int64_t strip_;
 };
 
-/// Whole rows of this length, about a block of them.
+/// A length of about kBlock elements that is a whole number of rows, and at least one row.
 inline int64_t tileLength(int64_t row) {
     return row * std::max<int64_t>(1, kBlock / row);
 }
 
-/// A value for each channel, repeated along a strip.
+/// One value for each channel, broadcast along a strip of ChannelTiling.
 class ChannelStrip {
 public:
-    explicit ChannelStrip(int64_t channels) : channels_(channels), values_(Tiling(channels).strip()) {}
+    explicit ChannelStrip(int64_t channels) : channels_(channels), values_(ChannelTiling(channels).strip()) {}
 
     template <class ValueOf>
     const float* fill(const ValueOf& valueOf) {
@@ -78,39 +78,39 @@ public:
 
 private:
     int64_t channels_;
-    LineAligned<float> values_;
+    CacheAlignedVector<float> values_;
 };
 
-/// Sums by channel, which each part of a parallel loop gathers in a strip of its own.
+/// A parallel per-channel reduction in double. Each part of the loop accumulates into a strip of its own.
 class ChannelSums {
 public:
     explicit ChannelSums(int64_t channels)
-        : length_(Tiling(channels).strip()), strips_(maxParts()), totals_(channels) {}
+        : length_(ChannelTiling(channels).strip()), strips_(maxParts()), totals_(channels) {}
 
     double* strip(int64_t part) {
-        LineAligned<double>& sums = strips_[part];
+        CacheAlignedVector<double>& sums = strips_[part];
         if (sums.empty()) sums.resize(length_);
         return sums.data();
     }
 
-    /// The sums so far. The strips start again from zero.
-    const double* collect() {
+    /// Returns the total for each channel, and resets the strips to zero.
+    const double* reduce() {
         const int64_t channels = std::ssize(totals_);
         parallelRanges(channels, kBlock, std::ssize(strips_) / 2, [&](int64_t, Range range) {
             double* const totals = totals_.data() + range.first;
             std::fill_n(totals, range.count, 0);
-            for (const LineAligned<double>& sums : strips_) {
+            for (const CacheAlignedVector<double>& sums : strips_) {
                 for (int64_t row = range.first; row < std::ssize(sums); row += channels)
-                    forEach(range.count, [totals, more = &sums[row]](int64_t c) { totals[c] += more[c]; });
+                    forEach(range.count, [totals, partials = &sums[row]](int64_t c) { totals[c] += partials[c]; });
             }
         });
-        for (LineAligned<double>& sums : strips_) sums.clear();
+        for (CacheAlignedVector<double>& sums : strips_) sums.clear();
         return totals_.data();
     }
 
 private:
     int64_t length_;
-    std::vector<LineAligned<double>> strips_;  // Empty until a part asks.
+    std::vector<CacheAlignedVector<double>> strips_;  // Allocated on first use.
     std::vector<double> totals_;
 };
 
@@ -123,12 +123,12 @@ void writeChannels(const FloatPort& port, Addresses addresses, const ValueOf& va
     port.write(addresses, {0, port.size()}, values);
 }
 
-/// A whole small tensor, or `otherwise` for each channel if it does not exist.
+/// Reads a whole per-channel tensor, such as a bias. If the tensor does not exist, every channel gets `fallback`.
 inline const float* readChannels(const FloatPort& port, Addresses addresses, int64_t channels, size_t slot,
-                                 float otherwise = 0) {
+                                 float fallback = 0) {
     if (port.exists()) return port.read(addresses, {0, channels}, slot);
     float* const values = scratch(slot, channels);
-    std::fill_n(values, channels, otherwise);
+    std::fill_n(values, channels, fallback);
     return values;
 }
 

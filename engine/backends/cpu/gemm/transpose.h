@@ -5,6 +5,6 @@
 namespace mantissa::cpu {
 
 /// to[i * stride + line] = lines[line][i], for `count` lines of this length. `count` is a multiple of eight.
-void transposeLines(const float* const* lines, int64_t count, int64_t length, float* to, int64_t stride);
+void transposeRows(const float* const* rows, int64_t count, int64_t length, float* to, int64_t stride);
 
 }  // namespace mantissa::cpu

@@ -1,12 +1,13 @@
 #pragma once
 
-// Between floats and the two storages of 16 bits.
+// Vectorised conversions between float and the 16-bit storage types, bfloat16 and float16.
 
 #include "engine/ops/tensor.h"
 
 namespace mantissa::cpu {
 
-/// FloatRounder::mantissaOnly() with its constants known. The low half is left over, and means nothing.
+/// Rounds to nearest even: FloatRounder::mantissaOnly() with bfloat16's constants. The result is the high 16 bits, and
+/// the low 16 are garbage.
 inline uint32_t nearestBfloat16Bits(float value) {
     constexpr uint32_t kQuietNan = 0x7FC0'0000;
     const auto bits = std::bit_cast<uint32_t>(value);
@@ -16,7 +17,7 @@ inline uint32_t nearestBfloat16Bits(float value) {
 void widen(Storage storage, const std::byte* from, float* to, int64_t count);
 /// Rounds to nearest.
 void narrow(Storage storage, const float* from, std::byte* to, int64_t count);
-/// narrow() and widen() in one. `to` may be `from`.
+/// Rounds floats to float16's precision and range, as narrow() followed by widen() would. `to` may be `from`.
 void roundToFloat16(const float* from, float* to, int64_t count);
 
 }  // namespace mantissa::cpu

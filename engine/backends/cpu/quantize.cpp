@@ -1,27 +1,28 @@
-#include "engine/backends/cpu/channels.h"
 #include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/per_channel.h"
 #include "engine/backends/cpu/simd.h"
 #include "engine/ops/math/quantizer.h"
 
 namespace mantissa::cpu {
 namespace {
 
-/// math::Quantizer, with quicker rounding of its elements.
+/// math::Quantizer, with FastRounder for the elements.
 class Quantizer : public math::Quantizer {
 public:
-    Quantizer(const Quantization& quantization, float tensorPeak)
-        : math::Quantizer(quantization, tensorPeak),
+    Quantizer(const Quantization& quantization, float tensorAmax)
+        : math::Quantizer(quantization, tensorAmax),
           elements_(quantization.element),
           hasPowerScales_(quantization.scaling == Quantization::Scaling::PowerOfTwoBlocks) {}
 
-    /// Gives `visit` the rule for the scale of a block. A loop with the choice inside it is not vectorised.
+    /// Calls `visit` with the function from a block's amax to its scale. The choice is made outside the loop, which
+    /// would otherwise not be vectorised.
     void withBlockScale(const auto& visit) const {
-        hasPowerScales_ ? visit([*this](float peak) { return powerOfTwoScale(peak); })
-                        : visit([*this](float peak) { return float8Scale(peak); });
+        hasPowerScales_ ? visit([*this](float amax) { return powerOfTwoScale(amax); })
+                        : visit([*this](float amax) { return float8Scale(amax); });
     }
 
     /// For use inside vectorised().
-    void turnPeaksIntoScales(float* values, int64_t count) const {
+    void amaxToScales(float* values, int64_t count) const {
         withBlockScale([=](auto scaleOf) { eachLane(count, [=](int64_t i) { values[i] = scaleOf(values[i]); }); });
     }
 
@@ -31,23 +32,23 @@ public:
     }
 
 private:
-    QuickRounder elements_;
+    FastRounder elements_;
     bool hasPowerScales_;
 };
 
 /// For use inside vectorised().
-float finitePeak(const float* values, int64_t count) {
-    int32_t peak = 0;
-    for (int64_t i = 0; i < count; ++i) peak = std::max(peak, Quantizer::finiteMagnitudeBits(values[i]));
-    return std::bit_cast<float>(peak);
+float finiteAmax(const float* values, int64_t count) {
+    int32_t amax = 0;
+    for (int64_t i = 0; i < count; ++i) amax = std::max(amax, Quantizer::finiteMagnitudeBits(values[i]));
+    return std::bit_cast<float>(amax);
 }
 
-/// Blocks of neighbours, in rows of `length`. `scales` has room for one for each element.
+/// Quantizes blocks of adjacent elements, in rows of `length`. `scales` is a buffer of `count` floats.
 void quantizeAlongRows(const Quantizer& quantizer, int64_t block, int64_t length, int64_t count, const float* in,
                        float* scales, float* out, const Ahead& ahead) {
-    float* const spread = scratch(3, count);
+    float* const elementScales = scratch(3, count);
     vectorised([=] {
-        // A block of a length that the compiler knows is a few whole vectors, with no loop around them.
+        // With a constant block size, the compiler unrolls a block into a few whole vectors.
         const auto forEachBlock = [&](const auto& visit) {
             int64_t index = 0;
             for (int64_t row = 0; row < count; row += length) {
@@ -64,16 +65,17 @@ void quantizeAlongRows(const Quantizer& quantizer, int64_t block, int64_t length
             return index;
         };
         const int64_t blocks = forEachBlock(
-            [=](int64_t index, int64_t first, int64_t size) { scales[index] = finitePeak(in + first, size); });
-        quantizer.turnPeaksIntoScales(scales, blocks);
-        forEachBlock(
-            [=](int64_t index, int64_t first, int64_t size) { std::fill_n(spread + first, size, scales[index]); });
+            [=](int64_t index, int64_t first, int64_t size) { scales[index] = finiteAmax(in + first, size); });
+        quantizer.amaxToScales(scales, blocks);
+        forEachBlock([=](int64_t index, int64_t first, int64_t size) {
+            std::fill_n(elementScales + first, size, scales[index]);
+        });
     });
-    forEach(count, ahead, [=](int64_t i) { out[i] = quantizer.stored(in[i], spread[i]); });
+    forEach(count, ahead, [=](int64_t i) { out[i] = quantizer.stored(in[i], elementScales[i]); });
 }
 
-/// Each element is one block, as the operands of a depthwise convolution are.
-void quantizeEachAlone(const Quantizer& quantizer, int64_t count, const float* in, float* out, const Ahead& ahead) {
+/// Quantizes each element as a block of its own, as the operands of a depthwise convolution need.
+void quantizePerElement(const Quantizer& quantizer, int64_t count, const float* in, float* out, const Ahead& ahead) {
     quantizer.withBlockScale([&](auto scaleOf) {
         forEach(count, ahead, [=](int64_t i) {
             out[i] = quantizer.stored(in[i], scaleOf(std::bit_cast<float>(Quantizer::finiteMagnitudeBits(in[i]))));
@@ -81,7 +83,7 @@ void quantizeEachAlone(const Quantizer& quantizer, int64_t count, const float* i
     });
 }
 
-/// Each of `width` columns is one block.
+/// Quantizes each of `width` columns as one block.
 void quantizeDownColumns(const Quantizer& quantizer, int64_t width, int64_t count, const float* in, float* scales,
                          float* out) {
     vectorised([=] {
@@ -92,7 +94,7 @@ void quantizeDownColumns(const Quantizer& quantizer, int64_t width, int64_t coun
                 scales[c] = std::bit_cast<float>(std::max(std::bit_cast<int32_t>(scales[c]), magnitude));
             });
         }
-        quantizer.turnPeaksIntoScales(scales, width);
+        quantizer.amaxToScales(scales, width);
         for (int64_t row = 0; row < count; row += width)
             eachLane(width, [=](int64_t c) { out[row + c] = quantizer.stored(in[row + c], scales[c]); });
     });
@@ -101,10 +103,10 @@ void quantizeDownColumns(const Quantizer& quantizer, int64_t width, int64_t coun
 class QuantizeKernel {
 public:
     QuantizeKernel(const Quantization& quantization, const Shape& shape, const FloatPort& x, const FloatPort& y)
-        : quantization_(quantization), length_(shape[1]), inner_(shape[2]), x_(x), y_(y), peaks_(maxParts()) {}
+        : quantization_(quantization), length_(shape[1]), inner_(shape[2]), x_(x), y_(y), partialAmax_(maxParts()) {}
 
     void operator()(Addresses at) {
-        const Quantizer quantizer(quantization_, Quantizer::needsTensorPeak(quantization_) ? tensorPeak(at) : 0);
+        const Quantizer quantizer(quantization_, Quantizer::needsTensorPeak(quantization_) ? tensorAmax(at) : 0);
         const int64_t block = quantization_.block;
         if (block == 0) {
             parallelRanges(x_.size(), kBlock, [&](int64_t, Range range) {
@@ -114,12 +116,12 @@ public:
             });
         } else if (length_ == 1) {
             parallelRanges(x_.size(), kBlock, [&](int64_t, Range range) {
-                quantizeEachAlone(quantizer, range.count, x_.read(at, range, 0), y_.prepare(at, range, 1),
-                                  {x_.after(at, range), y_.after(at, range)});
+                quantizePerElement(quantizer, range.count, x_.read(at, range, 0), y_.prepare(at, range, 1),
+                                   {x_.after(at, range), y_.after(at, range)});
             });
         } else if (inner_ == 1) {
-            const int64_t stretch = x_.size() == length_ ? kBlock : tileLength(length_);
-            parallelRanges(x_.size(), stretch, [&](int64_t, Range range) {
+            const int64_t chunk = x_.size() == length_ ? kBlock : tileLength(length_);
+            parallelRanges(x_.size(), chunk, [&](int64_t, Range range) {
                 quantizeAlongRows(quantizer, block, std::min(length_, range.count), range.count, x_.read(at, range, 0),
                                   scratch(2, range.count), y_.prepare(at, range, 1),
                                   {x_.after(at, range), y_.after(at, range)});
@@ -137,32 +139,32 @@ public:
     }
 
 private:
-    float tensorPeak(Addresses at) {
-        std::ranges::fill(peaks_, 0.0F);
+    float tensorAmax(Addresses at) {
+        std::ranges::fill(partialAmax_, 0.0F);
         parallelRanges(x_.size(), 4 * kBlock, [&](int64_t part, Range range) {
-            const float peak = vectorised([in = x_.read(at, range, 0), range] { return finitePeak(in, range.count); });
-            if (peak > peaks_[part]) peaks_[part] = peak;
+            const float amax = vectorised([in = x_.read(at, range, 0), range] { return finiteAmax(in, range.count); });
+            if (amax > partialAmax_[part]) partialAmax_[part] = amax;
         });
-        return std::ranges::max(peaks_);
+        return std::ranges::max(partialAmax_);
     }
 
     Quantization quantization_;
     int64_t length_, inner_;
     FloatPort x_;
-    FloatPort y_;  // Float32, so what prepare() returns is the tensor itself.
-    std::vector<float> peaks_;
+    FloatPort y_;  // Stored as float32, so outputBuffer() is the tensor itself and no write() is needed.
+    std::vector<float> partialAmax_;
 };
 
 }  // namespace
 
 Executable KernelMaker::operator()(const Round& op) const {
     return [op, x = port(op.x), y = port(op.y, op.rule)](Addresses at) {
-        const StepScalars& now = controlsAt(at, op.scalars);
-        const RandomKey key = op.stepKey(now);
+        const StepScalars& scalars = controlsAt(at, op.scalars);
+        const RandomKey key = op.stepKey(scalars);
         parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {
             float* const out = y.prepare(at, range, 1);
             std::copy_n(x.read(at, range, 0), range.count, out);
-            y.writeByRule(at, range, out, key, op.firstElement(now) + range.first);
+            y.writeByRule(at, range, out, key, op.firstElement(scalars) + range.first);
         });
     };
 }

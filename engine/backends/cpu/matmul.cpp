@@ -1,0 +1,137 @@
+#include "engine/backends/cpu/gemm/gemm.h"
+#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/onednn.h"
+
+namespace mantissa::cpu {
+namespace {
+
+/// A and B for y [rows, columns], with any leading axes of the tensors flattened.
+std::pair<GemmOperand, GemmOperand> gemmOperands(const MatMul& op, const std::vector<TensorType>& tensors) {
+    const int64_t columns = tensors[op.y].shape.back(), rows = tensors[op.y].size() / columns;
+    const int64_t depth = tensors[op.a].size() / rows;
+    return {{tensors[op.a].storage, rows, depth, op.transposeA},
+            {tensors[op.b].storage, columns, depth, !op.transposeB}};
+}
+
+/// A pointwise (1 x 1) convolution is a MatMul over the channels. Empty for any other.
+std::optional<MatMul> asMatMul(const Conv& op) {
+    const auto isPointwise = [](const WindowAxis& axis) {
+        return axis.size == 1 && axis.stride == 1 && axis.padBefore == 0 && axis.padAfter == 0;
+    };
+    if (op.groups != 1 || !isPointwise(op.window.rows) || !isPointwise(op.window.columns)) return std::nullopt;
+    if (op.pass == Conv::Pass::Forward) return MatMul{op.image, op.kernel, op.features, op.bias, false, false, op.then};
+    if (op.pass == Conv::Pass::ImageGradient)
+        return MatMul{op.features, op.kernel, op.image, op.bias, false, true, op.then};
+    return MatMul{op.image, op.features, op.kernel, op.bias, true, false, op.then};
+}
+
+/// A MatMul whose B is packed once, block by block along K, and then used many times.
+class PrepackedGemm {
+public:
+    PrepackedGemm(const MatMul& op, const std::vector<TensorType>& tensors, OneDnn& oneDnn, size_t& workspaceBytes)
+        : op_(op), oneDnn_(oneDnn), offset_(workspaceBytes) {
+        std::tie(a_, b_) = gemmOperands(op, tensors);
+        microKernel_ = &selectMicroKernel(a_, b_);
+        steps_ = a_.steps(*microKernel_);
+        kc_ = kcFor(steps_);
+        wordsPerKBlock_ = GemmOperand::packedBSize(*microKernel_, b_.lines, kc_);
+        workspaceBytes += (steps_ + kc_ - 1) / kc_ * wordsPerKBlock_ * sizeof(Word);
+        oneDnn.reserveWorkspace(workspaceBytes);
+    }
+
+    void packB(Addresses at) const {
+        GemmOperand b = b_;
+        b.values = at[op_.b];
+        parallelRanges(b_.lines, microKernel_->nr(), steps_, [&](int64_t, Range columns) {
+            forEachKBlock([&](Range steps) { b.packB(*microKernel_, columns, steps, panelAt(steps, columns.first)); });
+        });
+    }
+
+    void multiplyAll(Addresses at) const {
+        constexpr int64_t kMultiplyAddsPerElement = 16;  // As costly as one element of parallelFor().
+        parallelRanges(b_.lines, microKernel_->nr(), steps_ * (a_.lines / kMultiplyAddsPerElement + 1),
+                       [&](int64_t, Range columns) { multiply(at, {0, a_.lines}, columns); });
+    }
+
+    /// Goes one panel of B at a time, since there are few rows and B may not fit the cache. The AMX kernel takes all
+    /// columns at once, as those rows fit one micro-panel of A.
+    void multiply(Addresses at, Range rows, Range columns, Prefetcher* prefetcher = nullptr) const {
+        GemmOperand a = a_;
+        a.values = at[op_.a];
+        const MatrixView<float> result =
+            MatrixView<float>{reinterpret_cast<float*>(at[op_.y]), b_.lines}.from(rows.first);
+        const int64_t width = microKernel_->usesAmx() ? columns.count : microKernel_->nr(),
+                      end = columns.first + columns.count;
+        forEachKBlock([&](Range steps) {
+            const PanelsA panelsA = a.packA(*microKernel_, rows, steps);
+            for (int64_t column = columns.first; column < end; column += width) {
+                const MatrixView<float> acc = result.from(0, column);
+                microKernel_->multiply(
+                    {panelsA, GemmOperand::packedBLayout(*microKernel_, panelAt(steps, column), steps.count),
+                     rows.count, steps.count, std::min(width, end - column), acc,
+                     steps.first == 0 ? MatrixView<const float>{} : acc.readOnly()},
+                    prefetcher);
+            }
+        });
+    }
+
+    int64_t columns() const { return b_.lines; }
+
+private:
+    template <class Visit>
+    void forEachKBlock(const Visit& visit) const {
+        for (int64_t first = 0; first < steps_; first += kc_) visit(Range{first, std::min(kc_, steps_ - first)});
+    }
+
+    Word* panelAt(Range steps, int64_t column) const {
+        return reinterpret_cast<Word*>(oneDnn_.workspace() + offset_) + steps.first / kc_ * wordsPerKBlock_ +
+               GemmOperand::packedBSize(*microKernel_, column, steps.count);
+    }
+
+    MatMul op_;
+    OneDnn& oneDnn_;
+    size_t offset_;
+    GemmOperand a_{}, b_{};
+    const MicroKernel* microKernel_;
+    int64_t steps_, kc_, wordsPerKBlock_;
+};
+
+}  // namespace
+
+Executable KernelMaker::operator()(const MatMul& op) const {
+    if (oneDnn_.handlesMatMul()) return oneDnnKernel(op);
+    const auto [a, b] = gemmOperands(op, tensors_);
+    return [op, gemm = Gemm(a, b), width = b.lines, bias = port(op.bias), y = port(op.y)](Addresses at) {
+        Gemm::Args args{at[op.a],
+                        at[op.b],
+                        bias.exists() ? bias.read(at, {0, width}, 0) : nullptr,
+                        y.isPacked() ? nullptr : y.prepare(at, {0, y.size()}, 1),
+                        {},
+                        y.after(at, {0, 0})};
+        const auto epilogue = [&](Range rows, Range columns, MatrixView<float> acc) {
+            if (columns.count == width)
+                return y.write(at, {rows.first * width, rows.count * width}, acc.values, op.then);
+            for (int64_t row = 0; row < rows.count; ++row)
+                y.write(at, {(rows.first + row) * width + columns.first, columns.count}, acc.from(row).values, op.then);
+        };
+        if (y.rounds() || !op.then.isIdentity()) args.epilogue = std::cref(epilogue);
+        gemm.run(args);
+    };
+}
+
+KernelMaker::PrepackedMatMul KernelMaker::prepacked(const MatMul& op, size_t& workspaceBytes) const {
+    const PrepackedGemm matMul(op, tensors_, oneDnn_, workspaceBytes);
+    return {[=](Addresses at) { matMul.packB(at); }, [=](Addresses at) { matMul.multiplyAll(at); },
+            [=](Addresses at, Range rows, Prefetcher& prefetcher) {
+                matMul.multiply(at, rows, {0, matMul.columns()}, &prefetcher);
+            }};
+}
+
+// Picks the implementation of a convolution: GEMM if it is pointwise, our own kernel if depthwise, or else oneDNN.
+Executable KernelMaker::operator()(const Conv& op) const {
+    if (const auto matMul = asMatMul(op); matMul) return (*this)(*matMul);
+    if (Executable kernel = depthwise(op)) return kernel;
+    return oneDnnKernel(op);
+}
+
+}  // namespace mantissa::cpu
