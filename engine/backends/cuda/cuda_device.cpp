@@ -2,10 +2,10 @@
 #include <fstream>
 #include <mutex>
 
-#include "engine/backends/cuda/convolutions.h"
+#include "engine/backends/cuda/cublaslt_gemm.h"
+#include "engine/backends/cuda/cudnn_convolution.h"
+#include "engine/backends/cuda/cudnn_rnn.h"
 #include "engine/backends/cuda/launch.h"
-#include "engine/backends/cuda/products.h"
-#include "engine/backends/cuda/recurrences.h"
 #include "engine/backends/gpu/device.h"
 
 namespace mantissa::cuda {

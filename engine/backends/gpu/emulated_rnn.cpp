@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "engine/backends/gpu/kernels/ports.h"
+#include "engine/backends/gpu/kernels/tensor_access.h"
 
 namespace mantissa::gpu {
 namespace {

@@ -30,8 +30,10 @@ public:
     void operator()(const Slice& op);
     void operator()(const Transpose& op);
 
-    // products.cpp
+    // gemm.cpp
     void operator()(const MatMul& op);
+
+    // conv_pool.cpp
     void operator()(const Conv& op);
     void operator()(const Pool& op);
     void operator()(const PoolGrad& op);
@@ -51,15 +53,19 @@ public:
     void operator()(const Softmax& op);
     void operator()(const SoftmaxGrad& op);
 
-    // sequences.cpp
+    // masks.cpp
     void operator()(const Differs& op);
     void operator()(const Select& op);
+
+    // embedding.cpp
     void operator()(const Gather& op);
     void operator()(const GatherGrad& op);
+
+    // attention.cpp
     void operator()(const Sdpa& op);
     void operator()(const SdpaGrad& op);
 
-    // recurrences.cpp
+    // rnn.cpp
     void operator()(const Rnn& op);
     void operator()(const RnnGrad& op);
 

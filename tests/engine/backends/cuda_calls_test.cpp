@@ -3,9 +3,9 @@
 #include <iostream>
 
 #include "engine/backends/conformance/cases.h"
-#include "engine/backends/cuda/convolutions.h"
-#include "engine/backends/cuda/products.h"
-#include "engine/backends/cuda/recurrences.h"
+#include "engine/backends/cuda/cublaslt_gemm.h"
+#include "engine/backends/cuda/cudnn_convolution.h"
+#include "engine/backends/cuda/cudnn_rnn.h"
 #include "engine/backends/gpu/gpu_backend.h"
 
 namespace {

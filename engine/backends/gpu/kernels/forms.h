@@ -3,7 +3,7 @@
 // The two forms that every kernel takes. A Block has an `index`, kSharedBytes of `shared` memory, and
 // inEachThread(work), which ends with a barrier. A GPU gives it threads, and the host a loop.
 
-#include "engine/backends/gpu/kernels/ports.h"
+#include "engine/backends/gpu/kernels/tensor_access.h"
 
 namespace mantissa::gpu {
 

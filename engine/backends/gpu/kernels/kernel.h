@@ -1,18 +1,20 @@
 #pragma once
 
 #include "engine/backends/gpu/kernels/attention.h"
+#include "engine/backends/gpu/kernels/batch_norm.h"
+#include "engine/backends/gpu/kernels/cudnn_rnn_packing.h"
 #include "engine/backends/gpu/kernels/elementwise.h"
+#include "engine/backends/gpu/kernels/embedding.h"
 #include "engine/backends/gpu/kernels/images.h"
+#include "engine/backends/gpu/kernels/layer_norm.h"
 #include "engine/backends/gpu/kernels/layout.h"
-#include "engine/backends/gpu/kernels/lookup.h"
 #include "engine/backends/gpu/kernels/masks.h"
-#include "engine/backends/gpu/kernels/normalization.h"
-#include "engine/backends/gpu/kernels/packed_rows.h"
+#include "engine/backends/gpu/kernels/naive_gemm_conv.h"
+#include "engine/backends/gpu/kernels/pooling.h"
 #include "engine/backends/gpu/kernels/probes.h"
-#include "engine/backends/gpu/kernels/recurrence.h"
-#include "engine/backends/gpu/kernels/standardization.h"
+#include "engine/backends/gpu/kernels/rnn.h"
+#include "engine/backends/gpu/kernels/softmax.h"
 #include "engine/backends/gpu/kernels/training.h"
-#include "engine/backends/gpu/kernels/windows.h"
 
 namespace mantissa::gpu {
 

@@ -2,40 +2,6 @@
 
 namespace mantissa::gpu {
 
-RowMask Launcher::rowMask(TensorId mask, Index rows) {
-    if (mask == kNoTensor) return {nullptr, 1, rows, nullptr};
-    auto* const count = scratchOf<double>(1);
-    reduce(Tiling::of(1, size(mask), false), Counting{at<int32_t>(mask), count});
-    return {at<int32_t>(mask), rows / size(mask), rows, count};
-}
-
-void Launcher::operator()(const Differs& op) {
-    const Index width = size(op.x) / size(op.y);
-    reduce(Tiling::of(size(op.y), width, false), Differing{op.value, width, in(op.x), out(op.y)});
-}
-
-void Launcher::operator()(const Select& op) {
-    inArithmetic([&]<class T>(T) {
-        forEach(size(op.y), Selecting<T>{op, size(op.x) / size(op.mask), at<int32_t>(op.mask), in(op.x), out(op.y)});
-    });
-}
-
-Ids Launcher::idsOf(TensorId ids, TensorId table) const {
-    return {in(ids), size(ids), static_cast<Index>(shape(table)[0]), static_cast<Index>(shape(table)[1])};
-}
-
-void Launcher::operator()(const Gather& op) {
-    inArithmetic(
-        [&]<class T>(T) { forEach(size(op.y), LookingUp<T>{idsOf(op.ids, op.table), in(op.table), out(op.y)}); });
-}
-
-void Launcher::operator()(const GatherGrad& op) {
-    const Chaining chains{idsOf(op.ids, op.dtable), scratchOf<Chaining::Link>(size(op.ids))};
-    combine(false, {}, {}, shape(op.dtable), view(op.dtable));
-    forEach(size(op.ids), chains);
-    forEach(size(op.dy), SummingChains{chains, in(op.dy), out(op.dtable)});
-}
-
 Launcher::View Launcher::byHead(TensorId tensor) {
     const Shape& given = shape(tensor);
     View heads = scratchView({given[0], given[2], given[1], given[3]}, wideStorage());

@@ -1,4 +1,4 @@
-#include "engine/backends/cuda/recurrences.h"
+#include "engine/backends/cuda/cudnn_rnn.h"
 
 namespace mantissa::cuda {
 namespace {

@@ -3,46 +3,11 @@
 namespace mantissa::gpu {
 namespace {
 
-constexpr Index kTermsForEachThread = 32;
-
 Sliding slidingOver(const Window& window, const Shape& image) {
     return {Slide::of(window.rows, image[1]), Slide::of(window.columns, image[2])};
 }
 
 }  // namespace
-
-Launcher::View Launcher::inStorage(const View& from, Storage storage) {
-    if (from.storage == storage) return from;
-    View copy = scratchView(from.shape, storage);
-    inArithmetic([&]<class T>(T) { forEach(copy.size(), Mapping<T>{{}, from.in(), copy.out()}); });
-    return copy;
-}
-
-void Launcher::finish(const View& sums, TensorId bias, const ElementFunction& then, TensorId y) {
-    const auto width = static_cast<Index>(shape(y).back());
-    inArithmetic([&]<class T>(T) { forEach(size(y), Finishing<T>{sums.in(), in(bias), width, then, out(y)}); });
-}
-
-void Launcher::operator()(const MatMul& op) {
-    const Gemm call = gemmFor(op, tensors_, hasTf32_);
-    const std::optional<size_t> workspace = device_.prepare(call);
-    if (!workspace) {
-        const auto rows = static_cast<Index>(call.result.columns), columns = static_cast<Index>(call.result.rows),
-                   depth = size(op.a) / (size(op.y) / columns);
-        return inArithmetic([&]<class T>(T) {
-            reduce(Tiling::of(size(op.y), depth, true, kTermsForEachThread),
-                   Multiplying<T>{op, rows, columns, depth, in(op.a), in(op.b), in(op.bias), out(op.y)});
-        });
-    }
-    const View a = inStorage(view(op.a), call.operands), b = inStorage(view(op.b), call.operands);
-    const bool holdsSums = tensors_[op.y].format == (call.arithmetic == Arithmetic::Float64 ? kFloat64 : kFloat32);
-    const View sums = holdsSums ? view(op.y)
-                                : scratchView(shape(op.y), call.arithmetic == Arithmetic::Float64 ? Storage::Float64
-                                                                                                  : Storage::Float32);
-    std::byte* const room = takeScratch(*workspace);
-    if (!addresses_.empty()) device_.run(call, b.address, a.address, sums.address, room);
-    if (!holdsSums || op.bias != kNoTensor || !op.then.isIdentity()) finish(sums, op.bias, op.then, op.y);
-}
 
 void Launcher::operator()(const Conv& op) {
     // cuDNN may pack groups into one matrix with zeros between them, which would spread an infinity across groups.
@@ -93,7 +58,7 @@ void Launcher::convolveDirectly(const Conv& op) {
                               ? size(op.features) / filters
                               : taps * (op.pass == Conv::Pass::Forward ? channels : filters) / groups;
     inArithmetic([&]<class T>(T) {
-        reduce(Tiling::of(size(op.result()), terms, true, kTermsForEachThread),
+        reduce(Tiling::of(size(op.result()), terms, true, kNaiveTermsPerThread),
                Convolving<T>{op.pass, slidingOver(op.window, shape(op.image)), channels, filters, channels / groups,
                              filters / groups, in(op.image), in(op.kernel), in(op.features), in(op.bias), op.then,
                              out(op.result())});

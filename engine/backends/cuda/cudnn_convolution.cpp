@@ -1,4 +1,4 @@
-#include "engine/backends/cuda/convolutions.h"
+#include "engine/backends/cuda/cudnn_convolution.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "engine/backends/cuda/products.h"
+#include "engine/backends/cuda/cublaslt_gemm.h"
 
 #include "engine/ops/backend.h"
 

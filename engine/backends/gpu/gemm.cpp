@@ -1,0 +1,38 @@
+#include "engine/backends/gpu/launcher.h"
+
+namespace mantissa::gpu {
+
+Launcher::View Launcher::inStorage(const View& from, Storage storage) {
+    if (from.storage == storage) return from;
+    View copy = scratchView(from.shape, storage);
+    inArithmetic([&]<class T>(T) { forEach(copy.size(), Mapping<T>{{}, from.in(), copy.out()}); });
+    return copy;
+}
+
+void Launcher::finish(const View& sums, TensorId bias, const ElementFunction& then, TensorId y) {
+    const auto width = static_cast<Index>(shape(y).back());
+    inArithmetic([&]<class T>(T) { forEach(size(y), Finishing<T>{sums.in(), in(bias), width, then, out(y)}); });
+}
+
+void Launcher::operator()(const MatMul& op) {
+    const Gemm call = gemmFor(op, tensors_, hasTf32_);
+    const std::optional<size_t> workspace = device_.prepare(call);
+    if (!workspace) {
+        const auto rows = static_cast<Index>(call.result.columns), columns = static_cast<Index>(call.result.rows),
+                   depth = size(op.a) / (size(op.y) / columns);
+        return inArithmetic([&]<class T>(T) {
+            reduce(Tiling::of(size(op.y), depth, true, kNaiveTermsPerThread),
+                   Multiplying<T>{op, rows, columns, depth, in(op.a), in(op.b), in(op.bias), out(op.y)});
+        });
+    }
+    const View a = inStorage(view(op.a), call.operands), b = inStorage(view(op.b), call.operands);
+    const bool holdsSums = tensors_[op.y].format == (call.arithmetic == Arithmetic::Float64 ? kFloat64 : kFloat32);
+    const View sums = holdsSums ? view(op.y)
+                                : scratchView(shape(op.y), call.arithmetic == Arithmetic::Float64 ? Storage::Float64
+                                                                                                  : Storage::Float32);
+    std::byte* const room = takeScratch(*workspace);
+    if (!addresses_.empty()) device_.run(call, b.address, a.address, sums.address, room);
+    if (!holdsSums || op.bias != kNoTensor || !op.then.isIdentity()) finish(sums, op.bias, op.then, op.y);
+}
+
+}  // namespace mantissa::gpu
