@@ -16,14 +16,14 @@ cudaDataType_t typeOf(Storage storage) {
                                          : CUDA_R_16BF;
 }
 
-GemmDescriptors::Layout layoutOf(const gpu::Gemm::Matrix& matrix, cudaDataType_t type, int64_t count) {
-    auto layout = created<GemmDescriptors::Layout>(kDescribing, cublasLtMatrixLayoutCreate, type, matrix.rows,
-                                                   matrix.columns, matrix.rows);
+GemmDescriptors::Layout layoutOf(const gpu::Gemm::Matrix& matrix, cudaDataType_t type, int64_t batchCount) {
+    auto layout = createHandle<GemmDescriptors::Layout>(kDescribing, cublasLtMatrixLayoutCreate, type, matrix.rows,
+                                                        matrix.columns, matrix.rows);
     const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, const auto& value) {
         check(cublasLtMatrixLayoutSetAttribute(layout.get(), attribute, &value, sizeof(value)), kDescribing);
     };
-    if (count > 1) {
-        set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(count));
+    if (batchCount > 1) {
+        set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(batchCount));
         set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrix.rows * matrix.columns);
     }
     return layout;
@@ -32,27 +32,27 @@ GemmDescriptors::Layout layoutOf(const gpu::Gemm::Matrix& matrix, cudaDataType_t
 }  // namespace
 
 GemmDescriptors::GemmDescriptors(const gpu::Gemm& call) {
-    const cudaDataType_t sums = call.arithmetic == Arithmetic::Float64 ? CUDA_R_64F : CUDA_R_32F;
+    const cudaDataType_t accumulatorType = call.arithmetic == Arithmetic::Float64 ? CUDA_R_64F : CUDA_R_32F;
     const cublasComputeType_t compute = call.arithmetic == Arithmetic::Float64 ? CUBLAS_COMPUTE_64F
                                         : call.arithmetic == Arithmetic::Tf32  ? CUBLAS_COMPUTE_32F_FAST_TF32
                                                                                : CUBLAS_COMPUTE_32F;
-    operation = created<decltype(operation)>(kDescribing, cublasLtMatmulDescCreate, compute, sums);
+    operation = createHandle<decltype(operation)>(kDescribing, cublasLtMatmulDescCreate, compute, accumulatorType);
     for (const auto& [attribute, matrix] :
          {std::pair{CUBLASLT_MATMUL_DESC_TRANSA, call.first}, {CUBLASLT_MATMUL_DESC_TRANSB, call.second}}) {
         const int32_t transposition = matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
         check(cublasLtMatmulDescSetAttribute(operation.get(), attribute, &transposition, sizeof(transposition)),
               kDescribing);
     }
-    first = layoutOf(call.first, typeOf(call.operands), call.count);
-    second = layoutOf(call.second, typeOf(call.operands), call.count);
-    result = layoutOf(call.result, sums, call.count);
+    first = layoutOf(call.first, typeOf(call.operands), call.batchCount);
+    second = layoutOf(call.second, typeOf(call.operands), call.batchCount);
+    result = layoutOf(call.result, accumulatorType, call.batchCount);
 
-    preference = created<decltype(preference)>(kDescribing, cublasLtMatmulPreferenceCreate);
+    preference = createHandle<decltype(preference)>(kDescribing, cublasLtMatmulPreferenceCreate);
     const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, const auto& value) {
         check(cublasLtMatmulPreferenceSetAttribute(preference.get(), attribute, &value, sizeof(value)), kDescribing);
     };
     prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{32} << 20U);
-    // The other ways to split a sum add its parts in the result's own memory, in no fixed order.
+    // The other split-K schemes accumulate in the output's own memory, in no fixed order.
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
     for (const auto attribute :
          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
@@ -60,32 +60,32 @@ GemmDescriptors::GemmDescriptors(const gpu::Gemm& call) {
         prefer(attribute, uint32_t{kBufferAlignment});
 }
 
-Products::Products(cudaStream_t stream)
-    : stream_(stream), handle_(created<decltype(handle_)>("starting", cublasLtCreate)) {}
+CublasLtGemm::CublasLtGemm(cudaStream_t stream)
+    : stream_(stream), handle_(createHandle<decltype(handle_)>("starting", cublasLtCreate)) {}
 
-std::optional<size_t> Products::prepare(const gpu::Gemm& call) {
-    auto known = plans_.find(call);
-    if (known == plans_.end()) {
+std::optional<size_t> CublasLtGemm::prepare(const gpu::Gemm& call) {
+    auto cached = plans_.find(call);
+    if (cached == plans_.end()) {
         Plan plan{GemmDescriptors(call)};
         const auto& [operation, first, second, result, preference] = plan.descriptors;
         const cublasStatus_t status =
             cublasLtMatmulAlgoGetHeuristic(handle_.get(), operation.get(), first.get(), second.get(), result.get(),
-                                           result.get(), preference.get(), 1, &plan.choice, &plan.choices);
+                                           result.get(), preference.get(), 1, &plan.heuristic, &plan.algorithmCount);
         if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status, "choosing how to multiply");
-        if (status != CUBLAS_STATUS_SUCCESS) plan.choices = 0;
-        known = plans_.emplace(call, std::move(plan)).first;
+        if (status != CUBLAS_STATUS_SUCCESS) plan.algorithmCount = 0;
+        cached = plans_.emplace(call, std::move(plan)).first;
     }
-    return known->second.choices == 0 ? std::nullopt : std::optional(known->second.choice.workspaceSize);
+    return cached->second.algorithmCount == 0 ? std::nullopt : std::optional(cached->second.heuristic.workspaceSize);
 }
 
-void Products::run(const gpu::Gemm& call, const void* first, const void* second, void* result, void* workspace) {
+void CublasLtGemm::run(const gpu::Gemm& call, const void* first, const void* second, void* result, void* workspace) {
     const GemmDescriptors& described = plans_.at(call).descriptors;
-    const cublasLtMatmulHeuristicResult_t& choice = plans_.at(call).choice;
+    const cublasLtMatmulHeuristicResult_t& heuristic = plans_.at(call).heuristic;
     const auto multiply = [&](auto one, auto zero) {
         check(cublasLtMatmul(handle_.get(), described.operation.get(), &one, first, described.first.get(), second,
                              described.second.get(), &zero, result, described.result.get(), result,
-                             described.result.get(), &choice.algo, choice.workspaceSize == 0 ? nullptr : workspace,
-                             choice.workspaceSize, stream_),
+                             described.result.get(), &heuristic.algo,
+                             heuristic.workspaceSize == 0 ? nullptr : workspace, heuristic.workspaceSize, stream_),
               "a product");
     };
     call.arithmetic == Arithmetic::Float64 ? multiply(1.0, 0.0) : multiply(1.0F, 0.0F);

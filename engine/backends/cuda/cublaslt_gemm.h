@@ -10,19 +10,19 @@ namespace mantissa::cuda {
 
 /// A Gemm as cuBLASLt's descriptors. Making them needs no GPU.
 struct GemmDescriptors {
-    using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+    using Layout = UniqueHandle<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
 
     explicit GemmDescriptors(const gpu::Gemm& call);
 
-    Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation;
+    UniqueHandle<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation;
     Layout first, second, result;
-    Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference;
+    UniqueHandle<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference;
 };
 
-/// Products through cuBLASLt. See gpu::Device.
-class Products {
+/// Runs GEMMs through cuBLASLt, caching the heuristic's algorithm for each call. See gpu::Device.
+class CublasLtGemm {
 public:
-    explicit Products(cudaStream_t stream);
+    explicit CublasLtGemm(cudaStream_t stream);
 
     std::optional<size_t> prepare(const gpu::Gemm& call);
     void run(const gpu::Gemm& call, const void* first, const void* second, void* result, void* workspace);
@@ -30,12 +30,12 @@ public:
 private:
     struct Plan {
         GemmDescriptors descriptors;
-        cublasLtMatmulHeuristicResult_t choice{};
-        int choices = 0;
+        cublasLtMatmulHeuristicResult_t heuristic{};
+        int algorithmCount = 0;
     };
 
     cudaStream_t stream_;
-    Owned<cublasLtHandle_t, cublasLtDestroy> handle_;
+    UniqueHandle<cublasLtHandle_t, cublasLtDestroy> handle_;
     std::map<gpu::Gemm, Plan> plans_;
 };
 

@@ -11,11 +11,11 @@
 namespace mantissa::cuda {
 namespace {
 
-using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
+using Stream = UniqueHandle<cudaStream_t, cudaStreamDestroy>;
 
-/// Freeing memory or a library's handle waits for the whole GPU, which must not happen while another thread is
-/// capturing.
-std::mutex captureTurn;
+/// Freeing memory or a library's handle synchronises the whole GPU, which must not happen while another thread is
+/// capturing a graph.
+std::mutex captureMutex;
 
 std::string describeVersion(int version) {
     return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
@@ -27,7 +27,8 @@ int driverVersion() {
     return version;
 }
 
-/// The runtime knows only which CUDA a driver is for, and that stays the same through its updates.
+/// The runtime reports only the CUDA version that a driver supports, which stays the same across driver updates. So the
+/// release number is read from the kernel module.
 std::string describeDriver() {
     std::string release;
     std::ifstream("/sys/module/nvidia/version") >> release;
@@ -46,178 +47,182 @@ int countGpus() {
     return count;
 }
 
-/// It becomes the thread's own, so that streams and handles are made on it.
-cudaDeviceProp usableGpu(int number) {
-    constexpr int kOldest = 75;
+/// Makes the GPU the thread's current device, so that streams and handles are created on it. Refuses one that is too
+/// old.
+cudaDeviceProp selectSupportedGpu(int number) {
+    constexpr int kMinComputeCapability = 75;
     cudaDeviceProp gpu{};
     check(cudaGetDeviceProperties(&gpu, number), "looking for a GPU");
     check(cudaSetDevice(number), "choosing a GPU");
-    if (10 * gpu.major + gpu.minor < kOldest)
+    if (10 * gpu.major + gpu.minor < kMinComputeCapability)
         refuse("the {} has compute capability {}.{}, and 7.5 is the least that is supported.", gpu.name, gpu.major,
                gpu.minor);
     return gpu;
 }
 
 Stream makeStream() {
-    return created<Stream>("making a stream", cudaStreamCreateWithFlags, cudaStreamNonBlocking);
+    return createHandle<Stream>("making a stream", cudaStreamCreateWithFlags, cudaStreamNonBlocking);
 }
 
 class CudaDevice final : public gpu::Device {
 public:
     explicit CudaDevice(int number) : number_(number % countGpus()) {
-        const char* const wish = std::getenv("MANTISSA_CUDNN");
-        const std::string_view uses = wish == nullptr ? "" : wish;
-        if (uses != "off") convolutions_.emplace(work_.get());
-        if (uses != "off" && uses != "convolutions") recurrences_.emplace(work_.get());
+        const char* const variable = std::getenv("MANTISSA_CUDNN");
+        const std::string_view cudnnSetting = variable == nullptr ? "" : variable;
+        if (cudnnSetting != "off") convolution_.emplace(computeStream_.get());
+        if (cudnnSetting != "off" && cudnnSetting != "convolutions") rnn_.emplace(computeStream_.get());
     }
 
     CudaDevice(const CudaDevice&) = delete;
     CudaDevice& operator=(const CudaDevice&) = delete;
 
     ~CudaDevice() override {
-        const std::lock_guard turn(captureTurn);
+        const std::lock_guard lock(captureMutex);
         cudaSetDevice(number_);
-        recurrences_.reset();
-        convolutions_.reset();
-        products_.reset();
+        rnn_.reset();
+        convolution_.reset();
+        gemm_.reset();
     }
 
     BackendInfo info() const override {
-        BackendInfo about{"cuda", "GPU (CUDA)", gpu_.name, {kFloat64, kFloat32, kFloat16}};
-        if (gpu_.major >= 8) about.nativeFormats.insert(about.nativeFormats.end(), {kBfloat16, kTf32});
-        about.details = {
-            {"compute capability", fmt::format("{}.{}", gpu_.major, gpu_.minor)},
+        BackendInfo description{"cuda", "GPU (CUDA)", properties_.name, {kFloat64, kFloat32, kFloat16}};
+        if (properties_.major >= 8)
+            description.nativeFormats.insert(description.nativeFormats.end(), {kBfloat16, kTf32});
+        description.details = {
+            {"compute capability", fmt::format("{}.{}", properties_.major, properties_.minor)},
             {"driver", describeDriver()},
             {"CUDA", describeVersion(CUDART_VERSION)},
             {"cuBLASLt", std::to_string(cublasLtGetVersion())},
-            {"cuDNN",
-             convolutions_ ? fmt::format("{}{}", cudnnGetVersion(), recurrences_ ? "" : ", for convolutions") : "off"}};
-        return about;
+            {"cuDNN", convolution_ ? fmt::format("{}{}", cudnnGetVersion(), rnn_ ? "" : ", for convolutions") : "off"}};
+        return description;
     }
 
-    Memory allocate(size_t bytes, Place place) override {
-        select();
-        const std::lock_guard turn(captureTurn);
+    Memory allocate(size_t bytes, Place kind) override {
+        makeCurrent();
+        const std::lock_guard lock(captureMutex);
         void* start = nullptr;
-        const cudaError_t status = place == Place::Pinned ? cudaMallocHost(&start, bytes) : cudaMalloc(&start, bytes);
+        const cudaError_t status = kind == Place::Pinned ? cudaMallocHost(&start, bytes) : cudaMalloc(&start, bytes);
         if (status == cudaErrorMemoryAllocation) {
             cudaGetLastError();
-            if (place == Place::Pinned) throw std::bad_alloc();
+            if (kind == Place::Pinned) throw std::bad_alloc();
             size_t free = 0, total = 0;
             check(cudaMemGetInfo(&free, &total), "asking for free memory");
             throw gpu::OutOfMemory(bytes, free, total);
         }
         check(status, "allocating memory");
-        return {static_cast<std::byte*>(start), [this, place](std::byte* freed) { release(freed, place); }};
+        return {static_cast<std::byte*>(start), [this, kind](std::byte* freed) { release(freed, kind); }};
     }
 
     void zero(std::byte* at, size_t bytes) override {
-        select();
-        check(cudaMemsetAsync(at, 0, bytes, work_.get()), "clearing memory");
+        makeCurrent();
+        check(cudaMemsetAsync(at, 0, bytes, computeStream_.get()), "clearing memory");
     }
 
-    void copy(Lane lane, std::byte* to, const std::byte* from, size_t bytes) override {
-        select();
-        if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, streamOf(lane)), "a copy");
+    void copy(StreamId stream, std::byte* to, const std::byte* from, size_t bytes) override {
+        makeCurrent();
+        if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, streamOf(stream)), "a copy");
     }
 
-    Mark mark(Lane lane) override {
-        select();
-        auto event = created<Owned<cudaEvent_t, cudaEventDestroy>>("making an event", cudaEventCreateWithFlags,
-                                                                   cudaEventDisableTiming);
-        check(cudaEventRecord(event.get(), streamOf(lane)), "recording an event");
+    Event recordEvent(StreamId stream) override {
+        makeCurrent();
+        auto event = createHandle<UniqueHandle<cudaEvent_t, cudaEventDestroy>>(
+            "making an event", cudaEventCreateWithFlags, cudaEventDisableTiming);
+        check(cudaEventRecord(event.get(), streamOf(stream)), "recording an event");
         return event;
     }
 
-    void follow(Lane lane, const Mark& mark) override {
-        select();
-        check(cudaStreamWaitEvent(streamOf(lane), static_cast<cudaEvent_t>(mark.get()), 0), "ordering two streams");
+    void streamWaitEvent(StreamId stream, const Event& event) override {
+        makeCurrent();
+        check(cudaStreamWaitEvent(streamOf(stream), static_cast<cudaEvent_t>(event.get()), 0), "ordering two streams");
     }
 
-    void await(const Mark& mark) override {
-        select();
-        check(cudaEventSynchronize(static_cast<cudaEvent_t>(mark.get())), "the work that was queued");
+    void synchronizeEvent(const Event& event) override {
+        makeCurrent();
+        check(cudaEventSynchronize(static_cast<cudaEvent_t>(event.get())), "the work that was queued");
     }
 
-    void launch(const gpu::Kernel& kernel, gpu::Index blocks, const double* gate) override {
-        select();
-        check(cuda::launch(kernel, blocks, gate, work_.get()), "launching a kernel");
+    void launch(const gpu::Kernel& kernel, gpu::Index blocks, const double* skipFlag) override {
+        makeCurrent();
+        check(cuda::launch(kernel, blocks, skipFlag, computeStream_.get()), "launching a kernel");
     }
 
     std::optional<size_t> prepare(const gpu::Gemm& call) override {
-        select();
-        return products_->prepare(call);
+        makeCurrent();
+        return gemm_->prepare(call);
     }
 
-    std::optional<gpu::RnnCall::Needs> prepare(const gpu::RnnCall& call) override {
-        select();
-        return recurrences_ ? recurrences_->prepare(call) : std::nullopt;
+    std::optional<gpu::RnnCall::MemoryLayout> prepare(const gpu::RnnCall& call) override {
+        makeCurrent();
+        return rnn_ ? rnn_->prepare(call) : std::nullopt;
     }
 
     void run(const gpu::RnnCall& call, const gpu::RnnCall::Tensors& tensors) override {
-        select();
-        if (recurrences_) recurrences_->run(call, tensors);
+        makeCurrent();
+        if (rnn_) rnn_->run(call, tensors);
     }
 
     std::optional<size_t> prepare(const gpu::Convolution& call) override {
-        select();
-        return convolutions_ ? convolutions_->prepare(call) : std::nullopt;
+        makeCurrent();
+        return convolution_ ? convolution_->prepare(call) : std::nullopt;
     }
 
     void run(const gpu::Gemm& call, const void* first, const void* second, void* result, void* workspace) override {
-        select();
-        products_->run(call, first, second, result, workspace);
+        makeCurrent();
+        gemm_->run(call, first, second, result, workspace);
     }
 
     void run(const gpu::Convolution& call, void* image, void* kernel, void* features, void* workspace) override {
-        select();
-        if (convolutions_) convolutions_->run(call, image, kernel, features, workspace);
+        makeCurrent();
+        if (convolution_) convolution_->run(call, image, kernel, features, workspace);
     }
 
     std::function<void()> capture(const std::function<void()>& work) override {
-        select();
-        const std::lock_guard turn(captureTurn);
-        check(cudaStreamBeginCapture(work_.get(), cudaStreamCaptureModeThreadLocal), "capturing a graph");
+        makeCurrent();
+        const std::lock_guard lock(captureMutex);
+        check(cudaStreamBeginCapture(computeStream_.get(), cudaStreamCaptureModeThreadLocal), "capturing a graph");
         std::exception_ptr failure;
         try {
             work();
         } catch (...) {
-            failure = std::current_exception();  // The stream is no use until the capture has ended.
+            failure = std::current_exception();  // The capture must be ended, or the stream stays unusable.
         }
         cudaGraph_t captured = nullptr;
-        const cudaError_t status = cudaStreamEndCapture(work_.get(), &captured);
-        const Owned<cudaGraph_t, cudaGraphDestroy> graph(captured);
+        const cudaError_t status = cudaStreamEndCapture(computeStream_.get(), &captured);
+        const UniqueHandle<cudaGraph_t, cudaGraphDestroy> graph(captured);
         if (failure) {
             cudaGetLastError();
             std::rethrow_exception(failure);
         }
         check(status, "capturing a graph");
-        const std::shared_ptr executable = created<Owned<cudaGraphExec_t, cudaGraphExecDestroy>>(
+        const std::shared_ptr executable = createHandle<UniqueHandle<cudaGraphExec_t, cudaGraphExecDestroy>>(
             "building a graph", cudaGraphInstantiateWithFlags, captured, 0ULL);
-        return [this, executable] { check(cudaGraphLaunch(executable.get(), work_.get()), "launching a graph"); };
+        return
+            [this, executable] { check(cudaGraphLaunch(executable.get(), computeStream_.get()), "launching a graph"); };
     }
 
 private:
-    /// CUDA keeps the choice for each thread, and one thread may serve several GPUs in turn.
-    void select() const { check(cudaSetDevice(number_), "choosing a GPU"); }
+    /// CUDA's current device is per thread, and one thread may serve several GPUs in turn.
+    void makeCurrent() const { check(cudaSetDevice(number_), "choosing a GPU"); }
 
-    cudaStream_t streamOf(Lane lane) const { return (lane == Lane::Work ? work_ : upload_).get(); }
+    cudaStream_t streamOf(StreamId stream) const {
+        return (stream == StreamId::Compute ? computeStream_ : uploadStream_).get();
+    }
 
-    /// See Destroyer for why no status is looked at.
-    void release(std::byte* memory, Place place) const {
+    /// Ignores the statuses, for the reason that HandleDeleter gives.
+    void release(std::byte* memory, Place kind) const {
         cudaSetDevice(number_);
-        for (const Lane lane : {Lane::Upload, Lane::Work}) cudaStreamSynchronize(streamOf(lane));
-        const std::lock_guard turn(captureTurn);
-        place == Place::Pinned ? cudaFreeHost(memory) : cudaFree(memory);
+        for (const StreamId stream : {StreamId::Upload, StreamId::Compute}) cudaStreamSynchronize(streamOf(stream));
+        const std::lock_guard lock(captureMutex);
+        kind == Place::Pinned ? cudaFreeHost(memory) : cudaFree(memory);
     }
 
     int number_;
-    cudaDeviceProp gpu_ = usableGpu(number_);
-    Stream work_ = makeStream();
-    Stream upload_ = makeStream();
-    std::unique_ptr<Products> products_ = std::make_unique<Products>(work_.get());
-    std::optional<Convolutions> convolutions_;
-    std::optional<Recurrences> recurrences_;
+    cudaDeviceProp properties_ = selectSupportedGpu(number_);
+    Stream computeStream_ = makeStream();
+    Stream uploadStream_ = makeStream();
+    std::unique_ptr<CublasLtGemm> gemm_ = std::make_unique<CublasLtGemm>(computeStream_.get());
+    std::optional<CudnnConvolution> convolution_;
+    std::optional<CudnnRnn> rnn_;
 };
 
 }  // namespace

@@ -6,8 +6,8 @@ namespace mantissa::cuda {
 namespace {
 
 constexpr const char* kDescribing = "describing a convolution";
-constexpr std::array<int64_t, 3> kIds{'x', 'w', 'y'};
-constexpr int64_t kMostWorkspace = int64_t{1} << 30;
+constexpr std::array<int64_t, 3> kTensorUids{'x', 'w', 'y'};
+constexpr int64_t kMaxWorkspaceBytes = int64_t{1} << 30;
 
 Descriptor describeTensor(const gpu::Convolution::Tensor& tensor, Storage storage, int64_t id) {
     constexpr int64_t kAlignment = 16;
@@ -22,11 +22,11 @@ Descriptor describeTensor(const gpu::Convolution::Tensor& tensor, Storage storag
     return described;
 }
 
-Descriptor describeWindow(const gpu::Convolution& call) {
-    const cudnnDataType_t sums = call.storage == Storage::Float64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
+Descriptor describeConvolution(const gpu::Convolution& call) {
+    const cudnnDataType_t accumulatorType = call.storage == Storage::Float64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
     const cudnnConvolutionMode_t mode = CUDNN_CROSS_CORRELATION;
     Descriptor described(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
-    described.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &sums);
+    described.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &accumulatorType);
     described.set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, 1, &mode);
     described.set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, 2);
     described.set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, call.padding);
@@ -37,13 +37,13 @@ Descriptor describeWindow(const gpu::Convolution& call) {
     return described;
 }
 
-/// What cuDNN calls each part of one pass.
-struct PassNames {
+/// cuDNN's descriptor type and attribute names for one pass.
+struct PassAttributes {
     cudnnBackendDescriptorType_t operation;
-    cudnnBackendAttributeName_t image, kernel, features, window, alpha, beta;
+    cudnnBackendAttributeName_t image, kernel, features, convolution, alpha, beta;
 };
 
-PassNames namesOf(Conv::Pass pass) {
+PassAttributes attributesOf(Conv::Pass pass) {
     if (pass == Conv::Pass::Forward)
         return {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
                 CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
@@ -69,7 +69,7 @@ PassNames namesOf(Conv::Pass pass) {
             CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA};
 }
 
-std::vector<cudnnBackendNumericalNote_t> notesOf(const Descriptor& configuration) {
+std::vector<cudnnBackendNumericalNote_t> numericalNotesOf(const Descriptor& configuration) {
     const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
     cudnnBackendDescriptor_t handle = engine.get();
     configuration.read(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, static_cast<void*>(&handle));
@@ -97,10 +97,10 @@ void Descriptor::set(cudnnBackendAttributeName_t name, const Descriptor& other) 
     set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, static_cast<const void*>(&handle));
 }
 
-int64_t Descriptor::read(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t room,
+int64_t Descriptor::read(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t capacity,
                          void* values) const {
     int64_t count = 0;
-    check(cudnnBackendGetAttribute(get(), name, type, room, &count, values), kDescribing);
+    check(cudnnBackendGetAttribute(get(), name, type, capacity, &count, values), kDescribing);
     return count;
 }
 
@@ -116,38 +116,40 @@ bool Descriptor::finalizeIfSupported() const {
 }
 
 ConvolutionDescriptors::ConvolutionDescriptors(const gpu::Convolution& call)
-    : image(describeTensor(call.image, call.storage, kIds[0])),
-      kernel(describeTensor(call.kernel, call.storage, kIds[1])),
-      features(describeTensor(call.features, call.storage, kIds[2])),
-      window(describeWindow(call)),
-      operation(namesOf(call.pass).operation) {
-    const PassNames names = namesOf(call.pass);
+    : image(describeTensor(call.image, call.storage, kTensorUids[0])),
+      kernel(describeTensor(call.kernel, call.storage, kTensorUids[1])),
+      features(describeTensor(call.features, call.storage, kTensorUids[2])),
+      convolution(describeConvolution(call)),
+      operation(attributesOf(call.pass).operation) {
+    const PassAttributes names = attributesOf(call.pass);
     operation.set(names.image, image);
     operation.set(names.kernel, kernel);
     operation.set(names.features, features);
-    operation.set(names.window, window);
-    const auto blend = [&](cudnnBackendAttributeType_t type, auto one, auto zero) {
+    operation.set(names.convolution, convolution);
+    const auto setScaling = [&](cudnnBackendAttributeType_t type, auto one, auto zero) {
         operation.set(names.alpha, type, 1, &one);
         operation.set(names.beta, type, 1, &zero);
     };
-    call.storage == Storage::Float64 ? blend(CUDNN_TYPE_DOUBLE, 1.0, 0.0) : blend(CUDNN_TYPE_FLOAT, 1.0F, 0.0F);
+    call.storage == Storage::Float64 ? setScaling(CUDNN_TYPE_DOUBLE, 1.0, 0.0)
+                                     : setScaling(CUDNN_TYPE_FLOAT, 1.0F, 0.0F);
     operation.finalize();
 }
 
 bool isExact(std::span<const cudnnBackendNumericalNote_t> notes, const gpu::Convolution& call) {
     const bool isTrueFloat32 = call.storage == Storage::Float32 && call.arithmetic != gpu::Arithmetic::Tf32;
     return std::ranges::all_of(notes, [&](cudnnBackendNumericalNote_t note) {
-        // Every other note tells of an order that varies, of something narrowed, or of a transform that mixes pixels.
+        // Every other note means nondeterminism, reduced precision, or a transform (FFT, Winograd) that mixes pixels.
         return note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP ||
                (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && !isTrueFloat32);
     });
 }
 
-Convolutions::Convolutions(cudaStream_t stream) : handle_(created<decltype(handle_)>("starting", cudnnCreate)) {
+CudnnConvolution::CudnnConvolution(cudaStream_t stream)
+    : handle_(createHandle<decltype(handle_)>("starting", cudnnCreate)) {
     check(cudnnSetStream(handle_.get(), stream), "starting");
 }
 
-void Convolutions::choose(Plan& plan, const gpu::Convolution& call, cudnnBackendHeurMode_t mode) const {
+void CudnnConvolution::chooseEngine(Plan& plan, const gpu::Convolution& call, cudnnBackendHeurMode_t mode) const {
     const Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
     heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, plan.graph);
     heuristic.set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1, &mode);
@@ -163,44 +165,45 @@ void Convolutions::choose(Plan& plan, const gpu::Convolution& call, cudnnBackend
 
     cudnnHandle_t handle = handle_.get();
     for (Descriptor& configuration : std::span(configurations).first(std::min<size_t>(count, handles.size()))) {
-        if (!isExact(notesOf(configuration), call)) continue;
+        if (!isExact(numericalNotesOf(configuration), call)) continue;
         Descriptor execution(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
         execution.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, 1, static_cast<const void*>(&handle));
         execution.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
-        // The heuristic also names engines that turn out not to take the problem, for whatever reason.
+        // The heuristic also suggests engines that turn out not to support the problem, so any failure is skipped.
         if (cudnnBackendFinalize(execution.get()) != CUDNN_STATUS_SUCCESS) continue;
         int64_t workspace = 0;
         execution.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &workspace);
-        if (workspace > kMostWorkspace) continue;
-        plan.held.push_back(std::move(configuration));
-        plan.held.push_back(std::move(execution));
+        if (workspace > kMaxWorkspaceBytes) continue;
+        plan.executionDescriptors.push_back(std::move(configuration));
+        plan.executionDescriptors.push_back(std::move(execution));
         plan.workspace = workspace;
         return;
     }
 }
 
-std::optional<size_t> Convolutions::prepare(const gpu::Convolution& call) {
-    if (const auto known = plans_.find(call); known != plans_.end()) return known->second.workspace;
+std::optional<size_t> CudnnConvolution::prepare(const gpu::Convolution& call) {
+    if (const auto cached = plans_.find(call); cached != plans_.end()) return cached->second.workspace;
     Plan plan{ConvolutionDescriptors(call)};
     cudnnHandle_t handle = handle_.get();
     plan.graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, 1, static_cast<const void*>(&handle));
     plan.graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, plan.descriptors.operation);
     if (plan.graph.finalizeIfSupported()) {
-        choose(plan, call, CUDNN_HEUR_MODE_A);
-        if (!plan.workspace) choose(plan, call, CUDNN_HEUR_MODE_FALLBACK);
+        chooseEngine(plan, call, CUDNN_HEUR_MODE_A);
+        if (!plan.workspace) chooseEngine(plan, call, CUDNN_HEUR_MODE_FALLBACK);
     }
     return plans_.emplace(call, std::move(plan)).first->second.workspace;
 }
 
-void Convolutions::run(const gpu::Convolution& call, void* image, void* kernel, void* features, void* workspace) {
+void CudnnConvolution::run(const gpu::Convolution& call, void* image, void* kernel, void* features, void* workspace) {
     const std::array addresses{image, kernel, features};
     const Descriptor arguments(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-    arguments.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, kIds);
+    arguments.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, kTensorUids);
     arguments.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, std::ssize(addresses),
                   static_cast<const void*>(addresses.data()));
     arguments.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1, static_cast<const void*>(&workspace));
     arguments.finalize();
-    check(cudnnBackendExecute(handle_.get(), plans_.at(call).held.back().get(), arguments.get()), "a convolution");
+    check(cudnnBackendExecute(handle_.get(), plans_.at(call).executionDescriptors.back().get(), arguments.get()),
+          "a convolution");
 }
 
 }  // namespace mantissa::cuda

@@ -9,7 +9,7 @@
 
 namespace mantissa::cuda {
 
-/// One of the descriptors of cuDNN's graph interface.
+/// Owns a descriptor of cuDNN's graph API (cudnnBackendDescriptor_t).
 class Descriptor {
 public:
     explicit Descriptor(cudnnBackendDescriptorType_t type);
@@ -23,31 +23,32 @@ public:
     }
     void set(cudnnBackendAttributeName_t name, int64_t value) const { set(name, CUDNN_TYPE_INT64, 1, &value); }
     void set(cudnnBackendAttributeName_t name, const Descriptor& other) const;
-    /// Returns how many there are. Descriptors are read into ones that have been made for them.
-    int64_t read(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t room, void* values) const;
+    /// Returns the attribute's element count. To read descriptors, `values` must hold descriptors that already exist.
+    int64_t read(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t capacity,
+                 void* values) const;
 
     void finalize() const;
-    /// False if cuDNN cannot do what it describes.
+    /// Returns false if cuDNN does not support what is described.
     bool finalizeIfSupported() const;
 
 private:
-    Owned<cudnnBackendDescriptor_t, cudnnBackendDestroyDescriptor> handle_;
+    UniqueHandle<cudnnBackendDescriptor_t, cudnnBackendDestroyDescriptor> handle_;
 };
 
 /// A Convolution as cuDNN's descriptors. Making them needs no GPU, and checks that the shapes agree.
 struct ConvolutionDescriptors {
     explicit ConvolutionDescriptors(const gpu::Convolution& call);
 
-    Descriptor image, kernel, features, window, operation;
+    Descriptor image, kernel, features, convolution, operation;
 };
 
-/// Whether an engine with these notes is repeatable, and rounds nothing before its result.
+/// Whether a cuDNN engine with these numerical notes is deterministic, and rounds nothing before its result.
 bool isExact(std::span<const cudnnBackendNumericalNote_t> notes, const gpu::Convolution& call);
 
-/// Convolutions through cuDNN. See gpu::Device.
-class Convolutions {
+/// Runs convolutions through cuDNN, caching an execution plan for each call. See gpu::Device.
+class CudnnConvolution {
 public:
-    explicit Convolutions(cudaStream_t stream);
+    explicit CudnnConvolution(cudaStream_t stream);
 
     std::optional<size_t> prepare(const gpu::Convolution& call);
     void run(const gpu::Convolution& call, void* image, void* kernel, void* features, void* workspace);
@@ -56,13 +57,13 @@ private:
     struct Plan {
         ConvolutionDescriptors descriptors;
         Descriptor graph{CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR};
-        std::vector<Descriptor> held{};  // What the execution plan was made from, and last the plan itself.
+        std::vector<Descriptor> executionDescriptors{};  // The engine configuration, then the execution plan.
         std::optional<size_t> workspace{};
     };
 
-    void choose(Plan& plan, const gpu::Convolution& call, cudnnBackendHeurMode_t mode) const;
+    void chooseEngine(Plan& plan, const gpu::Convolution& call, cudnnBackendHeurMode_t mode) const;
 
-    Owned<cudnnHandle_t, cudnnDestroy> handle_;
+    UniqueHandle<cudnnHandle_t, cudnnDestroy> handle_;
     std::map<gpu::Convolution, Plan> plans_;
 };
 

@@ -8,7 +8,7 @@ struct DeviceBlock {
     void* shared;
 
     template <class Work>
-    __host__ __device__ void inEachThread([[maybe_unused]] const Work& work) const {
+    __host__ __device__ void forEachThread([[maybe_unused]] const Work& work) const {
 #ifdef __CUDA_ARCH__
         work(threadIdx.x);
         __syncthreads();
@@ -16,22 +16,23 @@ struct DeviceBlock {
     }
 };
 
-// A grid constant is read where it lies, though it is indexed or its address is taken.
-template <class Form>
-__global__ void __launch_bounds__(gpu::kThreads) run(const __grid_constant__ Form form, const double* gate) {
+// __grid_constant__ avoids a per-thread copy of the argument, even when it is indexed or its address is taken.
+template <class Launchable>
+__global__ void __launch_bounds__(gpu::kThreadsPerBlock)
+    kernelEntry(const __grid_constant__ Launchable launchable, const double* skipFlag) {
     __shared__ double shared[gpu::kSharedBytes / sizeof(double)];
-    if (gate == nullptr || *gate == 0) form.run(DeviceBlock{blockIdx.x, shared});
+    if (skipFlag == nullptr || *skipFlag == 0) launchable.run(DeviceBlock{blockIdx.x, shared});
 }
 
-template <class Form>
-void launchForm(const Form& form, gpu::Index blocks, const double* gate, cudaStream_t stream) {
-    run<Form><<<blocks, gpu::kThreads, 0, stream>>>(form, gate);
+template <class Launchable>
+void launchOne(const Launchable& launchable, gpu::Index blocks, const double* skipFlag, cudaStream_t stream) {
+    kernelEntry<Launchable><<<blocks, gpu::kThreadsPerBlock, 0, stream>>>(launchable, skipFlag);
 }
 
 }  // namespace
 
-cudaError_t launch(const gpu::Kernel& kernel, gpu::Index blocks, const double* gate, cudaStream_t stream) {
-    std::visit([&](const auto& form) { launchForm(form, blocks, gate, stream); }, kernel);
+cudaError_t launch(const gpu::Kernel& kernel, gpu::Index blocks, const double* skipFlag, cudaStream_t stream) {
+    std::visit([&](const auto& launchable) { launchOne(launchable, blocks, skipFlag, stream); }, kernel);
     return cudaGetLastError();
 }
 

@@ -6,6 +6,7 @@
 
 namespace mantissa::cuda {
 
-cudaError_t launch(const gpu::Kernel& kernel, gpu::Index blocks, const double* gate, cudaStream_t stream);
+/// Launches a kernel. See gpu::Device::launch().
+cudaError_t launch(const gpu::Kernel& kernel, gpu::Index blocks, const double* skipFlag, cudaStream_t stream);
 
 }  // namespace mantissa::cuda

@@ -7,23 +7,23 @@
 
 namespace mantissa::cuda {
 
-void check(cudaError_t status, const char* doing) {
+void check(cudaError_t status, const char* action) {
     if (status == cudaSuccess) return;
-    cudaGetLastError();  // Or else the next launch would be blamed.
-    throw std::runtime_error(fmt::format("CUDA failed in {}: {}.", doing, cudaGetErrorString(status)));
+    cudaGetLastError();  // Clears the error, which the next launch would otherwise report.
+    throw std::runtime_error(fmt::format("CUDA failed in {}: {}.", action, cudaGetErrorString(status)));
 }
 
-void check(cublasStatus_t status, const char* doing) {
+void check(cublasStatus_t status, const char* action) {
     if (status != CUBLAS_STATUS_SUCCESS)
-        throw std::runtime_error(fmt::format("cuBLASLt failed in {}: {}.", doing, cublasLtGetStatusString(status)));
+        throw std::runtime_error(fmt::format("cuBLASLt failed in {}: {}.", action, cublasLtGetStatusString(status)));
 }
 
-void check(cudnnStatus_t status, const char* doing) {
+void check(cudnnStatus_t status, const char* action) {
     if (status == CUDNN_STATUS_SUCCESS) return;
     std::array<char, 512> detail{};
     cudnnGetLastErrorString(detail.data(), detail.size());
     throw std::runtime_error(
-        fmt::format("cuDNN failed in {}: {}. {}", doing, cudnnGetErrorString(status), detail.data()));
+        fmt::format("cuDNN failed in {}: {}. {}", action, cudnnGetErrorString(status), detail.data()));
 }
 
 }  // namespace mantissa::cuda

@@ -12,9 +12,9 @@
 namespace mantissa::cuda {
 
 // Each throws a std::runtime_error that says what was being done, unless the status is success.
-void check(cudaError_t status, const char* doing);
-void check(cublasStatus_t status, const char* doing);
-void check(cudnnStatus_t status, const char* doing);
+void check(cudaError_t status, const char* action);
+void check(cublasStatus_t status, const char* action);
+void check(cudnnStatus_t status, const char* action);
 
 inline cudnnDataType_t cudnnTypeOf(Storage storage) {
     return storage == Storage::Float64   ? CUDNN_DATA_DOUBLE
@@ -23,24 +23,25 @@ inline cudnnDataType_t cudnnTypeOf(Storage storage) {
                                          : CUDNN_DATA_BFLOAT16;
 }
 
-/// A fault in destroying one has nowhere to go. It is of the kind that stays, so the next call reports it.
+/// Ignores the status, which a destructor cannot report. Such errors are sticky, so the next call reports them.
 template <auto Destroy>
-struct Destroyer {
+struct HandleDeleter {
     template <class Handle>
     void operator()(Handle handle) const {
         Destroy(handle);
     }
 };
 
+/// Owns a CUDA, cuBLASLt or cuDNN handle.
 template <class Handle, auto Destroy>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>;
+using UniqueHandle = std::unique_ptr<std::remove_pointer_t<Handle>, HandleDeleter<Destroy>>;
 
-/// For a function that takes the new handle's address first.
-template <class Holder, class Create, class... Arguments>
-Holder created(const char* doing, Create create, Arguments... arguments) {
-    typename Holder::pointer handle = nullptr;
-    check(create(&handle, arguments...), doing);
-    return Holder(handle);
+/// Calls a function such as cudnnCreate, whose first parameter receives the new handle, and checks its status.
+template <class Owner, class Create, class... Arguments>
+Owner createHandle(const char* action, Create create, Arguments... arguments) {
+    typename Owner::pointer handle = nullptr;
+    check(create(&handle, arguments...), action);
+    return Owner(handle);
 }
 
 }  // namespace mantissa::cuda

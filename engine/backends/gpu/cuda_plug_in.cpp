@@ -8,13 +8,13 @@
 namespace mantissa {
 namespace {
 
-void* exportedBy(const std::filesystem::path& plugIn, const char* symbol) {
+void* loadSymbol(const std::filesystem::path& plugIn, const char* symbol) {
     const std::filesystem::path path = plugIn.empty() ? plugInPath("libmantissa_cuda.so") : plugIn;
     if (std::error_code ignored; !std::filesystem::exists(path, ignored))
         refuse("this build has no CUDA plug-in. Install the CUDA Toolkit and cuDNN 9, and build again.");
     // NVIDIA's libraries are slow to load, and load even where there is no driver.
     if (plugIn.empty() && dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) refuse("no NVIDIA driver is installed.");
-    void* const library = dlopen(path.c_str(), RTLD_NOW);  // It stays, as CUDA cannot safely be unloaded.
+    void* const library = dlopen(path.c_str(), RTLD_NOW);  // Never closed: CUDA cannot safely be unloaded.
     void* const found = library == nullptr ? nullptr : dlsym(library, symbol);
     if (found == nullptr) refuse("the CUDA plug-in could not be loaded: {}.", dlerror());
     return found;
@@ -23,12 +23,12 @@ void* exportedBy(const std::filesystem::path& plugIn, const char* symbol) {
 }  // namespace
 
 std::unique_ptr<Backend> makeCudaBackend(const std::filesystem::path& plugIn, int number) {
-    const auto open = reinterpret_cast<gpu::OpenDevice>(exportedBy(plugIn, gpu::kOpenDeviceSymbol));
+    const auto open = reinterpret_cast<gpu::OpenDevice>(loadSymbol(plugIn, gpu::kOpenDeviceSymbol));
     return makeGpuBackend(std::unique_ptr<gpu::Device>(open(MANTISSA_VERSION, number)));
 }
 
 int countCudaDevices() {
-    return reinterpret_cast<gpu::CountDevices>(exportedBy({}, gpu::kCountDevicesSymbol))();
+    return reinterpret_cast<gpu::CountDevices>(loadSymbol({}, gpu::kCountDevicesSymbol))();
 }
 
 }  // namespace mantissa

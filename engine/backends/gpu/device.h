@@ -6,50 +6,54 @@
 
 namespace mantissa::gpu {
 
-/// All that the back end needs of a GPU. Work is queued on two lanes, each of which keeps its order. Every call throws
-/// if the device reports a fault. One thread at a time may use it, and it must outlive all that it has made.
+/// All that the back end needs of a GPU: a thin layer over the CUDA runtime, cuBLASLt and cuDNN. Work is queued on two
+/// in-order streams. Every call throws if the device reports an error. One thread at a time may use a Device, which
+/// must outlive the memory, events and graphs that it creates.
 class Device {
 public:
-    enum class Lane { Work, Upload };
+    enum class StreamId { Compute, Upload };
     enum class Place { OnDevice, Pinned };
 
     static constexpr size_t kAlignment = 256;
 
-    /// Letting go of it waits for all work.
+    /// Releasing the memory waits for all queued work.
     using Memory = std::shared_ptr<std::byte>;
-    /// A point in a lane.
-    using Mark = std::shared_ptr<void>;
+    /// A recorded point in a stream, as a cudaEvent_t is.
+    using Event = std::shared_ptr<void>;
 
     virtual ~Device() = default;
 
     virtual BackendInfo info() const = 0;
 
-    /// Aligned, with any contents. Throws OutOfMemory.
-    virtual Memory allocate(size_t bytes, Place place) = 0;
+    /// The memory is aligned to kAlignment, and uninitialised. Throws OutOfMemory.
+    virtual Memory allocate(size_t bytes, Place kind) = 0;
     virtual void zero(std::byte* at, size_t bytes) = 0;
     /// Either end may be on the device or on the host.
-    virtual void copy(Lane lane, std::byte* to, const std::byte* from, size_t bytes) = 0;
+    virtual void copy(StreamId stream, std::byte* to, const std::byte* from, size_t bytes) = 0;
 
-    virtual Mark mark(Lane lane) = 0;
-    /// Makes the lane wait.
-    virtual void follow(Lane lane, const Mark& mark) = 0;
-    /// Makes the host wait.
-    virtual void await(const Mark& mark) = 0;
+    virtual Event recordEvent(StreamId stream) = 0;
+    /// Makes later work on the stream wait for the event.
+    virtual void streamWaitEvent(StreamId stream, const Event& event) = 0;
+    /// Blocks the host until the event has happened.
+    virtual void synchronizeEvent(const Event& event) = 0;
 
-    /// It does nothing if there is a gate, and that is not 0.
-    virtual void launch(const Kernel& kernel, Index blocks, const double* gate) = 0;
+    /// Queues a kernel on the compute stream. The kernel does nothing if `skipFlag`, an optional device address, holds
+    /// a nonzero value when it runs. That is how an overflow skips the update without a trip to the host.
+    virtual void launch(const Kernel& kernel, Index blocks, const double* skipFlag) = 0;
 
-    /// The bytes of workspace that a call needs, or nothing if the library has no exact and repeatable way to do it.
+    /// Chooses an algorithm and returns its workspace size in bytes, or nothing if the library has no deterministic
+    /// algorithm that keeps full precision.
     virtual std::optional<size_t> prepare(const Gemm& call) = 0;
     virtual std::optional<size_t> prepare(const Convolution& call) = 0;
-    virtual std::optional<RnnCall::Needs> prepare(const RnnCall& call) = 0;
-    /// Only once it has been prepared.
+    virtual std::optional<RnnCall::MemoryLayout> prepare(const RnnCall& call) = 0;
+    /// A call must be prepared before it is run.
     virtual void run(const Gemm& call, const void* first, const void* second, void* result, void* workspace) = 0;
     virtual void run(const Convolution& call, void* image, void* kernel, void* features, void* workspace) = 0;
-    /// The backward pass, if there is a dy.
+    /// Runs the backward pass if `tensors.dy` is set, and otherwise the forward pass.
     virtual void run(const RnnCall& call, const RnnCall::Tensors& tensors) = 0;
 
-    /// Records the launches and library calls of `work`, and runs none. Calling the result queues them all.
+    /// Captures the launches and library calls of `work` in a CUDA graph, without running them. Calling the result
+    /// launches the graph.
     virtual std::function<void()> capture(const std::function<void()>& work) = 0;
 };
 
@@ -61,8 +65,8 @@ public:
                                     (needed >> 20U) + 1, free >> 20U, total >> 20U)) {}
 };
 
-/// What the plug-in exports. It gets the program's version and a GPU's number, which wraps around, and throws an
-/// InputError if there is no GPU to use.
+/// The plug-in's entry point. It takes the program's version and a GPU's index, modulo the number of GPUs, and throws
+/// an InputError if there is no usable GPU.
 using OpenDevice = Device* (*)(const char* version, int number);
 using CountDevices = int (*)();
 inline constexpr const char* kCountDevicesSymbol = "mantissaCountCudaDevices";

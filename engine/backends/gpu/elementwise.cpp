@@ -3,47 +3,47 @@
 namespace mantissa::gpu {
 
 void Launcher::operator()(const Constant& op) {
-    for (size_t first = 0; first < op.values.size(); first += Filling::kMostValues) {
+    for (size_t first = 0; first < op.values.size(); first += FillConstantKernel::kMaxValues) {
         const auto values =
-            std::span(op.values).subspan(first, std::min(Filling::kMostValues, op.values.size() - first));
-        Filling body{{}, static_cast<Index>(first), out(op.y)};
+            std::span(op.values).subspan(first, std::min(FillConstantKernel::kMaxValues, op.values.size() - first));
+        FillConstantKernel body{{}, static_cast<Index>(first), out(op.y)};
         std::ranges::copy(values, body.values.begin());
         forEach(std::ssize(values), body);
     }
 }
 
 void Launcher::operator()(const Map& op) {
-    inArithmetic([&]<class T>(T) { forEach(size(op.y), Mapping<T>{op.function, in(op.x), out(op.y)}); });
+    inArithmetic([&]<class T>(T) { forEach(size(op.y), MapKernel<T>{op.function, in(op.x), out(op.y)}); });
 }
 
 void Launcher::operator()(const MapGrad& op) {
     inArithmetic(
-        [&]<class T>(T) { forEach(size(op.dx), MappingBack<T>{op.function, in(op.x), in(op.dy), out(op.dx)}); });
+        [&]<class T>(T) { forEach(size(op.dx), MapGradKernel<T>{op.function, in(op.x), in(op.dy), out(op.dx)}); });
 }
 
 void Launcher::operator()(const Round& op) {
     inArithmetic([&]<class T>(T) {
-        forEach(size(op.y), Rounding<T>{op, at<StepScalars>(op.scalars), in(op.x), out(op.y, op.rule)});
+        forEach(size(op.y), RoundKernel<T>{op, at<StepScalars>(op.scalars), in(op.x), out(op.y, op.rule)});
     });
 }
 
 void Launcher::operator()(const Quantize& op) {
-    float* peak = nullptr;
+    float* amax = nullptr;
     if (math::Quantizer::needsTensorPeak(op.quantization)) {
-        peak = scratchOf<float>(1);
-        reduce(Tiling::of(1, size(op.x), false), FinitePeak{in(op.x), peak});
+        amax = scratchOf<float>(1);
+        reduce(Tiling::of(1, size(op.x), false), FiniteAmaxKernel{in(op.x), amax});
     }
     const auto length = static_cast<Index>(shape(op.x)[1]), inner = static_cast<Index>(shape(op.x)[2]);
     const auto block = static_cast<Index>(std::max<int64_t>(op.quantization.block, 1));
     forEach(shape(op.x)[0] * ((length + block - 1) / block) * inner,
-            Quantizing{{op.quantization, 0}, peak, length, inner, block, in(op.x), out(op.y)});
+            QuantizeKernel{{op.quantization, 0}, amax, length, inner, block, in(op.x), out(op.y)});
 }
 
 void Launcher::operator()(const Dropout& op) {
     const auto width = static_cast<Index>(size(op.x) / shape(op.x).front());
     inArithmetic([&]<class T>(T) {
-        forEach(size(op.y), Dropping<T>{op, at<StepScalars>(op.scalars), width, static_cast<T>(1 / (1 - op.rate)),
-                                        in(op.x), out(op.y)});
+        forEach(size(op.y), DropoutKernel<T>{op, at<StepScalars>(op.scalars), width, static_cast<T>(1 / (1 - op.rate)),
+                                             in(op.x), out(op.y)});
     });
 }
 

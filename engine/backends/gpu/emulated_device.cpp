@@ -11,18 +11,19 @@ namespace {
 constexpr size_t kWorkspaceBytes = 512;
 constexpr int kPoison = 0xFF;
 
+/// A thread block whose threads are the iterations of a loop.
 struct HostBlock {
     Index index;
     void* shared;
 
     template <class Work>
-    void inEachThread(const Work& work) const {
-        for (Index thread = kThreads; thread-- > 0;) work(thread);
+    void forEachThread(const Work& work) const {
+        for (Index thread = kThreadsPerBlock; thread-- > 0;) work(thread);
     }
 };
 
-/// As the arithmetic sees it.
-double operand(const void* address, Storage storage, Arithmetic arithmetic, int64_t index) {
+/// Reads an operand, rounded to tf32 if tensor cores would round it.
+double loadOperand(const void* address, Storage storage, Arithmetic arithmetic, int64_t index) {
     const auto value = In{address, storage}.get<double>(static_cast<Index>(index));
     return arithmetic == Arithmetic::Tf32 ? roundTo(value, kTf32) : value;
 }
@@ -32,38 +33,38 @@ void store(void* address, Storage storage, const std::vector<double>& values) {
     for (Index i = 0; i < values.size(); ++i) out.set(i, values[i]);
 }
 
-void multiply(const Gemm& call, const void* first, const void* second, void* result) {
+void emulateGemm(const Gemm& call, const void* first, const void* second, void* result) {
     const auto unpacked = [&](const Gemm::Matrix& matrix, const void* address) {
-        std::vector<double> values(call.count * matrix.rows * matrix.columns);
+        std::vector<double> values(call.batchCount * matrix.rows * matrix.columns);
         for (int64_t i = 0; i < std::ssize(values); ++i)
-            values[i] = operand(address, call.operands, call.arithmetic, i);
-        return [matrix, values = std::move(values)](int64_t which, int64_t row, int64_t column) {
-            return values.at(which * matrix.rows * matrix.columns +
+            values[i] = loadOperand(address, call.operands, call.arithmetic, i);
+        return [matrix, values = std::move(values)](int64_t batch, int64_t row, int64_t column) {
+            return values.at(batch * matrix.rows * matrix.columns +
                              (matrix.transposed ? row * matrix.rows + column : column * matrix.rows + row));
         };
     };
     const auto left = unpacked(call.first, first), right = unpacked(call.second, second);
     const int64_t depth = call.first.transposed ? call.first.rows : call.first.columns, rows = call.result.rows,
                   columns = call.result.columns;
-    std::vector<double> sums(call.count * rows * columns);
+    std::vector<double> sums(call.batchCount * rows * columns);
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
-        const int64_t which = i / rows / columns;
-        for (int64_t k = 0; k < depth; ++k) sums[i] += left(which, i % rows, k) * right(which, k, i / rows % columns);
+        const int64_t batch = i / rows / columns;
+        for (int64_t k = 0; k < depth; ++k) sums[i] += left(batch, i % rows, k) * right(batch, k, i / rows % columns);
     }
     store(result, call.arithmetic == Arithmetic::Float64 ? Storage::Float64 : Storage::Float32, sums);
 }
 
-void convolve(const Convolution& call, const std::array<void*, 3>& addresses) {
+void emulateConvolution(const Convolution& call, const std::array<void*, 3>& addresses) {
     const std::array tensors{call.image, call.kernel, call.features};
     const size_t written = call.pass == Conv::Pass::ImageGradient ? 0 : call.pass == Conv::Pass::KernelGradient ? 1 : 2;
     std::array<std::vector<double>, 3> values;
     for (size_t t = 0; t < values.size(); ++t) {
         values[t].resize(elementCount(tensors[t].shapeInMemory()));
         for (int64_t i = 0; t != written && i < std::ssize(values[t]); ++i)
-            values[t][i] = operand(addresses[t], call.storage, call.arithmetic, i);
+            values[t][i] = loadOperand(addresses[t], call.storage, call.arithmetic, i);
     }
-    const auto offsetIn = [](const Convolution::Tensor& tensor, const std::array<int64_t, 4>& place) {
-        return std::inner_product(place.begin(), place.end(), tensor.strides.begin(), int64_t{0});
+    const auto offsetIn = [](const Convolution::Tensor& tensor, const std::array<int64_t, 4>& index) {
+        return std::inner_product(index.begin(), index.end(), tensor.strides.begin(), int64_t{0});
     };
     const auto [count, filters, height, width] = call.features.sizes;
     for (int64_t output = 0; output < count * filters * height * width; ++output) {
@@ -88,77 +89,78 @@ void convolve(const Convolution& call, const std::array<void*, 3>& addresses) {
 }  // namespace
 
 BackendInfo EmulatedDevice::info() const {
-    BackendInfo about{
+    BackendInfo description{
         "gpu-emulator", "GPU emulator", "the GPU's kernels, run on the host", {kFloat64, kFloat32, kFloat16}};
-    if (options_.ampere) about.nativeFormats.insert(about.nativeFormats.end(), {kBfloat16, kTf32});
-    return about;
+    if (options_.ampere) description.nativeFormats.insert(description.nativeFormats.end(), {kBfloat16, kTf32});
+    return description;
 }
 
-EmulatedDevice::Queue& EmulatedDevice::queueOf(Lane lane) {
+EmulatedDevice::Queue& EmulatedDevice::queueOf(StreamId stream) {
     if (captured_) throw std::logic_error("only launches and library calls can be captured");
-    return queues_.at(static_cast<size_t>(lane));
+    return queues_.at(static_cast<size_t>(stream));
 }
 
-void EmulatedDevice::queueWork(Job job) {
+void EmulatedDevice::enqueue(Job job) {
     if (captured_) return captured_->push_back(std::move(job));
     ++counts_.launches;
-    queueOf(Lane::Work).jobs.push_back(std::move(job));
+    queueOf(StreamId::Compute).jobs.push_back(std::move(job));
 }
 
-void EmulatedDevice::runTo(const Point& point) {
-    for (Queue& queue = *point.queue; queue.done < point.jobs; ++queue.done) {
+void EmulatedDevice::runUntil(const QueuePosition& position) {
+    for (Queue& queue = *position.queue; queue.done < position.jobs; ++queue.done) {
         queue.jobs.front()();
         queue.jobs.pop_front();
     }
 }
 
-Device::Memory EmulatedDevice::allocate(size_t bytes, Place place) {
-    queueOf(Lane::Work);
-    const size_t counted = place == Place::OnDevice ? bytes : 0;
-    if (bytesHeld_ + counted > options_.memoryBytes)
-        throw OutOfMemory(bytes, options_.memoryBytes - bytesHeld_, options_.memoryBytes);
+Device::Memory EmulatedDevice::allocate(size_t bytes, Place kind) {
+    queueOf(StreamId::Compute);
+    const size_t counted = kind == Place::OnDevice ? bytes : 0;
+    if (bytesAllocated_ + counted > options_.memoryBytes)
+        throw OutOfMemory(bytes, options_.memoryBytes - bytesAllocated_, options_.memoryBytes);
     auto* const start = static_cast<std::byte*>(operator new(bytes, std::align_val_t{kAlignment}));
     std::memset(start, kPoison, bytes);
-    bytesHeld_ += counted;
+    bytesAllocated_ += counted;
     return {start, [this, counted](std::byte* freed) {
-                for (Queue& queue : queues_) runTo({&queue, queue.done + queue.jobs.size()});
-                bytesHeld_ -= counted;
+                for (Queue& queue : queues_) runUntil({&queue, queue.done + queue.jobs.size()});
+                bytesAllocated_ -= counted;
                 operator delete(freed, std::align_val_t{kAlignment});
             }};
 }
 
 void EmulatedDevice::zero(std::byte* at, size_t bytes) {
-    queueOf(Lane::Work).jobs.emplace_back([=] { std::memset(at, 0, bytes); });
+    queueOf(StreamId::Compute).jobs.emplace_back([=] { std::memset(at, 0, bytes); });
 }
 
-void EmulatedDevice::copy(Lane lane, std::byte* to, const std::byte* from, size_t bytes) {
+void EmulatedDevice::copy(StreamId stream, std::byte* to, const std::byte* from, size_t bytes) {
     ++counts_.copies;
-    queueOf(lane).jobs.emplace_back([=] { std::copy_n(from, bytes, to); });
+    queueOf(stream).jobs.emplace_back([=] { std::copy_n(from, bytes, to); });
 }
 
-Device::Mark EmulatedDevice::mark(Lane lane) {
-    Queue& queue = queueOf(lane);
-    return std::make_shared<Point>(Point{&queue, queue.done + queue.jobs.size()});
+Device::Event EmulatedDevice::recordEvent(StreamId stream) {
+    Queue& queue = queueOf(stream);
+    return std::make_shared<QueuePosition>(QueuePosition{&queue, queue.done + queue.jobs.size()});
 }
 
-void EmulatedDevice::follow(Lane lane, const Mark& mark) {
-    queueOf(lane).jobs.emplace_back([point = *static_cast<const Point*>(mark.get())] { runTo(point); });
+void EmulatedDevice::streamWaitEvent(StreamId stream, const Event& event) {
+    queueOf(stream).jobs.emplace_back(
+        [position = *static_cast<const QueuePosition*>(event.get())] { runUntil(position); });
 }
 
-void EmulatedDevice::await(const Mark& mark) {
-    const Queue& work = queueOf(Lane::Work);
+void EmulatedDevice::synchronizeEvent(const Event& event) {
+    const Queue& work = queueOf(StreamId::Compute);
     const bool wasBusy = !work.jobs.empty();
-    runTo(*static_cast<const Point*>(mark.get()));
+    runUntil(*static_cast<const QueuePosition*>(event.get()));
     counts_.stalls += wasBusy && work.jobs.empty() ? 1 : 0;
 }
 
-void EmulatedDevice::launch(const Kernel& kernel, Index blocks, const double* gate) {
-    queueWork([=] {
-        if (gate != nullptr && *gate != 0) return;
+void EmulatedDevice::launch(const Kernel& kernel, Index blocks, const double* skipFlag) {
+    enqueue([=] {
+        if (skipFlag != nullptr && *skipFlag != 0) return;
         alignas(double) std::array<std::byte, kSharedBytes> shared{};
         for (Index block = blocks; block-- > 0;) {
             shared.fill(std::byte{kPoison});
-            std::visit([&](const auto& form) { form.run(HostBlock{block, shared.data()}); }, kernel);
+            std::visit([&](const auto& launchable) { launchable.run(HostBlock{block, shared.data()}); }, kernel);
         }
     });
 }
@@ -171,29 +173,29 @@ std::optional<size_t> EmulatedDevice::prepare(const Convolution&) {
     return prepare(Gemm{});
 }
 
-std::optional<RnnCall::Needs> EmulatedDevice::prepare(const RnnCall& call) {
-    return options_.libraries ? std::optional(emulatedNeeds(call, kWorkspaceBytes)) : std::nullopt;
+std::optional<RnnCall::MemoryLayout> EmulatedDevice::prepare(const RnnCall& call) {
+    return options_.libraries ? std::optional(emulatedRnnLayout(call, kWorkspaceBytes)) : std::nullopt;
 }
 
 void EmulatedDevice::run(const RnnCall& call, const RnnCall::Tensors& tensors) {
     ++counts_.recurrences;
-    queueWork([=] {
+    enqueue([=] {
         std::memset(tensors.workspace, kPoison, kWorkspaceBytes);
         emulateRnn(call, tensors);
     });
 }
 
 void EmulatedDevice::run(const Gemm& call, const void* first, const void* second, void* result, void* workspace) {
-    queueWork([=] {
+    enqueue([=] {
         std::memset(workspace, kPoison, kWorkspaceBytes);
-        multiply(call, first, second, result);
+        emulateGemm(call, first, second, result);
     });
 }
 
 void EmulatedDevice::run(const Convolution& call, void* image, void* kernel, void* features, void* workspace) {
-    queueWork([=] {
+    enqueue([=] {
         std::memset(workspace, kPoison, kWorkspaceBytes);
-        convolve(call, {image, kernel, features});
+        emulateConvolution(call, {image, kernel, features});
     });
 }
 
@@ -204,7 +206,7 @@ std::function<void()> EmulatedDevice::capture(const std::function<void()>& work)
         std::make_shared<const std::vector<Job>>(std::exchange(captured_, std::nullopt).value_or(std::vector<Job>{}));
     return [this, graph] {
         ++counts_.replays;
-        queueOf(Lane::Work).jobs.emplace_back([graph] {
+        queueOf(StreamId::Compute).jobs.emplace_back([graph] {
             for (const Job& job : *graph) job();
         });
     };

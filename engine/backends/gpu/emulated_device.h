@@ -7,16 +7,18 @@
 
 namespace mantissa::gpu {
 
-/// A device on the host that is as unhelpful as a real one may be: work runs only once something waits for it, fresh
-/// memory is full of NaN, threads run backwards, and a capture keeps the arguments that it saw.
+/// A Device that runs on the host, and exposes bugs by behaving as badly as a real GPU may: work runs only once
+/// something waits for it, fresh memory is full of NaN, threads run in reverse order, and a captured graph keeps the
+/// arguments that it was captured with.
 class EmulatedDevice final : public Device {
 public:
+    /// What the device has been asked to do, for tests to check.
     struct Counts {
-        int64_t launches = 0;  // Outside graphs, with library calls.
+        int64_t launches = 0;  // Kernel launches and library calls outside graphs.
         int64_t replays = 0;
         int64_t copies = 0;
-        int64_t recurrences = 0;  // Passes that were left to the library.
-        /// Waits of the host that left the work lane with nothing to do.
+        int64_t recurrences = 0;  // Forward and backward passes through the emulated cuDNN RNN.
+        /// Host synchronisations that drained the compute stream.
         int64_t stalls = 0;
     };
 
@@ -25,16 +27,16 @@ public:
     const Counts& counts() const { return counts_; }
 
     BackendInfo info() const override;
-    Memory allocate(size_t bytes, Place place) override;
+    Memory allocate(size_t bytes, Place kind) override;
     void zero(std::byte* at, size_t bytes) override;
-    void copy(Lane lane, std::byte* to, const std::byte* from, size_t bytes) override;
-    Mark mark(Lane lane) override;
-    void follow(Lane lane, const Mark& mark) override;
-    void await(const Mark& mark) override;
-    void launch(const Kernel& kernel, Index blocks, const double* gate) override;
+    void copy(StreamId stream, std::byte* to, const std::byte* from, size_t bytes) override;
+    Event recordEvent(StreamId stream) override;
+    void streamWaitEvent(StreamId stream, const Event& event) override;
+    void synchronizeEvent(const Event& event) override;
+    void launch(const Kernel& kernel, Index blocks, const double* skipFlag) override;
     std::optional<size_t> prepare(const Gemm& call) override;
     std::optional<size_t> prepare(const Convolution& call) override;
-    std::optional<RnnCall::Needs> prepare(const RnnCall& call) override;
+    std::optional<RnnCall::MemoryLayout> prepare(const RnnCall& call) override;
     void run(const Gemm& call, const void* first, const void* second, void* result, void* workspace) override;
     void run(const Convolution& call, void* image, void* kernel, void* features, void* workspace) override;
     void run(const RnnCall& call, const RnnCall::Tensors& tensors) override;
@@ -48,19 +50,19 @@ private:
         size_t done = 0;
     };
 
-    struct Point {
+    struct QueuePosition {
         Queue* queue;
         size_t jobs;
     };
 
-    Queue& queueOf(Lane lane);
-    void queueWork(Job job);
-    static void runTo(const Point& point);
+    Queue& queueOf(StreamId stream);
+    void enqueue(Job job);
+    static void runUntil(const QueuePosition& position);
 
     EmulatorOptions options_;
     std::array<Queue, 2> queues_;
     std::optional<std::vector<Job>> captured_;
-    size_t bytesHeld_ = 0;
+    size_t bytesAllocated_ = 0;
     Counts counts_;
 };
 

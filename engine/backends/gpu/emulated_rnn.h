@@ -6,8 +6,8 @@
 
 namespace mantissa::gpu {
 
-/// With the weights in an order that cuDNN's is not, so that nothing can count on one.
-RnnCall::Needs emulatedNeeds(const RnnCall& call, size_t workspace);
+/// Orders the weights differently from cuDNN on purpose, so that no caller can rely on either order.
+RnnCall::MemoryLayout emulatedRnnLayout(const RnnCall& call, size_t workspace);
 void emulateRnn(const RnnCall& call, const RnnCall::Tensors& tensors);
 
 }  // namespace mantissa::gpu

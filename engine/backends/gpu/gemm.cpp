@@ -2,16 +2,17 @@
 
 namespace mantissa::gpu {
 
-Launcher::View Launcher::inStorage(const View& from, Storage storage) {
+Launcher::View Launcher::castTo(const View& from, Storage storage) {
     if (from.storage == storage) return from;
     View copy = scratchView(from.shape, storage);
-    inArithmetic([&]<class T>(T) { forEach(copy.size(), Mapping<T>{{}, from.in(), copy.out()}); });
+    inArithmetic([&]<class T>(T) { forEach(copy.size(), MapKernel<T>{{}, from.in(), copy.out()}); });
     return copy;
 }
 
-void Launcher::finish(const View& sums, TensorId bias, const ElementFunction& then, TensorId y) {
+void Launcher::applyEpilogue(const View& sums, TensorId bias, const ElementFunction& activation, TensorId y) {
     const auto width = static_cast<Index>(shape(y).back());
-    inArithmetic([&]<class T>(T) { forEach(size(y), Finishing<T>{sums.in(), in(bias), width, then, out(y)}); });
+    inArithmetic(
+        [&]<class T>(T) { forEach(size(y), EpilogueKernel<T>{sums.in(), in(bias), width, activation, out(y)}); });
 }
 
 void Launcher::operator()(const MatMul& op) {
@@ -22,17 +23,18 @@ void Launcher::operator()(const MatMul& op) {
                    depth = size(op.a) / (size(op.y) / columns);
         return inArithmetic([&]<class T>(T) {
             reduce(Tiling::of(size(op.y), depth, true, kNaiveTermsPerThread),
-                   Multiplying<T>{op, rows, columns, depth, in(op.a), in(op.b), in(op.bias), out(op.y)});
+                   NaiveGemmKernel<T>{op, rows, columns, depth, in(op.a), in(op.b), in(op.bias), out(op.y)});
         });
     }
-    const View a = inStorage(view(op.a), call.operands), b = inStorage(view(op.b), call.operands);
-    const bool holdsSums = tensors_[op.y].format == (call.arithmetic == Arithmetic::Float64 ? kFloat64 : kFloat32);
-    const View sums = holdsSums ? view(op.y)
-                                : scratchView(shape(op.y), call.arithmetic == Arithmetic::Float64 ? Storage::Float64
-                                                                                                  : Storage::Float32);
-    std::byte* const room = takeScratch(*workspace);
-    if (!addresses_.empty()) device_.run(call, b.address, a.address, sums.address, room);
-    if (!holdsSums || op.bias != kNoTensor || !op.then.isIdentity()) finish(sums, op.bias, op.then, op.y);
+    const View a = castTo(view(op.a), call.operands), b = castTo(view(op.b), call.operands);
+    const bool writesDirectly = tensors_[op.y].format == (call.arithmetic == Arithmetic::Float64 ? kFloat64 : kFloat32);
+    const View sums =
+        writesDirectly
+            ? view(op.y)
+            : scratchView(shape(op.y), call.arithmetic == Arithmetic::Float64 ? Storage::Float64 : Storage::Float32);
+    std::byte* const workspaceAddress = allocateScratch(*workspace);
+    if (!addresses_.empty()) device_.run(call, b.address, a.address, sums.address, workspaceAddress);
+    if (!writesDirectly || op.bias != kNoTensor || !op.then.isIdentity()) applyEpilogue(sums, op.bias, op.then, op.y);
 }
 
 }  // namespace mantissa::gpu

@@ -22,9 +22,9 @@ public:
 
     ~GpuBuffer() override {
         try {
-            transfers_.flush();            // Some of the writes may be to this memory.
-        } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a device's fault stays, for its next call to
-                                           // report.
+            transfers_.flush();            // Pending writes may target this buffer.
+        } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): device errors are sticky, so the next call
+                                           // reports this one.
         }
     }
 
@@ -68,8 +68,8 @@ public:
     }
 
 private:
-    /// A graph holds its addresses, so there is one for each set of them.
-    struct Recording {
+    /// A CUDA graph fixes the addresses that it was captured with, so each set of addresses needs its own.
+    struct CachedGraph {
         std::vector<std::byte*> addresses;
         std::byte* scratch;
         std::function<void()> replay{};
@@ -79,7 +79,7 @@ private:
         std::vector<TensorType> tensors;
         std::vector<Operation> operations;
         size_t scratchBytes = 0;
-        std::list<Recording> recordings{};  // The latest first.
+        std::list<CachedGraph> graphs{};  // Newest first.
     };
 
     void reserveScratch(size_t bytes) {
@@ -91,7 +91,7 @@ private:
     }
 
     void run(Compiled& compiled, Addresses addresses) {
-        constexpr size_t kMostRecordings = 4;
+        constexpr size_t kMaxGraphs = 4;
         if (compiled.operations.empty()) return;
         reserveScratch(compiled.scratchBytes);
         transfers_.flush();
@@ -99,17 +99,17 @@ private:
             gpu::Launcher(*device_, info_.isNative(kTf32), compiled.tensors, addresses, scratch_.get())
                 .run(compiled.operations);
         };
-        const auto known = std::ranges::find_if(compiled.recordings, [&](const Recording& each) {
-            return each.scratch == scratch_.get() && std::ranges::equal(each.addresses, addresses);
+        const auto cached = std::ranges::find_if(compiled.graphs, [&](const CachedGraph& graph) {
+            return graph.scratch == scratch_.get() && std::ranges::equal(graph.addresses, addresses);
         });
-        // The first run is not captured: libraries then load what they need, and much is never run twice.
-        if (known == compiled.recordings.end()) {
-            if (compiled.recordings.size() == kMostRecordings) compiled.recordings.pop_back();
-            compiled.recordings.push_front({{addresses.begin(), addresses.end()}, scratch_.get()});
+        // The first run is not captured: libraries initialise lazily during it, and many executables run only once.
+        if (cached == compiled.graphs.end()) {
+            if (compiled.graphs.size() == kMaxGraphs) compiled.graphs.pop_back();
+            compiled.graphs.push_front({{addresses.begin(), addresses.end()}, scratch_.get()});
             return launchAll();
         }
-        if (!known->replay) known->replay = device_->capture(launchAll);
-        known->replay();
+        if (!cached->replay) cached->replay = device_->capture(launchAll);
+        cached->replay();
     }
 
     std::unique_ptr<Device> device_;

@@ -15,18 +15,19 @@ std::unique_ptr<Backend> makeGpuBackend(std::unique_ptr<gpu::Device> device);
 /// Loads the CUDA plug-in, by default from beside the program. Throws an InputError that says why there is no GPU to
 /// use.
 std::unique_ptr<Backend> makeCudaBackend(const std::filesystem::path& plugIn = {}, int number = 0);
-/// Those that CUDA_VISIBLE_DEVICES leaves. It throws likewise.
+/// The number of GPUs that CUDA_VISIBLE_DEVICES leaves visible. Throws as makeCudaBackend() does.
 int countCudaDevices();
 
+/// Which GPU the emulator imitates.
 struct EmulatorOptions {
-    /// Else it is a card of compute capability 7.5, with neither bfloat16 nor tf32.
+    /// If false, the GPU has compute capability 7.5, with neither bfloat16 nor tf32.
     bool ampere = true;
-    /// Else cuBLASLt and cuDNN turn every call down.
+    /// If false, cuBLASLt and cuDNN support no call, so the fallback kernels run.
     bool libraries = true;
     size_t memoryBytes = size_t{8} << 30U;
 };
 
-/// The same back end and the same kernels, on the host. It is for tests, and slow.
+/// The GPU back end with its kernels run on the host. It is slow, and meant for tests.
 std::unique_ptr<Backend> makeGpuEmulator(const EmulatorOptions& options = {});
 
 }  // namespace mantissa

@@ -3,11 +3,12 @@
 namespace mantissa::gpu {
 
 void Launcher::operator()(const Draw& op) {
-    forEach(size(op.y), Drawing{op, at<StepScalars>(op.scalars), static_cast<Index>(shape(op.y)[1]), out(op.y)});
+    forEach(size(op.y),
+            RandomFillKernel{op, at<StepScalars>(op.scalars), static_cast<Index>(shape(op.y)[1]), out(op.y)});
 }
 
 void Launcher::operator()(const Pad& op) {
-    gather({view(op.x), {}, {0, op.top, op.left, 0}}, shape(op.y), view(op.y));
+    stridedCopy({view(op.x), {}, {0, op.top, op.left, 0}}, shape(op.y), view(op.y));
 }
 
 void Launcher::operator()(const Resample& op) {
@@ -27,19 +28,19 @@ void Launcher::operator()(const Warp& op) {
     const Shape &source = shape(op.backward ? op.y : op.x), &result = shape(op.backward ? op.x : op.y);
     const auto narrow = [](int64_t count) { return static_cast<Index>(count); };
     inArithmetic([&]<class T>(T) {
-        const Movement<T> of{{op.how, source},
-                             in(op.amounts),
-                             narrow(shape(op.amounts)[1]),
-                             narrow(source[1] * source[2]),
-                             narrow(result[1]),
-                             narrow(result[2]),
-                             narrow(result[3])};
+        const WarpGeometry<T> geometry{{op.how, source},
+                                       in(op.amounts),
+                                       narrow(shape(op.amounts)[1]),
+                                       narrow(source[1] * source[2]),
+                                       narrow(result[1]),
+                                       narrow(result[2]),
+                                       narrow(result[3])};
         if (!op.backward)
             return forEach(elementCount(result, 0, 3),
-                           Moving<T>{of, static_cast<T>(op.how.fillValue), in(op.x), out(op.y)});
-        const View sums = scratchView(source, wideStorage());
-        forEach(source[0] * source[3], MovingBack<T>{of, in(op.x), reinterpret_cast<T*>(sums.address)});
-        forEach(sums.size(), Mapping<T>{{}, sums.in(), out(op.y)});
+                           WarpKernel<T>{geometry, static_cast<T>(op.how.fillValue), in(op.x), out(op.y)});
+        const View sums = scratchView(source, computeStorage());
+        forEach(source[0] * source[3], WarpGradKernel<T>{geometry, in(op.x), reinterpret_cast<T*>(sums.address)});
+        forEach(sums.size(), MapKernel<T>{{}, sums.in(), out(op.y)});
     });
 }
 

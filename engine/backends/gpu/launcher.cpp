@@ -3,7 +3,8 @@
 namespace mantissa::gpu {
 namespace {
 
-/// A float holds too few of the integers, where those are values and not masks, ids or winners.
+/// A float holds integers exactly only up to 2^24, so operations that carry integers as values (and not as masks, ids
+/// or argmax indices) also compute in double.
 bool worksInDouble(const Operation& operation, const std::vector<TensorType>& tensors) {
     const bool takesIntegerValues = isOneOf<Map, Combine, Concat, Slice, Transpose, Round>(operation);
     const auto isInteger = [&](TensorId id) { return tensors[id].kind == TensorKind::Integer; };
@@ -16,20 +17,20 @@ bool worksInDouble(const Operation& operation, const std::vector<TensorType>& te
 size_t Launcher::run(std::span<const Operation> operations) {
     operations_ = operations;
     for (const Operation& operation : operations) {
-        scratchUsed_ = scratchKept_;
+        scratchUsed_ = scratchPersistent_;
         inDouble_ = worksInDouble(operation, tensors_);
         std::visit(*this, operation);
     }
     return scratchPeak_;
 }
 
-void Launcher::runOn(const std::vector<TensorType>& tensors, const std::vector<std::byte*>& addresses,
-                     std::span<const Operation> operations) {
-    Launcher inner(device_, hasTf32_, tensors, addresses_.empty() ? Addresses{} : addresses, takeScratch(0));
+void Launcher::runNested(const std::vector<TensorType>& tensors, const std::vector<std::byte*>& addresses,
+                         std::span<const Operation> operations) {
+    Launcher inner(device_, hasTf32_, tensors, addresses_.empty() ? Addresses{} : addresses, allocateScratch(0));
     scratchPeak_ = std::max(scratchPeak_, scratchUsed_ + inner.run(operations));
 }
 
-std::byte* Launcher::takeScratch(size_t bytes) {
+std::byte* Launcher::allocateScratch(size_t bytes) {
     std::byte* const start = scratch_ == nullptr ? nullptr : scratch_ + scratchUsed_;
     scratchUsed_ += (bytes + Device::kAlignment - 1) / Device::kAlignment * Device::kAlignment;
     scratchPeak_ = std::max(scratchPeak_, scratchUsed_);
@@ -38,7 +39,7 @@ std::byte* Launcher::takeScratch(size_t bytes) {
 
 Launcher::View Launcher::scratchView(Shape shape, Storage storage) {
     requireWithinLimits(shape);
-    std::byte* const start = takeScratch(elementCount(shape) * bytesPerElement(storage));
+    std::byte* const start = allocateScratch(elementCount(shape) * bytesPerElement(storage));
     return {std::move(shape), formatOf(storage), storage, start};
 }
 

@@ -5,15 +5,15 @@
 
 namespace mantissa::gpu {
 
-/// Queues the kernels and library calls for operations. Without addresses it queues nothing, but prepares the library
-/// calls and finds out how much scratch memory they all need.
+/// Turns operations into kernel launches and library calls. Given no addresses it makes a dry run, which queues
+/// nothing, but prepares the library calls and measures the scratch memory that is needed.
 class Launcher {
 public:
     Launcher(Device& device, bool hasTf32, const std::vector<TensorType>& tensors, Addresses addresses,
              std::byte* scratch)
         : device_(device), hasTf32_(hasTf32), tensors_(tensors), addresses_(addresses), scratch_(scratch) {}
 
-    /// Returns the bytes of scratch memory.
+    /// Returns the peak use of scratch memory, in bytes.
     size_t run(std::span<const Operation> operations);
 
     // elementwise.cpp
@@ -84,7 +84,7 @@ public:
     void operator()(const CheckFinite& op);
 
 private:
-    /// A tensor of the program's, or one in scratch memory.
+    /// A tensor of the program, or a temporary one in scratch memory.
     struct View {
         Shape shape;
         Format format;
@@ -96,19 +96,20 @@ private:
         Out out(const RoundingRule& rule = {}) const { return {address, storage, format, rule}; }
     };
 
-    /// Axis i of a box runs along axis order[i] of its source, from shifts[i] on. Both may be empty.
+    /// The input of stridedCopy(). Axis i of the copied region runs along axis order[i] of the view, starting at
+    /// shifts[i]. An empty `order` is the identity, and empty `shifts` are zeros.
     struct Source {
         View view;
         std::vector<size_t> order{};
         Shape shifts{};
-        std::optional<size_t> reversed{};  // An axis of the source.
+        std::optional<size_t> reversed{};  // An axis of the view to read backwards.
     };
 
-    /// What cuDNN's forward pass leaves for its backward one.
-    struct KeptRnn {
+    /// What cuDNN's forward pass saves for the backward pass.
+    struct SavedRnn {
         RnnCall call;
-        RnnCall::Needs needs;
-        PackedRows packed;
+        RnnCall::MemoryLayout memoryLayout;
+        PackedSteps packed;
         RnnCall::Tensors tensors;
     };
 
@@ -123,20 +124,20 @@ private:
     In in(TensorId id) const { return id == kNoTensor ? In{} : view(id).in(); }
     Out out(TensorId id, const RoundingRule& rule = {}) const { return id == kNoTensor ? Out{} : view(id).out(rule); }
 
-    /// It lasts until the operation has been queued.
-    std::byte* takeScratch(size_t bytes);
+    /// The memory belongs to the current operation. The next operation reuses it.
+    std::byte* allocateScratch(size_t bytes);
     template <class Stored>
     Stored* scratchOf(int64_t count) {
-        return reinterpret_cast<Stored*>(takeScratch(count * sizeof(Stored)));
+        return reinterpret_cast<Stored*>(allocateScratch(count * sizeof(Stored)));
     }
     View scratchView(Shape shape, Storage storage);
-    /// Of the operation's arithmetic.
-    Storage wideStorage() const { return inDouble_ ? Storage::Float64 : Storage::Float32; }
+    /// The storage of the current operation's compute type.
+    Storage computeStorage() const { return inDouble_ ? Storage::Float64 : Storage::Float32; }
 
-    /// Calls `use` with a zero of the operation's arithmetic type.
-    template <class Use>
-    void inArithmetic(const Use& use) {
-        inDouble_ ? use(0.0) : use(0.0F);
+    /// Calls `callable` with a zero of the current operation's compute type, float or double.
+    template <class Callable>
+    void inArithmetic(const Callable& callable) {
+        inDouble_ ? callable(0.0) : callable(0.0F);
     }
 
     void launch(const Kernel& kernel, Index blocks);
@@ -147,47 +148,55 @@ private:
         launch(kernel, kernel.blocks());
     }
 
+    /// A reduction that is split over blocks takes a second launch, which is left out unless `needsResult`.
     template <class Body>
-    void reduce(const Tiling& tiling, const Body& body, bool needsTotals = true) {
-        auto* const parts =
-            tiling.splits == 1 ? nullptr : scratchOf<typename Body::Sum>(int64_t{tiling.lines} * tiling.splits);
-        launch(Reduce<Body>{body, tiling, parts}, tiling.blocks());
-        if (tiling.splits == 1 || !needsTotals) return;
-        Tiling ofParts = Tiling::of(tiling.lines, tiling.splits, false, 1);
-        ofParts.splits = 1;
-        launch(Reduce<Body>{body, ofParts, parts, true}, ofParts.blocks());
+    void reduce(const Tiling& config, const Body& body, bool needsResult = true) {
+        auto* const partials =
+            config.splits == 1 ? nullptr : scratchOf<typename Body::Sum>(int64_t{config.outputs} * config.splits);
+        launch(Reduce<Body>{body, config, partials}, config.blocks());
+        if (config.splits == 1 || !needsResult) return;
+        Tiling secondPass = Tiling::of(config.outputs, config.splits, false, 1);
+        secondPass.splits = 1;
+        launch(Reduce<Body>{body, secondPass, partials, true}, secondPass.blocks());
     }
 
-    /// Copies a box of `size` into `to`, where it begins at element `start`.
-    void gather(const Source& from, const Shape& size, const View& to, int64_t start = 0);
-    void combine(bool multiplies, std::span<const View> terms, std::span<const double> weights, const Shape& whole,
+    /// Copies a region of shape `size` into `to`, starting at element `start` of `to`.
+    void stridedCopy(const Source& from, const Shape& size, const View& to, int64_t start = 0);
+    /// Launches a CombineKernel. With no terms, it fills y with zeros.
+    void combine(bool isProduct, std::span<const View> terms, std::span<const double> weights, const Shape& fullShape,
                  const View& y);
-    /// `from` itself, or a copy in that storage.
-    View inStorage(const View& from, Storage storage);
-    void finish(const View& sums, TensorId bias, const ElementFunction& then, TensorId y);
-    void convolveByLibrary(const Conv& op, const Convolution& call, size_t workspace);
-    void convolveDirectly(const Conv& op);
+    /// Returns `from` if it already has that storage, and otherwise a converted copy.
+    View castTo(const View& from, Storage storage);
+    /// y = activation(sums + bias), rounded to y's format.
+    void applyEpilogue(const View& sums, TensorId bias, const ElementFunction& activation, TensorId y);
+    void convolveWithCudnn(const Conv& op, const Convolution& call, size_t workspace);
+    void convolveNaively(const Conv& op);
+    /// The forward pass if dy is kNoTensor. Otherwise the backward pass, in which x is the softmax's output and y
+    /// receives the input's gradient.
     void softmax(TensorId x, TensorId dy, TensorId y);
     RowMask rowMask(TensorId mask, Index rows);
     template <class T>
-    RowSpreading<T> spreadOfRows(TensorId x, bool centres, double epsilon);
-    Ids idsOf(TensorId ids, TensorId table) const;
-    /// A copy of [B, T, N, D] as wide [B × N, T, D], and the way back.
-    View byHead(TensorId tensor);
-    void fromHeads(View heads, TensorId tensor);
-    /// Of each pair of matrices.
-    View productsOf(const View& a, const View& b, bool transposeA, bool transposeB);
-    /// The weights after dropout. With their gradient, that becomes the gradient of the scores.
-    View weigh(const Attention& of, const View& queries, const View& keys, TensorId weights, const View* gradient);
+    LayerNormStatsKernel<T> layerNormStats(TensorId x, bool subtractMean, double epsilon);
+    EmbeddingIds embeddingIds(TensorId ids, TensorId table) const;
+    /// Copies [B, T, N, D] to [B × N, T, D] in the compute type. mergeHeads() is the inverse.
+    View splitHeads(TensorId tensor);
+    void mergeHeads(View heads, TensorId tensor);
+    /// Multiplies each pair of matrices, as torch.bmm does.
+    View batchedMatMul(const View& a, const View& b, bool transposeA, bool transposeB);
+    /// Returns the attention weights after dropout. If `gradient` holds their gradient, it is overwritten with the
+    /// gradient of the scores.
+    View attentionWeights(const Attention& attention, const View& queries, const View& keys, TensorId weights,
+                          const View* gradient);
+    /// The general path for an Rnn or RnnGrad: a GEMM and element-wise kernels for each time step.
     template <class Op>
-    void schedule(const Op& op);
-    /// Empty where the general path is to be taken.
-    std::optional<RnnCall::Needs> needsOfLibrary(const Rnn& op);
-    KeptRnn arrangeForLibrary(const Rnn& op, const RnnCall::Needs& needs);
-    void recurByLibrary(const Rnn& op, const RnnCall::Needs& needs);
-    /// Queues operations on other tensors, with scratch memory that lasts no longer than the call.
-    void runOn(const std::vector<TensorType>& tensors, const std::vector<std::byte*>& addresses,
-               std::span<const Operation> operations);
+    void runRnnStepwise(const Op& op);
+    /// Returns nothing if cuDNN cannot be used, and the layer must run stepwise.
+    std::optional<RnnCall::MemoryLayout> prepareCudnnRnn(const Rnn& op);
+    SavedRnn packForCudnn(const Rnn& op, const RnnCall::MemoryLayout& memoryLayout);
+    void runRnnWithCudnn(const Rnn& op, const RnnCall::MemoryLayout& memoryLayout);
+    /// Queues operations on a separate list of tensors. Their scratch memory is free again after the call.
+    void runNested(const std::vector<TensorType>& tensors, const std::vector<std::byte*>& addresses,
+                   std::span<const Operation> operations);
 
     Device& device_;
     bool hasTf32_;
@@ -195,11 +204,12 @@ private:
     Addresses addresses_;
     std::byte* scratch_;
     std::span<const Operation> operations_;
-    std::map<TensorId, KeptRnn> keptRnns_;  // By their slopes.
-    size_t scratchKept_ = 0;                // It lasts through all the operations.
+    std::map<TensorId, SavedRnn> savedRnns_;  // Keyed by the tensor that links an Rnn to its RnnGrad.
+    size_t scratchPersistent_ = 0;            // Bytes that later operations must not reuse.
     size_t scratchUsed_ = 0;
     size_t scratchPeak_ = 0;
     bool inDouble_ = false;
+    /// Set by CheckFinite. Every later kernel is skipped while the value at this device address is nonzero.
     const double* gate_ = nullptr;
 };
 

@@ -2,10 +2,10 @@
 
 namespace mantissa::gpu {
 
-void Launcher::gather(const Source& from, const Shape& size, const View& to, int64_t start) {
+void Launcher::stridedCopy(const Source& from, const Shape& size, const View& to, int64_t start) {
     const Shape fromStrides = broadcastStrides(from.view.shape), toStrides = broadcastStrides(to.shape);
     inArithmetic([&]<class T>(T) {
-        Gathering<T> body{{}, 0, 0, static_cast<Index>(start), from.view.in(), to.out()};
+        StridedCopyKernel<T> body{{}, 0, 0, static_cast<Index>(start), from.view.in(), to.out()};
         for (size_t axis = size.size(); axis-- > 0;) {
             const size_t source = from.order.empty() ? axis : from.order[axis];
             body.axes.at(body.rank++) = {static_cast<Index>(size[axis]), static_cast<Index>(fromStrides[source]),
@@ -28,7 +28,7 @@ void Launcher::operator()(const Concat& op) {
     for (int64_t start = 0; const TensorId id : op.parts) {
         View part = view(id);
         part.shape = {outer, part.size() / outer};
-        gather({part}, part.shape, y, start);
+        stridedCopy({part}, part.shape, y, start);
         start += part.shape[1];
     }
 }
@@ -36,24 +36,24 @@ void Launcher::operator()(const Concat& op) {
 void Launcher::operator()(const Slice& op) {
     Shape shifts(shape(op.x).size());
     shifts[op.axis] = op.start;
-    gather({view(op.x), {}, shifts}, shape(op.y), view(op.y));
+    stridedCopy({view(op.x), {}, shifts}, shape(op.y), view(op.y));
 }
 
 void Launcher::operator()(const Transpose& op) {
-    gather({view(op.x), op.order, {}, op.reversed}, shape(op.y), view(op.y));
+    stridedCopy({view(op.x), op.order, {}, op.reversed}, shape(op.y), view(op.y));
 }
 
-void Launcher::combine(bool multiplies, std::span<const View> terms, std::span<const double> weights,
-                       const Shape& whole, const View& y) {
-    CombinedAxes kept, summed;
+void Launcher::combine(bool isProduct, std::span<const View> terms, std::span<const double> weights,
+                       const Shape& fullShape, const View& y) {
+    CombinedAxes kept, reduced;
     const CombinedAxes *last = nullptr, *innermost = &kept;
-    for (size_t axis = whole.size(); axis-- > 0;) {
-        if (whole[axis] == 1) continue;
-        CombinedAxes& axes = y.shape[axis] == 1 ? summed : kept;
+    for (size_t axis = fullShape.size(); axis-- > 0;) {
+        if (fullShape[axis] == 1) continue;
+        CombinedAxes& axes = y.shape[axis] == 1 ? reduced : kept;
         const auto strideOf = [&](size_t term) {
             return static_cast<Index>(broadcastStrides(terms[term].shape)[axis]);
         };
-        // Two axes that every term steps through evenly are one, which saves a division.
+        // Coalesce neighbouring axes that are contiguous in every term, which saves the kernel a division.
         bool merges = last == &axes;
         for (size_t t = 0; merges && t < terms.size(); ++t)
             merges = strideOf(t) == axes.strides[t][axes.rank - 1] * axes.sizes[axes.rank - 1];
@@ -61,34 +61,34 @@ void Launcher::combine(bool multiplies, std::span<const View> terms, std::span<c
             for (size_t t = 0; t < terms.size(); ++t) axes.strides[t][axes.rank] = strideOf(t);
             axes.sizes[axes.rank++] = 1;
         }
-        axes.sizes[axes.rank - 1] *= static_cast<Index>(whole[axis]);
+        axes.sizes[axes.rank - 1] *= static_cast<Index>(fullShape[axis]);
         if (last == nullptr) innermost = &axes;
         last = &axes;
     }
     inArithmetic([&]<class T>(T) {
-        Combining<T> body{multiplies, static_cast<Index>(terms.size()), {}, {}, kept, summed, y.out()};
+        CombineKernel<T> body{isProduct, static_cast<Index>(terms.size()), {}, {}, kept, reduced, y.out()};
         for (size_t t = 0; t < terms.size(); ++t)
             std::tie(body.terms[t], body.weights[t]) = std::pair(terms[t].in(), static_cast<T>(weights[t]));
-        reduce(Tiling::of(y.size(), elementCount(whole) / y.size(), innermost == &kept), body);
+        reduce(Tiling::of(y.size(), elementCount(fullShape) / y.size(), innermost == &kept), body);
     });
 }
 
 void Launcher::operator()(const Combine& op) {
-    const bool multiplies = op.kind == Combine::Kind::Product;
-    const Shape whole = broadcastShape(op, tensors_);
-    const View soFar = op.terms.size() > kMostTerms ? scratchView(whole, wideStorage()) : View{};
+    const bool isProduct = op.kind == Combine::Kind::Product;
+    const Shape fullShape = broadcastShape(op, tensors_);
+    const View partial = op.terms.size() > kMaxTerms ? scratchView(fullShape, computeStorage()) : View{};
     std::vector<View> terms;
     std::vector<double> weights;
     for (size_t t = 0; t < op.terms.size(); ++t) {
-        if (terms.size() == kMostTerms) {
-            combine(multiplies, terms, weights, whole, soFar);
-            terms = {soFar};
+        if (terms.size() == kMaxTerms) {
+            combine(isProduct, terms, weights, fullShape, partial);
+            terms = {partial};
             weights = {1};
         }
         terms.push_back(view(op.terms[t]));
         weights.push_back(op.weight(t));
     }
-    combine(multiplies, terms, weights, whole, view(op.y));
+    combine(isProduct, terms, weights, fullShape, view(op.y));
 }
 
 }  // namespace mantissa::gpu

@@ -3,15 +3,15 @@
 namespace mantissa::gpu {
 namespace {
 
-bool isPacked(Storage storage) {
+bool is16Bit(Storage storage) {
     return bytesPerElement(storage) == 2;
 }
 
-/// `packed` keeps the operands in their own 16 bits.
-std::pair<Storage, Arithmetic> arithmeticFor(const TensorType& first, const TensorType& second, bool inDouble,
-                                             bool packed, bool hasTf32) {
+/// The operands' storage and the compute type. `keep16Bit` leaves the operands in their own 16-bit storage.
+std::pair<Storage, Arithmetic> chooseTypes(const TensorType& first, const TensorType& second, bool inDouble,
+                                           bool keep16Bit, bool hasTf32) {
     if (inDouble) return {Storage::Float64, Arithmetic::Float64};
-    if (packed) return {first.storage, Arithmetic::Float32};
+    if (keep16Bit) return {first.storage, Arithmetic::Float32};
     const bool fits = hasTf32 && kTf32.holds(first.format) && kTf32.holds(second.format);
     return {Storage::Float32, fits ? Arithmetic::Tf32 : Arithmetic::Float32};
 }
@@ -23,27 +23,28 @@ Convolution::Tensor Convolution::Tensor::channelsLast(int64_t count, int64_t hei
 }
 
 std::optional<std::string> whyNotCudnn(const Rnn& op, const std::vector<TensorType>& tensors) {
-    // Beyond it a step's product outweighs its launches, and the input's identity matrix would cost more than they do.
-    constexpr int64_t kMostUnits = 512;
-    const Recurrence& of = op.of;
-    const TensorType& sums = tensors[op.projected];
-    if (of.cell.kind == CellKind::Simple) return "its cell has no gates to hold a masked step with";
-    if (of.cell.isSplit()) return "cuDNN's GRU resets only after the product";
-    if (of.cell.activation.kind != Function::Tanh || of.cell.gate.kind != Function::Sigmoid)
+    // Above this size a step's GEMM outweighs the launch overhead that cuDNN saves, and multiplying the input by an
+    // identity matrix (see PackRnnWeightsKernel) would cost more than that overhead.
+    constexpr int64_t kMaxUnits = 512;
+    const Recurrence& recurrence = op.of;
+    const TensorType& projected = tensors[op.projected];
+    if (recurrence.cell.kind == CellKind::Simple) return "its cell has no gates to hold a masked step with";
+    if (recurrence.cell.isSplit()) return "cuDNN's GRU resets only after the product";
+    if (recurrence.cell.activation.kind != Function::Tanh || recurrence.cell.gate.kind != Function::Sigmoid)
         return "cuDNN's cells have only tanh and sigmoid";
-    if (of.keep != kNoTensor) return "cuDNN has no recurrent dropout";
-    if (of.carried != kFloat32 && of.carried != kFloat16 && of.carried != kBfloat16)
-        return fmt::format("cuDNN is not used for {}", of.carried.name());
-    if (of.rule != RoundingRule{} || of.operands || sums.ofGradient().format != of.carried)
+    if (recurrence.keep != kNoTensor) return "cuDNN has no recurrent dropout";
+    if (recurrence.carried != kFloat32 && recurrence.carried != kFloat16 && recurrence.carried != kBfloat16)
+        return fmt::format("cuDNN is not used for {}", recurrence.carried.name());
+    if (recurrence.rule != RoundingRule{} || recurrence.operands || projected.ofGradient().format != recurrence.carried)
         return "its policy rounds in a way of its own";
-    if (tensors[of.kernel].shape[0] > kMostUnits) return fmt::format("it has more than {} units", kMostUnits);
+    if (tensors[recurrence.kernel].shape[0] > kMaxUnits) return fmt::format("it has more than {} units", kMaxUnits);
     return std::nullopt;
 }
 
 RnnCall rnnFor(const Rnn& op, const std::vector<TensorType>& tensors) {
-    const TensorType& sums = tensors[op.projected];
-    return {op.of.cell.kind == CellKind::Lstm, sums.shape[1], sums.shape[0],
-            tensors[op.of.kernel].shape[0],    sums.storage,  op.slopes != kNoTensor};
+    const TensorType& projected = tensors[op.projected];
+    return {op.of.cell.kind == CellKind::Lstm, projected.shape[1], projected.shape[0],
+            tensors[op.of.kernel].shape[0],    projected.storage,  op.slopes != kNoTensor};
 }
 
 Gemm gemmFor(const MatMul& op, const std::vector<TensorType>& tensors, bool hasTf32) {
@@ -51,7 +52,7 @@ Gemm gemmFor(const MatMul& op, const std::vector<TensorType>& tensors, bool hasT
     const Shape& y = tensors[op.y].shape;
     const int64_t m = y[y.size() - 2], n = y.back(), count = elementCount(y) / m / n, k = a.size() / count / m;
     const auto [storage, arithmetic] =
-        arithmeticFor(a, b, needsDouble(op, tensors), a.storage == b.storage && isPacked(a.storage), hasTf32);
+        chooseTypes(a, b, needsDouble(op, tensors), a.storage == b.storage && is16Bit(a.storage), hasTf32);
     return {op.transposeB ? Gemm::Matrix{k, n, true} : Gemm::Matrix{n, k},
             op.transposeA ? Gemm::Matrix{m, k, true} : Gemm::Matrix{k, m},
             {n, m},
@@ -60,19 +61,19 @@ Gemm gemmFor(const MatMul& op, const std::vector<TensorType>& tensors, bool hasT
             count};
 }
 
-Convolution convolutionFor(const Conv& op, const std::vector<TensorType>& tensors, bool hasTf32, bool mayBeNarrow) {
+Convolution convolutionFor(const Conv& op, const std::vector<TensorType>& tensors, bool hasTf32, bool allow16Bit) {
     const TensorType &image = tensors[op.image], &kernel = tensors[op.kernel], &features = tensors[op.features];
-    const bool packed = mayBeNarrow && op.bias == kNoTensor && isPacked(image.storage) &&
-                        kernel.storage == image.storage && features.storage == image.storage;
-    const auto [storage, arithmetic] = arithmeticFor(op.pass == Conv::Pass::ImageGradient ? features : image,
-                                                     op.pass == Conv::Pass::KernelGradient ? features : kernel,
-                                                     needsDouble(op, tensors), packed, hasTf32);
+    const bool keep16Bit = allow16Bit && op.bias == kNoTensor && is16Bit(image.storage) &&
+                           kernel.storage == image.storage && features.storage == image.storage;
+    const auto [storage, arithmetic] = chooseTypes(op.pass == Conv::Pass::ImageGradient ? features : image,
+                                                   op.pass == Conv::Pass::KernelGradient ? features : kernel,
+                                                   needsDouble(op, tensors), keep16Bit, hasTf32);
     const WindowAxis &rows = op.window.rows, &columns = op.window.columns;
-    const auto surplus = [](const WindowAxis& axis) { return std::abs(axis.padAfter - axis.padBefore); };
+    const auto padAsymmetry = [](const WindowAxis& axis) { return std::abs(axis.padAfter - axis.padBefore); };
     using Tensor = Convolution::Tensor;
     return {op.pass,
-            Tensor::channelsLast(image.shape[0], image.shape[1] + surplus(rows), image.shape[2] + surplus(columns),
-                                 image.shape[3]),
+            Tensor::channelsLast(image.shape[0], image.shape[1] + padAsymmetry(rows),
+                                 image.shape[2] + padAsymmetry(columns), image.shape[3]),
             Tensor::channelsLast(kernel.shape[3], rows.size, columns.size, kernel.shape[2]),
             Tensor::channelsLast(features.shape[0], features.shape[1], features.shape[2], features.shape[3]),
             {std::min(rows.padBefore, rows.padAfter), std::min(columns.padBefore, columns.padAfter)},

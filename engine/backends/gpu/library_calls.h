@@ -8,18 +8,20 @@
 
 namespace mantissa::gpu {
 
+/// The precision that a library multiplies and accumulates in, like cublasComputeType_t.
 enum class Arithmetic {
     Float64,
-    /// Exact products, summed in float32. Tensor cores do that for 16-bit operands.
+    /// Exact products, accumulated in float32. Tensor cores do that for 16-bit operands.
     Float32,
-    /// Operands in float32 storage go through tensor cores as tf32. Asked for only where that changes none.
+    /// Operands in float32 storage go through tensor cores as tf32. Used only where every operand is a tf32 value
+    /// already.
     Tf32,
 };
 
 /// result = op(first) · op(second), in cuBLAS's column-major terms. The result is in float32, or in float64.
 struct Gemm {
     struct Matrix {
-        int64_t rows, columns;  // As it is stored. Its leading dimension is `rows`.
+        int64_t rows, columns;  // As stored, before any transpose. The leading dimension is `rows`.
         bool transposed = false;
 
         auto operator<=>(const Matrix&) const = default;
@@ -28,7 +30,7 @@ struct Gemm {
     Matrix first, second, result;
     Storage operands;
     Arithmetic arithmetic;
-    int64_t count = 1;  // Of products, whose matrices lie one after another.
+    int64_t batchCount = 1;  // The matrices of a batch are contiguous.
 
     auto operator<=>(const Gemm&) const = default;
 };
@@ -60,17 +62,19 @@ struct RnnCall {
     bool isLstm;  // Else it is a GRU.
     int64_t steps, rows, units;
     Storage storage;
-    bool trains;
+    bool isTraining;
 
     int64_t gates() const { return isLstm ? 4 : 3; }
 
-    struct Needs {
+    /// The sizes of cuDNN's buffers, and the layout of its weight space.
+    struct MemoryLayout {
         size_t weights, workspace, reserve;  // In bytes.
-        /// In elements, where each gate's part of the weights is. A matrix has a row for each unit.
-        std::array<int64_t, 4> inputMatrix, stateMatrix, stateBias;
+        /// The offset of each gate's parameters in the weight space, in elements. A matrix has a row for each unit.
+        std::array<int64_t, 4> inputWeights, recurrentWeights, recurrentBias;
     };
 
-    /// Null states are zeros, or unwanted. The backward pass needs all that the forward one had, but for x and cy.
+    /// Device addresses. A null input state means zeros, and a null output state is not written. The backward pass
+    /// needs the forward pass's tensors too, except x and cy.
     struct Tensors {
         const int32_t* lengths;
         void *weights, *x, *y, *hx, *cx, *cy, *reserve, *workspace;
@@ -80,16 +84,16 @@ struct RnnCall {
     auto operator<=>(const RnnCall&) const = default;
 };
 
-/// What keeps cuDNN from a recurrence on any GPU, if anything does.
+/// The reason why cuDNN cannot run this layer on any GPU, if there is one.
 std::optional<std::string> whyNotCudnn(const Rnn& op, const std::vector<TensorType>& tensors);
 RnnCall rnnFor(const Rnn& op, const std::vector<TensorType>& tensors);
 
-/// A row-major product is the column-major one of its operands swapped: `first` is b, and `second` is a. If y has three
-/// axes, the first counts products.
+/// A row-major GEMM equals the column-major one with its operands swapped: `first` is b, and `second` is a. If y has
+/// three axes, the first is the batch.
 Gemm gemmFor(const MatMul& op, const std::vector<TensorType>& tensors, bool hasTf32);
 
-/// Where the padding is uneven, the image is larger than the operation's by what one end has more. In 16-bit storage
-/// cuDNN rounds the result itself, so that is asked for only where nothing comes between the sum and that rounding.
-Convolution convolutionFor(const Conv& op, const std::vector<TensorType>& tensors, bool hasTf32, bool mayBeNarrow);
+/// Asymmetric padding is made symmetric by enlarging the image by the difference between its two ends. In 16-bit
+/// storage cuDNN rounds the result itself, so 16 bits are used only where no bias must be added before that rounding.
+Convolution convolutionFor(const Conv& op, const std::vector<TensorType>& tensors, bool hasTf32, bool allow16Bit);
 
 }  // namespace mantissa::gpu

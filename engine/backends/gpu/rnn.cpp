@@ -3,21 +3,22 @@
 namespace mantissa::gpu {
 
 template <class Op>
-void Launcher::schedule(const Op& op) {
+void Launcher::runRnnStepwise(const Op& op) {
     const RnnPlan<Op> plan(op, tensors_);
     std::vector<std::byte*> addresses;
     addresses.reserve(plan.tensors.size());
     for (TensorId id = 0; id < plan.tensors.size(); ++id)
-        addresses.push_back(id < plan.outer.size() ? address(plan.outer[id]) : takeScratch(plan.tensors[id].bytes()));
+        addresses.push_back(id < plan.outer.size() ? address(plan.outer[id])
+                                                   : allocateScratch(plan.tensors[id].bytes()));
     const auto outOf = [&](TensorId id, const RoundingRule& rule = {}) {
         return Out(addresses[id], plan.tensors[id].storage, plan.tensors[id].format, rule);
     };
     const auto multiply = [&](size_t index) {
-        runOn(plan.tensors, addresses, plan.products[index].narrowing);
-        runOn(plan.tensors, addresses, std::array{Operation(plan.products[index].product)});
+        runNested(plan.tensors, addresses, plan.products[index].narrowing);
+        runNested(plan.tensors, addresses, std::array{Operation(plan.products[index].product)});
     };
     inArithmetic([&]<class T>(T) {
-        using Body = Sweeping<T, Op>;
+        using Body = RnnPhaseKernel<T, Op>;
         const int64_t threads = plan.schedule.rows * plan.schedule.units;
         Body body{plan.schedule,
                   {},
@@ -31,110 +32,112 @@ void Launcher::schedule(const Op& op) {
         plan.run(
             [&](Phase phase, int64_t step) {
                 std::tie(body.phase, body.step) = std::pair(phase, step);
-                forEach(threads * ForEach<Body>::kEach, body);  // So many that each thread has just one.
+                forEach(threads * ForEach<Body>::kIndicesPerThread,
+                        body);  // Inflated so that each thread gets one unit.
             },
             multiply);
     });
 }
 
-std::optional<RnnCall::Needs> Launcher::needsOfLibrary(const Rnn& op) {
+std::optional<RnnCall::MemoryLayout> Launcher::prepareCudnnRnn(const Rnn& op) {
     if (!op.of.mayUseLibrary || whyNotCudnn(op, tensors_)) return std::nullopt;
     const RnnCall call = rnnFor(op, tensors_);
     const bool isNative = formatOf(call.storage) == op.of.carried;
-    // What the library keeps for the backward pass is in scratch memory, so that pass has to be among these operations.
-    const bool isWhole = !call.trains || std::ranges::any_of(operations_, [&](const Operation& other) {
+    // cuDNN's reserve space is in scratch memory, so the backward pass must be in the same executable.
+    const bool hasBothPasses = !call.isTraining || std::ranges::any_of(operations_, [&](const Operation& other) {
         const auto* const back = std::get_if<RnnGrad>(&other);
         return back != nullptr && back->slopes == op.slopes;
     });
-    return isNative && isWhole ? device_.prepare(call) : std::nullopt;
+    return isNative && hasBothPasses ? device_.prepare(call) : std::nullopt;
 }
 
-Launcher::KeptRnn Launcher::arrangeForLibrary(const Rnn& op, const RnnCall::Needs& needs) {
+Launcher::SavedRnn Launcher::packForCudnn(const Rnn& op, const RnnCall::MemoryLayout& memoryLayout) {
     const RnnCall call = rnnFor(op, tensors_);
-    const PackedRows packed{static_cast<Index>(call.rows),        static_cast<Index>(call.steps),
-                            static_cast<Index>(call.units),       static_cast<Index>(call.gates()),
-                            scratchOf<int32_t>(size(op.of.mask)), scratchOf<int32_t>(size(op.of.mask))};
+    const PackedSteps packed{static_cast<Index>(call.rows),        static_cast<Index>(call.steps),
+                             static_cast<Index>(call.units),       static_cast<Index>(call.gates()),
+                             scratchOf<int32_t>(size(op.of.mask)), scratchOf<int32_t>(size(op.of.mask))};
     auto* const lengths = scratchOf<int32_t>(call.rows);
-    forEach(call.rows, PackingRows{packed, at<int32_t>(op.of.mask), lengths});
+    forEach(call.rows, IndexValidStepsKernel{packed, at<int32_t>(op.of.mask), lengths});
 
     const View weights =
-        scratchView({static_cast<int64_t>(needs.weights / bytesPerElement(call.storage))}, call.storage);
+        scratchView({static_cast<int64_t>(memoryLayout.weights / bytesPerElement(call.storage))}, call.storage);
     combine(false, {}, {}, weights.shape, weights);
-    forEach(size(op.of.kernel), ArrangingWeights{packed, needs.inputMatrix, needs.stateMatrix, needs.stateBias,
-                                                 in(op.of.kernel), in(op.bias), weights.out()});
+    forEach(size(op.of.kernel),
+            PackRnnWeightsKernel{packed, memoryLayout.inputWeights, memoryLayout.recurrentWeights,
+                                 memoryLayout.recurrentBias, in(op.of.kernel), in(op.bias), weights.out()});
     const auto copyOf = [&](TensorId state) -> std::byte* {
         if (state == kNoTensor) return nullptr;
         const View copy = scratchView(shape(state), call.storage);
-        gather({view(state)}, copy.shape, copy);
+        stridedCopy({view(state)}, copy.shape, copy);
         return copy.address;
     };
     std::byte *const hx = copyOf(op.firstH), *const cx = copyOf(op.firstC),
                      *const y = scratchView({call.steps, call.rows, call.units}, call.storage).address,
-                     *const reserve = takeScratch(needs.reserve);
-    return {call, needs, packed, {lengths, weights.address, nullptr, y, hx, cx, nullptr, reserve, nullptr}};
+                     *const reserve = allocateScratch(memoryLayout.reserve);
+    return {call, memoryLayout, packed, {lengths, weights.address, nullptr, y, hx, cx, nullptr, reserve, nullptr}};
 }
 
-void Launcher::recurByLibrary(const Rnn& op, const RnnCall::Needs& needs) {
-    const KeptRnn kept = arrangeForLibrary(op, needs);
-    const RnnCall& call = kept.call;
-    if (call.trains) {
-        keptRnns_.emplace(op.slopes, kept);
-        scratchKept_ = scratchUsed_;
+void Launcher::runRnnWithCudnn(const Rnn& op, const RnnCall::MemoryLayout& memoryLayout) {
+    const SavedRnn saved = packForCudnn(op, memoryLayout);
+    const RnnCall& call = saved.call;
+    if (call.isTraining) {
+        savedRnns_.emplace(op.slopes, saved);
+        scratchPersistent_ = scratchUsed_;
     }
     const View x = scratchView(shape(op.projected), call.storage),
                lastC = scratchView({call.rows, call.units}, call.storage);
-    const float huge = op.of.carried == kFloat16 ? 0x1p15F : 0x1p100F;
-    forEach(x.size(), PackingSums{kept.packed, huge, in(op.projected), x.out()});
-    RnnCall::Tensors tensors = kept.tensors;
+    const float saturation = op.of.carried == kFloat16 ? 0x1p15F : 0x1p100F;
+    forEach(x.size(), PackRnnInputKernel{saved.packed, saturation, in(op.projected), x.out()});
+    RnnCall::Tensors tensors = saved.tensors;
     tensors.x = x.address;
     tensors.cy = call.isLstm ? lastC.address : nullptr;
-    tensors.workspace = takeScratch(needs.workspace);
+    tensors.workspace = allocateScratch(memoryLayout.workspace);
     if (!addresses_.empty()) device_.run(call, tensors);
-    if (op.lastC != kNoTensor) gather({lastC}, lastC.shape, view(op.lastC));
+    if (op.lastC != kNoTensor) stridedCopy({lastC}, lastC.shape, view(op.lastC));
 
-    const bool resets = call.trains && !call.isLstm;
-    View feeds = op.feeds != kNoTensor ? view(op.feeds)
-                 : resets              ? scratchView({size(op.of.mask), call.units}, call.storage)
-                                       : View{{}, kFloat32, Storage::Float32, nullptr};
+    const bool needsResetGate = call.isTraining && !call.isLstm;
+    View previousH = op.feeds != kNoTensor ? view(op.feeds)
+                     : needsResetGate      ? scratchView({size(op.of.mask), call.units}, call.storage)
+                                           : View{{}, kFloat32, Storage::Float32, nullptr};
     const int64_t states = call.rows * call.steps * call.units;
-    forEach(states, UnpackingStates{kept.packed,
-                                    op.of.repeatsOutput,
-                                    {tensors.y, call.storage},
-                                    in(op.firstH),
-                                    out(op.sequence),
-                                    feeds.out(),
-                                    out(op.lastH)});
-    if (!resets) return;
+    forEach(states, UnpackRnnOutputKernel{saved.packed,
+                                          op.of.repeatsOutput,
+                                          {tensors.y, call.storage},
+                                          in(op.firstH),
+                                          out(op.sequence),
+                                          previousH.out(),
+                                          out(op.lastH)});
+    if (!needsResetGate) return;
     View kernel = view(op.of.kernel);
-    feeds.shape = {1, call.rows * call.steps, call.units};
+    previousH.shape = {1, call.rows * call.steps, call.units};
     kernel.shape = withBatch(1, kernel.shape);
-    const View sums = productsOf(feeds, kernel, false, false);
-    forEach(states,
-            Resetting{kept.packed, op.of.cell.gate, in(op.projected), sums.in(), in(op.bias), at<float>(op.slopes)});
+    const View sums = batchedMatMul(previousH, kernel, false, false);
+    forEach(states, GruResetGateKernel{saved.packed, op.of.cell.gate, in(op.projected), sums.in(), in(op.bias),
+                                       at<float>(op.slopes)});
 }
 
 void Launcher::operator()(const Rnn& op) {
-    const std::optional<RnnCall::Needs> needs = needsOfLibrary(op);
-    needs ? recurByLibrary(op, *needs) : schedule(op);
+    const std::optional<RnnCall::MemoryLayout> memoryLayout = prepareCudnnRnn(op);
+    memoryLayout ? runRnnWithCudnn(op, *memoryLayout) : runRnnStepwise(op);
 }
 
 void Launcher::operator()(const RnnGrad& op) {
-    if (!keptRnns_.contains(op.slopes)) return schedule(op);
-    auto [call, needs, packed, tensors] = keptRnns_.at(op.slopes);
+    if (!savedRnns_.contains(op.slopes)) return runRnnStepwise(op);
+    auto [call, memoryLayout, packed, tensors] = savedRnns_.at(op.slopes);
     const auto scratch = [storage = call.storage, this](const Shape& wanted) { return scratchView(wanted, storage); };
     const View dy = scratch({call.steps, call.rows, call.units}), dx = scratch({call.steps, call.rows, packed.width()}),
                dhx = scratch({call.rows, call.units}), dcx = scratch(dhx.shape);
-    forEach(dy.size(), PackingGradients{packed, op.of.repeatsOutput, in(op.dsequence), in(op.dlastH), dy.out()});
+    forEach(dy.size(), PackRnnOutputGradKernel{packed, op.of.repeatsOutput, in(op.dsequence), in(op.dlastH), dy.out()});
     tensors.dy = dy.address;
-    tensors.dcy = op.dlastC == kNoTensor ? nullptr : inStorage(view(op.dlastC), call.storage).address;
+    tensors.dcy = op.dlastC == kNoTensor ? nullptr : castTo(view(op.dlastC), call.storage).address;
     tensors.dx = dx.address;
     tensors.dhx = dhx.address;
     tensors.dcx = call.isLstm ? dcx.address : nullptr;
-    tensors.workspace = takeScratch(needs.workspace);
+    tensors.workspace = allocateScratch(memoryLayout.workspace);
     if (!addresses_.empty()) device_.run(call, tensors);
-    forEach(dx.size(), UnpackingGradients{packed, dx.in(), dhx.in(), in(op.dlastH), at<float>(op.slopes),
-                                          out(op.dprojected), out(op.dproduct), out(op.dfirstH)});
-    if (op.dfirstC != kNoTensor) gather({dcx}, dcx.shape, view(op.dfirstC));
+    forEach(dx.size(), UnpackRnnInputGradKernel{packed, dx.in(), dhx.in(), in(op.dlastH), at<float>(op.slopes),
+                                                out(op.dprojected), out(op.dproduct), out(op.dfirstH)});
+    if (op.dfirstC != kNoTensor) stridedCopy({dcx}, dcx.shape, view(op.dfirstC));
 }
 
 }  // namespace mantissa::gpu

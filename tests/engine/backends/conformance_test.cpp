@@ -1,4 +1,4 @@
-// Holds one back end to the reference. It uses no test library, so that it builds wherever the engine does.
+// Compares one back end with the reference. It uses no test library, so that it builds wherever the engine does.
 
 #include "engine/backends/conformance/conformance.h"
 
@@ -32,7 +32,7 @@ private:
     std::unique_ptr<Backend> inner_ = makeReferenceBackend();
 };
 
-std::unique_ptr<Backend> backendCalled(const std::string& name) {
+std::unique_ptr<Backend> makeBackendNamed(const std::string& name) {
     if (name == "sloppy") return std::make_unique<SloppyBackend>();
     if (name == "cuda") return makeCudaBackend();
     if (name == "gpu-emulator") return makeGpuEmulator();
@@ -50,7 +50,7 @@ std::unique_ptr<Backend> backendCalled(const std::string& name) {
 int main(int argc, char** argv) {
     const std::string name = argc >= 2 ? argv[1] : "";
     std::unique_ptr<Backend> backend;
-    if (const auto why = whyRefused([&] { backend = backendCalled(name); })) {
+    if (const auto why = whyRefused([&] { backend = makeBackendNamed(name); })) {
         constexpr int kSkipped = 77;
         std::cout << "Skipped: " << *why << '\n';
         return kSkipped;

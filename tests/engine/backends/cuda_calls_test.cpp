@@ -1,4 +1,5 @@
-// What NVIDIA's own libraries can say of our calls without a GPU. Like the conformance test, it uses no test library.
+// Checks our cuBLASLt and cuDNN descriptors as far as those libraries can without a GPU. Like the conformance test,
+// it uses no test library.
 
 #include <iostream>
 
@@ -14,14 +15,14 @@ using namespace mantissa;
 
 int checks = 0, failures = 0;
 
-void expect(bool holds, const std::string& what) {
+void expect(bool condition, const std::string& what) {
     ++checks;
-    if (holds) return;
+    if (condition) return;
     ++failures;
     std::cout << "Failed: " << what << '\n';
 }
 
-std::string faultOf(const std::function<void()>& work) {
+std::string errorOf(const std::function<void()>& work) {
     try {
         work();
         return {};
@@ -46,8 +47,8 @@ int32_t operationAttribute(const cuda::GemmDescriptors& described, cublasLtMatmu
     return value;
 }
 
-/// cuBLASLt takes any leading dimension, so its rules are checked here, on what its descriptors hold.
-void checkProduct(const gpu::Gemm& call, Format format, const std::string& name) {
+/// cuBLASLt's descriptors accept any leading dimension, so the values are read back and checked here.
+void checkGemm(const gpu::Gemm& call, Format format, const std::string& name) {
     const cuda::GemmDescriptors described(call);
     const auto sizeOf = [&](const cuda::GemmDescriptors::Layout& layout, bool transposed) {
         const auto rows = layoutAttribute<int64_t>(layout, CUBLASLT_MATRIX_LAYOUT_ROWS),
@@ -72,21 +73,21 @@ void checkProduct(const gpu::Gemm& call, Format format, const std::string& name)
 }
 
 void checkConvolution(gpu::Convolution call, const std::string& name) {
-    const std::string fault = faultOf([&] { cuda::ConvolutionDescriptors{call}; });
-    expect(fault.empty(), name + ": " + fault);
+    const std::string message = errorOf([&] { cuda::ConvolutionDescriptors{call}; });
+    expect(message.empty(), name + ": " + message);
     call.features = gpu::Convolution::Tensor::channelsLast(call.features.sizes[0], call.features.sizes[2] + 1,
                                                            call.features.sizes[3], call.features.sizes[1]);
-    expect(!faultOf([&] { cuda::ConvolutionDescriptors{call}; }).empty(), name + " is refused with a row too many");
+    expect(!errorOf([&] { cuda::ConvolutionDescriptors{call}; }).empty(), name + " is refused with a row too many");
 }
 
-void checkRecurrence(gpu::RnnCall call, const std::string& name) {
-    const std::string fault = faultOf([&] { cuda::RnnDescriptors{call}; });
-    expect(fault.empty(), name + ": " + fault);
+void checkRnn(gpu::RnnCall call, const std::string& name) {
+    const std::string message = errorOf([&] { cuda::RnnDescriptors{call}; });
+    expect(message.empty(), name + ": " + message);
     call.steps = 0;
-    expect(!faultOf([&] { cuda::RnnDescriptors{call}; }).empty(), name + " is refused without steps");
+    expect(!errorOf([&] { cuda::RnnDescriptors{call}; }).empty(), name + " is refused without steps");
 }
 
-void checkTheCallsOfTheConformanceCases() {
+void checkConformanceCaseCalls() {
     const std::unique_ptr<Backend> backend = makeGpuEmulator();
     for (const Format format : {kFloat64, kFloat32, kBfloat16, kFloat16, kFloat8E4m3}) {
         for (const conformance::Case& tested : conformance::cases(format)) {
@@ -95,10 +96,10 @@ void checkTheCallsOfTheConformanceCases() {
             const std::string name = tested.name + " in " + format.name();
             for (const Instruction& instruction : tested.program.instructions) {
                 if (const auto* op = std::get_if<MatMul>(&instruction.operation))
-                    checkProduct(gpu::gemmFor(*op, tensors, true), format, name);
+                    checkGemm(gpu::gemmFor(*op, tensors, true), format, name);
                 if (const auto* op = std::get_if<Rnn>(&instruction.operation);
                     op != nullptr && !gpu::whyNotCudnn(*op, tensors))
-                    checkRecurrence(gpu::rnnFor(*op, tensors), name);
+                    checkRnn(gpu::rnnFor(*op, tensors), name);
                 const auto* op = std::get_if<Conv>(&instruction.operation);
                 if (op != nullptr && op->groups == 1)
                     checkConvolution(gpu::convolutionFor(*op, tensors, true, true), name);
@@ -107,25 +108,25 @@ void checkTheCallsOfTheConformanceCases() {
     }
 }
 
-void checkTheChoiceOfEngines() {
+void checkEngineFilter() {
     gpu::Convolution call{};
-    const auto takes = [&](cudnnBackendNumericalNote_t note) { return cuda::isExact(std::array{note}, call); };
+    const auto accepts = [&](cudnnBackendNumericalNote_t note) { return cuda::isExact(std::array{note}, call); };
     std::tie(call.storage, call.arithmetic) = std::pair(Storage::Float32, gpu::Arithmetic::Float32);
-    expect(cuda::isExact({}, call) && !takes(CUDNN_NUMERICAL_NOTE_TENSOR_CORE), "float32 stays off tensor cores");
+    expect(cuda::isExact({}, call) && !accepts(CUDNN_NUMERICAL_NOTE_TENSOR_CORE), "float32 stays off tensor cores");
     call.storage = Storage::Bfloat16;
-    expect(takes(CUDNN_NUMERICAL_NOTE_TENSOR_CORE), "bfloat16 may use tensor cores");
+    expect(accepts(CUDNN_NUMERICAL_NOTE_TENSOR_CORE), "bfloat16 may use tensor cores");
     for (const auto note :
          {CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS,
           CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION, CUDNN_NUMERICAL_NOTE_FFT, CUDNN_NUMERICAL_NOTE_WINOGRAD})
-        expect(!takes(note), fmt::format("an engine with note {} is passed over", note));
+        expect(!accepts(note), fmt::format("an engine with note {} is passed over", note));
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-    checkTheCallsOfTheConformanceCases();
-    checkTheChoiceOfEngines();
-    const std::string why = faultOf([&] { makeCudaBackend(argc > 1 ? argv[1] : "none"); });
+    checkConformanceCaseCalls();
+    checkEngineFilter();
+    const std::string why = errorOf([&] { makeCudaBackend(argc > 1 ? argv[1] : "none"); });
     expect(why.empty() || why.find("NVIDIA driver") != std::string::npos,
            "the plug-in loads, and opens a GPU or says why not: " + why);
     std::cout << checks << " checks, " << failures << " failed\n";

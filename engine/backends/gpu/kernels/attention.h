@@ -5,79 +5,84 @@
 
 namespace mantissa::gpu {
 
+/// The softmax statistics of one query. `delta` is the sum of weight × dweight over the keys: FlashAttention's D.
 template <class T>
-struct LineSums {
-    Largest<T> top;
-    T total = 0, expected = 0;
-    Index seen = 0;
+struct QueryStats {
+    Largest<T> max;
+    T sumExp = 0, delta = 0;
+    Index visibleKeys = 0;
 
-    MANTISSA_PORTABLE void operator+=(const LineSums& other) {
-        top += other.top;
-        total += other.total;
-        expected += other.expected;
-        seen += other.seen;
+    MANTISSA_PORTABLE void operator+=(const QueryStats& other) {
+        max += other.max;
+        sumExp += other.sumExp;
+        delta += other.delta;
+        visibleKeys += other.visibleKeys;
     }
 };
 
-/// A line is one query's scores, before they are scaled. Each stage finds one more of its LineSums.
+/// Reduces over each query's unscaled scores. It is launched once per stage, and each stage fills in more of
+/// QueryStats.
 template <class T>
-struct WeighingLines {
-    using Sum = LineSums<T>;
-    enum Stage { Top, Total, Expected };
+struct AttentionStatsKernel {
+    using Sum = QueryStats<T>;
+    enum Stage { Max, SumExp, Delta };
 
     Stage stage;
-    math::AttentionParams sight;
+    math::AttentionParams params;
     const T* scores;
-    Sum* lines;
-    const T* dweights = nullptr;  // As dropout leaves the weights.
+    Sum* queryStats;
+    const T* dweights = nullptr;  // The gradient of the weights after dropout.
 
-    MANTISSA_PORTABLE T score(Index line, Index j) const {
-        return scores[line * sight.keys + j] * static_cast<T>(sight.scale());
+    MANTISSA_PORTABLE T score(Index query, Index j) const {
+        return scores[query * params.keys + j] * static_cast<T>(params.scale());
     }
-    MANTISSA_PORTABLE T raised(Index line, Index j) const {
-        return sight.sees(line, j) ? math::exp(score(line, j) - lines[line].top.value) : 0;
+    MANTISSA_PORTABLE T expScore(Index query, Index j) const {
+        return params.sees(query, j) ? math::exp(score(query, j) - queryStats[query].max.value) : 0;
     }
-    MANTISSA_PORTABLE T weight(Index line, Index j) const {
-        return lines[line].seen > 0 ? raised(line, j) / lines[line].total : static_cast<T>(sight.blindWeight());
+    MANTISSA_PORTABLE T weight(Index query, Index j) const {
+        return queryStats[query].visibleKeys > 0 ? expScore(query, j) / queryStats[query].sumExp
+                                                 : static_cast<T>(params.blindWeight());
     }
-    MANTISSA_PORTABLE T dweight(Index line, Index j) const {
-        return dweights[line * sight.keys + j] * static_cast<T>(sight.kept(line, j));
+    MANTISSA_PORTABLE T dweight(Index query, Index j) const {
+        return dweights[query * params.keys + j] * static_cast<T>(params.kept(query, j));
     }
 
-    MANTISSA_PORTABLE Sum operator()(Index line, Share share) const {
+    MANTISSA_PORTABLE Sum operator()(Index query, Share indices) const {
         Sum sum;
-        for (const Index j : share) {
-            if (stage == Top && sight.sees(line, j)) sum += {.top = {score(line, j)}, .seen = 1};
-            if (stage == Total) sum.total += raised(line, j);
-            if (stage == Expected) sum.expected += weight(line, j) * dweight(line, j);
+        for (const Index j : indices) {
+            if (stage == Max && params.sees(query, j)) sum += {.max = {score(query, j)}, .visibleKeys = 1};
+            if (stage == SumExp) sum.sumExp += expScore(query, j);
+            if (stage == Delta) sum.delta += weight(query, j) * dweight(query, j);
         }
         return sum;
     }
 
-    MANTISSA_PORTABLE void finish(Index line, const Sum& sum) const {
-        if (stage == Top) lines[line] = {};
-        lines[line] += sum;
+    MANTISSA_PORTABLE void finish(Index query, const Sum& sum) const {
+        if (stage == Max) queryStats[query] = {};
+        queryStats[query] += sum;
     }
 };
 
-/// Replaces each score by its weight after dropout, and in the backward pass that weight's gradient by the score's.
+/// Overwrites each score with its attention weight after dropout. The backward pass also overwrites each weight's
+/// gradient with the score's gradient.
 template <class T>
 struct AttentionSoftmaxKernel {
-    WeighingLines<T> of;
+    AttentionStatsKernel<T> stats;
     T *scores, *dscores;
     Out weights;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        const auto keys = static_cast<Index>(of.sight.keys);
-        for (const Index i : share) {
-            const Index line = i / keys, j = i % keys;
-            const T weight = of.weight(line, j);
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        const auto keys = static_cast<Index>(stats.params.keys);
+        for (const Index i : indices) {
+            const Index query = i / keys, j = i % keys;
+            const T weight = stats.weight(query, j);
             if (weights.exists()) weights.set(i, weight);
             if (dscores != nullptr)
-                dscores[i] = of.lines[line].seen == 0 ? 0
-                                                      : weight * (of.dweight(line, j) - of.lines[line].expected) *
-                                                            static_cast<T>(of.sight.scale());
-            scores[i] = weight * static_cast<T>(of.sight.kept(line, j));
+                dscores[i] = stats.queryStats[query].visibleKeys == 0
+                                 ? 0
+                                 : weight * (stats.dweight(query, j) - stats.queryStats[query].delta) *
+                                       static_cast<T>(stats.params.scale());
+            scores[i] = weight * static_cast<T>(stats.params.kept(query, j));
         }
     }
 };

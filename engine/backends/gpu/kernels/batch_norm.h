@@ -4,79 +4,82 @@
 
 namespace mantissa::gpu {
 
-/// A line is a channel. The first launch finds the means, and the second the mean squares about those.
+/// One output per channel. A first launch computes the means, and a second, with `isVariance`, the biased variances.
 template <class T>
-struct Averaging {
+struct ChannelMomentKernel {
     using Sum = T;
 
-    bool ofSquares;
+    bool isVariance;
     RowMask rows;
     Index channels;
     In x;
     T* means;
     Out y;
 
-    MANTISSA_PORTABLE T operator()(Index channel, Share share) const {
-        const T mean = ofSquares ? means[channel] : 0;
+    MANTISSA_PORTABLE T operator()(Index channel, Share indices) const {
+        const T mean = isVariance ? means[channel] : 0;
         T sum = 0;
-        for (const Index row : share) {
+        for (const Index row : indices) {
             if (!rows.counts(row)) continue;
-            const T apart = x.get<T>(row * channels + channel) - mean;
-            sum += ofSquares ? apart * apart : apart;
+            const T centred = x.get<T>(row * channels + channel) - mean;
+            sum += isVariance ? centred * centred : centred;
         }
         return sum;
     }
 
     MANTISSA_PORTABLE void finish(Index channel, T sum) const {
-        if (!ofSquares) means[channel] = sum / static_cast<T>(rows.counted());
+        if (!isVariance) means[channel] = sum / static_cast<T>(rows.counted());
         y.set(channel, sum / static_cast<T>(rows.counted()));
     }
 };
 
+/// What batch normalization's forward and backward kernels all read.
 template <class T>
-struct Standardiser {
+struct BatchNormInputs {
     Index channels;
     T epsilon;
     In x, mean, variance, gamma;
 
-    MANTISSA_PORTABLE T deviation(Index channel) const { return std::sqrt(variance.get<T>(channel) + epsilon); }
-    MANTISSA_PORTABLE T standard(Index i, Index channel, T deviation) const {
-        return (x.get<T>(i) - mean.get<T>(channel)) / deviation;
+    MANTISSA_PORTABLE T stddevOf(Index channel) const { return std::sqrt(variance.get<T>(channel) + epsilon); }
+    MANTISSA_PORTABLE T normalized(Index i, Index channel, T stddev) const {
+        return (x.get<T>(i) - mean.get<T>(channel)) / stddev;
     }
 };
 
 template <class T>
-struct Normalizing {
-    Standardiser<T> of;
+struct BatchNormKernel {
+    BatchNormInputs<T> inputs;
     In beta;
-    ElementFunction then;
+    ElementFunction activation;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        for (const Index i : share) {
-            const Index c = i % of.channels;
-            y.setThrough(then, i, of.standard(i, c, of.deviation(c)) * of.gamma.getOr(c, T(1)) + beta.getOr(c, T(0)));
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        for (const Index i : indices) {
+            const Index c = i % inputs.channels;
+            y.setActivated(
+                activation, i,
+                inputs.normalized(i, c, inputs.stddevOf(c)) * inputs.gamma.getOr(c, T(1)) + beta.getOr(c, T(0)));
         }
     }
 };
 
-/// The gradients of beta and of gamma.
+/// The gradients of beta and gamma, with one output per channel. They also go to `sums`, for BatchNormInputGradKernel.
 template <class T>
-struct NormalizingSums {
+struct BatchNormParamGradKernel {
     using Sum = Two<T>;
 
-    Standardiser<T> of;
+    BatchNormInputs<T> inputs;
     In dy;
     Sum* sums;
     Out dbeta, dgamma;
 
-    MANTISSA_PORTABLE Sum operator()(Index channel, Share share) const {
-        const T deviation = of.deviation(channel);
+    MANTISSA_PORTABLE Sum operator()(Index channel, Share indices) const {
+        const T stddev = inputs.stddevOf(channel);
         Sum sum;
-        for (const Index row : share) {
-            const Index i = row * of.channels + channel;
+        for (const Index row : indices) {
+            const Index i = row * inputs.channels + channel;
             const T gradient = dy.get<T>(i);
-            sum += {gradient, gradient * of.standard(i, channel, deviation)};
+            sum += {gradient, gradient * inputs.normalized(i, channel, stddev)};
         }
         return sum;
     }
@@ -89,22 +92,22 @@ struct NormalizingSums {
 };
 
 template <class T>
-struct NormalizingBack {
-    Standardiser<T> of;
+struct BatchNormInputGradKernel {
+    BatchNormInputs<T> inputs;
     In dy;
-    const Two<T>* sums;  // Null unless the statistics are the batch's own.
+    const Two<T>* sums;  // Null when moving statistics are used in place of the batch's.
     RowMask rows;
     Out dx;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        for (const Index i : share) {
-            const Index c = i % of.channels;
-            const T deviation = of.deviation(c);
-            const T viaStatistics =
-                sums == nullptr || !rows.counts(i / of.channels)
-                    ? 0
-                    : (sums[c].first + of.standard(i, c, deviation) * sums[c].second) / static_cast<T>(rows.counted());
-            dx.set(i, (dy.get<T>(i) - viaStatistics) * of.gamma.getOr(c, T(1)) / deviation);
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        for (const Index i : indices) {
+            const Index c = i % inputs.channels;
+            const T stddev = inputs.stddevOf(c);
+            const T viaStatistics = sums == nullptr || !rows.counts(i / inputs.channels)
+                                        ? 0
+                                        : (sums[c].first + inputs.normalized(i, c, stddev) * sums[c].second) /
+                                              static_cast<T>(rows.counted());
+            dx.set(i, (dy.get<T>(i) - viaStatistics) * inputs.gamma.getOr(c, T(1)) / stddev);
         }
     }
 };

@@ -5,27 +5,28 @@
 
 namespace mantissa::gpu {
 
-/// A stretch of a constant, which travels as the kernel's argument.
-struct Filling {
-    static constexpr size_t kMostValues = 64;
+/// Writes a chunk of a constant. The values are passed in the kernel's arguments.
+struct FillConstantKernel {
+    static constexpr size_t kMaxValues = 64;
 
-    std::array<double, kMostValues> values;
+    std::array<double, kMaxValues> values;
     Index first;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        for (const Index i : share) y.set(first + i, values[i]);
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        for (const Index i : indices) y.set(first + i, values[i]);
     }
 };
 
+/// y = function(x). With the identity function, it is a cast.
 template <class T>
-struct Mapping {
+struct MapKernel {
     ElementFunction function;
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        for (const Index i : share) {
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        for (const Index i : indices) {
             T value = x.get<T>(i);
             math::withCurve<T>(function, [&](const auto& curve) { value = curve.value(value); });
             y.set(i, value);
@@ -34,13 +35,13 @@ struct Mapping {
 };
 
 template <class T>
-struct MappingBack {
+struct MapGradKernel {
     ElementFunction function;
     In x, dy;
     Out dx;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        for (const Index i : share) {
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        for (const Index i : indices) {
             const T at = x.get<T>(i);
             T gradient = dy.get<T>(i);
             math::withCurve<T>(function, [&](const auto& curve) { gradient = curve.gradient(at, gradient); });
@@ -49,85 +50,87 @@ struct MappingBack {
     }
 };
 
-/// What a library leaves undone of a product: the bias, rounding and the activation.
+/// The epilogue of a cuBLASLt or cuDNN call: bias, rounding and activation.
 template <class T>
-struct Finishing {
+struct EpilogueKernel {
     In sums, bias;
     Index width;
-    ElementFunction then;
+    ElementFunction activation;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        for (const Index i : share) y.setThrough(then, i, sums.get<T>(i) + bias.getOr<T>(i % width, 0));
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        for (const Index i : indices) y.setActivated(activation, i, sums.get<T>(i) + bias.getOr<T>(i % width, 0));
     }
 };
 
 template <class T>
-struct Rounding {
+struct RoundKernel {
     Round op;
-    const StepScalars* now;
+    const StepScalars* stepScalars;
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        const RandomKey key = op.stepKey(*now);
-        const auto first = static_cast<uint32_t>(op.firstElement(*now));
-        for (const Index i : share) y.set(i, x.get<T>(i), key.bits32(first + i));
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        const RandomKey key = op.stepKey(*stepScalars);
+        const auto first = static_cast<uint32_t>(op.firstElement(*stepScalars));
+        for (const Index i : indices) y.set(i, x.get<T>(i), key.bits32(first + i));
     }
 };
 
 template <class T>
-struct Dropping {
+struct DropoutKernel {
     Dropout op;
-    const StepScalars* now;
+    const StepScalars* stepScalars;
     Index width;
     T factor;
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        const StepScalars scalars = *now;
-        for (const Index i : share) {
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        const StepScalars scalars = *stepScalars;
+        for (const Index i : indices) {
             const bool dropped = op.rowKey(scalars, i / width).bits32(op.shared.drawOf(i % width)) < op.threshold();
             y.set(i, math::gated(dropped ? T(0) : factor, x.get<T>(i)));
         }
     }
 };
 
-struct FinitePeak {
+/// The largest finite magnitude in x.
+struct FiniteAmaxKernel {
     using Sum = Largest<float>;
 
     In x;
-    float* peak;
+    float* amax;
 
-    MANTISSA_PORTABLE Sum operator()(Index, Share share) const {
+    MANTISSA_PORTABLE Sum operator()(Index, Share indices) const {
         Sum largest{0};
-        for (const Index i : share)
+        for (const Index i : indices)
             largest += {std::bit_cast<float>(math::Quantizer::finiteMagnitudeBits(x.get<float>(i)))};
         return largest;
     }
-    MANTISSA_PORTABLE void finish(Index, const Sum& largest) const { *peak = largest.value; }
+    MANTISSA_PORTABLE void finish(Index, const Sum& largest) const { *amax = largest.value; }
 };
 
-/// An index is a block of x [outer, length, inner]. Without blocks, each element stands for one.
-struct Quantizing {
+/// Fake quantization. Each index is one scaling block along the middle axis of x [outer, length, inner]. Without block
+/// scaling, `block` is 1.
+struct QuantizeKernel {
     math::Quantizer quantizer;
-    const float* tensorPeak;  // Null where it plays no part.
+    const float* tensorAmax;  // Null if there is no per-tensor scale.
     Index length, inner, block;
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        math::Quantizer own = quantizer;
-        if (tensorPeak != nullptr) own.setTensorPeak(*tensorPeak);
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        math::Quantizer local = quantizer;
+        if (tensorAmax != nullptr) local.setTensorPeak(*tensorAmax);
         const Index blocks = (length + block - 1) / block;
-        for (const Index item : share) {
+        for (const Index item : indices) {
             const Index start = item / inner % blocks * block, count = length - start < block ? length - start : block;
             const Index first = (item / inner / blocks * length + start) * inner + item % inner;
             const float scale =
-                own.scale(FinitePeak{x, nullptr}(0, {first, first + (count - 1) * inner + 1, inner}).value);
+                local.scale(FiniteAmaxKernel{x, nullptr}(0, {first, first + (count - 1) * inner + 1, inner}).value);
             for (Index k = 0; k < count; ++k)
-                y.set(first + k * inner, own.quantized(x.get<float>(first + k * inner), scale));
+                y.set(first + k * inner, local.quantized(x.get<float>(first + k * inner), scale));
         }
     }
 };

@@ -4,63 +4,67 @@
 
 namespace mantissa::gpu {
 
-struct Ids {
+/// `count` ids into an embedding table [rows, width].
+struct EmbeddingIds {
     In ids;
-    Index places, rows, width;
+    Index count, rows, width;
 
-    MANTISSA_PORTABLE int64_t rowAt(Index place) const { return Gather::rowOf(ids.get<double>(place), rows); }
+    MANTISSA_PORTABLE int64_t rowAt(Index position) const { return Gather::rowOf(ids.get<double>(position), rows); }
 };
 
+/// An embedding lookup. An id outside the table gives NaN.
 template <class T>
-struct LookingUp {
-    Ids of;
+struct GatherKernel {
+    EmbeddingIds lookup;
     In table;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        for (const Index i : share) {
-            const int64_t row = of.rowAt(i / of.width);
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        for (const Index i : indices) {
+            const int64_t row = lookup.rowAt(i / lookup.width);
             y.set(i, row < 0 ? std::numeric_limits<T>::quiet_NaN()
-                             : table.get<T>(static_cast<Index>(row) * of.width + i % of.width));
+                             : table.get<T>(static_cast<Index>(row) * lookup.width + i % lookup.width));
         }
     }
 };
 
-/// Links each place to the next that names the same row, so that rows can be summed in one order, with no atomics.
-struct Chaining {
+/// Links each position to the next one with the same id, so that a row's gradient can be summed in a fixed order,
+/// without atomics.
+struct LinkEqualIdsKernel {
     struct Link {
         Index next;
         bool isFirst;
     };
 
-    Ids of;
+    EmbeddingIds lookup;
     Link* links;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        for (const Index place : share) {
-            const int64_t row = of.rowAt(place);
-            Index next = place + 1, earlier = place;
-            while (next < of.places && of.rowAt(next) != row) ++next;
-            while (earlier > 0 && of.rowAt(earlier - 1) != row) --earlier;
-            links[place] = {next, earlier == 0 && row >= 0};
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        for (const Index position : indices) {
+            const int64_t row = lookup.rowAt(position);
+            Index next = position + 1, earlier = position;
+            while (next < lookup.count && lookup.rowAt(next) != row) ++next;
+            while (earlier > 0 && lookup.rowAt(earlier - 1) != row) --earlier;
+            links[position] = {next, earlier == 0 && row >= 0};
         }
     }
 };
 
-/// Writes the rows that any id names. It is launched over the elements of dy.
-struct SummingChains {
-    Chaining chains;
+/// The embedding table's gradient. It is launched over the elements of dy, and writes only the rows that an id refers
+/// to.
+struct GatherGradKernel {
+    LinkEqualIdsKernel linker;
     In dy;
     Out dtable;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        const Index width = chains.of.width;
-        for (const Index i : share) {
-            if (!chains.links[i / width].isFirst) continue;
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        const Index width = linker.lookup.width;
+        for (const Index i : indices) {
+            if (!linker.links[i / width].isFirst) continue;
             double sum = 0;
-            for (Index place = i / width; place < chains.of.places; place = chains.links[place].next)
-                sum += dy.get<double>(place * width + i % width);
-            dtable.set(static_cast<Index>(chains.of.rowAt(i / width)) * width + i % width, sum);
+            for (Index position = i / width; position < linker.lookup.count; position = linker.links[position].next)
+                sum += dy.get<double>(position * width + i % width);
+            dtable.set(static_cast<Index>(linker.lookup.rowAt(i / width)) * width + i % width, sum);
         }
     }
 };

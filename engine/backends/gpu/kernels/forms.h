@@ -1,16 +1,17 @@
 #pragma once
 
-// The two forms that every kernel takes. A Block has an `index`, kSharedBytes of `shared` memory, and
-// inEachThread(work), which ends with a barrier. A GPU gives it threads, and the host a loop.
+// The two launch patterns that every kernel body runs in: ForEach, a grid-stride loop, and Reduce, a tree reduction
+// in a fixed order. Both run on a Block, which has an `index`, kSharedBytes of `shared` memory, and
+// forEachThread(work), which ends with a barrier. A Block is a CUDA thread block on a GPU, and a loop in the emulator.
 
 #include "engine/backends/gpu/kernels/tensor_access.h"
 
 namespace mantissa::gpu {
 
-inline constexpr Index kThreads = 256;  // In a block.
-inline constexpr size_t kSharedBytes = kThreads * sizeof(math::RowScore);
+inline constexpr Index kThreadsPerBlock = 256;
+inline constexpr size_t kSharedBytes = kThreadsPerBlock * sizeof(math::RowScore);
 
-/// One thread's indices.
+/// The indices that one thread handles: from `first` up to but not including `last`, by `step`.
 struct Share {
     Index first, last, step;
 
@@ -26,97 +27,107 @@ struct Share {
     MANTISSA_PORTABLE Iterator end() const { return {last, step}; }
 };
 
-/// Calls body(share) in each thread, so that every index below `count` is in one share.
+/// A grid-stride loop: calls body(indices) in each thread, so that every index below `count` goes to exactly one
+/// thread.
 template <class Body>
 struct ForEach {
     Body body;
     Index count;
 
-    static constexpr Index kEach = 4, kMostBlocks = 8192;
+    static constexpr Index kIndicesPerThread = 4, kMaxBlocks = 8192;
 
     MANTISSA_PORTABLE Index blocks() const {
-        const Index wanted = (count + kThreads * kEach - 1) / (kThreads * kEach);
-        return wanted < kMostBlocks ? wanted : kMostBlocks;
+        const Index wanted =
+            (count + kThreadsPerBlock * kIndicesPerThread - 1) / (kThreadsPerBlock * kIndicesPerThread);
+        return wanted < kMaxBlocks ? wanted : kMaxBlocks;
     }
 
     template <class Block>
     MANTISSA_PORTABLE void run(const Block& block) const {
-        block.inEachThread(
-            [&](Index thread) { body(Share{block.index * kThreads + thread, count, blocks() * kThreads}); });
+        block.forEachThread([&](Index thread) {
+            body(Share{block.index * kThreadsPerBlock + thread, count, blocks() * kThreadsPerBlock});
+        });
     }
 };
 
-/// How `lines` sums of `length` terms are dealt out. It depends on nothing else, so neither does their order.
+/// How `outputs` sums of `length` terms each are divided among threads and blocks. It depends only on the sizes and
+/// layout, never on the GPU, so the order of summation is reproducible.
 struct Tiling {
-    Index lines, length;
-    bool linesAreNeighbours;  // In memory. Else the terms of one line are.
-    Index along = 1;          // A block's threads for one line: a power of two.
-    Index splits = 1;         // Blocks for one line.
+    Index outputs, length;
+    bool outputsAreAdjacent;     // In memory. If false, the terms of one output are adjacent.
+    Index threadsPerOutput = 1;  // Within a block. A power of two.
+    Index splits = 1;            // Blocks per output.
 
-    /// Gives a thread about `each` terms.
-    static Tiling of(int64_t lines, int64_t length, bool linesAreNeighbours, Index each = 8) {
+    /// `termsPerThread` is a target, not a limit.
+    static Tiling of(int64_t outputs, int64_t length, bool outputsAreAdjacent, Index termsPerThread = 8) {
         constexpr Index kWarp = 32, kEnoughBlocks = 1024;
-        Tiling tiling{static_cast<Index>(lines), static_cast<Index>(length), linesAreNeighbours};
-        const Index across = linesAreNeighbours ? std::bit_ceil(std::min(tiling.lines, kWarp)) : 1;
-        tiling.along = std::bit_ceil(std::min((tiling.length + each - 1) / each, kThreads / across));
-        tiling.splits = std::clamp<Index>(tiling.length / tiling.along / each, 1,
-                                          std::max<Index>(1, kEnoughBlocks / std::max<Index>(1, tiling.blocks())));
-        return tiling;
+        Tiling config{static_cast<Index>(outputs), static_cast<Index>(length), outputsAreAdjacent};
+        const Index outputsPerBlock = outputsAreAdjacent ? std::bit_ceil(std::min(config.outputs, kWarp)) : 1;
+        config.threadsPerOutput = std::bit_ceil(
+            std::min((config.length + termsPerThread - 1) / termsPerThread, kThreadsPerBlock / outputsPerBlock));
+        config.splits = std::clamp<Index>(config.length / config.threadsPerOutput / termsPerThread, 1,
+                                          std::max<Index>(1, kEnoughBlocks / std::max<Index>(1, config.blocks())));
+        return config;
     }
 
-    MANTISSA_PORTABLE Index across() const { return kThreads / along; }
-    MANTISSA_PORTABLE Index blocks() const { return (lines + across() - 1) / across() * splits; }
+    MANTISSA_PORTABLE Index outputsPerBlock() const { return kThreadsPerBlock / threadsPerOutput; }
+    MANTISSA_PORTABLE Index blocks() const { return (outputs + outputsPerBlock() - 1) / outputsPerBlock() * splits; }
 };
 
-/// Adds up body(line, share) over a line's threads, and gives the total to body.finish(line, total). Where lines are
-/// split, the totals go to `parts` instead, and a second launch with `ofParts` adds up those.
+/// Sums body(output, indices) over an output's threads, and passes the total to body.finish(output, total). Where an
+/// output is split over blocks, each block's total goes to `partials` instead, and a second launch sums those.
 template <class Body>
 struct Reduce {
     using Sum = typename Body::Sum;
-    static_assert(sizeof(Sum) * kThreads <= kSharedBytes);
+    static_assert(sizeof(Sum) * kThreadsPerBlock <= kSharedBytes);
 
     Body body;
-    Tiling tiling;
-    Sum* parts = nullptr;
-    bool ofParts = false;
+    Tiling config;
+    Sum* partials = nullptr;
+    bool isSecondPass = false;
 
-    Index blocks() const { return tiling.blocks(); }
+    Index blocks() const { return config.blocks(); }
 
     template <class Block>
     MANTISSA_PORTABLE void run(const Block& block) const {
         Sum* const sums = static_cast<Sum*>(block.shared);
-        const Index along = tiling.along, across = tiling.across(), split = block.index % tiling.splits;
-        const Index apart = tiling.linesAreNeighbours ? across : 1;  // From a thread to the next of its line.
-        const auto placeOf = [&](Index thread) { return thread / apart % along; };
-        const auto lineOf = [&](Index thread) {
-            return block.index / tiling.splits * across +
-                   (tiling.linesAreNeighbours ? thread % across : thread / along);
+        const Index threadsPerOutput = config.threadsPerOutput, outputsPerBlock = config.outputsPerBlock(),
+                    split = block.index % config.splits;
+        const Index threadStride = config.outputsAreAdjacent ? outputsPerBlock : 1;  // Between threads of one output.
+        const auto rankOf = [&](Index thread) { return thread / threadStride % threadsPerOutput; };
+        const auto outputOf = [&](Index thread) {
+            return block.index / config.splits * outputsPerBlock +
+                   (config.outputsAreAdjacent ? thread % outputsPerBlock : thread / threadsPerOutput);
         };
-        block.inEachThread([&](Index thread) {
-            const Share share{split * along + placeOf(thread), tiling.length, along * tiling.splits};
-            const Index line = lineOf(thread);
-            sums[thread] = line >= tiling.lines ? Sum{} : ofParts ? sumOfParts(line, share) : body(line, share);
+        block.forEachThread([&](Index thread) {
+            const Share indices{split * threadsPerOutput + rankOf(thread), config.length,
+                                threadsPerOutput * config.splits};
+            const Index output = outputOf(thread);
+            sums[thread] = output >= config.outputs ? Sum{}
+                           : isSecondPass           ? sumOfPartials(output, indices)
+                                                    : body(output, indices);
         });
-        for (Index half = along / 2; half > 0; half /= 2) {
-            block.inEachThread([&](Index thread) {
-                if (placeOf(thread) < half) sums[thread] += sums[thread + half * apart];
+        for (Index half = threadsPerOutput / 2; half > 0; half /= 2) {
+            block.forEachThread([&](Index thread) {
+                if (rankOf(thread) < half) sums[thread] += sums[thread + half * threadStride];
             });
         }
-        block.inEachThread([&](Index thread) {
-            const Index line = lineOf(thread);
-            if (placeOf(thread) != 0 || line >= tiling.lines) return;
-            if (tiling.splits == 1) return body.finish(line, sums[thread]);
-            parts[split * tiling.lines + line] = sums[thread];
+        block.forEachThread([&](Index thread) {
+            const Index output = outputOf(thread);
+            if (rankOf(thread) != 0 || output >= config.outputs) return;
+            if (config.splits == 1) return body.finish(output, sums[thread]);
+            partials[split * config.outputs + output] = sums[thread];
         });
     }
 
-    MANTISSA_PORTABLE Sum sumOfParts(Index line, Share share) const {
+    MANTISSA_PORTABLE Sum sumOfPartials(Index output, Share indices) const {
         Sum sum{};
-        for (const Index split : share) sum += parts[split * tiling.lines + line];
+        for (const Index split : indices) sum += partials[split * config.outputs + output];
         return sum;
     }
 };
 
+/// Two sums that are reduced together.
 template <class T>
 struct Two {
     T first = 0, second = 0;

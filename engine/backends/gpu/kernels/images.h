@@ -7,18 +7,20 @@
 
 namespace mantissa::gpu {
 
-struct Drawing {
+/// Fills y [rows, count] with the random parameters of an augmentation.
+struct RandomFillKernel {
     Draw op;
-    const StepScalars* now;
+    const StepScalars* stepScalars;
     Index count;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        const StepScalars scalars = *now;
-        for (const Index i : share) y.set(i, math::drawn(op, op.rowKey(scalars, i / count), i % count));
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        const StepScalars scalars = *stepScalars;
+        for (const Index i : indices) y.set(i, math::drawn(op, op.rowKey(scalars, i / count), i % count));
     }
 };
 
+/// Resizes along one axis by interpolation, or computes the gradient of that.
 template <class T>
 struct ResampleKernel {
     math::Resampler resampler;
@@ -27,78 +29,81 @@ struct ResampleKernel {
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        for (const Index i : share) {
-            const Index place = i / inner % toLength, start = i / inner / toLength * fromLength;
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        for (const Index i : indices) {
+            const Index position = i / inner % toLength, start = i / inner / toLength * fromLength;
             T sum = 0;
-            const auto take = [&](int64_t other, double weight) {
+            const auto accumulate = [&](int64_t other, double weight) {
                 sum += static_cast<T>(weight) * x.get<T>((start + static_cast<Index>(other)) * inner + i % inner);
             };
-            backward ? resampler.forEachReader(place, take) : resampler.forEachSource(place, take);
+            backward ? resampler.forEachReader(position, accumulate) : resampler.forEachSource(position, accumulate);
             y.set(i, sum);
         }
     }
 };
 
-/// A Warp over images of known size.
+/// A Warp with each image's transform parameters and the images' sizes.
 template <class T>
-struct Movement {
+struct WarpGeometry {
     math::Warper<T> warper;
-    In amounts;
-    Index amountsEach, sourcePixels, rows, columns, channels;
+    In parameters;
+    Index parametersPerImage, sourcePixels, rows, columns, channels;
 
-    MANTISSA_PORTABLE auto motionOf(Index image) const {
-        return warper.motionOf(amounts.get<double>(image * amountsEach),
-                               amounts.get<double>((image + 1) * amountsEach - 1));
+    MANTISSA_PORTABLE auto transformOf(Index image) const {
+        return warper.motionOf(parameters.get<double>(image * parametersPerImage),
+                               parameters.get<double>((image + 1) * parametersPerImage - 1));
     }
 };
 
-/// An index is a pixel of the result.
+/// Samples each image at transformed coordinates, like grid_sample. Each index is an output pixel.
 template <class T>
-struct Moving {
-    Movement<T> of;
+struct WarpKernel {
+    WarpGeometry<T> geometry;
     T fillValue;
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        for (const Index pixel : share) {
-            const Index line = pixel / of.columns, image = line / of.rows;
-            const auto motion = of.motionOf(image);
-            for (Index c = 0; c < of.channels; ++c) {
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        for (const Index pixel : indices) {
+            const Index imageRow = pixel / geometry.columns, image = imageRow / geometry.rows;
+            const auto transform = geometry.transformOf(image);
+            for (Index c = 0; c < geometry.channels; ++c) {
                 T sum = 0;
-                of.warper.forEachSource(motion, line % of.rows, pixel % of.columns, [&](int32_t tap, T weight) {
-                    sum += weight * (tap == math::Warper<T>::kOutside
-                                         ? fillValue
-                                         : x.get<T>((image * of.sourcePixels + tap) * of.channels + c));
-                });
-                y.set(pixel * of.channels + c, sum);
+                geometry.warper.forEachSource(
+                    transform, imageRow % geometry.rows, pixel % geometry.columns, [&](int32_t tap, T weight) {
+                        sum += weight * (tap == math::Warper<T>::kOutside
+                                             ? fillValue
+                                             : x.get<T>((image * geometry.sourcePixels + tap) * geometry.channels + c));
+                    });
+                y.set(pixel * geometry.channels + c, sum);
             }
         }
     }
 };
 
-/// An index is one channel of one image. Its thread adds to `sums` in order, since atomic additions would give other
-/// bits in each run.
+/// The gradient of a Warp's input. Each index is one channel of one image, which one thread scatters into `sums` in
+/// order, since atomic additions would not be deterministic.
 template <class T>
-struct MovingBack {
-    Movement<T> of;
+struct WarpGradKernel {
+    WarpGeometry<T> geometry;
     In dy;
     T* sums;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        for (const Index plane : share) {
-            const Index image = plane / of.channels, channel = plane % of.channels, pixels = of.rows * of.columns;
-            const auto motion = of.motionOf(image);
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        for (const Index plane : indices) {
+            const Index image = plane / geometry.channels, channel = plane % geometry.channels,
+                        pixels = geometry.rows * geometry.columns;
+            const auto transform = geometry.transformOf(image);
             const auto sumAt = [&](Index pixel) -> T& {
-                return sums[(image * of.sourcePixels + pixel) * of.channels + channel];
+                return sums[(image * geometry.sourcePixels + pixel) * geometry.channels + channel];
             };
-            for (Index pixel = 0; pixel < of.sourcePixels; ++pixel) sumAt(pixel) = 0;
+            for (Index pixel = 0; pixel < geometry.sourcePixels; ++pixel) sumAt(pixel) = 0;
             for (Index pixel = 0; pixel < pixels; ++pixel) {
-                const T given = dy.get<T>((image * pixels + pixel) * of.channels + channel);
-                of.warper.forEachSource(motion, pixel / of.columns, pixel % of.columns, [&](int32_t tap, T weight) {
-                    if (tap != math::Warper<T>::kOutside) sumAt(tap) += weight * given;
-                });
+                const T gradient = dy.get<T>((image * pixels + pixel) * geometry.channels + channel);
+                geometry.warper.forEachSource(transform, pixel / geometry.columns, pixel % geometry.columns,
+                                              [&](int32_t tap, T weight) {
+                                                  if (tap != math::Warper<T>::kOutside) sumAt(tap) += weight * gradient;
+                                              });
             }
         }
     }

@@ -19,25 +19,26 @@
 namespace mantissa::gpu {
 
 template <class... T>
-using KernelIn =
-    std::variant<ForEach<Mapping<T>>..., ForEach<MappingBack<T>>..., ForEach<Finishing<T>>..., ForEach<Rounding<T>>...,
-                 ForEach<Dropping<T>>..., Reduce<FinitePeak>, ForEach<Quantizing>, ForEach<Gathering<T>>...,
-                 Reduce<Combining<T>>..., ForEach<Pooling<T>>..., ForEach<PoolingBack<T>>..., Reduce<Convolving<T>>...,
-                 Reduce<Multiplying<T>>..., Reduce<Averaging<T>>..., ForEach<Normalizing<T>>...,
-                 Reduce<NormalizingSums<T>>..., ForEach<NormalizingBack<T>>..., Reduce<RowMaxKernel<T>>...,
-                 Reduce<SoftmaxSums<T>>..., ForEach<Softmaxing<T>>..., Reduce<Scoring<T>>..., Reduce<Penalising<T>>...,
-                 Reduce<Squaring>, ForEach<Accumulating<T>>..., Reduce<Updating<T>>..., Reduce<CheckFiniteKernel>,
-                 Reduce<Differing>, Reduce<Counting>, ForEach<Selecting<T>>..., ForEach<LookingUp<T>>...,
-                 ForEach<Chaining>, ForEach<SummingChains>, Reduce<RowSpreading<T>>..., ForEach<Standardizing<T>>...,
-                 Reduce<StandardizingSums<T>>..., Reduce<WeighingLines<T>>..., ForEach<AttentionSoftmaxKernel<T>>...,
-                 ForEach<Sweeping<T, Rnn>>..., ForEach<Sweeping<T, RnnGrad>>..., ForEach<PackingRows>,
-                 ForEach<ArrangingWeights>, ForEach<PackingSums>, ForEach<UnpackingStates>, ForEach<Resetting>,
-                 ForEach<PackingGradients>, ForEach<UnpackingGradients>, ForEach<Filling>, ForEach<Drawing>,
-                 ForEach<ResampleKernel<T>>..., ForEach<Moving<T>>..., ForEach<MovingBack<T>>..., Reduce<Tabulating>,
-                 Reduce<SummingTables>, ForEach<Picking<T>>...>;
+using KernelVariant = std::variant<
+    ForEach<MapKernel<T>>..., ForEach<MapGradKernel<T>>..., ForEach<EpilogueKernel<T>>..., ForEach<RoundKernel<T>>...,
+    ForEach<DropoutKernel<T>>..., Reduce<FiniteAmaxKernel>, ForEach<QuantizeKernel>, ForEach<StridedCopyKernel<T>>...,
+    Reduce<CombineKernel<T>>..., ForEach<PoolKernel<T>>..., ForEach<PoolGradKernel<T>>...,
+    Reduce<NaiveConvKernel<T>>..., Reduce<NaiveGemmKernel<T>>..., Reduce<ChannelMomentKernel<T>>...,
+    ForEach<BatchNormKernel<T>>..., Reduce<BatchNormParamGradKernel<T>>..., ForEach<BatchNormInputGradKernel<T>>...,
+    Reduce<RowMaxKernel<T>>..., Reduce<SoftmaxSumKernel<T>>..., ForEach<SoftmaxKernel<T>>..., Reduce<Scoring<T>>...,
+    Reduce<Penalising<T>>..., Reduce<Squaring>, ForEach<Accumulating<T>>..., Reduce<Updating<T>>...,
+    Reduce<CheckFiniteKernel>, Reduce<AnyNotEqualKernel>, Reduce<MaskCountKernel>, ForEach<SelectKernel<T>>...,
+    ForEach<GatherKernel<T>>..., ForEach<LinkEqualIdsKernel>, ForEach<GatherGradKernel>,
+    Reduce<LayerNormStatsKernel<T>>..., ForEach<LayerNormKernel<T>>..., Reduce<LayerNormParamGradKernel<T>>...,
+    Reduce<AttentionStatsKernel<T>>..., ForEach<AttentionSoftmaxKernel<T>>..., ForEach<RnnPhaseKernel<T, Rnn>>...,
+    ForEach<RnnPhaseKernel<T, RnnGrad>>..., ForEach<IndexValidStepsKernel>, ForEach<PackRnnWeightsKernel>,
+    ForEach<PackRnnInputKernel>, ForEach<UnpackRnnOutputKernel>, ForEach<GruResetGateKernel>,
+    ForEach<PackRnnOutputGradKernel>, ForEach<UnpackRnnInputGradKernel>, ForEach<FillConstantKernel>,
+    ForEach<RandomFillKernel>, ForEach<ResampleKernel<T>>..., ForEach<WarpKernel<T>>..., ForEach<WarpGradKernel<T>>...,
+    Reduce<PartialHistogramsKernel>, Reduce<MergeHistogramsKernel>, ForEach<StridedSampleKernel<T>>...>;
 
-/// Every kernel, with its arguments.
-using Kernel = KernelIn<float, double>;
+/// Any kernel, with its arguments. The plug-in compiles one __global__ function for each alternative.
+using Kernel = KernelVariant<float, double>;
 
 static_assert(std::is_trivially_copyable_v<Kernel> && sizeof(Kernel) < 4000);
 

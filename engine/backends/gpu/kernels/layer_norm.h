@@ -4,88 +4,90 @@
 
 namespace mantissa::gpu {
 
+/// The statistics of one row. `rstd` is 1 / sqrt(variance + epsilon).
 template <class T>
-struct RowSpread {
+struct LayerNormRowStats {
     double mean;
-    T factor;
-    Two<T> gradient;  // The means of dy × gamma, and of that times the standardised x.
+    T rstd;
+    Two<T> gradient;  // The means of dy × gamma, and of dy × gamma × the normalized x.
 };
 
-/// A line is a row. Each stage finds one more part of its RowSpread.
+/// One output per row. It is launched once per stage, and each stage fills in one more field of LayerNormRowStats.
 template <class T>
-struct RowSpreading {
+struct LayerNormStatsKernel {
     using Sum = Two<double>;
-    enum Stage { Mean, Spread, Gradient };
+    enum Stage { Mean, Variance, Gradient };
 
     Stage stage;
-    bool centres;
+    bool subtractMean;
     Index width;
     double epsilon;
     In x;
-    RowSpread<T>* rows;
+    LayerNormRowStats<T>* rows;
     In gamma{}, dy{};
 
-    MANTISSA_PORTABLE T standard(Index row, Index column) const {
-        return static_cast<T>(x.get<T>(row * width + column) - rows[row].mean) * rows[row].factor;
+    MANTISSA_PORTABLE T normalizedAt(Index row, Index column) const {
+        return static_cast<T>(x.get<T>(row * width + column) - rows[row].mean) * rows[row].rstd;
     }
-    MANTISSA_PORTABLE T dstandard(Index row, Index column) const {
+    MANTISSA_PORTABLE T dnormalizedAt(Index row, Index column) const {
         return dy.get<T>(row * width + column) * gamma.getOr(column, T(1));
     }
 
-    MANTISSA_PORTABLE Sum operator()(Index row, Share share) const {
+    MANTISSA_PORTABLE Sum operator()(Index row, Share indices) const {
         Sum sum;
-        for (const Index column : share) {
+        for (const Index column : indices) {
             if (stage == Gradient) {
-                sum += {dstandard(row, column), dstandard(row, column) * standard(row, column)};
+                sum += {dnormalizedAt(row, column), dnormalizedAt(row, column) * normalizedAt(row, column)};
             } else {
-                const double apart = x.get<T>(row * width + column) - (stage == Mean ? 0 : rows[row].mean);
-                sum += {apart, apart * apart};
+                const double centred = x.get<T>(row * width + column) - (stage == Mean ? 0 : rows[row].mean);
+                sum += {centred, centred * centred};
             }
         }
         return sum;
     }
 
     MANTISSA_PORTABLE void finish(Index row, const Sum& sum) const {
-        const double first = centres ? sum.first / width : 0, second = sum.second / width;
+        const double first = subtractMean ? sum.first / width : 0, second = sum.second / width;
         if (stage == Mean) rows[row].mean = first;
-        if (stage == Spread) rows[row].factor = static_cast<T>(1 / std::sqrt(second + epsilon));
+        if (stage == Variance) rows[row].rstd = static_cast<T>(1 / std::sqrt(second + epsilon));
         if (stage == Gradient) rows[row].gradient = {static_cast<T>(first), static_cast<T>(second)};
     }
 };
 
-/// Writes y, or after the last stage the gradient of x.
+/// Writes y, or the gradient of x once the statistics have reached the Gradient stage.
 template <class T>
-struct Standardizing {
-    RowSpreading<T> of;
+struct LayerNormKernel {
+    LayerNormStatsKernel<T> stats;
     In beta;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        for (const Index i : share) {
-            const Index row = i / of.width, column = i % of.width;
-            const T standard = of.standard(row, column);
-            const RowSpread<T>& spread = of.rows[row];
-            y.set(i, of.stage == RowSpreading<T>::Gradient
-                         ? (of.dstandard(row, column) - (spread.gradient.first + standard * spread.gradient.second)) *
-                               spread.factor
-                         : standard * of.gamma.getOr(column, T(1)) + beta.getOr(column, T(0)));
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        for (const Index i : indices) {
+            const Index row = i / stats.width, column = i % stats.width;
+            const T normalized = stats.normalizedAt(row, column);
+            const LayerNormRowStats<T>& rowStats = stats.rows[row];
+            y.set(i, stats.stage == LayerNormStatsKernel<T>::Gradient
+                         ? (stats.dnormalizedAt(row, column) -
+                            (rowStats.gradient.first + normalized * rowStats.gradient.second)) *
+                               rowStats.rstd
+                         : normalized * stats.gamma.getOr(column, T(1)) + beta.getOr(column, T(0)));
         }
     }
 };
 
-/// A line is a column.
+/// The gradients of beta and gamma, with one output per column.
 template <class T>
-struct StandardizingSums {
+struct LayerNormParamGradKernel {
     using Sum = Two<T>;
 
-    RowSpreading<T> of;
+    LayerNormStatsKernel<T> stats;
     Out dbeta, dgamma;
 
-    MANTISSA_PORTABLE Sum operator()(Index column, Share share) const {
+    MANTISSA_PORTABLE Sum operator()(Index column, Share indices) const {
         Sum sum;
-        for (const Index row : share) {
-            const T gradient = of.dy.template get<T>(row * of.width + column);
-            sum += {gradient, gradient * of.standard(row, column)};
+        for (const Index row : indices) {
+            const T gradient = stats.dy.template get<T>(row * stats.width + column);
+            sum += {gradient, gradient * stats.normalizedAt(row, column)};
         }
         return sum;
     }

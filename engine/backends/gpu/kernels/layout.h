@@ -4,46 +4,47 @@
 
 namespace mantissa::gpu {
 
-/// Copies a box of elements between tensors of any strides and storage. It joins, slices, transposes, pads and crops.
+/// Copies a region between tensors of any strides and storage. It serves to concatenate, slice, transpose, pad and
+/// crop.
 template <class T>
-struct Gathering {
+struct StridedCopyKernel {
     struct Axis {
         Index size;
         Index fromStride, toStride;
-        /// Place p of the box is place p + shift of the source, or zero where that lies outside its extent.
+        /// Position p of the region reads position p + shift of the source, or zero if that is outside `extent`.
         int32_t shift;
         Index extent;
     };
 
     std::array<Axis, kMaxRank> axes;  // The innermost first.
     Index rank;
-    Index fromStart, toStart;  // A stride that goes backwards wraps round.
+    Index fromStart, toStart;  // A negative stride is represented by unsigned wraparound.
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        for (const Index i : share) {
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        for (const Index i : indices) {
             Index from = fromStart, to = toStart;
             bool inside = true;
             for (Index a = 0, rest = i; a < rank; rest /= axes[a++].size) {
-                const Index place = rest % axes[a].size,
-                            source = place + axes[a].shift;  // Below 0, it wraps past the extent.
+                const Index position = rest % axes[a].size,
+                            source = position + axes[a].shift;  // Below 0, it wraps past the extent.
                 inside = inside && source < axes[a].extent;
                 from += source * axes[a].fromStride;
-                to += place * axes[a].toStride;
+                to += position * axes[a].toStride;
             }
             y.set(to, inside ? x.get<T>(from) : T(0));
         }
     }
 };
 
-inline constexpr size_t kMostTerms = 4;
+inline constexpr size_t kMaxTerms = 4;
 
-/// Some of the axes of a Combine, the innermost first.
+/// The kept or the reduced axes of a Combine, the innermost first.
 struct CombinedAxes {
     Index rank = 0;
     std::array<Index, kMaxRank> sizes{};
-    std::array<std::array<Index, kMaxRank>, kMostTerms> strides{};  // By term.
+    std::array<std::array<Index, kMaxRank>, kMaxTerms> strides{};  // By term.
 
     MANTISSA_PORTABLE Index offsetOf(Index term, Index index) const {
         Index offset = 0;
@@ -52,31 +53,31 @@ struct CombinedAxes {
     }
 };
 
-/// A line is an element of the result, and its terms run over the axes that are summed.
+/// A weighted sum or a product of broadcast terms, summed over the `reduced` axes. One output per element of y.
 template <class T>
-struct Combining {
+struct CombineKernel {
     using Sum = T;
 
-    bool multiplies;
+    bool isProduct;
     Index count;
-    std::array<In, kMostTerms> terms;
-    std::array<T, kMostTerms> weights;
-    CombinedAxes kept, summed;
+    std::array<In, kMaxTerms> terms;
+    std::array<T, kMaxTerms> weights;
+    CombinedAxes kept, reduced;
     Out y;
 
-    MANTISSA_PORTABLE T operator()(Index line, Share share) const {
+    MANTISSA_PORTABLE T operator()(Index output, Share indices) const {
         T sum = 0;
-        for (const Index k : share) {
-            T combined = multiplies ? 1 : 0;
+        for (const Index k : indices) {
+            T combined = isProduct ? 1 : 0;
             for (Index t = 0; t < count; ++t) {
-                const T value = terms[t].template get<T>(kept.offsetOf(t, line) + summed.offsetOf(t, k));
-                combined = multiplies ? combined * value : combined + weights[t] * value;
+                const T value = terms[t].template get<T>(kept.offsetOf(t, output) + reduced.offsetOf(t, k));
+                combined = isProduct ? combined * value : combined + weights[t] * value;
             }
             sum += combined;
         }
         return sum;
     }
-    MANTISSA_PORTABLE void finish(Index line, T sum) const { y.set(line, sum); }
+    MANTISSA_PORTABLE void finish(Index output, T sum) const { y.set(output, sum); }
 };
 
 }  // namespace mantissa::gpu

@@ -4,8 +4,8 @@
 
 namespace mantissa::gpu {
 
-/// A line is an element of the mask.
-struct Differing {
+/// Computes a mask, as (x != value).any(-1) does. Reduces to one output per element of the mask.
+struct AnyNotEqualKernel {
     using Sum = Index;
 
     double value;
@@ -13,39 +13,40 @@ struct Differing {
     In x;
     Out y;
 
-    MANTISSA_PORTABLE Index operator()(Index line, Share share) const {
+    MANTISSA_PORTABLE Index operator()(Index output, Share indices) const {
         Index count = 0;
-        for (const Index k : share) count += x.get<double>(line * width + k) != value ? 1 : 0;
+        for (const Index k : indices) count += x.get<double>(output * width + k) != value ? 1 : 0;
         return count;
     }
-    MANTISSA_PORTABLE void finish(Index line, Index count) const { y.set(line, count > 0 ? 1.0F : 0.0F); }
+    MANTISSA_PORTABLE void finish(Index output, Index count) const { y.set(output, count > 0 ? 1.0F : 0.0F); }
 };
 
-/// One line: how many elements of a mask are set.
-struct Counting {
+/// Counts the nonzero elements of a mask.
+struct MaskCountKernel {
     using Sum = Index;
 
-    const int32_t* marks;
+    const int32_t* mask;
     double* count;
 
-    MANTISSA_PORTABLE Index operator()(Index, Share share) const {
+    MANTISSA_PORTABLE Index operator()(Index, Share indices) const {
         Index set = 0;
-        for (const Index i : share) set += marks[i] != 0 ? 1 : 0;
+        for (const Index i : indices) set += mask[i] != 0 ? 1 : 0;
         return set;
     }
     MANTISSA_PORTABLE void finish(Index, Index set) const { *count = set; }
 };
 
+/// Keeps x where the mask is set and replaces it elsewhere, like masked_fill with the mask inverted.
 template <class T>
-struct Selecting {
+struct SelectKernel {
     Select op;
     Index width;
-    const int32_t* marks;
+    const int32_t* mask;
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        for (const Index i : share) y.set(i, marks[i / width] != 0 ? x.get<T>(i) : op.hidden(x.get<T>(i)));
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        for (const Index i : indices) y.set(i, mask[i / width] != 0 ? x.get<T>(i) : op.hidden(x.get<T>(i)));
     }
 };
 

@@ -6,53 +6,53 @@ namespace mantissa::gpu {
 
 inline constexpr Index kNaiveTermsPerThread = 32;
 
-/// A convolution's pass, term by term, for what no library takes. A line is an element of the result.
+/// One pass of a direct convolution: the fallback for calls that cuDNN does not take. One output per element of y.
 template <class T>
-struct Convolving {
+struct NaiveConvKernel {
     using Sum = T;
 
     Conv::Pass pass;
-    Sliding window;
+    WindowGeometry window;
     Index channels, filters, groupChannels, groupFilters;
     In image, kernel, features, bias;
-    ElementFunction then;
+    ElementFunction activation;
     Out y;
 
-    MANTISSA_PORTABLE T operator()(Index line, Share share) const {
+    MANTISSA_PORTABLE T operator()(Index output, Share indices) const {
         T sum = 0;
-        for (const Index k : share) {
-            sum += pass == Conv::Pass::Forward         ? towardsFeature(line, k)
-                   : pass == Conv::Pass::ImageGradient ? towardsImage(line, k)
-                                                       : towardsKernel(line, k);
+        for (const Index k : indices) {
+            sum += pass == Conv::Pass::Forward         ? forwardTerm(output, k)
+                   : pass == Conv::Pass::ImageGradient ? imageGradTerm(output, k)
+                                                       : kernelGradTerm(output, k);
         }
         return sum;
     }
-    MANTISSA_PORTABLE void finish(Index line, T sum) const {
-        y.setThrough(then, line, sum + bias.getOr<T>(line % filters, 0));
+    MANTISSA_PORTABLE void finish(Index output, T sum) const {
+        y.setActivated(activation, output, sum + bias.getOr<T>(output % filters, 0));
     }
 
     /// Multiplies `other` by the element of the image that lies under a tap of the window at `feature`.
-    MANTISSA_PORTABLE T timesImage(T other, const Spot& feature, Index tap, Index groupChannel) const {
+    MANTISSA_PORTABLE T timesImage(T other, const NhwcIndex& feature, Index tap, Index groupChannel) const {
         const int32_t row = window.rows.inputAt(feature.row, tap / window.columns.size),
                       column = window.columns.inputAt(feature.column, tap % window.columns.size);
-        if (!window.rows.holds(row) || !window.columns.holds(column)) return 0;
+        if (!window.rows.contains(row) || !window.columns.contains(column)) return 0;
         return other * image.get<T>(window.inputPixel(feature.image, row, column) * channels +
                                     feature.channel / groupFilters * groupChannels + groupChannel);
     }
 
-    MANTISSA_PORTABLE T towardsFeature(Index line, Index k) const {
-        const Spot at = window.outputSpot(line, filters);
+    MANTISSA_PORTABLE T forwardTerm(Index output, Index k) const {
+        const NhwcIndex at = window.outputIndex(output, filters);
         return timesImage(kernel.get<T>(k * filters + at.channel), at, k / groupChannels, k % groupChannels);
     }
 
-    MANTISSA_PORTABLE T towardsKernel(Index line, Index pixel) const {
-        const Index f = pixel * filters + line % filters;
-        return timesImage(features.get<T>(f), window.outputSpot(f, filters), line / filters / groupChannels,
-                          line / filters % groupChannels);
+    MANTISSA_PORTABLE T kernelGradTerm(Index output, Index pixel) const {
+        const Index f = pixel * filters + output % filters;
+        return timesImage(features.get<T>(f), window.outputIndex(f, filters), output / filters / groupChannels,
+                          output / filters % groupChannels);
     }
 
-    MANTISSA_PORTABLE T towardsImage(Index line, Index k) const {
-        const Spot at = window.inputSpot(line, channels);
+    MANTISSA_PORTABLE T imageGradTerm(Index output, Index k) const {
+        const NhwcIndex at = window.inputIndex(output, channels);
         const Index tap = k / groupFilters, filter = at.channel / groupChannels * groupFilters + k % groupFilters;
         const int32_t row = window.rows.outputAt(at.row, tap / window.columns.size),
                       column = window.columns.outputAt(at.column, tap % window.columns.size);
@@ -62,9 +62,9 @@ struct Convolving {
     }
 };
 
-/// The same for a product of matrices.
+/// A batched GEMM: the fallback for calls that cuBLASLt does not take. One output per element of y.
 template <class T>
-struct Multiplying {
+struct NaiveGemmKernel {
     using Sum = T;
 
     MatMul op;
@@ -72,16 +72,16 @@ struct Multiplying {
     In a, b, bias;
     Out y;
 
-    MANTISSA_PORTABLE T operator()(Index line, Share share) const {
-        const Index m = line / columns % rows, n = line % columns, matrix = line / columns / rows;
+    MANTISSA_PORTABLE T operator()(Index output, Share indices) const {
+        const Index m = output / columns % rows, n = output % columns, batch = output / columns / rows;
         T sum = 0;
-        for (const Index k : share)
-            sum += a.get<T>(matrix * rows * depth + (op.transposeA ? k * rows + m : m * depth + k)) *
-                   b.get<T>(matrix * depth * columns + (op.transposeB ? n * depth + k : k * columns + n));
+        for (const Index k : indices)
+            sum += a.get<T>(batch * rows * depth + (op.transposeA ? k * rows + m : m * depth + k)) *
+                   b.get<T>(batch * depth * columns + (op.transposeB ? n * depth + k : k * columns + n));
         return sum;
     }
-    MANTISSA_PORTABLE void finish(Index line, T sum) const {
-        y.setThrough(op.then, line, sum + bias.getOr<T>(line % columns, 0));
+    MANTISSA_PORTABLE void finish(Index output, T sum) const {
+        y.setActivated(op.then, output, sum + bias.getOr<T>(output % columns, 0));
     }
 };
 

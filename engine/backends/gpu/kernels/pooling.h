@@ -4,21 +4,22 @@
 
 namespace mantissa::gpu {
 
+/// Max or average pooling. `argmax`, if given, receives the tap of each window's maximum.
 template <class T>
-struct Pooling {
+struct PoolKernel {
     PoolKind kind;
-    Sliding window;
+    WindowGeometry window;
     Index channels;
     In x;
     Out y;
-    int32_t* winners;
+    int32_t* argmax;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        for (const Index o : share) {
-            const Spot at = window.outputSpot(o, channels);
-            const Slide &rows = window.rows, &columns = window.columns;
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        for (const Index o : indices) {
+            const NhwcIndex at = window.outputIndex(o, channels);
+            const WindowAxisGeometry &rows = window.rows, &columns = window.columns;
             T sum = 0, best = 0;
-            int32_t winner = -1;
+            int32_t bestTap = -1;
             const int32_t firstColumn = columns.firstTap(at.column), endColumn = columns.endTap(at.column);
             for (int32_t i = rows.firstTap(at.row), endRow = rows.endTap(at.row); i < endRow; ++i) {
                 for (int32_t j = firstColumn; j < endColumn; ++j) {
@@ -26,48 +27,50 @@ struct Pooling {
                         window.inputPixel(at.image, rows.inputAt(at.row, i), columns.inputAt(at.column, j)) * channels +
                         at.channel);
                     sum += value;
-                    if (winner >= 0 && !math::beats(value, best)) continue;
+                    if (bestTap >= 0 && !math::beats(value, best)) continue;
                     best = value;
-                    winner = i * columns.size + j;
+                    bestTap = i * columns.size + j;
                 }
             }
             y.set(o, kind == PoolKind::Max ? best : sum / static_cast<T>(window.tapsOver(at.row, at.column)));
-            if (winners != nullptr) winners[o] = winner;
+            if (argmax != nullptr) argmax[o] = bestTap;
         }
     }
 };
 
-/// Each element of dx gathers from the windows over it, so no two threads write one.
+/// Each element of dx gathers from the windows that cover it, so no two threads write the same element.
 template <class T>
-struct PoolingBack {
+struct PoolGradKernel {
     PoolKind kind;
-    Sliding window;
+    WindowGeometry window;
     Index channels;
     In dy;
-    const int32_t* winners;
+    const int32_t* argmax;
     Out dx;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        for (const Index i : share) {
-            const Spot at = window.inputSpot(i, channels);
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        for (const Index i : indices) {
+            const NhwcIndex at = window.inputIndex(i, channels);
             const int32_t firstColumn = window.columns.firstOutput(at.column),
                           endColumn = window.columns.endOutput(at.column);
             T sum = 0;
             for (int32_t row = window.rows.firstOutput(at.row), endRow = window.rows.endOutput(at.row); row < endRow;
                  ++row) {
-                for (int32_t column = firstColumn; column < endColumn; ++column) sum += fromWindow(at, row, column);
+                for (int32_t column = firstColumn; column < endColumn; ++column)
+                    sum += gradientFromWindow(at, row, column);
             }
             dx.set(i, sum);
         }
     }
 
-    MANTISSA_PORTABLE T fromWindow(const Spot& at, int32_t row, int32_t column) const {
-        const Slide &rows = window.rows, &columns = window.columns;
-        const int32_t down = at.row - rows.inputAt(row, 0), across = at.column - columns.inputAt(column, 0);
-        if (down % rows.dilation != 0 || across % columns.dilation != 0) return 0;
+    MANTISSA_PORTABLE T gradientFromWindow(const NhwcIndex& at, int32_t row, int32_t column) const {
+        const WindowAxisGeometry &rows = window.rows, &columns = window.columns;
+        const int32_t rowOffset = at.row - rows.inputAt(row, 0), columnOffset = at.column - columns.inputAt(column, 0);
+        if (rowOffset % rows.dilation != 0 || columnOffset % columns.dilation != 0) return 0;
         const Index o = window.outputPixel(at.image, row, column) * channels + at.channel;
         if (kind == PoolKind::Average) return dy.get<T>(o) / static_cast<T>(window.tapsOver(row, column));
-        return winners[o] == down / rows.dilation * columns.size + across / columns.dilation ? dy.get<T>(o) : T(0);
+        return argmax[o] == rowOffset / rows.dilation * columns.size + columnOffset / columns.dilation ? dy.get<T>(o)
+                                                                                                       : T(0);
     }
 };
 

@@ -4,22 +4,23 @@
 
 namespace mantissa::gpu {
 
-/// Each of `parts` counts its own elements in a table of its own, so that no count needs an atomic operation.
-struct Tabulating {
+/// The first pass of an ExponentHistogram. Each of `parts` counts its elements in a private histogram, which avoids
+/// atomics.
+struct PartialHistogramsKernel {
     using Sum = Two<double>;
 
     ExponentHistogram op;
     Index size, parts;
     In x;
-    int32_t* tables;  // [ExponentHistogram::kCounts, parts]
+    int32_t* histograms;  // [ExponentHistogram::kCounts, parts]
     double* squares;
 
-    MANTISSA_PORTABLE Sum operator()(Index, Share share) const {
+    MANTISSA_PORTABLE Sum operator()(Index, Share indices) const {
         Sum sum;
-        for (const Index part : share) {
-            for (Index place = 0; place < ExponentHistogram::kCounts; ++place) tables[place * parts + part] = 0;
+        for (const Index part : indices) {
+            for (Index bin = 0; bin < ExponentHistogram::kCounts; ++bin) histograms[bin * parts + part] = 0;
             for (const Index i : Share{part, size, parts})
-                op.count(x.get<double>(i), sum.first, sum.second, [&](Index place) { ++tables[place * parts + part]; });
+                op.count(x.get<double>(i), sum.first, sum.second, [&](Index bin) { ++histograms[bin * parts + part]; });
         }
         return sum;
     }
@@ -30,29 +31,30 @@ struct Tabulating {
     }
 };
 
-struct SummingTables {
+/// The second pass, which sums the partial histograms. One output per bin.
+struct MergeHistogramsKernel {
     using Sum = int32_t;
 
     Index parts;
-    const int32_t* tables;
+    const int32_t* histograms;
     int32_t* counts;
 
-    MANTISSA_PORTABLE Sum operator()(Index place, Share share) const {
+    MANTISSA_PORTABLE Sum operator()(Index bin, Share indices) const {
         Sum sum = 0;
-        for (const Index part : share) sum += tables[place * parts + part];
+        for (const Index part : indices) sum += histograms[bin * parts + part];
         return sum;
     }
-    MANTISSA_PORTABLE void finish(Index place, Sum sum) const { counts[place] = sum; }
+    MANTISSA_PORTABLE void finish(Index bin, Sum sum) const { counts[bin] = sum; }
 };
 
 template <class T>
-struct Picking {
+struct StridedSampleKernel {
     Index stride;
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        for (const Index i : share) y.set(i, x.get<T>(i * stride));
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        for (const Index i : indices) y.set(i, x.get<T>(i * stride));
     }
 };
 

@@ -4,11 +4,11 @@
 
 namespace mantissa::gpu {
 
-/// A WindowAxis over an image of known size.
-struct Slide {
+/// Index arithmetic for a WindowAxis over an image of known size. A tap is a position within the window.
+struct WindowAxisGeometry {
     int32_t size, stride, dilation, pad, inputs, outputs;
 
-    static Slide of(const WindowAxis& axis, int64_t inputs) {
+    static WindowAxisGeometry of(const WindowAxis& axis, int64_t inputs) {
         const auto narrow = [](int64_t value) { return static_cast<int32_t>(value); };
         return {narrow(axis.size),      narrow(axis.stride), narrow(axis.dilation),
                 narrow(axis.padBefore), narrow(inputs),      narrow(axis.outputSize(inputs))};
@@ -17,7 +17,7 @@ struct Slide {
     MANTISSA_PORTABLE int32_t inputAt(int32_t output, int32_t tap) const {
         return output * stride + tap * dilation - pad;
     }
-    MANTISSA_PORTABLE bool holds(int32_t input) const { return input >= 0 && input < inputs; }
+    MANTISSA_PORTABLE bool contains(int32_t input) const { return input >= 0 && input < inputs; }
 
     /// The taps of one window that lie over the image are [firstTap, endTap).
     MANTISSA_PORTABLE int32_t firstTap(int32_t output) const { return stepsToCover(pad - output * stride, dilation); }
@@ -25,13 +25,13 @@ struct Slide {
         return std::min(size, stepsToCover(inputs + pad - output * stride, dilation));
     }
 
-    /// The windows that reach across one input are [firstOutput, endOutput).
+    /// The windows that span one input position are [firstOutput, endOutput).
     MANTISSA_PORTABLE int32_t firstOutput(int32_t input) const {
         return stepsToCover(input + pad - (size - 1) * dilation, stride);
     }
     MANTISSA_PORTABLE int32_t endOutput(int32_t input) const { return std::min(outputs, (input + pad) / stride + 1); }
 
-    /// The window that has this tap over this input, or -1.
+    /// The output position whose window has this tap over this input position, or -1.
     MANTISSA_PORTABLE int32_t outputAt(int32_t input, int32_t tap) const {
         const int32_t start = input + pad - tap * dilation;
         return start >= 0 && start % stride == 0 && start / stride < outputs ? start / stride : -1;
@@ -42,26 +42,28 @@ struct Slide {
     }
 };
 
-/// An element of a tensor [N, height, width, channels].
-struct Spot {
+/// The coordinates of an element in a tensor [N, height, width, channels].
+struct NhwcIndex {
     Index image;
     int32_t row, column;
     Index channel;
 
-    MANTISSA_PORTABLE static Spot of(Index i, int32_t height, int32_t width, Index channels) {
-        const Index pixel = i / channels, line = pixel / width;
-        return {line / height, static_cast<int32_t>(line % height), static_cast<int32_t>(pixel % width), i % channels};
+    MANTISSA_PORTABLE static NhwcIndex of(Index i, int32_t height, int32_t width, Index channels) {
+        const Index pixel = i / channels, imageRow = pixel / width;
+        return {imageRow / height, static_cast<int32_t>(imageRow % height), static_cast<int32_t>(pixel % width),
+                i % channels};
     }
 };
 
-struct Sliding {
-    Slide rows, columns;
+/// Index arithmetic for a 2D convolution or pooling window.
+struct WindowGeometry {
+    WindowAxisGeometry rows, columns;
 
-    MANTISSA_PORTABLE Spot inputSpot(Index i, Index channels) const {
-        return Spot::of(i, rows.inputs, columns.inputs, channels);
+    MANTISSA_PORTABLE NhwcIndex inputIndex(Index i, Index channels) const {
+        return NhwcIndex::of(i, rows.inputs, columns.inputs, channels);
     }
-    MANTISSA_PORTABLE Spot outputSpot(Index i, Index channels) const {
-        return Spot::of(i, rows.outputs, columns.outputs, channels);
+    MANTISSA_PORTABLE NhwcIndex outputIndex(Index i, Index channels) const {
+        return NhwcIndex::of(i, rows.outputs, columns.outputs, channels);
     }
     MANTISSA_PORTABLE Index inputPixel(Index image, int32_t row, int32_t column) const {
         return (image * rows.inputs + row) * columns.inputs + column;

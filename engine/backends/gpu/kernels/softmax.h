@@ -4,57 +4,58 @@
 
 namespace mantissa::gpu {
 
-/// A line is a row. The largest magnitude of all of x is that of one long row.
+/// The maximum of each row. Amax uses it too, with `useAbs` and the whole tensor as one row.
 template <class T>
 struct RowMaxKernel {
     using Sum = Largest<T>;
 
-    bool ofMagnitudes;
+    bool useAbs;
     Index width;
     In x;
-    Out tops;
+    Out maxima;
 
-    MANTISSA_PORTABLE Sum operator()(Index row, Share share) const {
-        Sum top;
-        for (const Index k : share)
-            top += {ofMagnitudes ? std::abs(x.get<T>(row * width + k)) : x.get<T>(row * width + k)};
-        return top;
+    MANTISSA_PORTABLE Sum operator()(Index row, Share indices) const {
+        Sum largest;
+        for (const Index k : indices)
+            largest += {useAbs ? std::abs(x.get<T>(row * width + k)) : x.get<T>(row * width + k)};
+        return largest;
     }
-    MANTISSA_PORTABLE void finish(Index row, const Sum& top) const { tops.set(row, top.value); }
+    MANTISSA_PORTABLE void finish(Index row, const Sum& largest) const { maxima.set(row, largest.value); }
 };
 
-/// Each row's sum of exp(x - top), or in the backward pass of x dy.
+/// Each row's sum of exp(x - max). In the backward pass x is the softmax's output, and the sum is of x × dy.
 template <class T>
-struct SoftmaxSums {
+struct SoftmaxSumKernel {
     using Sum = T;
 
     Index width;
     In x, dy;
-    const T* tops;
+    const T* maxima;
     T* sums;
 
-    MANTISSA_PORTABLE T operator()(Index row, Share share) const {
+    MANTISSA_PORTABLE T operator()(Index row, Share indices) const {
         T sum = 0;
-        for (const Index k : share) {
+        for (const Index k : indices) {
             const Index i = row * width + k;
-            sum += dy.exists() ? x.get<T>(i) * dy.get<T>(i) : math::exp(x.get<T>(i) - tops[row]);
+            sum += dy.exists() ? x.get<T>(i) * dy.get<T>(i) : math::exp(x.get<T>(i) - maxima[row]);
         }
         return sum;
     }
     MANTISSA_PORTABLE void finish(Index row, T sum) const { sums[row] = sum; }
 };
 
+/// Writes the softmax, or the gradient of its input if there is a dy.
 template <class T>
-struct Softmaxing {
-    SoftmaxSums<T> of;
+struct SoftmaxKernel {
+    SoftmaxSumKernel<T> stats;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
-        for (const Index i : share) {
-            const Index row = i / of.width;
-            const T value = of.x.template get<T>(i);
-            y.set(i, of.dy.exists() ? value * (of.dy.template get<T>(i) - of.sums[row])
-                                    : math::exp(value - of.tops[row]) / of.sums[row]);
+    MANTISSA_PORTABLE void operator()(Share indices) const {
+        for (const Index i : indices) {
+            const Index row = i / stats.width;
+            const T value = stats.x.template get<T>(i);
+            y.set(i, stats.dy.exists() ? value * (stats.dy.template get<T>(i) - stats.sums[row])
+                                       : math::exp(value - stats.maxima[row]) / stats.sums[row]);
         }
     }
 };

@@ -5,10 +5,11 @@
 
 namespace mantissa::gpu {
 
-/// No tensor has more elements than this counts, and a GPU divides 32 bits far faster than 64.
+/// An element index. Every tensor's size fits in 32 bits, and a GPU divides 32-bit integers far faster than 64-bit
+/// ones.
 using Index = uint32_t;
 
-/// The widest that a storage for reals holds.
+/// The widest format that a floating-point storage holds.
 constexpr Format formatOf(Storage storage) {
     return storage == Storage::Float64   ? kFloat64
            : storage == Storage::Float32 ? kFloat32
@@ -16,7 +17,7 @@ constexpr Format formatOf(Storage storage) {
                                          : kBfloat16;
 }
 
-/// A tensor that a kernel reads. It may be absent.
+/// A tensor that a kernel reads, converting from its storage. An optional input that is absent has a null address.
 struct In {
     const void* address = nullptr;
     Storage storage = Storage::Float32;
@@ -36,22 +37,22 @@ struct In {
     }
 
     template <class T>
-    MANTISSA_PORTABLE T getOr(Index i, T otherwise) const {
-        return exists() ? get<T>(i) : otherwise;
+    MANTISSA_PORTABLE T getOr(Index i, T fallback) const {
+        return exists() ? get<T>(i) : fallback;
     }
 };
 
-/// Which rows of a tensor count. Without a mask, all do.
+/// Says which rows of a tensor are valid, and not masked out. With a null mask, all are.
 struct RowMask {
-    const int32_t* marks;
-    Index rowsEach;
+    const int32_t* mask;
+    Index rowsPerElement;
     Index rows;
-    const double* marksSet;
+    const double* nonzeroCount;
 
-    MANTISSA_PORTABLE bool counts(Index row) const { return marks == nullptr || marks[row / rowsEach] != 0; }
-    /// At least 1.
+    MANTISSA_PORTABLE bool counts(Index row) const { return mask == nullptr || mask[row / rowsPerElement] != 0; }
+    /// The number of valid rows, but at least 1, so that it is safe to divide by.
     MANTISSA_PORTABLE double counted() const {
-        return marks == nullptr ? rows : *marksSet == 0 ? 1 : *marksSet * rowsEach;
+        return mask == nullptr ? rows : *nonzeroCount == 0 ? 1 : *nonzeroCount * rowsPerElement;
     }
 };
 
@@ -64,14 +65,14 @@ public:
           storage_(storage),
           format_(format),
           rule_(rule),
-          holdsFloats_(format == kFloat64 || (format == kFloat32 && !rule.flushes)),
+          storesFloatExactly_(format == kFloat64 || (format == kFloat32 && !rule.flushes)),
           rounder_(format == kFloat64 ? kFloat32 : format, rule) {}
 
     MANTISSA_PORTABLE bool exists() const { return address_ != nullptr; }
     MANTISSA_PORTABLE In in() const { return {address_, storage_}; }
 
     MANTISSA_PORTABLE float rounded(float value, uint32_t noise = 0) const {
-        if (holdsFloats_) return value;
+        if (storesFloatExactly_) return value;
         if (rule_.mode == RoundingMode::Nearest) return rounder_.nearest(value);
         return rule_.mode == RoundingMode::Stochastic ? rounder_.stochastic(value, noise) : rounder_.towardZero(value);
     }
@@ -80,25 +81,27 @@ public:
         return storage_ == Storage::Float64 ? value : definition::rounded(value, format_, rule_, noise);
     }
 
-    /// Returns what it has stored.
+    /// Returns the rounded value that was stored.
     template <class T>
     MANTISSA_PORTABLE T set(Index i, T value, uint32_t noise = 0) const {
-        const T kept = rounded(value, noise);
+        const T stored = rounded(value, noise);
         switch (storage_) {
-            case Storage::Float64: static_cast<double*>(address_)[i] = kept; break;
-            case Storage::Float32: static_cast<float*>(address_)[i] = static_cast<float>(kept); break;
-            case Storage::Bfloat16: static_cast<uint16_t*>(address_)[i] = packBfloat16(static_cast<float>(kept)); break;
-            case Storage::Float16: static_cast<uint16_t*>(address_)[i] = packFloat16(static_cast<float>(kept)); break;
-            case Storage::Int32: static_cast<int32_t*>(address_)[i] = static_cast<int32_t>(kept); break;
+            case Storage::Float64: static_cast<double*>(address_)[i] = stored; break;
+            case Storage::Float32: static_cast<float*>(address_)[i] = static_cast<float>(stored); break;
+            case Storage::Bfloat16:
+                static_cast<uint16_t*>(address_)[i] = packBfloat16(static_cast<float>(stored));
+                break;
+            case Storage::Float16: static_cast<uint16_t*>(address_)[i] = packFloat16(static_cast<float>(stored)); break;
+            case Storage::Int32: static_cast<int32_t*>(address_)[i] = static_cast<int32_t>(stored); break;
         }
-        return kept;
+        return stored;
     }
 
-    /// As an operation's `then` does.
+    /// Stores the value through a fused activation. The value is rounded before the activation as well as after it.
     template <class T>
-    MANTISSA_PORTABLE void setThrough(const ElementFunction& then, Index i, T value) const {
-        if (!then.isIdentity())
-            math::withCurve<T>(then, [&](const auto& curve) { value = curve.value(rounded(value)); });
+    MANTISSA_PORTABLE void setActivated(const ElementFunction& activation, Index i, T value) const {
+        if (!activation.isIdentity())
+            math::withCurve<T>(activation, [&](const auto& curve) { value = curve.value(rounded(value)); });
         set(i, value);
     }
 
@@ -107,7 +110,7 @@ private:
     Storage storage_ = Storage::Float32;
     Format format_;
     RoundingRule rule_;
-    bool holdsFloats_ = true;
+    bool storesFloatExactly_ = true;
     FloatRounder rounder_{kFloat32};
 };
 
