@@ -5,7 +5,7 @@
 namespace mantissa::cuda {
 namespace {
 
-using gpu::Arithmetic;
+using gpu::ComputeType;
 
 constexpr const char* kDescribing = "describing a product";
 
@@ -32,9 +32,9 @@ GemmDescriptors::Layout layoutOf(const gpu::Gemm::Matrix& matrix, cudaDataType_t
 }  // namespace
 
 GemmDescriptors::GemmDescriptors(const gpu::Gemm& call) {
-    const cudaDataType_t accumulatorType = call.arithmetic == Arithmetic::Float64 ? CUDA_R_64F : CUDA_R_32F;
-    const cublasComputeType_t compute = call.arithmetic == Arithmetic::Float64 ? CUBLAS_COMPUTE_64F
-                                        : call.arithmetic == Arithmetic::Tf32  ? CUBLAS_COMPUTE_32F_FAST_TF32
+    const cudaDataType_t accumulatorType = call.computeType == ComputeType::Float64 ? CUDA_R_64F : CUDA_R_32F;
+    const cublasComputeType_t compute = call.computeType == ComputeType::Float64 ? CUBLAS_COMPUTE_64F
+                                        : call.computeType == ComputeType::Tf32  ? CUBLAS_COMPUTE_32F_FAST_TF32
                                                                                : CUBLAS_COMPUTE_32F;
     operation = createHandle<decltype(operation)>(kDescribing, cublasLtMatmulDescCreate, compute, accumulatorType);
     for (const auto& [attribute, matrix] :
@@ -88,7 +88,7 @@ void CublasLtGemm::run(const gpu::Gemm& call, const void* first, const void* sec
                              heuristic.workspaceSize == 0 ? nullptr : workspace, heuristic.workspaceSize, stream_),
               "a product");
     };
-    call.arithmetic == Arithmetic::Float64 ? multiply(1.0, 0.0) : multiply(1.0F, 0.0F);
+    call.computeType == ComputeType::Float64 ? multiply(1.0, 0.0) : multiply(1.0F, 0.0F);
 }
 
 }  // namespace mantissa::cuda

@@ -97,14 +97,14 @@ public:
         return description;
     }
 
-    Memory allocate(size_t bytes, Place kind) override {
+    Memory allocate(size_t bytes, MemoryKind kind) override {
         makeCurrent();
         const std::lock_guard lock(captureMutex);
         void* start = nullptr;
-        const cudaError_t status = kind == Place::Pinned ? cudaMallocHost(&start, bytes) : cudaMalloc(&start, bytes);
+        const cudaError_t status = kind == MemoryKind::Pinned ? cudaMallocHost(&start, bytes) : cudaMalloc(&start, bytes);
         if (status == cudaErrorMemoryAllocation) {
             cudaGetLastError();
-            if (kind == Place::Pinned) throw std::bad_alloc();
+            if (kind == MemoryKind::Pinned) throw std::bad_alloc();
             size_t free = 0, total = 0;
             check(cudaMemGetInfo(&free, &total), "asking for free memory");
             throw gpu::OutOfMemory(bytes, free, total);
@@ -209,11 +209,11 @@ private:
     }
 
     /// Ignores the statuses, for the reason that HandleDeleter gives.
-    void release(std::byte* memory, Place kind) const {
+    void release(std::byte* memory, MemoryKind kind) const {
         cudaSetDevice(number_);
         for (const StreamId stream : {StreamId::Upload, StreamId::Compute}) cudaStreamSynchronize(streamOf(stream));
         const std::lock_guard lock(captureMutex);
-        kind == Place::Pinned ? cudaFreeHost(memory) : cudaFree(memory);
+        kind == MemoryKind::Pinned ? cudaFreeHost(memory) : cudaFree(memory);
     }
 
     int number_;

@@ -136,7 +136,7 @@ ConvolutionDescriptors::ConvolutionDescriptors(const gpu::Convolution& call)
 }
 
 bool isExact(std::span<const cudnnBackendNumericalNote_t> notes, const gpu::Convolution& call) {
-    const bool isTrueFloat32 = call.storage == Storage::Float32 && call.arithmetic != gpu::Arithmetic::Tf32;
+    const bool isTrueFloat32 = call.storage == Storage::Float32 && call.computeType != gpu::ComputeType::Tf32;
     return std::ranges::all_of(notes, [&](cudnnBackendNumericalNote_t note) {
         // Every other note means nondeterminism, reduced precision, or a transform (FFT, Winograd) that mixes pixels.
         return note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP ||

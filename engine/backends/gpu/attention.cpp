@@ -30,18 +30,18 @@ Launcher::View Launcher::attentionWeights(const Attention& attention, const View
                                           TensorId weights, const View* gradient) {
     View scores = batchedMatMul(queries, keys, false, true);
     const int64_t queryCount = scores.shape[0] * scores.shape[1];
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         using Stats = AttentionStatsKernel<T>;
         T *const values = reinterpret_cast<T*>(scores.address), *const dvalues =
                                                                     gradient == nullptr
                                                                         ? nullptr
                                                                         : reinterpret_cast<T*>(gradient->address);
         Stats body{Stats::Max, math::AttentionParams(attention, tensors_).at(attention, addresses_), values,
-                   scratchOf<QueryStats<T>>(queryCount), dvalues};
+                   scratchArray<QueryStats<T>>(queryCount), dvalues};
         for (const auto stage : {Stats::Max, Stats::SumExp, Stats::Delta}) {
             body.stage = stage;
             if (stage != Stats::Delta || gradient != nullptr)
-                reduce(Tiling::of(queryCount, scores.shape[2], false, 2), body);
+                reduce(ReduceConfig::of(queryCount, scores.shape[2], false, 2), body);
         }
         forEach(scores.size(), AttentionSoftmaxKernel<T>{body, values, dvalues, out(weights)});
     });

@@ -59,8 +59,8 @@ void Launcher::convolveNaively(const Conv& op) {
     const int64_t terms = op.pass == Conv::Pass::KernelGradient
                               ? size(op.features) / filters
                               : taps * (op.pass == Conv::Pass::Forward ? channels : filters) / groups;
-    inArithmetic([&]<class T>(T) {
-        reduce(Tiling::of(size(op.result()), terms, true, kNaiveTermsPerThread),
+    dispatchComputeType([&]<class T>(T) {
+        reduce(ReduceConfig::of(size(op.result()), terms, true, kNaiveTermsPerThread),
                NaiveConvKernel<T>{op.pass, windowGeometry(op.window, shape(op.image)), channels, filters,
                                   channels / groups, filters / groups, in(op.image), in(op.kernel), in(op.features),
                                   in(op.bias), op.then, out(op.result())});
@@ -68,7 +68,7 @@ void Launcher::convolveNaively(const Conv& op) {
 }
 
 void Launcher::operator()(const Pool& op) {
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         forEach(size(op.y),
                 PoolKernel<T>{op.kind, windowGeometry(op.window, shape(op.x)), static_cast<Index>(shape(op.x)[3]),
                               in(op.x), out(op.y), at<int32_t>(op.winners)});
@@ -76,7 +76,7 @@ void Launcher::operator()(const Pool& op) {
 }
 
 void Launcher::operator()(const PoolGrad& op) {
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         forEach(size(op.dx),
                 PoolGradKernel<T>{op.kind, windowGeometry(op.window, shape(op.dx)), static_cast<Index>(shape(op.dx)[3]),
                                   in(op.dy), at<int32_t>(op.winners), out(op.dx)});

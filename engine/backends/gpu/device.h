@@ -12,7 +12,7 @@ namespace mantissa::gpu {
 class Device {
 public:
     enum class StreamId { Compute, Upload };
-    enum class Place { OnDevice, Pinned };
+    enum class MemoryKind { OnDevice, Pinned };
 
     static constexpr size_t kAlignment = 256;
 
@@ -26,7 +26,7 @@ public:
     virtual BackendInfo info() const = 0;
 
     /// The memory is aligned to kAlignment, and uninitialised. Throws OutOfMemory.
-    virtual Memory allocate(size_t bytes, Place kind) = 0;
+    virtual Memory allocate(size_t bytes, MemoryKind kind) = 0;
     virtual void zero(std::byte* at, size_t bytes) = 0;
     /// Either end may be on the device or on the host.
     virtual void copy(StreamId stream, std::byte* to, const std::byte* from, size_t bytes) = 0;

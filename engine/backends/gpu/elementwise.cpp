@@ -13,16 +13,16 @@ void Launcher::operator()(const Constant& op) {
 }
 
 void Launcher::operator()(const Map& op) {
-    inArithmetic([&]<class T>(T) { forEach(size(op.y), MapKernel<T>{op.function, in(op.x), out(op.y)}); });
+    dispatchComputeType([&]<class T>(T) { forEach(size(op.y), MapKernel<T>{op.function, in(op.x), out(op.y)}); });
 }
 
 void Launcher::operator()(const MapGrad& op) {
-    inArithmetic(
+    dispatchComputeType(
         [&]<class T>(T) { forEach(size(op.dx), MapGradKernel<T>{op.function, in(op.x), in(op.dy), out(op.dx)}); });
 }
 
 void Launcher::operator()(const Round& op) {
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         forEach(size(op.y), RoundKernel<T>{op, at<StepScalars>(op.scalars), in(op.x), out(op.y, op.rule)});
     });
 }
@@ -30,8 +30,8 @@ void Launcher::operator()(const Round& op) {
 void Launcher::operator()(const Quantize& op) {
     float* amax = nullptr;
     if (math::Quantizer::needsTensorPeak(op.quantization)) {
-        amax = scratchOf<float>(1);
-        reduce(Tiling::of(1, size(op.x), false), FiniteAmaxKernel{in(op.x), amax});
+        amax = scratchArray<float>(1);
+        reduce(ReduceConfig::of(1, size(op.x), false), FiniteAmaxKernel{in(op.x), amax});
     }
     const auto length = static_cast<Index>(shape(op.x)[1]), inner = static_cast<Index>(shape(op.x)[2]);
     const auto block = static_cast<Index>(std::max<int64_t>(op.quantization.block, 1));
@@ -41,7 +41,7 @@ void Launcher::operator()(const Quantize& op) {
 
 void Launcher::operator()(const Dropout& op) {
     const auto width = static_cast<Index>(size(op.x) / shape(op.x).front());
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         forEach(size(op.y), DropoutKernel<T>{op, at<StepScalars>(op.scalars), width, static_cast<T>(1 / (1 - op.rate)),
                                              in(op.x), out(op.y)});
     });

@@ -7,13 +7,13 @@ EmbeddingIds Launcher::embeddingIds(TensorId ids, TensorId table) const {
 }
 
 void Launcher::operator()(const Gather& op) {
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         forEach(size(op.y), GatherKernel<T>{embeddingIds(op.ids, op.table), in(op.table), out(op.y)});
     });
 }
 
 void Launcher::operator()(const GatherGrad& op) {
-    const LinkEqualIdsKernel linker{embeddingIds(op.ids, op.dtable), scratchOf<LinkEqualIdsKernel::Link>(size(op.ids))};
+    const LinkEqualIdsKernel linker{embeddingIds(op.ids, op.dtable), scratchArray<LinkEqualIdsKernel::Link>(size(op.ids))};
     combine(false, {}, {}, shape(op.dtable), view(op.dtable));
     forEach(size(op.ids), linker);
     forEach(size(op.dy), GatherGradKernel{linker, in(op.dy), out(op.dtable)});

@@ -23,9 +23,9 @@ struct HostBlock {
 };
 
 /// Reads an operand, rounded to tf32 if tensor cores would round it.
-double loadOperand(const void* address, Storage storage, Arithmetic arithmetic, int64_t index) {
+double loadOperand(const void* address, Storage storage, ComputeType computeType, int64_t index) {
     const auto value = In{address, storage}.get<double>(static_cast<Index>(index));
-    return arithmetic == Arithmetic::Tf32 ? roundTo(value, kTf32) : value;
+    return computeType == ComputeType::Tf32 ? roundTo(value, kTf32) : value;
 }
 
 void store(void* address, Storage storage, const std::vector<double>& values) {
@@ -37,7 +37,7 @@ void emulateGemm(const Gemm& call, const void* first, const void* second, void* 
     const auto unpacked = [&](const Gemm::Matrix& matrix, const void* address) {
         std::vector<double> values(call.batchCount * matrix.rows * matrix.columns);
         for (int64_t i = 0; i < std::ssize(values); ++i)
-            values[i] = loadOperand(address, call.operands, call.arithmetic, i);
+            values[i] = loadOperand(address, call.operands, call.computeType, i);
         return [matrix, values = std::move(values)](int64_t batch, int64_t row, int64_t column) {
             return values.at(batch * matrix.rows * matrix.columns +
                              (matrix.transposed ? row * matrix.rows + column : column * matrix.rows + row));
@@ -51,7 +51,7 @@ void emulateGemm(const Gemm& call, const void* first, const void* second, void* 
         const int64_t batch = i / rows / columns;
         for (int64_t k = 0; k < depth; ++k) sums[i] += left(batch, i % rows, k) * right(batch, k, i / rows % columns);
     }
-    store(result, call.arithmetic == Arithmetic::Float64 ? Storage::Float64 : Storage::Float32, sums);
+    store(result, call.computeType == ComputeType::Float64 ? Storage::Float64 : Storage::Float32, sums);
 }
 
 void emulateConvolution(const Convolution& call, const std::array<void*, 3>& addresses) {
@@ -61,7 +61,7 @@ void emulateConvolution(const Convolution& call, const std::array<void*, 3>& add
     for (size_t t = 0; t < values.size(); ++t) {
         values[t].resize(elementCount(tensors[t].shapeInMemory()));
         for (int64_t i = 0; t != written && i < std::ssize(values[t]); ++i)
-            values[t][i] = loadOperand(addresses[t], call.storage, call.arithmetic, i);
+            values[t][i] = loadOperand(addresses[t], call.storage, call.computeType, i);
     }
     const auto offsetIn = [](const Convolution::Tensor& tensor, const std::array<int64_t, 4>& index) {
         return std::inner_product(index.begin(), index.end(), tensor.strides.begin(), int64_t{0});
@@ -113,9 +113,9 @@ void EmulatedDevice::runUntil(const QueuePosition& position) {
     }
 }
 
-Device::Memory EmulatedDevice::allocate(size_t bytes, Place kind) {
+Device::Memory EmulatedDevice::allocate(size_t bytes, MemoryKind kind) {
     queueOf(StreamId::Compute);
-    const size_t counted = kind == Place::OnDevice ? bytes : 0;
+    const size_t counted = kind == MemoryKind::OnDevice ? bytes : 0;
     if (bytesAllocated_ + counted > options_.memoryBytes)
         throw OutOfMemory(bytes, options_.memoryBytes - bytesAllocated_, options_.memoryBytes);
     auto* const start = static_cast<std::byte*>(operator new(bytes, std::align_val_t{kAlignment}));

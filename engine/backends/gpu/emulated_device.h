@@ -27,7 +27,7 @@ public:
     const Counts& counts() const { return counts_; }
 
     BackendInfo info() const override;
-    Memory allocate(size_t bytes, Place kind) override;
+    Memory allocate(size_t bytes, MemoryKind kind) override;
     void zero(std::byte* at, size_t bytes) override;
     void copy(StreamId stream, std::byte* to, const std::byte* from, size_t bytes) override;
     Event recordEvent(StreamId stream) override;

@@ -5,13 +5,13 @@ namespace mantissa::gpu {
 Launcher::View Launcher::castTo(const View& from, Storage storage) {
     if (from.storage == storage) return from;
     View copy = scratchView(from.shape, storage);
-    inArithmetic([&]<class T>(T) { forEach(copy.size(), MapKernel<T>{{}, from.in(), copy.out()}); });
+    dispatchComputeType([&]<class T>(T) { forEach(copy.size(), MapKernel<T>{{}, from.in(), copy.out()}); });
     return copy;
 }
 
 void Launcher::applyEpilogue(const View& sums, TensorId bias, const ElementFunction& activation, TensorId y) {
     const auto width = static_cast<Index>(shape(y).back());
-    inArithmetic(
+    dispatchComputeType(
         [&]<class T>(T) { forEach(size(y), EpilogueKernel<T>{sums.in(), in(bias), width, activation, out(y)}); });
 }
 
@@ -21,17 +21,17 @@ void Launcher::operator()(const MatMul& op) {
     if (!workspace) {
         const auto rows = static_cast<Index>(call.result.columns), columns = static_cast<Index>(call.result.rows),
                    depth = size(op.a) / (size(op.y) / columns);
-        return inArithmetic([&]<class T>(T) {
-            reduce(Tiling::of(size(op.y), depth, true, kNaiveTermsPerThread),
+        return dispatchComputeType([&]<class T>(T) {
+            reduce(ReduceConfig::of(size(op.y), depth, true, kNaiveTermsPerThread),
                    NaiveGemmKernel<T>{op, rows, columns, depth, in(op.a), in(op.b), in(op.bias), out(op.y)});
         });
     }
     const View a = castTo(view(op.a), call.operands), b = castTo(view(op.b), call.operands);
-    const bool writesDirectly = tensors_[op.y].format == (call.arithmetic == Arithmetic::Float64 ? kFloat64 : kFloat32);
+    const bool writesDirectly = tensors_[op.y].format == (call.computeType == ComputeType::Float64 ? kFloat64 : kFloat32);
     const View sums =
         writesDirectly
             ? view(op.y)
-            : scratchView(shape(op.y), call.arithmetic == Arithmetic::Float64 ? Storage::Float64 : Storage::Float32);
+            : scratchView(shape(op.y), call.computeType == ComputeType::Float64 ? Storage::Float64 : Storage::Float32);
     std::byte* const workspaceAddress = allocateScratch(*workspace);
     if (!addresses_.empty()) device_.run(call, b.address, a.address, sums.address, workspaceAddress);
     if (!writesDirectly || op.bias != kNoTensor || !op.then.isIdentity()) applyEpilogue(sums, op.bias, op.then, op.y);

@@ -14,7 +14,7 @@ using gpu::Device;
 class GpuBuffer final : public Buffer {
 public:
     GpuBuffer(Device& device, gpu::Transfers& transfers, size_t bytes)
-        : transfers_(transfers), memory_(device.allocate(std::max<size_t>(bytes, 1), Device::Place::OnDevice)) {
+        : transfers_(transfers), memory_(device.allocate(std::max<size_t>(bytes, 1), Device::MemoryKind::OnDevice)) {
         device.zero(memory_.get(), bytes);
     }
     GpuBuffer(const GpuBuffer&) = delete;
@@ -86,7 +86,7 @@ private:
         if (bytes <= scratchBytes_) return;
         scratch_.reset();
         scratchBytes_ = 0;
-        scratch_ = device_->allocate(bytes, Device::Place::OnDevice);
+        scratch_ = device_->allocate(bytes, Device::MemoryKind::OnDevice);
         scratchBytes_ = bytes;
     }
 

@@ -13,7 +13,7 @@ void Launcher::operator()(const Pad& op) {
 
 void Launcher::operator()(const Resample& op) {
     const Shape &from = shape(op.x), &to = shape(op.y);
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         forEach(size(op.y), ResampleKernel<T>{{op, from, to},
                                               op.backward,
                                               static_cast<Index>(from[1]),
@@ -27,7 +27,7 @@ void Launcher::operator()(const Resample& op) {
 void Launcher::operator()(const Warp& op) {
     const Shape &source = shape(op.backward ? op.y : op.x), &result = shape(op.backward ? op.x : op.y);
     const auto narrow = [](int64_t count) { return static_cast<Index>(count); };
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         const WarpGeometry<T> geometry{{op.how, source},
                                        in(op.amounts),
                                        narrow(shape(op.amounts)[1]),

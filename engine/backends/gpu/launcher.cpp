@@ -44,7 +44,7 @@ Launcher::View Launcher::scratchView(Shape shape, Storage storage) {
 }
 
 void Launcher::launch(const Kernel& kernel, Index blocks) {
-    if (!addresses_.empty() && blocks > 0) device_.launch(kernel, blocks, gate_);
+    if (!addresses_.empty() && blocks > 0) device_.launch(kernel, blocks, skipFlag_);
 }
 
 }  // namespace mantissa::gpu

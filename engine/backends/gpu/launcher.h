@@ -127,7 +127,7 @@ private:
     /// The memory belongs to the current operation. The next operation reuses it.
     std::byte* allocateScratch(size_t bytes);
     template <class Stored>
-    Stored* scratchOf(int64_t count) {
+    Stored* scratchArray(int64_t count) {
         return reinterpret_cast<Stored*>(allocateScratch(count * sizeof(Stored)));
     }
     View scratchView(Shape shape, Storage storage);
@@ -136,7 +136,7 @@ private:
 
     /// Calls `callable` with a zero of the current operation's compute type, float or double.
     template <class Callable>
-    void inArithmetic(const Callable& callable) {
+    void dispatchComputeType(const Callable& callable) {
         inDouble_ ? callable(0.0) : callable(0.0F);
     }
 
@@ -150,12 +150,12 @@ private:
 
     /// A reduction that is split over blocks takes a second launch, which is left out unless `needsResult`.
     template <class Body>
-    void reduce(const Tiling& config, const Body& body, bool needsResult = true) {
+    void reduce(const ReduceConfig& config, const Body& body, bool needsResult = true) {
         auto* const partials =
-            config.splits == 1 ? nullptr : scratchOf<typename Body::Sum>(int64_t{config.outputs} * config.splits);
+            config.splits == 1 ? nullptr : scratchArray<typename Body::Sum>(int64_t{config.outputs} * config.splits);
         launch(Reduce<Body>{body, config, partials}, config.blocks());
         if (config.splits == 1 || !needsResult) return;
-        Tiling secondPass = Tiling::of(config.outputs, config.splits, false, 1);
+        ReduceConfig secondPass = ReduceConfig::of(config.outputs, config.splits, false, 1);
         secondPass.splits = 1;
         launch(Reduce<Body>{body, secondPass, partials, true}, secondPass.blocks());
     }
@@ -210,7 +210,7 @@ private:
     size_t scratchPeak_ = 0;
     bool inDouble_ = false;
     /// Set by CheckFinite. Every later kernel is skipped while the value at this device address is nonzero.
-    const double* gate_ = nullptr;
+    const double* skipFlag_ = nullptr;
 };
 
 }  // namespace mantissa::gpu

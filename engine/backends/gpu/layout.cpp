@@ -4,7 +4,7 @@ namespace mantissa::gpu {
 
 void Launcher::stridedCopy(const Source& from, const Shape& size, const View& to, int64_t start) {
     const Shape fromStrides = broadcastStrides(from.view.shape), toStrides = broadcastStrides(to.shape);
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         StridedCopyKernel<T> body{{}, 0, 0, static_cast<Index>(start), from.view.in(), to.out()};
         for (size_t axis = size.size(); axis-- > 0;) {
             const size_t source = from.order.empty() ? axis : from.order[axis];
@@ -65,11 +65,11 @@ void Launcher::combine(bool isProduct, std::span<const View> terms, std::span<co
         if (last == nullptr) innermost = &axes;
         last = &axes;
     }
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         CombineKernel<T> body{isProduct, static_cast<Index>(terms.size()), {}, {}, kept, reduced, y.out()};
         for (size_t t = 0; t < terms.size(); ++t)
             std::tie(body.terms[t], body.weights[t]) = std::pair(terms[t].in(), static_cast<T>(weights[t]));
-        reduce(Tiling::of(y.size(), elementCount(fullShape) / y.size(), innermost == &kept), body);
+        reduce(ReduceConfig::of(y.size(), elementCount(fullShape) / y.size(), innermost == &kept), body);
     });
 }
 

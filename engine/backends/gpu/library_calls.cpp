@@ -8,12 +8,12 @@ bool is16Bit(Storage storage) {
 }
 
 /// The operands' storage and the compute type. `keep16Bit` leaves the operands in their own 16-bit storage.
-std::pair<Storage, Arithmetic> chooseTypes(const TensorType& first, const TensorType& second, bool inDouble,
+std::pair<Storage, ComputeType> chooseTypes(const TensorType& first, const TensorType& second, bool inDouble,
                                            bool keep16Bit, bool hasTf32) {
-    if (inDouble) return {Storage::Float64, Arithmetic::Float64};
-    if (keep16Bit) return {first.storage, Arithmetic::Float32};
+    if (inDouble) return {Storage::Float64, ComputeType::Float64};
+    if (keep16Bit) return {first.storage, ComputeType::Float32};
     const bool fits = hasTf32 && kTf32.holds(first.format) && kTf32.holds(second.format);
-    return {Storage::Float32, fits ? Arithmetic::Tf32 : Arithmetic::Float32};
+    return {Storage::Float32, fits ? ComputeType::Tf32 : ComputeType::Float32};
 }
 
 }  // namespace
@@ -51,13 +51,13 @@ Gemm gemmFor(const MatMul& op, const std::vector<TensorType>& tensors, bool hasT
     const TensorType &a = tensors[op.a], &b = tensors[op.b];
     const Shape& y = tensors[op.y].shape;
     const int64_t m = y[y.size() - 2], n = y.back(), count = elementCount(y) / m / n, k = a.size() / count / m;
-    const auto [storage, arithmetic] =
+    const auto [storage, computeType] =
         chooseTypes(a, b, needsDouble(op, tensors), a.storage == b.storage && is16Bit(a.storage), hasTf32);
     return {op.transposeB ? Gemm::Matrix{k, n, true} : Gemm::Matrix{n, k},
             op.transposeA ? Gemm::Matrix{m, k, true} : Gemm::Matrix{k, m},
             {n, m},
             storage,
-            arithmetic,
+            computeType,
             count};
 }
 
@@ -65,7 +65,7 @@ Convolution convolutionFor(const Conv& op, const std::vector<TensorType>& tensor
     const TensorType &image = tensors[op.image], &kernel = tensors[op.kernel], &features = tensors[op.features];
     const bool keep16Bit = allow16Bit && op.bias == kNoTensor && is16Bit(image.storage) &&
                            kernel.storage == image.storage && features.storage == image.storage;
-    const auto [storage, arithmetic] = chooseTypes(op.pass == Conv::Pass::ImageGradient ? features : image,
+    const auto [storage, computeType] = chooseTypes(op.pass == Conv::Pass::ImageGradient ? features : image,
                                                    op.pass == Conv::Pass::KernelGradient ? features : kernel,
                                                    needsDouble(op, tensors), keep16Bit, hasTf32);
     const WindowAxis &rows = op.window.rows, &columns = op.window.columns;
@@ -80,7 +80,7 @@ Convolution convolutionFor(const Conv& op, const std::vector<TensorType>& tensor
             {rows.stride, columns.stride},
             {rows.dilation, columns.dilation},
             storage,
-            arithmetic};
+            computeType};
 }
 
 }  // namespace mantissa::gpu

@@ -9,7 +9,7 @@
 namespace mantissa::gpu {
 
 /// The precision that a library multiplies and accumulates in, like cublasComputeType_t.
-enum class Arithmetic {
+enum class ComputeType {
     Float64,
     /// Exact products, accumulated in float32. Tensor cores do that for 16-bit operands.
     Float32,
@@ -29,7 +29,7 @@ struct Gemm {
 
     Matrix first, second, result;
     Storage operands;
-    Arithmetic arithmetic;
+    ComputeType computeType;
     int64_t batchCount = 1;  // The matrices of a batch are contiguous.
 
     auto operator<=>(const Gemm&) const = default;
@@ -51,7 +51,7 @@ struct Convolution {
     Tensor image, kernel, features;
     std::array<int64_t, 2> padding, stride, dilation;  // Rows, then columns. Both ends have the same padding.
     Storage storage;
-    Arithmetic arithmetic;
+    ComputeType computeType;
 
     auto operator<=>(const Convolution&) const = default;
 };

@@ -4,18 +4,18 @@ namespace mantissa::gpu {
 
 RowMask Launcher::rowMask(TensorId mask, Index rows) {
     if (mask == kNoTensor) return {nullptr, 1, rows, nullptr};
-    auto* const count = scratchOf<double>(1);
-    reduce(Tiling::of(1, size(mask), false), MaskCountKernel{at<int32_t>(mask), count});
+    auto* const count = scratchArray<double>(1);
+    reduce(ReduceConfig::of(1, size(mask), false), MaskCountKernel{at<int32_t>(mask), count});
     return {at<int32_t>(mask), rows / size(mask), rows, count};
 }
 
 void Launcher::operator()(const Differs& op) {
     const Index width = size(op.x) / size(op.y);
-    reduce(Tiling::of(size(op.y), width, false), AnyNotEqualKernel{op.value, width, in(op.x), out(op.y)});
+    reduce(ReduceConfig::of(size(op.y), width, false), AnyNotEqualKernel{op.value, width, in(op.x), out(op.y)});
 }
 
 void Launcher::operator()(const Select& op) {
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         forEach(size(op.y), SelectKernel<T>{op, size(op.x) / size(op.mask), at<int32_t>(op.mask), in(op.x), out(op.y)});
     });
 }

@@ -4,18 +4,18 @@ namespace mantissa::gpu {
 
 void Launcher::operator()(const Moments& op) {
     const auto channels = static_cast<Index>(shape(op.x).back()), rows = size(op.x) / channels;
-    inArithmetic([&]<class T>(T) {
-        T* const means = scratchOf<T>(channels);
+    dispatchComputeType([&]<class T>(T) {
+        T* const means = scratchArray<T>(channels);
         const RowMask mask = rowMask(op.mask, rows);
-        reduce(Tiling::of(channels, rows, true),
+        reduce(ReduceConfig::of(channels, rows, true),
                ChannelMomentKernel<T>{false, mask, channels, in(op.x), means, out(op.mean)});
-        reduce(Tiling::of(channels, rows, true),
+        reduce(ReduceConfig::of(channels, rows, true),
                ChannelMomentKernel<T>{true, mask, channels, in(op.x), means, out(op.variance)});
     });
 }
 
 void Launcher::operator()(const BatchNorm& op) {
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         const BatchNormInputs<T> inputs{static_cast<Index>(shape(op.x).back()),
                                         static_cast<T>(op.epsilon),
                                         in(op.x),
@@ -28,12 +28,12 @@ void Launcher::operator()(const BatchNorm& op) {
 
 void Launcher::operator()(const BatchNormGrad& op) {
     const auto channels = static_cast<Index>(shape(op.x).back()), rows = size(op.x) / channels;
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         const BatchNormInputs<T> inputs{channels,    static_cast<T>(op.epsilon), in(op.x), in(op.mean), in(op.variance),
                                         in(op.gamma)};
-        auto* const sums = scratchOf<Two<T>>(channels);
+        auto* const sums = scratchArray<SumPair<T>>(channels);
         if (op.ownStatistics || op.dbeta != kNoTensor || op.dgamma != kNoTensor)
-            reduce(Tiling::of(channels, rows, true),
+            reduce(ReduceConfig::of(channels, rows, true),
                    BatchNormParamGradKernel<T>{inputs, in(op.dy), sums, out(op.dbeta), out(op.dgamma)});
         if (op.dx != kNoTensor)
             forEach(size(op.dx), BatchNormInputGradKernel<T>{inputs, in(op.dy), op.ownStatistics ? sums : nullptr,
@@ -45,16 +45,16 @@ template <class T>
 LayerNormStatsKernel<T> Launcher::layerNormStats(TensorId x, bool subtractMean, double epsilon) {
     const auto width = static_cast<Index>(shape(x).back()), rows = size(x) / width;
     LayerNormStatsKernel<T> body{LayerNormStatsKernel<T>::Mean,        subtractMean, width, epsilon, in(x),
-                                 scratchOf<LayerNormRowStats<T>>(rows)};
+                                 scratchArray<LayerNormRowStats<T>>(rows)};
     for (const auto stage : {LayerNormStatsKernel<T>::Mean, LayerNormStatsKernel<T>::Variance}) {
         body.stage = stage;
-        reduce(Tiling::of(rows, width, false, 2), body);
+        reduce(ReduceConfig::of(rows, width, false, 2), body);
     }
     return body;
 }
 
 void Launcher::operator()(const LayerNorm& op) {
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         LayerNormStatsKernel<T> stats = layerNormStats<T>(op.x, op.centres, op.epsilon);
         stats.gamma = in(op.gamma);
         forEach(size(op.y), LayerNormKernel<T>{stats, in(op.beta), out(op.y)});
@@ -62,26 +62,26 @@ void Launcher::operator()(const LayerNorm& op) {
 }
 
 void Launcher::operator()(const LayerNormGrad& op) {
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         LayerNormStatsKernel<T> stats = layerNormStats<T>(op.x, op.centres, op.epsilon);
         const Index rows = size(op.x) / stats.width;
         std::tie(stats.stage, stats.gamma, stats.dy) =
             std::tuple(LayerNormStatsKernel<T>::Gradient, in(op.gamma), in(op.dy));
-        reduce(Tiling::of(stats.width, rows, true), LayerNormParamGradKernel<T>{stats, out(op.dbeta), out(op.dgamma)});
+        reduce(ReduceConfig::of(stats.width, rows, true), LayerNormParamGradKernel<T>{stats, out(op.dbeta), out(op.dgamma)});
         if (op.dx == kNoTensor) return;
-        reduce(Tiling::of(rows, stats.width, false, 2), stats);
+        reduce(ReduceConfig::of(rows, stats.width, false, 2), stats);
         forEach(size(op.dx), LayerNormKernel<T>{stats, {}, out(op.dx)});
     });
 }
 
 void Launcher::softmax(TensorId x, TensorId dy, TensorId y) {
     const auto width = static_cast<Index>(shape(x).back()), rows = size(x) / width;
-    const Tiling config = Tiling::of(rows, width, false, 2);
+    const ReduceConfig config = ReduceConfig::of(rows, width, false, 2);
     const View maxima = scratchView({rows}, computeStorage());
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         if (dy == kNoTensor) reduce(config, RowMaxKernel<T>{false, width, in(x), maxima.out()});
         const SoftmaxSumKernel<T> sums{width, in(x), in(dy), reinterpret_cast<const T*>(maxima.address),
-                                       scratchOf<T>(rows)};
+                                       scratchArray<T>(rows)};
         reduce(config, sums);
         forEach(size(y), SoftmaxKernel<T>{sums, out(y)});
     });

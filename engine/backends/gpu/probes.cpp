@@ -6,15 +6,15 @@ void Launcher::operator()(const ExponentHistogram& op) {
     // Clearing a partial histogram costs as much as counting one element per bin, so each gets at least that many.
     constexpr Index kMaxParts = 8192;
     const Index parts = std::clamp<Index>(size(op.x) / ExponentHistogram::kCounts, 1, kMaxParts);
-    auto* const histograms = scratchOf<int32_t>(int64_t{parts} * ExponentHistogram::kCounts);
-    reduce(Tiling::of(1, parts, false, 1),
+    auto* const histograms = scratchArray<int32_t>(int64_t{parts} * ExponentHistogram::kCounts);
+    reduce(ReduceConfig::of(1, parts, false, 1),
            PartialHistogramsKernel{op, size(op.x), parts, in(op.x), histograms, at<double>(op.squares)});
-    reduce(Tiling::of(ExponentHistogram::kCounts, parts, false),
+    reduce(ReduceConfig::of(ExponentHistogram::kCounts, parts, false),
            MergeHistogramsKernel{parts, histograms, at<int32_t>(op.counts)});
 }
 
 void Launcher::operator()(const StridedSample& op) {
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         forEach(size(op.y), StridedSampleKernel<T>{static_cast<Index>(op.stride), in(op.x), out(op.y)});
     });
 }

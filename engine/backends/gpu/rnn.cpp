@@ -17,14 +17,14 @@ void Launcher::runRnnStepwise(const Op& op) {
         runNested(plan.tensors, addresses, plan.products[index].narrowing);
         runNested(plan.tensors, addresses, std::array{Operation(plan.products[index].product)});
     };
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         using Body = RnnPhaseKernel<T, Op>;
         const int64_t threads = plan.schedule.rows * plan.schedule.units;
         Body body{plan.schedule,
                   {},
                   outOf(plan.schedule.operand, op.of.rule),
                   at<StepScalars>(op.of.scalars),
-                  scratchOf<T>(threads * Body::kArrays)};
+                  scratchArray<T>(threads * Body::kArrays)};
         for (TensorId id = 0; id < std::min(plan.tensors.size(), body.tensors.size()); ++id)
             body.tensors.at(id) = outOf(id);
         for (size_t index = 0; addresses_.empty() && index < plan.products.size(); ++index) multiply(index);
@@ -55,8 +55,8 @@ Launcher::SavedRnn Launcher::packForCudnn(const Rnn& op, const RnnCall::MemoryLa
     const RnnCall call = rnnFor(op, tensors_);
     const PackedSteps packed{static_cast<Index>(call.rows),        static_cast<Index>(call.steps),
                              static_cast<Index>(call.units),       static_cast<Index>(call.gates()),
-                             scratchOf<int32_t>(size(op.of.mask)), scratchOf<int32_t>(size(op.of.mask))};
-    auto* const lengths = scratchOf<int32_t>(call.rows);
+                             scratchArray<int32_t>(size(op.of.mask)), scratchArray<int32_t>(size(op.of.mask))};
+    auto* const lengths = scratchArray<int32_t>(call.rows);
     forEach(call.rows, IndexValidStepsKernel{packed, at<int32_t>(op.of.mask), lengths});
 
     const View weights =

@@ -3,8 +3,8 @@
 namespace mantissa::gpu {
 namespace {
 
-Tiling oneSum(int64_t terms) {
-    return Tiling::of(1, terms, false);
+ReduceConfig oneSum(int64_t terms) {
+    return ReduceConfig::of(1, terms, false);
 }
 
 }  // namespace
@@ -12,44 +12,44 @@ Tiling oneSum(int64_t terms) {
 void Launcher::operator()(const Loss& op) {
     const auto width = static_cast<Index>(op.function.isCategorical() ? shape(op.x).back() : 1),
                rows = size(op.x) / width;
-    inArithmetic([&]<class T>(T) {
-        reduce(Tiling::of(1, rows, false, 1),
-               Scoring<T>{op, at<StepScalars>(op.scalars), rowMask(op.mask, rows), width, size(op.target) / rows,
-                          in(op.x), in(op.target), scratchOf<T>(size(op.x)), scratchOf<T>(size(op.target)),
-                          scratchOf<T>(size(op.x)), at<math::RowScore>(op.score), out(op.dx)});
+    dispatchComputeType([&]<class T>(T) {
+        reduce(ReduceConfig::of(1, rows, false, 1),
+               LossKernel<T>{op, at<StepScalars>(op.scalars), rowMask(op.mask, rows), width, size(op.target) / rows,
+                          in(op.x), in(op.target), scratchArray<T>(size(op.x)), scratchArray<T>(size(op.target)),
+                          scratchArray<T>(size(op.x)), at<math::RowScore>(op.score), out(op.dx)});
     });
 }
 
 void Launcher::operator()(const Penalty& op) {
-    inArithmetic([&]<class T>(T) {
+    dispatchComputeType([&]<class T>(T) {
         reduce(oneSum(size(op.x)),
-               Penalising<T>{op.regularizer, at<StepScalars>(op.scalars), in(op.x), out(op.y), out(op.dx)});
+               PenaltyKernel<T>{op.regularizer, at<StepScalars>(op.scalars), in(op.x), out(op.y), out(op.dx)});
     });
 }
 
 void Launcher::operator()(const SquareSum& op) {
     for (size_t t = 0; t < op.terms.size(); ++t)
-        reduce(oneSum(size(op.terms[t])), Squaring{in(op.terms[t]), {}, t > 0, at<double>(op.y)});
+        reduce(oneSum(size(op.terms[t])), SquareSumKernel{in(op.terms[t]), {}, t > 0, at<double>(op.y)});
 }
 
 void Launcher::operator()(const Amax& op) {
-    inArithmetic(
+    dispatchComputeType(
         [&]<class T>(T) { reduce(oneSum(size(op.x)), RowMaxKernel<T>{true, size(op.x), in(op.x), out(op.y)}); });
 }
 
 void Launcher::operator()(const Distance& op) {
-    reduce(oneSum(size(op.x)), Squaring{in(op.x), in(op.reference), false, at<double>(op.y)});
+    reduce(oneSum(size(op.x)), SquareSumKernel{in(op.x), in(op.reference), false, at<double>(op.y)});
 }
 
 void Launcher::operator()(const Accumulate& op) {
-    inArithmetic([&]<class T>(T) {
-        forEach(size(op.y), Accumulating<T>{at<StepScalars>(op.scalars), in(op.gradient), in(op.carried), out(op.y)});
+    dispatchComputeType([&]<class T>(T) {
+        forEach(size(op.y), AccumulateGradientKernel<T>{at<StepScalars>(op.scalars), in(op.gradient), in(op.carried), out(op.y)});
     });
 }
 
 void Launcher::operator()(const Update& op) {
-    inArithmetic([&]<class T>(T) {
-        const Updating<T> body{op,
+    dispatchComputeType([&]<class T>(T) {
+        const OptimizerUpdateKernel<T> body{op,
                                at<StepScalars>(op.scalars),
                                at<double>(op.squares),
                                in(op.gradient),
@@ -64,16 +64,16 @@ void Launcher::operator()(const Update& op) {
 }
 
 void Launcher::operator()(const CheckFinite& op) {
-    for (size_t first = 0; first == 0 || first < op.checks.size(); first += CheckFiniteKernel::kMostChecks) {
+    for (size_t first = 0; first == 0 || first < op.checks.size(); first += CheckFiniteKernel::kMaxChecks) {
         CheckFiniteKernel body{{}, {}, at<StepScalars>(op.scalars), at<double>(op.foundInf), at<double>(op.y)};
-        const size_t count = std::min(op.checks.size() - first, CheckFiniteKernel::kMostChecks);
+        const size_t count = std::min(op.checks.size() - first, CheckFiniteKernel::kMaxChecks);
         for (size_t i = 0; i < count; ++i) {
             body.checks[i] = op.checks[first + i];
             body.peaks[i] = at<double>(body.checks[i].peak);
         }
-        reduce(Tiling::of(1, static_cast<int64_t>(count), false, 1), body);
+        reduce(ReduceConfig::of(1, static_cast<int64_t>(count), false, 1), body);
     }
-    gate_ = at<double>(op.foundInf);
+    skipFlag_ = at<double>(op.foundInf);
 }
 
 }  // namespace mantissa::gpu

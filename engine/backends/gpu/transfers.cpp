@@ -9,7 +9,7 @@ public:
     Snapshot(Transfers& owner, const std::byte* from, size_t bytes)
         : owner_(owner), capacity_(std::bit_ceil(std::max<size_t>(bytes, 4096))) {
         auto pooled = owner.pinnedPool_.extract(capacity_);
-        pinned_ = pooled ? std::move(pooled.mapped()) : owner.device_.allocate(capacity_, Device::Place::Pinned);
+        pinned_ = pooled ? std::move(pooled.mapped()) : owner.device_.allocate(capacity_, Device::MemoryKind::Pinned);
         owner.device_.copy(Compute, pinned_.get(), from, bytes);
         copyDone_ = owner.device_.recordEvent(Compute);
     }
@@ -35,8 +35,8 @@ void Transfers::advancePage() {
     pages_[page_].lastUse = device_.recordEvent(Compute);
     Page& next = pages_[(page_ + 1) % pages_.size()];
     if (next.lastUse) device_.synchronizeEvent(next.lastUse);
-    if (!next.pinned) next.pinned = device_.allocate(kPageBytes, Device::Place::Pinned);
-    if (!next.staging) next.staging = device_.allocate(kPageBytes, Device::Place::OnDevice);
+    if (!next.pinned) next.pinned = device_.allocate(kPageBytes, Device::MemoryKind::Pinned);
+    if (!next.staging) next.staging = device_.allocate(kPageBytes, Device::MemoryKind::OnDevice);
     page_ = &next - pages_.data();
     used_ = 0;
 }

@@ -111,7 +111,7 @@ void checkConformanceCaseCalls() {
 void checkEngineFilter() {
     gpu::Convolution call{};
     const auto accepts = [&](cudnnBackendNumericalNote_t note) { return cuda::isExact(std::array{note}, call); };
-    std::tie(call.storage, call.arithmetic) = std::pair(Storage::Float32, gpu::Arithmetic::Float32);
+    std::tie(call.storage, call.computeType) = std::pair(Storage::Float32, gpu::ComputeType::Float32);
     expect(cuda::isExact({}, call) && !accepts(CUDNN_NUMERICAL_NOTE_TENSOR_CORE), "float32 stays off tensor cores");
     call.storage = Storage::Bfloat16;
     expect(accepts(CUDNN_NUMERICAL_NOTE_TENSOR_CORE), "bfloat16 may use tensor cores");

@@ -225,7 +225,7 @@ private Q_SLOTS:
     void writesAreJoinedOnlyWithinOneAllocation() {
         gpu::EmulatedDevice device({});
         gpu::Transfers transfers(device);
-        const gpu::Device::Memory both = device.allocate(8, gpu::Device::Place::OnDevice);
+        const gpu::Device::Memory both = device.allocate(8, gpu::Device::MemoryKind::OnDevice);
         for (std::byte* allocation : {both.get(), both.get() + 4}) {
             for (const size_t offset : {0U, 2U}) transfers.write(allocation, offset, std::array<std::byte, 2>{});
         }
@@ -256,7 +256,7 @@ private Q_SLOTS:
     }
 
     void productsAndConvolutionsAreDescribedAsTheLibrariesWantThem() {
-        using gpu::Arithmetic;
+        using gpu::ComputeType;
         const auto typed = [](Format format, const std::vector<Shape>& shapes) {
             std::vector<TensorType> tensors(shapes.size());
             for (size_t i = 0; i < shapes.size(); ++i) tensors[i] = makeGpuEmulator()->stored({shapes[i], format});
@@ -265,11 +265,11 @@ private Q_SLOTS:
         const MatMul product{0, 1, 2, kNoTensor, true, false};
         const std::vector<Shape> matrices{{7, 5}, {7, 3}, {5, 3}};
         QVERIFY(gpu::gemmFor(product, typed(kFloat16, matrices), true) ==
-                (gpu::Gemm{{3, 7}, {5, 7, true}, {3, 5}, Storage::Float16, Arithmetic::Float32}));
-        QCOMPARE(gpu::gemmFor(product, typed(kFloat32, matrices), true).arithmetic, Arithmetic::Float32);
-        QCOMPARE(gpu::gemmFor(product, typed({8, 11}, matrices), true).arithmetic, Arithmetic::Float32);
-        QCOMPARE(gpu::gemmFor(product, typed(kTf32, matrices), true).arithmetic, Arithmetic::Tf32);
-        QCOMPARE(gpu::gemmFor(product, typed(kTf32, matrices), false).arithmetic, Arithmetic::Float32);
+                (gpu::Gemm{{3, 7}, {5, 7, true}, {3, 5}, Storage::Float16, ComputeType::Float32}));
+        QCOMPARE(gpu::gemmFor(product, typed(kFloat32, matrices), true).computeType, ComputeType::Float32);
+        QCOMPARE(gpu::gemmFor(product, typed({8, 11}, matrices), true).computeType, ComputeType::Float32);
+        QCOMPARE(gpu::gemmFor(product, typed(kTf32, matrices), true).computeType, ComputeType::Tf32);
+        QCOMPARE(gpu::gemmFor(product, typed(kTf32, matrices), false).computeType, ComputeType::Float32);
 
         Conv conv{Conv::Pass::Forward, {{3, 2, 1, 0, 1}, {3, 1, 1, 1, 1}}, 1, 0, 1, 2};
         const std::vector<TensorType> tensors = typed(kBfloat16, {{2, 8, 9, 5}, {3, 3, 5, 6}, {2, 4, 9, 6}, {6}});

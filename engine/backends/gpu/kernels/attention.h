@@ -47,7 +47,7 @@ struct AttentionStatsKernel {
         return dweights[query * params.keys + j] * static_cast<T>(params.kept(query, j));
     }
 
-    MANTISSA_PORTABLE Sum operator()(Index query, Share indices) const {
+    MANTISSA_PORTABLE Sum operator()(Index query, IndexRange indices) const {
         Sum sum;
         for (const Index j : indices) {
             if (stage == Max && params.sees(query, j)) sum += {.max = {score(query, j)}, .visibleKeys = 1};
@@ -71,7 +71,7 @@ struct AttentionSoftmaxKernel {
     T *scores, *dscores;
     Out weights;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         const auto keys = static_cast<Index>(stats.params.keys);
         for (const Index i : indices) {
             const Index query = i / keys, j = i % keys;

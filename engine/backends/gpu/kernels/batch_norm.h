@@ -16,11 +16,11 @@ struct ChannelMomentKernel {
     T* means;
     Out y;
 
-    MANTISSA_PORTABLE T operator()(Index channel, Share indices) const {
+    MANTISSA_PORTABLE T operator()(Index channel, IndexRange indices) const {
         const T mean = isVariance ? means[channel] : 0;
         T sum = 0;
         for (const Index row : indices) {
-            if (!rows.counts(row)) continue;
+            if (!rows.isValid(row)) continue;
             const T centred = x.get<T>(row * channels + channel) - mean;
             sum += isVariance ? centred * centred : centred;
         }
@@ -28,8 +28,8 @@ struct ChannelMomentKernel {
     }
 
     MANTISSA_PORTABLE void finish(Index channel, T sum) const {
-        if (!isVariance) means[channel] = sum / static_cast<T>(rows.counted());
-        y.set(channel, sum / static_cast<T>(rows.counted()));
+        if (!isVariance) means[channel] = sum / static_cast<T>(rows.validRowCount());
+        y.set(channel, sum / static_cast<T>(rows.validRowCount()));
     }
 };
 
@@ -53,7 +53,7 @@ struct BatchNormKernel {
     ElementFunction activation;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index i : indices) {
             const Index c = i % inputs.channels;
             y.setActivated(
@@ -66,14 +66,14 @@ struct BatchNormKernel {
 /// The gradients of beta and gamma, with one output per channel. They also go to `sums`, for BatchNormInputGradKernel.
 template <class T>
 struct BatchNormParamGradKernel {
-    using Sum = Two<T>;
+    using Sum = SumPair<T>;
 
     BatchNormInputs<T> inputs;
     In dy;
     Sum* sums;
     Out dbeta, dgamma;
 
-    MANTISSA_PORTABLE Sum operator()(Index channel, Share indices) const {
+    MANTISSA_PORTABLE Sum operator()(Index channel, IndexRange indices) const {
         const T stddev = inputs.stddevOf(channel);
         Sum sum;
         for (const Index row : indices) {
@@ -95,18 +95,18 @@ template <class T>
 struct BatchNormInputGradKernel {
     BatchNormInputs<T> inputs;
     In dy;
-    const Two<T>* sums;  // Null when moving statistics are used in place of the batch's.
+    const SumPair<T>* sums;  // Null when moving statistics are used in place of the batch's.
     RowMask rows;
     Out dx;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index i : indices) {
             const Index c = i % inputs.channels;
             const T stddev = inputs.stddevOf(c);
-            const T viaStatistics = sums == nullptr || !rows.counts(i / inputs.channels)
+            const T viaStatistics = sums == nullptr || !rows.isValid(i / inputs.channels)
                                         ? 0
                                         : (sums[c].first + inputs.normalized(i, c, stddev) * sums[c].second) /
-                                              static_cast<T>(rows.counted());
+                                              static_cast<T>(rows.validRowCount());
             dx.set(i, (dy.get<T>(i) - viaStatistics) * inputs.gamma.getOr(c, T(1)) / stddev);
         }
     }

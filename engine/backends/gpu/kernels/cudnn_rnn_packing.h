@@ -27,7 +27,7 @@ struct IndexValidStepsKernel {
     const int32_t* mask;
     int32_t* lengths;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index row : indices) {
             const Index first = row * packed.steps;
             int32_t count = 0;
@@ -48,7 +48,7 @@ struct PackRnnWeightsKernel {
     In kernel, bias;
     Out weights;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         const Index units = packed.units, width = packed.width();
         for (const Index i : indices) {
             const Index from = i / width, column = i % width, unit = column % units, ourGate = column / units;
@@ -70,7 +70,7 @@ struct PackRnnInputKernel {
     In projected;
     Out x;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         const Index width = packed.width();
         for (const Index i : indices) {
             const Index packedStep = i / width / packed.rows, row = i / width % packed.rows, column = i % width;
@@ -92,7 +92,7 @@ struct UnpackRnnOutputKernel {
     In y, firstH;
     Out sequence, previousH, lastH;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         const Index units = packed.units;
         for (const Index i : indices) {
             const Index row = i / units / packed.steps, step = i / units % packed.steps,
@@ -117,7 +117,7 @@ struct GruResetGateKernel {
     In projected, sums, bias;
     float* resetGates;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index i : indices) {
             const Index column = packed.units + i % packed.units, at = i / packed.units * packed.width() + column;
             const float sum = sums.get<float>(at) + bias.getOr(column, 0.0F) + projected.get<float>(at);
@@ -133,7 +133,7 @@ struct PackRnnOutputGradKernel {
     In dsequence, dlastH;
     Out dy;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         const Index units = packed.units;
         for (const Index i : indices) {
             const Index packedStep = i / units / packed.rows, row = i / units % packed.rows,
@@ -157,7 +157,7 @@ struct UnpackRnnInputGradKernel {
     const float* resetGates;
     Out dprojected, dproduct, dfirstH;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         const Index units = packed.units, width = packed.width();
         for (const Index i : indices) {
             const Index row = i / width / packed.steps, step = i / width % packed.steps, column = i % width;

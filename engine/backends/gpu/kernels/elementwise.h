@@ -13,7 +13,7 @@ struct FillConstantKernel {
     Index first;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index i : indices) y.set(first + i, values[i]);
     }
 };
@@ -25,7 +25,7 @@ struct MapKernel {
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index i : indices) {
             T value = x.get<T>(i);
             math::withCurve<T>(function, [&](const auto& curve) { value = curve.value(value); });
@@ -40,7 +40,7 @@ struct MapGradKernel {
     In x, dy;
     Out dx;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index i : indices) {
             const T at = x.get<T>(i);
             T gradient = dy.get<T>(i);
@@ -58,7 +58,7 @@ struct EpilogueKernel {
     ElementFunction activation;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index i : indices) y.setActivated(activation, i, sums.get<T>(i) + bias.getOr<T>(i % width, 0));
     }
 };
@@ -70,7 +70,7 @@ struct RoundKernel {
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         const RandomKey key = op.stepKey(*stepScalars);
         const auto first = static_cast<uint32_t>(op.firstElement(*stepScalars));
         for (const Index i : indices) y.set(i, x.get<T>(i), key.bits32(first + i));
@@ -86,7 +86,7 @@ struct DropoutKernel {
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         const StepScalars scalars = *stepScalars;
         for (const Index i : indices) {
             const bool dropped = op.rowKey(scalars, i / width).bits32(op.shared.drawOf(i % width)) < op.threshold();
@@ -102,7 +102,7 @@ struct FiniteAmaxKernel {
     In x;
     float* amax;
 
-    MANTISSA_PORTABLE Sum operator()(Index, Share indices) const {
+    MANTISSA_PORTABLE Sum operator()(Index, IndexRange indices) const {
         Sum largest{0};
         for (const Index i : indices)
             largest += {std::bit_cast<float>(math::Quantizer::finiteMagnitudeBits(x.get<float>(i)))};
@@ -120,7 +120,7 @@ struct QuantizeKernel {
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         math::Quantizer local = quantizer;
         if (tensorAmax != nullptr) local.setTensorPeak(*tensorAmax);
         const Index blocks = (length + block - 1) / block;

@@ -19,7 +19,7 @@ struct GatherKernel {
     In table;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index i : indices) {
             const int64_t row = lookup.rowAt(i / lookup.width);
             y.set(i, row < 0 ? std::numeric_limits<T>::quiet_NaN()
@@ -39,7 +39,7 @@ struct LinkEqualIdsKernel {
     EmbeddingIds lookup;
     Link* links;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index position : indices) {
             const int64_t row = lookup.rowAt(position);
             Index next = position + 1, earlier = position;
@@ -57,7 +57,7 @@ struct GatherGradKernel {
     In dy;
     Out dtable;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         const Index width = linker.lookup.width;
         for (const Index i : indices) {
             if (!linker.links[i / width].isFirst) continue;

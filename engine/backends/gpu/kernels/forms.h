@@ -12,7 +12,7 @@ inline constexpr Index kThreadsPerBlock = 256;
 inline constexpr size_t kSharedBytes = kThreadsPerBlock * sizeof(math::RowScore);
 
 /// The indices that one thread handles: from `first` up to but not including `last`, by `step`.
-struct Share {
+struct IndexRange {
     Index first, last, step;
 
     struct Iterator {
@@ -45,23 +45,23 @@ struct ForEach {
     template <class Block>
     MANTISSA_PORTABLE void run(const Block& block) const {
         block.forEachThread([&](Index thread) {
-            body(Share{block.index * kThreadsPerBlock + thread, count, blocks() * kThreadsPerBlock});
+            body(IndexRange{block.index * kThreadsPerBlock + thread, count, blocks() * kThreadsPerBlock});
         });
     }
 };
 
 /// How `outputs` sums of `length` terms each are divided among threads and blocks. It depends only on the sizes and
 /// layout, never on the GPU, so the order of summation is reproducible.
-struct Tiling {
+struct ReduceConfig {
     Index outputs, length;
     bool outputsAreAdjacent;     // In memory. If false, the terms of one output are adjacent.
     Index threadsPerOutput = 1;  // Within a block. A power of two.
     Index splits = 1;            // Blocks per output.
 
     /// `termsPerThread` is a target, not a limit.
-    static Tiling of(int64_t outputs, int64_t length, bool outputsAreAdjacent, Index termsPerThread = 8) {
+    static ReduceConfig of(int64_t outputs, int64_t length, bool outputsAreAdjacent, Index termsPerThread = 8) {
         constexpr Index kWarp = 32, kEnoughBlocks = 1024;
-        Tiling config{static_cast<Index>(outputs), static_cast<Index>(length), outputsAreAdjacent};
+        ReduceConfig config{static_cast<Index>(outputs), static_cast<Index>(length), outputsAreAdjacent};
         const Index outputsPerBlock = outputsAreAdjacent ? std::bit_ceil(std::min(config.outputs, kWarp)) : 1;
         config.threadsPerOutput = std::bit_ceil(
             std::min((config.length + termsPerThread - 1) / termsPerThread, kThreadsPerBlock / outputsPerBlock));
@@ -82,7 +82,7 @@ struct Reduce {
     static_assert(sizeof(Sum) * kThreadsPerBlock <= kSharedBytes);
 
     Body body;
-    Tiling config;
+    ReduceConfig config;
     Sum* partials = nullptr;
     bool isSecondPass = false;
 
@@ -100,7 +100,7 @@ struct Reduce {
                    (config.outputsAreAdjacent ? thread % outputsPerBlock : thread / threadsPerOutput);
         };
         block.forEachThread([&](Index thread) {
-            const Share indices{split * threadsPerOutput + rankOf(thread), config.length,
+            const IndexRange indices{split * threadsPerOutput + rankOf(thread), config.length,
                                 threadsPerOutput * config.splits};
             const Index output = outputOf(thread);
             sums[thread] = output >= config.outputs ? Sum{}
@@ -120,7 +120,7 @@ struct Reduce {
         });
     }
 
-    MANTISSA_PORTABLE Sum sumOfPartials(Index output, Share indices) const {
+    MANTISSA_PORTABLE Sum sumOfPartials(Index output, IndexRange indices) const {
         Sum sum{};
         for (const Index split : indices) sum += partials[split * config.outputs + output];
         return sum;
@@ -129,10 +129,10 @@ struct Reduce {
 
 /// Two sums that are reduced together.
 template <class T>
-struct Two {
+struct SumPair {
     T first = 0, second = 0;
 
-    MANTISSA_PORTABLE void operator+=(const Two& other) {
+    MANTISSA_PORTABLE void operator+=(const SumPair& other) {
         first += other.first;
         second += other.second;
     }

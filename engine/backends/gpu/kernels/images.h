@@ -14,7 +14,7 @@ struct RandomFillKernel {
     Index count;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         const StepScalars scalars = *stepScalars;
         for (const Index i : indices) y.set(i, math::drawn(op, op.rowKey(scalars, i / count), i % count));
     }
@@ -29,7 +29,7 @@ struct ResampleKernel {
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index i : indices) {
             const Index position = i / inner % toLength, start = i / inner / toLength * fromLength;
             T sum = 0;
@@ -63,7 +63,7 @@ struct WarpKernel {
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index pixel : indices) {
             const Index imageRow = pixel / geometry.columns, image = imageRow / geometry.rows;
             const auto transform = geometry.transformOf(image);
@@ -89,7 +89,7 @@ struct WarpGradKernel {
     In dy;
     T* sums;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index plane : indices) {
             const Index image = plane / geometry.channels, channel = plane % geometry.channels,
                         pixels = geometry.rows * geometry.columns;

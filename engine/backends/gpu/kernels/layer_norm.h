@@ -9,13 +9,13 @@ template <class T>
 struct LayerNormRowStats {
     double mean;
     T rstd;
-    Two<T> gradient;  // The means of dy × gamma, and of dy × gamma × the normalized x.
+    SumPair<T> gradient;  // The means of dy × gamma, and of dy × gamma × the normalized x.
 };
 
 /// One output per row. It is launched once per stage, and each stage fills in one more field of LayerNormRowStats.
 template <class T>
 struct LayerNormStatsKernel {
-    using Sum = Two<double>;
+    using Sum = SumPair<double>;
     enum Stage { Mean, Variance, Gradient };
 
     Stage stage;
@@ -33,7 +33,7 @@ struct LayerNormStatsKernel {
         return dy.get<T>(row * width + column) * gamma.getOr(column, T(1));
     }
 
-    MANTISSA_PORTABLE Sum operator()(Index row, Share indices) const {
+    MANTISSA_PORTABLE Sum operator()(Index row, IndexRange indices) const {
         Sum sum;
         for (const Index column : indices) {
             if (stage == Gradient) {
@@ -61,7 +61,7 @@ struct LayerNormKernel {
     In beta;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index i : indices) {
             const Index row = i / stats.width, column = i % stats.width;
             const T normalized = stats.normalizedAt(row, column);
@@ -78,12 +78,12 @@ struct LayerNormKernel {
 /// The gradients of beta and gamma, with one output per column.
 template <class T>
 struct LayerNormParamGradKernel {
-    using Sum = Two<T>;
+    using Sum = SumPair<T>;
 
     LayerNormStatsKernel<T> stats;
     Out dbeta, dgamma;
 
-    MANTISSA_PORTABLE Sum operator()(Index column, Share indices) const {
+    MANTISSA_PORTABLE Sum operator()(Index column, IndexRange indices) const {
         Sum sum;
         for (const Index row : indices) {
             const T gradient = stats.dy.template get<T>(row * stats.width + column);

@@ -22,7 +22,7 @@ struct StridedCopyKernel {
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index i : indices) {
             Index from = fromStart, to = toStart;
             bool inside = true;
@@ -65,7 +65,7 @@ struct CombineKernel {
     CombinedAxes kept, reduced;
     Out y;
 
-    MANTISSA_PORTABLE T operator()(Index output, Share indices) const {
+    MANTISSA_PORTABLE T operator()(Index output, IndexRange indices) const {
         T sum = 0;
         for (const Index k : indices) {
             T combined = isProduct ? 1 : 0;

@@ -13,7 +13,7 @@ struct AnyNotEqualKernel {
     In x;
     Out y;
 
-    MANTISSA_PORTABLE Index operator()(Index output, Share indices) const {
+    MANTISSA_PORTABLE Index operator()(Index output, IndexRange indices) const {
         Index count = 0;
         for (const Index k : indices) count += x.get<double>(output * width + k) != value ? 1 : 0;
         return count;
@@ -28,7 +28,7 @@ struct MaskCountKernel {
     const int32_t* mask;
     double* count;
 
-    MANTISSA_PORTABLE Index operator()(Index, Share indices) const {
+    MANTISSA_PORTABLE Index operator()(Index, IndexRange indices) const {
         Index set = 0;
         for (const Index i : indices) set += mask[i] != 0 ? 1 : 0;
         return set;
@@ -45,7 +45,7 @@ struct SelectKernel {
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index i : indices) y.set(i, mask[i / width] != 0 ? x.get<T>(i) : op.hidden(x.get<T>(i)));
     }
 };

@@ -18,7 +18,7 @@ struct NaiveConvKernel {
     ElementFunction activation;
     Out y;
 
-    MANTISSA_PORTABLE T operator()(Index output, Share indices) const {
+    MANTISSA_PORTABLE T operator()(Index output, IndexRange indices) const {
         T sum = 0;
         for (const Index k : indices) {
             sum += pass == Conv::Pass::Forward         ? forwardTerm(output, k)
@@ -72,7 +72,7 @@ struct NaiveGemmKernel {
     In a, b, bias;
     Out y;
 
-    MANTISSA_PORTABLE T operator()(Index output, Share indices) const {
+    MANTISSA_PORTABLE T operator()(Index output, IndexRange indices) const {
         const Index m = output / columns % rows, n = output % columns, batch = output / columns / rows;
         T sum = 0;
         for (const Index k : indices)

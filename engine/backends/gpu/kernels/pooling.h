@@ -14,7 +14,7 @@ struct PoolKernel {
     Out y;
     int32_t* argmax;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index o : indices) {
             const NhwcIndex at = window.outputIndex(o, channels);
             const WindowAxisGeometry &rows = window.rows, &columns = window.columns;
@@ -48,7 +48,7 @@ struct PoolGradKernel {
     const int32_t* argmax;
     Out dx;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index i : indices) {
             const NhwcIndex at = window.inputIndex(i, channels);
             const int32_t firstColumn = window.columns.firstOutput(at.column),

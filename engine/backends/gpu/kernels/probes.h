@@ -7,7 +7,7 @@ namespace mantissa::gpu {
 /// The first pass of an ExponentHistogram. Each of `parts` counts its elements in a private histogram, which avoids
 /// atomics.
 struct PartialHistogramsKernel {
-    using Sum = Two<double>;
+    using Sum = SumPair<double>;
 
     ExponentHistogram op;
     Index size, parts;
@@ -15,11 +15,11 @@ struct PartialHistogramsKernel {
     int32_t* histograms;  // [ExponentHistogram::kCounts, parts]
     double* squares;
 
-    MANTISSA_PORTABLE Sum operator()(Index, Share indices) const {
+    MANTISSA_PORTABLE Sum operator()(Index, IndexRange indices) const {
         Sum sum;
         for (const Index part : indices) {
             for (Index bin = 0; bin < ExponentHistogram::kCounts; ++bin) histograms[bin * parts + part] = 0;
-            for (const Index i : Share{part, size, parts})
+            for (const Index i : IndexRange{part, size, parts})
                 op.count(x.get<double>(i), sum.first, sum.second, [&](Index bin) { ++histograms[bin * parts + part]; });
         }
         return sum;
@@ -39,7 +39,7 @@ struct MergeHistogramsKernel {
     const int32_t* histograms;
     int32_t* counts;
 
-    MANTISSA_PORTABLE Sum operator()(Index bin, Share indices) const {
+    MANTISSA_PORTABLE Sum operator()(Index bin, IndexRange indices) const {
         Sum sum = 0;
         for (const Index part : indices) sum += histograms[bin * parts + part];
         return sum;
@@ -53,7 +53,7 @@ struct StridedSampleKernel {
     In x;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index i : indices) y.set(i, x.get<T>(i * stride));
     }
 };

@@ -62,7 +62,7 @@ struct RnnPhaseKernel {
     Phase phase = Phase::Begin;
     int64_t step = 0;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         const auto units = static_cast<Index>(schedule.units);
         for (const Index i : indices) {
             if (i >= schedule.rows * units) return;

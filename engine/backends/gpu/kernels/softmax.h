@@ -14,7 +14,7 @@ struct RowMaxKernel {
     In x;
     Out maxima;
 
-    MANTISSA_PORTABLE Sum operator()(Index row, Share indices) const {
+    MANTISSA_PORTABLE Sum operator()(Index row, IndexRange indices) const {
         Sum largest;
         for (const Index k : indices)
             largest += {useAbs ? std::abs(x.get<T>(row * width + k)) : x.get<T>(row * width + k)};
@@ -33,7 +33,7 @@ struct SoftmaxSumKernel {
     const T* maxima;
     T* sums;
 
-    MANTISSA_PORTABLE T operator()(Index row, Share indices) const {
+    MANTISSA_PORTABLE T operator()(Index row, IndexRange indices) const {
         T sum = 0;
         for (const Index k : indices) {
             const Index i = row * width + k;
@@ -50,7 +50,7 @@ struct SoftmaxKernel {
     SoftmaxSumKernel<T> stats;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share indices) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index i : indices) {
             const Index row = i / stats.width;
             const T value = stats.x.template get<T>(i);

@@ -49,9 +49,9 @@ struct RowMask {
     Index rows;
     const double* nonzeroCount;
 
-    MANTISSA_PORTABLE bool counts(Index row) const { return mask == nullptr || mask[row / rowsPerElement] != 0; }
+    MANTISSA_PORTABLE bool isValid(Index row) const { return mask == nullptr || mask[row / rowsPerElement] != 0; }
     /// The number of valid rows, but at least 1, so that it is safe to divide by.
-    MANTISSA_PORTABLE double counted() const {
+    MANTISSA_PORTABLE double validRowCount() const {
         return mask == nullptr ? rows : *nonzeroCount == 0 ? 1 : *nonzeroCount * rowsPerElement;
     }
 };

@@ -6,7 +6,7 @@ namespace mantissa::gpu {
 
 /// One line, whose terms are the rows. A loss that is a mean over elements takes each of those for a row.
 template <class T>
-struct Scoring {
+struct LossKernel {
     using Sum = math::RowScore;
 
     Loss op;
@@ -18,12 +18,12 @@ struct Scoring {
     Sum* score;
     Out dx;
 
-    MANTISSA_PORTABLE Sum operator()(Index, Share share) const {
-        const auto factor = static_cast<T>(op.weight * now->lossScale / rows.counted());
+    MANTISSA_PORTABLE Sum operator()(Index, IndexRange indices) const {
+        const auto factor = static_cast<T>(op.weight * now->lossScale / rows.validRowCount());
         Sum total;
-        for (const Index row : share) {
+        for (const Index row : indices) {
             const Index first = row * width, firstTarget = row * targetWidth;
-            if (!rows.counts(row)) {
+            if (!rows.isValid(row)) {
                 for (Index i = first; dx.exists() && i < first + width; ++i) dx.set(i, T(0));
                 continue;
             }
@@ -39,7 +39,7 @@ struct Scoring {
 };
 
 template <class T>
-struct Penalising {
+struct PenaltyKernel {
     using Sum = double;
 
     Regularizer regularizer;
@@ -47,11 +47,11 @@ struct Penalising {
     In x;
     Out y, dx;
 
-    MANTISSA_PORTABLE double operator()(Index, Share share) const {
+    MANTISSA_PORTABLE double operator()(Index, IndexRange indices) const {
         const auto l1 = static_cast<T>(regularizer.l1 * now->lossScale),
                    l2 = static_cast<T>(regularizer.l2 * now->lossScale);
         double total = 0;
-        for (const Index i : share) {
+        for (const Index i : indices) {
             total += math::penalty(regularizer, x.get<double>(i));
             if (dx.exists()) dx.set(i, math::penaltySlope(l1, l2, x.get<T>(i)));
         }
@@ -61,16 +61,16 @@ struct Penalising {
 };
 
 /// ‖x - reference‖², and ‖reference‖² if there is one. In double, as the squares of floats overflow.
-struct Squaring {
-    using Sum = Two<double>;
+struct SquareSumKernel {
+    using Sum = SumPair<double>;
 
     In x, reference;
     bool adds;  // To what the first figure holds.
     double* figures;
 
-    MANTISSA_PORTABLE Sum operator()(Index, Share share) const {
+    MANTISSA_PORTABLE Sum operator()(Index, IndexRange indices) const {
         Sum sum;
-        for (const Index i : share) {
+        for (const Index i : indices) {
             const double base = reference.getOr(i, 0.0), apart = x.get<double>(i) - base;
             sum += {apart * apart, base * base};
         }
@@ -84,21 +84,21 @@ struct Squaring {
 };
 
 template <class T>
-struct Accumulating {
+struct AccumulateGradientKernel {
     const StepScalars* now;
     In gradient, carried;
     Out y;
 
-    MANTISSA_PORTABLE void operator()(Share share) const {
+    MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         const auto scale = static_cast<T>(now->lossScale);
-        for (const Index i : share) y.set(i, gradient.get<T>(i) / scale + carried.getOr(i, T(0)));
+        for (const Index i : indices) y.set(i, gradient.get<T>(i) / scale + carried.getOr(i, T(0)));
     }
 };
 
 template <class T>
-struct Updating {
+struct OptimizerUpdateKernel {
     /// The updates that were attempted, and those that were lost.
-    using Sum = Two<Index>;
+    using Sum = SumPair<Index>;
 
     Update op;
     const StepScalars* now;
@@ -107,13 +107,13 @@ struct Updating {
     Out variable, firstSlot, secondSlot, thirdSlot, compensation;
     UpdateTally* tally;
 
-    MANTISSA_PORTABLE Sum operator()(Index, Share share) const {
+    MANTISSA_PORTABLE Sum operator()(Index, IndexRange indices) const {
         const StepScalars scalars = *now;
         const math::Stepper<T> stepper = op.stepper<T>(scalars, squares == nullptr ? 0 : *squares);
         const RandomKey variableKey = op.noiseKey(scalars, 0), firstKey = op.noiseKey(scalars, 1),
                         secondKey = op.noiseKey(scalars, 2), thirdKey = op.noiseKey(scalars, 3);
         Sum counts;
-        for (const Index i : share) {
+        for (const Index i : indices) {
             const T weight = variable.in().get<T>(i), stored = gradient.get<T>(i);
             T first = firstSlot.in().getOr(i, T(0)), second = secondSlot.in().getOr(i, T(0)),
               third = thirdSlot.in().getOr(i, T(0));
@@ -138,16 +138,16 @@ struct Updating {
 
 struct CheckFiniteKernel {
     using Sum = Index;
-    static constexpr size_t kMostChecks = 96;  // A kernel's arguments may take 4 KiB.
+    static constexpr size_t kMaxChecks = 96;  // A kernel's arguments may take 4 KiB.
 
-    std::array<FiniteCheck, kMostChecks> checks;
-    std::array<const double*, kMostChecks> peaks;
+    std::array<FiniteCheck, kMaxChecks> checks;
+    std::array<const double*, kMaxChecks> peaks;
     const StepScalars* now;
     double *foundInf, *copy;
 
-    MANTISSA_PORTABLE Index operator()(Index, Share share) const {
+    MANTISSA_PORTABLE Index operator()(Index, IndexRange indices) const {
         Index failures = 0;
-        for (const Index i : share) failures += checks[i].holds(*peaks[i], now->lossScale) ? 0 : 1;
+        for (const Index i : indices) failures += checks[i].holds(*peaks[i], now->lossScale) ? 0 : 1;
         return failures;
     }
 
