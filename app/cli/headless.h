@@ -5,7 +5,8 @@
 
 namespace mantissa::cli {
 
-/// Text can be drawn only while there is an application. This one needs no display, and keeps quiet about lacking one.
+/// Qt can draw text only while a QGuiApplication exists. This one uses the offscreen platform, so it needs no display,
+/// and it silences Qt's warnings.
 std::unique_ptr<QGuiApplication> makeHeadlessApplication();
 
 }  // namespace mantissa::cli

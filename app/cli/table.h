@@ -7,7 +7,7 @@ namespace mantissa::cli {
 
 using Row = std::vector<std::string>;
 
-/// In aligned columns. The first row holds the headings.
+/// Prints the rows in aligned columns on standard output. The first row holds the headings.
 void printTable(const std::vector<Row>& rows);
 
 }  // namespace mantissa::cli

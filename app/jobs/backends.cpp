@@ -49,10 +49,10 @@ std::unique_ptr<Backend> makeUncheckedBackend(const BackendChoice& choice) {
 std::unique_ptr<Backend> makeBackend(const BackendChoice& choice) {
     std::unique_ptr<Backend> backend = makeUncheckedBackend(choice);
     if (backend->info().name != kCuda) return backend;
-    const std::optional<std::string> refusal = whyRefused([&] { requireSelfTest(*backend, selfTestCacheFolder()); });
-    if (!refusal) return backend;
-    if (!choice.name.empty()) throw InputError(*refusal);
-    std::cerr << "mantissa: " << *refusal << '\n';
+    const std::optional<std::string> error = whyRefused([&] { requireSelfTest(*backend, selfTestCacheFolder()); });
+    if (!error) return backend;
+    if (!choice.name.empty()) throw InputError(*error);
+    std::cerr << "mantissa: " << *error << '\n';
     return makeCpuBackend({.threads = choice.threads});
 }
 
@@ -63,18 +63,19 @@ Devices openDevices(const BackendChoice& choice, int64_t replicas, ProcessGroup*
     std::vector<std::unique_ptr<Backend>> all;
     if (info.name == "cpu") {
         devices.threads = std::stoi(info.details.at("threads"));
-        // Where mpirun has not bound the ranks of a machine to cores, each sees them all.
+        // Unless mpirun has bound the ranks to cores, each rank sees every core of its machine, so divide them up.
         if (workers != nullptr && choice.threads == 0) {
-            const auto share = static_cast<int>(std::thread::hardware_concurrency() / workers->localCount());
-            devices.threads = std::clamp(share, 1, devices.threads);
+            const auto coresPerRank = static_cast<int>(std::thread::hardware_concurrency() / workers->localCount());
+            devices.threads = std::clamp(coresPerRank, 1, devices.threads);
         }
-        const int apart = devices.threads >= count ? count : 1;
-        for (int i = 0; i < apart; ++i) all.push_back(makeCpuBackend({.threads = devices.threads / apart}));
+        const int backendCount = devices.threads >= count ? count : 1;
+        for (int i = 0; i < backendCount; ++i)
+            all.push_back(makeCpuBackend({.threads = devices.threads / backendCount}));
     } else if (info.name == kCuda && (count > 1 || workers != nullptr)) {
-        const int apart = countCudaDevices() >= count ? count : 1;
-        const int first = workers == nullptr ? 0 : static_cast<int>(workers->localRank()) * apart;
-        for (int i = 0; i < apart; ++i)
-            requireSelfTest(*all.emplace_back(makeCudaBackend({}, first + i)), selfTestCacheFolder());
+        const int backendCount = countCudaDevices() >= count ? count : 1;
+        const int firstGpu = workers == nullptr ? 0 : static_cast<int>(workers->localRank()) * backendCount;
+        for (int i = 0; i < backendCount; ++i)
+            requireSelfTest(*all.emplace_back(makeCudaBackend({}, firstGpu + i)), selfTestCacheFolder());
     } else if (info.name == kEmulator) {
         for (int i = 0; i < count; ++i) all.push_back(makeGpuEmulator());
     }
@@ -86,18 +87,18 @@ Devices openDevices(const BackendChoice& choice, int64_t replicas, ProcessGroup*
     return devices;
 }
 
-std::map<std::string, std::string> recurrentPathsOf(const Graph& graph, const Policies& policies) {
+std::map<std::string, std::string> describeGpuRnnPaths(const Graph& graph, const Policies& policies) {
     LoweredModel model = lower(graph, policies, {.training = true});
     std::map<std::string, std::string> paths;
     for (auto& [operation, origin] : model.program.instructions) {
         auto* const op = std::get_if<Rnn>(&operation);
         if (op == nullptr) continue;
         const std::string& layer = graph.nodes[origin.node].layer;
-        // A plan would add this.
+        // Normally the planner sets the operand quantization, but no plan is made here.
         if (const auto operands = model.policies.at(layer).operands) op->of.operands = quantizationOf(*operands);
         std::string& path = paths[layer];
-        if (const std::optional<std::string> why = gpu::whyNotCudnn(*op, model.program.tensors())) {
-            path = "the general path, since " + *why;
+        if (const std::optional<std::string> reason = gpu::whyNotCudnn(*op, model.program.tensors())) {
+            path = "the general path, since " + *reason;
         } else if (path.empty()) {
             path = fmt::format(
                 "cuDNN, since its cell is standard{}{}", op->of.maskIsFull ? "" : " and its masked rows are packed",

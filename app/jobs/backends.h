@@ -7,32 +7,36 @@ namespace mantissa {
 
 inline constexpr int kMaxThreads = 1024;
 
+/// Which back end to use, and how many CPU threads.
 struct BackendChoice {
     std::string name{};  // Empty for the fastest that is present.
     int threads = 0;     // 0 for every processor.
 };
 
-/// Those that can be used, fastest first, and then any that cannot, with the reason.
+/// The usable back ends, fastest first, followed by any unusable ones with the reason.
 std::vector<BackendStatus> backendStatuses();
 
 // Each of these throws InputError.
 
-/// A GPU is first held to the reference, unless it has been before. That takes some seconds.
+/// A GPU must first pass a self-test against the reference back end. The test takes some seconds, and its result is
+/// cached.
 std::unique_ptr<Backend> makeBackend(const BackendChoice& choice);
-/// For what runs nothing, and for checking. It also opens a GPU that was refused, if that is named.
+/// Skips the self-test, for callers that only describe a back end or test it themselves. If `choice` names the GPU, it
+/// is opened even if it has failed the test before.
 std::unique_ptr<Backend> makeUncheckedBackend(const BackendChoice& choice);
 
-/// What one process trains on.
+/// The back ends that one process trains on.
 struct Devices {
-    std::unique_ptr<Backend> first;
-    std::unique_ptr<ReplicaGroup> group;
-    int threads = 0;  // Of the CPU, over all replicas.
+    std::unique_ptr<Backend> first;       // The first replica's.
+    std::unique_ptr<ReplicaGroup> group;  // Owns the back ends of the other replicas.
+    int threads = 0;                      // CPU threads, summed over the replicas.
 };
 
-/// Each replica gets its own share of the cores, or its own GPU. Where there are too few of those, they take turns.
+/// Each replica gets its own CPU threads or its own GPU. If there are fewer of those than replicas, all replicas run in
+/// turn on one back end.
 Devices openDevices(const BackendChoice& choice, int64_t replicas, ProcessGroup* workers);
 
 /// How a GPU trains each recurrent layer, by name: "cuDNN, since ..." or "the general path, since ...".
-std::map<std::string, std::string> recurrentPathsOf(const Graph& graph, const Policies& policies);
+std::map<std::string, std::string> describeGpuRnnPaths(const Graph& graph, const Policies& policies);
 
 }  // namespace mantissa

@@ -1,6 +1,7 @@
 #pragma once
 
-// Work on a project and its data that records no run. Each waits its turn for the cores, and throws InputError.
+// The advisor and the profiler, run on a project's data. Neither records a run. Each waits until no other job is using
+// the cores, and throws InputError.
 
 #include "app/jobs/backends.h"
 #include "engine/diagnostics/advisor/advisor.h"
@@ -9,11 +10,12 @@
 
 namespace mantissa {
 
-/// For the project's first variant.
+/// Finds the layers that must stay in float32 under the project's first variant. `progress` receives a message and the
+/// fraction of the search that is done.
 Advice adviseOn(Project project, const AdviceLimits& limits, const BackendChoice& backend, const Cancelled& cancelled,
                 const std::function<void(const std::string&, double)>& progress);
 
-/// Of each variant, and last of float32. Empty if it is cancelled.
+/// Times a training step under each variant, and last under float32. Returns nothing if cancelled.
 std::vector<StepProfile> profileProject(Project project, const BackendChoice& backend, const Cancelled& cancelled);
 
 }  // namespace mantissa

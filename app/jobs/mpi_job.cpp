@@ -23,12 +23,13 @@ std::unique_ptr<MpiJob> MpiJob::join() {
     return job;
 }
 
-std::vector<std::string> MpiJob::gather(std::string_view own, bool givesUp) {
-    std::vector<std::string> all = workers_->gather(std::string(givesUp ? "!" : "+").append(own));
+std::vector<std::string> MpiJob::gather(std::string_view value, bool failed) {
+    // The first character tells an error message from a value.
+    std::vector<std::string> all = workers_->gather(std::string(failed ? "!" : "+").append(value));
     for (size_t rank = 0; rank < all.size(); ++rank) {
-        const bool gaveUp = all[rank].starts_with('!');
+        const bool rankFailed = all[rank].starts_with('!');
         all[rank].erase(0, 1);
-        if (gaveUp) throw Refused(rank == 0 ? all[rank] : fmt::format("on rank {}: {}", rank, all[rank]));
+        if (rankFailed) throw StartupError(rank == 0 ? all[rank] : fmt::format("on rank {}: {}", rank, all[rank]));
     }
     return all;
 }
@@ -37,7 +38,7 @@ void MpiJob::start(const std::string& digest) {
     const std::vector<std::string> all = gather(digest);
     const auto other = std::ranges::find_if(all, [&](const std::string& each) { return each != all.front(); });
     if (other != all.end()) {
-        throw Refused(fmt::format(
+        throw StartupError(fmt::format(
             "rank {} has another model, other settings or other data than rank 0. Give every rank the same files.",
             other - all.begin()));
     }

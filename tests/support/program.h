@@ -11,7 +11,7 @@ namespace mantissa::testing {
 /// The real program, run in `folder` with a store there and no display.
 class ProgramRun {
 public:
-    /// `launcher` is a command that starts it, such as mpirun.
+    /// `launcher` is a command that wraps the program, such as mpirun.
     ProgramRun(const Scratch& folder, const QStringList& arguments, const QStringList& launcher = {}) {
         QProcessEnvironment environment = QProcessEnvironment::systemEnvironment();
         for (const char* name : {"DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM", "XDG_RUNTIME_DIR"})
@@ -23,7 +23,7 @@ public:
         process.start(words.front(), words.mid(1));
     }
 
-    /// The exit status, or -1 after a signal.
+    /// Waits for the program to end. Returns its exit status, or -1 if a signal killed it.
     int finish() {
         process.waitForFinished(-1);
         output += process.readAllStandardOutput();
@@ -31,7 +31,7 @@ public:
         return process.exitStatus() == QProcess::NormalExit ? process.exitCode() : -1;
     }
 
-    /// Reads on until standard output has so many lines. False if the program ends first.
+    /// Waits until standard output has at least `count` lines. False if the program ends first.
     bool awaitLines(int count) {
         while (output.count('\n') < count && process.waitForReadyRead(-1)) output += process.readAllStandardOutput();
         return output.count('\n') >= count;
@@ -52,9 +52,9 @@ public:
 };
 
 /// Gives each test of a subclass a folder of its own to run the program in.
-class InFolder {
+class ProgramFixture {
 protected:
-    /// The words are split as a shell would, by double quotes alone.
+    /// Runs the program and returns its exit status. `command` is split at spaces, except within double quotes.
     int run(const QString& command, const QStringList& launcher = {}) {
         ProgramRun program(*folder_, QProcess::splitCommand(command), launcher);
         const int status = program.finish();
@@ -81,7 +81,7 @@ protected:
         VERIFY_CONTAINS(errors_, part);                   \
     } while (false)
 
-/// A run's steps, events and probes as they are exported, less its id and its timings.
+/// A run's steps, events and probes as they are exported, without its id, its variant and its timings.
 inline QString logOf(const Scratch& folder, const QString& run) {
     QString log;
     for (const char* table : {"steps", "events", "probes"}) {

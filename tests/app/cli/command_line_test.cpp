@@ -97,6 +97,12 @@ private Q_SLOTS:
         QCOMPARE(std::ranges::count(contents("log.jsonl"), '\n'), 5);
     }
 
+    void aStoreGivenBeforeTheCommandIsUsed() {
+        QCOMPARE(run("--store other.sqlite train small.mantissa --steps 1").finish(), 0);
+        QVERIFY(!std::filesystem::exists(*folder_ / "runs.sqlite"));
+        QCOMPARE(run("--store missing.sqlite runs --store other.sqlite --json").lines().size(), 1U);
+    }
+
     void twoProcessesWithOneSeedSaveTheSameBytes() {
         for (const char* arguments : {"--seed 7 --save a.npz", "--seed 7 --save b.npz", "--seed 8 --save c.npz"}) {
             QCOMPARE(run(QString("train small.mantissa ") + arguments).finish(), 0);
@@ -112,9 +118,10 @@ private Q_SLOTS:
                      .finish(),
                  0);
         const auto logits = std::get<std::vector<double>>(loadNpz(*folder_ / "y.npz").at(0).array.values);
-        int right = 0;
-        for (int64_t row = 0; row < 100; ++row) right += math::firstMaximum(&logits.at(3 * row), 3) == row % 3 ? 1 : 0;
-        QVERIFY(right >= 95);
+        int correct = 0;
+        for (int64_t row = 0; row < 100; ++row)
+            correct += math::firstMaximum(&logits.at(3 * row), 3) == row % 3 ? 1 : 0;
+        QVERIFY(correct >= 95);
     }
 
     void noStepsSavesAModelsOwnOrFreshWeightsWithoutData() {
@@ -184,9 +191,9 @@ private Q_SLOTS:
         QCOMPARE(formatsOf(layers.at(2)), "'float32''float32''float32'");
         QCOMPARE(formatsOf(layers.at(7)), "'float16''float16''float16'");
         QVERIFY(layers[1]["casts_from"] == Value::List{"float32"} && layers[2]["casts_from"] == Value::List{});
-        ProgramRun words = run("check small.mantissa --variant fp16");
-        QCOMPARE(words.finish(), 0);
-        VERIFY_CONTAINS(words.output.simplified(), "conv/kernel [3, 3, 1, 4] float32 float16 float32");
+        ProgramRun table = run("check small.mantissa --variant fp16");
+        QCOMPARE(table.finish(), 0);
+        VERIFY_CONTAINS(table.output.simplified(), "conv/kernel [3, 3, 1, 4] float32 float16 float32");
     }
 
     void roundPrintsANumberToALine() {

@@ -1,4 +1,5 @@
-// What a model and a run keep through saves, forks and fixes, and how they know their data.
+// The state that survives saves, forks and fixes (preprocessing, optimizer, planned changes), and how runs identify
+// their data.
 
 #include "engine/data/data_digest.h"
 #include "engine/io/array_files.h"
@@ -14,26 +15,27 @@ using namespace mantissa::testing;
 
 namespace fs = std::filesystem;
 
-class ContinuityTest : public QObject, InFolder {
+class ContinuityTest : public QObject, ProgramFixture {
     Q_OBJECT
 
     RunLog stored(int64_t id) const { return Store(path("runs.sqlite"), Store::Access::Existing).load(id); }
 
     /// Trains a classifier of three animals as run 1.
-    void trainAnimals(const QString& more = {}) {
+    void trainAnimals(const QString& extraOptions = {}) {
         folder_->write("t.csv", animalTable(90, 1, {"ant", "bee", "cat"}));
-        VERIFY_RUNS("train --data t.csv --validation-split 0.2 --epochs 15 " + more);
+        VERIFY_RUNS("train --data t.csv --validation-split 0.2 --epochs 15 " + extraOptions);
     }
 
-    /// The file keeps its size.
-    void correctTheLastRow(const std::string& name) const {
+    /// Changes one digit, without changing the file's size.
+    void editLastRow(const std::string& name) const {
         std::string table = read(name);
         table[table.rfind('.') + 1] ^= 1;
         folder_->write(name, table);
     }
 
-    /// Runs the command of the last report, beside its project.
-    void repeatFromReport(int id) {
+    /// Exports the run's report, extracts the project embedded in it, and runs the report's command to reproduce the
+    /// run.
+    void reproduceFromReport(int id) {
         VERIFY_RUNS(QString("export %1 --out r.html").arg(id));
         const QString page = QString::fromStdString(read("r.html"));
         QVERIFY(!page.contains("differs from this run"));
@@ -47,7 +49,7 @@ class ContinuityTest : public QObject, InFolder {
 private Q_SLOTS:
     void init() { folder_ = std::make_unique<Scratch>(); }
 
-    void aTablesCodingTravelsWithTheWeights() {
+    void aTablesPreprocessingIsSavedWithTheWeights() {
         trainAnimals("--save m.mantissa");
         folder_->write("later.csv", animalTable(20, 2, {"cat", "bee"}));
         VERIFY_RUNS("predict m.mantissa --data later.csv --out wanted.csv");
@@ -76,9 +78,9 @@ private Q_SLOTS:
         fs::rename(path("later/red"), path("later/Red"));
         VERIFY_RUNS("train --data all --epochs 40 --no-twin --save m.mantissa");
         VERIFY_RUNS("export 1 --out m.keras");
-        Project unsaid = openModel(path("m.mantissa"));
-        unsaid.data.classes.clear();  // Its own folder still tells.
-        saveProject(unsaid, path("unsaid.mantissa"));
+        Project withoutClasses = openModel(path("m.mantissa"));
+        withoutClasses.data.classes.clear();  // They can still be read from the project's image folder.
+        saveProject(withoutClasses, path("unsaid.mantissa"));
         for (const char* model : {"m.mantissa", "m.keras", "unsaid.mantissa"}) {
             VERIFY_RUNS(QString("train %1 --data later --validation-split 0.5 --steps 0 --json").arg(model));
             QVERIFY2(lastLine().at("val_accuracy").number() == 1, model);
@@ -95,7 +97,7 @@ private Q_SLOTS:
         QVERIFY(openModel(path("b.mantissa")).data.vocabulary == openModel(path("a.mantissa")).data.vocabulary);
     }
 
-    void trainingOnFromASavedProjectEqualsAnUnbrokenRun() {
+    void continuingFromASavedProjectEqualsAnUnbrokenRun() {
         folder_->write("t.csv", animalTable(32, 1, {"ant", "bee"}));
         const QString options = "train --data t.csv --no-shuffle --policy mixed_float16 --set training.warmup_steps=8 ";
         VERIFY_RUNS(options + "--steps 10 --save whole.npz");
@@ -127,7 +129,7 @@ private Q_SLOTS:
                 saved.variants[0].policies.of("dense_1") == Policy{});
         VERIFY_RUNS("train fixed.mantissa --steps 1");
         QCOMPARE(stored(3).steps.at(0).lossScale, fixed.steps.back().lossScale);
-        repeatFromReport(2);
+        reproduceFromReport(2);
         QVERIFY(*sharedWeights(loadNpz(path("again.npz"))) == *saved.weights);
     }
 
@@ -149,14 +151,14 @@ private Q_SLOTS:
         QVERIFY(withEdit(fixed, start, planned) == (Policies{kMixedFloat16, {{"a", {}}, {"b", kMixedBfloat16}}}));
     }
 
-    void dataIsKnownByAllItsContent() {
+    void theDataDigestCoversAllContent() {
         const std::string table = animalTable(500, 1, {"ant", "bee"});
         const std::string digest = digestOfData({folder_->write("a.csv", table)});
         QCOMPARE(digestOfData({folder_->write(
                      "b.csv", "\xEF\xBB\xBF" + QByteArray::fromStdString(table).replace("\n", "\r\n").toStdString())}),
                  digest);
         QVERIFY(digestOfData({path("a.csv"), path("b.csv")}) != digest);
-        correctTheLastRow("a.csv");
+        editLastRow("a.csv");
         QVERIFY(digestOfData({path("a.csv")}) != digest);
 
         saveNpz(path("a.npz"), {{"x", arrayOf({2}, {1, 2})}, {"y", arrayOf({2}, {0, 1})}});
@@ -177,7 +179,7 @@ private Q_SLOTS:
         fs::copy_file(path("t.csv"), path("copy.csv"));
         VERIFY_RUNS("train --data copy.csv --validation-split 0.2 --epochs 15 --seed 1");
         trainAnimals();
-        correctTheLastRow("t.csv");
+        editLastRow("t.csv");
         VERIFY_RUNS("train --data t.csv --validation-split 0.2 --epochs 15");
         const std::vector<Config> groups = ProgramRun(*folder_, {"compare", "1", "2", "3", "4", "--json"}).lines();
         QCOMPARE(groups.size(), 4U);  // Each with its own twin.
@@ -195,7 +197,7 @@ private Q_SLOTS:
         fs::last_write_time(path("t.csv"), written + std::chrono::hours(1));
         VERIFY_RUNS(sweep);
         VERIFY_CONTAINS(errors_, "the store has 1");
-        correctTheLastRow("t.csv");
+        editLastRow("t.csv");
         fs::last_write_time(path("t.csv"), written);
         VERIFY_RUNS(sweep);
         VERIFY_CONTAINS(errors_, "the store has 0");
@@ -208,7 +210,7 @@ private Q_SLOTS:
         QCOMPARE(run(training + "--steps 1000000 --json", {"sh", "-c", R"("$@" | head -n 1; exit 1)", "sh"}), 1);
         QCOMPARE(run(training + "--steps 150 --policy mixed_float16"), 1);
         VERIFY_RUNS(training + "--steps 2");
-        correctTheLastRow("h.csv");
+        editLastRow("h.csv");
         VERIFY_REFUSED("resume 1", "not the data that the run was trained on");
         VERIFY_REFUSED("explain 2 --fix", "not the data that the run was trained on");
         VERIFY_RUNS("explain 2 --fix --data kept.csv");
@@ -221,7 +223,7 @@ private Q_SLOTS:
         QCOMPARE(loadNpz(path("w.npz")).size(), 6U);
     }
 
-    void aRunThatKeptNoCodingTakesItOnlyFromTheSameData() {
+    void aRunWithoutStoredPreprocessingRefitsItOnlyOnTheSameData() {
         trainAnimals("--save m.mantissa");
         // As the first release stored it.
         sqlite::Database(path("runs.sqlite"), false)
@@ -236,7 +238,7 @@ private Q_SLOTS:
         QVERIFY(!openModel(path("other.mantissa")).data.coding);
     }
 
-    void settingsOfTheDataHoldForTheDataThatIsNamed() {
+    void dataSettingsApplyToTheDataOnTheCommandLine() {
         trainAnimals("--save m.mantissa");
         folder_->write("v.csv", animalTable(9, 2, {"cat"}));
         for (const char* data : {"--data t.csv", ""}) {

@@ -1,4 +1,4 @@
-// Each example, on the real Fashion-MNIST, shows what its card says.
+// Each example, on the real Fashion-MNIST, shows what its card in the window claims.
 
 #include "tests/support/program.h"
 #include "tests/support/suites.h"
@@ -45,12 +45,13 @@ private Q_SLOTS:
                                  "--no-twin", "--json"})
                 .lines();
         QCOMPARE(lines.size(), 121U);
-        const auto lossFrom = [&](size_t first) {
+        const auto meanLossFrom = [&](size_t first) {
             double sum = 0;
             for (const Config& line : std::span(lines).subspan(first, 15)) sum += line.at("loss").number();
             return sum / 15;
         };
-        QVERIFY2(lossFrom(105) < 0.85 * lossFrom(0), fmt::format("{} to {}", lossFrom(0), lossFrom(105)).c_str());
+        QVERIFY2(meanLossFrom(105) < 0.85 * meanLossFrom(0),
+                 fmt::format("{} to {}", meanLossFrom(0), meanLossFrom(105)).c_str());
     }
 
     void theSawToothKeepsSkippingAndStillLearns() {
@@ -64,7 +65,7 @@ private Q_SLOTS:
         VERIFY_NEAR(runs.at(1)["val_accuracy"].number(), runs[1]["twin_val_accuracy"].number(), 0.005);
     }
 
-    void stochasticRoundingAndKahanSummationSaveThemToo() {
+    void stochasticRoundingAndKahanSummationSaveLostUpdates() {
         std::vector<Config> runs = train("lost-updates", {"--variant", "stochastic", "--variant", "Kahan"});
         QCOMPARE(runs.size(), 2U);
         for (Config& run : runs) VERIFY_NEAR(run["val_accuracy"].number(), run["twin_val_accuracy"].number(), 0.005);

@@ -14,7 +14,7 @@ using namespace mantissa::testing;
 
 namespace fs = std::filesystem;
 
-class OutputsTest : public QObject, InFolder {
+class OutputsTest : public QObject, ProgramFixture {
     Q_OBJECT
 
     /// A command that ends in its output option, and the files that it or its project reads.
@@ -33,8 +33,8 @@ class OutputsTest : public QObject, InFolder {
         return files;
     }
 
-    /// Another name for the same file, which ends as the command would like.
-    std::string disguised(const std::string& name, const std::string& extension, std::mt19937& random) const {
+    /// A random alias of the file: an absolute or indirect path, or a link with the extension that the command expects.
+    std::string randomAlias(const std::string& name, const std::string& extension, std::mt19937& random) const {
         std::string link = "link" + extension;
         switch (random() % 5) {
             case 0: return path(name).string();
@@ -74,12 +74,12 @@ private Q_SLOTS:
 
     void noOutputOptionChangesAFileThatItsCommandReads() {
         makeFilesOfEveryKind();
-        const std::vector<std::string> ofProject{"p.mantissa", "p.weights.npz", "t.csv", "v.csv", "runs.sqlite"};
+        const std::vector<std::string> projectFiles{"p.mantissa", "p.weights.npz", "t.csv", "v.csv", "runs.sqlite"};
         const auto with = [&](std::vector<std::string> more) {
-            return more.insert(more.end(), ofProject.begin(), ofProject.end()), more;
+            return more.insert(more.end(), projectFiles.begin(), projectFiles.end()), more;
         };
         const std::vector<std::pair<Writer, std::vector<std::string>>> writers{
-            {{"train p.mantissa --steps 1 --save", ofProject}, {".mantissa", ".npz", ".keras"}},
+            {{"train p.mantissa --steps 1 --save", projectFiles}, {".mantissa", ".npz", ".keras"}},
             {{"train p.mantissa --steps 1 --data other.csv --set model.weights=w.npz --save",
               with({"other.csv", "w.npz"})},
              {".mantissa", ".npz"}},
@@ -87,11 +87,11 @@ private Q_SLOTS:
             {{"train p.mantissa --steps 1 --store", {"p.mantissa", "p.weights.npz", "t.csv", "v.csv"}}, {".sqlite"}},
             {{"sweep p.mantissa --steps 1 --seeds 1 --store", {"p.mantissa", "p.weights.npz", "t.csv", "v.csv"}},
              {".sqlite"}},
-            {{"resume 1 --save", ofProject}, {".mantissa", ".npz"}},
-            {{"resume 3 --save", ofProject}, {".mantissa", ".npz"}},
+            {{"resume 1 --save", projectFiles}, {".mantissa", ".npz"}},
+            {{"resume 3 --save", projectFiles}, {".mantissa", ".npz"}},
             {{"fork 1 --steps 3 --data other.csv --save", with({"other.csv"})}, {".mantissa", ".npz"}},
-            {{"explain 2 --fix --save", ofProject}, {".mantissa", ".npz"}},
-            {{"advise p.mantissa --steps 2 --save", ofProject}, {".mantissa"}},
+            {{"explain 2 --fix --save", projectFiles}, {".mantissa", ".npz"}},
+            {{"advise p.mantissa --steps 2 --save", projectFiles}, {".mantissa"}},
             {{"predict p.mantissa --data other.csv --out", with({"other.csv"})}, {".csv", ".npz"}},
             {{"predict m.keras --data x.npz --out", {"m.keras", "x.npz"}}, {".npz"}},
             {{"preview flip.mantissa --out", {"flip.mantissa", "pictures/red/one.png", "pictures/red/0.ppm"}},
@@ -99,11 +99,11 @@ private Q_SLOTS:
             {{"preview flip.mantissa --data one.png --out", {"one.png", "pictures/red/one.png"}}, {".png"}},
             {{"round --format bfloat16 --data x.npz --out", {"x.npz"}}, {".npz"}},
             {{"round --format bfloat16 --data w.npz --out", {"w.npz"}}, {".npz"}},
-            {{"export 1 --out", ofProject}, {".csv", ".html", ".npz", ".mantissa"}},
-            {{"export 1 --format jsonl --out", ofProject}, {".jsonl"}},
-            {{"export 1 --format pdf --out", ofProject}, {".pdf"}},
-            {{"export 1 --format tensorboard --out", ofProject}, {""}},
-            {{"runs --copy-to", ofProject}, {".sqlite"}},
+            {{"export 1 --out", projectFiles}, {".csv", ".html", ".npz", ".mantissa"}},
+            {{"export 1 --format jsonl --out", projectFiles}, {".jsonl"}},
+            {{"export 1 --format pdf --out", projectFiles}, {".pdf"}},
+            {{"export 1 --format tensorboard --out", projectFiles}, {""}},
+            {{"runs --copy-to", projectFiles}, {".sqlite"}},
             {{"lesson l.lesson --out", with({"l.lesson"})}, {".html"}}};
         const std::map<Path, std::string> before = everyFile();
         VERIFY_RUNS("runs --json");
@@ -112,7 +112,7 @@ private Q_SLOTS:
         for (const auto& [writer, extensions] : writers) {
             for (const std::string& input : writer.inputs) {
                 const std::string extension = extensions[random() % extensions.size()];
-                for (const std::string& out : {input, disguised(input, extension, random)}) {
+                for (const std::string& out : {input, randomAlias(input, extension, random)}) {
                     const QString command = writer.command + " \"" + QString::fromStdString(out) + '"';
                     QVERIFY2(run(command) == 2, qPrintable(command));
                 }
@@ -122,9 +122,9 @@ private Q_SLOTS:
         }
         VERIFY_RUNS("runs --json");
         QCOMPARE(output_, runs);
-        // Each refusal was for the file's sake: the same commands write a new one.
+        // The output path alone caused each error: the same commands succeed with a new path.
         for (int i = 0; const auto& [writer, extensions] : writers) {
-            if (writer.command.startsWith("resume 3")) continue;  // It is long.
+            if (writer.command.startsWith("resume 3")) continue;  // That run takes too long.
             const std::string name = fmt::format("new{}{}", i++, extensions.front());
             VERIFY_RUNS(writer.command + ' ' + name.c_str());
             QVERIFY2(fs::exists(path(name)), qPrintable(writer.command));
@@ -205,7 +205,7 @@ private Q_SLOTS:
             QVERIFY(everyFile() == before);
         }
         VERIFY_RUNS("export last --out failed.npz");
-        // Too short to give up, it finishes with every batch overflowing.
+        // This run is too short to be stopped as failed, so it finishes with every batch overflowing.
         const std::string good = read("best.npz");
         QCOMPARE(run("train --data t.csv --policy mixed_float16 --loss-scale 1 --steps 5 --save best.npz "
                      "--set training.optimizer.config.learning_rate=1e30"),
@@ -215,7 +215,7 @@ private Q_SLOTS:
         QVERIFY(read("best.npz") == good);
     }
 
-    void aProjectOfSeveralVariantsIsNotCutDown() {
+    void savingDoesNotDropAProjectsOtherVariants() {
         saveProject(smallProject(folder_->path()), path("three.mantissa"));
         fs::copy_file(path("three.mantissa"), path("unread.mantissa"));
         VERIFY_RUNS("train three.mantissa --steps 2");
@@ -240,7 +240,7 @@ private Q_SLOTS:
         QVERIFY(everyFile() == before);
     }
 
-    void anotherModelsWeightsAreKnownForThat() {
+    void anotherModelsWeightsFileIsDetected() {
         folder_->write("t.csv", animalTable(60, 1, {"ant", "bee"}));
         VERIFY_RUNS("train --data t.csv --steps 2 --save m.mantissa");
         VERIFY_RUNS("train --data t.csv --steps 2 --seed 1 --save n.mantissa");
@@ -249,7 +249,7 @@ private Q_SLOTS:
         VERIFY_REFUSED("predict m.mantissa --data t.csv --out p.csv", "not a pair");
     }
 
-    void aLinkAndAFilesPermissionsOutlastASave() {
+    void aLinkAndAFilesPermissionsSurviveASave() {
         const auto save = [&](const char* table) { OutputFile(path("link.csv"), FileKind::PlotTable).write(table); };
         fs::create_symlink("plot.csv", path("link.csv"));
         save("exponent,count\n");
@@ -259,20 +259,20 @@ private Q_SLOTS:
         QVERIFY(fs::status(path("plot.csv")).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
     }
 
-    void anotherFrameworksFileIsCalledWhatItIs() {
+    void anotherFrameworksFileIsIdentified() {
         using namespace std::string_literals;
         saveZip(path("model.bin"), {{"archive/data.pkl", "\x80\x02"}});
         folder_->write("model.pt", "\x80\x02\x8A");
         folder_->write("model.onnx", "\x08\x07\x12\xFF");
         folder_->write("model", "\x02\0\0\0\0\0\0\0{}\xFF"s);
         saveProject(smallProject(folder_->path()), path("small.mantissa"));
-        for (const auto& [name, words] : {std::pair{"model.bin", "a PyTorch file"},
-                                          {"model.pt", "a PyTorch file"},
-                                          {"model.onnx", "an ONNX model"},
-                                          {"model", "a safetensors file"}}) {
+        for (const auto& [name, description] : {std::pair{"model.bin", "a PyTorch file"},
+                                                {"model.pt", "a PyTorch file"},
+                                                {"model.onnx", "an ONNX model"},
+                                                {"model", "a safetensors file"}}) {
             for (const char* command :
                  {"check ", "check small.mantissa --data ", "check small.mantissa --set model.weights="})
-                VERIFY_REFUSED(QString(command) + name, words);
+                VERIFY_REFUSED(QString(command) + name, description);
         }
         folder_->write("t.csv", priceTable());
         VERIFY_REFUSED("check t.csv", "this is a table, not a model");
@@ -298,7 +298,7 @@ private Q_SLOTS:
             VERIFY_RUNS("train people/someone/client/again.mantissa");
             all += project;
         }
-        all.remove("--save people/someone/client/m.mantissa");  // As it was typed.
+        all.remove("--save people/someone/client/m.mantissa");  // The report quotes the command as it was typed.
         QVERIFY(all.contains("m.weights.npz") && !all.contains("someone") && !all.contains("client"));
     }
 };

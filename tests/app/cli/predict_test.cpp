@@ -1,4 +1,4 @@
-// The command that predicts: which rows it answers, and what it writes.
+// `mantissa predict`: which rows get a prediction, and what it writes.
 
 #include <cmath>
 
@@ -11,7 +11,7 @@
 using namespace mantissa;
 using namespace mantissa::testing;
 
-class PredictTest : public QObject, InFolder {
+class PredictTest : public QObject, ProgramFixture {
     Q_OBJECT
 
     QStringList column(int index) const {
@@ -63,7 +63,7 @@ private Q_SLOTS:
         QCOMPARE(column(0).join(' '), "line 4 3 2");
     }
 
-    void everyPictureIsAnsweredByItsName() {
+    void everyImageGetsAPredictionUnderItsFileName() {
         writePictures(path("all"), 8, {"blue", "red"});
         VERIFY_RUNS("train --data all --epochs 40 --no-twin --save m.mantissa");
         writePictures(path("new/test"), 1, {"red"});
@@ -76,7 +76,7 @@ private Q_SLOTS:
         QCOMPARE(column(1).join(' '), "predicted_class red red blue");
     }
 
-    void everySentenceIsAnswered() {
+    void everySentenceGetsAPrediction() {
         folder_->write("a.tsv", "Go.\tVa !\nHi\tSalut\nRun\tCours\n");
         VERIFY_RUNS("train --data a.tsv --steps 1 --save m.mantissa");
         folder_->write("b.tsv", "Go.\tVa !\nA longer one\tUne autre\nHi\tSalut\n");
@@ -85,7 +85,7 @@ private Q_SLOTS:
         VERIFY_CONTAINS(errors_, "1 pair");
     }
 
-    void anArchiveOfSeveralSetsIsAnsweredWhole() {
+    void everySplitOfAnArchiveIsPredicted() {
         saveModel(chain({1}, {{"twice", "Rescaling", {{"scale", 2}}}}));
         saveNpz(path("a.npz"), {{"X_test", arrayOf({1, 1}, {3})},
                                 {"X_train", arrayOf({2, 1}, {1, 2})},
@@ -96,7 +96,7 @@ private Q_SLOTS:
         QCOMPARE(valuesOf(loadNpz(path("p.npz")).at(0).array), (std::vector<double>{2, 4, 6}));
     }
 
-    void aNestedModelsAnswersAreNotTakenForWeights() {
+    void aNestedModelsPredictionsAreNotTakenForWeights() {
         saveModel(chain({1}, {{"block/dense", "Dense", {{"units", 1}}}}));
         saveNpz(path("a.npz"), {{"x", arrayOf({1, 1}, {1})}});
         VERIFY_RUNS("train m.mantissa --steps 0 --save w.npz");
@@ -119,12 +119,12 @@ private Q_SLOTS:
         VERIFY_CONTAINS(errors_, "the data for x holds NaN");
     }
 
-    void neitherInputsNorAnswersAreAllHeldInMemory() {
-        constexpr int kPictures = 100, kSide = 512;
-        constexpr int64_t kKilobytes = int64_t{kPictures} * kSide * kSide * 3 * sizeof(float) / 1024;
+    void neitherInputsNorPredictionsAreAllHeldInMemory() {
+        constexpr int kImages = 100, kSide = 512;
+        constexpr int64_t kKilobytes = int64_t{kImages} * kSide * kSide * 3 * sizeof(float) / 1024;
         saveModel(chain({kSide, kSide, 3}, {{"same", "Rescaling", {{"scale", 1}}}}));
-        writePictures(path("many"), kPictures, {"red"});
-        const auto peakFor = [&](const QString& data) {
+        writePictures(path("many"), kImages, {"red"});
+        const auto peakMemoryFor = [&](const QString& data) {
             const QStringList measuring{"python3", "-c",
                                         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
                                         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"};
@@ -133,16 +133,16 @@ private Q_SLOTS:
                        : -1;
         };
         writePictures(path("few"), 2, {"red"});
-        const int64_t ofFew = peakFor("few"), ofMany = peakFor("many");
+        const int64_t fewImagesPeak = peakMemoryFor("few"), manyImagesPeak = peakMemoryFor("many");
         QVERIFY(std::filesystem::file_size(path("p.npz")) / 1024 >= kKilobytes);
         std::filesystem::rename(path("p.npz"), path("many.npz"));
-        const int64_t ofArrays = peakFor("many.npz");
+        const int64_t arraysPeak = peakMemoryFor("many.npz");
 #if defined(__SANITIZE_ADDRESS__)
         QSKIP("The sanitizer holds on to freed memory.");
 #endif
-        for (const int64_t peak : {ofMany, ofArrays})
-            QVERIFY2(ofFew > 0 && peak > 0 && peak - ofFew < kKilobytes / 4,
-                     qPrintable(QString("%1, %2").arg(ofFew).arg(peak)));
+        for (const int64_t peak : {manyImagesPeak, arraysPeak})
+            QVERIFY2(fewImagesPeak > 0 && peak > 0 && peak - fewImagesPeak < kKilobytes / 4,
+                     qPrintable(QString("%1, %2").arg(fewImagesPeak).arg(peak)));
     }
 };
 

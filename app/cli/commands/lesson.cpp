@@ -2,15 +2,38 @@
 #include <QTemporaryDir>
 #include <iostream>
 
-#include "app/cli/commands.h"
+#include "app/cli/commands/commands.h"
 #include "app/cli/headless.h"
+#include "app/cli/options/common_options.h"
+#include "app/cli/options/store_options.h"
+#include "app/cli/signals.h"
 #include "app/cli/table.h"
 #include "app/jobs/lesson_job.h"
 #include "app/reports/lesson_page.h"
 #include "engine/io/bundled_files.h"
+#include "engine/io/json.h"
+#include "engine/io/output_file.h"
 
 namespace mantissa::cli {
 namespace {
+
+struct LessonOptions {
+    std::string lesson;
+    std::string out;
+    std::optional<int64_t> seed;
+    StoreOptions store;
+    BackendChoice backend;
+    bool json = false;
+
+    void declare(ArgumentParser& parser) {
+        parser.positional("LESSON", &lesson, "Its number or name, or a .lesson file");
+        parser.option("--out", "PATH", &out, "Write it as a web page, with its answers and plots").needs("LESSON");
+        parser.integer("--seed", &seed, 0, kMaxSeed, "In place of its project's");
+        store.declare(parser).help("Keep its runs in this store. Default: they are not kept");
+        declareBackend(parser, backend);
+        declareJson(parser, json);
+    }
+};
 
 int listLessons(bool json) {
     std::vector<Row> rows{{"Lesson", "Title"}};
@@ -28,7 +51,7 @@ int listLessons(bool json) {
     return 0;
 }
 
-/// One of ours goes by its name, or by the number at the start of that.
+/// `given` is a path, the name of a bundled lesson, or the number that such a name starts with.
 Path findLesson(const std::string& given) {
     if (given.find_first_of("./") != std::string::npos) return given;
     for (const Path& path : shippedLessons()) {
@@ -37,63 +60,65 @@ Path findLesson(const std::string& given) {
     refuse("there is no lesson '{}'. `mantissa lesson` lists them.", given);
 }
 
-void printJson(size_t index, const LessonStep& step, const Outcome& outcome, const StepFinding& result) {
-    Config figures;
-    for (const auto& [name, figure] : outcome.figures)
-        figures[name] = figure.number ? Value(*figure.number) : Value(figure.words);
+void printLessonStepJson(size_t index, const LessonStep& step, const Outcome& outcome, const StepFinding& result) {
+    Config values;
+    for (const auto& [name, value] : outcome.figures)
+        values[name] = value.number ? Value(*value.number) : Value(value.words);
     std::cout << jsonLine({{"step", static_cast<int64_t>(index) + 1},
                            {"title", step.title},
                            {"holds", result.surprises.empty()},
                            {"result", result.words},
                            {"surprises", Value::List(result.surprises.begin(), result.surprises.end())},
-                           {"figures", figures}})
+                           {"figures", values}})
               << '\n'
               << std::flush;
 }
 
-void printWords(size_t index, const LessonStep& step, const StepFinding& result) {
+void printLessonStepText(size_t index, const LessonStep& step, const StepFinding& result) {
     std::cout << '\n' << index + 1 << ". " << step.title << '\n';
     if (!result.words.empty()) std::cout << result.words << '\n';
     for (const std::string& surprise : result.surprises) std::cout << "Not as expected: " << surprise << '\n';
     std::cout.flush();
 }
 
-}  // namespace
-
-int lesson(const Options& options) {
-    if (options.model.empty()) return listLessons(options.json);
+int runLesson(const LessonOptions& options) {
+    if (options.lesson.empty()) return listLessons(options.json);
     const std::unique_ptr<QGuiApplication> application = options.out.empty() ? nullptr : makeHeadlessApplication();
-    const Path path = findLesson(options.model);
+    const Path path = findLesson(options.lesson);
     const Lesson lesson = openLesson(path);
     std::vector<Path> inputs = lesson.project.value_or(Project{}).inputFiles();
-    inputs.insert(inputs.end(), {path, requestedStore(options)});
+    inputs.insert(inputs.end(), {path, options.store.path()});
     std::optional<OutputFile> page;
     if (!options.out.empty()) page.emplace(options.out, FileKind::WebPage, inputs);
     const QTemporaryDir scratch;
-    TrainingRequest like{lesson.project.value_or(Project{}),
-                         options.store.value_or(scratch.filePath("runs.sqlite").toStdString()),
-                         {options.backend, options.threads},
-                         true,
-                         cancelledBySignals()};
-    like.project.training.seed = options.seed.value_or(like.project.training.seed);
-    LessonJob job(std::move(like));
+    TrainingRequest base{lesson.project.value_or(Project{}),
+                         options.store.given.value_or(scratch.filePath("runs.sqlite").toStdString()), options.backend,
+                         true, cancelOnSignals()};
+    base.project.training.seed = options.seed.value_or(base.project.training.seed);
+    LessonJob job(std::move(base));
     LessonWork work;
-    bool holds = true;
+    bool allAsExpected = true;
     if (!options.json) std::cout << lesson.title << '\n';
     for (size_t i = 0; i < lesson.steps.size(); ++i) {
         const LessonStep& step = lesson.steps[i];
         work.steps.push_back({.outcome = within(fmt::format("step {}", i + 1), [&] { return job.carryOut(step); })});
         const Outcome outcome = work.steps.back().outcome.value_or(Outcome{});
         const StepFinding result = resultOf(step, outcome.figures);
-        options.json ? printJson(i, step, outcome, result) : printWords(i, step, result);
-        holds &= result.surprises.empty();
+        options.json ? printLessonStepJson(i, step, outcome, result) : printLessonStepText(i, step, result);
+        allAsExpected &= result.surprises.empty();
     }
     if (page) {
         QFont font;
         font.setPointSize(12);
         page->write(lessonPage(lesson, work, font));
     }
-    return holds ? 0 : 1;
+    return allAsExpected ? 0 : 1;
+}
+
+}  // namespace
+
+Command lessonCommand() {
+    return makeCommand("lesson", "List the lessons, or work through one and check what it claims", runLesson);
 }
 
 }  // namespace mantissa::cli

@@ -1,9 +1,13 @@
+#include <algorithm>
 #include <iostream>
 
-#include "app/cli/commands.h"
+#include "app/cli/commands/commands.h"
+#include "app/cli/options/common_options.h"
 #include "app/jobs/array_rounding.h"
 #include "engine/io/array_files.h"
+#include "engine/io/disk.h"
 #include "engine/io/json.h"
+#include "engine/io/output_file.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/zip_archive.h"
 #include "engine/numerics/number.h"
@@ -11,10 +15,36 @@
 namespace mantissa::cli {
 namespace {
 
-/// What --format and the options beside it ask for.
-class Target {
+struct RoundOptions {
+    std::string format;
+    std::string rounding = "nearest";
+    bool saturate = false;
+    bool flush = false;
+    std::optional<int64_t> seed;
+    std::optional<std::string> data;
+    std::string out;
+    bool json = false;
+    std::vector<std::string> numbers;
+
+    void declare(ArgumentParser& parser) {
+        parser.option("--format", "F", &format, "Such as bfloat16, float8_e4m3fn, e6m3, tf32 or mxfp4").required();
+        parser.option("--rounding", "MODE", &rounding, "nearest, stochastic or zero. Default: nearest");
+        parser.flag("--saturate", &saturate, "Hold finite values to the format's range");
+        parser.flag("--flush", &flush, "Turn subnormal results into zero");
+        parser.integer("--seed", &seed, 0, kMaxSeed, "Decides stochastic rounding");
+        parser.option("--data", "PATH", &data, "An .npz, .npy or IDX file");
+        parser.option("--out", "PATH", &out, "The .npz file to write").needs("--data");
+        parser.find("--data").needs("--out");
+        declareJson(parser, json);
+        // The numbers cannot be positional arguments, because the parser would take -inf and -.5 for options.
+        parser.collectUnknown(&numbers, "Give numbers as further arguments: 0.1 -6e-8 2^-14 1/3 inf");
+    }
+};
+
+/// Rounds arrays as --format, --rounding, --saturate, --flush and --seed specify.
+class ArrayQuantizer {
 public:
-    explicit Target(const Options& options)
+    explicit ArrayQuantizer(const RoundOptions& options)
         : rule_(RoundingRule::standard(within("--rounding", [&] { return kRoundingModes.parse(options.rounding); }))),
           key_(options.seed.value_or(0)) {
         rule_.saturates |= options.saturate;
@@ -43,16 +73,16 @@ private:
     RandomKey key_;
 };
 
-void roundFile(const Path& data, const Target& target, const Options& options) {
+void roundFile(const Path& data, const ArrayQuantizer& quantizer, const RoundOptions& options) {
     std::vector<NamedArray> arrays =
         extensionOf(data) == ".npz" ? loadNpz(data) : std::vector<NamedArray>{{data.stem().string(), loadArray(data)}};
     std::vector<std::string> names(arrays.size());
     std::ranges::transform(arrays, names.begin(), &NamedArray::name);
-    // Rounded weights keep the coding of their data, which is in the archive's comment.
+    // The archive's comment holds the fitted preprocessing of the weights, which the rounded weights need too.
     const std::string comment = extensionOf(data) == ".npz" ? ZipReader(data, "an archive").comment() : "";
     const OutputFile out(options.out, kindOfArrays(names, comment), {data});
-    for (NamedArray& each : arrays) each.array = target.apply(each);
-    out.writeWith([&](const Path& draft) { saveNpz(draft, arrays, comment); });
+    for (NamedArray& named : arrays) named.array = quantizer.apply(named);
+    out.writeWith([&](const Path& temporary) { saveNpz(temporary, arrays, comment); });
     for (const auto& [name, array] : arrays) {
         const JsonFields fields{{"array", name}, {"shape", Value::List(array.shape.begin(), array.shape.end())}};
         std::cout << (options.json ? jsonLine(fields)
@@ -61,22 +91,20 @@ void roundFile(const Path& data, const Target& target, const Options& options) {
     }
 }
 
-void roundNumbers(const std::vector<double>& numbers, const Target& target, bool json) {
-    const Array rounded = target.apply({"", {{std::ssize(numbers)}, numbers}});
+void roundNumbers(const std::vector<double>& numbers, const ArrayQuantizer& quantizer, bool json) {
+    const Array rounded = quantizer.apply({"", {{std::ssize(numbers)}, numbers}});
     for (int64_t i = 0; i < std::ssize(numbers); ++i) {
         JsonFields fields{{"value", numbers[i]}, {"rounded", rounded.at(i)}, {"error", rounded.at(i) - numbers[i]}};
-        if (!target.isScaled()) {
-            const Bits bits = bitsOf(rounded.at(i), target.element());
+        if (!quantizer.isScaled()) {
+            const Bits bits = bitsOf(rounded.at(i), quantizer.element());
             fields.emplace_back("bits", fmt::format("{} {} {}", bits.sign, bits.exponent, bits.mantissa));
         }
         std::cout << (json ? jsonLine(fields) : exactDigits(rounded.at(i))) << '\n';
     }
 }
 
-}  // namespace
-
-int round(const Options& options) {
-    const Target target(options);
+int runRound(const RoundOptions& options) {
+    const ArrayQuantizer quantizer(options);
     std::vector<double> numbers;
     for (const std::string& given : options.numbers) {
         if (given == "--") continue;
@@ -85,8 +113,14 @@ int round(const Options& options) {
     }
     if (numbers.empty() != options.data.has_value())
         refuse("give either numbers, or --data and --out. See `mantissa round --help`.");
-    options.data ? roundFile(*options.data, target, options) : roundNumbers(numbers, target, options.json);
+    options.data ? roundFile(*options.data, quantizer, options) : roundNumbers(numbers, quantizer, options.json);
     return 0;
+}
+
+}  // namespace
+
+Command roundCommand() {
+    return makeCommand("round", "Round numbers, or every array in a file, to a format", runRound);
 }
 
 }  // namespace mantissa::cli

@@ -1,7 +1,10 @@
 #include <algorithm>
 #include <iostream>
 
-#include "app/cli/commands.h"
+#include "app/cli/commands/commands.h"
+#include "app/cli/notices.h"
+#include "app/cli/options/common_options.h"
+#include "app/cli/options/model_options.h"
 #include "app/cli/table.h"
 #include "app/jobs/backends.h"
 #include "app/jobs/training_job.h"
@@ -16,17 +19,35 @@
 namespace mantissa::cli {
 namespace {
 
-using Paths = std::map<std::string, std::string>;
+struct CheckOptions {
+    ModelOptions model;
+    BackendChoice backend;
+    bool json = false;
+    std::optional<std::string> code;
+    PrecisionOptions precision;
 
-Value listOf(const Shape& shape) {
+    void declare(ArgumentParser& parser) {
+        model.declare(parser);
+        declareBackend(parser, backend);
+        declareJson(parser, json);
+        parser.option("--code", "FRAMEWORK", &code, "Print the variant's policies as code instead: keras or pytorch");
+        precision.declare(parser);
+    }
+};
+
+/// How a GPU would run each recurrent layer, by layer name.
+using GpuPaths = std::map<std::string, std::string>;
+
+Value shapeToJson(const Shape& shape) {
     return Value::List(shape.begin(), shape.end());
 }
 
-void printJson(const Variant& variant, const LayerReport& layer, const BackendInfo& backend, const Paths& paths) {
+void printLayerJson(const Variant& variant, const LayerReport& layer, const BackendInfo& backend,
+                    const GpuPaths& paths) {
     Value::List variables;
     for (const VariableReport& variable : layer.variables) {
         variables.emplace_back(Config{{"name", variable.name},
-                                      {"shape", listOf(variable.shape)},
+                                      {"shape", shapeToJson(variable.shape)},
                                       {"stored", variable.stored},
                                       {"read", variable.read},
                                       {"slots", variable.slots.empty() ? Value() : variable.slots}});
@@ -48,7 +69,7 @@ void printJson(const Variant& variant, const LayerReport& layer, const BackendIn
     std::cout << jsonLine(fields) << '\n';
 }
 
-void printTables(const std::vector<LayerReport>& layers, const BackendInfo& backend) {
+void printLayerTables(const std::vector<LayerReport>& layers, const BackendInfo& backend) {
     std::vector<Row> rows{{"Layer", "Class", "Output", "Policy", "Variables", "Computes", "Casts from", "Runs"}},
         variables{{"Variable", "Shape", "Stored", "Read as", "Slots"}};
     for (const LayerReport& layer : layers) {
@@ -71,7 +92,7 @@ void printTables(const std::vector<LayerReport>& layers, const BackendInfo& back
     printTable(variables);
 }
 
-void printJson(const Variant& variant, const Hazard& hazard) {
+void printHazardJson(const Variant& variant, const Hazard& hazard) {
     std::cout << jsonLine({{"variant", variant.name},
                            {"hazard", hazard.id},
                            {"severity", hazard.serious ? "warning" : "note"},
@@ -90,54 +111,56 @@ void printHazards(const std::vector<Hazard>& hazards) {
     }
 }
 
-/// Whether it has no loss of its own, and is not about to be trained with one that was proposed for it.
-bool isForInference(const Project& project) {
+/// Whether the project has no loss, or has only a proposed loss and no data to train on.
+bool isInferenceOnly(const Project& project) {
     const std::vector<OutputLoss>& losses = project.training.losses;
     return losses.empty() || (project.data.empty() && std::ranges::count(project.notes, describeProposal(losses)) > 0);
 }
 
-/// Does all that `train` does before its first step, or without data as much of that as needs none.
-void prepareTraining(const Project& project, const Options& options) {
+/// Does everything that `train` does before its first step. Without data, it makes only the checks that need none.
+void prepareTraining(const Project& project, const CheckOptions& options) {
     if (project.data.empty()) {
-        return within(options.model, [&] {
+        return within(options.model.path, [&] {
             lowerSound(project.graph, {}, {.training = true});
             checkTrainingConfig(project);
         });
     }
-    within(options.model, [&] { checkTrainable(project); });
-    // Every back end refuses the same, and the CPU's need not be admitted first.
-    const TrainingJob job({.project = project, .store = {}, .backend = {"cpu", options.threads}, .twin = false},
+    within(options.model.path, [&] { checkTrainable(project); });
+    // Every back end rejects the same models, and the CPU back end needs no self-test first.
+    const TrainingJob job({.project = project, .store = {}, .backend = {"cpu", options.backend.threads}, .twin = false},
                           TrainingJob::Recording::No);
 }
 
-/// Weights that do not fit, or cannot be drawn, stop inference too.
+/// Weights that do not match the model, or cannot be initialised, prevent inference as well as training.
 void requireWeights(const Project& project, const LoweredModel& model) {
     checkWeights(project, model.variables);
     startingWeights(model.variables, *project.weights, project.training.seed);
 }
 
-/// What `train` would say of a model that is meant to be trained. Of any other, only data that it was given must fit.
-std::optional<std::string> refusalOf(const Project& project, const DataFit& fit, const Options& options) {
-    // A project's own data may be on another machine, which is no fault of the model's.
+/// The error that `train` would report, if any. For an inference-only model, the only error is --data that does not
+/// match it.
+std::optional<std::string> findTrainingError(const Project& project, const DataFit& fit, const CheckOptions& options) {
+    // A project's own data may be on another machine, which is not an error in the model.
     std::error_code ignored;
-    if (!options.data && !project.data.path.empty() && !std::filesystem::exists(project.data.path, ignored)) {
+    if (!options.model.data.path && !project.data.path.empty() &&
+        !std::filesystem::exists(project.data.path, ignored)) {
         std::cerr << "mantissa: the data is not checked: " << fit.problem << '\n';
-        Project bare = project;
-        bare.data = {};
-        return refusalOf(bare, {}, options);
+        Project withoutData = project;
+        withoutData.data = {};
+        return findTrainingError(withoutData, {}, options);
     }
-    std::optional<std::string> refusal = whyRefused([&] { prepareTraining(project, options); });
-    if (!isForInference(project)) return refusal;
-    if (!fit.problem.empty() && options.data) return fit.problem;
+    std::optional<std::string> error = whyRefused([&] { prepareTraining(project, options); });
+    if (!isInferenceOnly(project)) return error;
+    if (!fit.problem.empty() && options.model.data.path) return fit.problem;
     if (!fit.problem.empty()) std::cerr << "mantissa: the data is not fully checked: " << fit.problem << '\n';
-    if (refusal) std::cerr << "mantissa: this model predicts, but cannot be trained: " << *refusal << '\n';
+    if (error) std::cerr << "mantissa: this model predicts, but cannot be trained: " << *error << '\n';
     return std::nullopt;
 }
 
-int printCode(const Project& project, const std::string& name, const Options& options) {
+int printCode(const Project& project, const std::string& name, const CheckOptions& options) {
     const Framework framework = within("--code", [&] { return kFrameworks.parse(name); });
     for (size_t i = 0; const Variant& variant : project.variants) {
-        const std::string code = within(options.model, [&] { return variantCode(project, variant, framework); });
+        const std::string code = within(options.model.path, [&] { return variantCode(project, variant, framework); });
         if (options.json) {
             std::cout << jsonLine({{"variant", variant.name}, {"framework", name}, {"code", code}}) << '\n';
         } else {
@@ -147,22 +170,19 @@ int printCode(const Project& project, const std::string& name, const Options& op
     return 0;
 }
 
-}  // namespace
-
-int check(const Options& options) {
-    const Project project = requestedProject(options);
+int runCheck(const CheckOptions& options) {
+    const Project project = options.model.loadProject({.precision = options.precision});
     if (options.code) return printCode(project, *options.code, options);
-    const BackendInfo backend = makeUncheckedBackend({options.backend, options.threads})->info();
+    const BackendInfo backend = makeUncheckedBackend(options.backend)->info();
     std::vector<LoweredModel> models;
     for (const Variant& variant : project.variants)
-        within(options.model,
+        within(options.model.path,
                [&] { models.emplace_back(lower(project.graph, variant.policies)).requireDeclaredDtypes(); });
-    within(options.model, [&] { requireWeights(project, models.front()); });
+    within(options.model.path, [&] { requireWeights(project, models.front()); });
     const DataFit fit = project.data.empty() ? DataFit{} : fitData(project);
-    const std::optional<std::string> refusal = refusalOf(project, fit, options);
-    if (!refusal) {  // Else they may be of a second try without the targets, and would call those unused.
-        printNotices(fit.notices);
-    }
+    const std::optional<std::string> error = findTrainingError(project, fit, options);
+    // After an error, the notices may come from a retry without the targets, and would call the targets unused.
+    if (!error) printNotices(fit.notices);
     printNotices(project);
 
     for (size_t i = 0; i < models.size(); ++i) {
@@ -170,24 +190,30 @@ int check(const Options& options) {
         const std::vector<LayerReport> layers = reportLayers(project.graph, models[i]);
         const std::vector<Hazard> hazards =
             findHazards({project.graph, models[i], *project.weights, project.training, variant, fit.ranges, backend});
-        const Paths paths = recurrentPathsOf(project.graph, variant.policies);
+        const GpuPaths paths = describeGpuRnnPaths(project.graph, variant.policies);
         if (options.json) {
-            for (const LayerReport& layer : layers) printJson(variant, layer, backend, paths);
-            for (const Hazard& hazard : hazards) printJson(variant, hazard);
+            for (const LayerReport& layer : layers) printLayerJson(variant, layer, backend, paths);
+            for (const Hazard& hazard : hazards) printHazardJson(variant, hazard);
             continue;
         }
         const LossScaler scaler(variant.lossScale, hasNarrowRange(models[i].policies));
         std::cout << (i > 0 ? "\n" : "") << project.title << " under " << variant.policies.describe() << ", on "
                   << backend.name << ". Loss scaling is " << kLossScaleModes.of(scaler.mode()) << ".\n\n";
-        printTables(layers, backend);
+        printLayerTables(layers, backend);
         if (!paths.empty()) std::cout << "\nOn a GPU\n";
         for (const auto& [layer, path] : paths) std::cout << "  " << layer << " takes " << path << ".\n";
         printHazards(hazards);
     }
-    // Last, since the list of layers is of use even then.
+    // The error comes last, since the list of layers is useful even for a model that cannot be trained.
     std::cout.flush();
-    if (refusal) throw InputError(*refusal);
+    if (error) throw InputError(*error);
     return 0;
+}
+
+}  // namespace
+
+Command checkCommand() {
+    return makeCommand("check", "List each layer's shape, formats and casts, and the precision hazards", runCheck);
 }
 
 }  // namespace mantissa::cli

@@ -1,6 +1,7 @@
 #include <iostream>
 
-#include "app/cli/commands.h"
+#include "app/cli/commands/commands.h"
+#include "app/cli/options/common_options.h"
 #include "app/jobs/backends.h"
 #include "engine/backends/conformance/device_self_test.h"
 #include "engine/io/json.h"
@@ -8,9 +9,21 @@
 namespace mantissa::cli {
 namespace {
 
-using Report = std::optional<ConformanceReport>;
+struct DevicesOptions {
+    bool check = false;
+    BackendChoice backend;
+    bool json = false;
 
-void printDeviceJson(const BackendInfo& info, const Report& report) {
+    void declare(ArgumentParser& parser) {
+        parser.flag("--check", &check, "Test each against the reference");
+        declareBackend(parser, backend);
+        declareJson(parser, json);
+    }
+};
+
+using OptionalReport = std::optional<ConformanceReport>;
+
+void printDeviceJson(const BackendInfo& info, const OptionalReport& report) {
     Value::List native, emulated;
     for (const Format format : kNamedFormats) (info.isNative(format) ? native : emulated).emplace_back(format.name());
     JsonFields fields{{"backend", info.name},
@@ -25,7 +38,7 @@ void printDeviceJson(const BackendInfo& info, const Report& report) {
     std::cout << jsonLine(fields) << '\n';
 }
 
-void printDeviceWords(const BackendInfo& info, const Report& report) {
+void printDeviceText(const BackendInfo& info, const OptionalReport& report) {
     std::vector<std::string> native;
     native.reserve(info.nativeFormats.size());
     for (const Format format : info.nativeFormats) native.push_back(format == kTf32 ? "tf32" : format.name());
@@ -45,31 +58,36 @@ void printUnusable(const BackendStatus& status, bool json) {
               << '\n';
 }
 
-/// Returns whether it passed, if it was checked.
-bool showDevice(const std::string& name, const Options& options) {
-    const std::unique_ptr<Backend> backend = makeUncheckedBackend({name, options.threads});
-    const bool checks = options.check && name != "reference";
-    if (checks && !options.json) std::cout << "Checking " << name << " against the reference...\n" << std::flush;
-    const Report report = checks ? Report(checkConformance(*backend)) : std::nullopt;
+/// Prints the back end, after testing it if --check is given. Returns false if it failed a test.
+bool showDevice(const std::string& name, const DevicesOptions& options) {
+    const std::unique_ptr<Backend> backend = makeUncheckedBackend({name, options.backend.threads});
+    const bool runsTests = options.check && name != "reference";
+    if (runsTests && !options.json) std::cout << "Checking " << name << " against the reference...\n" << std::flush;
+    const OptionalReport report = runsTests ? OptionalReport(checkConformance(*backend)) : std::nullopt;
     if (report && name == "cuda") keepOutcome(backend->info(), *report, selfTestCacheFolder());
-    (options.json ? printDeviceJson : printDeviceWords)(backend->info(), report);
+    (options.json ? printDeviceJson : printDeviceText)(backend->info(), report);
     return !report || report->failures.empty();
 }
 
-}  // namespace
-
-int listDevices(const Options& options) {
-    if (!options.backend.empty()) return showDevice(options.backend, options) ? 0 : 1;
+int runDevices(const DevicesOptions& options) {
+    if (!options.backend.name.empty()) return showDevice(options.backend.name, options) ? 0 : 1;
     bool passed = true;
     for (const BackendStatus& status : backendStatuses()) {
-        const bool getsAnotherChance = options.check && !status.info.device.empty();
-        if (status.whyNot.empty() || getsAnotherChance) {
+        // --check also tests a device that is present but failed its self-test before.
+        const bool retest = options.check && !status.info.device.empty();
+        if (status.whyNot.empty() || retest) {
             passed = showDevice(status.info.name, options) && passed;
         } else {
             printUnusable(status, options.json);
         }
     }
     return passed ? 0 : 1;
+}
+
+}  // namespace
+
+Command devicesCommand() {
+    return makeCommand("devices", "List back ends, and the formats that each runs natively", runDevices);
 }
 
 }  // namespace mantissa::cli

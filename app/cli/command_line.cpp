@@ -1,0 +1,40 @@
+#include "app/cli/command_line.h"
+
+#include "app/cli/commands/commands.h"
+#include "app/cli/options/store_options.h"
+
+namespace mantissa::cli {
+namespace {
+
+/// In the order that --help lists them.
+std::vector<Command> allCommands() {
+    return {trainCommand(),   resumeCommand(),  forkCommand(),   predictCommand(), checkCommand(),
+            explainCommand(), compareCommand(), sweepCommand(),  adviseCommand(),  profileCommand(),
+            previewCommand(), roundCommand(),   runsCommand(),   renameCommand(),  noteCommand(),
+            deleteCommand(),  exportCommand(),  lessonCommand(), devicesCommand()};
+}
+
+struct WindowOptions {
+    std::string file;
+    StoreOptions store;
+
+    void declare(ArgumentParser& parser) {
+        parser.positional("FILE", &file, "A project, a Keras model, a lesson or a store to open");
+        store.declare(parser);
+    }
+};
+
+}  // namespace
+
+int runCommandLine(int argc, const char* const* argv, const LaunchWindow& launchWindow) {
+    WindowOptions options;
+    const Command window{"mantissa",
+                         "A workbench for mixed-precision training. Without a command, it opens the window.",
+                         [&](ArgumentParser& parser) { options.declare(parser); },
+                         [&] { return launchWindow(options.file, options.store.path()); }};
+    const std::vector<Command> commands = allCommands();
+    const Command* const command = parseCommandLine(argc, argv, commands, window);
+    return command == nullptr ? 0 : command->run();
+}
+
+}  // namespace mantissa::cli

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "engine/support/path.h"
+
+namespace mantissa::cli {
+
+/// Opens the window on `file`, which may be empty, and returns the exit status once the window has closed.
+using LaunchWindow = std::function<int(const std::string& file, const Path& store)>;
+
+/// Runs the command that the arguments name, or without one calls `launchWindow`. Returns the exit status. Throws
+/// InputError for bad arguments or input.
+int runCommandLine(int argc, const char* const* argv, const LaunchWindow& launchWindow);
+
+}  // namespace mantissa::cli

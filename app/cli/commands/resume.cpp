@@ -1,0 +1,74 @@
+#include <algorithm>
+#include <iostream>
+
+#include "app/cli/commands/commands.h"
+#include "app/cli/options/resume_options.h"
+#include "app/cli/run_training.h"
+#include "app/cli/save_model.h"
+#include "engine/data/data_digest.h"
+#include "engine/runs/exports/json_fields.h"
+
+namespace mantissa::cli {
+namespace {
+
+/// Saves the weights of the run's checkpoint. They can thus be recovered if the run was killed between its last step
+/// and its
+/// --save, or if its data has been lost.
+int saveWithoutTraining(Store& store, const RunLog& run, const ResumeOptions& options) {
+    const Path out = options.save.path.value_or("");
+    const bool isSaved = within("--save", [&] { return saveStoredModel(store, run.info.id, out); });
+    if (options.json) {
+        std::cout << jsonLine(summaryFields(run)) << '\n';
+    } else if (isSaved) {
+        std::cout << "Run " << run.info.id << " had " << kRunStatuses.of(run.tally.status) << ". Its weights of step "
+                  << run.checkpointStep.value_or(0) << " are in " << out.string() << ".\n";
+    }
+    return isSaved && run.tally.status == RunStatus::Finished ? 0 : 1;
+}
+
+/// An error message if the run's data is missing, or is known to have changed.
+std::optional<std::string> findDataError(const TrainingRequest& request) {
+    return whyRefused([&] {
+        const std::string digest = digestOfData(request.project.data);
+        if (request.earlier.value_or(Launch{}).dataDigest.value_or(digest) != digest)
+            refuse("{}: this is not the data that the run was trained on.", request.project.data.source());
+    });
+}
+
+int runResume(const ResumeOptions& options) {
+    return withMpiJob([&](MpiJob* mpi) {
+        const Path path = options.run.store.path();
+        std::string reference = options.run.reference;
+        if (mpi == nullptr || mpi->isFirst()) {
+            Store store(path, Store::Access::Existing);
+            const RunLog run = store.summary(store.find(reference));
+            const bool hasEnded = !run.canResume && run.tally.status != RunStatus::Running;
+            if (mpi == nullptr && options.save.path && hasEnded && run.checkpointStep)
+                return saveWithoutTraining(store, run, options);
+            reference = std::to_string(run.info.id);
+        }
+        TrainingRequest request = requestToResume(path, reference, options.backend, mpi);
+        options.applyTo(request);
+        const std::vector<RunLog>& runs = request.resumed->runs;
+        const auto named =
+            std::ranges::find(runs, reference, [](const RunLog& run) { return std::to_string(run.info.id); });
+        const bool couldSave = mpi == nullptr && options.save.path && named->checkpointStep;
+        // This fallback never overwrites a file, since the run has not reached the step that was asked for.
+        if (std::error_code ignored; couldSave && !std::filesystem::exists(*options.save.path, ignored)) {
+            if (const std::optional<std::string> error = findDataError(request)) {
+                std::cerr << "mantissa: the run cannot go on: " << *error << '\n';
+                Store store(path, Store::Access::Existing);
+                return saveWithoutTraining(store, *named, options);
+            }
+        }
+        return runTraining(request, options.save, options.json, named - runs.begin());
+    });
+}
+
+}  // namespace
+
+Command resumeCommand() {
+    return makeCommand("resume", "Continue a stopped or killed run from its last backup", runResume);
+}
+
+}  // namespace mantissa::cli

@@ -1,0 +1,64 @@
+#include <iostream>
+
+#include "app/cli/commands/commands.h"
+#include "app/cli/notices.h"
+#include "app/cli/options/save_options.h"
+#include "app/cli/options/training_options.h"
+#include "app/cli/run_training.h"
+#include "app/cli/save_model.h"
+#include "engine/io/json.h"
+#include "engine/training/preflight_checks.h"
+#include "engine/training/runner.h"
+
+namespace mantissa::cli {
+namespace {
+
+struct TrainOptions {
+    TrainingOptions training;
+    ChangeOptions changes;
+    SaveOptions save;
+
+    void declare(ArgumentParser& parser) {
+        training.declare(parser);
+        changes.declare(parser);
+        save.declare(parser);
+    }
+};
+
+/// With no steps and no data, nothing is run or recorded, and --save writes the initial weights.
+int saveUntrained(Project project, const TrainOptions& options) {
+    const std::optional<ModelOutput> out = options.save.outputFor(project, options.training.store.path());
+    printNotices(project);
+    const std::unique_ptr<Backend> backend = makeBackend(options.training.backend);
+    Arena arena(*backend);
+    const Task task{.graph = project.graph, .seed = static_cast<uint64_t>(project.training.seed)};
+    project.weights = sharedWeights(Runner(task, project.variants.front().policies, *project.weights, arena).weights());
+    if (out) saveModel(*out, project);
+    if (options.training.json)
+        std::cout << jsonLine({{"run", nullptr}, {"status", "finished"}, {"steps", 0}, {"skipped_steps", 0}}) << '\n';
+    return 0;
+}
+
+int runTrain(const TrainOptions& options) {
+    return withMpiJob([&](MpiJob* mpi) {
+        const ModelOptions& model = options.training.model;
+        const Project project = options.training.loadProject();
+        std::error_code ignored;
+        const bool dataIsMissing =
+            !model.data.path && !project.data.generator && !std::filesystem::exists(project.data.path, ignored);
+        const bool untrainable = project.data.empty() || dataIsMissing || project.training.losses.empty();
+        if (options.save.path && untrainable && project.training.totalSteps(1) == 0 && mpi == nullptr)
+            return saveUntrained(project, options);
+        within(model.path, [&] { checkTrainable(project); });
+        return runTraining(options.training.makeRequest(project, options.changes, mpi), options.save,
+                           options.training.json);
+    });
+}
+
+}  // namespace
+
+Command trainCommand() {
+    return makeCommand("train", "Train, and record the run in the store", runTrain);
+}
+
+}  // namespace mantissa::cli

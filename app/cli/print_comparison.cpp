@@ -1,0 +1,53 @@
+#include "app/cli/print_comparison.h"
+
+#include <iostream>
+
+#include "app/cli/table.h"
+
+namespace mantissa::cli {
+namespace {
+
+constexpr size_t kMaxExamplesPrinted = 10;
+
+void printSection(const std::string& heading, const TextTable& table) {
+    if (table.size() < 2) return;
+    std::cout << '\n' << heading << '\n';
+    printTable(table);
+}
+
+}  // namespace
+
+void MeasureOptions::declare(ArgumentParser& parser) {
+    parser.option("--measure", "NAME", &key, "What to compare by layer. Default: gradient_error");
+}
+
+const Measure& MeasureOptions::parse() const {
+    std::vector<std::string> keys;
+    for (const Measure& measure : measures()) {
+        if (key == measure.key) return measure;
+        keys.emplace_back(measure.key);
+    }
+    refuse("--measure is '{}', but must be one of: {}.", key, joined(keys));
+}
+
+void printComparison(Store& store, const std::vector<int64_t>& ids, const Measure& measure, bool json) {
+    std::vector<ComparedRun> runs;
+    runs.reserve(ids.size());
+    for (const int64_t id : ids) runs.push_back(ComparedRun::load(store, id));
+    const Comparison comparison(std::move(runs));
+    if (json) {
+        for (const Group& group : comparison.groups) std::cout << jsonLine(groupFields(comparison, group)) << '\n';
+        return;
+    }
+    printTable(figuresTable(comparison));
+    std::cout << '\n';
+    for (const Group& group : comparison.groups) std::cout << group.verdict << (group.verdict.empty() ? "" : "\n");
+    if (const std::string repeats = describeRepeats(comparison); !repeats.empty()) std::cout << repeats << '\n';
+    printSection("What differs:", settingsTable(comparison));
+    printSection(fmt::format("{}, as the mean over the probes:", measure.title),
+                 LayerComparison(comparison, measure).table(measure));
+    const Disagreements disagreements = disagreementsIn(comparison, kMaxExamplesPrinted);
+    printSection(disagreements.summary, disagreements.table);
+}
+
+}  // namespace mantissa::cli

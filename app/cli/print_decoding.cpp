@@ -1,0 +1,89 @@
+#include "app/cli/print_decoding.h"
+
+#include <algorithm>
+#include <iostream>
+
+#include "app/cli/table.h"
+#include "engine/data/text/corpus.h"
+#include "engine/io/json.h"
+#include "engine/io/unicode.h"
+
+namespace mantissa::cli {
+namespace {
+
+void printAnswerJson(const DecodeResult& result, const Answer& answer) {
+    JsonFields fields{{"input", utf8(result.prompt)},
+                      {"variant", answer.name},
+                      {"twin", &answer == &result.twin},
+                      {"text", utf8(result.textOf(answer))},
+                      {"finite", !answer.decoded.broke}};
+    const auto configOf = [](const FirstMismatch::Choice& choice) {
+        return Config{{"character", utf8({&choice.character, 1})},
+                      {"probability", choice.underVariant},
+                      {"twin_probability", choice.underTwin}};
+    };
+    if (const std::optional<FirstMismatch>& mismatch = answer.firstMismatch) {
+        fields.emplace_back("first_difference", Config{{"index", static_cast<int64_t>(mismatch->place)},
+                                                       {"chosen", configOf(mismatch->variants)},
+                                                       {"twin_chosen", configOf(mismatch->twins)}});
+    }
+    Config errors;
+    for (const auto& [layer, byStep] : answer.stateErrors) errors[layer] = Value::List(byStep.begin(), byStep.end());
+    if (!errors.empty()) fields.emplace_back("state_error", errors);
+    std::cout << jsonLine(fields) << '\n';
+}
+
+void printAnswerText(const DecodeResult& result, const Answer& answer, size_t nameWidth) {
+    std::u32string text = result.textOf(answer);
+    if (answer.firstMismatch) {
+        const size_t index = answer.firstMismatch->place;
+        text.replace(index, 1, U'[' + charactersOf(visibleForm(answer.firstMismatch->variants.character)) + U']');
+    }
+    const std::string indent(nameWidth + 4, ' ');
+    std::cout << "  " << answer.name << indent.substr(charactersOf(answer.name).size() + 2);
+    for (const char byte : utf8((result.isTranslation ? U"" : result.prompt) + text))
+        std::cout << byte << (byte == '\n' ? indent : "");
+    std::cout << '\n';
+    if (answer.firstMismatch) std::cout << indent << describe(*answer.firstMismatch) << '\n';
+    if (answer.decoded.broke) std::cout << indent << "It stops here, since its next scores are not finite.\n";
+}
+
+}  // namespace
+
+void printDecoding(const DecodeResult& result, bool json) {
+    if (!result.notice.empty()) std::cerr << "mantissa: " << result.notice << '\n';
+    size_t nameWidth = result.twin.name.size();
+    for (const Answer& answer : result.variants) nameWidth = std::max(nameWidth, charactersOf(answer.name).size());
+    if (!json) std::cout << utf8(result.prompt) << '\n';
+    const auto printOne = [&](const Answer& answer) {
+        json ? printAnswerJson(result, answer) : printAnswerText(result, answer, nameWidth);
+    };
+    std::ranges::for_each(result.variants, printOne);
+    printOne(result.twin);
+}
+
+void printExactMatchScores(DecodeRequest request, const DataSpec& data, Backend& backend, bool json) {
+    const Corpus corpus = readCorpus(data);
+    for (const std::string& notice : corpus.notices) std::cerr << "mantissa: " << notice << '\n';
+    const bool heldOut = corpus.validation.size() > 0;
+    const std::vector<SentencePair>& pairs = (heldOut ? corpus.validation : corpus.training).pairs;
+    request.variants.push_back({"twin", {}, request.twinWeights});
+    std::vector<Row> rows{{"Variant", "Exactly right", heldOut ? "Of the held-out pairs" : "Of all pairs", "Share"}};
+    for (const DecodeVariant& variant : request.variants) {
+        const int64_t exact = countExact(request.model, variant, pairs, backend);
+        const double fraction = static_cast<double>(exact) / static_cast<double>(pairs.size());
+        rows.push_back(
+            {variant.name, std::to_string(exact), std::to_string(pairs.size()), fmt::format("{:.4f}", fraction)});
+        if (json)
+            std::cout << jsonLine({{"variant", variant.name},
+                                   {"twin", &variant == &request.variants.back()},
+                                   {"exact", exact},
+                                   {"pairs", std::ssize(pairs)},
+                                   {"held_out", heldOut},
+                                   {"share", fraction}})
+                      << '\n';
+    }
+    if (!json) printTable(rows);
+}
+
+}  // namespace mantissa::cli

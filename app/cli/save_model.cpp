@@ -1,0 +1,36 @@
+#include "app/cli/save_model.h"
+
+#include <iostream>
+
+#include "app/cli/notices.h"
+#include "app/jobs/trained_model.h"
+
+namespace mantissa::cli {
+
+void saveModel(const ModelOutput& out, const Project& project, int64_t stepsPerEpoch) {
+    for (const std::string& note : out.save(project, stepsPerEpoch))
+        std::cerr << "mantissa: " << out.path().string() << ": " << note << '\n';
+}
+
+bool saveTrainedModel(const ModelOutput& out, const Project& trained, const RunLog& run) {
+    if (hasTrainedWell(run) || !out.exists()) {
+        saveModel(out, trained, run.info.stepsPerEpoch);
+        return true;
+    }
+    std::cerr << "mantissa: " << out.path().string() << " is left as it was, since run " << run.info.id
+              << (run.tally.status == RunStatus::Failed       ? " failed"
+                  : run.tally.steps == run.tally.skippedSteps ? " made no update"
+                                                              : " ended with a loss that is not finite")
+              << ". For its weights, run `mantissa export " << run.info.id << " --out OTHER"
+              << out.path().extension().string() << "`.\n";
+    return false;
+}
+
+bool saveStoredModel(Store& store, int64_t run, const Path& path) {
+    const Project trained = trainedProjectOf(store, run);
+    const ModelOutput out(path, trained);
+    printNotices(trained.notes);
+    return saveTrainedModel(out, trained, endOf(store, run));
+}
+
+}  // namespace mantissa::cli
