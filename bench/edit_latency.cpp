@@ -57,18 +57,18 @@ void measure(MainWindow& window, const char* view, int repeats) {
         for (int round = 0; round < 2; ++round) QApplication::processEvents();  // Layout, and then painting.
         return static_cast<double>(clock.nsecsElapsed()) / 1e6;
     };
-    std::vector<double> undoings;
+    std::vector<double> undoTimes;
     for (const auto& [name, action] : actions) {
         std::vector<double> times;
         for (int i = 0; i < repeats; ++i) {
             editor.select({"block25_conv"});
             QTest::qWait(5);
             times.push_back(timed(action));
-            undoings.push_back(timed([&] { window.document().history().undo(); }));
+            undoTimes.push_back(timed([&] { window.document().history().undo(); }));
         }
         reportTimes(view, name, times);
     }
-    reportTimes(view, "undo", undoings);
+    reportTimes(view, "undo", undoTimes);
 }
 
 }  // namespace
@@ -89,7 +89,7 @@ int main(int argc, char** argv) {
         QElapsedTimer clock;
         clock.start();
         window.editor().setTrying(true);
-        if (!QTest::qWaitFor([&] { return !window.editor().trial().ranges.empty(); }, 60'000))
+        if (!QTest::qWaitFor([&] { return !window.editor().dryRun().ranges.empty(); }, 60'000))
             refuse("trying gave no ranges.");
         reportTimes("table", "try one batch", {static_cast<double>(clock.elapsed())});
     });

@@ -11,7 +11,7 @@ namespace {
 
 using namespace mantissa;
 
-/// With a twin, a skip in each 2,000 steps, and a validation in each 500.
+/// Writes one run with a twin, a skip every 2,000 steps, and a validation every 500.
 void makeStore(const Path& path, int64_t steps) {
     Store store(path, Store::Access::CreateIfMissing);
     RunInfo info{.title = "Long",
@@ -37,7 +37,7 @@ void makeStore(const Path& path, int64_t steps) {
     store.append({info.id}, records);
 }
 
-/// Each plot is moved a little, so that nothing of its last picture can be used again.
+/// Each plot is panned a little before each redraw, so that nothing cached can be reused.
 std::vector<double> redrawTimes(const TrainPage& page) {
     std::vector<double> times;
     for (StepPlot* plot : page.findChildren<StepPlot*>()) {

@@ -14,28 +14,28 @@ std::vector<double> drag(PreviewPanel& panel, QSlider& slider, int moves, int in
     QElapsedTimer clock;
     clock.start();
     const auto now = [&] { return static_cast<double>(clock.nsecsElapsed()) / 1e6; };
-    std::vector<std::pair<Graph, double>> waiting;
+    std::vector<std::pair<Graph, double>> unpainted;
     std::vector<double> times;
-    QTimer hand;
-    hand.setTimerType(Qt::PreciseTimer);
-    int made = 0;
-    QObject::connect(&hand, &QTimer::timeout, [&] {
+    QTimer moveTimer;
+    moveTimer.setTimerType(Qt::PreciseTimer);
+    int movesMade = 0;
+    QObject::connect(&moveTimer, &QTimer::timeout, [&] {
         const double start = now();
-        slider.setValue(10 + ++made % 180);
-        waiting.emplace_back(panel.request().pipeline, start);
-        if (made == moves) hand.stop();
+        slider.setValue(10 + ++movesMade % 180);
+        unpainted.emplace_back(panel.request().pipeline, start);
+        if (movesMade == moves) moveTimer.stop();
     });
     slider.setSliderDown(true);
-    hand.start(interval);
+    moveTimer.start(interval);
     while (std::ssize(times) < moves) {
         QApplication::processEvents(QEventLoop::WaitForMoreEvents);
         if (!panel.sheet().preview()) refuse("the preview failed.");
         const auto shown =
-            std::ranges::find(waiting, panel.sheet().preview()->request.pipeline, &std::pair<Graph, double>::first);
-        if (shown == waiting.end()) continue;
+            std::ranges::find(unpainted, panel.sheet().preview()->request.pipeline, &std::pair<Graph, double>::first);
+        if (shown == unpainted.end()) continue;
         QApplication::sendPostedEvents(nullptr, QEvent::UpdateRequest);
-        for (auto move = waiting.begin(); move <= shown; ++move) times.push_back(now() - move->second);
-        waiting.erase(waiting.begin(), shown + 1);
+        for (auto move = unpainted.begin(); move <= shown; ++move) times.push_back(now() - move->second);
+        unpainted.erase(unpainted.begin(), shown + 1);
     }
     slider.setSliderDown(false);
     return times;

@@ -12,6 +12,7 @@
 
 namespace mantissa {
 
+/// Prints the median, the 99th percentile and the maximum as a line of JSON.
 inline void reportTimes(const char* phase, const char* action, std::vector<double> milliseconds) {
     std::ranges::sort(milliseconds);
     const auto at = [&](size_t percent) {
@@ -26,7 +27,7 @@ inline void reportTimes(const char* phase, const char* action, std::vector<doubl
               << '\n';
 }
 
-/// Shows a window that leaves the user's settings and runs alone. Returns the exit status.
+/// Calls `measure` on a window with temporary settings and a temporary store. Returns the exit status.
 inline int runWindowBench(int argc, char** argv, const std::function<void(MainWindow&)>& measure) try {
     const QApplication application(argc, argv);
     const QTemporaryDir folder;

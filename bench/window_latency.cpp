@@ -1,4 +1,4 @@
-// How long the window takes to answer, while idle and then while it trains, and how much it slows the training.
+// How long the window takes to respond, while idle and then while it trains, and how much it slows the training.
 // Usage: window_latency [SECONDS [PROJECT]]
 
 #include <QElapsedTimer>
@@ -48,8 +48,8 @@ void measure(MainWindow& window, const char* phase, int seconds) {
     reportTimes(phase, "change of page", pageChanges);
 }
 
-/// A step's time with the plots on show, over that with the window hidden, in turns.
-void measureCost(MainWindow& window, int rounds) {
+/// Reports the step time with the plots visible divided by that with the window hidden, alternating between the two.
+void measurePlotOverhead(MainWindow& window, int rounds) {
     const auto stepsPerSecond = [&](bool shown) {
         const auto stepsAfter = [&](std::chrono::milliseconds wait) {
             QEventLoop loop;
@@ -85,7 +85,7 @@ int main(int argc, char** argv) {
         click(window, "run");
         const int seconds = argc > 1 ? std::max(1, std::stoi(argv[1])) : 60;
         measure(window, "training", seconds);
-        measureCost(window, std::max(1, seconds / 2));
+        measurePlotOverhead(window, std::max(1, seconds / 2));
         if (window.runState() != RunState::Running) refuse("the run ended before the measurement did.");
     });
 }

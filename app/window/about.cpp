@@ -17,10 +17,10 @@ void showAbout(QWidget* window, const Path& store) {
     dialog.setWindowTitle(QObject::tr("About Mantissa"));
     auto* logo = new GlyphLabel(Glyph::Logo);
     logo->setFixedSize(56, 56);
-    QLabel* places =
+    QLabel* locations =
         makeParagraph(QObject::tr("A workbench for mixed-precision training.\nRuns are kept in %1\nThe manual is in %2")
                           .arg(toString(store), toString(manualFolder())));
-    places->setTextInteractionFlags(Qt::TextSelectableByMouse);
+    locations->setTextInteractionFlags(Qt::TextSelectableByMouse);
     auto* licences = new QTabWidget;
     licences->addTab(new MarkdownView(QUrl("qrc:/docs/licences.md")), QObject::tr("Licences"));
     licences->addTab(new MarkdownView(QUrl("qrc:/LICENSE")), QObject::tr("Mantissa's own"));
@@ -31,7 +31,7 @@ void showAbout(QWidget* window, const Path& store) {
     layout->setHorizontalSpacing(14);
     layout->addWidget(logo, 0, 0, 2, 1, Qt::AlignTop);
     layout->addWidget(makeLabel("Mantissa " MANTISSA_VERSION, "title"), 0, 1);
-    layout->addWidget(places, 1, 1);
+    layout->addWidget(locations, 1, 1);
     layout->addWidget(licences, 2, 0, 1, 2);
     layout->addWidget(buttons, 3, 0, 1, 2);
     layout->setRowStretch(2, 1);

@@ -6,7 +6,7 @@
 
 namespace mantissa {
 
-/// The version, the licences, and where runs and the manual are.
+/// Shows the About dialog: the version, the licences, and the locations of the store and the manual.
 void showAbout(QWidget* window, const Path& store);
 
 }  // namespace mantissa

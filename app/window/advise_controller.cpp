@@ -7,7 +7,7 @@ namespace mantissa {
 AdviseController::AdviseController(EditorState& editor, AdvisePage& page, std::function<BackendChoice()> backend)
     : editor_(editor), page_(page), backend_(std::move(backend)) {
     connect(&page.jobBar(), &JobBar::startRequested, this, &AdviseController::start);
-    job_.reportTo(page.jobBar(), tr("Cancelled."));
+    job_.connectTo(page.jobBar(), tr("Cancelled."));
     connect(&editor, &EditorState::startedOver, this, [this] {
         job_.cancel();
         page_.jobBar().showIdle();
@@ -17,16 +17,16 @@ AdviseController::AdviseController(EditorState& editor, AdvisePage& page, std::f
 
 void AdviseController::start() {
     Project project = editor_.project();
-    if (const auto fault = whyRefused([&] { project.variants = {page_.target()}; }))
-        return page_.jobBar().showIdle(asSentence(*fault), true);
+    if (const auto error = whyRefused([&] { project.variants = {page_.target()}; }))
+        return page_.jobBar().showIdle(asSentence(*error), true);
     page_.clear();
     page_.jobBar().showProgress(tr("Training float32, once no run is using the processor…"));
     job_.start([this, project, limits = page_.limits(), backend = backend_()](const Cancelled& cancelled) {
         const Advice advice =
-            adviseOn(project, limits, backend, cancelled, [&](const std::string& words, double share) {
-                job_.post(cancelled, [this, words, share] {
-                    page_.addTrial(qs(words));
-                    page_.jobBar().showProgress(tr("Searching. The bar is the time budget."), share);
+            adviseOn(project, limits, backend, cancelled, [&](const std::string& message, double fraction) {
+                job_.post(cancelled, [this, message, fraction] {
+                    page_.addTrial(qs(message));
+                    page_.jobBar().showProgress(tr("Searching. The bar is the time budget."), fraction);
                 });
             });
         return [this, advice] {

@@ -6,7 +6,7 @@
 
 namespace mantissa {
 
-/// Runs the Advise page's search.
+/// Runs the Advise page's search for a precision policy in the background.
 class AdviseController : public QObject {
     Q_OBJECT
 

@@ -7,8 +7,9 @@
 
 namespace mantissa {
 
-/// Keeps the editor's study of the document up to date: the model at once, and the data as it is read. It also passes
-/// the editor's edits to the document, since a change of data is only complete once that has been read.
+/// Keeps the editor's ProjectAnalysis up to date: the model is analysed at once, and the data in the background.
+/// It also forwards the editor's edits to the document, because an edit of the data source is amended once the data
+/// has been read.
 class AnalysisController : public QObject {
     Q_OBJECT
 
@@ -16,31 +17,31 @@ public:
     AnalysisController(Document& document, EditorState& editor);
 
     void setBackend(const BackendChoice& choice);
-    /// Gives the project other data. With `proposes`, a model is made for it.
-    void chooseData(const DataSpec& source, bool proposes);
-    void readAgain();
+    /// Changes the project's data source. With `proposeModel`, a model is also proposed for the data.
+    void chooseData(const DataSpec& source, bool proposeModel);
+    void reloadData();
     void stopReading();
 
 private:
     void edit(const ProjectEdit& edit);
     void refresh();
     void startSurvey();
-    void takeSurvey(const DataSpec& asked, const DataSurvey& survey);
+    void onSurveyDone(const DataSpec& requested, const DataSurvey& survey);
     void startFit();
-    void giveUp(const std::string& reason);
+    void abortReading(const std::string& reason);
 
     Document& document_;
     EditorState& editor_;
     BackendInfo backend_;
 
-    DataKnowledge known_;
-    std::optional<DataSpec> surveyed_;  // What the survey is of, or will be.
+    DataKnowledge dataKnowledge_;
+    std::optional<DataSpec> surveyedSpec_;  // The data that the current or pending survey describes.
     std::optional<std::string> fitKey_;
-    int64_t dataEdit_ = 0;  // The revision that the last change of data made.
+    int64_t dataEditRevision_ = 0;  // The document's revision after the last edit of the data.
     bool sourceIsNew_ = false;
-    /// What the data last called for. While the model is still that, it follows the data.
+    /// The project last proposed for the data. Until the user edits that model, it follows changes to the data.
     std::optional<Project> proposal_;
-    BackgroundJob reader_;
+    BackgroundJob readJob_;
 };
 
 }  // namespace mantissa

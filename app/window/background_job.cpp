@@ -13,38 +13,38 @@ BackgroundJob::~BackgroundJob() {
 void BackgroundJob::start(const std::function<Then(const Cancelled&)>& work) {
     cancel();
     busy_ = true;
-    const Cancelled cancelled = [this, own = latest_.load()] { return latest_ != own; };
+    const Cancelled cancelled = [this, generation = generation_.load()] { return generation_ != generation; };
     pool_.start([this, work, cancelled] {
-        Then then;
+        Then callback;
         try {
-            then = work(cancelled);
+            callback = work(cancelled);
         } catch (const std::exception& error) {
-            then = [this, message = describeFailure(error)] { Q_EMIT failed(message); };
+            callback = [this, message = describeFailure(error)] { Q_EMIT failed(message); };
         }
-        post(cancelled, [this, then] {
+        post(cancelled, [this, callback] {
             busy_ = false;
-            then();
+            callback();
         });
     });
 }
 
-void BackgroundJob::post(const Cancelled& cancelled, const Then& then) {
-    QMetaObject::invokeMethod(this, [cancelled, then] {
-        if (!cancelled()) then();
+void BackgroundJob::post(const Cancelled& cancelled, const Then& callback) {
+    QMetaObject::invokeMethod(this, [cancelled, callback] {
+        if (!cancelled()) callback();
     });
 }
 
-void BackgroundJob::reportTo(JobBar& bar, const QString& whenCancelled) {
-    connect(&bar, &JobBar::cancelRequested, this, [this, &bar, whenCancelled] {
+void BackgroundJob::connectTo(JobBar& bar, const QString& cancelledMessage) {
+    connect(&bar, &JobBar::cancelRequested, this, [this, &bar, cancelledMessage] {
         cancel();
-        bar.showIdle(whenCancelled);
+        bar.showIdle(cancelledMessage);
     });
     connect(this, &BackgroundJob::failed, &bar,
-            [&bar](const std::string& why) { bar.showIdle(asSentence(why), true); });
+            [&bar](const std::string& error) { bar.showIdle(asSentence(error), true); });
 }
 
 void BackgroundJob::cancel() {
-    ++latest_;
+    ++generation_;
     pool_.clear();
     busy_ = false;
 }

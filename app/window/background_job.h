@@ -9,7 +9,8 @@ namespace mantissa {
 
 class JobBar;
 
-/// Slow work, away from the window's thread, of which only the latest matters.
+/// Runs slow work off the GUI thread. The latest request wins: starting a job cancels any earlier one, and drops its
+/// result.
 class BackgroundJob : public QObject {
     Q_OBJECT
 
@@ -20,19 +21,19 @@ public:
     ~BackgroundJob() override;
 
     bool isBusy() const { return busy_; }
-    /// Gives up any earlier work. What `work` returns is run on the window's thread, and what it throws is failed().
+    /// The callback that `work` returns is called on the GUI thread. If `work` throws, failed() is emitted.
     void start(const std::function<Then(const Cancelled&)>& work);
     void cancel();
-    /// From the work: runs `then` on the window's thread, unless the work has been given up by that time.
-    void post(const Cancelled& cancelled, const Then& then);
-    /// The bar then cancels it, and shows its failures.
-    void reportTo(JobBar& bar, const QString& whenCancelled);
+    /// Called from the worker: queues `callback` for the GUI thread, where it is dropped if the job has been cancelled.
+    void post(const Cancelled& cancelled, const Then& callback);
+    /// Lets the bar's Cancel button cancel this job, and shows the job's errors in the bar.
+    void connectTo(JobBar& bar, const QString& cancelledMessage);
 
 Q_SIGNALS:
     void failed(const std::string& message);
 
 private:
-    std::atomic<int64_t> latest_ = 0;
+    std::atomic<int64_t> generation_ = 0;
     bool busy_ = false;
     QThreadPool pool_;
 };

@@ -8,8 +8,8 @@
 namespace mantissa {
 namespace {
 
-/// The first run's project, with the variants of all the runs of that model. A step's time does not need its weights.
-Project projectOfRuns(const Path& path, const std::vector<int64_t>& ids) {
+/// The first run's project, with the variants of all the runs of that model. It has no weights: profiling needs none.
+Project projectToProfile(const Path& path, const std::vector<int64_t>& ids) {
     Store store(path, Store::Access::Existing);
     Project project = parseProject(store.projectOf(ids.front()), {});
     project.weightsPath.clear();
@@ -34,23 +34,23 @@ CompareController::CompareController(ComparePage& page, Path store, std::functio
         load();
     });
     connect(&page, &ComparePage::shown, this, &CompareController::load);
-    connect(&loading_, &BackgroundJob::failed, this,
-            [this](const std::string& why) { Q_EMIT failed(asSentence(why)); });
+    connect(&loadJob_, &BackgroundJob::failed, this,
+            [this](const std::string& error) { Q_EMIT failed(asSentence(error)); });
     connect(&sweepBar, &JobBar::startRequested, this, &CompareController::sweep);
-    connect(&timeBar, &JobBar::startRequested, this, &CompareController::measureTime);
-    sweeping_.reportTo(sweepBar, tr("Stopped. Sweep again for the rest."));
-    timing_.reportTo(timeBar, {});
+    connect(&timeBar, &JobBar::startRequested, this, &CompareController::profile);
+    sweepJob_.connectTo(sweepBar, tr("Stopped. Sweep again for the rest."));
+    profileJob_.connectTo(timeBar, {});
     connect(&sweepBar, &JobBar::cancelRequested, this, &CompareController::storeChanged);
     connect(&sweepBar, &JobBar::cancelRequested, this, [this] { Q_EMIT sweepEnded({}); });
-    connect(&sweeping_, &BackgroundJob::failed, this, [this] { Q_EMIT sweepEnded({}); });
+    connect(&sweepJob_, &BackgroundJob::failed, this, [this] { Q_EMIT sweepEnded({}); });
 }
 
 void CompareController::load() {
     if (!page_.isVisible() || !std::exchange(isStale_, false)) return;
-    timing_.cancel();
-    loading_.cancel();
+    profileJob_.cancel();
+    loadJob_.cancel();
     if (page_.picker().chosen().empty()) return page_.showComparison(nullptr);
-    loading_.start([this, path = store_, ids = page_.picker().chosen()](const Cancelled& cancelled) {
+    loadJob_.start([this, path = store_, ids = page_.picker().chosen()](const Cancelled& cancelled) {
         Store store(path, Store::Access::Existing);
         std::vector<ComparedRun> runs;
         for (size_t i = 0; i < ids.size() && !cancelled(); ++i) runs.push_back(ComparedRun::load(store, ids[i]));
@@ -63,26 +63,26 @@ void CompareController::load() {
 void CompareController::sweep() {
     constexpr double kMillisecondsBetweenReports = 100;
     JobBar& bar = page_.picker().sweepBar();
-    TrainingRequest like;
+    TrainingRequest baseRequest;
     std::vector<Variation> variations;
-    const std::optional<std::string> fault = whyRefused([&] {
-        like = request_();
-        if (const std::string given = page_.picker().variation(); !given.empty())
-            variations.push_back(Variation::parse(given));
+    const std::optional<std::string> error = whyRefused([&] {
+        baseRequest = request_();
+        if (const std::string text = page_.picker().variation(); !text.empty())
+            variations.push_back(Variation::parse(text));
     });
-    if (fault) return bar.showIdle(asSentence(*fault), true);
+    if (error) return bar.showIdle(asSentence(*error), true);
     bar.showProgress(tr("Starting…"));
-    sweeping_.start([this, &bar, like, variations, seeds = page_.picker().seeds()](const Cancelled& cancelled) {
-        TrainingRequest request = like;
+    sweepJob_.start([this, &bar, baseRequest, variations, seeds = page_.picker().seeds()](const Cancelled& cancelled) {
+        TrainingRequest request = baseRequest;
         request.cancelled = cancelled;
         SweepProgress last;
         double reportedAt = 0;
         const std::vector<int64_t> ids =
-            runSweep(planSweep(like.project, variations, seeds), request, [&](const SweepProgress& now) {
+            runSweep(planSweep(baseRequest.project, variations, seeds), request, [&](const SweepProgress& now) {
                 const bool isNew = std::exchange(last, now).doing != now.doing;
                 if (!isNew && nowInMilliseconds() < reportedAt + kMillisecondsBetweenReports) return;
                 reportedAt = nowInMilliseconds();
-                sweeping_.post(cancelled, [&bar, now] { bar.showProgress(qs(now.doing), now.done); });
+                sweepJob_.post(cancelled, [&bar, now] { bar.showProgress(qs(now.doing), now.done); });
             });
         return [this, &bar, ids, last] {
             const QString reused = last.reused == 0 ? "" : tr(", %1 of them from the store").arg(last.reused);
@@ -94,12 +94,12 @@ void CompareController::sweep() {
     });
 }
 
-void CompareController::measureTime() {
+void CompareController::profile() {
     if (page_.picker().chosen().empty()) return page_.timeBar().showIdle(tr("Tick a run first."), true);
     page_.timeBar().showProgress(tr("Measuring, once no run is using the processor…"));
-    timing_.start(
+    profileJob_.start(
         [this, path = store_, ids = page_.picker().chosen(), backend = backend_()](const Cancelled& cancelled) {
-            return [this, profiles = profileProject(projectOfRuns(path, ids), backend, cancelled)] {
+            return [this, profiles = profileProject(projectToProfile(path, ids), backend, cancelled)] {
                 page_.showProfiles(profiles);
             };
         });

@@ -6,36 +6,36 @@
 
 namespace mantissa {
 
-/// Does the Compare page's slow work: reading the ticked runs, sweeping, and timing steps.
+/// Does the Compare page's background work: loading the ticked runs, running sweeps, and profiling steps.
 class CompareController : public QObject {
     Q_OBJECT
 
 public:
-    /// `request` gives what the Run button would train, and may throw InputError.
+    /// `request` returns what the Run button would train, and may throw InputError.
     CompareController(ComparePage& page, Path store, std::function<TrainingRequest()> request,
                       std::function<BackendChoice()> backend);
 
     void setStore(const Path& store) { store_ = store; }
-    bool isSweeping() const { return sweeping_.isBusy(); }
-    /// As the page's fields say.
+    bool isSweeping() const { return sweepJob_.isBusy(); }
+    /// Starts a sweep with the seeds and the variation entered on the page.
     void sweep();
 
 Q_SIGNALS:
     void storeChanged();
-    /// With no runs if it failed or was stopped.
+    /// `runs` is empty if the sweep failed or was stopped.
     void sweepEnded(const std::vector<int64_t>& runs);
     void failed(const QString& message);
 
 private:
     void load();
-    void measureTime();
+    void profile();
 
     ComparePage& page_;
     Path store_;
     std::function<TrainingRequest()> request_;
     std::function<BackendChoice()> backend_;
-    bool isStale_ = false;  // Runs are read only once the page is in sight.
-    BackgroundJob loading_, sweeping_, timing_;
+    bool isStale_ = false;  // The ticked runs have changed. They are loaded only once the page is visible.
+    BackgroundJob loadJob_, sweepJob_, profileJob_;
 };
 
 }  // namespace mantissa

@@ -3,9 +3,9 @@
 namespace mantissa {
 namespace {
 
-constexpr int kTypingPauseMilliseconds = 150;
+constexpr int kDebounceMilliseconds = 150;
 
-QString firstText(const DataSurvey* survey) {
+QString firstSampleText(const DataSurvey* survey) {
     if (survey == nullptr || !isForText(survey->task) || survey->cells.size() < 2) return {};
     return qs(survey->cells[1].front());
 }
@@ -14,17 +14,17 @@ QString firstText(const DataSurvey* survey) {
 
 DecodeController::DecodeController(EditorState& editor, DecodePage& page, std::function<BackendChoice()> backend)
     : editor_(editor), page_(page), backend_(std::move(backend)) {
-    pause_.setSingleShot(true);
-    pause_.setInterval(kTypingPauseMilliseconds);
-    connect(&pause_, &QTimer::timeout, this, &DecodeController::refresh);
-    connect(&page, &DecodePage::textChanged, &pause_, qOverload<>(&QTimer::start));
-    connect(&editor, &EditorState::studyChanged, &pause_, qOverload<>(&QTimer::start));
-    connect(&page, &DecodePage::keepRequested, this, &DecodeController::keep);
+    debounceTimer_.setSingleShot(true);
+    debounceTimer_.setInterval(kDebounceMilliseconds);
+    connect(&debounceTimer_, &QTimer::timeout, this, &DecodeController::refresh);
+    connect(&page, &DecodePage::textChanged, &debounceTimer_, qOverload<>(&QTimer::start));
+    connect(&editor, &EditorState::studyChanged, &debounceTimer_, qOverload<>(&QTimer::start));
+    connect(&page, &DecodePage::keepRequested, this, &DecodeController::keepWeights);
     connect(&job_, &BackgroundJob::failed, this,
             [this](const std::string& message) { page_.showProblem(asSentence(message)); });
     connect(&editor, &EditorState::startedOver, this, [this] {
         job_.cancel();
-        startedFrom_.reset();
+        graphAtRunStart_.reset();
         trained_.reset();
         page_.startOver();
         page_.showModel(true, {}, {});
@@ -32,15 +32,15 @@ DecodeController::DecodeController(EditorState& editor, DecodePage& page, std::f
     });
 }
 
-void DecodeController::awaitRun() {
-    startedFrom_ = editor_.project().graph;
+void DecodeController::onRunRequested() {
+    graphAtRunStart_ = editor_.project().graph;
     trained_.reset();
 }
 
-void DecodeController::takeTrained(const std::shared_ptr<const TrainedText>& trained) {
-    if (!startedFrom_) return;
+void DecodeController::setTrainedModel(const std::shared_ptr<const TrainedText>& trained) {
+    if (!graphAtRunStart_) return;
     trained_ = trained;
-    pause_.start();
+    debounceTimer_.start();
 }
 
 std::optional<Project> DecodeController::textProject() const {
@@ -73,22 +73,22 @@ void DecodeController::refresh() {
         : project->weights->empty() ? tr("The model is untrained. Press Run, and come back to watch it learn.")
                                     : tr("Each variant and the twin has the project's weights."),
         keepable);
-    page_.suggest(firstText(editor_.survey()));
+    page_.suggest(firstSampleText(editor_.survey()));
     if (page_.text().isEmpty()) return page_.showNothing(tr("Type above to see what each variant and the twin write."));
     page_.showBusy(true);
     job_.start([this, project = *project, trained = trained_, typed = page_.text().toStdString(),
                 length = page_.length(), choice = backend_()](const Cancelled& cancelled) {
-        const DecodeResult decodeResult = decodeAndCompare(trained ? trained->decodeRequest : decodeRequestOf(project),
-                                                           typed, length, *makeBackend(choice), cancelled);
-        return [this, decodeResult] { page_.showTryout(decodeResult); };
+        const DecodeResult result = decodeAndCompare(trained ? trained->decodeRequest : decodeRequestOf(project), typed,
+                                                     length, *makeBackend(choice), cancelled);
+        return [this, result] { page_.showTryout(result); };
     });
 }
 
-void DecodeController::keep(size_t variant) {
+void DecodeController::keepWeights(size_t variant) {
     if (!trained_ || variant >= trained_->decodeRequest.variants.size()) return;
     Q_EMIT editor_.editRequested({tr("Keep Weights"), [&](Project& edited) {
                                       const Project& asRun = trained_->project;
-                                      if (edited.graph != startedFrom_ && edited.graph != asRun.graph)
+                                      if (edited.graph != graphAtRunStart_ && edited.graph != asRun.graph)
                                           refuse(
                                               "the model has been edited since the run. Undo that, or run it again.");
                                       edited.dropAllWeights();

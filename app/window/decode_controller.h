@@ -7,7 +7,8 @@
 
 namespace mantissa {
 
-/// Answers what is typed on the Decode page, with the weights of the project's last run or else with its own.
+/// Runs the text model on what is typed on the Decode page, with the weights of the last run if there is one, and
+/// otherwise with the project's.
 class DecodeController : public QObject {
     Q_OBJECT
 
@@ -15,22 +16,22 @@ public:
     DecodeController(EditorState& editor, DecodePage& page, std::function<BackendChoice()> backend);
 
     /// A run of the open project is starting.
-    void awaitRun();
-    void takeTrained(const std::shared_ptr<const TrainedText>& trained);
+    void onRunRequested();
+    void setTrainedModel(const std::shared_ptr<const TrainedText>& trained);
 
 private:
-    /// With its vocabulary. Empty unless it is for text.
+    /// The project to decode with, including its vocabulary. Empty unless it is a text model.
     std::optional<Project> textProject() const;
     void refresh();
-    void keep(size_t variant);
+    void keepWeights(size_t variant);
 
     EditorState& editor_;
     DecodePage& page_;
     std::function<BackendChoice()> backend_;
     /// The model that the run started from. Empty once another project is open.
-    std::optional<Graph> startedFrom_;
+    std::optional<Graph> graphAtRunStart_;
     std::shared_ptr<const TrainedText> trained_;
-    QTimer pause_;
+    QTimer debounceTimer_;
     BackgroundJob job_;
 };
 

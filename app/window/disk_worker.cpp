@@ -10,15 +10,15 @@ namespace mantissa {
 void DiskWorker::run(const std::function<Then()>& job) {
     if (pending_++ == 0) Q_EMIT busyChanged(true);
     pool_.start([this, job] {
-        Then then;
+        Then onDone;
         try {
-            then = job();
+            onDone = job();
         } catch (const std::exception& error) {
-            then = [this, message = asSentence(describeFailure(error))] { Q_EMIT failed(message); };
+            onDone = [this, message = asSentence(describeFailure(error))] { Q_EMIT failed(message); };
         }
-        QMetaObject::invokeMethod(this, [this, then] {
+        QMetaObject::invokeMethod(this, [this, onDone] {
             if (--pending_ == 0) Q_EMIT busyChanged(false);
-            then();
+            onDone();
         });
     });
 }

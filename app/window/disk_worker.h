@@ -7,19 +7,19 @@
 
 namespace mantissa {
 
-/// Reads and writes files away from the window's thread, one job at a time and in the order asked.
+/// Reads and writes files off the GUI thread, one job at a time and in the order submitted.
 class DiskWorker : public QObject {
     Q_OBJECT
 
 public:
-    /// What to do on the window's thread once a job has succeeded.
+    /// Called on the GUI thread once a job has succeeded.
     using Then = std::function<void()>;
 
     DiskWorker() { pool_.setMaxThreadCount(1); }
     /// Waits for its jobs, so that closing the window loses no save.
     ~DiskWorker() override { pool_.waitForDone(); }
 
-    /// Anything that `job` throws becomes failed().
+    /// If `job` throws, failed() is emitted.
     void run(const std::function<Then()>& job);
 
 Q_SIGNALS:
@@ -31,6 +31,7 @@ private:
     QThreadPool pool_;
 };
 
+/// Conversions between Qt's file names and paths, in the file system's encoding.
 Path toPath(const QString& name);
 QString toString(const Path& path);
 

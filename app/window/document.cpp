@@ -5,15 +5,15 @@
 
 namespace mantissa {
 
-/// Holds the other version of the project. Weights are shared, so a version is small.
-class Document::Swap final : public QUndoCommand {
+/// The only undo command: it swaps the project with a stored version. Weights are shared, so a version is small.
+class Document::SwapCommand final : public QUndoCommand {
 public:
-    Swap(Document& document, Project other, const ProjectEdit& edit, bool joinsLast)
+    SwapCommand(Document& document, Project other, const ProjectEdit& edit, bool mergesWithLast)
         : QUndoCommand(edit.description),
           document_(document),
           other_(std::move(other)),
           burst_(edit.burst),
-          joinsLast_(joinsLast) {}
+          mergesWithLast_(mergesWithLast) {}
 
     const Project& other() const { return other_; }
     int64_t burst() const { return burst_; }
@@ -28,7 +28,7 @@ public:
     int id() const override { return 0; }
 
     bool mergeWith(const QUndoCommand* next) override {
-        if (!static_cast<const Swap*>(next)->joinsLast_) return false;
+        if (!static_cast<const SwapCommand*>(next)->mergesWithLast_) return false;
         setObsolete(other_ == document_.project_);
         return true;
     }
@@ -37,7 +37,7 @@ private:
     Document& document_;
     Project other_;
     int64_t burst_;
-    bool joinsLast_;
+    bool mergesWithLast_;
 };
 
 void Document::replace(Project project, Path path) {
@@ -51,9 +51,10 @@ void Document::replace(Project project, Path path) {
 }
 
 void Document::edit(const ProjectEdit& edit) {
-    const auto* last = static_cast<const Swap*>(history_.command(history_.index() - 1));
+    const auto* last = static_cast<const SwapCommand*>(history_.command(history_.index() - 1));
     const bool continues = edit.burst != 0 && last != nullptr && last->burst() == edit.burst;
-    // Starting again from before the burst, "12" on the way back to "128" costs no weights.
+    // Each edit of a burst applies to the project as it was before the burst. So retyping "128" units by way of "12"
+    // does not lose the layer's weights.
     push(continues ? last->other() : project_, edit, continues);
 }
 
@@ -61,7 +62,7 @@ void Document::amend(const std::function<void(Project&)>& apply) {
     push(project_, {history_.undoText(), apply}, true);
 }
 
-void Document::push(const Project& from, const ProjectEdit& edit, bool joinsLast) {
+void Document::push(const Project& from, const ProjectEdit& edit, bool mergesWithLast) {
     Project edited = from;
     try {
         edit.apply(edited);
@@ -70,7 +71,7 @@ void Document::push(const Project& from, const ProjectEdit& edit, bool joinsLast
         return;
     }
     settleEdit(from, edited);
-    if (edited != project_) history_.push(new Swap(*this, std::move(edited), edit, joinsLast));
+    if (edited != project_) history_.push(new SwapCommand(*this, std::move(edited), edit, mergesWithLast));
 }
 
 void Document::markSaved(const Project& saved, Path path) {

@@ -6,7 +6,7 @@
 
 namespace mantissa {
 
-/// The open project, and its history of edits.
+/// The open project, and its undo stack.
 class Document : public QObject {
     Q_OBJECT
 
@@ -16,16 +16,17 @@ public:
     const Path& path() const { return path_; }
     bool isModified() const { return !history_.isClean(); }
     QUndoStack& history() { return history_; }
-    /// Each rises: with every change, and with every replacement.
+    /// Incremented by every change.
     int64_t revision() const { return revision_; }
+    /// Incremented only when the project is replaced by another.
     int64_t generation() const { return generation_; }
 
     void replace(Project project, Path path);
-    /// An edit that changes nothing leaves no step to undo. One that throws an InputError is refused(), whole.
+    /// An edit that changes nothing adds no undo step. One that throws InputError has no effect, and emits refused().
     void edit(const ProjectEdit& edit);
     /// Adds to the last edit, so that one step undoes both.
     void amend(const std::function<void(Project&)>& apply);
-    /// `saved` is what was written, which later edits may have left behind.
+    /// `saved` is the version that was written. If the project has been edited since, it stays modified.
     void markSaved(const Project& saved, Path path);
 
 Q_SIGNALS:
@@ -35,9 +36,9 @@ Q_SIGNALS:
     void refused(const QString& message);
 
 private:
-    class Swap;
+    class SwapCommand;
 
-    void push(const Project& from, const ProjectEdit& edit, bool joinsLast);
+    void push(const Project& from, const ProjectEdit& edit, bool mergesWithLast);
 
     Project project_;
     Path path_;

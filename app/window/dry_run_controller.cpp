@@ -6,9 +6,10 @@
 namespace mantissa {
 namespace {
 
-constexpr int64_t kMostParameters = int64_t{1} << 26;
+constexpr int64_t kMaxDryRunParameters = int64_t{1} << 26;
 
-bool feeds(const DataFit& fit, const LoweredModel& model) {
+/// Whether the sample batch has every input of the model, each with the right shape.
+bool sampleMatchesInputs(const DataFit& fit, const LoweredModel& model) {
     if (!fit.sample) return false;
     const Batch& batch = *fit.sample;
     return std::ranges::all_of(model.inputs, [&](const NamedTensor& input) {
@@ -35,19 +36,20 @@ DryRunController::DryRunController(EditorState& editor, std::function<BackendCho
 void DryRunController::refresh() {
     const ProjectAnalysis& analysis = editor_.analysis();
     if (analysis.data.fit && analysis.data.fit->sample)
-        std::tie(fit_, fitted_) = std::pair(analysis.data.fit, analysis.project.data);
+        std::tie(lastFit_, fitSource_) = std::pair(analysis.data.fit, analysis.project.data);
     job_.cancel();
     if (!editor_.isTrying()) return editor_.setDryRun({});
-    if (analysis.parameters > kMostParameters)
+    if (analysis.parameters > kMaxDryRunParameters)
         return editor_.setDryRun(
-            {{}, tr("A model of more than %L1 parameters is too large to try.").arg(kMostParameters)});
+            {{}, tr("A model of more than %L1 parameters is too large to try.").arg(kMaxDryRunParameters)});
 
-    const bool real = fit_ && fitted_ == analysis.project.data && feeds(*fit_, editor_.shown().model);
-    const QString caption = real ? tr("Each layer's output range, on one batch of the data.")
-                                 : tr("Each layer's output range, on inputs from −1 to 1.");
+    const bool usesRealData =
+        lastFit_ && fitSource_ == analysis.project.data && sampleMatchesInputs(*lastFit_, editor_.shown().model);
+    const QString caption = usesRealData ? tr("Each layer's output range, on one batch of the data.")
+                                         : tr("Each layer's output range, on inputs from −1 to 1.");
     editor_.setDryRun({{}, tr("Trying…")});
     job_.start([this, caption, project = analysis.project, policies = editor_.variant().policies,
-                fit = real ? fit_ : nullptr, choice = backend_()](const Cancelled&) {
+                fit = usesRealData ? lastFit_ : nullptr, choice = backend_()](const Cancelled&) {
         const Task task{project.graph, {}, {}, static_cast<uint64_t>(project.training.seed)};
         const DryRun dryRun{
             dryRunBatch(task, policies, *project.weights, fit ? fit->sample : std::nullopt, *makeBackend(choice)),

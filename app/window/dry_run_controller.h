@@ -6,7 +6,7 @@
 
 namespace mantissa {
 
-/// While the editor asks for it, runs one batch through the model after each edit.
+/// While the editor has dry runs switched on, runs a forward pass on one batch after each edit.
 class DryRunController : public QObject {
     Q_OBJECT
 
@@ -18,9 +18,9 @@ private:
 
     EditorState& editor_;
     std::function<BackendChoice()> backend_;
-    /// The last rows that fitted, which serve on while the model is half built.
-    std::shared_ptr<const DataFit> fit_;
-    DataSpec fitted_;
+    /// The last sample batch that fitted the model, and its source. It stays in use while the model is half built.
+    std::shared_ptr<const DataFit> lastFit_;
+    DataSpec fitSource_;
     BackgroundJob job_;
 };
 

@@ -6,51 +6,51 @@
 namespace mantissa {
 namespace {
 
-ChosenModel withOwnWeights(Project project, const Variant& variant, const QString& why) {
+ChosenModel withProjectWeights(Project project, const Variant& variant, const QString& caveat) {
     project.variants = {variant};
     const QString weights = project.weights->empty() ? QObject::tr("untrained weights, drawn from the seed")
                                                      : QObject::tr("the project's starting weights");
-    return {std::move(project), weights, why};
+    return {std::move(project), weights, caveat};
 }
 
 }  // namespace
 
-void LatestTraining::await(const TrainingRequest& request) {
+void LatestTraining::onRunsRequested(const TrainingRequest& request) {
     const int64_t parent = request.takenUp   ? request.takenUp->parent.info.id
                            : request.resumed ? request.resumed->runs.front().info.id
                                              : 0;
     const Project& open = document_.project();
-    const bool goesOn = latest_.generation == document_.generation() && latest_.store == request.store &&
-                        std::ranges::count(latest_.runs, parent, &RunInfo::id) > 0;
-    if (goesOn) {
-        going_ = latest_;
+    const bool continuesLatest = latest_.generation == document_.generation() && latest_.store == request.store &&
+                                 std::ranges::count(latest_.runs, parent, &RunInfo::id) > 0;
+    if (continuesLatest) {
+        inProgress_ = latest_;
     } else if (parent == 0 ||
                (request.project.graph == open.graph && request.project.title == titleOf(open).toStdString())) {
-        going_ = {request.store, document_.generation(), open};
+        inProgress_ = {request.store, document_.generation(), open};
     }
 }
 
-void LatestTraining::began(const std::vector<RunLog>& runs) {
-    if (!going_) return;
-    latest_ = *going_;
+void LatestTraining::onRunsStarted(const std::vector<RunLog>& runs) {
+    if (!inProgress_) return;
+    latest_ = *inProgress_;
     for (auto run = runs.rbegin(); run != runs.rend(); ++run) latest_.runs.insert(latest_.runs.begin(), run->info);
 }
 
 std::function<ChosenModel()> LatestTraining::modelFor(const Variant& variant) const {
     const Project& open = document_.project();
-    if (going_ && going_->generation == document_.generation())
+    if (inProgress_ && inProgress_->generation == document_.generation())
         refuse("it is being trained. Wait for the run to end, or stop it.");
     const bool wasTrained = latest_.generation == document_.generation() && latest_.project.weights == open.weights;
     if (!wasTrained || latest_.project.graph != open.graph) {
-        const QString why =
+        const QString caveat =
             wasTrained
                 ? QObject::tr("The model has been edited since its last run, so that run's weights are not used.")
                 : "";
-        return [=] { return withOwnWeights(open, variant, why); };
+        return [=] { return withProjectWeights(open, variant, caveat); };
     }
     std::vector<RunInfo> runs = latest_.runs;
     std::ranges::stable_partition(runs, [&](const RunInfo& run) { return run.variant == variant.name; });
-    const bool isAsItBegan = std::ranges::count(latest_.project.variants, variant) > 0;
+    const bool isVariantUnchanged = std::ranges::count(latest_.project.variants, variant) > 0;
     return [=, path = latest_.store] {
         Store store(path, Store::Access::Existing);
         const std::vector<RunLog> stored = store.list();
@@ -62,14 +62,14 @@ std::function<ChosenModel()> LatestTraining::modelFor(const Variant& variant) co
                 QObject::tr("the weights of run %1 after step %L2").arg(info.id).arg(run->checkpointStep.value_or(0))};
             chosen.stepsPerEpoch = info.stepsPerEpoch;
             std::ranges::move(open.inputFiles(), std::back_inserter(chosen.project.openedFrom));
-            // Otherwise it keeps the policies that the run ended under, which a fix may have widened.
-            if (info.variant != variant.name || !isAsItBegan) chosen.project.variants = {variant};
+            // An unchanged variant keeps the policies that its run ended with, which a fix may have widened.
+            if (info.variant != variant.name || !isVariantUnchanged) chosen.project.variants = {variant};
             if (info.variant != variant.name)
                 chosen.caveat = QObject::tr("“%1” has no trained weights of its own, so these were trained under “%2”.")
                                     .arg(QString::fromStdString(variant.name), QString::fromStdString(info.variant));
             return chosen;
         }
-        return withOwnWeights(
+        return withProjectWeights(
             open, variant,
             QObject::tr("Its last run failed, diverged or has been deleted, so it has no trained weights."));
     };

@@ -5,32 +5,31 @@
 
 namespace mantissa {
 
-/// The model that an export or a prediction takes.
+/// The model to export or predict with, and where its weights came from.
 struct ChosenModel {
     Project project;  // With one variant.
-    /// As in "with the weights that run 3 trained".
+    /// A phrase for messages, such as "the weights of run 3 after step 500".
     QString weights;
-    /// Why they are not those that the user may expect. Empty if they are.
+    /// Why the weights are not the ones that the user may expect. Empty if they are.
     QString caveat{};
-    int64_t stepsPerEpoch = 0;  // Of the run that trained it, if one did.
+    int64_t stepsPerEpoch = 0;  // Of the run that trained the weights, or 0 if none did.
 };
 
-/// Knows which runs have trained the open project, so that what leaves the window has their weights.
+/// Tracks which runs have trained the open project, so that exports and predictions use their weights.
 class LatestTraining {
 public:
     explicit LatestTraining(const Document& document) : document_(document) {}
 
-    /// A run is being started.
-    void await(const TrainingRequest& request);
-    void began(const std::vector<RunLog>& runs);
-    void ended() { going_.reset(); }
+    void onRunsRequested(const TrainingRequest& request);
+    void onRunsStarted(const std::vector<RunLog>& runs);
+    void onRunsEnded() { inProgress_.reset(); }
 
-    /// For that variant of the open project. The function reads the store, so call it off the window's thread. Throws
-    /// an InputError while the project is being trained.
+    /// Returns a function that loads that variant of the open project with its latest weights. The function reads the
+    /// store, so call it off the GUI thread. Throws InputError while the project is being trained.
     std::function<ChosenModel()> modelFor(const Variant& variant) const;
 
 private:
-    /// The document when some runs began, and those runs, the latest first.
+    /// The document as it was when training began, and the runs that have trained it, latest first.
     struct Training {
         Path store{};
         int64_t generation = -1;
@@ -40,7 +39,7 @@ private:
 
     const Document& document_;
     Training latest_;
-    std::optional<Training> going_;
+    std::optional<Training> inProgress_;
 };
 
 }  // namespace mantissa

@@ -14,8 +14,8 @@ namespace {
 constexpr const char* kNoDisplay =
     "there is no display to open the window on. Every command works without one: see `mantissa --help`.";
 
-/// Qt aborts when it cannot reach a display.
-void exitPolitely(QtMsgType type, const QMessageLogContext&, const QString&) {
+/// Qt aborts when it cannot reach a display. This message handler exits with an explanation instead.
+void exitOnFatalMessage(QtMsgType type, const QMessageLogContext&, const QString&) {
     if (type != QtFatalMsg) return;
     std::cerr << "mantissa: " << kNoDisplay << '\n';
     std::_Exit(1);
@@ -23,19 +23,19 @@ void exitPolitely(QtMsgType type, const QMessageLogContext&, const QString&) {
 
 }  // namespace
 
-int launchWindow(char* programName, const Path& model, const Path& store) {
-    const bool isStore = isStoreFile(model);
-    if (isStore)
-        std::ignore = Store(model, Store::Access::Existing);  // A wrong file is refused before there is a window.
-    const std::optional<Lesson> lesson = isLessonFile(model) ? std::optional(openLesson(model)) : std::nullopt;
+int launchWindow(char* programName, const Path& file, const Path& store) {
+    const bool isStore = isStoreFile(file);
+    // An invalid file is refused before the window opens.
+    if (isStore) std::ignore = Store(file, Store::Access::Existing);
+    const std::optional<Lesson> lesson = isLessonFile(file) ? std::optional(openLesson(file)) : std::nullopt;
     const std::optional<Project> project =
-        model.empty() || isStore || lesson ? std::nullopt : std::optional(openModel(model));
+        file.empty() || isStore || lesson ? std::nullopt : std::optional(openModel(file));
 
     int argc = 1;
     std::array<char*, 2> argv{programName, nullptr};
-    const QtMessageHandler usualHandler = qInstallMessageHandler(exitPolitely);
+    const QtMessageHandler defaultHandler = qInstallMessageHandler(exitOnFatalMessage);
     const QApplication application(argc, argv.data());
-    qInstallMessageHandler(usualHandler);
+    qInstallMessageHandler(defaultHandler);
     writeNumbersInEnglish();
     QApplication::setOrganizationName("mantissa");
     QApplication::setApplicationName("mantissa");
@@ -44,8 +44,8 @@ int launchWindow(char* programName, const Path& model, const Path& store) {
     applyTheme(QSettings().value("dark", desktopIsDark).toBool());
 
     MainWindow window(store);
-    if (project) window.files().adopt(*project, model);
-    if (isStore) window.openStore(model);
+    if (project) window.files().adopt(*project, file);
+    if (isStore) window.openStore(file);
     if (lesson) window.beginLesson(*lesson);
     window.showOnScreen();
     return QApplication::exec();

@@ -4,7 +4,8 @@
 
 namespace mantissa {
 
-/// Runs the workbench until it is closed, on `model` if that is not empty. Throws InputError.
-int launchWindow(char* programName, const Path& model, const Path& store);
+/// Runs the GUI until it is closed, and returns the exit status. `file` is a project, Keras model, lesson or store to
+/// open, or is empty. Throws InputError.
+int launchWindow(char* programName, const Path& file, const Path& store);
 
 }  // namespace mantissa

@@ -1,52 +1,46 @@
 #pragma once
 
 #include <QMainWindow>
-#include <QPointer>
-#include <QStackedWidget>
 
 #include "app/window/advise_controller.h"
 #include "app/window/analysis_controller.h"
 #include "app/window/compare_controller.h"
 #include "app/window/decode_controller.h"
 #include "app/window/dry_run_controller.h"
-#include "app/window/lessons/lesson_panel.h"
+#include "app/window/lessons/lesson_controller.h"
+#include "app/window/pages.h"
 #include "app/window/predict_commands.h"
 #include "app/window/preview_controller.h"
+#include "app/window/project_controller.h"
 #include "app/window/project_files.h"
 #include "app/window/recovery.h"
-#include "app/window/run_exports.h"
-#include "app/window/run_follower.h"
-#include "app/window/run_session.h"
-#include "app/window/stored_runs.h"
-#include "widgets/data/data_page.h"
-#include "widgets/model/model_page.h"
-#include "widgets/numbers/numbers_page.h"
+#include "app/window/stored_runs_controller.h"
+#include "app/window/training_controller.h"
 #include "widgets/save_dialog.h"
-#include "widgets/start/start_page.h"
 #include "widgets/train/run_status_bar.h"
-#include "widgets/train/train_page.h"
 
 namespace mantissa {
 
-/// Wires the pages to the document, the run and the store.
+/// Owns the document, the pages and their controllers, and wires them together.
 class MainWindow : public QMainWindow, public UsesFiles {
     Q_OBJECT
 
 public:
-    /// Opens on the first example.
+    /// Opens with the first example project.
     explicit MainWindow(const Path& store);
     ~MainWindow() override;
 
-    /// Where it last was. The first time, it fills a screen that is too small for its usual size.
+    /// Shows the window with its saved geometry. If none is saved, it is maximised on a screen that is too small for
+    /// its default size.
     void showOnScreen();
 
     Document& document() { return document_; }
     EditorState& editor() { return editor_; }
     ProjectFiles& files() { return files_; }
-    void openStore(const Path& path);
-    void beginLesson(const Lesson& lesson);
+    void openStore(const Path& path) { storedRunsController_.openStore(path); }
+    void beginLesson(const Lesson& lesson) { lessonController_.begin(lesson); }
     std::vector<Path> filesInUse() const override;
-    RunState runState() const { return session_.state(); }
+    RunState runState() const { return trainingController_.state(); }
 
 protected:
     void closeEvent(QCloseEvent* event) override;
@@ -54,110 +48,55 @@ protected:
     void dropEvent(QDropEvent* event) override;
 
 private:
-    static constexpr int kNoticeMilliseconds = 5000;
-
-    std::vector<Offering> examplesOnOffer() const;
-    void addPages();
+    void addWidgets();
     void addMenus();
-    void addFileMenu();
-    void addLessonMenu();
-    void setPresenting(bool on);
-    void connectDocument();
-    void connectEditing();
-    void connectRun();
+    void connectFiles();
+    void connectControllers();
+    void connectMessages();
 
-    // main_window_store.cpp
-    void connectStore();
-    void connectStoreChanges();
-    void showStored(const LoadedRuns& runs);
-    void offerToResume(const std::vector<RunLog>& runs);
-    /// `request` is made off the window's thread.
-    void goOn(const std::function<TrainingRequest()>& request);
-    void resume(int64_t run);
-    void fork(const RunLog& run);
-    void confirmDeletion(const std::vector<int64_t>& ids, bool onlyCheckpoints);
-    void browseStores();
-    std::vector<int64_t> shownRuns() const;
-    /// Those that are ticked while the Compare page is in front, and otherwise the Train page's.
-    std::vector<int64_t> runsToExport() const;
-    void exportShownRuns();
+    /// For work beside training. It takes one thread while a run is using the other cores, and otherwise all of them.
+    BackendChoice sideBackend(const std::string& name) const { return {name, trainingController_.isIdle() ? 0 : 1}; }
+    /// For work on a single batch, which is not worth initialising a GPU for.
+    BackendChoice cpuSideBackend() const { return sideBackend("cpu"); }
+    BackendChoice chosenSideBackend() const { return sideBackend(runBar_->backend()); }
 
-    // main_window_insight.cpp
-    void connectInsight();
-    void fix(size_t run, const EventRecord& event);
-    void keepVariant(Variant variant);
-
-    // main_window_lessons.cpp
-    static std::vector<Offering> lessonsOnOffer();
-    void connectLessons();
-    void openLessonFile(const Path& path);
-    /// Asks first, if written answers would be lost.
-    bool mayLeaveLesson();
-    void watch(std::optional<Watched> part);
-    void doLessonStep(size_t index);
-    void act(const LessonAction& action);
-    void finishLessonStep(const std::vector<int64_t>& runs);
-    void exportLesson();
-
-    /// Empty, or else with a model for the data.
-    void startProject(const DataSpec& source = {});
-    void takeDrop(const std::vector<Path>& paths);
-    /// For the variants that are ticked. Throws InputError if none is.
-    TrainingRequest requestedTraining() const;
-    void startRun(bool singleStep);
-    void launch(TrainingRequest request, bool singleStep);
-    void showPage(QWidget* page);
-    void showStatus();
-    /// For work of one batch, which is not worth opening a GPU for. A run that is going keeps the other cores.
-    BackendChoice sideBackend() const { return {"cpu", runState() == RunState::Idle ? 0 : 1}; }
-
+    // The order of members matters. Each may use those above it, and since Qt calls slots in the order in which they
+    // were connected, each sees a signal after those above it have.
     Document document_;
     EditorState editor_;
-    AnalysisController studies_{document_, editor_};
-    DryRunController trials_{editor_, [this] { return sideBackend(); }};
-    Recovery recovery_{document_};
+    AnalysisController analysisController_{document_, editor_};
+    DryRunController dryRunController_{editor_, [this] { return cpuSideBackend(); }};
+    CrashRecovery recovery_{document_};  // Outlives disk_, so that its copy is deleted only after any pending save.
     DiskWorker disk_;
     ProjectFiles files_{document_, disk_, this};
     StoredRuns store_;
-    RunExports exports_{this};
-    RunSession session_;
-    LatestTraining training_{document_};
-    PredictCommands predictions_{editor_, training_,
-                                 [this] { return BackendChoice{runBar_->backend(), sideBackend().threads}; }, this};
-    int64_t offeredRun_ = 0;
     std::vector<Project> examples_ = exampleProjects();
-    std::vector<Offering> lessons_ = lessonsOnOffer();
-    int64_t lessonGeneration_ = 0;  // The document's, for as long as it holds the lesson's project.
-    bool lessonAwaitsRun_ = false, lessonAwaitsSweep_ = false;
-    std::vector<int64_t> lessonRuns_;
-    BackgroundJob lessonJob_;
-    QPointer<QWidget> spotlight_;
-    bool mayClose_ = false;
-    QString refusal_;  // Of the last edit that was refused. The next that is made clears it away.
+    std::vector<Offering> bundledLessons_ = describeBundledLessons();
 
-    RunToolBar* runBar_;
-    QToolBar* pageBar_ = new QToolBar(tr("Pages"));
-    RunStatusBar* status_ = new RunStatusBar;
-    ProblemBar* problem_ = new ProblemBar(true);
-    OfferBar* editsOffer_ = new OfferBar({"restoreEdits", tr("Restore Them")}, {"discardEdits", tr("Discard Them")});
+    RunToolBar* runBar_ = new RunToolBar(backendStatuses());
+    RunStatusBar* statusBar_ = new RunStatusBar;
+    ProblemBar* problemBar_ = new ProblemBar(true);
+    OfferBar* recoveryOffer_ = new OfferBar({"restoreEdits", tr("Restore Them")}, {"discardEdits", tr("Discard Them")});
     OfferBar* resumeOffer_ = new OfferBar({"resumeOffered", tr("Resume It")}, {"leaveOffered", tr("Leave It")});
-    QStackedWidget* pages_ = new QStackedWidget;
-    LessonPanel* lesson_ = new LessonPanel;
-    StartPage* start_ = new StartPage(examplesOnOffer(), lessons_);
-    ModelPage* model_ = new ModelPage(editor_);
-    DataPage* data_ = new DataPage(editor_);
-    TrainPage* train_ = new TrainPage;
-    DecodePage* decode_ = new DecodePage;
-    ComparePage* compare_ = new ComparePage;
-    AdvisePage* advise_ = new AdvisePage(editor_);
-    NumbersPage* numbers_ = new NumbersPage;
-    RunFollower follower_{*train_};
-    DecodeController decodings_{editor_, *decode_, [this] { return sideBackend(); }};
-    PreviewController previews_{data_->preview(), disk_,
-                                [this] { return BackendChoice{runBar_->backend(), sideBackend().threads}; }};
-    CompareController comparisons_{*compare_, store_.path(), [this] { return requestedTraining(); },
-                                   [this] { return BackendChoice{runBar_->backend()}; }};
-    AdviseController advisings_{editor_, *advise_, [this] { return BackendChoice{runBar_->backend()}; }};
+    LessonPanel* lessonPanel_ = new LessonPanel;
+    Pages pages_{editor_, examples_, bundledLessons_};
+
+    TrainingController trainingController_{document_, files_, store_, disk_, pages_, *runBar_, *statusBar_};
+    ProjectController projectController_{document_, editor_, files_, analysisController_, pages_, *problemBar_};
+    PredictCommands predictCommands_{editor_, trainingController_.latestTraining(),
+                                     [this] { return chosenSideBackend(); }, this};
+    DecodeController decodeController_{editor_, *pages_.decode, [this] { return cpuSideBackend(); }};
+    PreviewController previewController_{pages_.data->preview(), disk_, [this] { return chosenSideBackend(); }};
+    CompareController compareController_{*pages_.compare, store_.path(),
+                                         [this] { return trainingController_.currentRequest(); },
+                                         [this] { return trainingController_.backend(); }};
+    AdviseController adviseController_{editor_, *pages_.advise, [this] { return trainingController_.backend(); }};
+    StoredRunsController storedRunsController_{store_,        files_, trainingController_, compareController_, pages_,
+                                               *resumeOffer_, this};
+    LessonController lessonController_{*lessonPanel_,       document_,          editor_, files_, disk_,
+                                       trainingController_, compareController_, pages_};
+
+    bool isCloseConfirmed_ = false;
 };
 
 }  // namespace mantissa

@@ -4,7 +4,7 @@
 
 namespace mantissa {
 
-/// Opens it beside the window, or raises it if it is open.
+/// Opens the user manual in a modeless dialog, or raises that dialog if it is already open.
 void showManual(QWidget* window);
 
 }  // namespace mantissa

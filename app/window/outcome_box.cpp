@@ -4,12 +4,13 @@
 
 namespace mantissa {
 
-void showOutcome(QWidget* window, const QString& title, const QString& done, const QStringList& notes) {
-    constexpr qsizetype kMostShown = 6;
-    auto* box = new QMessageBox(QMessageBox::Information, title, done + "\n\n" + notes.mid(0, kMostShown).join("\n\n"),
-                                QMessageBox::Ok, window);
+void showOutcome(QWidget* window, const QString& title, const QString& summary, const QStringList& notes) {
+    constexpr qsizetype kMaxVisibleNotes = 6;
+    auto* box =
+        new QMessageBox(QMessageBox::Information, title, summary + "\n\n" + notes.mid(0, kMaxVisibleNotes).join("\n\n"),
+                        QMessageBox::Ok, window);
     box->setTextFormat(Qt::PlainText);
-    box->setDetailedText(notes.mid(kMostShown).join('\n'));
+    box->setDetailedText(notes.mid(kMaxVisibleNotes).join('\n'));
     box->setAttribute(Qt::WA_DeleteOnClose);
     box->open();
 }

@@ -4,7 +4,7 @@
 
 namespace mantissa {
 
-/// Says what was written, with what the user should know about it, and does not wait to be closed.
-void showOutcome(QWidget* window, const QString& title, const QString& done, const QStringList& notes);
+/// Opens a message box that says what was written, followed by any notes on it. Returns without waiting for the user.
+void showOutcome(QWidget* window, const QString& title, const QString& summary, const QStringList& notes);
 
 }  // namespace mantissa

@@ -9,7 +9,7 @@
 namespace mantissa {
 namespace {
 
-/// A core is better used on a picture of its own than on a share of each.
+/// One single-threaded back end per core, since parallelising over images is faster than within each image.
 Backends makeBackends(const BackendChoice& choice) {
     const auto cores = static_cast<size_t>(choice.threads > 0 ? choice.threads : QThread::idealThreadCount());
     Backends backends{makeBackend({choice.name, 1})};
@@ -24,17 +24,17 @@ PreviewController::PreviewController(PreviewPanel& panel, DiskWorker& disk, std:
     : panel_(panel), disk_(disk), chooseBackend_(std::move(backend)) {
     connect(&panel, &PreviewPanel::changed, this, &PreviewController::refresh);
     connect(&panel, &PreviewPanel::saveRequested, this, &PreviewController::save);
-    for (const BackgroundJob* job : {&loading_, &computing_}) {
+    for (const BackgroundJob* job : {&loadJob_, &computeJob_}) {
         connect(job, &BackgroundJob::failed, this, [this](const std::string& message) {
-            counting_.cancel();
+            countJob_.cancel();
             panel_.setMessage(asSentence(message), true);
             refresh();
         });
     }
 }
 
-void PreviewController::readAgain() {
-    sampled_.reset();
+void PreviewController::reloadSamples() {
+    sampleKey_.reset();
     refresh();
 }
 
@@ -42,30 +42,30 @@ void PreviewController::refresh() {
     if (!panel_.isVisible()) return;
     PreviewRequest request = panel_.request();
     if (request.pipeline.nodes.empty()) {
-        for (BackgroundJob* job : {&loading_, &computing_, &counting_}) job->cancel();
-        sampled_.reset();
+        for (BackgroundJob* job : {&loadJob_, &computeJob_, &countJob_}) job->cancel();
+        sampleKey_.reset();
         return panel_.setMessage(
             tr("This model takes no pictures. With an input of height × width × channels, what its "
                "preprocessing and augmentation layers do is shown here."),
             false);
     }
-    if (const SampleKey key{request.pipeline.layers.front(), panel_.sampleChoice()}; sampled_ != key)
+    if (const SampleKey key{request.pipeline.layers.front(), panel_.sampleChoice()}; sampleKey_ != key)
         return load(request.pipeline, key);
-    // Work that has begun is let finish, or a slider that keeps moving would never show anything.
-    if (!samples_ || computing_.isBusy()) return;
+    // A running job is allowed to finish. Otherwise nothing would be shown while a slider keeps moving.
+    if (!samples_ || computeJob_.isBusy()) return;
     request.samples = samples_;
     const BackendChoice choice = chooseBackend_();
-    if (asked_ != request || choice.name != choice_.name) return compute(request, choice);
-    if (!panel_.isDragging() && !counting_.isBusy()) countLevels();
+    if (lastRequest_ != request || choice.name != lastBackend_.name) return compute(request, choice);
+    if (!panel_.isDragging() && !countJob_.isBusy()) countLevels();
 }
 
 void PreviewController::load(const Graph& pipeline, const SampleKey& key) {
-    sampled_ = key;
+    sampleKey_ = key;
     samples_.reset();
-    asked_.reset();
-    for (BackgroundJob* job : {&computing_, &counting_}) job->cancel();
+    lastRequest_.reset();
+    for (BackgroundJob* job : {&computeJob_, &countJob_}) job->cancel();
     panel_.setMessage(tr("Reading…"), false);
-    loading_.start([this, pipeline, choice = key.choice](const Cancelled& cancelled) {
+    loadJob_.start([this, pipeline, choice = key.choice](const Cancelled& cancelled) {
         return [this, samples = std::make_shared<const Samples>(loadSamples(pipeline, choice, cancelled))] {
             samples_ = samples;
             refresh();
@@ -74,15 +74,16 @@ void PreviewController::load(const Graph& pipeline, const SampleKey& key) {
 }
 
 void PreviewController::compute(const PreviewRequest& request, const BackendChoice& choice) {
-    const std::shared_ptr<const Preview> earlier = choice.name == choice_.name ? panel_.sheet().preview() : nullptr;
-    if (!backends_ || choice.name != choice_.name || choice.threads != choice_.threads)
+    const std::shared_ptr<const Preview> previous =
+        choice.name == lastBackend_.name ? panel_.sheet().preview() : nullptr;
+    if (!backends_ || choice.name != lastBackend_.name || choice.threads != lastBackend_.threads)
         backends_ = std::make_shared<Backends>();
-    asked_ = request;
-    choice_ = choice;
-    counting_.cancel();
-    computing_.start([this, request, choice, earlier, backends = backends_](const Cancelled&) {
+    lastRequest_ = request;
+    lastBackend_ = choice;
+    countJob_.cancel();
+    computeJob_.start([this, request, choice, previous, backends = backends_](const Cancelled&) {
         if (backends->empty()) *backends = makeBackends(choice);
-        return [this, preview = std::make_shared<const Preview>(makePreview(request, *backends, earlier.get()))] {
+        return [this, preview = std::make_shared<const Preview>(makePreview(request, *backends, previous.get()))] {
             show(preview);
         };
     });
@@ -91,7 +92,7 @@ void PreviewController::compute(const PreviewRequest& request, const BackendChoi
 void PreviewController::countLevels() {
     const std::shared_ptr<const Preview> shown = panel_.sheet().preview();
     if (!shown || shown->hasLevels()) return;
-    counting_.start([this, shown](const Cancelled& cancelled) {
+    countJob_.start([this, shown](const Cancelled& cancelled) {
         const auto counted = std::make_shared<Preview>(*shown);
         counted->countLevels(cancelled);
         return [this, counted] { show(counted); };

@@ -7,15 +7,15 @@
 
 namespace mantissa {
 
-/// Keeps the augmentation preview up to date while it is in sight.
+/// Keeps the augmentation preview up to date while it is visible.
 class PreviewController : public QObject {
     Q_OBJECT
 
 public:
     PreviewController(PreviewPanel& panel, DiskWorker& disk, std::function<BackendChoice()> backend);
 
-    /// The files may have changed.
-    void readAgain();
+    /// For when the data files may have changed on disk.
+    void reloadSamples();
 
 private:
     /// What the samples depend on.
@@ -36,13 +36,13 @@ private:
     PreviewPanel& panel_;
     DiskWorker& disk_;
     std::function<BackendChoice()> chooseBackend_;
-    std::optional<SampleKey> sampled_;
+    std::optional<SampleKey> sampleKey_;
     std::shared_ptr<const Samples> samples_;
-    std::optional<PreviewRequest> asked_;
-    BackendChoice choice_;
-    /// Only `computing_` uses them, and makes them when they are first needed.
+    std::optional<PreviewRequest> lastRequest_;
+    BackendChoice lastBackend_;
+    /// Used only by `computeJob_`, which creates them on first use.
     std::shared_ptr<Backends> backends_;
-    BackgroundJob loading_, computing_, counting_;
+    BackgroundJob loadJob_, computeJob_, countJob_;
 };
 
 }  // namespace mantissa

@@ -8,36 +8,37 @@
 
 namespace mantissa {
 
-/// Keeps a copy of the document on disk for as long as it has unsaved edits, and finds the copies that a crash has
-/// left. Each window has a folder, which it locks.
-class Recovery : public QObject {
+/// Autosaves a copy of the document while it has unsaved edits, and offers to restore the copies left by a crash. Each
+/// window writes to a folder of its own, which it locks.
+class CrashRecovery : public QObject {
     Q_OBJECT
 
 public:
-    explicit Recovery(Document& document);
-    /// An orderly end leaves no copy.
-    ~Recovery() override;
+    explicit CrashRecovery(Document& document);
+    /// Deletes this window's copy.
+    ~CrashRecovery() override;
 
-    /// Ends in offered().
-    void lookForLeftEdits();
+    /// Looks for the latest copy whose process has died, and emits offerChanged().
+    void findAbandonedCopy();
+    /// restore() and discard() act on the copy that is on offer.
     void restore();
     void discard();
 
 Q_SIGNALS:
-    /// Words about the latest copy that was left, or none.
-    void offered(const QString& words);
+    /// Describes the copy on offer. Empty if there is none.
+    void offerChanged(const QString& description);
     void failed(const QString& message);
 
 private:
-    void write();
+    void autosave();
 
     Document& document_;
     QString folder_;
     QLockFile lock_;
-    QString left_;
-    std::unique_ptr<QLockFile> leftLock_;
-    std::shared_ptr<const Weights> writtenWeights_;  // The worker's alone.
-    QTimer delay_;
+    QString abandonedFolder_;
+    std::unique_ptr<QLockFile> abandonedLock_;
+    std::shared_ptr<const Weights> writtenWeights_;  // Used only on the disk worker's thread.
+    QTimer autosaveTimer_;
     std::unique_ptr<DiskWorker> disk_ = std::make_unique<DiskWorker>();
 };
 

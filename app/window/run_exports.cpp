@@ -10,7 +10,8 @@
 namespace mantissa {
 namespace {
 
-struct Choice {
+/// An entry in the save dialog's list of file types.
+struct ExportType {
     const char* title;
     const char* suffix;
     ExportFormat format;
@@ -19,7 +20,7 @@ struct Choice {
     QString filter() const { return QString("%1 (*.%2)").arg(RunExports::tr(title), suffix); }
 };
 
-constexpr auto kChoices = std::to_array<Choice>({
+constexpr auto kExportTypes = std::to_array<ExportType>({
     {"Steps as CSV", "csv", ExportFormat::Csv},
     {"Report as a web page", "html", ExportFormat::Html},
     {"Plots as PDF", "pdf", ExportFormat::Pdf},
@@ -31,56 +32,57 @@ constexpr auto kChoices = std::to_array<Choice>({
     {"Events as JSON Lines", "jsonl", ExportFormat::JsonLines, LogTable::Events},
 });
 
-const Choice& choiceOf(const QString& filter) {
-    const auto* const found = std::ranges::find(kChoices, filter, &Choice::filter);
-    return found == kChoices.end() ? kChoices.front() : *found;
+const ExportType& typeForFilter(const QString& filter) {
+    const auto* const found = std::ranges::find(kExportTypes, filter, &ExportType::filter);
+    return found == kExportTypes.end() ? kExportTypes.front() : *found;
 }
 
-/// A suffix that is typed beats the list's.
-Choice choiceFor(const Path& path, const Choice& listed) {
-    const auto fits = [&](const Choice& choice) { return extensionOf(path) == fmt::format(".{}", choice.suffix); };
-    const auto* const found = std::ranges::find_if(kChoices, fits);
-    return fits(listed) || found == kChoices.end() ? listed : *found;
+/// A suffix typed in the file name overrides the file type selected in the list.
+ExportType typeForPath(const Path& path, const ExportType& selected) {
+    const auto matches = [&](const ExportType& type) { return extensionOf(path) == fmt::format(".{}", type.suffix); };
+    const auto* const found = std::ranges::find_if(kExportTypes, matches);
+    return matches(selected) || found == kExportTypes.end() ? selected : *found;
 }
 
 }  // namespace
 
 RunExports::RunExports(QWidget* window) : window_(window) {
-    connect(&job_, &BackgroundJob::failed, this, [this](const std::string& why) {
+    connect(&job_, &BackgroundJob::failed, this, [this](const std::string& error) {
         progress_->reset();
-        Q_EMIT failed(asSentence(why));
+        Q_EMIT failed(asSentence(error));
     });
 }
 
 void RunExports::start(const Path& store, const std::vector<int64_t>& ids, const std::vector<Path>& inUse,
                        ExportFormat suggested) {
-    constexpr int kSteps = 100;
+    constexpr int kProgressSteps = 100;
     if (ids.empty()) return;
     if (job_.isBusy()) return Q_EMIT failed(tr("Another export is still being written."));
     QStringList filters;
-    for (const Choice& choice : kChoices) filters << choice.filter();
+    for (const ExportType& type : kExportTypes) filters << type.filter();
     QFileDialog dialog(window_, tr("Export"), {}, filters.join(";;"));
-    const Choice& first = *std::ranges::find(kChoices, suggested, &Choice::format);
+    const ExportType& first = *std::ranges::find(kExportTypes, suggested, &ExportType::format);
     dialog.selectNameFilter(first.filter());
     dialog.setDefaultSuffix(first.suffix);
     connect(&dialog, &QFileDialog::filterSelected, &dialog,
-            [&](const QString& filter) { dialog.setDefaultSuffix(choiceOf(filter).suffix); });
+            [&](const QString& filter) { dialog.setDefaultSuffix(typeForFilter(filter).suffix); });
     dialog.selectFile(QString("run-%1").arg(ids.front()));
     const Path out = toPath(askForFileName(dialog));
     if (out.empty()) return;
-    const Choice choice = choiceFor(out, choiceOf(dialog.selectedNameFilter()));
+    const ExportType type = typeForPath(out, typeForFilter(dialog.selectedNameFilter()));
 
-    progress_ = std::make_unique<QProgressDialog>(tr("Exporting…"), tr("Cancel"), 0, kSteps, window_);
+    progress_ = std::make_unique<QProgressDialog>(tr("Exporting…"), tr("Cancel"), 0, kProgressSteps, window_);
     progress_->setMinimumDuration(500);
     progress_->setValue(0);
     connect(progress_.get(), &QProgressDialog::canceled, &job_, &BackgroundJob::cancel);
     job_.start([=, this](const Cancelled& cancelled) {
         Store opened(store, Store::Access::Existing);
-        const auto report = [&](double share) {
+        const auto report = [&](double fraction) {
             if (cancelled()) refuse("the export was cancelled.");
-            job_.post(cancelled, [this, share] { progress_->setValue(static_cast<int>(kSteps * share)); });
+            job_.post(cancelled,
+                      [this, fraction] { progress_->setValue(static_cast<int>(kProgressSteps * fraction)); });
         };
-        exportRuns({opened, ids, report}, choice.format, choice.table, out, inUse);
+        exportRuns({opened, ids, report}, type.format, type.table, out, inUse);
         return [this, out] {
             progress_->reset();
             Q_EMIT exported(toString(out));

@@ -8,14 +8,14 @@
 
 namespace mantissa {
 
-/// Asks what to export runs as, and does so away from the window's thread.
+/// Asks for a file and a format, and exports stored runs to it in the background, with a progress dialog.
 class RunExports : public QObject {
     Q_OBJECT
 
 public:
     explicit RunExports(QWidget* window);
 
-    /// `inUse` are the open project's files.
+    /// `inUse` lists the open project's files, which the export must not overwrite.
     void start(const Path& store, const std::vector<int64_t>& ids, const std::vector<Path>& inUse,
                ExportFormat suggested = ExportFormat::Csv);
 

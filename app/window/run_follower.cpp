@@ -5,24 +5,25 @@
 namespace mantissa {
 namespace {
 
-/// Validations, probes and events may still come for the last step, so it is read again, and those are counted.
-struct Place {
+/// How much of a run the page already has. More validations, probes and events may still arrive for the last step, so
+/// that step is read again, and the counts here say how many of its records to skip.
+struct ReadPosition {
     int64_t id, step;
     size_t validations, probes, events;
 
-    explicit Place(const RunLog& run)
+    explicit ReadPosition(const RunLog& run)
         : id(run.info.id),
           step(run.tally.steps),
-          validations(atLastStep(run.validations)),
-          probes(atLastStep(run.probes)),
-          events(atLastStep(run.events)) {}
+          validations(countAtLastStep(run.validations)),
+          probes(countAtLastStep(run.probes)),
+          events(countAtLastStep(run.events)) {}
 
     template <class Records>
-    size_t atLastStep(const Records& records) const {
+    size_t countAtLastStep(const Records& records) const {
         return records.end() - std::ranges::lower_bound(records, step, {}, &Records::value_type::step);
     }
 
-    void dropWhatIsKnown(RunLog& run) const {
+    void dropRecordsAlreadyRead(RunLog& run) const {
         const auto drop = [](auto& records, size_t count) {
             records.erase(records.begin(), records.begin() + std::min(count, records.size()));
         };
@@ -38,9 +39,9 @@ struct Place {
 RunFollower::RunFollower(TrainPage& page) : page_(page) {
     timer_.setInterval(400);
     connect(&timer_, &QTimer::timeout, this, &RunFollower::poll);
-    connect(&reading_, &BackgroundJob::failed, this, [this](const std::string& why) {
+    connect(&readJob_, &BackgroundJob::failed, this, [this](const std::string& error) {
         stop();
-        Q_EMIT page_.failed(asSentence(why));
+        Q_EMIT page_.failed(asSentence(error));
     });
 }
 
@@ -52,32 +53,32 @@ void RunFollower::follow(const Path& store) {
 
 void RunFollower::stop() {
     timer_.stop();
-    reading_.cancel();
+    readJob_.cancel();
 }
 
 void RunFollower::poll() {
-    const auto mayGoOn = [](const RunLog& run) {
+    const auto mayContinue = [](const RunLog& run) {
         return run.tally.status != RunStatus::Finished && run.tally.status != RunStatus::Failed;
     };
-    if (std::ranges::none_of(page_.runs(), mayGoOn)) return stop();
-    if (reading_.isBusy()) return;
-    const std::vector<Place> places(page_.runs().begin(), page_.runs().end());
-    reading_.start([this, path = store_, places](const Cancelled&) -> BackgroundJob::Then {
+    if (std::ranges::none_of(page_.runs(), mayContinue)) return stop();
+    if (readJob_.isBusy()) return;
+    const std::vector<ReadPosition> positions(page_.runs().begin(), page_.runs().end());
+    readJob_.start([this, path = store_, positions](const Cancelled&) -> BackgroundJob::Then {
         Store store(path, Store::Access::Existing);
         const auto runs = std::make_shared<std::vector<RunLog>>();
-        bool wentBack = false;  // As a run does that is resumed.
-        for (const Place& place : places) {
-            place.dropWhatIsKnown(runs->emplace_back(store.loadFrom(place.id, place.step)));
-            wentBack |= runs->back().tally.steps < place.step;
+        bool wasRewound = false;  // A resumed run goes back to its last checkpoint.
+        for (const ReadPosition& position : positions) {
+            position.dropRecordsAlreadyRead(runs->emplace_back(store.loadFrom(position.id, position.step)));
+            wasRewound |= runs->back().tally.steps < position.step;
         }
-        for (size_t i = 0; wentBack && i < places.size(); ++i) (*runs)[i] = store.load(places[i].id);
-        return [this, runs, wentBack] {
-            for (size_t i = 0; !wentBack && i < runs->size(); ++i) {
+        for (size_t i = 0; wasRewound && i < positions.size(); ++i) (*runs)[i] = store.load(positions[i].id);
+        return [this, runs, wasRewound] {
+            for (size_t i = 0; !wasRewound && i < runs->size(); ++i) {
                 const RunLog& added = (*runs)[i];
                 if (!added.records(i).empty() || added.tally.status != page_.runs()[i].tally.status)
                     page_.extend(i, added);
             }
-            if (wentBack) page_.showRuns(std::move(*runs));
+            if (wasRewound) page_.showRuns(std::move(*runs));
             Q_EMIT advanced();
         };
     });

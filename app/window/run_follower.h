@@ -8,14 +8,14 @@
 
 namespace mantissa {
 
-/// Keeps the Train page up with runs that another process is training, or may yet resume.
+/// Polls the store to update the Train page with runs that another process is training, or may yet resume.
 class RunFollower : public QObject {
     Q_OBJECT
 
 public:
     explicit RunFollower(TrainPage& page);
 
-    /// Those that the page shows now.
+    /// Starts following the runs that the page shows now.
     void follow(const Path& store);
     void stop();
 
@@ -28,7 +28,7 @@ private:
     TrainPage& page_;
     Path store_;
     QTimer timer_;
-    BackgroundJob reading_;
+    BackgroundJob readJob_;
 };
 
 }  // namespace mantissa

@@ -7,11 +7,12 @@
 namespace mantissa {
 namespace {
 
-/// Waits until a step has taken its share of a run that lasts long enough to watch.
-void slowDown(std::chrono::steady_clock::time_point& lastStep, int64_t plannedSteps) {
-    constexpr std::chrono::microseconds kWholeRun = std::chrono::seconds(20),
-                                        kSlowestStep = std::chrono::milliseconds(250);
-    std::this_thread::sleep_until(lastStep + std::min(kSlowestStep, kWholeRun / std::max<int64_t>(plannedSteps, 1)));
+/// Sleeps so that the whole run lasts about kRunDuration, but without stretching any step beyond kMaxStepDuration.
+void throttle(std::chrono::steady_clock::time_point& lastStep, int64_t plannedSteps) {
+    constexpr std::chrono::microseconds kRunDuration = std::chrono::seconds(20),
+                                        kMaxStepDuration = std::chrono::milliseconds(250);
+    std::this_thread::sleep_until(lastStep +
+                                  std::min(kMaxStepDuration, kRunDuration / std::max<int64_t>(plannedSteps, 1)));
     lastStep = std::chrono::steady_clock::now();
 }
 
@@ -19,7 +20,7 @@ void slowDown(std::chrono::steady_clock::time_point& lastStep, int64_t plannedSt
 
 RunSession::RunSession() {
     timer_.setInterval(100);
-    connect(&timer_, &QTimer::timeout, this, &RunSession::deliver);
+    connect(&timer_, &QTimer::timeout, this, &RunSession::drainMessages);
 }
 
 RunSession::~RunSession() {
@@ -30,65 +31,65 @@ void RunSession::start(TrainingRequest request, bool singleStep) {
     control_ = std::make_unique<RunControl>();
     if (singleStep) control_->singleStep();
     request.cancelled = [control = control_.get()] { return control->stopRequested(); };
-    worker_ = std::jthread([this, request = std::move(request)]() mutable { work(std::move(request)); });
+    worker_ = std::jthread([this, request = std::move(request)]() mutable { runJob(std::move(request)); });
     timer_.start();
     setState(singleStep ? RunState::Paused : RunState::Running);
 }
 
-void RunSession::work(TrainingRequest request) {
-    // On Linux this lowers only this thread and those that it starts, so the window is never kept from a core.
+void RunSession::runJob(TrainingRequest request) {
+    // On Linux, nice() lowers the priority of only this thread and those it starts, so the GUI thread is never starved.
     constexpr int kNiceness = 5;
     std::ignore = nice(kNiceness);
     Done done;
-    bool begun = false;
+    bool hasStarted = false;
     try {
         const Path store = request.store;
         TrainingJob job(std::move(request));
-        begun = true;
+        hasStarted = true;
         const auto runs = std::make_shared<std::vector<RunLog>>(job.runs());
         for (RunLog& run : *runs) {
             if (run.checkpointStep) run = Store(store, Store::Access::Existing).load(run.info.id);
         }
         messages_.post(runs);
         const auto postWarnings = [&] {
-            for (std::string& words : job.takeWarnings()) messages_.post(Warning{std::move(words)});
+            for (std::string& message : job.takeWarnings()) messages_.post(Warning{std::move(message)});
         };
-        const auto postText = [&] {
+        const auto postTextModel = [&] {
             if (auto text = job.trainedText()) messages_.post(std::move(text));
         };
         std::chrono::steady_clock::time_point lastStep;
         job.run(*control_, [&](const Record& record) {
             messages_.post(record);
             if (slowed_ && std::holds_alternative<StepRecord>(record.body))
-                slowDown(lastStep, job.runs().front().info.plannedSteps * std::ssize(job.runs()));
+                throttle(lastStep, job.runs().front().info.plannedSteps * std::ssize(job.runs()));
             postWarnings();
-            if (record.variant == 0 && std::holds_alternative<ValidationRecord>(record.body)) postText();
+            if (record.variant == 0 && std::holds_alternative<ValidationRecord>(record.body)) postTextModel();
             const auto* const end = std::get_if<EndRecord>(&record.body);
             if (end == nullptr || end->reason.empty()) return;
             const std::string& variant = job.runs().at(record.variant).info.variant;
-            done.failure = job.runs().size() > 1 ? fmt::format("“{}” failed. {}", variant, end->reason) : end->reason;
+            done.error = job.runs().size() > 1 ? fmt::format("“{}” failed. {}", variant, end->reason) : end->reason;
         });
-        postText();
+        postTextModel();
         job.finish();
         postWarnings();
     } catch (const std::exception& error) {
-        if (!control_->stopRequested() || begun) done.failure = describeFailure(error);
+        if (!control_->stopRequested() || hasStarted) done.error = describeFailure(error);
     }
     messages_.post(done);
 }
 
-void RunSession::deliver() {
+void RunSession::drainMessages() {
     std::vector<Record> records;
     std::optional<Done> done;
     for (Message& message : messages_.drain()) {
         if (auto* record = std::get_if<Record>(&message)) {
             records.push_back(std::move(*record));
         } else if (const auto* runs = std::get_if<LoadedRuns>(&message)) {
-            Q_EMIT began(*runs);
+            Q_EMIT started(*runs);
         } else if (const auto* warning = std::get_if<Warning>(&message)) {
-            Q_EMIT failed(asSentence(warning->words));
+            Q_EMIT failed(asSentence(warning->message));
         } else if (const auto* text = std::get_if<std::shared_ptr<const TrainedText>>(&message)) {
-            Q_EMIT trained(*text);
+            Q_EMIT textModelTrained(*text);
         } else {
             done = std::get<Done>(message);
         }
@@ -97,7 +98,7 @@ void RunSession::deliver() {
     if (!done) return;
     timer_.stop();
     setState(RunState::Idle);
-    if (!done->failure.empty()) Q_EMIT failed(asSentence(done->failure));
+    if (!done->error.empty()) Q_EMIT failed(asSentence(done->error));
 }
 
 void RunSession::pause() {

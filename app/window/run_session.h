@@ -9,7 +9,8 @@
 
 namespace mantissa {
 
-/// A training job on a thread of its own. What it reports reaches the window through a timer, however fast it steps.
+/// Runs a TrainingJob on a worker thread. The job's records are queued, and a timer emits them on the GUI thread in
+/// batches, so the rate of redrawing does not depend on the rate of steps.
 class RunSession : public QObject {
     Q_OBJECT
 
@@ -20,36 +21,36 @@ public:
 
     RunState state() const { return state_; }
 
-    /// Only while idle.
+    /// Call only while idle.
     void start(TrainingRequest request, bool singleStep);
     void pause();
     void resume();
     void singleStep();
     void stop();
-    /// So that an audience can follow a run that would take a second.
+    /// Throttles training for presentation mode, so that an audience can follow a run that would take a second.
     void setSlowed(bool slowed) { slowed_ = slowed; }
     void change(const RunChange& change) { control_->change(change); }
 
 Q_SIGNALS:
     void stateChanged(mantissa::RunState state);
-    /// With their history, if they go on from a backup.
-    void began(const mantissa::LoadedRuns& runs);
+    /// The runs include their earlier records if they continue from a checkpoint.
+    void started(const mantissa::LoadedRuns& runs);
     void recorded(const std::vector<mantissa::Record>& records);
-    /// Of a text model, after each validation and at the end.
-    void trained(const std::shared_ptr<const mantissa::TrainedText>& text);
+    /// Emitted only for a text model, after each validation and at the end.
+    void textModelTrained(const std::shared_ptr<const mantissa::TrainedText>& text);
     void failed(const QString& message);
 
 private:
     struct Done {
-        std::string failure;
+        std::string error;
     };
     struct Warning {
-        std::string words;
+        std::string message;
     };
     using Message = std::variant<LoadedRuns, Warning, Record, std::shared_ptr<const TrainedText>, Done>;
 
-    void work(TrainingRequest request);
-    void deliver();
+    void runJob(TrainingRequest request);
+    void drainMessages();
     void setState(RunState state);
 
     RunState state_ = RunState::Idle;
@@ -57,7 +58,7 @@ private:
     std::unique_ptr<RunControl> control_ = std::make_unique<RunControl>();
     Mailbox<Message> messages_;
     QTimer timer_;
-    std::jthread worker_;  // Last, since it uses the others until it is joined.
+    std::jthread worker_;  // Declared last, since it uses the other members until it is joined.
 };
 
 }  // namespace mantissa

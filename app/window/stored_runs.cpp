@@ -8,18 +8,19 @@
 namespace mantissa {
 namespace {
 
-std::vector<RunLog> runsIn(const Path& store) {
+std::vector<RunLog> listRunsIfAny(const Path& store) {
     std::error_code ignored;
     const bool exists = std::filesystem::file_size(store, ignored) > 0 && !ignored;
     return exists ? Store(store, Store::Access::Existing).list() : std::vector<RunLog>{};
 }
 
-std::string stateOf(const std::vector<RunLog>& runs) {
-    std::string state;
+/// A string that changes whenever the list of runs needs redrawing.
+std::string listSignature(const std::vector<RunLog>& runs) {
+    std::string signature;
     for (const RunLog& run : runs)
-        state += fmt::format("{}{}{}{}{}{}\n", run.info.id, kRunStatuses.of(run.tally.status), run.tally.steps,
-                             run.info.label(), run.checkpointStep.value_or(-1), run.info.note);
-    return state;
+        signature += fmt::format("{} {} {} {} {} {}\n", run.info.id, kRunStatuses.of(run.tally.status), run.tally.steps,
+                                 run.info.label(), run.checkpointStep.value_or(-1), run.info.note);
+    return signature;
 }
 
 }  // namespace
@@ -32,39 +33,39 @@ bool isStoreFile(const Path& path) {
 void StoredRuns::open(const Path& store) {
     disk_.run([this, store] {
         return [this, store, runs = Store(store, Store::Access::Existing).list()] {
-            listing_.cancel();
-            store_ = store;
+            pollJob_.cancel();
+            path_ = store;
             Q_EMIT opened();
-            announce(runs);
+            emitListed(runs);
         };
     });
 }
 
 void StoredRuns::list() {
-    listing_.cancel();
-    disk_.run([this, path = store_] {
-        return [this, path, runs = runsIn(path)] {
-            if (path == store_) announce(runs);
+    pollJob_.cancel();
+    disk_.run([this, path = path_] {
+        return [this, path, runs = listRunsIfAny(path)] {
+            if (path == path_) emitListed(runs);
         };
     });
 }
 
-void StoredRuns::listQuietly() {
-    if (listing_.isBusy()) return;
-    listing_.start([this, path = store_](const Cancelled&) {
-        return [this, runs = runsIn(path)] {
-            if (stateOf(runs) != lastListed_) announce(runs);
+void StoredRuns::poll() {
+    if (pollJob_.isBusy()) return;
+    pollJob_.start([this, path = path_](const Cancelled&) {
+        return [this, runs = listRunsIfAny(path)] {
+            if (listSignature(runs) != lastSignature_) emitListed(runs);
         };
     });
 }
 
-void StoredRuns::announce(const std::vector<RunLog>& runs) {
-    lastListed_ = stateOf(runs);
+void StoredRuns::emitListed(const std::vector<RunLog>& runs) {
+    lastSignature_ = listSignature(runs);
     Q_EMIT listed(runs);
 }
 
 void StoredRuns::load(const std::vector<int64_t>& ids) {
-    disk_.run([this, path = store_, ids] {
+    disk_.run([this, path = path_, ids] {
         Store store(path, Store::Access::Existing);
         const auto runs = std::make_shared<std::vector<RunLog>>();
         runs->reserve(ids.size());
@@ -73,8 +74,8 @@ void StoredRuns::load(const std::vector<int64_t>& ids) {
     });
 }
 
-void StoredRuns::edit(const RunInfo& run) {
-    disk_.run([this, path = store_, run] {
+void StoredRuns::setNameAndNote(const RunInfo& run) {
+    disk_.run([this, path = path_, run] {
         Store store(path, Store::Access::Existing);
         store.rename(run.id, run.name);
         store.annotate(run.id, run.note);
@@ -83,7 +84,7 @@ void StoredRuns::edit(const RunInfo& run) {
 }
 
 void StoredRuns::remove(const std::vector<int64_t>& ids, bool onlyCheckpoints) {
-    disk_.run([this, path = store_, ids, onlyCheckpoints] {
+    disk_.run([this, path = path_, ids, onlyCheckpoints] {
         Store(path, Store::Access::Existing).remove(ids, onlyCheckpoints);
         return [this, ids, onlyCheckpoints] {
             Q_EMIT removed(ids, onlyCheckpoints);
@@ -93,12 +94,13 @@ void StoredRuns::remove(const std::vector<int64_t>& ids, bool onlyCheckpoints) {
 }
 
 std::function<Project()> StoredRuns::projectLoader(int64_t id) const {
-    return [path = store_, id] {
+    return [path = path_, id] {
         Store store(path, Store::Access::Existing);
         Project project = parseProject(store.projectOf(id), {});
         project.openedFrom = inputFilesOf(store, id);
         loadWeights(project);
-        if (project.weights->empty()) project.dropAllWeights();  // And with them the coding that the run settled.
+        // This also drops the preprocessing that the run fitted to its data.
+        if (project.weights->empty()) project.dropAllWeights();
         return project;
     };
 }

@@ -7,29 +7,29 @@
 
 namespace mantissa {
 
-/// To be moved from: a long run is too large to copy.
+/// The receiver moves the runs out, because a long run is too large to copy.
 using LoadedRuns = std::shared_ptr<std::vector<RunLog>>;
 
 bool isStoreFile(const Path& path);
 
-/// The window's side of the store. Every answer comes later, as a signal.
+/// Asynchronous access to the run store for the GUI. Each call returns at once, and its result arrives as a signal.
 class StoredRuns : public QObject {
     Q_OBJECT
 
 public:
-    StoredRuns(Path store, DiskWorker& disk) : store_(std::move(store)), disk_(disk) {}
+    StoredRuns(Path store, DiskWorker& disk) : path_(std::move(store)), disk_(disk) {}
 
-    const Path& path() const { return store_; }
+    const Path& path() const { return path_; }
 
-    /// In place of this one, if it can be read.
+    /// Switches to another store, if that can be read.
     void open(const Path& store);
     void list();
-    /// For asking again and again: it shows no busy cursor, and answers only if something has changed.
-    void listQuietly();
+    /// Like list(), but shows no busy cursor, and emits listed() only if something has changed.
+    void poll();
     void load(const std::vector<int64_t>& ids);
-    void edit(const RunInfo& run);
+    void setNameAndNote(const RunInfo& run);
     void remove(const std::vector<int64_t>& ids, bool onlyCheckpoints);
-    /// Reads the project that a run began with. Call it off the window's thread.
+    /// Returns a function that reads the project that a run began with. Call that function off the GUI thread.
     std::function<Project()> projectLoader(int64_t id) const;
 
 Q_SIGNALS:
@@ -39,12 +39,12 @@ Q_SIGNALS:
     void removed(const std::vector<int64_t>& ids, bool onlyCheckpoints);
 
 private:
-    void announce(const std::vector<RunLog>& runs);
+    void emitListed(const std::vector<RunLog>& runs);
 
-    Path store_;
-    std::string lastListed_;
+    Path path_;
+    std::string lastSignature_;
     DiskWorker& disk_;
-    BackgroundJob listing_;
+    BackgroundJob pollJob_;
 };
 
 }  // namespace mantissa

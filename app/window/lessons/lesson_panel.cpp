@@ -12,10 +12,10 @@ namespace {
 
 constexpr int kWidthInLines = 19;
 
-QWidget* makeNote(const QString& words, const char* role, const char* objectName) {
+QWidget* makeNote(const QString& text, const char* role, const char* objectName) {
     auto* frame = new QFrame;
     frame->setProperty("role", role);
-    QLabel* label = makeParagraph(words, "");
+    QLabel* label = makeParagraph(text, "");
     label->setObjectName(objectName);
     label->setTextInteractionFlags(Qt::TextSelectableByMouse);
     (new QVBoxLayout(frame))->addWidget(label);
@@ -23,8 +23,8 @@ QWidget* makeNote(const QString& words, const char* role, const char* objectName
     return frame;
 }
 
-void setMain(QPushButton* button, bool isMain) {
-    button->setProperty("role", isMain ? "main" : "");
+void setPrimary(QPushButton* button, bool isPrimary) {
+    button->setProperty("role", isPrimary ? "main" : "");
     button->style()->polish(button);
 }
 
@@ -34,19 +34,19 @@ LessonPanel::LessonPanel() {
     name(this, "lesson", tr("Lesson"));
     followType(this, [this] { setFixedWidth(fontMetrics().height() * kWidthInLines); });
     progress_->setTextVisible(false);
-    scroller_->setWidgetResizable(true);
-    scroller_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+    scrollArea_->setWidgetResizable(true);
+    scrollArea_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
     auto* layout = new QVBoxLayout(this);
     layout->setContentsMargins(14, 8, 10, 12);
     layout->setSpacing(8);
     layout->addLayout(makeHeader());
     layout->addWidget(progress_);
-    layout->addWidget(scroller_, 1);
-    layout->addWidget(action_);
+    layout->addWidget(scrollArea_, 1);
+    layout->addWidget(actionButton_);
     layout->addLayout(makeFooter());
-    action_->setObjectName("lessonAction");
-    action_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
-    connect(action_, &QPushButton::clicked, this, [this] { Q_EMIT actionRequested(step_); });
+    actionButton_->setObjectName("lessonAction");
+    actionButton_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
+    connect(actionButton_, &QPushButton::clicked, this, [this] { Q_EMIT actionRequested(step_); });
     hide();
 }
 
@@ -60,17 +60,17 @@ QLayout* LessonPanel::makeHeader() {
 }
 
 QLayout* LessonPanel::makeFooter() {
-    back_->setObjectName("lessonBack");
-    next_->setObjectName("lessonNext");
-    place_->setObjectName("lessonPlace");
-    back_->setShortcut(Qt::ALT | Qt::Key_Left);
-    next_->setShortcut(Qt::ALT | Qt::Key_Right);
-    connect(back_, &QPushButton::clicked, this, [this] { turnTo(step_ - 1); });
-    connect(next_, &QPushButton::clicked, this, [this] { turnTo(step_ + 1); });
+    backButton_->setObjectName("lessonBack");
+    nextButton_->setObjectName("lessonNext");
+    stepLabel_->setObjectName("lessonPlace");
+    backButton_->setShortcut(Qt::ALT | Qt::Key_Left);
+    nextButton_->setShortcut(Qt::ALT | Qt::Key_Right);
+    connect(backButton_, &QPushButton::clicked, this, [this] { goToStep(step_ - 1); });
+    connect(nextButton_, &QPushButton::clicked, this, [this] { goToStep(step_ + 1); });
     auto* row = new QHBoxLayout;
-    row->addWidget(back_);
-    row->addWidget(place_, 1, Qt::AlignCenter);
-    row->addWidget(next_);
+    row->addWidget(backButton_);
+    row->addWidget(stepLabel_, 1, Qt::AlignCenter);
+    row->addWidget(nextButton_);
     return row;
 }
 
@@ -78,25 +78,25 @@ void LessonPanel::begin(Lesson lesson) {
     lesson_ = std::move(lesson);
     work_.steps.assign(lesson_.steps.size(), {});
     busyStep_.reset();
-    hasUnsavedWriting_ = false;
+    hasUnsavedAnswers_ = false;
     title_->setText(qs(lesson_.title));
     progress_->setRange(0, static_cast<int>(lesson_.steps.size()));
     show();
-    turnTo(0);
+    goToStep(0);
 }
 
-void LessonPanel::turnTo(size_t step) {
+void LessonPanel::goToStep(size_t step) {
     step_ = step;
-    failure_.clear();
+    error_.clear();
     showStep();
-    Q_EMIT watchRequested(lesson_.steps[step_].watched);
+    Q_EMIT highlightRequested(lesson_.steps[step_].watched);
 }
 
 void LessonPanel::setBusy(size_t step) {
-    // Otherwise the focus would fall on Back, as the button is disabled.
-    if (action_->hasFocus()) next_->setFocus();
+    // The action button is about to be disabled, and Qt would move its focus to Back.
+    if (actionButton_->hasFocus()) nextButton_->setFocus();
     busyStep_ = step;
-    failure_.clear();
+    error_.clear();
     work_.steps.at(step).outcome.reset();
     showStep();
 }
@@ -108,9 +108,9 @@ void LessonPanel::finish(Outcome outcome) {
     step == step_ ? showStep() : refreshButtons();
 }
 
-void LessonPanel::fail(const QString& why) {
+void LessonPanel::fail(const QString& error) {
     busyStep_.reset();
-    failure_ = why;
+    error_ = error;
     showStep();
 }
 
@@ -123,12 +123,12 @@ void LessonPanel::showStep() {
     layout->addWidget(makeParagraph(qs(step.title), "title"));
     for (const std::string& paragraph : step.paragraphs) layout->addWidget(makeParagraph(qs(paragraph), ""));
     addQuestion(layout);
-    addAction(layout);
-    if (step_ + 1 == lesson_.steps.size()) addEnding(layout);
+    addOutcome(layout);
+    if (step_ + 1 == lesson_.steps.size()) addExportControls(layout);
     layout->addStretch();
-    // What was clicked to get here may be part of it.
-    if (QWidget* old = scroller_->takeWidget()) old->deleteLater();
-    scroller_->setWidget(content);
+    // Deleted later, because the button whose click is being handled may be inside the old widget.
+    if (QWidget* old = scrollArea_->takeWidget()) old->deleteLater();
+    scrollArea_->setWidget(content);
     content->setAutoFillBackground(false);
     refreshButtons();
 }
@@ -141,19 +141,19 @@ void LessonPanel::addQuestion(QVBoxLayout* layout) {
     if (work_.steps[step_].outcome) box->reveal();
     const bool isWritten = step.question->choices.empty();
     connect(box, &QuestionBox::answered, this,
-            [this, box, isWritten, acts = step.action.has_value()](const std::string& answer) {
+            [this, box, isWritten, hasAction = step.action.has_value()](const std::string& answer) {
                 work_.steps[step_].answer = answer;
-                hasUnsavedWriting_ |= isWritten;
-                if (!acts && !isWritten) box->reveal();
+                hasUnsavedAnswers_ |= isWritten;
+                if (!hasAction && !isWritten) box->reveal();
                 refreshButtons();
             });
     if (!step.action && !isWritten && !work_.steps[step_].answer.empty()) box->reveal();
 }
 
-void LessonPanel::addAction(QVBoxLayout* layout) {
+void LessonPanel::addOutcome(QVBoxLayout* layout) {
     QWidget* note = nullptr;
-    if (!failure_.isEmpty()) {
-        note = makeNote(failure_, "problem", "lessonProblem");
+    if (!error_.isEmpty()) {
+        note = makeNote(error_, "problem", "lessonProblem");
     } else if (const std::optional<Outcome>& outcome = work_.steps[step_].outcome) {
         const StepFinding result = resultOf(lesson_.steps[step_], outcome->figures);
         if (!result.words.empty()) note = makeNote(qs(result.words), "result", "lessonResult");
@@ -164,11 +164,11 @@ void LessonPanel::addAction(QVBoxLayout* layout) {
     }
     if (note == nullptr) return;
     layout->addWidget(note);
-    constexpr int kOnceLaidOut = 50;
-    QTimer::singleShot(kOnceLaidOut, note, [this, note] { scroller_->ensureWidgetVisible(note, 0, 0); });
+    constexpr int kLayoutDelayMilliseconds = 50;
+    QTimer::singleShot(kLayoutDelayMilliseconds, note, [this, note] { scrollArea_->ensureWidgetVisible(note, 0, 0); });
 }
 
-void LessonPanel::addEnding(QVBoxLayout* layout) {
+void LessonPanel::addExportControls(QVBoxLayout* layout) {
     layout->addSpacing(6);
     layout->addWidget(makeParagraph(
         tr("The project is yours to change. The lesson can leave as one web page, with your answers and its plots.")));
@@ -176,14 +176,14 @@ void LessonPanel::addEnding(QVBoxLayout* layout) {
     name(learner, "learner", tr("Your name"));
     learner->setPlaceholderText(tr("Your name, if you hand it in"));
     connect(learner, &QLineEdit::textChanged, this,
-            [this](const QString& words) { work_.learner = words.toStdString(); });
-    auto* exporting = new QPushButton(tr("Export…"));
-    exporting->setObjectName("exportLesson");
+            [this](const QString& text) { work_.learner = text.toStdString(); });
+    auto* exportButton = new QPushButton(tr("Export…"));
+    exportButton->setObjectName("exportLesson");
     QPushButton* restart = makeLink(tr("Start Over"), "restartLesson");
-    connect(exporting, &QPushButton::clicked, this, &LessonPanel::exportRequested);
+    connect(exportButton, &QPushButton::clicked, this, &LessonPanel::exportRequested);
     connect(restart, &QPushButton::clicked, this, &LessonPanel::restartRequested);
     auto* row = new QHBoxLayout;
-    row->addWidget(exporting);
+    row->addWidget(exportButton);
     row->addStretch();
     row->addWidget(restart);
     layout->addWidget(learner);
@@ -193,17 +193,17 @@ void LessonPanel::addEnding(QVBoxLayout* layout) {
 void LessonPanel::refreshButtons() {
     const LessonStep& step = lesson_.steps[step_];
     const auto& [answer, outcome] = work_.steps[step_];
-    const bool awaitsPrediction = step.question && !step.question->choices.empty() && answer.empty();
-    action_->setVisible(step.action.has_value());
-    action_->setEnabled(!busyStep_ && !awaitsPrediction);
-    action_->setText(busyStep_          ? tr("Working…")
-                     : awaitsPrediction ? tr("Predict First")
-                                        : qs(step.button).replace('&', "&&"));
-    setMain(action_, !outcome);
-    setMain(next_, outcome || !step.action);
-    back_->setEnabled(step_ > 0);
-    next_->setEnabled(step_ + 1 < lesson_.steps.size());
-    place_->setText(tr("Step %1 of %2").arg(step_ + 1).arg(lesson_.steps.size()));
+    const bool needsPrediction = step.question && !step.question->choices.empty() && answer.empty();
+    actionButton_->setVisible(step.action.has_value());
+    actionButton_->setEnabled(!busyStep_ && !needsPrediction);
+    actionButton_->setText(busyStep_         ? tr("Working…")
+                           : needsPrediction ? tr("Predict First")
+                                             : qs(step.button).replace('&', "&&"));
+    setPrimary(actionButton_, !outcome);
+    setPrimary(nextButton_, outcome || !step.action);
+    backButton_->setEnabled(step_ > 0);
+    nextButton_->setEnabled(step_ + 1 < lesson_.steps.size());
+    stepLabel_->setText(tr("Step %1 of %2").arg(step_ + 1).arg(lesson_.steps.size()));
     progress_->setValue(static_cast<int>(step_) + 1);
 }
 

@@ -10,7 +10,8 @@
 
 namespace mantissa {
 
-/// One step of a lesson at a time, beside the pages. It keeps the learner's answers, and what each step showed.
+/// The side panel that shows one step of a lesson at a time. It keeps the learner's answers and each step's outcome.
+/// LessonController carries the steps out.
 class LessonPanel : public QFrame {
     Q_OBJECT
 
@@ -19,20 +20,20 @@ public:
 
     const Lesson& lesson() const { return lesson_; }
     const LessonWork& work() const { return work_; }
-    /// Predictions are not worth a question before they are thrown away, but sentences are.
-    bool hasUnsavedWriting() const { return hasUnsavedWriting_; }
-    void markSaved() { hasUnsavedWriting_ = false; }
+    /// Counts only written answers: multiple-choice predictions are discarded without asking.
+    bool hasUnsavedAnswers() const { return hasUnsavedAnswers_; }
+    void markSaved() { hasUnsavedAnswers_ = false; }
 
     void begin(Lesson lesson);
-    /// The step whose action is going on, if any.
+    /// The step whose action is running, if any.
     std::optional<size_t> busyStep() const { return busyStep_; }
     void setBusy(size_t step);
-    /// Each ends that action.
+    /// finish() and fail() each end the running action.
     void finish(Outcome outcome);
-    void fail(const QString& why);
+    void fail(const QString& error);
 
 Q_SIGNALS:
-    void watchRequested(std::optional<mantissa::Watched> part);
+    void highlightRequested(std::optional<mantissa::Watched> target);
     void actionRequested(size_t step);
     void exportRequested();
     void restartRequested();
@@ -41,27 +42,27 @@ Q_SIGNALS:
 private:
     QLayout* makeHeader();
     QLayout* makeFooter();
-    void turnTo(size_t step);
+    void goToStep(size_t step);
     void showStep();
     void addQuestion(QVBoxLayout* layout);
-    void addAction(QVBoxLayout* layout);
-    void addEnding(QVBoxLayout* layout);
+    void addOutcome(QVBoxLayout* layout);
+    void addExportControls(QVBoxLayout* layout);
     void refreshButtons();
 
     Lesson lesson_;
     LessonWork work_;
     size_t step_ = 0;
     std::optional<size_t> busyStep_;
-    QString failure_;  // Of the step that is shown.
-    bool hasUnsavedWriting_ = false;
+    QString error_;  // Why the current step's action failed.
+    bool hasUnsavedAnswers_ = false;
 
     QLabel* title_ = makeParagraph({}, "heading");
-    QLabel* place_ = makeLabel({}, "faint");
+    QLabel* stepLabel_ = makeLabel({}, "faint");
     QProgressBar* progress_ = new QProgressBar;
-    QScrollArea* scroller_ = new QScrollArea;
-    QPushButton* action_ = new QPushButton;
-    QPushButton* back_ = new QPushButton(tr("Back"));
-    QPushButton* next_ = new QPushButton(tr("Next"));
+    QScrollArea* scrollArea_ = new QScrollArea;
+    QPushButton* actionButton_ = new QPushButton;
+    QPushButton* backButton_ = new QPushButton(tr("Back"));
+    QPushButton* nextButton_ = new QPushButton(tr("Next"));
 };
 
 }  // namespace mantissa

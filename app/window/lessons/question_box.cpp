@@ -7,14 +7,14 @@
 namespace mantissa {
 namespace {
 
-/// A radio button whose words wrap.
-class Choice final : public QRadioButton {
+/// A radio button whose label wraps.
+class WrappingRadioButton final : public QRadioButton {
 public:
-    explicit Choice(const QString& words) {
-        setAccessibleName(words);
+    explicit WrappingRadioButton(const QString& text) {
+        setAccessibleName(text);
         auto* layout = new QHBoxLayout(this);
         layout->setContentsMargins(24, 2, 0, 2);
-        QLabel* label = makeParagraph(words, "");
+        QLabel* label = makeParagraph(text, "");
         label->setAttribute(Qt::WA_TransparentForMouseEvents);
         layout->addWidget(label);
         setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Preferred);
@@ -29,35 +29,36 @@ protected:
 
 }  // namespace
 
-QuestionBox::QuestionBox(const Question& question, const std::string& given) : question_(question), given_(given) {
+QuestionBox::QuestionBox(const Question& question, const std::string& learnersAnswer)
+    : question_(question), learnersAnswer_(learnersAnswer) {
     setProperty("role", "notice");
     layout_->setContentsMargins(12, 10, 12, 10);
     layout_->setSpacing(4);
     layout_->addWidget(makeParagraph(qs(question.words), "heading"));
     for (const std::string& choice : question.choices) addChoice(choice);
-    if (question.choices.empty()) addRoomToWrite();
-    answer_->setObjectName("lessonAnswer");
-    answer_->hide();
-    layout_->addWidget(answer_);
+    if (question.choices.empty()) addTextBox();
+    answerLabel_->setObjectName("lessonAnswer");
+    answerLabel_->hide();
+    layout_->addWidget(answerLabel_);
 }
 
 void QuestionBox::addChoice(const std::string& choice) {
-    auto* button = new Choice(qs(choice));
+    auto* button = new WrappingRadioButton(qs(choice));
     button->setObjectName("choice:" + qs(choice));
-    button->setChecked(choice == given_);
+    button->setChecked(choice == learnersAnswer_);
     layout_->addWidget(button);
-    connect(button, &QRadioButton::clicked, this, [this, choice] { Q_EMIT answered(given_ = choice); });
+    connect(button, &QRadioButton::clicked, this, [this, choice] { Q_EMIT answered(learnersAnswer_ = choice); });
 }
 
-void QuestionBox::addRoomToWrite() {
-    auto* room = new QPlainTextEdit(qs(given_));
-    name(room, "writtenAnswer", qs(question_.words));
-    room->setPlaceholderText(tr("Your answer"));
-    room->setTabChangesFocus(true);
-    room->setFixedHeight(fontMetrics().lineSpacing() * 6);
-    layout_->addWidget(room);
-    connect(room, &QPlainTextEdit::textChanged, this,
-            [this, room] { Q_EMIT answered(room->toPlainText().toStdString()); });
+void QuestionBox::addTextBox() {
+    auto* textBox = new QPlainTextEdit(qs(learnersAnswer_));
+    name(textBox, "writtenAnswer", qs(question_.words));
+    textBox->setPlaceholderText(tr("Your answer"));
+    textBox->setTabChangesFocus(true);
+    textBox->setFixedHeight(fontMetrics().lineSpacing() * 6);
+    layout_->addWidget(textBox);
+    connect(textBox, &QPlainTextEdit::textChanged, this,
+            [this, textBox] { Q_EMIT answered(textBox->toPlainText().toStdString()); });
     if (question_.answer.empty()) return;
     auto* link = makeLink(tr("Show an Answer"), "showAnswer");
     layout_->addWidget(link, 0, Qt::AlignLeft);
@@ -68,11 +69,11 @@ void QuestionBox::reveal() {
     for (QPushButton* link : findChildren<QPushButton*>()) link->hide();
     for (QRadioButton* button : findChildren<QRadioButton*>()) button->setEnabled(button->isChecked());
     if (question_.answer.empty()) return;
-    answer_->setText(question_.choices.empty()    ? tr("One answer: %1").arg(qs(question_.answer))
-                     : given_ == question_.answer ? tr("✓ As you predicted.")
-                                                  : tr("The answer: %1").arg(qs(question_.answer)));
-    answer_->setProperty("role", question_.choices.empty() ? "faint" : "heading");
-    answer_->show();
+    answerLabel_->setText(question_.choices.empty()             ? tr("One answer: %1").arg(qs(question_.answer))
+                          : learnersAnswer_ == question_.answer ? tr("✓ As you predicted.")
+                                                                : tr("The answer: %1").arg(qs(question_.answer)));
+    answerLabel_->setProperty("role", question_.choices.empty() ? "faint" : "heading");
+    answerLabel_->show();
 }
 
 }  // namespace mantissa

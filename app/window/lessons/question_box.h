@@ -5,14 +5,14 @@
 
 namespace mantissa {
 
-/// A step's question, with its choices or with room to write.
+/// A lesson step's question, with radio buttons for its choices or a text box for a written answer.
 class QuestionBox : public QFrame {
     Q_OBJECT
 
 public:
-    QuestionBox(const Question& question, const std::string& given);
+    QuestionBox(const Question& question, const std::string& learnersAnswer);
 
-    /// Marks the answer. A prediction can then no longer be changed.
+    /// Shows the expected answer. A multiple-choice prediction can then no longer be changed.
     void reveal();
 
 Q_SIGNALS:
@@ -20,12 +20,12 @@ Q_SIGNALS:
 
 private:
     void addChoice(const std::string& choice);
-    void addRoomToWrite();
+    void addTextBox();
 
     Question question_;
-    std::string given_;
+    std::string learnersAnswer_;
     QVBoxLayout* layout_ = new QVBoxLayout(this);
-    QLabel* answer_ = makeParagraph({}, "heading");
+    QLabel* answerLabel_ = makeParagraph({}, "heading");
 };
 
 }  // namespace mantissa

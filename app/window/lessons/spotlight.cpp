@@ -8,16 +8,16 @@
 namespace mantissa {
 namespace {
 
-QWidget* cardOf(QWidget* part) {
-    for (QWidget* holder = part; holder != nullptr; holder = holder->parentWidget()) {
-        if (holder->property("role") == "card") return holder;
+QWidget* enclosingCard(QWidget* target) {
+    for (QWidget* ancestor = target; ancestor != nullptr; ancestor = ancestor->parentWidget()) {
+        if (ancestor->property("role") == "card") return ancestor;
     }
-    return part;
+    return target;
 }
 
 }  // namespace
 
-Spotlight::Spotlight(QWidget* part) : QWidget(cardOf(part)) {
+Spotlight::Spotlight(QWidget* target) : QWidget(enclosingCard(target)) {
     setObjectName("spotlight");
     setAttribute(Qt::WA_TransparentForMouseEvents);
     parentWidget()->installEventFilter(this);

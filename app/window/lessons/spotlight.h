@@ -4,11 +4,11 @@
 
 namespace mantissa {
 
-/// An outline round a card, which follows it and lets every click through.
+/// An outline drawn over a card to point it out. It resizes with the card and is transparent to the mouse.
 class Spotlight : public QWidget {
 public:
-    /// Of the card that `part` is, or lies in. It belongs to that card.
-    explicit Spotlight(QWidget* part);
+    /// Outlines the card that contains `target`, or `target` itself if there is none. That widget becomes its parent.
+    explicit Spotlight(QWidget* target);
 
 protected:
     bool eventFilter(QObject* watched, QEvent* event) override;

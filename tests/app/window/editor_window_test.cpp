@@ -104,7 +104,7 @@ private Q_SLOTS:
         chooseFromButton("chooseData", "Spirals");
         awaitData();
         click("modelPage");
-        press(Qt::Key_A);  // Away with the model that was proposed for the data.
+        press(Qt::Key_A);  // Selects, to delete it, the model that was proposed for the data.
         press(Qt::Key_Delete, {});
         QVERIFY(project().graph.nodes.empty());
 

@@ -132,7 +132,7 @@ class RandomEditsTest : public QObject {
             QCOMPARE(loaded.weights->at(name).shape, array.shape);
             QCOMPARE(valuesOf(loaded.weights->at(name)), valuesOf(array));
         }
-        // They now come from the file beside it.
+        // The weights now come from the file beside the project.
         std::tie(loaded.weights, loaded.weightsPath) = std::tie(project.weights, project.weightsPath);
         loaded.openedFrom = project.openedFrom;
         QVERIFY(loaded.graph == project.graph);

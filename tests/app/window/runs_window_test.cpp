@@ -33,7 +33,7 @@ class RunsWindowTest : public WindowDriver {
 
     void trigger(const char* action) { window_->findChild<QAction*>(action)->trigger(); }
 
-    /// What the box that is open says. It is closed.
+    /// Closes the open message box, and returns its text.
     QString takeOutcome() {
         auto* const box = window_->findChild<QMessageBox*>();
         const QString words = box->text();

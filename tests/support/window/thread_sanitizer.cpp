@@ -1,5 +1,5 @@
-// Debian's Qt is not built for the thread sanitizer, which so cannot see the locks by which Qt hands work from one
-// thread to another. These definitions stand in front of Qt's own, and declare that order.
+// Debian's Qt is not built for the thread sanitizer, which therefore cannot see the locks with which Qt passes work
+// between threads. These definitions interpose on Qt's own, and annotate the happens-before order.
 
 #ifdef __SANITIZE_THREAD__
 
@@ -28,27 +28,27 @@ private:
     std::function<void()> job_;
 };
 
-bool beforeAnEvent(void** receiverAndEvent) {
+bool beforeEvent(void** receiverAndEvent) {
     if (static_cast<QEvent*>(receiverAndEvent[1])->type() == QEvent::MetaCall) __tsan_acquire(receiverAndEvent[0]);
     return false;
 }
 
 template <class Function>
-Function* qtsOwn(const char* symbol) {
+Function* originalSymbol(const char* symbol) {
     return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, symbol));
 }
 
 }  // namespace
 
 // The linker is asked for this name, so that it takes this file.
-extern "C" const bool kQtIsOrdered = QInternal::registerCallback(QInternal::EventNotifyCallback, beforeAnEvent);
+extern "C" const bool kQtIsOrdered = QInternal::registerCallback(QInternal::EventNotifyCallback, beforeEvent);
 
 void QThreadPool::start(std::function<void()> job, int priority) {
     start(new PoolJob(this, std::move(job)), priority);
 }
 
 bool QThreadPool::waitForDone(int milliseconds) {
-    const bool done = qtsOwn<bool(QThreadPool*, int)>("_ZN11QThreadPool11waitForDoneEi")(this, milliseconds);
+    const bool done = originalSymbol<bool(QThreadPool*, int)>("_ZN11QThreadPool11waitForDoneEi")(this, milliseconds);
     __tsan_acquire(this);
     return done;
 }
@@ -56,7 +56,7 @@ bool QThreadPool::waitForDone(int milliseconds) {
 bool QMetaObject::invokeMethodImpl(QObject* receiver, QtPrivate::QSlotObjectBase* slot, Qt::ConnectionType type,
                                    void* result) {
     __tsan_release(receiver);
-    return qtsOwn<bool(QObject*, QtPrivate::QSlotObjectBase*, Qt::ConnectionType, void*)>(
+    return originalSymbol<bool(QObject*, QtPrivate::QSlotObjectBase*, Qt::ConnectionType, void*)>(
         "_ZN11QMetaObject16invokeMethodImplEP7QObjectPN9QtPrivate15QSlotObjectBaseEN2Qt14ConnectionTypeEPv")(
         receiver, slot, type, result);
 }

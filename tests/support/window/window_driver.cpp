@@ -27,9 +27,9 @@ void WindowDriver::cleanup() {
 }
 
 QString WindowDriver::problems() {
-    QStringList words;
-    for (const QLabel* each : find("problems")->findChildren<QLabel*>()) words << each->text();
-    return words.join('\n');
+    QStringList text;
+    for (const QLabel* each : find("problems")->findChildren<QLabel*>()) text << each->text();
+    return text.join('\n');
 }
 
 QString WindowDriver::cell(const QString& table, int row, int column) {
@@ -74,38 +74,38 @@ void WindowDriver::whenAsked(const std::function<void(Dialog&)>& answer) {
     timer->start(10);
 }
 
-void WindowDriver::chooseFromButton(const QString& name, const QString& words) {
+void WindowDriver::chooseFromButton(const QString& name, const QString& text) {
     const auto chosen = std::make_shared<bool>(false);
-    whenAsked<QMenu>([words, chosen](QMenu&) {
-        chooseInMenu(words);
+    whenAsked<QMenu>([text, chosen](QMenu&) {
+        chooseInMenu(text);
         *chosen = true;
     });
     click(name);
     QTRY_VERIFY(*chosen);
 }
 
-void WindowDriver::chooseInMenu(const QString& words) {
+void WindowDriver::chooseInMenu(const QString& text) {
     auto* menu = qobject_cast<QMenu*>(QApplication::activePopupWidget());
     QVERIFY(menu != nullptr);
     const QList<QAction*> actions = menu->actions();
-    const auto action = std::ranges::find(actions, words, &QAction::iconText);
-    QVERIFY2(action != actions.end(), qPrintable(words));
+    const auto action = std::ranges::find(actions, text, &QAction::iconText);
+    QVERIFY2(action != actions.end(), qPrintable(text));
     QTest::mouseClick(menu, Qt::LeftButton, {}, menu->actionGeometry(*action).center());
 }
 
-void WindowDriver::type(const QString& name, const QString& words) {
+void WindowDriver::type(const QString& name, const QString& text) {
     QWidget* field = find(name);
     QVERIFY2(field->isVisible(), qPrintable(name));
     QTest::keyClick(field, Qt::Key_A, Qt::ControlModifier);
-    QTest::keyClicks(field, words);
+    QTest::keyClicks(field, text);
     QTest::keyClick(field, Qt::Key_Return);
 }
 
-void WindowDriver::choose(const QString& name, const QString& words) {
+void WindowDriver::choose(const QString& name, const QString& text) {
     auto* box = find<QComboBox>(name);
-    QVERIFY2(box->isVisible() && box->findText(words) >= 0, qPrintable(name));
+    QVERIFY2(box->isVisible() && box->findText(text) >= 0, qPrintable(name));
     box->showPopup();
-    for (int steps = box->findText(words) - box->view()->currentIndex().row(); steps != 0; steps += steps > 0 ? -1 : 1)
+    for (int steps = box->findText(text) - box->view()->currentIndex().row(); steps != 0; steps += steps > 0 ? -1 : 1)
         QTest::keyClick(box->view(), steps > 0 ? Qt::Key_Down : Qt::Key_Up);
     QTest::keyClick(box->view(), Qt::Key_Return);
 }
@@ -160,10 +160,10 @@ void WindowDriver::answerWith(QMessageBox::StandardButton button) {
 
 void WindowDriver::answerWithFields(const std::map<QString, QString>& fields) {
     whenAsked<QDialog>([fields](QDialog& dialog) {
-        for (const auto& [name, words] : fields) {
+        for (const auto& [name, text] : fields) {
             auto* field = dialog.findChild<QWidget*>(name);
             QTest::keyClick(field, Qt::Key_A, Qt::ControlModifier);
-            QTest::keyClicks(field, words);
+            QTest::keyClicks(field, text);
         }
         QTest::keyClick(&dialog, Qt::Key_Return);
     });

@@ -8,12 +8,12 @@
 
 namespace mantissa::testing {
 
-/// Gives each test of a subclass a new window, with a home of its own, and works it by mouse and keyboard.
+/// Gives each test of a subclass a new window, with its own settings and store, and drives it by mouse and keyboard.
 class WindowDriver : public QObject {
     Q_OBJECT
 
 protected:
-    /// Of several with one name, the one that is in sight.
+    /// If several widgets have that name, prefers a visible one.
     template <class Widget = QWidget>
     Widget* find(const QString& name = {}) {
         const QList<Widget*> all = window_->findChildren<Widget*>(name);
@@ -25,7 +25,7 @@ protected:
     const std::vector<RunLog>& runs() { return find<TrainPage>()->runs(); }
     const Project& project() { return window_->document().project(); }
     QString problem() { return find<ProblemBar>("problem")->message(); }
-    /// All that the list of problems says.
+    /// All the text in the Problems panel.
     QString problems();
     QString label(const QString& name) { return find<QLabel>(name)->text(); }
     QString cell(const QString& table, int row, int column);
@@ -33,18 +33,19 @@ protected:
     void click(const QString& name);
     void doubleClick(const QString& name);
     void clickCell(const QString& name, int row, int column, Qt::KeyboardModifiers keys = {});
-    /// Also in a menu that runs an event loop of its own.
-    void chooseFromButton(const QString& name, const QString& words);
-    static void chooseInMenu(const QString& words);
-    void type(const QString& name, const QString& words);
-    void choose(const QString& name, const QString& words);
+    /// Clicks a button and picks an item from its menu, even if the menu runs an event loop of its own.
+    void chooseFromButton(const QString& name, const QString& text);
+    static void chooseInMenu(const QString& text);
+    void type(const QString& name, const QString& text);
+    void choose(const QString& name, const QString& text);
     void showTab(const QString& title);
-    /// To whatever has the focus.
+    /// Sends the key to the widget that has the focus.
     void press(Qt::Key key, Qt::KeyboardModifiers keys = Qt::ControlModifier);
     void drop(const Path& path);
 
+    // Each answerWith function prepares the answer to the next dialog, so call it before whatever opens the dialog.
     void answerWithFile(const Path& path);
-    /// In dialogs that follow one another. Any that asks whether to replace a file is told to.
+    /// For a series of file dialogs. Existing files are overwritten without a question.
     void answerWithFiles(std::vector<Path> paths);
     void answerWith(QMessageBox::StandardButton button);
 
@@ -67,7 +68,7 @@ private Q_SLOTS:
     void cleanup();
 
 private:
-    /// A dialog runs an event loop of its own, so its answer has to be waiting for it.
+    /// A dialog runs an event loop of its own, so its answer comes from a timer that is started beforehand.
     template <class Dialog>
     void whenAsked(const std::function<void(Dialog&)>& answer);
 };

@@ -1,0 +1,245 @@
+#include "app/window/lessons/lesson_controller.h"
+
+#include <QMessageBox>
+
+#include "app/jobs/lesson_job.h"
+#include "app/reports/lesson_page.h"
+#include "app/window/compare_controller.h"
+#include "app/window/lessons/spotlight.h"
+#include "app/window/pages.h"
+#include "app/window/project_files.h"
+#include "app/window/training_controller.h"
+#include "engine/io/bundled_files.h"
+#include "engine/io/output_file.h"
+#include "engine/support/overloaded.h"
+#include "engine/training/preflight_checks.h"
+
+namespace mantissa {
+
+std::vector<Offering> describeBundledLessons() {
+    std::vector<Offering> lessons;
+    for (const Path& path : shippedLessons()) {
+        Offering entry{toString(path.stem()), QObject::tr("This lesson cannot be read. Choose it to see why.")};
+        std::ignore = whyRefused([&] {
+            const Lesson lesson = openLesson(path);
+            entry = {qs(lesson.title), qs(lesson.summary)};
+        });
+        entry.title.prepend(QString("%1. ").arg(lessons.size() + 1));
+        lessons.push_back(entry);
+    }
+    return lessons;
+}
+
+LessonController::LessonController(LessonPanel& panel, Document& document, EditorState& editor, ProjectFiles& files,
+                                   DiskWorker& disk, TrainingController& training, CompareController& compare,
+                                   Pages& pages)
+    : panel_(panel),
+      document_(document),
+      editor_(editor),
+      files_(files),
+      disk_(disk),
+      training_(training),
+      compare_(compare),
+      pages_(pages) {
+    connect(pages.start, &StartPage::lessonChosen, this, &LessonController::openBundled);
+    connect(&files, &ProjectFiles::lessonChosen, this, [this](const Path& path) {
+        files_.remember(path);
+        openFile(path);
+    });
+    connect(&panel, &LessonPanel::highlightRequested, this, &LessonController::highlight);
+    connect(&panel, &LessonPanel::actionRequested, this, &LessonController::runStep);
+    connect(&panel, &LessonPanel::exportRequested, this, &LessonController::exportLesson);
+    connect(&panel, &LessonPanel::restartRequested, this, [this] { begin(Lesson(panel_.lesson())); });
+    connect(&panel, &LessonPanel::closeRequested, this, &LessonController::close);
+    connect(&job_, &BackgroundJob::failed, this, [this](const std::string& error) { panel_.fail(asSentence(error)); });
+    connect(&training, &TrainingController::stateChanged, this, [this](RunState state) {
+        if (state == RunState::Idle && std::exchange(isWaitingForRun_, false)) onTrainingEnded();
+    });
+    connect(&compare, &CompareController::sweepEnded, this, [this](const std::vector<int64_t>& runs) {
+        if (std::exchange(isWaitingForSweep_, false)) finishTrainingStep(runs);
+    });
+}
+
+void LessonController::openBundled(size_t index) {
+    openFile(shippedLessons().at(index));
+}
+
+void LessonController::openFile(const Path& path) {
+    disk_.run([this, path] { return [this, lesson = openLesson(path)] { begin(lesson); }; });
+}
+
+bool LessonController::confirmLeaving() {
+    return !panel_.hasUnsavedAnswers() ||
+           QMessageBox::question(panel_.window(), tr("Answers Not Exported"),
+                                 tr("What you wrote in this lesson has not been exported. Discard it?"),
+                                 QMessageBox::Discard | QMessageBox::Cancel,
+                                 QMessageBox::Cancel) == QMessageBox::Discard;
+}
+
+void LessonController::begin(const Lesson& lesson) {
+    if (!confirmLeaving()) return;
+    const auto start = [this, lesson] {
+        job_.cancel();
+        isWaitingForRun_ = isWaitingForSweep_ = false;
+        lastRuns_.clear();
+        pages_.compare->picker().choose({});
+        if (lesson.project) files_.adopt(*lesson.project, {});
+        projectGeneration_ = document_.generation();
+        panel_.begin(lesson);
+    };
+    lesson.project ? files_.afterSettlingEdits(start) : start();
+}
+
+void LessonController::close() {
+    if (!confirmLeaving()) return;
+    panel_.markSaved();
+    panel_.hide();
+    highlight({});
+}
+
+void LessonController::highlight(std::optional<Watched> target) {
+    delete spotlight_;
+    if (!target) return pages_.train->enlarge(nullptr);
+    // Each target's page, and the object name of its widget there.
+    const std::map<Watched, std::pair<QWidget*, const char*>> widgets{
+        {Watched::Bits, {pages_.numbers, "number"}},
+        {Watched::Ranges, {pages_.numbers, "ranges"}},
+        {Watched::Sum, {pages_.numbers, "runningSum"}},
+        {Watched::Graph, {pages_.model, "graph"}},
+        {Watched::Preview, {pages_.data, "preview"}},
+        {Watched::Loss, {pages_.train, "loss"}},
+        {Watched::Divergence, {pages_.train, "divergence"}},
+        {Watched::Validation, {pages_.train, "validation"}},
+        {Watched::Scale, {pages_.train, "scale"}},
+        {Watched::Skips, {pages_.train, "skips"}},
+        {Watched::LostUpdates, {pages_.train, "lostUpdates"}},
+        {Watched::Events, {pages_.train, "events"}},
+        {Watched::Layers, {pages_.train, "measure"}},
+        {Watched::Exponents, {pages_.train, "probedTensors"}},
+        {Watched::Cause, {pages_.train, "cause"}},
+        {Watched::Verdict, {pages_.compare, "verdicts"}},
+        {Watched::Figures, {pages_.compare, "comparedFigures"}},
+    };
+    const auto& [page, name] = widgets.at(*target);
+    if (page == pages_.data) pages_.data->showPreview();
+    pages_.show(page);
+    spotlight_ = new Spotlight(page->findChild<QWidget*>(name));
+    pages_.train->enlarge(spotlight_);
+}
+
+void LessonController::runStep(size_t index) {
+    files_.finishTyping();
+    if (!training_.isIdle() || compare_.isSweeping())
+        return panel_.fail(tr("A run is still going. Stop it, or wait for it to end."));
+    // If another project has been opened since the lesson began, go back to the lesson's own.
+    if (const std::optional<Project>& own = panel_.lesson().project;
+        own && projectGeneration_ != document_.generation()) {
+        return files_.afterSettlingEdits([this, index, project = *own] {
+            files_.adopt(project, {});
+            projectGeneration_ = document_.generation();
+            runStep(index);
+        });
+    }
+    const LessonStep& step = panel_.lesson().steps.at(index);
+    panel_.setBusy(index);
+    const std::optional<std::string> error = whyRefused([&] {
+        Project changed = document_.project();
+        step.applySettings(changed);
+        // Edits made by the lesson alone should not prompt the user to save.
+        const bool wasUntouched = !document_.isModified() && document_.path().empty();
+        if (!step.settings.empty()) document_.edit({qs(step.title), [&](Project& project) { project = changed; }});
+        if (wasUntouched) document_.history().setClean();
+        if (step.action) runAction(*step.action);
+    });
+    error ? panel_.fail(asSentence(*error)) : highlight(step.watched);
+}
+
+void LessonController::runAction(const LessonAction& action) {
+    const Project& project = document_.project();
+    const BackendChoice backend = training_.backend();
+    const auto showVariant = [&](const std::string& name) {
+        editor_.showVariant(&project.variant(name) - project.variants.data());
+    };
+    std::visit(
+        Overloaded{
+            [&](const ShowNumber& show) {
+                pages_.show(pages_.numbers);
+                pages_.numbers->showNumber(qs(show.number));
+                panel_.finish(outcomeOf(show));
+            },
+            [&](const ShowSum& show) {
+                pages_.show(pages_.numbers);
+                pages_.numbers->showSum(show.format, qs(show.start), qs(show.addend), static_cast<int>(show.times));
+                panel_.finish(outcomeOf(show));
+            },
+            [&](const ShowLayer& show) {
+                pages_.show(pages_.model);
+                showVariant(show.variant);
+                editor_.selectLayers({show.layer});
+                panel_.finish({});
+            },
+            [&](const ShowPreview& show) {
+                showVariant(show.variant);
+                pages_.data->showPreview();
+                pages_.show(pages_.data);
+                pages_.data->preview().showChart(show.narrowCoordinates);
+                job_.start([this, show, project, backend](const Cancelled&) {
+                    return [this, outcome = outcomeOf(show, project, {backend.name, 1})] { panel_.finish(outcome); };
+                });
+            },
+            [&](const TrainVariants& train) {
+                checkTrainable(withVariants(project, train.variants));
+                training_.selectVariants(train.variants);
+                isWaitingForRun_ = true;
+                training_.launch(training_.currentRequest(), false);
+            },
+            [&](const SweepVariants& sweep) {
+                experimentsOf(sweep, project);  // Throws if the sweep is not valid for this project.
+                training_.selectVariants(sweep.variants);
+                pages_.show(pages_.compare);
+                pages_.compare->picker().setSweep(sweep.seeds, sweep.variation);
+                isWaitingForSweep_ = true;
+                compare_.sweep();
+            },
+            [&](const FixOverflow&) {
+                job_.start([this, path = training_.storePath(), runs = lastRuns_, backend](const Cancelled&) {
+                    return [this, request = std::make_shared<TrainingRequest>(requestToFix(path, runs, backend))] {
+                        if (!training_.isIdle()) return panel_.fail(tr("Another run was started first."));
+                        isWaitingForRun_ = true;
+                        training_.launch(std::move(*request), false);
+                    };
+                });
+            },
+        },
+        action);
+}
+
+void LessonController::onTrainingEnded() {
+    const auto wasStopped = [](const RunLog& run) { return run.tally.status == RunStatus::Stopped; };
+    lastRuns_ = std::ranges::any_of(pages_.train->runs(), wasStopped) ? std::vector<int64_t>{} : training_.shownRuns();
+    finishTrainingStep(lastRuns_);
+}
+
+void LessonController::finishTrainingStep(const std::vector<int64_t>& runs) {
+    if (runs.empty()) return panel_.fail(tr("The training did not get to its end. Press the button to try again."));
+    job_.start([this, runs, path = training_.storePath()](const Cancelled&) {
+        Store store(path, Store::Access::Existing);
+        return [this, outcome = outcomeOfRuns(store, runs)] { panel_.finish(outcome); };
+    });
+}
+
+void LessonController::exportLesson() {
+    QWidget* const window = panel_.window();
+    const Path path =
+        askWhereToSave(window, tr("Export Lesson"), tr("Web pages (*.html)"), qs(panel_.lesson().title), "html");
+    if (path.empty()) return;
+    disk_.run([this, path, lesson = panel_.lesson(), work = panel_.work(), font = window->font()] {
+        OutputFile(path, FileKind::WebPage).write(lessonPage(lesson, work, font));
+        return [this, path] {
+            panel_.markSaved();
+            Q_EMIT exported(toString(path));
+        };
+    });
+}
+
+}  // namespace mantissa

@@ -1,0 +1,114 @@
+#include "app/window/menu_bar.h"
+
+#include <QScreen>
+#include <QSettings>
+
+#include "app/window/about.h"
+#include "app/window/lessons/lesson_controller.h"
+#include "app/window/manual.h"
+#include "app/window/pages.h"
+#include "app/window/project_controller.h"
+#include "app/window/project_files.h"
+#include "app/window/stored_runs_controller.h"
+#include "widgets/data/source_menu.h"
+#include "widgets/theme.h"
+#include "widgets/train/run_tool_bar.h"
+
+namespace mantissa {
+namespace {
+
+template <class Command>
+QAction* addCommand(QMenu* menu, const QString& text, const QKeySequence& shortcut, const Command& command) {
+    QAction* action = menu->addAction(text, menu, command);
+    action->setShortcut(shortcut);
+    return action;
+}
+
+void setPresentationMode(QWidget* window, bool on) {
+    // The largest scale that leaves the pages as much space as they have at 1280 × 720. Text always grows visibly.
+    const QSize screen = window->screen()->size();
+    const double scale = on ? std::clamp(std::min(screen.width() / 1280.0, screen.height() / 720.0), 1.0, 2.0) : 1;
+    scaleUp(on ? std::max(scale, 1.2) : 1, scale);
+    const Qt::WindowStates state = window->windowState();
+    window->setWindowState(on ? state | Qt::WindowFullScreen : state & ~Qt::WindowFullScreen);
+}
+
+}  // namespace
+
+void MenuBar::addFileMenu(ProjectController& project, ProjectFiles& files, StoredRunsController& runs,
+                          const std::function<void(QMenu*)>& addModelCommands) {
+    QMenu* menu = addMenu(tr("&File"));
+    addCommand(menu, tr("&New"), QKeySequence::New, [&project] { project.newProject(); });
+    auto* sources = new SourceMenu(tr("New from &Data"), window());
+    menu->addMenu(sources);
+    connect(sources, &SourceMenu::chosen, &project, &ProjectController::newProject);
+    addCommand(menu, tr("&Open…"), QKeySequence::Open, [&files] { files.browse(); });
+    addCommand(menu, tr("&Save"), QKeySequence::Save, [&files] { files.save(); });
+    addCommand(menu, tr("Save &As…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S, [&files] { files.saveAs(); });
+    menu->addSeparator();
+    addModelCommands(menu);
+    menu->addSeparator();
+    addCommand(menu, tr("Open a S&tore of Runs…"), {}, [&runs] { runs.browseForStore(); });
+    QAction* exportRuns =
+        addCommand(menu, tr("&Export the Shown Runs…"), Qt::CTRL | Qt::Key_E, [&runs] { runs.exportShownRuns(); });
+    connect(menu, &QMenu::aboutToShow, &runs,
+            [&runs, exportRuns] { exportRuns->setEnabled(!runs.runsToExport().empty()); });
+    // Left disabled, its shortcut would not work once there are runs to export.
+    connect(menu, &QMenu::aboutToHide, exportRuns, [exportRuns] { exportRuns->setEnabled(true); });
+    menu->addSeparator();
+    addCommand(menu, tr("&Quit"), Qt::CTRL | Qt::Key_Q, [this] { window()->close(); });
+}
+
+void MenuBar::addEditMenu(const QUndoStack& history, const Pages& pages) {
+    QMenu* menu = addMenu(tr("&Edit"));
+    menu->addActions({history.createUndoAction(window()), history.createRedoAction(window())});
+    menu->actions()[0]->setShortcuts(QKeySequence::Undo);
+    menu->actions()[1]->setShortcuts(QKeySequence::Redo);
+    menu->addSeparator();
+    menu->addActions(pages.model->commands().editing());
+}
+
+void MenuBar::addViewMenu(const Pages& pages) {
+    QMenu* menu = addMenu(tr("&View"));
+    menu->addActions(pages.toolBar()->actions());
+    menu->addSeparator();
+    menu->addActions(pages.model->commands().viewing());
+    menu->addSeparator();
+    QAction* dark = addCommand(menu, tr("&Dark Theme"), Qt::CTRL | Qt::SHIFT | Qt::Key_D, [] {
+        applyTheme(!theme().dark);
+        QSettings().setValue("dark", theme().dark);
+    });
+    dark->setCheckable(true);
+    dark->setChecked(theme().dark);
+    QAction* presentation = menu->addAction(tr("&Presentation"));
+    presentation->setShortcut(Qt::Key_F11);
+    presentation->setCheckable(true);
+    connect(presentation, &QAction::toggled, this, [this](bool on) {
+        setPresentationMode(window(), on);
+        Q_EMIT presentationToggled(on);
+    });
+}
+
+void MenuBar::addRunMenu(const RunToolBar& toolBar) {
+    addMenu(tr("&Run"))->addActions({toolBar.run, toolBar.pause, toolBar.step, toolBar.stop});
+}
+
+void MenuBar::addLessonsMenu(const std::vector<Offering>& bundled, LessonController& lessons, ProjectFiles& files) {
+    QMenu* menu = addMenu(tr("&Lessons"));
+    for (size_t i = 0; i < bundled.size(); ++i)
+        addCommand(menu, '&' + bundled[i].title, {}, [&lessons, i] { lessons.openBundled(i); });
+    menu->addSeparator();
+    addCommand(menu, tr("&Open a Lesson…"), {}, [&files] { files.browse(); });
+    QAction* exportLesson = addCommand(menu, tr("&Export This Lesson…"), {}, [&lessons] { lessons.exportLesson(); });
+    connect(menu, &QMenu::aboutToShow, &lessons,
+            [&lessons, exportLesson] { exportLesson->setEnabled(lessons.isLessonOpen()); });
+}
+
+void MenuBar::addHelpMenu(const StoredRuns& store) {
+    QMenu* menu = addMenu(tr("&Help"));
+    addCommand(menu, tr("&Manual"), Qt::Key_F1, [this] { showManual(window()); });
+    QAction* about = addCommand(menu, tr("&About Mantissa"), {}, [this, &store] { showAbout(window(), store.path()); });
+    about->setObjectName("about");
+}
+
+}  // namespace mantissa
