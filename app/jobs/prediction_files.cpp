@@ -79,7 +79,7 @@ public:
                    isTarget = isOnly || (term != project.training.losses.end() && project.training.losses.size() == 1);
         if (isTarget && data.task != DataTask::Reconstruction)
             classes_ = data.coding ? data.coding->classes : data.classes;
-        const bool isYesOrNo = width_ == 1 && loss_.kind == LossKind::BinaryCrossentropy;
+        const bool isYesOrNo = width_ == 1 && loss_.isBinary();
         choosesClass_ = output.array.shape.size() <= 2 &&
                         (loss_.isCategorical() || isYesOrNo || (loss_.isClassification() && !classes_.empty()));
         label_ = isTarget && data.coding && !data.coding->target.empty() ? data.coding->target

@@ -73,7 +73,7 @@ std::optional<Cause> harmIn(const Loss& op, const Objective& objective, const st
     const double loss = largestLoss(op, probed);
     if (!std::isfinite(loss)) return std::nullopt;
     if (loss > format.largest()) {
-        const char* const term = op.function.kind == LossKind::MeanSquaredError ? "a squared error" : "a term";
+        const char* const term = lossSpec(op.function.kind).termName;
         return Cause{layer,
                      "forward",
                      fmt::format("{} in the loss on {} reached {}; {} ends at {}", term, layer, describeMagnitude(loss),

@@ -261,9 +261,9 @@ struct Update {
     TensorId tally = kNoTensor;
 
     template <class T>
-    MANTISSA_PORTABLE math::Stepper<T> stepper(const StepScalars& now, double squareSum) const {
+    MANTISSA_PORTABLE math::UpdateStep<T> step(const StepScalars& now, double squareSum) const {
         const double divisor = accumulated ? static_cast<double>(rule.batchesPerUpdate) : now.lossScale;
-        return {rule, now.learningRate, now.iteration, divisor, squareSum};
+        return {rule, now.learningRate, divisor, squareSum};
     }
     /// A remainder is often subnormal, and flushing it would lose the very updates that it is there to keep.
     RoundingRule storingOfCompensation() const { return {.saturates = storing.saturates}; }

@@ -6,6 +6,8 @@
 #include "engine/numerics/loss_scaler.h"
 #include "engine/numerics/policy.h"
 #include "engine/plan/task.h"
+#include "engine/project/losses.h"
+#include "engine/project/optimizers.h"
 
 namespace mantissa {
 
@@ -59,14 +61,7 @@ struct TrainingConfig {
     bool operator==(const TrainingConfig&) const = default;
 };
 
-const std::vector<ClassSpec<OptimizerKind>>& optimizerClasses();
-const std::vector<ClassSpec<LossKind>>& lossClasses();
-
-// Each of these throws InputError.
-const Fields& optimizerFields(const std::string& className);
-Settings optimizerSettings(const Configured& optimizer);
-OptimizerRule optimizerRule(const Configured& optimizer);
-LossFunction lossFunction(const Configured& loss);
+/// Throws InputError.
 Task makeTask(const Graph& graph, const TrainingConfig& training);
 
 }  // namespace mantissa

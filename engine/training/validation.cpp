@@ -16,7 +16,7 @@ void appendAnswers(const Array& values, const LossFunction& loss, bool areTarget
         const double value = values.at(first + best);
         answers.push_back(static_cast<float>(std::isnan(value)                           ? value
                                              : width > 1                                 ? static_cast<double>(best)
-                                             : loss.kind == LossKind::BinaryCrossentropy ? (value > threshold ? 1 : 0)
+                                             : loss.isBinary() ? (value > threshold ? 1 : 0)
                                                                                          : value));
     }
 }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <numeric>
 
 #include "engine/backends/conformance/case_writer.h"
@@ -242,14 +243,14 @@ private:
     }
 
     void losses() {
-        for (int kind = 0; kind <= static_cast<int>(LossKind::Huber); ++kind) {
+        for (const LossKind kind : lossKinds()) {
             for (const bool fromLogits : {false, true}) {
-                const LossFunction function{static_cast<LossKind>(kind), fromLogits, 0.1, 0.7};
+                const LossFunction function{kind, fromLogits, 0.1, 0.7};
                 if (fromLogits && !function.isClassification()) continue;
                 const Shape shape{1301, 27};
-                begin("loss {}{}", kind, fromLogits ? " from logits" : "");
+                begin("loss {}{}", static_cast<int>(kind), fromLogits ? " from logits" : "");
                 emit(Loss{function, 0.5, program().scalars(),
-                          in(shape, function.isClassification() && !fromLogits ? Fraction : Signal),
+                          in(shape, function.needsPositivePredictions() ? Fraction : Signal),
                           function.isSparse() ? in({1301}, Classes, wide_) : in(shape, Fraction, wide_),
                           program().add(Loss::scoreType()), out(shape)});
             }
@@ -310,7 +311,7 @@ private:
 
     void updates() {
         using enum OptimizerKind;
-        for (const OptimizerRule& rule : {
+        std::vector<OptimizerRule> rules{
                  OptimizerRule{.kind = Sgd},
                  OptimizerRule{.kind = Sgd, .momentum = 0.9, .nesterov = true},
                  OptimizerRule{.kind = Adam},
@@ -319,7 +320,12 @@ private:
                  OptimizerRule{.kind = RmsProp, .momentum = 0.5, .centered = true},
                  OptimizerRule{.kind = Sgd, .clipping = Clipping::Value, .clipLimit = 0.2},
                  OptimizerRule{.kind = Adam, .clipping = Clipping::Norm, .clipLimit = 0.01, .batchesPerUpdate = 3},
-             }) {
+        };
+        // A kind that is not listed above is checked with the default hyperparameters.
+        for (const OptimizerKind kind : optimizerKinds()) {
+            if (std::ranges::count(rules, kind, &OptimizerRule::kind) == 0) rules.push_back({.kind = kind});
+        }
+        for (const OptimizerRule& rule : rules) {
             for (const Format variable : {format_, wide_}) {
                 begin("optimizer {} on {}", static_cast<int>(rule.kind), variable.name());
                 emit(update(rule, variable, variable));

@@ -4,7 +4,7 @@
 namespace mantissa::cpu {
 namespace {
 
-using Stepper = math::Stepper<float>;
+using UpdateStep = math::UpdateStep<float>;
 
 class UpdateKernel {
 public:
@@ -17,18 +17,18 @@ public:
 
     void operator()(Addresses at) {
         const StepScalars& now = controlsAt(at, op_.scalars);
-        const Stepper stepper = op_.stepper<float>(now, op_.squares == kNoTensor ? 0 : *figuresAt(at, op_.squares));
+        const UpdateStep step = op_.step<float>(now, op_.squares == kNoTensor ? 0 : *figuresAt(at, op_.squares));
         const Keys keys{op_.noiseKey(now, 0), op_.noiseKey(now, 1), op_.noiseKey(now, 2), op_.noiseKey(now, 3)};
         std::ranges::fill(tallies_, UpdateTally{});
-        const bool isUsual = isPlainAdam();
-        parallelRanges(ports_.variable.size(), kBlock, [&](int64_t part, Range range) {
-            if (isUsual) return takeAdamStep(at, range, stepper);
-            const float* const change = advanceSlots(at, range, stepper, keys);
-            if (op_.tally != kNoTensor || ports_.compensation.exists())
-                return moveAndCompare(at, range, stepper, keys[0], change, tallies_[part]);
-            float* const weight = ports_.variable.read(at, range, 0);
-            forEach(range.count, [=](int64_t i) { weight[i] = stepper.moved(weight[i], change[i]); });
-            ports_.variable.writeByRule(at, range, weight, keys[0], range.first);
+        const bool fused = canFuse();
+        math::withOptimizer<float>(op_.rule, now.learningRate, now.iteration, [&](const auto& optimizer) {
+            parallelRanges(ports_.variable.size(), kBlock, [&](int64_t part, Range range) {
+                if (fused) return updateFused(at, range, step, optimizer);
+                const float* const change = updateSlots(at, range, step, optimizer, keys);
+                if (op_.tally != kNoTensor || ports_.compensation.exists())
+                    return updateWeightsTracked(at, range, step, keys[0], change, tallies_[part]);
+                updateWeights(at, range, step, keys[0], change);
+            });
         });
         if (op_.tally == kNoTensor) return;
         UpdateTally total;
@@ -39,69 +39,78 @@ public:
 private:
     using Keys = std::array<RandomKey, 1 + OptimizerRule::kMaxSlots>;
 
-    bool isPlainAdam() const {
-        return op_.rule.isAdam() && !ports_.slots[2].exists() && !ports_.variable.rounds() &&
-               !ports_.slots[0].rounds() && !ports_.slots[1].rounds() && op_.storing == RoundingRule{} &&
-               op_.tally == kNoTensor && !ports_.compensation.exists();
+    /// Whether this is the usual case, as with Adam: two slots, and all the state in plain float32.
+    bool canFuse() const {
+        return ports_.slots[0].exists() && ports_.slots[1].exists() && !ports_.slots[2].exists() &&
+               !ports_.variable.rounds() && !ports_.slots[0].rounds() && !ports_.slots[1].rounds() &&
+               op_.storing == RoundingRule{} && op_.tally == kNoTensor && !ports_.compensation.exists();
     }
 
-    /// In one loop, so that the arithmetic hides behind the memory.
-    void takeAdamStep(Addresses at, Range range, const Stepper& stepper) const {
+    /// Updates the slots and the weights in place in one loop, so that the arithmetic overlaps the memory traffic.
+    template <class Optimizer>
+    void updateFused(Addresses at, Range range, const UpdateStep& step, const Optimizer& optimizer) const {
         const Ahead ahead{ports_.variable.after(at, range), ports_.slots[0].after(at, range),
                           ports_.slots[1].after(at, range)};
         forEach(range.count, ahead,
-                [stepper, gradient = ports_.gradient.read(at, range, 0), weight = ports_.variable.read(at, range, 1),
+                [step, optimizer, gradient = ports_.gradient.read(at, range, 0), weight = ports_.variable.read(at, range, 1),
                  first = ports_.slots[0].read(at, range, 2), second = ports_.slots[1].read(at, range, 3)](int64_t i) {
-                    float largest = 0;
-                    weight[i] = stepper.moved(weight[i], stepper.adam(gradient[i], first[i], second[i], largest));
+                    float third = 0;
+                    const float change = optimizer.update(step.unscaleAndClip(gradient[i]), first[i], second[i], third);
+                    weight[i] = step.apply(weight[i], change);
                 });
     }
 
-    /// Returns the change to each weight, in scratch slot 4.
-    const float* advanceSlots(Addresses at, Range range, const Stepper& stepper, const Keys& keys) const {
-        const auto read = [&](size_t s) {
+    /// Returns the change to each weight, in scratch buffer 4.
+    template <class Optimizer>
+    const float* updateSlots(Addresses at, Range range, const UpdateStep& step, const Optimizer& optimizer,
+                             const Keys& keys) const {
+        const auto read = [&](size_t s) -> float* {
+            if (s >= Optimizer::kSlots) return nullptr;
             if (ports_.slots[s].exists()) return ports_.slots[s].read(at, range, 1 + s);
             return std::fill_n(scratch(1 + s, range.count), range.count, 0.0F) - range.count;
         };
-        const bool isSgd = op_.rule.kind == OptimizerKind::Sgd;
-        const std::array slots{read(0), isSgd ? nullptr : read(1), isSgd ? nullptr : read(2)};
+        const std::array slots{read(0), read(1), read(2)};
         float *const a = slots[0], *const b = slots[1], *const c = slots[2], *const change = scratch(4, range.count);
         const float* const gradient = ports_.gradient.read(at, range, 0);
-        if (isSgd) {
-            forEach(range.count, [=](int64_t i) { change[i] = stepper.sgd(gradient[i], a[i]); });
-        } else if (op_.rule.isAdam()) {
-            forEach(range.count, [=](int64_t i) { change[i] = stepper.adam(gradient[i], a[i], b[i], c[i]); });
-        } else {
-            forEach(range.count, [=](int64_t i) { change[i] = stepper.rmsProp(gradient[i], a[i], b[i], c[i]); });
-        }
+        forEach(range.count, [=](int64_t i) {
+            float unused = 0;
+            change[i] = optimizer.update(step.unscaleAndClip(gradient[i]), Optimizer::kSlots > 0 ? a[i] : unused,
+                                         Optimizer::kSlots > 1 ? b[i] : unused, Optimizer::kSlots > 2 ? c[i] : unused);
+        });
         for (size_t s = 0; s < slots.size(); ++s) {
             if (ports_.slots[s].exists()) ports_.slots[s].writeByRule(at, range, slots[s], keys[1 + s], range.first);
         }
         return change;
     }
 
-    /// The slower way to move the weights, which sees what rounding did to each.
-    void moveAndCompare(Addresses at, Range range, const Stepper& stepper, RandomKey key, const float* change,
+    void updateWeights(Addresses at, Range range, const UpdateStep& step, RandomKey key, const float* change) const {
+        float* const weight = ports_.variable.read(at, range, 0);
+        forEach(range.count, [=](int64_t i) { weight[i] = step.apply(weight[i], change[i]); });
+        ports_.variable.writeByRule(at, range, weight, key, range.first);
+    }
+
+    /// A slower updateWeights(), which tracks each rounding error for Kahan summation and counts the lost updates.
+    void updateWeightsTracked(Addresses at, Range range, const UpdateStep& step, RandomKey key, const float* change,
                         UpdateTally& tally) const {
         float* const weight = ports_.variable.read(at, range, 0);
         float* const before = scratch(1, range.count);
         const bool compensates = ports_.compensation.exists();
-        float* const owed = compensates ? ports_.compensation.read(at, range, 3) : scratch(3, range.count);
-        if (!compensates) std::fill_n(owed, range.count, 0.0F);
+        float* const residual = compensates ? ports_.compensation.read(at, range, 3) : scratch(3, range.count);
+        if (!compensates) std::fill_n(residual, range.count, 0.0F);
         forEach(range.count, [=](int64_t i) {
             before[i] = weight[i];
-            weight[i] = stepper.moved(before[i], change[i] + owed[i]);
+            weight[i] = step.apply(before[i], change[i] + residual[i]);
         });
         ports_.variable.writeByRule(at, range, weight, key, range.first);
         if (compensates) {
             forEach(range.count,
-                    [=](int64_t i) { owed[i] = stepper.remainder(before[i], change[i] + owed[i], weight[i]); });
-            ports_.compensation.writeByRule(at, range, owed, key, range.first);
+                    [=](int64_t i) { residual[i] = step.compensation(before[i], change[i] + residual[i], weight[i]); });
+            ports_.compensation.writeByRule(at, range, residual, key, range.first);
         }
         tally += vectorised([=, count = range.count] {
             int32_t attempted = 0, lost = 0;
             for (int64_t i = 0; i < count; ++i) {
-                const int32_t attempts = stepper.attempts(before[i], change[i]) ? 1 : 0;
+                const int32_t attempts = step.isNonZero(before[i], change[i]) ? 1 : 0;
                 attempted += attempts;
                 lost += weight[i] == before[i] ? attempts : 0;
             }

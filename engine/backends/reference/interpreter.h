@@ -98,8 +98,8 @@ private:
 
     template <class T>
     void warp(const Warp& op) const;
-    template <class T>
-    void update(const Update& op) const;
+    template <class T, template <class> class Optimizer>
+    void update(const Update& op, const Optimizer<T>& optimizer) const;
 
     const std::vector<TensorType>& tensors_;
     Addresses addresses_;

@@ -67,10 +67,10 @@ void Interpreter::operator()(const Accumulate& op) const {
         y.set(i, gradient[i] / scalars(op.scalars).lossScale + optional(op.carried, i, 0));
 }
 
-template <class T>
-void Interpreter::update(const Update& op) const {
+template <class T, template <class> class Optimizer>
+void Interpreter::update(const Update& op, const Optimizer<T>& optimizer) const {
     const StepScalars& now = scalars(op.scalars);
-    const math::Stepper<T> stepper = op.stepper<T>(now, optional(op.squares, 0, 0));
+    const math::UpdateStep<T> step = op.step<T>(now, optional(op.squares, 0, 0));
     const std::array keys{op.noiseKey(now, 0), op.noiseKey(now, 1), op.noiseKey(now, 2), op.noiseKey(now, 3)};
     const Elements variable = at(op.variable);
     UpdateTally tally;
@@ -78,21 +78,18 @@ void Interpreter::update(const Update& op) const {
         const auto weight = static_cast<T>(variable[i]), gradient = static_cast<T>(at(op.gradient)[i]);
         std::array<T, OptimizerRule::kMaxSlots> slots{};
         for (size_t s = 0; s < slots.size(); ++s) slots[s] = static_cast<T>(optional(op.slots[s], i, 0));
-        const T change = op.rule.isAdam() ? stepper.adam(gradient, slots[0], slots[1], slots[2])
-                         : op.rule.kind == OptimizerKind::RmsProp
-                             ? stepper.rmsProp(gradient, slots[0], slots[1], slots[2])
-                             : stepper.sgd(gradient, slots[0]);
+        const T change = optimizer.update(step.unscaleAndClip(gradient), slots[0], slots[1], slots[2]);
 
-        const auto keep = [&](TensorId id, T value, size_t tensor) {
+        const auto write = [&](TensorId id, T value, size_t tensor) {
             if (id != kNoTensor) at(id).set(i, value, op.storing, keys.at(tensor).bits32(static_cast<uint32_t>(i)));
         };
-        const T owed = change + static_cast<T>(optional(op.compensation, i, 0));
-        keep(op.variable, stepper.moved(weight, owed), 0);
+        const T compensated = change + static_cast<T>(optional(op.compensation, i, 0));
+        write(op.variable, step.apply(weight, compensated), 0);
         if (op.compensation != kNoTensor)
             at(op.compensation)
-                .set(i, stepper.remainder(weight, owed, static_cast<T>(variable[i])), op.storingOfCompensation(), 0);
-        for (size_t s = 0; s < slots.size(); ++s) keep(op.slots[s], slots[s], s + 1);
-        if (!stepper.attempts(weight, change)) continue;
+                .set(i, step.compensation(weight, compensated, static_cast<T>(variable[i])), op.storingOfCompensation(), 0);
+        for (size_t s = 0; s < slots.size(); ++s) write(op.slots[s], slots[s], s + 1);
+        if (!step.isNonZero(weight, change)) continue;
         ++tally.attempted;
         tally.lost += variable[i] == weight ? 1 : 0;
     }
@@ -101,7 +98,10 @@ void Interpreter::update(const Update& op) const {
 
 // Here float32 arithmetic is part of the definition: it decides which updates are lost.
 void Interpreter::operator()(const Update& op) const {
-    needsDouble(op, tensors_) ? update<double>(op) : update<float>(op);
+    const StepScalars& now = scalars(op.scalars);
+    const auto run = [&](const auto& optimizer) { update(op, optimizer); };
+    if (needsDouble(op, tensors_)) return math::withOptimizer<double>(op.rule, now.learningRate, now.iteration, run);
+    math::withOptimizer<float>(op.rule, now.learningRate, now.iteration, run);
 }
 
 void Interpreter::operator()(const CheckFinite& op) const {

@@ -68,8 +68,8 @@ double highestRate(const TrainingConfig& training) {
 void findLostUpdates(const HazardScene& scene, const OptimizerRule& rule, std::vector<Hazard>& found) {
     if (scene.variant.policies.update != UpdateMode::Nearest) return;
     const double rate = highestRate(scene.training);
-    const bool isSgd = rule.kind == OptimizerKind::Sgd;
-    const double update = rate * (isSgd ? kUsualGradient : 1) / std::max(0.01, 1 - rule.momentum);
+    const bool scalesWithGradient = optimizerSpec(rule.kind).scalesWithGradient;
+    const double update = rate * (scalesWithGradient ? kUsualGradient : 1) / std::max(0.01, 1 - rule.momentum);
     std::vector<std::string> layers;
     std::string example;
     for (const Variable& variable : scene.model.variables) {
@@ -89,7 +89,7 @@ void findLostUpdates(const HazardScene& scene, const OptimizerRule& rule, std::v
         {"lost-updates", true, layers,
          fmt::format("A learning rate of {:g} is too small to move the weights of {}. An update is about {}{}, but {}.",
                      rate, someOf(layers), brief(update),
-                     isSgd ? fmt::format(" for a gradient of {:g}", kUsualGradient) : "", example),
+                     scalesWithGradient ? fmt::format(" for a gradient of {:g}", kUsualGradient) : "", example),
          "Use Kahan summation", [](const Fixable& it) { it.variant.policies.update = UpdateMode::Kahan; }});
 }
 
@@ -102,15 +102,14 @@ void findVanishingSlots(const HazardScene& scene, const OptimizerRule& rule, std
         if (format.smallestSubnormal() > narrowest.smallestSubnormal()) narrowest = format;
         if (layers.empty() || layers.back() != variable.layer) layers.push_back(variable.layer);
     }
-    // RMSprop adds its epsilon under the root.
-    const double floor = rule.isAdam() ? rule.epsilon : std::sqrt(rule.epsilon);
-    const double unseen = std::sqrt(narrowest.smallestSubnormal() / 2 / (1 - (rule.isAdam() ? rule.beta2 : rule.rho)));
-    if (layers.empty() || unseen <= floor) return;
+    const SecondMoment moment = optimizerSpec(rule.kind).secondMoment(rule);
+    const double underflowsBelow = std::sqrt(narrowest.smallestSubnormal() / 2 / moment.weight);
+    if (layers.empty() || underflowsBelow <= moment.minDivisor) return;
     found.push_back(
         {"epsilon-underflow", true, layers,
          fmt::format("The optimizer's slots are in {}, where the mean square of any gradient below {} underflows to "
                      "zero. Little but an epsilon of {:g} then divides the update, which can be far too large.",
-                     narrowest.name(), brief(unseen), rule.epsilon),
+                     narrowest.name(), brief(underflowsBelow), rule.epsilon),
          "Keep the slots in float32", [layers](const Fixable& it) {
              Policies& policies = it.variant.policies;
              for (const std::string& layer : layers) {
@@ -155,7 +154,7 @@ void findVanishingEpsilons(const HazardScene& scene, const OptimizerRule& rule, 
         if (const auto hazard = vanishingEpsilon(someOf(layers), key.first, key.second))
             found.emplace_back(*hazard).layers = layers;
     }
-    if (rule.kind == OptimizerKind::Sgd || scene.model.variables.empty()) return;
+    if (optimizerSpec(rule.kind).secondMoment == nullptr || scene.model.variables.empty()) return;
     findVanishingSlots(scene, rule, found);
     Format narrowest = kFloat64;
     for (const Variable& variable : scene.model.variables) {

@@ -42,13 +42,14 @@ Layout layoutOf(const OptimizerListing& listing) {
     };
     if (averages) addForEach({""});
     if (rule.batchesPerUpdate > 1) addForEach({""});
-    const auto names = rule.slotNames();
-    const bool interleaves = rule.isAdam() && !listing.isLegacy;
-    if (interleaves) addForEach({names[0], names[1]});
-    for (size_t i = interleaves ? 2 : 0; i < names.size(); ++i) {
+    const OptimizerSpec& spec = optimizerSpec(rule.kind);
+    const OptimizerRule::SlotNames names = rule.slotNames();
+    const size_t interleaved = listing.isLegacy ? 0 : spec.kerasInterleavedSlots;
+    addForEach(std::vector<std::string>(names.begin(), names.begin() + interleaved));
+    for (size_t i = interleaved; i < names.size(); ++i) {
         if (names.at(i) != nullptr) addForEach({names.at(i)});
     }
-    if (rule.kind == OptimizerKind::Sgd && rule.momentum == 0 && isKeras2 && !listing.isLegacy) addForEach({""});
+    if (spec.keras2SavesUnusedSlot && names[0] == nullptr && isKeras2 && !listing.isLegacy) addForEach({""});
     return layout;
 }
 

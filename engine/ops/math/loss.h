@@ -1,6 +1,10 @@
 #pragma once
 
+// The losses' formulas, which every back end compiles. To add a loss, give it a LossKind, a struct like math::Huber and
+// a case in withLoss(), and describe its settings in engine/project/losses.cpp.
+
 #include <cstdint>
+#include <vector>
 
 #include "engine/ops/math/elementary.h"
 #include "engine/support/portable.h"
@@ -16,15 +20,31 @@ enum class LossKind {
     Huber,
 };
 
+/// Every LossKind, in order.
+std::vector<LossKind> lossKinds();
+
+/// What a loss compares predictions with. This decides the targets' shape, the metrics and how data is matched.
+enum class LossTarget {
+    ClassIndex,         // One integer for each row.
+    ClassDistribution,  // A probability for each class, as in a one-hot row.
+    Binary,             // An independent probability for each element.
+    Real,               // Regression.
+};
+
+/// A loss and its hyperparameters.
 struct LossFunction {
     LossKind kind = LossKind::MeanSquaredError;
     bool fromLogits = false;
     double labelSmoothing = 0;
     double delta = 1;  // Huber's.
 
-    MANTISSA_PORTABLE bool isSparse() const { return kind == LossKind::SparseCategoricalCrossentropy; }
-    MANTISSA_PORTABLE bool isCategorical() const { return isSparse() || kind == LossKind::CategoricalCrossentropy; }
-    MANTISSA_PORTABLE bool isClassification() const { return isCategorical() || kind == LossKind::BinaryCrossentropy; }
+    LossTarget target() const;
+    bool isSparse() const { return target() == LossTarget::ClassIndex; }
+    bool isCategorical() const { return isSparse() || target() == LossTarget::ClassDistribution; }
+    bool isBinary() const { return target() == LossTarget::Binary; }
+    bool isClassification() const { return target() != LossTarget::Real; }
+    /// Whether a negative prediction is outside the loss's domain, as when the loss takes its logarithm.
+    bool needsPositivePredictions() const;
 
     bool operator==(const LossFunction&) const = default;
 };
@@ -95,11 +115,11 @@ MANTISSA_PORTABLE int64_t firstMaximum(const T* values, int64_t count) {
     return best;
 }
 
+/// `sparse` says whether the target is a class index or a distribution.
 template <class T>
-MANTISSA_PORTABLE RowScore scoreCategorical(const LossFunction& function, const LossRow<T>& row) {
+MANTISSA_PORTABLE RowScore categoricalCrossentropy(const LossFunction& function, const LossRow<T>& row, bool sparse) {
     const T* const x = row.prediction;
     T* const dx = row.gradient;
-    const bool sparse = function.isSparse();
     const int64_t label = sparse ? static_cast<int64_t>(row.target[0]) : firstMaximum(row.target, row.width);
     const int64_t guess = firstMaximum(x, row.width);
     const auto smoothing = static_cast<T>(function.labelSmoothing);
@@ -134,53 +154,126 @@ MANTISSA_PORTABLE RowScore scoreCategorical(const LossFunction& function, const 
     return {.loss = loss, .accuracy = guess == label && x[guess] == x[guess] ? 1.0 : 0.0, .counted = 1};
 }
 
+/// The loss of one element, and its derivative with respect to the prediction.
 template <class T>
 struct ElementLoss {
     T loss;
-    T slope;
+    T gradient;
 };
 
+/// The derivative of |x|: 0 at 0, and NaN at NaN.
 template <class T>
-MANTISSA_PORTABLE ElementLoss<T> binaryLoss(const LossFunction& function, T x, T target) {
-    const auto smoothing = static_cast<T>(function.labelSmoothing);
-    const T t = target * (1 - smoothing) + smoothing / 2;
-    if (function.fromLogits) {
-        return {gated(t, softplus(-x)) + gated(1 - t, softplus(x)), (1 - t) * sigmoid(x) - t * sigmoid(-x)};
+MANTISSA_PORTABLE T absDerivative(T x) {
+    return x > 0 ? T(1) : (x < 0 ? T(-1) : x);
+}
+
+// Each element-wise loss is a struct with one function, of(function, prediction, target). Elementwise averages it.
+
+struct BinaryCrossentropy {
+    template <class T>
+    MANTISSA_PORTABLE static ElementLoss<T> of(const LossFunction& function, T x, T target) {
+        const auto smoothing = static_cast<T>(function.labelSmoothing);
+        const T t = target * (1 - smoothing) + smoothing / 2;
+        if (function.fromLogits) {
+            return {gated(t, softplus(-x)) + gated(1 - t, softplus(x)), (1 - t) * sigmoid(x) - t * sigmoid(-x)};
+        }
+        const T p = clippedProbability(x);
+        return {-t * std::log(p) - (1 - t) * std::log1p(-p), isClipped(x) ? T(0) : (1 - t) / (1 - p) - t / p};
     }
-    const T p = clippedProbability(x);
-    return {-t * std::log(p) - (1 - t) * std::log1p(-p), isClipped(x) ? T(0) : (1 - t) / (1 - p) - t / p};
+};
+
+struct SquaredError {
+    template <class T>
+    MANTISSA_PORTABLE static ElementLoss<T> of(const LossFunction&, T x, T target) {
+        const T error = x - target;
+        return {error * error, 2 * error};
+    }
+};
+
+struct AbsoluteError {
+    template <class T>
+    MANTISSA_PORTABLE static ElementLoss<T> of(const LossFunction&, T x, T target) {
+        const T error = x - target;
+        return {std::abs(error), absDerivative(error)};
+    }
+};
+
+struct Huber {
+    template <class T>
+    MANTISSA_PORTABLE static ElementLoss<T> of(const LossFunction& function, T x, T target) {
+        const T error = x - target, size = std::abs(error), delta = static_cast<T>(function.delta);
+        if (size <= delta) return {error * error / 2, error};
+        return {delta * (size - delta / 2), delta * absDerivative(error)};
+    }
+};
+
+// withLoss() yields a struct with kTarget and score(function, row). A loss of a whole row needs one of its own.
+
+/// The mean over a row of an element-wise loss.
+template <class Formula, LossTarget Target = LossTarget::Real>
+struct Elementwise {
+    static constexpr LossTarget kTarget = Target;
+
+    template <class T>
+    MANTISSA_PORTABLE RowScore score(const LossFunction& function, const LossRow<T>& row) const {
+        const auto width = static_cast<double>(row.width);
+        const T boundary = function.fromLogits ? T(0) : T(0.5);
+        RowScore sum{.counted = width};
+        for (int64_t i = 0; i < row.width; ++i) {
+            const T x = row.prediction[i];
+            const T error = x - row.target[i];
+            const auto [loss, gradient] = Formula::of(function, x, row.target[i]);
+            row.gradient[i] = gradient / static_cast<T>(width);
+            sum.loss += loss;
+            sum.accuracy += (row.target[i] > T(0.5) ? x > boundary : x <= boundary) ? 1 : 0;
+            sum.absoluteError += std::abs(error);
+            sum.squaredError += static_cast<double>(error) * error;
+        }
+        return sum.over(width);
+    }
+};
+
+template <LossTarget Target>
+struct Crossentropy {
+    static constexpr LossTarget kTarget = Target;
+
+    template <class T>
+    MANTISSA_PORTABLE RowScore score(const LossFunction& function, const LossRow<T>& row) const {
+        return categoricalCrossentropy(function, row, Target == LossTarget::ClassIndex);
+    }
+};
+
+/// The one dispatch on LossKind: calls `use` with the loss of that kind.
+template <class Use>
+MANTISSA_PORTABLE void withLoss(LossKind kind, const Use& use) {
+    switch (kind) {
+        case LossKind::SparseCategoricalCrossentropy: return use(Crossentropy<LossTarget::ClassIndex>{});
+        case LossKind::CategoricalCrossentropy: return use(Crossentropy<LossTarget::ClassDistribution>{});
+        case LossKind::BinaryCrossentropy: return use(Elementwise<BinaryCrossentropy, LossTarget::Binary>{});
+        case LossKind::MeanSquaredError: return use(Elementwise<SquaredError>{});
+        case LossKind::MeanAbsoluteError: return use(Elementwise<AbsoluteError>{});
+        case LossKind::Huber: return use(Elementwise<Huber>{});
+    }
 }
 
-template <class T>
-MANTISSA_PORTABLE ElementLoss<T> regressionLoss(const LossFunction& function, T error) {
-    const T size = std::abs(error);
-    const T sign = error > 0 ? T(1) : (error < 0 ? T(-1) : error);
-    if (function.kind == LossKind::MeanSquaredError) return {error * error, 2 * error};
-    if (function.kind == LossKind::MeanAbsoluteError) return {size, sign};
-    const auto delta = static_cast<T>(function.delta);
-    if (size <= delta) return {error * error / 2, error};
-    return {delta * (size - delta / 2), delta * sign};
-}
-
+/// Returns one row's loss and metrics, and writes the row's gradient.
 template <class T>
 MANTISSA_PORTABLE RowScore scoreRow(const LossFunction& function, const LossRow<T>& row) {
-    if (function.isCategorical()) return scoreCategorical(function, row);
-    const auto width = static_cast<double>(row.width);
-    const T boundary = function.fromLogits ? T(0) : T(0.5);
-    RowScore sum{.counted = width};
-    for (int64_t i = 0; i < row.width; ++i) {
-        const T x = row.prediction[i];
-        const T error = x - row.target[i];
-        const auto [loss, slope] =
-            function.isClassification() ? binaryLoss(function, x, row.target[i]) : regressionLoss(function, error);
-        row.gradient[i] = slope / static_cast<T>(width);
-        sum.loss += loss;
-        sum.accuracy += (row.target[i] > T(0.5) ? x > boundary : x <= boundary) ? 1 : 0;
-        sum.absoluteError += std::abs(error);
-        sum.squaredError += static_cast<double>(error) * error;
-    }
-    return sum.over(width);
+    RowScore score;
+    withLoss(function.kind, [&](const auto& loss) { score = loss.score(function, row); });
+    return score;
+}
+
+MANTISSA_PORTABLE inline LossTarget targetOf(LossKind kind) {
+    LossTarget target = LossTarget::Real;
+    withLoss(kind, [&](auto loss) { target = decltype(loss)::kTarget; });
+    return target;
 }
 
 }  // namespace math
+
+inline LossTarget LossFunction::target() const {
+    return math::targetOf(kind);
+}
+
 }  // namespace mantissa

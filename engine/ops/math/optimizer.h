@@ -1,10 +1,14 @@
 #pragma once
 
+// The optimizers' formulas, which every back end compiles. To add an optimizer, give it an OptimizerKind, a class like
+// math::Sgd and a case in withOptimizer(), and describe its settings in engine/project/optimizers.cpp.
+
 #include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <vector>
 
 #include "engine/ops/math/elementary.h"
 #include "engine/support/portable.h"
@@ -13,10 +17,14 @@ namespace mantissa {
 
 enum class OptimizerKind { Sgd, Adam, AdamW, RmsProp };
 
-/// What is held to a limit: each element of a gradient, each gradient's norm, or the norm of all of them together.
+/// Every OptimizerKind, in order.
+std::vector<OptimizerKind> optimizerKinds();
+
+/// Gradient clipping: of each element (clipvalue), of each gradient's norm (clipnorm), or of the norm of all the
+/// gradients together (global_clipnorm).
 enum class Clipping { None, Value, Norm, GlobalNorm };
 
-/// Keras's optimizers, with its names and formulas.
+/// An optimizer and its hyperparameters, but for the learning rate. The names and formulas are Keras's.
 struct OptimizerRule {
     OptimizerKind kind = OptimizerKind::Adam;
     double weightDecay = 0;
@@ -30,123 +38,174 @@ struct OptimizerRule {
     double epsilon = 1e-7;
     Clipping clipping = Clipping::None;
     double clipLimit = 0;
-    int64_t batchesPerUpdate = 1;
+    int64_t batchesPerUpdate = 1;  // Gradient accumulation steps.
 
+    /// A slot is a tensor of optimizer state for one variable, such as Adam's first moment.
     static constexpr size_t kMaxSlots = 3;
-
-    MANTISSA_PORTABLE bool isAdam() const { return kind == OptimizerKind::Adam || kind == OptimizerKind::AdamW; }
+    using SlotNames = std::array<const char*, kMaxSlots>;
 
     MANTISSA_PORTABLE bool clipsByNorm() const {
         return clipping == Clipping::Norm || clipping == Clipping::GlobalNorm;
     }
 
-    /// The name of each slot, or null for one that this rule does not keep.
-    std::array<const char*, kMaxSlots> slotNames() const {
-        const char* const velocity = momentum != 0 ? "momentum" : nullptr;
-        if (isAdam()) return {"momentum", "velocity", amsgrad ? "velocity_hat" : nullptr};
-        if (kind == OptimizerKind::RmsProp) return {"velocity", velocity, centered ? "average_gradient" : nullptr};
-        return {velocity, nullptr, nullptr};
-    }
+    /// Keras's name for each slot, in Keras's order, or null for a slot that these hyperparameters do not need.
+    SlotNames slotNames() const;
 
     bool operator==(const OptimizerRule&) const = default;
 };
 
 namespace math {
 
-/// One update's constants, worked out in double and applied in T. Each rule takes a gradient as it is stored and
-/// slots in the order of slotNames(), and returns the change to the weight. A slot that the rule does not keep must
-/// come in as 0.
+/// A dead unit's moving averages would decay into the subnormals and stick there, where arithmetic is many times
+/// slower.
 template <class T>
-class Stepper {
+MANTISSA_PORTABLE T flushSubnormal(T average) {
+    return std::abs(average) < std::numeric_limits<T>::min() ? T(0) : average;
+}
+
+/// Exponentiation by squaring, since the last bits of pow() differ between maths libraries.
+MANTISSA_PORTABLE inline double integerPower(double base, double exponent) {
+    double result = 1;
+    for (auto rest = static_cast<uint64_t>(exponent); rest > 0; rest >>= 1U, base *= base)
+        result *= (rest & 1U) != 0 ? base : 1;
+    return result;
+}
+
+// Each optimizer is a class that holds one update's constants, computed in double and applied in T. It has:
+//
+//   kSlots                                the number of leading slots that update() touches
+//   slotNames(rule)                       see OptimizerRule::slotNames()
+//   a constructor                         from the rule, the learning rate and the number of earlier updates
+//   update(gradient, slot, slot, slot)    advances the slots of one element, and returns the change to its weight
+//
+// The gradient is already unscaled and clipped. Slots start at 0, and a slot with no name is always passed in as 0.
+// update() must be free of branches that would stop a loop over it from vectorising.
+
+template <class T>
+class Sgd {
 public:
-    /// `iteration` counts the updates before this one. Stored gradients are `divisor` times the true ones, and
-    /// `squareSum` is taken over those whose norm is clipped.
-    MANTISSA_PORTABLE Stepper(const OptimizerRule& rule, double learningRate, double iteration, double divisor,
-                              double squareSum)
-        : divisor_(T(divisor)),
-          shrink_(T(rule.clipsByNorm() ? std::fmin(1, rule.clipLimit * divisor / std::sqrt(squareSum)) : 1)),
-          limit_(rule.clipping == Clipping::Value ? T(rule.clipLimit) : std::numeric_limits<T>::infinity()),
-          rate_(T(learningRate)),
-          correctedRate_(T(learningRate * std::sqrt(1 - power(rule.beta2, iteration + 1)) /
-                           (1 - power(rule.beta1, iteration + 1)))),
-          decay_(T(rule.weightDecay * learningRate)),
-          momentum_(T(rule.momentum)),
-          firstShare_(T(1 - rule.beta1)),
-          secondShare_(T(1 - rule.beta2)),
-          rho_(T(rule.rho)),
-          rhoShare_(T(1 - rule.rho)),
-          centreShare_(rule.centered ? rhoShare_ : 0),
-          lookAhead_(rule.nesterov ? 1 : 0),
+    static constexpr size_t kSlots = 1;
+
+    static OptimizerRule::SlotNames slotNames(const OptimizerRule& rule) {
+        return {rule.momentum != 0 ? "momentum" : nullptr};
+    }
+
+    MANTISSA_PORTABLE Sgd(const OptimizerRule& rule, double learningRate, double /*iteration*/)
+        : rate_(T(learningRate)), momentum_(T(rule.momentum)), nesterov_(rule.nesterov ? 1 : 0) {}
+
+    MANTISSA_PORTABLE T update(T gradient, T& velocity, T&, T&) const {
+        const T descent = rate_ * gradient;
+        const T next = momentum_ * velocity - descent;
+        velocity = flushSubnormal(next);
+        return nesterov_ != 0 ? momentum_ * next - descent : next;
+    }
+
+private:
+    T rate_, momentum_;
+    T nesterov_;  // 1 or 0. It is not a bool, so that the loop has elements of one width.
+};
+
+/// Kingma and Ba's Adam, with both bias corrections folded into the rate. The third slot is AMSGrad's.
+template <class T>
+class Adam {
+public:
+    static constexpr size_t kSlots = 3;
+
+    static OptimizerRule::SlotNames slotNames(const OptimizerRule& rule) {
+        return {"momentum", "velocity", rule.amsgrad ? "velocity_hat" : nullptr};
+    }
+
+    MANTISSA_PORTABLE Adam(const OptimizerRule& rule, double learningRate, double iteration)
+        : correctedRate_(T(learningRate * std::sqrt(1 - integerPower(rule.beta2, iteration + 1)) /
+                           (1 - integerPower(rule.beta1, iteration + 1)))),
+          oneMinusBeta1_(T(1 - rule.beta1)),
+          oneMinusBeta2_(T(1 - rule.beta2)),
           epsilon_(T(rule.epsilon)) {}
 
-    MANTISSA_PORTABLE T sgd(T stored, T& velocity) const {
-        const T descent = rate_ * unscaledAndClipped(stored);
-        const T moving = momentum_ * velocity - descent;
-        velocity = kept(moving);
-        return lookAhead_ != 0 ? momentum_ * moving - descent : moving;
+    MANTISSA_PORTABLE T update(T gradient, T& firstMoment, T& secondMoment, T& maxSecondMoment) const {
+        firstMoment = flushSubnormal(firstMoment + (gradient - firstMoment) * oneMinusBeta1_);
+        secondMoment = flushSubnormal(secondMoment + (gradient * gradient - secondMoment) * oneMinusBeta2_);
+        maxSecondMoment = maxSecondMoment > secondMoment ? maxSecondMoment : secondMoment;
+        return -firstMoment * correctedRate_ / (std::sqrt(maxSecondMoment) + epsilon_);
     }
 
-    MANTISSA_PORTABLE T adam(T stored, T& first, T& second, T& largestSecond) const {
-        const T gradient = unscaledAndClipped(stored);
-        first = kept(first + (gradient - first) * firstShare_);
-        second = kept(second + (gradient * gradient - second) * secondShare_);
-        largestSecond = largestSecond > second ? largestSecond : second;
-        return -first * correctedRate_ / (std::sqrt(largestSecond) + epsilon_);
+private:
+    T correctedRate_, oneMinusBeta1_, oneMinusBeta2_, epsilon_;
+};
+
+template <class T>
+class RmsProp {
+public:
+    static constexpr size_t kSlots = 3;
+
+    static OptimizerRule::SlotNames slotNames(const OptimizerRule& rule) {
+        return {"velocity", rule.momentum != 0 ? "momentum" : nullptr, rule.centered ? "average_gradient" : nullptr};
     }
 
-    MANTISSA_PORTABLE T rmsProp(T stored, T& meanSquare, T& velocity, T& mean) const {
-        const T gradient = unscaledAndClipped(stored);
-        meanSquare = kept(rho_ * meanSquare + rhoShare_ * (gradient * gradient));
-        mean = kept(rho_ * mean + centreShare_ * gradient);
+    MANTISSA_PORTABLE RmsProp(const OptimizerRule& rule, double learningRate, double /*iteration*/)
+        : rate_(T(learningRate)),
+          momentum_(T(rule.momentum)),
+          rho_(T(rule.rho)),
+          oneMinusRho_(T(1 - rule.rho)),
+          meanWeight_(rule.centered ? oneMinusRho_ : 0),
+          epsilon_(T(rule.epsilon)) {}
+
+    MANTISSA_PORTABLE T update(T gradient, T& meanSquare, T& velocity, T& mean) const {
+        meanSquare = flushSubnormal(rho_ * meanSquare + oneMinusRho_ * (gradient * gradient));
+        mean = flushSubnormal(rho_ * mean + meanWeight_ * gradient);
         // Rounding can take the centred variance of a steady gradient just below zero.
         const T variance = meanSquare - mean * mean;
-        velocity =
-            kept(momentum_ * velocity + rate_ * gradient / std::sqrt((variance < 0 ? T(0) : variance) + epsilon_));
+        velocity = flushSubnormal(momentum_ * velocity +
+                                  rate_ * gradient / std::sqrt((variance < 0 ? T(0) : variance) + epsilon_));
         return -velocity;
     }
 
-    MANTISSA_PORTABLE T moved(T weight, T change) const { return (weight - weight * decay_) + change; }
-    /// What is left of `change` once the weight has gone from `before` to `after`. Taken from the differences, which
-    /// are small, it keeps what even T's own rounding of the weight lost.
-    MANTISSA_PORTABLE T remainder(T before, T change, T after) const {
+private:
+    T rate_, momentum_, rho_, oneMinusRho_, meanWeight_, epsilon_;
+};
+
+/// The one dispatch on OptimizerKind: calls `use` with the rule's optimizer. Call it outside the loop over elements.
+/// `iteration` counts the updates before this one.
+template <class T, class Use>
+MANTISSA_PORTABLE void withOptimizer(const OptimizerRule& rule, double learningRate, double iteration, const Use& use) {
+    switch (rule.kind) {
+        case OptimizerKind::Sgd: return use(Sgd<T>(rule, learningRate, iteration));
+        case OptimizerKind::Adam:  // Any optimizer may decay its weights, so AdamW differs only in its defaults.
+        case OptimizerKind::AdamW: return use(Adam<T>(rule, learningRate, iteration));
+        case OptimizerKind::RmsProp: return use(RmsProp<T>(rule, learningRate, iteration));
+    }
+}
+
+/// The parts of an update that are the same for every optimizer: unscaling and clipping the gradient before it, and
+/// decoupled weight decay and Kahan compensation after it.
+template <class T>
+class UpdateStep {
+public:
+    /// Stored gradients are `divisor` times the true ones. `squareSum` is the squared norm that clipping goes by.
+    MANTISSA_PORTABLE UpdateStep(const OptimizerRule& rule, double learningRate, double divisor, double squareSum)
+        : divisor_(T(divisor)),
+          clipFactor_(T(rule.clipsByNorm() ? std::fmin(1, rule.clipLimit * divisor / std::sqrt(squareSum)) : 1)),
+          clipValue_(rule.clipping == Clipping::Value ? T(rule.clipLimit) : std::numeric_limits<T>::infinity()),
+          decay_(T(rule.weightDecay * learningRate)) {}
+
+    MANTISSA_PORTABLE T unscaleAndClip(T stored) const {
+        return clamped(stored / divisor_ * clipFactor_, -clipValue_, clipValue_);
+    }
+
+    /// The new weight, after weight decay and the optimizer's `change`.
+    MANTISSA_PORTABLE T apply(T weight, T change) const { return (weight - weight * decay_) + change; }
+
+    /// Kahan's compensation: the part of `change` that was lost when the weight went from `before` to `after`. It is
+    /// computed from the differences, which are small, so it includes the rounding error of T itself.
+    MANTISSA_PORTABLE T compensation(T before, T change, T after) const {
         return (change - before * decay_) - (after - before);
     }
-    /// Whether exact arithmetic would move the weight.
-    MANTISSA_PORTABLE bool attempts(T weight, T change) const { return change != weight * decay_; }
+
+    /// Whether exact arithmetic would change the weight.
+    MANTISSA_PORTABLE bool isNonZero(T weight, T change) const { return change != weight * decay_; }
 
 private:
-    // By squaring, since each maths library's pow() has last bits of its own.
-    MANTISSA_PORTABLE static double power(double base, double wholeExponent) {
-        double result = 1;
-        for (auto rest = static_cast<uint64_t>(wholeExponent); rest > 0; rest >>= 1U, base *= base)
-            result *= (rest & 1U) != 0 ? base : 1;
-        return result;
-    }
-
-    // A dead unit's running averages would decay into the subnormals and stick there, where arithmetic is many times
-    // slower.
-    MANTISSA_PORTABLE static T kept(T average) {
-        return std::abs(average) < std::numeric_limits<T>::min() ? T(0) : average;
-    }
-
-    MANTISSA_PORTABLE T unscaledAndClipped(T stored) const {
-        return clamped(stored / divisor_ * shrink_, -limit_, limit_);
-    }
-
-    T divisor_;
-    T shrink_;
-    T limit_;
-    T rate_;
-    T correctedRate_;
-    T decay_;
-    T momentum_;
-    T firstShare_;
-    T secondShare_;
-    T rho_;
-    T rhoShare_;
-    T centreShare_;
-    T lookAhead_;
-    T epsilon_;
+    T divisor_, clipFactor_, clipValue_, decay_;
 };
 
 }  // namespace math

@@ -142,16 +142,19 @@ void addSequenceCases() {
 }
 
 void addLossCases() {
-    for (int kind = 0; kind <= static_cast<int>(LossKind::Huber); ++kind) {
-        LossFunction loss{static_cast<LossKind>(kind), true, 0.1, 0.8};
-        addCase(fmt::format("loss {}", kind), around({"out", "Identity"}, {{4}}, loss));
+    for (const LossKind kind : lossKinds()) {
+        const auto number = static_cast<int>(kind);
+        LossFunction loss{kind, true, 0.1, 0.8};
+        const Layer last = loss.needsPositivePredictions() ? Layer{"out", "Activation", {{"activation", "softplus"}}}
+                                                           : Layer{"out", "Identity"};
+        addCase(fmt::format("loss {}", number), around(last, {{4}}, loss));
         if (!loss.isClassification()) continue;
         loss.fromLogits = false;
         // Under the first the plan finds the logits. Under the second there are none to find.
         const char* const usual = loss.isCategorical() ? "softmax" : "sigmoid";
         const char* const other = loss.isCategorical() ? "sigmoid" : "softmax";
         for (const char* name : {usual, other}) {
-            addCase(fmt::format("loss {} after {}", kind, name),
+            addCase(fmt::format("loss {} after {}", number, name),
                     around({"out", "Activation", {{"activation", name}}}, {{4}}, loss));
         }
     }

@@ -108,8 +108,16 @@ struct OptimizerUpdateKernel {
     UpdateTally* tally;
 
     MANTISSA_PORTABLE Sum operator()(Index, IndexRange indices) const {
+        Sum counts;
+        math::withOptimizer<T>(op.rule, now->learningRate, now->iteration,
+                               [&](const auto& optimizer) { counts = this->update(optimizer, indices); });
+        return counts;
+    }
+
+    template <class Optimizer>
+    MANTISSA_PORTABLE Sum update(const Optimizer& optimizer, IndexRange indices) const {
         const StepScalars scalars = *now;
-        const math::Stepper<T> stepper = op.stepper<T>(scalars, squares == nullptr ? 0 : *squares);
+        const math::UpdateStep<T> step = op.step<T>(scalars, squares == nullptr ? 0 : *squares);
         const RandomKey variableKey = op.noiseKey(scalars, 0), firstKey = op.noiseKey(scalars, 1),
                         secondKey = op.noiseKey(scalars, 2), thirdKey = op.noiseKey(scalars, 3);
         Sum counts;
@@ -117,16 +125,14 @@ struct OptimizerUpdateKernel {
             const T weight = variable.in().get<T>(i), stored = gradient.get<T>(i);
             T first = firstSlot.in().getOr(i, T(0)), second = secondSlot.in().getOr(i, T(0)),
               third = thirdSlot.in().getOr(i, T(0));
-            const T change = op.rule.isAdam()                         ? stepper.adam(stored, first, second, third)
-                             : op.rule.kind == OptimizerKind::RmsProp ? stepper.rmsProp(stored, first, second, third)
-                                                                      : stepper.sgd(stored, first);
-            const T owed = change + compensation.in().getOr(i, T(0));
-            const T moved = variable.set(i, stepper.moved(weight, owed), variableKey.bits32(i));
-            if (compensation.exists()) compensation.set(i, stepper.remainder(weight, owed, moved));
+            const T change = optimizer.update(step.unscaleAndClip(stored), first, second, third);
+            const T compensated = change + compensation.in().getOr(i, T(0));
+            const T updated = variable.set(i, step.apply(weight, compensated), variableKey.bits32(i));
+            if (compensation.exists()) compensation.set(i, step.compensation(weight, compensated, updated));
             if (firstSlot.exists()) firstSlot.set(i, first, firstKey.bits32(i));
             if (secondSlot.exists()) secondSlot.set(i, second, secondKey.bits32(i));
             if (thirdSlot.exists()) thirdSlot.set(i, third, thirdKey.bits32(i));
-            if (stepper.attempts(weight, change)) counts += {1, moved == weight ? 1U : 0U};
+            if (step.isNonZero(weight, change)) counts += {1, updated == weight ? 1U : 0U};
         }
         return counts;
     }

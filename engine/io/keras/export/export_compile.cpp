@@ -23,11 +23,11 @@ void addWarmUp(const TrainingConfig& training, Config& settings, ExportNotes& no
 }
 
 Value lossObject(const Configured& loss, ExportNotes& notes) {
-    const ClassSpec<LossKind>& spec = findClass(lossClasses(), "loss", loss.className);
+    const LossSpec& spec = findClass(lossClasses(), "loss", loss.className);
     Config settings = typedSettings(spec.fields, loss.config);
     settings.erase("reduction");
     if (const LossFunction function = lossFunction(loss); function.isSparse()) {
-        if (function.labelSmoothing != 0) notes["Keras's SparseCategoricalCrossentropy has no label_smoothing."];
+        if (function.labelSmoothing != 0) notes[fmt::format("Keras's {} has no label_smoothing.", spec.className)];
         settings.erase("label_smoothing");
     }
     return kerasObject("keras.losses", {spec.className, settings});
@@ -37,7 +37,7 @@ Value lossObject(const Configured& loss, ExportNotes& notes) {
 
 ExportedOptimizer exportOptimizer(const TrainingConfig& training, const Variant& variant, bool narrowRange,
                                   ExportNotes& notes) {
-    const ClassSpec<OptimizerKind>& spec = findClass(optimizerClasses(), "optimizer", training.optimizer.className);
+    const OptimizerSpec& spec = findClass(optimizerClasses(), "optimizer", training.optimizer.className);
     const OptimizerRule rule = optimizerRule(training.optimizer);
     Config settings = training.optimizer.config;
     addWarmUp(training, settings, notes);

@@ -1,0 +1,24 @@
+#include "engine/ops/math/loss.h"
+
+#include <cmath>
+
+namespace mantissa {
+
+// The compiler holds the dispatch to the enumeration, so the kinds end at the first number that has no case.
+std::vector<LossKind> lossKinds() {
+    std::vector<LossKind> kinds;
+    for (size_t next = 0; next == kinds.size(); ++next) {
+        const auto kind = static_cast<LossKind>(next);
+        math::withLoss(kind, [&](const auto&) { kinds.push_back(kind); });
+    }
+    return kinds;
+}
+
+bool LossFunction::needsPositivePredictions() const {
+    if (isClassification()) return !fromLogits;
+    const double prediction = -1, target = 0.5;
+    double gradient = 0;
+    return !std::isfinite(math::scoreRow<double>(*this, {&prediction, &target, &gradient, 1}).loss);
+}
+
+}  // namespace mantissa

@@ -1,0 +1,21 @@
+#include "engine/ops/math/optimizer.h"
+
+namespace mantissa {
+
+// The compiler holds the dispatch to the enumeration, so the kinds end at the first number that has no case.
+std::vector<OptimizerKind> optimizerKinds() {
+    std::vector<OptimizerKind> kinds;
+    for (size_t next = 0; next == kinds.size(); ++next) {
+        const OptimizerRule rule{.kind = static_cast<OptimizerKind>(next)};
+        math::withOptimizer<double>(rule, 0, 0, [&](const auto&) { kinds.push_back(rule.kind); });
+    }
+    return kinds;
+}
+
+OptimizerRule::SlotNames OptimizerRule::slotNames() const {
+    SlotNames names{};
+    math::withOptimizer<double>(*this, 0, 0, [&](const auto& optimizer) { names = optimizer.slotNames(*this); });
+    return names;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,29 @@
+#pragma once
+
+// The table of loss classes. Their formulas, and the targets that they take, are in engine/ops/math/loss.h.
+
+#include "engine/model/fields.h"
+#include "engine/ops/math/loss.h"
+
+namespace mantissa {
+
+/// All that projects, the window, the findings and Keras's files know about one loss.
+struct LossSpec {
+    std::string className;  // Keras's.
+    LossKind kind;
+    Fields fields;
+    std::string shortName{};  // Keras's abbreviation, such as "mse".
+    /// Copies the settings that are this class's own into the function. Null if it has none.
+    void (*read)(const Settings&, LossFunction&) = nullptr;
+    /// What a message calls one of the values that the loss averages.
+    const char* termName = "a term";
+};
+
+/// One for each LossKind, in order.
+const std::vector<LossSpec>& lossClasses();
+const LossSpec& lossSpec(LossKind kind);
+
+/// Throws InputError.
+LossFunction lossFunction(const Configured& loss);
+
+}  // namespace mantissa
