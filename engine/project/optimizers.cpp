@@ -35,11 +35,13 @@ OptimizerSpec sgdSpec() {
     return {.className = "SGD",
             .kind = OptimizerKind::Sgd,
             .fields = commonOptimizerFields(0.01, nullptr) +
-                      Fields{momentumField(), {"nesterov", FieldKind::Flag, false, "Whether the momentum looks one update ahead."}},
-            .read = [](const Settings& settings, OptimizerRule& rule) {
-                rule.momentum = settings.real("momentum");
-                rule.nesterov = settings.flag("nesterov");
-            },
+                      Fields{momentumField(),
+                             {"nesterov", FieldKind::Flag, false, "Whether the momentum looks one update ahead."}},
+            .read =
+                [](const Settings& settings, OptimizerRule& rule) {
+                    rule.momentum = settings.real("momentum");
+                    rule.nesterov = settings.flag("nesterov");
+                },
             .scalesWithGradient = true,
             .keras2SavesUnusedSlot = true};
 }
@@ -51,35 +53,38 @@ OptimizerSpec adamSpec(const char* className, OptimizerKind kind, const Value& w
             .kind = kind,
             .fields = commonOptimizerFields(0.001, weightDecay) +
                       Fields{{"beta_1", Real, 0.9, "The decay of the mean gradient.", 0, kBelowOne},
-                          {"beta_2", Real, 0.999, "The decay of the mean squared gradient.", 0, kBelowOne},
-                          optimizerEpsilonField(),
-                          {"amsgrad", Flag, false, "Whether the divisor may only grow."}},
-            .read = [](const Settings& settings, OptimizerRule& rule) {
-                rule.beta1 = settings.real("beta_1");
-                rule.beta2 = settings.real("beta_2");
-                rule.epsilon = settings.real("epsilon");
-                rule.amsgrad = settings.flag("amsgrad");
-            },
+                             {"beta_2", Real, 0.999, "The decay of the mean squared gradient.", 0, kBelowOne},
+                             optimizerEpsilonField(),
+                             {"amsgrad", Flag, false, "Whether the divisor may only grow."}},
+            .read =
+                [](const Settings& settings, OptimizerRule& rule) {
+                    rule.beta1 = settings.real("beta_1");
+                    rule.beta2 = settings.real("beta_2");
+                    rule.epsilon = settings.real("epsilon");
+                    rule.amsgrad = settings.flag("amsgrad");
+                },
             .secondMoment = [](const OptimizerRule& rule) { return SecondMoment{1 - rule.beta2, rule.epsilon}; },
             .kerasInterleavedSlots = 2};
 }
 
 OptimizerSpec rmsPropSpec() {
     using enum FieldKind;
-    return {.className = "RMSprop",
-            .kind = OptimizerKind::RmsProp,
-            .fields = commonOptimizerFields(0.001, nullptr) +
-                 Fields{{"rho", Real, 0.9, "The decay of the mean squared gradient.", 0, 1},
-                        momentumField(),
-                        optimizerEpsilonField(),
-                        {"centered", Flag, false, "Whether the divisor is the variance."}},
-            .read = [](const Settings& settings, OptimizerRule& rule) {
+    return {
+        .className = "RMSprop",
+        .kind = OptimizerKind::RmsProp,
+        .fields = commonOptimizerFields(0.001, nullptr) +
+                  Fields{{"rho", Real, 0.9, "The decay of the mean squared gradient.", 0, 1},
+                         momentumField(),
+                         optimizerEpsilonField(),
+                         {"centered", Flag, false, "Whether the divisor is the variance."}},
+        .read =
+            [](const Settings& settings, OptimizerRule& rule) {
                 rule.rho = settings.real("rho");
                 rule.momentum = settings.real("momentum");
                 rule.epsilon = settings.real("epsilon");
                 rule.centered = settings.flag("centered");
             },
-            .secondMoment = [](const OptimizerRule& rule) { return SecondMoment{1 - rule.rho, std::sqrt(rule.epsilon)}; }};
+        .secondMoment = [](const OptimizerRule& rule) { return SecondMoment{1 - rule.rho, std::sqrt(rule.epsilon)}; }};
 }
 
 OptimizerSpec makeOptimizerSpec(OptimizerKind kind) {

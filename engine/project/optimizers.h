@@ -21,7 +21,8 @@ struct OptimizerSpec {
     /// Copies the settings that are this class's own into the rule.
     void (*read)(const Settings&, OptimizerRule&);
 
-    /// Whether an update is proportional to the gradient. Otherwise it is about the learning rate, whatever the gradient.
+    /// Whether an update is proportional to the gradient. Otherwise it is about the learning rate, whatever the
+    /// gradient.
     bool scalesWithGradient = false;
     /// Null for an optimizer that has no such divisor, and so no epsilon.
     SecondMoment (*secondMoment)(const OptimizerRule&) = nullptr;

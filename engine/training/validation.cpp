@@ -14,10 +14,10 @@ void appendAnswers(const Array& values, const LossFunction& loss, bool areTarget
         int64_t best = 0;
         for (int64_t i = 1; i < width; ++i) best = values.at(first + i) > values.at(first + best) ? i : best;
         const double value = values.at(first + best);
-        answers.push_back(static_cast<float>(std::isnan(value)                           ? value
-                                             : width > 1                                 ? static_cast<double>(best)
+        answers.push_back(static_cast<float>(std::isnan(value) ? value
+                                             : width > 1       ? static_cast<double>(best)
                                              : loss.isBinary() ? (value > threshold ? 1 : 0)
-                                                                                         : value));
+                                                               : value));
     }
 }
 

@@ -312,14 +312,14 @@ private:
     void updates() {
         using enum OptimizerKind;
         std::vector<OptimizerRule> rules{
-                 OptimizerRule{.kind = Sgd},
-                 OptimizerRule{.kind = Sgd, .momentum = 0.9, .nesterov = true},
-                 OptimizerRule{.kind = Adam},
-                 OptimizerRule{.kind = AdamW, .weightDecay = 0.1, .amsgrad = true},
-                 OptimizerRule{.kind = RmsProp},
-                 OptimizerRule{.kind = RmsProp, .momentum = 0.5, .centered = true},
-                 OptimizerRule{.kind = Sgd, .clipping = Clipping::Value, .clipLimit = 0.2},
-                 OptimizerRule{.kind = Adam, .clipping = Clipping::Norm, .clipLimit = 0.01, .batchesPerUpdate = 3},
+            OptimizerRule{.kind = Sgd},
+            OptimizerRule{.kind = Sgd, .momentum = 0.9, .nesterov = true},
+            OptimizerRule{.kind = Adam},
+            OptimizerRule{.kind = AdamW, .weightDecay = 0.1, .amsgrad = true},
+            OptimizerRule{.kind = RmsProp},
+            OptimizerRule{.kind = RmsProp, .momentum = 0.5, .centered = true},
+            OptimizerRule{.kind = Sgd, .clipping = Clipping::Value, .clipLimit = 0.2},
+            OptimizerRule{.kind = Adam, .clipping = Clipping::Norm, .clipLimit = 0.01, .batchesPerUpdate = 3},
         };
         // A kind that is not listed above is checked with the default hyperparameters.
         for (const OptimizerKind kind : optimizerKinds()) {

@@ -52,8 +52,9 @@ private:
         const Ahead ahead{ports_.variable.after(at, range), ports_.slots[0].after(at, range),
                           ports_.slots[1].after(at, range)};
         forEach(range.count, ahead,
-                [step, optimizer, gradient = ports_.gradient.read(at, range, 0), weight = ports_.variable.read(at, range, 1),
-                 first = ports_.slots[0].read(at, range, 2), second = ports_.slots[1].read(at, range, 3)](int64_t i) {
+                [step, optimizer, gradient = ports_.gradient.read(at, range, 0),
+                 weight = ports_.variable.read(at, range, 1), first = ports_.slots[0].read(at, range, 2),
+                 second = ports_.slots[1].read(at, range, 3)](int64_t i) {
                     float third = 0;
                     const float change = optimizer.update(step.unscaleAndClip(gradient[i]), first[i], second[i], third);
                     weight[i] = step.apply(weight[i], change);
@@ -91,7 +92,7 @@ private:
 
     /// A slower updateWeights(), which tracks each rounding error for Kahan summation and counts the lost updates.
     void updateWeightsTracked(Addresses at, Range range, const UpdateStep& step, RandomKey key, const float* change,
-                        UpdateTally& tally) const {
+                              UpdateTally& tally) const {
         float* const weight = ports_.variable.read(at, range, 0);
         float* const before = scratch(1, range.count);
         const bool compensates = ports_.compensation.exists();

@@ -35,7 +35,7 @@ GemmDescriptors::GemmDescriptors(const gpu::Gemm& call) {
     const cudaDataType_t accumulatorType = call.computeType == ComputeType::Float64 ? CUDA_R_64F : CUDA_R_32F;
     const cublasComputeType_t compute = call.computeType == ComputeType::Float64 ? CUBLAS_COMPUTE_64F
                                         : call.computeType == ComputeType::Tf32  ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                                               : CUBLAS_COMPUTE_32F;
+                                                                                 : CUBLAS_COMPUTE_32F;
     operation = createHandle<decltype(operation)>(kDescribing, cublasLtMatmulDescCreate, compute, accumulatorType);
     for (const auto& [attribute, matrix] :
          {std::pair{CUBLASLT_MATMUL_DESC_TRANSA, call.first}, {CUBLASLT_MATMUL_DESC_TRANSB, call.second}}) {

@@ -101,7 +101,8 @@ public:
         makeCurrent();
         const std::lock_guard lock(captureMutex);
         void* start = nullptr;
-        const cudaError_t status = kind == MemoryKind::Pinned ? cudaMallocHost(&start, bytes) : cudaMalloc(&start, bytes);
+        const cudaError_t status =
+            kind == MemoryKind::Pinned ? cudaMallocHost(&start, bytes) : cudaMalloc(&start, bytes);
         if (status == cudaErrorMemoryAllocation) {
             cudaGetLastError();
             if (kind == MemoryKind::Pinned) throw std::bad_alloc();

@@ -13,7 +13,8 @@ void Launcher::operator()(const Gather& op) {
 }
 
 void Launcher::operator()(const GatherGrad& op) {
-    const LinkEqualIdsKernel linker{embeddingIds(op.ids, op.dtable), scratchArray<LinkEqualIdsKernel::Link>(size(op.ids))};
+    const LinkEqualIdsKernel linker{embeddingIds(op.ids, op.dtable),
+                                    scratchArray<LinkEqualIdsKernel::Link>(size(op.ids))};
     combine(false, {}, {}, shape(op.dtable), view(op.dtable));
     forEach(size(op.ids), linker);
     forEach(size(op.dy), GatherGradKernel{linker, in(op.dy), out(op.dtable)});

@@ -27,7 +27,8 @@ void Launcher::operator()(const MatMul& op) {
         });
     }
     const View a = castTo(view(op.a), call.operands), b = castTo(view(op.b), call.operands);
-    const bool writesDirectly = tensors_[op.y].format == (call.computeType == ComputeType::Float64 ? kFloat64 : kFloat32);
+    const bool writesDirectly =
+        tensors_[op.y].format == (call.computeType == ComputeType::Float64 ? kFloat64 : kFloat32);
     const View sums =
         writesDirectly
             ? view(op.y)

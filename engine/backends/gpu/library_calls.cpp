@@ -9,7 +9,7 @@ bool is16Bit(Storage storage) {
 
 /// The operands' storage and the compute type. `keep16Bit` leaves the operands in their own 16-bit storage.
 std::pair<Storage, ComputeType> chooseTypes(const TensorType& first, const TensorType& second, bool inDouble,
-                                           bool keep16Bit, bool hasTf32) {
+                                            bool keep16Bit, bool hasTf32) {
     if (inDouble) return {Storage::Float64, ComputeType::Float64};
     if (keep16Bit) return {first.storage, ComputeType::Float32};
     const bool fits = hasTf32 && kTf32.holds(first.format) && kTf32.holds(second.format);
@@ -66,8 +66,8 @@ Convolution convolutionFor(const Conv& op, const std::vector<TensorType>& tensor
     const bool keep16Bit = allow16Bit && op.bias == kNoTensor && is16Bit(image.storage) &&
                            kernel.storage == image.storage && features.storage == image.storage;
     const auto [storage, computeType] = chooseTypes(op.pass == Conv::Pass::ImageGradient ? features : image,
-                                                   op.pass == Conv::Pass::KernelGradient ? features : kernel,
-                                                   needsDouble(op, tensors), keep16Bit, hasTf32);
+                                                    op.pass == Conv::Pass::KernelGradient ? features : kernel,
+                                                    needsDouble(op, tensors), keep16Bit, hasTf32);
     const WindowAxis &rows = op.window.rows, &columns = op.window.columns;
     const auto padAsymmetry = [](const WindowAxis& axis) { return std::abs(axis.padAfter - axis.padBefore); };
     using Tensor = Convolution::Tensor;

@@ -44,7 +44,7 @@ void Launcher::operator()(const BatchNormGrad& op) {
 template <class T>
 LayerNormStatsKernel<T> Launcher::layerNormStats(TensorId x, bool subtractMean, double epsilon) {
     const auto width = static_cast<Index>(shape(x).back()), rows = size(x) / width;
-    LayerNormStatsKernel<T> body{LayerNormStatsKernel<T>::Mean,        subtractMean, width, epsilon, in(x),
+    LayerNormStatsKernel<T> body{LayerNormStatsKernel<T>::Mean,           subtractMean, width, epsilon, in(x),
                                  scratchArray<LayerNormRowStats<T>>(rows)};
     for (const auto stage : {LayerNormStatsKernel<T>::Mean, LayerNormStatsKernel<T>::Variance}) {
         body.stage = stage;
@@ -67,7 +67,8 @@ void Launcher::operator()(const LayerNormGrad& op) {
         const Index rows = size(op.x) / stats.width;
         std::tie(stats.stage, stats.gamma, stats.dy) =
             std::tuple(LayerNormStatsKernel<T>::Gradient, in(op.gamma), in(op.dy));
-        reduce(ReduceConfig::of(stats.width, rows, true), LayerNormParamGradKernel<T>{stats, out(op.dbeta), out(op.dgamma)});
+        reduce(ReduceConfig::of(stats.width, rows, true),
+               LayerNormParamGradKernel<T>{stats, out(op.dbeta), out(op.dgamma)});
         if (op.dx == kNoTensor) return;
         reduce(ReduceConfig::of(rows, stats.width, false, 2), stats);
         forEach(size(op.dx), LayerNormKernel<T>{stats, {}, out(op.dx)});

@@ -53,8 +53,8 @@ std::optional<RnnCall::MemoryLayout> Launcher::prepareCudnnRnn(const Rnn& op) {
 
 Launcher::SavedRnn Launcher::packForCudnn(const Rnn& op, const RnnCall::MemoryLayout& memoryLayout) {
     const RnnCall call = rnnFor(op, tensors_);
-    const PackedSteps packed{static_cast<Index>(call.rows),        static_cast<Index>(call.steps),
-                             static_cast<Index>(call.units),       static_cast<Index>(call.gates()),
+    const PackedSteps packed{static_cast<Index>(call.rows),           static_cast<Index>(call.steps),
+                             static_cast<Index>(call.units),          static_cast<Index>(call.gates()),
                              scratchArray<int32_t>(size(op.of.mask)), scratchArray<int32_t>(size(op.of.mask))};
     auto* const lengths = scratchArray<int32_t>(call.rows);
     forEach(call.rows, IndexValidStepsKernel{packed, at<int32_t>(op.of.mask), lengths});

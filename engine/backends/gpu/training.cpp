@@ -15,8 +15,8 @@ void Launcher::operator()(const Loss& op) {
     dispatchComputeType([&]<class T>(T) {
         reduce(ReduceConfig::of(1, rows, false, 1),
                LossKernel<T>{op, at<StepScalars>(op.scalars), rowMask(op.mask, rows), width, size(op.target) / rows,
-                          in(op.x), in(op.target), scratchArray<T>(size(op.x)), scratchArray<T>(size(op.target)),
-                          scratchArray<T>(size(op.x)), at<math::RowScore>(op.score), out(op.dx)});
+                             in(op.x), in(op.target), scratchArray<T>(size(op.x)), scratchArray<T>(size(op.target)),
+                             scratchArray<T>(size(op.x)), at<math::RowScore>(op.score), out(op.dx)});
     });
 }
 
@@ -43,22 +43,23 @@ void Launcher::operator()(const Distance& op) {
 
 void Launcher::operator()(const Accumulate& op) {
     dispatchComputeType([&]<class T>(T) {
-        forEach(size(op.y), AccumulateGradientKernel<T>{at<StepScalars>(op.scalars), in(op.gradient), in(op.carried), out(op.y)});
+        forEach(size(op.y),
+                AccumulateGradientKernel<T>{at<StepScalars>(op.scalars), in(op.gradient), in(op.carried), out(op.y)});
     });
 }
 
 void Launcher::operator()(const Update& op) {
     dispatchComputeType([&]<class T>(T) {
         const OptimizerUpdateKernel<T> body{op,
-                               at<StepScalars>(op.scalars),
-                               at<double>(op.squares),
-                               in(op.gradient),
-                               out(op.variable, op.storing),
-                               out(op.slots[0], op.storing),
-                               out(op.slots[1], op.storing),
-                               out(op.slots[2], op.storing),
-                               out(op.compensation, op.storingOfCompensation()),
-                               at<UpdateTally>(op.tally)};
+                                            at<StepScalars>(op.scalars),
+                                            at<double>(op.squares),
+                                            in(op.gradient),
+                                            out(op.variable, op.storing),
+                                            out(op.slots[0], op.storing),
+                                            out(op.slots[1], op.storing),
+                                            out(op.slots[2], op.storing),
+                                            out(op.compensation, op.storingOfCompensation()),
+                                            at<UpdateTally>(op.tally)};
         reduce(oneSum(size(op.variable)), body, op.tally != kNoTensor);
     });
 }

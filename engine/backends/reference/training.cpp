@@ -87,7 +87,8 @@ void Interpreter::update(const Update& op, const Optimizer<T>& optimizer) const 
         write(op.variable, step.apply(weight, compensated), 0);
         if (op.compensation != kNoTensor)
             at(op.compensation)
-                .set(i, step.compensation(weight, compensated, static_cast<T>(variable[i])), op.storingOfCompensation(), 0);
+                .set(i, step.compensation(weight, compensated, static_cast<T>(variable[i])), op.storingOfCompensation(),
+                     0);
         for (size_t s = 0; s < slots.size(); ++s) write(op.slots[s], slots[s], s + 1);
         if (!step.isNonZero(weight, change)) continue;
         ++tally.attempted;

@@ -101,7 +101,7 @@ struct Reduce {
         };
         block.forEachThread([&](Index thread) {
             const IndexRange indices{split * threadsPerOutput + rankOf(thread), config.length,
-                                threadsPerOutput * config.splits};
+                                     threadsPerOutput * config.splits};
             const Index output = outputOf(thread);
             sums[thread] = output >= config.outputs ? Sum{}
                            : isSecondPass           ? sumOfPartials(output, indices)
