@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "app/cli/command_line.h"
+#include "app/cli/error_message.h"
 #include "app/window/launch.h"
 #include "engine/support/error.h"
 
@@ -19,7 +20,7 @@ int main(int argc, char** argv) {
         if (!std::cout.flush()) throw std::runtime_error("standard output was closed or full, so not all was printed.");
         return status;
     } catch (const std::exception& error) {
-        std::cerr << "mantissa: " << describeFailure(error) << '\n';
+        std::cerr << "mantissa: " << cli::errorMessage(error) << '\n';
         return dynamic_cast<const InputError*>(&error) != nullptr ? kBadInput : kFailure;
     }
 }

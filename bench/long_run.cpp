@@ -16,7 +16,7 @@ void makeStore(const Path& path, int64_t steps) {
     Store store(path, Store::Access::CreateIfMissing);
     RunInfo info{.title = "Long",
                  .variant = "float16",
-                 .policy = "mixed_float16",
+                 .policy = {kMixedFloat16},
                  .scaling = LossScaleMode::Dynamic,
                  .hasTwin = true,
                  .plannedSteps = steps};
@@ -28,9 +28,9 @@ void makeStore(const Path& path, int64_t steps) {
         records.push_back({0, StepRecord{step, loss, skipped ? 0x1p17 : 0x1p16, 1e-3, skipped, 0.99 * loss,
                                          std::sqrt(step) / 1e3, 1.5}});
         if (skipped)
-            records.push_back({0, EventRecord{step, "dense", "backward", fmt::format("Step {} skipped.", step), "",
-                                              Finding{FindingKind::ScaleProbing}}});
-        if (step % 500 == 0) records.push_back({0, ValidationRecord{step, {{"val_loss", loss, loss}}}});
+            records.push_back({0, EventRecord{EventType::Skip, step, fmt::format("Step {} skipped.", step), "dense",
+                                              StepPass::Backward, Finding{FindingKind::ScaleProbing}}});
+        if (step % 500 == 0) records.push_back({0, ValidationRecord{step, {{MetricKind::Loss, loss, loss}}}});
         if (step % 10'000 == 0) store.append({info.id}, std::exchange(records, {}));
     }
     records.push_back({0, EndRecord{RunStatus::Finished}});

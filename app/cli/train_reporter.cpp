@@ -22,7 +22,7 @@ bool printsToATerminal() {
 std::string validationWords(const ValidationRecord& validation) {
     std::vector<std::string> parts;
     for (const Metric& metric : validation.metrics) {
-        parts.push_back(fmt::format("{} {:.4g}", metric.name, std::isnan(metric.value) ? NAN : metric.value));
+        parts.push_back(fmt::format("{} {:.4g}", metric.name(), std::isnan(metric.value) ? NAN : metric.value));
         if (metric.twin)
             parts.back() += fmt::format(" (float32 twin {:.4g})", std::isnan(*metric.twin) ? NAN : *metric.twin);
     }
@@ -40,7 +40,7 @@ TrainReporter::TrainReporter(std::vector<RunLog> runs, bool json, int64_t firstS
     for (const RunLog& run : runs_) {
         const RunInfo& info = run.info;
         say(run, fmt::format("Run {}: {} under {}, {} on {} ({}){}.", info.id, info.title, info.describePolicy(),
-                             counted(info.plannedSteps, "step"), info.backend, info.arithmetic,
+                             counted(info.plannedSteps, "step"), info.backend, info.arithmetic.describe(),
                              stepsBefore_ > 0 ? fmt::format(", going on after step {}", stepsBefore_) : ""));
     }
 }
@@ -61,10 +61,12 @@ void TrainReporter::report(const Record& record) {
         const auto* const validation = std::get_if<ValidationRecord>(&record.body);
         if (validation != nullptr && validation->step >= firstStep_) say(run, validationWords(*validation));
         const auto* const event = std::get_if<EventRecord>(&record.body);
-        if (event == nullptr || (event->step < firstStep_ && !event->mended)) return;
+        if (event == nullptr) return;
+        const bool isNewFix = event->isFix() && !record.isReplayed;
+        if (event->step < firstStep_ && !isNewFix) return;
         say(run, event->message);
         const bool isNotice =
-            event->mended || (event->step == stepsBefore_ && event->pass.empty() && record.variant == 0);
+            isNewFix || (event->step == stepsBefore_ && event->type == EventType::Notice && record.variant == 0);
         if (json_ && isNotice) std::cerr << "mantissa: " << event->message << '\n';
     } else if (json_) {
         JsonFields fields = stepFields(*step);

@@ -25,7 +25,7 @@ TrainingRequest requestToFix(const Path& store, const std::vector<int64_t>& runs
     for (const int64_t id : runs) {
         const RunLog run = Store(store, Store::Access::Existing).load(id);
         const std::optional<EventRecord> cause = explain(run).cause;
-        if (!cause || !isSkip(*cause) || !cause->finding.value_or(Finding{}).wideningMayCure()) continue;
+        if (!cause || !cause->isSkip() || !cause->finding.value_or(Finding{}).wideningMayCure()) continue;
         if (const std::optional<int64_t> step = run.overflowSnapshotFor(*cause))
             return requestToMend(store, id, *step, backend);
     }

@@ -62,7 +62,7 @@ public:
             }
         }
         if (answered_ == 0) refuse("{}: none of it can be read.", request_.project.data.source());
-        report.arithmetic = arena_.backend().info().describeArithmetic(runner_.layerPolicies());
+        report.arithmetic = arena_.backend().info().arithmetic(runner_.layerPolicies()).describe();
         if (faulty_ > 0) report.fault = describeFault();
     }
 

@@ -52,7 +52,7 @@ Project withTraining(Project project, TrainingState state) {
 }
 
 Project trainedProjectOf(Store& store, int64_t run) {
-    const StoredCheckpoint stored = store.checkpointOf(run);
+    const StoredCheckpoint stored = store.checkpoints().load(run);
     if (stored.facts.empty()) refuse("run {} has no backup, so its weights are not in the store.", run);
     const std::string json = store.projectOf(run), launch = store.launchOf(run);
     return within(fmt::format("run {}", run), [&] {

@@ -103,19 +103,15 @@ void TrainingJob::noteDepartures() {
         departs(latestStep_, "it was forked from a run that had ended under early stopping");
     if (hasTheSameData()) return;
     caveats_.push_back(fmt::format("up to step {}, as those steps were taken on other data.", latestStep_));
-    announcements_.push_back({0, EventRecord{latestStep_,
-                                             "",
-                                             EventRecord::kChange,
-                                             fmt::format("After step {}, it trains on other data: {}.", latestStep_,
-                                                         request_.project.data.source()),
-                                             "",
-                                             {},
-                                             {},
-                                             Change{.data = dataDigest_}}});
+    announcements_.push_back({0, EventRecord{.type = EventType::Change,
+                                             .step = latestStep_,
+                                             .message = fmt::format("After step {}, it trains on other data: {}.",
+                                                                    latestStep_, request_.project.data.source()),
+                                             .change = Change{.data = dataDigest_}}});
     if (projectAsRun().data.hasCoding() && !asked_.data.hasCoding())
         data_.notices.emplace_back("The run did not keep how its data was encoded, so this data decides that anew.");
     for (const std::string& notice : data_.notices)
-        announcements_.push_back({0, EventRecord{latestStep_, "", "", notice}});
+        announcements_.push_back({0, EventRecord::notice(latestStep_, notice)});
 }
 
 void TrainingJob::goOnFromEarlierRuns() {
@@ -175,7 +171,7 @@ void TrainingJob::reviewHazards() {
     for (const Variant& variant : project.variants) {
         const size_t index = hazards_.size();
         for (const std::string& notice : data_.notices)
-            announcements_.push_back({index, EventRecord{0, "", "", notice}});
+            announcements_.push_back({index, EventRecord::notice(0, notice)});
         std::vector<Hazard>& serious = hazards_.emplace_back();
         for (const Hazard& hazard :
              findHazards({project.graph, lower(project.graph, variant.policies), *project.weights, project.training,
@@ -183,9 +179,11 @@ void TrainingJob::reviewHazards() {
             if (hazard.serious) serious.push_back(hazard);
             if (hazard.serious || hazard.id != "epsilon-underflow") continue;
             const bool ofLayer = !hazard.layers.empty();
-            announcements_.push_back(
-                {index, EventRecord{0, ofLayer ? hazard.layers.front() : "", ofLayer ? "forward" : "update",
-                                    hazard.message, "", Finding{FindingKind::Epsilon}}});
+            announcements_.push_back({index, EventRecord{.type = EventType::Finding,
+                                                         .message = hazard.message,
+                                                         .layer = ofLayer ? hazard.layers.front() : "",
+                                                         .pass = ofLayer ? StepPass::Forward : StepPass::Update,
+                                                         .finding = Finding{FindingKind::Epsilon}}});
         }
     }
 }
@@ -209,7 +207,7 @@ void TrainingJob::run(RunControl& control, const RecordSink& sink) {
     experiment_.run(control, [&](const Record& record) {
         for (const std::string& notice : data_.source->takeNotices()) {
             for (size_t variant = 0; variant < runs_.size(); ++variant)
-                both({variant, EventRecord{latestStep_, "", "", notice}});
+                both({variant, EventRecord::notice(latestStep_, notice)});
         }
         if (const auto* step = std::get_if<StepRecord>(&record.body)) latestStep_ = step->step;
         const auto* const answers = std::get_if<AnswersRecord>(&record.body);

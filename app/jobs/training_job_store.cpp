@@ -91,9 +91,9 @@ void TrainingJob::registerRuns(const Batch& first) {
             .experiment = runs_.empty() ? 0 : runs_.front().info.id,
             .title = project.title,
             .variant = variant.name,
-            .policy = policies.describe(),
+            .policy = policies.summary(),
             .backend = backend.name,
-            .arithmetic = backend.describeArithmetic(trainer.runner().layerPolicies()),
+            .arithmetic = backend.arithmetic(trainer.runner().layerPolicies()),
             .scaling = trainer.scaler().mode(),
             .hasTwin = request_.twin,
             .plannedSteps = experiment_.totalSteps(),
@@ -122,15 +122,15 @@ void TrainingJob::reopenRuns() {
     for (const RunLog& run : resumed.runs) {
         if (!changed.empty()) {
             announcements_.push_back(
-                {ids.size(),
-                 EventRecord{latestStep_, "", "",
-                             fmt::format("Resumed with {}. The last bits may differ from those of an unbroken run.",
-                                         joined(changed, "; "))}});
+                {ids.size(), EventRecord::notice(
+                                 latestStep_,
+                                 fmt::format("Resumed with {}. The last bits may differ from those of an unbroken run.",
+                                             joined(changed, "; ")))});
         }
         ids.push_back(run.info.id);
     }
     Store store(request_.store, Store::Access::CreateIfMissing);
-    store.rewind(ids);
+    store.checkpoints().rewind(ids);
     for (const int64_t id : ids) runs_.push_back(store.summary(id));
 }
 

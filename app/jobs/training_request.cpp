@@ -18,7 +18,7 @@ struct SavedRun {
 };
 
 SavedRun savedRunOf(Store& store, int64_t id) {
-    return {store.projectOf(id), store.launchOf(id), store.checkpointOf(id)};
+    return {store.projectOf(id), store.launchOf(id), store.checkpoints().load(id)};
 }
 
 /// Only the first worker need be able to read the store.
@@ -114,8 +114,8 @@ TrainingRequest requestFrom(std::vector<SavedRun> saved, Resumed resumed, const 
 TrainingRequest requestToMend(const Path& store, int64_t run, int64_t overflowSnapshotStep,
                               const BackendChoice& backend) {
     Store opened(store, Store::Access::Existing);
-    auto taken =
-        std::make_shared<const TakenUp>(TakenUp{opened.load(run), opened.overflowSnapshot(run, overflowSnapshotStep)});
+    auto taken = std::make_shared<const TakenUp>(
+        TakenUp{opened.load(run), opened.checkpoints().loadOverflowSnapshot(run, overflowSnapshotStep)});
     TrainingRequest request = requestLike(opened.projectOf(run), launchIn(opened.launchOf(run)), store, backend);
     request.twin = taken->overflowSnapshot.twin.has_value();
     request.probes = taken->parent.tally.probeShare.has_value() || !taken->parent.probes.empty();

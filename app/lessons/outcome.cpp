@@ -49,7 +49,7 @@ private:
 using OfRun = std::optional<double>;
 
 void addResults(const Subject& subject, const Comparison& comparison, const Group& group) {
-    const bool isAccuracy = group.metric.ends_with("accuracy");
+    const bool isAccuracy = group.metricKind == MetricKind::Accuracy;
     subject.addMean(isAccuracy ? "accuracy" : "loss", group.scores, isAccuracy ? asPercent : describeMagnitude);
     if (isAccuracy)
         subject.addMean("loss", comparison.gather(group, [&](const RunLog& run) {
@@ -90,7 +90,7 @@ void addInsight(const Subject& subject, const RunLog& run) {
     if (const std::optional<EventRecord> cause = explain(run).cause) {
         subject.add("cause", cause->message);
         subject.add("cause_layer", cause->layer);
-        subject.add("cause_pass", cause->pass);
+        subject.add("cause_pass", cause->passName());
         subject.add("cause_step", static_cast<double>(cause->step));
         const Finding finding = cause->finding.value_or(Finding{});
         if (finding.value) subject.add("cause_value", std::abs(*finding.value));

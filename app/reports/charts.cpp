@@ -24,7 +24,7 @@ const Theme& paper() {
 
 /// Runs of one format share its hue, and differ in shade and in the shape at their line's end.
 QColor colorOf(const std::vector<RunDigest>& runs, size_t run) {
-    const auto formatOf = [](const RunDigest& each) { return Policies::globalIn(each.log().info.policy).signature(); };
+    const auto formatOf = [](const RunDigest& each) { return each.log().info.policy.global.signature(); };
     const auto earlier = std::ranges::count(std::span(runs).first(run), formatOf(runs[run]), formatOf) % 5;
     const QColor base = paper().colorOf(formatOf(runs[run]));
     return mixed(base, earlier % 2 == 0 ? Qt::black : Qt::white, 0.3 * std::ceil(static_cast<double>(earlier) / 2));
@@ -189,7 +189,7 @@ private:
 QString validationTitle(const std::vector<RunDigest>& runs) {
     QStringList names;
     for (const RunDigest& run : runs) {
-        if (!run.log().validations.empty()) names << qs(headlineMetric(run.log().validations.back()).name);
+        if (!run.log().validations.empty()) names << qs(headlineMetric(run.log().validations.back()).name());
     }
     names.removeDuplicates();
     return names.join(", ");
@@ -234,8 +234,9 @@ Drawing legendOf(const std::vector<RunDigest>& runs, double width) {
     };
     for (size_t i = 0; i < runs.size(); ++i) {
         const RunInfo& info = runs[i].log().info;
-        const QPointF at = addEntry(qs(fmt::format("{} (run {}{})", info.label(), info.id,
-                                                   info.policy == info.label() ? "" : ", " + info.policy)));
+        const QPointF at =
+            addEntry(qs(fmt::format("{} (run {}{})", info.label(), info.id,
+                                    info.policy.describe() == info.label() ? "" : ", " + info.policy.describe())));
         addLine(at, colorOf(runs, i), kLineWidth);
         addShape(legend, at, i, colorOf(runs, i));
     }

@@ -90,7 +90,7 @@ QString causesOf(const std::vector<RunDigest>& runs) {
         if (!tally.reason.empty()) html += element("p", "It failed. " + tally.reason, "verdict worse");
         TextTable table{{"Cause", "Layer", "Pass", "Skips", "Last at", "The first of them"}};
         for (const auto& [first, count, lastStep] : run.skips) {
-            table.push_back({first.finding ? titleOf(first.finding->kind) : "", first.layer, first.pass,
+            table.push_back({first.finding ? titleOf(first.finding->kind) : "", first.layer, first.passName(),
                              std::to_string(count), std::to_string(lastStep), first.message});
         }
         if (!run.skips.empty()) html += tableOf(table);
@@ -106,7 +106,7 @@ QString environmentOf(const std::vector<RunDigest>& runs) {
     for (const RunDigest& run : runs) {
         const Value machine = within(nameOf(run), [&] { return parseJson(run.machine); });
         std::map<std::string, std::string> facts{{"back end", run.log().info.backend},
-                                                 {"arithmetic", run.log().info.arithmetic}};
+                                                 {"arithmetic", run.log().info.arithmetic.describe()}};
         for (const auto& [key, place] : JsonPlace(machine).members())
             facts[key] = place.value().is<std::string>() ? place.string() : place.value().describe();
         for (const auto& fact : facts) keys.insert(fact.first);

@@ -27,8 +27,7 @@ void checkReproducibility(RunDigest& run) {
             "because the weights that it began with are gone, have changed, or were never in a file.");
     const RunLog& log = run.log();
     const auto lacksItsScale = [&](const EventRecord& event) {
-        return !event.change ||
-               (!event.layer.empty() && !event.change->lossScale && log.info.scaling != LossScaleMode::Off);
+        return !event.change || (event.isFix() && !event.change->lossScale && log.info.scaling != LossScaleMode::Off);
     };
     if (!launch.dataDigest && std::ranges::any_of(log.events, lacksItsScale))
         launch.caveats.emplace_back("after its first fix, which also set the loss scale.");

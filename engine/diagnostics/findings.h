@@ -64,10 +64,16 @@ struct Finding {
     bool wideningMayCure() const;
 };
 
+/// The part of a training step in which something went wrong.
+enum class StepPass { Forward, Backward, Update };
+
+inline constexpr Names<StepPass, 3> kStepPasses{
+    "pass", {{{StepPass::Forward, "forward"}, {StepPass::Backward, "backward"}, {StepPass::Update, "update"}}}};
+
 /// Something that went wrong in a step, and where.
 struct Cause {
     std::string layer;  // Empty if the fault is in no layer.
-    std::string pass;   // "forward", "backward" or "update".
+    StepPass pass;
     std::string message;
     Finding finding{};
     /// The layers whose moving statistics would have become NaN or infinite, had the step not been skipped.

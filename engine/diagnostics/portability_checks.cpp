@@ -42,7 +42,7 @@ std::optional<Cause> harmIn(const Sdpa& op, const std::string& layer, const Runn
     const double score = largestScore(probed.read(op.of.queries), probed.read(op.of.keys), format.largest());
     if (score <= format.largest() || !std::isfinite(score)) return std::nullopt;
     return Cause{layer,
-                 "forward",
+                 StepPass::Forward,
                  fmt::format("the attention scores of {} reached {}; {} ends at {}", layer, describeMagnitude(score),
                              format.name(), describeMagnitude(format.largest())),
                  {FindingKind::AttentionScores, "its scores", score, format}};
@@ -75,7 +75,7 @@ std::optional<Cause> harmIn(const Loss& op, const Objective& objective, const st
     if (loss > format.largest()) {
         const char* const term = lossSpec(op.function.kind).termName;
         return Cause{layer,
-                     "forward",
+                     StepPass::Forward,
                      fmt::format("{} in the loss on {} reached {}; {} ends at {}", term, layer, describeMagnitude(loss),
                                  format.name(), describeMagnitude(format.largest())),
                      {FindingKind::LossIntermediate, fmt::format("{} of its loss", term), loss, format}};
@@ -84,7 +84,7 @@ std::optional<Cause> harmIn(const Loss& op, const Objective& objective, const st
     const bool takesLogarithms = op.function.isClassification() && op.function.fromLogits && !objective.loss.fromLogits;
     if (!takesLogarithms || roundTo(probability, format) != 0) return std::nullopt;
     return Cause{layer,
-                 "forward",
+                 StepPass::Forward,
                  fmt::format("{} gave a right answer a probability of {}, which is zero in {} and so has no logarithm",
                              layer, describeMagnitude(probability), format.name()),
                  {FindingKind::LossIntermediate, "a probability", probability, format}};

@@ -17,8 +17,8 @@ const char* describe(StepOutcome outcome) {
     return "ended the run, as loss scaling is off";
 }
 
-EventRecord eventOf(int64_t step, const Cause& cause, std::string message) {
-    return {step, cause.layer, cause.pass, std::move(message), "", cause.finding};
+EventRecord findingEvent(int64_t step, const Cause& cause, std::string message) {
+    return EventRecord::about(cause, EventType::Finding, step, std::move(message));
 }
 
 std::string withRow(const Cause& cause, const BatchSource& source, bool heldOut) {
@@ -47,19 +47,23 @@ std::vector<EventRecord> RunMonitor::review(int64_t step, const StepResult& resu
     const std::optional<Cause> falling = watchScale(result, trainer.scaler().scale());
     if (!result.cause) return {};
     const Cause& cause = *result.cause;
-    std::vector<EventRecord> events{eventOf(
-        step, cause, fmt::format("Step {} {}: {}", step, describe(result.outcome), withRow(cause, source, false)))};
+    std::vector events{EventRecord::about(
+        cause, EventType::Skip, step,
+        fmt::format("Step {} {}: {}", step, describe(result.outcome), withRow(cause, source, false)))};
     if (result.outcome != StepOutcome::Skipped) return events;
 
     if (falling && isNew(FindingKind::FallingScale, ""))
-        events.push_back(eventOf(step, *falling, fmt::format("By step {}, {}.", step, falling->message)));
+        events.push_back(findingEvent(step, *falling, fmt::format("By step {}, {}.", step, falling->message)));
     if (!cause.poisoned.empty() && isNew(FindingKind::PoisonedStatistics, "")) {
         events.push_back(
-            {step, cause.poisoned.front(), "forward",
-             fmt::format(
+            {.type = EventType::Finding,
+             .step = step,
+             .message = fmt::format(
                  "In another framework, step {} would have left NaN or infinity in the moving statistics of {}.", step,
                  someOf(cause.poisoned)),
-             "", Finding{FindingKind::PoisonedStatistics, "its moving statistics"}});
+             .layer = cause.poisoned.front(),
+             .pass = StepPass::Forward,
+             .finding = Finding{FindingKind::PoisonedStatistics, "its moving statistics"}});
     }
     return events;
 }
@@ -74,7 +78,7 @@ std::vector<EventRecord> RunMonitor::review(int64_t step, const std::vector<Caus
     for (const auto& [kind, causes] : fresh) {
         std::vector<std::string> others;
         for (const Cause* cause : std::span(causes).subspan(1)) others.push_back(cause->layer);
-        events.push_back(eventOf(
+        events.push_back(findingEvent(
             step, *causes.front(),
             fmt::format("{}{}, {}.{}", isPortabilityProblem(kind) ? "Harmless here, but at step " : "At step ", step,
                         causes.front()->message, others.empty() ? "" : " Likewise in " + someOf(others) + '.')));
@@ -85,9 +89,9 @@ std::vector<EventRecord> RunMonitor::review(int64_t step, const std::vector<Caus
 std::vector<EventRecord> RunMonitor::reviewValidation(int64_t step, const std::optional<Cause>& cause,
                                                       const BatchSource& source) {
     if (!cause || !isNew(cause->finding.kind, cause->layer)) return {};
-    return {
-        eventOf(step, *cause,
-                fmt::format("The validation after step {} is not finite: {}", step, withRow(*cause, source, true)))};
+    return {findingEvent(
+        step, *cause,
+        fmt::format("The validation after step {} is not finite: {}", step, withRow(*cause, source, true)))};
 }
 
 }  // namespace mantissa

@@ -28,7 +28,7 @@ std::optional<Cause> worstGiven(const std::vector<TensorId>& reads, const Plan& 
             const double value = array.at(place);
             if (worst && std::isfinite(value)) continue;
             worst = Cause{name,
-                          "forward",
+                          StepPass::Forward,
                           fmt::format("the data for {} holds NaN or infinity", name),
                           {FindingKind::BadData, ofInputs ? "its data" : "its targets", value, std::nullopt,
                            batch.sourceRow(place / (array.size() / batch.rows))}};
@@ -90,7 +90,7 @@ Cause causeOf(const Probe& fault, const Runner::Result& watched, const Runner& r
     const bool backward = fault.origin.pass == Pass::Backward;
     const Format format = watched.plan().program.format(fault.tensor);
     Cause cause{fault.role.layer,
-                backward ? "backward" : "forward",
+                backward ? StepPass::Backward : StepPass::Forward,
                 fmt::format("{}{}", backward ? "a gradient in " : "a value in ", fault.role.layer),
                 {kindOf(fault, peak, format, runner, lossScale), fault.role.describe(), peak, format}};
     if (given && largestGiven > format.largest()) cause.finding.row = given->finding.row;
@@ -115,7 +115,7 @@ std::optional<Cause> faultInWeights(const Runner& runner) {
         const Variable& variable = runner.variables()[i];
         return Cause{
             variable.layer,
-            "update",
+            StepPass::Update,
             fmt::format("the weight {} holds NaN or infinity", name),
             {FindingKind::BadWeights, "its " + name.substr(variable.layer.size() + 1), worst, variable.type.format}};
     }
@@ -128,7 +128,7 @@ Cause findCause(Runner& runner, const Batch& batch, const StepScalars& scalars) 
     if (fault == nullptr) {
         const bool probes = runner.scalesDynamically() && scalars.lossScale > 1;
         return {"",
-                "update",
+                StepPass::Update,
                 "a gradient was at the very end of its format's range",
                 {probes ? FindingKind::ScaleProbing : FindingKind::BackwardOverflow}};
     }
@@ -149,7 +149,7 @@ std::optional<Cause> findCauseInValidation(Runner& runner, const Batch& batch) {
 Cause causeOf(const StagedUpdate& overflowed, const Plan& plan) {
     const Format format = plan.program.format(overflowed.tensor);
     return {overflowed.layer,
-            "update",
+            StepPass::Update,
             fmt::format("{} would not be finite; {} ends at {}", overflowed.name, format.name(),
                         describeMagnitude(format.largest())),
             {FindingKind::UpdateOverflow, "its " + overflowed.name.substr(overflowed.layer.size() + 1), std::nullopt,

@@ -67,8 +67,8 @@ std::string wordsOf(const Cause& cause) {
     const auto& [kind, tensor, value, format, row] = cause.finding;
     std::ostringstream words;
     const auto add = [&](const std::string& field) { words << std::quoted(field) << ' '; };
-    for (const std::string& field : {cause.layer, cause.pass, cause.message, kFindingKinds.of(kind), tensor,
-                                     value ? std::to_string(std::bit_cast<int64_t>(*value)) : "",
+    for (const std::string& field : {cause.layer, kStepPasses.of(cause.pass), cause.message, kFindingKinds.of(kind),
+                                     tensor, value ? std::to_string(std::bit_cast<int64_t>(*value)) : "",
                                      format ? format->name() : "", row ? std::to_string(*row) : ""})
         add(field);
     std::ranges::for_each(cause.poisoned, add);
@@ -79,7 +79,8 @@ Cause causeIn(const std::string& words) {
     std::istringstream stream(words);
     std::vector<std::string> fields;
     for (std::string field; stream >> std::quoted(field);) fields.push_back(field);
-    Cause cause{fields.at(0), fields.at(1), fields.at(2), {kFindingKinds.parse(fields.at(3)), fields.at(4)}};
+    Cause cause{
+        fields.at(0), kStepPasses.parse(fields.at(1)), fields.at(2), {kFindingKinds.parse(fields.at(3)), fields.at(4)}};
     if (!fields.at(5).empty()) cause.finding.value = std::bit_cast<double>(std::stoll(fields[5]));
     if (!fields.at(6).empty()) cause.finding.format = Format::parse(fields[6]);
     if (!fields.at(7).empty()) cause.finding.row = std::stoll(fields[7]);

@@ -8,8 +8,8 @@ namespace {
 
 constexpr std::string_view kInfer = "_infer", kMixed = "mixed_", kFrom = "_from_";
 
-/// What an operand format's name stands on when it is given alone.
-Policy usualBaseOf(OperandFormat operands) {
+/// Returns the policy that an operand format, such as mxfp8, applies on top of when it is named alone.
+Policy defaultBasePolicy(OperandFormat operands) {
     return operands == OperandFormat::Tf32 ? Policy{} : kMixedBfloat16;
 }
 
@@ -41,7 +41,7 @@ Policy parseBase(std::string_view name) {
             "the policy 'float8' could mean several. Use float8_from_mixed_bfloat16 for scaled operands, or "
             "mixed_float8_e4m3fn or mixed_float8_e5m2 to compute in one.");
     }
-    Policy policy = from == name.npos ? usualBaseOf(*operands) : parsePlain(name.substr(from + kFrom.size()));
+    Policy policy = from == name.npos ? defaultBasePolicy(*operands) : parsePlain(name.substr(from + kFrom.size()));
     policy.operands = operands;
     return policy;
 }
@@ -74,7 +74,7 @@ void applyOption(std::string_view option, Policy& policy) {
 const std::vector<std::vector<Policy>>& commonPolicies() {
     using enum OperandFormat;
     const auto over = [](OperandFormat operands) {
-        return Policy{usualBaseOf(operands).variable, usualBaseOf(operands).compute, operands};
+        return Policy{defaultBasePolicy(operands).variable, defaultBasePolicy(operands).compute, operands};
     };
     static const std::vector<std::vector<Policy>> groups{
         {{}, kMixedBfloat16, kMixedFloat16, {kFloat32, kFloat8E4m3}, {kFloat32, kFloat8E5m2}},
@@ -113,7 +113,7 @@ std::string Policy::name() const {
     const bool mixed = variable == kFloat32 && !compute.holds(kFloat32);
     std::string name = fmt::format("{}{}", mixed ? kMixed : "", compute.name());
     if (operands) {
-        const bool usual = operands != OperandFormat::Float8 && name == usualBaseOf(*operands).name();
+        const bool usual = operands != OperandFormat::Float8 && name == defaultBasePolicy(*operands).name();
         name = kOperandFormats.of(*operands) + (usual ? "" : fmt::format("{}{}", kFrom, name));
     }
     if (!mixed && variable != compute) name += "+variables:" + variable.name();
@@ -140,19 +140,11 @@ void Policies::set(const std::string& layer, const std::optional<Policy>& policy
     }
 }
 
-std::string Policies::describe() const {
+std::string PolicySummary::describe() const {
     std::vector<std::string> extras;
-    if (!overrides.empty()) extras.push_back(counted(std::ssize(overrides), "override"));
+    if (overrides > 0) extras.push_back(counted(overrides, "override"));
     if (update != UpdateMode::Nearest) extras.push_back(kUpdateModes.of(update) + " updates");
     return global.name() + (extras.empty() ? "" : " with " + joined(extras, " and "));
-}
-
-Policy Policies::globalIn(std::string_view description) {
-    try {
-        return Policy::parse(description.substr(0, description.find(' ')));
-    } catch (const InputError&) {
-        return {};
-    }
 }
 
 }  // namespace mantissa

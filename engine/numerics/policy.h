@@ -16,8 +16,8 @@ struct Policy {
     Format variable = kFloat32;
     Format compute = kFloat32;
     std::optional<OperandFormat> operands{};
-    std::optional<Format> gradient{};  // Where it is not the compute format.
-    std::optional<Format> slots{};     // Where it is not the variable format.
+    std::optional<Format> gradient{};  // Set only if it differs from the compute format.
+    std::optional<Format> slots{};     // Of the optimizer's state. Set only if it differs from the variable format.
     RoundingRule rounding{};
     /// Whether the layer takes both its formats from its first input.
     bool infers = false;
@@ -28,9 +28,10 @@ struct Policy {
 
     Format gradientFormat() const { return gradient.value_or(compute); }
     Format slotFormat() const { return slots.value_or(variable); }
-    /// How a value is loaded into a variable or a slot.
+    /// The rounding that applies when a value is stored in a variable or a slot.
     RoundingRule storing() const { return {RoundingMode::Nearest, rounding.saturates, rounding.flushes}; }
-    /// The format that marks the policy out: that of its operands' elements, or else the one that it computes in.
+    /// The format that gives the policy its colour in plots: that of its quantized operands, or else its compute
+    /// format.
     Format signature() const { return operands ? quantizationOf(*operands).element : compute; }
 
     auto operator<=>(const Policy&) const = default;
@@ -39,7 +40,7 @@ struct Policy {
 inline constexpr Policy kMixedBfloat16{kFloat32, kBfloat16};
 inline constexpr Policy kMixedFloat16{kFloat32, kFloat16};
 
-/// Those that a menu offers, in groups of their kin.
+/// Returns the policies that menus offer, in groups: mixed, operand formats, pure, and _infer.
 const std::vector<std::vector<Policy>>& commonPolicies();
 
 /// By layer name.
@@ -55,6 +56,19 @@ inline constexpr Names<UpdateMode, 3> kUpdateModes{
     "update",
     {{{UpdateMode::Nearest, "nearest"}, {UpdateMode::Stochastic, "stochastic"}, {UpdateMode::Kahan, "kahan"}}}};
 
+/// What lists and legends show of a model's Policies.
+struct PolicySummary {
+    Policy global{};
+    int64_t overrides = 0;  // The number of layers that have a policy of their own.
+    UpdateMode update = UpdateMode::Nearest;
+
+    /// Returns a phrase such as "bfloat16 with 2 overrides and kahan updates".
+    std::string describe() const;
+    bool isPlainFloat32() const { return *this == PolicySummary{}; }
+
+    bool operator==(const PolicySummary&) const = default;
+};
+
 /// A policy for every layer of a model.
 struct Policies {
     Policy global;
@@ -66,13 +80,11 @@ struct Policies {
         return found == overrides.end() ? global : found->second;
     }
 
-    /// No layer stands for the whole model, and no policy makes a layer follow that.
+    /// Sets a layer's policy, or the global one if `layer` is empty. With no policy, the layer follows the global one.
     void set(const std::string& layer, const std::optional<Policy>& policy);
 
-    /// The global policy's name, then what else there is, as in "bfloat16 with 2 overrides and kahan updates".
-    std::string describe() const;
-    /// The global policy in what describe() wrote. Float32 if it names none that is known.
-    static Policy globalIn(std::string_view description);
+    PolicySummary summary() const { return {global, std::ssize(overrides), update}; }
+    std::string describe() const { return summary().describe(); }
 
     auto operator<=>(const Policies&) const = default;
 };

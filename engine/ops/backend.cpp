@@ -93,7 +93,7 @@ std::vector<std::string> BackendInfo::emulated(const LayerPolicies& policies) co
     return {names.begin(), names.end()};
 }
 
-std::string BackendInfo::describeArithmetic(const LayerPolicies& policies) const {
+Arithmetic BackendInfo::arithmetic(const LayerPolicies& policies) const {
     std::set<Format> formats;
     std::set<OperandFormat> operands;
     for (const auto& [layer, policy] : policies) {
@@ -103,12 +103,11 @@ std::string BackendInfo::describeArithmetic(const LayerPolicies& policies) const
         }
         if (policy.operands) operands.insert(*policy.operands);
     }
-    std::vector<std::string> parts;
-    parts.reserve(formats.size() + operands.size());
-    for (const Format format : formats) parts.push_back(format.name() + (isNative(format) ? ": native" : ": emulated"));
+    Arithmetic used;
+    for (const Format format : formats) used.entries.push_back({format.name(), isNative(format)});
     for (const OperandFormat format : operands)
-        parts.push_back(kOperandFormats.of(format) + (isNative(format) ? " operands: native" : " operands: emulated"));
-    return joined(parts);
+        used.entries.push_back({kOperandFormats.of(format) + " operands", isNative(format)});
+    return used;
 }
 
 TensorType Backend::stored(TensorType type) const {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/numerics/policy.h"
+#include "engine/ops/arithmetic.h"
 #include "engine/ops/tensor.h"
 
 namespace mantissa {
@@ -54,8 +55,8 @@ struct BackendInfo {
     bool isNative(OperandFormat format) const { return format == OperandFormat::Tf32 && isNative(kTf32); }
     /// The names of the formats that these policies use and the device lacks.
     std::vector<std::string> emulated(const LayerPolicies& policies) const;
-    /// How it runs layers under these policies, as in "bfloat16: emulated, float32: native".
-    std::string describeArithmetic(const LayerPolicies& policies) const;
+    /// The formats that layers with these policies compute in, each marked as native or emulated.
+    Arithmetic arithmetic(const LayerPolicies& policies) const;
 };
 
 struct BackendStatus {

@@ -45,17 +45,8 @@ EventRecord causeAt(const RunLog& run, const std::vector<EventRecord>& skips, in
 
 }  // namespace
 
-bool isSkip(const EventRecord& event) {
-    // Not by its finding: validation and the twin have the same kinds, and runs in older stores have none.
-    return !event.pass.empty() && event.message.starts_with("Step ");
-}
-
-bool isFix(const EventRecord& event) {
-    return event.pass == EventRecord::kChange && !event.layer.empty();
-}
-
 std::optional<Variant> fixedVariant(const RunLog& run, LossScaleSettings lossScale) {
-    const auto fix = std::find_if(run.events.rbegin(), run.events.rend(), isFix);
+    const auto fix = std::find_if(run.events.rbegin(), run.events.rend(), std::mem_fn(&EventRecord::isFix));
     if (fix == run.events.rend()) return std::nullopt;
     const auto& change = fix->change;
     if (!change || !change->policies) return std::nullopt;
@@ -69,10 +60,9 @@ Explanation explain(const RunLog& run, std::optional<int64_t> step) {
     Explanation explanation;
     std::vector<EventRecord> skips;
     for (const EventRecord& event : run.events) {
-        const bool isOfTwin = !event.pass.empty() && event.pass != EventRecord::kChange;
-        if (isSkip(event)) {
+        if (event.isSkip()) {
             skips.push_back(event);
-        } else if (event.finding || isOfTwin) {
+        } else if (event.finding) {
             explanation.findings.push_back(event);
         }
     }
@@ -96,7 +86,7 @@ Explanation explain(const RunLog& run, std::optional<int64_t> step) {
 std::vector<std::pair<std::string, std::string>> factsOf(const EventRecord& event) {
     std::vector<std::pair<std::string, std::string>> facts;
     if (!event.layer.empty()) facts.emplace_back("Layer", event.layer);
-    if (!event.pass.empty() && event.pass != EventRecord::kChange) facts.emplace_back("Pass", event.pass);
+    if (event.pass) facts.emplace_back("Pass", kStepPasses.of(*event.pass));
     if (!event.finding) return facts;
     const auto& [kind, tensor, value, format, row] = *event.finding;
     if (!tensor.empty()) facts.emplace_back("Tensor", tensor);
@@ -111,7 +101,8 @@ std::vector<std::pair<std::string, std::string>> factsOf(const EventRecord& even
 }
 
 JsonFields eventFields(const EventRecord& event) {
-    JsonFields fields{{"step", event.step}, {"layer", event.layer}, {"pass", event.pass}, {"cause", event.message}};
+    JsonFields fields{
+        {"step", event.step}, {"layer", event.layer}, {"pass", event.passName()}, {"cause", event.message}};
     if (!event.finding) return fields;
     const auto& [kind, tensor, value, format, row] = *event.finding;
     fields.emplace_back("kind", kFindingKinds.of(kind));

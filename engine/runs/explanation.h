@@ -17,9 +17,6 @@ struct Explanation {
     std::string summary{};
 };
 
-bool isSkip(const EventRecord& event);
-bool isFix(const EventRecord& event);
-
 /// The run's variant with the policies of its last fix, and no higher an initial loss scale than that fix could bear.
 /// Empty if it has had none.
 std::optional<Variant> fixedVariant(const RunLog& run, LossScaleSettings lossScale = {});

@@ -7,17 +7,15 @@
 namespace mantissa {
 namespace {
 
-std::string describeChange(const ChangeSummary& change, const std::string& policyBefore) {
-    using enum ChangeSummary::Kind;
-    const bool namesPolicy = !change.policy.empty() && change.policy != policyBefore;
-    return fmt::format("{}{}",
-                       change.kind == Widened        ? "widened"
-                       : change.kind == LearningRate ? "learning rate changed"
-                       : change.kind == LossScale    ? "loss scale changed"
-                       : change.kind == Data         ? "data changed"
-                       : namesPolicy                 ? "changed to " + change.policy
-                                                     : "changed",
-                       change.afterStep == 0 ? " before step 1" : fmt::format(" after step {}", change.afterStep));
+std::string describeWhatChanged(const ChangeSummary& change, const PolicySummary& before) {
+    switch (change.kind) {
+        case ChangeSummary::Kind::Widened: return "widened";
+        case ChangeSummary::Kind::LearningRate: return "learning rate changed";
+        case ChangeSummary::Kind::LossScale: return "loss scale changed";
+        case ChangeSummary::Kind::Data: return "data changed";
+        case ChangeSummary::Kind::Policy: break;
+    }
+    return change.policy == before ? "changed" : "changed to " + change.policy.describe();
 }
 
 bool includesWidening(const std::vector<ChangeSummary>& changes) {
@@ -31,31 +29,27 @@ std::string RunInfo::changeSuffix() const {
 }
 
 std::string RunInfo::describePolicy() const {
-    if (changes.empty()) return policy;
-    if (changes.size() == 1) return policy + ", " + describeChange(changes.front(), policy);
-    return fmt::format("{}{}, {} changes{}", policy, includesWidening(changes) ? ", widened" : "", changes.size(),
-                       latestPolicy() == policy ? "" : ", now " + latestPolicy());
-}
-
-const std::string& RunInfo::latestPolicy() const {
-    return changes.empty() || changes.back().policy.empty() ? policy : changes.back().policy;
+    if (changes.empty()) return policy.describe();
+    if (const ChangeSummary& only = changes.front(); changes.size() == 1) {
+        return fmt::format("{}, {} {}", policy.describe(), describeWhatChanged(only, policy),
+                           only.afterStep == 0 ? "before step 1" : fmt::format("after step {}", only.afterStep));
+    }
+    return fmt::format("{}{}, {} changes{}", policy.describe(), includesWidening(changes) ? ", widened" : "",
+                       changes.size(), latestPolicy() == policy ? "" : ", now " + latestPolicy().describe());
 }
 
 void RunInfo::noteChange(const EventRecord& event) {
-    using enum ChangeSummary::Kind;
-    if (event.pass != EventRecord::kChange) return;
-    // By its words, because older stores have nothing else. Semicolons part the things that one event changed.
-    const bool isOnlyRate = event.message.find("the learning rate became") != std::string::npos &&
-                            event.message.find(';') == std::string::npos;
+    using Kind = ChangeSummary::Kind;
+    if (!event.changesRun()) return;
     const Change change = event.change.value_or(Change{});
-    const std::string now = change.data ? latestPolicy() : change.policies ? change.policies->describe() : "";
-    changes.push_back({event.step,
-                       !event.layer.empty()                        ? Widened
-                       : change.data                               ? Data
-                       : isOnlyRate                                ? LearningRate
-                       : change.lossScale && now == latestPolicy() ? LossScale
-                                                                   : Policy,
-                       now});
+    const PolicySummary now = change.policies ? change.policies->summary() : latestPolicy();
+    const auto kind = [&] {
+        if (event.isFix()) return Kind::Widened;
+        if (change.data) return Kind::Data;
+        if (change.lossScale && now == latestPolicy()) return Kind::LossScale;
+        return change.learningRate && !change.policies ? Kind::LearningRate : Kind::Policy;
+    };
+    changes.push_back({event.step, kind(), now});
 }
 
 void RunLog::append(const Record& record) {
@@ -69,7 +63,7 @@ void RunLog::append(const Record& record) {
                    [this](const EventRecord& event) {
                        events.push_back(event);
                        info.noteChange(event);
-                       if (!event.arithmetic.empty()) info.arithmetic = event.arithmetic;
+                       if (event.arithmetic) info.arithmetic = *event.arithmetic;
                    },
                    [this](const EndRecord& end) { tally = end; },
                    [this](const ProbeRecord& probe) { probes.push_back(probe); },
@@ -85,7 +79,7 @@ void RunLog::append(const Record& record) {
 std::vector<Record> RunLog::records(size_t variant) const {
     std::vector<Record> all;
     const auto addAll = [&](const auto& kind) {
-        for (const auto& record : kind) all.push_back({variant, record});
+        for (const auto& record : kind) all.push_back({.variant = variant, .body = record, .isReplayed = true});
     };
     addAll(steps);
     addAll(validations);
@@ -103,18 +97,13 @@ std::optional<int64_t> RunLog::overflowSnapshotFor(const EventRecord& event) con
     return latest;
 }
 
-bool RunLog::wasChanged() const {
-    return !info.changes.empty() || std::ranges::count(events, EventRecord::kChange, &EventRecord::pass) > 0;
-}
-
 const ProbeRecord* RunLog::probeAt(int64_t step) const {
     if (probes.empty()) return nullptr;
     return &*std::prev(std::ranges::upper_bound(probes.begin() + 1, probes.end(), step, {}, &ProbeRecord::step));
 }
 
 const Metric& headlineMetric(const ValidationRecord& validation) {
-    const auto accuracy = std::ranges::find_if(validation.metrics,
-                                               [](const Metric& metric) { return metric.name.ends_with("_accuracy"); });
+    const auto accuracy = std::ranges::find(validation.metrics, MetricKind::Accuracy, &Metric::kind);
     return accuracy == validation.metrics.end() ? validation.metrics.front() : *accuracy;
 }
 

@@ -11,8 +11,7 @@ struct ChangeSummary {
 
     int64_t afterStep = 0;
     Kind kind = Kind::Policy;
-    /// From then on, as Policies::describe() writes it. Empty where an older store did not keep it.
-    std::string policy{};
+    PolicySummary policy{};  // From then on.
 };
 
 /// What is known of a run when it starts, and what has been done to it since.
@@ -22,9 +21,9 @@ struct RunInfo {
     std::string started{};   // ISO 8601, in UTC.
     std::string title{};
     std::string variant{};
-    std::string policy{};  // The one that it began with. People are shown describePolicy().
+    PolicySummary policy{};  // The one that it began with. People are shown describePolicy().
     std::string backend{};
-    std::string arithmetic{};  // Such as "bfloat16: emulated".
+    Arithmetic arithmetic{};
     LossScaleMode scaling = LossScaleMode::Off;
     bool hasTwin = false;
     int64_t plannedSteps = 0;
@@ -47,7 +46,7 @@ struct RunInfo {
     /// Such as "mixed_float16, widened after step 3".
     std::string describePolicy() const;
     /// After its last change.
-    const std::string& latestPolicy() const;
+    const PolicySummary& latestPolicy() const { return changes.empty() ? policy : changes.back().policy; }
     /// Ignores an event that is no change.
     void noteChange(const EventRecord& event);
 };
@@ -93,7 +92,9 @@ struct RunLog {
     /// The checkpoint from which the fault in this event can be mended, once the run has ended.
     std::optional<int64_t> overflowSnapshotFor(const EventRecord& event) const;
     /// Whether its policies or its learning rate were changed on the way.
-    bool wasChanged() const;
+    bool wasChanged() const { return !info.changes.empty(); }
+    /// Whether every layer was in float32 from start to end.
+    bool isPlainFloat32() const { return info.policy.isPlainFloat32() && !wasChanged(); }
     /// The last at or before that step, or else the first. Null if there are none.
     const ProbeRecord* probeAt(int64_t step) const;
     void append(const Record& record);

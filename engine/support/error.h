@@ -8,10 +8,29 @@
 
 namespace mantissa {
 
+/// What would put an InputError right, where the command line and the window each have their own way to ask for it.
+/// The engine's messages name no flag and no menu: the front end adds that.
+enum class Remedy {
+    None,
+    ChooseStore,
+    CopyStore,
+    ListRuns,
+    ChooseData,
+    ReinitializeWeights,
+    OpenAsLesson,
+    CheckDevice,
+};
+
 /// Something that the user gave is wrong. The message says where, what was found and what would work.
 class InputError : public std::runtime_error {
 public:
-    using std::runtime_error::runtime_error;
+    explicit InputError(const std::string& message, Remedy remedy = Remedy::None)
+        : std::runtime_error(message), remedy_(remedy) {}
+
+    Remedy remedy() const { return remedy_; }
+
+private:
+    Remedy remedy_;
 };
 
 /// Throws an InputError with a formatted message.
@@ -20,14 +39,19 @@ template <class... Args>
     throw InputError(fmt::format(message, std::forward<Args>(args)...));
 }
 
-/// Runs `work`, and puts `place` in front of any InputError that it throws.
+template <class... Args>
+[[noreturn]] void refuse(Remedy remedy, fmt::format_string<Args...> message, Args&&... args) {
+    throw InputError(fmt::format(message, std::forward<Args>(args)...), remedy);
+}
+
+/// Runs `work`, and puts `context`, such as a file's name, in front of any InputError that it throws.
 template <class Work>
-decltype(auto) within(const std::string& place, Work work) {
+decltype(auto) within(const std::string& context, Work work) {
     try {
         return work();
     } catch (const InputError& error) {
-        if (place.empty()) throw;
-        refuse("{}: {}", place, error.what());
+        if (context.empty()) throw;
+        refuse(error.remedy(), "{}: {}", context, error.what());
     }
 }
 
@@ -42,7 +66,7 @@ std::optional<std::string> whyRefused(const Work& work) {
     }
 }
 
-/// What to tell the user. The standard library's own word for a lack of memory says nothing.
+/// Returns the message to show for an exception. That of std::bad_alloc would tell a user nothing.
 inline std::string describeFailure(const std::exception& error) {
     if (dynamic_cast<const std::bad_alloc*>(&error) == nullptr) return error.what();
     return "there is not enough memory. Use a smaller batch, model or data set.";

@@ -24,26 +24,33 @@ std::vector<std::string> differences(const Policies& before, const Policies& aft
 
 }  // namespace
 
-std::string applyChange(const RunChange& change, size_t variant, Trainer& trainer) {
+std::optional<EventRecord> applyChange(const RunChange& request, size_t variant, Trainer& trainer, int64_t stepsTaken) {
+    Change change{.learningRate = request.learningRate};
     std::vector<std::string> parts;
-    if (change.learningRate) {
-        trainer.setLearningRate(LearningRate(*change.learningRate));
-        parts.push_back(fmt::format("the learning rate became {:g}", *change.learningRate));
+    if (request.learningRate) {
+        trainer.setLearningRate(LearningRate(*request.learningRate));
+        parts.push_back(fmt::format("the learning rate became {:g}", *request.learningRate));
     }
-    if (const auto policies = change.policies.find(variant); policies != change.policies.end()) {
+    if (const auto policies = request.policies.find(variant); policies != request.policies.end()) {
         const Policies before = trainer.runner().policies();
         const LossScaleMode scaling = trainer.scaler().mode();
         trainer.setPolicies(policies->second);
+        if (policies->second != before) change.policies = policies->second;
         for (std::string& part : differences(before, policies->second)) parts.push_back(std::move(part));
         if (trainer.scaler().mode() != scaling)
             parts.push_back("loss scaling is now " + kLossScaleModes.of(trainer.scaler().mode()));
     }
-    if (change.lossScale && trainer.scaler().mode() != LossScaleMode::Off) {
+    if (request.lossScale && trainer.scaler().mode() != LossScaleMode::Off) {
         const LossScaleSettings& limits = trainer.scaler().settings();
-        trainer.setLossScale(roundTo(std::clamp(*change.lossScale, limits.minimum, limits.maximum), kFloat32));
+        trainer.setLossScale(roundTo(std::clamp(*request.lossScale, limits.minimum, limits.maximum), kFloat32));
+        change.lossScale = request.lossScale;
         parts.push_back("the loss scale became " + describeMagnitude(trainer.scaler().scale()));
     }
-    return parts.empty() ? "" : joined(parts, "; ") + '.';
+    if (parts.empty()) return std::nullopt;
+    return EventRecord{.type = EventType::Change,
+                       .step = stepsTaken,
+                       .message = fmt::format("After step {}, {}.", stepsTaken, joined(parts, "; ")),
+                       .change = change};
 }
 
 Policies withEdit(Policies current, const Policies& before, const Policies& after) {

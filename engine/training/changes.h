@@ -1,13 +1,14 @@
 #pragma once
 
+#include "engine/training/events.h"
 #include "engine/training/run_control.h"
 #include "engine/training/trainer.h"
 
 namespace mantissa {
 
-/// Applies what `change` holds for one variant, and says in words what that was: nothing, if it changed nothing.
-/// Throws InputError for policies that the model cannot run under, once any new learning rate is in force.
-std::string applyChange(const RunChange& change, size_t variant, Trainer& trainer);
+/// Applies what `request` holds for one variant, after that many steps. Returns the event that records it, unless it
+/// changed nothing. Throws InputError for policies that the model cannot run under, once any new learning rate is set.
+std::optional<EventRecord> applyChange(const RunChange& request, size_t variant, Trainer& trainer, int64_t stepsTaken);
 
 /// `current`, with whatever differs between `before` and `after` set as in `after`. A change that was planned for later
 /// then keeps what has been changed meanwhile, such as a layer that a fix has widened.

@@ -26,7 +26,7 @@ const Fields& earlyStoppingFields() {
 EarlyStopping::EarlyStopping(const Config& config, const std::vector<Objective>& objectives) {
     const Settings settings = within("early stopping", [&] { return Settings(earlyStoppingFields(), config); });
     monitor_ = settings.choice("monitor");
-    rises_ = settings.choice("mode") == "auto" ? monitor_.ends_with("accuracy") : settings.choice("mode") == "max";
+    rises_ = settings.choice("mode") == "max";
     minDelta_ = settings.real("min_delta");
     if (settings.has("baseline")) baseline_ = settings.real("baseline");
     patience_ = settings.integer("patience");
@@ -35,8 +35,11 @@ EarlyStopping::EarlyStopping(const Config& config, const std::vector<Objective>&
 
     std::vector<std::string> names;
     for (const Metric& metric : metricsOf(objectives, {std::vector<math::RowScore>(objectives.size())})) {
-        if (metric.name == monitor_) metric_ = names.size();
-        names.push_back(metric.name);
+        if (metric.name() == monitor_) {
+            metric_ = names.size();
+            if (settings.choice("mode") == "auto") rises_ = higherIsBetter(metric.kind);
+        }
+        names.push_back(metric.name());
     }
     if (!metric_ && monitor_ != "loss")
         refuse("early stopping: monitor is '{}', but must be one of loss, {}.", monitor_, joined(names));
@@ -51,8 +54,8 @@ bool EarlyStopping::beats(double value, double other) const {
     return rises_ ? value - minDelta_ > other : value + minDelta_ < other;
 }
 
-EarlyStopping::CheckFinite EarlyStopping::review(int64_t epoch, bool isLast, Trainer& trainer,
-                                                 std::vector<Metric>& metrics) {
+EarlyStopping::Decision EarlyStopping::review(int64_t epoch, bool isLast, Trainer& trainer,
+                                              std::vector<Metric>& metrics) {
     auto& [lossSum, lossRows, waited, best] = state_;
     const double meanLoss = std::exchange(lossSum, 0) / std::exchange(lossRows, 0);
     const double value = metric_ ? metrics.at(*metric_).value : meanLoss;
@@ -64,14 +67,14 @@ EarlyStopping::CheckFinite EarlyStopping::review(int64_t epoch, bool isLast, Tra
         if (!baseline_ || beats(value, *baseline_)) waited = 0;
         return {};
     }
-    CheckFinite foundInfCopy{.stops = !isLast && waited >= patience_ && epoch > 1};
+    Decision decision{.stops = !isLast && waited >= patience_ && epoch > 1};
     std::vector<std::string> sentences;
-    if (foundInfCopy.stops) {
+    if (decision.stops) {
         sentences.push_back(
             fmt::format("Stopped early after epoch {}: {} is {:.4g}{}.", epoch, monitor_, value,
                         best ? fmt::format(", against {:.4g} in epoch {}", best->value, best->epoch) : ""));
     }
-    if ((foundInfCopy.stops || isLast) && best && best->snapshot) {
+    if ((decision.stops || isLast) && best && best->snapshot) {
         const bool changed = trainer.runner().policies() != best->policies;
         trainer.setPolicies(best->policies);
         trainer.restore(*best->snapshot);
@@ -79,8 +82,8 @@ EarlyStopping::CheckFinite EarlyStopping::review(int64_t epoch, bool isLast, Tra
         sentences.push_back(fmt::format("{} weights and the last validation are those of epoch {}.",
                                         changed ? "The policies, the" : "The", best->epoch));
     }
-    foundInfCopy.message = joined(sentences, " ");
-    return foundInfCopy;
+    decision.message = joined(sentences, " ");
+    return decision;
 }
 
 }  // namespace mantissa

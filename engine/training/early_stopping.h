@@ -20,13 +20,13 @@ public:
     /// For each step that was not skipped.
     void addLoss(double loss, int64_t rows);
 
-    struct CheckFinite {
+    struct Decision {
         bool stops = false;
         std::string message{};  // Empty if there is nothing to tell.
     };
     /// At the end of an epoch, counted from 1. Where the run ends here and the best weights are wanted, it gives them
     /// back to the trainer, and replaces `metrics` with theirs.
-    CheckFinite review(int64_t epoch, bool isLast, Trainer& trainer, std::vector<Metric>& metrics);
+    Decision review(int64_t epoch, bool isLast, Trainer& trainer, std::vector<Metric>& metrics);
 
     struct Best {
         double value = 0;

@@ -6,8 +6,9 @@
 #include <optional>
 #include <variant>
 
-#include "engine/diagnostics/findings.h"
 #include "engine/diagnostics/probes/probe_record.h"
+#include "engine/training/events.h"
+#include "engine/training/metrics.h"
 #include "engine/training/overflow_snapshot.h"
 
 namespace mantissa {
@@ -25,42 +26,9 @@ struct StepRecord {
     std::optional<double> lostUpdates{};
 };
 
-struct Metric {
-    std::string name;  // Such as "val_accuracy".
-    double value = 0;
-    std::optional<double> twin{};
-};
-
 struct ValidationRecord {
     int64_t step = 0;
     std::vector<Metric> metrics{};
-};
-
-/// What is changed in one run between two steps.
-struct Change {
-    std::optional<Policies> policies{};
-    std::optional<double> learningRate{};
-    std::optional<double> lossScale{};
-    /// The digest of the other data that a fork goes on with.
-    std::optional<std::string> data{};
-};
-
-/// Something that a person should read, such as why a step was skipped.
-struct EventRecord {
-    int64_t step = 0;
-    std::string layer;
-    std::string pass;
-    std::string message;
-    /// After a change of policy: how every format that the run has used so far is run. The store keeps it with the run.
-    std::string arithmetic{};
-    std::optional<Finding> finding{};
-    /// Those that a fix has led to. The store does not keep them.
-    std::optional<Policies> mended{};
-    /// What was changed, so that the run can be repeated.
-    std::optional<Change> change{};
-
-    /// Stands for the pass where the user changed the run after this step.
-    static constexpr const char* kChange = "change";
 };
 
 /// What the model made of the first validation examples, at its last validation.
@@ -101,6 +69,8 @@ struct Record {
     std::variant<StepRecord, ValidationRecord, EventRecord, EndRecord, ProbeRecord, AnswersRecord,
                  std::shared_ptr<const OverflowSnapshot>, Checkpoints>
         body;
+    /// Whether it comes from a stored log, such as that of the run which this one continues, and not from training now.
+    bool isReplayed = false;
 };
 
 }  // namespace mantissa

@@ -33,17 +33,21 @@ bool takesMore(const AnswersRecord& answers, const Objective& objective, const B
 }  // namespace
 
 std::vector<Metric> metricsOf(const std::vector<Objective>& objectives, const Evaluation& means) {
-    std::vector<Metric> metrics{{"val_loss", means.penalty}};
+    using enum MetricKind;
+    std::vector<Metric> metrics{{Loss, means.penalty}};
     for (size_t i = 0; i < objectives.size(); ++i) {
         const math::RowScore& mean = means.scores[i];
         metrics.front().value += objectives[i].weight * mean.loss;
-        const std::string prefix = objectives.size() == 1 ? "val_" : "val_" + objectives[i].output + "_";
-        if (objectives.size() > 1) metrics.push_back({prefix + "loss", mean.loss});
+        const auto add = [&](MetricKind kind, double value) {
+            metrics.push_back(
+                {.kind = kind, .value = value, .output = objectives.size() == 1 ? "" : objectives[i].output});
+        };
+        if (objectives.size() > 1) add(Loss, mean.loss);
         if (objectives[i].loss.isClassification()) {
-            metrics.push_back({prefix + "accuracy", mean.accuracy});
+            add(Accuracy, mean.accuracy);
         } else {
-            metrics.push_back({prefix + "mae", mean.absoluteError});
-            metrics.push_back({prefix + "mse", mean.squaredError});
+            add(MeanAbsoluteError, mean.absoluteError);
+            add(MeanSquaredError, mean.squaredError);
         }
     }
     return metrics;

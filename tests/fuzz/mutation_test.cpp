@@ -118,7 +118,7 @@ void readEverythingIn(const Path& path, const Path& folder) {
         const int64_t id = listed.info.id;
         const RunLog run = store.load(id);
         explain(run);
-        for (const auto& entry : run.overflowSnapshots) store.overflowSnapshot(id, entry.second);
+        for (const auto& entry : run.overflowSnapshots) store.checkpoints().loadOverflowSnapshot(id, entry.second);
         for (const ProbeRecord& probe : run.probes) probeTable(probe);
         const Comparison comparison({ComparedRun::load(store, id), ComparedRun::load(store, id)});
         figuresTable(comparison);
@@ -128,9 +128,9 @@ void readEverythingIn(const Path& path, const Path& folder) {
             writeCsv(source, table, [](std::string_view) {});
         saveTensorBoard(source, folder / "board");
         commandToRepeat(digestsOf(source).front(), "run");
-        if (const StoredCheckpoint checkpoint = store.checkpointOf(id); !checkpoint.facts.empty())
+        if (const StoredCheckpoint checkpoint = store.checkpoints().load(id); !checkpoint.facts.empty())
             unpackCheckpoint(checkpoint.facts, checkpoint.tensors);
-        store.rewind({id});
+        store.checkpoints().rewind({id});
     }
 }
 
@@ -159,7 +159,7 @@ class MutationTest : public QObject {
         std::filesystem::remove(pathOf("sound"));
         {
             Store store(pathOf("sound"), Store::Access::CreateIfMissing);
-            RunInfo info{.policy = "mixed_float16", .hasTwin = true};
+            RunInfo info{.policy = {kMixedFloat16}, .hasTwin = true};
             store.begin(info, projectJson(smallProject(), {}), "{}",
                         Store::Resumable{{.changes = {{2, {{}, 0.01}}}}, RunClaim(pathOf("sound"))});
             store.append({info.id}, recordsOfTraining());
@@ -320,7 +320,7 @@ private Q_SLOTS:
 
     void checkpointsThatGetPastTheirChecksum() {
         const StoredCheckpoint sound =
-            Store(written("a.sqlite", soundStore()), Store::Access::Existing).checkpointOf(1);
+            Store(written("a.sqlite", soundStore()), Store::Access::Existing).checkpoints().load(1);
         tryDamage(250, [&](Random& random) {
             recordsOfTraining({unpackCheckpoint(writeJson(mutated(parseJson(sound.facts), random)),
                                                 random() % 8 == 0 ? mutated(sound.tensors, random) : sound.tensors)});

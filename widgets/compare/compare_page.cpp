@@ -124,7 +124,7 @@ void ComparePage::showComparison(std::shared_ptr<const Comparison> comparison) {
         const Group& group = comparison_->groups[i];
         if (group.isTwin) styles_.push_back({.name = qs(group.name), .isTwin = true});
         if (!group.isTwin)
-            addStyle(styles_, qs(group.name), Policies::globalIn(comparison_->firstOf(group).info.policy).signature());
+            addStyle(styles_, qs(group.name), comparison_->firstOf(group).info.policy.global.signature());
     }
     curves_->showComparison(comparison_.get(), styles_);
     showProfiles({});

@@ -104,9 +104,9 @@ void SeedCurves::showComparison(const Comparison* comparison, const std::vector<
             if (!group.isTwin) addMeans(run, span, false, &StepRecord::divergence, divergence);
             for (const ValidationRecord& record : run.validations) {
                 const Metric& headline = headlineMetric(record);
-                if (metric.empty()) metric = headline.name;
+                if (metric.empty()) metric = headline.name();
                 const std::optional<double> value = group.isTwin ? headline.twin : headline.value;
-                if (headline.name == metric && value) validation[record.step].values.push_back(*value);
+                if (headline.name() == metric && value) validation[record.step].values.push_back(*value);
             }
         }
         for (const auto& [curve, plot] :

@@ -102,8 +102,7 @@ void ProbePanel::startOver() {
     for (const RunLog& run : runs_) variants_->addItem(qs(run.info.label()));
     variants_->setVisible(runs_.size() > 1);
     // Float32 has no error to show.
-    const auto narrow = std::ranges::find_if(
-        runs_, [](const RunLog& run) { return run.info.policy != Policy{}.name() || run.wasChanged(); });
+    const auto narrow = std::ranges::find_if_not(runs_, &RunLog::isPlainFloat32);
     if (narrow != runs_.end()) variants_->setCurrentIndex(static_cast<int>(narrow - runs_.begin()));
     refresh();
 }
@@ -117,10 +116,10 @@ void ProbePanel::turnTo(size_t run, const EventRecord& event, bool inTime) {
     const RunLog& log = runs_.at(run);
     variants_->setCurrentIndex(static_cast<int>(run));
     if (inTime && !log.probes.empty()) probe_ = log.probeAt(event.step) - log.probes.data();
-    if (!event.pass.empty() && event.pass != EventRecord::kChange)
-        tensors_->setCurrentIndex(event.pass == "forward"    ? kOutputs
-                                  : event.pass == "backward" ? kGradients
-                                                             : kUpdates);
+    if (event.pass)
+        tensors_->setCurrentIndex(event.pass == StepPass::Forward    ? kOutputs
+                                  : event.pass == StepPass::Backward ? kGradients
+                                                                     : kUpdates);
     for (int i = 0; event.finding && i < measures_->count(); ++i) {
         if (measures()[i].key == measureFor(event.finding->kind)) measures_->setCurrentIndex(i);
     }

@@ -67,7 +67,7 @@ std::optional<ForkWish> askHowToFork(QWidget* window, const RunLog& run) {
     for (const std::vector<Policy>& kin : commonPolicies()) {
         for (const Policy& each : kin) policy->addItem(qs(each.name()));
     }
-    policy->setCurrentText(qs(Policies::globalIn(run.info.latestPolicy()).name()));
+    policy->setCurrentText(qs(run.info.latestPolicy().global.name()));
     lastStep->setRange(static_cast<int>(from + 1), static_cast<int>(kMaxCount));
     const int64_t usual = from < run.info.plannedSteps ? run.info.plannedSteps : 2 * from;
     lastStep->setValue(static_cast<int>(std::min(usual, kMaxCount)));

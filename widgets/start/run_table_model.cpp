@@ -17,7 +17,7 @@ QString describeResult(const RunLog& run, bool ofTwin) {
     const Metric& metric = headlineMetric(run.validations.back());
     const std::optional<double> value = ofTwin ? metric.twin : metric.value;
     if (!value) return "–";
-    return (ofTwin ? "" : qs(metric.name).section('_', -1) + " ") + QLocale().toString(*value, 'g', 4);
+    return (ofTwin ? "" : qs(kMetricKinds.of(metric.kind)) + " ") + QLocale().toString(*value, 'g', 4);
 }
 
 QString cellOf(const RunLog& run, int column) {
@@ -29,7 +29,7 @@ QString cellOf(const RunLog& run, int column) {
                                       "d MMM yyyy, HH:mm");
         case Title: return qs(run.info.title + " · " + run.info.plainName());
         case Note: return qs(run.info.note).simplified().left(kLongestNoteShown);
-        case Policy: return qs(run.info.policy + run.info.changeSuffix());
+        case Policy: return qs(run.info.policy.describe() + run.info.changeSuffix());
         case Status: return qs(kRunStatuses.of(run.tally.status));
         case Steps: return QLocale().toString(qlonglong{run.tally.steps});
         case Skipped: return QLocale().toString(qlonglong{run.tally.skippedSteps});

@@ -40,21 +40,21 @@ CauseBar::CauseBar() {
 void CauseBar::showCause(const RunLog& run, const EventRecord& event, bool othersGoOn) {
     const std::optional<Finding>& finding = event.finding;
     const bool isHarmless = !finding || finding->kind == FindingKind::ScaleProbing;
-    glyph_->setGlyph(isHarmless ? Glyph::Note : isSkip(event) ? Glyph::Error : Glyph::Warning);
-    title_->setText(finding                              ? qs(titleOf(finding->kind))
-                    : event.pass != EventRecord::kChange ? tr("Note")
-                    : event.layer.empty()                ? tr("Changed")
-                                                         : tr("Fixed"));
+    glyph_->setGlyph(isHarmless ? Glyph::Note : event.isSkip() ? Glyph::Error : Glyph::Warning);
+    title_->setText(finding              ? qs(titleOf(finding->kind))
+                    : event.isFix()      ? tr("Fixed")
+                    : event.changesRun() ? tr("Changed")
+                                         : tr("Note"));
     QStringList facts;
     for (const auto& [what, fact] : factsOf(event)) facts << qs(fmt::format("{}: {}", what, fact));
     facts_->setText(facts.join("  ·  "));
     facts_->setToolTip(plainToolTip(facts_->text()));
     words_->setText(qs(finding ? event.message + ' ' + adviceOn(*finding) : event.message));
 
-    const auto isLaterFix = [&](const EventRecord& other) { return isFix(other) && other.step >= event.step; };
+    const auto isLaterFix = [&](const EventRecord& other) { return other.isFix() && other.step >= event.step; };
     const bool isLive = run.tally.status == RunStatus::Running,
                canBeTakenUp = run.overflowSnapshotFor(event).has_value();
-    fix_->setVisible(isSkip(event) && finding && finding->wideningMayCure() &&
+    fix_->setVisible(event.isSkip() && finding && finding->wideningMayCure() &&
                      std::ranges::none_of(run.events, isLaterFix));
     fix_->setEnabled(isLive || (canBeTakenUp && !othersGoOn));
     fix_->setToolTip(

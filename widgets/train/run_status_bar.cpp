@@ -74,7 +74,7 @@ void RunStatusBar::showRuns(const std::vector<RunLog>& runs, RunState state) {
     int64_t skipped = 0;
     for (const RunLog& run : runs) {
         skipped += run.tally.skippedSteps;
-        arithmetic << qs(run.info.arithmetic).split(", ");
+        for (const Arithmetic::Entry& entry : run.info.arithmetic.entries) arithmetic << qs(entry.describe());
     }
     arithmetic.removeDuplicates();
     figures << tr("%L1 skipped").arg(skipped);

@@ -173,8 +173,7 @@ void TrainPage::showNothing(const QString& title, const QString& reason) {
 void TrainPage::chooseStyles() {
     styles_.clear();
     twinSeries_.clear();
-    for (const RunLog& run : runs_)
-        addStyle(styles_, qs(run.info.label()), Policies::globalIn(run.info.policy).signature());
+    for (const RunLog& run : runs_) addStyle(styles_, qs(run.info.label()), run.info.policy.global.signature());
     for (size_t i = 0; i < runs_.size(); ++i) {
         const RunInfo& info = runs_[i].info;
         const bool shares = i > 0 && runs_[i - 1].info.experiment == info.experiment;
@@ -220,8 +219,9 @@ void TrainPage::append(const std::vector<Record>& records) {
                        [&](const StepRecord& step) { plot(record.variant, step, run.tally.skippedSteps); },
                        [&](const ValidationRecord& validation) { plot(record.variant, validation); },
                        [&](const EventRecord& event) {
-                           if (event.mended) changeBar_->setPolicies(record.variant, *event.mended);
-                           if (event.pass == EventRecord::kChange) rename(record.variant);
+                           if (event.isFix() && !record.isReplayed && event.change && event.change->policies)
+                               changeBar_->setPolicies(record.variant, *event.change->policies);
+                           if (event.changesRun()) rename(record.variant);
                            log({record.variant, run.events.size() - 1});
                        },
                        [&](const EndRecord&) { changeBar_->noteEnded(record.variant); },
@@ -268,7 +268,7 @@ void TrainPage::plot(size_t run, const StepRecord& step, int64_t skipsSoFar) {
 
 void TrainPage::plot(size_t run, const ValidationRecord& validation) {
     const Metric& metric = headlineMetric(validation);
-    validation_->setValueTitle(asSentence(metric.name.substr(metric.name.find('_') + 1)));
+    validation_->setValueTitle(asSentence(metric.label()));
     validation_->add(run, validation.step, metric.value);
     plotTwin(validation_, run, validation.step, metric.twin);
 }
@@ -303,9 +303,8 @@ void TrainPage::showNotes() {
     const auto all = [this](const auto& holds) { return std::ranges::all_of(runs_, holds); };
     // A change of policy may have turned scaling on.
     const bool unscaled = all([](const RunLog& run) { return run.info.scaling == LossScaleMode::Off; }) && !scaled_;
-    const bool wide = all([](const RunLog& run) {
-        return Policies::globalIn(run.info.policy).gradientFormat() == kBfloat16 && !run.wasChanged();
-    });
+    const bool wide = all(
+        [](const RunLog& run) { return run.info.policy.global.gradientFormat() == kBfloat16 && !run.wasChanged(); });
     const bool ended = all([](const RunLog& run) { return run.tally.status != RunStatus::Running; });
     loss_->setNote({});
     divergence_->setNote(all([](const RunLog& run) { return !run.info.hasTwin; }) ? tr("This run had no float32 twin.")
@@ -315,7 +314,7 @@ void TrainPage::showNotes() {
                               : tr("Loss scaling is off, so the scale stays at 1."));
     skips_->setNote(all([](const RunLog& run) { return run.tally.skippedSteps == 0; }) ? tr("No step has been skipped.")
                                                                                        : "");
-    lost_->setNote(all([](const RunLog& run) { return !run.info.policy.ends_with("updates"); })
+    lost_->setNote(all([](const RunLog& run) { return run.info.policy.update == UpdateMode::Nearest; })
                        ? ""
                        : tr("Stochastic rounding and Kahan summation make up for theirs."));
     validation_->setNote(!all([](const RunLog& run) { return run.validations.empty(); }) ? ""

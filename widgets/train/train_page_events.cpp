@@ -11,7 +11,7 @@ constexpr int kRunRole = Qt::UserRole, kEventRole = Qt::UserRole + 1;
 /// 0 for what need not be shown unasked.
 int gravityOf(const EventRecord& event) {
     if (!event.finding || event.finding->kind == FindingKind::ScaleProbing) return 0;
-    return isSkip(event) ? 3 : isPortabilityProblem(event.finding->kind) ? 1 : 2;
+    return event.isSkip() ? 3 : isPortabilityProblem(event.finding->kind) ? 1 : 2;
 }
 
 }  // namespace
@@ -38,15 +38,15 @@ void TrainPage::connectCauses() {
 
 void TrainPage::log(EventPlace place, bool listed) {
     const EventRecord& event = runs_[place.first].events[place.second];
-    if (event.pass == EventRecord::kChange) {
+    if (event.changesRun()) {
         for (StepPlot* each : plots_) each->addChange(event.step);
     }
     const int gravity = gravityOf(event);
     if (listed) {
         const QString words = (runs_.size() > 1 ? styles_[place.first].name + " · " : "") + qs(event.message);
-        auto* item = new QListWidgetItem(icon(gravity == 0    ? Glyph::Note
-                                              : isSkip(event) ? Glyph::Error
-                                                              : Glyph::Warning),
+        auto* item = new QListWidgetItem(icon(gravity == 0     ? Glyph::Note
+                                              : event.isSkip() ? Glyph::Error
+                                                               : Glyph::Warning),
                                          words, events_);
         item->setToolTip(plainToolTip(words));
         item->setData(kRunRole, qulonglong{place.first});
@@ -56,7 +56,7 @@ void TrainPage::log(EventPlace place, bool listed) {
         const QSignalBlocker notTheUser(events_);
         delete events_->takeItem(0);
     }
-    if (!isFix(event) && gravity <= causeGravity_) return;
+    if (!event.isFix() && gravity <= causeGravity_) return;
     std::tie(cause_, causeGravity_) = std::pair(place, gravity);
     if (!event.layer.empty()) probes_->turnTo(place.first, event, false);
 }
@@ -67,7 +67,7 @@ void TrainPage::showSkipNear(double step, double reach) {
     for (size_t run = 0; run < runs_.size(); ++run) {
         for (size_t i = 0; i < runs_[run].events.size(); ++i) {
             const double distance = std::abs(static_cast<double>(runs_[run].events[i].step) - step);
-            if (isSkip(runs_[run].events[i]) && distance < reach)
+            if (runs_[run].events[i].isSkip() && distance < reach)
                 std::tie(nearest, reach) = std::pair(EventPlace{run, i}, distance);
         }
     }

@@ -62,7 +62,7 @@ void printLayerJson(const Variant& variant, const LayerReport& layer, const Back
                                      {"variable_dtype", layer.policy->variable.name()},
                                      {"compute_dtype", layer.policy->compute.name()},
                                      {"casts_from", Value::List(layer.casts.begin(), layer.casts.end())},
-                                     {"arithmetic", backend.describeArithmetic({{layer.name, *layer.policy}})},
+                                     {"arithmetic", backend.arithmetic({{layer.name, *layer.policy}}).describe()},
                                      {"variables", variables}});
     }
     if (paths.contains(layer.name)) fields.emplace_back("gpu_path", paths.at(layer.name));

@@ -54,7 +54,7 @@ int printLayerStatistics(const RunLog& run, const ExplainOptions& options) {
 
 /// The command line that would fix the skip, or empty if there is none.
 std::string suggestedFix(const RunLog& run, const Explanation& explanation) {
-    if (!explanation.cause || !isSkip(*explanation.cause) || !run.overflowSnapshotFor(*explanation.cause)) return "";
+    if (!explanation.cause || !explanation.cause->isSkip() || !run.overflowSnapshotFor(*explanation.cause)) return "";
     return fmt::format("mantissa explain {} --step {} --fix", run.info.id, explanation.cause->step);
 }
 
@@ -97,7 +97,7 @@ void printExplanationText(const RunLog& run, const Explanation& explanation) {
 }
 
 int fixAndContinue(const RunLog& run, const Explanation& explanation, const ExplainOptions& options) {
-    if (!explanation.cause || !isSkip(*explanation.cause))
+    if (!explanation.cause || !explanation.cause->isSkip())
         refuse("--fix: run {} has no skipped step to fix.", run.info.id);
     const EventRecord& cause = *explanation.cause;
     if (cause.finding && !cause.finding->wideningMayCure())

@@ -29,7 +29,7 @@ Row runTableRow(const RunLog& run) {
     std::string result = "-";
     if (!run.validations.empty()) {
         const Metric& metric = headlineMetric(run.validations.back());
-        result = fmt::format("{} {:.4g}", metric.name, metric.value);
+        result = fmt::format("{} {:.4g}", metric.name(), metric.value);
     }
     return {std::to_string(run.info.id),
             run.info.started,

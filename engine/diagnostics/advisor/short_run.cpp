@@ -16,7 +16,7 @@ double finiteOr(std::optional<double> value, double otherwise) {
 std::optional<Cause> faultIn(const Probed& probed) {
     for (const Cause& alarm : probed.alarms) {
         const LayerFigures* const layer = probed.record.find(alarm.layer);
-        if (alarm.finding.kind == FindingKind::SilentOverflow && alarm.pass == "forward" &&
+        if (alarm.finding.kind == FindingKind::SilentOverflow && alarm.pass == StepPass::Forward &&
             !layer->policy.rounding.saturates)
             return alarm;
     }

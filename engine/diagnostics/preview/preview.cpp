@@ -161,7 +161,7 @@ Preview makePreview(const PreviewRequest& request, const Backends& backends, con
     if (request.pipeline.outputs.empty()) return preview;
     const LayerPolicies policies = lowerSound(request.pipeline, request.policies, {.training = true}).policies;
     const BackendInfo backend = backends.front()->info();
-    preview.arithmetic = backend.title + ", " + backend.describeArithmetic(policies);
+    preview.arithmetic = backend.title + ", " + backend.arithmetic(policies).describe();
 
     Graph graph = request.pipeline;
     graph.outputs.erase(graph.outputs.begin(), graph.outputs.begin() + std::ssize(preview.stages) - 1);

@@ -118,7 +118,7 @@ private:
         if (exponents.overflowed > 0 && !std::exchange(overflowed_, true)) {
             found_.alarms.push_back(
                 {layer,
-                 isGradient ? "backward" : "forward",
+                 isGradient ? StepPass::Backward : StepPass::Forward,
                  fmt::format("in {}, {} reached {}; {} ends at {}", layer, counted.role.describe(),
                              describeMagnitude(exponents.largest), counted.format.name(),
                              describeMagnitude(counted.format.largest())),
@@ -148,7 +148,7 @@ private:
                 continue;
             const double share = tally.lost / tally.attempted;
             found_.alarms.push_back({layer,
-                                     "update",
+                                     StepPass::Update,
                                      fmt::format("in {}, {} of the updates to {} change nothing in {}", layer,
                                                  describeShare(share), change.role.describe(), change.format.name()),
                                      {FindingKind::LostUpdates, change.role.describe(), share, change.format}});
@@ -200,7 +200,7 @@ private:
 Cause Flush::alarm(double lossScale) const {
     return {
         role.layer,
-        role.isGradient ? "backward" : "forward",
+        role.isGradient ? StepPass::Backward : StepPass::Forward,
         fmt::format("in {}, {} loses {} of its norm to zero{}; {} holds nothing below {}", role.layer, role.describe(),
                     describeShare(share), role.isGradient ? " at scale " + describeMagnitude(lossScale) : "",
                     format.name(), describeMagnitude(format.smallestSubnormal())),

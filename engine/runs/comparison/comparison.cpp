@@ -51,10 +51,7 @@ SettingsByPath keyOf(const ComparedRun& run, bool ofTwin) {
     const RunLog& log = run.log;
     if (!ofTwin) key.insert({{"name", log.info.variant}, {"backend", log.info.backend}});
     // The twin follows only changes of the learning rate.
-    const auto changesRate = [](const EventRecord& event) {
-        return event.pass == EventRecord::kChange &&
-               event.message.find("the learning rate became") != std::string::npos;
-    };
+    const auto changesRate = [](const EventRecord& event) { return event.change && event.change->learningRate; };
     if (ofTwin ? std::ranges::any_of(log.events, changesRate) : log.wasChanged())
         key["changed"] = std::to_string(ofTwin ? log.info.experiment : log.info.id);
     if (log.tally.status != RunStatus::Finished && log.tally.status != RunStatus::Failed)
@@ -104,7 +101,7 @@ void judge(Group& group, const Group& baseline) {
             Judgement::Unknown,
             fmt::format(" has {} in float32, but every seed gave the same, so there is no spread to judge by.",
                         figures));
-    const bool isBetter = (gap.size > 0) == group.metric.ends_with("_accuracy");
+    const bool isBetter = (gap.size > 0) == higherIsBetter(group.metricKind);
     const Judgement judgement = !gap.isReal() ? Judgement::NoDifferent
                                 : isBetter    ? Judgement::Better
                                               : Judgement::Worse;
@@ -124,17 +121,15 @@ bool twinHeld(const RunLog& run) {
     return run.validations.empty() || std::isfinite(finalMetric(run, "val_loss", true).value_or(NAN));
 }
 
-bool isPlainFloat32(const ComparedRun& run) {
-    return run.log.info.policy == Policy{}.name() && !run.log.wasChanged();
-}
-
 /// Failed runs are not judged by a figure, so they have no say in which.
 void score(Group& group, const std::vector<ComparedRun>& runs) {
     group.metric = kTrainingLoss;
     for (const size_t run : group.runs) {
         const RunLog& log = runs[run].log;
-        if (!log.validations.empty() && log.tally.status != RunStatus::Failed)
-            group.metric = headlineMetric(log.validations.back()).name;
+        if (log.validations.empty() || log.tally.status == RunStatus::Failed) continue;
+        const Metric& headline = headlineMetric(log.validations.back());
+        group.metric = headline.name();
+        group.metricKind = headline.kind;
     }
     for (const size_t run : group.runs) {
         const std::optional<double> value = scoreOf(runs[run].log, group.metric, group.isTwin);
@@ -224,7 +219,7 @@ Comparison::Comparison(std::vector<ComparedRun> compared) : runs(std::move(compa
         if (keyUses[group.key] > 1) group.key += fmt::format(" (run {})", firstOf(group).info.id);
         score(group, runs);
         const ComparedRun& first = runs[group.runs.front()];
-        if ((!group.isTwin && !isPlainFloat32(first)) || group.scores.size() < group.runs.size()) continue;
+        if ((!group.isTwin && !first.log.isPlainFloat32()) || group.scores.size() < group.runs.size()) continue;
         const Group*& best = baselines[keyOf(first, true)];
         if (best == nullptr || group.scores.size() + (group.isTwin ? 1 : 0) > best->scores.size()) best = &group;
     }

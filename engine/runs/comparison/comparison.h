@@ -37,6 +37,7 @@ struct Group {
     std::vector<size_t> repeats{};
     /// What it is judged by: the last validation's headline, or else "loss", over the last tenth of the steps.
     std::string metric{};
+    MetricKind metricKind = MetricKind::Loss;
     std::vector<double> scores{};  // Of the runs that have a finite one.
     Judgement judgement = Judgement::Unknown;
     std::optional<Gap> gap{};

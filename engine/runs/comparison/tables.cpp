@@ -34,7 +34,7 @@ struct Figures {
             group, [=](const RunLog& run) { return twin ? run.tally.twinMilliseconds : run.tally.ownMilliseconds; });
         memory =
             comparison.gather(group, [=](const RunLog& run) { return twin ? run.info.twinMemory : run.info.memory; });
-        isEmulated = !twin && comparison.firstOf(group).info.arithmetic.find("emulated") != std::string::npos;
+        isEmulated = !twin && comparison.firstOf(group).info.arithmetic.isAnyEmulated();
     }
 };
 
@@ -45,7 +45,7 @@ std::vector<std::string> metricNames(const Comparison& comparison) {
     };
     for (const ComparedRun& run : comparison.runs) {
         if (run.log.validations.empty()) continue;
-        for (const Metric& metric : run.log.validations.back().metrics) add(metric.name);
+        for (const Metric& metric : run.log.validations.back().metrics) add(metric.name());
     }
     for (const Group& group : comparison.groups) {
         if (!group.scores.empty()) add(group.metric);
@@ -103,7 +103,7 @@ JsonFields groupFields(const Comparison& comparison, const Group& group) {
     Value::List ids;
     for (const size_t run : group.runs) ids.emplace_back(comparison.runs[run].log.info.id);
     JsonFields fields{{"variant", group.key},
-                      {"policy", group.isTwin ? Policy{}.name() : comparison.firstOf(group).info.policy},
+                      {"policy", group.isTwin ? Policy{}.name() : comparison.firstOf(group).info.policy.describe()},
                       {"twin", group.isTwin},
                       {"runs", ids},
                       {"seeds", int64_t{std::ssize(ids)}},
@@ -153,7 +153,7 @@ TextTable settingsTable(const Comparison& comparison) {
         seeds.reserve(group.runs.size());
         for (const size_t run : group.runs) seeds.push_back(comparison.runs[run].settings.at("training.seed"));
         for (const EventRecord& event : comparison.firstOf(group).events) {
-            if (event.pass == EventRecord::kChange) changes.push_back(std::to_string(event.step));
+            if (event.changesRun()) changes.push_back(std::to_string(event.step));
         }
         settings["training.seed"] = someOf(seeds);
         settings["back end"] = comparison.firstOf(group).info.backend;

@@ -25,10 +25,10 @@ public:
             plot(Plotted::Validation, validation.step, metric.value, metric.twin);
         }
         for (const EventRecord& event : stretch.events) {
-            if (event.pass == EventRecord::kChange) {
+            if (event.changesRun()) {
                 log_.events.push_back(event);
             } else {
-                count(isSkip(event) ? digest_.skips : digest_.findings, event);
+                count(event.isSkip() ? digest_.skips : digest_.findings, event);
             }
         }
     }
@@ -76,10 +76,8 @@ private:
     static void count(std::vector<RunDigest::Recurring>& all, const EventRecord& event) {
         constexpr size_t kMostKinds = 200;
         const auto keyOf = [](const EventRecord& e) {
-            return std::tuple(e.layer, e.pass,
-                              e.finding        ? kFindingKinds.of(e.finding->kind)
-                              : e.pass.empty() ? e.message
-                                               : "");
+            // Notices have nothing but their words to tell them apart.
+            return std::tuple(e.layer, e.pass, e.finding ? kFindingKinds.of(e.finding->kind) : e.message);
         };
         auto found =
             std::ranges::find(all, keyOf(event), [&](const RunDigest::Recurring& each) { return keyOf(each.first); });

@@ -8,8 +8,8 @@ namespace mantissa {
 
 void addMetrics(JsonFields& fields, const ValidationRecord& validation) {
     for (const Metric& metric : validation.metrics) {
-        fields.emplace_back(metric.name, metric.value);
-        if (metric.twin) fields.emplace_back("twin_" + metric.name, *metric.twin);
+        fields.emplace_back(metric.name(), metric.value);
+        if (metric.twin) fields.emplace_back("twin_" + metric.name(), *metric.twin);
     }
 }
 
@@ -17,9 +17,9 @@ void addChanges(JsonFields& fields, const RunInfo& run) {
     constexpr std::array kKinds{"widened", "policy", "learning_rate", "loss_scale", "data"};
     Value::List changes;
     for (const ChangeSummary& change : run.changes) {
-        Config entry{{"after_step", change.afterStep}, {"kind", kKinds.at(static_cast<size_t>(change.kind))}};
-        if (!change.policy.empty()) entry["policy"] = change.policy;
-        changes.emplace_back(std::move(entry));
+        changes.emplace_back(Config{{"after_step", change.afterStep},
+                                    {"kind", kKinds.at(static_cast<size_t>(change.kind))},
+                                    {"policy", change.policy.describe()}});
     }
     if (!changes.empty()) fields.emplace_back("changes", std::move(changes));
 }
@@ -41,9 +41,9 @@ JsonFields summaryFields(const RunLog& run) {
                       {"step_ms", std::round(run.tally.stepMilliseconds * 1e3) / 1e3}};
     if (!run.validations.empty()) addMetrics(fields, run.validations.back());
     fields.insert(fields.end(), {{"variant", run.info.variant},
-                                 {"policy", run.info.policy},
+                                 {"policy", run.info.policy.describe()},
                                  {"backend", run.info.backend},
-                                 {"arithmetic", run.info.arithmetic}});
+                                 {"arithmetic", run.info.arithmetic.describe()}});
     addChanges(fields, run.info);
     if (!run.tally.reason.empty()) fields.emplace_back("reason", run.tally.reason);
     if (run.tally.probeShare) fields.emplace_back("probe_share", std::round(*run.tally.probeShare * 1e4) / 1e4);

@@ -66,9 +66,9 @@ std::vector<std::string> columnsOf(const ExportSource& source, LogTable table) {
     const auto anyRun = [&](const auto& holds) { return std::ranges::any_of(source.ids, holds); };
     if (table == LogTable::Steps) {
         add({"loss", "loss_scale", "skipped", "twin_loss", "divergence", "learning_rate", "step_ms"});
-        for (const int64_t id : source.ids) add(source.store.metricNames(id));
+        for (const int64_t id : source.ids) add(source.store.records(id).metricNames());
         add({"event"});
-        if (anyRun([&](int64_t id) { return source.store.countsLostUpdates(id); })) add({"lost_updates"});
+        if (anyRun([&](int64_t id) { return source.store.records(id).countsLostUpdates(); })) add({"lost_updates"});
     } else if (table == LogTable::Probes) {
         add({"loss_scale", "layer", "policy"});
         for (const Measure& measure : measures()) add({measure.key});

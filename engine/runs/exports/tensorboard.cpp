@@ -90,7 +90,7 @@ std::string valuesOf(const StepRecord& step) {
 std::string valuesOf(const ValidationRecord& validation) {
     std::string values;
     for (const Metric& metric : validation.metrics)
-        values += scalar(metric.name, metric.value) + scalar("twin_" + metric.name, metric.twin);
+        values += scalar(metric.name(), metric.value) + scalar("twin_" + metric.name(), metric.twin);
     return values;
 }
 

@@ -78,12 +78,8 @@ std::optional<std::string> whyReadOnly(const Path& store) {
 }
 
 void requireWritableStore(const Path& store) {
-    if (const auto why = whyReadOnly(store)) {
-        refuse(
-            "{}: the store is read-only, as {}. Make a copy with `mantissa runs --copy-to FILE`, or name another store "
-            "with --store.",
-            store.string(), *why);
-    }
+    if (const auto why = whyReadOnly(store))
+        refuse(Remedy::CopyStore, "{}: the store is read-only, as {}.", store.string(), *why);
 }
 
 std::optional<Path> spareJournalFolder(const Path& store) {

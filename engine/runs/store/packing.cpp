@@ -25,6 +25,12 @@ void forEachMember(T& of, const Use& use) {
     };
     if constexpr (kIsOneOf<T, Policies>) {
         each({"policy", "layer_policies", "update"}, of.global, of.overrides, of.update);
+    } else if constexpr (kIsOneOf<T, PolicySummary>) {
+        each({"policy", "overrides", "update"}, of.global, of.overrides, of.update);
+    } else if constexpr (kIsOneOf<T, Arithmetic>) {
+        each({"formats"}, of.entries);
+    } else if constexpr (kIsOneOf<T, Arithmetic::Entry>) {
+        each({"format", "native"}, of.format, of.isNative);
     } else if constexpr (kIsOneOf<T, Change>) {
         each({"policies", "learning_rate", "loss_scale", "data"}, of.policies, of.learningRate, of.lossScale, of.data);
     } else if constexpr (kIsOneOf<T, Launch>) {
@@ -55,8 +61,6 @@ void forEachMember(T& of, const Use& use) {
     } else if constexpr (kIsOneOf<T, EarlyStopping::Best>) {
         each({"value", "epoch", "metrics", "policies", "snapshot"}, of.value, of.epoch, of.metrics, of.policies,
              of.snapshot);
-    } else if constexpr (kIsOneOf<T, Metric>) {
-        each({"name", "value", "twin"}, of.name, of.value, of.twin);
     } else {
         static_assert(kIsOneOf<T, ProbeSchedule::State>);
         each({"steps", "last_probed", "first_ms", "later_ms", "spent_ms", "cost_ms", "last_skipped", "saw_a_good_step"},
@@ -90,6 +94,8 @@ public:
             return namesOf<T>().of(item);
         } else if constexpr (kIsOneOf<T, Policy>) {
             return item.name();
+        } else if constexpr (kIsOneOf<T, Metric>) {
+            return Config{{"name", item.name()}, {"value", item.value}, {"twin", (*this)(item.twin)}};
         } else if constexpr (kIsOneOf<T, Array>) {
             tensors.push_back(std::visit([](const auto& all) { return std::as_bytes(std::span(all)); }, item.values));
             return Config{{"dtype", kArrayDtypes.at(item.values.index())}, {"shape", (*this)(item.shape)}};
@@ -136,6 +142,10 @@ public:
             item = namesOf<T>().parse(place.string());
         } else if constexpr (kIsOneOf<T, Policy>) {
             item = Policy::parse(place.string());
+        } else if constexpr (kIsOneOf<T, Metric>) {
+            item = Metric::named(place["name"].string());
+            item.value = read<double>(place["value"]);
+            item.twin = read<std::optional<double>>(place["twin"]);
         } else if constexpr (kIsOneOf<T, Array>) {
             item = readArray(place);
         } else if constexpr (kIsA<T, std::optional>) {
@@ -201,6 +211,22 @@ std::string jsonOf(const Policies& policies) {
 
 Policies policiesIn(const std::string& json) {
     return unpack<Policies>(json);
+}
+
+std::string jsonOf(const PolicySummary& policy) {
+    return lineOf(Packer()(policy));
+}
+
+PolicySummary policySummaryIn(const std::string& json) {
+    return unpack<PolicySummary>(json);
+}
+
+std::string jsonOf(const Arithmetic& arithmetic) {
+    return lineOf(Packer()(arithmetic));
+}
+
+Arithmetic arithmeticIn(const std::string& json) {
+    return unpack<Arithmetic>(json);
 }
 
 std::string jsonOf(const Change& change) {

@@ -10,11 +10,17 @@ namespace mantissa {
 std::string jsonOf(const Policies& policies);
 Policies policiesIn(const std::string& json);
 
+std::string jsonOf(const PolicySummary& policy);
+PolicySummary policySummaryIn(const std::string& json);
+
+std::string jsonOf(const Arithmetic& arithmetic);
+Arithmetic arithmeticIn(const std::string& json);
+
 std::string jsonOf(const Change& change);
 Change changeIn(const std::string& json);
 
 std::string jsonOf(const Launch& launch);
-/// Empty for the empty text, which a run from an older store has.
+/// Returns nothing for the empty text, which a run that cannot be resumed has.
 std::optional<Launch> launchIn(const std::string& json);
 
 struct PackedCheckpoint {

@@ -102,15 +102,16 @@ void Database::fail() const {
     if (detail == SQLITE_READONLY_ROLLBACK)
         throw NeedsRollback(fmt::format("{}: a write to the store was cut off. Try again.", path_.string()));
     if (detail == SQLITE_IOERR_LOCK || detail == SQLITE_IOERR_RDLOCK)
-        refuse("{}: its file system cannot lock files. Name a store on a local disk with --store.", path_.string());
+        refuse(Remedy::ChooseStore, "{}: its file system cannot lock files. Use a store on a local disk.",
+               path_.string());
     if (fault == SQLITE_NOTADB)
-        refuse("{}: this is not a Mantissa store. Name another file with --store.", path_.string());
+        refuse(Remedy::ChooseStore, "{}: this is not a Mantissa store. Use another file.", path_.string());
     if (fault == SQLITE_FULL || fault == SQLITE_IOERR) {
         throw DiskFull(fmt::format("{}{}. What the store already held is unharmed.", path_.string(),
                                    fault == SQLITE_FULL ? ": the disk is full" : ": the disk is full or failing"));
     }
     if (fault == SQLITE_CORRUPT)
-        refuse("{}: the store is damaged or cut off. Name another file with --store.", path_.string());
+        refuse(Remedy::ChooseStore, "{}: the store is damaged or cut off. Use another file.", path_.string());
     refuse("{}: cannot use the store: {}.", path_.string(), sqlite3_errmsg(connection_.get()));
 }
 

@@ -73,6 +73,12 @@ private:
     std::shared_ptr<sqlite3> connection_;
 };
 
+/// Returns the bytes of an array, to bind as a blob. Statement::numbers() reads them back.
+template <class Number>
+std::span<const std::byte> blob(const std::vector<Number>& numbers) {
+    return std::as_bytes(std::span(numbers));
+}
+
 /// NaN, which SQLite would turn into NULL, is stored as the text 'nan'. NULL means that there is no value.
 class Statement {
 public:

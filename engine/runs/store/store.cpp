@@ -6,15 +6,32 @@
 #include <QFile>
 #include <QStandardPaths>
 #include <QSysInfo>
+#include <algorithm>
+#include <charconv>
 
+#include "engine/io/output_file.h"
+#include "engine/runs/store/file_system.h"
 #include "engine/runs/store/packing.h"
+#include "engine/runs/store/schema.h"
 #include "engine/support/overloaded.h"
 
 namespace mantissa {
+namespace {
 
-void Store::refuseAsDamaged() const {
-    refuse("{}: the store is damaged. Name another file with --store.", database_.path().string());
+constexpr size_t kMaxNameBytes = 400, kMaxNoteBytes = 100'000;
+
+bool canResume(const RunLog& run, const std::string& statusOfCheckpoint) {
+    switch (run.tally.status) {
+        case RunStatus::Stopped: return run.checkpointStep.has_value();
+        // Without a checkpoint it starts again, unless it began from another run.
+        case RunStatus::Interrupted: return run.checkpointStep || run.info.parent == 0;
+        // An overflow would only happen again, but a lack of memory need not.
+        case RunStatus::Failed: return run.checkpointStep && statusOfCheckpoint != kRunStatuses.of(RunStatus::Failed);
+        default: return false;
+    }
 }
+
+}  // namespace
 
 Path Store::defaultPath() {
     if (const QByteArray named = qgetenv("MANTISSA_STORE"); !named.isEmpty()) return named.toStdString();
@@ -24,83 +41,232 @@ Path Store::defaultPath() {
 
 void Store::begin(RunInfo& info, const std::string& project, const std::string& machine,
                   const std::optional<Resumable>& resumable) {
-    prepareToWrite();
+    sqlite::Database& database = file_.writable();
     if (resumable) resumable->claim.reserveSpace();
     info.started = QDateTime::currentDateTimeUtc().toString(Qt::ISODate).toStdString();
-    sqlite::Statement insert = database_.prepare(
-        "INSERT INTO runs (started, title, variant, policy, backend, arithmetic, scaling, has_twin, planned_steps,"
-        " steps_per_epoch, batch_size, host, process, machine, project, memory, twin_memory, fingerprint, parent,"
-        " launch) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
-    database_.transaction([&] {
+    sqlite::Statement insert = database.prepare(
+        "INSERT INTO runs (started, title, variant, policy, policy_json, backend, arithmetic, arithmetic_json, scaling,"
+        " has_twin, planned_steps, steps_per_epoch, batch_size, host, process, machine, project, memory, twin_memory,"
+        " fingerprint, parent, launch) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
+    database.transaction([&] {
         insert
-            .with(info.started, info.title, info.variant, info.policy, info.backend, info.arithmetic,
-                  kLossScaleModes.of(info.scaling), info.hasTwin, info.plannedSteps, info.stepsPerEpoch, info.batchSize,
-                  QSysInfo::machineHostName().toStdString(), int64_t{getpid()}, machine, project, info.memory,
-                  info.twinMemory, info.fingerprint, info.parent, resumable ? jsonOf(resumable->launch) : "")
+            .with(info.started, info.title, info.variant, info.policy.describe(), jsonOf(info.policy), info.backend,
+                  info.arithmetic.describe(), jsonOf(info.arithmetic), kLossScaleModes.of(info.scaling), info.hasTwin,
+                  info.plannedSteps, info.stepsPerEpoch, info.batchSize, QSysInfo::machineHostName().toStdString(),
+                  int64_t{getpid()}, machine, project, info.memory, info.twinMemory, info.fingerprint, info.parent,
+                  resumable ? jsonOf(resumable->launch) : "")
             .next();
-        info.id = database_.lastRowId();
+        info.id = database.lastRowId();
         if (info.experiment == 0) info.experiment = info.id;
-        database_.prepare("UPDATE runs SET experiment = ? WHERE id = ?").with(info.experiment, info.id).next();
+        database.prepare("UPDATE runs SET experiment = ? WHERE id = ?").with(info.experiment, info.id).next();
         if (!resumable) return;
         if (!resumable->claim.take(info.id))
-            refuse("{}: cannot lock a new run. Name a store on a local disk with --store.", path().string());
-        if (resumable->forkedAt) copyHistory(info.parent, info.id, *resumable->forkedAt);
+            refuse(Remedy::ChooseStore, "{}: cannot lock a new run. Use a store on a local disk.", path().string());
+        if (!resumable->forkedAt) return;
+        if (summary(info.parent).checkpointStep != resumable->forkedAt)
+            refuse("run {} has made a newer backup meanwhile. Fork it again.", info.parent);
+        checkpoints().fork(info.parent, info.id);
     });
 }
 
-void Store::add(int64_t id, const EventRecord& event) {
-    const Finding finding = event.finding.value_or(Finding{});
-    database_.prepare("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?,?)")
-        .with(id, event.step, event.layer, event.pass, event.message,
-              event.finding ? kFindingKinds.of(finding.kind) : "", finding.tensor, finding.value,
-              finding.format ? finding.format->name() : "", finding.row, event.change ? jsonOf(*event.change) : "")
-        .next();
-    if (!event.arithmetic.empty())
-        database_.prepare("UPDATE runs SET arithmetic = ? WHERE id = ?").with(event.arithmetic, id).next();
-}
-
-void Store::add(int64_t id, const EndRecord& end) {
-    database_
-        .prepare(
-            "UPDATE runs SET status = ?, step_ms = ?, reason = ?, own_ms = ?, twin_ms = ?, probe_share = ? WHERE id = "
-            "?")
-        .with(kRunStatuses.of(end.status), end.stepMilliseconds, end.reason, end.ownMilliseconds, end.twinMilliseconds,
-              end.probeShare, id)
-        .next();
-}
-
-void Store::append(const std::vector<int64_t>& ids, const std::vector<Record>& records) {
-    prepareToWrite();
-    sqlite::Statement addStep = database_.prepare("INSERT INTO steps VALUES (?,?,?,?,?,?,?,?,?,?)");
-    sqlite::Statement addMetric = database_.prepare("INSERT INTO validations VALUES (?,?,?,?,?)");
+void Store::append(const std::vector<int64_t>& ids, const std::vector<Record>& batch) {
+    sqlite::Database& database = file_.writable();
+    std::vector<RecordTables> tables;
+    tables.reserve(ids.size());
+    for (const int64_t id : ids) tables.push_back(records(id));
     sqlite::Statement count =
-        database_.prepare("UPDATE runs SET steps = steps + ?, skipped_steps = skipped_steps + ? WHERE id = ?");
-    database_.transaction([&] {
+        database.prepare("UPDATE runs SET steps = steps + ?, skipped_steps = skipped_steps + ? WHERE id = ?");
+    database.transaction([&] {
         std::map<int64_t, EndRecord> added;
-        for (const Record& record : records) {
+        for (const Record& record : batch) {
             const int64_t id = ids.at(record.variant);
             std::visit(Overloaded{
-                           [&](const StepRecord& r) {
-                               addStep
-                                   .with(id, r.step, r.loss, r.lossScale, r.learningRate, r.skipped, r.twinLoss,
-                                         r.divergence, r.milliseconds, r.lostUpdates)
-                                   .next();
+                           [&](const StepRecord& step) {
+                               tables[record.variant].add(step);
                                ++added[id].steps;
-                               added[id].skippedSteps += r.skipped ? 1 : 0;
+                               added[id].skippedSteps += step.skipped ? 1 : 0;
                            },
-                           [&](const ValidationRecord& r) {
-                               for (const Metric& m : r.metrics)
-                                   addMetric.with(id, r.step, m.name, m.value, m.twin).next();
+                           [&](const std::shared_ptr<const OverflowSnapshot>& kept) { checkpoints().save(id, *kept); },
+                           [&](const Checkpoints& all) {
+                               for (const auto& [variant, each] : all) checkpoints().save(ids.at(variant), *each);
                            },
-                           [&](const std::shared_ptr<const OverflowSnapshot>& r) { add(id, *r); },
-                           [&](const Checkpoints& r) {
-                               for (const auto& [variant, checkpoint] : r) add(ids.at(variant), *checkpoint);
-                           },
-                           [&](const auto& r) { add(id, r); },
+                           [&](const auto& other) { tables[record.variant].add(other); },
                        },
                        record.body);
         }
-        for (const auto& [id, tally] : added) count.with(tally.steps, tally.skippedSteps, id).next();
+        for (const auto& [id, totals] : added) count.with(totals.steps, totals.skippedSteps, id).next();
+    });
+}
+
+std::vector<RunLog> Store::readRuns(int64_t firstId, int64_t lastId) {
+    sqlite::Statement row = file_.database().prepare(
+        "SELECT id, experiment, started, title, variant, policy_json, backend, arithmetic_json, scaling, has_twin,"
+        " planned_steps, steps_per_epoch, batch_size, memory, twin_memory, fingerprint, parent, name, note,"
+        " runs.status, steps, skipped_steps, step_ms, reason, own_ms, twin_ms, probe_share, launch != '', step,"
+        " backups.status FROM runs LEFT JOIN backups ON run = id WHERE id BETWEEN ? AND ? ORDER BY id");
+    // The counts of a damaged store must not overflow in later arithmetic.
+    const auto count = [&](int column, int64_t least) {
+        return std::clamp(row.integer(column), least, INT64_MAX >> 16);
+    };
+    std::vector<RunLog> runs;
+    const auto parseRow = [&] {
+        runs.push_back({{row.integer(0), row.integer(1), row.string(2), row.string(3), row.string(4),
+                         policySummaryIn(row.string(5)), row.string(6), arithmeticIn(row.string(7)),
+                         kLossScaleModes.parse(row.string(8)), row.integer(9) != 0, count(10, 0), count(11, 1),
+                         count(12, 0), row.optionalReal(13), row.optionalReal(14), row.string(15), row.integer(16),
+                         row.string(17), row.string(18)},
+                        {kRunStatuses.parse(row.string(19)), count(20, 0), count(21, 0), row.real(22), row.string(23),
+                         row.optionalReal(24), row.optionalReal(25), row.optionalReal(26)}});
+    };
+    for (row.with(firstId, lastId); row.next();) {
+        if (whyRefused(parseRow)) refuseDamagedStore(file_.database());
+        RunLog& run = runs.back();
+        if (run.tally.status == RunStatus::Running && !RunClaim::isTaken(path(), run.info.id))
+            run.tally.status = RunStatus::Interrupted;
+        if (!row.isNull(28)) run.checkpointStep = count(28, 0);
+        run.canResume = row.integer(27) != 0 && canResume(run, row.string(29));
+    }
+    return runs;
+}
+
+void Store::completeSummary(RunLog& run) {
+    RecordTables tables = records(run.info.id);
+    run.validations = tables.lastValidation();
+    for (const EventRecord& event : tables.changes()) run.info.noteChange(event);
+}
+
+void Store::readLog(RunLog& run, int64_t first, int64_t last, bool withProbes, size_t expectedSteps) {
+    RecordTables tables = records(run.info.id);
+    run.steps = tables.steps(first, last, expectedSteps);
+    run.validations = tables.validations(first, last);
+    run.events = tables.events(first, last);
+    if (withProbes) run.probes = tables.probes(first, last);
+}
+
+std::vector<RunLog> Store::list() {
+    std::vector<RunLog> runs = readRuns(0, INT64_MAX);
+    for (RunLog& run : runs) completeSummary(run);
+    return runs;
+}
+
+int64_t Store::find(const std::string& reference) {
+    const int64_t last = file_.database().queryInteger("SELECT max(id) FROM runs");
+    if (last == 0) refuse("{}: the store has no runs yet.", path().string());
+    if (reference == "last") return last;
+    int64_t id = 0;
+    const char* const end = reference.data() + reference.size();
+    if (std::from_chars(reference.data(), end, id).ptr == end && !readRuns(id, id).empty()) return id;
+    refuse(Remedy::ListRuns, "{}: there is no run '{}'. Give a run's id, or 'last'.", path().string(), reference);
+}
+
+RunLog Store::summary(int64_t id) {
+    std::vector<RunLog> runs = readRuns(id, id);
+    if (runs.empty()) refuse("{}: there is no run {}. It may have been deleted.", path().string(), id);
+    completeSummary(runs.front());
+    return std::move(runs.front());
+}
+
+RunLog Store::loadFrom(int64_t id, int64_t first) {
+    constexpr int64_t kMinBytesPerStep = 16;
+    sqlite::Database& database = file_.database();
+    RunLog run;
+    const auto read = [&] {
+        run = summary(id);
+        // A damaged count of steps must not make it reserve more than the file could hold.
+        const int64_t bytes = database.queryInteger("PRAGMA page_count") * database.queryInteger("PRAGMA page_size");
+        readLog(run, first, INT64_MAX, true,
+                std::clamp<int64_t>(run.tally.steps - first + 1, 0, bytes / kMinBytesPerStep));
+        run.overflowSnapshots = checkpoints().overflowSnapshotSteps(id);
+    };
+    database.transaction(read, "BEGIN");  // The run may still be growing.
+    return run;
+}
+
+RunLog Store::load(int64_t id) {
+    RunLog run = loadFrom(id, 0);
+    run.answers = records(id).answers();
+    return run;
+}
+
+void Store::forEachStretch(int64_t id, bool withProbes, const std::function<void(const RunLog&)>& use) {
+    constexpr int64_t kRows = 4096;
+    RunLog run = summary(id);
+    // What a run adds meanwhile is left out, so that the log agrees with the summary.
+    const int64_t end = run.tally.status == RunStatus::Running ? run.tally.steps : INT64_MAX;
+    const auto lastOf = [&](const char* table, int64_t first) {
+        sqlite::Statement row = file_.database().prepare(
+            fmt::format("SELECT step FROM {} WHERE run = ? AND step >= ? ORDER BY step LIMIT 1 OFFSET ?", table));
+        return row.with(id, first, kRows).next() ? std::max(first, row.integer(0)) : INT64_MAX;
+    };
+    for (int64_t last = -1; last < end;) {
+        const int64_t first = last + 1;
+        const auto read = [&] {
+            if (readRuns(id, id).empty())
+                refuse("{}: run {} was deleted while it was being read.", path().string(), id);
+            last = std::min({end, lastOf("steps", first), withProbes ? lastOf("probes", first) : end});
+            readLog(run, first, last, withProbes);
+        };
+        // `use` is outside the transaction. With a rollback journal, a slow reader would hold up every writer.
+        file_.database().transaction(read, "BEGIN");
+        // Only a damaged index finds a step that is then not there, and it could do so for ever.
+        if (run.steps.empty() && last < end) refuseDamagedStore(file_.database());
+        use(run);
+    }
+}
+
+std::string Store::readColumn(int64_t id, const char* column) {
+    sqlite::Statement row = file_.database().prepare(fmt::format("SELECT {} FROM runs WHERE id = ?", column));
+    row.with(summary(id).info.id).next();
+    return row.string(0);
+}
+
+void Store::rename(int64_t id, const std::string& name) {
+    if (name.size() > kMaxNameBytes) refuse("the name is past the limit of {} bytes.", kMaxNameBytes);
+    if (name.find_first_of("\r\n") != std::string::npos) refuse("a name has one line. Put the rest in the run's note.");
+    file_.writable().prepare("UPDATE runs SET name = ? WHERE id = ?").with(name, summary(id).info.id).next();
+}
+
+void Store::annotate(int64_t id, const std::string& note) {
+    if (note.size() > kMaxNoteBytes) refuse("the note is past the limit of {} bytes.", kMaxNoteBytes);
+    file_.writable().prepare("UPDATE runs SET note = ? WHERE id = ?").with(note, summary(id).info.id).next();
+}
+
+bool Store::remove(const std::vector<int64_t>& ids, bool onlyCheckpoints) {
+    const RunClaim claim(path());  // So that none is resumed meanwhile.
+    for (const int64_t id : ids) {
+        if (summary(id).tally.status == RunStatus::Running || !claim.take(id))
+            refuse("run {} is still going. Stop it first.", id);
+    }
+    const auto deleteRows = [&] {
+        for (const int64_t id : ids) {
+            checkpoints().remove(id);
+            if (!onlyCheckpoints) file_.database().prepare("DELETE FROM runs WHERE id = ?").with(id).next();
+        }
+    };
+    bool areDeleted = false;
+    const auto work = [&] {
+        sqlite::Database& database = file_.writable();
+        file_.tryFlushWal();
+        if (!areDeleted) database.transaction(deleteRows);
+        areDeleted = true;
+        file_.shrink();
+    };
+    // Every attempt has a journal on a disk, since a crash without one would damage the other runs.
+    if (fitsOnDisk(work) || (claim.releaseSpace() && fitsOnDisk(work))) return true;
+    const std::optional<Path> folder = spareJournalFolder(path());
+    if (folder && fitsOnDisk([&] { file_.withJournalIn(*folder, work); })) return true;
+    if (areDeleted) return false;
+    throw sqlite::DiskFull(
+        fmt::format("{}: the disk is full, and no other has room for the journal that keeps the other runs safe. "
+                    "Nothing was deleted. Free a megabyte, or set TMPDIR to a folder on another disk.",
+                    path().string()));
+}
+
+void Store::copyTo(const Path& copy) {
+    if (std::error_code ignored; std::filesystem::exists(copy, ignored))
+        refuse("{}: there is such a file already. Name a new one.", copy.string());
+    OutputFile(copy, FileKind::Store, {path()}).writeWith([&](const Path& draft) {
+        file_.database().prepare("VACUUM INTO ?").with(draft.string()).next();
     });
 }
 

@@ -186,16 +186,16 @@ private Q_SLOTS:
 
     void onlyMeasuredStepsAreShown() {
         const auto runOf = [](int64_t id, int64_t steps, double loss) {
-            RunLog run{{.id = id, .experiment = id, .variant = fmt::format("run{}", id), .policy = "mixed_float16"}};
+            RunLog run{{.id = id, .experiment = id, .variant = fmt::format("run{}", id), .policy = {kMixedFloat16}}};
             for (int64_t step = 1; step <= steps; ++step) run.append({0, StepRecord{step, loss}});
             return run;
         };
         std::vector<RunLog> logs{runOf(1, 400, 0.25), runOf(2, 1000, 0.75)};
         for (const int64_t step : {100, 300}) {
             logs[0].append({0, ProbeRecord{step, 1, {{"a", kMixedFloat16, 0.5, 0.5}}}});
-            logs[0].append({0, ValidationRecord{step, {{"val_loss", static_cast<double>(step) / 8}}}});
+            logs[0].append({0, ValidationRecord{step, {{MetricKind::Loss, static_cast<double>(step) / 8}}}});
         }
-        logs[1].append({0, ValidationRecord{500, {{"val_loss", 7}}}});
+        logs[1].append({0, ValidationRecord{500, {{MetricKind::Loss, 7}}}});
         click("trainPage");
         find<TrainPage>()->showRuns(logs);
         const auto readout = [this](const char* name, std::optional<double> step) {

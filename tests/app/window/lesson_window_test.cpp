@@ -62,7 +62,7 @@ private Q_SLOTS:
         type("learner", "A learner");
         answerWithFile(*folder_ / "work.html");
         click("exportLesson");
-        QTRY_VERIFY(!panel().hasUnsavedWriting());
+        QTRY_VERIFY(!panel().hasUnsavedAnswers());
         const QString page = qs(contentsOf(*folder_ / "work.html"));
         for (const char* part : {"By A learner", "bfloat16  (predicted)", "&lt;b&gt;Range", "This step was not done."})
             VERIFY_CONTAINS(page, part);

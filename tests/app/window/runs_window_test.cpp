@@ -121,7 +121,7 @@ private Q_SLOTS:
         answerWithFields({{"forkPolicy", "float32"}, {"forkLastStep", "45"}});
         chooseFromButton("moreOfRuns", "Fork Under Another Policy…");
         QTRY_VERIFY(!runs().empty() && runs()[0].info.id == 2 && window_->runState() == RunState::Idle);
-        QVERIFY(runs()[0].tally.steps == 45 && runs()[0].info.policy == "float32" &&
+        QVERIFY(runs()[0].tally.steps == 45 && runs()[0].info.policy.isPlainFloat32() &&
                 find<StepPlot>("loss")->changeCount() == 1);
         verifyShownAsStored(2);
 

@@ -19,7 +19,7 @@ private Q_SLOTS:
         click("run");
         QTRY_VERIFY_WITH_TIMEOUT(!runs().empty() && runs()[0].steps.size() >= 3, 120'000);
         QVERIFY(find("loss")->isVisible());
-        QCOMPARE(runs()[0].info.title + ", " + runs()[0].info.policy + ", " + runs()[0].info.backend,
+        QCOMPARE(runs()[0].info.title + ", " + runs()[0].info.policy.describe() + ", " + runs()[0].info.backend,
                  "Fashion-MNIST CNN, mixed_bfloat16, cpu");
         for (const char* plot : {"loss", "divergence", "scale", "skips"})
             QVERIFY(find<StepPlot>(plot)->pointCount(0) >= 3);

@@ -7,6 +7,7 @@
 #include "engine/ops/operations.h"
 #include "engine/ops/transfer.h"
 #include "tests/support/models.h"
+#include "tests/support/suites.h"
 
 using namespace mantissa;
 using namespace mantissa::testing;
@@ -159,10 +160,9 @@ private Q_SLOTS:
                 const Task task = taskOf({4, 3}, {{"out", className, {{"units", units}}}});
                 const Batch batch{
                     rows, {{"x", randomArray({rows, 4, 3}, 1)}}, {{"out", randomArray({rows, units}, 2)}}};
-                const Weights actual = gradientsOf(task, batch, *makeCpuBackend({.threads = 2}));
+                const Weights got = gradientsOf(task, batch, *makeCpuBackend({.threads = 2}));
                 for (const auto& [name, expected] : gradientsOf(task, batch, *makeReferenceBackend())) {
-                    for (int64_t i = 0; i < expected.size(); ++i)
-                        VERIFY_NEAR(actual.at(name).at(i), expected.at(i), 1e-8);
+                    for (int64_t i = 0; i < expected.size(); ++i) VERIFY_NEAR(got.at(name).at(i), expected.at(i), 1e-8);
                 }
             }
         }
@@ -189,4 +189,3 @@ private Q_SLOTS:
 
 REGISTER_TEST_CLASS(KernelsTest)
 #include "kernels_test.moc"
-#include "tests/support/suites.h"

@@ -100,7 +100,7 @@ private:
 };
 
 EventRecord causeIn(const RunLog& run) {
-    return explain(run).cause.value_or(EventRecord{0, "", "", "nothing was found"});
+    return explain(run).cause.value_or(EventRecord::notice(0, "nothing was found"));
 }
 
 QString kindOf(const EventRecord& event) {
@@ -293,7 +293,7 @@ private Q_SLOTS:
                                                               }})
                                    .runs[0];
             const EventRecord& fix = run.events.at(1);
-            QCOMPARE(fix.mended.value_or(Policies{}).overrides,
+            QCOMPARE(fix.change.value_or(Change{}).policies.value_or(Policies{}).overrides,
                      (LayerPolicies{{"scale", {}}, {"large", {}}, {"norm", {}}}));
             VERIFY_CONTAINS(fix.message.c_str(), "the loss scale 1,024. The batch of step 4 now has finite gradients");
             QVERIFY(run.tally.status == RunStatus::Finished && run.tally.skippedSteps == 1 &&

@@ -3,6 +3,7 @@
 #include "engine/model/initializers.h"
 #include "engine/ops/instruction.h"
 #include "tests/support/models.h"
+#include "tests/support/suites.h"
 
 using namespace mantissa;
 using namespace mantissa::testing;
@@ -179,4 +180,3 @@ private Q_SLOTS:
 
 REGISTER_TEST_CLASS(ModelTest)
 #include "model_test.moc"
-#include "tests/support/suites.h"

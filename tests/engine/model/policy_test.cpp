@@ -385,7 +385,7 @@ private Q_SLOTS:
             const Weights before = trainer.snapshot().state;
             const StepResult result = trainer.step(withGradient({10000}), 2);
             const bool intact = result.outcome == StepOutcome::UpdateOverflowed && trainer.snapshot().state == before;
-            return intact && result.cause ? result.cause->pass + ": " + result.cause->message : "";
+            return intact && result.cause ? kStepPasses.of(result.cause->pass) + ": " + result.cause->message : "";
         };
         const std::string limit = " would not be finite; float16 ends at 65,504";
         QCOMPARE(ending({}, "float16", 0.01, 1), "update: out/kernel/velocity" + limit);

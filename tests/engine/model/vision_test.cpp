@@ -8,6 +8,7 @@
 #include "engine/project/editing/palette_blocks.h"
 #include "engine/project/reinitialize.h"
 #include "tests/support/on_every_backend.h"
+#include "tests/support/suites.h"
 
 using namespace mantissa;
 using namespace mantissa::testing;
@@ -356,5 +357,4 @@ private Q_SLOTS:
 };
 
 REGISTER_TEST_CLASS(VisionTest)
-#include "tests/support/suites.h"
 #include "vision_test.moc"

@@ -74,7 +74,8 @@ private Q_SLOTS:
             if (const Format format = formats[next(5)]; format != policy.variable) policy.slots = format;
             policy.rounding = {static_cast<RoundingMode>(next(3)), next(2) == 0, next(2) == 0};
             QCOMPARE(Policy::parse(policy.name()), policy);
-            QCOMPARE(Policies::globalIn(Policies{policy, {{"a", {}}}, UpdateMode::Kahan}.describe()), policy);
+            const Policies policies{policy, {{"a", {}}}, UpdateMode::Kahan};
+            QCOMPARE(policies.summary(), (PolicySummary{policy, 1, UpdateMode::Kahan}));
         }
     }
 

@@ -5,6 +5,7 @@
 #include "engine/ops/operations.h"
 #include "engine/ops/transfer.h"
 #include "tests/support/models.h"
+#include "tests/support/suites.h"
 
 using namespace mantissa;
 using namespace mantissa::testing;
@@ -161,4 +162,3 @@ private Q_SLOTS:
 
 REGISTER_TEST_CLASS(RoundingTest)
 #include "rounding_test.moc"
-#include "tests/support/suites.h"

@@ -92,7 +92,8 @@ std::string wholeRunsIn(const Path& path) {
     std::vector<int64_t> ids;
     for (const RunLog& listed : store.list()) {
         const int64_t id = listed.info.id;
-        const std::vector<double> values = valuesOf(store.overflowSnapshot(id, 1).own.state.at("a/kernel"));
+        const std::vector<double> values =
+            valuesOf(store.checkpoints().loadOverflowSnapshot(id, 1).own.state.at("a/kernel"));
         const RunLog run = store.load(id);
         if (run.steps.size() == 100 && run.steps.back().loss == 100 &&
             std::ranges::count(values, id) == std::ssize(values))
@@ -210,7 +211,7 @@ private Q_SLOTS:
         QCOMPARE(wholeRunsIn(elsewhere / "copy"), "1 2");
         for (const std::function<void()>& write : std::vector<std::function<void()>>{
                  [&] { store.rename(1, "a"); }, [&] { store.annotate(1, "a"); }, [&] { store.remove({1}, false); },
-                 [&] { store.rewind({1}); }, [&] { addRun(store); }, [&] { const RunClaim claim(path); },
+                 [&] { store.checkpoints().rewind({1}); }, [&] { addRun(store); }, [&] { const RunClaim claim(path); },
                  [&] { const Store created(path, CreateIfMissing); }})
             VERIFY_CONTAINS(refusalOf(write), "the store is read-only, as you have no permission");
         QCOMPARE(store.list().size(), 2U);
@@ -219,11 +220,12 @@ private Q_SLOTS:
 
     void aReadOnlyStoreOfAnOlderFormatIsRead() {
         const Scratch folder;
-        const Path path = folder.write("old", contentsOf(Path(MANTISSA_SOURCE_DIR) / "tests/fixtures/store-1.sqlite"));
+        const Path path =
+            folder.write("old", contentsOf(Path(MANTISSA_SOURCE_DIR) / "tests/fixtures/released/d791957/runs.sqlite"));
         const auto guard = makeReadOnly({folder.path(), path});
         const auto before = filesIn(folder.path());
         Store store(path, Existing);
-        QCOMPARE(store.load(1).steps.size(), 3U);
+        QVERIFY(store.load(2).events.back().isSkip());
         VERIFY_CONTAINS(refusalOf([&] { store.rename(1, "lost with the copy"); }), "read-only");
         QVERIFY(filesIn(folder.path()) == before);
     }

@@ -1,9 +1,10 @@
 #include <future>
 #include <set>
 
-#include "engine/io/project/project_json.h"
 #include "engine/runs/exports/json_fields.h"
 #include "engine/runs/exports/log_tables.h"
+#include "engine/runs/explanation.h"
+#include "engine/runs/store/schema.h"
 #include "engine/runs/store/store_writer.h"
 #include "tests/support/models.h"
 #include "tests/support/suites.h"
@@ -18,8 +19,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 const std::vector<Record> kRecords{
     {0, StepRecord{1, 0.1, 32768, 0.5, false, 0.25, 0.0, 2}},
     {0, StepRecord{2, NAN, 32768, 0.5, true, -kInfinity, std::nullopt, 3}},
-    {0, EventRecord{2, "dense", "backward", "It reached 81,920; \"too much\"."}},
-    {0, ValidationRecord{2, {{"val_loss", kInfinity, 0.5}, {"val_accuracy", 0.75}}}},
+    {0, EventRecord{EventType::Skip, 2, "It reached 81,920; \"too much\".", "dense", StepPass::Backward}},
+    {0, ValidationRecord{2, {{MetricKind::Loss, kInfinity, 0.5}, {MetricKind::Accuracy, 0.75}}}},
     {0, EndRecord{RunStatus::Finished, 2, 1, 2.5}},
 };
 
@@ -33,6 +34,17 @@ std::string csvOf(Store& store, const std::vector<int64_t>& ids) {
     std::string table;
     writeCsv({store, ids}, LogTable::Steps, [&](std::string_view line) { table += line; });
     return table;
+}
+
+/// Every column of every table, in order.
+std::string columnsOf(const Path& store) {
+    sqlite::Database database(store, false);
+    sqlite::Statement row = database.prepare(
+        "SELECT t.name || '.' || c.name || ' ' || c.type || ' ' || c.\"notnull\" FROM sqlite_master t,"
+        " pragma_table_info(t.name) c WHERE t.type = 'table' ORDER BY t.name, c.cid");
+    std::vector<std::string> columns;
+    while (row.next()) columns.push_back(row.string(0));
+    return joined(columns);
 }
 
 }  // namespace
@@ -91,7 +103,7 @@ private Q_SLOTS:
             0.75};
         Store store(folder / "a", Store::Access::Existing);
         store.append({id}, {{0, probe},
-                            {0, EventRecord{2, "a", "forward", "", "", finding}},
+                            {0, EventRecord{EventType::Finding, 2, "", "a", StepPass::Forward, finding}},
                             {0, std::make_shared<const OverflowSnapshot>(kept)},
                             {0, AnswersRecord{true, {"line 2", "\"b\".png"}, {0, 1}, {1, 1}, {}, {"no", "yes"}}}});
         const RunLog run = store.load(id);
@@ -101,7 +113,8 @@ private Q_SLOTS:
                 found.row == 0);
         QVERIFY(run.answers.examples.at(1) == "\"b\".png" && run.answers.own.size() == 2 && run.answers.twin.empty() &&
                 run.answers.classes.at(1) == "yes");
-        const OverflowSnapshot back = store.overflowSnapshot(id, run.overflowSnapshots.find("a")->second);
+        const OverflowSnapshot back =
+            store.checkpoints().loadOverflowSnapshot(id, run.overflowSnapshots.find("a")->second);
         QVERIFY(back.policies == kept.policies && back.learningRate == 0.5 && back.own.state == kept.own.state &&
                 back.own.scaler.scale == 64 && back.own.goodSteps == 3);
         QVERIFY(back.twin && kept.twin && back.twin->state == kept.twin->state && back.twinLoss == 0.75);
@@ -111,7 +124,7 @@ private Q_SLOTS:
         const Scratch folder;
         Store store(folder / "a", Store::Access::CreateIfMissing);
         const auto listedAfter = [&](const std::vector<EventRecord>& events) {
-            RunLog live{{.variant = "half", .policy = "mixed_float16"}};
+            RunLog live{{.variant = "half", .policy = {kMixedFloat16}}};
             store.begin(live.info, "{}", "{}");
             for (const EventRecord& event : events) {
                 store.append({live.info.id}, {{0, event}});
@@ -122,20 +135,21 @@ private Q_SLOTS:
                 names.insert(run.info.label() + ": " + run.info.describePolicy());
             return joined(names, " or ");
         };
-        const auto change = [](int64_t step, const char* layer, const char* words, std::optional<Change> made) {
-            return EventRecord{step, layer, EventRecord::kChange, words, "", {}, {}, std::move(made)};
+        // None has a message, so nothing here can depend on one.
+        const auto change = [](int64_t step, Change made) {
+            return EventRecord{.type = EventType::Change, .step = step, .change = std::move(made)};
         };
-        const EventRecord fix = change(3, "a", "Fixed.", Change{Policies{kMixedFloat16, {{"a", {}}}}}),
-                          policy = change(7, "", "The policy became float32.", Change{Policies{}});
-        QCOMPARE(listedAfter({{2, "a", "forward", "Step 2 skipped."}}), "half: mixed_float16");
+        const EventRecord policy = change(7, {Policies{}});
+        const EventRecord fix{
+            .type = EventType::Fix, .step = 3, .layer = "a", .change = Change{Policies{kMixedFloat16, {{"a", {}}}}}};
+        QCOMPARE(listedAfter({{EventType::Skip, 2, "", "a", StepPass::Forward}}), "half: mixed_float16");
         QCOMPARE(listedAfter({fix}), "half (widened): mixed_float16, widened after step 3");
         VERIFY_CONTAINS(QString::fromStdString(jsonLine(summaryFields(store.list().back()))),
                         R"("changes": [{"after_step":3,"kind":"widened","policy":"mixed_float16 with 1 override"}])");
-        QCOMPARE(store.list().back().info.policy, "mixed_float16");
+        QCOMPARE(store.list().back().info.policy, PolicySummary{kMixedFloat16});
         QCOMPARE(listedAfter({policy}), "half (changed): mixed_float16, changed to float32 after step 7");
         QCOMPARE(listedAfter({fix, policy}), "half (widened): mixed_float16, widened, 2 changes, now float32");
-        // Older stores kept only the words.
-        QCOMPARE(listedAfter({change(5, "", "After step 5, the learning rate became 0.1.", {})}),
+        QCOMPARE(listedAfter({change(5, {.learningRate = 0.1})}),
                  "half (changed): mixed_float16, learning rate changed after step 5");
     }
 
@@ -155,10 +169,13 @@ private Q_SLOTS:
         folder.write("cut", contentsOf(folder / "newer").substr(0, 5000));
         sqlite::Database(folder / "newer", false)
             .execute(fmt::format("PRAGMA user_version = {}", kStoreVersion + 1).c_str());
+        beginRun(folder / "unreleased");
+        sqlite::Database(folder / "unreleased", false).execute("PRAGMA user_version = 3");
         folder.write("text", std::string(200, 'a'));
         for (const auto& [name, cause] : {std::pair{"foreign", "not a Mantissa store"},
                                           {"text", "not a Mantissa store"},
                                           {"newer", "newer Mantissa"},
+                                          {"unreleased", "before the first release"},
                                           {"cut", "cut off"}}) {
             const Path path = folder / name;
             const std::string before = contentsOf(path);
@@ -167,20 +184,73 @@ private Q_SLOTS:
         }
     }
 
-    void aStoreOfTheFirstVersionIsUpgradedWithItsRuns() {
+    void anEventIsKnownByItsTypeWhateverItsMessageSays() {
         const Scratch folder;
-        const Path path = folder.write("old", contentsOf(Path(MANTISSA_SOURCE_DIR) / "tests/fixtures/store-1.sqlite"));
-        const RunLog old = Store(path, Store::Access::Existing).load(1);
-        QVERIFY(old.steps.size() == 3 && old.steps[0].skipped && !old.steps[0].lostUpdates && old.events.size() == 3);
-        QCOMPARE(parseProject(Store(path, Store::Access::Existing).projectOf(1), {}).title, "The saw-tooth");
+        const int64_t id = beginRun(folder / "a");
+        const Cause cause{"a", StepPass::Forward, "", {FindingKind::ForwardOverflow}};
+        Store store(folder / "a", Store::Access::Existing);
+        store.append({id}, {{0, EventRecord::about(cause, EventType::TwinFailure, 1, "Step 1 skipped.")},
+                            {0, EventRecord::about(cause, EventType::Skip, 2, "Any words at all.")}});
+        const Explanation explanation = explain(store.load(id));
+        QCOMPARE(explanation.cause.value_or(EventRecord{}).step, 2);
+        QVERIFY(explanation.findings.size() == 1 && explanation.findings[0].type == EventType::TwinFailure);
+    }
 
-        Store store(path, Store::Access::CreateIfMissing);
+    void aMetricKeepsItsKindAndOutput() {
+        const Scratch folder;
+        const int64_t id = beginRun(folder / "a");
+        Store store(folder / "a", Store::Access::Existing);
+        store.append(
+            {id},
+            {{0, ValidationRecord{
+                     1, {{MetricKind::Loss, 1, {}, "top_accuracy"}, {MetricKind::Accuracy, 0.5, {}, "a_loss"}}}}});
+        const RunLog run = store.load(id);
+        const Metric& headline = headlineMetric(run.validations.at(0));
+        QVERIFY(headline.output == "a_loss" && headline.name() == "val_a_loss_accuracy" &&
+                higherIsBetter(headline.kind));
+        QCOMPARE(run.validations[0].metrics[0].output, "top_accuracy");
+    }
+
+    void aReleasedStoreIsMigratedToTypedFacts() {
+        const Scratch folder;
+        const Path path =
+            folder.write("old", contentsOf(Path(MANTISSA_SOURCE_DIR) / "tests/fixtures/released/d791957/runs.sqlite"));
+        // The sample has notices, findings and skips. These are the other rows that format 4 was written with.
+        sqlite::Database(path, false).execute(R"sql(
+            UPDATE runs SET policy = 'mixed_e4m3+saturate with 12 overrides and stochastic updates',
+                arithmetic = 'float32: native, mxfp8 operands: emulated' WHERE id = 1;
+            INSERT INTO events (run, step, layer, pass, message, kind, change) VALUES
+            (1, 1, 'a', 'forward', 'The float32 twin stopped at step 1, so precision is not the only fault.', 'not-a-number', ''),
+            (1, 2, '', 'change', 'After step 2, the learning rate became 0.5.', '',
+                '{"learning_rate": 0.5, "policies": {"policy": "float16", "layer_policies": {}, "update": "nearest"}}'),
+            (1, 3, '', 'change', 'After step 3, the learning rate became 0.1; the policy became bfloat16.', '',
+                '{"learning_rate": 0.1, "policies": {"policy": "bfloat16", "layer_policies": {}, "update": "nearest"}}'),
+            (1, 4, 'a', 'change', 'Fixed for step 5: a took float32.', '',
+                '{"policies": {"policy": "bfloat16", "layer_policies": {"a": "float32"}, "update": "nearest"}}'))sql");
+        Store store(path, Store::Access::Existing);
+        const auto typesOf = [&](int64_t id) {
+            std::vector<std::string> types;
+            for (const EventRecord& event : store.load(id).events) types.push_back(kEventTypes.of(event.type));
+            return QString::fromStdString(joined(types));
+        };
+        QCOMPARE(typesOf(1), "notice, twin-failure, change, change, fix");
+        QVERIFY(typesOf(2).startsWith("notice, finding, skip, skip"));
+        QCOMPARE(typesOf(2).count("skip"), store.summary(2).tally.skippedSteps);
+
+        const RunInfo first = store.summary(1).info;
+        QCOMPARE(first.policy, (PolicySummary{Policy::parse("mixed_e4m3+saturate"), 12, UpdateMode::Stochastic}));
+        QCOMPARE(first.arithmetic.describe(), "float32: native, mxfp8 operands: emulated");
+        QVERIFY(first.changes.at(0).kind == ChangeSummary::Kind::LearningRate &&
+                first.changes.at(1).kind == ChangeSummary::Kind::Policy);
+        QCOMPARE(store.summary(3).info.policy, (PolicySummary{{kBfloat16, kBfloat16}, 0, UpdateMode::Kahan}));
+
+        beginRun(folder / "new");
+        QCOMPARE(columnsOf(path), columnsOf(folder / "new"));
         store.append({beginRun(path)}, {{0, StepRecord{.step = 1, .lostUpdates = 0.25}}});
-        QCOMPARE(store.load(2).steps.at(0).lostUpdates, 0.25);
-        VERIFY_CONTAINS(QString::fromStdString(csvOf(store, {1, 2})), ",event,lost_updates\n");
-        QVERIFY(!old.canResume);
+        QCOMPARE(store.load(4).steps.at(0).lostUpdates, 0.25);
+        VERIFY_CONTAINS(QString::fromStdString(csvOf(store, {1, 4})), ",event,lost_updates");
         store.remove({1}, false);
-        QCOMPARE(store.list().size(), 1U);
+        QCOMPARE(store.list().size(), 3U);
     }
 
     void aRunIsGoingOnlyWhileAProcessHoldsIt() {
@@ -202,11 +272,11 @@ private Q_SLOTS:
         constexpr int64_t kSteps = 20'000;
         const Scratch folder;
         const int64_t id = beginRun(folder / "a");
-        std::vector<Record> records{{0, EventRecord{0, "", "", "first"}}};
+        std::vector<Record> records{{0, EventRecord::notice(0, "first")}};
         for (int64_t step = 1; step <= kSteps; ++step) {
             records.insert(records.end(), {{0, StepRecord{step}},
-                                           {0, ValidationRecord{step, {{"val_loss", 1}}}},
-                                           {0, EventRecord{step, "", "", "e"}}});
+                                           {0, ValidationRecord{step, {{MetricKind::Loss, 1}}}},
+                                           {0, EventRecord::notice(step, "e")}});
             if (step <= 100) records.push_back({0, ProbeRecord{step, 1, std::vector<LayerFigures>(100, {"a"})}});
         }
         Store store(folder / "a", Store::Access::Existing);

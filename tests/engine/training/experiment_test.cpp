@@ -93,7 +93,7 @@ private Q_SLOTS:
         for (const RunLog& run : train(project_).runs) {
             QCOMPARE(run.validations.size(), 10U);
             const Metric& accuracy = headlineMetric(run.validations.back());
-            QCOMPARE(accuracy.name, "val_accuracy");
+            QCOMPARE(accuracy.name(), "val_accuracy");
             QVERIFY(accuracy.value >= 0.9 && accuracy.twin >= 0.9);
         }
     }
@@ -113,7 +113,7 @@ private Q_SLOTS:
         regression.training = {.losses = {{"head", {"mae"}}}, .epochs = 0};
         // It predicts 0, and the 20 held-out targets are seven 2s, seven 0s and six 1s.
         const std::vector<Metric> metrics = train(regression).runs[2].validations[0].metrics;
-        QCOMPARE(metrics[1].name + " " + metrics[2].name, "val_mae val_mse");
+        QCOMPARE(metrics[1].name() + " " + metrics[2].name(), "val_mae val_mse");
         QCOMPARE(metrics[1].value, (7 * 2 + 6 * 1) / 20.0);
         QCOMPARE(metrics[2].value, (7 * 4 + 6 * 1) / 20.0);
     }
@@ -165,11 +165,11 @@ private Q_SLOTS:
         QVERIFY(same.steps[9].learningRate == 0.02 && same.steps[10].learningRate == 0.125 &&
                 same.steps.back().divergence == 0.0);
         QVERIFY(changed.steps[9].divergence == 0.0 && changed.steps[10].divergence > 0.0);
-        QVERIFY(changed.events.at(0).step == 10 && changed.events[0].pass == EventRecord::kChange);
+        QVERIFY(changed.events.at(0).step == 10 && changed.events[0].changesRun());
         QCOMPARE(changed.events[0].message,
                  "After step 10, the learning rate became 0.125; the policy became mixed_float16; "
                  "loss scaling is now dynamic.");
-        QCOMPARE(changed.info.arithmetic, "float16: emulated, float32: native");
+        QCOMPARE(changed.info.arithmetic.describe(), "float16: emulated, float32: native");
     }
 
     void theTwinIgnoresDeclaredDtypes() {

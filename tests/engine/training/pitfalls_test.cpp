@@ -97,7 +97,7 @@ private Q_SLOTS:
         QCOMPARE(result.outcome, StepOutcome::Skipped);
         QCOMPARE(trainer.runner().weights(), before);
         const Cause cause = result.cause.value_or(Cause{});
-        QCOMPARE(cause.pass, "forward");
+        QCOMPARE(cause.pass, StepPass::Forward);
         QCOMPARE(cause.message, "a value in dense reached 90,000; float16 ends at 65,504");
     }
 

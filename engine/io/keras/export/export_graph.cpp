@@ -195,7 +195,7 @@ private:
             results.push_back(isOperation(call) ? writeAsOperation(call) : writePositions(call));
         }
         const bool handsOn = call.recurs() ? innermost(call.layer).isOn("return_sequences")
-                                           : call.spec.keepsMask || call.spec.hasField(kKeepMask) ||
+                                           : call.spec.has(LayerTrait::KeepsMask) || call.spec.hasField(kKeepMask) ||
                                                  call.takes("query_mask") || call.is("SpatialDropout2D");
         const bool receives =
             !call.wired(kMaskPort).empty() || std::ranges::any_of(call.inputs, [&](const Source& input) {

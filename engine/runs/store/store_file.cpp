@@ -1,4 +1,4 @@
-// Opening a store on whatever disk it is on, and bringing it up to the current format.
+#include "engine/runs/store/store_file.h"
 
 #include <QRandomGenerator>
 #include <QTemporaryDir>
@@ -12,43 +12,6 @@ namespace mantissa {
 namespace {
 
 using sqlite::Database;
-
-constexpr int64_t kApplicationId = 0x4D61'6E74;  // "Mant"
-
-/// 0 for an empty database, if it may become a store.
-int64_t formatOf(Database& database, bool mayBeEmpty) {
-    const std::string name = database.path().string();
-    if (database.queryInteger("PRAGMA application_id") == kApplicationId) {
-        const int64_t version = database.queryInteger("PRAGMA user_version");
-        if (version < 1) refuse("{}: the store is damaged. Name another file with --store.", name);
-        if (version <= kStoreVersion) return version;
-        refuse("{}: it was made by a newer Mantissa, in format {}. This one reads up to {}.", name, version,
-               kStoreVersion);
-    }
-    if (!mayBeEmpty || database.queryInteger("SELECT count(*) FROM sqlite_master") > 0)
-        refuse("{}: this database is not a Mantissa store. Name another file with --store.", name);
-    return 0;
-}
-
-int64_t readFormat(Database& database, bool mayBeEmpty) {
-    int64_t format = 0;
-    database.transaction([&] { format = formatOf(database, mayBeEmpty); }, "BEGIN");
-    return format;
-}
-
-void upgradeFormat(Database& database, bool mayBeEmpty) {
-    const int64_t found = readFormat(database, mayBeEmpty);
-    // Only a new database can be told to give free pages back without being rewritten.
-    if (found == 0) database.execute("PRAGMA auto_vacuum = INCREMENTAL");
-    if (found == kStoreVersion) return;
-    database.transaction([&] {
-        // Another process may have got here first.
-        for (int64_t from = formatOf(database, mayBeEmpty); from < kStoreVersion; ++from)
-            database.execute(kUpgrades.at(from));
-        database.execute(
-            fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, kStoreVersion).c_str());
-    });
-}
 
 /// For changes of the journal mode, which fail at once, without waiting, while another connection has the store open.
 void retryWhileBusy(std::chrono::milliseconds patience, const std::function<void()>& work) {
@@ -69,7 +32,7 @@ void leaveWalMode(const Path& path, bool create, std::chrono::milliseconds patie
         Database database(path, create);
         database.setPatience({});
         database.execute("PRAGMA locking_mode = EXCLUSIVE");
-        readFormat(database, create);
+        readStoreVersion(database, create);
         database.execute("PRAGMA journal_mode = DELETE");
     });
 }
@@ -86,7 +49,7 @@ Database openToWrite(const Path& path, bool create, std::chrono::milliseconds pa
     const bool isLocal = isOnLocalDisk(path);
     if (!isLocal) leaveWalMode(path, create, patience);
     Database database(path, create);
-    upgradeFormat(database, create);
+    upgradeStore(database, create);
     if (create && isLocal) retryWhileBusy(patience, [&] { database.execute("PRAGMA journal_mode = WAL"); });
     configure(database);
     return database;
@@ -118,9 +81,9 @@ Database openToRead(const Path& path) {
         }
     };
     Database database = open();
-    if (readFormat(database, false) == kStoreVersion) return database;
+    if (readStoreVersion(database, false) == kStoreVersion) return database;
     Database copy = database.temporaryCopy(path);
-    upgradeFormat(copy, false);
+    upgradeStore(copy, false);
     return copy;
 }
 
@@ -131,16 +94,21 @@ void requireMovedJournal(const Path& path) {
         if (std::error_code ignored;
             moved && !std::filesystem::exists(*moved, ignored) && sqlite::movedJournal(journal)) {
             refuse(
-                "{}: a `mantissa delete` on a full disk has not finished, and its journal {} is not on this machine. "
+                "{}: a deletion of runs on a full disk has not finished, and its journal {} is not on this machine. "
                 "Open the store on the machine where that ran.",
                 path.string(), moved->string());
         }
     }
 }
 
+/// Not TRUNCATE, which would hold up every writer for as long as any reader reads.
+void flushWal(Database& database) {
+    database.execute("PRAGMA wal_checkpoint(PASSIVE)");
+}
+
 }  // namespace
 
-Store::Store(const Path& path, Access access) {
+StoreFile::StoreFile(const Path& path, Access access) {
     // Someone who only reads need not wait long for the chance to change the journal mode.
     constexpr std::chrono::seconds kPatienceOfAReader(1);
     within(path.string(), [&] {
@@ -164,39 +132,40 @@ Store::Store(const Path& path, Access access) {
     }
 }
 
-void Store::reopen(const std::function<sqlite::Database(const Path&)>& open) {
+void StoreFile::reopen(const std::function<sqlite::Database(const Path&)>& open) {
     const Path file = path();
     database_ = {};  // Its lock would be in the way.
     try {
         database_ = open(file);
         isReadOnly_ = false;
     } catch (const std::runtime_error&) {
-        *this = Store(file, Access::Existing);
+        *this = StoreFile(file, Access::Existing);
         throw;
     }
 }
 
-void Store::prepareToWrite() {
+sqlite::Database& StoreFile::writable() {
     if (isReadOnly_) reopen([](const Path& file) { return openToWrite(file, false); });
+    return database_;
 }
 
-void Store::withJournalIn(const Path& folder, const std::function<void()>& work) {
+void StoreFile::withJournalIn(const Path& folder, const std::function<void()>& work) {
     reopen([&](const Path& file) {
         Database database;
         retryWhileBusy(sqlite::kPatience, [&] {
             database = {};
             database = Database::withJournalIn(file, folder);
             database.setPatience({});
-            readFormat(database, false);
+            readStoreVersion(database, false);
         });
         database.setPatience(sqlite::kPatience);
-        upgradeFormat(database, false);
+        upgradeStore(database, false);
         configure(database);
         return database;
     });
     const auto release = [this, file = path()] {
         database_ = {};  // Closing it removes the journal and the link to it.
-        *this = Store(file, Access::Existing);
+        *this = StoreFile(file, Access::Existing);
     };
     try {
         work();
@@ -205,6 +174,30 @@ void Store::withJournalIn(const Path& folder, const std::function<void()>& work)
         throw;
     }
     release();
+}
+
+void StoreFile::tryFlushWal() {
+    fitsOnDisk([&] { flushWal(database_); });
+}
+
+void StoreFile::shrink() {
+    constexpr int64_t kFirstBatch = 16, kLargestBatch = 2048;  // In pages.
+    // Each page that is moved goes through the journal, so each batch makes room for the next, larger one.
+    int64_t left = database_.queryInteger("PRAGMA freelist_count");
+    for (int64_t batch = kFirstBatch; left > 0; left -= batch, batch = std::min(batch + batch / 2, kLargestBatch)) {
+        tryFlushWal();  // This fails for as long as the `-wal` file holds more pages than the disk has room for.
+        database_.execute(fmt::format("PRAGMA incremental_vacuum({})", batch).c_str());
+    }
+    flushWal(database_);
+}
+
+bool fitsOnDisk(const std::function<void()>& work) {
+    try {
+        work();
+        return true;
+    } catch (const sqlite::DiskFull&) {
+        return false;
+    }
 }
 
 }  // namespace mantissa

@@ -1,0 +1,29 @@
+#include "app/cli/error_message.h"
+
+#include "engine/support/error.h"
+
+namespace mantissa::cli {
+namespace {
+
+const char* hintFor(Remedy remedy) {
+    switch (remedy) {
+        case Remedy::None: break;
+        case Remedy::ChooseStore: return " Name it with --store.";
+        case Remedy::CopyStore: return " Copy it with `mantissa runs --copy-to FILE`, or name another with --store.";
+        case Remedy::ListRuns: return " `mantissa runs` lists them.";
+        case Remedy::ChooseData: return " Name the data with --data.";
+        case Remedy::ReinitializeWeights: return " Draw fresh weights with --reinit.";
+        case Remedy::OpenAsLesson: return " Use `mantissa lesson`, or the window.";
+        case Remedy::CheckDevice: return " `mantissa devices --check` tests it again.";
+    }
+    return "";
+}
+
+}  // namespace
+
+std::string errorMessage(const std::exception& error) {
+    const auto* const input = dynamic_cast<const InputError*>(&error);
+    return describeFailure(error) + (input == nullptr ? "" : hintFor(input->remedy()));
+}
+
+}  // namespace mantissa::cli

@@ -1,0 +1,178 @@
+#include "engine/runs/store/checkpoint_store.h"
+
+#include <zlib.h>
+
+#include "engine/runs/store/packing.h"
+#include "engine/runs/store/record_tables.h"
+#include "engine/runs/store/schema.h"
+
+namespace mantissa {
+namespace {
+
+/// SQLite notices damage to its own structure, but not to what it holds.
+int64_t checksumOf(std::span<const std::byte> bytes, int64_t soFar = 0) {
+    return bytes.empty()
+               ? soFar
+               : static_cast<int64_t>(crc32_z(soFar, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
+
+Array::Values readArrayValues(const sqlite::Statement& row, int column, const std::string& dtype) {
+    if (dtype == kArrayDtypes[0]) return row.numbers<float>(column);
+    if (dtype == kArrayDtypes[1]) return row.numbers<double>(column);
+    if (dtype == kArrayDtypes[2]) return row.numbers<int32_t>(column);
+    return row.numbers<uint8_t>(column);
+}
+
+}  // namespace
+
+void CheckpointStore::save(int64_t run, const Checkpoint& checkpoint) {
+    sqlite::Database& database = file_.database();
+    constexpr size_t kMaxBytesPerRow = size_t{4} << 20U;
+    const auto [facts, tensors] = pack(checkpoint);
+    int64_t checksum = checksumOf(std::as_bytes(std::span(facts))), index = 0;
+    database.prepare("DELETE FROM backup_bytes WHERE run = ?").with(run).next();
+    sqlite::Statement addBytes = database.prepare("INSERT INTO backup_bytes VALUES (?,?,?)");
+    for (const std::span<const std::byte> tensor : tensors) {
+        checksum = checksumOf(tensor, checksum);
+        for (size_t done = 0; done < tensor.size(); done += kMaxBytesPerRow)
+            addBytes.with(run, index++, tensor.subspan(done, std::min(kMaxBytesPerRow, tensor.size() - done))).next();
+    }
+    database
+        .prepare(
+            "INSERT OR REPLACE INTO backups VALUES (?1, ?2, ?3, (SELECT count(*) FROM events WHERE run = ?1 AND"
+            " step = ?2), (SELECT count(*) FROM validations WHERE run = ?1 AND step = ?2), ?4, ?5)")
+        .with(run, checkpoint.step(), kRunStatuses.of(checkpoint.progress.tally.status), checksum, facts)
+        .next();
+    // Without this, a kill before the next transaction would leave a run that has ended looking as if it had not.
+    if (!checkpoint.progress.active()) RecordTables(database, run).add(checkpoint.progress.tally);
+}
+
+StoredCheckpoint CheckpointStore::load(int64_t run) {
+    sqlite::Database& database = file_.database();
+    StoredCheckpoint checkpoint;
+    const auto read = [&] {
+        sqlite::Statement row = database.prepare("SELECT checksum, facts FROM backups WHERE run = ?");
+        if (!row.with(run).next()) return;
+        const int64_t checksum = row.integer(0);
+        checkpoint.facts = row.string(1);
+        row = database.prepare("SELECT bytes FROM backup_bytes WHERE run = ? ORDER BY place");
+        for (row.with(run); row.next();) checkpoint.tensors += row.string(0);
+        if (checksumOf(std::as_bytes(std::span(checkpoint.tensors)),
+                       checksumOf(std::as_bytes(std::span(checkpoint.facts)))) != checksum)
+            refuse("{}: the backup of run {} is damaged: its checksum is wrong.", file_.path().string(), run);
+    };
+    database.transaction(read, "BEGIN");
+    return checkpoint;
+}
+
+void CheckpointStore::truncateLogAtCheckpoint(int64_t run) {
+    sqlite::Database& database = file_.database();
+    sqlite::Statement checkpoint =
+        database.prepare("SELECT step, events_at_step, metrics_at_step FROM backups WHERE run = ?");
+    checkpoint.with(run).next();  // Without one, all three read as 0.
+    const int64_t step = checkpoint.integer(0);
+    for (const char* table : {"steps", "validations", "events", "probes", "checkpoints", "checkpoint_tensors"})
+        database.prepare(fmt::format("DELETE FROM {} WHERE run = ? AND step > ?", table)).with(run, step).next();
+    for (const auto& [table, kept] :
+         {std::pair{"events", checkpoint.integer(1)}, {"validations", checkpoint.integer(2)}}) {
+        database
+            .prepare(fmt::format("DELETE FROM {} WHERE rowid IN (SELECT rowid FROM {} WHERE run = ? AND step = ? ORDER "
+                                 "BY rowid LIMIT -1 OFFSET ?)",
+                                 table, table))
+            .with(run, step, kept)
+            .next();
+    }
+    database
+        .prepare(
+            "UPDATE runs SET status = 'running', reason = '', steps = ?2,"
+            " skipped_steps = (SELECT count(*) FROM steps WHERE run = ?1 AND skipped) WHERE id = ?1")
+        .with(run, step)
+        .next();
+    database.prepare("UPDATE backups SET status = 'running' WHERE run = ?").with(run).next();
+}
+
+void CheckpointStore::rewind(const std::vector<int64_t>& runs) {
+    file_.writable().transaction([&] {
+        for (const int64_t run : runs) truncateLogAtCheckpoint(run);
+    });
+}
+
+void CheckpointStore::fork(int64_t parent, int64_t run) {
+    sqlite::Database& database = file_.database();
+    for (const char* table : {"steps", "validations", "events", "probes", "backups", "backup_bytes"}) {
+        sqlite::Statement column = database.prepare("SELECT name FROM pragma_table_info(?) WHERE name != 'run'");
+        std::string columns;
+        for (column.with(std::string(table)); column.next();) columns += ", \"" + column.string(0) + '"';
+        database.prepare(fmt::format("INSERT INTO {} SELECT ?{} FROM {} WHERE run = ?", table, columns, table))
+            .with(run, parent)
+            .next();
+    }
+    truncateLogAtCheckpoint(run);
+}
+
+void CheckpointStore::remove(int64_t run) {
+    for (const char* table : {"backups", "backup_bytes", "checkpoints", "checkpoint_tensors"})
+        file_.database().prepare(fmt::format("DELETE FROM {} WHERE run = ?", table)).with(run).next();
+}
+
+void CheckpointStore::save(int64_t run, const OverflowSnapshot& snapshot) {
+    sqlite::Database& database = file_.database();
+    sqlite::Statement addTensor = database.prepare("INSERT INTO checkpoint_tensors VALUES (?,?,?,?,?,?,?)");
+    const auto addTrainer = [&](const TrainerSnapshot& trainer, bool ofTwin) {
+        database.prepare("INSERT INTO checkpoints VALUES (?,?,?,?,?,?,?,?,?,?,?)")
+            .with(run, snapshot.step, ofTwin, snapshot.layer, jsonOf(snapshot.policies), snapshot.learningRate,
+                  snapshot.twinLoss, trainer.scaler.scale, trainer.scaler.goodSteps, trainer.scaler.consecutiveSkips,
+                  trainer.goodSteps)
+            .next();
+        for (const auto& [name, array] : trainer.state) {
+            addTensor
+                .with(run, snapshot.step, ofTwin, name, sqlite::blob(array.shape),
+                      std::string(kArrayDtypes.at(array.values.index())),
+                      std::visit([](const auto& values) { return sqlite::blob(values); }, array.values))
+                .next();
+        }
+    };
+    addTrainer(snapshot.own, false);
+    if (snapshot.twin) addTrainer(*snapshot.twin, true);
+}
+
+std::multimap<std::string, int64_t> CheckpointStore::overflowSnapshotSteps(int64_t run) {
+    sqlite::Database& database = file_.database();
+    sqlite::Statement row = database.prepare("SELECT layer, step FROM checkpoints WHERE run = ? AND NOT of_twin");
+    std::multimap<std::string, int64_t> steps;
+    for (row.with(run); row.next();) steps.emplace(row.string(0), row.integer(1));
+    return steps;
+}
+
+Weights CheckpointStore::loadSnapshotTensors(int64_t run, int64_t step, bool ofTwin) {
+    sqlite::Database& database = file_.database();
+    sqlite::Statement row = database.prepare(
+        "SELECT name, shape, dtype, elements FROM checkpoint_tensors WHERE run = ? AND step = ? AND of_twin = ?");
+    Weights state;
+    for (row.with(run, step, ofTwin); row.next();) {
+        const Array& array = state[row.string(0)] = {row.numbers<int64_t>(1), readArrayValues(row, 3, row.string(2))};
+        within(file_.path().string(), [&] { requireWithinLimits(array.shape); });
+        if (array.size() != std::visit([](const auto& values) { return std::ssize(values); }, array.values))
+            refuseDamagedStore(database);
+    }
+    return state;
+}
+
+OverflowSnapshot CheckpointStore::loadOverflowSnapshot(int64_t run, int64_t step) {
+    sqlite::Database& database = file_.database();
+    sqlite::Statement row = database.prepare(
+        "SELECT layer, policies, learning_rate, twin_loss, loss_scale, scale_good_steps, skips_in_a_row, good_steps"
+        " FROM checkpoints WHERE run = ? AND step = ? ORDER BY of_twin");
+    const auto trainer = [&](bool ofTwin) {
+        return TrainerSnapshot{
+            loadSnapshotTensors(run, step, ofTwin), {row.real(4), row.integer(5), row.integer(6)}, row.integer(7)};
+    };
+    if (!row.with(run, step).next())
+        refuse("{}: run {} has no checkpoint at step {}.", file_.path().string(), run, step);
+    OverflowSnapshot snapshot{
+        step, row.string(0), policiesIn(row.string(1)), row.optionalReal(2), trainer(false), std::nullopt, row.real(3)};
+    if (row.next()) snapshot.twin = trainer(true);
+    return snapshot;
+}
+
+}  // namespace mantissa

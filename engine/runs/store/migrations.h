@@ -1,0 +1,11 @@
+#pragma once
+
+#include "engine/runs/store/sqlite.h"
+
+namespace mantissa {
+
+/// Format 4 kept an event's type, and a run's policy and arithmetic, only as English. This gives each a column of its
+/// own. Call it inside a transaction. Throws InputError.
+void migrateFromFormat4(sqlite::Database& database);
+
+}  // namespace mantissa

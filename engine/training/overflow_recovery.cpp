@@ -1,0 +1,76 @@
+#include "engine/training/overflow_recovery.h"
+
+namespace mantissa {
+namespace {
+
+/// Each remembered skip holds a batch in memory, and each snapshot is written to the store with all its weights.
+constexpr size_t kMaxRememberedSkips = 16, kMaxOverflowSnapshots = 3;
+constexpr int64_t kMaxSnapshotParameters = int64_t{1} << 26;
+
+int64_t countParameters(const Runner& runner) {
+    int64_t count = 0;
+    for (const Variable& variable : runner.variables()) count += variable.type.size();
+    return count;
+}
+
+}  // namespace
+
+bool rememberSkip(LiveRun& run, const PendingStep& step, const StepResult& result) {
+    if (!result.cause || result.cause->finding.kind == FindingKind::ScaleProbing) return false;
+    const double healthyScale = run.healthyScale.emplace(std::max(run.healthyScale.value_or(0), result.lossScale));
+    const std::string& layer = result.cause->layer;
+    const bool isNew = !run.faults.contains(layer);
+    if (!result.cause->finding.wideningMayCure() || (isNew && run.faults.size() == kMaxRememberedSkips)) return false;
+    run.faults.insert_or_assign(layer, Fault{step.number, layer, step.batch, healthyScale});
+    return isNew && run.faults.size() <= kMaxOverflowSnapshots;
+}
+
+std::shared_ptr<const OverflowSnapshot> snapshotAtSkip(const RunGroup& group, size_t variant, const std::string& layer,
+                                                       double twinLoss) {
+    const LiveRun& run = group.runs[variant];
+    if (countParameters(run.trainer->runner()) > kMaxSnapshotParameters) return nullptr;
+    const Fault& skip = run.faults.at(layer);
+    OverflowSnapshot snapshot{skip.step, layer, run.trainer->runner().policies(), group.learningRate,
+                              run.trainer->snapshot()};
+    if (run.trainer->scaler().mode() != LossScaleMode::Off) snapshot.own.scaler = {skip.healthyScale};
+    if (group.twin.isTraining()) {
+        snapshot.twin = group.twin.trainer->snapshot();
+        snapshot.twinLoss = twinLoss;
+    }
+    return std::make_shared<const OverflowSnapshot>(std::move(snapshot));
+}
+
+Fault restoreOverflowSnapshot(RunGroup& group, const OverflowSnapshot& snapshot, int64_t skips, BatchSource& source) {
+    LiveRun& run = group.runs.at(0);
+    run.trainer->setPolicies(snapshot.policies);
+    run.trainer->restore(snapshot.own);
+    run.tally = {.steps = snapshot.step - 1, .skippedSteps = skips};
+    if (group.twin.exists() && snapshot.twin) {
+        group.twin.trainer->restore(*snapshot.twin);
+        group.twin.lossAhead = snapshot.twinLoss;
+    } else {
+        group.twin.trainer.reset();
+    }
+    group.restoreLearningRate(snapshot.learningRate);
+    return {snapshot.step, snapshot.layer, source.training(snapshot.step), snapshot.own.scaler.scale};
+}
+
+EventRecord fixRun(LiveRun& run, const Fault& skip, int64_t stepsTaken, Arena& arena) {
+    const BackendInfo backend = arena.backend().info();
+    run.noteArithmetic(backend);
+    const std::string done = promoteToFloat32(*run.trainer, skip, arena);
+    Change change{.policies = run.trainer->runner().policies()};
+    if (run.trainer->scaler().mode() != LossScaleMode::Off) change.lossScale = run.trainer->scaler().scale();
+    EventRecord event{.type = EventType::Fix,
+                      .step = stepsTaken,
+                      .message = fmt::format("Fixed for step {}: {}", stepsTaken + 1, done),
+                      .layer = skip.layer,
+                      .change = change,
+                      .arithmetic = run.noteArithmetic(backend)};
+    run.faults.clear();  // Last, as `skip` may be one of them.
+    run.healthyScale.reset();
+    run.monitor = {};
+    return event;
+}
+
+}  // namespace mantissa

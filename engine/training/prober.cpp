@@ -1,0 +1,82 @@
+#include "engine/training/prober.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace mantissa {
+
+void Prober::enable(int64_t totalSteps, int64_t every, int64_t batchRows) {
+    schedule_.emplace(totalSteps, every);
+    batchRows_ = batchRows;
+}
+
+bool Prober::isDue(int64_t number, const Batch& batch, int64_t queuedSteps) {
+    if (!schedule_ || (batch.rows != batchRows_ && !schedule_->isFirst())) return false;
+    const bool isScheduled = schedule_->isDue(number);
+    for (LiveRun& run : group_.runs) run.awaitsProbe |= isScheduled;
+    // Under gradient accumulation, a probe waits for the next step that updates the weights.
+    return std::ranges::any_of(group_.runs, [&](const LiveRun& run) {
+        return run.active() && run.awaitsProbe && run.trainer->updatesNext(queuedSteps);
+    });
+}
+
+void Prober::probeStep(PendingStep step, const std::function<void(PendingStep)>& takeStep, const RecordSink& sink) {
+    const int64_t number = step.number;
+    const double start = nowInMilliseconds();
+    std::map<size_t, Probed> probes;
+    std::map<size_t, int64_t> skipsBefore;
+    for (const size_t variant : group_.activeVariants()) {
+        LiveRun& run = group_.runs[variant];
+        if (!schedule_ || !run.trainer->updatesNext() || !std::exchange(run.awaitsProbe, false)) continue;
+        skipsBefore[variant] = run.tally.skippedSteps;
+        step.probedVariants.insert(variant);
+        if (auto probed = tryProbe(variant, step, std::nullopt, sink)) probes.emplace(variant, std::move(*probed));
+    }
+    const double spent = nowInMilliseconds() - start;
+    takeStep(std::move(step));
+
+    double planning = 0;
+    for (auto& [variant, probed] : probes) {
+        LiveRun& run = group_.runs[variant];
+        planning += probed.planningMilliseconds;
+        report(variant, std::move(probed.record), sink);
+        if (run.tally.skippedSteps > skipsBefore[variant]) continue;
+        for (const EventRecord& event : run.monitor.review(number, probed.alarms)) sink({variant, event});
+    }
+    if (schedule_ && !probes.empty()) schedule_->noteProbe(number, spent, planning);
+}
+
+void Prober::probeSkip(size_t variant, const PendingStep& step, double lossScale, const RecordSink& sink) {
+    if (!schedule_ || schedule_->hasFixedInterval() || step.probedVariants.contains(variant) ||
+        !group_.runs[variant].trainer->updatesNext())
+        return;
+    const double start = nowInMilliseconds();
+    if (auto probed = tryProbe(variant, step, lossScale, sink)) report(variant, std::move(probed->record), sink);
+    if (schedule_) schedule_->noteExtraProbe(nowInMilliseconds() - start);
+}
+
+std::optional<Probed> Prober::tryProbe(size_t variant, const PendingStep& step, std::optional<double> lossScale,
+                                       const RecordSink& sink) {
+    try {
+        return group_.runs[variant].trainer->probe(step.batch, step.number, lossScale);
+    } catch (const std::exception& error) {
+        // A probe needs more memory than a step does, and is not worth ending the run for.
+        sink({variant, EventRecord::notice(step.number, fmt::format("Probes stop at step {}: {}", step.number,
+                                                                    describeFailure(error)))});
+        schedule_.reset();
+        return std::nullopt;
+    }
+}
+
+void Prober::report(size_t variant, ProbeRecord record, const RecordSink& sink) {
+    if (LiveRun& run = group_.runs[variant]; group_.twin.isTraining()) {
+        const std::map<std::string, double> divergences =
+            run.divergence.byLayer(run.trainer->runner(), group_.twin.trainer->runner());
+        for (LayerFigures& layer : record.layers) {
+            if (divergences.contains(layer.layer)) layer.divergence = divergences.at(layer.layer);
+        }
+    }
+    sink({variant, std::move(record)});
+}
+
+}  // namespace mantissa

@@ -1,0 +1,37 @@
+#include "engine/training/run_group.h"
+
+#include <algorithm>
+
+namespace mantissa {
+
+Arithmetic LiveRun::noteArithmetic(const BackendInfo& backend) {
+    for (const auto& [layer, policy] : trainer->runner().layerPolicies()) used[policy.name()] = policy;
+    return backend.arithmetic(used);
+}
+
+bool RunGroup::isAnyActive() const {
+    return std::ranges::any_of(runs, &LiveRun::active);
+}
+
+std::vector<size_t> RunGroup::activeVariants() const {
+    std::vector<size_t> variants;
+    for (size_t i = 0; i < runs.size(); ++i) {
+        if (runs[i].active()) variants.push_back(i);
+    }
+    return variants;
+}
+
+std::vector<Trainer*> RunGroup::trainers() const {
+    std::vector<Trainer*> all(runs.size());
+    std::ranges::transform(runs, all.begin(), [](const LiveRun& run) { return run.trainer.get(); });
+    if (twin.exists()) all.push_back(twin.trainer.get());
+    return all;
+}
+
+void RunGroup::restoreLearningRate(std::optional<double> rate) {
+    learningRate = rate;
+    if (!rate) return;
+    for (Trainer* trainer : trainers()) trainer->setLearningRate(LearningRate(*rate));
+}
+
+}  // namespace mantissa

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+
+#include "engine/diagnostics/divergence.h"
+#include "engine/support/timing.h"
+#include "engine/training/checkpoint.h"
+
+namespace mantissa {
+
+using RecordSink = std::function<void(const Record&)>;
+
+/// One variant of an experiment while it trains.
+struct LiveRun : RunProgress {
+    LiveRun(std::unique_ptr<Trainer> made, Backend& backend, std::optional<EarlyStopping> rule)
+        : trainer(std::move(made)), divergence(backend), stopping(std::move(rule)) {}
+
+    std::unique_ptr<Trainer> trainer;
+    Policies startingPolicies = trainer->runner().policies();
+    DivergenceMeter divergence;
+    std::optional<EarlyStopping> stopping{};
+    AnswersRecord answers{};
+    RunningMedian milliseconds{};
+
+    /// Adds the layers' present policies to those that the run has used, and returns how the device runs them all.
+    Arithmetic noteArithmetic(const BackendInfo& backend);
+};
+
+/// The float32 copy of the model that the variants are compared with.
+struct Twin {
+    std::unique_ptr<Trainer> trainer{};  // Null if the experiment has no twin.
+    bool hasFailed = false;
+    RunningMedian milliseconds{};
+    /// The loss of the next step, if the twin had already taken it when the overflow snapshot was made.
+    std::optional<double> lossAhead{};
+
+    bool exists() const { return trainer != nullptr; }
+    bool isTraining() const { return exists() && !hasFailed; }
+};
+
+/// The trainers that an experiment steps in lockstep. Its StepQueue, Prober and Checkpointer all work on this.
+struct RunGroup {
+    std::vector<LiveRun> runs{};  // By variant.
+    Twin twin{};
+    /// The learning rate that the user has set in place of the schedule, if any.
+    std::optional<double> learningRate{};
+
+    bool isAnyActive() const;
+    std::vector<size_t> activeVariants() const;
+    /// Returns the trainer of each variant, and then the twin's.
+    std::vector<Trainer*> trainers() const;
+    void restoreLearningRate(std::optional<double> rate);
+};
+
+}  // namespace mantissa
