@@ -16,7 +16,7 @@ constexpr Names<Format, kNamedFormats.size()> kNames{"format",
                                                        {kFloat8E4m3, "float8_e4m3fn"},
                                                        {kFloat8E5m2, "float8_e5m2"}}}};
 
-/// Takes `letter` and the digits after it off the front of `rest`.
+/// Removes `letter` and the digits after it from the front of `rest`, and returns their number.
 std::optional<unsigned> takeBits(std::string_view& rest, char letter) {
     if (!rest.starts_with(letter)) return std::nullopt;
     unsigned bits = 0;

@@ -12,7 +12,7 @@
 
 namespace mantissa {
 
-/// For an exponent from -1022 to 1023. Many times quicker than ldexp().
+/// Returns 2^exponent, for an exponent from -1022 to 1023. It is many times faster than ldexp().
 MANTISSA_PORTABLE constexpr double twoToThe(int exponent) {
     return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52U);
 }
@@ -22,7 +22,7 @@ struct Format {
     /// What the highest exponent encodes.
     enum class Top {
         InfinityAndNan,
-        /// Numbers, but for one NaN with every bit set.
+        /// Finite numbers, except for one NaN with every bit set, as in float8_e4m3fn.
         NumbersAndNan,
         Numbers,
     };
@@ -65,13 +65,13 @@ inline constexpr Format kFloat16{5, 10};
 inline constexpr Format kBfloat16{8, 7};
 inline constexpr Format kFloat8E5m2{5, 2};
 inline constexpr Format kFloat8E4m3{4, 3, Format::Top::NumbersAndNan};
-/// Only for scaled operands: it cannot show an overflow.
+/// This format has neither infinity nor NaN, so it cannot show an overflow. It is used only for scaled operands.
 inline constexpr Format kFloat4E2m1{2, 1, Format::Top::Numbers};
 
-/// Those that Format::parse() knows by a name of their own.
+/// The formats that Format::parse() knows by name, besides the "eXmY" spelling.
 inline constexpr std::array kNamedFormats{kFloat64, kFloat32, kBfloat16, kFloat16, kFloat8E4m3, kFloat8E5m2};
 
-/// The format of sums and statistics inside an operation on values of `format`.
+/// Returns the format in which an operation on values of `format` accumulates sums and statistics.
 constexpr Format accumulatorFor(Format format) {
     return format == kFloat64 ? kFloat64 : kFloat32;
 }

@@ -14,6 +14,7 @@ inline constexpr Names<LossScaleMode, 4> kLossScaleModes{"loss scale mode",
                                                            {LossScaleMode::Fixed, "fixed"},
                                                            {LossScaleMode::Off, "off"}}}};
 
+/// The settings of a LossScaler. Auto means Dynamic if any layer has less range than float32, and otherwise Off.
 struct LossScaleSettings {
     LossScaleMode mode = LossScaleMode::Auto;
     double initial = 0x1p15;  // Also the fixed scale.
@@ -30,28 +31,30 @@ struct LossScaleSettings {
     bool operator==(const LossScaleSettings&) const = default;
 };
 
-/// What follows from one step's gradients. Every outcome but the first two ends the run.
+/// What happened to one training step. Every outcome but the first two ends the run.
 enum class StepOutcome { Applied, Skipped, SkippedAtFloor, TooManySkips, NotFinite, UpdateOverflowed };
 
+/// Static or dynamic loss scaling, like PyTorch's GradScaler and Keras's LossScaleOptimizer.
 class LossScaler {
 public:
-    /// All that steps change.
+    /// The state that changes from step to step, which a checkpoint saves.
     struct State {
         double scale = 1;
         int64_t goodSteps = 0;
         int64_t consecutiveSkips = 0;
     };
 
-    /// `narrowRange` settles Auto: whether any layer computes in a format with less range than float32.
+    /// `narrowRange` says whether any layer computes in a format with less range than float32. It resolves Auto.
     LossScaler(const LossScaleSettings& settings, bool narrowRange);
-    /// For a change of policy. While that turns scaling off, the scale waits where it was.
+    /// Call this when the policy changes. If that turns scaling off, the scale is kept until it is turned on again.
     void setNarrowRange(bool narrowRange) { narrowRange_ = narrowRange; }
 
-    /// Never Auto.
+    /// Returns the mode in effect, which is never Auto.
     LossScaleMode mode() const;
-    /// Always a float32 value.
+    /// Returns the current scale, which is always representable in float32.
     double scale() const { return mode() == LossScaleMode::Off ? 1 : state_.scale; }
 
+    /// Grows or backs off the scale after a step, and says whether the step is applied.
     StepOutcome update(bool gradientsFinite);
 
     const LossScaleSettings& settings() const { return settings_; }

@@ -1,6 +1,6 @@
 #pragma once
 
-// One number, as people write it and as a format stores it.
+// Parses and prints single numbers, and shows how a format represents them.
 
 #include <string>
 #include <string_view>
@@ -13,18 +13,18 @@ namespace mantissa {
 /// InputError.
 double parseNumber(std::string_view written);
 
-/// The fewest digits that read back as exactly this double.
+/// Returns the shortest decimal text that reads back as exactly this double.
 std::string exactDigits(double value);
 
-/// Each part as ones and zeros.
+/// The bit fields of a floating-point value, as strings of ones and zeros.
 struct Bits {
     std::string sign, exponent, mantissa;
 };
 
-/// `value` must be one of the format's.
+/// `value` must be representable in the format.
 Bits bitsOf(double value, Format format);
 
-/// The format's nearest values on either side of a finite number, which is itself neither. Infinite past the range.
+/// The nearest values of a format that are strictly below and above a finite number. They are infinite past its range.
 struct Neighbours {
     double below, above;
 };

@@ -7,7 +7,7 @@
 
 namespace mantissa {
 
-/// What the two operands of a product or a convolution are narrowed to on their way in. Sums stay in float32.
+/// The format that both operands of a matmul or a convolution are quantized to. Accumulation stays in float32.
 enum class OperandFormat { Tf32, Float8, Mxfp8, Mxfp4, Nvfp4 };
 
 inline constexpr Names<OperandFormat, 5> kOperandFormats{"operand format",
@@ -17,11 +17,11 @@ inline constexpr Names<OperandFormat, 5> kOperandFormats{"operand format",
                                                            {OperandFormat::Mxfp4, "mxfp4"},
                                                            {OperandFormat::Nvfp4, "nvfp4"}}}};
 
-/// Each value becomes an element times a scale.
+/// A quantization scheme: each value is stored as a number in the `element` format, times a shared scale.
 struct Quantization {
     enum class Scaling {
         None,
-        /// One float32 scale, which takes the tensor's largest magnitude to the largest element.
+        /// One float32 scale, which maps the tensor's amax to the largest value of the element format.
         Tensor,
         /// A power of two for each block, as in the Open Compute Project's Microscaling Formats 1.0, section 6.3.
         PowerOfTwoBlocks,
@@ -31,7 +31,8 @@ struct Quantization {
 
     Format element;
     Scaling scaling = Scaling::None;
-    int64_t block = 0;  // Neighbouring terms of a sum that share a scale. 0 without blocks.
+    /// The number of neighbours along the reduction axis that share a scale, or 0 without blocks.
+    int64_t block = 0;
 };
 
 constexpr Quantization quantizationOf(OperandFormat format, bool ofGradient = false) {

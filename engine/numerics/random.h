@@ -11,6 +11,7 @@ class RandomKey {
 public:
     constexpr explicit RandomKey(uint64_t seed = 0) : state_(mix64(seed)) {}
 
+    /// Derives an independent key, like JAX's fold_in().
     constexpr RandomKey with(int64_t counter) const {
         return RandomKey(state_ ^ mix64(~static_cast<uint64_t>(counter)));
     }
@@ -23,10 +24,10 @@ public:
 
     constexpr uint64_t bits64() const { return state_; }
 
-    /// In [0, 1), with 53 random bits.
+    /// Returns a uniform number in [0, 1), with 53 random bits.
     constexpr double uniform() const { return static_cast<double>(state_ >> 11U) * 0x1p-53; }
 
-    /// 32 bits for one element. Uses only 32-bit arithmetic, so that loops over elements vectorise.
+    /// Returns 32 random bits for one element. It uses only 32-bit arithmetic, so that loops over elements vectorise.
     constexpr uint32_t bits32(uint32_t element) const {
         return mix32(mix32(element + static_cast<uint32_t>(state_)) ^ static_cast<uint32_t>(state_ >> 32U));
     }

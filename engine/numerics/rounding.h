@@ -13,7 +13,7 @@ namespace mantissa {
 enum class RoundingMode {
     /// Ties go to even.
     Nearest,
-    /// Away from zero with a chance equal to the share of the gap that the value has crossed.
+    /// Rounds away from zero with a probability equal to the value's fractional position between its two neighbours.
     Stochastic,
     TowardZero,
 };
@@ -25,27 +25,30 @@ inline constexpr Names<RoundingMode, 3> kRoundingModes{"rounding",
 
 struct RoundingRule {
     RoundingMode mode = RoundingMode::Nearest;
-    /// Whether a finite value past the range becomes the largest. Else it becomes infinity, or NaN if there is none.
+    /// Whether a finite value past the range is clamped to the largest value. Otherwise it becomes infinity, or NaN in
+    /// a format with no infinity.
     bool saturates = false;
     /// Whether a result that would be subnormal becomes zero.
     bool flushes = false;
 
-    /// As in IEEE 754, where rounding towards zero never overflows.
+    /// Returns IEEE 754's rule for a mode. Under it, rounding towards zero never overflows.
     static constexpr RoundingRule standard(RoundingMode mode) { return {mode, mode == RoundingMode::TowardZero}; }
 
     auto operator<=>(const RoundingRule&) const = default;
 };
 
-/// This defines rounding. `noise` is 32 random bits, which only stochastic rounding reads.
+/// Rounds `value` to `format`. This is the definition that all faster code must match. `noise` is 32 random bits, which
+/// only stochastic rounding reads.
 double roundTo(double value, Format format, const RoundingRule& rule = {}, uint32_t noise = 0);
 
-/// In [0, 1). Stochastic rounding goes away from zero when this is below the share of the gap that has been crossed.
+/// Turns random bits into a uniform number in [0, 1). Stochastic rounding goes away from zero when this is below the
+/// value's fractional position between its neighbours.
 MANTISSA_PORTABLE inline float drawOf(uint32_t noise) {
     return static_cast<float>(static_cast<int32_t>(noise >> 8U)) * 0x1p-24F;
 }
 
-/// roundTo() for floats, free of branches so that loops over it vectorise. For formats that float32 holds. The
-/// caller chooses the method for the rule's mode.
+/// A branch-free roundTo() for floats, so that loops over it vectorise. The format must fit in float32. The caller
+/// chooses the method that matches the rule's mode.
 class FloatRounder {
 public:
     explicit FloatRounder(Format format, const RoundingRule& rule = {});
@@ -61,13 +64,13 @@ public:
     MANTISSA_PORTABLE float stochastic(float value, uint32_t noise) const { return outwardPast(value, drawOf(noise)); }
     MANTISSA_PORTABLE float towardZero(float value) const { return outwardPast(value, 1); }
 
-    /// Whether mantissaOnly() may stand for nearest().
+    /// Whether mantissaOnly() may replace nearest(), as it may for bfloat16 and tf32.
     static bool hasShortCut(Format format) {
         return format.exponentBits == kFloat32.exponentBits && format.mantissaBits > 0 && format != kFloat32;
     }
 
-    /// nearest() in fewer instructions, under the default rule. A carry out of the mantissa raises the exponent,
-    /// which is the right result.
+    /// A faster nearest(), for the default rule. A carry out of the mantissa raises the exponent, which is the right
+    /// result.
     MANTISSA_PORTABLE float mantissaOnly(float value) const {
         const auto bits = std::bit_cast<uint32_t>(value);
         const auto rounded = std::bit_cast<float>((bits + belowHalf_ + ((bits >> droppedBits_) & 1U)) & keptMask_);
@@ -81,7 +84,8 @@ private:
 
     MANTISSA_PORTABLE static uint32_t magnitudeOf(float value) { return std::bit_cast<uint32_t>(value) & ~kSign; }
 
-    /// Away from zero where more than `share` of the gap has been crossed, else towards it.
+    /// Rounds away from zero if the value's fractional position between its neighbours exceeds `threshold`, and
+    /// otherwise towards zero.
     MANTISSA_PORTABLE float outwardPast(float value, float share) const {
         const uint32_t bits = magnitudeOf(value);
         const float crossed = static_cast<float>(static_cast<int32_t>(bits & ~keptMask_)) * gapsPerBit_;
@@ -94,10 +98,10 @@ private:
         return finished(value, normal, static_cast<float>(whole + further) * smallestGap_);
     }
 
-    /// Chooses between the two candidates for the magnitude, and sees to the ends of the range and the sign.
+    /// Selects the normal or the subnormal result, and then handles flushing, overflow, NaN and the sign.
     MANTISSA_PORTABLE float finished(float value, uint32_t normal, float subnormal) const {
         const auto given = static_cast<int32_t>(magnitudeOf(value));
-        // By a mask: the compiler would move the work on each candidate into a branch.
+        // This selects with a mask, since the compiler would otherwise move the work on each candidate into a branch.
         const int32_t small = (given - evenlySpacedBelow_) >> 31;
         int32_t rounded = (std::bit_cast<int32_t>(subnormal) & small) | (static_cast<int32_t>(normal) & ~small);
         rounded = rounded < flushedBelow_ ? 0 : rounded;
@@ -113,7 +117,7 @@ private:
     uint32_t alwaysOdd_;  // With no stored bits, the last bit is the leading one.
     float gapsPerBit_;
 
-    // Where the format's subnormals are not simply float32's with fewer bits.
+    // These are set only if the format's subnormals are not simply float32's with fewer bits.
     int32_t evenlySpacedBelow_ = 0;
     float subnormalShift_ = 0;
     float smallestGap_ = 0;

@@ -7,22 +7,25 @@
 
 namespace mantissa::definition {
 
+/// Rounds a magnitude, measured in units in the last place, to an integer.
 MANTISSA_PORTABLE inline double wholeNumberOf(double gaps, RoundingMode mode, uint32_t noise) {
     if (mode == RoundingMode::Nearest) return std::nearbyint(gaps);
     const double below = std::floor(gaps);
     return mode == RoundingMode::Stochastic && drawOf(noise) < gaps - below ? below + 1 : below;
 }
 
+/// Returns what an infinity is converted to: NaN in a format such as float8_e4m3fn, and otherwise infinity.
 MANTISSA_PORTABLE inline double infinityOf(Format format) {
     return format.top == Format::Top::NumbersAndNan ? std::numeric_limits<double>::quiet_NaN()
                                                     : std::numeric_limits<double>::infinity();
 }
 
+/// Returns what a finite magnitude past the format's range is converted to.
 MANTISSA_PORTABLE inline double overflowOf(Format format, const RoundingRule& rule) {
     return rule.saturates || format.top == Format::Top::Numbers ? format.largest() : infinityOf(format);
 }
 
-/// The body of roundTo(), which kernels compile too.
+/// The implementation of roundTo(). It is inline so that GPU kernels can compile it too.
 MANTISSA_PORTABLE inline double rounded(double value, Format format, const RoundingRule& rule, uint32_t noise) {
     if (value == 0) return value;
     if (format.bits() == 64) return rule.flushes && std::abs(value) < format.smallestNormal() ? value * 0 : value;

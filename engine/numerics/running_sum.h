@@ -6,7 +6,7 @@
 
 namespace mantissa {
 
-/// One number added again and again to a total that is kept in a format, in each of the ways that an update can be.
+/// Demonstrates lost updates: adds one number repeatedly to a total that is stored in `format`, under each UpdateMode.
 class RunningSum {
 public:
     RunningSum(Format format, double start, double addend);
@@ -16,7 +16,7 @@ public:
     int64_t additions() const { return additions_; }
     double exact() const { return start_ + static_cast<double>(additions_) * addend_; }
     double total(UpdateMode mode) const { return totals_.at(static_cast<size_t>(mode)); }
-    /// The additions that moved the total under nearest rounding, once one has failed to.
+    /// Once round-to-nearest has lost an addition, returns the number of additions before that one.
     std::optional<int64_t> stalledAfter() const { return stalledAfter_; }
 
 private:

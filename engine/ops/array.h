@@ -10,7 +10,7 @@
 
 namespace mantissa {
 
-/// Values in host memory: data, weights and results. Bytes stay bytes, so that image sets take little room.
+/// An n-dimensional array in host memory, for data, weights and results. It can hold bytes, to keep image sets small.
 struct Array {
     using Values = std::variant<std::vector<float>, std::vector<double>, std::vector<int32_t>, std::vector<uint8_t>>;
 
@@ -35,7 +35,7 @@ struct NamedArray {
     bool operator==(const NamedArray&) const = default;
 };
 
-/// Variables' values, by "LAYER/WEIGHT".
+/// The values of a model's variables, keyed by "LAYER/WEIGHT", like a PyTorch state_dict.
 using Weights = std::map<std::string, Array>;
 
 }  // namespace mantissa

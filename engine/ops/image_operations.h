@@ -1,6 +1,6 @@
 #pragma once
 
-// Operations that move pixels about, and the random draws that steer them. Their arithmetic is in math/.
+// The operations behind resizing, padding and random augmentation. Their formulas are in math/.
 
 #include <array>
 
@@ -12,16 +12,16 @@ namespace mantissa {
 /// Fills y [rows, count] with random numbers. They are float32 under every policy, so every variant sees the same.
 struct Draw {
     enum class Kind {
-        Uniform,  // From `first` up to `second`.
-        Whole,    // From `first` to `second`, both included.
-        Normal,   // Of mean `first` and deviation `second`.
+        Uniform,  // In [first, second).
+        Whole,  // An integer in [first, second].
+        Normal,  // With mean `first` and standard deviation `second`.
     };
     struct Parameters {
         float first = 0, second = 0;
     };
 
     Kind kind;
-    Parameters even, odd;  // For those elements of a row.
+    Parameters even, odd;  // The parameters of a row's even and odd elements.
     bool rowsAlike = false;
     RandomKey key{};
     TensorId scalars = kNoTensor, y = kNoTensor;
@@ -31,8 +31,8 @@ struct Draw {
     }
 };
 
-/// y is the window of the images x whose corner is at (top, left). It is zero where that lies outside them. With the
-/// corner negated, it is its own gradient.
+/// Zero-pads or crops the images x [N, H, W, C]. The top left pixel of y is at (top, left) in x, so negative values
+/// pad. The gradient is another Pad, with both values negated.
 struct Pad {
     int64_t top, left;
     TensorId x, y;
@@ -42,43 +42,45 @@ enum class Filter { Nearest, Bilinear, Bicubic, Lanczos3, Lanczos5 };
 
 struct Resampling {
     Filter filter;
-    /// Whether the filter widens as the picture shrinks.
+    /// Whether the filter is widened when downsampling.
     bool antialias = false;
     Format coordinates = kFloat32;
 };
 
-/// Gives the middle axis of x [outer, length, inner] the length of y's. Pixels have their centres at the halves.
+/// Resizes the middle axis of x [outer, length, inner] to the length of y's. It uses half-pixel centres, like PyTorch's
+/// align_corners=False.
 struct Resample {
     Resampling how;
     TensorId x, y;
-    /// Then x is the gradient of the result, and y that of the source.
+    /// If set, this is the backward pass: x is the gradient of the output, and y receives that of the input.
     bool backward = false;
 };
 
 enum class FillMode { Reflect, Wrap, Nearest, Constant };
 
 struct Warping {
-    /// What an image's amounts are. One amount stands for both axes.
+    /// The transformation, which decides what an image's amounts mean. A single amount applies to both axes.
     enum class Kind {
         Flip,   // 1 for an axis that is reversed.
-        Crop,   // The corner of the result.
+        Crop,  // The top left corner of the output.
         Shift,  // In pixels, down and to the right.
-        Zoom,   // Source pixels for each of the result's, less 1.
+        Zoom,  // Input pixels per output pixel, minus 1.
         Turn,   // In full turns, anticlockwise.
     };
 
     Kind kind;
-    bool blends = false;  // Bilinear, not nearest.
+    bool blends = false;  // Otherwise the nearest pixel is taken.
     FillMode fill = FillMode::Nearest;
     double fillValue = 0;
     Format coordinates = kFloat32;
 };
 
-/// Moves each image of x by its own row of amounts [N, 1 or 2]. Pixels have their centres at the whole numbers.
+/// Applies an affine transformation to each image of x, given by its row of amounts [N, 1 or 2]. Pixel centres are at
+/// integer coordinates.
 struct Warp {
     Warping how;
     TensorId amounts, x, y;
-    /// Then x is the gradient of the result, and y that of the source.
+    /// If set, this is the backward pass: x is the gradient of the output, and y receives that of the input.
     bool backward = false;
 };
 

@@ -39,6 +39,7 @@ Operands attending(std::string_view name, const Attention& of, TensorId dy, std:
             std::move(writes)};
 }
 
+/// `firstWritten` is the member of `op` at which its outputs begin, in the order of tensorIdsOf().
 template <class Op>
 Operands recurring(std::string_view name, Op& op, const TensorId& firstWritten) {
     const std::vector<TensorId*> ids = idsIn(op);

@@ -1,8 +1,9 @@
 #pragma once
 
-// Everything that a back end must be able to do. An operation reads tensors of any format, works in float32 (float64
-// if any real operand is), and rounds each result once, to the format of the tensor that receives it. Where it has a
-// `then`, that function is applied to the rounded result, which is rounded again, exactly as a separate Map would.
+// The operations that every back end implements. An operation reads tensors of any format, computes in float32 (float64
+// if any real operand is), and rounds each result once, to the format of the tensor that receives it. A fused
+// `activation` is applied to the rounded result, which is then rounded again, exactly as a separate Map would. An
+// optional tensor is absent when its id is kNoTensor.
 
 #include <array>
 #include <string_view>
@@ -24,13 +25,13 @@
 
 namespace mantissa {
 
-/// y holds these values.
+/// Fills y with these values.
 struct Constant {
     std::vector<double> values;
     TensorId y;
 };
 
-/// y = function(x). With the identity, a cast.
+/// y = function(x), element by element. With the identity function, this is a cast.
 struct Map {
     ElementFunction function;
     TensorId x, y;
@@ -41,37 +42,37 @@ struct MapGrad {
     TensorId x, dy, dx;
 };
 
-/// A cast under any rule.
+/// A cast with an explicit rounding rule, such as stochastic rounding. Other operations round to nearest.
 struct Round {
     RoundingRule rule;
     RandomKey key;
-    int64_t perRow;  // Elements for each row of the batch, or 0 for a tensor that has none, such as a weight.
+    int64_t perRow;  // The elements per batch row, or 0 for a tensor with no batch axis, such as a weight.
     TensorId scalars, x, y;
 
     MANTISSA_PORTABLE RandomKey stepKey(const StepScalars& now) const {
         return key.with(static_cast<int64_t>(now.step));
     }
-    /// Where element 0 stands in the whole batch.
+    /// Returns the index of this replica's first element in the global batch, so that replicas draw distinct noise.
     MANTISSA_PORTABLE int64_t firstElement(const StepScalars& now) const {
         return static_cast<int64_t>(now.firstRow) * perRow;
     }
 };
 
-/// y, in float32, is what x [outer, length, inner] stands for once it is stored as scaled elements. Blocks run along
-/// the middle axis. The arithmetic is math::Quantizer's.
+/// Fake quantization: quantizes x [outer, length, inner] and writes the dequantized values to y, in float32. Blocks run
+/// along the middle axis. The formulas are in math::Quantizer.
 struct Quantize {
     Quantization quantization;
     TensorId x, y;
 };
 
-/// The weighted sum or the product of terms of one rank, broadcast against each other and against y, then summed over
-/// the axes on which y has size 1.
+/// Element-wise add or multiply, with broadcasting and reduction. The terms and y have one rank and are broadcast
+/// against each other. The weighted sum or the product is then summed over the axes on which y has size 1.
 struct Combine {
     enum class Kind { Sum, Product };
     Kind kind;
     std::vector<TensorId> terms;
     TensorId y;
-    std::vector<double> weights{};  // Of a sum's terms. Empty for all ones.
+    std::vector<double> weights{};  // The weight of each term of a sum. Empty means all ones.
 
     double weight(size_t term) const { return weights.empty() ? 1 : weights[term]; }
 };
@@ -85,8 +86,9 @@ struct MatMul {
     ElementFunction then{};
 };
 
-/// Relates image [N, H, W, C], kernel [rows, columns, C / groups, F] and features [N, H', W', F]. The forward pass
-/// writes the features; each gradient pass reads the features' gradient and writes that of the tensor that it names.
+/// A 2-D convolution, or one of its gradients, over image [N, H, W, C], kernel [rows, columns, C / groups, F] and
+/// features [N, H', W', F]. The forward pass writes `features`. Each gradient pass reads the output's gradient from
+/// `features`, and writes the tensor that it is named after.
 struct Conv {
     enum class Pass { Forward, ImageGradient, KernelGradient };
     Pass pass;
@@ -101,7 +103,8 @@ struct Conv {
 
 enum class PoolKind { Max, Average };
 
-/// Over x [N, H, W, C]. Padding never wins and never counts. `winners` receives the tap of each first maximum.
+/// Pools x [N, H, W, C]. Padding is excluded from both the maximum and the average. The optional `argmax` receives the
+/// position of the first maximum within each window.
 struct Pool {
     PoolKind kind;
     Window window;
@@ -116,8 +119,8 @@ struct PoolGrad {
     TensorId winners = kNoTensor;
 };
 
-/// The mean and biased variance of each channel (the last axis), over the rows that the optional mask leaves. Each of
-/// its elements stands for an equal stretch of x.
+/// Computes the mean and biased variance of each channel (the last axis), leaving out the rows that the optional mask
+/// hides. The mask covers the leading axes of x.
 struct Moments {
     TensorId x, mean, variance;
     TensorId mask = kNoTensor;
@@ -126,10 +129,11 @@ struct Moments {
 /// y = (x - mean) / sqrt(variance + epsilon) * gamma + beta, by channel. gamma and beta are optional.
 struct BatchNorm {
     double epsilon;
-    bool ownStatistics;  // Whether mean and variance are the Moments of x, so that the gradient passes through them.
+    /// Whether mean and variance are the Moments of x, so that the gradient passes through them.
+    bool ownStatistics;
     TensorId x, mean, variance, gamma, beta, y;
     ElementFunction then{};
-    TensorId mask = kNoTensor;  // That of the Moments, for the gradient's sake.
+    TensorId mask = kNoTensor;  // The mask that Moments used. Only the gradient needs it.
     /// Whether only the next operation reads y, so that a back end that fuses them need not store it.
     bool transient = false;
 };
@@ -142,7 +146,7 @@ struct BatchNormGrad {
     TensorId mask = kNoTensor;
 };
 
-/// Along the last axis.
+/// Softmax along the last axis.
 struct Softmax {
     TensorId x, y;
 };
@@ -151,16 +155,17 @@ struct SoftmaxGrad {
     TensorId y, dy, dx;
 };
 
-/// Which elements of a row take the same random draw. Without axes, each has its own.
+/// Dropout's noise_shape: says which elements of a row share one random draw. With a rank of 0, each has its own.
 struct SharedDraws {
     struct Axis {
         uint32_t size, stride;  // A stride of 0 shares the draw along the axis.
     };
 
-    std::array<Axis, kMaxRank> axes{};  // The innermost first.
+    std::array<Axis, kMaxRank> axes{};  // Ordered from the innermost axis out.
     uint32_t rank = 0;
     bool rowsAlike = false;
 
+    /// Returns the random counter of an element of a row.
     MANTISSA_PORTABLE uint32_t drawOf(uint32_t element) const {
         uint32_t draw = rank == 0 ? element : 0;
         for (uint32_t a = 0; a < rank; element /= axes[a++].size) draw += element % axes[a].size * axes[a].stride;
@@ -168,7 +173,7 @@ struct SharedDraws {
     }
 };
 
-/// Zeroes a share `rate` of x and scales up the rest. It is its own gradient.
+/// Zeroes a fraction `rate` of x and scales up the rest. The gradient is the same Dropout, applied to dy.
 struct Dropout {
     double rate;
     RandomKey key;
@@ -189,7 +194,7 @@ struct Concat {
     TensorId y;
 };
 
-/// y is the stretch of x that begins at `start` along `axis`.
+/// y is the slice of x that begins at `start` along `axis`. Its length comes from the shape of y.
 struct Slice {
     size_t axis;
     int64_t start;
@@ -200,17 +205,17 @@ struct Slice {
 struct Transpose {
     std::vector<size_t> order;
     TensorId x, y;
-    std::optional<size_t> reversed{};  // An axis of x that is read from its end.
+    std::optional<size_t> reversed{};  // An axis of x that is also flipped.
 };
 
-/// Writes the math::RowScore of x, averaged over the rows that the optional mask leaves, to the figures `score`. The
-/// optional dx receives the gradient of loss × weight × loss scale.
+/// Writes the loss and metrics of x to `score`, as a math::RowScore averaged over the rows that the optional mask
+/// leaves. The optional dx receives the gradient of loss × weight × loss scale.
 struct Loss {
     LossFunction function;
     double weight;
     TensorId scalars, x, target, score;
     TensorId dx = kNoTensor;
-    TensorId mask = kNoTensor;  // Each element stands for an equal stretch of x.
+    TensorId mask = kNoTensor;  // It covers the leading axes of x.
 
     static TensorType scoreType() { return TensorType::hostScalars(sizeof(math::RowScore) / sizeof(double)); }
 };
@@ -222,42 +227,43 @@ struct Penalty {
     TensorId dx = kNoTensor;
 };
 
-/// Writes the sum of the squares of every element of the terms to the figure y.
+/// Writes the sum of the squares of every element of the terms to the host scalar y.
 struct SquareSum {
     std::vector<TensorId> terms;
     TensorId y;
 };
 
-/// Writes the largest magnitude in x, or NaN if there is one, to the figure y.
+/// Writes the largest magnitude in x, or NaN if there is one, to the host scalar y.
 struct Amax {
     TensorId x, y;
 };
 
-/// Writes ‖x - reference‖² and ‖reference‖² to the figures y.
+/// Writes ‖x - reference‖² and ‖reference‖² to y, which is two host scalars.
 struct Distance {
     TensorId x, reference, y;
 };
 
-/// y = gradient / loss scale + carried, where `carried` is optional.
+/// Gradient accumulation: y = gradient / loss scale + accumulator, where `accumulator` is optional.
 struct Accumulate {
     TensorId scalars, gradient, carried, y;
 };
 
-/// Unscales and clips a gradient, and applies it to a variable and its slots, in place.
+/// The optimizer's step for one variable: unscales and clips the gradient, and updates the variable and its slots in
+/// place.
 struct Update {
     OptimizerRule rule;
     TensorId scalars, gradient, variable;
     std::array<TensorId, OptimizerRule::kMaxSlots> slots;
     /// Whether the gradient comes from Accumulate, and so is divided by the rule's batches and not by the loss scale.
     bool accumulated = false;
-    /// The SquareSum that clipping by norm goes by.
+    /// The squared norm that clipping by norm uses, from a SquareSum.
     TensorId squares = kNoTensor;
     /// How the variable and the slots are rounded.
     RoundingRule storing{};
     RandomKey key{};
-    /// Optional, for Kahan summation: what rounding took from the variable, which the next update puts back.
+    /// The optional Kahan compensation: the rounding error of the last update, which the next one adds back.
     TensorId compensation = kNoTensor;
-    /// Optional figures that receive an UpdateTally.
+    /// Optional host scalars that receive an UpdateTally.
     TensorId tally = kNoTensor;
 
     template <class T>
@@ -265,15 +271,15 @@ struct Update {
         const double divisor = accumulated ? static_cast<double>(rule.batchesPerUpdate) : now.lossScale;
         return {rule, now.learningRate, divisor, squareSum};
     }
-    /// A remainder is often subnormal, and flushing it would lose the very updates that it is there to keep.
+    /// The compensation is never flushed: it is often subnormal, and holds the very updates that would be lost.
     RoundingRule storingOfCompensation() const { return {.saturates = storing.saturates}; }
-    /// `tensor` is 0 for the variable, and counts its slots from 1.
+    /// Returns the key for stochastic rounding. `tensor` is 0 for the variable, and counts its slots from 1.
     MANTISSA_PORTABLE RandomKey noiseKey(const StepScalars& now, size_t tensor) const {
         return key.with(static_cast<int64_t>(now.step)).with(static_cast<int64_t>(tensor));
     }
 };
 
-/// That the figure `peak` is finite.
+/// One condition of a CheckFinite: the host scalar `peak`, which an Amax wrote, must be finite.
 struct FiniteCheck {
     TensorId peak;
     bool scaled;  // Whether it is divided by the loss scale first. A scale below 1 makes it grow.
@@ -285,9 +291,9 @@ struct FiniteCheck {
     }
 };
 
-/// Decides without the host whether a step is committed. The figure `foundInf` becomes 1 if any check fails, and stays
-/// so until the host clears it. y receives a copy. While it is 1, the rest of the executable, which must hold no
-/// product or convolution, is passed over.
+/// Decides on the device whether a step is applied, like found_inf in PyTorch's GradScaler. The host scalar `foundInf`
+/// becomes 1 if any check fails, and stays 1 until the host clears it. y receives a copy. While it is 1, the rest of
+/// the executable is skipped, and so that must hold no matmul or convolution.
 struct CheckFinite {
     std::vector<FiniteCheck> checks;
     TensorId scalars, foundInf, y;
@@ -300,7 +306,7 @@ using OperationVariant =
                  LayerNormGrad, Sdpa, SdpaGrad, Rnn, RnnGrad, Constant, Draw, Pad, Resample, Warp, ExponentHistogram,
                  StridedSample>;
 
-/// A class and not an alias, so that headers which only pass operations along can declare it without including this.
+/// This is a class and not an alias, so that headers which only pass operations along can forward-declare it.
 struct Operation : OperationVariant {
     using OperationVariant::OperationVariant;
 };
@@ -312,25 +318,25 @@ bool isOneOf(const Operation& operation) {
 
 std::string_view nameOf(const Operation& operation);
 
-/// The tensors that an operation reads and writes, leaving out the optional ones that it lacks.
+/// These return the tensors that an operation reads and writes, leaving out absent optional ones.
 std::vector<TensorId> readsOf(const Operation& operation);
 std::vector<TensorId> writesOf(const Operation& operation);
 
 /// Makes the operation write `to` where it wrote `from`.
 void redirectWrite(Operation& operation, TensorId from, TensorId to);
 
-/// Where a Rnn or a RnnGrad names each of its tensors, absent ones included.
+/// These return a pointer to each tensor id of the operation, absent ones included: first inputs, then outputs.
 std::vector<TensorId*> idsIn(Rnn& op);
 std::vector<TensorId*> idsIn(RnnGrad& op);
 
-/// How to find each element of a Transpose's result in its x.
+/// The offset and strides at which the elements of a Transpose's output lie in its input.
 struct Strided {
     int64_t start;
     Shape strides;
 };
 Strided sourceOf(const Transpose& op, const Shape& x);
 
-/// The shape that the terms and the result of a Combine broadcast to.
+/// Returns the shape that the terms and the result of a Combine broadcast to.
 Shape broadcastShape(const Combine& combine, const std::vector<TensorType>& tensors);
 
 /// Whether the operation works in float64.

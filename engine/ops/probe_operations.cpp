@@ -7,7 +7,7 @@ namespace mantissa {
 ExponentHistogram::Limits ExponentHistogram::Limits::of(Format format, bool flushesSubnormals) {
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
     if (format == kFloat64) return {0, format.smallestNormal(), kInfinity};
-    // A tie goes to the even neighbour, which zero and the smallest normal value are.
+    // Ties round to even, and both zero and the smallest normal value are even.
     const double half = format.smallestSubnormal() / 2, normal = format.smallestNormal() - half;
     const double tie = format.largest() + std::ldexp(1.0, format.maxExponent() - format.mantissaBits - 1);
     return {flushesSubnormals ? normal : std::nextafter(half, kInfinity), normal,

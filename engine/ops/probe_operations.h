@@ -1,6 +1,6 @@
 #pragma once
 
-// The operations that probes look through. See operations.h for the rest.
+// The operations that probes measure tensors with. See operations.h for the rest.
 
 #include <bit>
 
@@ -8,16 +8,19 @@
 
 namespace mantissa {
 
-/// Counts the elements of x by exponent, and by what rounding to nearest would make of them in another format.
+/// Counts the elements of x by exponent, and counts those that would overflow, become subnormal or become zero if they
+/// were rounded to nearest in another format.
 struct ExponentHistogram {
-    /// Float32's. Those of float64 that lie beyond are counted at the ends.
+    /// The range of float32's exponents. A float64 value outside it is counted in the first or last bin.
     static constexpr int kLowestExponent = -149, kHighestExponent = 127;
     static constexpr int kExponents = kHighestExponent - kLowestExponent + 1;
-    /// The places in `counts`, after one for each exponent. Only values that have an exponent are in the last three.
+    /// The indices in `counts` that follow the exponents' bins. The last three count only finite values other than
+    /// zero.
     static constexpr int kZeros = kExponents, kNotFinite = kZeros + 1, kOverflowed = kZeros + 2,
                          kSubnormal = kZeros + 3, kFlushed = kZeros + 4, kCounts = kZeros + 5;
 
-    /// Magnitudes, each of which is the first to escape the fate before it.
+    /// The smallest magnitudes that round, in the other format, to a non-zero value, to a normal value, and past its
+    /// range.
     struct Limits {
         double survives, isNormal, overflows;
 
@@ -27,9 +30,10 @@ struct ExponentHistogram {
     Limits limits;
     TensorId x;
     TensorId counts;   // Integers.
-    TensorId squares;  // Two figures: the sum over the finite values, and over those of them that become zero.
+    /// Two host scalars: the sum over the finite values, and the sum over the values that round to zero.
+    TensorId squares;
 
-    /// Calls add(place) for each count that `value` is in, and adds to the sums.
+    /// Calls add(index) for each bin that `value` belongs in, and adds its square to the sums.
     template <class Add>
     MANTISSA_PORTABLE void count(double value, double& all, double& flushed, const Add& add) const {
         const double size = value < 0 ? -value : value;
@@ -44,7 +48,7 @@ struct ExponentHistogram {
     }
 };
 
-/// y has every so many elements of x, from the first.
+/// y[i] = x[i * stride], with x flattened.
 struct StridedSample {
     int64_t stride;
     TensorId x, y;

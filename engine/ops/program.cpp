@@ -76,7 +76,8 @@ TensorId Program::slice(TensorId x, size_t axis, int64_t start, int64_t length) 
 
 TensorId Program::filled(TensorType type, bool ones) {
     const TensorId y = add(std::move(type));
-    emit(Combine{ones ? Combine::Kind::Product : Combine::Kind::Sum, {}, y});  // Of nothing.
+    /// An empty product is 1, and an empty sum is 0.
+    emit(Combine{ones ? Combine::Kind::Product : Combine::Kind::Sum, {}, y});
     return y;
 }
 

@@ -11,18 +11,20 @@ struct ElementFunction;
 struct Instruction;
 struct Operation;
 
-/// A rehearsal works out, on copies, the updates that could overflow what they are stored in.
+/// The stages of a training step. DryRunUpdate computes, on copies, the updates that could overflow their storage
+/// format. Commit is the only stage that changes the weights, and it runs only if everything before it was finite.
 enum class Pass { Forward, Backward, DryRunUpdate, Commit };
 
 inline constexpr size_t kNoNode = ~size_t{0};
 
-/// What an operation is there for.
+/// The graph node and the pass that an operation belongs to.
 struct Origin {
     size_t node = kNoNode;  // An index into the graph's nodes.
     Pass pass = Pass::Forward;
 };
 
-/// Tensors and the operations on them, in order. In the forward and backward passes, each tensor is written once.
+/// The intermediate representation: tensors and an ordered list of operations on them. In the forward and backward
+/// passes, each tensor is written once. The methods named after operations emit one and return its result.
 class Program {
 public:
     Program();
@@ -33,38 +35,37 @@ public:
     ~Program();
 
     std::vector<Instruction> instructions;
-    /// Given to every instruction that is emitted.
+    /// The origin that emit() gives to new instructions.
     Origin origin;
 
     TensorId add(TensorType type);
-    /// A new tensor with the shape and format of `model`.
+    /// Adds a tensor of the same type as `model`.
     TensorId addLike(TensorId model) { return add(type(model)); }
-    /// The same memory under another shape of equal size.
+    /// Returns a tensor that shares the memory of `tensor`, under another shape of equal size.
     TensorId view(TensorId tensor, Shape shape);
-    /// `tensor` itself if it has that format and treatment already.
+    /// Returns `tensor` itself if it already has that format and rounding spec.
     TensorId cast(TensorId tensor, Format format, const RoundingSpec& roundingSpec = {});
     TensorId map(const ElementFunction& function, TensorId x);
     TensorId transpose(TensorId x, const std::vector<size_t>& order);
     TensorId reversed(TensorId x, size_t axis);
-    /// `length` places from `start` along `axis`.
     TensorId slice(TensorId x, size_t axis, int64_t start, int64_t length);
-    /// A tensor that holds only 1, or only 0.
+    /// Returns a tensor of ones or of zeros.
     TensorId filled(TensorType type, bool ones);
     TensorId constant(TensorType type, std::vector<double> values);
-    /// The terms have one rank, and `result` says which axes are summed over.
+    /// Emits a Combine. The terms have one rank, and the axes on which `result` has size 1 are summed over.
     TensorId sum(std::vector<TensorId> terms, TensorType result, std::vector<double> weights = {});
     TensorId product(std::vector<TensorId> terms, TensorType result);
-    /// The one tensor of StepScalars.
+    /// Returns the program's StepScalars tensor, which the first call adds.
     TensorId scalars();
 
     void emit(Operation operation);
 
-    // By value: adding a tensor would leave a reference dangling.
+    // These return copies, since adding a tensor would leave a reference dangling.
     TensorType type(TensorId tensor) const { return tensors_[tensor]; }
     Shape shape(TensorId tensor) const { return tensors_[tensor].shape; }
     Format format(TensorId tensor) const { return tensors_[tensor].format; }
 
-    /// The tensor that owns the memory of `tensor`: itself, unless it is a view.
+    /// Returns the tensor that owns the memory of `tensor`: itself, unless it is a view.
     TensorId owner(TensorId tensor) const { return owners_[tensor]; }
     const std::vector<TensorType>& tensors() const { return tensors_; }
 

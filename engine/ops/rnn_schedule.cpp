@@ -16,7 +16,7 @@ RnnPlan<Op>::RnnPlan(const Op& op, const std::vector<TensorType>& all)
     std::tie(schedule.operand, schedule.sums) = addProduct(schedule.op.of.kernel, wide);
     if (op.of.cell.isSplit())
         std::tie(schedule.candidateOperand, schedule.candidateSums) = addProduct(schedule.op.of.candidateKernel, wide);
-    // Last, as no phase sees them.
+    // The quantized operands are added last, since no phase reads them.
     for (Product& each : op.of.operands ? std::span(products) : std::span<Product>{}) {
         const Quantization quantization = op.of.operands.value_or(Quantization{});
         const TensorId given = each.product.a;
@@ -38,7 +38,7 @@ std::pair<TensorId, TensorId> RnnPlan<Op>::addProduct(TensorId kernel, Format wi
     constexpr bool kBackward = std::is_same_v<Op, RnnGrad>;
     const TensorType type = tensors[kernel];
     const Format carried = schedule.op.of.carried;
-    // Its last axis is for a Quantize, and a product does not mind it.
+    // Quantize needs the third axis, and MatMul ignores it.
     const TensorId operand = add({schedule.rows, type.shape[kBackward ? 1 : 0], 1}, carried,
                                  carried == type.format ? type.storage : emulatedStorage(carried));
     const TensorId sums = add({schedule.rows, type.shape[kBackward ? 0 : 1]}, wide, emulatedStorage(wide));

@@ -1,27 +1,31 @@
 #pragma once
 
-// A recurrence, step by step. Every back end goes through the same phases and products, in its own way.
+// Unrolls an RNN over time. Every back end runs this same sequence of element-wise phases and matmuls, with its own
+// kernels. The phases' formulas are in math/rnn_cells.h.
 
 #include "engine/ops/operations.h"
 
 namespace mantissa {
 
+/// Begin and End run once, to load and store the states. Gates runs at every time step, and Candidate follows it in a
+/// cell with a candidate kernel.
 enum class Phase { Begin, Gates, Candidate, End };
 
-/// A Rnn or a RnnGrad whose ids count from 0, and the tensors that it needs on the way.
+/// An Rnn or an RnnGrad with its tensors renumbered from 0, and the ids of its temporary tensors.
 template <class Op>
 struct RnnSchedule {
     static constexpr size_t kMostTensors = 19;
 
     Op op;
     int64_t rows, steps, units;
-    /// Of each product: the one with the kernel, and the one with a split cell's candidate kernel.
+    /// The input and the output of each time step's matmul with the recurrent kernel, and with the candidate kernel.
     TensorId operand = kNoTensor, sums = kNoTensor, candidateOperand = kNoTensor, candidateSums = kNoTensor;
 };
 
+/// An RnnSchedule, with the types of its tensors and the matmuls that run between its phases.
 template <class Op>
 struct RnnPlan {
-    /// What the plan does for one product. Only the MatMul is sure to be there.
+    /// One matmul, and the operations that first quantize its input, if there is an operand format.
     struct Product {
         std::vector<Operation> narrowing;
         MatMul product;
@@ -30,13 +34,13 @@ struct RnnPlan {
     RnnPlan(const Op& op, const std::vector<TensorType>& all);
 
     RnnSchedule<Op> schedule;
-    /// The first are the operation's own, and the rest are for the back end to find room for.
+    /// The operation's own tensors come first. The rest are temporaries, which the back end must allocate.
     std::vector<TensorType> tensors;
-    /// The program's id for each of the first.
+    /// The id in the enclosing program of each of the operation's own tensors.
     std::vector<TensorId> outer;
     std::vector<Product> products;
 
-    /// Calls forEachRow(phase, step) and multiply(index into products) in their order.
+    /// Calls forEachRow(phase, step) and multiply(index into products) in the order in which they must run.
     template <class ForEachRow, class Multiply>
     void run(const ForEachRow& forEachRow, const Multiply& multiply) const {
         constexpr bool kForward = std::is_same_v<Op, Rnn>;

@@ -1,6 +1,9 @@
 #pragma once
 
-// The operations on sequences and their masks. A mask is integers, of which 0 hides. See operations.h for the rest.
+// The operations on sequences and their masks. See operations.h for the rest.
+//
+// A mask holds integers, and 0 means masked out. It covers the leading axes of the tensor that it applies to, so each
+// of its elements stands for an equal run of consecutive elements of that tensor.
 
 #include <optional>
 
@@ -11,30 +14,31 @@
 
 namespace mantissa {
 
-/// Each element of the mask y stands for an equal stretch of x, and says whether any of that is not `value`.
+/// Computes the mask y, as Keras's Masking does: an element is 1 if any element of x under it differs from `value`.
 struct Differs {
     double value;
     TensorId x, y;
 };
 
-/// Each element of the mask stands for an equal stretch of x. y is x where that is set, and elsewhere `otherwise`.
+/// y = where(mask, x, fillValue).
 struct Select {
     double otherwise;
     TensorId mask, x, y;
-    /// Whether only NaN and infinity are replaced.
+    /// Whether masked elements are replaced only if they are NaN or infinite.
     bool sparesFinite = false;
 
+    /// Returns the output for a masked element.
     template <class T>
     MANTISSA_PORTABLE T hidden(T value) const {
         return sparesFinite && value - value == 0 ? value : static_cast<T>(otherwise);
     }
 };
 
-/// y [..., W] has the row of table [R, W] that each id names, or NaN for an id that names none.
+/// An embedding lookup: y [..., W] receives the row of table [R, W] for each id, or NaN if the id is out of range.
 struct Gather {
     TensorId ids, table, y;
 
-    /// -1 for none.
+    /// Returns -1 if the id is out of range.
     MANTISSA_PORTABLE static int64_t rowOf(double id, int64_t rows) {
         return id >= 0 && id < static_cast<double>(rows) ? static_cast<int64_t>(id) : -1;
     }
@@ -44,8 +48,8 @@ struct GatherGrad {
     TensorId ids, dy, dtable;
 };
 
-/// Along the last axis, y = (x - mean) / sqrt(variance + epsilon) * gamma + beta. gamma and beta are optional. Unless
-/// it centres, the mean is taken for 0.
+/// y = (x - mean) / sqrt(variance + epsilon) * gamma + beta, along the last axis. gamma and beta are optional. Without
+/// `subtractsMean`, the mean is taken to be 0, which gives RMSNorm.
 struct LayerNorm {
     double epsilon;
     bool centres;
@@ -59,21 +63,22 @@ struct LayerNormGrad {
     TensorId x, gamma, dy, dx, dgamma, dbeta;
 };
 
-/// Scaled dot-product attention of queries [B, I, N, D] to keys [B, J, N, D] and values [B, J, N, E], in N heads.
+/// The inputs and settings that Sdpa and SdpaGrad share: queries [B, I, N, D], keys [B, J, N, D] and values [B, J, N,
+/// E], in N heads.
 struct Attention {
     TensorId queries, keys, values;
-    /// Each is optional: [B, I], [B, J], and [B or 1, N or 1, I, J].
+    /// The masks are optional. Their shapes are [B, I], [B, J], and [B or 1, N or 1, I, J].
     TensorId queryMask = kNoTensor, keyMask = kNoTensor, pairMask = kNoTensor;
     bool causal = false;
-    /// Whether a query that may see no key weighs all alike. Else it weighs none.
+    /// Whether a query whose keys are all masked gets uniform weights. Otherwise its weights are zero.
     bool blindQueriesAverage = true;
-    /// Of the weights.
+    /// The dropout rate of the attention weights.
     double dropout = 0;
     RandomKey key{};
     TensorId scalars = kNoTensor;
 };
 
-/// y is [B, I, N, E]. The optional `weights` are [B, N, I, J], before dropout.
+/// Scaled dot-product attention. y is [B, I, N, E]. The optional `weights` are [B, N, I, J], before dropout.
 struct Sdpa {
     Attention of;
     TensorId y;
@@ -88,66 +93,70 @@ struct SdpaGrad {
 
 enum class CellKind { Simple, Lstm, GruResetBefore, GruResetAfter };
 
-/// Keras's cells, with its order of gates.
+/// One of Keras's RNN cells, with Keras's order of gates.
 struct Cell {
     CellKind kind;
     ElementFunction activation{Function::Tanh};
     ElementFunction gate{Function::Sigmoid};
 
     MANTISSA_PORTABLE int64_t gates() const { return kind == CellKind::Simple ? 1 : kind == CellKind::Lstm ? 4 : 3; }
-    /// How many derivatives of each unit and step the backward pass needs.
+    /// Returns the number of derivatives that the forward pass saves for each unit and time step.
     MANTISSA_PORTABLE int64_t slopes() const { return kind == CellKind::Simple ? 1 : kind == CellKind::Lstm ? 6 : 5; }
-    /// Whether its candidate takes a product of its own, after the gates.
+    /// Whether the candidate state needs a second matmul, after the gates, as in a GRU with reset_after=False.
     MANTISSA_PORTABLE bool isSplit() const { return kind == CellKind::GruResetBefore; }
 };
 
-/// What both passes of a recurrence over T steps of H units have.
+/// The inputs and settings that Rnn and RnnGrad share, for B rows, T time steps and H units.
 struct Recurrence {
     Cell cell;
-    /// [B, T]. A masked step leaves the states alone, whatever its input holds.
+    /// The mask is [B, T]. A masked step leaves the states unchanged, whatever its input holds.
     TensorId mask;
-    /// [H, gates × H]. A split cell has its candidate's columns apart.
+    /// The recurrent kernel is [H, gates × H]. If the cell has a candidate kernel, that holds the last H columns
+    /// instead.
     TensorId kernel, candidateKernel = kNoTensor;
-    /// Optional, [B, H]: recurrent dropout's factors on the state, as the products see it.
+    /// Recurrent dropout's optional factors [B, H], which multiply the state on its way into the matmuls.
     TensorId keep = kNoTensor;
-    /// Whether a masked step repeats the output before it. Else, and before the first step that counts, it gives 0.
+    /// Whether a masked step repeats the previous output. Otherwise, and before the first unmasked step, it outputs 0.
     bool repeatsOutput = true;
     /// Whether the mask is known to hide nothing.
     bool maskIsFull = false;
 
-    /// All that one step hands to the next is rounded to this, by this rule: states, or their gradients.
+    /// The states, or their gradients, are rounded to this format by this rule at every time step.
     Format carried = kFloat32;
     RoundingRule rule{};
     RandomKey key{};
     TensorId scalars = kNoTensor;
-    /// Of what is carried, on its way into each step's product.
+    /// How the state, or its gradient, is quantized on its way into each time step's matmul.
     std::optional<Quantization> operands{};
-    /// Whether a library may run both passes, and round within a cell as it likes. The slopes are then its own.
+    /// Whether a library such as cuDNN may run both passes, and round within a cell as it likes. It then decides what
+    /// `savedDerivatives` holds.
     bool mayUseLibrary = false;
 };
 
-/// `projected` [B, T, gates × H] is the inputs' part of each sum, with its bias. Every other tensor is optional.
+/// The forward pass of an RNN layer. `projected` [B, T, gates × H] is the input times the input kernel, plus its bias.
+/// Every other tensor is optional.
 struct Rnn {
     Recurrence of;
     TensorId projected;
-    TensorId bias = kNoTensor;  // On the recurrent product.
+    TensorId bias = kNoTensor;  // Added to the result of the recurrent matmul.
     TensorId firstH = kNoTensor, firstC = kNoTensor;
 
     TensorId sequence = kNoTensor;  // [B, T, H]
     TensorId lastH = kNoTensor, lastC = kNoTensor;
-    /// For the backward pass: what each kernel was multiplied by, [B, T, H], and the cell's derivatives, [B, T, slopes
-    /// × H].
+    /// These are saved for the backward pass: the left operand of each kernel's matmul, [B, T, H], and the cell's
+    /// derivatives, [B, T, Cell::savedDerivatives() × H].
     TensorId feeds = kNoTensor, candidateFeeds = kNoTensor, slopes = kNoTensor;
 };
 
-/// Every gradient is optional. Those of the kernels are ordinary products of the feeds with these.
+/// Backpropagation through time. Every gradient is optional. The kernels' gradients are not computed here, but by
+/// ordinary MatMuls of Rnn::kernelInputs with `dprojected` or `dproduct`.
 struct RnnGrad {
     Recurrence of;
     TensorId slopes;
     TensorId dsequence = kNoTensor, dlastH = kNoTensor, dlastC = kNoTensor;
 
     TensorId dprojected = kNoTensor;
-    /// Of the recurrent product, where it differs from that: in a GRU that resets after it.
+    /// The gradient of the recurrent matmul's result. It differs from `dprojected` only in a GRU with reset_after=True.
     TensorId dproduct = kNoTensor;
     TensorId dfirstH = kNoTensor, dfirstC = kNoTensor;
 };

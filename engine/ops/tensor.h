@@ -28,9 +28,9 @@ constexpr size_t bytesPerElement(Storage storage) {
     return storage == Storage::Float64 ? 8 : storage == Storage::Bfloat16 || storage == Storage::Float16 ? 2 : 4;
 }
 
-/// What a custom policy asks for a tensor. The planner turns it into operations, so back ends never see one.
+/// A custom policy's rounding for one tensor. The planner turns it into operations, so back ends never see one.
 struct RoundingSpec {
-    std::optional<Format> gradient{};  // Where the tensor's gradient has another format.
+    std::optional<Format> gradient{};  // Set if the tensor's gradient has a different format.
     RoundingRule rounding{};
 
     bool operator==(const RoundingSpec&) const = default;

@@ -4,10 +4,10 @@
 
 namespace mantissa {
 
-/// Counts the updates that rounding swallows.
+/// Counts the weight updates that are lost because they are too small to survive rounding.
 struct UpdateTally {
     double attempted = 0;  // Elements whose update was not zero.
-    double lost = 0;       // Those of them that stayed as they were.
+    double lost = 0;  // Attempted updates that left the element unchanged.
 
     static TensorType type() { return TensorType::hostScalars(sizeof(UpdateTally) / sizeof(double)); }
 

@@ -7,7 +7,7 @@
 
 namespace mantissa {
 
-/// How a kernel or a pool slides along one axis of an image.
+/// The geometry of a convolution or pooling window along one axis of an image. A tap is a position in the window.
 struct WindowAxis {
     int64_t size = 1;
     int64_t stride = 1;
@@ -17,18 +17,18 @@ struct WindowAxis {
 
     MANTISSA_PORTABLE int64_t extent() const { return (size - 1) * dilation + 1; }
 
-    /// 0 where the window does not fit.
+    /// Returns 0 if the window does not fit.
     MANTISSA_PORTABLE int64_t outputSize(int64_t inputSize) const {
         const int64_t room = inputSize + padBefore + padAfter - extent();
         return room < 0 ? 0 : room / stride + 1;
     }
 
-    /// The input position under `tap` of the window for `output`. It is outside the image where that is padding.
+    /// Returns the input position under `tap` of the window for `output`. Padding lies outside [0, input size).
     MANTISSA_PORTABLE int64_t inputAt(int64_t output, int64_t tap) const {
         return output * stride + tap * dilation - padBefore;
     }
 
-    /// Keras's 'same': ceil(input / stride) outputs, with an odd cell of padding going at the end.
+    /// Sets Keras's 'same' padding, which gives ceil(input / stride) outputs. An odd pixel of padding goes at the end.
     void padSame(int64_t inputSize) {
         const int64_t outputs = (inputSize + stride - 1) / stride;
         const int64_t total = std::max<int64_t>(0, (outputs - 1) * stride + extent() - inputSize);
@@ -41,7 +41,8 @@ struct Window {
     WindowAxis rows;
     WindowAxis columns;
 
-    /// Calls visit(tap, pixel) for each tap over a real pixel of a height × width image, both in row-major order.
+    /// Calls visit(tap, pixel) for each tap that is not over padding, in an image of height × width. Both are row-major
+    /// indices.
     template <class Visit>
     MANTISSA_PORTABLE void forEachTap(int64_t outputRow, int64_t outputColumn, int64_t height, int64_t width,
                                       const Visit& visit) const {

@@ -47,10 +47,11 @@ public:
     }
 
 private:
+    /// A trainable variable and its gradient.
     struct Learner {
         const Variable* variable;
         TensorId gradient;
-        TensorId carried = kNoTensor;  // The sum over earlier batches.
+        TensorId carried = kNoTensor;  // The sum of the gradients of earlier batches.
     };
 
     /// Whether gradients are summed over batches or replicas, which is done unscaled and in float32.
@@ -107,7 +108,7 @@ private:
             plan_.shared.push_back({learner.gradient, model_.policies.at(variable.layer).gradientFormat()});
     }
 
-    /// Moving statistics creep in small steps too, so they are rounded as updates are.
+    /// Stores a moving statistic's new value. It changes in small steps too, so it is rounded as weight updates are.
     void assignPending(const Variable& variable) {
         const TensorId compensation = addCompensation(variable);
         TensorId wanted = variable.pending;
@@ -160,7 +161,8 @@ private:
         return copy;
     }
 
-    /// Twice: from zero in a wide format, which leaves the change itself, and as it would really go.
+    /// Runs the update twice, on copies. The first run starts from zero weights in a wide format, which leaves the
+    /// change itself. The second starts from the real weights, and counts the lost updates.
     void tryOut(const Update& real, const Variable& variable) {
         const auto onCopies = [&](TensorId weights, TensorId compensation, TensorId tally) {
             Update op = real;
@@ -177,7 +179,7 @@ private:
         onCopies(weights, copyOf(real.compensation), tally);
     }
 
-    /// Updates copies of the state, which the commit then takes over.
+    /// Updates copies of the state, which the commit copies back if they are finite.
     void dryRunUpdate(Update op, const std::string& layer) {
         const size_t earlier = plan_.stagedUpdates.size();
         for (const TensorId state : writesOf(op)) {

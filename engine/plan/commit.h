@@ -4,14 +4,15 @@
 
 namespace mantissa {
 
-/// Appended to a variable's name, as its slots' names are.
+/// The suffix that turns a variable's name into the name of its Kahan compensation.
 inline constexpr const char* kCompensationSuffix = "/compensation";
 
-/// Appended to the name of a recurrent state that inference carries.
+/// The suffix for the separate copy of a stateful RNN's state that inference uses.
 inline constexpr const char* kInferenceSuffix = "/in inference";
 
-/// Given a plan with its gradients, adds the guards on all that a step would change, and then the operations that
-/// change it. Watch and baseline plans get only the guards, and a probe plan tries each update on copies.
+/// Completes a plan that has its gradients. It adds a finiteness guard on every value that the step would store, and
+/// then the commit pass, which updates the weights, optimizer slots, moving statistics and RNN states. Watch and
+/// baseline plans get only the guards, and a probe plan runs each update on copies.
 void addCommit(Plan& plan, const Task& task, const PlanKey& key, const LoweredModel& model);
 
 }  // namespace mantissa

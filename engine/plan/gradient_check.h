@@ -4,8 +4,8 @@
 
 namespace mantissa {
 
-/// Throws the InputError that planning a training step would, for a loss or a regularizer that cannot be had or that
-/// gives no gradient. It stops at the backward pass, so it needs no back end, and is quick enough to follow each edit.
+/// Throws the InputError that planning a training step would for a loss or a regularizer that is invalid or gives no
+/// gradient. It stops after the backward pass, so it needs no back end and is fast enough to run after each edit.
 void checkGradients(const Task& task);
 
 }  // namespace mantissa

@@ -16,7 +16,7 @@ public:
     Differentiator(Program& program, std::span<const TensorId> variables)
         : program_(program), variables_(variables.begin(), variables.end()), wanted_(variables_) {
         for (const Instruction& instruction : program.instructions) {
-            // What passes through a batch's statistics is part of BatchNormGrad.
+            // BatchNormGrad already includes the gradient through the batch statistics.
             if (std::holds_alternative<Moments>(instruction.operation)) continue;
             if (std::ranges::none_of(readsOf(instruction.operation), [&](TensorId id) { return wants(id); })) continue;
             for (const TensorId id : writesOf(instruction.operation)) {
@@ -33,7 +33,7 @@ public:
 
     const Derivation& derivation() const { return derivation_; }
 
-    /// The sum of all that has been contributed, rounded once.
+    /// Returns the sum of all contributions to a tensor's gradient, rounded once, or kNoTensor if there are none.
     TensorId gradientOf(TensorId tensor) {
         if (tensor == kNoTensor) return kNoTensor;
         const auto found = parts_.find(program_.owner(tensor));
@@ -61,7 +61,7 @@ public:
 private:
     bool wants(TensorId tensor) const { return tensor != kNoTensor && wanted_.contains(program_.owner(tensor)); }
 
-    /// A tensor for part of the gradient of `tensor`, or kNoTensor if nobody wants it.
+    /// Adds a tensor for one contribution to the gradient of `tensor`. Returns kNoTensor if it needs no gradient.
     TensorId partFor(TensorId tensor) {
         if (!wants(tensor)) return kNoTensor;
         const TensorId part = program_.add(program_.type(tensor).ofGradient());
@@ -82,7 +82,7 @@ private:
             const bool widens = variables_.contains(op.x) && wanted.format.holds(program_.format(dy));
             return contribute(op.x, widens ? dy : program_.cast(dy, wanted.format, wanted.roundingSpec));
         }
-        // ReLU's output says as much as its input, which can then be fused away.
+        // ReLU's gradient can be computed from its output, which lets its input be fused away.
         const TensorId x = op.function.kind == Function::Relu ? op.y : op.x;
         program_.emit(MapGrad{op.function, x, dy, partFor(op.x)});
     }
@@ -226,8 +226,8 @@ private:
     template <class Op, class... Ops>
     static constexpr bool kIsAmong = (std::same_as<Op, Ops> || ...);
 
-    // These never lie between a variable and the loss, or are added once the gradients have been derived. A Rnn has
-    // several results, and so a way of its own.
+    // These operations never lie between a variable and the loss, or are added after differentiation. An Rnn has
+    // several outputs, so deriveRecurrence() handles it instead.
     template <class Op>
         requires kIsAmong<Op, MapGrad, PoolGrad, Moments, BatchNormGrad, SoftmaxGrad, Loss, Amax, Distance, Update,
                           Round, Quantize, Penalty, SquareSum, Accumulate, CheckFinite, Differs, GatherGrad,
@@ -238,8 +238,8 @@ private:
 
     Program& program_;
     std::set<TensorId> variables_;
-    std::set<TensorId> wanted_;                        // Owners that depend on a variable.
-    std::map<TensorId, std::vector<TensorId>> parts_;  // By owner.
+    std::set<TensorId> wanted_;  // The tensors that depend on a variable, by owner.
+    std::map<TensorId, std::vector<TensorId>> parts_;  // Gradient contributions, by owner.
     Derivation derivation_;
 };
 
@@ -252,7 +252,7 @@ std::vector<TensorId> differentiate(Program& program, std::span<const Seed> seed
     for (const Seed& seed : seeds) differentiator.contribute(seed.tensor, seed.gradient);
     for (size_t i = forward.size(); i-- > 0;) differentiator.reverse(forward[i]);
 
-    // The sum over a shared layer's calls is put down to the first of them.
+    // A shared layer's gradient is summed over its calls, and that sum is attributed to the first call.
     std::map<TensorId, size_t> firstReaders;
     for (const Instruction& instruction : forward) {
         for (const TensorId id : readsOf(instruction.operation)) firstReaders.emplace(id, instruction.origin.node);

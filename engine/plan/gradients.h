@@ -7,23 +7,24 @@
 
 namespace mantissa {
 
-/// A tensor and the gradient that the backward pass starts from there.
+/// A starting point of the backward pass: a tensor and its gradient.
 struct Seed {
     TensorId tensor;
     TensorId gradient;
 };
 
-/// How the tensors of a backward pass belong to those of the forward one. All are owners.
+/// Links the tensors of the backward pass to those of the forward pass. No id is that of a view.
 struct Derivation {
-    /// By a gradient or a part of one, what it is the gradient of.
+    /// Maps a gradient, or one contribution to it, to its forward tensor.
     std::map<TensorId, TensorId> subjects;
-    /// By a tensor, its whole gradient.
+    /// Maps a forward tensor to its total gradient.
     std::map<TensorId, TensorId> totals;
 };
 
-/// Appends the backward pass of `program`, and returns the gradient of each variable, or kNoTensor for one that the
-/// seeds do not depend on. A gradient has its tensor's type for gradients, except that a variable read through one cast
-/// keeps the cast's: widening it would change no value.
+/// Reverse-mode automatic differentiation. Appends the backward pass to `program`, and returns the gradient of each
+/// variable, or kNoTensor for one that the seeds do not depend on. A gradient has its tensor's gradientType(). The
+/// exception is a variable that is read through one cast: its gradient keeps the cast's format, since widening it would
+/// change no value.
 std::vector<TensorId> differentiate(Program& program, std::span<const Seed> seeds, std::span<const TensorId> variables,
                                     Derivation* derivation = nullptr);
 

@@ -10,7 +10,7 @@
 namespace mantissa {
 namespace {
 
-/// Best fit among the gaps that have been given back, else room at the end.
+/// A best-fit allocator of arena offsets. It grows the arena if no freed gap is large enough.
 class Allocator {
 public:
     size_t take(size_t bytes) {
@@ -57,14 +57,14 @@ private:
         return bytes;
     }
 
-    std::map<size_t, size_t> taken_, gaps_;  // Sizes by start.
+    std::map<size_t, size_t> taken_, gaps_;  // Each maps an offset to a size.
     std::set<std::pair<size_t, size_t>> gapsBySize_;
     size_t end_ = 0;
     size_t peak_ = 0;
 };
 
-/// An operand and a result that may share memory, since every back end writes an element only after it has read the
-/// same one for the last time. It halves what such an operation moves through the cache.
+/// Returns an input and an output that may share memory, since every back end writes an element only after its last
+/// read of the same one. Running in place halves the operation's cache traffic.
 std::pair<TensorId, TensorId> overwritable(const Operation& operation) {
     if (const auto* op = std::get_if<MapGrad>(&operation)) return {op->dy, op->dx};
     if (const auto* op = std::get_if<BatchNormGrad>(&operation)) return {op->dy, op->dx};

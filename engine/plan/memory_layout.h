@@ -9,12 +9,12 @@ namespace mantissa {
 inline constexpr size_t kNotInArena = ~size_t{0};
 
 struct MemoryLayout {
-    std::vector<size_t> offsets;  // By tensor. A view lies where its owner does.
+    std::vector<size_t> offsets;  // Byte offsets, indexed by TensorId. A view has its owner's offset.
     size_t bytes = 0;
 };
 
-/// Places every tensor but the `external` ones in one arena, reusing the room of those that are no longer needed.
-/// `kept` tensors, which the host writes or reads, keep their room from start to end.
+/// Assigns an offset in one arena to every tensor but the `external` ones, reusing memory after a tensor's last use.
+/// The `kept` tensors, which the host writes or reads, stay allocated from start to end.
 MemoryLayout layOut(const Program& program, const std::vector<TensorType>& stored, std::span<const TensorId> kept,
                     std::span<const TensorId> external);
 

@@ -28,7 +28,7 @@ public:
         op.b = summedAlong(op.b, !op.transposeB);
     }
 
-    /// Blocks run along the channels of one group, or along the pixels where the sum is over those.
+    /// Blocks run along the channels of one group, or along the pixels for the kernel's gradient, which sums over them.
     void narrow(Conv& op, OperandFormat format) {
         const int64_t channels = program_.shape(op.image)[3], filters = program_.shape(op.features)[3];
         if (op.pass == Conv::Pass::Forward) {
@@ -43,7 +43,8 @@ public:
         }
     }
 
-    /// The states, or their gradients, are narrowed within the operation, step by step.
+    /// Only the kernels are quantized here. The operation itself quantizes the states, or their gradients, at each
+    /// step.
     template <class Op>
         requires(std::same_as<Op, Rnn> || std::same_as<Op, RnnGrad>)
     void narrow(Op& op, OperandFormat format) {
@@ -72,7 +73,7 @@ private:
     }
 
     Program& program_;
-    std::set<TensorId> gradients_;  // Owners.
+    std::set<TensorId> gradients_;  // The tensors that the backward pass writes, by owner.
     std::map<std::tuple<TensorId, OperandFormat, Shape>, TensorId> narrowed_;
 };
 

@@ -7,8 +7,9 @@
 
 namespace mantissa {
 
-/// Puts a Quantize before each operand of the products and convolutions of layers that have an operand format. A
-/// layer's three products sum along different axes, so each gets blocks of its own.
+/// Inserts a Quantize before each operand of the matmuls and convolutions of layers that have an operand format. A
+/// layer's forward product and its two gradient products reduce along different axes, so each gets its own blocks. It
+/// runs after the gradients have been derived.
 void narrowOperands(Program& program, const Graph& graph, const LayerPolicies& policies);
 
 struct RoundingOptions {
@@ -17,7 +18,8 @@ struct RoundingOptions {
     bool gradientsMaySaturate;
 };
 
-/// Where a tensor has a rounding rule of its own, makes its operation write float32, and adds a Round.
+/// Kernels round only to nearest. So for each tensor with any other rounding rule, this makes its operation write
+/// float32, and inserts a Round. It runs after the gradients have been derived.
 void separateRounding(Program& program, const Graph& graph, const std::vector<NamedTensor>& inputs,
                       const RoundingOptions& options);
 

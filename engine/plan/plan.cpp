@@ -20,8 +20,8 @@ const Instruction* producerOf(const Program& program, TensorId tensor) {
     return found == program.instructions.end() ? nullptr : &*found;
 }
 
-/// The logits behind an output of probabilities, if the model has them. A probability that has been rounded to 0 or 1
-/// has lost both its loss and its gradient; its logit has not.
+/// Returns the logits behind an output of probabilities, or kNoTensor if the model has none. A probability that has
+/// been rounded to 0 or 1 has lost both its loss and its gradient; its logit has not.
 TensorId logitsOf(Program& program, TensorId output, const LossFunction& loss) {
     const Shape shape = program.shape(output);
     for (TensorId tensor = output;;) {
@@ -115,7 +115,7 @@ private:
         }
     }
 
-    /// Inference has states of its own, and needs no commit to move them on.
+    /// Adds a stateful RNN's state. Inference has its own copy, and advances it without a commit pass.
     void carry(const CarriedState& state) {
         plan_.state.push_back({state.name + (differentiates() ? "" : kInferenceSuffix), state.tensor, {}, true});
         if (differentiates()) return;
@@ -124,7 +124,7 @@ private:
         movedOn_.push_back(state.tensor);
     }
 
-    /// A tensor for the gradient that the backward pass starts from at `tensor`, if there is a backward pass.
+    /// Adds a tensor for the gradient that the backward pass starts from at `tensor`, if there is a backward pass.
     TensorId seedAt(TensorId tensor) {
         if (!differentiates()) return kNoTensor;
         return seeds_.emplace_back(Seed{tensor, program_.add(program_.type(tensor).ofGradient())}).gradient;
@@ -194,6 +194,7 @@ private:
         if (plan_.gradients.empty()) refuse("the loss depends on no trainable weight, so there is nothing to train.");
     }
 
+    /// Returns the tensors that the host writes or reads. They are placed at the start of the arena, in this order.
     std::vector<TensorId> hostTensors() const {
         std::vector<TensorId> tensors{plan_.scalars};
         for (const auto* group : {&plan_.scores, &plan_.penalties, &plan_.tallies})
@@ -247,7 +248,7 @@ private:
 
     const Task& task_;
     const PlanKey& key_;
-    LoweredModel model_;  // Less its program, which the plan has taken.
+    LoweredModel model_;  // Its program has been moved to the plan.
     Plan plan_;
     Program& program_;
     std::vector<Seed> seeds_;

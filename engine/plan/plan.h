@@ -12,54 +12,58 @@ namespace mantissa {
 
 struct FiniteCheck;
 
+/// What a plan is for.
 enum class Mode {
     Train,
-    /// A training step whose commit keeps the gradients for a later update.
+    /// A training step that only accumulates its gradients, for a later update.
     Accumulate,
-    /// A training step that is unfused and emulated, probes every value before it is rounded, and commits nothing.
+    /// A replay of a training step that finds where an overflow began. It is unfused and emulated, measures every value
+    /// before it is rounded, and changes no state.
     Watch,
     Evaluate,
     Infer,
-    /// Inference, with random layers and batch statistics as in training.
+    /// Inference with training=True: random layers are active, and batch statistics are used.
     InferAsInTraining,
-    /// A training step that counts exponents before rounding, samples each layer, and commits nothing.
+    /// A training step that takes exponent histograms before rounding, samples each layer, and changes no state.
     Probe,
-    /// The same step with only the samples.
+    /// A Probe step that takes only the samples. It runs in float32, for comparison.
     Baseline,
-    /// Validation, seen as a watch plan sees a step.
+    /// A replay of a validation batch, measured as under Watch.
     WatchValidation,
 };
 
+/// Everything besides the Task that a plan depends on. Plans are cached by this key.
 struct PlanKey {
     Policies policies;
     int64_t rows;
     Mode mode;
-    /// A dynamic scale finds its level by overflow, so under one no gradient saturates.
+    /// Dynamic loss scaling relies on seeing overflows, so it turns off saturation for gradients.
     bool scalesDynamically = false;
     InputSizes sizes{};
 
     auto operator<=>(const PlanKey&) const = default;
 };
 
-/// Something that must be finite for a step to be committed.
+/// A tensor that must be finite for a step to be committed. `peak` receives its amax, and `scaled` says whether it is
+/// multiplied by the loss scale.
 struct Guard {
     TensorId tensor;
     TensorId peak;
     bool scaled;
-    std::string statisticsOf{};  // The layer, where it is a moving statistic.
+    std::string statisticsOf{};  // The layer's name, if the tensor is a moving statistic.
 };
 
-/// A variable or one of its optimizer's slots, which live outside any plan.
+/// A variable, optimizer slot or RNN state. Its memory lies outside the arena, and is shared by all plans.
 struct StateTensor {
     std::string name;
     TensorId tensor;
-    /// How a value from another format is brought into it.
+    /// The rule that rounds a value from another format into this tensor.
     RoundingRule storing{};
-    /// A recurrent state, which has a row for each of the largest batch so far.
+    /// Whether it is an RNN state, which has as many rows as the largest batch so far.
     bool byRow = false;
 };
 
-/// What a rehearsal would make of a variable or a slot. It must be finite for the step to be committed.
+/// The new value of a variable or a slot, from the DryRunUpdate pass. It must be finite for the step to be committed.
 struct StagedUpdate {
     std::string name;
     std::string layer;
@@ -67,26 +71,27 @@ struct StagedUpdate {
     TensorId peak;
 };
 
-/// The update that a variable would take, worked out on copies.
+/// A probe's measurements of one variable's update, which is run on copies.
 struct TriedUpdate {
-    Counted change;  // The optimizer's, without weight decay.
+    Counted change;  // The optimizer's change, without weight decay.
     TensorId tally;
 };
 
-/// What replicas average before they commit.
+/// A tensor that replicas average (all-reduce) before they commit.
 struct Shared {
     TensorId tensor;
-    /// Of a gradient: the format that it had while it was scaled.
+    /// For a gradient, this is the format that it had while it was scaled.
     std::optional<Format> scaledFormat{};
 };
 
-/// A replica's mean over its unmasked rows counts for as much as it has of those. It is weighed through a loss scale of
-/// its own, which is known once every replica has its mask.
+/// A masked loss under data parallelism. Each replica's mean must be weighted by its number of unmasked rows. The
+/// weight is applied through the loss's own copy of the StepScalars, whose loss scale is set once every replica has its
+/// mask.
 struct MaskedLoss {
     TensorId mask, scalars;
 };
 
-/// A fixed list of operations, and where their tensors lie.
+/// A compiled step: a fixed list of operations, their memory layout, and the tensors that the host writes and reads.
 struct Plan {
     Plan();
     Plan(Plan&&) noexcept;
@@ -94,47 +99,50 @@ struct Plan {
     ~Plan();
 
     Program program;
+    /// The type of each tensor, with the storage that the back end chose for it.
     std::vector<TensorType> stored;
     MemoryLayout layout;
 
     std::vector<NamedTensor> inputs;
-    std::vector<NamedTensor> targets;  // By objective, as are the scores.
+    std::vector<NamedTensor> targets;  // One for each objective, as are the scores.
     std::vector<TensorId> scores;
     std::vector<TensorId> penalties;   // The loss of each regularizer.
-    std::vector<NamedTensor> outputs;  // In inference.
+    std::vector<NamedTensor> outputs;  // Only in inference.
     std::vector<Drawn> draws;
     TensorId scalars = kNoTensor;
     std::vector<StateTensor> state;
-    std::vector<NamedTensor> gradients;  // Scaled, by variable.
+    std::vector<NamedTensor> gradients;  // Loss-scaled, and named by variable.
     std::vector<Guard> guards;
     std::vector<StagedUpdate> stagedUpdates;
-    /// Both are empty for a single replica.
+    /// These two are empty for a single replica.
     std::vector<Shared> shared;
     std::vector<MaskedLoss> maskedLosses;
     /// An UpdateTally for each variable narrower than float32, which the commit writes.
     std::vector<TensorId> tallies;
+    /// Only watch plans have these.
     std::vector<Probe> probes;
-    /// In a probe plan. A baseline plan has only the samples.
+    /// A probe plan has these four. A baseline plan has only the samples.
     std::vector<Counted> histograms;
     std::vector<Sampled> samples;
     std::vector<TriedUpdate> triedUpdates;
-    /// The Sdpa and Loss operations that work on a format of narrow range, with their operands kept.
+    /// The Sdpa and Loss operations whose format has less range than float32. Their inputs are kept for the host to
+    /// read.
     std::vector<Instruction> suspects;
-    /// In validation, what each objective's loss is given.
+    /// In validation, this is the model output that each objective's loss is given.
     std::vector<TensorId> predictions;
-    /// A figure for the step's CheckFinite. It, the scores, the penalties and the tallies lie at the start of the
-    /// arena.
+    /// The host scalar that receives the result of the step's CheckFinite. It lies at the start of the arena with the
+    /// scores, the penalties and the tallies, so that one read of summaryBytes() fetches them all.
     TensorId foundInfCopy = kNoTensor;
 
     size_t summaryBytes() const { return layout.offsets[foundInfCopy] + sizeof(double); }
-    /// Of the guards, and then of the drafts.
+    /// Returns a check for each guard, and then one for each staged update.
     std::vector<FiniteCheck> checks() const;
 
-    /// Those of the passes from `first` to `last`.
+    /// Returns the operations of the passes from `first` to `last`, both included.
     std::vector<Operation> operations(Pass first, Pass last) const;
 };
 
-/// Throws InputError for a wrong model.
+/// Lowers the graph, and adds the losses, gradients, updates and memory layout. Throws InputError for an invalid model.
 Plan makePlan(const Task& task, const PlanKey& key, const Backend& backend);
 
 }  // namespace mantissa

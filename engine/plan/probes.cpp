@@ -9,8 +9,8 @@
 namespace mantissa {
 namespace {
 
-/// Emits each operation again, with a wide result and a cast in place of each result that is `wanted`. Then it calls
-/// measure(result, unrounded, instruction) for those.
+/// Rewrites the program so that each `wanted` output is written in a wide format and then cast. It calls
+/// measure(output, unrounded, instruction) for each of them.
 template <class Wanted, class Measure>
 void exposeRounding(Program& program, const Wanted& wanted, const Measure& measure) {
     for (const Instruction& original : std::exchange(program.instructions, {})) {
@@ -45,7 +45,7 @@ TensorId peakOf(Program& program, TensorId tensor) {
     return peak;
 }
 
-/// What is only moved, or is kept for the backward pass, is no result of the layer's arithmetic.
+/// Whether `id` is a result of the layer's arithmetic, and not just data that is moved or saved for the backward pass.
 bool isComputed(TensorId id, const Operation& operation) {
     if (const auto* op = std::get_if<Rnn>(&operation))
         return id != op->feeds && id != op->candidateFeeds && id != op->slopes;
@@ -86,7 +86,8 @@ std::vector<Counted> addHistograms(Program& program, const TensorAttribution& at
         const Role role = attribution.of(id, instruction.origin);
         const auto policy = policies.find(role.layer);
         if (policy == policies.end()) return false;
-        // Of the weights, only a narrow copy is rounded here. A moving statistic's next value is the commit's affair.
+        // The only weights that are rounded here are low-precision copies. The commit pass rounds the moving
+        // statistics.
         const bool isCopy =
             isOneOf<Map, Round>(instruction.operation) && policy->second.variable != policy->second.compute;
         if (role.kind == Role::Kind::Weight && !role.isGradient && !isCopy) return false;
@@ -130,7 +131,7 @@ void addStridedSamples(Program& program, std::vector<Sampled>& samples) {
     const auto pick = [&](Sampled& sample) {
         const TensorType type = program.type(sample.whole);
         sample.stride = (type.size() - 1) / Sampled::kMostElements + 1;
-        // With a factor in common, it would pass over some channels altogether.
+        // A stride that shares a factor with the size would skip some channels altogether.
         while (std::gcd(sample.stride, type.size()) != 1) ++sample.stride;
         sample.picked = program.add({{(type.size() - 1) / sample.stride + 1}, accumulatorFor(type.format)});
         program.emit(StridedSample{sample.stride, sample.whole, sample.picked});

@@ -1,42 +1,43 @@
 #pragma once
 
-// What watch, probe and baseline plans add to a program, to see inside it.
+// The instrumentation that watch, probe and baseline plans add to a program.
 
 #include "engine/plan/tensor_attribution.h"
 
 namespace mantissa {
 
-/// The largest magnitude that one operation computed for one tensor, before that was rounded and after.
+/// The amax of one output of one operation, before rounding (`peak`) and after (`roundedPeak`).
 struct Probe {
     TensorId tensor;
     TensorId peak;
     TensorId roundedPeak;
     Origin origin;
-    std::vector<TensorId> reads;  // Owners.
-    /// Whether it has many steps, so that one's overflow has become NaN by the time that it is measured.
+    std::vector<TensorId> reads;  // The operation's inputs, by owner.
+    /// Whether the operation is an RNN, in which an overflow at one time step has become NaN by the time it is
+    /// measured.
     bool recurs;
     Role role;
 };
 
-/// Makes every operation write a wide value, which is measured and then rounded. Returns the probes in order.
+/// Makes every operation write a wide value, which is measured and then rounded. Returns the probes in program order.
 std::vector<Probe> addProbes(Program& program, const TensorAttribution& attribution);
 
-/// A ExponentHistogram and a Amax of one tensor, before it is rounded.
+/// The results of an ExponentHistogram and an Amax of one tensor, taken before it is rounded.
 struct Counted {
     Role role;
     Format format;
     TensorId counts, squares, peak;
 
-    /// Emits both.
+    /// Emits both operations.
     static Counted of(Program& program, TensorId unrounded, Role role, Format format, bool flushes);
 };
 
-/// Counts each value, weight and gradient that a layer rounds to its policy's formats, in the order of their
-/// operations.
+/// Adds a histogram of each activation, weight and gradient that a layer rounds to its policy's formats. Returns them
+/// in program order.
 std::vector<Counted> addHistograms(Program& program, const TensorAttribution& attribution,
                                    const LayerPolicies& policies);
 
-/// Evenly spread elements of a layer's output or gradient, to hold against the same ones in float32.
+/// Evenly spaced elements of a layer's output or gradient, to compare with the same elements in float32.
 struct Sampled {
     static constexpr int64_t kMostElements = 16384;
 
@@ -45,14 +46,15 @@ struct Sampled {
     TensorId whole;
     TensorId picked = kNoTensor;
     int64_t stride = 1;
-    TensorId squares = kNoTensor;  // Over the whole of a gradient.
+    TensorId squares = kNoTensor;  // For a gradient, the sum over the whole tensor.
 };
 
-/// Each layer's outputs, and the gradients of its variables, or else of its outputs.
+/// Chooses each layer's outputs, and the gradients of its variables. For a layer with no such gradient, it chooses
+/// those of its outputs.
 std::vector<Sampled> chooseSamples(const Program& program, const Graph& graph, const LoweredModel& model,
                                    const Derivation& derivation);
 
-/// Picks each as soon as it is written, so that the whole need not be kept.
+/// Samples each tensor as soon as it is written, so that the whole tensor need not be kept.
 void addStridedSamples(Program& program, std::vector<Sampled>& samples);
 
 }  // namespace mantissa

@@ -10,7 +10,7 @@
 namespace mantissa {
 namespace {
 
-/// Null for an operation that cannot take on an activation.
+/// Returns the operation's fused activation, or null if it cannot have one.
 ElementFunction* thenOf(Operation& operation) {
     return std::visit(
         [](auto& op) -> ElementFunction* {
@@ -31,7 +31,7 @@ std::vector<TensorId*> optionalResultsOf(Operation& operation) {
     return {};
 }
 
-/// What the gradient of a weight reads of the forward pass. Null for any other instruction.
+/// If the instruction computes a weight's gradient, returns its operand from the forward pass. Otherwise returns null.
 TensorId* keptOperandOf(Instruction& instruction) {
     if (instruction.origin.pass != Pass::Backward) return nullptr;
     if (auto* conv = std::get_if<Conv>(&instruction.operation))
@@ -40,7 +40,8 @@ TensorId* keptOperandOf(Instruction& instruction) {
     return product != nullptr && product->transposeA ? &product->a : nullptr;
 }
 
-/// The tensors that are kept only as such operands, and that one light operation makes of what is kept anyway.
+/// Finds the tensors that are saved only for weights' gradients, and that one cheap operation can recompute from
+/// tensors that are saved anyway. Returns that operation for each.
 std::map<TensorId, Operation> recomputable(Program& program) {
     std::set<TensorId> operands, kept;
     for (Instruction& instruction : program.instructions) {
@@ -82,12 +83,12 @@ void removeUnused(Program& program, std::span<const TensorId> results) {
 }
 
 void absorbPadding(Program& program, const Graph& graph, const LayerPolicies& policies) {
-    std::map<TensorId, Pad> frames;  // By what they write.
+    std::map<TensorId, Pad> frames;  // Keyed by output.
     for (auto& [operation, origin] : program.instructions) {
         if (const auto* frame = std::get_if<Pad>(&operation)) frames.emplace(frame->y, *frame);
         auto* const conv = std::get_if<Conv>(&operation);
         if (conv == nullptr || conv->pass != Conv::Pass::Forward || !frames.contains(conv->image)) continue;
-        // Scaled operands and rounding by chance depend on where each element lies.
+        // Block scales and stochastic rounding depend on each element's position, which folding would change.
         const Policy& policy = policies.at(graph.nodes[origin.node].layer);
         if (policy.operands || policy.rounding != RoundingRule{}) continue;
 
@@ -105,12 +106,12 @@ void absorbPadding(Program& program, const Graph& graph, const LayerPolicies& po
 }
 
 void renormalizeForGradients(Program& program) {
-    std::map<TensorId, BatchNorm> normalizations;  // By what they write.
-    std::map<TensorId, TensorId> rectified;        // What they wrote, by the ReLU of it.
-    std::set<TensorId> kept;                       // What the backward pass reads anyway.
+    std::map<TensorId, BatchNorm> normalizations;  // Keyed by output.
+    std::map<TensorId, TensorId> rectified;  // Maps a ReLU's output to the BatchNorm output that it reads.
+    std::set<TensorId> kept;  // The tensors that the backward pass reads anyway.
     for (const Instruction& instruction : program.instructions) {
         if (const auto* op = std::get_if<BatchNorm>(&instruction.operation)) normalizations.emplace(op->y, *op);
-        // A ReLU's gradient reads its output, for which its input serves as well.
+        // A ReLU's gradient reads its output, but its input serves as well.
         if (const auto* op = std::get_if<Map>(&instruction.operation);
             op != nullptr && op->function.kind == Function::Relu && normalizations.contains(op->x) &&
             program.type(op->x) == program.type(op->y))
@@ -166,7 +167,8 @@ void fuseActivations(Program& program, std::span<const TensorId> results) {
         for (const TensorId id : readsOf(instruction.operation)) ++readers[program.owner(id)];
     }
     std::vector<Instruction> fused;
-    std::map<TensorId, size_t> hosts;  // Operations that can take one on, by what they write.
+    /// Maps an output to the index of its producer, if that can fuse an activation.
+    std::map<TensorId, size_t> hosts;
     for (Instruction& instruction : program.instructions) {
         const Map* const map = std::get_if<Map>(&instruction.operation);
         const bool activates =

@@ -1,6 +1,6 @@
 #pragma once
 
-// Changes to a program that change none of the values in `results`.
+// Optimization passes over a program. None of them changes the values of its `results`.
 
 #include <span>
 
@@ -10,20 +10,20 @@
 
 namespace mantissa {
 
-/// Drops every operation that neither `results` nor the commit depends on.
+/// Dead code elimination: drops every operation that neither `results` nor the commit pass depends on.
 void removeUnused(Program& program, std::span<const TensorId> results);
 
-/// Has a convolution pad its own image, in place of reading a padded copy. It comes before the gradients are derived.
+/// Folds an explicit Pad into the padding of the convolution that reads it. It runs before the gradients are derived.
 void absorbPadding(Program& program, const Graph& graph, const LayerPolicies& policies);
 
-/// Works a normalisation out again where the gradient of its activation needs it, so that it need not be kept.
+/// Recomputes a BatchNorm's output where the gradient of its activation needs it, so that it need not be saved.
 void renormalizeForGradients(Program& program);
 
-/// The same for large operands of weights' gradients, where a model keeps many millions of their elements. It comes
-/// last.
+/// Recomputes large, cheap inputs of the weights' gradients, like activation checkpointing, if that saves many millions
+/// of elements. It must run last.
 void recomputeLargeOperands(Program& program);
 
-/// Folds an activation into the operation before it, where nothing else reads what lies between them.
+/// Fuses an activation into the operation that produces its input, if nothing else reads that input.
 void fuseActivations(Program& program, std::span<const TensorId> results);
 
 }  // namespace mantissa

@@ -15,10 +15,10 @@ struct Objective {
     double weight = 1;
 };
 
-/// The shape of the targets that `loss` compares with an output of this shape.
+/// Returns the shape of the targets that `loss` compares with an output of this shape.
 Shape targetShape(const LossFunction& loss, const Shape& output);
 
-/// How replicas keep their variables. Under mpirun, mirrored replicas are workers too.
+/// The data-parallel strategies, named as in tf.distribute. Under mpirun, mirrored replicas are workers too.
 enum class Strategy { Mirrored, MultiWorker, CentralStorage };
 
 inline constexpr Names<Strategy, 3> kStrategies{"strategy",
@@ -32,15 +32,15 @@ enum class Transport { Float32, Compute };
 inline constexpr Names<Transport, 2> kTransports{"gradient transport",
                                                  {{{Transport::Float32, "float32"}, {Transport::Compute, "compute"}}}};
 
-/// What stays the same through a run.
+/// The inputs to planning that stay the same throughout a run: the model, its losses and its optimizer.
 struct Task {
     Graph graph;
     std::vector<Objective> objectives{};
     OptimizerRule optimizer{};
     uint64_t seed = 0;
-    /// Copies of the model that share each batch, over all workers.
+    /// The number of copies of the model that share each batch, over all workers.
     int64_t replicas = 1;
-    /// Whether inference also gives the model's traces, after its outputs, and keeps its draws.
+    /// Whether inference also returns the model's traces, after its outputs, and keeps its random draws.
     bool tracing = false;
     /// See LoweringOptions.
     bool narrowCoordinates = false;

@@ -53,7 +53,8 @@ Role TensorAttribution::of(TensorId tensor, const Origin& writtenBy) const {
     const bool isOwn = policy != model_.policies.end() && policy->second.gradientFormat() == program_.format(owner);
     const bool handedBack = !isOwn && writer != writers_.end() && writer->second != writtenBy.node;
     Role role = ofValue(subject->second, handedBack ? writer->second : writtenBy.node);
-    if (handedBack && role.kind == Role::Kind::Input) role.kind = Role::Kind::Output;  // Of a layer that only casts.
+    /// The earlier layer only casts, so its output looks like an input.
+    if (handedBack && role.kind == Role::Kind::Input) role.kind = Role::Kind::Output;
     role.isGradient = true;
     return role;
 }

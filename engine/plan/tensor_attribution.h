@@ -5,27 +5,28 @@
 
 namespace mantissa {
 
-/// What a tensor is to the layer that answers for its rounding.
+/// The layer whose policy rounds a tensor, and whether the tensor is that layer's input, weight, intermediate value or
+/// output, or the gradient of one.
 struct Role {
     enum class Kind { Input, Weight, Inner, Output };
 
     std::string layer;
     Kind kind = Kind::Inner;
     bool isGradient = false;
-    std::string weight{};  // Its name within the layer.
+    std::string weight{};  // The weight's name within the layer, such as "kernel".
 
-    /// "its kernel", "the gradient of its input", "a value inside it"
+    /// Returns a phrase such as "its kernel", "the gradient of its input" or "a value inside it".
     std::string describe() const;
 };
 
 /// Finds the role of each tensor that the forward and backward passes write.
 class TensorAttribution {
 public:
-    /// `program` is the model's own, with its backward pass.
+    /// `program` must be the one that `model` was lowered to, with its backward pass added.
     TensorAttribution(const Program& program, const Graph& graph, const LoweredModel& model,
                       const Derivation& derivation);
 
-    /// A gradient that is cast for an earlier layer is that layer's, since its format is.
+    /// A gradient that is cast to an earlier layer's format is attributed to that layer.
     Role of(TensorId tensor, const Origin& writtenBy) const;
 
 private:
@@ -35,8 +36,8 @@ private:
     const Graph& graph_;
     const LoweredModel& model_;
     const Derivation& derivation_;
-    std::map<TensorId, size_t> writers_;      // Nodes.
-    std::map<TensorId, TensorId> castsFrom_;  // By what they write.
+    std::map<TensorId, size_t> writers_;  // The node that writes each forward tensor.
+    std::map<TensorId, TensorId> castsFrom_;  // Maps a cast's output to its input.
     std::map<TensorId, const Variable*> variables_;
 };
 

@@ -19,7 +19,7 @@ struct LossSpec {
     const char* termName = "a term";
 };
 
-/// One for each LossKind, in order.
+/// Returns one spec for each LossKind, in order.
 const std::vector<LossSpec>& lossClasses();
 const LossSpec& lossSpec(LossKind kind);
 

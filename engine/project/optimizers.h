@@ -9,7 +9,7 @@ namespace mantissa {
 
 /// How an adaptive optimizer divides its update by the root of a statistic of the squared gradients.
 struct SecondMoment {
-    double weight;      // Of the newest squared gradient in the statistic, such as Adam's 1 - beta_2.
+    double weight;  // The weight of the newest squared gradient in the statistic, such as Adam's 1 - beta_2.
     double minDivisor;  // The divisor where the statistic is zero: epsilon, or its root if it is added under the root.
 };
 
@@ -27,13 +27,14 @@ struct OptimizerSpec {
     /// Null for an optimizer that has no such divisor, and so no epsilon.
     SecondMoment (*secondMoment)(const OptimizerRule&) = nullptr;
 
-    /// Keras lists this many leading slots variable by variable (m0, v0, m1, v1), and any others slot by slot.
+    /// Keras lists this many leading slots variable by variable (m0, v0, m1, v1), and any others slot by slot. The
+    /// interleaved slots must exist under all hyperparameters.
     size_t kerasInterleavedSlots = 0;
     /// Whether Keras 2 saves the first slot even when the settings leave it unused.
     bool keras2SavesUnusedSlot = false;
 };
 
-/// One for each OptimizerKind, in order.
+/// Returns one spec for each OptimizerKind, in order.
 const std::vector<OptimizerSpec>& optimizerClasses();
 const OptimizerSpec& optimizerSpec(OptimizerKind kind);
 

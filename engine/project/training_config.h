@@ -11,7 +11,7 @@
 
 namespace mantissa {
 
-/// One way to run a model's arithmetic.
+/// One precision configuration of a model: its policies and its loss scaling.
 struct Variant {
     std::string name;
     Policies policies{};
@@ -28,7 +28,8 @@ struct OutputLoss {
     bool operator==(const OutputLoss&) const = default;
 };
 
-/// From the end of so many epochs' worth of updates, the learning rate is the optimizer's times `factor`.
+/// A step schedule's milestone: after `afterEpochs` epochs of updates, the learning rate is the optimizer's times
+/// `factor`.
 struct RateChange {
     double afterEpochs;
     double factor;
@@ -39,7 +40,7 @@ struct RateChange {
 struct TrainingConfig {
     Configured optimizer{"Adam"};
     std::vector<RateChange> rateChanges{};
-    /// Updates over which the rate climbs to its first value, before any schedule begins.
+    /// The number of updates over which the rate climbs to its initial value, before any schedule begins.
     int64_t warmupSteps = 0;
     std::vector<OutputLoss> losses{};
     int64_t batchSize = 32;
@@ -48,10 +49,10 @@ struct TrainingConfig {
     std::optional<int64_t> steps{};
     int64_t seed = 0;
     bool shuffle = true;
-    int64_t replicas = 1;  // In each worker.
+    int64_t replicas = 1;  // The replicas in each worker.
     /// The settings of Keras's EarlyStopping.
     std::optional<Config> earlyStopping{};
-    /// Steps between probes. 0 leaves it to what they cost.
+    /// The number of steps between probes. With 0, it is chosen from their measured cost.
     int64_t probeEvery = 0;
     Strategy strategy = Strategy::Mirrored;
     Transport transport = Transport::Float32;
@@ -61,7 +62,7 @@ struct TrainingConfig {
     bool operator==(const TrainingConfig&) const = default;
 };
 
-/// Throws InputError.
+/// Resolves the losses and the optimizer into what the planner needs. Throws InputError.
 Task makeTask(const Graph& graph, const TrainingConfig& training);
 
 }  // namespace mantissa

@@ -4,7 +4,7 @@
 
 namespace mantissa {
 
-/// Asked now and then during long work, which ends once it says yes. It may be empty.
+/// A callback that long-running work polls, and that returns true to cancel it. It may be empty.
 using Cancelled = std::function<bool()>;
 
 }  // namespace mantissa

@@ -1,6 +1,6 @@
 #pragma once
 
-// The program finds its parts from where it lies, so an installation can be moved.
+// The program finds its files relative to its own executable, so an installation can be moved.
 
 #include <filesystem>
 
@@ -15,7 +15,7 @@ inline std::filesystem::path manualFolder() {
     return installationFolder() / "share/doc/mantissa";
 }
 
-/// Of a library that is loaded only when it is needed.
+/// Returns the path of a plug-in: a shared library that is loaded only when it is needed.
 inline std::filesystem::path plugInPath(const char* fileName) {
     return installationFolder() / "lib/mantissa" / fileName;
 }

@@ -9,7 +9,7 @@
 
 namespace mantissa {
 
-/// Carries values between threads. Posting neither waits for the reader nor wakes it: the reader comes on a timer.
+/// A thread-safe queue. Posting neither waits for the reader nor wakes it: the reader drains the queue on a timer.
 template <class Item>
 class Mailbox {
 public:
@@ -18,7 +18,7 @@ public:
         waiting_.push_back(std::move(item));
     }
 
-    /// Drops those that are still waiting, and no longer worth reading.
+    /// Removes the unread items for which `isOutdated` returns true.
     template <class Test>
     void dropIf(const Test& isOutdated) {
         const std::lock_guard lock(mutex_);
@@ -30,7 +30,7 @@ public:
         return std::exchange(waiting_, {});
     }
 
-    /// Lets items gather for `delay`, or until asked to stop.
+    /// Waits for `delay`, or until a stop is requested, and then drains the queue.
     std::vector<Item> drainAfter(std::chrono::milliseconds delay, const std::stop_token& stop) {
         std::unique_lock lock(mutex_);
         std::condition_variable_any().wait_for(lock, stop, delay, [] { return false; });

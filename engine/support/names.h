@@ -10,9 +10,10 @@
 
 namespace mantissa {
 
-/// The spelling of each value of an enumeration, in files and on the command line.
+/// Maps the values of an enumeration to and from their names in files and on the command line.
 template <class Enum, size_t N>
 struct Names {
+    /// What error messages call the enumeration, such as "rounding".
     std::string_view subject;
     std::array<std::pair<Enum, std::string_view>, N> entries;
 

@@ -2,7 +2,7 @@
 
 namespace mantissa {
 
-/// Several lambdas as one visitor for std::visit.
+/// Combines several lambdas into one visitor for std::visit.
 template <class... Cases>
 struct Overloaded : Cases... {
     using Cases::operator()...;

@@ -12,7 +12,7 @@
 
 namespace mantissa {
 
-/// "a, b, c"
+/// Joins the items with a separator: "a, b, c".
 template <class Range>
 std::string joined(const Range& items, std::string_view separator = ", ") {
     std::string result;
@@ -24,7 +24,7 @@ std::string joined(const Range& items, std::string_view separator = ", ") {
     return result;
 }
 
-/// A list that is short enough for a message: "a, b and 40 more", or "nothing".
+/// Joins the first few items, to keep a message short: "a, b and 40 more", or "nothing".
 template <class Range>
 std::string someOf(const Range& items) {
     constexpr size_t kMaxShown = 12;
@@ -34,7 +34,7 @@ std::string someOf(const Range& items) {
     return joined(first) + (count > shown ? fmt::format(" and {} more", count - shown) : "");
 }
 
-/// "1 step", "2 steps"
+/// Returns a count with its noun in the singular or plural: "1 step", "2 steps".
 inline std::string counted(int64_t count, std::string_view noun) {
     return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

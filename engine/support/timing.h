@@ -6,18 +6,19 @@
 
 namespace mantissa {
 
+/// Reads a monotonic clock, so only differences are meaningful.
 inline double nowInMilliseconds() {
     return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-/// 0 for none.
+/// Returns 0 if there are no values.
 inline double median(std::vector<double> values) {
     if (values.empty()) return 0;
     std::ranges::sort(values);
     return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-/// The median of a series of any length, from a bounded and evenly spaced sample of it.
+/// Estimates the median of a series of any length, from a bounded and evenly spaced sample of it.
 class RunningMedian {
 public:
     void add(double value) {

@@ -5,7 +5,8 @@
 
 namespace mantissa::conformance {
 
-/// What the files of cases share. Sizes are odd, so that vector loops have tails, and the larger ones are split between
+/// The base class that builds conformance cases for one format. begin() starts a case, and in() and out() add its
+/// tensors. Cases use odd sizes, so that vector loops have tails, and some sizes large enough to be split between
 /// threads.
 class CaseWriter {
 public:

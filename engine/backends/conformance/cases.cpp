@@ -86,7 +86,7 @@ private:
 
     void combinations() {
         const std::vector<std::vector<Shape>> layouts{
-            // The result, then the terms.
+            // Each entry is the shape of the result, and then those of the terms.
             {{35, 1033}, {35, 1033}, {35, 1033}, {35, 1033}},
             {{3, 5, 7}, {3, 5, 7}, {3, 1, 7}},
             {{3, 1, 7}, {3, 5, 7}, {3, 1, 7}, {1, 5, 7}, {3, 5, 1}, {1, 1, 7}, {3, 5, 7}, {3, 5, 7}, {1, 1, 1}},
@@ -269,7 +269,7 @@ private:
         emit(Accumulate{program().scalars(), in(shape), in(shape, Signed, wide_), out(shape, wide_)});
     }
 
-    /// Nothing after a verdict is written once the peak has not been finite.
+    /// The Map after the CheckFinite must not run if an amax is not finite.
     void verdicts() {
         for (const size_t count : {0U, 1U, 200U}) {
             begin("a verdict on {} peaks", count);

@@ -8,22 +8,23 @@
 
 namespace mantissa::conformance {
 
-/// What a tensor that the case reads is filled with.
+/// The random values that an input tensor is filled with.
 enum class Fill {
-    /// Signed values, which also take their turn at being extreme and at being non-finite.
+    /// Like Signed, but the case is also run with this tensor huge, tiny and non-finite.
     Signal,
     Signed,
     /// From 0.05 to 0.95.
     Fraction,
-    /// Whole numbers below 3.
+    /// Integers from 0 to 2.
     Classes,
-    /// 1, and a third of the time 0.
+    /// 0 with a probability of 1/3, and otherwise 1.
     Marks,
     /// From -0.3 to 0.3.
     Small,
     Zero,
 };
 
+/// A small program to run on both a back end and the reference. The name also seeds its inputs.
 struct Case {
     std::string name;
     Program program{};

@@ -27,7 +27,8 @@ double draw(Fill fill, Values values, Format format, RandomKey key) {
     if (fill == Fill::Marks) return uniform < 1.0 / 3 ? 0 : 1;
     if (fill == Fill::Small) return centred / 10;
     if (fill == Fill::Signed) return centred;
-    // The ends of float16's range or a narrower one, which float32 still holds whatever is done with them.
+    // Extremes stay within float16's range, or a narrower format's, so that float32 holds any result computed from
+    // them.
     const double huge = std::ldexp(1.0, std::min(format.maxExponent(), kFloat16.maxExponent()) - 1);
     const double tiny = std::max(4 * format.smallestSubnormal(), 0x1p-18);
     return centred * (values == Values::Huge ? huge : values == Values::Tiny ? tiny : 1);
@@ -46,8 +47,8 @@ Array fillValues(const TensorType& type, Fill fill, Values values, RandomKey key
     return {type.shape, std::move(numbers)};
 }
 
-/// A case compiled for one back end. Each tensor lies between NaNs, as it may in an arena, so that a kernel that strays
-/// outside it shows.
+/// A case compiled for one back end. Each tensor has a margin of NaNs on either side, which exposes out-of-bounds reads
+/// and writes.
 class CompiledCase {
 public:
     CompiledCase(Backend& backend, const Program& program, bool rounds = true) {
@@ -87,9 +88,10 @@ private:
     Executable executable_;
 };
 
-/// A back end may sum in another order and differ in the last bits of a transcendental. That moves a result, before
-/// it is rounded, by a few roundoffs of the arithmetic, measured against the tensor's largest value since sums cancel.
-/// So an element must equal the reference's, or be the rounding of a number that close to the `unrounded` one.
+/// Describes the first element that is out of tolerance. A back end may sum in another order and differ in the last
+/// bits of a transcendental. That moves a result, before it is rounded, by a few unit roundoffs, relative to the
+/// tensor's largest value since sums cancel. So an element must equal the reference's, or be the rounding of a number
+/// that close to the `unrounded` one.
 std::optional<std::string> firstDifference(const Array& got, const Array& want, const Array& unrounded,
                                            const TensorType& type, double roundoff) {
     constexpr double kRoundoffsOfNoise = 32;
@@ -109,13 +111,14 @@ std::optional<std::string> firstDifference(const Array& got, const Array& want, 
     return std::nullopt;
 }
 
-/// These are defined down to their arithmetic and their random draws, so a back end has no freedom in them.
+/// Whether the operation's arithmetic and random numbers are fully specified, so that it must match bit for bit.
 bool isExact(const Operation& operation) {
     return isOneOf<Round, Quantize, Update, Draw, StridedSample>(operation);
 }
 
-/// oneDNN's bfloat16 kernel gradient pads rows with zeros, and zero times infinity is NaN. So where one tap of a
-/// channel and filter is not finite, and the step is lost anyway, the other taps may be NaN too.
+/// Forgives extra NaNs in a kernel gradient. oneDNN's bfloat16 kernel pads rows with zeros, and zero times infinity is
+/// NaN. So if one tap of a channel and filter is not finite, and the step is skipped anyway, the other taps may be NaN
+/// too.
 Array withoutNanFromPadding(const Array& got, const Array& want) {
     const int64_t perTap = elementCount(want.shape, 2, 4);
     std::vector<bool> spoilt(perTap);
@@ -127,7 +130,8 @@ Array withoutNanFromPadding(const Array& got, const Array& want) {
     return {got.shape, values};
 }
 
-/// A library may round each gate of a cell to the states' format, which eight of that format's roundoffs cover.
+/// Returns the unit roundoff that the tolerance is a multiple of. A library may round each gate of an RNN cell to the
+/// state format, which eight of that format's roundoffs cover.
 double roundoffOf(const Operation& operation, const Program& program) {
     const double usual = (needsDouble(operation, program.tensors()) ? kFloat64 : kFloat32).unitRoundoff();
     const auto* const forward = std::get_if<Rnn>(&operation);
@@ -136,6 +140,7 @@ double roundoffOf(const Operation& operation, const Program& program) {
     return of != nullptr && of->mayUseLibrary ? std::max(usual, of->carried.unitRoundoff() / 4) : usual;
 }
 
+/// Whether a library decides what this output holds, so that it cannot be compared.
 bool isLibrarysOwn(const Operation& operation, TensorId id) {
     const auto* const op = std::get_if<Rnn>(&operation);
     return op != nullptr && op->of.mayUseLibrary && id == op->slopes;

@@ -6,9 +6,9 @@ namespace mantissa {
 
 struct ConformanceReport {
     int checks = 0;
-    /// Each names the operation, the format and the first element that is wrong.
+    /// Each message names the operation, the format and the first element that is wrong.
     std::vector<std::string> failures;
-    /// Whether any is an error of the device's, such as a lack of memory, which may pass.
+    /// Whether any failure is a device error, such as running out of memory, which may be temporary.
     bool hadErrors = false;
 };
 

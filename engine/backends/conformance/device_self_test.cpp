@@ -16,11 +16,12 @@ std::filesystem::path fileFor(const BackendInfo& info, const std::filesystem::pa
     return folder / fmt::format("{}-{:x}", info.name, key.bits64());
 }
 
-/// kPassed, a failure, or nothing.
+/// Returns kPassed, a failure message, or an empty string if nothing is cached.
 std::string outcomeOf(const BackendInfo& info, const std::filesystem::path& folder) {
     std::ifstream file(fileFor(info, folder));
     std::string line;
-    return std::getline(file, line) && !file.eof() ? line : "";  // Without its end, the line is still being written.
+    /// A line with no newline is still being written.
+    return std::getline(file, line) && !file.eof() ? line : "";
 }
 
 std::string refusalFor(const BackendInfo& info, const std::string& failure) {

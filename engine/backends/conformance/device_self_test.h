@@ -1,6 +1,7 @@
 #pragma once
 
-// A device is held to the reference once for each combination of what BackendInfo says of it, and the outcome is kept.
+// Before a device is first used, it must pass the conformance suite. The result is cached on disk for each combination
+// of program version, device and BackendInfo::details.
 
 #include <filesystem>
 
@@ -8,16 +9,16 @@
 
 namespace mantissa {
 
-/// Under $XDG_CACHE_HOME.
+/// Returns the cache's folder, which is under $XDG_CACHE_HOME or ~/.cache.
 std::filesystem::path selfTestCacheFolder();
 
-/// Why the device was refused, if it has been checked and was.
+/// Returns the error message if the cache records that the device failed.
 std::optional<std::string> knownRefusal(const BackendInfo& info, const std::filesystem::path& folder);
 
-/// After an error of the device's, or where the folder cannot be written, the device is simply checked again.
+/// Caches the result. After a device error, or if the folder cannot be written, the device is simply tested again.
 void keepOutcome(const BackendInfo& info, const ConformanceReport& report, const std::filesystem::path& folder);
 
-/// Runs the quick pass if there is no outcome yet. Throws an InputError that names an operation that disagrees.
+/// Runs the quick suite unless a result is cached. Throws an InputError that names an operation that disagrees.
 void requireSelfTest(Backend& backend, const std::filesystem::path& folder);
 
 }  // namespace mantissa

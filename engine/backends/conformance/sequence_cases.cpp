@@ -78,7 +78,7 @@ private:
         }
     }
 
-    /// Only where all is seen may values be extreme: a back end is free to leave out what has no weight.
+    /// Only the unmasked case has extreme values, since a back end may skip the values that have zero weight.
     void attention() {
         for (const int form : {0, 1, 2, 3, 4}) {
             const int64_t queries = form == 1 ? 131 : 19, keys = form == 1 ? 131 : 23;
@@ -97,7 +97,7 @@ private:
         }
     }
 
-    /// Nothing that is carried is rounded here, since a last bit's difference would then be carried too.
+    /// The states are not rounded here, since a difference in the last bit would then grow from step to step.
     void cells() {
         for (const auto kind : {CellKind::Simple, CellKind::Lstm, CellKind::GruResetBefore, CellKind::GruResetAfter}) {
             for (const bool plain : {true, false}) {
@@ -124,7 +124,7 @@ private:
         }
     }
 
-    /// Both passes together, as a library takes them: full, with gaps and empty rows, and for inference.
+    /// These run both passes together, as cuDNN needs: unmasked, with masked steps and empty rows, and for inference.
     void standardCells() {
         if (format_ == kFloat8E4m3) return;
         for (const int form : {0, 1, 2, 3, 4, 5, 6, 7}) {
@@ -153,7 +153,7 @@ private:
         }
     }
 
-    /// Sums of whole numbers are exact in any order, so here every rounding must be the reference's.
+    /// Sums of integers are exact in any order, so here every rounding of the state must match the reference's.
     void carrying() {
         if (format_ == kFloat64) return;
         for (const int form : {0, 1, 2, 3}) {

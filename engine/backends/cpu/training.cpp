@@ -7,7 +7,7 @@
 namespace mantissa::cpu {
 namespace {
 
-/// The sum of term(x) over a tensor, in double. `sums` has room for each part's.
+/// Returns the sum of term(x) over a tensor, in double. `sums` has room for one partial sum per parallel part.
 template <class Term>
 double sumOver(const FloatPort& x, Addresses at, std::vector<double>& sums, const Term& term) {
     std::ranges::fill(sums, 0);
@@ -19,7 +19,8 @@ double sumOver(const FloatPort& x, Addresses at, std::vector<double>& sums, cons
     return std::accumulate(sums.begin(), sums.end(), 0.0);
 }
 
-/// math::scoreRow() in vectors, for finite logits and the number of a class. Empty for any other row.
+/// A vectorised math::scoreRow() for the common case: sparse categorical cross-entropy from finite logits, with a valid
+/// class index and no label smoothing. Returns nothing for any other row.
 std::optional<math::RowScore> scoreLogits(const LossFunction& function, const math::LossRow<float>& row) {
     if (!function.isSparse() || !function.fromLogits || function.labelSmoothing != 0) return std::nullopt;
     if (!(row.target[0] >= 0 && row.target[0] < static_cast<float>(row.width))) return std::nullopt;
@@ -29,7 +30,7 @@ std::optional<math::RowScore> scoreLogits(const LossFunction& function, const ma
 #pragma omp simd reduction(max : top) reduction(+ : spoilt)
         for (int32_t i = 0; i < width; ++i) {
             top = x[i] > top ? x[i] : top;
-            spoilt += 0 * (x[i] + x[i]);  // NaN too where a difference of two could overflow.
+            spoilt += 0 * (x[i] + x[i]);  // This also gives NaN if the difference of two logits could overflow.
         }
         if (spoilt != 0) return std::nullopt;
         int32_t guess = width;
@@ -107,7 +108,7 @@ Executable KernelMaker::operator()(const SquareSum& op) const {
     };
 }
 
-// Magnitudes order as their bits do, with NaN above infinity.
+// Magnitudes compare as their bit patterns do, with NaN above infinity.
 Executable KernelMaker::operator()(const Amax& op) const {
     return [y = op.y, x = port(op.x), peaks = std::vector<int32_t>(maxParts())](Addresses at) mutable {
         std::ranges::fill(peaks, 0);

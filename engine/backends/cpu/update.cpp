@@ -39,7 +39,8 @@ public:
 private:
     using Keys = std::array<RandomKey, 1 + OptimizerRule::kMaxSlots>;
 
-    /// Whether this is the usual case, as with Adam: two slots, and all the state in plain float32.
+    /// Whether updateFused() applies: there are exactly two slots, as with Adam or RMSprop with momentum, and all the
+    /// state is plain float32. Storing then rounds nothing, so it gives the same bits as the general path.
     bool canFuse() const {
         return ports_.slots[0].exists() && ports_.slots[1].exists() && !ports_.slots[2].exists() &&
                !ports_.variable.rounds() && !ports_.slots[0].rounds() && !ports_.slots[1].rounds() &&
@@ -121,7 +122,7 @@ private:
 
     Update op_;
     Ports ports_;
-    std::vector<UpdateTally> tallies_;  // By part.
+    std::vector<UpdateTally> tallies_;  // One for each parallel part.
 };
 
 }  // namespace

@@ -65,7 +65,7 @@ void Interpreter::warp(const Warp& op) const {
     store(op.y, sums);
 }
 
-// Coordinates are part of the definition, so they are not worked out in double as everything else here is.
+// The coordinates' precision is part of the operation's definition, so they are not always computed in double.
 void Interpreter::operator()(const Warp& op) const {
     op.how.coordinates == kFloat64 ? warp<double>(op) : warp<float>(op);
 }

@@ -5,9 +5,10 @@
 
 namespace mantissa::reference {
 
-/// Over a whole tensor, a plain sum of doubles drifts further than a back end may.
+/// The accumulator for sums over a whole tensor, where a double would drift by more than a back end's tolerance.
 using LongSum = long double;
 
+/// Runs one operation at a time, as a visitor for std::visit. The comments name the file that defines each overload.
 class Interpreter {
 public:
     Interpreter(const std::vector<TensorType>& tensors, Addresses addresses)
@@ -84,13 +85,14 @@ private:
         return id == kNoTensor ? otherwise : at(id)[index];
     }
 
-    /// Whether an optional mask leaves element `index` of a tensor of `size`.
+    /// Whether element `index` of a tensor of `size` elements is unmasked. The mask is optional.
     bool counts(TensorId mask, int64_t index, int64_t size) const {
         return mask == kNoTensor || at(mask)[index / (size / at(mask).size())] != 0;
     }
-    /// Of so many, and at least 1.
+    /// Returns the number of unmasked rows out of `rows`, or 1 if there are none.
     double rowsCounted(TensorId mask, int64_t rows) const;
 
+    /// Computes both passes of attention, and writes the outputs that are not kNoTensor.
     void attend(const Attention& of, TensorId y, TensorId weights, const SdpaGrad& back) const;
     void store(TensorId id, const std::vector<double>& values) const;
     /// Writes function(x) to y, which may be x.

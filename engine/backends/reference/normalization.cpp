@@ -3,7 +3,7 @@
 namespace mantissa::reference {
 namespace {
 
-/// Of `width` elements from `first`: the mean, or 0, and the root of epsilon plus the mean square about that.
+/// Returns the mean of `width` elements from `first` (0 for RMSNorm), and sqrt(mean square about it + epsilon).
 std::pair<double, double> centreAndSpread(const Elements& x, int64_t first, int64_t width, bool centres,
                                           double epsilon) {
     double sum = 0, squares = 0;

@@ -4,13 +4,13 @@
 
 namespace mantissa {
 
-/// Every operation as obvious loops in double. It defines what is right.
+/// The reference back end runs every operation as plain loops in double. It defines the correct results.
 std::unique_ptr<Backend> makeReferenceBackend();
 
 /// Runs one operation on tensors in host memory, whatever their storage.
 void runOnReference(const Operation& operation, const std::vector<TensorType>& tensors, Addresses addresses);
 
-/// After that: whether the operation is a CheckFinite that ends its executable.
+/// Whether an operation that has just run is a failed CheckFinite, so that the rest of the executable must be skipped.
 bool stopsTheRest(const Operation& operation, Addresses addresses);
 
 }  // namespace mantissa

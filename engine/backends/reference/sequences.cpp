@@ -6,7 +6,7 @@
 namespace mantissa::reference {
 namespace {
 
-/// Turns a line's scores into weights. Returns whether it sees any key.
+/// Replaces one query's scores with their masked softmax. Returns whether any key is visible to it.
 bool weigh(const math::AttentionParams& sight, int64_t line, std::vector<double>& scores) {
     math::Largest<double> top;
     bool seesAny = false;

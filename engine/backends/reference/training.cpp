@@ -97,7 +97,7 @@ void Interpreter::update(const Update& op, const Optimizer<T>& optimizer) const 
     store(op.tally, {tally.attempted, tally.lost});
 }
 
-// Here float32 arithmetic is part of the definition: it decides which updates are lost.
+// Float32 arithmetic is part of this operation's definition, since it decides which updates are lost.
 void Interpreter::operator()(const Update& op) const {
     const StepScalars& now = scalars(op.scalars);
     const auto run = [&](const auto& optimizer) { update(op, optimizer); };

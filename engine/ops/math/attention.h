@@ -5,11 +5,12 @@
 
 namespace mantissa::math {
 
-/// The sizes of an Attention, and who may see whom in it.
+/// The sizes, masks and dropout of an Attention, in a form that kernels can copy. A line is one query of one head of
+/// one batch row, and has the index (row * heads + head) * queries + query.
 struct AttentionParams {
     int64_t rows, queries, keys, heads, depth, valueDepth;
     bool causal, blindQueriesAverage;
-    int64_t pairsByRow = 0, pairsByHead = 0;  // Strides.
+    int64_t pairsByRow = 0, pairsByHead = 0;
     double dropout;
     RandomKey key;
     const int32_t *queryMask = nullptr, *keyMask = nullptr, *pairMask = nullptr;
@@ -32,7 +33,7 @@ struct AttentionParams {
         pairsByHead = strides[1];
     }
 
-    /// The same with its masks and controls, if there are addresses.
+    /// Returns a copy that points at the masks and the step scalars. The pointers are null if `addresses` is empty.
     AttentionParams at(const Attention& of, Addresses addresses) const {
         const auto addressOf = [&](TensorId id) {
             return id == kNoTensor || addresses.empty() ? nullptr : addresses[id];
@@ -50,7 +51,7 @@ struct AttentionParams {
     }
     MANTISSA_PORTABLE double scale() const { return 1 / std::sqrt(static_cast<double>(depth)); }
 
-    /// A line is one query of one head of one row, counted in that order from the fastest.
+    /// Whether the masks let a line attend to key j.
     MANTISSA_PORTABLE bool sees(int64_t line, int64_t j) const {
         const int64_t i = line % queries, head = line / queries % heads, row = line / queries / heads;
         return (!causal || j <= i) && (queryMask == nullptr || queryMask[row * queries + i] != 0) &&
@@ -58,9 +59,10 @@ struct AttentionParams {
                (pairMask == nullptr || pairMask[row * pairsByRow + head * pairsByHead + i * keys + j] != 0);
     }
 
+    /// Returns the weight of each key for a query whose keys are all masked.
     MANTISSA_PORTABLE double blindWeight() const { return blindQueriesAverage ? 1 / static_cast<double>(keys) : 0; }
 
-    /// Only with dropout.
+    /// Returns the key of a line's dropout. It may be called only if there is dropout.
     MANTISSA_PORTABLE RandomKey lineKey(int64_t line) const {
         return key.with(static_cast<int64_t>(now->step))
             .with(static_cast<int64_t>(now->firstRow) * heads * queries + line);
@@ -68,7 +70,7 @@ struct AttentionParams {
     MANTISSA_PORTABLE bool drops(RandomKey ofLine, int64_t j) const {
         return ofLine.bits32(static_cast<uint32_t>(j)) < static_cast<uint32_t>(dropout * 0x1p32);
     }
-    /// What dropout multiplies a weight by.
+    /// Returns the factor that dropout multiplies a weight by.
     MANTISSA_PORTABLE double kept(int64_t line, int64_t j) const {
         return dropout == 0 ? 1 : drops(lineKey(line), j) ? 0 : 1 / (1 - dropout);
     }

@@ -14,16 +14,17 @@
 
 namespace mantissa::math {
 
-/// Arrays that last from phase to phase, and arrays that do not.
+/// Each row needs state arrays, which last from phase to phase, and scratch arrays, which do not.
 inline constexpr int64_t kKeptArrays = 3, kSpareArrays = 11;
 
+/// The batch row and time step to compute, and that row's arrays.
 template <class T>
 struct CellRow {
     int64_t row, step;
     T *kept, *spare;
 };
 
-/// What the two passes share.
+/// The base class of the forward and backward phases.
 template <class T, class Op, class Lanes>
 class CellPhase {
 protected:
@@ -43,13 +44,15 @@ protected:
     MANTISSA_PORTABLE T* spare(int64_t index) const { return spare_ + index * units_; }
     MANTISSA_PORTABLE bool counts() const { return lanes_.isSet(op_.of.mask, row_ * schedule_.steps + step_); }
 
-    /// Where array `index` of `count` begins, in a tensor with so many for each row, or for each row and step.
+    /// These return the offset of array `index` in a tensor that has `count` arrays for each row, or for each row and
+    /// time step.
     MANTISSA_PORTABLE int64_t inRow(int64_t index = 0, int64_t count = 1) const {
         return (row_ * count + index) * units_;
     }
     MANTISSA_PORTABLE int64_t inStep(int64_t index = 0, int64_t count = 1) const {
         return ((row_ * schedule_.steps + step_) * count + index) * units_;
     }
+    /// Returns the number of gates that the main recurrent kernel has columns for.
     MANTISSA_PORTABLE int64_t kernelGates() const { return cell_.isSplit() ? 2 : cell_.gates(); }
 
     MANTISSA_PORTABLE T* loaded(TensorId tensor, int64_t first, T* to) const {
@@ -58,7 +61,7 @@ protected:
     }
     MANTISSA_PORTABLE T* zeroed(T* x) const { return loaded(kNoTensor, 0, x); }
 
-    /// `purpose` tells apart the draws of one step.
+    /// Rounds to the state format. `stream` gives each rounding within a time step its own random numbers.
     MANTISSA_PORTABLE void round(T* x, int64_t purpose) const {
         RandomKey key = op_.of.key;
         if (op_.of.rule.mode == RoundingMode::Stochastic) {
@@ -71,7 +74,8 @@ protected:
         lanes_.round(x, key);
     }
 
-    /// Rounds and stores. A tensor that would round alike gets the value as it was, so that a probe can see that.
+    /// Rounds x and stores it. Under the default rule the store rounds in the same way, so it is given the unrounded
+    /// value, which lets a probe measure that.
     MANTISSA_PORTABLE void settle(T* x, int64_t purpose, TensorId tensor, int64_t first) const {
         const RoundingRule& rule = op_.of.rule;
         const bool alike = rule.mode == RoundingMode::Nearest && !rule.saturates && !rule.flushes;
@@ -95,7 +99,8 @@ protected:
     T *h_, *c_, *held_, *spare_;
 };
 
-/// `held_` is the latest output. Between its two phases, a split cell keeps its update gate's sum in `c_`.
+/// The forward pass. `held_` is the latest output, which masked steps repeat. Between its two phases, a cell with a
+/// candidate kernel keeps its update gate's pre-activation in `c_`.
 template <class T, class Lanes>
 class ForwardPhase : CellPhase<T, Rnn, Lanes> {
     using Base = CellPhase<T, Rnn, Lanes>;
@@ -131,6 +136,7 @@ public:
     }
 
 private:
+    /// Writes the state, after recurrent dropout, to the input of the next time step's matmul.
     MANTISSA_PORTABLE void feed() const {
         T* const fed = spare(0);
         lanes_.each([fed, h = h_](int64_t u) { fed[u] = h[u]; });
@@ -164,7 +170,8 @@ private:
         keepSlope(0, spare(0));
     }
 
-    /// The slopes are those of c by three sums, of h by the fourth and by c, and of c by the c before it.
+    /// Saves six derivatives: of c by the pre-activations of i, f and g, of h by that of o, of h by c, and of c by the
+    /// previous c.
     MANTISSA_PORTABLE void lstm() const {
         for (int64_t gate = 0; gate < 4; ++gate)
             lanes_.activate(gate == 2 ? cell_.activation : cell_.gate, sum(gate, spare(gate)), spare(4 + gate));
@@ -188,7 +195,8 @@ private:
         keepSlope(5, f);
     }
 
-    /// A split cell's first phase. Its second and fourth slopes are those of the candidate's operand.
+    /// The first phase of a GRU with a candidate kernel: applies the reset gate to the state. It saves derivatives 1
+    /// and 3, which are those of the candidate matmul's input.
     MANTISSA_PORTABLE void reset() const {
         T *const r = spare(0), *const byR = spare(1), *const fed = loaded(schedule_.operand, inRow(), spare(2));
         if (Base::counts()) {
@@ -205,7 +213,8 @@ private:
         lanes_.store(schedule_.candidateOperand, inRow(), fed);
     }
 
-    /// The slopes are those of h by the three sums, by the candidate's recurrent part, and by the h before it.
+    /// Saves five derivatives of h: by the pre-activations of z, r and n, by the candidate's recurrent part, and by the
+    /// previous h.
     MANTISSA_PORTABLE void gru() const {
         T *const z = cell_.isSplit() ? c_ : sum(0, spare(0)), *const r = spare(1), *const n = spare(2),
                  *const byZ = spare(3), *const byR = spare(4), *const byN = spare(5), *const h = h_;
@@ -239,7 +248,8 @@ private:
     }
 };
 
-/// `h_` and `c_` are the states' gradients, and `held_` that of an output which masked steps repeat.
+/// The backward pass. `h_` and `c_` are the states' gradients, and `held_` is the gradient of an output that masked
+/// steps repeat.
 template <class T, class Lanes>
 class BackwardPhase : CellPhase<T, RnnGrad, Lanes> {
     using Base = CellPhase<T, RnnGrad, Lanes>;
@@ -282,14 +292,14 @@ private:
         lanes_.each([dfeed, h = h_](int64_t u) { h[u] += dfeed[u]; });
     }
 
-    /// `gradient` times one of the slopes, in `to`, which is not `gradient`.
+    /// Multiplies `gradient` by one of the saved derivatives. The result goes to `to`, which must not be `gradient`.
     MANTISSA_PORTABLE T* through(int64_t slope, const T* gradient, T* to) const {
         lanes_.load(op_.slopes, inStep(slope, cell_.slopes()), to);
         lanes_.each([=](int64_t u) { to[u] = gated(to[u], gradient[u]); });
         return to;
     }
 
-    /// The gradient of a gate's sum goes to the input's part, and through a kernel.
+    /// Writes the gradient of a gate's pre-activation to `dprojected`, and to the input of the matmul with its kernel.
     MANTISSA_PORTABLE void pass(int64_t gate, T* dsum) const {
         Base::settle(dsum, gate, op_.dprojected, inStep(gate, cell_.gates()));
         if (gate == Base::kernelGates()) return lanes_.store(schedule_.candidateOperand, inRow(), dsum);

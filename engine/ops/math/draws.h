@@ -1,6 +1,6 @@
 #pragma once
 
-// The values of a Draw. They take only float32 arithmetic that every back end rounds alike.
+// The random distributions of the Draw operation. They use only float32 arithmetic that every back end rounds alike.
 
 #include <numbers>
 
@@ -9,7 +9,7 @@
 
 namespace mantissa::math {
 
-/// By Box and Muller's method, with a half turn so that the sine's series is short.
+/// The Box-Muller transform. The angle covers only half a turn, so that the sine's Taylor series can be short.
 MANTISSA_PORTABLE inline float standardNormal(uint32_t radiusBits, uint32_t angleBits) {
     const auto share =
         std::bit_cast<uint32_t>((static_cast<float>(static_cast<int32_t>(radiusBits >> 1U)) + 1) * 0x1p-31F);

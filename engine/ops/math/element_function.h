@@ -9,6 +9,7 @@
 
 namespace mantissa {
 
+/// The activations and other element-wise functions. a, b and c are the members of ElementFunction.
 enum class Function {
     Identity,
     Affine,  // a x + b
@@ -30,7 +31,7 @@ enum class Function {
     Clip,  // To the range from b to c.
 };
 
-/// A function of one element, with the constants that its kind names.
+/// An element-wise function and its parameters.
 struct ElementFunction {
     Function kind = Function::Identity;
     double a = 0;
@@ -42,7 +43,7 @@ struct ElementFunction {
 
 namespace math {
 
-/// The value and slope of one kind of function, in arithmetic of type T.
+/// Evaluates one kind of function and its gradient, in arithmetic of type T.
 template <Function Kind, class T>
 class Curve {
 public:
@@ -71,7 +72,7 @@ public:
         if constexpr (Kind == Clip) return clamped(x, b_, c_);
     }
 
-    /// The gradient of x, given that of value(x).
+    /// Returns the gradient of x, given the gradient dy of value(x).
     MANTISSA_PORTABLE T gradient(T x, T dy) const { return x != x ? x : gated(slope(x), dy); }
 
 private:
@@ -85,14 +86,15 @@ private:
     MANTISSA_PORTABLE static T hardSigmoid(T x) { return clamped(x + 3, T(0), T(6)) / 6; }
     MANTISSA_PORTABLE static T hardSigmoidSlope(T x) { return std::abs(x) < 3 ? T(1) / 6 : T(0); }
 
-    // (1 + tanh u) / 2 is sigmoid(2 u). That has long been 0 or 1 where x is limited, so no power of x overflows.
+    // (1 + tanh u) / 2 is sigmoid(2 u). The square of x is clamped so that no power of x overflows, but only where the
+    // sigmoid has long been 0 or 1.
     static constexpr T kGeluLinear = T(1.5957691216057308);  // sqrt(8 / pi)
     static constexpr T kGeluCubic = kGeluLinear * T(0.044715);
     MANTISSA_PORTABLE static T limitedSquare(T x) { return clamped(x * x, T(0), T(1e4)); }
     MANTISSA_PORTABLE static T geluLogit(T x) { return x * (kGeluLinear + kGeluCubic * limitedSquare(x)); }
     MANTISSA_PORTABLE static T geluRise(T x) { return kGeluLinear + 3 * kGeluCubic * limitedSquare(x); }
 
-    // From the tail, since 1 - s loses every digit once s is near 1.
+    // This is computed from the tail, since 1 - s loses every digit once s is near 1.
     MANTISSA_PORTABLE static T sigmoidSlope(T x) {
         const T tail = sigmoidTail(x);
         return tail * (1 - tail);
@@ -129,7 +131,7 @@ private:
     T c_;
 };
 
-/// Calls `use` with the Curve of `function`, so that the choice is made once and not for each element.
+/// Calls `use` with the FunctionEvaluator of `function`, so that the dispatch happens once and not for each element.
 template <class T, class Use>
 MANTISSA_PORTABLE void withCurve(const ElementFunction& function, const Use& use) {
     using enum Function;

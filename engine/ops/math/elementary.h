@@ -40,7 +40,7 @@ MANTISSA_PORTABLE T clamped(T x, T low, T high) {
     return raised > high ? high : raised;
 }
 
-/// Coefficients from the highest power down.
+/// Evaluates a polynomial by Horner's method. The coefficients run from the highest power down.
 template <class... Rest>
 MANTISSA_PORTABLE float polynomial(float x, float leading, Rest... rest) {
     float sum = leading;
@@ -58,7 +58,7 @@ struct SplitExponential {
     float fraction;
 };
 
-/// The polynomial is a minimax fit, within 2e-8 of the fraction's own size.
+/// Cody-Waite range reduction, followed by a minimax polynomial with a relative error within 2e-8.
 MANTISSA_PORTABLE inline SplitExponential splitExponential(float x) {
     constexpr float kShift = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
     constexpr float kLn2High = 0x1.62e4p-1F, kLn2Low = 0x1.7f7d1cp-20F;
@@ -72,25 +72,25 @@ MANTISSA_PORTABLE inline SplitExponential splitExponential(float x) {
 
 MANTISSA_PORTABLE inline float exp(float x) {
     const auto [exponent, fraction] = splitExponential(clamped(x, -105.0F, 89.0F));
-    // In two halves, so that the result can be subnormal or infinite.
+    // The power of two is applied in two halves, so that the result can be subnormal or infinite.
     const int32_t half = exponent >> 1;
     return (1 + fraction) * powerOfTwo(half) * powerOfTwo(exponent - half);
 }
 
-/// Of e^-x, for x of 0 or more.
+/// Returns splitExponential(-x), for x of 0 or more.
 MANTISSA_PORTABLE inline SplitExponential splitDecay(float x) {
     constexpr float kVanishes = 105;
     return splitExponential(-(x > kVanishes ? kVanishes : x));
 }
 
-/// e^-x for x of 0 or more, in fewer steps than exp(). The power of two is lifted clear of the subnormals.
+/// Returns e^-x for x of 0 or more, faster than exp(). The power of two is scaled by 2^32 to avoid subnormals.
 MANTISSA_PORTABLE inline float expOfMinus(float x) {
     const auto [exponent, fraction] = splitDecay(x);
     const float lifted = powerOfTwo(exponent + 32);
     return std::fma(lifted, fraction, lifted) * 0x1p-32F;
 }
 
-/// For x up to 88; saturates beyond.
+/// Returns e^x - 1 for x up to 88, and saturates beyond that.
 MANTISSA_PORTABLE inline float expm1(float x) {
     const auto [exponent, fraction] = splitExponential(clamped(x, -30.0F, 88.0F));
     const float scale = powerOfTwo(exponent);
@@ -104,7 +104,7 @@ MANTISSA_PORTABLE inline float log1pOfFraction(float x) {
     return twice * polynomial(square, 1.0F / 15, 1.0F / 13, 1.0F / 11, 1.0F / 9, 1.0F / 7, 1.0F / 5, 1.0F / 3, 1.0F);
 }
 
-/// It splits the same exponential as its slope does, which the compiler then works out once.
+/// This uses the same exponential as tanh's derivative, so the compiler computes it once for both.
 MANTISSA_PORTABLE inline float tanh(float x) {
     const auto [exponent, fraction] = splitDecay(2 * std::abs(x));
     const float scale = powerOfTwo(exponent + 32) * 0x1p-32F, belowOne = std::fma(scale, fraction, scale - 1);
@@ -138,14 +138,14 @@ MANTISSA_PORTABLE T softplus(T x) {
     return (x > 0 ? x : T(0)) + log1pOfFraction(expOfMinus(std::abs(x)));
 }
 
-/// factor * value, except that a closed gate stops an infinity too. NaN always passes.
+/// Returns factor * value, except that a factor of 0 times an infinite value is 0. A NaN value always gives NaN.
 template <class T>
 MANTISSA_PORTABLE T gated(T factor, T value) {
     const T stopped = value != value ? value : T(0);
     return factor == 0 ? stopped : factor * value;
 }
 
-/// Whether `candidate` replaces `best` in a search for the first maximum, which a NaN wins.
+/// Whether `candidate` replaces `best` in a search for the first maximum. NaN counts as the largest value.
 template <class T>
 MANTISSA_PORTABLE bool beats(T candidate, T best) {
     const bool notBelow = !(candidate <= best);
@@ -153,7 +153,7 @@ MANTISSA_PORTABLE bool beats(T candidate, T best) {
     return notBelow & bestIsNumber;  // No short circuit: a branch would stop vectorisation.
 }
 
-/// A "sum" that keeps the largest, or any NaN.
+/// An accumulator for max reductions: += keeps the larger value, or any NaN.
 template <class T>
 struct Largest {
     T value = -std::numeric_limits<T>::infinity();

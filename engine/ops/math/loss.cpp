@@ -4,7 +4,7 @@
 
 namespace mantissa {
 
-// The compiler holds the dispatch to the enumeration, so the kinds end at the first number that has no case.
+// The compiler checks that withLoss() has a case for every kind, so the first number with no case ends the list.
 std::vector<LossKind> lossKinds() {
     std::vector<LossKind> kinds;
     for (size_t next = 0; next == kinds.size(); ++next) {

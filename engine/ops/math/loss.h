@@ -20,7 +20,7 @@ enum class LossKind {
     Huber,
 };
 
-/// Every LossKind, in order.
+/// Returns every LossKind, in order.
 std::vector<LossKind> lossKinds();
 
 /// What a loss compares predictions with. This decides the targets' shape, the metrics and how data is matched.
@@ -57,7 +57,7 @@ struct RowScore {
     double accuracy = 0;
     double absoluteError = 0;
     double squaredError = 0;
-    /// In a sum, the rows that count. In a mean, their share of all rows.
+    /// In a sum, this is the number of unmasked rows. In a mean, it is their fraction of all rows.
     double counted = 0;
 
     MANTISSA_PORTABLE RowScore& operator+=(const RowScore& other) {
@@ -77,7 +77,7 @@ struct RowScore {
         return {loss / count, accuracy / count, absoluteError / count, squaredError / count, counted / count};
     }
 
-    /// Of a sum over some of so many rows. Zero if none counts.
+    /// Turns a sum over the unmasked rows, out of `rows` in all, into their mean. It is zero if all are masked.
     MANTISSA_PORTABLE RowScore mean(double rows) const {
         RowScore result = counted == 0 ? RowScore{} : over(counted);
         result.counted = counted / rows;
@@ -130,7 +130,8 @@ MANTISSA_PORTABLE RowScore categoricalCrossentropy(const LossFunction& function,
     T loss = 0;
     T mass = 0;
     if (function.fromLogits) {
-        // The largest term, 1, is kept out of the sum, so that a confident row keeps the digits of its small loss.
+        // This is log-sum-exp. The largest term, 1, is kept out of the sum and added by log1p(), so that a confident
+        // row keeps the digits of its small loss.
         const T top = x[guess];
         for (int64_t i = 0; i < row.width; ++i) dx[i] = expOfMinus(top - x[i]);
         T others = top - top;  // NaN for an infinite logit.
@@ -207,7 +208,8 @@ struct Huber {
     }
 };
 
-// withLoss() yields a struct with kTarget and score(function, row). A loss of a whole row needs one of its own.
+// withLoss() yields a struct with the members of Elementwise. A loss that couples the elements of a row needs such a
+// struct of its own, like Crossentropy.
 
 /// The mean over a row of an element-wise loss.
 template <class Formula, LossTarget Target = LossTarget::Real>

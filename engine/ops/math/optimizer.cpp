@@ -2,7 +2,7 @@
 
 namespace mantissa {
 
-// The compiler holds the dispatch to the enumeration, so the kinds end at the first number that has no case.
+// The compiler checks that withOptimizer() has a case for every kind, so the first number with no case ends the list.
 std::vector<OptimizerKind> optimizerKinds() {
     std::vector<OptimizerKind> kinds;
     for (size_t next = 0; next == kinds.size(); ++next) {

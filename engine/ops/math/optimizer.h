@@ -17,7 +17,7 @@ namespace mantissa {
 
 enum class OptimizerKind { Sgd, Adam, AdamW, RmsProp };
 
-/// Every OptimizerKind, in order.
+/// Returns every OptimizerKind, in order.
 std::vector<OptimizerKind> optimizerKinds();
 
 /// Gradient clipping: of each element (clipvalue), of each gradient's norm (clipnorm), or of the norm of all the
@@ -48,7 +48,7 @@ struct OptimizerRule {
         return clipping == Clipping::Norm || clipping == Clipping::GlobalNorm;
     }
 
-    /// Keras's name for each slot, in Keras's order, or null for a slot that these hyperparameters do not need.
+    /// Returns Keras's name for each slot, in Keras's order, or null for a slot that these hyperparameters do not need.
     SlotNames slotNames() const;
 
     bool operator==(const OptimizerRule&) const = default;
@@ -56,8 +56,8 @@ struct OptimizerRule {
 
 namespace math {
 
-/// A dead unit's moving averages would decay into the subnormals and stick there, where arithmetic is many times
-/// slower.
+/// Flushes a subnormal to zero. A dead unit's moving averages would otherwise decay into the subnormals and stick
+/// there, where arithmetic is many times slower.
 template <class T>
 MANTISSA_PORTABLE T flushSubnormal(T average) {
     return std::abs(average) < std::numeric_limits<T>::min() ? T(0) : average;

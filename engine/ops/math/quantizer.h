@@ -9,8 +9,9 @@
 
 namespace mantissa::math {
 
-/// Scaled elements, in float32 arithmetic on every back end. A value that is not finite has no say in a scale and
-/// passes unchanged, so an overflow is still seen, and spoils no neighbour.
+/// Computes the scales of a Quantization and quantizes with them, in float32 arithmetic on every back end. A non-finite
+/// value does not affect any scale and passes through unchanged, so an overflow is still detected and does not spoil
+/// its neighbours.
 class Quantizer {
 public:
     /// `tensorPeak` is the tensor's largest finite magnitude. Only the scalings that needsTensorPeak() names read it.
@@ -32,13 +33,13 @@ public:
         return quantization.scaling == Scaling::Tensor || quantization.scaling == Scaling::Float8Blocks;
     }
 
-    /// Magnitudes order as these do. 0 for a value that is not finite.
+    /// Returns the bits of |x|, which compare as the magnitudes do, or 0 if x is not finite.
     MANTISSA_PORTABLE static int32_t finiteMagnitudeBits(float x) {
         const auto bits = std::bit_cast<int32_t>(std::abs(x));
         return bits < kExponentMask ? bits : 0;
     }
 
-    /// The scale of a block with this largest finite magnitude.
+    /// Returns the scale of a block whose largest finite magnitude is `blockPeak`.
     MANTISSA_PORTABLE float scale(float blockPeak) const {
         if (scaling_ == Scaling::PowerOfTwoBlocks) return powerOfTwoScale(blockPeak);
         return scaling_ == Scaling::Float8Blocks ? float8Scale(blockPeak) : tensorScale_;
@@ -54,6 +55,7 @@ public:
         return normal(atLeast(stored, kSmallestBlockScale) * tensorScale_);
     }
 
+    /// Quantizes and dequantizes x.
     MANTISSA_PORTABLE float quantized(float x, float scale) const {
         const float stored = elements_.nearest(x / scale) * scale;
         return std::abs(x) < std::numeric_limits<float>::infinity() ? stored : x;

@@ -15,7 +15,7 @@ struct Regularizer {
 
 namespace math {
 
-/// One element's share of the loss.
+/// Returns one element's contribution to the loss.
 MANTISSA_PORTABLE inline double penalty(const Regularizer& regularizer, double x) {
     return gated(regularizer.l1, std::abs(x)) + gated(regularizer.l2, x * x);
 }

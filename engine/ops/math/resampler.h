@@ -8,7 +8,8 @@
 
 namespace mantissa::math {
 
-/// The weights of a Resample. Those that would fall outside the picture are left out, and the rest add up to 1.
+/// Computes the interpolation weights of a Resample. Weights that fall outside the image are dropped, and the rest are
+/// normalised to sum to 1.
 class Resampler {
 public:
     Resampler(const Resample& op, const Shape& x, const Shape& y)
@@ -38,7 +39,7 @@ public:
         }
     }
 
-    /// Calls visit(output, weight) for each output that takes from one input. The coordinates must be wide.
+    /// Calls visit(output, weight) for each output that reads one input. The coordinates must be float32 or float64.
     template <class Visit>
     MANTISSA_PORTABLE void forEachReader(int64_t input, const Visit& visit) const {
         const double centre = static_cast<double>(input) + 0.5,
@@ -66,7 +67,7 @@ private:
         if (x >= radius) return 0;
         if (x == std::floor(x)) return x == 0 ? 1 : 0;
         if (how_.filter == Filter::Bilinear) return 1 - x;
-        // Keys's cubic, with a slope of -1/2 at 1.
+        // Keys's cubic convolution, with a = -1/2.
         if (how_.filter == Filter::Bicubic)
             return x < 1 ? 1 + x * x * (1.5 * x - 2.5) : -0.5 * (x - 1) * (x - 2) * (x - 2);
         const double angle = std::numbers::pi * x;

@@ -7,14 +7,15 @@
 
 namespace mantissa::math {
 
-/// Where a Warp takes each pixel from. Coordinates are of type T, or rounded at every step to a narrower format.
+/// Maps each output pixel of a Warp to its source pixels. Coordinates are computed in T, or rounded after every
+/// arithmetic step if the options give a narrower format.
 template <class T>
 class Warper {
 public:
-    /// Stands for a pixel that holds the fill value.
+    /// The pixel index that stands for the fill value.
     static constexpr int32_t kOutside = -1;
 
-    /// One source coordinate, from the result's row and column about its centre.
+    /// One source coordinate as an affine function of the output's row and column, measured from its centre.
     struct Line {
         T byRow, byColumn, origin;
     };
@@ -54,7 +55,7 @@ public:
         return {line(cosine, sine, row), line(-sine, cosine, column)};
     }
 
-    /// Where in the source one pixel of the result lies.
+    /// Returns the source position of one output pixel.
     MANTISSA_PORTABLE Position positionOf(const Motion& motion, int32_t row, int32_t column) const {
         const T down = rounded(rounded(static_cast<T>(row)) - centreRow_),
                 across = rounded(rounded(static_cast<T>(column)) - centreColumn_);
@@ -64,7 +65,7 @@ public:
         return {along(motion.row), along(motion.column)};
     }
 
-    /// Calls visit(source pixel, weight) for each weight of one pixel of the result that is not zero.
+    /// Calls visit(source pixel, weight) for each non-zero weight of one output pixel.
     template <class Visit>
     MANTISSA_PORTABLE void forEachSource(const Motion& motion, int32_t row, int32_t column, const Visit& visit) const {
         forEachSource(positionOf(motion, row, column), visit);
@@ -73,7 +74,7 @@ public:
     template <class Visit>
     MANTISSA_PORTABLE void forEachSource(Position position, const Visit& visit) const {
         const T y = position.y, x = position.x;
-        // Only a narrow format's overflow gets this far out.
+        // A position is this far out only if a narrow coordinate format has overflowed.
         if (!(std::abs(y) + std::abs(x) < T(0x1p30))) return visit(0, std::numeric_limits<T>::quiet_NaN());
         if (!how_.blends) return visit(pixelAt(nearest(y), nearest(x)), T(1));
 
@@ -88,7 +89,7 @@ public:
         tap(top + 1, left + 1, lower * right);
     }
 
-    /// A tie goes away from zero.
+    /// Rounds to the nearest integer, with ties away from zero.
     MANTISSA_PORTABLE static int32_t nearest(T position) {
         return static_cast<int32_t>(static_cast<double>(position) + (position < 0 ? -0.5 : 0.5));
     }
@@ -101,6 +102,7 @@ private:
         return whole - (position < static_cast<T>(whole) ? 1 : 0);
     }
 
+    /// Applies the fill mode to an index that may lie outside [0, size).
     MANTISSA_PORTABLE int32_t folded(int32_t index, int32_t size) const {
         if (index >= 0 && index < size) return index;
         switch (how_.fill) {
@@ -110,7 +112,7 @@ private:
             case FillMode::Reflect: break;
         }
         const int32_t ahead = index < 0 ? -1 - index : index;
-        if (ahead - size < size) return ahead < size ? ahead : size - 1 - (ahead - size);  // Spares the division.
+        if (ahead - size < size) return ahead < size ? ahead : size - 1 - (ahead - size);  // Avoids a division.
         return ahead / size % 2 == 0 ? ahead % size : size - 1 - ahead % size;
     }
 

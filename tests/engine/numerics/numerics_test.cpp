@@ -37,7 +37,7 @@ private Q_SLOTS:
     }
 
     void float32FunctionsFollowTheCLibrary() {
-        // A few last bits, or a few of the largest value's where a slope crosses zero.
+        // The tolerance is a few last bits, plus an absolute term for where a derivative crosses zero.
         for (int kind = 0; kind <= static_cast<int>(Function::Mish); ++kind) {
             const ElementFunction function{static_cast<Function>(kind), 0.5, 0.25, 4};
             for (const double given : valuesOf(randomArray({4000}, kind, -12, 12))) {

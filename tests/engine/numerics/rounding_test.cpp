@@ -16,7 +16,8 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// The values of rising bit patterns, ending with the one that the first pattern past the range would have.
+/// Lists the format's non-negative values in order, and then the value that the first bit pattern past its range would
+/// have.
 std::vector<double> ladderOf(Format format) {
     const int64_t perExponent = int64_t{1} << format.mantissaBits, patterns = perExponent << format.exponentBits;
     const int64_t reserved = format.hasInfinity() ? perExponent : format.top == Format::Top::Numbers ? 0 : 1;
@@ -30,7 +31,7 @@ std::vector<double> ladderOf(Format format) {
     return ladder;
 }
 
-/// Each value and each tie, with the floats on either side, in both signs; and all that is not finite.
+/// Returns each value and each tie with the floats on either side, in both signs, and the non-finite values.
 std::vector<float> inputsAround(const std::vector<double>& ladder) {
     std::vector<float> inputs{INFINITY, std::numeric_limits<float>::max(), std::bit_cast<float>(0x7F80'0001U),
                               std::bit_cast<float>(0x7FFF'FFFFU)};
@@ -53,6 +54,7 @@ std::vector<RoundingRule> everyRule() {
     return rules;
 }
 
+/// An independent implementation of rounding, which searches the list of values.
 double lookedUp(double value, const std::vector<double>& ladder, Format format, const RoundingRule& rule,
                 uint32_t noise) {
     const double size = std::abs(value), largest = ladder[ladder.size() - 2];
@@ -74,7 +76,7 @@ bool same(double first, double second) {
     return std::isnan(first) ? std::isnan(second) : first == second && std::signbit(first) == std::signbit(second);
 }
 
-/// Tensor 0 holds the controls, 1 the inputs and 2 the result.
+/// Runs one operation. Tensor 0 holds the step scalars, 1 the inputs and 2 the result.
 Array runOn(Backend& backend, const Operation& operation, const Array& inputs, Format format) {
     const std::vector tensors{StepScalars::type(), TensorType{inputs.shape}, backend.stored({inputs.shape, format})};
     std::vector<std::unique_ptr<Buffer>> buffers;
@@ -87,7 +89,7 @@ Array runOn(Backend& backend, const Operation& operation, const Array& inputs, F
     return download(tensors[2], *buffers[2]);
 }
 
-/// The first input on which the vectorised code and the plain differ, in words.
+/// Describes the first input on which the vectorised code and the plain code differ, or returns an empty string.
 QString firstDisagreement(const std::vector<float>& values, Format format) {
     const Array inputs{{std::ssize(values)}, values};
     for (const bool packed : {false, true}) {

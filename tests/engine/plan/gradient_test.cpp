@@ -1,4 +1,4 @@
-// Every gradient against central differences of the loss, in float64.
+// Checks every gradient against central differences of the loss, in float64.
 
 #include "engine/model/catalogue.h"
 #include "engine/model/layers/families.h"
@@ -14,7 +14,8 @@ namespace {
 
 constexpr int64_t kRows = 3;
 
-/// A Dense layer before each input, so that the gradient of the inputs shows in that of its weights.
+/// Builds a model around `layer`. It puts a Dense layer before each input, so that the gradient of that input shows in
+/// the gradients of the Dense layer's weights.
 Task around(const Layer& layer, const std::vector<Shape>& samples, const LossFunction& loss = {}) {
     Graph graph;
     std::vector<Source> inputs;
@@ -93,7 +94,7 @@ void addImageCases() {
     add("multiplied", "SeparableConv2D", {{"filters", 2}, {"kernel_size", 2}, {"depth_multiplier", 2}, {"strides", 2}});
 }
 
-/// With first states, and a mask that hides each step for which another input is below zero.
+/// Builds a model with initial states, and a mask that hides each time step at which another input is below zero.
 Task withStatesAndMask(const Layer& layer, size_t states) {
     Task task = around(layer, {{5, 3}});
     Graph& graph = task.graph;
@@ -150,7 +151,7 @@ void addLossCases() {
         addCase(fmt::format("loss {}", number), around(last, {{4}}, loss));
         if (!loss.isClassification()) continue;
         loss.fromLogits = false;
-        // Under the first the plan finds the logits. Under the second there are none to find.
+        // After the first activation the planner finds the logits. After the second there are none to find.
         const char* const usual = loss.isCategorical() ? "softmax" : "sigmoid";
         const char* const other = loss.isCategorical() ? "sigmoid" : "softmax";
         for (const char* name : {usual, other}) {
@@ -180,7 +181,7 @@ private Q_SLOTS:
     void matchesFiniteDifferences_data() {
         QTest::addColumn<Task>("task");
         for (const LayerSpec& spec : layerCatalogue()) {
-            // Ids and masks pass no gradient on. What they lead to is among the sequence cases.
+            // Ids and masks have no gradient. The sequence cases cover the layers that use them.
             const bool takesIds = spec.className == "Embedding",
                        makesMask = spec.family == kMaskFamily && spec.className != "Masking";
             if (!spec.ports.empty() && !takesIds && !makesMask)
