@@ -20,9 +20,9 @@ constexpr Names<Format, kNamedFormats.size()> kNames{"format",
 std::optional<unsigned> takeBits(std::string_view& rest, char letter) {
     if (!rest.starts_with(letter)) return std::nullopt;
     unsigned bits = 0;
-    const auto [end, fault] = std::from_chars(rest.data() + 1, rest.data() + rest.size(), bits);
+    const auto [end, error] = std::from_chars(rest.data() + 1, rest.data() + rest.size(), bits);
     rest.remove_prefix(end - rest.data());
-    return fault == std::errc() ? std::optional(bits) : std::nullopt;
+    return error == std::errc() ? std::optional(bits) : std::nullopt;
 }
 
 }  // namespace

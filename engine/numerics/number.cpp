@@ -14,12 +14,12 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-std::string_view trimmed(std::string_view words) {
-    words.remove_prefix(std::min(words.find_first_not_of(' '), words.size()));
-    return words.substr(0, words.find_last_not_of(' ') + 1);
+std::string_view trimmed(std::string_view text) {
+    text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+    return text.substr(0, text.find_last_not_of(' ') + 1);
 }
 
-double parsePower(std::string_view part, std::string_view written) {
+double parsePower(std::string_view part, std::string_view input) {
     part = trimmed(part);
     const double sign = part.starts_with('-') ? -1 : 1;
     if (part.starts_with('-') || part.starts_with('+')) part.remove_prefix(1);
@@ -29,14 +29,14 @@ double parsePower(std::string_view part, std::string_view written) {
     digits.remove_prefix(hexadecimal ? 2 : 0);
 
     double value = 0;
-    const auto [end, fault] = std::from_chars(digits.data(), digits.data() + digits.size(), value,
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value,
                                               hexadecimal ? std::chars_format::hex : std::chars_format::general);
     const bool chained = caret != part.rfind('^');
-    if (fault == std::errc::invalid_argument || end != digits.data() + digits.size() || digits[0] == '-' || chained) {
-        refuse("'{}' is not a number. Write one as 0.1, 6e-8, 2^-14 or 1/3.", written);
+    if (error == std::errc::invalid_argument || end != digits.data() + digits.size() || digits[0] == '-' || chained) {
+        refuse("'{}' is not a number. Write one as 0.1, 6e-8, 2^-14 or 1/3.", input);
     }
-    if (fault != std::errc()) refuse("'{}' is outside the range of float64.", written);
-    return sign * (caret == part.npos ? value : std::pow(value, parsePower(part.substr(caret + 1), written)));
+    if (error != std::errc()) refuse("'{}' is outside the range of float64.", input);
+    return sign * (caret == part.npos ? value : std::pow(value, parsePower(part.substr(caret + 1), input)));
 }
 
 std::string lowBits(uint64_t value, int count) {
@@ -45,10 +45,10 @@ std::string lowBits(uint64_t value, int count) {
 
 }  // namespace
 
-double parseNumber(std::string_view written) {
-    const size_t slash = written.find('/');
-    const double value = parsePower(written.substr(0, slash), written);
-    return slash == written.npos ? value : value / parsePower(written.substr(slash + 1), written);
+double parseNumber(std::string_view input) {
+    const size_t slash = input.find('/');
+    const double value = parsePower(input.substr(0, slash), input);
+    return slash == input.npos ? value : value / parsePower(input.substr(slash + 1), input);
 }
 
 std::string exactDigits(double value) {

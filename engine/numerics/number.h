@@ -11,7 +11,7 @@ namespace mantissa {
 
 /// Reads "0.1", "6e-8", "0x1.8p3", "inf", "nan", a power such as "2^-14", or a fraction such as "1/3". Throws
 /// InputError.
-double parseNumber(std::string_view written);
+double parseNumber(std::string_view input);
 
 /// Returns the shortest decimal text that reads back as exactly this double.
 std::string exactDigits(double value);

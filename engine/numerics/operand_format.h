@@ -35,11 +35,11 @@ struct Quantization {
     int64_t block = 0;
 };
 
-constexpr Quantization quantizationOf(OperandFormat format, bool ofGradient = false) {
+constexpr Quantization quantizationOf(OperandFormat format, bool isGradient = false) {
     using enum Quantization::Scaling;
     switch (format) {
         case OperandFormat::Tf32: break;
-        case OperandFormat::Float8: return {ofGradient ? kFloat8E5m2 : kFloat8E4m3, Tensor};
+        case OperandFormat::Float8: return {isGradient ? kFloat8E5m2 : kFloat8E4m3, Tensor};
         case OperandFormat::Mxfp8: return {kFloat8E4m3, PowerOfTwoBlocks, 32};
         case OperandFormat::Mxfp4: return {kFloat4E2m1, PowerOfTwoBlocks, 32};
         case OperandFormat::Nvfp4: return {kFloat4E2m1, Float8Blocks, 16};

@@ -5,8 +5,8 @@
 namespace mantissa {
 namespace {
 
-using definition::infinityOf;
-using definition::overflowOf;
+using definition::convertedInfinity;
+using definition::convertedOverflow;
 
 int32_t floatBitsOf(double value) {
     return std::bit_cast<int32_t>(static_cast<float>(value));
@@ -24,16 +24,16 @@ FloatRounder::FloatRounder(Format format, const RoundingRule& rule)
       belowHalf_(~keptMask_ >> 1U),
       canTie_(droppedBits_ > 0 ? 1 : 0),
       alwaysOdd_(format.mantissaBits == 0 ? 1 : 0),
-      gapsPerBit_(std::ldexp(1.0F, -static_cast<int>(droppedBits_))),
+      ulpsPerBit_(std::ldexp(1.0F, -static_cast<int>(droppedBits_))),
       flushedBelow_(rule.flushes ? floatBitsOf(format.smallestNormal()) : 0),
       largest_(floatBitsOf(format.largest())),
-      overflow_(floatBitsOf(overflowOf(format, rule))),
-      firstNan_(std::isnan(infinityOf(format)) ? kInfinity : kInfinity + 1) {
+      overflow_(floatBitsOf(convertedOverflow(format, rule))),
+      firstNan_(std::isnan(convertedInfinity(format)) ? kInfinity : kInfinity + 1) {
     if (format.exponentBits == kFloat32.exponentBits && format.mantissaBits > 0) return;
     evenlySpacedBelow_ = floatBitsOf(format.smallestNormal());
-    smallestGap_ = static_cast<float>(format.smallestSubnormal());
-    gapsPerUnit_ = 1 / smallestGap_;
-    subnormalShift_ = std::ldexp(smallestGap_, kFloat32.mantissaBits);
+    smallestSubnormal_ = static_cast<float>(format.smallestSubnormal());
+    ulpsPerUnit_ = 1 / smallestSubnormal_;
+    subnormalShift_ = std::ldexp(smallestSubnormal_, kFloat32.mantissaBits);
 }
 
 }  // namespace mantissa

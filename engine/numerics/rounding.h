@@ -58,11 +58,13 @@ public:
         // Adding the shift pushes the bits below the smallest subnormal off the end of the float.
         const float subnormal = (std::bit_cast<float>(bits) + subnormalShift_) - subnormalShift_;
         const uint32_t odd = ((bits >> droppedBits_) | alwaysOdd_) & canTie_;
-        return finished(value, (bits + belowHalf_ + odd) & keptMask_, subnormal);
+        return finish(value, (bits + belowHalf_ + odd) & keptMask_, subnormal);
     }
 
-    MANTISSA_PORTABLE float stochastic(float value, uint32_t noise) const { return outwardPast(value, drawOf(noise)); }
-    MANTISSA_PORTABLE float towardZero(float value) const { return outwardPast(value, 1); }
+    MANTISSA_PORTABLE float stochastic(float value, uint32_t noise) const {
+        return roundAwayAbove(value, drawOf(noise));
+    }
+    MANTISSA_PORTABLE float towardZero(float value) const { return roundAwayAbove(value, 1); }
 
     /// Whether mantissaOnly() may replace nearest(), as it may for bfloat16 and tf32.
     static bool hasShortCut(Format format) {
@@ -86,20 +88,20 @@ private:
 
     /// Rounds away from zero if the value's fractional position between its neighbours exceeds `threshold`, and
     /// otherwise towards zero.
-    MANTISSA_PORTABLE float outwardPast(float value, float share) const {
+    MANTISSA_PORTABLE float roundAwayAbove(float value, float threshold) const {
         const uint32_t bits = magnitudeOf(value);
-        const float crossed = static_cast<float>(static_cast<int32_t>(bits & ~keptMask_)) * gapsPerBit_;
-        const uint32_t normal = (bits & keptMask_) + (static_cast<uint32_t>(share < crossed) << droppedBits_);
+        const float fraction = static_cast<float>(static_cast<int32_t>(bits & ~keptMask_)) * ulpsPerBit_;
+        const uint32_t normal = (bits & keptMask_) + (static_cast<uint32_t>(threshold < fraction) << droppedBits_);
 
-        const float gaps =
-            std::bit_cast<float>(std::min(static_cast<int32_t>(bits), evenlySpacedBelow_)) * gapsPerUnit_;
-        const auto whole = static_cast<int32_t>(gaps);
-        const auto further = static_cast<int32_t>(share < gaps - static_cast<float>(whole));
-        return finished(value, normal, static_cast<float>(whole + further) * smallestGap_);
+        const float ulps =
+            std::bit_cast<float>(std::min(static_cast<int32_t>(bits), evenlySpacedBelow_)) * ulpsPerUnit_;
+        const auto whole = static_cast<int32_t>(ulps);
+        const auto further = static_cast<int32_t>(threshold < ulps - static_cast<float>(whole));
+        return finish(value, normal, static_cast<float>(whole + further) * smallestSubnormal_);
     }
 
     /// Selects the normal or the subnormal result, and then handles flushing, overflow, NaN and the sign.
-    MANTISSA_PORTABLE float finished(float value, uint32_t normal, float subnormal) const {
+    MANTISSA_PORTABLE float finish(float value, uint32_t normal, float subnormal) const {
         const auto given = static_cast<int32_t>(magnitudeOf(value));
         // This selects with a mask, since the compiler would otherwise move the work on each candidate into a branch.
         const int32_t small = (given - evenlySpacedBelow_) >> 31;
@@ -115,13 +117,13 @@ private:
     uint32_t belowHalf_;
     uint32_t canTie_;
     uint32_t alwaysOdd_;  // With no stored bits, the last bit is the leading one.
-    float gapsPerBit_;
+    float ulpsPerBit_;
 
     // These are set only if the format's subnormals are not simply float32's with fewer bits.
     int32_t evenlySpacedBelow_ = 0;
     float subnormalShift_ = 0;
-    float smallestGap_ = 0;
-    float gapsPerUnit_ = 0;
+    float smallestSubnormal_ = 0;
+    float ulpsPerUnit_ = 0;
 
     int32_t flushedBelow_;
     int32_t largest_;

@@ -18,8 +18,8 @@ void RunningSum::add() {
 
     stochastic = roundTo(stochastic + addend_, format_, {RoundingMode::Stochastic}, RandomKey(additions_).bits32(0));
 
-    const double owed = addend_ + compensation_, moved = roundTo(kahan + owed, format_);
-    compensation_ = std::isfinite(moved) ? roundTo(owed - (moved - kahan), format_) : 0;
+    const double compensated = addend_ + compensation_, moved = roundTo(kahan + compensated, format_);
+    compensation_ = std::isfinite(moved) ? roundTo(compensated - (moved - kahan), format_) : 0;
     kahan = moved;
     ++additions_;
 }

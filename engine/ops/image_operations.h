@@ -13,8 +13,8 @@ namespace mantissa {
 struct Draw {
     enum class Kind {
         Uniform,  // In [first, second).
-        Whole,  // An integer in [first, second].
-        Normal,  // With mean `first` and standard deviation `second`.
+        Whole,    // An integer in [first, second].
+        Normal,   // With mean `first` and standard deviation `second`.
     };
     struct Parameters {
         float first = 0, second = 0;
@@ -62,9 +62,9 @@ struct Warping {
     /// The transformation, which decides what an image's amounts mean. A single amount applies to both axes.
     enum class Kind {
         Flip,   // 1 for an axis that is reversed.
-        Crop,  // The top left corner of the output.
+        Crop,   // The top left corner of the output.
         Shift,  // In pixels, down and to the right.
-        Zoom,  // Input pixels per output pixel, minus 1.
+        Zoom,   // Input pixels per output pixel, minus 1.
         Turn,   // In full turns, anticlockwise.
     };
 

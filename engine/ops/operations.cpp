@@ -33,23 +33,25 @@ Operands operandsOf(CheckFinite& op) {
     return operands;
 }
 
-Operands attending(std::string_view name, const Attention& of, TensorId dy, std::vector<TensorId*> writes) {
+Operands attentionOperands(std::string_view name, const Attention& attention, TensorId dy,
+                           std::vector<TensorId*> writes) {
     return {name,
-            {of.queries, of.keys, of.values, of.queryMask, of.keyMask, of.pairMask, of.scalars, dy},
+            {attention.queries, attention.keys, attention.values, attention.queryMask, attention.keyMask,
+             attention.pairMask, attention.scalars, dy},
             std::move(writes)};
 }
 
 /// `firstWritten` is the member of `op` at which its outputs begin, in the order of tensorIdsOf().
 template <class Op>
-Operands recurring(std::string_view name, Op& op, const TensorId& firstWritten) {
-    const std::vector<TensorId*> ids = idsIn(op);
+Operands rnnOperands(std::string_view name, Op& op, const TensorId& firstWritten) {
+    const std::vector<TensorId*> ids = tensorIdsOf(op);
     const auto written = std::ranges::find(ids, &firstWritten);
     Operands operands{name, {}, {written, ids.end()}};
     for (const TensorId* id : std::span(ids.begin(), written)) operands.reads.push_back(*id);
     return operands;
 }
 
-Operands operandsIn(Operation& operation) {
+Operands presentOperands(Operation& operation) {
     Operands operands = std::visit(
         Overloaded{
             [](Map& op) { return Operands{"Map", {op.x}, {&op.y}}; },
@@ -94,15 +96,17 @@ Operands operandsIn(Operation& operation) {
             [](LayerNormGrad& op) {
                 return Operands{"LayerNormGrad", {op.x, op.gamma, op.dy}, {&op.dx, &op.dgamma, &op.dbeta}};
             },
-            [](Sdpa& op) { return attending("Sdpa", op.of, kNoTensor, {&op.y, &op.weights}); },
-            [](SdpaGrad& op) { return attending("SdpaGrad", op.of, op.dy, {&op.dqueries, &op.dkeys, &op.dvalues}); },
+            [](Sdpa& op) { return attentionOperands("Sdpa", op.of, kNoTensor, {&op.y, &op.weights}); },
+            [](SdpaGrad& op) {
+                return attentionOperands("SdpaGrad", op.of, op.dy, {&op.dqueries, &op.dkeys, &op.dvalues});
+            },
             [](Constant& op) { return Operands{"Constant", {}, {&op.y}}; },
             [](Draw& op) { return Operands{"Draw", {op.scalars}, {&op.y}}; },
             [](Pad& op) { return Operands{"Pad", {op.x}, {&op.y}}; },
             [](Resample& op) { return Operands{op.backward ? "ResampleGrad" : "Resample", {op.x}, {&op.y}}; },
             [](Warp& op) { return Operands{op.backward ? "WarpGrad" : "Warp", {op.x, op.amounts}, {&op.y}}; },
-            [](Rnn& op) { return recurring("Rnn", op, op.sequence); },
-            [](RnnGrad& op) { return recurring("RnnGrad", op, op.dprojected); },
+            [](Rnn& op) { return rnnOperands("Rnn", op, op.sequence); },
+            [](RnnGrad& op) { return rnnOperands("RnnGrad", op, op.dprojected); },
         },
         operation);
     std::erase(operands.reads, kNoTensor);
@@ -114,28 +118,28 @@ Operands operandsIn(Operation& operation) {
 
 std::string_view nameOf(const Operation& operation) {
     Operation copy = operation;
-    return operandsIn(copy).name;
+    return presentOperands(copy).name;
 }
 
 std::vector<TensorId> readsOf(const Operation& operation) {
     Operation copy = operation;
-    return operandsIn(copy).reads;
+    return presentOperands(copy).reads;
 }
 
 std::vector<TensorId> writesOf(const Operation& operation) {
     Operation copy = operation;
     std::vector<TensorId> writes;
-    for (const TensorId* id : operandsIn(copy).writes) writes.push_back(*id);
+    for (const TensorId* id : presentOperands(copy).writes) writes.push_back(*id);
     return writes;
 }
 
 void redirectWrite(Operation& operation, TensorId from, TensorId to) {
-    for (TensorId* id : operandsIn(operation).writes) {
+    for (TensorId* id : presentOperands(operation).writes) {
         if (*id == from) *id = to;
     }
 }
 
-std::vector<TensorId*> idsIn(Rnn& op) {
+std::vector<TensorId*> tensorIdsOf(Rnn& op) {
     return {&op.of.mask,  &op.of.kernel,      &op.of.candidateKernel,
             &op.of.keep,  &op.of.scalars,     &op.projected,
             &op.bias,     &op.firstH,         &op.firstC,
@@ -143,14 +147,14 @@ std::vector<TensorId*> idsIn(Rnn& op) {
             &op.feeds,    &op.candidateFeeds, &op.slopes};
 }
 
-std::vector<TensorId*> idsIn(RnnGrad& op) {
+std::vector<TensorId*> tensorIdsOf(RnnGrad& op) {
     return {&op.of.mask, &op.of.kernel, &op.of.candidateKernel, &op.of.keep,  &op.of.scalars, &op.slopes, &op.dsequence,
             &op.dlastH,  &op.dlastC,    &op.dprojected,         &op.dproduct, &op.dfirstH,    &op.dfirstC};
 }
 
-Strided sourceOf(const Transpose& op, const Shape& x) {
+StridedView transposedView(const Transpose& op, const Shape& x) {
     const Shape own = broadcastStrides(x);
-    Strided source{op.reversed ? own[*op.reversed] * (x[*op.reversed] - 1) : 0, {}};
+    StridedView source{op.reversed ? own[*op.reversed] * (x[*op.reversed] - 1) : 0, {}};
     for (const size_t axis : op.order) source.strides.push_back(axis == op.reversed ? -own[axis] : own[axis]);
     return source;
 }

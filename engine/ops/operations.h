@@ -326,15 +326,15 @@ std::vector<TensorId> writesOf(const Operation& operation);
 void redirectWrite(Operation& operation, TensorId from, TensorId to);
 
 /// These return a pointer to each tensor id of the operation, absent ones included: first inputs, then outputs.
-std::vector<TensorId*> idsIn(Rnn& op);
-std::vector<TensorId*> idsIn(RnnGrad& op);
+std::vector<TensorId*> tensorIdsOf(Rnn& op);
+std::vector<TensorId*> tensorIdsOf(RnnGrad& op);
 
 /// The offset and strides at which the elements of a Transpose's output lie in its input.
-struct Strided {
+struct StridedView {
     int64_t start;
     Shape strides;
 };
-Strided sourceOf(const Transpose& op, const Shape& x);
+StridedView transposedView(const Transpose& op, const Shape& x);
 
 /// Returns the shape that the terms and the result of a Combine broadcast to.
 Shape broadcastShape(const Combine& combine, const std::vector<TensorType>& tensors);

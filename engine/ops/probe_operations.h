@@ -29,7 +29,7 @@ struct ExponentHistogram {
 
     Limits limits;
     TensorId x;
-    TensorId counts;   // Integers.
+    TensorId counts;  // Integers.
     /// Two host scalars: the sum over the finite values, and the sum over the values that round to zero.
     TensorId squares;
 

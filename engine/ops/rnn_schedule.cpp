@@ -7,7 +7,7 @@ namespace mantissa {
 template <class Op>
 RnnPlan<Op>::RnnPlan(const Op& op, const std::vector<TensorType>& all)
     : schedule{op, all[op.of.mask].shape[0], all[op.of.mask].shape[1], all[op.of.kernel].shape[0]} {
-    for (TensorId* id : idsIn(schedule.op)) {
+    for (TensorId* id : tensorIdsOf(schedule.op)) {
         if (*id == kNoTensor) continue;
         tensors.push_back(all[outer.emplace_back(*id)]);
         *id = tensors.size() - 1;

@@ -22,15 +22,15 @@ struct Differs {
 
 /// y = where(mask, x, fillValue).
 struct Select {
-    double otherwise;
+    double fillValue;
     TensorId mask, x, y;
     /// Whether masked elements are replaced only if they are NaN or infinite.
-    bool sparesFinite = false;
+    bool onlyNonFinite = false;
 
     /// Returns the output for a masked element.
     template <class T>
     MANTISSA_PORTABLE T hidden(T value) const {
-        return sparesFinite && value - value == 0 ? value : static_cast<T>(otherwise);
+        return onlyNonFinite && value - value == 0 ? value : static_cast<T>(fillValue);
     }
 };
 

@@ -11,7 +11,7 @@ struct StepScalars {
     double learningRate = 0;
     double iteration = 0;  // Updates so far.
     double step = 0;       // Batches so far, this one included.
-    double firstRow = 0;  // The index of this replica's first row in the global batch.
+    double firstRow = 0;   // The index of this replica's first row in the global batch.
 
     static TensorType type() { return TensorType::hostScalars(sizeof(StepScalars) / sizeof(double)); }
 };

@@ -7,7 +7,7 @@ namespace mantissa {
 /// Counts the weight updates that are lost because they are too small to survive rounding.
 struct UpdateTally {
     double attempted = 0;  // Elements whose update was not zero.
-    double lost = 0;  // Attempted updates that left the element unchanged.
+    double lost = 0;       // Attempted updates that left the element unchanged.
 
     static TensorType type() { return TensorType::hostScalars(sizeof(UpdateTally) / sizeof(double)); }
 

@@ -7,9 +7,9 @@
 namespace mantissa {
 namespace {
 
-class Committer {
+class CommitBuilder {
 public:
-    Committer(Plan& plan, const Task& task, const PlanKey& key, const LoweredModel& model)
+    CommitBuilder(Plan& plan, const Task& task, const PlanKey& key, const LoweredModel& model)
         : plan_(plan), program_(plan.program), task_(task), key_(key), model_(model) {}
 
     void run() {
@@ -28,14 +28,15 @@ public:
 
         program_.origin = {kNoNode, Pass::DryRunUpdate};
         if (key_.mode == Mode::Accumulate) {
-            for (const Learner& learner : learners_) commits_.emplace_back(Map{{}, learner.gradient, learner.carried});
+            for (const Trainable& trainable : trainables_)
+                commits_.emplace_back(Map{{}, trainable.gradient, trainable.accumulator});
         } else if (task_.updatesElsewhere) {
-            for (const Learner& learner : learners_) clearCarried(learner);
+            for (const Trainable& trainable : trainables_) clearAccumulator(trainable);
         } else {
             const Clipping clipping = task_.optimizer.clipping;
-            const TensorId allSquares = clipping == Clipping::GlobalNorm ? squaresOf(learners_) : kNoTensor;
-            for (const Learner& learner : learners_)
-                update(learner, clipping == Clipping::Norm ? squaresOf({learner}) : allSquares);
+            const TensorId allSquares = clipping == Clipping::GlobalNorm ? emitSquareSum(trainables_) : kNoTensor;
+            for (const Trainable& trainable : trainables_)
+                update(trainable, clipping == Clipping::Norm ? emitSquareSum({trainable}) : allSquares);
         }
         if (key_.mode == Mode::Probe) return;
 
@@ -48,21 +49,21 @@ public:
 
 private:
     /// A trainable variable and its gradient.
-    struct Learner {
+    struct Trainable {
         const Variable* variable;
         TensorId gradient;
-        TensorId carried = kNoTensor;  // The sum of the gradients of earlier batches.
+        TensorId accumulator = kNoTensor;  // The sum of the gradients of earlier batches.
     };
 
     /// Whether gradients are summed over batches or replicas, which is done unscaled and in float32.
-    bool sums() const { return task_.optimizer.batchesPerUpdate > 1 || task_.replicas > 1; }
+    bool sumsGradients() const { return task_.optimizer.batchesPerUpdate > 1 || task_.replicas > 1; }
 
     static bool isNarrow(const Variable& variable) { return !variable.type.format.holds(kFloat32); }
     static TensorType wideLike(const Variable& variable) {
         return {variable.type.shape, accumulatorFor(variable.type.format)};
     }
 
-    RoundingRule storingOf(const Variable& variable) const {
+    RoundingRule storageRoundingOf(const Variable& variable) const {
         RoundingRule rule = model_.policies.at(variable.layer).storing();
         if (key_.policies.update == UpdateMode::Stochastic) rule.mode = RoundingMode::Stochastic;
         return rule;
@@ -88,7 +89,7 @@ private:
 
     void guardPending(const Variable& variable) {
         program_.origin = {variable.node, Pass::Forward};
-        const RoundingSpec asStored{.rounding = {.saturates = storingOf(variable).saturates}};
+        const RoundingSpec asStored{.rounding = {.saturates = storageRoundingOf(variable).saturates}};
         guard(program_.cast(variable.pending, variable.type.format, asStored), false);
         if (variable.type.isReal()) plan_.guards.back().statisticsOf = variable.layer;
         if (task_.replicas > 1) plan_.shared.push_back({variable.pending});
@@ -96,16 +97,16 @@ private:
 
     void guardGradient(const Variable& variable, TensorId gradient) {
         program_.origin = {variable.node, Pass::Backward};
-        Learner& learner = learners_.emplace_back(Learner{&variable, gradient});
-        if (sums()) {
+        Trainable& trainable = trainables_.emplace_back(Trainable{&variable, gradient});
+        if (sumsGradients()) {
             if (task_.optimizer.batchesPerUpdate > 1)
-                learner.carried = addState(variable.name + "/accumulated", wideLike(variable));
-            learner.gradient = program_.add(wideLike(variable));
-            program_.emit(Accumulate{plan_.scalars, gradient, learner.carried, learner.gradient});
+                trainable.accumulator = addState(variable.name + "/accumulated", wideLike(variable));
+            trainable.gradient = program_.add(wideLike(variable));
+            program_.emit(Accumulate{plan_.scalars, gradient, trainable.accumulator, trainable.gradient});
         }
-        guard(learner.gradient, !sums());
+        guard(trainable.gradient, !sumsGradients());
         if (task_.replicas > 1)
-            plan_.shared.push_back({learner.gradient, model_.policies.at(variable.layer).gradientFormat()});
+            plan_.shared.push_back({trainable.gradient, model_.policies.at(variable.layer).gradientFormat()});
     }
 
     /// Stores a moving statistic's new value. It changes in small steps too, so it is rounded as weight updates are.
@@ -116,22 +117,23 @@ private:
             wanted = program_.addLike(variable.pending);
             program_.emit(Combine{Combine::Kind::Sum, {variable.pending, compensation}, wanted});
         }
-        program_.emit(Round{storingOf(variable), keyOf(variable), 0, plan_.scalars, wanted, variable.tensor});
+        program_.emit(Round{storageRoundingOf(variable), keyOf(variable), 0, plan_.scalars, wanted, variable.tensor});
         if (compensation != kNoTensor)
             program_.emit(Combine{Combine::Kind::Sum, {wanted, variable.tensor}, compensation, {1, -1}});
     }
 
-    TensorId squaresOf(const std::vector<Learner>& learners) {
+    TensorId emitSquareSum(const std::vector<Trainable>& trainables) {
         SquareSum op{{}, program_.add(TensorType::hostScalars(1))};
-        for (const Learner& learner : learners) op.terms.push_back(learner.gradient);
+        for (const Trainable& trainable : trainables) op.terms.push_back(trainable.gradient);
         program_.emit(op);
         return op.y;
     }
 
-    void update(const Learner& learner, TensorId squares) {
-        const Variable& variable = *learner.variable;
-        Update op{task_.optimizer, plan_.scalars, learner.gradient,    variable.tensor, {},
-                  sums(),          squares,       storingOf(variable), keyOf(variable), addCompensation(variable)};
+    void update(const Trainable& trainable, TensorId squares) {
+        const Variable& variable = *trainable.variable;
+        Update op{
+            task_.optimizer, plan_.scalars, trainable.gradient,          variable.tensor, {},
+            sumsGradients(), squares,       storageRoundingOf(variable), keyOf(variable), addCompensation(variable)};
         const Policy& policy = model_.policies.at(variable.layer);
         const TensorType slotType{variable.type.shape, policy.slotFormat()};
         for (size_t s = 0; s < op.slots.size(); ++s) {
@@ -139,7 +141,7 @@ private:
             op.slots[s] =
                 slot == nullptr ? kNoTensor : addState(variable.name + "/" + slot, slotType, policy.storing());
         }
-        if (key_.mode == Mode::Probe) return tryOut(op, variable);
+        if (key_.mode == Mode::Probe) return probeUpdate(op, variable);
         if (isNarrow(variable)) op.tally = plan_.tallies.emplace_back(program_.add(UpdateTally::type()));
         const auto canOverflow = [](Format format) { return format.exponentBits < kFloat32.exponentBits; };
         if (canOverflow(policy.variable) || canOverflow(policy.slotFormat())) {
@@ -147,11 +149,12 @@ private:
         } else {
             commits_.emplace_back(op);
         }
-        clearCarried(learner);
+        clearAccumulator(trainable);
     }
 
-    void clearCarried(const Learner& learner) {
-        if (learner.carried != kNoTensor) commits_.emplace_back(Combine{Combine::Kind::Sum, {}, learner.carried});
+    void clearAccumulator(const Trainable& trainable) {
+        if (trainable.accumulator != kNoTensor)
+            commits_.emplace_back(Combine{Combine::Kind::Sum, {}, trainable.accumulator});
     }
 
     TensorId copyOf(TensorId state) {
@@ -163,7 +166,7 @@ private:
 
     /// Runs the update twice, on copies. The first run starts from zero weights in a wide format, which leaves the
     /// change itself. The second starts from the real weights, and counts the lost updates.
-    void tryOut(const Update& real, const Variable& variable) {
+    void probeUpdate(const Update& real, const Variable& variable) {
         const auto onCopies = [&](TensorId weights, TensorId compensation, TensorId tally) {
             Update op = real;
             std::tie(op.variable, op.compensation, op.tally) = std::tuple(weights, compensation, tally);
@@ -201,14 +204,14 @@ private:
     const Task& task_;
     const PlanKey& key_;
     const LoweredModel& model_;
-    std::vector<Learner> learners_;
+    std::vector<Trainable> trainables_;
     std::vector<Operation> commits_;
 };
 
 }  // namespace
 
 void addCommit(Plan& plan, const Task& task, const PlanKey& key, const LoweredModel& model) {
-    Committer(plan, task, key, model).run();
+    CommitBuilder(plan, task, key, model).run();
 }
 
 }  // namespace mantissa

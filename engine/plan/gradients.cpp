@@ -14,43 +14,44 @@ namespace {
 class Differentiator {
 public:
     Differentiator(Program& program, std::span<const TensorId> variables)
-        : program_(program), variables_(variables.begin(), variables.end()), wanted_(variables_) {
+        : program_(program), variables_(variables.begin(), variables.end()), requiresGrad_(variables_) {
         for (const Instruction& instruction : program.instructions) {
             // BatchNormGrad already includes the gradient through the batch statistics.
             if (std::holds_alternative<Moments>(instruction.operation)) continue;
-            if (std::ranges::none_of(readsOf(instruction.operation), [&](TensorId id) { return wants(id); })) continue;
+            if (std::ranges::none_of(readsOf(instruction.operation), [&](TensorId id) { return requiresGrad(id); }))
+                continue;
             for (const TensorId id : writesOf(instruction.operation)) {
-                if (program.type(id).isReal()) wanted_.insert(program.owner(id));
+                if (program.type(id).isReal()) requiresGrad_.insert(program.owner(id));
             }
         }
     }
 
     void contribute(TensorId tensor, TensorId gradient) {
-        if (!wants(tensor)) return;
-        parts_[program_.owner(tensor)].push_back(gradient);
-        derivation_.subjects.emplace(program_.owner(gradient), program_.owner(tensor));
+        if (!requiresGrad(tensor)) return;
+        contributions_[program_.owner(tensor)].push_back(gradient);
+        gradientMap_.forwardTensors.emplace(program_.owner(gradient), program_.owner(tensor));
     }
 
-    const Derivation& derivation() const { return derivation_; }
+    const GradientMap& gradientMap() const { return gradientMap_; }
 
     /// Returns the sum of all contributions to a tensor's gradient, rounded once, or kNoTensor if there are none.
     TensorId gradientOf(TensorId tensor) {
         if (tensor == kNoTensor) return kNoTensor;
-        const auto found = parts_.find(program_.owner(tensor));
-        if (found == parts_.end()) return kNoTensor;
+        const auto found = contributions_.find(program_.owner(tensor));
+        if (found == contributions_.end()) return kNoTensor;
         std::vector<TensorId>& parts = found->second;
         for (TensorId& part : parts) part = program_.view(part, program_.shape(tensor));
         if (parts.size() > 1) parts = {program_.sum(parts, program_.type(tensor).ofGradient())};
-        derivation_.subjects.emplace(program_.owner(parts.front()), found->first);
-        derivation_.totals[found->first] = program_.owner(parts.front());
+        gradientMap_.forwardTensors.emplace(program_.owner(parts.front()), found->first);
+        gradientMap_.totals[found->first] = program_.owner(parts.front());
         return parts.front();
     }
 
     void reverse(const Instruction& instruction) {
         program_.origin = {instruction.origin.node, Pass::Backward};
-        if (const auto* recur = std::get_if<Rnn>(&instruction.operation)) return deriveRecurrence(*recur);
-        if (const auto* attend = std::get_if<Sdpa>(&instruction.operation);
-            attend && gradientOf(attend->weights) != kNoTensor)
+        if (const auto* rnn = std::get_if<Rnn>(&instruction.operation)) return deriveRecurrence(*rnn);
+        if (const auto* sdpa = std::get_if<Sdpa>(&instruction.operation);
+            sdpa && gradientOf(sdpa->weights) != kNoTensor)
             refuse(
                 "a loss depends on an attention layer's scores, which have no gradient here. Use them only as an "
                 "output to look at.");
@@ -59,21 +60,23 @@ public:
     }
 
 private:
-    bool wants(TensorId tensor) const { return tensor != kNoTensor && wanted_.contains(program_.owner(tensor)); }
+    bool requiresGrad(TensorId tensor) const {
+        return tensor != kNoTensor && requiresGrad_.contains(program_.owner(tensor));
+    }
 
     /// Adds a tensor for one contribution to the gradient of `tensor`. Returns kNoTensor if it needs no gradient.
-    TensorId partFor(TensorId tensor) {
-        if (!wants(tensor)) return kNoTensor;
+    TensorId addContribution(TensorId tensor) {
+        if (!requiresGrad(tensor)) return kNoTensor;
         const TensorId part = program_.add(program_.type(tensor).ofGradient());
         contribute(tensor, part);
         return part;
     }
 
     void deriveBias(TensorId bias, TensorId dy) {
-        if (!wants(bias)) return;
+        if (!requiresGrad(bias)) return;
         const int64_t channels = program_.shape(bias).front();
         const TensorId rows = program_.view(dy, {program_.type(dy).size() / channels, channels});
-        program_.emit(Combine{Combine::Kind::Sum, {rows}, program_.view(partFor(bias), {1, channels})});
+        program_.emit(Combine{Combine::Kind::Sum, {rows}, program_.view(addContribution(bias), {1, channels})});
     }
 
     void derive(const Map& op, TensorId dy) {
@@ -84,33 +87,33 @@ private:
         }
         // ReLU's gradient can be computed from its output, which lets its input be fused away.
         const TensorId x = op.function.kind == Function::Relu ? op.y : op.x;
-        program_.emit(MapGrad{op.function, x, dy, partFor(op.x)});
+        program_.emit(MapGrad{op.function, x, dy, addContribution(op.x)});
     }
 
     void derive(const Combine& op, TensorId dy) {
         for (size_t i = 0; i < op.terms.size(); ++i) {
             const TensorId term = op.terms[i];
-            if (!wants(term)) continue;
+            if (!requiresGrad(term)) continue;
             if (op.kind == Combine::Kind::Product) {
                 std::vector<TensorId> factors = op.terms;
                 factors[i] = dy;
-                program_.emit(Combine{op.kind, factors, partFor(term)});
+                program_.emit(Combine{op.kind, factors, addContribution(term)});
             } else if (op.weight(i) == 1 && program_.type(term).ofGradient() == program_.type(dy)) {
                 contribute(term, dy);
             } else {
-                program_.emit(Combine{op.kind, {dy}, partFor(term), {op.weight(i)}});
+                program_.emit(Combine{op.kind, {dy}, addContribution(term), {op.weight(i)}});
             }
         }
     }
 
     void derive(const MatMul& op, TensorId dy) {
-        if (wants(op.a)) {
-            program_.emit(op.transposeA ? MatMul{op.b, dy, partFor(op.a), kNoTensor, op.transposeB, true}
-                                        : MatMul{dy, op.b, partFor(op.a), kNoTensor, false, !op.transposeB});
+        if (requiresGrad(op.a)) {
+            program_.emit(op.transposeA ? MatMul{op.b, dy, addContribution(op.a), kNoTensor, op.transposeB, true}
+                                        : MatMul{dy, op.b, addContribution(op.a), kNoTensor, false, !op.transposeB});
         }
-        if (wants(op.b)) {
-            program_.emit(op.transposeB ? MatMul{dy, op.a, partFor(op.b), kNoTensor, true, op.transposeA}
-                                        : MatMul{op.a, dy, partFor(op.b), kNoTensor, !op.transposeA, false});
+        if (requiresGrad(op.b)) {
+            program_.emit(op.transposeB ? MatMul{dy, op.a, addContribution(op.b), kNoTensor, true, op.transposeA}
+                                        : MatMul{op.a, dy, addContribution(op.b), kNoTensor, !op.transposeA, false});
         }
         deriveBias(op.bias, dy);
     }
@@ -118,47 +121,51 @@ private:
     void derive(const Conv& op, TensorId dy) {
         using enum Conv::Pass;
         if (op.pass == ImageGradient) {  // A transposed convolution.
-            if (wants(op.features))
-                program_.emit(Conv{Forward, op.window, op.groups, dy, op.kernel, partFor(op.features)});
-            if (wants(op.kernel))
-                program_.emit(Conv{KernelGradient, op.window, op.groups, dy, partFor(op.kernel), op.features});
+            if (requiresGrad(op.features))
+                program_.emit(Conv{Forward, op.window, op.groups, dy, op.kernel, addContribution(op.features)});
+            if (requiresGrad(op.kernel))
+                program_.emit(Conv{KernelGradient, op.window, op.groups, dy, addContribution(op.kernel), op.features});
             return;
         }
-        if (wants(op.image)) program_.emit(Conv{ImageGradient, op.window, op.groups, partFor(op.image), op.kernel, dy});
-        if (wants(op.kernel))
-            program_.emit(Conv{KernelGradient, op.window, op.groups, op.image, partFor(op.kernel), dy});
+        if (requiresGrad(op.image))
+            program_.emit(Conv{ImageGradient, op.window, op.groups, addContribution(op.image), op.kernel, dy});
+        if (requiresGrad(op.kernel))
+            program_.emit(Conv{KernelGradient, op.window, op.groups, op.image, addContribution(op.kernel), dy});
         deriveBias(op.bias, dy);
     }
 
     void derive(const Pool& op, TensorId dy) {
-        program_.emit(PoolGrad{op.kind, op.window, dy, partFor(op.x), op.winners});
+        program_.emit(PoolGrad{op.kind, op.window, dy, addContribution(op.x), op.winners});
     }
 
     void derive(const BatchNorm& op, TensorId dy) {
         program_.emit(BatchNormGrad{op.epsilon, op.ownStatistics, op.x, op.mean, op.variance, op.gamma, dy,
-                                    partFor(op.x), partFor(op.gamma), partFor(op.beta), op.mask});
+                                    addContribution(op.x), addContribution(op.gamma), addContribution(op.beta),
+                                    op.mask});
     }
 
-    void derive(const Softmax& op, TensorId dy) { program_.emit(SoftmaxGrad{op.y, dy, partFor(op.x)}); }
+    void derive(const Softmax& op, TensorId dy) { program_.emit(SoftmaxGrad{op.y, dy, addContribution(op.x)}); }
 
     void derive(const Dropout& op, TensorId dy) {
-        program_.emit(Dropout{op.rate, op.key, op.scalars, dy, partFor(op.x), op.shared});
+        program_.emit(Dropout{op.rate, op.key, op.scalars, dy, addContribution(op.x), op.shared});
     }
 
-    void derive(const Pad& op, TensorId dy) { program_.emit(Pad{-op.top, -op.left, dy, partFor(op.x)}); }
-    void derive(const Resample& op, TensorId dy) { program_.emit(Resample{op.how, dy, partFor(op.x), true}); }
-    void derive(const Warp& op, TensorId dy) { program_.emit(Warp{op.how, op.amounts, dy, partFor(op.x), true}); }
+    void derive(const Pad& op, TensorId dy) { program_.emit(Pad{-op.top, -op.left, dy, addContribution(op.x)}); }
+    void derive(const Resample& op, TensorId dy) { program_.emit(Resample{op.how, dy, addContribution(op.x), true}); }
+    void derive(const Warp& op, TensorId dy) {
+        program_.emit(Warp{op.how, op.amounts, dy, addContribution(op.x), true});
+    }
 
     void derive(const Concat& op, TensorId dy) {
         int64_t start = 0;
         for (const TensorId part : op.parts) {
-            if (wants(part)) program_.emit(Slice{op.axis, start, dy, partFor(part)});
+            if (requiresGrad(part)) program_.emit(Slice{op.axis, start, dy, addContribution(part)});
             start += program_.shape(part)[op.axis];
         }
     }
 
     void derive(const Slice& op, TensorId dy) {
-        Concat padded{op.axis, {}, partFor(op.x)};
+        Concat padded{op.axis, {}, addContribution(op.x)};
         const auto padWith = [&](int64_t length) {
             if (length == 0) return;
             TensorType zeros = program_.type(dy);
@@ -175,25 +182,26 @@ private:
         std::vector<size_t> back(op.order.size());
         for (size_t axis = 0; axis < back.size(); ++axis) back[op.order[axis]] = axis;
         program_.emit(
-            Transpose{back, dy, partFor(op.x), op.reversed ? std::optional(back[*op.reversed]) : std::nullopt});
+            Transpose{back, dy, addContribution(op.x), op.reversed ? std::optional(back[*op.reversed]) : std::nullopt});
     }
 
     void derive(const Select& op, TensorId dy) {
-        if (op.sparesFinite) return contribute(op.x, dy);
-        program_.emit(Select{0, op.mask, dy, partFor(op.x)});
+        if (op.onlyNonFinite) return contribute(op.x, dy);
+        program_.emit(Select{0, op.mask, dy, addContribution(op.x)});
     }
 
     void derive(const Gather& op, TensorId dy) {
-        if (wants(op.table)) program_.emit(GatherGrad{op.ids, dy, partFor(op.table)});
+        if (requiresGrad(op.table)) program_.emit(GatherGrad{op.ids, dy, addContribution(op.table)});
     }
 
     void derive(const LayerNorm& op, TensorId dy) {
-        program_.emit(LayerNormGrad{op.epsilon, op.centres, op.x, op.gamma, dy, partFor(op.x), partFor(op.gamma),
-                                    partFor(op.beta)});
+        program_.emit(LayerNormGrad{op.epsilon, op.centres, op.x, op.gamma, dy, addContribution(op.x),
+                                    addContribution(op.gamma), addContribution(op.beta)});
     }
 
     void derive(const Sdpa& op, TensorId dy) {
-        program_.emit(SdpaGrad{op.of, dy, partFor(op.of.queries), partFor(op.of.keys), partFor(op.of.values)});
+        program_.emit(SdpaGrad{op.of, dy, addContribution(op.of.queries), addContribution(op.of.keys),
+                               addContribution(op.of.values)});
     }
 
     void deriveRecurrence(const Rnn& op) {
@@ -204,8 +212,8 @@ private:
         back.of.key = op.of.key.with("gradients");
         back.dprojected = program_.add(sums);
         if (op.of.cell.kind == CellKind::GruResetAfter) back.dproduct = program_.add(sums);
-        back.dfirstH = partFor(op.firstH);
-        back.dfirstC = partFor(op.firstC);
+        back.dfirstH = addContribution(op.firstH);
+        back.dfirstC = addContribution(op.firstC);
         contribute(op.projected, back.dprojected);
         program_.emit(back);
 
@@ -213,10 +221,10 @@ private:
         const TensorId dproduct =
             program_.view(back.dproduct == kNoTensor ? back.dprojected : back.dproduct, {rows, sums.shape[2]});
         const auto deriveKernel = [&](TensorId kernel, TensorId feeds, int64_t firstColumn) {
-            if (!wants(kernel)) return;
+            if (!requiresGrad(kernel)) return;
             const TensorId dy =
                 op.of.cell.isSplit() ? program_.slice(dproduct, 1, firstColumn, program_.shape(kernel)[1]) : dproduct;
-            program_.emit(MatMul{program_.view(feeds, {rows, units}), dy, partFor(kernel), kNoTensor, true});
+            program_.emit(MatMul{program_.view(feeds, {rows, units}), dy, addContribution(kernel), kNoTensor, true});
         };
         deriveKernel(op.of.kernel, op.feeds, 0);
         deriveKernel(op.of.candidateKernel, op.candidateFeeds, 2 * units);
@@ -238,18 +246,18 @@ private:
 
     Program& program_;
     std::set<TensorId> variables_;
-    std::set<TensorId> wanted_;  // The tensors that depend on a variable, by owner.
-    std::map<TensorId, std::vector<TensorId>> parts_;  // Gradient contributions, by owner.
-    Derivation derivation_;
+    std::set<TensorId> requiresGrad_;                          // The tensors that depend on a variable, by owner.
+    std::map<TensorId, std::vector<TensorId>> contributions_;  // Gradient contributions, by owner.
+    GradientMap gradientMap_;
 };
 
 }  // namespace
 
-std::vector<TensorId> differentiate(Program& program, std::span<const Seed> seeds, std::span<const TensorId> variables,
-                                    Derivation* derivation) {
+std::vector<TensorId> differentiate(Program& program, std::span<const GradientSeed> seeds,
+                                    std::span<const TensorId> variables, GradientMap* gradientMap) {
     const std::vector<Instruction> forward = program.instructions;
     Differentiator differentiator(program, variables);
-    for (const Seed& seed : seeds) differentiator.contribute(seed.tensor, seed.gradient);
+    for (const GradientSeed& seed : seeds) differentiator.contribute(seed.tensor, seed.gradient);
     for (size_t i = forward.size(); i-- > 0;) differentiator.reverse(forward[i]);
 
     // A shared layer's gradient is summed over its calls, and that sum is attributed to the first call.
@@ -262,7 +270,7 @@ std::vector<TensorId> differentiate(Program& program, std::span<const Seed> seed
         program.origin = {firstReaders.emplace(variable, kNoNode).first->second, Pass::Backward};
         gradients.push_back(differentiator.gradientOf(variable));
     }
-    if (derivation != nullptr) *derivation = differentiator.derivation();
+    if (gradientMap != nullptr) *gradientMap = differentiator.gradientMap();
     return gradients;
 }
 

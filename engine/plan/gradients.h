@@ -8,15 +8,15 @@
 namespace mantissa {
 
 /// A starting point of the backward pass: a tensor and its gradient.
-struct Seed {
+struct GradientSeed {
     TensorId tensor;
     TensorId gradient;
 };
 
 /// Links the tensors of the backward pass to those of the forward pass. No id is that of a view.
-struct Derivation {
+struct GradientMap {
     /// Maps a gradient, or one contribution to it, to its forward tensor.
-    std::map<TensorId, TensorId> subjects;
+    std::map<TensorId, TensorId> forwardTensors;
     /// Maps a forward tensor to its total gradient.
     std::map<TensorId, TensorId> totals;
 };
@@ -25,7 +25,7 @@ struct Derivation {
 /// variable, or kNoTensor for one that the seeds do not depend on. A gradient has its tensor's gradientType(). The
 /// exception is a variable that is read through one cast: its gradient keeps the cast's format, since widening it would
 /// change no value.
-std::vector<TensorId> differentiate(Program& program, std::span<const Seed> seeds, std::span<const TensorId> variables,
-                                    Derivation* derivation = nullptr);
+std::vector<TensorId> differentiate(Program& program, std::span<const GradientSeed> seeds,
+                                    std::span<const TensorId> variables, GradientMap* gradientMap = nullptr);
 
 }  // namespace mantissa

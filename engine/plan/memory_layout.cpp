@@ -13,7 +13,7 @@ namespace {
 /// A best-fit allocator of arena offsets. It grows the arena if no freed gap is large enough.
 class Allocator {
 public:
-    size_t take(size_t bytes) {
+    size_t allocate(size_t bytes) {
         bytes = (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
         size_t start = end_;
         if (const auto fit = gapsBySize_.lower_bound({bytes, 0}); fit != gapsBySize_.end()) {
@@ -23,12 +23,12 @@ public:
         }
         end_ = std::max(end_, start + bytes);
         peak_ = std::max(peak_, end_);
-        taken_[start] = bytes;
+        allocated_[start] = bytes;
         return start;
     }
 
-    void giveBack(size_t start) {
-        const auto held = taken_.extract(start);
+    void release(size_t start) {
+        const auto held = allocated_.extract(start);
         if (held.empty()) return;  // An operation may name one tensor twice.
         size_t end = start + held.mapped();
         if (gaps_.contains(end)) end += removeGap(end);
@@ -57,7 +57,7 @@ private:
         return bytes;
     }
 
-    std::map<size_t, size_t> taken_, gaps_;  // Each maps an offset to a size.
+    std::map<size_t, size_t> allocated_, gaps_;  // Each maps an offset to a size.
     std::set<std::pair<size_t, size_t>> gapsBySize_;
     size_t end_ = 0;
     size_t peak_ = 0;
@@ -65,7 +65,7 @@ private:
 
 /// Returns an input and an output that may share memory, since every back end writes an element only after its last
 /// read of the same one. Running in place halves the operation's cache traffic.
-std::pair<TensorId, TensorId> overwritable(const Operation& operation) {
+std::pair<TensorId, TensorId> inPlacePair(const Operation& operation) {
     if (const auto* op = std::get_if<MapGrad>(&operation)) return {op->dy, op->dx};
     if (const auto* op = std::get_if<BatchNormGrad>(&operation)) return {op->dy, op->dx};
     return {kNoTensor, kNoTensor};
@@ -86,31 +86,31 @@ MemoryLayout layOut(const Program& program, const std::vector<TensorType>& store
 
     MemoryLayout layout{std::vector(stored.size(), kNotInArena)};
     Allocator allocator;
-    std::vector<bool> settled(stored.size());
+    std::vector<bool> placed(stored.size());
     for (const TensorId id : external) {
-        settled[id] = true;
+        placed[id] = true;
         lastUse[id] = end;
     }
     const auto place = [&](TensorId id) {
-        if (!settled[id]) layout.offsets[id] = allocator.take(stored[id].bytes());
-        settled[id] = true;
+        if (!placed[id]) layout.offsets[id] = allocator.allocate(stored[id].bytes());
+        placed[id] = true;
     };
     for (const TensorId id : kept) {
         place(program.owner(id));
         lastUse[program.owner(id)] = end;
     }
     for (size_t i = 0; i < end; ++i) {
-        if (const auto [read, written] = overwritable(program.instructions[i].operation); written != kNoTensor) {
+        if (const auto [read, written] = inPlacePair(program.instructions[i].operation); written != kNoTensor) {
             const TensorId from = program.owner(read), to = program.owner(written);
-            if (lastUse[from] == i && settled[from] && !settled[to] && stored[from].bytes() == stored[to].bytes() &&
+            if (lastUse[from] == i && placed[from] && !placed[to] && stored[from].bytes() == stored[to].bytes() &&
                 std::erase(touched[i], from) > 0) {
                 layout.offsets[to] = layout.offsets[from];
-                settled[to] = true;
+                placed[to] = true;
             }
         }
         std::ranges::for_each(touched[i], place);
         for (const TensorId id : touched[i]) {
-            if (lastUse[id] == i) allocator.giveBack(layout.offsets[id]);
+            if (lastUse[id] == i) allocator.release(layout.offsets[id]);
         }
     }
     for (TensorId id = 0; id < stored.size(); ++id) layout.offsets[id] = layout.offsets[program.owner(id)];

@@ -10,36 +10,36 @@
 namespace mantissa {
 namespace {
 
-class OperandNarrower {
+class OperandQuantizer {
 public:
-    explicit OperandNarrower(Program& program) : program_(program) {}
+    explicit OperandQuantizer(Program& program) : program_(program) {}
 
     void noteWrites(const Instruction& instruction) {
         if (instruction.origin.pass != Pass::Backward) return;
         for (const TensorId id : writesOf(instruction.operation)) gradients_.insert(program_.owner(id));
     }
 
-    void narrow(MatMul& op, OperandFormat format) {
+    void quantize(MatMul& op, OperandFormat format) {
         const auto summedAlong = [&](TensorId id, bool firstAxis) {
             const Shape shape = program_.shape(id);
-            return narrowed(id, format, shape[firstAxis ? 0 : 1], firstAxis ? shape[1] : 1);
+            return quantized(id, format, shape[firstAxis ? 0 : 1], firstAxis ? shape[1] : 1);
         };
         op.a = summedAlong(op.a, op.transposeA);
         op.b = summedAlong(op.b, !op.transposeB);
     }
 
     /// Blocks run along the channels of one group, or along the pixels for the kernel's gradient, which sums over them.
-    void narrow(Conv& op, OperandFormat format) {
+    void quantize(Conv& op, OperandFormat format) {
         const int64_t channels = program_.shape(op.image)[3], filters = program_.shape(op.features)[3];
         if (op.pass == Conv::Pass::Forward) {
-            op.image = narrowed(op.image, format, channels / op.groups, 1);
-            op.kernel = narrowed(op.kernel, format, channels / op.groups, filters);
+            op.image = quantized(op.image, format, channels / op.groups, 1);
+            op.kernel = quantized(op.kernel, format, channels / op.groups, filters);
         } else if (op.pass == Conv::Pass::ImageGradient) {
-            op.features = narrowed(op.features, format, filters / op.groups, 1);
-            op.kernel = narrowed(op.kernel, format, filters / op.groups, 1);
+            op.features = quantized(op.features, format, filters / op.groups, 1);
+            op.kernel = quantized(op.kernel, format, filters / op.groups, 1);
         } else {
-            op.features = narrowed(op.features, format, program_.type(op.features).size() / filters, filters);
-            op.image = narrowed(op.image, format, program_.type(op.image).size() / channels, channels);
+            op.features = quantized(op.features, format, program_.type(op.features).size() / filters, filters);
+            op.image = quantized(op.image, format, program_.type(op.image).size() / channels, channels);
         }
     }
 
@@ -47,22 +47,22 @@ public:
     /// step.
     template <class Op>
         requires(std::same_as<Op, Rnn> || std::same_as<Op, RnnGrad>)
-    void narrow(Op& op, OperandFormat format) {
+    void quantize(Op& op, OperandFormat format) {
         constexpr bool kBackward = std::same_as<Op, RnnGrad>;
         op.of.operands = quantizationOf(format, kBackward);
         for (TensorId* kernel : {&op.of.kernel, &op.of.candidateKernel}) {
             if (*kernel == kNoTensor) continue;
             const Shape shape = program_.shape(*kernel);
-            *kernel = narrowed(*kernel, format, shape[kBackward ? 1 : 0], kBackward ? 1 : shape[1]);
+            *kernel = quantized(*kernel, format, shape[kBackward ? 1 : 0], kBackward ? 1 : shape[1]);
         }
     }
 
 private:
-    TensorId narrowed(TensorId x, OperandFormat format, int64_t length, int64_t inner) {
+    TensorId quantized(TensorId x, OperandFormat format, int64_t length, int64_t inner) {
         const Quantization quantization = quantizationOf(format, gradients_.contains(program_.owner(x)));
         const int64_t size = program_.type(x).size();
         const Shape lines = quantization.block == 0 ? Shape{1, size, 1} : Shape{size / length / inner, length, inner};
-        const auto [known, isNew] = narrowed_.try_emplace({program_.owner(x), format, lines}, kNoTensor);
+        const auto [known, isNew] = quantized_.try_emplace({program_.owner(x), format, lines}, kNoTensor);
         if (isNew && quantization.scaling == Quantization::Scaling::None) {
             known->second = program_.cast(x, quantization.element);
         } else if (isNew) {
@@ -74,32 +74,32 @@ private:
 
     Program& program_;
     std::set<TensorId> gradients_;  // The tensors that the backward pass writes, by owner.
-    std::map<std::tuple<TensorId, OperandFormat, Shape>, TensorId> narrowed_;
+    std::map<std::tuple<TensorId, OperandFormat, Shape>, TensorId> quantized_;
 };
 
 }  // namespace
 
-void narrowOperands(Program& program, const Graph& graph, const LayerPolicies& policies) {
+void quantizeOperands(Program& program, const Graph& graph, const LayerPolicies& policies) {
     if (std::ranges::none_of(policies, [](const auto& entry) { return entry.second.operands.has_value(); })) return;
-    OperandNarrower narrower(program);
+    OperandQuantizer quantizer(program);
     for (Instruction& instruction : std::exchange(program.instructions, {})) {
         program.origin = instruction.origin;
         std::visit(
             [&](auto& op) {
-                if constexpr (requires { narrower.narrow(op, OperandFormat{}); }) {
+                if constexpr (requires { quantizer.quantize(op, OperandFormat{}); }) {
                     const std::optional<OperandFormat> format =
                         policies.at(graph.nodes[program.origin.node].layer).operands;
-                    if (format) narrower.narrow(op, *format);
+                    if (format) quantizer.quantize(op, *format);
                 }
             },
             instruction.operation);
-        narrower.noteWrites(instruction);
+        quantizer.noteWrites(instruction);
         program.emit(std::move(instruction.operation));
     }
 }
 
-void separateRounding(Program& program, const Graph& graph, const std::vector<NamedTensor>& inputs,
-                      const RoundingOptions& options) {
+void insertRoundOps(Program& program, const Graph& graph, const std::vector<NamedTensor>& inputs,
+                    const RoundingOptions& options) {
     const auto isPlain = [](const TensorType& type) { return type.roundingSpec.rounding == RoundingRule{}; };
     if (std::ranges::all_of(program.tensors(), isPlain)) return;
     std::set<TensorId> fromBatch;

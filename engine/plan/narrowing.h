@@ -10,7 +10,7 @@ namespace mantissa {
 /// Inserts a Quantize before each operand of the matmuls and convolutions of layers that have an operand format. A
 /// layer's forward product and its two gradient products reduce along different axes, so each gets its own blocks. It
 /// runs after the gradients have been derived.
-void narrowOperands(Program& program, const Graph& graph, const LayerPolicies& policies);
+void quantizeOperands(Program& program, const Graph& graph, const LayerPolicies& policies);
 
 struct RoundingOptions {
     RandomKey key;
@@ -20,7 +20,7 @@ struct RoundingOptions {
 
 /// Kernels round only to nearest. So for each tensor with any other rounding rule, this makes its operation write
 /// float32, and inserts a Round. It runs after the gradients have been derived.
-void separateRounding(Program& program, const Graph& graph, const std::vector<NamedTensor>& inputs,
-                      const RoundingOptions& options);
+void insertRoundOps(Program& program, const Graph& graph, const std::vector<NamedTensor>& inputs,
+                    const RoundingOptions& options);
 
 }  // namespace mantissa

@@ -54,7 +54,7 @@ public:
         plan_.foundInfCopy = program_.add(TensorType::hostScalars(1));
         for (const Variable& variable : model_.variables)
             plan_.state.push_back({variable.name, variable.tensor, model_.policies.at(variable.layer).storing()});
-        if (!watches() && !samples()) absorbPadding(program_, task_.graph, model_.policies);
+        if (!watches() && !samples()) foldPaddingIntoConvs(program_, task_.graph, model_.policies);
         if (key_.mode == Mode::Infer || key_.mode == Mode::InferAsInTraining) {
             plan_.outputs = model_.outputs;
             if (task_.tracing) std::ranges::copy(model_.traces, std::back_inserter(plan_.outputs));
@@ -63,24 +63,24 @@ public:
             addLosses();
         }
         if (differentiates()) addBackwardPass();
-        for (const CarriedState& state : model_.carried) carry(state);
+        for (const CarriedState& state : model_.carried) addRnnState(state);
         if (differentiates()) addCommit(plan_, task_, key_, model_);
-        const TensorAttribution attribution(program_, task_.graph, model_, derivation_);
-        if (samples()) plan_.samples = chooseSamples(program_, task_.graph, model_, derivation_);
-        narrowOperands(program_, task_.graph, model_.policies);
-        separateRounding(program_, task_.graph, model_.inputs,
-                         {RandomKey(task_.seed).with("rounding"), key_.rows, !key_.scalesDynamically});
+        const TensorAttribution attribution(program_, task_.graph, model_, gradientMap_);
+        if (samples()) plan_.samples = chooseSamples(program_, task_.graph, model_, gradientMap_);
+        quantizeOperands(program_, task_.graph, model_.policies);
+        insertRoundOps(program_, task_.graph, model_.inputs,
+                       {RandomKey(task_.seed).with("rounding"), key_.rows, !key_.scalesDynamically});
 
         std::vector<TensorId> wanted = hostTensors();
-        wanted.insert(wanted.end(), movedOn_.begin(), movedOn_.end());
-        for (const Sampled& sample : plan_.samples) wanted.push_back(sample.whole);
-        removeUnused(program_, wanted);
+        wanted.insert(wanted.end(), inferenceStates_.begin(), inferenceStates_.end());
+        for (const Sampled& sample : plan_.samples) wanted.push_back(sample.source);
+        eliminateDeadCode(program_, wanted);
         if (watches()) {
             plan_.probes = addProbes(program_, attribution);
         } else {
-            renormalizeForGradients(program_);
+            recomputeBatchNorms(program_);
             if (key_.mode == Mode::Probe) {
-                findSuspects();
+                findNarrowRangeOps();
                 plan_.histograms = addHistograms(program_, attribution, model_.policies);
             }
             if (samples()) addStridedSamples(program_, plan_.samples);
@@ -105,29 +105,29 @@ private:
     bool watches() const { return key_.mode == Mode::Watch || key_.mode == Mode::WatchValidation; }
     bool samples() const { return key_.mode == Mode::Probe || key_.mode == Mode::Baseline; }
 
-    void findSuspects() {
+    void findNarrowRangeOps() {
         for (const Instruction& instruction : program_.instructions) {
-            const auto* const attend = std::get_if<Sdpa>(&instruction.operation);
+            const auto* const sdpa = std::get_if<Sdpa>(&instruction.operation);
             const auto* const loss = std::get_if<Loss>(&instruction.operation);
-            if (attend == nullptr && loss == nullptr) continue;
-            const Format format = program_.format(attend != nullptr ? attend->of.queries : loss->x);
+            if (sdpa == nullptr && loss == nullptr) continue;
+            const Format format = program_.format(sdpa != nullptr ? sdpa->of.queries : loss->x);
             if (format.exponentBits < kFloat32.exponentBits) plan_.suspects.push_back(instruction);
         }
     }
 
     /// Adds a stateful RNN's state. Inference has its own copy, and advances it without a commit pass.
-    void carry(const CarriedState& state) {
+    void addRnnState(const CarriedState& state) {
         plan_.state.push_back({state.name + (differentiates() ? "" : kInferenceSuffix), state.tensor, {}, true});
         if (differentiates()) return;
         program_.origin = {state.node, Pass::Backward};
         program_.emit(Map{{}, state.next, state.tensor});
-        movedOn_.push_back(state.tensor);
+        inferenceStates_.push_back(state.tensor);
     }
 
     /// Adds a tensor for the gradient that the backward pass starts from at `tensor`, if there is a backward pass.
     TensorId seedAt(TensorId tensor) {
         if (!differentiates()) return kNoTensor;
-        return seeds_.emplace_back(Seed{tensor, program_.add(program_.type(tensor).ofGradient())}).gradient;
+        return seeds_.emplace_back(GradientSeed{tensor, program_.add(program_.type(tensor).ofGradient())}).gradient;
     }
 
     void addLosses() {
@@ -185,7 +185,7 @@ private:
         for (const Variable& variable : model_.variables) {
             if (variable.trainable) trainable.push_back(variable.tensor);
         }
-        const std::vector<TensorId> gradients = differentiate(program_, seeds_, trainable, &derivation_);
+        const std::vector<TensorId> gradients = differentiate(program_, seeds_, trainable, &gradientMap_);
         auto next = gradients.begin();
         for (const Variable& variable : model_.variables) {
             const TensorId gradient = variable.trainable ? *next++ : kNoTensor;
@@ -228,8 +228,8 @@ private:
             tensors.push_back(update.tally);
         }
         for (const Sampled& sample : plan_.samples) tensors.insert(tensors.end(), {sample.picked, sample.squares});
-        for (const Instruction& suspect : plan_.suspects)
-            std::ranges::copy(readsOf(suspect.operation), std::back_inserter(tensors));
+        for (const Instruction& instruction : plan_.suspects)
+            std::ranges::copy(readsOf(instruction.operation), std::back_inserter(tensors));
         std::erase(tensors, kNoTensor);
         return tensors;
     }
@@ -251,9 +251,9 @@ private:
     LoweredModel model_;  // Its program has been moved to the plan.
     Plan plan_;
     Program& program_;
-    std::vector<Seed> seeds_;
-    Derivation derivation_;
-    std::vector<TensorId> movedOn_;
+    std::vector<GradientSeed> seeds_;
+    GradientMap gradientMap_;
+    std::vector<TensorId> inferenceStates_;
 };
 
 }  // namespace

@@ -103,23 +103,24 @@ std::vector<Counted> addHistograms(Program& program, const TensorAttribution& at
 }
 
 std::vector<Sampled> chooseSamples(const Program& program, const Graph& graph, const LoweredModel& model,
-                                   const Derivation& derivation) {
+                                   const GradientMap& gradientMap) {
     std::vector<Sampled> samples;
     const auto addGradientOf = [&](const std::string& layer, TensorId tensor) {
-        const auto total = derivation.totals.find(program.owner(tensor));
-        if (total != derivation.totals.end()) samples.push_back({layer, true, total->second});
-        return total != derivation.totals.end();
+        const auto total = gradientMap.totals.find(program.owner(tensor));
+        if (total != gradientMap.totals.end()) samples.push_back({layer, true, total->second});
+        return total != gradientMap.totals.end();
     };
-    std::set<std::string> learners;
+    std::set<std::string> trainableLayers;
     for (const Variable& variable : model.variables) {
-        if (variable.trainable && addGradientOf(variable.layer, variable.tensor)) learners.insert(variable.layer);
+        if (variable.trainable && addGradientOf(variable.layer, variable.tensor))
+            trainableLayers.insert(variable.layer);
     }
     for (size_t node = 0; node < graph.nodes.size(); ++node) {
         const std::string& layer = graph.nodes[node].layer;
         for (const Signal& result : model.results[node]) {
             if (!model.policies.contains(layer) || !program.type(result.tensor).isReal()) continue;
             samples.push_back({layer, false, program.owner(result.tensor)});
-            if (!learners.contains(layer)) addGradientOf(layer, result.tensor);
+            if (!trainableLayers.contains(layer)) addGradientOf(layer, result.tensor);
         }
     }
     return samples;
@@ -127,17 +128,17 @@ std::vector<Sampled> chooseSamples(const Program& program, const Graph& graph, c
 
 void addStridedSamples(Program& program, std::vector<Sampled>& samples) {
     std::multimap<TensorId, Sampled*> waiting;
-    for (Sampled& sample : samples) waiting.emplace(sample.whole, &sample);
+    for (Sampled& sample : samples) waiting.emplace(sample.source, &sample);
     const auto pick = [&](Sampled& sample) {
-        const TensorType type = program.type(sample.whole);
-        sample.stride = (type.size() - 1) / Sampled::kMostElements + 1;
+        const TensorType type = program.type(sample.source);
+        sample.stride = (type.size() - 1) / Sampled::kMaxSamples + 1;
         // A stride that shares a factor with the size would skip some channels altogether.
         while (std::gcd(sample.stride, type.size()) != 1) ++sample.stride;
         sample.picked = program.add({{(type.size() - 1) / sample.stride + 1}, accumulatorFor(type.format)});
-        program.emit(StridedSample{sample.stride, sample.whole, sample.picked});
+        program.emit(StridedSample{sample.stride, sample.source, sample.picked});
         if (!sample.isGradient) return;
         sample.squares = program.add(TensorType::hostScalars(1));
-        program.emit(SquareSum{{sample.whole}, sample.squares});
+        program.emit(SquareSum{{sample.source}, sample.squares});
     };
     for (Instruction& instruction : std::exchange(program.instructions, {})) {
         program.origin = instruction.origin;

@@ -39,11 +39,11 @@ std::vector<Counted> addHistograms(Program& program, const TensorAttribution& at
 
 /// Evenly spaced elements of a layer's output or gradient, to compare with the same elements in float32.
 struct Sampled {
-    static constexpr int64_t kMostElements = 16384;
+    static constexpr int64_t kMaxSamples = 16384;
 
     std::string layer;
     bool isGradient;
-    TensorId whole;
+    TensorId source;
     TensorId picked = kNoTensor;
     int64_t stride = 1;
     TensorId squares = kNoTensor;  // For a gradient, the sum over the whole tensor.
@@ -52,7 +52,7 @@ struct Sampled {
 /// Chooses each layer's outputs, and the gradients of its variables. For a layer with no such gradient, it chooses
 /// those of its outputs.
 std::vector<Sampled> chooseSamples(const Program& program, const Graph& graph, const LoweredModel& model,
-                                   const Derivation& derivation);
+                                   const GradientMap& gradientMap);
 
 /// Samples each tensor as soon as it is written, so that the whole tensor need not be kept.
 void addStridedSamples(Program& program, std::vector<Sampled>& samples);

@@ -11,7 +11,7 @@ namespace mantissa {
 namespace {
 
 /// Returns the operation's fused activation, or null if it cannot have one.
-ElementFunction* thenOf(Operation& operation) {
+ElementFunction* fusedActivationOf(Operation& operation) {
     return std::visit(
         [](auto& op) -> ElementFunction* {
             if constexpr (requires { op.then; }) {
@@ -25,14 +25,14 @@ ElementFunction* thenOf(Operation& operation) {
 
 std::vector<TensorId*> optionalResultsOf(Operation& operation) {
     if (auto* pool = std::get_if<Pool>(&operation)) return {&pool->winners};
-    if (auto* attend = std::get_if<Sdpa>(&operation)) return {&attend->weights};
+    if (auto* sdpa = std::get_if<Sdpa>(&operation)) return {&sdpa->weights};
     if (auto* op = std::get_if<Rnn>(&operation))
         return {&op->sequence, &op->lastH, &op->lastC, &op->feeds, &op->candidateFeeds, &op->slopes};
     return {};
 }
 
 /// If the instruction computes a weight's gradient, returns its operand from the forward pass. Otherwise returns null.
-TensorId* keptOperandOf(Instruction& instruction) {
+TensorId* savedOperandOf(Instruction& instruction) {
     if (instruction.origin.pass != Pass::Backward) return nullptr;
     if (auto* conv = std::get_if<Conv>(&instruction.operation))
         return conv->pass == Conv::Pass::KernelGradient ? &conv->image : nullptr;
@@ -46,24 +46,24 @@ std::map<TensorId, Operation> recomputable(Program& program) {
     std::set<TensorId> operands, kept;
     for (Instruction& instruction : program.instructions) {
         if (instruction.origin.pass == Pass::Forward) continue;
-        const TensorId* const operand = keptOperandOf(instruction);
+        const TensorId* const operand = savedOperandOf(instruction);
         for (const TensorId id : readsOf(instruction.operation))
             (operand != nullptr && id == *operand ? operands : kept).insert(program.owner(id));
     }
-    std::map<TensorId, Operation> recipes;
+    std::map<TensorId, Operation> producers;
     for (const auto& [operation, origin] : program.instructions) {
         if (origin.pass != Pass::Forward || !isOneOf<BatchNorm, Combine>(operation)) continue;
         const TensorId result = writesOf(operation).front();
-        const auto isAtHand = [&](TensorId id) { return kept.contains(program.owner(id)); };
-        if (operands.contains(result) && !isAtHand(result) && std::ranges::all_of(readsOf(operation), isAtHand))
-            recipes.emplace(result, operation);
+        const auto isSaved = [&](TensorId id) { return kept.contains(program.owner(id)); };
+        if (operands.contains(result) && !isSaved(result) && std::ranges::all_of(readsOf(operation), isSaved))
+            producers.emplace(result, operation);
     }
-    return recipes;
+    return producers;
 }
 
 }  // namespace
 
-void removeUnused(Program& program, std::span<const TensorId> results) {
+void eliminateDeadCode(Program& program, std::span<const TensorId> results) {
     std::vector<bool> used(program.tensors().size());
     const auto isUsed = [&](TensorId id) -> bool { return used[program.owner(id)]; };
     for (const TensorId id : results) used[program.owner(id)] = true;
@@ -82,33 +82,33 @@ void removeUnused(Program& program, std::span<const TensorId> results) {
     program.instructions = std::move(kept);
 }
 
-void absorbPadding(Program& program, const Graph& graph, const LayerPolicies& policies) {
-    std::map<TensorId, Pad> frames;  // Keyed by output.
+void foldPaddingIntoConvs(Program& program, const Graph& graph, const LayerPolicies& policies) {
+    std::map<TensorId, Pad> pads;  // Keyed by output.
     for (auto& [operation, origin] : program.instructions) {
-        if (const auto* frame = std::get_if<Pad>(&operation)) frames.emplace(frame->y, *frame);
+        if (const auto* pad = std::get_if<Pad>(&operation)) pads.emplace(pad->y, *pad);
         auto* const conv = std::get_if<Conv>(&operation);
-        if (conv == nullptr || conv->pass != Conv::Pass::Forward || !frames.contains(conv->image)) continue;
+        if (conv == nullptr || conv->pass != Conv::Pass::Forward || !pads.contains(conv->image)) continue;
         // Block scales and stochastic rounding depend on each element's position, which folding would change.
         const Policy& policy = policies.at(graph.nodes[origin.node].layer);
         if (policy.operands || policy.rounding != RoundingRule{}) continue;
 
-        const Pad& frame = frames.at(conv->image);
+        const Pad& pad = pads.at(conv->image);
         const auto absorbs = [&](WindowAxis& axis, int64_t corner, size_t index) {
-            const int64_t after = program.shape(frame.y)[index] + corner - program.shape(frame.x)[index];
+            const int64_t after = program.shape(pad.y)[index] + corner - program.shape(pad.x)[index];
             axis.padBefore -= corner;
             axis.padAfter += after;
             return corner <= 0 && after >= 0 && std::max(axis.padBefore, axis.padAfter) < axis.extent();
         };
         Window window = conv->window;
-        if (absorbs(window.rows, frame.top, 1) && absorbs(window.columns, frame.left, 2))
-            std::tie(conv->window, conv->image) = std::pair(window, frame.x);
+        if (absorbs(window.rows, pad.top, 1) && absorbs(window.columns, pad.left, 2))
+            std::tie(conv->window, conv->image) = std::pair(window, pad.x);
     }
 }
 
-void renormalizeForGradients(Program& program) {
+void recomputeBatchNorms(Program& program) {
     std::map<TensorId, BatchNorm> normalizations;  // Keyed by output.
-    std::map<TensorId, TensorId> rectified;  // Maps a ReLU's output to the BatchNorm output that it reads.
-    std::set<TensorId> kept;  // The tensors that the backward pass reads anyway.
+    std::map<TensorId, TensorId> rectified;        // Maps a ReLU's output to the BatchNorm output that it reads.
+    std::set<TensorId> kept;                       // The tensors that the backward pass reads anyway.
     for (const Instruction& instruction : program.instructions) {
         if (const auto* op = std::get_if<BatchNorm>(&instruction.operation)) normalizations.emplace(op->y, *op);
         // A ReLU's gradient reads its output, but its input serves as well.
@@ -136,21 +136,21 @@ void renormalizeForGradients(Program& program) {
 }
 
 void recomputeLargeOperands(Program& program) {
-    constexpr int64_t kLarge = 1 << 19, kWorthTheTime = 1 << 24;
-    std::map<TensorId, Operation> recipes = recomputable(program);
-    std::erase_if(recipes, [&](const auto& entry) { return program.type(entry.first).size() < kLarge; });
+    constexpr int64_t kLarge = 1 << 19, kMinElementsSaved = 1 << 24;
+    std::map<TensorId, Operation> producers = recomputable(program);
+    std::erase_if(producers, [&](const auto& entry) { return program.type(entry.first).size() < kLarge; });
     int64_t saved = 0;
-    for (const auto& entry : recipes) saved += program.type(entry.first).size();
-    if (saved < kWorthTheTime) return;
+    for (const auto& entry : producers) saved += program.type(entry.first).size();
+    if (saved < kMinElementsSaved) return;
 
     std::map<TensorId, TensorId> copies;
     for (Instruction& instruction : std::exchange(program.instructions, {})) {
         program.origin = instruction.origin;
-        if (TensorId* const operand = keptOperandOf(instruction);
-            operand != nullptr && recipes.contains(program.owner(*operand))) {
+        if (TensorId* const operand = savedOperandOf(instruction);
+            operand != nullptr && producers.contains(program.owner(*operand))) {
             const auto [copy, isNew] = copies.try_emplace(program.owner(*operand));
             if (isNew) {
-                Operation again = recipes.at(copy->first);
+                Operation again = producers.at(copy->first);
                 redirectWrite(again, copy->first, copy->second = program.addLike(copy->first));
                 program.emit(std::move(again));
             }
@@ -168,18 +168,19 @@ void fuseActivations(Program& program, std::span<const TensorId> results) {
     }
     std::vector<Instruction> fused;
     /// Maps an output to the index of its producer, if that can fuse an activation.
-    std::map<TensorId, size_t> hosts;
+    std::map<TensorId, size_t> fusable;
     for (Instruction& instruction : program.instructions) {
         const Map* const map = std::get_if<Map>(&instruction.operation);
         const bool activates =
             map != nullptr && !map->function.isIdentity() && program.type(map->x) == program.type(map->y);
-        if (activates && hosts.contains(map->x) && readers[program.owner(map->x)] == 1) {
-            Operation& host = fused[hosts[map->x]].operation;
-            *thenOf(host) = map->function;
-            redirectWrite(host, map->x, map->y);
+        if (activates && fusable.contains(map->x) && readers[program.owner(map->x)] == 1) {
+            Operation& producer = fused[fusable[map->x]].operation;
+            *fusedActivationOf(producer) = map->function;
+            redirectWrite(producer, map->x, map->y);
             continue;
         }
-        if (thenOf(instruction.operation) != nullptr) hosts[writesOf(instruction.operation).front()] = fused.size();
+        if (fusedActivationOf(instruction.operation) != nullptr)
+            fusable[writesOf(instruction.operation).front()] = fused.size();
         fused.push_back(std::move(instruction));
     }
     program.instructions = std::move(fused);

@@ -11,13 +11,13 @@
 namespace mantissa {
 
 /// Dead code elimination: drops every operation that neither `results` nor the commit pass depends on.
-void removeUnused(Program& program, std::span<const TensorId> results);
+void eliminateDeadCode(Program& program, std::span<const TensorId> results);
 
 /// Folds an explicit Pad into the padding of the convolution that reads it. It runs before the gradients are derived.
-void absorbPadding(Program& program, const Graph& graph, const LayerPolicies& policies);
+void foldPaddingIntoConvs(Program& program, const Graph& graph, const LayerPolicies& policies);
 
 /// Recomputes a BatchNorm's output where the gradient of its activation needs it, so that it need not be saved.
-void renormalizeForGradients(Program& program);
+void recomputeBatchNorms(Program& program);
 
 /// Recomputes large, cheap inputs of the weights' gradients, like activation checkpointing, if that saves many millions
 /// of elements. It must run last.

@@ -15,8 +15,8 @@ std::string Role::describe() const {
 }
 
 TensorAttribution::TensorAttribution(const Program& program, const Graph& graph, const LoweredModel& model,
-                                     const Derivation& derivation)
-    : program_(program), graph_(graph), model_(model), derivation_(derivation) {
+                                     const GradientMap& gradientMap)
+    : program_(program), graph_(graph), model_(model), gradientMap_(gradientMap) {
     for (const Variable& variable : model.variables) {
         variables_[variable.tensor] = &variable;
         if (variable.pending != kNoTensor) variables_[program.owner(variable.pending)] = &variable;
@@ -45,16 +45,16 @@ Role TensorAttribution::of(TensorId tensor, const Origin& writtenBy) const {
     const TensorId owner = program_.owner(tensor);
     const std::string& layer = graph_.nodes.at(writtenBy.node).layer;
     if (writtenBy.pass == Pass::Forward) return writers_.contains(owner) ? ofValue(owner, writtenBy.node) : Role{layer};
-    const auto subject = derivation_.subjects.find(owner);
-    if (subject == derivation_.subjects.end()) return {layer, Role::Kind::Inner, true};
+    const auto forward = gradientMap_.forwardTensors.find(owner);
+    if (forward == gradientMap_.forwardTensors.end()) return {layer, Role::Kind::Inner, true};
 
     const auto policy = model_.policies.find(layer);
-    const auto writer = writers_.find(subject->second);
+    const auto writer = writers_.find(forward->second);
     const bool isOwn = policy != model_.policies.end() && policy->second.gradientFormat() == program_.format(owner);
-    const bool handedBack = !isOwn && writer != writers_.end() && writer->second != writtenBy.node;
-    Role role = ofValue(subject->second, handedBack ? writer->second : writtenBy.node);
+    const bool belongsToProducer = !isOwn && writer != writers_.end() && writer->second != writtenBy.node;
+    Role role = ofValue(forward->second, belongsToProducer ? writer->second : writtenBy.node);
     /// The earlier layer only casts, so its output looks like an input.
-    if (handedBack && role.kind == Role::Kind::Input) role.kind = Role::Kind::Output;
+    if (belongsToProducer && role.kind == Role::Kind::Input) role.kind = Role::Kind::Output;
     role.isGradient = true;
     return role;
 }

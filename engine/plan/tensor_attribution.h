@@ -24,7 +24,7 @@ class TensorAttribution {
 public:
     /// `program` must be the one that `model` was lowered to, with its backward pass added.
     TensorAttribution(const Program& program, const Graph& graph, const LoweredModel& model,
-                      const Derivation& derivation);
+                      const GradientMap& gradientMap);
 
     /// A gradient that is cast to an earlier layer's format is attributed to that layer.
     Role of(TensorId tensor, const Origin& writtenBy) const;
@@ -35,8 +35,8 @@ private:
     const Program& program_;
     const Graph& graph_;
     const LoweredModel& model_;
-    const Derivation& derivation_;
-    std::map<TensorId, size_t> writers_;  // The node that writes each forward tensor.
+    const GradientMap& gradientMap_;
+    std::map<TensorId, size_t> writers_;      // The node that writes each forward tensor.
     std::map<TensorId, TensorId> castsFrom_;  // Maps a cast's output to its input.
     std::map<TensorId, const Variable*> variables_;
 };

@@ -9,7 +9,7 @@ namespace mantissa {
 
 /// How an adaptive optimizer divides its update by the root of a statistic of the squared gradients.
 struct SecondMoment {
-    double weight;  // The weight of the newest squared gradient in the statistic, such as Adam's 1 - beta_2.
+    double weight;      // The weight of the newest squared gradient in the statistic, such as Adam's 1 - beta_2.
     double minDivisor;  // The divisor where the statistic is zero: epsilon, or its root if it is added under the root.
 };
 

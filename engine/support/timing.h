@@ -22,12 +22,12 @@ inline double median(std::vector<double> values) {
 class RunningMedian {
 public:
     void add(double value) {
-        constexpr size_t kMostKept = 4096;
+        constexpr size_t kMaxKept = 4096;
         if (seen_++ % spacing_ != 0) return;
         kept_.push_back(value);
-        if (kept_.size() < kMostKept) return;
-        for (size_t i = 0; i < kMostKept / 2; ++i) kept_[i] = kept_[2 * i];
-        kept_.resize(kMostKept / 2);
+        if (kept_.size() < kMaxKept) return;
+        for (size_t i = 0; i < kMaxKept / 2; ++i) kept_[i] = kept_[2 * i];
+        kept_.resize(kMaxKept / 2);
         spacing_ *= 2;
     }
 

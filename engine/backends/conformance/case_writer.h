@@ -26,7 +26,7 @@ protected:
     TensorId out(Shape shape, Format format) { return program().add({std::move(shape), format}); }
     TensorId out(Shape shape) { return out(std::move(shape), format_); }
     TensorId in(Shape shape, Fill fill, Format format) { return filled({std::move(shape), format}, fill); }
-    TensorId in(Shape shape, Fill fill = Signal) { return in(std::move(shape), fill, format_); }
+    TensorId in(Shape shape, Fill fill = Stress) { return in(std::move(shape), fill, format_); }
 
     TensorId filled(TensorType type, Fill fill) {
         const TensorId id = program().add(std::move(type));
@@ -34,7 +34,7 @@ protected:
         return id;
     }
 
-    TensorId mask(Shape shape) { return filled(TensorType::integers(std::move(shape)), Marks); }
+    TensorId mask(Shape shape) { return filled(TensorType::integers(std::move(shape)), Mask); }
 
     Format format_;
     Format wide_;

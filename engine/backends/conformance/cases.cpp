@@ -16,23 +16,23 @@ public:
         roundings();
         quantizations();
         combinations();
-        products();
+        matMuls();
         convolutions();
         pools();
-        normalizations();
+        batchNormsAndSoftmaxes();
         layouts();
         losses();
         penalties();
         updates();
         narrowUpdates();
-        verdicts();
+        finiteChecks();
     }
 
 private:
     void maps() {
         for (const Format other : {kFloat64, kFloat32, kFloat16, kBfloat16, kFloat8E4m3}) {
             begin("cast from {}", other.name());
-            emit(Map{{}, in({37, 911}, Signal, other), out({37, 911})});
+            emit(Map{{}, in({37, 911}, Stress, other), out({37, 911})});
         }
         begin("cast from integers");
         emit(Map{{}, filled(TensorType::integers({3, 7}), Classes), out({3, 7})});
@@ -68,7 +68,7 @@ private:
                            RandomKey(7),
                            911,
                            program().scalars(),
-                           in({37, 911}, Signal, kFloat32),
+                           in({37, 911}, Stress, kFloat32),
                            out({37, 911})});
             }
         }
@@ -110,7 +110,7 @@ private:
                       describe(shapes[0]));
                 Combine op{kind, {}, out(shapes[0])};
                 for (size_t i = 1; i < shapes.size(); ++i) {
-                    op.terms.push_back(in(shapes[i], i == 1 ? Signal : Signed));
+                    op.terms.push_back(in(shapes[i], i == 1 ? Stress : Signed));
                     if (kind == Combine::Kind::Sum) op.weights.push_back(i == 2 ? -1 : 0.75);
                 }
                 emit(op);
@@ -118,7 +118,7 @@ private:
         }
     }
 
-    void products() {
+    void matMuls() {
         for (const auto [m, k, n] :
              {std::array<int64_t, 3>{1, 1, 1}, {5, 7, 3}, {67, 129, 35}, {19, 1024, 16}, {65, 3, 512}, {34, 66, 18}}) {
             for (const int transposed : {0, 1, 2, 3}) {
@@ -193,7 +193,7 @@ private:
         }
     }
 
-    void normalizations() {
+    void batchNormsAndSoftmaxes() {
         for (const Shape& shape : {Shape{1, 3}, Shape{7, 5, 3}, Shape{1103, 31}, Shape{3, 1031}}) {
             const Shape channels{shape.back()};
             const auto parameter = [&](Fill fill) { return in(channels, fill, wide_); };
@@ -250,7 +250,7 @@ private:
                 const Shape shape{1301, 27};
                 begin("loss {}{}", static_cast<int>(kind), fromLogits ? " from logits" : "");
                 emit(Loss{function, 0.5, program().scalars(),
-                          in(shape, function.needsPositivePredictions() ? Fraction : Signal),
+                          in(shape, function.needsPositivePredictions() ? Fraction : Stress),
                           function.isSparse() ? in({1301}, Classes, wide_) : in(shape, Fraction, wide_),
                           program().add(Loss::scoreType()), out(shape)});
             }
@@ -270,14 +270,14 @@ private:
     }
 
     /// The Map after the CheckFinite must not run if an amax is not finite.
-    void verdicts() {
+    void finiteChecks() {
         for (const size_t count : {0U, 1U, 200U}) {
             begin("a verdict on {} peaks", count);
-            const auto figure = [&](Fill fill) { return filled(TensorType::hostScalars(1), fill); };
-            CheckFinite op{{}, program().scalars(), figure(Zero), figure(Zero)};
+            const auto hostScalar = [&](Fill fill) { return filled(TensorType::hostScalars(1), fill); };
+            CheckFinite op{{}, program().scalars(), hostScalar(Zero), hostScalar(Zero)};
             while (op.checks.size() < count)
                 op.checks.push_back(
-                    {figure(op.checks.size() + 1 == count ? Signal : Signed), count > 1, format_ != kFloat64});
+                    {hostScalar(op.checks.size() + 1 == count ? Stress : Signed), count > 1, format_ != kFloat64});
             emit(op);
             emit(Map{{}, in({5, 7}), out({5, 7})});
         }

@@ -11,14 +11,14 @@ namespace mantissa::conformance {
 /// The random values that an input tensor is filled with.
 enum class Fill {
     /// Like Signed, but the case is also run with this tensor huge, tiny and non-finite.
-    Signal,
+    Stress,
     Signed,
     /// From 0.05 to 0.95.
     Fraction,
     /// Integers from 0 to 2.
     Classes,
     /// 0 with a probability of 1/3, and otherwise 1.
-    Marks,
+    Mask,
     /// From -0.3 to 0.3.
     Small,
     Zero,

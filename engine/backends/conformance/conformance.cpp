@@ -24,7 +24,7 @@ double draw(Fill fill, Values values, Format format, RandomKey key) {
     if (fill == Fill::Zero) return 0;
     if (fill == Fill::Classes) return std::floor(3 * uniform);
     if (fill == Fill::Fraction) return 0.05 + 0.9 * uniform;
-    if (fill == Fill::Marks) return uniform < 1.0 / 3 ? 0 : 1;
+    if (fill == Fill::Mask) return uniform < 1.0 / 3 ? 0 : 1;
     if (fill == Fill::Small) return centred / 10;
     if (fill == Fill::Signed) return centred;
     // Extremes stay within float16's range, or a narrower format's, so that float32 holds any result computed from
@@ -38,7 +38,7 @@ Array fillValues(const TensorType& type, Fill fill, Values values, RandomKey key
     std::vector<double> numbers(type.size());
     for (int64_t i = 0; i < std::ssize(numbers); ++i)
         numbers[i] = roundTo(draw(fill, values, type.format, key.with(i)), type.format);
-    if (fill == Fill::Signal && values == Values::NotFinite) {
+    if (fill == Fill::Stress && values == Values::NotFinite) {
         const double infinity = roundTo(std::numeric_limits<double>::infinity(), type.format);
         numbers[numbers.size() / 3] = infinity;
         numbers[numbers.size() / 2] = -infinity;
@@ -121,27 +121,31 @@ bool isExact(const Operation& operation) {
 /// too.
 Array withoutNanFromPadding(const Array& got, const Array& want) {
     const int64_t perTap = elementCount(want.shape, 2, 4);
-    std::vector<bool> spoilt(perTap);
+    std::vector<bool> nonFinite(perTap);
     for (int64_t i = 0, size = want.size(); i < size; ++i)
-        spoilt[i % perTap] = spoilt[i % perTap] || !std::isfinite(want.at(i));
+        nonFinite[i % perTap] = nonFinite[i % perTap] || !std::isfinite(want.at(i));
     std::vector<double> values(got.size());
     for (int64_t i = 0; i < std::ssize(values); ++i)
-        values[i] = (std::isnan(got.at(i)) && spoilt[i % perTap] ? want : got).at(i);
+        values[i] = (std::isnan(got.at(i)) && nonFinite[i % perTap] ? want : got).at(i);
     return {got.shape, values};
 }
 
 /// Returns the unit roundoff that the tolerance is a multiple of. A library may round each gate of an RNN cell to the
 /// state format, which eight of that format's roundoffs cover.
 double roundoffOf(const Operation& operation, const Program& program) {
-    const double usual = (needsDouble(operation, program.tensors()) ? kFloat64 : kFloat32).unitRoundoff();
+    const double roundoff = (needsDouble(operation, program.tensors()) ? kFloat64 : kFloat32).unitRoundoff();
     const auto* const forward = std::get_if<Rnn>(&operation);
     const auto* const backward = std::get_if<RnnGrad>(&operation);
-    const Recurrence* const of = forward != nullptr ? &forward->of : backward != nullptr ? &backward->of : nullptr;
-    return of != nullptr && of->mayUseLibrary ? std::max(usual, of->carried.unitRoundoff() / 4) : usual;
+    const Recurrence* const recurrence = forward != nullptr    ? &forward->of
+                                         : backward != nullptr ? &backward->of
+                                                               : nullptr;
+    return recurrence != nullptr && recurrence->mayUseLibrary
+               ? std::max(roundoff, recurrence->carried.unitRoundoff() / 4)
+               : roundoff;
 }
 
 /// Whether a library decides what this output holds, so that it cannot be compared.
-bool isLibrarysOwn(const Operation& operation, TensorId id) {
+bool isLibraryDefined(const Operation& operation, TensorId id) {
     const auto* const op = std::get_if<Rnn>(&operation);
     return op != nullptr && op->of.mayUseLibrary && id == op->slopes;
 }
@@ -154,8 +158,8 @@ std::map<TensorId, Array> inputsOf(const Case& tested, Values values) {
     }
     if (program.scalars() < tested.program.tensors().size()) {
         const StepScalars now{.lossScale = 8, .learningRate = 0.05, .iteration = 2, .step = 4, .firstRow = 3};
-        const auto figures = std::bit_cast<std::array<double, sizeof(now) / sizeof(double)>>(now);
-        given[program.scalars()] = {StepScalars::type().shape, std::vector(figures.begin(), figures.end())};
+        const auto scalars = std::bit_cast<std::array<double, sizeof(now) / sizeof(double)>>(now);
+        given[program.scalars()] = {StepScalars::type().shape, std::vector(scalars.begin(), scalars.end())};
     }
     return given;
 }
@@ -163,28 +167,28 @@ std::map<TensorId, Array> inputsOf(const Case& tested, Values values) {
 void check(const Case& tested, Format format, Thoroughness thoroughness, Backend& backend, Backend& reference,
            ConformanceReport& report) {
     const Program& program = tested.program;
-    CompiledCase trial(backend, program), standard(reference, program), unrounded(reference, program, false);
+    CompiledCase actual(backend, program), expected(reference, program), unrounded(reference, program, false);
     for (const Values values : {Values::Ordinary, Values::Huge, Values::Tiny, Values::NotFinite}) {
         if (thoroughness == Thoroughness::Quick && (values == Values::Huge || values == Values::Tiny)) continue;
         const std::map<TensorId, Array> given = inputsOf(tested, values);
-        for (CompiledCase* each : {&trial, &standard, &unrounded}) each->run(given);
+        for (CompiledCase* each : {&actual, &expected, &unrounded}) each->run(given);
         for (const auto& [operation, origin] : program.instructions) {
             const double roundoff = roundoffOf(operation, program);
             for (const TensorId id : writesOf(operation)) {
-                if (isLibrarysOwn(operation, id)) continue;
+                if (isLibraryDefined(operation, id)) continue;
                 ++report.checks;
-                const Array want = standard.read(id);
+                const Array want = expected.read(id);
                 const auto* conv = std::get_if<Conv>(&operation);
                 const bool padded = conv != nullptr && conv->pass == Conv::Pass::KernelGradient;
-                const Array got = padded ? withoutNanFromPadding(trial.read(id), want) : trial.read(id);
-                auto fault = isExact(operation)
-                                 ? firstDifference(got, want, want, program.type(id), 0)
-                                 : firstDifference(got, want, unrounded.read(id), program.type(id), roundoff);
-                if (trial.wroteOutside(id)) fault = "it writes outside its result";
-                if (fault) {
+                const Array got = padded ? withoutNanFromPadding(actual.read(id), want) : actual.read(id);
+                auto failure = isExact(operation)
+                                   ? firstDifference(got, want, want, program.type(id), 0)
+                                   : firstDifference(got, want, unrounded.read(id), program.type(id), roundoff);
+                if (actual.wroteOutside(id)) failure = "it writes outside its result";
+                if (failure) {
                     report.failures.push_back(fmt::format("{} ({}) in {} on {} values: {}", nameOf(operation),
                                                           tested.name, format.name(),
-                                                          kValueNames.at(static_cast<size_t>(values)), *fault));
+                                                          kValueNames.at(static_cast<size_t>(values)), *failure));
                 }
             }
         }

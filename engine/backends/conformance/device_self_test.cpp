@@ -10,21 +10,21 @@ namespace {
 
 constexpr const char* kPassed = "passed";
 
-std::filesystem::path fileFor(const BackendInfo& info, const std::filesystem::path& folder) {
+std::filesystem::path cacheFileFor(const BackendInfo& info, const std::filesystem::path& folder) {
     RandomKey key = RandomKey().with(MANTISSA_VERSION).with(info.device);
     for (const auto& [name, value] : info.details) key = key.with(name).with(value);
     return folder / fmt::format("{}-{:x}", info.name, key.bits64());
 }
 
 /// Returns kPassed, a failure message, or an empty string if nothing is cached.
-std::string outcomeOf(const BackendInfo& info, const std::filesystem::path& folder) {
-    std::ifstream file(fileFor(info, folder));
+std::string cachedResult(const BackendInfo& info, const std::filesystem::path& folder) {
+    std::ifstream file(cacheFileFor(info, folder));
     std::string line;
     /// A line with no newline is still being written.
     return std::getline(file, line) && !file.eof() ? line : "";
 }
 
-std::string refusalFor(const BackendInfo& info, const std::string& failure) {
+std::string failureMessage(const BackendInfo& info, const std::string& failure) {
     return fmt::format(
         "the {} disagrees with the reference, so it is not used. {}{} `mantissa devices --check` tests it again.",
         info.device, failure, (failure.ends_with('.') ? "" : "."));
@@ -39,28 +39,28 @@ std::filesystem::path selfTestCacheFolder() {
 }
 
 std::optional<std::string> knownRefusal(const BackendInfo& info, const std::filesystem::path& folder) {
-    const std::string outcome = outcomeOf(info, folder);
-    return outcome.empty() || outcome == kPassed ? std::nullopt : std::optional(refusalFor(info, outcome));
+    const std::string result = cachedResult(info, folder);
+    return result.empty() || result == kPassed ? std::nullopt : std::optional(failureMessage(info, result));
 }
 
 void keepOutcome(const BackendInfo& info, const ConformanceReport& report, const std::filesystem::path& folder) {
     if (report.hadErrors) return;
     std::error_code ignored;
     std::filesystem::create_directories(folder, ignored);
-    std::ofstream(fileFor(info, folder)) << (report.failures.empty() ? kPassed : report.failures.front()) << '\n';
+    std::ofstream(cacheFileFor(info, folder)) << (report.failures.empty() ? kPassed : report.failures.front()) << '\n';
 }
 
 void requireSelfTest(Backend& backend, const std::filesystem::path& folder) {
     const BackendInfo info = backend.info();
-    std::string outcome = outcomeOf(info, folder);
-    if (outcome.empty()) {
+    std::string result = cachedResult(info, folder);
+    if (result.empty()) {
         const ConformanceReport report = checkConformance(backend, Thoroughness::Quick);
         if (report.hadErrors)
             refuse("the {} could not be checked, so it is not used. {}", info.device, report.failures.front());
         keepOutcome(info, report, folder);
-        outcome = report.failures.empty() ? kPassed : report.failures.front();
+        result = report.failures.empty() ? kPassed : report.failures.front();
     }
-    if (outcome != kPassed) throw InputError(refusalFor(info, outcome));
+    if (result != kPassed) throw InputError(failureMessage(info, result));
 }
 
 }  // namespace mantissa

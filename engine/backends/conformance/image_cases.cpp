@@ -9,7 +9,7 @@ public:
 
     void write() {
         draws();
-        frames();
+        pads();
         resamplings();
         warps();
         narrowCoordinates();
@@ -25,7 +25,7 @@ private:
         }
     }
 
-    void frames() {
+    void pads() {
         begin("padding, cropping and both");
         emit(Pad{-1, -3, in({3, 5, 7, 3}), out({3, 8, 11, 3})});
         emit(Pad{2, 1, in({3, 5, 7, 3}), out({3, 2, 3, 3})});
@@ -57,7 +57,7 @@ private:
     void warps() {
         using enum Warping::Kind;
         begin("flips and crops");
-        warp({.kind = Flip, .coordinates = wide_}, Marks, 2, {7, 4, 5, 3}, {7, 4, 5, 3});
+        warp({.kind = Flip, .coordinates = wide_}, Mask, 2, {7, 4, 5, 3}, {7, 4, 5, 3});
         warp({.kind = Crop, .coordinates = wide_}, Classes, 2, {5, 6, 7, 2}, {5, 4, 5, 2});
         for (const FillMode fill : {FillMode::Reflect, FillMode::Wrap, FillMode::Nearest, FillMode::Constant}) {
             for (const bool blends : {false, true}) {

@@ -9,12 +9,12 @@ public:
 
     void write() {
         masks();
-        lookups();
-        standardizations();
+        gathers();
+        layerNorms();
         attention();
         cells();
-        standardCells();
-        carrying();
+        cudnnCells();
+        stateRounding();
     }
 
 private:
@@ -33,9 +33,9 @@ private:
         emit(Moments{in(shape), out({29}, wide_), out({29}, wide_), mask({37, 31})});
         emit(BatchNormGrad{1e-3, true, in(shape, Signed), in({29}, Signed, wide_), in({29}, Fraction, wide_), kNoTensor,
                            in(shape), out(shape), out({29}, wide_), out({29}, wide_), mask({37})});
-        for (const Fill fill : {Marks, Zero}) {
+        for (const Fill fill : {Mask, Zero}) {
             begin("{}", fill == Zero ? "a loss with no row left" : "a masked loss");
-            const auto marks = [&](Shape own) { return filled(TensorType::integers(std::move(own)), fill); };
+            const auto maskOf = [&](Shape own) { return filled(TensorType::integers(std::move(own)), fill); };
             emit(Loss{{LossKind::SparseCategoricalCrossentropy, true},
                       0.5,
                       program().scalars(),
@@ -43,7 +43,7 @@ private:
                       in({37, 31}, Classes, wide_),
                       program().add(Loss::scoreType()),
                       out(shape),
-                      marks({37, 31})});
+                      maskOf({37, 31})});
             emit(Loss{{},
                       0.5,
                       program().scalars(),
@@ -51,11 +51,11 @@ private:
                       in(shape, Signed, wide_),
                       program().add(Loss::scoreType()),
                       out(shape),
-                      marks({37})});
+                      maskOf({37})});
         }
     }
 
-    void lookups() {
+    void gathers() {
         for (const int64_t rows : {2, 5}) {
             begin("a table of {} rows", rows);
             for (const TensorType& ids : {TensorType::integers({7, 45}), TensorType{{7, 45}}}) {
@@ -65,7 +65,7 @@ private:
         }
     }
 
-    void standardizations() {
+    void layerNorms() {
         for (const Shape& shape : {Shape{7, 5, 9}, Shape{1103, 31}, Shape{3, 1031}}) {
             for (const bool centres : {false, true}) {
                 const Shape width{shape.back()};
@@ -84,16 +84,17 @@ private:
             const int64_t queries = form == 1 ? 131 : 19, keys = form == 1 ? 131 : 23;
             const Shape q{3, queries, 2, 5}, k{3, keys, 2, 5}, v{3, keys, 2, 7}, y{3, queries, 2, 7};
             begin("attention of form {}", form);
-            Attention of{in(q, Signed), in(k, Small), in(v, form == 0 ? Signal : Signed)};
-            of.causal = form == 1 || form == 2;
+            Attention params{in(q, Signed), in(k, Small), in(v, form == 0 ? Stress : Signed)};
+            params.causal = form == 1 || form == 2;
             if (form == 2 || form == 3)
-                std::tie(of.queryMask, of.keyMask) = std::pair(mask({3, queries}), mask({3, keys}));
-            if (form >= 3) of.pairMask = mask({form == 3 ? 1 : 3, form == 3 ? 2 : 1, queries, keys});
+                std::tie(params.queryMask, params.keyMask) = std::pair(mask({3, queries}), mask({3, keys}));
+            if (form >= 3) params.pairMask = mask({form == 3 ? 1 : 3, form == 3 ? 2 : 1, queries, keys});
             if (form == 3)
-                std::tie(of.blindQueriesAverage, of.dropout, of.scalars) = std::tuple(false, 0.3, program().scalars());
-            emit(Sdpa{of, out(y), form == 3 ? out({3, 2, queries, keys}) : kNoTensor});
-            if (form == 0) of.values = in(v, Signed);
-            emit(SdpaGrad{of, in(y, Signed), out(q), out(k), out(v)});
+                std::tie(params.blindQueriesAverage, params.dropout, params.scalars) =
+                    std::tuple(false, 0.3, program().scalars());
+            emit(Sdpa{params, out(y), form == 3 ? out({3, 2, queries, keys}) : kNoTensor});
+            if (form == 0) params.values = in(v, Signed);
+            emit(SdpaGrad{params, in(y, Signed), out(q), out(k), out(v)});
         }
     }
 
@@ -107,25 +108,26 @@ private:
                     slopes{rows, steps, cell.slopes() * units};
                 const auto ifLstm = [&](TensorId id) { return kind == CellKind::Lstm ? id : kNoTensor; };
                 begin("cell {}{}", static_cast<int>(kind), plain ? "" : " with dropout");
-                const Recurrence of{.cell = cell,
-                                    .mask = mask({rows, steps}),
-                                    .kernel = in({units, (cell.isSplit() ? 2 : cell.gates()) * units}, Small),
-                                    .candidateKernel = cell.isSplit() ? in({units, units}, Small) : kNoTensor,
-                                    .keep = plain ? kNoTensor : in(state, Marks),
-                                    .repeatsOutput = plain,
-                                    .carried = wide_};
-                emit(Rnn{of, in(sums, Signed), kind == CellKind::GruResetAfter ? in({3 * units}, Signed) : kNoTensor,
-                         in(state, Signed), ifLstm(in(state, Signed)), out(sequence), out(state), ifLstm(out(state)),
-                         out(sequence), cell.isSplit() ? out(sequence) : kNoTensor, out(slopes, wide_)});
-                emit(RnnGrad{of, in(slopes, Fraction, wide_), in(sequence, plain ? Signal : Signed), in(state, Signed),
-                             ifLstm(in(state, Signed)), out(sums),
+                const Recurrence params{.cell = cell,
+                                        .mask = mask({rows, steps}),
+                                        .kernel = in({units, (cell.isSplit() ? 2 : cell.gates()) * units}, Small),
+                                        .candidateKernel = cell.isSplit() ? in({units, units}, Small) : kNoTensor,
+                                        .keep = plain ? kNoTensor : in(state, Mask),
+                                        .repeatsOutput = plain,
+                                        .carried = wide_};
+                emit(Rnn{params, in(sums, Signed),
+                         kind == CellKind::GruResetAfter ? in({3 * units}, Signed) : kNoTensor, in(state, Signed),
+                         ifLstm(in(state, Signed)), out(sequence), out(state), ifLstm(out(state)), out(sequence),
+                         cell.isSplit() ? out(sequence) : kNoTensor, out(slopes, wide_)});
+                emit(RnnGrad{params, in(slopes, Fraction, wide_), in(sequence, plain ? Stress : Signed),
+                             in(state, Signed), ifLstm(in(state, Signed)), out(sums),
                              kind == CellKind::GruResetAfter ? out(sums) : kNoTensor, out(state), ifLstm(out(state))});
             }
         }
     }
 
     /// These run both passes together, as cuDNN needs: unmasked, with masked steps and empty rows, and for inference.
-    void standardCells() {
+    void cudnnCells() {
         if (format_ == kFloat8E4m3) return;
         for (const int form : {0, 1, 2, 3, 4, 5, 6, 7}) {
             const bool lstm = form % 2 == 0, full = form / 2 == 0, trains = form / 2 != 3;
@@ -135,7 +137,7 @@ private:
             const auto stateIn = [&](bool exists) { return exists ? in(state, Small) : kNoTensor; };
             const auto outIf = [&](bool exists, const Shape& shape) { return exists ? out(shape) : kNoTensor; };
             begin("standard cell of form {}", form);
-            const Recurrence of{
+            const Recurrence params{
                 .cell = cell,
                 .mask = full ? program().filled(TensorType::integers({rows, steps}), true) : mask({rows, steps}),
                 .kernel = in({units, sums[2]}, Small),
@@ -144,32 +146,33 @@ private:
                 .carried = format_,
                 .mayUseLibrary = true};
             const TensorId slopes = trains ? out({rows, steps, cell.slopes() * units}, wide_) : kNoTensor;
-            emit(Rnn{of, in(sums, Signed), lstm ? kNoTensor : in({sums[2]}, Small), stateIn(!full),
+            emit(Rnn{params, in(sums, Signed), lstm ? kNoTensor : in({sums[2]}, Small), stateIn(!full),
                      stateIn(!full && lstm), out(sequence), out(state), outIf(lstm, state), outIf(trains, sequence),
                      kNoTensor, slopes});
             if (!trains) continue;
-            emit(RnnGrad{of, slopes, in(sequence, Signed), stateIn(!full), stateIn(!full && lstm), out(sums),
+            emit(RnnGrad{params, slopes, in(sequence, Signed), stateIn(!full), stateIn(!full && lstm), out(sums),
                          outIf(!lstm, sums), outIf(!full, state), outIf(!full && lstm, state)});
         }
     }
 
     /// Sums of integers are exact in any order, so here every rounding of the state must match the reference's.
-    void carrying() {
+    void stateRounding() {
         if (format_ == kFloat64) return;
         for (const int form : {0, 1, 2, 3}) {
             const Shape sequence{5, format_ == kFloat8E4m3 ? 4 : 8, 3};
             begin("what is carried, in form {}", form);
-            Recurrence of{.cell = {CellKind::Simple, {}},
-                          .mask = mask({5, sequence[1]}),
-                          .kernel = in({3, 3}, Classes),
-                          .carried = format_};
+            Recurrence params{.cell = {CellKind::Simple, {}},
+                              .mask = mask({5, sequence[1]}),
+                              .kernel = in({3, 3}, Classes),
+                              .carried = format_};
             if (form == 1)
-                std::tie(of.rule, of.scalars) =
+                std::tie(params.rule, params.scalars) =
                     std::pair(RoundingRule{RoundingMode::Stochastic, true}, program().scalars());
-            if (form >= 2) of.operands = quantizationOf(form == 2 ? OperandFormat::Tf32 : OperandFormat::Mxfp8);
-            emit(Rnn{.of = of, .projected = in(sequence, Classes), .sequence = out(sequence), .lastH = out({5, 3})});
-            emit(RnnGrad{.of = of,
-                         .slopes = in(sequence, Marks, wide_),
+            if (form >= 2) params.operands = quantizationOf(form == 2 ? OperandFormat::Tf32 : OperandFormat::Mxfp8);
+            emit(
+                Rnn{.of = params, .projected = in(sequence, Classes), .sequence = out(sequence), .lastH = out({5, 3})});
+            emit(RnnGrad{.of = params,
+                         .slopes = in(sequence, Mask, wide_),
                          .dsequence = in(sequence, Classes),
                          .dprojected = out(sequence)});
         }

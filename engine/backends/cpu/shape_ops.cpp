@@ -31,7 +31,7 @@ Executable KernelMaker::operator()(const Slice& op) const {
 }
 
 Executable KernelMaker::operator()(const Transpose& op) const {
-    const Strided source = sourceOf(op, shape(op.x));
+    const StridedView source = transposedView(op, shape(op.x));
     return [start = source.start, strides = source.strides, result = shape(op.y), x = port(op.x),
             y = port(op.y)](Addresses at) {
         const float* const in = x.read(at, {0, x.size()}, 0) + start;

@@ -26,23 +26,23 @@ std::optional<math::RowScore> scoreLogits(const LossFunction& function, const ma
     if (!(row.target[0] >= 0 && row.target[0] < static_cast<float>(row.width))) return std::nullopt;
     return vectorised([x = row.prediction, dx = row.gradient, width = static_cast<int32_t>(row.width),
                        label = static_cast<int32_t>(row.target[0])]() -> std::optional<math::RowScore> {
-        float top = x[0], spoilt = 0;
-#pragma omp simd reduction(max : top) reduction(+ : spoilt)
+        float top = x[0], nonFinite = 0;
+#pragma omp simd reduction(max : top) reduction(+ : nonFinite)
         for (int32_t i = 0; i < width; ++i) {
             top = x[i] > top ? x[i] : top;
-            spoilt += 0 * (x[i] + x[i]);  // This also gives NaN if the difference of two logits could overflow.
+            nonFinite += 0 * (x[i] + x[i]);  // This also gives NaN if the difference of two logits could overflow.
         }
-        if (spoilt != 0) return std::nullopt;
-        int32_t guess = width;
-        for (int32_t i = 0; i < width; ++i) guess = std::min(guess, x[i] == top ? i : width);
+        if (nonFinite != 0) return std::nullopt;
+        int32_t predicted = width;
+        for (int32_t i = 0; i < width; ++i) predicted = std::min(predicted, x[i] == top ? i : width);
         eachLane(width, [=](int64_t i) { dx[i] = math::expOfMinus(top - x[i]); });
-        dx[guess] = 0;
+        dx[predicted] = 0;
         const auto others = sumOfLanes<float>(width, [=](int64_t i) { return dx[i]; });
         eachLane(width, [=](int64_t i) { dx[i] /= 1 + others; });
         dx[label] -= 1;
-        dx[guess] = (guess == label ? -others : 1) / (1 + others);
+        dx[predicted] = (predicted == label ? -others : 1) / (1 + others);
         return math::RowScore{
-            .loss = std::log1p(others) - (x[label] - top), .accuracy = guess == label ? 1.0 : 0.0, .counted = 1};
+            .loss = std::log1p(others) - (x[label] - top), .accuracy = predicted == label ? 1.0 : 0.0, .counted = 1};
     });
 }
 
@@ -50,11 +50,12 @@ std::optional<math::RowScore> scoreLogits(const LossFunction& function, const ma
 
 Executable KernelMaker::operator()(const Loss& op) const {
     return [op, width = shape(op.x).back(), x = port(op.x), target = port(op.target), dx = port(op.dx),
-            marks = op.mask == kNoTensor ? 1 : tensors_[op.mask].size(),
+            maskSize = op.mask == kNoTensor ? 1 : tensors_[op.mask].size(),
             sums = std::vector<OwnLine<math::RowScore>>(maxParts())](Addresses at) mutable {
         const int64_t rows = x.size() / width, targetWidth = target.size() / rows;
         const int32_t* const mask = integersAt(at, op.mask);
-        const int64_t counted = mask == nullptr ? rows : (marks - std::count(mask, mask + marks, 0)) * (rows / marks);
+        const int64_t counted =
+            mask == nullptr ? rows : (maskSize - std::count(mask, mask + maskSize, 0)) * (rows / maskSize);
         const double factor =
             op.weight * controlsAt(at, op.scalars).lossScale / static_cast<double>(std::max<int64_t>(counted, 1));
         std::ranges::fill(sums, OwnLine<math::RowScore>{});
@@ -62,9 +63,9 @@ Executable KernelMaker::operator()(const Loss& op) const {
             const Range range{index * width, width};
             const math::LossRow<float> row{x.read(at, range, 0), target.read(at, {index * targetWidth, targetWidth}, 1),
                                            scratch(2, width), width};
-            if (mask == nullptr || mask[index / (rows / marks)] != 0) {
-                const std::optional<math::RowScore> quick = scoreLogits(op.function, row);
-                sums[part].value += quick ? *quick : vectorised([=] { return math::scoreRow(op.function, row); });
+            if (mask == nullptr || mask[index / (rows / maskSize)] != 0) {
+                const std::optional<math::RowScore> fast = scoreLogits(op.function, row);
+                sums[part].value += fast ? *fast : vectorised([=] { return math::scoreRow(op.function, row); });
             } else {
                 std::fill_n(row.gradient, width, 0.0F);
             }
@@ -131,7 +132,7 @@ Executable KernelMaker::operator()(const Distance& op) const {
             sums = std::vector<Squares>(maxParts())](Addresses at) mutable {
         std::ranges::fill(sums, Squares{});
         parallelRanges(x.size(), 4 * kBlock, [&](int64_t part, Range range) {
-            const auto [apart, length] =
+            const auto [errorSquares, referenceSquares] =
                 vectorised([a = x.read(at, range, 0), b = reference.read(at, range, 1), count = range.count] {
                     double differences = 0, references = 0;
 #pragma omp simd reduction(+ : differences, references)
@@ -142,14 +143,14 @@ Executable KernelMaker::operator()(const Distance& op) const {
                     }
                     return Squares{differences, references};
                 });
-            sums[part].first += apart;
-            sums[part].second += length;
+            sums[part].first += errorSquares;
+            sums[part].second += referenceSquares;
         });
         double* const result = figuresAt(at, y);
         result[0] = result[1] = 0;
-        for (const auto& [apart, length] : sums) {
-            result[0] += apart;
-            result[1] += length;
+        for (const auto& [errorSquares, referenceSquares] : sums) {
+            result[0] += errorSquares;
+            result[1] += referenceSquares;
         }
     };
 }

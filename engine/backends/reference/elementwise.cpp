@@ -75,7 +75,7 @@ void Interpreter::operator()(const Slice& op) const {
 
 void Interpreter::operator()(const Transpose& op) const {
     const Elements x = at(op.x), y = at(op.y);
-    const auto [start, strides] = sourceOf(op, x.shape());
+    const auto [start, strides] = transposedView(op, x.shape());
     for (int64_t i = 0, size = y.size(); i < size; ++i) y.set(i, x[start + stridedOffset(i, y.shape(), strides)]);
 }
 

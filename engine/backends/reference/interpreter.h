@@ -55,9 +55,9 @@ public:
     void operator()(const Gather& op) const;
     void operator()(const GatherGrad& op) const;
     void operator()(const Sdpa& op) const {
-        attend(op.of, op.y, op.weights, {op.of, kNoTensor, kNoTensor, kNoTensor, kNoTensor});
+        attention(op.of, op.y, op.weights, {op.of, kNoTensor, kNoTensor, kNoTensor, kNoTensor});
     }
-    void operator()(const SdpaGrad& op) const { attend(op.of, kNoTensor, kNoTensor, op); }
+    void operator()(const SdpaGrad& op) const { attention(op.of, kNoTensor, kNoTensor, op); }
 
     // recurrence.cpp
     void operator()(const Rnn& op) const;
@@ -86,14 +86,14 @@ private:
     }
 
     /// Whether element `index` of a tensor of `size` elements is unmasked. The mask is optional.
-    bool counts(TensorId mask, int64_t index, int64_t size) const {
+    bool isUnmasked(TensorId mask, int64_t index, int64_t size) const {
         return mask == kNoTensor || at(mask)[index / (size / at(mask).size())] != 0;
     }
     /// Returns the number of unmasked rows out of `rows`, or 1 if there are none.
-    double rowsCounted(TensorId mask, int64_t rows) const;
+    double unmaskedRows(TensorId mask, int64_t rows) const;
 
     /// Computes both passes of attention, and writes the outputs that are not kNoTensor.
-    void attend(const Attention& of, TensorId y, TensorId weights, const SdpaGrad& back) const;
+    void attention(const Attention& inputs, TensorId y, TensorId weights, const SdpaGrad& back) const;
     void store(TensorId id, const std::vector<double>& values) const;
     /// Writes function(x) to y, which may be x.
     void apply(const ElementFunction& function, TensorId x, TensorId y) const;

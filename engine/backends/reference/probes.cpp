@@ -8,7 +8,7 @@ void Interpreter::operator()(const ExponentHistogram& op) const {
     LongSum all = 0, flushed = 0;
     for (int64_t i = 0, size = x.size(); i < size; ++i) {
         double square = 0, lost = 0;
-        op.count(x[i], square, lost, [&](int place) { ++counts[place]; });
+        op.count(x[i], square, lost, [&](int bin) { ++counts[bin]; });
         all += square;
         flushed += lost;
     }

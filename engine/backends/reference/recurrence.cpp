@@ -5,8 +5,8 @@
 namespace mantissa::reference {
 namespace {
 
-struct PlainLanes {
-    const Recurrence& of;
+struct ScalarLanes {
+    const Recurrence& recurrence;
     int64_t units;
     const std::vector<TensorType>& tensors;
     Addresses addresses;
@@ -26,12 +26,14 @@ struct PlainLanes {
         if (id != kNoTensor) each([&](int64_t u) { at(id).set(first + u, from[u]); });
     }
     void round(double* x, RandomKey key) const {
-        each([&](int64_t u) { x[u] = roundTo(x[u], of.carried, of.rule, key.bits32(static_cast<uint32_t>(u))); });
+        each([&](int64_t u) {
+            x[u] = roundTo(x[u], recurrence.carried, recurrence.rule, key.bits32(static_cast<uint32_t>(u)));
+        });
     }
-    void activate(const ElementFunction& function, double* x, double* slope) const {
+    void activate(const ElementFunction& function, double* x, double* derivative) const {
         math::withCurve<double>(function, [&](const auto& curve) {
             each([&](int64_t u) {
-                slope[u] = curve.gradient(x[u], 1);
+                derivative[u] = curve.gradient(x[u], 1);
                 x[u] = curve.value(x[u]);
             });
         });
@@ -42,20 +44,20 @@ template <class Op>
 void schedule(const Op& op, const std::vector<TensorType>& tensors, Addresses outer) {
     const RnnPlan<Op> plan(op, tensors);
     const int64_t rows = plan.schedule.rows, units = plan.schedule.units;
-    std::vector<std::vector<double>> room(plan.tensors.size());
+    std::vector<std::vector<double>> temporaries(plan.tensors.size());
     std::vector<std::byte*> addresses;
     for (TensorId id = 0; id < plan.tensors.size(); ++id) {
-        if (id >= plan.outer.size()) room[id].resize(plan.tensors[id].size());
+        if (id >= plan.outer.size()) temporaries[id].resize(plan.tensors[id].size());
         addresses.push_back(id < plan.outer.size() ? outer[plan.outer[id]]
-                                                   : reinterpret_cast<std::byte*>(room[id].data()));
+                                                   : reinterpret_cast<std::byte*>(temporaries[id].data()));
     }
-    std::vector<double> kept(rows * math::kKeptArrays * units), spare(math::kSpareArrays * units);
-    const PlainLanes lanes{plan.schedule.op.of, units, plan.tensors, addresses};
+    std::vector<double> state(rows * math::kKeptArrays * units), scratch(math::kSpareArrays * units);
+    const ScalarLanes lanes{plan.schedule.op.of, units, plan.tensors, addresses};
     plan.run(
         [&](Phase phase, int64_t step) {
             for (int64_t row = 0; row < rows; ++row)
                 math::runPhase<double>(plan.schedule, lanes, phase,
-                                       {row, step, &kept[row * math::kKeptArrays * units], spare.data()});
+                                       {row, step, &state[row * math::kKeptArrays * units], scratch.data()});
         },
         [&](size_t index) {
             for (const Operation& each : plan.products[index].narrowing) runOnReference(each, plan.tensors, addresses);

@@ -36,8 +36,8 @@ void runOnReference(const Operation& operation, const std::vector<TensorType>& t
 }
 
 bool stopsTheRest(const Operation& operation, Addresses addresses) {
-    const auto* const verdict = std::get_if<CheckFinite>(&operation);
-    return verdict != nullptr && *reinterpret_cast<const double*>(addresses[verdict->foundInf]) != 0;
+    const auto* const check = std::get_if<CheckFinite>(&operation);
+    return check != nullptr && *reinterpret_cast<const double*>(addresses[check->foundInf]) != 0;
 }
 
 }  // namespace mantissa

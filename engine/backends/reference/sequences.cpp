@@ -7,16 +7,16 @@ namespace mantissa::reference {
 namespace {
 
 /// Replaces one query's scores with their masked softmax. Returns whether any key is visible to it.
-bool weigh(const math::AttentionParams& sight, int64_t line, std::vector<double>& scores) {
+bool maskedSoftmax(const math::AttentionParams& params, int64_t line, std::vector<double>& scores) {
     math::Largest<double> top;
     bool seesAny = false;
-    for (int64_t j = 0; j < sight.keys; ++j) {
-        if (sight.sees(line, j)) top += {scores[j]};
-        seesAny |= sight.sees(line, j);
+    for (int64_t j = 0; j < params.keys; ++j) {
+        if (params.sees(line, j)) top += {scores[j]};
+        seesAny |= params.sees(line, j);
     }
-    for (int64_t j = 0; j < sight.keys; ++j) scores[j] = sight.sees(line, j) ? std::exp(scores[j] - top.value) : 0;
+    for (int64_t j = 0; j < params.keys; ++j) scores[j] = params.sees(line, j) ? std::exp(scores[j] - top.value) : 0;
     const double total = std::accumulate(scores.begin(), scores.end(), 0.0);
-    for (double& score : scores) score = seesAny ? score / total : sight.blindWeight();
+    for (double& score : scores) score = seesAny ? score / total : params.blindWeight();
     return seesAny;
 }
 
@@ -24,16 +24,16 @@ bool weigh(const math::AttentionParams& sight, int64_t line, std::vector<double>
 
 void Interpreter::operator()(const Differs& op) const {
     const Elements x = at(op.x);
-    std::vector<double> marks(at(op.y).size());
+    std::vector<double> mask(at(op.y).size());
     for (int64_t i = 0, size = x.size(); i < size; ++i) {
-        if (x[i] != op.value) marks[i / (size / std::ssize(marks))] = 1;
+        if (x[i] != op.value) mask[i / (size / std::ssize(mask))] = 1;
     }
-    store(op.y, marks);
+    store(op.y, mask);
 }
 
 void Interpreter::operator()(const Select& op) const {
     const Elements x = at(op.x), y = at(op.y);
-    for (int64_t i = 0, size = x.size(); i < size; ++i) y.set(i, counts(op.mask, i, size) ? x[i] : op.hidden(x[i]));
+    for (int64_t i = 0, size = x.size(); i < size; ++i) y.set(i, isUnmasked(op.mask, i, size) ? x[i] : op.hidden(x[i]));
 }
 
 void Interpreter::operator()(const Gather& op) const {
@@ -55,24 +55,24 @@ void Interpreter::operator()(const GatherGrad& op) const {
     store(op.dtable, sums);
 }
 
-void Interpreter::attend(const Attention& of, TensorId y, TensorId weights, const SdpaGrad& back) const {
-    const math::AttentionParams sight = math::AttentionParams(of, tensors_).at(of, addresses_);
-    const Elements q = at(of.queries), k = at(of.keys), v = at(of.values);
-    const int64_t depth = sight.depth, width = sight.valueDepth;
-    std::vector<double> p(sight.keys), dp(sight.keys), mixed(q.size() / depth * width), dq(q.size()), dk(k.size()),
+void Interpreter::attention(const Attention& inputs, TensorId y, TensorId weights, const SdpaGrad& back) const {
+    const math::AttentionParams params = math::AttentionParams(inputs, tensors_).at(inputs, addresses_);
+    const Elements q = at(inputs.queries), k = at(inputs.keys), v = at(inputs.values);
+    const int64_t depth = params.depth, width = params.valueDepth;
+    std::vector<double> p(params.keys), dp(params.keys), mixed(q.size() / depth * width), dq(q.size()), dk(k.size()),
         dv(v.size());
-    for (int64_t line = 0; line < sight.rows * sight.heads * sight.queries; ++line) {
-        const int64_t head = line / sight.queries % sight.heads, row = line / sight.queries / sight.heads;
-        const int64_t query = (row * sight.queries + line % sight.queries) * sight.heads + head;
-        const auto key = [&](int64_t j) { return (row * sight.keys + j) * sight.heads + head; };
-        for (int64_t j = 0; j < sight.keys; ++j) {
+    for (int64_t line = 0; line < params.rows * params.heads * params.queries; ++line) {
+        const int64_t head = line / params.queries % params.heads, row = line / params.queries / params.heads;
+        const int64_t query = (row * params.queries + line % params.queries) * params.heads + head;
+        const auto key = [&](int64_t j) { return (row * params.keys + j) * params.heads + head; };
+        for (int64_t j = 0; j < params.keys; ++j) {
             p[j] = 0;
-            for (int64_t d = 0; d < depth; ++d) p[j] += q[query * depth + d] * k[key(j) * depth + d] * sight.scale();
+            for (int64_t d = 0; d < depth; ++d) p[j] += q[query * depth + d] * k[key(j) * depth + d] * params.scale();
         }
-        const bool seesAny = weigh(sight, line, p);
-        for (int64_t j = 0; j < sight.keys; ++j) {
-            if (weights != kNoTensor) at(weights).set(line * sight.keys + j, p[j]);
-            const double kept = sight.kept(line, j);
+        const bool seesAny = maskedSoftmax(params, line, p);
+        for (int64_t j = 0; j < params.keys; ++j) {
+            if (weights != kNoTensor) at(weights).set(line * params.keys + j, p[j]);
+            const double kept = params.kept(line, j);
             dp[j] = 0;
             for (int64_t e = 0; e < width; ++e) {
                 const double dy = optional(back.dy, query * width + e, 0);
@@ -82,8 +82,8 @@ void Interpreter::attend(const Attention& of, TensorId y, TensorId weights, cons
             }
         }
         const double expected = std::inner_product(p.begin(), p.end(), dp.begin(), 0.0);
-        for (int64_t j = 0; seesAny && back.dy != kNoTensor && j < sight.keys; ++j) {
-            const double dscore = p[j] * (dp[j] - expected) * sight.scale();
+        for (int64_t j = 0; seesAny && back.dy != kNoTensor && j < params.keys; ++j) {
+            const double dscore = p[j] * (dp[j] - expected) * params.scale();
             for (int64_t d = 0; d < depth; ++d) {
                 dq[query * depth + d] += dscore * k[key(j) * depth + d];
                 dk[key(j) * depth + d] += dscore * q[query * depth + d];

@@ -5,13 +5,13 @@ namespace mantissa::reference {
 void Interpreter::operator()(const Loss& op) const {
     const Elements x = at(op.x), target = at(op.target);
     const int64_t width = x.shape().back(), rows = x.size() / width, targetWidth = target.size() / rows;
-    const double factor = op.weight * scalars(op.scalars).lossScale / rowsCounted(op.mask, rows);
+    const double factor = op.weight * scalars(op.scalars).lossScale / unmaskedRows(op.mask, rows);
     std::vector<double> predictions(width), targets(targetWidth), gradient(width);
     math::RowScore total;
     for (int64_t row = 0; row < rows; ++row) {
         for (int64_t i = 0; i < width; ++i) predictions[i] = x[row * width + i];
         for (int64_t i = 0; i < targetWidth; ++i) targets[i] = target[row * targetWidth + i];
-        const bool counted = counts(op.mask, row, rows);
+        const bool counted = isUnmasked(op.mask, row, rows);
         if (counted)
             total += math::scoreRow<double>(op.function, {predictions.data(), targets.data(), gradient.data(), width});
         if (op.dx == kNoTensor) continue;
@@ -53,12 +53,12 @@ void Interpreter::operator()(const Amax& op) const {
 
 void Interpreter::operator()(const Distance& op) const {
     const Elements x = at(op.x), reference = at(op.reference);
-    LongSum apart = 0, length = 0;
+    LongSum errorSquares = 0, referenceSquares = 0;
     for (int64_t i = 0, size = x.size(); i < size; ++i) {
-        apart += (x[i] - reference[i]) * (x[i] - reference[i]);
-        length += reference[i] * reference[i];
+        errorSquares += (x[i] - reference[i]) * (x[i] - reference[i]);
+        referenceSquares += reference[i] * reference[i];
     }
-    store(op.y, {static_cast<double>(apart), static_cast<double>(length)});
+    store(op.y, {static_cast<double>(errorSquares), static_cast<double>(referenceSquares)});
 }
 
 void Interpreter::operator()(const Accumulate& op) const {

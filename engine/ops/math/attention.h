@@ -16,34 +16,34 @@ struct AttentionParams {
     const int32_t *queryMask = nullptr, *keyMask = nullptr, *pairMask = nullptr;
     const StepScalars* now = nullptr;
 
-    AttentionParams(const Attention& of, const std::vector<TensorType>& tensors)
-        : rows(tensors[of.queries].shape[0]),
-          queries(tensors[of.queries].shape[1]),
-          keys(tensors[of.keys].shape[1]),
-          heads(tensors[of.keys].shape[2]),
-          depth(tensors[of.keys].shape[3]),
-          valueDepth(tensors[of.values].shape[3]),
-          causal(of.causal),
-          blindQueriesAverage(of.blindQueriesAverage),
-          dropout(of.dropout),
-          key(of.key) {
-        if (of.pairMask == kNoTensor) return;
-        const Shape strides = broadcastStrides(tensors[of.pairMask].shape);
+    AttentionParams(const Attention& attention, const std::vector<TensorType>& tensors)
+        : rows(tensors[attention.queries].shape[0]),
+          queries(tensors[attention.queries].shape[1]),
+          keys(tensors[attention.keys].shape[1]),
+          heads(tensors[attention.keys].shape[2]),
+          depth(tensors[attention.keys].shape[3]),
+          valueDepth(tensors[attention.values].shape[3]),
+          causal(attention.causal),
+          blindQueriesAverage(attention.blindQueriesAverage),
+          dropout(attention.dropout),
+          key(attention.key) {
+        if (attention.pairMask == kNoTensor) return;
+        const Shape strides = broadcastStrides(tensors[attention.pairMask].shape);
         pairsByRow = strides[0];
         pairsByHead = strides[1];
     }
 
     /// Returns a copy that points at the masks and the step scalars. The pointers are null if `addresses` is empty.
-    AttentionParams at(const Attention& of, Addresses addresses) const {
+    AttentionParams at(const Attention& attention, Addresses addresses) const {
         const auto addressOf = [&](TensorId id) {
             return id == kNoTensor || addresses.empty() ? nullptr : addresses[id];
         };
-        AttentionParams sight = *this;
-        sight.queryMask = reinterpret_cast<const int32_t*>(addressOf(of.queryMask));
-        sight.keyMask = reinterpret_cast<const int32_t*>(addressOf(of.keyMask));
-        sight.pairMask = reinterpret_cast<const int32_t*>(addressOf(of.pairMask));
-        sight.now = reinterpret_cast<const StepScalars*>(addressOf(of.scalars));
-        return sight;
+        AttentionParams params = *this;
+        params.queryMask = reinterpret_cast<const int32_t*>(addressOf(attention.queryMask));
+        params.keyMask = reinterpret_cast<const int32_t*>(addressOf(attention.keyMask));
+        params.pairMask = reinterpret_cast<const int32_t*>(addressOf(attention.pairMask));
+        params.now = reinterpret_cast<const StepScalars*>(addressOf(attention.scalars));
+        return params;
     }
 
     MANTISSA_PORTABLE bool isMasked() const {
@@ -67,8 +67,8 @@ struct AttentionParams {
         return key.with(static_cast<int64_t>(now->step))
             .with(static_cast<int64_t>(now->firstRow) * heads * queries + line);
     }
-    MANTISSA_PORTABLE bool drops(RandomKey ofLine, int64_t j) const {
-        return ofLine.bits32(static_cast<uint32_t>(j)) < static_cast<uint32_t>(dropout * 0x1p32);
+    MANTISSA_PORTABLE bool drops(RandomKey dropoutKey, int64_t j) const {
+        return dropoutKey.bits32(static_cast<uint32_t>(j)) < static_cast<uint32_t>(dropout * 0x1p32);
     }
     /// Returns the factor that dropout multiplies a weight by.
     MANTISSA_PORTABLE double kept(int64_t line, int64_t j) const {

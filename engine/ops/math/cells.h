@@ -1,14 +1,16 @@
 #pragma once
 
-// One phase of one row of a recurrence, in arithmetic of type T. It works on arrays with a place for each unit, of
-// which `Lanes` may see to all, in vectors, or to one. Lanes has:
+// The forward and backward formulas of the SimpleRNN, LSTM and GRU cells, which every back end compiles. One call
+// computes one phase of one batch row, in arithmetic of type T, on arrays with one element for each unit. The back end
+// supplies `Lanes`, which covers either all the units (the CPU's vector loops) or just one (a GPU thread). It has:
 //
-//   each(body)                        body(unit) for its units
-//   load(tensor, first, to)           zeros if the tensor is absent
-//   store(tensor, first, from)        nothing if it is absent
-//   activate(function, x, slope)      replaces x, and gives the derivative
-//   round(x, key)                     to the carried format, by the rule
-//   isSet(mask, index), controls(tensor)
+//   each(body)                           calls body(unit) for each of its units
+//   load(tensor, first, to)              loads an array, or zeros if the tensor is absent
+//   store(tensor, first, from)           stores an array, unless the tensor is absent
+//   activate(function, x, derivative)    replaces x with function(x), and writes the derivative
+//   round(x, key)                        rounds to the state format, by the recurrence's rule
+//   isSet(mask, index)                   reads one element of a mask
+//   scalars(tensor)                      reads the StepScalars
 
 #include "engine/ops/rnn_schedule.h"
 
@@ -21,7 +23,7 @@ inline constexpr int64_t kKeptArrays = 3, kSpareArrays = 11;
 template <class T>
 struct CellRow {
     int64_t row, step;
-    T *kept, *spare;
+    T *state, *scratch;
 };
 
 /// The base class of the forward and backward phases.
@@ -36,20 +38,20 @@ protected:
           row_(row.row),
           step_(row.step),
           units_(schedule.units),
-          h_(row.kept),
+          h_(row.state),
           c_(h_ + units_),
           held_(c_ + units_),
-          spare_(row.spare) {}
+          scratch_(row.scratch) {}
 
-    MANTISSA_PORTABLE T* spare(int64_t index) const { return spare_ + index * units_; }
-    MANTISSA_PORTABLE bool counts() const { return lanes_.isSet(op_.of.mask, row_ * schedule_.steps + step_); }
+    MANTISSA_PORTABLE T* scratch(int64_t index) const { return scratch_ + index * units_; }
+    MANTISSA_PORTABLE bool isUnmasked() const { return lanes_.isSet(op_.of.mask, row_ * schedule_.steps + step_); }
 
     /// These return the offset of array `index` in a tensor that has `count` arrays for each row, or for each row and
     /// time step.
-    MANTISSA_PORTABLE int64_t inRow(int64_t index = 0, int64_t count = 1) const {
+    MANTISSA_PORTABLE int64_t rowOffset(int64_t index = 0, int64_t count = 1) const {
         return (row_ * count + index) * units_;
     }
-    MANTISSA_PORTABLE int64_t inStep(int64_t index = 0, int64_t count = 1) const {
+    MANTISSA_PORTABLE int64_t stepOffset(int64_t index = 0, int64_t count = 1) const {
         return ((row_ * schedule_.steps + step_) * count + index) * units_;
     }
     /// Returns the number of gates that the main recurrent kernel has columns for.
@@ -62,32 +64,32 @@ protected:
     MANTISSA_PORTABLE T* zeroed(T* x) const { return loaded(kNoTensor, 0, x); }
 
     /// Rounds to the state format. `stream` gives each rounding within a time step its own random numbers.
-    MANTISSA_PORTABLE void round(T* x, int64_t purpose) const {
+    MANTISSA_PORTABLE void round(T* x, int64_t stream) const {
         RandomKey key = op_.of.key;
         if (op_.of.rule.mode == RoundingMode::Stochastic) {
             const StepScalars& now = lanes_.scalars(op_.of.scalars);
             key = key.with(static_cast<int64_t>(now.step))
                       .with(static_cast<int64_t>(now.firstRow) + row_)
                       .with(step_)
-                      .with(purpose);
+                      .with(stream);
         }
         lanes_.round(x, key);
     }
 
     /// Rounds x and stores it. Under the default rule the store rounds in the same way, so it is given the unrounded
     /// value, which lets a probe measure that.
-    MANTISSA_PORTABLE void settle(T* x, int64_t purpose, TensorId tensor, int64_t first) const {
+    MANTISSA_PORTABLE void roundAndStore(T* x, int64_t stream, TensorId tensor, int64_t first) const {
         const RoundingRule& rule = op_.of.rule;
-        const bool alike = rule.mode == RoundingMode::Nearest && !rule.saturates && !rule.flushes;
-        if (alike) lanes_.store(tensor, first, x);
-        round(x, purpose);
-        if (!alike) lanes_.store(tensor, first, x);
+        const bool storeRounds = rule.mode == RoundingMode::Nearest && !rule.saturates && !rule.flushes;
+        if (storeRounds) lanes_.store(tensor, first, x);
+        round(x, stream);
+        if (!storeRounds) lanes_.store(tensor, first, x);
     }
 
     /// Multiplies by recurrent dropout's factors, if there are any.
-    MANTISSA_PORTABLE void drop(T* x) const {
+    MANTISSA_PORTABLE void applyDropout(T* x) const {
         if (op_.of.keep == kNoTensor) return;
-        const T* const keep = loaded(op_.of.keep, inRow(), spare(kSpareArrays - 1));
+        const T* const keep = loaded(op_.of.keep, rowOffset(), scratch(kSpareArrays - 1));
         lanes_.each([=](int64_t u) { x[u] = gated(keep[u], x[u]); });
     }
 
@@ -96,7 +98,7 @@ protected:
     const Cell& cell_;
     const Lanes& lanes_;
     int64_t row_, step_, units_;
-    T *h_, *c_, *held_, *spare_;
+    T *h_, *c_, *held_, *scratch_;
 };
 
 /// The forward pass. `held_` is the latest output, which masked steps repeat. Between its two phases, a cell with a
@@ -106,7 +108,7 @@ class ForwardPhase : CellPhase<T, Rnn, Lanes> {
     using Base = CellPhase<T, Rnn, Lanes>;
     using Base::c_, Base::cell_, Base::h_, Base::held_, Base::lanes_, Base::op_, Base::step_, Base::schedule_,
         Base::units_;
-    using Base::inRow, Base::inStep, Base::loaded, Base::round, Base::spare, Base::zeroed;
+    using Base::rowOffset, Base::stepOffset, Base::loaded, Base::round, Base::scratch, Base::zeroed;
 
 public:
     MANTISSA_PORTABLE ForwardPhase(const RnnSchedule<Rnn>& schedule, const Lanes& lanes, const CellRow<T>& row)
@@ -114,70 +116,71 @@ public:
 
     MANTISSA_PORTABLE void run(Phase phase) {
         if (phase == Phase::Begin) {
-            lanes_.load(op_.firstH, inRow(), h_);
-            lanes_.load(op_.firstC, inRow(), c_);
+            lanes_.load(op_.firstH, rowOffset(), h_);
+            lanes_.load(op_.firstC, rowOffset(), c_);
             zeroed(held_);
-            return feed();
+            return writeKernelInput();
         }
         if (phase == Phase::End) {
-            lanes_.store(op_.lastH, inRow(), h_);
-            return lanes_.store(op_.lastC, inRow(), c_);
+            lanes_.store(op_.lastH, rowOffset(), h_);
+            return lanes_.store(op_.lastC, rowOffset(), c_);
         }
-        if (phase == Phase::Gates && cell_.isSplit()) return reset();
-        if (Base::counts()) {
+        if (phase == Phase::Gates && cell_.isSplit()) return resetGate();
+        if (Base::isUnmasked()) {
             cell_.kind == CellKind::Lstm ? lstm() : cell_.kind == CellKind::Simple ? simple() : gru();
-            Base::settle(h_, 0, op_.sequence, inStep());
+            Base::roundAndStore(h_, 0, op_.sequence, stepOffset());
             lanes_.each([h = h_, held = held_](int64_t u) { held[u] = h[u]; });
         } else {
-            lanes_.store(op_.sequence, inStep(), op_.of.repeatsOutput ? held_ : zeroed(spare(0)));
-            for (int64_t index = 0; index < cell_.slopes(); ++index) keepSlope(index, zeroed(spare(0)));
+            lanes_.store(op_.sequence, stepOffset(), op_.of.repeatsOutput ? held_ : zeroed(scratch(0)));
+            for (int64_t index = 0; index < cell_.slopes(); ++index) saveDerivative(index, zeroed(scratch(0)));
         }
-        if (++step_ < schedule_.steps) feed();
+        if (++step_ < schedule_.steps) writeKernelInput();
     }
 
 private:
     /// Writes the state, after recurrent dropout, to the input of the next time step's matmul.
-    MANTISSA_PORTABLE void feed() const {
-        T* const fed = spare(0);
-        lanes_.each([fed, h = h_](int64_t u) { fed[u] = h[u]; });
-        Base::drop(fed);
-        if (op_.of.keep != kNoTensor) round(fed, 2);
-        lanes_.store(schedule_.operand, inRow(), fed);
-        lanes_.store(op_.feeds, inStep(), fed);
+    MANTISSA_PORTABLE void writeKernelInput() const {
+        T* const kernelInput = scratch(0);
+        lanes_.each([kernelInput, h = h_](int64_t u) { kernelInput[u] = h[u]; });
+        Base::applyDropout(kernelInput);
+        if (op_.of.keep != kNoTensor) round(kernelInput, 2);
+        lanes_.store(schedule_.operand, rowOffset(), kernelInput);
+        lanes_.store(op_.feeds, stepOffset(), kernelInput);
     }
 
-    MANTISSA_PORTABLE void keepSlope(int64_t index, const T* slope) const {
-        lanes_.store(op_.slopes, inStep(index, cell_.slopes()), slope);
+    MANTISSA_PORTABLE void saveDerivative(int64_t index, const T* derivative) const {
+        lanes_.store(op_.slopes, stepOffset(index, cell_.slopes()), derivative);
     }
 
     MANTISSA_PORTABLE T* plus(T* x, TensorId tensor, int64_t first) const {
-        const T* const more = loaded(tensor, first, spare(kSpareArrays - 1));
+        const T* const more = loaded(tensor, first, scratch(kSpareArrays - 1));
         lanes_.each([=](int64_t u) { x[u] += more[u]; });
         return x;
     }
 
     MANTISSA_PORTABLE T* recurrentPart(int64_t gate, T* to) const {
-        lanes_.load(schedule_.sums, inRow(gate, Base::kernelGates()), to);
+        lanes_.load(schedule_.sums, rowOffset(gate, Base::kernelGates()), to);
         return op_.bias == kNoTensor ? to : plus(to, op_.bias, gate * units_);
     }
     MANTISSA_PORTABLE T* withInput(int64_t gate, T* x) const {
-        return plus(x, op_.projected, inStep(gate, cell_.gates()));
+        return plus(x, op_.projected, stepOffset(gate, cell_.gates()));
     }
-    MANTISSA_PORTABLE T* sum(int64_t gate, T* to) const { return withInput(gate, recurrentPart(gate, to)); }
+    MANTISSA_PORTABLE T* preActivation(int64_t gate, T* to) const { return withInput(gate, recurrentPart(gate, to)); }
 
     MANTISSA_PORTABLE void simple() const {
-        lanes_.activate(cell_.activation, sum(0, h_), spare(0));
-        keepSlope(0, spare(0));
+        lanes_.activate(cell_.activation, preActivation(0, h_), scratch(0));
+        saveDerivative(0, scratch(0));
     }
 
     /// Saves six derivatives: of c by the pre-activations of i, f and g, of h by that of o, of h by c, and of c by the
     /// previous c.
     MANTISSA_PORTABLE void lstm() const {
         for (int64_t gate = 0; gate < 4; ++gate)
-            lanes_.activate(gate == 2 ? cell_.activation : cell_.gate, sum(gate, spare(gate)), spare(4 + gate));
-        T *const i = spare(0), *const f = spare(1), *const g = spare(2), *const o = spare(3), *const byI = spare(4),
-                 *const byF = spare(5), *const byG = spare(6), *const byO = spare(7), *const byC = spare(8),
-                 *const h = h_, *const c = c_;
+            lanes_.activate(gate == 2 ? cell_.activation : cell_.gate, preActivation(gate, scratch(gate)),
+                            scratch(4 + gate));
+        T *const i = scratch(0), *const f = scratch(1), *const g = scratch(2), *const o = scratch(3),
+                 *const byI = scratch(4), *const byF = scratch(5), *const byG = scratch(6), *const byO = scratch(7),
+                 *const byC = scratch(8), *const h = h_, *const c = c_;
         lanes_.each([=](int64_t u) {
             byI[u] *= g[u];
             byF[u] *= c[u];
@@ -191,38 +194,39 @@ private:
             h[u] *= o[u];
         });
         round(c, 1);
-        for (int64_t index = 0; index < 5; ++index) keepSlope(index, spare(4 + index));
-        keepSlope(5, f);
+        for (int64_t index = 0; index < 5; ++index) saveDerivative(index, scratch(4 + index));
+        saveDerivative(5, f);
     }
 
     /// The first phase of a GRU with a candidate kernel: applies the reset gate to the state. It saves derivatives 1
     /// and 3, which are those of the candidate matmul's input.
-    MANTISSA_PORTABLE void reset() const {
-        T *const r = spare(0), *const byR = spare(1), *const fed = loaded(schedule_.operand, inRow(), spare(2));
-        if (Base::counts()) {
-            sum(0, c_);
-            lanes_.activate(cell_.gate, sum(1, r), byR);
+    MANTISSA_PORTABLE void resetGate() const {
+        T *const r = scratch(0), *const byR = scratch(1),
+                 *const kernelInput = loaded(schedule_.operand, rowOffset(), scratch(2));
+        if (Base::isUnmasked()) {
+            preActivation(0, c_);
+            lanes_.activate(cell_.gate, preActivation(1, r), byR);
             lanes_.each([=](int64_t u) {
-                byR[u] *= fed[u];
-                fed[u] *= r[u];
+                byR[u] *= kernelInput[u];
+                kernelInput[u] *= r[u];
             });
-            keepSlope(1, byR);
-            keepSlope(3, r);
+            saveDerivative(1, byR);
+            saveDerivative(3, r);
         }
-        Base::settle(fed, 3, op_.candidateFeeds, inStep());
-        lanes_.store(schedule_.candidateOperand, inRow(), fed);
+        Base::roundAndStore(kernelInput, 3, op_.candidateFeeds, stepOffset());
+        lanes_.store(schedule_.candidateOperand, rowOffset(), kernelInput);
     }
 
     /// Saves five derivatives of h: by the pre-activations of z, r and n, by the candidate's recurrent part, and by the
     /// previous h.
     MANTISSA_PORTABLE void gru() const {
-        T *const z = cell_.isSplit() ? c_ : sum(0, spare(0)), *const r = spare(1), *const n = spare(2),
-                 *const byZ = spare(3), *const byR = spare(4), *const byN = spare(5), *const h = h_;
+        T *const z = cell_.isSplit() ? c_ : preActivation(0, scratch(0)), *const r = scratch(1), *const n = scratch(2),
+                 *const byZ = scratch(3), *const byR = scratch(4), *const byN = scratch(5), *const h = h_;
         lanes_.activate(cell_.gate, z, byZ);
         if (cell_.isSplit()) {
-            lanes_.load(schedule_.candidateSums, inRow(), n);
+            lanes_.load(schedule_.candidateSums, rowOffset(), n);
         } else {
-            lanes_.activate(cell_.gate, sum(1, r), byR);
+            lanes_.activate(cell_.gate, preActivation(1, r), byR);
             recurrentPart(2, n);
             lanes_.each([=](int64_t u) {
                 byR[u] *= n[u];
@@ -235,16 +239,16 @@ private:
             byN[u] *= 1 - z[u];
             h[u] = z[u] * h[u] + (1 - z[u]) * n[u];
         });
-        keepSlope(0, byZ);
-        keepSlope(2, byN);
-        keepSlope(4, z);
+        saveDerivative(0, byZ);
+        saveDerivative(2, byN);
+        saveDerivative(4, z);
         if (cell_.isSplit()) return;
         lanes_.each([=](int64_t u) {
             byR[u] *= byN[u];
             r[u] *= byN[u];
         });
-        keepSlope(1, byR);
-        keepSlope(3, r);
+        saveDerivative(1, byR);
+        saveDerivative(3, r);
     }
 };
 
@@ -254,7 +258,7 @@ template <class T, class Lanes>
 class BackwardPhase : CellPhase<T, RnnGrad, Lanes> {
     using Base = CellPhase<T, RnnGrad, Lanes>;
     using Base::c_, Base::cell_, Base::h_, Base::held_, Base::lanes_, Base::op_, Base::step_, Base::schedule_;
-    using Base::inRow, Base::inStep, Base::loaded, Base::round, Base::spare, Base::zeroed;
+    using Base::rowOffset, Base::stepOffset, Base::loaded, Base::round, Base::scratch, Base::zeroed;
 
 public:
     MANTISSA_PORTABLE BackwardPhase(const RnnSchedule<RnnGrad>& schedule, const Lanes& lanes, const CellRow<T>& row)
@@ -262,21 +266,21 @@ public:
 
     MANTISSA_PORTABLE void run(Phase phase) const {
         if (phase == Phase::Begin) {
-            lanes_.load(op_.dlastH, inRow(), h_);
-            lanes_.load(op_.dlastC, inRow(), c_);
-            lanes_.store(schedule_.sums, inRow(), zeroed(held_));
+            lanes_.load(op_.dlastH, rowOffset(), h_);
+            lanes_.load(op_.dlastC, rowOffset(), c_);
+            lanes_.store(schedule_.sums, rowOffset(), zeroed(held_));
             return;
         }
-        if (phase == Phase::Candidate) return reset();
-        takeFromFeed(loaded(schedule_.sums, inRow(), spare(0)));
+        if (phase == Phase::Candidate) return resetGate();
+        addKernelInputGradient(loaded(schedule_.sums, rowOffset(), scratch(0)));
         if (phase == Phase::End) {
-            lanes_.store(op_.dfirstH, inRow(), h_);
-            return lanes_.store(op_.dfirstC, inRow(), c_);
+            lanes_.store(op_.dfirstH, rowOffset(), h_);
+            return lanes_.store(op_.dfirstC, rowOffset(), c_);
         }
-        T *const dy = loaded(op_.dsequence, inStep(), spare(0)), *const h = h_, *const held = held_;
-        if (!Base::counts()) {
+        T *const dy = loaded(op_.dsequence, stepOffset(), scratch(0)), *const h = h_, *const held = held_;
+        if (!Base::isUnmasked()) {
             if (op_.of.repeatsOutput) lanes_.each([=](int64_t u) { held[u] += dy[u]; });
-            return passNothing();
+            return zeroGateGradients();
         }
         lanes_.each([=](int64_t u) {
             h[u] += held[u] + dy[u];
@@ -287,60 +291,61 @@ public:
     }
 
 private:
-    MANTISSA_PORTABLE void takeFromFeed(T* dfeed) const {
-        Base::drop(dfeed);
-        lanes_.each([dfeed, h = h_](int64_t u) { h[u] += dfeed[u]; });
+    MANTISSA_PORTABLE void addKernelInputGradient(T* dkernelInput) const {
+        Base::applyDropout(dkernelInput);
+        lanes_.each([dkernelInput, h = h_](int64_t u) { h[u] += dkernelInput[u]; });
     }
 
     /// Multiplies `gradient` by one of the saved derivatives. The result goes to `to`, which must not be `gradient`.
-    MANTISSA_PORTABLE T* through(int64_t slope, const T* gradient, T* to) const {
-        lanes_.load(op_.slopes, inStep(slope, cell_.slopes()), to);
+    MANTISSA_PORTABLE T* chainRule(int64_t derivative, const T* gradient, T* to) const {
+        lanes_.load(op_.slopes, stepOffset(derivative, cell_.slopes()), to);
         lanes_.each([=](int64_t u) { to[u] = gated(to[u], gradient[u]); });
         return to;
     }
 
     /// Writes the gradient of a gate's pre-activation to `dprojected`, and to the input of the matmul with its kernel.
-    MANTISSA_PORTABLE void pass(int64_t gate, T* dsum) const {
-        Base::settle(dsum, gate, op_.dprojected, inStep(gate, cell_.gates()));
-        if (gate == Base::kernelGates()) return lanes_.store(schedule_.candidateOperand, inRow(), dsum);
-        lanes_.store(schedule_.operand, inRow(gate, Base::kernelGates()), dsum);
-        lanes_.store(op_.dproduct, inStep(gate, cell_.gates()), dsum);
+    MANTISSA_PORTABLE void writeGateGradient(int64_t gate, T* dsum) const {
+        Base::roundAndStore(dsum, gate, op_.dprojected, stepOffset(gate, cell_.gates()));
+        if (gate == Base::kernelGates()) return lanes_.store(schedule_.candidateOperand, rowOffset(), dsum);
+        lanes_.store(schedule_.operand, rowOffset(gate, Base::kernelGates()), dsum);
+        lanes_.store(op_.dproduct, stepOffset(gate, cell_.gates()), dsum);
     }
 
-    MANTISSA_PORTABLE void passNothing() const {
-        for (int64_t gate = 0; gate < cell_.gates(); ++gate) pass(gate, zeroed(spare(0)));
+    MANTISSA_PORTABLE void zeroGateGradients() const {
+        for (int64_t gate = 0; gate < cell_.gates(); ++gate) writeGateGradient(gate, zeroed(scratch(0)));
     }
 
     MANTISSA_PORTABLE void simple() const {
-        pass(0, through(0, h_, spare(0)));
+        writeGateGradient(0, chainRule(0, h_, scratch(0)));
         zeroed(h_);
     }
 
     MANTISSA_PORTABLE void lstm() const {
-        T* const dc = through(4, h_, spare(1));
+        T* const dc = chainRule(4, h_, scratch(1));
         lanes_.each([dc, c = c_](int64_t u) { dc[u] += c[u]; });
-        for (int64_t gate = 0; gate < 4; ++gate) pass(gate, through(gate, gate == 3 ? h_ : dc, spare(0)));
-        round(through(5, dc, c_), 5);
+        for (int64_t gate = 0; gate < 4; ++gate)
+            writeGateGradient(gate, chainRule(gate, gate == 3 ? h_ : dc, scratch(0)));
+        round(chainRule(5, dc, c_), 5);
         zeroed(h_);
     }
 
     MANTISSA_PORTABLE void gru() const {
         lanes_.each([h = h_, dh = c_](int64_t u) { dh[u] = h[u]; });
-        through(4, c_, h_);
-        pass(0, through(0, c_, spare(0)));
-        pass(2, through(2, c_, spare(0)));
+        chainRule(4, c_, h_);
+        writeGateGradient(0, chainRule(0, c_, scratch(0)));
+        writeGateGradient(2, chainRule(2, c_, scratch(0)));
         if (cell_.isSplit()) return;
-        pass(1, through(1, c_, spare(0)));
-        T* const dproduct = through(3, c_, spare(0));
-        Base::settle(dproduct, 5, op_.dproduct, inStep(2, 3));
-        lanes_.store(schedule_.operand, inRow(2, 3), dproduct);
+        writeGateGradient(1, chainRule(1, c_, scratch(0)));
+        T* const dproduct = chainRule(3, c_, scratch(0));
+        Base::roundAndStore(dproduct, 5, op_.dproduct, stepOffset(2, 3));
+        lanes_.store(schedule_.operand, rowOffset(2, 3), dproduct);
     }
 
-    MANTISSA_PORTABLE void reset() const {
-        if (!Base::counts()) return;
-        const T* const doperand = loaded(schedule_.candidateSums, inRow(), spare(1));
-        pass(1, through(1, doperand, spare(0)));
-        takeFromFeed(through(3, doperand, spare(0)));
+    MANTISSA_PORTABLE void resetGate() const {
+        if (!Base::isUnmasked()) return;
+        const T* const doperand = loaded(schedule_.candidateSums, rowOffset(), scratch(1));
+        writeGateGradient(1, chainRule(1, doperand, scratch(0)));
+        addKernelInputGradient(chainRule(3, doperand, scratch(0)));
     }
 };
 

@@ -11,10 +11,10 @@ namespace mantissa::math {
 
 /// The Box-Muller transform. The angle covers only half a turn, so that the sine's Taylor series can be short.
 MANTISSA_PORTABLE inline float standardNormal(uint32_t radiusBits, uint32_t angleBits) {
-    const auto share =
+    const auto uniformBits =
         std::bit_cast<uint32_t>((static_cast<float>(static_cast<int32_t>(radiusBits >> 1U)) + 1) * 0x1p-31F);
-    const auto exponent = static_cast<float>(static_cast<int32_t>(share >> 23U) - 127);
-    const float fraction = std::bit_cast<float>((share & 0x7F'FFFFU) | 0x3F80'0000U) - 1;
+    const auto exponent = static_cast<float>(static_cast<int32_t>(uniformBits >> 23U) - 127);
+    const float fraction = std::bit_cast<float>((uniformBits & 0x7F'FFFFU) | 0x3F80'0000U) - 1;
     const float logarithm = exponent * std::numbers::ln2_v<float> + log1pOfFraction(fraction);
     const float angle = (drawOf(angleBits) - 0.5F) * std::numbers::pi_v<float>;
     const float sine =

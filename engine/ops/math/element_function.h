@@ -45,9 +45,9 @@ namespace math {
 
 /// Evaluates one kind of function and its gradient, in arithmetic of type T.
 template <Function Kind, class T>
-class Curve {
+class FunctionEvaluator {
 public:
-    MANTISSA_PORTABLE explicit Curve(const ElementFunction& function)
+    MANTISSA_PORTABLE explicit FunctionEvaluator(const ElementFunction& function)
         : a_(static_cast<T>(function.a)), b_(static_cast<T>(function.b)), c_(static_cast<T>(function.c)) {}
 
     MANTISSA_PORTABLE T value(T x) const {
@@ -73,7 +73,7 @@ public:
     }
 
     /// Returns the gradient of x, given the gradient dy of value(x).
-    MANTISSA_PORTABLE T gradient(T x, T dy) const { return x != x ? x : gated(slope(x), dy); }
+    MANTISSA_PORTABLE T gradient(T x, T dy) const { return x != x ? x : gated(derivative(x), dy); }
 
 private:
     static constexpr T kSeluScale = T(1.0507009873554805);
@@ -84,7 +84,7 @@ private:
         return kRootHalf * std::numbers::inv_sqrtpi_v<T> * expOfMinus(T(0.5) * x * x);
     }
     MANTISSA_PORTABLE static T hardSigmoid(T x) { return clamped(x + 3, T(0), T(6)) / 6; }
-    MANTISSA_PORTABLE static T hardSigmoidSlope(T x) { return std::abs(x) < 3 ? T(1) / 6 : T(0); }
+    MANTISSA_PORTABLE static T hardSigmoidDerivative(T x) { return std::abs(x) < 3 ? T(1) / 6 : T(0); }
 
     // (1 + tanh u) / 2 is sigmoid(2 u). The square of x is clamped so that no power of x overflows, but only where the
     // sigmoid has long been 0 or 1.
@@ -92,15 +92,15 @@ private:
     static constexpr T kGeluCubic = kGeluLinear * T(0.044715);
     MANTISSA_PORTABLE static T limitedSquare(T x) { return clamped(x * x, T(0), T(1e4)); }
     MANTISSA_PORTABLE static T geluLogit(T x) { return x * (kGeluLinear + kGeluCubic * limitedSquare(x)); }
-    MANTISSA_PORTABLE static T geluRise(T x) { return kGeluLinear + 3 * kGeluCubic * limitedSquare(x); }
+    MANTISSA_PORTABLE static T geluLogitDerivative(T x) { return kGeluLinear + 3 * kGeluCubic * limitedSquare(x); }
 
     // This is computed from the tail, since 1 - s loses every digit once s is near 1.
-    MANTISSA_PORTABLE static T sigmoidSlope(T x) {
+    MANTISSA_PORTABLE static T sigmoidDerivative(T x) {
         const T tail = sigmoidTail(x);
         return tail * (1 - tail);
     }
 
-    MANTISSA_PORTABLE T slope(T x) const {
+    MANTISSA_PORTABLE T derivative(T x) const {
         using enum Function;
         if constexpr (Kind == Identity) return 1;
         if constexpr (Kind == Affine) return a_;
@@ -113,16 +113,18 @@ private:
         if constexpr (Kind == Elu) return x > 0 ? T(1) : a_ * exp(x);
         if constexpr (Kind == Selu) return kSeluScale * (x > 0 ? T(1) : kSeluAlpha * exp(x));
         if constexpr (Kind == Gelu) return normalCdf(x) + x * normalPdf(x);
-        if constexpr (Kind == GeluTanh) return sigmoid(geluLogit(x)) + x * (sigmoidSlope(geluLogit(x)) * geluRise(x));
-        if constexpr (Kind == Sigmoid) return sigmoidSlope(x);
-        if constexpr (Kind == Silu) return sigmoid(x) + x * sigmoidSlope(x);
-        if constexpr (Kind == Tanh) return 4 * sigmoidSlope(2 * std::abs(x));
+        if constexpr (Kind == GeluTanh)
+            return sigmoid(geluLogit(x)) + x * (sigmoidDerivative(geluLogit(x)) * geluLogitDerivative(x));
+        if constexpr (Kind == Sigmoid) return sigmoidDerivative(x);
+        if constexpr (Kind == Silu) return sigmoid(x) + x * sigmoidDerivative(x);
+        if constexpr (Kind == Tanh) return 4 * sigmoidDerivative(2 * std::abs(x));
         if constexpr (Kind == Softplus) return sigmoid(x);
         if constexpr (Kind == Softsign) return 1 / (1 + std::abs(x)) / (1 + std::abs(x));
         if constexpr (Kind == Exponential) return exp(x);
-        if constexpr (Kind == HardSigmoid) return hardSigmoidSlope(x);
-        if constexpr (Kind == HardSilu) return hardSigmoid(x) + x * hardSigmoidSlope(x);
-        if constexpr (Kind == Mish) return tanh(softplus(x)) + x * (4 * sigmoidSlope(2 * softplus(x))) * sigmoid(x);
+        if constexpr (Kind == HardSigmoid) return hardSigmoidDerivative(x);
+        if constexpr (Kind == HardSilu) return hardSigmoid(x) + x * hardSigmoidDerivative(x);
+        if constexpr (Kind == Mish)
+            return tanh(softplus(x)) + x * (4 * sigmoidDerivative(2 * softplus(x))) * sigmoid(x);
         if constexpr (Kind == Clip) return x < b_ || x > c_ ? T(0) : T(1);
     }
 
@@ -136,24 +138,24 @@ template <class T, class Use>
 MANTISSA_PORTABLE void withCurve(const ElementFunction& function, const Use& use) {
     using enum Function;
     switch (function.kind) {
-        case Identity: return use(Curve<Identity, T>(function));
-        case Affine: return use(Curve<Affine, T>(function));
-        case Relu: return use(Curve<Relu, T>(function));
-        case ClippedRelu: return use(Curve<ClippedRelu, T>(function));
-        case Elu: return use(Curve<Elu, T>(function));
-        case Selu: return use(Curve<Selu, T>(function));
-        case Gelu: return use(Curve<Gelu, T>(function));
-        case GeluTanh: return use(Curve<GeluTanh, T>(function));
-        case Sigmoid: return use(Curve<Sigmoid, T>(function));
-        case Silu: return use(Curve<Silu, T>(function));
-        case Tanh: return use(Curve<Tanh, T>(function));
-        case Softplus: return use(Curve<Softplus, T>(function));
-        case Softsign: return use(Curve<Softsign, T>(function));
-        case Exponential: return use(Curve<Exponential, T>(function));
-        case HardSigmoid: return use(Curve<HardSigmoid, T>(function));
-        case HardSilu: return use(Curve<HardSilu, T>(function));
-        case Mish: return use(Curve<Mish, T>(function));
-        case Clip: return use(Curve<Clip, T>(function));
+        case Identity: return use(FunctionEvaluator<Identity, T>(function));
+        case Affine: return use(FunctionEvaluator<Affine, T>(function));
+        case Relu: return use(FunctionEvaluator<Relu, T>(function));
+        case ClippedRelu: return use(FunctionEvaluator<ClippedRelu, T>(function));
+        case Elu: return use(FunctionEvaluator<Elu, T>(function));
+        case Selu: return use(FunctionEvaluator<Selu, T>(function));
+        case Gelu: return use(FunctionEvaluator<Gelu, T>(function));
+        case GeluTanh: return use(FunctionEvaluator<GeluTanh, T>(function));
+        case Sigmoid: return use(FunctionEvaluator<Sigmoid, T>(function));
+        case Silu: return use(FunctionEvaluator<Silu, T>(function));
+        case Tanh: return use(FunctionEvaluator<Tanh, T>(function));
+        case Softplus: return use(FunctionEvaluator<Softplus, T>(function));
+        case Softsign: return use(FunctionEvaluator<Softsign, T>(function));
+        case Exponential: return use(FunctionEvaluator<Exponential, T>(function));
+        case HardSigmoid: return use(FunctionEvaluator<HardSigmoid, T>(function));
+        case HardSilu: return use(FunctionEvaluator<HardSilu, T>(function));
+        case Mish: return use(FunctionEvaluator<Mish, T>(function));
+        case Clip: return use(FunctionEvaluator<Clip, T>(function));
     }
 }
 

@@ -121,9 +121,9 @@ MANTISSA_PORTABLE RowScore categoricalCrossentropy(const LossFunction& function,
     const T* const x = row.prediction;
     T* const dx = row.gradient;
     const int64_t label = sparse ? static_cast<int64_t>(row.target[0]) : firstMaximum(row.target, row.width);
-    const int64_t guess = firstMaximum(x, row.width);
+    const int64_t predicted = firstMaximum(x, row.width);
     const auto smoothing = static_cast<T>(function.labelSmoothing);
-    const auto wanted = [&](int64_t i) {
+    const auto targetAt = [&](int64_t i) {
         return (sparse ? T(i == label) : row.target[i]) * (1 - smoothing) + smoothing / static_cast<T>(row.width);
     };
 
@@ -132,27 +132,28 @@ MANTISSA_PORTABLE RowScore categoricalCrossentropy(const LossFunction& function,
     if (function.fromLogits) {
         // This is log-sum-exp. The largest term, 1, is kept out of the sum and added by log1p(), so that a confident
         // row keeps the digits of its small loss.
-        const T top = x[guess];
+        const T top = x[predicted];
         for (int64_t i = 0; i < row.width; ++i) dx[i] = expOfMinus(top - x[i]);
         T others = top - top;  // NaN for an infinite logit.
-        for (int64_t i = 0; i < row.width; ++i) others += i == guess ? 0 : dx[i];
+        for (int64_t i = 0; i < row.width; ++i) others += i == predicted ? 0 : dx[i];
         const T logTotal = std::log1p(others);
         for (int64_t i = 0; i < row.width; ++i) {
-            loss += gated(wanted(i), logTotal - (x[i] - top));
-            mass += wanted(i);
+            loss += gated(targetAt(i), logTotal - (x[i] - top));
+            mass += targetAt(i);
         }
-        for (int64_t i = 0; i < row.width; ++i) dx[i] = dx[i] / (1 + others) * mass - wanted(i);
-        dx[guess] = ((mass - wanted(guess)) - wanted(guess) * others) / (1 + others);
+        for (int64_t i = 0; i < row.width; ++i) dx[i] = dx[i] / (1 + others) * mass - targetAt(i);
+        dx[predicted] = ((mass - targetAt(predicted)) - targetAt(predicted) * others) / (1 + others);
     } else {
         T total = 0;
         for (int64_t i = 0; i < row.width; ++i) total += x[i];
         for (int64_t i = 0; i < row.width; ++i) {
-            loss -= wanted(i) * std::log(clippedProbability(x[i] / total));
-            mass += isClipped(x[i] / total) ? 0 : wanted(i);
+            loss -= targetAt(i) * std::log(clippedProbability(x[i] / total));
+            mass += isClipped(x[i] / total) ? 0 : targetAt(i);
         }
-        for (int64_t i = 0; i < row.width; ++i) dx[i] = mass / total - (isClipped(x[i] / total) ? 0 : wanted(i) / x[i]);
+        for (int64_t i = 0; i < row.width; ++i)
+            dx[i] = mass / total - (isClipped(x[i] / total) ? 0 : targetAt(i) / x[i]);
     }
-    return {.loss = loss, .accuracy = guess == label && x[guess] == x[guess] ? 1.0 : 0.0, .counted = 1};
+    return {.loss = loss, .accuracy = predicted == label && x[predicted] == x[predicted] ? 1.0 : 0.0, .counted = 1};
 }
 
 /// The loss of one element, and its derivative with respect to the prediction.

@@ -20,13 +20,13 @@ public:
           elements_(quantization.element, {.saturates = true}),
           blockScales_(kFloat8E4m3, {.saturates = true}),
           largest_(static_cast<float>(quantization.element.largest())),
-          overTopPower_(std::ldexp(1.0F, -quantization.element.maxExponent())) {
+          inverseMaxPower_(std::ldexp(1.0F, -quantization.element.maxExponent())) {
         setTensorPeak(tensorPeak);
     }
 
     MANTISSA_PORTABLE void setTensorPeak(float peak) {
-        if (scaling_ == Scaling::Tensor) tensorScale_ = normal(peak / largest_);
-        if (scaling_ == Scaling::Float8Blocks) tensorScale_ = normal(peak / (largest_ * kLargestBlockScale));
+        if (scaling_ == Scaling::Tensor) tensorScale_ = atLeastNormal(peak / largest_);
+        if (scaling_ == Scaling::Float8Blocks) tensorScale_ = atLeastNormal(peak / (largest_ * kLargestBlockScale));
     }
 
     static bool needsTensorPeak(const Quantization& quantization) {
@@ -46,13 +46,13 @@ public:
     }
 
     MANTISSA_PORTABLE float powerOfTwoScale(float blockPeak) const {
-        const float leadingPower = std::bit_cast<float>(std::bit_cast<int32_t>(usual(blockPeak)) & kExponentMask);
-        return atLeast(leadingPower * overTopPower_, kSmallestPower);
+        const float leadingPower = std::bit_cast<float>(std::bit_cast<int32_t>(oneIfZero(blockPeak)) & kExponentMask);
+        return atLeast(leadingPower * inverseMaxPower_, kSmallestPower);
     }
 
     MANTISSA_PORTABLE float float8Scale(float blockPeak) const {
-        const float stored = blockScales_.nearest(usual(blockPeak) / largest_ / tensorScale_);
-        return normal(atLeast(stored, kSmallestBlockScale) * tensorScale_);
+        const float stored = blockScales_.nearest(oneIfZero(blockPeak) / largest_ / tensorScale_);
+        return atLeastNormal(atLeast(stored, kSmallestBlockScale) * tensorScale_);
     }
 
     /// Quantizes and dequantizes x.
@@ -71,14 +71,16 @@ private:
 
     MANTISSA_PORTABLE static float atLeast(float value, float floor) { return value < floor ? floor : value; }
     /// Any scale suits a block of zeros, and a tiny one is slow to divide by.
-    MANTISSA_PORTABLE static float usual(float blockPeak) { return blockPeak > 0 ? blockPeak : 1; }
-    MANTISSA_PORTABLE static float normal(float value) { return atLeast(value, std::numeric_limits<float>::min()); }
+    MANTISSA_PORTABLE static float oneIfZero(float blockPeak) { return blockPeak > 0 ? blockPeak : 1; }
+    MANTISSA_PORTABLE static float atLeastNormal(float value) {
+        return atLeast(value, std::numeric_limits<float>::min());
+    }
 
     Scaling scaling_;
     FloatRounder elements_;
     FloatRounder blockScales_;
     float largest_;
-    float overTopPower_;
+    float inverseMaxPower_;
     float tensorScale_ = 1;
 };
 

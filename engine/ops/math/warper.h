@@ -16,18 +16,18 @@ public:
     static constexpr int32_t kOutside = -1;
 
     /// One source coordinate as an affine function of the output's row and column, measured from its centre.
-    struct Line {
+    struct AffineRow {
         T byRow, byColumn, origin;
     };
     struct Motion {
-        Line row, column;
+        AffineRow row, column;
     };
     struct Position {
         T y, x;
     };
 
     Warper(const Warping& how, const Shape& source)
-        : how_(how),
+        : options_(how),
           height_(static_cast<int32_t>(source[1])),
           width_(static_cast<int32_t>(source[2])),
           narrow_(!how.coordinates.holds(kFloat32)),
@@ -37,11 +37,11 @@ public:
 
     MANTISSA_PORTABLE Motion motionOf(double vertical, double horizontal) const {
         const auto line = [&](double byRow, double byColumn, double origin) {
-            return Line{rounded(static_cast<T>(byRow)), rounded(static_cast<T>(byColumn)),
-                        rounded(static_cast<T>(origin))};
+            return AffineRow{rounded(static_cast<T>(byRow)), rounded(static_cast<T>(byColumn)),
+                             rounded(static_cast<T>(origin))};
         };
         const double row = centreRow_, column = centreColumn_;
-        switch (how_.kind) {
+        switch (options_.kind) {
             case Warping::Kind::Flip: return {line(1 - 2 * vertical, 0, row), line(0, 1 - 2 * horizontal, column)};
             case Warping::Kind::Crop: return {line(1, 0, vertical), line(0, 1, horizontal)};
             case Warping::Kind::Shift: return {line(1, 0, row - vertical), line(0, 1, column - horizontal)};
@@ -49,9 +49,9 @@ public:
             case Warping::Kind::Turn: break;
         }
         const double angle = 2 * std::numbers::pi * vertical;
-        const bool isSquare = 4 * vertical == std::floor(4 * vertical);
-        const double cosine = isSquare ? std::nearbyint(std::cos(angle)) : std::cos(angle),
-                     sine = isSquare ? std::nearbyint(std::sin(angle)) : std::sin(angle);
+        const bool isRightAngle = 4 * vertical == std::floor(4 * vertical);
+        const double cosine = isRightAngle ? std::nearbyint(std::cos(angle)) : std::cos(angle),
+                     sine = isRightAngle ? std::nearbyint(std::sin(angle)) : std::sin(angle);
         return {line(cosine, sine, row), line(-sine, cosine, column)};
     }
 
@@ -59,7 +59,7 @@ public:
     MANTISSA_PORTABLE Position positionOf(const Motion& motion, int32_t row, int32_t column) const {
         const T down = rounded(rounded(static_cast<T>(row)) - centreRow_),
                 across = rounded(rounded(static_cast<T>(column)) - centreColumn_);
-        const auto along = [&](const Line& line) {
+        const auto along = [&](const AffineRow& line) {
             return rounded(rounded(rounded(line.byRow * down) + rounded(line.byColumn * across)) + line.origin);
         };
         return {along(motion.row), along(motion.column)};
@@ -76,9 +76,9 @@ public:
         const T y = position.y, x = position.x;
         // A position is this far out only if a narrow coordinate format has overflowed.
         if (!(std::abs(y) + std::abs(x) < T(0x1p30))) return visit(0, std::numeric_limits<T>::quiet_NaN());
-        if (!how_.blends) return visit(pixelAt(nearest(y), nearest(x)), T(1));
+        if (!options_.blends) return visit(pixelAt(nearest(y), nearest(x)), T(1));
 
-        const int32_t top = below(y), left = below(x);
+        const int32_t top = floorToInt(y), left = floorToInt(x);
         const T lower = y - static_cast<T>(top), upper = 1 - lower, right = x - static_cast<T>(left), rest = 1 - right;
         const auto tap = [&](int32_t tapRow, int32_t tapColumn, T weight) {
             if (weight != 0) visit(pixelAt(tapRow, tapColumn), weight);
@@ -97,15 +97,15 @@ public:
 private:
     MANTISSA_PORTABLE T rounded(T value) const { return narrow_ ? rounder_.nearest(static_cast<float>(value)) : value; }
 
-    MANTISSA_PORTABLE static int32_t below(T position) {
+    MANTISSA_PORTABLE static int32_t floorToInt(T position) {
         const auto whole = static_cast<int32_t>(position);
         return whole - (position < static_cast<T>(whole) ? 1 : 0);
     }
 
     /// Applies the fill mode to an index that may lie outside [0, size).
-    MANTISSA_PORTABLE int32_t folded(int32_t index, int32_t size) const {
+    MANTISSA_PORTABLE int32_t boundaryIndex(int32_t index, int32_t size) const {
         if (index >= 0 && index < size) return index;
-        switch (how_.fill) {
+        switch (options_.fill) {
             case FillMode::Constant: return kOutside;
             case FillMode::Nearest: return index < 0 ? 0 : size - 1;
             case FillMode::Wrap: return index < 0 ? size - 1 - (-1 - index) % size : index % size;
@@ -117,11 +117,11 @@ private:
     }
 
     MANTISSA_PORTABLE int32_t pixelAt(int32_t row, int32_t column) const {
-        const int32_t foldedRow = folded(row, height_), foldedColumn = folded(column, width_);
-        return foldedRow == kOutside || foldedColumn == kOutside ? kOutside : foldedRow * width_ + foldedColumn;
+        const int32_t sourceRow = boundaryIndex(row, height_), sourceColumn = boundaryIndex(column, width_);
+        return sourceRow == kOutside || sourceColumn == kOutside ? kOutside : sourceRow * width_ + sourceColumn;
     }
 
-    Warping how_;
+    Warping options_;
     int32_t height_, width_;
     bool narrow_;
     FloatRounder rounder_;

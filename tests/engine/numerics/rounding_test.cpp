@@ -18,7 +18,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// Lists the format's non-negative values in order, and then the value that the first bit pattern past its range would
 /// have.
-std::vector<double> ladderOf(Format format) {
+std::vector<double> allValuesOf(Format format) {
     const int64_t perExponent = int64_t{1} << format.mantissaBits, patterns = perExponent << format.exponentBits;
     const int64_t reserved = format.hasInfinity() ? perExponent : format.top == Format::Top::Numbers ? 0 : 1;
     std::vector<double> ladder(patterns - reserved + 1);
@@ -55,17 +55,17 @@ std::vector<RoundingRule> everyRule() {
 }
 
 /// An independent implementation of rounding, which searches the list of values.
-double lookedUp(double value, const std::vector<double>& ladder, Format format, const RoundingRule& rule,
-                uint32_t noise) {
+double roundBySearch(double value, const std::vector<double>& ladder, Format format, const RoundingRule& rule,
+                     uint32_t noise) {
     const double size = std::abs(value), largest = ladder[ladder.size() - 2];
     const double infinity = format.top == Format::Top::NumbersAndNan ? NAN : kInfinity;
     if (!std::isfinite(size)) return std::copysign(size + infinity, value);
     const auto below = std::min<size_t>(std::ranges::upper_bound(ladder, size) - ladder.begin() - 1, ladder.size() - 2);
-    const double crossed = (size - ladder[below]) / (ladder[below + 1] - ladder[below]);
+    const double fraction = (size - ladder[below]) / (ladder[below + 1] - ladder[below]);
     const bool odd = format.mantissaBits == 0 ? below > 0 : below % 2 == 1;
-    const bool up = crossed >= 1 || (rule.mode == RoundingMode::Nearest      ? crossed > 0.5 || (crossed == 0.5 && odd)
-                                     : rule.mode == RoundingMode::Stochastic ? crossed > (noise >> 8U) * 0x1p-24
-                                                                             : false);
+    const bool up = fraction >= 1 || (rule.mode == RoundingMode::Nearest ? fraction > 0.5 || (fraction == 0.5 && odd)
+                                      : rule.mode == RoundingMode::Stochastic ? fraction > (noise >> 8U) * 0x1p-24
+                                                                              : false);
     double rounded = ladder[below + (up ? 1 : 0)];
     if (rule.flushes && rounded < ladder[size_t{1} << format.mantissaBits]) rounded = 0;
     if (rounded > largest) rounded = rule.saturates || format.top == Format::Top::Numbers ? largest : infinity;
@@ -132,12 +132,12 @@ private Q_SLOTS:
 
     void thePlainCodePicksTheRightNeighbour() {
         QFETCH(const Format, format);
-        const std::vector<double> ladder = ladderOf(format);
+        const std::vector<double> ladder = allValuesOf(format);
         const std::vector<RoundingRule> rules = everyRule();
         for (uint32_t i = 0; const double value : inputsAround(ladder)) {
             const uint32_t noise = RandomKey().bits32(i++);
             for (const RoundingRule& rule : rules) {
-                if (!same(roundTo(value, format, rule, noise), lookedUp(value, ladder, format, rule, noise)))
+                if (!same(roundTo(value, format, rule, noise), roundBySearch(value, ladder, format, rule, noise)))
                     QFAIL(fmt::format("{} under {}", exactDigits(value), kRoundingModes.of(rule.mode)).c_str());
             }
         }
@@ -147,7 +147,7 @@ private Q_SLOTS:
 
     void theVectorisedCodeEqualsThePlain() {
         QFETCH(const Format, format);
-        QCOMPARE(firstDisagreement(inputsAround(ladderOf(format)), format), QString());
+        QCOMPARE(firstDisagreement(inputsAround(allValuesOf(format)), format), QString());
     }
 
     void theyAgreeOnWiderFormatsAtRandomBitPatterns() {
