@@ -19,8 +19,8 @@
 #include "engine/ops/math/regularizer.h"
 #include "engine/ops/probe_operations.h"
 #include "engine/ops/sequence_operations.h"
+#include "engine/ops/sliding_window.h"
 #include "engine/ops/update_tally.h"
-#include "engine/ops/window.h"
 #include "engine/support/portable.h"
 
 namespace mantissa {

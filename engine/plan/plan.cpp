@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "engine/ops/instruction.h"
+#include "engine/plan/autodiff.h"
 #include "engine/plan/commit.h"
+#include "engine/plan/custom_rounding.h"
 #include "engine/plan/gradient_check.h"
-#include "engine/plan/gradients.h"
-#include "engine/plan/narrowing.h"
-#include "engine/plan/rewrites.h"
+#include "engine/plan/graph_optimizations.h"
+#include "engine/plan/operand_quantization.h"
 #include "engine/support/error.h"
 
 namespace mantissa {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/model/lowering.h"
-#include "engine/plan/gradients.h"
+#include "engine/plan/autodiff.h"
 
 namespace mantissa {
 

@@ -43,6 +43,8 @@ private:
     std::vector<Case>& cases_;
 };
 
+void addBasicCases(Format format, std::vector<Case>& cases);
+void addTrainingCases(Format format, std::vector<Case>& cases);
 void addSequenceCases(Format format, std::vector<Case>& cases);
 void addImageCases(Format format, std::vector<Case>& cases);
 

@@ -2,18 +2,6 @@
 
 namespace mantissa::reference {
 
-void Interpreter::store(TensorId id, const std::vector<double>& values) const {
-    if (id == kNoTensor) return;
-    for (int64_t i = 0; i < std::ssize(values); ++i) at(id).set(i, values[i]);
-}
-
-void Interpreter::apply(const ElementFunction& function, TensorId x, TensorId y) const {
-    if (function.isIdentity() && x == y) return;
-    math::withCurve<double>(function, [&](const auto& curve) {
-        for (int64_t i = 0, size = at(y).size(); i < size; ++i) at(y).set(i, curve.value(at(x)[i]));
-    });
-}
-
 void Interpreter::operator()(const Map& op) const {
     apply(op.function, op.x, op.y);
 }
@@ -51,32 +39,6 @@ void Interpreter::operator()(const Dropout& op) const {
             op.rowKey(scalars(op.scalars), i / width).bits32(op.shared.drawOf(static_cast<uint32_t>(i % width)));
         y.set(i, math::gated(draw < op.threshold() ? 0 : 1 / (1 - op.rate), x[i]));
     }
-}
-
-void Interpreter::operator()(const Concat& op) const {
-    const Elements y = at(op.y);
-    const int64_t outer = elementCount(y.shape(), 0, op.axis);
-    int64_t next = 0;
-    for (int64_t row = 0; row < outer; ++row) {
-        for (const TensorId part : op.parts) {
-            const int64_t width = at(part).size() / outer;
-            for (int64_t i = 0; i < width; ++i) y.set(next++, at(part)[row * width + i]);
-        }
-    }
-}
-
-void Interpreter::operator()(const Slice& op) const {
-    const Elements x = at(op.x), y = at(op.y);
-    const Shape strides = broadcastStrides(x.shape());
-    for (int64_t i = 0, size = y.size(); i < size; ++i) {
-        y.set(i, x[op.start * strides[op.axis] + stridedOffset(i, y.shape(), strides)]);
-    }
-}
-
-void Interpreter::operator()(const Transpose& op) const {
-    const Elements x = at(op.x), y = at(op.y);
-    const auto [start, strides] = transposedView(op, x.shape());
-    for (int64_t i = 0, size = y.size(); i < size; ++i) y.set(i, x[start + stridedOffset(i, y.shape(), strides)]);
 }
 
 }  // namespace mantissa::reference

@@ -20,46 +20,56 @@ public:
     void operator()(const MapGrad& op) const;
     void operator()(const Combine& op) const;
     void operator()(const Dropout& op) const;
+
+    // shape_ops.cpp
     void operator()(const Concat& op) const;
     void operator()(const Slice& op) const;
     void operator()(const Transpose& op) const;
 
-    // narrowing.cpp
+    // quantize.cpp
     void operator()(const Round& op) const;
     void operator()(const Quantize& op) const;
 
-    // products.cpp
+    // matmul.cpp
     void operator()(const MatMul& op) const;
+
+    // conv_pool.cpp
     void operator()(const Conv& op) const;
     void operator()(const Pool& op) const;
     void operator()(const PoolGrad& op) const;
 
-    // images.cpp
+    // image_ops.cpp
     void operator()(const Draw& op) const;
     void operator()(const Pad& op) const;
     void operator()(const Resample& op) const;
     void operator()(const Warp& op) const;
 
-    // normalization.cpp
+    // batch_norm.cpp
     void operator()(const Moments& op) const;
     void operator()(const BatchNorm& op) const;
     void operator()(const BatchNormGrad& op) const;
+
+    // layer_norm.cpp
     void operator()(const LayerNorm& op) const;
     void operator()(const LayerNormGrad& op) const;
+
+    // softmax.cpp
     void operator()(const Softmax& op) const;
     void operator()(const SoftmaxGrad& op) const;
 
-    // sequences.cpp
+    // masks.cpp
     void operator()(const Differs& op) const;
     void operator()(const Select& op) const;
+
+    // gather.cpp
     void operator()(const Gather& op) const;
     void operator()(const GatherGrad& op) const;
-    void operator()(const Sdpa& op) const {
-        attention(op.of, op.y, op.weights, {op.of, kNoTensor, kNoTensor, kNoTensor, kNoTensor});
-    }
-    void operator()(const SdpaGrad& op) const { attention(op.of, kNoTensor, kNoTensor, op); }
 
-    // recurrence.cpp
+    // attention.cpp
+    void operator()(const Sdpa& op) const;
+    void operator()(const SdpaGrad& op) const;
+
+    // rnn.cpp
     void operator()(const Rnn& op) const;
     void operator()(const RnnGrad& op) const;
 
@@ -67,15 +77,19 @@ public:
     void operator()(const ExponentHistogram& op) const;
     void operator()(const StridedSample& op) const;
 
-    // training.cpp
+    // loss.cpp
     void operator()(const Loss& op) const;
+
+    // reductions.cpp
     void operator()(const Penalty& op) const;
     void operator()(const SquareSum& op) const;
     void operator()(const Amax& op) const;
     void operator()(const Distance& op) const;
+    void operator()(const CheckFinite& op) const;
+
+    // optimizer_update.cpp
     void operator()(const Accumulate& op) const;
     void operator()(const Update& op) const;
-    void operator()(const CheckFinite& op) const;
 
 private:
     Elements at(TensorId id) const { return {tensors_[id], addresses_[id]}; }

@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "engine/ops/image_operations.h"
-#include "engine/ops/math/elementary.h"
+#include "engine/ops/math/elementary_functions.h"
 
 namespace mantissa::math {
 

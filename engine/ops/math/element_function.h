@@ -4,7 +4,7 @@
 #include <numbers>
 #include <type_traits>
 
-#include "engine/ops/math/elementary.h"
+#include "engine/ops/math/elementary_functions.h"
 #include "engine/support/portable.h"
 
 namespace mantissa {

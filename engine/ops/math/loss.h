@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "engine/ops/math/elementary.h"
+#include "engine/ops/math/elementary_functions.h"
 #include "engine/support/portable.h"
 
 namespace mantissa {

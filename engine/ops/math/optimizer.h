@@ -10,7 +10,7 @@
 #include <limits>
 #include <vector>
 
-#include "engine/ops/math/elementary.h"
+#include "engine/ops/math/elementary_functions.h"
 #include "engine/support/portable.h"
 
 namespace mantissa {

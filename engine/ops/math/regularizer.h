@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/ops/math/elementary.h"
+#include "engine/ops/math/elementary_functions.h"
 #include "engine/support/portable.h"
 
 namespace mantissa {

@@ -4,7 +4,7 @@
 
 #include "engine/numerics/rounding_definition.h"
 #include "engine/ops/image_operations.h"
-#include "engine/ops/math/elementary.h"
+#include "engine/ops/math/elementary_functions.h"
 
 namespace mantissa::math {
 

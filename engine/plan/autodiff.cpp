@@ -1,4 +1,4 @@
-#include "engine/plan/gradients.h"
+#include "engine/plan/autodiff.h"
 
 #include <algorithm>
 #include <map>

@@ -22,39 +22,6 @@ bool maskedSoftmax(const math::AttentionParams& params, int64_t line, std::vecto
 
 }  // namespace
 
-void Interpreter::operator()(const Differs& op) const {
-    const Elements x = at(op.x);
-    std::vector<double> mask(at(op.y).size());
-    for (int64_t i = 0, size = x.size(); i < size; ++i) {
-        if (x[i] != op.value) mask[i / (size / std::ssize(mask))] = 1;
-    }
-    store(op.y, mask);
-}
-
-void Interpreter::operator()(const Select& op) const {
-    const Elements x = at(op.x), y = at(op.y);
-    for (int64_t i = 0, size = x.size(); i < size; ++i) y.set(i, isUnmasked(op.mask, i, size) ? x[i] : op.hidden(x[i]));
-}
-
-void Interpreter::operator()(const Gather& op) const {
-    const Elements ids = at(op.ids), table = at(op.table), y = at(op.y);
-    const int64_t width = table.shape()[1];
-    for (int64_t i = 0, size = y.size(); i < size; ++i) {
-        const int64_t row = Gather::rowOf(ids[i / width], table.shape()[0]);
-        y.set(i, row < 0 ? std::numeric_limits<double>::quiet_NaN() : table[row * width + i % width]);
-    }
-}
-
-void Interpreter::operator()(const GatherGrad& op) const {
-    const Elements ids = at(op.ids), dy = at(op.dy);
-    const int64_t rows = at(op.dtable).shape()[0], width = at(op.dtable).shape()[1];
-    std::vector<double> sums(rows * width);
-    for (int64_t i = 0, size = dy.size(); i < size; ++i) {
-        if (const int64_t row = Gather::rowOf(ids[i / width], rows); row >= 0) sums[row * width + i % width] += dy[i];
-    }
-    store(op.dtable, sums);
-}
-
 void Interpreter::attention(const Attention& inputs, TensorId y, TensorId weights, const SdpaGrad& back) const {
     const math::AttentionParams params = math::AttentionParams(inputs, tensors_).at(inputs, addresses_);
     const Elements q = at(inputs.queries), k = at(inputs.keys), v = at(inputs.values);
@@ -94,6 +61,14 @@ void Interpreter::attention(const Attention& inputs, TensorId y, TensorId weight
     store(back.dqueries, dq);
     store(back.dkeys, dk);
     store(back.dvalues, dv);
+}
+
+void Interpreter::operator()(const Sdpa& op) const {
+    attention(op.of, op.y, op.weights, {op.of, kNoTensor, kNoTensor, kNoTensor, kNoTensor});
+}
+
+void Interpreter::operator()(const SdpaGrad& op) const {
+    attention(op.of, kNoTensor, kNoTensor, op);
 }
 
 }  // namespace mantissa::reference

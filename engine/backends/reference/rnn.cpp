@@ -41,7 +41,7 @@ struct ScalarLanes {
 };
 
 template <class Op>
-void schedule(const Op& op, const std::vector<TensorType>& tensors, Addresses outer) {
+void runRnn(const Op& op, const std::vector<TensorType>& tensors, Addresses outer) {
     const RnnPlan<Op> plan(op, tensors);
     const int64_t rows = plan.schedule.rows, units = plan.schedule.units;
     std::vector<std::vector<double>> temporaries(plan.tensors.size());
@@ -68,11 +68,11 @@ void schedule(const Op& op, const std::vector<TensorType>& tensors, Addresses ou
 }  // namespace
 
 void Interpreter::operator()(const Rnn& op) const {
-    schedule(op, tensors_, addresses_);
+    runRnn(op, tensors_, addresses_);
 }
 
 void Interpreter::operator()(const RnnGrad& op) const {
-    schedule(op, tensors_, addresses_);
+    runRnn(op, tensors_, addresses_);
 }
 
 }  // namespace mantissa::reference

@@ -1,4 +1,4 @@
-#include "engine/plan/rewrites.h"
+#include "engine/plan/graph_optimizations.h"
 
 #include <algorithm>
 #include <map>

@@ -1,0 +1,120 @@
+#include <algorithm>
+
+#include "engine/backends/conformance/case_writer.h"
+#include "engine/numerics/policy.h"
+
+namespace mantissa::conformance {
+namespace {
+
+class TrainingCases : CaseWriter {
+public:
+    using CaseWriter::CaseWriter;
+
+    void write() {
+        losses();
+        penalties();
+        updates();
+        narrowUpdates();
+        finiteChecks();
+    }
+
+private:
+    void losses() {
+        for (const LossKind kind : lossKinds()) {
+            for (const bool fromLogits : {false, true}) {
+                const LossFunction function{kind, fromLogits, 0.1, 0.7};
+                if (fromLogits && !function.isClassification()) continue;
+                const Shape shape{1301, 27};
+                begin("loss {}{}", static_cast<int>(kind), fromLogits ? " from logits" : "");
+                emit(Loss{function, 0.5, program().scalars(),
+                          in(shape, function.needsPositivePredictions() ? Fraction : Stress),
+                          function.isSparse() ? in({1301}, Classes, wide_) : in(shape, Fraction, wide_),
+                          program().add(Loss::scoreType()), out(shape)});
+            }
+        }
+    }
+
+    void penalties() {
+        const Shape shape{33, 1031};
+        for (const Regularizer regularizer : {Regularizer{0.01, 0}, {0, 0.02}, {0.03, 0.001}}) {
+            begin("l1 {:g}, l2 {:g}", regularizer.l1, regularizer.l2);
+            emit(Penalty{regularizer, program().scalars(), in(shape), out({1}, wide_), out(shape)});
+        }
+        begin("gradients on their way to an update");
+        emit(SquareSum{{in(shape), in({7}, Signed, wide_)}, program().add(TensorType::hostScalars(1))});
+        emit(Accumulate{program().scalars(), in(shape), kNoTensor, out(shape, wide_)});
+        emit(Accumulate{program().scalars(), in(shape), in(shape, Signed, wide_), out(shape, wide_)});
+    }
+
+    /// The Map after the CheckFinite must not run if an amax is not finite.
+    void finiteChecks() {
+        for (const size_t count : {0U, 1U, 200U}) {
+            begin("a verdict on {} peaks", count);
+            const auto hostScalar = [&](Fill fill) { return filled(TensorType::hostScalars(1), fill); };
+            CheckFinite op{{}, program().scalars(), hostScalar(Zero), hostScalar(Zero)};
+            while (op.checks.size() < count)
+                op.checks.push_back(
+                    {hostScalar(op.checks.size() + 1 == count ? Stress : Signed), count > 1, format_ != kFloat64});
+            emit(op);
+            emit(Map{{}, in({5, 7}), out({5, 7})});
+        }
+    }
+
+    Update update(const OptimizerRule& rule, Format variable, Format slot) {
+        const Shape shape{33, 1031};
+        Update op{rule, program().scalars(), in(shape), in(shape, Signed, variable), {}};
+        for (size_t s = 0; s < op.slots.size(); ++s)
+            op.slots[s] = rule.slotNames()[s] == nullptr ? kNoTensor : in(shape, Fraction, slot);
+        if (rule.clipsByNorm()) op.squares = filled(TensorType::hostScalars(1), Fraction);
+        op.accumulated = rule.batchesPerUpdate > 1;
+        return op;
+    }
+
+    void narrowUpdates() {
+        if (format_ == kFloat64) return;
+        for (const auto& [mode, name] : kUpdateModes.entries) {
+            for (const bool limits : {false, true}) {
+                begin("{} updates{}", name, limits ? ", saturating and flushing" : "");
+                Update op = update({.kind = limits ? OptimizerKind::Adam : OptimizerKind::Sgd}, format_, kFloat16);
+                op.storing = {mode == UpdateMode::Stochastic ? RoundingMode::Stochastic : RoundingMode::Nearest, limits,
+                              limits};
+                op.key = RandomKey(3);
+                if (mode == UpdateMode::Kahan) op.compensation = in(program().shape(op.variable), Signed);
+                op.tally = program().add(UpdateTally::type());
+                emit(op);
+            }
+        }
+    }
+
+    void updates() {
+        using enum OptimizerKind;
+        std::vector<OptimizerRule> rules{
+            OptimizerRule{.kind = Sgd},
+            OptimizerRule{.kind = Sgd, .momentum = 0.9, .nesterov = true},
+            OptimizerRule{.kind = Adam},
+            OptimizerRule{.kind = AdamW, .weightDecay = 0.1, .amsgrad = true},
+            OptimizerRule{.kind = RmsProp},
+            OptimizerRule{.kind = RmsProp, .momentum = 0.5, .centered = true},
+            OptimizerRule{.kind = Sgd, .clipping = Clipping::Value, .clipLimit = 0.2},
+            OptimizerRule{.kind = Adam, .clipping = Clipping::Norm, .clipLimit = 0.01, .batchesPerUpdate = 3},
+        };
+        // A kind that is not listed above is checked with the default hyperparameters.
+        for (const OptimizerKind kind : optimizerKinds()) {
+            if (std::ranges::count(rules, kind, &OptimizerRule::kind) == 0) rules.push_back({.kind = kind});
+        }
+        for (const OptimizerRule& rule : rules) {
+            for (const Format variable : {format_, wide_}) {
+                begin("optimizer {} on {}", static_cast<int>(rule.kind), variable.name());
+                emit(update(rule, variable, variable));
+            }
+        }
+    }
+};
+
+}  // namespace
+
+void addTrainingCases(Format format, std::vector<Case>& cases) {
+    TrainingCases(format, cases).write();
+}
+
+}  // namespace mantissa::conformance
