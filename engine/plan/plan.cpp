@@ -151,7 +151,7 @@ private:
         Loss op{objective.loss, objective.weight, plan_.scalars,
                 output->tensor, kNoTensor,        program_.add(Loss::scoreType())};
         if (program_.shape(op.x).size() == 1) op.x = program_.view(op.x, {program_.shape(op.x)[0], 1});
-        if (op.function.isClassification() && !op.function.fromLogits) {
+        if (op.function.acceptsLogits() && !op.function.fromLogits) {
             const TensorId logits = logitsOf(program_, op.x, op.function);
             op.function.fromLogits = logits != kNoTensor;
             if (op.function.fromLogits) op.x = logits;

@@ -23,7 +23,7 @@ private:
         for (const LossKind kind : lossKinds()) {
             for (const bool fromLogits : {false, true}) {
                 const LossFunction function{kind, fromLogits, 0.1, 0.7};
-                if (fromLogits && !function.isClassification()) continue;
+                if (fromLogits && !function.acceptsLogits()) continue;
                 const Shape shape{1301, 27};
                 begin("loss {}{}", static_cast<int>(kind), fromLogits ? " from logits" : "");
                 emit(Loss{function, 0.5, program().scalars(),

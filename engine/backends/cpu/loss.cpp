@@ -7,7 +7,9 @@ namespace {
 /// A vectorised math::scoreRow() for the common case: sparse categorical cross-entropy from finite logits, with a valid
 /// class index and no label smoothing. Returns nothing for any other row.
 std::optional<math::RowScore> scoreLogits(const LossFunction& function, const math::LossRow<float>& row) {
-    if (!function.isSparse() || !function.fromLogits || function.labelSmoothing != 0) return std::nullopt;
+    if (function.kind != LossKind::SparseCategoricalCrossentropy || !function.fromLogits ||
+        function.labelSmoothing != 0)
+        return std::nullopt;
     if (!(row.target[0] >= 0 && row.target[0] < static_cast<float>(row.width))) return std::nullopt;
     return vectorised([x = row.prediction, dx = row.gradient, width = static_cast<int32_t>(row.width),
                        label = static_cast<int32_t>(row.target[0])]() -> std::optional<math::RowScore> {

@@ -43,6 +43,10 @@ struct LossFunction {
     bool isCategorical() const { return isSparse() || target() == LossTarget::ClassDistribution; }
     bool isBinary() const { return target() == LossTarget::Binary; }
     bool isClassification() const { return target() != LossTarget::Real; }
+    /// Whether the loss reads `fromLogits`. Only then may the planner give it the logits in place of probabilities.
+    bool acceptsLogits() const;
+    /// Whether the loss is a mean of independent terms, one for each element, so that a row may be split up.
+    bool isElementwise() const;
     /// Whether a negative prediction is outside the loss's domain, as when the loss takes its logarithm.
     bool needsPositivePredictions() const;
 
@@ -209,13 +213,20 @@ struct Huber {
     }
 };
 
+/// What the rest of the program must know about a loss. See the methods of LossFunction.
+struct LossTraits {
+    LossTarget target;
+    bool acceptsLogits;
+    bool isElementwise;
+};
+
 // withLoss() yields a struct with the members of Elementwise. A loss that couples the elements of a row needs such a
 // struct of its own, like Crossentropy.
 
 /// The mean over a row of an element-wise loss.
-template <class Formula, LossTarget Target = LossTarget::Real>
+template <class Formula, LossTarget Target = LossTarget::Real, bool AcceptsLogits = false>
 struct Elementwise {
-    static constexpr LossTarget kTarget = Target;
+    MANTISSA_PORTABLE static LossTraits traits() { return {Target, AcceptsLogits, /*isElementwise=*/true}; }
 
     template <class T>
     MANTISSA_PORTABLE RowScore score(const LossFunction& function, const LossRow<T>& row) const {
@@ -238,7 +249,7 @@ struct Elementwise {
 
 template <LossTarget Target>
 struct Crossentropy {
-    static constexpr LossTarget kTarget = Target;
+    MANTISSA_PORTABLE static LossTraits traits() { return {Target, /*acceptsLogits=*/true, /*isElementwise=*/false}; }
 
     template <class T>
     MANTISSA_PORTABLE RowScore score(const LossFunction& function, const LossRow<T>& row) const {
@@ -252,7 +263,8 @@ MANTISSA_PORTABLE void withLoss(LossKind kind, const Use& use) {
     switch (kind) {
         case LossKind::SparseCategoricalCrossentropy: return use(Crossentropy<LossTarget::ClassIndex>{});
         case LossKind::CategoricalCrossentropy: return use(Crossentropy<LossTarget::ClassDistribution>{});
-        case LossKind::BinaryCrossentropy: return use(Elementwise<BinaryCrossentropy, LossTarget::Binary>{});
+        case LossKind::BinaryCrossentropy:
+            return use(Elementwise<BinaryCrossentropy, LossTarget::Binary, /*AcceptsLogits=*/true>{});
         case LossKind::MeanSquaredError: return use(Elementwise<SquaredError>{});
         case LossKind::MeanAbsoluteError: return use(Elementwise<AbsoluteError>{});
         case LossKind::Huber: return use(Elementwise<Huber>{});
@@ -267,16 +279,24 @@ MANTISSA_PORTABLE RowScore scoreRow(const LossFunction& function, const LossRow<
     return score;
 }
 
-MANTISSA_PORTABLE inline LossTarget targetOf(LossKind kind) {
-    LossTarget target = LossTarget::Real;
-    withLoss(kind, [&](auto loss) { target = decltype(loss)::kTarget; });
-    return target;
+MANTISSA_PORTABLE inline LossTraits lossTraits(LossKind kind) {
+    LossTraits traits{};
+    withLoss(kind, [&](auto loss) { traits = decltype(loss)::traits(); });
+    return traits;
 }
 
 }  // namespace math
 
 inline LossTarget LossFunction::target() const {
-    return math::targetOf(kind);
+    return math::lossTraits(kind).target;
+}
+
+inline bool LossFunction::acceptsLogits() const {
+    return math::lossTraits(kind).acceptsLogits;
+}
+
+inline bool LossFunction::isElementwise() const {
+    return math::lossTraits(kind).isElementwise;
 }
 
 }  // namespace mantissa

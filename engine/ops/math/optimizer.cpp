@@ -1,5 +1,7 @@
 #include "engine/ops/math/optimizer.h"
 
+#include <stdexcept>
+
 namespace mantissa {
 
 // The compiler checks that withOptimizer() has a case for every kind, so the first number with no case ends the list.
@@ -14,7 +16,12 @@ std::vector<OptimizerKind> optimizerKinds() {
 
 OptimizerRule::SlotNames OptimizerRule::slotNames() const {
     SlotNames names{};
-    math::withOptimizer<double>(*this, 0, 0, [&](const auto& optimizer) { names = optimizer.slotNames(*this); });
+    math::withOptimizer<double>(*this, 0, 0, [&](const auto& optimizer) {
+        names = optimizer.slotNames(*this);
+        for (size_t slot = optimizer.kSlots; slot < kMaxSlots; ++slot) {
+            if (names[slot] != nullptr) throw std::logic_error("an optimizer names more slots than its kSlots");
+        }
+    });
     return names;
 }
 

@@ -145,7 +145,8 @@ void addSequenceCases() {
 void addLossCases() {
     for (const LossKind kind : lossKinds()) {
         const auto number = static_cast<int>(kind);
-        LossFunction loss{kind, true, 0.1, 0.8};
+        LossFunction loss{kind, false, 0.1, 0.8};
+        loss.fromLogits = loss.acceptsLogits();
         const Layer last = loss.needsPositivePredictions() ? Layer{"out", "Activation", {{"activation", "softplus"}}}
                                                            : Layer{"out", "Identity"};
         addCase(fmt::format("loss {}", number), around(last, {{4}}, loss));
