@@ -8,11 +8,11 @@
 namespace mantissa {
 namespace {
 
-constexpr int64_t kMostRows = 32;
-constexpr int64_t kMostValues = int64_t{1} << 24;
+constexpr int64_t kMaxDryRunRows = 32;
+constexpr int64_t kMaxDryRunValues = int64_t{1} << 24;
 
-/// The valid part of a graph, with every node made an output.
-Graph exposed(const Graph& graph, const LoweredModel& model) {
+/// Returns the valid part of a graph, with every node made an output.
+Graph withEveryNodeAsOutput(const Graph& graph, const LoweredModel& model) {
     Graph part{graph.name};
     std::set<std::string> called;
     for (size_t node = 0; node < graph.nodes.size(); ++node) {
@@ -27,15 +27,16 @@ Graph exposed(const Graph& graph, const LoweredModel& model) {
     return part;
 }
 
-Batch drawnBatch(const LoweredModel& model, int64_t rows) {
+Batch randomBatch(const LoweredModel& model, int64_t rows) {
     Batch batch{rows};
     for (const auto& [name, tensor] : model.inputs) {
         const Shape shape = withBatch(rows, withoutBatch(model.program.shape(tensor)));
         const RandomKey key = RandomKey().with(name);
         std::vector<float> values(elementCount(shape));
-        const std::optional<int64_t> ids = model.idsOf(tensor);
+        const std::optional<int64_t> vocabularySize = model.idsOf(tensor);
         for (uint32_t i = 0; i < values.size(); ++i)
-            values[i] = ids ? static_cast<float>(key.bits32(i) % *ids) : 2 * drawOf(key.bits32(i)) - 1;
+            values[i] =
+                vocabularySize ? static_cast<float>(key.bits32(i) % *vocabularySize) : 2 * drawOf(key.bits32(i)) - 1;
         batch.inputs[name] = {shape, std::move(values)};
     }
     return batch;
@@ -49,15 +50,15 @@ std::map<std::string, ValueRange> dryRunBatch(Task task, const Policies& policie
     int64_t values = 1;
     for (const std::vector<Signal>& results : model.results)
         values += results.empty() ? 0 : model.program.type(results.front().tensor).size();
-    // Fewer rows for a large model, so that the answer comes at once.
-    const int64_t rows = std::clamp<int64_t>(kMostValues / values, 2, kMostRows);
-    task.graph = exposed(task.graph, model);
+    // A large model gets fewer rows, so that the answer comes at once.
+    const int64_t rows = std::clamp<int64_t>(kMaxDryRunValues / values, 2, kMaxDryRunRows);
+    task.graph = withEveryNodeAsOutput(task.graph, model);
     if (task.graph.nodes.empty()) return {};
 
     Arena arena(backend);
     Runner runner(std::move(task), policies, weights, arena);
     const Runner::Result result =
-        runner.run(Mode::InferAsInTraining, batch ? sliceRows(*batch, 0, rows) : drawnBatch(model, rows), {.step = 1});
+        runner.run(Mode::InferAsInTraining, batch ? sliceRows(*batch, 0, rows) : randomBatch(model, rows), {.step = 1});
     std::map<std::string, ValueRange> ranges;
     for (const auto& [name, tensor] : result.plan().outputs) ranges[name] = rangeOf(result.read(tensor));
     return ranges;

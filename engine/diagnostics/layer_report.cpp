@@ -10,15 +10,15 @@ namespace mantissa {
 std::vector<LayerReport> reportLayers(const Graph& graph, const LoweredModel& model) {
     const Program& program = model.program;
     std::vector<LayerReport> reports;
-    std::map<std::string, size_t> places;
+    std::map<std::string, size_t> reportIndices;
     for (const Layer& layer : graph.layers) {
-        places[layer.name] = reports.size();
+        reportIndices[layer.name] = reports.size();
         LayerReport& report = reports.emplace_back(LayerReport{layer.name, layer.className});
         if (model.policies.contains(layer.name)) report.policy = model.policies.at(layer.name);
     }
     for (size_t node = graph.nodes.size(); node-- > 0;) {
         if (model.results[node].empty()) continue;
-        LayerReport& report = reports[places.at(graph.nodes[node].layer)];
+        LayerReport& report = reports[reportIndices.at(graph.nodes[node].layer)];
         report.output = model.results[node].front().shape;
         report.outputDtype = dtypeOf(program.type(model.results[node].front().tensor));
     }
@@ -27,7 +27,7 @@ std::vector<LayerReport> reportLayers(const Graph& graph, const LoweredModel& mo
     for (const Variable& variable : model.variables) {
         variables.insert(variable.tensor);
         const std::string stored = dtypeOf(variable.type);
-        reports[places.at(variable.layer)].variables.push_back(
+        reports[reportIndices.at(variable.layer)].variables.push_back(
             {variable.name.substr(variable.layer.size() + 1), variable.type.shape, stored,
              variable.type.isReal() ? variable.readAs.name() : stored,
              variable.trainable ? model.policies.at(variable.layer).slotFormat().name() : ""});
@@ -36,7 +36,7 @@ std::vector<LayerReport> reportLayers(const Graph& graph, const LoweredModel& mo
         const Map* const map = std::get_if<Map>(&operation);
         if (map == nullptr || variables.contains(map->x)) continue;
         const std::string from = dtypeOf(program.type(map->x));
-        std::vector<std::string>& casts = reports[places.at(graph.nodes[origin.node].layer)].casts;
+        std::vector<std::string>& casts = reports[reportIndices.at(graph.nodes[origin.node].layer)].casts;
         if (from != dtypeOf(program.type(map->y)) && std::ranges::count(casts, from) == 0) casts.push_back(from);
     }
     return reports;

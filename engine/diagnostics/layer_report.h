@@ -17,7 +17,7 @@ struct VariableReport {
 struct LayerReport {
     std::string name;
     std::string className;
-    /// With _infer resolved. Empty for an input, and for a layer that could not be lowered.
+    /// The policy, with _infer resolved. Empty for an input, and for a layer that could not be lowered.
     std::optional<Policy> policy{};
     Shape output{};  // The shape from the layer's first call, with the batch axis.
     std::string outputDtype{};
@@ -26,7 +26,7 @@ struct LayerReport {
     std::vector<VariableReport> variables{};
 };
 
-/// In the order of the graph's layers. `model` is `graph`, lowered.
+/// Returns a report for each of the graph's layers, in order. `model` is `graph`, lowered.
 std::vector<LayerReport> reportLayers(const Graph& graph, const LoweredModel& model);
 
 }  // namespace mantissa

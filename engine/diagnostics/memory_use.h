@@ -17,10 +17,10 @@ struct MemoryUse {
     double total() const { return variables + gradients + slots + activations; }
 };
 
-/// `model` must have been lowered for a batch of one row.
+/// Estimates the memory that training needs. `model` must have been lowered for a batch of one row.
 MemoryUse memoryUse(const LoweredModel& model, const OptimizerRule& optimizer, UpdateMode update, int64_t batchSize);
 
-/// "1.5 MB"
+/// Returns text such as "1.5 MB".
 std::string describeBytes(double bytes);
 
 }  // namespace mantissa

@@ -6,7 +6,7 @@ namespace mantissa {
 namespace {
 
 template <class Number>
-ValueRange measure(const std::vector<Number>& values, size_t first, size_t stride) {
+ValueRange measureValueRange(const std::vector<Number>& values, size_t first, size_t stride) {
     ValueRange range;
     // The shifted-data algorithm: sum the distances from the first value, which keeps their digits where the mean is
     // far from zero.
@@ -35,29 +35,30 @@ ValueRange measure(const std::vector<Number>& values, size_t first, size_t strid
 }  // namespace
 
 ValueRange rangeOf(const Array& array, int64_t first, int64_t stride) {
-    return std::visit([&](const auto& values) { return measure(values, first, stride); }, array.values);
+    return std::visit([&](const auto& values) { return measureValueRange(values, first, stride); }, array.values);
 }
 
 ValueRange rangeOfFeatures(const Array& rows) {
-    constexpr int64_t kFewestRows = 10;
+    constexpr int64_t kMinRows = 10;
     ValueRange range = rangeOf(rows);
-    if (range.whole || rows.shape.size() != 2 || rows.rows() < kFewestRows) return range;
+    if (range.whole || rows.shape.size() != 2 || rows.rows() < kMinRows) return range;
     const int64_t width = rows.shape[1];
-    std::vector<int64_t> fractions(width);
-    std::vector<double> reach(width);
+    std::vector<int64_t> nonIntegerCounts(width);
+    std::vector<double> maxMagnitudes(width);
     for (int64_t row = 0; row < rows.rows(); ++row) {
         for (int64_t i = 0; i < width; ++i) {
-            const double size = std::abs(rows.at(row * width + i));
-            if (size != std::floor(size) || std::isinf(size)) {
-                ++fractions[i];
+            const double magnitude = std::abs(rows.at(row * width + i));
+            if (magnitude != std::floor(magnitude) || std::isinf(magnitude)) {
+                ++nonIntegerCounts[i];
             } else {
-                reach[i] = std::max(reach[i], size);
+                maxMagnitudes[i] = std::max(maxMagnitudes[i], magnitude);
             }
         }
     }
     // A column counts as integers if at most a tenth of it is not, since missing cells are filled with the mean.
     for (int64_t i = 0; i < width; ++i) {
-        if (10 * fractions[i] <= rows.rows()) range.wholeFeaturesReach = std::max(range.wholeFeaturesReach, reach[i]);
+        if (10 * nonIntegerCounts[i] <= rows.rows())
+            range.wholeFeaturesReach = std::max(range.wholeFeaturesReach, maxMagnitudes[i]);
     }
     return range;
 }

@@ -27,13 +27,13 @@ struct ValueRange {
     bool operator==(const ValueRange&) const = default;
 };
 
-/// The statistics of every `stride`th value, starting at `first`.
+/// Returns the statistics of every `stride`th value, starting at `first`.
 ValueRange rangeOf(const Array& array, int64_t first = 0, int64_t stride = 1);
 
 /// As rangeOf(), but also finds integerFeatureMax if the array is [rows, columns].
 ValueRange rangeOfFeatures(const Array& rows);
 
-/// "14,999 to 500,001"
+/// Returns text such as "14,999 to 500,001".
 std::string describe(const ValueRange& range);
 
 /// The statistics of a model's training data.

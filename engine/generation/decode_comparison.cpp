@@ -9,26 +9,27 @@
 namespace mantissa {
 namespace {
 
-std::optional<FirstMismatch> partingOf(const Decoded& own, const Decoded& twins, const std::u32string& alphabet) {
-    const size_t place = std::ranges::mismatch(own.text, twins.text).in1 - own.text.begin();
-    if (place == own.text.size() || place == twins.text.size()) return std::nullopt;
+std::optional<FirstMismatch> findFirstMismatch(const Decoded& variant, const Decoded& twin,
+                                               const std::u32string& alphabet) {
+    const size_t place = std::ranges::mismatch(variant.text, twin.text).in1 - variant.text.begin();
+    if (place == variant.text.size() || place == twin.text.size()) return std::nullopt;
     const auto choiceOf = [&](const Decoded& decoded) {
         const size_t id = alphabet.find(decoded.text[place]);
-        return FirstMismatch::Choice{alphabet[id], own.probabilities[place][id], twins.probabilities[place][id]};
+        return FirstMismatch::Choice{alphabet[id], variant.probabilities[place][id], twin.probabilities[place][id]};
     };
-    return FirstMismatch{place, choiceOf(own), choiceOf(twins)};
+    return FirstMismatch{place, choiceOf(variant), choiceOf(twin)};
 }
 
-StateError errorOf(const NamedArray& trace, const Array& exact) {
+StateError relativeStateError(const NamedArray& trace, const Array& reference) {
     StateError error{trace.name, {}};
-    const int64_t width = exact.shape[2];
-    for (int64_t step = 0; step < exact.shape[1]; ++step) {
-        double apart = 0, size = 0;
+    const int64_t width = reference.shape[2];
+    for (int64_t step = 0; step < reference.shape[1]; ++step) {
+        double squaredError = 0, squaredNorm = 0;
         for (int64_t i = step * width; i < (step + 1) * width; ++i) {
-            apart += std::pow(trace.array.at(i) - exact.at(i), 2);
-            size += std::pow(exact.at(i), 2);
+            squaredError += std::pow(trace.array.at(i) - reference.at(i), 2);
+            squaredNorm += std::pow(reference.at(i), 2);
         }
-        error.byStep.push_back(apart == 0 ? 0 : std::sqrt(apart / size));
+        error.byStep.push_back(squaredError == 0 ? 0 : std::sqrt(squaredError / squaredNorm));
     }
     return error;
 }
@@ -36,10 +37,10 @@ StateError errorOf(const NamedArray& trace, const Array& exact) {
 }  // namespace
 
 DecodeRequest decodeRequestOf(const Project& project) {
-    DecodeRequest decodeRequest{textModelOf(project), {}, project.weights};
+    DecodeRequest request{textModelOf(project), {}, project.weights};
     for (const Variant& variant : project.variants)
-        decodeRequest.variants.push_back({variant.name, variant.policies, project.weights});
-    return decodeRequest;
+        request.variants.push_back({variant.name, variant.policies, project.weights});
+    return request;
 }
 
 std::string describe(const FirstMismatch& firstMismatch) {
@@ -57,40 +58,40 @@ std::u32string DecodeResult::textOf(const Answer& answer) const {
     return isTranslation && written.ends_with(kEndOfSentence) ? written.substr(0, written.size() - 1) : written;
 }
 
-DecodeResult decodeAndCompare(const DecodeRequest& decodeRequest, const std::string& typed, int64_t length,
-                              Backend& backend, const Cancelled& cancelled) {
-    const std::u32string prompt = composedCharactersOf(decodeRequest.model.translates() ? trimmed(typed) : typed);
+DecodeResult decodeAndCompare(const DecodeRequest& request, const std::string& input, int64_t length, Backend& backend,
+                              const Cancelled& cancelled) {
+    const std::u32string prompt = composedCharactersOf(request.model.translates() ? trimmed(input) : input);
     if (std::ssize(prompt) > kMaxContinuation) refuse("the text is past the limit of {} characters.", kMaxContinuation);
-    const TextModel model = decodeRequest.model.withRoomFor(std::ssize(prompt));
-    Decoder twin(model, {}, *decodeRequest.twinWeights, backend);
-    DecodeResult decodeResult{prompt,
-                              model.translates(),
-                              twin.feedsStatesBack(),
-                              model.vocabulary.target,
-                              {"twin", kFloat32, twin.decode({&prompt, 1}, length, cancelled)[0]}};
-    if (model.vocabulary != decodeRequest.model.vocabulary)
-        decodeResult.notice = fmt::format("The model was trained on sentences of at most {}.",
-                                          counted(decodeRequest.model.vocabulary.sourceLength, "character"));
-    for (const auto& [name, policies, weights] : decodeRequest.variants) {
+    const TextModel model = request.model.withSourceLength(std::ssize(prompt));
+    Decoder twin(model, {}, *request.twinWeights, backend);
+    DecodeResult result{prompt,
+                        model.translates(),
+                        twin.reusesStates(),
+                        model.vocabulary.target,
+                        {"twin", kFloat32, twin.decode({&prompt, 1}, length, cancelled)[0]}};
+    if (model.vocabulary != request.model.vocabulary)
+        result.notice = fmt::format("The model was trained on sentences of at most {}.",
+                                    counted(request.model.vocabulary.sourceLength, "character"));
+    for (const auto& [name, policies, weights] : request.variants) {
         Decoder decoder(model, policies, *weights, backend);
-        Answer& answer = decodeResult.variants.emplace_back(
+        Answer& answer = result.variants.emplace_back(
             Answer{name, policies.global.signature(), decoder.decode({&prompt, 1}, length, cancelled)[0]});
-        answer.firstMismatch = partingOf(answer.decoded, decodeResult.twin.decoded, model.vocabulary.target);
+        answer.firstMismatch = findFirstMismatch(answer.decoded, result.twin.decoded, model.vocabulary.target);
         const std::u32string& text = answer.decoded.text;
-        const std::vector<NamedArray> own = decoder.wholePass(prompt, text);
+        const std::vector<NamedArray> traces = decoder.runTeacherForced(prompt, text);
         // The reference is the variant's own weights in float32, which is the twin if the two share weights.
-        const std::vector<NamedArray> exact = weights == decodeRequest.twinWeights
-                                                  ? twin.wholePass(prompt, text)
-                                                  : Decoder(model, {}, *weights, backend).wholePass(prompt, text);
-        for (size_t trace = 1; trace < own.size(); ++trace)
-            answer.stateErrors.push_back(errorOf(own[trace], exact[trace].array));
+        const std::vector<NamedArray> reference =
+            weights == request.twinWeights ? twin.runTeacherForced(prompt, text)
+                                           : Decoder(model, {}, *weights, backend).runTeacherForced(prompt, text);
+        for (size_t trace = 1; trace < traces.size(); ++trace)
+            answer.stateErrors.push_back(relativeStateError(traces[trace], reference[trace].array));
     }
-    return decodeResult;
+    return result;
 }
 
-int64_t countExact(const TextModel& model, const DecodeVariant& decodeVariant, std::span<const SentencePair> pairs,
+int64_t countExact(const TextModel& model, const DecodeVariant& variant, std::span<const SentencePair> pairs,
                    Backend& backend) {
-    constexpr size_t kRows = 256;
+    constexpr size_t kBatchSize = 256;
     const Alphabet known(model.vocabulary.source);
     std::vector<std::u32string> sources, targets;
     for (const auto& [source, target] : pairs) {
@@ -98,14 +99,14 @@ int64_t countExact(const TextModel& model, const DecodeVariant& decodeVariant, s
         sources.push_back(source);
         targets.push_back(target + kEndOfSentence);
     }
-    Decoder decoder(model, decodeVariant.policies, *decodeVariant.weights, backend);
-    int64_t exact = 0;
+    Decoder decoder(model, variant.policies, *variant.weights, backend);
+    int64_t matches = 0;
     for (size_t next = 0; next < sources.size();) {
         for (const Decoded& answer :
-             decoder.decode(std::span(sources).subspan(next, std::min(kRows, sources.size() - next)), 0))
-            exact += answer.text == targets[next++] ? 1 : 0;
+             decoder.decode(std::span(sources).subspan(next, std::min(kBatchSize, sources.size() - next)), 0))
+            matches += answer.text == targets[next++] ? 1 : 0;
     }
-    return exact;
+    return matches;
 }
 
 }  // namespace mantissa

@@ -7,6 +7,7 @@
 
 namespace mantissa {
 
+/// The default and the limit for how many characters are generated after a prompt.
 inline constexpr int64_t kUsualContinuation = 200, kMaxContinuation = 10'000;
 
 /// The policies and weights that one variant decodes with.
@@ -24,11 +25,10 @@ struct DecodeRequest {
     std::shared_ptr<const Weights> twinWeights;
 };
 
-/// A request in which every variant, and the twin, uses the project's weights.
+/// Returns a request in which every variant, and the twin, uses the project's weights.
 DecodeRequest decodeRequestOf(const Project& project);
 
-/// The first position at which a variant and the twin choose different characters. `variants` is the variant's choice,
-/// and `twins` the twin's.
+/// The first position at which a variant and the twin choose different characters.
 struct FirstMismatch {
     struct Choice {
         char32_t character;
@@ -39,7 +39,7 @@ struct FirstMismatch {
     Choice variants, twins;
 };
 
-/// "At character 4 it gives 'e' 0.412 and 'a' 0.405; the twin gives 'e' 0.397 and 'a' 0.409."
+/// Returns text such as "At character 4 it gives 'e' 0.412 and 'a' 0.405; the twin gives 'e' 0.397 and 'a' 0.409."
 std::string describe(const FirstMismatch& firstMismatch);
 
 /// The relative error of one layer's state at each time step, ‖state − state in float32‖ / ‖state in float32‖, with the
@@ -62,23 +62,23 @@ struct Answer {
 struct DecodeResult {
     std::u32string prompt;
     bool isTranslation;
-    bool fedStatesBack;
+    bool fedStatesBack;       // See Decoder::reusesStates().
     std::u32string alphabet;  // The characters that each step's probabilities refer to.
     Answer twin;
     std::vector<Answer> variants{};
     std::string notice{};
 
-    /// The decoded text without its kEndOfSentence.
+    /// Returns the decoded text without its kEndOfSentence.
     std::u32string textOf(const Answer& answer) const;
 };
 
-/// Translates `typed`, or continues it for `length` characters, under the twin and under each variant.
-DecodeResult decodeAndCompare(const DecodeRequest& decodeRequest, const std::string& typed, int64_t length,
-                              Backend& backend, const Cancelled& cancelled = {});
+/// Translates `input`, or continues it for `length` characters, under the twin and under each variant.
+DecodeResult decodeAndCompare(const DecodeRequest& request, const std::string& input, int64_t length, Backend& backend,
+                              const Cancelled& cancelled = {});
 
-/// How many of the sentences the variant translates without a single wrong character. A sentence that is too long, or
+/// Counts the sentences that the variant translates without a single wrong character. A sentence that is too long, or
 /// has an unknown character, counts as wrong.
-int64_t countExact(const TextModel& model, const DecodeVariant& decodeVariant, std::span<const SentencePair> pairs,
+int64_t countExact(const TextModel& model, const DecodeVariant& variant, std::span<const SentencePair> pairs,
                    Backend& backend);
 
 }  // namespace mantissa

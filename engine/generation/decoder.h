@@ -17,11 +17,11 @@ struct TextModel {
     uint64_t seed = 0;
 
     bool translates() const { return !vocabulary.source.empty(); }
-    /// A copy whose input takes source sentences of at least this many characters.
-    TextModel withRoomFor(int64_t characters) const;
+    /// Returns a copy whose input takes source sentences of at least this many characters.
+    TextModel withSourceLength(int64_t characters) const;
 };
 
-/// The project's model, with the vocabulary that the project carries, or else one built from its data.
+/// Returns the project's model, with the vocabulary that the project carries, or else one built from its data.
 TextModel textModelOf(const Project& project);
 
 /// The characters generated for one prompt.
@@ -41,32 +41,33 @@ public:
 
     /// Whether each character costs one step from the previous recurrent states. Otherwise it costs a pass over all the
     /// text so far.
-    bool feedsStatesBack() const { return first_.has_value(); }
+    bool reusesStates() const { return firstStepRunner_.has_value(); }
 
     /// Translates each prompt, or continues each for `length` characters. Prompts to continue must all be equally long.
     std::vector<Decoded> decode(std::span<const std::u32string> prompts, int64_t length,
                                 const Cancelled& cancelled = {});
 
-    /// One teacher-forced pass, as in training, over a prompt and an answer. Returns the model's output, and then its
-    /// traces.
-    std::vector<NamedArray> wholePass(const std::u32string& prompt, const std::u32string& answer);
-    /// The probability of each target character at one row and step of the model's output.
+    /// Runs one teacher-forced pass, as in training, over a prompt and an answer. Returns the model's output, and then
+    /// its traces.
+    std::vector<NamedArray> runTeacherForced(const std::u32string& prompt, const std::u32string& answer);
+    /// Returns the probability of each target character at one row and step of the model's output.
     std::vector<float> probabilitiesAt(const Array& scores, int64_t row, int64_t step) const;
 
 private:
-    struct Progress;
+    struct DecodeState;
 
-    void requireKnown(const std::u32string& prompt) const;
+    void requireValidPrompt(const std::u32string& prompt) const;
     /// Runs the model on the text so far. Returns its scores, and the step of the scores that predicts the next
     /// character.
-    std::pair<Array, int64_t> advance(Progress& progress);
-    std::pair<Array, int64_t> passOverAll(Progress& progress);
+    std::pair<Array, int64_t> advance(DecodeState& decodeState);
+    /// As advance(), for a model that cannot reuse its states: it reads the last window of the text again.
+    std::pair<Array, int64_t> advanceByFullPass(DecodeState& decodeState);
 
     TextCoder coder_;
-    bool givesProbabilities_;
+    bool outputsProbabilities_;
     Arena arena_;
-    Runner whole_;
-    std::optional<Runner> first_, next_;
+    Runner fullRunner_;
+    std::optional<Runner> firstStepRunner_, nextStepRunner_;  // These run the StepGraphs, if the model has any.
 };
 
 }  // namespace mantissa

@@ -10,8 +10,8 @@ namespace {
 
 using NodeNames = std::set<std::string>;
 
-/// The input node, and every node that depends on it.
-NodeNames nodesAfter(const Graph& graph, const std::string& input) {
+/// Returns the input node, and every node that depends on it.
+NodeNames withDescendants(const Graph& graph, const std::string& input) {
     NodeNames after{input};
     for (const size_t index : graph.order()) {
         const Node& node = graph.nodes[index];
@@ -55,17 +55,17 @@ Graph withoutUnusedNodes(Graph graph) {
     return graph;
 }
 
-bool givesOneStep(const Graph& graph, const Policies& policies) {
+bool outputsOneStep(const Graph& graph, const Policies& policies) {
     const LoweredModel model = lower(graph, policies);
     return model.diagnostics.empty() && model.program.shape(model.outputs[0].tensor)[1] == 1;
 }
 
 }  // namespace
 
-std::optional<StepGraphs> stepGraphsOf(const Graph& graph, const TextEnds& ends, const Policies& policies) {
+std::optional<StepGraphs> makeStepGraphs(const Graph& graph, const TextEnds& ends, const Policies& policies) {
     if (!ends.history || ends.outputSteps == 0) return std::nullopt;
     const CharacterInput& input = *ends.history;
-    const NodeNames history = nodesAfter(graph, input.name);
+    const NodeNames history = withDescendants(graph, input.name);
     StepGraphs steps{
         withInputSizes(graph, {{input.name, input.oneHot ? Shape{1, input.room} : Shape{1}}}), {}, policies};
     steps.policies.overrides = lowerSound(graph, policies).policies;
@@ -92,14 +92,15 @@ std::optional<StepGraphs> stepGraphsOf(const Graph& graph, const TextEnds& ends,
     steps.next = steps.first;
     for (const Layer& stateInput : stateInputs) steps.next.add(stateInput);
     for (const auto& [node, states] : statesOf) steps.next.findNode(node)->ports[kStatePort] = states;
-    if (!givesOneStep(steps.next, steps.policies) || !givesOneStep(steps.first, steps.policies)) return std::nullopt;
+    if (!outputsOneStep(steps.next, steps.policies) || !outputsOneStep(steps.first, steps.policies))
+        return std::nullopt;
     steps.next = withoutUnusedNodes(std::move(steps.next));
     return steps;
 }
 
 void requireCausal(const Graph& graph, const TextEnds& ends) {
     if (!ends.history || ends.outputSteps == 0) return;
-    const NodeNames history = nodesAfter(graph, ends.history->name);
+    const NodeNames history = withDescendants(graph, ends.history->name);
     for (const Node& node : graph.nodes) {
         if (!history.contains(node.name)) continue;
         const Layer& layer = *graph.findLayer(node.layer);

@@ -9,7 +9,7 @@
 namespace mantissa {
 namespace {
 
-Value::List itemsOf(const Value& value) {
+Value::List asList(const Value& value) {
     return value.is<Value::List>() ? value.as<Value::List>() : Value::List{value};
 }
 
@@ -22,56 +22,58 @@ bool isInteger(const Field& field, const Value& value) {
            std::abs(value.number()) <= static_cast<double>(kMaxElements);
 }
 
-/// Empty unless `value` is a number, or nested lists of numbers that form a rectangular array.
-std::optional<Grid> gridOf(const Value& value) {
+/// Returns nothing unless `value` is a number, or nested lists of numbers that form a rectangular array.
+std::optional<Grid> parseNumberArray(const Value& value) {
     if (value.isNumber()) return Grid{{}, {value.number()}};
     if (!value.is<Value::List>() || value.as<Value::List>().empty()) return std::nullopt;
-    Grid whole;
+    Grid array;
     for (const Value& item : value.as<Value::List>()) {
-        const std::optional<Grid> part = gridOf(item);
-        if (!part || (!whole.values.empty() && part->shape != whole.shape)) return std::nullopt;
-        whole.shape = part->shape;
-        whole.values.insert(whole.values.end(), part->values.begin(), part->values.end());
+        const std::optional<Grid> part = parseNumberArray(item);
+        if (!part || (!array.values.empty() && part->shape != array.shape)) return std::nullopt;
+        array.shape = part->shape;
+        array.values.insert(array.values.end(), part->values.begin(), part->values.end());
     }
-    whole.shape = withBatch(std::ssize(value.as<Value::List>()), whole.shape);
-    return whole;
+    array.shape = withBatch(std::ssize(value.as<Value::List>()), array.shape);
+    return array;
 }
 
 std::string describeRange(const Field& field) {
-    const bool floored = field.min > -std::numeric_limits<double>::max();
-    const bool capped = field.max < std::numeric_limits<double>::max();
-    if (floored && capped) return fmt::format(" from {:g} to {:g}", field.min, field.max);
-    return floored ? fmt::format(" of at least {:g}", field.min) : "";
+    const bool hasMin = field.min > -std::numeric_limits<double>::max();
+    const bool hasMax = field.max < std::numeric_limits<double>::max();
+    if (hasMin && hasMax) return fmt::format(" from {:g} to {:g}", field.min, field.max);
+    return hasMin ? fmt::format(" of at least {:g}", field.min) : "";
 }
 
-/// Empty if `value` is valid. Otherwise what the field expects, worded to follow "must be".
-std::optional<std::string> unmetNeed(const Field& field, const Value& value, bool training) {
-    const auto unless = [](bool met, const std::string& need) { return met ? std::nullopt : std::optional(need); };
-    const auto unlessInRange = [&](bool met, const char* need, const char* more = "") {
-        return met ? std::nullopt : std::optional(need + describeRange(field) + more);
+/// Returns what the field expects, worded to follow "must be", or nothing if `value` is valid.
+std::optional<std::string> unmetRequirement(const Field& field, const Value& value, bool training) {
+    const auto unless = [](bool met, const std::string& requirement) {
+        return met ? std::nullopt : std::optional(requirement);
     };
-    const Value::List items = itemsOf(value);
+    const auto unlessInRange = [&](bool met, const char* requirement, const char* more = "") {
+        return met ? std::nullopt : std::optional(requirement + describeRange(field) + more);
+    };
+    const Value::List items = asList(value);
     const auto all = [&](const auto& test) { return std::ranges::all_of(items, test); };
-    const auto whole = [&](const Value& item) { return isInteger(field, item); };
+    const auto integer = [&](const Value& item) { return isInteger(field, item); };
     const auto real = [&](const Value& item) { return isReal(field, item); };
     switch (field.kind) {
-        case FieldKind::Integer: return unlessInRange(whole(value), "a whole number");
+        case FieldKind::Integer: return unlessInRange(integer(value), "a whole number");
         case FieldKind::Real: return unlessInRange(isReal(field, value), "a number");
         case FieldKind::Flag: return unless(value.is<bool>(), "true or false");
         case FieldKind::Choice:
             if (value.is<std::string>() && std::ranges::count(field.choices, value.as<std::string>()) > 0) break;
             return "one of " + joined(field.choices);
         case FieldKind::Pair:
-            return unlessInRange(all(whole) && (value.isNumber() || items.size() == 2), "one or two whole numbers");
+            return unlessInRange(all(integer) && (value.isNumber() || items.size() == 2), "one or two whole numbers");
         case FieldKind::Sizes:
             return unlessInRange(
-                all([&](const Value& item) { return whole(item) || (item.isNull() && !value.isNull()); }),
+                all([&](const Value& item) { return integer(item) || (item.isNull() && !value.isNull()); }),
                 "a list of whole numbers");
         case FieldKind::Reals: return unlessInRange(!items.empty() && all(real), "a number or a list of numbers");
         case FieldKind::Span:
             return unlessInRange((value.isNumber() || items.size() == 2) && all(real), "one or two numbers");
         case FieldKind::Grid: {
-            const std::optional<Grid> grid = gridOf(value);
+            const std::optional<Grid> grid = parseNumberArray(value);
             return unlessInRange(grid && std::ranges::all_of(grid->values, real), "a number, or even lists of numbers");
         }
         case FieldKind::Initializer: return unless(value.is<std::string>() || value.is<Config>(), "an initialiser");
@@ -126,8 +128,8 @@ Settings::Settings(const Fields& fields, const Config& config, bool training) : 
         // Each release of Keras adds keys, which are null unless the feature behind them is used.
         if (given.isNull() && (field == fields.end() || field->initial.isNull())) continue;
         if (field == fields.end()) refuseUnknown(fields, key);
-        if (const auto need = unmetNeed(*field, given, training)) {
-            refuse("{} is {}, but must be {}.", key, given.describe(), *need);
+        if (const auto requirement = unmetRequirement(*field, given, training)) {
+            refuse("{} is {}, but must be {}.", key, given.describe(), *requirement);
         }
     }
     for (const Field& field : fields) {
@@ -149,13 +151,13 @@ std::array<int64_t, 2> Settings::pair(const std::string& key) const {
 
 std::vector<int64_t> Settings::sizes(const std::string& key) const {
     std::vector<int64_t> result;
-    for (const Value& item : itemsOf(value(key))) result.push_back(item.isNull() ? -1 : std::llround(item.number()));
+    for (const Value& item : asList(value(key))) result.push_back(item.isNull() ? -1 : std::llround(item.number()));
     return result;
 }
 
 std::vector<double> Settings::reals(const std::string& key) const {
     std::vector<double> result;
-    for (const Value& item : itemsOf(value(key))) result.push_back(item.number());
+    for (const Value& item : asList(value(key))) result.push_back(item.number());
     return result;
 }
 
@@ -166,7 +168,7 @@ std::array<double, 2> Settings::span(const std::string& key) const {
 }
 
 Grid Settings::grid(const std::string& key) const {
-    return gridOf(value(key)).value_or(Grid{});
+    return parseNumberArray(value(key)).value_or(Grid{});
 }
 
 std::string plainName(std::string_view name) {

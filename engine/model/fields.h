@@ -28,10 +28,11 @@ enum class FieldKind {
     Rate,  // A learning rate: a number, or a schedule.
     Text,
     WrappedLayer,  // The layer inside a wrapper. `choices` lists the classes allowed.
-    /// Keras's settings that Mantissa lacks. Any value but the default is refused, never silently ignored.
+    /// A Keras setting that Mantissa lacks. Any value but the default is refused, never silently ignored.
     Unsupported,
+    /// As Unsupported, but any value is accepted for inference.
     UnsupportedInTraining,
-    /// Keras's settings that change no result here.
+    /// A Keras setting that changes no result here.
     Ignored,
 };
 
@@ -50,11 +51,11 @@ struct Field {
 using Fields = std::vector<Field>;
 
 Field choiceField(std::string key, std::string initial, std::string help, std::vector<std::string> choices);
-/// `field`, marked as having no default.
+/// Returns `field`, marked as having no default.
 Field required(Field field);
 Fields operator+(Fields first, const Fields& second);
 
-/// The value of a FieldKind::Grid setting, in row-major order.
+/// The value of a FieldKind::NumberArray setting, in row-major order.
 struct Grid {
     std::vector<int64_t> shape;
     std::vector<double> values;
@@ -64,7 +65,7 @@ struct Grid {
 /// references to both the fields and the config.
 class Settings {
 public:
-    /// Throws InputError.
+    /// Throws an InputError for a setting that is unknown, invalid or missing.
     Settings(const Fields& fields, const Config& config, bool training = true);
 
     const Value& value(const std::string& key) const;
@@ -74,10 +75,10 @@ public:
     bool flag(const std::string& key) const { return value(key).as<bool>(); }
     const std::string& choice(const std::string& key) const { return value(key).as<std::string>(); }
     std::array<int64_t, 2> pair(const std::string& key) const;
-    /// Null entries become -1.
+    /// Returns a list of integers, in which a null entry becomes -1.
     std::vector<int64_t> sizes(const std::string& key) const;
     std::vector<double> reals(const std::string& key) const;
-    /// The lower end first.
+    /// Returns an interval as {low, high}.
     std::array<double, 2> span(const std::string& key) const;
     Grid grid(const std::string& key) const;
 
@@ -88,10 +89,10 @@ private:
 
 /// Whether two spellings name one class: "GlorotUniform" and "glorot_uniform" do.
 bool sameName(std::string_view first, std::string_view second);
-/// The name in lower case and without underscores, which is what sameName() compares.
+/// Returns the name in lower case and without underscores, which is what sameName() compares.
 std::string plainName(std::string_view name);
 
-/// One of a family of Keras's classes, such as the optimizers.
+/// One class in a family of Keras's classes, such as Adam among the optimizers, with the schema of its config.
 template <class Kind>
 struct ClassSpec {
     std::string className;
@@ -100,7 +101,7 @@ struct ClassSpec {
     std::string shortName{};
 };
 
-/// The class name of each spec, in order.
+/// Returns the class name of each spec, in order.
 template <class Spec>
 std::vector<std::string> classNames(const std::vector<Spec>& specs) {
     std::vector<std::string> names;
@@ -109,7 +110,8 @@ std::vector<std::string> classNames(const std::vector<Spec>& specs) {
     return names;
 }
 
-/// Throws InputError.
+/// Returns the spec whose class name or short name matches `name` (see sameName()). Otherwise throws an InputError that
+/// lists the choices, and calls them by `subject`, such as "optimizer".
 template <class Spec>
 const Spec& findClass(const std::vector<Spec>& specs, const char* subject, const std::string& name) {
     for (const Spec& spec : specs) {

@@ -67,7 +67,7 @@ Node* Graph::findNode(const std::string& nodeName) {
     return const_cast<Node*>(std::as_const(*this).findNode(nodeName));
 }
 
-std::vector<std::vector<size_t>> Graph::readers() const {
+std::vector<std::vector<size_t>> Graph::consumers() const {
     std::map<std::string_view, size_t> indices;
     for (size_t node = 0; node < nodes.size(); ++node) indices.emplace(nodes[node].name, node);
     std::vector<std::vector<size_t>> found(nodes.size());
@@ -80,19 +80,19 @@ std::vector<std::vector<size_t>> Graph::readers() const {
 }
 
 std::vector<size_t> Graph::order() const {
-    const std::vector<std::vector<size_t>> fed = readers();
-    std::vector<size_t> unmet(nodes.size()), sorted;
-    for (const std::vector<size_t>& some : fed) {
-        for (const size_t reader : some) ++unmet[reader];
+    const std::vector<std::vector<size_t>> consumersOf = consumers();
+    std::vector<size_t> inDegree(nodes.size()), sorted;
+    for (const std::vector<size_t>& ofOneNode : consumersOf) {
+        for (const size_t consumer : ofOneNode) ++inDegree[consumer];
     }
     std::set<size_t> ready;
     for (size_t node = 0; node < nodes.size(); ++node) {
-        if (unmet[node] == 0) ready.insert(node);
+        if (inDegree[node] == 0) ready.insert(node);
     }
     while (!ready.empty()) {
         sorted.push_back(ready.extract(ready.begin()).value());
-        for (const size_t reader : fed[sorted.back()]) {
-            if (--unmet[reader] == 0) ready.insert(reader);
+        for (const size_t consumer : consumersOf[sorted.back()]) {
+            if (--inDegree[consumer] == 0) ready.insert(consumer);
         }
     }
     return sorted;

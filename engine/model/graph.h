@@ -1,5 +1,7 @@
 #pragma once
 
+// A model as a graph of layers and their calls, as in Keras's Functional API.
+
 #include <optional>
 #include <set>
 
@@ -39,7 +41,7 @@ struct Node {
     std::map<std::string, std::vector<Source>> ports{};
     std::optional<bool> training{};  // Keras's training= argument: if set, it overrides the model's mode.
 
-    /// The sources of all ports, in order of port name.
+    /// Returns the sources of all ports, in order of port name.
     std::vector<Source> sources() const;
 
     bool operator==(const Node&) const = default;
@@ -65,24 +67,24 @@ struct Graph {
     /// Removes a layer and its calls. Each consumer of a removed call is rewired to that call's first input, or
     /// disconnected if the call had none.
     void remove(const std::string& layerName);
-    /// Null if there is none.
+    /// These return null if there is no layer or node of that name.
     const Layer* findLayer(const std::string& layerName) const;
     Layer* findLayer(const std::string& layerName);
     const Node* findNode(const std::string& nodeName) const;
     Node* findNode(const std::string& nodeName);
 
-    /// For each node, the indices of the nodes that consume it, one entry for each connection.
-    std::vector<std::vector<size_t>> readers() const;
-    /// Node indices in topological order (Kahn's algorithm), with ties in listed order. Nodes in a cycle, or downstream
-    /// of one, are left out.
+    /// Returns, for each node, the indices of the nodes that consume it, one entry for each connection.
+    std::vector<std::vector<size_t>> consumers() const;
+    /// Returns node indices in topological order (Kahn's algorithm), with ties in listed order. Nodes in a cycle, or
+    /// downstream of one, are left out.
     std::vector<size_t> order() const;
-    /// The named nodes, and every node that they depend on.
+    /// Returns the named nodes, and every node that they depend on.
     std::set<std::string> withAncestors(std::set<std::string> nodeNames) const;
 
     bool operator==(const Graph&) const = default;
 };
 
-/// The name of a layer's call: the layer's own for the first, then "dense#2" and so on.
+/// Returns the name of a layer's call: the layer's own for the first, then "dense#2" and so on.
 std::string callName(const std::string& layer, size_t call);
 
 }  // namespace mantissa

@@ -16,25 +16,25 @@ using enum FieldKind;
 using Values = std::vector<float>;
 
 /// What an initialiser is asked to fill.
-struct Request {
+struct FillRequest {
     const Settings& settings;
     const Shape& shape;
     RandomKey key;
 
     template <class Draw>
-    Values each(const Draw& draw) const {
+    Values generate(const Draw& draw) const {
         Values values(elementCount(shape));
         for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = static_cast<float>(draw(key.with(i)));
         return values;
     }
 };
 
-/// A standard normal draw, by the Box-Muller transform.
+/// Returns a standard normal draw, by the Box-Muller transform.
 double normal(RandomKey key) {
     return std::sqrt(-2 * std::log1p(-key.uniform())) * std::cos(2 * std::numbers::pi * key.with(0).uniform());
 }
 
-/// A normal draw, repeated until it lies within two standard deviations.
+/// Returns a normal draw, repeated until it lies within two standard deviations.
 double truncatedNormal(RandomKey key) {
     for (int64_t attempt = 1;; ++attempt) {
         const double draw = normal(key.with(attempt));
@@ -42,29 +42,30 @@ double truncatedNormal(RandomKey key) {
     }
 }
 
-Values varianceScaling(const Request& request, double scale, std::string_view mode, std::string_view distribution) {
+/// Keras's VarianceScaling, of which the Glorot, He and LeCun initialisers are special cases.
+Values varianceScaling(const FillRequest& request, double scale, std::string_view mode, std::string_view distribution) {
     const Shape& shape = request.shape;
     const auto fanOf = [&](size_t fromEnd) {
         if (shape.size() < 2) return static_cast<double>(elementCount(shape));
         return static_cast<double>(elementCount(shape, 0, shape.size() - 2) * shape[shape.size() - fromEnd]);
     };
     const double fan = mode == "fan_in" ? fanOf(2) : mode == "fan_out" ? fanOf(1) : (fanOf(1) + fanOf(2)) / 2;
-    const double deviation = std::sqrt(scale / std::max(1.0, fan));
+    const double stddev = std::sqrt(scale / std::max(1.0, fan));
     if (distribution == "uniform") {
-        return request.each([&](RandomKey key) { return (2 * key.uniform() - 1) * std::numbers::sqrt3 * deviation; });
+        return request.generate([&](RandomKey key) { return (2 * key.uniform() - 1) * std::numbers::sqrt3 * stddev; });
     }
     if (distribution == "untruncated_normal")
-        return request.each([&](RandomKey key) { return normal(key) * deviation; });
-    constexpr double kDeviationAfterTruncation = 0.87962566103423978;
-    return request.each([&](RandomKey key) { return truncatedNormal(key) * deviation / kDeviationAfterTruncation; });
+        return request.generate([&](RandomKey key) { return normal(key) * stddev; });
+    constexpr double kStddevAfterTruncation = 0.87962566103423978;
+    return request.generate([&](RandomKey key) { return truncatedNormal(key) * stddev / kStddevAfterTruncation; });
 }
 
-// Gram-Schmidt on normal draws, along the shorter side.
-Values orthogonal(const Request& request) {
+/// Orthonormalises normal draws by the Gram-Schmidt process: the columns of a tall matrix, or the rows of a wide one.
+Values orthogonal(const FillRequest& request) {
     if (request.shape.size() < 2) refuse("Orthogonal needs a variable with at least two axes.");
     const int64_t columns = request.shape.back(), rows = elementCount(request.shape) / columns;
     const int64_t count = std::min(rows, columns), length = std::max(rows, columns);
-    const Values draws = request.each(normal);
+    const Values draws = request.generate(normal);
     std::vector<double> basis(draws.begin(), draws.end());
     const double gain = request.settings.real("gain");
     Values values(draws.size());
@@ -83,7 +84,7 @@ Values orthogonal(const Request& request) {
     return values;
 }
 
-Values identity(const Request& request) {
+Values identity(const FillRequest& request) {
     if (request.shape.size() != 2) refuse("Identity needs a variable with two axes.");
     Values values(elementCount(request.shape));
     for (int64_t i = 0; i < std::ranges::min(request.shape); ++i) {
@@ -95,7 +96,7 @@ Values identity(const Request& request) {
 struct InitializerSpec {
     std::string className;
     Fields fields;
-    std::function<Values(const Request&)> draw;
+    std::function<Values(const FillRequest&)> draw;
 };
 
 std::vector<InitializerSpec> makeInitializers() {
@@ -103,17 +104,17 @@ std::vector<InitializerSpec> makeInitializers() {
                         {"input_axes", Unsupported},
                         {"output_axes", Unsupported}};
     const Fields gain{{"gain", Real, 1.0, "A factor on every value."}};
-    const Fields bell{{"mean", Real, 0.0, "The centre."}, {"stddev", Real, 0.05, "The standard deviation.", 0}};
+    const Fields normalFields{{"mean", Real, 0.0, "The centre."}, {"stddev", Real, 0.05, "The standard deviation.", 0}};
     const auto filled = [](double value) {
-        return [=](const Request& r) { return Values(elementCount(r.shape), static_cast<float>(value)); };
+        return [=](const FillRequest& r) { return Values(elementCount(r.shape), static_cast<float>(value)); };
     };
     const auto scaled = [](double scale, const char* mode, const char* distribution) {
-        return [=](const Request& r) { return varianceScaling(r, scale, mode, distribution); };
+        return [=](const FillRequest& r) { return varianceScaling(r, scale, mode, distribution); };
     };
-    const auto belled = [](double (*draw)(RandomKey)) {
-        return [=](const Request& r) {
-            const double mean = r.settings.real("mean"), deviation = r.settings.real("stddev");
-            return r.each([&](RandomKey key) { return mean + deviation * draw(key); });
+    const auto withMeanAndStddev = [](double (*draw)(RandomKey)) {
+        return [=](const FillRequest& r) {
+            const double mean = r.settings.real("mean"), stddev = r.settings.real("stddev");
+            return r.generate([&](RandomKey key) { return mean + stddev * draw(key); });
         };
     };
     return {
@@ -121,21 +122,21 @@ std::vector<InitializerSpec> makeInitializers() {
         {"Ones", {}, filled(1)},
         {"Constant",
          {{"value", Real, 0.0, "The value of every element."}},
-         [=](const Request& r) { return filled(r.settings.real("value"))(r); }},
+         [=](const FillRequest& r) { return filled(r.settings.real("value"))(r); }},
         {"RandomUniform",
          seeded + Fields{{"minval", Real, -0.05, "The lowest value."}, {"maxval", Real, 0.05, "The highest value."}},
-         [](const Request& r) {
+         [](const FillRequest& r) {
              const double low = r.settings.real("minval"), high = r.settings.real("maxval");
-             return r.each([&](RandomKey key) { return std::lerp(low, high, key.uniform()); });
+             return r.generate([&](RandomKey key) { return std::lerp(low, high, key.uniform()); });
          }},
-        {"RandomNormal", seeded + bell, belled(normal)},
-        {"TruncatedNormal", seeded + bell, belled(truncatedNormal)},
+        {"RandomNormal", seeded + normalFields, withMeanAndStddev(normal)},
+        {"TruncatedNormal", seeded + normalFields, withMeanAndStddev(truncatedNormal)},
         {"VarianceScaling",
          seeded + Fields{{"scale", Real, 1.0, "The variance times the fan.", 0},
                          choiceField("mode", "fan_in", "Which fan.", {"fan_in", "fan_out", "fan_avg"}),
                          choiceField("distribution", "truncated_normal", "What to draw from.",
                                      {"truncated_normal", "normal", "untruncated_normal", "uniform"})},
-         [](const Request& r) {
+         [](const FillRequest& r) {
              return varianceScaling(r, r.settings.real("scale"), r.settings.choice("mode"),
                                     r.settings.choice("distribution"));
          }},

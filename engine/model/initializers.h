@@ -6,7 +6,7 @@
 
 namespace mantissa {
 
-/// Keras's initialiser classes, with their settings.
+/// Returns Keras's initialiser classes, with their settings.
 const std::vector<ClassSpec<size_t>>& initializerClasses();
 
 /// Draws a variable's initial float32 values. `initializer` is one of Keras's, as a name or as {"class_name": ...,

@@ -9,7 +9,7 @@
 namespace mantissa {
 
 std::vector<Signal> LayerCall::run(const LayerSpec& spec) {
-    if (spec.has(LayerTrait::KeepsMask)) setMask(given().front().mask);
+    if (spec.has(LayerTrait::KeepsMask)) setMask(rawInputs().front().mask);
     std::vector<Signal> results;
     const Tensors outputs = spec.lower(*this);
     if (spec.hasField(kKeepMask) && !settings.flag(kKeepMask)) masks_.clear();
@@ -22,7 +22,7 @@ std::vector<Signal> LayerCall::run(const LayerSpec& spec) {
     return results;
 }
 
-std::vector<Signal> LayerCall::runInner(const Configured& inner, PortSignals ports, const std::string& direction) {
+std::vector<Signal> LayerCall::runInner(const Configured& inner, PortInputs ports, const std::string& direction) {
     const LayerSpec& spec = layerSpec(inner.className);
     return within("its " + spec.className, [&] {
         if (spec.ports.empty()) refuse("an input cannot be wrapped.");
@@ -35,20 +35,20 @@ std::vector<Signal> LayerCall::runInner(const Configured& inner, PortSignals por
     });
 }
 
-std::vector<Signal> LayerCall::given(const std::string& port) const {
+std::vector<Signal> LayerCall::rawInputs(const std::string& port) const {
     const auto found = context_.ports.find(port);
     return found == context_.ports.end() ? std::vector<Signal>{} : found->second;
 }
 
 Tensors LayerCall::inputs(const std::string& port) {
     Tensors tensors;
-    for (const Signal& signal : given(port)) tensors.push_back(cast(signal.tensor));
+    for (const Signal& signal : rawInputs(port)) tensors.push_back(cast(signal.tensor));
     return tensors;
 }
 
-TensorId LayerCall::movedInput() {
-    const TensorId given = context_.ports.at(kMainPort).front().tensor;
-    return program.type(given).isReal() ? input() : given;
+TensorId LayerCall::inputKeepingIntegers() {
+    const TensorId raw = context_.ports.at(kMainPort).front().tensor;
+    return program.type(raw).isReal() ? input() : raw;
 }
 
 TensorId LayerCall::imageInput() {
@@ -62,20 +62,20 @@ TensorId LayerCall::imageInput() {
 TensorId LayerCall::sequenceInput() {
     const TensorId x = input();
     if (program.shape(x).size() == 3) return x;
-    refuse("expected [batch, steps, features] but got {}. {}", describeBatched(given().front().shape),
+    refuse("expected [batch, steps, features] but got {}. {}", describeBatched(rawInputs().front().shape),
            program.shape(x).size() == 2 ? "Put an Embedding before it, or turn on return_sequences in the layer before."
                                         : "Reshape the input.");
 }
 
 TensorId LayerCall::mask(const std::string& port, size_t input) {
-    const Signal own = given().at(input);
-    if (given(port).empty()) return own.mask;
-    const TensorId wired = given(port).front().tensor;
-    const Shape shape = program.shape(wired), whole = program.shape(own.tensor);
-    if (shape.size() > whole.size() || !std::ranges::equal(shape, std::span(whole).first(shape.size())))
+    const Signal mainInput = rawInputs().at(input);
+    if (rawInputs(port).empty()) return mainInput.mask;
+    const TensorId connected = rawInputs(port).front().tensor;
+    const Shape shape = program.shape(connected), inputShape = program.shape(mainInput.tensor);
+    if (shape.size() > inputShape.size() || !std::ranges::equal(shape, std::span(inputShape).first(shape.size())))
         refuse("its {} is {}, which does not match the leading axes of {}.", port, describeBatched(shape),
-               describeBatched(whole));
-    return asMask(program, wired);
+               describeBatched(inputShape));
+    return asMask(program, connected);
 }
 
 RandomKey LayerCall::seededKey() const {
@@ -96,12 +96,12 @@ TensorId LayerCall::dropout(TensorId x, const std::string& rateSetting, std::str
 TensorId LayerCall::dropout(TensorId x, double rate, RandomKey key, const Shape& noise) {
     if (rate == 0) return x;
     const Shape shape = program.shape(x);
-    const int64_t ownRows = noise == shape ? rowsIn(elementCount(shape)) : rowsIn(shape[0]);
+    const int64_t batchRows = noise == shape ? batchRowsIn(elementCount(shape)) : batchRowsIn(shape[0]);
     SharedDraws shared{.rowsAlike = noise[0] != shape[0]};
     const Shape strides = broadcastStrides(noise);
     for (size_t axis = noise == shape ? 0 : shape.size(); axis-- > 0;)
         shared.axes.at(shared.rank++) = {static_cast<uint32_t>(shape[axis]), static_cast<uint32_t>(strides[axis])};
-    const TensorId byRow = shape[0] == ownRows ? x : program.view(x, {ownRows, elementCount(shape) / ownRows});
+    const TensorId byRow = shape[0] == batchRows ? x : program.view(x, {batchRows, elementCount(shape) / batchRows});
     const TensorId y = program.addLike(byRow);
     program.emit(Dropout{rate, key, program.scalars(), byRow, y, shared});
     return program.view(y, shape);
@@ -110,14 +110,14 @@ TensorId LayerCall::dropout(TensorId x, double rate, RandomKey key, const Shape&
 TensorId LayerCall::draw(Draw how, int64_t samples, int64_t count) {
     how.key = seededKey();
     how.scalars = program.scalars();
-    how.y = program.add({{rowsIn(samples), samples / rowsIn(samples) * count}});
+    how.y = program.add({{batchRowsIn(samples), samples / batchRowsIn(samples) * count}});
     program.emit(how);
     return program.view(how.y, {samples, count});
 }
 
-TensorId LayerCall::carried(const std::string& name, TensorId next) {
-    const TensorId tensor = program.add({program.shape(next), accumulatorFor(compute())});
-    model_.carried.push_back({context_.nodeName + "/" + ownName(name), context_.node, tensor, next});
+TensorId LayerCall::declareCarriedState(const std::string& name, TensorId next) {
+    const TensorId tensor = program.add({program.shape(next), accumulatorFormat()});
+    model_.carried.push_back({context_.nodeName + "/" + qualifiedName(name), context_.node, tensor, next});
     return tensor;
 }
 
@@ -130,7 +130,7 @@ void LayerCall::trace(TensorId sequence) {
 TensorId LayerCall::declareInput(TensorType type) {
     if (std::ranges::count(type.shape, kOpenSize) > 0)
         model_.openInputs[context_.layer.name] = withoutBatch(type.shape);
-    std::ranges::replace(type.shape, kOpenSize, context_.openSize);
+    std::ranges::replace(type.shape, kOpenSize, context_.placeholderSize);
     if (std::ranges::count(model_.inputs, context_.layer.name, &NamedTensor::name) > 0) {
         refuse("an input cannot be called twice.");
     }
@@ -139,9 +139,9 @@ TensorId LayerCall::declareInput(TensorType type) {
 }
 
 const Variable& LayerCall::declare(const VariableSpec& spec) {
-    const auto [place, isNew] = context_.variables.try_emplace(ownName(spec.name), model_.variables.size());
+    const auto [entry, isNew] = context_.variables.try_emplace(qualifiedName(spec.name), model_.variables.size());
     if (!isNew) {
-        const Variable& shared = model_.variables[place->second];
+        const Variable& shared = model_.variables[entry->second];
         if (shared.type.shape == spec.shape) return shared;
         refuse("one call needs a {} of {} and another of {}. Give its calls inputs of one width.", spec.name,
                describe(shared.type.shape), describe(spec.shape));
@@ -149,39 +149,39 @@ const Variable& LayerCall::declare(const VariableSpec& spec) {
     // The policy's gradient format applies only to a variable that is stored in the compute format. Any other variable
     // keeps its gradient at accumulator precision.
     const Format format = context_.policy.variable;
-    const RoundingSpec own = format == compute() ? roundingSpec() : RoundingSpec{accumulatorFor(format)};
+    const RoundingSpec rounding = format == computeFormat() ? roundingSpec() : RoundingSpec{accumulatorFor(format)};
     const TensorType type =
-        spec.integer ? TensorType::integers(spec.shape) : TensorType::withRounding(spec.shape, format, own);
+        spec.integer ? TensorType::integers(spec.shape) : TensorType::withRounding(spec.shape, format, rounding);
     const TensorId tensor = program.add(type);
-    const bool learnt = spec.learnt && !spec.integer && trainable();
-    const std::string& role = spec.role.empty() ? spec.name : spec.role;
-    if (const std::string key = role + "_regularizer"; learnt && spec.initializer.isNull() && settings.has(key))
+    const bool isTrained = spec.trainable && !spec.integer && trainable();
+    const std::string& prefix = spec.settingPrefix.empty() ? spec.name : spec.settingPrefix;
+    if (const std::string key = prefix + "_regularizer"; isTrained && spec.initializer.isNull() && settings.has(key))
         model_.penalties.push_back({settings.value(key), key, tensor, context_.node});
     return model_.variables.emplace_back(
-        Variable{.name = context_.layer.name + "/" + ownName(spec.name),
+        Variable{.name = context_.layer.name + "/" + qualifiedName(spec.name),
                  .layer = context_.layer.name,
                  .node = context_.node,
                  .type = type,
-                 .readAs = spec.autocast && !spec.integer ? compute() : type.format,
-                 .initializer = spec.initializer.isNull() ? settings.value(role + "_initializer") : spec.initializer,
-                 .trainable = learnt,
+                 .readAs = spec.autocast && !spec.integer ? computeFormat() : type.format,
+                 .initializer = spec.initializer.isNull() ? settings.value(prefix + "_initializer") : spec.initializer,
+                 .trainable = isTrained,
                  .tensor = tensor,
-                 .part = (context_.direction.empty() ? "" : "/" + context_.direction + "_layer") + spec.part,
-                 .drawnAs = spec.drawnAs,
-                 .ones = spec.ones});
+                 .part = (context_.direction.empty() ? "" : "/" + context_.direction + "_layer") + spec.sublayerPath,
+                 .fanShape = spec.fanShape,
+                 .onesRange = spec.onesRange});
 }
 
 TensorId LayerCall::variable(const VariableSpec& spec) {
     const TensorId stored = declare(spec).tensor;
-    return spec.autocast && !spec.integer ? program.cast(stored, compute(), roundingSpec()) : stored;
+    return spec.autocast && !spec.integer ? program.cast(stored, computeFormat(), roundingSpec()) : stored;
 }
 
-void LayerCall::moveTowards(const std::string& name, TensorId value, double share) {
+void LayerCall::updateMovingAverage(const std::string& name, TensorId value, double fraction) {
     Variable& moving = model_.variables[context_.variables.at(name)];
     // A later call of a shared layer continues from the average that the earlier call left.
     const TensorId from = moving.pending == kNoTensor ? moving.tensor : moving.pending;
     moving.pending =
-        program.sum({from, value}, {moving.type.shape, accumulatorFor(moving.type.format)}, {1 - share, share});
+        program.sum({from, value}, {moving.type.shape, accumulatorFor(moving.type.format)}, {1 - fraction, fraction});
 }
 
 std::vector<size_t> LayerCall::axes(const std::string& key, const Shape& shape) const {

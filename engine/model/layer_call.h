@@ -1,5 +1,7 @@
 #pragma once
 
+// The API that a layer's lowering function is written against: the counterpart of Keras's build() and call().
+
 #include <algorithm>
 
 #include "engine/model/catalogue.h"
@@ -13,22 +15,22 @@ namespace mantissa {
 struct VariableSpec {
     std::string name;
     Shape shape;
-    bool learnt = true;
+    bool trainable = true;
     /// Whether the layer reads the variable in the compute format (Keras's autocast), or else as stored.
     bool autocast = true;
     /// An integer variable, such as a counter, is neither trained nor cast.
     bool integer = false;
-    /// Replaces NAME in those two keys, where several variables share the settings.
-    std::string role{};
-    // These three are copied to the Variable; see there.
-    std::string part{};
-    Shape drawnAs{};
-    std::pair<int64_t, int64_t> ones{};
+    /// Replaces NAME in NAME_initializer and NAME_regularizer, where several variables share those settings.
+    std::string settingPrefix{};
+    // The next three are copied to the Variable, where they are described.
+    std::string sublayerPath{};
+    Shape fanShape{};
+    std::pair<int64_t, int64_t> onesRange{};
     /// A fixed initialiser, for a variable that has no NAME_initializer setting.
     Value initializer{};
 };
 
-using PortSignals = std::map<std::string, std::vector<Signal>>;
+using PortInputs = std::map<std::string, std::vector<Signal>>;
 
 /// Throws an InputError unless each port has a number of connections that `spec` allows. `ports` maps a port's name to
 /// a list of any element type.
@@ -58,12 +60,12 @@ public:
         const Layer& layer;
         size_t node;
         std::string nodeName;
-        Policy policy;  // Never _infer.
+        Policy policy;  // With _infer resolved.
         bool training;
-        int64_t rows;
-        int64_t openSize;  // Stands in for a size that an input leaves open.
+        int64_t rows;             // The batch size.
+        int64_t placeholderSize;  // Stands in for each dynamic size of an input.
         RandomKey key;
-        PortSignals ports;
+        PortInputs ports;
         /// Each of the layer's variables by name, as an index into LoweredModel::variables. All calls of the layer
         /// share the map.
         std::map<std::string, size_t>& variables;
@@ -81,80 +83,81 @@ public:
     /// Calls spec.lower, and attaches masks and any activity regularizer to its outputs.
     std::vector<Signal> run(const LayerSpec& spec);
     /// Lowers a wrapped layer. It runs under the wrapper's policy, and its variables belong to the wrapper.
-    std::vector<Signal> runInner(const Configured& inner, PortSignals ports, const std::string& direction = "");
+    std::vector<Signal> runInner(const Configured& inner, PortInputs ports, const std::string& direction = "");
 
-    Format compute() const { return context_.policy.compute; }
+    Format computeFormat() const { return context_.policy.compute; }
     /// The format in which the layer accumulates sums.
-    Format wide() const { return accumulatorFor(compute()); }
+    Format accumulatorFormat() const { return accumulatorFor(computeFormat()); }
     /// The format in which the layer computes the coordinates at which it samples an image.
-    Format coordinates() const { return context_.narrowCoordinates ? compute() : wide(); }
+    Format coordinateFormat() const { return context_.narrowCoordinates ? computeFormat() : accumulatorFormat(); }
     bool training() const { return context_.training; }
     bool trainable() const { return context_.layer.trainable; }
     int64_t rows() const { return context_.rows; }
     /// A random key that is unique to the run's seed and this node.
     RandomKey key() const { return context_.key; }
 
-    /// A port's inputs before any cast. Empty for an unconnected port.
-    std::vector<Signal> given(const std::string& port = kMainPort) const;
-    const PortSignals& ports() const { return context_.ports; }
-    TensorId cast(TensorId tensor) { return program.cast(tensor, compute(), roundingSpec()); }
-    /// A port's tensors in the compute format.
+    /// Returns a port's inputs before any cast. The list is empty for an unconnected port.
+    std::vector<Signal> rawInputs(const std::string& port = kMainPort) const;
+    const PortInputs& ports() const { return context_.ports; }
+    TensorId cast(TensorId tensor) { return program.cast(tensor, computeFormat(), roundingSpec()); }
+    /// Returns a port's tensors in the compute format.
     Tensors inputs(const std::string& port = kMainPort);
     TensorId input() { return inputs().front(); }
-    /// The first input, for a layer that only moves values: cast if it is real, and left alone if it holds integers.
-    TensorId movedInput();
-    /// input(), which must be [batch, height, width, channels].
+    /// Returns the first input, cast only if it is floating point. This suits a layer that only moves values.
+    TensorId inputKeepingIntegers();
+    /// Returns input(), and refuses it unless it is [batch, height, width, channels].
     TensorId imageInput();
-    /// input(), which must be [batch, steps, features].
+    /// Returns input(), and refuses it unless it is [batch, steps, features].
     TensorId sequenceInput();
 
-    /// The mask wired to `port`, or else the mask that came with main input number `input`, or else kNoTensor.
+    /// Returns the mask connected to `port`, or else the one that came with main input number `input`, or kNoTensor.
     TensorId mask(const std::string& port = kMaskPort, size_t input = 0);
     void setMask(TensorId mask, size_t output = 0) { masks_[output] = mask; }
     TensorId outputMask(size_t output = 0) const { return masks_.contains(output) ? masks_.at(output) : kNoTensor; }
 
-    /// Dropout at the rate in the setting `rateSetting`; the identity outside training. `purpose` gives each dropout
-    /// within one call its own random stream.
+    /// Emits dropout at the rate in the setting `rateSetting`, or nothing outside training. `purpose` gives each
+    /// dropout within one call its own random stream.
     TensorId dropout(TensorId x, const std::string& rateSetting, std::string_view purpose = {});
-    /// Dropout with one draw for each element of `noise` (Keras's noise_shape), whose sizes are those of x or 1.
+    /// Emits dropout with one draw for each element of `noise` (Keras's noise_shape), whose sizes are those of x or 1.
     TensorId dropout(TensorId x, double rate, RandomKey key, const Shape& noise);
-    /// Random numbers [samples, count]. The caller sets only the kind and the parameters of `how`.
+    /// Returns random numbers, [samples, count]. The caller sets only the kind and the parameters of `how`.
     TensorId draw(Draw how, int64_t samples, int64_t count);
     /// Records random draws, so that the preview can describe them.
-    void show(TensorId draws, decltype(Drawn::describe) describe) {
+    void recordDraws(TensorId draws, decltype(Drawn::describe) describe) {
         model_.draws.push_back({context_.nodeName, draws, describe});
     }
-    /// key(), mixed with the setting "seed" if that is given.
+    /// Returns key(), mixed with the setting "seed" if that is given.
     RandomKey seededKey() const;
-    /// The rate in `setting`, or 0 outside training. A rate of 1 is refused.
+    /// Returns the rate in `setting`, or 0 outside training. A rate of 1 is refused.
     double dropoutRate(const std::string& setting) const;
 
     /// Declares a state that a stateful layer keeps from batch to batch, and returns it uncast. The state takes the
     /// value of `next` when the step is committed.
-    TensorId carried(const std::string& name, TensorId next);
+    TensorId declareCarriedState(const std::string& name, TensorId next);
     /// Adds a sequence to LoweredModel::traces, unless a wrapper has folded time steps into its batch axis.
     void trace(TensorId sequence);
 
-    /// A new tensor in the compute format.
+    /// Adds a tensor in the compute format.
     TensorId result(Shape shape) { return program.add(resultType(std::move(shape))); }
     TensorType resultType(Shape shape) const {
-        return TensorType::withRounding(std::move(shape), compute(), roundingSpec());
+        return TensorType::withRounding(std::move(shape), computeFormat(), roundingSpec());
     }
-    /// The type of an intermediate that frameworks would not store, so that it keeps the accumulator's precision. Only
-    /// its gradient is rounded to the compute format.
+    /// Returns the type of an intermediate that frameworks would not store, and which so keeps the accumulator's
+    /// precision. Only its gradient is rounded to the compute format.
     TensorType unroundedType(Shape shape) const {
-        return TensorType::withRounding(std::move(shape), wide(), {context_.policy.gradient.value_or(compute())});
+        return TensorType::withRounding(std::move(shape), accumulatorFormat(),
+                                        {context_.policy.gradient.value_or(computeFormat())});
     }
-    /// Makes a tensor that the model's caller fills. Its shape may have open sizes.
+    /// Makes a tensor that the model's caller fills. Its shape may have dynamic sizes.
     TensorId declareInput(TensorType type);
 
     /// Declares a variable, or finds the one that an earlier call declared, and returns it as the layer reads it.
     TensorId variable(const VariableSpec& spec);
     /// Updates an exponential moving average when the step is committed: variable = (1 - fraction) × variable +
     /// fraction × value.
-    void moveTowards(const std::string& name, TensorId value, double share);
+    void updateMovingAverage(const std::string& name, TensorId value, double fraction);
 
-    /// The axis that the setting `key` names, as a non-negative index. The batch axis is refused.
+    /// Returns the axis that the setting `key` names, as a non-negative index. The batch axis is refused.
     size_t axis(const std::string& key, const Shape& shape) const { return axes(key, shape).front(); }
     /// As axis(), for a list of axes. The result is in ascending order.
     std::vector<size_t> axes(const std::string& key, const Shape& shape) const;
@@ -171,11 +174,11 @@ public:
 
 private:
     RoundingSpec roundingSpec() const { return {context_.policy.gradient, context_.policy.rounding}; }
-    /// How many batch rows lie behind a leading axis of size `samples`, into which TimeDistributed may have folded the
-    /// time steps.
-    int64_t rowsIn(int64_t samples) const { return samples % rows() == 0 ? rows() : 1; }
+    /// Returns how many batch rows lie behind a leading axis of size `samples`, into which TimeDistributed may have
+    /// folded the time steps.
+    int64_t batchRowsIn(int64_t samples) const { return samples % rows() == 0 ? rows() : 1; }
     const Variable& declare(const VariableSpec& spec);
-    std::string ownName(const std::string& name) const {
+    std::string qualifiedName(const std::string& name) const {
         return context_.direction.empty() ? name : context_.direction + '_' + name;
     }
 

@@ -12,26 +12,27 @@ namespace {
 
 constexpr const char* kIntegerDtype = "integer";
 
-/// Lowers a graph node by node, with `openSize` in place of every dynamic size.
+/// Lowers a graph node by node, with `placeholderSize` in place of every dynamic size.
 class Lowerer {
 public:
-    Lowerer(const Graph& graph, const Policies& policies, const LoweringOptions& options, int64_t openSize)
-        : graph_(graph), policies_(policies), options_(options), openSize_(openSize) {}
+    Lowerer(const Graph& graph, const Policies& policies, const LoweringOptions& options, int64_t placeholderSize)
+        : graph_(graph), policies_(policies), options_(options), placeholderSize_(placeholderSize) {}
 
     LoweredModel run() && {
         model_.results.resize(graph_.nodes.size());
-        if (attempt("", [&] { indexNames(); })) {
+        if (runOrDiagnose("", [&] { indexNames(); })) {
             findIdCarriers();
-            for (const size_t node : order()) attempt(graph_.nodes[node].layer, [&] { lowerNode(node); });
-            attempt("", [&] { finish(); });
+            for (const size_t node : sortNodes()) runOrDiagnose(graph_.nodes[node].layer, [&] { lowerNode(node); });
+            runOrDiagnose("", [&] { addOutputsAndCheckSize(); });
         }
         model_.program.origin = {};
         return std::move(model_);
     }
 
 private:
+    /// Runs `work`, and records an InputError as a diagnostic on `layer`. Returns whether there was none.
     template <class Work>
-    bool attempt(const std::string& layer, const Work& work) {
+    bool runOrDiagnose(const std::string& layer, const Work& work) {
         try {
             work();
             return true;
@@ -55,7 +56,8 @@ private:
         }
     }
 
-    std::vector<size_t> order() {
+    /// Returns the nodes in topological order, and diagnoses a cycle.
+    std::vector<size_t> sortNodes() {
         std::vector<size_t> sorted = graph_.order();
         const std::set<size_t> reached(sorted.begin(), sorted.end());
         for (size_t node = 0; node < graph_.nodes.size(); ++node) {
@@ -70,22 +72,22 @@ private:
     /// Finds the weightless layers that ids pass through on their way to an embedding. They must not compute in a
     /// narrow format, which would round the ids.
     void findIdCarriers() {
-        std::vector<const Node*> open;
+        std::vector<const Node*> stack;
         for (const Node& node : graph_.nodes) {
             const auto layer = layers_.find(node.layer);
             if (layer != layers_.end() && hasTrait(innermost(*layer->second).className, LayerTrait::LooksUpIds))
-                open.push_back(&node);
+                stack.push_back(&node);
         }
-        for (std::set<size_t> seen; !open.empty();) {
-            const std::vector<Source> sources = open.back()->sources();
-            open.pop_back();
+        for (std::set<size_t> seen; !stack.empty();) {
+            const std::vector<Source> sources = stack.back()->sources();
+            stack.pop_back();
             for (const Source& source : sources) {
                 const auto index = nodes_.find(source.node);
                 if (index == nodes_.end() || !seen.insert(index->second).second) continue;
                 const Node& node = graph_.nodes[index->second];
                 if (!layers_.contains(node.layer) || hasWeights(*layers_[node.layer])) continue;
                 idCarriers_.insert(node.layer);
-                open.push_back(&node);
+                stack.push_back(&node);
             }
         }
     }
@@ -95,8 +97,8 @@ private:
         return spec == nullptr || std::ranges::count(spec->fields, FieldKind::Initializer, &Field::kind) > 0;
     }
 
-    /// Empty if the source failed to lower, and so has a diagnostic of its own.
-    std::optional<Signal> signalOf(const Source& source) const {
+    /// Returns nothing if the source failed to lower, and so has a diagnostic of its own.
+    std::optional<Signal> resolveSource(const Source& source) const {
         const auto node = nodes_.find(source.node);
         if (node == nodes_.end()) refuse("it takes its input from '{}', which is not in the model.", source.node);
         const std::vector<Signal>& results = model_.results[node->second];
@@ -105,9 +107,9 @@ private:
         return results[source.output];
     }
 
-    /// The layer's policy, with _infer resolved from its first input. A shared layer keeps what its first call
+    /// Returns the layer's policy, with _infer resolved from its first input. A shared layer keeps what its first call
     /// inferred.
-    Policy settlePolicy(const Layer& layer, const Signal& firstInput) {
+    Policy resolvePolicy(const Layer& layer, const Signal& firstInput) {
         Policy policy = policies_.of(layer.name);
         if (policy.infers) {
             const TensorType given = model_.program.type(firstInput.tensor);
@@ -147,21 +149,21 @@ private:
                                    {},
                                    node.training.value_or(options_.training),
                                    options_.rows,
-                                   openSize_,
+                                   placeholderSize_,
                                    RandomKey(options_.seed).with("calls").with(node.name),
                                    {},
                                    variables_[layer.name],
                                    options_.narrowCoordinates};
         for (const auto& [port, sources] : node.ports) {
             for (const Source& source : sources) {
-                const std::optional<Signal> signal = signalOf(source);
-                if (!signal) return;
-                context.ports[port].push_back(*signal);
+                const std::optional<Signal> input = resolveSource(source);
+                if (!input) return;
+                context.ports[port].push_back(*input);
             }
         }
         if (layer.className != kInputClass) {
             const std::vector<Signal>& inputs = context.ports.at(kMainPort);
-            context.policy = settlePolicy(layer, inputs.front());
+            context.policy = resolvePolicy(layer, inputs.front());
             checkDtypes(layer, inputs);
         } else if (!layer.inputDtype.empty()) {
             refuse("an input has no input_dtype. Set its dtype instead.");
@@ -174,17 +176,17 @@ private:
             model_.penalties[i].resolved();
     }
 
-    void finish() {
+    void addOutputsAndCheckSize() {
         if (graph_.outputs.empty()) refuse("the model has no outputs.");
         std::set<std::string> names;
         for (const Output& output : graph_.outputs) {
             if (!names.insert(output.name).second) refuse("two outputs are called '{}'.", output.name);
-            const auto signal =
-                within(fmt::format("output '{}'", output.name), [&] { return signalOf(output.source); });
-            if (!signal) continue;
-            if (signal->shape[0] != options_.rows)
+            const auto result =
+                within(fmt::format("output '{}'", output.name), [&] { return resolveSource(output.source); });
+            if (!result) continue;
+            if (result->shape[0] != options_.rows)
                 refuse("output '{}' does not have the batch for its first axis. Transpose it back.", output.name);
-            model_.outputs.push_back({output.name, signal->tensor});
+            model_.outputs.push_back({output.name, result->tensor});
         }
         int64_t parameters = 0;
         for (const Variable& variable : model_.variables) parameters += variable.type.size();
@@ -196,7 +198,7 @@ private:
     const Graph& graph_;
     const Policies& policies_;
     const LoweringOptions& options_;
-    int64_t openSize_;
+    int64_t placeholderSize_;
     std::set<std::string> idCarriers_;
     std::map<std::string, const Layer*> layers_;
     std::map<std::string, size_t> nodes_;
@@ -205,7 +207,7 @@ private:
 };
 
 /// Diagnoses a variable whose shape differs between two lowerings of one graph at different dynamic sizes.
-std::optional<Diagnostic> findSizedVariable(const LoweredModel& model, const LoweredModel& other) {
+std::optional<Diagnostic> findDynamicallySizedVariable(const LoweredModel& model, const LoweredModel& other) {
     for (size_t i = 0; i < std::min(model.variables.size(), other.variables.size()); ++i) {
         const Variable &own = model.variables[i], &theirs = other.variables[i];
         if (own.name != theirs.name || own.type.shape == theirs.type.shape) continue;
@@ -217,7 +219,7 @@ std::optional<Diagnostic> findSizedVariable(const LoweredModel& model, const Low
 }
 
 /// Marks as dynamic each size that differs between two lowerings at different placeholder sizes.
-void markOpenSizes(LoweredModel& model, const LoweredModel& other) {
+void markDynamicSizes(LoweredModel& model, const LoweredModel& other) {
     for (size_t node = 0; node < model.results.size(); ++node) {
         for (size_t i = 0; i < std::min(model.results[node].size(), other.results[node].size()); ++i) {
             Shape& shape = model.results[node][i].shape;
@@ -225,7 +227,7 @@ void markOpenSizes(LoweredModel& model, const LoweredModel& other) {
                                    [](int64_t own, int64_t theirs) { return own == theirs ? own : kOpenSize; });
         }
     }
-    if (const auto sized = findSizedVariable(model, other)) model.diagnostics.push_back(*sized);
+    if (const auto diagnostic = findDynamicallySizedVariable(model, other)) model.diagnostics.push_back(*diagnostic);
 }
 
 }  // namespace
@@ -237,8 +239,8 @@ void Variable::requireFits(const Array& saved) const {
 }
 
 Regularizer Penalised::resolved() const {
-    const Regularizer own = within(setting, [&] { return regularizerOf(regularizer); });
-    return {own.l1 * share, own.l2 * share};
+    const Regularizer parsed = within(setting, [&] { return regularizerOf(regularizer); });
+    return {parsed.l1 * weight, parsed.l2 * weight};
 }
 
 std::string dtypeOf(const TensorType& type) {
@@ -255,13 +257,13 @@ Shape LoweredModel::declaredSample(const NamedTensor& input) const {
 }
 
 std::optional<int64_t> LoweredModel::idsOf(TensorId input) const {
-    std::optional<int64_t> fewest;
+    std::optional<int64_t> smallest;
     for (const Instruction& instruction : program.instructions) {
-        const auto* const lookup = std::get_if<Gather>(&instruction.operation);
-        if (lookup != nullptr && program.owner(lookup->ids) == input)
-            fewest = std::min(fewest.value_or(kMaxElements), program.shape(lookup->table)[0]);
+        const auto* const gather = std::get_if<Gather>(&instruction.operation);
+        if (gather != nullptr && program.owner(gather->ids) == input)
+            smallest = std::min(smallest.value_or(kMaxElements), program.shape(gather->table)[0]);
     }
-    return fewest;
+    return smallest;
 }
 
 void LoweredModel::requireSound() const {
@@ -288,7 +290,7 @@ void LoweredModel::requireDeclaredDtypes() const {
 }
 
 LoweredModel lower(const Graph& graph, const Policies& policies, const LoweringOptions& options) {
-    const auto at = [&](int64_t openSize) { return Lowerer(graph, policies, options, openSize).run(); };
+    const auto at = [&](int64_t placeholderSize) { return Lowerer(graph, policies, options, placeholderSize).run(); };
     // No one placeholder suits every model: a convolution may need a long input, and a position embedding a short one.
     int64_t size = 32;
     LoweredModel model = at(size);
@@ -299,7 +301,7 @@ LoweredModel lower(const Graph& graph, const Policies& policies, const LoweringO
             std::tie(model, size) = std::pair(std::move(other), next);
     }
     const LoweredModel longer = at(2 * size);
-    markOpenSizes(model, longer.diagnostics.size() <= model.diagnostics.size() ? longer : at(size / 2));
+    markDynamicSizes(model, longer.diagnostics.size() <= model.diagnostics.size() ? longer : at(size / 2));
     return model;
 }
 
@@ -313,7 +315,8 @@ LoweredModel lowerSound(const Graph& graph, const InputSizes& sizes, const Polic
                         const LoweringOptions& options) {
     if (sizes.empty()) return lowerSound(graph, policies, options);
     LoweredModel model = lowerSound(withInputSizes(graph, sizes), policies, options);
-    if (const auto sized = findSizedVariable(model, lower(graph, policies))) throw InputError(sized->describe());
+    if (const auto diagnostic = findDynamicallySizedVariable(model, lower(graph, policies)))
+        throw InputError(diagnostic->describe());
     return model;
 }
 
@@ -338,10 +341,10 @@ Weights startingWeights(const std::vector<Variable>& variables, const Weights& g
             if (found == given.end()) {
                 const RandomKey key = RandomKey(seed).with("weights").with(variable.name);
                 Array& drawn = weights[variable.name] = initialValues(
-                    variable.initializer, variable.drawnAs.empty() ? variable.type.shape : variable.drawnAs, key);
+                    variable.initializer, variable.fanShape.empty() ? variable.type.shape : variable.fanShape, key);
                 drawn.shape = variable.type.shape;
                 const auto values = std::get<std::vector<float>>(drawn.values).begin();
-                std::fill(values + variable.ones.first, values + variable.ones.second, 1);
+                std::fill(values + variable.onesRange.first, values + variable.onesRange.second, 1);
             } else {
                 variable.requireFits(found->second);
                 weights.insert(*found);

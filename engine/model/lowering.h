@@ -29,23 +29,23 @@ struct Variable {
     /// The sublayer under which Keras saves the variable, such as "/cell".
     std::string part{};
     /// The shape from which the initialiser computes its fans, if that differs from the variable's.
-    Shape drawnAs{};
+    Shape fanShape{};
     /// The elements [first, second) start at 1 whatever the initialiser, as for an LSTM's unit_forget_bias.
-    std::pair<int64_t, int64_t> ones{};
+    std::pair<int64_t, int64_t> onesRange{};
 
-    /// Throws InputError.
+    /// Throws an InputError unless `saved` has the variable's shape.
     void requireFits(const Array& saved) const;
 };
 
 /// One regularization term of the loss: a regularizer as the layer's config has it, and the tensor that it acts on.
 struct Penalised {
     Value regularizer;
-    std::string setting;
+    std::string setting;  // The key, such as "kernel_regularizer".
     TensorId tensor;
     size_t node;
-    double share = 1;
+    double weight = 1;  // 1 / batch size for an activity regularizer.
 
-    /// The parsed regularizer, times `weight`. Throws InputError.
+    /// Returns the parsed regularizer, times `weight`. Throws InputError.
     Regularizer resolved() const;
 };
 
@@ -112,13 +112,13 @@ struct LoweredModel {
     /// policies.
     std::vector<Diagnostic> mismatches;
 
-    /// The input's shape without the batch axis, with kOpenSize for each dynamic size.
+    /// Returns the input's shape without the batch axis, with kOpenSize for each dynamic size.
     Shape declaredSample(const NamedTensor& input) const;
-    /// The smallest vocabulary size among the embeddings that look up this input. Empty if no embedding does.
+    /// Returns the smallest vocabulary size among the embeddings that look up this input, or nothing if none does.
     std::optional<int64_t> idsOf(TensorId input) const;
     /// Throws one InputError that lists the diagnostics, if there are any.
     void requireSound() const;
-    /// Throws the first of `mismatches` as an InputError.
+    /// Throws the first of `dtypeMismatches` as an InputError.
     void requireDeclaredDtypes() const;
 };
 
@@ -132,7 +132,7 @@ struct LoweringOptions {
     bool narrowCoordinates = false;
 };
 
-/// A format's name, or "integer".
+/// Returns the name of the type's format, or "integer".
 std::string dtypeOf(const TensorType& type);
 
 /// Lowers every node that it can, and diagnoses the rest.
@@ -145,13 +145,13 @@ LoweredModel lowerSound(const Graph& graph, const Policies& policies, const Lowe
 LoweredModel lowerSound(const Graph& graph, const InputSizes& sizes, const Policies& policies,
                         const LoweringOptions& options);
 
-/// An InputLayer's "batch_shape" for this sample shape, with null for the batch and for each dynamic size.
+/// Returns an InputLayer's "batch_shape" for this sample shape, with null for the batch and each dynamic size.
 Value batchShapeOf(const Shape& sample);
 
-/// The graph with the "batch_shape" of each named input set from `sizes`.
+/// Returns the graph with the "batch_shape" of each named input set from `sizes`.
 Graph withInputSizes(Graph graph, const InputSizes& sizes);
 
-/// A value for each variable: from `given` where that has one, else drawn from the seed. Throws InputError.
+/// Returns a value for each variable: from `given` where that has one, else drawn from the seed. Throws InputError.
 Weights startingWeights(const std::vector<Variable>& variables, const Weights& given, uint64_t seed);
 
 }  // namespace mantissa

@@ -8,7 +8,7 @@ namespace mantissa {
 /// Reads Keras's L1, L2 or L1L2, as a name or an object. Null penalises nothing. Throws InputError.
 Regularizer regularizerOf(const Value& setting);
 
-/// The inverse of regularizerOf().
+/// Returns the setting that parseRegularizer() would read as this regularizer.
 Value regularizerSetting(const Regularizer& regularizer);
 
 }  // namespace mantissa

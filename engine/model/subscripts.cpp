@@ -7,9 +7,9 @@
 namespace mantissa {
 namespace {
 
-std::vector<std::string> split(const std::string& whole, char separator) {
+std::vector<std::string> split(const std::string& text, char separator) {
     std::vector<std::string> parts(1);
-    for (const char letter : whole) {
+    for (const char letter : text) {
         if (letter == separator) parts.emplace_back();
         if (letter != separator && letter != ' ') parts.back() += letter;
     }
@@ -22,11 +22,11 @@ std::vector<Subscript> parseSubscripts(const std::string& key) {
     const auto require = [&](bool holds) {
         if (!holds) refuse("key is '{}', but must be whole numbers, ranges, None or ..., as in ':, -1, 2:5'.", key);
     };
-    const auto numberIn = [&](const std::string& part) -> std::optional<int64_t> {
+    const auto parseInteger = [&](const std::string& part) -> std::optional<int64_t> {
         if (part.empty()) return std::nullopt;
         int32_t number = 0;
-        const auto [end, fault] = std::from_chars(part.data(), part.data() + part.size(), number);
-        require(fault == std::errc() && *end == '\0');
+        const auto [end, error] = std::from_chars(part.data(), part.data() + part.size(), number);
+        require(error == std::errc() && *end == '\0');
         return number;
     };
     std::vector<Subscript> subscripts;
@@ -38,7 +38,8 @@ std::vector<Subscript> parseSubscripts(const std::string& key) {
         } else {
             const Subscript::Kind kind = ends.size() == 1 ? Subscript::Kind::Index : Subscript::Kind::Range;
             ends.resize(3);
-            subscripts.push_back({kind, numberIn(ends[0]), numberIn(ends[1]), numberIn(ends[2]).value_or(1)});
+            subscripts.push_back(
+                {kind, parseInteger(ends[0]), parseInteger(ends[1]), parseInteger(ends[2]).value_or(1)});
         }
     }
     return subscripts;

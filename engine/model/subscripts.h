@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses Python's indexing and slicing notation, which is the "key" setting of a GetItem layer.
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -7,7 +9,7 @@
 
 namespace mantissa {
 
-/// One of the parts of Python's x[:, -1, 2:5, ..., None].
+/// One comma-separated part of Python's x[:, -1, 2:5, ..., None].
 struct Subscript {
     enum class Kind { Index, Range, Ellipsis, NewAxis };
 

@@ -6,15 +6,15 @@
 namespace mantissa {
 
 std::string Value::describe() const {
-    constexpr size_t kMostItemsShown = 8;
+    constexpr size_t kMaxItemsShown = 8;
     return std::visit(Overloaded{
                           [](std::nullptr_t) -> std::string { return "null"; },
                           [](bool flag) -> std::string { return flag ? "true" : "false"; },
                           [](int64_t number) { return std::to_string(number); },
                           [](double number) { return fmt::format("{:g}", number); },
-                          [](const std::string& words) { return fmt::format("'{}'", words); },
+                          [](const std::string& text) { return fmt::format("'{}'", text); },
                           [](const List& items) {
-                              if (items.size() > kMostItemsShown) return fmt::format("a list of {}", items.size());
+                              if (items.size() > kMaxItemsShown) return fmt::format("a list of {}", items.size());
                               std::vector<std::string> parts;
                               parts.reserve(items.size());
                               for (const Value& item : items) parts.push_back(item.describe());

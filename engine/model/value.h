@@ -10,7 +10,7 @@ namespace mantissa {
 
 class Value;
 
-/// Settings by Keras's keys.
+/// A Keras config: settings by their keys.
 using Config = std::map<std::string, Value>;
 
 /// A JSON-like value, which holds one setting. The core parses no JSON itself, so that it needs no JSON library.
@@ -25,8 +25,8 @@ public:
     Value(int number) : held_(int64_t{number}) {}
     Value(int64_t number) : held_(number) {}
     Value(double number) : held_(number) {}
-    Value(const char* words) : held_(std::string(words)) {}
-    Value(std::string words) : held_(std::move(words)) {}
+    Value(const char* text) : held_(std::string(text)) {}
+    Value(std::string text) : held_(std::move(text)) {}
     Value(List items) : held_(std::move(items)) {}
     Value(Config config) : held_(std::move(config)) {}
 
@@ -44,7 +44,7 @@ public:
     double number() const { return is<int64_t>() ? static_cast<double>(as<int64_t>()) : as<double>(); }
     const Held& held() const { return held_; }
 
-    /// A short form of the value, for messages.
+    /// Returns a short form of the value, for messages.
     std::string describe() const;
 
     /// Numbers compare by value, so 1 equals 1.0.

@@ -49,7 +49,7 @@ struct FeatureCoding {
     std::optional<std::vector<std::string>> categories{};
     double mean = 0;
     double deviation = 1;
-    DecimalMark decimal = DecimalMark::Auto;  // As the training table had it, if that was clear.
+    DecimalMark decimal = DecimalMark::Auto;  // The training table's mark, if it was clear.
 
     bool operator==(const FeatureCoding&) const = default;
 };
@@ -83,7 +83,7 @@ struct DataSpec {
     Path validationPath{};
     /// The fraction of rows that is held out, in place of any other validation data.
     double validationSplit = 0;
-    std::optional<Generator> generator{};  // In place of a path.
+    std::optional<Generator> generator{};  // Set for synthetic data, which has no path.
 
     /// The target: a table's column, or an array's name. Empty to infer it from the data.
     std::string target{};
@@ -105,9 +105,9 @@ struct DataSpec {
     /// The sub-folders of images that the project's weights were trained on, in the order of the model's outputs.
     std::vector<std::string> classes{};
 
-    /// A path, or "generated:NAME". Throws InputError.
+    /// Returns the spec for a path, or for "generated:NAME". Throws InputError.
     static DataSpec at(const std::string& source);
-    /// The inverse of at().
+    /// Returns the path or "generated:NAME", as at() reads it.
     std::string source() const;
     bool empty() const { return path.empty() && !generator; }
 

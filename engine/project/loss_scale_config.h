@@ -9,13 +9,13 @@ namespace mantissa {
 
 const Fields& lossScaleFields();
 
-/// Throws InputError.
+/// Reads and validates the settings. Throws InputError.
 LossScaleSettings lossScaleFrom(const Config& config);
 
 /// Sets the mode from `given`, which is a mode's name or a fixed scale. Throws InputError.
 void chooseLossScale(const std::string& given, LossScaleSettings& settings);
 
-/// The inverse of lossScaleFrom(): the mode, and each setting that differs from its default.
+/// Returns the mode and each setting that differs from its default, as lossScaleFromConfig() reads them.
 Config lossScaleConfig(const LossScaleSettings& settings);
 
 }  // namespace mantissa

@@ -12,13 +12,14 @@ std::string layerOf(const std::string& weight) {
     return weight.substr(0, weight.rfind('/'));
 }
 
-void dropWeights(Project& project, const std::function<bool(const Weights::value_type&)>& goes) {
-    if (std::ranges::none_of(*project.weights, goes)) return;
+void dropWeights(Project& project, const std::function<bool(const Weights::value_type&)>& shouldDrop) {
+    if (std::ranges::none_of(*project.weights, shouldDrop)) return;
     Weights kept;
-    std::ranges::remove_copy_if(*project.weights, std::inserter(kept, kept.end()), goes);
+    std::ranges::remove_copy_if(*project.weights, std::inserter(kept, kept.end()), shouldDrop);
     if (kept.empty()) project.weightsPath.clear();
     project.weights = std::make_shared<const Weights>(std::move(kept));
-    moveSlots(project, [&](const std::string& weight) { return project.weights->contains(weight) ? weight : ""; });
+    renameOrDropSlots(project,
+                      [&](const std::string& weight) { return project.weights->contains(weight) ? weight : ""; });
 }
 
 }  // namespace
@@ -62,7 +63,7 @@ void Project::renameWeights(const std::string& layer, const std::string& name) {
     Weights renamed;
     for (const auto& [key, array] : *weights) renamed[newName(key)] = array;
     weights = std::make_shared<const Weights>(std::move(renamed));
-    moveSlots(*this, newName);
+    renameOrDropSlots(*this, newName);
 }
 
 void Project::dropMisfitWeights() {
@@ -70,13 +71,14 @@ void Project::dropMisfitWeights() {
     const LoweredModel model = lower(graph, {});
     std::map<std::string, Shape> shapes;
     for (const Variable& variable : model.variables) shapes[variable.name] = variable.type.shape;
-    std::set<std::string> sound;
+    std::set<std::string> validLayers;
     for (size_t node = 0; node < graph.nodes.size(); ++node) {
-        if (!model.results[node].empty()) sound.insert(graph.nodes[node].layer);
+        if (!model.results[node].empty()) validLayers.insert(graph.nodes[node].layer);
     }
     dropWeights(*this, [&](const auto& entry) {
         const auto shape = shapes.find(entry.first);
-        return sound.contains(layerOf(entry.first)) && (shape == shapes.end() || shape->second != entry.second.shape);
+        return validLayers.contains(layerOf(entry.first)) &&
+               (shape == shapes.end() || shape->second != entry.second.shape);
     });
 }
 
@@ -91,27 +93,28 @@ std::optional<std::string> checkWeights(const Project& project, const std::vecto
     const std::string file = project.weightsPath.string();
     std::set<std::string> unused;
     for (const auto& entry : *project.weights) unused.insert(entry.first);
-    std::vector<std::string> drawn;
+    std::vector<std::string> missing;
     for (const Variable& variable : variables) {
         if (unused.erase(variable.name) == 0) {
-            drawn.push_back(variable.name);
+            missing.push_back(variable.name);
         } else {
             within(fmt::format("{}: the weight '{}'", file, variable.name),
                    [&] { variable.requireFits(project.weights->at(variable.name)); });
         }
     }
-    if (!drawn.empty() && drawn.size() == variables.size()) {
-        refuse("{} holds none of this model's weights, which are {}. It has {}.", file, someOf(drawn), someOf(unused));
+    if (!missing.empty() && missing.size() == variables.size()) {
+        refuse("{} holds none of this model's weights, which are {}. It has {}.", file, someOf(missing),
+               someOf(unused));
     }
-    if (drawn.empty() && unused.empty()) return std::nullopt;
+    if (missing.empty() && unused.empty()) return std::nullopt;
     return fmt::format("Not all of {} fits the model. Unused: {}. Drawn from the seed: {}.", file, someOf(unused),
-                       someOf(drawn));
+                       someOf(missing));
 }
 
 std::vector<std::string> noticesOf(const Project& project) {
     std::vector<std::string> notices = project.notes;
     if (const auto notice = checkWeights(project, lower(project.graph, {}).variables)) notices.push_back(*notice);
-    if (const auto notice = describeCarriedOptimizer(project)) notices.push_back(*notice);
+    if (const auto notice = describeResumedOptimizer(project)) notices.push_back(*notice);
     return notices;
 }
 

@@ -9,7 +9,7 @@
 
 namespace mantissa {
 
-inline constexpr int64_t kMaxCount = 2'000'000'000;  // Of steps, epochs and rows in a batch.
+inline constexpr int64_t kMaxCount = 2'000'000'000;  // The limit on steps, on epochs and on the batch size.
 inline constexpr int64_t kMaxSeed = (int64_t{1} << 53) - 1;
 inline constexpr size_t kMaxVariants = 32;
 inline constexpr int64_t kMaxReplicas = 64;
@@ -35,7 +35,7 @@ struct Project {
     DataSpec data{};
     TrainingConfig training{};
     std::vector<Variant> variants{};
-    /// How far each node has been dragged from the place that automatic layout gives it.
+    /// How far each node has been dragged from the position that automatic layout gives it.
     std::map<std::string, Offset> offsets{};
     /// Notes on what an import dropped or changed. Not saved.
     std::vector<std::string> notes{};
@@ -45,10 +45,10 @@ struct Project {
     /// the list. Not saved.
     std::vector<Path> openedFrom{};
 
-    /// `openedFrom`, and the weights and data files that the project names now.
+    /// Returns `openedFrom`, and the weights and data files that the project names now.
     std::vector<Path> inputFiles() const;
 
-    /// Throws InputError.
+    /// Throws an InputError if there is no variant of that name.
     const Variant& variant(const std::string& name) const;
 
     /// Takes a layer out of the graph, and with it its weights, its policies and any loss on its output.
@@ -58,7 +58,7 @@ struct Project {
     void dropAllWeights();
     void renameWeights(const std::string& layer, const std::string& name);
 
-    /// After an edit: drops the weights that their layers no longer have, or have in another shape. The weights of an
+    /// Drops the weights that, after an edit, their layers no longer have or have in another shape. The weights of an
     /// invalid or unconnected layer stay, since they may fit again.
     void dropMisfitWeights();
 
@@ -68,11 +68,12 @@ struct Project {
 
 std::shared_ptr<const Weights> sharedWeights(std::vector<NamedArray> arrays);
 
-/// A notice that lists the project's unused weights and the variables that are initialised from the seed instead, if
+/// Returns a notice that lists the project's unused weights and the variables that are initialised from the seed, if
 /// there are any. Throws an InputError if a weight has the wrong shape, or none belongs to the model.
 std::optional<std::string> checkWeights(const Project& project, const std::vector<Variable>& variables);
 
-/// What to tell the user on opening the project: its notes, checkWeights()'s notice, and whether the optimizer resumes.
+/// Returns what to tell the user on opening the project: its notes, checkWeights()'s notice, and whether the optimizer
+/// resumes.
 std::vector<std::string> noticesOf(const Project& project);
 
 }  // namespace mantissa

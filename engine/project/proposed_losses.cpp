@@ -5,15 +5,16 @@
 namespace mantissa {
 namespace {
 
-/// The last activation on the way to a node, behind any layers that only cast or reshape.
-Value activationAt(const Graph& graph, const Node* node) {
+/// Returns the last activation on the way to a node, behind any layers that only cast or reshape.
+Value finalActivation(const Graph& graph, const Node* node) {
     for (size_t steps = 0; node != nullptr && steps < graph.nodes.size(); ++steps) {
         Configured layer = innermost(*graph.findLayer(node->layer));
         if (hasTrait(layer.className, LayerTrait::OutputsProbabilities)) return "softmax";
         const Value activation = layer.config["activation"];
-        const bool passes = hasTrait(layer.className, LayerTrait::PassesValuesThrough) ||
-                            (hasTrait(layer.className, LayerTrait::ActivationOnly) && activation == Value("linear"));
-        if (!passes || node->sources().empty()) return activation;
+        const bool passesThrough =
+            hasTrait(layer.className, LayerTrait::PassesValuesThrough) ||
+            (hasTrait(layer.className, LayerTrait::ActivationOnly) && activation == Value("linear"));
+        if (!passesThrough || node->sources().empty()) return activation;
         node = graph.findNode(node->sources().front().node);
     }
     return {};
@@ -21,23 +22,24 @@ Value activationAt(const Graph& graph, const Node* node) {
 
 }  // namespace
 
-std::vector<Configured> likelyLosses(const Graph& graph, const LoweredModel& model, const Output& output) {
-    const Value activation = activationAt(graph, graph.findNode(output.source.node));
-    const Configured squares{"MeanSquaredError"};
+std::vector<Configured> candidateLosses(const Graph& graph, const LoweredModel& model, const Output& output) {
+    const Value activation = finalActivation(graph, graph.findNode(output.source.node));
+    const Configured meanSquaredError{"MeanSquaredError"};
     if (activation == Value("softmax")) return {{"SparseCategoricalCrossentropy"}, {"CategoricalCrossentropy"}};
     if (activation == Value("sigmoid")) return {{"BinaryCrossentropy"}};
     const auto lowered = std::ranges::find(model.outputs, output.name, &NamedTensor::name);
     const Shape shape = lowered == model.outputs.end() ? Shape{} : model.program.shape(lowered->tensor);
-    if (activation != Value("linear") || shape.size() < 2 || shape.back() == 1) return {squares};
-    const Configured scores{"SparseCategoricalCrossentropy", {{"from_logits", true}}};
-    return shape.size() == 2 ? std::vector{scores, squares} : std::vector{squares, scores};
+    if (activation != Value("linear") || shape.size() < 2 || shape.back() == 1) return {meanSquaredError};
+    const Configured crossentropyFromLogits{"SparseCategoricalCrossentropy", {{"from_logits", true}}};
+    return shape.size() == 2 ? std::vector{crossentropyFromLogits, meanSquaredError}
+                             : std::vector{meanSquaredError, crossentropyFromLogits};
 }
 
 std::vector<OutputLoss> proposeLosses(const Graph& graph, const LoweredModel& model) {
     std::vector<OutputLoss> losses;
     losses.reserve(graph.outputs.size());
     for (const Output& output : graph.outputs)
-        losses.push_back({output.name, likelyLosses(graph, model, output).front()});
+        losses.push_back({output.name, candidateLosses(graph, model, output).front()});
     return losses;
 }
 

@@ -7,13 +7,13 @@
 
 namespace mantissa {
 
-/// The losses that would suit an output, going by the layer that makes it. The likeliest comes first.
-std::vector<Configured> likelyLosses(const Graph& graph, const LoweredModel& model, const Output& output);
+/// Returns the losses that would suit an output, going by its final activation. The likeliest comes first.
+std::vector<Configured> candidateLosses(const Graph& graph, const LoweredModel& model, const Output& output);
 
-/// The likeliest loss for each output.
+/// Returns the likeliest loss for each output.
 std::vector<OutputLoss> proposeLosses(const Graph& graph, const LoweredModel& model);
 
-/// The note that tells the user about such losses.
+/// Returns the note that tells the user which losses were proposed.
 std::string describeProposal(const std::vector<OutputLoss>& losses);
 
 }  // namespace mantissa

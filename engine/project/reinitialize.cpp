@@ -6,12 +6,12 @@
 namespace mantissa {
 namespace {
 
-/// As nested lists, the part of the array that begins at element `first` and spans the axes from `axis` on.
-Value listsOf(const Array& array, size_t axis = 0, int64_t first = 0) {
+/// Returns, as nested lists, the part of the array that begins at element `first` and spans the axes from `axis` on.
+Value toNestedLists(const Array& array, size_t axis = 0, int64_t first = 0) {
     if (axis == array.shape.size()) return array.at(first);
-    const int64_t each = elementCount(array.shape, axis + 1, array.shape.size());
+    const int64_t stride = elementCount(array.shape, axis + 1, array.shape.size());
     Value::List items;
-    for (int64_t i = 0; i < array.shape[axis]; ++i) items.push_back(listsOf(array, axis + 1, first + i * each));
+    for (int64_t i = 0; i < array.shape[axis]; ++i) items.push_back(toNestedLists(array, axis + 1, first + i * stride));
     return items;
 }
 
@@ -31,8 +31,8 @@ void startAfresh(Project& project) {
                                !allOf(variance->second, [](double value) { return value == 1; });
         const auto isFinite = [](double value) { return std::isfinite(value); };
         if (!isAdapted || !allOf(mean->second, isFinite) || !allOf(variance->second, isFinite)) continue;
-        layer.config["mean"] = listsOf(mean->second);
-        layer.config["variance"] = listsOf(variance->second);
+        layer.config["mean"] = toNestedLists(mean->second);
+        layer.config["variance"] = toNestedLists(variance->second);
     }
     project.dropAllWeights();
 }

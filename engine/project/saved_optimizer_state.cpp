@@ -7,12 +7,12 @@ namespace {
 
 constexpr std::string_view kPrefix = "#optimizer/";
 constexpr const char* kIterations = "iterations";
-constexpr const char* kLossScale = "loss_scale";  // The scale, and the good steps at it.
+constexpr const char* kLossScale = "loss_scale";  // Holds the scale, and the count of good steps at that scale.
 
-std::vector<double> numbersIn(const Array& array, const std::string& name, int64_t count, double most) {
+std::vector<double> checkedNumbers(const Array& array, const std::string& name, int64_t count, double max) {
     std::vector<double> numbers;
     for (int64_t i = 0; i < count && array.size() == count; ++i) {
-        if (array.at(i) >= 0 && array.at(i) <= most) numbers.push_back(array.at(i));
+        if (array.at(i) >= 0 && array.at(i) <= max) numbers.push_back(array.at(i));
     }
     if (std::ssize(numbers) != count) refuse("the optimizer's {} is damaged. Save the project again.", name);
     return numbers;
@@ -20,7 +20,7 @@ std::vector<double> numbersIn(const Array& array, const std::string& name, int64
 
 }  // namespace
 
-void moveSlots(Project& project, const std::function<std::string(const std::string&)>& newName) {
+void renameOrDropSlots(Project& project, const std::function<std::string(const std::string&)>& newName) {
     if (project.weights->empty()) project.optimizerState.reset();
     if (!project.optimizerState) return;
     OptimizerState moved{{}, project.optimizerState->iterations, project.optimizerState->scaler};
@@ -36,7 +36,7 @@ void dropStateOfOtherOptimizer(Project& project, const std::string& className) {
     if (!sameName(project.training.optimizer.className, className)) project.optimizerState.reset();
 }
 
-std::optional<std::string> describeCarriedOptimizer(const Project& project) {
+std::optional<std::string> describeResumedOptimizer(const Project& project) {
     if (!project.optimizerState) return std::nullopt;
     const auto& [slots, iterations, scaler] = *project.optimizerState;
     return fmt::format("Training carries on where {} stopped: with {}'s state after {}{}.",
@@ -66,10 +66,11 @@ void takeOptimizerArrays(Weights& arrays, Project& project) {
         const std::string rest = entry.key().substr(kPrefix.size()), name = rest.substr(rest.find('/') + 1);
         className = rest.substr(0, rest.find('/'));
         if (name == kIterations) {
-            state.iterations = std::llround(numbersIn(entry.mapped(), name, 1, INT32_MAX)[0]);
+            state.iterations = std::llround(checkedNumbers(entry.mapped(), name, 1, INT32_MAX)[0]);
         } else if (name == kLossScale) {
-            const std::vector<double> both = numbersIn(entry.mapped(), name, 2, std::numeric_limits<float>::max());
-            state.scaler = {both[0], std::llround(std::min<double>(both[1], kMaxCount))};
+            const std::vector<double> scaleAndGoodSteps =
+                checkedNumbers(entry.mapped(), name, 2, std::numeric_limits<float>::max());
+            state.scaler = {scaleAndGoodSteps[0], std::llround(std::min<double>(scaleAndGoodSteps[1], kMaxCount))};
         } else {
             state.slots[name] = std::move(entry.mapped());
         }

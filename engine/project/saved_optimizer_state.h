@@ -8,19 +8,19 @@ namespace mantissa {
 
 /// Renames or drops slots after the weights have changed. `newName` gives each weight's new name, or an empty string if
 /// the weight has gone.
-void moveSlots(Project& project, const std::function<std::string(const std::string&)>& newName);
+void renameOrDropSlots(Project& project, const std::function<std::string(const std::string&)>& newName);
 
 /// Drops the state unless the project's optimizer is still `className`, which built it. Other optimizers have slots of
 /// the same names but with other meanings.
 void dropStateOfOtherOptimizer(Project& project, const std::string& className);
 
-/// A notice that training resumes from a saved optimizer state. Empty if it starts afresh.
-std::optional<std::string> describeCarriedOptimizer(const Project& project);
+/// Returns a notice that training resumes from a saved optimizer state, or nothing if there is no such state.
+std::optional<std::string> describeResumedOptimizer(const Project& project);
 
-/// The state as arrays that can be saved among the weights, named "#optimizer/CLASS/...".
+/// Returns the state as arrays that can be saved among the weights, named "#optimizer/CLASS/...".
 std::vector<NamedArray> optimizerArrays(const Project& project);
 
-/// Removes any such arrays from `arrays`, and makes them the project's optimizer state. Throws InputError.
+/// Removes the "#optimizer/" arrays from `arrays`, and makes them the project's optimizer state. Throws InputError.
 void takeOptimizerArrays(Weights& arrays, Project& project);
 
 }  // namespace mantissa

@@ -11,18 +11,14 @@ struct Picture {
     int64_t height = 0, width = 0, channels = 0;
     std::vector<float> values{};
 
-    /// The image in the array's last three axes.
+    /// Returns the image in the array's last three axes.
     static Picture of(Array array);
 
     bool operator==(const Picture&) const = default;
 };
 
-/// The values to show as black and as white: [0, 1], [-1, 1] or [0, 255] if the data looks like one of those, else the
-/// data's own range.
+/// Returns the values to show as black and as white: [0, 1], [-1, 1] or [0, 255] if the data looks like one of those,
+/// else the data's own range.
 std::array<double, 2> usualScaleFor(double lowest, double highest);
-
-/// A test image, from 0 to 255: colour bars, a ramp, stripes one pixel wide, rings, and a letter that shows its
-/// orientation.
-Picture testChart(int64_t height, int64_t width, int64_t channels);
 
 }  // namespace mantissa

@@ -9,34 +9,34 @@
 namespace mantissa {
 namespace {
 
-enum class PipelineRole { None, Passage, Stage };
+enum class PipelineRole { None, PassThrough, Stage };
 
 PipelineRole roleOf(const Layer& layer) {
     if (hasTrait(layer.className, LayerTrait::Preprocesses)) return PipelineRole::Stage;
-    return hasTrait(layer.className, LayerTrait::PreviewPassThrough) ? PipelineRole::Passage : PipelineRole::None;
+    return hasTrait(layer.className, LayerTrait::PreviewPassThrough) ? PipelineRole::PassThrough : PipelineRole::None;
 }
 
-/// The rank, without the batch axis, of the shape in the setting `key` of an InputLayer or a Reshape.
-size_t axesIn(const Layer& layer, const char* key) {
+/// Returns the rank, without the batch axis, of the shape in the setting `key` of an InputLayer or a Reshape.
+size_t sampleRankOf(const Layer& layer, const char* key) {
     const auto sizes = layer.config.find(key);
     if (sizes == layer.config.end() || !sizes->second.is<Value::List>()) return 0;
     return sizes->second.as<Value::List>().size() - (layer.className == kInputClass ? 1 : 0);
 }
 
 /// Whether the input holds images. Greyscale images may arrive without a channel axis, if a Reshape adds one at once.
-bool takesPictures(const Graph& graph, const Node& input, const std::vector<size_t>& readers) {
+bool takesImages(const Graph& graph, const Node& input, const std::vector<size_t>& consumers) {
     const Layer* const layer = graph.findLayer(input.layer);
     if (layer == nullptr || layer->className != kInputClass) return false;
-    const size_t axes = axesIn(*layer, "batch_shape");
-    return axes == 3 ||
-           (axes == 2 && std::ranges::any_of(readers, [&](size_t reader) {
-                const Layer* const next = graph.findLayer(graph.nodes[reader].layer);
-                return next != nullptr && next->className == "Reshape" && axesIn(*next, "target_shape") == 3;
+    const size_t rank = sampleRankOf(*layer, "batch_shape");
+    return rank == 3 ||
+           (rank == 2 && std::ranges::any_of(consumers, [&](size_t consumer) {
+                const Layer* const next = graph.findLayer(graph.nodes[consumer].layer);
+                return next != nullptr && next->className == "Reshape" && sampleRankOf(*next, "target_shape") == 3;
             }));
 }
 
 /// Drops the pass-through layers that lead to no stage.
-Graph trimmed(const Graph& reached) {
+Graph withoutUnusedPassThroughs(const Graph& reached) {
     std::set<std::string> needed{reached.nodes.front().name};
     for (const Output& output : reached.outputs) needed.insert(output.name);
     for (size_t i = reached.nodes.size(); i-- > 1;) {
@@ -54,21 +54,21 @@ Graph trimmed(const Graph& reached) {
 }  // namespace
 
 Graph pipelineOf(const Graph& graph) {
-    const std::vector<std::vector<size_t>> readers = graph.readers();
+    const std::vector<std::vector<size_t>> consumers = graph.consumers();
     Graph reached{graph.name};
     for (const size_t index : graph.order()) {
         const Node& node = graph.nodes[index];
         const std::vector<Source> sources = node.sources();
-        const bool joins = reached.nodes.empty() ? takesPictures(graph, node, readers[index])
+        const bool joins = reached.nodes.empty() ? takesImages(graph, node, consumers[index])
                                                  : sources.size() == 1 && reached.findNode(sources[0].node) != nullptr;
         const Layer* const layer = joins ? graph.findLayer(node.layer) : nullptr;
         if (layer == nullptr || (!reached.nodes.empty() && roleOf(*layer) == PipelineRole::None)) continue;
-        if (layer->className == "Reshape" && axesIn(*layer, "target_shape") != 3) continue;
+        if (layer->className == "Reshape" && sampleRankOf(*layer, "target_shape") != 3) continue;
         reached.nodes.push_back(node);
         reached.layers.emplace_back(*layer).inputDtype.clear();
         if (roleOf(*layer) == PipelineRole::Stage) reached.outputs.push_back({node.name, {node.name}});
     }
-    return reached.nodes.empty() ? reached : trimmed(reached);
+    return reached.nodes.empty() ? reached : withoutUnusedPassThroughs(reached);
 }
 
 std::string lastInDataUnits(const Graph& pipeline) {

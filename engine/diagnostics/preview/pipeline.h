@@ -4,21 +4,21 @@
 
 namespace mantissa {
 
-/// A model's first image input and the layers that preprocess and augment it, as a graph of its own: the preview's
-/// pipeline. Its outputs are the stages to show, in order. It has no nodes if the model takes no images.
+/// Returns a model's first image input and the layers that preprocess and augment it, as a graph of its own: the
+/// preview's pipeline. Its outputs are the stages to show, in order. It has no nodes if the model takes no images.
 Graph pipelineOf(const Graph& graph);
 
-/// The last node whose values are still in the data's own units, which is where another augmentation should go.
+/// Returns the last node whose values are still in the data's own units, which is where another augmentation should go.
 std::string lastInDataUnits(const Graph& pipeline);
 
-/// A setting that says how strong a random layer is.
+/// A setting that says how strong an augmentation is, such as RandomRotation's "factor".
 struct Strength {
     std::string layer, key, help;
     Value setting;  // A number, or a range.
 
-    /// The largest magnitude in the setting.
+    /// Returns the largest magnitude in the setting.
     double amount() const;
-    /// The setting, scaled so that its amount() is `wanted`.
+    /// Returns the setting, scaled so that its amount() is `wanted`.
     Value at(double wanted) const;
 
     bool operator==(const Strength&) const = default;

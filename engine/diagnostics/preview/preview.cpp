@@ -11,8 +11,8 @@
 namespace mantissa {
 namespace {
 
-/// How many leading stages, the input included, are unchanged since the earlier request.
-size_t stagesInCommon(PreviewRequest request, const PreviewRequest& earlier) {
+/// Counts the leading stages, the input included, that are unchanged since the earlier request.
+size_t countUnchangedStages(PreviewRequest request, const PreviewRequest& earlier) {
     const Graph now = std::exchange(request.pipeline, earlier.pipeline);
     const Graph& before = earlier.pipeline;
     if (request.samples != earlier.samples) return 0;
@@ -28,65 +28,67 @@ size_t stagesInCommon(PreviewRequest request, const PreviewRequest& earlier) {
 
 PreviewStage inputStage(const PreviewRequest& request) {
     PreviewStage stage{request.pipeline.nodes.front().name, kInputClass};
-    for (const std::shared_ptr<const Picture>& picture : request.samples->rows) {
-        stage.frames.push_back({picture});
-        stage.differences += Differences::between(*picture, *picture);
+    for (const std::shared_ptr<const Picture>& image : request.samples->rows) {
+        stage.frames.push_back({image});
+        stage.differences += Differences::between(*image, *image);
     }
     stage.scale = usualScaleFor(stage.differences.lowest, stage.differences.highest);
     return stage;
 }
 
-/// The pipeline in float32 and under the variant, for images of one size.
-class Pair {
+/// Runs the pipeline in float32 and under the variant, for images of one size.
+class PipelineRunners {
 public:
-    Pair(const PreviewRequest& request, const Graph& graph, const Picture& picture, Arena& arena)
+    PipelineRunners(const PreviewRequest& request, const Graph& graph, const Picture& image, Arena& arena)
         : input_(graph.nodes.front().name),
-          sample_(sampleFor(graph, picture)),
-          exact_(taskFor(request, graph, false), {}, *request.weights, arena),
-          own_(taskFor(request, graph, request.narrowCoordinates), request.policies, *request.weights, arena) {}
+          sampleShape_(sampleShapeFor(graph, image)),
+          referenceRunner_(taskFor(request, graph, false), {}, *request.weights, arena),
+          variantRunner_(taskFor(request, graph, request.narrowCoordinates), request.policies, *request.weights,
+                         arena) {}
 
     /// Fills in that row's frame of each stage.
-    void run(const Picture& picture, size_t row, std::vector<PreviewStage>& stages) {
+    void run(const Picture& image, size_t row, std::vector<PreviewStage>& stages) {
         Batch batch{1};
-        batch.inputs[input_] = {withBatch(1, sample_), picture.values};
-        for (Runner* runner : {&exact_, &own_}) {
+        batch.inputs[input_] = {withBatch(1, sampleShape_), image.values};
+        for (Runner* runner : {&referenceRunner_, &variantRunner_}) {
             const Runner::Result result =
                 runner->run(Mode::InferAsInTraining, batch, {.step = 1, .firstRow = static_cast<double>(row)});
             for (size_t i = 0; i < stages.size(); ++i) {
                 PreviewFrame& frame = stages[i].frames[row];
-                (runner == &own_ ? frame.own : frame.exact) = pictureIn(result, result.plan().outputs[i].tensor);
-                for (const Drawn& drawn : result.plan().draws) {
-                    if (drawn.node != stages[i].node) continue;
-                    const Array amounts = result.read(drawn.tensor);
-                    frame.drawn = drawn.describe(amounts.at(0), amounts.at(amounts.size() - 1));
+                (runner == &variantRunner_ ? frame.own : frame.exact) =
+                    readOutputImage(result, result.plan().outputs[i].tensor);
+                for (const Drawn& draw : result.plan().draws) {
+                    if (draw.node != stages[i].node) continue;
+                    const Array amounts = result.read(draw.tensor);
+                    frame.drawn = draw.describe(amounts.at(0), amounts.at(amounts.size() - 1));
                 }
             }
         }
     }
 
 private:
-    static Shape sampleFor(const Graph& graph, const Picture& picture) {
-        Shape sample{picture.height, picture.width, picture.channels};
+    static Shape sampleShapeFor(const Graph& graph, const Picture& image) {
+        Shape sample{image.height, image.width, image.channels};
         sample.resize(graph.layers.front().config.at("batch_shape").as<Value::List>().size() - 1);
         return sample;
     }
 
-    static std::shared_ptr<const Picture> pictureIn(const Runner::Result& result, TensorId tensor) {
+    static std::shared_ptr<const Picture> readOutputImage(const Runner::Result& result, TensorId tensor) {
         Array array = result.read(tensor);
         if (array.shape.size() == 3) array.shape.push_back(1);
         return std::make_shared<const Picture>(Picture::of(std::move(array)));
     }
 
     Task taskFor(const PreviewRequest& request, const Graph& graph, bool narrowCoordinates) const {
-        return {.graph = withInputSizes(graph, {{graph.layers.front().name, sample_}}),
+        return {.graph = withInputSizes(graph, {{graph.layers.front().name, sampleShape_}}),
                 .seed = request.seed,
                 .tracing = true,
                 .narrowCoordinates = narrowCoordinates};
     }
 
     std::string input_;
-    Shape sample_;
-    Runner exact_, own_;
+    Shape sampleShape_;
+    Runner referenceRunner_, variantRunner_;
 };
 
 /// Runs one image at a time, so that it stays in the cache and need not have the others' size.
@@ -97,11 +99,11 @@ void fillStages(const PreviewRequest& request, const Graph& graph, const Backend
     std::atomic<size_t> next = 0;
     forEachInParallel(backends.size(), [&](size_t worker) {
         Arena arena(*backends[worker]);
-        std::map<Shape, Pair> pairs;
+        std::map<Shape, PipelineRunners> runnersBySize;
         for (size_t row = next++; row < rows; row = next++) {
-            const Picture& picture = *request.samples->rows[row];
-            pairs.try_emplace({picture.height, picture.width}, request, graph, picture, arena)
-                .first->second.run(picture, row, stages);
+            const Picture& image = *request.samples->rows[row];
+            runnersBySize.try_emplace({image.height, image.width}, request, graph, image, arena)
+                .first->second.run(image, row, stages);
             for (size_t i = 0; i < stages.size(); ++i)
                 differences[row][i] = Differences::between(*stages[i].frames[row].exact, *stages[i].frames[row].own);
         }
@@ -111,9 +113,9 @@ void fillStages(const PreviewRequest& request, const Graph& graph, const Backend
     }
 }
 
-/// A stage's display range. Unless the stage changes units, it inherits that of the nearest stage before it, so that a
-/// change of brightness shows.
-std::array<double, 2> scaleOf(const PreviewStage& stage, const Preview& soFar) {
+/// Returns a stage's display range. Unless the stage changes units, it inherits that of the nearest stage before it, so
+/// that a change of brightness shows.
+std::array<double, 2> displayRangeOf(const PreviewStage& stage, const Preview& soFar) {
     if (hasTrait(stage.className, LayerTrait::RescalesValues))
         return usualScaleFor(stage.differences.lowest, stage.differences.highest);
     for (std::string node = stage.node;;) {
@@ -127,10 +129,10 @@ std::array<double, 2> scaleOf(const PreviewStage& stage, const Preview& soFar) {
 }  // namespace
 
 double PreviewStage::gain() const {
-    constexpr double kTypicalErrorsInWhite = 2;
+    constexpr double kRmsErrorsPerRange = 2;
     if (differences.squares == 0) return 1;
-    const double typical = std::sqrt(differences.squares / static_cast<double>(differences.compared));
-    return std::max(1.0, std::exp2(std::ilogb((scale[1] - scale[0]) / kTypicalErrorsInWhite / typical)));
+    const double rms = std::sqrt(differences.squares / static_cast<double>(differences.compared));
+    return std::max(1.0, std::exp2(std::ilogb((scale[1] - scale[0]) / kRmsErrorsPerRange / rms)));
 }
 
 bool Preview::hasLevels() const {
@@ -153,7 +155,7 @@ void Preview::countLevels(const Cancelled& cancelled) {
 
 Preview makePreview(const PreviewRequest& request, const Backends& backends, const Preview* earlier) {
     Preview preview{request};
-    if (const size_t kept = earlier == nullptr ? 0 : stagesInCommon(request, earlier->request); kept > 0) {
+    if (const size_t kept = earlier == nullptr ? 0 : countUnchangedStages(request, earlier->request); kept > 0) {
         preview.stages.assign(earlier->stages.begin(), earlier->stages.begin() + static_cast<ptrdiff_t>(kept));
     } else {
         preview.stages.push_back(std::make_shared<const PreviewStage>(inputStage(request)));
@@ -173,7 +175,7 @@ Preview makePreview(const PreviewRequest& request, const Backends& backends, con
     }
     if (!stages.empty()) fillStages(request, graph, backends, stages);
     for (PreviewStage& stage : stages) {
-        stage.scale = scaleOf(stage, preview);
+        stage.scale = displayRangeOf(stage, preview);
         preview.stages.push_back(std::make_shared<const PreviewStage>(std::move(stage)));
     }
     return preview;

@@ -2,8 +2,8 @@
 
 // The augmentation preview: sample images after each preprocessing layer, in float32 and under a variant's policies.
 
-#include "engine/diagnostics/preview/figures.h"
-#include "engine/diagnostics/preview/samples.h"
+#include "engine/diagnostics/preview/image_statistics.h"
+#include "engine/diagnostics/preview/sample_images.h"
 #include "engine/ops/backend.h"
 
 namespace mantissa {
@@ -12,7 +12,7 @@ namespace mantissa {
 struct PreviewFrame {
     std::shared_ptr<const Picture> exact;  // In float32.
     std::shared_ptr<const Picture> own{};  // Under the variant. Null for the input.
-    /// The stage's random draw for this sample, in words.
+    /// The stage's random draw for this sample, as in "12.5° clockwise".
     std::string drawn{};
 };
 
@@ -33,8 +33,8 @@ struct PreviewStage {
 
     bool isInput() const { return !frames.front().own; }
     double psnr() const { return differences.psnr(scale[1] - scale[0]); }
-    /// The gain at which to display the differences: the power of two that brings their RMS to between a quarter and a
-    /// half of the scale.
+    /// Returns the gain at which to display the differences: the power of two that brings their RMS to between a
+    /// quarter and a half of the scale.
     double gain() const;
 };
 

@@ -1,4 +1,4 @@
-// Activation layers, and the "activation" setting of other layers.
+// The activation layers (Activation, ReLU, LeakyReLU, PReLU, ELU and Softmax), and the "activation" setting of others.
 
 #include "engine/model/layers/families.h"
 
@@ -85,20 +85,22 @@ Tensors lowerSoftmax(LayerCall& call) {
     Program& program = call.program;
     // A mask that stops short of the softmax axis hides whole steps, not classes within a step, so it is not applied.
     const Shape shape = program.shape(x);
-    TensorId mask = call.given().front().mask;
+    TensorId mask = call.rawInputs().front().mask;
     if (mask != kNoTensor && (program.shape(mask).size() <= axis || !call.settings.flag("use_mask"))) mask = kNoTensor;
-    for (const Signal& wired : call.given(kMaskPort)) {
-        if (wired.tensor == call.given().front().mask) continue;
-        Shape own = program.shape(wired.tensor);
-        if (own.size() < shape.size()) own.insert(own.begin() + 1, shape.size() - own.size(), 1);
-        if (!std::ranges::equal(own, shape, [](int64_t a, int64_t b) { return a == b || a == 1; }))
-            refuse("its mask is {}, which does not stretch to {}.", describeBatched(wired.shape),
+    for (const Signal& connected : call.rawInputs(kMaskPort)) {
+        if (connected.tensor == call.rawInputs().front().mask) continue;
+        Shape maskShape = program.shape(connected.tensor);
+        if (maskShape.size() < shape.size())
+            maskShape.insert(maskShape.begin() + 1, shape.size() - maskShape.size(), 1);
+        if (!std::ranges::equal(maskShape, shape, [](int64_t a, int64_t b) { return a == b || a == 1; }))
+            refuse("its mask is {}, which does not stretch to {}.", describeBatched(connected.shape),
                    describeBatched(shape));
-        mask = joinMasks(program, Combine::Kind::Sum, {program.view(asMask(program, wired.tensor), own)}, shape);
+        mask = combineMasks(program, Combine::Kind::Sum, {program.view(asMask(program, connected.tensor), maskShape)},
+                            shape);
     }
-    const TensorId scores = whereSet(program, mask, x, -call.compute().largest());
-    return {
-        whereSet(program, mask, call.alongAxis(scores, axis, [&](TensorId moved) { return softmax(program, moved); }))};
+    const TensorId scores = applyMask(program, mask, x, -call.computeFormat().largest());
+    return {applyMask(program, mask,
+                      call.alongAxis(scores, axis, [&](TensorId moved) { return softmax(program, moved); }))};
 }
 
 }  // namespace

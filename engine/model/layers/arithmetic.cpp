@@ -8,14 +8,16 @@ namespace {
 
 using enum FieldKind;
 
-/// The setting `key` as a constant that broadcasts to `shape`. Axes align from the last, as in NumPy.
+/// Returns the setting `key` as a constant that broadcasts to `shape`. Axes align from the last, as in NumPy.
 TensorId constantFor(LayerCall& call, const char* key, const Shape& shape) {
-    auto [own, values] = call.settings.grid(key);
-    const std::string given = describe(own);
-    if (own.size() < shape.size()) own.insert(own.begin(), shape.size() - own.size(), 1);
-    if (own[0] != 1 || !std::ranges::equal(own, shape, [](int64_t a, int64_t b) { return a == b || a == 1; }))
+    auto [constantShape, values] = call.settings.grid(key);
+    const std::string given = describe(constantShape);
+    if (constantShape.size() < shape.size())
+        constantShape.insert(constantShape.begin(), shape.size() - constantShape.size(), 1);
+    if (constantShape[0] != 1 ||
+        !std::ranges::equal(constantShape, shape, [](int64_t a, int64_t b) { return a == b || a == 1; }))
         refuse("{} has the shape {}, which does not stretch to {}.", key, given, describeBatched(shape));
-    return call.program.constant({own, call.wide()}, std::move(values));
+    return call.program.constant({constantShape, call.accumulatorFormat()}, std::move(values));
 }
 
 Tensors lowerAffine(LayerCall& call) {
@@ -56,30 +58,30 @@ Tensors lowerReduction(LayerCall& call) {
     const std::vector<size_t> axes = call.axes("axis", shape);
     Shape kept = shape;
     for (const size_t axis : axes) kept[axis] = 1;
-    const double share = static_cast<double>(elementCount(kept)) / static_cast<double>(elementCount(shape));
-    const TensorId y = call.program.sum({x}, call.resultType(kept), {Averages ? share : 1});
+    const double reciprocalCount = static_cast<double>(elementCount(kept)) / static_cast<double>(elementCount(shape));
+    const TensorId y = call.program.sum({x}, call.resultType(kept), {Averages ? reciprocalCount : 1});
     return {call.settings.flag("keepdims") ? y : call.program.view(y, withoutAxes(shape, axes))};
 }
 
 Tensors lowerSqueeze(LayerCall& call) {
-    const TensorId x = call.movedInput();
+    const TensorId x = call.inputKeepingIntegers();
     const Shape shape = call.program.shape(x), rest = withoutAxes(shape, call.axes("axis", shape));
     if (elementCount(rest) != elementCount(shape))
         refuse("axis must name axes of size 1, but the input is {}.", describeBatched(shape));
     return {call.program.view(x, rest)};
 }
 
-/// Python's start:stop along one axis, with a step of 1 or -1.
-TensorId sliced(Program& program, TensorId x, size_t axis, const Subscript& range) {
+/// Applies Python's start:stop along one axis, with a step of 1 or -1.
+TensorId sliceAxis(Program& program, TensorId x, size_t axis, const Subscript& range) {
     const int64_t size = program.shape(x)[axis];
     const bool backwards = range.step == -1;
     if (range.step != 1 && !backwards) refuse("key has a step of {}, but only 1 and -1 are supported.", range.step);
-    const auto place = [&](const std::optional<int64_t>& given, int64_t otherwise) {
+    const auto clampIndex = [&](const std::optional<int64_t>& given, int64_t otherwise) {
         if (!given) return otherwise;
         const int64_t index = *given < 0 ? *given + size : *given;
         return std::clamp<int64_t>(backwards ? size - 1 - index : index, 0, size);
     };
-    const int64_t start = place(range.start, 0), length = place(range.stop, size) - start;
+    const int64_t start = clampIndex(range.start, 0), length = clampIndex(range.stop, size) - start;
     if (length < 1) refuse("key leaves nothing of axis {}, which has the size {}.", axis, size);
     if (axis == 0 && (backwards || length < size || range.stop))
         refuse("key must keep the whole batch: begin it with ':'.");
@@ -104,7 +106,7 @@ Tensors lowerGetItem(LayerCall& call) {
             refuse("key must keep the whole batch: begin it with ':'.");
         if (each.kind == NewAxis) result.push_back(1);
         for (size_t i = 0; each.kind == Ellipsis && i < shape.size() - named; ++i) result.push_back(shape[axis++]);
-        if (each.kind == Range) result.push_back(program.shape(x = sliced(program, x, axis, each))[axis]);
+        if (each.kind == Range) result.push_back(program.shape(x = sliceAxis(program, x, axis, each))[axis]);
         if (const int64_t index = each.start.value_or(0); each.kind == Index) {
             if (index < -shape[axis] || index >= shape[axis])
                 refuse("key asks for element {} of axis {}, which has {}.", index, axis, shape[axis]);

@@ -1,4 +1,5 @@
-// Layers that augment images at random in training.
+// The layers that augment images at random in training (RandomFlip, RandomCrop, RandomZoom and so on), and
+// GaussianNoise.
 
 #include <cmath>
 
@@ -15,17 +16,17 @@ constexpr Names<FillMode, 4> kFillModes{"fill_mode",
                                           {FillMode::Nearest, "nearest"},
                                           {FillMode::Constant, "constant"}}}};
 
-Draw::Parameters between(double low, double high) {
+Draw::Parameters drawParameters(double low, double high) {
     return {static_cast<float>(low), static_cast<float>(high)};
 }
 
-Draw::Parameters spanOf(const Settings& settings, const char* key, double scale = 1) {
+Draw::Parameters intervalToDrawFrom(const Settings& settings, const char* key, double scale = 1) {
     const auto [low, high] = settings.span(key);
-    return between(low * scale, high * scale);
+    return drawParameters(low * scale, high * scale);
 }
 
-std::string decimal(double value, int places = 1) {
-    return fmt::format("{:.{}f}", value, places);
+std::string formatDecimal(double value, int digits = 1) {
+    return fmt::format("{:.{}f}", value, digits);
 }
 
 std::string describeFlip(double vertical, double horizontal) {
@@ -43,13 +44,13 @@ std::string describeShift(double down, double right) {
 }
 
 std::string describeZoom(double vertical, double horizontal) {
-    const auto times = [](double factor) { return "×" + decimal(1 / (1 + factor), 2); };
+    const auto times = [](double factor) { return "×" + formatDecimal(1 / (1 + factor), 2); };
     return vertical == horizontal ? "zoom " + times(vertical)
                                   : fmt::format("zoom {} across, {} down", times(horizontal), times(vertical));
 }
 
-std::string describeTurn(double turns, double) {
-    return decimal(360 * std::abs(turns)) + (turns < 0 ? "° clockwise" : "° anticlockwise");
+std::string describeRotation(double turns, double) {
+    return formatDecimal(360 * std::abs(turns)) + (turns < 0 ? "° clockwise" : "° anticlockwise");
 }
 
 std::string describeBrightness(double change, double) {
@@ -57,55 +58,61 @@ std::string describeBrightness(double change, double) {
 }
 
 std::string describeContrast(double factor, double) {
-    return "contrast ×" + decimal(factor, 2);
+    return "contrast ×" + formatDecimal(factor, 2);
 }
 
-TensorId drawForEach(LayerCall& call, TensorId images, const Draw& how, int64_t count,
-                     decltype(Drawn::describe) describe) {
+TensorId drawPerImage(LayerCall& call, TensorId images, const Draw& how, int64_t count,
+                      decltype(Drawn::describe) describe) {
     const TensorId amounts = call.draw(how, call.program.shape(images)[0], count);
-    call.show(amounts, describe);
+    call.recordDraws(amounts, describe);
     return amounts;
 }
 
-Tensors warped(LayerCall& call, TensorId x, const Warping& how, TensorId amounts, const Shape& shape) {
+Tensors emitWarp(LayerCall& call, TensorId x, const Warping& how, TensorId amounts, const Shape& shape) {
     const TensorId y = call.result(shape);
     call.program.emit(Warp{how, amounts, x, y});
     return {y};
 }
 
 /// Warps x, with the layer's interpolation and fill settings.
-Tensors sampled(LayerCall& call, TensorId x, Warping::Kind kind, TensorId amounts) {
+Tensors warpWithSettings(LayerCall& call, TensorId x, Warping::Kind kind, TensorId amounts) {
     const Settings& settings = call.settings;
     const Warping how{kind, settings.choice("interpolation") == "bilinear",
-                      kFillModes.parse(settings.choice("fill_mode")), settings.real("fill_value"), call.coordinates()};
-    return warped(call, x, how, amounts, call.program.shape(x));
+                      kFillModes.parse(settings.choice("fill_mode")), settings.real("fill_value"),
+                      call.coordinateFormat()};
+    return emitWarp(call, x, how, amounts, call.program.shape(x));
 }
 
 Tensors flip(LayerCall& call, TensorId x) {
-    const auto coinUnless = [&](const char* mode) { return between(0, call.settings.choice("mode") == mode ? 0 : 1); };
+    const auto coinUnless = [&](const char* mode) {
+        return drawParameters(0, call.settings.choice("mode") == mode ? 0 : 1);
+    };
     const TensorId flips =
-        drawForEach(call, x, {Draw::Kind::Whole, coinUnless("horizontal"), coinUnless("vertical")}, 2, describeFlip);
-    return warped(call, x, {.kind = Warping::Kind::Flip, .coordinates = call.wide()}, flips, call.program.shape(x));
+        drawPerImage(call, x, {Draw::Kind::Whole, coinUnless("horizontal"), coinUnless("vertical")}, 2, describeFlip);
+    return emitWarp(call, x, {.kind = Warping::Kind::Flip, .coordinates = call.accumulatorFormat()}, flips,
+                    call.program.shape(x));
 }
 
 Tensors zoom(LayerCall& call, TensorId x) {
-    const bool apart = call.settings.has("width_factor");
-    const Draw how{Draw::Kind::Uniform, spanOf(call.settings, "height_factor"),
-                   spanOf(call.settings, apart ? "width_factor" : "height_factor")};
-    return sampled(call, x, Warping::Kind::Zoom, drawForEach(call, x, how, apart ? 2 : 1, describeZoom));
+    const bool hasWidthFactor = call.settings.has("width_factor");
+    const Draw how{Draw::Kind::Uniform, intervalToDrawFrom(call.settings, "height_factor"),
+                   intervalToDrawFrom(call.settings, hasWidthFactor ? "width_factor" : "height_factor")};
+    return warpWithSettings(call, x, Warping::Kind::Zoom,
+                            drawPerImage(call, x, how, hasWidthFactor ? 2 : 1, describeZoom));
 }
 
 Tensors rotate(LayerCall& call, TensorId x) {
-    const Draw::Parameters turns = spanOf(call.settings, "factor");
-    return sampled(call, x, Warping::Kind::Turn,
-                   drawForEach(call, x, {Draw::Kind::Uniform, turns, turns}, 1, describeTurn));
+    const Draw::Parameters turns = intervalToDrawFrom(call.settings, "factor");
+    return warpWithSettings(call, x, Warping::Kind::Turn,
+                            drawPerImage(call, x, {Draw::Kind::Uniform, turns, turns}, 1, describeRotation));
 }
 
 Tensors translate(LayerCall& call, TensorId x) {
     const Shape shape = call.program.shape(x);
-    const Draw how{Draw::Kind::Uniform, spanOf(call.settings, "height_factor", static_cast<double>(shape[1])),
-                   spanOf(call.settings, "width_factor", static_cast<double>(shape[2]))};
-    return sampled(call, x, Warping::Kind::Shift, drawForEach(call, x, how, 2, describeShift));
+    const Draw how{Draw::Kind::Uniform,
+                   intervalToDrawFrom(call.settings, "height_factor", static_cast<double>(shape[1])),
+                   intervalToDrawFrom(call.settings, "width_factor", static_cast<double>(shape[2]))};
+    return warpWithSettings(call, x, Warping::Kind::Shift, drawPerImage(call, x, how, 2, describeShift));
 }
 
 std::array<double, 2> valueRangeOf(const Settings& settings) {
@@ -114,7 +121,7 @@ std::array<double, 2> valueRangeOf(const Settings& settings) {
            settings.value("value_range").describe());
 }
 
-/// The sum of the terms, clipped to the setting "value_range".
+/// Returns the sum of the terms, clipped to the setting "value_range".
 Tensors clippedSum(LayerCall& call, const Tensors& terms) {
     const auto [low, high] = valueRangeOf(call.settings);
     const Shape shape = call.program.shape(terms.front());
@@ -123,72 +130,77 @@ Tensors clippedSum(LayerCall& call, const Tensors& terms) {
     return {y};
 }
 
-/// One uniform draw for each image, as [batch, 1, 1, 1].
-TensorId oneForEach(LayerCall& call, TensorId x, Draw::Parameters range, decltype(Drawn::describe) describe) {
-    const TensorId amounts = drawForEach(call, x, {Draw::Kind::Uniform, range, range}, 1, describe);
+/// Returns one uniform draw for each image, as [batch, 1, 1, 1].
+TensorId uniformPerImage(LayerCall& call, TensorId x, Draw::Parameters range, decltype(Drawn::describe) describe) {
+    const TensorId amounts = drawPerImage(call, x, {Draw::Kind::Uniform, range, range}, 1, describe);
     return call.program.view(amounts, {call.program.shape(x)[0], 1, 1, 1});
 }
 
-Tensors brighten(LayerCall& call, TensorId x) {
+Tensors adjustBrightness(LayerCall& call, TensorId x) {
     const auto [low, high] = valueRangeOf(call.settings);
-    return clippedSum(call, {x, oneForEach(call, x, spanOf(call.settings, "factor", high - low), describeBrightness)});
+    return clippedSum(call, {x, uniformPerImage(call, x, intervalToDrawFrom(call.settings, "factor", high - low),
+                                                describeBrightness)});
 }
 
-Tensors contrast(LayerCall& call, TensorId x) {
+Tensors adjustContrast(LayerCall& call, TensorId x) {
     Program& program = call.program;
     const auto [less, more] = call.settings.span("factor");
-    const TensorId factor = oneForEach(call, x, between(1 - std::abs(less), 1 + more), describeContrast);
+    const TensorId factor = uniformPerImage(call, x, drawParameters(1 - std::abs(less), 1 + more), describeContrast);
     const Shape shape = program.shape(x);
-    const TensorType wide{shape, call.wide()};
+    const TensorType wide{shape, call.accumulatorFormat()};
     // Widen x first, so that the gradient through the mean is added to the direct one before any rounding.
-    x = program.cast(x, call.wide());
-    const TensorId mean =
-        program.sum({x}, {{shape[0], 1, 1, shape[3]}, call.wide()}, {1 / static_cast<double>(shape[1] * shape[2])});
+    x = program.cast(x, call.accumulatorFormat());
+    const TensorId mean = program.sum({x}, {{shape[0], 1, 1, shape[3]}, call.accumulatorFormat()},
+                                      {1 / static_cast<double>(shape[1] * shape[2])});
     return clippedSum(call, {program.product({program.sum({x, mean}, wide, {1, -1}), factor}, wide), mean});
 }
 
 template <Tensors (*Augment)(LayerCall&, TensorId)>
-Tensors inTraining(LayerCall& call) {
+Tensors lowerAugmentation(LayerCall& call) {
     const TensorId x = call.imageInput();
     return call.training() ? Augment(call, x) : Tensors{x};
 }
 
-Tensors lowerCrop(LayerCall& call) {
+Tensors lowerRandomCrop(LayerCall& call) {
     const TensorId x = call.imageInput();
     const Shape shape = call.program.shape(x),
-                cut{shape[0], call.settings.integer("height"), call.settings.integer("width"), shape[3]};
-    if (!call.training() || cut[1] > shape[1] || cut[2] > shape[2])
-        return {centreOf(call, x, call.settings.choice("at_inference") == "largest_window")};
-    const auto slack = [&](size_t axis) { return between(0, static_cast<double>(shape[axis] - cut[axis])); };
+                cropShape{shape[0], call.settings.integer("height"), call.settings.integer("width"), shape[3]};
+    if (!call.training() || cropShape[1] > shape[1] || cropShape[2] > shape[2])
+        return {centerCrop(call, x, call.settings.choice("at_inference") == "largest_window")};
+    const auto slack = [&](size_t axis) {
+        return drawParameters(0, static_cast<double>(shape[axis] - cropShape[axis]));
+    };
     const Draw how{Draw::Kind::Whole, slack(1), slack(2), !call.settings.flag("for_each_image")};
-    return warped(call, x, {.kind = Warping::Kind::Crop, .coordinates = call.wide()},
-                  drawForEach(call, x, how, 2, describeCrop), cut);
+    return emitWarp(call, x, {.kind = Warping::Kind::Crop, .coordinates = call.accumulatorFormat()},
+                    drawPerImage(call, x, how, 2, describeCrop), cropShape);
 }
 
-Tensors lowerNoise(LayerCall& call) {
+Tensors lowerGaussianNoise(LayerCall& call) {
     const TensorId x = call.input();
-    const Draw::Parameters bell = between(0, call.settings.real("stddev"));
-    if (!call.training() || bell.second == 0) return {x};
+    const Draw::Parameters meanAndStddev = drawParameters(0, call.settings.real("stddev"));
+    if (!call.training() || meanAndStddev.second == 0) return {x};
     const Shape shape = call.program.shape(x);
-    const TensorId noise = call.draw({Draw::Kind::Normal, bell, bell}, shape[0], elementCount(withoutBatch(shape)));
+    const TensorId noise =
+        call.draw({Draw::Kind::Normal, meanAndStddev, meanAndStddev}, shape[0], elementCount(withoutBatch(shape)));
     return {call.program.sum({x, call.program.view(noise, shape)}, call.resultType(shape))};
 }
 
-Field factorField(const char* key, Value initial, const char* help, double least = -1) {
-    const bool isNeeded = !initial.isNull();
+Field factorField(const char* key, Value initial, const char* help, double min = -1) {
+    const bool isRequired = !initial.isNull();
     return {.key = key,
             .kind = Span,
             .initial = std::move(initial),
             .help = help,
-            .min = least,
+            .min = min,
             .max = 1,
-            .required = isNeeded};
+            .required = isRequired};
 }
 
-LayerSpec augmentation(const char* className, const char* summary, const Fields& fields, Tensors (*lower)(LayerCall&)) {
+LayerSpec augmentationSpec(const char* className, const char* summary, const Fields& fields,
+                           Tensors (*lower)(LayerCall&)) {
     return {.className = className,
             .summary = summary,
-            .fields = fields + Fields{seedField()} + pictureFields(),
+            .fields = fields + Fields{seedField()} + imageLayerFields(),
             .lower = lower,
             .exampleInputs = {{5, 7, 2}},
             .traits = {LayerTrait::Preprocesses}};
@@ -205,45 +217,47 @@ std::vector<LayerSpec> augmentationLayers() {
     const Field values{"value_range", Reals, Value::List{0, 255},
                        "The lowest value and the highest. Results are clipped to them."};
     return {
-        augmentation("RandomFlip", "Mirrors half of the images in training.",
-                     {choiceField("mode", "horizontal_and_vertical", "Each axis has a coin of its own.",
-                                  {"horizontal", "vertical", "horizontal_and_vertical"})},
-                     inTraining<flip>),
-        augmentation(
+        augmentationSpec("RandomFlip", "Mirrors half of the images in training.",
+                         {choiceField("mode", "horizontal_and_vertical", "Each axis has a coin of its own.",
+                                      {"horizontal", "vertical", "horizontal_and_vertical"})},
+                         lowerAugmentation<flip>),
+        augmentationSpec(
             "RandomCrop", "Cuts a window from a random place in training, and otherwise from the centre.",
-            sizeFields() +
+            heightAndWidthFields() +
                 Fields{{"for_each_image", Flag, false, "In Keras, a whole batch is cut at one place."},
                        choiceField("at_inference", "centre", "Or the largest central window of that shape, resized.",
                                    {"centre", "largest_window"})},
-            lowerCrop),
-        augmentation("RandomZoom", "Zooms in or out in training.",
-                     Fields{factorField("height_factor", 0.2, "The largest change, or a range. Positive zooms out."),
-                            factorField("width_factor", nullptr, "Without it, both axes zoom alike.")} +
-                         sampling,
-                     inTraining<zoom>),
-        augmentation("RandomRotation", "Turns images about their centres in training.",
-                     Fields{factorField("factor", 0.1,
-                                        "The largest angle in full turns, or a range. Positive is anticlockwise.")} +
-                         sampling,
-                     inTraining<rotate>),
-        augmentation(
+            lowerRandomCrop),
+        augmentationSpec(
+            "RandomZoom", "Zooms in or out in training.",
+            Fields{factorField("height_factor", 0.2, "The largest change, or a range. Positive zooms out."),
+                   factorField("width_factor", nullptr, "Without it, both axes zoom alike.")} +
+                sampling,
+            lowerAugmentation<zoom>),
+        augmentationSpec(
+            "RandomRotation", "Turns images about their centres in training.",
+            Fields{
+                factorField("factor", 0.1, "The largest angle in full turns, or a range. Positive is anticlockwise.")} +
+                sampling,
+            lowerAugmentation<rotate>),
+        augmentationSpec(
             "RandomTranslation", "Shifts images in training.",
             Fields{factorField("height_factor", 0.1, "The largest share of the height, or a range. Positive is down."),
                    factorField("width_factor", 0.1, "The same across. Positive is to the right.")} +
                 sampling,
-            inTraining<translate>),
-        augmentation(
+            lowerAugmentation<translate>),
+        augmentationSpec(
             "RandomBrightness", "Lightens or darkens images in training.",
             {factorField("factor", 0.2, "The largest change as a share of the value range, or a range."), values},
-            inTraining<brighten>),
-        augmentation(
+            lowerAugmentation<adjustBrightness>),
+        augmentationSpec(
             "RandomContrast", "Moves values towards or away from each channel's mean in training.",
             {factorField("factor", 0.2, "The largest change. Two numbers are how far down and how far up.", 0), values},
-            inTraining<contrast>),
+            lowerAugmentation<adjustContrast>),
         {.className = "GaussianNoise",
          .summary = "Adds noise to every value in training.",
          .fields = {required({"stddev", Real, 0.1, "Its standard deviation.", 0, kFloat32.largest()}), seedField()},
-         .lower = lowerNoise,
+         .lower = lowerGaussianNoise,
          .traits = {PerTimeStep, KeepsMask, Preprocesses}},
     };
 }

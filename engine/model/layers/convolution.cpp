@@ -8,44 +8,44 @@ namespace {
 using enum FieldKind;
 
 Window windowOf(const Settings& settings, bool isSequence = false) {
-    const auto both = [&](const char* key) {
-        return isSequence ? std::array{int64_t{1}, lengthOf(settings, key)} : settings.pair(key);
+    const auto perAxis = [&](const char* key) {
+        return isSequence ? std::array{int64_t{1}, size1D(settings, key)} : settings.pair(key);
     };
-    const auto size = both("kernel_size"), stride = both("strides"), dilation = both("dilation_rate");
+    const auto size = perAxis("kernel_size"), stride = perAxis("strides"), dilation = perAxis("dilation_rate");
     return {{size[0], stride[0], dilation[0]}, {size[1], stride[1], dilation[1]}};
 }
 
-void requireWithinReach(const Window& window, bool isSequence) {
-    constexpr int64_t kLongestReach = 1 << 15;
+void requireWindowWithinLimit(const Window& window, bool isSequence) {
+    constexpr int64_t kMaxExtent = 1 << 15;
     for (const WindowAxis& axis : {window.rows, window.columns}) {
-        if (std::max(axis.extent(), axis.stride) > kLongestReach) {
-            refuse("its window or stride is past the limit of {} {}.", kLongestReach, isSequence ? "steps" : "pixels");
+        if (std::max(axis.extent(), axis.stride) > kMaxExtent) {
+            refuse("its window or stride is past the limit of {} {}.", kMaxExtent, isSequence ? "steps" : "pixels");
         }
     }
 }
 
-TensorId biasOf(LayerCall& call, int64_t channels) {
+TensorId declareBias(LayerCall& call, int64_t channels) {
     return call.settings.flag("use_bias") ? call.variable({"bias", {channels}}) : kNoTensor;
 }
 
 /// Emits a convolution, reshaping the kernel as needed. `addsBiasAndActivation` is false for the first half of a
 /// separable convolution.
-TensorId convolved(LayerCall& call, TensorId x, Window window, int64_t groups, TensorId kernel, bool finishes,
-                   bool isSequence = false) {
+TensorId emitConv(LayerCall& call, TensorId x, Window window, int64_t groups, TensorId kernel,
+                  bool addsBiasAndActivation, bool isSequence = false) {
     Program& program = call.program;
     const Shape image = program.shape(x);
-    Shape features = fitWindow(call.settings, window, image, isSequence);
+    Shape features = padWindow(call.settings, window, image, isSequence);
     features[3] = program.type(kernel).size() / (window.rows.size * window.columns.size * image[3] / groups);
     kernel = program.view(kernel, {window.rows.size, window.columns.size, image[3] / groups, features[3]});
-    const TensorId bias = finishes ? biasOf(call, features[3]) : kNoTensor, y = call.result(features);
+    const TensorId bias = addsBiasAndActivation ? declareBias(call, features[3]) : kNoTensor, y = call.result(features);
     program.emit(Conv{Conv::Pass::Forward, window, groups, x, kernel, y, bias});
-    return finishes ? activate(call, y) : y;
+    return addsBiasAndActivation ? activate(call, y) : y;
 }
 
 template <bool IsSequence>
 Tensors lowerConv(LayerCall& call) {
     const Settings& settings = call.settings;
-    const TensorId x = imageOf(call, IsSequence);
+    const TensorId x = inputAsImage(call, IsSequence);
     const int64_t channels = call.program.shape(x)[3], filters = settings.integer("filters"),
                   groups = settings.integer("groups");
     if (channels % groups != 0 || filters % groups != 0) {
@@ -53,43 +53,46 @@ Tensors lowerConv(LayerCall& call) {
                filters);
     }
     const Window window = windowOf(settings, IsSequence);
-    requireWithinReach(window, IsSequence);
-    const Shape taps{window.rows.size, window.columns.size, channels / groups, filters};
-    const TensorId kernel = call.variable({"kernel", IsSequence ? withoutBatch(taps) : taps});
-    return {fromImage(call.program, convolved(call, x, window, groups, kernel, true, IsSequence), IsSequence)};
+    requireWindowWithinLimit(window, IsSequence);
+    const Shape kernelShape{window.rows.size, window.columns.size, channels / groups, filters};
+    const TensorId kernel = call.variable({"kernel", IsSequence ? withoutBatch(kernelShape) : kernelShape});
+    return {undoImageView(call.program, emitConv(call, x, window, groups, kernel, true, IsSequence), IsSequence)};
 }
 
 /// Declares a kernel and views it as 4D. A 1D layer stores its kernel without the height axis.
-TensorId kernelOf(LayerCall& call, const char* name, const char* role, const Shape& taps, bool isSequence) {
-    return call.program.view(
-        call.variable({.name = name, .shape = isSequence ? withoutBatch(taps) : taps, .role = role}), taps);
+TensorId declareKernel(LayerCall& call, const char* name, const char* settingPrefix, const Shape& kernelShape,
+                       bool isSequence) {
+    return call.program.view(call.variable({.name = name,
+                                            .shape = isSequence ? withoutBatch(kernelShape) : kernelShape,
+                                            .settingPrefix = settingPrefix}),
+                             kernelShape);
 }
 
-TensorId depthwise(LayerCall& call, const char* kernelName, bool finishes, bool isSequence) {
-    const TensorId x = imageOf(call, isSequence);
+TensorId depthwise(LayerCall& call, const char* kernelName, bool addsBiasAndActivation, bool isSequence) {
+    const TensorId x = inputAsImage(call, isSequence);
     const int64_t channels = call.program.shape(x)[3];
     const Window window = windowOf(call.settings, isSequence);
-    const Shape taps{window.rows.size, window.columns.size, channels, call.settings.integer("depth_multiplier")};
-    return convolved(call, x, window, channels, kernelOf(call, kernelName, "depthwise", taps, isSequence), finishes,
-                     isSequence);
+    const Shape kernelShape{window.rows.size, window.columns.size, channels, call.settings.integer("depth_multiplier")};
+    return emitConv(call, x, window, channels, declareKernel(call, kernelName, "depthwise", kernelShape, isSequence),
+                    addsBiasAndActivation, isSequence);
 }
 
 template <bool IsSequence>
 Tensors lowerDepthwise(LayerCall& call) {
-    return {fromImage(call.program, depthwise(call, "kernel", true, IsSequence), IsSequence)};
+    return {undoImageView(call.program, depthwise(call, "kernel", true, IsSequence), IsSequence)};
 }
 
 template <bool IsSequence>
 Tensors lowerSeparable(LayerCall& call) {
     const TensorId filtered = depthwise(call, "depthwise_kernel", false, IsSequence);
-    const Shape taps{1, 1, call.program.shape(filtered)[3], call.settings.integer("filters")};
-    const TensorId kernel = kernelOf(call, "pointwise_kernel", "pointwise", taps, IsSequence);
-    return {fromImage(call.program, convolved(call, filtered, {}, 1, kernel, true, IsSequence), IsSequence)};
+    const Shape kernelShape{1, 1, call.program.shape(filtered)[3], call.settings.integer("filters")};
+    const TensorId kernel = declareKernel(call, "pointwise_kernel", "pointwise", kernelShape, IsSequence);
+    return {undoImageView(call.program, emitConv(call, filtered, {}, 1, kernel, true, IsSequence), IsSequence)};
 }
 
 /// A transposed convolution is the input gradient of a forward one. Sets the padding of `axis` to that of the forward
 /// convolution, and returns the length of its input, which is this layer's output.
-int64_t fitTransposed(const Settings& settings, WindowAxis& axis, size_t index, int64_t length) {
+int64_t padTransposedWindow(const Settings& settings, WindowAxis& axis, size_t index, int64_t length) {
     const int64_t extent = axis.extent(), spread = (length - 1) * axis.stride;
     const bool same = settings.choice("padding") == "same", isGiven = settings.has("output_padding");
     if (isGiven && settings.sizes("output_padding").empty())
@@ -97,35 +100,36 @@ int64_t fitTransposed(const Settings& settings, WindowAxis& axis, size_t index, 
     const int64_t extra = isGiven ? settings.pair("output_padding").at(index) : 0;
     if (extra < 0 || extra >= axis.stride)
         refuse("output_padding is {}, but must be less than the stride of {}.", extra, axis.stride);
-    const int64_t usual = same ? axis.stride : std::max(extent, axis.stride);
-    const int64_t result = spread + (isGiven ? (same ? extent % 2 : extent) + extra : usual);
+    const int64_t defaultTail = same ? axis.stride : std::max(extent, axis.stride);
+    const int64_t result = spread + (isGiven ? (same ? extent % 2 : extent) + extra : defaultTail);
     if (result < 1)
         refuse("with that output_padding, nothing is left of an image {} across.", counted(length, "pixel"));
-    const int64_t cut = std::max<int64_t>(0, spread + extent - result);
-    axis.padBefore = cut / 2;
-    axis.padAfter = cut - axis.padBefore;
+    const int64_t totalPadding = std::max<int64_t>(0, spread + extent - result);
+    axis.padBefore = totalPadding / 2;
+    axis.padAfter = totalPadding - axis.padBefore;
     return result;
 }
 
 template <bool IsSequence>
 Tensors lowerTransposed(LayerCall& call) {
     Program& program = call.program;
-    const TensorId x = imageOf(call, IsSequence);
+    const TensorId x = inputAsImage(call, IsSequence);
     const Shape features = program.shape(x);
     Window window = windowOf(call.settings, IsSequence);
-    requireWithinReach(window, IsSequence);
-    const Shape image{features[0], IsSequence ? 1 : fitTransposed(call.settings, window.rows, 0, features[1]),
-                      fitTransposed(call.settings, window.columns, 1, features[2]), call.settings.integer("filters")};
-    const TensorId kernel =
-        kernelOf(call, "kernel", "kernel", {window.rows.size, window.columns.size, image[3], features[3]}, IsSequence);
-    const TensorId bias = biasOf(call, image[3]);
+    requireWindowWithinLimit(window, IsSequence);
+    const Shape image{features[0], IsSequence ? 1 : padTransposedWindow(call.settings, window.rows, 0, features[1]),
+                      padTransposedWindow(call.settings, window.columns, 1, features[2]),
+                      call.settings.integer("filters")};
+    const TensorId kernel = declareKernel(call, "kernel", "kernel",
+                                          {window.rows.size, window.columns.size, image[3], features[3]}, IsSequence);
+    const TensorId bias = declareBias(call, image[3]);
     TensorId y = bias == kNoTensor ? call.result(image) : program.add(call.unroundedType(image));
     program.emit(Conv{Conv::Pass::ImageGradient, window, 1, y, kernel, x});
     if (bias != kNoTensor) y = program.sum({y, program.view(bias, {1, 1, 1, image[3]})}, call.resultType(image));
-    return {fromImage(program, activate(call, y), IsSequence)};
+    return {undoImageView(program, activate(call, y), IsSequence)};
 }
 
-Fields causalToo(Fields fields) {
+Fields withCausalPadding(Fields fields) {
     *std::ranges::find(fields, "padding", &Field::key) = choiceField(
         "padding", "valid", "'same' pads both ends. 'causal' pads the start, so that no step sees a later one.",
         {"valid", "same", "causal"});
@@ -143,30 +147,30 @@ Field channelsLastField() {
     return {"data_format", Unsupported, "channels_last"};
 }
 
-Field lengthField(const char* key, Value initial, const char* help) {
+Field size1DField(const char* key, Value initial, const char* help) {
     return {key, Sizes, std::move(initial), help, 1};
 }
 
-int64_t lengthOf(const Settings& settings, const char* key) {
+int64_t size1D(const Settings& settings, const char* key) {
     const std::vector<int64_t> sizes = settings.sizes(key);
     if (sizes.size() == 1 && sizes[0] > 0) return sizes[0];
     refuse("{} is {}, but must be one whole number.", key, settings.value(key).describe());
 }
 
-TensorId imageOf(LayerCall& call, bool isSequence) {
+TensorId inputAsImage(LayerCall& call, bool isSequence) {
     if (!isSequence) return call.imageInput();
     const TensorId x = call.sequenceInput();
     const Shape shape = call.program.shape(x);
     return call.program.view(x, {shape[0], 1, shape[1], shape[2]});
 }
 
-TensorId fromImage(Program& program, TensorId image, bool isSequence) {
+TensorId undoImageView(Program& program, TensorId image, bool isSequence) {
     const Shape shape = program.shape(image);
     return isSequence ? program.view(image, {shape[0], shape[2], shape[3]}) : image;
 }
 
-Shape fitWindow(const Settings& settings, Window& window, const Shape& image, bool isSequence) {
-    requireWithinReach(window, isSequence);
+Shape padWindow(const Settings& settings, Window& window, const Shape& image, bool isSequence) {
+    requireWindowWithinLimit(window, isSequence);
     if (settings.choice("padding") == "same") {
         window.rows.padSame(image[1]);
         window.columns.padSame(image[2]);
@@ -187,17 +191,17 @@ std::vector<LayerSpec> convolutionLayers() {
                 groups{"groups", Integer, 1, "Splits the channels into sets that are filtered apart.", 1};
     const char *const strides = "How far the filter moves between outputs.",
                       *const dilation = "The distance between the filter's taps.";
-    const Fields sliding{required({"kernel_size", Pair, 3, "The height and width of each filter.", 1}),
-                         {"strides", Pair, 1, strides, 1},
-                         paddingField(),
-                         {"dilation_rate", Pair, 1, dilation, 1},
-                         channelsLastField()};
-    const Fields along{required(lengthField("kernel_size", 3, "The length of each filter.")),
-                       lengthField("strides", 1, strides), paddingField(), lengthField("dilation_rate", 1, dilation),
-                       channelsLastField()};
-    const Fields byChannel = Fields{{"depth_multiplier", Integer, 1, "Filters for each input channel.", 1}} +
-                             kernelAndBiasFields("depthwise");
-    const Fields mixing = variableFields("pointwise", "glorot_uniform");
+    const Fields window2D{required({"kernel_size", Pair, 3, "The height and width of each filter.", 1}),
+                          {"strides", Pair, 1, strides, 1},
+                          paddingField(),
+                          {"dilation_rate", Pair, 1, dilation, 1},
+                          channelsLastField()};
+    const Fields window1D{required(size1DField("kernel_size", 3, "The length of each filter.")),
+                          size1DField("strides", 1, strides), paddingField(), size1DField("dilation_rate", 1, dilation),
+                          channelsLastField()};
+    const Fields depthwiseFields = Fields{{"depth_multiplier", Integer, 1, "Filters for each input channel.", 1}} +
+                                   kernelAndBiasFields("depthwise");
+    const Fields pointwiseFields = variableFields("pointwise", "glorot_uniform");
     // Keras saves these with layers that have no use for them.
     const Fields unused{{"groups", Ignored},
                         {"kernel_initializer", Ignored},
@@ -207,22 +211,22 @@ std::vector<LayerSpec> convolutionLayers() {
     return {
         {.className = "Conv2D",
          .summary = "Slides learnt filters over an image.",
-         .fields = Fields{filters} + sliding + Fields{groups} + kernelAndBiasFields(),
+         .fields = Fields{filters} + window2D + Fields{groups} + kernelAndBiasFields(),
          .lower = lowerConv<false>,
          .exampleInputs = image},
         {.className = "DepthwiseConv2D",
          .summary = "Filters each channel of an image by itself.",
-         .fields = sliding + byChannel + unused,
+         .fields = window2D + depthwiseFields + unused,
          .lower = lowerDepthwise<false>,
          .exampleInputs = image},
         {.className = "SeparableConv2D",
          .summary = "Filters each channel by itself, and then mixes the channels.",
-         .fields = Fields{filters} + sliding + byChannel + mixing + unused,
+         .fields = Fields{filters} + window2D + depthwiseFields + pointwiseFields + unused,
          .lower = lowerSeparable<false>,
          .exampleInputs = image},
         {.className = "Conv2DTranspose",
          .summary = "Spreads each pixel through learnt filters. A stride enlarges the image.",
-         .fields = Fields{filters} + sliding +
+         .fields = Fields{filters} + window2D +
                    Fields{{"output_padding", Pair, nullptr, "Further rows and columns, fewer than the stride.", 0},
                           {"groups", Unsupported, 1}} +
                    kernelAndBiasFields(),
@@ -230,23 +234,23 @@ std::vector<LayerSpec> convolutionLayers() {
          .exampleInputs = image},
         {.className = "Conv1D",
          .summary = "Slides learnt filters along a sequence.",
-         .fields = Fields{filters} + causalToo(along) + Fields{groups} + kernelAndBiasFields(),
+         .fields = Fields{filters} + withCausalPadding(window1D) + Fields{groups} + kernelAndBiasFields(),
          .lower = lowerConv<true>,
          .exampleInputs = sequence,
          .traits = {SamePaddingSeesLaterSteps}},
         {.className = "DepthwiseConv1D",
          .summary = "Filters each feature of a sequence by itself.",
-         .fields = along + byChannel + unused,
+         .fields = window1D + depthwiseFields + unused,
          .lower = lowerDepthwise<true>,
          .exampleInputs = sequence},
         {.className = "SeparableConv1D",
          .summary = "Filters each feature of a sequence by itself, and then mixes the features.",
-         .fields = Fields{filters} + causalToo(along) + byChannel + mixing + unused,
+         .fields = Fields{filters} + withCausalPadding(window1D) + depthwiseFields + pointwiseFields + unused,
          .lower = lowerSeparable<true>,
          .exampleInputs = sequence},
         {.className = "Conv1DTranspose",
          .summary = "Spreads each step through learnt filters. A stride lengthens the sequence.",
-         .fields = Fields{filters} + along +
+         .fields = Fields{filters} + window1D +
                    Fields{{"output_padding", Sizes, nullptr, "Further steps, fewer than the stride.", 0},
                           {"groups", Unsupported, 1}} +
                    kernelAndBiasFields(),

@@ -10,7 +10,7 @@ namespace {
 
 using enum FieldKind;
 
-/// The setting "noise_shape", extended to the rank of `shape`. Axes align from the last.
+/// Returns the setting "noise_shape", extended to the rank of `shape`. Axes align from the last.
 Shape noiseShapeOf(const Settings& settings, const Shape& shape) {
     if (!settings.has("noise_shape")) return shape;
     Shape noise = settings.sizes("noise_shape");
@@ -45,24 +45,26 @@ Tensors lowerGaussianDropout(LayerCall& call) {
     const double rate = call.dropoutRate("rate");
     if (rate == 0) return {x};
     const Shape shape = call.program.shape(x);
-    const Draw::Parameters bell{1, static_cast<float>(std::sqrt(rate / (1 - rate)))};
-    const TensorId noise = call.draw({Draw::Kind::Normal, bell, bell}, shape[0], elementCount(withoutBatch(shape)));
+    const Draw::Parameters meanAndStddev{1, static_cast<float>(std::sqrt(rate / (1 - rate)))};
+    const TensorId noise =
+        call.draw({Draw::Kind::Normal, meanAndStddev, meanAndStddev}, shape[0], elementCount(withoutBatch(shape)));
     return {call.program.product({x, call.program.view(noise, shape)}, call.resultType(shape))};
 }
 
 /// A dropped value becomes SELU's lower limit (Klambauer et al., 2017). The result is then scaled and shifted back to
 /// the mean and variance of x.
 Tensors lowerAlphaDropout(LayerCall& call) {
-    constexpr double kFloor = -1.7580993408473766;
+    constexpr double kSeluLowerLimit = -1.7580993408473766;
     Program& program = call.program;
     const TensorId x = call.input();
     const Shape shape = program.shape(x), noise = noiseShapeOf(call.settings, shape);
     const double rate = call.dropoutRate("rate"), kept = 1 - rate;
     if (rate == 0) return {x};
-    const double scale = 1 / std::sqrt(kept * (1 + rate * kFloor * kFloor));
-    const TensorId raised = program.map({Function::Affine, 1, -kFloor}, program.cast(x, call.wide()));
+    const double scale = 1 / std::sqrt(kept * (1 + rate * kSeluLowerLimit * kSeluLowerLimit));
+    const TensorId raised =
+        program.map({Function::Affine, 1, -kSeluLowerLimit}, program.cast(x, call.accumulatorFormat()));
     const TensorId y = call.result(shape);
-    program.emit(Map{{Function::Affine, scale * kept, scale * kept * kFloor},
+    program.emit(Map{{Function::Affine, scale * kept, scale * kept * kSeluLowerLimit},
                      call.dropout(raised, rate, call.seededKey(), noise),
                      y});
     return {y};
@@ -72,36 +74,36 @@ Tensors lowerAlphaDropout(LayerCall& call) {
 
 std::vector<LayerSpec> dropoutLayers() {
     using enum LayerTrait;
-    const Fields dropping{required({"rate", Real, 0.25, "The share that is dropped.", 0, 1}), seedField()};
-    const Fields shared{
+    const Fields rateAndSeed{required({"rate", Real, 0.25, "The share that is dropped.", 0, 1}), seedField()};
+    const Fields noiseShape{
         {"noise_shape", Sizes, nullptr,
          "With 1 for each axis along which values are dropped together: None, 1, 1, 1 drops whole images.", 1}};
     return {
         {.className = "Dropout",
          .summary = "Zeroes a random share of its input during training.",
-         .fields = dropping + shared,
+         .fields = rateAndSeed + noiseShape,
          .lower = lowerDropout,
          .traits = {PassesValuesThrough, PerTimeStep, KeepsMask}},
         {.className = "SpatialDropout1D",
          .summary = "Zeroes a random share of each sequence's features during training.",
-         .fields = dropping + Fields{{"noise_shape", Ignored}},
+         .fields = rateAndSeed + Fields{{"noise_shape", Ignored}},
          .lower = lowerSpatialDropout<true>,
          .exampleInputs = {{3, 5}},
          .traits = {PerTimeStep, KeepsMask, KerasRefusesTrainable}},
         {.className = "SpatialDropout2D",
          .summary = "Zeroes a random share of each image's channels during training.",
-         .fields = dropping + Fields{channelsLastField(), {"noise_shape", Ignored}},
+         .fields = rateAndSeed + Fields{channelsLastField(), {"noise_shape", Ignored}},
          .lower = lowerSpatialDropout<false>,
          .exampleInputs = {{2, 3, 5}},
          .traits = {OnlyKerasKeepsMask, KerasRefusesTrainable}},
         {.className = "GaussianDropout",
          .summary = "Multiplies by noise during training, with the variance that dropout would have.",
-         .fields = dropping,
+         .fields = rateAndSeed,
          .lower = lowerGaussianDropout,
          .traits = {PerTimeStep, KeepsMask}},
         {.className = "AlphaDropout",
          .summary = "Dropout that keeps the mean and the variance, for use with SELU.",
-         .fields = dropping + shared,
+         .fields = rateAndSeed + noiseShape,
          .lower = lowerAlphaDropout,
          .traits = {PerTimeStep, KeepsMask}},
     };

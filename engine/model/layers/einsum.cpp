@@ -20,19 +20,20 @@ struct Equation {
     refuse("equation is {}, but {}.", settings.value("equation").describe(), why);
 }
 
-Equation equationOf(const Settings& settings, const Shape& input) {
-    const std::string& whole = settings.choice("equation");
-    const size_t comma = whole.find(','), arrow = whole.find("->");
+Equation parseEquation(const Settings& settings, const Shape& input) {
+    const std::string& text = settings.choice("equation");
+    const size_t comma = text.find(','), arrow = text.find("->");
     if (arrow == std::string::npos || comma > arrow) refuseEquation(settings, "must have the form 'ab,bc->ac'");
-    Equation equation{whole.substr(0, comma), whole.substr(comma + 1, arrow - comma - 1), whole.substr(arrow + 2)};
+    Equation equation{text.substr(0, comma), text.substr(comma + 1, arrow - comma - 1), text.substr(arrow + 2)};
     const int64_t elided = std::ssize(input) + std::ssize(kEllipsis) - std::ssize(equation.input);
     for (std::string* part : {&equation.input, &equation.kernel, &equation.output}) {
         const size_t dots = part == &equation.kernel ? std::string::npos : part->find(kEllipsis);
         if (dots != std::string::npos) part->erase(dots, kEllipsis.size());
-        const auto isOwnLetter = [&](char letter) {
+        const auto isUniqueLetter = [&](char letter) {
             return std::isalpha(static_cast<unsigned char>(letter)) != 0 && std::ranges::count(*part, letter) == 1;
         };
-        if (!std::ranges::all_of(*part, isOwnLetter)) refuseEquation(settings, "each axis needs a letter of its own");
+        if (!std::ranges::all_of(*part, isUniqueLetter))
+            refuseEquation(settings, "each axis needs a letter of its own");
         if (dots != std::string::npos && elided > 0)
             part->insert(dots, "0123456789", std::min<size_t>(elided, kMaxRank));
     }
@@ -47,21 +48,21 @@ Equation equationOf(const Settings& settings, const Shape& input) {
     return equation;
 }
 
-/// The letters of `part` that are in `other`.
-std::string shared(std::string part, const std::string& other) {
+/// Returns the letters of `part` that are in `other`.
+std::string commonLetters(std::string part, const std::string& other) {
     std::erase_if(part, [&](char letter) { return other.find(letter) == std::string::npos; });
     return part;
 }
 
-TensorId rearranged(Program& program, TensorId x, const std::string& from, const std::string& to) {
+TensorId permuteAxes(Program& program, TensorId x, const std::string& from, const std::string& to) {
     std::vector<size_t> order;
     for (const char letter : to) order.push_back(from.find(letter));
     return from == to ? x : program.transpose(x, order);
 }
 
-/// The size of each axis, by letter. The setting "output_shape" omits the batch axis, or else the axes of the ellipsis.
-/// Only the kernel's axes take their size from the setting.
-std::map<char, int64_t> sizesOf(const Settings& settings, const Equation& equation, const Shape& input) {
+/// Returns the size of each axis, by letter. The setting "output_shape" omits the batch axis, or else the axes of the
+/// ellipsis. Only the kernel's axes take their size from the setting.
+std::map<char, int64_t> axisSizes(const Settings& settings, const Equation& equation, const Shape& input) {
     std::map<char, int64_t> sizes;
     for (size_t axis = 0; axis < input.size(); ++axis) sizes[equation.input[axis]] = input[axis];
     std::string listed = equation.output;
@@ -78,11 +79,11 @@ std::map<char, int64_t> sizesOf(const Settings& settings, const Equation& equati
     return sizes;
 }
 
-/// The bias's shape: the output's axes from the first one in "bias_axes" on, with 1 for each axis that the setting does
-/// not name.
+/// Returns the bias's shape: the output's axes from the first one in "bias_axes" on, with 1 for each axis that the
+/// setting does not name.
 Shape biasShapeOf(const Settings& settings, const std::string& output, const std::map<char, int64_t>& sizes) {
     const std::string& axes = settings.choice("bias_axes");
-    if (axes.empty() || shared(axes, output.substr(1)) != axes)
+    if (axes.empty() || commonLetters(axes, output.substr(1)) != axes)
         refuse("bias_axes is '{}', but must name axes of the output other than the batch.", axes);
     Shape shape;
     for (const char letter : output.substr(output.find_first_of(axes)))
@@ -93,23 +94,25 @@ Shape biasShapeOf(const Settings& settings, const std::string& output, const std
 Tensors lowerEinsumDense(LayerCall& call) {
     Program& program = call.program;
     const TensorId x = call.input();
-    const Equation equation = equationOf(call.settings, program.shape(x));
-    const std::map<char, int64_t> sizes = sizesOf(call.settings, equation, program.shape(x));
+    const Equation equation = parseEquation(call.settings, program.shape(x));
+    const std::map<char, int64_t> sizes = axisSizes(call.settings, equation, program.shape(x));
     const auto shapeOf = [&](const std::string& letters) {
         Shape shape;
         for (const char letter : letters) shape.push_back(sizes.at(letter));
         requireWithinLimits(shape);
         return shape;
     };
-    const std::string kept = shared(equation.input, equation.output), summed = shared(equation.input, equation.kernel),
-                      made = shared(equation.kernel, equation.output);
+    const std::string kept = commonLetters(equation.input, equation.output),
+                      summed = commonLetters(equation.input, equation.kernel),
+                      produced = commonLetters(equation.kernel, equation.output);
     const int64_t features = elementCount(shapeOf(summed));
     const TensorId kernel = call.variable(
-        {.name = "kernel", .shape = shapeOf(equation.kernel), .drawnAs = {features, elementCount(shapeOf(made))}});
+        {.name = "kernel", .shape = shapeOf(equation.kernel), .fanShape = {features, elementCount(shapeOf(produced))}});
     const TensorId rows =
-        program.view(rearranged(program, x, equation.input, kept + summed), {elementCount(shapeOf(kept)), features});
-    TensorId y = project(call, rows, rearranged(program, kernel, equation.kernel, summed + made), kNoTensor);
-    y = rearranged(program, program.view(y, shapeOf(kept + made)), kept + made, equation.output);
+        program.view(permuteAxes(program, x, equation.input, kept + summed), {elementCount(shapeOf(kept)), features});
+    TensorId y =
+        linearProjection(call, rows, permuteAxes(program, kernel, equation.kernel, summed + produced), kNoTensor);
+    y = permuteAxes(program, program.view(y, shapeOf(kept + produced)), kept + produced, equation.output);
     if (call.settings.has("bias_axes")) {
         Shape shape = biasShapeOf(call.settings, equation.output, sizes);
         const TensorId bias = call.variable({"bias", shape});

@@ -1,3 +1,5 @@
+// Embedding and PositionEmbedding.
+
 #include "engine/model/layers/families.h"
 
 namespace mantissa {
@@ -7,7 +9,7 @@ using enum FieldKind;
 
 Tensors lowerEmbedding(LayerCall& call) {
     Program& program = call.program;
-    const TensorId ids = call.given().front().tensor;  // Never cast: bfloat16 cannot tell 256 from 257.
+    const TensorId ids = call.rawInputs().front().tensor;  // Never cast: bfloat16 cannot tell 256 from 257.
     const int64_t width = call.settings.integer("output_dim");
     Shape shape = program.shape(ids);
     shape.push_back(width);

@@ -7,31 +7,31 @@ namespace {
 
 using enum FieldKind;
 
-/// The input before any cast, which could round other values to the one that marks padding.
+/// Returns the input before any cast, which could round other values to the one that marks padding.
 TensorId uncastInput(const LayerCall& call) {
-    return call.given().front().tensor;
+    return call.rawInputs().front().tensor;
 }
 
 Tensors lowerMasking(LayerCall& call) {
     const size_t rank = call.program.shape(uncastInput(call)).size();
     if (rank < 2) refuse("expected [batch, steps, features] but got [batch].");
-    const TensorId mask = maskWhereDiffers(call.program, uncastInput(call), call.settings.real("mask_value"), rank - 1);
+    const TensorId mask = notEqualMask(call.program, uncastInput(call), call.settings.real("mask_value"), rank - 1);
     call.setMask(mask);
     // Zero the padding before the cast, as mask_value may not fit the compute format.
-    return {call.program.type(uncastInput(call)).isReal() ? call.cast(whereSet(call.program, mask, uncastInput(call)))
-                                                          : whereSet(call.program, mask, call.input())};
+    return {call.program.type(uncastInput(call)).isReal() ? call.cast(applyMask(call.program, mask, uncastInput(call)))
+                                                          : applyMask(call.program, mask, call.input())};
 }
 
 Tensors lowerNotEqual(LayerCall& call) {
     const TensorId x = uncastInput(call);
-    return {maskWhereDiffers(call.program, x, call.settings.real("value"), call.program.shape(x).size())};
+    return {notEqualMask(call.program, x, call.settings.real("value"), call.program.shape(x).size())};
 }
 
 Tensors lowerAny(LayerCall& call) {
     const TensorId x = uncastInput(call);
     Shape shape = call.program.shape(x);
     if (call.axes("axis", shape) != std::vector{shape.size() - 1}) refuse("axis must be the last one, -1.");
-    const TensorId mask = maskWhereDiffers(call.program, x, 0, shape.size() - 1);
+    const TensorId mask = notEqualMask(call.program, x, 0, shape.size() - 1);
     shape.back() = 1;
     return {call.settings.flag("keepdims") ? call.program.view(mask, shape) : mask};
 }
@@ -39,18 +39,19 @@ Tensors lowerAny(LayerCall& call) {
 template <Combine::Kind Kind>
 Tensors lowerLogical(LayerCall& call) {
     Tensors masks;
-    for (const Signal& input : call.given()) masks.push_back(asMask(call.program, input.tensor));
-    Shape whole = call.program.shape(masks[0]);
+    for (const Signal& input : call.rawInputs()) masks.push_back(asMask(call.program, input.tensor));
+    Shape broadcastShape = call.program.shape(masks[0]);
     const Shape other = call.program.shape(masks[1]);
-    if (!std::ranges::equal(whole, other, [](int64_t a, int64_t b) { return a == b || a == 1 || b == 1; }))
-        refuse("cannot join {} and {}. Along each axis sizes must be equal, or 1.", describeBatched(whole),
+    if (!std::ranges::equal(broadcastShape, other, [](int64_t a, int64_t b) { return a == b || a == 1 || b == 1; }))
+        refuse("cannot join {} and {}. Along each axis sizes must be equal, or 1.", describeBatched(broadcastShape),
                describeBatched(other));
-    std::ranges::transform(whole, other, whole.begin(), [](int64_t a, int64_t b) { return std::max(a, b); });
-    return {joinMasks(call.program, Kind, masks, whole)};
+    std::ranges::transform(broadcastShape, other, broadcastShape.begin(),
+                           [](int64_t a, int64_t b) { return std::max(a, b); });
+    return {combineMasks(call.program, Kind, masks, broadcastShape)};
 }
 
 Tensors lowerExpandDims(LayerCall& call) {
-    const TensorId x = call.movedInput();
+    const TensorId x = call.inputKeepingIntegers();
     Shape shape = call.program.shape(x), longer = shape;
     longer.push_back(1);
     shape.insert(shape.begin() + static_cast<int64_t>(call.axis("axis", longer)), 1);
@@ -59,17 +60,17 @@ Tensors lowerExpandDims(LayerCall& call) {
 }
 
 template <bool Ones>
-Tensors lowerFilled(LayerCall& call) {
+Tensors lowerOnesOrZerosLike(LayerCall& call) {
     return {call.program.filled(call.resultType(call.program.shape(uncastInput(call))), Ones)};
 }
 
 }  // namespace
 
-TensorId stepMask(LayerCall& call, const std::string& port, size_t input) {
+TensorId timeStepMask(LayerCall& call, const std::string& port, size_t input) {
     const TensorId mask = call.mask(port, input);
-    const size_t rank = call.program.shape(call.given()[input].tensor).size() - 1;
+    const size_t rank = call.program.shape(call.rawInputs()[input].tensor).size() - 1;
     if (mask == kNoTensor || call.program.shape(mask).size() == rank) return mask;
-    if (call.program.shape(mask).size() > rank) return maskWhereDiffers(call.program, mask, 0, rank);
+    if (call.program.shape(mask).size() > rank) return notEqualMask(call.program, mask, 0, rank);
     refuse("its mask is {}, but needs a flag for each step.", describeBatched(call.program.shape(mask)));
 }
 
@@ -121,12 +122,12 @@ std::vector<LayerSpec> maskLayers() {
          .traits = {KerasOperationOnly, KerasAxisOperation}},
         {.className = "OnesLike",
          .summary = "A mask of its input's shape that hides nothing.",
-         .lower = lowerFilled<true>,
+         .lower = lowerOnesOrZerosLike<true>,
          .exampleInputs = one,
          .traits = {KerasOperationOnly}},
         {.className = "ZerosLike",
          .summary = "A mask of its input's shape that hides everything.",
-         .lower = lowerFilled<false>,
+         .lower = lowerOnesOrZerosLike<false>,
          .exampleInputs = one,
          .traits = {KerasOperationOnly}},
     };

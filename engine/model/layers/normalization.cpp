@@ -10,27 +10,33 @@ namespace {
 
 using enum FieldKind;
 
-TensorId normalizeLastAxis(LayerCall& call, TensorId x, TensorId mask) {
+TensorId batchNormLastAxis(LayerCall& call, TensorId x, TensorId mask) {
     Program& program = call.program;
     const Shape channels{program.shape(x).back()};
-    const auto uncast = [&](const char* name, bool learnt) {
-        return call.variable({.name = name, .shape = channels, .learnt = learnt, .autocast = false});
+    const auto uncast = [&](const char* name, bool trainable) {
+        return call.variable({.name = name, .shape = channels, .trainable = trainable, .autocast = false});
     };
     const TensorId gamma = call.settings.flag("scale") ? uncast("gamma", true) : kNoTensor;
     const TensorId beta = call.settings.flag("center") ? uncast("beta", true) : kNoTensor;
     const TensorId movingMean = uncast("moving_mean", false), movingVariance = uncast("moving_variance", false);
 
     // As in Keras, a frozen layer uses its moving statistics even in training.
-    const bool ownStatistics = call.training() && call.trainable();
-    BatchNorm op{
-        call.settings.real("epsilon"), ownStatistics, x, movingMean, movingVariance, gamma, beta, program.addLike(x)};
-    if (ownStatistics) {
-        op.mean = program.add({channels, accumulatorFor(call.compute())});
+    const bool usesBatchStatistics = call.training() && call.trainable();
+    BatchNorm op{call.settings.real("epsilon"),
+                 usesBatchStatistics,
+                 x,
+                 movingMean,
+                 movingVariance,
+                 gamma,
+                 beta,
+                 program.addLike(x)};
+    if (usesBatchStatistics) {
+        op.mean = program.add({channels, call.accumulatorFormat()});
         op.variance = program.addLike(op.mean);
         op.mask = mask;
         program.emit(Moments{x, op.mean, op.variance, mask});
-        call.moveTowards("moving_mean", op.mean, 1 - call.settings.real("momentum"));
-        call.moveTowards("moving_variance", op.variance, 1 - call.settings.real("momentum"));
+        call.updateMovingAverage("moving_mean", op.mean, 1 - call.settings.real("momentum"));
+        call.updateMovingAverage("moving_variance", op.variance, 1 - call.settings.real("momentum"));
     }
     program.emit(op);
     return op.y;
@@ -42,28 +48,29 @@ Tensors lowerBatchNormalization(LayerCall& call) {
     const TensorId mask = call.mask();
     if (mask != kNoTensor && axis < call.program.shape(mask).size())
         refuse("its input is masked along axis {}, so that cannot be the axis of its channels.", axis);
-    return {call.alongAxis(x, axis, [&](TensorId moved) { return normalizeLastAxis(call, moved, mask); })};
+    return {call.alongAxis(x, axis, [&](TensorId moved) { return batchNormLastAxis(call, moved, mask); })};
 }
 
-/// LayerNormalization if `Centres`, else RMSNormalization.
-template <bool Centres>
-Tensors lowerStandardization(LayerCall& call) {
+/// Lowers LayerNormalization if `SubtractsMean`, else RMSNormalization.
+template <bool SubtractsMean>
+Tensors lowerLayerOrRmsNormalization(LayerCall& call) {
     Program& program = call.program;
     const TensorId x = call.input();
     const std::vector<size_t> axes = call.axes("axis", program.shape(x));
     Shape sizes;
     for (const size_t axis : axes) sizes.push_back(program.shape(x)[axis]);
     // Keras reads RMSNormalization's scale in the compute format, and LayerNormalization's as it is stored.
-    const auto learnt = [&](const char* name, bool wanted) {
-        return wanted ? program.view(call.variable({.name = name, .shape = sizes, .autocast = !Centres}),
+    const auto parameter = [&](const char* name, bool wanted) {
+        return wanted ? program.view(call.variable({.name = name, .shape = sizes, .autocast = !SubtractsMean}),
                                      {elementCount(sizes)})
                       : kNoTensor;
     };
-    return {overAxes(program, x, axes, [&](TensorId rows) {
-        const TensorId gamma = Centres ? learnt("gamma", call.settings.flag("scale")) : learnt("scale", true);
-        const TensorId beta = learnt("beta", Centres && call.settings.flag("center"));
+    return {applyOverAxes(program, x, axes, [&](TensorId rows) {
+        const TensorId gamma =
+            SubtractsMean ? parameter("gamma", call.settings.flag("scale")) : parameter("scale", true);
+        const TensorId beta = parameter("beta", SubtractsMean && call.settings.flag("center"));
         const TensorId y = program.addLike(rows);
-        program.emit(LayerNorm{call.settings.real("epsilon"), Centres, rows, gamma, beta, y});
+        program.emit(LayerNorm{call.settings.real("epsilon"), SubtractsMean, rows, gamma, beta, y});
         return y;
     })};
 }
@@ -71,21 +78,21 @@ Tensors lowerStandardization(LayerCall& call) {
 TensorId normalizeGroups(LayerCall& call, TensorId x) {
     Program& program = call.program;
     const Shape shape = program.shape(x);
-    const int64_t samples = shape[0], channels = shape.back(), places = elementCount(shape) / samples / channels;
+    const int64_t samples = shape[0], channels = shape.back(), positions = elementCount(shape) / samples / channels;
     const int64_t asked = call.settings.integer("groups"), groups = asked == -1 ? channels : asked;
     if (groups == 0 || channels % groups != 0)
         refuse("groups is {}, but must divide the {}, or be -1 for one each.", asked, counted(channels, "channel"));
 
-    const TensorId planes = program.transpose(program.view(x, {samples, places, channels}), {0, 2, 1});
-    const TensorId rows = program.view(planes, {samples * groups, channels / groups * places});
-    TensorId y = program.add({program.shape(rows), call.wide()});
+    const TensorId planes = program.transpose(program.view(x, {samples, positions, channels}), {0, 2, 1});
+    const TensorId rows = program.view(planes, {samples * groups, channels / groups * positions});
+    TensorId y = program.add({program.shape(rows), call.accumulatorFormat()});
     program.emit(LayerNorm{call.settings.real("epsilon"), true, rows, kNoTensor, kNoTensor, y});
-    y = program.transpose(program.view(y, {samples, channels, places}), {0, 2, 1});
-    const auto learnt = [&](const char* name) {
+    y = program.transpose(program.view(y, {samples, channels, positions}), {0, 2, 1});
+    const auto parameter = [&](const char* name) {
         return program.view(call.variable({.name = name, .shape = {channels}, .autocast = false}), {1, 1, channels});
     };
-    if (call.settings.flag("scale")) y = program.product({y, learnt("gamma")}, program.type(y));
-    if (call.settings.flag("center")) y = program.sum({y, learnt("beta")}, call.resultType(program.shape(y)));
+    if (call.settings.flag("scale")) y = program.product({y, parameter("gamma")}, program.type(y));
+    if (call.settings.flag("center")) y = program.sum({y, parameter("beta")}, call.resultType(program.shape(y)));
     return program.view(call.cast(y), shape);
 }
 
@@ -97,37 +104,37 @@ Tensors lowerGroupNormalization(LayerCall& call) {
 
 Tensors lowerUnitNormalization(LayerCall& call) {
     const TensorId x = call.input();
-    return {unitLength(call, x, call.axes("axis", call.program.shape(x)))};
+    return {l2Normalize(call, x, call.axes("axis", call.program.shape(x)))};
 }
 
 }  // namespace
 
-TensorId unitLength(LayerCall& call, TensorId x, const std::vector<size_t>& axes) {
-    constexpr double kLeastSquareSum = 1e-24;
+TensorId l2Normalize(LayerCall& call, TensorId x, const std::vector<size_t>& axes) {
+    constexpr double kMinSquareSum = 1e-24;
     Program& program = call.program;
-    return overAxes(program, x, axes, [&](TensorId rows) {
+    return applyOverAxes(program, x, axes, [&](TensorId rows) {
         const Shape shape = program.shape(rows);
         const auto count = static_cast<double>(shape[1]);
-        const TensorId byRootMeanSquare = program.add({shape, call.wide()});
-        program.emit(LayerNorm{kLeastSquareSum / count, false, rows, kNoTensor, kNoTensor, byRootMeanSquare});
+        const TensorId byRootMeanSquare = program.add({shape, call.accumulatorFormat()});
+        program.emit(LayerNorm{kMinSquareSum / count, false, rows, kNoTensor, kNoTensor, byRootMeanSquare});
         return program.sum({byRootMeanSquare}, call.resultType(shape), {1 / std::sqrt(count)});
     });
 }
 
-TensorId overAxes(Program& program, TensorId x, const std::vector<size_t>& axes,
-                  const std::function<TensorId(TensorId)>& work) {
+TensorId applyOverAxes(Program& program, TensorId x, const std::vector<size_t>& axes,
+                       const std::function<TensorId(TensorId)>& work) {
     const size_t rank = program.shape(x).size();
-    std::vector<size_t> order(rank), back(rank);
+    std::vector<size_t> order(rank), inverseOrder(rank);
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_partition(order, [&](size_t axis) { return std::ranges::count(axes, axis) == 0; });
-    for (size_t axis = 0; axis < rank; ++axis) back[order[axis]] = axis;
-    const bool inPlace = std::ranges::is_sorted(order);
-    if (!inPlace) x = program.transpose(x, order);
+    for (size_t axis = 0; axis < rank; ++axis) inverseOrder[order[axis]] = axis;
+    const bool isInOrder = std::ranges::is_sorted(order);
+    if (!isInOrder) x = program.transpose(x, order);
 
     const Shape shape = program.shape(x);
     const int64_t width = elementCount(shape, rank - axes.size(), rank);
-    const TensorId whole = program.view(work(program.view(x, {elementCount(shape) / width, width})), shape);
-    return inPlace ? whole : program.transpose(whole, back);
+    const TensorId result = program.view(work(program.view(x, {elementCount(shape) / width, width})), shape);
+    return isInOrder ? result : program.transpose(result, inverseOrder);
 }
 
 std::vector<LayerSpec> normalizationLayers() {
@@ -162,7 +169,7 @@ std::vector<LayerSpec> normalizationLayers() {
                           scale,
                           {"rms_scaling", Unsupported, false}} +
                    variableFields("gamma", "ones") + variableFields("beta", "zeros"),
-         .lower = lowerStandardization<true>,
+         .lower = lowerLayerOrRmsNormalization<true>,
          .exampleInputs = {{3, 4}},
          .traits = {PerTimeStep, KeepsMask}},
         {.className = "GroupNormalization",
@@ -180,7 +187,7 @@ std::vector<LayerSpec> normalizationLayers() {
          .summary = "Divides the features of each sample or step by their root mean square.",
          .fields = Fields{axes, {"epsilon", Real, 1e-6, "Added to the mean square.", 0}, keepMaskField()} +
                    variableFields("scale", "ones"),
-         .lower = lowerStandardization<false>,
+         .lower = lowerLayerOrRmsNormalization<false>,
          .exampleInputs = {{3, 4}},
          .traits = {PerTimeStep, KeepsMask, KerasMayDropMask}},
         {.className = "UnitNormalization",

@@ -12,123 +12,134 @@ class RecurrentLowering {
 public:
     RecurrentLowering(LayerCall& call, CellKind kind)
         : call_(call), program_(call.program), settings_(call.settings), units_(settings_.integer("units")) {
-        of_.mayUseLibrary = true;
-        of_.cell = {kind, elementFunction(settings_, "activation")};
-        if (kind != CellKind::Simple) of_.cell.gate = elementFunction(settings_, "recurrent_activation");
+        recurrence_.mayUseLibrary = true;
+        recurrence_.cell = {kind, elementFunction(settings_, "activation")};
+        if (kind != CellKind::Simple) recurrence_.cell.gate = elementFunction(settings_, "recurrent_activation");
     }
 
     Tensors run() && {
-        const TensorId x = arrangedInput();
+        const TensorId x = prepareInput();
         rows_ = program_.shape(x)[0];
         steps_ = program_.shape(x)[1];
-        addProducts(x);
+        addInputProjection(x);
         addStates();
         addRounding();
-        if (call_.dropoutRate("recurrent_dropout") > 0) of_.keep = dropoutFactors({rows_, units_}, "recurrent_dropout");
-        of_.repeatsOutput = !settings_.flag("zero_output_for_mask");
+        if (call_.dropoutRate("recurrent_dropout") > 0)
+            recurrence_.keep = scaledDropoutMask({rows_, units_}, "recurrent_dropout");
+        recurrence_.repeatsOutput = !settings_.flag("zero_output_for_mask");
 
-        const Format wide = accumulatorFor(call_.compute());
+        const Format wide = call_.accumulatorFormat();
         op_.sequence = call_.result({rows_, steps_, units_});
-        op_.feeds = program_.add({{rows_, steps_, units_}, call_.compute()});
-        if (of_.cell.isSplit()) op_.candidateFeeds = program_.addLike(op_.feeds);
-        op_.slopes = program_.add({{rows_, steps_, of_.cell.slopes() * units_}, wide});
+        op_.feeds = program_.add({{rows_, steps_, units_}, call_.computeFormat()});
+        if (recurrence_.cell.isSplit()) op_.candidateFeeds = program_.addLike(op_.feeds);
+        op_.slopes = program_.add({{rows_, steps_, recurrence_.cell.slopes() * units_}, wide});
         program_.emit(op_);
         call_.trace(op_.sequence);
         return outputs();
     }
 
 private:
-    TensorId swapped(TensorId tensor) const {
+    /// Swaps the batch and time axes if the layer is time-major.
+    TensorId swapIfTimeMajor(TensorId tensor) const {
         if (tensor == kNoTensor || !settings_.flag("time_major")) return tensor;
         return program_.transpose(
             tensor, program_.shape(tensor).size() == 2 ? std::vector<size_t>{1, 0} : std::vector<size_t>{1, 0, 2});
     }
 
-    /// A dropout mask, already scaled, that every time step shares.
-    TensorId dropoutFactors(const Shape& shape, const char* rate) {
+    /// Returns a dropout mask, already scaled, that every time step shares.
+    TensorId scaledDropoutMask(const Shape& shape, const char* rate) {
         return call_.dropout(program_.filled(call_.resultType(shape), true), rate, rate);
     }
 
-    /// The input as [batch, steps, features] in reading order, with 0 at masked steps so that their values reach no
-    /// gradient.
-    TensorId arrangedInput() {
-        TensorId x = swapped(call_.sequenceInput());
-        givenMask_ = stepMask(call_);
-        const bool heedsMask =
-            settings_.flag(kMaskWithStates) || call_.given(kStatePort).empty() || !call_.given(kMaskPort).empty();
-        of_.mask = heedsMask ? swapped(givenMask_) : kNoTensor;
-        of_.maskIsFull = of_.mask == kNoTensor;
+    /// Returns the input as [batch, steps, features] in reading order, with 0 at masked steps so that their values
+    /// reach no gradient.
+    TensorId prepareInput() {
+        TensorId x = swapIfTimeMajor(call_.sequenceInput());
+        givenMask_ = timeStepMask(call_);
+        const bool usesMask = settings_.flag(kMaskWithStates) || call_.rawInputs(kStatePort).empty() ||
+                              !call_.rawInputs(kMaskPort).empty();
+        recurrence_.mask = usesMask ? swapIfTimeMajor(givenMask_) : kNoTensor;
+        recurrence_.maskIsFull = recurrence_.mask == kNoTensor;
         const Shape shape = program_.shape(x);
-        x = whereSet(program_, of_.mask, x);
+        x = applyMask(program_, recurrence_.mask, x);
         if (settings_.flag("go_backwards")) {
             x = program_.reversed(x, 1);
-            if (!of_.maskIsFull) of_.mask = program_.reversed(of_.mask, 1);
+            if (!recurrence_.maskIsFull) recurrence_.mask = program_.reversed(recurrence_.mask, 1);
         }
-        if (of_.maskIsFull) of_.mask = program_.filled(TensorType::integers({shape[0], shape[1]}), true);
+        if (recurrence_.maskIsFull)
+            recurrence_.mask = program_.filled(TensorType::integers({shape[0], shape[1]}), true);
         if (call_.dropoutRate("dropout") == 0) return x;
         const TensorId dropped = program_.addLike(x);
         program_.emit(
-            Combine{Combine::Kind::Product, {x, dropoutFactors({shape[0], 1, shape[2]}, "dropout")}, dropped});
+            Combine{Combine::Kind::Product, {x, scaledDropoutMask({shape[0], 1, shape[2]}, "dropout")}, dropped});
         return dropped;
     }
 
-    void addProducts(TensorId x) {
-        const int64_t width = of_.cell.gates() * units_;
+    /// Declares the weights, and projects the inputs of all steps.
+    void addInputProjection(TensorId x) {
+        const int64_t width = recurrence_.cell.gates() * units_;
         const TensorId kernel =
-            call_.variable({.name = "kernel", .shape = {program_.shape(x)[2], width}, .part = kCell});
-        of_.kernel =
-            call_.variable({.name = "recurrent_kernel", .shape = {units_, width}, .role = "recurrent", .part = kCell});
-        if (of_.cell.isSplit()) {
-            of_.candidateKernel = program_.slice(of_.kernel, 1, 2 * units_, units_);
-            of_.kernel = program_.slice(of_.kernel, 1, 0, 2 * units_);
+            call_.variable({.name = "kernel", .shape = {program_.shape(x)[2], width}, .sublayerPath = kCellPath});
+        recurrence_.kernel = call_.variable({.name = "recurrent_kernel",
+                                             .shape = {units_, width},
+                                             .settingPrefix = "recurrent",
+                                             .sublayerPath = kCellPath});
+        if (recurrence_.cell.isSplit()) {
+            recurrence_.candidateKernel = program_.slice(recurrence_.kernel, 1, 2 * units_, units_);
+            recurrence_.kernel = program_.slice(recurrence_.kernel, 1, 0, 2 * units_);
         }
         TensorId bias = kNoTensor;
-        if (settings_.flag("use_bias") && of_.cell.kind == CellKind::GruResetAfter) {
-            const TensorId both = call_.variable({.name = "bias", .shape = {2, width}, .part = kCell});
+        if (settings_.flag("use_bias") && recurrence_.cell.kind == CellKind::GruResetAfter) {
+            const TensorId both = call_.variable({.name = "bias", .shape = {2, width}, .sublayerPath = kCellPath});
             bias = program_.slice(both, 0, 0, 1);
             op_.bias = program_.view(program_.slice(both, 0, 1, 1), {width});
         } else if (settings_.flag("use_bias")) {
-            const bool remembers = of_.cell.kind == CellKind::Lstm && settings_.flag("unit_forget_bias");
-            bias = call_.variable(
-                {.name = "bias", .shape = {width}, .part = kCell, .ones = {units_, remembers ? 2 * units_ : units_}});
+            const bool hasUnitForgetBias =
+                recurrence_.cell.kind == CellKind::Lstm && settings_.flag("unit_forget_bias");
+            bias = call_.variable({.name = "bias",
+                                   .shape = {width},
+                                   .sublayerPath = kCellPath,
+                                   .onesRange = {units_, hasUnitForgetBias ? 2 * units_ : units_}});
         }
-        op_.projected = program_.view(project(call_, x, kernel, bias), {rows_, steps_, width});
+        op_.projected = program_.view(linearProjection(call_, x, kernel, bias), {rows_, steps_, width});
     }
 
-    /// Initial states are cast like any other input, whether they are wired in or kept from the last batch.
+    /// Sets the initial and final states. Initial states are cast like any other input, whether they are connected or
+    /// kept from the last batch.
     void addStates() {
-        const bool two = of_.cell.kind == CellKind::Lstm;
+        const bool hasCellState = recurrence_.cell.kind == CellKind::Lstm;
         op_.lastH = call_.result({rows_, units_});
-        if (two) op_.lastC = call_.result({rows_, units_});
+        if (hasCellState) op_.lastC = call_.result({rows_, units_});
         Tensors first = call_.inputs(kStatePort);
         if (first.empty() && settings_.flag("stateful")) {
-            first.push_back(call_.cast(call_.carried("h", op_.lastH)));
-            if (two) first.push_back(call_.cast(call_.carried("c", op_.lastC)));
+            first.push_back(call_.cast(call_.declareCarriedState("h", op_.lastH)));
+            if (hasCellState) first.push_back(call_.cast(call_.declareCarriedState("c", op_.lastC)));
         }
         if (first.empty()) return;
-        if (two && first.size() == 1) refuse("it has one initial state but needs two, h and then c.");
+        if (hasCellState && first.size() == 1) refuse("it has one initial state but needs two, h and then c.");
         for (const TensorId state : first) {
             if (program_.shape(state) == Shape{rows_, units_}) continue;
             refuse("an initial state is {}, but it has {}, so each must be [batch, {}].",
                    describeBatched(program_.shape(state)), counted(units_, "unit"), units_);
         }
         op_.firstH = first.front();
-        if (two) op_.firstC = first.back();
+        if (hasCellState) op_.firstC = first.back();
     }
 
     void addRounding() {
-        of_.carried = call_.compute();
-        of_.rule = call_.resultType({}).roundingSpec.rounding;
-        if (of_.rule.mode == RoundingMode::Stochastic)
-            std::tie(of_.key, of_.scalars) = std::pair(call_.key().with("rounding"), program_.scalars());
+        recurrence_.carried = call_.computeFormat();
+        recurrence_.rule = call_.resultType({}).roundingSpec.rounding;
+        if (recurrence_.rule.mode == RoundingMode::Stochastic)
+            std::tie(recurrence_.key, recurrence_.scalars) =
+                std::pair(call_.key().with("rounding"), program_.scalars());
     }
 
     Tensors outputs() {
         Tensors all{op_.lastH};
         if (settings_.flag("return_sequences")) {
-            all = {swapped(op_.sequence)};
+            all = {swapIfTimeMajor(op_.sequence)};
             call_.setMask(givenMask_);
-        } else if (!of_.maskIsFull && (op_.firstH != kNoTensor || !of_.repeatsOutput)) {
+        } else if (!recurrence_.maskIsFull && (op_.firstH != kNoTensor || !recurrence_.repeatsOutput)) {
             // Only in this case can the last output differ from the last state.
             all = {program_.view(program_.slice(op_.sequence, 1, steps_ - 1, 1), {rows_, units_})};
         }
@@ -138,7 +149,7 @@ private:
         return all;
     }
 
-    static constexpr const char* kCell = "/cell";
+    static constexpr const char* kCellPath = "/cell";
 
     LayerCall& call_;
     Program& program_;
@@ -146,7 +157,7 @@ private:
     int64_t units_, rows_ = 0, steps_ = 0;
     TensorId givenMask_ = kNoTensor;
     Rnn op_{};
-    Recurrence& of_ = op_.of;
+    Recurrence& recurrence_ = op_.of;
 };
 
 template <CellKind Kind>
@@ -160,12 +171,12 @@ Tensors lowerGru(LayerCall& call) {
         .run();
 }
 
-Fields recurrentFields(const Fields& own) {
+Fields recurrentFields(const Fields& cellFields) {
     return Fields{required({"units", Integer, 16, "The size of the state.", 1}),
                   {"return_sequences", Flag, false, "Whether the output has every step, or only the last."},
                   {"return_state", Flag, false, "Whether the last states are further outputs."},
                   elementFunctionField("activation", "tanh", "The function that makes the new state.")} +
-           own +
+           cellFields +
            Fields{{"dropout", Real, 0.0, "The share of the features that is dropped, alike at every step.", 0, 1},
                   {"recurrent_dropout", Real, 0.0, "The same for the state, on its way into each step.", 0, 1},
                   {"go_backwards", Flag, false, "Whether it reads from the end. Its output stays in that order."},

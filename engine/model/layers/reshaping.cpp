@@ -1,3 +1,5 @@
+// Flatten, Reshape, RepeatVector, Transpose, Permute and Identity.
+
 #include <algorithm>
 #include <numeric>
 
@@ -7,13 +9,13 @@ namespace mantissa {
 namespace {
 
 Tensors lowerFlatten(LayerCall& call) {
-    const TensorId x = call.movedInput();
+    const TensorId x = call.inputKeepingIntegers();
     const Shape shape = call.program.shape(x);
     return {call.program.view(x, {shape[0], elementCount(withoutBatch(shape))})};
 }
 
 Tensors lowerReshape(LayerCall& call) {
-    const TensorId x = call.movedInput();
+    const TensorId x = call.inputKeepingIntegers();
     const Shape shape = call.program.shape(x), wanted = call.settings.sizes("target_shape");
     const int64_t size = elementCount(withoutBatch(shape));
     Shape target = wanted;
@@ -38,7 +40,7 @@ Tensors lowerRepeatVector(LayerCall& call) {
 
 Tensors lowerTranspose(LayerCall& call) {
     Program& program = call.program;
-    const TensorId x = call.movedInput(), mask = call.given().front().mask;
+    const TensorId x = call.inputKeepingIntegers(), mask = call.rawInputs().front().mask;
     const int64_t rank = std::ssize(program.shape(x));
     std::vector<size_t> order, axes(rank);
     std::iota(axes.begin(), axes.end(), 0);
@@ -54,7 +56,7 @@ Tensors lowerTranspose(LayerCall& call) {
 }
 
 Tensors lowerPermute(LayerCall& call) {
-    const TensorId x = call.movedInput();
+    const TensorId x = call.inputKeepingIntegers();
     std::vector<size_t> order{0}, axes(call.program.shape(x).size());
     std::iota(axes.begin(), axes.end(), 0);
     for (const int64_t axis : call.settings.sizes("dims")) order.push_back(axis);
@@ -66,7 +68,7 @@ Tensors lowerPermute(LayerCall& call) {
 
 Tensors lowerIdentity(LayerCall& call) {
     call.setMask(call.mask());
-    return {call.movedInput()};
+    return {call.inputKeepingIntegers()};
 }
 
 }  // namespace

@@ -8,14 +8,14 @@ namespace {
 
 using enum FieldKind;
 
-Configured recurrentIn(const Settings& settings, const char* key) {
+Configured wrappedRecurrentLayer(const Settings& settings, const char* key) {
     Configured layer = within(key, [&] { return Configured::from(settings.value(key)); });
     if (!isRecurrent(layer.className)) refuse("{} is {}, but must be LSTM, GRU or SimpleRNN.", key, layer.className);
     layer.config["zero_output_for_mask"] = layer.isOn("return_sequences");
     return layer;
 }
 
-Tensors merged(LayerCall& call, TensorId forward, TensorId backward) {
+Tensors mergeDirections(LayerCall& call, TensorId forward, TensorId backward) {
     Program& program = call.program;
     const std::string mode = call.settings.choice("merge_mode");
     if (mode == "none") return {forward, backward};
@@ -37,32 +37,33 @@ Tensors merged(LayerCall& call, TensorId forward, TensorId backward) {
 }
 
 Tensors lowerBidirectional(LayerCall& call) {
-    const Configured ahead = recurrentIn(call.settings, "layer");
-    Configured behind = ahead;
-    behind.config["go_backwards"] = !ahead.isOn("go_backwards");
-    if (call.settings.has("backward_layer")) behind = recurrentIn(call.settings, "backward_layer");
-    if (ahead.isOn("go_backwards") == behind.isOn("go_backwards"))
+    const Configured forwardLayer = wrappedRecurrentLayer(call.settings, "layer");
+    Configured backwardLayer = forwardLayer;
+    backwardLayer.config["go_backwards"] = !forwardLayer.isOn("go_backwards");
+    if (call.settings.has("backward_layer")) backwardLayer = wrappedRecurrentLayer(call.settings, "backward_layer");
+    if (forwardLayer.isOn("go_backwards") == backwardLayer.isOn("go_backwards"))
         refuse("its two layers must differ in go_backwards.");
     for (const char* const flag : {"return_sequences", "return_state", "time_major"}) {
-        if (ahead.isOn(flag) != behind.isOn(flag)) refuse("its two layers must agree in {}.", flag);
+        if (forwardLayer.isOn(flag) != backwardLayer.isOn(flag)) refuse("its two layers must agree in {}.", flag);
     }
 
-    const std::vector<Signal> states = call.given(kStatePort);
+    const std::vector<Signal> states = call.rawInputs(kStatePort);
     if (states.size() % 2 != 0)
         refuse("it has {}, but needs the forward layer's and then as many for the backward one.",
                counted(std::ssize(states), "initial state"));
     const auto middle = states.begin() + std::ssize(states) / 2;
-    PortSignals ports = call.ports();
+    PortInputs ports = call.ports();
     ports[kMainPort].front().tensor = call.input();
     ports[kStatePort] = {states.begin(), middle};
-    const std::vector<Signal> forward = call.runInner(ahead, ports, "forward");
+    const std::vector<Signal> forward = call.runInner(forwardLayer, ports, "forward");
     ports[kStatePort] = {middle, states.end()};
-    const std::vector<Signal> backward = call.runInner(behind, ports, "backward");
+    const std::vector<Signal> backward = call.runInner(backwardLayer, ports, "backward");
 
-    const bool flips = ahead.isOn("return_sequences");
-    Tensors outputs = merged(
-        call, forward[0].tensor,
-        flips ? call.program.reversed(backward[0].tensor, ahead.isOn("time_major") ? 0 : 1) : backward[0].tensor);
+    const bool flips = forwardLayer.isOn("return_sequences");
+    Tensors outputs =
+        mergeDirections(call, forward[0].tensor,
+                        flips ? call.program.reversed(backward[0].tensor, forwardLayer.isOn("time_major") ? 0 : 1)
+                              : backward[0].tensor);
     for (size_t output = 0; output < outputs.size(); ++output) call.setMask(forward[0].mask, output);
     for (const std::vector<Signal>* results : {&forward, &backward}) {
         for (size_t state = 1; state < results->size(); ++state) outputs.push_back((*results)[state].tensor);
@@ -75,38 +76,41 @@ Tensors lowerTimeDistributed(LayerCall& call) {
     Program& program = call.program;
     const Configured inner = within("layer", [&] { return Configured::from(call.settings.value("layer")); });
     if (inner.isOn("stateful")) refuse("a stateful layer cannot be applied to each step.");
-    const Shape first = program.shape(call.given().front().tensor);
-    const auto joined = [&](TensorId tensor) {
+    const Shape first = program.shape(call.rawInputs().front().tensor);
+    const auto foldTime = [&](TensorId tensor) {
         Shape shape = withoutBatch(program.shape(tensor));
         shape[0] *= first[0];
         return program.view(tensor, shape);
     };
-    const auto parted = [&](TensorId tensor) {
+    const auto unfoldTime = [&](TensorId tensor) {
         return program.view(tensor, withBatch(first[0], withBatch(first[1], withoutBatch(program.shape(tensor)))));
     };
 
-    PortSignals ports;
-    for (size_t i = 0; const Signal& input : call.given()) {
+    PortInputs ports;
+    for (size_t i = 0; const Signal& input : call.rawInputs()) {
         const Shape shape = program.shape(input.tensor);
         if (shape.size() < 3 || shape[0] != first[0] || shape[1] != first[1])
             refuse("expected [batch, steps, features], with the same steps in every input, but got {}.",
                    describeBatched(input.shape));
-        const TensorId mask = i++ == 0 ? call.mask() : input.mask, tensor = joined(input.tensor);
+        const TensorId mask = i++ == 0 ? call.mask() : input.mask, tensor = foldTime(input.tensor);
         ports[kMainPort].push_back({tensor,
-                                    mask == kNoTensor || program.shape(mask).size() < 2 ? kNoTensor : joined(mask),
+                                    mask == kNoTensor || program.shape(mask).size() < 2 ? kNoTensor : foldTime(mask),
                                     program.shape(tensor)});
     }
     // A [batch, steps] mask is passed on by this layer, and reaches the inner one only for batch statistics. A mask of
     // higher rank goes to the inner layer.
     const TensorId mask = call.mask();
-    const bool ofSteps = mask != kNoTensor && program.shape(mask).size() == 2;
-    if (ofSteps && !layerSpec(inner.className).has(LayerTrait::UsesBatchStatistics)) {
+    const bool isStepMask = mask != kNoTensor && program.shape(mask).size() == 2;
+    if (isStepMask && !layerSpec(inner.className).has(LayerTrait::UsesBatchStatistics)) {
         for (Signal& input : ports[kMainPort]) input.mask = kNoTensor;
     }
     Tensors outputs;
     for (const Signal& result : call.runInner(inner, ports)) {
-        call.setMask(ofSteps ? mask : result.mask == kNoTensor ? kNoTensor : parted(result.mask), outputs.size());
-        requireWithinLimits(program.shape(outputs.emplace_back(parted(result.tensor))));
+        call.setMask(isStepMask                 ? mask
+                     : result.mask == kNoTensor ? kNoTensor
+                                                : unfoldTime(result.mask),
+                     outputs.size());
+        requireWithinLimits(program.shape(outputs.emplace_back(unfoldTime(result.tensor))));
     }
     return outputs;
 }
@@ -123,13 +127,16 @@ std::vector<LayerSpec> wrapperLayers() {
                      .help = help,
                      .choices = std::move(classes)};
     };
-    const auto sixteen = [](const char* className) { return Configured{className, {{"units", 16}}}.asValue(); };
+    const auto withSixteenUnits = [](const char* className) {
+        return Configured{className, {{"units", 16}}}.asValue();
+    };
     return {
         {.className = "Bidirectional",
          .summary = "Reads a sequence forwards and backwards, and merges the two.",
          .fields = {choiceField("merge_mode", "concat", "How the two outputs become one. 'none' keeps both.",
                                 {"concat", "sum", "ave", "mul", "none"}),
-                    required(inner("layer", sixteen("LSTM"), "The layer that reads in each direction.", recurrent)),
+                    required(
+                        inner("layer", withSixteenUnits("LSTM"), "The layer that reads in each direction.", recurrent)),
                     inner("backward_layer", nullptr, "The one that reads backwards, where it is another.", recurrent),
                     keepMaskField()},
          .lower = lowerBidirectional,
@@ -138,7 +145,7 @@ std::vector<LayerSpec> wrapperLayers() {
          .traits = {ReadsBothDirections}},
         {.className = "TimeDistributed",
          .summary = "Applies one layer to each step of a sequence.",
-         .fields = {required(inner("layer", sixteen("Dense"), "The layer that each step goes through.", {})),
+         .fields = {required(inner("layer", withSixteenUnits("Dense"), "The layer that each step goes through.", {})),
                     keepMaskField()},
          .lower = lowerTimeDistributed,
          .exampleInputs = {{4, 3}},

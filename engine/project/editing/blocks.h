@@ -15,7 +15,7 @@ struct Block {
 /// one pattern of classes and connections. Two blocks are either disjoint, or the earlier contains the later.
 std::vector<Block> findBlocks(const Graph& graph);
 
-/// The name of the block that is a layer's innermost nested model.
+/// Returns the name of the block that is a layer's innermost nested model.
 std::string nestedBlockAround(const std::string& layer);
 
 }  // namespace mantissa

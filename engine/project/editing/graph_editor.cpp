@@ -10,8 +10,8 @@
 namespace mantissa {
 namespace {
 
-/// "MaxPooling2D" gives "max_pooling2d", and "ReLU" gives "relu".
-std::string nameFor(const std::string& className) {
+/// Returns the class name in snake case: "MaxPooling2D" gives "max_pooling2d", and "ReLU" gives "relu".
+std::string defaultLayerName(const std::string& className) {
     if (className == kInputClass) return "input";
     const auto isLower = [&](size_t i) {
         return i < className.size() && std::islower(static_cast<unsigned char>(className[i])) != 0;
@@ -36,30 +36,31 @@ void renameKey(std::map<std::string, Mapped>& map, const std::string& from, cons
     if (auto entry = map.extract(from)) map[to] = std::move(entry.mapped());
 }
 
-void requireRoom(const Graph& graph, size_t more) {
+void requireWithinNodeLimit(const Graph& graph, size_t more) {
     if (graph.nodes.size() + more > kMaxNodes)
         refuse("the model would be past the limit of {} layers and calls.", kMaxNodes);
 }
 
-int64_t layersIn(const Graph& graph, const std::string& folder) {
-    return std::ranges::count_if(graph.layers, [&](const Layer& layer) { return layer.name.starts_with(folder); });
+int64_t countLayersInScope(const Graph& graph, const std::string& scope) {
+    return std::ranges::count_if(graph.layers, [&](const Layer& layer) { return layer.name.starts_with(scope); });
 }
 
-/// The name prefix, with its slash, of the nested model that holds all of `part`, provided that `whole` has no further
-/// layers in it. Else empty.
-std::string wholeFolderOf(const Graph& part, const Graph& whole) {
+/// Returns the name scope, with its slash, of the nested model that holds all of `part`, provided that `whole` has no
+/// further layers in it. Otherwise the result is empty.
+std::string scopeOfWholeNestedModel(const Graph& part, const Graph& whole) {
     const std::string first = part.layers.empty() ? "" : part.layers.front().name;
     for (size_t slash = first.find('/'); slash != std::string::npos; slash = first.find('/', slash + 1)) {
-        const std::string folder = first.substr(0, slash + 1);
-        if (layersIn(part, folder) == std::ssize(part.layers) && layersIn(whole, folder) <= std::ssize(part.layers))
-            return folder;
+        const std::string scope = first.substr(0, slash + 1);
+        if (countLayersInScope(part, scope) == std::ssize(part.layers) &&
+            countLayersInScope(whole, scope) <= std::ssize(part.layers))
+            return scope;
     }
     return {};
 }
 
-/// The node's state outputs, if it is an encoder: a recurrent layer that returns its states and no sequence. Else
-/// empty.
-std::vector<Source> encodedStates(const Graph& graph, const std::string& node) {
+/// Returns the node's state outputs if it is an encoder (a recurrent layer that returns its states and no sequence),
+/// and else none.
+std::vector<Source> encoderStates(const Graph& graph, const std::string& node) {
     const Layer& layer = *graph.findLayer(graph.findNode(node)->layer);
     const Configured inner = innermost(layer);
     if (!isRecurrent(layer.className) || !inner.isOn("return_state") || inner.isOn("return_sequences")) return {};
@@ -68,7 +69,7 @@ std::vector<Source> encodedStates(const Graph& graph, const std::string& node) {
     return states;
 }
 
-NodeNames connectedIn(const Graph& graph) {
+NodeNames connectedNodes(const Graph& graph) {
     NodeNames connected;
     for (const Node& node : graph.nodes) {
         for (const Source& source : node.sources()) connected.insert({node.name, source.node});
@@ -78,24 +79,24 @@ NodeNames connectedIn(const Graph& graph) {
 
 }  // namespace
 
-std::string freeNameLike(const std::string& wanted, char joiner,
+std::string freeNameLike(const std::string& wanted, char separator,
                          const std::function<bool(const std::string&)>& isTaken) {
     const size_t digits = wanted.find_last_not_of("0123456789");
-    const bool numbered = digits != std::string::npos && digits + 1 < wanted.size() && wanted[digits] == joiner;
+    const bool numbered = digits != std::string::npos && digits + 1 < wanted.size() && wanted[digits] == separator;
     std::string name = wanted;
     for (int number = 2; isTaken(name); ++number)
-        name = fmt::format("{}{}{}", numbered ? wanted.substr(0, digits) : wanted, joiner, number);
+        name = fmt::format("{}{}{}", numbered ? wanted.substr(0, digits) : wanted, separator, number);
     return name;
 }
 
-Node& GraphEditor::nodeCalled(const std::string& name) {
+Node& GraphEditor::requireNode(const std::string& name) {
     Node* const node = graph_.findNode(name);
     if (node == nullptr) refuse("there is no layer '{}'.", name);
     return *node;
 }
 
 std::vector<Source>& GraphEditor::portOf(const Wire& wire) {
-    auto& ports = nodeCalled(wire.node).ports;
+    auto& ports = requireNode(wire.node).ports;
     if (!ports.contains(wire.port) || wire.index >= ports[wire.port].size())
         refuse("'{}' has no such connection.", wire.node);
     return ports[wire.port];
@@ -105,33 +106,33 @@ Source GraphEditor::sourceOf(const Wire& wire) {
     return portOf(wire)[wire.index];
 }
 
-std::string GraphEditor::freeName(const std::string& wanted) const {
+std::string GraphEditor::uniqueLayerName(const std::string& wanted) const {
     std::set<std::string_view> taken;
     for (const Layer& layer : graph_.layers) taken.insert(layer.name);
     for (const Node& node : graph_.nodes) taken.insert(node.name);
     return freeNameLike(wanted, '_', [&](const std::string& name) { return taken.contains(name); });
 }
 
-bool GraphEditor::feedsAnything(const std::string& node) const {
+bool GraphEditor::hasConsumers(const std::string& node) const {
     return std::ranges::any_of(
         graph_.nodes, [&](const Node& other) { return std::ranges::count(other.sources(), node, &Source::node) > 0; });
 }
 
 /// Whether the data is an .npz file. An output's name may then select its target array, so it must not change unasked.
-bool GraphEditor::namesArrays() const {
+bool GraphEditor::outputNamesSelectArrays() const {
     return extensionOf(project_.data.path) == ".npz";
 }
 
 std::string GraphEditor::add(const std::string& className, const Config& config) {
-    requireRoom(graph_, 1);
-    Layer layer{freeName(nameFor(className)), className, config};
+    requireWithinNodeLimit(graph_, 1);
+    Layer layer{uniqueLayerName(defaultLayerName(className)), className, config};
     layer.config.merge(layerSpec(className).initialConfig());
     return graph_.add(std::move(layer)).node;
 }
 
 std::string GraphEditor::callAgain(const std::string& node) {
-    requireRoom(graph_, 1);
-    const std::string layer = nodeCalled(node).layer;
+    requireWithinNodeLimit(graph_, 1);
+    const std::string layer = requireNode(node).layer;
     if (graph_.findLayer(layer)->className == kInputClass)
         refuse("an input cannot be shared. Connect it to several layers instead.");
     size_t call = 1;
@@ -144,21 +145,21 @@ std::string GraphEditor::callAgain(const std::string& node) {
 
 void GraphEditor::remove(const NodeNames& nodes) {
     for (const std::string& name : nodes) {
-        Node& node = nodeCalled(name);
-        if (std::ranges::count(graph_.nodes, node.layer, &Node::layer) > 1) node.layer = freeName("unshared");
+        Node& node = requireNode(name);
+        if (std::ranges::count(graph_.nodes, node.layer, &Node::layer) > 1) node.layer = uniqueLayerName("unshared");
         project_.removeLayer(std::string(node.layer));
     }
     std::set<std::string> sources;
     std::erase_if(graph_.outputs, [&](const Output& output) {
         const Node* const node = graph_.findNode(output.source.node);
         const bool moved = nodes.contains(output.name);
-        return moved && (node == nullptr || node->ports.empty() || feedsAnything(node->name) ||
+        return moved && (node == nullptr || node->ports.empty() || hasConsumers(node->name) ||
                          !sources.insert(node->name).second);
     });
     for (const Output& output : std::vector(graph_.outputs)) {
-        if (nodes.contains(output.name)) passOutputsOn(output.source.node, output.source.node);
+        if (nodes.contains(output.name)) moveOutput(output.source.node, output.source.node);
     }
-    tidyOutputs();
+    dropLossesWithoutOutput();
 }
 
 void GraphEditor::renameNode(const std::string& node, const std::string& name) {
@@ -166,18 +167,18 @@ void GraphEditor::renameNode(const std::string& node, const std::string& name) {
     forEachSource(graph_.nodes, follow);
     for (Output& output : graph_.outputs) follow(output.source);
     renameKey(project_.offsets, node, name);
-    nodeCalled(node).name = name;
+    requireNode(node).name = name;
     const auto isOutput = [&](const std::string& each) {
         return std::ranges::count(graph_.outputs, each, &Output::name) > 0;
     };
-    if (isOutput(node) && !isOutput(name) && !namesArrays()) renameOutput(node, name);
+    if (isOutput(node) && !isOutput(name) && !outputNamesSelectArrays()) renameOutput(node, name);
 }
 
 void GraphEditor::rename(const std::string& layer, const std::string& name) {
     if (name == layer) return;
     if (graph_.findLayer(layer) == nullptr) refuse("there is no layer '{}'.", layer);
     if (name.empty() || name.find('#') != std::string::npos) refuse("a layer needs a name, without a #.");
-    if (freeName(name) != name) refuse("another layer is called '{}'.", name);
+    if (uniqueLayerName(name) != name) refuse("another layer is called '{}'.", name);
     for (size_t call = 0; Node & node : graph_.nodes) {
         if (node.layer != layer) continue;
         node.layer = name;
@@ -189,58 +190,58 @@ void GraphEditor::rename(const std::string& layer, const std::string& name) {
     graph_.findLayer(layer)->name = name;
 }
 
-void GraphEditor::requireNoLoop(const Source& from, const std::string& node) const {
+void GraphEditor::requireNoCycle(const Source& from, const std::string& node) const {
     if (graph_.findNode(from.node) == nullptr) refuse("there is no layer '{}'.", from.node);
-    const std::vector<std::vector<size_t>> readers = graph_.readers();
-    std::vector<bool> seen(readers.size());
-    for (std::vector<size_t> open{static_cast<size_t>(graph_.findNode(node) - graph_.nodes.data())}; !open.empty();) {
-        const size_t next = open.back();
-        open.pop_back();
+    const std::vector<std::vector<size_t>> consumers = graph_.consumers();
+    std::vector<bool> seen(consumers.size());
+    for (std::vector<size_t> stack{static_cast<size_t>(graph_.findNode(node) - graph_.nodes.data())}; !stack.empty();) {
+        const size_t next = stack.back();
+        stack.pop_back();
         if (graph_.nodes[next].name == from.node)
             refuse("that would make a loop, since '{}' depends on '{}'.", from.node, node);
-        if (!seen[next]) open.insert(open.end(), readers[next].begin(), readers[next].end());
+        if (!seen[next]) stack.insert(stack.end(), consumers[next].begin(), consumers[next].end());
         seen[next] = true;
     }
 }
 
 void GraphEditor::connect(const Source& from, const std::string& node) {
-    const LayerSpec& spec = layerSpec(graph_.findLayer(nodeCalled(node).layer)->className);
+    const LayerSpec& spec = layerSpec(graph_.findLayer(requireNode(node).layer)->className);
     if (spec.ports.empty()) refuse("'{}' is an input of the model, so nothing can feed it.", node);
-    requireNoLoop(from, node);
-    const bool wasEnd = !feedsAnything(from.node);
-    std::vector<Source>& sources = nodeCalled(node).ports[spec.ports.front().name];
+    requireNoCycle(from, node);
+    const bool wasEnd = !hasConsumers(from.node);
+    std::vector<Source>& sources = requireNode(node).ports[spec.ports.front().name];
     const bool takesStates = !sources.empty() && spec.hasPort(kStatePort);
-    if (const std::vector<Source> states = takesStates ? encodedStates(graph_, from.node) : std::vector<Source>{};
+    if (const std::vector<Source> states = takesStates ? encoderStates(graph_, from.node) : std::vector<Source>{};
         !states.empty()) {
-        nodeCalled(node).ports[kStatePort] = states;
+        requireNode(node).ports[kStatePort] = states;
     } else {
         if (sources.size() >= spec.ports.front().most) sources.pop_back();
         sources.push_back(from);
     }
 
-    const std::vector<std::vector<size_t>> readers = graph_.readers();
+    const std::vector<std::vector<size_t>> consumers = graph_.consumers();
     size_t end = graph_.findNode(node) - graph_.nodes.data();
-    for (size_t steps = 0; !readers[end].empty() && steps < readers.size(); ++steps) end = readers[end].front();
+    for (size_t steps = 0; !consumers[end].empty() && steps < consumers.size(); ++steps) end = consumers[end].front();
     const std::string last = graph_.nodes[end].name;
-    if (wasEnd) passOutputsOn(from.node, last);
+    if (wasEnd) moveOutput(from.node, last);
     if (graph_.outputs.empty()) setOutput(last, true);
 }
 
 void GraphEditor::plug(const Wire& wire, const Source& from) {
-    std::vector<Source>& sources = nodeCalled(wire.node).ports[wire.port];
-    requireNoLoop(from, wire.node);
+    std::vector<Source>& sources = requireNode(wire.node).ports[wire.port];
+    requireNoCycle(from, wire.node);
     (wire.index < sources.size() ? sources[wire.index] : sources.emplace_back()) = from;
 }
 
 void GraphEditor::disconnect(const Wire& wire) {
     std::vector<Source>& sources = portOf(wire);
     sources.erase(sources.begin() + static_cast<int64_t>(wire.index));
-    if (sources.empty()) nodeCalled(wire.node).ports.erase(wire.port);
+    if (sources.empty()) requireNode(wire.node).ports.erase(wire.port);
 }
 
 void GraphEditor::changeSource(const Wire& wire, const Source& from) {
     Source& source = portOf(wire)[wire.index];
-    requireNoLoop(from, wire.node);
+    requireNoCycle(from, wire.node);
     source = from;
 }
 
@@ -251,35 +252,35 @@ void GraphEditor::insertOn(const Wire& wire, const std::string& node) {
     // connect() makes the end of a chain the output of a model that has none, but the node was that end only for a
     // moment.
     if (graph_.outputs.size() == 1 && graph_.outputs[0].source.node == node) setOutput(node, false);
-    listAfter(from.node, node);
+    reorderAfter(from.node, node);
 }
 
 void GraphEditor::insertAfter(const std::string& earlier, const std::string& node) {
-    if (feedsAnything(node)) refuse("'{}' is connected already.", node);
+    if (hasConsumers(node)) refuse("'{}' is connected already.", node);
     const bool hadOutputs = !graph_.outputs.empty();
     connect({earlier}, node);
-    for (Node& reader : graph_.nodes) {
-        if (reader.name == node) continue;
-        for (auto& entry : reader.ports) std::ranges::replace(entry.second, Source{earlier}, Source{node});
+    for (Node& consumer : graph_.nodes) {
+        if (consumer.name == node) continue;
+        for (auto& entry : consumer.ports) std::ranges::replace(entry.second, Source{earlier}, Source{node});
     }
-    if (!hadOutputs && feedsAnything(node)) setOutput(node, false);
-    listAfter(earlier, node);
+    if (!hadOutputs && hasConsumers(node)) setOutput(node, false);
+    reorderAfter(earlier, node);
 }
 
 /// Moves the node's layer after that of `earlier`, so that tables and files list layers in the order in which they run.
-void GraphEditor::listAfter(const std::string& earlier, const std::string& node) {
-    const std::string layer = nodeCalled(node).layer;
+void GraphEditor::reorderAfter(const std::string& earlier, const std::string& node) {
+    const std::string layer = requireNode(node).layer;
     const auto moved = std::ranges::find(graph_.layers, layer, &Layer::name),
-               before = std::ranges::find(graph_.layers, nodeCalled(earlier).layer, &Layer::name);
+               before = std::ranges::find(graph_.layers, requireNode(earlier).layer, &Layer::name);
     if (moved <= before) return;
     std::rotate(before + 1, moved, moved + 1);
-    std::map<std::string_view, size_t> places;
-    for (const Layer& each : graph_.layers) places.emplace(each.name, places.size());
-    std::ranges::stable_sort(graph_.nodes, {}, [&](const Node& each) { return places.at(each.layer); });
+    std::map<std::string_view, size_t> positions;
+    for (const Layer& each : graph_.layers) positions.emplace(each.name, positions.size());
+    std::ranges::stable_sort(graph_.nodes, {}, [&](const Node& each) { return positions.at(each.layer); });
 }
 
 /// Moves the output at node `from`, if there is one, to node `to`. An output that was named after its node is renamed.
-void GraphEditor::passOutputsOn(const std::string& from, const std::string& to) {
+void GraphEditor::moveOutput(const std::string& from, const std::string& to) {
     const auto outputAt = [&](const std::string& node) {
         return std::ranges::find_if(graph_.outputs, [&](const Output& output) { return output.source.node == node; });
     };
@@ -288,7 +289,7 @@ void GraphEditor::passOutputsOn(const std::string& from, const std::string& to) 
     if (from != to && outputAt(to) != graph_.outputs.end()) return setOutput(from, false);
     const bool namedAfterLayer = moved->name == from || from == to;
     moved->source = {to};
-    if (namedAfterLayer && !namesArrays() && std::ranges::count(graph_.outputs, to, &Output::name) == 0)
+    if (namedAfterLayer && !outputNamesSelectArrays() && std::ranges::count(graph_.outputs, to, &Output::name) == 0)
         renameOutput(std::string(moved->name), to);
 }
 
@@ -296,13 +297,13 @@ void GraphEditor::setOutput(const std::string& node, bool isOutput) {
     const auto isAtNode = [&](const Output& output) { return output.source.node == node; };
     if (!isOutput) {
         std::erase_if(graph_.outputs, isAtNode);
-        return tidyOutputs();
+        return dropLossesWithoutOutput();
     }
     if (std::ranges::any_of(graph_.outputs, isAtNode)) return;
-    const std::string name = freeNameLike(nodeCalled(node).name, '_', [&](const std::string& each) {
+    const std::string name = freeNameLike(requireNode(node).name, '_', [&](const std::string& each) {
         return std::ranges::count(graph_.outputs, each, &Output::name) > 0;
     });
-    tidyOutputs();
+    dropLossesWithoutOutput();
     graph_.outputs.push_back({name, {node}});
     project_.training.losses.push_back({name, loss_});
 }
@@ -315,27 +316,28 @@ void GraphEditor::renameOutput(const std::string& output, const std::string& nam
     for (OutputLoss& term : project_.training.losses) term.output = term.output == output ? name : term.output;
 }
 
-void GraphEditor::tidyOutputs() {
+void GraphEditor::dropLossesWithoutOutput() {
     std::erase_if(project_.training.losses, [&](const OutputLoss& term) {
         return std::ranges::count(graph_.outputs, term.output, &Output::name) == 0;
     });
 }
 
-std::string GraphEditor::freeFolder(const std::string& wanted) const {
-    return freeNameLike(wanted, '_', [&](const std::string& name) { return layersIn(graph_, name + '/') > 0; }) + '/';
+std::string GraphEditor::uniqueScope(const std::string& wanted) const {
+    return freeNameLike(wanted, '_',
+                        [&](const std::string& name) { return countLayersInScope(graph_, name + '/') > 0; }) +
+           '/';
 }
 
 NodeNames GraphEditor::paste(const Project& part, bool keepInputs) {
-    requireRoom(graph_, std::max(part.graph.nodes.size(), part.graph.layers.size()));
+    requireWithinNodeLimit(graph_, std::max(part.graph.nodes.size(), part.graph.layers.size()));
     // A copy of a whole nested model is another nested model.
-    const std::string oldFolder = wholeFolderOf(part.graph, graph_);
-    const std::string folder = oldFolder.empty() ? "" : freeFolder(oldFolder.substr(0, oldFolder.size() - 1));
+    const std::string oldScope = scopeOfWholeNestedModel(part.graph, graph_);
+    const std::string scope = oldScope.empty() ? "" : uniqueScope(oldScope.substr(0, oldScope.size() - 1));
     std::map<std::string, std::string> renamed;
     std::vector<Node> added;
     for (const Layer& original : part.graph.layers) {
-        const std::string name =
-            freeName(folder + original.name.substr(oldFolder.size(),
-                                                   original.name.find('#', oldFolder.size()) - oldFolder.size()));
+        const std::string name = uniqueLayerName(
+            scope + original.name.substr(oldScope.size(), original.name.find('#', oldScope.size()) - oldScope.size()));
         graph_.layers.emplace_back(original).name = name;
         for (Variant& variant : project_.variants) {
             const auto same = std::ranges::find(part.variants, variant.name, &Variant::name);
@@ -380,15 +382,15 @@ void settleEdit(const Project& before, Project& after) {
         dropStateOfOtherOptimizer(after, before.training.optimizer.className);
     if (before.graph == after.graph) return;
     after.dropMisfitWeights();
-    const NodeNames was = connectedIn(before.graph), is = connectedIn(after.graph);
+    const NodeNames wasConnected = connectedNodes(before.graph), isConnected = connectedNodes(after.graph);
     // The first connection moves the first layer to the origin. Shift the layers that are still unconnected by as much,
     // so that they keep their distance from it.
     const auto first =
-        std::ranges::find_if(before.graph.nodes, [&](const Node& node) { return is.contains(node.name); });
-    if (was.empty() && first != before.graph.nodes.end() && before.offsets.contains(first->name)) {
+        std::ranges::find_if(before.graph.nodes, [&](const Node& node) { return isConnected.contains(node.name); });
+    if (wasConnected.empty() && first != before.graph.nodes.end() && before.offsets.contains(first->name)) {
         const Offset by = before.offsets.at(first->name);
         for (auto& [node, offset] : after.offsets) {
-            if (!is.contains(node))
+            if (!isConnected.contains(node))
                 offset = {std::clamp(offset.x - by.x, -kMaxOffset, kMaxOffset),
                           std::clamp(offset.y - by.y, -kMaxOffset, kMaxOffset)};
         }
@@ -396,7 +398,7 @@ void settleEdit(const Project& before, Project& after) {
     std::erase_if(after.offsets, [&](const auto& entry) {
         const std::string& node = entry.first;
         return after.graph.findNode(node) == nullptr ||
-               (before.graph.findNode(node) != nullptr && was.contains(node) != is.contains(node));
+               (before.graph.findNode(node) != nullptr && wasConnected.contains(node) != isConnected.contains(node));
     });
 }
 

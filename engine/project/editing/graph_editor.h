@@ -54,36 +54,36 @@ public:
     NodeNames paste(const Project& part, bool keepInputs);
 
     Source sourceOf(const Wire& wire);
-    /// An unused name prefix for a new nested model, with its trailing slash.
-    std::string freeFolder(const std::string& wanted) const;
+    /// Returns an unused name scope for a new nested model, with its trailing slash.
+    std::string uniqueScope(const std::string& wanted) const;
 
 private:
-    Node& nodeCalled(const std::string& name);
+    Node& requireNode(const std::string& name);
     std::vector<Source>& portOf(const Wire& wire);
-    std::string freeName(const std::string& wanted) const;
-    bool feedsAnything(const std::string& node) const;
-    bool namesArrays() const;
-    void requireNoLoop(const Source& from, const std::string& node) const;
+    std::string uniqueLayerName(const std::string& wanted) const;
+    bool hasConsumers(const std::string& node) const;
+    bool outputNamesSelectArrays() const;
+    void requireNoCycle(const Source& from, const std::string& node) const;
     void renameNode(const std::string& node, const std::string& name);
-    void listAfter(const std::string& earlier, const std::string& node);
-    void passOutputsOn(const std::string& from, const std::string& to);
-    void tidyOutputs();
+    void reorderAfter(const std::string& earlier, const std::string& node);
+    void moveOutput(const std::string& from, const std::string& to);
+    void dropLossesWithoutOutput();
 
     Project& project_;
     Graph& graph_;
     Configured loss_;
 };
 
-/// The nodes, with their layers and policies, as a project of their own. Connections may refer to nodes outside the
-/// result.
+/// Returns the nodes, with their layers and policies, as a project of their own. Connections may refer to nodes outside
+/// the result.
 Project partOf(const Project& project, const NodeNames& nodes);
 
 /// Call this after any edit. It drops weights and optimizer state that no longer fit, and returns a node that has
 /// gained its first connection or lost its last to its automatic position.
 void settleEdit(const Project& before, Project& after);
 
-/// `wanted` if that is not taken, or else `wanted` with `joiner` and the lowest free number after it, as in "dense_2".
-std::string freeNameLike(const std::string& wanted, char joiner,
+/// Returns `wanted` if that is not taken, or else with `separator` and the lowest free number after it: "dense_2".
+std::string freeNameLike(const std::string& wanted, char separator,
                          const std::function<bool(const std::string&)>& isTaken);
 
 }  // namespace mantissa

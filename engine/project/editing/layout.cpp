@@ -8,30 +8,30 @@ namespace {
 using Links = std::vector<std::pair<size_t, size_t>>;
 
 /// Past this many bends, long links are drawn straight, and so pass behind boxes.
-constexpr size_t kMostBends = 50'000;
+constexpr size_t kMaxBends = 50'000;
 
 /// Assigns each box a row, by the longest path that leads to it.
-std::vector<int> rowsOf(size_t count, const Links& links) {
+std::vector<int> assignRows(size_t count, const Links& links) {
     std::vector<std::vector<size_t>> below(count);
-    std::vector<size_t> unmet(count), ready;
+    std::vector<size_t> inDegree(count), ready;
     for (const auto& [from, to] : links) {
         below[from].push_back(to);
-        ++unmet[to];
+        ++inDegree[to];
     }
-    const std::vector<size_t> inputs = unmet;
+    const std::vector<size_t> inputs = inDegree;
     for (size_t box = 0; box < count; ++box) {
-        if (unmet[box] == 0) ready.push_back(box);
+        if (inDegree[box] == 0) ready.push_back(box);
     }
     std::vector<int> rows(count);
     for (size_t next = 0, stuck = 0; next < count; ++next) {
-        if (next == ready.size()) {
-            while (unmet[stuck] == 0) ++stuck;
-            unmet[ready.emplace_back(stuck)] = 0;
+        if (next == ready.size()) {  // Only cycles are left, so break one.
+            while (inDegree[stuck] == 0) ++stuck;
+            inDegree[ready.emplace_back(stuck)] = 0;
         }
         for (const size_t to : below[ready[next]]) {
-            if (unmet[to] == 0) continue;
+            if (inDegree[to] == 0) continue;
             rows[to] = std::max(rows[to], rows[ready[next]] + 1);
-            if (--unmet[to] == 0) ready.push_back(to);
+            if (--inDegree[to] == 0) ready.push_back(to);
         }
     }
     // A box that nothing feeds sits just above its first use.
@@ -44,49 +44,49 @@ std::vector<int> rowsOf(size_t count, const Links& links) {
 }
 
 /// A box, or a bend: the dummy node where a link crosses a row. Lists of items have the boxes first.
-struct Item {
-    Spot spot;
+struct LayoutItem {
+    Spot position;
     bool isBox;
     std::vector<size_t> above{}, below{};
 };
 
 /// Orders and positions the items within each row, by the barycentre heuristic.
-class Placer {
+class RowArranger {
 public:
-    Placer(std::vector<Item>& items, double width, double gap) : items_(items), width_(width), gap_(gap) {
+    RowArranger(std::vector<LayoutItem>& items, double width, double gap) : items_(items), width_(width), gap_(gap) {
         for (size_t i = 0; i < items.size(); ++i) {
-            rows_.resize(std::max<size_t>(rows_.size(), items[i].spot.row + 1));
-            rows_[items[i].spot.row].push_back(i);
+            rows_.resize(std::max<size_t>(rows_.size(), items[i].position.row + 1));
+            rows_[items[i].position.row].push_back(i);
         }
     }
 
     void run() {
-        for (std::vector<size_t>& row : rows_) place(row, &Item::above);
+        for (std::vector<size_t>& row : rows_) arrangeRow(row, &LayoutItem::above);
         for (int round = 0; round < 2; ++round) {
-            for (size_t row = rows_.size(); row-- > 0;) place(rows_[row], &Item::below);
-            for (std::vector<size_t>& row : rows_) place(row, &Item::above);
+            for (size_t row = rows_.size(); row-- > 0;) arrangeRow(rows_[row], &LayoutItem::below);
+            for (std::vector<size_t>& row : rows_) arrangeRow(row, &LayoutItem::above);
         }
     }
 
 private:
-    /// The mean x of the neighbours. A box follows only other boxes where it can, so that a skip connection bends round
-    /// a straight chain.
-    double wishOf(const Item& item, const std::vector<size_t>& neighbours) const {
+    /// Returns the mean x of the neighbours. A box follows only other boxes where it can, so that a skip connection
+    /// bends round a straight chain.
+    double barycentre(const LayoutItem& item, const std::vector<size_t>& neighbours) const {
         const bool boxesOnly = item.isBox && std::ranges::any_of(neighbours, [&](size_t i) { return items_[i].isBox; });
         double sum = 0, count = 0;
         for (const size_t i : neighbours) {
             if (boxesOnly && !items_[i].isBox) continue;
-            sum += items_[i].spot.x;
+            sum += items_[i].position.x;
             ++count;
         }
-        return count == 0 ? item.spot.x : sum / count;
+        return count == 0 ? item.position.x : sum / count;
     }
 
     /// Puts a row's items as near to their preferred x as they can be without overlapping, by the
     /// pool-adjacent-violators algorithm.
-    void place(std::vector<size_t>& row, std::vector<size_t> Item::* side) {
-        for (const size_t i : row) items_[i].spot.x = wishOf(items_[i], items_[i].*side);
-        std::ranges::stable_sort(row, {}, [&](size_t i) { return items_[i].spot.x; });
+    void arrangeRow(std::vector<size_t>& row, std::vector<size_t> LayoutItem::* side) {
+        for (const size_t i : row) items_[i].position.x = barycentre(items_[i], items_[i].*side);
+        std::ranges::stable_sort(row, {}, [&](size_t i) { return items_[i].position.x; });
         struct Pool {
             double start, weight;
             size_t count;
@@ -95,10 +95,10 @@ private:
         std::vector<double> packed;  // Each item's x if all were packed edge to edge.
         double edge = 0;
         for (const size_t i : row) {
-            const double room = items_[i].isBox ? width_ + gap_ : gap_ / 2;
-            packed.push_back(edge + room / 2);
-            edge += room;
-            Pool pool{items_[i].spot.x - packed.back(), items_[i].isBox ? 1e6 : 1, 1};
+            const double itemWidth = items_[i].isBox ? width_ + gap_ : gap_ / 2;
+            packed.push_back(edge + itemWidth / 2);
+            edge += itemWidth;
+            Pool pool{items_[i].position.x - packed.back(), items_[i].isBox ? 1e6 : 1, 1};
             for (; !pools.empty() && pools.back().start > pool.start; pools.pop_back()) {
                 const Pool& left = pools.back();
                 pool = {(left.start * left.weight + pool.start * pool.weight) / (left.weight + pool.weight),
@@ -108,11 +108,11 @@ private:
         }
         for (size_t next = 0; const Pool& pool : pools) {
             for (const size_t end = next + pool.count; next < end; ++next)
-                items_[row[next]].spot.x = pool.start + packed[next];
+                items_[row[next]].position.x = pool.start + packed[next];
         }
     }
 
-    std::vector<Item>& items_;
+    std::vector<LayoutItem>& items_;
     double width_, gap_;
     std::vector<std::vector<size_t>> rows_;
 };
@@ -120,32 +120,32 @@ private:
 }  // namespace
 
 Layout layOutBoxes(size_t count, const Links& links, double width, double gap) {
-    std::vector<Item> items;
-    for (const int row : rowsOf(count, links)) items.push_back({{0, row}, true});
-    std::vector<std::pair<size_t, size_t>> stretches;  // Each link's bends, as a range of `items`.
+    std::vector<LayoutItem> items;
+    for (const int row : assignRows(count, links)) items.push_back({{0, row}, true});
+    std::vector<std::pair<size_t, size_t>> bendRanges;  // Each link's bends, as a range of `items`.
     for (const auto& [from, to] : links) {
         const size_t first = items.size();
-        const int span = items[to].spot.row - items[from].spot.row;
+        const int span = items[to].position.row - items[from].position.row;
         size_t last = from;
         const auto join = [&](size_t next) {
             items[last].below.push_back(next);
             items[next].above.push_back(last);
             last = next;
         };
-        for (int step = 1; step < span && first + span < count + kMostBends; ++step) {
-            items.push_back({{0, items[from].spot.row + step}, false});
+        for (int step = 1; step < span && first + span < count + kMaxBends; ++step) {
+            items.push_back({{0, items[from].position.row + step}, false});
             join(items.size() - 1);
         }
         if (span > 0) join(to);
-        stretches.emplace_back(first, items.size());
+        bendRanges.emplace_back(first, items.size());
     }
-    Placer(items, width, gap).run();
+    RowArranger(items, width, gap).run();
 
     Layout layout;
-    for (size_t box = 0; box < count; ++box) layout.boxes.push_back(items[box].spot);
-    for (const auto& [first, end] : stretches) {
+    for (size_t box = 0; box < count; ++box) layout.boxes.push_back(items[box].position);
+    for (const auto& [first, end] : bendRanges) {
         std::vector<Spot>& bends = layout.bends.emplace_back();
-        for (size_t i = first; i < end; ++i) bends.push_back(items[i].spot);
+        for (size_t i = first; i < end; ++i) bends.push_back(items[i].position);
     }
     return layout;
 }

@@ -18,8 +18,8 @@ struct Layout {
     std::vector<std::vector<Spot>> bends;
 };
 
-/// A layered (Sugiyama) layout of boxes of one width: each is in a row below the boxes that link to it, with chains
-/// straight and few crossings. A link that closes a cycle is ignored.
+/// Computes a layered (Sugiyama) layout of boxes of one width: each is in a row below the boxes that link to it, with
+/// chains straight and few crossings. A link that closes a cycle is ignored.
 Layout layOutBoxes(size_t count, const std::vector<std::pair<size_t, size_t>>& links, double width, double gap);
 
 }  // namespace mantissa

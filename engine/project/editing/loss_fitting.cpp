@@ -14,14 +14,14 @@ void fitProposedLosses(Project& project) {
     const LoweredModel model = lower(project.graph, {});
     bool fits = true;
     for (size_t i = 0; i < losses.size(); ++i) {
-        const std::vector<Configured> likely = likelyLosses(project.graph, model, project.graph.outputs[i]);
-        const auto suited = std::ranges::find_if(likely, [&](const Configured& loss) {
-            Project trial = project;
-            trial.training.losses = {{losses[i].output, loss}};
-            return fitData(trial).problem.empty();
+        const std::vector<Configured> candidates = candidateLosses(project.graph, model, project.graph.outputs[i]);
+        const auto suited = std::ranges::find_if(candidates, [&](const Configured& loss) {
+            Project candidate = project;
+            candidate.training.losses = {{losses[i].output, loss}};
+            return fitData(candidate).problem.empty();
         });
-        if (suited != likely.end()) losses[i].loss = *suited;
-        fits = fits && suited != likely.end();
+        if (suited != candidates.end()) losses[i].loss = *suited;
+        fits = fits && suited != candidates.end();
     }
     *note = describeProposal(losses);
     if (fits || project.training.totalSteps(1) > 0) return;

@@ -10,7 +10,7 @@ class BlockBuilder;
 struct PaletteBlock {
     const char* name;
     const char* summary;
-    const char* folder;
+    const char* scope;  // The nested model's name, which prefixes those of its layers.
     void (*build)(BlockBuilder&);
 
     /// Expands `entry`, an Identity that is already wired in, into the block, sized for the width of its input. Returns
@@ -19,7 +19,7 @@ struct PaletteBlock {
 };
 
 const std::vector<PaletteBlock>& paletteBlocks();
-/// Null if there is none.
+/// Returns null if there is no block of that name.
 const PaletteBlock* findPaletteBlock(const std::string& name);
 
 }  // namespace mantissa

@@ -6,7 +6,7 @@
 #include "engine/diagnostics/hazards/hazards.h"
 #include "engine/model/catalogue.h"
 #include "engine/model/initializers.h"
-#include "engine/project/editing/fitting.h"
+#include "engine/project/editing/fit_model_to_data.h"
 #include "engine/project/editing/graph_editor.h"
 #include "engine/project/saved_optimizer_state.h"
 #include "engine/training/early_stopping.h"
@@ -15,8 +15,8 @@
 namespace mantissa {
 namespace {
 
-/// The key of an invalid setting that the inspector has no editor for: one that is unknown, or that Mantissa lacks.
-std::optional<std::string> strayKey(const Fields& fields, const Config& config) {
+/// Returns the key of an invalid setting that the inspector has no editor for, since it is unknown or unsupported.
+std::optional<std::string> findUneditableKey(const Fields& fields, const Config& config) {
     for (const auto& [key, value] : config) {
         const auto field = std::ranges::find(fields, key, &Field::key);
         if (field != fields.end() && !field->help.empty()) continue;
@@ -35,9 +35,9 @@ public:
     void run(const BackendInfo& backend) {
         if (!project_.graph.nodes.empty()) {
             findInGraph();
-            findLooseEnds();
+            findUnusedNodes();
             findInWeights();
-            findInRecipe();
+            findInTrainingConfig();
         }
         findInData();
         for (size_t i = 0; i < project_.variants.size(); ++i) findInVariant(i, backend);
@@ -64,36 +64,36 @@ private:
                     }
                     GraphEditor(edited).remove(calls);
                 };
-            } else if (const auto key = strayKey(spec->fields, layer->config)) {
+            } else if (const auto key = findUneditableKey(spec->fields, layer->config)) {
                 problem.fixTitle = "Remove " + *key;
                 problem.fix = [name = layer->name, key = *key](Project& edited) {
                     edited.graph.findLayer(name)->config.erase(key);
                 };
             }
         }
-        std::set<std::pair<std::string, size_t>> sound;
+        std::set<std::pair<std::string, size_t>> validInitializers;
         for (const Variable& variable : model_.variables) {
             if (project_.weights->contains(variable.name) ||
                 (variable.initializer.is<std::string>() &&
-                 sound.contains({variable.initializer.as<std::string>(), variable.type.shape.size()})))
+                 validInitializers.contains({variable.initializer.as<std::string>(), variable.type.shape.size()})))
                 continue;
-            const auto fault = whyRefused(
+            const auto error = whyRefused(
                 [&] { initialValues(variable.initializer, Shape(variable.type.shape.size(), 1), RandomKey()); });
-            if (fault)
-                add({Severity::Error, fmt::format("the weight '{}': {}", variable.name, *fault), {variable.layer}});
-            if (!fault && variable.initializer.is<std::string>())
-                sound.emplace(variable.initializer.as<std::string>(), variable.type.shape.size());
+            if (error)
+                add({Severity::Error, fmt::format("the weight '{}': {}", variable.name, *error), {variable.layer}});
+            if (!error && variable.initializer.is<std::string>())
+                validInitializers.emplace(variable.initializer.as<std::string>(), variable.type.shape.size());
         }
     }
 
-    void findLooseEnds() {
+    void findUnusedNodes() {
         const Graph& graph = project_.graph;
-        const std::vector<std::vector<size_t>> readers = graph.readers();
+        const std::vector<std::vector<size_t>> consumers = graph.consumers();
         std::set<std::string> outputs;
         for (const Output& output : graph.outputs) outputs.insert(output.source.node);
-        for (size_t i = 0; i < readers.size(); ++i) {
+        for (size_t i = 0; i < consumers.size(); ++i) {
             const Node& node = graph.nodes[i];
-            if (!readers[i].empty() || outputs.contains(node.name) || model_.results[i].empty()) continue;
+            if (!consumers[i].empty() || outputs.contains(node.name) || model_.results[i].empty()) continue;
             Problem& problem =
                 add({Severity::Warning,
                      fmt::format("layer '{}': it feeds nothing and is no output, so it plays no part.", node.name),
@@ -109,20 +109,20 @@ private:
     void findInWeights() {
         if (project_.weights->empty() || !model_.diagnostics.empty()) return;
         std::optional<std::string> notice;
-        if (const auto fault = whyRefused([&] { notice = checkWeights(project_, model_.variables); })) {
-            add({Severity::Error, *fault, {}, "Keep only the weights that fit", [](Project& edited) {
+        if (const auto error = whyRefused([&] { notice = checkWeights(project_, model_.variables); })) {
+            add({Severity::Error, *error, {}, "Keep only the weights that fit", [](Project& edited) {
                      edited.dropMisfitWeights();
                      if (whyRefused([&] { noticesOf(edited); })) edited.dropAllWeights();
                  }});
         }
         if (notice) add({Severity::Note, *notice});
-        if (const auto carried = describeCarriedOptimizer(project_))
-            add({Severity::Note, *carried, {}, "Start the optimizer afresh", [](Project& edited) {
+        if (const auto resumed = describeResumedOptimizer(project_))
+            add({Severity::Note, *resumed, {}, "Start the optimizer afresh", [](Project& edited) {
                      edited.optimizerState.reset();
                  }});
     }
 
-    void findInRecipe() {
+    void findInTrainingConfig() {
         const TrainingConfig& training = project_.training;
         if (project_.graph.outputs.empty()) return;
         if (training.losses.empty()) {
@@ -135,22 +135,23 @@ private:
                  [loss](Project& edited) { edited.training.losses = {{edited.graph.outputs.front().name, loss}}; }});
             return;
         }
-        if (const auto fault = whyRefused([&] { checkTrainingConfig(project_); })) {
-            Problem& problem = add({Severity::Error, *fault});
+        if (const auto error = whyRefused([&] { checkTrainingConfig(project_); })) {
+            Problem& problem = add({Severity::Error, *error});
             std::optional<std::string> key;
-            whyRefused(
-                [&] { key = strayKey(optimizerFields(training.optimizer.className), training.optimizer.config); });
+            whyRefused([&] {
+                key = findUneditableKey(optimizerFields(training.optimizer.className), training.optimizer.config);
+            });
             if (!key) return;
             problem.fixTitle = "Remove " + *key;
             problem.fix = [key = *key](Project& edited) { edited.training.optimizer.config.erase(key); };
-        } else if (lacksValidationToStopBy()) {
+        } else if (earlyStoppingLacksValidation()) {
             add({Severity::Error, kNothingToStopBy, {}, "Turn early stopping off", [](Project& edited) {
                      edited.training.earlyStopping.reset();
                  }});
         }
     }
 
-    bool lacksValidationToStopBy() const {
+    bool earlyStoppingLacksValidation() const {
         const DataSurvey* const survey = analysis_.data.survey.get();
         const TrainingConfig& training = project_.training;
         return training.earlyStopping && survey != nullptr && survey->problem.empty() && survey->validationRows == 0 &&
@@ -164,12 +165,12 @@ private:
                 add({Severity::Error, "the model has no data. Choose some on the Data page."});
             return;
         }
-        const std::string fault = fit ? fit->problem : survey ? survey->problem : "";
+        const std::string error = fit ? fit->problem : survey ? survey->problem : "";
         const bool canFit = survey && survey->problem.empty() && fit && model_.diagnostics.empty();
-        const Layer* const scaling = canFit ? misfitScaling(project_, *survey) : nullptr;
-        if (fault.empty() && scaling == nullptr) return;
-        Problem& problem = add({Severity::Error, fault});
-        if (fault.empty()) {
+        const Layer* const scaling = canFit ? findMismatchedRescaling(project_, *survey) : nullptr;
+        if (error.empty() && scaling == nullptr) return;
+        Problem& problem = add({Severity::Error, error});
+        if (error.empty()) {
             problem = {
                 Severity::Warning,
                 fmt::format("layer '{}': its scale and offset are far from what the targets need, which run from {}.",
@@ -177,8 +178,8 @@ private:
                 {scaling->name}};
         }
         if (!canFit) return;
-        const auto fix = [known = survey, inputToo = !fit->sample](Project& edited) {
-            fitEnds(edited, *known, inputToo);
+        const auto fix = [known = survey, alsoFitInput = !fit->sample](Project& edited) {
+            fitModelToData(edited, *known, alsoFitInput);
         };
         Project fitted = project_;
         if (whyRefused([&] { fix(fitted); }) || fitted == project_) return;
@@ -218,10 +219,11 @@ ProjectAnalysis analyzeProject(Project project, DataKnowledge data, const Backen
     OptimizerRule optimizer;
     whyRefused([&] { optimizer = optimizerRule(analysis.project.training.optimizer); });
     for (const Variant& variant : analysis.project.variants) {
-        VariantAnalysis& own = analysis.variants.emplace_back(
+        VariantAnalysis& lowered = analysis.variants.emplace_back(
             VariantAnalysis{lower(analysis.project.graph, variant.policies, {.training = true}), {}, {}});
-        own.layers = reportLayers(analysis.project.graph, own.model);
-        own.memory = memoryUse(own.model, optimizer, variant.policies.update, analysis.project.training.batchSize);
+        lowered.layers = reportLayers(analysis.project.graph, lowered.model);
+        lowered.memory =
+            memoryUse(lowered.model, optimizer, variant.policies.update, analysis.project.training.batchSize);
     }
     for (const Variable& variable : analysis.variants.front().model.variables)
         analysis.parameters += variable.type.size();

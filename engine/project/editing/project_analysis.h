@@ -43,7 +43,7 @@ struct ProjectAnalysis {
     std::vector<Problem> problems;  // The most severe first.
 };
 
-/// The project may be invalid in any way, but must have a variant.
+/// Lowers every variant and finds the problems. The project may be invalid in any way, but must have a variant.
 ProjectAnalysis analyzeProject(Project project, DataKnowledge data, const BackendInfo& backend);
 
 /// Recomputes the analysis's problems from what is now known of the data.

@@ -1,12 +1,12 @@
 // The augmentation preview, without the window.
 
 #include "engine/diagnostics/preview/preview.h"
-#include "engine/data/inference_rows.h"
 
 #include <QImage>
 #include <set>
 
 #include "engine/data/dataset.h"
+#include "engine/data/inference_rows.h"
 #include "engine/diagnostics/preview/pipeline.h"
 #include "engine/io/project/project_file.h"
 #include "tests/support/program.h"
@@ -44,7 +44,7 @@ std::vector<std::string> namesOf(const Preview& preview) {
     return names;
 }
 
-std::vector<double> allOf(const PreviewStage& stage, std::shared_ptr<const Picture> PreviewFrame::* side) {
+std::vector<double> allValuesOf(const PreviewStage& stage, std::shared_ptr<const Picture> PreviewFrame::* side) {
     std::vector<double> values;
     for (const PreviewFrame& frame : stage.frames)
         values.insert(values.end(), (frame.*side)->values.begin(), (frame.*side)->values.end());
@@ -59,7 +59,7 @@ class PreviewTest : public QObject {
     Scratch folder_;
     Backends backends_{makeCpuBackend({.threads = 1}), makeCpuBackend({.threads = 1})};
 
-    Path savePicture(const std::string& name, int width, int height) {
+    Path saveImage(const std::string& name, int width, int height) {
         QImage image(width, height, QImage::Format_RGB32);
         for (int i = 0; i < width * height; ++i) image.setPixel(i % width, i / width, qRgb(i * 7 % 256, i % 256, 90));
         std::filesystem::create_directories((folder_ / name).parent_path());
@@ -87,7 +87,7 @@ private Q_SLOTS:
     void itShowsWhatTheFirstStepOfTrainingComputes() {
         const PreviewRequest request = requestFor(augmenting({12, 14, 3}));
         const Preview preview = makePreview(request, backends_);
-        const Batch batch{8, {{"x", arrayOf({8, 12, 14, 3}, allOf(*preview.stages[0], &PreviewFrame::exact))}}};
+        const Batch batch{8, {{"x", arrayOf({8, 12, 14, 3}, allValuesOf(*preview.stages[0], &PreviewFrame::exact))}}};
         Graph whole = augmenting({12, 14, 3});
         whole.outputs.push_back({"rescale", {"rescale"}});
         Arena arena(*backends_[0]);
@@ -95,16 +95,17 @@ private Q_SLOTS:
              {std::pair{Policy{}, &PreviewFrame::exact}, {kMixedBfloat16, &PreviewFrame::own}}) {
             Runner runner({.graph = whole, .seed = 7}, {policy}, {}, arena);
             const Runner::Result result = runner.run(Mode::InferAsInTraining, batch, {.step = 1});
-            QCOMPARE(allOf(*preview.stages.back(), side), valuesOf(result.read(result.plan().outputs.back().tensor)));
+            QCOMPARE(allValuesOf(*preview.stages.back(), side),
+                     valuesOf(result.read(result.plan().outputs.back().tensor)));
         }
     }
 
-    void theFiguresAreThoseOfThePictures() {
+    void theErrorStatisticsMatchTheImages() {
         Preview preview = makePreview(requestFor(augmenting({12, 14, 3})), backends_);
         preview.countLevels();
         for (const auto& stage : std::span(preview.stages).subspan(1)) {
-            const std::vector<double> exact = allOf(*stage, &PreviewFrame::exact),
-                                      own = allOf(*stage, &PreviewFrame::own);
+            const std::vector<double> exact = allValuesOf(*stage, &PreviewFrame::exact),
+                                      own = allValuesOf(*stage, &PreviewFrame::own);
             double largest = 0, squares = 0;
             for (size_t i = 0; i < exact.size(); ++i) {
                 largest = std::max(largest, std::abs(own[i] - exact[i]));
@@ -123,12 +124,12 @@ private Q_SLOTS:
 
     void aNanInTheDataIsNotTakenForAgreement() {
         PreviewRequest request = requestFor(chain({2, 2, 1}, {{"contrast", "RandomContrast", {{"factor", 0.1}}}}));
-        const Picture spoilt{2, 2, 1, {1, std::numeric_limits<float>::quiet_NaN(), 3, 4}};
-        request.samples = std::make_shared<const Samples>(Samples{{std::make_shared<const Picture>(spoilt)}});
+        const Picture damaged{2, 2, 1, {1, std::numeric_limits<float>::quiet_NaN(), 3, 4}};
+        request.samples = std::make_shared<const Samples>(Samples{{std::make_shared<const Picture>(damaged)}});
         QCOMPARE(makePreview(request, backends_).stages[1]->differences.notFinite, 4);
     }
 
-    void whatIsDrawnIsSaidInWords() {
+    void eachRandomDrawIsDescribed() {
         const Value::List quarter{0.25, 0.25}, back{-0.5, -0.5};
         const Graph graph =
             chain({8, 20, 1}, {{"turn", "RandomRotation", {{"factor", quarter}}},
@@ -143,59 +144,60 @@ private Q_SLOTS:
     void narrowCoordinatesSpoilOnlyTheVariant() {
         PreviewRequest request =
             requestFor(chain({kOpenSize, kOpenSize, 3}, {{"zoom", "RandomZoom", {{"height_factor", 0}}}}));
-        const Preview sound = makePreview(request, backends_);
-        QCOMPARE(sound.stages[1]->differences.largest, 0.0);
+        const Preview wide = makePreview(request, backends_);
+        QCOMPARE(wide.stages[1]->differences.largest, 0.0);
         request.narrowCoordinates = true;
-        const Preview spoilt = makePreview(request, backends_, &sound);
-        QVERIFY(spoilt.stages[1]->differences.largest > 100);
-        QVERIFY(*spoilt.stages[1]->frames[0].exact == *sound.stages[1]->frames[0].exact);
+        const Preview damaged = makePreview(request, backends_, &wide);
+        QVERIFY(damaged.stages[1]->differences.largest > 100);
+        QVERIFY(*damaged.stages[1]->frames[0].exact == *wide.stages[1]->frames[0].exact);
 
         request.policies = {Policy::parse("mixed_e4m3")};  // The largest e4m3 value is 240.
         QVERIFY(makePreview(request, backends_).stages[1]->differences.notFinite > 0);
     }
 
-    void onlyTheStagesFromAChangeOnAreWorkedOutAgain() {
+    void onlyTheStagesFromAChangeOnAreRecomputed() {
         PreviewRequest request = requestFor(augmenting({12, 14, 3}));
         const Preview first = makePreview(request, backends_);
         request.pipeline.findLayer("turn")->config["factor"] = 0.4;
         const Preview second = makePreview(request, backends_, &first), fresh = makePreview(request, backends_);
         QVERIFY(second.stages[2] == first.stages[2] && second.stages[3] != first.stages[3]);
         for (size_t i = 1; i < fresh.stages.size(); ++i)
-            QCOMPARE(allOf(*second.stages.at(i), &PreviewFrame::own), allOf(*fresh.stages[i], &PreviewFrame::own));
+            QCOMPARE(allValuesOf(*second.stages.at(i), &PreviewFrame::own),
+                     allValuesOf(*fresh.stages[i], &PreviewFrame::own));
         ++request.seed;
         QVERIFY(makePreview(request, backends_, &second).stages[2]->frames[0].drawn !=
                 second.stages[2]->frames[0].drawn);
     }
 
-    void picturesComeAsTheModelTakesThem() {
-        const std::vector<Path> pictures{savePicture("wide.png", 50, 20), savePicture("huge.png", 2048, 100)};
+    void imagesAreLoadedAtTheInputsSize() {
+        const std::vector<Path> imagePaths{saveImage("wide.png", 50, 20), saveImage("huge.png", 2048, 100)};
         const auto sizes = [&](const Shape& sample, bool fullSize) {
-            const Samples samples = loadSamples(pipelineOf(augmenting(sample)), {{}, pictures, fullSize});
+            const Samples samples = loadSamples(pipelineOf(augmenting(sample)), {{}, imagePaths, fullSize});
             return Shape{samples.rows[0]->height, samples.rows[0]->width, samples.rows[1]->height,
                          samples.rows[1]->width, samples.rows[1]->channels};
         };
         QCOMPARE(sizes({9, 9, 1}, false), (Shape{9, 9, 9, 9, 1}));
         QCOMPARE(sizes({9, 9, 1}, true), (Shape{20, 50, 50, 1024, 1}));
         QCOMPARE(sizes({kOpenSize, kOpenSize, 3}, false), (Shape{20, 50, 50, 1024, 3}));
-        QCOMPARE(makePreview(requestFor(augmenting({kOpenSize, kOpenSize, 3}), {{}, pictures}), backends_)
+        QCOMPARE(makePreview(requestFor(augmenting({kOpenSize, kOpenSize, 3}), {{}, imagePaths}), backends_)
                      .stages[1]
                      ->frames.size(),
                  8U);
     }
 
-    void aFolderGivesAnOpenInputItsUsualSize() {
+    void aFolderGivesADynamicInputItsTypicalImageSize() {
         for (const auto& [name, width] : {std::pair{"set/a/1.png", 40}, {"set/a/2.png", 50}, {"set/b/1.png", 900}})
-            savePicture(name, width, 70);
+            saveImage(name, width, 70);
         const Project project{.graph = augmenting({kOpenSize, kOpenSize, 3}), .data = {folder_ / "set"}};
         std::vector<std::string> notices;
         const Batch all = openForInference(project).sets.at(0).read(std::vector<int64_t>{0, 1, 2}, notices).batch;
         QCOMPARE(all.inputs.at("x").shape, (Shape{3, 70, 50, 3}));
     }
 
-    void theCommandWritesAPictureAndTheFigures() {
+    void theCommandWritesAnImageAndItsStatistics() {
         saveProject({.graph = augmenting({kOpenSize, kOpenSize, 3}), .variants = {{"own", {kMixedBfloat16}}}},
                     folder_ / "model.mantissa");
-        const Path photo = savePicture("photo.jpg", 64, 48);
+        const Path photo = saveImage("photo.jpg", 64, 48);
         std::vector<Config> lines = ProgramRun(folder_, {"preview", "model.mantissa", "--data", "photo.jpg", "--out",
                                                          "a.png", "--seed", "7", "--json"})
                                         .lines();

@@ -1,4 +1,4 @@
-// Holds the catalogue's traits to what the layers really do.
+// Checks the catalogue's traits against what the layers really do.
 
 #include <numeric>
 
@@ -11,7 +11,7 @@ using namespace mantissa::testing;
 
 namespace {
 
-/// One test row for each class that takes inputs, or for each of those that have `trait`. The row's tag is the class.
+/// Adds a test row for each class that takes inputs, or only for those that have `trait`. The row's tag is the class.
 void addClassRows(std::optional<LayerTrait> trait = std::nullopt) {
     QTest::addColumn<QString>("className");
     for (const LayerSpec& spec : layerCatalogue()) {
@@ -24,7 +24,7 @@ const LayerSpec& specOfCurrentRow() {
     return layerSpec(QTest::currentDataTag());
 }
 
-/// A model of one layer at its initial settings, with the inputs "x0", "x1" and so on.
+/// Returns a model of one layer at its initial settings, with the inputs "x0", "x1" and so on.
 Graph modelOfOneLayer(const LayerSpec& spec, const std::vector<Shape>& samples) {
     Graph graph{"model"};
     std::vector<Source> inputs;
@@ -35,7 +35,7 @@ Graph modelOfOneLayer(const LayerSpec& spec, const std::vector<Shape>& samples) 
     return graph;
 }
 
-/// The layer's output at inference, for inputs of one row each.
+/// Returns the layer's output at inference, for inputs of one row each.
 std::vector<double> inferOneRow(const LayerSpec& spec, const std::vector<Array>& inputs) {
     Batch batch{1};
     std::vector<Shape> samples;
@@ -50,7 +50,7 @@ std::vector<double> inferOneRow(const LayerSpec& spec, const std::vector<Array>&
     return valuesOf(result.read(result.plan().outputs[0].tensor));
 }
 
-/// The steps [first, first + count) of a fixed sequence for each input of the layer.
+/// Returns the steps [first, first + count) of a fixed sequence for each input of the layer.
 std::vector<Array> sequencesFor(const LayerSpec& spec, int64_t first, int64_t count) {
     constexpr int64_t kFeatures = 6;
     if (spec.has(LayerTrait::LooksUpIds)) {

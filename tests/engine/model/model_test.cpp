@@ -1,3 +1,5 @@
+// Diagnostics for invalid graphs, initialisers, and what a plan leaves out or reuses.
+
 #include <numeric>
 
 #include "engine/model/initializers.h"
@@ -12,11 +14,11 @@ Q_DECLARE_METATYPE(Layer)
 
 namespace {
 
-QString faultOf(const Graph& graph) {
+QString errorOf(const Graph& graph) {
     return refusalOf([&] { lower(graph, {}, {.training = true}).requireSound(); });
 }
 
-int64_t countOf(const Plan& plan, std::string_view operation) {
+int64_t countOperations(const Plan& plan, std::string_view operation) {
     return std::ranges::count(plan.program.instructions, operation,
                               [](const Instruction& each) { return nameOf(each.operation); });
 }
@@ -58,22 +60,22 @@ private Q_SLOTS:
         QFETCH(const Layer, layer);
         QFETCH(const QString, cause);
         const Graph graph = chain({4, 4, 3}, {layer, {"after", "ReLU"}});
-        VERIFY_CONTAINS(faultOf(graph), "layer 'culprit'");
-        VERIFY_CONTAINS(faultOf(graph), cause);
+        VERIFY_CONTAINS(errorOf(graph), "layer 'culprit'");
+        VERIFY_CONTAINS(errorOf(graph), cause);
         QCOMPARE(lower(graph, {}, {.training = true}).diagnostics.size(), 1U);
     }
 
     void wrongWiringIsDiagnosed() {
-        const Graph sound = chain({4}, {{"a", "ReLU"}, {"b", "ReLU"}});
-        Graph looped = sound, dangling = sound, doubled = sound, endless = sound;
+        const Graph valid = chain({4}, {{"a", "ReLU"}, {"b", "ReLU"}});
+        Graph looped = valid, dangling = valid, doubled = valid, withoutOutputs = valid;
         looped.nodes[1].ports[kMainPort] = {{"b"}};
         dangling.nodes[2].ports[kMainPort] = {{"nowhere"}};
         doubled.layers[2].name = "a";
-        endless.outputs.clear();
-        VERIFY_CONTAINS(faultOf(looped), "loop");
-        VERIFY_CONTAINS(faultOf(dangling), "'nowhere'");
-        VERIFY_CONTAINS(faultOf(doubled), "two layers are called 'a'");
-        VERIFY_CONTAINS(faultOf(endless), "no outputs");
+        withoutOutputs.outputs.clear();
+        VERIFY_CONTAINS(errorOf(looped), "loop");
+        VERIFY_CONTAINS(errorOf(dangling), "'nowhere'");
+        VERIFY_CONTAINS(errorOf(doubled), "two layers are called 'a'");
+        VERIFY_CONTAINS(errorOf(withoutOutputs), "no outputs");
     }
 
     void aLayersOwnPolicyBeatsTheGlobalOne() {
@@ -90,7 +92,7 @@ private Q_SLOTS:
         QCOMPARE(model.program.type(model.outputs[0].tensor).kind, TensorKind::Integer);
     }
 
-    void initialisersHaveKerassSpread_data() {
+    void initialisersHaveTheSameSpreadAsInKeras_data() {
         QTest::addColumn<double>("deviation");
         QTest::addColumn<double>("limit");
         // For a kernel of [3, 3, 40, 80]: 360 in and 720 out.
@@ -105,7 +107,7 @@ private Q_SLOTS:
         QTest::newRow("RandomNormal") << 0.05 << 0.3;
     }
 
-    void initialisersHaveKerassSpread() {
+    void initialisersHaveTheSameSpreadAsInKeras() {
         QFETCH(const double, deviation);
         QFETCH(const double, limit);
         const std::vector<double> values =
@@ -143,9 +145,11 @@ private Q_SLOTS:
         const auto backend = makeReferenceBackend();
         const Plan training = makePlan(task, {{}, 8, Mode::Train}, *backend),
                    inference = makePlan(task, {{}, 8, Mode::Infer}, *backend);
-        QCOMPARE(countOf(training, "ConvKernelGrad"), 1);
-        QCOMPARE(countOf(training, "ConvImageGrad"), 0);
-        QCOMPARE(countOf(inference, "Map") + countOf(inference, "Dropout") + countOf(inference, "Moments"), 0);
+        QCOMPARE(countOperations(training, "ConvKernelGrad"), 1);
+        QCOMPARE(countOperations(training, "ConvImageGrad"), 0);
+        QCOMPARE(countOperations(inference, "Map") + countOperations(inference, "Dropout") +
+                     countOperations(inference, "Moments"),
+                 0);
     }
 
     void tensorsThatAreAliveTogetherNeverShareMemory() {

@@ -23,7 +23,7 @@ Policies under(const char* policy, UpdateMode update = UpdateMode::Nearest) {
     return {Policy::parse(policy), {}, update};
 }
 
-/// `first`, then `rest` up to `size`.
+/// Returns `first`, padded with `rest` up to `size`.
 std::vector<double> padded(std::vector<double> first, size_t size, double rest) {
     first.resize(size, rest);
     return first;
@@ -38,7 +38,7 @@ double meanOf(const std::vector<double>& values) {
 class PolicyTest : public OnEveryBackend {
     Q_OBJECT
 
-    /// The gradients by variable name, still multiplied by the loss scale.
+    /// Returns the gradients by variable name, still multiplied by the loss scale.
     Weights gradientsOf(const Task& task, const Policies& policies, const Weights& weights, const Batch& batch,
                         double scale = 1) {
         Runner runner(task, policies, weights, arena());
@@ -414,7 +414,7 @@ private Q_SLOTS:
         QCOMPARE(kernelOf(trainer), (std::vector{1.0, 1 - 0x1p-10}));
     }
 
-    void aChangeOfFormatDropsWhatKahanSummationOwed() {
+    void aChangeOfFormatDropsTheKahanCompensation() {
         Trainer trainer = trainerOf(linearTask(kSgd), under("bfloat16", UpdateMode::Kahan), 0x1p-10, startingAt({1.5}));
         trainer.step(withGradient({1}), 1);
         QCOMPARE(weightOf(trainer, "out/kernel/compensation").at(0), -0x1p-10);

@@ -32,8 +32,8 @@ Array sequences(int64_t rows, const std::vector<double>& values) {
     return arrayOf({rows, std::ssize(values) / rows, 1}, values);
 }
 
-/// A model of one layer, whose mask is the model's second input.
-Graph maskedByHand(const Layer& layer) {
+/// Returns a model of one layer, whose mask is the model's second input.
+Graph withMaskInput(const Layer& layer) {
     Graph graph = chain({kOpenSize, 1}, {layer});
     const Source mask = graph.add(inputLayer("mask", {kOpenSize}, "int32"));
     graph.findNode(layer.name)->ports[kMaskPort] = {mask};
@@ -54,16 +54,16 @@ TextModel translator(const std::string& className, bool masks) {
     graph.add({"encoder", className, {{"units", 16}, {"return_state", true}}}, {embedded("sentence")});
     const Source first =
         graph.add({"decoder", className, {{"units", 16}, {"return_sequences", true}}}, {embedded("so_far")});
-    graph.nodes.back().ports[kStatePort] = {{"encoder", 1}};
-    if (className == "LSTM") graph.nodes.back().ports[kStatePort].push_back({"encoder", 2});
+    for (size_t state = 1; state <= layerSpec(className).stateCount(); ++state)
+        graph.nodes.back().ports[kStatePort].push_back({"encoder", state});
     const Source second = graph.add({"above", "GRU", {{"units", 8}, {"return_sequences", true}}}, {first});
     graph.outputs = {
         {"logits", graph.add({"logits", "Dense", {{"units", std::ssize(model.vocabulary.target)}}}, {second})}};
     return model;
 }
 
-/// Weights that never predict the end of a sentence, so that a translation runs to its full length.
-Weights neverEnding(const TextModel& model) {
+/// Returns weights that never predict the end of a sentence, so that a translation runs to its full length.
+Weights weightsThatNeverEnd(const TextModel& model) {
     std::vector<double> bias(model.vocabulary.target.size());
     bias[model.vocabulary.target.find(kEndOfSentence)] = -8;
     return {{"logits/bias", arrayOf({std::ssize(bias)}, bias)}};
@@ -104,7 +104,7 @@ private Q_SLOTS:
     }
 
     void whatAMaskedStepHoldsNeverMatters() {
-        const Task task{maskedByHand({"lstm", "LSTM", kOneUnitOfOnes}), {{"lstm", {}}}, kSgd};
+        const Task task{withMaskInput({"lstm", "LSTM", kOneUnitOfOnes}), {{"lstm", {}}}, kSgd};
         const auto train = [&](const std::vector<double>& x, const std::vector<double>& mask) {
             Trainer trainer = trainerOf(task, {}, 1, {});
             const Batch batch{1,
@@ -233,17 +233,17 @@ private Q_SLOTS:
                      outputOf({"rnn", className, {{"units", 3}}}, {}, x));
     }
 
-    void decodingStepByStepEqualsTheWholePass() {
+    void decodingStepByStepEqualsTeacherForcing() {
         for (const auto& [className, masks] :
              {std::pair{"LSTM", false}, {"LSTM", true}, {"GRU", true}, {"SimpleRNN", false}}) {
             const TextModel model = translator(className, masks);
             for (const Policy& policy : {kMixedBfloat16, kMixedFloat16}) {
-                Decoder decoder(model, {policy}, neverEnding(model), arena().backend());
-                QVERIFY(decoder.feedsStatesBack());
+                Decoder decoder(model, {policy}, weightsThatNeverEnd(model), arena().backend());
+                QVERIFY(decoder.reusesStates());
                 const std::u32string prompt = U"cab d";
                 const Decoded stepped = decoder.decode({&prompt, 1}, 0).at(0);
                 QCOMPARE(stepped.probabilities.size(), 12U);
-                const Array whole = decoder.wholePass(prompt, stepped.text).at(0).array;
+                const Array whole = decoder.runTeacherForced(prompt, stepped.text).at(0).array;
                 for (int64_t step = 0; step < 12; ++step)
                     QCOMPARE(stepped.probabilities[step], decoder.probabilitiesAt(whole, 0, step));
                 QVERIFY(stepped.probabilities[1] != stepped.probabilities[2]);
@@ -251,25 +251,25 @@ private Q_SLOTS:
         }
     }
 
-    void aTryoutFindsTheFirstDifferenceAndTheStatesError() {
+    void aComparisonFindsTheFirstMismatchAndTheStateError() {
         const TextModel model = translator("LSTM", false);
-        Weights tied = neverEnding(model);
+        Weights tied = weightsThatNeverEnd(model);
         tied["logits/kernel"] = randomArray({8, 7}, 1, 0, 0);
         tied["logits/bias"] = arrayOf({7}, {0, 0, 0, 1, 1.001, 0, 0});  // bfloat16 cannot tell 'e' from 'f'.
         const auto weights = std::make_shared<const Weights>(tied);
-        const DecodeResult decodeResult =
+        const DecodeResult result =
             decodeAndCompare({model, {{"narrow", {kMixedBfloat16}, weights}, {"wide", {}, weights}}, weights}, "abc", 0,
                              arena().backend());
-        QVERIFY(decodeResult.variants[0].decoded.text == std::u32string(12, U'e') &&
-                decodeResult.twin.decoded.text == std::u32string(12, U'f'));
-        QCOMPARE(describe(decodeResult.variants[0].firstMismatch.value_or(FirstMismatch{})),
+        QVERIFY(result.variants[0].decoded.text == std::u32string(12, U'e') &&
+                result.twin.decoded.text == std::u32string(12, U'f'));
+        QCOMPARE(describe(result.variants[0].firstMismatch.value_or(FirstMismatch{})),
                  std::string(
                      "At character 1 it gives 'e' 0.2605 and 'f' 0.2605; the twin gives 'e' 0.2604 and 'f' 0.2607."));
-        QVERIFY(!decodeResult.variants[1].firstMismatch);
-        const StateError& narrow = decodeResult.variants[0].stateErrors.at(1);
+        QVERIFY(!result.variants[1].firstMismatch);
+        const StateError& narrow = result.variants[0].stateErrors.at(1);
         QCOMPARE(narrow.layer, std::string("decoder"));
         QVERIFY(std::ranges::min(narrow.byStep) > 0x1p-12 && std::ranges::max(narrow.byStep) < 0x1p-5);
-        QCOMPARE(decodeResult.variants[1].stateErrors.at(1).byStep, std::vector<double>(12));
+        QCOMPARE(result.variants[1].stateErrors.at(1).byStep, std::vector<double>(12));
     }
 };
 

@@ -17,7 +17,7 @@ namespace {
 
 constexpr Mode kTraining = Mode::InferAsInTraining;
 
-/// Each image counts 0, 1, 2 and so on.
+/// Returns a batch in which the values of each image are 0, 1, 2 and so on.
 Array counting(const Shape& shape) {
     std::vector<double> values(elementCount(shape));
     for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<double>(i % (values.size() / shape[0]));
@@ -32,16 +32,16 @@ Value fixedAt(double factor) {
     return Value::List{factor, factor};
 }
 
-std::map<std::vector<double>, int> tallyOfRows(const std::vector<double>& values, int64_t rows) {
-    std::map<std::vector<double>, int> tally;
+std::map<std::vector<double>, int> countDistinctRows(const std::vector<double>& values, int64_t rows) {
+    std::map<std::vector<double>, int> counts;
     const int64_t width = std::ssize(values) / rows;
     for (int64_t row = 0; row < rows; ++row)
-        ++tally[{values.begin() + row * width, values.begin() + (row + 1) * width}];
-    return tally;
+        ++counts[{values.begin() + row * width, values.begin() + (row + 1) * width}];
+    return counts;
 }
 
-/// A layer of this class, with settings under which it changes a small image.
-Layer busyLayer(const LayerSpec& spec) {
+/// Returns a layer of this class, with settings under which it changes a small image.
+Layer layerThatChangesImages(const LayerSpec& spec) {
     Layer layer{"layer", spec.className, spec.initialConfig()};
     if (spec.hasField("height")) layer.config = {{"height", 3}, {"width", 4}};
     if (spec.hasField("value_range")) layer.config["value_range"] = Value::List{0, 4};
@@ -52,7 +52,7 @@ Layer busyLayer(const LayerSpec& spec) {
 
 std::vector<Policy> everyKindOfPolicy() {
     std::vector<Policy> all;
-    for (const std::vector<Policy>& kin : commonPolicies()) all.insert(all.end(), kin.begin(), kin.end());
+    for (const std::vector<Policy>& group : commonPolicies()) all.insert(all.end(), group.begin(), group.end());
     for (const char* name :
          {"float64", "mixed_e4m3+gradients:e5m2+saturate", "mixed_bfloat16+rounding:stochastic", "_infer"})
         all.push_back(Policy::parse(name));
@@ -84,22 +84,23 @@ private Q_SLOTS:
             if (!spec.has(LayerTrait::Preprocesses)) continue;
             ++layers;
             for (const Mode mode : {kTraining, Mode::Infer}) {
-                const std::vector<double> exact = outputOf(busyLayer(spec), {}, x, mode);
+                const std::vector<double> exact = outputOf(layerThatChangesImages(spec), {}, x, mode);
                 for (const char* dtype : {"uint8", "int32", "float16", "bfloat16", "float32", "float64"}) {
                     for (const Policy& policy : everyKindOfPolicy()) {
-                        const QByteArray place =
+                        const QByteArray context =
                             fmt::format("{} on {} under {}", spec.className, dtype, policy.name()).c_str();
-                        const Graph graph = chain({5, 7, 2}, {busyLayer(spec)}, dtype);
+                        const Graph graph = chain({5, 7, 2}, {layerThatChangesImages(spec)}, dtype);
                         const LoweredModel model = lowerSound(graph, {policy}, {3, mode == kTraining});
                         const Format compute = model.policies.at("layer").compute;
-                        QVERIFY2(dtypeOf(model.program.type(model.outputs[0].tensor)) == compute.name(), place);
-                        const std::vector<double> own = valuesOf(outputOf(graph, {policy}, x, {}, mode));
-                        QCOMPARE(own.size(), exact.size());
-                        for (size_t i = 0; i < own.size(); ++i) {
+                        QVERIFY2(dtypeOf(model.program.type(model.outputs[0].tensor)) == compute.name(), context);
+                        const std::vector<double> actual = valuesOf(outputOf(graph, {policy}, x, {}, mode));
+                        QCOMPARE(actual.size(), exact.size());
+                        for (size_t i = 0; i < actual.size(); ++i) {
                             const double gap =
                                 std::max(2 * compute.unitRoundoff() * std::abs(exact[i]), compute.smallestSubnormal());
-                            QVERIFY2(roundTo(own[i], compute) == own[i] && std::abs(own[i] - exact[i]) <= gap + 1e-5,
-                                     place);
+                            QVERIFY2(roundTo(actual[i], compute) == actual[i] &&
+                                         std::abs(actual[i] - exact[i]) <= gap + 1e-5,
+                                     context);
                         }
                     }
                 }
@@ -112,7 +113,7 @@ private Q_SLOTS:
         for (const LayerSpec& spec : layerCatalogue()) {
             if (!spec.has(LayerTrait::Preprocesses)) continue;
             const Task task{chain({5, 7, 1}, {{"early", "Dense", {{"units", 1}, {"kernel_initializer", "ones"}}},
-                                              busyLayer(spec),
+                                              layerThatChangesImages(spec),
                                               {"out", "GlobalAveragePooling2D"}}),
                             {{"out", {LossKind::MeanAbsoluteError}, 32}},
                             kSgd};
@@ -120,14 +121,14 @@ private Q_SLOTS:
             const double exact = gradientsOf(task, {}, batch, Mode::Watch).at("early/bias").at(0);
             QVERIFY(exact > 5);
             for (const Policy& policy : everyKindOfPolicy()) {
-                const double own = gradientsOf(task, policy, batch, Mode::Watch).at("early/bias").at(0);
-                QVERIFY2(std::abs(own / exact - 1) <= 4 * policy.gradientFormat().unitRoundoff() + 1e-5,
-                         fmt::format("{} {} {}", spec.className, policy.name(), own).c_str());
+                const double actual = gradientsOf(task, policy, batch, Mode::Watch).at("early/bias").at(0);
+                QVERIFY2(std::abs(actual / exact - 1) <= 4 * policy.gradientFormat().unitRoundoff() + 1e-5,
+                         fmt::format("{} {} {}", spec.className, policy.name(), actual).c_str());
             }
         }
     }
 
-    void augmentCoordinates() {
+    void samplingCoordinatesStayExactUnderBfloat16() {
         std::vector<double> stripes(size_t{512} * 512);
         for (size_t i = 0; i < stripes.size(); ++i) stripes[i] = static_cast<double>(i % 2 + (i / 512 == 301 ? 2 : 0));
         const Array x = arrayOf({1, 512, 512, 1}, stripes);
@@ -139,7 +140,7 @@ private Q_SLOTS:
                      stripes);
     }
 
-    void eachFillModeHasItsOwnIdeaOfWhatLiesBeyondTheEdge() {
+    void eachFillModeExtendsTheImageInItsOwnWay() {
         const std::map<std::string, std::vector<double>> wanted{{"reflect", {1.5, 0.5, 0, 0.5}},
                                                                 {"wrap", {1.5, 2.5, 1.5, 0.5}},
                                                                 {"nearest", {0, 0, 0, 0.5}},
@@ -151,11 +152,11 @@ private Q_SLOTS:
         }
     }
 
-    void aTwoAxisFlipTossesTwoCoins() {
+    void aTwoAxisFlipDrawsEachAxisIndependently() {
         const auto outcomes = [&](const char* mode) {
-            return tallyOfRows(outputOf({"flip", "RandomFlip", {{"mode", mode}}}, kMixedBfloat16,
-                                        counting({4000, 2, 2, 1}), kTraining),
-                               4000);
+            return countDistinctRows(outputOf({"flip", "RandomFlip", {{"mode", mode}}}, kMixedBfloat16,
+                                              counting({4000, 2, 2, 1}), kTraining),
+                                     4000);
         };
         auto both = outcomes("horizontal_and_vertical");
         for (const std::vector<double>& image :
@@ -170,14 +171,14 @@ private Q_SLOTS:
     void aRandomCropTakesAnyWindowInTrainingAndTheCentreOtherwise() {
         Layer crop{"crop", "RandomCrop", {{"height", 2}, {"width", 2}}};
         QCOMPARE(outputOf(crop, kMixedBfloat16, counting({1, 4, 4, 1})), (std::vector<double>{5, 6, 9, 10}));
-        QCOMPARE(tallyOfRows(outputOf(crop, {}, counting({300, 3, 4, 1}), kTraining), 300).size(), 1U);
+        QCOMPARE(countDistinctRows(outputOf(crop, {}, counting({300, 3, 4, 1}), kTraining), 300).size(), 1U);
         crop.config["for_each_image"] = true;
-        auto windows = tallyOfRows(outputOf(crop, {}, counting({300, 3, 4, 1}), kTraining), 300);
+        auto windows = countDistinctRows(outputOf(crop, {}, counting({300, 3, 4, 1}), kTraining), 300);
         for (const double corner : {0, 1, 2, 4, 5, 6})
             VERIFY_NEAR((windows[{corner, corner + 1, corner + 4, corner + 5}]), 50, 26);
         QCOMPARE(windows.size(), 6U);
         // The crop is as large as the image along one axis, and its position still varies along the other.
-        QCOMPARE(tallyOfRows(outputOf(crop, {}, counting({300, 2, 4, 1}), kTraining), 300).size(), 3U);
+        QCOMPARE(countDistinctRows(outputOf(crop, {}, counting({300, 2, 4, 1}), kTraining), 300).size(), 3U);
         crop.config["at_inference"] = "largest_window";
         QCOMPARE(outputOf(crop, {}, counting({1, 4, 4, 1})), (std::vector{2.5, 4.5, 10.5, 12.5}));
     }
@@ -212,21 +213,21 @@ private Q_SLOTS:
     void noiseIsNormal() {
         const std::vector<double> y =
             outputOf({"noise", "GaussianNoise", {{"stddev", 0.5}}}, {}, filledWith({4, 50'000}, 3), kTraining);
-        const auto shareBelow = [&](double deviations) {
+        const auto fractionBelow = [&](double deviations) {
             return static_cast<double>(
                        std::ranges::count_if(y, [&](double value) { return value < 3 + deviations / 2; })) /
                    2e5;
         };
         for (const double deviations : {-3.0, -2.0, -0.5, 0.0, 1.0, 2.5, 3.5}) {
             const double wanted = std::erfc(-deviations / std::numbers::sqrt2) / 2;
-            VERIFY_NEAR(shareBelow(deviations), wanted, 4 * std::sqrt(wanted * (1 - wanted) / 2e5));
+            VERIFY_NEAR(fractionBelow(deviations), wanted, 4 * std::sqrt(wanted * (1 - wanted) / 2e5));
         }
     }
 
     void aNoiseShapeDropsValuesTogether() {
         const auto patterns = [&](const Value::List& noise) {
             const Layer drop{"drop", "Dropout", {{"rate", 0.5}, {"noise_shape", noise}}};
-            return tallyOfRows(outputOf(drop, kMixedBfloat16, filledWith({400, 2, 1, 2}, 1), kTraining), 400);
+            return countDistinctRows(outputOf(drop, kMixedBfloat16, filledWith({400, 2, 1, 2}, 1), kTraining), 400);
         };
         auto images = patterns({nullptr, 1, 1, 1}), channels = patterns({nullptr, 1, 1, nullptr}),
              lines = patterns({400, 2, 1, 1});
@@ -236,11 +237,11 @@ private Q_SLOTS:
         VERIFY_NEAR((lines[{2, 2, 0, 0}]), 100, 35);
         QCOMPARE(patterns({1, 2, 1, 2}).size(), 1U);
         const Layer spatial{"drop", "SpatialDropout2D", {{"rate", 0.5}}};
-        QCOMPARE(tallyOfRows(outputOf(spatial, kMixedBfloat16, filledWith({400, 2, 1, 2}, 1), kTraining), 400),
+        QCOMPARE(countDistinctRows(outputOf(spatial, kMixedBfloat16, filledWith({400, 2, 1, 2}, 1), kTraining), 400),
                  channels);
     }
 
-    void aShareOfABatchSeesTheDrawsThatItHasInTheWhole() {
+    void aShardOfABatchGetsTheSameRandomDrawsAsInTheWholeBatch() {
         const Graph graph = chain({5, 7, 1}, {{"flip", "RandomFlip"},
                                               {"turn", "RandomRotation", {{"factor", 0.2}}},
                                               {"crop", "RandomCrop", {{"height", 3}, {"width", 4}}},
@@ -294,7 +295,7 @@ private Q_SLOTS:
         }
     }
 
-    void adaptedStatisticsOutliveFreshWeights() {
+    void adaptedStatisticsSurviveReinitialization() {
         Project project{.graph = chain({2, 3}, {{"plain", "Normalization"},
                                                 {"norm", "Normalization", {{"axis", Value::List{1, 2}}}}})};
         project.weights = sharedWeights({{"norm/mean", randomArray({2, 3}, 1)},

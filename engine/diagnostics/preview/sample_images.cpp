@@ -1,15 +1,16 @@
-#include "engine/diagnostics/preview/samples.h"
+#include "engine/diagnostics/preview/sample_images.h"
 
 #include <set>
 
 #include "engine/data/dataset.h"
 #include "engine/data/images/image_file.h"
+#include "engine/diagnostics/preview/test_chart.h"
 #include "engine/io/project/project_file.h"
 
 namespace mantissa {
 namespace {
 
-Graph inputAlone(const Graph& pipeline) {
+Graph inputOnlyGraph(const Graph& pipeline) {
     Graph graph;
     const Source input = graph.add(pipeline.layers.front());
     graph.outputs = {{input.node, input}};
@@ -29,55 +30,55 @@ Samples fromData(const Graph& input, const DataSpec& data, const Cancelled& canc
     return samples;
 }
 
-std::shared_ptr<const Picture> onScale(Picture picture, const std::array<double, 2>& scale) {
-    for (float& value : picture.values) value = static_cast<float>(scale[0] + value * (scale[1] - scale[0]) / 255);
-    return std::make_shared<const Picture>(std::move(picture));
+std::shared_ptr<const Picture> rescaleFromBytes(Picture image, const std::array<double, 2>& scale) {
+    for (float& value : image.values) value = static_cast<float>(scale[0] + value * (scale[1] - scale[0]) / 255);
+    return std::make_shared<const Picture>(std::move(image));
 }
 
-Samples fromPictures(Shape declared, const SampleChoice& choice) {
-    // Larger than 256, beyond which bfloat16 cannot represent every pixel coordinate.
+Samples fromImageFiles(Shape declared, const SampleChoice& choice) {
+    // The chart is larger than 256, beyond which bfloat16 cannot represent every pixel coordinate.
     constexpr ImageHeader kChartSize{384, 384};
     if (choice.fullSize) declared[0] = declared[1] = kOpenSize;
     Samples samples;
-    for (const Path& path : std::span(choice.pictures).first(std::min(choice.pictures.size(), kPreviewRows))) {
+    for (const Path& path : std::span(choice.imagePaths).first(std::min(choice.imagePaths.size(), kPreviewRows))) {
         within(path.string(), [&] {
-            samples.rows.push_back(onScale(
+            samples.rows.push_back(rescaleFromBytes(
                 Picture::of(readImage(path, settledImageShape(declared, readImageHeader(path)))), choice.scale));
         });
     }
-    if (choice.pictures.size() > kPreviewRows)
+    if (choice.imagePaths.size() > kPreviewRows)
         samples.notices.push_back(fmt::format("Only the first {} pictures are shown.", kPreviewRows));
-    if (choice.pictures.empty()) {
+    if (choice.imagePaths.empty()) {
         const Shape shape = settledImageShape(declared, kChartSize);
-        samples.rows.push_back(onScale(testChart(shape[0], shape[1], shape[2]), choice.scale));
+        samples.rows.push_back(rescaleFromBytes(testChart(shape[0], shape[1], shape[2]), choice.scale));
     }
     return samples;
 }
 
-/// Repeats the images up to kPreviewRows, as long as the pixel count keeps the preview quick.
+/// Repeats the images up to kPreviewSampleCount, as long as the pixel count keeps the preview quick.
 void repeatToFill(std::vector<std::shared_ptr<const Picture>>& rows) {
-    constexpr int64_t kMostPixels = kPreviewRows * 320 * 320;
+    constexpr int64_t kMaxPixels = kPreviewRows * 320 * 320;
     int64_t pixels = 0;
-    for (size_t row = 0, own = rows.size(); row < kPreviewRows; ++row) {
-        const std::shared_ptr<const Picture> picture = rows[row % own];
-        pixels += picture->height * picture->width;
-        if (row >= own && pixels <= kMostPixels) rows.push_back(picture);
+    for (size_t row = 0, distinct = rows.size(); row < kPreviewRows; ++row) {
+        const std::shared_ptr<const Picture> image = rows[row % distinct];
+        pixels += image->height * image->width;
+        if (row >= distinct && pixels <= kMaxPixels) rows.push_back(image);
     }
 }
 
 }  // namespace
 
 Samples loadSamples(const Graph& pipeline, const SampleChoice& choice, const Cancelled& cancelled) {
-    const Graph input = inputAlone(pipeline);
-    Samples samples = choice.data.empty() ? fromPictures(imageShapeFor(lowerSound(input, {})), choice)
+    const Graph input = inputOnlyGraph(pipeline);
+    Samples samples = choice.data.empty() ? fromImageFiles(imageShapeFor(lowerSound(input, {})), choice)
                                           : fromData(input, choice.data, cancelled);
     repeatToFill(samples.rows);
     return samples;
 }
 
 std::array<double, 2> scaleOfPictures(const DataSurvey* survey) {
-    const bool tells = survey != nullptr && survey->kind == DataKind::ArrayFiles && survey->holdsImages();
-    return tells ? usualScaleFor(survey->inputs.lowest, survey->inputs.highest) : SampleChoice{}.scale;
+    const bool hasImageArrays = survey != nullptr && survey->kind == DataKind::ArrayFiles && survey->holdsImages();
+    return hasImageArrays ? usualScaleFor(survey->inputs.lowest, survey->inputs.highest) : SampleChoice{}.scale;
 }
 
 bool isPictureFile(const Path& path) {

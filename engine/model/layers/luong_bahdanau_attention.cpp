@@ -7,61 +7,63 @@ namespace {
 
 using enum FieldKind;
 
-/// Queries [batch, I, 1, features] and keys [batch, 1, J, features], which broadcast to `all`. Scores are [batch, I, J,
-/// 1].
-struct Pairs {
+/// Queries [batch, I, 1, features] and keys [batch, 1, J, features], which broadcast to `broadcastShape`. The scores
+/// have `scoreShape`, [batch, I, J, 1].
+struct QueryKeyPairs {
     TensorId queries, keys;
-    Shape all, scores;
+    Shape broadcastShape, scoreShape;
 };
 
-TensorId factor(LayerCall& call, const char* name, const Shape& shape, const char* initializer) {
-    const TensorId own = call.variable({.name = name, .shape = shape, .initializer = initializer});
-    return call.program.view(own, {1, 1, 1, elementCount(shape)});
+TensorId declareScale(LayerCall& call, const char* name, const Shape& shape, const char* initializer) {
+    const TensorId variable = call.variable({.name = name, .shape = shape, .initializer = initializer});
+    return call.program.view(variable, {1, 1, 1, elementCount(shape)});
 }
 
-TensorId luongScores(LayerCall& call, const Pairs& pairs) {
+TensorId luongScores(LayerCall& call, const QueryKeyPairs& pairs) {
     Program& program = call.program;
     const bool multiplies = call.settings.choice("score_mode") == "dot";
     Tensors terms{pairs.queries, pairs.keys};
-    if (!multiplies) terms = {program.sum(terms, call.resultType(pairs.all))};
-    if (call.settings.flag("use_scale")) terms.push_back(factor(call, "scale", {}, "ones"));
+    if (!multiplies) terms = {program.sum(terms, call.resultType(pairs.broadcastShape))};
+    if (call.settings.flag("use_scale")) terms.push_back(declareScale(call, "scale", {}, "ones"));
     if (!multiplies) {
-        terms = {program.map({Function::Tanh}, program.product(terms, call.resultType(pairs.all))),
-                 factor(call, "concat_score_weight", {}, "ones")};
+        terms = {program.map({Function::Tanh}, program.product(terms, call.resultType(pairs.broadcastShape))),
+                 declareScale(call, "concat_score_weight", {}, "ones")};
     }
-    return program.product(terms, call.resultType(pairs.scores));
+    return program.product(terms, call.resultType(pairs.scoreShape));
 }
 
-TensorId bahdanauScores(LayerCall& call, const Pairs& pairs) {
+TensorId bahdanauScores(LayerCall& call, const QueryKeyPairs& pairs) {
     Program& program = call.program;
-    Tensors terms{program.map({Function::Tanh}, program.sum({pairs.queries, pairs.keys}, call.resultType(pairs.all)))};
-    if (call.settings.flag("use_scale")) terms.push_back(factor(call, "scale", {pairs.all[3]}, "glorot_uniform"));
-    return program.product(terms, call.resultType(pairs.scores));
+    Tensors terms{
+        program.map({Function::Tanh}, program.sum({pairs.queries, pairs.keys}, call.resultType(pairs.broadcastShape)))};
+    if (call.settings.flag("use_scale"))
+        terms.push_back(declareScale(call, "scale", {pairs.broadcastShape[3]}, "glorot_uniform"));
+    return program.product(terms, call.resultType(pairs.scoreShape));
 }
 
-/// Which keys each query may see, [batch, I, J], or kNoTensor for all.
+/// Returns the mask of the keys that each query may see, [batch, I, J], or kNoTensor if it may see all.
 TensorId visibleKeys(LayerCall& call, const Shape& shape) {
     Program& program = call.program;
     Tensors masks;
-    if (const TensorId mask = stepMask(call, "value_mask", 1); mask != kNoTensor)
+    if (const TensorId mask = timeStepMask(call, "value_mask", 1); mask != kNoTensor)
         masks.push_back(program.view(mask, {shape[0], 1, shape[2]}));
     if (call.settings.flag("use_causal_mask")) {
-        constexpr int64_t kMostSteps = 1 << 16;
-        if (std::max(shape[1], shape[2]) > kMostSteps) refuse("a causal mask takes at most {} steps.", kMostSteps);
-        const auto places = [&](const Shape& along, double first) {
+        constexpr int64_t kMaxSteps = 1 << 16;
+        if (std::max(shape[1], shape[2]) > kMaxSteps) refuse("a causal mask takes at most {} steps.", kMaxSteps);
+        const auto positions = [&](const Shape& along, double first) {
             std::vector<double> values(elementCount(along));
             for (double& value : values) value = first++;
             return program.constant({along}, values);
         };
-        const TensorId lead =
-            program.sum({places({1, shape[1], 1}, 1), places({1, 1, shape[2]}, 0)}, {{1, shape[1], shape[2]}}, {1, -1});
+        const TensorId lead = program.sum({positions({1, shape[1], 1}, 1), positions({1, 1, shape[2]}, 0)},
+                                          {{1, shape[1], shape[2]}}, {1, -1});
         masks.push_back(asMask(program, program.map({Function::Relu}, lead)));
     }
-    return masks.empty() ? kNoTensor : joinMasks(program, Combine::Kind::Product, masks, shape);
+    return masks.empty() ? kNoTensor : combineMasks(program, Combine::Kind::Product, masks, shape);
 }
 
-template <TensorId (*Score)(LayerCall&, const Pairs&)>
-Tensors lowerScoring(LayerCall& call) {
+template <TensorId (*Score)(LayerCall&, const QueryKeyPairs&)>
+Tensors lowerUnprojectedAttention(LayerCall& call) {
     Program& program = call.program;
     const Tensors inputs = call.inputs();
     const Shape query = program.shape(inputs[0]), value = program.shape(inputs[1]), key = program.shape(inputs.back());
@@ -73,22 +75,22 @@ Tensors lowerScoring(LayerCall& call) {
     const int64_t rows = query[0], queries = query[1], keys = key[1];
     const Shape square{rows, queries, keys};
     requireWithinLimits({rows, queries, keys, std::max(query[2], value[2])});
-    const Pairs pairs{program.view(inputs[0], {rows, queries, 1, query[2]}),
-                      program.view(inputs.back(), {rows, 1, keys, key[2]}),
-                      {rows, queries, keys, query[2]},
-                      {rows, queries, keys, 1}};
+    const QueryKeyPairs pairs{program.view(inputs[0], {rows, queries, 1, query[2]}),
+                              program.view(inputs.back(), {rows, 1, keys, key[2]}),
+                              {rows, queries, keys, query[2]},
+                              {rows, queries, keys, 1}};
 
     const TensorId visible = visibleKeys(call, square);
     const TensorId scores =
-        whereSet(program, visible, program.view(Score(call, pairs), square), -call.compute().largest());
-    const TensorId shares = program.addLike(scores);
-    program.emit(Softmax{scores, shares});
-    const TensorId weights = call.dropout(whereSet(program, visible, shares), "dropout");
-    const TensorId gathered =
-        program.product({program.view(weights, pairs.scores), program.view(inputs[1], {rows, 1, keys, value[2]})},
+        applyMask(program, visible, program.view(Score(call, pairs), square), -call.computeFormat().largest());
+    const TensorId probabilities = program.addLike(scores);
+    program.emit(Softmax{scores, probabilities});
+    const TensorId weights = call.dropout(applyMask(program, visible, probabilities), "dropout");
+    const TensorId weightedValues =
+        program.product({program.view(weights, pairs.scoreShape), program.view(inputs[1], {rows, 1, keys, value[2]})},
                         call.resultType({rows, queries, 1, value[2]}));
-    call.setMask(stepMask(call, "query_mask"));
-    const TensorId y = whereSet(program, call.outputMask(), program.view(gathered, {rows, queries, value[2]}));
+    call.setMask(timeStepMask(call, "query_mask"));
+    const TensorId y = applyMask(program, call.outputMask(), program.view(weightedValues, {rows, queries, value[2]}));
     return call.settings.flag("return_attention_scores") ? Tensors{y, weights} : Tensors{y};
 }
 
@@ -110,13 +112,13 @@ std::vector<LayerSpec> scoringLayers() {
         {.className = "Attention",
          .summary = "Lets each step of its first input gather from the steps of its second, without projections.",
          .fields = Fields{mode} + fields(false),
-         .lower = lowerScoring<luongScores>,
+         .lower = lowerUnprojectedAttention<luongScores>,
          .exampleInputs = sequences,
          .ports = ports},
         {.className = "AdditiveAttention",
          .summary = "Attention that scores each pair of steps by the tanh of their sum.",
          .fields = fields(true),
-         .lower = lowerScoring<bahdanauScores>,
+         .lower = lowerUnprojectedAttention<bahdanauScores>,
          .exampleInputs = sequences,
          .ports = ports},
     };

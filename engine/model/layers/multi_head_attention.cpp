@@ -7,79 +7,82 @@ namespace {
 
 using enum FieldKind;
 
-/// A linear projection whose kernel has the axes `from` and then `to`. The result is [rows, the product of `to`].
-TensorId projectAs(LayerCall& call, const std::string& name, TensorId x, const Shape& from, const Shape& to) {
-    Shape both = from;
-    both.insert(both.end(), to.begin(), to.end());
-    requireWithinLimits(both);
+/// Emits a linear projection whose kernel has the axes `from` and then `to`. The result is [rows, the product of `to`].
+TensorId denseProjection(LayerCall& call, const std::string& name, TensorId x, const Shape& from, const Shape& to) {
+    Shape kernelShape = from;
+    kernelShape.insert(kernelShape.end(), to.begin(), to.end());
+    requireWithinLimits(kernelShape);
     const int64_t features = elementCount(from);
-    const std::string part = "/" + name + "_dense";
+    const std::string sublayerPath = "/" + name + "_dense";
     const TensorId kernel = call.variable({.name = name + "_kernel",
-                                           .shape = both,
-                                           .role = "kernel",
-                                           .part = part,
-                                           .drawnAs = {features, elementCount(to)}});
-    const TensorId bias = call.settings.flag("use_bias")
-                              ? call.variable({.name = name + "_bias", .shape = to, .role = "bias", .part = part})
-                              : kNoTensor;
-    return project(call, call.program.view(x, {call.program.type(x).size() / features, features}), kernel, bias);
+                                           .shape = kernelShape,
+                                           .settingPrefix = "kernel",
+                                           .sublayerPath = sublayerPath,
+                                           .fanShape = {features, elementCount(to)}});
+    const TensorId bias =
+        call.settings.flag("use_bias")
+            ? call.variable(
+                  {.name = name + "_bias", .shape = to, .settingPrefix = "bias", .sublayerPath = sublayerPath})
+            : kNoTensor;
+    return linearProjection(call, call.program.view(x, {call.program.type(x).size() / features, features}), kernel,
+                            bias);
 }
 
 /// The query, key or value input. `steps` is the product of all axes between the batch and the features.
-struct Stream {
+struct AttentionInput {
     TensorId tensor, mask;
     int64_t rows, steps, features;
 };
 
-Stream streamOf(LayerCall& call, size_t input, TensorId cast, const char* maskPort) {
+AttentionInput attentionInput(LayerCall& call, size_t input, TensorId cast, const char* maskPort) {
     Program& program = call.program;
     const Shape shape = program.shape(cast);
     if (shape.size() < 3) refuse("expected [batch, steps, features] but got {}.", describeBatched(shape));
     const int64_t steps = elementCount(shape, 1, shape.size() - 1);
-    const TensorId mask = stepMask(call, maskPort, input);
+    const TensorId mask = timeStepMask(call, maskPort, input);
     return {cast, mask == kNoTensor ? mask : program.view(mask, {shape[0], steps}), shape[0], steps, shape.back()};
 }
 
 /// Projects an input to [batch, steps, heads, depth].
-TensorId headsOf(LayerCall& call, const char* name, const Stream& stream, int64_t depth) {
-    TensorId x = stream.tensor;
-    if (stream.mask != kNoTensor) {
+TensorId projectToHeads(LayerCall& call, const char* name, const AttentionInput& source, int64_t depth) {
+    TensorId x = source.tensor;
+    if (source.mask != kNoTensor) {
         // Zero the non-finite values at masked steps, since an attention weight of 0 does not hide NaN. Finite values
         // stay, because a query whose keys are all masked averages them.
         x = call.program.addLike(x);
-        call.program.emit(Select{0, stream.mask, stream.tensor, x, true});
+        call.program.emit(Select{0, source.mask, source.tensor, x, true});
     }
     const int64_t heads = call.settings.integer("num_heads");
-    return call.program.view(projectAs(call, name, x, {stream.features}, {heads, depth}),
-                             {stream.rows, stream.steps, heads, depth});
+    return call.program.view(denseProjection(call, name, x, {source.features}, {heads, depth}),
+                             {source.rows, source.steps, heads, depth});
 }
 
-/// The "attention_mask" input as [rows or 1, heads or 1, queries, keys], or kNoTensor.
-TensorId pairMaskOf(LayerCall& call, const Shape& scores) {
-    if (call.given("attention_mask").empty()) return kNoTensor;
+/// Returns the "attention_mask" input as [rows or 1, heads or 1, queries, keys], or kNoTensor.
+TensorId explicitAttentionMask(LayerCall& call, const Shape& scores) {
+    if (call.rawInputs("attention_mask").empty()) return kNoTensor;
     Program& program = call.program;
-    const TensorId mask = asMask(program, call.given("attention_mask").front().tensor);
+    const TensorId mask = asMask(program, call.rawInputs("attention_mask").front().tensor);
     Shape shape = program.shape(mask);
     if (shape.size() == 3) shape.insert(shape.begin() + 1, 1);
     if (!std::ranges::equal(shape, scores, [](int64_t own, int64_t wanted) { return own == wanted || own == 1; }))
         refuse("its attention_mask is {}, but must be [batch, {}, {}].", describeBatched(program.shape(mask)),
                scores[2], scores[3]);
-    return joinMasks(program, Combine::Kind::Sum, {program.view(mask, shape)},
-                     {shape[0], shape[1], scores[2], scores[3]});
+    return combineMasks(program, Combine::Kind::Sum, {program.view(mask, shape)},
+                        {shape[0], shape[1], scores[2], scores[3]});
 }
 
 Tensors lowerAttention(LayerCall& call) {
     Program& program = call.program;
     const Settings& settings = call.settings;
     Tensors inputs;
-    for (const std::vector<Signal> given = call.given(); const Signal& each : given) {
+    for (const std::vector<Signal> given = call.rawInputs(); const Signal& each : given) {
         const size_t first = std::ranges::find(given, each.tensor, &Signal::tensor) - given.begin();
         inputs.push_back(first < inputs.size() ? inputs[first] : call.cast(each.tensor));
     }
-    const size_t valueAt = std::min<size_t>(1, inputs.size() - 1), keyAt = inputs.size() - 1;
-    const Stream query = streamOf(call, 0, inputs[0], "query_mask"),
-                 value = streamOf(call, valueAt, inputs[valueAt], "value_mask"),
-                 key = streamOf(call, keyAt, inputs[keyAt], "key_mask");
+    const size_t valueIndex = std::min<size_t>(1, inputs.size() - 1), keyIndex = inputs.size() - 1;
+    const AttentionInput query = attentionInput(call, 0, inputs[0], "query_mask"),
+                         value = attentionInput(call, valueIndex, inputs[valueIndex], "value_mask"),
+                         key = attentionInput(call, keyIndex, inputs[keyIndex], "key_mask");
     if (key.steps != value.steps)
         refuse("its values have {} steps, but its keys have {}. They must be equal.", value.steps, key.steps);
     if (key.rows != query.rows || value.rows != query.rows)
@@ -94,31 +97,34 @@ Tensors lowerAttention(LayerCall& call) {
                   valueDepth = settings.has("value_dim") ? settings.integer("value_dim") : depth;
     const Shape scores{query.rows, heads, query.steps, key.steps};
 
-    Attention of{headsOf(call, "query", query, depth),
-                 headsOf(call, "key", key, depth),
-                 headsOf(call, "value", value, valueDepth),
-                 query.mask,
-                 key.mask == kNoTensor ? value.mask : key.mask,
-                 pairMaskOf(call, scores),
-                 settings.flag("use_causal_mask")};
+    Attention attention{projectToHeads(call, "query", query, depth),
+                        projectToHeads(call, "key", key, depth),
+                        projectToHeads(call, "value", value, valueDepth),
+                        query.mask,
+                        key.mask == kNoTensor ? value.mask : key.mask,
+                        explicitAttentionMask(call, scores),
+                        settings.flag("use_causal_mask")};
     if (key.mask != kNoTensor && value.mask != kNoTensor)
-        of.keyMask = joinMasks(program, Combine::Kind::Product, {key.mask, value.mask}, {key.rows, key.steps});
-    const bool givesScores = settings.flag("return_attention_scores");
-    of.blindQueriesAverage = settings.real("dropout") == 0 && !givesScores;  // Keras's two code paths differ in this.
-    of.dropout = call.dropoutRate("dropout");
-    if (of.dropout > 0) std::tie(of.key, of.scalars) = std::pair(call.seededKey(), program.scalars());
-    const Sdpa op{of, call.result({query.rows, query.steps, heads, valueDepth}),
-                  givesScores ? call.result(scores) : kNoTensor};
+        attention.keyMask =
+            combineMasks(program, Combine::Kind::Product, {key.mask, value.mask}, {key.rows, key.steps});
+    const bool returnsScores = settings.flag("return_attention_scores");
+    attention.blindQueriesAverage =
+        settings.real("dropout") == 0 && !returnsScores;  // Keras's two code paths differ in this.
+    attention.dropout = call.dropoutRate("dropout");
+    if (attention.dropout > 0)
+        std::tie(attention.key, attention.scalars) = std::pair(call.seededKey(), program.scalars());
+    const Sdpa op{attention, call.result({query.rows, query.steps, heads, valueDepth}),
+                  returnsScores ? call.result(scores) : kNoTensor};
     program.emit(op);
 
     const Shape features = settings.has("output_shape") ? settings.sizes("output_shape") : Shape{query.features};
-    const TensorId y = projectAs(call, "output", op.y, {heads, valueDepth}, features);
+    const TensorId y = denseProjection(call, "output", op.y, {heads, valueDepth}, features);
     call.trace(program.view(y, {query.rows, query.steps, elementCount(features)}));
-    call.setMask(stepMask(call, "query_mask"));
+    call.setMask(timeStepMask(call, "query_mask"));
     shape.pop_back();
     shape.insert(shape.end(), features.begin(), features.end());
     requireWithinLimits(shape);
-    return givesScores ? Tensors{program.view(y, shape), op.weights} : Tensors{program.view(y, shape)};
+    return returnsScores ? Tensors{program.view(y, shape), op.weights} : Tensors{program.view(y, shape)};
 }
 
 }  // namespace

@@ -29,7 +29,7 @@ Tensors lowerDense(LayerCall& call) {
     const int64_t units = call.settings.integer("units");
     const TensorId kernel = call.variable({"kernel", {shape.back(), units}});
     const TensorId bias = call.settings.flag("use_bias") ? call.variable({"bias", {units}}) : kNoTensor;
-    const TensorId y = project(call, x, kernel, bias);
+    const TensorId y = linearProjection(call, x, kernel, bias);
     shape.back() = units;
     return {call.program.view(activate(call, y), shape)};
 }
@@ -53,7 +53,7 @@ Field seedField() {
     return {"seed", Integer, nullptr, "Mixed into the run's seed."};
 }
 
-TensorId project(LayerCall& call, TensorId x, TensorId kernel, TensorId bias) {
+TensorId linearProjection(LayerCall& call, TensorId x, TensorId kernel, TensorId bias) {
     Program& program = call.program;
     const int64_t features = program.shape(x).back(), rows = program.type(x).size() / features,
                   columns = program.type(kernel).size() / features;

@@ -10,20 +10,20 @@ namespace mantissa {
 /// Statistics of the error of some values against their float32 counterparts. Only pairs that are both finite count
 /// towards the errors.
 struct Differences {
-    double largest = 0;
-    double squares = 0;
-    int64_t compared = 0;
+    double largest = 0;     // The largest absolute error.
+    double squares = 0;     // The sum of the squared errors.
+    int64_t compared = 0;   // Pairs in which both values are finite.
     int64_t notFinite = 0;  // Pairs in which either value is not finite.
     /// The range of the finite float32 values.
     float lowest = std::numeric_limits<float>::infinity(), highest = -std::numeric_limits<float>::infinity();
 
-    static Differences between(const Picture& exact, const Picture& own);
+    static Differences between(const Picture& reference, const Picture& variant);
     void operator+=(const Differences& other);
-    /// The peak signal-to-noise ratio in decibels, for a signal that spans `peak`. Infinite if nothing differs.
+    /// Returns the peak signal-to-noise ratio in decibels for a signal that spans `peak`, or infinity if none differ.
     double psnr(double peak) const;
 };
 
-/// How many distinct finite values the images hold. +0 and -0 count as one.
-int64_t countLevels(std::span<const Picture* const> pictures);
+/// Counts the distinct finite values that the images hold. +0 and -0 count as one.
+int64_t countLevels(std::span<const Picture* const> images);
 
 }  // namespace mantissa

@@ -21,14 +21,14 @@ Tensors lowerRescaling(LayerCall& call) {
     const auto byChannel = [&](const std::vector<double>& values) {
         Shape sizes(shape.size(), 1);
         sizes.back() = std::ssize(values);
-        return program.constant({sizes, call.wide()}, values);
+        return program.constant({sizes, call.accumulatorFormat()}, values);
     };
     const TensorId scaled = program.product({x, byChannel(scales)}, call.unroundedType(shape));
     return {program.sum({scaled, byChannel(offsets)}, call.resultType(shape))};
 }
 
-/// The setting `name` as a constant, broadcast to `sizes` and flattened.
-TensorId givenStatistic(LayerCall& call, const char* name, const Shape& sizes) {
+/// Returns the setting `name` as a constant, broadcast to `sizes` and flattened.
+TensorId statisticFromSetting(LayerCall& call, const char* name, const Shape& sizes) {
     auto [shape, values] = call.settings.grid(name);
     const bool tooDeep = shape.size() > sizes.size();
     if (!tooDeep) shape.insert(shape.begin(), sizes.size() - shape.size(), 1);
@@ -36,25 +36,25 @@ TensorId givenStatistic(LayerCall& call, const char* name, const Shape& sizes) {
         !std::ranges::equal(shape, sizes, [](int64_t own, int64_t wanted) { return own == 1 || own == wanted; }))
         refuse("{} has the shape {}, but axis asks for one number or for {}.", name,
                describe(call.settings.grid(name).shape), describe(sizes));
-    constexpr int64_t kMostStatistics = 1 << 22;
-    if (elementCount(sizes) > kMostStatistics)
-        refuse("axis asks for {} statistics; the limit is {}.", elementCount(sizes), kMostStatistics);
+    constexpr int64_t kMaxStatistics = 1 << 22;
+    if (elementCount(sizes) > kMaxStatistics)
+        refuse("axis asks for {} statistics; the limit is {}.", elementCount(sizes), kMaxStatistics);
     const Shape strides = broadcastStrides(shape);
     std::vector<double> all(elementCount(sizes));
     for (int64_t i = 0; i < std::ssize(all); ++i) all[i] = values[stridedOffset(i, sizes, strides)];
-    return call.program.constant({{std::ssize(all)}, call.wide()}, all);
+    return call.program.constant({{std::ssize(all)}, call.accumulatorFormat()}, all);
 }
 
-/// The mean and the variance, each flattened. They come from the settings, or else from the weights that Keras's
-/// adapt() fits.
-std::pair<TensorId, TensorId> statisticsOf(LayerCall& call, const Shape& sizes) {
+/// Returns the mean and the variance, each flattened. They come from the settings, or else from the weights that
+/// Keras's adapt() fits.
+std::pair<TensorId, TensorId> meanAndVariance(LayerCall& call, const Shape& sizes) {
     if (call.settings.has("mean") != call.settings.has("variance"))
         refuse("it needs both mean and variance, or neither.");
     if (call.settings.has("mean"))
-        return {givenStatistic(call, "mean", sizes), givenStatistic(call, "variance", sizes)};
+        return {statisticFromSetting(call, "mean", sizes), statisticFromSetting(call, "variance", sizes)};
     const auto adapted = [&](const char* name, const char* initializer) {
         const TensorId stored = call.variable(
-            {.name = name, .shape = sizes, .learnt = false, .autocast = false, .initializer = initializer});
+            {.name = name, .shape = sizes, .trainable = false, .autocast = false, .initializer = initializer});
         return call.program.view(stored, {elementCount(sizes)});
     };
     const TensorId mean = adapted("mean", "zeros"), variance = adapted("variance", "ones");
@@ -63,20 +63,21 @@ std::pair<TensorId, TensorId> statisticsOf(LayerCall& call, const Shape& sizes) 
 }
 
 Tensors lowerNormalization(LayerCall& call) {
-    constexpr double kLeastVariance = 1e-14;  // Keras never divides by less than 1e-7.
+    constexpr double kMinVariance = 1e-14;  // Keras never divides by less than 1e-7.
     Program& program = call.program;
     const TensorId x = call.input();
     const std::vector<size_t> axes =
         call.settings.sizes("axis").empty() ? std::vector<size_t>{} : call.axes("axis", program.shape(x));
     Shape sizes;
     for (const size_t axis : axes) sizes.push_back(program.shape(x)[axis]);
-    const auto [mean, given] = statisticsOf(call, sizes);
-    const TensorId variance = program.map({Function::Clip, 0, kLeastVariance}, program.cast(given, call.wide()));
+    const auto [mean, given] = meanAndVariance(call, sizes);
+    const TensorId variance =
+        program.map({Function::Clip, 0, kMinVariance}, program.cast(given, call.accumulatorFormat()));
     BatchNorm op{0, false, kNoTensor, mean, variance, kNoTensor, kNoTensor, kNoTensor};
-    // x / sqrt(variance) × variance + mean
+    // The inverse, x × sqrt(variance) + mean, is a batch norm with a mean of 0, gamma = variance and beta = mean.
     if (call.settings.flag("invert"))
         op = {0, false, kNoTensor, program.filled(program.type(variance), false), variance, variance, mean, kNoTensor};
-    return {overAxes(program, x, axes, [&](TensorId rows) {
+    return {applyOverAxes(program, x, axes, [&](TensorId rows) {
         op.x = rows;
         op.y = program.addLike(rows);
         program.emit(op);

@@ -11,8 +11,8 @@ inline constexpr size_t kPreviewRows = 8;
 /// Where a preview's images come from: the data if there is any, else the image files, else the test chart.
 struct SampleChoice {
     DataSpec data{};
-    std::vector<Path> pictures{};
-    /// Whether pictures and the chart keep their own size, whatever the model's input declares.
+    std::vector<Path> imagePaths{};
+    /// Whether the files and the chart keep their own size, whatever the model's input declares.
     bool fullSize = false;
     /// The values that black and white map to in the files and the chart, chosen to match the model's own data.
     std::array<double, 2> scale{0, 255};
@@ -30,7 +30,7 @@ struct Samples {
 /// Loads the images at the size that the pipeline's input takes. Throws an InputError that names the file.
 Samples loadSamples(const Graph& pipeline, const SampleChoice& choice, const Cancelled& cancelled = {});
 
-/// The value range of the surveyed images, for SampleChoice::scale. The survey may be null.
+/// Returns the value range of the data's images, for PreviewSampleSource::scale. The survey may be null.
 std::array<double, 2> scaleOfPictures(const DataSurvey* survey);
 
 /// Whether the path has an image file's extension, and is not a folder.

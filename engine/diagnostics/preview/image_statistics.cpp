@@ -1,4 +1,4 @@
-#include "engine/diagnostics/preview/figures.h"
+#include "engine/diagnostics/preview/image_statistics.h"
 
 #include <algorithm>
 #include <bit>
@@ -6,26 +6,26 @@
 
 namespace mantissa {
 
-Differences Differences::between(const Picture& exact, const Picture& own) {
+Differences Differences::between(const Picture& reference, const Picture& variant) {
     constexpr float kInfinity = std::numeric_limits<float>::infinity();
-    const float *const wanted = exact.values.data(), *const given = own.values.data();
-    const size_t count = exact.values.size();
-    float top = 0, low = kInfinity, high = -kInfinity;
+    const float *const expected = reference.values.data(), *const actual = variant.values.data();
+    const size_t count = reference.values.size();
+    float maxError = 0, low = kInfinity, high = -kInfinity;
     double sum = 0;
-    uint32_t both = 0;
-#pragma omp simd reduction(max : top, high) reduction(min : low) reduction(+ : sum, both)
+    uint32_t finitePairs = 0;
+#pragma omp simd reduction(max : maxError, high) reduction(min : low) reduction(+ : sum, finitePairs)
     for (size_t i = 0; i < count; ++i) {
-        const float value = wanted[i], distance = std::abs(given[i] - value);
-        const bool counts = distance < kInfinity, isFinite = std::abs(value) < kInfinity;
-        const float error = counts ? distance : 0, below = isFinite ? value : kInfinity,
+        const float value = expected[i], distance = std::abs(actual[i] - value);
+        const bool isCompared = distance < kInfinity, isFinite = std::abs(value) < kInfinity;
+        const float error = isCompared ? distance : 0, below = isFinite ? value : kInfinity,
                     above = isFinite ? value : -kInfinity;
-        top = error > top ? error : top;
+        maxError = error > maxError ? error : maxError;
         low = below < low ? below : low;
         high = above > high ? above : high;
         sum += static_cast<double>(error) * error;
-        both += counts ? 1 : 0;
+        finitePairs += isCompared ? 1 : 0;
     }
-    return {top, sum, both, static_cast<int64_t>(count) - both, low, high};
+    return {maxError, sum, finitePairs, static_cast<int64_t>(count) - finitePairs, low, high};
 }
 
 void Differences::operator+=(const Differences& other) {
@@ -42,13 +42,13 @@ double Differences::psnr(double peak) const {
     return 10 * std::log10(peak * peak * static_cast<double>(compared) / squares);
 }
 
-// A bitmap with one bit for each float32, allocated a page at a time for each sign and exponent that occurs.
-int64_t countLevels(std::span<const Picture* const> pictures) {
+// Uses a bitmap with one bit for each float32, allocated a page at a time for each sign and exponent that occurs.
+int64_t countLevels(std::span<const Picture* const> images) {
     constexpr uint32_t kMantissaBits = 23, kMantissaMask = (1U << kMantissaBits) - 1, kWordBits = 64;
     std::array<std::vector<uint64_t>, 512> pages;
     int64_t count = 0;
-    for (const Picture* picture : pictures) {
-        for (const float value : picture->values) {
+    for (const Picture* image : images) {
+        for (const float value : image->values) {
             if (!std::isfinite(value)) continue;
             const auto bits = std::bit_cast<uint32_t>(value == 0 ? 0.0F : value);
             std::vector<uint64_t>& page = pages[bits >> kMantissaBits];

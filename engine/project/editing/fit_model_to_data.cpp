@@ -1,4 +1,4 @@
-#include "engine/project/editing/fitting.h"
+#include "engine/project/editing/fit_model_to_data.h"
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@
 namespace mantissa {
 namespace {
 
-bool hasOneOfEachEnd(const Graph& graph) {
+bool hasOneInputAndOneOutput(const Graph& graph) {
     return std::ranges::count(graph.layers, kInputClass, &Layer::className) == 1 && graph.outputs.size() == 1;
 }
 
@@ -17,7 +17,7 @@ const Layer& lastLayer(const Graph& graph) {
     return *graph.findLayer(graph.findNode(graph.outputs[0].source.node)->layer);
 }
 
-bool givesProbabilities(const Layer& layer) {
+bool outputsProbabilities(const Layer& layer) {
     const auto activation = layer.config.find("activation");
     return hasTrait(layer.className, LayerTrait::OutputsProbabilities) ||
            (activation != layer.config.end() && activation->second == Value("softmax"));
@@ -25,28 +25,29 @@ bool givesProbabilities(const Layer& layer) {
 
 }  // namespace
 
-const Layer* misfitScaling(const Project& project, const DataSurvey& survey) {
-    constexpr double kFar = 30;
-    if (!hasOneOfEachEnd(project.graph) || lastLayer(project.graph).className != "Rescaling") return nullptr;
+const Layer* findMismatchedRescaling(const Project& project, const DataSurvey& survey) {
+    constexpr double kMaxRatio = 30;
+    if (!hasOneInputAndOneOutput(project.graph) || lastLayer(project.graph).className != "Rescaling") return nullptr;
     const Layer& layer = lastLayer(project.graph);
     const Settings settings(layerSpec(layer.className).fields, layer.config);
     const double scale = std::abs(settings.reals("scale").front()), offset = settings.reals("offset").front();
-    if (survey.task == DataTask::Classification) return scale > kFar || std::abs(offset) > kFar ? &layer : nullptr;
-    const double spread = survey.targets.deviation;
-    if (!(spread > 0) || settings.reals("scale").size() > 1 || settings.reals("offset").size() > 1) return nullptr;
-    const bool far =
-        scale > kFar * spread || kFar * scale < spread || std::abs(offset - survey.targets.mean) > kFar * spread;
-    return far ? &layer : nullptr;
+    if (survey.task == DataTask::Classification)
+        return scale > kMaxRatio || std::abs(offset) > kMaxRatio ? &layer : nullptr;
+    const double stddev = survey.targets.deviation;
+    if (!(stddev > 0) || settings.reals("scale").size() > 1 || settings.reals("offset").size() > 1) return nullptr;
+    const bool isMismatched = scale > kMaxRatio * stddev || kMaxRatio * scale < stddev ||
+                              std::abs(offset - survey.targets.mean) > kMaxRatio * stddev;
+    return isMismatched ? &layer : nullptr;
 }
 
-void fitEnds(Project& project, const DataSurvey& survey, bool inputToo) {
+void fitModelToData(Project& project, const DataSurvey& survey, bool alsoFitInput) {
     Graph& graph = project.graph;
-    if (!hasOneOfEachEnd(graph) || isForText(survey.task)) return;  // A run fits a text model by itself.
+    if (!hasOneInputAndOneOutput(graph) || isForText(survey.task)) return;  // A run fits a text model by itself.
     const bool classifies = survey.task == DataTask::Classification;
-    if (inputToo)
+    if (alsoFitInput)
         std::ranges::find(graph.layers, kInputClass, &Layer::className)->config["batch_shape"] =
             batchShapeOf(survey.sample);
-    if (const Layer* const scaling = misfitScaling(project, survey)) {
+    if (const Layer* const scaling = findMismatchedRescaling(project, survey)) {
         graph.findLayer(scaling->name)->config = outputScalingFor(survey);
         if (classifies) GraphEditor(project).remove({graph.outputs[0].source.node});
     }
@@ -59,7 +60,7 @@ void fitEnds(Project& project, const DataSurvey& survey, bool inputToo) {
         config["units"] = classifies ? std::ssize(survey.classes) : elementCount(survey.target);
 
     Configured loss = lossFor(survey);
-    if (classifies && givesProbabilities(lastLayer(graph))) loss.config.clear();
+    if (classifies && outputsProbabilities(lastLayer(graph))) loss.config.clear();
     const std::vector<OutputLoss>& losses = project.training.losses;
     if (losses.size() == 1 && sameName(losses[0].loss.className, loss.className)) loss = losses[0].loss;
     project.training.losses = {{graph.outputs[0].name, loss, lossWeightFor(survey)}};
