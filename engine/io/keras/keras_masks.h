@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/io/keras/keras_graph.h"
+#include "engine/io/keras/import/imported_model.h"
 
 namespace mantissa {
 

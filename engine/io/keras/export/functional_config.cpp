@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "engine/io/keras/keras_json.h"
-#include "engine/io/keras/keras_order.h"
+#include "engine/io/keras/config_json.h"
+#include "engine/io/keras/layer_order.h"
 #include "engine/model/catalogue.h"
 
 namespace mantissa {

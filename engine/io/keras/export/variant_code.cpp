@@ -1,8 +1,8 @@
 #include "engine/io/keras/export/variant_code.h"
 
 #include "engine/io/json.h"
-#include "engine/io/keras/export/export_graph.h"
-#include "engine/io/keras/export/export_operations.h"
+#include "engine/io/keras/export/graph_writer.h"
+#include "engine/io/keras/export/operations.h"
 #include "engine/io/unicode.h"
 
 namespace mantissa {

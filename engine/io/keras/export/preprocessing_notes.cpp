@@ -1,8 +1,8 @@
-#include "engine/io/keras/export/coding_notes.h"
+#include "engine/io/keras/export/preprocessing_notes.h"
 
 #include <cmath>
 
-#include "engine/io/keras/keras_coding.h"
+#include "engine/io/keras/preprocessing_metadata.h"
 
 namespace mantissa {
 namespace {

@@ -1,4 +1,4 @@
-#include "engine/io/keras/keras_layer.h"
+#include "engine/io/keras/import/layer_config.h"
 
 #include <algorithm>
 

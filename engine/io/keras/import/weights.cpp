@@ -1,4 +1,4 @@
-#include "engine/io/keras/keras_weights.h"
+#include "engine/io/keras/import/weights.h"
 
 #include <algorithm>
 #include <charconv>

@@ -1,6 +1,6 @@
-#include "engine/io/keras/export/export_operations.h"
+#include "engine/io/keras/export/operations.h"
 
-#include "engine/io/keras/export/export_settings.h"
+#include "engine/io/keras/export/layer_config.h"
 #include "engine/model/subscripts.h"
 
 namespace mantissa {

@@ -2,7 +2,7 @@
 
 // What an export writes in place of a layer that Keras lacks, made that layer again.
 
-#include "engine/io/keras/keras_graph.h"
+#include "engine/io/keras/import/imported_model.h"
 
 namespace mantissa {
 

@@ -3,7 +3,7 @@
 // How a model's data is coded, as an export keeps it in metadata.json. Keras does not read that file.
 
 #include "engine/io/keras/input_scaling.h"
-#include "engine/io/keras/keras_graph.h"
+#include "engine/io/keras/import/imported_model.h"
 
 namespace mantissa {
 

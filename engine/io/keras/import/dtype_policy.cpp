@@ -1,4 +1,4 @@
-#include "engine/io/keras/keras_dtype.h"
+#include "engine/io/keras/import/dtype_policy.h"
 
 #include <algorithm>
 

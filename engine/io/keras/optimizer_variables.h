@@ -2,7 +2,7 @@
 
 // An optimizer's state as Keras lists it: a few numbers, and then the slots of the trainable variables.
 
-#include "engine/io/keras/keras_version.h"
+#include "engine/io/keras/version.h"
 #include "engine/model/value.h"
 #include "engine/project/optimizer_state.h"
 

@@ -1,12 +1,12 @@
-#include "engine/io/keras/export/export_graph.h"
+#include "engine/io/keras/export/graph_writer.h"
 
 #include <algorithm>
 #include <ranges>
 
-#include "engine/io/keras/export/export_flow.h"
-#include "engine/io/keras/export/export_operations.h"
-#include "engine/io/keras/keras_json.h"
-#include "engine/io/keras/keras_stand_ins.h"
+#include "engine/io/keras/export/tensor_map.h"
+#include "engine/io/keras/export/operations.h"
+#include "engine/io/keras/config_json.h"
+#include "engine/io/keras/import/substituted_layers.h"
 
 namespace mantissa {
 namespace {

@@ -1,4 +1,4 @@
-#include "engine/io/keras/keras_optimizer.h"
+#include "engine/io/keras/optimizer_variables.h"
 
 #include <cmath>
 

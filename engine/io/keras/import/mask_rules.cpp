@@ -4,7 +4,7 @@
 #include <set>
 #include <span>
 
-#include "engine/io/keras/keras_order.h"
+#include "engine/io/keras/layer_order.h"
 #include "engine/model/catalogue.h"
 #include "engine/model/lowering.h"
 

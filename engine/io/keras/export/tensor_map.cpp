@@ -1,8 +1,8 @@
-#include "engine/io/keras/export/export_flow.h"
+#include "engine/io/keras/export/tensor_map.h"
 
 #include <utility>
 
-#include "engine/io/keras/export/export_settings.h"
+#include "engine/io/keras/export/layer_config.h"
 #include "engine/model/catalogue.h"
 
 namespace mantissa {

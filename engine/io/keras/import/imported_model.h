@@ -3,7 +3,7 @@
 #include <set>
 
 #include "engine/io/json.h"
-#include "engine/io/keras/keras_version.h"
+#include "engine/io/keras/version.h"
 #include "engine/model/graph.h"
 #include "engine/numerics/policy.h"
 

@@ -1,4 +1,4 @@
-#include "engine/io/keras/keras_order.h"
+#include "engine/io/keras/layer_order.h"
 
 #include <algorithm>
 #include <map>

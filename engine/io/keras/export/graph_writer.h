@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/io/keras/export/export_settings.h"
+#include "engine/io/keras/export/layer_config.h"
 #include "engine/project/project.h"
 
 namespace mantissa {

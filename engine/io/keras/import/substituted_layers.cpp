@@ -1,7 +1,7 @@
-#include "engine/io/keras/keras_stand_ins.h"
+#include "engine/io/keras/import/substituted_layers.h"
 
 #include "engine/io/keras/keras_masks.h"
-#include "engine/io/keras/keras_operations.h"
+#include "engine/io/keras/import/operations.h"
 #include "engine/model/catalogue.h"
 
 namespace mantissa {

@@ -4,11 +4,11 @@
 
 #include "engine/io/hdf5/hdf5_file.h"
 #include "engine/io/json.h"
-#include "engine/io/keras/export/coding_notes.h"
-#include "engine/io/keras/export/export_compile.h"
-#include "engine/io/keras/export/export_graph.h"
-#include "engine/io/keras/keras_coding.h"
-#include "engine/io/keras/keras_optimizer.h"
+#include "engine/io/keras/export/preprocessing_notes.h"
+#include "engine/io/keras/export/compile_config.h"
+#include "engine/io/keras/export/graph_writer.h"
+#include "engine/io/keras/preprocessing_metadata.h"
+#include "engine/io/keras/optimizer_variables.h"
 #include "engine/io/output_file.h"
 #include "engine/io/zip_archive.h"
 

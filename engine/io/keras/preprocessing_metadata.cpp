@@ -1,4 +1,4 @@
-#include "engine/io/keras/keras_coding.h"
+#include "engine/io/keras/preprocessing_metadata.h"
 
 #include <algorithm>
 

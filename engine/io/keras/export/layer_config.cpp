@@ -1,10 +1,10 @@
-#include "engine/io/keras/export/export_settings.h"
+#include "engine/io/keras/export/layer_config.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "engine/io/keras/export/export_operations.h"
-#include "engine/io/keras/keras_json.h"
+#include "engine/io/keras/export/operations.h"
+#include "engine/io/keras/config_json.h"
 #include "engine/model/catalogue.h"
 #include "engine/model/initializers.h"
 #include "engine/model/regularizers.h"

@@ -1,8 +1,8 @@
-#include "engine/io/keras/keras_upgrade.h"
+#include "engine/io/keras/import/keras2_upgrade.h"
 
 #include <algorithm>
 
-#include "engine/io/keras/keras_json.h"
+#include "engine/io/keras/config_json.h"
 #include "engine/model/catalogue.h"
 
 namespace mantissa {

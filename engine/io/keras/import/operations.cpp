@@ -1,9 +1,9 @@
-#include "engine/io/keras/keras_operations.h"
+#include "engine/io/keras/import/operations.h"
 
 #include <algorithm>
 #include <functional>
 
-#include "engine/io/keras/keras_json.h"
+#include "engine/io/keras/config_json.h"
 #include "engine/model/catalogue.h"
 
 namespace mantissa {

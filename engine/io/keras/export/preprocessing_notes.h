@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/io/keras/export/export_settings.h"
+#include "engine/io/keras/export/layer_config.h"
 #include "engine/project/data_spec.h"
 
 namespace mantissa {

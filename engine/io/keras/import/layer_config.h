@@ -2,7 +2,7 @@
 
 // One layer of a Keras model's config. Each function throws InputError.
 
-#include "engine/io/keras/keras_dtype.h"
+#include "engine/io/keras/import/dtype_policy.h"
 #include "engine/model/graph.h"
 
 namespace mantissa {

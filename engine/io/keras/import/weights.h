@@ -3,7 +3,7 @@
 // Finding a Keras model's weights in its file. Each function throws InputError.
 
 #include "engine/io/hdf5/hdf5_file.h"
-#include "engine/io/keras/keras_graph.h"
+#include "engine/io/keras/import/imported_model.h"
 #include "engine/model/lowering.h"
 
 namespace mantissa {

@@ -1,4 +1,4 @@
-#include "engine/io/keras/keras_json.h"
+#include "engine/io/keras/config_json.h"
 
 #include <algorithm>
 #include <cctype>

@@ -1,14 +1,14 @@
-#include "engine/io/keras/keras_graph.h"
+#include "engine/io/keras/import/imported_model.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "engine/io/keras/keras_json.h"
-#include "engine/io/keras/keras_layer.h"
+#include "engine/io/keras/config_json.h"
+#include "engine/io/keras/import/layer_config.h"
 #include "engine/io/keras/keras_masks.h"
-#include "engine/io/keras/keras_operations.h"
-#include "engine/io/keras/keras_stand_ins.h"
-#include "engine/io/keras/keras_upgrade.h"
+#include "engine/io/keras/import/operations.h"
+#include "engine/io/keras/import/substituted_layers.h"
+#include "engine/io/keras/import/keras2_upgrade.h"
 #include "engine/model/catalogue.h"
 #include "engine/support/error.h"
 

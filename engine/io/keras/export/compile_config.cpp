@@ -1,4 +1,4 @@
-#include "engine/io/keras/export/export_compile.h"
+#include "engine/io/keras/export/compile_config.h"
 
 #include "engine/io/keras/export/functional_config.h"
 #include "engine/training/learning_rate.h"

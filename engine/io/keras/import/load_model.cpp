@@ -4,11 +4,11 @@
 #include <algorithm>
 
 #include "engine/io/file_formats.h"
-#include "engine/io/keras/keras_coding.h"
+#include "engine/io/keras/preprocessing_metadata.h"
 #include "engine/io/keras/keras_compile.h"
-#include "engine/io/keras/keras_json.h"
-#include "engine/io/keras/keras_optimizer.h"
-#include "engine/io/keras/keras_weights.h"
+#include "engine/io/keras/config_json.h"
+#include "engine/io/keras/optimizer_variables.h"
+#include "engine/io/keras/import/weights.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/zip_archive.h"
 #include "engine/model/catalogue.h"
