@@ -23,6 +23,10 @@ bool LayerSpec::hasPort(std::string_view name) const {
     return std::ranges::count(ports, name, &Port::name) > 0;
 }
 
+bool LayerSpec::computesMask() const {
+    return family == kMaskFamily && !has(LayerTrait::KerasAxisOperation);
+}
+
 size_t LayerSpec::stateCount() const {
     return has(LayerTrait::Recurrent) ? std::ranges::find(ports, kStatePort, &Port::name)->most : 0;
 }
@@ -52,6 +56,7 @@ const std::vector<LayerSpec>& layerCatalogue() {
                                            {kMaskFamily, &maskLayers}}) {
             for (LayerSpec& spec : rows()) all.emplace_back(std::move(spec)).family = family;
         }
+        // A wrapper whose row lists no classes accepts any but the input and mask layers.
         std::vector<std::string> wrappable;
         for (const LayerSpec& spec : all) {
             if (!spec.ports.empty() && spec.family != kMaskFamily) wrappable.push_back(spec.className);
@@ -78,10 +83,11 @@ const LayerSpec* findLayerSpec(const std::string& className) {
 
 const LayerSpec& layerSpec(const std::string& className) {
     if (const LayerSpec* const found = findLayerSpec(className)) return *found;
-    constexpr size_t kStem = 4;
+    constexpr size_t kPrefixLength = 4;
     std::vector<std::string> similar;
     for (const LayerSpec& spec : layerCatalogue()) {
-        if (sameName(spec.className.substr(0, kStem), className.substr(0, kStem))) similar.push_back(spec.className);
+        if (sameName(spec.className.substr(0, kPrefixLength), className.substr(0, kPrefixLength)))
+            similar.push_back(spec.className);
     }
     refuse("Mantissa has no layer class '{}', and runs no code from a file. {}Replace or remove it in the window.",
            className, similar.empty() ? "" : "It has: " + joined(similar) + ". ");

@@ -44,6 +44,9 @@ struct LayerSpec {
     bool has(LayerTrait trait) const { return traits.contains(trait); }
     bool hasField(std::string_view key) const;
     bool hasPort(std::string_view name) const;
+    /// Whether the layer computes a mask from its inputs, which it reads without a cast. ExpandDims is listed with the
+    /// mask layers, but only reshapes.
+    bool computesMask() const;
     /// How many state tensors a Recurrent layer carries: two for an LSTM (h and c), else one. 0 for any other layer.
     size_t stateCount() const;
 };
@@ -54,22 +57,23 @@ inline constexpr const char* kKeepMask = "keep_mask";
 inline constexpr const char* kMaskWithStates = "mask_with_states";
 inline constexpr const char* kMaskFamily = "Masks";
 inline constexpr const char* kActivityRegularizer = "activity_regularizer";
-/// Keras 2's hard sigmoid has the slope 1/5 and Keras 3's has 1/6, so the former is the latter of this times x.
+/// Keras 2's hard sigmoid has the slope 1/5 and Keras 3's has 1/6, so keras2(x) = keras3(1.2 * x).
 inline constexpr double kKeras2HardSigmoidScale = 1.2;
 
 /// Every layer class, in the palette's order.
 const std::vector<LayerSpec>& layerCatalogue();
 
-/// Null for a class that Mantissa lacks. An old name finds the class that has replaced it.
+/// Returns null for a class that Mantissa lacks. CuDNNLSTM and CuDNNGRU find LSTM and GRU, since project files as well
+/// as Keras files may use those names.
 const LayerSpec* findLayerSpec(const std::string& className);
 /// As findLayerSpec(), but throws an InputError that suggests similar names.
 const LayerSpec& layerSpec(const std::string& className);
 
-/// The layer inside any wrappers (Bidirectional, TimeDistributed), or the layer itself if it wraps none. Unwrapping
-/// stops at a malformed "layer" setting.
+/// Returns the layer inside any wrappers (Bidirectional, TimeDistributed), or the layer itself if it wraps none.
+/// Unwrapping stops at a malformed "layer" setting.
 Configured innermost(const Layer& layer);
 
-/// False for a class that Mantissa lacks.
+/// Returns false for a class that Mantissa lacks.
 bool hasTrait(const std::string& className, LayerTrait trait);
 inline bool isRecurrent(const std::string& className) {
     return hasTrait(className, LayerTrait::Recurrent);

@@ -62,9 +62,9 @@ enum class LayerTrait {
 
     // How Keras 3 treats the class, for import and export.
 
-    /// Keras has no such layer, only functions in keras.ops.
+    /// Keras has no layer of this class, only functions in keras.ops.
     KerasOperationOnly,
-    /// A KerasOperationOnly class that only adds, removes or reorders axes, and so leaves integers uncast.
+    /// A KerasOperationOnly class that only adds, removes or reorders axes, and so does not cast integers.
     KerasAxisOperation,
     /// With two inputs, the layer can also be written as the keras.ops function of the same name.
     HasKerasBinaryOperation,
