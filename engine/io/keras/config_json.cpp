@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cctype>
 
+#include "engine/support/error.h"
+
 namespace mantissa {
 namespace {
 
+/// Replaces Infinity by the largest double and NaN by the string "nan", since JSON has neither.
 std::string withPlainNumbers(std::string_view bytes) {
     std::string plain;
     bool inString = false;
@@ -57,11 +60,11 @@ bool isKerasTensor(const Value& argument) {
     return argument.is<Config>() && JsonPlace(argument)["class_name"].value() == Value("__keras_tensor__");
 }
 
-bool holdsKerasTensor(const Value& argument) {
-    if (argument.is<Value::List>()) return std::ranges::any_of(argument.as<Value::List>(), holdsKerasTensor);
+bool containsKerasTensor(const Value& argument) {
+    if (argument.is<Value::List>()) return std::ranges::any_of(argument.as<Value::List>(), containsKerasTensor);
     if (!argument.is<Config>()) return false;
     return isKerasTensor(argument) || std::ranges::any_of(argument.as<Config>(), [](const auto& member) {
-               return holdsKerasTensor(member.second);
+               return containsKerasTensor(member.second);
            });
 }
 
@@ -76,6 +79,10 @@ std::string snakeCase(const std::string& className) {
         name += static_cast<char>(std::tolower(letter));
     }
     return name;
+}
+
+std::string numberedName(const std::string& base, size_t number) {
+    return number == 0 ? base : fmt::format("{}_{}", base, number);
 }
 
 }  // namespace mantissa

@@ -1,22 +1,26 @@
 #pragma once
 
-// JSON as Keras writes it. Each function throws InputError.
+// The conventions of Keras's config.json, which import and export share. Each function throws InputError.
 
 #include "engine/io/json.h"
 
 namespace mantissa {
 
-/// Also reads Python's Infinity and NaN. What Keras wraps around tuples, arrays and functions gives way to what it
-/// holds.
+/// Parses JSON that may hold Python's Infinity and NaN. Keras's wrappers around tuples, arrays and functions, such as
+/// {"class_name": "__tuple__", ...}, are replaced by their contents.
 Value parseKerasJson(std::string_view bytes);
 
-/// Keras's [layer, call, output], as the argument of a call.
+/// Returns a serialised KerasTensor, for use as an argument of a call. `history` is [layer name, call index, output
+/// index].
 Value kerasTensor(const Value::List& history, const Value& shape = {}, const std::string& dtype = "float32");
 bool isKerasTensor(const Value& argument);
-/// Whether there is one, however deep.
-bool holdsKerasTensor(const Value& argument);
+/// Returns whether the argument is a KerasTensor, or contains one at any depth.
+bool containsKerasTensor(const Value& argument);
 
-/// What Keras calls the group of a class's first layer, such as "re_lu".
+/// Converts a class name as Keras does for default names and weight groups: "ReLU" becomes "re_lu".
 std::string snakeCase(const std::string& className);
+
+/// Numbers a repeated name as Keras does: "dense" for 0, then "dense_1", "dense_2" and so on.
+std::string numberedName(const std::string& base, size_t number);
 
 }  // namespace mantissa

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "engine/io/keras/config_json.h"
 #include "engine/model/lowering.h"
 
 namespace mantissa {
@@ -12,14 +13,15 @@ namespace {
 constexpr const char* kScalingLayerName = "standardize_columns";
 constexpr const char* kScalingLayerClass = "Normalization";
 
-/// Of each value in a coded row. A one-hot value has the mean 0 and the deviation 1, and so passes unchanged.
+/// The mean and standard deviation of each value in a preprocessed row. A one-hot value has the mean 0 and the
+/// deviation 1, and so passes unchanged.
 struct ColumnStatistics {
     std::vector<double> means, deviations;
 };
 
-ColumnStatistics columnStatisticsOf(const TableCoding& coding) {
+ColumnStatistics columnStatistics(const TableCoding& preprocessing) {
     ColumnStatistics all;
-    for (const FeatureCoding& feature : coding.features) {
+    for (const FeatureCoding& feature : preprocessing.features) {
         const size_t width = feature.categories ? feature.categories->size() : 1;
         all.means.insert(all.means.end(), width, feature.categories ? 0 : feature.mean);
         all.deviations.insert(all.deviations.end(), width, feature.categories ? 1 : feature.deviation);
@@ -27,8 +29,9 @@ ColumnStatistics columnStatisticsOf(const TableCoding& coding) {
     return all;
 }
 
-/// The axis of a sample that the columns lie along. A row also fits an input with axes of size 1, such as [width, 1].
-std::optional<size_t> columnAxisOf(const Shape& sample, int64_t width, bool isForecast) {
+/// Returns the axis of a sample that the columns lie along. A row also fits an input with axes of size 1, such as
+/// [width, 1].
+std::optional<size_t> findColumnAxis(const Shape& sample, int64_t width, bool isForecast) {
     for (const int64_t size : {width, kOpenSize}) {
         for (size_t axis = isForecast ? 1 : 0; axis < sample.size(); ++axis) {
             if (sample[axis] == size) return axis;
@@ -37,18 +40,20 @@ std::optional<size_t> columnAxisOf(const Shape& sample, int64_t width, bool isFo
     return std::nullopt;
 }
 
-/// Takes as much out of `left` as one layer can do. Keras divides by at least 1e-7, and keeps the variance in float32.
-/// `axes` are the columns' axis and those of size 1 after it, since early Keras 3 lines statistics up with the last.
-Config nextNormalization(ColumnStatistics& left, const Value::List& axes) {
-    constexpr double kLeastDeviation = 1e-6, kMostDeviation = 1e18;
+/// Returns the config of one Normalization layer, and leaves in `remaining` what further layers must do. One layer's
+/// range is limited, since Keras divides by at least 1e-7 and keeps the variance in float32.
+/// `axes` holds the columns' axis and the axes of size 1 after it, since early Keras 3 aligns the statistics with the
+/// last axis.
+Config nextNormalization(ColumnStatistics& remaining, const Value::List& axes) {
+    constexpr double kMinDeviation = 1e-6, kMaxDeviation = 1e18;
     const auto nested = [&](Value number) {
         for (size_t axis = 1; axis < axes.size(); ++axis) number = Value::List(1, number);
         return number;
     };
     Value::List means, variances;
-    for (double& mean : left.means) means.push_back(nested(std::exchange(mean, 0)));
-    for (double& deviation : left.deviations) {
-        const double taken = std::clamp(deviation, kLeastDeviation, kMostDeviation);
+    for (double& mean : remaining.means) means.push_back(nested(std::exchange(mean, 0)));
+    for (double& deviation : remaining.deviations) {
+        const double taken = std::clamp(deviation, kMinDeviation, kMaxDeviation);
         variances.push_back(nested(taken * taken));
         deviation = std::isfinite(deviation) ? deviation / taken : 1;
     }
@@ -60,8 +65,8 @@ Config nextNormalization(ColumnStatistics& left, const Value::List& axes) {
 
 std::optional<InputScaling> inputScalingFor(const Graph& graph, const DataSpec& data) {
     if (!data.standardize || !data.coding) return std::nullopt;
-    ColumnStatistics left = columnStatisticsOf(*data.coding);
-    const int64_t width = std::ssize(left.means);
+    ColumnStatistics remaining = columnStatistics(*data.coding);
+    const int64_t width = std::ssize(remaining.means);
     const LoweredModel model = lower(graph, {});
     if (!model.diagnostics.empty() || model.inputs.size() != 1 || width == 0) return std::nullopt;
     const auto node = std::ranges::find_if(graph.nodes, [](const Node& each) { return each.ports.empty(); });
@@ -74,7 +79,7 @@ std::optional<InputScaling> inputScalingFor(const Graph& graph, const DataSpec& 
     Value::List axes;
     if (width > 1) {
         const Shape declared = model.declaredSample(model.inputs.front());
-        const std::optional<size_t> found = columnAxisOf(declared, width, data.task == DataTask::Forecast);
+        const std::optional<size_t> found = findColumnAxis(declared, width, data.task == DataTask::Forecast);
         if (!found) return std::nullopt;
         Shape sample = declared;
         for (size_t axis = *found; axis < sample.size(); ++axis) {
@@ -84,11 +89,12 @@ std::optional<InputScaling> inputScalingFor(const Graph& graph, const DataSpec& 
         }
         if (sample != declared) scaling.inputSettings["batch_shape"] = batchShapeOf(sample);
     }
-    const auto isLeftOver = [](double deviation) { return deviation != 1; };
-    for (int number = 0; scaling.layers.empty() || std::ranges::any_of(left.deviations, isLeftOver); ++number) {
-        const std::string name = number == 0 ? kScalingLayerName : fmt::format("{}_{}", kScalingLayerName, number);
+    const auto needsScaling = [](double deviation) { return deviation != 1; };
+    for (size_t number = 0; scaling.layers.empty() || std::ranges::any_of(remaining.deviations, needsScaling);
+         ++number) {
+        const std::string name = numberedName(kScalingLayerName, number);
         if (graph.findLayer(name) != nullptr || graph.findNode(name) != nullptr) continue;
-        scaling.layers.push_back({name, kScalingLayerClass, nextNormalization(left, axes)});
+        scaling.layers.push_back({name, kScalingLayerClass, nextNormalization(remaining, axes)});
     }
     return scaling;
 }

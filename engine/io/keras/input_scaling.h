@@ -1,6 +1,6 @@
 #pragma once
 
-// The layers with which an exported model standardises a table's columns itself, so that Keras can be given raw
+// The Normalization layers that an export adds to standardise a table's columns, so that Keras can be given raw
 // numbers.
 
 #include "engine/model/graph.h"
@@ -10,21 +10,22 @@
 namespace mantissa {
 
 struct InputScaling {
-    std::string input;
-    /// The input's settings that the layers need otherwise, as they need them.
+    std::string input;  // The name of the input layer.
+    /// The input layer's settings that must change for these layers to work, with their new values.
     Config inputSettings;
-    /// Each reads the one before. There is one, unless a deviation is beyond what a Normalization can divide by.
+    /// A chain of Normalization layers. One is enough, unless a standard deviation is too small or too large for it.
     std::vector<Layer> layers;
     Policy policy;
 };
 
-/// Empty if the data is not standardised, or if the model has no input that its columns would fit.
+/// Returns nothing if the data is not standardised, or if the model has no input that the table's columns fit.
 std::optional<InputScaling> inputScalingFor(const Graph& graph, const DataSpec& data);
 
-/// Puts the layers between the input and all that it feeds.
+/// Inserts the layers between the input and its consumers.
 void insertScaling(const InputScaling& scaling, Graph& graph, Policies& policies);
 
-/// Whether an export added this layer, by its class and its name. Those survive when Keras saves the model again.
+/// Returns whether an export added this layer, judging by its class and name, which survive when Keras saves the model
+/// again.
 bool isScalingLayer(const Layer& layer);
 
 }  // namespace mantissa

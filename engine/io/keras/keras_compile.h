@@ -1,19 +1,22 @@
 #pragma once
 
+// Reads the saved arguments of model.compile(): the optimizer, loss scaling and the losses.
+
 #include "engine/io/json.h"
 #include "engine/project/training_config.h"
 
 namespace mantissa {
 
-/// Carries over what the model was compiled with, unjudged: a setting that Mantissa lacks stops training, but not
-/// inference.
+/// Copies the compile settings into `training` and `lossScale` without validating them, so that an unsupported setting
+/// stops training but not inference. `narrowRange` is whether the model uses a format like float16, which needs loss
+/// scaling.
 void readCompileConfig(const JsonPlace& compiled, const Graph& graph, bool narrowRange, TrainingConfig& training,
                        LossScaleSettings& lossScale);
 
-/// The optimizer's entry, inside any LossScaleOptimizer.
+/// Returns the optimizer's entry, inside any LossScaleOptimizer.
 JsonPlace innerOptimizer(const JsonPlace& compiled);
 
-/// Whether the entry is one of Keras 2's optimizers.legacy, or from before there were others.
+/// Returns whether the entry is one of Keras 2's optimizers.legacy, or comes from a release that had only those.
 bool isLegacyOptimizer(const JsonPlace& optimizer);
 
 }  // namespace mantissa

@@ -4,12 +4,13 @@
 
 namespace mantissa {
 
-/// By its extension, or else by what it holds: HDF5, or an archive with a config.json.
+/// Returns whether the file is a Keras model, judging by its extension or else by its content: HDF5, or an archive with
+/// a config.json.
 bool isKerasFile(const Path& path);
 
-/// A `.keras` archive or a whole model in HDF5, with its weights, policies, losses, and its optimizer and that one's
-/// state, and the coding of its data if Mantissa exported it. A layer that Mantissa lacks stays in the graph, for
-/// lowering to refuse. Throws InputError.
+/// Loads a `.keras` archive or a whole model in HDF5, as keras.models.load_model() does: its layers, weights, dtype
+/// policies, losses, optimizer and optimizer state, and its data's preprocessing if Mantissa exported it. An
+/// unsupported layer stays in the graph, for lowering to refuse. Throws InputError.
 Project loadKerasModel(const Path& path);
 
 }  // namespace mantissa

@@ -6,18 +6,20 @@
 
 namespace mantissa {
 
+/// One call of a layer, which Keras calls a node.
 struct KerasCall {
     std::string layer;
-    std::vector<size_t> parents;  // The calls that feed it, in the order of its arguments.
+    std::vector<size_t> parents;  // The indices of the calls that feed this one, in argument order.
 };
 
-/// Of what the outputs depend on. Both have the furthest from the outputs first, but break ties differently.
+/// The layers and calls that the outputs depend on. Both lists are sorted by decreasing depth (distance from the
+/// outputs), but they break ties differently.
 struct KerasOrder {
-    std::vector<std::string> layers;  // As the model lists them, and so numbers their weights.
-    std::vector<size_t> calls;        // As it runs them.
+    std::vector<std::string> layers;  // The order of model.layers, by which weights are stored.
+    std::vector<size_t> calls;        // The order of execution.
 };
 
-/// What a Functional model makes of its graph.
+/// Orders a graph as a Functional model's constructor does. `outputs` holds indices into `calls`.
 KerasOrder kerasOrder(const std::vector<KerasCall>& calls, const std::vector<size_t>& outputs);
 
 }  // namespace mantissa

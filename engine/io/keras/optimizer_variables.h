@@ -1,6 +1,7 @@
 #pragma once
 
-// An optimizer's state as Keras lists it: a few numbers, and then the slots of the trainable variables.
+// Converts between OptimizerState and Keras's flat list optimizer.variables, which holds a few scalars (iterations,
+// learning rate) and then the slots (momentum, velocity) of the trainable variables.
 
 #include "engine/io/keras/version.h"
 #include "engine/model/value.h"
@@ -8,31 +9,34 @@
 
 namespace mantissa {
 
-/// A LossScaleOptimizer of Keras 3 puts its own in front: two that it does not use, its good steps and its scale.
-inline constexpr size_t kLossScalerNumbers = 4;
+/// The number of scalars that Keras 3's LossScaleOptimizer puts at the front of the list: two that it does not use, its
+/// count of good steps and its scale.
+inline constexpr size_t kLossScalerScalars = 4;
 
-/// All that the order of the list depends on.
-struct OptimizerListing {
+/// Everything that determines the order of the list.
+struct OptimizerListSpec {
     Configured optimizer;
     /// The trainable variables in Keras's order, with their shapes.
     std::vector<std::pair<std::string, Shape>> variables;
     KerasVersion version;
-    bool scalesLoss = false;  // Whether a LossScaleOptimizer is around it.
-    bool isLegacy = false;    // Whether it is one of Keras 2's optimizers.legacy.
+    bool scalesLoss = false;  // Whether a LossScaleOptimizer wraps the optimizer.
+    bool isLegacy = false;    // Whether the optimizer is one of Keras 2's optimizers.legacy.
 };
 
-/// Whether a list of Keras 3 begins with a LossScaleOptimizer's variables. The compile settings do not tell: they omit
-/// the wrapper that Keras adds by itself under mixed_float16.
+/// Returns whether a list saved by Keras 3 begins with a LossScaleOptimizer's variables. The compile settings do not
+/// tell, since they omit the wrapper that Keras adds by itself under mixed_float16.
 bool startsWithLossScaler(const std::vector<const Array*>& saved);
 
-/// The constant rate in a list that fits. A callback may have changed it since the model was compiled.
-std::optional<double> savedLearningRate(const OptimizerListing& listing, const std::vector<const Array*>& saved);
+/// Returns the constant learning rate in a list that readOptimizerState() has accepted, or nothing for Keras 2 or a
+/// schedule. It may differ from the compiled rate, since a callback can change it.
+std::optional<double> savedLearningRate(const OptimizerListSpec& listSpec, const std::vector<const Array*>& saved);
 
-/// Empty if training has not begun. Throws InputError if the list does not fit.
-std::optional<OptimizerState> readOptimizerState(const OptimizerListing& listing,
+/// Returns nothing if training has not begun. Throws InputError if the list does not match the optimizer and the model.
+std::optional<OptimizerState> readOptimizerState(const OptimizerListSpec& listSpec,
                                                  const std::vector<const Array*>& saved);
 
-/// For Keras 3. `firstScale` stands in where the state has no loss scale. Throws InputError.
-std::vector<Array> listOptimizerState(const OptimizerListing& listing, const OptimizerState& state, double firstScale);
+/// Returns the list that Keras 3 would save. `initialScale` is used if the state has no loss scale. Throws InputError.
+std::vector<Array> listOptimizerState(const OptimizerListSpec& listSpec, const OptimizerState& state,
+                                      double initialScale);
 
 }  // namespace mantissa

@@ -7,7 +7,7 @@
 namespace mantissa {
 namespace {
 
-DataSpec withoutSource(DataSpec data) {
+DataSpec withoutPathsAndSplit(DataSpec data) {
     data.path.clear();
     data.generator.reset();
     data.validationPath.clear();
@@ -15,9 +15,10 @@ DataSpec withoutSource(DataSpec data) {
     return data;
 }
 
-/// Whether `saved` has just the layers that an export of `bare` would add, and nothing else reads their input.
-bool isAsExported(const Graph& saved, const Graph& bare, const InputScaling& scaling) {
-    Graph expected = bare;
+/// Returns whether `saved` has exactly the layers that an export of `unscaled` would add, and nothing else reads their
+/// input.
+bool isUneditedExport(const Graph& saved, const Graph& unscaled, const InputScaling& scaling) {
+    Graph expected = unscaled;
     Policies policies;
     insertScaling(scaling, expected, policies);
     const auto hasNode = [&](const Node& node) {
@@ -37,8 +38,9 @@ bool isAsExported(const Graph& saved, const Graph& bare, const InputScaling& sca
 
 }  // namespace
 
-Config writeKerasCoding(const DataSpec& data, const Graph& graph, const std::optional<InputScaling>& scaling) {
-    Config written{{"data", writeData(withoutSource(data), {})}};
+Config writePreprocessingMetadata(const DataSpec& data, const Graph& graph,
+                                  const std::optional<InputScaling>& scaling) {
+    Config written{{"data", writeData(withoutPathsAndSplit(data), {})}};
     if (!scaling) return written;
     Value::List names;
     for (const Layer& layer : scaling->layers) names.emplace_back(layer.name);
@@ -50,24 +52,24 @@ Config writeKerasCoding(const DataSpec& data, const Graph& graph, const std::opt
     return written;
 }
 
-DataSpec takeKerasCoding(const JsonPlace& place, KerasModel& model) {
-    DataSpec data = withoutSource(readData(place["data"], {}));
+DataSpec takePreprocessingMetadata(const JsonPlace& metadata, Graph& graph) {
+    DataSpec data = withoutPathsAndSplit(readData(metadata["data"], {}));
     std::vector<std::string> names;
-    for (const JsonPlace& name : place["scaling_layers"].items()) {
-        if (model.graph.findLayer(name.string()) != nullptr) names.push_back(name.string());
+    for (const JsonPlace& name : metadata["scaling_layers"].items()) {
+        if (graph.findLayer(name.string()) != nullptr) names.push_back(name.string());
     }
     if (names.empty()) return data;
 
-    Graph bare = model.graph;
-    for (const std::string& name : names) bare.remove(name);
-    const std::optional<InputScaling> scaling = inputScalingFor(bare, data);
-    if (!scaling || !isAsExported(model.graph, bare, *scaling)) {
+    Graph unscaled = graph;
+    for (const std::string& name : names) unscaled.remove(name);
+    const std::optional<InputScaling> scaling = inputScalingFor(unscaled, data);
+    if (!scaling || !isUneditedExport(graph, unscaled, *scaling)) {
         data.standardize = false;
         return data;
     }
-    for (const auto& [key, value] : place["input_settings"].config())
-        bare.findLayer(scaling->input)->config[key] = value;
-    model.graph = std::move(bare);
+    for (const auto& [key, value] : metadata["input_settings"].config())
+        unscaled.findLayer(scaling->input)->config[key] = value;
+    graph = std::move(unscaled);
     return data;
 }
 

@@ -1,19 +1,21 @@
 #pragma once
 
-// How a model's data is coded, as an export keeps it in metadata.json. Keras does not read that file.
+// An export stores the fitted preprocessing of the model's data (column means, categories, vocabulary) under a key of
+// metadata.json that Keras ignores, and an import restores it.
 
+#include "engine/io/json.h"
 #include "engine/io/keras/input_scaling.h"
-#include "engine/io/keras/import/imported_model.h"
 
 namespace mantissa {
 
-inline constexpr const char* kCodingKey = "data_coding";
+inline constexpr const char* kPreprocessingKey = "data_coding";
 
-/// All of `data` but where it lies and how it is split. `graph` is the model before `scaling` was inserted.
-Config writeKerasCoding(const DataSpec& data, const Graph& graph, const std::optional<InputScaling>& scaling);
+/// Serialises `data` without its paths and its validation split. `graph` is the model before `scaling` was inserted.
+Config writePreprocessingMetadata(const DataSpec& data, const Graph& graph, const std::optional<InputScaling>& scaling);
 
-/// Reads that back, and takes the scaling layers out of the model again, since the data's coding does their work. If
-/// they have been edited, they stay and do it themselves. Throws InputError.
-DataSpec takeKerasCoding(const JsonPlace& place, KerasModel& model);
+/// Reads the metadata back, and removes the scaling layers from `graph`, since the preprocessing does their work.
+/// Scaling layers that have been edited since the export stay, and standardisation is turned off instead. Throws
+/// InputError.
+DataSpec takePreprocessingMetadata(const JsonPlace& metadata, Graph& graph);
 
 }  // namespace mantissa

@@ -4,12 +4,12 @@
 
 namespace mantissa {
 
-/// Of the Keras that saved a file. tf-keras counts as Keras 2.
+/// The version of Keras that saved a file, such as 3.16. tf-keras counts as Keras 2.
 struct KerasVersion {
-    int series = 3;
-    int release = 0;
+    int majorVersion = 3;
+    int minorVersion = 0;
 
-    bool isKeras2() const { return series < 3; }
+    bool isKeras2() const { return majorVersion < 3; }
 
     auto operator<=>(const KerasVersion&) const = default;
 };

@@ -1,13 +1,14 @@
 #include "engine/io/keras/export/compile_config.h"
 
 #include "engine/io/keras/export/functional_config.h"
+#include "engine/io/keras/export/layer_config.h"
 #include "engine/training/learning_rate.h"
 
 namespace mantissa {
 namespace {
 
-/// A warm-up to a constant rate is a straight line, which Keras can draw.
-void addWarmUp(const TrainingConfig& training, Config& settings, ExportNotes& notes) {
+/// Writes a linear warm-up to a constant rate as a PolynomialDecay that rises.
+void addWarmUp(const TrainingConfig& training, Config& settings, ConversionNotes& notes) {
     if (training.warmupSteps == 0) return;
     const Value rate = optimizerSettings(training.optimizer).value("learning_rate");
     if (!rate.isNumber()) {
@@ -22,7 +23,7 @@ void addWarmUp(const TrainingConfig& training, Config& settings, ExportNotes& no
     }
 }
 
-Value lossObject(const Configured& loss, ExportNotes& notes) {
+Value lossObject(const Configured& loss, ConversionNotes& notes) {
     const LossSpec& spec = findClass(lossClasses(), "loss", loss.className);
     Config settings = typedSettings(spec.fields, loss.config);
     settings.erase("reduction");
@@ -36,7 +37,7 @@ Value lossObject(const Configured& loss, ExportNotes& notes) {
 }  // namespace
 
 ExportedOptimizer exportOptimizer(const TrainingConfig& training, const Variant& variant, bool narrowRange,
-                                  ExportNotes& notes) {
+                                  ConversionNotes& notes) {
     const OptimizerSpec& spec = findClass(optimizerClasses(), "optimizer", training.optimizer.className);
     const OptimizerRule rule = optimizerRule(training.optimizer);
     Config settings = training.optimizer.config;
@@ -64,8 +65,8 @@ ExportedOptimizer exportOptimizer(const TrainingConfig& training, const Variant&
             Config{{"initial_scale", scaling.initial}, {"dynamic_growth_steps", scaling.growthInterval}}};
 }
 
-Config compileConfigOf(const ExportedOptimizer& optimizer, const TrainingConfig& training, const Graph& graph,
-                       ExportNotes& notes) {
+Config exportCompileConfig(const ExportedOptimizer& optimizer, const TrainingConfig& training, const Graph& graph,
+                           ConversionNotes& notes) {
     Value written = kerasObject("keras.optimizers", optimizer.inner);
     if (optimizer.scaler) {
         Config settings = *optimizer.scaler;

@@ -1,23 +1,27 @@
 #pragma once
 
-#include "engine/io/keras/export/layer_config.h"
+// Writes the arguments of model.compile(): the optimizer, loss scaling and the losses.
+
+#include "engine/io/keras/conversion_notes.h"
+#include "engine/model/graph.h"
 #include "engine/project/training_config.h"
 
 namespace mantissa {
 
 struct ExportedOptimizer {
-    /// Without any LossScaleOptimizer.
+    /// The optimizer itself, without any LossScaleOptimizer.
     Configured inner;
-    /// The settings of one, if the scale is dynamic.
+    /// The settings of the LossScaleOptimizer around it, if the loss scale is dynamic.
     std::optional<Config> scaler{};
 };
 
-/// Throws InputError for a wrong setting.
+/// `narrowRange` is whether the model uses a format like float16, which needs loss scaling. Throws InputError for a
+/// wrong setting.
 ExportedOptimizer exportOptimizer(const TrainingConfig& training, const Variant& variant, bool narrowRange,
-                                  ExportNotes& notes);
+                                  ConversionNotes& notes);
 
-/// The arguments of compile(). Throws InputError for a wrong loss.
-Config compileConfigOf(const ExportedOptimizer& optimizer, const TrainingConfig& training, const Graph& graph,
-                       ExportNotes& notes);
+/// Returns the model's "compile_config". Throws InputError for a wrong loss.
+Config exportCompileConfig(const ExportedOptimizer& optimizer, const TrainingConfig& training, const Graph& graph,
+                           ConversionNotes& notes);
 
 }  // namespace mantissa

@@ -9,22 +9,23 @@
 namespace mantissa {
 namespace {
 
-/// Where each layer's calls begin, in a list of all.
-using FirstNodes = std::map<std::string, size_t>;
+/// The index of each layer's first call in the list of all calls.
+using FirstCallIndices = std::map<std::string, size_t>;
 
 const Value& historyOf(const Value& tensor) {
     return JsonPlace(tensor)["config"]["keras_history"].value();
 }
 
-/// In the order in which Keras flattens arguments: named ones by their names.
-void findCalls(const Value& argument, const FirstNodes& firsts, std::vector<size_t>& calls) {
+/// Appends the index of the call that produced each tensor in `argument`. Like Keras, it visits keyword arguments in
+/// order of name.
+void findCalls(const Value& argument, const FirstCallIndices& firstCalls, std::vector<size_t>& calls) {
     if (isKerasTensor(argument)) {
         const Value::List& history = historyOf(argument).as<Value::List>();
-        calls.push_back(firsts.at(history[0].as<std::string>()) + history[1].as<int64_t>());
+        calls.push_back(firstCalls.at(history[0].as<std::string>()) + history[1].as<int64_t>());
     } else if (argument.is<Value::List>()) {
-        for (const Value& item : argument.as<Value::List>()) findCalls(item, firsts, calls);
+        for (const Value& item : argument.as<Value::List>()) findCalls(item, firstCalls, calls);
     } else if (argument.is<Config>()) {
-        for (const auto& member : argument.as<Config>()) findCalls(member.second, firsts, calls);
+        for (const auto& member : argument.as<Config>()) findCalls(member.second, firstCalls, calls);
     }
 }
 
@@ -53,23 +54,23 @@ Value FunctionalConfig::input(const std::string& name, Config config) {
 }
 
 Value FunctionalConfig::call(const std::string& name, const Entry& entry, const Value::List& arguments,
-                             const Config& named) {
+                             const Config& keywords) {
     Value::List& calls = entries_.try_emplace(name, entry).first->second.calls;
-    calls.emplace_back(Config{{"args", arguments}, {"kwargs", named}});
-    // Keras works each shape out again, but wants one.
+    calls.emplace_back(Config{{"args", arguments}, {"kwargs", keywords}});
+    // Keras requires a shape here, but computes it again.
     return kerasTensor({name, std::ssize(calls) - 1, 0}, Value::List{nullptr});
 }
 
 Value FunctionalConfig::callLayer(const std::string& name, Configured layer, const Value::List& arguments,
-                                  const Config& named) {
+                                  const Config& keywords) {
     layer.config["name"] = name;
     const char* const module = layer.className == "Sequential" ? "keras" : "keras.layers";
-    return call(name, {module, std::move(layer)}, arguments, named);
+    return call(name, {module, std::move(layer)}, arguments, keywords);
 }
 
 Value FunctionalConfig::callOperation(Configured operation, const Value::List& arguments, std::string name) {
     const std::string className = operation.className;
-    // In early Keras 3, an operation that has settings takes no name. The masks' own Any can do without.
+    // In early Keras 3, an operation that has settings takes no name, so the Any calls that compute masks get none.
     const bool isNamed = !name.empty() || className != "Any";
     if (name.empty()) name = reserveName(snakeCase(className) + "_op");
     if (isNamed) operation.config["name"] = name;
@@ -87,18 +88,18 @@ Value FunctionalConfig::outputOf(const Value& tensor, size_t output, const Value
 
 std::vector<std::string> FunctionalConfig::order(const Value::List& outputs) const {
     std::vector<KerasCall> calls;
-    FirstNodes firsts;
+    FirstCallIndices firstCalls;
     for (const auto& [name, entry] : entries_) {
-        firsts[name] = calls.size();
-        calls.insert(calls.end(), std::max<size_t>(1, entry.calls.size()), {name, {}});  // An input lists none.
+        firstCalls[name] = calls.size();
+        calls.insert(calls.end(), std::max<size_t>(1, entry.calls.size()), {name, {}});  // An input has no calls.
     }
     for (const auto& [name, entry] : entries_) {
         for (size_t i = 0; i < entry.calls.size(); ++i)
-            findCalls(entry.calls[i], firsts, calls[firsts[name] + i].parents);
+            findCalls(entry.calls[i], firstCalls, calls[firstCalls[name] + i].parents);
     }
-    std::vector<size_t> ends;
-    findCalls(outputs, firsts, ends);
-    return kerasOrder(calls, ends).layers;
+    std::vector<size_t> outputCalls;
+    findCalls(outputs, firstCalls, outputCalls);
+    return kerasOrder(calls, outputCalls).layers;
 }
 
 std::vector<std::pair<std::string, std::string>> FunctionalConfig::layersOf(const Value::List& outputs) const {
@@ -113,7 +114,7 @@ std::vector<std::pair<std::string, std::string>> FunctionalConfig::layersOf(cons
 
 Config FunctionalConfig::finish(const std::string& name, const Value::List& outputs) const {
     const std::vector<std::string> names = order(outputs);
-    Value::List layers, firsts, lasts;
+    Value::List layers, inputHistories, outputHistories;
     for (const std::string& each : names) {
         const Entry& entry = entries_.at(each);
         Config written = kerasObject(entry.module, entry.object).as<Config>();
@@ -122,14 +123,14 @@ Config FunctionalConfig::finish(const std::string& name, const Value::List& outp
         layers.emplace_back(std::move(written));
     }
     for (const std::string& input : inputs_) {
-        if (std::ranges::count(names, input) > 0) firsts.emplace_back(Value::List{input, 0, 0});
+        if (std::ranges::count(names, input) > 0) inputHistories.emplace_back(Value::List{input, 0, 0});
     }
-    for (const Value& output : outputs) lasts.push_back(historyOf(output));
+    for (const Value& output : outputs) outputHistories.push_back(historyOf(output));
     const Config config{{"name", name},
                         {"trainable", true},
                         {"layers", layers},
-                        {"input_layers", oneOrList(firsts)},
-                        {"output_layers", oneOrList(lasts)}};
+                        {"input_layers", oneOrList(inputHistories)},
+                        {"output_layers", oneOrList(outputHistories)}};
     Config model = kerasObject("keras.src.models.functional", {"Functional", config}).as<Config>();
     model["registered_name"] = "Functional";
     return model;

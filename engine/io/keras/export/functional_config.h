@@ -6,28 +6,32 @@
 
 namespace mantissa {
 
-/// An object as Keras serialises it.
+/// Returns the object as keras.saving.serialize_keras_object() writes it.
 Value kerasObject(const char* module, const Configured& object);
 
-/// Builds the config of a Functional model, call by call. Tensors are the values that stand for them in arguments.
+/// Builds the config of a Functional model, call by call. Each tensor is a serialised KerasTensor (see kerasTensor()).
 class FunctionalConfig {
 public:
-    /// `wanted`, or that with a number, which nothing else will then be called.
+    /// Reserves and returns a unique name: `wanted`, with a number appended if it is taken.
     std::string reserveName(const std::string& wanted);
     bool isTaken(const std::string& name) const { return names_.contains(name); }
 
     Value input(const std::string& name, Config config);
-    /// A later call under the same name is of the same layer. Returns the first output.
-    Value callLayer(const std::string& name, Configured layer, const Value::List& arguments, const Config& named = {});
-    /// One of keras.ops, by the name of its class. Without a name, it gets one.
+    /// Adds a call of a layer, and returns its first output. Calls with the same name share one layer.
+    Value callLayer(const std::string& name, Configured layer, const Value::List& arguments,
+                    const Config& keywords = {});
+    /// Adds a keras.ops call, given the name of the operation's class. An empty `name` is replaced by a generated one.
     Value callOperation(Configured operation, const Value::List& arguments, std::string name = {});
 
+    /// Returns the tensor that comes `output` places later among the outputs of the same call, with this shape and
+    /// dtype.
     static Value outputOf(const Value& tensor, size_t output, const Value& shape, const std::string& dtype);
 
-    /// Only what the outputs depend on is in it.
+    /// Returns the model's config, with only the layers that the outputs depend on.
     Config finish(const std::string& name, const Value::List& outputs) const;
 
-    /// The names and classes of the layers in the order that Keras will give them. Weights and slots are stored by it.
+    /// Returns the names and classes of the layers in the order of Keras's model.layers, by which weights and optimizer
+    /// slots are stored.
     std::vector<std::pair<std::string, std::string>> layersOf(const Value::List& outputs) const;
 
 private:
@@ -37,7 +41,7 @@ private:
         Value::List calls{};
     };
 
-    Value call(const std::string& name, const Entry& entry, const Value::List& arguments, const Config& named);
+    Value call(const std::string& name, const Entry& entry, const Value::List& arguments, const Config& keywords);
     std::vector<std::string> order(const Value::List& outputs) const;
 
     std::set<std::string> names_;

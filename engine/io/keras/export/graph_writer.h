@@ -1,21 +1,19 @@
 #pragma once
 
-#include "engine/io/keras/export/layer_config.h"
+#include "engine/io/keras/conversion_notes.h"
+#include "engine/io/keras/export/weight_paths.h"
 #include "engine/project/project.h"
 
 namespace mantissa {
 
 struct ExportedGraph {
-    Config model;
-    /// In Keras's order, each with its dataset in model.weights.h5.
-    std::vector<std::pair<const Variable*, std::string>> variables;
+    Config model;  // The content of config.json.
+    WeightPaths variables;
 };
 
-/// What each layer is called in Keras, which allows no slash: the last part of its path where that is its alone.
-std::map<std::string, std::string> exportedNames(const Graph& graph);
-
-/// As one flat Functional model. `model` is the graph's sound lowering under `policies`. Throws InputError.
+/// Writes the project's graph as one flat Functional model. `model` is the graph's lowering under `policies`, and has
+/// no diagnostics. Throws InputError.
 ExportedGraph exportGraph(const Project& project, const Policies& policies, const LoweredModel& model,
-                          ExportNotes& notes);
+                          ConversionNotes& notes);
 
 }  // namespace mantissa

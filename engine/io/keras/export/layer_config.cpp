@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
-#include "engine/io/keras/export/operations.h"
+#include "engine/io/keras/call_signatures.h"
 #include "engine/io/keras/config_json.h"
 #include "engine/model/catalogue.h"
 #include "engine/model/initializers.h"
@@ -14,20 +15,21 @@ namespace mantissa {
 namespace {
 
 template <class Change>
-Value withNumbers(const Value& value, const Change& change) {
+Value mapNumbers(const Value& value, const Change& change) {
     if (value.isNumber()) return change(value.number());
     if (!value.is<Value::List>()) return value;
     Value::List items;
-    for (const Value& item : value.as<Value::List>()) items.push_back(withNumbers(item, change));
+    for (const Value& item : value.as<Value::List>()) items.push_back(mapNumbers(item, change));
     return items;
 }
 
 Value asIntegers(const Value& value) {
-    return withNumbers(value, [](double number) { return Value(int64_t{std::llround(number)}); });
+    return mapNumbers(value, [](double number) { return Value(int64_t{std::llround(number)}); });
 }
 
+/// Serialises a schedule or an initialiser. Throws an InputError if its class or a setting is unknown.
 template <class Spec>
-Value objectOf(const char* module, const std::vector<Spec>& specs, const char* subject, const Value& value) {
+Value serializeObject(const char* module, const std::vector<Spec>& specs, const char* subject, const Value& value) {
     const Configured given = Configured::from(value);
     const Spec& spec = findClass(specs, subject, given.className);
     std::ignore = Settings(spec.fields, given.config);
@@ -41,49 +43,64 @@ Value regularizerObject(const Value& value) {
     return kerasObject("keras.regularizers", {"L1L2", {{"l1", own.l1}, {"l2", own.l2}}});
 }
 
-Value typed(const Field& field, const Value& value) {
+Value typedValue(const Field& field, const Value& value) {
     using enum FieldKind;
     if (field.kind == Rate && !value.isNumber())
-        return objectOf("keras.optimizers.schedules", scheduleClasses(), "schedule", value);
+        return serializeObject("keras.optimizers.schedules", scheduleClasses(), "schedule", value);
     if (field.kind == Integer || field.kind == Pair || field.kind == Sizes) return asIntegers(value);
     // An initialiser or a regularizer that Mantissa lacks came from Keras, and goes back as it came.
     Value known = value;
     if (field.kind == Initializer)
-        whyRefused([&] { known = objectOf("keras.initializers", initializerClasses(), "initialiser", value); });
+        whyRefused([&] { known = serializeObject("keras.initializers", initializerClasses(), "initialiser", value); });
     if (field.kind == RegularizerConfig) whyRefused([&] { known = regularizerObject(value); });
-    return asReals(known);
+    return asDoubles(known);
 }
 
-void asKerasHasIt(const std::string& className, Config& config) {
-    for (const char* key :
-         {kKeepMask, kMaskWithStates, "use_mask", "hidden_by", "for_each_image", "at_inference", "time_major",
-          "use_causal_mask", "return_attention_scores", "scale_initializer", "scale_regularizer", "scale_constraint"})
-        config.erase(key);
-    const auto change = [&](const char* key, const auto& how) {
-        if (config.contains(key)) config[key] = how(config[key]);
-    };
-    const auto asList = [](const Value& value) { return value.is<Value::List>() ? value : Value(Value::List{value}); };
-    for (const char* key : {"target_shape", "dims", "noise_shape", "attention_axes"}) change(key, asList);
-    if (className == "ZeroPadding2D") change("padding", asIntegers);
-    if (className == "Cropping2D") change("cropping", asIntegers);
-    if (className == "Bidirectional")
-        change("merge_mode", [](const Value& mode) { return mode == Value("none") ? Value() : mode; });
-    if (className == "Normalization")
-        change("axis", [](const Value& axis) { return axis == Value(Value::List{}) ? Value() : axis; });
-    // Keras 3 takes one number for a change upwards only.
-    if (className == "RandomContrast")
-        change("factor", [](const Value& by) { return by.isNumber() ? Value(Value::List{by, by}) : by; });
+/// The settings that only Mantissa has.
+constexpr std::array kMantissaOnlySettings{kKeepMask,           kMaskWithStates,   "use_mask",   "hidden_by",
+                                           "for_each_image",    "at_inference",    "time_major", "scale_initializer",
+                                           "scale_regularizer", "scale_constraint"};
+
+/// A setting that Keras spells differently.
+struct Respelling {
+    std::string_view className;  // Empty for every class that has the setting.
+    const char* key;
+    Value (*convert)(const Value&);
+};
+
+Value asList(const Value& value) {
+    return value.is<Value::List>() ? value : Value(Value::List{value});
+}
+
+constexpr std::array<Respelling, 9> kRespellings{{
+    {"", "target_shape", asList},
+    {"", "dims", asList},
+    {"", "noise_shape", asList},
+    {"", "attention_axes", asList},
+    {"ZeroPadding2D", "padding", asIntegers},
+    {"Cropping2D", "cropping", asIntegers},
+    {"Bidirectional", "merge_mode", [](const Value& mode) { return mode == Value("none") ? Value() : mode; }},
+    {"Normalization", "axis", [](const Value& axis) { return axis == Value(Value::List{}) ? Value() : axis; }},
+    // Keras 3 reads a single number as a change upwards only.
+    {"RandomContrast", "factor", [](const Value& by) { return by.isNumber() ? Value(Value::List{by, by}) : by; }},
+}};
+
+/// Removes the settings that Keras's constructor does not take, and respells the others.
+void adaptForKeras(const std::string& className, Config& config) {
+    for (const char* key : kMantissaOnlySettings) config.erase(key);
+    for (const char* key : kCallFlags) config.erase(key);
+    for (const Respelling& each : kRespellings) {
+        if ((each.className.empty() || each.className == className) && config.contains(each.key))
+            config[each.key] = each.convert(config[each.key]);
+    }
+}
+
+/// Returns whether Keras 3 has no name for the activation.
+bool isUnnamedInKeras(const Value& activation) {
+    return activation == Value("gelu_tanh") || activation == Value("hard_sigmoid_keras2");
 }
 
 }  // namespace
-
-std::vector<std::string> sentencesOf(const ExportNotes& notes) {
-    std::vector<std::string> sentences;
-    sentences.reserve(notes.size());
-    for (const auto& [note, layers] : notes)
-        sentences.push_back(layers.empty() ? note : fmt::format("{} This concerns {}.", note, someOf(layers)));
-    return sentences;
-}
 
 Policy nearestCommonPolicy(const Policy& policy) {
     for (const Format format : {kBfloat16, kFloat16}) {
@@ -92,8 +109,8 @@ Policy nearestCommonPolicy(const Policy& policy) {
     return kFloat32.holds(policy.compute) ? Policy{} : Policy{kFloat64, kFloat64};
 }
 
-Value asReals(const Value& value) {
-    return withNumbers(value, [](double number) { return Value(number); });
+Value asDoubles(const Value& value) {
+    return mapNumbers(value, [](double number) { return Value(number); });
 }
 
 Config typedSettings(const Fields& fields, const Config& config) {
@@ -104,37 +121,50 @@ Config typedSettings(const Fields& fields, const Config& config) {
             field.kind == FieldKind::Unsupported)
             continue;
         if (field.kind == FieldKind::UnsupportedInTraining && given->second == field.initial) continue;
-        settings[field.key] = typed(field, given->second);
+        settings[field.key] = typedValue(field, given->second);
     }
     return settings;
 }
 
-Configured kerasLayerOf(const Configured& layer, const Config& common) {
+std::string takeUnnamedActivation(Configured& layer) {
+    if (layer.className == "TimeDistributed") {
+        Configured inner = Configured::from(layer.config["layer"]);
+        const std::string taken = takeUnnamedActivation(inner);
+        layer.config["layer"] = inner.asValue();
+        return taken;
+    }
+    const auto activation = layer.config.find("activation");
+    if (isRecurrent(layer.className) || activation == layer.config.end()) return "";
+    if (!isUnnamedInKeras(activation->second)) return "";
+    return std::exchange(activation->second, "linear").as<std::string>();
+}
+
+Configured toKerasLayer(const Configured& layer, const Config& common) {
     const LayerSpec& spec = layerSpec(layer.className);
-    if (isOnlyAnOperation(spec) || spec.className == "PositionEmbedding")
+    if (spec.has(LayerTrait::KerasOperationOnly) || spec.className == "PositionEmbedding")
         refuse("Keras has no {} layer that could be wrapped. Take it out of its TimeDistributed.", spec.className);
-    // Some layers of Keras's load only from a full config.
+    // Some of Keras's layers load only from a full config.
     Config config = layer.config;
     for (const Field& field : spec.fields) config.try_emplace(field.key, field.initial);
     config = typedSettings(spec.fields, config);
-    asKerasHasIt(spec.className, config);
+    adaptForKeras(spec.className, config);
     for (const char* key : {"activation", "recurrent_activation"}) {
-        if (config.contains(key) && (config[key] == Value("gelu_tanh") || config[key] == Value("hard_sigmoid_keras2")))
+        if (config.contains(key) && isUnnamedInKeras(config[key]))
             refuse("{} is {}, which Keras 3 has no name for. Choose another.", key, config[key].describe());
     }
     if (spec.className == "Bidirectional" && !config.contains("backward_layer")) {
-        Configured mirror = Configured::from(config["layer"]);
-        mirror.config["go_backwards"] = !mirror.isOn("go_backwards");
-        config["backward_layer"] = mirror.asValue();
+        Configured backward = Configured::from(config["layer"]);
+        backward.config["go_backwards"] = !backward.isOn("go_backwards");
+        config["backward_layer"] = backward.asValue();
     }
     for (const char* key : {"layer", "backward_layer"}) {
         if (!config.contains(key)) continue;
-        Configured inner = kerasLayerOf(Configured::from(config[key]), common);
+        Configured inner = toKerasLayer(Configured::from(config[key]), common);
         inner.config["name"] = (key == std::string_view("layer") ? "" : "backward_") + snakeCase(inner.className);
         config[key] = kerasObject("keras.layers", inner);
     }
     config.insert(common.begin(), common.end());
-    if (spec.className.starts_with("SpatialDropout")) config.erase("trainable");  // Their constructors refuse it.
+    if (spec.has(LayerTrait::KerasRefusesTrainable)) config.erase("trainable");
     return {spec.className, config};
 }
 

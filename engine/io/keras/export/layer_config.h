@@ -1,29 +1,29 @@
 #pragma once
 
-// Mantissa's settings as Keras's constructors take them.
+// Converts Mantissa's settings to the arguments of Keras's constructors.
 
 #include "engine/model/fields.h"
 #include "engine/numerics/policy.h"
 
 namespace mantissa {
 
-/// What has no equivalent, and the layers that each concerns, if it concerns any.
-using ExportNotes = std::map<std::string, std::vector<std::string>>;
-
-/// One sentence or two for each.
-std::vector<std::string> sentencesOf(const ExportNotes& notes);
-
-/// The closest of the six that Keras and PyTorch both have: float64, float32, and the 16-bit ones, mixed or not.
+/// Returns the closest of the six policies that Keras and PyTorch both have: float64, float32, and float16 and
+/// bfloat16, mixed or not.
 Policy nearestCommonPolicy(const Policy& policy);
 
-/// The settings that are given and that matter, each of the type that Python expects. Throws InputError.
+/// Returns the settings that are given and have an effect, each as the type that Python expects (int, float or
+/// serialised object). Throws InputError.
 Config typedSettings(const Fields& fields, const Config& config);
 
-/// A layer without the settings that only Mantissa has, or that are arguments of its calls in Keras. `common` holds its
-/// dtype and whether it is trainable, which go to any layer inside it too. Throws InputError.
-Configured kerasLayerOf(const Configured& layer, const Config& common);
+/// Returns the layer as Keras serialises it, without the settings that only Mantissa has or that are call arguments in
+/// Keras. `common` holds the dtype and the trainable flag, which any wrapped layer gets too. Throws InputError.
+Configured toKerasLayer(const Configured& layer, const Config& common);
 
-/// Each number as a double, which JSON then writes with its decimal point.
-Value asReals(const Value& value);
+/// If the layer's activation has no name in Keras 3, makes it "linear" and returns its name here, so that the caller
+/// can apply it with keras.ops. It looks inside a TimeDistributed, and leaves a recurrent layer alone. Else returns "".
+std::string takeUnnamedActivation(Configured& layer);
+
+/// Converts each number to a double, which JSON then writes with a decimal point.
+Value asDoubles(const Value& value);
 
 }  // namespace mantissa

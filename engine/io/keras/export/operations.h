@@ -1,23 +1,21 @@
 #pragma once
 
-// The layers that Keras has only as operations.
+// Writes a layer as calls of keras.ops.
 
 #include "engine/io/keras/export/functional_config.h"
 #include "engine/model/catalogue.h"
 
 namespace mantissa {
 
-bool isOnlyAnOperation(const LayerSpec& spec);
-
 struct OperationCall {
     const std::string& name;
     const LayerSpec& spec;
     const Settings& settings;
     Value::List inputs;
-    std::string dtype;  // That of its constants.
+    std::string dtype;  // The dtype of the operation's constants.
 };
 
-/// Also takes the merging layers that have an operation of their name.
+/// Writes a layer with the trait KerasOperationOnly or HasKerasBinaryOperation, and returns its output.
 Value writeOperation(FunctionalConfig& config, const OperationCall& call);
 
 }  // namespace mantissa

@@ -7,36 +7,41 @@
 namespace mantissa {
 namespace {
 
-/// All of them, unless they would fill a screen.
+/// Lists all the names, unless they would fill a screen.
 std::string listedInNote(const std::vector<std::string>& names) {
-    constexpr size_t kMostListed = 100;
-    return names.size() <= kMostListed ? joined(names) : someOf(names);
+    constexpr size_t kMaxListed = 100;
+    return names.size() <= kMaxListed ? joined(names) : someOf(names);
 }
 
-std::string describeInputs(const DataSpec& data, const TableCoding& coding, bool scalesInput) {
+std::string describeInputs(const DataSpec& data, const TableCoding& preprocessing, bool scalesInput) {
     std::vector<std::string> inputs;
     bool hasCategories = false, hasNumbers = false;
-    for (const FeatureCoding& feature : coding.features) {
+    for (const FeatureCoding& feature : preprocessing.features) {
         (feature.categories ? hasCategories : hasNumbers) = true;
         if (!feature.categories) inputs.push_back(feature.name);
         for (const std::string& category : feature.categories.value_or(std::vector<std::string>{}))
             inputs.push_back(fmt::format("{}={}", feature.name, category));
     }
-    std::string words =
+    std::string message =
         fmt::format("In Keras, {} holds, in order: {}.",
                     data.task == DataTask::Forecast ? "each step of a window" : "each row", listedInNote(inputs));
     if (hasNumbers) {
-        words += data.standardize && !scalesInput
-                     ? " Standardise the numbers first, since the model's input has no axis for these columns."
-                     : " Give the numbers as they are in the table, and the column's mean for a missing one.";
+        message += data.standardize && !scalesInput
+                       ? " Standardise the numbers first, since the model's input has no axis for these columns."
+                       : " Give the numbers as they are in the table, and the column's mean for a missing one.";
     }
-    if (hasCategories) words += " Give 1 for a row's category and 0 for the others, or all 0 if it is missing or new.";
-    if (!coding.classes.empty()) words += fmt::format(" The classes are, in order: {}.", listedInNote(coding.classes));
-    if (scalesInput && data.task == DataTask::Reconstruction) words += " The output and its targets are standardised.";
-    return fmt::format("{} The archive's metadata.json has the columns and their means, under {}.", words, kCodingKey);
+    if (hasCategories)
+        message += " Give 1 for a row's category and 0 for the others, or all 0 if it is missing or new.";
+    if (!preprocessing.classes.empty())
+        message += fmt::format(" The classes are, in order: {}.", listedInNote(preprocessing.classes));
+    if (scalesInput && data.task == DataTask::Reconstruction)
+        message += " The output and its targets are standardised.";
+    return fmt::format("{} The archive's metadata.json has the columns and their means, under {}.", message,
+                       kPreprocessingKey);
 }
 
-/// Such as timestamps, whose steps in float32 are a noticeable share of their spread.
+/// Returns whether float32's spacing at the column's mean is a noticeable fraction of its standard deviation, as with
+/// timestamps.
 bool isCoarseInFloat32(const FeatureCoding& feature) {
     constexpr double kNoticeable = 1e-3;
     return !feature.categories && std::abs(feature.mean) * 0x1p-24 > kNoticeable * feature.deviation;
@@ -44,12 +49,12 @@ bool isCoarseInFloat32(const FeatureCoding& feature) {
 
 }  // namespace
 
-void noteCoding(const DataSpec& data, bool scalesInput, ExportNotes& notes) {
+void notePreprocessing(const DataSpec& data, bool scalesInput, ConversionNotes& notes) {
     if (data.vocabulary)
         notes[fmt::format(
             "In Keras, give each character as its place in the alphabet. The archive's metadata.json has the "
             "alphabets, under {}.",
-            kCodingKey)];
+            kPreprocessingKey)];
     if (!data.coding) {
         if (data.standardize)
             notes

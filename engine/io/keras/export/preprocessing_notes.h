@@ -1,11 +1,12 @@
 #pragma once
 
-#include "engine/io/keras/export/layer_config.h"
+#include "engine/io/keras/conversion_notes.h"
 #include "engine/project/data_spec.h"
 
 namespace mantissa {
 
-/// Says what Keras must be given in place of a table or text. `scalesInput` is whether the model standardises it.
-void noteCoding(const DataSpec& data, bool scalesInput, ExportNotes& notes);
+/// Adds notes on how to preprocess a table or a text for the exported model. `scalesInput` is whether the model
+/// standardises its input itself.
+void notePreprocessing(const DataSpec& data, bool scalesInput, ConversionNotes& notes);
 
 }  // namespace mantissa

@@ -5,39 +5,43 @@
 
 namespace mantissa {
 
-/// The tensors of a model that is being exported, and their masks. Releases of Keras differ in where a mask ends, so
-/// none is left to travel by itself: each is worked out with operations, and handed to the layer that reads it.
-class ExportFlow {
+/// Maps each output in Mantissa's graph to the KerasTensor that stands for it in the exported model, and to its mask.
+///
+/// Releases of Keras differ in where a mask ends, so the export does not rely on Keras to propagate masks. It computes
+/// each one with keras.ops, and passes it to the layer that reads it.
+class TensorMap {
 public:
-    ExportFlow(const Graph& graph, const LoweredModel& model, FunctionalConfig& config);
+    TensorMap(const Graph& graph, const LoweredModel& model, FunctionalConfig& config);
 
     const Node& nodeAt(const Source& source) const { return graph_.nodes[indices_.at(source.node)]; }
     const Signal& signal(const Source& source) const { return model_.results[indices_.at(source.node)][source.output]; }
     size_t outputCount(const Node& node) const { return model_.results[indices_.at(node.name)].size(); }
     TensorType type(const Source& source) const { return model_.program.type(signal(source).tensor); }
-    /// 0 if it has no mask.
+    /// Returns 0 if the source has no mask.
     size_t maskRank(const Source& source) const;
 
-    /// `mayHaveMask` is whether any release of Keras hangs one on it.
+    /// Records the KerasTensor for a source. `mayHaveMask` is whether any release of Keras attaches a mask to it.
     void record(const Source& source, const Value& tensor, bool mayHaveMask);
-    const Value& tensor(const Source& source) const { return flows_.at({source.node, source.output}).first; }
-    bool mayHaveMask(const Source& source) const { return flows_.at({source.node, source.output}).second; }
-    /// The same values, with no mask that Keras could find.
-    Value bare(const Source& source);
+    const Value& tensor(const Source& source) const { return tensors_.at({source.node, source.output}).first; }
+    bool mayHaveMask(const Source& source) const { return tensors_.at({source.node, source.output}).second; }
+    /// Returns the same values with no mask attached, by multiplying by 1 if there may be one.
+    Value withoutMask(const Source& source);
 
-    /// Mantissa's mask, with at most `rank` axes. Null if it has none.
+    /// Returns the source's mask as Mantissa has it, reduced to at most `rank` axes, or null if it has none.
     Value mask(const Source& source, size_t rank = kMaxRank);
 
 private:
-    Value derivedMask(const Source& source);
+    /// Adds the operations that compute the source's mask from its node's inputs.
+    Value deriveMask(const Source& source);
     Value concatenatedMask(const std::vector<Source>& parts, int64_t axis, size_t rank);
-    Value reduced(Value flags, size_t from, size_t to);
+    /// Reduces a mask from `from` axes to `to`, with any() over the last axis.
+    Value reduceMask(Value flags, size_t from, size_t to);
 
     const Graph& graph_;
     const LoweredModel& model_;
     FunctionalConfig& config_;
-    std::map<std::string, size_t> indices_;
-    std::map<std::pair<std::string, size_t>, std::pair<Value, bool>> flows_;
+    std::map<std::string, size_t> indices_;                                     // Node indices by name.
+    std::map<std::pair<std::string, size_t>, std::pair<Value, bool>> tensors_;  // With mayHaveMask.
     std::map<TensorId, Value> masks_;
 };
 

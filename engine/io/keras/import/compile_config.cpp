@@ -5,21 +5,23 @@
 namespace mantissa {
 namespace {
 
-Configured configuredAt(const JsonPlace& place) {
-    if (place.value().is<std::string>()) return {place.string()};
-    const std::string className = place["class_name"].string();
+/// Reads an optimizer or a loss, which is saved either as a name or as a class with a config.
+Configured readNameOrObject(const JsonPlace& json) {
+    if (json.value().is<std::string>()) return {json.string()};
+    const std::string className = json["class_name"].string();
     // Some releases of Keras 2 save their own optimizers as "Custom>Adam".
-    Configured read{className.starts_with("Custom>") && place["config"]["jit_compile"]
+    Configured read{className.starts_with("Custom>") && json["config"]["jit_compile"]
                         ? className.substr(className.find('>') + 1)
                         : className,
-                    place["config"].config()};
-    if (const JsonPlace function = place["config"]["fn"]; function && sameName(function.string(), className))
+                    json["config"].config()};
+    if (const JsonPlace function = json["config"]["fn"]; function && sameName(function.string(), className))
         read.config.erase("fn");
     return read;
 }
 
-Configured optimizerAt(const JsonPlace& place) {
-    Configured optimizer = configuredAt(place);
+/// Reads an optimizer, and converts the legacy settings "lr" and "decay".
+Configured readOptimizerConfig(const JsonPlace& json) {
+    Configured optimizer = readNameOrObject(json);
     Config& config = optimizer.config;
     for (const char* key : {"jit_compile", "is_legacy_optimizer", "loss_scale_factor"}) config.erase(key);
     if (auto rate = config.extract("lr")) config["learning_rate"] = rate.mapped();
@@ -37,24 +39,25 @@ Configured optimizerAt(const JsonPlace& place) {
     return optimizer;
 }
 
-/// A whole model in HDF5 has another key for it.
+/// Returns the optimizer's entry, with any LossScaleOptimizer around it. An HDF5 file calls it "optimizer_config".
 JsonPlace outerOptimizer(const JsonPlace& compiled) {
     return compiled["optimizer_config"] ? compiled["optimizer_config"] : compiled["optimizer"];
 }
 
 bool scalesLoss(const JsonPlace& optimizer) {
-    return optimizer && configuredAt(optimizer).className.starts_with("LossScaleOptimizer");
+    return optimizer && readNameOrObject(optimizer).className.starts_with("LossScaleOptimizer");
 }
 
-/// Keras takes one setting for all outputs, a list in their order, or an object by their names.
-JsonPlace forOutput(const JsonPlace& place, const Graph& graph, size_t output) {
-    if (place.value().is<Value::List>()) {
-        const std::vector<JsonPlace> items = place.items();
-        if (items.size() != graph.outputs.size()) place.refuseAsNot(fmt::format("a list of {}", graph.outputs.size()));
+/// Returns one output's loss or loss weight. Keras takes one value for all outputs, a list in their order, or a dict by
+/// their names.
+JsonPlace forOutput(const JsonPlace& json, const Graph& graph, size_t output) {
+    if (json.value().is<Value::List>()) {
+        const std::vector<JsonPlace> items = json.items();
+        if (items.size() != graph.outputs.size()) json.refuseAsNot(fmt::format("a list of {}", graph.outputs.size()));
         return items[output];
     }
-    const bool byName = place.value().is<Config>() && !place["class_name"];
-    return byName ? place[graph.outputs[output].name] : place;
+    const bool byName = json.value().is<Config>() && !json["class_name"];
+    return byName ? json[graph.outputs[output].name] : json;
 }
 
 }  // namespace
@@ -73,7 +76,7 @@ void readCompileConfig(const JsonPlace& compiled, const Graph& graph, bool narro
     const JsonPlace optimizer = innerOptimizer(compiled);
     if (scalesLoss(outerOptimizer(compiled))) {
         const JsonPlace wrapper = outerOptimizer(compiled)["config"];
-        // Under float16 Keras adds the wrapper by itself, so only elsewhere does it show a choice.
+        // Under float16 Keras adds the wrapper by itself, so only under other policies was it the user's choice.
         if (!narrowRange) lossScale.mode = LossScaleMode::Dynamic;
         if (wrapper["initial_scale"])
             lossScale.initial = wrapper["initial_scale"].number(lossScale.minimum, lossScale.maximum);
@@ -81,7 +84,7 @@ void readCompileConfig(const JsonPlace& compiled, const Graph& graph, bool narro
             lossScale.growthInterval = wrapper["dynamic_growth_steps"].integer(1, kMaxCount);
         if (wrapper["dynamic"] && !wrapper["dynamic"].flag()) lossScale.mode = LossScaleMode::Fixed;
     }
-    if (optimizer) training.optimizer = optimizerAt(optimizer);
+    if (optimizer) training.optimizer = readOptimizerConfig(optimizer);
     if (optimizer.value().is<Config>() && optimizer["config"]["loss_scale_factor"]) {
         lossScale.mode = LossScaleMode::Fixed;
         lossScale.initial = optimizer["config"]["loss_scale_factor"].number(lossScale.minimum, lossScale.maximum);
@@ -90,7 +93,8 @@ void readCompileConfig(const JsonPlace& compiled, const Graph& graph, bool narro
     for (size_t i = 0; i < graph.outputs.size(); ++i) {
         const JsonPlace loss = forOutput(compiled["loss"], graph, i),
                         weight = forOutput(compiled["loss_weights"], graph, i);
-        if (loss) training.losses.push_back({graph.outputs[i].name, configuredAt(loss), weight ? weight.number() : 1});
+        if (loss)
+            training.losses.push_back({graph.outputs[i].name, readNameOrObject(loss), weight ? weight.number() : 1});
     }
 }
 

@@ -6,8 +6,8 @@
 namespace mantissa {
 
 struct KerasDtype {
-    std::optional<Policy> policy{};  // Empty for the global one.
-    std::string note{};              // What is not carried over, if anything.
+    std::optional<Policy> policy{};  // Empty if the layer follows the global policy.
+    std::string note{};              // Tells the user what is lost in the import, if anything.
 };
 
 /// Reads a layer's dtype in any of the forms that Keras has saved it in. Throws InputError.

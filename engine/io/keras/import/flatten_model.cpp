@@ -1,14 +1,13 @@
-#include "engine/io/keras/import/imported_model.h"
+#include "engine/io/keras/import/flatten_model.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "engine/io/keras/config_json.h"
 #include "engine/io/keras/import/layer_config.h"
-#include "engine/io/keras/keras_masks.h"
 #include "engine/io/keras/import/operations.h"
-#include "engine/io/keras/import/substituted_layers.h"
-#include "engine/io/keras/import/keras2_upgrade.h"
+#include "engine/io/keras/import/tensor_history.h"
+#include "engine/io/keras/name_suffixes.h"
 #include "engine/model/catalogue.h"
 #include "engine/support/error.h"
 
@@ -22,73 +21,34 @@ bool isModel(const JsonPlace& entry) {
     return className == "Sequential" || className == "Functional";
 }
 
-/// The model that a layer is, or that it applies to each time step.
-std::optional<JsonPlace> modelIn(const JsonPlace& entry) {
+/// Returns the nested model that the entry is, or that it applies to each time step through TimeDistributed.
+std::optional<JsonPlace> nestedModel(const JsonPlace& entry) {
     if (isModel(entry)) return entry;
-    return entry["class_name"].string() == "TimeDistributed" ? modelIn(entry["config"]["layer"]) : std::nullopt;
+    return entry["class_name"].string() == "TimeDistributed" ? nestedModel(entry["config"]["layer"]) : std::nullopt;
 }
 
-std::string nameOf(const JsonPlace& entry) {
+std::string entryName(const JsonPlace& entry) {
     return (entry["name"] ? entry["name"] : entry["config"]["name"]).string();
 }
 
-/// Keras's [layer, call, output].
-struct History {
-    std::string layer;
-    size_t call;
-    size_t output;
-};
-
-History readHistory(const JsonPlace& place) {
-    const std::vector<JsonPlace> parts = place.items();
-    if (parts.size() != 3) place.refuseAsNot("[layer, node, tensor]");
-    return {parts[0].string(), static_cast<size_t>(parts[1].integer(0, kMaxNodes)),
-            static_cast<size_t>(parts[2].integer(0, kMaxNodes))};
-}
-
-/// A model's inputs or outputs are one history, a list of them, or an object of them by name.
-void readEnds(const JsonPlace& place, const std::string& name, std::vector<std::pair<std::string, History>>& ends) {
-    if (place.value().is<Config>()) {
-        for (const auto& [key, member] : place.members()) readEnds(member, key, ends);
-        return;
-    }
-    const std::vector<JsonPlace> items = place.items();
-    if (!items.empty() && items[0].value().is<std::string>()) {
-        ends.emplace_back(name.empty() ? items[0].string() : name, readHistory(place));
-        return;
-    }
-    for (const JsonPlace& item : items) readEnds(item, "", ends);
-}
-
-void readTensors(const JsonPlace& argument, bool skipsConstants, std::vector<History>& tensors) {
-    if (argument.value().is<Value::List>()) {
-        for (const JsonPlace& item : argument.items()) readTensors(item, skipsConstants, tensors);
-    } else if (!argument.value().is<Config>()) {
-        if (argument && !skipsConstants)
-            refuse("it is called with the constant {}, which is not supported.", argument.value().describe());
-    } else if (isKerasTensor(argument.value())) {
-        tensors.push_back(readHistory(argument["config"]["keras_history"]));
-    } else {
-        for (const auto& [key, member] : argument.members()) readTensors(member, skipsConstants, tensors);
-    }
-}
-
-/// Where a model or layer stands in the outermost model.
+/// What a layer or a nested model inherits from the models around it.
 struct Scope {
-    std::string path;
-    KerasPlace place;
+    std::string path;  // The name in the flat graph, such as "base/conv1".
+    LayerOrigin origin;
     bool trainable = true;
     std::optional<bool> training{};
-    int timeDistributed = 0;  // How many such wrappers are around the models that it is in.
+    int timeDistributed = 0;  // The number of TimeDistributed wrappers around the enclosing models.
 };
 
-/// Nested models that are called many times could list far more layers than they call.
-constexpr size_t kMostVisits = 20 * kMaxNodes;
+/// Limits the entries that are read, since nested models that are called many times could list far more layers than
+/// they call.
+constexpr size_t kMaxVisits = 20 * kMaxNodes;
 
 [[noreturn]] void refuseAsTooLarge() {
     refuse("the model is past the limit of {} layers and calls.", kMaxNodes);
 }
 
+/// Replays a model's calls as Keras does when it loads a config, but adds a node to one flat graph for each.
 class Flattener {
 public:
     explicit Flattener(KerasVersion version) : version_(version) {}
@@ -117,64 +77,68 @@ public:
 private:
     using Ports = std::map<std::string, Sources>;
 
+    /// One entry of a model's "layers" list: a layer, a keras.ops call or a nested model.
     struct Member {
         JsonPlace entry;
         std::string name;
         Scope scope;
         Config callSettings{};
-        std::string operation{};  // The class that stands for it, if it is one.
+        std::string operation{};  // For a keras.ops call, the layer class that stands for it.
     };
 
-    struct Place {
-        size_t calls;
+    /// A layer that is already in the graph.
+    struct AddedLayer {
+        size_t callCount;
         Config callSettings;
-        std::string activation{};  // The layer that follows each of its calls, if any.
+        std::string activation{};  // The name of the activation layer that follows each call, if any.
     };
 
-    static std::vector<Member> membersOf(const JsonPlace& model, const Scope& outer) {
+    static std::vector<Member> readMembers(const JsonPlace& model, const Scope& outer) {
         const JsonPlace trainable = model["config"]["trainable"];
-        std::map<std::string, int> counts;
+        std::map<std::string, size_t> counts;
         std::vector<Member> members;
         for (const JsonPlace& entry : model["config"]["layers"].items()) {
             const std::string kind = snakeCase(entry["class_name"].string());
-            const int earlier = isKerasOperation(entry) ? 0 : counts[kind]++;
-            const std::string name = nameOf(entry);
-            KerasPlace place = outer.place;
-            place.weightGroup += "/layers/" + kind + (earlier == 0 ? "" : fmt::format("_{}", earlier));
-            place.ownName = name;
-            if (place.position.empty()) place.outerName = name;
-            place.position.push_back(members.size());
+            const size_t earlier = isKerasOperation(entry) ? 0 : counts[kind]++;
+            const std::string name = entryName(entry);
+            LayerOrigin origin = outer.origin;
+            origin.weightGroup += "/layers/" + numberedName(kind, earlier);
+            origin.ownName = name;
+            if (origin.position.empty()) origin.outerName = name;
+            origin.position.push_back(members.size());
             members.push_back(
                 {entry,
                  name,
-                 {outer.path.empty() ? name : outer.path + "/" + name, place,
+                 {outer.path.empty() ? name : outer.path + "/" + name, origin,
                   outer.trainable && (!trainable || trainable.flag()), outer.training, outer.timeDistributed}});
         }
         return members;
     }
 
-    /// `given` is null for the outermost model, whose input layers stay.
-    std::vector<Output> callModel(const JsonPlace& model, const Scope& scope, const Sources* given) {
-        const std::vector<Member> members = membersOf(model, scope);
+    /// Adds a model's layers to the graph, and returns its outputs. `inputSources` is null for the outermost model,
+    /// which alone keeps its input layers.
+    std::vector<Output> callModel(const JsonPlace& model, const Scope& scope, const Sources* inputSources) {
+        const std::vector<Member> members = readMembers(model, scope);
         if (members.empty()) refuse("the model has no layers.");
         visits_ += members.size();
-        if (visits_ > kMostVisits) refuseAsTooLarge();
-        if (model["class_name"].string() == "Functional") return callFunctional(model["config"], members, given);
-        if (given == nullptr && members[0].entry["class_name"].string() != kInputClass) {
+        if (visits_ > kMaxVisits) refuseAsTooLarge();
+        if (model["class_name"].string() == "Functional") return callFunctional(model["config"], members, inputSources);
+        if (inputSources == nullptr && members[0].entry["class_name"].string() != kInputClass) {
             refuse("the model has no input shape. Begin it with keras.Input, or build it, before saving.");
         }
-        Sources flowing = given == nullptr ? Sources{} : *given;
+        Sources current = inputSources == nullptr ? Sources{} : *inputSources;
         for (const Member& member : members) {
-            if (given != nullptr && member.entry["class_name"].string() == kInputClass) continue;
-            flowing = call(member, flowing.empty() ? Ports{} : Ports{{kMainPort, flowing}});
+            if (inputSources != nullptr && member.entry["class_name"].string() == kInputClass) continue;
+            current = call(member, current.empty() ? Ports{} : Ports{{kMainPort, current}});
         }
         std::vector<Output> outputs;
-        for (const Source& source : flowing) outputs.push_back({members.back().name, source});
+        for (const Source& source : current) outputs.push_back({members.back().name, source});
         return outputs;
     }
 
-    /// An input that Keras named by itself takes its key in the model's dict of inputs, which the user chose.
-    static Member underItsKey(Member input, const std::vector<std::pair<std::string, History>>& inputs) {
+    /// Renames an input that Keras named by itself ("input_layer_2") to its key in the model's dict of inputs, which
+    /// the user chose.
+    static Member namedByDictKey(Member input, const NamedHistories& inputs) {
         for (const auto& [key, history] : inputs) {
             if (history.layer == input.name && input.name.starts_with("input_layer")) input.scope.path = key;
         }
@@ -182,28 +146,27 @@ private:
     }
 
     std::vector<Output> callFunctional(const JsonPlace& config, const std::vector<Member>& members,
-                                       const Sources* given) {
-        std::vector<std::pair<std::string, History>> inputs, ends;
-        readEnds(config["input_layers"], "", inputs);
-        readEnds(config["output_layers"], "", ends);
-        if (given != nullptr && given->size() != inputs.size())
-            refuse("it takes {} inputs but is given {}.", inputs.size(), given->size());
+                                       const Sources* inputSources) {
+        const NamedHistories inputs = readEndpoints(config["input_layers"]);
+        NamedHistories outputHistories = readEndpoints(config["output_layers"]);
+        if (inputSources != nullptr && inputSources->size() != inputs.size())
+            refuse("it takes {} inputs but is given {}.", inputs.size(), inputSources->size());
 
         Results results;
-        for (size_t i = 0; given != nullptr && i < inputs.size(); ++i)
-            results[inputs[i].second.layer] = {{{(*given)[i]}, true}};
-        for (size_t i = 0; given == nullptr && i < inputs.size(); ++i) {
+        for (size_t i = 0; inputSources != nullptr && i < inputs.size(); ++i)
+            results[inputs[i].second.layer] = {{{(*inputSources)[i]}, true}};
+        for (size_t i = 0; inputSources == nullptr && i < inputs.size(); ++i) {
             const auto member = std::ranges::find(members, inputs[i].second.layer, &Member::name);
             if (member == members.end() || member->entry["class_name"].string() != kInputClass)
                 refuse("the input '{}' is not an input layer.", inputs[i].first);
-            results[member->name] = {{call(underItsKey(*member, inputs), {}), false}};
+            results[member->name] = {{call(namedByDictKey(*member, inputs), {}), false}};
         }
         while (makeReadyCalls(members, results)) {
         }
 
         std::vector<Output> outputs;
-        for (auto& [name, history] : ends) {
-            // Here alone, Keras counts a nested Functional model's own definition as its first call.
+        for (auto& [name, history] : outputHistories) {
+            // Only among the outputs does Keras count a nested Functional model's own definition as its first call.
             const auto member = std::ranges::find(members, history.layer, &Member::name);
             if (member != members.end() && member->entry["class_name"].string() == "Functional" && history.call > 0)
                 --history.call;
@@ -214,13 +177,16 @@ private:
         return outputs;
     }
 
+    /// The outputs of one call.
     struct Result {
         Sources sources;
-        bool complete;  // Else it is a layer's first output, and how many it has is found when it is lowered.
+        /// False for a layer, where `sources` has only the first output, since only lowering knows how many there are.
+        bool complete;
     };
+    /// The calls made so far, by the name of the entry and then by call index.
     using Results = std::map<std::string, std::vector<Result>>;
 
-    static std::optional<Source> find(const Results& results, const History& history) {
+    static std::optional<Source> find(const Results& results, const TensorHistory& history) {
         const auto calls = results.find(history.layer);
         if (calls == results.end() || history.call >= calls->second.size()) return std::nullopt;
         const auto& [sources, complete] = calls->second[history.call];
@@ -228,7 +194,8 @@ private:
         return history.output < sources.size() ? std::optional(sources[history.output]) : std::nullopt;
     }
 
-    /// A shared layer's later calls are listed before what feeds them, so it may take several rounds to make them all.
+    /// Makes each call whose inputs exist, and returns whether there was one. It may take several rounds to make them
+    /// all, since a shared layer's later calls are listed before their inputs.
     bool makeReadyCalls(const std::vector<Member>& members, Results& results) {
         bool progress = false;
         for (const Member& member : members) {
@@ -242,27 +209,28 @@ private:
                 // Keras 3.0 to 3.15 save training=False on every such call, and fit() and predict() replace it.
                 if (training && (version_.isKeras2() || version_ >= KerasVersion{3, 16}))
                     called.scope.training = training.flag();
-                results[member.name].push_back({call(called, *ports), modelIn(member.entry).has_value()});
+                results[member.name].push_back({call(called, *ports), nestedModel(member.entry).has_value()});
                 progress = true;
             }
         }
         return progress;
     }
 
-    /// Empty until all that feeds the call has been made. `member` receives the call's settings.
+    /// Returns a call's sources by port, or nothing if one of them does not exist yet. Stores the call's settings in
+    /// `member`.
     static std::optional<Ports> readCall(const JsonPlace& call, const Results& results, Member& member) {
         std::map<std::string, std::vector<JsonPlace>> byPort;
-        bool isKnown = true;
+        bool isSupported = true;
         if (isKerasOperation(member.entry)) {
             const auto [layer, tensors] = readKerasOperation(member.entry, call);
             std::tie(member.operation, member.callSettings) = std::pair(layer.className, layer.config);
-            isKnown = findLayerSpec(layer.className) != nullptr;
+            isSupported = findLayerSpec(layer.className) != nullptr;
             byPort[kMainPort] = tensors;
-        } else if (modelIn(member.entry) || isKnownKerasLayer(member.entry)) {
-            byPort = tensorsInCall(member.entry["class_name"].string(), call);
-            member.callSettings = settingsInCall(call);
+        } else if (nestedModel(member.entry) || isSupportedKerasLayer(member.entry)) {
+            byPort = readCallTensors(member.entry["class_name"].string(), call);
+            member.callSettings = readCallSettings(call);
         } else {
-            isKnown = false;
+            isSupported = false;
             byPort[kMainPort] = {call["args"]};
             for (const auto& [key, argument] : call["kwargs"].members()) {
                 if (!key.ends_with(kMaskPort)) byPort[kMainPort].push_back(argument);
@@ -270,9 +238,9 @@ private:
         }
         Ports ports;
         for (const auto& [port, arguments] : byPort) {
-            std::vector<History> tensors;
-            for (const JsonPlace& argument : arguments) readTensors(argument, !isKnown, tensors);
-            for (const History& history : tensors) {
+            std::vector<TensorHistory> tensors;
+            for (const JsonPlace& argument : arguments) appendTensorHistories(argument, !isSupported, tensors);
+            for (const TensorHistory& history : tensors) {
                 const std::optional<Source> source = find(results, history);
                 if (!source) return std::nullopt;
                 ports[port].push_back(*source);
@@ -281,6 +249,7 @@ private:
         return ports;
     }
 
+    /// Adds one call of an entry to the graph, and the layer too on its first call.
     Sources call(const Member& member, Ports ports) {
         if (++calls_ > kMaxNodes) refuseAsTooLarge();
         if (isModel(member.entry)) {
@@ -291,29 +260,31 @@ private:
                 result_.graph.nodes.back().ports[kMaskPort] = ports[kMaskPort];
             return sources;
         }
-        if (modelIn(member.entry)) {
+        if (nestedModel(member.entry)) {
             // A model applied to each step is each of its layers applied to each step.
             Member inner{member.entry["config"]["layer"], member.name, member.scope};
-            inner.scope.place.weightGroup += "/layer";
+            inner.scope.origin.weightGroup += "/layer";
             ++inner.scope.timeDistributed;
             return call(inner, std::move(ports));
         }
         const std::string& path = member.scope.path;
-        const auto [place, isNew] = places_.try_emplace(path, Place{0, member.callSettings});
-        if (isNew) within(fmt::format("layer '{}'", path), [&] { addLayer(member, place->second); });
-        if (result_.places.at(path).position != member.scope.place.position)
+        const auto [found, isNew] = addedLayers_.try_emplace(path, AddedLayer{0, member.callSettings});
+        AddedLayer& added = found->second;
+        if (isNew) within(fmt::format("layer '{}'", path), [&] { addLayer(member, added); });
+        if (result_.origins.at(path).position != member.scope.origin.position)
             refuse("two layers are called '{}'.", path);
-        if (place->second.callSettings != member.callSettings)
+        if (added.callSettings != member.callSettings)
             refuse("layer '{}': its calls must agree in every argument that is not a tensor.", path);
-        const size_t number = place->second.calls++;
+        const size_t number = added.callCount++;
         std::vector<Node>& nodes = result_.graph.nodes;
         nodes.push_back({callName(path, number), path, std::move(ports), member.scope.training});
-        if (const std::string& after = place->second.activation; !after.empty())
+        if (const std::string& after = added.activation; !after.empty())
             nodes.push_back({callName(after, number), after, {{kMainPort, {{callName(path, number)}}}}});
         return {{nodes.back().name}};
     }
 
-    /// Keras casts nothing for an operation, so it computes in whatever arrives.
+    /// Adds the layer for a keras.ops call. Keras casts no inputs for one, so it gets the policy _infer unless it has a
+    /// dtype argument.
     void addOperation(const Member& member) {
         const std::string& name = member.scope.path;
         Layer layer{name, member.operation, member.callSettings};
@@ -324,73 +295,55 @@ private:
             result_.policies[name] = Policy::parse(dtype.as<std::string>());
         } else if (!dtype.isNull() && layer.className == "Affine") {
             layer = {name, "keras.ops.Cast (to " + dtype.describe() + ")"};
-        } else if (spec != nullptr && (spec->family != kMaskFamily || layer.className == "ExpandDims")) {
+        } else if (spec != nullptr && !spec->computesMask()) {
             result_.policies[name] = {.infers = true};
         }
         result_.operations.insert(name);
         add(std::move(layer), member.scope);
     }
 
-    void addLayer(const Member& member, Place& place) {
+    void addLayer(const Member& member, AddedLayer& added) {
         if (!member.operation.empty()) return addOperation(member);
-        auto [layer, dtype, weightPart, activation] =
+        auto [layer, dtype, weightSubgroup, activation] =
             readKerasLayer(member.entry, member.scope.path, member.scope.trainable);
         if (findLayerSpec(layer.className) != nullptr)
             layer.config.insert(member.callSettings.begin(), member.callSettings.end());
         if (!dtype.note.empty()) result_.notes[dtype.note].push_back(layer.name);
         std::vector layers{layer};
         if (activation)
-            place.activation =
+            added.activation =
                 layers.emplace_back(Layer{layer.name + "/activation", activation->className, activation->config}).name;
         Scope scope = member.scope;
-        scope.place.weightGroup += weightPart;
-        scope.place.frozenFromOutside = version_.isKeras2() && !scope.trainable;
+        scope.origin.weightGroup += weightSubgroup;
+        scope.origin.frozenFromOutside = version_.isKeras2() && !scope.trainable;
         for (Layer& each : layers) {
             if (dtype.policy) result_.policies[each.name] = *dtype.policy;
             add(std::move(each), scope);
         }
     }
 
+    /// Adds the layer to the graph, inside a TimeDistributed for each one that is around its models.
     void add(Layer layer, const Scope& scope) {
         for (int i = 0; i < scope.timeDistributed && findLayerSpec(layer.className) != nullptr; ++i) {
             layer.config = {{"layer", Configured{layer.className, layer.config}.asValue()}};
             layer.className = "TimeDistributed";
         }
-        if (!result_.places.emplace(layer.name, scope.place).second) refuse("two layers are called '{}'.", layer.name);
+        if (!result_.origins.emplace(layer.name, scope.origin).second)
+            refuse("two layers are called '{}'.", layer.name);
         result_.graph.layers.push_back(std::move(layer));
     }
 
     KerasVersion version_;
     KerasModel result_;
-    std::map<std::string, Place> places_;
+    std::map<std::string, AddedLayer> addedLayers_;
     std::map<std::string, int> outputNames_;
     size_t calls_ = 0, visits_ = 0;
 };
 
 }  // namespace
 
-void listCallsByLayer(Graph& graph) {
-    std::map<std::string_view, size_t> indices;
-    for (const Layer& layer : graph.layers) indices.emplace(layer.name, indices.size());
-    std::ranges::stable_sort(graph.nodes, {}, [&](const Node& node) { return indices.at(node.layer); });
-}
-
-KerasModel readKerasModel(const JsonPlace& model, KerasVersion version) {
-    if (!model.value().is<Config>()) model.refuseAsNot("an object");
-    Value config = withInputLayer(model);
-    if (version.isKeras2()) config = upgradedFromKeras2(JsonPlace(config));
-    KerasModel read = Flattener(version).run(JsonPlace(config));
-    recognisePositionEmbeddings(read);
-    recogniseInferenceCrops(read, version);
-    if (version.isKeras2()) {
-        loseMasksAtOperations(read);
-    } else {
-        if (version <= KerasVersion{3, 3}) loseMasksAtMerges(read);
-        loseMasksAsKerasDoes(read, version >= KerasVersion{3, 16});
-    }
-    if (version >= KerasVersion{3, 8}) loseAttendedMasks(read);
-    dropImplicitMasks(read);
-    return read;
+KerasModel flattenModel(const JsonPlace& model, KerasVersion version) {
+    return Flattener(version).run(model);
 }
 
 }  // namespace mantissa

@@ -3,39 +3,42 @@
 #include <set>
 
 #include "engine/io/json.h"
+#include "engine/io/keras/conversion_notes.h"
 #include "engine/io/keras/version.h"
 #include "engine/model/graph.h"
 #include "engine/numerics/policy.h"
 
 namespace mantissa {
 
-/// Ends the name of the nested model with which an export hands a mask on, where Keras would drop it.
-inline constexpr std::string_view kKeepsMaskSuffix = "_keeps_mask";
-
-/// Where a layer stood before the models around it were flattened.
-struct KerasPlace {
-    std::string weightGroup{};  // In model.weights.h5.
-    std::string ownName{};
-    std::string outerName{};         // That of the outermost model's layer that it is, or is in.
-    std::vector<size_t> position{};  // In each model's list of layers, from the outermost in.
-    /// Whether Keras 2 does not train it, whatever it says itself, since a model around it is frozen.
+/// Where a layer was in the Keras model, before the nested models around it were flattened.
+struct LayerOrigin {
+    std::string weightGroup{};  // The layer's group in model.weights.h5.
+    std::string ownName{};      // The layer's name within its own model.
+    /// The name of the outermost model's layer that is this layer, or contains it.
+    std::string outerName{};
+    /// The layer's index in each model's list of layers, from the outermost model inwards.
+    std::vector<size_t> position{};
+    /// Whether an enclosing model is frozen. Keras 2 then does not train the layer, whatever its own flag says.
     bool frozenFromOutside = false;
 };
 
+/// A Keras model's config as one flat graph, before its weights and compile settings are read.
 struct KerasModel {
     Graph graph;
-    LayerPolicies policies{};  // A layer that has none follows the global one.
-    std::map<std::string, KerasPlace> places{};
-    std::set<std::string> operations{};  // The layers that stand for keras.ops.
-    /// What Mantissa does otherwise than the file says, and the layers that each concerns.
-    std::map<std::string, std::vector<std::string>> notes{};
+    LayerPolicies policies{};                      // A layer that has none follows the global policy.
+    std::map<std::string, LayerOrigin> origins{};  // By layer name.
+    std::set<std::string> operations{};            // The names of the layers that stand for keras.ops calls.
+    ConversionNotes notes{};
 };
 
-/// As a project file lists them, so that saving one changes no order of summation.
+/// Reads a Sequential or Functional model's config, and flattens the models inside it. An unsupported layer stays in
+/// the graph, for lowering to refuse. Throws InputError.
+KerasModel readKerasModel(const JsonPlace& model, KerasVersion version);
+
+/// Groups the nodes by layer, as a project file lists them. Saving the project then changes no order of summation.
 void listCallsByLayer(Graph& graph);
 
-/// Reads a Sequential or Functional model's config, and flattens the models inside it. A layer that Mantissa lacks
-/// stays, for lowering to refuse. Throws InputError.
-KerasModel readKerasModel(const JsonPlace& model, KerasVersion version);
+/// Removes the keras.ops calls that neither an output nor a layer depends on.
+void dropUnusedOperations(KerasModel& model);
 
 }  // namespace mantissa

@@ -2,16 +2,19 @@
 
 #include <algorithm>
 
+#include "engine/io/keras/call_signatures.h"
 #include "engine/io/keras/config_json.h"
 #include "engine/model/catalogue.h"
 
 namespace mantissa {
 namespace {
 
-constexpr const char* kConstant = "_CONSTANT_VALUE";
+/// Keras 2 saves a constant argument as a history with this layer name, and the value in place of the output index.
+constexpr const char* kConstantMarker = "_CONSTANT_VALUE";
 
-/// What is taken off the number of a layer's call. Keras 2 counts a nested model's own definition as its first.
-using FirstCalls = std::map<std::string, int64_t>;
+/// The offset to subtract from a layer's call indices, by layer name. Keras 2 counts a nested model's own definition as
+/// its first call.
+using CallOffsets = std::map<std::string, int64_t>;
 
 void renameKey(Config& config, const std::string& from, const std::string& to) {
     if (auto entry = config.extract(from)) config[to] = std::move(entry.mapped());
@@ -23,7 +26,8 @@ bool isHistory(const Value& value) {
     return (parts.size() == 3 || parts.size() == 4) && parts[0].is<std::string>() && parts[1].is<int64_t>();
 }
 
-/// A copy in which `change` has replaced each [layer, call, output, arguments].
+/// Returns a copy of `value` with `change` applied to each history, which is [layer, call, output] with optional
+/// keyword arguments at the end.
 template <class Change>
 Value withHistories(const Value& value, const Change& change) {
     if (isHistory(value)) return change(value.as<Value::List>());
@@ -38,32 +42,34 @@ Value withHistories(const Value& value, const Change& change) {
     return members;
 }
 
-Value::List renumbered(const Value::List& history, const FirstCalls& firstCalls) {
-    const auto first = firstCalls.find(history[0].as<std::string>());
+Value::List renumbered(const Value::List& history, const CallOffsets& callOffsets) {
+    const auto first = callOffsets.find(history[0].as<std::string>());
     const int64_t call = history[1].as<int64_t>();
-    return {history[0], first == firstCalls.end() || call < 1 ? call : call - first->second, history[2]};
+    return {history[0], first == callOffsets.end() || call < 1 ? call : call - first->second, history[2]};
 }
 
-/// Keras 2 lists the tensors of the first argument, each with a copy of the other arguments.
-Value upgradedCall(const Value& call, const std::string& className, const FirstCalls& firstCalls) {
+/// Converts one inbound node to {"args": ..., "kwargs": ...}. Keras 2 lists the tensors of the first argument, each
+/// with a copy of the other arguments.
+Value upgradedCall(const Value& call, const std::string& className, const CallOffsets& callOffsets) {
     const auto argumentOf = [&](const Value::List& history) {
-        return history[0] == Value(kConstant) ? history[2] : kerasTensor(renumbered(history, firstCalls));
+        return history[0] == Value(kConstantMarker) ? history[2] : kerasTensor(renumbered(history, callOffsets));
     };
-    Config named;
+    Config keywords;
     Value first = withHistories(call, [&](const Value::List& history) {
-        if (history.size() == 4 && history[3].is<Config>()) named = withHistories(history[3], argumentOf).as<Config>();
+        if (history.size() == 4 && history[3].is<Config>())
+            keywords = withHistories(history[3], argumentOf).as<Config>();
         return argumentOf(history);
     });
-    const bool recurs = isRecurrent(className) || className == "Bidirectional" || className == "RNN";
-    if (recurs && first.is<Value::List>() && first.as<Value::List>().size() > 1) {
+    const bool isRnn = takesInitialState(className) || className == "RNN";
+    if (isRnn && first.is<Value::List>() && first.as<Value::List>().size() > 1) {
         const Value::List all = first.as<Value::List>();
-        named[kStatePort] = Value::List(all.begin() + 1, all.end());
+        keywords[kStatePort] = Value::List(all.begin() + 1, all.end());
         first = all.front();
     }
-    return Config{{"args", Value::List{first}}, {"kwargs", named}};
+    return Config{{"args", Value::List{first}}, {"kwargs", keywords}};
 }
 
-/// A TFOpLambda as the operation of Keras 3 that does the same, if there is one.
+/// Converts a TFOpLambda to the keras.ops class that does the same. If there is none, its class becomes "tf.FUNCTION".
 void upgradeOperation(Config& entry, const std::string& function) {
     static const std::map<std::string, std::string> kClasses{{"add", "Add"},
                                                              {"subtract", "Subtract"},
@@ -108,8 +114,8 @@ void upgradeOperation(Config& entry, const std::string& function) {
     entry["config"] = Config{};
     Value::List calls;
     for (const JsonPlace& call : JsonPlace(entry["inbound_nodes"]).items()) {
-        Config named = call["kwargs"].config();
-        named.erase("conjugate");  // Nothing here is complex.
+        Config keywords = call["kwargs"].config();
+        keywords.erase("conjugate");  // Mantissa has no complex numbers.
         for (const auto& [from, to] : {std::pair{"y", "x2"},
                                        {"other", "x2"},
                                        {"bias", "x2"},
@@ -118,8 +124,8 @@ void upgradeOperation(Config& entry, const std::string& function) {
                                        {"clip_value_min", "x_min"},
                                        {"clip_value_max", "x_max"},
                                        {"slice_spec", "key"}})
-            renameKey(named, from, to);
-        calls.emplace_back(Config{{"args", call["args"].value()}, {"kwargs", named}});
+            renameKey(keywords, from, to);
+        calls.emplace_back(Config{{"args", call["args"].value()}, {"kwargs", keywords}});
     }
     entry["inbound_nodes"] = calls;
 }
@@ -135,47 +141,49 @@ void upgradeSettings(const std::string& className, Config& config) {
     }
     if (className == "LeakyReLU") renameKey(config, "alpha", "negative_slope");
     if (className.ends_with("Attention")) renameKey(config, "causal", "use_causal_mask");
-    if (const LayerSpec* const spec = findLayerSpec(className); spec != nullptr && spec->hasField("hidden_by"))
-        config["hidden_by"] = "any";
-    if (className == "Multiply" || className == "Maximum" || className == "Minimum") config["use_mask"] = false;
+    // Keras 2's merging layers mask a step if any input masks it, and compute as if there were no masks.
+    const LayerSpec* const spec = findLayerSpec(className);
+    if (spec == nullptr || !spec->has(LayerTrait::Merges)) return;
+    if (spec->hasField("hidden_by")) config["hidden_by"] = "any";
+    if (spec->hasField("use_mask")) config["use_mask"] = false;
 }
 
-Value upgradedLayer(const JsonPlace& saved, const FirstCalls& firstCalls);
+Value upgradedLayer(const JsonPlace& saved, const CallOffsets& callOffsets);
 
-FirstCalls firstCallsOf(const std::vector<JsonPlace>& layers) {
-    FirstCalls firstCalls;
+CallOffsets findCallOffsets(const std::vector<JsonPlace>& layers) {
+    CallOffsets callOffsets;
     for (const JsonPlace& layer : layers) {
         const JsonPlace inner = layer["config"].value().is<Config>() ? layer["config"]["layers"] : layer["config"];
         const bool isDefined = inner.value().is<Value::List>() && !inner.items().empty();
-        if (isDefined && layer["name"]) firstCalls[layer["name"].string()] = 1;
+        if (isDefined && layer["name"]) callOffsets[layer["name"].string()] = 1;
     }
-    return firstCalls;
+    return callOffsets;
 }
 
 void upgradeModel(const JsonPlace& saved, Config& config) {
     const std::vector<JsonPlace> layers = saved["layers"].items();
-    FirstCalls firstCalls = firstCallsOf(layers);
+    CallOffsets callOffsets = findCallOffsets(layers);
     Value::List upgraded;
     upgraded.reserve(layers.size());
-    for (const JsonPlace& layer : layers) upgraded.push_back(upgradedLayer(layer, firstCalls));
+    for (const JsonPlace& layer : layers) upgraded.push_back(upgradedLayer(layer, callOffsets));
     // Among the outputs, Keras 3 counts a Functional model's calls as Keras 2 does.
     for (const Value& layer : upgraded) {
         const JsonPlace entry(layer);
         if (entry["class_name"].value() == Value("Functional") && entry["name"])
-            firstCalls.erase(entry["name"].string());
+            callOffsets.erase(entry["name"].string());
     }
     config["layers"] = upgraded;
     config["output_layers"] = withHistories(
-        config["output_layers"], [&](const Value::List& history) { return Value(renumbered(history, firstCalls)); });
+        config["output_layers"], [&](const Value::List& history) { return Value(renumbered(history, callOffsets)); });
 }
 
-Value upgradedLayer(const JsonPlace& saved, const FirstCalls& firstCalls) {
+Value upgradedLayer(const JsonPlace& saved, const CallOffsets& callOffsets) {
     std::string className = saved["class_name"].string();
     if (className == "Model") className = "Functional";
     Config entry = saved.config(), config = saved["config"].config();
     Value::List calls;
     for (const JsonPlace& call : saved["inbound_nodes"].items())
-        calls.push_back(upgradedCall(call.value(), className, firstCalls));
+        calls.push_back(upgradedCall(call.value(), className, callOffsets));
     entry["inbound_nodes"] = calls;
     if (className == "TFOpLambda" || className == "SlicingOpLambda") {
         upgradeOperation(entry, saved["config"]["function"].string());
@@ -190,13 +198,13 @@ Value upgradedLayer(const JsonPlace& saved, const FirstCalls& firstCalls) {
     upgradeSettings(className, config);
     entry["class_name"] = className;
     entry["config"] = config;
-    entry.try_emplace("module", "keras");  // Without one, an entry of Keras 3 may be an operation.
+    entry.try_emplace("module", "keras");  // An entry without a module could be taken for an operation.
     return entry;
 }
 
 }  // namespace
 
-Value upgradedFromKeras2(const JsonPlace& model) {
+Value upgradeKeras2Config(const JsonPlace& model) {
     return upgradedLayer(model, {});
 }
 

@@ -4,11 +4,12 @@
 
 namespace mantissa {
 
-/// The config of a Keras 2 model in the form that Keras 3 saves, with settings that keep what Keras 2 did otherwise.
-/// Throws InputError.
-Value upgradedFromKeras2(const JsonPlace& model);
+/// Converts the config of a Keras 2 model to the form that Keras 3 saves. Where Keras 2 behaves differently, it adds
+/// the settings that keep that behaviour. Throws InputError.
+Value upgradeKeras2Config(const JsonPlace& model);
 
-/// A Sequential model that was built without an input layer gains one, if its config has the shape. Throws InputError.
+/// Adds an InputLayer to a Sequential model that was built without one, if its config has the input shape. Returns any
+/// other model unchanged. Throws InputError.
 Value withInputLayer(const JsonPlace& model);
 
 }  // namespace mantissa

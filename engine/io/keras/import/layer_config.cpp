@@ -2,55 +2,70 @@
 
 #include <algorithm>
 
+#include "engine/io/keras/call_signatures.h"
 #include "engine/model/catalogue.h"
 
 namespace mantissa {
 namespace {
 
-bool isSetting(const std::string& argument) {
-    return argument == "use_causal_mask" || argument == "return_attention_scores";
+bool isCallFlag(const std::string& argument) {
+    return std::ranges::count(kCallFlags, argument) > 0;
 }
 
-/// Keras 3 and later tf-keras save the module of each class, or null for one that is not Keras's.
-bool isUsersOwn(const JsonPlace& entry) {
+/// Returns whether the class is the user's own. Keras 3 and recent tf-keras save the module of each class, or null for
+/// a class that is not Keras's.
+bool isCustomClass(const JsonPlace& entry) {
     if (!entry.value().as<Config>().contains("module")) return false;
     const std::string module = entry["module"] ? entry["module"].string() : "";
     return !module.starts_with("keras") && !module.starts_with("tf_keras") && !module.starts_with("tensorflow");
 }
 
-/// Keras saves the mirror of the forward layer that it made by itself.
-void dropMirror(Config& config) {
+/// Removes a Bidirectional's "backward_layer" if it is only the reversed copy that Keras makes of the forward layer.
+void dropDefaultBackwardLayer(Config& config) {
     if (!config.contains("layer") || !config.contains("backward_layer")) return;
-    Configured ahead = Configured::from(config["layer"]), behind = Configured::from(config["backward_layer"]);
-    const bool opposed = ahead.config["go_backwards"] != behind.config["go_backwards"];
-    behind.config["go_backwards"] = ahead.config["go_backwards"];
-    if (opposed && ahead == behind) config.erase("backward_layer");
+    Configured forward = Configured::from(config["layer"]), backward = Configured::from(config["backward_layer"]);
+    const bool opposed = forward.config["go_backwards"] != backward.config["go_backwards"];
+    backward.config["go_backwards"] = forward.config["go_backwards"];
+    if (opposed && forward == backward) config.erase("backward_layer");
 }
 
-/// Says in Mantissa's settings what Keras does without one.
-void translate(const std::string& savedClass, Config& config) {
-    if (savedClass == "BatchNormalization" || savedClass == "Softmax") {
-        const auto axis = config.find("axis");
-        if (axis != config.end() && axis->second.is<Value::List>() && axis->second.as<Value::List>().size() == 1)
-            axis->second = Value(axis->second.as<Value::List>().front());
-    }
-    if (savedClass == "CuDNNGRU") config["reset_after"] = true;
-    if (savedClass == "GlobalMaxPooling1D") config["use_mask"] = false;
-    if (savedClass == "RMSNormalization") config[kKeepMask] = false;
-    if (savedClass == "Bidirectional") {
-        if (config.contains("merge_mode") && config["merge_mode"].isNull()) config["merge_mode"] = "none";
-        dropMirror(config);
-    }
-    if (savedClass == "Normalization" && config.contains("axis") && config["axis"].isNull())
-        config["axis"] = Value::List{};
-    if (savedClass == "PositionEmbedding") {
-        config.try_emplace("add", false);
-        if (auto initializer = config.extract("initializer")) config["embeddings_initializer"] = initializer.mapped();
-    }
+/// Turns an axis that was saved as a list of one into a number.
+void unwrapSingleAxis(Config& config) {
+    const auto axis = config.find("axis");
+    if (axis != config.end() && axis->second.is<Value::List>() && axis->second.as<Value::List>().size() == 1)
+        axis->second = Value(axis->second.as<Value::List>().front());
 }
 
-/// A layer of Keras's that is one of the catalogue's under another name.
-Configured underOwnName(const JsonPlace& entry) {
+/// The classes whose saved config must be adjusted, by the class name in the file. Either Keras spells a setting
+/// differently, or it has no setting for something that is a choice in Mantissa.
+const std::map<std::string, void (*)(Config&)>& importAdjustments() {
+    static const std::map<std::string, void (*)(Config&)> adjustments{
+        {"BatchNormalization", unwrapSingleAxis},
+        {"Softmax", unwrapSingleAxis},
+        {"CuDNNGRU", [](Config& config) { config["reset_after"] = true; }},
+        {"GlobalMaxPooling1D", [](Config& config) { config["use_mask"] = false; }},
+        {"RMSNormalization", [](Config& config) { config[kKeepMask] = false; }},
+        {"Bidirectional",
+         [](Config& config) {
+             if (config.contains("merge_mode") && config["merge_mode"].isNull()) config["merge_mode"] = "none";
+             dropDefaultBackwardLayer(config);
+         }},
+        {"Normalization",
+         [](Config& config) {
+             if (config.contains("axis") && config["axis"].isNull()) config["axis"] = Value::List{};
+         }},
+        {"PositionEmbedding",
+         [](Config& config) {
+             config.try_emplace("add", false);
+             if (auto initializer = config.extract("initializer"))
+                 config["embeddings_initializer"] = initializer.mapped();
+         }},
+    };
+    return adjustments;
+}
+
+/// Returns the entry's class and config. A class that the catalogue has under another name is converted to that one.
+Configured toCatalogueClass(const JsonPlace& entry) {
     Configured layer{entry["class_name"].string(), entry["config"].config()};
     Config& config = layer.config;
     const auto take = [&](const char* key, const Value& otherwise) {
@@ -68,7 +83,8 @@ Configured underOwnName(const JsonPlace& entry) {
         const JsonPlace cell = entry["config"]["cell"];
         const std::string cellClass = cell["class_name"].string();
         layer.className = "RNN of " + cellClass;
-        if (isUsersOwn(cell) || !cellClass.ends_with("Cell") || !isRecurrent(cellClass.substr(0, cellClass.size() - 4)))
+        if (isCustomClass(cell) || !cellClass.ends_with("Cell") ||
+            !isRecurrent(cellClass.substr(0, cellClass.size() - 4)))
             return layer;
         layer.className = cellClass.substr(0, cellClass.size() - 4);
         config.erase("cell");
@@ -77,24 +93,26 @@ Configured underOwnName(const JsonPlace& entry) {
     return layer;
 }
 
-/// The class of a layer that is not known, in words that are no class of the catalogue's. Else empty.
-std::string unknownClassOf(const JsonPlace& entry) {
-    const std::string className = underOwnName(entry).className;
+/// Returns an empty string for a supported layer. Otherwise returns a description of its class that matches nothing in
+/// the catalogue, such as "custom Dense".
+std::string unsupportedClassName(const JsonPlace& entry) {
+    const std::string className = toCatalogueClass(entry).className;
     if (findLayerSpec(className) == nullptr) return className.empty() ? "(unnamed)" : className;
-    if (isUsersOwn(entry)) return "custom " + className;
+    if (isCustomClass(entry)) return "custom " + className;
     for (const char* key : {"layer", "backward_layer"}) {
-        const std::string inner = entry["config"][key] ? unknownClassOf(entry["config"][key]) : "";
+        const std::string inner = entry["config"][key] ? unsupportedClassName(entry["config"][key]) : "";
         if (!inner.empty()) return fmt::format("{} of {}", className, inner);
     }
     return "";
 }
 
+/// If the "activation" setting is a layer object such as LeakyReLU(), returns that layer and makes the setting
+/// "linear".
 std::optional<Configured> takeActivationLayer(const JsonPlace& activation, Config& settings) {
-    if (!activation.value().is<Config>() || !isKnownKerasLayer(activation)) return std::nullopt;
+    if (!activation.value().is<Config>() || !isSupportedKerasLayer(activation)) return std::nullopt;
     const Layer layer = readKerasLayer(activation, "", true).layer;
-    constexpr std::array kClasses{"Activation", "ReLU", "LeakyReLU", "ELU", "Softmax"};
-    // A penalty on the output would come before the activation.
-    if (std::ranges::count(kClasses, layer.className) == 0 || !settings[kActivityRegularizer].isNull())
+    // An activity regularizer would act before a separate activation layer, and so on other values than in Keras.
+    if (!hasTrait(layer.className, LayerTrait::UsableAsKerasActivation) || !settings[kActivityRegularizer].isNull())
         return std::nullopt;
     settings["activation"] = "linear";
     return Configured{layer.className, layer.config};
@@ -102,7 +120,7 @@ std::optional<Configured> takeActivationLayer(const JsonPlace& activation, Confi
 
 KerasLayer readLayer(const JsonPlace& entry, const std::string& name, bool trainable) {
     const JsonPlace config = entry["config"];
-    const auto [savedClass, saved] = underOwnName(entry);
+    const auto [savedClass, saved] = toCatalogueClass(entry);
     const LayerSpec& spec = layerSpec(savedClass);
     KerasLayer read{{name, spec.className, saved, config["trainable"] ? config["trainable"].flag() : trainable}};
     Config& settings = read.layer.config;
@@ -112,29 +130,31 @@ KerasLayer readLayer(const JsonPlace& entry, const std::string& name, bool train
 
     settings.erase("dtype");
     read.dtype = readKerasDtype(config["dtype"]);
-    if (read.dtype.policy && read.dtype.policy->operands) settings.erase("quantization_config");  // It repeats that.
+    // The quantization_config only repeats what a float8 policy says.
+    if (read.dtype.policy && read.dtype.policy->operands) settings.erase("quantization_config");
     for (const Field& field : spec.fields) {
         if (field.kind != FieldKind::WrappedLayer || !config[field.key]) continue;
         const KerasLayer inner = within(field.key, [&] { return readLayer(config[field.key], name, trainable); });
         settings[field.key] = Configured{inner.layer.className, inner.layer.config}.asValue();
         if (field.key != "layer") continue;
-        // It is the inner layer that computes and learns.
+        // The wrapped layer computes and learns, so its dtype and its trainable flag count.
         if (inner.dtype.policy) read.dtype = inner.dtype;
         read.layer.trainable = inner.layer.trainable;
-        if (spec.className == "TimeDistributed") read.weightPart = "/layer" + inner.weightPart;
+        if (spec.className == "TimeDistributed") read.weightSubgroup = "/layer" + inner.weightSubgroup;
     }
-    translate(savedClass, settings);
+    if (const auto adjust = importAdjustments().find(savedClass); adjust != importAdjustments().end())
+        adjust->second(settings);
     return read;
 }
 
 }  // namespace
 
-bool isKnownKerasLayer(const JsonPlace& entry) {
-    return unknownClassOf(entry).empty();
+bool isSupportedKerasLayer(const JsonPlace& entry) {
+    return unsupportedClassName(entry).empty();
 }
 
 KerasLayer readKerasLayer(const JsonPlace& entry, const std::string& name, bool trainable) {
-    if (const std::string unknown = unknownClassOf(entry); !unknown.empty()) {
+    if (const std::string unknown = unsupportedClassName(entry); !unknown.empty()) {
         KerasLayer marked{{name, unknown}};
         whyRefused([&] { marked.dtype = readKerasDtype(entry["config"]["dtype"]); });
         return marked;
@@ -145,15 +165,15 @@ KerasLayer readKerasLayer(const JsonPlace& entry, const std::string& name, bool 
     return read;
 }
 
-Config settingsInCall(const JsonPlace& call) {
+Config readCallSettings(const JsonPlace& call) {
     Config settings;
     for (const auto& [key, argument] : call["kwargs"].members()) {
-        if (isSetting(key) && argument.flag()) settings[key] = true;
+        if (isCallFlag(key) && argument.flag()) settings[key] = true;
     }
     return settings;
 }
 
-std::map<std::string, std::vector<JsonPlace>> tensorsInCall(const std::string& className, const JsonPlace& call) {
+std::map<std::string, std::vector<JsonPlace>> readCallTensors(const std::string& className, const JsonPlace& call) {
     std::map<std::string, std::vector<JsonPlace>> ports;
     std::vector<JsonPlace>& main = ports[kMainPort] = call["args"].items();
     const std::array<std::string, 5> byName{"inputs", "sequences", "query", "value", "key"};
@@ -161,10 +181,12 @@ std::map<std::string, std::vector<JsonPlace>> tensorsInCall(const std::string& c
         if (call["kwargs"][key]) main.push_back(call["kwargs"][key]);
     }
     for (const auto& [key, argument] : call["kwargs"].members()) {
-        if (argument && key != "training" && !isSetting(key) && std::ranges::count(byName, key) == 0)
+        if (argument && key != "training" && !isCallFlag(key) && std::ranges::count(byName, key) == 0)
             ports[key].push_back(argument);
     }
-    if ((className == "Attention" || className == "AdditiveAttention") && ports.erase(kMaskPort) > 0) {
+    // Keras passes these layers mask=[query_mask, value_mask], where Mantissa has a port for each.
+    const LayerSpec* const spec = findLayerSpec(className);
+    if (spec != nullptr && takesMaskList(*spec) && ports.erase(kMaskPort) > 0) {
         const std::vector<JsonPlace> masks = call["kwargs"][kMaskPort].items();
         for (size_t i = 0; i < std::min<size_t>(2, masks.size()); ++i)
             ports[i == 0 ? "query_mask" : "value_mask"] = {masks[i]};

@@ -1,6 +1,6 @@
 #pragma once
 
-// One layer of a Keras model's config. Each function throws InputError.
+// Reads one entry of a Keras model's "layers" list, and the arguments of its calls. Each function throws InputError.
 
 #include "engine/io/keras/import/dtype_policy.h"
 #include "engine/model/graph.h"
@@ -10,23 +10,23 @@ namespace mantissa {
 struct KerasLayer {
     Layer layer;
     KerasDtype dtype{};
-    /// Where its variables lie within its own group of model.weights.h5.
-    std::string weightPart{};
-    /// A layer that it was given for an activation, which follows it here.
+    /// The subgroup that holds the layer's variables within its own group of model.weights.h5, such as "/layer".
+    std::string weightSubgroup{};
+    /// A layer object that was given as the "activation" setting. It becomes a separate layer after this one.
     std::optional<Configured> activation{};
 };
 
-/// False for a Lambda, for a class of the user's whatever its name, and for one that the catalogue lacks.
-bool isKnownKerasLayer(const JsonPlace& entry);
+/// Returns false for a Lambda, for a custom class whatever its name, and for a class that the catalogue lacks.
+bool isSupportedKerasLayer(const JsonPlace& entry);
 
-/// `trainable` holds unless the layer says otherwise. One that is not known gets a class that the catalogue lacks, and
-/// no settings.
+/// `trainable` applies unless the entry has its own. An unsupported layer gets no settings and a class name that the
+/// catalogue lacks, so that lowering refuses it.
 KerasLayer readKerasLayer(const JsonPlace& entry, const std::string& name, bool trainable);
 
-/// The arguments of a call that are settings of its layer here.
-Config settingsInCall(const JsonPlace& call);
+/// Returns the arguments of a call that Mantissa keeps as settings of the layer, such as use_causal_mask.
+Config readCallSettings(const JsonPlace& call);
 
-/// The arguments of a call that hold tensors, by port.
-std::map<std::string, std::vector<JsonPlace>> tensorsInCall(const std::string& className, const JsonPlace& call);
+/// Returns the arguments of a call that hold tensors, by the name of the port that receives them.
+std::map<std::string, std::vector<JsonPlace>> readCallTensors(const std::string& className, const JsonPlace& call);
 
 }  // namespace mantissa

@@ -1,9 +1,10 @@
 #include "engine/io/keras/keras_masks.h"
 
-#include <ranges>
+#include <algorithm>
 #include <set>
 #include <span>
 
+#include "engine/io/keras/call_signatures.h"
 #include "engine/io/keras/layer_order.h"
 #include "engine/model/catalogue.h"
 #include "engine/model/lowering.h"
@@ -11,11 +12,11 @@
 namespace mantissa {
 namespace {
 
-constexpr const char* kMaskEnds =
+constexpr const char* kMaskEndsNote =
     "As in the Keras that saved it, a mask ends at a layer. Turn on keep_mask to pass it on.";
 
-/// Whether the node is the end of what Keras's Concatenate does to its inputs' masks, in operations that Mantissa
-/// lacks.
+/// Returns whether the node is the last of the operations with which Keras's Concatenate combines its inputs' masks.
+/// Mantissa cannot run all of them.
 bool joinsConcatenatedMasks(const KerasModel& model, const Node& node) {
     if (!model.operations.contains(node.layer) || model.graph.findLayer(node.layer)->className != "Any") return false;
     if (node.sources().empty()) return false;
@@ -28,25 +29,22 @@ Signal signalAt(const Graph& graph, const LoweredModel& lowered, const Source& s
     return source.output < results.size() ? results[source.output] : Signal{kNoTensor};
 }
 
-bool recurs(const std::string& className) {
-    return isRecurrent(className) || className == "Bidirectional";
-}
-
-/// Those with a call that `concerns` picks, and that a mask arrives at.
+/// Returns the names of the layers that have a call which satisfies `isCandidate` and receives a mask.
 template <class Predicate>
-std::set<std::string> maskedLayers(const Graph& graph, const Predicate& concerns) {
+std::set<std::string> maskedLayers(const Graph& graph, const Predicate& isCandidate) {
     std::set<std::string> layers;
-    if (std::ranges::none_of(graph.nodes, concerns)) return layers;
+    if (std::ranges::none_of(graph.nodes, isCandidate)) return layers;
     const LoweredModel lowered = lower(graph, {});
     const auto isMasked = [&](const Source& source) { return signalAt(graph, lowered, source).mask != kNoTensor; };
     for (const Node& node : graph.nodes) {
-        if (!concerns(node) || !node.ports.contains(kMainPort)) continue;
+        if (!isCandidate(node) || !node.ports.contains(kMainPort)) continue;
         if (node.ports.contains(kMaskPort) || std::ranges::any_of(node.ports.at(kMainPort), isMasked))
             layers.insert(node.layer);
     }
     return layers;
 }
 
+/// Turns mask_with_states off in a recurrent layer's config, or in the layers that a Bidirectional wraps.
 void turnOffMaskWithStates(Config& config) {
     if (!config.contains("layer")) config[kMaskWithStates] = false;
     for (const char* key : {"layer", "backward_layer"}) {
@@ -57,6 +55,8 @@ void turnOffMaskWithStates(Config& config) {
     }
 }
 
+/// Ends each mask at a keras.ops call and, if `isFrom316`, after a TimeDistributed or a recurrent layer that returns
+/// sequences.
 void endMasks(KerasModel& model, bool isFrom316) {
     Graph& graph = model.graph;
     const auto endsMask = [&](const Node& node) {
@@ -64,16 +64,16 @@ void endMasks(KerasModel& model, bool isFrom316) {
         const LayerSpec* const spec = findLayerSpec(layer.className);
         if (model.operations.contains(layer.name)) return spec != nullptr && spec->hasField(kKeepMask);
         return isFrom316 && (layer.className == "TimeDistributed" ||
-                             (recurs(layer.className) && innermost(layer).isOn("return_sequences")));
+                             (takesInitialState(layer.className) && innermost(layer).isOn("return_sequences")));
     };
     for (const std::string& name : maskedLayers(graph, endsMask)) {
         graph.findLayer(name)->config[kKeepMask] = false;
-        model.notes[kMaskEnds].push_back(name);
+        model.notes[kMaskEndsNote].push_back(name);
     }
 }
 
-/// The nodes by their indices, as Keras runs them.
-std::vector<size_t> runningOrder(const Graph& graph) {
+/// Returns the indices of the nodes in the order in which Keras runs them.
+std::vector<size_t> executionOrder(const Graph& graph) {
     std::map<std::string_view, size_t> indices;
     for (const Node& node : graph.nodes) indices.emplace(node.name, &node - graph.nodes.data());
     std::vector<KerasCall> calls;
@@ -92,7 +92,8 @@ std::vector<size_t> runningOrder(const Graph& graph) {
     return kerasOrder(calls, outputs).calls;
 }
 
-/// Feeds the `later` nodes a copy of `source` without its mask. False if none of them reads it.
+/// Feeds the `later` nodes a copy of `source` without its mask. Returns false, and changes nothing, if none of them
+/// reads it or the copy's name is taken.
 bool unmaskFor(std::span<const size_t> later, KerasModel& model, const Node& node, const Source& source) {
     Graph& graph = model.graph;
     const std::string name =
@@ -106,43 +107,29 @@ bool unmaskFor(std::span<const size_t> later, KerasModel& model, const Node& nod
         isRead = true;
     }
     if (!isRead) return false;
-    model.places.try_emplace(name);
+    model.origins.try_emplace(name);
     if (model.policies.contains(node.layer)) model.policies[name] = model.policies[node.layer];
-    const auto place = std::ranges::find(graph.layers, node.layer, &Layer::name) + 1;
-    graph.layers.insert(place, {name, "Identity", {{kKeepMask, false}}});
+    const auto after = std::ranges::find(graph.layers, node.layer, &Layer::name) + 1;
+    graph.layers.insert(after, {name, "Identity", {{kKeepMask, false}}});
     graph.nodes.push_back({name, name, {{kMainPort, {source}}}});
-    model.notes[kMaskEnds].push_back(name);
+    model.notes[kMaskEndsNote].push_back(name);
     return true;
 }
 
 }  // namespace
 
-void dropUnusedOperations(KerasModel& model) {
+void endMasksAfterAttention(KerasModel& model) {
     Graph& graph = model.graph;
-    std::set<std::string> used;
-    for (const Output& output : graph.outputs) used.insert(output.source.node);
-    const auto isUnused = [&](const Node& node) {
-        return model.operations.contains(node.layer) && !used.contains(node.name);
+    const auto isAttention = [](const Layer& layer) {
+        return hasTrait(layer.className, LayerTrait::ProjectedAttention);
     };
-    for (const std::vector<size_t> order = graph.order(); const size_t node : order | std::views::reverse) {
-        if (isUnused(graph.nodes[node])) continue;
-        for (const Source& source : graph.nodes[node].sources()) used.insert(source.node);
-    }
-    std::erase_if(graph.nodes, isUnused);
-    std::erase_if(graph.layers, [&](const Layer& layer) {
-        return model.operations.contains(layer.name) && !used.contains(layer.name);
-    });
-}
-
-void loseAttendedMasks(KerasModel& model) {
-    Graph& graph = model.graph;
-    if (std::ranges::count(graph.layers, "MultiHeadAttention", &Layer::className) == 0) return;
+    if (std::ranges::none_of(graph.layers, isAttention)) return;
     LoweredModel lowered = lower(graph, {{}, model.policies});
-    const std::vector<size_t> order = runningOrder(graph);
+    const std::vector<size_t> order = executionOrder(graph);
     for (size_t done = 0; const size_t index : order) {
         const std::span later = std::span(order).subspan(++done);
         const Node node = graph.nodes[index];
-        if (graph.findLayer(node.layer)->className != "MultiHeadAttention" || lowered.results[index].empty()) continue;
+        if (!isAttention(*graph.findLayer(node.layer)) || lowered.results[index].empty()) continue;
         for (const Source& source : node.ports.at(kMainPort)) {
             const Signal signal = signalAt(graph, lowered, source);
             if (signal.mask == kNoTensor ||
@@ -154,11 +141,11 @@ void loseAttendedMasks(KerasModel& model) {
     listCallsByLayer(graph);
 }
 
-void loseMasksAtOperations(KerasModel& model) {
+void endMasksAtOperations(KerasModel& model) {
     endMasks(model, false);
 }
 
-void loseMasksAtMerges(KerasModel& model) {
+void endMasksAtMerges(KerasModel& model) {
     const auto merges = [&](const Node& node) {
         const LayerSpec* const spec = findLayerSpec(model.graph.findLayer(node.layer)->className);
         return spec != nullptr && spec->hasField("hidden_by");
@@ -167,18 +154,18 @@ void loseMasksAtMerges(KerasModel& model) {
         Layer& layer = *model.graph.findLayer(name);
         layer.config[kKeepMask] = false;
         if (layerSpec(layer.className).hasField("use_mask")) layer.config["use_mask"] = false;
-        model.notes[kMaskEnds].push_back(name);
+        model.notes[kMaskEndsNote].push_back(name);
     }
 }
 
 void loseMasksAsKerasDoes(KerasModel& model, bool isFrom316) {
     endMasks(model, isFrom316);
     Graph& graph = model.graph;
-    // Keras hands a mask to a call only if that has a single tensor argument.
-    const auto overlooksMask = [](const Node& node) {
+    // Keras passes a mask implicitly only to a call that has a single tensor argument.
+    const auto ignoresMask = [](const Node& node) {
         return node.ports.contains(kStatePort) && !node.ports.contains(kMaskPort);
     };
-    for (const std::string& name : maskedLayers(graph, overlooksMask)) {
+    for (const std::string& name : maskedLayers(graph, ignoresMask)) {
         turnOffMaskWithStates(graph.findLayer(name)->config);
         model.notes["As in Keras, a call with initial states reads padding too, unless mask_with_states is turned on."]
             .push_back(name);

@@ -12,6 +12,7 @@ namespace {
 /// An operation's arguments by name, whether they were given by position, by name or to its constructor.
 using Arguments = std::map<std::string, JsonPlace>;
 
+/// How one keras.ops class becomes a layer. `parameters` names its positional arguments.
 struct Translation {
     std::vector<std::string> parameters;
     std::function<KerasOperation(const Arguments&)> read;
@@ -22,17 +23,20 @@ JsonPlace at(const Arguments& arguments, const std::string& name) {
     return arguments.contains(name) ? arguments.at(name) : JsonPlace(missing, name);
 }
 
-/// A number, or lists of them, with `change` applied to each.
+/// Applies `change` to a number, or to each number in nested lists.
 template <class Change>
-Value eachOf(const JsonPlace& constant, const Change& change) {
+Value mapConstant(const JsonPlace& constant, const Change& change) {
     if (!constant.value().is<Value::List>()) return change(constant.number());
     Value::List items;
-    for (const JsonPlace& item : constant.items()) items.push_back(eachOf(item, change));
+    for (const JsonPlace& item : constant.items()) items.push_back(mapConstant(item, change));
     return items;
 }
 
+/// Converts a binary operation of the tensor `x` and a constant. `isFirst` is whether the constant is on the left.
 KerasOperation withConstant(const std::string& className, const JsonPlace& x, const JsonPlace& constant, bool isFirst) {
-    const auto times = [&](double factor) { return eachOf(constant, [=](double value) { return factor * value; }); };
+    const auto times = [&](double factor) {
+        return mapConstant(constant, [=](double value) { return factor * value; });
+    };
     const auto affine = [&](const Config& config) { return KerasOperation{{"Affine", config}, {x}}; };
     if (className == "Add") return affine({{"offset", times(1)}});
     if (className == "Multiply") return affine({{"scale", times(1)}});
@@ -42,16 +46,17 @@ KerasOperation withConstant(const std::string& className, const JsonPlace& x, co
     if (className == "Minimum") return {{"Clip", {{"x_max", constant.number()}}}, {x}};
     if (isFirst) refuse("with a tensor for its second argument");
     if (className == "NotEqual") return {{className, {{"value", constant.number()}}}, {x}};
-    if (className != "Power") return affine({{"scale", eachOf(constant, [](double value) { return 1 / value; })}});
+    if (className != "Power") return affine({{"scale", mapConstant(constant, [](double value) { return 1 / value; })}});
     if (constant.number() != 2) refuse("with an exponent other than 2");
     return {{"Multiply", {{"use_mask", false}}}, {x, x}};
 }
 
+/// An operation whose operands are two tensors, or a tensor and a constant.
 Translation binary(const std::string& className) {
     return {{"x1", "x2"}, [=](const Arguments& arguments) -> KerasOperation {
                 const JsonPlace first = at(arguments, "x1"), second = at(arguments, "x2");
-                if (!holdsKerasTensor(first.value())) return withConstant(className, second, first, true);
-                if (!holdsKerasTensor(second.value())) return withConstant(className, first, second, false);
+                if (!containsKerasTensor(first.value())) return withConstant(className, second, first, true);
+                if (!containsKerasTensor(second.value())) return withConstant(className, first, second, false);
                 const LayerSpec* const spec = findLayerSpec(className);
                 if (spec == nullptr || spec->ports.front().most < 2) refuse("of two tensors");
                 return {{className, spec->hasField("use_mask") ? Config{{"use_mask", false}} : Config{}},
@@ -59,7 +64,7 @@ Translation binary(const std::string& className) {
             }};
 }
 
-/// Its first parameter is its input, and the others are settings of the same names.
+/// An operation whose first parameter is the layer's input, and whose others are settings of the same names.
 Translation asLayer(const Configured& layer, const std::vector<std::string>& parameters = {"x"}) {
     return {parameters, [=](const Arguments& arguments) {
                 KerasOperation read{layer, {at(arguments, parameters[0])}};
@@ -74,7 +79,8 @@ Translation activation(const char* name) {
     return asLayer({"Activation", {{"activation", name}}});
 }
 
-Translation pairOf(const char* className) {
+/// An operation whose operands are always two tensors.
+Translation tensorPair(const char* className) {
     return {{"x1", "x2"}, [=](const Arguments& arguments) {
                 return KerasOperation{{className}, {at(arguments, "x1"), at(arguments, "x2")}};
             }};
@@ -97,17 +103,18 @@ KerasOperation readReshape(const Arguments& arguments) {
     return {{"Reshape", {{"target_shape", Value::List(sizes.begin() + 1, sizes.end())}}}, {at(arguments, "x")}};
 }
 
+/// Returns one subscript as Python writes it between brackets, such as "1:-1" or "...".
 std::string subscriptText(const JsonPlace& subscript) {
-    const auto whole = [](const JsonPlace& place) {
-        return place ? std::to_string(place.integer(INT32_MIN, INT32_MAX)) : "";
+    const auto indexText = [](const JsonPlace& index) {
+        return index ? std::to_string(index.integer(INT32_MIN, INT32_MAX)) : "";
     };
     if (!subscript) return "None";
-    if (!subscript.value().is<Config>()) return whole(subscript);
+    if (!subscript.value().is<Config>()) return indexText(subscript);
     if (subscript["class_name"].value() == Value("__ellipsis__")) return "...";
     const JsonPlace range = subscript["class_name"] ? subscript["config"] : subscript;
     range.allowOnly({"start", "stop", "step"});
-    return fmt::format("{}:{}{}{}", whole(range["start"]), whole(range["stop"]), range["step"] ? ":" : "",
-                       whole(range["step"]));
+    return fmt::format("{}:{}{}{}", indexText(range["start"]), indexText(range["stop"]), range["step"] ? ":" : "",
+                       indexText(range["step"]));
 }
 
 KerasOperation readGetItem(const Arguments& arguments) {
@@ -129,8 +136,8 @@ const std::map<std::string, Translation>& translations() {
         {"Maximum", binary("Maximum")},
         {"Minimum", binary("Minimum")},
         {"NotEqual", binary("NotEqual")},
-        {"LogicalAnd", pairOf("LogicalAnd")},
-        {"LogicalOr", pairOf("LogicalOr")},
+        {"LogicalAnd", tensorPair("LogicalAnd")},
+        {"LogicalOr", tensorPair("LogicalOr")},
         {"Negative", asLayer({"Affine", {{"scale", -1.0}}})},
         {"Square", {{"x"}, readSquare}},
         {"Abs", asLayer({"Absolute"})},
@@ -147,7 +154,7 @@ const std::map<std::string, Translation>& translations() {
         {"GetItem", {{"x", "key"}, readGetItem}},
         {"Identity", asLayer({"Identity"})},
         {"Cumsum", asLayer({kCumsumClass}, {"x", "axis"})},
-        // Of these three, dtype becomes a policy.
+        // For these three, the dtype argument becomes the layer's policy.
         {"Cast", asLayer({"Affine"}, {"x", "dtype"})},
         {"OnesLike", asLayer({"OnesLike"}, {"x", "dtype"})},
         {"ZerosLike", asLayer({"ZerosLike"}, {"x", "dtype"})},
@@ -171,7 +178,7 @@ const std::map<std::string, Translation>& translations() {
     return all;
 }
 
-Arguments argumentsOf(const JsonPlace& entry, const JsonPlace& call, const std::vector<std::string>& parameters) {
+Arguments bindArguments(const JsonPlace& entry, const JsonPlace& call, const std::vector<std::string>& parameters) {
     Arguments arguments;
     const std::vector<JsonPlace> inOrder = call["args"].items();
     if (inOrder.size() > parameters.size()) refuse("with {} arguments", inOrder.size());
@@ -202,14 +209,14 @@ KerasOperation readKerasOperation(const JsonPlace& entry, const JsonPlace& call)
                         {call["args"], call["kwargs"]}};
     const auto found = translations().find(className);
     if (found == translations().end()) return read;
-    const auto fault = whyRefused([&] {
-        KerasOperation known = found->second.read(argumentsOf(entry, call, found->second.parameters));
+    const auto error = whyRefused([&] {
+        KerasOperation known = found->second.read(bindArguments(entry, call, found->second.parameters));
         for (const auto& [key, value] : known.layer.config) {
-            if (holdsKerasTensor(value)) refuse("with a tensor for {}", key);
+            if (containsKerasTensor(value)) refuse("with a tensor for {}", key);
         }
         read = std::move(known);
     });
-    if (fault) read.layer.className += fmt::format(" ({})", *fault);
+    if (error) read.layer.className += fmt::format(" ({})", *error);
     return read;
 }
 

@@ -1,22 +1,26 @@
 #pragma once
 
-// What a Functional model does with operators and keras.ops, as layers. Each function throws InputError.
+// Converts the operators and keras.ops calls of a Functional model, such as x * 2, to layers. Each function throws
+// InputError.
 
 #include "engine/io/json.h"
 
 namespace mantissa {
 
-/// Mantissa lacks it, but knows the positions that it counts for an embedding.
+/// The class given to keras.ops.cumsum. The catalogue lacks it, but restorePositionEmbeddings() recognises it where it
+/// numbers the steps for an embedding.
 inline constexpr const char* kCumsumClass = "keras.ops.Cumsum";
 
 struct KerasOperation {
     Configured layer;
-    std::vector<JsonPlace> tensors{};  // The arguments that hold its inputs.
+    std::vector<JsonPlace> tensors{};  // The arguments that hold the layer's inputs.
 };
 
+/// Returns whether an entry of the model's "layers" list is a keras.ops call.
 bool isKerasOperation(const JsonPlace& entry);
 
-/// One that Mantissa lacks gets a class that the catalogue lacks.
+/// An unsupported operation gets a class name that the catalogue lacks, so that lowering refuses it. The name includes
+/// the reason, as in "keras.ops.Power (with an exponent other than 2)".
 KerasOperation readKerasOperation(const JsonPlace& entry, const JsonPlace& call);
 
 }  // namespace mantissa

@@ -1,17 +1,17 @@
 #include "engine/io/keras/import/substituted_layers.h"
 
-#include "engine/io/keras/keras_masks.h"
 #include "engine/io/keras/import/operations.h"
+#include "engine/io/keras/name_suffixes.h"
 #include "engine/model/catalogue.h"
 
 namespace mantissa {
 namespace {
 
-/// The sequence whose steps are counted on the way to a node, if they are.
-std::optional<Source> countedSequence(const Graph& graph, const Node* node) {
-    static const std::vector<Configured> kCounting{
+/// If the node's input is cumsum(ones_like(any(x, -1)), 1) - 1, the step numbers of a sequence x, returns x.
+std::optional<Source> numberedSequence(const Graph& graph, const Node* node) {
+    static const std::vector<Configured> kNumberingOperations{
         {"Affine", {{"offset", -1}}}, {kCumsumClass, {{"axis", 1}}}, {"OnesLike"}, {"Any", {{"axis", -1}}}};
-    for (const Configured& wanted : kCounting) {
+    for (const Configured& wanted : kNumberingOperations) {
         if (node->sources().size() != 1) return std::nullopt;
         node = graph.findNode(node->sources().front().node);
         Layer layer = *graph.findLayer(node->layer);
@@ -23,14 +23,14 @@ std::optional<Source> countedSequence(const Graph& graph, const Node* node) {
 
 }  // namespace
 
-void recognisePositionEmbeddings(KerasModel& model) {
+void restorePositionEmbeddings(KerasModel& model) {
     Graph& graph = model.graph;
     if (std::ranges::count(graph.layers, kCumsumClass, &Layer::className) == 0) return;
     for (Layer& layer : graph.layers) {
         if (layer.className != "Embedding" || Configured{"", layer.config}.isOn("mask_zero")) continue;
         std::vector<std::pair<Node*, std::optional<Source>>> calls;
         for (Node& node : graph.nodes) {
-            if (node.layer == layer.name) calls.emplace_back(&node, countedSequence(graph, &node));
+            if (node.layer == layer.name) calls.emplace_back(&node, numberedSequence(graph, &node));
         }
         if (!std::ranges::all_of(calls, [](const auto& call) { return call.second.has_value(); })) continue;
         for (const auto& [node, sequence] : calls) node->ports = {{kMainPort, {sequence.value_or(Source{})}}};
@@ -42,7 +42,7 @@ void recognisePositionEmbeddings(KerasModel& model) {
     dropUnusedOperations(model);
 }
 
-void recogniseInferenceCrops(KerasModel& model, KerasVersion version) {
+void restoreRandomCrops(KerasModel& model, KerasVersion version) {
     Graph& graph = model.graph;
     std::vector<std::string> followers;
     for (Layer& crop : graph.layers) {

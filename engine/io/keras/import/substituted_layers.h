@@ -1,19 +1,17 @@
 #pragma once
 
-// What an export writes in place of a layer that Keras lacks, made that layer again.
+// An export writes substitutes for what Keras lacks. These functions turn them back into the original layers.
 
 #include "engine/io/keras/import/imported_model.h"
 
 namespace mantissa {
 
-/// Keras has no PositionEmbedding, so an export counts the steps with operations and looks the counts up in an
+/// Keras has no PositionEmbedding, so an export numbers the steps with keras.ops and looks the numbers up in an
 /// Embedding.
-void recognisePositionEmbeddings(KerasModel& model);
+void restorePositionEmbeddings(KerasModel& model);
 
-/// Ends the name of the layer that an export puts after a RandomCrop, to crop at inference.
-inline constexpr const char* kInferenceCropSuffix = "_at_inference";
-
-/// Also gives a RandomCrop what it did at inference up to Keras 3.5.
-void recogniseInferenceCrops(KerasModel& model, KerasVersion version);
+/// Keras's RandomCrop does not crop at inference, so an export adds a layer that does. This folds that layer back into
+/// the RandomCrop. It also gives a RandomCrop of Keras 3.5 or earlier the behaviour that it had at inference.
+void restoreRandomCrops(KerasModel& model, KerasVersion version);
 
 }  // namespace mantissa

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <charconv>
 
+#include "engine/io/keras/config_json.h"
 #include "engine/model/catalogue.h"
 
 namespace mantissa {
 namespace {
 
-/// Without the settings that are wrong, which the user may yet put right.
-Layer mended(Layer layer, const LayerSpec& spec) {
+/// Removes the layer's invalid settings, which the user may yet correct, and fills in the required ones.
+Layer withValidSettings(Layer layer, const LayerSpec& spec) {
     Fields fields = spec.fields;
     for (Field& field : fields) field.required = false;
     std::erase_if(layer.config, [&](const auto& entry) {
@@ -20,11 +21,12 @@ Layer mended(Layer layer, const LayerSpec& spec) {
     return layer;
 }
 
-/// Which variables a layer has does not depend on its input, so any input that it accepts shows them.
-std::vector<Variable> variablesAlone(const Layer& saved) {
+/// Lists a layer's variables by lowering it alone on trial inputs. Which variables it has does not depend on its input,
+/// so any input that it accepts will do.
+std::vector<Variable> variablesInIsolation(const Layer& saved) {
     const LayerSpec* const spec = findLayerSpec(saved.className);
     if (spec == nullptr || spec->ports.empty()) return {};
-    const Layer layer = mended(saved, *spec);
+    const Layer layer = withValidSettings(saved, *spec);
     const Config inner = innermost(layer).config;
     const bool hasGroups = inner.contains("groups") && inner.at("groups").is<int64_t>();
     const int64_t features = hasGroups ? std::max<int64_t>(1, inner.at("groups").as<int64_t>()) : 1;
@@ -41,18 +43,21 @@ std::vector<Variable> variablesAlone(const Layer& saved) {
     return {};
 }
 
+/// The name that older releases of Keras give to the group "layers".
 constexpr std::string_view kOldRoot = "_layer_checkpoint_dependencies";
 
-/// "dense_2" is {"dense", 2}.
-std::pair<std::string, size_t> kindAndNumber(const std::string& name) {
-    const size_t joint = name.rfind('_');
+/// The inverse of numberedName(): "dense_2" gives {"dense", 2}.
+std::pair<std::string, size_t> splitNumberedName(const std::string& name) {
+    const size_t underscore = name.rfind('_');
     size_t number = 0;
-    if (joint == std::string::npos) return {name, 0};
-    const auto [end, fault] = std::from_chars(name.data() + joint + 1, name.data() + name.size(), number);
-    return fault == std::errc() && *end == '\0' ? std::pair(name.substr(0, joint), number) : std::pair(name, size_t{0});
+    if (underscore == std::string::npos) return {name, 0};
+    const auto [end, error] = std::from_chars(name.data() + underscore + 1, name.data() + name.size(), number);
+    return error == std::errc() && *end == '\0' ? std::pair(name.substr(0, underscore), number)
+                                                : std::pair(name, size_t{0});
 }
 
-/// By the old root and the class that they are in, the numbers of the layers. Those with weights took two each.
+/// The numbers that layers have under kOldRoot, by parent path and class. They have gaps, since each layer with weights
+/// took two, so a layer's current number is its rank in the set.
 using OldNumbers = std::map<std::string, std::set<size_t>>;
 
 std::string currentPath(std::string path, OldNumbers& numbers) {
@@ -64,10 +69,10 @@ std::string currentPath(std::string path, OldNumbers& numbers) {
         end = std::min(path.find('/', start), path.size());
         std::string name = path.substr(start, end - start);
         if (const std::string before = path.substr(0, start - 1); before.ends_with(kOldRoot)) {
-            const auto [kind, number] = kindAndNumber(name);
+            const auto [kind, number] = splitNumberedName(name);
             std::set<size_t>& taken = numbers[fmt::format("{}/{}", before, kind)];
             const auto earlier = std::distance(taken.begin(), taken.insert(number).first);
-            name = earlier == 0 ? kind : fmt::format("{}_{}", kind, earlier);
+            name = numberedName(kind, earlier);
         }
         if (name == kOldRoot) name = "layers";
         if (name.starts_with('_') && name.ends_with("_dense")) name.erase(0, 1);
@@ -76,12 +81,12 @@ std::string currentPath(std::string path, OldNumbers& numbers) {
     return current;
 }
 
-Array checked(const Hdf5Contents& file, const std::string& path, const SavedVariable& variable) {
+Array readCheckedWeight(const Hdf5Contents& file, const std::string& path, const SavedVariable& variable) {
     return within(fmt::format("the weight '{}'", variable.name), [&] {
         const Array& array = file.array(path);
         if (variable.shape && array.shape != *variable.shape)
             refuse("it was saved as {}, but the layer needs {}.", describe(array.shape), describe(*variable.shape));
-        if (!variable.isCount && std::holds_alternative<std::vector<int32_t>>(array.values))
+        if (!variable.isInteger && std::holds_alternative<std::vector<int32_t>>(array.values))
             refuse("it is not floating-point. Quantised models are not supported.");
         return array;
     });
@@ -89,14 +94,15 @@ Array checked(const Hdf5Contents& file, const std::string& path, const SavedVari
 
 using Variables = std::vector<const SavedVariable*>;
 
-/// The variables' paths, if each layer's name is in just as many as it has variables. That holds even beside a layer
-/// whose variables are unknown.
+/// Matches a nested model's datasets to its variables by the layer names in their paths, which works even beside a
+/// layer whose variables are unknown. Returns nothing unless each layer's name is in exactly as many paths as it has
+/// variables.
 std::optional<std::vector<std::string>> pathsByName(const std::vector<std::string>& listed, const std::string& group,
                                                     const KerasModel& model, const Variables& variables) {
     std::vector<std::string> paths;
     while (paths.size() < variables.size()) {
         const std::string& layer = variables[paths.size()]->layer;
-        const std::string name = '/' + model.places.at(layer).ownName + '/';
+        const std::string name = '/' + model.origins.at(layer).ownName + '/';
         const auto isNamed = [&](const std::string& path) {
             return path.find(name, group.size()) != std::string::npos;
         };
@@ -110,9 +116,9 @@ std::optional<std::vector<std::string>> pathsByName(const std::vector<std::strin
 }  // namespace
 
 std::vector<SavedVariable> savedVariables(const KerasModel& model, const LoweredModel& lowered) {
-    std::set<std::string> sound;
+    std::set<std::string> loweredLayers;
     for (size_t node = 0; node < model.graph.nodes.size(); ++node) {
-        if (!lowered.results[node].empty()) sound.insert(model.graph.nodes[node].layer);
+        if (!lowered.results[node].empty()) loweredLayers.insert(model.graph.nodes[node].layer);
     }
     std::vector<SavedVariable> variables;
     const auto add = [&](const Variable& variable, const std::optional<Shape>& shape) {
@@ -120,14 +126,14 @@ std::vector<SavedVariable> savedVariables(const KerasModel& model, const Lowered
             {variable.name, variable.layer, variable.part, shape, variable.trainable, !variable.type.isReal()});
     };
     for (const Variable& variable : lowered.variables) {
-        if (sound.contains(variable.layer)) add(variable, variable.type.shape);
+        if (loweredLayers.contains(variable.layer)) add(variable, variable.type.shape);
     }
     for (const Layer& layer : model.graph.layers) {
-        if (sound.contains(layer.name) || model.operations.contains(layer.name)) continue;
-        for (const Variable& variable : variablesAlone(layer)) add(variable, std::nullopt);
+        if (loweredLayers.contains(layer.name) || model.operations.contains(layer.name)) continue;
+        for (const Variable& variable : variablesInIsolation(layer)) add(variable, std::nullopt);
     }
     std::ranges::stable_sort(
-        variables, {}, [&](const SavedVariable& each) -> const auto& { return model.places.at(each.layer).position; });
+        variables, {}, [&](const SavedVariable& each) -> const auto& { return model.origins.at(each.layer).position; });
     return variables;
 }
 
@@ -140,43 +146,43 @@ Hdf5Contents withCurrentPaths(Hdf5Contents file) {
     return renamed;
 }
 
-void joinSharedLayers(KerasModel& model, const Hdf5Contents& file) {
+void mergeSharedLayers(KerasModel& model, const Hdf5Contents& file) {
     const auto isStored = [&](const Layer& layer) {
-        const std::string group = model.places.at(layer.name).weightGroup + '/';
+        const std::string group = model.origins.at(layer.name).weightGroup + '/';
         const auto next = file.arrays.lower_bound(group);
         return next != file.arrays.end() && next->first.starts_with(group);
     };
     std::map<std::string, Layer> stored;
     for (const Layer& layer : model.graph.layers) {
-        if (isStored(layer)) stored.emplace(model.places.at(layer.name).ownName, layer);
+        if (isStored(layer)) stored.emplace(model.origins.at(layer.name).ownName, layer);
     }
-    std::map<std::string, std::string> firsts;
+    std::map<std::string, std::string> replacements;
     std::erase_if(model.graph.layers, [&](const Layer& layer) {
-        const auto first = stored.find(model.places.at(layer.name).ownName);
+        const auto first = stored.find(model.origins.at(layer.name).ownName);
         if (first == stored.end() || isStored(layer)) return false;
         if (first->second.className != layer.className || first->second.config != layer.config) return false;
         model.policies.erase(layer.name);
-        return firsts.emplace(layer.name, first->second.name).second;
+        return replacements.emplace(layer.name, first->second.name).second;
     });
-    if (firsts.empty()) return;
+    if (replacements.empty()) return;
     for (Node& node : model.graph.nodes) {
-        if (firsts.contains(node.layer)) node.layer = firsts[node.layer];
+        if (replacements.contains(node.layer)) node.layer = replacements[node.layer];
     }
     listCallsByLayer(model.graph);
 }
 
-Weights archivedWeights(const Hdf5Contents& file, const KerasModel& model,
-                        const std::vector<SavedVariable>& variables) {
+Weights readArchiveWeights(const Hdf5Contents& file, const KerasModel& model,
+                           const std::vector<SavedVariable>& variables) {
     std::map<std::string, int> counts;
     Weights weights;
     for (const SavedVariable& variable : variables) {
-        const std::string group = model.places.at(variable.layer).weightGroup + variable.part;
-        weights[variable.name] = checked(file, fmt::format("{}/vars/{}", group, counts[group]++), variable);
+        const std::string group = model.origins.at(variable.layer).weightGroup + variable.sublayerPath;
+        weights[variable.name] = readCheckedWeight(file, fmt::format("{}/vars/{}", group, counts[group]++), variable);
     }
     return weights;
 }
 
-std::vector<std::string> legacyPathsIn(const Hdf5Contents& file, const std::string& group) {
+std::vector<std::string> legacyWeightPaths(const Hdf5Contents& file, const std::string& group) {
     std::vector<std::string> paths;
     const auto addFrom = [&](const std::string& attribute) {
         const auto names = file.texts.find(group + "@weight_names" + attribute);
@@ -184,20 +190,21 @@ std::vector<std::string> legacyPathsIn(const Hdf5Contents& file, const std::stri
         for (const std::string& name : names->second) paths.push_back(fmt::format("{}/{}", group, name));
         return true;
     };
-    // A long list comes in numbered parts.
+    // Keras splits a long list into weight_names0, weight_names1 and so on.
     for (int part = 0; addFrom(std::to_string(part));) ++part;
     if (paths.empty()) addFrom("");
     return paths;
 }
 
-Weights legacyWeights(const Hdf5Contents& file, const KerasModel& model, const std::vector<SavedVariable>& variables) {
+Weights readLegacyWeights(const Hdf5Contents& file, const KerasModel& model,
+                          const std::vector<SavedVariable>& variables) {
     std::map<std::string, Variables> byOuterLayer;
     for (const SavedVariable& variable : variables)
-        byOuterLayer[model.places.at(variable.layer).outerName].push_back(&variable);
+        byOuterLayer[model.origins.at(variable.layer).outerName].push_back(&variable);
     Weights weights;
     for (auto& [outer, own] : byOuterLayer) {
         const std::string group = "/model_weights/" + outer;
-        std::vector<std::string> paths = legacyPathsIn(file, group);
+        std::vector<std::string> paths = legacyWeightPaths(file, group);
         const bool isNested = own.front()->layer != outer;
         if (const auto named = isNested ? pathsByName(paths, group, model, own) : std::nullopt) {
             paths = *named;
@@ -205,9 +212,10 @@ Weights legacyWeights(const Hdf5Contents& file, const KerasModel& model, const s
             refuse("layer '{}': the file has {} for it, but it needs {}.", outer, counted(std::ssize(paths), "weight"),
                    own.size());
         } else {
+            // Keras lists the trainable weights first.
             std::ranges::stable_partition(own, &SavedVariable::trainable);
         }
-        for (size_t i = 0; i < own.size(); ++i) weights[own[i]->name] = checked(file, paths[i], *own[i]);
+        for (size_t i = 0; i < own.size(); ++i) weights[own[i]->name] = readCheckedWeight(file, paths[i], *own[i]);
     }
     return weights;
 }

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "engine/model/lowering.h"
+
+namespace mantissa {
+
+/// Variables in Keras's order, each with the path of its dataset in model.weights.h5, such as "/layers/dense_1/vars/0".
+using WeightPaths = std::vector<std::pair<const Variable*, std::string>>;
+
+/// `kerasLayers` holds the name and class of each exported layer, in Keras's order.
+WeightPaths weightPaths(const Graph& graph, const LoweredModel& model,
+                        const std::vector<std::pair<std::string, std::string>>& kerasLayers);
+
+}  // namespace mantissa

@@ -1,0 +1,51 @@
+#include "engine/io/keras/import/tensor_history.h"
+
+#include "engine/io/keras/config_json.h"
+#include "engine/model/graph.h"
+#include "engine/support/error.h"
+
+namespace mantissa {
+namespace {
+
+TensorHistory readHistory(const JsonPlace& json) {
+    const std::vector<JsonPlace> parts = json.items();
+    if (parts.size() != 3) json.refuseAsNot("[layer, node, tensor]");
+    return {parts[0].string(), static_cast<size_t>(parts[1].integer(0, kMaxNodes)),
+            static_cast<size_t>(parts[2].integer(0, kMaxNodes))};
+}
+
+void appendEndpoints(const JsonPlace& json, const std::string& name, NamedHistories& ends) {
+    if (json.value().is<Config>()) {
+        for (const auto& [key, member] : json.members()) appendEndpoints(member, key, ends);
+        return;
+    }
+    const std::vector<JsonPlace> items = json.items();
+    if (!items.empty() && items[0].value().is<std::string>()) {
+        ends.emplace_back(name.empty() ? items[0].string() : name, readHistory(json));
+        return;
+    }
+    for (const JsonPlace& item : items) appendEndpoints(item, "", ends);
+}
+
+}  // namespace
+
+NamedHistories readEndpoints(const JsonPlace& endpoints) {
+    NamedHistories histories;
+    appendEndpoints(endpoints, "", histories);
+    return histories;
+}
+
+void appendTensorHistories(const JsonPlace& argument, bool skipsConstants, std::vector<TensorHistory>& tensors) {
+    if (argument.value().is<Value::List>()) {
+        for (const JsonPlace& item : argument.items()) appendTensorHistories(item, skipsConstants, tensors);
+    } else if (!argument.value().is<Config>()) {
+        if (argument && !skipsConstants)
+            refuse("it is called with the constant {}, which is not supported.", argument.value().describe());
+    } else if (isKerasTensor(argument.value())) {
+        tensors.push_back(readHistory(argument["config"]["keras_history"]));
+    } else {
+        for (const auto& [key, member] : argument.members()) appendTensorHistories(member, skipsConstants, tensors);
+    }
+}
+
+}  // namespace mantissa
