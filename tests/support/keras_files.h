@@ -7,11 +7,12 @@
 
 namespace mantissa::testing {
 
-/// A file that Keras itself wrote, such as "3.16/rmsprop.keras".
+/// Returns the path of a file that Keras itself wrote, such as "3.16/rmsprop.keras".
 Path kerasFixture(const std::string& name);
 
+/// Returns the bytes of one file inside the archive, such as "config.json".
 std::string readKerasEntry(const Path& archive, const std::string& name);
-/// A setting of a layer, as the archive's config.json has it.
+/// Returns a setting of a layer, as the archive's config.json has it.
 Value savedSetting(const Path& archive, const std::string& layer, const std::string& key);
 
 /// Writes a copy of the archive in which the entry `name` holds `bytes`. Returns `copy`.

@@ -20,6 +20,7 @@ using namespace mantissa::testing;
 
 namespace {
 
+/// Returns the datasets of the archive's model.weights.h5 whose paths begin with `group`.
 std::map<std::string, Array> arraysUnder(const Path& archive, const std::string& group) {
     std::map<std::string, Array> arrays = readHdf5(readKerasEntry(archive, "model.weights.h5")).arrays;
     std::erase_if(arrays, [&](const auto& entry) { return !entry.first.starts_with(group); });
@@ -38,10 +39,12 @@ class KerasFilesTest : public QObject {
     Scratch folder_;
 
     Path exported() const { return folder_ / "exported.keras"; }
+    /// Exports the project to exported(), and returns the export's notes.
     QString notesOnExport(const Project& project) {
         return QString::fromStdString(joined(saveKerasModel(project, project.variants[0], exported()), " "));
     }
 
+    /// Returns a copy of the archive, with `from` replaced by `to` in its config.json.
     Path withConfig(const Path& archive, const char* from, const char* to) {
         return copyWithReplacement(archive, "config.json", from, to, folder_ / "changed.keras");
     }
@@ -82,7 +85,7 @@ private Q_SLOTS:
         }
     }
 
-    void anExportHasEachPolicyOrSaysWhyNot() {
+    void anExportKeepsEachPolicyOrSaysWhyNot() {
         Project project = smallProject(folder_.path());
         GraphEditor(project).rename("drop", "block/drop");
         project.graph.findLayer("block/drop")->config["rate"] = 0;
@@ -131,19 +134,19 @@ private Q_SLOTS:
         loadWeights(other);
         QVERIFY(!other.optimizerState && other.weights->size() == 3);
 
-        const Project misfit =
+        const Project mismatched =
             openModel(withConfig(kerasFixture("3.16/loss_scale.keras"), R"("amsgrad": false)", R"("amsgrad": true)"));
-        QVERIFY(!misfit.optimizerState);
-        VERIFY_CONTAINS(noticesText(misfit), "The optimizer starts afresh");
+        QVERIFY(!mismatched.optimizerState);
+        VERIFY_CONTAINS(noticesText(mismatched), "The optimizer starts afresh");
     }
 
     void theSavedVariablesShowWhetherTheLossWasScaled() {
         const Path wrapped = kerasFixture("3.15/auto_scale_adam.keras"), plain = kerasFixture("3.16/rmsprop.keras");
         QVERIFY(!QString::fromStdString(readKerasEntry(wrapped, "config.json")).contains("LossScaleOptimizer"));
-        const Project unasked = openModel(wrapped);
-        const LossScaler::State scaler = unasked.optimizerState->scaler.value_or(LossScaler::State{});
-        QVERIFY(unasked.optimizerState->iterations == 4 && scaler.scale == 32768 && scaler.goodSteps == 4);
-        QVERIFY(unasked.optimizerState->slots.at("hidden/kernel/momentum") ==
+        const Project autoScaled = openModel(wrapped);
+        const LossScaler::State scaler = autoScaled.optimizerState->scaler.value_or(LossScaler::State{});
+        QVERIFY(autoScaled.optimizerState->iterations == 4 && scaler.scale == 32768 && scaler.goodSteps == 4);
+        QVERIFY(autoScaled.optimizerState->slots.at("hidden/kernel/momentum") ==
                 arraysUnder(wrapped, "/optimizer").at("/optimizer/vars/6"));
         for (const Path& path : {wrapped, kerasFixture("2.15-windows/auto_scale_adam.keras")})
             QCOMPARE(openModel(path).variants[0].lossScale.mode, LossScaleMode::Dynamic);
@@ -163,7 +166,7 @@ private Q_SLOTS:
         QVERIFY(bare.optimizerState->slots == project.optimizerState->slots && !bare.optimizerState->scaler);
     }
 
-    void codeIsValidPythonWhateverTheNames() {
+    void variantCodeIsValidPythonWhateverTheNames() {
         using namespace std::string_literals;
         for (const std::string& name : {"Positional encoding: learned"s, "coding=utf-16"s, "a\nb\rc\fd"s, "a\0b"s,
                                         "\"\"\" ' \\"s, "caf\xe9 \xed\xa0\x80"s, "😀\u2028"s}) {
@@ -182,7 +185,7 @@ private Q_SLOTS:
         }
     }
 
-    void aModelIsSavedWithItsOptimizersStateAndWeightsWithout() {
+    void savedModelsKeepTheOptimizerStateAndSavedWeightsDoNot() {
         for (const char* name : {"out.npz", "out.mantissa", "out.keras"}) {
             ProgramRun run(
                 folder_, {"train", kerasFixture("2.13/amsgrad.h5").c_str(), "--data",
@@ -195,7 +198,7 @@ private Q_SLOTS:
         QCOMPARE(openModel(folder_ / "out.keras").optimizerState->iterations, 6);
     }
 
-    void aFileIsKnownByWhatItHolds() {
+    void theFormatIsRecognisedByContentNotExtension() {
         const std::string whole = contentsOf(kerasFixture("2.13/amsgrad.h5"));
         for (const char* name : {"model", "model.keras", "model.bin"})
             QCOMPARE(openModel(folder_.write(name, whole)).weights->size(), 7U);
