@@ -6,6 +6,7 @@
 
 #include "engine/io/keras/call_signatures.h"
 #include "engine/io/keras/config_json.h"
+#include "engine/io/keras/export/functional_config.h"
 #include "engine/model/catalogue.h"
 #include "engine/model/initializers.h"
 #include "engine/model/regularizers.h"
