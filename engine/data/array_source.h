@@ -5,7 +5,7 @@
 
 namespace mantissa {
 
-/// Batches from rows in memory.
+/// Serves batches from a data set that is held in memory.
 class ArraySource final : public BatchSource {
 public:
     ArraySource(Dataset dataset, const TrainingConfig& training)

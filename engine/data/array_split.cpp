@@ -4,10 +4,12 @@
 #include <array>
 #include <cmath>
 
+#include "engine/data/row_order.h"
+
 namespace mantissa {
 namespace {
 
-/// Each row's one value, or the place of its largest, which is the class of a one-hot row.
+/// Returns each row's label: its single value, or the argmax of a one-hot row.
 std::vector<double> labelsIn(const Array& targets) {
     const int64_t width = targets.size() / targets.rows();
     std::vector<double> labels;
@@ -19,11 +21,13 @@ std::vector<double> labelsIn(const Array& targets) {
     return labels;
 }
 
+/// Whether the label changes far less often than in shuffled rows, and the two sets differ in their classes.
 bool isGroupedUnfairly(const std::vector<double>& labels, int64_t firstHeldOut) {
-    // A series whose classes come in long runs, but are spread over all of it, keeps its end for validation.
+    // A series whose classes come in long runs, but are spread over all of it, keeps its end for validation. `distance`
+    // is the total variation distance between the class frequencies of the two sets.
     constexpr double kMostShareOfChanges = 0.6, kLeastDistance = 0.2;
     const auto rows = static_cast<double>(labels.size()), kept = static_cast<double>(firstHeldOut);
-    std::map<double, std::array<double, 2>> counts;  // In training, and held out.
+    std::map<double, std::array<double, 2>> counts;  // For each label: training rows, held-out rows.
     double changes = 0;
     for (int64_t row = 0; row < std::ssize(labels); ++row) {
         ++counts[labels[row]].at(row < firstHeldOut ? 0 : 1);
@@ -42,6 +46,22 @@ bool isGroupedUnfairly(const std::vector<double>& labels, int64_t firstHeldOut) 
 }
 
 }  // namespace
+
+int64_t rowsKept(int64_t rows, double share) {
+    const auto kept = static_cast<int64_t>(static_cast<double>(rows) * (1 - share));
+    if (kept > 0 && kept < rows) return kept;
+    refuse("a validation split of {:g} leaves none of the {} rows for {}", share, rows,
+           kept == 0 ? "training." : "validation.");
+}
+
+RowSplit splitAtRandom(std::vector<int64_t> rows, double share) {
+    if (share == 0) return {std::move(rows), {}};
+    const auto firstHeld = rows.begin() + rowsKept(std::ssize(rows), share);
+    shuffleRows(rows, RandomKey().with("split"));
+    std::sort(rows.begin(), firstHeld);
+    std::sort(firstHeld, rows.end());
+    return {{rows.begin(), firstHeld}, {firstHeld, rows.end()}};
+}
 
 bool endsUnlikeItBegins(const Batch& rows, int64_t firstHeldOut) {
     constexpr int64_t kFewestToTell = 20;

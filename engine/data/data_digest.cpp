@@ -31,7 +31,7 @@ std::string digestOfFile(const Path& path) {
     return hash.result().toHex().toStdString();
 }
 
-/// Each image's class and bytes, in the order in which they are numbered.
+/// Returns a string with the set, the class and the hash of each image, in row order.
 std::vector<std::string> partsOfImages(const DataSpec& spec, const Cancelled& cancelled) {
     const bool readsValidation = spec.validationSplit == 0;
     const ImageFolder folder = listImages(
@@ -54,7 +54,7 @@ std::vector<std::string> partsOfFile(const Path& path, DataKind kind) {
             within(path.string(), [&] { return readText(path, kMaxTableBytes, "Save it with that encoding."); }))};
     std::vector<std::string> parts;
     if (hasExtensionOf(FileKind::Npz, path)) {
-        // Reading an array checks its checksum, and one that is not read costs nothing.
+        // The entries' CRCs stand for their content. Loading an array checks its CRC, and unused arrays are never read.
         parts = within(path.string(), [&] { return ZipReader(path, "a NumPy .npz file").signatures(); });
         std::ranges::sort(parts);
     } else {

@@ -1,13 +1,13 @@
 #include "engine/data/data_files.h"
 
 #include "engine/data/generated.h"
-#include "engine/data/text/corpus.h"
 #include "engine/io/file_formats.h"
 
 namespace mantissa {
 namespace {
 
-/// MNIST's files go about gzipped or not, and with a dash or a dot before "idx". Empty if there is none.
+/// Finds an IDX file, or returns an empty path. MNIST's files are distributed gzipped or not, and with a dash or a dot
+/// before "idx".
 Path findIdx(const Path& folder, const std::string& stem, int rank) {
     for (const char separator : {'-', '.'}) {
         for (const char* const ending : {"", ".gz"}) {
@@ -18,14 +18,14 @@ Path findIdx(const Path& folder, const std::string& stem, int rank) {
     return {};
 }
 
-/// Those beside IDX images. Empty if there are none.
+/// Returns the labels file beside a file of IDX images, or an empty path.
 Path labelsOf(const Path& path) {
     const std::string name = path.filename().string();
     const size_t images = name.rfind("images");
     return images == std::string::npos ? Path() : findIdx(path.parent_path(), name.substr(0, images) + "labels", 1);
 }
 
-/// A folder's training and test images, or the file itself.
+/// Returns a folder's files of training and test images, or else the file itself.
 std::vector<Path> inputFilesAt(const Path& path) {
     if (std::error_code ignored; !std::filesystem::is_directory(path, ignored)) return {path};
     std::vector<Path> files{findIdx(path, "train-images", 3), findIdx(path, "t10k-images", 3)};
@@ -33,7 +33,7 @@ std::vector<Path> inputFilesAt(const Path& path) {
     return files;
 }
 
-/// `read` is loadArray(), or the like.
+/// Calls `read`, such as loadArray(). If that fails on a known foreign format, the error names the format.
 template <class Read>
 auto readInputFile(const Path& path, const Read& read) {
     const bool isWorkbook = hasExtensionOf(FileKind::Workbook, path);
@@ -55,6 +55,7 @@ Arrays loadWithLabels(const Path& path) {
     return arrays;
 }
 
+/// Turns a leading X or Y into lower case.
 std::string lowered(std::string name) {
     if (name.starts_with('X') || name.starts_with('Y')) name[0] += 'a' - 'A';
     return name;
@@ -104,7 +105,7 @@ DataFiles loadArchive(const DataSpec& spec, const std::set<std::string>& names) 
     return files;
 }
 
-/// The arrays that a model's one input is to be given, in the order of their sets.
+/// Returns the arrays to feed to a model's single input: the training set's, then the validation and test sets'.
 std::vector<std::string> inputArraysAmong(const std::vector<std::string>& names, const DataSpec& spec,
                                           const std::string& input) {
     std::vector<std::string> chosen;
@@ -123,12 +124,8 @@ std::vector<std::string> inputArraysAmong(const std::vector<std::string>& names,
 
 }  // namespace
 
-DataKind kindOf(const DataSpec& spec) {
-    if (!spec.empty() && isForText(textTaskOf(spec))) return DataKind::Text;
-    const Path& path = spec.path;
-    if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
-        return findIdx(path, "train-images", 3).empty() ? DataKind::Images : DataKind::ArrayFiles;
-    return hasExtensionOf(FileKind::TabularData, withoutGzipExtension(path)) ? DataKind::Table : DataKind::ArrayFiles;
+bool isIdxFolder(const Path& folder) {
+    return !findIdx(folder, "train-images", 3).empty();
 }
 
 DataFiles loadDataFiles(const DataSpec& spec, const std::set<std::string>& names) {
@@ -149,8 +146,7 @@ std::vector<InputSet> openInputSets(const DataSpec& spec, const std::vector<std:
                             {{"x", readInputFile(file, [](const Path& path) { return ArrayReader(path); })}}});
         return sets;
     }
-    std::vector<std::string> names;
-    loadNpz(spec.path, [&](const std::string& name) { return names.push_back(name), false; });
+    const std::vector<std::string> names = npzArrayNames(spec.path);
     if (inputs.size() == 1) {
         for (const std::string& name : inputArraysAmong(names, spec, inputs[0]))
             sets.push_back({name, {{"x", ArrayReader(spec.path, name)}}});

@@ -1,7 +1,11 @@
 #pragma once
 
+// Loads a data set's arrays from .npz, .npy and IDX files, or generates a synthetic one.
+
 #include <set>
 
+#include "engine/data/array_split.h"
+#include "engine/data/data_kind.h"
 #include "engine/data/row_order.h"
 #include "engine/io/array_files.h"
 #include "engine/project/data_spec.h"
@@ -11,39 +15,42 @@ namespace mantissa {
 
 using Arrays = std::map<std::string, Array>;
 
-enum class DataKind { ArrayFiles, Table, Images, Text };
-
-/// By the task, the path's name, or what the file or folder holds.
-DataKind kindOf(const DataSpec& spec);
-
+/// The arrays of a data source, by name, before they are bound to a model's inputs and targets.
 struct DataFiles {
     Arrays rows;
-    Arrays heldOut{};  // The test set, where the source brings one.
+    /// The validation or test set, if the source has one.
+    Arrays heldOut{};
+    /// The names of the arrays in the file that were not loaded.
     std::vector<std::string> unread{};
-    /// Where "y" holds indices into these.
+    /// The class names, if "y" holds class indices.
     std::vector<std::string> classes{};
     std::vector<std::string> notices{};
-    std::optional<TableCoding> coding{};  // Of a table.
-    /// A table's line for each row, and for each that is held out of the same file.
+    /// The fitted preprocessing, if the source is a table.
+    std::optional<TableCoding> coding{};
+    /// For a table: the line number of each training row, and of each held-out row that comes from the same file.
     std::vector<int64_t> lines{}, heldOutLines{};
 };
 
-/// Those of a source's arrays that have one of these names or a customary one. A lone array or the feature that `spec`
-/// names is "x", and its target or the labels that go with IDX images are "y". Throws an InputError that names the
-/// file.
+/// Loads the arrays that have one of these names or a customary one, such as "x_train". A lone array, or the feature
+/// that `spec` names, becomes "x". The spec's target, or the labels beside IDX images, becomes "y". Throws an
+/// InputError that names the file.
 DataFiles loadDataFiles(const DataSpec& spec, const std::set<std::string>& names);
 
-/// Inputs that go together, such as a test set's.
+/// Streaming readers for input arrays that belong together, such as a test set's.
 struct InputSet {
     std::string name;
     std::map<std::string, ArrayReader> arrays{};
     std::vector<std::string> unread{};
 };
 
-/// For inference: the inputs of a file's training set, and of any validation and test sets. `inputs` are the model's.
+/// Opens the inputs of a file's training set, and of any validation and test sets, for inference. `inputs` are the
+/// names of the model's inputs.
 std::vector<InputSet> openInputSets(const DataSpec& spec, const std::vector<std::string>& inputs);
 
-/// Those that loadDataFiles() reads for an IDX or .npy file, or a folder of IDX files.
+/// Returns the files that loadDataFiles() reads for an IDX or .npy file, or for a folder of IDX files.
 std::vector<Path> arrayFilesAt(const Path& path);
+
+/// Whether the folder holds training images under MNIST's file name.
+bool isIdxFolder(const Path& folder);
 
 }  // namespace mantissa

@@ -4,19 +4,21 @@
 
 namespace mantissa {
 
-/// How a project's data suits its model.
+/// The result of trying a project's data on its model.
 struct DataFit {
+    /// Why the data does not fit the model. Empty if it does.
     std::string problem{};
     DataRanges ranges{};
     std::vector<std::string> notices{};
-    /// A few rows, if the inputs fit, whatever is wrong with the targets.
+    /// One batch, if the inputs fit the model, even when the targets do not.
     std::optional<Batch> sample{};
 };
 
-/// All that fitData() depends on. Empty while there is no data, or the model is wrong.
+/// Returns a string that changes whenever the result of fitData() may. It is nullopt while there is no data, or the
+/// model has errors.
 std::optional<std::string> fitKeyOf(const Project& project, const LoweredModel& model);
 
-/// Never throws InputError: see `problem`.
+/// Opens the data for the project's model. An InputError is reported in `problem`, and never thrown.
 DataFit fitData(const Project& project, const Cancelled& cancelled = {});
 
 }  // namespace mantissa

@@ -14,7 +14,7 @@
 namespace mantissa {
 namespace {
 
-/// A model, and what it is to learn from some data.
+/// A model and its objectives, which turn loaded arrays into checked batches.
 struct Taker {
     Graph graph;
     std::vector<Objective> objectives;
@@ -29,6 +29,7 @@ struct Taker {
         return loadDataFiles(spec, names);
     }
 
+    /// Binds the arrays to the model's inputs and targets. `context` names their source in an error.
     Batch take(const std::string& place, Arrays arrays, std::vector<std::string>& unused,
                const std::vector<std::string>& classes = {}) const {
         return within(place, [&] {
@@ -39,7 +40,8 @@ struct Taker {
         });
     }
 
-    /// In a table's own terms, since its user knows of no arrays.
+    /// Checks a table's widths against the model. The messages speak of features and targets, since the user has given
+    /// no arrays.
     void requireRoomFor(const DataFiles& table) const {
         const int64_t width = table.rows.at("x").shape[1];
         if (model.inputs.size() == 1 && model.openInputs.empty() &&
@@ -52,6 +54,7 @@ struct Taker {
                    outputWidth(model, objectives[0]));
     }
 
+    /// Makes the input its own target, as for an autoencoder.
     void aimAtInput(Arrays& arrays) const {
         if (model.inputs.size() != 1 || objectives.size() != 1)
             refuse("reconstruction needs a model with one input and one loss.");
@@ -83,7 +86,8 @@ Dataset takeTable(DataSpec spec, const Taker& taker) {
     return dataset;
 }
 
-/// Holds out the last rows, as Keras does, unless their order would make that unfair. Stateful layers need the order.
+/// Holds out the last rows, as Keras's validation_split does, or random rows if they are ordered by target. A stateful
+/// model always keeps the order.
 Dataset splitArrays(const Dataset& whole, double share, bool isStateful) {
     const Batch& all = whole.training;
     const int64_t kept = rowsKept(all.rows, share);
@@ -138,7 +142,7 @@ OpenedData openImages(const DataSpec& spec, Taker taker, const TrainingConfig& t
         std::vector<std::string> unused;
         return taker.take(place, std::move(arrays), unused, classes);
     };
-    // A misfit shows now, and not at the first step.
+    // Bind one blank image, so that a mismatch with the model is reported now and not at the first step.
     arrange({withBatch(1, shape), std::vector<uint8_t>(elementCount(shape))}, {{1}, std::vector<int32_t>{0}});
     return {std::make_unique<ImageSource>(folder, shape, arrange, training),
             ranges,
@@ -170,7 +174,7 @@ OpenedData openForecast(const Project& project, const std::vector<Objective>& ob
         DataRanges ranges{.inputs = {}, .targets = {}, .canStandardize = !spec.standardize};
         ranges.inputs[lowerSound(project.graph, {}).inputs[0].name] = rangeOfFeatures(files.rows.at("x"));
         for (const Objective& objective : objectives)
-            (ranges.targets[objective.output] = rangeOf(files.rows.at("y"))).notFinite = 0;  // No window has those.
+            (ranges.targets[objective.output] = rangeOf(files.rows.at("y"))).notFinite = 0;  // Windows skip them.
         return {std::make_unique<MadeSource>(forecaster.windowsOf(std::move(files.rows)),
                                              forecaster.windowsOf(std::move(files.heldOut)), project.training,
                                              forecaster.continued()),

@@ -1,6 +1,6 @@
 #pragma once
 
-// Each function throws an InputError that names the file.
+// Opens any kind of data as batches for a model. Each function throws an InputError that names the file.
 
 #include "engine/data/data_files.h"
 #include "engine/diagnostics/value_range.h"
@@ -13,7 +13,8 @@ namespace mantissa {
 struct Dataset {
     Batch training;
     Batch validation;
-    std::vector<std::string> unused{};  // The names of arrays in the file that play no part.
+    /// The names of the arrays in the file that the model does not use.
+    std::vector<std::string> unused{};
     std::vector<std::string> notices{};
     std::optional<TableCoding> coding{};
 };
@@ -21,22 +22,25 @@ struct Dataset {
 /// Loads arrays or a table, finds an array for each of the model's inputs and targets, and checks that they fit it.
 Dataset loadDataset(const DataSpec& spec, const Graph& graph, const std::vector<Objective>& objectives);
 
-/// [height, width, channels] of the model's one input, with any sizes that it leaves open. The message names no file.
+/// Returns [height, width, channels] of the model's single input, with kOpenSize for dynamic sizes. The message of an
+/// InputError names no file.
 Shape imageShapeFor(const LoweredModel& model);
 
+/// A source of batches for one model, with the preprocessing that was fitted to make them.
 struct OpenedData {
     std::unique_ptr<BatchSource> source;
     DataRanges ranges;
     std::vector<std::string> notices;
-    std::optional<TableCoding> coding{};  // Of a table.
-    // Of text. The batches are for `graph`, which is the project's with its ends grown to fit.
+    std::optional<TableCoding> coding{};  // Set for a table.
+    // These two are set for text. The batches are for `graph`, which is the project's graph with its inputs and output
+    // resized for the vocabulary.
     std::optional<Vocabulary> vocabulary{};
     std::optional<Graph> graph{};
-    /// What each class that the model answers with is called, where that is known.
+    /// The name of each class that the model predicts, if those are known.
     std::vector<std::string> classes{};
 };
 
-/// Any kind of data, ready for the project's model. Without objectives, its batches have no targets.
+/// Opens the project's data, of any kind, for its model. Without objectives, the batches have no targets.
 OpenedData openData(const Project& project, const std::vector<Objective>& objectives, const Cancelled& cancelled = {});
 
 }  // namespace mantissa

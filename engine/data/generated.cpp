@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kRows = 3000;
 
-/// Three arms, each a turn and a quarter long.
+/// Classification of points on three spiral arms, each a turn and a quarter long.
 Arrays spirals() {
     constexpr int kArms = 3;
     std::vector<float> points;
@@ -27,7 +27,7 @@ Arrays spirals() {
     return {{"x", {{kRows, 2}, points}}, {"y", {{kRows}, arms}}};
 }
 
-/// y = 10^(3 + 2a + b) for a and b in [-1, 1], so from 1 to a million.
+/// Regression of y = 10^(3 + 2a + b) for a and b in [-1, 1], so the targets run from 1 to a million.
 Arrays wideRange() {
     std::vector<float> points, targets;
     for (int64_t row = 0; row < kRows; ++row) {
@@ -40,7 +40,8 @@ Arrays wideRange() {
     return {{"x", {{kRows, 2}, points}}, {"y", {{kRows}, targets}}};
 }
 
-/// How far a point lies outside a disc, a triangle, a square, a star or a cross of radius 1.
+/// Returns the signed distance from a point to a shape of radius 1. Shapes 0 to 4 are a disc, a triangle, a square, a
+/// star and a cross.
 double distanceFrom(int shape, double x, double y) {
     const double radius = std::hypot(x, y);
     if (shape == 0) return radius - 1;
@@ -51,7 +52,8 @@ double distanceFrom(int shape, double x, double y) {
     return radius * std::cos(fromCorner - facing) - std::cos(facing);
 }
 
-/// Five shapes, solid and in outline, of any colour, size and angle on a shaded ground.
+/// Classification of 64 × 64 RGB images into ten classes: five shapes, solid or in outline, of any colour, size and
+/// angle on a shaded background.
 Arrays shapes() {
     constexpr int64_t kPictures = 600, kSide = 64;
     constexpr int kShapes = 5;

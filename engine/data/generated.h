@@ -4,7 +4,8 @@
 
 namespace mantissa {
 
-/// Of a set of numbers: "x" and "y", the same every time, with their rows in no order.
+/// Generates the arrays "x" and "y" of a built-in numeric data set. They are the same every time, and not sorted by
+/// target. See generateDates() for the text one.
 Arrays generate(Generator generator);
 
 }  // namespace mantissa

@@ -14,7 +14,7 @@ namespace {
 using Places = std::span<const int64_t>;
 using Notices = std::vector<std::string>;
 
-/// Fits the array "x" to the model's one input.
+/// Returns a function that binds an array to the model's single input.
 std::function<Batch(Array)> fitterFor(const Project& project) {
     const auto model = std::make_shared<const LoweredModel>(lowerSound(project.graph, {}));
     return [model, graph = project.graph, place = project.data.source()](Array inputs) {
@@ -66,7 +66,7 @@ InferenceRows rowsOfImages(const Project& project, const Cancelled& cancelled) {
     return {"file", {{std::ssize(folder->training), read}}, folder->notices};
 }
 
-/// A window is named by its last line.
+/// Returns a forecast's windows, each named by its last line.
 InferenceRows windowsOfTable(const Project& project, const DataSpec& spec,
                              const std::shared_ptr<const CodedTable>& table) {
     Arrays series;
@@ -111,7 +111,7 @@ InferenceRows rowsOfTable(const Project& project) {
     return opened;
 }
 
-/// The rows that all of a set's arrays have.
+/// Returns the number of rows, which all of the set's arrays must share.
 int64_t rowsIn(const InputSet& set) {
     const auto rowsOf = [](const auto& entry) {
         return entry.second.shape().empty() ? 0 : entry.second.shape().front();
@@ -126,9 +126,8 @@ int64_t rowsIn(const InputSet& set) {
     return set.arrays.empty() ? 1 : rowsOf(*set.arrays.begin());  // Reading one says which arrays are missing.
 }
 
-/// One set's rows are numbered, and those of several are named as in "x_test[3]".
-/// Fits a batch of named arrays to the model's inputs, and standardizes it as the training data was.
-/// `place` says where the batch is from, for an error.
+/// Binds a batch of named arrays to the model's inputs, and standardises it as the training data was. `context` says
+/// where the batch is from, for an error.
 using FitArrays = std::function<Batch(Arrays arrays, Notices unread, const std::string& place, Notices& notices)>;
 
 FitArrays arrayFitterFor(const Project& project, const std::shared_ptr<const LoweredModel>& model) {
@@ -142,7 +141,7 @@ FitArrays arrayFitterFor(const Project& project, const std::shared_ptr<const Low
     };
 }
 
-/// Rows are named by their number, or as `name[number]`.
+/// Returns a set whose rows are named by their index or, given a `name`, as in "x_test[3]".
 RowSet rowSetOf(int64_t count, const std::string& name, const Notices& unread,
                 const std::function<Arrays(Places)>& take, const FitArrays& fit) {
     const auto read = [=](Places rows, Notices& notices) {

@@ -6,7 +6,7 @@
 
 namespace mantissa {
 
-/// Some of the rows that a model is to answer, each with the name that its user knows it by.
+/// A batch of inputs for prediction, with the name that identifies each row to the user.
 struct NamedBatch {
     Batch batch;
     Value::List names;
@@ -15,22 +15,22 @@ struct NamedBatch {
 /// Rows that belong together, such as a test set's, and are encoded a batch at a time.
 struct RowSet {
     int64_t count = 0;
-    /// Those at these places, which follow on from the last. An image that turns out to be damaged is left out, and
-    /// added to `notices`.
+    /// Reads the rows with these indices, which must continue from the previous call. An image that turns out to be
+    /// damaged is left out, and reported in `notices`.
     std::function<NamedBatch(std::span<const int64_t> rows, std::vector<std::string>& notices)> read{};
 };
 
 struct InferenceRows {
-    /// What their names are: "line", "row" or "file".
+    /// What the rows' names are: "line", "row" or "file".
     std::string nameKind;
     std::vector<RowSet> sets{};
     std::vector<std::string> notices{};
-    /// For text: the project's graph, with its ends grown to fit.
+    /// For text: the project's graph, with its inputs and output resized for the vocabulary.
     std::optional<Graph> graph{};
 };
 
-/// Every row of the project's data, held out or not, encoded by its coding if it has one. Throws an InputError that
-/// names the file, and so does `read`.
+/// Opens every row of the project's data, held out or not, under its fitted preprocessing if it has any. This and
+/// `read` throw an InputError that names the file.
 InferenceRows openForInference(const Project& project, const Cancelled& cancelled = {});
 
 }  // namespace mantissa

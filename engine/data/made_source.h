@@ -7,19 +7,22 @@
 
 namespace mantissa {
 
-/// Rows that are put together when they are asked for, since all of them at once would dwarf their source.
+/// Rows that are built on demand, such as overlapping windows, which would be far larger than their source if all were
+/// stored.
 struct MadeRows {
     int64_t count = 0;
+    /// Builds a batch from the rows with these indices.
     std::function<Batch(std::span<const int64_t>)> make{};
 
-    /// They keep their numbers.
+    /// Calls `make`, and records the indices in the batch's sourceRows.
     Batch take(std::span<const int64_t> rows) const;
 };
 
+/// Serves batches from rows that are built on demand.
 class MadeSource final : public BatchSource {
 public:
-    /// With `continued`, each row of a batch follows on from that row of the batch before, as stateful layers need.
-    /// Nothing is shuffled then, and rows that do not fill a batch are left out.
+    /// With `continued`, each row of a batch continues the same row of the previous batch, as stateful RNNs need.
+    /// Nothing is shuffled then, and rows that do not fill a batch are dropped.
     MadeSource(MadeRows trainingRows, MadeRows validation, const TrainingConfig& training, bool continued);
 
     int64_t stepsPerEpoch() const override { return batchesIn(trainingRows_); }

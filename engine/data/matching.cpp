@@ -6,7 +6,7 @@
 namespace mantissa {
 namespace {
 
-/// Finds arrays for a model in one set of rows.
+/// Binds one set of arrays, such as the training set, to a model.
 class Matcher {
 public:
     Matcher(Arrays arrays, std::vector<std::string>& unused, const Graph& graph, const LoweredModel& model)
@@ -46,6 +46,7 @@ private:
         return std::ranges::count(model_->inputs, name, &NamedTensor::name) > 0;
     }
 
+    /// Lowers the model again with the arrays' sizes in place of its dynamic input sizes.
     void settleOpenSizes(const std::map<std::string, std::string>& inputKeys) {
         InputSizes sizes;
         for (const auto& [name, declared] : model_->openInputs) {
@@ -70,6 +71,7 @@ private:
         return names;
     }
 
+    /// Returns the name of the array for an input or output: `name` if there is such an array, or else `alias`.
     std::string keyFor(const char* role, const std::string& name, const std::string& alias) {
         // An output that happens to have an input's name must not take the inputs as its targets.
         const bool misleads = alias == "y" && (name == "x" || isInput(name)) && arrays_.contains(alias);
@@ -89,7 +91,7 @@ private:
         return key;
     }
 
-    /// Axes of size 1 do not count, so that [28, 28] will do for [28, 28, 1].
+    /// Checks an array's shape. Axes of size 1 are ignored, so [28, 28] fits [28, 28, 1].
     void requireShape(const std::string& key, const Shape& wanted, const std::string& user,
                       const char* hint = "") const {
         const auto squeezed = [](const Shape& shape) {
@@ -125,6 +127,7 @@ private:
                      fmt::format("the classes of '{}' are 0 to {}", objective.output, last));
     }
 
+    /// Returns the array, by move if this is its last use.
     Array take(const std::string& key) {
         if (--uses_[key] > 0) return arrays_.at(key);
         return std::move(arrays_.at(key));

@@ -1,6 +1,7 @@
 #pragma once
 
-// Fitting arrays to a model. Each function throws an InputError, which leaves naming the file to the caller.
+// Binds named arrays to a model's inputs and targets, and checks their shapes and values. Each function throws an
+// InputError, which leaves naming the file to the caller.
 
 #include "engine/data/data_files.h"
 #include "engine/model/lowering.h"
@@ -8,16 +9,19 @@
 
 namespace mantissa {
 
-/// Finds an array for each input and each objective, and checks it. Adds those that it has no use for to `unused`.
-/// `model` is the graph's.
+/// Finds an array for each input and each objective, by name or as "x" and "y", and checks it. Appends the names of the
+/// other arrays to `unused`. `model` is the lowered `graph`.
 Batch matchArrays(Arrays arrays, std::vector<std::string>& unused, const Graph& graph, const LoweredModel& model,
                   const std::vector<Objective>& objectives);
 
-/// The size of the last axis of the model's one input. 0 if it has several, or leaves that size open.
+/// Returns the size of the last axis of the model's single input, or 0 if it has several inputs or that size is
+/// dynamic.
 int64_t inputWidth(const LoweredModel& model);
+/// Returns the size of the last axis of the objective's output.
 int64_t outputWidth(const LoweredModel& model, const Objective& objective);
 
-/// Indices into `classes`, in the form that the objective's loss takes.
+/// Converts indices into `classes` to the targets that the objective's loss takes: the indices themselves, or one-hot
+/// rows.
 Array classTargets(Array indices, const std::vector<std::string>& classes, const LoweredModel& model,
                    const Objective& objective);
 

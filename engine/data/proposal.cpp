@@ -9,11 +9,12 @@
 namespace mantissa {
 namespace {
 
-/// Three digits are enough for a constant that people will read.
+/// Rounds to three significant digits, which is enough for a constant that people will read.
 double tidy(double value) {
     return std::isnormal(value) ? parseNumber(fmt::format("{:.3g}", value)) : 0;
 }
 
+/// Returns the standard deviation, or 1 if that is too small to divide by.
 double spreadOf(const ValueRange& range) {
     return std::isnormal(range.deviation) && range.deviation > 1e-100 ? range.deviation : 1;
 }
@@ -67,7 +68,7 @@ private:
         add(name + "_embedding", "Embedding", {{"input_dim", std::ssize(alphabet)}, {"output_dim", 32}});
     }
 
-    /// A translator's decoder starts from the states that its encoder ends in.
+    /// Adds a character-level LSTM. For translation, the decoder starts from the encoder's final states.
     void addTextLayers() {
         constexpr int kUnits = 128;
         const Vocabulary& vocabulary = survey_.vocabulary;
@@ -87,7 +88,7 @@ private:
     }
 
     void scaleInputs() {
-        if (survey_.kind == DataKind::Table) return;  // The data has a setting for that.
+        if (survey_.kind == DataKind::Table) return;  // DataSpec::standardize scales a table.
         const std::vector<ValueRange> ranges =
             survey_.features.empty() ? std::vector{survey_.inputs} : survey_.features;
         if (std::ranges::all_of(ranges, isNearUnit)) return;
@@ -106,7 +107,7 @@ private:
         for (int block = 1; side >= kSmallestMap; ++block, side /= 2, filters = std::min(2 * filters, kMostFilters)) {
             add(fmt::format("conv_{}", block), "Conv2D",
                 {{"filters", filters}, {"kernel_size", 3}, {"padding", "same"}, {"use_bias", false}});
-            // At the usual 0.99, the moving statistics lag for hundreds of steps.
+            // At Keras's default momentum of 0.99, the moving statistics lag for hundreds of steps.
             add(fmt::format("norm_{}", block), "BatchNormalization", {{"momentum", 0.9}});
             add(fmt::format("relu_{}", block), "ReLU");
             add(fmt::format("pool_{}", block), "MaxPooling2D");
@@ -170,7 +171,8 @@ Project proposeProject(const DataSurvey& survey) {
     project.title = titleOf(survey.spec);
     project.graph = Proposer(survey).run();
     project.data = survey.spec;
-    // Rounding comes before a layer, and would take the digits that rescaling is there to bring out.
+    // A layer's input is cast before it computes, which would lose the digits that rescaling is meant to bring out. So
+    // the Rescaling layer runs in float32, unless its inputs are bytes, which 16 bits hold exactly.
     const bool areBytes = survey.inputs.whole && survey.inputs.magnitude() <= 256;
     for (Variant& variant : project.variants) {
         if (project.graph.findLayer("rescale") != nullptr && !areBytes && survey.kind != DataKind::Images)

@@ -1,26 +1,30 @@
 #pragma once
 
+// Builds a small model and training settings that suit a data set. The window and the manual call this a proposed
+// model.
+
 #include "engine/data/survey.h"
 #include "engine/project/project.h"
 
 namespace mantissa {
 
-/// No layers, and a variant for each 16-bit format.
+/// Returns a project with no layers, and a variant for each 16-bit format.
 Project emptyProject();
 
-/// That, with a small model that learns this data and its training settings. Throws the survey's problem as an
-/// InputError, if it has one.
+/// Returns emptyProject() with a small model for this data, and settings to train it. If the summary has a problem,
+/// throws that as an InputError.
 Project proposeProject(const DataSurvey& survey);
 
-/// Puts the proposal's model, losses and data in place of the project's. The rest of the training settings go too only
-/// where there was no model.
+/// Replaces the project's model, losses and data with those of proposeProject(). The other training settings are
+/// replaced only if the project had no model.
 void adoptProposal(Project& project, const DataSurvey& survey);
 
-/// The loss that suits the data, on an output that gives raw scores.
+/// Returns the loss that suits the data. A classification loss takes logits.
 Configured lossFor(const DataSurvey& survey);
-/// It makes a regression's loss the share of the targets' variance that is not explained.
+/// Returns 1 / variance for a regression whose targets are far from unit scale, so that the loss is the fraction of
+/// variance left unexplained. Otherwise it returns 1.
 double lossWeightFor(const DataSurvey& survey);
-/// For a Rescaling that takes values near 1 to the targets' own units.
+/// Returns the config of a Rescaling layer that maps standardised values to the targets' own units.
 Config outputScalingFor(const DataSurvey& survey);
 
 }  // namespace mantissa

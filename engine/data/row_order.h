@@ -7,7 +7,8 @@
 
 namespace mantissa {
 
-/// The rows of each step's batch. Each epoch sees every row once, and its last batch may be short.
+/// Chooses the rows of each step's batch, like PyTorch's BatchSampler. Each epoch sees every row once, and its last
+/// batch may be short. The order depends only on the seed and the epoch.
 class RowOrder {
 public:
     RowOrder(int64_t rows, const TrainingConfig& training);
@@ -15,7 +16,7 @@ public:
     int64_t batchSize() const { return batchSize_; }
     int64_t batchesIn(int64_t rows) const { return (rows + batchSize_ - 1) / batchSize_; }
     int64_t stepsPerEpoch() const { return batchesIn(std::ssize(order_)); }
-    /// Lasts until the next call. `step` counts from 1.
+    /// Returns the rows of `step`, which counts from 1. The span is valid until the next call.
     std::span<const int64_t> rowsOf(int64_t step);
 
 private:
@@ -26,16 +27,7 @@ private:
     std::vector<int64_t> order_;
 };
 
-struct RowSplit {
-    std::vector<int64_t> training;
-    std::vector<int64_t> validation;
-};
-
-/// How many of so many rows still train once a share is held out. Throws InputError if that is all or none.
-int64_t rowsKept(int64_t rows, double share);
-
-/// For sources that tend to be sorted by class. The choice is the same under every seed, and both sets keep their
-/// order.
-RowSplit splitAtRandom(std::vector<int64_t> rows, double share);
+/// A Fisher-Yates shuffle. It replaces std::shuffle, whose draws differ between standard libraries.
+void shuffleRows(std::vector<int64_t>& rows, RandomKey key);
 
 }  // namespace mantissa

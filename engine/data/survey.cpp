@@ -8,7 +8,6 @@
 #include "engine/data/text/text_coder.h"
 #include "engine/io/array_files.h"
 #include "engine/io/file_formats.h"
-#include "engine/io/project/project_file.h"
 #include "engine/io/unicode.h"
 #include "engine/model/fields.h"
 #include "engine/numerics/random.h"
@@ -21,7 +20,7 @@ using Role = ColumnSurvey::Role;
 
 constexpr int64_t kRowsShown = 100, kColumnsShown = 64, kPicturesShown = 60, kPointsShown = 1500;
 
-/// [height, width, channels], or empty for a sample that is no image.
+/// Returns the sample's shape as [height, width, channels], or an empty shape if it does not look like an image.
 Shape asImage(Shape sample) {
     constexpr int64_t kSmallestSide = 8;
     if (sample.size() == 2 && sample[0] == sample[1]) sample.push_back(1);
@@ -48,7 +47,7 @@ void surveyTargets(DataSurvey& survey, const Array& y) {
     const bool oneHot = isOneHot(y, range);
     const bool numbered = y.size() == y.rows() && range.whole && range.notFinite == 0 && range.lowest >= 0 &&
                           range.highest < kMostClasses;
-    // Numbers that start near zero, and that many rows share.
+    // Targets are probably classes if they are small integers that many rows share.
     const bool likely = numbered && range.highest >= 1 &&
                         (range.highest < kFewClasses ||
                          (range.lowest <= 1 && range.highest < std::min(1000.0, static_cast<double>(y.rows()) / 10)));
@@ -70,9 +69,10 @@ std::string describeTarget(const Array& y, int64_t row) {
     return joined(values, " ") + (width > 12 ? " …" : "");
 }
 
+/// Fills in the preview: the scatter plot's points, and the images or cells.
 void glanceAt(DataSurvey& survey, const Array& x, const Array* y) {
     const int64_t width = x.size() / x.rows();
-    // One from each stretch of rows, at random, since classes may take turns.
+    // Take a random row from each block of rows, since a fixed stride could always hit the same class.
     const int64_t stretch = 1 + (x.rows() - 1) / kPointsShown;
     const bool arePoints = width == 2 && y != nullptr && y->size() == y->rows();
     for (int64_t first = 0; arePoints && first + stretch <= x.rows(); first += stretch) {
@@ -171,14 +171,12 @@ void surveyText(DataSurvey& survey) {
     }
 }
 
-/// Lists the arrays. Where their names are not the customary ones, the largest is taken for the input, and the smallest
-/// with as many rows for the target.
+/// Lists the arrays of an .npz file. If their names are not the customary ones, the largest is taken as the input, and
+/// the smallest with as many rows as the target.
 void surveyArchive(DataSurvey& survey) {
     DataSpec& spec = survey.spec;
-    std::vector<std::string> names;
-    loadNpz(spec.path, [&](const std::string& name) { return names.push_back(name), false; });
     std::map<std::string, Shape> shapes;
-    for (const std::string& name : names) {
+    for (const std::string& name : npzArrayNames(spec.path)) {
         try {
             shapes[name] =
                 loadNpz(spec.path, [&](const std::string& other) { return other == name; }).at(0).array.shape;
@@ -266,7 +264,7 @@ void surveyImages(DataSurvey& survey, const Cancelled& cancelled) {
     survey.trainingRows = std::ssize(folder.training);
     survey.validationRows = std::ssize(folder.validation);
     constexpr int64_t kSideThatTrainsQuickly = 64;
-    const ImageHeader usual = usualSize(folder.training).within(kSideThatTrainsQuickly);
+    const ImageHeader usual = usualSize(folder.training).shrunkToFit(kSideThatTrainsQuickly);
     survey.sample = {usual.height, usual.width, 3};
 
     std::vector<float> pixels;

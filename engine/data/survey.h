@@ -1,54 +1,61 @@
 #pragma once
 
+// Describes a data set without reference to a model: its task, shapes, ranges and a few samples.
+
 #include "engine/data/data_files.h"
 #include "engine/diagnostics/value_range.h"
 
 namespace mantissa {
 
-/// A table's column, or an archive's array.
+/// The summary of a table's column, or of an archive's array.
 struct ColumnSurvey {
     enum class Role { Unused, Feature, Target, Validation };
 
     std::string name;
-    std::string holds;  // In words.
+    /// The content in words, such as "3 categories: a, b, c", or the error if there is one.
+    std::string holds;
     Role role = Role::Unused;
     int64_t missing = 0;
     bool faulty = false;
 };
 
-/// What some data is like, whatever the model.
+/// A description of a data set, independent of any model.
 struct DataSurvey {
-    /// As it was given, but with any target or array that had to be guessed.
+    /// The spec as given, plus any target or input array that had to be guessed.
     DataSpec spec;
     DataKind kind = DataKind::ArrayFiles;
-    /// Why it cannot be used. Only `columns` and `cells` mean anything then, and they may be empty.
+    /// Why the data cannot be used, or empty. If it is set, only `columns` and `cells` are meaningful, and they may be
+    /// empty.
     std::string problem{};
     std::vector<std::string> notices{};
     std::vector<ColumnSurvey> columns{};
 
     int64_t trainingRows = 0;
     int64_t validationRows = 0;
-    DataTask task = DataTask::Auto;  // Settled.
+    DataTask task = DataTask::Auto;  // The given or the inferred task.
+    /// The shape of one input, without the batch axis.
     Shape sample{};
     ValueRange inputs{};
-    std::vector<ValueRange> features{};  // Of each, where a sample is a short row.
-    Shape target{};                      // Of one sample. For classes, that of their one-hot form, if they have it.
+    /// The range of each feature, if a sample is a short vector.
+    std::vector<ValueRange> features{};
+    /// The shape of one target. For classification it is empty, unless the targets are one-hot.
+    Shape target{};
     ValueRange targets{};
     std::vector<std::string> classes{};
-    /// Of text, for a model that masks nothing. Plain text has a row for each character.
+    /// For text: the vocabulary of a model that masks nothing. Plain text counts a row for each character.
     Vocabulary vocabulary{};
 
-    /// A look at the first rows, under a row of headings; or at images [N, height, width, channels], with captions.
+    /// A preview: either a row of headings and the first rows, or images [N, height, width, channels] with captions.
     std::vector<std::vector<std::string>> cells{};
     Array pictures{};
     std::vector<std::string> captions{};
-    /// x, y and the target of some rows, where a sample is a point in a plane.
+    /// The x, y and target of some rows, for a scatter plot, if a sample is a point in a plane.
     std::vector<std::array<double, 3>> points{};
 
     bool holdsImages() const { return pictures.rows() > 0; }
 };
 
-/// Never throws InputError: see `problem`.
+/// Reads and describes the data. An InputError is reported in `problem`, and never thrown.
 DataSurvey surveyData(const DataSpec& spec, const Cancelled& cancelled = {});
 
 }  // namespace mantissa

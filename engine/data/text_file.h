@@ -4,11 +4,12 @@
 
 namespace mantissa {
 
-/// In UTF-8, with \n for every line break. Throws an InputError, which leaves naming the file to the caller. `advice`
-/// ends the one for a file in another encoding.
+/// Reads a text file, and returns it as UTF-8 with \n for every line break. Throws an InputError, which leaves naming
+/// the file to the caller. `advice` ends the message for a file in an unknown encoding.
 std::string readText(const Path& path, size_t maxBytes, const char* advice);
 
-/// The same for the file's first so many bytes, whatever is wrong with them. Empty if it cannot be read.
+/// Reads the file's first `bytes` bytes in the same way, but ignores encoding errors. The result is empty if the file
+/// cannot be read.
 std::string peekText(const Path& path, size_t bytes);
 
 }  // namespace mantissa

@@ -8,14 +8,14 @@
 namespace mantissa {
 namespace {
 
-/// Another archive may have the names of the project's own, or the customary ones.
+/// Keeps the project's choice of input and target arrays where the new .npz file has those names. Otherwise the
+/// customary names apply.
 void keepArraysThatExist(const DataSpec& own, DataSpec& data) {
     if (!own.features && own.target.empty()) return;
-    loadNpz(data.path, [&](const std::string& name) {
+    for (const std::string& name : npzArrayNames(data.path)) {
         if (own.features == std::vector{name}) data.features = own.features;
         if (own.target == name) data.target = name;
-        return false;
-    });
+    }
 }
 
 }  // namespace
@@ -44,11 +44,12 @@ void recoverCoding(Project& project, const Cancelled& cancelled) {
 }
 
 DataSpec withSource(const DataSpec& own, const DataSpec& source) {
-    const bool mayBeText = kindOf(source) == DataKind::Text || kindOf(source) == DataKind::Table;
-    if (mayBeText && (isForText(own.task) || own.vocabulary || kindOf(own) == DataKind::Text))
+    const DataKind sourceKind = kindOf(source), ownKind = kindOf(own);
+    const bool mayBeText = sourceKind == DataKind::Text || sourceKind == DataKind::Table;
+    if (mayBeText && (isForText(own.task) || own.vocabulary || ownKind == DataKind::Text))
         return withTextSettings(source, own);
     DataSpec data = source;
-    if (mayBeText && (own.empty() || kindOf(own) == DataKind::Table)) {
+    if (mayBeText && (own.empty() || ownKind == DataKind::Table)) {
         std::tie(data.target, data.features, data.decimal, data.task) =
             std::tie(own.target, own.features, own.decimal, own.task);
         std::tie(data.window, data.horizon, data.pairs) = std::tie(own.window, own.horizon, own.pairs);

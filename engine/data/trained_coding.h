@@ -1,22 +1,25 @@
 #pragma once
 
-// Keeps a model's way of turning data into numbers with it, whatever data it is given next.
+// Keeps a model's fitted preprocessing (column statistics, categories, class names or vocabulary) with it, whatever
+// data it is given next. Project files and messages call this the data's "coding".
 
 #include "engine/data/dataset.h"
 
 namespace mantissa {
 
-/// `spec`, with the columns, classes or vocabulary that opening it has settled.
+/// Returns `spec` with the preprocessing that was fitted when it was opened.
 DataSpec withCoding(DataSpec spec, const OpenedData& opened);
 
-/// For a project that has no coding: works it out from the project's own table, text or images. Throws InputError.
+/// If the project has no fitted preprocessing, fits it again on the project's own table, text or images. Throws
+/// InputError.
 void recoverCoding(Project& project, const Cancelled& cancelled = {});
 
-/// `source`, with the coding of `own`, and with those of its settings that hold for such a source. Throws InputError.
+/// Returns `source` with the fitted preprocessing of `own`, and with those settings of `own` that apply to that kind of
+/// data. Throws InputError.
 DataSpec withSource(const DataSpec& own, const DataSpec& source);
 
-/// Gives the project other data. A project with weights keeps the coding that they were trained with, and gets a note
-/// if that cannot be found. Throws InputError.
+/// Gives the project other data. A project with weights keeps the preprocessing that they were trained with, and gets a
+/// note if that cannot be recovered. Throws InputError.
 void replaceData(Project& project, const DataSpec& source);
 
 }  // namespace mantissa

@@ -25,13 +25,15 @@ std::string take(const ReadBytes& read, size_t count) {
     return bytes;
 }
 
-/// Room comes in steps that end on the whole, which keeps the last copy small.
+/// Returns the capacity to reserve for `needed` values: `promised` divided by a power of four. The last growth then
+/// lands exactly on `promised`, and copies only a quarter of it.
 size_t roomFor(size_t needed, size_t promised) {
     while (promised / 4 >= needed) promised /= 4;
     return promised;
 }
 
-/// Reads in chunks, so that a header that promises more than the file holds costs nothing.
+/// Reads values of type `Stored` into an array of `Held`. It reads in chunks, so that a header that promises more than
+/// the file holds causes no large allocation.
 template <class Stored, class Held>
 Array readValues(const ReadBytes& read, const Shape& shape, bool bigEndian) {
     constexpr size_t kChunk = size_t{1} << 16U;
@@ -52,7 +54,7 @@ Array readValues(const ReadBytes& read, const Shape& shape, bool bigEndian) {
     return {shape, std::move(values)};
 }
 
-/// Wide integers become doubles, which are exact up to 2^53.
+/// Reads values of a NumPy dtype. uint32 and 64-bit integers become doubles, which are exact up to 2^53.
 Array readTyped(const ReadBytes& read, const Shape& shape, const std::string& type, bool bigEndian) {
     static const std::map<std::string, Array (*)(const ReadBytes&, const Shape&, bool)> readers{
         {"b1", readValues<uint8_t, uint8_t>},  {"u1", readValues<uint8_t, uint8_t>},
@@ -84,7 +86,7 @@ void fromColumnMajor(Array& array) {
         array.values);
 }
 
-/// Reads on from the fifth byte.
+/// Reads an .npy header, whose first four bytes the caller has consumed.
 ArrayHeader readNpyHeader(const ReadBytes& read) {
     constexpr size_t kLongestHeader = 1 << 16;
     const char major = take(read, 4)[2];
@@ -121,14 +123,14 @@ ArrayHeader readArrayHeader(const ReadBytes& read) {
     return {shape, idxTypes.at(magic[2]), true};
 }
 
-/// An archive's checksum is checked on reaching it.
+/// Refuses a file with bytes after its values. Reaching the end also makes libzip check an entry's checksum.
 void requireEnd(const ReadBytes& read, const Shape& shape) {
     std::array<char, 1> extra{};
     if (read(extra) != 0) refuse("it holds more values than its header's shape of {}.", describe(shape));
 }
 
 Array readWhole(const ReadBytes& read, const ArrayHeader& header) {
-    Array array = readTyped(read, header.shape, header.type, header.isBigEndian);
+    Array array = readTyped(read, header.shape, header.dtype, header.isBigEndian);
     requireEnd(read, header.shape);
     if (header.isColumnMajor) fromColumnMajor(array);
     return array;
@@ -180,7 +182,7 @@ Array ArrayReader::next(int64_t rows) {
         return selectRows(*whole_, places);
     }
     return within(place_, [&] {
-        Array part = readTyped(read_, withBatch(rows, withoutBatch(header_.shape)), header_.type, header_.isBigEndian);
+        Array part = readTyped(read_, withBatch(rows, withoutBatch(header_.shape)), header_.dtype, header_.isBigEndian);
         if (rowsRead_ == header_.shape.front()) requireEnd(read_, header_.shape);
         return part;
     });
@@ -204,6 +206,15 @@ std::vector<NamedArray> loadNpz(const Path& path, const std::function<bool(const
         if (!holdsArrays && !entries.empty()) refuse("this archive holds no NumPy arrays. Save it with numpy.savez.");
         return arrays;
     });
+}
+
+std::vector<std::string> npzArrayNames(const Path& path) {
+    std::vector<std::string> names;
+    loadNpz(path, [&](const std::string& name) {
+        names.push_back(name);
+        return false;
+    });
+    return names;
 }
 
 void saveNpz(const Path& path, const std::vector<NamedArray>& arrays, const std::string& comment) {

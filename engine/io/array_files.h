@@ -1,6 +1,7 @@
 #pragma once
 
-// NumPy's .npy and .npz, and IDX. Each function throws an InputError that names the file.
+// Reads and writes NumPy's .npy and .npz files, and reads MNIST's IDX files. Each reader throws an InputError that
+// names the file.
 
 #include <optional>
 
@@ -9,42 +10,49 @@
 
 namespace mantissa {
 
-/// An .npy or IDX file, gzipped or not.
+/// Loads an .npy or IDX file, gzipped or not.
 Array loadArray(const Path& path);
 
-/// In the archive's order. An array that `wanted` turns down is not read at all.
+/// Loads the arrays of an .npz file, in the archive's order. An array whose name `wanted` rejects is not read at all.
 std::vector<NamedArray> loadNpz(const Path& path, const std::function<bool(const std::string&)>& wanted = {});
-/// What comes before an array's values in its file.
+
+/// Returns the names of the arrays in an .npz file, in the archive's order, without reading their values.
+std::vector<std::string> npzArrayNames(const Path& path);
+/// The header of an .npy or IDX file.
 struct ArrayHeader {
     Shape shape;
-    std::string type;  // NumPy's code, such as "f4".
+    std::string dtype;  // NumPy's code, such as "f4".
     bool isBigEndian, isColumnMajor = false;
 };
 
-/// Reads an array some rows at a time, so that its length costs no memory. One in column-major order is read whole.
+/// Streams an array a few rows at a time, so that it need not fit in memory. An array in column-major (Fortran) order
+/// is read whole.
 class ArrayReader {
 public:
-    /// An .npy or IDX file, or with `name` that array of an .npz file.
+    /// Opens an .npy or IDX file or, given `name`, that array of an .npz file.
     explicit ArrayReader(const Path& path, const std::optional<std::string>& name = {});
 
     const Shape& shape() const { return header_.shape; }
-    /// The next so many rows, which it must have.
+    /// Reads the next `rows` rows. The array must have that many left.
     Array next(int64_t rows);
 
 private:
+    /// The file and the array, as error messages name them.
     std::string place_;
     ReadBytes read_;
     ArrayHeader header_{};
+    /// The whole array, if it is column-major.
     std::optional<Array> whole_;
     int64_t rowsRead_ = 0;
 };
 
-/// Leaves naming the file to the caller.
+/// Writes an uncompressed .npz file, with `comment` as its zip comment. An InputError does not name the file.
 void saveNpz(const Path& path, const std::vector<NamedArray>& arrays, const std::string& comment = {});
 
-/// What comes before the values in an .npy file of such an array. Its length does not depend on the number of rows.
+/// Returns the .npy header for an array of this shape and element type. Its length does not depend on the number of
+/// rows, so a writer can fill that in last.
 std::string npyHeader(const Shape& shape, const Array::Values& values);
-/// The values as they lie in memory.
+/// Returns a view of the array's values as little-endian bytes.
 std::string_view rawBytesOf(const Array& array);
 
 }  // namespace mantissa

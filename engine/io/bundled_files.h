@@ -1,6 +1,6 @@
 #pragma once
 
-// The files that come with the program.
+// The example projects and lessons that are installed with the program.
 
 #include <vector>
 
@@ -8,14 +8,15 @@
 
 namespace mantissa {
 
-/// Each in the order of their names.
+/// Each of these returns paths sorted by name.
 std::vector<Path> shippedProjects();
 std::vector<Path> shippedLessons();
+/// Whether `path` is one of the example projects, through any link.
 bool isShipped(const Path& path);
 
-/// "example:saw-tooth"
+/// Whether `name` has the form "example:NAME", as in "example:saw-tooth".
 bool isExampleName(const Path& name);
-/// Throws InputError.
+/// Returns the file of the project "example:NAME". Throws InputError if there is no such example.
 Path examplePath(const Path& name);
 
 }  // namespace mantissa

@@ -15,7 +15,8 @@
 namespace mantissa {
 namespace {
 
-/// A limit counts from here, since a sanitizer or a GPU's driver reserves terabytes. 0 if it cannot be told.
+/// Returns this process's address space in bytes, or 0 if that is unknown. The child's limit is added to it, because a
+/// sanitizer or a GPU driver reserves terabytes.
 size_t addressSpaceInUse() {
     size_t pages = 0;
     std::ifstream("/proc/self/statm") >> pages;
@@ -29,9 +30,11 @@ void lowerLimit(decltype(RLIMIT_AS) resource, rlim_t wanted) {
     setrlimit(resource, &limit);
 }
 
-/// So that it dies at once and in silence: no handler of the parent's, no core file and no last words.
+/// Applies the limits, and makes the child die at once and silently: it runs none of the parent's signal handlers,
+/// dumps no core and prints nothing.
 void confine(const ChildLimits& limits, size_t inUse) {
-    constexpr unsigned kWallSecondsPerCpuSecond = 15;  // For one that waits for ever, on a machine that may be busy.
+    // The alarm ends a child that blocks for ever. It is generous, because the machine may be busy.
+    constexpr unsigned kWallSecondsPerCpuSecond = 15;
     for (const int fatal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGALRM, SIGPIPE}) std::signal(fatal, SIG_DFL);
     sigset_t none;
     sigemptyset(&none);
@@ -51,6 +54,7 @@ void writeAll(int pipe, std::string_view bytes) {
     }
 }
 
+/// Fills `bytes` unless the pipe ends first, and returns how many were read.
 size_t readMost(int pipe, std::span<char> bytes) {
     size_t total = 0;
     while (total < bytes.size()) {

@@ -4,7 +4,7 @@
 
 namespace mantissa {
 
-/// Of their values, in the order of their names. `words` are taken in ahead of them.
+/// Returns the SHA-1, in hexadecimal, of `prefix` followed by the arrays' values in the order of their names.
 std::string digestOf(const Weights& arrays, const std::string& words = "");
 
 }  // namespace mantissa

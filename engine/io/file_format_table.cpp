@@ -1,4 +1,5 @@
-// The table of file formats. A new model format is one row here, which names the functions of its own header.
+// The table of file formats. To add a model format, write its reader and writer in a header and source file of their
+// own, and add one row to modelRows(). The command line, drag and drop and the file dialogs all read this table.
 
 #include <algorithm>
 
@@ -25,7 +26,8 @@ bool holdsKerasArchive(const Path& path, std::string_view head) {
     return archive.contains("config.json") && archive.contains("model.weights.h5");
 }
 
-/// Weights count whoever saved them, and other arrays only if Mantissa did.
+/// Recognises an .npz file of the given kind. Weights count whichever program saved them, but other arrays only if
+/// Mantissa did.
 template <FileKind kKind>
 bool holdsArraysOf(const Path& path, std::string_view head) {
     if (!head.starts_with("PK")) return false;
@@ -84,7 +86,7 @@ std::vector<FileFormat> modelRows() {
     };
 }
 
-/// Data, and other files that Mantissa reads or knows by their extension.
+/// Returns the rows for data, and for other files that Mantissa reads or knows by their extension.
 std::vector<FileFormat> inputRows() {
     return {
         {.kind = FileKind::Lesson, .name = "a lesson", .extensions = {".lesson"}},
@@ -117,15 +119,15 @@ std::vector<FileFormat> inputRows() {
     };
 }
 
-/// What Mantissa writes besides models. Each signature matches only a file that Mantissa wrote: a table that has
-/// gained a column, or has been through a spreadsheet, belongs to the user.
+/// Returns the rows for what Mantissa writes besides models. Each signature matches only a file that Mantissa wrote: a
+/// table that has gained a column, or has been through a spreadsheet, belongs to the user.
 std::vector<FileFormat> outputRows() {
     return {
         {.kind = FileKind::Store,
          .name = "a store of runs",
          .extensions = {".sqlite", ".sqlite3", ".db"},
          .ownsExtensions = false,
-         .signature = "^SQLite format 3"},  // Or any other database, which is never replaced either.
+         .signature = "^SQLite format 3"},  // It matches any SQLite database, none of which may be replaced.
         {.kind = FileKind::Pdf,
          .name = "a PDF document",
          .label = "PDF",
@@ -178,6 +180,8 @@ std::vector<FileFormat> outputRows() {
     };
 }
 
+/// Returns the rows for formats that Mantissa knows only so that an error can name them. A format that gains a reader
+/// moves to modelRows().
 std::vector<FileFormat> foreignRows() {
     std::vector<FileFormat> rows{
         {.name = "a packed archive", .extensions = {".zip", ".tar", ".tgz", ".7z", ".xz", ".bz2"}},

@@ -33,7 +33,7 @@ bool isImportFormat(const FileFormat& format) {
     return format.reader.read != nullptr && !format.isNative;
 }
 
-/// The file's first bytes. Empty if it cannot be read.
+/// Returns the file's first MiB, or an empty string if it cannot be read.
 std::string headOf(const Path& path) {
     std::string head(size_t{1} << 20U, '\0');  // Enough for the header of the widest table.
     return whyRefused([&] { head.resize(streamFile(path)(head)); }) ? "" : head;

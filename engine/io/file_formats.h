@@ -67,11 +67,11 @@ struct ModelWriter {
 /// One row of the table of formats.
 struct FileFormat {
     std::optional<FileKind> kind{};
-    /// As messages name one such file: "a Keras model".
+    /// The name of one such file in messages, such as "a Keras model".
     const char* name = "";
-    /// As file dialogs name the format: "Keras models". Every format with a writer needs one.
+    /// The format's name in file dialogs, such as "Keras models". Every format with a writer needs one.
     const char* label = nullptr;
-    /// In lower case, with the dot. The first is the default.
+    /// The extensions, in lower case and with the dot. The first is the default.
     std::vector<std::string> extensions{};
     /// An extension of another format that this one may also be written under.
     const char* alsoWrittenAs = nullptr;
@@ -88,7 +88,8 @@ struct FileFormat {
 
     ModelReader reader{};
     ModelWriter writer{};
-    /// Mantissa's own way to keep a model. Any other format with a reader is imported, and with a writer exported.
+    /// Whether this is one of Mantissa's own model formats. Any other format is imported if it has a reader, and
+    /// exported if it has a writer.
     bool isNative = false;
     /// Mantissa neither reads nor writes the format, and knows it only to name it in an error.
     bool isForeign = false;
@@ -101,24 +102,24 @@ using FileFormats = std::vector<const FileFormat*>;
 const std::vector<FileFormat>& fileFormatTable();
 const FileFormat& fileFormat(FileKind kind);
 
-// By name.
+// Lookups by a file's name.
 
 bool hasExtensionOf(FileKind kind, const Path& path);
 /// The format that owns the path's extension, or null.
 const FileFormat* formatByExtension(const Path& path);
-/// "a.csv" for "a.csv.gz". Any other path is returned as it is.
+/// Returns "a.csv" for "a.csv.gz", and any other path as it is.
 Path withoutGzipExtension(const Path& path);
 /// Throws an InputError if the path's extension is a known one that `format` is not written under.
 void requireExtensionFor(const FileFormat& format, const Path& path);
 /// The column separator for a table written under this name.
 char separatorFor(const Path& path);
 
-// By content.
+// Lookups by a file's content.
 
 /// The format of a file that Mantissa writes, or null. Models and weights are recognised whoever wrote them, but a
 /// user's own table, archive, picture or document is not.
 const FileFormat* formatByContent(const Path& path);
-/// "a PyTorch file": by content, or else by extension. Empty if neither is known.
+/// Returns a phrase such as "a PyTorch file", from the content or else the extension. It is empty if neither is known.
 std::string describeFile(const Path& path);
 /// For a file that could not be read: throws an InputError that names its format, if that is a foreign one. `advice`
 /// says what to give instead.
@@ -127,10 +128,10 @@ void refuseIfForeign(const Path& path, const std::string& advice);
 /// The zip comment of an .npz file of predictions. Names alone would not tell it from weights, because a nested
 /// model's outputs have slashes in their names too.
 inline constexpr const char* kPredictionsComment = "Mantissa predictions";
-/// WeightArrays or ComputedArrays, for an .npz file with these array names and this zip comment.
+/// Returns WeightArrays or ComputedArrays, for an .npz file with these array names and this zip comment.
 FileKind kindOfArrays(const std::vector<std::string>& names, const std::string& comment);
 
-// Model formats, each in the table's order.
+// Lists of model formats, each in the table's order.
 
 FileFormats readableModelFormats();
 FileFormats importFormats();
@@ -142,14 +143,14 @@ bool isModelFile(const Path& path);
 /// The format in which a model is saved under this name, or null.
 const FileFormat* writableModelFormatOf(const Path& path);
 
-// For the name filters of file dialogs.
+// Text for the name filters of file dialogs.
 
-/// "*.keras *.h5 *.hdf5"
+/// Returns the formats' patterns, such as "*.keras *.h5 *.hdf5".
 std::string globsOf(const FileFormats& formats);
 std::string globsOf(std::initializer_list<FileKind> kinds);
-/// "Projects, Keras models"
+/// Returns the formats' labels, such as "Projects, Keras models".
 std::string labelsOf(const FileFormats& formats);
-/// One filter for each format: "PNG (*.png);;PDF (*.pdf)"
+/// Returns one QFileDialog filter for each format, such as "PNG (*.png);;PDF (*.pdf)".
 std::string nameFiltersOf(const FileFormats& formats);
 std::string nameFiltersOf(std::initializer_list<FileKind> kinds);
 

@@ -13,7 +13,8 @@ namespace {
 
 using Written = nlohmann::ordered_json;
 
-/// Builds Values as the parser goes, and so refuses deep nesting and repeated keys before they cost anything.
+/// A SAX handler that builds Values as the parser goes, so it refuses deep nesting and repeated keys before they use
+/// memory.
 class ValueBuilder final : public nlohmann::json_sax<nlohmann::json> {
 public:
     Value result;
@@ -122,7 +123,7 @@ std::string writeJson(const Value& value, std::span<const std::string_view> lead
 }
 
 std::string jsonLine(const JsonFields& fields) {
-    // Each dump() sets up a writer, which takes longer than all else in a step's line.
+    // Plain keys and whole numbers bypass dump(), whose set-up would take most of the time of a training step's line.
     const auto isPlain = [](char letter) { return (letter >= 'a' && letter <= 'z') || letter == '_'; };
     std::string line = "{";
     for (const auto& [key, value] : fields) {

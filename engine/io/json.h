@@ -10,18 +10,19 @@ namespace mantissa {
 inline constexpr size_t kMaxJsonBytes = size_t{32} << 20U;
 inline constexpr int kMaxJsonDepth = 100;
 
-/// Throws InputError.
+/// Parses JSON in UTF-8, or in UTF-16 with a byte-order mark. Throws InputError.
 Value parseJson(std::string_view bytes);
 
-/// Indented. Keys in `leadingKeys` come first and in that order, the rest alphabetically.
+/// Returns indented JSON. Keys in `leadingKeys` come first and in that order, and the rest alphabetically.
 std::string writeJson(const Value& value, std::span<const std::string_view> leadingKeys = {});
 
 using JsonFields = std::vector<std::pair<std::string, Value>>;
 
-/// One object on one line. Numbers that JSON lacks become "nan", "inf" and "-inf".
+/// Returns one object on one line, as in JSON Lines. Non-finite numbers become the strings "nan", "inf" and "-inf".
 std::string jsonLine(const JsonFields& fields);
 
-/// A place in a document. Asking it for what it does not hold throws an InputError that gives its path.
+/// A value inside a JSON document, with its path from the root, such as "training.batch_size". Reading it as the wrong
+/// type throws an InputError that gives that path. The document must outlive it.
 class JsonPlace {
 public:
     explicit JsonPlace(const Value& value, std::string path = "") : value_(&value), path_(std::move(path)) {}
@@ -31,13 +32,13 @@ public:
     /// False for null, and for a key that is missing.
     explicit operator bool() const { return !value_->isNull(); }
 
-    /// Everything inside a missing object is missing.
+    /// Returns the member `key`. Every member of a missing object is missing.
     JsonPlace operator[](const std::string& key) const;
-    /// None, if the list or object is missing.
+    /// These return nothing if the list or object is missing.
     std::vector<JsonPlace> items() const;
     std::vector<std::pair<std::string, JsonPlace>> members() const;
     Config config() const;
-    /// Refuses any other key, which is most likely misspelt.
+    /// Refuses any key but these, since it is most likely misspelt.
     void allowOnly(const std::vector<std::string>& keys) const;
 
     std::string string() const;
@@ -46,6 +47,7 @@ public:
     double number(double min, double max) const;
     int64_t integer(int64_t min, int64_t max) const;
 
+    /// Throws an InputError that reads "PATH is VALUE, but must be `wanted`."
     [[noreturn]] void refuseAsNot(const std::string& wanted) const;
 
 private:

@@ -19,7 +19,7 @@ void requireWritten(bool succeeded) {
     if (!succeeded) refuse("cannot write it: {}.", std::generic_category().message(errno));
 }
 
-/// Follows links, also to a file that is not there yet.
+/// Returns the absolute path with symbolic links resolved, even a link to a file that does not exist yet.
 Path resolvedPath(Path path) {
     constexpr int kMostLinks = 40;
     std::error_code ignored;
@@ -37,6 +37,7 @@ bool liesInFolder(const Path& file, const Path& folder) {
     return false;
 }
 
+/// Whether writing `image` would add it to the image data set under `folder`.
 bool wouldJoinImages(const Path& picture, const Path& folder) {
     const Path beside = resolvedPath(picture).parent_path(), top = resolvedPath(folder);
     std::error_code ignored;
@@ -47,7 +48,7 @@ bool wouldJoinImages(const Path& picture, const Path& folder) {
                                [](const auto& entry) { return hasExtensionOf(FileKind::Picture, entry.path()); });
 }
 
-/// SQLite's journals, and the file that running runs lock.
+/// Whether `path` is one of a store's side files: SQLite's journals, or the file that live runs lock.
 bool belongsToAStore(const Path& path, const std::vector<Path>& inputs) {
     const std::string name = resolvedPath(path).string();
     return std::ranges::any_of(std::array<std::string_view, 4>{"-wal", "-shm", "-journal", "-live"}, [&](auto suffix) {
@@ -90,7 +91,7 @@ void OutputFile::check() const {
         requireWritableFile(resolvedPath(path_));
         const FileFormat* const found = exists() ? formatByContent(path_) : nullptr;
         for (const Path& input : inputs_) {
-            // Of the files that are read from a folder, only a picture can be of a kind that is written.
+            // An input may be a folder. The only files that are both read from folders and written are PNG images.
             const bool mayBeSample = format_->kind == FileKind::Png && !input.empty();
             if (isSameFile(path_, input) || (mayBeSample && exists() && liesInFolder(path_, input)))
                 refuse("the run or its project reads that file, and writing would destroy it. Name another.");
@@ -122,7 +123,7 @@ void OutputFile::stream(const std::function<void(const WriteBytes&)>& make) cons
         file.reset(std::fopen(draft.temporary_.c_str(), "wbe"));
         requireWritten(file != nullptr);
     });
-    draft.copyPermissions();
+    draft.copyPermissions();  // A private file must stay private while it is being written.
     make([&](std::string_view bytes) {
         if (std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size())
             within(path_.string(), [] { requireWritten(false); });
@@ -142,7 +143,7 @@ OutputFile::Draft::Draft(const OutputFile& file)
       target_(resolvedPath(name_)),
       temporary_(target_.parent_path() /
                  fmt::format(".mantissa-{}", QUuid::createUuid().toString(QUuid::Id128).toStdString())) {
-    file.check();  // The job may have taken hours.
+    file.check();  // Check again, since the job may have taken hours.
 }
 
 OutputFile::Draft::~Draft() {

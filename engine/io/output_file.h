@@ -11,7 +11,8 @@ namespace mantissa {
 /// throws an InputError that names the file.
 class OutputFile {
 public:
-    /// The new content, in a temporary file beside the old one. It is removed unless it is committed.
+    /// The new content, in a temporary file beside the old one. commit() renames it into place, and otherwise the
+    /// destructor removes it.
     class Draft {
     public:
         explicit Draft(const OutputFile& file);
@@ -19,7 +20,7 @@ public:
         Draft(const Draft&) = delete;
         Draft& operator=(const Draft&) = delete;
 
-        /// Has `make` write a file at the path that it is given, and waits until that is on the disk.
+        /// Calls `make` to write a file at the path that it is given, and then syncs that file to the disk.
         void fill(const std::function<void(const Path&)>& make) const;
         void commit();
 
@@ -31,8 +32,8 @@ public:
         Path name_, target_, temporary_;
     };
 
-    /// Checks at once, so that no long job is lost to a wrong name. `inputs` are the files and folders that the job or
-    /// its project reads.
+    /// Checks the path at once, so that a long job does not fail at its end over a wrong name. `inputs` are the files
+    /// and folders that the job or its project reads.
     OutputFile(Path path, const FileFormat& format, std::vector<Path> inputs = {});
     OutputFile(Path path, FileKind kind, std::vector<Path> inputs = {});
 
@@ -43,9 +44,9 @@ public:
     bool exists() const;
 
     void write(std::string_view bytes) const;
-    /// For bytes that are made as they are written. The errors of `make` pass through as they are.
+    /// Writes bytes as `make` produces them. Exceptions from `make` pass through unchanged.
     void stream(const std::function<void(const WriteBytes&)>& make) const;
-    /// For a library that writes a file by its name.
+    /// Writes through a library that takes a file name. `make` is given a temporary path.
     void writeWith(const std::function<void(const Path&)>& make) const;
 
 private:
@@ -56,7 +57,7 @@ private:
     std::vector<Path> inputs_;
 };
 
-/// Whether both name one file, by any link, or would once it exists.
+/// Whether both paths name the same file, through any link, or would once it exists.
 bool isSameFile(const Path& first, const Path& second);
 
 }  // namespace mantissa

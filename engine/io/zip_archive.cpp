@@ -79,7 +79,7 @@ bool ZipReader::wasSavedByMantissa() const {
 }
 
 void saveZip(const Path& path, const std::vector<ZipEntry>& entries, const std::string& comment) {
-    // libzip deletes an archive that has no entries, so the empty one is spelt out: its end record alone.
+    // libzip deletes an archive that has no entries, so an empty one is written by hand, as just its end record.
     if (entries.empty()) return saveFile(path, std::string("PK\5\6").append(18, '\0'));
     requireWritableFile(path);
     std::unique_ptr<zip_t, decltype(&zip_discard)> archive(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr),

@@ -9,7 +9,7 @@ struct zip;
 
 namespace mantissa {
 
-/// Throws InputError.
+/// Reads a zip archive with libzip. Each function throws InputError.
 class ZipReader {
 public:
     /// `expected` says in messages what the file should have been, such as "a Keras model".
@@ -17,15 +17,15 @@ public:
 
     std::vector<std::string> names() const;
     bool contains(const std::string& name) const;
-    /// The stream checks the entry's checksum when it reaches the end.
+    /// Opens an entry. The stream checks the entry's CRC when it reaches the end.
     ReadBytes stream(const std::string& name) const;
-    /// Refuses an entry past `limit` bytes without unpacking it.
+    /// Reads a whole entry. One of more than `limit` bytes is refused without being decompressed.
     std::string read(const std::string& name, size_t limit) const;
 
-    /// Each entry's name, size and checksum, which are known without unpacking it.
+    /// Returns "NAME SIZE CRC" for each entry, without decompressing any.
     std::vector<std::string> signatures() const;
     std::string comment() const;
-    /// Whether saveZip() wrote it, and no other program has since.
+    /// Whether saveZip() wrote the archive and no other program has since, going by the fixed date of its first entry.
     bool wasSavedByMantissa() const;
 
 private:
@@ -35,12 +35,13 @@ private:
 struct ZipEntry {
     std::string name;
     std::string bytes;
-    Path file{};  // In place of `bytes`, for an entry that is too large to hold in memory.
+    /// A file to copy in place of `bytes`, for an entry that is too large to hold in memory.
+    Path file{};
 };
 
 inline constexpr size_t kMaxZipComment = 65'535;
 
-/// Uncompressed, and replacing the file whole or not at all. The same entries give the same bytes.
+/// Writes an uncompressed archive, and replaces the file atomically. The same entries always give the same bytes.
 void saveZip(const Path& path, const std::vector<ZipEntry>& entries, const std::string& comment = {});
 
 }  // namespace mantissa

@@ -40,7 +40,7 @@ std::string& entryCalled(std::vector<ZipEntry>& entries, const std::string& name
     return std::ranges::find(entries, name, &ZipEntry::name)->bytes;
 }
 
-/// What a child manages to write.
+/// Runs `first` in a child process between two writes, and returns what the child managed to write.
 std::string wordsOf(const std::function<void()>& first) {
     std::string words;
     const auto work = [&](const WriteBytes& write) {

@@ -37,7 +37,7 @@ const auto& anyOf(const Items& items, Random& random) {
     return *std::next(std::begin(items), random() % std::size(items));
 }
 
-/// Damage that leaves text readable: a stretch goes, is repeated, or becomes an awkward word.
+/// Damages text but mostly leaves it readable: a span is deleted, repeated, or replaced by an awkward token.
 std::string mutatedText(std::string words, Random& random) {
     static const std::vector<std::string> kAwkward{"",
                                                    ",",
@@ -73,7 +73,7 @@ std::string mutatedText(std::string words, Random& random) {
     return words;
 }
 
-/// A stateful model that skips, is probed, validated and changed, and keeps its best weights.
+/// Returns a stateful model whose run skips steps, is probed, validated and changed, and keeps its best weights.
 Project smallProject() {
     return parseProject(R"({"mantissa_project": 1, "title": "Small", "model": {"outputs": ["head"], "layers": [
         {"name": "x", "class": "InputLayer", "config": {"batch_shape": [null, 2, 2]}},
@@ -147,7 +147,7 @@ class MutationTest : public QObject {
         return pathOf(name);
     }
 
-    /// As far as a model that is proposed for it, and its first batch.
+    /// Reads the data, builds a starter model for it, and makes the first batch.
     static void readData(const DataSpec& spec) {
         const DataSurvey survey = surveyData(spec);
         if (!survey.problem.empty()) throw InputError(survey.problem);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Seeded damage, for tests that are also built under the sanitizers, and so link no more than they read.
+// Seeded mutations of bytes and JSON. The fuzz tests are also built under the sanitizers, so this needs few libraries.
 
 #include <sys/resource.h>
 #include <unistd.h>
@@ -31,7 +31,7 @@ inline void collect(const Value& value, std::vector<const Value*>& all) {
     }
 }
 
-/// A copy with `target` replaced, or left out if there is no replacement.
+/// Returns a copy with `target` replaced, or left out if there is no replacement.
 inline Value replaced(const Value& value, const Value* target, const std::optional<Value>& replacement) {
     if (&value == target) return replacement.value_or(Value());
     if (value.is<Value::List>()) {
@@ -49,7 +49,7 @@ inline Value replaced(const Value& value, const Value* target, const std::option
     return members;
 }
 
-/// One value goes, becomes an awkward one, or becomes another of the document's, mostly of its own type.
+/// Deletes one value, or replaces it with an awkward one or with another from the document, usually of the same type.
 inline Value mutated(const Value& document, Random& random) {
     static const Value::List kAwkward{nullptr,
                                       true,
@@ -102,8 +102,9 @@ inline size_t peakBytes() {
     return static_cast<size_t>(usage.ru_maxrss) * 1024;
 }
 
-/// Each trial damages something and reads it. It must end, within bounds of memory, in a result or an InputError. Some
-/// must end in a result, or the damage reaches nothing deep. MANTISSA_MUTATION_ROUNDS multiplies their number.
+/// Runs trials that each damage something and read it. A trial must end in a result or an InputError, within bounds of
+/// time and memory. Some must end in a result, or else the damage is too heavy to reach deep code.
+/// MANTISSA_MUTATION_ROUNDS multiplies the number of trials.
 inline void tryDamage(int usualTrials, const std::function<void(Random&)>& trial) {
     constexpr unsigned kSecondsOfAHang = 30;
     const int trials = usualTrials * std::max(1, qEnvironmentVariableIntValue("MANTISSA_MUTATION_ROUNDS"));

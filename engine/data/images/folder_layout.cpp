@@ -8,11 +8,11 @@
 namespace mantissa {
 namespace {
 
-/// The likeliest to validate come first.
+/// The names of held-out splits, with the most preferred for validation first.
 constexpr std::array kHeldOutNames{"val",        "valid",   "validation", "dev",  "development", "eval",
                                    "evaluation", "holdout", "heldout",    "test", "testing"};
 
-/// Of what lies directly in a folder.
+/// Returns the folder's direct sub-folders, sorted.
 std::vector<Path> foldersIn(const Path& folder) {
     std::vector<Path> folders;
     for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(folder)) {
@@ -23,7 +23,7 @@ std::vector<Path> foldersIn(const Path& folder) {
     return folders;
 }
 
-/// Passes through folders that only wrap the one with the classes, as unpacking an archive leaves them.
+/// Descends through folders that only wrap the one with the classes, as unpacking an archive often leaves them.
 Path unwrapped(Path folder) {
     constexpr int kDeepest = 4;
     for (int depth = 0; depth < kDeepest; ++depth) {
@@ -40,7 +40,8 @@ std::vector<Path> classNamesIn(const Path& folder) {
     return names;
 }
 
-/// By its whole name, less any number; or by a word of it, as in "seg_train", if it has folders itself.
+/// Whether the folder is named for `split`: by its whole name apart from digits, as in "test1", or by one word, as in
+/// "seg_train", if it has sub-folders.
 bool isFolderOf(const Path& folder, const std::string& split) {
     const std::vector<std::string> words = wordsOfName(folder.filename().string());
     const bool isNamed = std::ranges::count(words, split) + std::ranges::count(words, split + "set") > 0;
@@ -51,7 +52,8 @@ bool isHeldOutFolder(const Path& folder) {
     return std::ranges::any_of(kHeldOutNames, [&](const char* name) { return isFolderOf(folder, name); });
 }
 
-/// Those that are named as held-out sets, and then any others that have the training set's classes.
+/// Returns the other splits: the folders that are named as held-out sets, then any whose classes are among the training
+/// set's.
 std::vector<Path> splitsBeside(const Path& training, const std::vector<Path>& folders) {
     std::vector<Path> splits;
     const auto addThose = [&](const auto& fits) {
@@ -68,6 +70,7 @@ std::vector<Path> splitsBeside(const Path& training, const std::vector<Path>& fo
     return splits;
 }
 
+/// Returns the layout in which `folders` are the classes, with a notice if they look more like splits.
 FolderLayout asClasses(const Path& top, const std::vector<Path>& folders) {
     if (folders.size() < 2) return {top};
     std::vector<std::string> names;

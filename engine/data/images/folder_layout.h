@@ -1,6 +1,6 @@
 #pragma once
 
-// How a folder of images is arranged. Each function may throw a filesystem_error.
+// Finds the training and validation folders of an image data set. Each function may throw a filesystem_error.
 
 #include <vector>
 
@@ -8,7 +8,7 @@
 
 namespace mantissa {
 
-/// What file managers and archivers leave behind.
+/// Whether the file is one that file managers and archivers leave behind, such as .DS_Store or Thumbs.db.
 bool isClutter(const Path& path);
 
 struct FolderLayout {
@@ -17,7 +17,7 @@ struct FolderLayout {
     std::vector<std::string> notices{};
 };
 
-/// Tells folders that are a data set's splits from folders that are its classes. Throws InputError.
+/// Decides whether the sub-folders are splits, such as train and val, or classes. Throws InputError.
 FolderLayout layoutOf(const Path& folder);
 
 }  // namespace mantissa

@@ -12,12 +12,12 @@
 namespace mantissa {
 namespace {
 
-/// As it is stored, before it is turned upright.
+/// Points `reader` at the file, and returns the image's stored size, before any EXIF rotation.
 QSize prepare(QImageReader& reader, const Path& path) {
     static std::once_flag once;
     std::call_once(once, [] {
         QImageReader::setAllocationLimit((kMaxPixels * 8 >> 20) + 1);
-        QLoggingCategory::setFilterRules("qt.gui.imageio=false");  // Of colour profiles, which play no part.
+        QLoggingCategory::setFilterRules("qt.gui.imageio=false");  // It warns of colour profiles, which are unused.
     });
     requireReadableFile(path);
     reader.setFileName(QFile::decodeName(path.c_str()));
@@ -29,7 +29,7 @@ QSize prepare(QImageReader& reader, const Path& path) {
     return size;
 }
 
-/// A JPEG that ends early decodes without complaint, and its rest is grey.
+/// Refuses a truncated JPEG, which Qt would decode without an error, filling the rest with grey.
 void requireWholeJpeg(const Path& path) {
     QFile file(QFile::decodeName(path.c_str()));
     const QByteArray bytes = file.open(QIODevice::ReadOnly) ? file.readAll() : QByteArray();
@@ -41,7 +41,8 @@ void requireWholeJpeg(const Path& path) {
     if (segment + 4 <= bytes.size() && bytes.indexOf("\xFF\xD9", segment) < 0) refuse("it is cut off.");
 }
 
-/// Qt 6.4's own conversion from 16 bits multiplies alpha by itself too, where the processor has AVX2.
+/// Premultiplies alpha by hand, because Qt 6.4's conversion from 16 bits also multiplies alpha by itself on processors
+/// with AVX2.
 void premultiplyIn16Bits(QImage& image) {
     image.convertTo(QImage::Format_RGBA64);
     for (int row = 0; row < image.height(); ++row) {
@@ -75,7 +76,7 @@ std::vector<float> valuesOf(const QImage& image, int64_t channels) {
 
 }  // namespace
 
-ImageHeader ImageHeader::within(int64_t longestSide) const {
+ImageHeader ImageHeader::shrunkToFit(int64_t longestSide) const {
     const double shrink =
         std::min(1.0, static_cast<double>(longestSide) / static_cast<double>(std::max(height, width)));
     const auto shrunk = [&](int64_t side) {
@@ -85,7 +86,7 @@ ImageHeader ImageHeader::within(int64_t longestSide) const {
 }
 
 Shape settledImageShape(Shape declared, const ImageHeader& own) {
-    const auto [height, width] = own.within(kLongestOpenSide);
+    const auto [height, width] = own.shrunkToFit(kLongestOpenSide);
     std::ranges::transform(declared, Shape{height, width, 3}, declared.begin(),
                            [](int64_t size, int64_t otherwise) { return size == kOpenSize ? otherwise : size; });
     return declared;
@@ -103,14 +104,14 @@ Array readImage(const Path& path, const Shape& shape) {
     const QSize stored = prepare(reader, path);
     if (reader.format() == "jpeg") {
         requireWholeJpeg(path);
-        // Its decoder skips most of the work for an image that is wanted at a half, a quarter or an eighth.
+        // The JPEG decoder skips most of its work at a scale of 1/2, 1/4 or 1/8.
         const int64_t spare = std::min(stored.width(), stored.height()) / std::max(shape[0], shape[1]) / 2;
         if (spare >= 2) reader.setScaledSize(stored / std::min(8.0, std::exp2(std::ilogb(spare))));
     }
     QImage image = reader.read();
     if (image.isNull()) refuse("it is damaged or cut off.");
     const bool deep = image.depth() > 32 || image.format() == QImage::Format_Grayscale16;
-    // Scaling weighs colours by their alpha, and is far faster on bytes.
+    // Resizing needs premultiplied alpha. It is far faster in 8 bits, so 16 are used only where precision needs them.
     if (deep || (image.hasAlphaChannel() && shape[2] == 4)) {
         premultiplyIn16Bits(image);
     } else {

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 /// Files up to this many bytes in all are decoded as they are listed.
 constexpr uintmax_t kBytesCheckedAhead = uintmax_t{32} << 20U;
 
-/// As another file system or user may spell it.
+/// Returns the name in NFC and case-folded, since another file system or user may spell it differently.
 QString foldedClassName(const std::string& name) {
     return QString::fromStdString(name).normalized(QString::NormalizationForm_C).toCaseFolded();
 }
@@ -57,7 +57,7 @@ public:
     }
 
 private:
-    /// -1 for a class that is not known.
+    /// Returns the class's index, or -1 if it is unknown.
     int32_t labelOf(const std::string& name) const {
         const std::vector<std::string>& classes = found_.classes;
         auto found = std::ranges::find(classes, name);
@@ -65,7 +65,8 @@ private:
         return found == classes.end() ? -1 : static_cast<int32_t>(found - classes.begin());
     }
 
-    /// Trained classes keep their numbers, whichever of them the folder has.
+    /// Sets the list of classes. Trained classes keep their indices and new ones follow, unless the folder has none of
+    /// the trained ones.
     void settleClasses(const std::vector<std::string>& names, const std::vector<std::string>& trained,
                        std::vector<std::string>& notices) {
         found_.classes = trained;
@@ -98,7 +99,7 @@ private:
         return files;
     }
 
-    /// Those that lie in the folder itself are under "".
+    /// Returns the readable images by sub-folder. Images that lie in the folder itself are under "".
     std::map<std::string, std::vector<ImageEntry>> imagesIn(const Path& folder) {
         std::vector<std::pair<std::string, Path>> files;
         for (const fs::directory_entry& top : fs::directory_iterator(folder)) {
@@ -164,6 +165,7 @@ private:
     uintmax_t bytesChecked_;
 };
 
+/// Calls `list`, and turns a filesystem_error into an InputError that names the folder.
 ImageFolder listed(const Path& folder, const std::function<ImageFolder()>& list) {
     return within(folder.string(), [&] {
         try {

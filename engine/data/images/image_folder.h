@@ -1,5 +1,7 @@
 #pragma once
 
+// Lists a folder of images with a sub-folder for each class, like torchvision's ImageFolder.
+
 #include "engine/data/data_files.h"
 #include "engine/data/images/image_file.h"
 
@@ -17,8 +19,8 @@ struct ImageEntry {
 struct ImageFolder {
     std::vector<ImageEntry> training;
     std::vector<ImageEntry> validation;
-    /// The names of the sub-folders that hold images, after those that the spec's weights were trained on. Empty if the
-    /// images lie in the folder itself.
+    /// The class names: first those that the spec's weights were trained on, then the other sub-folders that hold
+    /// images. Empty if the images lie in the folder itself.
     std::vector<std::string> classes;
     /// Each file that was left out, and why.
     std::vector<std::string> notices;
@@ -27,14 +29,14 @@ struct ImageFolder {
 /// Whether the first files are decoded as they are listed, so that a damaged one never counts as a row.
 enum class ImageCheck { Decode, HeaderOnly };
 
-/// A folder of `train` beside `val`, `test` or the like brings its own validation set. Throws an InputError that names
-/// the folder.
+/// Lists and labels the images. A `train` folder beside `val`, `test` or the like supplies its own validation set.
+/// Throws an InputError that names the folder.
 ImageFolder listImages(const DataSpec& spec, const Cancelled& cancelled = {}, ImageCheck check = ImageCheck::Decode);
 
-/// For inference: every image under the folder, however it is arranged, as `training`.
+/// Lists every image under the folder, however it is arranged, as unlabelled `training` entries. This is for inference.
 ImageFolder listEveryImage(const Path& folder, const Cancelled& cancelled = {});
 
-/// The middle height and the middle width.
+/// Returns the median height and the median width.
 ImageHeader usualSize(const std::vector<ImageEntry>& images);
 
 std::string describeLeftOut(const Path& path, const std::string& why);

@@ -8,8 +8,8 @@
 
 namespace mantissa {
 
-/// Batches of images, decoded when they are first asked for. Those that fit a budget stay in memory, and the rest are
-/// decoded again in each epoch. One that turns out to be damaged is left out of its batch.
+/// Serves batches of images, which are decoded when first needed. They are cached up to a memory budget, and the rest
+/// are decoded again in each epoch. An image that turns out to be damaged is left out of its batch.
 class ImageSource final : public BatchSource {
 public:
     static constexpr size_t kUsualBudgetBytes = size_t{1} << 30U;
@@ -36,7 +36,7 @@ private:
         bool damaged = false;
     };
 
-    /// Null for a damaged one.
+    /// Returns the cached or newly decoded pixels, or null for a damaged image.
     std::shared_ptr<const Array> pixelsOf(Slot& slot) const;
     Batch batchOf(std::vector<Slot>& set, std::span<const int64_t> rows) const;
 

@@ -18,7 +18,7 @@ std::optional<double> plainNumber(std::string_view digits) {
                                                                                               : std::nullopt;
 }
 
-/// `digits` has no sign.
+/// Parses an unsigned number with this decimal mark. Any thousands separators must come every three digits.
 std::optional<double> numberWithMark(std::string digits, char mark) {
     const std::string separators{' ', '\'', mark == '.' ? ',' : '.'};
     const size_t wholeEnd = std::min(digits.find_first_not_of(separators + "0123456789"), digits.size());
@@ -49,6 +49,7 @@ bool removeAtEitherEnd(QByteArray& cell, QByteArrayView part) {
     return removed;
 }
 
+/// Parses a number that has a currency sign, a percent sign, brackets or separators.
 CellNumber dressedNumber(QByteArray cell) {
     cell.replace("\u00A0", " ")
         .replace("\u202F", " ")
@@ -76,7 +77,7 @@ CellNumber dressedNumber(QByteArray cell) {
     for (const char* const currency : {"$", "€", "£", "¥"}) {
         if (removeAtEitherEnd(cell, currency)) takeSign();
     }
-    // By the exponent, since dividing by 100 would round a second time.
+    // A percentage becomes an exponent, since dividing by 100 would round a second time.
     if (removeAtEitherEnd(cell, "%")) cell += "e-2";
     const auto read = [&](char mark) {
         const std::optional<double> value = numberWithMark(cell.toStdString(), mark);
@@ -98,7 +99,7 @@ CellNumber numberIn(std::string_view cell) {
         if (point == std::string_view::npos) return {plain, plain};
         if (cell.size() - point != 4) return {plain, std::nullopt};
     }
-    // The usual cell of a table with decimal commas.
+    // This is the fast path for a table with decimal commas.
     if (const size_t comma = cell.find(','); comma != std::string_view::npos && cell.size() - comma != 4) {
         std::string pointed(cell);
         pointed[comma] = '.';

@@ -5,7 +5,7 @@
 
 namespace mantissa {
 
-/// A cell as a number, if the decimal mark is a point and if it is a comma.
+/// A cell's value if the decimal mark is a point, and its value if that is a comma.
 struct CellNumber {
     std::optional<double> withPoint;
     std::optional<double> withComma;
@@ -13,10 +13,12 @@ struct CellNumber {
     bool isNumber() const { return withPoint || withComma; }
 };
 
-/// Understands groups of thousands, a currency sign, a percentage and an accountant's brackets.
+/// Parses a cell as a number. It accepts thousands separators, a currency sign, a percentage, and brackets for a
+/// negative amount.
 CellNumber numberIn(std::string_view cell);
 
-/// Among numbers more spellings count, such as "None" and "-", which could be a category's name.
+/// Whether the cell is empty or spells a missing value, such as "NA". In a numeric column more spellings count, such as
+/// "None" and "-", which elsewhere could be categories.
 bool isMissing(std::string_view cell, bool amongNumbers);
 
 }  // namespace mantissa

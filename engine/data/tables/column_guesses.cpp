@@ -9,7 +9,8 @@
 namespace mantissa {
 namespace {
 
-/// Fewer values may well be categories, or measurements that happen to be in order.
+/// The fewest distinct values that count as ids. Fewer may well be categories, or measurements that happen to be in
+/// order.
 constexpr size_t kFewestIds = 20;
 
 bool isAmong(const std::string& word, std::initializer_list<std::string_view> words) {
@@ -20,7 +21,7 @@ bool isWhole(double value) {
     return value == std::floor(value);
 }
 
-/// In the order of the rows, without the missing ones.
+/// Returns the column's values in row order, without NaN.
 std::vector<double> presentValues(const Column& column) {
     std::vector<double> values = column.values;
     std::erase_if(values, [](double value) { return std::isnan(value); });
@@ -42,7 +43,7 @@ bool isCalledAnId(const std::vector<std::string>& words) {
     return !words.empty() && (words.front() == "id" || isAmong(words.back(), {"id", "identifier"}));
 }
 
-/// Whether all the rows of each category stand together.
+/// Whether the rows of each category are contiguous.
 bool isGrouped(const Column& column) {
     std::vector<double> runs = presentValues(column);
     return std::ranges::unique(runs).begin() - runs.begin() == std::ssize(column.categories);
@@ -84,7 +85,7 @@ void markIfIdentifier(Column& column, bool isIndex) {
     if (values.empty() || !std::ranges::all_of(values, isWhole)) return;
     const std::vector<double> distinct = distinctValues(column);
     const bool isUnique = distinct.size() == values.size();
-    // pandas's index starts again in each table that was joined.
+    // pandas's index need not be unique, since it restarts in each table that was concatenated.
     if (column.missing == 0 &&
         (isIndex || column.name.starts_with("Unnamed: 0") ||
          (isUnique && isAmong(plainName(column.name), {"id", "index", "row", "rowid", "no", "#"})))) {

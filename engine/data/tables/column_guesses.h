@@ -1,24 +1,26 @@
 #pragma once
 
-// What a column is for, where the user has not said, going by its name and its values.
+// Heuristics that guess a column's role from its name and values, when the user has not given it.
 
 #include "engine/data/tables/columns.h"
 
 namespace mantissa {
 
-/// In lower case: "sampleID" and "Sample id" both give "sample" and "id".
+/// Splits a name into lower-case words: "sampleID" and "Sample id" both give "sample" and "id".
 std::vector<std::string> wordsOfName(const std::string& name);
 
-/// In rising order, without the missing ones.
+/// Returns the column's distinct values in ascending order, without NaN.
 std::vector<double> distinctValues(const Column& column);
 
-/// Sets `uselessAs` for numbers that only tell rows apart. A table that is sorted by its target would leak it through
-/// them. `isIndex` says that the column comes first and has no name, as pandas's index does.
+/// Sets `uselessAs` for a numeric column of row ids, which would leak the target of a table that is sorted by it.
+/// `isIndex` says that the column comes first and has no name, as pandas's index does.
 void markIfIdentifier(Column& column, bool isIndex);
-/// The same for text that is no set of categories.
+/// Sets `uselessAs` for a text column that holds names or free text, and not categories.
 void markIfFreeText(Column& column);
 
+/// Returns the index of the column called "target", "label" or the like, or else of the last plausible column.
 size_t likelyTarget(const std::vector<Column>& columns, DataTask task);
+/// Whether the column holds text, or only a few distinct integers.
 bool looksLikeClasses(const Column& column);
 
 }  // namespace mantissa

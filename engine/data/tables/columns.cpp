@@ -16,17 +16,17 @@ namespace {
 constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
 constexpr size_t kNoRow = ~size_t{0};
 
-/// What a column's cells are like, and the first row of each sort.
+/// Counts of a column's numeric and text cells, and the first row of each sort, which is kNoRow if there is none.
 struct Evidence {
     size_t numbers = 0, words = 0;
     size_t word = kNoRow, pointOnly = kNoRow, commaOnly = kNoRow, ambiguous = kNoRow;
 
-    /// Up to kFew + 1 of each.
+    /// The distinct numeric and text cells, up to kFew + 1 of each.
     std::set<std::string_view> spelledNumbers, spelledWords;
     static constexpr size_t kFew = 10;
 
-    /// A few words among numbers are slips, as is one word that stands for "unknown" many times. Neither makes the
-    /// numbers categories.
+    /// Whether the column is numeric. A few words among numbers are typos, and one word may stand for "unknown" many
+    /// times. Neither makes the column categorical.
     bool isNumeric() const {
         const bool measures = spelledNumbers.size() > kFew && spelledWords.size() <= kFew / 2;
         return numbers > 0 && (words * 9 <= numbers || (words == 1 && numbers > 2) || measures);
@@ -59,15 +59,15 @@ DecimalMark markShownBy(const Evidence& found) {
     return markShownBy(found.pointOnly != kNoRow, found.commaOnly != kNoRow);
 }
 
-/// What is known of a column's decimal mark from outside the column.
+/// Evidence for a column's decimal mark from outside the column.
 struct MarkHints {
-    DecimalMark given;    // By the user.
-    DecimalMark ofTable;  // By all its columns.
+    DecimalMark given;    // The user's setting.
+    DecimalMark ofTable;  // What the table's columns show together.
     DecimalMark trained;
     bool tableDiffersFromTraining;
 };
 
-/// What a model's coding says of its columns, by their plain names.
+/// What a model's fitted preprocessing says about each column, keyed by plainName().
 struct TrainedColumns {
     std::set<std::string> ofText;
     std::map<std::string, DecimalMark> marks;
@@ -137,7 +137,7 @@ public:
         for (size_t row = 0; row < table_.rows() && spellings.size() <= kMaxCategories; ++row) {
             const std::string_view cell = table_.cell(row, index_);
             if (isMissing(cell, false) || spellings.contains(cell)) continue;
-            // The same letters may be composed in two ways, and the same spaces be of several kinds.
+            // Normalise Unicode composition and white space, so that cells that look alike are one category.
             const QString plain =
                 QString::fromUtf8(cell.data(), cell.size()).simplified().normalized(QString::NormalizationForm_C);
             indices[spellings[cell] = plain.toStdString()];
@@ -174,6 +174,7 @@ private:
         }
     }
 
+    /// Records the column's first error, quoting the cell in `row`.
     void blame(size_t row, const std::string& why) {
         if (!column_.fault.empty()) return;
         const std::string_view cell = table_.cell(row, index_);
@@ -181,12 +182,13 @@ private:
         column_.fault = fmt::format("line {} has '{}' under '{}', {}", table_.line(row), shown, column_.name, why);
     }
 
-    /// Semicolons come from the places where 1.234 is a thousand and more.
+    /// Whether a cell such as "1.234" can be taken to have a decimal point. It cannot between semicolons, which come
+    /// from locales where the point separates thousands.
     bool isPlainDecimal(size_t row) const {
         return table_.separator() != ';' && table_.cell(row, index_).find(',') == std::string_view::npos;
     }
 
-    /// "1,250" between semicolons, with nothing else to go by.
+    /// Whether the only evidence is a cell such as "1,250" between semicolons, which suggests a decimal comma.
     bool looksLikeDecimalComma(const Evidence& found, DecimalMark mark) const {
         return mark == DecimalMark::Point && found.pointOnly == kNoRow && table_.separator() == ';' &&
                table_.cell(found.ambiguous, index_).find(',') != std::string_view::npos;

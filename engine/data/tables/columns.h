@@ -13,24 +13,24 @@ inline constexpr size_t kMaxCategories = 1000;
 struct Column {
     std::string name;
     bool isText = false;
-    /// By row: the number, or the category's index. NaN where the cell is missing.
+    /// For each row, the number or the category's index. NaN marks a missing cell.
     std::vector<double> values{};
-    std::vector<std::string> categories{};  // In order.
+    std::vector<std::string> categories{};  // Sorted.
     int64_t missing = 0;
-    /// Why it cannot be used. It matters only once the column is.
+    /// Why the column cannot be used, or empty. It is reported only if the column is a feature or the target.
     std::string fault{};
-    /// Why it is no feature unless it is asked for.
+    /// Why the column is not a feature by default, such as "it only counts the rows", or empty.
     std::string uselessAs{};
-    /// Whether that is only likely, so that a model with an input for the column outweighs it.
+    /// Whether `uselessAs` is only a guess. The column is then kept if the model's input has room for it.
     bool mayBeUseful = false;
-    /// What may be a slip, and is taken as it stands.
+    /// A notice about a possible typo, which is read as it stands.
     std::string doubt{};
-    /// The mark that its numbers were read with, if the table or a setting showed one.
+    /// The decimal mark that the numbers were read with, if the table or a setting showed one.
     DecimalMark decimal = DecimalMark::Auto;
 };
 
-/// Under a model's `coding`, its columns of categories are categories whatever they hold, and its numbers have the
-/// decimal marks that they had in training.
+/// Parses every column as numbers or as categories. With a trained model's `preprocessing`, its categorical columns
+/// stay categorical whatever they hold, and its numeric ones keep their decimal marks.
 std::vector<Column> readColumns(const Table& table, DecimalMark decimal, const std::optional<TableCoding>& coding);
 
 /// Finds columns by name, or else by a name that differs only in case and underscores.
@@ -39,7 +39,7 @@ public:
     explicit ColumnIndex(const std::vector<Column>& columns);
 
     std::optional<size_t> find(const std::string& name) const;
-    /// Throws InputError.
+    /// Like find(), but throws InputError if there is no such column.
     size_t at(const std::string& name) const;
 
 private:

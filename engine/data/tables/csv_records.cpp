@@ -27,7 +27,8 @@ CsvRecords CsvRecords::read(const Path& path) {
     const std::string content =
         readText(path, kMaxTableBytes, "Save it with that encoding, which spreadsheets call \"CSV UTF-8\".");
     const std::string_view sample = std::string_view(content).substr(0, kSampleBytes);
-    // The comma yields a tie, since decimal commas split every row evenly too.
+    // The separator that splits most rows into equally many cells wins. A tab or semicolon wins a tie with the comma,
+    // since decimal commas split every row evenly too.
     char best = ',';
     size_t mostAgreeing = 0;
     for (const char separator : {'\t', ';', ',', '|'}) {

@@ -25,7 +25,7 @@ struct WrittenDate {
     double seconds = 0;
 };
 
-/// Takes any time of day off the end, and gives it in seconds, in UTC if it names a zone.
+/// Removes any time of day from the end of the string, and returns it in seconds, in UTC if it has an offset.
 double takeClock(QString& words) {
     static const QRegularExpression kClock(
         R"((?i)[ T_]+(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(?:[a-z]*([+-])(\d\d):?(\d\d)?|[a-z]{1,4})?$)");
@@ -40,7 +40,7 @@ double takeClock(QString& words) {
     return seconds;
 }
 
-/// "2018-W44" becomes a day of that week. Other words stay.
+/// Replaces an ISO week, such as "2018-W44", with a date in that week. Any other string is returned as it is.
 QString withWeekAsDay(const QString& words) {
     static const QRegularExpression kWeek(R"((?i)^(\d{4})[- ]?w(\d\d?)$)");
     const QRegularExpressionMatch week = kWeek.match(words);
@@ -71,7 +71,7 @@ WrittenDate writtenDateIn(std::string_view cell) {
     return date.count < 2 ? WrittenDate{} : date;
 }
 
-/// The two-digit year that comes first: the one after the longest gap, wherever the century turns.
+/// Returns the earliest two-digit year, taken to be the one after the longest gap, so that 98, 99, 00 are in order.
 int firstShortYear(const std::vector<WrittenDate>& dates, size_t place) {
     std::set<int> years;
     for (const WrittenDate& date : dates) {
@@ -85,7 +85,7 @@ int firstShortYear(const std::vector<WrittenDate>& dates, size_t place) {
     return first;
 }
 
-/// `order` is such as "dmy".
+/// Returns the date in seconds, or NaN if it is invalid under `order`, which is a string such as "dmy".
 double momentOf(const WrittenDate& date, std::string_view order, int firstYear) {
     if (date.count != order.size()) return NAN;
     const WrittenDate::Part year = date.parts.at(order.find('y')), month = date.parts.at(order.find('m'));
@@ -122,7 +122,7 @@ RowTimes clockTimesIn(const Table& table, size_t column) {
 }
 
 std::vector<RowTimes> datesIn(const Table& table, size_t column) {
-    // A row of units, and a few cells that are empty.
+    // Allow for a row of units, and for a few empty cells.
     const size_t mostUnread = std::min(2 + table.rows() / 100, (table.rows() - 1) / 2);
     std::vector<WrittenDate> dates;
     for (size_t row = 0, unread = 0; row < table.rows(); ++row) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Windows over a table whose rows are steps in time. Each function throws InputError.
+// Sliding windows over a time series, like Keras's timeseries_dataset_from_array. Each function throws InputError.
 
 #include "engine/data/data_files.h"
 #include "engine/data/made_source.h"
@@ -9,24 +9,24 @@ namespace mantissa {
 
 inline constexpr int64_t kUsualForecastWindow = 24;
 
-/// How one model takes them.
+/// Cuts a time series into the windows and targets that one model takes.
 class Forecaster {
 public:
-    /// `width` values describe each step.
+    /// `width` is the number of features in each time step.
     Forecaster(const Graph& graph, const std::vector<Objective>& objectives, const DataSpec& spec, int64_t width);
 
     /// Whether each window starts where the one before it ends, for stateful layers.
     bool continued() const { return continued_; }
-    /// The step that a window ends on, where there are no objectives.
+    /// Returns the last time step of a window. It is valid only without objectives, when no window is skipped.
     int64_t lastStepOf(int64_t window) const { return window_ - 1 + window * (continued_ ? window_ : 1); }
-    /// Of a table's "x", each with the values of "y" that follow it, if there are objectives. A window that lacks any
-    /// of those is left out.
+    /// Returns the windows of a table's "x". With objectives, each has the next `horizon` values of "y" as its targets,
+    /// and a window with a missing target is skipped.
     MadeRows windowsOf(Arrays series) const;
 
 private:
     std::string input_, output_;
     int64_t window_ = 0, horizon_;
-    /// The steps at the end of a window that each have a forecast.
+    /// How many time steps at the end of a window have a forecast: 1, or all of them if the model returns sequences.
     int64_t forecasts_ = 1;
     bool continued_ = false;
 };

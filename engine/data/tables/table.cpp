@@ -3,6 +3,7 @@
 #include <QStringList>
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "engine/data/tables/cell_values.h"
@@ -29,6 +30,12 @@ Table::Table(const Path& path, size_t columnsNeeded, EmptyRows emptyRows) : reco
     gatherRows();
     if (rows_.empty()) refuse("the table has a header, on line {}, but no rows.", records_.line(header_));
     if (emptyRows == EmptyRows::Kept) addEmptyRows();
+}
+
+std::vector<int64_t> Table::rowIndices() const {
+    std::vector<int64_t> indices(rows());
+    std::iota(indices.begin(), indices.end(), 0);
+    return indices;
 }
 
 size_t Table::filledIn(size_t record) const {
@@ -87,7 +94,8 @@ void Table::findHeader() {
         fmt::format("Line {} holds data and not names, so the columns are numbered.", records_.line(header_)));
 }
 
-/// Whether words stand over the next record's numbers, or numbers that count up, as pandas's and years do.
+/// Whether the record looks like a header: it has words above the next record's numbers, or consecutive integers, such
+/// as years or pandas's default column names.
 bool Table::readsAsNames(size_t record) const {
     if (record + 1 == records_.size()) return false;
     size_t words = 0;
@@ -116,6 +124,7 @@ void Table::nameColumns() {
     }
 }
 
+/// Whether the record is an unlabelled total: each of its filled cells is the sum of the cells above.
 bool Table::sumsRowsAbove(size_t record) const {
     constexpr size_t kFewestAbove = 3;
     if (filledIn(record) == columns_.size() || record <= header_ + kFewestAbove) return false;
@@ -190,7 +199,7 @@ void Table::addEmptyRows() {
     for (const uint32_t line : withSeparators) {
         if (line > headerLine && line < lastLine) rows_.push_back({kNoRecord, line});
     }
-    // A table of one column has no separator to show a missing cell by.
+    // In a table of one column, a blank line is a row with a missing cell.
     for (const uint32_t line : records_.blankLines()) {
         if (names_.size() == 1 && line > headerLine && line < lastLine) rows_.push_back({kNoRecord, line});
     }

@@ -4,18 +4,20 @@
 
 namespace mantissa {
 
-/// The header and the rows of data in a file, without its titles, totals and empty columns.
+/// The header and data rows of a CSV file, without its titles, totals, footnotes and empty columns.
 class Table {
 public:
-    /// Whether a row between others that has all its cells empty is one.
+    /// What to do with a row inside the table whose cells are all empty.
     enum class EmptyRows { PassedOver, Kept };
 
     /// Throws an InputError that names the line, and leaves naming the file to the caller.
     explicit Table(const Path& path, size_t columnsNeeded = 2, EmptyRows emptyRows = EmptyRows::PassedOver);
 
-    /// None is empty, and no two are equal.
+    /// Returns the column names, which are non-empty and unique.
     const std::vector<std::string>& names() const { return names_; }
     size_t rows() const { return rows_.size(); }
+    /// Returns 0, 1, ..., rows() - 1.
+    std::vector<int64_t> rowIndices() const;
     std::string_view cell(size_t row, size_t column) const {
         return rows_[row].record == kNoRecord ? "" : records_.cell(rows_[row].record, columns_[column]);
     }
@@ -23,7 +25,7 @@ public:
     bool isNamed(size_t column) const { return hasHeader_ && !records_.cell(header_, columns_[column]).empty(); }
     bool hasHeader() const { return hasHeader_; }
     char separator() const { return records_.separator(); }
-    /// What was passed over or assumed.
+    /// Returns messages about what was skipped or assumed.
     const std::vector<std::string>& notices() const { return notices_; }
 
 private:
@@ -44,7 +46,7 @@ private:
 
     CsvRecords records_;
     std::vector<size_t> columns_;
-    size_t header_ = 0;  // Or the first row, where there is none.
+    size_t header_ = 0;  // The header's record, or the first row's if there is no header.
     bool hasHeader_ = true;
     std::vector<Row> rows_;
     std::vector<std::string> names_;

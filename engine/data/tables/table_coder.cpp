@@ -9,7 +9,7 @@
 namespace mantissa {
 namespace {
 
-/// Or that of the one word which differs from it only in case. -1 if there is none.
+/// Returns the index of `name` in `names`, or else of the only name that differs from it just in case, or else -1.
 int64_t placeOf(const std::string& word, const std::vector<std::string>& words) {
     if (const auto found = std::ranges::find(words, word); found != words.end()) return found - words.begin();
     const auto isAlike = [sought = QString::fromStdString(word)](const std::string& other) {

@@ -9,23 +9,24 @@ namespace mantissa {
 
 inline constexpr int64_t kMaxTableValues = int64_t{1} << 28;
 
-/// The name of the class that one of a target column's values stands for.
+/// Returns the class name for one of a target column's values.
 std::string classOf(const Column& target, double value);
 
-/// Turns one table's rows into numbers. It borrows all that it is given. Each function throws InputError.
+/// Applies fitted preprocessing to a table's rows: mean imputation, standardisation and one-hot encoding. Its arguments
+/// must outlive it. Each function throws InputError.
 class TableCoder {
 public:
     TableCoder(const TableCoding& coding, bool standardize, const Table& table, const std::vector<Column>& columns);
 
     Array inputs(std::span<const int64_t> rows) const;
     Array targets(std::span<const int64_t> rows) const;
-    /// Which categories the coding lacks, and how many cells of these rows are missing and are filled in.
+    /// Returns notices about categories that were not seen in training, and about the missing cells of these rows.
     std::vector<std::string> noticesFor(std::span<const int64_t> rows) const;
 
 private:
     struct Source {
         const Column* column;
-        /// For each of the column's categories, its place among the coding's, or -1.
+        /// For each of the column's categories, its index among the fitted categories, or -1.
         std::vector<int64_t> places{};
     };
 
@@ -36,15 +37,15 @@ private:
     const Table& table_;
     const std::vector<Column>& columns_;
     ColumnIndex index_;
-    std::vector<Source> sources_;  // By feature.
+    std::vector<Source> sources_;  // One for each feature.
     int64_t width_ = 0;
 };
 
-/// How many inputs of the model the feature takes.
+/// Returns how many values the feature becomes: one for a number, or one for each category.
 int64_t widthOf(const FeatureCoding& feature);
 
-/// For arrays in place of the table that a model was trained on: standardises them as its columns were, if they were.
-/// Returns a notice if it has done so.
+/// Standardises arrays that stand in for the table that a model was trained on, with that table's statistics, if the
+/// table was standardised. Returns a notice if it has done so.
 std::optional<std::string> standardizeAsTrained(std::map<std::string, Array>& inputs, const DataSpec& spec);
 
 }  // namespace mantissa

@@ -13,14 +13,8 @@
 namespace mantissa {
 namespace {
 
-std::vector<int64_t> everyRow(const Table& table) {
-    std::vector<int64_t> rows(table.rows());
-    std::iota(rows.begin(), rows.end(), 0);
-    return rows;
-}
-
 std::vector<int64_t> rowsWithTarget(const Table& table, const Column* target, std::vector<std::string>& notices) {
-    std::vector<int64_t> rows = everyRow(table);
+    std::vector<int64_t> rows = table.rowIndices();
     if (target == nullptr) return rows;
     if (!target->fault.empty()) throw InputError(target->fault);
     const size_t without = std::erase_if(rows, [&](int64_t row) { return std::isnan(target->values[row]); });
@@ -29,7 +23,7 @@ std::vector<int64_t> rowsWithTarget(const Table& table, const Column* target, st
     return rows;
 }
 
-/// A forecast is validated on what comes after all that it has learnt from.
+/// Splits the rows at random, except that a forecast is validated on the latest rows.
 RowSplit splitRows(const Table& table, const std::vector<Column>& columns, const Column* target, const DataSpec& spec,
                    std::vector<std::string>& notices) {
     if (spec.task != DataTask::Forecast)
@@ -79,7 +73,8 @@ FeatureCoding codingOf(const Column& column, const std::vector<int64_t>& rows) {
     return {column.name, std::nullopt, range.mean, range.deviation > 0 ? range.deviation : 1, column.decimal};
 }
 
-/// In the order in which the weights know them, if these are the features that they were trained on.
+/// Returns each feature's preprocessing, reusing what is already fitted. If these are the features that the weights
+/// were trained on, they keep the trained order.
 std::vector<FeatureCoding> featureCodings(const std::vector<Column>& columns, const ColumnRoles& roles,
                                           const DataSpec& spec, const RowSplit& rows,
                                           std::vector<std::string>& notices) {
@@ -117,7 +112,8 @@ Arrays encodeValidationTable(DataSpec spec, const TableCoding& coding, std::vect
     });
 }
 
-/// Empty unless the spec names its features, or the table has all those of its coding.
+/// Returns the columns that the spec names, or else those of its preprocessing if the table has them all, or else
+/// nullopt.
 std::optional<std::set<size_t>> namedFeatures(const ColumnIndex& index, const DataSpec& spec) {
     std::set<size_t> chosen;
     if (spec.features) {
@@ -133,7 +129,8 @@ std::optional<std::set<size_t>> namedFeatures(const ColumnIndex& index, const Da
     return chosen;
 }
 
-/// Columns that are only likely to be useless stay, if the model has inputs for them or there is no other feature.
+/// Returns every column that has no `uselessAs`. Columns where that is only a guess are kept too, if they make up the
+/// model's input width or there is no other feature.
 std::set<size_t> likelyFeatures(const std::vector<Column>& columns, ColumnRoles& roles, int64_t inputWidth) {
     int64_t sureWidth = 0, doubtfulWidth = 0;
     for (size_t i = 0; i < columns.size(); ++i) {

@@ -1,10 +1,12 @@
 #pragma once
 
+// Loads a CSV table as a data set: chooses the target and features, splits the rows and fits the preprocessing.
+
 #include "engine/data/tables/table_coder.h"
 
 namespace mantissa {
 
-/// Which columns do what.
+/// The indices of the target and feature columns, and the task that follows from them.
 struct ColumnRoles {
     std::optional<size_t> target;
     std::vector<size_t> features;
@@ -14,39 +16,43 @@ struct ColumnRoles {
 
 /// What is known of the model that a table is for. Each is 0 if it is not known.
 struct ModelWidths {
-    /// It lets class numbers stand for themselves, though some never occur.
+    /// The output's width. Integer labels below it are their own class indices, even if some never occur.
     int64_t output = 0;
-    /// It settles whether columns that look like ids are features.
+    /// The input's width. It decides whether columns that look like ids are features.
     int64_t input = 0;
 };
 
-/// Settles what `spec` leaves open, by its coding if that can. Throws InputError for a name that no column has.
+/// Chooses the roles that `spec` leaves unset, from its fitted preprocessing if possible, or else by heuristics. Throws
+/// InputError for a name that no column has.
 ColumnRoles rolesOf(const std::vector<Column>& columns, const DataSpec& spec, int64_t inputWidth = 0);
 
-/// A forecast can do with one, which is its own feature.
+/// Returns the fewest columns that the task needs. A forecast needs only one, since its target is also a feature.
 inline size_t columnsNeededFor(const DataSpec& spec) {
     return spec.task == DataTask::Forecast ? 1 : 2;
 }
 
 // Each of these throws an InputError that names the file.
 
-/// The arrays "x" and "y". Columns that the spec's coding has are encoded by it, and the training rows decide the rest.
+/// Returns the arrays "x" and "y". Columns that the spec's preprocessing covers are encoded by it, and the rest are
+/// fitted on the training rows.
 DataFiles loadTable(const DataSpec& spec, ModelWidths widths = {});
+/// Does the same for a table that has already been read.
 DataFiles encodeTable(const DataSpec& spec, const Table& table, const std::vector<Column>& columns,
                       ModelWidths widths = {});
 
-/// A table that is to be encoded as an earlier one was.
+/// A validation or inference table, which is encoded with the preprocessing that was fitted on the training table.
 class CodedTable {
 public:
-    /// Inference needs no targets, and answers empty rows too.
+    /// Inference needs no targets, and keeps empty rows.
     enum class Use { Validation, Inference };
 
-    /// By the spec's coding, which it must have. The message of an InputError names no file.
+    /// The spec must have tablePreprocessing. The message of an InputError names no file.
     CodedTable(const Path& path, const DataSpec& spec, Use use);
     CodedTable(const CodedTable&) = delete;
     CodedTable& operator=(const CodedTable&) = delete;
 
-    /// For a forecast, the oldest comes first. With targets, those that lack one are left out.
+    /// Returns the indices of the usable rows, oldest first for a forecast. If targets are needed, rows without one are
+    /// left out.
     const std::vector<int64_t>& rows() const { return rows_; }
     int64_t line(int64_t row) const { return table_.line(row); }
     const TableCoder& coder() const { return coder_; }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <set>
 
 #include "engine/data/tables/column_guesses.h"
@@ -15,9 +14,10 @@ namespace {
 /// A column that tells the time of each row.
 struct TimeColumn {
     std::string name;
-    /// More than one where days and months could be either way round.
+    /// The rows' times. There are several readings if days and months could be either way round.
     std::vector<RowTimes> readings;
-    /// Numbers that could also be measurements count only if they are in order, one way or the other.
+    /// False for numbers that could also be measurements. They count as times only if they are already sorted, either
+    /// way.
     bool isCertain = true;
 };
 
@@ -44,7 +44,8 @@ bool isCalled(const Column& column, std::initializer_list<std::string_view> name
     return std::ranges::find_first_of(words, names) != words.end();
 }
 
-/// "time" or "time_s", but not "time_to_failure", which runs the other way.
+/// Whether the name is that of a step counter, such as "time" or "time_s", but not "time_to_failure", which counts
+/// down.
 bool countsSteps(const Column& column) {
     static const std::set<std::string> kCounts{"t",     "time",  "step", "timestep", "period",
                                                "epoch", "month", "week", "day",      "hour"},
@@ -54,7 +55,7 @@ bool countsSteps(const Column& column) {
            (words.size() == 1 || (words.size() == 2 && kUnits.contains(words.back())));
 }
 
-/// A column of years, with those of months, days and so on that the table has.
+/// Combines a column of years with any columns of months, days and so on into one time column.
 TimeColumn calendarOf(const Column& years, const std::vector<Column>& columns) {
     constexpr double kAboveAnyPart = 400;
     RowTimes moments = years.values;
@@ -73,7 +74,7 @@ TimeColumn calendarOf(const Column& years, const std::vector<Column>& columns) {
     return {years.name, {std::move(moments)}, sameName(years.name, "year")};
 }
 
-/// The surest come first.
+/// Returns the columns that may give the rows' times, with the most certain first.
 std::vector<TimeColumn> timeColumnsOf(const Table& table, const std::vector<Column>& columns,
                                       const std::string& target) {
     constexpr double kFirstYear = 1500, kLastYear = 2200, kFirstUnixTime = 1e8;
@@ -101,7 +102,8 @@ std::vector<TimeColumn> timeColumnsOf(const Table& table, const std::vector<Colu
     return dates;
 }
 
-/// Empty unless each row has a time of its own, and every reading puts them in the same order.
+/// Returns the rows sorted by time. The result is empty unless every row has a distinct time, and all readings give the
+/// same order.
 std::vector<int64_t> sortedByTime(const std::vector<int64_t>& rows, const std::vector<RowTimes>& readings) {
     std::vector<int64_t> agreed;
     for (const RowTimes& moments : readings) {
@@ -120,8 +122,7 @@ std::vector<int64_t> sortedByTime(const std::vector<int64_t>& rows, const std::v
 
 std::vector<int64_t> rowsInTime(const Table& table, const std::vector<Column>& columns, const std::string& target,
                                 std::vector<std::string>& notices) {
-    std::vector<int64_t> rows(table.rows());
-    std::iota(rows.begin(), rows.end(), 0);
+    std::vector<int64_t> rows = table.rowIndices();
     for (const TimeColumn& column : timeColumnsOf(table, columns, target)) {
         // A reading under which the rows are in order is the right one.
         bool isInOrder = false, isNewestFirst = false, isMostlyNewestFirst = false;

@@ -3,19 +3,18 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/data/row_order.h"
+#include "engine/data/array_split.h"
 #include "engine/data/tables/cell_values.h"
 #include "engine/data/tables/csv_records.h"
 #include "engine/data/text/dates.h"
 #include "engine/data/text_file.h"
 #include "engine/io/file_formats.h"
-#include "engine/io/project/project_file.h"
 #include "engine/io/unicode.h"
 
 namespace mantissa {
 namespace {
 
-/// Takes what comes before the next separator, and that, off the front of `rest`.
+/// Removes the text up to and including the next separator from `rest`, and returns it without the separator.
 std::string_view takeUntil(char separator, std::string_view& rest) {
     const std::string_view part = rest.substr(0, rest.find(separator));
     rest.remove_prefix(std::min(part.size() + 1, rest.size()));
@@ -26,14 +25,15 @@ bool isNumber(std::string_view cell) {
     return numberIn(trimmed(cell)).isNumber();
 }
 
-/// Tatoeba's pairs come with a line of credit. A number, a date or a word there is a table's third column.
+/// Whether `rest` may follow a sentence pair on its line. Tatoeba's pairs end with an attribution, but a number, a date
+/// or a single word is a table's third column.
 bool mayFollowAPair(std::string_view rest) {
     constexpr int64_t kFewestWords = 3;
     return rest.empty() || (rest.find('\t') == std::string_view::npos && !isNumber(rest) &&
                             std::ranges::count(rest, ' ') + 1 >= kFewestWords);
 }
 
-/// Two columns of words, the second of which does not repeat as classes do.
+/// Whether the lines have two columns of text, and the second does not repeat as class labels would.
 bool looksLikePairs(const std::vector<std::string_view>& lines) {
     size_t fitting = 0;
     std::set<std::string_view> targets;
@@ -48,7 +48,7 @@ bool looksLikePairs(const std::vector<std::string_view>& lines) {
     return 10 * fitting >= 8 * lines.size() && (targets.size() < kManyTargets ? 2 : 5) * targets.size() > fitting;
 }
 
-/// Mostly letters, and no separator that comes equally often in most lines.
+/// Whether the lines are mostly letters, with no separator that occurs equally often in most of them.
 bool looksLikeProse(const std::vector<std::string_view>& lines) {
     int64_t letters = 0, digits = 0;
     for (const std::string_view line : lines) {
@@ -65,7 +65,8 @@ bool looksLikeProse(const std::vector<std::string_view>& lines) {
     return letters > 4 * digits && std::ranges::none_of(std::string_view("\t,;|"), separates);
 }
 
-/// A spreadsheet wraps a cell in quotes, and doubles those inside. Empty for a cell with quotes in any other places.
+/// Removes CSV quoting: the quotes around a cell, and the doubling of those inside. Returns nullopt for a cell with
+/// quotes anywhere else.
 std::optional<std::string> unquoted(std::string_view cell) {
     if (cell.find('"') == std::string_view::npos) return std::string(cell);
     if (cell.size() < 2 || !cell.starts_with('"') || !cell.ends_with('"')) return std::nullopt;
@@ -133,7 +134,7 @@ Passages readPassages(const Path& path, DataTask task, int64_t mostPairs, std::v
     return within(path.string(), [&]() -> Passages {
         const std::string content = readText(path, kMaxTextBytes, "Save it with that encoding.");
         if (task == DataTask::Translation) return {.pairs = readPairs(content, mostPairs, notices)};
-        // Editors differ in what they leave at the end.
+        // Trailing white space is dropped, since editors differ in what they leave there.
         const size_t last = content.find_last_not_of(" \n");
         if (last == std::string::npos) refuse("it has no text.");
         return {.prose = composedCharactersOf(std::string_view(content).substr(0, last + 1))};

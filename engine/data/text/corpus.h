@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads text data: tab-separated sentence pairs for translation, or plain text for next-character prediction.
+
 #include "engine/project/data_spec.h"
 
 namespace mantissa {
@@ -10,7 +12,7 @@ struct SentencePair {
     std::u32string source, target;
 };
 
-/// A part of some text data: sentence pairs, or plain text.
+/// The training or validation part of a corpus: either sentence pairs or plain text.
 struct Passages {
     std::vector<SentencePair> pairs{};
     std::u32string prose{};
@@ -19,19 +21,20 @@ struct Passages {
 };
 
 struct Corpus {
-    DataTask task;  // Settled.
+    DataTask task;  // Translation or NextCharacter.
     Passages training{};
     Passages validation{};
     std::vector<std::string> notices{};
 };
 
-/// The spec's task if it is one for text, or else what the start of its file suggests. Auto for what is not text.
+/// Returns the spec's task if that is a text task, or else what the start of its file suggests. It is Auto if the data
+/// is not text.
 DataTask textTaskOf(const DataSpec& spec);
 
-/// `source`, to be read as a project's `own` text is.
+/// Returns the project's `own` spec with the files of `source`, so that they are read with the same text settings.
 DataSpec withTextSettings(const DataSpec& source, const DataSpec& own);
 
-/// A split holds out the end. Throws an InputError that names the file.
+/// Reads the text. A validation split holds out its end. Throws an InputError that names the file.
 Corpus readCorpus(const DataSpec& spec);
 
 }  // namespace mantissa

@@ -4,9 +4,11 @@
 
 namespace mantissa {
 
+/// By default, one in this many of the pairs is held out.
 inline constexpr int64_t kDatesForEachHeldOut = 11;
 
-/// 22,000 different days from 1950 to 2049, in no order, each in one of four spellings and then as ISO 8601 has it.
+/// Generates a translation task: 22,000 different dates from 1950 to 2049, shuffled, each written in one of four styles
+/// and paired with its ISO 8601 form.
 std::vector<SentencePair> generateDates();
 
 }  // namespace mantissa

@@ -70,7 +70,8 @@ Vocabulary vocabularyOf(const Corpus& corpus, const DataSpec& spec, const TextEn
             source.insert(pair.source.begin(), pair.source.end());
             target.insert(pair.target.begin(), pair.target.end());
             vocabulary.sourceLength = std::max(vocabulary.sourceLength, std::ssize(pair.source));
-            // The start and the end, as in Keras's translator, whose accuracy counts the same padding.
+            // Leave room for the start and end tokens, as Keras's seq2seq example does. Its accuracy counts the same
+            // padding.
             vocabulary.targetLength =
                 std::max(vocabulary.targetLength, std::ssize(pair.target) + (ends.history ? 2 : 1));
         }
@@ -115,7 +116,7 @@ Batch TextCoder::inputs(std::span<const std::u32string> sources, std::span<const
         batch.inputs[input.name] = input.oneHot ? alphabet.oneHot(ids, input.room) : std::move(ids);
     };
     if (ends_.source) give(*ends_.source, source_, source_.ids(sources, vocabulary_.sourceLength, padLeft_));
-    // A model that predicts only after its last step must find the last character there.
+    // A model that predicts only after its last step is padded on the left, so that the last character comes there.
     if (ends_.history) give(*ends_.history, target_, target_.ids(histories, steps, ends_.outputSteps == 0));
     return batch;
 }

@@ -10,16 +10,18 @@
 
 namespace mantissa {
 
+/// Maps characters to token ids. A character's id is its index in `characters`.
 class Alphabet {
 public:
     explicit Alphabet(std::u32string characters);
 
     const std::u32string& characters() const { return characters_; }
-    /// Those in `text` that it lacks, each once.
+    /// Returns the characters of `text` that are out of the vocabulary, each once.
     std::u32string lacking(std::u32string_view text) const;
-    /// Of [texts, steps], padded. Each text must be known, and short enough.
+    /// Returns padded ids of shape [texts, steps]. Each text must have only known characters, and at most `steps` of
+    /// them.
     Array ids(std::span<const std::u32string> texts, int64_t steps, bool padLeft = false) const;
-    /// With a last axis of `width`. Masked padding becomes all zeros.
+    /// One-hot encodes ids along a new last axis of size `width`. Masked padding becomes all zeros.
     Array oneHot(const Array& ids, int64_t width) const;
 
 private:
@@ -29,16 +31,16 @@ private:
     std::unordered_map<char32_t, int32_t> ids_;
 };
 
-/// "é, ␣ and 3 more"
+/// Lists characters for a message, as in "é, ␣ and 3 more".
 std::string describeCharacters(std::u32string_view characters);
 
-/// All the characters of a corpus, in Unicode's order, and room for its longest sentences. Throws InputError.
+/// Returns the corpus's characters in code-point order, with lengths that fit its longest sentences. Throws InputError.
 Vocabulary vocabularyOf(const Corpus& corpus, const DataSpec& spec, const TextEnds& ends);
 
 /// Turns text into the arrays that one model takes.
 class TextCoder {
 public:
-    /// The model has been grown for the vocabulary. Throws InputError.
+    /// `graph` must already be resized for the vocabulary. Throws InputError.
     TextCoder(const Graph& graph, const Vocabulary& vocabulary, bool padLeft);
 
     const TextEnds& ends() const { return ends_; }
@@ -46,7 +48,7 @@ public:
     const Alphabet& source() const { return source_; }
     const Alphabet& target() const { return target_; }
 
-    /// The model's inputs. The histories are padded to `steps`.
+    /// Returns the model's inputs. `histories` are the characters before those to predict, and are padded to `steps`.
     Batch inputs(std::span<const std::u32string> sources, std::span<const std::u32string> histories,
                  int64_t steps) const;
     Array targets(std::span<const std::u32string> texts, const LossFunction& loss) const;

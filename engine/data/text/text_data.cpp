@@ -5,7 +5,7 @@
 namespace mantissa {
 namespace {
 
-/// Takes out what the alphabet lacks, and what is past that length. False if there was any.
+/// Removes unknown characters, and truncates the sentence to `longest`. Returns false if that changed it.
 bool cutToFit(std::u32string& sentence, const Alphabet& alphabet, int64_t longest) {
     const std::u32string unknown = alphabet.lacking(sentence);
     const bool fitted = unknown.empty() && std::ssize(sentence) <= longest;
@@ -27,7 +27,7 @@ public:
                 objectives.front().output);
     }
 
-    /// The decoder is given the right answer so far, and is to predict it one step on.
+    /// Returns rows for teacher forcing: the decoder is given the right answer so far, and predicts the next character.
     MadeRows ofPairs(std::vector<SentencePair> pairs, std::vector<std::string>& notices) const {
         const Vocabulary& vocabulary = coder_->vocabulary();
         const int64_t longestTarget = vocabulary.targetLength - 1;
@@ -52,7 +52,7 @@ public:
                         const auto& [source, target] = (*kept)[row];
                         sources.push_back(source);
                         targets.push_back(target + kEndOfSentence);
-                        // Nothing follows the end, so a model that masks is not shown it.
+                        // Nothing is predicted after the end token, so a model that masks is not given it.
                         const bool masks = coder_->target().characters().starts_with(U'\0');
                         histories.push_back((kStartOfSentence + (masks ? target : targets.back())).substr(0, window()));
                     }
@@ -60,7 +60,7 @@ public:
                 }};
     }
 
-    /// Unless rows must follow on, each character is a target once.
+    /// Returns windows over plain text. Each character is a target once, unless `continued` makes the windows adjoin.
     MadeRows ofProse(std::u32string prose, bool continued, std::vector<std::string>& notices) const {
         if (const std::u32string unknown = coder_->target().lacking(prose); !unknown.empty()) {
             const Alphabet unwanted(unknown);

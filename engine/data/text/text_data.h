@@ -6,19 +6,19 @@
 
 namespace mantissa {
 
-/// Text, ready for one model.
+/// A corpus as training and validation rows for one model.
 struct TextData {
-    Graph graph;  // Grown to fit.
+    Graph graph;  // The project's graph, resized for the vocabulary.
     Vocabulary vocabulary;
     MadeRows training{};
     MadeRows validation{};
-    /// Whether each row goes on where the one before it ends, for stateful layers.
+    /// Whether each row starts where the previous one ends, as stateful RNNs need.
     bool continued = false;
     std::vector<std::string> notices{};
 };
 
-/// Under the project's vocabulary if it has one and is trained, or else the text's own. Without objectives, the rows
-/// have no targets. Throws an InputError that names the file.
+/// Loads the project's text. A trained project keeps its vocabulary, and otherwise one is built from the text. Without
+/// objectives, the rows have no targets. Throws an InputError that names the file.
 TextData loadText(const Project& project, const std::vector<Objective>& objectives);
 
 }  // namespace mantissa

@@ -12,7 +12,7 @@ const Layer& layerOf(const Graph& graph, const Node& node) {
     return *graph.findLayer(node.layer);
 }
 
-/// The layers that take a node's output as a main input.
+/// Returns the layers that take a node's output as a main input.
 std::vector<std::string> readersOf(const Graph& graph, const std::string& name) {
     std::vector<std::string> layers;
     for (const Node& node : graph.nodes) {

@@ -7,7 +7,7 @@
 
 namespace mantissa {
 
-/// What a translation is started with, and what ends it.
+/// The start and end tokens of a translation.
 inline constexpr char32_t kStartOfSentence = U'\t', kEndOfSentence = U'\n';
 
 /// A model input that takes a sequence of characters.
@@ -33,12 +33,12 @@ struct TextEnds {
 
 TextEnds textEndsOf(const Graph& graph, DataTask task);
 
-/// The graph with its inputs, embeddings and output layer enlarged where they are too small for the vocabulary. A
-/// trained model that would need this is refused.
+/// Returns the graph with its inputs, embeddings and output layer enlarged where they are too small for the vocabulary.
+/// A trained model that would need this is refused.
 Graph grownFor(Graph graph, const TextEnds& ends, const Vocabulary& vocabulary, bool isTrained);
 
-/// The nodes that the output's time steps come through, from the output back to an input. At each node the path follows
-/// the first input that keeps its time steps.
+/// Returns the nodes that the output's time steps come through, from the output back to an input. At each node the path
+/// follows the first input that keeps its time steps.
 std::vector<const Node*> mainPathOf(const Graph& graph);
 
 }  // namespace mantissa

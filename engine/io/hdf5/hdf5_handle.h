@@ -1,6 +1,6 @@
 #pragma once
 
-// What reading and writing HDF5 share.
+// Helpers for calling libhdf5, shared by the reader and the writer.
 
 #include <hdf5.h>
 
@@ -14,6 +14,7 @@ inline void checkHdf5(int64_t status) {
     if (status < 0) refuse("the weights are damaged or cut off. Save the model again.");
 }
 
+/// Owns an HDF5 identifier of any type.
 class Hdf5Handle {
 public:
     explicit Hdf5Handle(hid_t id) : id_(id) { checkHdf5(id); }
@@ -27,7 +28,8 @@ private:
     hid_t id_;
 };
 
-/// Not every build of the library is safe for threads, and a child must not begin while another thread is inside it.
+/// Takes the lock that guards every call of libhdf5. Not every build of it is thread-safe, and the process must not
+/// fork while another thread is inside it.
 inline std::unique_lock<std::mutex> lockHdf5() {
     static std::mutex mutex;
     std::unique_lock lock(mutex);
@@ -35,7 +37,7 @@ inline std::unique_lock<std::mutex> lockHdf5() {
     return lock;
 }
 
-/// The library refuses an image whose name is that of a real file, which this one cannot be.
+/// The name of an in-memory file. libhdf5 refuses the name of a file that exists, and this one cannot exist.
 inline constexpr const char* kHdf5ImageName = "/dev/null/weights";
 
 }  // namespace mantissa

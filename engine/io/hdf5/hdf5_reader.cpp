@@ -1,4 +1,4 @@
-// The child walks the file and sends a record for each thing in it. The parent trusts none of their sizes.
+// A child process walks the file and pipes one record for each object to the parent, which checks every size in them.
 
 #include <algorithm>
 #include <array>
@@ -15,20 +15,22 @@ constexpr size_t kMiB = size_t{1} << 20U;
 
 enum class Record : uint8_t { Group, Text, Fault, Floats, Doubles, Integers, End };
 
-/// What a file of this size may unpack to. A dataset can claim any size without storing a byte.
+/// Returns the most bytes that a file of this size may decompress to. A dataset can claim any size without storing a
+/// byte.
 size_t budgetFor(std::string_view image) {
     return 32 * kMiB + 16 * image.size();
 }
 
+/// Runs in the child. It reads the file with libhdf5, and sends each record as a type, a path and a payload.
 class Walker {
 public:
     Walker(const WriteBytes& write, size_t budget) : write_(write), left_(budget) {}
 
     void run(std::string_view image) {
-        checkHdf5(H5PLset_loading_state(0));  // A file could name a filter's plug-in.
+        checkHdf5(H5PLset_loading_state(0));  // Otherwise a file could make libhdf5 load a filter plug-in.
         const Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
         checkHdf5(H5Pset_fapl_core(*access, 1, false));
-        checkHdf5(H5Pset_file_image(*access, const_cast<char*>(image.data()), image.size()));  // It is copied.
+        checkHdf5(H5Pset_file_image(*access, const_cast<char*>(image.data()), image.size()));  // This copies it.
         const Hdf5Handle file(H5Fopen(kHdf5ImageName, H5F_ACC_RDONLY, *access));
         using Links = std::vector<std::pair<std::string, bool>>;
         Links links;
@@ -117,6 +119,7 @@ private:
         return shape;
     }
 
+    /// Takes `count` values out of the byte budget, and refuses the dataset if they exceed it.
     void spend(size_t count, size_t bytesEach) {
         if (count > left_ / bytesEach) refuse("it claims {} values, which is more than the file can hold.", count);
         left_ -= count * bytesEach;
@@ -160,6 +163,7 @@ private:
     size_t left_;
 };
 
+/// Runs in the parent, and rebuilds the contents from the child's records.
 class Receiver {
 public:
     Receiver(const ReadBytes& read, size_t budget) : read_(read), left_(budget) {}

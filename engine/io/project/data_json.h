@@ -1,6 +1,6 @@
 #pragma once
 
-// Paths are relative to `folder`. Each reader throws InputError.
+// Reads and writes the "data" object of a project file. Paths are relative to `folder`. Each reader throws InputError.
 
 #include "engine/io/json.h"
 #include "engine/project/data_spec.h"
@@ -10,9 +10,12 @@ namespace mantissa {
 DataSpec readData(const JsonPlace& place, const Path& folder);
 Config writeData(const DataSpec& data, const Path& folder);
 
+/// Returns the absolute path, or an empty one if the value is missing or empty.
 Path readPath(const JsonPlace& place, const Path& folder);
+/// Sets `object[key]` unless `path` is empty. The path is relative if it shares more than the root with `folder`.
 void writePath(Config& object, const char* key, const Path& path, const Path& folder);
 
+/// Reads an enum value by its name.
 template <class Enum, size_t N>
 Enum readName(const JsonPlace& place, const Names<Enum, N>& names) {
     const std::string name = place.string();

@@ -1,6 +1,6 @@
 #pragma once
 
-// The "model" of a project file.
+// Reads and writes the "model" object of a project file.
 
 #include "engine/io/json.h"
 #include "engine/model/graph.h"

@@ -14,7 +14,8 @@ namespace {
 
 constexpr const char* kCommentKey = "mantissa_data";
 
-/// "Name a .mantissa project, or a Keras model (.keras or .h5)." A row without a label is a form of the row before it.
+/// Returns "Name a .mantissa project, or a Keras model (.keras or .h5).", with every import format. A row without a
+/// label is another form of the row before it.
 std::string modelAdvice() {
     std::vector<std::string> choices{"Name a .mantissa project"};
     for (const FileFormat* const format : importFormats()) {
@@ -27,7 +28,8 @@ std::string modelAdvice() {
     return joined(choices, ", or ") + '.';
 }
 
-/// For a file that could not be read as a project. It passes if the file is meant as one.
+/// For a file that could not be read as a project: throws an InputError that says what it is instead. Returns if the
+/// file is meant to be a project.
 void refuseIfNoProject(const Path& path) {
     refuseIfForeign(path, modelAdvice());
     std::string head(64, '\0');
@@ -55,7 +57,7 @@ void checkPair(Project& project, const std::string& savedDigest) {
     project.notes.push_back(name + " has been changed since this project was saved.");
 }
 
-/// Without its weights. Empty if there is no sound project there.
+/// Reads the project at `path` without its weights. Returns nullopt if there is no valid project there.
 std::optional<Project> projectAt(const Path& path) {
     std::optional<Project> project;
     whyRefused([&] {
@@ -73,15 +75,15 @@ DataSpec codingInComment(const std::string& comment) {
 /// Writes the weights with the preprocessing of `data` in the zip comment, which NumPy ignores. Returns false if the
 /// preprocessing is too long for a comment, and so is left out.
 bool saveWeights(const Path& path, const std::vector<NamedArray>& weights, const DataSpec& data) {
-    DataSpec coding;
-    coding.takeCodingOf(data);
-    const std::string comment = coding.hasCoding() ? jsonLine({{kCommentKey, writeData(coding, {})}}) : "";
+    DataSpec fitted;
+    fitted.takeCodingOf(data);
+    const std::string comment = fitted.hasCoding() ? jsonLine({{kCommentKey, writeData(fitted, {})}}) : "";
     const bool fits = comment.size() <= kMaxZipComment;
     saveNpz(path, weights, fits ? comment : "");
     return fits;
 }
 
-/// Where the weights of the project at `path` are saved: NAME.weights.npz.
+/// Returns where the weights of the project at `path` are saved: NAME.weights.npz.
 Path weightsPathOf(const Path& path) {
     return Path(path).replace_extension(".weights.npz");
 }
@@ -200,7 +202,8 @@ std::vector<std::string> writeWeightsFile(const Project& project, const OutputFi
 
 void checkWeightsDestination(const OutputFile& file) {
     const Path& path = file.path();
-    const Path owner = Path(path).replace_extension().replace_extension(".mantissa");
+    const std::string& projectExtension = fileFormat(FileKind::Project).extensions.front();
+    const Path owner = Path(path).replace_extension().replace_extension(projectExtension);
     if (const std::optional<Project> earlier = projectAt(owner);
         earlier && file.exists() && isSameFile(weightsPathOf(owner), path) && isSameFile(earlier->weightsPath, path))
         refuse("{}: those are the weights of {}. Name that to replace both, or name another file.", path.string(),

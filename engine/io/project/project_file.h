@@ -1,21 +1,22 @@
 #pragma once
 
-// Each function throws an InputError that names the file.
+// Opens and saves projects and their weights. Each function throws an InputError that names the file.
 
 #include "engine/io/output_file.h"
 #include "engine/project/project.h"
 
 namespace mantissa {
 
-/// A project, or a Keras model as a project with one variant.
+/// Opens a project, or imports a model in another format, such as Keras's, as a project with one variant.
 Project openModel(const Path& path);
 
-/// Reads the project's weights from its weightsPath, which is an .npz file or a Keras model, and with them any state of
-/// an optimizer of the project's class. Returns how their data was coded, which has no coding if the file does not say.
+/// Reads the project's weights from its weightsPath, which is an .npz file or a model to import, along with any state
+/// of an optimizer of the project's class. Returns a DataSpec with the preprocessing that the weights were trained
+/// with, if the file records it.
 DataSpec loadWeights(Project& project);
 
-/// Replaces the project and its weights, with any state of its optimizer, together or not at all. It may replace the
-/// project that it was opened from, but no other of its inputs.
+/// Saves the project and its weights, with any optimizer state, so that both files are replaced or neither is. It may
+/// replace the project that it was opened from, but none of its other inputs.
 void saveProject(const Project& project, const Path& path);
 
 // The reader and the writers of the native formats, for the table of formats. See ModelReader and ModelWriter.

@@ -170,6 +170,7 @@ Value writeProject(const Project& project, const Path& folder, const std::string
                   {"variants", variants}};
 }
 
+/// Returns a copy of `at` in which the value at the dotted `path` is `setting`.
 Value withSetting(const Value& at, std::string_view path, const Value& setting) {
     if (path.empty()) return setting;
     const size_t dot = std::min(path.find('.'), path.size());

@@ -1,23 +1,26 @@
 #pragma once
 
+// The JSON of a .mantissa project file.
+
 #include "engine/project/project.h"
 
 namespace mantissa {
 
 inline constexpr int64_t kProjectVersion = 1;
 
-/// All but the weights' values. Relative paths are taken from `folder`. `weightsDigest` receives that of the weights
-/// which the project was saved with, if it has one. Throws InputError.
+/// Parses everything but the weights' values. Relative paths are resolved against `folder`. `weightsDigest` receives
+/// the digest of the weights that the project was saved with, if it has one. Throws InputError.
 Project parseProject(std::string_view json, const Path& folder, std::string* weightsDigest = nullptr);
 
-/// Whether it is meant as a project, sound or not. Throws InputError if it is not JSON.
+/// Whether the JSON is meant to be a project, valid or not. Throws InputError if it is not JSON.
 bool isProjectJson(std::string_view json);
 
-/// Paths are written relative to `folder`, unless that is empty or they share only the root with it.
+/// Returns the project as JSON. Paths are relative to `folder`, unless that is empty or they share only the root with
+/// it.
 std::string projectJson(const Project& project, const Path& folder, const std::string& weightsDigest = "");
 
 /// Changes one setting, given as PATH=VALUE, such as "training.optimizer.config.learning_rate=0.01". An item of a list
-/// goes by its number or its name. The value is JSON, or else text. Throws InputError.
+/// is addressed by its index or its name. The value is parsed as JSON, or else taken as a string. Throws InputError.
 void applySetting(Project& project, const std::string& assignment);
 
 }  // namespace mantissa

@@ -37,7 +37,7 @@ class ImagesTest : public QObject {
         return valuesOf(readImage(write("image.png", encoded(image, "png")), {1, 1, channels}));
     }
 
-    /// Ten in each of two classes, each of one grey that tells its number.
+    /// Writes ten images in each of two classes. Each is filled with a grey level that equals its index.
     ImageFolder twoClasses() {
         for (int i = 0; i < 20; ++i)
             write(fmt::format("{}{}.png", i < 10 ? "cat/" : "dog/", i),

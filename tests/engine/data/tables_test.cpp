@@ -22,13 +22,13 @@ class TablesTest : public QObject {
         return loadTable(spec);
     }
 
-    /// Every row of a later table, under the spec's coding.
+    /// Encodes every row of a later table with the spec's fitted preprocessing.
     DataFiles readLater(const QByteArray& bytes, const DataSpec& spec) {
         const CodedTable table(folder_.write("later.csv", bytes.toStdString()), spec, CodedTable::Use::Inference);
         return {.rows = {{"x", table.coder().inputs(table.rows())}}, .notices = table.notices()};
     }
 
-    /// A header, and so many rows.
+    /// Returns a table with this header and `rows` rows.
     static QByteArray tableOf(const char* header, int rows, const std::function<std::string(int)>& row) {
         std::string table = fmt::format("{}\n", header);
         for (int i = 0; i < rows; ++i) table += row(i) + '\n';

@@ -94,7 +94,7 @@ private Q_SLOTS:
 
     void theDecoderIsGivenTheAnswerOneStepLate() {
         const Batch batch = firstBatchOf({folder_.write("two.txt", "ab\tyx\nb\tz\n")}, 2);
-        // The alphabets are " ab" and "\t\n xyz", and a proposal pads its sentences on the left.
+        // The alphabets are " ab" and "\t\n xyz", and a starter model pads its sentences on the left.
         QCOMPARE(valuesOf(batch.inputs.at("sentence")), (std::vector<double>{1, 2, 0, 2}));
         QCOMPARE(valuesOf(batch.inputs.at("so_far")), (std::vector<double>{0, 4, 3, 1, 0, 5, 1, 2}));
         QCOMPARE(valuesOf(batch.targets.at("logits")), (std::vector<double>{4, 3, 1, 2, 5, 1, 2, 2}));

@@ -42,7 +42,7 @@ class ProjectTest : public QObject {
         return refusalOf([&] { openModel(folder_.write(name, bytes)); });
     }
 
-    /// One of the oracle's models, with each entry passed through `change`.
+    /// Writes a copy of one of the oracle's models, with each zip entry passed through `change`.
     Path changedKeras(const std::string& name,
                       const std::function<std::string(const std::string&, const std::string&)>& change) {
         const ZipReader archive(oracleCase(name) / "model.keras", "a model");
@@ -312,7 +312,7 @@ private Q_SLOTS:
             QStringList damaged = lines;
             QString& line = damaged[static_cast<qsizetype>(RandomKey(1).with(trial).bits64() % lines.size())];
             line.replace(QRegularExpression(kLastValue), values[trial % values.size()]);
-            // Anything but an InputError ends the test.
+            // Any exception other than an InputError fails the test.
             refused += refusalOf([&] { checkTrainable(parseProject(damaged.join('\n').toStdString(), {})); }).isEmpty()
                            ? 0
                            : 1;
