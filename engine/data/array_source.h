@@ -1,7 +1,7 @@
 #pragma once
 
+#include "engine/data/batch_sampler.h"
 #include "engine/data/dataset.h"
-#include "engine/data/row_order.h"
 
 namespace mantissa {
 
@@ -9,13 +9,13 @@ namespace mantissa {
 class ArraySource final : public BatchSource {
 public:
     ArraySource(Dataset dataset, const TrainingConfig& training)
-        : dataset_(std::move(dataset)), order_(dataset_.training.rows, training) {}
+        : dataset_(std::move(dataset)), sampler_(dataset_.training.rows, training) {}
 
-    int64_t stepsPerEpoch() const override { return order_.stepsPerEpoch(); }
-    Batch training(int64_t step) override { return selectRows(dataset_.training, order_.rowsOf(step)); }
-    int64_t validationBatches() const override { return order_.batchesIn(dataset_.validation.rows); }
+    int64_t stepsPerEpoch() const override { return sampler_.stepsPerEpoch(); }
+    Batch training(int64_t step) override { return selectRows(dataset_.training, sampler_.rowsOf(step)); }
+    int64_t validationBatches() const override { return sampler_.batchesIn(dataset_.validation.rows); }
     Batch validation(int64_t index) const override {
-        return sliceRows(dataset_.validation, index * order_.batchSize(), order_.batchSize());
+        return sliceRows(dataset_.validation, index * sampler_.batchSize(), sampler_.batchSize());
     }
     std::string describeRow(int64_t row, bool heldOut) const override {
         const bool byLine = dataset_.coding && !(heldOut ? dataset_.validation : dataset_.training).sourceRows.empty();
@@ -24,7 +24,7 @@ public:
 
 private:
     Dataset dataset_;
-    RowOrder order_;
+    BatchSampler sampler_;
 };
 
 }  // namespace mantissa

@@ -1,6 +1,6 @@
 #include "engine/data/data_files.h"
 
-#include "engine/data/generated.h"
+#include "engine/data/synthetic_datasets.h"
 #include "engine/io/file_formats.h"
 
 namespace mantissa {
@@ -19,7 +19,7 @@ Path findIdx(const Path& folder, const std::string& stem, int rank) {
 }
 
 /// Returns the labels file beside a file of IDX images, or an empty path.
-Path labelsOf(const Path& path) {
+Path findIdxLabels(const Path& path) {
     const std::string name = path.filename().string();
     const size_t images = name.rfind("images");
     return images == std::string::npos ? Path() : findIdx(path.parent_path(), name.substr(0, images) + "labels", 1);
@@ -51,24 +51,24 @@ auto readInputFile(const Path& path, const Read& read) {
 Arrays loadWithLabels(const Path& path) {
     Arrays arrays;
     arrays["x"] = readInputFile(path, loadArray);
-    if (const Path labels = labelsOf(path); !labels.empty()) arrays["y"] = loadArray(labels);
+    if (const Path labels = findIdxLabels(path); !labels.empty()) arrays["y"] = loadArray(labels);
     return arrays;
 }
 
 /// Turns a leading X or Y into lower case.
-std::string lowered(std::string name) {
+std::string withLowerCaseXY(std::string name) {
     if (name.starts_with('X') || name.starts_with('Y')) name[0] += 'a' - 'A';
     return name;
 }
 
-DataFiles loadArchive(const DataSpec& spec, const std::set<std::string>& names) {
+LoadedArrays loadNpzDataset(const DataSpec& spec, const std::set<std::string>& names) {
     static const std::set<std::string> customary{"x", "y", "x_train", "y_train", "x_val", "y_val", "x_test", "y_test"};
     if (spec.features && spec.features->size() != 1) refuse("{}: choose one array as the input.", spec.path.string());
     const std::string input = spec.features ? spec.features->front() : "";
-    DataFiles files;
+    LoadedArrays files;
     const auto wanted = [&](const std::string& name) {
         const bool known =
-            names.contains(name) || customary.contains(lowered(name)) || name == input || name == spec.target;
+            names.contains(name) || customary.contains(withLowerCaseXY(name)) || name == input || name == spec.target;
         if (!known) files.unread.push_back(name);
         return known;
     };
@@ -76,9 +76,9 @@ DataFiles loadArchive(const DataSpec& spec, const std::set<std::string>& names) 
 
     // scikit-learn's users write X_train and X_test.
     for (const std::string name : {"X", "X_train", "X_val", "X_test", "Y", "Y_train", "Y_val", "Y_test"}) {
-        if (names.contains(name) || name == input || name == spec.target || files.rows.contains(lowered(name)))
+        if (names.contains(name) || name == input || name == spec.target || files.rows.contains(withLowerCaseXY(name)))
             continue;
-        if (auto found = files.rows.extract(name)) files.rows[lowered(name)] = std::move(found.mapped());
+        if (auto found = files.rows.extract(name)) files.rows[withLowerCaseXY(name)] = std::move(found.mapped());
     }
     Arrays chosen;
     for (const auto& [role, name] : {std::pair{"x", input}, {"y", spec.target}}) {
@@ -128,12 +128,12 @@ bool isIdxFolder(const Path& folder) {
     return !findIdx(folder, "train-images", 3).empty();
 }
 
-DataFiles loadDataFiles(const DataSpec& spec, const std::set<std::string>& names) {
+LoadedArrays loadSourceArrays(const DataSpec& spec, const std::set<std::string>& names) {
     if (spec.task == DataTask::Forecast)
         refuse("{}: a forecast is made from a table, such as a .csv file.", spec.source());
-    if (hasExtensionOf(FileKind::Npz, spec.path)) return loadArchive(spec, names);
+    if (hasExtensionOf(FileKind::Npz, spec.path)) return loadNpzDataset(spec, names);
     if (!spec.target.empty()) refuse("{}: only a table or an .npz file has a target to choose.", spec.source());
-    if (spec.generator) return {generate(*spec.generator)};
+    if (spec.generator) return {generateDataset(*spec.generator)};
     const std::vector<Path> files = inputFilesAt(spec.path);
     return {loadWithLabels(files.front()), files.size() > 1 ? loadWithLabels(files.back()) : Arrays{}};
 }
@@ -167,7 +167,7 @@ std::vector<Path> arrayFilesAt(const Path& path) {
     std::vector<Path> files;
     for (const Path& inputs : inputFilesAt(path)) {
         files.push_back(inputs);
-        if (const Path labels = labelsOf(inputs); !labels.empty()) files.push_back(labels);
+        if (const Path labels = findIdxLabels(inputs); !labels.empty()) files.push_back(labels);
     }
     return files;
 }

@@ -4,9 +4,9 @@
 
 #include <set>
 
-#include "engine/data/array_split.h"
+#include "engine/data/batch_sampler.h"
 #include "engine/data/data_kind.h"
-#include "engine/data/row_order.h"
+#include "engine/data/validation_split.h"
 #include "engine/io/array_files.h"
 #include "engine/project/data_spec.h"
 #include "engine/support/cancelled.h"
@@ -16,7 +16,7 @@ namespace mantissa {
 using Arrays = std::map<std::string, Array>;
 
 /// The arrays of a data source, by name, before they are bound to a model's inputs and targets.
-struct DataFiles {
+struct LoadedArrays {
     Arrays rows;
     /// The validation or test set, if the source has one.
     Arrays heldOut{};
@@ -34,7 +34,7 @@ struct DataFiles {
 /// Loads the arrays that have one of these names or a customary one, such as "x_train". A lone array, or the feature
 /// that `spec` names, becomes "x". The spec's target, or the labels beside IDX images, becomes "y". Throws an
 /// InputError that names the file.
-DataFiles loadDataFiles(const DataSpec& spec, const std::set<std::string>& names);
+LoadedArrays loadSourceArrays(const DataSpec& spec, const std::set<std::string>& names);
 
 /// Streaming readers for input arrays that belong together, such as a test set's.
 struct InputSet {
@@ -47,7 +47,7 @@ struct InputSet {
 /// names of the model's inputs.
 std::vector<InputSet> openInputSets(const DataSpec& spec, const std::vector<std::string>& inputs);
 
-/// Returns the files that loadDataFiles() reads for an IDX or .npy file, or for a folder of IDX files.
+/// Returns the files that loadSourceArrays() reads for an IDX or .npy file, or for a folder of IDX files.
 std::vector<Path> arrayFilesAt(const Path& path);
 
 /// Whether the folder holds training images under MNIST's file name.

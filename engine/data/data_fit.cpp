@@ -7,8 +7,8 @@ namespace mantissa {
 std::optional<std::string> fitKeyOf(const Project& project, const LoweredModel& model) {
     if (project.data.empty() || !model.diagnostics.empty()) return std::nullopt;
     std::string key = projectJson({.data = project.data, .training = {.losses = project.training.losses}}, {});
-    for (const auto* ends : {&model.inputs, &model.outputs}) {
-        for (const auto& [name, tensor] : *ends)
+    for (const auto* tensors : {&model.inputs, &model.outputs}) {
+        for (const auto& [name, tensor] : *tensors)
             key += fmt::format("\n{}{}{}", name, describe(model.program.shape(tensor)),
                                model.program.type(tensor).isReal());
     }
@@ -19,15 +19,15 @@ std::optional<std::string> fitKeyOf(const Project& project, const LoweredModel& 
 
 DataFit fitData(const Project& project, const Cancelled& cancelled) {
     const Project sampled{.graph = project.graph, .weights = project.weights, .data = project.data};
-    DataFit fit;
+    DataFit result;
     const auto attempt = [&](const std::vector<Objective>& objectives) {
         try {
             const OpenedData data = openData(sampled, objectives, cancelled);
-            fit.ranges = data.ranges;
-            fit.notices = data.notices;
-            if (!data.graph || data.graph == project.graph) fit.sample = data.source->training(1);
+            result.ranges = data.ranges;
+            result.notices = data.notices;
+            if (!data.graph || data.graph == project.graph) result.sample = data.source->training(1);
         } catch (const InputError& error) {
-            if (fit.problem.empty()) fit.problem = error.what();
+            if (result.problem.empty()) result.problem = error.what();
         }
     };
     std::vector<Objective> objectives;
@@ -36,8 +36,8 @@ DataFit fitData(const Project& project, const Cancelled& cancelled) {
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): a wrong loss is not the data's problem.
     }
     attempt(objectives);
-    if (!fit.problem.empty() && !objectives.empty()) attempt({});
-    return fit;
+    if (!result.problem.empty() && !objectives.empty()) attempt({});
+    return result;
 }
 
 }  // namespace mantissa

@@ -2,47 +2,47 @@
 
 #include <numeric>
 
+#include "engine/data/array_binding.h"
 #include "engine/data/array_source.h"
-#include "engine/data/array_split.h"
 #include "engine/data/images/image_source.h"
-#include "engine/data/matching.h"
-#include "engine/data/tables/forecast.h"
-#include "engine/data/tables/table_data.h"
+#include "engine/data/tables/forecast_windows.h"
+#include "engine/data/tables/table_loader.h"
 #include "engine/data/text/text_data.h"
+#include "engine/data/validation_split.h"
 #include "engine/io/unicode.h"
 
 namespace mantissa {
 namespace {
 
 /// A model and its objectives, which turn loaded arrays into checked batches.
-struct Taker {
+struct DatasetBuilder {
     Graph graph;
     std::vector<Objective> objectives;
     DataTask task;
     LoweredModel model = lowerSound(graph, {});
 
-    DataFiles load(const DataSpec& spec) const {
+    LoadedArrays load(const DataSpec& spec) const {
         std::set<std::string> names;
-        for (const auto* ends : {&model.inputs, &model.outputs}) {
-            for (const NamedTensor& end : *ends) names.insert(end.name);
+        for (const auto* tensors : {&model.inputs, &model.outputs}) {
+            for (const NamedTensor& tensor : *tensors) names.insert(tensor.name);
         }
-        return loadDataFiles(spec, names);
+        return loadSourceArrays(spec, names);
     }
 
     /// Binds the arrays to the model's inputs and targets. `context` names their source in an error.
-    Batch take(const std::string& place, Arrays arrays, std::vector<std::string>& unused,
+    Batch bind(const std::string& context, Arrays arrays, std::vector<std::string>& unused,
                const std::vector<std::string>& classes = {}) const {
-        return within(place, [&] {
-            if (task == DataTask::Reconstruction && !objectives.empty()) aimAtInput(arrays);
+        return within(context, [&] {
+            if (task == DataTask::Reconstruction && !objectives.empty()) useInputAsTarget(arrays);
             if (!classes.empty() && objectives.size() == 1 && task != DataTask::Reconstruction)
                 arrays["y"] = classTargets(std::move(arrays.at("y")), classes, model, objectives.front());
-            return matchArrays(std::move(arrays), unused, graph, model, objectives);
+            return bindArrays(std::move(arrays), unused, graph, model, objectives);
         });
     }
 
     /// Checks a table's widths against the model. The messages speak of features and targets, since the user has given
     /// no arrays.
-    void requireRoomFor(const DataFiles& table) const {
+    void requireTableFits(const LoadedArrays& table) const {
         const int64_t width = table.rows.at("x").shape[1];
         if (model.inputs.size() == 1 && model.openInputs.empty() &&
             model.program.type(model.inputs[0].tensor).size() != width)
@@ -55,7 +55,7 @@ struct Taker {
     }
 
     /// Makes the input its own target, as for an autoencoder.
-    void aimAtInput(Arrays& arrays) const {
+    void useInputAsTarget(Arrays& arrays) const {
         if (model.inputs.size() != 1 || objectives.size() != 1)
             refuse("reconstruction needs a model with one input and one loss.");
         const std::string& name = model.inputs.front().name;
@@ -66,21 +66,24 @@ struct Taker {
     }
 };
 
-Dataset takeTable(DataSpec spec, const Taker& taker) {
-    const bool oneLoss = taker.objectives.size() == 1,
-               classifies = oneLoss && taker.objectives.front().loss.isClassification();
+Dataset loadTableDataset(DataSpec spec, const DatasetBuilder& builder) {
+    const bool oneLoss = builder.objectives.size() == 1,
+               classifies = oneLoss && builder.objectives.front().loss.isClassification();
     if (spec.task == DataTask::Auto && oneLoss)
         spec.task = classifies ? DataTask::Classification : DataTask::Regression;
     if (spec.task == DataTask::Regression && classifies)
         refuse("{}: its task is regression, but the loss on '{}' is for classes. Use MeanSquaredError.", spec.source(),
-               taker.objectives.front().output);
-    DataFiles files =
-        loadTable(spec, {classifies ? outputWidth(taker.model, taker.objectives.front()) : 0, inputWidth(taker.model)});
-    within(spec.source(), [&] { taker.requireRoomFor(files); });
-    Dataset dataset{
-        taker.take(spec.path, std::move(files.rows), files.unread, files.classes), {}, {}, files.notices, files.coding};
+               builder.objectives.front().output);
+    LoadedArrays files = loadTable(
+        spec, {classifies ? outputWidth(builder.model, builder.objectives.front()) : 0, inputWidth(builder.model)});
+    within(spec.source(), [&] { builder.requireTableFits(files); });
+    Dataset dataset{builder.bind(spec.path, std::move(files.rows), files.unread, files.classes),
+                    {},
+                    {},
+                    files.notices,
+                    files.coding};
     if (!files.heldOut.empty())
-        dataset.validation = taker.take(spec.path, std::move(files.heldOut), files.unread, files.classes);
+        dataset.validation = builder.bind(spec.path, std::move(files.heldOut), files.unread, files.classes);
     dataset.training.sourceRows = std::move(files.lines);
     dataset.validation.sourceRows = std::move(files.heldOutLines);
     return dataset;
@@ -88,14 +91,14 @@ Dataset takeTable(DataSpec spec, const Taker& taker) {
 
 /// Holds out the last rows, as Keras's validation_split does, or random rows if they are ordered by target. A stateful
 /// model always keeps the order.
-Dataset splitArrays(const Dataset& whole, double share, bool isStateful) {
+Dataset splitArrays(const Dataset& whole, double fraction, bool isStateful) {
     const Batch& all = whole.training;
-    const int64_t kept = rowsKept(all.rows, share);
-    if (isStateful || !endsUnlikeItBegins(all, kept))
+    const int64_t kept = trainingRowCount(all.rows, fraction);
+    if (isStateful || !isOrderedByTarget(all, kept))
         return {sliceRows(all, 0, kept), sliceRows(all, kept, all.rows - kept), whole.unused};
     std::vector<int64_t> rows(all.rows);
     std::iota(rows.begin(), rows.end(), 0);
-    const RowSplit split = splitAtRandom(std::move(rows), share);
+    const RowSplit split = splitAtRandom(std::move(rows), fraction);
     return {selectRows(all, split.training),
             selectRows(all, split.validation),
             whole.unused,
@@ -103,48 +106,49 @@ Dataset splitArrays(const Dataset& whole, double share, bool isStateful) {
              "the last rows."}};
 }
 
-Dataset loadArrays(const DataSpec& spec, const Taker& taker) {
-    DataFiles files = taker.load(spec);
-    Dataset dataset{taker.take(spec.source(), std::move(files.rows), files.unread), {}, files.unread};
-    if (spec.validationSplit > 0) return splitArrays(dataset, spec.validationSplit, !taker.model.carried.empty());
+Dataset loadArrayDataset(const DataSpec& spec, const DatasetBuilder& builder) {
+    LoadedArrays files = builder.load(spec);
+    Dataset dataset{builder.bind(spec.source(), std::move(files.rows), files.unread), {}, files.unread};
+    if (spec.validationSplit > 0) return splitArrays(dataset, spec.validationSplit, !builder.model.carried.empty());
     if (!spec.validationPath.empty()) {
         DataSpec other = spec;
         other.path = spec.validationPath;
         other.generator.reset();
-        files = taker.load(other);
-        dataset.validation = taker.take(spec.validationPath, std::move(files.rows), files.unread);
+        files = builder.load(other);
+        dataset.validation = builder.bind(spec.validationPath, std::move(files.rows), files.unread);
     } else if (!files.heldOut.empty()) {
-        dataset.validation = taker.take(spec.source() + ", in its test set", std::move(files.heldOut), files.unread);
+        dataset.validation = builder.bind(spec.source() + ", in its test set", std::move(files.heldOut), files.unread);
     }
     return dataset;
 }
 
-OpenedData openImages(const DataSpec& spec, Taker taker, const TrainingConfig& training, const Cancelled& cancelled) {
-    const Shape declared = within(spec.source(), [&] { return imageShapeFor(taker.model); });
+OpenedData openImages(const DataSpec& spec, DatasetBuilder builder, const TrainingConfig& training,
+                      const Cancelled& cancelled) {
+    const Shape declared = within(spec.source(), [&] { return imageShapeFor(builder.model); });
     const ImageFolder folder = listImages(spec, cancelled);
-    const Shape shape = settledImageShape(declared, usualSize(folder.training));
-    if (folder.classes.empty() && taker.task == DataTask::Auto) taker.task = DataTask::Reconstruction;
-    if (!taker.objectives.empty() && taker.task != DataTask::Reconstruction &&
-        (folder.classes.empty() || taker.task == DataTask::Regression))
+    const Shape shape = settledImageShape(declared, medianImageSize(folder.training));
+    if (folder.classes.empty() && builder.task == DataTask::Auto) builder.task = DataTask::Reconstruction;
+    if (!builder.objectives.empty() && builder.task != DataTask::Reconstruction &&
+        (folder.classes.empty() || builder.task == DataTask::Regression))
         refuse("{}: images are for classification, with a sub-folder for each class, or for reconstruction.",
                spec.source());
 
-    const ValueRange levels{.lowest = 0, .highest = 255};
-    DataRanges ranges{{{taker.model.inputs.front().name, levels}}, {}};
-    for (const Objective& objective : taker.objectives) {
-        if (taker.task == DataTask::Reconstruction) ranges.targets[objective.output] = levels;
+    const ValueRange pixelRange{.lowest = 0, .highest = 255};
+    DataRanges ranges{{{builder.model.inputs.front().name, pixelRange}}, {}};
+    for (const Objective& objective : builder.objectives) {
+        if (builder.task == DataTask::Reconstruction) ranges.targets[objective.output] = pixelRange;
     }
-    const auto arrange = [place = spec.source(), classes = folder.classes, taker = std::move(taker)](Array pixels,
-                                                                                                     Array labels) {
+    const auto collate = [context = spec.source(), classes = folder.classes, builder = std::move(builder)](
+                             Array pixels, Array labels) {
         Arrays arrays;
         arrays["x"] = std::move(pixels);
         arrays["y"] = std::move(labels);
         std::vector<std::string> unused;
-        return taker.take(place, std::move(arrays), unused, classes);
+        return builder.bind(context, std::move(arrays), unused, classes);
     };
     // Bind one blank image, so that a mismatch with the model is reported now and not at the first step.
-    arrange({withBatch(1, shape), std::vector<uint8_t>(elementCount(shape))}, {{1}, std::vector<int32_t>{0}});
-    return {std::make_unique<ImageSource>(folder, shape, arrange, training),
+    collate({withBatch(1, shape), std::vector<uint8_t>(elementCount(shape))}, {{1}, std::vector<int32_t>{0}});
+    return {std::make_unique<ImageSource>(folder, shape, collate, training),
             ranges,
             folder.notices,
             {},
@@ -155,29 +159,30 @@ OpenedData openImages(const DataSpec& spec, Taker taker, const TrainingConfig& t
 
 OpenedData openText(const Project& project, const std::vector<Objective>& objectives) {
     TextData data = loadText(project, objectives);
-    std::vector<std::string> letters;
-    for (const char32_t letter : data.vocabulary.target)
-        letters.push_back(letter < U' ' ? " " : utf8(std::u32string(1, letter)));
-    return {.source = std::make_unique<MadeSource>(data.training, data.validation, project.training, data.continued),
-            .ranges = {},
-            .notices = data.notices,
-            .vocabulary = data.vocabulary,
-            .graph = data.graph,
-            .classes = letters};
+    std::vector<std::string> characters;
+    for (const char32_t character : data.vocabulary.target)
+        characters.push_back(character < U' ' ? " " : utf8(std::u32string(1, character)));
+    return {
+        .source = std::make_unique<LazyBatchSource>(data.training, data.validation, project.training, data.stateful),
+        .ranges = {},
+        .notices = data.notices,
+        .vocabulary = data.vocabulary,
+        .graph = data.graph,
+        .classes = characters};
 }
 
 OpenedData openForecast(const Project& project, const std::vector<Objective>& objectives) {
     const DataSpec& spec = project.data;
-    DataFiles files = loadTable(spec, {.input = inputWidth(lowerSound(project.graph, {}))});
+    LoadedArrays files = loadTable(spec, {.input = inputWidth(lowerSound(project.graph, {}))});
     return within(spec.source(), [&]() -> OpenedData {
-        const Forecaster forecaster(project.graph, objectives, spec, files.rows.at("x").shape[1]);
+        const WindowGenerator generator(project.graph, objectives, spec, files.rows.at("x").shape[1]);
         DataRanges ranges{.inputs = {}, .targets = {}, .canStandardize = !spec.standardize};
         ranges.inputs[lowerSound(project.graph, {}).inputs[0].name] = rangeOfFeatures(files.rows.at("x"));
         for (const Objective& objective : objectives)
             (ranges.targets[objective.output] = rangeOf(files.rows.at("y"))).notFinite = 0;  // Windows skip them.
-        return {std::make_unique<MadeSource>(forecaster.windowsOf(std::move(files.rows)),
-                                             forecaster.windowsOf(std::move(files.heldOut)), project.training,
-                                             forecaster.continued()),
+        return {std::make_unique<LazyBatchSource>(generator.windowsOf(std::move(files.rows)),
+                                                  generator.windowsOf(std::move(files.heldOut)), project.training,
+                                                  generator.stateful()),
                 ranges, files.notices, files.coding};
     });
 }
@@ -228,9 +233,9 @@ Shape imageShapeFor(const LoweredModel& model) {
 }
 
 Dataset loadDataset(const DataSpec& spec, const Graph& graph, const std::vector<Objective>& objectives) {
-    const Taker taker{graph, objectives, spec.task};
-    if (kindOf(spec) == DataKind::Table) return takeTable(spec, taker);
-    Dataset dataset = loadArrays(spec, taker);
+    const DatasetBuilder builder{graph, objectives, spec.task};
+    if (kindOf(spec) == DataKind::Table) return loadTableDataset(spec, builder);
+    Dataset dataset = loadArrayDataset(spec, builder);
     if (const auto notice = standardizeAsTrained(dataset.training.inputs, spec)) dataset.notices.push_back(*notice);
     standardizeAsTrained(dataset.validation.inputs, spec);
     if (spec.task == DataTask::Reconstruction) {

@@ -1,27 +1,27 @@
 #include "engine/data/inference_rows.h"
 
+#include "engine/data/array_binding.h"
 #include "engine/data/dataset.h"
-#include "engine/data/generated.h"
 #include "engine/data/images/image_folder.h"
-#include "engine/data/matching.h"
-#include "engine/data/tables/forecast.h"
-#include "engine/data/tables/table_data.h"
+#include "engine/data/synthetic_datasets.h"
+#include "engine/data/tables/forecast_windows.h"
+#include "engine/data/tables/table_loader.h"
 #include "engine/data/text/text_data.h"
 
 namespace mantissa {
 namespace {
 
-using Places = std::span<const int64_t>;
+using RowIndices = std::span<const int64_t>;
 using Notices = std::vector<std::string>;
 
 /// Returns a function that binds an array to the model's single input.
-std::function<Batch(Array)> fitterFor(const Project& project) {
+std::function<Batch(Array)> inputBinderFor(const Project& project) {
     const auto model = std::make_shared<const LoweredModel>(lowerSound(project.graph, {}));
-    return [model, graph = project.graph, place = project.data.source()](Array inputs) {
+    return [model, graph = project.graph, context = project.data.source()](Array inputs) {
         Arrays arrays;
         arrays["x"] = std::move(inputs);
         Notices unused;
-        return within(place, [&] { return matchArrays(std::move(arrays), unused, graph, *model, {}); });
+        return within(context, [&] { return bindArrays(std::move(arrays), unused, graph, *model, {}); });
     };
 }
 
@@ -30,8 +30,8 @@ InferenceRows rowsOfText(Project project) {
     project.data.validationPath.clear();
     if (project.data.vocabulary && !project.data.generator) project.data.pairs = 0;
     const TextData data = loadText(project, {});
-    const auto read = [made = data.training](Places rows, Notices&) {
-        return NamedBatch{made.make(rows), {rows.begin(), rows.end()}};
+    const auto read = [lazy = data.training](RowIndices rows, Notices&) {
+        return NamedBatch{lazy.make(rows), {rows.begin(), rows.end()}};
     };
     return {"row", {{data.training.count, read}}, data.notices, data.graph};
 }
@@ -40,27 +40,27 @@ InferenceRows rowsOfImages(const Project& project, const Cancelled& cancelled) {
     const Path& top = project.data.path;
     const Shape declared = within(top.string(), [&] { return imageShapeFor(lowerSound(project.graph, {})); });
     const auto folder = std::make_shared<const ImageFolder>(listEveryImage(top, cancelled));
-    const Shape shape = settledImageShape(declared, usualSize(folder->training));
-    const auto read = [=, fit = fitterFor(project)](Places rows, Notices& notices) {
+    const Shape shape = settledImageShape(declared, medianImageSize(folder->training));
+    const auto read = [=, bind = inputBinderFor(project)](RowIndices rows, Notices& notices) {
         requireWithinLimits(withBatch(std::ssize(rows), shape));
         std::vector<Array> images(rows.size());
-        std::vector<std::optional<std::string>> faults(rows.size());
+        std::vector<std::optional<std::string>> errors(rows.size());
         forEachInParallel(rows.size(), [&](size_t i) {
-            faults[i] = whyRefused([&] { images[i] = readImage(folder->training[rows[i]].path, shape); });
+            errors[i] = whyRefused([&] { images[i] = readImage(folder->training[rows[i]].path, shape); });
         });
         std::vector<float> pixels;
         Value::List names;
         for (size_t i = 0; i < rows.size(); ++i) {
             const Path& path = folder->training[rows[i]].path;
-            if (const std::optional<std::string>& fault = faults[i]) {
-                notices.push_back(describeLeftOut(path, *fault));
+            if (const std::optional<std::string>& error = errors[i]) {
+                notices.push_back(describeLeftOut(path, *error));
                 continue;
             }
             std::visit([&](const auto& values) { pixels.insert(pixels.end(), values.begin(), values.end()); },
                        images[i].values);
             names.emplace_back(path.lexically_relative(top).string());
         }
-        return NamedBatch{names.empty() ? Batch{} : fit({withBatch(std::ssize(names), shape), std::move(pixels)}),
+        return NamedBatch{names.empty() ? Batch{} : bind({withBatch(std::ssize(names), shape), std::move(pixels)}),
                           names};
     };
     return {"file", {{std::ssize(folder->training), read}}, folder->notices};
@@ -68,14 +68,14 @@ InferenceRows rowsOfImages(const Project& project, const Cancelled& cancelled) {
 
 /// Returns a forecast's windows, each named by its last line.
 InferenceRows windowsOfTable(const Project& project, const DataSpec& spec,
-                             const std::shared_ptr<const CodedTable>& table) {
+                             const std::shared_ptr<const EncodedTable>& table) {
     Arrays series;
-    const int64_t width = (series["x"] = table->coder().inputs(table->rows())).shape[1];
-    const Forecaster forecaster(project.graph, {}, spec, width);
-    const MadeRows windows = forecaster.windowsOf(std::move(series));
-    const auto read = [=](Places rows, Notices&) {
+    const int64_t width = (series["x"] = table->encoder().inputs(table->rows())).shape[1];
+    const WindowGenerator generator(project.graph, {}, spec, width);
+    const LazyRows windows = generator.windowsOf(std::move(series));
+    const auto read = [=](RowIndices rows, Notices&) {
         NamedBatch named{windows.make(rows), {}};
-        for (const int64_t row : rows) named.names.emplace_back(table->line(table->rows()[forecaster.lastStepOf(row)]));
+        for (const int64_t row : rows) named.names.emplace_back(table->line(table->rows()[generator.lastStepOf(row)]));
         return named;
     };
     return {"line", {{windows.count, read}}, table->notices()};
@@ -98,10 +98,10 @@ InferenceRows rowsOfTable(const Project& project) {
                                       spec.standardize ? ", standardised over this table." : ", as they are."));
     }
     InferenceRows opened = within(spec.source(), [&]() -> InferenceRows {
-        const auto table = std::make_shared<const CodedTable>(spec.path, spec, CodedTable::Use::Inference);
+        const auto table = std::make_shared<const EncodedTable>(spec.path, spec, EncodedTable::Use::Inference);
         if (spec.task == DataTask::Forecast) return windowsOfTable(project, spec, table);
-        const auto read = [table, fit = fitterFor(project)](Places rows, Notices&) {
-            NamedBatch named{fit(table->coder().inputs(rows)), {}};
+        const auto read = [table, bind = inputBinderFor(project)](RowIndices rows, Notices&) {
+            NamedBatch named{bind(table->encoder().inputs(rows)), {}};
             for (const int64_t row : rows) named.names.emplace_back(table->line(row));
             return named;
         };
@@ -112,7 +112,7 @@ InferenceRows rowsOfTable(const Project& project) {
 }
 
 /// Returns the number of rows, which all of the set's arrays must share.
-int64_t rowsIn(const InputSet& set) {
+int64_t commonRowCount(const InputSet& set) {
     const auto rowsOf = [](const auto& entry) {
         return entry.second.shape().empty() ? 0 : entry.second.shape().front();
     };
@@ -128,13 +128,13 @@ int64_t rowsIn(const InputSet& set) {
 
 /// Binds a batch of named arrays to the model's inputs, and standardises it as the training data was. `context` says
 /// where the batch is from, for an error.
-using FitArrays = std::function<Batch(Arrays arrays, Notices unread, const std::string& place, Notices& notices)>;
+using BindArrays = std::function<Batch(Arrays arrays, Notices unread, const std::string& context, Notices& notices)>;
 
-FitArrays arrayFitterFor(const Project& project, const std::shared_ptr<const LoweredModel>& model) {
-    return [model, graph = project.graph, data = project.data](Arrays arrays, Notices unread, const std::string& place,
-                                                               Notices& notices) {
+BindArrays arrayBinderFor(const Project& project, const std::shared_ptr<const LoweredModel>& model) {
+    return [model, graph = project.graph, data = project.data](Arrays arrays, Notices unread,
+                                                               const std::string& context, Notices& notices) {
         Batch batch =
-            within(data.source() + place, [&] { return matchArrays(std::move(arrays), unread, graph, *model, {}); });
+            within(data.source() + context, [&] { return bindArrays(std::move(arrays), unread, graph, *model, {}); });
         const std::optional<std::string> notice = standardizeAsTrained(batch.inputs, data);
         if (notice && std::ranges::count(notices, *notice) == 0) notices.push_back(*notice);
         return batch;
@@ -143,11 +143,11 @@ FitArrays arrayFitterFor(const Project& project, const std::shared_ptr<const Low
 
 /// Returns a set whose rows are named by their index or, given a `name`, as in "x_test[3]".
 RowSet rowSetOf(int64_t count, const std::string& name, const Notices& unread,
-                const std::function<Arrays(Places)>& take, const FitArrays& fit) {
-    const auto read = [=](Places rows, Notices& notices) {
-        const std::string place =
+                const std::function<Arrays(RowIndices)>& take, const BindArrays& bind) {
+    const auto read = [=](RowIndices rows, Notices& notices) {
+        const std::string context =
             count == std::ssize(rows) ? "" : fmt::format(", in the batch from row {}", rows.front());
-        NamedBatch named{fit(take(rows), unread, place, notices), {}};
+        NamedBatch named{bind(take(rows), unread, context, notices), {}};
         for (const int64_t row : rows)
             named.names.push_back(name.empty() ? Value(row) : Value(fmt::format("{}[{}]", name, row)));
         return named;
@@ -157,24 +157,24 @@ RowSet rowSetOf(int64_t count, const std::string& name, const Notices& unread,
 
 InferenceRows rowsOfArrays(const Project& project) {
     const auto model = std::make_shared<const LoweredModel>(lowerSound(project.graph, {}));
-    const FitArrays fit = arrayFitterFor(project, model);
+    const BindArrays bind = arrayBinderFor(project, model);
     if (project.data.generator) {
-        const auto all = std::make_shared<const Array>(generate(*project.data.generator).at("x"));
-        const auto take = [all](Places rows) { return Arrays{{"x", selectRows(*all, rows)}}; };
-        return {"row", {rowSetOf(all->rows(), "", {}, take, fit)}};
+        const auto all = std::make_shared<const Array>(generateDataset(*project.data.generator).at("x"));
+        const auto take = [all](RowIndices rows) { return Arrays{{"x", selectRows(*all, rows)}}; };
+        return {"row", {rowSetOf(all->rows(), "", {}, take, bind)}};
     }
     std::vector<std::string> inputs(model->inputs.size()), described;
     std::ranges::transform(model->inputs, inputs.begin(), &NamedTensor::name);
     const std::vector<InputSet> sets = openInputSets(project.data, inputs);
     InferenceRows opened{"row"};
     for (const InputSet& set : sets) {
-        const int64_t count = within(project.data.source(), [&] { return rowsIn(set); });
-        const auto take = [readers = set.arrays](Places rows) mutable {
+        const int64_t count = within(project.data.source(), [&] { return commonRowCount(set); });
+        const auto take = [readers = set.arrays](RowIndices rows) mutable {
             Arrays arrays;
             for (auto& [name, reader] : readers) arrays[name] = reader.next(std::ssize(rows));
             return arrays;
         };
-        opened.sets.push_back(rowSetOf(count, sets.size() > 1 ? set.name : "", set.unread, take, fit));
+        opened.sets.push_back(rowSetOf(count, sets.size() > 1 ? set.name : "", set.unread, take, bind));
         described.push_back(fmt::format("{} of {}", counted(count, "row"), set.name));
     }
     if (sets.size() > 1) opened.notices.push_back(fmt::format("The answers are for {}.", joined(described, ", then ")));

@@ -9,7 +9,7 @@ namespace {
 
 struct DecodedText {
     QString content;
-    bool faulty;
+    bool hasError;
 };
 
 DecodedText decode(const std::string& bytes) {
@@ -24,8 +24,8 @@ DecodedText decode(const std::string& bytes) {
 std::string readText(const Path& path, size_t maxBytes, const char* advice) {
     if (std::error_code failure; std::filesystem::file_size(path, failure) > maxBytes && !failure)
         refuse("it is past the limit of {} MiB.", maxBytes >> 20U);
-    const auto [content, faulty] = decode(readAll(streamFile(path), maxBytes));
-    if (const qsizetype bad = content.indexOf(faulty ? QChar::ReplacementCharacter : QChar::Null); bad >= 0)
+    const auto [content, hasError] = decode(readAll(streamFile(path), maxBytes));
+    if (const qsizetype bad = content.indexOf(hasError ? QChar::ReplacementCharacter : QChar::Null); bad >= 0)
         refuse("line {} is not text in UTF-8. {}", QStringView(content).left(bad).count('\n') + 1, advice);
     return content.toStdString();
 }

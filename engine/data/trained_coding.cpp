@@ -70,11 +70,11 @@ DataSpec withSource(const DataSpec& own, const DataSpec& source) {
 void replaceData(Project& project, const DataSpec& source) {
     const bool isOther = kindOf(source) != DataKind::ArrayFiles && !isSameFile(source.path, project.data.path);
     if (isOther && !project.weights->empty()) {
-        if (const auto fault = whyRefused([&] { recoverCoding(project); }))
+        if (const auto error = whyRefused([&] { recoverCoding(project); }))
             project.notes.push_back(
                 "The new data decides how it is encoded, since the project does not say, and its own data cannot be "
                 "read: " +
-                *fault);
+                *error);
     }
     project.data = withSource(project.data, source);
 }

@@ -19,7 +19,7 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
-std::string take(const ReadBytes& read, size_t count) {
+std::string readExactly(const ReadBytes& read, size_t count) {
     std::string bytes(count, '\0');
     if (read(bytes) != count) refuse("the file is cut off. Copy or save it again.");
     return bytes;
@@ -27,7 +27,7 @@ std::string take(const ReadBytes& read, size_t count) {
 
 /// Returns the capacity to reserve for `needed` values: `promised` divided by a power of four. The last growth then
 /// lands exactly on `promised`, and copies only a quarter of it.
-size_t roomFor(size_t needed, size_t promised) {
+size_t capacityFor(size_t needed, size_t promised) {
     while (promised / 4 >= needed) promised /= 4;
     return promised;
 }
@@ -41,8 +41,8 @@ Array readValues(const ReadBytes& read, const Shape& shape, bool bigEndian) {
     std::vector<Held> values;
     while (values.size() < count) {
         const size_t done = values.size(), more = std::min(kChunk, count - done);
-        std::string bytes = take(read, more * sizeof(Stored));
-        if (values.capacity() < done + more) values.reserve(roomFor(done + more, count));
+        std::string bytes = readExactly(read, more * sizeof(Stored));
+        if (values.capacity() < done + more) values.reserve(capacityFor(done + more, count));
         values.resize(done + more);
         for (size_t i = 0; i < more; ++i) {
             char* const element = bytes.data() + i * sizeof(Stored);
@@ -88,12 +88,12 @@ void fromColumnMajor(Array& array) {
 
 /// Reads an .npy header, whose first four bytes the caller has consumed.
 ArrayHeader readNpyHeader(const ReadBytes& read) {
-    constexpr size_t kLongestHeader = 1 << 16;
-    const char major = take(read, 4)[2];
-    const std::string lengthBytes = take(read, major == 1 ? 2 : 4).append(2, '\0');
+    constexpr size_t kMaxHeaderBytes = 1 << 16;
+    const char major = readExactly(read, 4)[2];
+    const std::string lengthBytes = readExactly(read, major == 1 ? 2 : 4).append(2, '\0');
     const auto length = qFromLittleEndian<uint32_t>(lengthBytes.data());
-    if (length > kLongestHeader) refuse("its header is damaged.");
-    const QString header = QString::fromStdString(take(read, length));
+    if (length > kMaxHeaderBytes) refuse("its header is damaged.");
+    const QString header = QString::fromStdString(readExactly(read, length));
     const auto find = [&](const char* pattern) { return QRegularExpression(pattern).match(header); };
     const auto type = find(R"('descr': *'([<>|=]?)([^']*)')"), sizes = find(R"('shape': *\(([0-9, L]*)\))");
     if (!sizes.hasMatch()) refuse("its header is damaged.");
@@ -111,7 +111,7 @@ ArrayHeader readNpyHeader(const ReadBytes& read) {
 ArrayHeader readArrayHeader(const ReadBytes& read) {
     static const std::map<char, std::string> idxTypes{{0x08, "u1"}, {0x09, "i1"}, {0x0B, "i2"},
                                                       {0x0C, "i4"}, {0x0D, "f4"}, {0x0E, "f8"}};
-    const std::string magic = take(read, 4);
+    const std::string magic = readExactly(read, 4);
     if (kNpyMagic.starts_with(magic)) return readNpyHeader(read);
     if (magic[0] != 0 || magic[1] != 0 || !idxTypes.contains(magic[2])) {
         refuse(
@@ -119,7 +119,7 @@ ArrayHeader readArrayHeader(const ReadBytes& read) {
             "images. For text under another name, set the task.");
     }
     Shape shape(static_cast<unsigned char>(magic[3]));
-    for (int64_t& size : shape) size = qFromBigEndian<uint32_t>(take(read, 4).data());
+    for (int64_t& size : shape) size = qFromBigEndian<uint32_t>(readExactly(read, 4).data());
     return {shape, idxTypes.at(magic[2]), true};
 }
 
@@ -144,10 +144,10 @@ Array readArray(const ReadBytes& read) {
 
 std::string npyHeader(const Shape& shape, const Array::Values& values) {
     constexpr std::array kTypes{"<f4", "<f8", "<i4", "|u1"};  // In the order of Array::Values.
-    constexpr size_t kPreamble = 10, kAlignment = 64, kRoomForRows = 21;
+    constexpr size_t kPreamble = 10, kAlignment = 64, kRowCountWidth = 21;
     std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}",
                                      kTypes.at(values.index()), joined(shape), shape.size() == 1 ? "," : "");
-    if (!shape.empty()) header.append(kRoomForRows - std::to_string(shape.front()).size(), ' ');
+    if (!shape.empty()) header.append(kRowCountWidth - std::to_string(shape.front()).size(), ' ');
     header.append(kAlignment - 1 - (kPreamble + header.size()) % kAlignment, ' ') += '\n';
     return std::string(kNpyMagic) + std::string{1, 0, char(header.size() % 256), char(header.size() / 256)} + header;
 }
@@ -165,8 +165,8 @@ Array loadArray(const Path& path) {
 }
 
 ArrayReader::ArrayReader(const Path& path, const std::optional<std::string>& name)
-    : place_(name ? fmt::format("{}: array '{}'", path.string(), *name) : path.string()) {
-    within(place_, [&] {
+    : context_(name ? fmt::format("{}: array '{}'", path.string(), *name) : path.string()) {
+    within(context_, [&] {
         read_ = name ? ZipReader(path, "a NumPy .npz file").stream(*name + ".npy") : streamFile(path);
         header_ = readArrayHeader(read_);
         if (header_.isColumnMajor) whole_ = readWhole(read_, header_);
@@ -177,11 +177,11 @@ ArrayReader::ArrayReader(const Path& path, const std::optional<std::string>& nam
 Array ArrayReader::next(int64_t rows) {
     const int64_t first = std::exchange(rowsRead_, rowsRead_ + rows);
     if (whole_) {
-        std::vector<int64_t> places(rows);
-        std::iota(places.begin(), places.end(), first);
-        return selectRows(*whole_, places);
+        std::vector<int64_t> indices(rows);
+        std::iota(indices.begin(), indices.end(), first);
+        return selectRows(*whole_, indices);
     }
-    return within(place_, [&] {
+    return within(context_, [&] {
         Array part = readTyped(read_, withBatch(rows, withoutBatch(header_.shape)), header_.dtype, header_.isBigEndian);
         if (rowsRead_ == header_.shape.front()) requireEnd(read_, header_.shape);
         return part;

@@ -38,7 +38,7 @@ public:
 
 private:
     /// The file and the array, as error messages name them.
-    std::string place_;
+    std::string context_;
     ReadBytes read_;
     ArrayHeader header_{};
     /// The whole array, if it is column-major.

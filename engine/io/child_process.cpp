@@ -32,7 +32,7 @@ void lowerLimit(decltype(RLIMIT_AS) resource, rlim_t wanted) {
 
 /// Applies the limits, and makes the child die at once and silently: it runs none of the parent's signal handlers,
 /// dumps no core and prints nothing.
-void confine(const ChildLimits& limits, size_t inUse) {
+void sandboxChild(const ChildLimits& limits, size_t inUse) {
     // The alarm ends a child that blocks for ever. It is generous, because the machine may be busy.
     constexpr unsigned kWallSecondsPerCpuSecond = 15;
     for (const int fatal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGALRM, SIGPIPE}) std::signal(fatal, SIG_DFL);
@@ -55,7 +55,7 @@ void writeAll(int pipe, std::string_view bytes) {
 }
 
 /// Fills `bytes` unless the pipe ends first, and returns how many were read.
-size_t readMost(int pipe, std::span<char> bytes) {
+size_t readUntilFull(int pipe, std::span<char> bytes) {
     size_t total = 0;
     while (total < bytes.size()) {
         const ssize_t count = read(pipe, bytes.data() + total, bytes.size() - total);
@@ -69,16 +69,16 @@ size_t readMost(int pipe, std::span<char> bytes) {
 
 void runInChild(const ChildLimits& limits, const std::function<void(const WriteBytes&)>& work,
                 const std::function<void(const ReadBytes&)>& use) {
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0)
+    std::array<int, 2> pipeEnds{};
+    if (pipe2(pipeEnds.data(), O_CLOEXEC) != 0)
         throw std::system_error(errno, std::generic_category(), "cannot open a pipe");
     const size_t inUse = addressSpaceInUse();
     const pid_t child = fork();
-    const int fault = errno;
+    const int forkError = errno;
     if (child == 0) {
-        close(ends[0]);
-        const int pipe = fcntl(ends[1], F_DUPFD, STDERR_FILENO + 1);  // In case standard error was closed.
-        confine(limits, inUse);
+        close(pipeEnds[0]);
+        const int pipe = fcntl(pipeEnds[1], F_DUPFD, STDERR_FILENO + 1);  // In case standard error was closed.
+        sandboxChild(limits, inUse);
         try {
             work([pipe](std::string_view bytes) { writeAll(pipe, bytes); });
         } catch (...) {
@@ -86,16 +86,16 @@ void runInChild(const ChildLimits& limits, const std::function<void(const WriteB
         }
         _exit(0);
     }
-    close(ends[1]);
-    const auto closing = qScopeGuard([&] { close(ends[0]); });
-    if (child < 0) throw std::system_error(fault, std::generic_category(), "cannot start a process");
+    close(pipeEnds[1]);
+    const auto closing = qScopeGuard([&] { close(pipeEnds[0]); });
+    if (child < 0) throw std::system_error(forkError, std::generic_category(), "cannot start a process");
     const auto reaping = qScopeGuard([child] {
         if (waitpid(child, nullptr, WNOHANG) != 0) return;
         kill(child, SIGKILL);
         while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
         }
     });
-    use([&](std::span<char> bytes) { return readMost(ends[0], bytes); });
+    use([&](std::span<char> bytes) { return readUntilFull(pipeEnds[0], bytes); });
 }
 
 }  // namespace mantissa

@@ -5,6 +5,6 @@
 namespace mantissa {
 
 /// Returns the SHA-1, in hexadecimal, of `prefix` followed by the arrays' values in the order of their names.
-std::string digestOf(const Weights& arrays, const std::string& words = "");
+std::string digestOf(const Weights& arrays, const std::string& prefix = "");
 
 }  // namespace mantissa

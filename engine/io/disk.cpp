@@ -36,10 +36,10 @@ ReadBytes streamFile(const Path& path) {
     if (!file) refuse("cannot open it: {}.", std::generic_category().message(errno));
     return [file](std::span<char> bytes) {
         const size_t count = gzfread(bytes.data(), 1, bytes.size(), file.get());
-        int fault = Z_OK;
-        gzerror(file.get(), &fault);
-        if (fault == Z_BUF_ERROR) refuse("the file is cut off. Copy or download it again.");
-        if (fault != Z_OK) refuse("the file is damaged. Copy or download it again.");
+        int status = Z_OK;
+        gzerror(file.get(), &status);
+        if (status == Z_BUF_ERROR) refuse("the file is cut off. Copy or download it again.");
+        if (status != Z_OK) refuse("the file is damaged. Copy or download it again.");
         return count;
     };
 }

@@ -14,13 +14,13 @@
 namespace mantissa {
 namespace {
 
-bool holdsProject(const Path& path, std::string_view head) {
+bool isProjectFile(const Path& path, std::string_view head) {
     constexpr size_t kMaxJsonOffset = 256;
     return !head.starts_with("PK") && head.find('{') < kMaxJsonOffset &&
            isProjectJson(readAll(streamFile(path), kMaxJsonBytes));
 }
 
-bool holdsKerasArchive(const Path& path, std::string_view head) {
+bool isKerasArchive(const Path& path, std::string_view head) {
     if (!head.starts_with("PK")) return false;
     const ZipReader archive(path, "an archive");
     return archive.contains("config.json") && archive.contains("model.weights.h5");
@@ -29,7 +29,7 @@ bool holdsKerasArchive(const Path& path, std::string_view head) {
 /// Recognises an .npz file of the given kind. Weights count whichever program saved them, but other arrays only if
 /// Mantissa did.
 template <FileKind kKind>
-bool holdsArraysOf(const Path& path, std::string_view head) {
+bool isNpzOfKind(const Path& path, std::string_view head) {
     if (!head.starts_with("PK")) return false;
     const ZipReader archive(path, "an archive");
     const std::vector<std::string> names = archive.names();
@@ -38,14 +38,14 @@ bool holdsArraysOf(const Path& path, std::string_view head) {
            (kKind == FileKind::WeightArrays || archive.wasSavedByMantissa());
 }
 
-bool holdsPyTorchArchive(const Path& path, std::string_view) {
+bool isPyTorchArchive(const Path& path, std::string_view) {
     return std::ranges::any_of(ZipReader(path, "an archive").names(), [](const std::string& name) {
         return name.ends_with("/data.pkl") || name.ends_with("/archive_format");
     });
 }
 
 /// The file starts with the length of its header, as 64 bits, and then the header, which is JSON.
-bool holdsSafetensors(const Path&, std::string_view head) {
+bool isSafetensorsFile(const Path&, std::string_view head) {
     return head.size() > 8 && head.substr(4).starts_with(std::string_view("\0\0\0\0{", 5));
 }
 
@@ -60,7 +60,7 @@ std::vector<FileFormat> modelRows() {
          .label = "Projects",
          .extensions = {".mantissa"},
          .alsoWrittenAs = ".json",
-         .recognises = holdsProject,
+         .recognises = isProjectFile,
          .reader = {.read = readProjectFile},
          .writer = {.write = writeProjectFile, .checkFile = checkProjectDestination},
          .isNative = true},
@@ -69,14 +69,14 @@ std::vector<FileFormat> modelRows() {
          .label = "Weights",
          .extensions = {".npz"},
          .ownsExtensions = false,
-         .recognises = holdsArraysOf<FileKind::WeightArrays>,
+         .recognises = isNpzOfKind<FileKind::WeightArrays>,
          .writer = {.write = writeWeightsFile, .checkFile = checkWeightsDestination},
          .isNative = true},
         {.kind = FileKind::KerasModel,
          .name = "a Keras model",
          .label = "Keras models",
          .extensions = {".keras"},
-         .recognises = holdsKerasArchive,
+         .recognises = isKerasArchive,
          .reader = {.read = loadKerasModel, .accepts = isKerasFile},
          .writer = {.write = writeKerasFile, .checkModel = requireExportable}},
         {.kind = FileKind::Hdf5,
@@ -95,7 +95,7 @@ std::vector<FileFormat> inputRows() {
         {.kind = FileKind::Table, .name = "a table", .extensions = {".csv", ".tsv", ".tab"}},
         {.name = "a text file", .extensions = {".txt", ".md", ".py"}},
         {.kind = FileKind::Json, .name = "a JSON file", .extensions = {".json", ".jsonl"}},
-        {.kind = FileKind::Picture,
+        {.kind = FileKind::Image,
          .name = "a picture",
          .extensions = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".svg", ".ppm", ".pgm"}},
         {.name = "a database", .extensions = {".sqlite", ".sqlite3", ".db"}},
@@ -109,7 +109,7 @@ std::vector<FileFormat> inputRows() {
          .extensions = {".tsv", ".tab"},
          .ownsExtensions = false},
         {.kind = FileKind::PlainText, .name = "plain text", .extensions = {".txt"}, .ownsExtensions = false},
-        {.kind = FileKind::SamplePicture,
+        {.kind = FileKind::PreviewImage,
          .name = "a picture to preview",
          .label = "Pictures",
          .extensions = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".jfif", ".pbm", ".pgm", ".ppm", ".tif", ".tiff",
@@ -165,7 +165,7 @@ std::vector<FileFormat> outputRows() {
          .label = "Arrays",
          .extensions = {".npz"},
          .ownsExtensions = false,
-         .recognises = holdsArraysOf<FileKind::ComputedArrays>},
+         .recognises = isNpzOfKind<FileKind::ComputedArrays>},
         {.kind = FileKind::PlotTable,
          .name = "a plot's table",
          .label = "CSV",
@@ -187,8 +187,8 @@ std::vector<FileFormat> foreignRows() {
         {.name = "a packed archive", .extensions = {".zip", ".tar", ".tgz", ".7z", ".xz", ".bz2"}},
         {.kind = FileKind::Workbook, .name = "a workbook", .extensions = {".xlsx", ".xls", ".ods"}},
         {.name = "a Parquet or Arrow table", .extensions = {".parquet", ".arrow", ".feather"}},
-        {.name = "a safetensors file", .extensions = {".safetensors"}, .recognises = holdsSafetensors},
-        {.name = "a PyTorch file", .extensions = {".pt", ".pth", ".pt2"}, .recognises = holdsPyTorchArchive},
+        {.name = "a safetensors file", .extensions = {".safetensors"}, .recognises = isSafetensorsFile},
+        {.name = "a PyTorch file", .extensions = {".pt", ".pth", ".pt2"}, .recognises = isPyTorchArchive},
         {.name = "another framework's checkpoint", .extensions = {".ckpt", ".msgpack"}},
         {.name = "an ONNX model", .extensions = {".onnx"}},
         {.name = "a GGUF model", .extensions = {".gguf"}},

@@ -34,7 +34,7 @@ bool isImportFormat(const FileFormat& format) {
 }
 
 /// Returns the file's first MiB, or an empty string if it cannot be read.
-std::string headOf(const Path& path) {
+std::string readFileHead(const Path& path) {
     std::string head(size_t{1} << 20U, '\0');  // Enough for the header of the widest table.
     return whyRefused([&] { head.resize(streamFile(path)(head)); }) ? "" : head;
 }
@@ -96,11 +96,11 @@ char separatorFor(const Path& path) {
 }
 
 const FileFormat* formatByContent(const Path& path) {
-    return recogniseFormat(path, headOf(path), false);
+    return recogniseFormat(path, readFileHead(path), false);
 }
 
 std::string describeFile(const Path& path) {
-    const std::string head = headOf(path);
+    const std::string head = readFileHead(path);
     const FileFormat* format = recogniseFormat(path, head, false);
     if (format == nullptr) format = recogniseFormat(path, head, true);
     if (format == nullptr) format = formatByExtension(path);
@@ -108,7 +108,7 @@ std::string describeFile(const Path& path) {
 }
 
 void refuseIfForeign(const Path& path, const std::string& advice) {
-    const std::string head = headOf(path);
+    const std::string head = readFileHead(path);
     if (head.empty()) return;
     const FileFormat* format = recogniseFormat(path, head, true);
     if (format == nullptr) format = formatByExtension(path);

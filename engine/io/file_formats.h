@@ -26,14 +26,14 @@ enum class FileKind {
     Json,
     WebPage,
     Pdf,
-    Picture,
+    Image,
     Gzip,
     Workbook,
     // The rest are uses of the formats above, and share their extensions.
     TabularData,
     TabSeparated,
     PlainText,
-    SamplePicture,
+    PreviewImage,
     WeightArrays,
     /// An .npz of predictions, or of rounded arrays.
     ComputedArrays,

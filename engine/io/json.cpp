@@ -11,7 +11,7 @@
 namespace mantissa {
 namespace {
 
-using Written = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 /// A SAX handler that builds Values as the parser goes, so it refuses deep nesting and repeated keys before they use
 /// memory.
@@ -26,7 +26,7 @@ public:
         return number > INT64_MAX ? add(static_cast<double>(number)) : add(static_cast<int64_t>(number));
     }
     bool number_float(double number, const std::string&) override { return add(number); }
-    bool string(std::string& words) override { return add(std::move(words)); }
+    bool string(std::string& text) override { return add(std::move(text)); }
     bool binary(binary_t&) override { return false; }
     bool start_object(size_t) override { return open(true); }
     bool start_array(size_t) override { return open(false); }
@@ -78,32 +78,34 @@ private:
     std::vector<Container> open_;
 };
 
-Written written(const Value& value, std::span<const std::string_view> leadingKeys) {
+OrderedJson toOrderedJson(const Value& value, std::span<const std::string_view> leadingKeys) {
     return std::visit(Overloaded{
-                          [](const auto& plain) { return Written(plain); },
+                          [](const auto& plain) { return OrderedJson(plain); },
                           [](double number) {
-                              if (std::isnan(number)) return Written("nan");
-                              return std::isinf(number) ? Written(number > 0 ? "inf" : "-inf") : Written(number);
+                              if (std::isnan(number)) return OrderedJson("nan");
+                              return std::isinf(number) ? OrderedJson(number > 0 ? "inf" : "-inf")
+                                                        : OrderedJson(number);
                           },
                           [&](const Value::List& items) {
-                              Written list = Written::array();
-                              for (const Value& item : items) list.push_back(written(item, leadingKeys));
+                              OrderedJson list = OrderedJson::array();
+                              for (const Value& item : items) list.push_back(toOrderedJson(item, leadingKeys));
                               return list;
                           },
                           [&](const Config& members) {
-                              Written object = Written::object();
+                              OrderedJson object = OrderedJson::object();
                               for (const std::string_view key : leadingKeys) {
                                   if (members.contains(std::string(key))) object[std::string(key)] = nullptr;
                               }
-                              for (const auto& [key, member] : members) object[key] = written(member, leadingKeys);
+                              for (const auto& [key, member] : members)
+                                  object[key] = toOrderedJson(member, leadingKeys);
                               return object;
                           },
                       },
                       value.held());
 }
 
-std::string dump(const Written& document, int indent) {
-    return document.dump(indent, ' ', false, Written::error_handler_t::replace);
+std::string dump(const OrderedJson& document, int indent) {
+    return document.dump(indent, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
 }  // namespace
@@ -119,7 +121,7 @@ Value parseJson(std::string_view bytes) {
 }
 
 std::string writeJson(const Value& value, std::span<const std::string_view> leadingKeys) {
-    return dump(written(value, leadingKeys), 2) + '\n';
+    return dump(toOrderedJson(value, leadingKeys), 2) + '\n';
 }
 
 std::string jsonLine(const JsonFields& fields) {
@@ -132,7 +134,7 @@ std::string jsonLine(const JsonFields& fields) {
         if (line.size() > 1) line += ", ";
         std::ranges::all_of(key, isPlain) ? line.append(1, '"').append(key).append(1, '"') : line += dump(key, -1);
         line += ": ";
-        line += whole ? std::to_string(static_cast<int64_t>(value.number())) : dump(written(value, {}), -1);
+        line += whole ? std::to_string(static_cast<int64_t>(value.number())) : dump(toOrderedJson(value, {}), -1);
     }
     return line + '}';
 }
@@ -155,18 +157,18 @@ JsonPlace JsonPlace::operator[](const std::string& key) const {
 std::vector<JsonPlace> JsonPlace::items() const {
     if (value_->isNull()) return {};
     if (!value_->is<Value::List>()) refuseAsNot("a list");
-    std::vector<JsonPlace> places;
+    std::vector<JsonPlace> children;
     for (const Value& item : value_->as<Value::List>())
-        places.emplace_back(item, fmt::format("{}.{}", path_, places.size()));
-    return places;
+        children.emplace_back(item, fmt::format("{}.{}", path_, children.size()));
+    return children;
 }
 
 std::vector<std::pair<std::string, JsonPlace>> JsonPlace::members() const {
     if (value_->isNull()) return {};
     if (!value_->is<Config>()) refuseAsNot("an object");
-    std::vector<std::pair<std::string, JsonPlace>> places;
-    for (const auto& member : value_->as<Config>()) places.emplace_back(member.first, (*this)[member.first]);
-    return places;
+    std::vector<std::pair<std::string, JsonPlace>> children;
+    for (const auto& member : value_->as<Config>()) children.emplace_back(member.first, (*this)[member.first]);
+    return children;
 }
 
 Config JsonPlace::config() const {

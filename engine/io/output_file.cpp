@@ -21,14 +21,14 @@ void requireWritten(bool succeeded) {
 
 /// Returns the absolute path with symbolic links resolved, even a link to a file that does not exist yet.
 Path resolvedPath(Path path) {
-    constexpr int kMostLinks = 40;
+    constexpr int kMaxLinks = 40;
     std::error_code ignored;
-    for (int links = 0; links < kMostLinks && std::filesystem::is_symlink(path, ignored); ++links)
+    for (int links = 0; links < kMaxLinks && std::filesystem::is_symlink(path, ignored); ++links)
         path = path.parent_path() / std::filesystem::read_symlink(path, ignored);
     return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
 }
 
-bool liesInFolder(const Path& file, const Path& folder) {
+bool isInsideFolder(const Path& file, const Path& folder) {
     QDirIterator entries(QFile::decodeName(folder.c_str()), QDir::Files,
                          QDirIterator::Subdirectories | QDirIterator::FollowSymlinks);
     for (std::error_code ignored; entries.hasNext();) {
@@ -38,18 +38,18 @@ bool liesInFolder(const Path& file, const Path& folder) {
 }
 
 /// Whether writing `image` would add it to the image data set under `folder`.
-bool wouldJoinImages(const Path& picture, const Path& folder) {
-    const Path beside = resolvedPath(picture).parent_path(), top = resolvedPath(folder);
+bool wouldJoinImageDataset(const Path& image, const Path& folder) {
+    const Path parent = resolvedPath(image).parent_path(), top = resolvedPath(folder);
     std::error_code ignored;
     if (!std::filesystem::is_directory(top, ignored)) return false;
-    const Path way = beside.lexically_relative(top);
-    if (way.empty() || *way.begin() == "..") return false;
-    return std::ranges::any_of(std::filesystem::directory_iterator(beside, ignored),
-                               [](const auto& entry) { return hasExtensionOf(FileKind::Picture, entry.path()); });
+    const Path relative = parent.lexically_relative(top);
+    if (relative.empty() || *relative.begin() == "..") return false;
+    return std::ranges::any_of(std::filesystem::directory_iterator(parent, ignored),
+                               [](const auto& entry) { return hasExtensionOf(FileKind::Image, entry.path()); });
 }
 
 /// Whether `path` is one of a store's side files: SQLite's journals, or the file that live runs lock.
-bool belongsToAStore(const Path& path, const std::vector<Path>& inputs) {
+bool isStoreSideFile(const Path& path, const std::vector<Path>& inputs) {
     const std::string name = resolvedPath(path).string();
     return std::ranges::any_of(std::array<std::string_view, 4>{"-wal", "-shm", "-journal", "-live"}, [&](auto suffix) {
         if (!name.ends_with(suffix)) return false;
@@ -81,8 +81,8 @@ OutputFile::OutputFile(Path path, FileKind kind, std::vector<Path> inputs)
     : OutputFile(std::move(path), fileFormat(kind), std::move(inputs)) {}
 
 bool OutputFile::exists() const {
-    std::error_code fault;
-    return std::filesystem::file_size(path_, fault) > 0 && !fault;
+    std::error_code error;
+    return std::filesystem::file_size(path_, error) > 0 && !error;
 }
 
 void OutputFile::check() const {
@@ -93,19 +93,19 @@ void OutputFile::check() const {
         for (const Path& input : inputs_) {
             // An input may be a folder. The only files that are both read from folders and written are PNG images.
             const bool mayBeSample = format_->kind == FileKind::Png && !input.empty();
-            if (isSameFile(path_, input) || (mayBeSample && exists() && liesInFolder(path_, input)))
+            if (isSameFile(path_, input) || (mayBeSample && exists() && isInsideFolder(path_, input)))
                 refuse("the run or its project reads that file, and writing would destroy it. Name another.");
-            if (mayBeSample && wouldJoinImages(path_, input))
+            if (mayBeSample && wouldJoinImageDataset(path_, input))
                 refuse("it would become one of the images of {}. Name another folder.", input.string());
         }
-        if (found == &fileFormat(FileKind::Store) || belongsToAStore(path_, inputs_))
+        if (found == &fileFormat(FileKind::Store) || isStoreSideFile(path_, inputs_))
             refuse(
                 "that file belongs to a store of runs or another database, which writing would destroy. Name another.");
         if (found != format_) requireExtensionFor(*format_, path_);
         if (!exists()) return;
-        const bool isAlike = found == format_ ||
-                             (isExportOfRuns(found) && isExportOfRuns(format_) && formatByExtension(path_) == nullptr);
-        if (!isAlike)
+        const bool isSameFormat = found == format_ || (isExportOfRuns(found) && isExportOfRuns(format_) &&
+                                                       formatByExtension(path_) == nullptr);
+        if (!isSameFormat)
             refuse("there is such a file already, and it is {}not {}{}. Name another, or remove it first.",
                    found ? fmt::format("{}, ", found->name) : "", format_->name, found ? "" : " that Mantissa wrote");
         if (access(path_.c_str(), W_OK) != 0) refuse("you have no permission to change this file.");
@@ -117,28 +117,28 @@ void OutputFile::write(std::string_view bytes) const {
 }
 
 void OutputFile::stream(const std::function<void(const WriteBytes&)>& make) const {
-    Draft draft(*this);
+    StagedFile staged(*this);
     OpenFile file(nullptr, std::fclose);
     within(path_.string(), [&] {
-        file.reset(std::fopen(draft.temporary_.c_str(), "wbe"));
+        file.reset(std::fopen(staged.temporary_.c_str(), "wbe"));
         requireWritten(file != nullptr);
     });
-    draft.copyPermissions();  // A private file must stay private while it is being written.
+    staged.copyPermissions();  // A private file must stay private while it is being written.
     make([&](std::string_view bytes) {
         if (std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size())
             within(path_.string(), [] { requireWritten(false); });
     });
-    draft.fill([&](const Path&) { requireWritten(std::fclose(file.release()) == 0); });
-    draft.commit();
+    staged.fill([&](const Path&) { requireWritten(std::fclose(file.release()) == 0); });
+    staged.commit();
 }
 
 void OutputFile::writeWith(const std::function<void(const Path&)>& make) const {
-    Draft draft(*this);
-    draft.fill(make);
-    draft.commit();
+    StagedFile staged(*this);
+    staged.fill(make);
+    staged.commit();
 }
 
-OutputFile::Draft::Draft(const OutputFile& file)
+OutputFile::StagedFile::StagedFile(const OutputFile& file)
     : name_(file.path_),
       target_(resolvedPath(name_)),
       temporary_(target_.parent_path() /
@@ -146,12 +146,12 @@ OutputFile::Draft::Draft(const OutputFile& file)
     file.check();  // Check again, since the job may have taken hours.
 }
 
-OutputFile::Draft::~Draft() {
+OutputFile::StagedFile::~StagedFile() {
     std::error_code ignored;
     std::filesystem::remove(temporary_, ignored);
 }
 
-void OutputFile::Draft::fill(const std::function<void(const Path&)>& make) const {
+void OutputFile::StagedFile::fill(const std::function<void(const Path&)>& make) const {
     within(name_.string(), [&] {
         make(temporary_);
         const OpenFile file(std::fopen(temporary_.c_str(), "rbe"), std::fclose);
@@ -160,13 +160,13 @@ void OutputFile::Draft::fill(const std::function<void(const Path&)>& make) const
     copyPermissions();
 }
 
-void OutputFile::Draft::copyPermissions() const {
+void OutputFile::StagedFile::copyPermissions() const {
     std::error_code ignored;
     if (const auto old = std::filesystem::status(target_, ignored); std::filesystem::exists(old))
         std::filesystem::permissions(temporary_, old.permissions(), ignored);
 }
 
-void OutputFile::Draft::commit() {
+void OutputFile::StagedFile::commit() {
     within(name_.string(), [&] { requireWritten(std::rename(temporary_.c_str(), target_.c_str()) == 0); });
 }
 

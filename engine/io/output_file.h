@@ -13,12 +13,12 @@ class OutputFile {
 public:
     /// The new content, in a temporary file beside the old one. commit() renames it into place, and otherwise the
     /// destructor removes it.
-    class Draft {
+    class StagedFile {
     public:
-        explicit Draft(const OutputFile& file);
-        ~Draft();
-        Draft(const Draft&) = delete;
-        Draft& operator=(const Draft&) = delete;
+        explicit StagedFile(const OutputFile& file);
+        ~StagedFile();
+        StagedFile(const StagedFile&) = delete;
+        StagedFile& operator=(const StagedFile&) = delete;
 
         /// Calls `make` to write a file at the path that it is given, and then syncs that file to the disk.
         void fill(const std::function<void(const Path&)>& make) const;

@@ -50,8 +50,8 @@ ReadBytes ZipReader::stream(const std::string& name) const {
 }
 
 std::string ZipReader::read(const std::string& name, size_t limit) const {
-    zip_stat_t about;
-    if (zip_stat(archive_.get(), name.c_str(), 0, &about) == 0 && about.size > limit) {
+    zip_stat_t info;
+    if (zip_stat(archive_.get(), name.c_str(), 0, &info) == 0 && info.size > limit) {
         refuse("it is past the limit of {} MiB.", limit >> 20U);
     }
     return readAll(stream(name), limit);
@@ -60,22 +60,22 @@ std::string ZipReader::read(const std::string& name, size_t limit) const {
 std::vector<std::string> ZipReader::signatures() const {
     std::vector<std::string> all;
     for (zip_int64_t i = 0; i < zip_get_num_entries(archive_.get(), 0); ++i) {
-        if (zip_stat_t about; zip_stat_index(archive_.get(), i, 0, &about) == 0)
-            all.push_back(fmt::format("{} {} {}", about.name, about.size, about.crc));
+        if (zip_stat_t info; zip_stat_index(archive_.get(), i, 0, &info) == 0)
+            all.push_back(fmt::format("{} {} {}", info.name, info.size, info.crc));
     }
     return all;
 }
 
 std::string ZipReader::comment() const {
     int length = 0;
-    const char* const words = zip_get_archive_comment(archive_.get(), &length, ZIP_FL_ENC_RAW);
-    return words == nullptr ? "" : std::string(words, length);
+    const char* const text = zip_get_archive_comment(archive_.get(), &length, ZIP_FL_ENC_RAW);
+    return text == nullptr ? "" : std::string(text, length);
 }
 
 bool ZipReader::wasSavedByMantissa() const {
     constexpr time_t kWidestTimeZoneGap = 27 * 3600;  // An archive keeps local time.
-    zip_stat_t about;
-    return zip_stat_index(archive_.get(), 0, 0, &about) == 0 && std::abs(about.mtime - kFixedDate) < kWidestTimeZoneGap;
+    zip_stat_t info;
+    return zip_stat_index(archive_.get(), 0, 0, &info) == 0 && std::abs(info.mtime - kFixedDate) < kWidestTimeZoneGap;
 }
 
 void saveZip(const Path& path, const std::vector<ZipEntry>& entries, const std::string& comment) {

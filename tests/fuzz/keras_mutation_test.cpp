@@ -41,15 +41,15 @@ std::string& entryCalled(std::vector<ZipEntry>& entries, const std::string& name
 }
 
 /// Runs `first` in a child process between two writes, and returns what the child managed to write.
-std::string wordsOf(const std::function<void()>& first) {
-    std::string words;
+std::string outputOfChild(const std::function<void()>& first) {
+    std::string text;
     const auto work = [&](const WriteBytes& write) {
         write("begun");
         first();
         write(" and done");
     };
-    runInChild({1, 64 * kMiB}, work, [&](const ReadBytes& read) { words = readAll(read, kMiB); });
-    return words;
+    runInChild({1, 64 * kMiB}, work, [&](const ReadBytes& read) { text = readAll(read, kMiB); });
+    return text;
 }
 
 }  // namespace
@@ -61,11 +61,11 @@ class KerasMutationTest : public QObject {
     Path path_ = folder_.filePath("damaged.keras").toStdString();
 
     /// `damage` writes a damaged copy of a sample to path_.
-    void tryAll(const char* extension, int usualTrials, const std::function<void(const Path&, Random&)>& damage) {
+    void tryAll(const char* extension, int defaultTrials, const std::function<void(const Path&, Random&)>& damage) {
         const std::vector<Path> paths = samples(extension);
         QVERIFY(!paths.empty());
         size_t next = 0;
-        tryDamage(usualTrials, [&](Random& random) {
+        tryDamage(defaultTrials, [&](Random& random) {
             damage(paths[next++ % paths.size()], random);
             const Project project = openModel(path_);
             requireExportable(project, project.variants.front());
@@ -122,14 +122,14 @@ private Q_SLOTS:
     }
 
     void aChildThatCrashesLoopsOrGrowsEndsAlone() {
-        QCOMPARE(wordsOf([] {}), "begun and done");
-        QCOMPARE(wordsOf([] { raise(SIGSEGV); }), "begun");
-        QCOMPARE(wordsOf([] {
+        QCOMPARE(outputOfChild([] {}), "begun and done");
+        QCOMPARE(outputOfChild([] { raise(SIGSEGV); }), "begun");
+        QCOMPARE(outputOfChild([] {
                      while (getpid() > 0) {
                      }
                  }),
                  "begun");
-        QCOMPARE(wordsOf([] { std::ignore = write(-1, std::string(512 * kMiB, 'x').data(), 1); }), "begun");
+        QCOMPARE(outputOfChild([] { std::ignore = write(-1, std::string(512 * kMiB, 'x').data(), 1); }), "begun");
     }
 
     void filesOpenWhileOtherThreadsAllocateAndRead() {

@@ -38,7 +38,7 @@ const auto& anyOf(const Items& items, Random& random) {
 }
 
 /// Damages text but mostly leaves it readable: a span is deleted, repeated, or replaced by an awkward token.
-std::string mutatedText(std::string words, Random& random) {
+std::string mutatedText(std::string text, Random& random) {
     static const std::vector<std::string> kAwkward{"",
                                                    ",",
                                                    ";",
@@ -64,13 +64,13 @@ std::string mutatedText(std::string words, Random& random) {
                                                    "\xFF\xFE",
                                                    "\xC3",
                                                    std::string(1, '\0')};
-    if (random() % 5 == 0) return mutated(words, random);
-    for (uint64_t changes = 1 + random() % 3; changes > 0 && !words.empty(); --changes) {
-        const size_t at = random() % words.size(), length = random() % 4 == 0 ? random() % 40 : random() % 3;
-        words.replace(at, length,
-                      random() % 4 == 0 ? words.substr(random() % words.size(), length) : anyOf(kAwkward, random));
+    if (random() % 5 == 0) return mutated(text, random);
+    for (uint64_t changes = 1 + random() % 3; changes > 0 && !text.empty(); --changes) {
+        const size_t at = random() % text.size(), length = random() % 4 == 0 ? random() % 40 : random() % 3;
+        text.replace(at, length,
+                     random() % 4 == 0 ? text.substr(random() % text.size(), length) : anyOf(kAwkward, random));
     }
-    return words;
+    return text;
 }
 
 /// Returns a stateful model whose run skips steps, is probed, validated and changed, and keeps its best weights.
@@ -149,13 +149,13 @@ class MutationTest : public QObject {
 
     /// Reads the data, builds a starter model for it, and makes the first batch.
     static void readData(const DataSpec& spec) {
-        const DataSurvey survey = surveyData(spec);
-        if (!survey.problem.empty()) throw InputError(survey.problem);
-        const Project project = proposeProject(survey);
+        const DataSurvey summary = surveyData(spec);
+        if (!summary.problem.empty()) throw InputError(summary.problem);
+        const Project project = proposeProject(summary);
         openData(project, makeTask(project.graph, project.training).objectives).source->training(1);
     }
 
-    std::string soundStore() const {
+    std::string validStore() const {
         std::filesystem::remove(pathOf("sound"));
         {
             Store store(pathOf("sound"), Store::Access::CreateIfMissing);
@@ -246,13 +246,13 @@ private Q_SLOTS:
         });
     }
 
-    void pictures() {
-        QImage picture(9, 7, QImage::Format_RGBA64);
-        picture.fill(QColor(200, 100, 50, 128));
+    void images() {
+        QImage image(9, 7, QImage::Format_RGBA64);
+        image.fill(QColor(200, 100, 50, 128));
         tryDamage(200, [&](Random& random) {
             const char* const format = anyOf(std::array{"png", "jpg", "bmp"}, random);
             QBuffer bytes;
-            picture.save(&bytes, format);
+            image.save(&bytes, format);
             readImage(written(fmt::format("a.{}", format), mutated(bytes.data().toStdString(), random)), {4, 4, 3});
         });
     }
@@ -282,13 +282,13 @@ private Q_SLOTS:
     }
 
     void storesByTheirBytes() {
-        const std::string sound = soundStore();
+        const std::string valid = validStore();
         tryDamage(150,
-                  [&](Random& random) { readEverythingIn(written("a.sqlite", mutated(sound, random)), pathOf("")); });
+                  [&](Random& random) { readEverythingIn(written("a.sqlite", mutated(valid, random)), pathOf("")); });
     }
 
     void storesByTheirCells() {
-        const std::string sound = soundStore();
+        const std::string valid = validStore();
         const std::array kValues{"0",
                                  "-1",
                                  "9223372036854775807",
@@ -302,7 +302,7 @@ private Q_SLOTS:
                                  "NULL",
                                  "'9 9 9 9 9 -99999 -5 9223372036854775807 9223372036854775807'"};
         tryDamage(250, [&](Random& random) {
-            const Path path = written("a.sqlite", sound);
+            const Path path = written("a.sqlite", valid);
             {
                 sqlite::Database database(path, false);
                 std::vector<std::string> updates;
@@ -319,11 +319,11 @@ private Q_SLOTS:
     }
 
     void checkpointsThatGetPastTheirChecksum() {
-        const StoredCheckpoint sound =
-            Store(written("a.sqlite", soundStore()), Store::Access::Existing).checkpoints().load(1);
+        const StoredCheckpoint valid =
+            Store(written("a.sqlite", validStore()), Store::Access::Existing).checkpoints().load(1);
         tryDamage(250, [&](Random& random) {
-            recordsOfTraining({unpackCheckpoint(writeJson(mutated(parseJson(sound.facts), random)),
-                                                random() % 8 == 0 ? mutated(sound.tensors, random) : sound.tensors)});
+            recordsOfTraining({unpackCheckpoint(writeJson(mutated(parseJson(valid.facts), random)),
+                                                random() % 8 == 0 ? mutated(valid.tensors, random) : valid.tensors)});
         });
     }
 };

@@ -105,9 +105,9 @@ inline size_t peakBytes() {
 /// Runs trials that each damage something and read it. A trial must end in a result or an InputError, within bounds of
 /// time and memory. Some must end in a result, or else the damage is too heavy to reach deep code.
 /// MANTISSA_MUTATION_ROUNDS multiplies the number of trials.
-inline void tryDamage(int usualTrials, const std::function<void(Random&)>& trial) {
+inline void tryDamage(int defaultTrials, const std::function<void(Random&)>& trial) {
     constexpr unsigned kSecondsOfAHang = 30;
-    const int trials = usualTrials * std::max(1, qEnvironmentVariableIntValue("MANTISSA_MUTATION_ROUNDS"));
+    const int trials = defaultTrials * std::max(1, qEnvironmentVariableIntValue("MANTISSA_MUTATION_ROUNDS"));
     int refused = 0;
     for (int seed = 0; seed < trials; ++seed) {
         Random random(seed);

@@ -13,10 +13,10 @@ constexpr std::array kHeldOutNames{"val",        "valid",   "validation", "dev",
                                    "evaluation", "holdout", "heldout",    "test", "testing"};
 
 /// Returns the folder's direct sub-folders, sorted.
-std::vector<Path> foldersIn(const Path& folder) {
+std::vector<Path> subfolders(const Path& folder) {
     std::vector<Path> folders;
     for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(folder)) {
-        if (std::error_code ignored; entry.is_directory(ignored) && !isClutter(entry.path()))
+        if (std::error_code ignored; entry.is_directory(ignored) && !isSystemFile(entry.path()))
             folders.push_back(entry.path());
     }
     std::ranges::sort(folders);
@@ -24,46 +24,47 @@ std::vector<Path> foldersIn(const Path& folder) {
 }
 
 /// Descends through folders that only wrap the one with the classes, as unpacking an archive often leaves them.
-Path unwrapped(Path folder) {
-    constexpr int kDeepest = 4;
-    for (int depth = 0; depth < kDeepest; ++depth) {
-        const std::vector<Path> inside = foldersIn(folder);
-        if (inside.size() != 1 || foldersIn(inside[0]).empty()) break;
+Path skipWrapperFolders(Path folder) {
+    constexpr int kMaxDepth = 4;
+    for (int depth = 0; depth < kMaxDepth; ++depth) {
+        const std::vector<Path> inside = subfolders(folder);
+        if (inside.size() != 1 || subfolders(inside[0]).empty()) break;
         folder = inside[0];
     }
     return folder;
 }
 
 std::vector<Path> classNamesIn(const Path& folder) {
-    std::vector<Path> names = foldersIn(unwrapped(folder));
+    std::vector<Path> names = subfolders(skipWrapperFolders(folder));
     for (Path& name : names) name = name.filename();
     return names;
 }
 
 /// Whether the folder is named for `split`: by its whole name apart from digits, as in "test1", or by one word, as in
 /// "seg_train", if it has sub-folders.
-bool isFolderOf(const Path& folder, const std::string& split) {
-    const std::vector<std::string> words = wordsOfName(folder.filename().string());
+bool isNamedForSplit(const Path& folder, const std::string& split) {
+    const std::vector<std::string> words = splitNameIntoWords(folder.filename().string());
     const bool isNamed = std::ranges::count(words, split) + std::ranges::count(words, split + "set") > 0;
-    return isNamed && (words.size() == 1 || !foldersIn(folder).empty());
+    return isNamed && (words.size() == 1 || !subfolders(folder).empty());
 }
 
 bool isHeldOutFolder(const Path& folder) {
-    return std::ranges::any_of(kHeldOutNames, [&](const char* name) { return isFolderOf(folder, name); });
+    return std::ranges::any_of(kHeldOutNames, [&](const char* name) { return isNamedForSplit(folder, name); });
 }
 
 /// Returns the other splits: the folders that are named as held-out sets, then any whose classes are among the training
 /// set's.
-std::vector<Path> splitsBeside(const Path& training, const std::vector<Path>& folders) {
+std::vector<Path> otherSplits(const Path& training, const std::vector<Path>& folders) {
     std::vector<Path> splits;
-    const auto addThose = [&](const auto& fits) {
+    const auto addMatching = [&](const auto& fits) {
         for (const Path& folder : folders) {
             if (folder != training && std::ranges::count(splits, folder) == 0 && fits(folder)) splits.push_back(folder);
         }
     };
-    for (const char* const name : kHeldOutNames) addThose([&](const Path& folder) { return isFolderOf(folder, name); });
+    for (const char* const name : kHeldOutNames)
+        addMatching([&](const Path& folder) { return isNamedForSplit(folder, name); });
     const std::vector<Path> classes = classNamesIn(training);
-    addThose([&](const Path& folder) {
+    addMatching([&](const Path& folder) {
         const std::vector<Path> own = classNamesIn(folder);
         return !own.empty() && std::ranges::includes(classes, own);
     });
@@ -90,25 +91,25 @@ FolderLayout asClasses(const Path& top, const std::vector<Path>& folders) {
 
 }  // namespace
 
-bool isClutter(const Path& path) {
+bool isSystemFile(const Path& path) {
     const std::string name = path.filename().string();
     return name.starts_with('.') || name == "__MACOSX" || sameName(name, "Thumbs.db") || sameName(name, "desktop.ini");
 }
 
-FolderLayout layoutOf(const Path& folder) {
-    const Path top = unwrapped(folder);
-    const std::vector<Path> folders = foldersIn(top);
+FolderLayout detectFolderLayout(const Path& folder) {
+    const Path top = skipWrapperFolders(folder);
+    const std::vector<Path> folders = subfolders(top);
     const auto training = std::ranges::find_if(
-        folders, [](const Path& each) { return isFolderOf(each, "train") || isFolderOf(each, "training"); });
+        folders, [](const Path& each) { return isNamedForSplit(each, "train") || isNamedForSplit(each, "training"); });
     // With no other split beside it, "train" may be a class, as "car" and "ship" are.
-    const std::vector<Path> splits = training == folders.end() ? std::vector<Path>{} : splitsBeside(*training, folders);
+    const std::vector<Path> splits = training == folders.end() ? std::vector<Path>{} : otherSplits(*training, folders);
     if (splits.empty()) return asClasses(top, folders);
 
-    FolderLayout layout{unwrapped(*training)};
+    FolderLayout layout{skipWrapperFolders(*training)};
     const bool hasClasses = !classNamesIn(*training).empty();
     const auto validation =
         std::ranges::find_if(splits, [&](const Path& split) { return !hasClasses || !classNamesIn(split).empty(); });
-    if (validation != splits.end()) layout.validation = unwrapped(*validation);
+    if (validation != splits.end()) layout.validation = skipWrapperFolders(*validation);
     std::vector<std::string> unused;
     for (const Path& each : folders) {
         if (each != *training && (validation == splits.end() || each != *validation))

@@ -9,7 +9,7 @@
 namespace mantissa {
 
 /// Whether the file is one that file managers and archivers leave behind, such as .DS_Store or Thumbs.db.
-bool isClutter(const Path& path);
+bool isSystemFile(const Path& path);
 
 struct FolderLayout {
     /// Each holds a sub-folder for each class, or the images themselves. `validation` may be empty.
@@ -18,6 +18,6 @@ struct FolderLayout {
 };
 
 /// Decides whether the sub-folders are splits, such as train and val, or classes. Throws InputError.
-FolderLayout layoutOf(const Path& folder);
+FolderLayout detectFolderLayout(const Path& folder);
 
 }  // namespace mantissa

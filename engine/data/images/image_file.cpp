@@ -13,7 +13,7 @@ namespace mantissa {
 namespace {
 
 /// Points `reader` at the file, and returns the image's stored size, before any EXIF rotation.
-QSize prepare(QImageReader& reader, const Path& path) {
+QSize openImage(QImageReader& reader, const Path& path) {
     static std::once_flag once;
     std::call_once(once, [] {
         QImageReader::setAllocationLimit((kMaxPixels * 8 >> 20) + 1);
@@ -52,7 +52,7 @@ void premultiplyIn16Bits(QImage& image) {
     image.reinterpretAsFormat(QImage::Format_RGBA64_Premultiplied);
 }
 
-std::vector<float> valuesOf(const QImage& image, int64_t channels) {
+std::vector<float> pixelValues(const QImage& image, int64_t channels) {
     constexpr float kToByte = 255.0F / 65535;
     std::vector<float> values;
     values.reserve(image.width() * channels * image.height());
@@ -86,7 +86,7 @@ ImageHeader ImageHeader::shrunkToFit(int64_t longestSide) const {
 }
 
 Shape settledImageShape(Shape declared, const ImageHeader& own) {
-    const auto [height, width] = own.shrunkToFit(kLongestOpenSide);
+    const auto [height, width] = own.shrunkToFit(kMaxDynamicImageSide);
     std::ranges::transform(declared, Shape{height, width, 3}, declared.begin(),
                            [](int64_t size, int64_t otherwise) { return size == kOpenSize ? otherwise : size; });
     return declared;
@@ -94,25 +94,25 @@ Shape settledImageShape(Shape declared, const ImageHeader& own) {
 
 ImageHeader readImageHeader(const Path& path) {
     QImageReader reader;
-    QSize size = prepare(reader, path);
+    QSize size = openImage(reader, path);
     if (reader.transformation().testFlag(QImageIOHandler::TransformationRotate90)) size.transpose();
     return {size.height(), size.width()};
 }
 
 Array readImage(const Path& path, const Shape& shape) {
     QImageReader reader;
-    const QSize stored = prepare(reader, path);
+    const QSize stored = openImage(reader, path);
     if (reader.format() == "jpeg") {
         requireWholeJpeg(path);
         // The JPEG decoder skips most of its work at a scale of 1/2, 1/4 or 1/8.
-        const int64_t spare = std::min(stored.width(), stored.height()) / std::max(shape[0], shape[1]) / 2;
-        if (spare >= 2) reader.setScaledSize(stored / std::min(8.0, std::exp2(std::ilogb(spare))));
+        const int64_t downscale = std::min(stored.width(), stored.height()) / std::max(shape[0], shape[1]) / 2;
+        if (downscale >= 2) reader.setScaledSize(stored / std::min(8.0, std::exp2(std::ilogb(downscale))));
     }
     QImage image = reader.read();
     if (image.isNull()) refuse("it is damaged or cut off.");
-    const bool deep = image.depth() > 32 || image.format() == QImage::Format_Grayscale16;
+    const bool is16Bit = image.depth() > 32 || image.format() == QImage::Format_Grayscale16;
     // Resizing needs premultiplied alpha. It is far faster in 8 bits, so 16 are used only where precision needs them.
-    if (deep || (image.hasAlphaChannel() && shape[2] == 4)) {
+    if (is16Bit || (image.hasAlphaChannel() && shape[2] == 4)) {
         premultiplyIn16Bits(image);
     } else {
         image.convertTo(QImage::Format_ARGB32_Premultiplied);
@@ -122,8 +122,8 @@ Array readImage(const Path& path, const Shape& shape) {
                         Qt::SmoothTransformation)
                 .convertToFormat(QImage::Format_RGBA64_Premultiplied);
     if (image.isNull()) throw std::bad_alloc();
-    std::vector<float> values = valuesOf(image, shape[2]);
-    if (deep) return {shape, std::move(values)};
+    std::vector<float> values = pixelValues(image, shape[2]);
+    if (is16Bit) return {shape, std::move(values)};
     std::vector<uint8_t> bytes(values.size());
     std::ranges::transform(values, bytes.begin(), [](float value) { return static_cast<uint8_t>(std::lround(value)); });
     return {shape, std::move(bytes)};

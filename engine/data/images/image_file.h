@@ -10,7 +10,7 @@ namespace mantissa {
 
 inline constexpr int64_t kMaxPixels = int64_t{1} << 26;
 /// The longest side that an image keeps when the model's input size is dynamic.
-inline constexpr int64_t kLongestOpenSide = 1024;
+inline constexpr int64_t kMaxDynamicImageSide = 1024;
 
 /// An image's size in pixels, after its EXIF rotation.
 struct ImageHeader {

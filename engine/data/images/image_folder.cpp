@@ -21,9 +21,9 @@ QString foldedClassName(const std::string& name) {
     return QString::fromStdString(name).normalized(QString::NormalizationForm_C).toCaseFolded();
 }
 
-class Lister {
+class ImageLister {
 public:
-    Lister(const Cancelled& cancelled, ImageCheck check)
+    ImageLister(const Cancelled& cancelled, ImageCheck check)
         : cancelled_(cancelled), bytesChecked_(check == ImageCheck::Decode ? 0 : kBytesCheckedAhead) {}
 
     ImageFolder everyImage(const Path& folder) && {
@@ -33,7 +33,7 @@ public:
     }
 
     ImageFolder run(const DataSpec& spec) && {
-        const FolderLayout layout = layoutOf(spec.path);
+        const FolderLayout layout = detectFolderLayout(spec.path);
         const Path validation = spec.validationPath.empty() ? layout.validation : spec.validationPath;
         std::map<std::string, std::vector<ImageEntry>> byClass = imagesIn(layout.training);
         if (byClass.empty())
@@ -43,7 +43,7 @@ public:
             if (!entry.first.empty()) names.push_back(entry.first);
         }
         std::vector<std::string> notices = layout.notices;
-        settleClasses(names, spec.classes, notices);
+        assignClasses(names, spec.classes, notices);
         const std::vector<ImageEntry> all = labelled(std::move(byClass));
         std::vector<int64_t> rows(all.size());
         std::iota(rows.begin(), rows.end(), 0);
@@ -67,7 +67,7 @@ private:
 
     /// Sets the list of classes. Trained classes keep their indices and new ones follow, unless the folder has none of
     /// the trained ones.
-    void settleClasses(const std::vector<std::string>& names, const std::vector<std::string>& trained,
+    void assignClasses(const std::vector<std::string>& names, const std::vector<std::string>& trained,
                        std::vector<std::string>& notices) {
         found_.classes = trained;
         std::vector<std::string> unknown;
@@ -81,16 +81,16 @@ private:
         found_.classes.insert(found_.classes.end(), unknown.begin(), unknown.end());
     }
 
-    void requireGoingOn() const {
+    void throwIfCancelled() const {
         if (cancelled_ && cancelled_()) refuse("reading was stopped.");
     }
 
     std::vector<Path> filesUnder(const Path& top) {
         std::vector<Path> files;
         for (fs::recursive_directory_iterator entry(top), end; entry != end; ++entry) {
-            requireGoingOn();
+            throwIfCancelled();
             if (++entriesSeen_ > kMaxImageFiles) refuse("the folder is past the limit of {} files.", kMaxImageFiles);
-            if (isClutter(entry->path())) {
+            if (isSystemFile(entry->path())) {
                 entry.disable_recursion_pending();
             } else if (std::error_code ignored; !entry->is_directory(ignored)) {
                 files.push_back(entry->path());
@@ -103,7 +103,7 @@ private:
     std::map<std::string, std::vector<ImageEntry>> imagesIn(const Path& folder) {
         std::vector<std::pair<std::string, Path>> files;
         for (const fs::directory_entry& top : fs::directory_iterator(folder)) {
-            if (isClutter(top.path())) continue;
+            if (isSystemFile(top.path())) continue;
             std::error_code ignored;
             const std::string name = top.is_directory(ignored) ? top.path().filename().string() : "";
             for (Path& file : name.empty() ? std::vector{top.path()} : filesUnder(top.path()))
@@ -116,22 +116,22 @@ private:
             bytesChecked_ += ignored ? 0 : size;
         }
         std::vector<ImageHeader> headers(files.size());
-        std::vector<std::string> faults(files.size());
+        std::vector<std::string> errors(files.size());
         forEachInParallel(files.size(), [&](size_t i) {
-            requireGoingOn();
+            throwIfCancelled();
             try {
                 headers[i] = readImageHeader(files[i].second);
                 if (i < checked) readImage(files[i].second, {1, 1, 1});
             } catch (const InputError& error) {
-                faults[i] = error.what();
+                errors[i] = error.what();
             }
         });
         std::map<std::string, std::vector<ImageEntry>> byClass;
         for (size_t i = 0; i < files.size(); ++i) {
-            if (faults[i].empty()) {
+            if (errors[i].empty()) {
                 byClass[files[i].first].push_back({files[i].second, 0, headers[i]});
             } else {
-                leaveOut(files[i].second, faults[i]);
+                leaveOut(files[i].second, errors[i]);
             }
         }
         return byClass;
@@ -152,10 +152,10 @@ private:
     }
 
     void leaveOut(const Path& path, const std::string& why) {
-        constexpr size_t kMostNamed = 50;
-        if (++leftOut_ <= kMostNamed) return found_.notices.push_back(describeLeftOut(path, why));
-        found_.notices.resize(kMostNamed);
-        found_.notices.push_back(fmt::format("Left out as well: {}.", counted(leftOut_ - kMostNamed, "more file")));
+        constexpr size_t kMaxNamed = 50;
+        if (++leftOut_ <= kMaxNamed) return found_.notices.push_back(describeLeftOut(path, why));
+        found_.notices.resize(kMaxNamed);
+        found_.notices.push_back(fmt::format("Left out as well: {}.", counted(leftOut_ - kMaxNamed, "more file")));
     }
 
     const Cancelled& cancelled_;
@@ -166,7 +166,7 @@ private:
 };
 
 /// Calls `list`, and turns a filesystem_error into an InputError that names the folder.
-ImageFolder listed(const Path& folder, const std::function<ImageFolder()>& list) {
+ImageFolder withFolderErrors(const Path& folder, const std::function<ImageFolder()>& list) {
     return within(folder.string(), [&] {
         try {
             return list();
@@ -180,25 +180,25 @@ ImageFolder listed(const Path& folder, const std::function<ImageFolder()>& list)
 }  // namespace
 
 ImageFolder listImages(const DataSpec& spec, const Cancelled& cancelled, ImageCheck check) {
-    return listed(spec.path, [&] {
+    return withFolderErrors(spec.path, [&] {
         if (!spec.target.empty()) refuse("only a table or an .npz file has a target to choose.");
-        return Lister(cancelled, check).run(spec);
+        return ImageLister(cancelled, check).run(spec);
     });
 }
 
 ImageFolder listEveryImage(const Path& folder, const Cancelled& cancelled) {
-    return listed(folder, [&] { return Lister(cancelled, ImageCheck::HeaderOnly).everyImage(folder); });
+    return withFolderErrors(folder, [&] { return ImageLister(cancelled, ImageCheck::HeaderOnly).everyImage(folder); });
 }
 
-ImageHeader usualSize(const std::vector<ImageEntry>& images) {
-    const auto middle = [&](int64_t ImageHeader::* side) {
+ImageHeader medianImageSize(const std::vector<ImageEntry>& images) {
+    const auto median = [&](int64_t ImageHeader::* side) {
         std::vector<int64_t> sizes;
         sizes.reserve(images.size());
         for (const ImageEntry& image : images) sizes.push_back(image.header.*side);
         std::ranges::nth_element(sizes, sizes.begin() + std::ssize(sizes) / 2);
         return sizes[sizes.size() / 2];
     };
-    return {middle(&ImageHeader::height), middle(&ImageHeader::width)};
+    return {median(&ImageHeader::height), median(&ImageHeader::width)};
 }
 
 std::string describeLeftOut(const Path& path, const std::string& why) {
@@ -206,13 +206,13 @@ std::string describeLeftOut(const Path& path, const std::string& why) {
 }
 
 void forEachInParallel(size_t count, const std::function<void(size_t)>& work) {
-    constexpr size_t kMostThreads = 8;
+    constexpr size_t kMaxThreads = 8;
     std::atomic<size_t> next = 0;
     const auto drain = [&] {
         for (size_t i = next++; i < count; i = next++) work(i);
     };
     std::vector<std::future<void>> helpers;
-    while (helpers.size() + 1 < std::min({count, kMostThreads, size_t{std::thread::hardware_concurrency()}}))
+    while (helpers.size() + 1 < std::min({count, kMaxThreads, size_t{std::thread::hardware_concurrency()}}))
         helpers.push_back(std::async(std::launch::async, drain));
     drain();
     for (std::future<void>& helper : helpers) helper.get();

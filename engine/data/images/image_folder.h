@@ -37,7 +37,7 @@ ImageFolder listImages(const DataSpec& spec, const Cancelled& cancelled = {}, Im
 ImageFolder listEveryImage(const Path& folder, const Cancelled& cancelled = {});
 
 /// Returns the median height and the median width.
-ImageHeader usualSize(const std::vector<ImageEntry>& images);
+ImageHeader medianImageSize(const std::vector<ImageEntry>& images);
 
 std::string describeLeftOut(const Path& path, const std::string& why);
 

@@ -5,19 +5,19 @@
 
 namespace mantissa {
 
-ImageSource::ImageSource(const ImageFolder& folder, Shape shape, Arrange arrange, const TrainingConfig& training,
+ImageSource::ImageSource(const ImageFolder& folder, Shape shape, Collate collate, const TrainingConfig& training,
                          size_t budgetBytes)
     : shape_(std::move(shape)),
-      arrange_(std::move(arrange)),
-      order_(std::ssize(folder.training), training),
+      collate_(std::move(collate)),
+      sampler_(std::ssize(folder.training), training),
       budgetBytes_(budgetBytes) {
     for (const ImageEntry& entry : folder.training) training_.push_back({entry});
     for (const ImageEntry& entry : folder.validation) validation_.push_back({entry});
 }
 
 Batch ImageSource::validation(int64_t index) const {
-    const int64_t first = index * order_.batchSize();
-    std::vector<int64_t> rows(std::min(order_.batchSize(), std::ssize(validation_) - first));
+    const int64_t first = index * sampler_.batchSize();
+    std::vector<int64_t> rows(std::min(sampler_.batchSize(), std::ssize(validation_) - first));
     std::iota(rows.begin(), rows.end(), first);
     return batchOf(validation_, rows);
 }
@@ -64,7 +64,7 @@ Batch ImageSource::batchOf(std::vector<Slot>& set, std::span<const int64_t> rows
     }
     if (labels.empty()) refuse("none of the images can be read any more.");
     const int64_t count = std::ssize(labels);
-    Batch batch = arrange_({withBatch(count, shape_), std::move(pixels)}, {{count}, std::move(labels)});
+    Batch batch = collate_({withBatch(count, shape_), std::move(pixels)}, {{count}, std::move(labels)});
     batch.sourceRows = std::move(taken);
     return batch;
 }

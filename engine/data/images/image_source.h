@@ -12,17 +12,17 @@ namespace mantissa {
 /// are decoded again in each epoch. An image that turns out to be damaged is left out of its batch.
 class ImageSource final : public BatchSource {
 public:
-    static constexpr size_t kUsualBudgetBytes = size_t{1} << 30U;
+    static constexpr size_t kDefaultCacheBytes = size_t{1} << 30U;
 
     /// Makes a batch for the model from pixels and their labels.
-    using Arrange = std::function<Batch(Array pixels, Array labels)>;
+    using Collate = std::function<Batch(Array pixels, Array labels)>;
 
-    ImageSource(const ImageFolder& folder, Shape shape, Arrange arrange, const TrainingConfig& training,
-                size_t budgetBytes = kUsualBudgetBytes);
+    ImageSource(const ImageFolder& folder, Shape shape, Collate collate, const TrainingConfig& training,
+                size_t budgetBytes = kDefaultCacheBytes);
 
-    int64_t stepsPerEpoch() const override { return order_.stepsPerEpoch(); }
-    Batch training(int64_t step) override { return batchOf(training_, order_.rowsOf(step)); }
-    int64_t validationBatches() const override { return order_.batchesIn(std::ssize(validation_)); }
+    int64_t stepsPerEpoch() const override { return sampler_.stepsPerEpoch(); }
+    Batch training(int64_t step) override { return batchOf(training_, sampler_.rowsOf(step)); }
+    int64_t validationBatches() const override { return sampler_.batchesIn(std::ssize(validation_)); }
     Batch validation(int64_t index) const override;
     std::string describeRow(int64_t row, bool heldOut) const override;
     std::vector<std::string> takeNotices() override { return notices_.drain(); }
@@ -44,8 +44,8 @@ private:
     std::vector<Slot> training_;
     mutable std::vector<Slot> validation_;
     Shape shape_;
-    Arrange arrange_;
-    RowOrder order_;
+    Collate collate_;
+    BatchSampler sampler_;
     size_t budgetBytes_;
     mutable std::atomic<size_t> bytesHeld_ = 0;
     mutable Mailbox<std::string> notices_;

@@ -9,17 +9,17 @@
 namespace mantissa {
 namespace {
 
-constexpr size_t kLongestNumber = 400;
+constexpr size_t kMaxNumberLength = 400;
 
-std::optional<double> plainNumber(std::string_view digits) {
+std::optional<double> parsePlainNumber(std::string_view digits) {
     double value = 0;
-    const auto [end, fault] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-    return fault == std::errc() && end == digits.data() + digits.size() && !std::isnan(value) ? std::optional(value)
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+    return error == std::errc() && end == digits.data() + digits.size() && !std::isnan(value) ? std::optional(value)
                                                                                               : std::nullopt;
 }
 
 /// Parses an unsigned number with this decimal mark. Any thousands separators must come every three digits.
-std::optional<double> numberWithMark(std::string digits, char mark) {
+std::optional<double> parseWithDecimalMark(std::string digits, char mark) {
     const std::string separators{' ', '\'', mark == '.' ? ',' : '.'};
     const size_t wholeEnd = std::min(digits.find_first_not_of(separators + "0123456789"), digits.size());
     const size_t first = digits.find_first_of(separators);
@@ -34,7 +34,7 @@ std::optional<double> numberWithMark(std::string digits, char mark) {
         std::erase(digits, separator);
     }
     std::ranges::replace(digits, mark, '.');
-    return digits.starts_with('-') ? std::nullopt : plainNumber(digits);
+    return digits.starts_with('-') ? std::nullopt : parsePlainNumber(digits);
 }
 
 bool removeAtEitherEnd(QByteArray& cell, QByteArrayView part) {
@@ -50,7 +50,7 @@ bool removeAtEitherEnd(QByteArray& cell, QByteArrayView part) {
 }
 
 /// Parses a number that has a currency sign, a percent sign, brackets or separators.
-CellNumber dressedNumber(QByteArray cell) {
+CellNumber parseFormattedNumber(QByteArray cell) {
     cell.replace("\u00A0", " ")
         .replace("\u202F", " ")
         .replace("\u2009", " ")
@@ -80,7 +80,7 @@ CellNumber dressedNumber(QByteArray cell) {
     // A percentage becomes an exponent, since dividing by 100 would round a second time.
     if (removeAtEitherEnd(cell, "%")) cell += "e-2";
     const auto read = [&](char mark) {
-        const std::optional<double> value = numberWithMark(cell.toStdString(), mark);
+        const std::optional<double> value = parseWithDecimalMark(cell.toStdString(), mark);
         return value ? std::optional(sign * *value) : std::nullopt;
     };
     return {read('.'), read(',')};
@@ -92,9 +92,9 @@ bool equalsInAnyCase(std::string_view cell, std::string_view word) {
 
 }  // namespace
 
-CellNumber numberIn(std::string_view cell) {
-    if (cell.empty() || cell.size() > kLongestNumber) return {};
-    if (const std::optional<double> plain = plainNumber(cell)) {
+CellNumber parseCellNumber(std::string_view cell) {
+    if (cell.empty() || cell.size() > kMaxNumberLength) return {};
+    if (const std::optional<double> plain = parsePlainNumber(cell)) {
         const size_t point = cell.find('.');
         if (point == std::string_view::npos) return {plain, plain};
         if (cell.size() - point != 4) return {plain, std::nullopt};
@@ -103,10 +103,10 @@ CellNumber numberIn(std::string_view cell) {
     if (const size_t comma = cell.find(','); comma != std::string_view::npos && cell.size() - comma != 4) {
         std::string pointed(cell);
         pointed[comma] = '.';
-        if (const std::optional<double> plain = plainNumber(pointed)) return {std::nullopt, plain};
+        if (const std::optional<double> plain = parsePlainNumber(pointed)) return {std::nullopt, plain};
     }
     if (cell.find_first_of("0123456789") == std::string_view::npos) return {};
-    return dressedNumber(QByteArray(cell.data(), cell.size()));
+    return parseFormattedNumber(QByteArray(cell.data(), cell.size()));
 }
 
 bool isMissing(std::string_view cell, bool amongNumbers) {

@@ -15,7 +15,7 @@ struct CellNumber {
 
 /// Parses a cell as a number. It accepts thousands separators, a currency sign, a percentage, and brackets for a
 /// negative amount.
-CellNumber numberIn(std::string_view cell);
+CellNumber parseCellNumber(std::string_view cell);
 
 /// Whether the cell is empty or spells a missing value, such as "NA". In a numeric column more spellings count, such as
 /// "None" and "-", which elsewhere could be categories.

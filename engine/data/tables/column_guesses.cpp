@@ -11,7 +11,7 @@ namespace {
 
 /// The fewest distinct values that count as ids. Fewer may well be categories, or measurements that happen to be in
 /// order.
-constexpr size_t kFewestIds = 20;
+constexpr size_t kMinDistinctIds = 20;
 
 bool isAmong(const std::string& word, std::initializer_list<std::string_view> words) {
     return std::ranges::count(words, word) > 0;
@@ -50,22 +50,23 @@ bool isGrouped(const Column& column) {
 }
 
 bool holdsSentences(const Column& column) {
-    constexpr int64_t kFewestWords = 5;
+    constexpr int64_t kMinWords = 5;
     int64_t words = 0;
     for (const std::string& category : column.categories) words += 1 + std::ranges::count(category, ' ');
-    return column.isText && words >= kFewestWords * std::ssize(column.categories);
+    return column.isText && words >= kMinWords * std::ssize(column.categories);
 }
 
 bool isUnlikelyTarget(const Column& column, DataTask task) {
-    if (!column.uselessAs.empty() || sameName(column.name, "year")) return true;
+    if (!column.exclusionReason.empty() || sameName(column.name, "year")) return true;
     if (task == DataTask::Forecast && column.isText) return true;
     const bool isSparse = 2 * column.missing > std::ssize(column.values);
-    return isSparse || holdsSentences(column) || (column.isText && isCalledANoteOrDate(wordsOfName(column.name)));
+    return isSparse || holdsSentences(column) ||
+           (column.isText && isCalledANoteOrDate(splitNameIntoWords(column.name)));
 }
 
 }  // namespace
 
-std::vector<std::string> wordsOfName(const std::string& name) {
+std::vector<std::string> splitNameIntoWords(const std::string& name) {
     static const QRegularExpression kBetweenWords(R"([^\p{L}#]+|(?<=\p{Ll})(?=\p{Lu}))");
     std::vector<std::string> words;
     for (const QString& word : QString::fromStdString(name).split(kBetweenWords, Qt::SkipEmptyParts))
@@ -89,12 +90,12 @@ void markIfIdentifier(Column& column, bool isIndex) {
     if (column.missing == 0 &&
         (isIndex || column.name.starts_with("Unnamed: 0") ||
          (isUnique && isAmong(plainName(column.name), {"id", "index", "row", "rowid", "no", "#"})))) {
-        column.uselessAs = "it only counts the rows";
+        column.exclusionReason = "it only counts the rows";
         return;
     }
-    const std::vector<std::string> words = wordsOfName(column.name);
+    const std::vector<std::string> words = splitNameIntoWords(column.name);
     const std::string last = words.empty() ? "" : words.back();
-    const bool isMany = distinct.size() >= kFewestIds;
+    const bool isMany = distinct.size() >= kMinDistinctIds;
     const bool isInOrder = std::ranges::is_sorted(values) || std::ranges::is_sorted(values, std::greater());
     const bool hasNoGaps = distinct.back() - distinct.front() + 1 == static_cast<double>(distinct.size());
     const bool isCalledId = isCalledAnId(words);
@@ -112,21 +113,22 @@ void markIfIdentifier(Column& column, bool isIndex) {
     const bool areDates = isAmong(plainName(column.name), {"date", "datetime", "timestamp"}) &&
                           isMostlyDistinct(distinct.size(), values.size());
     if (!identifies && !areDates) return;
-    column.uselessAs = areDates ? "it holds dates" : "it only numbers the rows";
-    column.mayBeUseful = true;
+    column.exclusionReason = areDates ? "it holds dates" : "it only numbers the rows";
+    column.exclusionIsGuess = true;
 }
 
 void markIfFreeText(Column& column) {
-    constexpr size_t kMostCategories = 100, kFewestToTell = 5;
+    constexpr size_t kMaxFeatureCategories = 100, kMinDistinct = 5;
     const size_t distinct = column.categories.size(), filled = column.values.size() - column.missing;
     if (distinct == 0) {
-        column.uselessAs = "it is empty";
-    } else if (distinct > kMostCategories || (distinct >= kFewestToTell && isMostlyDistinct(distinct, filled))) {
-        column.uselessAs = "it holds names, dates or free text";
-        column.mayBeUseful = distinct <= kMostCategories && !isMostlyDistinct(distinct, column.values.size());
-    } else if (distinct >= kFewestIds && isCalledAnId(wordsOfName(column.name)) && isGrouped(column)) {
-        column.uselessAs = "it only tells groups of rows apart";
-        column.mayBeUseful = true;
+        column.exclusionReason = "it is empty";
+    } else if (distinct > kMaxFeatureCategories || (distinct >= kMinDistinct && isMostlyDistinct(distinct, filled))) {
+        column.exclusionReason = "it holds names, dates or free text";
+        column.exclusionIsGuess =
+            distinct <= kMaxFeatureCategories && !isMostlyDistinct(distinct, column.values.size());
+    } else if (distinct >= kMinDistinctIds && isCalledAnId(splitNameIntoWords(column.name)) && isGrouped(column)) {
+        column.exclusionReason = "it only tells groups of rows apart";
+        column.exclusionIsGuess = true;
     }
 }
 
@@ -142,13 +144,13 @@ size_t likelyTarget(const std::vector<Column>& columns, DataTask task) {
 }
 
 bool looksLikeClasses(const Column& column) {
-    constexpr size_t kMostNumberedClasses = 20, kMostScatteredClasses = 5;
-    constexpr double kWidestNumbering = 100;
+    constexpr size_t kMaxNumberedClasses = 20, kMaxScatteredClasses = 5;
+    constexpr double kMaxLabelRange = 100;
     if (column.isText) return true;
     const std::vector<double> values = distinctValues(column);
-    const bool scattered = !values.empty() && values.back() - values.front() > kWidestNumbering;
+    const bool scattered = !values.empty() && values.back() - values.front() > kMaxLabelRange;
     return values.size() <=
-               std::min(scattered ? kMostScatteredClasses : kMostNumberedClasses, column.values.size() / 2) &&
+               std::min(scattered ? kMaxScatteredClasses : kMaxNumberedClasses, column.values.size() / 2) &&
            std::ranges::all_of(values, isWhole);
 }
 

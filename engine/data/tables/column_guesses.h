@@ -2,20 +2,20 @@
 
 // Heuristics that guess a column's role from its name and values, when the user has not given it.
 
-#include "engine/data/tables/columns.h"
+#include "engine/data/tables/column_parsing.h"
 
 namespace mantissa {
 
 /// Splits a name into lower-case words: "sampleID" and "Sample id" both give "sample" and "id".
-std::vector<std::string> wordsOfName(const std::string& name);
+std::vector<std::string> splitNameIntoWords(const std::string& name);
 
 /// Returns the column's distinct values in ascending order, without NaN.
 std::vector<double> distinctValues(const Column& column);
 
-/// Sets `uselessAs` for a numeric column of row ids, which would leak the target of a table that is sorted by it.
+/// Sets `exclusionReason` for a numeric column of row ids, which would leak the target of a table that is sorted by it.
 /// `isIndex` says that the column comes first and has no name, as pandas's index does.
 void markIfIdentifier(Column& column, bool isIndex);
-/// Sets `uselessAs` for a text column that holds names or free text, and not categories.
+/// Sets `exclusionReason` for a text column that holds names or free text, and not categories.
 void markIfFreeText(Column& column);
 
 /// Returns the index of the column called "target", "label" or the like, or else of the last plausible column.

@@ -32,7 +32,7 @@ CsvRecords CsvRecords::read(const Path& path) {
     char best = ',';
     size_t mostAgreeing = 0;
     for (const char separator : {'\t', ';', ',', '|'}) {
-        const auto [width, agreeing] = CsvRecords(sample, separator, true).usualWidth();
+        const auto [width, agreeing] = CsvRecords(sample, separator, true).mostCommonWidth();
         if (width < 2 || agreeing <= mostAgreeing) continue;
         best = separator;
         mostAgreeing = agreeing;
@@ -97,7 +97,7 @@ std::string_view CsvRecords::cell(size_t record, size_t column) const {
     return std::string_view(text_).substr(bounds_[index], bounds_[index + 1] - bounds_[index]);
 }
 
-std::pair<size_t, size_t> CsvRecords::usualWidth() const {
+std::pair<size_t, size_t> CsvRecords::mostCommonWidth() const {
     std::map<size_t, size_t, std::greater<>> counts;
     for (const Record& record : records_) ++counts[record.cells];
     if (counts.empty()) return {0, 0};

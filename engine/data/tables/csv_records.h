@@ -33,7 +33,7 @@ public:
     const std::vector<uint32_t>& blankLines() const { return blankLines_; }
 
     /// Returns the most common number of cells in a record, and how many records have it. The wider wins a tie.
-    std::pair<size_t, size_t> usualWidth() const;
+    std::pair<size_t, size_t> mostCommonWidth() const;
 
 private:
     struct Record {

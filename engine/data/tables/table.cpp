@@ -38,7 +38,7 @@ std::vector<int64_t> Table::rowIndices() const {
     return indices;
 }
 
-size_t Table::filledIn(size_t record) const {
+size_t Table::countFilledCells(size_t record) const {
     size_t filled = 0;
     for (size_t column = 0; column < records_.width(record); ++column)
         filled += records_.cell(record, column).empty() ? 0 : 1;
@@ -46,11 +46,11 @@ size_t Table::filledIn(size_t record) const {
 }
 
 void Table::findColumns() {
-    const size_t width = records_.usualWidth().first;
+    const size_t width = records_.mostCommonWidth().first;
     std::vector<bool> used(width);
     for (size_t record = 0; record < records_.size(); ++record) {
         // A title may stand in a margin that the table leaves empty.
-        if (records_.width(record) != width || (width > 1 && filledIn(record) < 2)) continue;
+        if (records_.width(record) != width || (width > 1 && countFilledCells(record) < 2)) continue;
         for (size_t column = 0; column < width; ++column)
             used[column] = used[column] || !records_.cell(record, column).empty();
     }
@@ -63,8 +63,9 @@ void Table::findHeader() {
     const auto spansTable = [&](size_t record) {
         // An index column has no name, even where only one other stands beside it.
         const bool besideIndex =
-            records_.cell(record, columns_.front()).empty() && filledIn(record) + 1 == columns_.size();
-        return records_.width(record) > columns_.back() && (2 * filledIn(record) > columns_.size() || besideIndex);
+            records_.cell(record, columns_.front()).empty() && countFilledCells(record) + 1 == columns_.size();
+        return records_.width(record) > columns_.back() &&
+               (2 * countFilledCells(record) > columns_.size() || besideIndex);
     };
     while (header_ < records_.size() && !spansTable(header_)) ++header_;
     if (header_ == records_.size()) refuse("no line names most of its {} columns. Give it a header.", columns_.size());
@@ -72,23 +73,24 @@ void Table::findHeader() {
         return records_.cell(record, 0).starts_with('#') || records_.line(record + 1) > records_.line(record) + 1;
     };
     // Notes above the header, such as "Date:;2024-01-05", may fill most of a narrow table's columns.
-    while (header_ + 2 < records_.size() && (filledIn(header_ + 1) > filledIn(header_) || isSetApart(header_)) &&
-           readsAsNames(header_ + 1))
+    while (header_ + 2 < records_.size() &&
+           (countFilledCells(header_ + 1) > countFilledCells(header_) || isSetApart(header_)) &&
+           looksLikeHeader(header_ + 1))
         ++header_;
 
-    hasHeader_ = readsAsNames(header_);
-    const auto hasNumber = [&](size_t column) { return numberIn(records_.cell(header_, column)).isNumber(); };
+    hasHeader_ = looksLikeHeader(header_);
+    const auto hasNumber = [&](size_t column) { return parseCellNumber(records_.cell(header_, column)).isNumber(); };
     hasHeader_ = hasHeader_ || std::ranges::none_of(columns_, hasNumber);
     if (hasHeader_) return;
-    if (header_ > 0 && filledIn(header_ - 1) > 1) {
+    if (header_ > 0 && countFilledCells(header_ - 1) > 1) {
         refuse(
             "the header on line {} names {}, but the rows have {}. Name each, and quote any number that has a comma in "
             "it.",
-            records_.line(header_ - 1), counted(filledIn(header_ - 1), "column"), columns_.size());
+            records_.line(header_ - 1), counted(countFilledCells(header_ - 1), "column"), columns_.size());
     }
     // What seemed a title may be a first row with most of its cells missing.
     while (header_ > 0 && records_.width(header_ - 1) > columns_.back() &&
-           numberIn(records_.cell(header_ - 1, columns_.front())).isNumber())
+           parseCellNumber(records_.cell(header_ - 1, columns_.front())).isNumber())
         --header_;
     notices_.push_back(
         fmt::format("Line {} holds data and not names, so the columns are numbered.", records_.line(header_)));
@@ -96,15 +98,15 @@ void Table::findHeader() {
 
 /// Whether the record looks like a header: it has words above the next record's numbers, or consecutive integers, such
 /// as years or pandas's default column names.
-bool Table::readsAsNames(size_t record) const {
+bool Table::looksLikeHeader(size_t record) const {
     if (record + 1 == records_.size()) return false;
     size_t words = 0;
     std::vector<double> numbers;
     for (const size_t column : columns_) {
         const std::string_view cell = records_.cell(record, column);
-        if (const CellNumber number = numberIn(cell); number.isNumber()) {
+        if (const CellNumber number = parseCellNumber(cell); number.isNumber()) {
             numbers.push_back(number.withPoint.value_or(0));
-        } else if (!isMissing(cell, true) && numberIn(records_.cell(record + 1, column)).isNumber()) {
+        } else if (!isMissing(cell, true) && parseCellNumber(records_.cell(record + 1, column)).isNumber()) {
             ++words;
         }
     }
@@ -126,14 +128,14 @@ void Table::nameColumns() {
 
 /// Whether the record is an unlabelled total: each of its filled cells is the sum of the cells above.
 bool Table::sumsRowsAbove(size_t record) const {
-    constexpr size_t kFewestAbove = 3;
-    if (filledIn(record) == columns_.size() || record <= header_ + kFewestAbove) return false;
+    constexpr size_t kMinRowsAbove = 3;
+    if (countFilledCells(record) == columns_.size() || record <= header_ + kMinRowsAbove) return false;
     const auto addsUp = [&](size_t column, std::optional<double> CellNumber::* reading) {
-        const double total = (numberIn(records_.cell(record, column)).*reading).value_or(0);
+        const double total = (parseCellNumber(records_.cell(record, column)).*reading).value_or(0);
         double sum = 0;
         for (size_t above = record - 1; total != 0 && above >= header_ + (hasHeader_ ? 1 : 0) && above < record;
              --above)
-            sum += (numberIn(records_.cell(above, column)).*reading).value_or(0);
+            sum += (parseCellNumber(records_.cell(above, column)).*reading).value_or(0);
         return total != 0 && std::abs(sum - total) <= 1e-6 * std::abs(total);
     };
     return std::ranges::all_of(columns_, [&](size_t column) {
@@ -155,11 +157,12 @@ bool Table::isFootnote(size_t record) const {
     };
     if (std::ranges::any_of(columns_, saysTotal)) return true;
     const std::string_view first = records_.cell(record, columns_.front());
-    if (columns_.size() == 1 || filledIn(record) != 1 || numberIn(first).isNumber()) return sumsRowsAbove(record);
+    if (columns_.size() == 1 || countFilledCells(record) != 1 || parseCellNumber(first).isNumber())
+        return sumsRowsAbove(record);
     // One word in a column of words, or a category that it has already, is a row with its other cells missing.
     return records_.width(record) <= columns_.back() ||
            (first.find(' ') != std::string_view::npos && isNewTo(columns_.front())) ||
-           numberIn(records_.cell(header_ + 1, columns_.front())).isNumber();
+           parseCellNumber(records_.cell(header_ + 1, columns_.front())).isNumber();
 }
 
 void Table::gatherRows() {
@@ -180,7 +183,7 @@ void Table::gatherRows() {
         }
         const auto isFilled = [&](size_t column) { return !records_.cell(record, column).empty(); };
         if (records_.width(record) <= columns_.back() ||
-            std::ranges::count_if(columns_, isFilled) < static_cast<int64_t>(filledIn(record))) {
+            std::ranges::count_if(columns_, isFilled) < static_cast<int64_t>(countFilledCells(record))) {
             refuse("line {} has {}, but line {} has {}. Look there for a missing or a stray separator.",
                    records_.line(record), counted(records_.width(record), "cell"), records_.line(header_),
                    records_.width(header_));

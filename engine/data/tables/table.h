@@ -8,10 +8,10 @@ namespace mantissa {
 class Table {
 public:
     /// What to do with a row inside the table whose cells are all empty.
-    enum class EmptyRows { PassedOver, Kept };
+    enum class EmptyRows { Skipped, Kept };
 
     /// Throws an InputError that names the line, and leaves naming the file to the caller.
-    explicit Table(const Path& path, size_t columnsNeeded = 2, EmptyRows emptyRows = EmptyRows::PassedOver);
+    explicit Table(const Path& path, size_t columnsNeeded = 2, EmptyRows emptyRows = EmptyRows::Skipped);
 
     /// Returns the column names, which are non-empty and unique.
     const std::vector<std::string>& names() const { return names_; }
@@ -34,10 +34,10 @@ private:
         uint32_t record, line;
     };
 
-    size_t filledIn(size_t record) const;
+    size_t countFilledCells(size_t record) const;
     void findColumns();
     void findHeader();
-    bool readsAsNames(size_t record) const;
+    bool looksLikeHeader(size_t record) const;
     void nameColumns();
     bool isFootnote(size_t record) const;
     bool sumsRowsAbove(size_t record) const;

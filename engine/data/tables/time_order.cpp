@@ -25,11 +25,11 @@ struct TimeColumn {
 struct TimeSteps {
     int64_t forwards = 0, backwards = 0;
 
-    explicit TimeSteps(const RowTimes& moments) {
-        for (double last = NAN; const double moment : moments) {
-            forwards += moment > last ? 1 : 0;
-            backwards += moment < last ? 1 : 0;
-            if (!std::isnan(moment)) last = moment;
+    explicit TimeSteps(const RowTimes& times) {
+        for (double last = NAN; const double time : times) {
+            forwards += time > last ? 1 : 0;
+            backwards += time < last ? 1 : 0;
+            if (!std::isnan(time)) last = time;
         }
     }
 };
@@ -39,8 +39,8 @@ bool liesBetween(const Column& column, double lowest, double highest) {
            std::ranges::none_of(column.values, [&](double value) { return value < lowest || value > highest; });
 }
 
-bool isCalled(const Column& column, std::initializer_list<std::string_view> names) {
-    const std::vector<std::string> words = wordsOfName(column.name);
+bool nameHasWord(const Column& column, std::initializer_list<std::string_view> names) {
+    const std::vector<std::string> words = splitNameIntoWords(column.name);
     return std::ranges::find_first_of(words, names) != words.end();
 }
 
@@ -50,48 +50,48 @@ bool countsSteps(const Column& column) {
     static const std::set<std::string> kCounts{"t",     "time",  "step", "timestep", "period",
                                                "epoch", "month", "week", "day",      "hour"},
         kUnits{"s", "ms", "sec", "seconds", "step", "index", "number"};
-    const std::vector<std::string> words = wordsOfName(column.name);
+    const std::vector<std::string> words = splitNameIntoWords(column.name);
     return !words.empty() && kCounts.contains(words.front()) &&
            (words.size() == 1 || (words.size() == 2 && kUnits.contains(words.back())));
 }
 
 /// Combines a column of years with any columns of months, days and so on into one time column.
-TimeColumn calendarOf(const Column& years, const std::vector<Column>& columns) {
+TimeColumn combineCalendarColumns(const Column& years, const std::vector<Column>& columns) {
     constexpr double kAboveAnyPart = 400;
-    RowTimes moments = years.values;
+    RowTimes times = years.values;
     for (const char* const name : {"quarter", "month", "week", "day", "hour", "minute"}) {
         const auto part = std::ranges::find_if(columns, [&](const Column& each) { return sameName(each.name, name); });
         if (part == columns.end() || (!part->isText && !liesBetween(*part, 0, kAboveAnyPart - 1))) continue;
         std::vector<int> months(part->categories.size());
-        std::ranges::transform(part->categories, months.begin(), monthCalled);
-        if (std::ranges::count(months, 0) > 0 || part->values.size() != moments.size()) continue;
-        for (size_t row = 0; row < moments.size(); ++row) {
+        std::ranges::transform(part->categories, months.begin(), monthNumber);
+        if (std::ranges::count(months, 0) > 0 || part->values.size() != times.size()) continue;
+        for (size_t row = 0; row < times.size(); ++row) {
             const double value = part->values[row];
-            moments[row] = kAboveAnyPart * moments[row] +
-                           (part->isText && !std::isnan(value) ? months[static_cast<size_t>(value)] : value);
+            times[row] = kAboveAnyPart * times[row] +
+                         (part->isText && !std::isnan(value) ? months[static_cast<size_t>(value)] : value);
         }
     }
-    return {years.name, {std::move(moments)}, sameName(years.name, "year")};
+    return {years.name, {std::move(times)}, sameName(years.name, "year")};
 }
 
 /// Returns the columns that may give the rows' times, with the most certain first.
-std::vector<TimeColumn> timeColumnsOf(const Table& table, const std::vector<Column>& columns,
-                                      const std::string& target) {
+std::vector<TimeColumn> findTimeColumns(const Table& table, const std::vector<Column>& columns,
+                                        const std::string& target) {
     constexpr double kFirstYear = 1500, kLastYear = 2200, kFirstUnixTime = 1e8;
     std::vector<TimeColumn> dates, numbers;
     for (size_t i = 0; i < columns.size(); ++i) {
         const Column& column = columns[i];
         if (sameName(column.name, target)) continue;
-        const bool isCalledDate = isCalled(column, {"date", "datetime", "timestamp", "unix", "ds", "ts"});
-        if (std::vector<RowTimes> readings = datesIn(table, i); !readings.empty()) {
+        const bool isCalledDate = nameHasWord(column, {"date", "datetime", "timestamp", "unix", "ds", "ts"});
+        if (std::vector<RowTimes> readings = parseDateColumn(table, i); !readings.empty()) {
             dates.push_back({column.name, std::move(readings)});
-        } else if (RowTimes clock = clockTimesIn(table, i); !clock.empty()) {
+        } else if (RowTimes clock = parseTimeOfDayColumn(table, i); !clock.empty()) {
             numbers.push_back({column.name, {std::move(clock)}, false});
         } else if (liesBetween(column, kFirstYear, kLastYear) &&
-                   (i == 0 || isCalledDate || isCalled(column, {"year", "yr"}))) {
-            numbers.push_back(calendarOf(column, columns));
+                   (i == 0 || isCalledDate || nameHasWord(column, {"year", "yr"}))) {
+            numbers.push_back(combineCalendarColumns(column, columns));
         } else if (liesBetween(column, kFirstUnixTime, INFINITY) &&
-                   (i == 0 || isCalledDate || isCalled(column, {"time"}))) {
+                   (i == 0 || isCalledDate || nameHasWord(column, {"time"}))) {
             numbers.push_back({column.name, {column.values}, isCalledDate});
         } else if (!column.isText && (isCalledDate || countsSteps(column))) {
             numbers.push_back({column.name, {column.values}, false});
@@ -106,9 +106,9 @@ std::vector<TimeColumn> timeColumnsOf(const Table& table, const std::vector<Colu
 /// same order.
 std::vector<int64_t> sortedByTime(const std::vector<int64_t>& rows, const std::vector<RowTimes>& readings) {
     std::vector<int64_t> agreed;
-    for (const RowTimes& moments : readings) {
-        if (std::ranges::any_of(moments, [](double moment) { return std::isnan(moment); })) return {};
-        const auto timeOf = [&](int64_t row) { return moments[row]; };
+    for (const RowTimes& times : readings) {
+        if (std::ranges::any_of(times, [](double time) { return std::isnan(time); })) return {};
+        const auto timeOf = [&](int64_t row) { return times[row]; };
         std::vector<int64_t> sorted = rows;
         std::ranges::sort(sorted, {}, timeOf);
         if (std::ranges::adjacent_find(sorted, {}, timeOf) != sorted.end() || (!agreed.empty() && agreed != sorted))
@@ -120,14 +120,14 @@ std::vector<int64_t> sortedByTime(const std::vector<int64_t>& rows, const std::v
 
 }  // namespace
 
-std::vector<int64_t> rowsInTime(const Table& table, const std::vector<Column>& columns, const std::string& target,
-                                std::vector<std::string>& notices) {
+std::vector<int64_t> rowsInTimeOrder(const Table& table, const std::vector<Column>& columns, const std::string& target,
+                                     std::vector<std::string>& notices) {
     std::vector<int64_t> rows = table.rowIndices();
-    for (const TimeColumn& column : timeColumnsOf(table, columns, target)) {
+    for (const TimeColumn& column : findTimeColumns(table, columns, target)) {
         // A reading under which the rows are in order is the right one.
         bool isInOrder = false, isNewestFirst = false, isMostlyNewestFirst = false;
-        for (const RowTimes& moments : column.readings) {
-            const TimeSteps steps(moments);
+        for (const RowTimes& times : column.readings) {
+            const TimeSteps steps(times);
             isInOrder |= steps.forwards > 0 && steps.backwards == 0;
             isNewestFirst |= steps.backwards > 0 && steps.forwards == 0;
             isMostlyNewestFirst |= steps.backwards > 9 * steps.forwards;
@@ -151,7 +151,7 @@ std::vector<int64_t> rowsInTime(const Table& table, const std::vector<Column>& c
         return rows;
     }
     const auto unread = std::ranges::find_if(columns, [](const Column& column) {
-        return column.isText && isCalled(column, {"date", "datetime", "timestamp", "time"});
+        return column.isText && nameHasWord(column, {"date", "datetime", "timestamp", "time"});
     });
     if (unread != columns.end())
         notices.push_back(

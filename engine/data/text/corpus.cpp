@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/data/array_split.h"
 #include "engine/data/tables/cell_values.h"
 #include "engine/data/tables/csv_records.h"
-#include "engine/data/text/dates.h"
+#include "engine/data/text/synthetic_dates.h"
 #include "engine/data/text_file.h"
+#include "engine/data/validation_split.h"
 #include "engine/io/file_formats.h"
 #include "engine/io/unicode.h"
 
@@ -22,15 +22,15 @@ std::string_view takeUntil(char separator, std::string_view& rest) {
 }
 
 bool isNumber(std::string_view cell) {
-    return numberIn(trimmed(cell)).isNumber();
+    return parseCellNumber(trimmed(cell)).isNumber();
 }
 
 /// Whether `rest` may follow a sentence pair on its line. Tatoeba's pairs end with an attribution, but a number, a date
 /// or a single word is a table's third column.
 bool mayFollowAPair(std::string_view rest) {
-    constexpr int64_t kFewestWords = 3;
+    constexpr int64_t kMinWords = 3;
     return rest.empty() || (rest.find('\t') == std::string_view::npos && !isNumber(rest) &&
-                            std::ranges::count(rest, ' ') + 1 >= kFewestWords);
+                            std::ranges::count(rest, ' ') + 1 >= kMinWords);
 }
 
 /// Whether the lines have two columns of text, and the second does not repeat as class labels would.
@@ -99,7 +99,7 @@ std::vector<PairLine> linesOfPairs(std::string_view content) {
     return lines;
 }
 
-std::vector<SentencePair> readPairs(std::string_view content, int64_t most, std::vector<std::string>& notices) {
+std::vector<SentencePair> readPairs(std::string_view content, int64_t maxPairs, std::vector<std::string>& notices) {
     const std::vector<PairLine> lines = linesOfPairs(content);
     const bool isQuoted =
         std::ranges::all_of(lines, [](const PairLine& line) { return unquoted(line.source) && unquoted(line.target); });
@@ -107,33 +107,33 @@ std::vector<SentencePair> readPairs(std::string_view content, int64_t most, std:
         return isQuoted ? composedCharactersOf(trimmed(unquoted(cell).value_or(""))) : composedCharactersOf(cell);
     };
     std::vector<SentencePair> pairs;
-    std::vector<std::string> lacking, overlong;
+    std::vector<std::string> incomplete, overlong;
     for (const PairLine& line : lines) {
-        if (most > 0 && std::ssize(pairs) == most) break;
+        if (maxPairs > 0 && std::ssize(pairs) == maxPairs) break;
         SentencePair pair{read(line.source), read(line.target)};
         if (pair.source.empty() || pair.target.empty()) {
-            lacking.push_back(std::to_string(line.number));
+            incomplete.push_back(std::to_string(line.number));
         } else if (std::max(std::ssize(pair.source), std::ssize(pair.target)) > kMaxSentence) {
             overlong.push_back(std::to_string(line.number));
         } else {
             pairs.push_back(std::move(pair));
         }
     }
-    const auto tell = [&](const std::vector<std::string>& numbers, const std::string& fault) {
+    const auto report = [&](const std::vector<std::string>& numbers, const std::string& reason) {
         if (numbers.empty()) return;
         notices.push_back(
-            fmt::format("Left out for {}{}{}.", fault, numbers.size() == 1 ? ": line " : ": lines ", someOf(numbers)));
+            fmt::format("Left out for {}{}{}.", reason, numbers.size() == 1 ? ": line " : ": lines ", someOf(numbers)));
     };
-    tell(lacking, "an empty sentence");
-    tell(overlong, fmt::format("a sentence past the limit of {} characters", kMaxSentence));
+    report(incomplete, "an empty sentence");
+    report(overlong, fmt::format("a sentence past the limit of {} characters", kMaxSentence));
     if (pairs.empty()) refuse("it has no sentence pairs.{}", notices.empty() ? "" : " " + notices.back());
     return pairs;
 }
 
-Passages readPassages(const Path& path, DataTask task, int64_t mostPairs, std::vector<std::string>& notices) {
-    return within(path.string(), [&]() -> Passages {
+CorpusPart readCorpusPart(const Path& path, DataTask task, int64_t maxPairs, std::vector<std::string>& notices) {
+    return within(path.string(), [&]() -> CorpusPart {
         const std::string content = readText(path, kMaxTextBytes, "Save it with that encoding.");
-        if (task == DataTask::Translation) return {.pairs = readPairs(content, mostPairs, notices)};
+        if (task == DataTask::Translation) return {.pairs = readPairs(content, maxPairs, notices)};
         // Trailing white space is dropped, since editors differ in what they leave there.
         const size_t last = content.find_last_not_of(" \n");
         if (last == std::string::npos) refuse("it has no text.");
@@ -188,14 +188,14 @@ Corpus readCorpus(const DataSpec& spec) {
         corpus.training.pairs = generateDates();
         if (spec.pairs > 0 && spec.pairs < corpus.training.size()) corpus.training.pairs.resize(spec.pairs);
     } else {
-        corpus.training = readPassages(spec.path, corpus.task, spec.pairs, corpus.notices);
+        corpus.training = readCorpusPart(spec.path, corpus.task, spec.pairs, corpus.notices);
     }
     const int64_t size = corpus.training.size();
     if (spec.validationSplit > 0) {
-        holdOutFrom(within(spec.source(), [&] { return rowsKept(size, spec.validationSplit); }), corpus);
+        holdOutFrom(within(spec.source(), [&] { return trainingRowCount(size, spec.validationSplit); }), corpus);
     } else if (!spec.validationPath.empty()) {
         std::vector<std::string> own;
-        corpus.validation = readPassages(spec.validationPath, corpus.task, spec.pairs, own);
+        corpus.validation = readCorpusPart(spec.validationPath, corpus.task, spec.pairs, own);
         for (const std::string& notice : own)
             corpus.notices.push_back(fmt::format("{}: {}", spec.validationPath.filename().string(), notice));
     } else if (spec.generator) {

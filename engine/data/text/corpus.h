@@ -13,7 +13,7 @@ struct SentencePair {
 };
 
 /// The training or validation part of a corpus: either sentence pairs or plain text.
-struct Passages {
+struct CorpusPart {
     std::vector<SentencePair> pairs{};
     std::u32string prose{};
 
@@ -22,8 +22,8 @@ struct Passages {
 
 struct Corpus {
     DataTask task;  // Translation or NextCharacter.
-    Passages training{};
-    Passages validation{};
+    CorpusPart training{};
+    CorpusPart validation{};
     std::vector<std::string> notices{};
 };
 

@@ -8,16 +8,16 @@
 namespace mantissa {
 namespace {
 
-constexpr int64_t kUsualWindow = 64;
+constexpr int64_t kDefaultTextWindow = 64;
 
 using Characters = std::unordered_set<char32_t>;
 
-std::u32string alphabetOf(Characters characters, const std::optional<CharacterInput>& input) {
+std::u32string sortedWithPadding(Characters characters, const std::optional<CharacterInput>& input) {
     characters.insert(input && input->masked ? U'\0' : U' ');
     if (characters.size() > kMaxAlphabet) refuse("it is past the limit of {} different characters.", kMaxAlphabet);
-    std::u32string alphabet(characters.begin(), characters.end());
-    std::ranges::sort(alphabet);
-    return alphabet;
+    std::u32string sorted(characters.begin(), characters.end());
+    std::ranges::sort(sorted);
+    return sorted;
 }
 
 }  // namespace
@@ -49,10 +49,10 @@ Array Alphabet::oneHot(const Array& ids, int64_t width) const {
     Shape shape = ids.shape;
     shape.push_back(width);
     requireWithinLimits(shape);
-    std::vector<uint8_t> marks(elementCount(shape));
-    for (int64_t place = 0; const int32_t id : std::get<std::vector<int32_t>>(ids.values))
-        marks[place++ * width + id] = id > 0 || !masks() ? 1 : 0;
-    return {shape, std::move(marks)};
+    std::vector<uint8_t> encoded(elementCount(shape));
+    for (int64_t position = 0; const int32_t id : std::get<std::vector<int32_t>>(ids.values))
+        encoded[position++ * width + id] = id > 0 || !masks() ? 1 : 0;
+    return {shape, std::move(encoded)};
 }
 
 std::string describeCharacters(std::u32string_view characters) {
@@ -61,12 +61,12 @@ std::string describeCharacters(std::u32string_view characters) {
     return someOf(forms);
 }
 
-Vocabulary vocabularyOf(const Corpus& corpus, const DataSpec& spec, const TextEnds& ends) {
+Vocabulary buildVocabulary(const Corpus& corpus, const DataSpec& spec, const TextEnds& ends) {
     Vocabulary vocabulary;
     Characters source, target;
-    for (const Passages* const passages : {&corpus.training, &corpus.validation}) {
-        target.insert(passages->prose.begin(), passages->prose.end());
-        for (const SentencePair& pair : passages->pairs) {
+    for (const CorpusPart* const part : {&corpus.training, &corpus.validation}) {
+        target.insert(part->prose.begin(), part->prose.end());
+        for (const SentencePair& pair : part->pairs) {
             source.insert(pair.source.begin(), pair.source.end());
             target.insert(pair.target.begin(), pair.target.end());
             vocabulary.sourceLength = std::max(vocabulary.sourceLength, std::ssize(pair.source));
@@ -79,13 +79,13 @@ Vocabulary vocabularyOf(const Corpus& corpus, const DataSpec& spec, const TextEn
     const int64_t steps = ends.history ? ends.history->steps : ends.outputSteps;
     if (corpus.task == DataTask::Translation) {
         target.insert({kStartOfSentence, kEndOfSentence});
-        vocabulary.source = alphabetOf(source, ends.source);
+        vocabulary.source = sortedWithPadding(source, ends.source);
         vocabulary.sourceLength = std::max(vocabulary.sourceLength, ends.source ? ends.source->steps : 0);
         vocabulary.targetLength = std::max(vocabulary.targetLength, steps);
     } else {
-        vocabulary.targetLength = spec.window > 0 ? spec.window : steps > 0 ? steps : kUsualWindow;
+        vocabulary.targetLength = spec.window > 0 ? spec.window : steps > 0 ? steps : kDefaultTextWindow;
     }
-    vocabulary.target = alphabetOf(target, ends.history);
+    vocabulary.target = sortedWithPadding(target, ends.history);
     return vocabulary;
 }
 
@@ -112,12 +112,12 @@ TextCoder::TextCoder(const Graph& graph, const Vocabulary& vocabulary, bool padL
 Batch TextCoder::inputs(std::span<const std::u32string> sources, std::span<const std::u32string> histories,
                         int64_t steps) const {
     Batch batch{std::max(std::ssize(sources), std::ssize(histories))};
-    const auto give = [&](const CharacterInput& input, const Alphabet& alphabet, Array ids) {
-        batch.inputs[input.name] = input.oneHot ? alphabet.oneHot(ids, input.room) : std::move(ids);
+    const auto setInput = [&](const CharacterInput& input, const Alphabet& tokenizer, Array ids) {
+        batch.inputs[input.name] = input.oneHot ? tokenizer.oneHot(ids, input.room) : std::move(ids);
     };
-    if (ends_.source) give(*ends_.source, source_, source_.ids(sources, vocabulary_.sourceLength, padLeft_));
+    if (ends_.source) setInput(*ends_.source, source_, source_.ids(sources, vocabulary_.sourceLength, padLeft_));
     // A model that predicts only after its last step is padded on the left, so that the last character comes there.
-    if (ends_.history) give(*ends_.history, target_, target_.ids(histories, steps, ends_.outputSteps == 0));
+    if (ends_.history) setInput(*ends_.history, target_, target_.ids(histories, steps, ends_.outputSteps == 0));
     return batch;
 }
 

@@ -35,7 +35,7 @@ private:
 std::string describeCharacters(std::u32string_view characters);
 
 /// Returns the corpus's characters in code-point order, with lengths that fit its longest sentences. Throws InputError.
-Vocabulary vocabularyOf(const Corpus& corpus, const DataSpec& spec, const TextEnds& ends);
+Vocabulary buildVocabulary(const Corpus& corpus, const DataSpec& spec, const TextEnds& ends);
 
 /// Turns text into the arrays that one model takes.
 class TextCoder {

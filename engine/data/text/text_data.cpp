@@ -6,18 +6,18 @@ namespace mantissa {
 namespace {
 
 /// Removes unknown characters, and truncates the sentence to `longest`. Returns false if that changed it.
-bool cutToFit(std::u32string& sentence, const Alphabet& alphabet, int64_t longest) {
-    const std::u32string unknown = alphabet.lacking(sentence);
+bool truncateToVocabulary(std::u32string& sentence, const Alphabet& tokenizer, int64_t longest) {
+    const std::u32string unknown = tokenizer.lacking(sentence);
     const bool fitted = unknown.empty() && std::ssize(sentence) <= longest;
     std::erase_if(sentence, [&](char32_t character) { return unknown.find(character) != std::u32string::npos; });
     sentence.resize(std::min(std::ssize(sentence), longest));
     return fitted;
 }
 
-class RowMaker {
+class TextRowBuilder {
 public:
-    RowMaker(TextCoder coder, const std::vector<Objective>& objectives)
-        : coder_(std::make_shared<const TextCoder>(std::move(coder))) {
+    TextRowBuilder(TextCoder vectorizer, const std::vector<Objective>& objectives)
+        : vectorizer_(std::make_shared<const TextCoder>(std::move(vectorizer))) {
         if (objectives.empty()) return;
         loss_ = objectives.front().loss;
         if (!loss_->isCategorical())
@@ -28,13 +28,13 @@ public:
     }
 
     /// Returns rows for teacher forcing: the decoder is given the right answer so far, and predicts the next character.
-    MadeRows ofPairs(std::vector<SentencePair> pairs, std::vector<std::string>& notices) const {
-        const Vocabulary& vocabulary = coder_->vocabulary();
+    LazyRows pairRows(std::vector<SentencePair> pairs, std::vector<std::string>& notices) const {
+        const Vocabulary& vocabulary = vectorizer_->vocabulary();
         const int64_t longestTarget = vocabulary.targetLength - 1;
         int64_t misfits = 0;
         const auto isLeftOut = [&](SentencePair& pair) {
-            const bool sourceFitted = cutToFit(pair.source, coder_->source(), vocabulary.sourceLength),
-                       targetFitted = cutToFit(pair.target, coder_->target(), longestTarget);
+            const bool sourceFitted = truncateToVocabulary(pair.source, vectorizer_->source(), vocabulary.sourceLength),
+                       targetFitted = truncateToVocabulary(pair.target, vectorizer_->target(), longestTarget);
             misfits += sourceFitted && targetFitted ? 0 : 1;
             return loss_ && !(sourceFitted && targetFitted);  // In inference, every pair gets an answer.
         };
@@ -53,7 +53,7 @@ public:
                         sources.push_back(source);
                         targets.push_back(target + kEndOfSentence);
                         // Nothing is predicted after the end token, so a model that masks is not given it.
-                        const bool masks = coder_->target().characters().starts_with(U'\0');
+                        const bool masks = vectorizer_->target().characters().starts_with(U'\0');
                         histories.push_back((kStartOfSentence + (masks ? target : targets.back())).substr(0, window()));
                     }
                     return batchOf(sources, histories, targets);
@@ -61,8 +61,8 @@ public:
     }
 
     /// Returns windows over plain text. Each character is a target once, unless `continued` makes the windows adjoin.
-    MadeRows ofProse(std::u32string prose, bool continued, std::vector<std::string>& notices) const {
-        if (const std::u32string unknown = coder_->target().lacking(prose); !unknown.empty()) {
+    LazyRows windowRows(std::u32string prose, bool stateful, std::vector<std::string>& notices) const {
+        if (const std::u32string unknown = vectorizer_->target().lacking(prose); !unknown.empty()) {
             const Alphabet unwanted(unknown);
             std::erase_if(prose, [&](const char32_t& character) { return unwanted.lacking({&character, 1}).empty(); });
             notices.push_back(
@@ -74,8 +74,8 @@ public:
                 "a part of it has only {}, but a window of {} needs more. Use a longer text, a shorter window or "
                 "another validation split.",
                 counted(std::ssize(prose), "character"), window());
-        const int64_t predicted = coder_->ends().outputSteps == 0 ? 1 : window(),
-                      stride = continued ? window() : predicted;
+        const int64_t predicted = vectorizer_->ends().outputSteps == 0 ? 1 : window(),
+                      stride = stateful ? window() : predicted;
         const auto kept = std::make_shared<const std::u32string>(std::move(prose));
         return {1 + (std::ssize(*kept) - window() - 1) / stride, [=, *this](std::span<const int64_t> rows) {
                     std::vector<std::u32string> histories, targets;
@@ -88,16 +88,16 @@ public:
     }
 
 private:
-    int64_t window() const { return coder_->vocabulary().targetLength; }
+    int64_t window() const { return vectorizer_->vocabulary().targetLength; }
 
     Batch batchOf(std::span<const std::u32string> sources, std::span<const std::u32string> histories,
                   std::span<const std::u32string> targets) const {
-        Batch batch = coder_->inputs(sources, histories, window());
-        if (loss_) batch.targets[coder_->ends().output] = coder_->targets(targets, *loss_);
+        Batch batch = vectorizer_->inputs(sources, histories, window());
+        if (loss_) batch.targets[vectorizer_->ends().output] = vectorizer_->targets(targets, *loss_);
         return batch;
     }
 
-    std::shared_ptr<const TextCoder> coder_;
+    std::shared_ptr<const TextCoder> vectorizer_;
     std::optional<LossFunction> loss_;
 };
 
@@ -111,7 +111,7 @@ TextData loadText(const Project& project, const std::vector<Objective>& objectiv
         const TextEnds ends = textEndsOf(project.graph, corpus.task);
         Vocabulary vocabulary = isTrained && spec.vocabulary && spec.vocabulary->source.empty() != translates
                                     ? *spec.vocabulary
-                                    : vocabularyOf(corpus, spec, ends);
+                                    : buildVocabulary(corpus, spec, ends);
         if (!translates && spec.window > 0) vocabulary.targetLength = spec.window;
         TextData data{grownFor(project.graph, ends, vocabulary, isTrained), vocabulary};
         data.notices = corpus.notices;
@@ -121,11 +121,11 @@ TextData loadText(const Project& project, const std::vector<Objective>& objectiv
                             translates ? fmt::format("{} characters in and ", vocabulary.source.size()) : "",
                             vocabulary.target.size()));
 
-        const RowMaker maker({data.graph, vocabulary, spec.padLeft}, objectives);
-        data.continued = !translates && !lowerSound(data.graph, {}).carried.empty();
-        const auto rowsOf = [&](Passages& passages) {
-            return translates ? maker.ofPairs(std::move(passages.pairs), data.notices)
-                              : maker.ofProse(std::move(passages.prose), data.continued, data.notices);
+        const TextRowBuilder builder({data.graph, vocabulary, spec.padLeft}, objectives);
+        data.stateful = !translates && !lowerSound(data.graph, {}).carried.empty();
+        const auto rowsOf = [&](CorpusPart& part) {
+            return translates ? builder.pairRows(std::move(part.pairs), data.notices)
+                              : builder.windowRows(std::move(part.prose), data.stateful, data.notices);
         };
         data.training = rowsOf(corpus.training);
         data.validation = rowsOf(corpus.validation);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/data/made_source.h"
+#include "engine/data/lazy_batch_source.h"
 #include "engine/data/text/text_coder.h"
 #include "engine/project/project.h"
 
@@ -10,10 +10,10 @@ namespace mantissa {
 struct TextData {
     Graph graph;  // The project's graph, resized for the vocabulary.
     Vocabulary vocabulary;
-    MadeRows training{};
-    MadeRows validation{};
+    LazyRows training{};
+    LazyRows validation{};
     /// Whether each row starts where the previous one ends, as stateful RNNs need.
-    bool continued = false;
+    bool stateful = false;
     std::vector<std::string> notices{};
 };
 

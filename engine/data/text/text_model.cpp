@@ -13,7 +13,7 @@ const Layer& layerOf(const Graph& graph, const Node& node) {
 }
 
 /// Returns the layers that take a node's output as a main input.
-std::vector<std::string> readersOf(const Graph& graph, const std::string& name) {
+std::vector<std::string> consumersOf(const Graph& graph, const std::string& name) {
     std::vector<std::string> layers;
     for (const Node& node : graph.nodes) {
         const auto port = node.ports.find(kMainPort);
@@ -34,7 +34,7 @@ CharacterInput characterInput(const Graph& graph, const LoweredModel& model, con
     const bool oneHot = !ids;
     if (!oneHot && sample.size() == 2)
         refuse("the input '{}' feeds an Embedding, so for text it must be [batch, steps].", input.name);
-    const bool masked = std::ranges::any_of(readersOf(graph, input.name), [&](const std::string& name) {
+    const bool masked = std::ranges::any_of(consumersOf(graph, input.name), [&](const std::string& name) {
         const Configured layer = innermost(*graph.findLayer(name));
         return hasTrait(layer.className, LayerTrait::MasksPaddingValue) || layer.isOn("mask_zero");
     });
@@ -52,7 +52,7 @@ void setInnermost(Config& config, const std::string& key, int64_t value) {
     config["layer"] = inner.asValue();
 }
 
-void grow(Graph& graph, const CharacterInput& input, int64_t characters, int64_t steps, bool isTrained) {
+void resizeInput(Graph& graph, const CharacterInput& input, int64_t characters, int64_t steps, bool isTrained) {
     if (characters > input.room && isTrained)
         refuse(
             "the text has {} different characters, but the trained input '{}' has room for {}. Use the text that it "
@@ -61,7 +61,7 @@ void grow(Graph& graph, const CharacterInput& input, int64_t characters, int64_t
     Shape sample{input.steps == kOpenSize ? kOpenSize : steps};
     if (input.oneHot) sample.push_back(std::max(input.room, characters));
     if (sample[0] != input.steps || characters > input.room) graph = withInputSizes(graph, {{input.name, sample}});
-    for (const std::string& name : readersOf(graph, input.name)) {
+    for (const std::string& name : consumersOf(graph, input.name)) {
         Layer& layer = *graph.findLayer(name);
         const auto [className, config] = innermost(layer);
         if (hasTrait(className, LayerTrait::LooksUpIds) &&
@@ -137,8 +137,9 @@ TextEnds textEndsOf(const Graph& graph, DataTask task) {
 
 Graph grownFor(Graph graph, const TextEnds& ends, const Vocabulary& vocabulary, bool isTrained) {
     const int64_t characters = std::ssize(vocabulary.target);
-    if (ends.source) grow(graph, *ends.source, std::ssize(vocabulary.source), vocabulary.sourceLength, isTrained);
-    if (ends.history) grow(graph, *ends.history, characters, vocabulary.targetLength, isTrained);
+    if (ends.source)
+        resizeInput(graph, *ends.source, std::ssize(vocabulary.source), vocabulary.sourceLength, isTrained);
+    if (ends.history) resizeInput(graph, *ends.history, characters, vocabulary.targetLength, isTrained);
     if (!ends.history) setOnMainPath(graph, "n", vocabulary.targetLength);
     if (characters <= ends.outputWidth) return graph;
     if (isTrained)

@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kMiB = size_t{1} << 20U;
 
-enum class Record : uint8_t { Group, Text, Fault, Floats, Doubles, Integers, End };
+enum class Record : uint8_t { Group, Text, Error, Floats, Doubles, Integers, End };
 
 /// Returns the most bytes that a file of this size may decompress to. A dataset can claim any size without storing a
 /// byte.
@@ -22,9 +22,9 @@ size_t budgetFor(std::string_view image) {
 }
 
 /// Runs in the child. It reads the file with libhdf5, and sends each record as a type, a path and a payload.
-class Walker {
+class Hdf5Sender {
 public:
-    Walker(const WriteBytes& write, size_t budget) : write_(write), left_(budget) {}
+    Hdf5Sender(const WriteBytes& write, size_t budget) : write_(write), bytesLeft_(budget) {}
 
     void run(std::string_view image) {
         checkHdf5(H5PLset_loading_state(0));  // Otherwise a file could make libhdf5 load a filter plug-in.
@@ -34,20 +34,20 @@ public:
         const Hdf5Handle file(H5Fopen(kHdf5ImageName, H5F_ACC_RDONLY, *access));
         using Links = std::vector<std::pair<std::string, bool>>;
         Links links;
-        const auto note = [](hid_t, const char* name, const H5L_info_t* link, void* found) {
+        const auto collect = [](hid_t, const char* name, const H5L_info_t* link, void* found) {
             static_cast<Links*>(found)->emplace_back(std::string("/") + name, link->type == H5L_TYPE_HARD);
             return herr_t{0};
         };
-        checkHdf5(H5Lvisit(*file, H5_INDEX_NAME, H5_ITER_NATIVE, note, &links));
+        checkHdf5(H5Lvisit(*file, H5_INDEX_NAME, H5_ITER_NATIVE, collect, &links));
         sendAttributes(*file, "");
         for (const auto& link : links) {
-            const auto fault = whyRefused([&] {
+            const auto error = whyRefused([&] {
                 if (!link.second) refuse("{} is a link, which a Keras model may not hold.", link.first);
                 sendObject(*file, link.first);
             });
-            if (!fault) continue;
-            begin(Record::Fault, link.first);
-            send(std::span(*fault));
+            if (!error) continue;
+            begin(Record::Error, link.first);
+            send(std::span(*error));
         }
         begin(Record::End, "");
     }
@@ -74,25 +74,25 @@ private:
 
     void sendAttributes(hid_t group, const std::string& path) {
         std::vector<std::string> names;
-        const auto note = [](hid_t, const char* name, const H5A_info_t*, void* found) {
+        const auto collect = [](hid_t, const char* name, const H5A_info_t*, void* found) {
             static_cast<std::vector<std::string>*>(found)->emplace_back(name);
             return herr_t{0};
         };
-        checkHdf5(H5Aiterate2(group, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, note, &names));
+        checkHdf5(H5Aiterate2(group, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, collect, &names));
         for (const std::string& name : names) {
             const Hdf5Handle attribute(H5Aopen(group, name.c_str(), H5P_DEFAULT));
-            for (const std::string& words : textsOf(*attribute)) {
+            for (const std::string& text : readStrings(*attribute)) {
                 begin(Record::Text, fmt::format("{}@{}", path, name));
-                send(std::span(words));
+                send(std::span(text));
             }
         }
     }
 
-    std::vector<std::string> textsOf(hid_t attribute) {
+    std::vector<std::string> readStrings(hid_t attribute) {
         const Hdf5Handle type(H5Aget_type(attribute)), space(H5Aget_space(attribute));
         if (H5Tget_class(*type) != H5T_STRING) return {};
         const size_t count = elementCount(shapeOf(*space)), width = H5Tget_size(*type);
-        spend(count, width + sizeof(std::string));
+        chargeBudget(count, width + sizeof(std::string));
         std::vector<std::string> texts(count);
         if (count == 0) return texts;
         if (H5Tis_variable_str(*type) > 0) {
@@ -120,14 +120,14 @@ private:
     }
 
     /// Takes `count` values out of the byte budget, and refuses the dataset if they exceed it.
-    void spend(size_t count, size_t bytesEach) {
-        if (count > left_ / bytesEach) refuse("it claims {} values, which is more than the file can hold.", count);
-        left_ -= count * bytesEach;
+    void chargeBudget(size_t count, size_t bytesEach) {
+        if (count > bytesLeft_ / bytesEach) refuse("it claims {} values, which is more than the file can hold.", count);
+        bytesLeft_ -= count * bytesEach;
     }
 
     template <class T>
-    std::vector<T> valuesOf(hid_t dataset, hid_t type, const Shape& shape) {
-        spend(elementCount(shape), std::max(sizeof(T), sizeof(float)));
+    std::vector<T> readDataset(hid_t dataset, hid_t type, const Shape& shape) {
+        chargeBudget(elementCount(shape), std::max(sizeof(T), sizeof(float)));
         std::vector<T> values(elementCount(shape));
         if (!values.empty()) checkHdf5(H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()));
         return values;
@@ -147,26 +147,27 @@ private:
         const H5T_class_t kind = H5Tget_class(*type);
         const size_t bytes = H5Tget_size(*type);
         if (kind == H5T_OPAQUE && bytes == 2) {  // Keras's bfloat16.
-            const std::vector<uint16_t> bits = valuesOf<uint16_t>(dataset, *type, shape);
+            const std::vector<uint16_t> bits = readDataset<uint16_t>(dataset, *type, shape);
             std::vector<float> values(bits.size());
             std::ranges::transform(bits, values.begin(), widenBfloat16);
             return sendAs(Record::Floats, values);
         }
-        if (kind == H5T_INTEGER) return sendAs(Record::Integers, valuesOf<int32_t>(dataset, H5T_NATIVE_INT32, shape));
+        if (kind == H5T_INTEGER)
+            return sendAs(Record::Integers, readDataset<int32_t>(dataset, H5T_NATIVE_INT32, shape));
         if (kind != H5T_FLOAT) refuse("it does not hold numbers.");
         if (bytes == sizeof(double))
-            return sendAs(Record::Doubles, valuesOf<double>(dataset, H5T_NATIVE_DOUBLE, shape));
-        sendAs(Record::Floats, valuesOf<float>(dataset, H5T_NATIVE_FLOAT, shape));
+            return sendAs(Record::Doubles, readDataset<double>(dataset, H5T_NATIVE_DOUBLE, shape));
+        sendAs(Record::Floats, readDataset<float>(dataset, H5T_NATIVE_FLOAT, shape));
     }
 
     const WriteBytes& write_;
-    size_t left_;
+    size_t bytesLeft_;
 };
 
 /// Runs in the parent, and rebuilds the contents from the child's records.
-class Receiver {
+class Hdf5Receiver {
 public:
-    Receiver(const ReadBytes& read, size_t budget) : read_(read), left_(budget) {}
+    Hdf5Receiver(const ReadBytes& read, size_t budget) : read_(read), bytesLeft_(budget) {}
 
     Hdf5Contents run() {
         for (Hdf5Contents contents;;) {
@@ -176,7 +177,7 @@ public:
             switch (record) {
                 case Record::Group: contents.groups.insert(path); break;
                 case Record::Text: contents.texts[path].push_back(take<std::string>()); break;
-                case Record::Fault: contents.faults[path] = take<std::string>(); break;
+                case Record::Error: contents.faults[path] = take<std::string>(); break;
                 case Record::Floats: contents.arrays[path] = takeArray<float>(); break;
                 case Record::Doubles: contents.arrays[path] = takeArray<double>(); break;
                 case Record::Integers: contents.arrays[path] = takeArray<int32_t>(); break;
@@ -189,19 +190,19 @@ public:
 private:
     static void require(bool holds) { checkHdf5(holds ? 0 : -1); }
 
-    void fill(void* place, size_t bytes) {
-        require(bytes <= left_ && read_({static_cast<char*>(place), bytes}) == bytes);
-        left_ -= bytes;
+    void fill(void* destination, size_t bytes) {
+        require(bytes <= bytesLeft_ && read_({static_cast<char*>(destination), bytes}) == bytes);
+        bytesLeft_ -= bytes;
     }
 
     template <class Container>
     Container take() {
-        constexpr size_t kEach = sizeof(typename Container::value_type);
+        constexpr size_t kElementBytes = sizeof(typename Container::value_type);
         uint64_t count = 0;
         fill(&count, sizeof count);
-        require(count <= left_ / kEach);
+        require(count <= bytesLeft_ / kElementBytes);
         Container values(count, 0);
-        fill(values.data(), count * kEach);
+        fill(values.data(), count * kElementBytes);
         return values;
     }
 
@@ -215,23 +216,23 @@ private:
     }
 
     const ReadBytes& read_;
-    size_t left_;
+    size_t bytesLeft_;
 };
 
 }  // namespace
 
 const Array& Hdf5Contents::array(const std::string& path) const {
     if (const auto found = arrays.find(path); found != arrays.end()) return found->second;
-    for (const auto& [place, why] : faults) {
-        if (path == place || path.starts_with(place + '/')) throw InputError(why);
+    for (const auto& [failed, why] : faults) {
+        if (path == failed || path.starts_with(failed + '/')) throw InputError(why);
     }
     refuse("it is missing: there is no {}.", path);
 }
 
 bool isHdf5(std::string_view start) {
     constexpr std::string_view kSignature = "\x89HDF\r\n\x1a\n";
-    constexpr size_t kLeastUserBlock = 512;
-    for (size_t offset = 0; offset < start.size(); offset = std::max(kLeastUserBlock, 2 * offset)) {
+    constexpr size_t kMinUserBlock = 512;
+    for (size_t offset = 0; offset < start.size(); offset = std::max(kMinUserBlock, 2 * offset)) {
         if (start.substr(offset).starts_with(kSignature)) return true;
     }
     return false;
@@ -243,8 +244,8 @@ Hdf5Contents readHdf5(std::string_view image) {
     const auto lock = lockHdf5();
     Hdf5Contents contents;
     runInChild(
-        limits, [&](const WriteBytes& write) { Walker(write, budget).run(image); },
-        [&](const ReadBytes& read) { contents = Receiver(read, 2 * budget).run(); });
+        limits, [&](const WriteBytes& write) { Hdf5Sender(write, budget).run(image); },
+        [&](const ReadBytes& read) { contents = Hdf5Receiver(read, 2 * budget).run(); });
     return contents;
 }
 

@@ -8,64 +8,66 @@
 namespace mantissa {
 namespace {
 
-std::vector<std::string> readWords(const JsonPlace& place) {
-    std::vector<std::string> words;
-    for (const JsonPlace& word : place.items()) words.push_back(word.string());
-    return words;
+std::vector<std::string> readStrings(const JsonPlace& json) {
+    std::vector<std::string> strings;
+    for (const JsonPlace& item : json.items()) strings.push_back(item.string());
+    return strings;
 }
 
-Value::List listOf(const std::vector<std::string>& words) {
-    return {words.begin(), words.end()};
+Value::List listOf(const std::vector<std::string>& strings) {
+    return {strings.begin(), strings.end()};
 }
 
-TableCoding readCoding(const JsonPlace& place) {
-    place.allowOnly({"features", "target", "classes", "target_decimal"});
-    TableCoding coding{{}, place["target"] ? place["target"].string() : "", readWords(place["classes"])};
-    if (place["target_decimal"]) coding.targetDecimal = readName(place["target_decimal"], kDecimalMarks);
-    for (const JsonPlace& item : place["features"].items()) {
+TableCoding readTablePreprocessing(const JsonPlace& json) {
+    json.allowOnly({"features", "target", "classes", "target_decimal"});
+    TableCoding preprocessing{{}, json["target"] ? json["target"].string() : "", readStrings(json["classes"])};
+    if (json["target_decimal"]) preprocessing.targetDecimal = readName(json["target_decimal"], kDecimalMarks);
+    for (const JsonPlace& item : json["features"].items()) {
         item.allowOnly({"name", "categories", "mean", "deviation", "decimal"});
-        FeatureCoding& feature = coding.features.emplace_back(FeatureCoding{item["name"].string()});
-        if (item["categories"]) feature.categories = readWords(item["categories"]);
+        FeatureCoding& feature = preprocessing.features.emplace_back(FeatureCoding{item["name"].string()});
+        if (item["categories"]) feature.categories = readStrings(item["categories"]);
         if (item["mean"]) feature.mean = item["mean"].number();
         if (item["deviation"]) feature.deviation = item["deviation"].number();
         if (item["decimal"]) feature.decimal = readName(item["decimal"], kDecimalMarks);
         if (!(feature.deviation > 0)) item["deviation"].refuseAsNot("a number above 0");
     }
-    if (coding.features.empty()) place["features"].refuseAsNot("a list of at least one column");
-    return coding;
+    if (preprocessing.features.empty()) json["features"].refuseAsNot("a list of at least one column");
+    return preprocessing;
 }
 
-Config writeCoding(const TableCoding& coding) {
+Config writeTablePreprocessing(const TableCoding& preprocessing) {
     Value::List features;
-    for (const auto& [name, categories, mean, deviation, decimal] : coding.features) {
+    for (const auto& [name, categories, mean, deviation, decimal] : preprocessing.features) {
         Config feature = categories ? Config{{"name", name}, {"categories", listOf(*categories)}}
                                     : Config{{"name", name}, {"mean", mean}, {"deviation", deviation}};
         if (decimal != DecimalMark::Auto) feature["decimal"] = kDecimalMarks.of(decimal);
         features.emplace_back(std::move(feature));
     }
-    Config written{{"features", features}, {"target", coding.target}, {"classes", listOf(coding.classes)}};
-    if (coding.targetDecimal != DecimalMark::Auto) written["target_decimal"] = kDecimalMarks.of(coding.targetDecimal);
+    Config written{
+        {"features", features}, {"target", preprocessing.target}, {"classes", listOf(preprocessing.classes)}};
+    if (preprocessing.targetDecimal != DecimalMark::Auto)
+        written["target_decimal"] = kDecimalMarks.of(preprocessing.targetDecimal);
     return written;
 }
 
-std::u32string readAlphabet(const JsonPlace& place) {
-    std::u32string alphabet = charactersOf(place.string());
-    if (alphabet.size() > kMaxAlphabet || std::set(alphabet.begin(), alphabet.end()).size() != alphabet.size())
-        place.refuseAsNot(fmt::format("at most {} characters, none of them twice", kMaxAlphabet));
-    if (!alphabet.starts_with(U'\0') && alphabet.find(U' ') == std::u32string::npos)
-        place.refuseAsNot("an alphabet that has a space to pad with, or starts with \\u0000");
-    return alphabet;
+std::u32string readCharacterSet(const JsonPlace& json) {
+    std::u32string characters = charactersOf(json.string());
+    if (characters.size() > kMaxAlphabet || std::set(characters.begin(), characters.end()).size() != characters.size())
+        json.refuseAsNot(fmt::format("at most {} characters, none of them twice", kMaxAlphabet));
+    if (!characters.starts_with(U'\0') && characters.find(U' ') == std::u32string::npos)
+        json.refuseAsNot("an alphabet that has a space to pad with, or starts with \\u0000");
+    return characters;
 }
 
-Vocabulary readVocabulary(const JsonPlace& place) {
-    place.allowOnly({"source", "target", "source_length", "target_length"});
-    Vocabulary vocabulary{.target = readAlphabet(place["target"]),
-                          .targetLength = place["target_length"].integer(1, kMaxWindow)};
-    if (!place["source"]) return vocabulary;
-    vocabulary.source = readAlphabet(place["source"]);
-    vocabulary.sourceLength = place["source_length"].integer(1, kMaxWindow);
+Vocabulary readVocabulary(const JsonPlace& json) {
+    json.allowOnly({"source", "target", "source_length", "target_length"});
+    Vocabulary vocabulary{.target = readCharacterSet(json["target"]),
+                          .targetLength = json["target_length"].integer(1, kMaxWindow)};
+    if (!json["source"]) return vocabulary;
+    vocabulary.source = readCharacterSet(json["source"]);
+    vocabulary.sourceLength = json["source_length"].integer(1, kMaxWindow);
     if (vocabulary.target.find(U'\t') == std::u32string::npos || vocabulary.target.find(U'\n') == std::u32string::npos)
-        place["target"].refuseAsNot("an alphabet with a tab to start a sentence and a line break to end it");
+        json["target"].refuseAsNot("an alphabet with a tab to start a sentence and a line break to end it");
     return vocabulary;
 }
 
@@ -78,9 +80,9 @@ Config writeVocabulary(const Vocabulary& vocabulary) {
 
 }  // namespace
 
-Path readPath(const JsonPlace& place, const Path& folder) {
-    return place && !place.string().empty() ? std::filesystem::absolute(folder / place.string()).lexically_normal()
-                                            : Path();
+Path readPath(const JsonPlace& json, const Path& folder) {
+    return json && !json.string().empty() ? std::filesystem::absolute(folder / json.string()).lexically_normal()
+                                          : Path();
 }
 
 void writePath(Config& object, const char* key, const Path& path, const Path& folder) {
@@ -91,26 +93,26 @@ void writePath(Config& object, const char* key, const Path& path, const Path& fo
     object[key] = (related ? full.lexically_relative(base) : full).string();
 }
 
-DataSpec readData(const JsonPlace& place, const Path& folder) {
-    place.allowOnly({"path", "generated", "validation_path", "validation_split", "target", "features", "task",
-                     "standardize", "decimal", "coding", "window", "horizon", "pairs", "pad_left", "vocabulary",
-                     "classes"});
-    DataSpec data{readPath(place["path"], folder), readPath(place["validation_path"], folder),
-                  place["validation_split"] ? place["validation_split"].number(0, 1) : 0};
-    if (place["generated"]) data.generator = readName(place["generated"], kGenerators);
+DataSpec readData(const JsonPlace& json, const Path& folder) {
+    json.allowOnly({"path", "generated", "validation_path", "validation_split", "target", "features", "task",
+                    "standardize", "decimal", "coding", "window", "horizon", "pairs", "pad_left", "vocabulary",
+                    "classes"});
+    DataSpec data{readPath(json["path"], folder), readPath(json["validation_path"], folder),
+                  json["validation_split"] ? json["validation_split"].number(0, 1) : 0};
+    if (json["generated"]) data.generator = readName(json["generated"], kGenerators);
     if (data.generator && !data.path.empty()) refuse("data has both a path and a generated set. Keep one.");
-    if (place["target"]) data.target = place["target"].string();
-    if (place["features"]) data.features = readWords(place["features"]);
-    if (place["task"]) data.task = readName(place["task"], kDataTasks);
-    if (place["standardize"]) data.standardize = place["standardize"].flag();
-    if (place["decimal"]) data.decimal = readName(place["decimal"], kDecimalMarks);
-    if (place["coding"]) data.coding = readCoding(place["coding"]);
-    if (place["window"]) data.window = place["window"].integer(0, kMaxWindow);
-    if (place["horizon"]) data.horizon = place["horizon"].integer(1, kMaxWindow);
-    if (place["pairs"]) data.pairs = place["pairs"].integer(0, INT32_MAX);
-    if (place["pad_left"]) data.padLeft = place["pad_left"].flag();
-    if (place["vocabulary"]) data.vocabulary = readVocabulary(place["vocabulary"]);
-    data.classes = readWords(place["classes"]);
+    if (json["target"]) data.target = json["target"].string();
+    if (json["features"]) data.features = readStrings(json["features"]);
+    if (json["task"]) data.task = readName(json["task"], kDataTasks);
+    if (json["standardize"]) data.standardize = json["standardize"].flag();
+    if (json["decimal"]) data.decimal = readName(json["decimal"], kDecimalMarks);
+    if (json["coding"]) data.coding = readTablePreprocessing(json["coding"]);
+    if (json["window"]) data.window = json["window"].integer(0, kMaxWindow);
+    if (json["horizon"]) data.horizon = json["horizon"].integer(1, kMaxWindow);
+    if (json["pairs"]) data.pairs = json["pairs"].integer(0, INT32_MAX);
+    if (json["pad_left"]) data.padLeft = json["pad_left"].flag();
+    if (json["vocabulary"]) data.vocabulary = readVocabulary(json["vocabulary"]);
+    data.classes = readStrings(json["classes"]);
     return data;
 }
 
@@ -125,7 +127,7 @@ Config writeData(const DataSpec& data, const Path& folder) {
     if (data.task != DataTask::Auto) written["task"] = kDataTasks.of(data.task);
     if (data.standardize) written["standardize"] = true;
     if (data.decimal != DecimalMark::Auto) written["decimal"] = kDecimalMarks.of(data.decimal);
-    if (data.coding) written["coding"] = writeCoding(*data.coding);
+    if (data.coding) written["coding"] = writeTablePreprocessing(*data.coding);
     if (data.window != 0) written["window"] = data.window;
     if (data.horizon != 1) written["horizon"] = data.horizon;
     if (data.pairs != 0) written["pairs"] = data.pairs;

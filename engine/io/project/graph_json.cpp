@@ -5,18 +5,18 @@
 namespace mantissa {
 namespace {
 
-Source readSource(const JsonPlace& place) {
-    if (place.value().is<std::string>()) return {place.string()};
-    if (!place.value().is<Value::List>() || place.items().size() != 2) place.refuseAsNot("a name, or [name, output]");
-    return {place.items()[0].string(), static_cast<size_t>(place.items()[1].integer(0, kMaxNodes))};
+Source readSource(const JsonPlace& json) {
+    if (json.value().is<std::string>()) return {json.string()};
+    if (!json.value().is<Value::List>() || json.items().size() != 2) json.refuseAsNot("a name, or [name, output]");
+    return {json.items()[0].string(), static_cast<size_t>(json.items()[1].integer(0, kMaxNodes))};
 }
 
 Value writeSource(const Source& source) {
     return source.output == 0 ? Value(source.node) : Value::List{source.node, static_cast<int64_t>(source.output)};
 }
 
-void readPort(const JsonPlace& place, const std::string& port, Node& node) {
-    for (const JsonPlace& source : place.items()) node.ports[port].push_back(readSource(source));
+void readPort(const JsonPlace& json, const std::string& port, Node& node) {
+    for (const JsonPlace& source : json.items()) node.ports[port].push_back(readSource(source));
 }
 
 Node readCall(const JsonPlace& call, const std::string& layer, size_t index) {
@@ -40,16 +40,16 @@ Config writeCall(const Node& node, size_t index) {
     return call;
 }
 
-void readLayer(const JsonPlace& place, Graph& graph) {
-    place.allowOnly({"name", "class", "config", "trainable", "input_dtype", kMainPort, "calls"});
-    const Layer& layer = graph.layers.emplace_back(Layer{
-        place["name"].string(), place["class"].string(), place["config"].config(),
-        !place["trainable"] || place["trainable"].flag(), place["input_dtype"] ? place["input_dtype"].string() : ""});
-    if (!place["calls"])
-        return readPort(place[kMainPort], kMainPort, graph.nodes.emplace_back(Node{layer.name, layer.name}));
-    if (place[kMainPort]) refuse("{} has both inputs and calls. Keep one.", place.path());
+void readLayer(const JsonPlace& json, Graph& graph) {
+    json.allowOnly({"name", "class", "config", "trainable", "input_dtype", kMainPort, "calls"});
+    const Layer& layer = graph.layers.emplace_back(
+        Layer{json["name"].string(), json["class"].string(), json["config"].config(),
+              !json["trainable"] || json["trainable"].flag(), json["input_dtype"] ? json["input_dtype"].string() : ""});
+    if (!json["calls"])
+        return readPort(json[kMainPort], kMainPort, graph.nodes.emplace_back(Node{layer.name, layer.name}));
+    if (json[kMainPort]) refuse("{} has both inputs and calls. Keep one.", json.path());
     size_t index = 0;
-    for (const JsonPlace& call : place["calls"].items()) graph.nodes.push_back(readCall(call, layer.name, index++));
+    for (const JsonPlace& call : json["calls"].items()) graph.nodes.push_back(readCall(call, layer.name, index++));
 }
 
 Config writeLayer(const Layer& layer, const Value::List& calls) {

@@ -30,7 +30,7 @@ std::string modelAdvice() {
 
 /// For a file that could not be read as a project: throws an InputError that says what it is instead. Returns if the
 /// file is meant to be a project.
-void refuseIfNoProject(const Path& path) {
+void refuseIfNotAProject(const Path& path) {
     refuseIfForeign(path, modelAdvice());
     std::string head(64, '\0');
     head.resize(streamFile(path)(head));
@@ -45,7 +45,7 @@ void refuseIfNoProject(const Path& path) {
 
 /// Checks the weights against the digest in the project. If they differ and Mantissa wrote them, they belong to another
 /// project and are refused. If another program wrote them, the user has changed them on purpose, and gets a note.
-void checkPair(Project& project, const std::string& savedDigest) {
+void checkWeightsDigest(Project& project, const std::string& savedDigest) {
     if (savedDigest.empty() || project.weightsPath.empty() || digestOf(*project.weights) == savedDigest) return;
     const std::string name = project.weightsPath.filename().string();
     if (importFormatOf(project.weightsPath) == nullptr &&
@@ -58,7 +58,7 @@ void checkPair(Project& project, const std::string& savedDigest) {
 }
 
 /// Reads the project at `path` without its weights. Returns nullopt if there is no valid project there.
-std::optional<Project> projectAt(const Path& path) {
+std::optional<Project> tryReadProject(const Path& path) {
     std::optional<Project> project;
     whyRefused([&] {
         project = parseProject(readAll(streamFile(path), kMaxJsonBytes), std::filesystem::absolute(path).parent_path());
@@ -66,7 +66,7 @@ std::optional<Project> projectAt(const Path& path) {
     return project;
 }
 
-DataSpec codingInComment(const std::string& comment) {
+DataSpec preprocessingFromComment(const std::string& comment) {
     if (!comment.starts_with(fmt::format("{{\"{}", kCommentKey))) return {};
     const Value document = parseJson(comment);
     return readData(JsonPlace(document)[kCommentKey], {});
@@ -121,7 +121,8 @@ DataSpec loadWeights(Project& project) {
     if (!path.empty()) {
         within(path.string(), [&] { refuseIfForeign(path, "Name an .npz file of weights, or a Keras model."); });
         for (auto& [name, array] : loadNpz(path)) weights[name] = std::move(array);
-        trainedOn = within(path.string(), [&] { return codingInComment(ZipReader(path, "weights").comment()); });
+        trainedOn =
+            within(path.string(), [&] { return preprocessingFromComment(ZipReader(path, "weights").comment()); });
     }
     within(path.string(), [&] { takeOptimizerArrays(weights, project); });
     project.weights = std::make_shared<const Weights>(std::move(weights));
@@ -142,9 +143,9 @@ void saveProject(const Project& project, const Path& path) {
     // When a project file is saved over, so are its weights. Under a new name, the weights file must not replace one
     // that this project was read from.
     const bool ownsWeights = file.exists() || isOwn;
-    OutputFile::Draft weights(
+    OutputFile::StagedFile weights(
         OutputFile(saved.weightsPath, FileKind::WeightArrays, ownsWeights ? data : project.inputFiles()));
-    weights.fill([&](const Path& draft) { saveWeights(draft, arrays, project.data); });
+    weights.fill([&](const Path& temporary) { saveWeights(temporary, arrays, project.data); });
     // The project goes first: it holds the digest, so that a crash between the two leaves a pair that is known to be
     // broken, and it is small enough to put back.
     const std::string earlier = file.exists() ? readAll(streamFile(path), kMaxJsonBytes) : "";
@@ -165,12 +166,12 @@ Project readProjectFile(const Path& path) {
         project = parseProject(readAll(streamFile(path), kMaxJsonBytes), std::filesystem::absolute(path).parent_path(),
                                &savedDigest);
     } catch (const InputError&) {
-        refuseIfNoProject(path);
+        refuseIfNotAProject(path);
         throw;
     }
     if (project.title.empty()) project.title = path.stem().string();
     const DataSpec trainedOn = loadWeights(project);
-    checkPair(project, savedDigest);
+    checkWeightsDigest(project, savedDigest);
     if (savedDigest.empty() && !project.data.hasCoding()) project.data.takeCodingOf(trainedOn);
     return project;
 }
@@ -183,7 +184,7 @@ std::vector<std::string> writeProjectFile(const Project& project, const OutputFi
 void checkProjectDestination(const OutputFile& file) {
     const Path& path = file.path();
     std::ignore = OutputFile(weightsPathOf(path), FileKind::WeightArrays, file.inputs());
-    if (const std::optional<Project> earlier = projectAt(path); earlier && earlier->variants.size() > 1)
+    if (const std::optional<Project> earlier = tryReadProject(path); earlier && earlier->variants.size() > 1)
         refuse("{}: that project has {} variants, and a saved model has one. Name another file.", path.string(),
                earlier->variants.size());
 }
@@ -195,7 +196,7 @@ std::vector<std::string> writeWeightsFile(const Project& project, const OutputFi
     for (const Variable& variable : model.variables)
         weights.push_back({variable.name, project.weights->at(variable.name)});
     bool encodingFits = false;
-    file.writeWith([&](const Path& draft) { encodingFits = saveWeights(draft, weights, project.data); });
+    file.writeWith([&](const Path& temporary) { encodingFits = saveWeights(temporary, weights, project.data); });
     if (encodingFits) return {};
     return {"How the data is encoded is too long to keep in an .npz file. Save a .mantissa project to keep it."};
 }
@@ -204,7 +205,7 @@ void checkWeightsDestination(const OutputFile& file) {
     const Path& path = file.path();
     const std::string& projectExtension = fileFormat(FileKind::Project).extensions.front();
     const Path owner = Path(path).replace_extension().replace_extension(projectExtension);
-    if (const std::optional<Project> earlier = projectAt(owner);
+    if (const std::optional<Project> earlier = tryReadProject(owner);
         earlier && file.exists() && isSameFile(weightsPathOf(owner), path) && isSameFile(earlier->weightsPath, path))
         refuse("{}: those are the weights of {}. Name that to replace both, or name another file.", path.string(),
                owner.string());

@@ -12,9 +12,9 @@ namespace {
 
 constexpr const char* kVersionKey = "mantissa_project";
 
-std::map<std::string, Offset> readOffsets(const JsonPlace& place) {
+std::map<std::string, Offset> readOffsets(const JsonPlace& json) {
     std::map<std::string, Offset> offsets;
-    for (const auto& [node, offset] : place.members()) {
+    for (const auto& [node, offset] : json.members()) {
         const std::vector<JsonPlace> both = offset.items();
         if (both.size() != 2) offset.refuseAsNot("[x, y]");
         offsets[node] = {static_cast<int>(both[0].integer(-kMaxOffset, kMaxOffset)),
@@ -23,45 +23,45 @@ std::map<std::string, Offset> readOffsets(const JsonPlace& place) {
     return offsets;
 }
 
-Configured readConfigured(const JsonPlace& place) {
-    return {place["class"].string(), place["config"].config()};
+Configured readConfigured(const JsonPlace& json) {
+    return {json["class"].string(), json["config"].config()};
 }
 
 Config writeConfigured(const Configured& configured) {
     return {{"class", configured.className}, {"config", configured.config}};
 }
 
-TrainingConfig readRecipe(const JsonPlace& place) {
-    place.allowOnly({"optimizer", "rate_changes", "warmup_steps", "losses", "batch_size", "epochs", "steps", "seed",
-                     "shuffle", "replicas", "early_stopping", "probe_every", "strategy", "gradient_transport"});
+TrainingConfig readTrainingConfig(const JsonPlace& json) {
+    json.allowOnly({"optimizer", "rate_changes", "warmup_steps", "losses", "batch_size", "epochs", "steps", "seed",
+                    "shuffle", "replicas", "early_stopping", "probe_every", "strategy", "gradient_transport"});
     TrainingConfig training;
-    place["optimizer"].allowOnly({"class", "config"});
-    if (place["optimizer"]) training.optimizer = readConfigured(place["optimizer"]);
-    for (const JsonPlace& change : place["rate_changes"].items()) {
+    json["optimizer"].allowOnly({"class", "config"});
+    if (json["optimizer"]) training.optimizer = readConfigured(json["optimizer"]);
+    for (const JsonPlace& change : json["rate_changes"].items()) {
         change.allowOnly({"after_epochs", "factor"});
         training.rateChanges.push_back(
             {change["after_epochs"].number(0, kMaxCount), change["factor"].number(0, kMaxCount)});
     }
-    for (const JsonPlace& loss : place["losses"].items()) {
+    for (const JsonPlace& loss : json["losses"].items()) {
         loss.allowOnly({"output", "class", "config", "weight"});
         training.losses.push_back(
             {loss["output"].string(), readConfigured(loss), loss["weight"] ? loss["weight"].number() : 1});
     }
-    if (place["batch_size"]) training.batchSize = place["batch_size"].integer(1, kMaxCount);
-    if (place["epochs"]) training.epochs = place["epochs"].integer(0, kMaxCount);
-    if (place["steps"]) training.steps = place["steps"].integer(0, kMaxCount);
-    if (place["seed"]) training.seed = place["seed"].integer(0, kMaxSeed);
-    if (place["shuffle"]) training.shuffle = place["shuffle"].flag();
-    if (place["warmup_steps"]) training.warmupSteps = place["warmup_steps"].integer(0, kMaxCount);
-    if (place["replicas"]) training.replicas = place["replicas"].integer(1, kMaxReplicas);
-    if (place["early_stopping"]) training.earlyStopping = place["early_stopping"].config();
-    if (place["probe_every"]) training.probeEvery = place["probe_every"].integer(0, kMaxCount);
-    if (place["strategy"]) training.strategy = readName(place["strategy"], kStrategies);
-    if (place["gradient_transport"]) training.transport = readName(place["gradient_transport"], kTransports);
+    if (json["batch_size"]) training.batchSize = json["batch_size"].integer(1, kMaxCount);
+    if (json["epochs"]) training.epochs = json["epochs"].integer(0, kMaxCount);
+    if (json["steps"]) training.steps = json["steps"].integer(0, kMaxCount);
+    if (json["seed"]) training.seed = json["seed"].integer(0, kMaxSeed);
+    if (json["shuffle"]) training.shuffle = json["shuffle"].flag();
+    if (json["warmup_steps"]) training.warmupSteps = json["warmup_steps"].integer(0, kMaxCount);
+    if (json["replicas"]) training.replicas = json["replicas"].integer(1, kMaxReplicas);
+    if (json["early_stopping"]) training.earlyStopping = json["early_stopping"].config();
+    if (json["probe_every"]) training.probeEvery = json["probe_every"].integer(0, kMaxCount);
+    if (json["strategy"]) training.strategy = readName(json["strategy"], kStrategies);
+    if (json["gradient_transport"]) training.transport = readName(json["gradient_transport"], kTransports);
     return training;
 }
 
-Config writeRecipe(const TrainingConfig& training) {
+Config writeTrainingConfig(const TrainingConfig& training) {
     Value::List changes, losses;
     for (const auto& [after, factor] : training.rateChanges)
         changes.emplace_back(Config{{"after_epochs", after}, {"factor", factor}});
@@ -88,24 +88,24 @@ Config writeRecipe(const TrainingConfig& training) {
     return written;
 }
 
-LossScaleSettings readLossScale(const JsonPlace& place) {
-    const Config config = place.config();
-    return within(place.path(), [&] { return lossScaleFrom(config); });
+LossScaleSettings readLossScale(const JsonPlace& json) {
+    const Config config = json.config();
+    return within(json.path(), [&] { return lossScaleFrom(config); });
 }
 
-Policy readPolicy(const JsonPlace& place) {
-    const std::string name = place.string();
-    return within(place.path(), [&] { return Policy::parse(name); });
+Policy readPolicy(const JsonPlace& json) {
+    const std::string name = json.string();
+    return within(json.path(), [&] { return Policy::parse(name); });
 }
 
-Variant readVariant(const JsonPlace& place, const Graph& graph) {
-    place.allowOnly({"name", "policy", "layer_policies", "update", "loss_scale"});
-    Variant variant{place["name"].string(), {readPolicy(place["policy"])}, readLossScale(place["loss_scale"])};
-    for (const auto& [layer, policy] : place["layer_policies"].members()) {
+Variant readVariant(const JsonPlace& json, const Graph& graph) {
+    json.allowOnly({"name", "policy", "layer_policies", "update", "loss_scale"});
+    Variant variant{json["name"].string(), {readPolicy(json["policy"])}, readLossScale(json["loss_scale"])};
+    for (const auto& [layer, policy] : json["layer_policies"].members()) {
         if (graph.findLayer(layer) == nullptr) refuse("{} names a layer that is not in the model.", policy.path());
         variant.policies.overrides[layer] = readPolicy(policy);
     }
-    if (place["update"]) variant.policies.update = readName(place["update"], kUpdateModes);
+    if (json["update"]) variant.policies.update = readName(json["update"], kUpdateModes);
     return variant;
 }
 
@@ -120,8 +120,8 @@ Config writeVariant(const Variant& variant) {
     return written;
 }
 
-std::vector<Variant> readVariants(const JsonPlace& place, const Graph& graph) {
-    const std::vector<JsonPlace> items = place.items();
+std::vector<Variant> readVariants(const JsonPlace& json, const Graph& graph) {
+    const std::vector<JsonPlace> items = json.items();
     if (items.size() > kMaxVariants) refuse("it has {} variants; the limit is {}.", items.size(), kMaxVariants);
     std::vector<Variant> variants;
     for (const JsonPlace& item : items) {
@@ -147,7 +147,7 @@ Project readProject(const Value& document, const Path& folder) {
     project.weightsPath = readPath(root["model"]["weights"], folder);
     project.offsets = readOffsets(root["model"]["offsets"]);
     project.data = readData(root["data"], folder);
-    project.training = readRecipe(root["training"]);
+    project.training = readTrainingConfig(root["training"]);
     project.variants = readVariants(root["variants"], project.graph);
     return project;
 }
@@ -166,7 +166,7 @@ Value writeProject(const Project& project, const Path& folder, const std::string
                   {"description", project.description},
                   {"model", model},
                   {"data", writeData(project.data, folder)},
-                  {"training", writeRecipe(project.training)},
+                  {"training", writeTrainingConfig(project.training)},
                   {"variants", variants}};
 }
 

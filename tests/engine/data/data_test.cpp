@@ -81,7 +81,7 @@ private Q_SLOTS:
         VERIFY_CONTAINS(refusal("x,y\n1,2\n"), "not data that Mantissa reads");
     }
 
-    void aSurveyNamesTheArraysThatValidate() {
+    void aSummaryNamesTheValidationArrays() {
         using enum ColumnSurvey::Role;
         const Array x = randomArray({4, 3}, 1), y = arrayOf({4}, {0, 1, 0, 1});
         const auto rolesIn = [&](const std::vector<NamedArray>& arrays, double split = 0) {

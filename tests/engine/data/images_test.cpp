@@ -46,10 +46,10 @@ class ImagesTest : public QObject {
     }
 
     static ImageSource sourceOf(const ImageFolder& images, size_t budget) {
-        const auto arrange = [](Array pixels, Array labels) {
+        const auto collate = [](Array pixels, Array labels) {
             return Batch{pixels.rows(), {{"x", pixels}}, {{"y", labels}}};
         };
-        return {images, {2, 2, 1}, arrange, {.batchSize = 10, .shuffle = false}, budget};
+        return {images, {2, 2, 1}, collate, {.batchSize = 10, .shuffle = false}, budget};
     }
 
 private Q_SLOTS:
@@ -98,7 +98,7 @@ private Q_SLOTS:
         VERIFY_CONTAINS(QString::fromStdString(images.notices[0]), "cut.jpg: it is cut off");
     }
 
-    void oneThatIsDamagedLaterLeavesItsBatch() {
+    void anImageThatIsDamagedLaterLeavesItsBatch() {
         ImageSource source = sourceOf(twoClasses(), 0);
         write("cat/3.png", "");
         QCOMPARE(source.training(1).rows, 9);

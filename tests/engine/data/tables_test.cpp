@@ -4,7 +4,7 @@
 #include <numeric>
 #include <random>
 
-#include "engine/data/tables/table_data.h"
+#include "engine/data/tables/table_loader.h"
 #include "engine/diagnostics/value_range.h"
 #include "tests/support/models.h"
 #include "tests/support/suites.h"
@@ -17,15 +17,15 @@ class TablesTest : public QObject {
 
     Scratch folder_;
 
-    DataFiles read(const QByteArray& bytes, DataSpec spec = {}) {
+    LoadedArrays read(const QByteArray& bytes, DataSpec spec = {}) {
         spec.path = folder_.write("table.csv", bytes.toStdString());
         return loadTable(spec);
     }
 
     /// Encodes every row of a later table with the spec's fitted preprocessing.
-    DataFiles readLater(const QByteArray& bytes, const DataSpec& spec) {
-        const CodedTable table(folder_.write("later.csv", bytes.toStdString()), spec, CodedTable::Use::Inference);
-        return {.rows = {{"x", table.coder().inputs(table.rows())}}, .notices = table.notices()};
+    LoadedArrays readLater(const QByteArray& bytes, const DataSpec& spec) {
+        const EncodedTable table(folder_.write("later.csv", bytes.toStdString()), spec, EncodedTable::Use::Inference);
+        return {.rows = {{"x", table.encoder().inputs(table.rows())}}, .notices = table.notices()};
     }
 
     /// Returns a table with this header and `rows` rows.
@@ -35,7 +35,7 @@ class TablesTest : public QObject {
         return QByteArray::fromStdString(table);
     }
 
-    static QString featuresOf(const DataFiles& files) {
+    static QString featuresOf(const LoadedArrays& files) {
         QStringList names;
         const TableCoding coding = files.coding.value_or(TableCoding{});
         for (const FeatureCoding& feature : coding.features) names << feature.name.c_str();
@@ -79,13 +79,13 @@ private Q_SLOTS:
 
     void everyWayOfSavingGivesOneResult() {
         QFETCH(QByteArray, bytes);
-        const DataFiles files = read(bytes, {.target = "price"});
+        const LoadedArrays files = read(bytes, {.target = "price"});
         // A missing number is the mean of the rest.
         QCOMPARE(valuesOf(files.rows.at("x")), (std::vector<double>{1.5, 0, 1, -2, 1, 0, 3.5 / 3, 0, 1, 4, 1, 0}));
         QCOMPARE(valuesOf(files.rows.at("y")), (std::vector<double>{1200.25, 30, 0.5, 7}));
     }
 
-    void aFaultIsNamedWithItsLine_data() {
+    void anErrorIsNamedWithItsLine_data() {
         QTest::addColumn<QByteArray>("bytes");
         QTest::addColumn<QString>("message");
         const auto add = [](const char* bytes, const char* message) {
@@ -107,7 +107,7 @@ private Q_SLOTS:
         add("a,b\n1,x\n2,x\n", "nothing to learn");
     }
 
-    void aFaultIsNamedWithItsLine() {
+    void anErrorIsNamedWithItsLine() {
         QFETCH(QByteArray, bytes);
         QFETCH(QString, message);
         const QString refusal = refusalOf([&] { read(bytes); });
@@ -123,7 +123,7 @@ private Q_SLOTS:
 
     void theTaskFollowsFromTheTargetAndCanBeChanged() {
         const QByteArray bytes = "id,a,grade\n1,0.5,7\n2,1.5,3\n3,2.5,\n4,3.5,7\n5,4.5,3\n";
-        const DataFiles classes = read(bytes);
+        const LoadedArrays classes = read(bytes);
         QCOMPARE(classes.classes, (std::vector<std::string>{"3", "7"}));
         QCOMPARE(valuesOf(classes.rows.at("y")), (std::vector<double>{1, 0, 1, 0}));
         QCOMPARE(valuesOf(classes.rows.at("x")), (std::vector<double>{0.5, 1.5, 3.5, 4.5}));
@@ -137,7 +137,7 @@ private Q_SLOTS:
     void onlyTheTrainingRowsDecideTheStandardisation() {
         QByteArray bytes = "a,b\n";
         for (int row = 0; row < 50; ++row) bytes += fmt::format("{},{}.5\n", row * row, row).c_str();
-        const DataFiles files = read(bytes, {.validationSplit = 0.2, .standardize = true});
+        const LoadedArrays files = read(bytes, {.validationSplit = 0.2, .standardize = true});
         QCOMPARE(files.heldOut.at("x").rows(), 10);
         VERIFY_NEAR(rangeOf(files.rows.at("x")).mean, 0, 1e-12);
         VERIFY_NEAR(rangeOf(files.rows.at("x")).deviation, 1, 1e-12);
@@ -147,16 +147,16 @@ private Q_SLOTS:
     void anotherTableIsEncodedAsTheFirstWas() {
         DataSpec spec{.standardize = true};
         spec.coding = read("a,b,y\n1,p,0.5\n3,q,1.5\n", spec).coding;
-        const DataFiles second = readLater("b,a\nQ,5\nnew,2\np,\n", spec);
+        const LoadedArrays second = readLater("b,a\nQ,5\nnew,2\np,\n", spec);
         QCOMPARE(valuesOf(second.rows.at("x")), (std::vector<double>{3, 0, 1, 0, 0, 0, 0, 1, 0}));
         VERIFY_CONTAINS(QString::fromStdString(second.notices.at(0)),
                         "not seen in training, and count as missing: new");
     }
 
-    void aSavedCodingOutlastsItsTable() {
+    void savedPreprocessingOutlastsItsTable() {
         DataSpec spec{.standardize = true};
         spec.coding = read("a,y\n1,cat\n3,dog\n1,emu\n3,emu\n", spec).coding;
-        const DataFiles fewer = read("a,y\n12,emu\n4,cat\n", spec);
+        const LoadedArrays fewer = read("a,y\n12,emu\n4,cat\n", spec);
         QCOMPARE(valuesOf(fewer.rows.at("x")), (std::vector<double>{10, 2}));
         QCOMPARE(valuesOf(fewer.rows.at("y")), (std::vector<double>{2, 0}));
         VERIFY_CONTAINS(refusalOf([&] { read("a,y\n1,cat\n2,yak\n", spec); }), "line 3 has the class 'yak'");
@@ -269,16 +269,16 @@ private Q_SLOTS:
     }
 
     void rowsAreMovedOnlyWhereTheirTimeIsClear() {
-        const DataFiles files =
+        const LoadedArrays files =
             read("time,sold\n3.5,1\n1.5,2\n2.5,3\n", {.target = "sold", .task = DataTask::Forecast});
         QCOMPARE(valuesOf(files.rows.at("y")), (std::vector<double>{1, 2, 3}));
-        const DataFiles countdown =
+        const LoadedArrays countdown =
             read("time_to_failure,sold\n3,1\n2,2\n1,3\n", {.target = "sold", .task = DataTask::Forecast});
         QCOMPARE(valuesOf(countdown.rows.at("y")), (std::vector<double>{1, 2, 3}));
-        const DataFiles byName =
+        const LoadedArrays byName =
             read("year,month,sold\n2021,Jan,3\n2021,Feb,4\n2020,Nov,1\n2020,Dec,2\n", {.task = DataTask::Forecast});
         QCOMPARE(valuesOf(byName.rows.at("y")), (std::vector<double>{1, 2, 3, 4}));
-        const DataFiles twice =
+        const LoadedArrays twice =
             read("day,sold\n2024-01-01,1\n2024-01-02,2\n2024-01-01,3\n2024-01-02,4\n", {.task = DataTask::Forecast});
         QCOMPARE(valuesOf(twice.rows.at("y")), (std::vector<double>{1, 2, 3, 4}));
         VERIFY_CONTAINS(QString::fromStdString(joined(twice.notices)), "cannot be sorted");

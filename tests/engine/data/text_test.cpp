@@ -146,7 +146,7 @@ private Q_SLOTS:
         QCOMPARE(valuesOf(batch.targets.at("prediction")), (std::vector<double>{4, 8}));
     }
 
-    void aProposedForecasterLearnsAWave() {
+    void aStarterForecasterLearnsAWave() {
         std::string table = "level\n";
         for (int day = 0; day < 400; ++day) table += fmt::format("{}\n", std::sin(day * 0.7));
         folder_.write("wave.csv", table);

@@ -77,7 +77,7 @@ private Q_SLOTS:
         QVERIFY(nameFiltersOf(exportFormats()).starts_with("Keras models (*.keras)"));
         QCOMPARE(nameFiltersOf({FileKind::PredictionTable, FileKind::ComputedArrays}),
                  std::string("Table (*.csv *.tsv);;Arrays (*.npz)"));
-        QCOMPARE(nameFiltersOf({FileKind::SamplePicture}), std::string("Pictures (*.png *.jpg *.jpeg *.bmp *.gif)"));
+        QCOMPARE(nameFiltersOf({FileKind::PreviewImage}), std::string("Pictures (*.png *.jpg *.jpeg *.bmp *.gif)"));
     }
 };
 

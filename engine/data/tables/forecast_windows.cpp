@@ -1,4 +1,4 @@
-#include "engine/data/tables/forecast.h"
+#include "engine/data/tables/forecast_windows.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,8 +7,8 @@
 
 namespace mantissa {
 
-Forecaster::Forecaster(const Graph& graph, const std::vector<Objective>& objectives, const DataSpec& spec,
-                       int64_t width)
+WindowGenerator::WindowGenerator(const Graph& graph, const std::vector<Objective>& objectives, const DataSpec& spec,
+                                 int64_t width)
     : horizon_(spec.horizon) {
     const LoweredModel declared = lowerSound(graph, {});
     if (declared.inputs.size() != 1 || objectives.size() > 1)
@@ -16,12 +16,12 @@ Forecaster::Forecaster(const Graph& graph, const std::vector<Objective>& objecti
     input_ = declared.inputs[0].name;
     const Shape sample = declared.declaredSample(declared.inputs[0]);
     const int64_t steps = sample.size() == 2 ? sample[0] : kOpenSize;
-    window_ = spec.window > 0 ? spec.window : steps != kOpenSize ? steps : kUsualForecastWindow;
+    window_ = spec.window > 0 ? spec.window : steps != kOpenSize ? steps : kDefaultForecastWindow;
     if (sample.size() != 2 || sample[1] != width || (steps != kOpenSize && steps != window_))
         refuse("its windows are {}, but the input '{}' is {}.", describeBatched({1, window_, width}), input_,
                describeBatched(withBatch(1, sample)));
     const LoweredModel model = lowerSound(graph, {{input_, {window_, width}}}, {}, {});
-    continued_ = !model.carried.empty();
+    stateful_ = !model.carried.empty();
     if (objectives.empty()) return;
 
     output_ = objectives[0].output;
@@ -34,36 +34,36 @@ Forecaster::Forecaster(const Graph& graph, const std::vector<Objective>& objecti
                describeBatched(output));
 }
 
-MadeRows Forecaster::windowsOf(Arrays series) const {
+LazyRows WindowGenerator::windowsOf(Arrays series) const {
     if (series.empty()) return {};
-    struct Held {
+    struct Series {
         Array x, y;
         std::vector<int64_t> starts{};
     };
-    const auto held = std::make_shared<Held>(Held{std::move(series.at("x")), std::move(series["y"])});
-    const int64_t steps = held->x.rows(), width = held->x.shape[1], ahead = output_.empty() ? 0 : horizon_;
+    const auto stored = std::make_shared<Series>(Series{std::move(series.at("x")), std::move(series["y"])});
+    const int64_t steps = stored->x.rows(), width = stored->x.shape[1], ahead = output_.empty() ? 0 : horizon_;
     std::vector<int64_t> missingBefore(steps + 1);
     for (int64_t step = 0; step < steps && ahead > 0; ++step)
-        missingBefore[step + 1] = missingBefore[step] + (std::isnan(held->y.at(step)) ? 1 : 0);
-    for (int64_t end = window_; end + ahead <= steps; end += continued_ ? window_ : 1) {
-        if (missingBefore[end + ahead] == missingBefore[end - forecasts_ + 1]) held->starts.push_back(end - window_);
+        missingBefore[step + 1] = missingBefore[step] + (std::isnan(stored->y.at(step)) ? 1 : 0);
+    for (int64_t end = window_; end + ahead <= steps; end += stateful_ ? window_ : 1) {
+        if (missingBefore[end + ahead] == missingBefore[end - forecasts_ + 1]) stored->starts.push_back(end - window_);
     }
-    if (held->starts.empty())
+    if (stored->starts.empty())
         refuse(
             "a part of it has {}, but a window and its targets need {} in a run. Use a longer table, a shorter window "
             "or another validation split.",
             counted(steps, "row"), window_ + ahead);
 
-    return {std::ssize(held->starts), [=, *this](std::span<const int64_t> rows) {
+    return {std::ssize(stored->starts), [=, *this](std::span<const int64_t> rows) {
                 const int64_t count = std::ssize(rows);
                 requireWithinLimits({count, window_, width});
-                const auto first = std::get<std::vector<double>>(held->x.values).begin();
+                const auto first = std::get<std::vector<double>>(stored->x.values).begin();
                 std::vector<double> x, y;
                 for (const int64_t row : rows) {
-                    const int64_t start = held->starts[row], end = start + window_;
+                    const int64_t start = stored->starts[row], end = start + window_;
                     x.insert(x.end(), first + start * width, first + end * width);
                     for (int64_t from = end - forecasts_ + 1; from <= end; ++from) {
-                        for (int64_t step = from; step < from + ahead; ++step) y.push_back(held->y.at(step));
+                        for (int64_t step = from; step < from + ahead; ++step) y.push_back(stored->y.at(step));
                     }
                 }
                 Batch batch{count, {{input_, {{count, window_, width}, std::move(x)}}}};

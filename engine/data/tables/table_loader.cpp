@@ -1,4 +1,4 @@
-#include "engine/data/tables/table_data.h"
+#include "engine/data/tables/table_loader.h"
 
 #include <algorithm>
 #include <cmath>
@@ -16,7 +16,7 @@ namespace {
 std::vector<int64_t> rowsWithTarget(const Table& table, const Column* target, std::vector<std::string>& notices) {
     std::vector<int64_t> rows = table.rowIndices();
     if (target == nullptr) return rows;
-    if (!target->fault.empty()) throw InputError(target->fault);
+    if (!target->error.empty()) throw InputError(target->error);
     const size_t without = std::erase_if(rows, [&](int64_t row) { return std::isnan(target->values[row]); });
     if (rows.empty()) refuse("no row has a target.");
     if (without > 0) notices.push_back(fmt::format("Left out for having no target: {}.", counted(without, "row")));
@@ -28,16 +28,16 @@ RowSplit splitRows(const Table& table, const std::vector<Column>& columns, const
                    std::vector<std::string>& notices) {
     if (spec.task != DataTask::Forecast)
         return splitAtRandom(rowsWithTarget(table, target, notices), spec.validationSplit);
-    std::vector<int64_t> rows = rowsInTime(table, columns, target->name, notices);
+    std::vector<int64_t> rows = rowsInTimeOrder(table, columns, target->name, notices);
     // The series begins with its first value, and not with a row of units above that.
     rows.erase(rows.begin(), std::ranges::find_if(rows, [&](int64_t row) { return !std::isnan(target->values[row]); }));
     if (rows.empty()) refuse("no row has a target.");
     const auto firstHeld =
-        spec.validationSplit > 0 ? rows.begin() + rowsKept(std::ssize(rows), spec.validationSplit) : rows.end();
+        spec.validationSplit > 0 ? rows.begin() + trainingRowCount(std::ssize(rows), spec.validationSplit) : rows.end();
     return {{rows.begin(), firstHeld}, {firstHeld, rows.end()}};
 }
 
-std::vector<std::string> classesOf(const Column& target, DataTask task, int64_t outputWidth) {
+std::vector<std::string> findClasses(const Column& target, DataTask task, int64_t outputWidth) {
     if (task == DataTask::Forecast && target.isText)
         refuse("the target '{}' holds words, such as '{}', but a forecast is of numbers.", target.name,
                target.categories.back());
@@ -59,12 +59,12 @@ std::vector<std::string> classesOf(const Column& target, DataTask task, int64_t 
     }
     std::vector<std::string> classes;
     classes.reserve(values.size());
-    for (const double value : values) classes.push_back(classOf(target, value));
+    for (const double value : values) classes.push_back(classNameOf(target, value));
     return classes;
 }
 
-FeatureCoding codingOf(const Column& column, const std::vector<int64_t>& rows) {
-    if (!column.fault.empty()) throw InputError(column.fault);
+FeatureCoding fitFeature(const Column& column, const std::vector<int64_t>& rows) {
+    if (!column.error.empty()) throw InputError(column.error);
     if (column.isText) return {column.name, column.categories};
     std::vector<double> values;
     values.reserve(rows.size());
@@ -75,9 +75,8 @@ FeatureCoding codingOf(const Column& column, const std::vector<int64_t>& rows) {
 
 /// Returns each feature's preprocessing, reusing what is already fitted. If these are the features that the weights
 /// were trained on, they keep the trained order.
-std::vector<FeatureCoding> featureCodings(const std::vector<Column>& columns, const ColumnRoles& roles,
-                                          const DataSpec& spec, const RowSplit& rows,
-                                          std::vector<std::string>& notices) {
+std::vector<FeatureCoding> fitFeatures(const std::vector<Column>& columns, const ColumnRoles& roles,
+                                       const DataSpec& spec, const RowSplit& rows, std::vector<std::string>& notices) {
     std::vector<FeatureCoding> trained = spec.coding.value_or(TableCoding{}).features;
     const ColumnIndex index(columns);
     std::map<size_t, const FeatureCoding*> known;
@@ -90,14 +89,14 @@ std::vector<FeatureCoding> featureCodings(const std::vector<Column>& columns, co
     std::vector<FeatureCoding> features;
     features.reserve(roles.features.size());
     for (const size_t column : roles.features)
-        features.push_back(isKnown(column) ? *known.at(column) : codingOf(columns[column], rows.training));
+        features.push_back(isKnown(column) ? *known.at(column) : fitFeature(columns[column], rows.training));
     return features;
 }
 
-Arrays encodeRows(const TableCoder& coder, const std::vector<int64_t>& rows, bool withTargets) {
+Arrays encodeRows(const TableEncoder& encoder, const std::vector<int64_t>& rows, bool withTargets) {
     Arrays arrays;
-    if (!rows.empty()) arrays["x"] = coder.inputs(rows);
-    if (!rows.empty() && withTargets) arrays["y"] = coder.targets(rows);
+    if (!rows.empty()) arrays["x"] = encoder.inputs(rows);
+    if (!rows.empty() && withTargets) arrays["y"] = encoder.targets(rows);
     return arrays;
 }
 
@@ -105,10 +104,10 @@ Arrays encodeValidationTable(DataSpec spec, const TableCoding& coding, std::vect
     const Path path = spec.validationPath;
     spec.coding = coding;
     return within(path.string(), [&] {
-        const CodedTable table(path, spec, CodedTable::Use::Validation);
+        const EncodedTable table(path, spec, EncodedTable::Use::Validation);
         for (const std::string& notice : table.notices())
             notices.push_back(fmt::format("{}: {}", path.filename().string(), notice));
-        return encodeRows(table.coder(), table.rows(), !coding.target.empty());
+        return encodeRows(table.encoder(), table.rows(), !coding.target.empty());
     });
 }
 
@@ -129,15 +128,15 @@ std::optional<std::set<size_t>> namedFeatures(const ColumnIndex& index, const Da
     return chosen;
 }
 
-/// Returns every column that has no `uselessAs`. Columns where that is only a guess are kept too, if they make up the
-/// model's input width or there is no other feature.
+/// Returns every column that has no `exclusionReason`. Columns where that is only a guess are kept too, if they make up
+/// the model's input width or there is no other feature.
 std::set<size_t> likelyFeatures(const std::vector<Column>& columns, ColumnRoles& roles, int64_t inputWidth) {
     int64_t sureWidth = 0, doubtfulWidth = 0;
     for (size_t i = 0; i < columns.size(); ++i) {
         const int64_t width = columns[i].isText ? std::ssize(columns[i].categories) : 1;
-        if (i == roles.target ? roles.task == DataTask::Forecast : columns[i].uselessAs.empty()) {
+        if (i == roles.target ? roles.task == DataTask::Forecast : columns[i].exclusionReason.empty()) {
             sureWidth += width;
-        } else if (i != roles.target && columns[i].mayBeUseful) {
+        } else if (i != roles.target && columns[i].exclusionIsGuess) {
             doubtfulWidth += width;
         }
     }
@@ -145,18 +144,19 @@ std::set<size_t> likelyFeatures(const std::vector<Column>& columns, ColumnRoles&
     std::set<size_t> chosen;
     for (size_t i = 0; i < columns.size(); ++i) {
         const Column& column = columns[i];
-        const bool isKept = column.uselessAs.empty() || (column.mayBeUseful && keepsDoubtful);
+        const bool isKept = column.exclusionReason.empty() || (column.exclusionIsGuess && keepsDoubtful);
         if (isKept) chosen.insert(i);
-        if (column.uselessAs.empty() || i == roles.target) continue;
-        roles.notices.push_back(fmt::format("The column '{}{}{}.", column.name,
-                                            isKept ? "' is a feature, though " : "' is left out: ", column.uselessAs));
+        if (column.exclusionReason.empty() || i == roles.target) continue;
+        roles.notices.push_back(
+            fmt::format("The column '{}{}{}.", column.name,
+                        isKept ? "' is a feature, though " : "' is left out: ", column.exclusionReason));
     }
     return chosen;
 }
 
 }  // namespace
 
-ColumnRoles rolesOf(const std::vector<Column>& columns, const DataSpec& spec, int64_t inputWidth) {
+ColumnRoles chooseColumnRoles(const std::vector<Column>& columns, const DataSpec& spec, int64_t inputWidth) {
     const ColumnIndex index(columns);
     ColumnRoles roles{std::nullopt, {}, spec.task};
     if (spec.task != DataTask::Reconstruction) {
@@ -177,22 +177,23 @@ ColumnRoles rolesOf(const std::vector<Column>& columns, const DataSpec& spec, in
         // A forecast reads its target's past.
         const bool isFeature = i == roles.target ? spec.task == DataTask::Forecast : chosen.contains(i);
         if (isFeature) roles.features.push_back(i);
-        if ((isFeature || i == roles.target) && !columns[i].doubt.empty()) roles.notices.push_back(columns[i].doubt);
+        if ((isFeature || i == roles.target) && !columns[i].warning.empty())
+            roles.notices.push_back(columns[i].warning);
     }
     return roles;
 }
 
-DataFiles loadTable(const DataSpec& spec, ModelWidths widths) {
+LoadedArrays loadTable(const DataSpec& spec, ModelWidths widths) {
     const Table table = within(spec.path.string(), [&] { return Table(spec.path, columnsNeededFor(spec)); });
     return encodeTable(spec, table, readColumns(table, spec.decimal, spec.coding), widths);
 }
 
-DataFiles encodeTable(const DataSpec& spec, const Table& table, const std::vector<Column>& columns,
-                      ModelWidths widths) {
-    DataFiles files{.rows = {}, .notices = table.notices()};
+LoadedArrays encodeTable(const DataSpec& spec, const Table& table, const std::vector<Column>& columns,
+                         ModelWidths widths) {
+    LoadedArrays files{.rows = {}, .notices = table.notices()};
     TableCoding& coding = files.coding.emplace();
     within(spec.path.string(), [&] {
-        const ColumnRoles roles = rolesOf(columns, spec, widths.input);
+        const ColumnRoles roles = chooseColumnRoles(columns, spec, widths.input);
         files.notices.insert(files.notices.end(), roles.notices.begin(), roles.notices.end());
         if (roles.features.empty())
             refuse(
@@ -205,15 +206,15 @@ DataFiles encodeTable(const DataSpec& spec, const Table& table, const std::vecto
         if (hasTrainedTarget) {
             coding = *spec.coding;
         } else if (target != nullptr) {
-            coding = {{}, target->name, classesOf(*target, roles.task, widths.output), target->decimal};
+            coding = {{}, target->name, findClasses(*target, roles.task, widths.output), target->decimal};
         }
-        coding.features = featureCodings(columns, roles, spec, rows, files.notices);
-        const TableCoder coder(coding, spec.standardize, table, columns);
+        coding.features = fitFeatures(columns, roles, spec, rows, files.notices);
+        const TableEncoder encoder(coding, spec.standardize, table, columns);
         std::vector<int64_t> used = rows.training;
         used.insert(used.end(), rows.validation.begin(), rows.validation.end());
-        std::ranges::move(coder.noticesFor(used), std::back_inserter(files.notices));
-        files.rows = encodeRows(coder, rows.training, target != nullptr);
-        files.heldOut = encodeRows(coder, rows.validation, target != nullptr);
+        std::ranges::move(encoder.noticesFor(used), std::back_inserter(files.notices));
+        files.rows = encodeRows(encoder, rows.training, target != nullptr);
+        files.heldOut = encodeRows(encoder, rows.validation, target != nullptr);
         for (const int64_t row : rows.training) files.lines.push_back(table.line(row));
         for (const int64_t row : rows.validation) files.heldOutLines.push_back(table.line(row));
     });
@@ -223,19 +224,19 @@ DataFiles encodeTable(const DataSpec& spec, const Table& table, const std::vecto
     return files;
 }
 
-CodedTable::CodedTable(const Path& path, const DataSpec& spec, Use use)
-    : coding_(spec.coding.value_or(TableCoding{})),
-      table_(path, coding_.features.size(),
+EncodedTable::EncodedTable(const Path& path, const DataSpec& spec, Use use)
+    : preprocessing_(spec.coding.value_or(TableCoding{})),
+      table_(path, preprocessing_.features.size(),
              use == Use::Inference && spec.task != DataTask::Forecast ? Table::EmptyRows::Kept
-                                                                      : Table::EmptyRows::PassedOver),
+                                                                      : Table::EmptyRows::Skipped),
       columns_(readColumns(table_, spec.decimal, spec.coding)),
-      coder_(coding_, spec.standardize, table_, columns_),
+      encoder_(preprocessing_, spec.standardize, table_, columns_),
       notices_(table_.notices()) {
-    const bool withTargets = use == Use::Validation && !coding_.target.empty();
-    const Column* const target = withTargets ? &columns_[ColumnIndex(columns_).at(coding_.target)] : nullptr;
-    rows_ = spec.task == DataTask::Forecast ? rowsInTime(table_, columns_, coding_.target, notices_)
+    const bool withTargets = use == Use::Validation && !preprocessing_.target.empty();
+    const Column* const target = withTargets ? &columns_[ColumnIndex(columns_).at(preprocessing_.target)] : nullptr;
+    rows_ = spec.task == DataTask::Forecast ? rowsInTimeOrder(table_, columns_, preprocessing_.target, notices_)
                                             : rowsWithTarget(table_, target, notices_);
-    std::ranges::move(coder_.noticesFor(rows_), std::back_inserter(notices_));
+    std::ranges::move(encoder_.noticesFor(rows_), std::back_inserter(notices_));
 }
 
 }  // namespace mantissa

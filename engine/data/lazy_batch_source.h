@@ -2,14 +2,14 @@
 
 #include <functional>
 
-#include "engine/data/row_order.h"
+#include "engine/data/batch_sampler.h"
 #include "engine/training/batches.h"
 
 namespace mantissa {
 
 /// Rows that are built on demand, such as overlapping windows, which would be far larger than their source if all were
 /// stored.
-struct MadeRows {
+struct LazyRows {
     int64_t count = 0;
     /// Builds a batch from the rows with these indices.
     std::function<Batch(std::span<const int64_t>)> make{};
@@ -19,11 +19,11 @@ struct MadeRows {
 };
 
 /// Serves batches from rows that are built on demand.
-class MadeSource final : public BatchSource {
+class LazyBatchSource final : public BatchSource {
 public:
     /// With `continued`, each row of a batch continues the same row of the previous batch, as stateful RNNs need.
     /// Nothing is shuffled then, and rows that do not fill a batch are dropped.
-    MadeSource(MadeRows trainingRows, MadeRows validation, const TrainingConfig& training, bool continued);
+    LazyBatchSource(LazyRows trainingRows, LazyRows validation, const TrainingConfig& training, bool stateful);
 
     int64_t stepsPerEpoch() const override { return batchesIn(trainingRows_); }
     Batch training(int64_t step) override;
@@ -32,12 +32,12 @@ public:
     std::string describeRow(int64_t row, bool) const override { return fmt::format("example {}", row); }
 
 private:
-    int64_t batchesIn(const MadeRows& rows) const;
-    Batch inOrder(const MadeRows& rows, int64_t batch) const;
+    int64_t batchesIn(const LazyRows& rows) const;
+    Batch inOrder(const LazyRows& rows, int64_t batch) const;
 
-    MadeRows trainingRows_, validation_;
-    RowOrder order_;
-    bool continued_;
+    LazyRows trainingRows_, validation_;
+    BatchSampler sampler_;
+    bool stateful_;
 };
 
 }  // namespace mantissa

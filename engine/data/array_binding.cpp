@@ -1,4 +1,4 @@
-#include "engine/data/matching.h"
+#include "engine/data/array_binding.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,25 +7,26 @@ namespace mantissa {
 namespace {
 
 /// Binds one set of arrays, such as the training set, to a model.
-class Matcher {
+class ArrayBinder {
 public:
-    Matcher(Arrays arrays, std::vector<std::string>& unused, const Graph& graph, const LoweredModel& model)
+    ArrayBinder(Arrays arrays, std::vector<std::string>& unused, const Graph& graph, const LoweredModel& model)
         : arrays_(std::move(arrays)), unused_(unused), graph_(graph), model_(&model) {}
 
-    Batch match(const std::vector<Objective>& objectives) && {
+    Batch bind(const std::vector<Objective>& objectives) && {
         std::map<std::string, std::string> inputKeys, targetKeys;
         for (const NamedTensor& input : model_->inputs)
             inputKeys[input.name] = keyFor("input", input.name, model_->inputs.size() == 1 ? "x" : "");
-        settleOpenSizes(inputKeys);
+        resolveDynamicSizes(inputKeys);
         for (const auto& [name, tensor] : model_->inputs) {
             const std::string& key = inputKeys[name];
             const TensorType type = model_->program.type(tensor);
             requireShape(key, type.shape, fmt::format("the input '{}'", name));
             if (const std::optional<int64_t> ids = model_->idsOf(tensor)) {
-                requireWhole(key, 0, static_cast<double>(*ids - 1),
-                             fmt::format("the ids that the input '{}' has embeddings for are 0 to {}", name, *ids - 1));
+                requireIntegersIn(
+                    key, 0, static_cast<double>(*ids - 1),
+                    fmt::format("the ids that the input '{}' has embeddings for are 0 to {}", name, *ids - 1));
             } else if (!type.isReal()) {
-                requireWhole(key, INT32_MIN, INT32_MAX, fmt::format("the input '{}' takes integers", name));
+                requireIntegersIn(key, INT32_MIN, INT32_MAX, fmt::format("the input '{}' takes integers", name));
             }
         }
         for (const Objective& objective : objectives) {
@@ -47,7 +48,7 @@ private:
     }
 
     /// Lowers the model again with the arrays' sizes in place of its dynamic input sizes.
-    void settleOpenSizes(const std::map<std::string, std::string>& inputKeys) {
+    void resolveDynamicSizes(const std::map<std::string, std::string>& inputKeys) {
         InputSizes sizes;
         for (const auto& [name, declared] : model_->openInputs) {
             Shape& shape = arrays_.at(inputKeys.at(name)).shape;
@@ -104,7 +105,7 @@ private:
         refuse("'{}' is {}, but {} needs {}.{}", key, describe(given), user, describeBatched(wanted), hint);
     }
 
-    void requireWhole(const std::string& key, double min, double max, const std::string& need) const {
+    void requireIntegersIn(const std::string& key, double min, double max, const std::string& need) const {
         const Array& array = arrays_.at(key);
         for (int64_t i = 0, size = array.size(); i < size; ++i) {
             const double value = array.at(i);
@@ -123,8 +124,8 @@ private:
         requireShape(key, targetShape(objective.loss, shape), fmt::format("the loss on '{}'", objective.output), hint);
         if (!objective.loss.isSparse()) return;
         const int64_t last = shape.back() - 1;
-        requireWhole(key, 0, static_cast<double>(last),
-                     fmt::format("the classes of '{}' are 0 to {}", objective.output, last));
+        requireIntegersIn(key, 0, static_cast<double>(last),
+                          fmt::format("the classes of '{}' are 0 to {}", objective.output, last));
     }
 
     /// Returns the array, by move if this is its last use.
@@ -144,9 +145,9 @@ private:
 
 }  // namespace
 
-Batch matchArrays(Arrays arrays, std::vector<std::string>& unused, const Graph& graph, const LoweredModel& model,
-                  const std::vector<Objective>& objectives) {
-    return Matcher(std::move(arrays), unused, graph, model).match(objectives);
+Batch bindArrays(Arrays arrays, std::vector<std::string>& unused, const Graph& graph, const LoweredModel& model,
+                 const std::vector<Objective>& objectives) {
+    return ArrayBinder(std::move(arrays), unused, graph, model).bind(objectives);
 }
 
 int64_t inputWidth(const LoweredModel& model) {
@@ -166,14 +167,14 @@ Array classTargets(Array indices, const std::vector<std::string>& classes, const
     if (!objective.loss.isClassification())
         refuse("its targets are classes, but the loss on '{}' is for a regression. Use SparseCategoricalCrossentropy.",
                objective.output);
-    const bool yesOrNo = !objective.loss.isCategorical() && width == 1 && count == 2;
-    if (width < count && !yesOrNo)
+    const bool isBinary = !objective.loss.isCategorical() && width == 1 && count == 2;
+    if (width < count && !isBinary)
         refuse("it has {} classes, but the output '{}' has {}. Give it {}.", count, objective.output,
                counted(width, "unit"), count);
-    if (objective.loss.isSparse() || yesOrNo) return indices;
-    std::vector<uint8_t> marks(indices.size() * width);
-    for (int64_t row = 0; row < indices.size(); ++row) marks[row * width + static_cast<int64_t>(indices.at(row))] = 1;
-    return {{indices.size(), width}, std::move(marks)};
+    if (objective.loss.isSparse() || isBinary) return indices;
+    std::vector<uint8_t> oneHot(indices.size() * width);
+    for (int64_t row = 0; row < indices.size(); ++row) oneHot[row * width + static_cast<int64_t>(indices.at(row))] = 1;
+    return {{indices.size(), width}, std::move(oneHot)};
 }
 
 }  // namespace mantissa

@@ -1,4 +1,4 @@
-#include "engine/data/generated.h"
+#include "engine/data/synthetic_datasets.h"
 
 #include <algorithm>
 #include <cmath>
@@ -42,7 +42,7 @@ Arrays wideRange() {
 
 /// Returns the signed distance from a point to a shape of radius 1. Shapes 0 to 4 are a disc, a triangle, a square, a
 /// star and a cross.
-double distanceFrom(int shape, double x, double y) {
+double signedDistance(int shape, double x, double y) {
     const double radius = std::hypot(x, y);
     if (shape == 0) return radius - 1;
     if (shape == 4) return std::max(std::max(std::abs(x), std::abs(y)) - 1, std::min(std::abs(x), std::abs(y)) - 0.33);
@@ -55,36 +55,36 @@ double distanceFrom(int shape, double x, double y) {
 /// Classification of 64 × 64 RGB images into ten classes: five shapes, solid or in outline, of any colour, size and
 /// angle on a shaded background.
 Arrays shapes() {
-    constexpr int64_t kPictures = 600, kSide = 64;
+    constexpr int64_t kImages = 600, kSide = 64;
     constexpr int kShapes = 5;
     std::vector<uint8_t> pixels;
     std::vector<int32_t> classes;
-    for (int64_t row = 0; row < kPictures; ++row) {
+    for (int64_t row = 0; row < kImages; ++row) {
         const auto draw = [key = RandomKey().with("shapes").with(row)](int64_t which) {
             return key.with(which).uniform();
         };
         const int32_t kind = classes.emplace_back(static_cast<int32_t>(row % (2 * int64_t{kShapes})));
         const double radius = 17 + 8 * draw(0), top = 27 + 10 * draw(1), left = 27 + 10 * draw(2);
         const std::complex<double> turn = std::polar(1 / radius, 2 * std::numbers::pi * draw(3));
-        const std::array inks{draw(4), draw(5), draw(6)}, grounds{draw(7), draw(8), draw(9)};
+        const std::array foreground{draw(4), draw(5), draw(6)}, background{draw(7), draw(8), draw(9)};
         for (int y = 0; y < kSide; ++y) {
             for (int x = 0; x < kSide; ++x) {
                 const std::complex<double> point = std::complex(x - left, y - top) * turn;
-                const double outside = radius * distanceFrom(kind % kShapes, point.real(), point.imag());
+                const double outside = radius * signedDistance(kind % kShapes, point.real(), point.imag());
                 const double cover =
                     std::clamp(0.5 - (kind < kShapes ? outside : std::abs(outside + 1) - 1.5), 0.0, 1.0);
-                for (size_t c = 0; c < inks.size(); ++c)
+                for (size_t c = 0; c < foreground.size(); ++c)
                     pixels.push_back(static_cast<uint8_t>(
-                        std::lerp(10 + 50 * grounds.at(c) + 0.6 * y, 120 + 135 * inks.at(c), cover)));
+                        std::lerp(10 + 50 * background.at(c) + 0.6 * y, 120 + 135 * foreground.at(c), cover)));
             }
         }
     }
-    return {{"x", {{kPictures, kSide, kSide, 3}, pixels}}, {"y", {{kPictures}, classes}}};
+    return {{"x", {{kImages, kSide, kSide, 3}, pixels}}, {"y", {{kImages}, classes}}};
 }
 
 }  // namespace
 
-Arrays generate(Generator generator) {
+Arrays generateDataset(Generator generator) {
     if (generator == Generator::Shapes) return shapes();
     return generator == Generator::Spirals ? spirals() : wideRange();
 }

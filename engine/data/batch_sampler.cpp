@@ -1,4 +1,4 @@
-#include "engine/data/row_order.h"
+#include "engine/data/batch_sampler.h"
 
 #include <algorithm>
 #include <numeric>
@@ -11,19 +11,19 @@ void shuffleRows(std::vector<int64_t>& rows, RandomKey key) {
         std::swap(rows[left - 1], rows[key.with(left).bits64() % left]);
 }
 
-RowOrder::RowOrder(int64_t rows, const TrainingConfig& training)
+BatchSampler::BatchSampler(int64_t rows, const TrainingConfig& training)
     : batchSize_(training.batchSize),
       shuffle_(training.shuffle),
       key_(RandomKey(training.seed).with("order")),
-      order_(rows) {}
+      permutation_(rows) {}
 
-std::span<const int64_t> RowOrder::rowsOf(int64_t step) {
+std::span<const int64_t> BatchSampler::rowsOf(int64_t step) {
     const int64_t epoch = (step - 1) / stepsPerEpoch(), first = (step - 1) % stepsPerEpoch() * batchSize_;
     if (std::exchange(orderedEpoch_, epoch) != epoch) {
-        std::iota(order_.begin(), order_.end(), 0);
-        if (shuffle_) shuffleRows(order_, key_.with(epoch));
+        std::iota(permutation_.begin(), permutation_.end(), 0);
+        if (shuffle_) shuffleRows(permutation_, key_.with(epoch));
     }
-    return std::span(order_).subspan(first, std::min(batchSize_, std::ssize(order_) - first));
+    return std::span(permutation_).subspan(first, std::min(batchSize_, std::ssize(permutation_) - first));
 }
 
 }  // namespace mantissa

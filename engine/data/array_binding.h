@@ -11,8 +11,8 @@ namespace mantissa {
 
 /// Finds an array for each input and each objective, by name or as "x" and "y", and checks it. Appends the names of the
 /// other arrays to `unused`. `model` is the lowered `graph`.
-Batch matchArrays(Arrays arrays, std::vector<std::string>& unused, const Graph& graph, const LoweredModel& model,
-                  const std::vector<Objective>& objectives);
+Batch bindArrays(Arrays arrays, std::vector<std::string>& unused, const Graph& graph, const LoweredModel& model,
+                 const std::vector<Objective>& objectives);
 
 /// Returns the size of the last axis of the model's single input, or 0 if it has several inputs or that size is
 /// dynamic.

@@ -18,13 +18,13 @@ struct Column {
     std::vector<std::string> categories{};  // Sorted.
     int64_t missing = 0;
     /// Why the column cannot be used, or empty. It is reported only if the column is a feature or the target.
-    std::string fault{};
+    std::string error{};
     /// Why the column is not a feature by default, such as "it only counts the rows", or empty.
-    std::string uselessAs{};
-    /// Whether `uselessAs` is only a guess. The column is then kept if the model's input has room for it.
-    bool mayBeUseful = false;
+    std::string exclusionReason{};
+    /// Whether `exclusionReason` is only a guess. The column is then kept if the model's input has room for it.
+    bool exclusionIsGuess = false;
     /// A notice about a possible typo, which is read as it stands.
-    std::string doubt{};
+    std::string warning{};
     /// The decimal mark that the numbers were read with, if the table or a setting showed one.
     DecimalMark decimal = DecimalMark::Auto;
 };

@@ -1,4 +1,4 @@
-#include "engine/data/tables/columns.h"
+#include "engine/data/tables/column_parsing.h"
 
 #include <QString>
 #include <algorithm>
@@ -17,31 +17,31 @@ constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
 constexpr size_t kNoRow = ~size_t{0};
 
 /// Counts of a column's numeric and text cells, and the first row of each sort, which is kNoRow if there is none.
-struct Evidence {
+struct CellCounts {
     size_t numbers = 0, words = 0;
     size_t word = kNoRow, pointOnly = kNoRow, commaOnly = kNoRow, ambiguous = kNoRow;
 
     /// The distinct numeric and text cells, up to kFew + 1 of each.
-    std::set<std::string_view> spelledNumbers, spelledWords;
+    std::set<std::string_view> distinctNumbers, distinctWords;
     static constexpr size_t kFew = 10;
 
     /// Whether the column is numeric. A few words among numbers are typos, and one word may stand for "unknown" many
     /// times. Neither makes the column categorical.
     bool isNumeric() const {
-        const bool measures = spelledNumbers.size() > kFew && spelledWords.size() <= kFew / 2;
+        const bool measures = distinctNumbers.size() > kFew && distinctWords.size() <= kFew / 2;
         return numbers > 0 && (words * 9 <= numbers || (words == 1 && numbers > 2) || measures);
     }
 };
 
-Evidence examine(const Table& table, size_t column) {
-    Evidence found;
+CellCounts countCells(const Table& table, size_t column) {
+    CellCounts found;
     for (size_t row = table.rows(); row-- > 0;) {
         const std::string_view cell = table.cell(row, column);
         if (isMissing(cell, true)) continue;
-        const CellNumber number = numberIn(cell);
+        const CellNumber number = parseCellNumber(cell);
         ++(number.isNumber() ? found.numbers : found.words);
-        std::set<std::string_view>& spellings = number.isNumber() ? found.spelledNumbers : found.spelledWords;
-        if (spellings.size() <= Evidence::kFew) spellings.insert(cell);
+        std::set<std::string_view>& spellings = number.isNumber() ? found.distinctNumbers : found.distinctWords;
+        if (spellings.size() <= CellCounts::kFew) spellings.insert(cell);
         if (number.isNumber() && number.withPoint == number.withComma) continue;
         (!number.isNumber()  ? found.word
          : !number.withComma ? found.pointOnly
@@ -55,7 +55,7 @@ DecimalMark markShownBy(bool point, bool comma) {
     return point == comma ? DecimalMark::Auto : point ? DecimalMark::Point : DecimalMark::Comma;
 }
 
-DecimalMark markShownBy(const Evidence& found) {
+DecimalMark markShownBy(const CellCounts& found) {
     return markShownBy(found.pointOnly != kNoRow, found.commaOnly != kNoRow);
 }
 
@@ -69,17 +69,17 @@ struct MarkHints {
 
 /// What a model's fitted preprocessing says about each column, keyed by plainName().
 struct TrainedColumns {
-    std::set<std::string> ofText;
+    std::set<std::string> categorical;
     std::map<std::string, DecimalMark> marks;
 
     explicit TrainedColumns(const std::optional<TableCoding>& coding) {
         if (!coding) return;
         for (const FeatureCoding& feature : coding->features) {
-            if (feature.categories) ofText.insert(plainName(feature.name));
+            if (feature.categories) categorical.insert(plainName(feature.name));
             if (feature.decimal != DecimalMark::Auto) marks[plainName(feature.name)] = feature.decimal;
         }
         const auto isWord = [](const std::string& name) { return whyRefused([&] { parseNumber(name); }).has_value(); };
-        if (std::ranges::any_of(coding->classes, isWord)) ofText.insert(plainName(coding->target));
+        if (std::ranges::any_of(coding->classes, isWord)) categorical.insert(plainName(coding->target));
         if (coding->targetDecimal != DecimalMark::Auto) marks[plainName(coding->target)] = coding->targetDecimal;
     }
 
@@ -93,37 +93,42 @@ class ColumnReader {
 public:
     ColumnReader(const Table& table, size_t index) : table_(table), index_(index), column_{table.names()[index]} {}
 
-    Column numbers(const Evidence& found, const MarkHints& hints) && {
+    Column numbers(const CellCounts& found, const MarkHints& hints) && {
         DecimalMark mark = DecimalMark::Auto;
         for (const DecimalMark known : {hints.given, markShownBy(found), hints.trained, hints.ofTable})
             mark = mark == DecimalMark::Auto ? known : mark;
         const bool isAmbiguous = found.ambiguous != kNoRow && hints.given == DecimalMark::Auto;
         if (found.word == 0) {
-            blame(0,
-                  "which is not a number, as the rest are. Correct it, or if that line is the header, remove those "
-                  "above it.");
+            recordError(
+                0,
+                "which is not a number, as the rest are. Correct it, or if that line is the header, remove those "
+                "above it.");
         } else if (found.word != kNoRow) {
-            blame(found.word, "which is not a number, as the rest are. Correct it, empty it, or leave the column out.");
+            recordError(found.word,
+                        "which is not a number, as the rest are. Correct it, empty it, or leave the column out.");
         } else if (found.pointOnly != kNoRow && found.commaOnly != kNoRow) {
-            blame(std::max(found.pointOnly, found.commaOnly),
-                  fmt::format("but line {} has the other decimal mark. Use one.",
-                              table_.line(std::min(found.pointOnly, found.commaOnly))));
+            recordError(std::max(found.pointOnly, found.commaOnly),
+                        fmt::format("but line {} has the other decimal mark. Use one.",
+                                    table_.line(std::min(found.pointOnly, found.commaOnly))));
         } else if (isAmbiguous && mark == DecimalMark::Auto && !isPlainDecimal(found.ambiguous)) {
-            blame(found.ambiguous, "which could be read two ways. Set the data's decimal mark to point or comma.");
+            recordError(found.ambiguous,
+                        "which could be read two ways. Set the data's decimal mark to point or comma.");
         } else if (isAmbiguous && hints.trained != DecimalMark::Auto &&
                    (hints.tableDiffersFromTraining || looksLikeDecimalComma(found, mark))) {
-            blame(found.ambiguous,
-                  fmt::format("which could be read two ways: the model was trained on a decimal {}, but this table "
-                              "seems to have the other. Set the data's decimal mark to point or comma.",
-                              kDecimalMarks.of(hints.trained)));
+            recordError(
+                found.ambiguous,
+                fmt::format("which could be read two ways: the model was trained on a decimal {}, but this table "
+                            "seems to have the other. Set the data's decimal mark to point or comma.",
+                            kDecimalMarks.of(hints.trained)));
         }
         column_.decimal = mark == DecimalMark::Auto && isAmbiguous ? DecimalMark::Point : mark;
         for (size_t row = 0; row < table_.rows(); ++row) {
-            const CellNumber number = numberIn(table_.cell(row, index_));
+            const CellNumber number = parseCellNumber(table_.cell(row, index_));
             const double value = (mark == DecimalMark::Comma ? number.withComma : number.withPoint).value_or(kMissing);
             if (number.isNumber() && std::isnan(value))
-                blame(row, fmt::format("but the decimal mark is a {}.", kDecimalMarks.of(mark)));
-            if (std::isinf(value)) blame(row, "which is not finite. Correct it, empty it, or leave the column out.");
+                recordError(row, fmt::format("but the decimal mark is a {}.", kDecimalMarks.of(mark)));
+            if (std::isinf(value))
+                recordError(row, "which is not finite. Correct it, empty it, or leave the column out.");
             add(value);
         }
         markIfIdentifier(column_, table_.hasHeader() && !table_.isNamed(index_) && index_ == 0);
@@ -151,10 +156,10 @@ public:
             add(found == spellings.end() ? kMissing : indices.at(found->second));
         }
         if (spellings.size() > kMaxCategories)
-            column_.fault =
+            column_.error =
                 fmt::format("the column '{}' is past the limit of {} different words.", column_.name, kMaxCategories);
         markIfFreeText(column_);
-        noteCaseTwins();
+        warnOfCaseVariants();
         return std::move(column_);
     }
 
@@ -164,22 +169,22 @@ private:
         column_.missing += std::isnan(value) ? 1 : 0;
     }
 
-    void noteCaseTwins() {
+    void warnOfCaseVariants() {
         std::map<QString, std::string> folded;
         for (const std::string& category : column_.categories) {
-            const auto [twin, isNew] = folded.try_emplace(QString::fromStdString(category).toCaseFolded(), category);
+            const auto [other, isNew] = folded.try_emplace(QString::fromStdString(category).toCaseFolded(), category);
             if (!isNew)
-                column_.doubt = fmt::format("Under '{}', '{}' and '{}' are taken for two categories.", column_.name,
-                                            twin->second, category);
+                column_.warning = fmt::format("Under '{}', '{}' and '{}' are taken for two categories.", column_.name,
+                                              other->second, category);
         }
     }
 
     /// Records the column's first error, quoting the cell in `row`.
-    void blame(size_t row, const std::string& why) {
-        if (!column_.fault.empty()) return;
+    void recordError(size_t row, const std::string& why) {
+        if (!column_.error.empty()) return;
         const std::string_view cell = table_.cell(row, index_);
         const std::string shown = QString::fromUtf8(cell.data(), cell.size()).left(60).toStdString();
-        column_.fault = fmt::format("line {} has '{}' under '{}', {}", table_.line(row), shown, column_.name, why);
+        column_.error = fmt::format("line {} has '{}' under '{}', {}", table_.line(row), shown, column_.name, why);
     }
 
     /// Whether a cell such as "1.234" can be taken to have a decimal point. It cannot between semicolons, which come
@@ -189,7 +194,7 @@ private:
     }
 
     /// Whether the only evidence is a cell such as "1,250" between semicolons, which suggests a decimal comma.
-    bool looksLikeDecimalComma(const Evidence& found, DecimalMark mark) const {
+    bool looksLikeDecimalComma(const CellCounts& found, DecimalMark mark) const {
         return mark == DecimalMark::Point && found.pointOnly == kNoRow && table_.separator() == ';' &&
                table_.cell(found.ambiguous, index_).find(',') != std::string_view::npos;
     }
@@ -205,11 +210,11 @@ std::vector<Column> readColumns(const Table& table, DecimalMark decimal, const s
     const TrainedColumns trained(coding);
     std::set<DecimalMark> trainedMarks;
     for (const auto& entry : trained.marks) trainedMarks.insert(entry.second);
-    std::vector<std::optional<Evidence>> numeric(table.names().size());
+    std::vector<std::optional<CellCounts>> numeric(table.names().size());
     bool point = false, comma = false, differs = false;
     for (size_t i = 0; i < numeric.size(); ++i) {
-        const Evidence found = examine(table, i);
-        if (!found.isNumeric() || trained.ofText.contains(plainName(table.names()[i]))) continue;
+        const CellCounts found = countCells(table, i);
+        if (!found.isNumeric() || trained.categorical.contains(plainName(table.names()[i]))) continue;
         numeric[i] = found;
         point = point || found.pointOnly != kNoRow;
         comma = comma || found.commaOnly != kNoRow;
@@ -218,7 +223,7 @@ std::vector<Column> readColumns(const Table& table, DecimalMark decimal, const s
             differs = differs || (before == DecimalMark::Auto ? !trainedMarks.contains(shown) : before != shown);
     }
     std::vector<Column> columns;
-    for (size_t i = 0; const std::optional<Evidence>& found : numeric) {
+    for (size_t i = 0; const std::optional<CellCounts>& found : numeric) {
         const MarkHints hints{decimal, markShownBy(point, comma), trained.markOf(table.names()[i]), differs};
         ColumnReader reader(table, i++);
         columns.push_back(found ? std::move(reader).numbers(*found, hints) : std::move(reader).categories());

@@ -1,16 +1,16 @@
-#include "engine/data/array_split.h"
+#include "engine/data/validation_split.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "engine/data/row_order.h"
+#include "engine/data/batch_sampler.h"
 
 namespace mantissa {
 namespace {
 
 /// Returns each row's label: its single value, or the argmax of a one-hot row.
-std::vector<double> labelsIn(const Array& targets) {
+std::vector<double> rowLabels(const Array& targets) {
     const int64_t width = targets.size() / targets.rows();
     std::vector<double> labels;
     for (int64_t first = 0; first < targets.size(); first += width) {
@@ -22,10 +22,10 @@ std::vector<double> labelsIn(const Array& targets) {
 }
 
 /// Whether the label changes far less often than in shuffled rows, and the two sets differ in their classes.
-bool isGroupedUnfairly(const std::vector<double>& labels, int64_t firstHeldOut) {
+bool isGroupedByClass(const std::vector<double>& labels, int64_t firstHeldOut) {
     // A series whose classes come in long runs, but are spread over all of it, keeps its end for validation. `distance`
     // is the total variation distance between the class frequencies of the two sets.
-    constexpr double kMostShareOfChanges = 0.6, kLeastDistance = 0.2;
+    constexpr double kMaxChangeRatio = 0.6, kMinDistance = 0.2;
     const auto rows = static_cast<double>(labels.size()), kept = static_cast<double>(firstHeldOut);
     std::map<double, std::array<double, 2>> counts;  // For each label: training rows, held-out rows.
     double changes = 0;
@@ -41,37 +41,37 @@ bool isGroupedUnfairly(const std::vector<double>& labels, int64_t firstHeldOut) 
         lacksAClass = lacksAClass || count[0] == 0;
     }
     const bool hasOneRunOfEach = changes + 1 == static_cast<double>(counts.size());
-    return changes > 0 && changes < kMostShareOfChanges * changesIfShuffled &&
-           (distance > kLeastDistance || lacksAClass || hasOneRunOfEach);
+    return changes > 0 && changes < kMaxChangeRatio * changesIfShuffled &&
+           (distance > kMinDistance || lacksAClass || hasOneRunOfEach);
 }
 
 }  // namespace
 
-int64_t rowsKept(int64_t rows, double share) {
-    const auto kept = static_cast<int64_t>(static_cast<double>(rows) * (1 - share));
+int64_t trainingRowCount(int64_t rows, double fraction) {
+    const auto kept = static_cast<int64_t>(static_cast<double>(rows) * (1 - fraction));
     if (kept > 0 && kept < rows) return kept;
-    refuse("a validation split of {:g} leaves none of the {} rows for {}", share, rows,
+    refuse("a validation split of {:g} leaves none of the {} rows for {}", fraction, rows,
            kept == 0 ? "training." : "validation.");
 }
 
-RowSplit splitAtRandom(std::vector<int64_t> rows, double share) {
-    if (share == 0) return {std::move(rows), {}};
-    const auto firstHeld = rows.begin() + rowsKept(std::ssize(rows), share);
+RowSplit splitAtRandom(std::vector<int64_t> rows, double fraction) {
+    if (fraction == 0) return {std::move(rows), {}};
+    const auto firstHeld = rows.begin() + trainingRowCount(std::ssize(rows), fraction);
     shuffleRows(rows, RandomKey().with("split"));
     std::sort(rows.begin(), firstHeld);
     std::sort(firstHeld, rows.end());
     return {{rows.begin(), firstHeld}, {firstHeld, rows.end()}};
 }
 
-bool endsUnlikeItBegins(const Batch& rows, int64_t firstHeldOut) {
-    constexpr int64_t kFewestToTell = 20;
-    return rows.rows >= kFewestToTell && std::ranges::any_of(rows.targets, [&](const auto& entry) {
+bool isOrderedByTarget(const Batch& rows, int64_t firstHeldOut) {
+    constexpr int64_t kMinRows = 20;
+    return rows.rows >= kMinRows && std::ranges::any_of(rows.targets, [&](const auto& entry) {
                const Array& targets = entry.second;
                if (targets.size() == 0 || (targets.shape.size() > 2 && targets.size() != rows.rows)) return false;
-               const std::vector<double> labels = labelsIn(targets);
+               const std::vector<double> labels = rowLabels(targets);
                if (std::ranges::any_of(labels, [](double label) { return std::isnan(label); })) return false;
                const bool isSorted = std::ranges::is_sorted(labels) != std::ranges::is_sorted(labels, std::greater());
-               return isSorted || isGroupedUnfairly(labels, firstHeldOut);
+               return isSorted || isGroupedByClass(labels, firstHeldOut);
            });
 }
 

@@ -1,4 +1,4 @@
-#include "engine/data/tables/table_coder.h"
+#include "engine/data/tables/table_encoder.h"
 
 #include <QString>
 #include <algorithm>
@@ -10,17 +10,17 @@ namespace mantissa {
 namespace {
 
 /// Returns the index of `name` in `names`, or else of the only name that differs from it just in case, or else -1.
-int64_t placeOf(const std::string& word, const std::vector<std::string>& words) {
-    if (const auto found = std::ranges::find(words, word); found != words.end()) return found - words.begin();
-    const auto isAlike = [sought = QString::fromStdString(word)](const std::string& other) {
+int64_t findName(const std::string& name, const std::vector<std::string>& names) {
+    if (const auto found = std::ranges::find(names, name); found != names.end()) return found - names.begin();
+    const auto isAlike = [sought = QString::fromStdString(name)](const std::string& other) {
         return sought.compare(QString::fromStdString(other), Qt::CaseInsensitive) == 0;
     };
-    return std::ranges::count_if(words, isAlike) == 1 ? std::ranges::find_if(words, isAlike) - words.begin() : -1;
+    return std::ranges::count_if(names, isAlike) == 1 ? std::ranges::find_if(names, isAlike) - names.begin() : -1;
 }
 
 }  // namespace
 
-int64_t widthOf(const FeatureCoding& feature) {
+int64_t encodedWidth(const FeatureCoding& feature) {
     return feature.categories ? std::ssize(*feature.categories) : 1;
 }
 
@@ -28,7 +28,7 @@ std::optional<std::string> standardizeAsTrained(std::map<std::string, Array>& in
     if (!spec.coding || !spec.standardize || inputs.size() != 1) return std::nullopt;
     std::vector<const FeatureCoding*> columns;
     for (const FeatureCoding& feature : spec.coding->features)
-        columns.insert(columns.end(), widthOf(feature), &feature);
+        columns.insert(columns.end(), encodedWidth(feature), &feature);
     Array& rows = inputs.begin()->second;
     if (columns.empty() || rows.size() / rows.rows() % std::ssize(columns) != 0) return std::nullopt;
     std::vector<double> values(rows.size());
@@ -41,60 +41,61 @@ std::optional<std::string> standardizeAsTrained(std::map<std::string, Array>& in
            "data.standardize off.";
 }
 
-std::string classOf(const Column& target, double value) {
+std::string classNameOf(const Column& target, double value) {
     if (target.isText) return target.categories[static_cast<size_t>(value)];
     return value == std::floor(value) && std::abs(value) < 1e15 ? std::to_string(std::llround(value))
                                                                 : exactDigits(value);
 }
 
-TableCoder::TableCoder(const TableCoding& coding, bool standardize, const Table& table,
-                       const std::vector<Column>& columns)
-    : coding_(coding), standardize_(standardize), table_(table), columns_(columns), index_(columns) {
+TableEncoder::TableEncoder(const TableCoding& coding, bool standardize, const Table& table,
+                           const std::vector<Column>& columns)
+    : preprocessing_(coding), standardize_(standardize), table_(table), columns_(columns), index_(columns) {
     for (const FeatureCoding& feature : coding.features) {
-        Source& source = sources_.emplace_back(Source{&usable(feature.name, !feature.categories)});
+        FeatureColumn& source = sources_.emplace_back(FeatureColumn{&usableColumn(feature.name, !feature.categories)});
         const std::vector<std::string> known = feature.categories.value_or(std::vector<std::string>{});
-        for (const std::string& category : source.column->categories) source.places.push_back(placeOf(category, known));
-        width_ += widthOf(feature);
+        for (const std::string& category : source.column->categories)
+            source.indices.push_back(findName(category, known));
+        width_ += encodedWidth(feature);
     }
 }
 
-const Column& TableCoder::usable(const std::string& name, bool asNumbers) const {
+const Column& TableEncoder::usableColumn(const std::string& name, bool asNumbers) const {
     const Column& column = columns_[index_.at(name)];
-    if (!column.fault.empty()) throw InputError(column.fault);
+    if (!column.error.empty()) throw InputError(column.error);
     if (asNumbers && !column.categories.empty())
         refuse("the column '{}' holds words, such as '{}', but held numbers in training.", column.name,
                column.categories.back());
     return column;
 }
 
-Array TableCoder::inputs(std::span<const int64_t> rows) const {
+Array TableEncoder::inputs(std::span<const int64_t> rows) const {
     if (width_ * std::ssize(rows) > kMaxTableValues)
         refuse("with a column for each category it is past the limit of {} values. Choose fewer features.",
                kMaxTableValues);
     std::vector<double> encoded(width_ * rows.size());
     int64_t first = 0;
-    for (auto source = sources_.begin(); const FeatureCoding& feature : coding_.features) {
-        const auto& [column, places] = *source++;
+    for (auto source = sources_.begin(); const FeatureCoding& feature : preprocessing_.features) {
+        const auto& [column, indices] = *source++;
         for (int64_t i = 0; i < std::ssize(rows); ++i) {
             const double value = column->values[rows[i]], filled = std::isnan(value) ? feature.mean : value;
             if (!feature.categories) {
                 encoded[i * width_ + first] = standardize_ ? (filled - feature.mean) / feature.deviation : filled;
-            } else if (!std::isnan(value) && places[static_cast<size_t>(value)] >= 0) {
-                encoded[i * width_ + first + places[static_cast<size_t>(value)]] = 1;
+            } else if (!std::isnan(value) && indices[static_cast<size_t>(value)] >= 0) {
+                encoded[i * width_ + first + indices[static_cast<size_t>(value)]] = 1;
             }
         }
-        first += widthOf(feature);
+        first += encodedWidth(feature);
     }
     return {{std::ssize(rows), width_}, std::move(encoded)};
 }
 
-std::vector<std::string> TableCoder::noticesFor(std::span<const int64_t> rows) const {
+std::vector<std::string> TableEncoder::noticesFor(std::span<const int64_t> rows) const {
     std::vector<std::string> all, counts;
     int64_t missing = 0;
-    for (const auto& [column, places] : sources_) {
+    for (const auto& [column, indices] : sources_) {
         std::vector<std::string> unknown;
-        for (size_t i = 0; i < places.size(); ++i) {
-            if (places[i] < 0) unknown.push_back(column->categories[i]);
+        for (size_t i = 0; i < indices.size(); ++i) {
+            if (indices[i] < 0) unknown.push_back(column->categories[i]);
         }
         if (!unknown.empty())
             all.push_back(fmt::format("Under '{}', these were not seen in training, and count as missing: {}.",
@@ -110,19 +111,19 @@ std::vector<std::string> TableCoder::noticesFor(std::span<const int64_t> rows) c
     return all;
 }
 
-Array TableCoder::targets(std::span<const int64_t> rows) const {
-    const Column& column = usable(coding_.target, coding_.classes.empty());
-    std::map<double, int64_t> places;
+Array TableEncoder::targets(std::span<const int64_t> rows) const {
+    const Column& column = usableColumn(preprocessing_.target, preprocessing_.classes.empty());
+    std::map<double, int64_t> indices;
     std::vector<double> values;
     for (const int64_t row : rows) {
         double& value = values.emplace_back(column.values[row]);
-        if (coding_.classes.empty()) continue;
-        const auto [place, isNew] = places.try_emplace(value);
-        if (isNew) place->second = placeOf(classOf(column, value), coding_.classes);
-        if (place->second < 0)
+        if (preprocessing_.classes.empty()) continue;
+        const auto [entry, isNew] = indices.try_emplace(value);
+        if (isNew) entry->second = findName(classNameOf(column, value), preprocessing_.classes);
+        if (entry->second < 0)
             refuse("line {} has the class '{}', which is not among those of training: {}.", table_.line(row),
-                   classOf(column, value), someOf(coding_.classes));
-        value = static_cast<double>(place->second);
+                   classNameOf(column, value), someOf(preprocessing_.classes));
+        value = static_cast<double>(entry->second);
     }
     return {{std::ssize(rows)}, std::move(values)};
 }

@@ -2,7 +2,7 @@
 
 // Loads a CSV table as a data set: chooses the target and features, splits the rows and fits the preprocessing.
 
-#include "engine/data/tables/table_coder.h"
+#include "engine/data/tables/table_encoder.h"
 
 namespace mantissa {
 
@@ -24,7 +24,7 @@ struct ModelWidths {
 
 /// Chooses the roles that `spec` leaves unset, from its fitted preprocessing if possible, or else by heuristics. Throws
 /// InputError for a name that no column has.
-ColumnRoles rolesOf(const std::vector<Column>& columns, const DataSpec& spec, int64_t inputWidth = 0);
+ColumnRoles chooseColumnRoles(const std::vector<Column>& columns, const DataSpec& spec, int64_t inputWidth = 0);
 
 /// Returns the fewest columns that the task needs. A forecast needs only one, since its target is also a feature.
 inline size_t columnsNeededFor(const DataSpec& spec) {
@@ -35,34 +35,34 @@ inline size_t columnsNeededFor(const DataSpec& spec) {
 
 /// Returns the arrays "x" and "y". Columns that the spec's preprocessing covers are encoded by it, and the rest are
 /// fitted on the training rows.
-DataFiles loadTable(const DataSpec& spec, ModelWidths widths = {});
+LoadedArrays loadTable(const DataSpec& spec, ModelWidths widths = {});
 /// Does the same for a table that has already been read.
-DataFiles encodeTable(const DataSpec& spec, const Table& table, const std::vector<Column>& columns,
-                      ModelWidths widths = {});
+LoadedArrays encodeTable(const DataSpec& spec, const Table& table, const std::vector<Column>& columns,
+                         ModelWidths widths = {});
 
 /// A validation or inference table, which is encoded with the preprocessing that was fitted on the training table.
-class CodedTable {
+class EncodedTable {
 public:
     /// Inference needs no targets, and keeps empty rows.
     enum class Use { Validation, Inference };
 
     /// The spec must have tablePreprocessing. The message of an InputError names no file.
-    CodedTable(const Path& path, const DataSpec& spec, Use use);
-    CodedTable(const CodedTable&) = delete;
-    CodedTable& operator=(const CodedTable&) = delete;
+    EncodedTable(const Path& path, const DataSpec& spec, Use use);
+    EncodedTable(const EncodedTable&) = delete;
+    EncodedTable& operator=(const EncodedTable&) = delete;
 
     /// Returns the indices of the usable rows, oldest first for a forecast. If targets are needed, rows without one are
     /// left out.
     const std::vector<int64_t>& rows() const { return rows_; }
     int64_t line(int64_t row) const { return table_.line(row); }
-    const TableCoder& coder() const { return coder_; }
+    const TableEncoder& encoder() const { return encoder_; }
     const std::vector<std::string>& notices() const { return notices_; }
 
 private:
-    TableCoding coding_;
+    TableCoding preprocessing_;
     Table table_;
     std::vector<Column> columns_;
-    TableCoder coder_;
+    TableEncoder encoder_;
     std::vector<std::string> notices_;
     std::vector<int64_t> rows_;
 };

@@ -6,6 +6,6 @@ namespace mantissa {
 
 /// Generates the arrays "x" and "y" of a built-in numeric data set. They are the same every time, and not sorted by
 /// target. See generateDates() for the text one.
-Arrays generate(Generator generator);
+Arrays generateDataset(Generator generator);
 
 }  // namespace mantissa
