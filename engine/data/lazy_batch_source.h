@@ -21,7 +21,7 @@ struct LazyRows {
 /// Serves batches from rows that are built on demand.
 class LazyBatchSource final : public BatchSource {
 public:
-    /// With `continued`, each row of a batch continues the same row of the previous batch, as stateful RNNs need.
+    /// With `stateful`, each row of a batch continues the same row of the previous batch, as stateful RNNs need.
     /// Nothing is shuffled then, and rows that do not fill a batch are dropped.
     LazyBatchSource(LazyRows trainingRows, LazyRows validation, const TrainingConfig& training, bool stateful);
 

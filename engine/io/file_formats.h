@@ -117,7 +117,7 @@ char separatorFor(const Path& path);
 // Lookups by a file's content.
 
 /// The format of a file that Mantissa writes, or null. Models and weights are recognised whoever wrote them, but a
-/// user's own table, archive, picture or document is not.
+/// user's own table, archive, image or document is not.
 const FileFormat* formatByContent(const Path& path);
 /// Returns a phrase such as "a PyTorch file", from the content or else the extension. It is empty if neither is known.
 std::string describeFile(const Path& path);

@@ -60,7 +60,7 @@ public:
                 }};
     }
 
-    /// Returns windows over plain text. Each character is a target once, unless `continued` makes the windows adjoin.
+    /// Returns windows over plain text. Each character is a target once, unless `stateful` makes the windows adjoin.
     LazyRows windowRows(std::u32string prose, bool stateful, std::vector<std::string>& notices) const {
         if (const std::u32string unknown = vectorizer_->target().lacking(prose); !unknown.empty()) {
             const Alphabet unwanted(unknown);
