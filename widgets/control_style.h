@@ -4,8 +4,8 @@
 
 namespace mantissa {
 
-/// Fusion, with check boxes, radio buttons and message icons in the theme's colours. Its own hardly show on a dark
-/// card.
+/// Qt's Fusion style, with check boxes, radio buttons and message icons in the theme's colours. Fusion's own are hard
+/// to see on a dark card.
 class ControlStyle final : public QProxyStyle {
 public:
     ControlStyle() : QProxyStyle("Fusion") {}

@@ -9,15 +9,16 @@
 
 namespace mantissa {
 
-/// What one batch made of the model.
+/// The result of running one batch through the model, as the Model page's Try button does after each edit.
 struct DryRun {
-    std::map<std::string, ValueRange> ranges;  // By node.
+    std::map<std::string, ValueRange> ranges;  // The range of each node's output, by node name.
     QString caption;
 };
 
+/// Returns the project's title, or "Untitled".
 QString titleOf(const Project& project);
 
-/// What all the views of a project share: its study, the variant that is shown and what is selected.
+/// The state that all views of a project share: its analysis, the variant that is shown, and the selection.
 class EditorState : public QObject {
     Q_OBJECT
 
@@ -26,31 +27,34 @@ public:
 
     const ProjectAnalysis& analysis() const { return *analysis_; }
     const Project& project() const { return analysis_->project; }
-    /// Null while the data is being read, or if there is none.
+    /// Describes the data. It is null while the data is being read, or if there is none.
     const DataSurvey* survey() const { return analysis_->data.survey.get(); }
-    /// The same, but it lasts while the same source is read again, so that views of it keep still.
+    /// As above, but it keeps its value while the same source is read again, so that views of it do not flicker.
     const std::shared_ptr<const DataSurvey>& lastSurvey() const { return lastSurvey_; }
     bool isReadingData() const { return readingData_; }
-    /// Forgets the selection and the variant, ahead of another project's study.
+    /// Forgets the selection, the shown variant and the probe. Call it before setting another project's analysis.
     void startOver();
     void setStudy(std::shared_ptr<const ProjectAnalysis> analysis, bool readingData);
 
     size_t variantIndex() const { return variant_; }
     const Variant& variant() const { return project().variants.at(variant_); }
+    /// The analysis of the variant that is shown.
     const VariantAnalysis& shown() const { return analysis_->variants.at(variant_); }
     void showVariant(size_t index);
     enum class Place { First, Last };
-    /// Under a free name like its own, and shows it. Says whether the project took it.
+    /// Adds a variant under a unique name based on its own, and shows it. Returns false if the edit was refused.
+    /// `description` is for the Undo menu.
     bool addVariant(const QString& description, Variant added, Place place = Place::Last);
 
-    /// Nodes or a wire are selected, never both.
+    /// The selected nodes. Either nodes or a wire can be selected, never both.
     const NodeNames& selection() const { return nodes_; }
     const std::optional<Wire>& selectedWire() const { return wire_; }
-    /// Those of the selected nodes, in the graph's order.
+    /// Returns the layers that the selected nodes call, in the graph's order.
     std::vector<std::string> selectedLayers() const;
     void select(const NodeNames& nodes, const std::optional<Wire>& wire = {});
     void selectLayers(const std::vector<std::string>& layers);
 
+    /// Whether a dry run of one batch follows each edit.
     bool isTrying() const { return trying_; }
     void setTrying(bool on);
     const DryRun& dryRun() const { return dryRun_; }
@@ -60,22 +64,22 @@ public:
     const std::optional<ProbeRecord>& probe() const { return probe_; }
     const QString& probeCaption() const { return probeCaption_; }
     void setProbe(std::optional<ProbeRecord> probe, const QString& caption);
-    /// Null where the graph is coloured by format.
+    /// The probe's measure that colours the graph. It is null if the graph is coloured by format.
     const Measure* colouring() const { return probe_ ? colouring_ : nullptr; }
     void colourBy(const Measure* measure);
 
 Q_SIGNALS:
     void startedOver();
-    /// Also when another variant is shown.
+    /// Emitted after each edit, and when another variant is shown.
     void studyChanged();
     void selectionChanged();
     void tryingChanged(bool on);
     void trialChanged();
-    /// The probe, or the measure of it that colours the graph.
+    /// Emitted when the probe changes, or the measure that colours the graph.
     void probeChanged();
-    /// For a block that the next study will have.
+    /// Asks the graph views to fold a block, which may only appear in the next analysis.
     void foldRequested(const std::string& block);
-    /// Any view may send it. Its study has arrived by the time that it returns.
+    /// Any view may emit this to edit the project. The new analysis has been set by the time that the call returns.
     void editRequested(const mantissa::ProjectEdit& edit);
 
 private:

@@ -8,9 +8,10 @@
 namespace mantissa {
 namespace {
 
+/// Icons are drawn in a square of this many units.
 constexpr double kGrid = 24;
 
-/// A number's sign, exponent and mantissa, in three formats.
+/// Draws the logo: the exponent and mantissa bits of float32, bfloat16 and float16, as bars.
 void drawLogo(QPainter& painter) {
     painter.setPen(Qt::NoPen);
     struct Bar {
@@ -29,7 +30,7 @@ void drawLogo(QPainter& painter) {
     }
 }
 
-/// Told apart by outline as well as by colour.
+/// Draws the error, warning or note icon. They differ in shape as well as in colour.
 void drawSeverity(QPainter& painter, Glyph glyph) {
     const Theme& t = theme();
     const QColor color = glyph == Glyph::Error ? t.danger : glyph == Glyph::Warning ? t.warning : t.faint;

@@ -5,6 +5,7 @@
 
 namespace mantissa {
 
+/// The application's icons. Those up to Stop are drawn filled.
 enum class Glyph {
     Run,
     Pause,
@@ -25,10 +26,10 @@ enum class Glyph {
     Note
 };
 
-/// Drawn when it is shown, so that it is crisp at any scale and follows the theme.
+/// Returns a vector icon. It is painted on demand, so it is crisp at any scale and follows the theme.
 QIcon icon(Glyph glyph);
 
-/// A glyph as large as it is wide.
+/// A widget that shows one icon, as a square of the widget's width.
 class GlyphLabel : public QWidget {
 public:
     explicit GlyphLabel(Glyph glyph) : glyph_(glyph) {}

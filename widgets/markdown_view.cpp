@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kPageMargin = 16;
 
-/// As GitHub names them, since the pages are read there too.
+/// Returns a heading's anchor as GitHub names it, since the pages are read there too.
 QString anchorOf(const QString& heading) {
     static const QRegularExpression punctuation("[^\\w -]");
     return heading.toLower().remove(punctuation).replace(' ', '-');
@@ -58,7 +58,7 @@ void MarkdownView::dress(const QUrl& page) {
     for (QTextFrame* frame : document()->rootFrame()->childFrames()) {
         if (auto* table = qobject_cast<QTextTable*>(frame)) dressTable(*table);
     }
-    // In a table's code, Qt keeps the backslash that escapes a bar.
+    // In a table's code spans, Qt keeps the backslash that escapes a vertical bar.
     for (QTextCursor bar = document()->find("\\|"); !bar.isNull(); bar = document()->find("\\|", bar))
         bar.insertText("|");
     for (QTextBlock block = document()->begin(); block.isValid(); block = block.next()) dressBlock(block, page);

@@ -4,14 +4,14 @@
 
 namespace mantissa {
 
-/// Shows a page of the manual. Links to its other pages and their headings work, and the rest are plain words.
+/// Shows a page of the manual. Links to its other pages and their headings work, and other links become plain text.
 class MarkdownView : public QTextBrowser {
     Q_OBJECT
 
 public:
     explicit MarkdownView(const QUrl& page);
 
-    /// Wide enough for a picture.
+    /// The hint is wide enough for an image.
     QSize sizeHint() const override;
     QVariant loadResource(int type, const QUrl& name) override;
 

@@ -11,10 +11,12 @@ namespace mantissa {
 struct ProjectEdit {
     QString description;  // For the Undo menu.
     std::function<void(Project&)> apply;
-    /// Edits in a row with one burst, such as the keystrokes of a number, each take the place of the one before.
+    /// Consecutive edits with the same non-zero id, such as the keystrokes of one number, merge into one undo step.
+    /// Each replaces the one before it.
     int64_t burst = 0;
 };
 
+/// Returns an unused value for ProjectEdit::mergeId. Call it only on the GUI thread.
 inline int64_t newBurst() {
     static int64_t last = 0;
     return ++last;

@@ -6,20 +6,21 @@
 
 namespace mantissa {
 
-/// Asks for a name, and adds the default suffix unless it ends as one of the filters does. Empty if cancelled.
+/// Runs a Save dialog, and adds the default suffix unless the name has the suffix of one of the filters. Returns an
+/// empty string if the user cancels.
 QString askForFileName(QFileDialog& dialog);
 
 /// Makes the default suffix follow the filter that the user chooses: "npz" for "Arrays (*.npz)".
 void followFilterWithSuffix(QFileDialog& dialog);
 
-/// For a window whose files nothing that is saved from inside it may replace.
+/// An interface for a window that has input files open. Nothing saved from inside the window may overwrite them.
 class UsesFiles {
 public:
     virtual ~UsesFiles() = default;
     virtual std::vector<Path> filesInUse() const = 0;
 };
 
-/// Those of the window that the widget is in.
+/// Returns the files in use by the window that holds `widget`.
 std::vector<Path> filesInUse(const QWidget* widget);
 
 }  // namespace mantissa

@@ -16,7 +16,7 @@ Theme& current() {
     return theme;
 }
 
-double typeScale = 1, layoutFactor = 1;
+double currentFontScale = 1, currentLayoutScale = 1;
 
 QFont usualFont() {
     static const QFont usual = [] {
@@ -28,12 +28,13 @@ QFont usualFont() {
     return usual;
 }
 
+/// Multiplies each font size in a style sheet by the font scale.
 QString withScaledType(const QString& sheet) {
     QString scaled;
     qsizetype done = 0;
     for (const QRegularExpressionMatch& size : QRegularExpression(R"([\d.]+(?=pt;))").globalMatch(sheet)) {
         scaled +=
-            sheet.mid(done, size.capturedStart() - done) + QString::number(typeScale * size.captured().toDouble());
+            sheet.mid(done, size.capturedStart() - done) + QString::number(currentFontScale * size.captured().toDouble());
         done = size.capturedEnd();
     }
     return scaled + sheet.mid(done);
@@ -103,7 +104,7 @@ QColor Theme::colorOf(Format format) const {
     if (format == kFloat64) return QColor(dark ? 0x3CC9A0 : 0x00835F);
     if (format == kFloat32) return QColor(dark ? 0xC3CBD8 : 0x475163);
     if (format == kFloat8E5m2) return QColor(dark ? 0x6FD6D6 : 0x0E7C86);
-    // The rest go by their size.
+    // Other formats are coloured by their width in bits.
     if (format.bits() > 16) return QColor(dark ? 0xE3D84F : 0x7D7200);
     if (format.bits() > 8) return QColor(dark ? 0xA99BF5 : 0x5B49B8);
     if (format.bits() > 4) return QColor(dark ? 0xE596C2 : 0xB04E88);
@@ -123,24 +124,24 @@ void applyTheme(bool dark) {
     current() = makeTheme(dark);
     if (qApp->styleSheet().isEmpty()) QApplication::setStyle(new ControlStyle);
     QFont font = usualFont();
-    font.setPointSizeF(typeScale * font.pointSizeF());
+    font.setPointSizeF(currentFontScale * font.pointSizeF());
     QApplication::setFont(font);
     QApplication::setPalette(paletteOf(theme()));
     qApp->setStyleSheet(styleSheetOf(theme()));
 }
 
-void scaleUp(double type, double layout) {
-    typeScale = type;
-    layoutFactor = layout;
+void scaleUp(double fontFactor, double layoutFactor) {
+    currentFontScale = fontFactor;
+    currentLayoutScale = layoutFactor;
     applyTheme(theme().dark);
 }
 
 double layoutScale() {
-    return layoutFactor;
+    return currentLayoutScale;
 }
 
 int widthOfLines(double lines) {
-    return qRound(lines * layoutFactor * QFontMetrics(usualFont()).height());
+    return qRound(lines * currentLayoutScale * QFontMetrics(usualFont()).height());
 }
 
 }  // namespace mantissa

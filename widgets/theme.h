@@ -6,27 +6,31 @@
 
 namespace mantissa {
 
+/// The colours of the light or the dark theme. style.qss refers to them by name, as in "@accent".
 struct Theme {
     bool dark;
+    /// `faint` is for secondary text, `onAccent` for text on the accent colour, and `tint` for the background of a
+    /// selection. `twin` is the grey of the float32 twin's curves, and of disabled controls.
     QColor window, card, raised, border, grid, text, faint, accent, onAccent, tint, danger, dangerTint, warning, twin;
 
-    /// The same on every page, and told apart by colour-blind eyes.
+    /// Returns a format's colour, which is the same on every page. The palette is safe for colour-blind users.
     QColor colorOf(Format format) const;
 };
 
 Theme makeTheme(bool dark);
-/// The window's.
+/// Returns the theme that is in use.
 const Theme& theme();
 
-/// `base`, with that share of `color` in it.
+/// Interpolates linearly in RGB, from `base` at a fraction of 0 to `color` at 1.
 QColor mixed(const QColor& base, const QColor& color, double share);
 
 /// Restyles the whole application. Widgets that paint themselves see a QEvent::PaletteChange.
 void applyTheme(bool dark);
-/// The same, with type, and with side panels and diagrams, so many times their usual size.
-void scaleUp(double type, double layout);
+/// Restyles the application for a presentation. `fontFactor` scales all text, and `layoutFactor` scales side panels and
+/// diagrams.
+void scaleUp(double fontFactor, double layoutFactor);
 double layoutScale();
-/// So many usual lines of type, in pixels, scaled as the layout is.
+/// Returns the height of `lines` lines of text in the default font, in pixels, times layoutScale().
 int widthOfLines(double lines);
 
 }  // namespace mantissa

@@ -10,7 +10,7 @@
 
 namespace mantissa {
 
-/// Asks which layers must stay in float32 under a policy, and shows the answer with its evidence.
+/// The Advise page. It asks the advisor which layers must stay in float32 under a policy, and shows the evidence.
 class AdvisePage : public QWidget {
     Q_OBJECT
 
@@ -18,15 +18,17 @@ public:
     explicit AdvisePage(EditorState& editor);
 
     JobBar& jobBar() { return *job_; }
-    /// The variant to start from, under the target policy. Throws InputError.
+    /// Returns the variant to start from, with the target policy as its global policy. Throws InputError.
     Variant target() const;
     AdviceLimits limits() const;
 
     void clear();
+    /// Appends the outcome of one of the advisor's short runs to the log.
     void addTrial(const QString& words);
     void showAdvice(const Advice& advice);
 
 Q_SIGNALS:
+    /// The user wants the advised variant added to the project.
     void keepRequested(const mantissa::Variant& variant);
 
 private:

@@ -10,7 +10,7 @@
 
 namespace mantissa {
 
-/// The source, what is made of it and a look at its rows; or else the augmentation preview.
+/// The Data page. One tab has the data's settings, columns and first samples, and the other the augmentation preview.
 class DataPage : public QWidget {
     Q_OBJECT
 
@@ -19,11 +19,13 @@ public:
 
     const DataPanel* panel() const { return panel_; }
     PreviewPanel& preview() { return *preview_; }
+    /// Shows these image files in the augmentation preview.
     void showPictures(std::vector<Path> pictures);
     void showSource() { switcher_->setCurrentIndex(0); }
     void showPreview() { switcher_->setCurrentIndex(1); }
 
 Q_SIGNALS:
+    /// The user has cancelled the reading of the data.
     void stopRequested();
 
 protected:

@@ -4,7 +4,7 @@
 
 namespace mantissa {
 
-/// Where the data comes from, what is to be learnt from it, and how it is split.
+/// The data's settings: its source, the task and target, and the validation split.
 class DataPanel : public SettingsPanel {
     Q_OBJECT
 
@@ -14,7 +14,7 @@ public:
 Q_SIGNALS:
     void sourceChosen(const mantissa::DataSpec& source);
     void readAgainRequested();
-    /// Once a model has been put in place.
+    /// Emitted after a proposed model has replaced the project's.
     void proposed();
 
 private:
@@ -25,7 +25,7 @@ private:
     void addProposal();
 
     const DataSpec& data() const { return project().data; }
-    /// Of the last survey.
+    /// Returns the kind of the data that was last read.
     DataKind kind() const;
 };
 

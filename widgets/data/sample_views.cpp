@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kPictureSide = 84;
 
+/// Converts one image of an [N, H, W, C] array to RGB.
 QImage pictureOf(const Array& pictures, int64_t index, const ValueRange& range) {
     const int height = static_cast<int>(pictures.shape[1]), width = static_cast<int>(pictures.shape[2]);
     const int64_t channels = pictures.shape[3];
@@ -68,7 +69,7 @@ void PointCloud::paintEvent(QPaintEvent*) {
         std::ranges::transform(point, lowest, lowest.begin(), std::ranges::min);
         std::ranges::transform(point, highest, highest.begin(), std::ranges::max);
     }
-    // Okabe and Ito's hues. Each class has a number of corners too.
+    // The colours are from Okabe and Ito's colour-blind-safe palette. Classes also differ in their marker's shape.
     constexpr std::array<QRgb, 6> kHues{0x0072B2, 0xE69F00, 0x009E73, 0xCC79A7, 0x56B4E9, 0xD55E00};
     const double side = std::min(width(), height()) - 16;
     QPainter painter(this);

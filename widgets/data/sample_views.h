@@ -6,7 +6,7 @@
 
 namespace mantissa {
 
-/// Some of the images, as the model gets them, over their classes.
+/// A grid of sample images as the model receives them, each captioned with its class.
 class PictureGrid : public QListWidget {
     Q_OBJECT
 
@@ -16,7 +16,7 @@ public:
     void setSurvey(const DataSurvey& survey);
 };
 
-/// Samples that are points in a plane, marked by their targets.
+/// A scatter plot of samples that have two features. A marker's colour and shape show the target.
 class PointCloud : public QWidget {
     Q_OBJECT
 
@@ -27,7 +27,7 @@ protected:
     void paintEvent(QPaintEvent* event) override;
 
 private:
-    std::vector<std::array<double, 3>> points_;
+    std::vector<std::array<double, 3>> points_;  // x, y and the target.
     bool ofClasses_ = false;
 };
 

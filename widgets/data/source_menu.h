@@ -6,7 +6,7 @@
 
 namespace mantissa {
 
-/// The ways to come by data: a file, a folder or a generated set.
+/// The menu of data sources: a file, a folder of images or a generated data set.
 class SourceMenu : public QMenu {
     Q_OBJECT
 
@@ -17,11 +17,11 @@ Q_SIGNALS:
     void chosen(const mantissa::DataSpec& source);
 };
 
-// Each is empty if the user gives up.
+// These return an empty path if the user cancels.
 Path askForDataFile(QWidget* parent);
 Path askForDataFolder(QWidget* parent);
 
-/// A file's or folder's own name.
+/// Returns the last component of a file's or folder's path.
 QString shortName(const Path& path);
 
 }  // namespace mantissa

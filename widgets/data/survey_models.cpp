@@ -28,7 +28,7 @@ int ColumnsModel::rowCount(const QModelIndex& parent) const {
     return parent.isValid() ? 0 : static_cast<int>(survey().columns.size());
 }
 
-/// The project is ahead of the survey while the data is read again.
+/// Prefers the project's list of features, because the column's role is out of date while the data is read again.
 bool ColumnsModel::isFeature(const ColumnSurvey& column) const {
     const auto& features = editor_.project().data.features;
     return features && column.role != ColumnRole::Target ? std::ranges::count(*features, column.name) > 0

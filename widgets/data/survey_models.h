@@ -6,7 +6,7 @@
 
 namespace mantissa {
 
-/// A table about the editor's last survey.
+/// The base of the table models that describe the data that was last read.
 class SurveyModel : public QAbstractTableModel {
     Q_OBJECT
 
@@ -22,7 +22,7 @@ private:
     std::shared_ptr<const DataSurvey> survey_ = std::make_shared<DataSurvey>();
 };
 
-/// The columns or arrays, with a tick for each that is a feature.
+/// One row for each of the data's columns or arrays, with a check box for those that are features.
 class ColumnsModel : public SurveyModel {
     Q_OBJECT
 
@@ -44,7 +44,7 @@ private:
     EditorState& editor_;
 };
 
-/// The first rows.
+/// The first rows of the data.
 class CellsModel : public SurveyModel {
     Q_OBJECT
 
@@ -57,7 +57,7 @@ public:
     QVariant headerData(int section, Qt::Orientation orientation, int role) const override;
 
 private:
-    /// The target stands out, and what is unused is faint.
+    /// Returns a column's text colour, which highlights the target and dims unused columns.
     QVariant colorOf(int column) const;
 };
 

@@ -51,7 +51,7 @@ void AnswerView::showAnswers(const DecodeResult& decodeResult, const std::vector
     layout.setColumnWidthConstraints(
         {QTextLength(QTextLength::FixedLength, 140), QTextLength(QTextLength::PercentageLength, 100)});
     QTextCursor whole(document());
-    whole.beginEditBlock();  // Else each character lays the table out again.
+    whole.beginEditBlock();  // Otherwise each character would lay the table out again.
     const QTextTable* table = whole.insertTable(static_cast<int>(styles.size()), 2, layout);
     for (size_t i = 0; i < styles.size(); ++i) {
         const QTextTableCell name = table->cellAt(static_cast<int>(i), 0);

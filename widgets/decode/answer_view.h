@@ -7,14 +7,15 @@
 
 namespace mantissa {
 
-/// What each variant and the twin wrote, with each first difference marked. Text past the chosen step is pale.
+/// Shows the text that each variant and the float32 twin generated, and marks where each first differs from the twin's.
+/// Text after the chosen step is dimmed.
 class AnswerView : public QTextEdit {
     Q_OBJECT
 
 public:
     AnswerView();
 
-    /// The styles are the variants' and then the twin's.
+    /// `styles` has one entry for each variant, and then one for the twin.
     void showAnswers(const DecodeResult& decodeResult, const std::vector<SeriesStyle>& styles);
     void showNothing(const QString& reason);
     void setStep(int step);
@@ -23,7 +24,7 @@ Q_SIGNALS:
     void stepChosen(int step);
 
 private:
-    /// Where each character of an answer starts in the document, and then where the last ends.
+    /// The position in the document at which each character of an answer starts, and then the position of its end.
     using Places = std::vector<int>;
 
     void write(QTextCursor cursor, const DecodeResult& decodeResult, const Answer& answer);

@@ -7,12 +7,12 @@
 
 namespace mantissa {
 
-/// The likeliest characters at one step, with a bar for each variant and the twin.
+/// A bar chart of the most probable characters at one decoding step, with a bar for each variant and the twin.
 class CandidateChart : public QWidget {
     Q_OBJECT
 
 public:
-    /// The styles are the variants' and then the twin's.
+    /// `styles` has one entry for each variant, and then one for the twin.
     void showStep(const DecodeResult& decodeResult, const std::vector<SeriesStyle>& styles, size_t step);
     void clear();
 

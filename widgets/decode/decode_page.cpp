@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kPlayedFrames = 20, kFrameMilliseconds = 40;
 
-/// The first difference, or else the last character.
+/// Returns the step at which playback stops: the earliest mismatch with the twin, or else the last character.
 int tellingStep(const DecodeResult& decodeResult, int last) {
     size_t step = decodeResult.isTranslation && last > 0 ? last - 1 : last;
     size_t firstMismatch = ~size_t{0};
@@ -141,7 +141,7 @@ void DecodePage::showModel(bool translates, const QString& origin, const QString
     length_->setHidden(translates);
     keep_->setHidden(keepable.isEmpty());
     if (keep_->menu()->isVisible()) return;
-    for (QAction* old : keep_->menu()->actions()) {  // One may be in the middle of its signal.
+    for (QAction* old : keep_->menu()->actions()) {  // Deletion waits, as an action may be emitting its signal.
         keep_->menu()->removeAction(old);
         old->deleteLater();
     }

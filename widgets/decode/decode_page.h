@@ -13,7 +13,7 @@
 
 namespace mantissa {
 
-/// A text, and what each variant and the twin make of it, step by step.
+/// The Decode page. It takes a prompt, and shows step by step what each variant and the float32 twin generate from it.
 class DecodePage : public QWidget {
     Q_OBJECT
 
@@ -22,7 +22,7 @@ public:
 
     QString text() const { return text_->text(); }
     int64_t length() const { return length_->value(); }
-    /// Takes the place of the text, unless the user has typed one.
+    /// Sets the prompt, unless the user has typed one.
     void suggest(const QString& text);
     void startOver();
 
@@ -34,8 +34,9 @@ public:
     void showBusy(bool busy) { busy_->setVisible(busy); }
 
 Q_SIGNALS:
-    /// Also when the page comes into view.
+    /// Emitted when the prompt or the length changes, and when the page comes into view.
     void textChanged();
+    /// The user wants this variant's trained weights to become the project's.
     void keepRequested(size_t variant);
 
 protected:
@@ -56,7 +57,7 @@ private:
     QTimer player_;
 
     QLabel* origin_ = makeParagraph({});
-    QPushButton* keep_ = new QPushButton(tr("Keep the Weights") + "   ");  // Room for the arrow.
+    QPushButton* keep_ = new QPushButton(tr("Keep the Weights") + "   ");  // The spaces clear the menu's arrow.
     QLineEdit* text_ = new QLineEdit;
     QSpinBox* length_ = new QSpinBox;
     ProblemBar* problem_ = new ProblemBar(false);

@@ -6,17 +6,17 @@
 
 namespace mantissa {
 
-/// The commands of the model editor, with their keys. Each is enabled only while it has something to act on.
+/// The model editor's QActions and their shortcuts. Each is enabled only while it has something to act on.
 class GraphActions : public QObject {
     Q_OBJECT
 
 public:
     GraphActions(EditorState& editor, GraphCanvas& canvas);
 
-    /// With separators.
+    /// These return the actions for the Edit and View menus, including separators.
     const QList<QAction*>& editing() const { return editing_; }
     const QList<QAction*>& viewing() const { return viewing_; }
-    /// Off while the editor is out of sight.
+    /// Enables or disables all the actions. They are disabled while the editor is hidden.
     void setActive(bool active);
 
 Q_SIGNALS:

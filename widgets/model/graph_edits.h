@@ -38,6 +38,7 @@ public:
     void remove() const;
     void disconnectInputs() const;
     void duplicate() const;
+    /// Adds another call of each selected layer, which shares its weights.
     void share() const;
     void copy() const;
     void paste() const;
@@ -58,7 +59,7 @@ private:
     EditorState& editor_;
 };
 
-/// An editor whose new outputs get a loss that suits the data.
+/// Returns a GraphEditor whose new outputs get a loss that suits the data.
 GraphEditor graphEditorFor(Project& project, const DataSurvey* survey);
 
 }  // namespace mantissa

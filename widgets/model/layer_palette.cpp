@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kNoMatch = 4;
 
-/// Lower is better.
+/// Returns how well a class matches the search text, from 0 for its exact name to kNoMatch.
 int rankOf(const LayerSpec& spec, const QString& search) {
     const QString name = qs(spec.className), word = QString(search).remove(' ').remove('_');
     if (name.compare(word, Qt::CaseInsensitive) == 0) return 0;
@@ -32,7 +32,7 @@ LayerPalette::LayerPalette() {
     list_->setAccessibleName(tr("Kinds of layer"));
     list_->setProperty("role", "palette");
     list_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
-    list_->setFocusPolicy(Qt::NoFocus);  // The search field takes its keys.
+    list_->setFocusPolicy(Qt::NoFocus);  // The search field passes keys on to the list.
     list_->setFocusProxy(search_);
     about_->setAlignment(Qt::AlignTop);
     followType(this, [this] { about_->setFixedHeight(fontMetrics().height() * 4); });
@@ -41,14 +41,14 @@ LayerPalette::LayerPalette() {
     body()->addWidget(about_);
     search_->installEventFilter(this);
     list_->viewport()->installEventFilter(this);
-    connect(search_, &QLineEdit::textChanged, this, &LayerPalette::list);
+    connect(search_, &QLineEdit::textChanged, this, &LayerPalette::fillList);
     connect(list_, &QListWidget::currentItemChanged, this, [this](const QListWidgetItem* item) {
         if (item != nullptr) about_->setText(item->toolTip());
     });
     connect(list_, &QListWidget::itemDoubleClicked, this, [this](const QListWidgetItem* item) {
         Q_EMIT chosen(item->text(), QGuiApplication::keyboardModifiers().testFlag(Qt::ShiftModifier));
     });
-    list();
+    fillList();
 }
 
 void LayerPalette::startSearch() {
@@ -56,7 +56,7 @@ void LayerPalette::startSearch() {
     search_->selectAll();
 }
 
-void LayerPalette::list() {
+void LayerPalette::fillList() {
     const QString search = search_->text().trimmed();
     std::multimap<int, const LayerSpec*> matches;
     for (const LayerSpec& spec : layerCatalogue()) matches.emplace(rankOf(spec, search), &spec);
@@ -109,7 +109,7 @@ bool LayerPalette::takeKey(QKeyEvent* event) {
     }
 }
 
-// The drag is the palette's own and not the desktop's, so that the canvas can show the layer where it would land.
+// The palette tracks the drag itself, without QDrag, so that the canvas can show the layer where it would land.
 bool LayerPalette::takeMouse(const QMouseEvent* event) {
     const QPoint onScreen = event->globalPosition().toPoint();
     if (event->type() == QEvent::MouseButtonPress) {

@@ -7,7 +7,7 @@
 
 namespace mantissa {
 
-/// The catalogue of layers, to search, and to add from by dragging or with Enter.
+/// A searchable list of layer classes. The user adds a layer by dragging it or pressing Enter.
 class LayerPalette : public Card {
     Q_OBJECT
 
@@ -17,7 +17,7 @@ public:
     void startSearch();
 
 Q_SIGNALS:
-    /// With Shift, it `branches`.
+    /// `branches` is true if Shift was held, which adds the layer as a new branch.
     void chosen(const QString& className, bool branches);
     void dragged(const QString& className, QPoint onScreen);
     void dropped(QPoint onScreen);
@@ -27,14 +27,14 @@ protected:
     bool eventFilter(QObject* watched, QEvent* event) override;
 
 private:
-    void list();
+    void fillList();
     bool takeKey(QKeyEvent* event);
     bool takeMouse(const QMouseEvent* event);
 
     QLineEdit* search_ = new QLineEdit;
     QListWidget* list_ = new QListWidget;
     QLabel* about_ = makeParagraph({}, "help");
-    QString pressed_;  // A class.
+    QString pressed_;  // The class name on which the mouse button was pressed.
     QPoint pressedAt_;
     bool dragging_ = false;
 };

@@ -23,7 +23,7 @@ public:
     }
 
     QSize sizeHint(const QStyleOptionViewItem& option, const QModelIndex& index) const override {
-        // Every edit fits the columns again, to much the same words.
+        // Widths are cached, since every edit resizes the columns to much the same text.
         const QString words = index.data().toString();
         int& width = widths_[words];
         if (width == 0) width = option.fontMetrics.horizontalAdvance(words);

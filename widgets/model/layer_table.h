@@ -7,7 +7,8 @@
 
 namespace mantissa {
 
-/// Layers down and variants across, for setting many policies at once. It shares the editor's selection.
+/// A table with a row for each layer and a column for each variant, for setting many policies at once. It shares the
+/// editor's selection.
 class LayerTable : public QTableView {
     Q_OBJECT
 
@@ -26,7 +27,7 @@ private:
 
     EditorState& editor_;
     LayerTableModel* layers_ = new LayerTableModel(this);
-    bool following_ = false;  // While the selection is being set from the editor's.
+    bool following_ = false;  // True while the table's selection is being set from the editor's.
 };
 
 }  // namespace mantissa

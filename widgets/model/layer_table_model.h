@@ -6,7 +6,8 @@
 
 namespace mantissa {
 
-/// A row for the whole model and one for each layer; a column for each variant after the fixed ones.
+/// The item model of LayerTable. It has a row for the whole model and one for each layer, and after the fixed columns a
+/// column for each variant.
 class LayerTableModel : public QAbstractTableModel {
     Q_OBJECT
 
@@ -16,16 +17,16 @@ public:
 
     struct Cell {
         Policy policy;
-        bool own;  // Set here, and not inherited.
+        bool own;  // Whether the policy is set here, and not inherited from the whole model.
     };
 
     using QAbstractTableModel::QAbstractTableModel;
 
-    /// `ranges` are by node.
+    /// `ranges` holds the dry run's output ranges, by node name.
     void setStudy(const ProjectAnalysis& analysis, const std::map<std::string, ValueRange>& ranges);
-    /// Empty where the cell takes no policy.
+    /// Returns nothing for a cell that takes no policy.
     std::optional<Cell> policyAt(const QModelIndex& index) const;
-    /// Empty for the whole model.
+    /// Returns the name of a row's layer, or an empty string for the whole model's row.
     std::string layerAt(int row) const { return row == kWholeModelRow ? "" : rows_.at(row).name.toStdString(); }
 
     int rowCount(const QModelIndex& parent) const override {

@@ -68,7 +68,7 @@ ModelPage::ModelPage(EditorState& editor) : editor_(editor) {
     connect(&editor, &EditorState::studyChanged, this, &ModelPage::refresh);
 }
 
-// The table needs the palette's room for its variants, and so does the graph beside a lesson.
+// The table needs the palette's room for its variants. So does the graph in a narrow page, as beside a lesson.
 void ModelPage::placePalette() {
     constexpr int kLinesForAll = 62;
     const bool showsGraph = views_->currentWidget() == canvas_,

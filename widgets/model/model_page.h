@@ -12,7 +12,7 @@
 
 namespace mantissa {
 
-/// The palette, the model as a graph or a table with its problems below, and the settings.
+/// The Model page: the layer palette, the model as a graph or a table with its problems below, and the settings.
 class ModelPage : public QWidget {
     Q_OBJECT
 

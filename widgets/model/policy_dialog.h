@@ -17,7 +17,7 @@ class PolicyDialog : public QDialog {
 public:
     PolicyDialog(const Policy& start, QWidget* parent);
 
-    /// The last one that was sound.
+    /// Returns the last valid policy that was entered.
     const Policy& policy() const { return policy_; }
 
 private:
@@ -37,7 +37,7 @@ private:
     QPushButton* accept_ = nullptr;
 };
 
-/// What a policy does, in a sentence or two.
+/// Describes what a policy does, in a sentence or two.
 QString describePolicy(const Policy& policy);
 
 }  // namespace mantissa

@@ -9,13 +9,13 @@ namespace mantissa {
 
 struct PolicyOffer {
     Policy current;
-    bool own;         // Whether the current one was chosen here, and not inherited.
-    bool mayInherit;  // Whether to offer the whole model's.
-    /// Gets no policy for the whole model's.
+    bool own;  // Whether `current` is set here, and not inherited from the whole model.
+    bool mayInherit;  // Whether the menu offers "As the whole model".
+    /// Receives the chosen policy, or nothing for "As the whole model".
     std::function<void(std::optional<Policy>)> choose;
 };
 
-/// Pops up the common policies, and the way to a custom one.
+/// Pops up a menu of the common policies, whose last item opens the PolicyDialog.
 void offerPolicies(QWidget* parent, const QPoint& where, const PolicyOffer& offer);
 
 }  // namespace mantissa

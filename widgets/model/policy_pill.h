@@ -7,10 +7,11 @@
 
 namespace mantissa {
 
-/// A policy's name in its signature format's colour, at the left of `area`. One that a layer has for itself is filled
-/// solid, and one that it inherits is pale.
+/// Paints a policy's name as a rounded badge at the left of `area`, in the colour of its signature format. A layer's
+/// own policy is drawn `solid`, and an inherited one is pale.
 void paintPolicyPill(QPainter& painter, const QRect& area, const QFont& font, const Policy& policy, bool solid);
 
+/// A widget that shows one pale policy badge.
 class PolicyPill : public QWidget {
 public:
     explicit PolicyPill(const Policy& policy) : policy_(policy) {}

@@ -84,8 +84,8 @@ void ProblemList::refresh() {
     for (size_t i = rows_.size(); i < std::min(problems.size(), kMostRows); ++i) {
         Row* row = rows_.emplace_back(new Row);
         list_->insertWidget(static_cast<int>(i), row);
-        connect(row->show, &QPushButton::clicked, this, [this, i] { show(i); });
-        connect(row->fix, &QPushButton::clicked, this, [this, i] { fix(i); });
+        connect(row->show, &QPushButton::clicked, this, [this, i] { selectLayersOf(i); });
+        connect(row->fix, &QPushButton::clicked, this, [this, i] { applyFix(i); });
     }
     for (size_t i = 0; i < rows_.size(); ++i) {
         rows_[i]->display(i < problems.size() ? problems[i] : Problem{}, editor_.project());
@@ -108,13 +108,13 @@ void ProblemList::refresh() {
     tally_->setText(parts.join(" · "));
 }
 
-void ProblemList::show(size_t index) {
+void ProblemList::selectLayersOf(size_t index) {
     const Problem problem = editor_.analysis().problems.at(index);
     if (problem.variant) editor_.showVariant(*problem.variant);
     editor_.selectLayers(problem.layers);
 }
 
-void ProblemList::fix(size_t index) {
+void ProblemList::applyFix(size_t index) {
     const Problem problem = editor_.analysis().problems.at(index);
     if (problem.variant) editor_.showVariant(*problem.variant);
     Q_EMIT editor_.editRequested({qs(problem.fixTitle), problem.fix});

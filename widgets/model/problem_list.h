@@ -7,7 +7,7 @@
 
 namespace mantissa {
 
-/// Errors, hazards and notes, each with a way to its layers and any fix that it has.
+/// Lists the project's errors, hazards and notes, each with buttons to select its layers and to apply its fix.
 class ProblemList : public Card {
     Q_OBJECT
 
@@ -18,8 +18,8 @@ private:
     class Row;
 
     void refresh();
-    void show(size_t index);
-    void fix(size_t index);
+    void selectLayersOf(size_t index);
+    void applyFix(size_t index);
 
     EditorState& editor_;
     QLabel* tally_ = makeLabel({}, "faint");

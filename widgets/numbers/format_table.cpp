@@ -141,7 +141,7 @@ void FormatTable::resizeEvent(QResizeEvent*) {
     fitWidth();
 }
 
-// A value that runs off the edge loses its exponent, and then reads as another number.
+// Uses a compact layout if the table is too wide. A clipped value would lose its exponent, and read as another number.
 void FormatTable::fitWidth() {
     for (const bool isCompact : {false, true}) {
         isCompact_ = isCompact;

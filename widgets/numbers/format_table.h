@@ -7,7 +7,8 @@
 
 namespace mantissa {
 
-/// One number in several formats: its bits, what is stored, the error and its neighbours.
+/// A table of one number in several formats: its bits, the stored value, the rounding error and the neighbouring
+/// values.
 class FormatTable : public QWidget {
     Q_OBJECT
 
@@ -31,7 +32,7 @@ private:
     QTableView* table_ = makeTable(rows_, "formats", tr("The number in each format"));
 };
 
-/// A name for people, who know e8m10 as tf32.
+/// Returns a format's name for display, which for e8m10 is "tf32".
 QString titleOf(Format format);
 
 }  // namespace mantissa

@@ -6,7 +6,7 @@
 
 namespace mantissa {
 
-/// What each format makes of a number, and of a long sum.
+/// The Numbers page. It shows how each format rounds a number, and how rounding errors build up in a long sum.
 class NumbersPage : public QWidget {
     Q_OBJECT
 

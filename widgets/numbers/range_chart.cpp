@@ -10,7 +10,7 @@
 namespace mantissa {
 namespace {
 
-// Powers of ten: float32's range.
+// These are powers of ten. The axis spans float32's range.
 constexpr int kLowest = -45, kHighest = 39, kTickEvery = 15;
 
 }  // namespace
@@ -64,7 +64,7 @@ void RangeChart::paintFormat(QPainter& painter, Format format, const QRectF& row
     painter.fillRect(QRectF(normal, top, high - normal, thickness), theme().colorOf(format));
     painter.setPen(theme().text);
     painter.drawText(QRectF(0, row.top(), row.left(), row.height()), Qt::AlignVCenter, titleOf(format));
-    if (format == kFloat64) return;  // Both its ends are off the line.
+    if (format == kFloat64) return;  // Both ends of its range are off the axis.
     painter.setPen(theme().faint);
     painter.drawText(QRectF(low - 104, row.top(), 100, row.height()), Qt::AlignRight | Qt::AlignVCenter,
                      QString::number(format.smallestSubnormal(), 'g', 2));

@@ -7,7 +7,7 @@
 
 namespace mantissa {
 
-/// The magnitudes that each format holds, along one logarithmic line, with a number's place among them.
+/// A chart of each format's dynamic range on one logarithmic axis, with a marker at a given number.
 class RangeChart : public QWidget {
     Q_OBJECT
 
@@ -21,7 +21,7 @@ protected:
 
 private:
     QRectF plotArea() const;
-    /// Magnitudes off the line go to its ends.
+    /// Returns the x coordinate of a magnitude, clamped to the ends of the axis.
     double xOf(double magnitude) const;
     void paintAxis(QPainter& painter) const;
     void paintFormat(QPainter& painter, Format format, const QRectF& row) const;

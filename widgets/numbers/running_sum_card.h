@@ -10,14 +10,15 @@
 
 namespace mantissa {
 
-/// Plays a running sum in a narrow format, beside the exact one and the two cures.
+/// Animates a running sum in a narrow format under nearest rounding, beside the exact sum, stochastic rounding and
+/// Kahan summation.
 class RunningSumCard : public StepPlot {
     Q_OBJECT
 
 public:
     RunningSumCard();
 
-    /// Those that may be chosen.
+    /// Sets the formats that the user may choose from.
     void setFormats(const std::vector<Format>& formats);
     bool offers(Format format) const { return std::ranges::count(formats_, format) > 0; }
     void playSum(Format format, const QString& start, const QString& addend, int times);

@@ -8,11 +8,12 @@ namespace {
 
 constexpr QRgb kNotFinite = 0xFFFF00FF;
 
-/// Evenly spaced pixels along one axis.
+/// The evenly spaced source pixels, along one axis, that are averaged into one output pixel.
 struct Footprint {
     int64_t first, count, step;
 };
 
+/// Returns the footprint of each output pixel. `start` and `fraction` give the visible part of the axis.
 std::vector<Footprint> footprintsOf(double start, double share, int64_t pixels, int places) {
     constexpr int64_t kMostTaps = 4;
     const double each = share * static_cast<double>(pixels) / places;
@@ -29,7 +30,7 @@ std::vector<Footprint> footprintsOf(double start, double share, int64_t pixels, 
     return footprints;
 }
 
-/// valueAt(i) is a share of white.
+/// Resamples the visible part of an [H, W, C] image. valueAt(i) gives element i, scaled so that black is 0 and white 1.
 template <class ValueAt>
 QImage sampled(const Picture& picture, const QRectF& window, QSize size, const ValueAt& valueAt) {
     const std::vector<Footprint> rows = footprintsOf(window.top(), window.height(), picture.height, size.height()),

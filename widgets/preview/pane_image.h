@@ -6,21 +6,23 @@
 
 namespace mantissa {
 
+/// The three images of a sample after a stage: in float32, under the variant's policies, and their difference.
 enum class Pane { Exact, Own, Difference };
 
-/// The part of every picture that is in view, in shares of its sides.
+/// The zoom and pan that all the preview's images share. Coordinates are fractions of an image's width and height.
 struct Magnifier {
     double zoom = 1;
     QPointF centre{0.5, 0.5};
 
     QRectF window() const { return {centre - QPointF(0.5, 0.5) / zoom, QSizeF(1, 1) / zoom}; }
-    /// With the window moved inside the picture.
+    /// Returns a copy whose visible rectangle is moved to lie inside the image.
     Magnifier confined() const;
 
     bool operator==(const Magnifier&) const = default;
 };
 
-/// Enlarged pixels stay square, and shrunken ones are averaged. What is not finite is magenta.
+/// Renders one pane at `size`, enlarging by nearest neighbour and shrinking by a box filter. Values that are not finite
+/// are magenta.
 QImage paneImage(const PreviewStage& stage, const PreviewFrame& frame, Pane pane, const Magnifier& magnifier,
                  QSize size);
 

@@ -60,7 +60,7 @@ QPoint PreviewCanvas::origin() const {
 }
 
 void PreviewCanvas::layOut() {
-    // As if the upright bar were always there, so that its coming and going changes no size.
+    // Always leave room for the vertical scroll bar, so that no size changes when it appears.
     if (sheet_.preview())
         sheet_.layOut(font(), large_ ? QWIDGETSIZE_MAX : width() - verticalScrollBar()->sizeHint().width(),
                       kLargestSide);

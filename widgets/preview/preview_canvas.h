@@ -6,7 +6,7 @@
 
 namespace mantissa {
 
-/// A preview's sheet, scrolled under its header. All its pictures zoom and pan as one.
+/// Scrolls a preview's grid of images under its fixed header. All the images zoom and pan together.
 class PreviewCanvas : public QAbstractScrollArea {
     Q_OBJECT
 
@@ -14,15 +14,15 @@ public:
     PreviewCanvas();
 
     const PreviewSheet& sheet() const { return sheet_; }
-    /// May be null.
+    /// `preview` may be null.
     void setPreview(std::shared_ptr<const Preview> preview);
-    /// Else they shrink, within limits, until every stage is in view.
+    /// Shows the images at their largest size. Otherwise they shrink, within limits, until every stage is in view.
     void setLarge(bool large);
-    /// In the viewport.
+    /// Returns a cell's rectangle in the viewport's coordinates.
     QRect rectOf(const PreviewSheet::Cell& cell) const { return sheet_.rectOf(cell).translated(origin()); }
 
 Q_SIGNALS:
-    /// Empty while nothing is pointed at.
+    /// Gives the values of the pixel under the cursor, or an empty string if there is none.
     void pointed(const QString& values);
     void stageClicked(const std::string& node);
 
@@ -37,7 +37,7 @@ protected:
     void leaveEvent(QEvent* event) override;
 
 private:
-    /// A place in one cell's picture, in shares of its sides.
+    /// A point in one cell's image, in fractions of the image's width and height.
     struct Spot {
         PreviewSheet::Cell cell;
         QPointF at;
@@ -48,15 +48,15 @@ private:
     std::optional<Spot> spotAt(QPointF position) const;
     QPoint pixelOf(const Spot& spot) const;
     void point(const std::optional<Spot>& spot);
-    /// The spot that is pointed at keeps its place.
+    /// Zooms about the point under the cursor.
     void zoomTo(double zoom);
     void moveSpot(QPoint pixels, bool byCells);
     void paintSpot(QPainter& painter, const Spot& spot) const;
 
     PreviewSheet sheet_;
     bool large_ = false;
-    std::optional<Spot> spot_;
-    std::optional<Spot> held_;
+    std::optional<Spot> spot_;  // The point under the mouse, or the one that the arrow keys have reached.
+    std::optional<Spot> held_;  // The point that is being dragged to pan.
 };
 
 }  // namespace mantissa

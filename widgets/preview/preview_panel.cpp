@@ -66,7 +66,7 @@ QMenu* PreviewPanel::makeLayerMenu() {
     auto* menu = new QMenu(this);
     menu->setToolTipsVisible(true);
     for (const LayerSpec& spec : layerCatalogue()) {
-        if (!spec.preprocesses || changesUnits(spec.className)) continue;
+        if (!spec.has(LayerTrait::Preprocesses) || spec.has(LayerTrait::RescalesValues)) continue;
         const auto add = [this, &spec] {
             GraphEdits(editor_).add(spec.className, {.after = lastInDataUnits(pipeline_)});
         };

@@ -10,7 +10,8 @@
 
 namespace mantissa {
 
-/// The augmentation preview and its controls. It says what it wants to show, and is then given that.
+/// The augmentation preview and its controls. It computes nothing: after changed(), its controller reads request() and
+/// calls setPreview() with the result.
 class PreviewPanel : public Card {
     Q_OBJECT
 
@@ -18,17 +19,17 @@ public:
     explicit PreviewPanel(EditorState& editor);
 
     SampleChoice sampleChoice() const;
-    /// Without samples. Its pipeline has no nodes if the model takes no pictures.
+    /// Returns what to compute, without the samples. The pipeline has no nodes if the model takes no images.
     PreviewRequest request() const;
     bool isDragging() const { return sliders_->dragged().has_value(); }
     const PreviewSheet& sheet() const { return canvas_->sheet(); }
 
     void showPictures(std::vector<Path> pictures);
     const std::vector<Path>& pictures() const { return pictures_; }
-    /// At its full size, under the project's seed.
+    /// Shows the test chart at its full size, with the project's seed.
     void showChart(bool narrowCoordinates);
     void setPreview(std::shared_ptr<const Preview> preview);
-    /// In place of a preview.
+    /// Shows a message in place of the preview.
     void setMessage(const QString& message, bool isProblem);
 
 Q_SIGNALS:
@@ -53,7 +54,7 @@ private:
     Graph pipeline_;
     std::vector<Path> pictures_;
     Source chosen_ = kData;
-    std::optional<int64_t> seed_;  // Else the project's.
+    std::optional<int64_t> seed_;  // If it is unset, the project's seed is used.
     QTimer rolling_;
 
     QComboBox* source_ = new QComboBox;

@@ -181,7 +181,7 @@ std::string previewAsPng(std::shared_ptr<const Preview> preview, const Magnifier
     sheet.setPreview(std::move(preview));
     sheet.setMagnifier(magnifier);
     sheet.layOut(font, kWidest,
-                 longest * std::max(1, kUsualSide * 3 / 4 / longest));  // A whole number of dots to a pixel.
+                 longest * std::max(1, kUsualSide * 3 / 4 / longest));  // Each pixel is enlarged by a whole factor.
     const QString title = parts.join(" · ");
     const QRect titleArea(kSheetMargin, 0,
                           std::max(sheet.size().width(), QFontMetrics(font).horizontalAdvance(title) + 2),
@@ -201,7 +201,7 @@ std::string previewAsPng(std::shared_ptr<const Preview> preview, const Magnifier
     sheet.paintRows(painter, {QPoint(), sheet.size()});
     painter.end();
 
-    image.setText("Software", "Mantissa");  // So that a later preview may replace it.
+    image.setText("Software", "Mantissa");  // This tag lets a later preview overwrite the file.
     QBuffer bytes;
     if (!image.save(&bytes, "PNG")) throw std::runtime_error("the picture could not be encoded.");
     return bytes.data().toStdString();

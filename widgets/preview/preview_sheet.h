@@ -7,7 +7,8 @@
 
 namespace mantissa {
 
-/// Lays out and paints a preview, for the window and for a file: samples down, and stages across.
+/// Lays out and paints a preview, for the window or a PNG file. It has a row for each sample, and a group of columns
+/// for each stage.
 class PreviewSheet {
 public:
     struct Cell {
@@ -21,11 +22,11 @@ public:
     void setPreview(std::shared_ptr<const Preview> preview);
     const Magnifier& magnifier() const { return magnifier_; }
     void setMagnifier(const Magnifier& magnifier);
-    /// With the largest panes that fit this width, within limits.
+    /// Chooses the largest panes that fit `width`, but no smaller than their labels need.
     void layOut(const QFont& font, int width, int largestSide);
 
     int headerHeight() const;
-    /// Of the rows, which lie under the header and have their own origin.
+    /// Returns the size of the rows. They lie below the header, and their coordinates start at their own top left.
     QSize size() const;
     QRect rectOf(const Cell& cell) const;
     std::optional<Cell> cellAt(QPoint point) const;
@@ -49,13 +50,14 @@ private:
     std::map<Cell, QImage> images_;
 };
 
-/// The whole sheet under a line that says what it shows, as the bytes of a PNG file.
+/// Returns the bytes of a PNG file that shows the whole preview, under a title line.
 std::string previewAsPng(std::shared_ptr<const Preview> preview, const Magnifier& magnifier, const QFont& font);
 
-/// As in "largest error 0.75 · PSNR 54.1 dB".
+/// Describes a stage's error, as in "largest error 0.75 · PSNR 54.1 dB".
 QString describeErrors(const PreviewStage& stage);
+/// Says how many distinct values a stage has, under the variant and in float32.
 QString describeLevels(const PreviewStage& stage);
-/// The shortest digits that tell it from every other float.
+/// Returns the shortest digits that read back as the same float.
 QString describeFloat(float value);
 
 }  // namespace mantissa

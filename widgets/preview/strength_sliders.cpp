@@ -38,7 +38,7 @@ void StrengthSliders::setStrengths(const std::vector<Strength>& strengths) {
     for (size_t i = 0; i < rows_.size(); ++i) {
         Row& row = rows_[i];
         if (row.slider->isSliderDown()) continue;
-        // A range that has been slid down to nothing keeps its shape for the way back.
+        // A range that has been slid down to zero keeps its old proportions, to restore them when it is slid up again.
         if (strengths[i].amount() > 0 || row.strength.amount() == 0) row.strength = strengths[i];
         if (strengths[i].amount() > row.reach) row.reach = 2 * strengths[i].amount();
         const QSignalBlocker quiet(row.slider);

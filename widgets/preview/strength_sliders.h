@@ -9,7 +9,8 @@
 
 namespace mantissa {
 
-/// A slider for each strength of a pipeline. The project changes when one is let go, and not while it is dragged.
+/// A slider for the strength of each random augmentation layer, such as RandomRotation's "factor". The project is
+/// edited when a slider is released, and not while it is dragged.
 class StrengthSliders : public QWidget {
     Q_OBJECT
 
@@ -17,7 +18,7 @@ public:
     explicit StrengthSliders(EditorState& editor);
 
     void setStrengths(const std::vector<Strength>& strengths);
-    /// The setting as it stands under a slider that is being dragged.
+    /// Returns the current setting of the slider that is being dragged, if there is one.
     const std::optional<Strength>& dragged() const { return dragged_; }
 
 Q_SIGNALS:
@@ -29,7 +30,7 @@ private:
         QWidget* box;
         QSlider* slider;
         QLabel* value;
-        double reach = 1;
+        double reach = 1;  // The amount at the slider's right end.
         int64_t burst = newBurst();
     };
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/model/catalogue.h"
-#include "widgets/settings/field_form.h"
+#include "widgets/settings/form_layout.h"
 #include "widgets/settings/field_text.h"
 
 namespace mantissa {
@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kMostConnections = 16;
 
-/// Those that are connected, and the next of each port that has room.
+/// Returns the node's connected wires, and one free wire for each port that accepts another.
 std::vector<Wire> wiresOf(const Node& node, const LayerSpec& spec) {
     std::vector<Wire> wires;
     for (const Port& port : spec.ports) {
@@ -22,7 +22,7 @@ std::vector<Wire> wiresOf(const Node& node, const LayerSpec& spec) {
     return wires;
 }
 
-/// Of every other node. An output that is in use counts even while its layer is wrong.
+/// Returns the outputs of every other node. An output that is in use is listed even while its layer has an error.
 std::vector<Source> sourcesFor(const Node& node, const Graph& graph, const LoweredModel& model) {
     std::vector<Source> sources;
     for (size_t i = 0; i < graph.nodes.size(); ++i) {
@@ -89,7 +89,7 @@ void ConnectionForm::choose(size_t row, int item) {
                                       if (ports.contains(wire.port) && wire.index < ports.at(wire.port).size())
                                           GraphEditor(edited).disconnect(wire);
                                   }});
-    refresh();  // It may have been refused.
+    refresh();  // The edit may have been refused.
 }
 
 }  // namespace mantissa

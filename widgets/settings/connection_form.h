@@ -7,14 +7,15 @@
 
 namespace mantissa {
 
-/// A choice of source for each input of the selected node: the way to ports and outputs that a drag does not reach.
+/// A combo box for each input of the selected node, to choose its source. It reaches the extra ports and outputs that
+/// dragging a wire cannot.
 class ConnectionForm : public QWidget {
     Q_OBJECT
 
 public:
     explicit ConnectionForm(EditorState& editor);
 
-    /// Returns whether it has anything to offer.
+    /// Updates the rows, and returns whether the form has any choice to offer.
     bool refresh();
 
 private:
@@ -22,10 +23,10 @@ private:
 
     EditorState& editor_;
     QFormLayout* form_;
-    /// Hidden and used again, since one may be in the middle of a signal when it has to go.
+    /// Spare boxes are hidden and reused, never deleted, since one may be emitting a signal when its row goes.
     std::vector<QComboBox*> boxes_;
-    std::vector<Wire> wires_;      // By row.
-    std::vector<Source> sources_;  // By item, after the first.
+    std::vector<Wire> wires_;  // The wire that each row edits.
+    std::vector<Source> sources_;  // The source that each item stands for, after the first item, "None".
 };
 
 }  // namespace mantissa

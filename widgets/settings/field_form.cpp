@@ -7,36 +7,13 @@
 
 #include "widgets/project_edit.h"
 #include "widgets/settings/field_text.h"
+#include "widgets/settings/form_layout.h"
 
 namespace mantissa {
 
 void setOrErase(Config& config, const std::string& key, const Value& value) {
     config[key] = value;
     if (value.isNull()) config.erase(key);
-}
-
-QFormLayout* makeForm() {
-    auto* form = new QFormLayout;
-    form->setContentsMargins(0, 0, 0, 0);
-    form->setHorizontalSpacing(8);
-    form->setVerticalSpacing(5);
-    form->setFieldGrowthPolicy(QFormLayout::AllNonFixedFieldsGrow);
-    return form;
-}
-
-void addFormRow(QFormLayout* form, const QString& label, QWidget* editor) {
-    if (label.isEmpty()) return form->addRow(editor);
-    QLabel* name = makeParagraph(label, "");
-    fixWidthInLines(name, 7.5);
-    name->setToolTip(editor->toolTip());
-    editor->setAccessibleName(label);
-    editor->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
-    editor->setMinimumWidth(1);
-    form->addRow(name, editor);
-}
-
-void showFormRow(QFormLayout* form, QWidget* editor, bool shown) {
-    if (form->isRowVisible(editor) != shown) form->setRowVisible(editor, shown);
 }
 
 class FieldForm::Row final : public QWidget {
@@ -92,7 +69,7 @@ private:
         return line;
     }
 
-    /// Returns why it was turned down, if it was.
+    /// Applies the value that `read` gives. Returns the error message if it was rejected.
     std::optional<std::string> set(const std::function<Value()>& read) {
         const QScopedValueRollback fromHere(setting_, true);
         problem_->setMessage({});
@@ -155,7 +132,7 @@ void FieldForm::showFields(const Fields& fields, const Config& config, const std
     for (Row* row : std::exchange(shown_, rows)) {
         layout_->removeWidget(row);
         if (std::ranges::count(rows, row) > 0) continue;
-        row->follow({}, true);  // Or else losing the focus would set what was being typed.
+        row->follow({}, true);  // Otherwise losing the focus would apply the unfinished typing.
         row->hide();
     }
     for (Row* row : rows) {

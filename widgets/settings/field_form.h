@@ -1,6 +1,6 @@
 #pragma once
 
-#include <QFormLayout>
+#include <QVBoxLayout>
 #include <functional>
 
 #include "engine/model/fields.h"
@@ -8,20 +8,21 @@
 
 namespace mantissa {
 
-/// An editor for each of some fields, named by its key. Numbers take effect as they are typed, and text once it is
-/// finished. A wrong entry is explained below its editor, and goes no further.
+/// A form with an editor for each Field, whose object name is the field's key. Numbers take effect as they are typed,
+/// and text when editing finishes. An invalid entry is explained below its editor, and is not applied.
 class FieldForm : public QWidget {
     Q_OBJECT
 
 public:
-    /// Null stands for the default. It may throw InputError to turn the value down. For `burst`, see ProjectEdit.
+    /// Applies a value, where null means the default. It may throw InputError to reject it. See ProjectEdit::mergeId.
     using Setter = std::function<void(const std::string& key, const Value& value, int64_t burst)>;
 
     enum class Help { InToolTips, Shown };
 
     FieldForm(Setter set, Help help);
 
-    /// Fields without help are left out. With another `subject`, whatever was being typed is dropped.
+    /// Shows the fields that have help text. `subject` identifies what is being edited, and when it changes, any
+    /// unfinished typing is dropped.
     void showFields(const Fields& fields, const Config& config, const std::string& subject = {});
 
 Q_SIGNALS:
@@ -37,18 +38,11 @@ private:
     std::string subject_;
     QVBoxLayout* layout_ = new QVBoxLayout(this);
     std::vector<Row*> shown_;
-    /// Rows are hidden and used again, since one may be in the middle of a signal when it has to go.
+    /// Rows are hidden and reused, never deleted, since one may be emitting a signal when it has to go.
     std::map<std::string, Row*> made_;
 };
 
-/// Sets a key, or removes it for null.
+/// Sets a key, or removes it if the value is null.
 void setOrErase(Config& config, const std::string& key, const Value& value);
-
-/// A form whose columns line up with every other's.
-QFormLayout* makeForm();
-/// Without a label, the editor takes the whole width.
-void addFormRow(QFormLayout* form, const QString& label, QWidget* editor);
-/// Unlike the form's own function, it costs nothing if nothing changes.
-void showFormRow(QFormLayout* form, QWidget* editor, bool shown);
 
 }  // namespace mantissa

@@ -8,7 +8,8 @@
 namespace mantissa {
 namespace {
 
-/// Keras saves 0.02 as the float32 nearest to it, with seventeen digits.
+/// Formats a number briefly. Keras saves 0.02 as the nearest float32, with seventeen digits, and this gives back
+/// "0.02".
 QString shortNumber(double number) {
     constexpr int kLongest = 12;
     const QString exact = describeNumber(number), brief = QString::number(number, 'g', 6);
@@ -33,7 +34,7 @@ Value::List listIn(const QString& typed, bool ofSizes) {
     return items;
 }
 
-/// Numbers in a row, in brackets of either kind as deep as need be.
+/// Parses a number, or lists of numbers nested in round or square brackets.
 Value gridIn(const QString& typed) {
     static const QRegularExpression token(R"([()\[\]]|[^,;\s()\[\]]+)");
     std::vector<Value::List> open(1);

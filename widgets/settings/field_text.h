@@ -6,13 +6,14 @@
 
 namespace mantissa {
 
-/// A setting as people type it.
+/// Formats a setting's value as a user would type it.
 QString fieldText(const Value& value);
 
-/// The reverse, where nothing stands for the default. Throws an InputError unless the field can take it.
+/// Parses what a user typed, where empty text means the default. Throws InputError if the field cannot take the value.
 Value fieldValue(const Field& field, const QString& typed);
 
-/// "kernel_size" gives "Kernel size". A part of another setting, such as "kernel_initializer.mean", is set in.
+/// Returns a key's label: "kernel_size" gives "Kernel size". A nested key, such as "kernel_initializer.mean", is
+/// indented.
 QString fieldLabel(const std::string& key);
 
 }  // namespace mantissa

@@ -25,7 +25,7 @@ QString describeFormats(const LayerReport& report) {
     return sentences.join(' ');
 }
 
-/// As rich text.
+/// Returns an HTML table of a layer's variables and their formats.
 QString describeVariables(const LayerReport& report) {
     QString rows;
     const auto addRow = [&](const QString& label, const std::string& dtype) {
@@ -86,13 +86,13 @@ void LayerInspector::addIdentity() {
     problem->setObjectName("layerProblem");
     const auto rename = [this](const std::string&, const Value& value, int64_t) {
         const std::string layer = layers_.at(0), name = value.isNull() ? "" : value.as<std::string>();
-        Project dryRun = project();
-        GraphEditor(dryRun).rename(layer, name);
+        Project copy = project();
+        GraphEditor(copy).rename(layer, name);  // A refusal must come from here, to be shown beside its field.
         GraphEdits(editor()).rename(layer, name);
     };
     auto* name = new FieldForm(rename, FieldForm::Help::InToolTips);
     for (QWidget* widget : std::initializer_list<QWidget*>{heading, about, problem, name}) form->addRow(widget);
-    name->showFields({nameField}, {});  // Made at once, to begin the order of the Tab key.
+    name->showFields({nameField}, {});  // The row is made now, so that it comes first in the tab order.
     onRefresh([=, this] {
         const std::vector<Problem>& problems = editor().analysis().problems;
         const auto own = std::ranges::find_if(problems, [&](const Problem& each) {

@@ -4,7 +4,7 @@
 
 namespace mantissa {
 
-/// The selected layers under the variant that is shown: their settings, formats and variables.
+/// The Layer tab. It shows the selected layers' settings, and their formats and variables under the shown variant.
 class LayerInspector : public SettingsPanel {
     Q_OBJECT
 
@@ -21,7 +21,7 @@ private:
 
     FieldForm* addLayerFields(QFormLayout* form);
     bool areOfOneClass() const;
-    /// Only while something is selected.
+    /// Returns the first selected layer. There must be one.
     const Layer& first() const { return *project().graph.findLayer(layers_.front()); }
     std::string subject() const { return joined(layers_); }
 

@@ -1,6 +1,7 @@
 #include "widgets/settings/layer_settings.h"
 
 #include <algorithm>
+#include <array>
 
 #include "engine/model/catalogue.h"
 #include "engine/model/initializers.h"
@@ -10,7 +11,6 @@
 namespace mantissa {
 namespace {
 
-constexpr std::string_view kRegularizerSuffix = "_regularizer";
 constexpr const char* kNoLayer = "the same";
 
 // A setting that is malformed counts as absent here. The list of problems says what is wrong with it.
@@ -28,18 +28,55 @@ Configured choiceIn(const Config& config, const Field& field) {
     return chosen;
 }
 
+/// One of the two numbers that stand for a regularizer in the form.
+struct PenaltyTerm {
+    const char* name;
+    const char* sumOf;
+    double Regularizer::* factor;
+};
+
+constexpr std::array kPenaltyTerms{PenaltyTerm{"L1", "absolute values", &Regularizer::l1},
+                                   PenaltyTerm{"L2", "squares", &Regularizer::l2}};
+
+/// Returns what a regularizer applies to: "kernel" for "kernel_regularizer".
+std::string regularizedName(const Field& regularizer) {
+    return regularizer.key.substr(0, regularizer.key.rfind('_'));
+}
+
+/// Returns the key of a term's field in the form, such as "kernel_L2".
+std::string penaltyKey(const Field& regularizer, const PenaltyTerm& term) {
+    return regularizedName(regularizer) + '_' + term.name;
+}
+
 void addRegularizer(LayerSettings& settings, const Field& field, const Config& config) {
-    const std::string name = field.key.substr(0, field.key.size() - kRegularizerSuffix.size());
-    const auto [l1, l2] = regularizerIn(config, field.key);
-    for (const auto& [key, factor] : {std::pair{name + "_L1", l1}, {name + "_L2", l2}}) {
-        const char* const measure = key.ends_with('1') ? "absolute values" : "squares";
-        settings.further.push_back(
-            {key, FieldKind::Real, nullptr,
-             fmt::format("Adds the sum of the {}{}'s {} to the loss, times this.", name == "activity" ? "output" : name,
-                         name == "recurrent" ? " kernel" : "", measure),
-             0, std::numeric_limits<float>::max()});
-        if (factor != 0) settings.values[key] = factor;
+    const std::string name = field.key == kActivityRegularizer ? "output" : regularizedName(field);
+    const Regularizer regularizer = regularizerIn(config, field.key);
+    for (const PenaltyTerm& term : kPenaltyTerms) {
+        const std::string key = penaltyKey(field, term);
+        settings.further.push_back({key, FieldKind::Real, nullptr,
+                                    fmt::format("Adds the sum of the {}{}'s {} to the loss, times this.", name,
+                                                name == "recurrent" ? " kernel" : "", term.sumOf),
+                                    0, std::numeric_limits<float>::max()});
+        if (regularizer.*term.factor != 0) settings.values[key] = regularizer.*term.factor;
     }
+}
+
+/// Sets a regularizer's L1 or L2 factor, and returns true, if `key` is the penaltyKey() of one. It searches every class,
+/// because an edit goes to all the selected wrappers, whose inner layers may differ in class.
+bool trySetPenalty(Config& config, const std::string& key, const Value& value) {
+    for (const LayerSpec& spec : layerCatalogue()) {
+        for (const Field& field : spec.fields) {
+            if (field.kind != FieldKind::RegularizerConfig) continue;
+            for (const PenaltyTerm& term : kPenaltyTerms) {
+                if (key != penaltyKey(field, term)) continue;
+                Regularizer regularizer = regularizerIn(config, field.key);
+                regularizer.*term.factor = value.isNull() ? 0 : value.number();
+                setOrErase(config, field.key, regularizerSetting(regularizer));
+                return true;
+            }
+        }
+    }
+    return false;
 }
 
 void addInitializer(LayerSettings& settings, const Field& field, const Config& config) {
@@ -88,12 +125,12 @@ void addClassFields(LayerSettings& settings, const std::string& className, const
     }
 }
 
-/// Another class keeps the settings that it shares with the one before.
+/// Changes the class of a wrapped layer, keeping the settings that the new class also has.
 void setInnerClass(Config& config, const Field& field, const Value& className) {
     if (className.isNull() || className == Value(kNoLayer)) return setOrErase(config, field.key, {});
     const LayerSpec& spec = layerSpec(className.as<std::string>());
     Configured inner = choiceIn(config, field);
-    if (inner.className.empty()) {  // A backward layer starts as the forward one, turned round.
+    if (inner.className.empty()) {  // A backward layer starts as a reversed copy of the forward one.
         inner = choiceIn(config, {"layer", FieldKind::WrappedLayer});
         inner.config["go_backwards"] = inner.config["go_backwards"] != Value(true);
     }
@@ -115,12 +152,7 @@ void setClassSetting(const std::string& className, Config& config, const std::st
         if (inner.config != before) config[whole->key] = inner.asValue();
     } else if (wraps) {
         setInnerClass(config, *whole, value);
-    } else if (key.ends_with("_L1") || key.ends_with("_L2")) {
-        const std::string setting = key.substr(0, key.rfind('_')).append(kRegularizerSuffix);
-        Regularizer regularizer = regularizerIn(config, setting);
-        (key.ends_with('1') ? regularizer.l1 : regularizer.l2) = value.isNull() ? 0 : value.number();
-        setOrErase(config, setting, regularizerSetting(regularizer));
-    } else {
+    } else if (!trySetPenalty(config, key, value)) {
         setOrErase(config, key, value);
     }
 }
@@ -128,7 +160,7 @@ void setClassSetting(const std::string& className, Config& config, const std::st
 constexpr const char* kUnchosen = "choose a class";
 constexpr const char* kReplacement = "replace_with";
 
-/// For a layer whose class Mantissa lacks.
+/// Returns a choice of replacement, for a layer whose class Mantissa lacks.
 Field replacementField() {
     std::vector<std::string> classes;
     for (const LayerSpec& spec : layerCatalogue()) {

@@ -5,19 +5,19 @@
 
 namespace mantissa {
 
-/// A layer's settings, as plain fields: an initialiser becomes a choice of class and that class's fields, as does
-/// the layer inside a wrapper, and a regularizer two numbers.
+/// A layer's config, flattened into plain fields for a FieldForm. An initialiser, or the layer inside a wrapper,
+/// becomes a choice of class followed by that class's fields. A regularizer becomes two numbers, its L1 and L2 factors.
 struct LayerSettings {
     Fields main;
-    /// Initialisers, regularizers and what every layer has.
+    /// The initialisers, the regularizers, and the settings that every layer has, such as "trainable".
     Fields further;
     Config values;
 };
 
-/// Without `ofItsClass`, only those that every layer has.
+/// Flattens a layer's config. Without `includeClassFields`, it gives only the settings that every layer has.
 LayerSettings settingsOf(const Layer& layer, bool ofItsClass);
 
-/// Throws InputError.
+/// Sets one of the flattened fields on the layer. Throws InputError.
 void setLayerSetting(Layer& layer, const std::string& key, const Value& value);
 
 }  // namespace mantissa

@@ -12,7 +12,7 @@ namespace {
 struct Part {
     const char* title;
     double MemoryUse::* bytes;
-    double strength;  // Of its colour.
+    double strength;  // The opacity of its colour.
 };
 
 constexpr std::array kParts{Part{QT_TR_NOOP("Weights"), &MemoryUse::variables, 1},

@@ -4,7 +4,8 @@
 
 namespace mantissa {
 
-/// The variants: the policy, updates and loss scaling of the one that is shown, and the memory of all.
+/// The Precision tab. It edits the shown variant's policy, update mode and loss scaling, and charts the memory of all
+/// the variants.
 class PrecisionPanel : public SettingsPanel {
     Q_OBJECT
 
@@ -23,7 +24,7 @@ private:
     const LayerPolicies& policies() const { return editor().shown().model.policies; }
 };
 
-/// In the order of UpdateMode.
+/// Returns the display name of each UpdateMode, in the enum's order.
 QStringList updateModeTitles();
 
 }  // namespace mantissa

@@ -1,8 +1,8 @@
 #include "widgets/settings/project_panel.h"
 
-#include "engine/project/reinitialize.h"
-
 #include <algorithm>
+
+#include "engine/project/reinitialize.h"
 
 namespace mantissa {
 

@@ -4,7 +4,7 @@
 
 namespace mantissa {
 
-/// What the project is called, and the weights that it starts from.
+/// The Project tab: the project's title and description, and the weights that it starts from.
 class ProjectPanel : public SettingsPanel {
     Q_OBJECT
 

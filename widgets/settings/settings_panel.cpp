@@ -75,8 +75,8 @@ QComboBox* SettingsPanel::addChoice(QFormLayout* form, const Choice& choice) {
 
 FieldForm* SettingsPanel::addFields(QFormLayout* form, const SetField& set, FieldForm::Help help) {
     const auto setField = [this, set](const std::string& key, const Value& value, int64_t burst) {
-        Project dryRun = project();
-        set(dryRun, key, value);  // A refusal must come from here, to be shown beside its field.
+        Project copy = project();
+        set(copy, key, value);  // A refusal must come from here, to be shown beside its field.
         edit({fieldLabel(key).trimmed(), [=](Project& edited) { set(edited, key, value); }, burst});
     };
     auto* fields = new FieldForm(setField, help);

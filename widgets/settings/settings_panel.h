@@ -6,10 +6,12 @@
 
 #include "widgets/editor_state.h"
 #include "widgets/settings/field_form.h"
+#include "widgets/settings/form_layout.h"
 
 namespace mantissa {
 
-/// A column of cards with editors that follow the project and ask for edits to it.
+/// The base of the settings panels: a scrolling column of cards, whose editors show the project and request edits to
+/// it.
 class SettingsPanel : public QScrollArea {
     Q_OBJECT
 
@@ -19,7 +21,7 @@ public:
     void focusFirstEditor();
 
 Q_SIGNALS:
-    /// By the Escape key.
+    /// Emitted when the user presses Escape.
     void dismissed();
 
 protected:
@@ -44,7 +46,7 @@ protected:
     QFormLayout* addSection(const QString& heading);
     QSpinBox* addCount(QFormLayout* form, const Count& count);
     QComboBox* addChoice(QFormLayout* form, const Choice& choice);
-    /// `set` may throw InputError to turn a value down.
+    /// Adds a FieldForm. `set` may throw InputError to reject a value.
     FieldForm* addFields(QFormLayout* form, const SetField& set, FieldForm::Help help = FieldForm::Help::InToolTips);
     QPushButton* makeButton(const char* name, const QString& words, const std::function<void()>& command);
     static QWidget* sideBySide(std::initializer_list<QWidget*> widgets);
@@ -52,15 +54,16 @@ protected:
     EditorState& editor() const { return editor_; }
     const Project& project() const { return editor_.project(); }
     void edit(const ProjectEdit& edit) const { Q_EMIT editor_.editRequested(edit); }
+    /// Registers a function that updates some editors from the project.
     void onRefresh(std::function<void()> show) { refreshers_.push_back(std::move(show)); }
-    /// Put off while the panel is out of sight.
+    /// Calls the functions that onRefresh() registered. A hidden panel waits until it is shown.
     void refresh();
 
     void showEvent(QShowEvent* event) override;
     void keyPressEvent(QKeyEvent* event) override;
 
 private:
-    /// From top to bottom.
+    /// Returns the widgets that take the focus, from top to bottom.
     QWidgetList editors() const;
 
     EditorState& editor_;

@@ -18,7 +18,7 @@ bool isShortFor(const Spec& spec, const std::string& name) {
     return false;
 }
 
-/// -1 for a class that Mantissa lacks.
+/// Returns the index of a class among `specs`, or -1 if Mantissa lacks it.
 template <class Spec>
 int indexOf(const std::vector<Spec>& specs, const std::string& className) {
     const auto found = std::ranges::find_if(
@@ -33,15 +33,15 @@ QStringList titlesOf(const std::vector<Spec>& specs) {
     return titles;
 }
 
-/// The optimizer's learning rate, or all its other fields.
+/// Returns the optimizer's learning-rate field if `rateOnly` is set, and otherwise all its other fields.
 Fields fieldsOf(const Configured& optimizer, bool ofRate) {
     const int index = indexOf(optimizerClasses(), optimizer.className);
     Fields fields = index < 0 ? Fields{} : optimizerClasses()[index].fields;
-    std::erase_if(fields, [&](const Field& field) { return (field.key == kRateKey) != ofRate; });
+    std::erase_if(fields, [&](const Field& field) { return (field.kind == FieldKind::Rate) != ofRate; });
     return fields;
 }
 
-/// Empty for a constant rate, and nameless for one that is malformed.
+/// Returns the learning-rate schedule, or nothing for a constant rate. A malformed schedule has an empty class name.
 std::optional<Configured> scheduleOf(const TrainingConfig& training) {
     const auto rate = training.optimizer.config.find(kRateKey);
     if (rate == training.optimizer.config.end() || !rate->second.is<Config>()) return std::nullopt;
@@ -52,7 +52,7 @@ std::optional<Configured> scheduleOf(const TrainingConfig& training) {
     }
 }
 
-/// The first, or the one that a warm-up climbs to.
+/// Returns the initial learning rate, or the warm-up's target if that is higher.
 double highestRate(const Configured& optimizer) {
     try {
         const LearningRate rate({.optimizer = optimizer}, 1);
@@ -64,7 +64,7 @@ double highestRate(const Configured& optimizer) {
     }
 }
 
-/// Starts at the old rate. `index` is -1 for a constant.
+/// Switches to a schedule that starts at the old rate. `index` is into scheduleClasses(), or -1 for a constant rate.
 void chooseSchedule(TrainingConfig& training, int index) {
     const double first = highestRate(training.optimizer);
     training.optimizer.config[kRateKey] = first;
@@ -92,7 +92,7 @@ std::vector<RateChange> rateChangesIn(const QString& typed) {
     return changes;
 }
 
-/// Keeps the settings that the new class has too.
+/// Changes an object's class, keeping the settings that the new class also has.
 template <class Spec>
 void changeClass(Configured& configured, const Spec& spec) {
     configured.className = spec.className;
@@ -100,7 +100,7 @@ void changeClass(Configured& configured, const Spec& spec) {
                   [&](const auto& entry) { return std::ranges::count(spec.fields, entry.first, &Field::key) == 0; });
 }
 
-/// `index` is -1 for none.
+/// Sets an output's loss. `index` is into lossClasses(), or -1 to remove the loss.
 void chooseLoss(TrainingConfig& training, const std::string& output, int index) {
     auto term = std::ranges::find(training.losses, output, &OutputLoss::output);
     if (term == training.losses.end()) term = training.losses.insert(term, {output, {}});

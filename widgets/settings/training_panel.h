@@ -4,7 +4,7 @@
 
 namespace mantissa {
 
-/// The training settings that every variant shares.
+/// The Training tab: the settings that every variant shares.
 class TrainingPanel : public SettingsPanel {
     Q_OBJECT
 
@@ -20,7 +20,7 @@ private:
     void addLoss();
     void addEarlyStopping();
 
-    /// The name of the output whose loss is shown. Empty if there is none.
+    /// Returns the name of the output whose loss is shown, or an empty string if there is none.
     std::string output() const { return outputs_->currentText().toStdString(); }
 
     QComboBox* outputs_ = new QComboBox;

@@ -28,7 +28,7 @@ const NodeBox* Diagram::outletAt(QPointF point) const {
 }
 
 const Link* Diagram::linkNear(QPointF point, double reach) const {
-    for (const double width : {reach / 2, 2 * reach}) {  // The nearer first.
+    for (const double width : {reach / 2, 2 * reach}) {  // A narrow search comes first, to prefer the nearer edge.
         QPainterPathStroker stroker;
         stroker.setWidth(width);
         const Link* found = lastWhere(links, [&](const Link& link) {
@@ -55,7 +55,7 @@ const NodeBox* Diagram::neighbourOf(const NodeBox& box, QPointF direction) const
         const QPointF apart = other.rect.center() - box.rect.center();
         const double ahead = QPointF::dotProduct(apart, direction),
                      aside = (apart - ahead * direction).manhattanLength();
-        // Up and down visit every row, and left and right keep to theirs where they can.
+        // Up and Down visit every row. Left and Right stay in their row where they can.
         const double cost = ahead + aside * (direction.x() == 0 ? 0.05 : 8);
         if (ahead >= 1 && cost < least) std::tie(nearest, least) = std::pair(&other, cost);
     }

@@ -10,38 +10,40 @@ namespace mantissa {
 
 inline constexpr QSizeF kBoxSize{236, 46};
 
-/// A node, or a folded block of them.
+/// The box that shows one node, or a folded block of nodes.
 struct NodeBox {
-    std::string name;  // The node's or the block's.
+    std::string name;  // The name of the node or the block.
     bool isBlock = false;
-    std::vector<std::string> nodes{};  // In the order in which they work.
+    std::vector<std::string> nodes{};  // In execution order.
     QRectF rect{};
-    QPointF home{};  // Of a loose one that waits to be put somewhere.
+    QPointF home{};  // The default position of an unconnected box that the user has not placed.
     QString title{}, kind{}, shape{};
-    /// None for an input. A block has its first layer's.
+    /// An input has no policy. A block has that of its first layer.
     std::optional<Policy> policy{};
-    bool ownPolicy = false;
-    bool severalPolicies = false;
-    std::optional<Format> format{};  // That it computes in, or an input arrives in.
+    bool ownPolicy = false;  // Whether a layer here overrides the model's policy.
+    bool severalPolicies = false;  // Whether the layers of a block differ in policy.
+    std::optional<Format> format{};  // The format that it computes in, or that an input arrives in.
     bool isInput = false, isOutput = false, isLoose = true;
-    std::optional<Severity> trouble{};
-    QStringList problems{};  // The gravest first.
+    std::optional<Severity> trouble{};  // The severity of its worst problem.
+    QStringList problems{};  // The most severe first.
 
     QPointF inlet() const { return {rect.center().x(), rect.top()}; }
     QPointF outlet() const { return {rect.center().x(), rect.bottom()}; }
     QRectF policyArea() const {
         return {rect.left() + 96, rect.center().y(), rect.width() - 102, rect.height() / 2 - 3};
     }
+    /// Returns whether any of the box's nodes is among `names`.
     bool isIn(const NodeNames& names) const;
 };
 
+/// An edge of the diagram: the curve that shows one wire.
 struct Link {
-    size_t from, to;  // Boxes.
+    size_t from, to;  // Indices into Diagram::boxes.
     Wire wire;
     QPainterPath path{};
-    /// The formats that its values are cast from and to, if they are. Integers have none.
+    /// The source and target formats, if the values are cast on the way. An integer source has no format.
     std::optional<std::pair<std::optional<Format>, Format>> cast{};
-    QPointF mark{};  // Where that is shown.
+    QPointF mark{};  // Where the cast's marker is drawn.
 };
 
 /// The outline of a block that is not folded.
@@ -51,35 +53,36 @@ struct Frame {
     std::vector<std::string> nodes;
     QRectF rect;
 
+    /// The button that folds the block.
     QRectF handle() const { return {rect.left() - 20, rect.top(), 20, 20}; }
 };
 
 /// Which blocks are folded.
 struct Folding {
-    std::optional<bool> all{};  // Unless it is set, those of a large model are.
-    std::map<std::string, bool> chosen{};
+    std::optional<bool> all{};  // The default. If it is unset, blocks are folded only in a large model.
+    std::map<std::string, bool> chosen{};  // The user's choices, by block name.
 };
 
-/// A model as it is drawn under one variant.
+/// The geometry and text of a model's graph under one variant, in scene coordinates.
 struct Diagram {
     std::vector<NodeBox> boxes;
     std::vector<Link> links;
     std::vector<Frame> frames;
     QRectF bounds;
 
-    // Each is null where there is none.
+    // These return null if they find nothing.
     const NodeBox* boxAt(QPointF point) const;
     const NodeBox* outletAt(QPointF point) const;
     const Link* linkNear(QPointF point, double reach) const;
     const Frame* handleAt(QPointF point) const;
     const NodeBox* boxOf(const std::string& node) const;
-    /// Where an arrow key leads.
+    /// Returns the box that an arrow key moves the selection to.
     const NodeBox* neighbourOf(const NodeBox& box, QPointF direction) const;
 };
 
 Diagram makeDiagram(const ProjectAnalysis& analysis, size_t variant, const Folding& folding);
 
-/// Leaves and arrives vertically, through each point.
+/// Returns a path of cubic Bézier curves through the points, with a vertical tangent at each.
 QPainterPath wirePath(const QList<QPointF>& points);
 
 }  // namespace mantissa

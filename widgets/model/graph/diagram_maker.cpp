@@ -13,6 +13,13 @@ namespace {
 constexpr double kRowPitch = 76, kGap = 44;
 constexpr size_t kMostUnfolded = 40, kNoBox = ~size_t{0};
 
+/// Returns a problem's message without the "layer 'NAME': " in front, which the layer's own box need not repeat. The
+/// prefix's wording is taken from Diagnostic::describe().
+std::string withoutLayerPrefix(const Problem& problem, const std::string& layer) {
+    const std::string prefix = Diagnostic{layer, ""}.describe();
+    return problem.message.substr(problem.message.starts_with(prefix) ? prefix.size() : 0);
+}
+
 class DiagramMaker {
     Q_DECLARE_TR_FUNCTIONS(Diagram)
 
@@ -104,9 +111,7 @@ private:
             for (const std::string& layer : problem.layers) {
                 for (auto [entry, end] = boxes.equal_range(layer); entry != end; ++entry) {
                     NodeBox& box = diagram_.boxes[entry->second];
-                    const std::string subject = box.isBlock ? "" : fmt::format("layer '{}': ", layer);
-                    const QString words =
-                        asSentence(problem.message.substr(problem.message.starts_with(subject) ? subject.size() : 0));
+                    const QString words = asSentence(box.isBlock ? problem.message : withoutLayerPrefix(problem, layer));
                     box.trouble = box.trouble.value_or(problem.severity);
                     if (!box.problems.contains(words)) box.problems << words;
                 }
@@ -142,7 +147,7 @@ private:
         return offset == analysis_.project.offsets.end() ? QPointF() : QPointF(offset->second.x, offset->second.y);
     }
 
-    /// Loose boxes take no part in the layout, so that adding one moves nothing else.
+    /// Positions the boxes. Unconnected ones take no part in the layout, so that adding one moves nothing else.
     Layout placeBoxes() {
         std::vector<NodeBox>& boxes = diagram_.boxes;
         std::vector<size_t> places;
@@ -165,7 +170,7 @@ private:
             put(boxes[i], pointOf(layout.boxes[places[i]]) + offsetOf(boxes[i]));
             right = std::max(right, boxes[i].rect.right());
         }
-        // One that was put somewhere has its offset for its place. The others wait in a column.
+        // An unconnected box that the user has placed uses its offset as its position. The others form a column.
         for (int row = 0; NodeBox & box : boxes) {
             if (!box.isLoose) continue;
             if (!analysis_.project.offsets.contains(box.name))
@@ -202,7 +207,7 @@ private:
         }
     }
 
-    /// Inner ones first, so that each outer one can clear them.
+    /// Outlines the unfolded blocks. Inner blocks come first, so that each outer frame can enclose theirs.
     void addFrames() {
         std::vector<QRectF> claimed;
         claimed.reserve(diagram_.boxes.size());
@@ -225,7 +230,7 @@ private:
     size_t variant_;
     const LoweredModel& model_;
     std::map<std::string_view, size_t> nodeAt_, layerAt_;
-    std::vector<size_t> boxOf_;  // By node.
+    std::vector<size_t> boxOf_;  // The index of each node's box.
     std::vector<Block> unfolded_;
     double origin_ = 0;
     Diagram diagram_;

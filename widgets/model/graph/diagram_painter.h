@@ -6,13 +6,13 @@
 
 namespace mantissa {
 
-/// A probe's figure for a box.
+/// A probe's measurement for one box, shown as in a heat map.
 struct Heat {
-    double level;
+    double level;  // The position on the colour scale.
     QString words;
 };
 
-/// Draws in the diagram's own units, whatever the zoom.
+/// Draws the parts of a Diagram in scene coordinates. Text and small details are left out when zoomed far out.
 class DiagramPainter {
 public:
     DiagramPainter(QPainter& painter, const QFont& font);
@@ -21,10 +21,11 @@ public:
     void drawLink(const Link& link, bool marked);
     void drawCast(const Link& link, bool withWords);
     void drawBox(const NodeBox& box, bool marked);
-    /// Below the box.
+    /// Draws the range of the box's output below it.
     void drawRange(const NodeBox& box, const ValueRange& range);
-    /// Over the box. Without a figure, the box is only dimmed.
+    /// Repaints the box in the colour of its measurement. A box without one is only dimmed.
     void drawHeat(const NodeBox& box, const std::optional<Heat>& heat);
+    /// Draws a wire that the user is still connecting.
     void drawLooseWire(QPointF from, QPointF to);
 
 private:

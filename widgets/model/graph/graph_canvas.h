@@ -7,23 +7,23 @@
 
 namespace mantissa {
 
-/// The diagram, edited by mouse and keyboard.
+/// A GraphView in which the user edits the model with the mouse and the keyboard.
 class GraphCanvas : public GraphView {
     Q_OBJECT
 
 public:
     explicit GraphCanvas(EditorState& editor);
 
-    /// A layer from the palette, over a point of the screen that may be outside the canvas.
+    /// Shows a layer that is being dragged from the palette. The position may be outside the canvas.
     void hoverLayer(const QString& className, QPoint onScreen);
     void dropLayer(QPoint onScreen);
 
     /// Begins a wire at the current box, or ends the one that was begun.
     void wireByKeyboard();
-    /// Goes through the wires into the current box.
+    /// Selects each wire into the current box in turn.
     void selectNextWire();
     void renameInPlace();
-    /// For a menu about the selection.
+    /// Returns the global position at which to pop up a menu about the selection.
     QPoint menuPosition() const;
 
 Q_SIGNALS:
@@ -44,16 +44,16 @@ protected:
     bool eventFilter(QObject* watched, QEvent* event) override;
 
 private:
-    /// It holds names and no pointers, as the diagram may be made anew while the button is down.
+    /// The drag in progress. It holds names and no pointers, as the diagram may be rebuilt while the button is down.
     struct Drag {
         enum Kind { None, Pan, Band, Move, NewWire, WireEnd, WireStart, NewLayer };
 
         Kind kind = None;
         QPointF start{}, now{};
         QPointF anchor{};    // The fixed end of a wire.
-        std::string name{};  // A node, or a new layer's class.
+        std::string name{};  // A node's name, or a new layer's class.
         Wire wire{};
-        NodeNames kept{};  // What was selected before a band.
+        NodeNames kept{};  // The nodes that were selected before a rubber-band drag began.
         bool moved = false;
     };
 
@@ -61,7 +61,7 @@ private:
     void pressLink(const Link& link);
     void finish(const Drag& drag, Qt::KeyboardModifiers keys);
     void finishMove(const Drag& drag, Qt::KeyboardModifiers keys);
-    /// What the drag would be dropped on.
+    /// These return what the drag would be dropped on, or null.
     const NodeBox* targetBox(const Drag& drag) const;
     const Link* targetLink(const Drag& drag) const;
 

@@ -48,7 +48,7 @@ GraphView::GraphView(EditorState& editor) : editor_(editor) {
     setViewportUpdateMode(FullViewportUpdate);
     setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
     setVerticalScrollBarPolicy(Qt::ScrollBarAlwaysOn);
-    setAcceptDrops(false);  // A dropped file is the window's.
+    setAcceptDrops(false);  // The main window handles dropped files.
     setAccessibleName(tr("The model's graph"));
     connect(&editor, &EditorState::studyChanged, this, &GraphView::rebuild);
     connect(&editor, &EditorState::selectionChanged, this, &GraphView::revealSelection);
@@ -82,7 +82,7 @@ void GraphView::rebuild() {
     viewport()->update();
 }
 
-/// Any part of the diagram can be brought near any edge of the view.
+/// Pads the scene, so that any part of the diagram can be scrolled near any edge of the view.
 void GraphView::makeRoom() {
     const QRectF shown = mapToScene(viewport()->rect()).boundingRect();
     const double across = shown.width() * 0.8, down = shown.height() * 0.8;
@@ -180,7 +180,7 @@ void GraphView::foldAll(bool folded) {
 
 void GraphView::drawBackground(QPainter* painter, const QRectF& area) {
     painter->fillRect(area, theme().card);
-    const QRectF near = area.adjusted(-170, -30, 170, 30);  // Words reach past what they belong to.
+    const QRectF near = area.adjusted(-170, -30, 170, 30);  // Labels reach beyond their boxes.
     DiagramPainter draw(*painter, font());
     for (const Frame& frame : diagram_.frames) {
         if (near.intersects(frame.rect)) draw.drawFrame(frame);
@@ -198,7 +198,7 @@ void GraphView::drawBackground(QPainter* painter, const QRectF& area) {
         const auto range = editor_.dryRun().ranges.find(box.nodes.back());
         if (range != editor_.dryRun().ranges.end()) draw.drawRange(box, range->second);
     }
-    // Of the casts into one box, which all give the same format, the leftmost names it.
+    // All the casts into one box give the same format, so only the leftmost is labelled.
     std::ranges::sort(links, {}, [](const Link* link) { return link->mark.x(); });
     std::set<size_t> named;
     for (const Link* link : links) draw.drawCast(*link, link->cast && named.insert(link->to).second);

@@ -15,7 +15,7 @@ public:
     explicit GraphView(EditorState& editor);
 
     const Diagram& diagram() const { return diagram_; }
-    /// The selected box that the keyboard is on. Null if none is selected.
+    /// Returns the selected box that has the keyboard's focus, or null if none is selected.
     const NodeBox* currentBox() const;
 
     void zoomBy(double factor);
@@ -27,16 +27,16 @@ public:
 protected:
     EditorState& editor() const { return editor_; }
     void setFolded(const std::string& block, bool folded);
-    /// With `extends`, what was selected stays so.
+    /// Selects a box. With `extends`, it is added to the selection.
     void selectBox(const NodeBox& box, bool extends);
     void stepSelection(QPointF direction, bool extends);
     void scrollBy(QPoint pixels);
 
     virtual bool isMarked(const NodeBox& box) const { return box.isIn(editor_.selection()); }
     virtual bool isMarked(const Link& link) const { return link.wire == editor_.selectedWire(); }
-    /// The view then stays where it is.
+    /// While this is true, the view does not scroll to reveal the selection.
     virtual bool isDragging() const { return false; }
-    /// A line for the foot of the view, if there is anything to say.
+    /// Returns a hint to show at the bottom of the view, or an empty string.
     virtual QString caption() const { return {}; }
 
     void drawBackground(QPainter* painter, const QRectF& area) override;
@@ -55,8 +55,8 @@ private:
     EditorState& editor_;
     Diagram diagram_;
     Folding folding_;
-    std::string current_;    // A node.
-    bool untouched_ = true;  // Until the user has moved the view, it follows the window's size.
+    std::string current_;  // The name of the node that has the keyboard's focus.
+    bool untouched_ = true;  // The view follows the window's size until the user scrolls or zooms.
 };
 
 }  // namespace mantissa

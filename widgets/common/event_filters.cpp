@@ -1,0 +1,51 @@
+#include "widgets/common/event_filters.h"
+
+#include <QKeyEvent>
+
+namespace mantissa {
+namespace {
+
+class WheelGuard final : public QObject {
+public:
+    using QObject::QObject;
+
+    bool eventFilter(QObject* watched, QEvent* event) override {
+        if (event->type() != QEvent::Wheel || static_cast<QWidget*>(watched)->hasFocus()) return false;
+        event->ignore();
+        return true;
+    }
+};
+
+class DoubleClickGuard final : public QObject {
+public:
+    using QObject::QObject;
+
+    bool eventFilter(QObject*, QEvent* event) override { return event->type() == QEvent::MouseButtonDblClick; }
+};
+
+class UndoGuard final : public QObject {
+public:
+    using QObject::QObject;
+
+    bool eventFilter(QObject*, QEvent* event) override {
+        const auto* key = event->type() == QEvent::ShortcutOverride ? static_cast<QKeyEvent*>(event) : nullptr;
+        return key != nullptr && (key->matches(QKeySequence::Undo) || key->matches(QKeySequence::Redo));
+    }
+};
+
+}  // namespace
+
+void ignoreWheelUnlessFocused(QWidget* editor) {
+    editor->setFocusPolicy(Qt::StrongFocus);
+    editor->installEventFilter(new WheelGuard(editor));
+}
+
+void takeDoubleClickAsOne(QAbstractButton* button) {
+    button->installEventFilter(new DoubleClickGuard(button));
+}
+
+void leaveUndoToDocument(QWidget* editor) {
+    editor->installEventFilter(new UndoGuard(editor));
+}
+
+}  // namespace mantissa
