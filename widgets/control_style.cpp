@@ -17,7 +17,7 @@ void ControlStyle::drawPrimitive(PrimitiveElement element, const QStyleOption* o
     const Theme& t = theme();
     const bool isEnabled = option->state.testFlag(State_Enabled), isOn = option->state.testFlag(State_On);
     const bool isFilled = isOn || option->state.testFlag(State_NoChange);
-    const QColor colour = !isEnabled ? t.twin : isFilled || option->state.testFlag(State_HasFocus) ? t.accent : t.faint;
+    const QColor color = !isEnabled ? t.twin : isFilled || option->state.testFlag(State_HasFocus) ? t.accent : t.faint;
 
     constexpr double kSide = 14;
     const double scale = std::min(option->rect.width(), option->rect.height()) / kSide;
@@ -25,8 +25,8 @@ void ControlStyle::drawPrimitive(PrimitiveElement element, const QStyleOption* o
     painter->setRenderHint(QPainter::Antialiasing);
     painter->translate(QRectF(option->rect).center());
     painter->scale(scale, scale);
-    painter->setPen(QPen(colour, 1));
-    painter->setBrush(isFilled ? colour : t.card);
+    painter->setPen(QPen(color, 1));
+    painter->setBrush(isFilled ? color : t.card);
     const double corner = isRound ? 6.5 : 3;
     painter->drawRoundedRect(QRectF(-6.5, -6.5, 13, 13), corner, corner);
     painter->setPen(QPen(t.onAccent, isRound ? 5.5 : 1.8, Qt::SolidLine, Qt::RoundCap, Qt::RoundJoin));

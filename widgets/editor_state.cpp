@@ -25,23 +25,23 @@ void EditorState::setStudy(std::shared_ptr<const ProjectAnalysis> analysis, bool
     for (const Node& node : graph.nodes) {
         if (nodes_.contains(node.name)) kept.insert(node.name);
     }
-    const bool lost = kept != nodes_ || (wire_ && graph.nodes != project().graph.nodes);
+    const bool selectionLost = kept != nodes_ || (wire_ && graph.nodes != project().graph.nodes);
     nodes_ = std::move(kept);
-    if (lost) wire_.reset();
+    if (selectionLost) wire_.reset();
     analysis_ = std::move(analysis);
     if (survey() != nullptr || (lastSurvey_ && lastSurvey_->spec.source() != project().data.source()))
         lastSurvey_ = analysis_->data.survey;
     readingData_ = readingData;
     variant_ = std::min(variant_, analysis_->variants.size() - 1);
     Q_EMIT studyChanged();
-    if (lost) Q_EMIT selectionChanged();
+    if (selectionLost) Q_EMIT selectionChanged();
 }
 
 void EditorState::showVariant(size_t index) {
     if (index < analysis_->variants.size() && std::exchange(variant_, index) != index) Q_EMIT studyChanged();
 }
 
-bool EditorState::addVariant(const QString& description, Variant added, Place place) {
+bool EditorState::addVariant(const QString& description, Variant added, Place position) {
     const size_t before = project().variants.size();
     added.name = freeNameLike(added.name, ' ', [this](const std::string& name) {
         return std::ranges::count(project().variants, name, &Variant::name) > 0;
@@ -54,10 +54,10 @@ bool EditorState::addVariant(const QString& description, Variant added, Place pl
                      refuse("the open project has no layer '{}'. Open the project that this was made for.",
                             entry.first);
              }
-             edited.variants.insert(place == Place::First ? edited.variants.begin() : edited.variants.end(), added);
+             edited.variants.insert(position == Place::First ? edited.variants.begin() : edited.variants.end(), added);
          }});
     if (project().variants.size() == before) return false;
-    showVariant(place == Place::First ? 0 : before);
+    showVariant(position == Place::First ? 0 : before);
     return true;
 }
 
@@ -87,12 +87,12 @@ void EditorState::selectLayers(const std::vector<std::string>& layers) {
 }
 
 void EditorState::setTrying(bool on) {
-    if (std::exchange(trying_, on) != on) Q_EMIT tryingChanged(on);
+    if (std::exchange(dryRunEnabled_, on) != on) Q_EMIT tryingChanged(on);
 }
 
 void EditorState::setDryRun(DryRun dryRun) {
     dryRun_ = std::move(dryRun);
-    Q_EMIT trialChanged();
+    Q_EMIT dryRunChanged();
 }
 
 void EditorState::setProbe(std::optional<ProbeRecord> probe, const QString& caption) {
@@ -101,8 +101,8 @@ void EditorState::setProbe(std::optional<ProbeRecord> probe, const QString& capt
     Q_EMIT probeChanged();
 }
 
-void EditorState::colourBy(const Measure* measure) {
-    colouring_ = measure;
+void EditorState::setColorMeasure(const Measure* measure) {
+    colorMeasure_ = measure;
     Q_EMIT probeChanged();
 }
 

@@ -44,7 +44,7 @@ public:
     enum class Place { First, Last };
     /// Adds a variant under a unique name based on its own, and shows it. Returns false if the edit was refused.
     /// `description` is for the Undo menu.
-    bool addVariant(const QString& description, Variant added, Place place = Place::Last);
+    bool addVariant(const QString& description, Variant added, Place position = Place::Last);
 
     /// The selected nodes. Either nodes or a wire can be selected, never both.
     const NodeNames& selection() const { return nodes_; }
@@ -55,7 +55,7 @@ public:
     void selectLayers(const std::vector<std::string>& layers);
 
     /// Whether a dry run of one batch follows each edit.
-    bool isTrying() const { return trying_; }
+    bool isTrying() const { return dryRunEnabled_; }
     void setTrying(bool on);
     const DryRun& dryRun() const { return dryRun_; }
     void setDryRun(DryRun dryRun);
@@ -65,8 +65,8 @@ public:
     const QString& probeCaption() const { return probeCaption_; }
     void setProbe(std::optional<ProbeRecord> probe, const QString& caption);
     /// The probe's measure that colours the graph. It is null if the graph is coloured by format.
-    const Measure* colouring() const { return probe_ ? colouring_ : nullptr; }
-    void colourBy(const Measure* measure);
+    const Measure* colouring() const { return probe_ ? colorMeasure_ : nullptr; }
+    void setColorMeasure(const Measure* measure);
 
 Q_SIGNALS:
     void startedOver();
@@ -74,7 +74,7 @@ Q_SIGNALS:
     void studyChanged();
     void selectionChanged();
     void tryingChanged(bool on);
-    void trialChanged();
+    void dryRunChanged();
     /// Emitted when the probe changes, or the measure that colours the graph.
     void probeChanged();
     /// Asks the graph views to fold a block, which may only appear in the next analysis.
@@ -89,11 +89,11 @@ private:
     size_t variant_ = 0;
     NodeNames nodes_;
     std::optional<Wire> wire_;
-    bool trying_ = false;
+    bool dryRunEnabled_ = false;
     DryRun dryRun_;
     std::optional<ProbeRecord> probe_;
     QString probeCaption_;
-    const Measure* colouring_ = nullptr;
+    const Measure* colorMeasure_ = nullptr;
 };
 
 }  // namespace mantissa

@@ -9,7 +9,7 @@ namespace mantissa {
 namespace {
 
 /// Icons are drawn in a square of this many units.
-constexpr double kGrid = 24;
+constexpr double kIconUnits = 24;
 
 /// Draws the logo: the exponent and mantissa bits of float32, bfloat16 and float16, as bars.
 void drawLogo(QPainter& painter) {
@@ -48,7 +48,7 @@ void drawSeverity(QPainter& painter, Glyph glyph) {
     painter.drawPoint(QPointF(12, dotAbove ? 7.5 : 17.5));
 }
 
-void draw(QPainter& painter, Glyph glyph, const QColor& color) {
+void drawGlyph(QPainter& painter, Glyph glyph, const QColor& color) {
     painter.setPen(QPen(color, 1.8, Qt::SolidLine, Qt::RoundCap, Qt::RoundJoin));
     const auto line = [&](const QList<QPointF>& points) { painter.drawPolyline(QPolygonF(points)); };
     const auto shape = [&](const QList<QPointF>& points) { painter.drawPolygon(QPolygonF(points)); };
@@ -104,8 +104,8 @@ public:
         painter->save();
         painter->setRenderHint(QPainter::Antialiasing);
         painter->translate(rect.topLeft());
-        painter->scale(rect.width() / kGrid, rect.height() / kGrid);
-        draw(*painter, glyph_, mode == QIcon::Disabled ? t.twin : enabled);
+        painter->scale(rect.width() / kIconUnits, rect.height() / kIconUnits);
+        drawGlyph(*painter, glyph_, mode == QIcon::Disabled ? t.twin : enabled);
         painter->restore();
     }
 

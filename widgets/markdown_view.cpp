@@ -16,12 +16,12 @@ QString anchorOf(const QString& heading) {
     return heading.toLower().remove(punctuation).replace(' ', '-');
 }
 
-bool isPage(const QUrl& url) {
+bool isManualPage(const QUrl& url) {
     const QString file = url.toLocalFile();
     return file.endsWith(".md") && QFileInfo::exists(file);
 }
 
-void dressTable(QTextTable& table) {
+void styleTable(QTextTable& table) {
     QTextTableFormat plain = table.format();
     plain.setBorder(0);
     plain.setCellSpacing(0);
@@ -33,53 +33,53 @@ void dressTable(QTextTable& table) {
 
 MarkdownView::MarkdownView(const QUrl& page) {
     document()->setDocumentMargin(kPageMargin);
-    connect(this, &QTextBrowser::sourceChanged, this, &MarkdownView::dress);
+    connect(this, &QTextBrowser::sourceChanged, this, &MarkdownView::styleDocument);
     setSource(page, QTextDocument::MarkdownResource);
 }
 
 QSize MarkdownView::sizeHint() const {
-    return {pictureWidth() + 4 * kPageMargin, 36 * fontMetrics().height()};
+    return {imageWidth() + 4 * kPageMargin, 36 * fontMetrics().height()};
 }
 
 QVariant MarkdownView::loadResource(int type, const QUrl& name) {
     QVariant bytes = QTextBrowser::loadResource(type, name);
     if (type != QTextDocument::ImageResource) return bytes;
-    QImage picture = QImage::fromData(bytes.toByteArray())
-                         .scaledToWidth(qRound(pictureWidth() * devicePixelRatio()), Qt::SmoothTransformation);
-    picture.setDevicePixelRatio(devicePixelRatio());
-    return picture;
+    QImage image = QImage::fromData(bytes.toByteArray())
+                         .scaledToWidth(qRound(imageWidth() * devicePixelRatio()), Qt::SmoothTransformation);
+    image.setDevicePixelRatio(devicePixelRatio());
+    return image;
 }
 
-int MarkdownView::pictureWidth() const {
+int MarkdownView::imageWidth() const {
     return 52 * fontMetrics().height();
 }
 
-void MarkdownView::dress(const QUrl& page) {
+void MarkdownView::styleDocument(const QUrl& page) {
     for (QTextFrame* frame : document()->rootFrame()->childFrames()) {
-        if (auto* table = qobject_cast<QTextTable*>(frame)) dressTable(*table);
+        if (auto* table = qobject_cast<QTextTable*>(frame)) styleTable(*table);
     }
     // In a table's code spans, Qt keeps the backslash that escapes a vertical bar.
     for (QTextCursor bar = document()->find("\\|"); !bar.isNull(); bar = document()->find("\\|", bar))
         bar.insertText("|");
-    for (QTextBlock block = document()->begin(); block.isValid(); block = block.next()) dressBlock(block, page);
+    for (QTextBlock block = document()->begin(); block.isValid(); block = block.next()) styleBlock(block, page);
     scrollToAnchor(page.fragment());
 }
 
-void MarkdownView::dressBlock(const QTextBlock& block, const QUrl& page) {
+void MarkdownView::styleBlock(const QTextBlock& block, const QUrl& page) {
     const bool isHeading = block.blockFormat().headingLevel() > 0;
     QTextCursor cursor(block);
-    QTextBlockFormat shape = block.blockFormat();
-    shape.setNonBreakableLines(false);
+    QTextBlockFormat blockFormat = block.blockFormat();
+    blockFormat.setNonBreakableLines(false);
     if (isHeading) {
-        shape.setTopMargin(fontMetrics().height());
-        shape.setBottomMargin(fontMetrics().height() / 2.0);
+        blockFormat.setTopMargin(fontMetrics().height());
+        blockFormat.setBottomMargin(fontMetrics().height() / 2.0);
     }
-    cursor.setBlockFormat(shape);
+    cursor.setBlockFormat(blockFormat);
     for (auto [start, length, format] : block.textFormats()) {
         if (isHeading) {
             format.setAnchor(true);
             format.setAnchorNames({anchorOf(block.text())});
-        } else if (format.isAnchor() && !isPage(page.resolved(format.anchorHref()))) {
+        } else if (format.isAnchor() && !isManualPage(page.resolved(format.anchorHref()))) {
             format.setAnchor(false);
             format.clearProperty(QTextFormat::AnchorHref);
             format.clearForeground();

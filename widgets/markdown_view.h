@@ -16,9 +16,9 @@ public:
     QVariant loadResource(int type, const QUrl& name) override;
 
 private:
-    void dress(const QUrl& page);
-    void dressBlock(const QTextBlock& block, const QUrl& page);
-    int pictureWidth() const;
+    void styleDocument(const QUrl& page);
+    void styleBlock(const QTextBlock& block, const QUrl& page);
+    int imageWidth() const;
 };
 
 }  // namespace mantissa

@@ -11,25 +11,25 @@
 namespace mantissa {
 namespace {
 
-Theme& current() {
+Theme& currentTheme() {
     static Theme theme = makeTheme(false);
     return theme;
 }
 
 double currentFontScale = 1, currentLayoutScale = 1;
 
-QFont usualFont() {
-    static const QFont usual = [] {
+QFont defaultFont() {
+    static const QFont cached = [] {
         QFont font = QApplication::font();
         font.setFamilies({"Inter", font.family()});
         font.setPointSizeF(std::max(font.pointSizeF(), 9.5));
         return font;
     }();
-    return usual;
+    return cached;
 }
 
 /// Multiplies each font size in a style sheet by the font scale.
-QString withScaledType(const QString& sheet) {
+QString withScaledFonts(const QString& sheet) {
     QString scaled;
     qsizetype done = 0;
     for (const QRegularExpressionMatch& size : QRegularExpression(R"([\d.]+(?=pt;))").globalMatch(sheet)) {
@@ -73,7 +73,7 @@ QString styleSheetOf(const Theme& t) {
                                       {"muted", t.twin}}) {
         sheet.replace(QString("@") + name, color.name());
     }
-    return withScaledType(sheet);
+    return withScaledFonts(sheet);
 }
 
 }  // namespace
@@ -112,18 +112,18 @@ QColor Theme::colorOf(Format format) const {
 }
 
 const Theme& theme() {
-    return current();
+    return currentTheme();
 }
 
-QColor mixed(const QColor& base, const QColor& color, double share) {
-    const auto mix = [share](int from, int to) { return qRound(from + share * (to - from)); };
+QColor mixed(const QColor& base, const QColor& color, double fraction) {
+    const auto mix = [fraction](int from, int to) { return qRound(from + fraction * (to - from)); };
     return {mix(base.red(), color.red()), mix(base.green(), color.green()), mix(base.blue(), color.blue())};
 }
 
 void applyTheme(bool dark) {
-    current() = makeTheme(dark);
+    currentTheme() = makeTheme(dark);
     if (qApp->styleSheet().isEmpty()) QApplication::setStyle(new ControlStyle);
-    QFont font = usualFont();
+    QFont font = defaultFont();
     font.setPointSizeF(currentFontScale * font.pointSizeF());
     QApplication::setFont(font);
     QApplication::setPalette(paletteOf(theme()));
@@ -141,7 +141,7 @@ double layoutScale() {
 }
 
 int widthOfLines(double lines) {
-    return qRound(lines * currentLayoutScale * QFontMetrics(usualFont()).height());
+    return qRound(lines * currentLayoutScale * QFontMetrics(defaultFont()).height());
 }
 
 }  // namespace mantissa

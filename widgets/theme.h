@@ -22,7 +22,7 @@ Theme makeTheme(bool dark);
 const Theme& theme();
 
 /// Interpolates linearly in RGB, from `base` at a fraction of 0 to `color` at 1.
-QColor mixed(const QColor& base, const QColor& color, double share);
+QColor mixed(const QColor& base, const QColor& color, double fraction);
 
 /// Restyles the whole application. Widgets that paint themselves see a QEvent::PaletteChange.
 void applyTheme(bool dark);

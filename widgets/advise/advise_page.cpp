@@ -5,14 +5,14 @@
 namespace mantissa {
 
 AdvisePage::AdvisePage(EditorState& editor) : editor_(editor) {
-    auto* answer = new Card(tr("Advice"));
+    auto* adviceCard = new Card(tr("Advice"));
     name(summary_, "advice", {});
     name(keep_, "keepAdvice", {});
     name(trials_, "trials", tr("Short runs"));
-    answer->header()->addStretch();
-    answer->header()->addWidget(keep_);
-    answer->body()->addWidget(summary_);
-    answer->body()->addWidget(evidence_, 1);
+    adviceCard->header()->addStretch();
+    adviceCard->header()->addWidget(keep_);
+    adviceCard->body()->addWidget(summary_);
+    adviceCard->body()->addWidget(evidence_, 1);
     evidence_->wrapLastColumn();
     auto* log = new Card(tr("Short runs"));
     trials_->setProperty("role", "log");
@@ -23,8 +23,8 @@ AdvisePage::AdvisePage(EditorState& editor) : editor_(editor) {
     log->body()->addWidget(noTrials_, 1);
 
     auto* grid = new QGridLayout;
-    grid->addWidget(makeQuestion(), 0, 0, 2, 1);
-    grid->addWidget(answer, 0, 1);
+    grid->addWidget(makeSettingsCard(), 0, 0, 2, 1);
+    grid->addWidget(adviceCard, 0, 1);
     grid->addWidget(log, 1, 1);
     grid->setRowStretch(0, 3);
     grid->setRowStretch(1, 2);
@@ -46,7 +46,7 @@ AdvisePage::AdvisePage(EditorState& editor) : editor_(editor) {
     clear();
 }
 
-QWidget* AdvisePage::makeQuestion() {
+QWidget* AdvisePage::makeSettingsCard() {
     name(policy_, "advisedPolicy", {});
     name(start_, "advisedStart", {});
     name(tolerance_, "advisedTolerance", {});
@@ -104,10 +104,10 @@ void AdvisePage::clear() {
     showAdvice({});
 }
 
-void AdvisePage::addTrial(const QString& words) {
+void AdvisePage::addTrial(const QString& text) {
     noTrials_->hide();
     trials_->show();
-    trials_->addItem(QString::number(trials_->count() + 1) + ".  " + words);
+    trials_->addItem(QString::number(trials_->count() + 1) + ".  " + text);
     trials_->scrollToBottom();
 }
 

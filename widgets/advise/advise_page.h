@@ -24,7 +24,7 @@ public:
 
     void clear();
     /// Appends the outcome of one of the advisor's short runs to the log.
-    void addTrial(const QString& words);
+    void addTrial(const QString& text);
     void showAdvice(const Advice& advice);
 
 Q_SIGNALS:
@@ -32,7 +32,7 @@ Q_SIGNALS:
     void keepRequested(const mantissa::Variant& variant);
 
 private:
-    QWidget* makeQuestion();
+    QWidget* makeSettingsCard();
 
     EditorState& editor_;
     std::optional<Variant> advised_;

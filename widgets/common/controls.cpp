@@ -2,8 +2,8 @@
 
 namespace mantissa {
 
-QPushButton* makeLink(const QString& words, const char* objectName) {
-    auto* link = new QPushButton(words);
+QPushButton* makeLink(const QString& text, const char* objectName) {
+    auto* link = new QPushButton(text);
     link->setObjectName(objectName);
     link->setProperty("role", "link");
     return link;
@@ -15,9 +15,9 @@ void name(QWidget* widget, const char* objectName, const QString& accessibleName
 }
 
 void setItems(QComboBox* box, const QStringList& items) {
-    QStringList held;
-    for (int i = 0; i < box->count(); ++i) held << box->itemText(i);
-    if (held == items) return;
+    QStringList current;
+    for (int i = 0; i < box->count(); ++i) current << box->itemText(i);
+    if (current == items) return;
     box->clear();
     box->addItems(items);
 }

@@ -5,7 +5,7 @@
 namespace mantissa {
 namespace {
 
-class WheelGuard final : public QObject {
+class WheelFilter final : public QObject {
 public:
     using QObject::QObject;
 
@@ -16,14 +16,14 @@ public:
     }
 };
 
-class DoubleClickGuard final : public QObject {
+class DoubleClickFilter final : public QObject {
 public:
     using QObject::QObject;
 
     bool eventFilter(QObject*, QEvent* event) override { return event->type() == QEvent::MouseButtonDblClick; }
 };
 
-class UndoGuard final : public QObject {
+class UndoShortcutFilter final : public QObject {
 public:
     using QObject::QObject;
 
@@ -37,15 +37,15 @@ public:
 
 void ignoreWheelUnlessFocused(QWidget* editor) {
     editor->setFocusPolicy(Qt::StrongFocus);
-    editor->installEventFilter(new WheelGuard(editor));
+    editor->installEventFilter(new WheelFilter(editor));
 }
 
 void takeDoubleClickAsOne(QAbstractButton* button) {
-    button->installEventFilter(new DoubleClickGuard(button));
+    button->installEventFilter(new DoubleClickFilter(button));
 }
 
 void leaveUndoToDocument(QWidget* editor) {
-    editor->installEventFilter(new UndoGuard(editor));
+    editor->installEventFilter(new UndoShortcutFilter(editor));
 }
 
 }  // namespace mantissa

@@ -9,11 +9,11 @@ namespace mantissa {
 namespace {
 
 /// A zero-interval timer that fires once after a run of changes to its widget's font.
-class TypeFollower final : public QTimer {
+class FontChangeTimer final : public QTimer {
 public:
     static constexpr const char* kName = "typeFollower";
 
-    explicit TypeFollower(QWidget* widget) : QTimer(widget) {
+    explicit FontChangeTimer(QWidget* widget) : QTimer(widget) {
         setObjectName(kName);
         setSingleShot(true);
         widget->installEventFilter(this);
@@ -27,11 +27,11 @@ public:
 
 }  // namespace
 
-void followType(QWidget* widget, std::function<void()> fit) {
-    fit();
-    auto* follower = widget->findChild<QTimer*>(TypeFollower::kName, Qt::FindDirectChildrenOnly);
-    if (follower == nullptr) follower = new TypeFollower(widget);
-    QObject::connect(follower, &QTimer::timeout, widget, std::move(fit));
+void followType(QWidget* widget, std::function<void()> callback) {
+    callback();
+    auto* timer = widget->findChild<QTimer*>(FontChangeTimer::kName, Qt::FindDirectChildrenOnly);
+    if (timer == nullptr) timer = new FontChangeTimer(widget);
+    QObject::connect(timer, &QTimer::timeout, widget, std::move(callback));
 }
 
 void fixWidthInLines(QWidget* widget, double lines) {

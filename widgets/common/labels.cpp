@@ -14,15 +14,15 @@ public:
     QSize minimumSizeHint() const override { return {1, fontMetrics().height()}; }
 
     QSize sizeHint() const override {
-        constexpr qsizetype kUsualLetters = 40;
+        constexpr qsizetype kTypicalLineLength = 40;
         const int width =
-            fontMetrics().averageCharWidth() * static_cast<int>(std::min(text().size() + 1, kUsualLetters));
+            fontMetrics().averageCharWidth() * static_cast<int>(std::min(text().size() + 1, kTypicalLineLength));
         return {width, heightForWidth(width)};
     }
 
     int heightForWidth(int width) const override {
-        constexpr int kMostKept = 256;
-        if (heights_.size() > kMostKept) heights_.clear();
+        constexpr int kMaxCachedHeights = 256;
+        if (heights_.size() > kMaxCachedHeights) heights_.clear();
         ensurePolished();
         int& height = heights_[{text(), width}];
         if (height == 0) height = QLabel::heightForWidth(width);
@@ -47,25 +47,25 @@ protected:
     }
 };
 
-QLabel* withPlainText(QLabel* label, const QString& words, const char* role) {
+QLabel* withPlainText(QLabel* label, const QString& text, const char* role) {
     label->setTextFormat(Qt::PlainText);
-    label->setText(words);
+    label->setText(text);
     label->setProperty("role", role);
     return label;
 }
 
 }  // namespace
 
-QLabel* makeLabel(const QString& words, const char* role) {
-    return withPlainText(new QLabel, words, role);
+QLabel* makeLabel(const QString& text, const char* role) {
+    return withPlainText(new QLabel, text, role);
 }
 
-QLabel* makeElidedLabel(const QString& words, const char* role) {
-    return withPlainText(new ElidedLabel, words, role);
+QLabel* makeElidedLabel(const QString& text, const char* role) {
+    return withPlainText(new ElidedLabel, text, role);
 }
 
-QLabel* makeParagraph(const QString& words, const char* role) {
-    QLabel* label = withPlainText(new Paragraph, words, role);
+QLabel* makeParagraph(const QString& text, const char* role) {
+    QLabel* label = withPlainText(new Paragraph, text, role);
     label->setWordWrap(true);
     label->setMinimumWidth(1);  // One long word must not widen the window.
     return label;

@@ -28,10 +28,10 @@ double readNumber(const QString& typed) {
 }
 
 QString describeNumber(double value) {
-    constexpr int kLongest = 7;
+    constexpr int kMaxDigits = 7;
     const QString digits = qs(exactDigits(value));
     const bool isPower = std::isnormal(value) && value == std::ldexp(1.0, std::ilogb(value));
-    return isPower && digits.size() > kLongest ? QString("2^%1").arg(std::ilogb(value)) : digits;
+    return isPower && digits.size() > kMaxDigits ? QString("2^%1").arg(std::ilogb(value)) : digits;
 }
 
 QString describeRange(const ValueRange& range) {
@@ -45,10 +45,10 @@ QString describeRange(const ValueRange& range) {
 }
 
 QString superscript(int64_t number) {
-    QString raised;
+    QString digits;
     for (const QChar digit : QString::number(number))
-        raised += digit == '-' ? QChar(u'⁻') : QStringView(u"⁰¹²³⁴⁵⁶⁷⁸⁹")[digit.digitValue()];
-    return raised;
+        digits += digit == '-' ? QChar(u'⁻') : QStringView(u"⁰¹²³⁴⁵⁶⁷⁸⁹")[digit.digitValue()];
+    return digits;
 }
 
 }  // namespace mantissa

@@ -5,13 +5,13 @@
 namespace mantissa {
 
 QString asSentence(const std::string& message) {
-    const QString words = qs(message);
-    const bool startsWithName = words.section(' ', 0, 0).contains(QRegularExpression("[._/:]"));
-    return startsWithName ? words : words.left(1).toUpper() + words.mid(1);
+    const QString text = qs(message);
+    const bool startsWithName = text.section(' ', 0, 0).contains(QRegularExpression("[._/:]"));
+    return startsWithName ? text : text.left(1).toUpper() + text.mid(1);
 }
 
-QString plainToolTip(const QString& words) {
-    return words.isEmpty() ? words : "<qt>" + words.toHtmlEscaped() + "</qt>";
+QString plainToolTip(const QString& text) {
+    return text.isEmpty() ? text : "<qt>" + text.toHtmlEscaped() + "</qt>";
 }
 
 }  // namespace mantissa

@@ -20,11 +20,11 @@ void setUpTable(QTableView* table, QAbstractItemModel* model, const char* name, 
     QFont plain = table->font();
     plain.setStyleStrategy(QFont::PreferNoShaping);  // Ligatures and kerning would take most of the time to paint.
     table->setFont(plain);
-    followType(table, [table, line = table->fontMetrics().height()]() mutable {
-        const int before = std::exchange(line, table->fontMetrics().height());
-        if (line == before) return;
+    followType(table, [table, lineHeight = table->fontMetrics().height()]() mutable {
+        const int oldHeight = std::exchange(lineHeight, table->fontMetrics().height());
+        if (lineHeight == oldHeight) return;
         QHeaderView* rows = table->verticalHeader();
-        rows->setDefaultSectionSize(qRound(static_cast<double>(rows->defaultSectionSize()) * line / before));
+        rows->setDefaultSectionSize(qRound(static_cast<double>(rows->defaultSectionSize()) * lineHeight / oldHeight));
         fitColumns(table);
     });
     table->setShowGrid(false);

@@ -7,32 +7,32 @@
 namespace mantissa {
 namespace {
 
-constexpr size_t kMostNotices = 4;
+constexpr size_t kMaxNotices = 4;
 
-QString heldOutOf(const DataSurvey& survey) {
+QString describeValidationSet(const DataSurvey& survey) {
     return survey.validationRows > 0 ? DataPage::tr("%L1 to validate on").arg(survey.validationRows)
                                      : DataPage::tr("none to validate on");
 }
 
-QStringList summaryOfText(const DataSurvey& survey) {
+QStringList describeTextData(const DataSurvey& survey) {
     const Vocabulary& vocabulary = survey.vocabulary;
     if (survey.task == DataTask::NextCharacter)
-        return {DataPage::tr("%L1 characters to train on").arg(survey.trainingRows), heldOutOf(survey),
+        return {DataPage::tr("%L1 characters to train on").arg(survey.trainingRows), describeValidationSet(survey),
                 DataPage::tr("%L1 different ones").arg(vocabulary.target.size())};
-    return {DataPage::tr("%L1 sentence pairs to train on").arg(survey.trainingRows), heldOutOf(survey),
+    return {DataPage::tr("%L1 sentence pairs to train on").arg(survey.trainingRows), describeValidationSet(survey),
             DataPage::tr("up to %L1 steps in, from %L2 characters")
                 .arg(vocabulary.sourceLength)
                 .arg(vocabulary.source.size()),
             DataPage::tr("up to %L1 steps out, from %L2").arg(vocabulary.targetLength).arg(vocabulary.target.size())};
 }
 
-QString summaryOf(const DataSurvey& survey) {
-    if (survey.kind == DataKind::Text) return summaryOfText(survey).join(" · ");
+QString describeData(const DataSurvey& survey) {
+    if (survey.kind == DataKind::Text) return describeTextData(survey).join(" · ");
     const QString sample =
         qs(joined(survey.task == DataTask::Forecast ? withoutBatch(survey.sample) : survey.sample, " × "));
     const QString rows = survey.holdsImages() ? DataPage::tr("%L1 images of %2 to train on")
                                               : DataPage::tr("%L1 rows of %2 values to train on");
-    QStringList parts{rows.arg(survey.trainingRows).arg(sample), heldOutOf(survey),
+    QStringList parts{rows.arg(survey.trainingRows).arg(sample), describeValidationSet(survey),
                       DataPage::tr("inputs from %1").arg(qs(describe(survey.inputs)))};
     if (survey.task == DataTask::Classification) {
         parts << DataPage::tr("%L1 classes: %2").arg(survey.classes.size()).arg(qs(someOf(survey.classes)));
@@ -85,18 +85,18 @@ QLayout* DataPage::makeHeading() {
     progress->setFixedWidth(120);
     auto* stop = makeLink(tr("Cancel"), "stopReading");
     connect(stop, &QPushButton::clicked, this, &DataPage::stopRequested);
-    auto* busy = new QHBoxLayout(reading_);
+    auto* busy = new QHBoxLayout(readingIndicator_);
     busy->setContentsMargins(0, 0, 0, 0);
     for (QWidget* widget : std::initializer_list<QWidget*>{makeLabel(tr("Reading…"), "faint"), progress, stop})
         busy->addWidget(widget);
-    QSizePolicy keepsItsRoom = reading_->sizePolicy();
-    keepsItsRoom.setRetainSizeWhenHidden(true);
-    reading_->setSizePolicy(keepsItsRoom);
+    QSizePolicy retainsSize = readingIndicator_->sizePolicy();
+    retainsSize.setRetainSizeWhenHidden(true);
+    readingIndicator_->setSizePolicy(retainsSize);
     title_->setMinimumWidth(1);
     summary_->setObjectName("dataSummary");
     auto* heading = new QHBoxLayout;
     heading->addWidget(title_, 1);
-    heading->addWidget(reading_);
+    heading->addWidget(readingIndicator_);
     switcher_->setObjectName("dataViews");
     switcher_->setDrawBase(false);
     switcher_->addTab(tr("Source"));
@@ -113,12 +113,12 @@ void DataPage::fillCards() {
     noticeCard_->body()->addWidget(notices_);
     columnTable_->setSelectionMode(QAbstractItemView::SingleSelection);
     columnCard_->body()->addWidget(columnTable_);
-    pictures_->setObjectName("pictures");
-    pictures_->setAccessibleName(tr("Some of the images"));
+    images_->setObjectName("pictures");
+    images_->setAccessibleName(tr("Some of the images"));
     points_->setAccessibleName(tr("The samples as points"));
-    nothing_->setAlignment(Qt::AlignCenter);
+    placeholder_->setAlignment(Qt::AlignCenter);
     auto* views = new QHBoxLayout;
-    for (QWidget* view : std::initializer_list<QWidget*>{cellTable_, points_, pictures_, nothing_})
+    for (QWidget* view : std::initializer_list<QWidget*>{cellTable_, points_, images_, placeholder_})
         views->addWidget(view, 1);
     sampleCard_->body()->addLayout(views);
 }
@@ -138,8 +138,8 @@ void DataPage::refresh() {
     title_->setText(spec.empty()     ? tr("No data yet")
                     : spec.generator ? tr("Generated: %1").arg(qs(kGenerators.of(*spec.generator)))
                                      : shortName(spec.path));
-    reading_->setVisible(editor_.isReadingData());
-    nothing_->setText(
+    readingIndicator_->setVisible(editor_.isReadingData());
+    placeholder_->setText(
         spec.empty() ? tr("Drop a table, a text, an .npz file or a folder of images here, or choose one on the left.")
         : editor_.isReadingData() ? tr("Reading…")
                                   : tr("There is nothing to show."));
@@ -151,28 +151,28 @@ void DataPage::refresh() {
 void DataPage::showSurvey() {
     static const DataSurvey none;
     const DataSurvey& survey = shown_ ? *shown_ : none;
-    summary_->setText(shown_ && survey.problem.empty() ? summaryOf(survey) : "");
+    summary_->setText(shown_ && survey.problem.empty() ? describeData(survey) : "");
     problem_->setMessage(asSentence(survey.problem));
     QStringList notices;
     for (const std::string& notice : survey.notices) notices << qs(notice);
     notices_->setToolTip(plainToolTip(notices.mid(0, 40).join('\n')).replace('\n', "<br>"));
-    if (survey.notices.size() > kMostNotices)
-        notices = notices.mid(0, kMostNotices - 1)
-                  << tr("%L1 more, which a run lists among its events.").arg(survey.notices.size() - kMostNotices + 1);
+    if (survey.notices.size() > kMaxNotices)
+        notices = notices.mid(0, kMaxNotices - 1)
+                  << tr("%L1 more, which a run lists among its events.").arg(survey.notices.size() - kMaxNotices + 1);
     notices_->setText(notices.join('\n'));
     noticeCard_->setHidden(notices.empty());
 
     columns_->setSurvey(shown_);
     cells_->setSurvey(shown_);
-    pictures_->setSurvey(survey);
+    images_->setSurvey(survey);
     points_->setSurvey(survey);
     for (QTableView* table : {columnTable_, cellTable_}) fitColumns(table);
     columnCard_->setHidden(survey.columns.empty());
     columnCard_->setMaximumHeight(fontMetrics().height() * 2 * static_cast<int>(survey.columns.size() + 2));
     cellTable_->setHidden(survey.cells.empty());
-    pictures_->setVisible(survey.holdsImages());
+    images_->setVisible(survey.holdsImages());
     points_->setHidden(survey.points.empty());
-    nothing_->setVisible(survey.cells.empty() && !survey.holdsImages());
+    placeholder_->setVisible(survey.cells.empty() && !survey.holdsImages());
 }
 
 }  // namespace mantissa

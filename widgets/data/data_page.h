@@ -5,7 +5,7 @@
 
 #include "widgets/data/data_panel.h"
 #include "widgets/data/sample_views.h"
-#include "widgets/data/survey_models.h"
+#include "widgets/data/data_table_models.h"
 #include "widgets/preview/preview_panel.h"
 
 namespace mantissa {
@@ -45,17 +45,17 @@ private:
     QStackedWidget* views_ = new QStackedWidget;
     QLabel* title_ = makeLabel({}, "title");
     QLabel* summary_ = makeParagraph({});
-    QWidget* reading_ = new QWidget;
+    QWidget* readingIndicator_ = new QWidget;
     ProblemBar* problem_ = new ProblemBar(false);
     QLabel* notices_ = makeParagraph({}, "");
     Card *noticeCard_ = new Card, *columnCard_ = new Card, *sampleCard_ = new Card;
-    QLabel* nothing_ = makeParagraph({});
+    QLabel* placeholder_ = makeParagraph({});
     ColumnsModel* columns_ = new ColumnsModel(editor_, this);
-    CellsModel* cells_ = new CellsModel(this);
+    FirstRowsModel* cells_ = new FirstRowsModel(this);
     QTableView* columnTable_ = makeTable(columns_, "columns", tr("Columns, with the features ticked"));
     QTableView* cellTable_ = makeTable(cells_, "cells", tr("The first rows"));
-    PictureGrid* pictures_ = new PictureGrid;
-    PointCloud* points_ = new PointCloud;
+    ImageGrid* images_ = new ImageGrid;
+    ScatterPlot* points_ = new ScatterPlot;
 };
 
 }  // namespace mantissa

@@ -9,10 +9,10 @@
 namespace mantissa {
 namespace {
 
-void showName(QPushButton* button, const QString& name, const std::string& inFull) {
+void showName(QPushButton* button, const QString& name, const std::string& toolTip) {
     button->setText(
         button->fontMetrics().elidedText(name, Qt::ElideMiddle, button->fontMetrics().height() * 8).replace('&', "&&"));
-    button->setToolTip(plainToolTip(qs(inFull)));
+    button->setToolTip(plainToolTip(qs(toolTip)));
 }
 
 void chooseTarget(DataSpec& data, const DataSurvey& survey, const std::string& target) {
@@ -26,10 +26,10 @@ QString describeFit(const ProjectAnalysis& analysis) {
     if (analysis.project.graph.nodes.empty()) return DataPanel::tr("The project has none yet.");
     if (!survey || !survey->problem.empty() || !fit) return DataPanel::tr("It has not been checked against the data.");
     if (!fit->problem.empty()) return asSentence(fit->problem);
-    const auto troubles =
+    const auto problemCount =
         std::ranges::count_if(analysis.problems, [](const Problem& each) { return each.severity != Severity::Note; });
-    if (troubles == 0) return DataPanel::tr("It fits this data. Press Run to train it.");
-    return DataPanel::tr("It fits this data, but the Model page lists %1.").arg(qs(counted(troubles, "problem")));
+    if (problemCount == 0) return DataPanel::tr("It fits this data. Press Run to train it.");
+    return DataPanel::tr("It fits this data, but the Model page lists %1.").arg(qs(counted(problemCount, "problem")));
 }
 
 }  // namespace
@@ -58,7 +58,7 @@ void DataPanel::addSource() {
     again->setSizePolicy(QSizePolicy::Fixed, QSizePolicy::Fixed);
     form->addRow(sideBySide({choose, again}));
     QComboBox* decimal =
-        addChoice(form, {"decimal",
+        addComboBox(form, {"decimal",
                          tr("Decimal mark"),
                          {tr("As the file shows"), tr("Point: 1.5"), tr("Comma: 1,5")},
                          [this] { return static_cast<int>(data().decimal); },
@@ -86,14 +86,14 @@ void DataPanel::addTask() {
               [&](Project& edited) { chooseTarget(edited.data, *editor().lastSurvey(), name.toStdString()); }});
     });
     QComboBox* task =
-        addChoice(form, {"task",
+        addComboBox(form, {"task",
                          tr("Task"),
                          {tr("Automatic"), tr("Classification"), tr("Regression"), tr("Give back the input"),
                           tr("Forecast"), tr("Translation"), tr("Next character")},
                          [this] { return static_cast<int>(data().task); },
                          [](Project& edited, int index) { edited.data.task = static_cast<DataTask>(index); }});
     task->setToolTip(tr("Automatic: text, or a few whole numbers, are taken for classes."));
-    QComboBox* scaling = addChoice(form, {"standardize",
+    QComboBox* scaling = addComboBox(form, {"standardize",
                                           tr("Numbers"),
                                           {tr("As they are"), tr("Standardised")},
                                           [this] { return data().standardize ? 1 : 0; },
@@ -119,7 +119,7 @@ void DataPanel::addTask() {
 void DataPanel::addSequences() {
     QFormLayout* form = addSection(tr("Sequences"));
     const auto add = [&](const char* name, const QString& label, int min, int max, int64_t DataSpec::* setting) {
-        QSpinBox* box = addCount(form, {name, label, min, max, [=, this] { return data().*setting; },
+        QSpinBox* box = addSpinBox(form, {name, label, min, max, [=, this] { return data().*setting; },
                                         [=](Project& edited, int count) { edited.data.*setting = count; }});
         box->setKeyboardTracking(false);
         return box;
@@ -131,7 +131,7 @@ void DataPanel::addSequences() {
     window->setToolTip(tr("How many steps the model reads at once."));
     horizon->setToolTip(tr("How many of the target's next values it predicts."));
     pairs->setSpecialValueText(tr("All"));
-    QComboBox* padding = addChoice(form, {"padding",
+    QComboBox* padding = addComboBox(form, {"padding",
                                           tr("Pad sentences"),
                                           {tr("On the right"), tr("On the left")},
                                           [this] { return data().padLeft ? 1 : 0; },
@@ -150,7 +150,7 @@ void DataPanel::addSequences() {
 
 void DataPanel::addSplit() {
     QFormLayout* form = addSection(tr("Validation"));
-    QSpinBox* split = addCount(
+    QSpinBox* split = addSpinBox(
         form, {"validationSplit", tr("Held out"), 0, 99, [this] { return std::llround(100 * data().validationSplit); },
                [](Project& edited, int percent) {
                    edited.data.validationSplit = percent / 100.0;

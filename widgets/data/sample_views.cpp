@@ -11,10 +11,10 @@
 namespace mantissa {
 namespace {
 
-constexpr int kPictureSide = 84;
+constexpr int kThumbnailSide = 84;
 
 /// Converts one image of an [N, H, W, C] array to RGB.
-QImage pictureOf(const Array& pictures, int64_t index, const ValueRange& range) {
+QImage toQImage(const Array& pictures, int64_t index, const ValueRange& range) {
     const int height = static_cast<int>(pictures.shape[1]), width = static_cast<int>(pictures.shape[2]);
     const int64_t channels = pictures.shape[3];
     const std::array scale = usualScaleFor(range.lowest, range.highest);
@@ -23,8 +23,8 @@ QImage pictureOf(const Array& pictures, int64_t index, const ValueRange& range) 
         const auto level = [&](int64_t channel) {
             const double value =
                 pictures.at((index * width * height + pixel) * channels + std::min(channel, channels - 1));
-            const double share = (value - scale[0]) / (scale[1] - scale[0]);
-            return share > 0 ? qRound(255 * std::min(share, 1.0)) : 0;
+            const double fraction = (value - scale[0]) / (scale[1] - scale[0]);
+            return fraction > 0 ? qRound(255 * std::min(fraction, 1.0)) : 0;
         };
         image.setPixel(pixel % width, pixel / width, qRgb(level(0), level(1), level(2)));
     }
@@ -33,36 +33,36 @@ QImage pictureOf(const Array& pictures, int64_t index, const ValueRange& range) 
 
 }  // namespace
 
-PictureGrid::PictureGrid() {
+ImageGrid::ImageGrid() {
     setProperty("role", "pictures");
     setViewMode(IconMode);
     setMovement(Static);
     setResizeMode(Adjust);
     setSelectionMode(NoSelection);
-    setIconSize({kPictureSide, kPictureSide});
-    setGridSize({kPictureSide + 14, kPictureSide + fontMetrics().height() + 14});
+    setIconSize({kThumbnailSide, kThumbnailSide});
+    setGridSize({kThumbnailSide + 14, kThumbnailSide + fontMetrics().height() + 14});
 }
 
-void PictureGrid::setSurvey(const DataSurvey& survey) {
+void ImageGrid::setSurvey(const DataSurvey& survey) {
     clear();
     const ValueRange range = rangeOf(survey.pictures);
     for (int64_t i = 0; i < survey.pictures.rows(); ++i) {
-        const QImage image = pictureOf(survey.pictures, i, range);
-        const int side = qCeil(kPictureSide * devicePixelRatioF());
+        const QImage image = toQImage(survey.pictures, i, range);
+        const int side = qCeil(kThumbnailSide * devicePixelRatioF());
         const auto filter = image.width() > side ? Qt::SmoothTransformation : Qt::FastTransformation;
         new QListWidgetItem(QPixmap::fromImage(image.scaled(side, side, Qt::KeepAspectRatio, filter)),
                             qs(survey.captions.at(i)), this);
     }
 }
 
-void PointCloud::setSurvey(const DataSurvey& survey) {
+void ScatterPlot::setSurvey(const DataSurvey& survey) {
     points_ = survey.points;
     std::erase_if(points_, [](const auto& point) { return !std::isfinite(point[0] + point[1] + point[2]); });
-    ofClasses_ = survey.task == DataTask::Classification;
+    isClassification_ = survey.task == DataTask::Classification;
     update();
 }
 
-void PointCloud::paintEvent(QPaintEvent*) {
+void ScatterPlot::paintEvent(QPaintEvent*) {
     if (points_.empty()) return;
     std::array<double, 3> lowest = points_[0], highest = points_[0];
     for (const auto& point : points_) {
@@ -77,16 +77,16 @@ void PointCloud::paintEvent(QPaintEvent*) {
     painter.setPen(Qt::NoPen);
     painter.translate((width() - side) / 2, (height() + side) / 2);
     for (const auto& point : points_) {
-        const auto share = [&](size_t axis) {
+        const auto fraction = [&](size_t axis) {
             return highest[axis] > lowest[axis] ? (point[axis] - lowest[axis]) / (highest[axis] - lowest[axis]) : 0.5;
         };
-        const int kind = ofClasses_ ? static_cast<int>(point[2]) : 0, corners = std::array{10, 3, 4, 5}.at(kind % 4);
-        painter.setBrush(ofClasses_ ? QColor(kHues.at(kind % kHues.size()))
-                                    : mixed(theme().border, theme().accent, share(2)));
+        const int kind = isClassification_ ? static_cast<int>(point[2]) : 0, corners = std::array{10, 3, 4, 5}.at(kind % 4);
+        painter.setBrush(isClassification_ ? QColor(kHues.at(kind % kHues.size()))
+                                    : mixed(theme().border, theme().accent, fraction(2)));
         QPolygonF mark;
         for (int i = 0; i < corners; ++i) {
             const double angle = 2 * std::numbers::pi * i / corners;
-            mark << QPointF(side * share(0) + 2.8 * std::sin(angle), -side * share(1) - 2.8 * std::cos(angle));
+            mark << QPointF(side * fraction(0) + 2.8 * std::sin(angle), -side * fraction(1) - 2.8 * std::cos(angle));
         }
         painter.drawPolygon(mark);
     }

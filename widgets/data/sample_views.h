@@ -7,17 +7,17 @@
 namespace mantissa {
 
 /// A grid of sample images as the model receives them, each captioned with its class.
-class PictureGrid : public QListWidget {
+class ImageGrid : public QListWidget {
     Q_OBJECT
 
 public:
-    PictureGrid();
+    ImageGrid();
 
     void setSurvey(const DataSurvey& survey);
 };
 
 /// A scatter plot of samples that have two features. A marker's colour and shape show the target.
-class PointCloud : public QWidget {
+class ScatterPlot : public QWidget {
     Q_OBJECT
 
 public:
@@ -28,7 +28,7 @@ protected:
 
 private:
     std::vector<std::array<double, 3>> points_;  // x, y and the target.
-    bool ofClasses_ = false;
+    bool isClassification_ = false;
 };
 
 }  // namespace mantissa

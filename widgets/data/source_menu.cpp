@@ -8,11 +8,11 @@
 namespace mantissa {
 
 SourceMenu::SourceMenu(const QString& title, QWidget* parent) : QMenu(title, parent) {
-    const auto take = [this](const Path& path) {
+    const auto emitIfChosen = [this](const Path& path) {
         if (!path.empty()) Q_EMIT chosen({path});
     };
-    addAction(tr("A &Table, Text or Arrays…"), this, [=] { take(askForDataFile(parent->window())); });
-    addAction(tr("A &Folder of Images…"), this, [=] { take(askForDataFolder(parent->window())); });
+    addAction(tr("A &Table, Text or Arrays…"), this, [=] { emitIfChosen(askForDataFile(parent->window())); });
+    addAction(tr("A &Folder of Images…"), this, [=] { emitIfChosen(askForDataFolder(parent->window())); });
     addSection(tr("Generated"));
     addAction(tr("&Spirals"), this, [this] { Q_EMIT chosen({.generator = Generator::Spirals}); });
     addAction(tr("A &Wide-Range Regression"), this, [this] { Q_EMIT chosen({.generator = Generator::WideRange}); });

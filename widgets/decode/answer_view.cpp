@@ -10,7 +10,7 @@
 namespace mantissa {
 namespace {
 
-QTextCharFormat inColor(const QColor& color, double pointSize) {
+QTextCharFormat charFormat(const QColor& color, double pointSize) {
     QTextCharFormat format;
     format.setForeground(color);
     format.setFontPointSize(pointSize);
@@ -28,23 +28,23 @@ AnswerView::AnswerView() {
     setTextInteractionFlags(Qt::TextSelectableByMouse | Qt::TextSelectableByKeyboard);
     connect(this, &QTextEdit::cursorPositionChanged, this, [this] {
         const int at = textCursor().position();
-        for (const Places& places : places_) {
-            if (at >= places.front() && at < places.back())
-                Q_EMIT stepChosen(static_cast<int>(std::ranges::upper_bound(places, at) - places.begin()) - 1);
+        for (const CharacterPositions& positions : positions_) {
+            if (at >= positions.front() && at < positions.back())
+                Q_EMIT stepChosen(static_cast<int>(std::ranges::upper_bound(positions, at) - positions.begin()) - 1);
         }
     });
 }
 
 void AnswerView::showNothing(const QString& reason) {
-    places_.clear();
+    positions_.clear();
     setExtraSelections({});
     clear();
-    QTextCursor(document()).insertText(reason, inColor(theme().faint, font().pointSizeF()));
+    QTextCursor(document()).insertText(reason, charFormat(theme().faint, font().pointSizeF()));
 }
 
 void AnswerView::showAnswers(const DecodeResult& decodeResult, const std::vector<SeriesStyle>& styles) {
     showNothing({});
-    const QSignalBlocker notTheUser(this);
+    const QSignalBlocker blocker(this);
     QTextTableFormat layout;
     layout.setBorder(0);
     layout.setCellPadding(4);
@@ -59,36 +59,36 @@ void AnswerView::showAnswers(const DecodeResult& decodeResult, const std::vector
         QTextBlockFormat lowered;
         lowered.setTopMargin(decodeResult.isTranslation ? 4 : 0);
         cursor.setBlockFormat(lowered);
-        cursor.insertText(styles[i].symbol() + ' ', inColor(styles[i].color(), font().pointSizeF()));
-        cursor.insertText(styles[i].name, inColor(theme().text, font().pointSizeF()));
-        write(table->cellAt(static_cast<int>(i), 1).firstCursorPosition(), decodeResult,
+        cursor.insertText(styles[i].symbol() + ' ', charFormat(styles[i].color(), font().pointSizeF()));
+        cursor.insertText(styles[i].name, charFormat(theme().text, font().pointSizeF()));
+        writeAnswer(table->cellAt(static_cast<int>(i), 1).firstCursorPosition(), decodeResult,
               i < decodeResult.variants.size() ? decodeResult.variants[i] : decodeResult.twin);
     }
     whole.endEditBlock();
     moveCursor(QTextCursor::Start);
 }
 
-void AnswerView::write(QTextCursor cursor, const DecodeResult& decodeResult, const Answer& answer) {
+void AnswerView::writeAnswer(QTextCursor cursor, const DecodeResult& decodeResult, const Answer& answer) {
     const double size = font().pointSizeF() + (decodeResult.isTranslation ? 5 : 0);
-    const QTextCharFormat plain = inColor(theme().text, size), note = inColor(theme().faint, font().pointSizeF());
-    QTextCharFormat marked = inColor(theme().danger, size);
+    const QTextCharFormat plain = charFormat(theme().text, size), note = charFormat(theme().faint, font().pointSizeF());
+    QTextCharFormat marked = charFormat(theme().danger, size);
     marked.setBackground(theme().dangerTint);
     marked.setFontWeight(QFont::Bold);
     marked.setFontUnderline(true);
-    if (!decodeResult.isTranslation) cursor.insertText(qs(utf8(decodeResult.prompt)), inColor(theme().accent, size));
+    if (!decodeResult.isTranslation) cursor.insertText(qs(utf8(decodeResult.prompt)), charFormat(theme().accent, size));
 
-    Places places;
+    CharacterPositions positions;
     const std::u32string written = decodeResult.textOf(answer);
-    for (size_t place = 0; place < answer.decoded.text.size(); ++place) {
-        const char32_t character = answer.decoded.text[place];
-        const bool differs = answer.firstMismatch && answer.firstMismatch->place == place;
-        places.push_back(cursor.position());
+    for (size_t index = 0; index < answer.decoded.text.size(); ++index) {
+        const char32_t character = answer.decoded.text[index];
+        const bool differs = answer.firstMismatch && answer.firstMismatch->place == index;
+        positions.push_back(cursor.position());
         if (differs) cursor.insertText(qs(visibleForm(character)), marked);
-        if (place < written.size() && (!differs || character == U'\n'))
+        if (index < written.size() && (!differs || character == U'\n'))
             cursor.insertText(character == U'\n' ? QChar(QChar::LineSeparator) : qs(utf8({&character, 1})), plain);
     }
-    places.push_back(cursor.position());
-    places_.push_back(std::move(places));
+    positions.push_back(cursor.position());
+    positions_.push_back(std::move(positions));
 
     QStringList notes;
     if (answer.firstMismatch) notes << qs(describe(*answer.firstMismatch));
@@ -108,10 +108,10 @@ void AnswerView::setStep(int step) {
         cursor.setPosition(end, QTextCursor::KeepAnchor);
         return selections.emplace_back(ExtraSelection{cursor, {}}).format;
     };
-    for (const Places& places : places_) {
-        if (step + 1 >= std::ssize(places)) continue;
-        select(places[step], places[step + 1]).setBackground(mixed(theme().card, theme().accent, 0.2));
-        select(places[step + 1], places.back()).setForeground(mixed(theme().card, theme().text, 0.45));
+    for (const CharacterPositions& positions : positions_) {
+        if (step + 1 >= std::ssize(positions)) continue;
+        select(positions[step], positions[step + 1]).setBackground(mixed(theme().card, theme().accent, 0.2));
+        select(positions[step + 1], positions.back()).setForeground(mixed(theme().card, theme().text, 0.45));
     }
     setExtraSelections(selections);
 }

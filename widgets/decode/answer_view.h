@@ -25,11 +25,11 @@ Q_SIGNALS:
 
 private:
     /// The position in the document at which each character of an answer starts, and then the position of its end.
-    using Places = std::vector<int>;
+    using CharacterPositions = std::vector<int>;
 
-    void write(QTextCursor cursor, const DecodeResult& decodeResult, const Answer& answer);
+    void writeAnswer(QTextCursor cursor, const DecodeResult& decodeResult, const Answer& answer);
 
-    std::vector<Places> places_;
+    std::vector<CharacterPositions> positions_;
 };
 
 }  // namespace mantissa

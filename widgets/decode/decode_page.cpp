@@ -6,10 +6,10 @@
 namespace mantissa {
 namespace {
 
-constexpr int kPlayedFrames = 20, kFrameMilliseconds = 40;
+constexpr int kPlaybackFrames = 20, kFrameMilliseconds = 40;
 
 /// Returns the step at which playback stops: the earliest mismatch with the twin, or else the last character.
-int tellingStep(const DecodeResult& decodeResult, int last) {
+int playbackEndStep(const DecodeResult& decodeResult, int last) {
     size_t step = decodeResult.isTranslation && last > 0 ? last - 1 : last;
     size_t firstMismatch = ~size_t{0};
     for (const Answer& answer : decodeResult.variants) {
@@ -25,28 +25,28 @@ DecodePage::DecodePage() {
     auto* top = new QGridLayout;
     top->setVerticalSpacing(2);
     top->addWidget(makeLabel(tr("Decode"), "title"), 0, 0);
-    top->addWidget(origin_, 1, 0);
+    top->addWidget(weightsOrigin_, 1, 0);
     top->addWidget(keep_, 0, 1, 2, 1);
     top->setColumnStretch(0, 1);
-    origin_->setObjectName("weightsOrigin");
+    weightsOrigin_->setObjectName("weightsOrigin");
     keep_->setObjectName("keepWeights");
     keep_->setToolTip(tr("Makes one variant's trained weights the project's, with their vocabulary."));
     keep_->setMenu(new QMenu(keep_));
 
-    text_->setObjectName("prompt");
-    text_->setProperty("role", "prompt");
-    text_->setMaxLength(kMaxContinuation);
+    prompt_->setObjectName("prompt");
+    prompt_->setProperty("role", "prompt");
+    prompt_->setMaxLength(kMaxContinuation);
     length_->setObjectName("continuation");
     length_->setAccessibleName(tr("How many characters to write"));
     length_->setRange(1, kMaxContinuation);
     length_->setValue(kUsualContinuation);
     length_->setSuffix(tr(" characters"));
     auto* entry = new QHBoxLayout;
-    entry->addWidget(text_, 1);
+    entry->addWidget(prompt_, 1);
     entry->addWidget(length_);
     problem_->setObjectName("decodeProblem");
-    connect(text_, &QLineEdit::textEdited, this, [this](const QString& typed) {
-        isTyped_ = !typed.isEmpty();
+    connect(prompt_, &QLineEdit::textEdited, this, [this](const QString& typed) {
+        userHasTyped_ = !typed.isEmpty();
         Q_EMIT textChanged();
     });
     connect(length_, &QSpinBox::valueChanged, this, &DecodePage::textChanged);
@@ -67,7 +67,7 @@ DecodePage::DecodePage() {
     layout->addLayout(below, 1);
     for (QWidget* card : {choices, static_cast<Card*>(errors_)})
         card->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
-    setFocusProxy(text_);
+    setFocusProxy(prompt_);
 }
 
 QWidget* DecodePage::makeAnswerCard() {
@@ -79,23 +79,23 @@ QWidget* DecodePage::makeAnswerCard() {
     busy_->hide();
     step_->setObjectName("decodeStep");
     step_->setAccessibleName(tr("Step"));
-    stepWords_->setMinimumWidth(fontMetrics().horizontalAdvance(tr("Character %1 of %2").arg(8888).arg(8888)));
+    stepLabel_->setMinimumWidth(fontMetrics().horizontalAdvance(tr("Character %1 of %2").arg(8888).arg(8888)));
     auto* steps = new QHBoxLayout;
-    steps->addWidget(stepWords_);
+    steps->addWidget(stepLabel_);
     steps->addWidget(step_, 1);
     card->body()->addWidget(answers_, 1);
     card->body()->addLayout(steps);
     connect(step_, &QSlider::valueChanged, this, &DecodePage::showStep);
-    connect(step_, &QSlider::actionTriggered, &player_, &QTimer::stop);
+    connect(step_, &QSlider::actionTriggered, &playbackTimer_, &QTimer::stop);
     connect(answers_, &AnswerView::stepChosen, this, [this](int step) {
-        player_.stop();
+        playbackTimer_.stop();
         step_->setValue(step);
     });
-    player_.setInterval(kFrameMilliseconds);
-    connect(&player_, &QTimer::timeout, this, [this] {
-        const int end = tryout_ ? tellingStep(*tryout_, step_->maximum()) : 0;
-        step_->setValue(std::min(end, step_->value() + 1 + end / kPlayedFrames));
-        if (step_->value() >= end) player_.stop();
+    playbackTimer_.setInterval(kFrameMilliseconds);
+    connect(&playbackTimer_, &QTimer::timeout, this, [this] {
+        const int end = result_ ? playbackEndStep(*result_, step_->maximum()) : 0;
+        step_->setValue(std::min(end, step_->value() + 1 + end / kPlaybackFrames));
+        if (step_->value() >= end) playbackTimer_.stop();
     });
     return card;
 }
@@ -126,18 +126,18 @@ bool DecodePage::event(QEvent* event) {
 }
 
 void DecodePage::suggest(const QString& text) {
-    if (!isTyped_ && !(text_->isModified() && text_->hasFocus())) text_->setText(text);
+    if (!userHasTyped_ && !(prompt_->isModified() && prompt_->hasFocus())) prompt_->setText(text);
 }
 
 void DecodePage::startOver() {
-    isTyped_ = false;
-    text_->setText({});
+    userHasTyped_ = false;
+    prompt_->setText({});
 }
 
 void DecodePage::showModel(bool translates, const QString& origin, const QStringList& keepable) {
-    origin_->setText(origin);
-    text_->setPlaceholderText(translates ? tr("Type a sentence to translate") : tr("Type the beginning of a text"));
-    text_->setAccessibleName(text_->placeholderText());
+    weightsOrigin_->setText(origin);
+    prompt_->setPlaceholderText(translates ? tr("Type a sentence to translate") : tr("Type the beginning of a text"));
+    prompt_->setAccessibleName(prompt_->placeholderText());
     length_->setHidden(translates);
     keep_->setHidden(keepable.isEmpty());
     if (keep_->menu()->isVisible()) return;
@@ -151,13 +151,13 @@ void DecodePage::showModel(bool translates, const QString& origin, const QString
 }
 
 void DecodePage::showNothing(const QString& reason) {
-    tryout_.reset();
-    player_.stop();
+    result_.reset();
+    playbackTimer_.stop();
     showBusy(false);
     problem_->setMessage({});
     answers_->showNothing(reason);
     candidates_->clear();
-    for (QLabel* label : {method_, stepWords_}) label->clear();
+    for (QLabel* label : {method_, stepLabel_}) label->clear();
     step_->hide();
     plotErrors();
 }
@@ -168,7 +168,7 @@ void DecodePage::showProblem(const QString& problem) {
 }
 
 void DecodePage::showTryout(DecodeResult decodeResult) {
-    const bool isNewText = !tryout_ || tryout_->prompt != decodeResult.prompt;
+    const bool isNewText = !result_ || result_->prompt != decodeResult.prompt;
     showBusy(false);
     problem_->setMessage({});
     method_->setText(qs(decodeResult.notice) + ' ' +
@@ -181,30 +181,30 @@ void DecodePage::showTryout(DecodeResult decodeResult) {
         steps = std::max(steps, answer.decoded.text.size());
     }
     styles_.push_back({.name = tr("float32 twin"), .isTwin = true});
-    tryout_ = std::move(decodeResult);
+    result_ = std::move(decodeResult);
     step_->setVisible(steps > 0);
     step_->setRange(0, std::max(0, static_cast<int>(steps) - 1));
-    step_->setValue(isNewText ? 0 : tellingStep(*tryout_, step_->maximum()));
-    if (isNewText) player_.start();
+    step_->setValue(isNewText ? 0 : playbackEndStep(*result_, step_->maximum()));
+    if (isNewText) playbackTimer_.start();
     writeAnswers();
     plotErrors();
 }
 
 void DecodePage::writeAnswers() {
-    if (!tryout_) return;
-    answers_->showAnswers(*tryout_, styles_);
+    if (!result_) return;
+    answers_->showAnswers(*result_, styles_);
     showStep();
 }
 
 void DecodePage::showStep() {
-    if (!tryout_) return;
-    stepWords_->setText(tr("Character %1 of %2").arg(step_->value() + 1).arg(step_->maximum() + 1));
+    if (!result_) return;
+    stepLabel_->setText(tr("Character %1 of %2").arg(step_->value() + 1).arg(step_->maximum() + 1));
     answers_->setStep(step_->value());
-    candidates_->showStep(*tryout_, styles_, step_->value());
+    candidates_->showStep(*result_, styles_, step_->value());
 }
 
 void DecodePage::plotErrors() {
-    const std::span<const Answer> variants = tryout_ ? std::span(tryout_->variants) : std::span<Answer>{};
+    const std::span<const Answer> variants = result_ ? std::span(result_->variants) : std::span<Answer>{};
     QStringList layers;
     for (size_t i = 0; !variants.empty() && i < variants[0].stateErrors.size(); ++i)
         layers << qs(variants[0].stateErrors[i].layer);
@@ -214,7 +214,7 @@ void DecodePage::plotErrors() {
         layer_->setCurrentIndex(static_cast<int>(layers.contains(chosen) ? layers.indexOf(chosen) : layers.size() - 1));
     }
     layer_->setHidden(layers.isEmpty());
-    errors_->setNote(!tryout_           ? tr("It appears with the answers.")
+    errors_->setNote(!result_           ? tr("It appears with the answers.")
                      : layers.isEmpty() ? tr("The model has no recurrent or attention layer.")
                                         : "");
     errors_->setSeries({styles_.begin(), styles_.begin() + std::ssize(variants)});

@@ -8,7 +8,7 @@
 #include <QTimer>
 
 #include "widgets/decode/answer_view.h"
-#include "widgets/decode/candidate_chart.h"
+#include "widgets/decode/next_character_chart.h"
 #include "widgets/train/step_plot.h"
 
 namespace mantissa {
@@ -20,7 +20,7 @@ class DecodePage : public QWidget {
 public:
     DecodePage();
 
-    QString text() const { return text_->text(); }
+    QString text() const { return prompt_->text(); }
     int64_t length() const { return length_->value(); }
     /// Sets the prompt, unless the user has typed one.
     void suggest(const QString& text);
@@ -50,22 +50,22 @@ private:
     void showStep();
     void fitPlot();
 
-    std::optional<DecodeResult> tryout_;
+    std::optional<DecodeResult> result_;
     std::vector<SeriesStyle> styles_;
-    bool isTyped_ = false;
+    bool userHasTyped_ = false;
     int64_t plottedSteps_ = 0;
-    QTimer player_;
+    QTimer playbackTimer_;
 
-    QLabel* origin_ = makeParagraph({});
+    QLabel* weightsOrigin_ = makeParagraph({});
     QPushButton* keep_ = new QPushButton(tr("Keep the Weights") + "   ");  // The spaces clear the menu's arrow.
-    QLineEdit* text_ = new QLineEdit;
+    QLineEdit* prompt_ = new QLineEdit;
     QSpinBox* length_ = new QSpinBox;
     ProblemBar* problem_ = new ProblemBar(false);
     QLabel *busy_ = makeLabel(tr("Decoding…"), "faint"), *method_ = makeLabel({}, "faint"),
-           *stepWords_ = makeLabel({}, "faint");
+           *stepLabel_ = makeLabel({}, "faint");
     AnswerView* answers_ = new AnswerView;
     QSlider* step_ = new QSlider(Qt::Horizontal);
-    CandidateChart* candidates_ = new CandidateChart;
+    NextCharacterChart* candidates_ = new NextCharacterChart;
     QComboBox* layer_ = new QComboBox;
     StepPlot* errors_ =
         new StepPlot(tr("The state's error against float32"), tr("Relative error"), StepPlot::Kind::Magnitude);

@@ -10,15 +10,15 @@ GraphActions::GraphActions(EditorState& editor, GraphCanvas& canvas)
     refresh();
 }
 
-QAction* GraphActions::make(const char* name, const QString& words, const QList<QKeySequence>& keys, Needs needs,
+QAction* GraphActions::makeAction(const char* name, const QString& text, const QList<QKeySequence>& keys, Requires requirement,
                             const std::function<void()>& command) {
-    auto* action = new QAction(words, this);
+    auto* action = new QAction(text, this);
     action->setObjectName(name);
     action->setShortcuts(keys);
     action->setShortcutContext(Qt::WidgetShortcut);
     action->setShortcutVisibleInContextMenu(true);
     connect(action, &QAction::triggered, this, command);
-    needs_[action] = needs;
+    requirements_[action] = requirement;
     return action;
 }
 
@@ -29,50 +29,50 @@ QAction* GraphActions::separator() {
 }
 
 void GraphActions::addEditing() {
-    using enum Needs;
+    using enum Requires;
     const auto selectAll = [this] {
         NodeNames all;
         for (const Node& node : editor_.project().graph.nodes) all.insert(node.name);
         editor_.select(all);
     };
     editing_ = {
-        make("addLayer", tr("&Add a Layer…"), {Qt::Key_A, QKeySequence::Find}, Nothing,
+        makeAction("addLayer", tr("&Add a Layer…"), {Qt::Key_A, QKeySequence::Find}, Nothing,
              [this] { Q_EMIT paletteRequested(); }),
-        make("policy", tr("P&olicy…"), {Qt::Key_P}, Nothing,
+        makeAction("policy", tr("P&olicy…"), {Qt::Key_P}, Nothing,
              [this] { edits_.choosePolicy(&canvas_, canvas_.menuPosition()); }),
-        make("rename", tr("Re&name"), {Qt::Key_F2}, Nodes, [this] { canvas_.renameInPlace(); }),
-        make("output", tr("Make or Unmake an Output"), {Qt::Key_O}, Nodes, [this] { edits_.toggleOutputs(); }),
+        makeAction("rename", tr("Re&name"), {Qt::Key_F2}, Nodes, [this] { canvas_.renameInPlace(); }),
+        makeAction("output", tr("Make or Unmake an Output"), {Qt::Key_O}, Nodes, [this] { edits_.toggleOutputs(); }),
         separator(),
-        make("connect", tr("Connect to…"), {Qt::Key_C}, Nodes, [this] { canvas_.wireByKeyboard(); }),
-        make("nextWire", tr("Select a &Wire into It"), {Qt::Key_W}, NodesOrWire, [this] { canvas_.selectNextWire(); }),
-        make("disconnect", tr("Disconnect &Inputs"), {Qt::SHIFT | Qt::Key_C}, Nodes,
+        makeAction("connect", tr("Connect to…"), {Qt::Key_C}, Nodes, [this] { canvas_.wireByKeyboard(); }),
+        makeAction("nextWire", tr("Select a &Wire into It"), {Qt::Key_W}, NodesOrWire, [this] { canvas_.selectNextWire(); }),
+        makeAction("disconnect", tr("Disconnect &Inputs"), {Qt::SHIFT | Qt::Key_C}, Nodes,
              [this] { edits_.disconnectInputs(); }),
         separator(),
-        make("cut", tr("Cu&t"), {QKeySequence::Cut}, Nodes, [this] { edits_.copy(), edits_.remove(); }),
-        make("copy", tr("&Copy"), {QKeySequence::Copy}, Nodes, [this] { edits_.copy(); }),
-        make("paste", tr("&Paste"), {QKeySequence::Paste}, Nothing, [this] { edits_.paste(); }),
-        make("duplicate", tr("Dup&licate"), {Qt::CTRL | Qt::Key_D}, Nodes, [this] { edits_.duplicate(); }),
-        make("share", tr("Call Again, &Sharing Weights"), {}, Nodes, [this] { edits_.share(); }),
-        make("delete", tr("&Delete"), {Qt::Key_Delete, Qt::Key_Backspace}, NodesOrWire, [this] { edits_.remove(); }),
-        make("selectAll", tr("Select All"), {QKeySequence::SelectAll}, Nothing, selectAll),
+        makeAction("cut", tr("Cu&t"), {QKeySequence::Cut}, Nodes, [this] { edits_.copy(), edits_.remove(); }),
+        makeAction("copy", tr("&Copy"), {QKeySequence::Copy}, Nodes, [this] { edits_.copy(); }),
+        makeAction("paste", tr("&Paste"), {QKeySequence::Paste}, Nothing, [this] { edits_.paste(); }),
+        makeAction("duplicate", tr("Dup&licate"), {Qt::CTRL | Qt::Key_D}, Nodes, [this] { edits_.duplicate(); }),
+        makeAction("share", tr("Call Again, &Sharing Weights"), {}, Nodes, [this] { edits_.share(); }),
+        makeAction("delete", tr("&Delete"), {Qt::Key_Delete, Qt::Key_Backspace}, NodesOrWire, [this] { edits_.remove(); }),
+        makeAction("selectAll", tr("Select All"), {QKeySequence::SelectAll}, Nothing, selectAll),
     };
 }
 
 void GraphActions::addViewing() {
-    using enum Needs;
+    using enum Requires;
     constexpr double kZoomStep = 1.25;
     viewing_ = {
-        make("fold", tr("&Fold or Unfold Its Block"), {Qt::Key_Space}, Nodes, [this] { canvas_.toggleFold(); }),
-        make("foldAll", tr("Fold All Blocks"), {Qt::Key_BracketLeft}, Nothing, [this] { canvas_.foldAll(true); }),
-        make("unfoldAll", tr("&Unfold All Blocks"), {Qt::Key_BracketRight}, Nothing,
+        makeAction("fold", tr("&Fold or Unfold Its Block"), {Qt::Key_Space}, Nodes, [this] { canvas_.toggleFold(); }),
+        makeAction("foldAll", tr("Fold All Blocks"), {Qt::Key_BracketLeft}, Nothing, [this] { canvas_.foldAll(true); }),
+        makeAction("unfoldAll", tr("&Unfold All Blocks"), {Qt::Key_BracketRight}, Nothing,
              [this] { canvas_.foldAll(false); }),
         separator(),
-        make("zoomIn", tr("Zoom &In"), {Qt::Key_Plus, Qt::Key_Equal, QKeySequence::ZoomIn}, Nothing,
+        makeAction("zoomIn", tr("Zoom &In"), {Qt::Key_Plus, Qt::Key_Equal, QKeySequence::ZoomIn}, Nothing,
              [this] { canvas_.zoomBy(kZoomStep); }),
-        make("zoomOut", tr("Zoom &Out"), {Qt::Key_Minus, QKeySequence::ZoomOut}, Nothing,
+        makeAction("zoomOut", tr("Zoom &Out"), {Qt::Key_Minus, QKeySequence::ZoomOut}, Nothing,
              [this] { canvas_.zoomBy(1 / kZoomStep); }),
-        make("fit", tr("Fit the Graph"), {Qt::Key_0}, Nothing, [this] { canvas_.zoomToFit(); }),
-        make("tidy", tr("&Tidy the Layout"), {Qt::Key_L}, Nothing, [this] { edits_.tidy(); }),
+        makeAction("fit", tr("Fit the Graph"), {Qt::Key_0}, Nothing, [this] { canvas_.zoomToFit(); }),
+        makeAction("tidy", tr("&Tidy the Layout"), {Qt::Key_L}, Nothing, [this] { edits_.tidy(); }),
     };
 }
 
@@ -82,9 +82,9 @@ void GraphActions::setActive(bool active) {
 }
 
 void GraphActions::refresh() {
-    for (const auto& [action, needs] : needs_) {
-        action->setEnabled(active_ && (needs == Needs::Nothing || !editor_.selection().empty() ||
-                                       (needs == Needs::NodesOrWire && editor_.selectedWire())));
+    for (const auto& [action, requirement] : requirements_) {
+        action->setEnabled(active_ && (requirement == Requires::Nothing || !editor_.selection().empty() ||
+                                       (requirement == Requires::NodesOrWire && editor_.selectedWire())));
     }
 }
 

@@ -23,9 +23,9 @@ Q_SIGNALS:
     void paletteRequested();
 
 private:
-    enum class Needs { Nothing, Nodes, NodesOrWire };
+    enum class Requires { Nothing, Nodes, NodesOrWire };
 
-    QAction* make(const char* name, const QString& words, const QList<QKeySequence>& keys, Needs needs,
+    QAction* makeAction(const char* name, const QString& text, const QList<QKeySequence>& keys, Requires requirement,
                   const std::function<void()>& command);
     QAction* separator();
     void addEditing();
@@ -36,7 +36,7 @@ private:
     GraphCanvas& canvas_;
     GraphEdits edits_;
     QList<QAction*> editing_, viewing_;
-    std::map<QAction*, Needs> needs_;
+    std::map<QAction*, Requires> requirements_;
     bool active_ = false;
 };
 

@@ -45,7 +45,7 @@ GraphEditor graphEditorFor(Project& project, const DataSurvey* survey) {
     return survey != nullptr && survey->problem.empty() ? GraphEditor(project, lossFor(*survey)) : GraphEditor(project);
 }
 
-void GraphEdits::change(const QString& description,
+void GraphEdits::requestEdit(const QString& description,
                         const std::function<NodeNames(GraphEditor&, Project&)>& work) const {
     std::optional<NodeNames> made;
     Q_EMIT editor_.editRequested({description, [&](Project& edited) {
@@ -55,19 +55,19 @@ void GraphEdits::change(const QString& description,
     if (made) editor_.select(*made);
 }
 
-void GraphEdits::add(const std::string& className, const Placement& place) const {
+void GraphEdits::add(const std::string& className, const Placement& placement) const {
     const PaletteBlock* const block = findPaletteBlock(className);
     const std::string firstClass = block != nullptr ? "Identity" : className;
-    change(tr("Add %1").arg(className.c_str()), [&](GraphEditor& graph, Project& edited) {
+    requestEdit(tr("Add %1").arg(className.c_str()), [&](GraphEditor& graph, Project& edited) {
         const std::string node = graph.add(firstClass, startingConfig(firstClass, editor_.survey()));
-        if (place.at) edited.offsets[node] = *place.at;
+        if (placement.at) edited.offsets[node] = *placement.at;
         if (className == kInputClass) return NodeNames{node};
-        if (place.on) graph.insertOn(*place.on, node);
-        if (place.after) graph.insertAfter(*place.after, node);
-        if (place.fedBy.size() > layerSpec(firstClass).ports.front().most)
+        if (placement.on) graph.insertOn(*placement.on, node);
+        if (placement.after) graph.insertAfter(*placement.after, node);
+        if (placement.fedBy.size() > layerSpec(firstClass).ports.front().most)
             refuse("{} cannot take {} inputs. Select one layer, or add a merging layer.", className,
-                   place.fedBy.size());
-        for (const std::string& source : place.fedBy) graph.connect({source}, node);
+                   placement.fedBy.size());
+        for (const std::string& source : placement.fedBy) graph.connect({source}, node);
         if (block == nullptr) return NodeNames{node};
         NodeNames grown = block->grow(edited, graph, node);
         Q_EMIT editor_.foldRequested(nestedBlockAround(*grown.begin()));
@@ -95,15 +95,15 @@ void GraphEdits::addAtSelection(const std::string& className, bool branches) con
 }
 
 void GraphEdits::insert(const std::string& node, const Wire& wire) const {
-    change(tr("Insert"), [&](GraphEditor& graph, Project&) { return graph.insertOn(wire, node), NodeNames{node}; });
+    requestEdit(tr("Insert"), [&](GraphEditor& graph, Project&) { return graph.insertOn(wire, node), NodeNames{node}; });
 }
 
 void GraphEdits::connect(const std::string& from, const std::string& to) const {
-    change(tr("Connect"), [&](GraphEditor& graph, Project&) { return graph.connect({from}, to), NodeNames{to}; });
+    requestEdit(tr("Connect"), [&](GraphEditor& graph, Project&) { return graph.connect({from}, to), NodeNames{to}; });
 }
 
 void GraphEdits::changeSource(const Wire& wire, const std::string& from) const {
-    change(tr("Reconnect"), [&](GraphEditor& graph, Project&) {
+    requestEdit(tr("Reconnect"), [&](GraphEditor& graph, Project&) {
         if (graph.sourceOf(wire).node != from) graph.changeSource(wire, {from});
         return NodeNames{wire.node};
     });
@@ -111,7 +111,7 @@ void GraphEdits::changeSource(const Wire& wire, const std::string& from) const {
 
 void GraphEdits::changeReader(const Wire& wire, const std::optional<std::string>& to) const {
     if (to == wire.node) return;
-    change(to ? tr("Reconnect") : tr("Disconnect"), [&](GraphEditor& graph, Project&) {
+    requestEdit(to ? tr("Reconnect") : tr("Disconnect"), [&](GraphEditor& graph, Project&) {
         if (to) graph.connect(graph.sourceOf(wire), *to);
         graph.disconnect(wire);
         return NodeNames{to.value_or(wire.node)};
@@ -119,7 +119,7 @@ void GraphEdits::changeReader(const Wire& wire, const std::optional<std::string>
 }
 
 void GraphEdits::rename(const std::string& layer, const std::string& name) const {
-    change(tr("Rename"), [&](GraphEditor& graph, Project& edited) {
+    requestEdit(tr("Rename"), [&](GraphEditor& graph, Project& edited) {
         graph.rename(layer, name);
         return NodeNames{std::ranges::find(edited.graph.nodes, name, &Node::layer)->name};
     });
@@ -127,23 +127,23 @@ void GraphEdits::rename(const std::string& layer, const std::string& name) const
 
 void GraphEdits::remove() const {
     if (const std::optional<Wire> wire = editor_.selectedWire()) return changeReader(*wire, std::nullopt);
-    change(tr("Delete"), [&](GraphEditor& graph, Project&) { return graph.remove(editor_.selection()), NodeNames{}; });
+    requestEdit(tr("Delete"), [&](GraphEditor& graph, Project&) { return graph.remove(editor_.selection()), NodeNames{}; });
 }
 
 void GraphEdits::disconnectInputs() const {
-    change(tr("Disconnect"), [&](GraphEditor&, Project& edited) {
+    requestEdit(tr("Disconnect"), [&](GraphEditor&, Project& edited) {
         for (const std::string& node : editor_.selection()) edited.graph.findNode(node)->ports.clear();
         return editor_.selection();
     });
 }
 
 void GraphEdits::duplicate() const {
-    change(tr("Duplicate"),
+    requestEdit(tr("Duplicate"),
            [&](GraphEditor& graph, Project& edited) { return graph.paste(partOf(edited, editor_.selection()), true); });
 }
 
 void GraphEdits::share() const {
-    change(tr("Share"), [&](GraphEditor& graph, Project&) {
+    requestEdit(tr("Share"), [&](GraphEditor& graph, Project&) {
         NodeNames calls;
         for (const std::string& node : editor_.selection()) calls.insert(graph.callAgain(node));
         return calls;
@@ -160,7 +160,7 @@ void GraphEdits::copy() const {
 }
 
 void GraphEdits::paste() const {
-    change(tr("Paste"), [&](GraphEditor& graph, Project&) {
+    requestEdit(tr("Paste"), [&](GraphEditor& graph, Project&) {
         const QMimeData* data = QGuiApplication::clipboard()->mimeData();
         if (data == nullptr || !data->hasFormat(kLayersMimeType)) refuse("no layers have been copied.");
         return graph.paste(parseProject(data->data(kLayersMimeType).toStdString(), {}), false);
@@ -168,7 +168,7 @@ void GraphEdits::paste() const {
 }
 
 void GraphEdits::toggleOutputs() const {
-    change(tr("Output"), [&](GraphEditor& graph, Project& edited) {
+    requestEdit(tr("Output"), [&](GraphEditor& graph, Project& edited) {
         const bool any = std::ranges::any_of(edited.graph.outputs, [&](const Output& output) {
             return editor_.selection().contains(output.source.node);
         });
@@ -178,7 +178,7 @@ void GraphEdits::toggleOutputs() const {
 }
 
 void GraphEdits::move(const std::map<std::string, Offset>& moves) const {
-    change(tr("Move"), [&](GraphEditor&, Project& edited) {
+    requestEdit(tr("Move"), [&](GraphEditor&, Project& edited) {
         for (const auto& [node, by] : moves) {
             Offset& offset = edited.offsets[node];
             offset = {std::clamp(offset.x + by.x, -kMaxOffset, kMaxOffset),
@@ -193,10 +193,10 @@ void GraphEdits::tidy() const {
 }
 
 void GraphEdits::choosePolicy(QWidget* parent, const QPoint& where) const {
-    offer(editor_.selectedLayers(), parent, where);
+    showMenuForLayers(editor_.selectedLayers(), parent, where);
 }
 
-void GraphEdits::offer(std::vector<std::string> layers, QWidget* parent, const QPoint& where) const {
+void GraphEdits::showMenuForLayers(std::vector<std::string> layers, QWidget* parent, const QPoint& where) const {
     std::erase_if(layers, [&](const std::string& layer) { return !takesPolicy(editor_.project().graph, layer); });
     const bool whole = layers.empty();
     if (whole) layers = {""};

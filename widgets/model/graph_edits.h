@@ -23,7 +23,7 @@ class GraphEdits {
 public:
     explicit GraphEdits(EditorState& editor) : editor_(editor) {}
 
-    void add(const std::string& className, const Placement& place) const;
+    void add(const std::string& className, const Placement& placement) const;
     /// Adds a layer on the selected wire; or after the selected layer (as a new branch if `branches`); or as a merge of
     /// several selected layers; or, with nothing selected, at the end of the model.
     void addAtSelection(const std::string& className, bool branches) const;
@@ -45,16 +45,16 @@ public:
     void toggleOutputs() const;
     /// Shows the policy menu for the selected layers, or for the whole model if nothing is selected.
     void choosePolicy(QWidget* parent, const QPoint& where) const;
-    void chooseModelPolicy(QWidget* parent, const QPoint& where) const { offer({}, parent, where); }
+    void chooseModelPolicy(QWidget* parent, const QPoint& where) const { showMenuForLayers({}, parent, where); }
 
     void move(const std::map<std::string, Offset>& moves) const;
     /// Returns every node to its automatic position.
     void tidy() const;
 
 private:
-    void offer(std::vector<std::string> layers, QWidget* parent, const QPoint& where) const;
+    void showMenuForLayers(std::vector<std::string> layers, QWidget* parent, const QPoint& where) const;
     /// Requests `work` as one edit, and selects the nodes that it returns.
-    void change(const QString& description, const std::function<NodeNames(GraphEditor&, Project&)>& work) const;
+    void requestEdit(const QString& description, const std::function<NodeNames(GraphEditor&, Project&)>& work) const;
 
     EditorState& editor_;
 };

@@ -13,7 +13,7 @@ namespace {
 constexpr int kNoMatch = 4;
 
 /// Returns how well a class matches the search text, from 0 for its exact name to kNoMatch.
-int rankOf(const LayerSpec& spec, const QString& search) {
+int matchRank(const LayerSpec& spec, const QString& search) {
     const QString name = qs(spec.className), word = QString(search).remove(' ').remove('_');
     if (name.compare(word, Qt::CaseInsensitive) == 0) return 0;
     if (name.startsWith(word, Qt::CaseInsensitive)) return 1;
@@ -34,16 +34,16 @@ LayerPalette::LayerPalette() {
     list_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
     list_->setFocusPolicy(Qt::NoFocus);  // The search field passes keys on to the list.
     list_->setFocusProxy(search_);
-    about_->setAlignment(Qt::AlignTop);
-    followType(this, [this] { about_->setFixedHeight(fontMetrics().height() * 4); });
+    help_->setAlignment(Qt::AlignTop);
+    followType(this, [this] { help_->setFixedHeight(fontMetrics().height() * 4); });
     body()->addWidget(search_);
     body()->addWidget(list_, 1);
-    body()->addWidget(about_);
+    body()->addWidget(help_);
     search_->installEventFilter(this);
     list_->viewport()->installEventFilter(this);
     connect(search_, &QLineEdit::textChanged, this, &LayerPalette::fillList);
     connect(list_, &QListWidget::currentItemChanged, this, [this](const QListWidgetItem* item) {
-        if (item != nullptr) about_->setText(item->toolTip());
+        if (item != nullptr) help_->setText(item->toolTip());
     });
     connect(list_, &QListWidget::itemDoubleClicked, this, [this](const QListWidgetItem* item) {
         Q_EMIT chosen(item->text(), QGuiApplication::keyboardModifiers().testFlag(Qt::ShiftModifier));
@@ -59,37 +59,37 @@ void LayerPalette::startSearch() {
 void LayerPalette::fillList() {
     const QString search = search_->text().trimmed();
     std::multimap<int, const LayerSpec*> matches;
-    for (const LayerSpec& spec : layerCatalogue()) matches.emplace(rankOf(spec, search), &spec);
+    for (const LayerSpec& spec : layerCatalogue()) matches.emplace(matchRank(spec, search), &spec);
     std::vector<LayerSpec> blocks;
     for (const PaletteBlock& block : paletteBlocks())
         blocks.push_back({.className = block.name, .summary = block.summary, .family = "Blocks"});
-    for (const LayerSpec& block : blocks) matches.emplace(rankOf(block, search), &block);
+    for (const LayerSpec& block : blocks) matches.emplace(matchRank(block, search), &block);
     matches.erase(kNoMatch);
     list_->clear();
-    QFont strong = font();
-    strong.setWeight(QFont::DemiBold);
+    QFont bold = font();
+    bold.setWeight(QFont::DemiBold);
     for (std::string family; const auto& [rank, spec] : matches) {
         if (search.isEmpty() && std::exchange(family, spec->family) != spec->family) {
             auto* heading = new QListWidgetItem(qs(family), list_);
             heading->setFlags(Qt::NoItemFlags);
-            heading->setFont(strong);
+            heading->setFont(bold);
         }
         (new QListWidgetItem(qs(spec->className), list_))->setToolTip(qs(spec->summary));
     }
     for (int i = 0; i < list_->count(); ++i) list_->item(i)->setSizeHint({1, fontMetrics().height() * 3 / 2});
-    about_->setText(matches.empty()
+    help_->setText(matches.empty()
                         ? tr("No layer matches that.")
                         : tr("Drag a layer in. Enter adds it after the selection, and Shift+Enter as a branch."));
     if (!search.isEmpty()) list_->setCurrentRow(0);
 }
 
 bool LayerPalette::eventFilter(QObject* watched, QEvent* event) {
-    if (watched == search_) return event->type() == QEvent::KeyPress && takeKey(static_cast<QKeyEvent*>(event));
+    if (watched == search_) return event->type() == QEvent::KeyPress && handleKeyPress(static_cast<QKeyEvent*>(event));
     const auto* mouse = dynamic_cast<QMouseEvent*>(event);
-    return mouse != nullptr && takeMouse(mouse);
+    return mouse != nullptr && handleMouseEvent(mouse);
 }
 
-bool LayerPalette::takeKey(QKeyEvent* event) {
+bool LayerPalette::handleKeyPress(QKeyEvent* event) {
     switch (event->key()) {
         case Qt::Key_Up:
         case Qt::Key_Down:
@@ -110,7 +110,7 @@ bool LayerPalette::takeKey(QKeyEvent* event) {
 }
 
 // The palette tracks the drag itself, without QDrag, so that the canvas can show the layer where it would land.
-bool LayerPalette::takeMouse(const QMouseEvent* event) {
+bool LayerPalette::handleMouseEvent(const QMouseEvent* event) {
     const QPoint onScreen = event->globalPosition().toPoint();
     if (event->type() == QEvent::MouseButtonPress) {
         const QListWidgetItem* item = list_->itemAt(event->pos());

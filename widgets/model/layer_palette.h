@@ -28,12 +28,12 @@ protected:
 
 private:
     void fillList();
-    bool takeKey(QKeyEvent* event);
-    bool takeMouse(const QMouseEvent* event);
+    bool handleKeyPress(QKeyEvent* event);
+    bool handleMouseEvent(const QMouseEvent* event);
 
     QLineEdit* search_ = new QLineEdit;
     QListWidget* list_ = new QListWidget;
-    QLabel* about_ = makeParagraph({}, "help");
+    QLabel* help_ = makeParagraph({}, "help");
     QString pressed_;  // The class name on which the mouse button was pressed.
     QPoint pressedAt_;
     bool dragging_ = false;

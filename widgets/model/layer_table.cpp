@@ -24,9 +24,9 @@ public:
 
     QSize sizeHint(const QStyleOptionViewItem& option, const QModelIndex& index) const override {
         // Widths are cached, since every edit resizes the columns to much the same text.
-        const QString words = index.data().toString();
-        int& width = widths_[words];
-        if (width == 0) width = option.fontMetrics.horizontalAdvance(words);
+        const QString text = index.data().toString();
+        int& width = widths_[text];
+        if (width == 0) width = option.fontMetrics.horizontalAdvance(text);
         return {width + (index.column() < LayerTableModel::FirstVariant ? 30 : 44), option.fontMetrics.height()};
     }
 
@@ -52,10 +52,10 @@ LayerTable::LayerTable(EditorState& editor) : editor_(editor) {
     connect(this, &QTableView::activated, this, &LayerTable::choosePolicy);
     setContextMenuPolicy(Qt::CustomContextMenu);
     connect(this, &QTableView::customContextMenuRequested, this, [this] { choosePolicy(currentIndex()); });
-    connect(selectionModel(), &QItemSelectionModel::selectionChanged, this, &LayerTable::passSelectionOn);
+    connect(selectionModel(), &QItemSelectionModel::selectionChanged, this, &LayerTable::onSelectionChanged);
     connect(&editor, &EditorState::studyChanged, this, &LayerTable::refresh);
-    connect(&editor, &EditorState::trialChanged, this, &LayerTable::refresh);
-    connect(&editor, &EditorState::selectionChanged, this, &LayerTable::showSelection);
+    connect(&editor, &EditorState::dryRunChanged, this, &LayerTable::refresh);
+    connect(&editor, &EditorState::selectionChanged, this, &LayerTable::syncSelection);
 }
 
 void LayerTable::showEvent(QShowEvent* event) {
@@ -66,12 +66,12 @@ void LayerTable::showEvent(QShowEvent* event) {
 void LayerTable::refresh() {
     if (!isVisible()) return;
     {
-        const QScopedValueRollback notTheUser(following_, true);
+        const QScopedValueRollback guard(syncingSelection_, true);
         layers_->setStudy(editor_.analysis(), editor_.dryRun().ranges);
     }
     setColumnHidden(LayerTableModel::Range, !editor_.isTrying());
     fitColumns(this);
-    showSelection();
+    syncSelection();
 }
 
 std::set<std::string> LayerTable::layersOfSelectedCells() const {
@@ -81,11 +81,11 @@ std::set<std::string> LayerTable::layersOfSelectedCells() const {
     return layers;
 }
 
-void LayerTable::showSelection() {
+void LayerTable::syncSelection() {
     const std::vector<std::string> listed = editor_.selectedLayers();
     const std::set<std::string> wanted(listed.begin(), listed.end());
     if (!isVisible() || wanted == layersOfSelectedCells()) return;
-    const QScopedValueRollback notTheUser(following_, true);
+    const QScopedValueRollback guard(syncingSelection_, true);
     QItemSelection cells;
     for (int row = 0; row < layers_->rowCount({}); ++row) {
         const QModelIndex name = layers_->index(row, LayerTableModel::Name);
@@ -95,8 +95,8 @@ void LayerTable::showSelection() {
     if (!cells.empty()) selectionModel()->setCurrentIndex(cells.front().topLeft(), QItemSelectionModel::NoUpdate);
 }
 
-void LayerTable::passSelectionOn() {
-    if (following_) return;
+void LayerTable::onSelectionChanged() {
+    if (syncingSelection_) return;
     const std::set<std::string> layers = layersOfSelectedCells();
     editor_.selectLayers({layers.begin(), layers.end()});
     const QModelIndexList cells = selectedIndexes();

@@ -20,14 +20,14 @@ protected:
 
 private:
     void refresh();
-    void showSelection();
-    void passSelectionOn();
+    void syncSelection();
+    void onSelectionChanged();
     std::set<std::string> layersOfSelectedCells() const;
     void choosePolicy(const QModelIndex& index);
 
     EditorState& editor_;
     LayerTableModel* layers_ = new LayerTableModel(this);
-    bool following_ = false;  // True while the table's selection is being set from the editor's.
+    bool syncingSelection_ = false;  // True while the table's selection is being set from the editor's.
 };
 
 }  // namespace mantissa

@@ -35,19 +35,19 @@ std::vector<LayerTableModel::Row> LayerTableModel::rowsOf(const ProjectAnalysis&
         if (problem.severity != Severity::Error || problem.layers.empty()) continue;
         Row& row = rows[rowOf[problem.layers.front()]];
         row.help = asSentence(problem.message);
-        row.faulty = true;
+        row.hasError = true;
     }
     return rows;
 }
 
 void LayerTableModel::setStudy(const ProjectAnalysis& analysis, const std::map<std::string, ValueRange>& ranges) {
     std::vector<Row> rows = rowsOf(analysis, ranges);
-    const bool sameCells = std::ranges::equal(rows, rows_, {}, &Row::name, &Row::name) &&
+    const bool sameShape = std::ranges::equal(rows, rows_, {}, &Row::name, &Row::name) &&
                            analysis.project.variants.size() == variants_.size();
-    if (!sameCells) beginResetModel();
+    if (!sameShape) beginResetModel();
     rows_ = std::move(rows);
     variants_ = analysis.project.variants;
-    if (!sameCells) return endResetModel();
+    if (!sameShape) return endResetModel();
     Q_EMIT dataChanged(index(0, 0), index(rowCount({}) - 1, columnCount({}) - 1));
     Q_EMIT headerDataChanged(Qt::Horizontal, FirstVariant, columnCount({}) - 1);
 }
@@ -59,10 +59,10 @@ std::optional<LayerTableModel::Cell> LayerTableModel::policyAt(const QModelIndex
     return Cell{policies.of(layerAt(index.row())), policies.overrides.contains(layerAt(index.row()))};
 }
 
-QString LayerTableModel::displayed(const QModelIndex& index) const {
+QString LayerTableModel::displayText(const QModelIndex& index) const {
     const Row& row = rows_.at(index.row());
     switch (index.column()) {
-        case Name: return row.faulty ? "⚠ " + row.name : row.name;
+        case Name: return row.hasError ? "⚠ " + row.name : row.name;
         case Class: return row.className;
         case OutputShape: return row.shape;
         case Parameters: return row.parameters == 0 ? "" : QLocale().toString(qlonglong{row.parameters});
@@ -76,10 +76,10 @@ QString LayerTableModel::displayed(const QModelIndex& index) const {
 QVariant LayerTableModel::data(const QModelIndex& index, int role) const {
     if (!index.isValid()) return {};
     const Row& row = rows_.at(index.row());
-    if (role == Qt::DisplayRole) return displayed(index);
+    if (role == Qt::DisplayRole) return displayText(index);
     if (role == Qt::TextAlignmentRole) return alignmentOf(index.column());
     if (role == Qt::ForegroundRole)
-        return row.faulty ? theme().danger : index.column() == Name ? theme().text : theme().faint;
+        return row.hasError ? theme().danger : index.column() == Name ? theme().text : theme().faint;
     if (role == Qt::FontRole && index.row() == kWholeModelRow && index.column() == Name) {
         QFont font;
         font.setWeight(QFont::DemiBold);

@@ -46,11 +46,11 @@ private:
         int64_t parameters = 0;
         QString range{};
         QString help{};
-        bool faulty = false;
+        bool hasError = false;
     };
 
     static std::vector<Row> rowsOf(const ProjectAnalysis& analysis, const std::map<std::string, ValueRange>& ranges);
-    QString displayed(const QModelIndex& index) const;
+    QString displayText(const QModelIndex& index) const;
 
     std::vector<Row> rows_;
     std::vector<Variant> variants_;

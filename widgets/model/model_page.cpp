@@ -15,10 +15,10 @@ namespace {
 
 constexpr const char* kSplitterKey = "modelSplitter";
 
-QToolButton* makeToolButton(const char* name, const QString& words, const QString& help) {
+QToolButton* makeToolButton(const char* name, const QString& text, const QString& help) {
     auto* button = new QToolButton;
     button->setObjectName(name);
-    button->setText(words);
+    button->setText(text);
     button->setToolTip(help);
     return button;
 }
@@ -30,11 +30,11 @@ ModelPage::ModelPage(EditorState& editor) : editor_(editor) {
     top->setVerticalSpacing(2);
     top->addWidget(title_, 0, 0);
     top->addWidget(totals_, 0, 1, Qt::AlignRight);
-    top->addWidget(paletteSwitch_, 0, 2);
+    top->addWidget(paletteToggle_, 0, 2);
     top->addWidget(description_, 1, 0, 1, 3);
     top->setColumnStretch(0, 1);
-    paletteSwitch_->setCheckable(true);
-    connect(paletteSwitch_, &QPushButton::toggled, this, &ModelPage::placePalette);
+    paletteToggle_->setCheckable(true);
+    connect(paletteToggle_, &QPushButton::toggled, this, &ModelPage::updatePaletteVisibility);
     for (QLabel* label : {title_, totals_}) label->setMinimumWidth(1);
     totals_->setObjectName("totals");
     followType(this, [this] { description_->setMaximumHeight(fontMetrics().lineSpacing() * 2 + 2); });
@@ -69,16 +69,16 @@ ModelPage::ModelPage(EditorState& editor) : editor_(editor) {
 }
 
 // The table needs the palette's room for its variants. So does the graph in a narrow page, as beside a lesson.
-void ModelPage::placePalette() {
-    constexpr int kLinesForAll = 62;
+void ModelPage::updatePaletteVisibility() {
+    constexpr int kMinLinesWithPalette = 62;
     const bool showsGraph = views_->currentWidget() == canvas_,
-               isNarrow = width() < kLinesForAll * fontMetrics().height();
-    paletteSwitch_->setVisible(showsGraph && isNarrow);
-    palette_->setVisible(showsGraph && (!isNarrow || paletteSwitch_->isChecked()));
+               isNarrow = width() < kMinLinesWithPalette * fontMetrics().height();
+    paletteToggle_->setVisible(showsGraph && isNarrow);
+    palette_->setVisible(showsGraph && (!isNarrow || paletteToggle_->isChecked()));
 }
 
 void ModelPage::resizeEvent(QResizeEvent*) {
-    placePalette();
+    updatePaletteVisibility();
 }
 
 QWidget* ModelPage::makeModelCard() {
@@ -99,24 +99,24 @@ QWidget* ModelPage::makeModelCard() {
     variants_->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
     QToolButton *tidy = makeToolButton("tidyGraph", tr("Tidy"), tr("Put every layer in its automatic place (L)")),
                 *fit = makeToolButton("fitGraph", tr("Fit"), tr("Show the whole graph (0)")),
-                *trying = makeToolButton(
+                *dryRunButton = makeToolButton(
                     "try", tr("Try"), tr("Run one batch after each edit, and show each layer's output range (Ctrl+T)"));
-    trying->setCheckable(true);
-    trying->setShortcut(Qt::CTRL | Qt::Key_T);
+    dryRunButton->setCheckable(true);
+    dryRunButton->setShortcut(Qt::CTRL | Qt::Key_T);
 
     auto* card = new Card;
     card->body()->setContentsMargins(8, 4, 6, 8);
     card->header()->addWidget(switcher);
     card->header()->addStretch();
-    for (QWidget* widget : std::initializer_list<QWidget*>{tidy, fit, trying, variants_})
+    for (QWidget* widget : std::initializer_list<QWidget*>{tidy, fit, dryRunButton, variants_})
         card->header()->addWidget(widget);
     card->body()->addWidget(views_, 1);
     QLabel* caption = makeParagraph({}, "help");
     caption->setAlignment(Qt::AlignCenter);
     caption->hide();
     card->body()->addWidget(caption);
-    card->body()->addWidget(makeColouringRow());
-    connect(&editor_, &EditorState::trialChanged, caption, [this, caption] {
+    card->body()->addWidget(makeColorMeasureRow());
+    connect(&editor_, &EditorState::dryRunChanged, caption, [this, caption] {
         caption->setText(editor_.dryRun().caption);
         caption->setVisible(editor_.isTrying());
     });
@@ -125,20 +125,20 @@ QWidget* ModelPage::makeModelCard() {
         views_->setCurrentIndex(index);
         setFocusProxy(views_->currentWidget());
         for (QWidget* widget : {tidy, fit}) widget->setVisible(views_->currentWidget() == canvas_);
-        placePalette();
+        updatePaletteVisibility();
     });
     connect(actions_, &GraphActions::paletteRequested, switcher, [this, switcher] {
         switcher->setCurrentIndex(0);
-        if (palette_->isHidden()) paletteSwitch_->setChecked(true);
+        if (palette_->isHidden()) paletteToggle_->setChecked(true);
     });
     connect(tidy, &QToolButton::clicked, this, [this] { GraphEdits(editor_).tidy(); });
     connect(fit, &QToolButton::clicked, canvas_, &GraphCanvas::zoomToFit);
-    connect(trying, &QToolButton::toggled, &editor_, &EditorState::setTrying);
+    connect(dryRunButton, &QToolButton::toggled, &editor_, &EditorState::setTrying);
     connect(variants_, &QComboBox::activated, &editor_, &EditorState::showVariant);
     return card;
 }
 
-QWidget* ModelPage::makeColouringRow() {
+QWidget* ModelPage::makeColorMeasureRow() {
     auto* choice = new QComboBox;
     name(choice, "colouring", tr("What the graph is coloured by"));
     choice->addItem(tr("Colour by format"));
@@ -153,7 +153,7 @@ QWidget* ModelPage::makeColouringRow() {
     layout->addWidget(caption, 1);
     row->hide();
     connect(choice, &QComboBox::activated, this,
-            [this](int index) { editor_.colourBy(index == 0 ? nullptr : &measures()[index - 1]); });
+            [this](int index) { editor_.setColorMeasure(index == 0 ? nullptr : &measures()[index - 1]); });
     const auto refreshRow = [=, this] {
         row->setVisible(editor_.probe() && views_->currentWidget() == canvas_);
         caption->setText(editor_.colouring() != nullptr ? editor_.probeCaption() : tr("or by what the probes found"));

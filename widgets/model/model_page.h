@@ -31,18 +31,18 @@ protected:
 
 private:
     QWidget* makeModelCard();
-    QWidget* makeColouringRow();
+    QWidget* makeColorMeasureRow();
     void addSettings();
     void connectEditing();
     void refresh();
-    void placePalette();
+    void updatePaletteVisibility();
 
     EditorState& editor_;
     QLabel* title_ = makeLabel({}, "title");
     QLabel* totals_ = makeLabel({}, "faint");
     QLabel* description_ = makeParagraph({});
     LayerPalette* palette_ = new LayerPalette;
-    QPushButton* paletteSwitch_ = makeLink(tr("Layer Palette"), "showPalette");
+    QPushButton* paletteToggle_ = makeLink(tr("Layer Palette"), "showPalette");
     GraphCanvas* canvas_ = new GraphCanvas(editor_);
     GraphActions* actions_ = new GraphActions(editor_, *canvas_);
     LayerTable* table_ = new LayerTable(editor_);

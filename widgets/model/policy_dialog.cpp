@@ -8,15 +8,15 @@ namespace mantissa {
 
 QString describePolicy(const Policy& policy) {
     if (policy.infers) return PolicyDialog::tr("Keeps its variables and computes in the format of its first input.");
-    QString words = PolicyDialog::tr("Keeps its variables in %1 and computes in %2.")
+    QString text = PolicyDialog::tr("Keeps its variables in %1 and computes in %2.")
                         .arg(qs(policy.variable.name()), qs(policy.compute.name()));
-    if (!policy.operands) return words;
+    if (!policy.operands) return text;
     const Quantization operands = quantizationOf(*policy.operands);
-    words += PolicyDialog::tr(" Products take %1 operands").arg(qs(operands.element.name()));
+    text += PolicyDialog::tr(" Products take %1 operands").arg(qs(operands.element.name()));
     if (operands.scaling == Quantization::Scaling::Tensor)
-        words += PolicyDialog::tr(" (e5m2 for gradients), with a scale for each tensor");
-    if (operands.block > 0) words += PolicyDialog::tr(", with a scale for every %1").arg(operands.block);
-    return words + '.';
+        text += PolicyDialog::tr(" (e5m2 for gradients), with a scale for each tensor");
+    if (operands.block > 0) text += PolicyDialog::tr(", with a scale for every %1").arg(operands.block);
+    return text + '.';
 }
 
 PolicyDialog::PolicyDialog(const Policy& start, QWidget* parent)
@@ -55,13 +55,13 @@ PolicyDialog::PolicyDialog(const Policy& start, QWidget* parent)
     connect(buttons, &QDialogButtonBox::accepted, this, &QDialog::accept);
     connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);
     for (const QComboBox* box : findChildren<QComboBox*>())
-        connect(box, &QComboBox::currentTextChanged, this, &PolicyDialog::compose);
-    for (const QCheckBox* box : {saturate_, flush_}) connect(box, &QCheckBox::toggled, this, &PolicyDialog::compose);
-    compose();
+        connect(box, &QComboBox::currentTextChanged, this, &PolicyDialog::updatePolicy);
+    for (const QCheckBox* box : {saturate_, flush_}) connect(box, &QCheckBox::toggled, this, &PolicyDialog::updatePolicy);
+    updatePolicy();
 }
 
 QComboBox* PolicyDialog::addFormat(const char* name, const QString& label, std::optional<Format> format,
-                                   const QString& otherwise) {
+                                   const QString& placeholder) {
     auto* box = new QComboBox;
     box->setObjectName(name);
     box->setEditable(true);
@@ -69,12 +69,12 @@ QComboBox* PolicyDialog::addFormat(const char* name, const QString& label, std::
     box->setCompleter(nullptr);
     for (const Format named : kNamedFormats) box->addItem(qs(named.name()));
     box->setCurrentText(format ? qs(format->name()) : "");
-    box->lineEdit()->setPlaceholderText(otherwise);
+    box->lineEdit()->setPlaceholderText(placeholder);
     form_->addRow(label, box);
     return box;
 }
 
-void PolicyDialog::compose() {
+void PolicyDialog::updatePolicy() {
     const auto formatIn = [](const QComboBox* box) {
         return Format::parse(box->currentText().trimmed().toStdString());
     };

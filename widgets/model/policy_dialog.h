@@ -22,8 +22,8 @@ public:
 
 private:
     QComboBox* addFormat(const char* name, const QString& label, std::optional<Format> format,
-                         const QString& otherwise = {});
-    void compose();
+                         const QString& placeholder = {});
+    void updatePolicy();
 
     Policy policy_;
     QFormLayout* form_ = new QFormLayout;

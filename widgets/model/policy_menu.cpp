@@ -5,34 +5,34 @@
 
 namespace mantissa {
 
-void offerPolicies(QWidget* parent, const QPoint& where, const PolicyOffer& offer) {
+void offerPolicies(QWidget* parent, const QPoint& where, const PolicyMenuOptions& options) {
     auto* menu = new QMenu(parent);
     menu->setAttribute(Qt::WA_DeleteOnClose);
     menu->setToolTipsVisible(true);
-    const auto add = [&](const QString& words, bool chosen, const std::function<void()>& act) {
-        QAction* action = menu->addAction(words, parent, act);
+    const auto add = [&](const QString& text, bool chosen, const std::function<void()>& onTriggered) {
+        QAction* action = menu->addAction(text, parent, onTriggered);
         action->setCheckable(true);
         action->setChecked(chosen);
         return action;
     };
-    if (offer.mayInherit) {
-        add(PolicyDialog::tr("As the whole model"), !offer.own, [offer] { offer.choose(std::nullopt); });
+    if (options.mayInherit) {
+        add(PolicyDialog::tr("As the whole model"), !options.own, [options] { options.choose(std::nullopt); });
         menu->addSeparator();
     }
-    bool custom = offer.own;
+    bool custom = options.own;
     for (const std::vector<Policy>& group : commonPolicies()) {
         for (const Policy& policy : group) {
-            custom &= policy != offer.current;
-            add(qs(policy.name()), offer.own && policy == offer.current, [offer, policy] {
-                offer.choose(policy);
+            custom &= policy != options.current;
+            add(qs(policy.name()), options.own && policy == options.current, [options, policy] {
+                options.choose(policy);
             })->setToolTip(describePolicy(policy));
         }
         menu->addSeparator();
     }
-    add(PolicyDialog::tr("Custom…"), custom, [parent, offer] {
-        auto* dialog = new PolicyDialog(offer.current, parent);
+    add(PolicyDialog::tr("Custom…"), custom, [parent, options] {
+        auto* dialog = new PolicyDialog(options.current, parent);
         dialog->setAttribute(Qt::WA_DeleteOnClose);
-        QObject::connect(dialog, &QDialog::accepted, parent, [dialog, offer] { offer.choose(dialog->policy()); });
+        QObject::connect(dialog, &QDialog::accepted, parent, [dialog, options] { options.choose(dialog->policy()); });
         dialog->open();
     });
     menu->popup(where);

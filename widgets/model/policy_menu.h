@@ -7,7 +7,7 @@
 
 namespace mantissa {
 
-struct PolicyOffer {
+struct PolicyMenuOptions {
     Policy current;
     bool own;  // Whether `current` is set here, and not inherited from the whole model.
     bool mayInherit;  // Whether the menu offers "As the whole model".
@@ -16,6 +16,6 @@ struct PolicyOffer {
 };
 
 /// Pops up a menu of the common policies, whose last item opens the PolicyDialog.
-void offerPolicies(QWidget* parent, const QPoint& where, const PolicyOffer& offer);
+void offerPolicies(QWidget* parent, const QPoint& where, const PolicyMenuOptions& options);
 
 }  // namespace mantissa

@@ -8,7 +8,7 @@
 namespace mantissa {
 namespace {
 
-constexpr size_t kMostRows = 20;
+constexpr size_t kMaxRows = 20;
 
 }  // namespace
 
@@ -23,11 +23,11 @@ public:
         buttons->addWidget(show, 0, Qt::AlignTop);
         buttons->addWidget(fix, 0, Qt::AlignTop);
         buttons->addStretch();
-        flow_->addWidget(words, 1);
+        flow_->addWidget(message, 1);
         flow_->addLayout(buttons);
         takeDoubleClickAsOne(fix);
         glyph->setFixedSize(16, 28);
-        words->setTextInteractionFlags(Qt::TextSelectableByMouse);
+        message->setTextInteractionFlags(Qt::TextSelectableByMouse);
     }
 
     void display(const Problem& problem, const Project& project) {
@@ -35,8 +35,8 @@ public:
         const QStringList severities{tr("Error"), tr("Warning"), tr("Note")};
         glyph->setGlyph(glyphs.at(static_cast<size_t>(problem.severity)));
         glyph->setAccessibleName(severities.at(static_cast<int>(problem.severity)));
-        const QString whose = problem.variant ? tr("In “%1”: ").arg(qs(project.variants[*problem.variant].name)) : "";
-        words->setText(whose.isEmpty() ? asSentence(problem.message) : whose + qs(problem.message));
+        const QString variantPrefix = problem.variant ? tr("In “%1”: ").arg(qs(project.variants[*problem.variant].name)) : "";
+        message->setText(variantPrefix.isEmpty() ? asSentence(problem.message) : variantPrefix + qs(problem.message));
         show->setVisible(!problem.layers.empty());
         fix->setVisible(problem.fix != nullptr);
         fix->setText(qs(problem.fixTitle).replace('&', "&&"));
@@ -44,7 +44,7 @@ public:
     }
 
     GlyphLabel* glyph = new GlyphLabel(Glyph::Note);
-    QLabel* words = makeParagraph({}, "");
+    QLabel* message = makeParagraph({}, "");
     QPushButton* show = makeLink(tr("Show"));
     QPushButton* fix = new QPushButton;
 
@@ -61,9 +61,9 @@ private:
 
 ProblemList::ProblemList(EditorState& editor) : Card(tr("Problems")), editor_(editor) {
     setObjectName("problems");
-    tally_->setObjectName("problemTally");
-    tally_->setMinimumWidth(1);
-    header()->addWidget(tally_, 1);
+    counts_->setObjectName("problemTally");
+    counts_->setMinimumWidth(1);
+    header()->addWidget(counts_, 1);
     auto* content = new QWidget;
     list_ = new QVBoxLayout(content);
     list_->setContentsMargins(0, 0, 0, 0);
@@ -81,7 +81,7 @@ ProblemList::ProblemList(EditorState& editor) : Card(tr("Problems")), editor_(ed
 
 void ProblemList::refresh() {
     const std::vector<Problem>& problems = editor_.analysis().problems;
-    for (size_t i = rows_.size(); i < std::min(problems.size(), kMostRows); ++i) {
+    for (size_t i = rows_.size(); i < std::min(problems.size(), kMaxRows); ++i) {
         Row* row = rows_.emplace_back(new Row);
         list_->insertWidget(static_cast<int>(i), row);
         connect(row->show, &QPushButton::clicked, this, [this, i] { selectLayersOf(i); });
@@ -103,9 +103,9 @@ void ProblemList::refresh() {
                   : editor_.isReadingData()             ? tr("None so far")
                                                         : tr("None: ready to run"));
     count(Severity::Note, tr("1 note"), tr("%1 notes"));
-    if (problems.size() > kMostRows) parts << tr("the first %1 are listed").arg(kMostRows);
+    if (problems.size() > kMaxRows) parts << tr("the first %1 are listed").arg(kMaxRows);
     if (editor_.isReadingData()) parts << tr("reading the data…");
-    tally_->setText(parts.join(" · "));
+    counts_->setText(parts.join(" · "));
 }
 
 void ProblemList::selectLayersOf(size_t index) {

@@ -22,7 +22,7 @@ private:
     void applyFix(size_t index);
 
     EditorState& editor_;
-    QLabel* tally_ = makeLabel({}, "faint");
+    QLabel* counts_ = makeLabel({}, "faint");
     QVBoxLayout* list_ = nullptr;
     std::vector<Row*> rows_;
 };

@@ -24,10 +24,10 @@ NumbersPage::NumbersPage() {
     }
     layout->addLayout(lower, 1);
 
-    for (const QLineEdit* line : {number_, ownFormat_})
+    for (const QLineEdit* line : {number_, customFormat_})
         connect(line, &QLineEdit::textChanged, this, &NumbersPage::refresh);
     connect(rounding_, &QComboBox::currentIndexChanged, this, &NumbersPage::refresh);
-    connect(sum_, &StepPlot::failed, reading_, &QLabel::setText);
+    connect(sum_, &StepPlot::failed, status_, &QLabel::setText);
     refresh();
 }
 
@@ -37,7 +37,7 @@ void NumbersPage::showNumber(const QString& number) {
 }
 
 void NumbersPage::showSum(Format format, const QString& start, const QString& addend, int times) {
-    if (!sum_->offers(format)) ownFormat_->setText(qs(format.name()));
+    if (!sum_->hasFormat(format)) customFormat_->setText(qs(format.name()));
     sum_->playSum(format, start, addend, times);
 }
 
@@ -51,24 +51,24 @@ QLayout* NumbersPage::makeControls() {
         row->addWidget(editor);
     };
     add(tr("Number"), "heading", number_, "number", 7);
-    row->addWidget(reading_, 1);
+    row->addWidget(status_, 1);
     add(tr("Rounding"), "faint", rounding_, "rounding", 8);
-    add(tr("Your format"), "faint", ownFormat_, "ownFormat", 5);
+    add(tr("Your format"), "faint", customFormat_, "ownFormat", 5);
     number_->setToolTip(tr("Such as 0.1, 6e-8, 2^-14, 1/3, 0x1.8p3 or inf"));
-    ownFormat_->setToolTip(tr("Any eXmY, with X exponent bits and Y mantissa bits, or float64"));
-    reading_->setObjectName("reading");
-    reading_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+    customFormat_->setToolTip(tr("Any eXmY, with X exponent bits and Y mantissa bits, or float64"));
+    status_->setObjectName("reading");
+    status_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
     rounding_->addItems({tr("To nearest"), tr("Towards zero")});
     return row;
 }
 
 void NumbersPage::refresh() {
-    QString reading;
-    bool wrong = false;
+    QString status;
+    bool invalid = false;
     try {
         std::vector<Format> formats{kFloat32, kTf32, kBfloat16, kFloat16, kFloat8E5m2, kFloat8E4m3};
         const double number = readNumber(number_->text());
-        if (const QString own = ownFormat_->text().trimmed(); !own.isEmpty()) {
+        if (const QString own = customFormat_->text().trimmed(); !own.isEmpty()) {
             const Format format = Format::parse(own.toStdString());
             if (std::ranges::count(formats, format) == 0) formats.push_back(format);
         }
@@ -76,16 +76,16 @@ void NumbersPage::refresh() {
         table_->showNumber(number, formats, RoundingRule::standard(mode));
         ranges_->showNumber(number, formats);
         sum_->setFormats(formats);
-        reading = tr("in float64, %1").arg(QString::number(number, 'g', 21));
+        status = tr("in float64, %1").arg(QString::number(number, 'g', 21));
     } catch (const InputError& error) {
-        reading = asSentence(error.what());
-        wrong = true;
+        status = asSentence(error.what());
+        invalid = true;
     }
-    table_->setEnabled(!wrong);
-    reading_->setText(reading);
-    reading_->setToolTip(plainToolTip(reading));
-    reading_->setProperty("role", wrong ? "wrong" : "faint");
-    reading_->style()->polish(reading_);
+    table_->setEnabled(!invalid);
+    status_->setText(status);
+    status_->setToolTip(plainToolTip(status));
+    status_->setProperty("role", invalid ? "wrong" : "faint");
+    status_->style()->polish(status_);
 }
 
 }  // namespace mantissa

@@ -22,8 +22,8 @@ private:
 
     QLineEdit* number_ = new QLineEdit("0.1");
     QComboBox* rounding_ = new QComboBox;
-    QLineEdit* ownFormat_ = new QLineEdit("e6m3");
-    QLabel* reading_ = makeElidedLabel({}, "faint");
+    QLineEdit* customFormat_ = new QLineEdit("e6m3");
+    QLabel* status_ = makeElidedLabel({}, "faint");
     FormatTable* table_ = new FormatTable;
     RangeChart* ranges_ = new RangeChart;
     RunningSumCard* sum_ = new RunningSumCard;

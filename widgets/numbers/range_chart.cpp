@@ -11,7 +11,7 @@ namespace mantissa {
 namespace {
 
 // These are powers of ten. The axis spans float32's range.
-constexpr int kLowest = -45, kHighest = 39, kTickEvery = 15;
+constexpr int kMinPower = -45, kMaxPower = 39, kTickEvery = 15;
 
 }  // namespace
 
@@ -32,17 +32,17 @@ QRectF RangeChart::plotArea() const {
 }
 
 double RangeChart::xOf(double magnitude) const {
-    const double share = (std::log10(magnitude) - kLowest) / (kHighest - kLowest);
+    const double fraction = (std::log10(magnitude) - kMinPower) / (kMaxPower - kMinPower);
     const QRectF area = plotArea();
     const double label = fontMetrics().horizontalAdvance("3.4e+38") + 2;
-    return std::clamp(area.left() + label + (area.width() - 2 * label) * share, area.left(), area.right());
+    return std::clamp(area.left() + label + (area.width() - 2 * label) * fraction, area.left(), area.right());
 }
 
 void RangeChart::paintAxis(QPainter& painter) const {
     const QRectF area = plotArea();
     const double line = fontMetrics().height();
     const int every = xOf(std::pow(10, kTickEvery)) - xOf(1) < 2 * line ? 2 * kTickEvery : kTickEvery;
-    for (int power = kLowest / every * every; power <= kHighest; power += every) {
+    for (int power = kMinPower / every * every; power <= kMaxPower; power += every) {
         const double x = std::round(xOf(std::pow(10, power))) + 0.5;
         painter.setPen(theme().grid);
         painter.drawLine(QLineF(x, area.top(), x, area.bottom()));

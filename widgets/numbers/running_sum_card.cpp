@@ -11,13 +11,13 @@
 namespace mantissa {
 namespace {
 
-constexpr int kFrames = 75, kReplayFrameMilliseconds = 33, kMostAdditions = 1'000'000, kMostSumsPlotted = 2000;
+constexpr int kFrames = 75, kReplayFrameMilliseconds = 33, kMaxAdditions = 1'000'000, kMaxPlottedPoints = 2000;
 
 }  // namespace
 
 RunningSumCard::RunningSumCard() : StepPlot(tr("A running sum"), tr("Total"), Kind::Curve) {
     setObjectName("runningSum");
-    count_->setRange(1, kMostAdditions);
+    count_->setRange(1, kMaxAdditions);
     count_->setValue(2000);
     count_->setKeyboardTracking(false);
     format_->addItem(titleOf(formats_.front()));
@@ -39,10 +39,10 @@ RunningSumCard::RunningSumCard() : StepPlot(tr("A running sum"), tr("Total"), Ki
     below->addWidget(legend_, 1);
     below->addWidget(again);
     legend_->setTextFormat(Qt::RichText);
-    verdict_->setObjectName("sumVerdict");
+    outcome_->setObjectName("sumVerdict");
     body()->insertLayout(1, row);
     body()->addLayout(below);
-    body()->addWidget(verdict_);
+    body()->addWidget(outcome_);
 
     for (QLineEdit* line : {start_, addend_}) connect(line, &QLineEdit::textEdited, this, &RunningSumCard::play);
     connect(count_, &QSpinBox::valueChanged, this, &RunningSumCard::play);
@@ -73,7 +73,7 @@ void RunningSumCard::setFormats(const std::vector<Format>& formats) {
 }
 
 void RunningSumCard::playSum(Format format, const QString& start, const QString& addend, int times) {
-    if (offers(format))
+    if (hasFormat(format))
         format_->setCurrentIndex(static_cast<int>(std::ranges::find(formats_, format) - formats_.begin()));
     start_->setText(start);
     addend_->setText(addend);
@@ -110,7 +110,7 @@ void RunningSumCard::play() {
         advance();
     } catch (const InputError& error) {
         timer_.stop();
-        verdict_->setText(asSentence(error.what()));
+        outcome_->setText(asSentence(error.what()));
         redraw();
     }
 }
@@ -121,27 +121,27 @@ void RunningSumCard::advance() {
     const int64_t count = count_->value(), until = std::min(count, sum.additions() + count / kFrames + 1);
     while (sum.additions() < until) {
         sum.add();
-        if (sum.additions() % (count / kMostSumsPlotted + 1) != 0 && sum.additions() < count) continue;
+        if (sum.additions() % (count / kMaxPlottedPoints + 1) != 0 && sum.additions() < count) continue;
         for (const auto& [mode, name] : kUpdateModes.entries)
             add(static_cast<size_t>(mode), sum.additions(), sum.total(mode));
         add(kUpdateModes.entries.size(), sum.additions(), sum.exact());
     }
     if (sum.additions() >= count) timer_.stop();
-    showVerdict(sum);
+    showOutcome(sum);
     redraw();
 }
 
-void RunningSumCard::showVerdict(const RunningSum& sum) {
+void RunningSumCard::showOutcome(const RunningSum& sum) {
     const double total = sum.total(UpdateMode::Nearest);
     const std::optional<int64_t> stalledAfter = sum.stalledAfter();
     if (!stalledAfter) {
-        return verdict_->setText(std::isfinite(total)
+        return outcome_->setText(std::isfinite(total)
                                      ? tr("Nearest rounding has not stalled after %L1 additions.").arg(sum.additions())
                                      : tr("Under nearest rounding the total is no longer finite."));
     }
     const Neighbours neighbours = neighboursOf(total, format());
     const double next = readNumber(addend_->text()) > 0 ? neighbours.above : neighbours.below;
-    verdict_->setText(tr("Nearest rounding stalls at %1 after %L2 additions: %3.")
+    outcome_->setText(tr("Nearest rounding stalls at %1 after %L2 additions: %3.")
                           .arg(describeNumber(total))
                           .arg(*stalledAfter)
                           .arg(std::isinf(next) ? tr("the format ends there")

@@ -20,7 +20,7 @@ public:
 
     /// Sets the formats that the user may choose from.
     void setFormats(const std::vector<Format>& formats);
-    bool offers(Format format) const { return std::ranges::count(formats_, format) > 0; }
+    bool hasFormat(Format format) const { return std::ranges::count(formats_, format) > 0; }
     void playSum(Format format, const QString& start, const QString& addend, int times);
 
 protected:
@@ -31,7 +31,7 @@ private:
     Format format() const { return formats_.at(std::max(0, format_->currentIndex())); }
     void play();
     void advance();
-    void showVerdict(const RunningSum& sum);
+    void showOutcome(const RunningSum& sum);
 
     std::vector<Format> formats_{kBfloat16};
     std::optional<RunningSum> sum_;
@@ -40,7 +40,7 @@ private:
     QSpinBox* count_ = new QSpinBox;
     QComboBox* format_ = new QComboBox;
     QLabel* legend_ = makeParagraph({}, "");
-    QLabel* verdict_ = makeParagraph({});
+    QLabel* outcome_ = makeParagraph({});
     QTimer timer_;
 };
 

@@ -6,7 +6,7 @@
 namespace mantissa {
 namespace {
 
-constexpr QRgb kNotFinite = 0xFFFF00FF;
+constexpr QRgb kNonFiniteColor = 0xFFFF00FF;
 
 /// The evenly spaced source pixels, along one axis, that are averaged into one output pixel.
 struct Footprint {
@@ -14,17 +14,17 @@ struct Footprint {
 };
 
 /// Returns the footprint of each output pixel. `start` and `fraction` give the visible part of the axis.
-std::vector<Footprint> footprintsOf(double start, double share, int64_t pixels, int places) {
-    constexpr int64_t kMostTaps = 4;
-    const double each = share * static_cast<double>(pixels) / places;
+std::vector<Footprint> footprintsOf(double start, double fraction, int64_t pixels, int outputPixels) {
+    constexpr int64_t kMaxTaps = 4;
+    const double pixelSize = fraction * static_cast<double>(pixels) / outputPixels;
     std::vector<Footprint> footprints;
-    for (int place = 0; place < places; ++place) {
+    for (int position = 0; position < outputPixels; ++position) {
         const auto pixelAt = [&](double within) {
-            return start * static_cast<double>(pixels) + (place + within) * each;
+            return start * static_cast<double>(pixels) + (position + within) * pixelSize;
         };
-        const int64_t first = std::clamp<int64_t>(std::llround(pixelAt(0.5) - std::max(each, 1.0) / 2), 0, pixels - 1);
-        const int64_t length = std::clamp<int64_t>(each <= 1 ? 1 : std::llround(pixelAt(1)) - first, 1, pixels - first);
-        const int64_t step = (length + kMostTaps - 1) / kMostTaps;
+        const int64_t first = std::clamp<int64_t>(std::llround(pixelAt(0.5) - std::max(pixelSize, 1.0) / 2), 0, pixels - 1);
+        const int64_t length = std::clamp<int64_t>(pixelSize <= 1 ? 1 : std::llround(pixelAt(1)) - first, 1, pixels - first);
+        const int64_t step = (length + kMaxTaps - 1) / kMaxTaps;
         footprints.push_back({first, (length + step - 1) / step, step});
     }
     return footprints;
@@ -32,7 +32,7 @@ std::vector<Footprint> footprintsOf(double start, double share, int64_t pixels, 
 
 /// Resamples the visible part of an [H, W, C] image. valueAt(i) gives element i, scaled so that black is 0 and white 1.
 template <class ValueAt>
-QImage sampled(const Picture& picture, const QRectF& window, QSize size, const ValueAt& valueAt) {
+QImage resample(const Picture& picture, const QRectF& window, QSize size, const ValueAt& valueAt) {
     const std::vector<Footprint> rows = footprintsOf(window.top(), window.height(), picture.height, size.height()),
                                  columns = footprintsOf(window.left(), window.width(), picture.width, size.width());
     const int64_t channels = picture.channels, green = channels >= 3 ? 1 : 0, length = picture.width * channels;
@@ -60,7 +60,7 @@ QImage sampled(const Picture& picture, const QRectF& window, QSize size, const V
                 return static_cast<int>(std::clamp(sum * toByte + 0.5F, 0.0F, 255.0F));
             };
             *out++ = std::isfinite(sums[0] + sums[1] + sums[2]) ? qRgb(level(sums[0]), level(sums[1]), level(sums[2]))
-                                                                : kNotFinite;
+                                                                : kNonFiniteColor;
         }
     }
     return image;
@@ -68,7 +68,7 @@ QImage sampled(const Picture& picture, const QRectF& window, QSize size, const V
 
 }  // namespace
 
-Magnifier Magnifier::confined() const {
+Magnifier Magnifier::clamped() const {
     const double margin = 0.5 / zoom;
     return {zoom, {std::clamp(centre.x(), margin, 1 - margin), std::clamp(centre.y(), margin, 1 - margin)}};
 }
@@ -80,9 +80,9 @@ QImage paneImage(const PreviewStage& stage, const PreviewFrame& frame, Pane pane
     const Picture& picture = pane == Pane::Exact ? *frame.exact : *frame.own;
     const float *const values = picture.values.data(), *const exact = frame.exact->values.data();
     if (pane != Pane::Difference)
-        return sampled(picture, magnifier.window(), size, [=](int64_t i) { return (values[i] - black) * perUnit; });
+        return resample(picture, magnifier.window(), size, [=](int64_t i) { return (values[i] - black) * perUnit; });
     const auto gain = static_cast<float>(stage.gain() * perUnit);
-    return sampled(picture, magnifier.window(), size, [=](int64_t i) { return std::abs(values[i] - exact[i]) * gain; });
+    return resample(picture, magnifier.window(), size, [=](int64_t i) { return std::abs(values[i] - exact[i]) * gain; });
 }
 
 }  // namespace mantissa

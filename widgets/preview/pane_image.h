@@ -16,7 +16,7 @@ struct Magnifier {
 
     QRectF window() const { return {centre - QPointF(0.5, 0.5) / zoom, QSizeF(1, 1) / zoom}; }
     /// Returns a copy whose visible rectangle is moved to lie inside the image.
-    Magnifier confined() const;
+    Magnifier clamped() const;
 
     bool operator==(const Magnifier&) const = default;
 };

@@ -16,9 +16,9 @@ QSizeF sizeOf(const Picture& picture) {
 }
 
 QString valuesAt(const Picture& picture, QPoint pixel) {
-    constexpr int64_t kMostShown = 4;
+    constexpr int64_t kMaxChannelsShown = 4;
     QStringList values;
-    for (int64_t c = 0; c < std::min(picture.channels, kMostShown); ++c)
+    for (int64_t c = 0; c < std::min(picture.channels, kMaxChannelsShown); ++c)
         values << describeFloat(picture.values[(pixel.y() * picture.width + pixel.x()) * picture.channels + c]);
     return values.join(", ");
 }
@@ -36,17 +36,17 @@ PreviewCanvas::PreviewCanvas() {
 }
 
 void PreviewCanvas::setPreview(std::shared_ptr<const Preview> preview) {
-    const auto lasts = [&](const std::optional<Spot>& spot) {
-        return spot && preview && spot->cell.stage < preview->stages.size() &&
-                       spot->cell.row < preview->stages[0]->frames.size()
-                   ? spot
+    const auto ifStillValid = [&](const std::optional<ImagePoint>& point) {
+        return point && preview && point->cell.stage < preview->stages.size() &&
+                       point->cell.row < preview->stages[0]->frames.size()
+                   ? point
                    : std::nullopt;
     };
-    held_ = lasts(held_);
-    spot_ = lasts(spot_);
+    dragAnchor_ = ifStillValid(dragAnchor_);
+    cursor_ = ifStillValid(cursor_);
     sheet_.setPreview(std::move(preview));
     layOut();
-    point(spot_);
+    setCursorPoint(cursor_);
 }
 
 void PreviewCanvas::setLarge(bool large) {
@@ -86,23 +86,23 @@ void PreviewCanvas::paintEvent(QPaintEvent*) {
     const QRect rows = viewport()->rect().adjusted(0, sheet_.headerHeight(), 0, 0).translated(-origin());
     painter.setClipRect(rows);
     sheet_.paintRows(painter, rows);
-    if (spot_) paintSpot(painter, *spot_);
+    if (cursor_) paintCursor(painter, *cursor_);
 }
 
-void PreviewCanvas::paintSpot(QPainter& painter, const Spot& spot) const {
+void PreviewCanvas::paintCursor(QPainter& painter, const ImagePoint& point) const {
     constexpr double kSmallestMark = 5;
     const QRectF window = sheet_.magnifier().window();
     painter.setBrush(Qt::NoBrush);
-    for (const PreviewSheet::Cell& cell : sheet_.cellsIn(spot.cell.row)) {
-        if (cell.stage != spot.cell.stage) continue;
+    for (const PreviewSheet::Cell& cell : sheet_.cellsIn(point.cell.row)) {
+        if (cell.stage != point.cell.stage) continue;
         const QRectF rect = sheet_.rectOf(cell);
-        const QSizeF pixels = sizeOf(sheet_.pictureOf(cell));
-        const QSizeF each(rect.width() / window.width() / pixels.width(),
+        const QSizeF pixels = sizeOf(sheet_.imageOf(cell));
+        const QSizeF pixelSize(rect.width() / window.width() / pixels.width(),
                           rect.height() / window.height() / pixels.height());
-        const QPointF fromCorner = QPointF(pixelOf(spot)) +
+        const QPointF fromCorner = QPointF(pixelOf(point)) +
                                    QPointF(0.5 - window.left() * pixels.width(), 0.5 - window.top() * pixels.height());
-        QRectF mark({}, each.expandedTo({kSmallestMark, kSmallestMark}));
-        mark.moveCenter(rect.topLeft() + QPointF(fromCorner.x() * each.width(), fromCorner.y() * each.height()));
+        QRectF mark({}, pixelSize.expandedTo({kSmallestMark, kSmallestMark}));
+        mark.moveCenter(rect.topLeft() + QPointF(fromCorner.x() * pixelSize.width(), fromCorner.y() * pixelSize.height()));
         painter.save();
         painter.setClipRect(rect, Qt::IntersectClip);
         for (const auto& [color, outset] : {std::pair{Qt::black, 1}, {Qt::white, 0}}) {
@@ -113,49 +113,49 @@ void PreviewCanvas::paintSpot(QPainter& painter, const Spot& spot) const {
     }
 }
 
-std::optional<PreviewCanvas::Spot> PreviewCanvas::spotAt(QPointF position) const {
+std::optional<PreviewCanvas::ImagePoint> PreviewCanvas::imagePointAt(QPointF position) const {
     if (!sheet_.preview() || position.y() < sheet_.headerHeight()) return std::nullopt;
     const std::optional<PreviewSheet::Cell> cell = sheet_.cellAt(position.toPoint() - origin());
     if (!cell) return std::nullopt;
     const QRectF rect = rectOf(*cell), window = sheet_.magnifier().window();
     const QPointF within = position + QPointF(0.5, 0.5) - rect.topLeft();
-    return Spot{*cell,
+    return ImagePoint{*cell,
                 window.topLeft() + QPointF(within.x() / rect.width(), within.y() / rect.height()) * window.width()};
 }
 
-QPoint PreviewCanvas::pixelOf(const Spot& spot) const {
-    const QSizeF size = sizeOf(sheet_.pictureOf(spot.cell));
-    const auto along = [](double share, double pixels) {
-        return static_cast<int>(std::clamp(share * pixels, 0.0, pixels - 1));
+QPoint PreviewCanvas::pixelOf(const ImagePoint& point) const {
+    const QSizeF size = sizeOf(sheet_.imageOf(point.cell));
+    const auto along = [](double fraction, double pixels) {
+        return static_cast<int>(std::clamp(fraction * pixels, 0.0, pixels - 1));
     };
-    return {along(spot.at.x(), size.width()), along(spot.at.y(), size.height())};
+    return {along(point.at.x(), size.width()), along(point.at.y(), size.height())};
 }
 
-void PreviewCanvas::point(const std::optional<Spot>& spot) {
-    spot_ = spot;
+void PreviewCanvas::setCursorPoint(const std::optional<ImagePoint>& point) {
+    cursor_ = point;
     viewport()->update();
-    if (!spot) return Q_EMIT pointed({});
-    const PreviewStage& stage = *sheet_.preview()->stages[spot->cell.stage];
-    const PreviewFrame& frame = stage.frames[spot->cell.row];
-    const QPoint pixel = pixelOf(*spot);
-    const QString place =
+    if (!point) return Q_EMIT pixelHovered({});
+    const PreviewStage& stage = *sheet_.preview()->stages[point->cell.stage];
+    const PreviewFrame& frame = stage.frames[point->cell.row];
+    const QPoint pixel = pixelOf(*point);
+    const QString position =
         tr("%1 at x %2, y %3").arg(qs(stage.node), QString::number(pixel.x()), QString::number(pixel.y()));
-    Q_EMIT pointed(stage.isInput() ? place + ":  " + valuesAt(*frame.exact, pixel)
+    Q_EMIT pixelHovered(stage.isInput() ? position + ":  " + valuesAt(*frame.exact, pixel)
                                    : tr("%1   ·   float32:  %2   ·   %3:  %4")
-                                         .arg(place, valuesAt(*frame.exact, pixel), qs(stage.policy.compute.name()),
+                                         .arg(position, valuesAt(*frame.exact, pixel), qs(stage.policy.compute.name()),
                                               valuesAt(*frame.own, pixel)));
 }
 
 void PreviewCanvas::zoomTo(double zoom) {
-    constexpr double kFewestPixels = 4;
-    double longest = kFewestPixels;
+    constexpr double kMinVisiblePixels = 4;
+    double longest = kMinVisiblePixels;
     for (const auto& stage : sheet_.preview()->stages) {
         for (const PreviewFrame& frame : stage->frames)
             longest = std::max({longest, sizeOf(*frame.exact).width(), sizeOf(*frame.exact).height()});
     }
     const Magnifier& now = sheet_.magnifier();
-    const QPointF fixed = spot_ ? spot_->at : now.centre;
-    zoom = std::clamp(zoom, 1.0, longest / kFewestPixels);
+    const QPointF fixed = cursor_ ? cursor_->at : now.centre;
+    zoom = std::clamp(zoom, 1.0, longest / kMinVisiblePixels);
     sheet_.setMagnifier({zoom, fixed + (now.centre - fixed) * now.zoom / zoom});
     viewport()->update();
 }
@@ -164,61 +164,61 @@ void PreviewCanvas::wheelEvent(QWheelEvent* event) {
     constexpr double kAngleThatDoubles = 240;
     if (!sheet_.preview() || !event->modifiers().testFlag(Qt::ControlModifier)) {
         QAbstractScrollArea::wheelEvent(event);
-        return point(spotAt(event->position()));
+        return setCursorPoint(imagePointAt(event->position()));
     }
-    point(spotAt(event->position()));
+    setCursorPoint(imagePointAt(event->position()));
     zoomTo(sheet_.magnifier().zoom * std::exp2(event->angleDelta().y() / kAngleThatDoubles));
 }
 
 void PreviewCanvas::mousePressEvent(QMouseEvent* event) {
-    point(held_ = spotAt(event->position()));
-    if (held_) Q_EMIT stageClicked(sheet_.preview()->stages[held_->cell.stage]->node);
+    setCursorPoint(dragAnchor_ = imagePointAt(event->position()));
+    if (dragAnchor_) Q_EMIT stageClicked(sheet_.preview()->stages[dragAnchor_->cell.stage]->node);
 }
 
 void PreviewCanvas::mouseMoveEvent(QMouseEvent* event) {
-    if (!held_ || !event->buttons().testFlag(Qt::LeftButton)) return point(spotAt(event->position()));
-    const QRectF rect = rectOf(held_->cell);
+    if (!dragAnchor_ || !event->buttons().testFlag(Qt::LeftButton)) return setCursorPoint(imagePointAt(event->position()));
+    const QRectF rect = rectOf(dragAnchor_->cell);
     const QPointF fromCentre = event->position() + QPointF(0.5, 0.5) - rect.center();
     const double zoom = sheet_.magnifier().zoom;
     sheet_.setMagnifier(
-        {zoom, held_->at - QPointF(fromCentre.x() / rect.width(), fromCentre.y() / rect.height()) / zoom});
+        {zoom, dragAnchor_->at - QPointF(fromCentre.x() / rect.width(), fromCentre.y() / rect.height()) / zoom});
     viewport()->update();
 }
 
 void PreviewCanvas::mouseDoubleClickEvent(QMouseEvent* event) {
     constexpr double kPixelsAcross = 12;
-    held_.reset();
-    const std::optional<Spot> spot = spotAt(event->position());
-    if (!spot) return;
-    point(spot);
-    zoomTo(sheet_.magnifier().zoom > 1 ? 1 : sizeOf(sheet_.pictureOf(spot->cell)).width() / kPixelsAcross);
+    dragAnchor_.reset();
+    const std::optional<ImagePoint> point = imagePointAt(event->position());
+    if (!point) return;
+    setCursorPoint(point);
+    zoomTo(sheet_.magnifier().zoom > 1 ? 1 : sizeOf(sheet_.imageOf(point->cell)).width() / kPixelsAcross);
 }
 
-void PreviewCanvas::moveSpot(QPoint pixels, bool byCells) {
+void PreviewCanvas::moveCursor(QPoint pixels, bool byCells) {
     const std::vector<std::shared_ptr<const PreviewStage>>& stages = sheet_.preview()->stages;
-    Spot spot = spot_.value_or(Spot{{stages.size() - 1, 0, Pane::Exact}, sheet_.magnifier().centre});
+    ImagePoint point = cursor_.value_or(ImagePoint{{stages.size() - 1, 0, Pane::Exact}, sheet_.magnifier().centre});
     const auto moved = [](size_t index, int by, size_t count) {
         return static_cast<size_t>(
             std::clamp<int64_t>(static_cast<int64_t>(index) + by, 0, static_cast<int64_t>(count) - 1));
     };
     if (byCells) {
-        spot.cell = {moved(spot.cell.stage, pixels.x(), stages.size()),
-                     moved(spot.cell.row, pixels.y(), stages[0]->frames.size()), Pane::Exact};
+        point.cell = {moved(point.cell.stage, pixels.x(), stages.size()),
+                     moved(point.cell.row, pixels.y(), stages[0]->frames.size()), Pane::Exact};
     } else {
-        const QSizeF size = sizeOf(sheet_.pictureOf(spot.cell));
-        const QPointF next = QPointF(pixelOf(spot) + pixels) + QPointF(0.5, 0.5);
-        spot.at = {next.x() / size.width(), next.y() / size.height()};
+        const QSizeF size = sizeOf(sheet_.imageOf(point.cell));
+        const QPointF next = QPointF(pixelOf(point) + pixels) + QPointF(0.5, 0.5);
+        point.at = {next.x() / size.width(), next.y() / size.height()};
     }
-    if (!sheet_.magnifier().window().contains(spot.at)) sheet_.setMagnifier({sheet_.magnifier().zoom, spot.at});
+    if (!sheet_.magnifier().window().contains(point.at)) sheet_.setMagnifier({sheet_.magnifier().zoom, point.at});
     const QRect shown =
-        sheet_.rectOf(spot.cell) |
-        sheet_.rectOf({spot.cell.stage, spot.cell.row, spot.cell.stage == 0 ? Pane::Exact : Pane::Difference});
+        sheet_.rectOf(point.cell) |
+        sheet_.rectOf({point.cell.stage, point.cell.row, point.cell.stage == 0 ? Pane::Exact : Pane::Difference});
     const auto reveal = [](QScrollBar* bar, int first, int last) {
         bar->setValue(std::min(first, std::max(bar->value(), last + 1 - bar->pageStep())));
     };
     reveal(horizontalScrollBar(), shown.left(), shown.right());
     reveal(verticalScrollBar(), shown.top(), shown.bottom());
-    point(spot);
+    setCursorPoint(point);
 }
 
 void PreviewCanvas::keyPressEvent(QKeyEvent* event) {
@@ -227,14 +227,14 @@ void PreviewCanvas::keyPressEvent(QKeyEvent* event) {
     static const std::map<int, double> kZooms{
         {Qt::Key_Plus, 2}, {Qt::Key_Equal, 2}, {Qt::Key_Minus, 0.5}, {Qt::Key_0, 0}};
     if (sheet_.preview() && kArrows.contains(event->key()))
-        return moveSpot(kArrows.at(event->key()), event->modifiers().testFlag(Qt::ShiftModifier));
+        return moveCursor(kArrows.at(event->key()), event->modifiers().testFlag(Qt::ShiftModifier));
     if (sheet_.preview() && kZooms.contains(event->key()))
         return zoomTo(sheet_.magnifier().zoom * kZooms.at(event->key()));
     QAbstractScrollArea::keyPressEvent(event);
 }
 
 void PreviewCanvas::leaveEvent(QEvent*) {
-    point(std::nullopt);
+    setCursorPoint(std::nullopt);
 }
 
 }  // namespace mantissa

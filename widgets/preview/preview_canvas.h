@@ -23,7 +23,7 @@ public:
 
 Q_SIGNALS:
     /// Gives the values of the pixel under the cursor, or an empty string if there is none.
-    void pointed(const QString& values);
+    void pixelHovered(const QString& values);
     void stageClicked(const std::string& node);
 
 protected:
@@ -38,25 +38,25 @@ protected:
 
 private:
     /// A point in one cell's image, in fractions of the image's width and height.
-    struct Spot {
+    struct ImagePoint {
         PreviewSheet::Cell cell;
         QPointF at;
     };
 
     QPoint origin() const;
     void layOut();
-    std::optional<Spot> spotAt(QPointF position) const;
-    QPoint pixelOf(const Spot& spot) const;
-    void point(const std::optional<Spot>& spot);
+    std::optional<ImagePoint> imagePointAt(QPointF position) const;
+    QPoint pixelOf(const ImagePoint& point) const;
+    void setCursorPoint(const std::optional<ImagePoint>& point);
     /// Zooms about the point under the cursor.
     void zoomTo(double zoom);
-    void moveSpot(QPoint pixels, bool byCells);
-    void paintSpot(QPainter& painter, const Spot& spot) const;
+    void moveCursor(QPoint pixels, bool byCells);
+    void paintCursor(QPainter& painter, const ImagePoint& point) const;
 
     PreviewSheet sheet_;
     bool large_ = false;
-    std::optional<Spot> spot_;  // The point under the mouse, or the one that the arrow keys have reached.
-    std::optional<Spot> held_;  // The point that is being dragged to pan.
+    std::optional<ImagePoint> cursor_;  // The point under the mouse, or the one that the arrow keys have reached.
+    std::optional<ImagePoint> dragAnchor_;  // The point that is being dragged to pan.
 };
 
 }  // namespace mantissa

@@ -43,7 +43,7 @@ void PreviewPanel::makeControls() {
     describe(source_, "previewSource", tr("What is shown. You can also drop pictures on this page."));
     describe(fullSize_, "previewFullSize", tr("Keep the pictures' own size, whatever the model's input declares."));
     describe(variants_, "previewVariant", tr("The variant that is set beside float32."));
-    describe(roll_, "previewRoll", tr("Draw again, with the next seed."));
+    describe(nextSeed_, "previewRoll", tr("Draw again, with the next seed."));
     describe(pin_, "previewPin", tr("Keep these draws. Without it, they change every second."));
     describe(
         narrow_, "previewNarrow",
@@ -76,7 +76,7 @@ QMenu* PreviewPanel::makeLayerMenu() {
 }
 
 void PreviewPanel::connectControls() {
-    constexpr int kRollMilliseconds = 1000;
+    constexpr int kReseedMilliseconds = 1000;
     connect(&editor_, &EditorState::studyChanged, this, &PreviewPanel::refresh);
     connect(&editor_, &EditorState::startedOver, this, [this] {
         chosen_ = kData;
@@ -85,16 +85,16 @@ void PreviewPanel::connectControls() {
     connect(source_, &QComboBox::activated, this, &PreviewPanel::chooseSource);
     connect(variants_, &QComboBox::activated, this, [this](int index) { editor_.showVariant(index); });
     for (const QCheckBox* box : {fullSize_, narrow_}) connect(box, &QCheckBox::toggled, this, &PreviewPanel::changed);
-    connect(sliders_, &StrengthSliders::moved, this, &PreviewPanel::changed);
-    connect(roll_, &QPushButton::clicked, this, &PreviewPanel::roll);
+    connect(sliders_, &AugmentationSliders::moved, this, &PreviewPanel::changed);
+    connect(nextSeed_, &QPushButton::clicked, this, &PreviewPanel::nextSeed);
     connect(pin_, &QCheckBox::toggled, this,
-            [this](bool pinned) { pinned ? rolling_.stop() : rolling_.start(kRollMilliseconds); });
-    connect(&rolling_, &QTimer::timeout, this, [this] {
-        if (isVisible() && !isDragging()) roll();
+            [this](bool pinned) { pinned ? reseedTimer_.stop() : reseedTimer_.start(kReseedMilliseconds); });
+    connect(&reseedTimer_, &QTimer::timeout, this, [this] {
+        if (isVisible() && !isDragging()) nextSeed();
     });
     connect(save_, &QPushButton::clicked, this, &PreviewPanel::saveRequested);
     connect(canvas_, &PreviewCanvas::stageClicked, this, [this](const std::string& node) { editor_.select({node}); });
-    connect(canvas_, &PreviewCanvas::pointed, this,
+    connect(canvas_, &PreviewCanvas::pixelHovered, this,
             [this](const QString& values) { values.isEmpty() ? showHint() : readout_->setText(values); });
 }
 
@@ -102,7 +102,7 @@ SampleChoice PreviewPanel::sampleChoice() const {
     const int source = source_->currentData().toInt();
     if (source == kData) return {editor_.project().data};
     return {{},
-            source == kPictures ? pictures_ : std::vector<Path>{},
+            source == kImageFiles ? imageFiles_ : std::vector<Path>{},
             fullSize_->isChecked(),
             scaleOfPictures(editor_.lastSurvey().get())};
 }
@@ -137,10 +137,10 @@ void PreviewPanel::refresh() {
     variants_->setCurrentIndex(static_cast<int>(editor_.variantIndex()));
 
     std::vector<std::pair<Source, QString>> sources{{kChart, tr("Test chart")}, {kBrowse, tr("Pictures…")}};
-    if (!pictures_.empty())
+    if (!imageFiles_.empty())
         sources.insert(sources.end() - 1,
-                       {kPictures, pictures_.size() == 1 ? qs(pictures_[0].filename().string())
-                                                         : tr("%L1 pictures").arg(pictures_.size())});
+                       {kImageFiles, imageFiles_.size() == 1 ? qs(imageFiles_[0].filename().string())
+                                                         : tr("%L1 pictures").arg(imageFiles_.size())});
     if (!project.data.empty()) sources.insert(sources.begin(), {kData, tr("The data")});
     names.clear();
     for (const auto& source : sources) names << source.second;
@@ -165,8 +165,8 @@ void PreviewPanel::chooseSource(int index) {
 }
 
 void PreviewPanel::showPictures(std::vector<Path> pictures) {
-    pictures_ = std::move(pictures);
-    chosen_ = kPictures;
+    imageFiles_ = std::move(pictures);
+    chosen_ = kImageFiles;
     refresh();
 }
 
@@ -178,7 +178,7 @@ void PreviewPanel::showChart(bool narrowCoordinates) {
     refresh();
 }
 
-void PreviewPanel::roll() {
+void PreviewPanel::nextSeed() {
     seed_ = (seed_.value_or(editor_.project().training.seed) + 1) % (kMaxSeed + 1);
     refresh();
 }

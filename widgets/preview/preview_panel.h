@@ -6,7 +6,7 @@
 
 #include "widgets/parts.h"
 #include "widgets/preview/preview_canvas.h"
-#include "widgets/preview/strength_sliders.h"
+#include "widgets/preview/augmentation_sliders.h"
 
 namespace mantissa {
 
@@ -25,7 +25,7 @@ public:
     const PreviewSheet& sheet() const { return canvas_->sheet(); }
 
     void showPictures(std::vector<Path> pictures);
-    const std::vector<Path>& pictures() const { return pictures_; }
+    const std::vector<Path>& pictures() const { return imageFiles_; }
     /// Shows the test chart at its full size, with the project's seed.
     void showChart(bool narrowCoordinates);
     void setPreview(std::shared_ptr<const Preview> preview);
@@ -40,32 +40,32 @@ protected:
     void showEvent(QShowEvent* event) override;
 
 private:
-    enum Source { kData, kChart, kPictures, kBrowse };
+    enum Source { kData, kChart, kImageFiles, kBrowse };
 
     void makeControls();
     void connectControls();
     QMenu* makeLayerMenu();
     void refresh();
     void chooseSource(int index);
-    void roll();
+    void nextSeed();
     void showHint();
 
     EditorState& editor_;
     Graph pipeline_;
-    std::vector<Path> pictures_;
+    std::vector<Path> imageFiles_;
     Source chosen_ = kData;
     std::optional<int64_t> seed_;  // If it is unset, the project's seed is used.
-    QTimer rolling_;
+    QTimer reseedTimer_;
 
     QComboBox* source_ = new QComboBox;
     QComboBox* variants_ = new QComboBox;
     QCheckBox* fullSize_ = new QCheckBox(tr("Full size"));
-    QPushButton* roll_ = new QPushButton(tr("Re-roll"));
+    QPushButton* nextSeed_ = new QPushButton(tr("Re-roll"));
     QCheckBox* pin_ = new QCheckBox;
     QCheckBox* narrow_ = new QCheckBox(tr("Narrow coordinates"));
     QPushButton* add_ = new QPushButton(tr("Add Layer  "));
     QPushButton* save_ = new QPushButton(tr("Save PNG…"));
-    StrengthSliders* sliders_ = new StrengthSliders(editor_);
+    AugmentationSliders* sliders_ = new AugmentationSliders(editor_);
     PreviewCanvas* canvas_ = new PreviewCanvas;
     QLabel* message_ = makeParagraph({});
     ProblemBar* problem_ = new ProblemBar(false);

@@ -11,17 +11,17 @@ namespace {
 
 constexpr int kPaneGap = 3, kStageGap = 16, kRowGap = 6, kSheetMargin = 2;
 
-void write(QPainter& painter, const QRect& area, const QString& words, const QColor& color,
+void drawElidedText(QPainter& painter, const QRect& area, const QString& text, const QColor& color,
            Qt::Alignment side = Qt::AlignLeft) {
     painter.setPen(color);
     painter.drawText(area, side | Qt::AlignVCenter,
-                     painter.fontMetrics().elidedText(words, Qt::ElideMiddle, area.width()));
+                     painter.fontMetrics().elidedText(text, Qt::ElideMiddle, area.width()));
 }
 
 QString describeGain(const PreviewStage& stage) {
-    constexpr int kMostInFull = 12;
+    constexpr int kMaxPowerInDigits = 12;
     const int power = std::ilogb(stage.gain());
-    return power > kMostInFull ? "×2" + superscript(power) : QString("×%1").arg(1 << power);
+    return power > kMaxPowerInDigits ? "×2" + superscript(power) : QString("×%1").arg(1 << power);
 }
 
 }  // namespace
@@ -37,7 +37,7 @@ void PreviewSheet::setPreview(std::shared_ptr<const Preview> preview) {
 }
 
 void PreviewSheet::setMagnifier(const Magnifier& magnifier) {
-    if (std::exchange(magnifier_, magnifier.confined()) != magnifier_) images_.clear();
+    if (std::exchange(magnifier_, magnifier.clamped()) != magnifier_) images_.clear();
 }
 
 void PreviewSheet::layOut(const QFont& font, int width, int largestSide) {
@@ -65,7 +65,7 @@ int PreviewSheet::rowHeight() const {
 }
 
 int PreviewSheet::widthOf(size_t stage) const {
-    return panesOf(stage) * (side_ + kPaneGap) - kPaneGap;
+    return paneCount(stage) * (side_ + kPaneGap) - kPaneGap;
 }
 
 int PreviewSheet::leftOf(size_t stage) const {
@@ -80,7 +80,7 @@ QSize PreviewSheet::size() const {
 }
 
 QRect PreviewSheet::rectOf(const Cell& cell) const {
-    const Picture& picture = pictureOf(cell);
+    const Picture& picture = imageOf(cell);
     const QSize size = QSize(static_cast<int>(picture.width), static_cast<int>(picture.height))
                            .scaled(side_, paneHeight_, Qt::KeepAspectRatio)
                            .expandedTo({1, 1});
@@ -92,7 +92,7 @@ QRect PreviewSheet::rectOf(const Cell& cell) const {
 std::vector<PreviewSheet::Cell> PreviewSheet::cellsIn(size_t row) const {
     std::vector<Cell> cells;
     for (size_t stage = 0; stage < preview_->stages.size() && row < preview_->stages[0]->frames.size(); ++stage) {
-        for (int pane = 0; pane < panesOf(stage); ++pane) cells.push_back({stage, row, static_cast<Pane>(pane)});
+        for (int pane = 0; pane < paneCount(stage); ++pane) cells.push_back({stage, row, static_cast<Pane>(pane)});
     }
     return cells;
 }
@@ -111,30 +111,30 @@ void PreviewSheet::paintHeading(QPainter& painter, size_t index) const {
         return frame.exact->height == first.height && frame.exact->width == first.width;
     });
     const QString size = oneSize ? QString("%1 × %2").arg(first.height).arg(first.width) : "";
-    QFont strong = font_;
-    strong.setWeight(QFont::DemiBold);
+    QFont bold = font_;
+    bold.setWeight(QFont::DemiBold);
     QRect line(leftOf(index), 0, widthOf(index), QFontMetrics(font_).height() + 2);
     const int sizeRoom = stage.isInput() ? 0 : QFontMetrics(small_).horizontalAdvance(size) + 8;
-    painter.setFont(strong);
-    write(painter, line.adjusted(0, 0, -sizeRoom, 0), qs(stage.node), theme().text);
+    painter.setFont(bold);
+    drawElidedText(painter, line.adjusted(0, 0, -sizeRoom, 0), qs(stage.node), theme().text);
     painter.setFont(small_);
-    if (!stage.isInput()) write(painter, line, size, theme().faint, Qt::AlignRight);
+    if (!stage.isInput()) drawElidedText(painter, line, size, theme().faint, Qt::AlignRight);
 
     const auto nextLine = [&](int gap = 0) {
         return line = {line.left(), line.bottom() + 1 + gap, line.width(), painter.fontMetrics().height()};
     };
-    write(painter, nextLine(), stage.isInput() ? size : describeErrors(stage),
+    drawElidedText(painter, nextLine(), stage.isInput() ? size : describeErrors(stage),
           stage.differences.notFinite > 0 ? theme().danger : theme().text);
-    write(painter, nextLine(), describeLevels(stage), theme().faint);
+    drawElidedText(painter, nextLine(), describeLevels(stage), theme().faint);
     nextLine(4);
     const std::array<std::pair<QString, QColor>, 3> labels{
         {{stage.isInput() ? QObject::tr("as given") : "float32",
           stage.isInput() ? theme().twin : theme().colorOf(kFloat32)},
          {qs(stage.policy.compute.name()), theme().colorOf(stage.policy.compute)},
          {QObject::tr("error %1").arg(describeGain(stage)), theme().twin}}};
-    for (int pane = 0; pane < panesOf(index); ++pane) {
+    for (int pane = 0; pane < paneCount(index); ++pane) {
         const QRect label(line.left() + pane * (side_ + kPaneGap), line.top(), side_, line.height());
-        write(painter, label, labels.at(pane).first, theme().faint, Qt::AlignHCenter);
+        drawElidedText(painter, label, labels.at(pane).first, theme().faint, Qt::AlignHCenter);
         painter.fillRect(label.left(), label.bottom() + 2, side_, 2, labels.at(pane).second);
     }
 }
@@ -151,7 +151,7 @@ void PreviewSheet::paintRows(QPainter& painter, const QRect& area) {
             const PreviewStage& stage = *preview_->stages[cell.stage];
             const PreviewFrame& frame = stage.frames[cell.row];
             if (cell.pane == Pane::Exact)
-                write(painter,
+                drawElidedText(painter,
                       {leftOf(cell.stage), row * rowHeight() + paneHeight_, widthOf(cell.stage),
                        painter.fontMetrics().height() + 2},
                       qs(frame.drawn), theme().faint);
@@ -166,11 +166,11 @@ void PreviewSheet::paintRows(QPainter& painter, const QRect& area) {
 }
 
 std::string previewAsPng(std::shared_ptr<const Preview> preview, const Magnifier& magnifier, const QFont& font) {
-    constexpr int kBorder = 16, kUsualSide = 256, kWidest = 16'000;
+    constexpr int kBorder = 16, kTypicalSide = 256, kMaxWidth = 16'000;
     const PreviewRequest& request = preview->request;
     const Picture& last = *preview->stages.back()->frames.front().exact;
     const auto longest =
-        static_cast<int>(std::min<int64_t>(std::max(last.height, last.width), 2 * int64_t{kUsualSide}));
+        static_cast<int>(std::min<int64_t>(std::max(last.height, last.width), 2 * int64_t{kTypicalSide}));
     QStringList parts{QObject::tr("%1 beside float32").arg(qs(request.policies.describe())),
                       QObject::tr("seed %1").arg(request.seed), qs(preview->arithmetic)};
     if (request.narrowCoordinates) parts.insert(1, QObject::tr("coordinates in the compute format"));
@@ -180,8 +180,8 @@ std::string previewAsPng(std::shared_ptr<const Preview> preview, const Magnifier
     PreviewSheet sheet;
     sheet.setPreview(std::move(preview));
     sheet.setMagnifier(magnifier);
-    sheet.layOut(font, kWidest,
-                 longest * std::max(1, kUsualSide * 3 / 4 / longest));  // Each pixel is enlarged by a whole factor.
+    sheet.layOut(font, kMaxWidth,
+                 longest * std::max(1, kTypicalSide * 3 / 4 / longest));  // Each pixel is enlarged by a whole factor.
     const QString title = parts.join(" · ");
     const QRect titleArea(kSheetMargin, 0,
                           std::max(sheet.size().width(), QFontMetrics(font).horizontalAdvance(title) + 2),
@@ -194,7 +194,7 @@ std::string previewAsPng(std::shared_ptr<const Preview> preview, const Magnifier
     QPainter painter(&image);
     painter.setFont(font);
     painter.translate(kBorder, kBorder);
-    write(painter, titleArea, title, theme().faint);
+    drawElidedText(painter, titleArea, title, theme().faint);
     painter.translate(0, 2 * titleArea.height());
     sheet.paintHeader(painter);
     painter.translate(0, sheet.headerHeight());

@@ -31,13 +31,13 @@ public:
     QRect rectOf(const Cell& cell) const;
     std::optional<Cell> cellAt(QPoint point) const;
     std::vector<Cell> cellsIn(size_t row) const;
-    const Picture& pictureOf(const Cell& cell) const { return *preview_->stages[cell.stage]->frames[cell.row].exact; }
+    const Picture& imageOf(const Cell& cell) const { return *preview_->stages[cell.stage]->frames[cell.row].exact; }
 
     void paintHeader(QPainter& painter) const;
     void paintRows(QPainter& painter, const QRect& area);
 
 private:
-    int panesOf(size_t stage) const { return preview_->stages[stage]->isInput() ? 1 : 3; }
+    int paneCount(size_t stage) const { return preview_->stages[stage]->isInput() ? 1 : 3; }
     int leftOf(size_t stage) const;
     int widthOf(size_t stage) const;
     int rowHeight() const;

@@ -9,14 +9,14 @@
 namespace mantissa {
 namespace {
 
-constexpr size_t kMostConnections = 16;
+constexpr size_t kMaxConnections = 16;
 
 /// Returns the node's connected wires, and one free wire for each port that accepts another.
 std::vector<Wire> wiresOf(const Node& node, const LayerSpec& spec) {
     std::vector<Wire> wires;
     for (const Port& port : spec.ports) {
         const size_t given = node.ports.contains(port.name) ? node.ports.at(port.name).size() : 0;
-        for (size_t index = 0; index < std::min({given + 1, port.most, kMostConnections}); ++index)
+        for (size_t index = 0; index < std::min({given + 1, port.most, kMaxConnections}); ++index)
             wires.push_back({node.name, port.name, index});
     }
     return wires;

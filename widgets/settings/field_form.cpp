@@ -19,9 +19,9 @@ void setOrErase(Config& config, const std::string& key, const Value& value) {
 class FieldForm::Row final : public QWidget {
 public:
     Row(const Field& field, const Setter& set, Help help) : field_(field), set_(set) {
-        editor_ = field.kind == FieldKind::Flag     ? makeBox()
-                  : field.kind == FieldKind::Choice ? makeChoice()
-                                                    : makeLine();
+        editor_ = field.kind == FieldKind::Flag     ? makeCheckBox()
+                  : field.kind == FieldKind::Choice ? makeComboBox()
+                                                    : makeLineEdit();
         editor_->setObjectName(qs(field.key));
         editor_->setToolTip(plainToolTip(qs(field.help)));
         editor_->setAccessibleDescription(qs(field.help));
@@ -33,51 +33,51 @@ public:
         form->addRow(problem_);
     }
 
-    void follow(const Value& given, bool isOtherSubject) {
+    void setValue(const Value& given, bool isOtherSubject) {
         const bool changed = std::exchange(given_, given) != given;
-        if (isOtherSubject || (changed && !setting_)) display();
+        if (isOtherSubject || (changed && !isApplying_)) display();
     }
 
 private:
-    QWidget* makeBox() {
+    QWidget* makeCheckBox() {
         auto* box = new QCheckBox;
-        connect(box, &QCheckBox::clicked, this, [this](bool on) { finish([on] { return on; }); });
+        connect(box, &QCheckBox::clicked, this, [this](bool on) { commit([on] { return on; }); });
         return box;
     }
 
-    QWidget* makeChoice() {
+    QWidget* makeComboBox() {
         auto* choice = new QComboBox;
         ignoreWheelUnlessFocused(choice);
         for (const std::string& name : field_.choices) choice->addItem(qs(name));
-        connect(choice, &QComboBox::activated, this, [this](int i) { finish([&] { return field_.choices.at(i); }); });
+        connect(choice, &QComboBox::activated, this, [this](int i) { commit([&] { return field_.choices.at(i); }); });
         return choice;
     }
 
-    QWidget* makeLine() {
+    QWidget* makeLineEdit() {
         auto* line = new QLineEdit;
         line->setPlaceholderText(field_.initial.isNull() ? tr("None") : fieldText(field_.initial));
         const auto read = [this, line] { return fieldValue(field_, line->text()); };
         connect(line, &QLineEdit::editingFinished, this, [=, this] {
-            if (line->isModified()) finish(read);
+            if (line->isModified()) commit(read);
         });
         if (field_.kind == FieldKind::Text) return line;
         leaveUndoToDocument(line);
         connect(line, &QLineEdit::textEdited, this, [=, this] {
-            if (burst_ == 0) std::tie(burst_, beforeBurst_) = std::pair(newBurst(), given_);
-            if (line->text().trimmed().isEmpty() || set(read)) set([this] { return beforeBurst_; });
+            if (burst_ == 0) std::tie(burst_, valueBeforeTyping_) = std::pair(newBurst(), given_);
+            if (line->text().trimmed().isEmpty() || set(read)) set([this] { return valueBeforeTyping_; });
         });
         return line;
     }
 
     /// Applies the value that `read` gives. Returns the error message if it was rejected.
     std::optional<std::string> set(const std::function<Value()>& read) {
-        const QScopedValueRollback fromHere(setting_, true);
+        const QScopedValueRollback guard(isApplying_, true);
         problem_->setMessage({});
         return whyRefused([&] { set_(field_.key, read(), burst_); });
     }
 
-    void finish(const std::function<Value()>& read) {
-        if (setting_) return;  // The edit itself has taken the focus away.
+    void commit(const std::function<Value()>& read) {
+        if (isApplying_) return;  // The edit itself has taken the focus away.
         const std::optional<std::string> refusal = set(read);
         refusal ? problem_->setMessage(asSentence(*refusal)) : display();
     }
@@ -99,9 +99,9 @@ private:
     const Setter& set_;
     QWidget* editor_ = nullptr;
     ProblemBar* problem_ = new ProblemBar(false);
-    Value given_, beforeBurst_;
+    Value given_, valueBeforeTyping_;
     int64_t burst_ = 0;
-    bool setting_ = false;
+    bool isApplying_ = false;
 };
 
 FieldForm::FieldForm(Setter set, Help help) : set_(std::move(set)), help_(help) {
@@ -111,7 +111,7 @@ FieldForm::FieldForm(Setter set, Help help) : set_(std::move(set)), help_(help) 
 
 FieldForm::Row* FieldForm::rowFor(const Field& field) {
     Row*& row =
-        made_[fmt::format("{} {}{}{} {:g} {:g}{}{}", field.key, static_cast<int>(field.kind), field.help,
+        rowCache_[fmt::format("{} {}{}{} {:g} {:g}{}{}", field.key, static_cast<int>(field.kind), field.help,
                           field.initial.describe(), field.min, field.max, field.required, joined(field.choices))];
     if (row == nullptr) row = new Row(field, set_, help_);
     return row;
@@ -124,7 +124,7 @@ void FieldForm::showFields(const Fields& fields, const Config& config, const std
         if (field.help.empty()) continue;
         Row* row = rows.emplace_back(rowFor(field));
         const auto given = config.find(field.key);
-        row->follow(given == config.end() ? Value() : given->second,
+        row->setValue(given == config.end() ? Value() : given->second,
                     isOtherSubject || std::ranges::count(shown_, row) == 0);
     }
     setHidden(rows.empty());
@@ -132,7 +132,7 @@ void FieldForm::showFields(const Fields& fields, const Config& config, const std
     for (Row* row : std::exchange(shown_, rows)) {
         layout_->removeWidget(row);
         if (std::ranges::count(rows, row) > 0) continue;
-        row->follow({}, true);  // Otherwise losing the focus would apply the unfinished typing.
+        row->setValue({}, true);  // Otherwise losing the focus would apply the unfinished typing.
         row->hide();
     }
     for (Row* row : rows) {

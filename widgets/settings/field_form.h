@@ -39,7 +39,7 @@ private:
     QVBoxLayout* layout_ = new QVBoxLayout(this);
     std::vector<Row*> shown_;
     /// Rows are hidden and reused, never deleted, since one may be emitting a signal when it has to go.
-    std::map<std::string, Row*> made_;
+    std::map<std::string, Row*> rowCache_;
 };
 
 /// Sets a key, or removes it if the value is null.

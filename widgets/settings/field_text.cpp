@@ -11,16 +11,16 @@ namespace {
 /// Formats a number briefly. Keras saves 0.02 as the nearest float32, with seventeen digits, and this gives back
 /// "0.02".
 QString shortNumber(double number) {
-    constexpr int kLongest = 12;
+    constexpr int kMaxDigits = 12;
     const QString exact = describeNumber(number), brief = QString::number(number, 'g', 6);
-    return exact.size() > kLongest && brief.toFloat() == number ? brief : exact;
+    return exact.size() > kMaxDigits && brief.toFloat() == number ? brief : exact;
 }
 
-Value wholeIfItIs(double number) {
+Value integerIfWhole(double number) {
     return number == std::floor(number) && std::abs(number) < 0x1p53 ? Value(static_cast<int64_t>(number)) : number;
 }
 
-Value::List listIn(const QString& typed, bool ofSizes) {
+Value::List parseList(const QString& typed, bool ofSizes) {
     static const QRegularExpression betweenNumbers(R"([,;\s()\[\]]+)"), betweenSizes(R"([,;\s()\[\]x×]+)");
     Value::List items;
     for (const QString& item : typed.split(ofSizes ? betweenSizes : betweenNumbers, Qt::SkipEmptyParts)) {
@@ -28,14 +28,14 @@ Value::List listIn(const QString& typed, bool ofSizes) {
             items.emplace_back(readNumber(item));
         } else {
             items.push_back(QStringList{"none", "null"}.contains(item.toLower()) ? Value()
-                                                                                 : wholeIfItIs(readNumber(item)));
+                                                                                 : integerIfWhole(readNumber(item)));
         }
     }
     return items;
 }
 
 /// Parses a number, or lists of numbers nested in round or square brackets.
-Value gridIn(const QString& typed) {
+Value parseNestedList(const QString& typed) {
     static const QRegularExpression token(R"([()\[\]]|[^,;\s()\[\]]+)");
     std::vector<Value::List> open(1);
     for (const QRegularExpressionMatch& match : token.globalMatch(typed)) {
@@ -48,23 +48,23 @@ Value gridIn(const QString& typed) {
             open[open.size() - 2].emplace_back(open.back());
             open.pop_back();
         } else {
-            open.back().push_back(wholeIfItIs(readNumber(piece)));
+            open.back().push_back(integerIfWhole(readNumber(piece)));
         }
     }
     if (open.size() > 1) refuse("a bracket is left open.");
     return open[0].size() == 1 ? open[0][0] : open[0];
 }
 
-Value uncheckedValue(const Field& field, const QString& typed) {
+Value parseUnchecked(const Field& field, const QString& typed) {
     switch (field.kind) {
         case FieldKind::Text: return typed.toStdString();
-        case FieldKind::Integer: return wholeIfItIs(readNumber(typed));
-        case FieldKind::Reals: return listIn(typed, false);
+        case FieldKind::Integer: return integerIfWhole(readNumber(typed));
+        case FieldKind::Reals: return parseList(typed, false);
         case FieldKind::Span:
-        case FieldKind::Grid: return gridIn(typed);
-        case FieldKind::Sizes: return listIn(typed, true);
+        case FieldKind::Grid: return parseNestedList(typed);
+        case FieldKind::Sizes: return parseList(typed, true);
         case FieldKind::Pair: {
-            const Value::List both = listIn(typed, true);
+            const Value::List both = parseList(typed, true);
             return both.size() == 1 && both[0].isNumber() ? both[0] : both;
         }
         default: return readNumber(typed);
@@ -86,14 +86,14 @@ QString fieldText(const Value& value) {
 
 Value fieldValue(const Field& field, const QString& typed) {
     if (typed.trimmed().isEmpty()) return field.required ? field.initial : nullptr;
-    Value value = uncheckedValue(field, typed.trimmed());
+    Value value = parseUnchecked(field, typed.trimmed());
     std::ignore = Settings({field}, {{field.key, value}});
     return value;
 }
 
 QString fieldLabel(const std::string& key) {
-    const QString words = qs(key).section('.', -1).replace('_', ' ');
-    return QString(4 * qs(key).count('.'), ' ') + asSentence(words.toStdString());
+    const QString text = qs(key).section('.', -1).replace('_', ' ');
+    return QString(4 * qs(key).count('.'), ' ') + asSentence(text.toStdString());
 }
 
 }  // namespace mantissa

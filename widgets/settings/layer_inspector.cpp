@@ -51,16 +51,16 @@ const Output* outputAt(const Graph& graph, const std::string& node) {
 
 LayerInspector::LayerInspector(EditorState& editor) : SettingsPanel(editor) {
     onRefresh([this] { layers_ = this->editor().selectedLayers(); });
-    addIdentity();
+    addName();
     addSettings();
     addFormats();
     addConnections();
     addCall();
-    addFurtherSettings();
+    addLearningSettings();
     connect(&editor, &EditorState::selectionChanged, this, &LayerInspector::refresh);
 }
 
-bool LayerInspector::areOfOneClass() const {
+bool LayerInspector::allHaveSameClass() const {
     return std::ranges::all_of(layers_, [this](const std::string& layer) {
         return project().graph.findLayer(layer)->className == first().className;
     });
@@ -70,14 +70,14 @@ FieldForm* LayerInspector::addLayerFields(QFormLayout* form) {
     const auto set = [this](Project& edited, const std::string& key, const Value& value) {
         for (const std::string& name : layers_) {
             Layer* const layer = edited.graph.findLayer(name);
-            if (layer != nullptr && (layer->className != kInputClass || areOfOneClass()))
+            if (layer != nullptr && (layer->className != kInputClass || allHaveSameClass()))
                 setLayerSetting(*layer, key, value);
         }
     };
     return addFields(form, set, FieldForm::Help::Shown);
 }
 
-void LayerInspector::addIdentity() {
+void LayerInspector::addName() {
     static const Field nameField{"name", FieldKind::Text, nullptr,
                                  "Policies, weights and plots refer to the layer by this."};
     QFormLayout* form = addSection({});
@@ -118,7 +118,7 @@ void LayerInspector::addSettings() {
     QFormLayout* form = addSection(tr("Settings"));
     FieldForm* fields = addLayerFields(form);
     onRefresh([this, form, fields] {
-        const LayerSettings settings = layers_.empty() ? LayerSettings{} : settingsOf(first(), areOfOneClass());
+        const LayerSettings settings = layers_.empty() ? LayerSettings{} : settingsOf(first(), allHaveSameClass());
         fields->showFields(settings.main, settings.values, subject());
         form->parentWidget()->setHidden(fields->isHidden());
     });
@@ -196,7 +196,7 @@ void LayerInspector::addCall() {
     });
 }
 
-void LayerInspector::addFurtherSettings() {
+void LayerInspector::addLearningSettings() {
     QFormLayout* form = addSection(tr("Learning"));
     FieldForm* fields = addLayerFields(form);
     onRefresh([this, form, fields] {
@@ -205,7 +205,7 @@ void LayerInspector::addFurtherSettings() {
         });
         const LayerSettings settings = learner == layers_.end()
                                            ? LayerSettings{}
-                                           : settingsOf(*project().graph.findLayer(*learner), areOfOneClass());
+                                           : settingsOf(*project().graph.findLayer(*learner), allHaveSameClass());
         fields->showFields(settings.further, settings.values, subject());
         form->parentWidget()->setHidden(fields->isHidden());
     });

@@ -12,15 +12,15 @@ public:
     explicit LayerInspector(EditorState& editor);
 
 private:
-    void addIdentity();
+    void addName();
     void addSettings();
     void addConnections();
     void addFormats();
-    void addFurtherSettings();
+    void addLearningSettings();
     void addCall();
 
     FieldForm* addLayerFields(QFormLayout* form);
-    bool areOfOneClass() const;
+    bool allHaveSameClass() const;
     /// Returns the first selected layer. There must be one.
     const Layer& first() const { return *project().graph.findLayer(layers_.front()); }
     std::string subject() const { return joined(layers_); }

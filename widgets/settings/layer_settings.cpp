@@ -15,13 +15,13 @@ constexpr const char* kNoLayer = "the same";
 
 // A setting that is malformed counts as absent here. The list of problems says what is wrong with it.
 
-Regularizer regularizerIn(const Config& config, const std::string& key) {
+Regularizer readRegularizer(const Config& config, const std::string& key) {
     Regularizer regularizer;
     if (config.contains(key)) whyRefused([&] { regularizer = regularizerOf(config.at(key)); });
     return regularizer;
 }
 
-Configured choiceIn(const Config& config, const Field& field) {
+Configured readConfigured(const Config& config, const Field& field) {
     Configured chosen;
     const bool given = config.contains(field.key) && !config.at(field.key).isNull();
     whyRefused([&] { chosen = Configured::from(given ? config.at(field.key) : field.initial); });
@@ -50,7 +50,7 @@ std::string penaltyKey(const Field& regularizer, const PenaltyTerm& term) {
 
 void addRegularizer(LayerSettings& settings, const Field& field, const Config& config) {
     const std::string name = field.key == kActivityRegularizer ? "output" : regularizedName(field);
-    const Regularizer regularizer = regularizerIn(config, field.key);
+    const Regularizer regularizer = readRegularizer(config, field.key);
     for (const PenaltyTerm& term : kPenaltyTerms) {
         const std::string key = penaltyKey(field, term);
         settings.further.push_back({key, FieldKind::Real, nullptr,
@@ -69,7 +69,7 @@ bool trySetPenalty(Config& config, const std::string& key, const Value& value) {
             if (field.kind != FieldKind::RegularizerConfig) continue;
             for (const PenaltyTerm& term : kPenaltyTerms) {
                 if (key != penaltyKey(field, term)) continue;
-                Regularizer regularizer = regularizerIn(config, field.key);
+                Regularizer regularizer = readRegularizer(config, field.key);
                 regularizer.*term.factor = value.isNull() ? 0 : value.number();
                 setOrErase(config, field.key, regularizerSetting(regularizer));
                 return true;
@@ -82,7 +82,7 @@ bool trySetPenalty(Config& config, const std::string& key, const Value& value) {
 void addInitializer(LayerSettings& settings, const Field& field, const Config& config) {
     settings.further.push_back(choiceField(field.key, "", field.help, classNames(initializerClasses())));
     settings.values.erase(field.key);
-    const Configured chosen = choiceIn(config, field);
+    const Configured chosen = readConfigured(config, field);
     for (const auto& spec : initializerClasses()) {
         if (!sameName(spec.className, chosen.className)) continue;
         settings.values[field.key] = spec.className;
@@ -100,7 +100,7 @@ void addInnerLayer(LayerSettings& settings, const Field& field, const Config& co
     std::erase(classes, kInputClass);
     if (!field.required) classes.insert(classes.begin(), kNoLayer);
     settings.main.push_back(choiceField(field.key, classes.front(), field.help, classes));
-    const Configured chosen = choiceIn(config, field);
+    const Configured chosen = readConfigured(config, field);
     const LayerSpec* const spec = findLayerSpec(chosen.className);
     setOrErase(settings.values, field.key, spec == nullptr ? Value() : spec->className);
     LayerSettings inner{{}, {}, chosen.config};
@@ -129,9 +129,9 @@ void addClassFields(LayerSettings& settings, const std::string& className, const
 void setInnerClass(Config& config, const Field& field, const Value& className) {
     if (className.isNull() || className == Value(kNoLayer)) return setOrErase(config, field.key, {});
     const LayerSpec& spec = layerSpec(className.as<std::string>());
-    Configured inner = choiceIn(config, field);
+    Configured inner = readConfigured(config, field);
     if (inner.className.empty()) {  // A backward layer starts as a reversed copy of the forward one.
-        inner = choiceIn(config, {"layer", FieldKind::WrappedLayer});
+        inner = readConfigured(config, {"layer", FieldKind::WrappedLayer});
         inner.config["go_backwards"] = inner.config["go_backwards"] != Value(true);
     }
     std::erase_if(inner.config, [&](const auto& entry) { return !spec.hasField(entry.first); });
@@ -145,7 +145,7 @@ void setClassSetting(const std::string& className, Config& config, const std::st
     const auto whole = std::ranges::find(fields, key.substr(0, dot), &Field::key);
     const bool wraps = whole != fields.end() && whole->kind == FieldKind::WrappedLayer;
     if (dot != std::string::npos && whole != fields.end()) {
-        Configured inner = choiceIn(config, *whole);
+        Configured inner = readConfigured(config, *whole);
         const Config before = inner.config;
         wraps ? setClassSetting(inner.className, inner.config, key.substr(dot + 1), value)
               : setOrErase(inner.config, key.substr(dot + 1), value);
@@ -157,7 +157,7 @@ void setClassSetting(const std::string& className, Config& config, const std::st
     }
 }
 
-constexpr const char* kUnchosen = "choose a class";
+constexpr const char* kNoReplacement = "choose a class";
 constexpr const char* kReplacement = "replace_with";
 
 /// Returns a choice of replacement, for a layer whose class Mantissa lacks.
@@ -167,15 +167,15 @@ Field replacementField() {
         if (!spec.ports.empty()) classes.push_back(spec.className);
     }
     std::ranges::sort(classes);
-    classes.insert(classes.begin(), kUnchosen);
-    return choiceField(kReplacement, kUnchosen,
+    classes.insert(classes.begin(), kNoReplacement);
+    return choiceField(kReplacement, kNoReplacement,
                        "It keeps its name, its connections and its policy, and the other layers their weights.",
                        classes);
 }
 
 }  // namespace
 
-LayerSettings settingsOf(const Layer& layer, bool ofItsClass) {
+LayerSettings settingsOf(const Layer& layer, bool includeClassFields) {
     LayerSettings settings{{}, {}, layer.config};
     if (layer.className != kInputClass) {
         settings.further = {
@@ -185,8 +185,8 @@ LayerSettings settingsOf(const Layer& layer, bool ofItsClass) {
     }
     settings.values["trainable"] = layer.trainable;
     setOrErase(settings.values, "input_dtype", layer.inputDtype.empty() ? Value() : layer.inputDtype);
-    if (ofItsClass && findLayerSpec(layer.className) == nullptr) settings.main = {replacementField()};
-    if (ofItsClass) addClassFields(settings, layer.className, layer.config);
+    if (includeClassFields && findLayerSpec(layer.className) == nullptr) settings.main = {replacementField()};
+    if (includeClassFields) addClassFields(settings, layer.className, layer.config);
     return settings;
 }
 
@@ -194,7 +194,7 @@ void setLayerSetting(Layer& layer, const std::string& key, const Value& value) {
     if (key == "trainable") {
         layer.trainable = value.as<bool>();
     } else if (key == kReplacement) {
-        if (value.isNull() || value == Value(kUnchosen)) return;
+        if (value.isNull() || value == Value(kNoReplacement)) return;
         layer.className = value.as<std::string>();
         layer.config = layerSpec(layer.className).initialConfig();
     } else if (key == "input_dtype") {

@@ -15,7 +15,7 @@ struct LayerSettings {
 };
 
 /// Flattens a layer's config. Without `includeClassFields`, it gives only the settings that every layer has.
-LayerSettings settingsOf(const Layer& layer, bool ofItsClass);
+LayerSettings settingsOf(const Layer& layer, bool includeClassFields);
 
 /// Sets one of the flattened fields on the layer. Throws InputError.
 void setLayerSetting(Layer& layer, const std::string& key, const Value& value);

@@ -12,7 +12,7 @@ namespace {
 struct Part {
     const char* title;
     double MemoryUse::* bytes;
-    double strength;  // The opacity of its colour.
+    double opacity;  // The opacity of its colour.
 };
 
 constexpr std::array kParts{Part{QT_TR_NOOP("Weights"), &MemoryUse::variables, 1},
@@ -48,18 +48,18 @@ void MemoryBars::paintEvent(QPaintEvent*) {
     constexpr double kThickness = 9;
     QPainter painter(this);
     const int line = fontMetrics().height();
-    double most = 1;
-    for (const Bar& bar : bars_) most = std::max(most, bar.use.total());
+    double largestTotal = 1;
+    for (const Bar& bar : bars_) largestTotal = std::max(largestTotal, bar.use.total());
     int top = 0;
     for (const Bar& bar : bars_) {
-        const QRect words(0, top, width(), line);
+        const QRect labelRect(0, top, width(), line);
         painter.setPen(theme().text);
-        painter.drawText(words, Qt::AlignLeft, fontMetrics().elidedText(bar.name, Qt::ElideMiddle, width() * 2 / 3));
-        painter.drawText(words, Qt::AlignRight, qs(describeBytes(bar.use.total())));
+        painter.drawText(labelRect, Qt::AlignLeft, fontMetrics().elidedText(bar.name, Qt::ElideMiddle, width() * 2 / 3));
+        painter.drawText(labelRect, Qt::AlignRight, qs(describeBytes(bar.use.total())));
         for (double left = 0; const Part& part : kParts) {
-            const double length = width() * (bar.use.*part.bytes) / most;
+            const double length = width() * (bar.use.*part.bytes) / largestTotal;
             painter.fillRect(QRectF(left, top + line + 1, std::max(0.0, length - 1), kThickness),
-                             mixed(theme().card, theme().colorOf(bar.format), part.strength));
+                             mixed(theme().card, theme().colorOf(bar.format), part.opacity));
             left += length;
         }
         top += barPitch();
@@ -68,7 +68,7 @@ void MemoryBars::paintEvent(QPaintEvent*) {
     for (int i = 0; const Part& part : kParts) {
         const QRect cell(i % 2 * width() / 2, top + i / 2 * line, width() / 2, line);
         painter.fillRect(QRectF(cell.left(), cell.center().y() - 3, kThickness, kThickness),
-                         mixed(theme().card, theme().faint, part.strength));
+                         mixed(theme().card, theme().faint, part.opacity));
         painter.drawText(cell.adjusted(15, 0, 0, 0), Qt::AlignVCenter, tr(part.title));
         ++i;
     }

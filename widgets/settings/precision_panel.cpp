@@ -31,7 +31,7 @@ QStringList updateModeTitles() {
 
 PrecisionPanel::PrecisionPanel(EditorState& editor) : SettingsPanel(editor) {
     addVariant();
-    addScaling();
+    addLossScaling();
     addMemory();
 }
 
@@ -91,7 +91,7 @@ void PrecisionPanel::addMemory() {
 }
 
 void PrecisionPanel::addUpdates(QFormLayout* form) {
-    addChoice(form, {"update", tr("Updates"), updateModeTitles(),
+    addComboBox(form, {"update", tr("Updates"), updateModeTitles(),
                      [this] { return static_cast<int>(variant().policies.update); },
                      [this](Project& edited, int mode) {
                          edited.variants.at(variantIndex()).policies.update = static_cast<UpdateMode>(mode);
@@ -110,9 +110,9 @@ void PrecisionPanel::addUpdates(QFormLayout* form) {
     });
 }
 
-void PrecisionPanel::addScaling() {
+void PrecisionPanel::addLossScaling() {
     QFormLayout* form = addSection(tr("Loss scaling"));
-    addChoice(form, {"scaleMode",
+    addComboBox(form, {"scaleMode",
                      tr("Mode"),
                      {tr("Automatic"), tr("Dynamic"), tr("Fixed"), tr("Off")},  // As in LossScaleMode.
                      [this] { return static_cast<int>(variant().lossScale.mode); },

@@ -16,7 +16,7 @@ private:
     void addVariant();
     void addVariantButtons(QFormLayout* form);
     void addUpdates(QFormLayout* form);
-    void addScaling();
+    void addLossScaling();
     void addMemory();
 
     size_t variantIndex() const { return editor().variantIndex(); }

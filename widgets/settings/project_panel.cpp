@@ -7,17 +7,17 @@
 namespace mantissa {
 
 ProjectPanel::ProjectPanel(EditorState& editor) : SettingsPanel(editor) {
-    addWords();
+    addAbout();
     addWeights();
 }
 
-void ProjectPanel::addWords() {
-    FieldForm* words =
+void ProjectPanel::addAbout() {
+    FieldForm* fields =
         addFields(addSection(tr("About")), [](Project& edited, const std::string& key, const Value& value) {
             (key == "title" ? edited.title : edited.description) = value.isNull() ? "" : value.as<std::string>();
         });
-    onRefresh([this, words] {
-        words->showFields({{"title", FieldKind::Text, nullptr, "Runs are listed under it."},
+    onRefresh([this, fields] {
+        fields->showFields({{"title", FieldKind::Text, nullptr, "Runs are listed under it."},
                            {"description", FieldKind::Text, nullptr, "Shown above the model."}},
                           {{"title", project().title}, {"description", project().description}});
     });

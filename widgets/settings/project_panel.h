@@ -15,7 +15,7 @@ Q_SIGNALS:
     void weightsRequested();
 
 private:
-    void addWords();
+    void addAbout();
     void addWeights();
 };
 

@@ -7,12 +7,12 @@
 namespace mantissa {
 namespace {
 
-void gatherEditors(const QLayout* layout, QWidgetList& editors) {
+void collectEditors(const QLayout* layout, QWidgetList& editors) {
     for (int i = 0; layout != nullptr && i < layout->count(); ++i) {
         QLayoutItem* item = layout->itemAt(i);
         QWidget* widget = item->widget();
         if (widget != nullptr && (widget->focusPolicy() & Qt::TabFocus) != 0) editors << widget;
-        gatherEditors(widget != nullptr ? widget->layout() : item->layout(), editors);
+        collectEditors(widget != nullptr ? widget->layout() : item->layout(), editors);
     }
 }
 
@@ -40,7 +40,7 @@ QFormLayout* SettingsPanel::addSection(const QString& heading) {
     return form;
 }
 
-QSpinBox* SettingsPanel::addCount(QFormLayout* form, const Count& count) {
+QSpinBox* SettingsPanel::addSpinBox(QFormLayout* form, const SpinBoxSpec& count) {
     auto* box = new QSpinBox;
     box->setObjectName(count.name);
     box->setRange(count.min, count.max);
@@ -48,7 +48,7 @@ QSpinBox* SettingsPanel::addCount(QFormLayout* form, const Count& count) {
     ignoreWheelUnlessFocused(box);
     addFormRow(form, count.label, box);
     onRefresh([box, count] {
-        const QSignalBlocker notTheUser(box);
+        const QSignalBlocker blocker(box);
         const int value = static_cast<int>(std::min<int64_t>(count.get(), count.max));
         if (value != box->value()) box->setValue(value);
     });
@@ -60,7 +60,7 @@ QSpinBox* SettingsPanel::addCount(QFormLayout* form, const Count& count) {
     return box;
 }
 
-QComboBox* SettingsPanel::addChoice(QFormLayout* form, const Choice& choice) {
+QComboBox* SettingsPanel::addComboBox(QFormLayout* form, const ComboBoxSpec& choice) {
     auto* box = new QComboBox;
     box->setObjectName(choice.name);
     box->addItems(choice.items);
@@ -85,8 +85,8 @@ FieldForm* SettingsPanel::addFields(QFormLayout* form, const SetField& set, Fiel
     return fields;
 }
 
-QPushButton* SettingsPanel::makeButton(const char* name, const QString& words, const std::function<void()>& command) {
-    auto* button = new QPushButton(words);
+QPushButton* SettingsPanel::makeButton(const char* name, const QString& text, const std::function<void()>& command) {
+    auto* button = new QPushButton(text);
     button->setObjectName(name);
     connect(button, &QPushButton::clicked, this, command);
     return button;
@@ -102,7 +102,7 @@ QWidget* SettingsPanel::sideBySide(std::initializer_list<QWidget*> widgets) {
 
 QWidgetList SettingsPanel::editors() const {
     QWidgetList all;
-    gatherEditors(sections_, all);
+    collectEditors(sections_, all);
     return all;
 }
 

@@ -25,7 +25,7 @@ Q_SIGNALS:
     void dismissed();
 
 protected:
-    struct Count {
+    struct SpinBoxSpec {
         const char* name;
         QString label;
         int min, max;
@@ -33,7 +33,7 @@ protected:
         std::function<void(Project&, int)> set;
     };
 
-    struct Choice {
+    struct ComboBoxSpec {
         const char* name;
         QString label;
         QStringList items;
@@ -44,11 +44,11 @@ protected:
     using SetField = std::function<void(Project&, const std::string&, const Value&)>;
 
     QFormLayout* addSection(const QString& heading);
-    QSpinBox* addCount(QFormLayout* form, const Count& count);
-    QComboBox* addChoice(QFormLayout* form, const Choice& choice);
+    QSpinBox* addSpinBox(QFormLayout* form, const SpinBoxSpec& count);
+    QComboBox* addComboBox(QFormLayout* form, const ComboBoxSpec& choice);
     /// Adds a FieldForm. `set` may throw InputError to reject a value.
     FieldForm* addFields(QFormLayout* form, const SetField& set, FieldForm::Help help = FieldForm::Help::InToolTips);
-    QPushButton* makeButton(const char* name, const QString& words, const std::function<void()>& command);
+    QPushButton* makeButton(const char* name, const QString& text, const std::function<void()>& command);
     static QWidget* sideBySide(std::initializer_list<QWidget*> widgets);
 
     EditorState& editor() const { return editor_; }

@@ -13,7 +13,7 @@ constexpr int kLargest = static_cast<int>(kMaxCount);
 constexpr const char* kRateKey = "learning_rate";
 
 template <class Spec>
-bool isShortFor(const Spec& spec, const std::string& name) {
+bool hasShortName(const Spec& spec, const std::string& name) {
     if constexpr (requires { spec.shortName; }) return !name.empty() && sameName(spec.shortName, name);
     return false;
 }
@@ -22,7 +22,7 @@ bool isShortFor(const Spec& spec, const std::string& name) {
 template <class Spec>
 int indexOf(const std::vector<Spec>& specs, const std::string& className) {
     const auto found = std::ranges::find_if(
-        specs, [&](const Spec& spec) { return sameName(spec.className, className) || isShortFor(spec, className); });
+        specs, [&](const Spec& spec) { return sameName(spec.className, className) || hasShortName(spec, className); });
     return found == specs.end() ? -1 : static_cast<int>(found - specs.begin());
 }
 
@@ -34,10 +34,10 @@ QStringList titlesOf(const std::vector<Spec>& specs) {
 }
 
 /// Returns the optimizer's learning-rate field if `rateOnly` is set, and otherwise all its other fields.
-Fields fieldsOf(const Configured& optimizer, bool ofRate) {
+Fields fieldsOf(const Configured& optimizer, bool rateOnly) {
     const int index = indexOf(optimizerClasses(), optimizer.className);
     Fields fields = index < 0 ? Fields{} : optimizerClasses()[index].fields;
-    std::erase_if(fields, [&](const Field& field) { return (field.kind == FieldKind::Rate) != ofRate; });
+    std::erase_if(fields, [&](const Field& field) { return (field.kind == FieldKind::Rate) != rateOnly; });
     return fields;
 }
 
@@ -78,7 +78,7 @@ void chooseSchedule(TrainingConfig& training, int index) {
     training.optimizer.config[kRateKey] = schedule.asValue();
 }
 
-std::vector<RateChange> rateChangesIn(const QString& typed) {
+std::vector<RateChange> parseRateChanges(const QString& typed) {
     std::vector<RateChange> changes;
     for (const QString& pair : typed.split(QRegularExpression(R"(;\s*|,\s+)"), Qt::SkipEmptyParts)) {
         if (pair.count(':') != 1) refuse("write each change as EPOCH: FACTOR, such as 30: 0.1; 60: 0.01.");
@@ -114,34 +114,34 @@ void chooseLoss(TrainingConfig& training, const std::string& output, int index) 
 }  // namespace
 
 TrainingPanel::TrainingPanel(EditorState& editor) : SettingsPanel(editor) {
-    addLength();
-    addRate();
+    addRunSettings();
+    addLearningRate();
     addLoss();
     addOptimizer();
     addEarlyStopping();
     addReplicas();
 }
 
-void TrainingPanel::addLength() {
+void TrainingPanel::addRunSettings() {
     QFormLayout* form = addSection(tr("Run"));
-    addCount(form, {"batchSize", tr("Batch size"), 1, kLargest, [this] { return project().training.batchSize; },
+    addSpinBox(form, {"batchSize", tr("Batch size"), 1, kLargest, [this] { return project().training.batchSize; },
                     [](Project& edited, int rows) { edited.training.batchSize = rows; }});
     const auto limit = [](int count) { return count == 0 ? std::nullopt : std::optional<int64_t>(count); };
-    addCount(form, {"epochs", tr("Epochs"), 0, kLargest,
+    addSpinBox(form, {"epochs", tr("Epochs"), 0, kLargest,
                     [this] { return project().training.epochs.value_or(project().training.steps ? 0 : 1); },
                     [=](Project& edited, int count) { edited.training.epochs = limit(count); }})
         ->setSpecialValueText(tr("No limit"));
-    addCount(form, {"steps", tr("Steps"), 0, kLargest, [this] { return project().training.steps.value_or(0); },
+    addSpinBox(form, {"steps", tr("Steps"), 0, kLargest, [this] { return project().training.steps.value_or(0); },
                     [=](Project& edited, int count) { edited.training.steps = limit(count); }})
         ->setSpecialValueText(tr("No limit"));
-    addCount(form, {"seed", tr("Seed"), 0, kLargest, [this] { return project().training.seed; },
+    addSpinBox(form, {"seed", tr("Seed"), 0, kLargest, [this] { return project().training.seed; },
                     [](Project& edited, int seed) { edited.training.seed = seed; }});
     QSpinBox* probes =
-        addCount(form, {"probeEvery", tr("Probe every"), 0, kLargest, [this] { return project().training.probeEvery; },
+        addSpinBox(form, {"probeEvery", tr("Probe every"), 0, kLargest, [this] { return project().training.probeEvery; },
                         [](Project& edited, int count) { edited.training.probeEvery = count; }});
     probes->setSuffix(tr(" steps"));
     probes->setSpecialValueText(tr("As costs under 5%"));
-    addChoice(form, {"shuffle",
+    addComboBox(form, {"shuffle",
                      tr("Rows"),
                      {tr("In their order"), tr("Shuffled in each epoch")},
                      [this] { return project().training.shuffle ? 1 : 0; },
@@ -150,15 +150,15 @@ void TrainingPanel::addLength() {
 
 void TrainingPanel::addReplicas() {
     QFormLayout* form = addSection(tr("Replicas"));
-    addCount(form, {"replicas", tr("Replicas"), 1, static_cast<int>(kMaxReplicas),
+    addSpinBox(form, {"replicas", tr("Replicas"), 1, static_cast<int>(kMaxReplicas),
                     [this] { return project().training.replicas; },
                     [](Project& edited, int count) { edited.training.replicas = count; }});
-    addChoice(form, {"strategy",
+    addComboBox(form, {"strategy",
                      tr("Strategy"),
                      {tr("Mirrored"), tr("Multi-worker (mpirun)"), tr("Central storage")},
                      [this] { return static_cast<int>(project().training.strategy); },
                      [](Project& edited, int index) { edited.training.strategy = static_cast<Strategy>(index); }});
-    QComboBox* transport = addChoice(
+    QComboBox* transport = addComboBox(
         form, {"transport",
                tr("Gradients travel"),
                {tr("In float32"), tr("In the compute format")},
@@ -167,14 +167,14 @@ void TrainingPanel::addReplicas() {
     onRefresh([=, this] { transport->setEnabled(project().training.strategy == Strategy::MultiWorker); });
 }
 
-void TrainingPanel::addRate() {
+void TrainingPanel::addLearningRate() {
     QFormLayout* form = addSection(tr("Learning rate"));
     const auto chosen = [this] {
         const std::optional<Configured> schedule = scheduleOf(project().training);
         const int index = schedule ? indexOf(scheduleClasses(), schedule->className) : -1;
         return schedule && index < 0 ? -1 : index + 1;
     };
-    addChoice(form, {"schedule", tr("Schedule"), QStringList{tr("Constant")} + titlesOf(scheduleClasses()), chosen,
+    addComboBox(form, {"schedule", tr("Schedule"), QStringList{tr("Constant")} + titlesOf(scheduleClasses()), chosen,
                      [](Project& edited, int index) { chooseSchedule(edited.training, index - 1); }});
     FieldForm* settings = addFields(form, [](Project& edited, const std::string& key, const Value& value) {
         std::optional<Configured> schedule = scheduleOf(edited.training);
@@ -188,7 +188,7 @@ void TrainingPanel::addRate() {
         settings->showFields(chosen() < 0 ? Fields{} : scheduleClasses()[chosen() - 1].fields, schedule->config);
     });
     QSpinBox* warmup =
-        addCount(form, {"warmup", tr("Warm-up"), 0, kLargest, [this] { return project().training.warmupSteps; },
+        addSpinBox(form, {"warmup", tr("Warm-up"), 0, kLargest, [this] { return project().training.warmupSteps; },
                         [](Project& edited, int count) { edited.training.warmupSteps = count; }});
     warmup->setSuffix(tr(" updates"));
     warmup->setSpecialValueText(tr("None"));
@@ -197,7 +197,7 @@ void TrainingPanel::addRate() {
 
 void TrainingPanel::addRateChanges(QFormLayout* form) {
     FieldForm* changes = addFields(form, [](Project& edited, const std::string&, const Value& value) {
-        edited.training.rateChanges = rateChangesIn(value.isNull() ? "" : qs(value.as<std::string>()));
+        edited.training.rateChanges = parseRateChanges(value.isNull() ? "" : qs(value.as<std::string>()));
     });
     onRefresh([this, changes] {
         QStringList pairs;
@@ -211,7 +211,7 @@ void TrainingPanel::addRateChanges(QFormLayout* form) {
 
 void TrainingPanel::addOptimizer() {
     QFormLayout* form = addSection(tr("Optimizer"));
-    addChoice(form, {"optimizer", tr("Class"), titlesOf(optimizerClasses()),
+    addComboBox(form, {"optimizer", tr("Class"), titlesOf(optimizerClasses()),
                      [this] { return indexOf(optimizerClasses(), project().training.optimizer.className); },
                      [](Project& edited, int index) {
                          changeClass(edited.training.optimizer, optimizerClasses().at(index));
@@ -243,7 +243,7 @@ void TrainingPanel::addLoss() {
     };
     const auto classIndex = [term] { return term() == nullptr ? -1 : indexOf(lossClasses(), term()->loss.className); };
     QComboBox* classes =
-        addChoice(form, {"lossClass",
+        addComboBox(form, {"lossClass",
                          {},
                          QStringList{tr("None")} + titlesOf(lossClasses()),
                          [=] { return term() != nullptr && classIndex() < 0 ? -1 : classIndex() + 1; },
@@ -264,7 +264,7 @@ void TrainingPanel::addLoss() {
 
 void TrainingPanel::addEarlyStopping() {
     QFormLayout* form = addSection(tr("Early stopping"));
-    addChoice(form, {"earlyStopping",
+    addComboBox(form, {"earlyStopping",
                      tr("Stop"),
                      {tr("Only at the end"), tr("When it stops improving")},
                      [this] { return project().training.earlyStopping ? 1 : 0; },

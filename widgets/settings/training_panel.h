@@ -12,9 +12,9 @@ public:
     explicit TrainingPanel(EditorState& editor);
 
 private:
-    void addLength();
+    void addRunSettings();
     void addReplicas();
-    void addRate();
+    void addLearningRate();
     void addOptimizer();
     void addRateChanges(QFormLayout* form);
     void addLoss();

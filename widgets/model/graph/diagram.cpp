@@ -8,7 +8,7 @@ namespace mantissa {
 namespace {
 
 template <class Item, class Test>
-const Item* lastWhere(const std::vector<Item>& items, const Test& test) {
+const Item* findLast(const std::vector<Item>& items, const Test& test) {
     const auto found = std::find_if(items.rbegin(), items.rend(), test);
     return found == items.rend() ? nullptr : &*found;
 }
@@ -20,19 +20,19 @@ bool NodeBox::isIn(const NodeNames& names) const {
 }
 
 const NodeBox* Diagram::boxAt(QPointF point) const {
-    return lastWhere(boxes, [&](const NodeBox& box) { return box.rect.contains(point); });
+    return findLast(boxes, [&](const NodeBox& box) { return box.rect.contains(point); });
 }
 
 const NodeBox* Diagram::outletAt(QPointF point) const {
-    return lastWhere(boxes, [&](const NodeBox& box) { return QLineF(box.outlet(), point).length() < 8; });
+    return findLast(boxes, [&](const NodeBox& box) { return QLineF(box.outlet(), point).length() < 8; });
 }
 
-const Link* Diagram::linkNear(QPointF point, double reach) const {
-    for (const double width : {reach / 2, 2 * reach}) {  // A narrow search comes first, to prefer the nearer edge.
+const Link* Diagram::linkNear(QPointF point, double tolerance) const {
+    for (const double width : {tolerance / 2, 2 * tolerance}) {  // A narrow search comes first, to prefer the nearer edge.
         QPainterPathStroker stroker;
         stroker.setWidth(width);
-        const Link* found = lastWhere(links, [&](const Link& link) {
-            return link.path.controlPointRect().adjusted(-reach, -reach, reach, reach).contains(point) &&
+        const Link* found = findLast(links, [&](const Link& link) {
+            return link.path.controlPointRect().adjusted(-tolerance, -tolerance, tolerance, tolerance).contains(point) &&
                    stroker.createStroke(link.path).contains(point);
         });
         if (found != nullptr) return found;
@@ -41,23 +41,23 @@ const Link* Diagram::linkNear(QPointF point, double reach) const {
 }
 
 const Frame* Diagram::handleAt(QPointF point) const {
-    return lastWhere(frames, [&](const Frame& frame) { return frame.handle().contains(point); });
+    return findLast(frames, [&](const Frame& frame) { return frame.handle().contains(point); });
 }
 
 const NodeBox* Diagram::boxOf(const std::string& node) const {
-    return lastWhere(boxes, [&](const NodeBox& box) { return std::ranges::count(box.nodes, node) > 0; });
+    return findLast(boxes, [&](const NodeBox& box) { return std::ranges::count(box.nodes, node) > 0; });
 }
 
 const NodeBox* Diagram::neighbourOf(const NodeBox& box, QPointF direction) const {
     const NodeBox* nearest = nullptr;
-    double least = std::numeric_limits<double>::max();
+    double lowestCost = std::numeric_limits<double>::max();
     for (const NodeBox& other : boxes) {
         const QPointF apart = other.rect.center() - box.rect.center();
         const double ahead = QPointF::dotProduct(apart, direction),
                      aside = (apart - ahead * direction).manhattanLength();
         // Up and Down visit every row. Left and Right stay in their row where they can.
         const double cost = ahead + aside * (direction.x() == 0 ? 0.05 : 8);
-        if (ahead >= 1 && cost < least) std::tie(nearest, least) = std::pair(&other, cost);
+        if (ahead >= 1 && cost < lowestCost) std::tie(nearest, lowestCost) = std::pair(&other, cost);
     }
     return nearest;
 }

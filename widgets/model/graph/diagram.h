@@ -16,20 +16,20 @@ struct NodeBox {
     bool isBlock = false;
     std::vector<std::string> nodes{};  // In execution order.
     QRectF rect{};
-    QPointF home{};  // The default position of an unconnected box that the user has not placed.
+    QPointF defaultPosition{};  // The default position of an unconnected box that the user has not placed.
     QString title{}, kind{}, shape{};
     /// An input has no policy. A block has that of its first layer.
     std::optional<Policy> policy{};
     bool ownPolicy = false;  // Whether a layer here overrides the model's policy.
     bool severalPolicies = false;  // Whether the layers of a block differ in policy.
     std::optional<Format> format{};  // The format that it computes in, or that an input arrives in.
-    bool isInput = false, isOutput = false, isLoose = true;
+    bool isInput = false, isOutput = false, isUnconnected = true;
     std::optional<Severity> trouble{};  // The severity of its worst problem.
     QStringList problems{};  // The most severe first.
 
-    QPointF inlet() const { return {rect.center().x(), rect.top()}; }
+    QPointF inputPort() const { return {rect.center().x(), rect.top()}; }
     QPointF outlet() const { return {rect.center().x(), rect.bottom()}; }
-    QRectF policyArea() const {
+    QRectF policyBadgeRect() const {
         return {rect.left() + 96, rect.center().y(), rect.width() - 102, rect.height() / 2 - 3};
     }
     /// Returns whether any of the box's nodes is among `names`.
@@ -43,7 +43,7 @@ struct Link {
     QPainterPath path{};
     /// The source and target formats, if the values are cast on the way. An integer source has no format.
     std::optional<std::pair<std::optional<Format>, Format>> cast{};
-    QPointF mark{};  // Where the cast's marker is drawn.
+    QPointF castPosition{};  // Where the cast's marker is drawn.
 };
 
 /// The outline of a block that is not folded.
@@ -58,7 +58,7 @@ struct Frame {
 };
 
 /// Which blocks are folded.
-struct Folding {
+struct FoldState {
     std::optional<bool> all{};  // The default. If it is unset, blocks are folded only in a large model.
     std::map<std::string, bool> chosen{};  // The user's choices, by block name.
 };
@@ -73,14 +73,14 @@ struct Diagram {
     // These return null if they find nothing.
     const NodeBox* boxAt(QPointF point) const;
     const NodeBox* outletAt(QPointF point) const;
-    const Link* linkNear(QPointF point, double reach) const;
+    const Link* linkNear(QPointF point, double tolerance) const;
     const Frame* handleAt(QPointF point) const;
     const NodeBox* boxOf(const std::string& node) const;
     /// Returns the box that an arrow key moves the selection to.
     const NodeBox* neighbourOf(const NodeBox& box, QPointF direction) const;
 };
 
-Diagram makeDiagram(const ProjectAnalysis& analysis, size_t variant, const Folding& folding);
+Diagram makeDiagram(const ProjectAnalysis& analysis, size_t variant, const FoldState& folding);
 
 /// Returns a path of cubic Bézier curves through the points, with a vertical tangent at each.
 QPainterPath wirePath(const QList<QPointF>& points);

@@ -8,9 +8,9 @@
 namespace mantissa {
 namespace {
 
-constexpr double kCorner = 8;
+constexpr double kCornerRadius = 8;
 
-QFont sized(QFont font, int pixels, QFont::Weight weight) {
+QFont withPixelSize(QFont font, int pixels, QFont::Weight weight) {
     font.setPixelSize(pixels);
     font.setWeight(weight);
     font.setHintingPreference(QFont::PreferNoHinting);
@@ -25,20 +25,20 @@ QColor colorOf(const std::optional<Format>& format) {
 
 DiagramPainter::DiagramPainter(QPainter& painter, const QFont& font)
     : painter_(painter),
-      strong_(sized(font, 13, QFont::DemiBold)),
-      plain_(sized(font, 12, QFont::Normal)),
-      small_(sized(font, 11, QFont::Normal)),
-      legible_(painter.transform().m11() > 0.3) {
+      boldFont_(withPixelSize(font, 13, QFont::DemiBold)),
+      normalFont_(withPixelSize(font, 12, QFont::Normal)),
+      smallFont_(withPixelSize(font, 11, QFont::Normal)),
+      showsDetail_(painter.transform().m11() > 0.3) {
     painter.setRenderHint(QPainter::Antialiasing, painter.transform().m11() > 0.1);
 }
 
-void DiagramPainter::drawWords(const QRectF& area, Qt::Alignment side, const QString& words, const QFont& font,
+void DiagramPainter::drawText(const QRectF& area, Qt::Alignment alignment, const QString& text, const QFont& font,
                                const QColor& color) {
-    if (!legible_) return;
+    if (!showsDetail_) return;
     painter_.setFont(font);
     painter_.setPen(color);
-    painter_.drawText(area, static_cast<int>(side | Qt::AlignVCenter) | Qt::TextSingleLine | Qt::TextDontClip,
-                      QFontMetricsF(font).elidedText(words, Qt::ElideRight, area.width()));
+    painter_.drawText(area, static_cast<int>(alignment | Qt::AlignVCenter) | Qt::TextSingleLine | Qt::TextDontClip,
+                      QFontMetricsF(font).elidedText(text, Qt::ElideRight, area.width()));
 }
 
 void DiagramPainter::drawFrame(const Frame& frame) {
@@ -46,60 +46,60 @@ void DiagramPainter::drawFrame(const Frame& frame) {
     fill.setAlpha(14);
     painter_.setPen(theme().border);
     painter_.setBrush(fill);
-    painter_.drawRoundedRect(frame.rect, kCorner + 4, kCorner + 4);
+    painter_.drawRoundedRect(frame.rect, kCornerRadius + 4, kCornerRadius + 4);
     const QRectF handle = frame.handle();
     icon(Glyph::Fold).paint(&painter_, handle.adjusted(2, 2, -2, -2).toRect());
     painter_.save();
     painter_.translate(handle.bottomLeft());
     painter_.rotate(-90);
-    drawWords({handle.height() - frame.rect.height(), 0, frame.rect.height() - handle.height() - 2, handle.width()},
-              Qt::AlignRight, frame.title, small_, theme().faint);
+    drawText({handle.height() - frame.rect.height(), 0, frame.rect.height() - handle.height() - 2, handle.width()},
+              Qt::AlignRight, frame.title, smallFont_, theme().faint);
     painter_.restore();
 }
 
-void DiagramPainter::drawLink(const Link& link, bool marked) {
-    const QColor color = marked ? theme().accent : theme().dark ? theme().twin.lighter(125) : theme().twin.darker(120);
+void DiagramPainter::drawLink(const Link& link, bool highlighted) {
+    const QColor color = highlighted ? theme().accent : theme().dark ? theme().twin.lighter(125) : theme().twin.darker(120);
     painter_.strokePath(link.path,
-                        QPen(color, marked ? 3 : 1.5, link.wire.port == kMainPort ? Qt::SolidLine : Qt::DashLine));
-    if (!legible_) return;
+                        QPen(color, highlighted ? 3 : 1.5, link.wire.port == kMainPort ? Qt::SolidLine : Qt::DashLine));
+    if (!showsDetail_) return;
     const QPointF tip = link.path.currentPosition();
     painter_.setPen(Qt::NoPen);
     painter_.setBrush(color);
     painter_.drawPolygon(QPolygonF({tip, tip + QPointF(-4, -6), tip + QPointF(4, -6)}));
 }
 
-void DiagramPainter::drawCast(const Link& link, bool withWords) {
+void DiagramPainter::drawCast(const Link& link, bool withLabel) {
     if (!link.cast) return;
     const auto& [from, to] = *link.cast;
-    const QPointF centre = link.mark - QPointF(0, 1), across(7, 0), up(0, 7);
+    const QPointF centre = link.castPosition - QPointF(0, 1), across(7, 0), up(0, 7);
     painter_.setPen(QPen(theme().card, 1));
     for (const auto& [color, tip] : {std::pair{colorOf(from), centre - up}, {colorOf(to), centre + up}}) {
         painter_.setBrush(color);
         painter_.drawPolygon(QPolygonF({centre - across, tip, centre + across}));
     }
-    if (withWords)
-        drawWords({centre.x() - 162, centre.y() - 8, 150, 16}, Qt::AlignRight, QObject::tr("to %1").arg(qs(to.name())),
-                  small_, colorOf(to));
+    if (withLabel)
+        drawText({centre.x() - 162, centre.y() - 8, 150, 16}, Qt::AlignRight, QObject::tr("to %1").arg(qs(to.name())),
+                  smallFont_, colorOf(to));
 }
 
-void DiagramPainter::drawBox(const NodeBox& box, bool marked) {
+void DiagramPainter::drawBox(const NodeBox& box, bool highlighted) {
     const Theme& t = theme();
     const QColor color = colorOf(box.format), edge = box.trouble == Severity::Error ? t.danger : color;
     painter_.setBrush(t.card);
     if (box.isBlock) {
         painter_.setPen(QPen(edge, 0.6));
         for (const double depth : {6.0, 3.0})
-            painter_.drawRoundedRect(box.rect.translated(depth, -depth * 0.7), kCorner, kCorner);
+            painter_.drawRoundedRect(box.rect.translated(depth, -depth * 0.7), kCornerRadius, kCornerRadius);
     }
-    if (marked) {
+    if (highlighted) {
         painter_.setPen(QPen(t.accent, 2));
         painter_.setBrush(t.tint);
-        painter_.drawRoundedRect(box.rect.adjusted(-4, -4, 4, 4), kCorner + 3, kCorner + 3);
+        painter_.drawRoundedRect(box.rect.adjusted(-4, -4, 4, 4), kCornerRadius + 3, kCornerRadius + 3);
     }
     painter_.setPen(QPen(edge, 1.2, box.trouble == Severity::Error ? Qt::DashLine : Qt::SolidLine));
-    painter_.setBrush(mixed(t.card, color, legible_ ? 0.07 : 0.5));
-    painter_.drawRoundedRect(box.rect, kCorner, kCorner);
-    if (!legible_) return;
+    painter_.setBrush(mixed(t.card, color, showsDetail_ ? 0.07 : 0.5));
+    painter_.drawRoundedRect(box.rect, kCornerRadius, kCornerRadius);
+    if (!showsDetail_) return;
     drawCaption(box);
     drawPorts(box, color);
     if (box.trouble) {
@@ -112,28 +112,28 @@ void DiagramPainter::drawCaption(const NodeBox& box) {
     const Theme& t = theme();
     const QRectF upper(box.rect.left() + 10, box.rect.top() + 4, box.rect.width() - 20, 18),
         lower = upper.translated(0, 20);
-    const double shapeWidth = std::min(QFontMetricsF(plain_).horizontalAdvance(box.shape) + 1, upper.width() / 2);
-    drawWords(upper.adjusted(0, 0, -shapeWidth - 6, 0), Qt::AlignLeft, box.title, strong_, t.text);
-    drawWords(upper.adjusted(upper.width() - shapeWidth, 0, 0, 0), Qt::AlignRight, box.shape, plain_, t.text);
-    if (box.trouble == Severity::Error) return drawWords(lower, Qt::AlignLeft, box.problems.front(), small_, t.danger);
+    const double shapeWidth = std::min(QFontMetricsF(normalFont_).horizontalAdvance(box.shape) + 1, upper.width() / 2);
+    drawText(upper.adjusted(0, 0, -shapeWidth - 6, 0), Qt::AlignLeft, box.title, boldFont_, t.text);
+    drawText(upper.adjusted(upper.width() - shapeWidth, 0, 0, 0), Qt::AlignRight, box.shape, normalFont_, t.text);
+    if (box.trouble == Severity::Error) return drawText(lower, Qt::AlignLeft, box.problems.front(), smallFont_, t.danger);
 
     const QString name = box.severalPolicies ? QObject::tr("several policies")
                          : box.policy        ? qs(box.policy->name())
                          : box.format        ? qs(box.format->name())
                                              : QObject::tr("integer");
-    QRectF pill = box.policyArea().adjusted(0, 2, 0, -2);
-    pill.setLeft(std::max(pill.left(), pill.right() - QFontMetricsF(small_).horizontalAdvance(name) - 13));
+    QRectF pill = box.policyBadgeRect().adjusted(0, 2, 0, -2);
+    pill.setLeft(std::max(pill.left(), pill.right() - QFontMetricsF(smallFont_).horizontalAdvance(name) - 13));
     const QColor color = box.severalPolicies ? t.faint : colorOf(box.format);
     if (box.policy) {
         painter_.setPen(Qt::NoPen);
         painter_.setBrush(mixed(t.card, color, box.ownPolicy ? 1 : 0.17));
         painter_.drawRoundedRect(pill, pill.height() / 2, pill.height() / 2);
     }
-    drawWords(pill.adjusted(6, 0, -6, 0), Qt::AlignHCenter, name, small_,
+    drawText(pill.adjusted(6, 0, -6, 0), Qt::AlignHCenter, name, smallFont_,
               box.ownPolicy ? t.card
               : t.dark      ? color
                             : color.darker(115));
-    drawWords({lower.topLeft(), QPointF(pill.left() - 3, lower.bottom())}, Qt::AlignLeft, box.kind, small_, t.faint);
+    drawText({lower.topLeft(), QPointF(pill.left() - 3, lower.bottom())}, Qt::AlignLeft, box.kind, smallFont_, t.faint);
 }
 
 void DiagramPainter::drawPorts(const NodeBox& box, const QColor& color) {
@@ -141,30 +141,30 @@ void DiagramPainter::drawPorts(const NodeBox& box, const QColor& color) {
     painter_.setBrush(box.isOutput ? color : theme().card);
     painter_.drawEllipse(box.outlet(), 3.5, 3.5);
     if (box.isOutput)
-        drawWords({box.outlet() + QPointF(-112, 5), QSizeF(100, 16)}, Qt::AlignRight, QObject::tr("output"), small_,
+        drawText({box.outlet() + QPointF(-112, 5), QSizeF(100, 16)}, Qt::AlignRight, QObject::tr("output"), smallFont_,
                   theme().faint);
 }
 
 void DiagramPainter::drawRange(const NodeBox& box, const ValueRange& range) {
-    drawWords({box.outlet() + QPointF(12, 6), QSizeF(150, 16)}, Qt::AlignLeft, describeRange(range), plain_,
+    drawText({box.outlet() + QPointF(12, 6), QSizeF(150, 16)}, Qt::AlignLeft, describeRange(range), normalFont_,
               range.notFinite > 0 ? theme().danger : theme().text);
 }
 
 void DiagramPainter::drawHeat(const NodeBox& box, const std::optional<Heat>& heat) {
     const QColor fill = heat ? Shading::colorOf(heat->level) : theme().card;
-    const QColor ink = !heat ? theme().faint : qGray(fill.rgb()) > 140 ? QColor(0x1B2330) : QColor(Qt::white);
+    const QColor textColor = !heat ? theme().faint : qGray(fill.rgb()) > 140 ? QColor(0x1B2330) : QColor(Qt::white);
     painter_.setPen(QPen(theme().twin, 1.2));
     painter_.setBrush(fill);
-    painter_.drawRoundedRect(box.rect, kCorner, kCorner);
+    painter_.drawRoundedRect(box.rect, kCornerRadius, kCornerRadius);
     const QRectF upper(box.rect.left() + 10, box.rect.top() + 4, box.rect.width() - 20, 18),
         lower = upper.translated(0, 20);
-    drawWords(upper.adjusted(0, 0, -70, 0), Qt::AlignLeft, box.title, strong_, ink);
-    drawWords(upper, Qt::AlignRight, heat ? heat->words : "–", strong_, ink);
-    drawWords(lower, Qt::AlignLeft, box.kind, small_, ink);
-    if (legible_) drawPorts(box, theme().twin);
+    drawText(upper.adjusted(0, 0, -70, 0), Qt::AlignLeft, box.title, boldFont_, textColor);
+    drawText(upper, Qt::AlignRight, heat ? heat->text : "–", boldFont_, textColor);
+    drawText(lower, Qt::AlignLeft, box.kind, smallFont_, textColor);
+    if (showsDetail_) drawPorts(box, theme().twin);
 }
 
-void DiagramPainter::drawLooseWire(QPointF from, QPointF to) {
+void DiagramPainter::drawPendingWire(QPointF from, QPointF to) {
     painter_.strokePath(wirePath({from, to}), QPen(theme().accent, 2, Qt::DashLine));
 }
 

@@ -11,8 +11,8 @@
 namespace mantissa {
 namespace {
 
-constexpr double kGrabReach = 7, kDropReach = 18;
-constexpr int kScrollZone = 16;
+constexpr double kGrabTolerance = 7, kDropTolerance = 18;
+constexpr int kAutoScrollMargin = 16;
 
 Offset offsetOf(QPointF point) {
     return {qRound(point.x()), qRound(point.y())};
@@ -27,7 +27,7 @@ GraphCanvas::GraphCanvas(EditorState& editor) : GraphView(editor), edits_(editor
     nameEditor_->setAccessibleName(tr("Layer name"));
     nameEditor_->installEventFilter(this);
     connect(nameEditor_, &QLineEdit::editingFinished, this, [this] {
-        const std::string layer = std::exchange(renamed_, {});
+        const std::string layer = std::exchange(layerBeingRenamed_, {});
         if (nameEditor_->hasFocus()) setFocus();
         nameEditor_->hide();
         if (!layer.empty()) edits_.rename(layer, nameEditor_->text().trimmed().toStdString());
@@ -36,24 +36,24 @@ GraphCanvas::GraphCanvas(EditorState& editor) : GraphView(editor), edits_(editor
 }
 
 const NodeBox* GraphCanvas::targetBox(const Drag& drag) const {
-    const bool seeks =
+    const bool needsTarget =
         drag.moved && drag.kind >= Drag::NewWire && !(drag.kind == Drag::NewLayer && drag.name == kInputClass);
-    return seeks ? diagram().boxAt(drag.now) : nullptr;
+    return needsTarget ? diagram().boxAt(drag.now) : nullptr;
 }
 
 const Link* GraphCanvas::targetLink(const Drag& drag) const {
     const NodeBox* const moving = drag.kind == Drag::Move && editor().selection().size() == 1 ? currentBox() : nullptr;
-    const bool inserts = moving != nullptr ? moving->isLoose && !moving->isInput
+    const bool inserts = moving != nullptr ? moving->isUnconnected && !moving->isInput
                                            : drag.kind == Drag::NewLayer && drag.name != kInputClass;
-    return drag.moved && inserts && targetBox(drag) == nullptr ? diagram().linkNear(drag.now, kDropReach) : nullptr;
+    return drag.moved && inserts && targetBox(drag) == nullptr ? diagram().linkNear(drag.now, kDropTolerance) : nullptr;
 }
 
-bool GraphCanvas::isMarked(const NodeBox& box) const {
-    return GraphView::isMarked(box) || &box == targetBox(drag_);
+bool GraphCanvas::isHighlighted(const NodeBox& box) const {
+    return GraphView::isHighlighted(box) || &box == targetBox(drag_);
 }
 
-bool GraphCanvas::isMarked(const Link& link) const {
-    return GraphView::isMarked(link) || &link == targetLink(drag_);
+bool GraphCanvas::isHighlighted(const Link& link) const {
+    return GraphView::isHighlighted(link) || &link == targetLink(drag_);
 }
 
 QString GraphCanvas::caption() const {
@@ -64,12 +64,12 @@ QString GraphCanvas::caption() const {
 void GraphCanvas::drawForeground(QPainter* painter, const QRectF& area) {
     DiagramPainter draw(*painter, font());
     const NodeBox *from = wiringFrom_ ? diagram().boxOf(*wiringFrom_) : nullptr, *to = currentBox();
-    if (from != nullptr && to != nullptr && from != to) draw.drawLooseWire(from->outlet(), to->inlet());
+    if (from != nullptr && to != nullptr && from != to) draw.drawPendingWire(from->outlet(), to->inputPort());
     if (!drag_.moved) return;
-    if (drag_.kind == Drag::NewWire || drag_.kind == Drag::WireEnd) draw.drawLooseWire(drag_.anchor, drag_.now);
-    if (drag_.kind == Drag::WireStart) draw.drawLooseWire(drag_.now, drag_.anchor);
+    if (drag_.kind == Drag::NewWire || drag_.kind == Drag::WireEnd) draw.drawPendingWire(drag_.anchor, drag_.now);
+    if (drag_.kind == Drag::WireStart) draw.drawPendingWire(drag_.now, drag_.anchor);
     painter->setOpacity(0.7);
-    if (drag_.kind == Drag::Band) {
+    if (drag_.kind == Drag::RubberBand) {
         painter->setPen(QPen(theme().accent, 0));
         painter->setBrush(QColor(theme().accent.red(), theme().accent.green(), theme().accent.blue(), 40));
         painter->drawRect(QRectF(drag_.start, drag_.now).normalized());
@@ -103,13 +103,13 @@ void GraphCanvas::dropLayer(QPoint onScreen) {
     if (!drag.moved) return;
     scrollBy({});  // The view stays where it is, so that the layer lands under the pointer.
     setFocus();
-    finish(drag, {});
+    finishDrag(drag, {});
 }
 
 void GraphCanvas::mousePressEvent(QMouseEvent* event) {
     const QPointF at = mapToScene(event->pos());
     const NodeBox* const box = diagram().boxAt(at);
-    const Link* const link = diagram().linkNear(at, kGrabReach);
+    const Link* const link = diagram().linkNear(at, kGrabTolerance);
     drag_ = {Drag::Pan, at, at};
     if (event->button() == Qt::RightButton) {
         drag_ = {};
@@ -127,16 +127,16 @@ void GraphCanvas::mousePressEvent(QMouseEvent* event) {
         drag_ = {};
         setFolded(std::string(frame->name), true);
     } else {
-        drag_.kind = Drag::Band;
+        drag_.kind = Drag::RubberBand;
         if (event->modifiers() != Qt::NoModifier) drag_.kept = editor().selection();
         editor().select(drag_.kept);
     }
 }
 
-void GraphCanvas::pressBox(const NodeBox& box, Qt::KeyboardModifiers keys) {
+void GraphCanvas::pressBox(const NodeBox& box, Qt::KeyboardModifiers modifiers) {
     drag_.kind = Drag::Move;
-    if (keys == Qt::NoModifier || !box.isIn(editor().selection()))
-        return selectBox(box, keys != Qt::NoModifier || box.isIn(editor().selection()));
+    if (modifiers == Qt::NoModifier || !box.isIn(editor().selection()))
+        return selectBox(box, modifiers != Qt::NoModifier || box.isIn(editor().selection()));
     drag_ = {};
     NodeNames rest = editor().selection();
     for (const std::string& node : box.nodes) rest.erase(node);
@@ -160,14 +160,14 @@ void GraphCanvas::mouseMoveEvent(QMouseEvent* event) {
     if (drag_.kind == Drag::Pan) return scrollBy(-travel);
     drag_.moved |= travel.manhattanLength() >= QApplication::startDragDistance() / 2;
     if (!drag_.moved) return;
-    const auto beyond = [](int place, int size) {
-        return std::clamp(place - std::clamp(place, kScrollZone, std::max(kScrollZone, size - kScrollZone)),
-                          -kScrollZone, kScrollZone);
+    const auto autoScrollStep = [](int position, int size) {
+        return std::clamp(position - std::clamp(position, kAutoScrollMargin, std::max(kAutoScrollMargin, size - kAutoScrollMargin)),
+                          -kAutoScrollMargin, kAutoScrollMargin);
     };
-    scrollBy({beyond(at.x(), viewport()->width()), beyond(at.y(), viewport()->height())});
+    scrollBy({autoScrollStep(at.x(), viewport()->width()), autoScrollStep(at.y(), viewport()->height())});
     drag_.now = mapToScene(at);
     viewport()->update();
-    if (drag_.kind != Drag::Band) return;
+    if (drag_.kind != Drag::RubberBand) return;
     NodeNames nodes = drag_.kept;
     for (const NodeBox& box : diagram().boxes) {
         if (QRectF(drag_.start, drag_.now).normalized().intersects(box.rect))
@@ -179,11 +179,11 @@ void GraphCanvas::mouseMoveEvent(QMouseEvent* event) {
 void GraphCanvas::mouseReleaseEvent(QMouseEvent* event) {
     viewport()->unsetCursor();
     viewport()->update();
-    finish(std::exchange(drag_, {}), event->modifiers());
+    finishDrag(std::exchange(drag_, {}), event->modifiers());
 }
 
-void GraphCanvas::finish(const Drag& drag, Qt::KeyboardModifiers keys) {
-    if (drag.kind == Drag::Move) return finishMove(drag, keys);
+void GraphCanvas::finishDrag(const Drag& drag, Qt::KeyboardModifiers modifiers) {
+    if (drag.kind == Drag::Move) return finishMove(drag, modifiers);
     if (!drag.moved) return;
     const NodeBox* const box = targetBox(drag);
     const std::optional<std::string> first = box == nullptr ? std::nullopt : std::optional(box->nodes.front()),
@@ -197,7 +197,7 @@ void GraphCanvas::finish(const Drag& drag, Qt::KeyboardModifiers keys) {
     edits_.add(drag.name, last ? Placement{.after = last} : Placement{.at = offsetOf(drag.now)});
 }
 
-void GraphCanvas::finishMove(const Drag& drag, Qt::KeyboardModifiers keys) {
+void GraphCanvas::finishMove(const Drag& drag, Qt::KeyboardModifiers modifiers) {
     const NodeBox* const box = currentBox();
     if (box == nullptr) return;
     if (const Link* const link = targetLink(drag)) return edits_.insert(std::string(box->name), Wire(link->wire));
@@ -205,12 +205,12 @@ void GraphCanvas::finishMove(const Drag& drag, Qt::KeyboardModifiers keys) {
         std::map<std::string, Offset> moves;
         for (const NodeBox& each : diagram().boxes) {
             for (const std::string& node : each.isIn(editor().selection()) ? each.nodes : std::vector<std::string>{})
-                moves[node] = offsetOf(each.home + drag.now - drag.start);
+                moves[node] = offsetOf(each.defaultPosition + drag.now - drag.start);
         }
         return edits_.move(moves);
     }
-    if (keys != Qt::NoModifier) return;
-    if (box->policy && box->trouble != Severity::Error && box->policyArea().contains(drag.start))
+    if (modifiers != Qt::NoModifier) return;
+    if (box->policy && box->trouble != Severity::Error && box->policyBadgeRect().contains(drag.start))
         return edits_.choosePolicy(this, menuPosition());
     selectBox(*box, false);
     if (wiringFrom_) wireByKeyboard();
@@ -219,7 +219,7 @@ void GraphCanvas::finishMove(const Drag& drag, Qt::KeyboardModifiers keys) {
 void GraphCanvas::mouseDoubleClickEvent(QMouseEvent* event) {
     const NodeBox* const box = diagram().boxAt(mapToScene(event->pos()));
     if (box == nullptr)
-        return diagram().linkNear(mapToScene(event->pos()), kGrabReach) == nullptr ? zoomToFit() : void();
+        return diagram().linkNear(mapToScene(event->pos()), kGrabTolerance) == nullptr ? zoomToFit() : void();
     selectBox(*box, false);
     box->isBlock ? toggleFold() : renameInPlace();
 }
@@ -268,11 +268,11 @@ void GraphCanvas::renameInPlace() {
     const NodeBox* const box = currentBox();
     if (box == nullptr || box->isBlock || !isVisible()) return Q_EMIT inspectorRequested();
     ensureVisible(box->rect);
-    renamed_ = editor().project().graph.findNode(box->name)->layer;
+    layerBeingRenamed_ = editor().project().graph.findNode(box->name)->layer;
     const QRect area = mapFromScene(box->rect).boundingRect();
     nameEditor_->setGeometry(area.left() + 3, area.top() + 2, std::max(area.width() - 6, 140),
                              nameEditor_->sizeHint().height());
-    nameEditor_->setText(qs(renamed_));
+    nameEditor_->setText(qs(layerBeingRenamed_));
     nameEditor_->selectAll();
     nameEditor_->show();
     nameEditor_->setFocus();
@@ -283,14 +283,14 @@ bool GraphCanvas::eventFilter(QObject* watched, QEvent* event) {
         watched == nameEditor_ && event->type() == QEvent::KeyPress ? static_cast<QKeyEvent*>(event)->key() : 0;
     if (key != Qt::Key_Escape && key != Qt::Key_Return && key != Qt::Key_Enter)
         return GraphView::eventFilter(watched, event);
-    if (key == Qt::Key_Escape) renamed_.clear();
+    if (key == Qt::Key_Escape) layerBeingRenamed_.clear();
     Q_EMIT nameEditor_->editingFinished();
     return true;
 }
 
 QPoint GraphCanvas::menuPosition() const {
     const NodeBox* const box = currentBox();
-    const QPoint at = box == nullptr ? QPoint() : mapFromScene(box->policyArea().bottomLeft());
+    const QPoint at = box == nullptr ? QPoint() : mapFromScene(box->policyBadgeRect().bottomLeft());
     return viewport()->mapToGlobal(viewport()->rect().contains(at) ? at : QPoint());
 }
 

@@ -30,8 +30,8 @@ Q_SIGNALS:
     void inspectorRequested();
 
 protected:
-    bool isMarked(const NodeBox& box) const override;
-    bool isMarked(const Link& link) const override;
+    bool isHighlighted(const NodeBox& box) const override;
+    bool isHighlighted(const Link& link) const override;
     bool isDragging() const override { return drag_.kind != Drag::None; }
     QString caption() const override;
 
@@ -46,7 +46,7 @@ protected:
 private:
     /// The drag in progress. It holds names and no pointers, as the diagram may be rebuilt while the button is down.
     struct Drag {
-        enum Kind { None, Pan, Band, Move, NewWire, WireEnd, WireStart, NewLayer };
+        enum Kind { None, Pan, RubberBand, Move, NewWire, WireEnd, WireStart, NewLayer };
 
         Kind kind = None;
         QPointF start{}, now{};
@@ -57,10 +57,10 @@ private:
         bool moved = false;
     };
 
-    void pressBox(const NodeBox& box, Qt::KeyboardModifiers keys);
+    void pressBox(const NodeBox& box, Qt::KeyboardModifiers modifiers);
     void pressLink(const Link& link);
-    void finish(const Drag& drag, Qt::KeyboardModifiers keys);
-    void finishMove(const Drag& drag, Qt::KeyboardModifiers keys);
+    void finishDrag(const Drag& drag, Qt::KeyboardModifiers modifiers);
+    void finishMove(const Drag& drag, Qt::KeyboardModifiers modifiers);
     /// These return what the drag would be dropped on, or null.
     const NodeBox* targetBox(const Drag& drag) const;
     const Link* targetLink(const Drag& drag) const;
@@ -69,7 +69,7 @@ private:
     Drag drag_;
     std::optional<std::string> wiringFrom_;
     QLineEdit* nameEditor_ = new QLineEdit(viewport());
-    std::string renamed_;
+    std::string layerBeingRenamed_;
 };
 
 }  // namespace mantissa

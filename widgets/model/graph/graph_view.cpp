@@ -14,7 +14,7 @@
 namespace mantissa {
 namespace {
 
-constexpr double kLeastZoom = 0.02, kLeastReadableZoom = 0.8, kMostZoom = 3, kMargin = 24;
+constexpr double kMinZoom = 0.02, kMinReadableZoom = 0.8, kMaxZoom = 3, kMargin = 24;
 
 std::map<std::string, Heat> heatByNode(const EditorState& editor) {
     const Measure* const measure = editor.colouring();
@@ -52,15 +52,15 @@ GraphView::GraphView(EditorState& editor) : editor_(editor) {
     setAccessibleName(tr("The model's graph"));
     connect(&editor, &EditorState::studyChanged, this, &GraphView::rebuild);
     connect(&editor, &EditorState::selectionChanged, this, &GraphView::revealSelection);
-    connect(&editor, &EditorState::trialChanged, viewport(), qOverload<>(&QWidget::update));
+    connect(&editor, &EditorState::dryRunChanged, viewport(), qOverload<>(&QWidget::update));
     connect(&editor, &EditorState::probeChanged, viewport(), qOverload<>(&QWidget::update));
     connect(&editor, &EditorState::foldRequested, this,
             [this](const std::string& block) { folding_.chosen[block] = true; });
     connect(&editor, &EditorState::startedOver, this, [this] {
         folding_ = {};
-        untouched_ = true;
+        autoFits_ = true;
     });
-    connect(verticalScrollBar(), &QScrollBar::actionTriggered, this, [this] { untouched_ = false; });
+    connect(verticalScrollBar(), &QScrollBar::actionTriggered, this, [this] { autoFits_ = false; });
 }
 
 const NodeBox* GraphView::currentBox() const {
@@ -70,12 +70,12 @@ const NodeBox* GraphView::currentBox() const {
 
 void GraphView::rebuild() {
     const Diagram old = std::exchange(diagram_, makeDiagram(editor_.analysis(), editor_.variantIndex(), folding_));
-    makeRoom();
-    if (untouched_ || old.boxes.empty()) return showBeginning();
+    updateSceneRect();
+    if (autoFits_ || old.boxes.empty()) return resetView();
     // A first connection moves a box to its automatic place, and the view goes with it.
     for (const NodeBox& was : old.links.empty() || diagram_.links.empty() ? old.boxes : std::vector<NodeBox>{}) {
         const NodeBox* const is = diagram_.boxOf(was.nodes.front());
-        if (is == nullptr || is->isLoose == was.isLoose) continue;
+        if (is == nullptr || is->isUnconnected == was.isUnconnected) continue;
         scrollBy(mapFromScene(is->rect.center()) - mapFromScene(was.rect.center()));
         break;
     }
@@ -83,16 +83,16 @@ void GraphView::rebuild() {
 }
 
 /// Pads the scene, so that any part of the diagram can be scrolled near any edge of the view.
-void GraphView::makeRoom() {
+void GraphView::updateSceneRect() {
     const QRectF shown = mapToScene(viewport()->rect()).boundingRect();
     const double across = shown.width() * 0.8, down = shown.height() * 0.8;
     setSceneRect((diagram_.bounds | QRectF(-1, -1, 2, 2)).adjusted(-across, -down, across, down));
 }
 
-void GraphView::showBeginning() {
+void GraphView::resetView() {
     const QRectF bounds = diagram_.bounds.adjusted(-kMargin, -kMargin, kMargin, kMargin);
     const double fitting = std::min(viewport()->width() / bounds.width(), viewport()->height() / bounds.height());
-    setZoom(std::clamp(fitting, kLeastReadableZoom * layoutScale(), layoutScale()));
+    setZoom(std::clamp(fitting, kMinReadableZoom * layoutScale(), layoutScale()));
     const bool tooWide = bounds.width() * transform().m11() > viewport()->width();
     centerOn(tooWide ? 0 : bounds.center().x(), bounds.top() + viewport()->height() / transform().m11() / 2);
     viewport()->update();
@@ -103,7 +103,7 @@ void GraphView::revealSelection() {
     const NodeBox* const box = currentBox();
     setAccessibleDescription(box == nullptr ? QString() : toolTipAt(box->rect.center()));
     if (box == nullptr) return;
-    untouched_ = false;
+    autoFits_ = false;
     const QRectF shown = mapToScene(viewport()->rect()).boundingRect();
     const auto isInView = [&](const NodeBox& each) {
         return each.isIn(editor_.selection()) && shown.contains(each.rect);
@@ -129,31 +129,31 @@ void GraphView::stepSelection(QPointF direction, bool extends) {
 }
 
 void GraphView::scrollBy(QPoint pixels) {
-    untouched_ = false;
+    autoFits_ = false;
     horizontalScrollBar()->setValue(horizontalScrollBar()->value() + pixels.x());
     verticalScrollBar()->setValue(verticalScrollBar()->value() + pixels.y());
 }
 
 void GraphView::setZoom(double zoom) {
-    zoom = std::clamp(zoom, kLeastZoom, kMostZoom);
+    zoom = std::clamp(zoom, kMinZoom, kMaxZoom);
     setTransform(QTransform::fromScale(zoom, zoom));
-    makeRoom();
+    updateSceneRect();
 }
 
 void GraphView::zoomBy(double factor) {
-    untouched_ = false;
+    autoFits_ = false;
     setZoom(transform().m11() * factor);
 }
 
 void GraphView::zoomToFit() {
-    untouched_ = false;
+    autoFits_ = false;
     const QRectF bounds = diagram_.bounds.adjusted(-kMargin, -kMargin, kMargin, kMargin);
     setZoom(std::min({viewport()->width() / bounds.width(), viewport()->height() / bounds.height(), layoutScale()}));
     centerOn(bounds.center());
 }
 
 void GraphView::setFolded(const std::string& block, bool folded) {
-    untouched_ = false;
+    autoFits_ = false;
     folding_.chosen[block] = folded;
     rebuild();
 }
@@ -173,7 +173,7 @@ void GraphView::toggleFold() {
 
 void GraphView::foldAll(bool folded) {
     folding_ = {folded};
-    untouched_ = true;
+    autoFits_ = true;
     rebuild();
     revealSelection();
 }
@@ -189,17 +189,17 @@ void GraphView::drawBackground(QPainter* painter, const QRectF& area) {
     for (const Link& link : diagram_.links) {
         if (near.intersects(link.path.controlPointRect().adjusted(-1, -1, 1, 1))) links.push_back(&link);
     }
-    for (const Link* link : links) draw.drawLink(*link, isMarked(*link));
+    for (const Link* link : links) draw.drawLink(*link, isHighlighted(*link));
     const std::map<std::string, Heat> heats = heatByNode(editor_);
     for (const NodeBox& box : diagram_.boxes) {
         if (!near.intersects(box.rect)) continue;
-        draw.drawBox(box, isMarked(box));
+        draw.drawBox(box, isHighlighted(box));
         if (editor_.colouring() != nullptr && box.trouble != Severity::Error) draw.drawHeat(box, worstIn(box, heats));
         const auto range = editor_.dryRun().ranges.find(box.nodes.back());
         if (range != editor_.dryRun().ranges.end()) draw.drawRange(box, range->second);
     }
     // All the casts into one box give the same format, so only the leftmost is labelled.
-    std::ranges::sort(links, {}, [](const Link* link) { return link->mark.x(); });
+    std::ranges::sort(links, {}, [](const Link* link) { return link->castPosition.x(); });
     std::set<size_t> named;
     for (const Link* link : links) draw.drawCast(*link, link->cast && named.insert(link->to).second);
 }
@@ -214,16 +214,16 @@ void GraphView::paintEvent(QPaintEvent* event) {
                          tr("This model has no layers yet.\nDrag an InputLayer here from the palette, or type its name "
                             "there and press Enter.\nThe Data page can also propose a whole model."));
     }
-    const QString words = caption();
-    if (words.isEmpty()) return;
+    const QString text = caption();
+    if (text.isEmpty()) return;
     const int flags = Qt::AlignHCenter | Qt::AlignBottom | Qt::TextWordWrap;
-    const QRect area = painter.boundingRect(inner.adjusted(0, 0, 0, -12), flags, words);
+    const QRect area = painter.boundingRect(inner.adjusted(0, 0, 0, -12), flags, text);
     painter.setRenderHint(QPainter::Antialiasing);
     painter.setPen(Qt::NoPen);
     painter.setBrush(theme().tint);
     painter.drawRoundedRect(area.adjusted(-10, -5, 10, 5), 8, 8);
     painter.setPen(theme().text);
-    painter.drawText(area, flags, words);
+    painter.drawText(area, flags, text);
 }
 
 void GraphView::wheelEvent(QWheelEvent* event) {
@@ -244,7 +244,7 @@ bool GraphView::viewportEvent(QEvent* event) {
         return true;
     }
     const bool handled = QGraphicsView::viewportEvent(event);
-    if (event->type() == QEvent::Resize) untouched_ ? showBeginning() : makeRoom();
+    if (event->type() == QEvent::Resize) autoFits_ ? resetView() : updateSceneRect();
     return handled;
 }
 

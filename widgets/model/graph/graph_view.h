@@ -32,8 +32,8 @@ protected:
     void stepSelection(QPointF direction, bool extends);
     void scrollBy(QPoint pixels);
 
-    virtual bool isMarked(const NodeBox& box) const { return box.isIn(editor_.selection()); }
-    virtual bool isMarked(const Link& link) const { return link.wire == editor_.selectedWire(); }
+    virtual bool isHighlighted(const NodeBox& box) const { return box.isIn(editor_.selection()); }
+    virtual bool isHighlighted(const Link& link) const { return link.wire == editor_.selectedWire(); }
     /// While this is true, the view does not scroll to reveal the selection.
     virtual bool isDragging() const { return false; }
     /// Returns a hint to show at the bottom of the view, or an empty string.
@@ -47,16 +47,16 @@ protected:
 private:
     void rebuild();
     void revealSelection();
-    void showBeginning();
+    void resetView();
     void setZoom(double zoom);
-    void makeRoom();
+    void updateSceneRect();
     QString toolTipAt(QPointF point) const;
 
     EditorState& editor_;
     Diagram diagram_;
-    Folding folding_;
+    FoldState folding_;
     std::string current_;  // The name of the node that has the keyboard's focus.
-    bool untouched_ = true;  // The view follows the window's size until the user scrolls or zooms.
+    bool autoFits_ = true;  // The view follows the window's size until the user scrolls or zooms.
 };
 
 }  // namespace mantissa

@@ -11,7 +11,7 @@ namespace mantissa {
 namespace {
 
 constexpr double kRowPitch = 76, kGap = 44;
-constexpr size_t kMostUnfolded = 40, kNoBox = ~size_t{0};
+constexpr size_t kMaxUnfoldedNodes = 40, kNoBox = ~size_t{0};
 
 /// Returns a problem's message without the "layer 'NAME': " in front, which the layer's own box need not repeat. The
 /// prefix's wording is taken from Diagnostic::describe().
@@ -20,20 +20,20 @@ std::string withoutLayerPrefix(const Problem& problem, const std::string& layer)
     return problem.message.substr(problem.message.starts_with(prefix) ? prefix.size() : 0);
 }
 
-class DiagramMaker {
+class DiagramBuilder {
     Q_DECLARE_TR_FUNCTIONS(Diagram)
 
 public:
-    DiagramMaker(const ProjectAnalysis& analysis, size_t variant)
+    DiagramBuilder(const ProjectAnalysis& analysis, size_t variant)
         : analysis_(analysis),
           graph_(analysis.project.graph),
           variant_(variant),
           model_(analysis.variants.at(variant).model) {
-        for (size_t i = 0; i < graph_.nodes.size(); ++i) nodeAt_.emplace(graph_.nodes[i].name, i);
-        for (size_t i = 0; i < graph_.layers.size(); ++i) layerAt_.emplace(graph_.layers[i].name, i);
+        for (size_t i = 0; i < graph_.nodes.size(); ++i) nodeIndex_.emplace(graph_.nodes[i].name, i);
+        for (size_t i = 0; i < graph_.layers.size(); ++i) layerIndex_.emplace(graph_.layers[i].name, i);
     }
 
-    Diagram run(const Folding& folding) && {
+    Diagram run(const FoldState& folding) && {
         addBoxes(folding);
         addProblems();
         addLinks();
@@ -47,7 +47,7 @@ public:
 
 private:
     const LayerReport& reportOf(size_t node) const {
-        return analysis_.variants[variant_].layers[layerAt_.at(graph_.nodes[node].layer)];
+        return analysis_.variants[variant_].layers[layerIndex_.at(graph_.nodes[node].layer)];
     }
 
     const TensorType* typeOf(size_t node, size_t output = 0) const {
@@ -55,14 +55,14 @@ private:
                                                     : nullptr;
     }
 
-    void addBoxes(const Folding& folding) {
-        boxOf_.assign(graph_.nodes.size(), kNoBox);
+    void addBoxes(const FoldState& folding) {
+        boxIndex_.assign(graph_.nodes.size(), kNoBox);
         std::vector<const Block*> hiddenIn(graph_.nodes.size());
         const std::vector<Block> blocks = findBlocks(graph_);
         for (const Block& block : blocks) {
             if (hiddenIn[block.nodes.front()] != nullptr) continue;
             const auto chosen = folding.chosen.find(block.name);
-            if (chosen == folding.chosen.end() ? folding.all.value_or(graph_.nodes.size() > kMostUnfolded)
+            if (chosen == folding.chosen.end() ? folding.all.value_or(graph_.nodes.size() > kMaxUnfoldedNodes)
                                                : chosen->second) {
                 for (const size_t node : block.nodes) hiddenIn[node] = &block;
             } else {
@@ -70,12 +70,12 @@ private:
             }
         }
         for (size_t node = 0; node < graph_.nodes.size(); ++node) {
-            if (boxOf_[node] == kNoBox)
+            if (boxIndex_[node] == kNoBox)
                 addBox(hiddenIn[node] == nullptr ? std::vector{node} : hiddenIn[node]->nodes, hiddenIn[node]);
         }
         for (const Output& output : graph_.outputs) {
-            if (nodeAt_.contains(output.source.node))
-                diagram_.boxes[boxOf_[nodeAt_[output.source.node]]].isOutput = true;
+            if (nodeIndex_.contains(output.source.node))
+                diagram_.boxes[boxIndex_[nodeIndex_[output.source.node]]].isOutput = true;
         }
     }
 
@@ -95,7 +95,7 @@ private:
             box.format = type->format;
         }
         for (const size_t node : nodes) {
-            boxOf_[node] = diagram_.boxes.size();
+            boxIndex_[node] = diagram_.boxes.size();
             box.nodes.push_back(graph_.nodes[node].name);
             box.ownPolicy |= policies.overrides.contains(graph_.nodes[node].layer);
             box.severalPolicies |= box.policy && policies.of(graph_.nodes[node].layer) != box.policy;
@@ -105,15 +105,15 @@ private:
 
     void addProblems() {
         std::multimap<std::string_view, size_t> boxes;
-        for (size_t node = 0; node < graph_.nodes.size(); ++node) boxes.emplace(graph_.nodes[node].layer, boxOf_[node]);
+        for (size_t node = 0; node < graph_.nodes.size(); ++node) boxes.emplace(graph_.nodes[node].layer, boxIndex_[node]);
         for (const Problem& problem : analysis_.problems) {
             if (problem.severity == Severity::Note || problem.variant.value_or(variant_) != variant_) continue;
             for (const std::string& layer : problem.layers) {
                 for (auto [entry, end] = boxes.equal_range(layer); entry != end; ++entry) {
                     NodeBox& box = diagram_.boxes[entry->second];
-                    const QString words = asSentence(box.isBlock ? problem.message : withoutLayerPrefix(problem, layer));
+                    const QString text = asSentence(box.isBlock ? problem.message : withoutLayerPrefix(problem, layer));
                     box.trouble = box.trouble.value_or(problem.severity);
-                    if (!box.problems.contains(words)) box.problems << words;
+                    if (!box.problems.contains(text)) box.problems << text;
                 }
             }
         }
@@ -129,10 +129,10 @@ private:
     }
 
     void addLink(const Source& source, size_t node, Wire wire) {
-        const auto from = nodeAt_.find(source.node);
-        if (from == nodeAt_.end()) return;
-        Link link{boxOf_[from->second], boxOf_[node], std::move(wire)};
-        diagram_.boxes[link.from].isLoose = diagram_.boxes[link.to].isLoose = false;
+        const auto from = nodeIndex_.find(source.node);
+        if (from == nodeIndex_.end()) return;
+        Link link{boxIndex_[from->second], boxIndex_[node], std::move(wire)};
+        diagram_.boxes[link.from].isUnconnected = diagram_.boxes[link.to].isUnconnected = false;
         if (link.from == link.to) return;
         const TensorType* const type = typeOf(from->second, source.output);
         const LayerReport& reader = reportOf(node);
@@ -150,32 +150,32 @@ private:
     /// Positions the boxes. Unconnected ones take no part in the layout, so that adding one moves nothing else.
     Layout placeBoxes() {
         std::vector<NodeBox>& boxes = diagram_.boxes;
-        std::vector<size_t> places;
-        places.reserve(boxes.size());
-        size_t joined = 0;
-        for (const NodeBox& box : boxes) places.push_back(box.isLoose ? kNoBox : joined++);
+        std::vector<size_t> layoutIndex;
+        layoutIndex.reserve(boxes.size());
+        size_t connectedCount = 0;
+        for (const NodeBox& box : boxes) layoutIndex.push_back(box.isUnconnected ? kNoBox : connectedCount++);
         std::vector<std::pair<size_t, size_t>> links;
         links.reserve(diagram_.links.size());
-        for (const Link& link : diagram_.links) links.emplace_back(places[link.from], places[link.to]);
-        Layout layout = layOutBoxes(joined, links, kBoxSize.width(), kGap);
-        origin_ = joined == 0 ? 0 : layout.boxes.front().x;
+        for (const Link& link : diagram_.links) links.emplace_back(layoutIndex[link.from], layoutIndex[link.to]);
+        Layout layout = layOutBoxes(connectedCount, links, kBoxSize.width(), kGap);
+        origin_ = connectedCount == 0 ? 0 : layout.boxes.front().x;
 
-        const auto put = [](NodeBox& box, QPointF centre) {
+        const auto centerAt = [](NodeBox& box, QPointF centre) {
             box.rect = {{}, kBoxSize};
             box.rect.moveCenter(centre);
         };
         double right = -kBoxSize.width() / 2 - kGap;
         for (size_t i = 0; i < boxes.size(); ++i) {
-            if (boxes[i].isLoose) continue;
-            put(boxes[i], pointOf(layout.boxes[places[i]]) + offsetOf(boxes[i]));
+            if (boxes[i].isUnconnected) continue;
+            centerAt(boxes[i], pointOf(layout.boxes[layoutIndex[i]]) + offsetOf(boxes[i]));
             right = std::max(right, boxes[i].rect.right());
         }
         // An unconnected box that the user has placed uses its offset as its position. The others form a column.
         for (int row = 0; NodeBox & box : boxes) {
-            if (!box.isLoose) continue;
+            if (!box.isUnconnected) continue;
             if (!analysis_.project.offsets.contains(box.name))
-                box.home = {right + kGap + kBoxSize.width() / 2, kRowPitch * row++};
-            put(box, box.home + offsetOf(box));
+                box.defaultPosition = {right + kGap + kBoxSize.width() / 2, kRowPitch * row++};
+            centerAt(box, box.defaultPosition + offsetOf(box));
         }
         return layout;
     }
@@ -198,10 +198,10 @@ private:
             std::ranges::stable_sort(links, {}, [&](size_t i) { return routes[i].back().x(); });
             const auto count = static_cast<double>(links.size());
             const double spacing = std::min(56.0, kBoxSize.width() * 0.8 / count);
-            for (double place = (1 - count) / 2; const size_t i : links) {
-                const QPointF end = diagram_.boxes[box].inlet() + QPointF(spacing * place++, 0);
+            for (double position = (1 - count) / 2; const size_t i : links) {
+                const QPointF end = diagram_.boxes[box].inputPort() + QPointF(spacing * position++, 0);
                 Link& link = diagram_.links[i];
-                link.mark = (routes[i].back() + end) / 2;
+                link.castPosition = (routes[i].back() + end) / 2;
                 link.path = wirePath(routes[i] << end);
             }
         }
@@ -209,17 +209,17 @@ private:
 
     /// Outlines the unfolded blocks. Inner blocks come first, so that each outer frame can enclose theirs.
     void addFrames() {
-        std::vector<QRectF> claimed;
-        claimed.reserve(diagram_.boxes.size());
-        for (const NodeBox& box : diagram_.boxes) claimed.push_back(box.rect);
+        std::vector<QRectF> occupied;
+        occupied.reserve(diagram_.boxes.size());
+        for (const NodeBox& box : diagram_.boxes) occupied.push_back(box.rect);
         for (auto block = unfolded_.rbegin(); block != unfolded_.rend(); ++block) {
             Frame frame{block->name, qs(block->title), {}, {}};
             for (const size_t node : block->nodes) {
                 frame.nodes.push_back(graph_.nodes[node].name);
-                frame.rect |= claimed[boxOf_[node]];
+                frame.rect |= occupied[boxIndex_[node]];
             }
             frame.rect.adjust(-10, -5, 10, 5);
-            claimed[boxOf_[block->nodes.front()]] = frame.rect | frame.handle();
+            occupied[boxIndex_[block->nodes.front()]] = frame.rect | frame.handle();
             diagram_.bounds |= frame.rect | frame.handle();
             diagram_.frames.push_back(std::move(frame));
         }
@@ -229,8 +229,8 @@ private:
     const Graph& graph_;
     size_t variant_;
     const LoweredModel& model_;
-    std::map<std::string_view, size_t> nodeAt_, layerAt_;
-    std::vector<size_t> boxOf_;  // The index of each node's box.
+    std::map<std::string_view, size_t> nodeIndex_, layerIndex_;
+    std::vector<size_t> boxIndex_;  // The index of each node's box.
     std::vector<Block> unfolded_;
     double origin_ = 0;
     Diagram diagram_;
@@ -238,8 +238,8 @@ private:
 
 }  // namespace
 
-Diagram makeDiagram(const ProjectAnalysis& analysis, size_t variant, const Folding& folding) {
-    return DiagramMaker(analysis, variant).run(folding);
+Diagram makeDiagram(const ProjectAnalysis& analysis, size_t variant, const FoldState& folding) {
+    return DiagramBuilder(analysis, variant).run(folding);
 }
 
 }  // namespace mantissa

@@ -1,4 +1,4 @@
-#include "widgets/preview/strength_sliders.h"
+#include "widgets/preview/augmentation_sliders.h"
 
 #include "widgets/parts.h"
 #include "widgets/settings/field_text.h"
@@ -18,14 +18,14 @@ QString describeSetting(const Strength& strength) {
 
 }  // namespace
 
-StrengthSliders::StrengthSliders(EditorState& editor) : editor_(editor) {
+AugmentationSliders::AugmentationSliders(EditorState& editor) : editor_(editor) {
     grid_->setContentsMargins(2, 0, 0, 0);
     grid_->setHorizontalSpacing(12);
     grid_->setVerticalSpacing(2);
     for (int column = 0; column < kColumns; ++column) grid_->setColumnStretch(column, 1);
 }
 
-void StrengthSliders::setStrengths(const std::vector<Strength>& strengths) {
+void AugmentationSliders::setStrengths(const std::vector<Strength>& strengths) {
     const auto isSame = [](const Row& row, const Strength& strength) {
         return row.strength.layer == strength.layer && row.strength.key == strength.key;
     };
@@ -40,14 +40,14 @@ void StrengthSliders::setStrengths(const std::vector<Strength>& strengths) {
         if (row.slider->isSliderDown()) continue;
         // A range that has been slid down to zero keeps its old proportions, to restore them when it is slid up again.
         if (strengths[i].amount() > 0 || row.strength.amount() == 0) row.strength = strengths[i];
-        if (strengths[i].amount() > row.reach) row.reach = 2 * strengths[i].amount();
-        const QSignalBlocker quiet(row.slider);
-        row.slider->setValue(qRound(strengths[i].amount() / row.reach * kSteps));
+        if (strengths[i].amount() > row.maxAmount) row.maxAmount = 2 * strengths[i].amount();
+        const QSignalBlocker blocker(row.slider);
+        row.slider->setValue(qRound(strengths[i].amount() / row.maxAmount * kSteps));
         row.value->setText(describeSetting(strengths[i]));
     }
 }
 
-void StrengthSliders::addRow(const Strength& strength) {
+void AugmentationSliders::addRow(const Strength& strength) {
     const QString name = qs(strength.layer).section('/', -1) + ' ' + fieldLabel(strength.key).toLower();
     const size_t index = rows_.size();
     const Row& row =
@@ -64,23 +64,23 @@ void StrengthSliders::addRow(const Strength& strength) {
     layout->addWidget(row.slider, 1);
     layout->addWidget(row.value);
     grid_->addWidget(row.box, static_cast<int>(index) / kColumns, static_cast<int>(index) % kColumns);
-    connect(row.slider, &QSlider::valueChanged, this, [this, index] { slide(rows_[index]); });
+    connect(row.slider, &QSlider::valueChanged, this, [this, index] { onValueChanged(rows_[index]); });
     connect(row.slider, &QSlider::sliderReleased, this, [this] {
         if (const std::optional<Strength> last = std::exchange(dragged_, std::nullopt)) commit(*last, 0);
         Q_EMIT moved();
     });
 }
 
-void StrengthSliders::slide(Row& row) {
+void AugmentationSliders::onValueChanged(Row& row) {
     Strength wanted = row.strength;
-    wanted.setting = row.strength.at(row.reach * row.slider->value() / kSteps);
+    wanted.setting = row.strength.at(row.maxAmount * row.slider->value() / kSteps);
     row.value->setText(describeSetting(wanted));
     if (!row.slider->isSliderDown()) return commit(wanted, row.burst);
     dragged_ = wanted;
     Q_EMIT moved();
 }
 
-void StrengthSliders::commit(const Strength& strength, int64_t burst) {
+void AugmentationSliders::commit(const Strength& strength, int64_t burst) {
     Q_EMIT editor_.editRequested(
         {fieldLabel(strength.key),
          [&](Project& edited) { edited.graph.findLayer(strength.layer)->config[strength.key] = strength.setting; },

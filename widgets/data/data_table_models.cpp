@@ -1,4 +1,4 @@
-#include "widgets/data/survey_models.h"
+#include "widgets/data/data_table_models.h"
 
 #include <QLocale>
 #include <algorithm>
@@ -10,15 +10,15 @@ namespace mantissa {
 
 using ColumnRole = ColumnSurvey::Role;
 
-void SurveyModel::setSurvey(std::shared_ptr<const DataSurvey> survey) {
+void DataTableModel::setSurvey(std::shared_ptr<const DataSurvey> survey) {
     if (!survey) survey = std::make_shared<DataSurvey>();
-    const auto extentOf = [](const DataSurvey& of) {
+    const auto tableShape = [](const DataSurvey& of) {
         return std::tuple(of.columns.size(), of.cells.size(), of.cells.empty() ? 0 : of.cells[0].size());
     };
-    const bool sameCells = extentOf(*survey) == extentOf(*survey_);
-    if (!sameCells) beginResetModel();
+    const bool sameShape = tableShape(*survey) == tableShape(*survey_);
+    if (!sameShape) beginResetModel();
     survey_ = std::move(survey);
-    if (!sameCells) return endResetModel();
+    if (!sameShape) return endResetModel();
     if (rowCount() == 0 || columnCount() == 0) return;
     Q_EMIT dataChanged(index(0, 0), index(rowCount() - 1, columnCount() - 1));
     Q_EMIT headerDataChanged(Qt::Horizontal, 0, columnCount() - 1);
@@ -53,7 +53,7 @@ QVariant ColumnsModel::data(const QModelIndex& index, int role) const {
         case Qt::CheckStateRole:
             return index.column() == Name ? QVariant(isFeature(column) ? Qt::Checked : Qt::Unchecked) : QVariant();
         case Qt::ForegroundRole:
-            if (index.column() == Holds) return column.faulty ? theme().danger : theme().faint;
+            if (index.column() == Contents) return column.faulty ? theme().danger : theme().faint;
             return isTarget ? theme().accent : isFeature(column) ? theme().text : theme().faint;
         default: return {};
     }
@@ -68,46 +68,46 @@ QVariant ColumnsModel::headerData(int section, Qt::Orientation orientation, int 
 }
 
 Qt::ItemFlags ColumnsModel::flags(const QModelIndex& index) const {
-    const bool ticks =
+    const bool isCheckable =
         index.isValid() && index.column() == Name && survey().columns.at(index.row()).role != ColumnRole::Target;
-    return SurveyModel::flags(index).setFlag(Qt::ItemIsUserCheckable, ticks);
+    return DataTableModel::flags(index).setFlag(Qt::ItemIsUserCheckable, isCheckable);
 }
 
 bool ColumnsModel::setData(const QModelIndex& index, const QVariant& value, int role) {
-    const bool ticked = value.toInt() == Qt::Checked, several = survey().kind == DataKind::Table;
-    if (role != Qt::CheckStateRole || (!ticked && !several)) return false;
+    const bool checked = value.toInt() == Qt::Checked, allowsSeveral = survey().kind == DataKind::Table;
+    if (role != Qt::CheckStateRole || (!checked && !allowsSeveral)) return false;
     std::vector<std::string> features;
     for (int row = 0; const ColumnSurvey& column : survey().columns) {
-        if (row++ == index.row() ? ticked : several && isFeature(column)) features.push_back(column.name);
+        if (row++ == index.row() ? checked : allowsSeveral && isFeature(column)) features.push_back(column.name);
     }
     Q_EMIT editor_.editRequested({tr("Features"), [&](Project& edited) { edited.data.features = features; }});
     Q_EMIT dataChanged(index, index.siblingAtColumn(Use));
     return true;
 }
 
-int CellsModel::rowCount(const QModelIndex& parent) const {
+int FirstRowsModel::rowCount(const QModelIndex& parent) const {
     return parent.isValid() || survey().cells.empty() ? 0 : static_cast<int>(survey().cells.size()) - 1;
 }
 
-int CellsModel::columnCount(const QModelIndex& parent) const {
+int FirstRowsModel::columnCount(const QModelIndex& parent) const {
     return parent.isValid() || survey().cells.empty() ? 0 : static_cast<int>(survey().cells[0].size());
 }
 
-QVariant CellsModel::colorOf(int column) const {
+QVariant FirstRowsModel::colorOf(int column) const {
     if (survey().kind != DataKind::Table) return survey().cells[0].at(column) == "y" ? theme().accent : theme().text;
     const ColumnRole role = survey().columns.at(column).role;
     return role == ColumnRole::Target ? theme().accent : role == ColumnRole::Feature ? theme().text : theme().twin;
 }
 
-QVariant CellsModel::data(const QModelIndex& index, int role) const {
-    constexpr int kLongest = 60;
+QVariant FirstRowsModel::data(const QModelIndex& index, int role) const {
+    constexpr int kMaxCellLength = 60;
     if (!index.isValid()) return {};
     if (role == Qt::ForegroundRole) return colorOf(index.column());
-    return role == Qt::DisplayRole ? qs(survey().cells.at(index.row() + 1).at(index.column())).left(kLongest)
+    return role == Qt::DisplayRole ? qs(survey().cells.at(index.row() + 1).at(index.column())).left(kMaxCellLength)
                                    : QVariant();
 }
 
-QVariant CellsModel::headerData(int section, Qt::Orientation orientation, int role) const {
+QVariant FirstRowsModel::headerData(int section, Qt::Orientation orientation, int role) const {
     if (orientation != Qt::Horizontal || section < 0 || section >= columnCount({})) return {};
     if (role == Qt::TextAlignmentRole) return int{Qt::AlignLeft | Qt::AlignVCenter};
     return role == Qt::DisplayRole ? qs(survey().cells[0].at(section)) : QVariant();

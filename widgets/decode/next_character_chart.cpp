@@ -1,4 +1,4 @@
-#include "widgets/decode/candidate_chart.h"
+#include "widgets/decode/next_character_chart.h"
 
 #include <QPainter>
 #include <algorithm>
@@ -10,59 +10,59 @@
 
 namespace mantissa {
 
-void CandidateChart::showStep(const DecodeResult& decodeResult, const std::vector<SeriesStyle>& styles, size_t step) {
-    constexpr size_t kMostCandidates = 5;
-    std::vector<std::pair<SeriesStyle, const std::vector<float>*>> writers;
+void NextCharacterChart::showStep(const DecodeResult& decodeResult, const std::vector<SeriesStyle>& styles, size_t step) {
+    constexpr size_t kMaxCandidates = 5;
+    std::vector<std::pair<SeriesStyle, const std::vector<float>*>> distributions;
     std::vector<float> highest(decodeResult.alphabet.size());
     for (size_t i = 0; i < styles.size(); ++i) {
         const Decoded& decoded =
             (i < decodeResult.variants.size() ? decodeResult.variants[i] : decodeResult.twin).decoded;
         if (step >= decoded.probabilities.size()) continue;
-        writers.emplace_back(styles[i], &decoded.probabilities[step]);
+        distributions.emplace_back(styles[i], &decoded.probabilities[step]);
         std::ranges::transform(highest, decoded.probabilities[step], highest.begin(), std::ranges::max);
     }
-    std::vector<size_t> ids(writers.empty() ? 0 : highest.size());
+    std::vector<size_t> ids(distributions.empty() ? 0 : highest.size());
     std::iota(ids.begin(), ids.end(), 0);
     std::ranges::sort(ids, std::greater{}, [&](size_t id) { return highest[id]; });
-    ids.resize(std::min(ids.size(), kMostCandidates));
+    ids.resize(std::min(ids.size(), kMaxCandidates));
 
     candidates_.clear();
-    QStringList words;
+    QStringList descriptions;
     for (const size_t id : ids) {
         Candidate& candidate = candidates_.emplace_back(Candidate{qs(visibleForm(decodeResult.alphabet[id])), {}});
-        for (const auto& [style, probabilities] : writers) {
+        for (const auto& [style, probabilities] : distributions) {
             candidate.bars.push_back({style, (*probabilities)[id]});
-            words << tr("%1 under %2: %3")
+            descriptions << tr("%1 under %2: %3")
                          .arg(candidate.character, style.name, locale().toString((*probabilities)[id], 'g', 4));
         }
     }
-    setAccessibleDescription(words.join("; "));
+    setAccessibleDescription(descriptions.join("; "));
     update();
 }
 
-void CandidateChart::clear() {
+void NextCharacterChart::clear() {
     candidates_.clear();
     setAccessibleDescription({});
     update();
 }
 
-void CandidateChart::paintEvent(QPaintEvent*) {
+void NextCharacterChart::paintEvent(QPaintEvent*) {
     QPainter painter(this);
     painter.setRenderHint(QPainter::Antialiasing);
     QFont large = font(), small = font();
     large.setPointSizeF(large.pointSizeF() + 5);
     small.setPointSizeF(small.pointSizeF() - 1.5);
-    const double line = QFontMetricsF(small).height(), left = 3 * line, room = width() - left - 6.5 * line;
+    const double line = QFontMetricsF(small).height(), left = 3 * line, barSpace = width() - left - 6.5 * line;
     double top = 2;
     for (const auto& [character, bars] : candidates_) {
-        const double tall = std::max(line * static_cast<double>(bars.size()), 2 * line);
-        if (top > 2 && top + tall > height()) break;
+        const double rowHeight = std::max(line * static_cast<double>(bars.size()), 2 * line);
+        if (top > 2 && top + rowHeight > height()) break;
         painter.setFont(large);
         painter.setPen(theme().text);
-        painter.drawText(QRectF(0, top, left - 6, tall), Qt::AlignCenter, character);
+        painter.drawText(QRectF(0, top, left - 6, rowHeight), Qt::AlignCenter, character);
         painter.setFont(small);
         for (double y = top; const auto& [style, probability] : bars) {
-            const QRectF bar(left, y + 2, std::max(1.0, room * probability), line - 4);
+            const QRectF bar(left, y + 2, std::max(1.0, barSpace * probability), line - 4);
             painter.setPen(Qt::NoPen);
             painter.setBrush(style.color());
             painter.drawRoundedRect(bar, 2, 2);
@@ -73,7 +73,7 @@ void CandidateChart::paintEvent(QPaintEvent*) {
                              locale().toString(probability, 'g', 4));
             y += line;
         }
-        top += tall + 0.7 * line;
+        top += rowHeight + 0.7 * line;
     }
 }
 

@@ -11,11 +11,11 @@ namespace mantissa {
 
 /// A slider for the strength of each random augmentation layer, such as RandomRotation's "factor". The project is
 /// edited when a slider is released, and not while it is dragged.
-class StrengthSliders : public QWidget {
+class AugmentationSliders : public QWidget {
     Q_OBJECT
 
 public:
-    explicit StrengthSliders(EditorState& editor);
+    explicit AugmentationSliders(EditorState& editor);
 
     void setStrengths(const std::vector<Strength>& strengths);
     /// Returns the current setting of the slider that is being dragged, if there is one.
@@ -30,12 +30,12 @@ private:
         QWidget* box;
         QSlider* slider;
         QLabel* value;
-        double reach = 1;  // The amount at the slider's right end.
+        double maxAmount = 1;  // The amount at the slider's right end.
         int64_t burst = newBurst();
     };
 
     void addRow(const Strength& strength);
-    void slide(Row& row);
+    void onValueChanged(Row& row);
     void commit(const Strength& strength, int64_t burst);
 
     EditorState& editor_;

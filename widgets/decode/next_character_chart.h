@@ -8,7 +8,7 @@
 namespace mantissa {
 
 /// A bar chart of the most probable characters at one decoding step, with a bar for each variant and the twin.
-class CandidateChart : public QWidget {
+class NextCharacterChart : public QWidget {
     Q_OBJECT
 
 public:

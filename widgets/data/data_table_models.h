@@ -7,7 +7,7 @@
 namespace mantissa {
 
 /// The base of the table models that describe the data that was last read.
-class SurveyModel : public QAbstractTableModel {
+class DataTableModel : public QAbstractTableModel {
     Q_OBJECT
 
 public:
@@ -23,13 +23,13 @@ private:
 };
 
 /// One row for each of the data's columns or arrays, with a check box for those that are features.
-class ColumnsModel : public SurveyModel {
+class ColumnsModel : public DataTableModel {
     Q_OBJECT
 
 public:
-    enum Column : int { Name, Use, Missing, Holds, Count };
+    enum Column : int { Name, Use, Missing, Contents, Count };
 
-    ColumnsModel(EditorState& editor, QObject* parent) : SurveyModel(parent), editor_(editor) {}
+    ColumnsModel(EditorState& editor, QObject* parent) : DataTableModel(parent), editor_(editor) {}
 
     int rowCount(const QModelIndex& parent) const override;
     int columnCount(const QModelIndex& parent) const override { return parent.isValid() ? 0 : Count; }
@@ -45,11 +45,11 @@ private:
 };
 
 /// The first rows of the data.
-class CellsModel : public SurveyModel {
+class FirstRowsModel : public DataTableModel {
     Q_OBJECT
 
 public:
-    using SurveyModel::SurveyModel;
+    using DataTableModel::DataTableModel;
 
     int rowCount(const QModelIndex& parent) const override;
     int columnCount(const QModelIndex& parent) const override;
