@@ -45,7 +45,7 @@ QVariant MarkdownView::loadResource(int type, const QUrl& name) {
     QVariant bytes = QTextBrowser::loadResource(type, name);
     if (type != QTextDocument::ImageResource) return bytes;
     QImage image = QImage::fromData(bytes.toByteArray())
-                         .scaledToWidth(qRound(imageWidth() * devicePixelRatio()), Qt::SmoothTransformation);
+                       .scaledToWidth(qRound(imageWidth() * devicePixelRatio()), Qt::SmoothTransformation);
     image.setDevicePixelRatio(devicePixelRatio());
     return image;
 }

@@ -33,8 +33,8 @@ QString withScaledFonts(const QString& sheet) {
     QString scaled;
     qsizetype done = 0;
     for (const QRegularExpressionMatch& size : QRegularExpression(R"([\d.]+(?=pt;))").globalMatch(sheet)) {
-        scaled +=
-            sheet.mid(done, size.capturedStart() - done) + QString::number(currentFontScale * size.captured().toDouble());
+        scaled += sheet.mid(done, size.capturedStart() - done) +
+                  QString::number(currentFontScale * size.captured().toDouble());
         done = size.capturedEnd();
     }
     return scaled + sheet.mid(done);

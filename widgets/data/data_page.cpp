@@ -2,6 +2,10 @@
 
 #include <QProgressBar>
 
+#include "widgets/common/controls.h"
+#include "widgets/common/font_scaling.h"
+#include "widgets/common/page_layout.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/data/source_menu.h"
 
 namespace mantissa {

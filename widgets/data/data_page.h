@@ -3,9 +3,10 @@
 #include <QStackedWidget>
 #include <QTabBar>
 
+#include "widgets/common/table_views.h"
 #include "widgets/data/data_panel.h"
-#include "widgets/data/sample_views.h"
 #include "widgets/data/data_table_models.h"
+#include "widgets/data/sample_views.h"
 #include "widgets/preview/preview_panel.h"
 
 namespace mantissa {

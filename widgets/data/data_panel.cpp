@@ -4,6 +4,10 @@
 #include <cmath>
 
 #include "engine/data/proposal.h"
+#include "widgets/common/controls.h"
+#include "widgets/common/event_filters.h"
+#include "widgets/common/labels.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/data/source_menu.h"
 
 namespace mantissa {
@@ -59,10 +63,10 @@ void DataPanel::addSource() {
     form->addRow(sideBySide({choose, again}));
     QComboBox* decimal =
         addComboBox(form, {"decimal",
-                         tr("Decimal mark"),
-                         {tr("As the file shows"), tr("Point: 1.5"), tr("Comma: 1,5")},
-                         [this] { return static_cast<int>(data().decimal); },
-                         [](Project& edited, int mark) { edited.data.decimal = static_cast<DecimalMark>(mark); }});
+                           tr("Decimal mark"),
+                           {tr("As the file shows"), tr("Point: 1.5"), tr("Comma: 1,5")},
+                           [this] { return static_cast<int>(data().decimal); },
+                           [](Project& edited, int mark) { edited.data.decimal = static_cast<DecimalMark>(mark); }});
     onRefresh([=, this] {
         showName(choose,
                  data().empty()     ? tr("Choose…")
@@ -87,17 +91,17 @@ void DataPanel::addTask() {
     });
     QComboBox* task =
         addComboBox(form, {"task",
-                         tr("Task"),
-                         {tr("Automatic"), tr("Classification"), tr("Regression"), tr("Give back the input"),
-                          tr("Forecast"), tr("Translation"), tr("Next character")},
-                         [this] { return static_cast<int>(data().task); },
-                         [](Project& edited, int index) { edited.data.task = static_cast<DataTask>(index); }});
+                           tr("Task"),
+                           {tr("Automatic"), tr("Classification"), tr("Regression"), tr("Give back the input"),
+                            tr("Forecast"), tr("Translation"), tr("Next character")},
+                           [this] { return static_cast<int>(data().task); },
+                           [](Project& edited, int index) { edited.data.task = static_cast<DataTask>(index); }});
     task->setToolTip(tr("Automatic: text, or a few whole numbers, are taken for classes."));
     QComboBox* scaling = addComboBox(form, {"standardize",
-                                          tr("Numbers"),
-                                          {tr("As they are"), tr("Standardised")},
-                                          [this] { return data().standardize ? 1 : 0; },
-                                          [](Project& edited, int on) { edited.data.standardize = on != 0; }});
+                                            tr("Numbers"),
+                                            {tr("As they are"), tr("Standardised")},
+                                            [this] { return data().standardize ? 1 : 0; },
+                                            [](Project& edited, int on) { edited.data.standardize = on != 0; }});
     scaling->setToolTip(tr("Standardised: each feature gets mean 0 and deviation 1 over the training rows."));
     onRefresh([=, this] {
         QStringList names;
@@ -120,7 +124,7 @@ void DataPanel::addSequences() {
     QFormLayout* form = addSection(tr("Sequences"));
     const auto add = [&](const char* name, const QString& label, int min, int max, int64_t DataSpec::* setting) {
         QSpinBox* box = addSpinBox(form, {name, label, min, max, [=, this] { return data().*setting; },
-                                        [=](Project& edited, int count) { edited.data.*setting = count; }});
+                                          [=](Project& edited, int count) { edited.data.*setting = count; }});
         box->setKeyboardTracking(false);
         return box;
     };
@@ -132,10 +136,10 @@ void DataPanel::addSequences() {
     horizon->setToolTip(tr("How many of the target's next values it predicts."));
     pairs->setSpecialValueText(tr("All"));
     QComboBox* padding = addComboBox(form, {"padding",
-                                          tr("Pad sentences"),
-                                          {tr("On the right"), tr("On the left")},
-                                          [this] { return data().padLeft ? 1 : 0; },
-                                          [](Project& edited, int left) { edited.data.padLeft = left != 0; }});
+                                            tr("Pad sentences"),
+                                            {tr("On the right"), tr("On the left")},
+                                            [this] { return data().padLeft ? 1 : 0; },
+                                            [](Project& edited, int left) { edited.data.padLeft = left != 0; }});
     padding->setToolTip(tr("On the left, an encoder reads the sentence last, and so remembers it better."));
     onRefresh([=, this] {
         const DataTask task =

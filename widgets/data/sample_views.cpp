@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "engine/diagnostics/preview/picture.h"
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
@@ -80,9 +80,10 @@ void ScatterPlot::paintEvent(QPaintEvent*) {
         const auto fraction = [&](size_t axis) {
             return highest[axis] > lowest[axis] ? (point[axis] - lowest[axis]) / (highest[axis] - lowest[axis]) : 0.5;
         };
-        const int kind = isClassification_ ? static_cast<int>(point[2]) : 0, corners = std::array{10, 3, 4, 5}.at(kind % 4);
+        const int kind = isClassification_ ? static_cast<int>(point[2]) : 0,
+                  corners = std::array{10, 3, 4, 5}.at(kind % 4);
         painter.setBrush(isClassification_ ? QColor(kHues.at(kind % kHues.size()))
-                                    : mixed(theme().border, theme().accent, fraction(2)));
+                                           : mixed(theme().border, theme().accent, fraction(2)));
         QPolygonF mark;
         for (int i = 0; i < corners; ++i) {
             const double angle = 2 * std::numbers::pi * i / corners;

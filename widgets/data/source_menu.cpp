@@ -3,7 +3,7 @@
 #include <QFileDialog>
 
 #include "engine/io/file_formats.h"
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 

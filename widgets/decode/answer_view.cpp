@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "engine/io/unicode.h"
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
@@ -62,7 +62,7 @@ void AnswerView::showAnswers(const DecodeResult& decodeResult, const std::vector
         cursor.insertText(styles[i].symbol() + ' ', charFormat(styles[i].color(), font().pointSizeF()));
         cursor.insertText(styles[i].name, charFormat(theme().text, font().pointSizeF()));
         writeAnswer(table->cellAt(static_cast<int>(i), 1).firstCursorPosition(), decodeResult,
-              i < decodeResult.variants.size() ? decodeResult.variants[i] : decodeResult.twin);
+                    i < decodeResult.variants.size() ? decodeResult.variants[i] : decodeResult.twin);
     }
     whole.endEditBlock();
     moveCursor(QTextCursor::Start);

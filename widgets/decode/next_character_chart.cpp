@@ -5,12 +5,13 @@
 #include <numeric>
 
 #include "engine/io/unicode.h"
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
 
-void NextCharacterChart::showStep(const DecodeResult& decodeResult, const std::vector<SeriesStyle>& styles, size_t step) {
+void NextCharacterChart::showStep(const DecodeResult& decodeResult, const std::vector<SeriesStyle>& styles,
+                                  size_t step) {
     constexpr size_t kMaxCandidates = 5;
     std::vector<std::pair<SeriesStyle, const std::vector<float>*>> distributions;
     std::vector<float> highest(decodeResult.alphabet.size());
@@ -33,7 +34,7 @@ void NextCharacterChart::showStep(const DecodeResult& decodeResult, const std::v
         for (const auto& [style, probabilities] : distributions) {
             candidate.bars.push_back({style, (*probabilities)[id]});
             descriptions << tr("%1 under %2: %3")
-                         .arg(candidate.character, style.name, locale().toString((*probabilities)[id], 'g', 4));
+                                .arg(candidate.character, style.name, locale().toString((*probabilities)[id], 'g', 4));
         }
     }
     setAccessibleDescription(descriptions.join("; "));

@@ -10,8 +10,8 @@ GraphActions::GraphActions(EditorState& editor, GraphCanvas& canvas)
     refresh();
 }
 
-QAction* GraphActions::makeAction(const char* name, const QString& text, const QList<QKeySequence>& keys, Requires requirement,
-                            const std::function<void()>& command) {
+QAction* GraphActions::makeAction(const char* name, const QString& text, const QList<QKeySequence>& keys,
+                                  Requires requirement, const std::function<void()>& command) {
     auto* action = new QAction(text, this);
     action->setObjectName(name);
     action->setShortcuts(keys);
@@ -37,23 +37,25 @@ void GraphActions::addEditing() {
     };
     editing_ = {
         makeAction("addLayer", tr("&Add a Layer…"), {Qt::Key_A, QKeySequence::Find}, Nothing,
-             [this] { Q_EMIT paletteRequested(); }),
+                   [this] { Q_EMIT paletteRequested(); }),
         makeAction("policy", tr("P&olicy…"), {Qt::Key_P}, Nothing,
-             [this] { edits_.choosePolicy(&canvas_, canvas_.menuPosition()); }),
+                   [this] { edits_.choosePolicy(&canvas_, canvas_.menuPosition()); }),
         makeAction("rename", tr("Re&name"), {Qt::Key_F2}, Nodes, [this] { canvas_.renameInPlace(); }),
         makeAction("output", tr("Make or Unmake an Output"), {Qt::Key_O}, Nodes, [this] { edits_.toggleOutputs(); }),
         separator(),
         makeAction("connect", tr("Connect to…"), {Qt::Key_C}, Nodes, [this] { canvas_.wireByKeyboard(); }),
-        makeAction("nextWire", tr("Select a &Wire into It"), {Qt::Key_W}, NodesOrWire, [this] { canvas_.selectNextWire(); }),
+        makeAction("nextWire", tr("Select a &Wire into It"), {Qt::Key_W}, NodesOrWire,
+                   [this] { canvas_.selectNextWire(); }),
         makeAction("disconnect", tr("Disconnect &Inputs"), {Qt::SHIFT | Qt::Key_C}, Nodes,
-             [this] { edits_.disconnectInputs(); }),
+                   [this] { edits_.disconnectInputs(); }),
         separator(),
         makeAction("cut", tr("Cu&t"), {QKeySequence::Cut}, Nodes, [this] { edits_.copy(), edits_.remove(); }),
         makeAction("copy", tr("&Copy"), {QKeySequence::Copy}, Nodes, [this] { edits_.copy(); }),
         makeAction("paste", tr("&Paste"), {QKeySequence::Paste}, Nothing, [this] { edits_.paste(); }),
         makeAction("duplicate", tr("Dup&licate"), {Qt::CTRL | Qt::Key_D}, Nodes, [this] { edits_.duplicate(); }),
         makeAction("share", tr("Call Again, &Sharing Weights"), {}, Nodes, [this] { edits_.share(); }),
-        makeAction("delete", tr("&Delete"), {Qt::Key_Delete, Qt::Key_Backspace}, NodesOrWire, [this] { edits_.remove(); }),
+        makeAction("delete", tr("&Delete"), {Qt::Key_Delete, Qt::Key_Backspace}, NodesOrWire,
+                   [this] { edits_.remove(); }),
         makeAction("selectAll", tr("Select All"), {QKeySequence::SelectAll}, Nothing, selectAll),
     };
 }
@@ -65,12 +67,12 @@ void GraphActions::addViewing() {
         makeAction("fold", tr("&Fold or Unfold Its Block"), {Qt::Key_Space}, Nodes, [this] { canvas_.toggleFold(); }),
         makeAction("foldAll", tr("Fold All Blocks"), {Qt::Key_BracketLeft}, Nothing, [this] { canvas_.foldAll(true); }),
         makeAction("unfoldAll", tr("&Unfold All Blocks"), {Qt::Key_BracketRight}, Nothing,
-             [this] { canvas_.foldAll(false); }),
+                   [this] { canvas_.foldAll(false); }),
         separator(),
         makeAction("zoomIn", tr("Zoom &In"), {Qt::Key_Plus, Qt::Key_Equal, QKeySequence::ZoomIn}, Nothing,
-             [this] { canvas_.zoomBy(kZoomStep); }),
+                   [this] { canvas_.zoomBy(kZoomStep); }),
         makeAction("zoomOut", tr("Zoom &Out"), {Qt::Key_Minus, QKeySequence::ZoomOut}, Nothing,
-             [this] { canvas_.zoomBy(1 / kZoomStep); }),
+                   [this] { canvas_.zoomBy(1 / kZoomStep); }),
         makeAction("fit", tr("Fit the Graph"), {Qt::Key_0}, Nothing, [this] { canvas_.zoomToFit(); }),
         makeAction("tidy", tr("&Tidy the Layout"), {Qt::Key_L}, Nothing, [this] { edits_.tidy(); }),
     };

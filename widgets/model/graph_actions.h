@@ -26,7 +26,7 @@ private:
     enum class Requires { Nothing, Nodes, NodesOrWire };
 
     QAction* makeAction(const char* name, const QString& text, const QList<QKeySequence>& keys, Requires requirement,
-                  const std::function<void()>& command);
+                        const std::function<void()>& command);
     QAction* separator();
     void addEditing();
     void addViewing();

@@ -46,7 +46,7 @@ GraphEditor graphEditorFor(Project& project, const DataSurvey* survey) {
 }
 
 void GraphEdits::requestEdit(const QString& description,
-                        const std::function<NodeNames(GraphEditor&, Project&)>& work) const {
+                             const std::function<NodeNames(GraphEditor&, Project&)>& work) const {
     std::optional<NodeNames> made;
     Q_EMIT editor_.editRequested({description, [&](Project& edited) {
                                       GraphEditor graph = graphEditorFor(edited, editor_.survey());
@@ -95,7 +95,8 @@ void GraphEdits::addAtSelection(const std::string& className, bool branches) con
 }
 
 void GraphEdits::insert(const std::string& node, const Wire& wire) const {
-    requestEdit(tr("Insert"), [&](GraphEditor& graph, Project&) { return graph.insertOn(wire, node), NodeNames{node}; });
+    requestEdit(tr("Insert"),
+                [&](GraphEditor& graph, Project&) { return graph.insertOn(wire, node), NodeNames{node}; });
 }
 
 void GraphEdits::connect(const std::string& from, const std::string& to) const {
@@ -127,7 +128,8 @@ void GraphEdits::rename(const std::string& layer, const std::string& name) const
 
 void GraphEdits::remove() const {
     if (const std::optional<Wire> wire = editor_.selectedWire()) return changeReader(*wire, std::nullopt);
-    requestEdit(tr("Delete"), [&](GraphEditor& graph, Project&) { return graph.remove(editor_.selection()), NodeNames{}; });
+    requestEdit(tr("Delete"),
+                [&](GraphEditor& graph, Project&) { return graph.remove(editor_.selection()), NodeNames{}; });
 }
 
 void GraphEdits::disconnectInputs() const {
@@ -138,8 +140,9 @@ void GraphEdits::disconnectInputs() const {
 }
 
 void GraphEdits::duplicate() const {
-    requestEdit(tr("Duplicate"),
-           [&](GraphEditor& graph, Project& edited) { return graph.paste(partOf(edited, editor_.selection()), true); });
+    requestEdit(tr("Duplicate"), [&](GraphEditor& graph, Project& edited) {
+        return graph.paste(partOf(edited, editor_.selection()), true);
+    });
 }
 
 void GraphEdits::share() const {

@@ -6,6 +6,8 @@
 
 #include "engine/model/catalogue.h"
 #include "engine/project/editing/palette_blocks.h"
+#include "widgets/common/font_scaling.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 namespace {
@@ -78,8 +80,8 @@ void LayerPalette::fillList() {
     }
     for (int i = 0; i < list_->count(); ++i) list_->item(i)->setSizeHint({1, fontMetrics().height() * 3 / 2});
     help_->setText(matches.empty()
-                        ? tr("No layer matches that.")
-                        : tr("Drag a layer in. Enter adds it after the selection, and Shift+Enter as a branch."));
+                       ? tr("No layer matches that.")
+                       : tr("Drag a layer in. Enter adds it after the selection, and Shift+Enter as a branch."));
     if (!search.isEmpty()) list_->setCurrentRow(0);
 }
 

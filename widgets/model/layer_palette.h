@@ -3,7 +3,8 @@
 #include <QLineEdit>
 #include <QListWidget>
 
-#include "widgets/parts.h"
+#include "widgets/common/card.h"
+#include "widgets/common/labels.h"
 
 namespace mantissa {
 

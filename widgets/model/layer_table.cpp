@@ -4,9 +4,9 @@
 #include <QScopedValueRollback>
 #include <QStyledItemDelegate>
 
+#include "widgets/common/table_views.h"
 #include "widgets/model/policy_menu.h"
 #include "widgets/model/policy_pill.h"
-#include "widgets/parts.h"
 
 namespace mantissa {
 namespace {

@@ -4,8 +4,9 @@
 #include <algorithm>
 
 #include "engine/model/catalogue.h"
+#include "widgets/common/number_text.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/model/policy_dialog.h"
-#include "widgets/parts.h"
 #include "widgets/theme.h"
 
 namespace mantissa {

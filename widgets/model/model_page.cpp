@@ -5,6 +5,9 @@
 #include <QTabBar>
 #include <QToolButton>
 
+#include "widgets/common/font_scaling.h"
+#include "widgets/common/page_layout.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/model/problem_list.h"
 #include "widgets/settings/precision_panel.h"
 #include "widgets/settings/project_panel.h"

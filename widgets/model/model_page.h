@@ -5,6 +5,7 @@
 #include <QStackedWidget>
 #include <QTabWidget>
 
+#include "widgets/common/controls.h"
 #include "widgets/model/graph_actions.h"
 #include "widgets/model/layer_palette.h"
 #include "widgets/model/layer_table.h"

@@ -4,12 +4,15 @@
 #include <QLineEdit>
 #include <QPushButton>
 
+#include "widgets/common/page_layout.h"
+#include "widgets/common/qt_strings.h"
+
 namespace mantissa {
 
 QString describePolicy(const Policy& policy) {
     if (policy.infers) return PolicyDialog::tr("Keeps its variables and computes in the format of its first input.");
     QString text = PolicyDialog::tr("Keeps its variables in %1 and computes in %2.")
-                        .arg(qs(policy.variable.name()), qs(policy.compute.name()));
+                       .arg(qs(policy.variable.name()), qs(policy.compute.name()));
     if (!policy.operands) return text;
     const Quantization operands = quantizationOf(*policy.operands);
     text += PolicyDialog::tr(" Products take %1 operands").arg(qs(operands.element.name()));
@@ -56,7 +59,8 @@ PolicyDialog::PolicyDialog(const Policy& start, QWidget* parent)
     connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);
     for (const QComboBox* box : findChildren<QComboBox*>())
         connect(box, &QComboBox::currentTextChanged, this, &PolicyDialog::updatePolicy);
-    for (const QCheckBox* box : {saturate_, flush_}) connect(box, &QCheckBox::toggled, this, &PolicyDialog::updatePolicy);
+    for (const QCheckBox* box : {saturate_, flush_})
+        connect(box, &QCheckBox::toggled, this, &PolicyDialog::updatePolicy);
     updatePolicy();
 }
 

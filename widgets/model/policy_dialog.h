@@ -4,9 +4,11 @@
 #include <QComboBox>
 #include <QDialog>
 #include <QFormLayout>
+#include <QPushButton>
 
 #include "engine/numerics/policy.h"
-#include "widgets/parts.h"
+#include "widgets/common/labels.h"
+#include "widgets/common/message_bars.h"
 
 namespace mantissa {
 

@@ -1,7 +1,7 @@
 #include "widgets/model/policy_menu.h"
 
+#include "widgets/common/qt_strings.h"
 #include "widgets/model/policy_dialog.h"
-#include "widgets/parts.h"
 
 namespace mantissa {
 

@@ -9,7 +9,7 @@ namespace mantissa {
 
 struct PolicyMenuOptions {
     Policy current;
-    bool own;  // Whether `current` is set here, and not inherited from the whole model.
+    bool own;         // Whether `current` is set here, and not inherited from the whole model.
     bool mayInherit;  // Whether the menu offers "As the whole model".
     /// Receives the chosen policy, or nothing for "As the whole model".
     std::function<void(std::optional<Policy>)> choose;

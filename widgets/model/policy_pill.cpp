@@ -1,6 +1,6 @@
 #include "widgets/model/policy_pill.h"
 
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
 namespace mantissa {

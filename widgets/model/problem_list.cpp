@@ -3,6 +3,9 @@
 #include <QPushButton>
 #include <algorithm>
 
+#include "widgets/common/controls.h"
+#include "widgets/common/event_filters.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/icons.h"
 
 namespace mantissa {
@@ -35,7 +38,8 @@ public:
         const QStringList severities{tr("Error"), tr("Warning"), tr("Note")};
         glyph->setGlyph(glyphs.at(static_cast<size_t>(problem.severity)));
         glyph->setAccessibleName(severities.at(static_cast<int>(problem.severity)));
-        const QString variantPrefix = problem.variant ? tr("In “%1”: ").arg(qs(project.variants[*problem.variant].name)) : "";
+        const QString variantPrefix =
+            problem.variant ? tr("In “%1”: ").arg(qs(project.variants[*problem.variant].name)) : "";
         message->setText(variantPrefix.isEmpty() ? asSentence(problem.message) : variantPrefix + qs(problem.message));
         show->setVisible(!problem.layers.empty());
         fix->setVisible(problem.fix != nullptr);

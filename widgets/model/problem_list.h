@@ -2,8 +2,9 @@
 
 #include <QScrollArea>
 
+#include "widgets/common/card.h"
+#include "widgets/common/labels.h"
 #include "widgets/editor_state.h"
-#include "widgets/parts.h"
 
 namespace mantissa {
 

@@ -3,9 +3,12 @@
 #include <QHeaderView>
 #include <QPainter>
 #include <QStyledItemDelegate>
+#include <QVBoxLayout>
 #include <cmath>
 
 #include "engine/numerics/number.h"
+#include "widgets/common/font_scaling.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
 namespace mantissa {

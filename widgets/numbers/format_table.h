@@ -3,7 +3,7 @@
 #include <QStandardItemModel>
 
 #include "engine/numerics/rounding.h"
-#include "widgets/parts.h"
+#include "widgets/common/table_views.h"
 
 namespace mantissa {
 

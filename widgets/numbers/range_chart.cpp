@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "widgets/common/number_text.h"
 #include "widgets/numbers/format_table.h"
 #include "widgets/theme.h"
 

@@ -1,6 +1,8 @@
 #include "widgets/preview/augmentation_sliders.h"
 
-#include "widgets/parts.h"
+#include "widgets/common/event_filters.h"
+#include "widgets/common/labels.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/settings/field_text.h"
 
 namespace mantissa {

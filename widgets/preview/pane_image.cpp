@@ -22,8 +22,10 @@ std::vector<Footprint> footprintsOf(double start, double fraction, int64_t pixel
         const auto pixelAt = [&](double within) {
             return start * static_cast<double>(pixels) + (position + within) * pixelSize;
         };
-        const int64_t first = std::clamp<int64_t>(std::llround(pixelAt(0.5) - std::max(pixelSize, 1.0) / 2), 0, pixels - 1);
-        const int64_t length = std::clamp<int64_t>(pixelSize <= 1 ? 1 : std::llround(pixelAt(1)) - first, 1, pixels - first);
+        const int64_t first =
+            std::clamp<int64_t>(std::llround(pixelAt(0.5) - std::max(pixelSize, 1.0) / 2), 0, pixels - 1);
+        const int64_t length =
+            std::clamp<int64_t>(pixelSize <= 1 ? 1 : std::llround(pixelAt(1)) - first, 1, pixels - first);
         const int64_t step = (length + kMaxTaps - 1) / kMaxTaps;
         footprints.push_back({first, (length + step - 1) / step, step});
     }
@@ -82,7 +84,8 @@ QImage paneImage(const PreviewStage& stage, const PreviewFrame& frame, Pane pane
     if (pane != Pane::Difference)
         return resample(picture, magnifier.window(), size, [=](int64_t i) { return (values[i] - black) * perUnit; });
     const auto gain = static_cast<float>(stage.gain() * perUnit);
-    return resample(picture, magnifier.window(), size, [=](int64_t i) { return std::abs(values[i] - exact[i]) * gain; });
+    return resample(picture, magnifier.window(), size,
+                    [=](int64_t i) { return std::abs(values[i] - exact[i]) * gain; });
 }
 
 }  // namespace mantissa

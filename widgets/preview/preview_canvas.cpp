@@ -3,7 +3,7 @@
 #include <QScrollBar>
 #include <QWheelEvent>
 
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
@@ -98,11 +98,12 @@ void PreviewCanvas::paintCursor(QPainter& painter, const ImagePoint& point) cons
         const QRectF rect = sheet_.rectOf(cell);
         const QSizeF pixels = sizeOf(sheet_.imageOf(cell));
         const QSizeF pixelSize(rect.width() / window.width() / pixels.width(),
-                          rect.height() / window.height() / pixels.height());
+                               rect.height() / window.height() / pixels.height());
         const QPointF fromCorner = QPointF(pixelOf(point)) +
                                    QPointF(0.5 - window.left() * pixels.width(), 0.5 - window.top() * pixels.height());
         QRectF mark({}, pixelSize.expandedTo({kSmallestMark, kSmallestMark}));
-        mark.moveCenter(rect.topLeft() + QPointF(fromCorner.x() * pixelSize.width(), fromCorner.y() * pixelSize.height()));
+        mark.moveCenter(rect.topLeft() +
+                        QPointF(fromCorner.x() * pixelSize.width(), fromCorner.y() * pixelSize.height()));
         painter.save();
         painter.setClipRect(rect, Qt::IntersectClip);
         for (const auto& [color, outset] : {std::pair{Qt::black, 1}, {Qt::white, 0}}) {
@@ -119,8 +120,8 @@ std::optional<PreviewCanvas::ImagePoint> PreviewCanvas::imagePointAt(QPointF pos
     if (!cell) return std::nullopt;
     const QRectF rect = rectOf(*cell), window = sheet_.magnifier().window();
     const QPointF within = position + QPointF(0.5, 0.5) - rect.topLeft();
-    return ImagePoint{*cell,
-                window.topLeft() + QPointF(within.x() / rect.width(), within.y() / rect.height()) * window.width()};
+    return ImagePoint{
+        *cell, window.topLeft() + QPointF(within.x() / rect.width(), within.y() / rect.height()) * window.width()};
 }
 
 QPoint PreviewCanvas::pixelOf(const ImagePoint& point) const {
@@ -141,9 +142,9 @@ void PreviewCanvas::setCursorPoint(const std::optional<ImagePoint>& point) {
     const QString position =
         tr("%1 at x %2, y %3").arg(qs(stage.node), QString::number(pixel.x()), QString::number(pixel.y()));
     Q_EMIT pixelHovered(stage.isInput() ? position + ":  " + valuesAt(*frame.exact, pixel)
-                                   : tr("%1   ·   float32:  %2   ·   %3:  %4")
-                                         .arg(position, valuesAt(*frame.exact, pixel), qs(stage.policy.compute.name()),
-                                              valuesAt(*frame.own, pixel)));
+                                        : tr("%1   ·   float32:  %2   ·   %3:  %4")
+                                              .arg(position, valuesAt(*frame.exact, pixel),
+                                                   qs(stage.policy.compute.name()), valuesAt(*frame.own, pixel)));
 }
 
 void PreviewCanvas::zoomTo(double zoom) {
@@ -176,7 +177,8 @@ void PreviewCanvas::mousePressEvent(QMouseEvent* event) {
 }
 
 void PreviewCanvas::mouseMoveEvent(QMouseEvent* event) {
-    if (!dragAnchor_ || !event->buttons().testFlag(Qt::LeftButton)) return setCursorPoint(imagePointAt(event->position()));
+    if (!dragAnchor_ || !event->buttons().testFlag(Qt::LeftButton))
+        return setCursorPoint(imagePointAt(event->position()));
     const QRectF rect = rectOf(dragAnchor_->cell);
     const QPointF fromCentre = event->position() + QPointF(0.5, 0.5) - rect.center();
     const double zoom = sheet_.magnifier().zoom;
@@ -203,7 +205,7 @@ void PreviewCanvas::moveCursor(QPoint pixels, bool byCells) {
     };
     if (byCells) {
         point.cell = {moved(point.cell.stage, pixels.x(), stages.size()),
-                     moved(point.cell.row, pixels.y(), stages[0]->frames.size()), Pane::Exact};
+                      moved(point.cell.row, pixels.y(), stages[0]->frames.size()), Pane::Exact};
     } else {
         const QSizeF size = sizeOf(sheet_.imageOf(point.cell));
         const QPointF next = QPointF(pixelOf(point) + pixels) + QPointF(0.5, 0.5);

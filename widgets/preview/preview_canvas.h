@@ -55,7 +55,7 @@ private:
 
     PreviewSheet sheet_;
     bool large_ = false;
-    std::optional<ImagePoint> cursor_;  // The point under the mouse, or the one that the arrow keys have reached.
+    std::optional<ImagePoint> cursor_;      // The point under the mouse, or the one that the arrow keys have reached.
     std::optional<ImagePoint> dragAnchor_;  // The point that is being dragged to pan.
 };
 

@@ -4,6 +4,8 @@
 #include <QMenu>
 
 #include "engine/model/catalogue.h"
+#include "widgets/common/controls.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/model/graph_edits.h"
 
 namespace mantissa {
@@ -140,7 +142,7 @@ void PreviewPanel::refresh() {
     if (!imageFiles_.empty())
         sources.insert(sources.end() - 1,
                        {kImageFiles, imageFiles_.size() == 1 ? qs(imageFiles_[0].filename().string())
-                                                         : tr("%L1 pictures").arg(imageFiles_.size())});
+                                                             : tr("%L1 pictures").arg(imageFiles_.size())});
     if (!project.data.empty()) sources.insert(sources.begin(), {kData, tr("The data")});
     names.clear();
     for (const auto& source : sources) names << source.second;

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <QCheckBox>
+#include <QComboBox>
 #include <QPushButton>
 #include <QTimer>
 
-#include "widgets/parts.h"
-#include "widgets/preview/preview_canvas.h"
+#include "widgets/common/card.h"
+#include "widgets/common/labels.h"
+#include "widgets/common/message_bars.h"
 #include "widgets/preview/augmentation_sliders.h"
+#include "widgets/preview/preview_canvas.h"
 
 namespace mantissa {
 

@@ -3,7 +3,8 @@
 #include <QBuffer>
 #include <charconv>
 
-#include "widgets/parts.h"
+#include "widgets/common/number_text.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
@@ -12,7 +13,7 @@ namespace {
 constexpr int kPaneGap = 3, kStageGap = 16, kRowGap = 6, kSheetMargin = 2;
 
 void drawElidedText(QPainter& painter, const QRect& area, const QString& text, const QColor& color,
-           Qt::Alignment side = Qt::AlignLeft) {
+                    Qt::Alignment side = Qt::AlignLeft) {
     painter.setPen(color);
     painter.drawText(area, side | Qt::AlignVCenter,
                      painter.fontMetrics().elidedText(text, Qt::ElideMiddle, area.width()));
@@ -124,7 +125,7 @@ void PreviewSheet::paintHeading(QPainter& painter, size_t index) const {
         return line = {line.left(), line.bottom() + 1 + gap, line.width(), painter.fontMetrics().height()};
     };
     drawElidedText(painter, nextLine(), stage.isInput() ? size : describeErrors(stage),
-          stage.differences.notFinite > 0 ? theme().danger : theme().text);
+                   stage.differences.notFinite > 0 ? theme().danger : theme().text);
     drawElidedText(painter, nextLine(), describeLevels(stage), theme().faint);
     nextLine(4);
     const std::array<std::pair<QString, QColor>, 3> labels{
@@ -152,9 +153,9 @@ void PreviewSheet::paintRows(QPainter& painter, const QRect& area) {
             const PreviewFrame& frame = stage.frames[cell.row];
             if (cell.pane == Pane::Exact)
                 drawElidedText(painter,
-                      {leftOf(cell.stage), row * rowHeight() + paneHeight_, widthOf(cell.stage),
-                       painter.fontMetrics().height() + 2},
-                      qs(frame.drawn), theme().faint);
+                               {leftOf(cell.stage), row * rowHeight() + paneHeight_, widthOf(cell.stage),
+                                painter.fontMetrics().height() + 2},
+                               qs(frame.drawn), theme().faint);
             const QRect rect = rectOf(cell);
             if (!rect.intersects(area)) continue;
             QImage& image = images_[cell];

@@ -1,10 +1,14 @@
 #include "widgets/settings/connection_form.h"
 
+#include <QLabel>
 #include <algorithm>
 
 #include "engine/model/catalogue.h"
-#include "widgets/settings/form_layout.h"
+#include "widgets/common/controls.h"
+#include "widgets/common/event_filters.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/settings/field_text.h"
+#include "widgets/settings/form_layout.h"
 
 namespace mantissa {
 namespace {

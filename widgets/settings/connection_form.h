@@ -1,9 +1,9 @@
 #pragma once
 
+#include <QComboBox>
 #include <QFormLayout>
 
 #include "widgets/editor_state.h"
-#include "widgets/parts.h"
 
 namespace mantissa {
 
@@ -25,7 +25,7 @@ private:
     QFormLayout* form_;
     /// Spare boxes are hidden and reused, never deleted, since one may be emitting a signal when its row goes.
     std::vector<QComboBox*> boxes_;
-    std::vector<Wire> wires_;  // The wire that each row edits.
+    std::vector<Wire> wires_;      // The wire that each row edits.
     std::vector<Source> sources_;  // The source that each item stands for, after the first item, "None".
 };
 

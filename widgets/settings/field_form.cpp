@@ -1,10 +1,14 @@
 #include "widgets/settings/field_form.h"
 
 #include <QCheckBox>
+#include <QComboBox>
 #include <QLineEdit>
 #include <QScopedValueRollback>
 #include <algorithm>
 
+#include "widgets/common/event_filters.h"
+#include "widgets/common/message_bars.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/project_edit.h"
 #include "widgets/settings/field_text.h"
 #include "widgets/settings/form_layout.h"
@@ -112,7 +116,7 @@ FieldForm::FieldForm(Setter set, Help help) : set_(std::move(set)), help_(help) 
 FieldForm::Row* FieldForm::rowFor(const Field& field) {
     Row*& row =
         rowCache_[fmt::format("{} {}{}{} {:g} {:g}{}{}", field.key, static_cast<int>(field.kind), field.help,
-                          field.initial.describe(), field.min, field.max, field.required, joined(field.choices))];
+                              field.initial.describe(), field.min, field.max, field.required, joined(field.choices))];
     if (row == nullptr) row = new Row(field, set_, help_);
     return row;
 }
@@ -125,7 +129,7 @@ void FieldForm::showFields(const Fields& fields, const Config& config, const std
         Row* row = rows.emplace_back(rowFor(field));
         const auto given = config.find(field.key);
         row->setValue(given == config.end() ? Value() : given->second,
-                    isOtherSubject || std::ranges::count(shown_, row) == 0);
+                      isOtherSubject || std::ranges::count(shown_, row) == 0);
     }
     setHidden(rows.empty());
     if (rows == shown_) return;

@@ -4,7 +4,6 @@
 #include <functional>
 
 #include "engine/model/fields.h"
-#include "widgets/parts.h"
 
 namespace mantissa {
 

@@ -1,9 +1,11 @@
 #include "widgets/settings/field_text.h"
 
 #include <QRegularExpression>
+#include <QStringList>
 #include <cmath>
 
-#include "widgets/parts.h"
+#include "widgets/common/number_text.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 namespace {

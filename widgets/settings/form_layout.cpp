@@ -1,6 +1,7 @@
 #include "widgets/settings/form_layout.h"
 
-#include "widgets/parts.h"
+#include "widgets/common/font_scaling.h"
+#include "widgets/common/labels.h"
 
 namespace mantissa {
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "engine/model/catalogue.h"
+#include "widgets/common/message_bars.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/model/graph_edits.h"
 #include "widgets/settings/connection_form.h"
 #include "widgets/settings/layer_settings.h"

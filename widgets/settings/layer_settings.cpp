@@ -61,8 +61,8 @@ void addRegularizer(LayerSettings& settings, const Field& field, const Config& c
     }
 }
 
-/// Sets a regularizer's L1 or L2 factor, and returns true, if `key` is the penaltyKey() of one. It searches every class,
-/// because an edit goes to all the selected wrappers, whose inner layers may differ in class.
+/// Sets a regularizer's L1 or L2 factor, and returns true, if `key` is the penaltyKey() of one. It searches every
+/// class, because an edit goes to all the selected wrappers, whose inner layers may differ in class.
 bool trySetPenalty(Config& config, const std::string& key, const Value& value) {
     for (const LayerSpec& spec : layerCatalogue()) {
         for (const Field& field : spec.fields) {

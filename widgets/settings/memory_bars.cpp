@@ -3,7 +3,7 @@
 #include <QPainter>
 #include <algorithm>
 
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
@@ -54,7 +54,8 @@ void MemoryBars::paintEvent(QPaintEvent*) {
     for (const Bar& bar : bars_) {
         const QRect labelRect(0, top, width(), line);
         painter.setPen(theme().text);
-        painter.drawText(labelRect, Qt::AlignLeft, fontMetrics().elidedText(bar.name, Qt::ElideMiddle, width() * 2 / 3));
+        painter.drawText(labelRect, Qt::AlignLeft,
+                         fontMetrics().elidedText(bar.name, Qt::ElideMiddle, width() * 2 / 3));
         painter.drawText(labelRect, Qt::AlignRight, qs(describeBytes(bar.use.total())));
         for (double left = 0; const Part& part : kParts) {
             const double length = width() * (bar.use.*part.bytes) / largestTotal;

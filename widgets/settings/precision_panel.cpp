@@ -4,6 +4,8 @@
 
 #include "engine/diagnostics/skip_cause.h"
 #include "engine/project/loss_scale_config.h"
+#include "widgets/common/event_filters.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/model/graph_edits.h"
 #include "widgets/model/policy_dialog.h"
 #include "widgets/model/policy_menu.h"
@@ -92,10 +94,10 @@ void PrecisionPanel::addMemory() {
 
 void PrecisionPanel::addUpdates(QFormLayout* form) {
     addComboBox(form, {"update", tr("Updates"), updateModeTitles(),
-                     [this] { return static_cast<int>(variant().policies.update); },
-                     [this](Project& edited, int mode) {
-                         edited.variants.at(variantIndex()).policies.update = static_cast<UpdateMode>(mode);
-                     }});
+                       [this] { return static_cast<int>(variant().policies.update); },
+                       [this](Project& edited, int mode) {
+                           edited.variants.at(variantIndex()).policies.update = static_cast<UpdateMode>(mode);
+                       }});
     QLabel* effect = makeParagraph({});
     form->addRow(effect);
     onRefresh([this, effect] {
@@ -113,12 +115,12 @@ void PrecisionPanel::addUpdates(QFormLayout* form) {
 void PrecisionPanel::addLossScaling() {
     QFormLayout* form = addSection(tr("Loss scaling"));
     addComboBox(form, {"scaleMode",
-                     tr("Mode"),
-                     {tr("Automatic"), tr("Dynamic"), tr("Fixed"), tr("Off")},  // As in LossScaleMode.
-                     [this] { return static_cast<int>(variant().lossScale.mode); },
-                     [this](Project& edited, int mode) {
-                         edited.variants.at(variantIndex()).lossScale.mode = static_cast<LossScaleMode>(mode);
-                     }});
+                       tr("Mode"),
+                       {tr("Automatic"), tr("Dynamic"), tr("Fixed"), tr("Off")},  // As in LossScaleMode.
+                       [this] { return static_cast<int>(variant().lossScale.mode); },
+                       [this](Project& edited, int mode) {
+                           edited.variants.at(variantIndex()).lossScale.mode = static_cast<LossScaleMode>(mode);
+                       }});
     FieldForm* settings = addFields(form, [this](Project& edited, const std::string& key, const Value& value) {
         LossScaleSettings& scaling = edited.variants.at(variantIndex()).lossScale;
         Config config = lossScaleConfig(scaling);

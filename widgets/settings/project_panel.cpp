@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "engine/project/reinitialize.h"
+#include "widgets/common/labels.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 
@@ -18,8 +20,8 @@ void ProjectPanel::addAbout() {
         });
     onRefresh([this, fields] {
         fields->showFields({{"title", FieldKind::Text, nullptr, "Runs are listed under it."},
-                           {"description", FieldKind::Text, nullptr, "Shown above the model."}},
-                          {{"title", project().title}, {"description", project().description}});
+                            {"description", FieldKind::Text, nullptr, "Shown above the model."}},
+                           {{"title", project().title}, {"description", project().description}});
     });
 }
 

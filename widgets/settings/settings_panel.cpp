@@ -2,6 +2,8 @@
 
 #include <QKeyEvent>
 
+#include "widgets/common/card.h"
+#include "widgets/common/event_filters.h"
 #include "widgets/settings/field_text.h"
 
 namespace mantissa {

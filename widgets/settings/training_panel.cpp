@@ -5,6 +5,9 @@
 #include <cmath>
 
 #include "engine/training/early_stopping.h"
+#include "widgets/common/controls.h"
+#include "widgets/common/number_text.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 namespace {
@@ -125,39 +128,39 @@ TrainingPanel::TrainingPanel(EditorState& editor) : SettingsPanel(editor) {
 void TrainingPanel::addRunSettings() {
     QFormLayout* form = addSection(tr("Run"));
     addSpinBox(form, {"batchSize", tr("Batch size"), 1, kLargest, [this] { return project().training.batchSize; },
-                    [](Project& edited, int rows) { edited.training.batchSize = rows; }});
+                      [](Project& edited, int rows) { edited.training.batchSize = rows; }});
     const auto limit = [](int count) { return count == 0 ? std::nullopt : std::optional<int64_t>(count); };
     addSpinBox(form, {"epochs", tr("Epochs"), 0, kLargest,
-                    [this] { return project().training.epochs.value_or(project().training.steps ? 0 : 1); },
-                    [=](Project& edited, int count) { edited.training.epochs = limit(count); }})
+                      [this] { return project().training.epochs.value_or(project().training.steps ? 0 : 1); },
+                      [=](Project& edited, int count) { edited.training.epochs = limit(count); }})
         ->setSpecialValueText(tr("No limit"));
     addSpinBox(form, {"steps", tr("Steps"), 0, kLargest, [this] { return project().training.steps.value_or(0); },
-                    [=](Project& edited, int count) { edited.training.steps = limit(count); }})
+                      [=](Project& edited, int count) { edited.training.steps = limit(count); }})
         ->setSpecialValueText(tr("No limit"));
     addSpinBox(form, {"seed", tr("Seed"), 0, kLargest, [this] { return project().training.seed; },
-                    [](Project& edited, int seed) { edited.training.seed = seed; }});
-    QSpinBox* probes =
-        addSpinBox(form, {"probeEvery", tr("Probe every"), 0, kLargest, [this] { return project().training.probeEvery; },
-                        [](Project& edited, int count) { edited.training.probeEvery = count; }});
+                      [](Project& edited, int seed) { edited.training.seed = seed; }});
+    QSpinBox* probes = addSpinBox(
+        form, {"probeEvery", tr("Probe every"), 0, kLargest, [this] { return project().training.probeEvery; },
+               [](Project& edited, int count) { edited.training.probeEvery = count; }});
     probes->setSuffix(tr(" steps"));
     probes->setSpecialValueText(tr("As costs under 5%"));
     addComboBox(form, {"shuffle",
-                     tr("Rows"),
-                     {tr("In their order"), tr("Shuffled in each epoch")},
-                     [this] { return project().training.shuffle ? 1 : 0; },
-                     [](Project& edited, int on) { edited.training.shuffle = on != 0; }});
+                       tr("Rows"),
+                       {tr("In their order"), tr("Shuffled in each epoch")},
+                       [this] { return project().training.shuffle ? 1 : 0; },
+                       [](Project& edited, int on) { edited.training.shuffle = on != 0; }});
 }
 
 void TrainingPanel::addReplicas() {
     QFormLayout* form = addSection(tr("Replicas"));
     addSpinBox(form, {"replicas", tr("Replicas"), 1, static_cast<int>(kMaxReplicas),
-                    [this] { return project().training.replicas; },
-                    [](Project& edited, int count) { edited.training.replicas = count; }});
+                      [this] { return project().training.replicas; },
+                      [](Project& edited, int count) { edited.training.replicas = count; }});
     addComboBox(form, {"strategy",
-                     tr("Strategy"),
-                     {tr("Mirrored"), tr("Multi-worker (mpirun)"), tr("Central storage")},
-                     [this] { return static_cast<int>(project().training.strategy); },
-                     [](Project& edited, int index) { edited.training.strategy = static_cast<Strategy>(index); }});
+                       tr("Strategy"),
+                       {tr("Mirrored"), tr("Multi-worker (mpirun)"), tr("Central storage")},
+                       [this] { return static_cast<int>(project().training.strategy); },
+                       [](Project& edited, int index) { edited.training.strategy = static_cast<Strategy>(index); }});
     QComboBox* transport = addComboBox(
         form, {"transport",
                tr("Gradients travel"),
@@ -175,7 +178,7 @@ void TrainingPanel::addLearningRate() {
         return schedule && index < 0 ? -1 : index + 1;
     };
     addComboBox(form, {"schedule", tr("Schedule"), QStringList{tr("Constant")} + titlesOf(scheduleClasses()), chosen,
-                     [](Project& edited, int index) { chooseSchedule(edited.training, index - 1); }});
+                       [](Project& edited, int index) { chooseSchedule(edited.training, index - 1); }});
     FieldForm* settings = addFields(form, [](Project& edited, const std::string& key, const Value& value) {
         std::optional<Configured> schedule = scheduleOf(edited.training);
         if (schedule) setOrErase(schedule->config, key, value);
@@ -189,7 +192,7 @@ void TrainingPanel::addLearningRate() {
     });
     QSpinBox* warmup =
         addSpinBox(form, {"warmup", tr("Warm-up"), 0, kLargest, [this] { return project().training.warmupSteps; },
-                        [](Project& edited, int count) { edited.training.warmupSteps = count; }});
+                          [](Project& edited, int count) { edited.training.warmupSteps = count; }});
     warmup->setSuffix(tr(" updates"));
     warmup->setSpecialValueText(tr("None"));
     addRateChanges(form);
@@ -212,10 +215,10 @@ void TrainingPanel::addRateChanges(QFormLayout* form) {
 void TrainingPanel::addOptimizer() {
     QFormLayout* form = addSection(tr("Optimizer"));
     addComboBox(form, {"optimizer", tr("Class"), titlesOf(optimizerClasses()),
-                     [this] { return indexOf(optimizerClasses(), project().training.optimizer.className); },
-                     [](Project& edited, int index) {
-                         changeClass(edited.training.optimizer, optimizerClasses().at(index));
-                     }});
+                       [this] { return indexOf(optimizerClasses(), project().training.optimizer.className); },
+                       [](Project& edited, int index) {
+                           changeClass(edited.training.optimizer, optimizerClasses().at(index));
+                       }});
     FieldForm* settings = addFields(form, [](Project& edited, const std::string& key, const Value& value) {
         setOrErase(edited.training.optimizer.config, key, value);
     });
@@ -244,10 +247,10 @@ void TrainingPanel::addLoss() {
     const auto classIndex = [term] { return term() == nullptr ? -1 : indexOf(lossClasses(), term()->loss.className); };
     QComboBox* classes =
         addComboBox(form, {"lossClass",
-                         {},
-                         QStringList{tr("None")} + titlesOf(lossClasses()),
-                         [=] { return term() != nullptr && classIndex() < 0 ? -1 : classIndex() + 1; },
-                         [this](Project& edited, int index) { chooseLoss(edited.training, output(), index - 1); }});
+                           {},
+                           QStringList{tr("None")} + titlesOf(lossClasses()),
+                           [=] { return term() != nullptr && classIndex() < 0 ? -1 : classIndex() + 1; },
+                           [this](Project& edited, int index) { chooseLoss(edited.training, output(), index - 1); }});
     classes->setAccessibleName(tr("Loss"));
     FieldForm* settings = addFields(form, [this](Project& edited, const std::string& key, const Value& value) {
         OutputLoss& own = *std::ranges::find(edited.training.losses, output(), &OutputLoss::output);
@@ -265,13 +268,13 @@ void TrainingPanel::addLoss() {
 void TrainingPanel::addEarlyStopping() {
     QFormLayout* form = addSection(tr("Early stopping"));
     addComboBox(form, {"earlyStopping",
-                     tr("Stop"),
-                     {tr("Only at the end"), tr("When it stops improving")},
-                     [this] { return project().training.earlyStopping ? 1 : 0; },
-                     [](Project& edited, int on) {
-                         edited.training.earlyStopping =
-                             on == 0 ? std::nullopt : std::optional(Config{{"patience", 2}});
-                     }});
+                       tr("Stop"),
+                       {tr("Only at the end"), tr("When it stops improving")},
+                       [this] { return project().training.earlyStopping ? 1 : 0; },
+                       [](Project& edited, int on) {
+                           edited.training.earlyStopping =
+                               on == 0 ? std::nullopt : std::optional(Config{{"patience", 2}});
+                       }});
     FieldForm* settings = addFields(form, [](Project& edited, const std::string& key, const Value& value) {
         if (edited.training.earlyStopping) setOrErase(*edited.training.earlyStopping, key, value);
     });

@@ -28,11 +28,14 @@ const NodeBox* Diagram::outletAt(QPointF point) const {
 }
 
 const Link* Diagram::linkNear(QPointF point, double tolerance) const {
-    for (const double width : {tolerance / 2, 2 * tolerance}) {  // A narrow search comes first, to prefer the nearer edge.
+    for (const double width :
+         {tolerance / 2, 2 * tolerance}) {  // A narrow search comes first, to prefer the nearer edge.
         QPainterPathStroker stroker;
         stroker.setWidth(width);
         const Link* found = findLast(links, [&](const Link& link) {
-            return link.path.controlPointRect().adjusted(-tolerance, -tolerance, tolerance, tolerance).contains(point) &&
+            return link.path.controlPointRect()
+                       .adjusted(-tolerance, -tolerance, tolerance, tolerance)
+                       .contains(point) &&
                    stroker.createStroke(link.path).contains(point);
         });
         if (found != nullptr) return found;

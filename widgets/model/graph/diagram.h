@@ -20,12 +20,12 @@ struct NodeBox {
     QString title{}, kind{}, shape{};
     /// An input has no policy. A block has that of its first layer.
     std::optional<Policy> policy{};
-    bool ownPolicy = false;  // Whether a layer here overrides the model's policy.
-    bool severalPolicies = false;  // Whether the layers of a block differ in policy.
+    bool ownPolicy = false;          // Whether a layer here overrides the model's policy.
+    bool severalPolicies = false;    // Whether the layers of a block differ in policy.
     std::optional<Format> format{};  // The format that it computes in, or that an input arrives in.
     bool isInput = false, isOutput = false, isUnconnected = true;
     std::optional<Severity> trouble{};  // The severity of its worst problem.
-    QStringList problems{};  // The most severe first.
+    QStringList problems{};             // The most severe first.
 
     QPointF inputPort() const { return {rect.center().x(), rect.top()}; }
     QPointF outlet() const { return {rect.center().x(), rect.bottom()}; }
@@ -59,7 +59,7 @@ struct Frame {
 
 /// Which blocks are folded.
 struct FoldState {
-    std::optional<bool> all{};  // The default. If it is unset, blocks are folded only in a large model.
+    std::optional<bool> all{};             // The default. If it is unset, blocks are folded only in a large model.
     std::map<std::string, bool> chosen{};  // The user's choices, by block name.
 };
 

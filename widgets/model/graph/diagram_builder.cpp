@@ -4,8 +4,8 @@
 #include "engine/model/catalogue.h"
 #include "engine/project/editing/blocks.h"
 #include "engine/project/editing/layout.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/model/graph/diagram.h"
-#include "widgets/parts.h"
 
 namespace mantissa {
 namespace {
@@ -105,7 +105,8 @@ private:
 
     void addProblems() {
         std::multimap<std::string_view, size_t> boxes;
-        for (size_t node = 0; node < graph_.nodes.size(); ++node) boxes.emplace(graph_.nodes[node].layer, boxIndex_[node]);
+        for (size_t node = 0; node < graph_.nodes.size(); ++node)
+            boxes.emplace(graph_.nodes[node].layer, boxIndex_[node]);
         for (const Problem& problem : analysis_.problems) {
             if (problem.severity == Severity::Note || problem.variant.value_or(variant_) != variant_) continue;
             for (const std::string& layer : problem.layers) {

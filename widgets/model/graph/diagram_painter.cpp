@@ -1,7 +1,8 @@
 #include "widgets/model/graph/diagram_painter.h"
 
+#include "widgets/common/number_text.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/icons.h"
-#include "widgets/parts.h"
 #include "widgets/probes/shading.h"
 #include "widgets/theme.h"
 
@@ -33,7 +34,7 @@ DiagramPainter::DiagramPainter(QPainter& painter, const QFont& font)
 }
 
 void DiagramPainter::drawText(const QRectF& area, Qt::Alignment alignment, const QString& text, const QFont& font,
-                               const QColor& color) {
+                              const QColor& color) {
     if (!showsDetail_) return;
     painter_.setFont(font);
     painter_.setPen(color);
@@ -53,12 +54,14 @@ void DiagramPainter::drawFrame(const Frame& frame) {
     painter_.translate(handle.bottomLeft());
     painter_.rotate(-90);
     drawText({handle.height() - frame.rect.height(), 0, frame.rect.height() - handle.height() - 2, handle.width()},
-              Qt::AlignRight, frame.title, smallFont_, theme().faint);
+             Qt::AlignRight, frame.title, smallFont_, theme().faint);
     painter_.restore();
 }
 
 void DiagramPainter::drawLink(const Link& link, bool highlighted) {
-    const QColor color = highlighted ? theme().accent : theme().dark ? theme().twin.lighter(125) : theme().twin.darker(120);
+    const QColor color = highlighted    ? theme().accent
+                         : theme().dark ? theme().twin.lighter(125)
+                                        : theme().twin.darker(120);
     painter_.strokePath(link.path,
                         QPen(color, highlighted ? 3 : 1.5, link.wire.port == kMainPort ? Qt::SolidLine : Qt::DashLine));
     if (!showsDetail_) return;
@@ -79,7 +82,7 @@ void DiagramPainter::drawCast(const Link& link, bool withLabel) {
     }
     if (withLabel)
         drawText({centre.x() - 162, centre.y() - 8, 150, 16}, Qt::AlignRight, QObject::tr("to %1").arg(qs(to.name())),
-                  smallFont_, colorOf(to));
+                 smallFont_, colorOf(to));
 }
 
 void DiagramPainter::drawBox(const NodeBox& box, bool highlighted) {
@@ -115,7 +118,8 @@ void DiagramPainter::drawCaption(const NodeBox& box) {
     const double shapeWidth = std::min(QFontMetricsF(normalFont_).horizontalAdvance(box.shape) + 1, upper.width() / 2);
     drawText(upper.adjusted(0, 0, -shapeWidth - 6, 0), Qt::AlignLeft, box.title, boldFont_, t.text);
     drawText(upper.adjusted(upper.width() - shapeWidth, 0, 0, 0), Qt::AlignRight, box.shape, normalFont_, t.text);
-    if (box.trouble == Severity::Error) return drawText(lower, Qt::AlignLeft, box.problems.front(), smallFont_, t.danger);
+    if (box.trouble == Severity::Error)
+        return drawText(lower, Qt::AlignLeft, box.problems.front(), smallFont_, t.danger);
 
     const QString name = box.severalPolicies ? QObject::tr("several policies")
                          : box.policy        ? qs(box.policy->name())
@@ -130,9 +134,9 @@ void DiagramPainter::drawCaption(const NodeBox& box) {
         painter_.drawRoundedRect(pill, pill.height() / 2, pill.height() / 2);
     }
     drawText(pill.adjusted(6, 0, -6, 0), Qt::AlignHCenter, name, smallFont_,
-              box.ownPolicy ? t.card
-              : t.dark      ? color
-                            : color.darker(115));
+             box.ownPolicy ? t.card
+             : t.dark      ? color
+                           : color.darker(115));
     drawText({lower.topLeft(), QPointF(pill.left() - 3, lower.bottom())}, Qt::AlignLeft, box.kind, smallFont_, t.faint);
 }
 
@@ -142,12 +146,12 @@ void DiagramPainter::drawPorts(const NodeBox& box, const QColor& color) {
     painter_.drawEllipse(box.outlet(), 3.5, 3.5);
     if (box.isOutput)
         drawText({box.outlet() + QPointF(-112, 5), QSizeF(100, 16)}, Qt::AlignRight, QObject::tr("output"), smallFont_,
-                  theme().faint);
+                 theme().faint);
 }
 
 void DiagramPainter::drawRange(const NodeBox& box, const ValueRange& range) {
     drawText({box.outlet() + QPointF(12, 6), QSizeF(150, 16)}, Qt::AlignLeft, describeRange(range), normalFont_,
-              range.notFinite > 0 ? theme().danger : theme().text);
+             range.notFinite > 0 ? theme().danger : theme().text);
 }
 
 void DiagramPainter::drawHeat(const NodeBox& box, const std::optional<Heat>& heat) {

@@ -30,7 +30,7 @@ public:
 
 private:
     void drawText(const QRectF& area, Qt::Alignment alignment, const QString& text, const QFont& font,
-                   const QColor& color);
+                  const QColor& color);
     void drawPorts(const NodeBox& box, const QColor& color);
     void drawCaption(const NodeBox& box);
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "engine/model/catalogue.h"
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
@@ -161,8 +161,9 @@ void GraphCanvas::mouseMoveEvent(QMouseEvent* event) {
     drag_.moved |= travel.manhattanLength() >= QApplication::startDragDistance() / 2;
     if (!drag_.moved) return;
     const auto autoScrollStep = [](int position, int size) {
-        return std::clamp(position - std::clamp(position, kAutoScrollMargin, std::max(kAutoScrollMargin, size - kAutoScrollMargin)),
-                          -kAutoScrollMargin, kAutoScrollMargin);
+        return std::clamp(
+            position - std::clamp(position, kAutoScrollMargin, std::max(kAutoScrollMargin, size - kAutoScrollMargin)),
+            -kAutoScrollMargin, kAutoScrollMargin);
     };
     scrollBy({autoScrollStep(at.x(), viewport()->width()), autoScrollStep(at.y(), viewport()->height())});
     drag_.now = mapToScene(at);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "widgets/common/qt_strings.h"
 #include "widgets/model/policy_dialog.h"
 #include "widgets/probes/shading.h"
 #include "widgets/settings/field_text.h"

@@ -55,7 +55,7 @@ private:
     EditorState& editor_;
     Diagram diagram_;
     FoldState folding_;
-    std::string current_;  // The name of the node that has the keyboard's focus.
+    std::string current_;   // The name of the node that has the keyboard's focus.
     bool autoFits_ = true;  // The view follows the window's size until the user scrolls or zooms.
 };
 
