@@ -31,6 +31,8 @@ target_include_directories(mantissa_settings INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(mantissa_settings INTERFACE MANTISSA_VERSION="${PROJECT_VERSION}" QT_NO_KEYWORDS)
 target_compile_options(mantissa_settings INTERFACE
     -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor -Wfloat-conversion
+    # A switch that forgets an enumerator, such as a new optimizer or loss, must not compile.
+    -Werror=switch
     # GCC takes a file that is compiled with others for a header.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>
     $<$<BOOL:${MANTISSA_WARNINGS_AS_ERRORS}>:-Werror>

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/io/bundled_files.h"
+#include "engine/io/file_formats.h"
 #include "engine/io/project/data_json.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/project/project_json.h"
@@ -193,7 +194,7 @@ std::vector<Project> experimentsOf(const SweepVariants& sweep, const Project& pr
 }
 
 bool isLessonFile(const Path& path) {
-    return extensionOf(path) == ".lesson";
+    return hasExtensionOf(FileKind::Lesson, path);
 }
 
 Lesson openLesson(const Path& path) {

@@ -8,7 +8,7 @@
 #include "app/window/project_files.h"
 #include "app/window/stored_runs.h"
 #include "engine/data/proposal.h"
-#include "engine/io/keras/keras_import.h"
+#include "engine/io/file_formats.h"
 #include "engine/io/project/project_file.h"
 #include "engine/runs/explanation.h"
 
@@ -60,7 +60,7 @@ void ProjectController::openDropped(const std::vector<Path>& paths) {
         pages_.show(pages_.data);
         return pages_.data->showPictures(paths);
     }
-    if (extensionOf(path) == ".mantissa" || isKerasFile(path) || isLessonFile(path)) return files_.open(path);
+    if (isModelFile(path) || isLessonFile(path)) return files_.open(path);
 
     // Anything else is data. It starts a new project, unless it is dropped on the Data page or on a model without data.
     const Project& project = document_.project();

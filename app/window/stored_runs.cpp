@@ -1,5 +1,6 @@
 #include "app/window/stored_runs.h"
 
+#include "engine/io/file_formats.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/project/project_json.h"
 #include "engine/runs/store/run_inputs.h"
@@ -26,8 +27,7 @@ std::string listSignature(const std::vector<RunLog>& runs) {
 }  // namespace
 
 bool isStoreFile(const Path& path) {
-    const std::string extension = extensionOf(path);
-    return extension == ".sqlite" || extension == ".sqlite3" || extension == ".db";
+    return hasExtensionOf(FileKind::Store, path);
 }
 
 void StoredRuns::open(const Path& store) {

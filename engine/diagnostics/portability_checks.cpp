@@ -52,7 +52,7 @@ std::optional<Cause> harmIn(const Sdpa& op, const std::string& layer, const Runn
 double largestLoss(const Loss& op, const Runner::Result& probed) {
     const Array x = probed.read(op.x), target = probed.read(op.target);
     const Array mask = op.mask == kNoTensor ? Array{{1}, std::vector<int32_t>{1}} : probed.read(op.mask);
-    const int64_t width = op.function.isCategorical() ? x.shape.back() : 1, rows = x.size() / width,
+    const int64_t width = op.function.isElementwise() ? 1 : x.shape.back(), rows = x.size() / width,
                   targetWidth = target.size() / rows;
     const float *const predictions = std::get<std::vector<float>>(x.values).data(),
                        *const targets = std::get<std::vector<float>>(target.values).data();

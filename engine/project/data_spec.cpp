@@ -9,6 +9,16 @@ constexpr std::string_view kGeneratedPrefix = "generated:";
 
 }  // namespace
 
+ColumnStatistics columnStatistics(const TableCoding& preprocessing) {
+    ColumnStatistics all;
+    for (const FeatureCoding& feature : preprocessing.features) {
+        const size_t width = feature.categories ? feature.categories->size() : 1;
+        all.means.insert(all.means.end(), width, feature.categories ? 0 : feature.mean);
+        all.deviations.insert(all.deviations.end(), width, feature.categories ? 1 : feature.deviation);
+    }
+    return all;
+}
+
 DataSpec DataSpec::at(const std::string& source) {
     if (!source.starts_with(kGeneratedPrefix)) return {source};
     return {.generator = kGenerators.parse(source.substr(kGeneratedPrefix.size()))};

@@ -64,6 +64,14 @@ struct TableCoding {
     bool operator==(const TableCoding&) const = default;
 };
 
+/// The mean and standard deviation of each value in a preprocessed row. A one-hot value has the mean 0 and the
+/// deviation 1, and so passes unchanged.
+struct ColumnStatistics {
+    std::vector<double> means, deviations;
+};
+
+ColumnStatistics columnStatistics(const TableCoding& preprocessing);
+
 /// The fitted preprocessing of text. A character's id is its index in its alphabet. If the model masks its padding, the
 /// alphabet starts with U+0000, which is the padding character; otherwise a space is.
 struct Vocabulary {

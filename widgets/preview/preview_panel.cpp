@@ -3,6 +3,7 @@
 #include <QFileDialog>
 #include <QMenu>
 
+#include "engine/io/file_formats.h"
 #include "engine/model/catalogue.h"
 #include "widgets/common/controls.h"
 #include "widgets/common/qt_strings.h"
@@ -157,8 +158,9 @@ void PreviewPanel::chooseSource(int index) {
     const auto source = static_cast<Source>(source_->itemData(index).toInt());
     std::vector<Path> pictures;
     if (source == kBrowse) {
-        for (const QString& name : QFileDialog::getOpenFileNames(
-                 window(), tr("Choose Pictures"), {}, tr("Pictures (*.png *.jpg *.jpeg *.bmp *.gif);;All files (*)")))
+        for (const QString& name :
+             QFileDialog::getOpenFileNames(window(), tr("Choose Pictures"), {},
+                                           tr("%1;;All files (*)").arg(qs(nameFiltersOf({FileKind::PreviewImage})))))
             pictures.emplace_back(name.toStdString());
     } else {
         chosen_ = source;

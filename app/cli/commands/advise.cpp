@@ -9,7 +9,7 @@
 #include "app/cli/signals.h"
 #include "app/cli/table.h"
 #include "app/jobs/investigations.h"
-#include "engine/io/disk.h"
+#include "engine/io/file_formats.h"
 #include "engine/io/json.h"
 #include "engine/numerics/number.h"
 #include "engine/runs/store/store.h"
@@ -96,7 +96,7 @@ int runAdvise(const AdviseOptions& options) {
     const AdviceLimits limits = parseAdviceLimits(options);
     Project project = options.model.loadProject({.split = options.split, .precision = options.precision});
     if (project.variants.size() > 1) refuse("advise starts from one variant. Choose one --variant.");
-    if (options.save.path && extensionOf(*options.save.path) != ".mantissa")
+    if (options.save.path && !hasExtensionOf(FileKind::Project, *options.save.path))
         refuse("--save {}: advice is written as a project. Name a .mantissa file.", *options.save.path);
     const std::optional<ModelOutput> out = options.save.outputFor(project, Store::defaultPath());
     within(options.model.path, [&] { checkTrainable(project); });

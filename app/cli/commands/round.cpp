@@ -5,7 +5,7 @@
 #include "app/cli/options/common_options.h"
 #include "app/jobs/array_rounding.h"
 #include "engine/io/array_files.h"
-#include "engine/io/disk.h"
+#include "engine/io/file_formats.h"
 #include "engine/io/json.h"
 #include "engine/io/output_file.h"
 #include "engine/io/project/project_file.h"
@@ -74,12 +74,13 @@ private:
 };
 
 void roundFile(const Path& data, const ArrayQuantizer& quantizer, const RoundOptions& options) {
+    const bool isNpz = hasExtensionOf(FileKind::Npz, data);
     std::vector<NamedArray> arrays =
-        extensionOf(data) == ".npz" ? loadNpz(data) : std::vector<NamedArray>{{data.stem().string(), loadArray(data)}};
+        isNpz ? loadNpz(data) : std::vector<NamedArray>{{data.stem().string(), loadArray(data)}};
     std::vector<std::string> names(arrays.size());
     std::ranges::transform(arrays, names.begin(), &NamedArray::name);
     // The archive's comment holds the fitted preprocessing of the weights, which the rounded weights need too.
-    const std::string comment = extensionOf(data) == ".npz" ? ZipReader(data, "an archive").comment() : "";
+    const std::string comment = isNpz ? ZipReader(data, "an archive").comment() : "";
     const OutputFile out(options.out, kindOfArrays(names, comment), {data});
     for (NamedArray& named : arrays) named.array = quantizer.apply(named);
     out.writeWith([&](const Path& temporary) { saveNpz(temporary, arrays, comment); });

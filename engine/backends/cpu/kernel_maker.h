@@ -92,15 +92,17 @@ public:
     Executable operator()(const ExponentHistogram& op) const;
     Executable operator()(const StridedSample& op) const;
 
-    // training.cpp
+    // loss.cpp
     Executable operator()(const Loss& op) const;
+
+    // reductions.cpp
     Executable operator()(const Penalty& op) const;
     Executable operator()(const SquareSum& op) const;
     Executable operator()(const Amax& op) const;
     Executable operator()(const Distance& op) const;
     Executable operator()(const CheckFinite& op) const;
 
-    // update.cpp
+    // optimizer_update.cpp
     Executable operator()(const Accumulate& op) const;
     Executable operator()(const Update& op) const;
 

@@ -10,7 +10,7 @@ ReduceConfig oneSum(int64_t terms) {
 }  // namespace
 
 void Launcher::operator()(const Loss& op) {
-    const auto width = static_cast<Index>(op.function.isCategorical() ? shape(op.x).back() : 1),
+    const auto width = static_cast<Index>(op.function.isElementwise() ? 1 : shape(op.x).back()),
                rows = size(op.x) / width;
     dispatchComputeType([&]<class T>(T) {
         reduce(ReduceConfig::of(1, rows, false, 1),

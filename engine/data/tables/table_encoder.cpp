@@ -26,15 +26,13 @@ int64_t encodedWidth(const FeatureCoding& feature) {
 
 std::optional<std::string> standardizeAsTrained(std::map<std::string, Array>& inputs, const DataSpec& spec) {
     if (!spec.coding || !spec.standardize || inputs.size() != 1) return std::nullopt;
-    std::vector<const FeatureCoding*> columns;
-    for (const FeatureCoding& feature : spec.coding->features)
-        columns.insert(columns.end(), encodedWidth(feature), &feature);
+    const auto [means, deviations] = columnStatistics(*spec.coding);
     Array& rows = inputs.begin()->second;
-    if (columns.empty() || rows.size() / rows.rows() % std::ssize(columns) != 0) return std::nullopt;
+    if (means.empty() || rows.size() / rows.rows() % std::ssize(means) != 0) return std::nullopt;
     std::vector<double> values(rows.size());
     for (int64_t i = 0; i < std::ssize(values); ++i) {
-        const FeatureCoding& feature = *columns[i % columns.size()];
-        values[i] = feature.categories ? rows.at(i) : (rows.at(i) - feature.mean) / feature.deviation;
+        const size_t column = i % means.size();
+        values[i] = (rows.at(i) - means[column]) / deviations[column];
     }
     rows.values = std::move(values);
     return "The arrays are standardised as the training table's columns were. If they are so already, turn "

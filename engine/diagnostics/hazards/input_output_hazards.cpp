@@ -197,7 +197,7 @@ void findInOutput(const HazardScene& scene, const NamedTensor& output, std::vect
 
     const bool linear =
         hasTrait(scene.graph.findLayer(layer)->className, LayerTrait::LogitsHead) && squashing == nullptr;
-    if (loss && (loss->fromLogits ? squashing != nullptr : linear))
+    if (loss && loss->acceptsLogits() && (loss->fromLogits ? squashing != nullptr : linear))
         findWrongLogits(*term, layer, loss->fromLogits, found);
     if (squashing == nullptr) return;
     const Format own = program.format(writesOf(squashing->operation).front()),

@@ -1,10 +1,9 @@
 #include "engine/diagnostics/preview/sample_images.h"
 
-#include <set>
-
 #include "engine/data/dataset.h"
 #include "engine/data/images/image_file.h"
 #include "engine/diagnostics/preview/test_chart.h"
+#include "engine/io/file_formats.h"
 #include "engine/io/project/project_file.h"
 
 namespace mantissa {
@@ -82,10 +81,8 @@ std::array<double, 2> scaleOfPictures(const DataSurvey* survey) {
 }
 
 bool isPictureFile(const Path& path) {
-    static const std::set<std::string> kExtensions{".bmp", ".gif", ".jfif", ".jpeg", ".jpg",  ".pbm",
-                                                   ".pgm", ".png", ".ppm",  ".tif",  ".tiff", ".webp"};
     std::error_code ignored;
-    return kExtensions.contains(extensionOf(path)) && !std::filesystem::is_directory(path, ignored);
+    return hasExtensionOf(FileKind::PreviewImage, path) && !std::filesystem::is_directory(path, ignored);
 }
 
 }  // namespace mantissa

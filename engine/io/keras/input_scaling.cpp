@@ -13,22 +13,6 @@ namespace {
 constexpr const char* kScalingLayerName = "standardize_columns";
 constexpr const char* kScalingLayerClass = "Normalization";
 
-/// The mean and standard deviation of each value in a preprocessed row. A one-hot value has the mean 0 and the
-/// deviation 1, and so passes unchanged.
-struct ColumnStatistics {
-    std::vector<double> means, deviations;
-};
-
-ColumnStatistics columnStatistics(const TableCoding& preprocessing) {
-    ColumnStatistics all;
-    for (const FeatureCoding& feature : preprocessing.features) {
-        const size_t width = feature.categories ? feature.categories->size() : 1;
-        all.means.insert(all.means.end(), width, feature.categories ? 0 : feature.mean);
-        all.deviations.insert(all.deviations.end(), width, feature.categories ? 1 : feature.deviation);
-    }
-    return all;
-}
-
 /// Returns the axis of a sample that the columns lie along. A row also fits an input with axes of size 1, such as
 /// [width, 1].
 std::optional<size_t> findColumnAxis(const Shape& sample, int64_t width, bool isForecast) {
