@@ -6,7 +6,7 @@
 
 #include "app/window/main_window.h"
 #include "bench/window_bench.h"
-#include "engine/data/proposal.h"
+#include "engine/data/starter_model.h"
 
 namespace {
 
@@ -35,7 +35,7 @@ Project deepProject() {
     last = graph.add({"hidden", "Dense", {{"units", 32}}}, {last});
     graph.outputs = {{"logits", graph.add({"logits", "Dense", {{"units", 10}}}, {last})}};
     project.training.losses = {{"logits", {"SparseCategoricalCrossentropy", {{"from_logits", true}}}}};
-    project.weights = std::make_shared<const Weights>(startingWeights(lower(graph, {}).variables, {}, 0));
+    project.weights = std::make_shared<const Weights>(initialWeights(lower(graph, {}).variables, {}, 0));
     project.weightsPath = "imported.npz";
     return project;
 }
@@ -88,7 +88,7 @@ int main(int argc, char** argv) {
 
         QElapsedTimer clock;
         clock.start();
-        window.editor().setTrying(true);
+        window.editor().setDryRunEnabled(true);
         if (!QTest::qWaitFor([&] { return !window.editor().dryRun().ranges.empty(); }, 60'000))
             refuse("trying gave no ranges.");
         reportTimes("table", "try one batch", {static_cast<double>(clock.elapsed())});

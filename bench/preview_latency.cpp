@@ -29,9 +29,9 @@ std::vector<double> drag(PreviewPanel& panel, QSlider& slider, int moves, int in
     moveTimer.start(interval);
     while (std::ssize(times) < moves) {
         QApplication::processEvents(QEventLoop::WaitForMoreEvents);
-        if (!panel.sheet().preview()) refuse("the preview failed.");
+        if (!panel.grid().preview()) refuse("the preview failed.");
         const auto shown =
-            std::ranges::find(unpainted, panel.sheet().preview()->request.pipeline, &std::pair<Graph, double>::first);
+            std::ranges::find(unpainted, panel.grid().preview()->request.pipeline, &std::pair<Graph, double>::first);
         if (shown == unpainted.end()) continue;
         QApplication::sendPostedEvents(nullptr, QEvent::UpdateRequest);
         for (auto move = unpainted.begin(); move <= shown; ++move) times.push_back(now() - move->second);
@@ -55,7 +55,7 @@ int main(int argc, char** argv) {
         for (const char* name : {"zoom.height_factor", "rotate.factor"}) {
             for (const int interval : {200, 16}) {
                 const auto isSettled = [&] {
-                    return panel.sheet().preview() && panel.sheet().preview()->hasLevels() &&
+                    return panel.grid().preview() && panel.grid().preview()->hasLevels() &&
                            !window.editor().isReadingData();
                 };
                 if (!QTest::qWaitFor(isSettled, 60'000)) refuse("no preview came.");

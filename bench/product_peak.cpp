@@ -22,7 +22,8 @@ double gigaflopsOf(Backend& backend, Format format) {
     for (const TensorType& type : tensors) {
         const Elements elements(
             type, addresses.emplace_back(buffers.emplace_back(backend.allocate(type.bytes()))->address()));
-        for (uint32_t i = 0, size = type.size(); i < size; ++i) elements.set(i, drawOf(RandomKey().bits32(i)) - 0.5);
+        for (uint32_t i = 0, size = type.size(); i < size; ++i)
+            elements.set(i, uniformFromBits(RandomKey().bits32(i)) - 0.5);
     }
     const Executable gemm = backend.compile(tensors, std::array{Operation(MatMul{0, 1, 2})});
     std::vector<double> times;

@@ -14,7 +14,7 @@ std::vector<int32_t> randomIds(int64_t count, int64_t limit, uint64_t seed) {
 
 Array uniform(const Shape& shape) {
     std::vector<float> values(elementCount(shape));
-    for (uint32_t i = 0; i < values.size(); ++i) values[i] = drawOf(RandomKey(1).bits32(i));
+    for (uint32_t i = 0; i < values.size(); ++i) values[i] = uniformFromBits(RandomKey(1).bits32(i));
     return {shape, std::move(values)};
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/data/proposal.h"
+#include "engine/data/starter_model.h"
 
 namespace mantissa {
 
@@ -12,14 +12,14 @@ QString titleOf(const Project& project) {
 
 EditorState::EditorState() : analysis_(std::make_shared<ProjectAnalysis>(analyzeProject(emptyProject(), {}, {}))) {}
 
-void EditorState::startOver() {
+void EditorState::resetForNewProject() {
     variant_ = 0;
     select({});
     setProbe({}, {});
-    Q_EMIT startedOver();
+    Q_EMIT projectReplaced();
 }
 
-void EditorState::setStudy(std::shared_ptr<const ProjectAnalysis> analysis, bool readingData) {
+void EditorState::setAnalysis(std::shared_ptr<const ProjectAnalysis> analysis, bool readingData) {
     const Graph& graph = analysis->project.graph;
     NodeNames kept;
     for (const Node& node : graph.nodes) {
@@ -29,21 +29,21 @@ void EditorState::setStudy(std::shared_ptr<const ProjectAnalysis> analysis, bool
     nodes_ = std::move(kept);
     if (selectionLost) wire_.reset();
     analysis_ = std::move(analysis);
-    if (survey() != nullptr || (lastSurvey_ && lastSurvey_->spec.source() != project().data.source()))
-        lastSurvey_ = analysis_->data.survey;
+    if (dataSummary() != nullptr || (lastDataSummary_ && lastDataSummary_->spec.source() != project().data.source()))
+        lastDataSummary_ = analysis_->data.dataSummary;
     readingData_ = readingData;
     variant_ = std::min(variant_, analysis_->variants.size() - 1);
-    Q_EMIT studyChanged();
+    Q_EMIT analysisChanged();
     if (selectionLost) Q_EMIT selectionChanged();
 }
 
 void EditorState::showVariant(size_t index) {
-    if (index < analysis_->variants.size() && std::exchange(variant_, index) != index) Q_EMIT studyChanged();
+    if (index < analysis_->variants.size() && std::exchange(variant_, index) != index) Q_EMIT analysisChanged();
 }
 
-bool EditorState::addVariant(const QString& description, Variant added, Place position) {
+bool EditorState::addVariant(const QString& description, Variant added, InsertAt position) {
     const size_t before = project().variants.size();
-    added.name = freeNameLike(added.name, ' ', [this](const std::string& name) {
+    added.name = makeUniqueName(added.name, ' ', [this](const std::string& name) {
         return std::ranges::count(project().variants, name, &Variant::name) > 0;
     });
     Q_EMIT editRequested(
@@ -54,10 +54,11 @@ bool EditorState::addVariant(const QString& description, Variant added, Place po
                      refuse("the open project has no layer '{}'. Open the project that this was made for.",
                             entry.first);
              }
-             edited.variants.insert(position == Place::First ? edited.variants.begin() : edited.variants.end(), added);
+             edited.variants.insert(position == InsertAt::First ? edited.variants.begin() : edited.variants.end(),
+                                    added);
          }});
     if (project().variants.size() == before) return false;
-    showVariant(position == Place::First ? 0 : before);
+    showVariant(position == InsertAt::First ? 0 : before);
     return true;
 }
 
@@ -86,8 +87,8 @@ void EditorState::selectLayers(const std::vector<std::string>& layers) {
     select(nodes);
 }
 
-void EditorState::setTrying(bool on) {
-    if (std::exchange(dryRunEnabled_, on) != on) Q_EMIT tryingChanged(on);
+void EditorState::setDryRunEnabled(bool on) {
+    if (std::exchange(dryRunEnabled_, on) != on) Q_EMIT dryRunEnabledChanged(on);
 }
 
 void EditorState::setDryRun(DryRun dryRun) {

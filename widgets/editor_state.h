@@ -28,23 +28,23 @@ public:
     const ProjectAnalysis& analysis() const { return *analysis_; }
     const Project& project() const { return analysis_->project; }
     /// Describes the data. It is null while the data is being read, or if there is none.
-    const DataSurvey* survey() const { return analysis_->data.survey.get(); }
+    const DataSummary* dataSummary() const { return analysis_->data.dataSummary.get(); }
     /// As above, but it keeps its value while the same source is read again, so that views of it do not flicker.
-    const std::shared_ptr<const DataSurvey>& lastSurvey() const { return lastSurvey_; }
+    const std::shared_ptr<const DataSummary>& lastDataSummary() const { return lastDataSummary_; }
     bool isReadingData() const { return readingData_; }
     /// Forgets the selection, the shown variant and the probe. Call it before setting another project's analysis.
-    void startOver();
-    void setStudy(std::shared_ptr<const ProjectAnalysis> analysis, bool readingData);
+    void resetForNewProject();
+    void setAnalysis(std::shared_ptr<const ProjectAnalysis> analysis, bool readingData);
 
     size_t variantIndex() const { return variant_; }
     const Variant& variant() const { return project().variants.at(variant_); }
     /// The analysis of the variant that is shown.
-    const VariantAnalysis& shown() const { return analysis_->variants.at(variant_); }
+    const VariantAnalysis& shownAnalysis() const { return analysis_->variants.at(variant_); }
     void showVariant(size_t index);
-    enum class Place { First, Last };
+    enum class InsertAt { First, Last };
     /// Adds a variant under a unique name based on its own, and shows it. Returns false if the edit was refused.
     /// `description` is for the Undo menu.
-    bool addVariant(const QString& description, Variant added, Place position = Place::Last);
+    bool addVariant(const QString& description, Variant added, InsertAt position = InsertAt::Last);
 
     /// The selected nodes. Either nodes or a wire can be selected, never both.
     const NodeNames& selection() const { return nodes_; }
@@ -55,8 +55,8 @@ public:
     void selectLayers(const std::vector<std::string>& layers);
 
     /// Whether a dry run of one batch follows each edit.
-    bool isTrying() const { return dryRunEnabled_; }
-    void setTrying(bool on);
+    bool isDryRunEnabled() const { return dryRunEnabled_; }
+    void setDryRunEnabled(bool on);
     const DryRun& dryRun() const { return dryRun_; }
     void setDryRun(DryRun dryRun);
 
@@ -65,15 +65,15 @@ public:
     const QString& probeCaption() const { return probeCaption_; }
     void setProbe(std::optional<ProbeRecord> probe, const QString& caption);
     /// The probe's measure that colours the graph. It is null if the graph is coloured by format.
-    const Measure* colouring() const { return probe_ ? colorMeasure_ : nullptr; }
+    const Measure* colorMeasure() const { return probe_ ? colorMeasure_ : nullptr; }
     void setColorMeasure(const Measure* measure);
 
 Q_SIGNALS:
-    void startedOver();
+    void projectReplaced();
     /// Emitted after each edit, and when another variant is shown.
-    void studyChanged();
+    void analysisChanged();
     void selectionChanged();
-    void tryingChanged(bool on);
+    void dryRunEnabledChanged(bool on);
     void dryRunChanged();
     /// Emitted when the probe changes, or the measure that colours the graph.
     void probeChanged();
@@ -84,7 +84,7 @@ Q_SIGNALS:
 
 private:
     std::shared_ptr<const ProjectAnalysis> analysis_;
-    std::shared_ptr<const DataSurvey> lastSurvey_;
+    std::shared_ptr<const DataSummary> lastDataSummary_;
     bool readingData_ = false;
     size_t variant_ = 0;
     NodeNames nodes_;

@@ -13,11 +13,11 @@ struct ProjectEdit {
     std::function<void(Project&)> apply;
     /// Consecutive edits with the same non-zero id, such as the keystrokes of one number, merge into one undo step.
     /// Each replaces the one before it.
-    int64_t burst = 0;
+    int64_t mergeId = 0;
 };
 
 /// Returns an unused value for ProjectEdit::mergeId. Call it only on the GUI thread.
-inline int64_t newBurst() {
+inline int64_t newMergeId() {
     static int64_t last = 0;
     return ++last;
 }

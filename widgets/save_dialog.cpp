@@ -27,7 +27,7 @@ void followFilterWithSuffix(QFileDialog& dialog) {
 }
 
 std::vector<Path> filesInUse(const QWidget* widget) {
-    const auto* const user = dynamic_cast<const UsesFiles*>(widget->window());
+    const auto* const user = dynamic_cast<const InputFileUser*>(widget->window());
     return user == nullptr ? std::vector<Path>{} : user->filesInUse();
 }
 

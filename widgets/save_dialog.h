@@ -14,9 +14,9 @@ QString askForFileName(QFileDialog& dialog);
 void followFilterWithSuffix(QFileDialog& dialog);
 
 /// An interface for a window that has input files open. Nothing saved from inside the window may overwrite them.
-class UsesFiles {
+class InputFileUser {
 public:
-    virtual ~UsesFiles() = default;
+    virtual ~InputFileUser() = default;
     virtual std::vector<Path> filesInUse() const = 0;
 };
 

@@ -115,7 +115,7 @@ const Theme& theme() {
     return currentTheme();
 }
 
-QColor mixed(const QColor& base, const QColor& color, double fraction) {
+QColor blend(const QColor& base, const QColor& color, double fraction) {
     const auto mix = [fraction](int from, int to) { return qRound(from + fraction * (to - from)); };
     return {mix(base.red(), color.red()), mix(base.green(), color.green()), mix(base.blue(), color.blue())};
 }
@@ -130,7 +130,7 @@ void applyTheme(bool dark) {
     qApp->setStyleSheet(styleSheetOf(theme()));
 }
 
-void scaleUp(double fontFactor, double layoutFactor) {
+void setPresentationScale(double fontFactor, double layoutFactor) {
     currentFontScale = fontFactor;
     currentLayoutScale = layoutFactor;
     applyTheme(theme().dark);

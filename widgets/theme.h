@@ -22,13 +22,13 @@ Theme makeTheme(bool dark);
 const Theme& theme();
 
 /// Interpolates linearly in RGB, from `base` at a fraction of 0 to `color` at 1.
-QColor mixed(const QColor& base, const QColor& color, double fraction);
+QColor blend(const QColor& base, const QColor& color, double fraction);
 
 /// Restyles the whole application. Widgets that paint themselves see a QEvent::PaletteChange.
 void applyTheme(bool dark);
 /// Restyles the application for a presentation. `fontFactor` scales all text, and `layoutFactor` scales side panels and
 /// diagrams.
-void scaleUp(double fontFactor, double layoutFactor);
+void setPresentationScale(double fontFactor, double layoutFactor);
 double layoutScale();
 /// Returns the height of `lines` lines of text in the default font, in pixels, times layoutScale().
 int widthOfLines(double lines);

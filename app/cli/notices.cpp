@@ -9,7 +9,7 @@ void printNotices(const std::vector<std::string>& notices) {
 }
 
 void printNotices(const Project& project) {
-    printNotices(noticesOf(project));
+    printNotices(projectNotices(project));
 }
 
 }  // namespace mantissa::cli

@@ -11,21 +11,21 @@
 namespace mantissa::cli {
 namespace {
 
-void printAnswerJson(const DecodeResult& result, const Answer& answer) {
+void printAnswerJson(const DecodeResult& result, const VariantOutput& answer) {
     JsonFields fields{{"input", utf8(result.prompt)},
                       {"variant", answer.name},
                       {"twin", &answer == &result.twin},
                       {"text", utf8(result.textOf(answer))},
-                      {"finite", !answer.decoded.broke}};
+                      {"finite", !answer.decoded.hitNonFinite}};
     const auto configOf = [](const FirstMismatch::Choice& choice) {
         return Config{{"character", utf8({&choice.character, 1})},
                       {"probability", choice.underVariant},
                       {"twin_probability", choice.underTwin}};
     };
     if (const std::optional<FirstMismatch>& mismatch = answer.firstMismatch) {
-        fields.emplace_back("first_difference", Config{{"index", static_cast<int64_t>(mismatch->place)},
-                                                       {"chosen", configOf(mismatch->variants)},
-                                                       {"twin_chosen", configOf(mismatch->twins)}});
+        fields.emplace_back("first_difference", Config{{"index", static_cast<int64_t>(mismatch->position)},
+                                                       {"chosen", configOf(mismatch->variantChoice)},
+                                                       {"twin_chosen", configOf(mismatch->twinChoice)}});
     }
     Config errors;
     for (const auto& [layer, byStep] : answer.stateErrors) errors[layer] = Value::List(byStep.begin(), byStep.end());
@@ -33,11 +33,11 @@ void printAnswerJson(const DecodeResult& result, const Answer& answer) {
     std::cout << jsonLine(fields) << '\n';
 }
 
-void printAnswerText(const DecodeResult& result, const Answer& answer, size_t nameWidth) {
+void printAnswerText(const DecodeResult& result, const VariantOutput& answer, size_t nameWidth) {
     std::u32string text = result.textOf(answer);
     if (answer.firstMismatch) {
-        const size_t index = answer.firstMismatch->place;
-        text.replace(index, 1, U'[' + charactersOf(visibleForm(answer.firstMismatch->variants.character)) + U']');
+        const size_t index = answer.firstMismatch->position;
+        text.replace(index, 1, U'[' + charactersOf(visibleForm(answer.firstMismatch->variantChoice.character)) + U']');
     }
     const std::string indent(nameWidth + 4, ' ');
     std::cout << "  " << answer.name << indent.substr(charactersOf(answer.name).size() + 2);
@@ -45,7 +45,7 @@ void printAnswerText(const DecodeResult& result, const Answer& answer, size_t na
         std::cout << byte << (byte == '\n' ? indent : "");
     std::cout << '\n';
     if (answer.firstMismatch) std::cout << indent << describe(*answer.firstMismatch) << '\n';
-    if (answer.decoded.broke) std::cout << indent << "It stops here, since its next scores are not finite.\n";
+    if (answer.decoded.hitNonFinite) std::cout << indent << "It stops here, since its next scores are not finite.\n";
 }
 
 }  // namespace
@@ -53,9 +53,10 @@ void printAnswerText(const DecodeResult& result, const Answer& answer, size_t na
 void printDecoding(const DecodeResult& result, bool json) {
     if (!result.notice.empty()) std::cerr << "mantissa: " << result.notice << '\n';
     size_t nameWidth = result.twin.name.size();
-    for (const Answer& answer : result.variants) nameWidth = std::max(nameWidth, charactersOf(answer.name).size());
+    for (const VariantOutput& answer : result.variants)
+        nameWidth = std::max(nameWidth, charactersOf(answer.name).size());
     if (!json) std::cout << utf8(result.prompt) << '\n';
-    const auto printOne = [&](const Answer& answer) {
+    const auto printOne = [&](const VariantOutput& answer) {
         json ? printAnswerJson(result, answer) : printAnswerText(result, answer, nameWidth);
     };
     std::ranges::for_each(result.variants, printOne);
@@ -70,7 +71,7 @@ void printExactMatchScores(DecodeRequest request, const DataSpec& data, Backend&
     request.variants.push_back({"twin", {}, request.twinWeights});
     std::vector<Row> rows{{"Variant", "Exactly right", heldOut ? "Of the held-out pairs" : "Of all pairs", "Share"}};
     for (const DecodeVariant& variant : request.variants) {
-        const int64_t exact = countExact(request.model, variant, pairs, backend);
+        const int64_t exact = countExactMatches(request.model, variant, pairs, backend);
         const double fraction = static_cast<double>(exact) / static_cast<double>(pairs.size());
         rows.push_back(
             {variant.name, std::to_string(exact), std::to_string(pairs.size()), fmt::format("{:.4f}", fraction)});

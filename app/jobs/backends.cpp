@@ -25,7 +25,7 @@ BackendStatus cudaStatus() {
         return status;
     }();
     if (!found.whyNot.empty()) return found;
-    return {found.info, knownRefusal(found.info, selfTestCacheFolder()).value_or("")};
+    return {found.info, cachedSelfTestFailure(found.info, selfTestCacheFolder()).value_or("")};
 }
 
 }  // namespace
@@ -95,14 +95,15 @@ std::map<std::string, std::string> describeGpuRnnPaths(const Graph& graph, const
         if (op == nullptr) continue;
         const std::string& layer = graph.nodes[origin.node].layer;
         // Normally the planner sets the operand quantization, but no plan is made here.
-        if (const auto operands = model.policies.at(layer).operands) op->of.operands = quantizationOf(*operands);
+        if (const auto operands = model.policies.at(layer).operands) op->params.operands = quantizationOf(*operands);
         std::string& path = paths[layer];
         if (const std::optional<std::string> reason = gpu::whyNotCudnn(*op, model.program.tensors())) {
             path = "the general path, since " + *reason;
         } else if (path.empty()) {
             path = fmt::format(
-                "cuDNN, since its cell is standard{}{}", op->of.maskIsFull ? "" : " and its masked rows are packed",
-                op->of.carried == kBfloat16 ? " (in bfloat16, from cuDNN 9.13 and compute capability 8.0)" : "");
+                "cuDNN, since its cell is standard{}{}", op->params.maskIsFull ? "" : " and its masked rows are packed",
+                op->params.stateFormat == kBfloat16 ? " (in bfloat16, from cuDNN 9.13 and compute capability 8.0)"
+                                                    : "");
         }
     }
     return paths;

@@ -11,20 +11,20 @@ std::string fingerprintOf(Project project, const Variant& variant, const std::st
     std::string carried;
     if (const OptimizerState* const optimizer = project.optimizerState.get()) {
         const LossScaler::State scaler = optimizer->scaler.value_or(LossScaler::State{});
-        carried = digestOf(optimizer->slots,
-                           fmt::format("{} {:g} {}", optimizer->iterations, scaler.scale, scaler.goodSteps));
+        carried = digestOfArrays(optimizer->slots,
+                                 fmt::format("{} {:g} {}", optimizer->iterations, scaler.scale, scaler.goodSteps));
     }
-    return digestOf({}, carried + dataDigest + digestOfSettings(std::move(project)));
+    return digestOfArrays({}, carried + dataDigest + digestOfSettings(std::move(project)));
 }
 
 std::string digestOfFirstBatch(const BatchSource& source, const Batch& first) {
-    return digestOf(first.targets,
-                    digestOf(first.inputs, fmt::format("{} {}", source.stepsPerEpoch(), source.validationBatches())));
+    return digestOfArrays(first.targets, digestOfArrays(first.inputs, fmt::format("{} {}", source.stepsPerEpoch(),
+                                                                                  source.validationBatches())));
 }
 
 std::string digestOfSettings(Project project) {
     for (Path* path : {&project.weightsPath, &project.data.path, &project.data.validationPath}) path->clear();
-    return digestOf(*project.weights, MANTISSA_VERSION + projectJson(project, {}));
+    return digestOfArrays(*project.weights, MANTISSA_VERSION + projectJson(project, {}));
 }
 
 }  // namespace mantissa

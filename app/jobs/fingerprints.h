@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/io/digests.h"
+#include "engine/io/array_digest.h"
 #include "engine/project/project.h"
 #include "engine/training/batches.h"
 

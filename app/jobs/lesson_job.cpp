@@ -1,19 +1,19 @@
 #include "app/jobs/lesson_job.h"
 
 #include "app/jobs/sweep_job.h"
-#include "engine/diagnostics/preview/pipeline.h"
+#include "engine/diagnostics/preview/image_pipeline.h"
 #include "engine/runs/explanation.h"
 #include "engine/support/overloaded.h"
 
 namespace mantissa {
 
 Outcome outcomeOf(const ShowPreview& show, const Project& project, const BackendChoice& backend) {
-    const Graph pipeline = pipelineOf(project.graph);
+    const Graph pipeline = extractImagePipeline(project.graph);
     if (pipeline.outputs.empty()) refuse("the model has no layers that prepare or augment pictures.");
     const PreviewRequest request{pipeline,
                                  project.weights,
                                  project.variant(show.variant).policies,
-                                 std::make_shared<const Samples>(loadSamples(pipeline, {.fullSize = true})),
+                                 std::make_shared<const PreviewSamples>(loadSamples(pipeline, {.fullSize = true})),
                                  static_cast<uint64_t>(project.training.seed),
                                  show.narrowCoordinates};
     const auto preview = std::make_shared<Preview>(makePreview(request, {makeBackend(backend)}));

@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "app/jobs/prediction_files.h"
+#include "engine/data/fitted_preprocessing.h"
 #include "engine/data/inference_rows.h"
-#include "engine/data/trained_coding.h"
 #include "engine/diagnostics/skip_cause.h"
 
 namespace mantissa {
@@ -113,14 +113,14 @@ private:
 
 void setDataToPredict(Project& project, const DataSpec& source) {
     project.openedFrom = project.inputFiles();
-    if (kindOf(source) == DataKind::Table && !project.data.empty() && kindOf(project.data) == DataKind::Table) {
+    if (dataKindOf(source) == DataKind::Table && !project.data.empty() && dataKindOf(project.data) == DataKind::Table) {
         within(
             isSameFile(project.data.path, source.path) ? "" : "the project's own table decides how columns are encoded",
-            [&] { recoverCoding(project); });
+            [&] { recoverPreprocessing(project); });
     }
     // replaceData() finds a coding only for other data, since training works out that of its own again.
     if (!project.weights->empty() && isSameFile(project.data.path, source.path))
-        whyRefused([&] { recoverCoding(project); });
+        whyRefused([&] { recoverPreprocessing(project); });
     replaceData(project, source);
 }
 
@@ -134,12 +134,13 @@ PredictionReport predict(PredictionRequest request, Backend& backend) {
     const InferenceRows rows = openForInference(project, request.cancelled);
     if (rows.graph) project.graph = *rows.graph;
     project.optimizerState.reset();  // It plays no part, so it needs no notice.
-    PredictionReport report{.notices = noticesOf(project)};
+    PredictionReport report{.notices = projectNotices(project)};
     report.notices.insert(report.notices.end(), rows.notices.begin(), rows.notices.end());
-    const std::vector<std::string>& classes = project.data.coding ? project.data.coding->classes : project.data.classes;
+    const std::vector<std::string>& classes =
+        project.data.tablePreprocessing ? project.data.tablePreprocessing->classes : project.data.classes;
     if (!isTable && !classes.empty())
         report.notices.push_back(fmt::format("The classes are, in order: {}.", joined(classes)));
-    if (project.data.task == DataTask::Reconstruction && project.data.coding && project.data.standardize)
+    if (project.data.task == DataTask::Reconstruction && project.data.tablePreprocessing && project.data.standardize)
         report.notices.emplace_back("The answers are the features in order, standardised as the model's inputs are.");
     Predictor predictor(request, rows, backend);
     const MakePredictions make = [&](const UsePredictions& use) { predictor.run(use, report); };

@@ -78,13 +78,14 @@ public:
         const bool isOnly = project.graph.outputs.size() == 1,
                    isTarget = isOnly || (term != project.training.losses.end() && project.training.losses.size() == 1);
         if (isTarget && data.task != DataTask::Reconstruction)
-            classes_ = data.coding ? data.coding->classes : data.classes;
+            classes_ = data.tablePreprocessing ? data.tablePreprocessing->classes : data.classes;
         const bool isYesOrNo = width_ == 1 && loss_.isBinary();
         choosesClass_ = output.array.shape.size() <= 2 &&
                         (loss_.isCategorical() || isYesOrNo || (loss_.isClassification() && !classes_.empty()));
-        label_ = isTarget && data.coding && !data.coding->target.empty() ? data.coding->target
-                 : isOnly && choosesClass_                               ? "class"
-                                                                         : output.name;
+        label_ = isTarget && data.tablePreprocessing && !data.tablePreprocessing->target.empty()
+                     ? data.tablePreprocessing->target
+                 : isOnly && choosesClass_ ? "class"
+                                           : output.name;
         prefix_ = isOnly ? "" : output.name + '_';
     }
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "app/jobs/fingerprints.h"
-#include "engine/data/trained_coding.h"
+#include "engine/data/fitted_preprocessing.h"
 #include "engine/io/project/project_json.h"
 #include "engine/runs/store/packing.h"
 #include "engine/runs/store/run_inputs.h"
@@ -12,7 +12,7 @@ namespace mantissa {
 namespace {
 
 TrainingState stateIn(Checkpoint checkpoint, const Project& project) {
-    const LoweredModel model = lowerSound(project.graph, checkpoint.policies);
+    const LoweredModel model = lowerChecked(project.graph, checkpoint.policies);
     const OptimizerRule rule = optimizerRule(project.training.optimizer);
     Weights& saved = checkpoint.own.state;
     Weights weights;
@@ -60,7 +60,7 @@ Project trainedProjectOf(Store& store, int64_t run) {
         project.openedFrom = inputFilesOf(store, run);
         TrainingState state = stateIn(unpackCheckpoint(stored.facts, stored.tensors), project);
         project = withTraining(std::move(project), std::move(state));
-        if (const auto fault = recoverCodingOfRun(project, launchIn(launch).value_or(Launch{}))) {
+        if (const auto fault = recoverPreprocessingOfRun(project, launchIn(launch).value_or(Launch{}))) {
             project.notes.push_back("The run did not keep how its data was encoded, so the model does not know: " +
                                     *fault);
             project.data.path.clear();  // Or a coding would be worked out from it later.
@@ -69,16 +69,17 @@ Project trainedProjectOf(Store& store, int64_t run) {
     });
 }
 
-std::optional<std::string> recoverCodingOfRun(Project& project, const Launch& launch) {
-    if (launch.dataDigest || project.data.hasCoding() ||
-        (kindOf(project.data) == DataKind::ArrayFiles && (project.data.generator || project.data.path.has_extension())))
+std::optional<std::string> recoverPreprocessingOfRun(Project& project, const Launch& launch) {
+    if (launch.dataDigest || project.data.hasPreprocessing() ||
+        (dataKindOf(project.data) == DataKind::ArrayFiles &&
+         (project.data.generator || project.data.path.has_extension())))
         return std::nullopt;
     return whyRefused([&] {
         const OpenedData data = openData(project, makeTask(project.graph, project.training).objectives);
         if (!launch.firstBatchDigest.empty() &&
             launch.firstBatchDigest != digestOfFirstBatch(*data.source, data.source->training(1)))
             refuse("{} has changed since.", project.data.source());
-        project.data = withCoding(project.data, data);
+        project.data = withFittedPreprocessing(project.data, data);
     });
 }
 

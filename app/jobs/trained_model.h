@@ -24,7 +24,7 @@ Project trainedProjectOf(Store& store, int64_t run);
 
 /// For a run of the first release, which kept no coding: works it out from the run's data, if that is as it was. Else
 /// says why it cannot.
-std::optional<std::string> recoverCodingOfRun(Project& project, const Launch& launch);
+std::optional<std::string> recoverPreprocessingOfRun(Project& project, const Launch& launch);
 
 /// So many of a run's last steps tell how it ended.
 inline constexpr int64_t kLastStepsJudged = 3;

@@ -3,7 +3,7 @@
 #include "app/jobs/fingerprints.h"
 #include "app/jobs/trained_model.h"
 #include "engine/data/data_digest.h"
-#include "engine/data/trained_coding.h"
+#include "engine/data/fitted_preprocessing.h"
 #include "engine/runs/store/file_system.h"
 #include "engine/training/preflight_checks.h"
 
@@ -48,7 +48,7 @@ OpenedData openForTraining(Project& project, const Cancelled& cancelled) {
     checkTrainable(project);
     OpenedData data = openData(project, makeTask(project.graph, project.training).objectives, cancelled);
     if (data.graph) project.graph = *data.graph;
-    const std::vector<std::string> own = noticesOf(project);
+    const std::vector<std::string> own = projectNotices(project);
     data.notices.insert(data.notices.begin(), own.begin(), own.end());
     return data;
 }
@@ -108,7 +108,7 @@ void TrainingJob::noteDepartures() {
                                              .message = fmt::format("After step {}, it trains on other data: {}.",
                                                                     latestStep_, request_.project.data.source()),
                                              .change = Change{.data = dataDigest_}}});
-    if (projectAsRun().data.hasCoding() && !asked_.data.hasCoding())
+    if (projectAsRun().data.hasPreprocessing() && !asked_.data.hasPreprocessing())
         data_.notices.emplace_back("The run did not keep how its data was encoded, so this data decides that anew.");
     for (const std::string& notice : data_.notices)
         announcements_.push_back({0, EventRecord::notice(latestStep_, notice)});
@@ -142,7 +142,7 @@ void TrainingJob::goOnFromEarlierRuns() {
 
 Project TrainingJob::projectAsRun() const {
     Project project = request_.project;
-    project.data = withCoding(project.data, data_);
+    project.data = withFittedPreprocessing(project.data, data_);
     return project;
 }
 
@@ -157,7 +157,7 @@ Project TrainingJob::projectAsTrained(size_t variant) const {
 std::shared_ptr<const TrainedText> TrainingJob::trainedText() const {
     if (!data_.vocabulary || !request_.twin) return nullptr;
     TrainedText trained{projectAsRun(), {}, latestStep_};
-    trained.decodeRequest = decodeRequestOf(trained.project);
+    trained.decodeRequest = makeDecodeRequest(trained.project);
     for (size_t i = 0; DecodeVariant & variant : trained.decodeRequest.variants)
         variant.weights = sharedWeights(weights(i++));
     trained.decodeRequest.twinWeights = sharedWeights(experiment_.twinWeights());

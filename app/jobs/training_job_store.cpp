@@ -15,14 +15,14 @@ namespace {
 /// Those that may change the bits of a result.
 std::vector<std::string> differences(const std::string& machineBefore, const std::string& machineNow) {
     const Value before = parseJson(machineBefore), now = parseJson(machineNow);
-    const auto describe = [](const JsonPlace& place) {
+    const auto describe = [](const JsonCursor& place) {
         return !place ? "none" : place.value().is<std::string>() ? place.string() : place.value().describe();
     };
-    Config keys = JsonPlace(before).config();
-    keys.merge(JsonPlace(now).config());
+    Config keys = JsonCursor(before).config();
+    keys.merge(JsonCursor(now).config());
     std::vector<std::string> parts;
     for (const auto& entry : keys) {
-        const JsonPlace was = JsonPlace(before)[entry.first], is = JsonPlace(now)[entry.first];
+        const JsonCursor was = JsonCursor(before)[entry.first], is = JsonCursor(now)[entry.first];
         if (entry.first != "system" && was.value() != is.value())
             parts.push_back(fmt::format("{}: {} for {}", entry.first, describe(is), describe(was)));
     }
@@ -55,7 +55,7 @@ Launch TrainingJob::launchOf(size_t variant) const {
         .checkpointEvery = request_.checkpoints.everySteps,
         .dataDigest = dataDigest_,
         .firstBatchDigest = firstBatchDigest_,
-        .weightsDigest = request_.earlier ? request_.earlier->weightsDigest : digestOf(*request_.project.weights),
+        .weightsDigest = request_.earlier ? request_.earlier->weightsDigest : digestOfArrays(*request_.project.weights),
         .command = request_.command,
         .folder = request_.command.empty() ? "" : std::filesystem::current_path(ignored).string(),
         .caveats = caveats_};
@@ -72,9 +72,9 @@ void TrainingJob::registerRuns(const Batch& first) {
     const Project project = projectAsRun();
     const BackendInfo backend = devices_.first->info();
     const auto memoryUnder = [&](const Policies& policies) {
-        InputSizes sizes = lower(project.graph, {}).openInputs;
+        InputShapes sizes = lower(project.graph, {}).dynamicInputs;
         for (auto& [input, size] : sizes) size = withoutBatch(first.inputs.at(input).shape);
-        const LoweredModel model = lowerSound(project.graph, sizes, policies, {.training = true});
+        const LoweredModel model = lowerChecked(project.graph, sizes, policies, {.training = true});
         return memoryUse(model, optimizerRule(project.training.optimizer), policies.update, first.rows).total();
     };
     const Resumed* const fork = request_.resumed.get();

@@ -100,7 +100,7 @@ TrainingRequest requestFrom(std::vector<SavedRun> saved, Resumed resumed, const 
     }
     if (resumed.checkpoints.empty()) {
         loadWeights(request.project);
-        if (digestOf(*request.project.weights) != request.earlier.value_or(Launch{}).weightsDigest)
+        if (digestOfArrays(*request.project.weights) != request.earlier.value_or(Launch{}).weightsDigest)
             refuse("it has no backup, and the weights that it began with are gone or have changed. Train it again.");
     } else {
         takeWeights(request.project, resumed.checkpoints.front().own.state);
@@ -168,7 +168,7 @@ TrainingRequest requestToFork(const Path& store, const std::string& run, const B
 
 void setForkPolicies(TrainingRequest& request, const Policies& policies) {
     const Policies& before = request.resumed->checkpoints.front().policies;
-    lowerSound(request.project.graph, policies).requireDeclaredDtypes();
+    lowerChecked(request.project.graph, policies).requireDeclaredDtypes();
     const int64_t step = request.resumed->step();
     const Policies& start = request.project.variants.front().policies;
     if (policies != before)
@@ -180,7 +180,7 @@ void setForkPolicies(TrainingRequest& request, const Policies& policies) {
 
 void moveData(TrainingRequest& request, const DataSpec& source) {
     Project& project = request.project;
-    if (request.earlier) recoverCodingOfRun(project, *request.earlier);
+    if (request.earlier) recoverPreprocessingOfRun(project, *request.earlier);
     DataSpec& data = project.data;
     std::tie(data.path, data.generator) = std::tie(source.path, source.generator);
     if (std::error_code ignored; !data.validationPath.empty() && !std::filesystem::exists(data.validationPath, ignored))

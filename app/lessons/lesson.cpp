@@ -7,7 +7,7 @@
 #include "engine/io/project/data_json.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/project/project_json.h"
-#include "engine/numerics/number.h"
+#include "engine/numerics/number_representation.h"
 #include "engine/runs/comparison/sweep.h"
 #include "engine/support/overloaded.h"
 #include "engine/training/preflight_checks.h"
@@ -18,31 +18,31 @@ namespace {
 constexpr const char* kVersionKey = "mantissa_lesson";
 constexpr size_t kMostItems = 100;
 
-std::string stringOr(const JsonPlace& place, const std::string& otherwise = {}) {
+std::string stringOr(const JsonCursor& place, const std::string& otherwise = {}) {
     return place ? place.string() : otherwise;
 }
 
-std::vector<JsonPlace> fewItems(const JsonPlace& place) {
-    std::vector<JsonPlace> items = place.items();
+std::vector<JsonCursor> fewItems(const JsonCursor& place) {
+    std::vector<JsonCursor> items = place.items();
     if (items.size() > kMostItems) refuse("{} has {} items; the limit is {}.", place.path(), items.size(), kMostItems);
     return items;
 }
 
 /// One string stands for a list of one.
-std::vector<std::string> readStrings(const JsonPlace& place) {
+std::vector<std::string> readStrings(const JsonCursor& place) {
     if (place.value().is<std::string>()) return {place.string()};
     std::vector<std::string> strings;
-    std::ranges::transform(fewItems(place), std::back_inserter(strings), &JsonPlace::string);
+    std::ranges::transform(fewItems(place), std::back_inserter(strings), &JsonCursor::string);
     return strings;
 }
 
-std::string readNumberAsWritten(const JsonPlace& place) {
+std::string readNumberAsWritten(const JsonCursor& place) {
     if (!place.value().is<std::string>()) return exactDigits(place.number());
     within(place.path(), [&] { return parseNumber(place.string()); });
     return place.string();
 }
 
-ShowSum readSum(const JsonPlace& place) {
+ShowSum readSum(const JsonCursor& place) {
     place.allowOnly({"sum", "format", "from", "times"});
     const std::string format = place["format"].string();
     return {within(place["format"].path(), [&] { return Format::parse(format); }),
@@ -50,13 +50,13 @@ ShowSum readSum(const JsonPlace& place) {
             place["times"].integer(1, kMaxAdditions)};
 }
 
-std::vector<std::string> readVariants(const JsonPlace& place) {
+std::vector<std::string> readVariants(const JsonCursor& place) {
     std::vector<std::string> names = readStrings(place);
     if (names.empty()) place.refuseAsNot("the name of a variant, or a list of them");
     return names;
 }
 
-LessonAction readAction(const JsonPlace& place) {
+LessonAction readAction(const JsonCursor& place) {
     if (place["sum"]) return readSum(place);
     if (place["number"]) {
         place.allowOnly({"number"});
@@ -86,7 +86,7 @@ LessonAction readAction(const JsonPlace& place) {
     return FixOverflow{};
 }
 
-Question readQuestion(const JsonPlace& place) {
+Question readQuestion(const JsonCursor& place) {
     place.allowOnly({"question", "choices", "answer"});
     Question question{place["question"].string(), readStrings(place["choices"]), stringOr(place["answer"])};
     if (!question.choices.empty() && place["answer"] && std::ranges::count(question.choices, question.answer) != 1)
@@ -94,7 +94,7 @@ Question readQuestion(const JsonPlace& place) {
     return question;
 }
 
-Claim readClaim(const JsonPlace& place) {
+Claim readClaim(const JsonCursor& place) {
     using enum Claim::Kind;
     for (const auto& [kind, key] : {std::pair{Is, "is"}, {Below, "below"}, {Above, "above"}, {Near, "near"}}) {
         if (!place[key]) continue;
@@ -106,7 +106,7 @@ Claim readClaim(const JsonPlace& place) {
     refuse("{} claims nothing. Give it one of: is, below, above, near.", place.path());
 }
 
-LessonStep readStep(const JsonPlace& place) {
+LessonStep readStep(const JsonCursor& place) {
     place.allowOnly({"title", "text", "watch", "ask", "button", "set", "do", "result", "expect"});
     LessonStep step{place["title"].string(), readStrings(place["text"])};
     if (place["watch"]) step.watched = readName(place["watch"], kWatched);
@@ -150,14 +150,14 @@ void rehearse(const LessonStep& step, std::optional<Project>& project, bool& has
 }
 
 Lesson readLesson(const Value& document, const Path& folder) {
-    const JsonPlace root(document);
+    const JsonCursor root(document);
     if (!document.is<Config>() || !root[kVersionKey])
         refuse(R"(this is not a Mantissa lesson: it has no "{}" key.)", kVersionKey);
     if (const int64_t version = root[kVersionKey].integer(1, kMaxCount); version > kLessonVersion)
         refuse("it is for a newer Mantissa, in format {}. This one reads up to {}.", version, kLessonVersion);
     root.allowOnly({kVersionKey, "title", "summary", "project", "steps"});
     Lesson lesson{root["title"].string(), stringOr(root["summary"])};
-    if (const JsonPlace project = root["project"]; project.value().is<std::string>()) {
+    if (const JsonCursor project = root["project"]; project.value().is<std::string>()) {
         lesson.project =
             openModel(isExampleName(project.string()) ? Path(project.string()) : folder / project.string());
     } else if (project) {
@@ -167,7 +167,7 @@ Lesson readLesson(const Value& document, const Path& folder) {
     }
     std::optional<Project> rehearsed = lesson.project;
     bool hasTrained = false;
-    for (const JsonPlace& place : fewItems(root["steps"])) {
+    for (const JsonCursor& place : fewItems(root["steps"])) {
         lesson.steps.push_back(readStep(place));
         within(place.path(), [&] { rehearse(lesson.steps.back(), rehearsed, hasTrained); });
     }

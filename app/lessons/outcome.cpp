@@ -3,7 +3,7 @@
 #include <cmath>
 #include <ranges>
 
-#include "engine/numerics/number.h"
+#include "engine/numerics/number_representation.h"
 #include "engine/numerics/running_sum.h"
 #include "engine/runs/explanation.h"
 
@@ -98,7 +98,7 @@ void addInsight(const Subject& subject, const RunLog& run) {
     for (const EventRecord& event : run.events) {
         if (!event.change || !event.change->policies) continue;
         const auto layers = std::views::keys(event.change->policies->overrides);
-        subject.add("own_policies", someOf(std::vector(layers.begin(), layers.end())));
+        subject.add("own_policies", shortList(std::vector(layers.begin(), layers.end())));
     }
     if (run.probes.empty()) return;
     for (const LayerFigures& layer : run.probes.back().layers) {
@@ -151,8 +151,8 @@ Outcome outcomeOf(std::shared_ptr<const Preview> preview) {
         const PreviewStage::Levels levels = stage->levels.value_or(PreviewStage::Levels{});
         subject.add("largest_error", stage->differences.largest);
         subject.add("psnr", stage->psnr(), [](double psnr) { return fmt::format("{:.0f} dB", psnr); });
-        subject.add("levels", static_cast<double>(levels.own));
-        subject.add("float32_levels", static_cast<double>(levels.exact));
+        subject.add("levels", static_cast<double>(levels.variant));
+        subject.add("float32_levels", static_cast<double>(levels.reference));
     }
     outcome.preview = std::move(preview);
     return outcome;

@@ -1,10 +1,13 @@
 #include "app/reports/charts.h"
 
+#include <QLocale>
 #include <QRectF>
 #include <QTransform>
 #include <cmath>
 
-#include "widgets/parts.h"
+#include "widgets/common/chart_axes.h"
+#include "widgets/common/number_text.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
@@ -27,7 +30,7 @@ QColor colorOf(const std::vector<RunDigest>& runs, size_t run) {
     const auto formatOf = [](const RunDigest& each) { return each.log().info.policy.global.signature(); };
     const auto earlier = std::ranges::count(std::span(runs).first(run), formatOf(runs[run]), formatOf) % 5;
     const QColor base = paper().colorOf(formatOf(runs[run]));
-    return mixed(base, earlier % 2 == 0 ? Qt::black : Qt::white, 0.3 * std::ceil(static_cast<double>(earlier) / 2));
+    return blend(base, earlier % 2 == 0 ? Qt::black : Qt::white, 0.3 * std::ceil(static_cast<double>(earlier) / 2));
 }
 
 void addShape(Drawing& drawing, QPointF at, size_t run, const QColor& color) {

@@ -3,7 +3,7 @@
 #include <QFile>
 
 #include "app/reports/charts.h"
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa::html {
 

@@ -8,7 +8,7 @@
 #include "engine/io/project/project_json.h"
 #include "engine/runs/comparison/tables.h"
 #include "engine/runs/exports/reproduction.h"
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 namespace {
@@ -58,7 +58,7 @@ void addPolicyRows(TextTable& table, const std::string& name, const Policies& po
     };
     std::vector<std::string>& first = addRow(others.empty() ? "all" : "all but those below", policies.global);
     std::tie(first[0], first[7], first[8]) = std::tuple(name, scaling, kUpdateModes.of(policies.update));
-    for (const auto& [policy, layers] : others) addRow(someOf(layers), policy);
+    for (const auto& [policy, layers] : others) addRow(shortList(layers), policy);
 }
 
 QString policiesOf(const std::vector<RunDigest>& runs, const Comparison& comparison) {
@@ -107,13 +107,13 @@ QString environmentOf(const std::vector<RunDigest>& runs) {
         const Value machine = within(nameOf(run), [&] { return parseJson(run.machine); });
         std::map<std::string, std::string> facts{{"back end", run.log().info.backend},
                                                  {"arithmetic", run.log().info.arithmetic.describe()}};
-        for (const auto& [key, place] : JsonPlace(machine).members())
+        for (const auto& [key, place] : JsonCursor(machine).members())
             facts[key] = place.value().is<std::string>() ? place.string() : place.value().describe();
         for (const auto& fact : facts) keys.insert(fact.first);
         machines[facts].push_back(std::to_string(run.log().info.id));
     }
     TextTable table{{""}};
-    for (const auto& [facts, ids] : machines) table[0].push_back((ids.size() == 1 ? "Run " : "Runs ") + someOf(ids));
+    for (const auto& [facts, ids] : machines) table[0].push_back((ids.size() == 1 ? "Run " : "Runs ") + shortList(ids));
     for (const std::string& key : keys) {
         table.push_back({key});
         for (const auto& [facts, ids] : machines) table.back().push_back(facts.contains(key) ? facts.at(key) : "-");

@@ -1,7 +1,7 @@
 #include "app/reports/lesson_page.h"
 
 #include "app/reports/html.h"
-#include "widgets/preview/preview_sheet.h"
+#include "widgets/preview/preview_grid.h"
 
 namespace mantissa {
 namespace {

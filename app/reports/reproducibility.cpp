@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/data/data_digest.h"
-#include "engine/io/digests.h"
+#include "engine/io/array_digest.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/project/project_json.h"
 
@@ -21,7 +21,7 @@ void checkReproducibility(RunDigest& run) {
         launch.caveats.emplace_back("because its data has changed since.");
     }
     const bool areLost =
-        whyRefused([&] { loadWeights(project); }) || digestOf(*project.weights) != launch.weightsDigest;
+        whyRefused([&] { loadWeights(project); }) || digestOfArrays(*project.weights) != launch.weightsDigest;
     if (areLost && !launch.weightsDigest.empty())
         launch.caveats.emplace_back(
             "because the weights that it began with are gone, have changed, or were never in a file.");

@@ -2,13 +2,14 @@
 
 #include <QDialog>
 #include <QDialogButtonBox>
+#include <QGridLayout>
 #include <QTabWidget>
 
 #include "app/window/disk_worker.h"
 #include "engine/support/installation.h"
+#include "widgets/common/labels.h"
 #include "widgets/icons.h"
 #include "widgets/markdown_view.h"
-#include "widgets/parts.h"
 
 namespace mantissa {
 

@@ -1,6 +1,7 @@
 #include "app/window/advise_controller.h"
 
 #include "app/jobs/investigations.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 
@@ -8,7 +9,7 @@ AdviseController::AdviseController(EditorState& editor, AdvisePage& page, std::f
     : editor_(editor), page_(page), backend_(std::move(backend)) {
     connect(&page.jobBar(), &JobBar::startRequested, this, &AdviseController::start);
     job_.connectTo(page.jobBar(), tr("Cancelled."));
-    connect(&editor, &EditorState::startedOver, this, [this] {
+    connect(&editor, &EditorState::projectReplaced, this, [this] {
         job_.cancel();
         page_.jobBar().showIdle();
         page_.clear();
@@ -25,7 +26,7 @@ void AdviseController::start() {
         const Advice advice =
             adviseOn(project, limits, backend, cancelled, [&](const std::string& message, double fraction) {
                 job_.post(cancelled, [this, message, fraction] {
-                    page_.addTrial(qs(message));
+                    page_.addCandidateRun(qs(message));
                     page_.jobBar().showProgress(tr("Searching. The bar is the time budget."), fraction);
                 });
             });

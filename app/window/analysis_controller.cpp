@@ -1,8 +1,8 @@
 #include "app/window/analysis_controller.h"
 
-#include "engine/data/proposal.h"
+#include "engine/data/fitted_preprocessing.h"
+#include "engine/data/starter_model.h"
 #include "engine/data/text/corpus.h"
-#include "engine/data/trained_coding.h"
 
 namespace mantissa {
 namespace {
@@ -10,12 +10,12 @@ namespace {
 constexpr double kDefaultValidationSplit = 0.2;
 
 /// Holds out a validation split if the source has no validation data of its own.
-DataSurvey surveyNewSource(DataSpec spec, const Cancelled& cancelled) {
-    DataSurvey survey = surveyData(spec, cancelled);
-    if (!survey.problem.empty() || survey.validationRows > 0) return survey;
+DataSummary summarizeNewSource(DataSpec spec, const Cancelled& cancelled) {
+    DataSummary dataSummary = summarizeData(spec, cancelled);
+    if (!dataSummary.problem.empty() || dataSummary.validationRows > 0) return dataSummary;
     spec.validationSplit = kDefaultValidationSplit;
-    DataSurvey split = surveyData(spec, cancelled);
-    return split.problem.empty() ? std::move(split) : std::move(survey);
+    DataSummary split = summarizeData(spec, cancelled);
+    return split.problem.empty() ? std::move(split) : std::move(dataSummary);
 }
 
 }  // namespace
@@ -23,9 +23,9 @@ DataSurvey surveyNewSource(DataSpec spec, const Cancelled& cancelled) {
 AnalysisController::AnalysisController(Document& document, EditorState& editor)
     : document_(document), editor_(editor), backend_(backendStatuses().front().info) {
     connect(&document, &Document::replaced, this, [this] {
-        surveyedSpec_.reset();
+        summarizedSpec_.reset();
         proposal_.reset();
-        editor_.startOver();
+        editor_.resetForNewProject();
     });
     connect(&document, &Document::changed, this, &AnalysisController::refresh);
     connect(&editor, &EditorState::editRequested, this, &AnalysisController::edit);
@@ -42,7 +42,7 @@ void AnalysisController::setBackend(const BackendChoice& choice) {
 void AnalysisController::chooseData(const DataSpec& source, bool proposeModel) {
     DataSpec spec = source;
     DataSpec current = document_.project().data;
-    const DataKind kind = kindOf(spec);
+    const DataKind kind = dataKindOf(spec);
     if (kind == DataKind::Text) {
         spec.validationSplit = spec.generator ? 0 : kDefaultValidationSplit;
         if (!proposeModel && (current.task == textTaskOf(spec) || current.vocabulary))
@@ -52,11 +52,11 @@ void AnalysisController::chooseData(const DataSpec& source, bool proposeModel) {
         spec.standardize = document_.project().weights->empty();  // Trained weights expect the values as they are.
     }
     // Trained weights that do not name their classes were trained on the project's own folder.
-    if (!current.hasCoding() && !document_.project().weights->empty() && dataKnowledge_.survey &&
-        dataKnowledge_.survey->kind == DataKind::Images)
-        current.classes = dataKnowledge_.survey->classes;
-    if (!proposeModel && current.hasCoding() && kind != DataKind::Text) {
-        whyRefused([&] { spec = withSource(current, source); });  // The survey will report any error.
+    if (!current.hasPreprocessing() && !document_.project().weights->empty() && dataKnowledge_.dataSummary &&
+        dataKnowledge_.dataSummary->kind == DataKind::Images)
+        current.classes = dataKnowledge_.dataSummary->classes;
+    if (!proposeModel && current.hasPreprocessing() && kind != DataKind::Text) {
+        whyRefused([&] { spec = withNewDataSource(current, source); });  // The survey will report any error.
         if (kind == DataKind::Table)
             spec.validationSplit = current.empty() ? kDefaultValidationSplit : current.validationSplit;
     }
@@ -73,7 +73,7 @@ void AnalysisController::edit(const ProjectEdit& edit) {
 }
 
 void AnalysisController::reloadData() {
-    surveyedSpec_.reset();
+    summarizedSpec_.reset();
     refresh();
 }
 
@@ -84,60 +84,61 @@ void AnalysisController::stopReading() {
 
 void AnalysisController::abortReading(const std::string& reason) {
     readJob_.cancel();
-    if (!dataKnowledge_.survey)
-        dataKnowledge_.survey =
-            std::make_shared<DataSurvey>(DataSurvey{.spec = document_.project().data, .problem = reason});
-    dataKnowledge_.fit = std::make_shared<DataFit>(DataFit{reason});
+    if (!dataKnowledge_.dataSummary)
+        dataKnowledge_.dataSummary =
+            std::make_shared<DataSummary>(DataSummary{.spec = document_.project().data, .problem = reason});
+    dataKnowledge_.fit = std::make_shared<DataCompatibility>(DataCompatibility{reason});
     refresh();
 }
 
 void AnalysisController::refresh() {
     const Project& project = document_.project();
-    if (surveyedSpec_ != project.data) startSurvey();
+    if (summarizedSpec_ != project.data) startDataSummary();
     auto analysis = std::make_shared<ProjectAnalysis>(analyzeProject(project, dataKnowledge_, backend_));
-    const std::optional<std::string> key = fitKeyOf(project, analysis->variants.front().model);
-    if (dataKnowledge_.survey && key != fitKey_) {
-        fitKey_ = key;
+    const std::optional<std::string> key = compatibilityCacheKey(project, analysis->variants.front().model);
+    if (dataKnowledge_.dataSummary && key != compatibilityKey_) {
+        compatibilityKey_ = key;
         key ? startFit() : readJob_.cancel();
         if (std::exchange(dataKnowledge_.fit, nullptr)) findProblems(*analysis, dataKnowledge_, backend_);
     }
-    editor_.setStudy(std::move(analysis), readJob_.isBusy());
+    editor_.setAnalysis(std::move(analysis), readJob_.isBusy());
 }
 
-void AnalysisController::startSurvey() {
-    const DataSpec spec = *(surveyedSpec_ = document_.project().data);
+void AnalysisController::startDataSummary() {
+    const DataSpec spec = *(summarizedSpec_ = document_.project().data);
     dataKnowledge_ = {};
-    fitKey_.reset();
+    compatibilityKey_.reset();
     if (spec.empty()) return readJob_.cancel();
     readJob_.start([this, spec, isNew = sourceIsNew_](const Cancelled& cancelled) {
-        return [this, spec, survey = isNew ? surveyNewSource(spec, cancelled) : surveyData(spec, cancelled)] {
-            onSurveyDone(spec, survey);
-        };
+        return
+            [this, spec, dataSummary = isNew ? summarizeNewSource(spec, cancelled) : summarizeData(spec, cancelled)] {
+                onDataSummaryDone(spec, dataSummary);
+            };
     });
 }
 
-void AnalysisController::onSurveyDone(const DataSpec& requested, const DataSurvey& survey) {
+void AnalysisController::onDataSummaryDone(const DataSpec& requested, const DataSummary& dataSummary) {
     const Project& project = document_.project();
     const bool isLastEdit = dataEditRevision_ == document_.revision();
-    if (!isLastEdit && survey.spec.validationSplit != requested.validationSplit) return reloadData();
-    dataKnowledge_.survey = std::make_shared<DataSurvey>(survey);
-    if (!survey.problem.empty()) return refresh();
+    if (!isLastEdit && dataSummary.spec.validationSplit != requested.validationSplit) return reloadData();
+    dataKnowledge_.dataSummary = std::make_shared<DataSummary>(dataSummary);
+    if (!dataSummary.problem.empty()) return refresh();
 
     const bool followsData = proposal_ && project.weights->empty() && proposal_->graph == project.graph &&
                              proposal_->training.losses == project.training.losses;
-    const std::optional<Project> earlier = std::exchange(proposal_, proposeProject(survey));
+    const std::optional<Project> earlier = std::exchange(proposal_, makeStarterProject(dataSummary));
     if (isLastEdit) {
         // The survey's guesses are not saved for a user's own model, whose names may match other arrays.
-        DataSpec resolved = followsData || project.graph.nodes.empty() ? survey.spec : requested;
-        resolved.validationSplit = survey.spec.validationSplit;
-        surveyedSpec_ = resolved;
+        DataSpec resolved = followsData || project.graph.nodes.empty() ? dataSummary.spec : requested;
+        resolved.validationSplit = dataSummary.spec.validationSplit;
+        summarizedSpec_ = resolved;
         document_.amend([&](Project& edited) {
             edited.data = resolved;
             if (!followsData) return;
             if (edited.title == earlier->title) edited.title = proposal_->title;
             if (edited.training == earlier->training) edited.training = proposal_->training;
-            const std::map<std::string, Offset> offsets = edited.offsets;
-            adoptProposal(edited, survey);
+            const std::map<std::string, NodeOffset> offsets = edited.offsets;
+            applyStarterModel(edited, dataSummary);
             if (edited.graph.nodes == earlier->graph.nodes) edited.offsets = offsets;
         });
     }
@@ -146,7 +147,7 @@ void AnalysisController::onSurveyDone(const DataSpec& requested, const DataSurve
 
 void AnalysisController::startFit() {
     readJob_.start([this, project = document_.project()](const Cancelled& cancelled) {
-        return [this, fit = std::make_shared<const DataFit>(fitData(project, cancelled))] {
+        return [this, fit = std::make_shared<const DataCompatibility>(checkDataCompatibility(project, cancelled))] {
             dataKnowledge_.fit = fit;
             refresh();
         };

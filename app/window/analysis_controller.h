@@ -25,8 +25,8 @@ public:
 private:
     void edit(const ProjectEdit& edit);
     void refresh();
-    void startSurvey();
-    void onSurveyDone(const DataSpec& requested, const DataSurvey& survey);
+    void startDataSummary();
+    void onDataSummaryDone(const DataSpec& requested, const DataSummary& dataSummary);
     void startFit();
     void abortReading(const std::string& reason);
 
@@ -34,9 +34,9 @@ private:
     EditorState& editor_;
     BackendInfo backend_;
 
-    DataKnowledge dataKnowledge_;
-    std::optional<DataSpec> surveyedSpec_;  // The data that the current or pending survey describes.
-    std::optional<std::string> fitKey_;
+    DataInfo dataKnowledge_;
+    std::optional<DataSpec> summarizedSpec_;  // The data that the current or pending survey describes.
+    std::optional<std::string> compatibilityKey_;
     int64_t dataEditRevision_ = 0;  // The document's revision after the last edit of the data.
     bool sourceIsNew_ = false;
     /// The project last proposed for the data. Until the user edits that model, it follows changes to the data.

@@ -1,6 +1,7 @@
 #include "app/window/background_job.h"
 
 #include "engine/support/error.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/compare/job_bar.h"
 
 namespace mantissa {

@@ -4,6 +4,7 @@
 #include "app/jobs/sweep_job.h"
 #include "engine/io/project/project_json.h"
 #include "engine/support/timing.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 namespace {

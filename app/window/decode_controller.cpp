@@ -1,13 +1,15 @@
 #include "app/window/decode_controller.h"
 
+#include "widgets/common/qt_strings.h"
+
 namespace mantissa {
 namespace {
 
 constexpr int kDebounceMilliseconds = 150;
 
-QString firstSampleText(const DataSurvey* survey) {
-    if (survey == nullptr || !isForText(survey->task) || survey->cells.size() < 2) return {};
-    return qs(survey->cells[1].front());
+QString firstSampleText(const DataSummary* dataSummary) {
+    if (dataSummary == nullptr || !isForText(dataSummary->task) || dataSummary->cells.size() < 2) return {};
+    return qs(dataSummary->cells[1].front());
 }
 
 }  // namespace
@@ -18,15 +20,15 @@ DecodeController::DecodeController(EditorState& editor, DecodePage& page, std::f
     debounceTimer_.setInterval(kDebounceMilliseconds);
     connect(&debounceTimer_, &QTimer::timeout, this, &DecodeController::refresh);
     connect(&page, &DecodePage::textChanged, &debounceTimer_, qOverload<>(&QTimer::start));
-    connect(&editor, &EditorState::studyChanged, &debounceTimer_, qOverload<>(&QTimer::start));
+    connect(&editor, &EditorState::analysisChanged, &debounceTimer_, qOverload<>(&QTimer::start));
     connect(&page, &DecodePage::keepRequested, this, &DecodeController::keepWeights);
     connect(&job_, &BackgroundJob::failed, this,
             [this](const std::string& message) { page_.showProblem(asSentence(message)); });
-    connect(&editor, &EditorState::startedOver, this, [this] {
+    connect(&editor, &EditorState::projectReplaced, this, [this] {
         job_.cancel();
         graphAtRunStart_.reset();
         trained_.reset();
-        page_.startOver();
+        page_.resetForNewProject();
         page_.showModel(true, {}, {});
         page_.showNothing({});
     });
@@ -46,9 +48,9 @@ void DecodeController::setTrainedModel(const std::shared_ptr<const TrainedText>&
 std::optional<Project> DecodeController::textProject() const {
     if (trained_) return trained_->project;
     Project project = editor_.project();
-    const DataSurvey* const survey = editor_.survey();
-    const bool hasText = survey != nullptr && survey->problem.empty() && isForText(survey->task);
-    if (hasText) project.data.task = survey->task;
+    const DataSummary* const dataSummary = editor_.dataSummary();
+    const bool hasText = dataSummary != nullptr && dataSummary->problem.empty() && isForText(dataSummary->task);
+    if (hasText) project.data.task = dataSummary->task;
     return hasText || project.data.vocabulary ? std::optional(std::move(project)) : std::nullopt;
 }
 
@@ -73,14 +75,14 @@ void DecodeController::refresh() {
         : project->weights->empty() ? tr("The model is untrained. Press Run, and come back to watch it learn.")
                                     : tr("Each variant and the twin has the project's weights."),
         keepable);
-    page_.suggest(firstSampleText(editor_.survey()));
+    page_.suggest(firstSampleText(editor_.dataSummary()));
     if (page_.text().isEmpty()) return page_.showNothing(tr("Type above to see what each variant and the twin write."));
     page_.showBusy(true);
     job_.start([this, project = *project, trained = trained_, typed = page_.text().toStdString(),
                 length = page_.length(), choice = backend_()](const Cancelled& cancelled) {
-        const DecodeResult result = decodeAndCompare(trained ? trained->decodeRequest : decodeRequestOf(project), typed,
-                                                     length, *makeBackend(choice), cancelled);
-        return [this, result] { page_.showTryout(result); };
+        const DecodeResult result = decodeAndCompare(trained ? trained->decodeRequest : makeDecodeRequest(project),
+                                                     typed, length, *makeBackend(choice), cancelled);
+        return [this, result] { page_.showResult(result); };
     });
 }
 

@@ -3,7 +3,7 @@
 #include <QFile>
 
 #include "engine/support/error.h"
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 

@@ -1,7 +1,7 @@
 #include "app/window/document.h"
 
 #include "engine/project/editing/graph_editor.h"
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 
@@ -12,11 +12,11 @@ public:
         : QUndoCommand(edit.description),
           document_(document),
           other_(std::move(other)),
-          burst_(edit.burst),
+          mergeId_(edit.mergeId),
           mergesWithLast_(mergesWithLast) {}
 
     const Project& other() const { return other_; }
-    int64_t burst() const { return burst_; }
+    int64_t mergeId() const { return mergeId_; }
 
     void redo() override {
         std::swap(document_.project_, other_);
@@ -36,7 +36,7 @@ public:
 private:
     Document& document_;
     Project other_;
-    int64_t burst_;
+    int64_t mergeId_;
     bool mergesWithLast_;
 };
 
@@ -52,7 +52,7 @@ void Document::replace(Project project, Path path) {
 
 void Document::edit(const ProjectEdit& edit) {
     const auto* last = static_cast<const SwapCommand*>(history_.command(history_.index() - 1));
-    const bool continues = edit.burst != 0 && last != nullptr && last->burst() == edit.burst;
+    const bool continues = edit.mergeId != 0 && last != nullptr && last->mergeId() == edit.mergeId;
     // Each edit of a burst applies to the project as it was before the burst. So retyping "128" units by way of "12"
     // does not lose the layer's weights.
     push(continues ? last->other() : project_, edit, continues);
@@ -70,7 +70,7 @@ void Document::push(const Project& from, const ProjectEdit& edit, bool mergesWit
         Q_EMIT refused(asSentence(error.what()));
         return;
     }
-    settleEdit(from, edited);
+    reconcileAfterEdit(from, edited);
     if (edited != project_) history_.push(new SwapCommand(*this, std::move(edited), edit, mergesWithLast));
 }
 

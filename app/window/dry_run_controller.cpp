@@ -1,7 +1,7 @@
 #include "app/window/dry_run_controller.h"
 
 #include "engine/diagnostics/dry_run.h"
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 namespace {
@@ -9,17 +9,17 @@ namespace {
 constexpr int64_t kMaxDryRunParameters = int64_t{1} << 26;
 
 /// Whether the sample batch has every input of the model, each with the right shape.
-bool sampleMatchesInputs(const DataFit& fit, const LoweredModel& model) {
+bool sampleMatchesInputs(const DataCompatibility& fit, const LoweredModel& model) {
     if (!fit.sample) return false;
     const Batch& batch = *fit.sample;
     return std::ranges::all_of(model.inputs, [&](const NamedTensor& input) {
         const auto given = batch.inputs.find(input.name);
         if (given == batch.inputs.end()) return false;
-        if (!model.openInputs.contains(input.name))
+        if (!model.dynamicInputs.contains(input.name))
             return given->second.size() == batch.rows * model.program.type(input.tensor).size();
         return std::ranges::equal(
-            model.declaredSample(input), withoutBatch(given->second.shape),
-            [](int64_t declared, int64_t size) { return declared == kOpenSize || declared == size; });
+            model.declaredSampleShape(input), withoutBatch(given->second.shape),
+            [](int64_t declared, int64_t size) { return declared == kDynamicSize || declared == size; });
     });
 }
 
@@ -27,8 +27,8 @@ bool sampleMatchesInputs(const DataFit& fit, const LoweredModel& model) {
 
 DryRunController::DryRunController(EditorState& editor, std::function<BackendChoice()> backend)
     : editor_(editor), backend_(std::move(backend)) {
-    connect(&editor, &EditorState::studyChanged, this, &DryRunController::refresh);
-    connect(&editor, &EditorState::tryingChanged, this, &DryRunController::refresh);
+    connect(&editor, &EditorState::analysisChanged, this, &DryRunController::refresh);
+    connect(&editor, &EditorState::dryRunEnabledChanged, this, &DryRunController::refresh);
     connect(&job_, &BackgroundJob::failed, this,
             [this](const std::string& message) { editor_.setDryRun({{}, asSentence(message)}); });
 }
@@ -38,13 +38,13 @@ void DryRunController::refresh() {
     if (analysis.data.fit && analysis.data.fit->sample)
         std::tie(lastFit_, fitSource_) = std::pair(analysis.data.fit, analysis.project.data);
     job_.cancel();
-    if (!editor_.isTrying()) return editor_.setDryRun({});
+    if (!editor_.isDryRunEnabled()) return editor_.setDryRun({});
     if (analysis.parameters > kMaxDryRunParameters)
         return editor_.setDryRun(
             {{}, tr("A model of more than %L1 parameters is too large to try.").arg(kMaxDryRunParameters)});
 
-    const bool usesRealData =
-        lastFit_ && fitSource_ == analysis.project.data && sampleMatchesInputs(*lastFit_, editor_.shown().model);
+    const bool usesRealData = lastFit_ && fitSource_ == analysis.project.data &&
+                              sampleMatchesInputs(*lastFit_, editor_.shownAnalysis().model);
     const QString caption = usesRealData ? tr("Each layer's output range, on one batch of the data.")
                                          : tr("Each layer's output range, on inputs from −1 to 1.");
     editor_.setDryRun({{}, tr("Trying…")});

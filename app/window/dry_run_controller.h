@@ -19,7 +19,7 @@ private:
     EditorState& editor_;
     std::function<BackendChoice()> backend_;
     /// The last sample batch that fitted the model, and its source. It stays in use while the model is half built.
-    std::shared_ptr<const DataFit> lastFit_;
+    std::shared_ptr<const DataCompatibility> lastFit_;
     DataSpec fitSource_;
     BackgroundJob job_;
 };

@@ -6,7 +6,7 @@
 #include "app/jobs/model_output.h"
 #include "app/window/outcome_box.h"
 #include "engine/io/file_formats.h"
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "app/window/main_window.h"
 #include "engine/io/project/project_file.h"
+#include "widgets/common/number_text.h"
 #include "widgets/theme.h"
 
 namespace mantissa {

@@ -150,7 +150,7 @@ void MainWindow::connectMessages() {
 std::vector<Path> MainWindow::filesInUse() const {
     std::vector<Path> files = document_.project().inputFiles();
     files.insert(files.end(), {document_.path(), store_.path()});
-    std::ranges::copy(pages_.data->preview().pictures(), std::back_inserter(files));
+    std::ranges::copy(pages_.data->preview().imageFiles(), std::back_inserter(files));
     return files;
 }
 

@@ -22,7 +22,7 @@
 namespace mantissa {
 
 /// Owns the document, the pages and their controllers, and wires them together.
-class MainWindow : public QMainWindow, public UsesFiles {
+class MainWindow : public QMainWindow, public InputFileUser {
     Q_OBJECT
 
 public:

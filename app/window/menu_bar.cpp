@@ -28,7 +28,7 @@ void setPresentationMode(QWidget* window, bool on) {
     // The largest scale that leaves the pages as much space as they have at 1280 × 720. Text always grows visibly.
     const QSize screen = window->screen()->size();
     const double scale = on ? std::clamp(std::min(screen.width() / 1280.0, screen.height() / 720.0), 1.0, 2.0) : 1;
-    scaleUp(on ? std::max(scale, 1.2) : 1, scale);
+    setPresentationScale(on ? std::max(scale, 1.2) : 1, scale);
     const Qt::WindowStates state = window->windowState();
     window->setWindowState(on ? state | Qt::WindowFullScreen : state & ~Qt::WindowFullScreen);
 }

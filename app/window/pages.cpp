@@ -1,5 +1,7 @@
 #include "app/window/pages.h"
 
+#include "widgets/common/qt_strings.h"
+
 namespace mantissa {
 namespace {
 

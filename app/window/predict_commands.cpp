@@ -6,8 +6,8 @@
 #include "app/window/disk_worker.h"
 #include "app/window/outcome_box.h"
 #include "engine/io/file_formats.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/data/source_menu.h"
-#include "widgets/parts.h"
 #include "widgets/save_dialog.h"
 
 namespace mantissa {
@@ -33,7 +33,7 @@ void PredictCommands::predictFrom(Path (*askForData)(QWidget*)) {
     if (job_.isBusy()) return Q_EMIT failed(tr("Other predictions are still being written."));
     std::function<ChosenModel()> load;
     const auto fault = whyRefused([&] {
-        lowerSound(editor_.project().graph, editor_.variant().policies);
+        lowerChecked(editor_.project().graph, editor_.variant().policies);
         load = training_.modelFor(editor_.variant());
     });
     if (fault) return Q_EMIT failed(asSentence("the model cannot predict: " + *fault));

@@ -4,16 +4,17 @@
 
 #include "app/window/project_files.h"
 #include "engine/io/output_file.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/save_dialog.h"
 
 namespace mantissa {
 namespace {
 
 /// One single-threaded back end per core, since parallelising over images is faster than within each image.
-Backends makeBackends(const BackendChoice& choice) {
+PreviewBackends makeBackends(const BackendChoice& choice) {
     const auto cores = static_cast<size_t>(choice.threads > 0 ? choice.threads : QThread::idealThreadCount());
-    Backends backends{makeBackend({choice.name, 1})};
-    while (choice.name == "cpu" && backends.size() < std::min(cores, kPreviewRows))
+    PreviewBackends backends{makeBackend({choice.name, 1})};
+    while (choice.name == "cpu" && backends.size() < std::min(cores, kPreviewSampleCount))
         backends.push_back(makeBackend({choice.name, 1}));
     return backends;
 }
@@ -66,7 +67,7 @@ void PreviewController::load(const Graph& pipeline, const SampleKey& key) {
     for (BackgroundJob* job : {&computeJob_, &countJob_}) job->cancel();
     panel_.setMessage(tr("Reading…"), false);
     loadJob_.start([this, pipeline, choice = key.choice](const Cancelled& cancelled) {
-        return [this, samples = std::make_shared<const Samples>(loadSamples(pipeline, choice, cancelled))] {
+        return [this, samples = std::make_shared<const PreviewSamples>(loadSamples(pipeline, choice, cancelled))] {
             samples_ = samples;
             refresh();
         };
@@ -75,9 +76,9 @@ void PreviewController::load(const Graph& pipeline, const SampleKey& key) {
 
 void PreviewController::compute(const PreviewRequest& request, const BackendChoice& choice) {
     const std::shared_ptr<const Preview> previous =
-        choice.name == lastBackend_.name ? panel_.sheet().preview() : nullptr;
+        choice.name == lastBackend_.name ? panel_.grid().preview() : nullptr;
     if (!backends_ || choice.name != lastBackend_.name || choice.threads != lastBackend_.threads)
-        backends_ = std::make_shared<Backends>();
+        backends_ = std::make_shared<PreviewBackends>();
     lastRequest_ = request;
     lastBackend_ = choice;
     countJob_.cancel();
@@ -90,7 +91,7 @@ void PreviewController::compute(const PreviewRequest& request, const BackendChoi
 }
 
 void PreviewController::countLevels() {
-    const std::shared_ptr<const Preview> shown = panel_.sheet().preview();
+    const std::shared_ptr<const Preview> shown = panel_.grid().preview();
     if (!shown || shown->hasLevels()) return;
     countJob_.start([this, shown](const Cancelled& cancelled) {
         const auto counted = std::make_shared<Preview>(*shown);
@@ -105,13 +106,13 @@ void PreviewController::show(std::shared_ptr<const Preview> preview) {
 }
 
 void PreviewController::save() {
-    const std::shared_ptr<const Preview> shown = panel_.sheet().preview();
+    const std::shared_ptr<const Preview> shown = panel_.grid().preview();
     const Path path = askWhereToSave(panel_.window(), tr("Save Preview"), tr("PNG (*.png)"), "preview", "png");
     if (path.empty() || !shown) return;
-    disk_.run([path, preview = std::make_shared<Preview>(*shown), magnifier = panel_.sheet().magnifier(),
+    disk_.run([path, preview = std::make_shared<Preview>(*shown), imageZoom = panel_.grid().imageZoom(),
                font = panel_.font(), inputs = filesInUse(&panel_)] {
         preview->countLevels();
-        OutputFile(path, FileKind::Png, inputs).write(previewAsPng(preview, magnifier, font));
+        OutputFile(path, FileKind::Png, inputs).write(previewAsPng(preview, imageZoom, font));
         return [] {};
     });
 }

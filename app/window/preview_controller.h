@@ -21,7 +21,7 @@ private:
     /// What the samples depend on.
     struct SampleKey {
         Layer input;
-        SampleChoice choice;
+        PreviewSampleSource choice;
 
         bool operator==(const SampleKey&) const = default;
     };
@@ -37,11 +37,11 @@ private:
     DiskWorker& disk_;
     std::function<BackendChoice()> chooseBackend_;
     std::optional<SampleKey> sampleKey_;
-    std::shared_ptr<const Samples> samples_;
+    std::shared_ptr<const PreviewSamples> samples_;
     std::optional<PreviewRequest> lastRequest_;
     BackendChoice lastBackend_;
     /// Used only by `computeJob_`, which creates them on first use.
-    std::shared_ptr<Backends> backends_;
+    std::shared_ptr<PreviewBackends> backends_;
     BackgroundJob loadJob_, computeJob_, countJob_;
 };
 

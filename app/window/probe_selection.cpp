@@ -1,8 +1,8 @@
 #include "app/window/probe_selection.h"
 
+#include "widgets/common/qt_strings.h"
 #include "widgets/compare/compare_page.h"
 #include "widgets/editor_state.h"
-#include "widgets/parts.h"
 #include "widgets/probes/probe_panel.h"
 
 namespace mantissa {

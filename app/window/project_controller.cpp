@@ -7,7 +7,7 @@
 #include "app/window/pages.h"
 #include "app/window/project_files.h"
 #include "app/window/stored_runs.h"
-#include "engine/data/proposal.h"
+#include "engine/data/starter_model.h"
 #include "engine/io/file_formats.h"
 #include "engine/io/project/project_file.h"
 #include "engine/runs/explanation.h"
@@ -20,7 +20,7 @@ std::vector<Path> droppablePaths(const QMimeData& dragged) {
         if (!url.isLocalFile()) return {};
         paths.push_back(toPath(url.toLocalFile()));
     }
-    return paths.size() == 1 || std::ranges::all_of(paths, isPictureFile) ? paths : std::vector<Path>{};
+    return paths.size() == 1 || std::ranges::all_of(paths, isImageFile) ? paths : std::vector<Path>{};
 }
 
 ProjectController::ProjectController(Document& document, EditorState& editor, ProjectFiles& files,
@@ -56,9 +56,9 @@ void ProjectController::openDropped(const std::vector<Path>& paths) {
     if (paths.empty()) return;
     const Path& path = paths.front();
     if (isStoreFile(path)) return Q_EMIT storeDropped(path);
-    if (isPictureFile(path)) {
+    if (isImageFile(path)) {
         pages_.show(pages_.data);
-        return pages_.data->showPictures(paths);
+        return pages_.data->showImageFiles(paths);
     }
     if (isModelFile(path) || isLessonFile(path)) return files_.open(path);
 
@@ -85,7 +85,7 @@ void ProjectController::keepFixedVariant(const RunLog& run) {
 
 void ProjectController::keepVariant(Variant variant) {
     // It goes first, because a project opens with its first variant ticked.
-    if (!editor_.addVariant(tr("Add Variant"), std::move(variant), EditorState::Place::First)) return;
+    if (!editor_.addVariant(tr("Add Variant"), std::move(variant), EditorState::InsertAt::First)) return;
     Q_EMIT variantKept(editor_.variant().name);
     pages_.show(pages_.model);
 }

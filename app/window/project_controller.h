@@ -4,6 +4,7 @@
 
 #include "app/window/document.h"
 #include "engine/runs/run_log.h"
+#include "widgets/common/message_bars.h"
 
 namespace mantissa {
 

@@ -10,8 +10,8 @@
 #include "engine/io/project/project_file.h"
 #include "engine/project/saved_optimizer_state.h"
 #include "engine/support/installation.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/editor_state.h"
-#include "widgets/parts.h"
 #include "widgets/save_dialog.h"
 
 namespace mantissa {
@@ -23,7 +23,7 @@ constexpr int kMostRecentFiles = 5;
 }  // namespace
 
 std::vector<Project> exampleProjects() {
-    std::vector<Path> paths = shippedProjects();
+    std::vector<Path> paths = bundledProjects();
     if (paths.empty())
         throw std::runtime_error("the examples are missing from " + installationFolder().string() +
                                  "/share. Install it again.");
@@ -65,7 +65,7 @@ void ProjectFiles::open(const std::function<Project()>& load, const Path& path) 
 
 void ProjectFiles::adopt(const Project& project, const Path& path) {
     // Saving must never write over an example, or put a project in place of the Keras model that it came from.
-    const bool isExample = isExampleName(path) || isShipped(path);
+    const bool isExample = isExampleName(path) || isBundledProject(path);
     document_.replace(project, isExample || importFormatOf(path) != nullptr ? Path() : path);
     if (!path.empty() && !isExample) remember(path);
 }
@@ -115,10 +115,10 @@ void ProjectFiles::chooseWeights() {
                 document_.edit({tr("Load Weights"), [&](Project& edited) {
                                     edited.weights = holder.weights;
                                     edited.weightsPath = holder.weightsPath;
-                                    if (trainedOn.hasCoding()) edited.data.takeCodingOf(trainedOn);
+                                    if (trainedOn.hasPreprocessing()) edited.data.copyPreprocessingFrom(trainedOn);
                                     edited.optimizerState = holder.optimizerState;
                                     dropStateOfOtherOptimizer(edited, holder.training.optimizer.className);
-                                    noticesOf(edited);  // Throws if they are not this model's.
+                                    projectNotices(edited);  // Throws if they are not this model's.
                                 }});
             };
         });

@@ -9,7 +9,7 @@
 
 #include "engine/io/project/project_file.h"
 #include "engine/io/project/project_json.h"
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "app/window/disk_worker.h"
 #include "engine/io/project/project_file.h"
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/save_dialog.h"
 
 namespace mantissa {

@@ -1,6 +1,7 @@
 #include "app/window/run_follower.h"
 
 #include "engine/runs/store/store.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 namespace {

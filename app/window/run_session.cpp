@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 namespace {

@@ -9,6 +9,7 @@
 #include "app/window/pages.h"
 #include "app/window/project_files.h"
 #include "app/window/training_controller.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/save_dialog.h"
 #include "widgets/start/run_dialogs.h"
 

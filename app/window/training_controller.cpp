@@ -3,6 +3,7 @@
 #include "app/window/pages.h"
 #include "app/window/project_files.h"
 #include "engine/training/preflight_checks.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/train/run_status_bar.h"
 
 namespace mantissa {

@@ -21,7 +21,7 @@ public:
             const std::string& key = inputKeys[name];
             const TensorType type = model_->program.type(tensor);
             requireShape(key, type.shape, fmt::format("the input '{}'", name));
-            if (const std::optional<int64_t> ids = model_->idsOf(tensor)) {
+            if (const std::optional<int64_t> ids = model_->vocabularySizeOf(tensor)) {
                 requireIntegersIn(
                     key, 0, static_cast<double>(*ids - 1),
                     fmt::format("the ids that the input '{}' has embeddings for are 0 to {}", name, *ids - 1));
@@ -49,21 +49,21 @@ private:
 
     /// Lowers the model again with the arrays' sizes in place of its dynamic input sizes.
     void resolveDynamicSizes(const std::map<std::string, std::string>& inputKeys) {
-        InputSizes sizes;
-        for (const auto& [name, declared] : model_->openInputs) {
+        InputShapes sizes;
+        for (const auto& [name, declared] : model_->dynamicInputs) {
             Shape& shape = arrays_.at(inputKeys.at(name)).shape;
             const Shape given = shape;
             if (shape.size() == declared.size() && declared.back() == 1) shape.push_back(1);
             if (shape.size() == declared.size() + 2 && shape.back() == 1) shape.pop_back();
             const auto fits = [](int64_t wanted, int64_t size) {
-                return wanted == kOpenSize ? size > 0 : wanted == size;
+                return wanted == kDynamicSize ? size > 0 : wanted == size;
             };
             sizes[name] = withoutBatch(shape);
             if (!std::ranges::equal(declared, sizes[name], fits))
                 refuse("'{}' is {}, but the input '{}' needs {}.", inputKeys.at(name), describe(given), name,
                        describeBatched(withBatch(1, declared)));
         }
-        if (!sizes.empty()) model_ = &(sized_ = lowerSound(graph_, sizes, {}, {}));
+        if (!sizes.empty()) model_ = &(sized_ = lowerChecked(graph_, sizes, {}, {}));
     }
 
     std::vector<std::string> allNames() const {
@@ -79,7 +79,7 @@ private:
         const std::string key = arrays_.contains(name) && !misleads ? name : alias;
         if (!arrays_.contains(key)) {
             refuse("there is no array for the {} '{}'. Call it '{}{}'. The data has: {}.", role, name, name,
-                   alias.empty() || alias == name ? "" : "' or '" + alias, someOf(allNames()));
+                   alias.empty() || alias == name ? "" : "' or '" + alias, shortList(allNames()));
         }
         const int64_t rows = arrays_.at(key).rows();
         if (rows == 0) refuse("'{}' has no rows.", key);
@@ -151,8 +151,8 @@ Batch bindArrays(Arrays arrays, std::vector<std::string>& unused, const Graph& g
 }
 
 int64_t inputWidth(const LoweredModel& model) {
-    const Shape sample = model.inputs.size() == 1 ? model.declaredSample(model.inputs.front()) : Shape{};
-    return sample.empty() || sample.back() == kOpenSize ? 0 : sample.back();
+    const Shape sample = model.inputs.size() == 1 ? model.declaredSampleShape(model.inputs.front()) : Shape{};
+    return sample.empty() || sample.back() == kDynamicSize ? 0 : sample.back();
 }
 
 int64_t outputWidth(const LoweredModel& model, const Objective& objective) {

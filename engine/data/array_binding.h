@@ -3,7 +3,7 @@
 // Binds named arrays to a model's inputs and targets, and checks their shapes and values. Each function throws an
 // InputError, which leaves naming the file to the caller.
 
-#include "engine/data/data_files.h"
+#include "engine/data/array_loader.h"
 #include "engine/model/lowering.h"
 #include "engine/training/batches.h"
 

@@ -18,7 +18,8 @@ public:
         return sliceRows(dataset_.validation, index * sampler_.batchSize(), sampler_.batchSize());
     }
     std::string describeRow(int64_t row, bool heldOut) const override {
-        const bool byLine = dataset_.coding && !(heldOut ? dataset_.validation : dataset_.training).sourceRows.empty();
+        const bool byLine =
+            dataset_.tablePreprocessing && !(heldOut ? dataset_.validation : dataset_.training).sourceRows.empty();
         return byLine ? fmt::format("line {}", row) : BatchSource::describeRow(row, heldOut);
     }
 

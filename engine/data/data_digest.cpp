@@ -66,7 +66,7 @@ std::vector<std::string> partsOfFile(const Path& path, DataKind kind) {
 }  // namespace
 
 std::string digestOfData(const DataSpec& spec, const Cancelled& cancelled) {
-    const DataKind kind = kindOf(spec);
+    const DataKind kind = dataKindOf(spec);
     if (kind == DataKind::Images) return digestOfBytes(joined(partsOfImages(spec, cancelled), "\n"));
     std::string all = spec.generator ? spec.source() : joined(partsOfFile(spec.path, kind), "\n");
     if (spec.validationSplit == 0 && !spec.validationPath.empty())

@@ -1,12 +1,12 @@
 #include "engine/data/data_kind.h"
 
-#include "engine/data/data_files.h"
+#include "engine/data/array_loader.h"
 #include "engine/data/text/corpus.h"
 #include "engine/io/file_formats.h"
 
 namespace mantissa {
 
-DataKind kindOf(const DataSpec& spec) {
+DataKind dataKindOf(const DataSpec& spec) {
     if (!spec.empty() && isForText(textTaskOf(spec))) return DataKind::Text;
     const Path& path = spec.path;
     if (std::error_code ignored; std::filesystem::is_directory(path, ignored))

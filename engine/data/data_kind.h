@@ -9,6 +9,6 @@ enum class DataKind { ArrayFiles, Table, Images, Text };
 
 /// Decides the kind from the spec's task, the path's extension, or what the file or folder holds. It may read the
 /// start of the file, but throws no InputError.
-DataKind kindOf(const DataSpec& spec);
+DataKind dataKindOf(const DataSpec& spec);
 
 }  // namespace mantissa

@@ -7,7 +7,7 @@
 #include "engine/data/images/image_source.h"
 #include "engine/data/tables/forecast_windows.h"
 #include "engine/data/tables/table_loader.h"
-#include "engine/data/text/text_data.h"
+#include "engine/data/text/text_loader.h"
 #include "engine/data/validation_split.h"
 #include "engine/io/unicode.h"
 
@@ -19,7 +19,7 @@ struct DatasetBuilder {
     Graph graph;
     std::vector<Objective> objectives;
     DataTask task;
-    LoweredModel model = lowerSound(graph, {});
+    LoweredModel model = lowerChecked(graph, {});
 
     LoadedArrays load(const DataSpec& spec) const {
         std::set<std::string> names;
@@ -44,7 +44,7 @@ struct DatasetBuilder {
     /// no arrays.
     void requireTableFits(const LoadedArrays& table) const {
         const int64_t width = table.rows.at("x").shape[1];
-        if (model.inputs.size() == 1 && model.openInputs.empty() &&
+        if (model.inputs.size() == 1 && model.dynamicInputs.empty() &&
             model.program.type(model.inputs[0].tensor).size() != width)
             refuse("its features give {} for each row, but the input '{}' is {}.", counted(width, "value"),
                    model.inputs[0].name, describeBatched(model.program.shape(model.inputs[0].tensor)));
@@ -81,7 +81,7 @@ Dataset loadTableDataset(DataSpec spec, const DatasetBuilder& builder) {
                     {},
                     {},
                     files.notices,
-                    files.coding};
+                    files.tablePreprocessing};
     if (!files.heldOut.empty())
         dataset.validation = builder.bind(spec.path, std::move(files.heldOut), files.unread, files.classes);
     dataset.training.sourceRows = std::move(files.lines);
@@ -126,7 +126,7 @@ OpenedData openImages(const DataSpec& spec, DatasetBuilder builder, const Traini
                       const Cancelled& cancelled) {
     const Shape declared = within(spec.source(), [&] { return imageShapeFor(builder.model); });
     const ImageFolder folder = listImages(spec, cancelled);
-    const Shape shape = settledImageShape(declared, medianImageSize(folder.training));
+    const Shape shape = resolveImageShape(declared, medianImageSize(folder.training));
     if (folder.classes.empty() && builder.task == DataTask::Auto) builder.task = DataTask::Reconstruction;
     if (!builder.objectives.empty() && builder.task != DataTask::Reconstruction &&
         (folder.classes.empty() || builder.task == DataTask::Regression))
@@ -173,23 +173,23 @@ OpenedData openText(const Project& project, const std::vector<Objective>& object
 
 OpenedData openForecast(const Project& project, const std::vector<Objective>& objectives) {
     const DataSpec& spec = project.data;
-    LoadedArrays files = loadTable(spec, {.input = inputWidth(lowerSound(project.graph, {}))});
+    LoadedArrays files = loadTable(spec, {.input = inputWidth(lowerChecked(project.graph, {}))});
     return within(spec.source(), [&]() -> OpenedData {
         const WindowGenerator generator(project.graph, objectives, spec, files.rows.at("x").shape[1]);
         DataRanges ranges{.inputs = {}, .targets = {}, .canStandardize = !spec.standardize};
-        ranges.inputs[lowerSound(project.graph, {}).inputs[0].name] = rangeOfFeatures(files.rows.at("x"));
+        ranges.inputs[lowerChecked(project.graph, {}).inputs[0].name] = rangeOfFeatures(files.rows.at("x"));
         for (const Objective& objective : objectives)
             (ranges.targets[objective.output] = rangeOf(files.rows.at("y"))).notFinite = 0;  // Windows skip them.
         return {std::make_unique<LazyBatchSource>(generator.windowsOf(std::move(files.rows)),
                                                   generator.windowsOf(std::move(files.heldOut)), project.training,
                                                   generator.stateful()),
-                ranges, files.notices, files.coding};
+                ranges, files.notices, files.tablePreprocessing};
     });
 }
 
 OpenedData openOfAnyKind(const Project& project, const std::vector<Objective>& objectives, const Cancelled& cancelled) {
     const DataSpec& spec = project.data;
-    const DataKind kind = kindOf(spec);
+    const DataKind kind = dataKindOf(spec);
     if (kind == DataKind::Text) return openText(project, objectives);
     if (kind == DataKind::Table && spec.task == DataTask::Forecast) return openForecast(project, objectives);
     if (kind == DataKind::Images)
@@ -198,12 +198,12 @@ OpenedData openOfAnyKind(const Project& project, const std::vector<Objective>& o
     OpenedData opened{nullptr,
                       {.inputs = {}, .targets = {}, .canStandardize = kind == DataKind::Table && !spec.standardize},
                       dataset.notices,
-                      dataset.coding};
+                      dataset.tablePreprocessing};
     for (const auto& [name, array] : dataset.training.inputs) opened.ranges.inputs[name] = rangeOfFeatures(array);
     for (const auto& [name, array] : dataset.training.targets) opened.ranges.targets[name] = rangeOf(array);
-    if (dataset.coding) opened.classes = dataset.coding->classes;
+    if (dataset.tablePreprocessing) opened.classes = dataset.tablePreprocessing->classes;
     if (!dataset.unused.empty())
-        opened.notices.push_back(fmt::format("Not used from {}: {}.", spec.source(), someOf(dataset.unused)));
+        opened.notices.push_back(fmt::format("Not used from {}: {}.", spec.source(), shortList(dataset.unused)));
     opened.source = std::make_unique<ArraySource>(std::move(dataset), project.training);
     return opened;
 }
@@ -211,22 +211,23 @@ OpenedData openOfAnyKind(const Project& project, const std::vector<Objective>& o
 /// For trained weights that come without their class names: warns if the data's classes may not be the ones trained on.
 std::vector<std::string> classMismatchWarnings(const Project& project, const std::vector<Objective>& objectives,
                                                const OpenedData& opened) {
-    if (project.data.hasCoding() || opened.vocabulary || opened.classes.empty() || objectives.size() != 1) return {};
-    const int64_t units = outputWidth(lowerSound(project.graph, {}), objectives.front());
+    if (project.data.hasPreprocessing() || opened.vocabulary || opened.classes.empty() || objectives.size() != 1)
+        return {};
+    const int64_t units = outputWidth(lowerChecked(project.graph, {}), objectives.front());
     if (units <= std::ssize(opened.classes)) return {};
     return {fmt::format(
         "The model has {} outputs, and does not say what they are called. The data's {} classes take the first: {}.",
-        units, opened.classes.size(), someOf(opened.classes))};
+        units, opened.classes.size(), shortList(opened.classes))};
 }
 
 }  // namespace
 
 Shape imageShapeFor(const LoweredModel& model) {
     if (model.inputs.size() != 1) refuse("images need a model with one input.");
-    const Shape declared = model.declaredSample(model.inputs.front());
+    const Shape declared = model.declaredSampleShape(model.inputs.front());
     Shape shape = declared;
     if (shape.size() == 2) shape.push_back(1);
-    const bool hasColours = shape.size() == 3 && std::ranges::count(Shape{1, 3, 4, kOpenSize}, shape[2]) > 0;
+    const bool hasColours = shape.size() == 3 && std::ranges::count(Shape{1, 3, 4, kDynamicSize}, shape[2]) > 0;
     if (hasColours && shape[0] * shape[1] <= kMaxPixels) return shape;
     refuse("images need an input of [batch, height, width, 1 or 3 or 4], but '{}' is {}.", model.inputs.front().name,
            describeBatched(withBatch(1, declared)));
@@ -234,7 +235,7 @@ Shape imageShapeFor(const LoweredModel& model) {
 
 Dataset loadDataset(const DataSpec& spec, const Graph& graph, const std::vector<Objective>& objectives) {
     const DatasetBuilder builder{graph, objectives, spec.task};
-    if (kindOf(spec) == DataKind::Table) return loadTableDataset(spec, builder);
+    if (dataKindOf(spec) == DataKind::Table) return loadTableDataset(spec, builder);
     Dataset dataset = loadArrayDataset(spec, builder);
     if (const auto notice = standardizeAsTrained(dataset.training.inputs, spec)) dataset.notices.push_back(*notice);
     standardizeAsTrained(dataset.validation.inputs, spec);

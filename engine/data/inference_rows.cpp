@@ -6,7 +6,7 @@
 #include "engine/data/synthetic_datasets.h"
 #include "engine/data/tables/forecast_windows.h"
 #include "engine/data/tables/table_loader.h"
-#include "engine/data/text/text_data.h"
+#include "engine/data/text/text_loader.h"
 
 namespace mantissa {
 namespace {
@@ -16,7 +16,7 @@ using Notices = std::vector<std::string>;
 
 /// Returns a function that binds an array to the model's single input.
 std::function<Batch(Array)> inputBinderFor(const Project& project) {
-    const auto model = std::make_shared<const LoweredModel>(lowerSound(project.graph, {}));
+    const auto model = std::make_shared<const LoweredModel>(lowerChecked(project.graph, {}));
     return [model, graph = project.graph, context = project.data.source()](Array inputs) {
         Arrays arrays;
         arrays["x"] = std::move(inputs);
@@ -38,9 +38,9 @@ InferenceRows rowsOfText(Project project) {
 
 InferenceRows rowsOfImages(const Project& project, const Cancelled& cancelled) {
     const Path& top = project.data.path;
-    const Shape declared = within(top.string(), [&] { return imageShapeFor(lowerSound(project.graph, {})); });
+    const Shape declared = within(top.string(), [&] { return imageShapeFor(lowerChecked(project.graph, {})); });
     const auto folder = std::make_shared<const ImageFolder>(listEveryImage(top, cancelled));
-    const Shape shape = settledImageShape(declared, medianImageSize(folder->training));
+    const Shape shape = resolveImageShape(declared, medianImageSize(folder->training));
     const auto read = [=, bind = inputBinderFor(project)](RowIndices rows, Notices& notices) {
         requireWithinLimits(withBatch(std::ssize(rows), shape));
         std::vector<Array> images(rows.size());
@@ -84,17 +84,18 @@ InferenceRows windowsOfTable(const Project& project, const DataSpec& spec,
 InferenceRows rowsOfTable(const Project& project) {
     DataSpec spec = project.data;
     Notices notices;
-    if (!spec.coding) {
+    if (!spec.tablePreprocessing) {
         // With no target to leave out, every column is a feature.
         if (spec.target.empty() && spec.task != DataTask::Forecast) spec.task = DataTask::Reconstruction;
         spec.validationPath.clear();
-        spec.coding = loadTable(spec, {.input = inputWidth(lowerSound(project.graph, {}))}).coding;
+        spec.tablePreprocessing =
+            loadTable(spec, {.input = inputWidth(lowerChecked(project.graph, {}))}).tablePreprocessing;
         std::vector<std::string> names;
-        const TableCoding coding = spec.coding.value_or(TableCoding{});
-        names.reserve(coding.features.size());
-        for (const FeatureCoding& feature : coding.features) names.push_back(feature.name);
+        const TablePreprocessing preprocessing = spec.tablePreprocessing.value_or(TablePreprocessing{});
+        names.reserve(preprocessing.features.size());
+        for (const FeaturePreprocessing& feature : preprocessing.features) names.push_back(feature.name);
         notices.push_back(fmt::format("The model does not say which columns it was trained on, so it is given {}{}",
-                                      someOf(names),
+                                      shortList(names),
                                       spec.standardize ? ", standardised over this table." : ", as they are."));
     }
     InferenceRows opened = within(spec.source(), [&]() -> InferenceRows {
@@ -156,7 +157,7 @@ RowSet rowSetOf(int64_t count, const std::string& name, const Notices& unread,
 }
 
 InferenceRows rowsOfArrays(const Project& project) {
-    const auto model = std::make_shared<const LoweredModel>(lowerSound(project.graph, {}));
+    const auto model = std::make_shared<const LoweredModel>(lowerChecked(project.graph, {}));
     const BindArrays bind = arrayBinderFor(project, model);
     if (project.data.generator) {
         const auto all = std::make_shared<const Array>(generateDataset(*project.data.generator).at("x"));
@@ -184,7 +185,7 @@ InferenceRows rowsOfArrays(const Project& project) {
 }  // namespace
 
 InferenceRows openForInference(const Project& project, const Cancelled& cancelled) {
-    switch (kindOf(project.data)) {
+    switch (dataKindOf(project.data)) {
         case DataKind::Text: return rowsOfText(project);
         case DataKind::Images: return rowsOfImages(project, cancelled);
         case DataKind::Table: return rowsOfTable(project);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/data/data_files.h"
+#include "engine/data/array_loader.h"
 
 namespace mantissa {
 

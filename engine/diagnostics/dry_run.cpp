@@ -33,10 +33,10 @@ Batch randomBatch(const LoweredModel& model, int64_t rows) {
         const Shape shape = withBatch(rows, withoutBatch(model.program.shape(tensor)));
         const RandomKey key = RandomKey().with(name);
         std::vector<float> values(elementCount(shape));
-        const std::optional<int64_t> vocabularySize = model.idsOf(tensor);
+        const std::optional<int64_t> vocabularySize = model.vocabularySizeOf(tensor);
         for (uint32_t i = 0; i < values.size(); ++i)
-            values[i] =
-                vocabularySize ? static_cast<float>(key.bits32(i) % *vocabularySize) : 2 * drawOf(key.bits32(i)) - 1;
+            values[i] = vocabularySize ? static_cast<float>(key.bits32(i) % *vocabularySize)
+                                       : 2 * uniformFromBits(key.bits32(i)) - 1;
         batch.inputs[name] = {shape, std::move(values)};
     }
     return batch;
@@ -48,7 +48,7 @@ std::map<std::string, ValueRange> dryRunBatch(Task task, const Policies& policie
                                               std::optional<Batch> batch, Backend& backend) {
     const LoweredModel model = lower(task.graph, policies, {.training = true});
     int64_t values = 1;
-    for (const std::vector<Signal>& results : model.results)
+    for (const std::vector<MaskedTensor>& results : model.results)
         values += results.empty() ? 0 : model.program.type(results.front().tensor).size();
     // A large model gets fewer rows, so that the answer comes at once.
     const int64_t rows = std::clamp<int64_t>(kMaxDryRunValues / values, 2, kMaxDryRunRows);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/numerics/format.h"
-#include "engine/support/names.h"
+#include "engine/support/enum_names.h"
 
 namespace mantissa {
 

@@ -23,7 +23,7 @@ MemoryUse memoryUse(const LoweredModel& model, const OptimizerRule& optimizer, U
         use.variables += bytes;
         if (update == UpdateMode::Kahan && !variable.type.format.holds(kFloat32)) use.slots += bytes;
         if (!variable.trainable) continue;
-        use.gradients += bytesOf(variable.type, variable.type.ofGradient().format);
+        use.gradients += bytesOf(variable.type, variable.type.gradientType().format);
         use.slots += slots * bytesOf(variable.type, model.policies.at(variable.layer).slotFormat());
         if (optimizer.batchesPerUpdate > 1) use.slots += bytesOf(variable.type, accumulatorFor(variable.type.format));
     }

@@ -29,7 +29,7 @@ std::string promoteToFloat32(Trainer& trainer, const Fault& fault, Arena& arena)
             const bool scales = trainer.scaler().mode() != LossScaleMode::Off;
             return fmt::format(
                 "{} took float32{}. The batch of step {} now has finite gradients and a loss of {:.4g}{}",
-                someOf(widened), scales ? ", and the loss scale " + describeMagnitude(scale) : "", fault.step,
+                shortList(widened), scales ? ", and the loss scale " + describeMagnitude(scale) : "", fault.step,
                 result.loss,
                 stillFails ? "."
                            : ". But it had those already, so the weights or the data have changed since it failed.");
@@ -42,7 +42,7 @@ std::string promoteToFloat32(Trainer& trainer, const Fault& fault, Arena& arena)
             widen(cause.layer);
             copy.setPolicies(policies);
         } else {
-            refuse("even with {} in float32, {}.", someOf(widened), cause.message);
+            refuse("even with {} in float32, {}.", shortList(widened), cause.message);
         }
     }
 }

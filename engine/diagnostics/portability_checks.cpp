@@ -38,8 +38,8 @@ double largestScore(const Array& queries, const Array& keys, double limit) {
 }
 
 std::optional<Cause> harmIn(const Sdpa& op, const std::string& layer, const Runner::Result& probed) {
-    const Format format = probed.plan().program.format(op.of.queries);
-    const double score = largestScore(probed.read(op.of.queries), probed.read(op.of.keys), format.largest());
+    const Format format = probed.plan().program.format(op.params.queries);
+    const double score = largestScore(probed.read(op.params.queries), probed.read(op.params.keys), format.largest());
     if (score <= format.largest() || !std::isfinite(score)) return std::nullopt;
     return Cause{layer,
                  StepPass::Forward,
@@ -95,7 +95,7 @@ std::optional<Cause> harmIn(const Loss& op, const Objective& objective, const st
 std::vector<Cause> findPortabilityProblems(const Runner::Result& probed, const Task& task) {
     const std::vector<TensorId>& scores = probed.plan().scores;
     std::vector<Cause> found;
-    for (const auto& [operation, origin] : probed.plan().suspects) {
+    for (const auto& [operation, origin] : probed.plan().narrowRangeOps) {
         const std::string& layer = task.graph.nodes[origin.node].layer;
         const auto* const loss = std::get_if<Loss>(&operation);
         const std::optional<Cause> harm =

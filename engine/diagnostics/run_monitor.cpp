@@ -60,7 +60,7 @@ std::vector<EventRecord> RunMonitor::review(int64_t step, const StepResult& resu
              .step = step,
              .message = fmt::format(
                  "In another framework, step {} would have left NaN or infinity in the moving statistics of {}.", step,
-                 someOf(cause.poisoned)),
+                 shortList(cause.poisoned)),
              .layer = cause.poisoned.front(),
              .pass = StepPass::Forward,
              .finding = Finding{FindingKind::PoisonedStatistics, "its moving statistics"}});
@@ -81,7 +81,7 @@ std::vector<EventRecord> RunMonitor::review(int64_t step, const std::vector<Caus
         events.push_back(findingEvent(
             step, *causes.front(),
             fmt::format("{}{}, {}.{}", isPortabilityProblem(kind) ? "Harmless here, but at step " : "At step ", step,
-                        causes.front()->message, others.empty() ? "" : " Likewise in " + someOf(others) + '.')));
+                        causes.front()->message, others.empty() ? "" : " Likewise in " + shortList(others) + '.')));
     }
     return events;
 }

@@ -71,7 +71,7 @@ const Probe* firstFault(const Runner::Result& watched) {
 }
 
 FindingKind kindOf(const Probe& fault, double peak, Format format, const Runner& runner, double lossScale) {
-    if (std::isnan(peak) && !fault.recurs) return FindingKind::NotANumber;
+    if (std::isnan(peak) && !fault.isRecurrent) return FindingKind::NotANumber;
     if (fault.origin.pass != Pass::Backward) return FindingKind::ForwardOverflow;
     // Where the true size is lost, a scale above 1 is still the likelier reason.
     const bool fitsUnscaled = std::isfinite(peak) ? peak / lossScale <= format.largest() : lossScale > 1;

@@ -27,7 +27,7 @@ public:
           arena_(arena),
           profile_{variant.name, variant.policies.global.signature(),
                    arena.backend().info().emulated(runner_.layerPolicies())} {
-        for (const size_t node : task.graph.order()) {
+        for (const size_t node : task.graph.topologicalOrder()) {
             const std::string& layer = task.graph.nodes[node].layer;
             if (runner_.layerPolicies().contains(layer) && places_.emplace(layer, places_.size()).second)
                 profile_.layers.push_back({layer});

@@ -18,7 +18,7 @@ ValueRange measureValueRange(const std::vector<Number>& values, size_t first, si
                 ++range.notFinite;
                 continue;
             }
-            range.whole = range.whole && value == std::floor(value);
+            range.allIntegers = range.allIntegers && value == std::floor(value);
         }
         if (count++ == 0) origin = value;
         range.lowest = std::min(range.lowest, value);
@@ -41,7 +41,7 @@ ValueRange rangeOf(const Array& array, int64_t first, int64_t stride) {
 ValueRange rangeOfFeatures(const Array& rows) {
     constexpr int64_t kMinRows = 10;
     ValueRange range = rangeOf(rows);
-    if (range.whole || rows.shape.size() != 2 || rows.rows() < kMinRows) return range;
+    if (range.allIntegers || rows.shape.size() != 2 || rows.rows() < kMinRows) return range;
     const int64_t width = rows.shape[1];
     std::vector<int64_t> nonIntegerCounts(width);
     std::vector<double> maxMagnitudes(width);
@@ -58,7 +58,7 @@ ValueRange rangeOfFeatures(const Array& rows) {
     // A column counts as integers if at most a tenth of it is not, since missing cells are filled with the mean.
     for (int64_t i = 0; i < width; ++i) {
         if (10 * nonIntegerCounts[i] <= rows.rows())
-            range.wholeFeaturesReach = std::max(range.wholeFeaturesReach, maxMagnitudes[i]);
+            range.integerFeatureMax = std::max(range.integerFeatureMax, maxMagnitudes[i]);
     }
     return range;
 }

@@ -16,10 +16,10 @@ struct ValueRange {
     /// The standard deviation.
     double deviation = 0;
     /// Whether every value is an integer.
-    bool whole = true;
+    bool allIntegers = true;
     int64_t notFinite = 0;
     /// Where only some columns hold integers, the largest magnitude in those columns.
-    double wholeFeaturesReach = 0;
+    double integerFeatureMax = 0;
 
     bool empty() const { return lowest > highest; }
     double magnitude() const { return empty() ? 0 : std::max(-lowest, highest); }

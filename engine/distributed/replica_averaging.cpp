@@ -21,22 +21,22 @@ void blend(Array& sum, double kept, const Array& term, double weight) {
 }  // namespace
 
 void Replicas::average(const Results& results, int64_t rows, double lossScale) {
-    if (results.front().plan().shared.empty()) return;
+    if (results.front().plan().averaged.empty()) return;
     group_.meetsOnHost() ? averageOnHost(results, rows, lossScale) : averageInPlace(results, rows);
 }
 
 void Replicas::averageInPlace(const Results& results, int64_t rows) {
     const Plan& plan = results.front().plan();
-    for (const Shared& shared : plan.shared) means_.reserve(plan.stored[shared.tensor].bytes());
+    for (const AveragedTensor& shared : plan.averaged) means_.reserve(plan.stored[shared.tensor].bytes());
     std::vector<TensorType> tensors;
     std::vector<std::byte*> addresses;
     std::vector<Operation> operations;
-    for (size_t t = 0; t < plan.shared.size(); ++t) {
+    for (size_t t = 0; t < plan.averaged.size(); ++t) {
         Combine mean{Combine::Kind::Sum, {}, tensors.size()};
-        tensors.insert(tensors.end(), 1 + results.size(), plan.stored[plan.shared[t].tensor]);
+        tensors.insert(tensors.end(), 1 + results.size(), plan.stored[plan.averaged[t].tensor]);
         addresses.push_back(means_.buffer().address());
         for (size_t i = 0; i < results.size(); ++i) {
-            addresses.push_back(results[i].address(results[i].plan().shared[t].tensor));
+            addresses.push_back(results[i].address(results[i].plan().averaged[t].tensor));
             if (shareOf(i, rows).weight == 0) continue;
             mean.terms.push_back(mean.y + 1 + i);
             mean.weights.push_back(shareOf(i, rows).weight);
@@ -53,7 +53,7 @@ void Replicas::averageOnHost(const Results& results, int64_t rows, double lossSc
     const Task& task = first().task();
     // A sum over batches is not scaled, and need not fit the compute format.
     const bool narrows = task.transport == Transport::Compute && task.optimizer.batchesPerUpdate == 1;
-    const std::vector<Shared>& shared = results.front().plan().shared;
+    const std::vector<AveragedTensor>& shared = results.front().plan().averaged;
     std::vector<AllReduceTensor> means;
     means.reserve(shared.size());
     for (const auto& [tensor, scaledFormat] : shared)
@@ -62,7 +62,7 @@ void Replicas::averageOnHost(const Results& results, int64_t rows, double lossSc
     for (size_t i = 1; i < results.size(); ++i) {
         const double weight = shareOf(firstReplica_ + i, rows).weight, both = weightSoFar + weight;
         for (size_t t = 0; t < shared.size() && weight > 0; ++t)
-            blend(means[t].array, weightSoFar / both, results[i].read(results[i].plan().shared[t].tensor),
+            blend(means[t].array, weightSoFar / both, results[i].read(results[i].plan().averaged[t].tensor),
                   weight / both);
         weightSoFar = both;
     }
@@ -72,7 +72,8 @@ void Replicas::averageOnHost(const Results& results, int64_t rows, double lossSc
         averageOverWorkers(*group_.workers(), means, weights, lossScale);
     }
     group_.forEach(results.size(), [&](size_t i) {
-        for (size_t t = 0; t < shared.size(); ++t) results[i].write(results[i].plan().shared[t].tensor, means[t].array);
+        for (size_t t = 0; t < shared.size(); ++t)
+            results[i].write(results[i].plan().averaged[t].tensor, means[t].array);
     });
 }
 

@@ -56,7 +56,7 @@ double unmaskedShareOf(const Array& mask) {
 
 void checkStrategy(const Task& task, const Policies& policies) {
     if (task.strategy != Strategy::CentralStorage) return;
-    for (const auto& [layer, policy] : lowerSound(task.graph, policies).policies) {
+    for (const auto& [layer, policy] : lowerChecked(task.graph, policies).policies) {
         if (policy.variable == policy.compute) continue;
         refuse(
             "central storage does not support the mixed policy '{}', which layer '{}' has. Use the mirrored strategy, "

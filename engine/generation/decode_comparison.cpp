@@ -9,15 +9,16 @@
 namespace mantissa {
 namespace {
 
-std::optional<FirstMismatch> findFirstMismatch(const Decoded& variant, const Decoded& twin,
+std::optional<FirstMismatch> findFirstMismatch(const GeneratedText& variant, const GeneratedText& twin,
                                                const std::u32string& alphabet) {
-    const size_t place = std::ranges::mismatch(variant.text, twin.text).in1 - variant.text.begin();
-    if (place == variant.text.size() || place == twin.text.size()) return std::nullopt;
-    const auto choiceOf = [&](const Decoded& decoded) {
-        const size_t id = alphabet.find(decoded.text[place]);
-        return FirstMismatch::Choice{alphabet[id], variant.probabilities[place][id], twin.probabilities[place][id]};
+    const size_t position = std::ranges::mismatch(variant.text, twin.text).in1 - variant.text.begin();
+    if (position == variant.text.size() || position == twin.text.size()) return std::nullopt;
+    const auto choiceOf = [&](const GeneratedText& decoded) {
+        const size_t id = alphabet.find(decoded.text[position]);
+        return FirstMismatch::Choice{alphabet[id], variant.probabilities[position][id],
+                                     twin.probabilities[position][id]};
     };
-    return FirstMismatch{place, choiceOf(variant), choiceOf(twin)};
+    return FirstMismatch{position, choiceOf(variant), choiceOf(twin)};
 }
 
 StateError relativeStateError(const NamedArray& trace, const Array& reference) {
@@ -36,7 +37,7 @@ StateError relativeStateError(const NamedArray& trace, const Array& reference) {
 
 }  // namespace
 
-DecodeRequest decodeRequestOf(const Project& project) {
+DecodeRequest makeDecodeRequest(const Project& project) {
     DecodeRequest request{textModelOf(project), {}, project.weights};
     for (const Variant& variant : project.variants)
         request.variants.push_back({variant.name, variant.policies, project.weights});
@@ -45,15 +46,15 @@ DecodeRequest decodeRequestOf(const Project& project) {
 
 std::string describe(const FirstMismatch& firstMismatch) {
     const auto both = [&](double FirstMismatch::Choice::* under) {
-        return fmt::format("'{}' {:.4g} and '{}' {:.4g}", visibleForm(firstMismatch.variants.character),
-                           firstMismatch.variants.*under, visibleForm(firstMismatch.twins.character),
-                           firstMismatch.twins.*under);
+        return fmt::format("'{}' {:.4g} and '{}' {:.4g}", visibleForm(firstMismatch.variantChoice.character),
+                           firstMismatch.variantChoice.*under, visibleForm(firstMismatch.twinChoice.character),
+                           firstMismatch.twinChoice.*under);
     };
-    return fmt::format("At character {} it gives {}; the twin gives {}.", firstMismatch.place + 1,
+    return fmt::format("At character {} it gives {}; the twin gives {}.", firstMismatch.position + 1,
                        both(&FirstMismatch::Choice::underVariant), both(&FirstMismatch::Choice::underTwin));
 }
 
-std::u32string DecodeResult::textOf(const Answer& answer) const {
+std::u32string DecodeResult::textOf(const VariantOutput& answer) const {
     const std::u32string& written = answer.decoded.text;
     return isTranslation && written.ends_with(kEndOfSentence) ? written.substr(0, written.size() - 1) : written;
 }
@@ -61,7 +62,8 @@ std::u32string DecodeResult::textOf(const Answer& answer) const {
 DecodeResult decodeAndCompare(const DecodeRequest& request, const std::string& input, int64_t length, Backend& backend,
                               const Cancelled& cancelled) {
     const std::u32string prompt = composedCharactersOf(request.model.translates() ? trimmed(input) : input);
-    if (std::ssize(prompt) > kMaxContinuation) refuse("the text is past the limit of {} characters.", kMaxContinuation);
+    if (std::ssize(prompt) > kMaxContinuationLength)
+        refuse("the text is past the limit of {} characters.", kMaxContinuationLength);
     const TextModel model = request.model.withSourceLength(std::ssize(prompt));
     Decoder twin(model, {}, *request.twinWeights, backend);
     DecodeResult result{prompt,
@@ -74,8 +76,8 @@ DecodeResult decodeAndCompare(const DecodeRequest& request, const std::string& i
                                     counted(request.model.vocabulary.sourceLength, "character"));
     for (const auto& [name, policies, weights] : request.variants) {
         Decoder decoder(model, policies, *weights, backend);
-        Answer& answer = result.variants.emplace_back(
-            Answer{name, policies.global.signature(), decoder.decode({&prompt, 1}, length, cancelled)[0]});
+        VariantOutput& answer = result.variants.emplace_back(
+            VariantOutput{name, policies.global.signature(), decoder.decode({&prompt, 1}, length, cancelled)[0]});
         answer.firstMismatch = findFirstMismatch(answer.decoded, result.twin.decoded, model.vocabulary.target);
         const std::u32string& text = answer.decoded.text;
         const std::vector<NamedArray> traces = decoder.runTeacherForced(prompt, text);
@@ -89,20 +91,20 @@ DecodeResult decodeAndCompare(const DecodeRequest& request, const std::string& i
     return result;
 }
 
-int64_t countExact(const TextModel& model, const DecodeVariant& variant, std::span<const SentencePair> pairs,
-                   Backend& backend) {
+int64_t countExactMatches(const TextModel& model, const DecodeVariant& variant, std::span<const SentencePair> pairs,
+                          Backend& backend) {
     constexpr size_t kBatchSize = 256;
-    const Alphabet known(model.vocabulary.source);
+    const CharacterTokenizer known(model.vocabulary.source);
     std::vector<std::u32string> sources, targets;
     for (const auto& [source, target] : pairs) {
-        if (std::ssize(source) > model.vocabulary.sourceLength || !known.lacking(source).empty()) continue;
+        if (std::ssize(source) > model.vocabulary.sourceLength || !known.unknownCharacters(source).empty()) continue;
         sources.push_back(source);
         targets.push_back(target + kEndOfSentence);
     }
     Decoder decoder(model, variant.policies, *variant.weights, backend);
     int64_t matches = 0;
     for (size_t next = 0; next < sources.size();) {
-        for (const Decoded& answer :
+        for (const GeneratedText& answer :
              decoder.decode(std::span(sources).subspan(next, std::min(kBatchSize, sources.size() - next)), 0))
             matches += answer.text == targets[next++] ? 1 : 0;
     }

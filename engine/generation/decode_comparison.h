@@ -8,7 +8,7 @@
 namespace mantissa {
 
 /// The default and the limit for how many characters are generated after a prompt.
-inline constexpr int64_t kUsualContinuation = 200, kMaxContinuation = 10'000;
+inline constexpr int64_t kDefaultContinuationLength = 200, kMaxContinuationLength = 10'000;
 
 /// The policies and weights that one variant decodes with.
 struct DecodeVariant {
@@ -26,7 +26,7 @@ struct DecodeRequest {
 };
 
 /// Returns a request in which every variant, and the twin, uses the project's weights.
-DecodeRequest decodeRequestOf(const Project& project);
+DecodeRequest makeDecodeRequest(const Project& project);
 
 /// The first position at which a variant and the twin choose different characters.
 struct FirstMismatch {
@@ -35,8 +35,8 @@ struct FirstMismatch {
         double underVariant, underTwin;  // The character's probability under each.
     };
 
-    size_t place;
-    Choice variants, twins;
+    size_t position;
+    Choice variantChoice, twinChoice;
 };
 
 /// Returns text such as "At character 4 it gives 'e' 0.412 and 'a' 0.405; the twin gives 'e' 0.397 and 'a' 0.409."
@@ -50,10 +50,10 @@ struct StateError {
 };
 
 /// What one variant, or the twin, decoded.
-struct Answer {
+struct VariantOutput {
     std::string name;
     Format format;  // The format that identifies the policy: see Policy::signature().
-    Decoded decoded;
+    GeneratedText decoded;
     std::optional<FirstMismatch> firstMismatch{};
     std::vector<StateError> stateErrors{};
 };
@@ -62,14 +62,14 @@ struct Answer {
 struct DecodeResult {
     std::u32string prompt;
     bool isTranslation;
-    bool fedStatesBack;       // See Decoder::reusesStates().
+    bool reusedStates;        // See Decoder::reusesStates().
     std::u32string alphabet;  // The characters that each step's probabilities refer to.
-    Answer twin;
-    std::vector<Answer> variants{};
+    VariantOutput twin;
+    std::vector<VariantOutput> variants{};
     std::string notice{};
 
     /// Returns the decoded text without its kEndOfSentence.
-    std::u32string textOf(const Answer& answer) const;
+    std::u32string textOf(const VariantOutput& answer) const;
 };
 
 /// Translates `input`, or continues it for `length` characters, under the twin and under each variant.
@@ -78,7 +78,7 @@ DecodeResult decodeAndCompare(const DecodeRequest& request, const std::string& i
 
 /// Counts the sentences that the variant translates without a single wrong character. A sentence that is too long, or
 /// has an unknown character, counts as wrong.
-int64_t countExact(const TextModel& model, const DecodeVariant& variant, std::span<const SentencePair> pairs,
-                   Backend& backend);
+int64_t countExactMatches(const TextModel& model, const DecodeVariant& variant, std::span<const SentencePair> pairs,
+                          Backend& backend);
 
 }  // namespace mantissa

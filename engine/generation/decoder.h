@@ -2,8 +2,8 @@
 
 // Greedy decoding of a character-level text model. Each function throws InputError.
 
-#include "engine/data/data_files.h"
-#include "engine/data/text/text_coder.h"
+#include "engine/data/array_loader.h"
+#include "engine/data/text/text_vectorizer.h"
 #include "engine/project/project.h"
 #include "engine/training/runner.h"
 
@@ -25,13 +25,13 @@ struct TextModel {
 TextModel textModelOf(const Project& project);
 
 /// The characters generated for one prompt.
-struct Decoded {
+struct GeneratedText {
     /// A translation that is complete ends with kEndOfSentence.
     std::u32string text{};
     /// At each step, the probability of each character of the target alphabet.
     std::vector<std::vector<float>> probabilities{};
     /// Whether decoding stopped because the scores were not finite.
-    bool broke = false;
+    bool hitNonFinite = false;
 };
 
 /// Generates text one character at a time, always taking the likeliest (greedy decoding).
@@ -44,8 +44,8 @@ public:
     bool reusesStates() const { return firstStepRunner_.has_value(); }
 
     /// Translates each prompt, or continues each for `length` characters. Prompts to continue must all be equally long.
-    std::vector<Decoded> decode(std::span<const std::u32string> prompts, int64_t length,
-                                const Cancelled& cancelled = {});
+    std::vector<GeneratedText> decode(std::span<const std::u32string> prompts, int64_t length,
+                                      const Cancelled& cancelled = {});
 
     /// Runs one teacher-forced pass, as in training, over a prompt and an answer. Returns the model's output, and then
     /// its traces.
@@ -63,7 +63,7 @@ private:
     /// As advance(), for a model that cannot reuse its states: it reads the last window of the text again.
     std::pair<Array, int64_t> advanceByFullPass(DecodeState& decodeState);
 
-    TextCoder coder_;
+    TextVectorizer vectorizer_;
     bool outputsProbabilities_;
     Arena arena_;
     Runner fullRunner_;

@@ -13,7 +13,7 @@ using NodeNames = std::set<std::string>;
 /// Returns the input node, and every node that depends on it.
 NodeNames withDescendants(const Graph& graph, const std::string& input) {
     NodeNames after{input};
-    for (const size_t index : graph.order()) {
+    for (const size_t index : graph.topologicalOrder()) {
         const Node& node = graph.nodes[index];
         if (std::ranges::any_of(node.sources(), [&](const Source& source) { return after.contains(source.node); }))
             after.insert(node.name);
@@ -37,8 +37,8 @@ bool worksStepByStep(const Layer& layer, const Node& node, const NodeNames& hist
     if (spec.has(LayerTrait::ProjectedAttention)) return !attendsTo(node, history) && !settings.flag("use_causal_mask");
     if (spec.className == "Affine")  // A constant with two axes or more could differ from step to step.
         return std::ranges::all_of(spec.fields, [&](const Field& field) {
-            return field.kind != FieldKind::Grid || !settings.has(field.key) ||
-                   settings.grid(field.key).shape.size() < 2;
+            return field.kind != FieldKind::NumberArray || !settings.has(field.key) ||
+                   settings.numberArray(field.key).shape.size() < 2;
         });
     const auto isLast = [](double axis) { return axis == -1 || axis == 2; };
     return spec.has(LayerTrait::PerTimeStep) &&
@@ -62,13 +62,13 @@ bool outputsOneStep(const Graph& graph, const Policies& policies) {
 
 }  // namespace
 
-std::optional<StepGraphs> makeStepGraphs(const Graph& graph, const TextEnds& ends, const Policies& policies) {
-    if (!ends.history || ends.outputSteps == 0) return std::nullopt;
-    const CharacterInput& input = *ends.history;
+std::optional<StepGraphs> makeStepGraphs(const Graph& graph, const TextSignature& signature, const Policies& policies) {
+    if (!signature.history || signature.outputSteps == 0) return std::nullopt;
+    const CharacterInput& input = *signature.history;
     const NodeNames history = withDescendants(graph, input.name);
     StepGraphs steps{
-        withInputSizes(graph, {{input.name, input.oneHot ? Shape{1, input.room} : Shape{1}}}), {}, policies};
-    steps.policies.overrides = lowerSound(graph, policies).policies;
+        withInputShapes(graph, {{input.name, input.oneHot ? Shape{1, input.vocabularySize} : Shape{1}}}), {}, policies};
+    steps.policies.overrides = lowerChecked(graph, policies).policies;
 
     std::vector<Layer> stateInputs;
     std::map<std::string, std::vector<Source>> statesOf;
@@ -98,9 +98,9 @@ std::optional<StepGraphs> makeStepGraphs(const Graph& graph, const TextEnds& end
     return steps;
 }
 
-void requireCausal(const Graph& graph, const TextEnds& ends) {
-    if (!ends.history || ends.outputSteps == 0) return;
-    const NodeNames history = withDescendants(graph, ends.history->name);
+void requireCausal(const Graph& graph, const TextSignature& signature) {
+    if (!signature.history || signature.outputSteps == 0) return;
+    const NodeNames history = withDescendants(graph, signature.history->name);
     for (const Node& node : graph.nodes) {
         if (!history.contains(node.name)) continue;
         const Layer& layer = *graph.findLayer(node.layer);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/data/text/text_model.h"
+#include "engine/data/text/text_signature.h"
 
 namespace mantissa {
 
@@ -17,9 +17,9 @@ struct StepGraphs {
 };
 
 /// Returns nothing unless the model has a history input, and its recurrent states are all that passes between steps.
-std::optional<StepGraphs> makeStepGraphs(const Graph& graph, const TextEnds& ends, const Policies& policies);
+std::optional<StepGraphs> makeStepGraphs(const Graph& graph, const TextSignature& signature, const Policies& policies);
 
 /// Throws an InputError for a layer that lets a step see the characters after it, which do not exist while decoding.
-void requireCausal(const Graph& graph, const TextEnds& ends);
+void requireCausal(const Graph& graph, const TextSignature& signature);
 
 }  // namespace mantissa

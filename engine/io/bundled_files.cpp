@@ -24,17 +24,17 @@ std::vector<Path> filesIn(const char* folder, FileKind kind) {
 
 }  // namespace
 
-std::vector<Path> shippedProjects() {
+std::vector<Path> bundledProjects() {
     return filesIn("projects", FileKind::Project);
 }
 
-std::vector<Path> shippedLessons() {
+std::vector<Path> bundledLessons() {
     return filesIn("lessons", FileKind::Lesson);
 }
 
-bool isShipped(const Path& path) {
+bool isBundledProject(const Path& path) {
     std::error_code ignored;
-    return std::ranges::any_of(shippedProjects(),
+    return std::ranges::any_of(bundledProjects(),
                                [&](const Path& own) { return std::filesystem::equivalent(own, path, ignored); });
 }
 
@@ -44,10 +44,10 @@ bool isExampleName(const Path& name) {
 
 Path examplePath(const Path& name) {
     std::vector<std::string> names;
-    for (const Path& path : shippedProjects()) {
+    for (const Path& path : bundledProjects()) {
         if (names.emplace_back(path.stem()) == name.string().substr(kExamplePrefix.size())) return path;
     }
-    refuse("there is no such example. The examples are: {}.", someOf(names));
+    refuse("there is no such example. The examples are: {}.", shortList(names));
 }
 
 }  // namespace mantissa

@@ -9,10 +9,10 @@
 namespace mantissa {
 
 /// Each of these returns paths sorted by name.
-std::vector<Path> shippedProjects();
-std::vector<Path> shippedLessons();
+std::vector<Path> bundledProjects();
+std::vector<Path> bundledLessons();
 /// Whether `path` is one of the example projects, through any link.
-bool isShipped(const Path& path);
+bool isBundledProject(const Path& path);
 
 /// Whether `name` has the form "example:NAME", as in "example:saw-tooth".
 bool isExampleName(const Path& name);

@@ -5,8 +5,8 @@
 
 #include "engine/io/file_formats.h"
 #include "engine/io/json.h"
-#include "engine/io/keras/export/keras_export.h"
-#include "engine/io/keras/keras_import.h"
+#include "engine/io/keras/export/save_model.h"
+#include "engine/io/keras/import/load_model.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/project/project_json.h"
 #include "engine/io/zip_archive.h"

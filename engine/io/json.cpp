@@ -139,70 +139,70 @@ std::string jsonLine(const JsonFields& fields) {
     return line + '}';
 }
 
-void JsonPlace::refuseAsNot(const std::string& wanted) const {
+void JsonCursor::refuseAsNot(const std::string& wanted) const {
     const std::string subject = path_.empty() ? "the document" : path_;
     if (value_->isNull()) refuse("{} is missing. It must be {}.", subject, wanted);
     refuse("{} is {}, but must be {}.", subject, value_->describe(), wanted);
 }
 
-JsonPlace JsonPlace::operator[](const std::string& key) const {
+JsonCursor JsonCursor::operator[](const std::string& key) const {
     static const Value missing;
     const std::string path = path_.empty() ? key : path_ + "." + key;
-    if (value_->isNull()) return JsonPlace(missing, path);
+    if (value_->isNull()) return JsonCursor(missing, path);
     if (!value_->is<Config>()) refuseAsNot("an object");
     const auto found = value_->as<Config>().find(key);
-    return JsonPlace(found == value_->as<Config>().end() ? missing : found->second, path);
+    return JsonCursor(found == value_->as<Config>().end() ? missing : found->second, path);
 }
 
-std::vector<JsonPlace> JsonPlace::items() const {
+std::vector<JsonCursor> JsonCursor::items() const {
     if (value_->isNull()) return {};
     if (!value_->is<Value::List>()) refuseAsNot("a list");
-    std::vector<JsonPlace> children;
+    std::vector<JsonCursor> children;
     for (const Value& item : value_->as<Value::List>())
         children.emplace_back(item, fmt::format("{}.{}", path_, children.size()));
     return children;
 }
 
-std::vector<std::pair<std::string, JsonPlace>> JsonPlace::members() const {
+std::vector<std::pair<std::string, JsonCursor>> JsonCursor::members() const {
     if (value_->isNull()) return {};
     if (!value_->is<Config>()) refuseAsNot("an object");
-    std::vector<std::pair<std::string, JsonPlace>> children;
+    std::vector<std::pair<std::string, JsonCursor>> children;
     for (const auto& member : value_->as<Config>()) children.emplace_back(member.first, (*this)[member.first]);
     return children;
 }
 
-Config JsonPlace::config() const {
+Config JsonCursor::config() const {
     return members().empty() ? Config{} : value_->as<Config>();
 }
 
-void JsonPlace::allowOnly(const std::vector<std::string>& keys) const {
+void JsonCursor::allowOnly(const std::vector<std::string>& keys) const {
     for (const auto& [key, member] : members()) {
         if (std::ranges::count(keys, key) == 0) refuse("unknown key {}. Use one of: {}.", member.path_, joined(keys));
     }
 }
 
-std::string JsonPlace::string() const {
+std::string JsonCursor::string() const {
     if (!value_->is<std::string>()) refuseAsNot("text");
     return value_->as<std::string>();
 }
 
-bool JsonPlace::flag() const {
+bool JsonCursor::flag() const {
     if (!value_->is<bool>()) refuseAsNot("true or false");
     return value_->as<bool>();
 }
 
-double JsonPlace::number() const {
+double JsonCursor::number() const {
     if (!value_->isNumber()) refuseAsNot("a number");
     return value_->number();
 }
 
-double JsonPlace::number(double min, double max) const {
+double JsonCursor::number(double min, double max) const {
     if (!value_->isNumber() || number() < min || number() > max)
         refuseAsNot(fmt::format("a number from {:g} to {:g}", min, max));
     return number();
 }
 
-int64_t JsonPlace::integer(int64_t min, int64_t max) const {
+int64_t JsonCursor::integer(int64_t min, int64_t max) const {
     const bool whole = value_->isNumber() && std::trunc(number()) == number();
     if (!whole || number() < static_cast<double>(min) || number() > static_cast<double>(max)) {
         refuseAsNot(fmt::format("a whole number from {} to {}", min, max));

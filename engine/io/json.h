@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-#include "engine/model/value.h"
+#include "engine/model/config_value.h"
 
 namespace mantissa {
 
@@ -23,9 +23,9 @@ std::string jsonLine(const JsonFields& fields);
 
 /// A value inside a JSON document, with its path from the root, such as "training.batch_size". Reading it as the wrong
 /// type throws an InputError that gives that path. The document must outlive it.
-class JsonPlace {
+class JsonCursor {
 public:
-    explicit JsonPlace(const Value& value, std::string path = "") : value_(&value), path_(std::move(path)) {}
+    explicit JsonCursor(const Value& value, std::string path = "") : value_(&value), path_(std::move(path)) {}
 
     const Value& value() const { return *value_; }
     const std::string& path() const { return path_; }
@@ -33,10 +33,10 @@ public:
     explicit operator bool() const { return !value_->isNull(); }
 
     /// Returns the member `key`. Every member of a missing object is missing.
-    JsonPlace operator[](const std::string& key) const;
+    JsonCursor operator[](const std::string& key) const;
     /// These return nothing if the list or object is missing.
-    std::vector<JsonPlace> items() const;
-    std::vector<std::pair<std::string, JsonPlace>> members() const;
+    std::vector<JsonCursor> items() const;
+    std::vector<std::pair<std::string, JsonCursor>> members() const;
     Config config() const;
     /// Refuses any key but these, since it is most likely misspelt.
     void allowOnly(const std::vector<std::string>& keys) const;

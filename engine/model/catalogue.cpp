@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 #include "engine/support/error.h"
 
 namespace mantissa {
@@ -28,29 +28,29 @@ bool LayerSpec::computesMask() const {
 }
 
 size_t LayerSpec::stateCount() const {
-    return has(LayerTrait::Recurrent) ? std::ranges::find(ports, kStatePort, &Port::name)->most : 0;
+    return has(LayerTrait::Recurrent) ? std::ranges::find(ports, kStatePort, &Port::name)->maxConnections : 0;
 }
 
 const std::vector<LayerSpec>& layerCatalogue() {
     static const std::vector<LayerSpec> catalogue = [] {
         std::vector<LayerSpec> all;
-        for (const auto& [family, rows] : {std::pair{"Core", &coreLayers},
+        for (const auto& [family, rows] : {std::pair{"Core", &inputAndDenseLayers},
                                            {"Core", &dropoutLayers},
                                            {"Core", &einsumLayers},
                                            {"Preprocessing", &resizingLayers},
-                                           {"Preprocessing", &scalingLayers},
+                                           {"Preprocessing", &rescalingLayers},
                                            {"Augmentation", &augmentationLayers},
                                            {"Convolution", &convolutionLayers},
                                            {"Pooling", &poolingLayers},
                                            {"Recurrent", &recurrentLayers},
                                            {"Recurrent", &wrapperLayers},
                                            {"Text and attention", &embeddingLayers},
-                                           {"Text and attention", &attentionLayers},
-                                           {"Text and attention", &scoringLayers},
+                                           {"Text and attention", &multiHeadAttentionLayers},
+                                           {"Text and attention", &luongAndBahdanauAttentionLayers},
                                            {"Normalisation", &normalizationLayers},
                                            {"Activations", &activationLayers},
                                            {"Shape", &reshapingLayers},
-                                           {"Shape", &framingLayers},
+                                           {"Shape", &paddingAndCroppingLayers},
                                            {"Merging", &mergingLayers},
                                            {"Arithmetic", &arithmeticLayers},
                                            {kMaskFamily, &maskLayers}}) {
@@ -93,9 +93,10 @@ const LayerSpec& layerSpec(const std::string& className) {
            className, similar.empty() ? "" : "It has: " + joined(similar) + ". ");
 }
 
-Configured innermost(const Layer& layer) {
-    Configured found{layer.className, layer.config};
-    while (found.config.contains("layer") && !whyRefused([&] { found = Configured::from(found.config.at("layer")); })) {
+ClassConfig innermost(const Layer& layer) {
+    ClassConfig found{layer.className, layer.config};
+    while (found.config.contains("layer") &&
+           !whyRefused([&] { found = ClassConfig::from(found.config.at("layer")); })) {
     }
     return found;
 }

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "engine/model/fields.h"
+#include "engine/model/config_schema.h"
 #include "engine/model/graph.h"
 #include "engine/model/layer_traits.h"
 #include "engine/ops/tensor.h"
@@ -16,8 +16,8 @@ class LayerCall;
 /// A named input of a layer, with the number of connections that it accepts.
 struct Port {
     std::string name = kMainPort;
-    size_t fewest = 1;
-    size_t most = 1;
+    size_t minConnections = 1;
+    size_t maxConnections = 1;
 };
 
 inline constexpr const char* kMaskPort = "mask";
@@ -71,7 +71,7 @@ const LayerSpec& layerSpec(const std::string& className);
 
 /// Returns the layer inside any wrappers (Bidirectional, TimeDistributed), or the layer itself if it wraps none.
 /// Unwrapping stops at a malformed "layer" setting.
-Configured innermost(const Layer& layer);
+ClassConfig innermost(const Layer& layer);
 
 /// Returns false for a class that Mantissa lacks.
 bool hasTrait(const std::string& className, LayerTrait trait);

@@ -79,7 +79,7 @@ std::vector<std::vector<size_t>> Graph::consumers() const {
     return found;
 }
 
-std::vector<size_t> Graph::order() const {
+std::vector<size_t> Graph::topologicalOrder() const {
     const std::vector<std::vector<size_t>> consumersOf = consumers();
     std::vector<size_t> inDegree(nodes.size()), sorted;
     for (const std::vector<size_t>& ofOneNode : consumersOf) {
@@ -99,7 +99,7 @@ std::vector<size_t> Graph::order() const {
 }
 
 std::set<std::string> Graph::withAncestors(std::set<std::string> nodeNames) const {
-    for (const std::vector<size_t> sorted = order(); const size_t index : sorted | std::views::reverse) {
+    for (const std::vector<size_t> sorted = topologicalOrder(); const size_t index : sorted | std::views::reverse) {
         if (!nodeNames.contains(nodes[index].name)) continue;
         for (const Source& source : nodes[index].sources()) nodeNames.insert(source.node);
     }

@@ -5,7 +5,7 @@
 #include <optional>
 #include <set>
 
-#include "engine/model/value.h"
+#include "engine/model/config_value.h"
 
 namespace mantissa {
 
@@ -77,7 +77,7 @@ struct Graph {
     std::vector<std::vector<size_t>> consumers() const;
     /// Returns node indices in topological order (Kahn's algorithm), with ties in listed order. Nodes in a cycle, or
     /// downstream of one, are left out.
-    std::vector<size_t> order() const;
+    std::vector<size_t> topologicalOrder() const;
     /// Returns the named nodes, and every node that they depend on.
     std::set<std::string> withAncestors(std::set<std::string> nodeNames) const;
 

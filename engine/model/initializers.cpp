@@ -6,7 +6,7 @@
 #include <numbers>
 #include <numeric>
 
-#include "engine/model/fields.h"
+#include "engine/model/config_schema.h"
 #include "engine/support/error.h"
 
 namespace mantissa {
@@ -164,7 +164,7 @@ const std::vector<ClassSpec<size_t>>& initializerClasses() {
 
 Array initialValues(const Value& initializer, const Shape& shape, RandomKey key) {
     static const std::vector<InitializerSpec> specs = makeInitializers();
-    const Configured chosen = Configured::from(initializer);
+    const ClassConfig chosen = ClassConfig::from(initializer);
     const InitializerSpec& spec = findClass(specs, "initialiser", chosen.className);
     const Settings settings(spec.fields, chosen.config);
     if (chosen.config.contains("seed") && settings.has("seed")) key = RandomKey().with(settings.integer("seed"));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/model/fields.h"
+#include "engine/model/config_schema.h"
 #include "engine/numerics/random.h"
 #include "engine/ops/array.h"
 

@@ -8,9 +8,9 @@
 
 namespace mantissa {
 
-std::vector<Signal> LayerCall::run(const LayerSpec& spec) {
+std::vector<MaskedTensor> LayerCall::run(const LayerSpec& spec) {
     if (spec.has(LayerTrait::KeepsMask)) setMask(rawInputs().front().mask);
-    std::vector<Signal> results;
+    std::vector<MaskedTensor> results;
     const Tensors outputs = spec.lower(*this);
     if (spec.hasField(kKeepMask) && !settings.flag(kKeepMask)) masks_.clear();
     for (const TensorId tensor : outputs) {
@@ -22,7 +22,8 @@ std::vector<Signal> LayerCall::run(const LayerSpec& spec) {
     return results;
 }
 
-std::vector<Signal> LayerCall::runInner(const Configured& inner, PortInputs ports, const std::string& direction) {
+std::vector<MaskedTensor> LayerCall::runInner(const ClassConfig& inner, PortInputs ports,
+                                              const std::string& direction) {
     const LayerSpec& spec = layerSpec(inner.className);
     return within("its " + spec.className, [&] {
         if (spec.ports.empty()) refuse("an input cannot be wrapped.");
@@ -35,14 +36,14 @@ std::vector<Signal> LayerCall::runInner(const Configured& inner, PortInputs port
     });
 }
 
-std::vector<Signal> LayerCall::rawInputs(const std::string& port) const {
+std::vector<MaskedTensor> LayerCall::rawInputs(const std::string& port) const {
     const auto found = context_.ports.find(port);
-    return found == context_.ports.end() ? std::vector<Signal>{} : found->second;
+    return found == context_.ports.end() ? std::vector<MaskedTensor>{} : found->second;
 }
 
 Tensors LayerCall::inputs(const std::string& port) {
     Tensors tensors;
-    for (const Signal& signal : rawInputs(port)) tensors.push_back(cast(signal.tensor));
+    for (const MaskedTensor& signal : rawInputs(port)) tensors.push_back(cast(signal.tensor));
     return tensors;
 }
 
@@ -68,7 +69,7 @@ TensorId LayerCall::sequenceInput() {
 }
 
 TensorId LayerCall::mask(const std::string& port, size_t input) {
-    const Signal mainInput = rawInputs().at(input);
+    const MaskedTensor mainInput = rawInputs().at(input);
     if (rawInputs(port).empty()) return mainInput.mask;
     const TensorId connected = rawInputs(port).front().tensor;
     const Shape shape = program.shape(connected), inputShape = program.shape(mainInput.tensor);
@@ -97,7 +98,7 @@ TensorId LayerCall::dropout(TensorId x, double rate, RandomKey key, const Shape&
     if (rate == 0) return x;
     const Shape shape = program.shape(x);
     const int64_t batchRows = noise == shape ? batchRowsIn(elementCount(shape)) : batchRowsIn(shape[0]);
-    SharedDraws shared{.rowsAlike = noise[0] != shape[0]};
+    SharedDraws shared{.sameForAllRows = noise[0] != shape[0]};
     const Shape strides = broadcastStrides(noise);
     for (size_t axis = noise == shape ? 0 : shape.size(); axis-- > 0;)
         shared.axes.at(shared.rank++) = {static_cast<uint32_t>(shape[axis]), static_cast<uint32_t>(strides[axis])};
@@ -128,9 +129,9 @@ void LayerCall::trace(TensorId sequence) {
 }
 
 TensorId LayerCall::declareInput(TensorType type) {
-    if (std::ranges::count(type.shape, kOpenSize) > 0)
-        model_.openInputs[context_.layer.name] = withoutBatch(type.shape);
-    std::ranges::replace(type.shape, kOpenSize, context_.placeholderSize);
+    if (std::ranges::count(type.shape, kDynamicSize) > 0)
+        model_.dynamicInputs[context_.layer.name] = withoutBatch(type.shape);
+    std::ranges::replace(type.shape, kDynamicSize, context_.placeholderSize);
     if (std::ranges::count(model_.inputs, context_.layer.name, &NamedTensor::name) > 0) {
         refuse("an input cannot be called twice.");
     }
@@ -157,18 +158,18 @@ const Variable& LayerCall::declare(const VariableSpec& spec) {
     const std::string& prefix = spec.settingPrefix.empty() ? spec.name : spec.settingPrefix;
     if (const std::string key = prefix + "_regularizer"; isTrained && spec.initializer.isNull() && settings.has(key))
         model_.penalties.push_back({settings.value(key), key, tensor, context_.node});
-    return model_.variables.emplace_back(
-        Variable{.name = context_.layer.name + "/" + qualifiedName(spec.name),
-                 .layer = context_.layer.name,
-                 .node = context_.node,
-                 .type = type,
-                 .readAs = spec.autocast && !spec.integer ? computeFormat() : type.format,
-                 .initializer = spec.initializer.isNull() ? settings.value(prefix + "_initializer") : spec.initializer,
-                 .trainable = isTrained,
-                 .tensor = tensor,
-                 .part = (context_.direction.empty() ? "" : "/" + context_.direction + "_layer") + spec.sublayerPath,
-                 .fanShape = spec.fanShape,
-                 .onesRange = spec.onesRange});
+    return model_.variables.emplace_back(Variable{
+        .name = context_.layer.name + "/" + qualifiedName(spec.name),
+        .layer = context_.layer.name,
+        .node = context_.node,
+        .type = type,
+        .readAs = spec.autocast && !spec.integer ? computeFormat() : type.format,
+        .initializer = spec.initializer.isNull() ? settings.value(prefix + "_initializer") : spec.initializer,
+        .trainable = isTrained,
+        .tensor = tensor,
+        .sublayerPath = (context_.direction.empty() ? "" : "/" + context_.direction + "_layer") + spec.sublayerPath,
+        .fanShape = spec.fanShape,
+        .onesRange = spec.onesRange});
 }
 
 TensorId LayerCall::variable(const VariableSpec& spec) {

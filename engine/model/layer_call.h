@@ -30,7 +30,7 @@ struct VariableSpec {
     Value initializer{};
 };
 
-using PortInputs = std::map<std::string, std::vector<Signal>>;
+using PortInputs = std::map<std::string, std::vector<MaskedTensor>>;
 
 /// Throws an InputError unless each port has a number of connections that `spec` allows. `ports` maps a port's name to
 /// a list of any element type.
@@ -41,13 +41,13 @@ void checkPorts(const LayerSpec& spec, const Ports& ports) {
     }
     for (const Port& port : spec.ports) {
         const size_t count = ports.contains(port.name) ? ports.at(port.name).size() : 0;
-        if (count >= port.fewest && count <= port.most) continue;
+        if (count >= port.minConnections && count <= port.maxConnections) continue;
         if (count == 0 && port.name == kMainPort) refuse("nothing feeds it. Connect a layer to its input.");
         refuse("it has {} '{}' but needs {}{}.", count, port.name,
-               port.fewest == port.most ? ""
-               : count < port.fewest    ? "at least "
-                                        : "at most ",
-               count < port.fewest ? port.fewest : port.most);
+               port.minConnections == port.maxConnections ? ""
+               : count < port.minConnections              ? "at least "
+                                                          : "at most ",
+               count < port.minConnections ? port.minConnections : port.maxConnections);
     }
 }
 
@@ -81,9 +81,9 @@ public:
     const Settings& settings;
 
     /// Calls spec.lower, and attaches masks and any activity regularizer to its outputs.
-    std::vector<Signal> run(const LayerSpec& spec);
+    std::vector<MaskedTensor> run(const LayerSpec& spec);
     /// Lowers a wrapped layer. It runs under the wrapper's policy, and its variables belong to the wrapper.
-    std::vector<Signal> runInner(const Configured& inner, PortInputs ports, const std::string& direction = "");
+    std::vector<MaskedTensor> runInner(const ClassConfig& inner, PortInputs ports, const std::string& direction = "");
 
     Format computeFormat() const { return context_.policy.compute; }
     /// The format in which the layer accumulates sums.
@@ -97,7 +97,7 @@ public:
     RandomKey key() const { return context_.key; }
 
     /// Returns a port's inputs before any cast. The list is empty for an unconnected port.
-    std::vector<Signal> rawInputs(const std::string& port = kMainPort) const;
+    std::vector<MaskedTensor> rawInputs(const std::string& port = kMainPort) const;
     const PortInputs& ports() const { return context_.ports; }
     TensorId cast(TensorId tensor) { return program.cast(tensor, computeFormat(), roundingSpec()); }
     /// Returns a port's tensors in the compute format.
@@ -123,7 +123,7 @@ public:
     /// Returns random numbers, [samples, count]. The caller sets only the kind and the parameters of `how`.
     TensorId draw(Draw how, int64_t samples, int64_t count);
     /// Records random draws, so that the preview can describe them.
-    void recordDraws(TensorId draws, decltype(Drawn::describe) describe) {
+    void recordDraws(TensorId draws, decltype(AugmentationDraws::describe) describe) {
         model_.draws.push_back({context_.nodeName, draws, describe});
     }
     /// Returns key(), mixed with the setting "seed" if that is given.

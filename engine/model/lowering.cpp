@@ -58,7 +58,7 @@ private:
 
     /// Returns the nodes in topological order, and diagnoses a cycle.
     std::vector<size_t> sortNodes() {
-        std::vector<size_t> sorted = graph_.order();
+        std::vector<size_t> sorted = graph_.topologicalOrder();
         const std::set<size_t> reached(sorted.begin(), sorted.end());
         for (size_t node = 0; node < graph_.nodes.size(); ++node) {
             if (reached.contains(node)) continue;
@@ -98,10 +98,10 @@ private:
     }
 
     /// Returns nothing if the source failed to lower, and so has a diagnostic of its own.
-    std::optional<Signal> resolveSource(const Source& source) const {
+    std::optional<MaskedTensor> resolveSource(const Source& source) const {
         const auto node = nodes_.find(source.node);
         if (node == nodes_.end()) refuse("it takes its input from '{}', which is not in the model.", source.node);
-        const std::vector<Signal>& results = model_.results[node->second];
+        const std::vector<MaskedTensor>& results = model_.results[node->second];
         if (results.empty()) return std::nullopt;
         if (source.output >= results.size()) refuse("'{}' has no output number {}.", source.node, source.output);
         return results[source.output];
@@ -109,7 +109,7 @@ private:
 
     /// Returns the layer's policy, with _infer resolved from its first input. A shared layer keeps what its first call
     /// inferred.
-    Policy resolvePolicy(const Layer& layer, const Signal& firstInput) {
+    Policy resolvePolicy(const Layer& layer, const MaskedTensor& firstInput) {
         Policy policy = policies_.of(layer.name);
         if (policy.infers) {
             const TensorType given = model_.program.type(firstInput.tensor);
@@ -119,15 +119,15 @@ private:
         return model_.policies.try_emplace(layer.name, policy).first->second;
     }
 
-    void checkDtypes(const Layer& layer, const std::vector<Signal>& inputs) {
+    void checkDtypes(const Layer& layer, const std::vector<MaskedTensor>& inputs) {
         if (layer.inputDtype.empty()) return;
         const std::string expected = layer.inputDtype == kIntegerDtype ? layer.inputDtype : within("input_dtype", [&] {
             return Format::parse(layer.inputDtype).name();
         });
-        for (const Signal& input : inputs) {
+        for (const MaskedTensor& input : inputs) {
             const std::string found = dtypeOf(model_.program.type(input.tensor));
             if (found == expected) continue;
-            model_.mismatches.push_back(
+            model_.dtypeMismatches.push_back(
                 {layer.name, fmt::format("it expects input of dtype {}, but found {}. Change its input_dtype, or the "
                                          "policy of the layer before it.",
                                          expected, found)});
@@ -156,13 +156,13 @@ private:
                                    options_.narrowCoordinates};
         for (const auto& [port, sources] : node.ports) {
             for (const Source& source : sources) {
-                const std::optional<Signal> input = resolveSource(source);
+                const std::optional<MaskedTensor> input = resolveSource(source);
                 if (!input) return;
                 context.ports[port].push_back(*input);
             }
         }
         if (layer.className != kInputClass) {
-            const std::vector<Signal>& inputs = context.ports.at(kMainPort);
+            const std::vector<MaskedTensor>& inputs = context.ports.at(kMainPort);
             context.policy = resolvePolicy(layer, inputs.front());
             checkDtypes(layer, inputs);
         } else if (!layer.inputDtype.empty()) {
@@ -224,7 +224,7 @@ void markDynamicSizes(LoweredModel& model, const LoweredModel& other) {
         for (size_t i = 0; i < std::min(model.results[node].size(), other.results[node].size()); ++i) {
             Shape& shape = model.results[node][i].shape;
             std::ranges::transform(shape, other.results[node][i].shape, shape.begin(),
-                                   [](int64_t own, int64_t theirs) { return own == theirs ? own : kOpenSize; });
+                                   [](int64_t own, int64_t theirs) { return own == theirs ? own : kDynamicSize; });
         }
     }
     if (const auto diagnostic = findDynamicallySizedVariable(model, other)) model.diagnostics.push_back(*diagnostic);
@@ -238,8 +238,8 @@ void Variable::requireFits(const Array& saved) const {
            describe(type.shape));
 }
 
-Regularizer Penalised::resolved() const {
-    const Regularizer parsed = within(setting, [&] { return regularizerOf(regularizer); });
+Regularizer RegularizationTerm::resolved() const {
+    const Regularizer parsed = within(setting, [&] { return parseRegularizer(regularizer); });
     return {parsed.l1 * weight, parsed.l2 * weight};
 }
 
@@ -251,12 +251,12 @@ std::string Diagnostic::describe() const {
     return layer.empty() ? message : fmt::format("layer '{}': {}", layer, message);
 }
 
-Shape LoweredModel::declaredSample(const NamedTensor& input) const {
-    const auto open = openInputs.find(input.name);
-    return open == openInputs.end() ? withoutBatch(program.shape(input.tensor)) : open->second;
+Shape LoweredModel::declaredSampleShape(const NamedTensor& input) const {
+    const auto open = dynamicInputs.find(input.name);
+    return open == dynamicInputs.end() ? withoutBatch(program.shape(input.tensor)) : open->second;
 }
 
-std::optional<int64_t> LoweredModel::idsOf(TensorId input) const {
+std::optional<int64_t> LoweredModel::vocabularySizeOf(TensorId input) const {
     std::optional<int64_t> smallest;
     for (const Instruction& instruction : program.instructions) {
         const auto* const gather = std::get_if<Gather>(&instruction.operation);
@@ -266,7 +266,7 @@ std::optional<int64_t> LoweredModel::idsOf(TensorId input) const {
     return smallest;
 }
 
-void LoweredModel::requireSound() const {
+void LoweredModel::requireValid() const {
     // Report every error at once, and each message only once, however many layers or calls have it.
     std::vector<std::string> messages;
     std::map<std::string, std::vector<std::string>> layers;
@@ -286,7 +286,7 @@ void LoweredModel::requireSound() const {
 }
 
 void LoweredModel::requireDeclaredDtypes() const {
-    if (!mismatches.empty()) throw InputError(mismatches.front().describe());
+    if (!dtypeMismatches.empty()) throw InputError(dtypeMismatches.front().describe());
 }
 
 LoweredModel lower(const Graph& graph, const Policies& policies, const LoweringOptions& options) {
@@ -294,7 +294,7 @@ LoweredModel lower(const Graph& graph, const Policies& policies, const LoweringO
     // No one placeholder suits every model: a convolution may need a long input, and a position embedding a short one.
     int64_t size = 32;
     LoweredModel model = at(size);
-    if (model.openInputs.empty()) return model;
+    if (model.dynamicInputs.empty()) return model;
     for (const int64_t next : {2, 256, 2048}) {
         if (model.diagnostics.empty()) break;
         if (LoweredModel other = at(next); other.diagnostics.size() < model.diagnostics.size())
@@ -305,16 +305,16 @@ LoweredModel lower(const Graph& graph, const Policies& policies, const LoweringO
     return model;
 }
 
-LoweredModel lowerSound(const Graph& graph, const Policies& policies, const LoweringOptions& options) {
+LoweredModel lowerChecked(const Graph& graph, const Policies& policies, const LoweringOptions& options) {
     LoweredModel model = lower(graph, policies, options);
-    model.requireSound();
+    model.requireValid();
     return model;
 }
 
-LoweredModel lowerSound(const Graph& graph, const InputSizes& sizes, const Policies& policies,
-                        const LoweringOptions& options) {
-    if (sizes.empty()) return lowerSound(graph, policies, options);
-    LoweredModel model = lowerSound(withInputSizes(graph, sizes), policies, options);
+LoweredModel lowerChecked(const Graph& graph, const InputShapes& sizes, const Policies& policies,
+                          const LoweringOptions& options) {
+    if (sizes.empty()) return lowerChecked(graph, policies, options);
+    LoweredModel model = lowerChecked(withInputShapes(graph, sizes), policies, options);
     if (const auto diagnostic = findDynamicallySizedVariable(model, lower(graph, policies)))
         throw InputError(diagnostic->describe());
     return model;
@@ -323,17 +323,17 @@ LoweredModel lowerSound(const Graph& graph, const InputSizes& sizes, const Polic
 Value batchShapeOf(const Shape& sample) {
     Value::List shape(sample.size() + 1);
     for (size_t axis = 0; axis < sample.size(); ++axis) {
-        if (sample[axis] != kOpenSize) shape[axis + 1] = sample[axis];
+        if (sample[axis] != kDynamicSize) shape[axis + 1] = sample[axis];
     }
     return shape;
 }
 
-Graph withInputSizes(Graph graph, const InputSizes& sizes) {
+Graph withInputShapes(Graph graph, const InputShapes& sizes) {
     for (const auto& [name, sample] : sizes) graph.findLayer(name)->config["batch_shape"] = batchShapeOf(sample);
     return graph;
 }
 
-Weights startingWeights(const std::vector<Variable>& variables, const Weights& given, uint64_t seed) {
+Weights initialWeights(const std::vector<Variable>& variables, const Weights& given, uint64_t seed) {
     Weights weights;
     for (const Variable& variable : variables) {
         within(fmt::format("the weight '{}'", variable.name), [&] {

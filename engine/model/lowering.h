@@ -27,7 +27,7 @@ struct Variable {
     /// variable's format.
     TensorId pending = kNoTensor;
     /// The sublayer under which Keras saves the variable, such as "/cell".
-    std::string part{};
+    std::string sublayerPath{};
     /// The shape from which the initialiser computes its fans, if that differs from the variable's.
     Shape fanShape{};
     /// The elements [first, second) start at 1 whatever the initialiser, as for an LSTM's unit_forget_bias.
@@ -38,7 +38,7 @@ struct Variable {
 };
 
 /// One regularization term of the loss: a regularizer as the layer's config has it, and the tensor that it acts on.
-struct Penalised {
+struct RegularizationTerm {
     Value regularizer;
     std::string setting;  // The key, such as "kernel_regularizer".
     TensorId tensor;
@@ -50,11 +50,11 @@ struct Penalised {
 };
 
 /// What flows along an edge of the graph: a tensor, and its mask if it has one.
-struct Signal {
+struct MaskedTensor {
     TensorId tensor;
     /// Integers, with the shape of the tensor's leading axes. 0 marks a masked position.
     TensorId mask = kNoTensor;
-    /// The tensor's shape, with kOpenSize for each dynamic size (one that the data decides).
+    /// The tensor's shape, with kDynamicSize for each dynamic size (one that the data decides).
     Shape shape{};
 };
 
@@ -66,7 +66,7 @@ struct CarriedState {
 };
 
 /// The shape of one sample, by input name.
-using InputSizes = std::map<std::string, Shape>;
+using InputShapes = std::map<std::string, Shape>;
 
 struct NamedTensor {
     std::string name;
@@ -74,7 +74,7 @@ struct NamedTensor {
 };
 
 /// The random parameters that an augmentation layer drew for each image, [batch, 1 or 2].
-struct Drawn {
+struct AugmentationDraws {
     std::string node;
     TensorId tensor;
     /// Describes one image's draw, as in "12.5° clockwise". A single parameter is passed as both arguments.
@@ -95,29 +95,29 @@ struct LoweredModel {
     std::vector<NamedTensor> inputs;
     std::vector<NamedTensor> outputs;
     std::vector<Variable> variables;
-    std::vector<Penalised> penalties;
+    std::vector<RegularizationTerm> penalties;
     std::vector<CarriedState> carried;
     /// The output of each recurrent or attention layer at each time step, [batch, steps, width].
     std::vector<NamedTensor> traces;
-    std::vector<Drawn> draws;
+    std::vector<AugmentationDraws> draws;
     /// The declared sample shapes of the inputs that have a dynamic size. The program uses a placeholder size in its
     /// place.
-    InputSizes openInputs;
+    InputShapes dynamicInputs;
     /// Each layer's policy, with _infer resolved. Input layers have none.
     LayerPolicies policies;
     /// Each node's outputs. Empty for a node that could not be lowered.
-    std::vector<std::vector<Signal>> results;
+    std::vector<std::vector<MaskedTensor>> results;
     std::vector<Diagnostic> diagnostics;
     /// Layers whose inputs lack the declared input_dtype. Unlike a diagnostic, a mismatch holds only under these
     /// policies.
-    std::vector<Diagnostic> mismatches;
+    std::vector<Diagnostic> dtypeMismatches;
 
-    /// Returns the input's shape without the batch axis, with kOpenSize for each dynamic size.
-    Shape declaredSample(const NamedTensor& input) const;
+    /// Returns the input's shape without the batch axis, with kDynamicSize for each dynamic size.
+    Shape declaredSampleShape(const NamedTensor& input) const;
     /// Returns the smallest vocabulary size among the embeddings that look up this input, or nothing if none does.
-    std::optional<int64_t> idsOf(TensorId input) const;
+    std::optional<int64_t> vocabularySizeOf(TensorId input) const;
     /// Throws one InputError that lists the diagnostics, if there are any.
-    void requireSound() const;
+    void requireValid() const;
     /// Throws the first of `dtypeMismatches` as an InputError.
     void requireDeclaredDtypes() const;
 };
@@ -139,19 +139,19 @@ std::string dtypeOf(const TensorType& type);
 LoweredModel lower(const Graph& graph, const Policies& policies, const LoweringOptions& options = {});
 
 /// As lower(), but throws an InputError if there are diagnostics.
-LoweredModel lowerSound(const Graph& graph, const Policies& policies, const LoweringOptions& options = {});
+LoweredModel lowerChecked(const Graph& graph, const Policies& policies, const LoweringOptions& options = {});
 
 /// As above, with the model's dynamic sizes fixed at `sizes`.
-LoweredModel lowerSound(const Graph& graph, const InputSizes& sizes, const Policies& policies,
-                        const LoweringOptions& options);
+LoweredModel lowerChecked(const Graph& graph, const InputShapes& sizes, const Policies& policies,
+                          const LoweringOptions& options);
 
 /// Returns an InputLayer's "batch_shape" for this sample shape, with null for the batch and each dynamic size.
 Value batchShapeOf(const Shape& sample);
 
 /// Returns the graph with the "batch_shape" of each named input set from `sizes`.
-Graph withInputSizes(Graph graph, const InputSizes& sizes);
+Graph withInputShapes(Graph graph, const InputShapes& sizes);
 
 /// Returns a value for each variable: from `given` where that has one, else drawn from the seed. Throws InputError.
-Weights startingWeights(const std::vector<Variable>& variables, const Weights& given, uint64_t seed);
+Weights initialWeights(const std::vector<Variable>& variables, const Weights& given, uint64_t seed);
 
 }  // namespace mantissa

@@ -1,6 +1,6 @@
 #include "engine/model/regularizers.h"
 
-#include "engine/model/fields.h"
+#include "engine/model/config_schema.h"
 
 namespace mantissa {
 namespace {
@@ -14,21 +14,21 @@ Field strengthField(const char* key, double initial) {
 
 }  // namespace
 
-Regularizer regularizerOf(const Value& setting) {
+Regularizer parseRegularizer(const Value& setting) {
     static const std::vector<ClassSpec<Terms>> specs{
         {"L1", Terms::L1, {strengthField("l1", 0.01)}},
         {"L2", Terms::L2, {strengthField("l2", 0.01)}},
         {"L1L2", Terms::Both, {strengthField("l1", 0), strengthField("l2", 0)}}};
     if (setting.isNull()) return {};
-    const Configured given = Configured::from(setting);
+    const ClassConfig given = ClassConfig::from(setting);
     const ClassSpec<Terms>& spec = findClass(specs, "regularizer", given.className);
     const Settings settings(spec.fields, given.config);
     return {spec.kind == Terms::L2 ? 0 : settings.real("l1"), spec.kind == Terms::L1 ? 0 : settings.real("l2")};
 }
 
-Value regularizerSetting(const Regularizer& regularizer) {
+Value serializeRegularizer(const Regularizer& regularizer) {
     if (regularizer == Regularizer{}) return nullptr;
-    return Configured{"L1L2", {{"l1", regularizer.l1}, {"l2", regularizer.l2}}}.asValue();
+    return ClassConfig{"L1L2", {{"l1", regularizer.l1}, {"l2", regularizer.l2}}}.asValue();
 }
 
 }  // namespace mantissa

@@ -3,7 +3,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "engine/support/names.h"
+#include "engine/support/enum_names.h"
 
 namespace mantissa {
 namespace {

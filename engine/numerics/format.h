@@ -8,12 +8,12 @@
 #include <string>
 #include <string_view>
 
-#include "engine/support/portable.h"
+#include "engine/support/host_device.h"
 
 namespace mantissa {
 
 /// Returns 2^exponent, for an exponent from -1022 to 1023. It is many times faster than ldexp().
-MANTISSA_PORTABLE constexpr double twoToThe(int exponent) {
+MANTISSA_PORTABLE constexpr double exactPowerOfTwo(int exponent) {
     return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52U);
 }
 
@@ -48,9 +48,10 @@ struct Format {
     }
 
     MANTISSA_PORTABLE double largest() const {
-        return (2 - (top == Top::NumbersAndNan ? 2 : 1) * twoToThe(-mantissaBits)) * twoToThe(maxExponent());
+        return (2 - (top == Top::NumbersAndNan ? 2 : 1) * exactPowerOfTwo(-mantissaBits)) *
+               exactPowerOfTwo(maxExponent());
     }
-    MANTISSA_PORTABLE double smallestNormal() const { return twoToThe(minExponent()); }
+    MANTISSA_PORTABLE double smallestNormal() const { return exactPowerOfTwo(minExponent()); }
     double smallestSubnormal() const;
     /// The largest relative error of rounding a value in the normal range.
     double unitRoundoff() const;

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "engine/support/names.h"
+#include "engine/support/enum_names.h"
 
 namespace mantissa {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "engine/numerics/format.h"
-#include "engine/support/names.h"
+#include "engine/support/enum_names.h"
 
 namespace mantissa {
 

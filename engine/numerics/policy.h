@@ -29,7 +29,7 @@ struct Policy {
     Format gradientFormat() const { return gradient.value_or(compute); }
     Format slotFormat() const { return slots.value_or(variable); }
     /// The rounding that applies when a value is stored in a variable or a slot.
-    RoundingRule storing() const { return {RoundingMode::Nearest, rounding.saturates, rounding.flushes}; }
+    RoundingRule storageRounding() const { return {RoundingMode::Nearest, rounding.saturates, rounding.flushes}; }
     /// The format that gives the policy its colour in plots: that of its quantized operands, or else its compute
     /// format.
     Format signature() const { return operands ? quantizationOf(*operands).element : compute; }

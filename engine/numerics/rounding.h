@@ -5,8 +5,8 @@
 #include <cstdint>
 
 #include "engine/numerics/format.h"
-#include "engine/support/names.h"
-#include "engine/support/portable.h"
+#include "engine/support/enum_names.h"
+#include "engine/support/host_device.h"
 
 namespace mantissa {
 
@@ -43,7 +43,7 @@ double roundTo(double value, Format format, const RoundingRule& rule = {}, uint3
 
 /// Turns random bits into a uniform number in [0, 1). Stochastic rounding goes away from zero when this is below the
 /// value's fractional position between its neighbours.
-MANTISSA_PORTABLE inline float drawOf(uint32_t noise) {
+MANTISSA_PORTABLE inline float uniformFromBits(uint32_t noise) {
     return static_cast<float>(static_cast<int32_t>(noise >> 8U)) * 0x1p-24F;
 }
 
@@ -62,12 +62,12 @@ public:
     }
 
     MANTISSA_PORTABLE float stochastic(float value, uint32_t noise) const {
-        return roundAwayAbove(value, drawOf(noise));
+        return roundAwayAbove(value, uniformFromBits(noise));
     }
     MANTISSA_PORTABLE float towardZero(float value) const { return roundAwayAbove(value, 1); }
 
     /// Whether mantissaOnly() may replace nearest(), as it may for bfloat16 and tf32.
-    static bool hasShortCut(Format format) {
+    static bool canRoundMantissaOnly(Format format) {
         return format.exponentBits == kFloat32.exponentBits && format.mantissaBits > 0 && format != kFloat32;
     }
 

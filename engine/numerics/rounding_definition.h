@@ -11,7 +11,7 @@ namespace mantissa::definition {
 MANTISSA_PORTABLE inline double roundToInteger(double ulps, RoundingMode mode, uint32_t noise) {
     if (mode == RoundingMode::Nearest) return std::nearbyint(ulps);
     const double below = std::floor(ulps);
-    return mode == RoundingMode::Stochastic && drawOf(noise) < ulps - below ? below + 1 : below;
+    return mode == RoundingMode::Stochastic && uniformFromBits(noise) < ulps - below ? below + 1 : below;
 }
 
 /// Returns what an infinity is converted to: NaN in a format such as float8_e4m3fn, and otherwise infinity.
@@ -33,7 +33,8 @@ MANTISSA_PORTABLE inline double rounded(double value, Format format, const Round
     if (std::isinf(value)) return std::copysign(convertedInfinity(format), value);
     const int exponent = static_cast<int>(std::bit_cast<uint64_t>(std::abs(value)) >> 52U) - 1023;
     const int spacing = std::clamp(exponent, format.minExponent(), format.maxExponent() + 1) - format.mantissaBits;
-    double result = roundToInteger(std::abs(value) * twoToThe(-spacing), rule.mode, noise) * twoToThe(spacing);
+    double result =
+        roundToInteger(std::abs(value) * exactPowerOfTwo(-spacing), rule.mode, noise) * exactPowerOfTwo(spacing);
     if (rule.flushes && result < format.smallestNormal()) result = 0;
     if (result > format.largest()) result = convertedOverflow(format, rule);
     return std::copysign(result, value);

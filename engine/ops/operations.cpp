@@ -23,7 +23,7 @@ Operands operandsOf(Conv& op) {
 Operands operandsOf(Update& op) {
     auto& [first, second, third] = op.slots;
     return {"Update",
-            {op.scalars, op.gradient, op.squares, op.variable, first, second, third, op.compensation},
+            {op.scalars, op.gradient, op.sumOfSquares, op.variable, first, second, third, op.compensation},
             {&op.variable, &first, &second, &third, &op.compensation, &op.tally}};
 }
 
@@ -61,8 +61,8 @@ Operands presentOperands(Operation& operation) {
             [](Combine& op) { return Operands{"Combine", op.terms, {&op.y}}; },
             [](MatMul& op) { return Operands{"MatMul", {op.a, op.b, op.bias}, {&op.y}}; },
             [](Conv& op) { return operandsOf(op); },
-            [](Pool& op) { return Operands{"Pool", {op.x}, {&op.y, &op.winners}}; },
-            [](PoolGrad& op) { return Operands{"PoolGrad", {op.dy, op.winners}, {&op.dx}}; },
+            [](Pool& op) { return Operands{"Pool", {op.x}, {&op.y, &op.argmax}}; },
+            [](PoolGrad& op) { return Operands{"PoolGrad", {op.dy, op.argmax}, {&op.dx}}; },
             [](Moments& op) { return Operands{"Moments", {op.x, op.mask}, {&op.mean, &op.variance}}; },
             [](BatchNorm& op) {
                 return Operands{"BatchNorm", {op.x, op.mean, op.variance, op.gamma, op.beta}, {&op.y}};
@@ -82,10 +82,10 @@ Operands presentOperands(Operation& operation) {
             [](Penalty& op) { return Operands{"Penalty", {op.scalars, op.x}, {&op.y, &op.dx}}; },
             [](SquareSum& op) { return Operands{"SquareSum", op.terms, {&op.y}}; },
             [](Amax& op) { return Operands{"Amax", {op.x}, {&op.y}}; },
-            [](ExponentHistogram& op) { return Operands{"ExponentHistogram", {op.x}, {&op.counts, &op.squares}}; },
+            [](ExponentHistogram& op) { return Operands{"ExponentHistogram", {op.x}, {&op.counts, &op.sumOfSquares}}; },
             [](StridedSample& op) { return Operands{"StridedSample", {op.x}, {&op.y}}; },
             [](Distance& op) { return Operands{"Distance", {op.x, op.reference}, {&op.y}}; },
-            [](Accumulate& op) { return Operands{"Accumulate", {op.scalars, op.gradient, op.carried}, {&op.y}}; },
+            [](Accumulate& op) { return Operands{"Accumulate", {op.scalars, op.gradient, op.accumulator}, {&op.y}}; },
             [](Update& op) { return operandsOf(op); },
             [](CheckFinite& op) { return operandsOf(op); },
             [](Differs& op) { return Operands{"Differs", {op.x}, {&op.y}}; },
@@ -96,9 +96,9 @@ Operands presentOperands(Operation& operation) {
             [](LayerNormGrad& op) {
                 return Operands{"LayerNormGrad", {op.x, op.gamma, op.dy}, {&op.dx, &op.dgamma, &op.dbeta}};
             },
-            [](Sdpa& op) { return attentionOperands("Sdpa", op.of, kNoTensor, {&op.y, &op.weights}); },
+            [](Sdpa& op) { return attentionOperands("Sdpa", op.params, kNoTensor, {&op.y, &op.weights}); },
             [](SdpaGrad& op) {
-                return attentionOperands("SdpaGrad", op.of, op.dy, {&op.dqueries, &op.dkeys, &op.dvalues});
+                return attentionOperands("SdpaGrad", op.params, op.dy, {&op.dqueries, &op.dkeys, &op.dvalues});
             },
             [](Constant& op) { return Operands{"Constant", {}, {&op.y}}; },
             [](Draw& op) { return Operands{"Draw", {op.scalars}, {&op.y}}; },
@@ -140,16 +140,37 @@ void redirectWrite(Operation& operation, TensorId from, TensorId to) {
 }
 
 std::vector<TensorId*> tensorIdsOf(Rnn& op) {
-    return {&op.of.mask,  &op.of.kernel,      &op.of.candidateKernel,
-            &op.of.keep,  &op.of.scalars,     &op.projected,
-            &op.bias,     &op.firstH,         &op.firstC,
-            &op.sequence, &op.lastH,          &op.lastC,
-            &op.feeds,    &op.candidateFeeds, &op.slopes};
+    return {&op.params.mask,
+            &op.params.kernel,
+            &op.params.candidateKernel,
+            &op.params.dropoutMask,
+            &op.params.scalars,
+            &op.projected,
+            &op.bias,
+            &op.firstH,
+            &op.firstC,
+            &op.sequence,
+            &op.lastH,
+            &op.lastC,
+            &op.kernelInputs,
+            &op.candidateKernelInputs,
+            &op.savedDerivatives};
 }
 
 std::vector<TensorId*> tensorIdsOf(RnnGrad& op) {
-    return {&op.of.mask, &op.of.kernel, &op.of.candidateKernel, &op.of.keep,  &op.of.scalars, &op.slopes, &op.dsequence,
-            &op.dlastH,  &op.dlastC,    &op.dprojected,         &op.dproduct, &op.dfirstH,    &op.dfirstC};
+    return {&op.params.mask,
+            &op.params.kernel,
+            &op.params.candidateKernel,
+            &op.params.dropoutMask,
+            &op.params.scalars,
+            &op.savedDerivatives,
+            &op.dsequence,
+            &op.dlastH,
+            &op.dlastC,
+            &op.dprojected,
+            &op.dproduct,
+            &op.dfirstH,
+            &op.dfirstC};
 }
 
 StridedView transposedView(const Transpose& op, const Shape& x) {

@@ -13,7 +13,7 @@
 #include "engine/numerics/operand_format.h"
 #include "engine/numerics/random.h"
 #include "engine/ops/image_operations.h"
-#include "engine/ops/math/element_function.h"
+#include "engine/ops/math/activation_functions.h"
 #include "engine/ops/math/loss.h"
 #include "engine/ops/math/optimizer.h"
 #include "engine/ops/math/regularizer.h"
@@ -21,7 +21,7 @@
 #include "engine/ops/sequence_operations.h"
 #include "engine/ops/sliding_window.h"
 #include "engine/ops/update_tally.h"
-#include "engine/support/portable.h"
+#include "engine/support/host_device.h"
 
 namespace mantissa {
 
@@ -83,7 +83,7 @@ struct MatMul {
     TensorId bias = kNoTensor;
     bool transposeA = false;
     bool transposeB = false;
-    ElementFunction then{};
+    ElementFunction activation{};
 };
 
 /// A 2-D convolution, or one of its gradients, over image [N, H, W, C], kernel [rows, columns, C / groups, F] and
@@ -96,7 +96,7 @@ struct Conv {
     int64_t groups;
     TensorId image, kernel, features;
     TensorId bias = kNoTensor;
-    ElementFunction then{};
+    ElementFunction activation{};
 
     TensorId result() const { return pass == Pass::Forward ? features : pass == Pass::ImageGradient ? image : kernel; }
 };
@@ -109,14 +109,14 @@ struct Pool {
     PoolKind kind;
     Window window;
     TensorId x, y;
-    TensorId winners = kNoTensor;
+    TensorId argmax = kNoTensor;
 };
 
 struct PoolGrad {
     PoolKind kind;
     Window window;
     TensorId dy, dx;
-    TensorId winners = kNoTensor;
+    TensorId argmax = kNoTensor;
 };
 
 /// Computes the mean and biased variance of each channel (the last axis), leaving out the rows that the optional mask
@@ -130,9 +130,9 @@ struct Moments {
 struct BatchNorm {
     double epsilon;
     /// Whether mean and variance are the Moments of x, so that the gradient passes through them.
-    bool ownStatistics;
+    bool usesBatchStatistics;
     TensorId x, mean, variance, gamma, beta, y;
-    ElementFunction then{};
+    ElementFunction activation{};
     TensorId mask = kNoTensor;  // The mask that Moments used. Only the gradient needs it.
     /// Whether only the next operation reads y, so that a back end that fuses them need not store it.
     bool transient = false;
@@ -141,7 +141,7 @@ struct BatchNorm {
 /// Each result is optional.
 struct BatchNormGrad {
     double epsilon;
-    bool ownStatistics;
+    bool usesBatchStatistics;
     TensorId x, mean, variance, gamma, dy, dx, dgamma, dbeta;
     TensorId mask = kNoTensor;
 };
@@ -163,10 +163,10 @@ struct SharedDraws {
 
     std::array<Axis, kMaxRank> axes{};  // Ordered from the innermost axis out.
     uint32_t rank = 0;
-    bool rowsAlike = false;
+    bool sameForAllRows = false;
 
     /// Returns the random counter of an element of a row.
-    MANTISSA_PORTABLE uint32_t drawOf(uint32_t element) const {
+    MANTISSA_PORTABLE uint32_t counterFor(uint32_t element) const {
         uint32_t draw = rank == 0 ? element : 0;
         for (uint32_t a = 0; a < rank; element /= axes[a++].size) draw += element % axes[a].size * axes[a].stride;
         return draw;
@@ -182,7 +182,7 @@ struct Dropout {
 
     MANTISSA_PORTABLE RandomKey rowKey(const StepScalars& now, int64_t row) const {
         return key.with(static_cast<int64_t>(now.step))
-            .with(shared.rowsAlike ? 0 : static_cast<int64_t>(now.firstRow) + row);
+            .with(shared.sameForAllRows ? 0 : static_cast<int64_t>(now.firstRow) + row);
     }
     /// An element is dropped when its 32 random bits are below this.
     MANTISSA_PORTABLE uint32_t threshold() const { return static_cast<uint32_t>(rate * 0x1p32); }
@@ -245,7 +245,7 @@ struct Distance {
 
 /// Gradient accumulation: y = gradient / loss scale + accumulator, where `accumulator` is optional.
 struct Accumulate {
-    TensorId scalars, gradient, carried, y;
+    TensorId scalars, gradient, accumulator, y;
 };
 
 /// The optimizer's step for one variable: unscales and clips the gradient, and updates the variable and its slots in
@@ -257,9 +257,9 @@ struct Update {
     /// Whether the gradient comes from Accumulate, and so is divided by the rule's batches and not by the loss scale.
     bool accumulated = false;
     /// The squared norm that clipping by norm uses, from a SquareSum.
-    TensorId squares = kNoTensor;
+    TensorId sumOfSquares = kNoTensor;
     /// How the variable and the slots are rounded.
-    RoundingRule storing{};
+    RoundingRule storageRounding{};
     RandomKey key{};
     /// The optional Kahan compensation: the rounding error of the last update, which the next one adds back.
     TensorId compensation = kNoTensor;
@@ -272,7 +272,7 @@ struct Update {
         return {rule, now.learningRate, divisor, squareSum};
     }
     /// The compensation is never flushed: it is often subnormal, and holds the very updates that would be lost.
-    RoundingRule storingOfCompensation() const { return {.saturates = storing.saturates}; }
+    RoundingRule compensationRounding() const { return {.saturates = storageRounding.saturates}; }
     /// Returns the key for stochastic rounding. `tensor` is 0 for the variable, and counts its slots from 1.
     MANTISSA_PORTABLE RandomKey noiseKey(const StepScalars& now, size_t tensor) const {
         return key.with(static_cast<int64_t>(now.step)).with(static_cast<int64_t>(tensor));

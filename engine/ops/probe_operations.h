@@ -22,7 +22,7 @@ struct ExponentHistogram {
     /// The smallest magnitudes that round, in the other format, to a non-zero value, to a normal value, and past its
     /// range.
     struct Limits {
-        double survives, isNormal, overflows;
+        double minNonZero, minNormal, minOverflow;
 
         static Limits of(Format format, bool flushesSubnormals);
     };
@@ -31,7 +31,7 @@ struct ExponentHistogram {
     TensorId x;
     TensorId counts;  // Integers.
     /// Two host scalars: the sum over the finite values, and the sum over the values that round to zero.
-    TensorId squares;
+    TensorId sumOfSquares;
 
     /// Calls add(index) for each bin that `value` belongs in, and adds its square to the sums.
     template <class Add>
@@ -41,10 +41,10 @@ struct ExponentHistogram {
         const int exponent = static_cast<int>(std::bit_cast<uint64_t>(size) >> 52U) - 1023;
         add(exponent < kLowestExponent ? 0 : exponent > kHighestExponent ? kExponents - 1 : exponent - kLowestExponent);
         all += size * size;
-        if (size >= limits.overflows) add(kOverflowed);
-        if (size >= limits.isNormal) return;
-        add(size >= limits.survives ? kSubnormal : kFlushed);
-        if (size < limits.survives) flushed += size * size;
+        if (size >= limits.minOverflow) add(kOverflowed);
+        if (size >= limits.minNormal) return;
+        add(size >= limits.minNonZero ? kSubnormal : kFlushed);
+        if (size < limits.minNonZero) flushed += size * size;
     }
 };
 

@@ -9,12 +9,12 @@ namespace mantissa {
 
 /// Begin and End run once, to load and store the states. Gates runs at every time step, and Candidate follows it in a
 /// cell with a candidate kernel.
-enum class Phase { Begin, Gates, Candidate, End };
+enum class RnnPhase { Begin, Gates, Candidate, End };
 
 /// An Rnn or an RnnGrad with its tensors renumbered from 0, and the ids of its temporary tensors.
 template <class Op>
 struct RnnSchedule {
-    static constexpr size_t kMostTensors = 19;
+    static constexpr size_t kMaxTensors = 19;
 
     Op op;
     int64_t rows, steps, units;
@@ -27,7 +27,7 @@ template <class Op>
 struct RnnPlan {
     /// One matmul, and the operations that first quantize its input, if there is an operand format.
     struct Product {
-        std::vector<Operation> narrowing;
+        std::vector<Operation> quantizeOps;
         MatMul product;
     };
 
@@ -37,25 +37,25 @@ struct RnnPlan {
     /// The operation's own tensors come first. The rest are temporaries, which the back end must allocate.
     std::vector<TensorType> tensors;
     /// The id in the enclosing program of each of the operation's own tensors.
-    std::vector<TensorId> outer;
+    std::vector<TensorId> programIds;
     std::vector<Product> products;
 
     /// Calls forEachRow(phase, step) and multiply(index into products) in the order in which they must run.
     template <class ForEachRow, class Multiply>
     void run(const ForEachRow& forEachRow, const Multiply& multiply) const {
         constexpr bool kForward = std::is_same_v<Op, Rnn>;
-        forEachRow(Phase::Begin, 0);
+        forEachRow(RnnPhase::Begin, 0);
         for (int64_t done = 0; done < schedule.steps; ++done) {
             const int64_t step = kForward ? done : schedule.steps - 1 - done;
             if (kForward) multiply(0);
-            forEachRow(Phase::Gates, step);
+            forEachRow(RnnPhase::Gates, step);
             if (products.size() > 1) {
                 multiply(1);
-                forEachRow(Phase::Candidate, step);
+                forEachRow(RnnPhase::Candidate, step);
             }
             if (!kForward) multiply(0);
         }
-        forEachRow(Phase::End, 0);
+        forEachRow(RnnPhase::End, 0);
     }
 
 private:

@@ -9,7 +9,7 @@
 
 #include "engine/numerics/operand_format.h"
 #include "engine/numerics/random.h"
-#include "engine/ops/math/element_function.h"
+#include "engine/ops/math/activation_functions.h"
 #include "engine/ops/step_scalars.h"
 
 namespace mantissa {
@@ -29,7 +29,7 @@ struct Select {
 
     /// Returns the output for a masked element.
     template <class T>
-    MANTISSA_PORTABLE T hidden(T value) const {
+    MANTISSA_PORTABLE T maskedValue(T value) const {
         return onlyNonFinite && value - value == 0 ? value : static_cast<T>(fillValue);
     }
 };
@@ -52,14 +52,14 @@ struct GatherGrad {
 /// `subtractsMean`, the mean is taken to be 0, which gives RMSNorm.
 struct LayerNorm {
     double epsilon;
-    bool centres;
+    bool subtractsMean;
     TensorId x, gamma, beta, y;
 };
 
 /// Each result is optional.
 struct LayerNormGrad {
     double epsilon;
-    bool centres;
+    bool subtractsMean;
     TensorId x, gamma, dy, dx, dgamma, dbeta;
 };
 
@@ -71,7 +71,7 @@ struct Attention {
     TensorId queryMask = kNoTensor, keyMask = kNoTensor, pairMask = kNoTensor;
     bool causal = false;
     /// Whether a query whose keys are all masked gets uniform weights. Otherwise its weights are zero.
-    bool blindQueriesAverage = true;
+    bool uniformIfFullyMasked = true;
     /// The dropout rate of the attention weights.
     double dropout = 0;
     RandomKey key{};
@@ -80,14 +80,14 @@ struct Attention {
 
 /// Scaled dot-product attention. y is [B, I, N, E]. The optional `weights` are [B, N, I, J], before dropout.
 struct Sdpa {
-    Attention of;
+    Attention params;
     TensorId y;
     TensorId weights = kNoTensor;
 };
 
 /// Each result is optional.
 struct SdpaGrad {
-    Attention of;
+    Attention params;
     TensorId dy, dqueries, dkeys, dvalues;
 };
 
@@ -101,9 +101,11 @@ struct Cell {
 
     MANTISSA_PORTABLE int64_t gates() const { return kind == CellKind::Simple ? 1 : kind == CellKind::Lstm ? 4 : 3; }
     /// Returns the number of derivatives that the forward pass saves for each unit and time step.
-    MANTISSA_PORTABLE int64_t slopes() const { return kind == CellKind::Simple ? 1 : kind == CellKind::Lstm ? 6 : 5; }
+    MANTISSA_PORTABLE int64_t savedDerivatives() const {
+        return kind == CellKind::Simple ? 1 : kind == CellKind::Lstm ? 6 : 5;
+    }
     /// Whether the candidate state needs a second matmul, after the gates, as in a GRU with reset_after=False.
-    MANTISSA_PORTABLE bool isSplit() const { return kind == CellKind::GruResetBefore; }
+    MANTISSA_PORTABLE bool hasCandidateKernel() const { return kind == CellKind::GruResetBefore; }
 };
 
 /// The inputs and settings that Rnn and RnnGrad share, for B rows, T time steps and H units.
@@ -115,14 +117,14 @@ struct Recurrence {
     /// instead.
     TensorId kernel, candidateKernel = kNoTensor;
     /// Recurrent dropout's optional factors [B, H], which multiply the state on its way into the matmuls.
-    TensorId keep = kNoTensor;
+    TensorId dropoutMask = kNoTensor;
     /// Whether a masked step repeats the previous output. Otherwise, and before the first unmasked step, it outputs 0.
     bool repeatsOutput = true;
     /// Whether the mask is known to hide nothing.
     bool maskIsFull = false;
 
     /// The states, or their gradients, are rounded to this format by this rule at every time step.
-    Format carried = kFloat32;
+    Format stateFormat = kFloat32;
     RoundingRule rule{};
     RandomKey key{};
     TensorId scalars = kNoTensor;
@@ -136,7 +138,7 @@ struct Recurrence {
 /// The forward pass of an RNN layer. `projected` [B, T, gates × H] is the input times the input kernel, plus its bias.
 /// Every other tensor is optional.
 struct Rnn {
-    Recurrence of;
+    Recurrence params;
     TensorId projected;
     TensorId bias = kNoTensor;  // Added to the result of the recurrent matmul.
     TensorId firstH = kNoTensor, firstC = kNoTensor;
@@ -145,14 +147,14 @@ struct Rnn {
     TensorId lastH = kNoTensor, lastC = kNoTensor;
     /// These are saved for the backward pass: the left operand of each kernel's matmul, [B, T, H], and the cell's
     /// derivatives, [B, T, Cell::savedDerivatives() × H].
-    TensorId feeds = kNoTensor, candidateFeeds = kNoTensor, slopes = kNoTensor;
+    TensorId kernelInputs = kNoTensor, candidateKernelInputs = kNoTensor, savedDerivatives = kNoTensor;
 };
 
 /// Backpropagation through time. Every gradient is optional. The kernels' gradients are not computed here, but by
 /// ordinary MatMuls of Rnn::kernelInputs with `dprojected` or `dproduct`.
 struct RnnGrad {
-    Recurrence of;
-    TensorId slopes;
+    Recurrence params;
+    TensorId savedDerivatives;
     TensorId dsequence = kNoTensor, dlastH = kNoTensor, dlastC = kNoTensor;
 
     TensorId dprojected = kNoTensor;

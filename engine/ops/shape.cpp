@@ -56,7 +56,7 @@ std::string describeBatched(const Shape& shape) {
 
 std::string describeSample(const Shape& shape, const char* separator) {
     std::vector<std::string> sizes;
-    for (const int64_t size : withoutBatch(shape)) sizes.push_back(size == kOpenSize ? "any" : std::to_string(size));
+    for (const int64_t size : withoutBatch(shape)) sizes.push_back(size == kDynamicSize ? "any" : std::to_string(size));
     return joined(sizes, separator);
 }
 

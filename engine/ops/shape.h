@@ -13,7 +13,7 @@ using Shape = std::vector<int64_t>;
 inline constexpr int64_t kMaxElements = int64_t{1} << 31;
 inline constexpr size_t kMaxRank = 8;
 /// Marks an axis of a declared shape that may have any size, like None in Keras.
-inline constexpr int64_t kOpenSize = -1;
+inline constexpr int64_t kDynamicSize = -1;
 
 int64_t elementCount(const Shape& shape);
 

@@ -57,7 +57,7 @@ struct TensorType {
     size_t bytes() const { return static_cast<size_t>(size()) * bytesPerElement(storage); }
     bool isReal() const { return kind == TensorKind::Real; }
 
-    TensorType ofGradient() const {
+    TensorType gradientType() const {
         return withRounding(shape, roundingSpec.gradient.value_or(format), {.rounding = roundingSpec.rounding});
     }
 

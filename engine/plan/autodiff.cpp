@@ -41,7 +41,7 @@ public:
         if (found == contributions_.end()) return kNoTensor;
         std::vector<TensorId>& parts = found->second;
         for (TensorId& part : parts) part = program_.view(part, program_.shape(tensor));
-        if (parts.size() > 1) parts = {program_.sum(parts, program_.type(tensor).ofGradient())};
+        if (parts.size() > 1) parts = {program_.sum(parts, program_.type(tensor).gradientType())};
         gradientMap_.forwardTensors.emplace(program_.owner(parts.front()), found->first);
         gradientMap_.totals[found->first] = program_.owner(parts.front());
         return parts.front();
@@ -67,7 +67,7 @@ private:
     /// Adds a tensor for one contribution to the gradient of `tensor`. Returns kNoTensor if it needs no gradient.
     TensorId addContribution(TensorId tensor) {
         if (!requiresGrad(tensor)) return kNoTensor;
-        const TensorId part = program_.add(program_.type(tensor).ofGradient());
+        const TensorId part = program_.add(program_.type(tensor).gradientType());
         contribute(tensor, part);
         return part;
     }
@@ -81,7 +81,7 @@ private:
 
     void derive(const Map& op, TensorId dy) {
         if (op.function.isIdentity()) {
-            const TensorType wanted = program_.type(op.x).ofGradient();
+            const TensorType wanted = program_.type(op.x).gradientType();
             const bool widens = variables_.contains(op.x) && wanted.format.holds(program_.format(dy));
             return contribute(op.x, widens ? dy : program_.cast(dy, wanted.format, wanted.roundingSpec));
         }
@@ -98,7 +98,7 @@ private:
                 std::vector<TensorId> factors = op.terms;
                 factors[i] = dy;
                 program_.emit(Combine{op.kind, factors, addContribution(term)});
-            } else if (op.weight(i) == 1 && program_.type(term).ofGradient() == program_.type(dy)) {
+            } else if (op.weight(i) == 1 && program_.type(term).gradientType() == program_.type(dy)) {
                 contribute(term, dy);
             } else {
                 program_.emit(Combine{op.kind, {dy}, addContribution(term), {op.weight(i)}});
@@ -135,11 +135,11 @@ private:
     }
 
     void derive(const Pool& op, TensorId dy) {
-        program_.emit(PoolGrad{op.kind, op.window, dy, addContribution(op.x), op.winners});
+        program_.emit(PoolGrad{op.kind, op.window, dy, addContribution(op.x), op.argmax});
     }
 
     void derive(const BatchNorm& op, TensorId dy) {
-        program_.emit(BatchNormGrad{op.epsilon, op.ownStatistics, op.x, op.mean, op.variance, op.gamma, dy,
+        program_.emit(BatchNormGrad{op.epsilon, op.usesBatchStatistics, op.x, op.mean, op.variance, op.gamma, dy,
                                     addContribution(op.x), addContribution(op.gamma), addContribution(op.beta),
                                     op.mask});
     }
@@ -151,9 +151,11 @@ private:
     }
 
     void derive(const Pad& op, TensorId dy) { program_.emit(Pad{-op.top, -op.left, dy, addContribution(op.x)}); }
-    void derive(const Resample& op, TensorId dy) { program_.emit(Resample{op.how, dy, addContribution(op.x), true}); }
+    void derive(const Resample& op, TensorId dy) {
+        program_.emit(Resample{op.options, dy, addContribution(op.x), true});
+    }
     void derive(const Warp& op, TensorId dy) {
-        program_.emit(Warp{op.how, op.amounts, dy, addContribution(op.x), true});
+        program_.emit(Warp{op.options, op.amounts, dy, addContribution(op.x), true});
     }
 
     void derive(const Concat& op, TensorId dy) {
@@ -195,39 +197,42 @@ private:
     }
 
     void derive(const LayerNorm& op, TensorId dy) {
-        program_.emit(LayerNormGrad{op.epsilon, op.centres, op.x, op.gamma, dy, addContribution(op.x),
+        program_.emit(LayerNormGrad{op.epsilon, op.subtractsMean, op.x, op.gamma, dy, addContribution(op.x),
                                     addContribution(op.gamma), addContribution(op.beta)});
     }
 
     void derive(const Sdpa& op, TensorId dy) {
-        program_.emit(SdpaGrad{op.of, dy, addContribution(op.of.queries), addContribution(op.of.keys),
-                               addContribution(op.of.values)});
+        program_.emit(SdpaGrad{op.params, dy, addContribution(op.params.queries), addContribution(op.params.keys),
+                               addContribution(op.params.values)});
     }
 
     void deriveRecurrence(const Rnn& op) {
-        RnnGrad back{op.of, op.slopes, gradientOf(op.sequence), gradientOf(op.lastH), gradientOf(op.lastC)};
+        RnnGrad back{op.params, op.savedDerivatives, gradientOf(op.sequence), gradientOf(op.lastH),
+                     gradientOf(op.lastC)};
         if (back.dsequence == kNoTensor && back.dlastH == kNoTensor && back.dlastC == kNoTensor) return;
-        const TensorType sums = program_.type(op.projected).ofGradient();
-        back.of.carried = sums.format;
-        back.of.key = op.of.key.with("gradients");
+        const TensorType sums = program_.type(op.projected).gradientType();
+        back.params.stateFormat = sums.format;
+        back.params.key = op.params.key.with("gradients");
         back.dprojected = program_.add(sums);
-        if (op.of.cell.kind == CellKind::GruResetAfter) back.dproduct = program_.add(sums);
+        if (op.params.cell.kind == CellKind::GruResetAfter) back.dproduct = program_.add(sums);
         back.dfirstH = addContribution(op.firstH);
         back.dfirstC = addContribution(op.firstC);
         contribute(op.projected, back.dprojected);
         program_.emit(back);
 
-        const int64_t units = program_.shape(op.of.kernel)[0], rows = program_.type(op.of.mask).size();
+        const int64_t units = program_.shape(op.params.kernel)[0], rows = program_.type(op.params.mask).size();
         const TensorId dproduct =
             program_.view(back.dproduct == kNoTensor ? back.dprojected : back.dproduct, {rows, sums.shape[2]});
-        const auto deriveKernel = [&](TensorId kernel, TensorId feeds, int64_t firstColumn) {
+        const auto deriveKernel = [&](TensorId kernel, TensorId kernelInputs, int64_t firstColumn) {
             if (!requiresGrad(kernel)) return;
-            const TensorId dy =
-                op.of.cell.isSplit() ? program_.slice(dproduct, 1, firstColumn, program_.shape(kernel)[1]) : dproduct;
-            program_.emit(MatMul{program_.view(feeds, {rows, units}), dy, addContribution(kernel), kNoTensor, true});
+            const TensorId dy = op.params.cell.hasCandidateKernel()
+                                    ? program_.slice(dproduct, 1, firstColumn, program_.shape(kernel)[1])
+                                    : dproduct;
+            program_.emit(
+                MatMul{program_.view(kernelInputs, {rows, units}), dy, addContribution(kernel), kNoTensor, true});
         };
-        deriveKernel(op.of.kernel, op.feeds, 0);
-        deriveKernel(op.of.candidateKernel, op.candidateFeeds, 2 * units);
+        deriveKernel(op.params.kernel, op.kernelInputs, 0);
+        deriveKernel(op.params.candidateKernel, op.candidateKernelInputs, 2 * units);
         deriveBias(op.bias, dproduct);
     }
 

@@ -22,7 +22,7 @@ void insertRoundOps(Program& program, const Graph& graph, const std::vector<Name
             std::ranges::any_of(readsOf(operation), [&](TensorId id) { return fromBatch.contains(program.owner(id)); });
         const Map* const map = std::get_if<Map>(&operation);
         const bool isCast = map != nullptr && map->function.isIdentity();
-        if (auto* back = std::get_if<RnnGrad>(&operation)) back->of.rule.saturates &= options.gradientsMaySaturate;
+        if (auto* back = std::get_if<RnnGrad>(&operation)) back->params.rule.saturates &= options.gradientsMaySaturate;
         std::vector<Round> rounds;
         for (const TensorId id : writesOf(operation)) {
             if (batched) fromBatch.insert(program.owner(id));

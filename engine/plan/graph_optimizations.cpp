@@ -14,8 +14,8 @@ namespace {
 ElementFunction* fusedActivationOf(Operation& operation) {
     return std::visit(
         [](auto& op) -> ElementFunction* {
-            if constexpr (requires { op.then; }) {
-                return &op.then;
+            if constexpr (requires { op.activation; }) {
+                return &op.activation;
             } else {
                 return nullptr;
             }
@@ -24,10 +24,11 @@ ElementFunction* fusedActivationOf(Operation& operation) {
 }
 
 std::vector<TensorId*> optionalResultsOf(Operation& operation) {
-    if (auto* pool = std::get_if<Pool>(&operation)) return {&pool->winners};
+    if (auto* pool = std::get_if<Pool>(&operation)) return {&pool->argmax};
     if (auto* sdpa = std::get_if<Sdpa>(&operation)) return {&sdpa->weights};
     if (auto* op = std::get_if<Rnn>(&operation))
-        return {&op->sequence, &op->lastH, &op->lastC, &op->feeds, &op->candidateFeeds, &op->slopes};
+        return {&op->sequence,        &op->lastH, &op->lastC, &op->kernelInputs, &op->candidateKernelInputs,
+                &op->savedDerivatives};
     return {};
 }
 

@@ -73,8 +73,8 @@ std::pair<TensorId, TensorId> inPlacePair(const Operation& operation) {
 
 }  // namespace
 
-MemoryLayout layOut(const Program& program, const std::vector<TensorType>& stored, std::span<const TensorId> kept,
-                    std::span<const TensorId> external) {
+MemoryLayout planMemory(const Program& program, const std::vector<TensorType>& stored, std::span<const TensorId> kept,
+                        std::span<const TensorId> external) {
     const size_t end = program.instructions.size();
     std::vector<std::vector<TensorId>> touched(end);
     std::vector<size_t> lastUse(stored.size());

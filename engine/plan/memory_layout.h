@@ -15,7 +15,7 @@ struct MemoryLayout {
 
 /// Assigns an offset in one arena to every tensor but the `external` ones, reusing memory after a tensor's last use.
 /// The `kept` tensors, which the host writes or reads, stay allocated from start to end.
-MemoryLayout layOut(const Program& program, const std::vector<TensorType>& stored, std::span<const TensorId> kept,
-                    std::span<const TensorId> external);
+MemoryLayout planMemory(const Program& program, const std::vector<TensorType>& stored, std::span<const TensorId> kept,
+                        std::span<const TensorId> external);
 
 }  // namespace mantissa

@@ -49,8 +49,8 @@ public:
         requires(std::same_as<Op, Rnn> || std::same_as<Op, RnnGrad>)
     void quantize(Op& op, OperandFormat format) {
         constexpr bool kBackward = std::same_as<Op, RnnGrad>;
-        op.of.operands = quantizationOf(format, kBackward);
-        for (TensorId* kernel : {&op.of.kernel, &op.of.candidateKernel}) {
+        op.params.operands = quantizationOf(format, kBackward);
+        for (TensorId* kernel : {&op.params.kernel, &op.params.candidateKernel}) {
             if (*kernel == kNoTensor) continue;
             const Shape shape = program_.shape(*kernel);
             *kernel = quantized(*kernel, format, shape[kBackward ? 1 : 0], kBackward ? 1 : shape[1]);

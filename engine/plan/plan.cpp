@@ -4,11 +4,11 @@
 
 #include "engine/ops/instruction.h"
 #include "engine/plan/autodiff.h"
-#include "engine/plan/commit.h"
 #include "engine/plan/custom_rounding.h"
-#include "engine/plan/gradient_check.h"
 #include "engine/plan/graph_optimizations.h"
 #include "engine/plan/operand_quantization.h"
+#include "engine/plan/require_trainable.h"
+#include "engine/plan/weight_updates.h"
 #include "engine/support/error.h"
 
 namespace mantissa {
@@ -45,8 +45,8 @@ public:
     Planner(const Task& task, const PlanKey& key)
         : task_(task),
           key_(key),
-          model_(lowerSound(task.graph, key.sizes, key.policies,
-                            {key.rows, !validates() && key.mode != Mode::Infer, task.seed, task.narrowCoordinates})),
+          model_(lowerChecked(task.graph, key.sizes, key.policies,
+                              {key.rows, !validates() && key.mode != Mode::Infer, task.seed, task.narrowCoordinates})),
           program_(plan_.program = std::move(model_.program)) {}
 
     Plan run(const Backend& backend) && {
@@ -54,7 +54,8 @@ public:
         plan_.scalars = program_.scalars();
         plan_.foundInfCopy = program_.add(TensorType::hostScalars(1));
         for (const Variable& variable : model_.variables)
-            plan_.state.push_back({variable.name, variable.tensor, model_.policies.at(variable.layer).storing()});
+            plan_.state.push_back(
+                {variable.name, variable.tensor, model_.policies.at(variable.layer).storageRounding()});
         if (!watches() && !samples()) foldPaddingIntoConvs(program_, task_.graph, model_.policies);
         if (key_.mode == Mode::Infer || key_.mode == Mode::InferAsInTraining) {
             plan_.outputs = model_.outputs;
@@ -74,7 +75,7 @@ public:
 
         std::vector<TensorId> wanted = hostTensors();
         wanted.insert(wanted.end(), inferenceStates_.begin(), inferenceStates_.end());
-        for (const Sampled& sample : plan_.samples) wanted.push_back(sample.source);
+        for (const TensorSample& sample : plan_.samples) wanted.push_back(sample.source);
         eliminateDeadCode(program_, wanted);
         if (watches()) {
             plan_.probes = addProbes(program_, attribution);
@@ -92,7 +93,7 @@ public:
         return std::move(plan_);
     }
 
-    void checkGradients() && {
+    void requireTrainable() && {
         plan_.scalars = program_.scalars();
         addLosses();
         addBackwardPass();
@@ -111,8 +112,8 @@ private:
             const auto* const sdpa = std::get_if<Sdpa>(&instruction.operation);
             const auto* const loss = std::get_if<Loss>(&instruction.operation);
             if (sdpa == nullptr && loss == nullptr) continue;
-            const Format format = program_.format(sdpa != nullptr ? sdpa->of.queries : loss->x);
-            if (format.exponentBits < kFloat32.exponentBits) plan_.suspects.push_back(instruction);
+            const Format format = program_.format(sdpa != nullptr ? sdpa->params.queries : loss->x);
+            if (format.exponentBits < kFloat32.exponentBits) plan_.narrowRangeOps.push_back(instruction);
         }
     }
 
@@ -128,7 +129,7 @@ private:
     /// Adds a tensor for the gradient that the backward pass starts from at `tensor`, if there is a backward pass.
     TensorId seedAt(TensorId tensor) {
         if (!differentiates()) return kNoTensor;
-        return seeds_.emplace_back(GradientSeed{tensor, program_.add(program_.type(tensor).ofGradient())}).gradient;
+        return seeds_.emplace_back(GradientSeed{tensor, program_.add(program_.type(tensor).gradientType())}).gradient;
     }
 
     void addLosses() {
@@ -136,7 +137,7 @@ private:
         for (const NamedTensor& output : model_.outputs) {
             if (validates() && task_.objectives.empty()) plan_.predictions.push_back(output.tensor);
         }
-        for (const Penalised& penalised : model_.penalties) addPenalty(penalised);
+        for (const RegularizationTerm& penalised : model_.penalties) addPenalty(penalised);
     }
 
     void addLoss(const Objective& objective) {
@@ -171,7 +172,7 @@ private:
         if (validates()) plan_.predictions.push_back(output->tensor);
     }
 
-    void addPenalty(const Penalised& penalised) {
+    void addPenalty(const RegularizationTerm& penalised) {
         const Regularizer regularizer = within(fmt::format("layer '{}'", task_.graph.nodes[penalised.node].layer),
                                                [&] { return penalised.resolved(); });
         if (regularizer == Regularizer{}) return;
@@ -201,12 +202,12 @@ private:
         for (const auto* group : {&plan_.scores, &plan_.penalties, &plan_.tallies})
             tensors.insert(tensors.end(), group->begin(), group->end());
         tensors.push_back(plan_.foundInfCopy);
-        for (const Shared& shared : plan_.shared) tensors.push_back(shared.tensor);
+        for (const AveragedTensor& averaged : plan_.averaged) tensors.push_back(averaged.tensor);
         for (const MaskedLoss& loss : plan_.maskedLosses) tensors.insert(tensors.end(), {loss.mask, loss.scalars});
         for (const auto* group : {&plan_.inputs, &plan_.targets, &plan_.outputs}) {
             for (const NamedTensor& named : *group) tensors.push_back(named.tensor);
         }
-        for (const Drawn& drawn : plan_.draws) tensors.push_back(drawn.tensor);
+        for (const AugmentationDraws& drawn : plan_.draws) tensors.push_back(drawn.tensor);
         for (const Guard& checked : plan_.guards) tensors.push_back(checked.peak);
         for (const StagedUpdate& staged : plan_.stagedUpdates) tensors.push_back(staged.peak);
         for (const Probe& probe : plan_.probes) tensors.insert(tensors.end(), {probe.peak, probe.roundedPeak});
@@ -220,16 +221,17 @@ private:
 
     std::vector<TensorId> probedTensors() const {
         std::vector<TensorId> tensors;
-        const auto add = [&](const Counted& counted) {
-            tensors.insert(tensors.end(), {counted.counts, counted.squares, counted.peak});
+        const auto add = [&](const TensorHistogram& counted) {
+            tensors.insert(tensors.end(), {counted.counts, counted.sumOfSquares, counted.peak});
         };
         std::ranges::for_each(plan_.histograms, add);
-        for (const TriedUpdate& update : plan_.triedUpdates) {
+        for (const ProbedUpdate& update : plan_.probedUpdates) {
             add(update.change);
             tensors.push_back(update.tally);
         }
-        for (const Sampled& sample : plan_.samples) tensors.insert(tensors.end(), {sample.picked, sample.squares});
-        for (const Instruction& instruction : plan_.suspects)
+        for (const TensorSample& sample : plan_.samples)
+            tensors.insert(tensors.end(), {sample.sampled, sample.sumOfSquares});
+        for (const Instruction& instruction : plan_.narrowRangeOps)
             std::ranges::copy(readsOf(instruction.operation), std::back_inserter(tensors));
         std::erase(tensors, kNoTensor);
         return tensors;
@@ -244,7 +246,7 @@ private:
             const bool emulated = watches() && type.isReal() && !isState[program_.owner(id)];
             if (emulated) type.storage = emulatedStorage(type.format);
         }
-        plan_.layout = layOut(program_, plan_.stored, hostTensors(), external);
+        plan_.layout = planMemory(program_, plan_.stored, hostTensors(), external);
     }
 
     const Task& task_;
@@ -286,9 +288,9 @@ Plan makePlan(const Task& task, const PlanKey& key, const Backend& backend) {
     return Planner(task, key).run(backend);
 }
 
-void checkGradients(const Task& task) {
+void requireTrainable(const Task& task) {
     const PlanKey key{{}, 1, Mode::Train};
-    Planner(task, key).checkGradients();
+    Planner(task, key).requireTrainable();
 }
 
 Shape targetShape(const LossFunction& loss, const Shape& output) {

@@ -39,7 +39,7 @@ struct PlanKey {
     Mode mode;
     /// Dynamic loss scaling relies on seeing overflows, so it turns off saturation for gradients.
     bool scalesDynamically = false;
-    InputSizes sizes{};
+    InputShapes sizes{};
 
     auto operator<=>(const PlanKey&) const = default;
 };
@@ -58,7 +58,7 @@ struct StateTensor {
     std::string name;
     TensorId tensor;
     /// The rule that rounds a value from another format into this tensor.
-    RoundingRule storing{};
+    RoundingRule storageRounding{};
     /// Whether it is an RNN state, which has as many rows as the largest batch so far.
     bool byRow = false;
 };
@@ -72,13 +72,13 @@ struct StagedUpdate {
 };
 
 /// A probe's measurements of one variable's update, which is run on copies.
-struct TriedUpdate {
-    Counted change;  // The optimizer's change, without weight decay.
+struct ProbedUpdate {
+    TensorHistogram change;  // The optimizer's change, without weight decay.
     TensorId tally;
 };
 
 /// A tensor that replicas average (all-reduce) before they commit.
-struct Shared {
+struct AveragedTensor {
     TensorId tensor;
     /// For a gradient, this is the format that it had while it was scaled.
     std::optional<Format> scaledFormat{};
@@ -108,26 +108,26 @@ struct Plan {
     std::vector<TensorId> scores;
     std::vector<TensorId> penalties;   // The loss of each regularizer.
     std::vector<NamedTensor> outputs;  // Only in inference.
-    std::vector<Drawn> draws;
+    std::vector<AugmentationDraws> draws;
     TensorId scalars = kNoTensor;
     std::vector<StateTensor> state;
     std::vector<NamedTensor> gradients;  // Loss-scaled, and named by variable.
     std::vector<Guard> guards;
     std::vector<StagedUpdate> stagedUpdates;
     /// These two are empty for a single replica.
-    std::vector<Shared> shared;
+    std::vector<AveragedTensor> averaged;
     std::vector<MaskedLoss> maskedLosses;
     /// An UpdateTally for each variable narrower than float32, which the commit writes.
     std::vector<TensorId> tallies;
     /// Only watch plans have these.
     std::vector<Probe> probes;
     /// A probe plan has these four. A baseline plan has only the samples.
-    std::vector<Counted> histograms;
-    std::vector<Sampled> samples;
-    std::vector<TriedUpdate> triedUpdates;
+    std::vector<TensorHistogram> histograms;
+    std::vector<TensorSample> samples;
+    std::vector<ProbedUpdate> probedUpdates;
     /// The Sdpa and Loss operations whose format has less range than float32. Their inputs are kept for the host to
     /// read.
-    std::vector<Instruction> suspects;
+    std::vector<Instruction> narrowRangeOps;
     /// In validation, this is the model output that each objective's loss is given.
     std::vector<TensorId> predictions;
     /// The host scalar that receives the result of the step's CheckFinite. It lies at the start of the arena with the

@@ -17,8 +17,8 @@ void exposeRounding(Program& program, const Wanted& wanted, const Measure& measu
         program.origin = original.origin;
         Operation operation = original.operation;
         // A library would not show its values before they are rounded.
-        if (auto* op = std::get_if<Rnn>(&operation)) op->of.mayUseLibrary = false;
-        if (auto* op = std::get_if<RnnGrad>(&operation)) op->of.mayUseLibrary = false;
+        if (auto* op = std::get_if<Rnn>(&operation)) op->params.mayUseLibrary = false;
+        if (auto* op = std::get_if<RnnGrad>(&operation)) op->params.mayUseLibrary = false;
         const Round* const round = std::get_if<Round>(&operation);
         std::vector<std::pair<TensorId, TensorId>> exposed;
         for (const TensorId id : writesOf(operation)) {
@@ -48,7 +48,7 @@ TensorId peakOf(Program& program, TensorId tensor) {
 /// Whether `id` is a result of the layer's arithmetic, and not just data that is moved or saved for the backward pass.
 bool isComputed(TensorId id, const Operation& operation) {
     if (const auto* op = std::get_if<Rnn>(&operation))
-        return id != op->feeds && id != op->candidateFeeds && id != op->slopes;
+        return id != op->kernelInputs && id != op->candidateKernelInputs && id != op->savedDerivatives;
     if (const auto* op = std::get_if<BatchNorm>(&operation)) return !op->transient;
     return !isOneOf<Constant, Draw, Moments, Penalty, Select, Slice, Concat, Transpose, Pad, Quantize, Accumulate>(
         operation);
@@ -71,16 +71,16 @@ std::vector<Probe> addProbes(Program& program, const TensorAttribution& attribut
     return probes;
 }
 
-Counted Counted::of(Program& program, TensorId unrounded, Role role, Format format, bool flushes) {
+TensorHistogram TensorHistogram::of(Program& program, TensorId unrounded, Role role, Format format, bool flushes) {
     const ExponentHistogram op{ExponentHistogram::Limits::of(format, flushes), unrounded,
                                program.add(TensorType::integers({ExponentHistogram::kCounts})),
                                program.add(TensorType::hostScalars(2))};
     program.emit(op);
-    return {std::move(role), format, op.counts, op.squares, peakOf(program, unrounded)};
+    return {std::move(role), format, op.counts, op.sumOfSquares, peakOf(program, unrounded)};
 }
 
-std::vector<Counted> addHistograms(Program& program, const TensorAttribution& attribution,
-                                   const LayerPolicies& policies) {
+std::vector<TensorHistogram> addHistograms(Program& program, const TensorAttribution& attribution,
+                                           const LayerPolicies& policies) {
     const auto wanted = [&](TensorId id, const Instruction& instruction) {
         if (instruction.origin.pass > Pass::Backward || !isComputed(id, instruction.operation)) return false;
         const Role role = attribution.of(id, instruction.origin);
@@ -93,18 +93,18 @@ std::vector<Counted> addHistograms(Program& program, const TensorAttribution& at
         if (role.kind == Role::Kind::Weight && !role.isGradient && !isCopy) return false;
         return program.format(id) == (role.isGradient ? policy->second.gradientFormat() : policy->second.compute);
     };
-    std::vector<Counted> all;
+    std::vector<TensorHistogram> all;
     exposeRounding(program, wanted, [&](TensorId id, TensorId unrounded, const Instruction& instruction) {
         const TensorType type = program.type(id);
-        all.push_back(Counted::of(program, unrounded, attribution.of(id, instruction.origin), type.format,
-                                  type.roundingSpec.rounding.flushes));
+        all.push_back(TensorHistogram::of(program, unrounded, attribution.of(id, instruction.origin), type.format,
+                                          type.roundingSpec.rounding.flushes));
     });
     return all;
 }
 
-std::vector<Sampled> chooseSamples(const Program& program, const Graph& graph, const LoweredModel& model,
-                                   const GradientMap& gradientMap) {
-    std::vector<Sampled> samples;
+std::vector<TensorSample> chooseSamples(const Program& program, const Graph& graph, const LoweredModel& model,
+                                        const GradientMap& gradientMap) {
+    std::vector<TensorSample> samples;
     const auto addGradientOf = [&](const std::string& layer, TensorId tensor) {
         const auto total = gradientMap.totals.find(program.owner(tensor));
         if (total != gradientMap.totals.end()) samples.push_back({layer, true, total->second});
@@ -117,7 +117,7 @@ std::vector<Sampled> chooseSamples(const Program& program, const Graph& graph, c
     }
     for (size_t node = 0; node < graph.nodes.size(); ++node) {
         const std::string& layer = graph.nodes[node].layer;
-        for (const Signal& result : model.results[node]) {
+        for (const MaskedTensor& result : model.results[node]) {
             if (!model.policies.contains(layer) || !program.type(result.tensor).isReal()) continue;
             samples.push_back({layer, false, program.owner(result.tensor)});
             if (!trainableLayers.contains(layer)) addGradientOf(layer, result.tensor);
@@ -126,19 +126,19 @@ std::vector<Sampled> chooseSamples(const Program& program, const Graph& graph, c
     return samples;
 }
 
-void addStridedSamples(Program& program, std::vector<Sampled>& samples) {
-    std::multimap<TensorId, Sampled*> waiting;
-    for (Sampled& sample : samples) waiting.emplace(sample.source, &sample);
-    const auto pick = [&](Sampled& sample) {
+void addStridedSamples(Program& program, std::vector<TensorSample>& samples) {
+    std::multimap<TensorId, TensorSample*> waiting;
+    for (TensorSample& sample : samples) waiting.emplace(sample.source, &sample);
+    const auto pick = [&](TensorSample& sample) {
         const TensorType type = program.type(sample.source);
-        sample.stride = (type.size() - 1) / Sampled::kMaxSamples + 1;
+        sample.stride = (type.size() - 1) / TensorSample::kMaxSamples + 1;
         // A stride that shares a factor with the size would skip some channels altogether.
         while (std::gcd(sample.stride, type.size()) != 1) ++sample.stride;
-        sample.picked = program.add({{(type.size() - 1) / sample.stride + 1}, accumulatorFor(type.format)});
-        program.emit(StridedSample{sample.stride, sample.source, sample.picked});
+        sample.sampled = program.add({{(type.size() - 1) / sample.stride + 1}, accumulatorFor(type.format)});
+        program.emit(StridedSample{sample.stride, sample.source, sample.sampled});
         if (!sample.isGradient) return;
-        sample.squares = program.add(TensorType::hostScalars(1));
-        program.emit(SquareSum{{sample.source}, sample.squares});
+        sample.sumOfSquares = program.add(TensorType::hostScalars(1));
+        program.emit(SquareSum{{sample.source}, sample.sumOfSquares});
     };
     for (Instruction& instruction : std::exchange(program.instructions, {})) {
         program.origin = instruction.origin;

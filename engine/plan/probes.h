@@ -15,7 +15,7 @@ struct Probe {
     std::vector<TensorId> reads;  // The operation's inputs, by owner.
     /// Whether the operation is an RNN, in which an overflow at one time step has become NaN by the time it is
     /// measured.
-    bool recurs;
+    bool isRecurrent;
     Role role;
 };
 
@@ -23,38 +23,38 @@ struct Probe {
 std::vector<Probe> addProbes(Program& program, const TensorAttribution& attribution);
 
 /// The results of an ExponentHistogram and an Amax of one tensor, taken before it is rounded.
-struct Counted {
+struct TensorHistogram {
     Role role;
     Format format;
-    TensorId counts, squares, peak;
+    TensorId counts, sumOfSquares, peak;
 
     /// Emits both operations.
-    static Counted of(Program& program, TensorId unrounded, Role role, Format format, bool flushes);
+    static TensorHistogram of(Program& program, TensorId unrounded, Role role, Format format, bool flushes);
 };
 
 /// Adds a histogram of each activation, weight and gradient that a layer rounds to its policy's formats. Returns them
 /// in program order.
-std::vector<Counted> addHistograms(Program& program, const TensorAttribution& attribution,
-                                   const LayerPolicies& policies);
+std::vector<TensorHistogram> addHistograms(Program& program, const TensorAttribution& attribution,
+                                           const LayerPolicies& policies);
 
 /// Evenly spaced elements of a layer's output or gradient, to compare with the same elements in float32.
-struct Sampled {
+struct TensorSample {
     static constexpr int64_t kMaxSamples = 16384;
 
     std::string layer;
     bool isGradient;
     TensorId source;
-    TensorId picked = kNoTensor;
+    TensorId sampled = kNoTensor;
     int64_t stride = 1;
-    TensorId squares = kNoTensor;  // For a gradient, the sum over the whole tensor.
+    TensorId sumOfSquares = kNoTensor;  // For a gradient, the sum over the whole tensor.
 };
 
 /// Chooses each layer's outputs, and the gradients of its variables. For a layer with no such gradient, it chooses
 /// those of its outputs.
-std::vector<Sampled> chooseSamples(const Program& program, const Graph& graph, const LoweredModel& model,
-                                   const GradientMap& gradientMap);
+std::vector<TensorSample> chooseSamples(const Program& program, const Graph& graph, const LoweredModel& model,
+                                        const GradientMap& gradientMap);
 
 /// Samples each tensor as soon as it is written, so that the whole tensor need not be kept.
-void addStridedSamples(Program& program, std::vector<Sampled>& samples);
+void addStridedSamples(Program& program, std::vector<TensorSample>& samples);
 
 }  // namespace mantissa

@@ -4,7 +4,7 @@
 #include "engine/ops/math/loss.h"
 #include "engine/ops/math/optimizer.h"
 #include "engine/ops/shape.h"
-#include "engine/support/names.h"
+#include "engine/support/enum_names.h"
 
 namespace mantissa {
 

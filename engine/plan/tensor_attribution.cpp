@@ -37,7 +37,7 @@ Role TensorAttribution::ofValue(TensorId owner, size_t node) const {
         return {layer, Role::Kind::Weight, false, found->second->name.substr(found->second->layer.size() + 1)};
     if (!isWrittenHere(source)) return {layer, Role::Kind::Input};
     const bool isOutput = std::ranges::any_of(
-        model_.results[node], [&](const Signal& result) { return program_.owner(result.tensor) == owner; });
+        model_.results[node], [&](const MaskedTensor& result) { return program_.owner(result.tensor) == owner; });
     return {layer, isOutput ? Role::Kind::Output : Role::Kind::Inner};
 }
 

@@ -9,9 +9,9 @@ constexpr std::string_view kGeneratedPrefix = "generated:";
 
 }  // namespace
 
-ColumnStatistics columnStatistics(const TableCoding& preprocessing) {
+ColumnStatistics columnStatistics(const TablePreprocessing& preprocessing) {
     ColumnStatistics all;
-    for (const FeatureCoding& feature : preprocessing.features) {
+    for (const FeaturePreprocessing& feature : preprocessing.features) {
         const size_t width = feature.categories ? feature.categories->size() : 1;
         all.means.insert(all.means.end(), width, feature.categories ? 0 : feature.mean);
         all.deviations.insert(all.deviations.end(), width, feature.categories ? 1 : feature.deviation);
@@ -28,11 +28,12 @@ std::string DataSpec::source() const {
     return generator ? fmt::format("{}{}", kGeneratedPrefix, kGenerators.of(*generator)) : path.string();
 }
 
-void DataSpec::takeCodingOf(const DataSpec& trained) {
-    std::tie(coding, vocabulary, classes) = std::tie(trained.coding, trained.vocabulary, trained.classes);
-    if (coding) standardize = trained.standardize;
+void DataSpec::copyPreprocessingFrom(const DataSpec& trained) {
+    std::tie(tablePreprocessing, vocabulary, classes) =
+        std::tie(trained.tablePreprocessing, trained.vocabulary, trained.classes);
+    if (tablePreprocessing) standardize = trained.standardize;
     if (vocabulary) padLeft = trained.padLeft;
-    if (coding && trained.task == DataTask::Forecast && task == DataTask::Auto)
+    if (tablePreprocessing && trained.task == DataTask::Forecast && task == DataTask::Auto)
         std::tie(task, window, horizon) = std::tie(trained.task, trained.window, trained.horizon);
 }
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "engine/support/names.h"
+#include "engine/support/enum_names.h"
 #include "engine/support/path.h"
 
 namespace mantissa {
@@ -24,8 +24,8 @@ inline bool isForText(DataTask task) {
 }
 
 inline constexpr int64_t kMaxWindow = 100'000;
-inline constexpr int64_t kMaxSentence = 1000;  // In characters.
-inline constexpr size_t kMaxAlphabet = 16'384;
+inline constexpr int64_t kMaxSentenceLength = 1000;  // In characters.
+inline constexpr size_t kMaxVocabularySize = 16'384;
 
 /// The decimal separator of a table's numbers.
 enum class DecimalMark { Auto, Point, Comma };
@@ -43,7 +43,7 @@ inline constexpr Names<Generator, 4> kGenerators{"generated set",
                                                    {Generator::Shapes, "shapes"}}}};
 
 /// The fitted preprocessing of one column: one-hot categories, or the statistics that standardise it.
-struct FeatureCoding {
+struct FeaturePreprocessing {
     std::string name;
     /// The categories of a text column, in order. Each becomes one one-hot input.
     std::optional<std::vector<std::string>> categories{};
@@ -51,17 +51,17 @@ struct FeatureCoding {
     double deviation = 1;
     DecimalMark decimal = DecimalMark::Auto;  // The training table's mark, if it was clear.
 
-    bool operator==(const FeatureCoding&) const = default;
+    bool operator==(const FeaturePreprocessing&) const = default;
 };
 
 /// The fitted preprocessing of a table: how its cells become numbers.
-struct TableCoding {
-    std::vector<FeatureCoding> features{};
+struct TablePreprocessing {
+    std::vector<FeaturePreprocessing> features{};
     std::string target{};  // Empty for none.
     std::vector<std::string> classes{};
     DecimalMark targetDecimal = DecimalMark::Auto;
 
-    bool operator==(const TableCoding&) const = default;
+    bool operator==(const TablePreprocessing&) const = default;
 };
 
 /// The mean and standard deviation of each value in a preprocessed row. A one-hot value has the mean 0 and the
@@ -70,7 +70,7 @@ struct ColumnStatistics {
     std::vector<double> means, deviations;
 };
 
-ColumnStatistics columnStatistics(const TableCoding& preprocessing);
+ColumnStatistics columnStatistics(const TablePreprocessing& preprocessing);
 
 /// The fitted preprocessing of text. A character's id is its index in its alphabet. If the model masks its padding, the
 /// alphabet starts with U+0000, which is the padding character; otherwise a space is.
@@ -100,7 +100,7 @@ struct DataSpec {
     bool standardize = false;  // Whether a table's numeric columns are standardised.
     DecimalMark decimal = DecimalMark::Auto;
     /// The table preprocessing that the project's weights were trained with. It is applied to any later table.
-    std::optional<TableCoding> coding{};
+    std::optional<TablePreprocessing> tablePreprocessing{};
 
     /// The steps in each row of a forecast or of plain text. 0 leaves it to the model.
     int64_t window = 0;
@@ -120,9 +120,9 @@ struct DataSpec {
     bool empty() const { return path.empty() && !generator; }
 
     /// Whether the spec carries fitted preprocessing, for a table, a text or a folder of images.
-    bool hasCoding() const { return coding || vocabulary || !classes.empty(); }
+    bool hasPreprocessing() const { return tablePreprocessing || vocabulary || !classes.empty(); }
     /// Copies the fitted preprocessing from `trained`, with the settings that change its meaning.
-    void takeCodingOf(const DataSpec& trained);
+    void copyPreprocessingFrom(const DataSpec& trained);
 
     bool operator==(const DataSpec&) const = default;
 };

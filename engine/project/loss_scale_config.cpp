@@ -1,6 +1,6 @@
 #include "engine/project/loss_scale_config.h"
 
-#include "engine/numerics/number.h"
+#include "engine/numerics/number_representation.h"
 
 namespace mantissa {
 namespace {
@@ -32,7 +32,7 @@ const Fields& lossScaleFields() {
     return fields;
 }
 
-LossScaleSettings lossScaleFrom(const Config& config) {
+LossScaleSettings lossScaleFromConfig(const Config& config) {
     Config given = config;
     std::erase_if(given, [](const auto& entry) { return entry.second.isNull(); });
     const Settings checked(lossScaleFields(), given);
@@ -44,7 +44,7 @@ LossScaleSettings lossScaleFrom(const Config& config) {
     return settings;
 }
 
-Config lossScaleConfig(const LossScaleSettings& settings) {
+Config lossScaleToConfig(const LossScaleSettings& settings) {
     Config config{{"mode", kLossScaleModes.of(settings.mode)}};
     const Config none;
     const Settings defaults(lossScaleFields(), none);
@@ -54,7 +54,7 @@ Config lossScaleConfig(const LossScaleSettings& settings) {
     return config;
 }
 
-void chooseLossScale(const std::string& given, LossScaleSettings& settings) {
+void parseLossScaleInto(const std::string& given, LossScaleSettings& settings) {
     if (const auto mode = kLossScaleModes.find(given)) {
         settings.mode = *mode;
         return;

@@ -68,7 +68,7 @@ const LossSpec& lossSpec(LossKind kind) {
     return lossClasses().at(static_cast<size_t>(kind));
 }
 
-LossFunction lossFunction(const Configured& loss) {
+LossFunction lossFunction(const ClassConfig& loss) {
     const LossSpec& spec = findClass(lossClasses(), "loss", loss.className);
     const Settings settings(spec.fields, loss.config);
     LossFunction function{.kind = spec.kind};

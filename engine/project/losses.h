@@ -2,7 +2,7 @@
 
 // The table of loss classes. Their formulas, and the targets that they take, are in engine/ops/math/loss.h.
 
-#include "engine/model/fields.h"
+#include "engine/model/config_schema.h"
 #include "engine/ops/math/loss.h"
 
 namespace mantissa {
@@ -24,6 +24,6 @@ const std::vector<LossSpec>& lossClasses();
 const LossSpec& lossSpec(LossKind kind);
 
 /// Throws InputError.
-LossFunction lossFunction(const Configured& loss);
+LossFunction lossFunction(const ClassConfig& loss);
 
 }  // namespace mantissa

@@ -128,12 +128,12 @@ const Fields& optimizerFields(const std::string& className) {
     return findClass(optimizerClasses(), "optimizer", className).fields;
 }
 
-Settings optimizerSettings(const Configured& optimizer) {
+Settings optimizerSettings(const ClassConfig& optimizer) {
     const Fields& fields = optimizerFields(optimizer.className);
     return within("the optimizer", [&] { return Settings(fields, optimizer.config); });
 }
 
-OptimizerRule optimizerRule(const Configured& optimizer) {
+OptimizerRule optimizerRule(const ClassConfig& optimizer) {
     const Settings settings = optimizerSettings(optimizer);
     OptimizerRule rule{.kind = findClass(optimizerClasses(), "optimizer", optimizer.className).kind};
     readClipping(settings, rule);

@@ -2,7 +2,7 @@
 
 // The table of optimizer classes. Their formulas are in engine/ops/math/optimizer.h.
 
-#include "engine/model/fields.h"
+#include "engine/model/config_schema.h"
 #include "engine/ops/math/optimizer.h"
 
 namespace mantissa {
@@ -40,7 +40,7 @@ const OptimizerSpec& optimizerSpec(OptimizerKind kind);
 
 // Each of these throws InputError.
 const Fields& optimizerFields(const std::string& className);
-Settings optimizerSettings(const Configured& optimizer);
-OptimizerRule optimizerRule(const Configured& optimizer);
+Settings optimizerSettings(const ClassConfig& optimizer);
+OptimizerRule optimizerRule(const ClassConfig& optimizer);
 
 }  // namespace mantissa

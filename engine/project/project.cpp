@@ -52,7 +52,7 @@ void Project::removeLayer(const std::string& name) {
 
 void Project::dropAllWeights() {
     dropWeights(*this, [](const auto&) { return true; });
-    data.takeCodingOf({});
+    data.copyPreprocessingFrom({});
 }
 
 void Project::renameWeights(const std::string& layer, const std::string& name) {
@@ -66,7 +66,7 @@ void Project::renameWeights(const std::string& layer, const std::string& name) {
     renameOrDropSlots(*this, newName);
 }
 
-void Project::dropMisfitWeights() {
+void Project::dropMismatchedWeights() {
     if (weights->empty()) return;
     const LoweredModel model = lower(graph, {});
     std::map<std::string, Shape> shapes;
@@ -103,15 +103,15 @@ std::optional<std::string> checkWeights(const Project& project, const std::vecto
         }
     }
     if (!missing.empty() && missing.size() == variables.size()) {
-        refuse("{} holds none of this model's weights, which are {}. It has {}.", file, someOf(missing),
-               someOf(unused));
+        refuse("{} holds none of this model's weights, which are {}. It has {}.", file, shortList(missing),
+               shortList(unused));
     }
     if (missing.empty() && unused.empty()) return std::nullopt;
-    return fmt::format("Not all of {} fits the model. Unused: {}. Drawn from the seed: {}.", file, someOf(unused),
-                       someOf(missing));
+    return fmt::format("Not all of {} fits the model. Unused: {}. Drawn from the seed: {}.", file, shortList(unused),
+                       shortList(missing));
 }
 
-std::vector<std::string> noticesOf(const Project& project) {
+std::vector<std::string> projectNotices(const Project& project) {
     std::vector<std::string> notices = project.notes;
     if (const auto notice = checkWeights(project, lower(project.graph, {}).variables)) notices.push_back(*notice);
     if (const auto notice = describeResumedOptimizer(project)) notices.push_back(*notice);

@@ -14,14 +14,14 @@ inline constexpr int64_t kMaxSeed = (int64_t{1} << 53) - 1;
 inline constexpr size_t kMaxVariants = 32;
 inline constexpr int64_t kMaxReplicas = 64;
 
-inline constexpr int kMaxOffset = 1'000'000;
+inline constexpr int kMaxNodeOffset = 1'000'000;
 
 /// A displacement on the model's canvas.
-struct Offset {
+struct NodeOffset {
     int x = 0;
     int y = 0;
 
-    bool operator==(const Offset&) const = default;
+    bool operator==(const NodeOffset&) const = default;
 };
 
 /// Everything that an experiment starts from: the model, its weights, the data, the training settings and the variants.
@@ -36,7 +36,7 @@ struct Project {
     TrainingConfig training{};
     std::vector<Variant> variants{};
     /// How far each node has been dragged from the position that automatic layout gives it.
-    std::map<std::string, Offset> offsets{};
+    std::map<std::string, NodeOffset> offsets{};
     /// Notes on what an import dropped or changed. Not saved.
     std::vector<std::string> notes{};
     /// The optimizer state that was saved with the weights. Null if training starts afresh.
@@ -60,7 +60,7 @@ struct Project {
 
     /// Drops the weights that, after an edit, their layers no longer have or have in another shape. The weights of an
     /// invalid or unconnected layer stay, since they may fit again.
-    void dropMisfitWeights();
+    void dropMismatchedWeights();
 
     /// Weights are equal only if they are the same object.
     bool operator==(const Project&) const = default;
@@ -74,6 +74,6 @@ std::optional<std::string> checkWeights(const Project& project, const std::vecto
 
 /// Returns what to tell the user on opening the project: its notes, checkWeights()'s notice, and whether the optimizer
 /// resumes.
-std::vector<std::string> noticesOf(const Project& project);
+std::vector<std::string> projectNotices(const Project& project);
 
 }  // namespace mantissa

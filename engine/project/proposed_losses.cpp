@@ -8,7 +8,7 @@ namespace {
 /// Returns the last activation on the way to a node, behind any layers that only cast or reshape.
 Value finalActivation(const Graph& graph, const Node* node) {
     for (size_t steps = 0; node != nullptr && steps < graph.nodes.size(); ++steps) {
-        Configured layer = innermost(*graph.findLayer(node->layer));
+        ClassConfig layer = innermost(*graph.findLayer(node->layer));
         if (hasTrait(layer.className, LayerTrait::OutputsProbabilities)) return "softmax";
         const Value activation = layer.config["activation"];
         const bool passesThrough =
@@ -22,15 +22,15 @@ Value finalActivation(const Graph& graph, const Node* node) {
 
 }  // namespace
 
-std::vector<Configured> candidateLosses(const Graph& graph, const LoweredModel& model, const Output& output) {
+std::vector<ClassConfig> candidateLosses(const Graph& graph, const LoweredModel& model, const Output& output) {
     const Value activation = finalActivation(graph, graph.findNode(output.source.node));
-    const Configured meanSquaredError{"MeanSquaredError"};
+    const ClassConfig meanSquaredError{"MeanSquaredError"};
     if (activation == Value("softmax")) return {{"SparseCategoricalCrossentropy"}, {"CategoricalCrossentropy"}};
     if (activation == Value("sigmoid")) return {{"BinaryCrossentropy"}};
     const auto lowered = std::ranges::find(model.outputs, output.name, &NamedTensor::name);
     const Shape shape = lowered == model.outputs.end() ? Shape{} : model.program.shape(lowered->tensor);
     if (activation != Value("linear") || shape.size() < 2 || shape.back() == 1) return {meanSquaredError};
-    const Configured crossentropyFromLogits{"SparseCategoricalCrossentropy", {{"from_logits", true}}};
+    const ClassConfig crossentropyFromLogits{"SparseCategoricalCrossentropy", {{"from_logits", true}}};
     return shape.size() == 2 ? std::vector{crossentropyFromLogits, meanSquaredError}
                              : std::vector{meanSquaredError, crossentropyFromLogits};
 }
@@ -52,7 +52,7 @@ std::string describeProposal(const std::vector<OutputLoss>& losses) {
     return fmt::format(
         "The model was saved without a loss, so training is proposed with {}. Change that under Training, or with "
         "--set training.losses.0.class=NAME.",
-        someOf(parts));
+        shortList(parts));
 }
 
 }  // namespace mantissa

@@ -8,7 +8,7 @@
 namespace mantissa {
 
 /// Returns the losses that would suit an output, going by its final activation. The likeliest comes first.
-std::vector<Configured> candidateLosses(const Graph& graph, const LoweredModel& model, const Output& output);
+std::vector<ClassConfig> candidateLosses(const Graph& graph, const LoweredModel& model, const Output& output);
 
 /// Returns the likeliest loss for each output.
 std::vector<OutputLoss> proposeLosses(const Graph& graph, const LoweredModel& model);

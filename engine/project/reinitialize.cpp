@@ -22,7 +22,7 @@ bool allOf(const Array& array, const Test& test) {
 
 }  // namespace
 
-void startAfresh(Project& project) {
+void reinitializeWeights(Project& project) {
     const Weights& weights = *project.weights;
     for (Layer& layer : project.graph.layers) {
         const auto mean = weights.find(layer.name + "/mean"), variance = weights.find(layer.name + "/variance");

@@ -6,6 +6,6 @@ namespace mantissa {
 
 /// Drops the weights, so that they are initialised from the seed. A Normalization layer's adapted mean and variance
 /// describe the data, and training would not find them again, so they are kept as the layer's settings.
-void startAfresh(Project& project);
+void reinitializeWeights(Project& project);
 
 }  // namespace mantissa

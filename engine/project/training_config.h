@@ -2,7 +2,7 @@
 
 // Training settings as a project states them, in Keras's terms.
 
-#include "engine/model/fields.h"
+#include "engine/model/config_schema.h"
 #include "engine/numerics/loss_scaler.h"
 #include "engine/numerics/policy.h"
 #include "engine/plan/task.h"
@@ -22,7 +22,7 @@ struct Variant {
 
 struct OutputLoss {
     std::string output;
-    Configured loss;
+    ClassConfig loss;
     double weight = 1;
 
     bool operator==(const OutputLoss&) const = default;
@@ -38,7 +38,7 @@ struct RateChange {
 };
 
 struct TrainingConfig {
-    Configured optimizer{"Adam"};
+    ClassConfig optimizer{"Adam"};
     std::vector<RateChange> rateChanges{};
     /// The number of updates over which the rate climbs to its initial value, before any schedule begins.
     int64_t warmupSteps = 0;

@@ -40,7 +40,7 @@ EventRecord causeAt(const RunLog& run, const std::vector<EventRecord>& skips, in
     steps.reserve(skips.size());
     for (const EventRecord& skip : skips) steps.push_back(std::to_string(skip.step));
     refuse("step {} of run {} was not skipped. {}.", step, run.info.id,
-           skips.empty() ? "None was" : "These were: " + someOf(steps));
+           skips.empty() ? "None was" : "These were: " + shortList(steps));
 }
 
 }  // namespace

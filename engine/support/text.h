@@ -26,7 +26,7 @@ std::string joined(const Range& items, std::string_view separator = ", ") {
 
 /// Joins the first few items, to keep a message short: "a, b and 40 more", or "nothing".
 template <class Range>
-std::string someOf(const Range& items) {
+std::string shortList(const Range& items) {
     constexpr size_t kMaxShown = 12;
     const size_t count = std::size(items), shown = std::min(count, kMaxShown);
     if (count == 0) return "nothing";

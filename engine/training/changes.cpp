@@ -17,7 +17,8 @@ std::vector<std::string> differences(const Policies& before, const Policies& aft
     for (const auto& entry : layers) {
         if (before.of(entry.first) != after.of(entry.first)) moved[after.of(entry.first)].push_back(entry.first);
     }
-    for (const auto& [policy, names] : moved) parts.push_back(fmt::format("{} took {}", someOf(names), policy.name()));
+    for (const auto& [policy, names] : moved)
+        parts.push_back(fmt::format("{} took {}", shortList(names), policy.name()));
     if (before.update != after.update) parts.push_back("updates became " + kUpdateModes.of(after.update));
     return parts;
 }

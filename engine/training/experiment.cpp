@@ -60,7 +60,7 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
         stopping.emplace(*setup.training.earlyStopping, task.objectives);
         if (stopping->needsValidation() && source.validationBatches() == 0) throw InputError(kNothingToStopBy);
     }
-    const Weights start = startingWeights(lowerSound(task.graph, {}).variables, setup.weights, task.seed);
+    const Weights start = initialWeights(lowerChecked(task.graph, {}).variables, setup.weights, task.seed);
     for (const Variant& variant : setup.variants) {
         group_.runs.emplace_back(std::make_unique<Trainer>(task, variant, rate, start, arena_, &workers_), backend,
                                  stopping);

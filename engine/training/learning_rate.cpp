@@ -78,7 +78,7 @@ Schedule polynomial(const Settings& settings) {
 
 Schedule scheduleOf(const Value& rate) {
     if (rate.isNumber()) return constant(rate.number());
-    const Configured given = Configured::from(rate);
+    const ClassConfig given = ClassConfig::from(rate);
     const ScheduleClass& spec = findClass(scheduleClasses(), "schedule", given.className);
     return spec.kind(Settings(spec.fields, given.config));
 }

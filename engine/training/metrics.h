@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "engine/support/names.h"
+#include "engine/support/enum_names.h"
 
 namespace mantissa {
 

@@ -1,28 +1,29 @@
 #include "engine/training/model_state.h"
 
-#include "engine/ops/transfer.h"
+#include "engine/ops/upload_download.h"
 
 namespace mantissa {
 
 void ModelState::assign(const std::string& name, const TensorType& type, const Array& values,
-                        const RoundingRule& storing) {
+                        const RoundingRule& storageRounding) {
     Entry entry{type, backend_.allocate(type.bytes())};
-    if (storing == RoundingRule{} || !type.isReal()) {
+    if (storageRounding == RoundingRule{} || !type.isReal()) {
         upload(values, type, *entry.buffer);
     } else {
         std::vector<double> rounded(values.size());
-        for (int64_t i = 0; i < std::ssize(rounded); ++i) rounded[i] = roundTo(values.at(i), type.format, storing);
+        for (int64_t i = 0; i < std::ssize(rounded); ++i)
+            rounded[i] = roundTo(values.at(i), type.format, storageRounding);
         upload({values.shape, std::move(rounded)}, type, *entry.buffer);
     }
     entries_[name] = std::move(entry);
 }
 
-std::byte* ModelState::bind(const std::string& name, const TensorType& type, const RoundingRule& storing) {
+std::byte* ModelState::bind(const std::string& name, const TensorType& type, const RoundingRule& storageRounding) {
     auto found = entries_.find(name);
     if (found == entries_.end()) found = entries_.emplace(name, Entry{type, backend_.allocate(type.bytes())}).first;
     // A treatment is a plan's affair, and changes nothing of what is stored.
     found->second.type.roundingSpec = type.roundingSpec;
-    if (found->second.type != type) assign(name, type, read(name), storing);
+    if (found->second.type != type) assign(name, type, read(name), storageRounding);
     return found->second.buffer->address();
 }
 

@@ -11,9 +11,10 @@ public:
     explicit ModelState(Backend& backend) : backend_(backend) {}
 
     /// Rounds `values` to the format of `type`.
-    void assign(const std::string& name, const TensorType& type, const Array& values, const RoundingRule& storing = {});
+    void assign(const std::string& name, const TensorType& type, const Array& values,
+                const RoundingRule& storageRounding = {});
     /// Where the tensor lies. One that is new starts at zero; one in another format is converted first.
-    std::byte* bind(const std::string& name, const TensorType& type, const RoundingRule& storing = {});
+    std::byte* bind(const std::string& name, const TensorType& type, const RoundingRule& storageRounding = {});
     /// The same for one that may have more rows than `type`, and gains rows of zeros if it has fewer.
     std::byte* bindRows(const std::string& name, TensorType type);
 

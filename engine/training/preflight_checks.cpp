@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/plan/gradient_check.h"
+#include "engine/plan/require_trainable.h"
 #include "engine/training/early_stopping.h"
 
 namespace mantissa {
@@ -14,11 +14,11 @@ void checkTrainingConfig(const Project& project) {
     // A mistake in the graph is reported with its layer, and must be put right before the rest can be known.
     if (!lower(project.graph, {}, {.training = true}).diagnostics.empty()) return;
     for (const Variant& variant : project.variants) checkStrategy(task, variant.policies);
-    checkGradients(task);
+    requireTrainable(task);
 }
 
 void checkTrainable(const Project& project) {
-    checkWeights(project, lowerSound(project.graph, {}, {.training = true}).variables);
+    checkWeights(project, lowerChecked(project.graph, {}, {.training = true}).variables);
     checkTrainingConfig(project);
     const auto declaresDtype = [](const Layer& layer) { return !layer.inputDtype.empty(); };
     for (const Variant& variant : project.variants) {

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "engine/ops/operations.h"
-#include "engine/ops/transfer.h"
-#include "engine/plan/commit.h"
+#include "engine/ops/upload_download.h"
+#include "engine/plan/weight_updates.h"
 
 namespace mantissa {
 namespace {
@@ -107,18 +107,18 @@ std::optional<UpdateTally> Runner::Result::tally() const {
 
 Runner::Runner(Task task, Policies policies, const Weights& weights, Arena& arena)
     : task_(std::move(task)), policies_(std::move(policies)), arena_(arena), state_(arena.backend()) {
-    LoweredModel model = lowerSound(task_.graph, policies_);
+    LoweredModel model = lowerChecked(task_.graph, policies_);
     model.requireDeclaredDtypes();
     variables_ = std::move(model.variables);
     layerPolicies_ = std::move(model.policies);
-    openInputs_ = std::move(model.openInputs);
+    dynamicInputs_ = std::move(model.dynamicInputs);
     for (const CarriedState& carried : model.carried) carriedStates_.push_back(carried.name);
-    const Weights start = startingWeights(variables_, weights, task_.seed);
+    const Weights start = initialWeights(variables_, weights, task_.seed);
     for (const Variable& variable : variables_) assign(variable, start.at(variable.name));
 }
 
 void Runner::setPolicies(Policies policies) {
-    LoweredModel model = lowerSound(task_.graph, policies);
+    LoweredModel model = lowerChecked(task_.graph, policies);
     model.requireDeclaredDtypes();
     for (size_t i = 0; i < variables_.size(); ++i) {
         // What one format's rounding left over means nothing later, or in another.
@@ -138,7 +138,7 @@ void Runner::restore(const Weights& saved) {
 
 void Runner::assign(const Variable& variable, const Array& values) {
     state_.assign(variable.name, arena_.backend().stored(variable.type), values,
-                  layerPolicies_.at(variable.layer).storing());
+                  layerPolicies_.at(variable.layer).storageRounding());
 }
 
 void Runner::convertVariables() {
@@ -162,7 +162,7 @@ void Runner::resetInference() {
 
 Runner::Compiled& Runner::compiledFor(Mode mode, const Batch& batch) {
     PlanKey key{mode == Mode::Baseline ? widened(layerPolicies_) : policies_, batch.rows, mode, scalesDynamically_};
-    for (const auto& entry : openInputs_) key.sizes[entry.first] = withoutBatch(batch.inputs.at(entry.first).shape);
+    for (const auto& entry : dynamicInputs_) key.sizes[entry.first] = withoutBatch(batch.inputs.at(entry.first).shape);
     if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
     Backend& backend = arena_.backend();
     Plan plan = makePlan(task_, key, backend);
@@ -219,9 +219,9 @@ Runner::Compiled& Runner::loaded(Mode mode, const Batch& batch, const StepScalar
 }
 
 void Runner::bindState(Compiled& compiled) {
-    for (const auto& [name, tensor, storing, byRow] : compiled.plan.state) {
+    for (const auto& [name, tensor, storageRounding, byRow] : compiled.plan.state) {
         const TensorType& type = compiled.plan.stored[tensor];
-        compiled.addresses[tensor] = byRow ? state_.bindRows(name, type) : state_.bind(name, type, storing);
+        compiled.addresses[tensor] = byRow ? state_.bindRows(name, type) : state_.bind(name, type, storageRounding);
     }
 }
 

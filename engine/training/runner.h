@@ -44,7 +44,7 @@ public:
         /// Whether every guard holds, once this scale is taken out of the gradients.
         bool isFinite(double lossScale) const;
 
-        /// In a probe plan, works out each TriedUpdate.
+        /// In a probe plan, works out each ProbedUpdate.
         void tryUpdates() const { compiled_.run(Stage::DryRunUpdate); }
         /// Works out the updates that could overflow, and returns the first that does, or null.
         const StagedUpdate* dryRunUpdate() const;
@@ -128,7 +128,7 @@ private:
     bool scalesDynamically_ = false;
     Arena& arena_;
     std::vector<Variable> variables_;
-    InputSizes openInputs_;
+    InputShapes dynamicInputs_;
     std::vector<std::string> carriedStates_;
     std::vector<double> lossFactors_;
     ModelState state_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/plan/commit.h"
+#include "engine/plan/weight_updates.h"
 
 namespace mantissa {
 namespace {

@@ -7,7 +7,7 @@
 #include "engine/io/child_process.h"
 #include "engine/io/hdf5/hdf5_file.h"
 #include "engine/io/json.h"
-#include "engine/io/keras/export/keras_export.h"
+#include "engine/io/keras/export/save_model.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/zip_archive.h"
 #include "engine/training/preflight_checks.h"

@@ -9,12 +9,12 @@
 #include "engine/backends/reference/reference_backend.h"
 #include "engine/data/array_source.h"
 #include "engine/data/images/image_file.h"
-#include "engine/data/proposal.h"
+#include "engine/data/starter_model.h"
 #include "engine/io/array_files.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/project/project_json.h"
 #include "engine/io/zip_archive.h"
-#include "engine/numerics/number.h"
+#include "engine/numerics/number_representation.h"
 #include "engine/runs/comparison/sweep.h"
 #include "engine/runs/comparison/tables.h"
 #include "engine/runs/explanation.h"
@@ -149,9 +149,9 @@ class MutationTest : public QObject {
 
     /// Reads the data, builds a starter model for it, and makes the first batch.
     static void readData(const DataSpec& spec) {
-        const DataSurvey summary = surveyData(spec);
+        const DataSummary summary = summarizeData(spec);
         if (!summary.problem.empty()) throw InputError(summary.problem);
-        const Project project = proposeProject(summary);
+        const Project project = makeStarterProject(summary);
         openData(project, makeTask(project.graph, project.training).objectives).source->training(1);
     }
 
@@ -177,7 +177,7 @@ private Q_SLOTS:
             const Project project = parseProject(
                 random() % 6 == 0 ? mutatedText(json, random) : writeJson(mutated(parseJson(json), random)), {});
             for (const Variant& variant : project.variants)
-                lowerSound(project.graph, variant.policies, {.training = true});
+                lowerChecked(project.graph, variant.policies, {.training = true});
             checkTrainingConfig(project);
         });
     }

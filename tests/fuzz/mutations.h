@@ -9,7 +9,7 @@
 #include <random>
 
 #include "engine/io/disk.h"
-#include "engine/model/value.h"
+#include "engine/model/config_value.h"
 #include "engine/support/error.h"
 
 namespace mantissa::testing {

@@ -16,7 +16,7 @@ std::string readKerasEntry(const Path& archive, const std::string& name) {
 
 Value savedSetting(const Path& archive, const std::string& layer, const std::string& key) {
     const Value config = parseJson(readKerasEntry(archive, "config.json"));
-    for (const JsonPlace& entry : JsonPlace(config)["config"]["layers"].items()) {
+    for (const JsonCursor& entry : JsonCursor(config)["config"]["layers"].items()) {
         if (entry["name"].string() == layer) return entry["config"].config().at(key);
     }
     return "no such layer";

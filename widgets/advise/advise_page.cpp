@@ -2,13 +2,19 @@
 
 #include <QFormLayout>
 
+#include "widgets/common/card.h"
+#include "widgets/common/controls.h"
+#include "widgets/common/font_scaling.h"
+#include "widgets/common/page_layout.h"
+#include "widgets/common/qt_strings.h"
+
 namespace mantissa {
 
 AdvisePage::AdvisePage(EditorState& editor) : editor_(editor) {
     auto* adviceCard = new Card(tr("Advice"));
-    name(summary_, "advice", {});
-    name(keep_, "keepAdvice", {});
-    name(trials_, "trials", tr("Short runs"));
+    setWidgetNames(summary_, "advice", {});
+    setWidgetNames(keep_, "keepAdvice", {});
+    setWidgetNames(trials_, "trials", tr("Short runs"));
     adviceCard->header()->addStretch();
     adviceCard->header()->addWidget(keep_);
     adviceCard->body()->addWidget(summary_);
@@ -38,7 +44,7 @@ AdvisePage::AdvisePage(EditorState& editor) : editor_(editor) {
     connect(evidence_, &QTableView::clicked, this, [this](const QModelIndex& index) {
         editor_.selectLayers({index.siblingAtColumn(0).data().toString().toStdString()});
     });
-    connect(&editor, &EditorState::studyChanged, this, [this] {
+    connect(&editor, &EditorState::analysisChanged, this, [this] {
         QStringList names;
         for (const Variant& variant : editor_.project().variants) names << qs(variant.name);
         setItems(start_, names);
@@ -47,10 +53,10 @@ AdvisePage::AdvisePage(EditorState& editor) : editor_(editor) {
 }
 
 QWidget* AdvisePage::makeSettingsCard() {
-    name(policy_, "advisedPolicy", {});
-    name(start_, "advisedStart", {});
-    name(tolerance_, "advisedTolerance", {});
-    name(seconds_, "advisedSeconds", {});
+    setWidgetNames(policy_, "advisedPolicy", {});
+    setWidgetNames(start_, "advisedStart", {});
+    setWidgetNames(tolerance_, "advisedTolerance", {});
+    setWidgetNames(seconds_, "advisedSeconds", {});
     policy_->setEditable(true);
     for (const std::vector<Policy>& group : commonPolicies()) {
         for (const Policy& policy : group) {
@@ -104,7 +110,7 @@ void AdvisePage::clear() {
     showAdvice({});
 }
 
-void AdvisePage::addTrial(const QString& text) {
+void AdvisePage::addCandidateRun(const QString& text) {
     noTrials_->hide();
     trials_->show();
     trials_->addItem(QString::number(trials_->count() + 1) + ".  " + text);

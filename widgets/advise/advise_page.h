@@ -1,5 +1,6 @@
 #pragma once
 
+#include <QComboBox>
 #include <QDoubleSpinBox>
 #include <QListWidget>
 
@@ -24,7 +25,7 @@ public:
 
     void clear();
     /// Appends the outcome of one of the advisor's short runs to the log.
-    void addTrial(const QString& text);
+    void addCandidateRun(const QString& text);
     void showAdvice(const Advice& advice);
 
 Q_SIGNALS:

@@ -9,7 +9,7 @@ QPushButton* makeLink(const QString& text, const char* objectName) {
     return link;
 }
 
-void name(QWidget* widget, const char* objectName, const QString& accessibleName) {
+void setWidgetNames(QWidget* widget, const char* objectName, const QString& accessibleName) {
     widget->setObjectName(objectName);
     widget->setAccessibleName(accessibleName);
 }

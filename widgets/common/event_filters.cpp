@@ -40,7 +40,7 @@ void ignoreWheelUnlessFocused(QWidget* editor) {
     editor->installEventFilter(new WheelFilter(editor));
 }
 
-void takeDoubleClickAsOne(QAbstractButton* button) {
+void ignoreSecondClick(QAbstractButton* button) {
     button->installEventFilter(new DoubleClickFilter(button));
 }
 

@@ -11,7 +11,7 @@ void ignoreWheelUnlessFocused(QWidget* editor);
 
 /// Makes a double click count as one click. Use it where a second click would undo the first, or would act on the item
 /// that has replaced the first one, as with a Delete button.
-void takeDoubleClickAsOne(QAbstractButton* button);
+void ignoreSecondClick(QAbstractButton* button);
 
 /// Sends the Undo and Redo shortcuts to the document's undo stack, and not to the editor's own text history.
 void leaveUndoToDocument(QWidget* editor);

@@ -27,7 +27,7 @@ public:
 
 }  // namespace
 
-void followType(QWidget* widget, std::function<void()> callback) {
+void followFontSize(QWidget* widget, std::function<void()> callback) {
     callback();
     auto* timer = widget->findChild<QTimer*>(FontChangeTimer::kName, Qt::FindDirectChildrenOnly);
     if (timer == nullptr) timer = new FontChangeTimer(widget);
@@ -35,7 +35,7 @@ void followType(QWidget* widget, std::function<void()> callback) {
 }
 
 void fixWidthInLines(QWidget* widget, double lines) {
-    followType(widget, [=] { widget->setFixedWidth(widthOfLines(lines)); });
+    followFontSize(widget, [=] { widget->setFixedWidth(widthOfLines(lines)); });
 }
 
 }  // namespace mantissa

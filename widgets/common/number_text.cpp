@@ -6,7 +6,7 @@
 #include <clocale>
 #include <cmath>
 
-#include "engine/numerics/number.h"
+#include "engine/numerics/number_representation.h"
 #include "engine/support/error.h"
 #include "widgets/common/qt_strings.h"
 

@@ -20,7 +20,7 @@ void setUpTable(QTableView* table, QAbstractItemModel* model, const char* name, 
     QFont plain = table->font();
     plain.setStyleStrategy(QFont::PreferNoShaping);  // Ligatures and kerning would take most of the time to paint.
     table->setFont(plain);
-    followType(table, [table, lineHeight = table->fontMetrics().height()]() mutable {
+    followFontSize(table, [table, lineHeight = table->fontMetrics().height()]() mutable {
         const int oldHeight = std::exchange(lineHeight, table->fontMetrics().height());
         if (lineHeight == oldHeight) return;
         QHeaderView* rows = table->verticalHeader();

@@ -5,6 +5,10 @@
 #include <QSplitter>
 #include <QTimer>
 
+#include "widgets/common/controls.h"
+#include "widgets/common/font_scaling.h"
+#include "widgets/common/page_layout.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
@@ -23,7 +27,7 @@ QWidget* asTab(QWidget* card) {
 }  // namespace
 
 ComparePage::ComparePage() {
-    name(verdicts_, "verdicts", tr("Verdicts"));
+    setWidgetNames(verdicts_, "verdicts", tr("Verdicts"));
     verdicts_->setTextFormat(Qt::RichText);
     verdicts_->setAlignment(Qt::AlignTop);
     verdicts_->setTextInteractionFlags(Qt::TextSelectableByMouse);
@@ -79,19 +83,19 @@ void ComparePage::addTabs() {
     auto* settings = new Card(tr("What differs between their settings"));
     settings->body()->addWidget(settings_, 1);
     auto* layers = new Card(tr("The mean over each run's probes"));
-    name(measures_, "comparedMeasure", tr("What is compared by layer"));
+    setWidgetNames(measures_, "comparedMeasure", tr("What is compared by layer"));
     for (const Measure& measure : measures()) measures_->addItem(measure.title);
     measures_->setMaxVisibleItems(measures_->count());
     layers->header()->addStretch();
     layers->header()->addWidget(measures_);
     layers->body()->addWidget(layers_, 1);
     auto* examples = new Card;
-    name(disagreement_, "disagreement", {});
+    setWidgetNames(disagreement_, "disagreement", {});
     examples->header()->addWidget(disagreement_);
     examples->body()->addWidget(examples_, 1);
 
     auto* time = new Card;
-    name(timed_, "timedVariant", tr("The variant whose time is shown"));
+    setWidgetNames(timed_, "timedVariant", tr("The variant whose time is shown"));
     auto* controls = new QVBoxLayout;
     controls->addWidget(timed_);
     controls->addWidget(timeBar_);

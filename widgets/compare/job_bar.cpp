@@ -1,11 +1,15 @@
 #include "widgets/compare/job_bar.h"
 
+#include <QHBoxLayout>
+
+#include "widgets/common/event_filters.h"
+
 namespace mantissa {
 
 JobBar::JobBar(const char* buttonName, const QString& startWords) : startWords_(startWords) {
     button_->setObjectName(buttonName);
     button_->setProperty("role", "main");
-    takeDoubleClickAsOne(button_);
+    ignoreSecondClick(button_);
     words_->setObjectName(button_->objectName() + "Status");
     fault_->setObjectName(button_->objectName() + "Fault");
     bar_->setTextVisible(false);

@@ -3,7 +3,7 @@
 #include <QProgressBar>
 #include <QPushButton>
 
-#include "widgets/parts.h"
+#include "widgets/common/labels.h"
 
 namespace mantissa {
 

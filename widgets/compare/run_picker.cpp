@@ -4,6 +4,9 @@
 #include <ranges>
 
 #include "engine/runs/comparison/sweep.h"
+#include "widgets/common/card.h"
+#include "widgets/common/controls.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 namespace {
@@ -26,7 +29,7 @@ RunPicker::RunPicker() {
     auto* none = makeLink(tr("Untick All"), "untickRuns");
     runs->header()->addStretch();
     runs->header()->addWidget(none);
-    name(list_, "comparedRuns", tr("Stored runs"));
+    setWidgetNames(list_, "comparedRuns", tr("Stored runs"));
     list_->setProperty("role", "log");
     list_->setUniformItemSizes(true);
     list_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
@@ -53,9 +56,9 @@ QWidget* RunPicker::makeSweepCard() {
     auto* card = new Card(tr("Repeat and sweep"));
     card->body()->addWidget(
         makeParagraph(tr("Trains the variants that are ticked in the toolbar, for each seed and value."), "help"));
-    name(seeds_, "sweepSeeds", {});
-    name(key_, "sweepKey", {});
-    name(values_, "sweepValues", {});
+    setWidgetNames(seeds_, "sweepSeeds", {});
+    setWidgetNames(key_, "sweepKey", {});
+    setWidgetNames(values_, "sweepValues", {});
     seeds_->setRange(1, 100);
     seeds_->setValue(3);
     key_->setEditable(true);

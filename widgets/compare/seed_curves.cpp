@@ -2,6 +2,9 @@
 
 #include <QTimer>
 
+#include "widgets/common/chart_axes.h"
+#include "widgets/common/qt_strings.h"
+
 namespace mantissa {
 namespace {
 

@@ -8,7 +8,8 @@
 #include <QStyledItemDelegate>
 
 #include "engine/runs/exports/json_fields.h"
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
+#include "widgets/common/table_views.h"
 #include "widgets/theme.h"
 
 namespace mantissa {

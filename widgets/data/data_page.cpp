@@ -13,38 +13,40 @@ namespace {
 
 constexpr size_t kMaxNotices = 4;
 
-QString describeValidationSet(const DataSurvey& survey) {
-    return survey.validationRows > 0 ? DataPage::tr("%L1 to validate on").arg(survey.validationRows)
-                                     : DataPage::tr("none to validate on");
+QString describeValidationSet(const DataSummary& dataSummary) {
+    return dataSummary.validationRows > 0 ? DataPage::tr("%L1 to validate on").arg(dataSummary.validationRows)
+                                          : DataPage::tr("none to validate on");
 }
 
-QStringList describeTextData(const DataSurvey& survey) {
-    const Vocabulary& vocabulary = survey.vocabulary;
-    if (survey.task == DataTask::NextCharacter)
-        return {DataPage::tr("%L1 characters to train on").arg(survey.trainingRows), describeValidationSet(survey),
-                DataPage::tr("%L1 different ones").arg(vocabulary.target.size())};
-    return {DataPage::tr("%L1 sentence pairs to train on").arg(survey.trainingRows), describeValidationSet(survey),
+QStringList describeTextData(const DataSummary& dataSummary) {
+    const Vocabulary& vocabulary = dataSummary.vocabulary;
+    if (dataSummary.task == DataTask::NextCharacter)
+        return {DataPage::tr("%L1 characters to train on").arg(dataSummary.trainingRows),
+                describeValidationSet(dataSummary), DataPage::tr("%L1 different ones").arg(vocabulary.target.size())};
+    return {DataPage::tr("%L1 sentence pairs to train on").arg(dataSummary.trainingRows),
+            describeValidationSet(dataSummary),
             DataPage::tr("up to %L1 steps in, from %L2 characters")
                 .arg(vocabulary.sourceLength)
                 .arg(vocabulary.source.size()),
             DataPage::tr("up to %L1 steps out, from %L2").arg(vocabulary.targetLength).arg(vocabulary.target.size())};
 }
 
-QString describeData(const DataSurvey& survey) {
-    if (survey.kind == DataKind::Text) return describeTextData(survey).join(" · ");
-    const QString sample =
-        qs(joined(survey.task == DataTask::Forecast ? withoutBatch(survey.sample) : survey.sample, " × "));
-    const QString rows = survey.holdsImages() ? DataPage::tr("%L1 images of %2 to train on")
-                                              : DataPage::tr("%L1 rows of %2 values to train on");
-    QStringList parts{rows.arg(survey.trainingRows).arg(sample), describeValidationSet(survey),
-                      DataPage::tr("inputs from %1").arg(qs(describe(survey.inputs)))};
-    if (survey.task == DataTask::Classification) {
-        parts << DataPage::tr("%L1 classes: %2").arg(survey.classes.size()).arg(qs(someOf(survey.classes)));
-    } else if (survey.task == DataTask::Forecast) {
-        parts << DataPage::tr("a forecast of values from %1").arg(qs(describe(survey.targets)));
+QString describeData(const DataSummary& dataSummary) {
+    if (dataSummary.kind == DataKind::Text) return describeTextData(dataSummary).join(" · ");
+    const QString sample = qs(
+        joined(dataSummary.task == DataTask::Forecast ? withoutBatch(dataSummary.sample) : dataSummary.sample, " × "));
+    const QString rows = dataSummary.holdsImages() ? DataPage::tr("%L1 images of %2 to train on")
+                                                   : DataPage::tr("%L1 rows of %2 values to train on");
+    QStringList parts{rows.arg(dataSummary.trainingRows).arg(sample), describeValidationSet(dataSummary),
+                      DataPage::tr("inputs from %1").arg(qs(describe(dataSummary.inputs)))};
+    if (dataSummary.task == DataTask::Classification) {
+        parts
+            << DataPage::tr("%L1 classes: %2").arg(dataSummary.classes.size()).arg(qs(shortList(dataSummary.classes)));
+    } else if (dataSummary.task == DataTask::Forecast) {
+        parts << DataPage::tr("a forecast of values from %1").arg(qs(describe(dataSummary.targets)));
     } else {
-        parts << (survey.task == DataTask::Regression
-                      ? DataPage::tr("regression on targets from %1").arg(qs(describe(survey.targets)))
+        parts << (dataSummary.task == DataTask::Regression
+                      ? DataPage::tr("regression on targets from %1").arg(qs(describe(dataSummary.targets)))
                       : DataPage::tr("the target is the input"));
     }
     return parts.join(" · ");
@@ -79,8 +81,8 @@ DataPage::DataPage(EditorState& editor) : editor_(editor) {
     views_->addWidget(source);
     views_->addWidget(augmentation);
     connect(switcher_, &QTabBar::currentChanged, views_, &QStackedWidget::setCurrentIndex);
-    connect(&editor, &EditorState::studyChanged, this, &DataPage::refresh);
-    showSurvey();
+    connect(&editor, &EditorState::analysisChanged, this, &DataPage::refresh);
+    showDataSummary();
 }
 
 QLayout* DataPage::makeHeading() {
@@ -127,8 +129,8 @@ void DataPage::fillCards() {
     sampleCard_->body()->addLayout(views);
 }
 
-void DataPage::showPictures(std::vector<Path> pictures) {
-    preview_->showPictures(std::move(pictures));
+void DataPage::showImageFiles(std::vector<Path> pictures) {
+    preview_->showImageFiles(std::move(pictures));
     showPreview();
 }
 
@@ -147,36 +149,37 @@ void DataPage::refresh() {
         spec.empty() ? tr("Drop a table, a text, an .npz file or a folder of images here, or choose one on the left.")
         : editor_.isReadingData() ? tr("Reading…")
                                   : tr("There is nothing to show."));
-    if (shown_ == editor_.lastSurvey()) return;
-    shown_ = editor_.lastSurvey();
-    showSurvey();
+    if (shown_ == editor_.lastDataSummary()) return;
+    shown_ = editor_.lastDataSummary();
+    showDataSummary();
 }
 
-void DataPage::showSurvey() {
-    static const DataSurvey none;
-    const DataSurvey& survey = shown_ ? *shown_ : none;
-    summary_->setText(shown_ && survey.problem.empty() ? describeData(survey) : "");
-    problem_->setMessage(asSentence(survey.problem));
+void DataPage::showDataSummary() {
+    static const DataSummary none;
+    const DataSummary& dataSummary = shown_ ? *shown_ : none;
+    summary_->setText(shown_ && dataSummary.problem.empty() ? describeData(dataSummary) : "");
+    problem_->setMessage(asSentence(dataSummary.problem));
     QStringList notices;
-    for (const std::string& notice : survey.notices) notices << qs(notice);
+    for (const std::string& notice : dataSummary.notices) notices << qs(notice);
     notices_->setToolTip(plainToolTip(notices.mid(0, 40).join('\n')).replace('\n', "<br>"));
-    if (survey.notices.size() > kMaxNotices)
-        notices = notices.mid(0, kMaxNotices - 1)
-                  << tr("%L1 more, which a run lists among its events.").arg(survey.notices.size() - kMaxNotices + 1);
+    if (dataSummary.notices.size() > kMaxNotices)
+        notices =
+            notices.mid(0, kMaxNotices - 1)
+            << tr("%L1 more, which a run lists among its events.").arg(dataSummary.notices.size() - kMaxNotices + 1);
     notices_->setText(notices.join('\n'));
     noticeCard_->setHidden(notices.empty());
 
-    columns_->setSurvey(shown_);
-    cells_->setSurvey(shown_);
-    images_->setSurvey(survey);
-    points_->setSurvey(survey);
+    columns_->setDataSummary(shown_);
+    cells_->setDataSummary(shown_);
+    images_->setDataSummary(dataSummary);
+    points_->setDataSummary(dataSummary);
     for (QTableView* table : {columnTable_, cellTable_}) fitColumns(table);
-    columnCard_->setHidden(survey.columns.empty());
-    columnCard_->setMaximumHeight(fontMetrics().height() * 2 * static_cast<int>(survey.columns.size() + 2));
-    cellTable_->setHidden(survey.cells.empty());
-    images_->setVisible(survey.holdsImages());
-    points_->setHidden(survey.points.empty());
-    placeholder_->setVisible(survey.cells.empty() && !survey.holdsImages());
+    columnCard_->setHidden(dataSummary.columns.empty());
+    columnCard_->setMaximumHeight(fontMetrics().height() * 2 * static_cast<int>(dataSummary.columns.size() + 2));
+    cellTable_->setHidden(dataSummary.cells.empty());
+    images_->setVisible(dataSummary.holdsImages());
+    points_->setHidden(dataSummary.points.empty());
+    placeholder_->setVisible(dataSummary.cells.empty() && !dataSummary.holdsImages());
 }
 
 }  // namespace mantissa

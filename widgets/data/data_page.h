@@ -21,7 +21,7 @@ public:
     const DataPanel* panel() const { return panel_; }
     PreviewPanel& preview() { return *preview_; }
     /// Shows these image files in the augmentation preview.
-    void showPictures(std::vector<Path> pictures);
+    void showImageFiles(std::vector<Path> pictures);
     void showSource() { switcher_->setCurrentIndex(0); }
     void showPreview() { switcher_->setCurrentIndex(1); }
 
@@ -36,10 +36,10 @@ private:
     QLayout* makeHeading();
     void fillCards();
     void refresh();
-    void showSurvey();
+    void showDataSummary();
 
     EditorState& editor_;
-    std::shared_ptr<const DataSurvey> shown_;
+    std::shared_ptr<const DataSummary> shown_;
     DataPanel* panel_ = new DataPanel(editor_);
     PreviewPanel* preview_ = new PreviewPanel(editor_);
     QTabBar* switcher_ = new QTabBar;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/data/proposal.h"
+#include "engine/data/starter_model.h"
 #include "widgets/common/controls.h"
 #include "widgets/common/event_filters.h"
 #include "widgets/common/labels.h"
@@ -19,16 +19,17 @@ void showName(QPushButton* button, const QString& name, const std::string& toolT
     button->setToolTip(plainToolTip(qs(toolTip)));
 }
 
-void chooseTarget(DataSpec& data, const DataSurvey& survey, const std::string& target) {
-    if (survey.kind == DataKind::Table && data.features) std::erase(*data.features, target);
+void chooseTarget(DataSpec& data, const DataSummary& dataSummary, const std::string& target) {
+    if (dataSummary.kind == DataKind::Table && data.features) std::erase(*data.features, target);
     data.target = target;
     if (data.task != DataTask::Forecast) data.task = DataTask::Auto;
 }
 
 QString describeFit(const ProjectAnalysis& analysis) {
-    const auto& [survey, fit] = analysis.data;
+    const auto& [dataSummary, fit] = analysis.data;
     if (analysis.project.graph.nodes.empty()) return DataPanel::tr("The project has none yet.");
-    if (!survey || !survey->problem.empty() || !fit) return DataPanel::tr("It has not been checked against the data.");
+    if (!dataSummary || !dataSummary->problem.empty() || !fit)
+        return DataPanel::tr("It has not been checked against the data.");
     if (!fit->problem.empty()) return asSentence(fit->problem);
     const auto problemCount =
         std::ranges::count_if(analysis.problems, [](const Problem& each) { return each.severity != Severity::Note; });
@@ -47,7 +48,7 @@ DataPanel::DataPanel(EditorState& editor) : SettingsPanel(editor) {
 }
 
 DataKind DataPanel::kind() const {
-    return editor().lastSurvey() ? editor().lastSurvey()->kind : DataKind::ArrayFiles;
+    return editor().lastDataSummary() ? editor().lastDataSummary()->kind : DataKind::ArrayFiles;
 }
 
 void DataPanel::addSource() {
@@ -87,7 +88,7 @@ void DataPanel::addTask() {
     connect(target, &QComboBox::textActivated, this, [this](const QString& name) {
         if (name.toStdString() == data().target && data().task != DataTask::Reconstruction) return;
         edit({tr("Target"),
-              [&](Project& edited) { chooseTarget(edited.data, *editor().lastSurvey(), name.toStdString()); }});
+              [&](Project& edited) { chooseTarget(edited.data, *editor().lastDataSummary(), name.toStdString()); }});
     });
     QComboBox* task =
         addComboBox(form, {"task",
@@ -106,9 +107,9 @@ void DataPanel::addTask() {
     onRefresh([=, this] {
         QStringList names;
         int current = -1;
-        for (const ColumnSurvey& column :
-             editor().lastSurvey() ? editor().lastSurvey()->columns : std::vector<ColumnSurvey>{}) {
-            if (data().target.empty() ? column.role == ColumnSurvey::Role::Target : column.name == data().target)
+        for (const ColumnSummary& column :
+             editor().lastDataSummary() ? editor().lastDataSummary()->columns : std::vector<ColumnSummary>{}) {
+            if (data().target.empty() ? column.role == ColumnSummary::Role::Target : column.name == data().target)
                 current = static_cast<int>(names.size());
             names << qs(column.name);
         }
@@ -142,8 +143,9 @@ void DataPanel::addSequences() {
                                             [](Project& edited, int left) { edited.data.padLeft = left != 0; }});
     padding->setToolTip(tr("On the left, an encoder reads the sentence last, and so remembers it better."));
     onRefresh([=, this] {
-        const DataTask task =
-            data().task == DataTask::Auto && editor().lastSurvey() ? editor().lastSurvey()->task : data().task;
+        const DataTask task = data().task == DataTask::Auto && editor().lastDataSummary()
+                                  ? editor().lastDataSummary()->task
+                                  : data().task;
         showFormRow(form, window, task != DataTask::Translation);
         showFormRow(form, horizon, task == DataTask::Forecast);
         showFormRow(form, pairs, task == DataTask::Translation);
@@ -184,17 +186,18 @@ void DataPanel::addProposal() {
     QLabel* fit = makeParagraph({});
     fit->setObjectName("dataFit");
     QPushButton* propose = makeButton("proposeModel", tr("Propose a Model"), [this] {
-        edit({tr("Propose a Model"),
-              [survey = editor().lastSurvey()](Project& edited) { adoptProposal(edited, *survey); }});
+        edit({tr("Propose a Model"), [dataSummary = editor().lastDataSummary()](Project& edited) {
+                  applyStarterModel(edited, *dataSummary);
+              }});
         Q_EMIT proposed();
     });
     propose->setToolTip(tr("Puts a small model that suits this data in place of the project's. It can be undone."));
     form->addRow(fit);
     form->addRow(propose);
     onRefresh([=, this] {
-        const DataSurvey* const survey = editor().survey();
+        const DataSummary* const dataSummary = editor().dataSummary();
         form->parentWidget()->setHidden(data().empty());
-        propose->setEnabled(survey != nullptr && survey->problem.empty());
+        propose->setEnabled(dataSummary != nullptr && dataSummary->problem.empty());
         fit->setText(describeFit(editor().analysis()));
     });
 }

@@ -8,16 +8,16 @@
 
 namespace mantissa {
 
-using ColumnRole = ColumnSurvey::Role;
+using ColumnRole = ColumnSummary::Role;
 
-void DataTableModel::setSurvey(std::shared_ptr<const DataSurvey> survey) {
-    if (!survey) survey = std::make_shared<DataSurvey>();
-    const auto tableShape = [](const DataSurvey& of) {
+void DataTableModel::setDataSummary(std::shared_ptr<const DataSummary> dataSummary) {
+    if (!dataSummary) dataSummary = std::make_shared<DataSummary>();
+    const auto tableShape = [](const DataSummary& of) {
         return std::tuple(of.columns.size(), of.cells.size(), of.cells.empty() ? 0 : of.cells[0].size());
     };
-    const bool sameShape = tableShape(*survey) == tableShape(*survey_);
+    const bool sameShape = tableShape(*dataSummary) == tableShape(*dataSummary_);
     if (!sameShape) beginResetModel();
-    survey_ = std::move(survey);
+    dataSummary_ = std::move(dataSummary);
     if (!sameShape) return endResetModel();
     if (rowCount() == 0 || columnCount() == 0) return;
     Q_EMIT dataChanged(index(0, 0), index(rowCount() - 1, columnCount() - 1));
@@ -25,11 +25,11 @@ void DataTableModel::setSurvey(std::shared_ptr<const DataSurvey> survey) {
 }
 
 int ColumnsModel::rowCount(const QModelIndex& parent) const {
-    return parent.isValid() ? 0 : static_cast<int>(survey().columns.size());
+    return parent.isValid() ? 0 : static_cast<int>(dataSummary().columns.size());
 }
 
 /// Prefers the project's list of features, because the column's role is out of date while the data is read again.
-bool ColumnsModel::isFeature(const ColumnSurvey& column) const {
+bool ColumnsModel::isFeature(const ColumnSummary& column) const {
     const auto& features = editor_.project().data.features;
     return features && column.role != ColumnRole::Target ? std::ranges::count(*features, column.name) > 0
                                                          : column.role == ColumnRole::Feature;
@@ -37,7 +37,7 @@ bool ColumnsModel::isFeature(const ColumnSurvey& column) const {
 
 QVariant ColumnsModel::data(const QModelIndex& index, int role) const {
     if (!index.isValid()) return {};
-    const ColumnSurvey& column = survey().columns.at(index.row());
+    const ColumnSummary& column = dataSummary().columns.at(index.row());
     const bool isTarget = column.role == ColumnRole::Target;
     switch (role) {
         case Qt::DisplayRole:
@@ -47,13 +47,13 @@ QVariant ColumnsModel::data(const QModelIndex& index, int role) const {
                                : column.role == ColumnRole::Validation ? tr("Validation")
                                                                        : tr("Unused"),
                                column.missing == 0 ? "" : QLocale().toString(qlonglong{column.missing}),
-                               qs(column.holds)}
+                               qs(column.description)}
                 .at(index.column());
-        case Qt::ToolTipRole: return plainToolTip(qs(column.holds));
+        case Qt::ToolTipRole: return plainToolTip(qs(column.description));
         case Qt::CheckStateRole:
             return index.column() == Name ? QVariant(isFeature(column) ? Qt::Checked : Qt::Unchecked) : QVariant();
         case Qt::ForegroundRole:
-            if (index.column() == Contents) return column.faulty ? theme().danger : theme().faint;
+            if (index.column() == Contents) return column.hasError ? theme().danger : theme().faint;
             return isTarget ? theme().accent : isFeature(column) ? theme().text : theme().faint;
         default: return {};
     }
@@ -62,22 +62,22 @@ QVariant ColumnsModel::data(const QModelIndex& index, int role) const {
 QVariant ColumnsModel::headerData(int section, Qt::Orientation orientation, int role) const {
     if (role == Qt::TextAlignmentRole) return int{Qt::AlignLeft | Qt::AlignVCenter};
     if (orientation != Qt::Horizontal || role != Qt::DisplayRole) return {};
-    return QStringList{survey().kind == DataKind::Table ? tr("Column") : tr("Array"), tr("Use"), tr("Missing"),
+    return QStringList{dataSummary().kind == DataKind::Table ? tr("Column") : tr("Array"), tr("Use"), tr("Missing"),
                        tr("Holds")}
         .value(section);
 }
 
 Qt::ItemFlags ColumnsModel::flags(const QModelIndex& index) const {
     const bool isCheckable =
-        index.isValid() && index.column() == Name && survey().columns.at(index.row()).role != ColumnRole::Target;
+        index.isValid() && index.column() == Name && dataSummary().columns.at(index.row()).role != ColumnRole::Target;
     return DataTableModel::flags(index).setFlag(Qt::ItemIsUserCheckable, isCheckable);
 }
 
 bool ColumnsModel::setData(const QModelIndex& index, const QVariant& value, int role) {
-    const bool checked = value.toInt() == Qt::Checked, allowsSeveral = survey().kind == DataKind::Table;
+    const bool checked = value.toInt() == Qt::Checked, allowsSeveral = dataSummary().kind == DataKind::Table;
     if (role != Qt::CheckStateRole || (!checked && !allowsSeveral)) return false;
     std::vector<std::string> features;
-    for (int row = 0; const ColumnSurvey& column : survey().columns) {
+    for (int row = 0; const ColumnSummary& column : dataSummary().columns) {
         if (row++ == index.row() ? checked : allowsSeveral && isFeature(column)) features.push_back(column.name);
     }
     Q_EMIT editor_.editRequested({tr("Features"), [&](Project& edited) { edited.data.features = features; }});
@@ -86,16 +86,17 @@ bool ColumnsModel::setData(const QModelIndex& index, const QVariant& value, int 
 }
 
 int FirstRowsModel::rowCount(const QModelIndex& parent) const {
-    return parent.isValid() || survey().cells.empty() ? 0 : static_cast<int>(survey().cells.size()) - 1;
+    return parent.isValid() || dataSummary().cells.empty() ? 0 : static_cast<int>(dataSummary().cells.size()) - 1;
 }
 
 int FirstRowsModel::columnCount(const QModelIndex& parent) const {
-    return parent.isValid() || survey().cells.empty() ? 0 : static_cast<int>(survey().cells[0].size());
+    return parent.isValid() || dataSummary().cells.empty() ? 0 : static_cast<int>(dataSummary().cells[0].size());
 }
 
 QVariant FirstRowsModel::colorOf(int column) const {
-    if (survey().kind != DataKind::Table) return survey().cells[0].at(column) == "y" ? theme().accent : theme().text;
-    const ColumnRole role = survey().columns.at(column).role;
+    if (dataSummary().kind != DataKind::Table)
+        return dataSummary().cells[0].at(column) == "y" ? theme().accent : theme().text;
+    const ColumnRole role = dataSummary().columns.at(column).role;
     return role == ColumnRole::Target ? theme().accent : role == ColumnRole::Feature ? theme().text : theme().twin;
 }
 
@@ -103,14 +104,14 @@ QVariant FirstRowsModel::data(const QModelIndex& index, int role) const {
     constexpr int kMaxCellLength = 60;
     if (!index.isValid()) return {};
     if (role == Qt::ForegroundRole) return colorOf(index.column());
-    return role == Qt::DisplayRole ? qs(survey().cells.at(index.row() + 1).at(index.column())).left(kMaxCellLength)
+    return role == Qt::DisplayRole ? qs(dataSummary().cells.at(index.row() + 1).at(index.column())).left(kMaxCellLength)
                                    : QVariant();
 }
 
 QVariant FirstRowsModel::headerData(int section, Qt::Orientation orientation, int role) const {
     if (orientation != Qt::Horizontal || section < 0 || section >= columnCount({})) return {};
     if (role == Qt::TextAlignmentRole) return int{Qt::AlignLeft | Qt::AlignVCenter};
-    return role == Qt::DisplayRole ? qs(survey().cells[0].at(section)) : QVariant();
+    return role == Qt::DisplayRole ? qs(dataSummary().cells[0].at(section)) : QVariant();
 }
 
 }  // namespace mantissa

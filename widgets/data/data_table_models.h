@@ -13,13 +13,13 @@ class DataTableModel : public QAbstractTableModel {
 public:
     using QAbstractTableModel::QAbstractTableModel;
 
-    void setSurvey(std::shared_ptr<const DataSurvey> survey);
+    void setDataSummary(std::shared_ptr<const DataSummary> dataSummary);
 
 protected:
-    const DataSurvey& survey() const { return *survey_; }
+    const DataSummary& dataSummary() const { return *dataSummary_; }
 
 private:
-    std::shared_ptr<const DataSurvey> survey_ = std::make_shared<DataSurvey>();
+    std::shared_ptr<const DataSummary> dataSummary_ = std::make_shared<DataSummary>();
 };
 
 /// One row for each of the data's columns or arrays, with a check box for those that are features.
@@ -39,7 +39,7 @@ public:
     bool setData(const QModelIndex& index, const QVariant& value, int role) override;
 
 private:
-    bool isFeature(const ColumnSurvey& column) const;
+    bool isFeature(const ColumnSummary& column) const;
 
     EditorState& editor_;
 };

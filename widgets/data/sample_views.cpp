@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <numbers>
 
-#include "engine/diagnostics/preview/picture.h"
+#include "engine/diagnostics/preview/float_image.h"
 #include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
@@ -17,7 +17,7 @@ constexpr int kThumbnailSide = 84;
 QImage toQImage(const Array& pictures, int64_t index, const ValueRange& range) {
     const int height = static_cast<int>(pictures.shape[1]), width = static_cast<int>(pictures.shape[2]);
     const int64_t channels = pictures.shape[3];
-    const std::array scale = usualScaleFor(range.lowest, range.highest);
+    const std::array scale = displayRangeFor(range.lowest, range.highest);
     QImage image(width, height, QImage::Format_RGB32);
     for (int pixel = 0; pixel < width * height; ++pixel) {
         const auto level = [&](int64_t channel) {
@@ -43,22 +43,22 @@ ImageGrid::ImageGrid() {
     setGridSize({kThumbnailSide + 14, kThumbnailSide + fontMetrics().height() + 14});
 }
 
-void ImageGrid::setSurvey(const DataSurvey& survey) {
+void ImageGrid::setDataSummary(const DataSummary& dataSummary) {
     clear();
-    const ValueRange range = rangeOf(survey.pictures);
-    for (int64_t i = 0; i < survey.pictures.rows(); ++i) {
-        const QImage image = toQImage(survey.pictures, i, range);
+    const ValueRange range = rangeOf(dataSummary.images);
+    for (int64_t i = 0; i < dataSummary.images.rows(); ++i) {
+        const QImage image = toQImage(dataSummary.images, i, range);
         const int side = qCeil(kThumbnailSide * devicePixelRatioF());
         const auto filter = image.width() > side ? Qt::SmoothTransformation : Qt::FastTransformation;
         new QListWidgetItem(QPixmap::fromImage(image.scaled(side, side, Qt::KeepAspectRatio, filter)),
-                            qs(survey.captions.at(i)), this);
+                            qs(dataSummary.captions.at(i)), this);
     }
 }
 
-void ScatterPlot::setSurvey(const DataSurvey& survey) {
-    points_ = survey.points;
+void ScatterPlot::setDataSummary(const DataSummary& dataSummary) {
+    points_ = dataSummary.points;
     std::erase_if(points_, [](const auto& point) { return !std::isfinite(point[0] + point[1] + point[2]); });
-    isClassification_ = survey.task == DataTask::Classification;
+    isClassification_ = dataSummary.task == DataTask::Classification;
     update();
 }
 
@@ -83,7 +83,7 @@ void ScatterPlot::paintEvent(QPaintEvent*) {
         const int kind = isClassification_ ? static_cast<int>(point[2]) : 0,
                   corners = std::array{10, 3, 4, 5}.at(kind % 4);
         painter.setBrush(isClassification_ ? QColor(kHues.at(kind % kHues.size()))
-                                           : mixed(theme().border, theme().accent, fraction(2)));
+                                           : blend(theme().border, theme().accent, fraction(2)));
         QPolygonF mark;
         for (int i = 0; i < corners; ++i) {
             const double angle = 2 * std::numbers::pi * i / corners;

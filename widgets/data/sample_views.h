@@ -2,7 +2,7 @@
 
 #include <QListWidget>
 
-#include "engine/data/survey.h"
+#include "engine/data/data_summary.h"
 
 namespace mantissa {
 
@@ -13,7 +13,7 @@ class ImageGrid : public QListWidget {
 public:
     ImageGrid();
 
-    void setSurvey(const DataSurvey& survey);
+    void setDataSummary(const DataSummary& dataSummary);
 };
 
 /// A scatter plot of samples that have two features. A marker's colour and shape show the target.
@@ -21,7 +21,7 @@ class ScatterPlot : public QWidget {
     Q_OBJECT
 
 public:
-    void setSurvey(const DataSurvey& survey);
+    void setDataSummary(const DataSummary& dataSummary);
 
 protected:
     void paintEvent(QPaintEvent* event) override;

@@ -68,7 +68,7 @@ void AnswerView::showAnswers(const DecodeResult& decodeResult, const std::vector
     moveCursor(QTextCursor::Start);
 }
 
-void AnswerView::writeAnswer(QTextCursor cursor, const DecodeResult& decodeResult, const Answer& answer) {
+void AnswerView::writeAnswer(QTextCursor cursor, const DecodeResult& decodeResult, const VariantOutput& answer) {
     const double size = font().pointSizeF() + (decodeResult.isTranslation ? 5 : 0);
     const QTextCharFormat plain = charFormat(theme().text, size), note = charFormat(theme().faint, font().pointSizeF());
     QTextCharFormat marked = charFormat(theme().danger, size);
@@ -81,7 +81,7 @@ void AnswerView::writeAnswer(QTextCursor cursor, const DecodeResult& decodeResul
     const std::u32string written = decodeResult.textOf(answer);
     for (size_t index = 0; index < answer.decoded.text.size(); ++index) {
         const char32_t character = answer.decoded.text[index];
-        const bool differs = answer.firstMismatch && answer.firstMismatch->place == index;
+        const bool differs = answer.firstMismatch && answer.firstMismatch->position == index;
         positions.push_back(cursor.position());
         if (differs) cursor.insertText(qs(visibleForm(character)), marked);
         if (index < written.size() && (!differs || character == U'\n'))
@@ -92,7 +92,7 @@ void AnswerView::writeAnswer(QTextCursor cursor, const DecodeResult& decodeResul
 
     QStringList notes;
     if (answer.firstMismatch) notes << qs(describe(*answer.firstMismatch));
-    if (answer.decoded.broke) notes << tr("It stops here, since its next scores are not finite.");
+    if (answer.decoded.hitNonFinite) notes << tr("It stops here, since its next scores are not finite.");
     if (&answer != &decodeResult.twin && answer.decoded.text == decodeResult.twin.decoded.text)
         notes << tr("The same as the twin.");
     if (notes.isEmpty()) return;
@@ -110,8 +110,8 @@ void AnswerView::setStep(int step) {
     };
     for (const CharacterPositions& positions : positions_) {
         if (step + 1 >= std::ssize(positions)) continue;
-        select(positions[step], positions[step + 1]).setBackground(mixed(theme().card, theme().accent, 0.2));
-        select(positions[step + 1], positions.back()).setForeground(mixed(theme().card, theme().text, 0.45));
+        select(positions[step], positions[step + 1]).setBackground(blend(theme().card, theme().accent, 0.2));
+        select(positions[step + 1], positions.back()).setForeground(blend(theme().card, theme().text, 0.45));
     }
     setExtraSelections(selections);
 }

@@ -27,7 +27,7 @@ private:
     /// The position in the document at which each character of an answer starts, and then the position of its end.
     using CharacterPositions = std::vector<int>;
 
-    void writeAnswer(QTextCursor cursor, const DecodeResult& decodeResult, const Answer& answer);
+    void writeAnswer(QTextCursor cursor, const DecodeResult& decodeResult, const VariantOutput& answer);
 
     std::vector<CharacterPositions> positions_;
 };

@@ -3,6 +3,10 @@
 #include <QEvent>
 #include <algorithm>
 
+#include "widgets/common/controls.h"
+#include "widgets/common/page_layout.h"
+#include "widgets/common/qt_strings.h"
+
 namespace mantissa {
 namespace {
 
@@ -12,8 +16,8 @@ constexpr int kPlaybackFrames = 20, kFrameMilliseconds = 40;
 int playbackEndStep(const DecodeResult& decodeResult, int last) {
     size_t step = decodeResult.isTranslation && last > 0 ? last - 1 : last;
     size_t firstMismatch = ~size_t{0};
-    for (const Answer& answer : decodeResult.variants) {
-        if (answer.firstMismatch) step = firstMismatch = std::min(firstMismatch, answer.firstMismatch->place);
+    for (const VariantOutput& answer : decodeResult.variants) {
+        if (answer.firstMismatch) step = firstMismatch = std::min(firstMismatch, answer.firstMismatch->position);
     }
     return static_cast<int>(step);
 }
@@ -35,11 +39,11 @@ DecodePage::DecodePage() {
 
     prompt_->setObjectName("prompt");
     prompt_->setProperty("role", "prompt");
-    prompt_->setMaxLength(kMaxContinuation);
+    prompt_->setMaxLength(kMaxContinuationLength);
     length_->setObjectName("continuation");
     length_->setAccessibleName(tr("How many characters to write"));
-    length_->setRange(1, kMaxContinuation);
-    length_->setValue(kUsualContinuation);
+    length_->setRange(1, kMaxContinuationLength);
+    length_->setValue(kDefaultContinuationLength);
     length_->setSuffix(tr(" characters"));
     auto* entry = new QHBoxLayout;
     entry->addWidget(prompt_, 1);
@@ -129,7 +133,7 @@ void DecodePage::suggest(const QString& text) {
     if (!userHasTyped_ && !(prompt_->isModified() && prompt_->hasFocus())) prompt_->setText(text);
 }
 
-void DecodePage::startOver() {
+void DecodePage::resetForNewProject() {
     userHasTyped_ = false;
     prompt_->setText({});
 }
@@ -167,16 +171,16 @@ void DecodePage::showProblem(const QString& problem) {
     problem_->setMessage(problem);
 }
 
-void DecodePage::showTryout(DecodeResult decodeResult) {
+void DecodePage::showResult(DecodeResult decodeResult) {
     const bool isNewText = !result_ || result_->prompt != decodeResult.prompt;
     showBusy(false);
     problem_->setMessage({});
     method_->setText(qs(decodeResult.notice) + ' ' +
-                     (decodeResult.fedStatesBack ? tr("Each character is one step on from the states before it.")
-                                                 : tr("Each character is a pass over what came before it.")));
+                     (decodeResult.reusedStates ? tr("Each character is one step on from the states before it.")
+                                                : tr("Each character is a pass over what came before it.")));
     styles_.clear();
     size_t steps = decodeResult.twin.decoded.text.size();
-    for (const Answer& answer : decodeResult.variants) {
+    for (const VariantOutput& answer : decodeResult.variants) {
         addStyle(styles_, qs(answer.name), answer.format);
         steps = std::max(steps, answer.decoded.text.size());
     }
@@ -204,7 +208,7 @@ void DecodePage::showStep() {
 }
 
 void DecodePage::plotErrors() {
-    const std::span<const Answer> variants = result_ ? std::span(result_->variants) : std::span<Answer>{};
+    const std::span<const VariantOutput> variants = result_ ? std::span(result_->variants) : std::span<VariantOutput>{};
     QStringList layers;
     for (size_t i = 0; !variants.empty() && i < variants[0].stateErrors.size(); ++i)
         layers << qs(variants[0].stateErrors[i].layer);

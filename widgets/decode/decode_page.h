@@ -1,5 +1,6 @@
 #pragma once
 
+#include <QComboBox>
 #include <QLineEdit>
 #include <QMenu>
 #include <QPushButton>
@@ -7,6 +8,7 @@
 #include <QSpinBox>
 #include <QTimer>
 
+#include "widgets/common/message_bars.h"
 #include "widgets/decode/answer_view.h"
 #include "widgets/decode/next_character_chart.h"
 #include "widgets/train/step_plot.h"
@@ -24,11 +26,11 @@ public:
     int64_t length() const { return length_->value(); }
     /// Sets the prompt, unless the user has typed one.
     void suggest(const QString& text);
-    void startOver();
+    void resetForNewProject();
 
     /// `keepable` names the variants whose weights can be kept in the project.
     void showModel(bool translates, const QString& origin, const QStringList& keepable);
-    void showTryout(DecodeResult decodeResult);
+    void showResult(DecodeResult decodeResult);
     void showNothing(const QString& reason);
     void showProblem(const QString& problem);
     void showBusy(bool busy) { busy_->setVisible(busy); }

@@ -16,7 +16,7 @@ void NextCharacterChart::showStep(const DecodeResult& decodeResult, const std::v
     std::vector<std::pair<SeriesStyle, const std::vector<float>*>> distributions;
     std::vector<float> highest(decodeResult.alphabet.size());
     for (size_t i = 0; i < styles.size(); ++i) {
-        const Decoded& decoded =
+        const GeneratedText& decoded =
             (i < decodeResult.variants.size() ? decodeResult.variants[i] : decodeResult.twin).decoded;
         if (step >= decoded.probabilities.size()) continue;
         distributions.emplace_back(styles[i], &decoded.probabilities[step]);

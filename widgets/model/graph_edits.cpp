@@ -5,10 +5,10 @@
 #include <QMimeData>
 #include <algorithm>
 
-#include "engine/data/proposal.h"
+#include "engine/data/starter_model.h"
 #include "engine/io/project/project_json.h"
 #include "engine/model/catalogue.h"
-#include "engine/project/editing/blocks.h"
+#include "engine/project/editing/block_finder.h"
 #include "engine/project/editing/palette_blocks.h"
 #include "widgets/model/policy_menu.h"
 
@@ -17,10 +17,10 @@ namespace {
 
 constexpr const char* kLayersMimeType = "application/x-mantissa-layers";
 
-Config startingConfig(const std::string& className, const DataSurvey* survey) {
-    if (className != kInputClass || survey == nullptr || !survey->problem.empty()) return {};
-    if (isForText(survey->task)) return {{"batch_shape", batchShapeOf({kOpenSize})}, {"dtype", "int32"}};
-    return {{"batch_shape", batchShapeOf(survey->sample)}};
+Config startingConfig(const std::string& className, const DataSummary* dataSummary) {
+    if (className != kInputClass || dataSummary == nullptr || !dataSummary->problem.empty()) return {};
+    if (isForText(dataSummary->task)) return {{"batch_shape", batchShapeOf({kDynamicSize})}, {"dtype", "int32"}};
+    return {{"batch_shape", batchShapeOf(dataSummary->sample)}};
 }
 
 bool takesPolicy(const Graph& graph, const std::string& layer) {
@@ -41,15 +41,16 @@ void setPolicy(Project& project, size_t index, const std::string& layer, const s
 
 }  // namespace
 
-GraphEditor graphEditorFor(Project& project, const DataSurvey* survey) {
-    return survey != nullptr && survey->problem.empty() ? GraphEditor(project, lossFor(*survey)) : GraphEditor(project);
+GraphEditor graphEditorFor(Project& project, const DataSummary* dataSummary) {
+    return dataSummary != nullptr && dataSummary->problem.empty() ? GraphEditor(project, suggestedLoss(*dataSummary))
+                                                                  : GraphEditor(project);
 }
 
 void GraphEdits::requestEdit(const QString& description,
                              const std::function<NodeNames(GraphEditor&, Project&)>& work) const {
     std::optional<NodeNames> made;
     Q_EMIT editor_.editRequested({description, [&](Project& edited) {
-                                      GraphEditor graph = graphEditorFor(edited, editor_.survey());
+                                      GraphEditor graph = graphEditorFor(edited, editor_.dataSummary());
                                       made = work(graph, edited);
                                   }});
     if (made) editor_.select(*made);
@@ -59,18 +60,18 @@ void GraphEdits::add(const std::string& className, const Placement& placement) c
     const PaletteBlock* const block = findPaletteBlock(className);
     const std::string firstClass = block != nullptr ? "Identity" : className;
     requestEdit(tr("Add %1").arg(className.c_str()), [&](GraphEditor& graph, Project& edited) {
-        const std::string node = graph.add(firstClass, startingConfig(firstClass, editor_.survey()));
+        const std::string node = graph.add(firstClass, startingConfig(firstClass, editor_.dataSummary()));
         if (placement.at) edited.offsets[node] = *placement.at;
         if (className == kInputClass) return NodeNames{node};
         if (placement.on) graph.insertOn(*placement.on, node);
         if (placement.after) graph.insertAfter(*placement.after, node);
-        if (placement.fedBy.size() > layerSpec(firstClass).ports.front().most)
+        if (placement.fedBy.size() > layerSpec(firstClass).ports.front().maxConnections)
             refuse("{} cannot take {} inputs. Select one layer, or add a merging layer.", className,
                    placement.fedBy.size());
         for (const std::string& source : placement.fedBy) graph.connect({source}, node);
         if (block == nullptr) return NodeNames{node};
-        NodeNames grown = block->grow(edited, graph, node);
-        Q_EMIT editor_.foldRequested(nestedBlockAround(*grown.begin()));
+        NodeNames grown = block->expand(edited, graph, node);
+        Q_EMIT editor_.foldRequested(enclosingBlockName(*grown.begin()));
         return grown;
     });
 }
@@ -87,7 +88,7 @@ void GraphEdits::addAtSelection(const std::string& className, bool branches) con
     // A whole nested model counts as its last layer.
     for (const Block& block : nodes.size() > 1 ? findBlocks(graph) : std::vector<Block>{}) {
         const auto isSelected = [&](size_t node) { return editor_.selection().contains(graph.nodes[node].name); };
-        if (block.nodes.size() == nodes.size() && block.name == nestedBlockAround(nodes.front()) &&
+        if (block.nodes.size() == nodes.size() && block.name == enclosingBlockName(nodes.front()) &&
             std::ranges::all_of(block.nodes, isSelected))
             nodes = {graph.nodes[block.nodes.back()].name};
     }
@@ -110,7 +111,7 @@ void GraphEdits::changeSource(const Wire& wire, const std::string& from) const {
     });
 }
 
-void GraphEdits::changeReader(const Wire& wire, const std::optional<std::string>& to) const {
+void GraphEdits::changeTarget(const Wire& wire, const std::optional<std::string>& to) const {
     if (to == wire.node) return;
     requestEdit(to ? tr("Reconnect") : tr("Disconnect"), [&](GraphEditor& graph, Project&) {
         if (to) graph.connect(graph.sourceOf(wire), *to);
@@ -127,7 +128,7 @@ void GraphEdits::rename(const std::string& layer, const std::string& name) const
 }
 
 void GraphEdits::remove() const {
-    if (const std::optional<Wire> wire = editor_.selectedWire()) return changeReader(*wire, std::nullopt);
+    if (const std::optional<Wire> wire = editor_.selectedWire()) return changeTarget(*wire, std::nullopt);
     requestEdit(tr("Delete"),
                 [&](GraphEditor& graph, Project&) { return graph.remove(editor_.selection()), NodeNames{}; });
 }
@@ -141,20 +142,20 @@ void GraphEdits::disconnectInputs() const {
 
 void GraphEdits::duplicate() const {
     requestEdit(tr("Duplicate"), [&](GraphEditor& graph, Project& edited) {
-        return graph.paste(partOf(edited, editor_.selection()), true);
+        return graph.paste(extractSubgraph(edited, editor_.selection()), true);
     });
 }
 
 void GraphEdits::share() const {
     requestEdit(tr("Share"), [&](GraphEditor& graph, Project&) {
         NodeNames calls;
-        for (const std::string& node : editor_.selection()) calls.insert(graph.callAgain(node));
+        for (const std::string& node : editor_.selection()) calls.insert(graph.addSharedCall(node));
         return calls;
     });
 }
 
 void GraphEdits::copy() const {
-    Project part = partOf(editor_.project(), editor_.selection());
+    Project part = extractSubgraph(editor_.project(), editor_.selection());
     Project closed{.variants = part.variants};
     GraphEditor(closed).paste(part, false);
     auto* data = new QMimeData;
@@ -180,12 +181,12 @@ void GraphEdits::toggleOutputs() const {
     });
 }
 
-void GraphEdits::move(const std::map<std::string, Offset>& moves) const {
+void GraphEdits::move(const std::map<std::string, NodeOffset>& moves) const {
     requestEdit(tr("Move"), [&](GraphEditor&, Project& edited) {
         for (const auto& [node, by] : moves) {
-            Offset& offset = edited.offsets[node];
-            offset = {std::clamp(offset.x + by.x, -kMaxOffset, kMaxOffset),
-                      std::clamp(offset.y + by.y, -kMaxOffset, kMaxOffset)};
+            NodeOffset& offset = edited.offsets[node];
+            offset = {std::clamp(offset.x + by.x, -kMaxNodeOffset, kMaxNodeOffset),
+                      std::clamp(offset.y + by.y, -kMaxNodeOffset, kMaxNodeOffset)};
         }
         return editor_.selection();
     });
@@ -210,8 +211,8 @@ void GraphEdits::showMenuForLayers(std::vector<std::string> layers, QWidget* par
                                              setPolicy(edited, variant, layer, policy);
                                      }});
     };
-    offerPolicies(parent, where,
-                  {policies.of(layers[0]), whole || policies.overrides.contains(layers[0]), !whole, choose});
+    showPolicyMenu(parent, where,
+                   {policies.of(layers[0]), whole || policies.overrides.contains(layers[0]), !whole, choose});
 }
 
 }  // namespace mantissa

@@ -12,7 +12,7 @@ struct Placement {
     std::optional<std::string> after{};
     /// Nodes that feed the new layer, and keep their other consumers.
     std::vector<std::string> fedBy{};
-    std::optional<Offset> at{};
+    std::optional<NodeOffset> at{};
 };
 
 /// The user's commands on the model's graph. Each requests one undoable edit from the EditorState, and selects the
@@ -31,7 +31,7 @@ public:
     void connect(const std::string& from, const std::string& to) const;
     void changeSource(const Wire& wire, const std::string& from) const;
     /// Moves the wire's end to the node `to`, or removes the wire if `to` is empty.
-    void changeReader(const Wire& wire, const std::optional<std::string>& to) const;
+    void changeTarget(const Wire& wire, const std::optional<std::string>& to) const;
     void rename(const std::string& layer, const std::string& name) const;
 
     // These act on the selection.
@@ -47,7 +47,7 @@ public:
     void choosePolicy(QWidget* parent, const QPoint& where) const;
     void chooseModelPolicy(QWidget* parent, const QPoint& where) const { showMenuForLayers({}, parent, where); }
 
-    void move(const std::map<std::string, Offset>& moves) const;
+    void move(const std::map<std::string, NodeOffset>& moves) const;
     /// Returns every node to its automatic position.
     void tidy() const;
 
@@ -60,6 +60,6 @@ private:
 };
 
 /// Returns a GraphEditor whose new outputs get a loss that suits the data.
-GraphEditor graphEditorFor(Project& project, const DataSurvey* survey);
+GraphEditor graphEditorFor(Project& project, const DataSummary* dataSummary);
 
 }  // namespace mantissa

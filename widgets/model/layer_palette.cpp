@@ -37,7 +37,7 @@ LayerPalette::LayerPalette() {
     list_->setFocusPolicy(Qt::NoFocus);  // The search field passes keys on to the list.
     list_->setFocusProxy(search_);
     help_->setAlignment(Qt::AlignTop);
-    followType(this, [this] { help_->setFixedHeight(fontMetrics().height() * 4); });
+    followFontSize(this, [this] { help_->setFixedHeight(fontMetrics().height() * 4); });
     body()->addWidget(search_);
     body()->addWidget(list_, 1);
     body()->addWidget(help_);

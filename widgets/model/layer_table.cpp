@@ -53,7 +53,7 @@ LayerTable::LayerTable(EditorState& editor) : editor_(editor) {
     setContextMenuPolicy(Qt::CustomContextMenu);
     connect(this, &QTableView::customContextMenuRequested, this, [this] { choosePolicy(currentIndex()); });
     connect(selectionModel(), &QItemSelectionModel::selectionChanged, this, &LayerTable::onSelectionChanged);
-    connect(&editor, &EditorState::studyChanged, this, &LayerTable::refresh);
+    connect(&editor, &EditorState::analysisChanged, this, &LayerTable::refresh);
     connect(&editor, &EditorState::dryRunChanged, this, &LayerTable::refresh);
     connect(&editor, &EditorState::selectionChanged, this, &LayerTable::syncSelection);
 }
@@ -67,9 +67,9 @@ void LayerTable::refresh() {
     if (!isVisible()) return;
     {
         const QScopedValueRollback guard(syncingSelection_, true);
-        layers_->setStudy(editor_.analysis(), editor_.dryRun().ranges);
+        layers_->setAnalysis(editor_.analysis(), editor_.dryRun().ranges);
     }
-    setColumnHidden(LayerTableModel::Range, !editor_.isTrying());
+    setColumnHidden(LayerTableModel::Range, !editor_.isDryRunEnabled());
     fitColumns(this);
     syncSelection();
 }
@@ -118,8 +118,8 @@ void LayerTable::choosePolicy(const QModelIndex& index) {
                                               edited.variants.at(variant).policies.set(layer, policy);
                                       }});
     };
-    offerPolicies(this, viewport()->mapToGlobal(visualRect(index).bottomLeft()),
-                  {current->policy, current->own, index.row() != LayerTableModel::kWholeModelRow, choose});
+    showPolicyMenu(this, viewport()->mapToGlobal(visualRect(index).bottomLeft()),
+                   {current->policy, current->own, index.row() != LayerTableModel::kWholeModelRow, choose});
 }
 
 }  // namespace mantissa

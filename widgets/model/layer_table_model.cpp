@@ -41,7 +41,7 @@ std::vector<LayerTableModel::Row> LayerTableModel::rowsOf(const ProjectAnalysis&
     return rows;
 }
 
-void LayerTableModel::setStudy(const ProjectAnalysis& analysis, const std::map<std::string, ValueRange>& ranges) {
+void LayerTableModel::setAnalysis(const ProjectAnalysis& analysis, const std::map<std::string, ValueRange>& ranges) {
     std::vector<Row> rows = rowsOf(analysis, ranges);
     const bool sameShape = std::ranges::equal(rows, rows_, {}, &Row::name, &Row::name) &&
                            analysis.project.variants.size() == variants_.size();

@@ -23,7 +23,7 @@ public:
     using QAbstractTableModel::QAbstractTableModel;
 
     /// `ranges` holds the dry run's output ranges, by node name.
-    void setStudy(const ProjectAnalysis& analysis, const std::map<std::string, ValueRange>& ranges);
+    void setAnalysis(const ProjectAnalysis& analysis, const std::map<std::string, ValueRange>& ranges);
     /// Returns nothing for a cell that takes no policy.
     std::optional<Cell> policyAt(const QModelIndex& index) const;
     /// Returns the name of a row's layer, or an empty string for the whole model's row.

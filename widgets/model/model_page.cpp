@@ -40,7 +40,7 @@ ModelPage::ModelPage(EditorState& editor) : editor_(editor) {
     connect(paletteToggle_, &QPushButton::toggled, this, &ModelPage::updatePaletteVisibility);
     for (QLabel* label : {title_, totals_}) label->setMinimumWidth(1);
     totals_->setObjectName("totals");
-    followType(this, [this] { description_->setMaximumHeight(fontMetrics().lineSpacing() * 2 + 2); });
+    followFontSize(this, [this] { description_->setMaximumHeight(fontMetrics().lineSpacing() * 2 + 2); });
     description_->setAlignment(Qt::AlignTop);
 
     fixWidthInLines(palette_, 12);
@@ -68,7 +68,7 @@ ModelPage::ModelPage(EditorState& editor) : editor_(editor) {
     layout->addLayout(columns, 1);
     setFocusProxy(canvas_);
     connectEditing();
-    connect(&editor, &EditorState::studyChanged, this, &ModelPage::refresh);
+    connect(&editor, &EditorState::analysisChanged, this, &ModelPage::refresh);
 }
 
 // The table needs the palette's room for its variants. So does the graph in a narrow page, as beside a lesson.
@@ -121,7 +121,7 @@ QWidget* ModelPage::makeModelCard() {
     card->body()->addWidget(makeColorMeasureRow());
     connect(&editor_, &EditorState::dryRunChanged, caption, [this, caption] {
         caption->setText(editor_.dryRun().caption);
-        caption->setVisible(editor_.isTrying());
+        caption->setVisible(editor_.isDryRunEnabled());
     });
 
     connect(switcher, &QTabBar::currentChanged, this, [=, this](int index) {
@@ -136,14 +136,14 @@ QWidget* ModelPage::makeModelCard() {
     });
     connect(tidy, &QToolButton::clicked, this, [this] { GraphEdits(editor_).tidy(); });
     connect(fit, &QToolButton::clicked, canvas_, &GraphCanvas::zoomToFit);
-    connect(dryRunButton, &QToolButton::toggled, &editor_, &EditorState::setTrying);
+    connect(dryRunButton, &QToolButton::toggled, &editor_, &EditorState::setDryRunEnabled);
     connect(variants_, &QComboBox::activated, &editor_, &EditorState::showVariant);
     return card;
 }
 
 QWidget* ModelPage::makeColorMeasureRow() {
     auto* choice = new QComboBox;
-    name(choice, "colouring", tr("What the graph is coloured by"));
+    setWidgetNames(choice, "colouring", tr("What the graph is coloured by"));
     choice->addItem(tr("Colour by format"));
     for (const Measure& measure : measures()) choice->addItem(measure.title);
     choice->setMaxVisibleItems(choice->count());
@@ -159,7 +159,8 @@ QWidget* ModelPage::makeColorMeasureRow() {
             [this](int index) { editor_.setColorMeasure(index == 0 ? nullptr : &measures()[index - 1]); });
     const auto refreshRow = [=, this] {
         row->setVisible(editor_.probe() && views_->currentWidget() == canvas_);
-        caption->setText(editor_.colouring() != nullptr ? editor_.probeCaption() : tr("or by what the probes found"));
+        caption->setText(editor_.colorMeasure() != nullptr ? editor_.probeCaption()
+                                                           : tr("or by what the probes found"));
     };
     connect(&editor_, &EditorState::probeChanged, row, refreshRow);
     connect(views_, &QStackedWidget::currentChanged, row, refreshRow);
@@ -176,7 +177,7 @@ void ModelPage::addSettings() {
     tabs_->addTab(inspector_, tr("Layer"));
     tabs_->addTab(project, tr("Project"));
     connect(project, &ProjectPanel::weightsRequested, this, &ModelPage::weightsRequested);
-    connect(&editor_, &EditorState::startedOver, this, [this, precision] { tabs_->setCurrentWidget(precision); });
+    connect(&editor_, &EditorState::projectReplaced, this, [this, precision] { tabs_->setCurrentWidget(precision); });
     connect(&editor_, &EditorState::selectionChanged, this, [this] {
         if (!editor_.selection().empty()) tabs_->setCurrentWidget(inspector_);
     });
@@ -224,7 +225,7 @@ void ModelPage::refresh() {
     totals_->setText(tr("%L1 layers · %L2 parameters · %3 to train")
                          .arg(analysis.project.graph.layers.size())
                          .arg(analysis.parameters)
-                         .arg(qs(describeBytes(editor_.shown().memory.total()))));
+                         .arg(qs(describeBytes(editor_.shownAnalysis().memory.total()))));
     totals_->setHidden(analysis.project.graph.layers.size() < 2);
     QStringList names;
     for (const Variant& variant : analysis.project.variants) names << qs(variant.name);

@@ -5,7 +5,7 @@
 
 namespace mantissa {
 
-void offerPolicies(QWidget* parent, const QPoint& where, const PolicyMenuOptions& options) {
+void showPolicyMenu(QWidget* parent, const QPoint& where, const PolicyMenuOptions& options) {
     auto* menu = new QMenu(parent);
     menu->setAttribute(Qt::WA_DeleteOnClose);
     menu->setToolTipsVisible(true);

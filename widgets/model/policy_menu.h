@@ -16,6 +16,6 @@ struct PolicyMenuOptions {
 };
 
 /// Pops up a menu of the common policies, whose last item opens the PolicyDialog.
-void offerPolicies(QWidget* parent, const QPoint& where, const PolicyMenuOptions& options);
+void showPolicyMenu(QWidget* parent, const QPoint& where, const PolicyMenuOptions& options);
 
 }  // namespace mantissa

@@ -28,7 +28,7 @@ public:
         buttons->addStretch();
         flow_->addWidget(message, 1);
         flow_->addLayout(buttons);
-        takeDoubleClickAsOne(fix);
+        ignoreSecondClick(fix);
         glyph->setFixedSize(16, 28);
         message->setTextInteractionFlags(Qt::TextSelectableByMouse);
     }
@@ -80,7 +80,7 @@ ProblemList::ProblemList(EditorState& editor) : Card(tr("Problems")), editor_(ed
     scroller->setFocusPolicy(Qt::NoFocus);
     scroller->setMinimumHeight(1);
     body()->addWidget(scroller, 1);
-    connect(&editor, &EditorState::studyChanged, this, &ProblemList::refresh);
+    connect(&editor, &EditorState::analysisChanged, this, &ProblemList::refresh);
 }
 
 void ProblemList::refresh() {

@@ -6,7 +6,7 @@
 #include <QVBoxLayout>
 #include <cmath>
 
-#include "engine/numerics/number.h"
+#include "engine/numerics/number_representation.h"
 #include "widgets/common/font_scaling.h"
 #include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
@@ -98,7 +98,7 @@ FormatTable::FormatTable() {
                                       tr("Relative error"), tr("Next below"), tr("Next above")});
     table_->horizontalHeader()->setDefaultAlignment(Qt::AlignLeft);
     table_->verticalHeader()->setDefaultSectionSize(fontMetrics().height() * 7 / 4);
-    followType(table_, [this] {
+    followFontSize(table_, [this] {
         fitWidth();
         fitHeight();
     });

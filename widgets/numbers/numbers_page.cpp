@@ -3,7 +3,11 @@
 #include <QStyle>
 #include <algorithm>
 
-#include "engine/numerics/number.h"
+#include "engine/numerics/number_representation.h"
+#include "widgets/common/font_scaling.h"
+#include "widgets/common/number_text.h"
+#include "widgets/common/page_layout.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 

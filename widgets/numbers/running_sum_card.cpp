@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/numerics/number.h"
+#include "engine/numerics/number_representation.h"
+#include "widgets/common/controls.h"
+#include "widgets/common/number_text.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/numbers/format_table.h"
 
 namespace mantissa {

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kSteps = 200, kColumns = 3;
 
-QString describeSetting(const Strength& strength) {
+QString describeSetting(const AugmentationStrength& strength) {
     const auto brief = [](const Value& number) {
         return QString::number(number.number() + 0.0, 'g', 3).replace('-', u'−');
     };
@@ -27,14 +27,14 @@ AugmentationSliders::AugmentationSliders(EditorState& editor) : editor_(editor) 
     for (int column = 0; column < kColumns; ++column) grid_->setColumnStretch(column, 1);
 }
 
-void AugmentationSliders::setStrengths(const std::vector<Strength>& strengths) {
-    const auto isSame = [](const Row& row, const Strength& strength) {
+void AugmentationSliders::setStrengths(const std::vector<AugmentationStrength>& strengths) {
+    const auto isSame = [](const Row& row, const AugmentationStrength& strength) {
         return row.strength.layer == strength.layer && row.strength.key == strength.key;
     };
     if (!std::ranges::equal(rows_, strengths, isSame)) {
         dragged_.reset();
         for (const Row& row : std::exchange(rows_, {})) delete row.box;
-        for (const Strength& strength : strengths) addRow(strength);
+        for (const AugmentationStrength& strength : strengths) addRow(strength);
     }
     setHidden(rows_.empty());
     for (size_t i = 0; i < rows_.size(); ++i) {
@@ -49,7 +49,7 @@ void AugmentationSliders::setStrengths(const std::vector<Strength>& strengths) {
     }
 }
 
-void AugmentationSliders::addRow(const Strength& strength) {
+void AugmentationSliders::addRow(const AugmentationStrength& strength) {
     const QString name = qs(strength.layer).section('/', -1) + ' ' + fieldLabel(strength.key).toLower();
     const size_t index = rows_.size();
     const Row& row =
@@ -68,25 +68,25 @@ void AugmentationSliders::addRow(const Strength& strength) {
     grid_->addWidget(row.box, static_cast<int>(index) / kColumns, static_cast<int>(index) % kColumns);
     connect(row.slider, &QSlider::valueChanged, this, [this, index] { onValueChanged(rows_[index]); });
     connect(row.slider, &QSlider::sliderReleased, this, [this] {
-        if (const std::optional<Strength> last = std::exchange(dragged_, std::nullopt)) commit(*last, 0);
+        if (const std::optional<AugmentationStrength> last = std::exchange(dragged_, std::nullopt)) commit(*last, 0);
         Q_EMIT moved();
     });
 }
 
 void AugmentationSliders::onValueChanged(Row& row) {
-    Strength wanted = row.strength;
+    AugmentationStrength wanted = row.strength;
     wanted.setting = row.strength.at(row.maxAmount * row.slider->value() / kSteps);
     row.value->setText(describeSetting(wanted));
-    if (!row.slider->isSliderDown()) return commit(wanted, row.burst);
+    if (!row.slider->isSliderDown()) return commit(wanted, row.mergeId);
     dragged_ = wanted;
     Q_EMIT moved();
 }
 
-void AugmentationSliders::commit(const Strength& strength, int64_t burst) {
+void AugmentationSliders::commit(const AugmentationStrength& strength, int64_t mergeId) {
     Q_EMIT editor_.editRequested(
         {fieldLabel(strength.key),
          [&](Project& edited) { edited.graph.findLayer(strength.layer)->config[strength.key] = strength.setting; },
-         burst});
+         mergeId});
 }
 
 }  // namespace mantissa

@@ -4,7 +4,7 @@
 #include <QLabel>
 #include <QSlider>
 
-#include "engine/diagnostics/preview/pipeline.h"
+#include "engine/diagnostics/preview/image_pipeline.h"
 #include "widgets/editor_state.h"
 
 namespace mantissa {
@@ -17,31 +17,31 @@ class AugmentationSliders : public QWidget {
 public:
     explicit AugmentationSliders(EditorState& editor);
 
-    void setStrengths(const std::vector<Strength>& strengths);
+    void setStrengths(const std::vector<AugmentationStrength>& strengths);
     /// Returns the current setting of the slider that is being dragged, if there is one.
-    const std::optional<Strength>& dragged() const { return dragged_; }
+    const std::optional<AugmentationStrength>& dragged() const { return dragged_; }
 
 Q_SIGNALS:
     void moved();
 
 private:
     struct Row {
-        Strength strength;
+        AugmentationStrength strength;
         QWidget* box;
         QSlider* slider;
         QLabel* value;
         double maxAmount = 1;  // The amount at the slider's right end.
-        int64_t burst = newBurst();
+        int64_t mergeId = newMergeId();
     };
 
-    void addRow(const Strength& strength);
+    void addRow(const AugmentationStrength& strength);
     void onValueChanged(Row& row);
-    void commit(const Strength& strength, int64_t burst);
+    void commit(const AugmentationStrength& strength, int64_t mergeId);
 
     EditorState& editor_;
     QGridLayout* grid_ = new QGridLayout(this);
     std::vector<Row> rows_;
-    std::optional<Strength> dragged_;
+    std::optional<AugmentationStrength> dragged_;
 };
 
 }  // namespace mantissa

@@ -34,7 +34,7 @@ std::vector<Footprint> footprintsOf(double start, double fraction, int64_t pixel
 
 /// Resamples the visible part of an [H, W, C] image. valueAt(i) gives element i, scaled so that black is 0 and white 1.
 template <class ValueAt>
-QImage resample(const Picture& picture, const QRectF& window, QSize size, const ValueAt& valueAt) {
+QImage resample(const FloatImage& picture, const QRectF& window, QSize size, const ValueAt& valueAt) {
     const std::vector<Footprint> rows = footprintsOf(window.top(), window.height(), picture.height, size.height()),
                                  columns = footprintsOf(window.left(), window.width(), picture.width, size.width());
     const int64_t channels = picture.channels, green = channels >= 3 ? 1 : 0, length = picture.width * channels;
@@ -70,21 +70,21 @@ QImage resample(const Picture& picture, const QRectF& window, QSize size, const 
 
 }  // namespace
 
-Magnifier Magnifier::clamped() const {
+ImageZoom ImageZoom::clamped() const {
     const double margin = 0.5 / zoom;
     return {zoom, {std::clamp(centre.x(), margin, 1 - margin), std::clamp(centre.y(), margin, 1 - margin)}};
 }
 
-QImage paneImage(const PreviewStage& stage, const PreviewFrame& frame, Pane pane, const Magnifier& magnifier,
+QImage paneImage(const PreviewStage& stage, const PreviewFrame& frame, Pane pane, const ImageZoom& imageZoom,
                  QSize size) {
     const auto black = static_cast<float>(stage.scale[0]),
                perUnit = static_cast<float>(1 / (stage.scale[1] - stage.scale[0]));
-    const Picture& picture = pane == Pane::Exact ? *frame.exact : *frame.own;
-    const float *const values = picture.values.data(), *const exact = frame.exact->values.data();
+    const FloatImage& picture = pane == Pane::Reference ? *frame.reference : *frame.variant;
+    const float *const values = picture.values.data(), *const exact = frame.reference->values.data();
     if (pane != Pane::Difference)
-        return resample(picture, magnifier.window(), size, [=](int64_t i) { return (values[i] - black) * perUnit; });
+        return resample(picture, imageZoom.window(), size, [=](int64_t i) { return (values[i] - black) * perUnit; });
     const auto gain = static_cast<float>(stage.gain() * perUnit);
-    return resample(picture, magnifier.window(), size,
+    return resample(picture, imageZoom.window(), size,
                     [=](int64_t i) { return std::abs(values[i] - exact[i]) * gain; });
 }
 

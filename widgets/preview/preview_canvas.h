@@ -2,7 +2,7 @@
 
 #include <QAbstractScrollArea>
 
-#include "widgets/preview/preview_sheet.h"
+#include "widgets/preview/preview_grid.h"
 
 namespace mantissa {
 
@@ -13,13 +13,13 @@ class PreviewCanvas : public QAbstractScrollArea {
 public:
     PreviewCanvas();
 
-    const PreviewSheet& sheet() const { return sheet_; }
+    const PreviewGrid& grid() const { return grid_; }
     /// `preview` may be null.
     void setPreview(std::shared_ptr<const Preview> preview);
     /// Shows the images at their largest size. Otherwise they shrink, within limits, until every stage is in view.
     void setLarge(bool large);
     /// Returns a cell's rectangle in the viewport's coordinates.
-    QRect rectOf(const PreviewSheet::Cell& cell) const { return sheet_.rectOf(cell).translated(origin()); }
+    QRect rectOf(const PreviewGrid::Cell& cell) const { return grid_.rectOf(cell).translated(origin()); }
 
 Q_SIGNALS:
     /// Gives the values of the pixel under the cursor, or an empty string if there is none.
@@ -39,7 +39,7 @@ protected:
 private:
     /// A point in one cell's image, in fractions of the image's width and height.
     struct ImagePoint {
-        PreviewSheet::Cell cell;
+        PreviewGrid::Cell cell;
         QPointF at;
     };
 
@@ -53,7 +53,7 @@ private:
     void moveCursor(QPoint pixels, bool byCells);
     void paintCursor(QPainter& painter, const ImagePoint& point) const;
 
-    PreviewSheet sheet_;
+    PreviewGrid grid_;
     bool large_ = false;
     std::optional<ImagePoint> cursor_;      // The point under the mouse, or the one that the arrow keys have reached.
     std::optional<ImagePoint> dragAnchor_;  // The point that is being dragged to pan.

@@ -71,7 +71,7 @@ QMenu* PreviewPanel::makeLayerMenu() {
     for (const LayerSpec& spec : layerCatalogue()) {
         if (!spec.has(LayerTrait::Preprocesses) || spec.has(LayerTrait::RescalesValues)) continue;
         const auto add = [this, &spec] {
-            GraphEdits(editor_).add(spec.className, {.after = lastInDataUnits(pipeline_)});
+            GraphEdits(editor_).add(spec.className, {.after = lastNodeInDataUnits(pipeline_)});
         };
         menu->addAction(qs(spec.className), this, add)->setToolTip(qs(spec.summary));
     }
@@ -80,8 +80,8 @@ QMenu* PreviewPanel::makeLayerMenu() {
 
 void PreviewPanel::connectControls() {
     constexpr int kReseedMilliseconds = 1000;
-    connect(&editor_, &EditorState::studyChanged, this, &PreviewPanel::refresh);
-    connect(&editor_, &EditorState::startedOver, this, [this] {
+    connect(&editor_, &EditorState::analysisChanged, this, &PreviewPanel::refresh);
+    connect(&editor_, &EditorState::projectReplaced, this, [this] {
         chosen_ = kData;
         seed_.reset();
     });
@@ -101,13 +101,13 @@ void PreviewPanel::connectControls() {
             [this](const QString& values) { values.isEmpty() ? showHint() : readout_->setText(values); });
 }
 
-SampleChoice PreviewPanel::sampleChoice() const {
+PreviewSampleSource PreviewPanel::sampleChoice() const {
     const int source = source_->currentData().toInt();
     if (source == kData) return {editor_.project().data};
     return {{},
             source == kImageFiles ? imageFiles_ : std::vector<Path>{},
             fullSize_->isChecked(),
-            scaleOfPictures(editor_.lastSurvey().get())};
+            imageValueRangeOf(editor_.lastDataSummary().get())};
 }
 
 PreviewRequest PreviewPanel::request() const {
@@ -118,7 +118,7 @@ PreviewRequest PreviewPanel::request() const {
                           nullptr,
                           static_cast<uint64_t>(seed_.value_or(project.training.seed)),
                           narrow_->isChecked()};
-    if (const std::optional<Strength>& dragged = sliders_->dragged())
+    if (const std::optional<AugmentationStrength>& dragged = sliders_->dragged())
         wanted.pipeline.findLayer(dragged->layer)->config[dragged->key] = dragged->setting;
     return wanted;
 }
@@ -130,8 +130,8 @@ void PreviewPanel::showEvent(QShowEvent*) {
 void PreviewPanel::refresh() {
     if (!isVisible()) return;
     const Project& project = editor_.project();
-    pipeline_ = pipelineOf(project.graph);
-    sliders_->setStrengths(strengthsOf(pipeline_));
+    pipeline_ = extractImagePipeline(project.graph);
+    sliders_->setStrengths(augmentationStrengths(pipeline_));
     add_->setEnabled(!pipeline_.nodes.empty());
     pin_->setText(tr("Pin seed %1").arg(seed_.value_or(project.training.seed)));
     QStringList names;
@@ -156,25 +156,25 @@ void PreviewPanel::refresh() {
 
 void PreviewPanel::chooseSource(int index) {
     const auto source = static_cast<Source>(source_->itemData(index).toInt());
-    std::vector<Path> pictures;
+    std::vector<Path> imageFiles;
     if (source == kBrowse) {
         for (const QString& name :
              QFileDialog::getOpenFileNames(window(), tr("Choose Pictures"), {},
                                            tr("%1;;All files (*)").arg(qs(nameFiltersOf({FileKind::PreviewImage})))))
-            pictures.emplace_back(name.toStdString());
+            imageFiles.emplace_back(name.toStdString());
     } else {
         chosen_ = source;
     }
-    pictures.empty() ? refresh() : showPictures(std::move(pictures));
+    imageFiles.empty() ? refresh() : showImageFiles(std::move(imageFiles));
 }
 
-void PreviewPanel::showPictures(std::vector<Path> pictures) {
-    imageFiles_ = std::move(pictures);
+void PreviewPanel::showImageFiles(std::vector<Path> imageFiles) {
+    imageFiles_ = std::move(imageFiles);
     chosen_ = kImageFiles;
     refresh();
 }
 
-void PreviewPanel::showChart(bool narrowCoordinates) {
+void PreviewPanel::showTestChart(bool narrowCoordinates) {
     chosen_ = kChart;
     seed_.reset();
     for (QCheckBox* box : {pin_, fullSize_}) box->setChecked(true);
@@ -207,7 +207,7 @@ void PreviewPanel::setMessage(const QString& message, bool isProblem) {
 }
 
 void PreviewPanel::showHint() {
-    const std::shared_ptr<const Preview>& preview = sheet().preview();
+    const std::shared_ptr<const Preview>& preview = grid().preview();
     readout_->setText(!preview ? QString()
                       : preview->stages.size() == 1
                           ? tr("The model takes its pictures as they are. Add a layer to see what it makes of them.")

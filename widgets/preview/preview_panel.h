@@ -21,16 +21,16 @@ class PreviewPanel : public Card {
 public:
     explicit PreviewPanel(EditorState& editor);
 
-    SampleChoice sampleChoice() const;
+    PreviewSampleSource sampleChoice() const;
     /// Returns what to compute, without the samples. The pipeline has no nodes if the model takes no images.
     PreviewRequest request() const;
     bool isDragging() const { return sliders_->dragged().has_value(); }
-    const PreviewSheet& sheet() const { return canvas_->sheet(); }
+    const PreviewGrid& grid() const { return canvas_->grid(); }
 
-    void showPictures(std::vector<Path> pictures);
-    const std::vector<Path>& pictures() const { return imageFiles_; }
+    void showImageFiles(std::vector<Path> imageFiles);
+    const std::vector<Path>& imageFiles() const { return imageFiles_; }
     /// Shows the test chart at its full size, with the project's seed.
-    void showChart(bool narrowCoordinates);
+    void showTestChart(bool narrowCoordinates);
     void setPreview(std::shared_ptr<const Preview> preview);
     /// Shows a message in place of the preview.
     void setMessage(const QString& message, bool isProblem);

@@ -3,7 +3,9 @@
 #include <QApplication>
 #include <QPainter>
 
-#include "widgets/parts.h"
+#include "widgets/common/chart_axes.h"
+#include "widgets/common/number_text.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
@@ -70,7 +72,7 @@ void ExponentChart::drawRanges(QPainter& painter, const Shown& shown) const {
           Stretch{overflows, end_, tr("overflow"), t.danger}}) {
         const QRectF stretch(QPointF(xOf(first), area().top()), QPointF(xOf(end), area().bottom()));
         if (stretch.width() <= 0) continue;
-        painter.fillRect(stretch, mixed(t.card, color, color == t.faint ? 0.04 : 0.13));
+        painter.fillRect(stretch, blend(t.card, color, color == t.faint ? 0.04 : 0.13));
         painter.setPen(color);
         painter.drawText(stretch.adjusted(0, 2, 0, 0), Qt::AlignHCenter | Qt::AlignTop,
                          fontMetrics().elidedText(name, Qt::ElideRight, static_cast<int>(stretch.width())));

@@ -6,7 +6,8 @@
 #include <QToolTip>
 
 #include "engine/runs/exports/json_fields.h"
-#include "widgets/parts.h"
+#include "widgets/common/chart_axes.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
@@ -18,7 +19,7 @@ constexpr double kLeastColumnPixels = 8;
 /// For NaN and infinity, which no colour on a ramp could stand for.
 void hatch(QPainter& painter, const QRectF& area) {
     painter.fillRect(area, theme().dangerTint);
-    painter.fillRect(area, QBrush(mixed(theme().dangerTint, theme().danger, 0.6), Qt::BDiagPattern));
+    painter.fillRect(area, QBrush(blend(theme().dangerTint, theme().danger, 0.6), Qt::BDiagPattern));
 }
 
 }  // namespace

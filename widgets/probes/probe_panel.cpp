@@ -1,5 +1,8 @@
 #include "widgets/probes/probe_panel.h"
 
+#include "widgets/common/card.h"
+#include "widgets/common/controls.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/train/plot_commands.h"
 
 namespace mantissa {
@@ -37,12 +40,12 @@ ProbePanel::ProbePanel(const std::vector<RunLog>& runs) : runs_(runs) {
     for (const Measure& measure : measures()) measures_->addItem(measure.title);
     tensors_->addItems({tr("Outputs"), tr("Gradients"), tr("Updates")});
     tensors_->setCurrentIndex(kGradients);
-    name(variants_, "probedVariant", tr("The run whose layers are shown"));
-    name(measures_, "measure", tr("What the heat map shows"));
-    name(tensors_, "probedTensors", tr("Whose exponents are shown"));
-    name(time_, "probeTime", tr("The probe that is shown"));
-    name(layerName_, "probedLayer", {});
-    name(shares_, "probedShares", {});
+    setWidgetNames(variants_, "probedVariant", tr("The run whose layers are shown"));
+    setWidgetNames(measures_, "measure", tr("What the heat map shows"));
+    setWidgetNames(tensors_, "probedTensors", tr("Whose exponents are shown"));
+    setWidgetNames(time_, "probeTime", tr("The probe that is shown"));
+    setWidgetNames(layerName_, "probedLayer", {});
+    setWidgetNames(shares_, "probedShares", {});
     variants_->setSizeAdjustPolicy(QComboBox::AdjustToContents);
     measures_->setMaxVisibleItems(measures_->count());
     for (QLabel* label : {layerName_, shares_}) label->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <QComboBox>
 #include <QSlider>
 
-#include "widgets/parts.h"
+#include "widgets/common/labels.h"
 #include "widgets/probes/exponent_chart.h"
 #include "widgets/probes/heat_map.h"
 

@@ -1,6 +1,6 @@
 #include "widgets/probes/shading.h"
 
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
@@ -37,7 +37,7 @@ QColor Shading::colorOf(double level) {
                                    : Ramp{0xF4F1EA, 0xF9D69A, 0xEE8C62, 0xB9467F, 0x55287A};
     const double place = level * (ramp.size() - 1);
     const size_t below = std::min(static_cast<size_t>(place), ramp.size() - 2);
-    return mixed(ramp[below], ramp[below + 1], place - static_cast<double>(below));
+    return blend(ramp[below], ramp[below + 1], place - static_cast<double>(below));
 }
 
 std::pair<QString, QString> Shading::ends() const {

@@ -20,7 +20,7 @@ std::vector<Wire> wiresOf(const Node& node, const LayerSpec& spec) {
     std::vector<Wire> wires;
     for (const Port& port : spec.ports) {
         const size_t given = node.ports.contains(port.name) ? node.ports.at(port.name).size() : 0;
-        for (size_t index = 0; index < std::min({given + 1, port.most, kMaxConnections}); ++index)
+        for (size_t index = 0; index < std::min({given + 1, port.maxConnections, kMaxConnections}); ++index)
             wires.push_back({node.name, port.name, index});
     }
     return wires;
@@ -51,7 +51,7 @@ bool ConnectionForm::refresh() {
     const Node* const node = editor_.selection().size() == 1 ? graph.findNode(*editor_.selection().begin()) : nullptr;
     const LayerSpec* const spec = node == nullptr ? nullptr : findLayerSpec(graph.findLayer(node->layer)->className);
     if (spec == nullptr || spec->ports.empty()) return false;
-    sources_ = sourcesFor(*node, graph, editor_.shown().model);
+    sources_ = sourcesFor(*node, graph, editor_.shownAnalysis().model);
     if (spec->ports.size() == 1 && std::ranges::all_of(sources_, [](const Source& each) { return each.output == 0; }))
         return false;
 
@@ -89,7 +89,7 @@ void ConnectionForm::choose(size_t row, int item) {
     const std::optional<Source> from = item == 0 ? std::nullopt : std::optional(sources_.at(item - 1));
     Q_EMIT editor_.editRequested({from ? tr("Connect") : tr("Disconnect"), [&](Project& edited) {
                                       const auto& ports = edited.graph.findNode(wire.node)->ports;
-                                      if (from) return GraphEditor(edited).plug(wire, *from);
+                                      if (from) return GraphEditor(edited).setPortInput(wire, *from);
                                       if (ports.contains(wire.port) && wire.index < ports.at(wire.port).size())
                                           GraphEditor(edited).disconnect(wire);
                                   }});

@@ -67,7 +67,7 @@ private:
         if (field_.kind == FieldKind::Text) return line;
         leaveUndoToDocument(line);
         connect(line, &QLineEdit::textEdited, this, [=, this] {
-            if (burst_ == 0) std::tie(burst_, valueBeforeTyping_) = std::pair(newBurst(), given_);
+            if (mergeId_ == 0) std::tie(mergeId_, valueBeforeTyping_) = std::pair(newMergeId(), given_);
             if (line->text().trimmed().isEmpty() || set(read)) set([this] { return valueBeforeTyping_; });
         });
         return line;
@@ -77,7 +77,7 @@ private:
     std::optional<std::string> set(const std::function<Value()>& read) {
         const QScopedValueRollback guard(isApplying_, true);
         problem_->setMessage({});
-        return whyRefused([&] { set_(field_.key, read(), burst_); });
+        return whyRefused([&] { set_(field_.key, read(), mergeId_); });
     }
 
     void commit(const std::function<Value()>& read) {
@@ -87,7 +87,7 @@ private:
     }
 
     void display() {
-        burst_ = 0;
+        mergeId_ = 0;
         problem_->setMessage({});
         const Value& value = given_.isNull() ? field_.initial : given_;
         if (auto* box = qobject_cast<QCheckBox*>(editor_)) box->setChecked(value == Value(true));
@@ -104,7 +104,7 @@ private:
     QWidget* editor_ = nullptr;
     ProblemBar* problem_ = new ProblemBar(false);
     Value given_, valueBeforeTyping_;
-    int64_t burst_ = 0;
+    int64_t mergeId_ = 0;
     bool isApplying_ = false;
 };
 

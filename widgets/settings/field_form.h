@@ -3,7 +3,7 @@
 #include <QVBoxLayout>
 #include <functional>
 
-#include "engine/model/fields.h"
+#include "engine/model/config_schema.h"
 
 namespace mantissa {
 
@@ -14,7 +14,7 @@ class FieldForm : public QWidget {
 
 public:
     /// Applies a value, where null means the default. It may throw InputError to reject it. See ProjectEdit::mergeId.
-    using Setter = std::function<void(const std::string& key, const Value& value, int64_t burst)>;
+    using Setter = std::function<void(const std::string& key, const Value& value, int64_t mergeId)>;
 
     enum class Help { InToolTips, Shown };
 

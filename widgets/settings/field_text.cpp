@@ -62,8 +62,8 @@ Value parseUnchecked(const Field& field, const QString& typed) {
         case FieldKind::Text: return typed.toStdString();
         case FieldKind::Integer: return integerIfWhole(readNumber(typed));
         case FieldKind::Reals: return parseList(typed, false);
-        case FieldKind::Span:
-        case FieldKind::Grid: return parseNestedList(typed);
+        case FieldKind::Interval:
+        case FieldKind::NumberArray: return parseNestedList(typed);
         case FieldKind::Sizes: return parseList(typed, true);
         case FieldKind::Pair: {
             const Value::List both = parseList(typed, true);

@@ -2,7 +2,7 @@
 
 #include <QString>
 
-#include "engine/model/fields.h"
+#include "engine/model/config_schema.h"
 
 namespace mantissa {
 

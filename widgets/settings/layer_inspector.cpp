@@ -120,7 +120,8 @@ void LayerInspector::addSettings() {
     QFormLayout* form = addSection(tr("Settings"));
     FieldForm* fields = addLayerFields(form);
     onRefresh([this, form, fields] {
-        const LayerSettings settings = layers_.empty() ? LayerSettings{} : settingsOf(first(), allHaveSameClass());
+        const LayerSettings settings =
+            layers_.empty() ? LayerSettings{} : flattenLayerSettings(first(), allHaveSameClass());
         fields->showFields(settings.main, settings.values, subject());
         form->parentWidget()->setHidden(fields->isHidden());
     });
@@ -148,7 +149,7 @@ void LayerInspector::addFormats() {
         }
         showFormRow(form, policy, !names.empty());
         policy->setText(names.size() == 1 ? qs(*names.begin()) : tr("Several"));
-        const LayerReport& report = editor().shown().layers.at(&first() - project().graph.layers.data());
+        const LayerReport& report = editor().shownAnalysis().layers.at(&first() - project().graph.layers.data());
         formats->setText(tr("Under the variant “%1”. %2")
                              .arg(qs(editor().variant().name), layers_.size() == 1 ? describeFormats(report) : ""));
         variables->setText(describeVariables(report));
@@ -173,7 +174,7 @@ void LayerInspector::addCall() {
     QFormLayout* form = addSection(tr("In the model"));
     const auto set = [this](Project& edited, const std::string& key, const Value& value) {
         const std::string node = *editor().selection().begin();
-        GraphEditor graph = graphEditorFor(edited, editor().survey());
+        GraphEditor graph = graphEditorFor(edited, editor().dataSummary());
         if (key == isOutput.key) graph.setOutput(node, value.as<bool>());
         if (key == outputName.key)
             graph.renameOutput(std::string(outputAt(edited.graph, node)->name),
@@ -205,10 +206,10 @@ void LayerInspector::addLearningSettings() {
         const auto learner = std::ranges::find_if(layers_, [this](const std::string& layer) {
             return project().graph.findLayer(layer)->className != kInputClass;
         });
-        const LayerSettings settings = learner == layers_.end()
-                                           ? LayerSettings{}
-                                           : settingsOf(*project().graph.findLayer(*learner), allHaveSameClass());
-        fields->showFields(settings.further, settings.values, subject());
+        const LayerSettings settings =
+            learner == layers_.end() ? LayerSettings{}
+                                     : flattenLayerSettings(*project().graph.findLayer(*learner), allHaveSameClass());
+        fields->showFields(settings.learning, settings.values, subject());
         form->parentWidget()->setHidden(fields->isHidden());
     });
 }

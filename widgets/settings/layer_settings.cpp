@@ -17,14 +17,14 @@ constexpr const char* kNoLayer = "the same";
 
 Regularizer readRegularizer(const Config& config, const std::string& key) {
     Regularizer regularizer;
-    if (config.contains(key)) whyRefused([&] { regularizer = regularizerOf(config.at(key)); });
+    if (config.contains(key)) whyRefused([&] { regularizer = parseRegularizer(config.at(key)); });
     return regularizer;
 }
 
-Configured readConfigured(const Config& config, const Field& field) {
-    Configured chosen;
+ClassConfig readConfigured(const Config& config, const Field& field) {
+    ClassConfig chosen;
     const bool given = config.contains(field.key) && !config.at(field.key).isNull();
-    whyRefused([&] { chosen = Configured::from(given ? config.at(field.key) : field.initial); });
+    whyRefused([&] { chosen = ClassConfig::from(given ? config.at(field.key) : field.initial); });
     return chosen;
 }
 
@@ -53,10 +53,10 @@ void addRegularizer(LayerSettings& settings, const Field& field, const Config& c
     const Regularizer regularizer = readRegularizer(config, field.key);
     for (const PenaltyTerm& term : kPenaltyTerms) {
         const std::string key = penaltyKey(field, term);
-        settings.further.push_back({key, FieldKind::Real, nullptr,
-                                    fmt::format("Adds the sum of the {}{}'s {} to the loss, times this.", name,
-                                                name == "recurrent" ? " kernel" : "", term.sumOf),
-                                    0, std::numeric_limits<float>::max()});
+        settings.learning.push_back({key, FieldKind::Real, nullptr,
+                                     fmt::format("Adds the sum of the {}{}'s {} to the loss, times this.", name,
+                                                 name == "recurrent" ? " kernel" : "", term.sumOf),
+                                     0, std::numeric_limits<float>::max()});
         if (regularizer.*term.factor != 0) settings.values[key] = regularizer.*term.factor;
     }
 }
@@ -71,7 +71,7 @@ bool trySetPenalty(Config& config, const std::string& key, const Value& value) {
                 if (key != penaltyKey(field, term)) continue;
                 Regularizer regularizer = readRegularizer(config, field.key);
                 regularizer.*term.factor = value.isNull() ? 0 : value.number();
-                setOrErase(config, field.key, regularizerSetting(regularizer));
+                setOrErase(config, field.key, serializeRegularizer(regularizer));
                 return true;
             }
         }
@@ -80,14 +80,14 @@ bool trySetPenalty(Config& config, const std::string& key, const Value& value) {
 }
 
 void addInitializer(LayerSettings& settings, const Field& field, const Config& config) {
-    settings.further.push_back(choiceField(field.key, "", field.help, classNames(initializerClasses())));
+    settings.learning.push_back(choiceField(field.key, "", field.help, classNames(initializerClasses())));
     settings.values.erase(field.key);
-    const Configured chosen = readConfigured(config, field);
+    const ClassConfig chosen = readConfigured(config, field);
     for (const auto& spec : initializerClasses()) {
         if (!sameName(spec.className, chosen.className)) continue;
         settings.values[field.key] = spec.className;
         for (const Field& part : spec.fields) {
-            const std::string key = settings.further.emplace_back(part).key = field.key + '.' + part.key;
+            const std::string key = settings.learning.emplace_back(part).key = field.key + '.' + part.key;
             if (chosen.config.contains(part.key)) settings.values[key] = chosen.config.at(part.key);
         }
     }
@@ -100,13 +100,13 @@ void addInnerLayer(LayerSettings& settings, const Field& field, const Config& co
     std::erase(classes, kInputClass);
     if (!field.required) classes.insert(classes.begin(), kNoLayer);
     settings.main.push_back(choiceField(field.key, classes.front(), field.help, classes));
-    const Configured chosen = readConfigured(config, field);
+    const ClassConfig chosen = readConfigured(config, field);
     const LayerSpec* const spec = findLayerSpec(chosen.className);
     setOrErase(settings.values, field.key, spec == nullptr ? Value() : spec->className);
     LayerSettings inner{{}, {}, chosen.config};
     addClassFields(inner, chosen.className, chosen.config);
     for (const Field& part : inner.main) settings.main.emplace_back(part).key = field.key + '.' + part.key;
-    for (const Field& part : inner.further) settings.further.emplace_back(part).key = field.key + '.' + part.key;
+    for (const Field& part : inner.learning) settings.learning.emplace_back(part).key = field.key + '.' + part.key;
     for (const auto& [key, value] : inner.values) settings.values[field.key + '.' + key] = value;
 }
 
@@ -129,14 +129,14 @@ void addClassFields(LayerSettings& settings, const std::string& className, const
 void setInnerClass(Config& config, const Field& field, const Value& className) {
     if (className.isNull() || className == Value(kNoLayer)) return setOrErase(config, field.key, {});
     const LayerSpec& spec = layerSpec(className.as<std::string>());
-    Configured inner = readConfigured(config, field);
+    ClassConfig inner = readConfigured(config, field);
     if (inner.className.empty()) {  // A backward layer starts as a reversed copy of the forward one.
         inner = readConfigured(config, {"layer", FieldKind::WrappedLayer});
         inner.config["go_backwards"] = inner.config["go_backwards"] != Value(true);
     }
     std::erase_if(inner.config, [&](const auto& entry) { return !spec.hasField(entry.first); });
     inner.config.merge(spec.initialConfig());
-    config[field.key] = Configured{spec.className, inner.config}.asValue();
+    config[field.key] = ClassConfig{spec.className, inner.config}.asValue();
 }
 
 void setClassSetting(const std::string& className, Config& config, const std::string& key, const Value& value) {
@@ -145,7 +145,7 @@ void setClassSetting(const std::string& className, Config& config, const std::st
     const auto whole = std::ranges::find(fields, key.substr(0, dot), &Field::key);
     const bool wraps = whole != fields.end() && whole->kind == FieldKind::WrappedLayer;
     if (dot != std::string::npos && whole != fields.end()) {
-        Configured inner = readConfigured(config, *whole);
+        ClassConfig inner = readConfigured(config, *whole);
         const Config before = inner.config;
         wraps ? setClassSetting(inner.className, inner.config, key.substr(dot + 1), value)
               : setOrErase(inner.config, key.substr(dot + 1), value);
@@ -175,10 +175,10 @@ Field replacementField() {
 
 }  // namespace
 
-LayerSettings settingsOf(const Layer& layer, bool includeClassFields) {
+LayerSettings flattenLayerSettings(const Layer& layer, bool includeClassFields) {
     LayerSettings settings{{}, {}, layer.config};
     if (layer.className != kInputClass) {
-        settings.further = {
+        settings.learning = {
             {"trainable", FieldKind::Flag, true, "A frozen layer passes gradients on, but does not learn."},
             {"input_dtype", FieldKind::Text, nullptr,
              "A format, or 'integer': what the input must be before it is cast."}};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/model/fields.h"
+#include "engine/model/config_schema.h"
 #include "engine/model/graph.h"
 
 namespace mantissa {
@@ -10,12 +10,12 @@ namespace mantissa {
 struct LayerSettings {
     Fields main;
     /// The initialisers, the regularizers, and the settings that every layer has, such as "trainable".
-    Fields further;
+    Fields learning;
     Config values;
 };
 
 /// Flattens a layer's config. Without `includeClassFields`, it gives only the settings that every layer has.
-LayerSettings settingsOf(const Layer& layer, bool includeClassFields);
+LayerSettings flattenLayerSettings(const Layer& layer, bool includeClassFields);
 
 /// Sets one of the flattened fields on the layer. Throws InputError.
 void setLayerSetting(Layer& layer, const std::string& key, const Value& value);

@@ -22,7 +22,7 @@ constexpr std::array kParts{Part{QT_TR_NOOP("Weights"), &MemoryUse::variables, 1
 
 }  // namespace
 
-void MemoryBars::setStudy(const ProjectAnalysis& analysis) {
+void MemoryBars::setAnalysis(const ProjectAnalysis& analysis) {
     bars_.clear();
     QStringList lines;
     for (size_t i = 0; i < analysis.variants.size(); ++i) {
@@ -60,7 +60,7 @@ void MemoryBars::paintEvent(QPaintEvent*) {
         for (double left = 0; const Part& part : kParts) {
             const double length = width() * (bar.use.*part.bytes) / largestTotal;
             painter.fillRect(QRectF(left, top + line + 1, std::max(0.0, length - 1), kThickness),
-                             mixed(theme().card, theme().colorOf(bar.format), part.opacity));
+                             blend(theme().card, theme().colorOf(bar.format), part.opacity));
             left += length;
         }
         top += barPitch();
@@ -69,7 +69,7 @@ void MemoryBars::paintEvent(QPaintEvent*) {
     for (int i = 0; const Part& part : kParts) {
         const QRect cell(i % 2 * width() / 2, top + i / 2 * line, width() / 2, line);
         painter.fillRect(QRectF(cell.left(), cell.center().y() - 3, kThickness, kThickness),
-                         mixed(theme().card, theme().faint, part.opacity));
+                         blend(theme().card, theme().faint, part.opacity));
         painter.drawText(cell.adjusted(15, 0, 0, 0), Qt::AlignVCenter, tr(part.title));
         ++i;
     }

@@ -13,7 +13,7 @@ class MemoryBars : public QWidget {
 public:
     MemoryBars() { setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Fixed); }
 
-    void setStudy(const ProjectAnalysis& analysis);
+    void setAnalysis(const ProjectAnalysis& analysis);
     QSize sizeHint() const override;
 
 protected:

@@ -66,7 +66,7 @@ void PrecisionPanel::addVariantButtons(QFormLayout* form) {
         const auto choose = [this](const std::optional<Policy>& policy) {
             if (policy) editor().addVariant(tr("Add Variant"), {policy->name(), {*policy}});
         };
-        offerPolicies(this, mapToGlobal(QPoint(12, 70)), {variant().policies.global, false, false, choose});
+        showPolicyMenu(this, mapToGlobal(QPoint(12, 70)), {variant().policies.global, false, false, choose});
     });
     QPushButton* copy =
         makeButton("copyVariant", tr("Copy"), [this] { editor().addVariant(tr("Copy Variant"), variant()); });
@@ -75,7 +75,7 @@ void PrecisionPanel::addVariantButtons(QFormLayout* form) {
                   edited.variants.erase(edited.variants.begin() + at);
               }});
     });
-    for (QPushButton* button : {copy, remove}) takeDoubleClickAsOne(button);
+    for (QPushButton* button : {copy, remove}) ignoreSecondClick(button);
     form->addRow(sideBySide({add, copy, remove}));
     onRefresh([=, this] {
         for (QPushButton* button : {add, copy}) button->setEnabled(project().variants.size() < kMaxVariants);
@@ -89,7 +89,7 @@ void PrecisionPanel::addMemory() {
     bars->setObjectName("memory");
     bars->setAccessibleName(tr("Memory to train, by variant"));
     form->addRow(bars);
-    onRefresh([this, bars] { bars->setStudy(editor().analysis()); });
+    onRefresh([this, bars] { bars->setAnalysis(editor().analysis()); });
 }
 
 void PrecisionPanel::addUpdates(QFormLayout* form) {
@@ -123,9 +123,9 @@ void PrecisionPanel::addLossScaling() {
                        }});
     FieldForm* settings = addFields(form, [this](Project& edited, const std::string& key, const Value& value) {
         LossScaleSettings& scaling = edited.variants.at(variantIndex()).lossScale;
-        Config config = lossScaleConfig(scaling);
+        Config config = lossScaleToConfig(scaling);
         setOrErase(config, key, value);
-        scaling = lossScaleFrom(config);
+        scaling = lossScaleFromConfig(config);
     });
     QLabel* effect = makeParagraph({});
     form->addRow(effect);
@@ -138,7 +138,7 @@ void PrecisionPanel::addLossScaling() {
             return scaler.mode() != LossScaleMode::Dynamic &&
                    !(scaler.mode() == LossScaleMode::Fixed && holdsWhenFixed);
         });
-        settings->showFields(fields, lossScaleConfig(variant().lossScale), std::to_string(variantIndex()));
+        settings->showFields(fields, lossScaleToConfig(variant().lossScale), std::to_string(variantIndex()));
         effect->setText(describeScaling(variant().lossScale, scaler));
     });
 }

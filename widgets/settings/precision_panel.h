@@ -21,7 +21,7 @@ private:
 
     size_t variantIndex() const { return editor().variantIndex(); }
     const Variant& variant() const { return editor().variant(); }
-    const LayerPolicies& policies() const { return editor().shown().model.policies; }
+    const LayerPolicies& policies() const { return editor().shownAnalysis().model.policies; }
 };
 
 /// Returns the display name of each UpdateMode, in the enum's order.

@@ -30,11 +30,11 @@ void ProjectPanel::addWeights() {
     QLabel* status = makeParagraph({});
     status->setObjectName("weightsStatus");
     QPushButton* forget =
-        makeButton("forgetWeights", tr("Start Afresh"), [this] { edit({tr("Start Afresh"), startAfresh}); });
+        makeButton("forgetWeights", tr("Start Afresh"), [this] { edit({tr("Start Afresh"), reinitializeWeights}); });
     form->addRow(status);
     form->addRow(sideBySide({makeButton("loadWeights", tr("Load…"), [this] { Q_EMIT weightsRequested(); }), forget}));
     onRefresh([this, status, forget] {
-        const std::vector<Variable>& variables = editor().shown().model.variables;
+        const std::vector<Variable>& variables = editor().shownAnalysis().model.variables;
         const auto given = std::ranges::count_if(
             variables, [this](const Variable& variable) { return project().weights->contains(variable.name); });
         forget->setEnabled(!project().weights->empty());

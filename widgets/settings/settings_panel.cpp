@@ -30,7 +30,7 @@ SettingsPanel::SettingsPanel(EditorState& editor) : editor_(editor) {
     setWidgetResizable(true);
     setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
     setFocusPolicy(Qt::NoFocus);
-    connect(&editor, &EditorState::studyChanged, this, &SettingsPanel::refresh);
+    connect(&editor, &EditorState::analysisChanged, this, &SettingsPanel::refresh);
 }
 
 QFormLayout* SettingsPanel::addSection(const QString& heading) {
@@ -54,10 +54,10 @@ QSpinBox* SettingsPanel::addSpinBox(QFormLayout* form, const SpinBoxSpec& count)
         const int value = static_cast<int>(std::min<int64_t>(count.get(), count.max));
         if (value != box->value()) box->setValue(value);
     });
-    const auto burst = std::make_shared<int64_t>(newBurst());
-    connect(box, &QSpinBox::editingFinished, this, [burst] { *burst = newBurst(); });
-    connect(box, &QSpinBox::valueChanged, this, [this, count, burst](int value) {
-        edit({count.label, [=](Project& edited) { count.set(edited, value); }, *burst});
+    const auto mergeId = std::make_shared<int64_t>(newMergeId());
+    connect(box, &QSpinBox::editingFinished, this, [mergeId] { *mergeId = newMergeId(); });
+    connect(box, &QSpinBox::valueChanged, this, [this, count, mergeId](int value) {
+        edit({count.label, [=](Project& edited) { count.set(edited, value); }, *mergeId});
     });
     return box;
 }
@@ -76,10 +76,10 @@ QComboBox* SettingsPanel::addComboBox(QFormLayout* form, const ComboBoxSpec& cho
 }
 
 FieldForm* SettingsPanel::addFields(QFormLayout* form, const SetField& set, FieldForm::Help help) {
-    const auto setField = [this, set](const std::string& key, const Value& value, int64_t burst) {
+    const auto setField = [this, set](const std::string& key, const Value& value, int64_t mergeId) {
         Project copy = project();
         set(copy, key, value);  // A refusal must come from here, to be shown beside its field.
-        edit({fieldLabel(key).trimmed(), [=](Project& edited) { set(edited, key, value); }, burst});
+        edit({fieldLabel(key).trimmed(), [=](Project& edited) { set(edited, key, value); }, mergeId});
     };
     auto* fields = new FieldForm(setField, help);
     connect(fields, &FieldForm::rowsChanged, this, [this] { rowsChanged_ = true; });

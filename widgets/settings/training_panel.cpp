@@ -37,7 +37,7 @@ QStringList titlesOf(const std::vector<Spec>& specs) {
 }
 
 /// Returns the optimizer's learning-rate field if `rateOnly` is set, and otherwise all its other fields.
-Fields fieldsOf(const Configured& optimizer, bool rateOnly) {
+Fields fieldsOf(const ClassConfig& optimizer, bool rateOnly) {
     const int index = indexOf(optimizerClasses(), optimizer.className);
     Fields fields = index < 0 ? Fields{} : optimizerClasses()[index].fields;
     std::erase_if(fields, [&](const Field& field) { return (field.kind == FieldKind::Rate) != rateOnly; });
@@ -45,21 +45,21 @@ Fields fieldsOf(const Configured& optimizer, bool rateOnly) {
 }
 
 /// Returns the learning-rate schedule, or nothing for a constant rate. A malformed schedule has an empty class name.
-std::optional<Configured> scheduleOf(const TrainingConfig& training) {
+std::optional<ClassConfig> scheduleOf(const TrainingConfig& training) {
     const auto rate = training.optimizer.config.find(kRateKey);
     if (rate == training.optimizer.config.end() || !rate->second.is<Config>()) return std::nullopt;
     try {
-        return Configured::from(rate->second);
+        return ClassConfig::from(rate->second);
     } catch (const InputError&) {
-        return Configured{};
+        return ClassConfig{};
     }
 }
 
 /// Returns the initial learning rate, or the warm-up's target if that is higher.
-double highestRate(const Configured& optimizer) {
+double highestRate(const ClassConfig& optimizer) {
     try {
         const LearningRate rate({.optimizer = optimizer}, 1);
-        const Config config = scheduleOf({.optimizer = optimizer}).value_or(Configured{}).config;
+        const Config config = scheduleOf({.optimizer = optimizer}).value_or(ClassConfig{}).config;
         const auto target = config.find("warmup_target");
         return std::max(rate.at(0), target != config.end() && target->second.isNumber() ? target->second.number() : 0);
     } catch (const InputError&) {
@@ -72,7 +72,7 @@ void chooseSchedule(TrainingConfig& training, int index) {
     const double first = highestRate(training.optimizer);
     training.optimizer.config[kRateKey] = first;
     if (index < 0) return;
-    Configured schedule{scheduleClasses().at(index).className};
+    ClassConfig schedule{scheduleClasses().at(index).className};
     for (const Field& field : scheduleClasses()[index].fields) {
         if (field.required) schedule.config[field.key] = field.initial;
         if (field.key == "initial_learning_rate") schedule.config[field.key] = first;
@@ -97,7 +97,7 @@ std::vector<RateChange> parseRateChanges(const QString& typed) {
 
 /// Changes an object's class, keeping the settings that the new class also has.
 template <class Spec>
-void changeClass(Configured& configured, const Spec& spec) {
+void changeClass(ClassConfig& configured, const Spec& spec) {
     configured.className = spec.className;
     std::erase_if(configured.config,
                   [&](const auto& entry) { return std::ranges::count(spec.fields, entry.first, &Field::key) == 0; });
@@ -173,20 +173,20 @@ void TrainingPanel::addReplicas() {
 void TrainingPanel::addLearningRate() {
     QFormLayout* form = addSection(tr("Learning rate"));
     const auto chosen = [this] {
-        const std::optional<Configured> schedule = scheduleOf(project().training);
+        const std::optional<ClassConfig> schedule = scheduleOf(project().training);
         const int index = schedule ? indexOf(scheduleClasses(), schedule->className) : -1;
         return schedule && index < 0 ? -1 : index + 1;
     };
     addComboBox(form, {"schedule", tr("Schedule"), QStringList{tr("Constant")} + titlesOf(scheduleClasses()), chosen,
                        [](Project& edited, int index) { chooseSchedule(edited.training, index - 1); }});
     FieldForm* settings = addFields(form, [](Project& edited, const std::string& key, const Value& value) {
-        std::optional<Configured> schedule = scheduleOf(edited.training);
+        std::optional<ClassConfig> schedule = scheduleOf(edited.training);
         if (schedule) setOrErase(schedule->config, key, value);
         setOrErase(edited.training.optimizer.config, kRateKey, schedule ? schedule->asValue() : value);
     });
     onRefresh([this, settings, chosen] {
-        const Configured& optimizer = project().training.optimizer;
-        const std::optional<Configured> schedule = scheduleOf(project().training);
+        const ClassConfig& optimizer = project().training.optimizer;
+        const std::optional<ClassConfig> schedule = scheduleOf(project().training);
         if (!schedule) return settings->showFields(fieldsOf(optimizer, true), optimizer.config);
         settings->showFields(chosen() < 0 ? Fields{} : scheduleClasses()[chosen() - 1].fields, schedule->config);
     });

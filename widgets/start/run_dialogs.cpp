@@ -9,7 +9,9 @@
 #include <QSpinBox>
 
 #include "engine/project/project.h"
-#include "widgets/parts.h"
+#include "widgets/common/controls.h"
+#include "widgets/common/labels.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 namespace {
@@ -40,8 +42,8 @@ std::optional<RunInfo> askForNameAndNote(QWidget* window, const RunInfo& run) {
     FormDialog dialog(window, QObject::tr("Run %1").arg(run.id), QObject::tr("Save"));
     auto* title = new QLineEdit(qs(run.name));
     auto* note = new QPlainTextEdit(qs(run.note));
-    name(title, "runName", QObject::tr("Name"));
-    name(note, "runNote", QObject::tr("Note"));
+    setWidgetNames(title, "runName", QObject::tr("Name"));
+    setWidgetNames(note, "runNote", QObject::tr("Note"));
     title->setPlaceholderText(qs(run.variant));
     title->setMaxLength(std::max(100, static_cast<int>(qs(run.name).size())));
     note->setTabChangesFocus(true);
@@ -61,8 +63,8 @@ std::optional<ForkWish> askHowToFork(QWidget* window, const RunLog& run) {
     auto* policy = new QComboBox;
     auto* lastStep = new QSpinBox;
     QLabel* fault = makeParagraph({});
-    name(policy, "forkPolicy", QObject::tr("Policy"));
-    name(lastStep, "forkLastStep", QObject::tr("Until step"));
+    setWidgetNames(policy, "forkPolicy", QObject::tr("Policy"));
+    setWidgetNames(lastStep, "forkLastStep", QObject::tr("Until step"));
     policy->setEditable(true);
     for (const std::vector<Policy>& kin : commonPolicies()) {
         for (const Policy& each : kin) policy->addItem(qs(each.name()));

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "widgets/parts.h"
+#include "widgets/common/card.h"
+#include "widgets/common/labels.h"
+#include "widgets/common/table_views.h"
 #include "widgets/start/run_table_model.h"
 
 namespace mantissa {

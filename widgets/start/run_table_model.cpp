@@ -4,7 +4,7 @@
 #include <QLocale>
 #include <algorithm>
 
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
 namespace mantissa {

@@ -4,6 +4,9 @@
 #include <QStackedWidget>
 #include <QTabBar>
 
+#include "widgets/common/controls.h"
+#include "widgets/common/page_layout.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/data/source_menu.h"
 #include "widgets/icons.h"
 #include "widgets/model/policy_pill.h"

@@ -3,7 +3,6 @@
 #include <QPushButton>
 
 #include "engine/project/project.h"
-#include "widgets/parts.h"
 #include "widgets/start/run_list.h"
 
 namespace mantissa {

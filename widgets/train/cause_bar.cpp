@@ -3,6 +3,8 @@
 #include <QGridLayout>
 
 #include "engine/runs/explanation.h"
+#include "widgets/common/controls.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 
@@ -10,11 +12,11 @@ CauseBar::CauseBar() {
     setProperty("role", "card");
     setObjectName("cause");
     auto* close = makeLink(tr("Close"), "closeCause");
-    name(title_, "causeTitle", {});
-    name(facts_, "causeFacts", {});
-    name(words_, "causeWords", {});
-    name(fix_, "fix", {});
-    name(keep_, "keepFix", {});
+    setWidgetNames(title_, "causeTitle", {});
+    setWidgetNames(facts_, "causeFacts", {});
+    setWidgetNames(words_, "causeWords", {});
+    setWidgetNames(fix_, "fix", {});
+    setWidgetNames(keep_, "keepFix", {});
     fix_->setProperty("role", "main");
     keep_->setToolTip(tr("Add the policies of this run's last fix to the project, as a new variant"));
     glyph_->setFixedSize(20, 20);

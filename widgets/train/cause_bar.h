@@ -3,8 +3,8 @@
 #include <QPushButton>
 
 #include "engine/runs/run_log.h"
+#include "widgets/common/labels.h"
 #include "widgets/icons.h"
-#include "widgets/parts.h"
 
 namespace mantissa {
 

@@ -4,6 +4,9 @@
 #include <cmath>
 
 #include "engine/model/catalogue.h"
+#include "widgets/common/labels.h"
+#include "widgets/common/number_text.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/model/policy_menu.h"
 #include "widgets/settings/precision_panel.h"
 
@@ -90,14 +93,14 @@ void ChangeBar::choosePolicy() {
         policies.set(name, policy);
         request(policies);
     };
-    offerPolicies(this, policy_->mapToGlobal(policy_->rect().bottomLeft()),
-                  {now.of(layer()), layer().empty() || now.overrides.contains(layer()), !layer().empty(), choose});
+    showPolicyMenu(this, policy_->mapToGlobal(policy_->rect().bottomLeft()),
+                   {now.of(layer()), layer().empty() || now.overrides.contains(layer()), !layer().empty(), choose});
 }
 
 void ChangeBar::request(const Policies& policies) {
     const LoweredModel model = mantissa::lower(graph_, policies);
-    Q_EMIT failed(model.mismatches.empty() ? "" : asSentence(model.mismatches.front().describe()));
-    if (model.mismatches.empty()) {
+    Q_EMIT failed(model.dtypeMismatches.empty() ? "" : asSentence(model.dtypeMismatches.front().describe()));
+    if (model.dtypeMismatches.empty()) {
         policies_[variant()] = policies;
         Q_EMIT changeRequested({{{variant(), policies}}});
     }

@@ -6,7 +6,6 @@
 
 #include "engine/project/training_config.h"
 #include "engine/training/run_control.h"
-#include "widgets/parts.h"
 
 namespace mantissa {
 

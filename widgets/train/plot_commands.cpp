@@ -9,7 +9,7 @@
 
 #include "engine/io/output_file.h"
 #include "engine/support/error.h"
-#include "widgets/parts.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/save_dialog.h"
 
 namespace mantissa {

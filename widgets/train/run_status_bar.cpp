@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "widgets/common/qt_strings.h"
+
 namespace mantissa {
 namespace {
 

@@ -4,7 +4,7 @@
 #include <QStatusBar>
 
 #include "engine/runs/run_log.h"
-#include "widgets/parts.h"
+#include "widgets/common/labels.h"
 #include "widgets/train/run_tool_bar.h"
 
 namespace mantissa {

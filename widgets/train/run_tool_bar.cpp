@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <set>
 
+#include "widgets/common/labels.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/icons.h"
-#include "widgets/parts.h"
 
 namespace mantissa {
 

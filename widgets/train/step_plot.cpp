@@ -9,6 +9,9 @@
 #include <QScopedValueRollback>
 
 #include "engine/runs/exports/json_fields.h"
+#include "widgets/common/chart_axes.h"
+#include "widgets/common/controls.h"
+#include "widgets/common/number_text.h"
 #include "widgets/theme.h"
 #include "widgets/train/plot_commands.h"
 
@@ -72,7 +75,7 @@ StepPlot::StepPlot(const QString& heading, const QString& valueTitle, Kind kind)
     readout_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
     header()->addWidget(readout_, 1);
     body()->addWidget(plot_, 1);
-    name(plot_, "canvas", heading);
+    setWidgetNames(plot_, "canvas", heading);
     plot_->setMinimumSize(120, 70);
     plot_->setLocale(locale());                    // Its own leaves out the thousands' commas.
     plot_->setPlottingHint(QCP::phFastPolylines);  // Qt is slow to stroke a long, jagged line as one path.

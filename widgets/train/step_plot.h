@@ -4,7 +4,8 @@
 #include <optional>
 
 #include "engine/runs/downsampled_curve.h"
-#include "widgets/parts.h"
+#include "widgets/common/card.h"
+#include "widgets/common/labels.h"
 #include "widgets/train/series_style.h"
 
 class QCPGraph;

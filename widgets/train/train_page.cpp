@@ -10,6 +10,9 @@
 #include "engine/numerics/policy.h"
 #include "engine/support/overloaded.h"
 #include "engine/support/timing.h"
+#include "widgets/common/controls.h"
+#include "widgets/common/page_layout.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
@@ -57,7 +60,7 @@ TrainPage::TrainPage() {
 
 QWidget* TrainPage::makeEventCard() {
     auto* card = new Card(tr("Events"));
-    name(events_, "events", tr("Events"));
+    setWidgetNames(events_, "events", tr("Events"));
     events_->setProperty("role", "log");
     events_->setUniformItemSizes(true);
     events_->setIconSize({14, 14});

@@ -1,6 +1,7 @@
 // The Train page's list of events, and the one that it explains.
 
 #include "engine/runs/explanation.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/train/train_page.h"
 
 namespace mantissa {

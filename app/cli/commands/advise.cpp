@@ -11,7 +11,7 @@
 #include "app/jobs/investigations.h"
 #include "engine/io/file_formats.h"
 #include "engine/io/json.h"
-#include "engine/numerics/number.h"
+#include "engine/numerics/number_representation.h"
 #include "engine/runs/store/store.h"
 #include "engine/training/preflight_checks.h"
 

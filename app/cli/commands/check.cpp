@@ -8,7 +8,7 @@
 #include "app/cli/table.h"
 #include "app/jobs/backends.h"
 #include "app/jobs/training_job.h"
-#include "engine/data/data_fit.h"
+#include "engine/data/data_compatibility.h"
 #include "engine/diagnostics/hazards/hazards.h"
 #include "engine/diagnostics/layer_report.h"
 #include "engine/io/json.h"
@@ -121,7 +121,7 @@ bool isInferenceOnly(const Project& project) {
 void prepareTraining(const Project& project, const CheckOptions& options) {
     if (project.data.empty()) {
         return within(options.model.path, [&] {
-            lowerSound(project.graph, {}, {.training = true});
+            lowerChecked(project.graph, {}, {.training = true});
             checkTrainingConfig(project);
         });
     }
@@ -134,12 +134,13 @@ void prepareTraining(const Project& project, const CheckOptions& options) {
 /// Weights that do not match the model, or cannot be initialised, prevent inference as well as training.
 void requireWeights(const Project& project, const LoweredModel& model) {
     checkWeights(project, model.variables);
-    startingWeights(model.variables, *project.weights, project.training.seed);
+    initialWeights(model.variables, *project.weights, project.training.seed);
 }
 
 /// The error that `train` would report, if any. For an inference-only model, the only error is --data that does not
 /// match it.
-std::optional<std::string> findTrainingError(const Project& project, const DataFit& fit, const CheckOptions& options) {
+std::optional<std::string> findTrainingError(const Project& project, const DataCompatibility& fit,
+                                             const CheckOptions& options) {
     // A project's own data may be on another machine, which is not an error in the model.
     std::error_code ignored;
     if (!options.model.data.path && !project.data.path.empty() &&
@@ -179,7 +180,7 @@ int runCheck(const CheckOptions& options) {
         within(options.model.path,
                [&] { models.emplace_back(lower(project.graph, variant.policies)).requireDeclaredDtypes(); });
     within(options.model.path, [&] { requireWeights(project, models.front()); });
-    const DataFit fit = project.data.empty() ? DataFit{} : fitData(project);
+    const DataCompatibility fit = project.data.empty() ? DataCompatibility{} : checkDataCompatibility(project);
     const std::optional<std::string> error = findTrainingError(project, fit, options);
     // After an error, the notices may come from a retry without the targets, and would call the targets unused.
     if (!error) printNotices(fit.notices);

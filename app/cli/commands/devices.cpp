@@ -64,7 +64,7 @@ bool showDevice(const std::string& name, const DevicesOptions& options) {
     const bool runsTests = options.check && name != "reference";
     if (runsTests && !options.json) std::cout << "Checking " << name << " against the reference...\n" << std::flush;
     const OptionalReport report = runsTests ? OptionalReport(checkConformance(*backend)) : std::nullopt;
-    if (report && name == "cuda") keepOutcome(backend->info(), *report, selfTestCacheFolder());
+    if (report && name == "cuda") cacheSelfTestResult(backend->info(), *report, selfTestCacheFolder());
     (options.json ? printDeviceJson : printDeviceText)(backend->info(), report);
     return !report || report->failures.empty();
 }

@@ -37,7 +37,7 @@ struct LessonOptions {
 
 int listLessons(bool json) {
     std::vector<Row> rows{{"Lesson", "Title"}};
-    for (const Path& path : shippedLessons()) {
+    for (const Path& path : bundledLessons()) {
         const Lesson lesson = openLesson(path);
         rows.push_back({path.stem(), lesson.title});
         if (json)
@@ -54,7 +54,7 @@ int listLessons(bool json) {
 /// `given` is a path, the name of a bundled lesson, or the number that such a name starts with.
 Path findLesson(const std::string& given) {
     if (given.find_first_of("./") != std::string::npos) return given;
-    for (const Path& path : shippedLessons()) {
+    for (const Path& path : bundledLessons()) {
         if (path.stem() == given || path.stem().string().starts_with(given + '-')) return path;
     }
     refuse("there is no lesson '{}'. `mantissa lesson` lists them.", given);

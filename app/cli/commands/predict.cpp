@@ -37,7 +37,7 @@ struct PredictOptions {
         parser.flag("--training", &training, "Run random layers and batch normalisation as in training").needs("--out");
         parser.repeated("--text", "TEXT", &texts, "Translate this, or go on from it, under each variant and in float32")
             .excludes("--out");
-        parser.integer("--length", &length, 1, kMaxContinuation, "How many characters to go on for. Default: 200")
+        parser.integer("--length", &length, 1, kMaxContinuationLength, "How many characters to go on for. Default: 200")
             .needs("--text");
     }
 };
@@ -49,7 +49,7 @@ int predictText(const PredictOptions& options) {
     project.optimizerState.reset();  // Decoding does not use it, so print no notice about it.
     if (options.texts.empty() && (project.data.empty() || textTaskOf(project.data) != DataTask::Translation))
         refuse("give --data and --out, or for a text model --text. See `mantissa predict --help`.");
-    const DecodeRequest request = within(options.model.path, [&] { return decodeRequestOf(project); });
+    const DecodeRequest request = within(options.model.path, [&] { return makeDecodeRequest(project); });
     printNotices(project);
     options.model.warnIfUntrained(project);
     const std::unique_ptr<Backend> backend = makeBackend(options.backend);
@@ -58,7 +58,7 @@ int predictText(const PredictOptions& options) {
         std::tie(scored.validationSplit, scored.pairs) = std::pair(0, 0);  // Score all of --data, as a test set.
     if (options.texts.empty()) printExactMatchScores(request, scored, *backend, options.json);
     for (const std::string& prompt : options.texts)
-        printDecoding(decodeAndCompare(request, prompt, options.length.value_or(kUsualContinuation), *backend),
+        printDecoding(decodeAndCompare(request, prompt, options.length.value_or(kDefaultContinuationLength), *backend),
                       options.json);
     return 0;
 }

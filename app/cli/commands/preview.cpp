@@ -7,14 +7,14 @@
 #include "app/cli/options/model_options.h"
 #include "app/cli/table.h"
 #include "app/jobs/backends.h"
-#include "engine/data/data_files.h"
-#include "engine/data/survey.h"
-#include "engine/data/trained_coding.h"
-#include "engine/diagnostics/preview/pipeline.h"
+#include "engine/data/array_loader.h"
+#include "engine/data/data_summary.h"
+#include "engine/data/fitted_preprocessing.h"
+#include "engine/diagnostics/preview/image_pipeline.h"
 #include "engine/io/json.h"
 #include "engine/io/output_file.h"
 #include "engine/io/project/project_file.h"
-#include "widgets/preview/preview_sheet.h"
+#include "widgets/preview/preview_grid.h"
 
 namespace mantissa::cli {
 namespace {
@@ -44,17 +44,17 @@ struct PreviewOptions {
     }
 };
 
-SampleChoice chooseSamples(const PreviewOptions& options, const DataSpec& data, const DataSpec& originalData) {
-    const bool isPicture = isPictureFile(data.path);
+PreviewSampleSource chooseSamples(const PreviewOptions& options, const DataSpec& data, const DataSpec& originalData) {
+    const bool isPicture = isImageFile(data.path);
     if (!isPicture && !options.chart && !data.empty()) {
         if (options.fullSize)
             refuse("--full-size is for one picture or for --chart. A data set is shown as the model gets it.");
         return {data};
     }
-    SampleChoice choice{{}, isPicture ? std::vector{data.path} : std::vector<Path>{}, options.fullSize};
-    if (!originalData.empty() && kindOf(originalData) == DataKind::ArrayFiles) {
-        const DataSurvey survey = surveyData(originalData);
-        choice.scale = scaleOfPictures(&survey);
+    PreviewSampleSource choice{{}, isPicture ? std::vector{data.path} : std::vector<Path>{}, options.fullSize};
+    if (!originalData.empty() && dataKindOf(originalData) == DataKind::ArrayFiles) {
+        const DataSummary dataSummary = summarizeData(originalData);
+        choice.scale = imageValueRangeOf(&dataSummary);
     }
     return choice;
 }
@@ -63,7 +63,7 @@ JsonFields stageFields(const PreviewStage& stage) {
     const PreviewStage::Levels levels = stage.levels.value_or(PreviewStage::Levels{});
     Value::List draws;
     for (const PreviewFrame& frame : stage.frames) {
-        if (!frame.drawn.empty()) draws.emplace_back(frame.drawn);
+        if (!frame.drawDescription.empty()) draws.emplace_back(frame.drawDescription);
     }
     return {{"layer", stage.node},
             {"class", stage.className},
@@ -71,26 +71,28 @@ JsonFields stageFields(const PreviewStage& stage) {
             {"largest_error", stage.differences.largest},
             {"psnr", stage.psnr()},
             {"not_finite", stage.differences.notFinite},
-            {"levels", levels.own},
-            {"float32_levels", levels.exact},
+            {"levels", levels.variant},
+            {"float32_levels", levels.reference},
             {"draws", draws}};
 }
 
 int runPreview(const PreviewOptions& options) {
     const std::unique_ptr<QGuiApplication> application = makeHeadlessApplication();
     DataSpec originalData;
-    const auto setData = [](Project& target, const DataSpec& source) { target.data = withSource(target.data, source); };
+    const auto setData = [](Project& target, const DataSpec& source) {
+        target.data = withNewDataSource(target.data, source);
+    };
     const Project project = options.model.loadProject({.setData = setData, .originalData = &originalData});
     if (project.variants.size() > 1) refuse("preview sets one variant beside float32. Choose one --variant.");
     const OutputFile out(options.out, FileKind::Png, project.inputFiles());
-    const Graph pipeline = pipelineOf(project.graph);
+    const Graph pipeline = extractImagePipeline(project.graph);
     if (pipeline.outputs.empty())
         refuse("{}: {}", options.model.path,
                pipeline.nodes.empty()
                    ? "it has no input of [batch, height, width, channels], so there is nothing to preview."
                    : "it has no layers that prepare or augment its pictures, so there is nothing to preview.");
-    const auto samples =
-        std::make_shared<const Samples>(loadSamples(pipeline, chooseSamples(options, project.data, originalData)));
+    const auto samples = std::make_shared<const PreviewSamples>(
+        loadSamples(pipeline, chooseSamples(options, project.data, originalData)));
     for (const std::string& notice : samples->notices) std::cerr << "mantissa: " << notice << '\n';
 
     const PreviewRequest request{pipeline,
@@ -99,7 +101,7 @@ int runPreview(const PreviewOptions& options) {
                                  samples,
                                  static_cast<uint64_t>(project.training.seed),
                                  options.narrowCoordinates};
-    const Backends backends{makeBackend(options.backend)};
+    const PreviewBackends backends{makeBackend(options.backend)};
     const auto preview =
         std::make_shared<Preview>(within(options.model.path, [&] { return makePreview(request, backends); }));
     preview->countLevels();

@@ -10,7 +10,7 @@
 #include "engine/io/output_file.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/zip_archive.h"
-#include "engine/numerics/number.h"
+#include "engine/numerics/number_representation.h"
 
 namespace mantissa::cli {
 namespace {

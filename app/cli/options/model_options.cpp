@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <iostream>
 
-#include "engine/data/data_files.h"
-#include "engine/data/proposal.h"
-#include "engine/data/survey.h"
-#include "engine/data/trained_coding.h"
+#include "engine/data/array_loader.h"
+#include "engine/data/data_summary.h"
+#include "engine/data/fitted_preprocessing.h"
+#include "engine/data/starter_model.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/project/project_json.h"
 #include "engine/model/lowering.h"
-#include "engine/project/editing/loss_fitting.h"
+#include "engine/project/editing/fit_losses_to_data.h"
 #include "engine/project/reinitialize.h"
 
 namespace mantissa::cli {
@@ -68,28 +68,29 @@ void applySettings(const ModelOptions& options, Project& project) {
     }
     project.openedFrom = project.inputFiles();
     if (options.reinit) {
-        startAfresh(project);
+        reinitializeWeights(project);
         project.weightsPath.clear();
     } else if (weightsPathChanged) {
-        if (const DataSpec trainedOn = loadWeights(project); trainedOn.hasCoding())
-            project.data.takeCodingOf(trainedOn);
+        if (const DataSpec trainedOn = loadWeights(project); trainedOn.hasPreprocessing())
+            project.data.copyPreprocessingFrom(trainedOn);
     }
 }
 
-std::string describeProposedProject(const Project& project, const DataSurvey& survey) {
+std::string describeProposedProject(const Project& project, const DataSummary& dataSummary) {
     const std::string subject = project.data.target.empty() ? "" : " of '" + project.data.target + "'";
     const std::string rows =
-        survey.task == DataTask::Translation ? counted(survey.trainingRows, "sentence pair")
-        : survey.task == DataTask::NextCharacter
-            ? counted(survey.trainingRows, "character")
-            : fmt::format("{} of {}", counted(survey.trainingRows, "row"), describe(survey.sample));
-    std::string note = fmt::format("Proposed for the {}{}{}: {}, {}.", kDataTasks.of(survey.task),
-                                   survey.task == DataTask::NextCharacter ? " task" : "", subject,
+        dataSummary.task == DataTask::Translation ? counted(dataSummary.trainingRows, "sentence pair")
+        : dataSummary.task == DataTask::NextCharacter
+            ? counted(dataSummary.trainingRows, "character")
+            : fmt::format("{} of {}", counted(dataSummary.trainingRows, "row"), describe(dataSummary.sample));
+    std::string note = fmt::format("Proposed for the {}{}{}: {}, {}.", kDataTasks.of(dataSummary.task),
+                                   dataSummary.task == DataTask::NextCharacter ? " task" : "", subject,
                                    counted(std::ssize(project.graph.layers), "layer"), rows);
-    if (survey.task == DataTask::Classification) note += " The classes are " + someOf(survey.classes) + '.';
-    if (project.data.features && survey.kind != DataKind::Table)
+    if (dataSummary.task == DataTask::Classification)
+        note += " The classes are " + shortList(dataSummary.classes) + '.';
+    if (project.data.features && dataSummary.kind != DataKind::Table)
         note += " The input is the array '" + project.data.features->front() + "'.";
-    if (survey.validationRows <= 0) note += " None is held out: see --validation-split.";
+    if (dataSummary.validationRows <= 0) note += " None is held out: see --validation-split.";
     return note;
 }
 
@@ -100,10 +101,10 @@ Project proposeForData(const ModelOptions& options, const SplitOptions& split) {
     DataSpec data = options.data.source();
     data.standardize = true;
     data = withDataOptions(options, split, data);
-    data.standardize = data.standardize && kindOf(data) == DataKind::Table;
-    const DataSurvey survey = surveyData(data);
-    Project project = proposeProject(survey);
-    project.notes.push_back(describeProposedProject(project, survey));
+    data.standardize = data.standardize && dataKindOf(data) == DataKind::Table;
+    const DataSummary dataSummary = summarizeData(data);
+    Project project = makeStarterProject(dataSummary);
+    project.notes.push_back(describeProposedProject(project, dataSummary));
     return project;
 }
 
@@ -147,7 +148,7 @@ Project ModelOptions::loadProject(const ProjectOverrides& overrides) const {
     overrides.split.applyTo(training);
     if (overrides.adjustTraining) overrides.adjustTraining(training);
     project.variants = selectVariants(*this, overrides, project);
-    within(path, [&] { lowerSound(project.graph, {}); });
+    within(path, [&] { lowerChecked(project.graph, {}); });
     fitProposedLosses(project);
     return project;
 }

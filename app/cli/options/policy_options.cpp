@@ -7,7 +7,7 @@
 #include <map>
 
 #include "engine/model/lowering.h"
-#include "engine/numerics/number.h"
+#include "engine/numerics/number_representation.h"
 #include "engine/project/loss_scale_config.h"
 
 namespace mantissa::cli {
@@ -35,7 +35,7 @@ void applyLayerPolicy(const std::string& assignment, const Graph& graph, Policie
     std::vector<std::string> names;
     names.reserve(graph.layers.size());
     for (const Layer& layer : graph.layers) names.push_back(layer.name);
-    refuse("no layer's name or class matches '{}'. The layers are: {}.", name, someOf(names));
+    refuse("no layer's name or class matches '{}'. The layers are: {}.", name, shortList(names));
 }
 
 void addChange(int64_t step, const std::string& assignment, const Project& project, PlannedChanges& changes) {
@@ -100,7 +100,7 @@ void PrecisionOptions::declare(ArgumentParser& parser) {
 
 void PrecisionOptions::applyTo(Variant& variant) const {
     update.applyTo(variant.policies);
-    if (lossScale) within("--loss-scale", [&] { chooseLossScale(*lossScale, variant.lossScale); });
+    if (lossScale) within("--loss-scale", [&] { parseLossScaleInto(*lossScale, variant.lossScale); });
 }
 
 void ChangeOptions::declare(ArgumentParser& parser) {

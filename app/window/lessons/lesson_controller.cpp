@@ -13,12 +13,13 @@
 #include "engine/io/output_file.h"
 #include "engine/support/overloaded.h"
 #include "engine/training/preflight_checks.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 
 std::vector<Offering> describeBundledLessons() {
     std::vector<Offering> lessons;
-    for (const Path& path : shippedLessons()) {
+    for (const Path& path : bundledLessons()) {
         Offering entry{toString(path.stem()), QObject::tr("This lesson cannot be read. Choose it to see why.")};
         std::ignore = whyRefused([&] {
             const Lesson lesson = openLesson(path);
@@ -61,7 +62,7 @@ LessonController::LessonController(LessonPanel& panel, Document& document, Edito
 }
 
 void LessonController::openBundled(size_t index) {
-    openFile(shippedLessons().at(index));
+    openFile(bundledLessons().at(index));
 }
 
 void LessonController::openFile(const Path& path) {
@@ -182,7 +183,7 @@ void LessonController::runAction(const LessonAction& action) {
                 showVariant(show.variant);
                 pages_.data->showPreview();
                 pages_.show(pages_.data);
-                pages_.data->preview().showChart(show.narrowCoordinates);
+                pages_.data->preview().showTestChart(show.narrowCoordinates);
                 job_.start([this, show, project, backend](const Cancelled&) {
                     return [this, outcome = outcomeOf(show, project, {backend.name, 1})] { panel_.finish(outcome); };
                 });

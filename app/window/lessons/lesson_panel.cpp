@@ -6,6 +6,9 @@
 #include <QTimer>
 
 #include "app/window/lessons/question_box.h"
+#include "widgets/common/controls.h"
+#include "widgets/common/font_scaling.h"
+#include "widgets/common/qt_strings.h"
 
 namespace mantissa {
 namespace {
@@ -31,8 +34,8 @@ void setPrimary(QPushButton* button, bool isPrimary) {
 }  // namespace
 
 LessonPanel::LessonPanel() {
-    name(this, "lesson", tr("Lesson"));
-    followType(this, [this] { setFixedWidth(fontMetrics().height() * kWidthInLines); });
+    setWidgetNames(this, "lesson", tr("Lesson"));
+    followFontSize(this, [this] { setFixedWidth(fontMetrics().height() * kWidthInLines); });
     progress_->setTextVisible(false);
     scrollArea_->setWidgetResizable(true);
     scrollArea_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
@@ -173,7 +176,7 @@ void LessonPanel::addExportControls(QVBoxLayout* layout) {
     layout->addWidget(makeParagraph(
         tr("The project is yours to change. The lesson can leave as one web page, with your answers and its plots.")));
     auto* learner = new QLineEdit(qs(work_.learner));
-    name(learner, "learner", tr("Your name"));
+    setWidgetNames(learner, "learner", tr("Your name"));
     learner->setPlaceholderText(tr("Your name, if you hand it in"));
     connect(learner, &QLineEdit::textChanged, this,
             [this](const QString& text) { work_.learner = text.toStdString(); });

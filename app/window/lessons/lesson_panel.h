@@ -1,12 +1,13 @@
 #pragma once
 
+#include <QLayout>
 #include <QLineEdit>
 #include <QProgressBar>
 #include <QPushButton>
 #include <QScrollArea>
 
 #include "app/lessons/work.h"
-#include "widgets/parts.h"
+#include "widgets/common/labels.h"
 
 namespace mantissa {
 

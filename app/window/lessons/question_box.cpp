@@ -4,6 +4,9 @@
 #include <QPushButton>
 #include <QRadioButton>
 
+#include "widgets/common/controls.h"
+#include "widgets/common/qt_strings.h"
+
 namespace mantissa {
 namespace {
 
@@ -52,7 +55,7 @@ void QuestionBox::addChoice(const std::string& choice) {
 
 void QuestionBox::addTextBox() {
     auto* textBox = new QPlainTextEdit(qs(learnersAnswer_));
-    name(textBox, "writtenAnswer", qs(question_.words));
+    setWidgetNames(textBox, "writtenAnswer", qs(question_.words));
     textBox->setPlaceholderText(tr("Your answer"));
     textBox->setTabChangesFocus(true);
     textBox->setFixedHeight(fontMetrics().lineSpacing() * 6);

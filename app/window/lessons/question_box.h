@@ -1,7 +1,9 @@
 #pragma once
 
+#include <QVBoxLayout>
+
 #include "app/lessons/lesson.h"
-#include "widgets/parts.h"
+#include "widgets/common/labels.h"
 
 namespace mantissa {
 

@@ -37,14 +37,14 @@ private:
         }
         begin("dropout");
         emit(Dropout{0.3, RandomKey(5), program().scalars(), in({33, 1031}), out({33, 1031})});
-        for (const bool rowsAlike : {false, true}) {
-            begin("dropout with shared draws{}", rowsAlike ? ", in every row" : "");
+        for (const bool sameForAllRows : {false, true}) {
+            begin("dropout with shared draws{}", sameForAllRows ? ", in every row" : "");
             emit(Dropout{0.4,
                          RandomKey(5),
                          program().scalars(),
                          in({3, 5, 7, 11}),
                          out({3, 5, 7, 11}),
-                         {{{{11, 1}, {7, 0}, {5, 11}}}, 3, rowsAlike}});
+                         {{{{11, 1}, {7, 0}, {5, 11}}}, 3, sameForAllRows}});
         }
         begin("a constant");
         std::vector<double> values(131);
@@ -177,11 +177,10 @@ private:
                 const Shape image{11, 11, 9, 35},
                     pooled{11, window.rows.outputSize(11), window.columns.outputSize(9), 35};
                 begin("{} to {}", kind == PoolKind::Max ? "maximum" : "average", describe(pooled));
-                const TensorId winners =
-                    kind == PoolKind::Max ? program().add(TensorType::integers(pooled)) : kNoTensor;
+                const TensorId argmax = kind == PoolKind::Max ? program().add(TensorType::integers(pooled)) : kNoTensor;
                 emit(Pool{kind, window, in(image), out(pooled)});
-                emit(Pool{kind, window, in(image), out(pooled), winners});
-                emit(PoolGrad{kind, window, in(pooled), out(image), winners});
+                emit(Pool{kind, window, in(image), out(pooled), argmax});
+                emit(PoolGrad{kind, window, in(pooled), out(image), argmax});
             }
         }
     }

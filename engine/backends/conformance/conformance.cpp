@@ -6,7 +6,7 @@
 
 #include "engine/backends/conformance/cases.h"
 #include "engine/backends/reference/reference_backend.h"
-#include "engine/ops/transfer.h"
+#include "engine/ops/upload_download.h"
 #include "engine/support/text.h"
 
 namespace mantissa {
@@ -136,18 +136,18 @@ double roundoffOf(const Operation& operation, const Program& program) {
     const double roundoff = (needsDouble(operation, program.tensors()) ? kFloat64 : kFloat32).unitRoundoff();
     const auto* const forward = std::get_if<Rnn>(&operation);
     const auto* const backward = std::get_if<RnnGrad>(&operation);
-    const Recurrence* const recurrence = forward != nullptr    ? &forward->of
-                                         : backward != nullptr ? &backward->of
+    const Recurrence* const recurrence = forward != nullptr    ? &forward->params
+                                         : backward != nullptr ? &backward->params
                                                                : nullptr;
     return recurrence != nullptr && recurrence->mayUseLibrary
-               ? std::max(roundoff, recurrence->carried.unitRoundoff() / 4)
+               ? std::max(roundoff, recurrence->stateFormat.unitRoundoff() / 4)
                : roundoff;
 }
 
 /// Whether a library decides what this output holds, so that it cannot be compared.
 bool isLibraryDefined(const Operation& operation, TensorId id) {
     const auto* const op = std::get_if<Rnn>(&operation);
-    return op != nullptr && op->of.mayUseLibrary && id == op->slopes;
+    return op != nullptr && op->params.mayUseLibrary && id == op->savedDerivatives;
 }
 
 std::map<TensorId, Array> inputsOf(const Case& tested, Values values) {

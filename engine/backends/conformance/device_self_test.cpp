@@ -38,12 +38,13 @@ std::filesystem::path selfTestCacheFolder() {
     return (hasCache ? cache : std::filesystem::path(home == nullptr ? "" : home) / ".cache") / "mantissa/devices";
 }
 
-std::optional<std::string> knownRefusal(const BackendInfo& info, const std::filesystem::path& folder) {
+std::optional<std::string> cachedSelfTestFailure(const BackendInfo& info, const std::filesystem::path& folder) {
     const std::string result = cachedResult(info, folder);
     return result.empty() || result == kPassed ? std::nullopt : std::optional(failureMessage(info, result));
 }
 
-void keepOutcome(const BackendInfo& info, const ConformanceReport& report, const std::filesystem::path& folder) {
+void cacheSelfTestResult(const BackendInfo& info, const ConformanceReport& report,
+                         const std::filesystem::path& folder) {
     if (report.hadErrors) return;
     std::error_code ignored;
     std::filesystem::create_directories(folder, ignored);
@@ -57,7 +58,7 @@ void requireSelfTest(Backend& backend, const std::filesystem::path& folder) {
         const ConformanceReport report = checkConformance(backend, Thoroughness::Quick);
         if (report.hadErrors)
             refuse("the {} could not be checked, so it is not used. {}", info.device, report.failures.front());
-        keepOutcome(info, report, folder);
+        cacheSelfTestResult(info, report, folder);
         result = report.failures.empty() ? kPassed : report.failures.front();
     }
     if (result != kPassed) throw InputError(failureMessage(info, result));

@@ -13,10 +13,10 @@ namespace mantissa {
 std::filesystem::path selfTestCacheFolder();
 
 /// Returns the error message if the cache records that the device failed.
-std::optional<std::string> knownRefusal(const BackendInfo& info, const std::filesystem::path& folder);
+std::optional<std::string> cachedSelfTestFailure(const BackendInfo& info, const std::filesystem::path& folder);
 
 /// Caches the result. After a device error, or if the folder cannot be written, the device is simply tested again.
-void keepOutcome(const BackendInfo& info, const ConformanceReport& report, const std::filesystem::path& folder);
+void cacheSelfTestResult(const BackendInfo& info, const ConformanceReport& report, const std::filesystem::path& folder);
 
 /// Runs the quick suite unless a result is cached. Throws an InputError that names an operation that disagrees.
 void requireSelfTest(Backend& backend, const std::filesystem::path& folder);

@@ -67,13 +67,13 @@ private:
 
     void layerNorms() {
         for (const Shape& shape : {Shape{7, 5, 9}, Shape{1103, 31}, Shape{3, 1031}}) {
-            for (const bool centres : {false, true}) {
+            for (const bool subtractsMean : {false, true}) {
                 const Shape width{shape.back()};
-                const auto gamma = [&] { return centres ? in(width, Signed, wide_) : kNoTensor; };
-                begin("rows of {}{}", describe(shape), centres ? ", centred" : "");
-                emit(LayerNorm{1e-3, centres, in(shape), gamma(), gamma(), out(shape)});
-                emit(LayerNormGrad{1e-3, centres, in(shape, Signed), gamma(), in(shape), out(shape), out(width, wide_),
-                                   out(width, wide_)});
+                const auto gamma = [&] { return subtractsMean ? in(width, Signed, wide_) : kNoTensor; };
+                begin("rows of {}{}", describe(shape), subtractsMean ? ", centred" : "");
+                emit(LayerNorm{1e-3, subtractsMean, in(shape), gamma(), gamma(), out(shape)});
+                emit(LayerNormGrad{1e-3, subtractsMean, in(shape, Signed), gamma(), in(shape), out(shape),
+                                   out(width, wide_), out(width, wide_)});
             }
         }
     }
@@ -90,7 +90,7 @@ private:
                 std::tie(params.queryMask, params.keyMask) = std::pair(mask({3, queries}), mask({3, keys}));
             if (form >= 3) params.pairMask = mask({form == 3 ? 1 : 3, form == 3 ? 2 : 1, queries, keys});
             if (form == 3)
-                std::tie(params.blindQueriesAverage, params.dropout, params.scalars) =
+                std::tie(params.uniformIfFullyMasked, params.dropout, params.scalars) =
                     std::tuple(false, 0.3, program().scalars());
             emit(Sdpa{params, out(y), form == 3 ? out({3, 2, queries, keys}) : kNoTensor});
             if (form == 0) params.values = in(v, Signed);
@@ -105,21 +105,22 @@ private:
                 const int64_t rows = plain ? 3 : 67, steps = 4, units = plain ? 5 : 33;
                 const Cell cell = plain ? Cell{kind} : Cell{kind, {Function::Softsign}, {Function::Sigmoid}};
                 const Shape state{rows, units}, sequence{rows, steps, units}, sums{rows, steps, cell.gates() * units},
-                    slopes{rows, steps, cell.slopes() * units};
+                    savedDerivatives{rows, steps, cell.savedDerivatives() * units};
                 const auto ifLstm = [&](TensorId id) { return kind == CellKind::Lstm ? id : kNoTensor; };
                 begin("cell {}{}", static_cast<int>(kind), plain ? "" : " with dropout");
-                const Recurrence params{.cell = cell,
-                                        .mask = mask({rows, steps}),
-                                        .kernel = in({units, (cell.isSplit() ? 2 : cell.gates()) * units}, Small),
-                                        .candidateKernel = cell.isSplit() ? in({units, units}, Small) : kNoTensor,
-                                        .keep = plain ? kNoTensor : in(state, Mask),
-                                        .repeatsOutput = plain,
-                                        .carried = wide_};
+                const Recurrence params{
+                    .cell = cell,
+                    .mask = mask({rows, steps}),
+                    .kernel = in({units, (cell.hasCandidateKernel() ? 2 : cell.gates()) * units}, Small),
+                    .candidateKernel = cell.hasCandidateKernel() ? in({units, units}, Small) : kNoTensor,
+                    .dropoutMask = plain ? kNoTensor : in(state, Mask),
+                    .repeatsOutput = plain,
+                    .stateFormat = wide_};
                 emit(Rnn{params, in(sums, Signed),
                          kind == CellKind::GruResetAfter ? in({3 * units}, Signed) : kNoTensor, in(state, Signed),
                          ifLstm(in(state, Signed)), out(sequence), out(state), ifLstm(out(state)), out(sequence),
-                         cell.isSplit() ? out(sequence) : kNoTensor, out(slopes, wide_)});
-                emit(RnnGrad{params, in(slopes, Fraction, wide_), in(sequence, plain ? Stress : Signed),
+                         cell.hasCandidateKernel() ? out(sequence) : kNoTensor, out(savedDerivatives, wide_)});
+                emit(RnnGrad{params, in(savedDerivatives, Fraction, wide_), in(sequence, plain ? Stress : Signed),
                              in(state, Signed), ifLstm(in(state, Signed)), out(sums),
                              kind == CellKind::GruResetAfter ? out(sums) : kNoTensor, out(state), ifLstm(out(state))});
             }
@@ -143,15 +144,16 @@ private:
                 .kernel = in({units, sums[2]}, Small),
                 .repeatsOutput = form / 2 != 2,
                 .maskIsFull = full,
-                .carried = format_,
+                .stateFormat = format_,
                 .mayUseLibrary = true};
-            const TensorId slopes = trains ? out({rows, steps, cell.slopes() * units}, wide_) : kNoTensor;
+            const TensorId savedDerivatives =
+                trains ? out({rows, steps, cell.savedDerivatives() * units}, wide_) : kNoTensor;
             emit(Rnn{params, in(sums, Signed), lstm ? kNoTensor : in({sums[2]}, Small), stateIn(!full),
                      stateIn(!full && lstm), out(sequence), out(state), outIf(lstm, state), outIf(trains, sequence),
-                     kNoTensor, slopes});
+                     kNoTensor, savedDerivatives});
             if (!trains) continue;
-            emit(RnnGrad{params, slopes, in(sequence, Signed), stateIn(!full), stateIn(!full && lstm), out(sums),
-                         outIf(!lstm, sums), outIf(!full, state), outIf(!full && lstm, state)});
+            emit(RnnGrad{params, savedDerivatives, in(sequence, Signed), stateIn(!full), stateIn(!full && lstm),
+                         out(sums), outIf(!lstm, sums), outIf(!full, state), outIf(!full && lstm, state)});
         }
     }
 
@@ -164,15 +166,15 @@ private:
             Recurrence params{.cell = {CellKind::Simple, {}},
                               .mask = mask({5, sequence[1]}),
                               .kernel = in({3, 3}, Classes),
-                              .carried = format_};
+                              .stateFormat = format_};
             if (form == 1)
                 std::tie(params.rule, params.scalars) =
                     std::pair(RoundingRule{RoundingMode::Stochastic, true}, program().scalars());
             if (form >= 2) params.operands = quantizationOf(form == 2 ? OperandFormat::Tf32 : OperandFormat::Mxfp8);
-            emit(
-                Rnn{.of = params, .projected = in(sequence, Classes), .sequence = out(sequence), .lastH = out({5, 3})});
-            emit(RnnGrad{.of = params,
-                         .slopes = in(sequence, Mask, wide_),
+            emit(Rnn{
+                .params = params, .projected = in(sequence, Classes), .sequence = out(sequence), .lastH = out({5, 3})});
+            emit(RnnGrad{.params = params,
+                         .savedDerivatives = in(sequence, Mask, wide_),
                          .dsequence = in(sequence, Classes),
                          .dprojected = out(sequence)});
         }

@@ -65,7 +65,7 @@ private:
         Update op{rule, program().scalars(), in(shape), in(shape, Signed, variable), {}};
         for (size_t s = 0; s < op.slots.size(); ++s)
             op.slots[s] = rule.slotNames()[s] == nullptr ? kNoTensor : in(shape, Fraction, slot);
-        if (rule.clipsByNorm()) op.squares = filled(TensorType::hostScalars(1), Fraction);
+        if (rule.clipsByNorm()) op.sumOfSquares = filled(TensorType::hostScalars(1), Fraction);
         op.accumulated = rule.batchesPerUpdate > 1;
         return op;
     }
@@ -76,8 +76,8 @@ private:
             for (const bool limits : {false, true}) {
                 begin("{} updates{}", name, limits ? ", saturating and flushing" : "");
                 Update op = update({.kind = limits ? OptimizerKind::Adam : OptimizerKind::Sgd}, format_, kFloat16);
-                op.storing = {mode == UpdateMode::Stochastic ? RoundingMode::Stochastic : RoundingMode::Nearest, limits,
-                              limits};
+                op.storageRounding = {mode == UpdateMode::Stochastic ? RoundingMode::Stochastic : RoundingMode::Nearest,
+                                      limits, limits};
                 op.key = RandomKey(3);
                 if (mode == UpdateMode::Kahan) op.compensation = in(program().shape(op.variable), Signed);
                 op.tally = program().add(UpdateTally::type());

@@ -164,7 +164,8 @@ private:
         }
         pairVisible.fill(1);
         hasVisibleKey_.fill(0);
-        const int64_t firstPair = row * params_.pairsByRow + head * params_.pairsByHead + block.first * keys;
+        const int64_t firstPair =
+            row * params_.pairMaskRowStride + head * params_.pairMaskHeadStride + block.first * keys;
         vectorised([&, scores = p_.values, hasVisibleKey = hasVisibleKey_.data()] {
             for (int32_t key = 0; key < keys; ++key) {
                 const int32_t keyVisible = params_.keyMask == nullptr || params_.keyMask[row * keys + key] != 0 ? 1 : 0;
@@ -182,7 +183,7 @@ private:
     /// Turns the scores in `p_` into weights, in place.
     void softmax(int64_t keys) const {
         vectorised([keys, p = p_.values, scale = scale_, hasVisibleKey = hasVisibleKey_,
-                    fullyMaskedWeight = static_cast<float>(params_.blindWeight())] {
+                    fullyMaskedWeight = static_cast<float>(params_.fullyMaskedWeight())] {
             PerQuery<float> maximum{}, total{};
             maximum.fill(kMaskedScore);
             forEachWeight(keys,
@@ -272,17 +273,17 @@ Executable attentionKernel(const Attention& attention, const std::vector<TensorT
 
 Executable KernelMaker::operator()(const Sdpa& op) const {
     const FloatPort none = port(kNoTensor);
-    return attentionKernel(op.of, tensors_,
-                           {port(op.of.queries), port(op.of.keys), port(op.of.values), port(op.y), port(op.weights),
-                            none, none, none, none},
+    return attentionKernel(op.params, tensors_,
+                           {port(op.params.queries), port(op.params.keys), port(op.params.values), port(op.y),
+                            port(op.weights), none, none, none, none},
                            &AttentionHead::forward);
 }
 
 Executable KernelMaker::operator()(const SdpaGrad& op) const {
     const FloatPort none = port(kNoTensor);
-    return attentionKernel(op.of, tensors_,
-                           {port(op.of.queries), port(op.of.keys), port(op.of.values), none, none, port(op.dy),
-                            port(op.dqueries), port(op.dkeys), port(op.dvalues)},
+    return attentionKernel(op.params, tensors_,
+                           {port(op.params.queries), port(op.params.keys), port(op.params.values), none, none,
+                            port(op.dy), port(op.dqueries), port(op.dkeys), port(op.dvalues)},
                            &AttentionHead::backward);
 }
 

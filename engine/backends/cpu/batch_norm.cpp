@@ -74,7 +74,7 @@ class BatchNormGradKernel {
 public:
     BatchNormGradKernel(const BatchNormGrad& op, const std::vector<TensorType>& tensors)
         : epsilon_(op.epsilon),
-          usesBatchStatistics_(op.ownStatistics),
+          usesBatchStatistics_(op.usesBatchStatistics),
           ports_{{tensors, op.x},  {tensors, op.mean}, {tensors, op.variance}, {tensors, op.gamma},
                  {tensors, op.dy}, {tensors, op.dx},   {tensors, op.dgamma},   {tensors, op.dbeta}},
           channels_(ports_.mean.size()),
@@ -184,7 +184,7 @@ Executable KernelMaker::operator()(const Moments& op) const {
 }
 
 Executable KernelMaker::operator()(const BatchNorm& op) const {
-    return [activation = op.then, x = port(op.x), y = port(op.y),
+    return [activation = op.activation, x = port(op.x), y = port(op.y),
             normalizer = Normalizer(op, tensors_)](Addresses at) mutable {
         normalizer.loadParameters(at);
         const auto normalize = [&]<class View>(View, Range range) {
@@ -215,7 +215,7 @@ Executable KernelMaker::fusedBatchNormActivationGrad(std::span<const Operation> 
     const auto* const activation = std::get_if<MapGrad>(&operations[1]);
     const auto* const normGrad = std::get_if<BatchNormGrad>(&operations[2]);
     if (recomputed == nullptr || activation == nullptr || normGrad == nullptr || !recomputed->transient ||
-        !recomputed->then.isIdentity() || activation->x != recomputed->y || normGrad->dy != activation->dx ||
+        !recomputed->activation.isIdentity() || activation->x != recomputed->y || normGrad->dy != activation->dx ||
         normGrad->x != recomputed->x)
         return {};
     return [function = activation->function, normalizer = Normalizer(*recomputed, tensors_),

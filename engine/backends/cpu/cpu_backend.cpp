@@ -92,7 +92,7 @@ public:
             omp_set_num_threads(threads);
             for (size_t i = 0; i < kernels.size(); ++i) {
                 if (kernels[i]) kernels[i](addresses);
-                if (stopsTheRest(all[i], addresses)) return;
+                if (abortsExecutable(all[i], addresses)) return;
             }
         };
     }

@@ -173,7 +173,7 @@ public:
                 for (int64_t first = 0; args.kernelRows.empty() && first < range.count; first += channels_)
                     std::copy_n(bias, channels_, args.row + first);
                 run(args);
-                target_.write(at, range, args.row, op_.then);
+                target_.write(at, range, args.row, op_.activation);
             });
         });
     }

@@ -55,17 +55,17 @@ Executable KernelMaker::operator()(const MapGrad& op) const {
 Executable KernelMaker::operator()(const Dropout& op) const {
     const int64_t rows = shape(op.x).front(), width = tensors_[op.x].size() / rows;
     std::vector<uint32_t> counters(op.shared.rank == 0 ? 0 : width);
-    for (uint32_t i = 0; i < counters.size(); ++i) counters[i] = op.shared.drawOf(i);
+    for (uint32_t i = 0; i < counters.size(); ++i) counters[i] = op.shared.counterFor(i);
     return [op, rows, width, counters, x = port(op.x), y = port(op.y)](Addresses at) {
         const auto keepScale = static_cast<float>(1 / (1 - op.rate));
         const uint32_t threshold = op.threshold();
         parallelFor(rows, width, [&](int64_t, int64_t row) {
-            const RandomKey key = op.rowKey(controlsAt(at, op.scalars), row);
+            const RandomKey key = op.rowKey(stepScalarsAt(at, op.scalars), row);
             const Range range{row * width, width};
             const float* const in = x.read(at, range, 0);
             float* const out = y.prepare(at, range, 1);
             const auto drop = [=](int64_t i, uint32_t counter) {
-                out[i] = math::gated(key.bits32(counter) < threshold ? 0 : keepScale, in[i]);
+                out[i] = math::gatedMultiply(key.bits32(counter) < threshold ? 0 : keepScale, in[i]);
             };
             if (counters.empty()) {
                 forEach(width, [=](int64_t i) { drop(i, static_cast<uint32_t>(i)); });

@@ -15,7 +15,7 @@ public:
     FastRounder() = default;
     explicit FastRounder(Format format)
         : minExponentBits_(bitsOf(format.smallestNormal())),
-          maxExponentBits_(bitsOf(twoToThe(format.maxExponent() + 1))),
+          maxExponentBits_(bitsOf(exactPowerOfTwo(format.maxExponent() + 1))),
           exponentShift_((kFloat32.mantissaBits - format.mantissaBits) << kFloat32.mantissaBits),
           largest_(static_cast<float>(format.largest())),
           overflow_(static_cast<float>(roundTo(4 * format.largest(), format))) {}

@@ -46,8 +46,8 @@ void applyEpilogue(const double* bias, const ElementFunction& activation, double
     for (int64_t row = 0; row < count && bias != nullptr; row += width)
         forEach(width, [=](int64_t i) { y[row + i] += bias[i]; });
     if (activation.isIdentity()) return;
-    math::withCurve<double>(activation, [=](const auto& curve) {
-        for (int64_t i = 0; i < count; ++i) y[i] = curve.value(y[i]);
+    math::withEvaluator<double>(activation, [=](const auto& evaluator) {
+        for (int64_t i = 0; i < count; ++i) y[i] = evaluator.value(y[i]);
     });
 }
 
@@ -62,7 +62,7 @@ Executable matMul(const MatMul& op, const std::vector<TensorType>& tensors) {
             const Strided factors = op.transposeA ? Strided{a + row, rows} : Strided{a + row * depth, 1};
             std::fill_n(y, width, 0.0);
             vectorised([=] { addRows(y, width, depth, factors, {b, width}); });
-            applyEpilogue(doublesAt(at, op.bias), op.then, y, 1, width);
+            applyEpilogue(doublesAt(at, op.bias), op.activation, y, 1, width);
         });
     };
 }
@@ -117,7 +117,7 @@ private:
                 addRows(features + out, filters_, channels_, {image + in, 1},
                         {kernel + tap * channels_ * width + group * filters_, width});
             });
-            applyEpilogue(bias, op_.then, slice, pixelsOut(), width);
+            applyEpilogue(bias, op_.activation, slice, pixelsOut(), width);
         });
     }
 

@@ -5,14 +5,15 @@
 namespace mantissa::cpu {
 
 void applyFunction(const ElementFunction& function, const float* x, float* y, int64_t count, const Ahead& ahead) {
-    math::withCurve<float>(
-        function, [&](const auto& curve) { forEach(count, ahead, [=](int64_t i) { y[i] = curve.value(x[i]); }); });
+    math::withEvaluator<float>(function, [&](const auto& evaluator) {
+        forEach(count, ahead, [=](int64_t i) { y[i] = evaluator.value(x[i]); });
+    });
 }
 
 void applyGradient(const ElementFunction& function, const float* x, const float* dy, float* dx, int64_t count,
                    const Ahead& ahead) {
-    math::withCurve<float>(function, [&](const auto& curve) {
-        forEach(count, ahead, [=](int64_t i) { dx[i] = curve.gradient(x[i], dy[i]); });
+    math::withEvaluator<float>(function, [&](const auto& evaluator) {
+        forEach(count, ahead, [=](int64_t i) { dx[i] = evaluator.gradient(x[i], dy[i]); });
     });
 }
 
@@ -26,7 +27,8 @@ FloatPort::FloatPort(const std::vector<TensorType>& tensors, TensorId id, const 
     if (format_ == kFloat64) return;
     rounder_ = FloatRounder(format_);
     ruledRounder_ = FloatRounder(format_, rule);
-    if (format_ != kFloat32) rounding_ = FloatRounder::hasShortCut(format_) ? Rounding::Mantissa : Rounding::Full;
+    if (format_ != kFloat32)
+        rounding_ = FloatRounder::canRoundMantissaOnly(format_) ? Rounding::Mantissa : Rounding::Full;
     if (FastRounder::supports(format_) && format_.top != Format::Top::Numbers)
         std::tie(rounding_, fastRounder_) = std::pair(Rounding::Fast, FastRounder(format_));
     if (format_ == kFloat16) rounding_ = Rounding::Float16;

@@ -6,7 +6,7 @@
 #include "engine/backends/cpu/simd.h"
 #include "engine/numerics/random.h"
 #include "engine/ops/backend.h"
-#include "engine/ops/math/element_function.h"
+#include "engine/ops/math/activation_functions.h"
 
 namespace mantissa::cpu {
 

@@ -2,7 +2,7 @@
 
 #include "engine/backends/cpu/kernel_maker.h"
 #include "engine/backends/cpu/simd.h"
-#include "engine/ops/math/draws.h"
+#include "engine/ops/math/random_draws.h"
 #include "engine/ops/math/resampler.h"
 #include "engine/ops/math/warper.h"
 
@@ -85,10 +85,10 @@ public:
     WarpKernel(const Warp& op, const std::vector<TensorType>& tensors)
         : source_(tensors[op.backward ? op.y : op.x].shape),
           result_(tensors[op.backward ? op.x : op.y].shape),
-          warper_(op.how, source_),
+          warper_(op.options, source_),
           backward_(op.backward),
-          isBilinear_(op.how.blends),
-          fill_(source_[3], static_cast<float>(op.how.fillValue)),
+          isBilinear_(op.options.bilinear),
+          fill_(source_[3], static_cast<float>(op.options.fillValue)),
           amounts_(tensors, op.amounts),
           x_(tensors, op.x),
           y_(tensors, op.y) {}
@@ -110,34 +110,34 @@ private:
         return {image * (port.size() / source_[0]), port.size() / source_[0]};
     }
 
-    Warper::Motion motionOf(Addresses at, int64_t image) const {
+    Warper::AffineMap affineMapFor(Addresses at, int64_t image) const {
         const Range range = imageIn(amounts_, image);
         const float* const amounts = amounts_.read(at, range, 2);
-        return warper_.motionOf(amounts[0], amounts[range.count - 1]);
+        return warper_.affineMapFor(amounts[0], amounts[range.count - 1]);
     }
 
     template <class Count>
     [[gnu::flatten]] void sample(Addresses at, int64_t image, Range rows, Count channels) const {
         const Warper warper = warper_;  // A local copy, so that no store can alias it.
-        const Warper::Motion motion = motionOf(at, image);
+        const Warper::AffineMap affineMap = affineMapFor(at, image);
         const float* const in = x_.read(at, imageIn(x_, image), 0);
         const auto width = static_cast<int32_t>(result_[2]);
         const std::array size{static_cast<int32_t>(source_[1]), static_cast<int32_t>(source_[2])};
-        const bool blends = isBilinear_;
+        const bool bilinear = isBilinear_;
         float *const ys = scratch(3, width), *const xs = scratch(4, width);
         for (int64_t row = rows.first; row < rows.first + rows.count; ++row) {
             const Range range{(image * result_[1] + row) * width * channels, width * channels};
             float* const out = y_.prepare(at, range, 1);
             forEach(width, [=, line = static_cast<int32_t>(row)](int64_t column) {
-                const Warper::Position position = warper.positionOf(motion, line, static_cast<int32_t>(column));
+                const Warper::Position position = warper.positionOf(affineMap, line, static_cast<int32_t>(column));
                 ys[column] = position.y;
                 xs[column] = position.x;
             });
             for (int32_t column = 0; column < width; ++column) {
                 float* const __restrict sums = out + column * channels;
                 const Warper::Position position{ys[column], xs[column]};
-                if (blends ? sampleBilinearInside(in, size, position, channels, sums)
-                           : sampleNearestInside(in, size, position, channels, sums))
+                if (bilinear ? sampleBilinearInside(in, size, position, channels, sums)
+                             : sampleNearestInside(in, size, position, channels, sums))
                     continue;
                 for (int64_t c = 0; c < channels; ++c) sums[c] = 0;
                 warper.forEachSource(position, [&](int32_t pixel, float weight) {
@@ -151,14 +151,14 @@ private:
 
     template <class Count>
     void scatterGradient(Addresses at, int64_t image, Count channels) const {
-        const Warper::Motion motion = motionOf(at, image);
+        const Warper::AffineMap affineMap = affineMapFor(at, image);
         const Range range = imageIn(y_, image);
         const float* gradient = x_.read(at, imageIn(x_, image), 0);
         float* const out = y_.prepare(at, range, 1);
         std::fill_n(out, range.count, 0.0F);
         for (int32_t row = 0; row < result_[1]; ++row) {
             for (int32_t column = 0; column < result_[2]; ++column, gradient += channels) {
-                warper_.forEachSource(motion, row, column, [&](int32_t pixel, float weight) {
+                warper_.forEachSource(affineMap, row, column, [&](int32_t pixel, float weight) {
                     if (pixel == Warper::kOutside) return;
                     for (int64_t c = 0; c < channels; ++c) out[pixel * channels + c] += weight * gradient[c];
                 });
@@ -179,16 +179,16 @@ private:
 Executable KernelMaker::operator()(const Draw& op) const {
     return [op, rows = shape(op.y)[0], count = shape(op.y)[1], y = port(op.y)](Addresses at) {
         forEachBand(rows, count, 1, [&](int64_t row, Range elements) {
-            const RandomKey key = op.rowKey(controlsAt(at, op.scalars), row);
+            const RandomKey key = op.rowKey(stepScalarsAt(at, op.scalars), row);
             const Range range{row * count + elements.first, elements.count};
             const auto first = static_cast<uint32_t>(elements.first);
             float* const out = y.prepare(at, range, 0);
             if (op.kind == Draw::Kind::Normal) {
                 forEach(range.count, [=](int64_t i) {
-                    out[i] = math::drawn<Draw::Kind::Normal>(op, key, first + static_cast<uint32_t>(i));
+                    out[i] = math::drawValue<Draw::Kind::Normal>(op, key, first + static_cast<uint32_t>(i));
                 });
             } else {
-                for (uint32_t i = 0; i < range.count; ++i) out[i] = math::drawn(op, key, first + i);
+                for (uint32_t i = 0; i < range.count; ++i) out[i] = math::drawValue(op, key, first + i);
             }
             y.write(at, range, out);
         });

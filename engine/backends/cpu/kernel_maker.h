@@ -122,7 +122,7 @@ private:
     OneDnn& oneDnn_;
 };
 
-inline double* figuresAt(Addresses addresses, TensorId id) {
+inline double* hostScalarsAt(Addresses addresses, TensorId id) {
     return reinterpret_cast<double*>(addresses[id]);
 }
 
@@ -131,7 +131,7 @@ inline int32_t* integersAt(Addresses addresses, TensorId id) {
     return id == kNoTensor ? nullptr : reinterpret_cast<int32_t*>(addresses[id]);
 }
 
-inline const StepScalars& controlsAt(Addresses addresses, TensorId id) {
+inline const StepScalars& stepScalarsAt(Addresses addresses, TensorId id) {
     return *reinterpret_cast<const StepScalars*>(addresses[id]);
 }
 

@@ -7,9 +7,9 @@ namespace {
 
 /// Normalises one row and returns 1 / sqrt(variance + epsilon). The mean is split into a high and a low float, since
 /// one float would lose the digits of a row that varies little. For use inside vectorized().
-float normalizeRow(const float* x, float* normalized, int64_t width, bool centres, double epsilon) {
+float normalizeRow(const float* x, float* normalized, int64_t width, bool subtractsMean, double epsilon) {
     const auto count = static_cast<double>(width);
-    const double mean = centres ? sumOfLanes<double>(width, [=](int64_t i) { return x[i]; }) / count : 0;
+    const double mean = subtractsMean ? sumOfLanes<double>(width, [=](int64_t i) { return x[i]; }) / count : 0;
     const auto squares = sumOfLanes<double>(width, [=](int64_t i) { return (x[i] - mean) * (x[i] - mean); });
     const auto high = static_cast<float>(mean), low = static_cast<float>(mean - high),
                rstd = static_cast<float>(1 / std::sqrt(squares / count + epsilon));
@@ -29,7 +29,7 @@ Executable KernelMaker::operator()(const LayerNorm& op) const {
             vectorised([=, in = x.read(at, range, 0)] {
                 for (int64_t first = 0; first < range.count; first += width) {
                     float* const row = out + first;
-                    normalizeRow(in + first, row, width, op.centres, op.epsilon);
+                    normalizeRow(in + first, row, width, op.subtractsMean, op.epsilon);
                     eachLane(width, [=](int64_t i) { row[i] = row[i] * gamma[i] + beta[i]; });
                 }
             });
@@ -47,16 +47,16 @@ Executable KernelMaker::operator()(const LayerNormGrad& op) const {
         parallelRanges(x.size(), tileLength(width), [&](int64_t part, Range range) {
             float* const out = dx.exists() ? dx.prepare(at, range, 2) : scratch(2, range.count);
             vectorised([=, in = x.read(at, range, 0), gradient = dy.read(at, range, 1),
-                        gammaSum = gammaSums.strip(part), betaSum = betaSums.strip(part), centres = op.centres,
-                        epsilon = op.epsilon] {
+                        gammaSum = gammaSums.strip(part), betaSum = betaSums.strip(part),
+                        subtractsMean = op.subtractsMean, epsilon = op.epsilon] {
                 for (int64_t first = 0; first < range.count; first += width) {
                     float* const row = out + first;
                     const float* const g = gradient + first;
-                    const float rstd = normalizeRow(in + first, row, width, centres, epsilon);
+                    const float rstd = normalizeRow(in + first, row, width, subtractsMean, epsilon);
                     const auto meanOf = [=](const auto& term) {
                         return static_cast<float>(sumOfLanes<double>(width, term) / static_cast<double>(width));
                     };
-                    const float meanTerm = centres ? meanOf([=](int64_t i) { return g[i] * gamma[i]; }) : 0;
+                    const float meanTerm = subtractsMean ? meanOf([=](int64_t i) { return g[i] * gamma[i]; }) : 0;
                     const float varianceTerm = meanOf([=](int64_t i) { return g[i] * gamma[i] * row[i]; });
                     eachLane(width, [=](int64_t i) {
                         betaSum[i] += g[i];

@@ -44,7 +44,7 @@ Executable KernelMaker::operator()(const Loss& op) const {
         const int64_t counted =
             mask == nullptr ? rows : (maskSize - std::count(mask, mask + maskSize, 0)) * (rows / maskSize);
         const double factor =
-            op.weight * controlsAt(at, op.scalars).lossScale / static_cast<double>(std::max<int64_t>(counted, 1));
+            op.weight * stepScalarsAt(at, op.scalars).lossScale / static_cast<double>(std::max<int64_t>(counted, 1));
         std::ranges::fill(sums, OwnLine<math::RowScore>{});
         parallelFor(rows, width, [&](int64_t part, int64_t index) {
             const Range range{index * width, width};

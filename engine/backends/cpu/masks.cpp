@@ -21,7 +21,7 @@ Executable KernelMaker::operator()(const Select& op) const {
             const float* const in = x.read(at, range, 0);
             if (integersAt(at, op.mask)[index] != 0) return y.write(at, range, in);
             float* const out = y.prepare(at, range, 1);
-            std::transform(in, in + width, out, [&](float value) { return op.hidden(value); });
+            std::transform(in, in + width, out, [&](float value) { return op.maskedValue(value); });
             y.write(at, range, out);
         });
     };

@@ -19,10 +19,11 @@ std::optional<MatMul> asMatMul(const Conv& op) {
         return axis.size == 1 && axis.stride == 1 && axis.padBefore == 0 && axis.padAfter == 0;
     };
     if (op.groups != 1 || !isPointwise(op.window.rows) || !isPointwise(op.window.columns)) return std::nullopt;
-    if (op.pass == Conv::Pass::Forward) return MatMul{op.image, op.kernel, op.features, op.bias, false, false, op.then};
+    if (op.pass == Conv::Pass::Forward)
+        return MatMul{op.image, op.kernel, op.features, op.bias, false, false, op.activation};
     if (op.pass == Conv::Pass::ImageGradient)
-        return MatMul{op.features, op.kernel, op.image, op.bias, false, true, op.then};
-    return MatMul{op.image, op.features, op.kernel, op.bias, true, false, op.then};
+        return MatMul{op.features, op.kernel, op.image, op.bias, false, true, op.activation};
+    return MatMul{op.image, op.features, op.kernel, op.bias, true, false, op.activation};
 }
 
 /// A MatMul whose B is packed once, block by block along K, and then used many times.
@@ -110,11 +111,12 @@ Executable KernelMaker::operator()(const MatMul& op) const {
                         y.after(at, {0, 0})};
         const auto epilogue = [&](Range rows, Range columns, MatrixView<float> acc) {
             if (columns.count == width)
-                return y.write(at, {rows.first * width, rows.count * width}, acc.values, op.then);
+                return y.write(at, {rows.first * width, rows.count * width}, acc.values, op.activation);
             for (int64_t row = 0; row < rows.count; ++row)
-                y.write(at, {(rows.first + row) * width + columns.first, columns.count}, acc.from(row).values, op.then);
+                y.write(at, {(rows.first + row) * width + columns.first, columns.count}, acc.from(row).values,
+                        op.activation);
         };
-        if (y.rounds() || !op.then.isIdentity()) args.epilogue = std::cref(epilogue);
+        if (y.rounds() || !op.activation.isIdentity()) args.epilogue = std::cref(epilogue);
         gemm.run(args);
     };
 }

@@ -224,7 +224,7 @@ Executable KernelMaker::oneDnnKernel(const MatMul& op) const {
     const PrimitiveChoice choice = choosePrimitive(a, b, isBfloat16ReductionSafe(a.sizes[1]), [&](DataType type) {
         return oneDnn_.matMul({a.plainLayout(type), b.plainLayout(type), y.plainLayout(DataType::f32)});
     });
-    return withEpilogue(PrimitiveRunner(oneDnn_, choice, {a, b, y}), port(op.bias), op.then, port(op.y));
+    return withEpilogue(PrimitiveRunner(oneDnn_, choice, {a, b, y}), port(op.bias), op.activation, port(op.y));
 }
 
 Executable KernelMaker::oneDnnKernel(const Conv& op) const {
@@ -248,8 +248,8 @@ Executable KernelMaker::oneDnnKernel(const Conv& op) const {
         return oneDnn_.convolution(op, image.plainLayout(typeOf(image)), weights,
                                    features.plainLayout(typeOf(features)));
     });
-    return withEpilogue(PrimitiveRunner(oneDnn_, choice, operands), port(op.bias), op.then, port(op.result()), chunks,
-                        {strideOf(op.image), strideOf(op.features)});
+    return withEpilogue(PrimitiveRunner(oneDnn_, choice, operands), port(op.bias), op.activation, port(op.result()),
+                        chunks, {strideOf(op.image), strideOf(op.features)});
 }
 
 }  // namespace mantissa::cpu

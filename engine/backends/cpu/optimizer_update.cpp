@@ -16,8 +16,9 @@ public:
     UpdateKernel(const Update& op, const Ports& ports) : op_(op), ports_(ports), tallies_(maxParts()) {}
 
     void operator()(Addresses at) {
-        const StepScalars& now = controlsAt(at, op_.scalars);
-        const UpdateStep step = op_.step<float>(now, op_.squares == kNoTensor ? 0 : *figuresAt(at, op_.squares));
+        const StepScalars& now = stepScalarsAt(at, op_.scalars);
+        const UpdateStep step =
+            op_.step<float>(now, op_.sumOfSquares == kNoTensor ? 0 : *hostScalarsAt(at, op_.sumOfSquares));
         const Keys keys{op_.noiseKey(now, 0), op_.noiseKey(now, 1), op_.noiseKey(now, 2), op_.noiseKey(now, 3)};
         std::ranges::fill(tallies_, UpdateTally{});
         const bool fused = canFuse();
@@ -44,7 +45,7 @@ private:
     bool canFuse() const {
         return ports_.slots[0].exists() && ports_.slots[1].exists() && !ports_.slots[2].exists() &&
                !ports_.variable.rounds() && !ports_.slots[0].rounds() && !ports_.slots[1].rounds() &&
-               op_.storing == RoundingRule{} && op_.tally == kNoTensor && !ports_.compensation.exists();
+               op_.storageRounding == RoundingRule{} && op_.tally == kNoTensor && !ports_.compensation.exists();
     }
 
     /// Updates the slots and the weights in place in one loop, so that the arithmetic overlaps the memory traffic.
@@ -128,24 +129,25 @@ private:
 }  // namespace
 
 Executable KernelMaker::operator()(const Accumulate& op) const {
-    return [op, gradient = port(op.gradient), carried = port(op.carried), y = port(op.y)](Addresses at) {
-        const auto scale = static_cast<float>(controlsAt(at, op.scalars).lossScale);
+    return [op, gradient = port(op.gradient), accumulator = port(op.accumulator), y = port(op.y)](Addresses at) {
+        const auto scale = static_cast<float>(stepScalarsAt(at, op.scalars).lossScale);
         parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {
             const float* const in = gradient.read(at, range, 0);
             float* const out = y.prepare(at, range, 1);
             forEach(range.count, [=](int64_t i) { out[i] = in[i] / scale; });
-            if (carried.exists())
-                forEach(range.count, [=, earlier = carried.read(at, range, 2)](int64_t i) { out[i] += earlier[i]; });
+            if (accumulator.exists())
+                forEach(range.count,
+                        [=, earlier = accumulator.read(at, range, 2)](int64_t i) { out[i] += earlier[i]; });
             y.write(at, range, out);
         });
     };
 }
 
 Executable KernelMaker::operator()(const Update& op) const {
-    const auto stored = [&](TensorId id) { return port(id, op.storing); };
+    const auto stored = [&](TensorId id) { return port(id, op.storageRounding); };
     return UpdateKernel(op, {port(op.gradient),
                              stored(op.variable),
-                             port(op.compensation, op.storingOfCompensation()),
+                             port(op.compensation, op.compensationRounding()),
                              {stored(op.slots[0]), stored(op.slots[1]), stored(op.slots[2])}});
 }
 

@@ -73,20 +73,20 @@ float selectBits(int32_t which, float ifOne, float ifZero) {
                                 (std::bit_cast<int32_t>(ifZero) & (which - 1)));
 }
 
-void maxPool(const PoolGeometry& geometry, const float* in, float* out, int32_t* winners) {
+void maxPool(const PoolGeometry& geometry, const float* in, float* out, int32_t* argmax) {
     if (geometry.is2x2()) {
         return geometry.forEach2x2([=](int64_t output, const std::array<int64_t, 4>& inputs) {
             const float a = in[inputs[0]], b = in[inputs[1]], c = in[inputs[2]], d = in[inputs[3]];
-            const int32_t bWins = math::beats(b, a) ? 1 : 0, dWins = math::beats(d, c) ? 1 : 0;
+            const int32_t bWins = math::isNewMax(b, a) ? 1 : 0, dWins = math::isNewMax(d, c) ? 1 : 0;
             const float upper = selectBits(bWins, b, a), lower = selectBits(dWins, d, c);
-            const int32_t lowerWins = math::beats(lower, upper) ? 1 : 0;
+            const int32_t lowerWins = math::isNewMax(lower, upper) ? 1 : 0;
             out[output] = selectBits(lowerWins, lower, upper);
-            winners[output] = bWins + ((2 + dWins - bWins) & -lowerWins);
+            argmax[output] = bWins + ((2 + dWins - bWins) & -lowerWins);
         });
     }
     geometry.forEachWindow([=, channels = geometry.channels](int64_t output, const auto& taps) {
         float* const best = out + output;
-        int32_t* const winner = winners + output;
+        int32_t* const winner = argmax + output;
         bool first = true;
         taps([&](int32_t tap, int64_t input) {
             const float* const x = in + input;
@@ -100,7 +100,7 @@ void maxPool(const PoolGeometry& geometry, const float* in, float* out, int32_t*
             eachLane(channels, [=](int64_t c) {
                 const float candidate = x[c], current = best[c];
                 const int32_t currentTap = winner[c];
-                const bool wins = math::beats(candidate, current);
+                const bool wins = math::isNewMax(candidate, current);
                 best[c] = wins ? candidate : current;
                 winner[c] = wins ? tap : currentTap;
             });
@@ -121,13 +121,13 @@ void averagePool(const PoolGeometry& geometry, const float* in, float* out) {
     });
 }
 
-void maxPoolBackward(const PoolGeometry& geometry, const float* dy, const int32_t* winners, float* dx) {
+void maxPoolBackward(const PoolGeometry& geometry, const float* dy, const int32_t* argmax, float* dx) {
     if (!geometry.is2x2() || geometry.height % 2 + geometry.width % 2 > 0)
         std::fill_n(dx, geometry.inputOf(0).count, 0.0F);
     if (geometry.is2x2()) {
         return geometry.forEach2x2([=](int64_t output, const std::array<int64_t, 4>& inputs) {
             const float gradient = dy[output];
-            const int32_t winner = winners[output];
+            const int32_t winner = argmax[output];
             for (int32_t tap = 0; tap < 4; ++tap) dx[inputs[tap]] = winner == tap ? gradient : 0.0F;
         });
     }
@@ -135,7 +135,7 @@ void maxPoolBackward(const PoolGeometry& geometry, const float* dy, const int32_
         taps([&](int32_t tap, int64_t input) {
             eachLane(channels, [=](int64_t c) {
                 const float gradient = dy[output + c];
-                dx[input + c] += winners[output + c] == tap ? gradient : 0.0F;
+                dx[input + c] += argmax[output + c] == tap ? gradient : 0.0F;
             });
         });
     });
@@ -163,10 +163,10 @@ Executable KernelMaker::operator()(const Pool& op) const {
             float* const out = y.prepare(at, range, 1);
             if (op.kind == PoolKind::Average) {
                 averagePool(geometry, in, out);
-            } else if (op.winners == kNoTensor) {
+            } else if (op.argmax == kNoTensor) {
                 maxPool(geometry, in, out, reinterpret_cast<int32_t*>(scratch(2, range.count)));
             } else {
-                maxPool(geometry, in, out, reinterpret_cast<int32_t*>(at[op.winners]) + range.first);
+                maxPool(geometry, in, out, reinterpret_cast<int32_t*>(at[op.argmax]) + range.first);
             }
             y.write(at, range, out);
         });
@@ -183,7 +183,7 @@ Executable KernelMaker::operator()(const PoolGrad& op) const {
             if (op.kind == PoolKind::Average) {
                 averagePoolBackward(geometry, gradient, out);
             } else {
-                maxPoolBackward(geometry, gradient, reinterpret_cast<const int32_t*>(at[op.winners]) + pooled.first,
+                maxPoolBackward(geometry, gradient, reinterpret_cast<const int32_t*>(at[op.argmax]) + pooled.first,
                                 out);
             }
             dx.write(at, range, out);

@@ -30,11 +30,11 @@ void classify(const ExponentHistogram::Limits& limits, const float* values, int6
                                            : exponent == kNonFiniteExponent
                                                ? ExponentHistogram::kNotFinite
                                                : exponent - kBias - ExponentHistogram::kLowestExponent);
-            overflowed += size >= limits.overflows ? 1 : 0;
-            small += ((size > 0) & (size < limits.isNormal)) ? 1 : 0;
-            zeroed += ((size > 0) & (size < limits.survives)) ? 1 : 0;
+            overflowed += size >= limits.minOverflow ? 1 : 0;
+            small += ((size > 0) & (size < limits.minNormal)) ? 1 : 0;
+            zeroed += ((size > 0) & (size < limits.minNonZero)) ? 1 : 0;
             sumSquares += size * size;
-            flushedSquares += size < limits.survives ? size * size : 0;
+            flushedSquares += size < limits.minNonZero ? size * size : 0;
         }
         partial.counts[0][ExponentHistogram::kOverflowed] += static_cast<int32_t>(overflowed);
         partial.counts[0][ExponentHistogram::kSubnormal] += static_cast<int32_t>(small - zeroed);
@@ -57,7 +57,7 @@ Executable KernelMaker::operator()(const ExponentHistogram& op) const {
             for (int64_t i = 0; i < range.count; ++i) ++partials[part].counts[i % kTables][bins[i]];
         });
         int32_t* const counts = integersAt(at, op.counts);
-        double* const squares = figuresAt(at, op.squares);
+        double* const squares = hostScalarsAt(at, op.sumOfSquares);
         std::fill_n(counts, ExponentHistogram::kCounts, 0);
         squares[0] = squares[1] = 0;
         for (const PartialHistogram& partial : partials) {

@@ -159,7 +159,7 @@ private:
 
 Executable KernelMaker::operator()(const Round& op) const {
     return [op, x = port(op.x), y = port(op.y, op.rule)](Addresses at) {
-        const StepScalars& scalars = controlsAt(at, op.scalars);
+        const StepScalars& scalars = stepScalarsAt(at, op.scalars);
         const RandomKey key = op.stepKey(scalars);
         parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {
             float* const out = y.prepare(at, range, 1);

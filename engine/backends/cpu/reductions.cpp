@@ -28,13 +28,13 @@ Executable KernelMaker::operator()(const Penalty& op) const {
             sumOver(x, at, sums, [by = op.regularizer](double value) { return math::penalty(by, value); }));
         y.write(at, {0, 1}, &loss);
         if (!dx.exists()) return;
-        const double scale = controlsAt(at, op.scalars).lossScale;
+        const double scale = stepScalarsAt(at, op.scalars).lossScale;
         const auto l1 = static_cast<float>(op.regularizer.l1 * scale),
                    l2 = static_cast<float>(op.regularizer.l2 * scale);
         parallelRanges(x.size(), kBlock, [&](int64_t, Range range) {
             const float* const in = x.read(at, range, 0);
             float* const out = dx.prepare(at, range, 1);
-            forEach(range.count, [=](int64_t i) { out[i] = math::penaltySlope(l1, l2, in[i]); });
+            forEach(range.count, [=](int64_t i) { out[i] = math::penaltyGradient(l1, l2, in[i]); });
             dx.write(at, range, out);
         });
     };
@@ -47,7 +47,7 @@ Executable KernelMaker::operator()(const SquareSum& op) const {
     return [terms, y = op.y, sums = std::vector<double>(maxParts())](Addresses at) mutable {
         double total = 0;
         for (const FloatPort& term : terms) total += sumOver(term, at, sums, [](double x) { return x * x; });
-        *figuresAt(at, y) = total;
+        *hostScalarsAt(at, y) = total;
     };
 }
 
@@ -64,7 +64,7 @@ Executable KernelMaker::operator()(const Amax& op) const {
             });
             if (peak > peaks[part]) peaks[part] = peak;
         });
-        *figuresAt(at, y) = std::bit_cast<float>(std::ranges::max(peaks));
+        *hostScalarsAt(at, y) = std::bit_cast<float>(std::ranges::max(peaks));
     };
 }
 
@@ -88,7 +88,7 @@ Executable KernelMaker::operator()(const Distance& op) const {
             sums[part].first += errorSquares;
             sums[part].second += referenceSquares;
         });
-        double* const result = figuresAt(at, y);
+        double* const result = hostScalarsAt(at, y);
         result[0] = result[1] = 0;
         for (const auto& [errorSquares, referenceSquares] : sums) {
             result[0] += errorSquares;

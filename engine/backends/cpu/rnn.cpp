@@ -1,6 +1,6 @@
 #include "engine/backends/cpu/gemm/prefetcher.h"
 #include "engine/backends/cpu/kernel_maker.h"
-#include "engine/ops/math/cells.h"
+#include "engine/ops/math/rnn_cells.h"
 
 namespace mantissa::cpu {
 namespace {
@@ -13,7 +13,7 @@ struct VectorLanes {
     Addresses at;
 
     bool isSet(TensorId mask, int64_t index) const { return integersAt(at, mask)[index] != 0; }
-    const StepScalars& scalars(TensorId id) const { return controlsAt(at, id); }
+    const StepScalars& scalars(TensorId id) const { return stepScalarsAt(at, id); }
 
     template <class Body>
     void each(const Body& body) const {
@@ -28,11 +28,11 @@ struct VectorLanes {
     }
     void round(float* x, RandomKey key) const { stateAccessor.roundByRule(x, units, key, 0); }
     void activate(const ElementFunction& function, float* x, float* derivative) const {
-        math::withCurve<float>(function, [&](const auto& curve) {
+        math::withEvaluator<float>(function, [&](const auto& evaluator) {
             each([=](int64_t u) {
                 const float input = x[u];
-                x[u] = curve.value(input);
-                derivative[u] = curve.gradient(input, 1);
+                x[u] = evaluator.value(input);
+                derivative[u] = evaluator.gradient(input, 1);
             });
         });
     }
@@ -45,12 +45,12 @@ class RnnKernel {
 public:
     RnnKernel(const Op& op, const std::vector<TensorType>& tensors, OneDnn& oneDnn)
         : plan_(op, tensors),
-          stateAccessor_(plan_.tensors, plan_.schedule.operand, op.of.rule),
+          stateAccessor_(plan_.tensors, plan_.schedule.operand, op.params.rule),
           addresses_(plan_.tensors.size()),
-          cellState_(plan_.schedule.rows * math::kKeptArrays * plan_.schedule.units) {
+          cellState_(plan_.schedule.rows * math::kStateArrays * plan_.schedule.units) {
         for (TensorId id = 0; id < plan_.tensors.size(); ++id) {
             ports_.emplace_back(plan_.tensors, id);
-            if (id >= plan_.outer.size())
+            if (id >= plan_.programIds.size())
                 addresses_[id] = temporaries_.emplace_back(allocateOnHost(plan_.tensors[id].bytes()))->address();
         }
         const KernelMaker factory(plan_.tensors, oneDnn);
@@ -61,7 +61,7 @@ public:
     }
 
     void run(Addresses outer) {
-        for (TensorId id = 0; id < plan_.outer.size(); ++id) addresses_[id] = outer[plan_.outer[id]];
+        for (TensorId id = 0; id < plan_.programIds.size(); ++id) addresses_[id] = outer[plan_.programIds[id]];
         for (const auto& matMul : matMuls_) matMul.packB(addresses_);
         splitsByRows() ? runInGroups() : runInLockstep();
     }
@@ -87,7 +87,7 @@ private:
             const int64_t first = rows * group / groups, end = rows * (group + 1) / groups;
             Prefetcher prefetcher;
             plan_.run(
-                [&](Phase phase, int64_t step) {
+                [&](RnnPhase phase, int64_t step) {
                     for (int64_t row = first; row < end; ++row) runPhase(phase, row, step);
                     prefetcher = prefetcherFor({first, end - first}, std::is_same_v<Op, Rnn> ? step + 1 : step - 1);
                 },
@@ -99,7 +99,7 @@ private:
     Prefetcher prefetcherFor(Range rows, int64_t step) const {
         const int64_t steps = plan_.schedule.steps;
         Prefetcher prefetcher;
-        for (TensorId id = 0; id < plan_.outer.size() && step >= 0 && step < steps; ++id) {
+        for (TensorId id = 0; id < plan_.programIds.size() && step >= 0 && step < steps; ++id) {
             const TensorType& type = plan_.tensors[id];
             if (type.shape.size() != 3) continue;
             const int64_t bytes = type.shape[2] * static_cast<int64_t>(bytesPerElement(type.storage));
@@ -110,7 +110,7 @@ private:
 
     void runInLockstep() {
         plan_.run(
-            [&](Phase phase, int64_t step) {
+            [&](RnnPhase phase, int64_t step) {
                 parallelFor(plan_.schedule.rows, plan_.schedule.units * kCostPerUnit,
                             [&](int64_t, int64_t row) { runPhase(phase, row, step); });
             },
@@ -120,11 +120,11 @@ private:
             });
     }
 
-    void runPhase(Phase phase, int64_t row, int64_t step) {
+    void runPhase(RnnPhase phase, int64_t row, int64_t step) {
         const int64_t units = plan_.schedule.units;
         math::runPhase<float>(
             plan_.schedule, VectorLanes{units, ports_, stateAccessor_, addresses_}, phase,
-            {row, step, &cellState_[row * math::kKeptArrays * units], scratch(0, math::kSpareArrays * units)});
+            {row, step, &cellState_[row * math::kStateArrays * units], scratch(0, math::kScratchArrays * units)});
     }
 
     RnnPlan<Op> plan_;

@@ -49,15 +49,17 @@ Launcher::View Launcher::attentionWeights(const Attention& attention, const View
 }
 
 void Launcher::operator()(const Sdpa& op) {
-    const View queries = splitHeads(op.of.queries), keys = splitHeads(op.of.keys), values = splitHeads(op.of.values);
-    mergeHeads(batchedMatMul(attentionWeights(op.of, queries, keys, op.weights, nullptr), values, false, false), op.y);
+    const View queries = splitHeads(op.params.queries), keys = splitHeads(op.params.keys),
+               values = splitHeads(op.params.values);
+    mergeHeads(batchedMatMul(attentionWeights(op.params, queries, keys, op.weights, nullptr), values, false, false),
+               op.y);
 }
 
 void Launcher::operator()(const SdpaGrad& op) {
-    const View queries = splitHeads(op.of.queries), keys = splitHeads(op.of.keys), values = splitHeads(op.of.values),
-               dy = splitHeads(op.dy);
+    const View queries = splitHeads(op.params.queries), keys = splitHeads(op.params.keys),
+               values = splitHeads(op.params.values), dy = splitHeads(op.dy);
     const View dscores = batchedMatMul(dy, values, false, true),
-               weights = attentionWeights(op.of, queries, keys, kNoTensor, &dscores);
+               weights = attentionWeights(op.params, queries, keys, kNoTensor, &dscores);
     if (op.dvalues != kNoTensor) mergeHeads(batchedMatMul(weights, dy, true, false), op.dvalues);
     if (op.dqueries != kNoTensor) mergeHeads(batchedMatMul(dscores, keys, false, false), op.dqueries);
     if (op.dkeys != kNoTensor) mergeHeads(batchedMatMul(dscores, queries, true, false), op.dkeys);

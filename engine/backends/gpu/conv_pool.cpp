@@ -48,8 +48,8 @@ void Launcher::convolveWithCudnn(const Conv& op, const Convolution& call, size_t
         stridedCopy({image, {}, extraPadding}, shape(op.image), view(op.image));
     if (op.pass == KernelGradient) stridedCopy({kernel, {1, 2, 3, 0}}, shape(op.kernel), view(op.kernel));
     if (op.pass == Forward && (!featuresAreDirect || op.bias != kNoTensor))
-        return applyEpilogue(features, op.bias, op.then, op.features);
-    if (!op.then.isIdentity()) applyEpilogue(view(op.result()), kNoTensor, op.then, op.result());
+        return applyEpilogue(features, op.bias, op.activation, op.features);
+    if (!op.activation.isIdentity()) applyEpilogue(view(op.result()), kNoTensor, op.activation, op.result());
 }
 
 void Launcher::convolveNaively(const Conv& op) {
@@ -63,7 +63,7 @@ void Launcher::convolveNaively(const Conv& op) {
         reduce(ReduceConfig::of(size(op.result()), terms, true, kNaiveTermsPerThread),
                NaiveConvKernel<T>{op.pass, windowGeometry(op.window, shape(op.image)), channels, filters,
                                   channels / groups, filters / groups, in(op.image), in(op.kernel), in(op.features),
-                                  in(op.bias), op.then, out(op.result())});
+                                  in(op.bias), op.activation, out(op.result())});
     });
 }
 
@@ -71,7 +71,7 @@ void Launcher::operator()(const Pool& op) {
     dispatchComputeType([&]<class T>(T) {
         forEach(size(op.y),
                 PoolKernel<T>{op.kind, windowGeometry(op.window, shape(op.x)), static_cast<Index>(shape(op.x)[3]),
-                              in(op.x), out(op.y), at<int32_t>(op.winners)});
+                              in(op.x), out(op.y), at<int32_t>(op.argmax)});
     });
 }
 
@@ -79,7 +79,7 @@ void Launcher::operator()(const PoolGrad& op) {
     dispatchComputeType([&]<class T>(T) {
         forEach(size(op.dx),
                 PoolGradKernel<T>{op.kind, windowGeometry(op.window, shape(op.dx)), static_cast<Index>(shape(op.dx)[3]),
-                                  in(op.dy), at<int32_t>(op.winners), out(op.dx)});
+                                  in(op.dy), at<int32_t>(op.argmax), out(op.dx)});
     });
 }
 

@@ -35,7 +35,8 @@ void Launcher::operator()(const MatMul& op) {
             : scratchView(shape(op.y), call.computeType == ComputeType::Float64 ? Storage::Float64 : Storage::Float32);
     std::byte* const workspaceAddress = allocateScratch(*workspace);
     if (!addresses_.empty()) device_.run(call, b.address, a.address, sums.address, workspaceAddress);
-    if (!writesDirectly || op.bias != kNoTensor || !op.then.isIdentity()) applyEpilogue(sums, op.bias, op.then, op.y);
+    if (!writesDirectly || op.bias != kNoTensor || !op.activation.isIdentity())
+        applyEpilogue(sums, op.bias, op.activation, op.y);
 }
 
 }  // namespace mantissa::gpu

@@ -28,7 +28,7 @@ void Launcher::operator()(const Warp& op) {
     const Shape &source = shape(op.backward ? op.y : op.x), &result = shape(op.backward ? op.x : op.y);
     const auto narrow = [](int64_t count) { return static_cast<Index>(count); };
     dispatchComputeType([&]<class T>(T) {
-        const WarpGeometry<T> geometry{{op.how, source},
+        const WarpGeometry<T> geometry{{op.options, source},
                                        in(op.amounts),
                                        narrow(shape(op.amounts)[1]),
                                        narrow(source[1] * source[2]),
@@ -37,7 +37,7 @@ void Launcher::operator()(const Warp& op) {
                                        narrow(result[3])};
         if (!op.backward)
             return forEach(elementCount(result, 0, 3),
-                           WarpKernel<T>{geometry, static_cast<T>(op.how.fillValue), in(op.x), out(op.y)});
+                           WarpKernel<T>{geometry, static_cast<T>(op.options.fillValue), in(op.x), out(op.y)});
         const View sums = scratchView(source, computeStorage());
         forEach(source[0] * source[3], WarpGradKernel<T>{geometry, in(op.x), reinterpret_cast<T*>(sums.address)});
         forEach(sums.size(), MapKernel<T>{{}, sums.in(), out(op.y)});

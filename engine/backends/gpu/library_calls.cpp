@@ -26,16 +26,17 @@ std::optional<std::string> whyNotCudnn(const Rnn& op, const std::vector<TensorTy
     // Above this size a step's GEMM outweighs the launch overhead that cuDNN saves, and multiplying the input by an
     // identity matrix (see PackRnnWeightsKernel) would cost more than that overhead.
     constexpr int64_t kMaxUnits = 512;
-    const Recurrence& recurrence = op.of;
+    const Recurrence& recurrence = op.params;
     const TensorType& projected = tensors[op.projected];
     if (recurrence.cell.kind == CellKind::Simple) return "its cell has no gates to hold a masked step with";
-    if (recurrence.cell.isSplit()) return "cuDNN's GRU resets only after the product";
+    if (recurrence.cell.hasCandidateKernel()) return "cuDNN's GRU resets only after the product";
     if (recurrence.cell.activation.kind != Function::Tanh || recurrence.cell.gate.kind != Function::Sigmoid)
         return "cuDNN's cells have only tanh and sigmoid";
-    if (recurrence.keep != kNoTensor) return "cuDNN has no recurrent dropout";
-    if (recurrence.carried != kFloat32 && recurrence.carried != kFloat16 && recurrence.carried != kBfloat16)
-        return fmt::format("cuDNN is not used for {}", recurrence.carried.name());
-    if (recurrence.rule != RoundingRule{} || recurrence.operands || projected.ofGradient().format != recurrence.carried)
+    if (recurrence.dropoutMask != kNoTensor) return "cuDNN has no recurrent dropout";
+    if (recurrence.stateFormat != kFloat32 && recurrence.stateFormat != kFloat16 && recurrence.stateFormat != kBfloat16)
+        return fmt::format("cuDNN is not used for {}", recurrence.stateFormat.name());
+    if (recurrence.rule != RoundingRule{} || recurrence.operands ||
+        projected.gradientType().format != recurrence.stateFormat)
         return "its policy rounds in a way of its own";
     if (tensors[recurrence.kernel].shape[0] > kMaxUnits) return fmt::format("it has more than {} units", kMaxUnits);
     return std::nullopt;
@@ -43,8 +44,8 @@ std::optional<std::string> whyNotCudnn(const Rnn& op, const std::vector<TensorTy
 
 RnnCall rnnFor(const Rnn& op, const std::vector<TensorType>& tensors) {
     const TensorType& projected = tensors[op.projected];
-    return {op.of.cell.kind == CellKind::Lstm, projected.shape[1], projected.shape[0],
-            tensors[op.of.kernel].shape[0],    projected.storage,  op.slopes != kNoTensor};
+    return {op.params.cell.kind == CellKind::Lstm, projected.shape[1], projected.shape[0],
+            tensors[op.params.kernel].shape[0],    projected.storage,  op.savedDerivatives != kNoTensor};
 }
 
 Gemm gemmFor(const MatMul& op, const std::vector<TensorType>& tensors, bool hasTf32) {

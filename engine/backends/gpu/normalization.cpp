@@ -22,7 +22,7 @@ void Launcher::operator()(const BatchNorm& op) {
                                         in(op.mean),
                                         in(op.variance),
                                         in(op.gamma)};
-        forEach(size(op.y), BatchNormKernel<T>{inputs, in(op.beta), op.then, out(op.y)});
+        forEach(size(op.y), BatchNormKernel<T>{inputs, in(op.beta), op.activation, out(op.y)});
     });
 }
 
@@ -32,11 +32,11 @@ void Launcher::operator()(const BatchNormGrad& op) {
         const BatchNormInputs<T> inputs{channels,    static_cast<T>(op.epsilon), in(op.x), in(op.mean), in(op.variance),
                                         in(op.gamma)};
         auto* const sums = scratchArray<SumPair<T>>(channels);
-        if (op.ownStatistics || op.dbeta != kNoTensor || op.dgamma != kNoTensor)
+        if (op.usesBatchStatistics || op.dbeta != kNoTensor || op.dgamma != kNoTensor)
             reduce(ReduceConfig::of(channels, rows, true),
                    BatchNormParamGradKernel<T>{inputs, in(op.dy), sums, out(op.dbeta), out(op.dgamma)});
         if (op.dx != kNoTensor)
-            forEach(size(op.dx), BatchNormInputGradKernel<T>{inputs, in(op.dy), op.ownStatistics ? sums : nullptr,
+            forEach(size(op.dx), BatchNormInputGradKernel<T>{inputs, in(op.dy), op.usesBatchStatistics ? sums : nullptr,
                                                              rowMask(op.mask, rows), out(op.dx)});
     });
 }
@@ -55,7 +55,7 @@ LayerNormStatsKernel<T> Launcher::layerNormStats(TensorId x, bool subtractMean, 
 
 void Launcher::operator()(const LayerNorm& op) {
     dispatchComputeType([&]<class T>(T) {
-        LayerNormStatsKernel<T> stats = layerNormStats<T>(op.x, op.centres, op.epsilon);
+        LayerNormStatsKernel<T> stats = layerNormStats<T>(op.x, op.subtractsMean, op.epsilon);
         stats.gamma = in(op.gamma);
         forEach(size(op.y), LayerNormKernel<T>{stats, in(op.beta), out(op.y)});
     });
@@ -63,7 +63,7 @@ void Launcher::operator()(const LayerNorm& op) {
 
 void Launcher::operator()(const LayerNormGrad& op) {
     dispatchComputeType([&]<class T>(T) {
-        LayerNormStatsKernel<T> stats = layerNormStats<T>(op.x, op.centres, op.epsilon);
+        LayerNormStatsKernel<T> stats = layerNormStats<T>(op.x, op.subtractsMean, op.epsilon);
         const Index rows = size(op.x) / stats.width;
         std::tie(stats.stage, stats.gamma, stats.dy) =
             std::tuple(LayerNormStatsKernel<T>::Gradient, in(op.gamma), in(op.dy));

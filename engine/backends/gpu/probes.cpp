@@ -8,7 +8,7 @@ void Launcher::operator()(const ExponentHistogram& op) {
     const Index parts = std::clamp<Index>(size(op.x) / ExponentHistogram::kCounts, 1, kMaxParts);
     auto* const histograms = scratchArray<int32_t>(int64_t{parts} * ExponentHistogram::kCounts);
     reduce(ReduceConfig::of(1, parts, false, 1),
-           PartialHistogramsKernel{op, size(op.x), parts, in(op.x), histograms, at<double>(op.squares)});
+           PartialHistogramsKernel{op, size(op.x), parts, in(op.x), histograms, at<double>(op.sumOfSquares)});
     reduce(ReduceConfig::of(ExponentHistogram::kCounts, parts, false),
            MergeHistogramsKernel{parts, histograms, at<int32_t>(op.counts)});
 }

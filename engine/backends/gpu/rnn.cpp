@@ -8,13 +8,13 @@ void Launcher::runRnnStepwise(const Op& op) {
     std::vector<std::byte*> addresses;
     addresses.reserve(plan.tensors.size());
     for (TensorId id = 0; id < plan.tensors.size(); ++id)
-        addresses.push_back(id < plan.outer.size() ? address(plan.outer[id])
-                                                   : allocateScratch(plan.tensors[id].bytes()));
+        addresses.push_back(id < plan.programIds.size() ? address(plan.programIds[id])
+                                                        : allocateScratch(plan.tensors[id].bytes()));
     const auto outOf = [&](TensorId id, const RoundingRule& rule = {}) {
         return Out(addresses[id], plan.tensors[id].storage, plan.tensors[id].format, rule);
     };
     const auto multiply = [&](size_t index) {
-        runNested(plan.tensors, addresses, plan.products[index].narrowing);
+        runNested(plan.tensors, addresses, plan.products[index].quantizeOps);
         runNested(plan.tensors, addresses, std::array{Operation(plan.products[index].product)});
     };
     dispatchComputeType([&]<class T>(T) {
@@ -22,15 +22,15 @@ void Launcher::runRnnStepwise(const Op& op) {
         const int64_t threads = plan.schedule.rows * plan.schedule.units;
         Body body{plan.schedule,
                   {},
-                  outOf(plan.schedule.operand, op.of.rule),
-                  at<StepScalars>(op.of.scalars),
+                  outOf(plan.schedule.operand, op.params.rule),
+                  at<StepScalars>(op.params.scalars),
                   scratchArray<T>(threads * Body::kArrays)};
         for (TensorId id = 0; id < std::min(plan.tensors.size(), body.tensors.size()); ++id)
             body.tensors.at(id) = outOf(id);
         for (size_t index = 0; addresses_.empty() && index < plan.products.size(); ++index) multiply(index);
         if (addresses_.empty()) return;
         plan.run(
-            [&](Phase phase, int64_t step) {
+            [&](RnnPhase phase, int64_t step) {
                 std::tie(body.phase, body.step) = std::pair(phase, step);
                 forEach(threads * ForEach<Body>::kIndicesPerThread,
                         body);  // Inflated so that each thread gets one unit.
@@ -40,31 +40,34 @@ void Launcher::runRnnStepwise(const Op& op) {
 }
 
 std::optional<RnnCall::MemoryLayout> Launcher::prepareCudnnRnn(const Rnn& op) {
-    if (!op.of.mayUseLibrary || whyNotCudnn(op, tensors_)) return std::nullopt;
+    if (!op.params.mayUseLibrary || whyNotCudnn(op, tensors_)) return std::nullopt;
     const RnnCall call = rnnFor(op, tensors_);
-    const bool isNative = formatOf(call.storage) == op.of.carried;
+    const bool isNative = formatOf(call.storage) == op.params.stateFormat;
     // cuDNN's reserve space is in scratch memory, so the backward pass must be in the same executable.
     const bool hasBothPasses = !call.isTraining || std::ranges::any_of(operations_, [&](const Operation& other) {
         const auto* const back = std::get_if<RnnGrad>(&other);
-        return back != nullptr && back->slopes == op.slopes;
+        return back != nullptr && back->savedDerivatives == op.savedDerivatives;
     });
     return isNative && hasBothPasses ? device_.prepare(call) : std::nullopt;
 }
 
 Launcher::SavedRnn Launcher::packForCudnn(const Rnn& op, const RnnCall::MemoryLayout& memoryLayout) {
     const RnnCall call = rnnFor(op, tensors_);
-    const PackedSteps packed{static_cast<Index>(call.rows),           static_cast<Index>(call.steps),
-                             static_cast<Index>(call.units),          static_cast<Index>(call.gates()),
-                             scratchArray<int32_t>(size(op.of.mask)), scratchArray<int32_t>(size(op.of.mask))};
+    const PackedSteps packed{static_cast<Index>(call.rows),
+                             static_cast<Index>(call.steps),
+                             static_cast<Index>(call.units),
+                             static_cast<Index>(call.gates()),
+                             scratchArray<int32_t>(size(op.params.mask)),
+                             scratchArray<int32_t>(size(op.params.mask))};
     auto* const lengths = scratchArray<int32_t>(call.rows);
-    forEach(call.rows, IndexValidStepsKernel{packed, at<int32_t>(op.of.mask), lengths});
+    forEach(call.rows, IndexValidStepsKernel{packed, at<int32_t>(op.params.mask), lengths});
 
     const View weights =
         scratchView({static_cast<int64_t>(memoryLayout.weights / bytesPerElement(call.storage))}, call.storage);
     combine(false, {}, {}, weights.shape, weights);
-    forEach(size(op.of.kernel),
+    forEach(size(op.params.kernel),
             PackRnnWeightsKernel{packed, memoryLayout.inputWeights, memoryLayout.recurrentWeights,
-                                 memoryLayout.recurrentBias, in(op.of.kernel), in(op.bias), weights.out()});
+                                 memoryLayout.recurrentBias, in(op.params.kernel), in(op.bias), weights.out()});
     const auto copyOf = [&](TensorId state) -> std::byte* {
         if (state == kNoTensor) return nullptr;
         const View copy = scratchView(shape(state), call.storage);
@@ -81,12 +84,12 @@ void Launcher::runRnnWithCudnn(const Rnn& op, const RnnCall::MemoryLayout& memor
     const SavedRnn saved = packForCudnn(op, memoryLayout);
     const RnnCall& call = saved.call;
     if (call.isTraining) {
-        savedRnns_.emplace(op.slopes, saved);
+        savedRnns_.emplace(op.savedDerivatives, saved);
         scratchPersistent_ = scratchUsed_;
     }
     const View x = scratchView(shape(op.projected), call.storage),
                lastC = scratchView({call.rows, call.units}, call.storage);
-    const float saturation = op.of.carried == kFloat16 ? 0x1p15F : 0x1p100F;
+    const float saturation = op.params.stateFormat == kFloat16 ? 0x1p15F : 0x1p100F;
     forEach(x.size(), PackRnnInputKernel{saved.packed, saturation, in(op.projected), x.out()});
     RnnCall::Tensors tensors = saved.tensors;
     tensors.x = x.address;
@@ -96,24 +99,24 @@ void Launcher::runRnnWithCudnn(const Rnn& op, const RnnCall::MemoryLayout& memor
     if (op.lastC != kNoTensor) stridedCopy({lastC}, lastC.shape, view(op.lastC));
 
     const bool needsResetGate = call.isTraining && !call.isLstm;
-    View previousH = op.feeds != kNoTensor ? view(op.feeds)
-                     : needsResetGate      ? scratchView({size(op.of.mask), call.units}, call.storage)
-                                           : View{{}, kFloat32, Storage::Float32, nullptr};
+    View previousH = op.kernelInputs != kNoTensor ? view(op.kernelInputs)
+                     : needsResetGate             ? scratchView({size(op.params.mask), call.units}, call.storage)
+                                                  : View{{}, kFloat32, Storage::Float32, nullptr};
     const int64_t states = call.rows * call.steps * call.units;
     forEach(states, UnpackRnnOutputKernel{saved.packed,
-                                          op.of.repeatsOutput,
+                                          op.params.repeatsOutput,
                                           {tensors.y, call.storage},
                                           in(op.firstH),
                                           out(op.sequence),
                                           previousH.out(),
                                           out(op.lastH)});
     if (!needsResetGate) return;
-    View kernel = view(op.of.kernel);
+    View kernel = view(op.params.kernel);
     previousH.shape = {1, call.rows * call.steps, call.units};
     kernel.shape = withBatch(1, kernel.shape);
     const View sums = batchedMatMul(previousH, kernel, false, false);
-    forEach(states, GruResetGateKernel{saved.packed, op.of.cell.gate, in(op.projected), sums.in(), in(op.bias),
-                                       at<float>(op.slopes)});
+    forEach(states, GruResetGateKernel{saved.packed, op.params.cell.gate, in(op.projected), sums.in(), in(op.bias),
+                                       at<float>(op.savedDerivatives)});
 }
 
 void Launcher::operator()(const Rnn& op) {
@@ -122,12 +125,13 @@ void Launcher::operator()(const Rnn& op) {
 }
 
 void Launcher::operator()(const RnnGrad& op) {
-    if (!savedRnns_.contains(op.slopes)) return runRnnStepwise(op);
-    auto [call, memoryLayout, packed, tensors] = savedRnns_.at(op.slopes);
+    if (!savedRnns_.contains(op.savedDerivatives)) return runRnnStepwise(op);
+    auto [call, memoryLayout, packed, tensors] = savedRnns_.at(op.savedDerivatives);
     const auto scratch = [storage = call.storage, this](const Shape& wanted) { return scratchView(wanted, storage); };
     const View dy = scratch({call.steps, call.rows, call.units}), dx = scratch({call.steps, call.rows, packed.width()}),
                dhx = scratch({call.rows, call.units}), dcx = scratch(dhx.shape);
-    forEach(dy.size(), PackRnnOutputGradKernel{packed, op.of.repeatsOutput, in(op.dsequence), in(op.dlastH), dy.out()});
+    forEach(dy.size(),
+            PackRnnOutputGradKernel{packed, op.params.repeatsOutput, in(op.dsequence), in(op.dlastH), dy.out()});
     tensors.dy = dy.address;
     tensors.dcy = op.dlastC == kNoTensor ? nullptr : castTo(view(op.dlastC), call.storage).address;
     tensors.dx = dx.address;
@@ -135,8 +139,9 @@ void Launcher::operator()(const RnnGrad& op) {
     tensors.dcx = call.isLstm ? dcx.address : nullptr;
     tensors.workspace = allocateScratch(memoryLayout.workspace);
     if (!addresses_.empty()) device_.run(call, tensors);
-    forEach(dx.size(), UnpackRnnInputGradKernel{packed, dx.in(), dhx.in(), in(op.dlastH), at<float>(op.slopes),
-                                                out(op.dprojected), out(op.dproduct), out(op.dfirstH)});
+    forEach(dx.size(),
+            UnpackRnnInputGradKernel{packed, dx.in(), dhx.in(), in(op.dlastH), at<float>(op.savedDerivatives),
+                                     out(op.dprojected), out(op.dproduct), out(op.dfirstH)});
     if (op.dfirstC != kNoTensor) stridedCopy({dcx}, dcx.shape, view(op.dfirstC));
 }
 

@@ -43,8 +43,8 @@ void Launcher::operator()(const Distance& op) {
 
 void Launcher::operator()(const Accumulate& op) {
     dispatchComputeType([&]<class T>(T) {
-        forEach(size(op.y),
-                AccumulateGradientKernel<T>{at<StepScalars>(op.scalars), in(op.gradient), in(op.carried), out(op.y)});
+        forEach(size(op.y), AccumulateGradientKernel<T>{at<StepScalars>(op.scalars), in(op.gradient),
+                                                        in(op.accumulator), out(op.y)});
     });
 }
 
@@ -52,13 +52,13 @@ void Launcher::operator()(const Update& op) {
     dispatchComputeType([&]<class T>(T) {
         const OptimizerUpdateKernel<T> body{op,
                                             at<StepScalars>(op.scalars),
-                                            at<double>(op.squares),
+                                            at<double>(op.sumOfSquares),
                                             in(op.gradient),
-                                            out(op.variable, op.storing),
-                                            out(op.slots[0], op.storing),
-                                            out(op.slots[1], op.storing),
-                                            out(op.slots[2], op.storing),
-                                            out(op.compensation, op.storingOfCompensation()),
+                                            out(op.variable, op.storageRounding),
+                                            out(op.slots[0], op.storageRounding),
+                                            out(op.slots[1], op.storageRounding),
+                                            out(op.slots[2], op.storageRounding),
+                                            out(op.compensation, op.compensationRounding()),
                                             at<UpdateTally>(op.tally)};
         reduce(oneSum(size(op.variable)), body, op.tally != kNoTensor);
     });

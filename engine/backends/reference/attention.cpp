@@ -8,15 +8,16 @@ namespace {
 
 /// Replaces one query's scores with their masked softmax. Returns whether any key is visible to it.
 bool maskedSoftmax(const math::AttentionParams& params, int64_t line, std::vector<double>& scores) {
-    math::Largest<double> top;
+    math::MaxAccumulator<double> top;
     bool seesAny = false;
     for (int64_t j = 0; j < params.keys; ++j) {
-        if (params.sees(line, j)) top += {scores[j]};
-        seesAny |= params.sees(line, j);
+        if (params.isVisible(line, j)) top += {scores[j]};
+        seesAny |= params.isVisible(line, j);
     }
-    for (int64_t j = 0; j < params.keys; ++j) scores[j] = params.sees(line, j) ? std::exp(scores[j] - top.value) : 0;
+    for (int64_t j = 0; j < params.keys; ++j)
+        scores[j] = params.isVisible(line, j) ? std::exp(scores[j] - top.value) : 0;
     const double total = std::accumulate(scores.begin(), scores.end(), 0.0);
-    for (double& score : scores) score = seesAny ? score / total : params.blindWeight();
+    for (double& score : scores) score = seesAny ? score / total : params.fullyMaskedWeight();
     return seesAny;
 }
 
@@ -39,13 +40,13 @@ void Interpreter::attention(const Attention& inputs, TensorId y, TensorId weight
         const bool seesAny = maskedSoftmax(params, line, p);
         for (int64_t j = 0; j < params.keys; ++j) {
             if (weights != kNoTensor) at(weights).set(line * params.keys + j, p[j]);
-            const double kept = params.kept(line, j);
+            const double dropoutFactor = params.dropoutFactor(line, j);
             dp[j] = 0;
             for (int64_t e = 0; e < width; ++e) {
                 const double dy = optional(back.dy, query * width + e, 0);
-                mixed[query * width + e] += p[j] * kept * v[key(j) * width + e];
-                dv[key(j) * width + e] += p[j] * kept * dy;
-                dp[j] += kept * dy * v[key(j) * width + e];
+                mixed[query * width + e] += p[j] * dropoutFactor * v[key(j) * width + e];
+                dv[key(j) * width + e] += p[j] * dropoutFactor * dy;
+                dp[j] += dropoutFactor * dy * v[key(j) * width + e];
             }
         }
         const double expected = std::inner_product(p.begin(), p.end(), dp.begin(), 0.0);
@@ -64,11 +65,11 @@ void Interpreter::attention(const Attention& inputs, TensorId y, TensorId weight
 }
 
 void Interpreter::operator()(const Sdpa& op) const {
-    attention(op.of, op.y, op.weights, {op.of, kNoTensor, kNoTensor, kNoTensor, kNoTensor});
+    attention(op.params, op.y, op.weights, {op.params, kNoTensor, kNoTensor, kNoTensor, kNoTensor});
 }
 
 void Interpreter::operator()(const SdpaGrad& op) const {
-    attention(op.of, kNoTensor, kNoTensor, op);
+    attention(op.params, kNoTensor, kNoTensor, op);
 }
 
 }  // namespace mantissa::reference

@@ -24,7 +24,7 @@ void Interpreter::operator()(const BatchNorm& op) const {
         const double normalized = (x[i] - at(op.mean)[c]) / std::sqrt(at(op.variance)[c] + op.epsilon);
         y.set(i, normalized * optional(op.gamma, c, 1) + optional(op.beta, c, 0));
     }
-    apply(op.then, op.y, op.y);
+    apply(op.activation, op.y, op.y);
 }
 
 void Interpreter::operator()(const BatchNormGrad& op) const {
@@ -44,7 +44,7 @@ void Interpreter::operator()(const BatchNormGrad& op) const {
         if (op.dx == kNoTensor) continue;
         for (int64_t i = c; i < size; i += channels) {
             const double viaStatistics =
-                op.ownStatistics && isUnmasked(op.mask, i, size) ? (dbeta + normalized(i) * dgamma) / rows : 0;
+                op.usesBatchStatistics && isUnmasked(op.mask, i, size) ? (dbeta + normalized(i) * dgamma) / rows : 0;
             at(op.dx).set(i, (dy[i] - viaStatistics) * optional(op.gamma, c, 1) / deviation);
         }
     }

@@ -48,7 +48,7 @@ void Interpreter::operator()(const Conv& op) const {
         }
     });
     store(op.result(), sums);
-    apply(op.then, op.result(), op.result());
+    apply(op.activation, op.result(), op.result());
 }
 
 void Interpreter::operator()(const Pool& op) const {
@@ -61,11 +61,11 @@ void Interpreter::operator()(const Pool& op) const {
             Tap best = taps.front();
             for (const Tap& tap : taps) {
                 sum += under(tap);
-                if (math::beats(under(tap), under(best))) best = tap;
+                if (math::isNewMax(under(tap), under(best))) best = tap;
             }
             y.set(pixel * channels + c,
                   op.kind == PoolKind::Max ? under(best) : sum / static_cast<double>(taps.size()));
-            if (op.winners != kNoTensor) at(op.winners).set(pixel * channels + c, static_cast<double>(best.index));
+            if (op.argmax != kNoTensor) at(op.argmax).set(pixel * channels + c, static_cast<double>(best.index));
         }
     });
 }
@@ -81,7 +81,7 @@ void Interpreter::operator()(const PoolGrad& op) const {
                 double& sum = sums[tap.pixel * channels + c];
                 if (op.kind == PoolKind::Average) {
                     sum += dy[output] / static_cast<double>(taps.size());
-                } else if (at(op.winners)[output] == static_cast<double>(tap.index)) {
+                } else if (at(op.argmax)[output] == static_cast<double>(tap.index)) {
                     sum += dy[output];
                 }
             }

@@ -8,8 +8,8 @@ void Interpreter::operator()(const Map& op) const {
 
 void Interpreter::operator()(const MapGrad& op) const {
     const Elements x = at(op.x), dy = at(op.dy), dx = at(op.dx);
-    math::withCurve<double>(op.function, [&](const auto& curve) {
-        for (int64_t i = 0, size = dx.size(); i < size; ++i) dx.set(i, curve.gradient(x[i], dy[i]));
+    math::withEvaluator<double>(op.function, [&](const auto& evaluator) {
+        for (int64_t i = 0, size = dx.size(); i < size; ++i) dx.set(i, evaluator.gradient(x[i], dy[i]));
     });
 }
 
@@ -36,8 +36,8 @@ void Interpreter::operator()(const Dropout& op) const {
     const int64_t width = x.size() / x.shape().front();
     for (int64_t i = 0, size = x.size(); i < size; ++i) {
         const uint32_t draw =
-            op.rowKey(scalars(op.scalars), i / width).bits32(op.shared.drawOf(static_cast<uint32_t>(i % width)));
-        y.set(i, math::gated(draw < op.threshold() ? 0 : 1 / (1 - op.rate), x[i]));
+            op.rowKey(scalars(op.scalars), i / width).bits32(op.shared.counterFor(static_cast<uint32_t>(i % width)));
+        y.set(i, math::gatedMultiply(draw < op.threshold() ? 0 : 1 / (1 - op.rate), x[i]));
     }
 }
 

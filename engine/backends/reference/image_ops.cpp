@@ -1,5 +1,5 @@
 #include "engine/backends/reference/interpreter.h"
-#include "engine/ops/math/draws.h"
+#include "engine/ops/math/random_draws.h"
 #include "engine/ops/math/resampler.h"
 #include "engine/ops/math/warper.h"
 
@@ -9,7 +9,7 @@ void Interpreter::operator()(const Draw& op) const {
     const Elements y = at(op.y);
     const int64_t count = y.shape()[1];
     for (int64_t i = 0, size = y.size(); i < size; ++i)
-        y.set(i, math::drawn(op, op.rowKey(scalars(op.scalars), i / count), static_cast<uint32_t>(i % count)));
+        y.set(i, math::drawValue(op, op.rowKey(scalars(op.scalars), i / count), static_cast<uint32_t>(i % count)));
 }
 
 void Interpreter::operator()(const Pad& op) const {
@@ -45,7 +45,7 @@ template <class T>
 void Interpreter::warp(const Warp& op) const {
     const Elements x = at(op.x), amounts = at(op.amounts);
     const Shape source = at(op.backward ? op.y : op.x).shape(), result = at(op.backward ? op.x : op.y).shape();
-    const math::Warper<T> warper(op.how, source);
+    const math::Warper<T> warper(op.options, source);
     const int64_t channels = source[3], each = amounts.shape()[1];
     std::vector<double> sums(at(op.y).size());
     for (int64_t pixel = 0; pixel < elementCount(result, 0, 3); ++pixel) {
@@ -54,11 +54,11 @@ void Interpreter::warp(const Warp& op) const {
             const bool outside = tap == math::Warper<T>::kOutside;
             for (int64_t c = 0; c < channels; ++c) {
                 const int64_t from = (image * source[1] * source[2] + tap) * channels + c, to = pixel * channels + c;
-                if (!op.backward) sums[to] += weight * (outside ? op.how.fillValue : x[from]);
+                if (!op.backward) sums[to] += weight * (outside ? op.options.fillValue : x[from]);
                 if (op.backward && !outside) sums[from] += weight * x[to];
             }
         };
-        warper.forEachSource(warper.motionOf(amounts[image * each], amounts[image * each + each - 1]),
+        warper.forEachSource(warper.affineMapFor(amounts[image * each], amounts[image * each + each - 1]),
                              static_cast<int32_t>(pixel / result[2] % result[1]),
                              static_cast<int32_t>(pixel % result[2]), take);
     }
@@ -67,7 +67,7 @@ void Interpreter::warp(const Warp& op) const {
 
 // The coordinates' precision is part of the operation's definition, so they are not always computed in double.
 void Interpreter::operator()(const Warp& op) const {
-    op.how.coordinates == kFloat64 ? warp<double>(op) : warp<float>(op);
+    op.options.coordinates == kFloat64 ? warp<double>(op) : warp<float>(op);
 }
 
 }  // namespace mantissa::reference

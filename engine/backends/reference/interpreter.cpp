@@ -9,8 +9,8 @@ void Interpreter::store(TensorId id, const std::vector<double>& values) const {
 
 void Interpreter::apply(const ElementFunction& function, TensorId x, TensorId y) const {
     if (function.isIdentity() && x == y) return;
-    math::withCurve<double>(function, [&](const auto& curve) {
-        for (int64_t i = 0, size = at(y).size(); i < size; ++i) at(y).set(i, curve.value(at(x)[i]));
+    math::withEvaluator<double>(function, [&](const auto& evaluator) {
+        for (int64_t i = 0, size = at(y).size(); i < size; ++i) at(y).set(i, evaluator.value(at(x)[i]));
     });
 }
 

@@ -13,7 +13,8 @@ void Interpreter::operator()(const Differs& op) const {
 
 void Interpreter::operator()(const Select& op) const {
     const Elements x = at(op.x), y = at(op.y);
-    for (int64_t i = 0, size = x.size(); i < size; ++i) y.set(i, isUnmasked(op.mask, i, size) ? x[i] : op.hidden(x[i]));
+    for (int64_t i = 0, size = x.size(); i < size; ++i)
+        y.set(i, isUnmasked(op.mask, i, size) ? x[i] : op.maskedValue(x[i]));
 }
 
 }  // namespace mantissa::reference

@@ -15,7 +15,7 @@ void Interpreter::operator()(const MatMul& op) const {
             y.set(m * columns + n, sum + optional(op.bias, n, 0));
         }
     }
-    apply(op.then, op.y, op.y);
+    apply(op.activation, op.y, op.y);
 }
 
 }  // namespace mantissa::reference

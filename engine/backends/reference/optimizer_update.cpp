@@ -5,13 +5,13 @@ namespace mantissa::reference {
 void Interpreter::operator()(const Accumulate& op) const {
     const Elements gradient = at(op.gradient), y = at(op.y);
     for (int64_t i = 0, size = y.size(); i < size; ++i)
-        y.set(i, gradient[i] / scalars(op.scalars).lossScale + optional(op.carried, i, 0));
+        y.set(i, gradient[i] / scalars(op.scalars).lossScale + optional(op.accumulator, i, 0));
 }
 
 template <class T, template <class> class Optimizer>
 void Interpreter::update(const Update& op, const Optimizer<T>& optimizer) const {
     const StepScalars& now = scalars(op.scalars);
-    const math::UpdateStep<T> step = op.step<T>(now, optional(op.squares, 0, 0));
+    const math::UpdateStep<T> step = op.step<T>(now, optional(op.sumOfSquares, 0, 0));
     const std::array keys{op.noiseKey(now, 0), op.noiseKey(now, 1), op.noiseKey(now, 2), op.noiseKey(now, 3)};
     const Elements variable = at(op.variable);
     UpdateTally tally;
@@ -22,13 +22,14 @@ void Interpreter::update(const Update& op, const Optimizer<T>& optimizer) const 
         const T change = optimizer.update(step.unscaleAndClip(gradient), slots[0], slots[1], slots[2]);
 
         const auto write = [&](TensorId id, T value, size_t tensor) {
-            if (id != kNoTensor) at(id).set(i, value, op.storing, keys.at(tensor).bits32(static_cast<uint32_t>(i)));
+            if (id != kNoTensor)
+                at(id).set(i, value, op.storageRounding, keys.at(tensor).bits32(static_cast<uint32_t>(i)));
         };
         const T compensated = change + static_cast<T>(optional(op.compensation, i, 0));
         write(op.variable, step.apply(weight, compensated), 0);
         if (op.compensation != kNoTensor)
             at(op.compensation)
-                .set(i, step.compensation(weight, compensated, static_cast<T>(variable[i])), op.storingOfCompensation(),
+                .set(i, step.compensation(weight, compensated, static_cast<T>(variable[i])), op.compensationRounding(),
                      0);
         for (size_t s = 0; s < slots.size(); ++s) write(op.slots[s], slots[s], s + 1);
         if (!step.isNonZero(weight, change)) continue;

@@ -13,7 +13,7 @@ void Interpreter::operator()(const ExponentHistogram& op) const {
         flushed += lost;
     }
     store(op.counts, counts);
-    store(op.squares, {static_cast<double>(all), static_cast<double>(flushed)});
+    store(op.sumOfSquares, {static_cast<double>(all), static_cast<double>(flushed)});
 }
 
 void Interpreter::operator()(const StridedSample& op) const {

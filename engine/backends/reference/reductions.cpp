@@ -9,7 +9,7 @@ void Interpreter::operator()(const Penalty& op) const {
     for (int64_t i = 0, size = x.size(); i < size; ++i) {
         total += math::penalty(op.regularizer, x[i]);
         if (op.dx != kNoTensor)
-            at(op.dx).set(i, math::penaltySlope(op.regularizer.l1 * scale, op.regularizer.l2 * scale, x[i]));
+            at(op.dx).set(i, math::penaltyGradient(op.regularizer.l1 * scale, op.regularizer.l2 * scale, x[i]));
     }
     store(op.y, {static_cast<double>(total)});
 }
@@ -27,7 +27,7 @@ void Interpreter::operator()(const Amax& op) const {
     const Elements x = at(op.x);
     double peak = 0;
     for (int64_t i = 0, size = x.size(); i < size; ++i) {
-        if (math::beats(std::abs(x[i]), peak)) peak = std::abs(x[i]);
+        if (math::isNewMax(std::abs(x[i]), peak)) peak = std::abs(x[i]);
     }
     store(op.y, {peak});
 }

@@ -19,7 +19,7 @@ public:
         return [tensors, all = std::vector(operations.begin(), operations.end())](Addresses addresses) {
             for (const Operation& operation : all) {
                 runOnReference(operation, tensors, addresses);
-                if (stopsTheRest(operation, addresses)) return;
+                if (abortsExecutable(operation, addresses)) return;
             }
         };
     }
@@ -35,7 +35,7 @@ void runOnReference(const Operation& operation, const std::vector<TensorType>& t
     std::visit(reference::Interpreter(tensors, addresses), operation);
 }
 
-bool stopsTheRest(const Operation& operation, Addresses addresses) {
+bool abortsExecutable(const Operation& operation, Addresses addresses) {
     const auto* const check = std::get_if<CheckFinite>(&operation);
     return check != nullptr && *reinterpret_cast<const double*>(addresses[check->foundInf]) != 0;
 }

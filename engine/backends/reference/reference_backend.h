@@ -11,6 +11,6 @@ std::unique_ptr<Backend> makeReferenceBackend();
 void runOnReference(const Operation& operation, const std::vector<TensorType>& tensors, Addresses addresses);
 
 /// Whether an operation that has just run is a failed CheckFinite, so that the rest of the executable must be skipped.
-bool stopsTheRest(const Operation& operation, Addresses addresses);
+bool abortsExecutable(const Operation& operation, Addresses addresses);
 
 }  // namespace mantissa

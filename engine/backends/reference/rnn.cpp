@@ -1,6 +1,6 @@
 #include "engine/backends/reference/interpreter.h"
 #include "engine/backends/reference/reference_backend.h"
-#include "engine/ops/math/cells.h"
+#include "engine/ops/math/rnn_cells.h"
 
 namespace mantissa::reference {
 namespace {
@@ -27,14 +27,14 @@ struct ScalarLanes {
     }
     void round(double* x, RandomKey key) const {
         each([&](int64_t u) {
-            x[u] = roundTo(x[u], recurrence.carried, recurrence.rule, key.bits32(static_cast<uint32_t>(u)));
+            x[u] = roundTo(x[u], recurrence.stateFormat, recurrence.rule, key.bits32(static_cast<uint32_t>(u)));
         });
     }
     void activate(const ElementFunction& function, double* x, double* derivative) const {
-        math::withCurve<double>(function, [&](const auto& curve) {
+        math::withEvaluator<double>(function, [&](const auto& evaluator) {
             each([&](int64_t u) {
-                derivative[u] = curve.gradient(x[u], 1);
-                x[u] = curve.value(x[u]);
+                derivative[u] = evaluator.gradient(x[u], 1);
+                x[u] = evaluator.value(x[u]);
             });
         });
     }
@@ -47,20 +47,21 @@ void runRnn(const Op& op, const std::vector<TensorType>& tensors, Addresses oute
     std::vector<std::vector<double>> temporaries(plan.tensors.size());
     std::vector<std::byte*> addresses;
     for (TensorId id = 0; id < plan.tensors.size(); ++id) {
-        if (id >= plan.outer.size()) temporaries[id].resize(plan.tensors[id].size());
-        addresses.push_back(id < plan.outer.size() ? outer[plan.outer[id]]
-                                                   : reinterpret_cast<std::byte*>(temporaries[id].data()));
+        if (id >= plan.programIds.size()) temporaries[id].resize(plan.tensors[id].size());
+        addresses.push_back(id < plan.programIds.size() ? outer[plan.programIds[id]]
+                                                        : reinterpret_cast<std::byte*>(temporaries[id].data()));
     }
-    std::vector<double> state(rows * math::kKeptArrays * units), scratch(math::kSpareArrays * units);
-    const ScalarLanes lanes{plan.schedule.op.of, units, plan.tensors, addresses};
+    std::vector<double> state(rows * math::kStateArrays * units), scratch(math::kScratchArrays * units);
+    const ScalarLanes lanes{plan.schedule.op.params, units, plan.tensors, addresses};
     plan.run(
-        [&](Phase phase, int64_t step) {
+        [&](RnnPhase phase, int64_t step) {
             for (int64_t row = 0; row < rows; ++row)
                 math::runPhase<double>(plan.schedule, lanes, phase,
-                                       {row, step, &state[row * math::kKeptArrays * units], scratch.data()});
+                                       {row, step, &state[row * math::kStateArrays * units], scratch.data()});
         },
         [&](size_t index) {
-            for (const Operation& each : plan.products[index].narrowing) runOnReference(each, plan.tensors, addresses);
+            for (const Operation& each : plan.products[index].quantizeOps)
+                runOnReference(each, plan.tensors, addresses);
             runOnReference(plan.products[index].product, plan.tensors, addresses);
         });
 }

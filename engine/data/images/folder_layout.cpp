@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/data/tables/column_guesses.h"
-#include "engine/model/fields.h"
+#include "engine/model/config_schema.h"
 
 namespace mantissa {
 namespace {
@@ -78,7 +78,7 @@ FolderLayout asClasses(const Path& top, const std::vector<Path>& folders) {
     names.reserve(folders.size());
     for (const Path& folder : folders) names.push_back(folder.filename().string());
     if (std::ranges::all_of(folders, isHeldOutFolder))
-        refuse("its folders {} are held-out sets, and none is for training. Name one of them.", someOf(names));
+        refuse("its folders {} are held-out sets, and none is for training. Name one of them.", shortList(names));
     const std::vector<Path> inner = classNamesIn(folders.front());
     const auto hasTheSame = [&](const Path& folder) { return classNamesIn(folder) == inner; };
     if (inner.size() < 2 || !std::ranges::all_of(folders, hasTheSame)) return {top};
@@ -86,7 +86,7 @@ FolderLayout asClasses(const Path& top, const std::vector<Path>& folders) {
             {},
             {fmt::format("The folders {} are taken for the classes, though each has the same sub-folders. If those are "
                          "the classes, name one of the folders.",
-                         someOf(names))}};
+                         shortList(names))}};
 }
 
 }  // namespace
@@ -119,7 +119,7 @@ FolderLayout detectFolderLayout(const Path& folder) {
         layout.notices.push_back(
             fmt::format("The folder {} trains{}. Not used: {}.", training->filename().string(),
                         validation == splits.end() ? "" : ", and " + validation->filename().string() + " validates",
-                        someOf(unused)));
+                        shortList(unused)));
     return layout;
 }
 

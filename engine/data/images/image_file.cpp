@@ -85,10 +85,10 @@ ImageHeader ImageHeader::shrunkToFit(int64_t longestSide) const {
     return {shrunk(height), shrunk(width)};
 }
 
-Shape settledImageShape(Shape declared, const ImageHeader& own) {
+Shape resolveImageShape(Shape declared, const ImageHeader& own) {
     const auto [height, width] = own.shrunkToFit(kMaxDynamicImageSide);
     std::ranges::transform(declared, Shape{height, width, 3}, declared.begin(),
-                           [](int64_t size, int64_t otherwise) { return size == kOpenSize ? otherwise : size; });
+                           [](int64_t size, int64_t otherwise) { return size == kDynamicSize ? otherwise : size; });
     return declared;
 }
 

@@ -23,7 +23,7 @@ struct ImageHeader {
 
 /// Returns `declared`, which is [height, width, channels], with its dynamic sizes resolved. Height and width come from
 /// `own`, shrunk to fit kMaxDynamicImageSide, and dynamic channels become 3.
-Shape settledImageShape(Shape declared, const ImageHeader& own);
+Shape resolveImageShape(Shape declared, const ImageHeader& own);
 
 /// Reads the image's size without decoding its pixels.
 ImageHeader readImageHeader(const Path& path);

@@ -76,7 +76,7 @@ private:
         if (unknown.size() == names.size()) found_.classes.clear();
         if (!trained.empty() && !unknown.empty())
             notices.push_back(fmt::format(
-                "The weights were trained on the classes {}, and not on {}{}", someOf(trained), someOf(unknown),
+                "The weights were trained on the classes {}, and not on {}{}", shortList(trained), shortList(unknown),
                 found_.classes.empty() ? ", which take their places." : ", which come after them."));
         found_.classes.insert(found_.classes.end(), unknown.begin(), unknown.end());
     }

@@ -2,7 +2,7 @@
 
 // Lists a folder of images with a sub-folder for each class, like torchvision's ImageFolder.
 
-#include "engine/data/data_files.h"
+#include "engine/data/array_loader.h"
 #include "engine/data/images/image_file.h"
 
 namespace mantissa {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/model/fields.h"
+#include "engine/model/config_schema.h"
 
 namespace mantissa {
 namespace {
@@ -89,7 +89,7 @@ void markIfIdentifier(Column& column, bool isIndex) {
     // pandas's index need not be unique, since it restarts in each table that was concatenated.
     if (column.missing == 0 &&
         (isIndex || column.name.starts_with("Unnamed: 0") ||
-         (isUnique && isAmong(plainName(column.name), {"id", "index", "row", "rowid", "no", "#"})))) {
+         (isUnique && isAmong(normalizedName(column.name), {"id", "index", "row", "rowid", "no", "#"})))) {
         column.exclusionReason = "it only counts the rows";
         return;
     }
@@ -110,7 +110,7 @@ void markIfIdentifier(Column& column, bool isIndex) {
     } else {
         identifies = isMany && isUnique && isInOrder && hasNoGaps && std::abs(distinct.front()) <= 1;
     }
-    const bool areDates = isAmong(plainName(column.name), {"date", "datetime", "timestamp"}) &&
+    const bool areDates = isAmong(normalizedName(column.name), {"date", "datetime", "timestamp"}) &&
                           isMostlyDistinct(distinct.size(), values.size());
     if (!identifies && !areDates) return;
     column.exclusionReason = areDates ? "it holds dates" : "it only numbers the rows";

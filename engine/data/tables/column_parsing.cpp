@@ -7,8 +7,8 @@
 
 #include "engine/data/tables/cell_values.h"
 #include "engine/data/tables/column_guesses.h"
-#include "engine/model/fields.h"
-#include "engine/numerics/number.h"
+#include "engine/model/config_schema.h"
+#include "engine/numerics/number_representation.h"
 
 namespace mantissa {
 namespace {
@@ -67,24 +67,26 @@ struct MarkHints {
     bool tableDiffersFromTraining;
 };
 
-/// What a model's fitted preprocessing says about each column, keyed by plainName().
+/// What a model's fitted preprocessing says about each column, keyed by normalizedName().
 struct TrainedColumns {
     std::set<std::string> categorical;
     std::map<std::string, DecimalMark> marks;
 
-    explicit TrainedColumns(const std::optional<TableCoding>& coding) {
-        if (!coding) return;
-        for (const FeatureCoding& feature : coding->features) {
-            if (feature.categories) categorical.insert(plainName(feature.name));
-            if (feature.decimal != DecimalMark::Auto) marks[plainName(feature.name)] = feature.decimal;
+    explicit TrainedColumns(const std::optional<TablePreprocessing>& preprocessing) {
+        if (!preprocessing) return;
+        for (const FeaturePreprocessing& feature : preprocessing->features) {
+            if (feature.categories) categorical.insert(normalizedName(feature.name));
+            if (feature.decimal != DecimalMark::Auto) marks[normalizedName(feature.name)] = feature.decimal;
         }
         const auto isWord = [](const std::string& name) { return whyRefused([&] { parseNumber(name); }).has_value(); };
-        if (std::ranges::any_of(coding->classes, isWord)) categorical.insert(plainName(coding->target));
-        if (coding->targetDecimal != DecimalMark::Auto) marks[plainName(coding->target)] = coding->targetDecimal;
+        if (std::ranges::any_of(preprocessing->classes, isWord))
+            categorical.insert(normalizedName(preprocessing->target));
+        if (preprocessing->targetDecimal != DecimalMark::Auto)
+            marks[normalizedName(preprocessing->target)] = preprocessing->targetDecimal;
     }
 
     DecimalMark markOf(const std::string& column) const {
-        const auto found = marks.find(plainName(column));
+        const auto found = marks.find(normalizedName(column));
         return found == marks.end() ? DecimalMark::Auto : found->second;
     }
 };
@@ -206,15 +208,16 @@ private:
 
 }  // namespace
 
-std::vector<Column> readColumns(const Table& table, DecimalMark decimal, const std::optional<TableCoding>& coding) {
-    const TrainedColumns trained(coding);
+std::vector<Column> readColumns(const Table& table, DecimalMark decimal,
+                                const std::optional<TablePreprocessing>& preprocessing) {
+    const TrainedColumns trained(preprocessing);
     std::set<DecimalMark> trainedMarks;
     for (const auto& entry : trained.marks) trainedMarks.insert(entry.second);
     std::vector<std::optional<CellCounts>> numeric(table.names().size());
     bool point = false, comma = false, differs = false;
     for (size_t i = 0; i < numeric.size(); ++i) {
         const CellCounts found = countCells(table, i);
-        if (!found.isNumeric() || trained.categorical.contains(plainName(table.names()[i]))) continue;
+        if (!found.isNumeric() || trained.categorical.contains(normalizedName(table.names()[i]))) continue;
         numeric[i] = found;
         point = point || found.pointOnly != kNoRow;
         comma = comma || found.commaOnly != kNoRow;
@@ -234,13 +237,13 @@ std::vector<Column> readColumns(const Table& table, DecimalMark decimal, const s
 ColumnIndex::ColumnIndex(const std::vector<Column>& columns) : columns_(columns) {
     for (size_t i = 0; i < columns.size(); ++i) {
         exact_.emplace(columns[i].name, i);
-        plain_.emplace(plainName(columns[i].name), i);
+        plain_.emplace(normalizedName(columns[i].name), i);
     }
 }
 
 std::optional<size_t> ColumnIndex::find(const std::string& name) const {
     if (const auto found = exact_.find(name); found != exact_.end()) return found->second;
-    const auto [first, end] = plain_.equal_range(plainName(name));
+    const auto [first, end] = plain_.equal_range(normalizedName(name));
     return first != end && std::next(first) == end ? std::optional(first->second) : std::nullopt;
 }
 
@@ -248,7 +251,7 @@ size_t ColumnIndex::at(const std::string& name) const {
     if (const std::optional<size_t> found = find(name)) return *found;
     std::vector<std::string> names(columns_.size());
     std::ranges::transform(columns_, names.begin(), &Column::name);
-    refuse("there is no column '{}'. The table has: {}.", name, someOf(names));
+    refuse("there is no column '{}'. The table has: {}.", name, shortList(names));
 }
 
 }  // namespace mantissa

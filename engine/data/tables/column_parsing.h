@@ -31,7 +31,8 @@ struct Column {
 
 /// Parses every column as numbers or as categories. With a trained model's `preprocessing`, its categorical columns
 /// stay categorical whatever they hold, and its numeric ones keep their decimal marks.
-std::vector<Column> readColumns(const Table& table, DecimalMark decimal, const std::optional<TableCoding>& coding);
+std::vector<Column> readColumns(const Table& table, DecimalMark decimal,
+                                const std::optional<TablePreprocessing>& preprocessing);
 
 /// Finds columns by name, or else by a name that differs only in case and underscores.
 class ColumnIndex {

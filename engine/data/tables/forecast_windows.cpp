@@ -10,17 +10,17 @@ namespace mantissa {
 WindowGenerator::WindowGenerator(const Graph& graph, const std::vector<Objective>& objectives, const DataSpec& spec,
                                  int64_t width)
     : horizon_(spec.horizon) {
-    const LoweredModel declared = lowerSound(graph, {});
+    const LoweredModel declared = lowerChecked(graph, {});
     if (declared.inputs.size() != 1 || objectives.size() > 1)
         refuse("a forecast needs a model with one input and one loss.");
     input_ = declared.inputs[0].name;
-    const Shape sample = declared.declaredSample(declared.inputs[0]);
-    const int64_t steps = sample.size() == 2 ? sample[0] : kOpenSize;
-    window_ = spec.window > 0 ? spec.window : steps != kOpenSize ? steps : kDefaultForecastWindow;
-    if (sample.size() != 2 || sample[1] != width || (steps != kOpenSize && steps != window_))
+    const Shape sample = declared.declaredSampleShape(declared.inputs[0]);
+    const int64_t steps = sample.size() == 2 ? sample[0] : kDynamicSize;
+    window_ = spec.window > 0 ? spec.window : steps != kDynamicSize ? steps : kDefaultForecastWindow;
+    if (sample.size() != 2 || sample[1] != width || (steps != kDynamicSize && steps != window_))
         refuse("its windows are {}, but the input '{}' is {}.", describeBatched({1, window_, width}), input_,
                describeBatched(withBatch(1, sample)));
-    const LoweredModel model = lowerSound(graph, {{input_, {window_, width}}}, {}, {});
+    const LoweredModel model = lowerChecked(graph, {{input_, {window_, width}}}, {}, {});
     stateful_ = !model.carried.empty();
     if (objectives.empty()) return;
 

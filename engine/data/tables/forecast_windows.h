@@ -2,7 +2,7 @@
 
 // Sliding windows over a time series, like Keras's timeseries_dataset_from_array. Each function throws InputError.
 
-#include "engine/data/data_files.h"
+#include "engine/data/array_loader.h"
 #include "engine/data/lazy_batch_source.h"
 
 namespace mantissa {

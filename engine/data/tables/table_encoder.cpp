@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/numerics/number.h"
+#include "engine/numerics/number_representation.h"
 
 namespace mantissa {
 namespace {
@@ -20,13 +20,13 @@ int64_t findName(const std::string& name, const std::vector<std::string>& names)
 
 }  // namespace
 
-int64_t encodedWidth(const FeatureCoding& feature) {
+int64_t encodedWidth(const FeaturePreprocessing& feature) {
     return feature.categories ? std::ssize(*feature.categories) : 1;
 }
 
 std::optional<std::string> standardizeAsTrained(std::map<std::string, Array>& inputs, const DataSpec& spec) {
-    if (!spec.coding || !spec.standardize || inputs.size() != 1) return std::nullopt;
-    const auto [means, deviations] = columnStatistics(*spec.coding);
+    if (!spec.tablePreprocessing || !spec.standardize || inputs.size() != 1) return std::nullopt;
+    const auto [means, deviations] = columnStatistics(*spec.tablePreprocessing);
     Array& rows = inputs.begin()->second;
     if (means.empty() || rows.size() / rows.rows() % std::ssize(means) != 0) return std::nullopt;
     std::vector<double> values(rows.size());
@@ -45,10 +45,10 @@ std::string classNameOf(const Column& target, double value) {
                                                                 : exactDigits(value);
 }
 
-TableEncoder::TableEncoder(const TableCoding& coding, bool standardize, const Table& table,
+TableEncoder::TableEncoder(const TablePreprocessing& preprocessing, bool standardize, const Table& table,
                            const std::vector<Column>& columns)
-    : preprocessing_(coding), standardize_(standardize), table_(table), columns_(columns), index_(columns) {
-    for (const FeatureCoding& feature : coding.features) {
+    : preprocessing_(preprocessing), standardize_(standardize), table_(table), columns_(columns), index_(columns) {
+    for (const FeaturePreprocessing& feature : preprocessing.features) {
         FeatureColumn& source = sources_.emplace_back(FeatureColumn{&usableColumn(feature.name, !feature.categories)});
         const std::vector<std::string> known = feature.categories.value_or(std::vector<std::string>{});
         for (const std::string& category : source.column->categories)
@@ -72,7 +72,7 @@ Array TableEncoder::inputs(std::span<const int64_t> rows) const {
                kMaxTableValues);
     std::vector<double> encoded(width_ * rows.size());
     int64_t first = 0;
-    for (auto source = sources_.begin(); const FeatureCoding& feature : preprocessing_.features) {
+    for (auto source = sources_.begin(); const FeaturePreprocessing& feature : preprocessing_.features) {
         const auto& [column, indices] = *source++;
         for (int64_t i = 0; i < std::ssize(rows); ++i) {
             const double value = column->values[rows[i]], filled = std::isnan(value) ? feature.mean : value;
@@ -97,7 +97,7 @@ std::vector<std::string> TableEncoder::noticesFor(std::span<const int64_t> rows)
         }
         if (!unknown.empty())
             all.push_back(fmt::format("Under '{}', these were not seen in training, and count as missing: {}.",
-                                      column->name, someOf(unknown)));
+                                      column->name, shortList(unknown)));
         const auto own =
             std::ranges::count_if(rows, [&values = column->values](int64_t row) { return std::isnan(values[row]); });
         if (own > 0) counts.push_back(fmt::format("{} under '{}'", own, column->name));
@@ -105,7 +105,7 @@ std::vector<std::string> TableEncoder::noticesFor(std::span<const int64_t> rows)
     }
     if (missing > 0)
         all.push_back(fmt::format("Filled in {} ({}): a number with its training mean, and a category with none.",
-                                  counted(missing, "missing cell"), someOf(counts)));
+                                  counted(missing, "missing cell"), shortList(counts)));
     return all;
 }
 
@@ -120,7 +120,7 @@ Array TableEncoder::targets(std::span<const int64_t> rows) const {
         if (isNew) entry->second = findName(classNameOf(column, value), preprocessing_.classes);
         if (entry->second < 0)
             refuse("line {} has the class '{}', which is not among those of training: {}.", table_.line(row),
-                   classNameOf(column, value), someOf(preprocessing_.classes));
+                   classNameOf(column, value), shortList(preprocessing_.classes));
         value = static_cast<double>(entry->second);
     }
     return {{std::ssize(rows)}, std::move(values)};

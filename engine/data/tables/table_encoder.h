@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "engine/data/data_files.h"
+#include "engine/data/array_loader.h"
 #include "engine/data/tables/column_parsing.h"
 
 namespace mantissa {
@@ -16,7 +16,8 @@ std::string classNameOf(const Column& target, double value);
 /// must outlive it. Each function throws InputError.
 class TableEncoder {
 public:
-    TableEncoder(const TableCoding& coding, bool standardize, const Table& table, const std::vector<Column>& columns);
+    TableEncoder(const TablePreprocessing& preprocessing, bool standardize, const Table& table,
+                 const std::vector<Column>& columns);
 
     Array inputs(std::span<const int64_t> rows) const;
     Array targets(std::span<const int64_t> rows) const;
@@ -32,7 +33,7 @@ private:
 
     const Column& usableColumn(const std::string& name, bool asNumbers) const;
 
-    const TableCoding& preprocessing_;
+    const TablePreprocessing& preprocessing_;
     bool standardize_;
     const Table& table_;
     const std::vector<Column>& columns_;
@@ -42,7 +43,7 @@ private:
 };
 
 /// Returns how many values the feature becomes: one for a number, or one for each category.
-int64_t encodedWidth(const FeatureCoding& feature);
+int64_t encodedWidth(const FeaturePreprocessing& feature);
 
 /// Standardises arrays that stand in for the table that a model was trained on, with that table's statistics, if the
 /// table was standardised. Returns a notice if it has done so.

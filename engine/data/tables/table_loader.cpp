@@ -8,7 +8,7 @@
 #include "engine/data/tables/column_guesses.h"
 #include "engine/data/tables/time_order.h"
 #include "engine/diagnostics/value_range.h"
-#include "engine/model/fields.h"
+#include "engine/model/config_schema.h"
 
 namespace mantissa {
 namespace {
@@ -63,7 +63,7 @@ std::vector<std::string> findClasses(const Column& target, DataTask task, int64_
     return classes;
 }
 
-FeatureCoding fitFeature(const Column& column, const std::vector<int64_t>& rows) {
+FeaturePreprocessing fitFeature(const Column& column, const std::vector<int64_t>& rows) {
     if (!column.error.empty()) throw InputError(column.error);
     if (column.isText) return {column.name, column.categories};
     std::vector<double> values;
@@ -75,18 +75,19 @@ FeatureCoding fitFeature(const Column& column, const std::vector<int64_t>& rows)
 
 /// Returns each feature's preprocessing, reusing what is already fitted. If these are the features that the weights
 /// were trained on, they keep the trained order.
-std::vector<FeatureCoding> fitFeatures(const std::vector<Column>& columns, const ColumnRoles& roles,
-                                       const DataSpec& spec, const RowSplit& rows, std::vector<std::string>& notices) {
-    std::vector<FeatureCoding> trained = spec.coding.value_or(TableCoding{}).features;
+std::vector<FeaturePreprocessing> fitFeatures(const std::vector<Column>& columns, const ColumnRoles& roles,
+                                              const DataSpec& spec, const RowSplit& rows,
+                                              std::vector<std::string>& notices) {
+    std::vector<FeaturePreprocessing> trained = spec.tablePreprocessing.value_or(TablePreprocessing{}).features;
     const ColumnIndex index(columns);
-    std::map<size_t, const FeatureCoding*> known;
-    for (const FeatureCoding& feature : trained) {
+    std::map<size_t, const FeaturePreprocessing*> known;
+    for (const FeaturePreprocessing& feature : trained) {
         if (const std::optional<size_t> column = index.find(feature.name)) known[*column] = &feature;
     }
     const auto isKnown = [&](size_t column) { return known.contains(column); };
     if (trained.size() == roles.features.size() && std::ranges::all_of(roles.features, isKnown)) return trained;
-    if (spec.coding) notices.emplace_back("These are not the features that the weights were trained on.");
-    std::vector<FeatureCoding> features;
+    if (spec.tablePreprocessing) notices.emplace_back("These are not the features that the weights were trained on.");
+    std::vector<FeaturePreprocessing> features;
     features.reserve(roles.features.size());
     for (const size_t column : roles.features)
         features.push_back(isKnown(column) ? *known.at(column) : fitFeature(columns[column], rows.training));
@@ -100,14 +101,15 @@ Arrays encodeRows(const TableEncoder& encoder, const std::vector<int64_t>& rows,
     return arrays;
 }
 
-Arrays encodeValidationTable(DataSpec spec, const TableCoding& coding, std::vector<std::string>& notices) {
+Arrays encodeValidationTable(DataSpec spec, const TablePreprocessing& preprocessing,
+                             std::vector<std::string>& notices) {
     const Path path = spec.validationPath;
-    spec.coding = coding;
+    spec.tablePreprocessing = preprocessing;
     return within(path.string(), [&] {
         const EncodedTable table(path, spec, EncodedTable::Use::Validation);
         for (const std::string& notice : table.notices())
             notices.push_back(fmt::format("{}: {}", path.filename().string(), notice));
-        return encodeRows(table.encoder(), table.rows(), !coding.target.empty());
+        return encodeRows(table.encoder(), table.rows(), !preprocessing.target.empty());
     });
 }
 
@@ -119,8 +121,8 @@ std::optional<std::set<size_t>> namedFeatures(const ColumnIndex& index, const Da
         for (const std::string& name : *spec.features) chosen.insert(index.at(name));
         return chosen;
     }
-    if (!spec.coding) return std::nullopt;
-    for (const FeatureCoding& feature : spec.coding->features) {
+    if (!spec.tablePreprocessing) return std::nullopt;
+    for (const FeaturePreprocessing& feature : spec.tablePreprocessing->features) {
         const std::optional<size_t> column = index.find(feature.name);
         if (!column) return std::nullopt;
         chosen.insert(*column);
@@ -160,12 +162,14 @@ ColumnRoles chooseColumnRoles(const std::vector<Column>& columns, const DataSpec
     const ColumnIndex index(columns);
     ColumnRoles roles{std::nullopt, {}, spec.task};
     if (spec.task != DataTask::Reconstruction) {
-        const std::string trained = spec.coding && index.find(spec.coding->target) ? spec.coding->target : "";
+        const std::string trained = spec.tablePreprocessing && index.find(spec.tablePreprocessing->target)
+                                        ? spec.tablePreprocessing->target
+                                        : "";
         const std::string& name = spec.target.empty() ? trained : spec.target;
         const size_t target = name.empty() ? likelyTarget(columns, spec.task) : index.at(name);
         roles.target = target;
-        const bool areClasses = spec.coding && sameName(trained, columns[target].name)
-                                    ? !spec.coding->classes.empty()
+        const bool areClasses = spec.tablePreprocessing && sameName(trained, columns[target].name)
+                                    ? !spec.tablePreprocessing->classes.empty()
                                     : looksLikeClasses(columns[target]);
         if (spec.task == DataTask::Auto) roles.task = areClasses ? DataTask::Classification : DataTask::Regression;
         if (name.empty())
@@ -185,13 +189,13 @@ ColumnRoles chooseColumnRoles(const std::vector<Column>& columns, const DataSpec
 
 LoadedArrays loadTable(const DataSpec& spec, ModelWidths widths) {
     const Table table = within(spec.path.string(), [&] { return Table(spec.path, columnsNeededFor(spec)); });
-    return encodeTable(spec, table, readColumns(table, spec.decimal, spec.coding), widths);
+    return encodeTable(spec, table, readColumns(table, spec.decimal, spec.tablePreprocessing), widths);
 }
 
 LoadedArrays encodeTable(const DataSpec& spec, const Table& table, const std::vector<Column>& columns,
                          ModelWidths widths) {
     LoadedArrays files{.rows = {}, .notices = table.notices()};
-    TableCoding& coding = files.coding.emplace();
+    TablePreprocessing& preprocessing = files.tablePreprocessing.emplace();
     within(spec.path.string(), [&] {
         const ColumnRoles roles = chooseColumnRoles(columns, spec, widths.input);
         files.notices.insert(files.notices.end(), roles.notices.begin(), roles.notices.end());
@@ -201,15 +205,16 @@ LoadedArrays encodeTable(const DataSpec& spec, const Table& table, const std::ve
                 "two, and set the task to translation.");
         const Column* const target = roles.target ? &columns[*roles.target] : nullptr;
         const RowSplit rows = splitRows(table, columns, target, spec, files.notices);
-        const bool hasTrainedTarget = target != nullptr && spec.coding && sameName(spec.coding->target, target->name) &&
-                                      spec.coding->classes.empty() == (roles.task != DataTask::Classification);
+        const bool hasTrainedTarget =
+            target != nullptr && spec.tablePreprocessing && sameName(spec.tablePreprocessing->target, target->name) &&
+            spec.tablePreprocessing->classes.empty() == (roles.task != DataTask::Classification);
         if (hasTrainedTarget) {
-            coding = *spec.coding;
+            preprocessing = *spec.tablePreprocessing;
         } else if (target != nullptr) {
-            coding = {{}, target->name, findClasses(*target, roles.task, widths.output), target->decimal};
+            preprocessing = {{}, target->name, findClasses(*target, roles.task, widths.output), target->decimal};
         }
-        coding.features = fitFeatures(columns, roles, spec, rows, files.notices);
-        const TableEncoder encoder(coding, spec.standardize, table, columns);
+        preprocessing.features = fitFeatures(columns, roles, spec, rows, files.notices);
+        const TableEncoder encoder(preprocessing, spec.standardize, table, columns);
         std::vector<int64_t> used = rows.training;
         used.insert(used.end(), rows.validation.begin(), rows.validation.end());
         std::ranges::move(encoder.noticesFor(used), std::back_inserter(files.notices));
@@ -219,17 +224,17 @@ LoadedArrays encodeTable(const DataSpec& spec, const Table& table, const std::ve
         for (const int64_t row : rows.validation) files.heldOutLines.push_back(table.line(row));
     });
     if (spec.validationSplit == 0 && !spec.validationPath.empty())
-        files.heldOut = encodeValidationTable(spec, coding, files.notices);
-    files.classes = coding.classes;
+        files.heldOut = encodeValidationTable(spec, preprocessing, files.notices);
+    files.classes = preprocessing.classes;
     return files;
 }
 
 EncodedTable::EncodedTable(const Path& path, const DataSpec& spec, Use use)
-    : preprocessing_(spec.coding.value_or(TableCoding{})),
+    : preprocessing_(spec.tablePreprocessing.value_or(TablePreprocessing{})),
       table_(path, preprocessing_.features.size(),
              use == Use::Inference && spec.task != DataTask::Forecast ? Table::EmptyRows::Kept
                                                                       : Table::EmptyRows::Skipped),
-      columns_(readColumns(table_, spec.decimal, spec.coding)),
+      columns_(readColumns(table_, spec.decimal, spec.tablePreprocessing)),
       encoder_(preprocessing_, spec.standardize, table_, columns_),
       notices_(table_.notices()) {
     const bool withTargets = use == Use::Validation && !preprocessing_.target.empty();

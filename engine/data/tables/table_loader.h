@@ -59,7 +59,7 @@ public:
     const std::vector<std::string>& notices() const { return notices_; }
 
 private:
-    TableCoding preprocessing_;
+    TablePreprocessing preprocessing_;
     Table table_;
     std::vector<Column> columns_;
     TableEncoder encoder_;

@@ -6,7 +6,7 @@
 
 #include "engine/data/tables/column_guesses.h"
 #include "engine/data/tables/date_cells.h"
-#include "engine/model/fields.h"
+#include "engine/model/config_schema.h"
 
 namespace mantissa {
 namespace {

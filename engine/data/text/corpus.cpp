@@ -113,7 +113,7 @@ std::vector<SentencePair> readPairs(std::string_view content, int64_t maxPairs, 
         SentencePair pair{read(line.source), read(line.target)};
         if (pair.source.empty() || pair.target.empty()) {
             incomplete.push_back(std::to_string(line.number));
-        } else if (std::max(std::ssize(pair.source), std::ssize(pair.target)) > kMaxSentence) {
+        } else if (std::max(std::ssize(pair.source), std::ssize(pair.target)) > kMaxSentenceLength) {
             overlong.push_back(std::to_string(line.number));
         } else {
             pairs.push_back(std::move(pair));
@@ -121,11 +121,11 @@ std::vector<SentencePair> readPairs(std::string_view content, int64_t maxPairs, 
     }
     const auto report = [&](const std::vector<std::string>& numbers, const std::string& reason) {
         if (numbers.empty()) return;
-        notices.push_back(
-            fmt::format("Left out for {}{}{}.", reason, numbers.size() == 1 ? ": line " : ": lines ", someOf(numbers)));
+        notices.push_back(fmt::format("Left out for {}{}{}.", reason, numbers.size() == 1 ? ": line " : ": lines ",
+                                      shortList(numbers)));
     };
     report(incomplete, "an empty sentence");
-    report(overlong, fmt::format("a sentence past the limit of {} characters", kMaxSentence));
+    report(overlong, fmt::format("a sentence past the limit of {} characters", kMaxSentenceLength));
     if (pairs.empty()) refuse("it has no sentence pairs.{}", notices.empty() ? "" : " " + notices.back());
     return pairs;
 }

@@ -24,7 +24,7 @@ Weights nudged(Weights weights, int run) {
         const RandomKey key = RandomKey(run).with(name);
         std::vector<double> values(array.size());
         for (uint32_t i = 0; i < values.size(); ++i)
-            values[i] = array.at(i) * (1 + kNudge * (2 * drawOf(key.bits32(i)) - 1));
+            values[i] = array.at(i) * (1 + kNudge * (2 * uniformFromBits(key.bits32(i)) - 1));
         if (!std::holds_alternative<std::vector<int32_t>>(array.values)) array.values = std::move(values);
     }
     return weights;
@@ -49,10 +49,10 @@ public:
           task_(makeTask(request.graph, request.training)),
           rate_(request.training, source.stepsPerEpoch()),
           target_(request.variant.policies.global.name()) {
-        const LoweredModel model = lowerSound(task_.graph, request.variant.policies);
+        const LoweredModel model = lowerChecked(task_.graph, request.variant.policies);
         model.requireDeclaredDtypes();
-        weights_ = startingWeights(model.variables, request.weights, task_.seed);
-        for (const size_t node : task_.graph.order()) {
+        weights_ = initialWeights(model.variables, request.weights, task_.seed);
+        for (const size_t node : task_.graph.topologicalOrder()) {
             const auto policy = model.policies.find(task_.graph.nodes[node].layer);
             if (policy == model.policies.end() || policy->second == Policy{} || policy->second.compute == kFloat64)
                 continue;
@@ -148,7 +148,7 @@ private:
 
     CandidateRun judge(const Layers& wide) {
         const Variant variant = variantWith(wide);
-        const std::vector<Diagnostic> mismatches = lower(task_.graph, variant.policies).mismatches;
+        const std::vector<Diagnostic> mismatches = lower(task_.graph, variant.policies).dtypeMismatches;
         if (!mismatches.empty())
             return {{}, 0, false, fmt::format("{} would not get the dtype that it declares", mismatches.front().layer)};
         Trainer trainer(task_, variant, rate_, weights_, arena_);
@@ -171,7 +171,7 @@ private:
         if (const auto known = trials_.find(key); known != trials_.end()) return known->second;
         const CandidateRun& trial = trials_[key] = judge(wide);
         if (request_.progress)
-            request_.progress(fmt::format("With {} in float32, {}.", someOf(wide), trial.words), shareOfTime());
+            request_.progress(fmt::format("With {} in float32, {}.", shortList(wide), trial.words), shareOfTime());
         return trial;
     }
 

@@ -36,7 +36,7 @@ void addSuspicion(const Probed& probed, const Runner& runner, std::map<std::stri
     }
     const Graph& graph = runner.task().graph;
     std::map<std::string, double> errors;  // By node.
-    for (const size_t index : graph.order()) {
+    for (const size_t index : graph.topologicalOrder()) {
         const Node& node = graph.nodes[index];
         const LayerFigures* const layer = probed.record.find(node.layer);
         if (layer == nullptr) continue;

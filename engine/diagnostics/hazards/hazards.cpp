@@ -77,7 +77,7 @@ void findRoundTrips(const HazardScene& scene, std::vector<Hazard>& found) {
             Hazard{"cast-round-trip", false, layers,
                    fmt::format("Values are cast from {} to {} for {}, and then back. Each cast is a pass over memory, "
                                "and what comes out is rounded to the narrower of the two.",
-                               formats.first.name(), formats.second.name(), someOf(layers))});
+                               formats.first.name(), formats.second.name(), shortList(layers))});
         // Widening a layer is how overflows and most hazards are fixed, so no button takes that back.
         const auto wouldBeNarrowed = [&](const std::string& layer) {
             return !isAtLeastAsWide(scene.variant.policies.global, scene.model.policies.at(layer));
@@ -101,7 +101,7 @@ void findShuffledStates(const HazardScene& scene, std::vector<Hazard>& found) {
     found.push_back(
         {"shuffled-state", true, layers,
          fmt::format("The rows are shuffled, so the state that {} carries into each batch comes from unrelated rows.",
-                     someOf(layers)),
+                     shortList(layers)),
          "Keep the rows in order", [](const Fixable& it) { it.training.shuffle = false; }});
 }
 

@@ -31,10 +31,10 @@ std::optional<Misfit> misfitOf(const ValueRange& range, Format format) {
         return Misfit{"range", fmt::format("reach only {}, which is below the range of {}: it loses digits under {}",
                                            describeMagnitude(range.magnitude()), format.name(),
                                            describeMagnitude(format.smallestNormal()))};
-    const double wholeReach = range.whole ? range.magnitude() : range.wholeFeaturesReach;
+    const double wholeReach = range.allIntegers ? range.magnitude() : range.integerFeatureMax;
     if (wholeReach > exactIntegersEndAt(format))
         return Misfit{"integers", fmt::format("{} integers that reach {}, but {} holds every integer only up to {}",
-                                              range.whole ? "are" : "include", describeMagnitude(wholeReach),
+                                              range.allIntegers ? "are" : "include", describeMagnitude(wholeReach),
                                               format.name(), describeMagnitude(exactIntegersEndAt(format)))};
     return std::nullopt;
 }
@@ -46,10 +46,10 @@ std::optional<ValueRange> rangeAfter(const Operation& operation, ValueRange rang
         if (function.isIdentity()) return range;
         if (function.kind != Function::Affine) return std::nullopt;
         const double first = function.a * range.lowest + function.b, last = function.a * range.highest + function.b;
-        return ValueRange{.lowest = std::min(first, last), .highest = std::max(first, last), .whole = false};
+        return ValueRange{.lowest = std::min(first, last), .highest = std::max(first, last), .allIntegers = false};
     }
     if (isOneOf<Resample, Warp>(operation))
-        return ValueRange{.lowest = range.lowest, .highest = range.highest, .whole = false};
+        return ValueRange{.lowest = range.lowest, .highest = range.highest, .allIntegers = false};
     return isOneOf<Concat, Transpose, Dropout, Pad>(operation) ? std::optional(range) : std::nullopt;
 }
 

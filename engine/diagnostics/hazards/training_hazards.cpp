@@ -88,7 +88,7 @@ void findLostUpdates(const HazardScene& scene, const OptimizerRule& rule, std::v
     found.push_back(
         {"lost-updates", true, layers,
          fmt::format("A learning rate of {:g} is too small to move the weights of {}. An update is about {}{}, but {}.",
-                     rate, someOf(layers), brief(update),
+                     rate, shortList(layers), brief(update),
                      scalesWithGradient ? fmt::format(" for a gradient of {:g}", kUsualGradient) : "", example),
          "Use Kahan summation", [](const Fixable& it) { it.variant.policies.update = UpdateMode::Kahan; }});
 }
@@ -151,7 +151,7 @@ void findVanishingEpsilons(const HazardScene& scene, const OptimizerRule& rule, 
             normalisers[{op->epsilon, scene.model.program.format(op->x)}].push_back(layer);
     }
     for (const auto& [key, layers] : normalisers) {
-        if (const auto hazard = vanishingEpsilon(someOf(layers), key.first, key.second))
+        if (const auto hazard = vanishingEpsilon(shortList(layers), key.first, key.second))
             found.emplace_back(*hazard).layers = layers;
     }
     if (optimizerSpec(rule.kind).secondMoment == nullptr || scene.model.variables.empty()) return;

@@ -6,7 +6,7 @@
 
 namespace mantissa {
 
-Differences Differences::between(const Picture& reference, const Picture& variant) {
+ImageErrorStats ImageErrorStats::between(const FloatImage& reference, const FloatImage& variant) {
     constexpr float kInfinity = std::numeric_limits<float>::infinity();
     const float *const expected = reference.values.data(), *const actual = variant.values.data();
     const size_t count = reference.values.size();
@@ -28,7 +28,7 @@ Differences Differences::between(const Picture& reference, const Picture& varian
     return {maxError, sum, finitePairs, static_cast<int64_t>(count) - finitePairs, low, high};
 }
 
-void Differences::operator+=(const Differences& other) {
+void ImageErrorStats::operator+=(const ImageErrorStats& other) {
     largest = std::max(largest, other.largest);
     squares += other.squares;
     compared += other.compared;
@@ -37,17 +37,17 @@ void Differences::operator+=(const Differences& other) {
     highest = std::max(highest, other.highest);
 }
 
-double Differences::psnr(double peak) const {
+double ImageErrorStats::psnr(double peak) const {
     if (squares == 0) return std::numeric_limits<double>::infinity();
     return 10 * std::log10(peak * peak * static_cast<double>(compared) / squares);
 }
 
 // Uses a bitmap with one bit for each float32, allocated a page at a time for each sign and exponent that occurs.
-int64_t countLevels(std::span<const Picture* const> images) {
+int64_t countLevels(std::span<const FloatImage* const> images) {
     constexpr uint32_t kMantissaBits = 23, kMantissaMask = (1U << kMantissaBits) - 1, kWordBits = 64;
     std::array<std::vector<uint64_t>, 512> pages;
     int64_t count = 0;
-    for (const Picture* image : images) {
+    for (const FloatImage* image : images) {
         for (const float value : image->values) {
             if (!std::isfinite(value)) continue;
             const auto bits = std::bit_cast<uint32_t>(value == 0 ? 0.0F : value);

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "engine/data/images/image_folder.h"
-#include "engine/diagnostics/preview/pipeline.h"
+#include "engine/diagnostics/preview/image_pipeline.h"
 #include "engine/model/catalogue.h"
 #include "engine/training/runner.h"
 
@@ -28,18 +28,18 @@ size_t countUnchangedStages(PreviewRequest request, const PreviewRequest& earlie
 
 PreviewStage inputStage(const PreviewRequest& request) {
     PreviewStage stage{request.pipeline.nodes.front().name, kInputClass};
-    for (const std::shared_ptr<const Picture>& image : request.samples->rows) {
+    for (const std::shared_ptr<const FloatImage>& image : request.samples->rows) {
         stage.frames.push_back({image});
-        stage.differences += Differences::between(*image, *image);
+        stage.differences += ImageErrorStats::between(*image, *image);
     }
-    stage.scale = usualScaleFor(stage.differences.lowest, stage.differences.highest);
+    stage.scale = displayRangeFor(stage.differences.lowest, stage.differences.highest);
     return stage;
 }
 
 /// Runs the pipeline in float32 and under the variant, for images of one size.
 class PipelineRunners {
 public:
-    PipelineRunners(const PreviewRequest& request, const Graph& graph, const Picture& image, Arena& arena)
+    PipelineRunners(const PreviewRequest& request, const Graph& graph, const FloatImage& image, Arena& arena)
         : input_(graph.nodes.front().name),
           sampleShape_(sampleShapeFor(graph, image)),
           referenceRunner_(taskFor(request, graph, false), {}, *request.weights, arena),
@@ -47,7 +47,7 @@ public:
                          arena) {}
 
     /// Fills in that row's frame of each stage.
-    void run(const Picture& image, size_t row, std::vector<PreviewStage>& stages) {
+    void run(const FloatImage& image, size_t row, std::vector<PreviewStage>& stages) {
         Batch batch{1};
         batch.inputs[input_] = {withBatch(1, sampleShape_), image.values};
         for (Runner* runner : {&referenceRunner_, &variantRunner_}) {
@@ -55,32 +55,32 @@ public:
                 runner->run(Mode::InferAsInTraining, batch, {.step = 1, .firstRow = static_cast<double>(row)});
             for (size_t i = 0; i < stages.size(); ++i) {
                 PreviewFrame& frame = stages[i].frames[row];
-                (runner == &variantRunner_ ? frame.own : frame.exact) =
+                (runner == &variantRunner_ ? frame.variant : frame.reference) =
                     readOutputImage(result, result.plan().outputs[i].tensor);
-                for (const Drawn& draw : result.plan().draws) {
+                for (const AugmentationDraws& draw : result.plan().draws) {
                     if (draw.node != stages[i].node) continue;
                     const Array amounts = result.read(draw.tensor);
-                    frame.drawn = draw.describe(amounts.at(0), amounts.at(amounts.size() - 1));
+                    frame.drawDescription = draw.describe(amounts.at(0), amounts.at(amounts.size() - 1));
                 }
             }
         }
     }
 
 private:
-    static Shape sampleShapeFor(const Graph& graph, const Picture& image) {
+    static Shape sampleShapeFor(const Graph& graph, const FloatImage& image) {
         Shape sample{image.height, image.width, image.channels};
         sample.resize(graph.layers.front().config.at("batch_shape").as<Value::List>().size() - 1);
         return sample;
     }
 
-    static std::shared_ptr<const Picture> readOutputImage(const Runner::Result& result, TensorId tensor) {
+    static std::shared_ptr<const FloatImage> readOutputImage(const Runner::Result& result, TensorId tensor) {
         Array array = result.read(tensor);
         if (array.shape.size() == 3) array.shape.push_back(1);
-        return std::make_shared<const Picture>(Picture::of(std::move(array)));
+        return std::make_shared<const FloatImage>(FloatImage::of(std::move(array)));
     }
 
     Task taskFor(const PreviewRequest& request, const Graph& graph, bool narrowCoordinates) const {
-        return {.graph = withInputSizes(graph, {{graph.layers.front().name, sampleShape_}}),
+        return {.graph = withInputShapes(graph, {{graph.layers.front().name, sampleShape_}}),
                 .seed = request.seed,
                 .tracing = true,
                 .narrowCoordinates = narrowCoordinates};
@@ -92,23 +92,24 @@ private:
 };
 
 /// Runs one image at a time, so that it stays in the cache and need not have the others' size.
-void fillStages(const PreviewRequest& request, const Graph& graph, const Backends& backends,
+void fillStages(const PreviewRequest& request, const Graph& graph, const PreviewBackends& backends,
                 std::vector<PreviewStage>& stages) {
     const size_t rows = request.samples->rows.size();
-    std::vector differences(rows, std::vector<Differences>(stages.size()));
+    std::vector differences(rows, std::vector<ImageErrorStats>(stages.size()));
     std::atomic<size_t> next = 0;
     forEachInParallel(backends.size(), [&](size_t worker) {
         Arena arena(*backends[worker]);
         std::map<Shape, PipelineRunners> runnersBySize;
         for (size_t row = next++; row < rows; row = next++) {
-            const Picture& image = *request.samples->rows[row];
+            const FloatImage& image = *request.samples->rows[row];
             runnersBySize.try_emplace({image.height, image.width}, request, graph, image, arena)
                 .first->second.run(image, row, stages);
             for (size_t i = 0; i < stages.size(); ++i)
-                differences[row][i] = Differences::between(*stages[i].frames[row].exact, *stages[i].frames[row].own);
+                differences[row][i] =
+                    ImageErrorStats::between(*stages[i].frames[row].reference, *stages[i].frames[row].variant);
         }
     });
-    for (const std::vector<Differences>& ofRow : differences) {
+    for (const std::vector<ImageErrorStats>& ofRow : differences) {
         for (size_t i = 0; i < stages.size(); ++i) stages[i].differences += ofRow[i];
     }
 }
@@ -117,7 +118,7 @@ void fillStages(const PreviewRequest& request, const Graph& graph, const Backend
 /// that a change of brightness shows.
 std::array<double, 2> displayRangeOf(const PreviewStage& stage, const Preview& soFar) {
     if (hasTrait(stage.className, LayerTrait::RescalesValues))
-        return usualScaleFor(stage.differences.lowest, stage.differences.highest);
+        return displayRangeFor(stage.differences.lowest, stage.differences.highest);
     for (std::string node = stage.node;;) {
         node = soFar.request.pipeline.findNode(node)->sources().front().node;
         for (const auto& earlier : soFar.stages) {
@@ -143,17 +144,17 @@ void Preview::countLevels(const Cancelled& cancelled) {
     forEachInParallel(stages.size(), [&](size_t i) {
         if (stages[i]->levels || (cancelled && cancelled())) return;
         PreviewStage counted = *stages[i];
-        std::vector<const Picture*> exact, own;
+        std::vector<const FloatImage*> reference, variant;
         for (const PreviewFrame& frame : counted.frames) {
-            exact.push_back(frame.exact.get());
-            if (frame.own) own.push_back(frame.own.get());
+            reference.push_back(frame.reference.get());
+            if (frame.variant) variant.push_back(frame.variant.get());
         }
-        counted.levels = {mantissa::countLevels(exact), mantissa::countLevels(own)};
+        counted.levels = {mantissa::countLevels(reference), mantissa::countLevels(variant)};
         stages[i] = std::make_shared<const PreviewStage>(std::move(counted));
     });
 }
 
-Preview makePreview(const PreviewRequest& request, const Backends& backends, const Preview* earlier) {
+Preview makePreview(const PreviewRequest& request, const PreviewBackends& backends, const Preview* earlier) {
     Preview preview{request};
     if (const size_t kept = earlier == nullptr ? 0 : countUnchangedStages(request, earlier->request); kept > 0) {
         preview.stages.assign(earlier->stages.begin(), earlier->stages.begin() + static_cast<ptrdiff_t>(kept));
@@ -161,7 +162,7 @@ Preview makePreview(const PreviewRequest& request, const Backends& backends, con
         preview.stages.push_back(std::make_shared<const PreviewStage>(inputStage(request)));
     }
     if (request.pipeline.outputs.empty()) return preview;
-    const LayerPolicies policies = lowerSound(request.pipeline, request.policies, {.training = true}).policies;
+    const LayerPolicies policies = lowerChecked(request.pipeline, request.policies, {.training = true}).policies;
     const BackendInfo backend = backends.front()->info();
     preview.arithmetic = backend.title + ", " + backend.arithmetic(policies).describe();
 

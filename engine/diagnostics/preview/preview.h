@@ -10,10 +10,10 @@ namespace mantissa {
 
 /// One sample after one stage.
 struct PreviewFrame {
-    std::shared_ptr<const Picture> exact;  // In float32.
-    std::shared_ptr<const Picture> own{};  // Under the variant. Null for the input.
+    std::shared_ptr<const FloatImage> reference;  // In float32.
+    std::shared_ptr<const FloatImage> variant{};  // Under the variant. Null for the input.
     /// The stage's random draw for this sample, as in "12.5° clockwise".
-    std::string drawn{};
+    std::string drawDescription{};
 };
 
 /// The input, or one preprocessing layer, with its result for every sample.
@@ -23,15 +23,15 @@ struct PreviewStage {
     std::vector<PreviewFrame> frames{};
     /// The values that are shown as black and as white.
     std::array<double, 2> scale{};
-    Differences differences{};
+    ImageErrorStats differences{};
 
     /// The number of distinct values, in float32 and under the variant.
     struct Levels {
-        int64_t exact, own;
+        int64_t reference, variant;
     };
     std::optional<Levels> levels{};  // See Preview::countLevels().
 
-    bool isInput() const { return !frames.front().own; }
+    bool isInput() const { return !frames.front().variant; }
     double psnr() const { return differences.psnr(scale[1] - scale[0]); }
     /// Returns the gain at which to display the differences: the power of two that brings their RMS to between a
     /// quarter and a half of the scale.
@@ -43,7 +43,7 @@ struct PreviewRequest {
     Graph pipeline;
     std::shared_ptr<const Weights> weights;
     Policies policies;
-    std::shared_ptr<const Samples> samples;
+    std::shared_ptr<const PreviewSamples> samples;
     /// The draws are those of the first step of a run with this seed.
     uint64_t seed = 0;
     bool narrowCoordinates = false;
@@ -65,10 +65,10 @@ struct Preview {
 };
 
 /// Back ends of one kind. Each works on a thread of its own.
-using Backends = std::vector<std::shared_ptr<Backend>>;
+using PreviewBackends = std::vector<std::shared_ptr<Backend>>;
 
 /// Runs the samples through the pipeline, in float32 and under the policies. The leading stages of `earlier` are reused
 /// as far as nothing has changed; it must come from the same kind of back end. Throws InputError.
-Preview makePreview(const PreviewRequest& request, const Backends& backends, const Preview* earlier = nullptr);
+Preview makePreview(const PreviewRequest& request, const PreviewBackends& backends, const Preview* earlier = nullptr);
 
 }  // namespace mantissa

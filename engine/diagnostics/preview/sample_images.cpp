@@ -16,50 +16,52 @@ Graph inputOnlyGraph(const Graph& pipeline) {
     return graph;
 }
 
-Samples fromData(const Graph& input, const DataSpec& data, const Cancelled& cancelled) {
-    const Project project{.graph = input, .data = data, .training = {.batchSize = kPreviewRows, .shuffle = true}};
+PreviewSamples fromData(const Graph& input, const DataSpec& data, const Cancelled& cancelled) {
+    const Project project{
+        .graph = input, .data = data, .training = {.batchSize = kPreviewSampleCount, .shuffle = true}};
     const OpenedData opened = openData(project, {}, cancelled);
     const Batch batch = opened.source->training(1);
-    Samples samples{{}, kindOf(data) == DataKind::Images ? opened.notices : std::vector<std::string>{}};
+    PreviewSamples samples{{}, dataKindOf(data) == DataKind::Images ? opened.notices : std::vector<std::string>{}};
     for (int64_t row = 0; row < batch.rows; ++row) {
         Array one = sliceRows(batch, row, 1).inputs.begin()->second;
         if (one.shape.size() == 3) one.shape.push_back(1);
-        samples.rows.push_back(std::make_shared<const Picture>(Picture::of(std::move(one))));
+        samples.rows.push_back(std::make_shared<const FloatImage>(FloatImage::of(std::move(one))));
     }
     return samples;
 }
 
-std::shared_ptr<const Picture> rescaleFromBytes(Picture image, const std::array<double, 2>& scale) {
+std::shared_ptr<const FloatImage> rescaleFromBytes(FloatImage image, const std::array<double, 2>& scale) {
     for (float& value : image.values) value = static_cast<float>(scale[0] + value * (scale[1] - scale[0]) / 255);
-    return std::make_shared<const Picture>(std::move(image));
+    return std::make_shared<const FloatImage>(std::move(image));
 }
 
-Samples fromImageFiles(Shape declared, const SampleChoice& choice) {
+PreviewSamples fromImageFiles(Shape declared, const PreviewSampleSource& choice) {
     // The chart is larger than 256, beyond which bfloat16 cannot represent every pixel coordinate.
     constexpr ImageHeader kChartSize{384, 384};
-    if (choice.fullSize) declared[0] = declared[1] = kOpenSize;
-    Samples samples;
-    for (const Path& path : std::span(choice.imagePaths).first(std::min(choice.imagePaths.size(), kPreviewRows))) {
+    if (choice.fullSize) declared[0] = declared[1] = kDynamicSize;
+    PreviewSamples samples;
+    for (const Path& path :
+         std::span(choice.imagePaths).first(std::min(choice.imagePaths.size(), kPreviewSampleCount))) {
         within(path.string(), [&] {
             samples.rows.push_back(rescaleFromBytes(
-                Picture::of(readImage(path, settledImageShape(declared, readImageHeader(path)))), choice.scale));
+                FloatImage::of(readImage(path, resolveImageShape(declared, readImageHeader(path)))), choice.scale));
         });
     }
-    if (choice.imagePaths.size() > kPreviewRows)
-        samples.notices.push_back(fmt::format("Only the first {} pictures are shown.", kPreviewRows));
+    if (choice.imagePaths.size() > kPreviewSampleCount)
+        samples.notices.push_back(fmt::format("Only the first {} pictures are shown.", kPreviewSampleCount));
     if (choice.imagePaths.empty()) {
-        const Shape shape = settledImageShape(declared, kChartSize);
+        const Shape shape = resolveImageShape(declared, kChartSize);
         samples.rows.push_back(rescaleFromBytes(testChart(shape[0], shape[1], shape[2]), choice.scale));
     }
     return samples;
 }
 
 /// Repeats the images up to kPreviewSampleCount, as long as the pixel count keeps the preview quick.
-void repeatToFill(std::vector<std::shared_ptr<const Picture>>& rows) {
-    constexpr int64_t kMaxPixels = kPreviewRows * 320 * 320;
+void repeatToFill(std::vector<std::shared_ptr<const FloatImage>>& rows) {
+    constexpr int64_t kMaxPixels = kPreviewSampleCount * 320 * 320;
     int64_t pixels = 0;
-    for (size_t row = 0, distinct = rows.size(); row < kPreviewRows; ++row) {
-        const std::shared_ptr<const Picture> image = rows[row % distinct];
+    for (size_t row = 0, distinct = rows.size(); row < kPreviewSampleCount; ++row) {
+        const std::shared_ptr<const FloatImage> image = rows[row % distinct];
         pixels += image->height * image->width;
         if (row >= distinct && pixels <= kMaxPixels) rows.push_back(image);
     }
@@ -67,20 +69,22 @@ void repeatToFill(std::vector<std::shared_ptr<const Picture>>& rows) {
 
 }  // namespace
 
-Samples loadSamples(const Graph& pipeline, const SampleChoice& choice, const Cancelled& cancelled) {
+PreviewSamples loadSamples(const Graph& pipeline, const PreviewSampleSource& choice, const Cancelled& cancelled) {
     const Graph input = inputOnlyGraph(pipeline);
-    Samples samples = choice.data.empty() ? fromImageFiles(imageShapeFor(lowerSound(input, {})), choice)
-                                          : fromData(input, choice.data, cancelled);
+    PreviewSamples samples = choice.data.empty() ? fromImageFiles(imageShapeFor(lowerChecked(input, {})), choice)
+                                                 : fromData(input, choice.data, cancelled);
     repeatToFill(samples.rows);
     return samples;
 }
 
-std::array<double, 2> scaleOfPictures(const DataSurvey* survey) {
-    const bool hasImageArrays = survey != nullptr && survey->kind == DataKind::ArrayFiles && survey->holdsImages();
-    return hasImageArrays ? usualScaleFor(survey->inputs.lowest, survey->inputs.highest) : SampleChoice{}.scale;
+std::array<double, 2> imageValueRangeOf(const DataSummary* dataSummary) {
+    const bool hasImageArrays =
+        dataSummary != nullptr && dataSummary->kind == DataKind::ArrayFiles && dataSummary->holdsImages();
+    return hasImageArrays ? displayRangeFor(dataSummary->inputs.lowest, dataSummary->inputs.highest)
+                          : PreviewSampleSource{}.scale;
 }
 
-bool isPictureFile(const Path& path) {
+bool isImageFile(const Path& path) {
     std::error_code ignored;
     return hasExtensionOf(FileKind::PreviewImage, path) && !std::filesystem::is_directory(path, ignored);
 }

@@ -36,8 +36,8 @@ Colour chartAt(int64_t row, int64_t column, int64_t height, int64_t width) {
 
 }  // namespace
 
-Picture testChart(int64_t height, int64_t width, int64_t channels) {
-    Picture chart{height, width, channels};
+FloatImage testChart(int64_t height, int64_t width, int64_t channels) {
+    FloatImage chart{height, width, channels};
     chart.values.reserve(height * width * channels);
     for (int64_t pixel = 0; pixel < height * width; ++pixel) {
         const auto [red, green, blue] = chartAt(pixel / width, pixel % width, height, width);

@@ -53,7 +53,7 @@ public:
           scalars_(scalars),
           found_{{static_cast<int64_t>(scalars.step), scalars.lossScale}} {
         const Graph& graph = runner.task().graph;
-        for (const size_t node : graph.order()) {
+        for (const size_t node : graph.topologicalOrder()) {
             const auto policy = runner.layerPolicies().find(graph.nodes[node].layer);
             if (policy == runner.layerPolicies().end()) continue;
             if (places_.emplace(policy->first, places_.size()).second)
@@ -70,7 +70,7 @@ public:
 
         const Runner::Result probed = runner_.run(Mode::Probe, batch_, scalars_);
         probed.tryUpdates();
-        for (const Counted& counted : probed.plan().histograms) takeCensus(probed, counted);
+        for (const TensorHistogram& counted : probed.plan().histograms) takeCensus(probed, counted);
         takeUpdates(probed);
         takeNorms(probed);
         std::ranges::move(findPortabilityProblems(probed, runner_.task()), std::back_inserter(found_.alarms));
@@ -91,7 +91,7 @@ public:
 private:
     LayerFigures& figuresOf(const std::string& layer) { return found_.record.layers[places_.at(layer)]; }
 
-    static Exponents exponentsOf(const Runner::Result& probed, const Counted& counted) {
+    static Exponents exponentsOf(const Runner::Result& probed, const TensorHistogram& counted) {
         const auto counts = std::get<std::vector<int32_t>>(probed.read(counted.counts).values);
         int first = 0, end = ExponentHistogram::kExponents;
         while (first < end && counts[first] == 0) ++first;
@@ -106,13 +106,13 @@ private:
                 probed.figure(counted.peak)};
     }
 
-    void takeCensus(const Runner::Result& probed, const Counted& counted) {
+    void takeCensus(const Runner::Result& probed, const TensorHistogram& counted) {
         const auto& [layer, kind, isGradient, weight] = counted.role;
         const Exponents exponents = exponentsOf(probed, counted);
         if (isGradient || kind != Role::Kind::Weight)
             (isGradient ? figuresOf(layer).gradients : figuresOf(layer).outputs) += exponents;
 
-        const Array squares = probed.read(counted.squares);
+        const Array squares = probed.read(counted.sumOfSquares);
         const double flushed = squares.at(1) == 0 ? 0 : std::sqrt(squares.at(1) / squares.at(0));
         if (flushed > 0) found_.flushes.push_back({counted.role, counted.format, flushed});
         if (exponents.overflowed > 0 && !std::exchange(overflowed_, true)) {
@@ -137,7 +137,7 @@ private:
     void takeUpdates(const Runner::Result& probed) {
         std::map<std::string, UpdateTally> tallies;
         std::set<std::string> named;
-        for (const auto& [change, tallied] : probed.plan().triedUpdates) {
+        for (const auto& [change, tallied] : probed.plan().probedUpdates) {
             const std::string& layer = change.role.layer;
             const UpdateTally tally = probed.tally(tallied);
             figuresOf(layer).updates += exponentsOf(probed, change);
@@ -159,8 +159,8 @@ private:
 
     void takeNorms(const Runner::Result& probed) {
         std::map<std::string, double> squares;
-        for (const Sampled& sample : probed.plan().samples) {
-            if (sample.isGradient) squares[sample.layer] += probed.figure(sample.squares);
+        for (const TensorSample& sample : probed.plan().samples) {
+            if (sample.isGradient) squares[sample.layer] += probed.figure(sample.sumOfSquares);
         }
         for (const auto& [layer, sum] : squares) figuresOf(layer).gradientNorm = std::sqrt(sum) / scalars_.lossScale;
     }
@@ -168,11 +168,11 @@ private:
     static std::vector<Array> samplesOf(const Runner::Result& result) {
         std::vector<Array> arrays;
         arrays.reserve(result.plan().samples.size());
-        for (const Sampled& sample : result.plan().samples) arrays.push_back(result.read(sample.picked));
+        for (const TensorSample& sample : result.plan().samples) arrays.push_back(result.read(sample.sampled));
         return arrays;
     }
 
-    void compare(const std::vector<Sampled>& samples, const std::vector<Array>& own,
+    void compare(const std::vector<TensorSample>& samples, const std::vector<Array>& own,
                  const std::vector<Array>& baseline) {
         if (!std::ranges::equal(own, baseline, {}, &Array::shape, &Array::shape))
             throw std::logic_error("a baseline plan samples other tensors than its probe plan");

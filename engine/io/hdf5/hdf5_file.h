@@ -16,9 +16,9 @@ struct Hdf5Contents {
     /// int32.
     std::map<std::string, Array> arrays{};
     /// The groups' string attributes, by "GROUP@NAME". The root's are "@NAME".
-    std::map<std::string, std::vector<std::string>> texts{};
+    std::map<std::string, std::vector<std::string>> attributes{};
     /// For each dataset or link that was not read, the reason.
-    std::map<std::string, std::string> faults{};
+    std::map<std::string, std::string> errors{};
 
     /// Returns the dataset at `path`, or throws an InputError that says why there is none.
     const Array& array(const std::string& path) const;

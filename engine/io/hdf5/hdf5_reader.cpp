@@ -176,8 +176,8 @@ public:
             const auto path = take<std::string>();
             switch (record) {
                 case Record::Group: contents.groups.insert(path); break;
-                case Record::Text: contents.texts[path].push_back(take<std::string>()); break;
-                case Record::Error: contents.faults[path] = take<std::string>(); break;
+                case Record::Text: contents.attributes[path].push_back(take<std::string>()); break;
+                case Record::Error: contents.errors[path] = take<std::string>(); break;
                 case Record::Floats: contents.arrays[path] = takeArray<float>(); break;
                 case Record::Doubles: contents.arrays[path] = takeArray<double>(); break;
                 case Record::Integers: contents.arrays[path] = takeArray<int32_t>(); break;
@@ -223,7 +223,7 @@ private:
 
 const Array& Hdf5Contents::array(const std::string& path) const {
     if (const auto found = arrays.find(path); found != arrays.end()) return found->second;
-    for (const auto& [failed, why] : faults) {
+    for (const auto& [failed, why] : errors) {
         if (path == failed || path.starts_with(failed + '/')) throw InputError(why);
     }
     refuse("it is missing: there is no {}.", path);

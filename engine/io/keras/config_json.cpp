@@ -33,10 +33,10 @@ Value withoutWrappers(const Value& value) {
         return items;
     }
     if (!value.is<Config>()) return value;
-    const JsonPlace object(value);
+    const JsonCursor object(value);
     const Value& className = object["class_name"].value();
     if (std::ranges::count(Value::List{"__tuple__", "__numpy__", "__tensor__", "TensorShape"}, className) > 0) {
-        const JsonPlace held = object["items"] ? object["items"] : object["config"];
+        const JsonCursor held = object["items"] ? object["items"] : object["config"];
         return withoutWrappers((held.value().is<Config>() ? held["value"] : held).value());
     }
     if (className == Value("function")) return object["config"].value();
@@ -53,11 +53,11 @@ Value parseKerasJson(std::string_view bytes) {
 }
 
 Value kerasTensor(const Value::List& history, const Value& shape, const std::string& dtype) {
-    return Configured{"__keras_tensor__", {{"keras_history", history}, {"shape", shape}, {"dtype", dtype}}}.asValue();
+    return ClassConfig{"__keras_tensor__", {{"keras_history", history}, {"shape", shape}, {"dtype", dtype}}}.asValue();
 }
 
 bool isKerasTensor(const Value& argument) {
-    return argument.is<Config>() && JsonPlace(argument)["class_name"].value() == Value("__keras_tensor__");
+    return argument.is<Config>() && JsonCursor(argument)["class_name"].value() == Value("__keras_tensor__");
 }
 
 bool containsKerasTensor(const Value& argument) {

@@ -8,7 +8,7 @@ std::vector<std::string> describeNotes(const ConversionNotes& notes) {
     std::vector<std::string> sentences;
     sentences.reserve(notes.size());
     for (const auto& [note, layers] : notes)
-        sentences.push_back(layers.empty() ? note : fmt::format("{} This concerns {}.", note, someOf(layers)));
+        sentences.push_back(layers.empty() ? note : fmt::format("{} This concerns {}.", note, shortList(layers)));
     return sentences;
 }
 

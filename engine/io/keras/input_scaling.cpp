@@ -16,7 +16,7 @@ constexpr const char* kScalingLayerClass = "Normalization";
 /// Returns the axis of a sample that the columns lie along. A row also fits an input with axes of size 1, such as
 /// [width, 1].
 std::optional<size_t> findColumnAxis(const Shape& sample, int64_t width, bool isForecast) {
-    for (const int64_t size : {width, kOpenSize}) {
+    for (const int64_t size : {width, kDynamicSize}) {
         for (size_t axis = isForecast ? 1 : 0; axis < sample.size(); ++axis) {
             if (sample[axis] == size) return axis;
         }
@@ -48,8 +48,8 @@ Config nextNormalization(ColumnStatistics& remaining, const Value::List& axes) {
 }  // namespace
 
 std::optional<InputScaling> inputScalingFor(const Graph& graph, const DataSpec& data) {
-    if (!data.standardize || !data.coding) return std::nullopt;
-    ColumnStatistics remaining = columnStatistics(*data.coding);
+    if (!data.standardize || !data.tablePreprocessing) return std::nullopt;
+    ColumnStatistics remaining = columnStatistics(*data.tablePreprocessing);
     const int64_t width = std::ssize(remaining.means);
     const LoweredModel model = lower(graph, {});
     if (!model.diagnostics.empty() || model.inputs.size() != 1 || width == 0) return std::nullopt;
@@ -62,7 +62,7 @@ std::optional<InputScaling> inputScalingFor(const Graph& graph, const DataSpec& 
 
     Value::List axes;
     if (width > 1) {
-        const Shape declared = model.declaredSample(model.inputs.front());
+        const Shape declared = model.declaredSampleShape(model.inputs.front());
         const std::optional<size_t> found = findColumnAxis(declared, width, data.task == DataTask::Forecast);
         if (!found) return std::nullopt;
         Shape sample = declared;

@@ -25,7 +25,7 @@ struct ListLayout {
 };
 
 ListLayout listLayout(const OptimizerListSpec& listSpec) {
-    Configured optimizer = listSpec.optimizer;
+    ClassConfig optimizer = listSpec.optimizer;
     const bool usesEma = optimizer.isOn("use_ema"), isKeras2 = listSpec.version.isKeras2();
     optimizer.config.erase("use_ema");
     const OptimizerRule rule = optimizerRule(optimizer);

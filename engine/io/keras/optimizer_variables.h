@@ -4,7 +4,7 @@
 // learning rate) and then the slots (momentum, velocity) of the trainable variables.
 
 #include "engine/io/keras/version.h"
-#include "engine/model/value.h"
+#include "engine/model/config_value.h"
 #include "engine/project/optimizer_state.h"
 
 namespace mantissa {
@@ -15,7 +15,7 @@ inline constexpr size_t kLossScalerScalars = 4;
 
 /// Everything that determines the order of the list.
 struct OptimizerListSpec {
-    Configured optimizer;
+    ClassConfig optimizer;
     /// The trainable variables in Keras's order, with their shapes.
     std::vector<std::pair<std::string, Shape>> variables;
     KerasVersion version;

@@ -27,7 +27,7 @@ bool isUneditedExport(const Graph& saved, const Graph& unscaled, const InputScal
     };
     const auto hasLayer = [&](const Layer& layer) {
         const Layer* const found = saved.findLayer(layer.name);
-        if (found == nullptr || Configured{found->className, found->config}.isOn("invert")) return false;
+        if (found == nullptr || ClassConfig{found->className, found->config}.isOn("invert")) return false;
         return std::ranges::all_of(layer.config, [&](const auto& setting) {
             return found->config.contains(setting.first) && found->config.at(setting.first) == setting.second;
         });
@@ -52,10 +52,10 @@ Config writePreprocessingMetadata(const DataSpec& data, const Graph& graph,
     return written;
 }
 
-DataSpec takePreprocessingMetadata(const JsonPlace& metadata, Graph& graph) {
+DataSpec takePreprocessingMetadata(const JsonCursor& metadata, Graph& graph) {
     DataSpec data = withoutPathsAndSplit(readData(metadata["data"], {}));
     std::vector<std::string> names;
-    for (const JsonPlace& name : metadata["scaling_layers"].items()) {
+    for (const JsonCursor& name : metadata["scaling_layers"].items()) {
         if (graph.findLayer(name.string()) != nullptr) names.push_back(name.string());
     }
     if (names.empty()) return data;

@@ -16,6 +16,6 @@ Config writePreprocessingMetadata(const DataSpec& data, const Graph& graph, cons
 /// Reads the metadata back, and removes the scaling layers from `graph`, since the preprocessing does their work.
 /// Scaling layers that have been edited since the export stay, and standardisation is turned off instead. Throws
 /// InputError.
-DataSpec takePreprocessingMetadata(const JsonPlace& metadata, Graph& graph);
+DataSpec takePreprocessingMetadata(const JsonCursor& metadata, Graph& graph);
 
 }  // namespace mantissa

@@ -8,9 +8,9 @@
 namespace mantissa {
 namespace {
 
-std::vector<std::string> readStrings(const JsonPlace& json) {
+std::vector<std::string> readStrings(const JsonCursor& json) {
     std::vector<std::string> strings;
-    for (const JsonPlace& item : json.items()) strings.push_back(item.string());
+    for (const JsonCursor& item : json.items()) strings.push_back(item.string());
     return strings;
 }
 
@@ -18,13 +18,14 @@ Value::List listOf(const std::vector<std::string>& strings) {
     return {strings.begin(), strings.end()};
 }
 
-TableCoding readTablePreprocessing(const JsonPlace& json) {
+TablePreprocessing readTablePreprocessing(const JsonCursor& json) {
     json.allowOnly({"features", "target", "classes", "target_decimal"});
-    TableCoding preprocessing{{}, json["target"] ? json["target"].string() : "", readStrings(json["classes"])};
+    TablePreprocessing preprocessing{{}, json["target"] ? json["target"].string() : "", readStrings(json["classes"])};
     if (json["target_decimal"]) preprocessing.targetDecimal = readName(json["target_decimal"], kDecimalMarks);
-    for (const JsonPlace& item : json["features"].items()) {
+    for (const JsonCursor& item : json["features"].items()) {
         item.allowOnly({"name", "categories", "mean", "deviation", "decimal"});
-        FeatureCoding& feature = preprocessing.features.emplace_back(FeatureCoding{item["name"].string()});
+        FeaturePreprocessing& feature =
+            preprocessing.features.emplace_back(FeaturePreprocessing{item["name"].string()});
         if (item["categories"]) feature.categories = readStrings(item["categories"]);
         if (item["mean"]) feature.mean = item["mean"].number();
         if (item["deviation"]) feature.deviation = item["deviation"].number();
@@ -35,7 +36,7 @@ TableCoding readTablePreprocessing(const JsonPlace& json) {
     return preprocessing;
 }
 
-Config writeTablePreprocessing(const TableCoding& preprocessing) {
+Config writeTablePreprocessing(const TablePreprocessing& preprocessing) {
     Value::List features;
     for (const auto& [name, categories, mean, deviation, decimal] : preprocessing.features) {
         Config feature = categories ? Config{{"name", name}, {"categories", listOf(*categories)}}
@@ -50,16 +51,17 @@ Config writeTablePreprocessing(const TableCoding& preprocessing) {
     return written;
 }
 
-std::u32string readCharacterSet(const JsonPlace& json) {
+std::u32string readCharacterSet(const JsonCursor& json) {
     std::u32string characters = charactersOf(json.string());
-    if (characters.size() > kMaxAlphabet || std::set(characters.begin(), characters.end()).size() != characters.size())
-        json.refuseAsNot(fmt::format("at most {} characters, none of them twice", kMaxAlphabet));
+    if (characters.size() > kMaxVocabularySize ||
+        std::set(characters.begin(), characters.end()).size() != characters.size())
+        json.refuseAsNot(fmt::format("at most {} characters, none of them twice", kMaxVocabularySize));
     if (!characters.starts_with(U'\0') && characters.find(U' ') == std::u32string::npos)
         json.refuseAsNot("an alphabet that has a space to pad with, or starts with \\u0000");
     return characters;
 }
 
-Vocabulary readVocabulary(const JsonPlace& json) {
+Vocabulary readVocabulary(const JsonCursor& json) {
     json.allowOnly({"source", "target", "source_length", "target_length"});
     Vocabulary vocabulary{.target = readCharacterSet(json["target"]),
                           .targetLength = json["target_length"].integer(1, kMaxWindow)};
@@ -80,7 +82,7 @@ Config writeVocabulary(const Vocabulary& vocabulary) {
 
 }  // namespace
 
-Path readPath(const JsonPlace& json, const Path& folder) {
+Path readPath(const JsonCursor& json, const Path& folder) {
     return json && !json.string().empty() ? std::filesystem::absolute(folder / json.string()).lexically_normal()
                                           : Path();
 }
@@ -93,7 +95,7 @@ void writePath(Config& object, const char* key, const Path& path, const Path& fo
     object[key] = (related ? full.lexically_relative(base) : full).string();
 }
 
-DataSpec readData(const JsonPlace& json, const Path& folder) {
+DataSpec readData(const JsonCursor& json, const Path& folder) {
     json.allowOnly({"path", "generated", "validation_path", "validation_split", "target", "features", "task",
                     "standardize", "decimal", "coding", "window", "horizon", "pairs", "pad_left", "vocabulary",
                     "classes"});
@@ -106,7 +108,7 @@ DataSpec readData(const JsonPlace& json, const Path& folder) {
     if (json["task"]) data.task = readName(json["task"], kDataTasks);
     if (json["standardize"]) data.standardize = json["standardize"].flag();
     if (json["decimal"]) data.decimal = readName(json["decimal"], kDecimalMarks);
-    if (json["coding"]) data.coding = readTablePreprocessing(json["coding"]);
+    if (json["coding"]) data.tablePreprocessing = readTablePreprocessing(json["coding"]);
     if (json["window"]) data.window = json["window"].integer(0, kMaxWindow);
     if (json["horizon"]) data.horizon = json["horizon"].integer(1, kMaxWindow);
     if (json["pairs"]) data.pairs = json["pairs"].integer(0, INT32_MAX);
@@ -127,7 +129,7 @@ Config writeData(const DataSpec& data, const Path& folder) {
     if (data.task != DataTask::Auto) written["task"] = kDataTasks.of(data.task);
     if (data.standardize) written["standardize"] = true;
     if (data.decimal != DecimalMark::Auto) written["decimal"] = kDecimalMarks.of(data.decimal);
-    if (data.coding) written["coding"] = writeTablePreprocessing(*data.coding);
+    if (data.tablePreprocessing) written["coding"] = writeTablePreprocessing(*data.tablePreprocessing);
     if (data.window != 0) written["window"] = data.window;
     if (data.horizon != 1) written["horizon"] = data.horizon;
     if (data.pairs != 0) written["pairs"] = data.pairs;

@@ -5,7 +5,7 @@
 namespace mantissa {
 namespace {
 
-Source readSource(const JsonPlace& json) {
+Source readSource(const JsonCursor& json) {
     if (json.value().is<std::string>()) return {json.string()};
     if (!json.value().is<Value::List>() || json.items().size() != 2) json.refuseAsNot("a name, or [name, output]");
     return {json.items()[0].string(), static_cast<size_t>(json.items()[1].integer(0, kMaxNodes))};
@@ -15,11 +15,11 @@ Value writeSource(const Source& source) {
     return source.output == 0 ? Value(source.node) : Value::List{source.node, static_cast<int64_t>(source.output)};
 }
 
-void readPort(const JsonPlace& json, const std::string& port, Node& node) {
-    for (const JsonPlace& source : json.items()) node.ports[port].push_back(readSource(source));
+void readPort(const JsonCursor& json, const std::string& port, Node& node) {
+    for (const JsonCursor& source : json.items()) node.ports[port].push_back(readSource(source));
 }
 
-Node readCall(const JsonPlace& call, const std::string& layer, size_t index) {
+Node readCall(const JsonCursor& call, const std::string& layer, size_t index) {
     Node node{call["name"] ? call["name"].string() : callName(layer, index), layer};
     if (call["training"]) node.training = call["training"].flag();
     for (const auto& [key, sources] : call.members()) {
@@ -40,7 +40,7 @@ Config writeCall(const Node& node, size_t index) {
     return call;
 }
 
-void readLayer(const JsonPlace& json, Graph& graph) {
+void readLayer(const JsonCursor& json, Graph& graph) {
     json.allowOnly({"name", "class", "config", "trainable", "input_dtype", kMainPort, "calls"});
     const Layer& layer = graph.layers.emplace_back(
         Layer{json["name"].string(), json["class"].string(), json["config"].config(),
@@ -49,7 +49,7 @@ void readLayer(const JsonPlace& json, Graph& graph) {
         return readPort(json[kMainPort], kMainPort, graph.nodes.emplace_back(Node{layer.name, layer.name}));
     if (json[kMainPort]) refuse("{} has both inputs and calls. Keep one.", json.path());
     size_t index = 0;
-    for (const JsonPlace& call : json["calls"].items()) graph.nodes.push_back(readCall(call, layer.name, index++));
+    for (const JsonCursor& call : json["calls"].items()) graph.nodes.push_back(readCall(call, layer.name, index++));
 }
 
 Config writeLayer(const Layer& layer, const Value::List& calls) {
@@ -68,11 +68,11 @@ Config writeLayer(const Layer& layer, const Value::List& calls) {
 
 }  // namespace
 
-Graph readGraph(const JsonPlace& model) {
+Graph readGraph(const JsonCursor& model) {
     if (!model) model.refuseAsNot("an object with layers and outputs");
     Graph graph{model["name"] ? model["name"].string() : ""};
-    for (const JsonPlace& layer : model["layers"].items()) readLayer(layer, graph);
-    for (const JsonPlace& output : model["outputs"].items()) {
+    for (const JsonCursor& layer : model["layers"].items()) readLayer(layer, graph);
+    for (const JsonCursor& output : model["outputs"].items()) {
         if (output.value().is<std::string>()) {
             graph.outputs.push_back({output.string(), {output.string()}});
         } else {

@@ -7,7 +7,7 @@
 
 namespace mantissa {
 
-Graph readGraph(const JsonPlace& model);
+Graph readGraph(const JsonCursor& model);
 Config writeGraph(const Graph& graph);
 
 }  // namespace mantissa

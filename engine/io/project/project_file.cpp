@@ -1,8 +1,8 @@
 #include "engine/io/project/project_file.h"
 
+#include "engine/io/array_digest.h"
 #include "engine/io/array_files.h"
 #include "engine/io/bundled_files.h"
-#include "engine/io/digests.h"
 #include "engine/io/project/data_json.h"
 #include "engine/io/project/project_json.h"
 #include "engine/io/zip_archive.h"
@@ -46,7 +46,7 @@ void refuseIfNotAProject(const Path& path) {
 /// Checks the weights against the digest in the project. If they differ and Mantissa wrote them, they belong to another
 /// project and are refused. If another program wrote them, the user has changed them on purpose, and gets a note.
 void checkWeightsDigest(Project& project, const std::string& savedDigest) {
-    if (savedDigest.empty() || project.weightsPath.empty() || digestOf(*project.weights) == savedDigest) return;
+    if (savedDigest.empty() || project.weightsPath.empty() || digestOfArrays(*project.weights) == savedDigest) return;
     const std::string name = project.weightsPath.filename().string();
     if (importFormatOf(project.weightsPath) == nullptr &&
         ZipReader(project.weightsPath, "weights").wasSavedByMantissa())
@@ -69,15 +69,15 @@ std::optional<Project> tryReadProject(const Path& path) {
 DataSpec preprocessingFromComment(const std::string& comment) {
     if (!comment.starts_with(fmt::format("{{\"{}", kCommentKey))) return {};
     const Value document = parseJson(comment);
-    return readData(JsonPlace(document)[kCommentKey], {});
+    return readData(JsonCursor(document)[kCommentKey], {});
 }
 
 /// Writes the weights with the preprocessing of `data` in the zip comment, which NumPy ignores. Returns false if the
 /// preprocessing is too long for a comment, and so is left out.
 bool saveWeights(const Path& path, const std::vector<NamedArray>& weights, const DataSpec& data) {
     DataSpec fitted;
-    fitted.takeCodingOf(data);
-    const std::string comment = fitted.hasCoding() ? jsonLine({{kCommentKey, writeData(fitted, {})}}) : "";
+    fitted.copyPreprocessingFrom(data);
+    const std::string comment = fitted.hasPreprocessing() ? jsonLine({{kCommentKey, writeData(fitted, {})}}) : "";
     const bool fits = comment.size() <= kMaxZipComment;
     saveNpz(path, weights, fits ? comment : "");
     return fits;
@@ -149,7 +149,7 @@ void saveProject(const Project& project, const Path& path) {
     // The project goes first: it holds the digest, so that a crash between the two leaves a pair that is known to be
     // broken, and it is small enough to put back.
     const std::string earlier = file.exists() ? readAll(streamFile(path), kMaxJsonBytes) : "";
-    file.write(projectJson(saved, folder, digestOf(*project.weights)));
+    file.write(projectJson(saved, folder, digestOfArrays(*project.weights)));
     try {
         weights.commit();
     } catch (const InputError&) {
@@ -172,7 +172,7 @@ Project readProjectFile(const Path& path) {
     if (project.title.empty()) project.title = path.stem().string();
     const DataSpec trainedOn = loadWeights(project);
     checkWeightsDigest(project, savedDigest);
-    if (savedDigest.empty() && !project.data.hasCoding()) project.data.takeCodingOf(trainedOn);
+    if (savedDigest.empty() && !project.data.hasPreprocessing()) project.data.copyPreprocessingFrom(trainedOn);
     return project;
 }
 

@@ -12,37 +12,37 @@ namespace {
 
 constexpr const char* kVersionKey = "mantissa_project";
 
-std::map<std::string, Offset> readOffsets(const JsonPlace& json) {
-    std::map<std::string, Offset> offsets;
+std::map<std::string, NodeOffset> readOffsets(const JsonCursor& json) {
+    std::map<std::string, NodeOffset> offsets;
     for (const auto& [node, offset] : json.members()) {
-        const std::vector<JsonPlace> both = offset.items();
+        const std::vector<JsonCursor> both = offset.items();
         if (both.size() != 2) offset.refuseAsNot("[x, y]");
-        offsets[node] = {static_cast<int>(both[0].integer(-kMaxOffset, kMaxOffset)),
-                         static_cast<int>(both[1].integer(-kMaxOffset, kMaxOffset))};
+        offsets[node] = {static_cast<int>(both[0].integer(-kMaxNodeOffset, kMaxNodeOffset)),
+                         static_cast<int>(both[1].integer(-kMaxNodeOffset, kMaxNodeOffset))};
     }
     return offsets;
 }
 
-Configured readConfigured(const JsonPlace& json) {
+ClassConfig readConfigured(const JsonCursor& json) {
     return {json["class"].string(), json["config"].config()};
 }
 
-Config writeConfigured(const Configured& configured) {
+Config writeConfigured(const ClassConfig& configured) {
     return {{"class", configured.className}, {"config", configured.config}};
 }
 
-TrainingConfig readTrainingConfig(const JsonPlace& json) {
+TrainingConfig readTrainingConfig(const JsonCursor& json) {
     json.allowOnly({"optimizer", "rate_changes", "warmup_steps", "losses", "batch_size", "epochs", "steps", "seed",
                     "shuffle", "replicas", "early_stopping", "probe_every", "strategy", "gradient_transport"});
     TrainingConfig training;
     json["optimizer"].allowOnly({"class", "config"});
     if (json["optimizer"]) training.optimizer = readConfigured(json["optimizer"]);
-    for (const JsonPlace& change : json["rate_changes"].items()) {
+    for (const JsonCursor& change : json["rate_changes"].items()) {
         change.allowOnly({"after_epochs", "factor"});
         training.rateChanges.push_back(
             {change["after_epochs"].number(0, kMaxCount), change["factor"].number(0, kMaxCount)});
     }
-    for (const JsonPlace& loss : json["losses"].items()) {
+    for (const JsonCursor& loss : json["losses"].items()) {
         loss.allowOnly({"output", "class", "config", "weight"});
         training.losses.push_back(
             {loss["output"].string(), readConfigured(loss), loss["weight"] ? loss["weight"].number() : 1});
@@ -88,17 +88,17 @@ Config writeTrainingConfig(const TrainingConfig& training) {
     return written;
 }
 
-LossScaleSettings readLossScale(const JsonPlace& json) {
+LossScaleSettings readLossScale(const JsonCursor& json) {
     const Config config = json.config();
-    return within(json.path(), [&] { return lossScaleFrom(config); });
+    return within(json.path(), [&] { return lossScaleFromConfig(config); });
 }
 
-Policy readPolicy(const JsonPlace& json) {
+Policy readPolicy(const JsonCursor& json) {
     const std::string name = json.string();
     return within(json.path(), [&] { return Policy::parse(name); });
 }
 
-Variant readVariant(const JsonPlace& json, const Graph& graph) {
+Variant readVariant(const JsonCursor& json, const Graph& graph) {
     json.allowOnly({"name", "policy", "layer_policies", "update", "loss_scale"});
     Variant variant{json["name"].string(), {readPolicy(json["policy"])}, readLossScale(json["loss_scale"])};
     for (const auto& [layer, policy] : json["layer_policies"].members()) {
@@ -114,17 +114,17 @@ Config writeVariant(const Variant& variant) {
     for (const auto& [layer, policy] : variant.policies.overrides) overrides[layer] = policy.name();
     Config written{{"name", variant.name},
                    {"policy", variant.policies.global.name()},
-                   {"loss_scale", lossScaleConfig(variant.lossScale)}};
+                   {"loss_scale", lossScaleToConfig(variant.lossScale)}};
     if (!overrides.empty()) written["layer_policies"] = overrides;
     if (variant.policies.update != UpdateMode::Nearest) written["update"] = kUpdateModes.of(variant.policies.update);
     return written;
 }
 
-std::vector<Variant> readVariants(const JsonPlace& json, const Graph& graph) {
-    const std::vector<JsonPlace> items = json.items();
+std::vector<Variant> readVariants(const JsonCursor& json, const Graph& graph) {
+    const std::vector<JsonCursor> items = json.items();
     if (items.size() > kMaxVariants) refuse("it has {} variants; the limit is {}.", items.size(), kMaxVariants);
     std::vector<Variant> variants;
-    for (const JsonPlace& item : items) {
+    for (const JsonCursor& item : items) {
         const std::string name = variants.emplace_back(readVariant(item, graph)).name;
         if (std::ranges::count(variants, name, &Variant::name) > 1) refuse("two variants are called '{}'.", name);
     }
@@ -132,7 +132,7 @@ std::vector<Variant> readVariants(const JsonPlace& json, const Graph& graph) {
 }
 
 Project readProject(const Value& document, const Path& folder) {
-    const JsonPlace root(document);
+    const JsonCursor root(document);
     if (!document.is<Config>() || !root[kVersionKey])
         refuse(R"(this is not a Mantissa project: it has no "{}" key.)", kVersionKey);
     if (const int64_t version = root[kVersionKey].integer(1, kMaxCount); version > kProjectVersion) {
@@ -179,7 +179,7 @@ Value withSetting(const Value& at, std::string_view path, const Value& setting) 
     if (at.is<Value::List>()) {
         Value::List items = at.as<Value::List>();
         for (size_t i = 0; i < items.size(); ++i) {
-            const bool named = items[i].is<Config>() && JsonPlace(items[i])["name"].value() == Value(key);
+            const bool named = items[i].is<Config>() && JsonCursor(items[i])["name"].value() == Value(key);
             if (!named && key != std::to_string(i)) continue;
             items[i] = withSetting(items[i], rest, setting);
             return items;
@@ -205,7 +205,7 @@ Value jsonOrText(const std::string& given) {
 Project parseProject(std::string_view json, const Path& folder, std::string* weightsDigest) {
     const Value document = parseJson(json);
     Project project = readProject(document, folder);
-    if (const JsonPlace digest = JsonPlace(document)["model"]["weights_digest"]; digest && weightsDigest != nullptr)
+    if (const JsonCursor digest = JsonCursor(document)["model"]["weights_digest"]; digest && weightsDigest != nullptr)
         *weightsDigest = digest.string();
     return project;
 }

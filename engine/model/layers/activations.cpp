@@ -1,6 +1,6 @@
 // The activation layers (Activation, ReLU, LeakyReLU, PReLU, ELU and Softmax), and the "activation" setting of others.
 
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
 namespace {
@@ -87,7 +87,7 @@ Tensors lowerSoftmax(LayerCall& call) {
     const Shape shape = program.shape(x);
     TensorId mask = call.rawInputs().front().mask;
     if (mask != kNoTensor && (program.shape(mask).size() <= axis || !call.settings.flag("use_mask"))) mask = kNoTensor;
-    for (const Signal& connected : call.rawInputs(kMaskPort)) {
+    for (const MaskedTensor& connected : call.rawInputs(kMaskPort)) {
         if (connected.tensor == call.rawInputs().front().mask) continue;
         Shape maskShape = program.shape(connected.tensor);
         if (maskShape.size() < shape.size())

@@ -1,7 +1,7 @@
 // Layers for the operators and keras.ops functions of a Keras model that have no Keras layer of their own.
 
-#include "engine/model/layers/families.h"
-#include "engine/model/subscripts.h"
+#include "engine/model/layers/layer_helpers.h"
+#include "engine/model/slice_notation.h"
 
 namespace mantissa {
 namespace {
@@ -10,7 +10,7 @@ using enum FieldKind;
 
 /// Returns the setting `key` as a constant that broadcasts to `shape`. Axes align from the last, as in NumPy.
 TensorId constantFor(LayerCall& call, const char* key, const Shape& shape) {
-    auto [constantShape, values] = call.settings.grid(key);
+    auto [constantShape, values] = call.settings.numberArray(key);
     const std::string given = describe(constantShape);
     if (constantShape.size() < shape.size())
         constantShape.insert(constantShape.begin(), shape.size() - constantShape.size(), 1);
@@ -128,8 +128,8 @@ std::vector<LayerSpec> arithmeticLayers() {
     return {
         {.className = "Affine",
          .summary = "Multiplies by a constant and adds another, as x * 2 + 1 does.",
-         .fields = {{"scale", FieldKind::Grid, 1.0, "A number, or lists of them for the last axes."},
-                    {"offset", FieldKind::Grid, 0.0, "Added after scaling."},
+         .fields = {{"scale", FieldKind::NumberArray, 1.0, "A number, or lists of them for the last axes."},
+                    {"offset", FieldKind::NumberArray, 0.0, "Added after scaling."},
                     keepMaskField()},
          .lower = lowerAffine,
          .traits = {KeepsMask, KerasOperationOnly}},

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
 namespace {
@@ -21,7 +21,7 @@ Draw::Parameters drawParameters(double low, double high) {
 }
 
 Draw::Parameters intervalToDrawFrom(const Settings& settings, const char* key, double scale = 1) {
-    const auto [low, high] = settings.span(key);
+    const auto [low, high] = settings.interval(key);
     return drawParameters(low * scale, high * scale);
 }
 
@@ -62,24 +62,24 @@ std::string describeContrast(double factor, double) {
 }
 
 TensorId drawPerImage(LayerCall& call, TensorId images, const Draw& how, int64_t count,
-                      decltype(Drawn::describe) describe) {
+                      decltype(AugmentationDraws::describe) describe) {
     const TensorId amounts = call.draw(how, call.program.shape(images)[0], count);
     call.recordDraws(amounts, describe);
     return amounts;
 }
 
-Tensors emitWarp(LayerCall& call, TensorId x, const Warping& how, TensorId amounts, const Shape& shape) {
+Tensors emitWarp(LayerCall& call, TensorId x, const WarpOptions& how, TensorId amounts, const Shape& shape) {
     const TensorId y = call.result(shape);
     call.program.emit(Warp{how, amounts, x, y});
     return {y};
 }
 
 /// Warps x, with the layer's interpolation and fill settings.
-Tensors warpWithSettings(LayerCall& call, TensorId x, Warping::Kind kind, TensorId amounts) {
+Tensors warpWithSettings(LayerCall& call, TensorId x, WarpOptions::Kind kind, TensorId amounts) {
     const Settings& settings = call.settings;
-    const Warping how{kind, settings.choice("interpolation") == "bilinear",
-                      kFillModes.parse(settings.choice("fill_mode")), settings.real("fill_value"),
-                      call.coordinateFormat()};
+    const WarpOptions how{kind, settings.choice("interpolation") == "bilinear",
+                          kFillModes.parse(settings.choice("fill_mode")), settings.real("fill_value"),
+                          call.coordinateFormat()};
     return emitWarp(call, x, how, amounts, call.program.shape(x));
 }
 
@@ -87,9 +87,9 @@ Tensors flip(LayerCall& call, TensorId x) {
     const auto coinUnless = [&](const char* mode) {
         return drawParameters(0, call.settings.choice("mode") == mode ? 0 : 1);
     };
-    const TensorId flips =
-        drawPerImage(call, x, {Draw::Kind::Whole, coinUnless("horizontal"), coinUnless("vertical")}, 2, describeFlip);
-    return emitWarp(call, x, {.kind = Warping::Kind::Flip, .coordinates = call.accumulatorFormat()}, flips,
+    const TensorId flips = drawPerImage(
+        call, x, {Draw::Kind::UniformInt, coinUnless("horizontal"), coinUnless("vertical")}, 2, describeFlip);
+    return emitWarp(call, x, {.kind = WarpOptions::Kind::Flip, .coordinates = call.accumulatorFormat()}, flips,
                     call.program.shape(x));
 }
 
@@ -97,13 +97,13 @@ Tensors zoom(LayerCall& call, TensorId x) {
     const bool hasWidthFactor = call.settings.has("width_factor");
     const Draw how{Draw::Kind::Uniform, intervalToDrawFrom(call.settings, "height_factor"),
                    intervalToDrawFrom(call.settings, hasWidthFactor ? "width_factor" : "height_factor")};
-    return warpWithSettings(call, x, Warping::Kind::Zoom,
+    return warpWithSettings(call, x, WarpOptions::Kind::Zoom,
                             drawPerImage(call, x, how, hasWidthFactor ? 2 : 1, describeZoom));
 }
 
 Tensors rotate(LayerCall& call, TensorId x) {
     const Draw::Parameters turns = intervalToDrawFrom(call.settings, "factor");
-    return warpWithSettings(call, x, Warping::Kind::Turn,
+    return warpWithSettings(call, x, WarpOptions::Kind::Rotate,
                             drawPerImage(call, x, {Draw::Kind::Uniform, turns, turns}, 1, describeRotation));
 }
 
@@ -112,11 +112,11 @@ Tensors translate(LayerCall& call, TensorId x) {
     const Draw how{Draw::Kind::Uniform,
                    intervalToDrawFrom(call.settings, "height_factor", static_cast<double>(shape[1])),
                    intervalToDrawFrom(call.settings, "width_factor", static_cast<double>(shape[2]))};
-    return warpWithSettings(call, x, Warping::Kind::Shift, drawPerImage(call, x, how, 2, describeShift));
+    return warpWithSettings(call, x, WarpOptions::Kind::Shift, drawPerImage(call, x, how, 2, describeShift));
 }
 
 std::array<double, 2> valueRangeOf(const Settings& settings) {
-    if (settings.reals("value_range").size() == 2) return settings.span("value_range");
+    if (settings.reals("value_range").size() == 2) return settings.interval("value_range");
     refuse("value_range is {}, but must be the lowest value and the highest.",
            settings.value("value_range").describe());
 }
@@ -131,7 +131,8 @@ Tensors clippedSum(LayerCall& call, const Tensors& terms) {
 }
 
 /// Returns one uniform draw for each image, as [batch, 1, 1, 1].
-TensorId uniformPerImage(LayerCall& call, TensorId x, Draw::Parameters range, decltype(Drawn::describe) describe) {
+TensorId uniformPerImage(LayerCall& call, TensorId x, Draw::Parameters range,
+                         decltype(AugmentationDraws::describe) describe) {
     const TensorId amounts = drawPerImage(call, x, {Draw::Kind::Uniform, range, range}, 1, describe);
     return call.program.view(amounts, {call.program.shape(x)[0], 1, 1, 1});
 }
@@ -144,7 +145,7 @@ Tensors adjustBrightness(LayerCall& call, TensorId x) {
 
 Tensors adjustContrast(LayerCall& call, TensorId x) {
     Program& program = call.program;
-    const auto [less, more] = call.settings.span("factor");
+    const auto [less, more] = call.settings.interval("factor");
     const TensorId factor = uniformPerImage(call, x, drawParameters(1 - std::abs(less), 1 + more), describeContrast);
     const Shape shape = program.shape(x);
     const TensorType wide{shape, call.accumulatorFormat()};
@@ -170,8 +171,8 @@ Tensors lowerRandomCrop(LayerCall& call) {
     const auto slack = [&](size_t axis) {
         return drawParameters(0, static_cast<double>(shape[axis] - cropShape[axis]));
     };
-    const Draw how{Draw::Kind::Whole, slack(1), slack(2), !call.settings.flag("for_each_image")};
-    return emitWarp(call, x, {.kind = Warping::Kind::Crop, .coordinates = call.accumulatorFormat()},
+    const Draw how{Draw::Kind::UniformInt, slack(1), slack(2), !call.settings.flag("for_each_image")};
+    return emitWarp(call, x, {.kind = WarpOptions::Kind::Crop, .coordinates = call.accumulatorFormat()},
                     drawPerImage(call, x, how, 2, describeCrop), cropShape);
 }
 
@@ -188,7 +189,7 @@ Tensors lowerGaussianNoise(LayerCall& call) {
 Field factorField(const char* key, Value initial, const char* help, double min = -1) {
     const bool isRequired = !initial.isNull();
     return {.key = key,
-            .kind = Span,
+            .kind = Interval,
             .initial = std::move(initial),
             .help = help,
             .min = min,

@@ -1,6 +1,6 @@
 // 1D and 2D convolutions: plain, depthwise, separable and transposed.
 
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
 namespace {

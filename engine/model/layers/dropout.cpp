@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
 namespace {
@@ -18,7 +18,7 @@ Shape noiseShapeOf(const Settings& settings, const Shape& shape) {
     if (fits) noise.insert(noise.begin(), shape.size() - noise.size(), 1);
     for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
         // The data decides the batch size, so any size above 1 there means the whole batch.
-        if (noise[axis] == kOpenSize || (axis == 0 && noise[axis] > 1)) noise[axis] = shape[axis];
+        if (noise[axis] == kDynamicSize || (axis == 0 && noise[axis] > 1)) noise[axis] = shape[axis];
         fits = noise[axis] == 1 || noise[axis] == shape[axis];
     }
     if (fits) return noise;

@@ -2,7 +2,7 @@
 
 #include <cctype>
 
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
 namespace {

@@ -1,6 +1,6 @@
 // Embedding and PositionEmbedding.
 
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
 namespace {
@@ -63,7 +63,7 @@ TensorId linearProjection(LayerCall& call, TensorId x, TensorId kernel, TensorId
     return y;
 }
 
-std::vector<LayerSpec> coreLayers() {
+std::vector<LayerSpec> inputAndDenseLayers() {
     using enum LayerTrait;
     return {
         {.className = kInputClass,

@@ -6,25 +6,25 @@
 
 namespace mantissa {
 
-std::vector<LayerSpec> coreLayers();
+std::vector<LayerSpec> inputAndDenseLayers();
 std::vector<LayerSpec> dropoutLayers();
 std::vector<LayerSpec> resizingLayers();
-std::vector<LayerSpec> scalingLayers();
+std::vector<LayerSpec> rescalingLayers();
 std::vector<LayerSpec> augmentationLayers();
-std::vector<LayerSpec> framingLayers();
+std::vector<LayerSpec> paddingAndCroppingLayers();
 std::vector<LayerSpec> convolutionLayers();
 std::vector<LayerSpec> poolingLayers();
 std::vector<LayerSpec> recurrentLayers();
 std::vector<LayerSpec> wrapperLayers();
 std::vector<LayerSpec> embeddingLayers();
-std::vector<LayerSpec> attentionLayers();
+std::vector<LayerSpec> multiHeadAttentionLayers();
 std::vector<LayerSpec> normalizationLayers();
 std::vector<LayerSpec> activationLayers();
 std::vector<LayerSpec> reshapingLayers();
 std::vector<LayerSpec> mergingLayers();
 std::vector<LayerSpec> maskLayers();
 std::vector<LayerSpec> einsumLayers();
-std::vector<LayerSpec> scoringLayers();
+std::vector<LayerSpec> luongAndBahdanauAttentionLayers();
 std::vector<LayerSpec> arithmeticLayers();
 
 }  // namespace mantissa

@@ -1,6 +1,6 @@
 // Attention (Luong) and AdditiveAttention (Bahdanau), which have no projections.
 
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
 namespace {
@@ -96,7 +96,7 @@ Tensors lowerUnprojectedAttention(LayerCall& call) {
 
 }  // namespace
 
-std::vector<LayerSpec> scoringLayers() {
+std::vector<LayerSpec> luongAndBahdanauAttentionLayers() {
     const auto fields = [](bool scales) {
         return Fields{{"use_scale", Flag, scales, "Whether the scores have a learnt factor."},
                       {"use_causal_mask", Flag, false, "Whether each step sees only itself and those before it."},

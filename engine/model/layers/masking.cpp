@@ -1,6 +1,6 @@
 // Masking, and the keras.ops functions with which a saved Functional model computes its masks.
 
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
 namespace {
@@ -39,7 +39,7 @@ Tensors lowerAny(LayerCall& call) {
 template <Combine::Kind Kind>
 Tensors lowerLogical(LayerCall& call) {
     Tensors masks;
-    for (const Signal& input : call.rawInputs()) masks.push_back(asMask(call.program, input.tensor));
+    for (const MaskedTensor& input : call.rawInputs()) masks.push_back(asMask(call.program, input.tensor));
     Shape broadcastShape = call.program.shape(masks[0]);
     const Shape other = call.program.shape(masks[1]);
     if (!std::ranges::equal(broadcastShape, other, [](int64_t a, int64_t b) { return a == b || a == 1 || b == 1; }))

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
 namespace {
@@ -19,7 +19,7 @@ std::string describeShapes(const Program& program, const Tensors& tensors) {
 void mergeMasks(LayerCall& call, const Shape& outputShape) {
     const bool anyHides = call.settings.choice("hidden_by") == "any";
     Tensors masks;
-    for (const Signal& input : call.rawInputs()) {
+    for (const MaskedTensor& input : call.rawInputs()) {
         if (anyHides && input.mask == kNoTensor) continue;
         if (input.mask == kNoTensor || call.program.shape(input.tensor).size() != outputShape.size()) return;
         masks.push_back(input.mask);
@@ -36,7 +36,7 @@ void mergeMasks(LayerCall& call, const Shape& outputShape) {
 void concatenateMasks(LayerCall& call, size_t axis, const Shape& outputShape) {
     Program& program = call.program;
     size_t rank = 0;
-    for (const Signal& part : call.rawInputs())
+    for (const MaskedTensor& part : call.rawInputs())
         rank = std::max(rank, part.mask == kNoTensor ? 0 : program.shape(part.mask).size());
     if (axis >= rank) return mergeMasks(call, outputShape);
     const auto leading = [&](Shape shape) {
@@ -44,7 +44,7 @@ void concatenateMasks(LayerCall& call, size_t axis, const Shape& outputShape) {
         return shape;
     };
     Concat concat{axis, {}, program.add({leading(outputShape)})};
-    for (const Signal& part : call.rawInputs()) {
+    for (const MaskedTensor& part : call.rawInputs()) {
         const Shape shape = leading(program.shape(part.tensor));
         const bool has = part.mask != kNoTensor && program.shape(part.mask) == shape;
         concat.parts.push_back(has ? program.cast(part.mask, kFloat32) : program.filled({shape}, true));
@@ -90,7 +90,7 @@ Tensors lowerAdd(LayerCall& call) {
 Tensors lowerMultiply(LayerCall& call) {
     if (!call.settings.flag("use_mask")) return combine(call, Combine::Kind::Product, call.inputs());
     Tensors factors;
-    for (const Signal& input : call.rawInputs())
+    for (const MaskedTensor& input : call.rawInputs())
         factors.push_back(applyMask(call.program, input.mask, call.cast(input.tensor), 1));
     const TensorId product = combine(call, Combine::Kind::Product, factors).front();
     return {applyMask(call.program, call.outputMask(), product)};
@@ -114,7 +114,7 @@ Tensors lowerMaximumOrMinimum(LayerCall& call) {
     const auto negateIfMinimum = [&](TensorId x) { return IsMaximum ? x : program.map({Function::Affine, -1}, x); };
     const bool usesMasks = call.settings.flag("use_mask");
     Tensors inputs;
-    for (const Signal& input : call.rawInputs()) {
+    for (const MaskedTensor& input : call.rawInputs()) {
         const TensorId x = negateIfMinimum(call.cast(input.tensor));
         inputs.push_back(usesMasks ? applyMask(program, input.mask, x, -call.computeFormat().largest()) : x);
     }

@@ -1,6 +1,6 @@
 // MultiHeadAttention: projections around scaled dot-product attention.
 
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
 namespace {
@@ -75,8 +75,8 @@ Tensors lowerAttention(LayerCall& call) {
     Program& program = call.program;
     const Settings& settings = call.settings;
     Tensors inputs;
-    for (const std::vector<Signal> given = call.rawInputs(); const Signal& each : given) {
-        const size_t first = std::ranges::find(given, each.tensor, &Signal::tensor) - given.begin();
+    for (const std::vector<MaskedTensor> given = call.rawInputs(); const MaskedTensor& each : given) {
+        const size_t first = std::ranges::find(given, each.tensor, &MaskedTensor::tensor) - given.begin();
         inputs.push_back(first < inputs.size() ? inputs[first] : call.cast(each.tensor));
     }
     const size_t valueIndex = std::min<size_t>(1, inputs.size() - 1), keyIndex = inputs.size() - 1;
@@ -108,7 +108,7 @@ Tensors lowerAttention(LayerCall& call) {
         attention.keyMask =
             combineMasks(program, Combine::Kind::Product, {key.mask, value.mask}, {key.rows, key.steps});
     const bool returnsScores = settings.flag("return_attention_scores");
-    attention.blindQueriesAverage =
+    attention.uniformIfFullyMasked =
         settings.real("dropout") == 0 && !returnsScores;  // Keras's two code paths differ in this.
     attention.dropout = call.dropoutRate("dropout");
     if (attention.dropout > 0)
@@ -129,7 +129,7 @@ Tensors lowerAttention(LayerCall& call) {
 
 }  // namespace
 
-std::vector<LayerSpec> attentionLayers() {
+std::vector<LayerSpec> multiHeadAttentionLayers() {
     using enum LayerTrait;
     return {
         {.className = "MultiHeadAttention",

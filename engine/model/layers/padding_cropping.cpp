@@ -2,14 +2,14 @@
 
 #include <cmath>
 
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
 namespace {
 
 /// Returns the setting `key` as margins at the top, bottom, left and right.
 std::array<int64_t, 4> marginsOf(const Settings& settings, const char* key) {
-    const auto [shape, values] = settings.grid(key);
+    const auto [shape, values] = settings.numberArray(key);
     const bool allIntegers = std::ranges::all_of(values, [](double value) { return value == std::floor(value); });
     if (!allIntegers || (!shape.empty() && shape != Shape{2} && shape != Shape{2, 2}))
         refuse("{} is {}, but must be a whole number, one for each axis, or [[top, bottom], [left, right]].", key,
@@ -78,13 +78,13 @@ TensorId padOrCrop(Program& program, TensorId x, int64_t top, int64_t left, int6
     return y;
 }
 
-std::vector<LayerSpec> framingLayers() {
+std::vector<LayerSpec> paddingAndCroppingLayers() {
     using enum LayerTrait;
     const auto margins = [](const char* key, int initial) {
-        return Fields{
-            {key, FieldKind::Grid, initial, "Pixels on every side; or for each axis; or (top, bottom), (left, right).",
-             0, static_cast<double>(kMaxElements)},
-            channelsLastField()};
+        return Fields{{key, FieldKind::NumberArray, initial,
+                       "Pixels on every side; or for each axis; or (top, bottom), (left, right).", 0,
+                       static_cast<double>(kMaxElements)},
+                      channelsLastField()};
     };
     const std::vector<Shape> image{{4, 5, 2}}, sequence{{5, 2}};
     const char* const ends = "Steps at each end, or at the start and at the end.";

@@ -1,6 +1,6 @@
 // Max and average pooling in 1D and 2D, over a window or global.
 
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
 namespace {

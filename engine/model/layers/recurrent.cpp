@@ -1,6 +1,6 @@
 // LSTM, GRU and SimpleRNN.
 
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
 namespace {
@@ -25,14 +25,14 @@ public:
         addStates();
         addRounding();
         if (call_.dropoutRate("recurrent_dropout") > 0)
-            recurrence_.keep = scaledDropoutMask({rows_, units_}, "recurrent_dropout");
+            recurrence_.dropoutMask = scaledDropoutMask({rows_, units_}, "recurrent_dropout");
         recurrence_.repeatsOutput = !settings_.flag("zero_output_for_mask");
 
         const Format wide = call_.accumulatorFormat();
         op_.sequence = call_.result({rows_, steps_, units_});
-        op_.feeds = program_.add({{rows_, steps_, units_}, call_.computeFormat()});
-        if (recurrence_.cell.isSplit()) op_.candidateFeeds = program_.addLike(op_.feeds);
-        op_.slopes = program_.add({{rows_, steps_, recurrence_.cell.slopes() * units_}, wide});
+        op_.kernelInputs = program_.add({{rows_, steps_, units_}, call_.computeFormat()});
+        if (recurrence_.cell.hasCandidateKernel()) op_.candidateKernelInputs = program_.addLike(op_.kernelInputs);
+        op_.savedDerivatives = program_.add({{rows_, steps_, recurrence_.cell.savedDerivatives() * units_}, wide});
         program_.emit(op_);
         call_.trace(op_.sequence);
         return outputs();
@@ -84,7 +84,7 @@ private:
                                              .shape = {units_, width},
                                              .settingPrefix = "recurrent",
                                              .sublayerPath = kCellPath});
-        if (recurrence_.cell.isSplit()) {
+        if (recurrence_.cell.hasCandidateKernel()) {
             recurrence_.candidateKernel = program_.slice(recurrence_.kernel, 1, 2 * units_, units_);
             recurrence_.kernel = program_.slice(recurrence_.kernel, 1, 0, 2 * units_);
         }
@@ -127,7 +127,7 @@ private:
     }
 
     void addRounding() {
-        recurrence_.carried = call_.computeFormat();
+        recurrence_.stateFormat = call_.computeFormat();
         recurrence_.rule = call_.resultType({}).roundingSpec.rounding;
         if (recurrence_.rule.mode == RoundingMode::Stochastic)
             std::tie(recurrence_.key, recurrence_.scalars) =
@@ -157,7 +157,7 @@ private:
     int64_t units_, rows_ = 0, steps_ = 0;
     TensorId givenMask_ = kNoTensor;
     Rnn op_{};
-    Recurrence& recurrence_ = op_.of;
+    Recurrence& recurrence_ = op_.params;
 };
 
 template <CellKind Kind>

@@ -1,6 +1,6 @@
 // Rescaling and Normalization, which bring the data's values into a range and have no trainable weights.
 
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
 namespace {
@@ -29,13 +29,13 @@ Tensors lowerRescaling(LayerCall& call) {
 
 /// Returns the setting `name` as a constant, broadcast to `sizes` and flattened.
 TensorId statisticFromSetting(LayerCall& call, const char* name, const Shape& sizes) {
-    auto [shape, values] = call.settings.grid(name);
+    auto [shape, values] = call.settings.numberArray(name);
     const bool tooDeep = shape.size() > sizes.size();
     if (!tooDeep) shape.insert(shape.begin(), sizes.size() - shape.size(), 1);
     if (tooDeep ||
         !std::ranges::equal(shape, sizes, [](int64_t own, int64_t wanted) { return own == 1 || own == wanted; }))
         refuse("{} has the shape {}, but axis asks for one number or for {}.", name,
-               describe(call.settings.grid(name).shape), describe(sizes));
+               describe(call.settings.numberArray(name).shape), describe(sizes));
     constexpr int64_t kMaxStatistics = 1 << 22;
     if (elementCount(sizes) > kMaxStatistics)
         refuse("axis asks for {} statistics; the limit is {}.", elementCount(sizes), kMaxStatistics);
@@ -87,7 +87,7 @@ Tensors lowerNormalization(LayerCall& call) {
 
 }  // namespace
 
-std::vector<LayerSpec> scalingLayers() {
+std::vector<LayerSpec> rescalingLayers() {
     using enum LayerTrait;
     return {
         {.className = "Rescaling",
@@ -99,9 +99,9 @@ std::vector<LayerSpec> scalingLayers() {
         {.className = "Normalization",
          .summary = "Subtracts a fixed mean, and divides by a fixed deviation.",
          .fields = {{"axis", Sizes, -1, "The axes that have statistics of their own."},
-                    {"mean", FieldKind::Grid, nullptr,
+                    {"mean", FieldKind::NumberArray, nullptr,
                      "One number, or one for each feature. Without it, the statistics are saved weights."},
-                    {"variance", FieldKind::Grid, nullptr, "Goes with the mean.", 0},
+                    {"variance", FieldKind::NumberArray, nullptr, "Goes with the mean.", 0},
                     {"invert", Flag, false, "Whether it undoes that instead."}},
          .lower = lowerNormalization,
          .exampleInputs = {{2, 3, 4}},

@@ -1,6 +1,6 @@
 // Resizing and CenterCrop.
 
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
 namespace {
@@ -14,7 +14,7 @@ constexpr Names<Filter, 5> kFilters{"interpolation",
                                       {Filter::Lanczos3, "lanczos3"},
                                       {Filter::Lanczos5, "lanczos5"}}}};
 
-TensorId resampleImages(LayerCall& call, TensorId x, const Shape& wanted, const Resampling& how) {
+TensorId resampleImages(LayerCall& call, TensorId x, const Shape& wanted, const ResampleOptions& how) {
     Program& program = call.program;
     requireWithinLimits(wanted);
     Shape shape = program.shape(x);

@@ -1,15 +1,15 @@
 // Bidirectional and TimeDistributed. The wrapped layer runs under the wrapper's policy, and its variables belong to the
 // wrapper.
 
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
 namespace {
 
 using enum FieldKind;
 
-Configured wrappedRecurrentLayer(const Settings& settings, const char* key) {
-    Configured layer = within(key, [&] { return Configured::from(settings.value(key)); });
+ClassConfig wrappedRecurrentLayer(const Settings& settings, const char* key) {
+    ClassConfig layer = within(key, [&] { return ClassConfig::from(settings.value(key)); });
     if (!isRecurrent(layer.className)) refuse("{} is {}, but must be LSTM, GRU or SimpleRNN.", key, layer.className);
     layer.config["zero_output_for_mask"] = layer.isOn("return_sequences");
     return layer;
@@ -37,8 +37,8 @@ Tensors mergeDirections(LayerCall& call, TensorId forward, TensorId backward) {
 }
 
 Tensors lowerBidirectional(LayerCall& call) {
-    const Configured forwardLayer = wrappedRecurrentLayer(call.settings, "layer");
-    Configured backwardLayer = forwardLayer;
+    const ClassConfig forwardLayer = wrappedRecurrentLayer(call.settings, "layer");
+    ClassConfig backwardLayer = forwardLayer;
     backwardLayer.config["go_backwards"] = !forwardLayer.isOn("go_backwards");
     if (call.settings.has("backward_layer")) backwardLayer = wrappedRecurrentLayer(call.settings, "backward_layer");
     if (forwardLayer.isOn("go_backwards") == backwardLayer.isOn("go_backwards"))
@@ -47,7 +47,7 @@ Tensors lowerBidirectional(LayerCall& call) {
         if (forwardLayer.isOn(flag) != backwardLayer.isOn(flag)) refuse("its two layers must agree in {}.", flag);
     }
 
-    const std::vector<Signal> states = call.rawInputs(kStatePort);
+    const std::vector<MaskedTensor> states = call.rawInputs(kStatePort);
     if (states.size() % 2 != 0)
         refuse("it has {}, but needs the forward layer's and then as many for the backward one.",
                counted(std::ssize(states), "initial state"));
@@ -55,9 +55,9 @@ Tensors lowerBidirectional(LayerCall& call) {
     PortInputs ports = call.ports();
     ports[kMainPort].front().tensor = call.input();
     ports[kStatePort] = {states.begin(), middle};
-    const std::vector<Signal> forward = call.runInner(forwardLayer, ports, "forward");
+    const std::vector<MaskedTensor> forward = call.runInner(forwardLayer, ports, "forward");
     ports[kStatePort] = {middle, states.end()};
-    const std::vector<Signal> backward = call.runInner(backwardLayer, ports, "backward");
+    const std::vector<MaskedTensor> backward = call.runInner(backwardLayer, ports, "backward");
 
     const bool flips = forwardLayer.isOn("return_sequences");
     Tensors outputs =
@@ -65,7 +65,7 @@ Tensors lowerBidirectional(LayerCall& call) {
                         flips ? call.program.reversed(backward[0].tensor, forwardLayer.isOn("time_major") ? 0 : 1)
                               : backward[0].tensor);
     for (size_t output = 0; output < outputs.size(); ++output) call.setMask(forward[0].mask, output);
-    for (const std::vector<Signal>* results : {&forward, &backward}) {
+    for (const std::vector<MaskedTensor>* results : {&forward, &backward}) {
         for (size_t state = 1; state < results->size(); ++state) outputs.push_back((*results)[state].tensor);
     }
     return outputs;
@@ -74,7 +74,7 @@ Tensors lowerBidirectional(LayerCall& call) {
 /// Folds the time steps into the batch axis, runs the inner layer, and unfolds its outputs.
 Tensors lowerTimeDistributed(LayerCall& call) {
     Program& program = call.program;
-    const Configured inner = within("layer", [&] { return Configured::from(call.settings.value("layer")); });
+    const ClassConfig inner = within("layer", [&] { return ClassConfig::from(call.settings.value("layer")); });
     if (inner.isOn("stateful")) refuse("a stateful layer cannot be applied to each step.");
     const Shape first = program.shape(call.rawInputs().front().tensor);
     const auto foldTime = [&](TensorId tensor) {
@@ -87,7 +87,7 @@ Tensors lowerTimeDistributed(LayerCall& call) {
     };
 
     PortInputs ports;
-    for (size_t i = 0; const Signal& input : call.rawInputs()) {
+    for (size_t i = 0; const MaskedTensor& input : call.rawInputs()) {
         const Shape shape = program.shape(input.tensor);
         if (shape.size() < 3 || shape[0] != first[0] || shape[1] != first[1])
             refuse("expected [batch, steps, features], with the same steps in every input, but got {}.",
@@ -102,10 +102,10 @@ Tensors lowerTimeDistributed(LayerCall& call) {
     const TensorId mask = call.mask();
     const bool isStepMask = mask != kNoTensor && program.shape(mask).size() == 2;
     if (isStepMask && !layerSpec(inner.className).has(LayerTrait::UsesBatchStatistics)) {
-        for (Signal& input : ports[kMainPort]) input.mask = kNoTensor;
+        for (MaskedTensor& input : ports[kMainPort]) input.mask = kNoTensor;
     }
     Tensors outputs;
-    for (const Signal& result : call.runInner(inner, ports)) {
+    for (const MaskedTensor& result : call.runInner(inner, ports)) {
         call.setMask(isStepMask                 ? mask
                      : result.mask == kNoTensor ? kNoTensor
                                                 : unfoldTime(result.mask),
@@ -128,7 +128,7 @@ std::vector<LayerSpec> wrapperLayers() {
                      .choices = std::move(classes)};
     };
     const auto withSixteenUnits = [](const char* className) {
-        return Configured{className, {{"units", 16}}}.asValue();
+        return ClassConfig{className, {{"units", 16}}}.asValue();
     };
     return {
         {.className = "Bidirectional",

@@ -9,8 +9,8 @@ namespace mantissa::math {
 /// one batch row, and has the index (row * heads + head) * queries + query.
 struct AttentionParams {
     int64_t rows, queries, keys, heads, depth, valueDepth;
-    bool causal, blindQueriesAverage;
-    int64_t pairsByRow = 0, pairsByHead = 0;
+    bool causal, uniformIfFullyMasked;
+    int64_t pairMaskRowStride = 0, pairMaskHeadStride = 0;
     double dropout;
     RandomKey key;
     const int32_t *queryMask = nullptr, *keyMask = nullptr, *pairMask = nullptr;
@@ -24,13 +24,13 @@ struct AttentionParams {
           depth(tensors[attention.keys].shape[3]),
           valueDepth(tensors[attention.values].shape[3]),
           causal(attention.causal),
-          blindQueriesAverage(attention.blindQueriesAverage),
+          uniformIfFullyMasked(attention.uniformIfFullyMasked),
           dropout(attention.dropout),
           key(attention.key) {
         if (attention.pairMask == kNoTensor) return;
         const Shape strides = broadcastStrides(tensors[attention.pairMask].shape);
-        pairsByRow = strides[0];
-        pairsByHead = strides[1];
+        pairMaskRowStride = strides[0];
+        pairMaskHeadStride = strides[1];
     }
 
     /// Returns a copy that points at the masks and the step scalars. The pointers are null if `addresses` is empty.
@@ -52,15 +52,18 @@ struct AttentionParams {
     MANTISSA_PORTABLE double scale() const { return 1 / std::sqrt(static_cast<double>(depth)); }
 
     /// Whether the masks let a line attend to key j.
-    MANTISSA_PORTABLE bool sees(int64_t line, int64_t j) const {
+    MANTISSA_PORTABLE bool isVisible(int64_t line, int64_t j) const {
         const int64_t i = line % queries, head = line / queries % heads, row = line / queries / heads;
         return (!causal || j <= i) && (queryMask == nullptr || queryMask[row * queries + i] != 0) &&
                (keyMask == nullptr || keyMask[row * keys + j] != 0) &&
-               (pairMask == nullptr || pairMask[row * pairsByRow + head * pairsByHead + i * keys + j] != 0);
+               (pairMask == nullptr ||
+                pairMask[row * pairMaskRowStride + head * pairMaskHeadStride + i * keys + j] != 0);
     }
 
     /// Returns the weight of each key for a query whose keys are all masked.
-    MANTISSA_PORTABLE double blindWeight() const { return blindQueriesAverage ? 1 / static_cast<double>(keys) : 0; }
+    MANTISSA_PORTABLE double fullyMaskedWeight() const {
+        return uniformIfFullyMasked ? 1 / static_cast<double>(keys) : 0;
+    }
 
     /// Returns the key of a line's dropout. It may be called only if there is dropout.
     MANTISSA_PORTABLE RandomKey lineKey(int64_t line) const {
@@ -71,7 +74,7 @@ struct AttentionParams {
         return dropoutKey.bits32(static_cast<uint32_t>(j)) < static_cast<uint32_t>(dropout * 0x1p32);
     }
     /// Returns the factor that dropout multiplies a weight by.
-    MANTISSA_PORTABLE double kept(int64_t line, int64_t j) const {
+    MANTISSA_PORTABLE double dropoutFactor(int64_t line, int64_t j) const {
         return dropout == 0 ? 1 : drops(lineKey(line), j) ? 0 : 1 / (1 - dropout);
     }
 };

@@ -10,7 +10,7 @@
 #include <limits>
 #include <numbers>
 
-#include "engine/support/portable.h"
+#include "engine/support/host_device.h"
 
 namespace mantissa::math {
 
@@ -140,14 +140,14 @@ MANTISSA_PORTABLE T softplus(T x) {
 
 /// Returns factor * value, except that a factor of 0 times an infinite value is 0. A NaN value always gives NaN.
 template <class T>
-MANTISSA_PORTABLE T gated(T factor, T value) {
+MANTISSA_PORTABLE T gatedMultiply(T factor, T value) {
     const T stopped = value != value ? value : T(0);
     return factor == 0 ? stopped : factor * value;
 }
 
 /// Whether `candidate` replaces `best` in a search for the first maximum. NaN counts as the largest value.
 template <class T>
-MANTISSA_PORTABLE bool beats(T candidate, T best) {
+MANTISSA_PORTABLE bool isNewMax(T candidate, T best) {
     const bool notBelow = !(candidate <= best);
     const bool bestIsNumber = best == best;
     return notBelow & bestIsNumber;  // No short circuit: a branch would stop vectorisation.
@@ -155,10 +155,12 @@ MANTISSA_PORTABLE bool beats(T candidate, T best) {
 
 /// An accumulator for max reductions: += keeps the larger value, or any NaN.
 template <class T>
-struct Largest {
+struct MaxAccumulator {
     T value = -std::numeric_limits<T>::infinity();
 
-    MANTISSA_PORTABLE void operator+=(const Largest& other) { value = beats(other.value, value) ? other.value : value; }
+    MANTISSA_PORTABLE void operator+=(const MaxAccumulator& other) {
+        value = isNewMax(other.value, value) ? other.value : value;
+    }
 };
 
 }  // namespace mantissa::math

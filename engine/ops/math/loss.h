@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/ops/math/elementary_functions.h"
-#include "engine/support/portable.h"
+#include "engine/support/host_device.h"
 
 namespace mantissa {
 
@@ -115,7 +115,7 @@ MANTISSA_PORTABLE bool isClipped(T p) {
 template <class T>
 MANTISSA_PORTABLE int64_t firstMaximum(const T* values, int64_t count) {
     int64_t best = 0;
-    for (int64_t i = 1; i < count; ++i) best = beats(values[i], values[best]) ? i : best;
+    for (int64_t i = 1; i < count; ++i) best = isNewMax(values[i], values[best]) ? i : best;
     return best;
 }
 
@@ -142,7 +142,7 @@ MANTISSA_PORTABLE RowScore categoricalCrossentropy(const LossFunction& function,
         for (int64_t i = 0; i < row.width; ++i) others += i == predicted ? 0 : dx[i];
         const T logTotal = std::log1p(others);
         for (int64_t i = 0; i < row.width; ++i) {
-            loss += gated(targetAt(i), logTotal - (x[i] - top));
+            loss += gatedMultiply(targetAt(i), logTotal - (x[i] - top));
             mass += targetAt(i);
         }
         for (int64_t i = 0; i < row.width; ++i) dx[i] = dx[i] / (1 + others) * mass - targetAt(i);
@@ -181,7 +181,8 @@ struct BinaryCrossentropy {
         const auto smoothing = static_cast<T>(function.labelSmoothing);
         const T t = target * (1 - smoothing) + smoothing / 2;
         if (function.fromLogits) {
-            return {gated(t, softplus(-x)) + gated(1 - t, softplus(x)), (1 - t) * sigmoid(x) - t * sigmoid(-x)};
+            return {gatedMultiply(t, softplus(-x)) + gatedMultiply(1 - t, softplus(x)),
+                    (1 - t) * sigmoid(x) - t * sigmoid(-x)};
         }
         const T p = clippedProbability(x);
         return {-t * std::log(p) - (1 - t) * std::log1p(-p), isClipped(x) ? T(0) : (1 - t) / (1 - p) - t / p};

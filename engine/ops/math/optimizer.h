@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "engine/ops/math/elementary_functions.h"
-#include "engine/support/portable.h"
+#include "engine/support/host_device.h"
 
 namespace mantissa {
 

@@ -5,7 +5,7 @@
 
 #include "engine/numerics/operand_format.h"
 #include "engine/numerics/rounding.h"
-#include "engine/support/portable.h"
+#include "engine/support/host_device.h"
 
 namespace mantissa::math {
 

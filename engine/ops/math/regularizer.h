@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/ops/math/elementary_functions.h"
-#include "engine/support/portable.h"
+#include "engine/support/host_device.h"
 
 namespace mantissa {
 
@@ -17,12 +17,12 @@ namespace math {
 
 /// Returns one element's contribution to the loss.
 MANTISSA_PORTABLE inline double penalty(const Regularizer& regularizer, double x) {
-    return gated(regularizer.l1, std::abs(x)) + gated(regularizer.l2, x * x);
+    return gatedMultiply(regularizer.l1, std::abs(x)) + gatedMultiply(regularizer.l2, x * x);
 }
 
 template <class T>
-MANTISSA_PORTABLE T penaltySlope(T l1, T l2, T x) {
-    return (x > 0 ? l1 : (x < 0 ? -l1 : T(0))) + gated(2 * l2, x);
+MANTISSA_PORTABLE T penaltyGradient(T l1, T l2, T x) {
+    return (x > 0 ? l1 : (x < 0 ? -l1 : T(0))) + gatedMultiply(2 * l2, x);
 }
 
 }  // namespace math

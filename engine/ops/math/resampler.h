@@ -13,7 +13,7 @@ namespace mantissa::math {
 class Resampler {
 public:
     Resampler(const Resample& op, const Shape& x, const Shape& y)
-        : options_(op.how),
+        : options_(op.options),
           inputs_((op.backward ? y : x)[1]),
           outputs_((op.backward ? x : y)[1]),
           filterScale_(options_.antialias && inputs_ > outputs_
@@ -42,7 +42,7 @@ public:
 
     /// Calls visit(output, weight) for each output that reads one input. The coordinates must be float32 or float64.
     template <class Visit>
-    MANTISSA_PORTABLE void forEachReader(int64_t input, const Visit& visit) const {
+    MANTISSA_PORTABLE void forEachOutput(int64_t input, const Visit& visit) const {
         const double centre = static_cast<double>(input) + 0.5,
                      scale = static_cast<double>(outputs_) / static_cast<double>(inputs_);
         const int64_t last = clampedIndex((centre + support_ + 1) * scale, outputs_);
@@ -76,7 +76,7 @@ private:
         return radius * std::sin(angle) * std::sin(angle / radius) / (angle * angle);
     }
 
-    Resampling options_;
+    ResampleOptions options_;
     int64_t inputs_, outputs_;
     double filterScale_, support_;
 };

@@ -19,34 +19,34 @@ public:
     struct AffineRow {
         T byRow, byColumn, origin;
     };
-    struct Motion {
+    struct AffineMap {
         AffineRow row, column;
     };
     struct Position {
         T y, x;
     };
 
-    Warper(const Warping& how, const Shape& source)
-        : options_(how),
+    Warper(const WarpOptions& options, const Shape& source)
+        : options_(options),
           height_(static_cast<int32_t>(source[1])),
           width_(static_cast<int32_t>(source[2])),
-          narrow_(!how.coordinates.holds(kFloat32)),
-          rounder_(narrow_ ? how.coordinates : kFloat32),
-          centreRow_(how.kind == Warping::Kind::Crop ? 0 : rounded(static_cast<T>(height_ - 1) / 2)),
-          centreColumn_(how.kind == Warping::Kind::Crop ? 0 : rounded(static_cast<T>(width_ - 1) / 2)) {}
+          narrow_(!options.coordinates.holds(kFloat32)),
+          rounder_(narrow_ ? options.coordinates : kFloat32),
+          centreRow_(options.kind == WarpOptions::Kind::Crop ? 0 : rounded(static_cast<T>(height_ - 1) / 2)),
+          centreColumn_(options.kind == WarpOptions::Kind::Crop ? 0 : rounded(static_cast<T>(width_ - 1) / 2)) {}
 
-    MANTISSA_PORTABLE Motion motionOf(double vertical, double horizontal) const {
+    MANTISSA_PORTABLE AffineMap affineMapFor(double vertical, double horizontal) const {
         const auto line = [&](double byRow, double byColumn, double origin) {
             return AffineRow{rounded(static_cast<T>(byRow)), rounded(static_cast<T>(byColumn)),
                              rounded(static_cast<T>(origin))};
         };
         const double row = centreRow_, column = centreColumn_;
         switch (options_.kind) {
-            case Warping::Kind::Flip: return {line(1 - 2 * vertical, 0, row), line(0, 1 - 2 * horizontal, column)};
-            case Warping::Kind::Crop: return {line(1, 0, vertical), line(0, 1, horizontal)};
-            case Warping::Kind::Shift: return {line(1, 0, row - vertical), line(0, 1, column - horizontal)};
-            case Warping::Kind::Zoom: return {line(1 + vertical, 0, row), line(0, 1 + horizontal, column)};
-            case Warping::Kind::Turn: break;
+            case WarpOptions::Kind::Flip: return {line(1 - 2 * vertical, 0, row), line(0, 1 - 2 * horizontal, column)};
+            case WarpOptions::Kind::Crop: return {line(1, 0, vertical), line(0, 1, horizontal)};
+            case WarpOptions::Kind::Shift: return {line(1, 0, row - vertical), line(0, 1, column - horizontal)};
+            case WarpOptions::Kind::Zoom: return {line(1 + vertical, 0, row), line(0, 1 + horizontal, column)};
+            case WarpOptions::Kind::Rotate: break;
         }
         const double angle = 2 * std::numbers::pi * vertical;
         const bool isRightAngle = 4 * vertical == std::floor(4 * vertical);
@@ -56,19 +56,20 @@ public:
     }
 
     /// Returns the source position of one output pixel.
-    MANTISSA_PORTABLE Position positionOf(const Motion& motion, int32_t row, int32_t column) const {
+    MANTISSA_PORTABLE Position positionOf(const AffineMap& affineMap, int32_t row, int32_t column) const {
         const T down = rounded(rounded(static_cast<T>(row)) - centreRow_),
                 across = rounded(rounded(static_cast<T>(column)) - centreColumn_);
         const auto along = [&](const AffineRow& line) {
             return rounded(rounded(rounded(line.byRow * down) + rounded(line.byColumn * across)) + line.origin);
         };
-        return {along(motion.row), along(motion.column)};
+        return {along(affineMap.row), along(affineMap.column)};
     }
 
     /// Calls visit(source pixel, weight) for each non-zero weight of one output pixel.
     template <class Visit>
-    MANTISSA_PORTABLE void forEachSource(const Motion& motion, int32_t row, int32_t column, const Visit& visit) const {
-        forEachSource(positionOf(motion, row, column), visit);
+    MANTISSA_PORTABLE void forEachSource(const AffineMap& affineMap, int32_t row, int32_t column,
+                                         const Visit& visit) const {
+        forEachSource(positionOf(affineMap, row, column), visit);
     }
 
     template <class Visit>
@@ -76,7 +77,7 @@ public:
         const T y = position.y, x = position.x;
         // A position is this far out only if a narrow coordinate format has overflowed.
         if (!(std::abs(y) + std::abs(x) < T(0x1p30))) return visit(0, std::numeric_limits<T>::quiet_NaN());
-        if (!options_.blends) return visit(pixelAt(nearest(y), nearest(x)), T(1));
+        if (!options_.bilinear) return visit(pixelAt(nearest(y), nearest(x)), T(1));
 
         const int32_t top = floorToInt(y), left = floorToInt(x);
         const T lower = y - static_cast<T>(top), upper = 1 - lower, right = x - static_cast<T>(left), rest = 1 - right;
@@ -121,7 +122,7 @@ private:
         return sourceRow == kOutside || sourceColumn == kOutside ? kOutside : sourceRow * width_ + sourceColumn;
     }
 
-    Warping options_;
+    WarpOptions options_;
     int32_t height_, width_;
     bool narrow_;
     FloatRounder rounder_;

@@ -63,7 +63,7 @@ std::string scopeOfWholeNestedModel(const Graph& part, const Graph& whole) {
 /// and else none.
 std::vector<Source> encoderStates(const Graph& graph, const std::string& node) {
     const Layer& layer = *graph.findLayer(graph.findNode(node)->layer);
-    const Configured inner = innermost(layer);
+    const ClassConfig inner = innermost(layer);
     if (!isRecurrent(layer.className) || !inner.isOn("return_state") || inner.isOn("return_sequences")) return {};
     std::vector<Source> states;
     for (size_t state = 1; state <= layerSpec(layer.className).stateCount(); ++state) states.push_back({node, state});
@@ -80,8 +80,8 @@ NodeNames connectedNodes(const Graph& graph) {
 
 }  // namespace
 
-std::string freeNameLike(const std::string& wanted, char separator,
-                         const std::function<bool(const std::string&)>& isTaken) {
+std::string makeUniqueName(const std::string& wanted, char separator,
+                           const std::function<bool(const std::string&)>& isTaken) {
     const size_t digits = wanted.find_last_not_of("0123456789");
     const bool numbered = digits != std::string::npos && digits + 1 < wanted.size() && wanted[digits] == separator;
     std::string name = wanted;
@@ -111,7 +111,7 @@ std::string GraphEditor::uniqueLayerName(const std::string& wanted) const {
     std::set<std::string_view> taken;
     for (const Layer& layer : graph_.layers) taken.insert(layer.name);
     for (const Node& node : graph_.nodes) taken.insert(node.name);
-    return freeNameLike(wanted, '_', [&](const std::string& name) { return taken.contains(name); });
+    return makeUniqueName(wanted, '_', [&](const std::string& name) { return taken.contains(name); });
 }
 
 bool GraphEditor::hasConsumers(const std::string& node) const {
@@ -131,7 +131,7 @@ std::string GraphEditor::add(const std::string& className, const Config& config)
     return graph_.add(std::move(layer)).node;
 }
 
-std::string GraphEditor::callAgain(const std::string& node) {
+std::string GraphEditor::addSharedCall(const std::string& node) {
     requireWithinNodeLimit(graph_, 1);
     const std::string layer = requireNode(node).layer;
     if (graph_.findLayer(layer)->className == kInputClass)
@@ -216,7 +216,7 @@ void GraphEditor::connect(const Source& from, const std::string& node) {
         !states.empty()) {
         requireNode(node).ports[kStatePort] = states;
     } else {
-        if (sources.size() >= spec.ports.front().most) sources.pop_back();
+        if (sources.size() >= spec.ports.front().maxConnections) sources.pop_back();
         sources.push_back(from);
     }
 
@@ -228,7 +228,7 @@ void GraphEditor::connect(const Source& from, const std::string& node) {
     if (graph_.outputs.empty()) setOutput(last, true);
 }
 
-void GraphEditor::plug(const Wire& wire, const Source& from) {
+void GraphEditor::setPortInput(const Wire& wire, const Source& from) {
     std::vector<Source>& sources = requireNode(wire.node).ports[wire.port];
     requireNoCycle(from, wire.node);
     (wire.index < sources.size() ? sources[wire.index] : sources.emplace_back()) = from;
@@ -301,7 +301,7 @@ void GraphEditor::setOutput(const std::string& node, bool isOutput) {
         return dropLossesWithoutOutput();
     }
     if (std::ranges::any_of(graph_.outputs, isAtNode)) return;
-    const std::string name = freeNameLike(requireNode(node).name, '_', [&](const std::string& each) {
+    const std::string name = makeUniqueName(requireNode(node).name, '_', [&](const std::string& each) {
         return std::ranges::count(graph_.outputs, each, &Output::name) > 0;
     });
     dropLossesWithoutOutput();
@@ -324,8 +324,8 @@ void GraphEditor::dropLossesWithoutOutput() {
 }
 
 std::string GraphEditor::uniqueScope(const std::string& wanted) const {
-    return freeNameLike(wanted, '_',
-                        [&](const std::string& name) { return countLayersInScope(graph_, name + '/') > 0; }) +
+    return makeUniqueName(wanted, '_',
+                          [&](const std::string& name) { return countLayersInScope(graph_, name + '/') > 0; }) +
            '/';
 }
 
@@ -365,7 +365,7 @@ NodeNames GraphEditor::paste(const Project& part, bool keepInputs) {
     return names;
 }
 
-Project partOf(const Project& project, const NodeNames& nodes) {
+Project extractSubgraph(const Project& project, const NodeNames& nodes) {
     Project part{.variants = project.variants};
     std::set<std::string> layers;
     for (const Node& node : project.graph.nodes) {
@@ -378,22 +378,22 @@ Project partOf(const Project& project, const NodeNames& nodes) {
     return part;
 }
 
-void settleEdit(const Project& before, Project& after) {
+void reconcileAfterEdit(const Project& before, Project& after) {
     if (before.optimizerState == after.optimizerState)
         dropStateOfOtherOptimizer(after, before.training.optimizer.className);
     if (before.graph == after.graph) return;
-    after.dropMisfitWeights();
+    after.dropMismatchedWeights();
     const NodeNames wasConnected = connectedNodes(before.graph), isConnected = connectedNodes(after.graph);
     // The first connection moves the first layer to the origin. Shift the layers that are still unconnected by as much,
     // so that they keep their distance from it.
     const auto first =
         std::ranges::find_if(before.graph.nodes, [&](const Node& node) { return isConnected.contains(node.name); });
     if (wasConnected.empty() && first != before.graph.nodes.end() && before.offsets.contains(first->name)) {
-        const Offset by = before.offsets.at(first->name);
+        const NodeOffset by = before.offsets.at(first->name);
         for (auto& [node, offset] : after.offsets) {
             if (!isConnected.contains(node))
-                offset = {std::clamp(offset.x - by.x, -kMaxOffset, kMaxOffset),
-                          std::clamp(offset.y - by.y, -kMaxOffset, kMaxOffset)};
+                offset = {std::clamp(offset.x - by.x, -kMaxNodeOffset, kMaxNodeOffset),
+                          std::clamp(offset.y - by.y, -kMaxNodeOffset, kMaxNodeOffset)};
         }
     }
     std::erase_if(after.offsets, [&](const auto& entry) {

@@ -23,13 +23,14 @@ using NodeNames = std::set<std::string>;
 class GraphEditor {
 public:
     /// `loss` is given to each new output.
-    explicit GraphEditor(Project& project, Configured loss = {"SparseCategoricalCrossentropy", {{"from_logits", true}}})
+    explicit GraphEditor(Project& project,
+                         ClassConfig loss = {"SparseCategoricalCrossentropy", {{"from_logits", true}}})
         : project_(project), graph_(project.graph), loss_(std::move(loss)) {}
 
     /// Adds an unconnected layer, with its class's initial settings overridden by `config`. Returns its name.
     std::string add(const std::string& className, const Config& config = {});
     /// Adds an unconnected call of a node's layer, which shares the layer's weights. Returns the new node's name.
-    std::string callAgain(const std::string& node);
+    std::string addSharedCall(const std::string& node);
     /// Removes the nodes. Each consumer is rewired to the removed node's first input.
     void remove(const NodeNames& nodes);
     void rename(const std::string& layer, const std::string& name);
@@ -39,7 +40,7 @@ public:
     /// initial states.
     void connect(const Source& from, const std::string& node);
     /// Sets one input of any port, or adds it as the port's next.
-    void plug(const Wire& wire, const Source& from);
+    void setPortInput(const Wire& wire, const Source& from);
     void disconnect(const Wire& wire);
     void changeSource(const Wire& wire, const Source& from);
     /// These two splice in a node that has no inputs yet: on one wire, or between `earlier` and all its consumers.
@@ -71,19 +72,19 @@ private:
 
     Project& project_;
     Graph& graph_;
-    Configured loss_;
+    ClassConfig loss_;
 };
 
 /// Returns the nodes, with their layers and policies, as a project of their own. Connections may refer to nodes outside
 /// the result.
-Project partOf(const Project& project, const NodeNames& nodes);
+Project extractSubgraph(const Project& project, const NodeNames& nodes);
 
 /// Call this after any edit. It drops weights and optimizer state that no longer fit, and returns a node that has
 /// gained its first connection or lost its last to its automatic position.
-void settleEdit(const Project& before, Project& after);
+void reconcileAfterEdit(const Project& before, Project& after);
 
 /// Returns `wanted` if that is not taken, or else with `separator` and the lowest free number after it: "dense_2".
-std::string freeNameLike(const std::string& wanted, char separator,
-                         const std::function<bool(const std::string&)>& isTaken);
+std::string makeUniqueName(const std::string& wanted, char separator,
+                           const std::function<bool(const std::string&)>& isTaken);
 
 }  // namespace mantissa

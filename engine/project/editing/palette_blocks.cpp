@@ -53,7 +53,7 @@ void buildTransformerBlock(BlockBuilder& block) {
 
 /// Returns the initialiser that EfficientNet's authors use for every kernel.
 Value fanOutInitializer() {
-    return Configured{"VarianceScaling", {{"scale", 2.0}, {"mode", "fan_out"}}}.asValue();
+    return ClassConfig{"VarianceScaling", {{"scale", 2.0}, {"mode", "fan_out"}}}.asValue();
 }
 
 Config convConfig(int64_t filters, int size, int stride = 1) {
@@ -159,13 +159,13 @@ void buildEfficientNetB0(BlockBuilder& block) {
 
 int64_t widthAt(const Graph& graph, const std::string& node) {
     const LoweredModel model = lower(graph, {});
-    const std::vector<Signal>& results = model.results[graph.findNode(node) - graph.nodes.data()];
-    return results.empty() ? kOpenSize : results[0].shape.back();
+    const std::vector<MaskedTensor>& results = model.results[graph.findNode(node) - graph.nodes.data()];
+    return results.empty() ? kDynamicSize : results[0].shape.back();
 }
 
 }  // namespace
 
-NodeNames PaletteBlock::grow(Project& project, GraphEditor& editor, const std::string& entry) const {
+NodeNames PaletteBlock::expand(Project& project, GraphEditor& editor, const std::string& entry) const {
     BlockBuilder block(editor, editor.uniqueScope(scope), widthAt(project.graph, entry));
     editor.rename(entry, block.last());
     build(block);

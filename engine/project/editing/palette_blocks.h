@@ -15,7 +15,7 @@ struct PaletteBlock {
 
     /// Expands `entry`, an Identity that is already wired in, into the block, sized for the width of its input. Returns
     /// the block's nodes.
-    NodeNames grow(Project& project, GraphEditor& editor, const std::string& entry) const;
+    NodeNames expand(Project& project, GraphEditor& editor, const std::string& entry) const;
 };
 
 const std::vector<PaletteBlock>& paletteBlocks();

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/data/proposal.h"
+#include "engine/data/starter_model.h"
 #include "engine/diagnostics/hazards/hazards.h"
 #include "engine/model/catalogue.h"
 #include "engine/model/initializers.h"
@@ -100,8 +100,9 @@ private:
                      {node.layer}});
             if (node.ports.empty()) continue;
             problem.fixTitle = "Make it an output";
-            problem.fix = [name = node.name, survey = analysis_.data.survey](Project& edited) {
-                (survey ? GraphEditor(edited, lossFor(*survey)) : GraphEditor(edited)).setOutput(name, true);
+            problem.fix = [name = node.name, dataSummary = analysis_.data.dataSummary](Project& edited) {
+                (dataSummary ? GraphEditor(edited, suggestedLoss(*dataSummary)) : GraphEditor(edited))
+                    .setOutput(name, true);
             };
         }
     }
@@ -111,8 +112,8 @@ private:
         std::optional<std::string> notice;
         if (const auto error = whyRefused([&] { notice = checkWeights(project_, model_.variables); })) {
             add({Severity::Error, *error, {}, "Keep only the weights that fit", [](Project& edited) {
-                     edited.dropMisfitWeights();
-                     if (whyRefused([&] { noticesOf(edited); })) edited.dropAllWeights();
+                     edited.dropMismatchedWeights();
+                     if (whyRefused([&] { projectNotices(edited); })) edited.dropAllWeights();
                  }});
         }
         if (notice) add({Severity::Note, *notice});
@@ -126,8 +127,8 @@ private:
         const TrainingConfig& training = project_.training;
         if (project_.graph.outputs.empty()) return;
         if (training.losses.empty()) {
-            const Configured loss =
-                analysis_.data.survey ? lossFor(*analysis_.data.survey) : Configured{"MeanSquaredError"};
+            const ClassConfig loss = analysis_.data.dataSummary ? suggestedLoss(*analysis_.data.dataSummary)
+                                                                : ClassConfig{"MeanSquaredError"};
             add({Severity::Error,
                  "no output has a loss. Choose one under Training.",
                  {},
@@ -152,33 +153,34 @@ private:
     }
 
     bool earlyStoppingLacksValidation() const {
-        const DataSurvey* const survey = analysis_.data.survey.get();
+        const DataSummary* const dataSummary = analysis_.data.dataSummary.get();
         const TrainingConfig& training = project_.training;
-        return training.earlyStopping && survey != nullptr && survey->problem.empty() && survey->validationRows == 0 &&
+        return training.earlyStopping && dataSummary != nullptr && dataSummary->problem.empty() &&
+               dataSummary->validationRows == 0 &&
                EarlyStopping(*training.earlyStopping, makeTask(project_.graph, training).objectives).needsValidation();
     }
 
     void findInData() {
-        const auto& [survey, fit] = analysis_.data;
+        const auto& [dataSummary, fit] = analysis_.data;
         if (project_.data.empty()) {
             if (!project_.graph.nodes.empty())
                 add({Severity::Error, "the model has no data. Choose some on the Data page."});
             return;
         }
-        const std::string error = fit ? fit->problem : survey ? survey->problem : "";
-        const bool canFit = survey && survey->problem.empty() && fit && model_.diagnostics.empty();
-        const Layer* const scaling = canFit ? findMismatchedRescaling(project_, *survey) : nullptr;
+        const std::string error = fit ? fit->problem : dataSummary ? dataSummary->problem : "";
+        const bool canFit = dataSummary && dataSummary->problem.empty() && fit && model_.diagnostics.empty();
+        const Layer* const scaling = canFit ? findMismatchedRescaling(project_, *dataSummary) : nullptr;
         if (error.empty() && scaling == nullptr) return;
         Problem& problem = add({Severity::Error, error});
         if (error.empty()) {
             problem = {
                 Severity::Warning,
                 fmt::format("layer '{}': its scale and offset are far from what the targets need, which run from {}.",
-                            scaling->name, describe(survey->targets)),
+                            scaling->name, describe(dataSummary->targets)),
                 {scaling->name}};
         }
         if (!canFit) return;
-        const auto fix = [known = survey, alsoFitInput = !fit->sample](Project& edited) {
+        const auto fix = [known = dataSummary, alsoFitInput = !fit->sample](Project& edited) {
             fitModelToData(edited, *known, alsoFitInput);
         };
         Project fitted = project_;
@@ -189,7 +191,7 @@ private:
 
     void findInVariant(size_t index, const BackendInfo& backend) {
         const LoweredModel& model = analysis_.variants[index].model;
-        for (const Diagnostic& mismatch : model.mismatches)
+        for (const Diagnostic& mismatch : model.dtypeMismatches)
             add({Severity::Error, mismatch.describe(), {mismatch.layer}}).variant = index;
         const DataRanges ranges = analysis_.data.fit ? analysis_.data.fit->ranges : DataRanges{};
         for (const Hazard& hazard : findHazards({project_.graph, model, *project_.weights, project_.training,
@@ -214,7 +216,7 @@ private:
 
 }  // namespace
 
-ProjectAnalysis analyzeProject(Project project, DataKnowledge data, const BackendInfo& backend) {
+ProjectAnalysis analyzeProject(Project project, DataInfo data, const BackendInfo& backend) {
     ProjectAnalysis analysis{std::move(project), {}, {}, 0, {}};
     OptimizerRule optimizer;
     whyRefused([&] { optimizer = optimizerRule(analysis.project.training.optimizer); });
@@ -231,7 +233,7 @@ ProjectAnalysis analyzeProject(Project project, DataKnowledge data, const Backen
     return analysis;
 }
 
-void findProblems(ProjectAnalysis& analysis, DataKnowledge data, const BackendInfo& backend) {
+void findProblems(ProjectAnalysis& analysis, DataInfo data, const BackendInfo& backend) {
     analysis.data = std::move(data);
     analysis.problems.clear();
     ProblemFinder(analysis).run(backend);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/data/data_fit.h"
-#include "engine/data/survey.h"
+#include "engine/data/data_compatibility.h"
+#include "engine/data/data_summary.h"
 #include "engine/diagnostics/layer_report.h"
 #include "engine/diagnostics/memory_use.h"
 #include "engine/ops/backend.h"
@@ -29,24 +29,24 @@ struct VariantAnalysis {
 };
 
 /// What is known of the data, which is slow to find out and so arrives later. Either pointer may be null.
-struct DataKnowledge {
-    std::shared_ptr<const DataSurvey> survey{};
-    std::shared_ptr<const DataFit> fit{};
+struct DataInfo {
+    std::shared_ptr<const DataSummary> dataSummary{};
+    std::shared_ptr<const DataCompatibility> fit{};
 };
 
 /// All that the editor shows of a project, worked out once after each edit.
 struct ProjectAnalysis {
     Project project;
-    DataKnowledge data;
+    DataInfo data;
     std::vector<VariantAnalysis> variants;
     int64_t parameters = 0;
     std::vector<Problem> problems;  // The most severe first.
 };
 
 /// Lowers every variant and finds the problems. The project may be invalid in any way, but must have a variant.
-ProjectAnalysis analyzeProject(Project project, DataKnowledge data, const BackendInfo& backend);
+ProjectAnalysis analyzeProject(Project project, DataInfo data, const BackendInfo& backend);
 
 /// Recomputes the analysis's problems from what is now known of the data.
-void findProblems(ProjectAnalysis& analysis, DataKnowledge data, const BackendInfo& backend);
+void findProblems(ProjectAnalysis& analysis, DataInfo data, const BackendInfo& backend);
 
 }  // namespace mantissa

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/io/digests.h"
+#include "engine/io/array_digest.h"
 #include "engine/io/json.h"
 #include "engine/runs/store/packing.h"
 
@@ -24,7 +24,7 @@ void flatten(const Value& value, const std::string& path, SettingsByPath& settin
         for (const auto& [key, member] : value.as<Config>()) flatten(member, inside(key), settings);
     } else if (value.is<Value::List>() && std::ranges::any_of(value.as<Value::List>(), hasMembers)) {
         for (size_t i = 0; const Value& item : value.as<Value::List>()) {
-            const Value name = item.is<Config>() ? JsonPlace(item)["name"].value() : Value();
+            const Value name = item.is<Config>() ? JsonCursor(item)["name"].value() : Value();
             flatten(item, inside(name.is<std::string>() ? name.as<std::string>() : std::to_string(i)), settings);
             ++i;
         }
@@ -180,9 +180,9 @@ ComparedRun ComparedRun::of(RunLog log, const std::string& projectJson, const st
     ComparedRun run{std::move(log), {{kSeedKey, "0"}}};
     const Value project =
         within(fmt::format("the project of run {}", run.log.info.id), [&] { return parseJson(projectJson); });
-    const JsonPlace root(project);
+    const JsonCursor root(project);
     for (const char* part : {"model", "data", "training"}) flatten(root[part].value(), part, run.settings);
-    for (const JsonPlace& variant : root["variants"].items()) flatten(variant.value(), "", run.settings);
+    for (const JsonCursor& variant : root["variants"].items()) flatten(variant.value(), "", run.settings);
     std::erase_if(run.settings, [](const auto& entry) {
         return entry.first == "name" ||
                std::ranges::any_of(kLeftOut, [&](const char* key) { return entry.first.starts_with(key); });
@@ -191,7 +191,7 @@ ComparedRun ComparedRun::of(RunLog log, const std::string& projectJson, const st
     run.knowsItsData = launch->dataDigest.has_value();
     run.settings["data.digest"] = launch->dataDigest.value_or(launch->firstBatchDigest).substr(0, kDigitsShown) +
                                   (run.knowsItsData ? "" : ", of its first batch");
-    if (launch->weightsDigest != digestOf(Weights{}))
+    if (launch->weightsDigest != digestOfArrays(Weights{}))
         run.settings["model.weights_digest"] = launch->weightsDigest.substr(0, kDigitsShown);
     return run;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/model/value.h"
+#include "engine/model/config_value.h"
 #include "engine/runs/comparison/statistics.h"
 #include "engine/runs/store/store.h"
 

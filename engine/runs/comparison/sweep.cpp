@@ -34,7 +34,7 @@ void applyValue(Project& project, std::string key, const std::string& value) {
     } else if (key == "mantissa_bits" || key == "exponent_bits") {
         changeBits(variant.policies.global, key == "mantissa_bits", value);
     } else if (key == "loss_scale") {
-        chooseLossScale(value, variant.lossScale);
+        parseLossScaleInto(value, variant.lossScale);
     } else if (key == "update") {
         variant.policies.update = kUpdateModes.parse(value);
     } else if (key == "seed" || key == "training.seed") {

@@ -93,7 +93,7 @@ TextTable figuresTable(const Comparison& comparison) {
                  ? kNone
                  : fmt::format("{} ms{}", describeMagnitude(meanOf(f.milliseconds)), f.isEmulated ? " (emulated)" : ""),
              f.memory.empty() ? kNone : describeBytes(meanOf(f.memory)), statusOf(comparison, group),
-             group.isTwin ? kNone : someOf(ids)});
+             group.isTwin ? kNone : shortList(ids)});
         table.push_back(std::move(row));
     }
     return table;
@@ -138,7 +138,7 @@ std::string describeRepeats(const Comparison& comparison) {
     }
     if (ids.empty()) return "";
     return fmt::format("Not counted, for having the seed, the settings and the data of another: {}{}.",
-                       ids.size() == 1 ? "run " : "runs ", someOf(ids));
+                       ids.size() == 1 ? "run " : "runs ", shortList(ids));
 }
 
 TextTable settingsTable(const Comparison& comparison) {
@@ -155,9 +155,9 @@ TextTable settingsTable(const Comparison& comparison) {
         for (const EventRecord& event : comparison.firstOf(group).events) {
             if (event.changesRun()) changes.push_back(std::to_string(event.step));
         }
-        settings["training.seed"] = someOf(seeds);
+        settings["training.seed"] = shortList(seeds);
         settings["back end"] = comparison.firstOf(group).info.backend;
-        if (!changes.empty()) settings["changed after step"] = someOf(changes);
+        if (!changes.empty()) settings["changed after step"] = shortList(changes);
         for (const auto& entry : settings) keys.insert(entry.first);
     }
     for (const std::string& key : keys) {

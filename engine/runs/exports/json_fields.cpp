@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "engine/numerics/number.h"
+#include "engine/numerics/number_representation.h"
 
 namespace mantissa {
 

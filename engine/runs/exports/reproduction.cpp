@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/io/project/project_json.h"
-#include "engine/numerics/number.h"
+#include "engine/numerics/number_representation.h"
 
 namespace mantissa {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/io/json.h"
-#include "engine/numerics/number.h"
+#include "engine/numerics/number_representation.h"
 
 namespace mantissa {
 namespace {
@@ -127,7 +127,7 @@ public:
     bool hasTensorsLeft() const { return !tensors_.empty(); }
 
     template <class T>
-    T read(const JsonPlace& place) {
+    T read(const JsonCursor& place) {
         constexpr int64_t kLargest = int64_t{1} << 53;
         T item{};
         if constexpr (kIsOneOf<T, bool>) {
@@ -154,13 +154,13 @@ public:
             using Held = std::remove_const_t<typename T::element_type>;
             if (place) item = std::make_shared<const Held>(read<Held>(place));
         } else if constexpr (kIsA<T, std::pair>) {
-            const std::vector<JsonPlace> both = place.items();
+            const std::vector<JsonCursor> both = place.items();
             if (both.size() != 2) place.refuseAsNot("a pair");
             return {read<std::remove_const_t<typename T::first_type>>(both[0]), read<typename T::second_type>(both[1])};
         } else if constexpr (kIsByName<T>) {
             for (const auto& [key, member] : place.members()) item[key] = read<typename T::mapped_type>(member);
         } else if constexpr (std::ranges::range<T>) {
-            for (const JsonPlace& each : place.items()) item.insert(item.end(), read<typename T::value_type>(each));
+            for (const JsonCursor& each : place.items()) item.insert(item.end(), read<typename T::value_type>(each));
         } else {
             forEachMember(item,
                           [&]<class Member>(const char* key, Member& member) { member = read<Member>(place[key]); });
@@ -169,7 +169,7 @@ public:
     }
 
 private:
-    Array readArray(const JsonPlace& place) {
+    Array readArray(const JsonCursor& place) {
         Array array{read<Shape>(place["shape"]), {}};
         requireWithinLimits(array.shape);
         const std::string dtype = place["dtype"].string();
@@ -198,7 +198,7 @@ template <class T>
 T unpack(const std::string& json, std::string_view tensors = {}) {
     const Value document = parseJson(json);
     Unpacker unpacker(tensors);
-    T item = unpacker.read<T>(JsonPlace(document));
+    T item = unpacker.read<T>(JsonCursor(document));
     if (unpacker.hasTensorsLeft()) refuse("it holds more than it lists.");
     return item;
 }

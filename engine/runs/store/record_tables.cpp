@@ -37,7 +37,7 @@ std::string jsonOfNames(const std::vector<std::string>& names) {
 std::vector<std::string> namesIn(const std::string& json) {
     const Value document = parseJson(json);
     std::vector<std::string> names;
-    for (const JsonPlace& name : JsonPlace(document)["names"].items()) names.push_back(name.string());
+    for (const JsonCursor& name : JsonCursor(document)["names"].items()) names.push_back(name.string());
     return names;
 }
 

@@ -72,7 +72,7 @@ private Q_SLOTS:
         for (const double split : {0.0, 0.2}) {
             project.data.validationSplit = split;
             const ProjectAnalysis analysis =
-                analyzeProject(project, {std::make_shared<DataSurvey>(surveyData(project.data))}, {});
+                analyzeProject(project, {std::make_shared<DataSummary>(summarizeData(project.data))}, {});
             QCOMPARE(std::ranges::count(analysis.problems, Severity::Error, &Problem::severity), split == 0 ? 1 : 0);
         }
     }

@@ -231,11 +231,12 @@ private Q_SLOTS:
                 "UPDATE runs SET project = json_remove(project, '$.data.coding', '$.data.features'),"
                 " launch = json_remove(launch, '$.content_digest', '$.inputs', '$.caveats')");
         VERIFY_RUNS("export 1 --out same.mantissa");
-        QVERIFY(openModel(path("same.mantissa")).data.coding == openModel(path("m.mantissa")).data.coding);
+        QVERIFY(openModel(path("same.mantissa")).data.tablePreprocessing ==
+                openModel(path("m.mantissa")).data.tablePreprocessing);
         folder_->write("t.csv", animalTable(90, 2, {"ant", "bee", "cat"}));
         VERIFY_RUNS("export 1 --out other.mantissa");
         VERIFY_CONTAINS(errors_, "has changed since");
-        QVERIFY(!openModel(path("other.mantissa")).data.coding);
+        QVERIFY(!openModel(path("other.mantissa")).data.tablePreprocessing);
     }
 
     void dataSettingsApplyToTheDataOnTheCommandLine() {

@@ -42,7 +42,7 @@ private Q_SLOTS:
         folder_.write("other.csv", "size,colour,mass\n3,red,180000\n,red,110000\n");
     }
 
-    void aTablesCodingComesBackWithTheModel() {
+    void aTablesPreprocessingComesBackWithTheModel() {
         const QString notes =
             trainBoth("--data table.csv --target kind --policy mixed_float16 --validation-split 0.2 --steps 9");
         VERIFY_CONTAINS(notes, "in order: mass, colour=blue, colour=red, size.");
@@ -68,7 +68,8 @@ private Q_SLOTS:
     void anExportTakesRawNumbersByItself() {
         trainBoth("--data table.csv --target kind --steps 9");
         const Array wanted = predicted("m.mantissa --data other.csv");
-        const double meanSize = openModel(folder_ / "m.keras").data.coding.value_or(TableCoding{}).features.at(2).mean;
+        const double meanSize =
+            openModel(folder_ / "m.keras").data.tablePreprocessing.value_or(TablePreprocessing{}).features.at(2).mean;
         saveNpz(folder_ / "raw.npz", {{"x", arrayOf({2, 4}, {180'000, 0, 1, 3, 110'000, 0, 1, meanSize})}});
         // As Keras leaves it when it saves the model again.
         copyWithEntry(folder_ / "m.keras", "metadata.json", R"({"keras_version": "3.16.0"})", folder_ / "again.keras");
@@ -82,7 +83,8 @@ private Q_SLOTS:
 
         const Project edited = openModel(copyWithReplacement(folder_ / "m.keras", "config.json", R"("invert": false)",
                                                              R"("invert": true)", folder_ / "edited.keras"));
-        QVERIFY(!edited.data.standardize && edited.data.coding && edited.graph.findLayer("standardize_columns"));
+        QVERIFY(!edited.data.standardize && edited.data.tablePreprocessing &&
+                edited.graph.findLayer("standardize_columns"));
         VERIFY_CONTAINS(refusalOf([&] {
                             openModel(copyWithReplacement(folder_ / "m.keras", "metadata.json", "deviation", "spread",
                                                           folder_ / "damaged.keras"));

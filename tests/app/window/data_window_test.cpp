@@ -134,7 +134,7 @@ private Q_SLOTS:
         drop(writeTable());
         awaitData();
         Project trained = project();
-        trained.weights = std::make_shared<const Weights>(startingWeights(lower(trained.graph, {}).variables, {}, 1));
+        trained.weights = std::make_shared<const Weights>(initialWeights(lower(trained.graph, {}).variables, {}, 1));
         window_->files().adopt(trained, {});
         awaitData();
         click("dataPage");

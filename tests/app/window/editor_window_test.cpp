@@ -5,6 +5,7 @@
 #include "engine/io/project/project_file.h"
 #include "tests/support/suites.h"
 #include "tests/support/window/window_driver.h"
+#include "widgets/common/qt_strings.h"
 
 using namespace mantissa;
 using namespace mantissa::testing;
@@ -17,7 +18,7 @@ class EditorWindowTest : public WindowDriver {
     QPoint titleOf(const std::string& node) {
         return canvas()->mapFromScene(box(node).rect.topLeft() + QPointF(40, 12));
     }
-    QPoint outletOf(const std::string& node) { return canvas()->mapFromScene(box(node).outlet()); }
+    QPoint outletOf(const std::string& node) { return canvas()->mapFromScene(box(node).outputPort()); }
 
     const Link& linkInto(const std::string& node) {
         return *std::ranges::find(canvas()->diagram().links, Wire{node}, &Link::wire);
@@ -165,7 +166,7 @@ private Q_SLOTS:
         select("pool");
         press(Qt::Key_W, {});
         press(Qt::Key_Delete, {});
-        QVERIFY(inputsOf("pool").isEmpty() && box("pool").trouble == Severity::Error);
+        QVERIFY(inputsOf("pool").isEmpty() && box("pool").severity == Severity::Error);
 
         select("relu");
         press(Qt::Key_C, {});
@@ -303,7 +304,7 @@ private Q_SLOTS:
         select("head");
         choose("bias_initializer", "Constant");
         type("bias_initializer.value", "3");
-        QCOMPARE(valuesOf(startingWeights(lower(project().graph, {}).variables, {}, 0).at("head/bias")),
+        QCOMPARE(valuesOf(initialWeights(lower(project().graph, {}).variables, {}, 0).at("head/bias")),
                  (std::vector<double>{3, 3, 3}));
     }
 

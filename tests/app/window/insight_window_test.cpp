@@ -5,6 +5,7 @@
 #include "engine/io/project/project_file.h"
 #include "tests/support/suites.h"
 #include "tests/support/window/window_driver.h"
+#include "widgets/common/qt_strings.h"
 
 using namespace mantissa;
 using namespace mantissa::testing;
@@ -66,7 +67,7 @@ private Q_SLOTS:
         click("modelPage");
         const QImage plain = find("graph")->grab().toImage();
         choose("colouring", "Local error of the output");
-        QVERIFY(window_->editor().colouring() == &measures()[1] && find("graph")->grab().toImage() != plain);
+        QVERIFY(window_->editor().colorMeasure() == &measures()[1] && find("graph")->grab().toImage() != plain);
     }
 
     void clickingASkipExplainsIt() {

@@ -9,6 +9,7 @@
 #include "tests/support/program.h"
 #include "tests/support/suites.h"
 #include "tests/support/window/window_driver.h"
+#include "widgets/common/qt_strings.h"
 
 using namespace mantissa;
 using namespace mantissa::testing;

@@ -6,6 +6,7 @@
 
 #include "tests/support/suites.h"
 #include "tests/support/window/window_driver.h"
+#include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
 using namespace mantissa;
@@ -137,11 +138,11 @@ private Q_SLOTS:
     }
 
     void sidePanelsGrowWithTheTypeOnALargeScreen() {
-        const auto restore = qScopeGuard([] { scaleUp(1, 1); });
+        const auto restore = qScopeGuard([] { setPresentationScale(1, 1); });
         const int usual = find("settings")->width();
-        scaleUp(2, 2);
+        setPresentationScale(2, 2);
         QTRY_COMPARE(find("settings")->width(), 2 * usual);
-        scaleUp(1.2, 1);
+        setPresentationScale(1.2, 1);
         QTRY_COMPARE(find("settings")->width(), usual);
     }
 

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "app/window/document.h"
-#include "engine/data/proposal.h"
+#include "engine/data/starter_model.h"
 #include "engine/diagnostics/dry_run.h"
 #include "engine/io/project/project_file.h"
 #include "engine/model/catalogue.h"
@@ -25,9 +25,9 @@ public:
     Monkey(Project start, uint32_t seed) : random_(seed) {
         QObject::connect(&editor_, &EditorState::editRequested, &document, &Document::edit);
         QObject::connect(&document, &Document::changed, &editor_, [this] {
-            editor_.setStudy(std::make_shared<ProjectAnalysis>(
-                                 analyzeProject(document.project(), {}, makeReferenceBackend()->info())),
-                             false);
+            editor_.setAnalysis(std::make_shared<ProjectAnalysis>(
+                                    analyzeProject(document.project(), {}, makeReferenceBackend()->info())),
+                                false);
         });
         document.replace(std::move(start), {});
     }
@@ -42,10 +42,10 @@ public:
         const std::vector<std::function<void()>> acts{
             [&] { edits_.addAtSelection(className, below(3) == 0); },
             [&] { edits_.add(className, {.on = wire}); },
-            [&] { edits_.add(className, {.at = Offset{40, -7}}); },
+            [&] { edits_.add(className, {.at = NodeOffset{40, -7}}); },
             [&] { edits_.connect(other, node.name); },
             [&] { edits_.changeSource(wire, other); },
-            [&] { edits_.changeReader(wire, below(2) == 0 ? std::nullopt : std::optional(other)); },
+            [&] { edits_.changeTarget(wire, below(2) == 0 ? std::nullopt : std::optional(other)); },
             [&] {
                 edits_.rename(node.layer,
                               any(std::vector<std::string>{other, "", "a/b", "a/c", "<b>\"é\"", "=1+1", "dense"}));
@@ -77,8 +77,8 @@ private:
     }
 
     void changeSetting(const std::string& layer) {
-        const LayerSettings settings = settingsOf(*graph().findLayer(layer), true);
-        const Field field = any(settings.main + settings.further);
+        const LayerSettings settings = flattenLayerSettings(*graph().findLayer(layer), true);
+        const Field field = any(settings.main + settings.learning);
         const Value value = field.kind == FieldKind::Flag ? Value(below(2) == 0)
                             : !field.choices.empty()
                                 ? any(field.choices)
@@ -118,8 +118,7 @@ class RandomEditsTest : public QObject {
         Project project = seed % 3 == 0 ? emptyProject() : smallProject(folder_.path());
         project.title = "Random";
         if (seed % 3 != 1) return project;
-        project.weights =
-            std::make_shared<const Weights>(startingWeights(lower(project.graph, {}).variables, {}, seed));
+        project.weights = std::make_shared<const Weights>(initialWeights(lower(project.graph, {}).variables, {}, seed));
         project.weightsPath = folder_ / "imported.npz";
         return project;
     }

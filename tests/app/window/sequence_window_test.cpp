@@ -74,7 +74,7 @@ private Q_SLOTS:
 
     void theFirstDifferenceIsMarked() {
         Project tied{
-            .graph = chain({kOpenSize}, {{"logits", "Embedding", {{"input_dim", 3}, {"output_dim", 3}}}}, "int32"),
+            .graph = chain({kDynamicSize}, {{"logits", "Embedding", {{"input_dim", 3}, {"output_dim", 3}}}}, "int32"),
             .variants = {{"bfloat16", {kMixedBfloat16}}}};
         tied.data.vocabulary = {U"", U" ab", 0, 4};
         // After an a, bfloat16 cannot tell the scores of a and b apart.
@@ -93,7 +93,7 @@ private Q_SLOTS:
     }
 
     void transformerBlocksArriveFoldedAndFit() {
-        openModel(chain({kOpenSize, 24}, {{"first", "Dense", {{"units", 24}}}, {"last", "Dense", {{"units", 5}}}}));
+        openModel(chain({kDynamicSize, 24}, {{"first", "Dense", {{"units", 24}}}, {"last", "Dense", {{"units", 5}}}}));
         window_->editor().selectLayers({"first"});
         addByKeyboard("transformer");
         addByKeyboard("transformer");
@@ -129,7 +129,7 @@ private Q_SLOTS:
     void aWrappedLayerIsEditedInPlace() {
         openModel(chain({4, 2}, {{"both", "Bidirectional", layerSpec("Bidirectional").initialConfig()}}));
         const auto inner = [&](const char* key) {
-            return Configured::from(project().graph.findLayer("both")->config.at(key));
+            return ClassConfig::from(project().graph.findLayer("both")->config.at(key));
         };
         inspect("both");
         type("layer.units", "5");

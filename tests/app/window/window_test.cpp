@@ -6,6 +6,7 @@
 #include "engine/io/project/project_file.h"
 #include "tests/support/suites.h"
 #include "tests/support/window/window_driver.h"
+#include "widgets/common/number_text.h"
 
 using namespace mantissa;
 using namespace mantissa::testing;

@@ -4,7 +4,7 @@
 #include "engine/backends/gpu/emulated_device.h"
 #include "engine/backends/gpu/transfers.h"
 #include "engine/data/array_source.h"
-#include "engine/ops/transfer.h"
+#include "engine/ops/upload_download.h"
 #include "engine/runs/run_log.h"
 #include "engine/training/experiment.h"
 #include "tests/support/program.h"
@@ -236,7 +236,7 @@ private Q_SLOTS:
     void aLackOfMemoryRefusesADeviceOnlyForNow() {
         const std::unique_ptr<Backend> full = makeGpuEmulator({.memoryBytes = 100});
         VERIFY_CONTAINS(refusalOf([&] { requireSelfTest(*full, folder_.path()); }), "out of memory");
-        QVERIFY(!knownRefusal(full->info(), folder_.path()));
+        QVERIFY(!cachedSelfTestFailure(full->info(), folder_.path()));
     }
 
     void everyFloat16SurvivesItsStorage() {
@@ -300,14 +300,14 @@ private Q_SLOTS:
     void aDeviceThatDisagreesIsRefusedByNameAndEachIsCheckedOnce() {
         const Path folder = folder_ / "devices";
         Wrapped spoilt(makeReferenceBackend(), true), sound(makeReferenceBackend());
-        QVERIFY(!knownRefusal(spoilt.info(), folder));
+        QVERIFY(!cachedSelfTestFailure(spoilt.info(), folder));
         VERIFY_CONTAINS(refusalOf([&] { requireSelfTest(spoilt, folder); }),
                         "disagrees with the reference, so it is not used. Dropout");
         VERIFY_CONTAINS(refusalOf([&] { requireSelfTest(sound, folder); }), "Dropout");
         BackendInfo updated = spoilt.info();
         updated.details["driver"] = "newer";
-        QVERIFY(knownRefusal(spoilt.info(), folder) && !knownRefusal(updated, folder));
-        keepOutcome(spoilt.info(), {}, folder);
+        QVERIFY(cachedSelfTestFailure(spoilt.info(), folder) && !cachedSelfTestFailure(updated, folder));
+        cacheSelfTestResult(spoilt.info(), {}, folder);
         QCOMPARE(refusalOf([&] { requireSelfTest(spoilt, folder); }), "");
     }
 

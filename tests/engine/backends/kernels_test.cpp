@@ -5,7 +5,7 @@
 #include <random>
 
 #include "engine/ops/operations.h"
-#include "engine/ops/transfer.h"
+#include "engine/ops/upload_download.h"
 #include "tests/support/models.h"
 #include "tests/support/suites.h"
 
@@ -144,7 +144,7 @@ private Q_SLOTS:
             while (m == 0 || m * k * n > 6'000'000)
                 std::tie(m, k, n) = std::tuple{oneOf(random, sizes), oneOf(random, sizes), oneOf(random, sizes)};
             MatMul op{0, 1, 2, random() % 2 == 0 ? 3 : kNoTensor, random() % 2 == 0, random() % 2 == 0};
-            if (random() % 3 == 0) op.then = {Function::Relu};
+            if (random() % 3 == 0) op.activation = {Function::Relu};
             const auto cpu = makeCpuBackend({.threads = static_cast<int>(oneOf(random, {1, 2, 3, 6}))});
             const std::vector<Shape> shapes{
                 op.transposeA ? Shape{k, m} : Shape{m, k}, op.transposeB ? Shape{n, k} : Shape{k, n}, {m, n}, {n}};

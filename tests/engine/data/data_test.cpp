@@ -1,9 +1,9 @@
 #include <zlib.h>
 #include <numeric>
 
+#include "engine/data/data_summary.h"
 #include "engine/data/dataset.h"
 #include "engine/data/inference_rows.h"
-#include "engine/data/survey.h"
 #include "engine/io/array_files.h"
 #include "engine/io/zip_archive.h"
 #include "tests/support/models.h"
@@ -82,12 +82,12 @@ private Q_SLOTS:
     }
 
     void aSummaryNamesTheValidationArrays() {
-        using enum ColumnSurvey::Role;
+        using enum ColumnSummary::Role;
         const Array x = randomArray({4, 3}, 1), y = arrayOf({4}, {0, 1, 0, 1});
         const auto rolesIn = [&](const std::vector<NamedArray>& arrays, double split = 0) {
             saveNpz(folder_ / "a.npz", arrays);
-            std::vector<ColumnSurvey::Role> roles;
-            for (const ColumnSurvey& column : surveyData({folder_ / "a.npz", {}, split}).columns)
+            std::vector<ColumnSummary::Role> roles;
+            for (const ColumnSummary& column : summarizeData({folder_ / "a.npz", {}, split}).columns)
                 roles.push_back(column.role);
             return roles;
         };

@@ -37,9 +37,9 @@ class TablesTest : public QObject {
 
     static QString featuresOf(const LoadedArrays& files) {
         QStringList names;
-        const TableCoding coding = files.coding.value_or(TableCoding{});
-        for (const FeatureCoding& feature : coding.features) names << feature.name.c_str();
-        return names.join(' ') + " -> " + coding.target.c_str();
+        const TablePreprocessing preprocessing = files.tablePreprocessing.value_or(TablePreprocessing{});
+        for (const FeaturePreprocessing& feature : preprocessing.features) names << feature.name.c_str();
+        return names.join(' ') + " -> " + preprocessing.target.c_str();
     }
 
 private Q_SLOTS:
@@ -146,7 +146,7 @@ private Q_SLOTS:
 
     void anotherTableIsEncodedAsTheFirstWas() {
         DataSpec spec{.standardize = true};
-        spec.coding = read("a,b,y\n1,p,0.5\n3,q,1.5\n", spec).coding;
+        spec.tablePreprocessing = read("a,b,y\n1,p,0.5\n3,q,1.5\n", spec).tablePreprocessing;
         const LoadedArrays second = readLater("b,a\nQ,5\nnew,2\np,\n", spec);
         QCOMPARE(valuesOf(second.rows.at("x")), (std::vector<double>{3, 0, 1, 0, 0, 0, 0, 1, 0}));
         VERIFY_CONTAINS(QString::fromStdString(second.notices.at(0)),
@@ -155,7 +155,7 @@ private Q_SLOTS:
 
     void savedPreprocessingOutlastsItsTable() {
         DataSpec spec{.standardize = true};
-        spec.coding = read("a,y\n1,cat\n3,dog\n1,emu\n3,emu\n", spec).coding;
+        spec.tablePreprocessing = read("a,y\n1,cat\n3,dog\n1,emu\n3,emu\n", spec).tablePreprocessing;
         const LoadedArrays fewer = read("a,y\n12,emu\n4,cat\n", spec);
         QCOMPARE(valuesOf(fewer.rows.at("x")), (std::vector<double>{10, 2}));
         QCOMPARE(valuesOf(fewer.rows.at("y")), (std::vector<double>{2, 0}));
@@ -165,7 +165,7 @@ private Q_SLOTS:
 
     void aLaterTableIsReadWithTheDecimalMarkOfTraining() {
         DataSpec spec;
-        spec.coding = read("w\tlen\ty\n1.200\t2,5\ta\n150\t3,5\tb\n", spec).coding;
+        spec.tablePreprocessing = read("w\tlen\ty\n1.200\t2,5\ta\n150\t3,5\tb\n", spec).tablePreprocessing;
         QCOMPARE(readLater("w\tlen\n1.250\t3\n", spec).rows.at("x").at(0), 1250);
         QCOMPARE(readLater("w\tlen\n1.250\t3\n150\t2,5\n", spec).rows.at("x").at(0), 1250);
         QCOMPARE(readLater("w\tlen\n1.25\t3.5\n", spec).rows.at("x").at(0), 1.25);
@@ -176,7 +176,7 @@ private Q_SLOTS:
         QCOMPARE(readLater("w\tlen\n1.250\t3\n150\t2.5\n", spec).rows.at("x").at(0), 1.25);
 
         spec = {};
-        spec.coding = read("w,len,y\n1.200,2,a\n1.375,3,b\n", spec).coding;
+        spec.tablePreprocessing = read("w,len,y\n1.200,2,a\n1.375,3,b\n", spec).tablePreprocessing;
         QCOMPARE(readLater("w;len\n1.250;3\n", spec).rows.at("x").at(0), 1.25);
         VERIFY_CONTAINS(refusalOf([&] { readLater("w;len\n1,250;3\n", spec); }), "two ways");
     }

@@ -3,7 +3,7 @@
 #include <QStringEncoder>
 
 #include "engine/data/dataset.h"
-#include "engine/data/proposal.h"
+#include "engine/data/starter_model.h"
 #include "engine/data/text/corpus.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/unicode.h"
@@ -22,7 +22,7 @@ QString example(const QString& name) {
 }
 
 Batch firstBatchOf(const DataSpec& spec, int64_t rows) {
-    Project project = proposeProject(surveyData(spec));
+    Project project = makeStarterProject(summarizeData(spec));
     project.training.shuffle = false;
     project.training.batchSize = rows;
     return openData(project, makeTask(project.graph, project.training).objectives).source->training(1);
@@ -82,7 +82,9 @@ private Q_SLOTS:
     }
 
     void aTextFileIsToldFromATable() {
-        const auto taskOf = [&](std::string_view bytes) { return surveyData({folder_.write("some.txt", bytes)}).task; };
+        const auto taskOf = [&](std::string_view bytes) {
+            return summarizeData({folder_.write("some.txt", bytes)}).task;
+        };
         QCOMPARE(taskOf(kPairs), DataTask::Translation);
         std::string threeForEach;
         for (int line = 0; line < 36; ++line) threeForEach += fmt::format("phrase {}\tsentence {}\n", line, line / 3);
@@ -101,7 +103,7 @@ private Q_SLOTS:
     }
 
     void aMaskedDecoderIsScoredOnRealCharactersAlone() {
-        Project project = proposeProject(surveyData({folder_.write("two.txt", "ab\tyx\nb\tz\n")}));
+        Project project = makeStarterProject(summarizeData({folder_.write("two.txt", "ab\tyx\nb\tz\n")}));
         project.graph.findLayer("so_far_embedding")->config["mask_zero"] = true;
         project.training.shuffle = false;
         const Batch batch = openData(project, makeTask(project.graph, project.training).objectives).source->training(1);

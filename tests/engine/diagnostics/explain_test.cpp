@@ -47,9 +47,9 @@ public:
         };
         if (kind == FindingKind::ForwardOverflow && !aloneNarrow)
             layers_[place].config["kernel_initializer"] =
-                Configured{"RandomUniform", {{"minval", -6e4}, {"maxval", 6e4}}}.asValue();
+                ClassConfig{"RandomUniform", {{"minval", -6e4}, {"maxval", 6e4}}}.asValue();
         if (kind == FindingKind::ForwardOverflow && !aloneNarrow)
-            layers_[place].config["bias_initializer"] = Configured{"Constant", {{"value", 6e4}}}.asValue();
+            layers_[place].config["bias_initializer"] = ClassConfig{"Constant", {{"value", 6e4}}}.asValue();
         if (kind == FindingKind::ForwardOverflow && aloneNarrow) insertScale("grow", 1e9);
         if (kind == FindingKind::BackwardOverflow && !aloneNarrow) {
             insertScale("grow", 0x1p17);
@@ -216,7 +216,7 @@ private Q_SLOTS:
         problem = classification(
             chain({6}, {{"tiny",
                          "Dense",
-                         {{"units", 8}, {"kernel_initializer", Configured{"Constant", {{"value", 1e-9}}}.asValue()}}},
+                         {{"units", 8}, {"kernel_initializer", ClassConfig{"Constant", {{"value", 1e-9}}}.asValue()}}},
                         {"head", "Dense", {{"units", 3}}}}),
             {6}, 1);
         const EventRecord flushed = causeIn(trainOn(problem).runs[0]);

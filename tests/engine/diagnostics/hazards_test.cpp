@@ -15,12 +15,12 @@ struct Scene {
     Graph graph = chain({4}, {{"a", "Dense", {{"units", 8}}}, {"b", "ReLU"}, {"out", "Dense", {{"units", 3}}}});
     TrainingConfig training{.losses = {{"out", {"SparseCategoricalCrossentropy", {{"from_logits", true}}}}}};
     Variant variant{"", {kMixedFloat16}};
-    DataRanges data{{{"x", {.lowest = -1, .highest = 1, .whole = false}}}, {}};
+    DataRanges data{{{"x", {.lowest = -1, .highest = 1, .allIntegers = false}}}, {}};
     bool standardize = false;
     Weights weights{};
 
     std::vector<Hazard> hazards() const {
-        const LoweredModel model = lowerSound(graph, variant.policies, {.training = true});
+        const LoweredModel model = lowerChecked(graph, variant.policies, {.training = true});
         return findHazards({graph, model, weights, training, variant, data, makeReferenceBackend()->info()});
     }
 
@@ -80,14 +80,14 @@ private Q_SLOTS:
             s.data.inputs["x"] = rangeOfFeatures(arrayOf({10, 2}, cells));
         });
         add("target-range", "reach only 1e-09",
-            [](Scene& s) { s.regressOn({.lowest = 0, .highest = 1e-9, .whole = false}); });
+            [](Scene& s) { s.regressOn({.lowest = 0, .highest = 1e-9, .allIntegers = false}); });
         add("target-range", "targets of out reach 500,001", [](Scene& s) { s.regressOn({0, 500'001}); });
         add("target-integers", "bfloat16 holds every integer only up to 256", [](Scene& s) {
             s.regressOn({0, 300});
             s.variant.policies.global = kMixedBfloat16;
         });
         add("narrow-regression", "near 1,500, predictions move in steps of 1",
-            [](Scene& s) { s.regressOn({.lowest = 0, .highest = 1500, .whole = false}); });
+            [](Scene& s) { s.regressOn({.lowest = 0, .highest = 1500, .allIntegers = false}); });
         add("narrow-softmax", "final softmax", [](Scene& s) {
             s.graph.findLayer("out")->config["activation"] = "softmax";
             s.training.losses[0].loss.config.clear();
@@ -122,7 +122,7 @@ private Q_SLOTS:
         Scene scene;
         scene.data.inputs["x"] = {0, 2048};
         QCOMPARE(scene.serious(), "");
-        scene.data.inputs["x"] = {.lowest = 0, .highest = 65'504, .whole = false};
+        scene.data.inputs["x"] = {.lowest = 0, .highest = 65'504, .allIntegers = false};
         QCOMPARE(scene.serious(), "");
         scene.variant = {"", {kMixedBfloat16}, {.mode = LossScaleMode::Off}};
         scene.training.optimizer.config["learning_rate"] = 1e-5;
@@ -135,7 +135,7 @@ private Q_SLOTS:
         QCOMPARE(scene.hazards().at(0).layers, std::vector<std::string>{"scale"});
         scene.variant.policies.overrides["scale"] = {};
         QCOMPARE(scene.serious(), "");
-        scene.data.inputs["x"] = {.lowest = 0, .highest = 1e8, .whole = false};
+        scene.data.inputs["x"] = {.lowest = 0, .highest = 1e8, .allIntegers = false};
         QCOMPARE(scene.hazards().at(0).layers, std::vector<std::string>{"out"});
     }
 

@@ -3,13 +3,13 @@
 #include "engine/io/array_files.h"
 #include "engine/io/bundled_files.h"
 #include "engine/io/hdf5/hdf5_file.h"
-#include "engine/io/keras/export/keras_export.h"
+#include "engine/io/keras/export/save_model.h"
 #include "engine/io/keras/export/variant_code.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/project/project_json.h"
 #include "engine/model/catalogue.h"
+#include "engine/project/editing/fit_losses_to_data.h"
 #include "engine/project/editing/graph_editor.h"
-#include "engine/project/editing/loss_fitting.h"
 #include "engine/project/reinitialize.h"
 #include "tests/support/keras_files.h"
 #include "tests/support/program.h"
@@ -28,7 +28,7 @@ std::map<std::string, Array> arraysUnder(const Path& archive, const std::string&
 }
 
 QString noticesText(const Project& project) {
-    return QString::fromStdString(joined(noticesOf(project), " "));
+    return QString::fromStdString(joined(projectNotices(project), " "));
 }
 
 }  // namespace
@@ -63,7 +63,7 @@ private Q_SLOTS:
 
     void everyLayerAndEachSmallExampleIsExportedAndOpensAgain() {
         std::vector<Project> projects;
-        std::ranges::transform(shippedProjects(), std::back_inserter(projects), openModel);
+        std::ranges::transform(bundledProjects(), std::back_inserter(projects), openModel);
         QVERIFY(!projects.empty());
         std::erase_if(projects, [](const Project& large) { return large.graph.nodes.size() > 100; });
         for (const LayerSpec& spec : layerCatalogue()) {
@@ -78,7 +78,7 @@ private Q_SLOTS:
         }
         for (const Project& project : projects) {
             notesOnExport(project);
-            const LoweredModel before = lowerSound(project.graph, {}), after = lower(openModel(exported()).graph, {});
+            const LoweredModel before = lowerChecked(project.graph, {}), after = lower(openModel(exported()).graph, {});
             QVERIFY2(after.diagnostics.empty() && after.variables.size() == before.variables.size(),
                      project.title.c_str());
             QCOMPARE(after.program.shape(after.outputs.at(0).tensor), before.program.shape(before.outputs[0].tensor));
@@ -126,10 +126,10 @@ private Q_SLOTS:
         QVERIFY(project.optimizerState->slots.at("top/kernel/velocity") == state.slots.at("head/kernel/velocity"));
 
         Project fresh = project, other = project, edited = project;
-        startAfresh(fresh);
+        reinitializeWeights(fresh);
         applySetting(other, R"(training.optimizer={"class": "RMSprop"})");
         edited.training.optimizer = {"SGD", {{"momentum", 0.9}}};
-        settleEdit(project, edited);
+        reconcileAfterEdit(project, edited);
         QVERIFY(!fresh.optimizerState && !other.optimizerState && !edited.optimizerState);
         loadWeights(other);
         QVERIFY(!other.optimizerState && other.weights->size() == 3);
@@ -215,7 +215,7 @@ private Q_SLOTS:
 
     void whatMantissaLacksIsRefusedByName() {
         const auto refusal = [&](const char* model, const char* from, const char* to) {
-            return refusalOf([&] { lowerSound(openModel(withConfig(kerasFixture(model), from, to)).graph, {}); });
+            return refusalOf([&] { lowerChecked(openModel(withConfig(kerasFixture(model), from, to)).graph, {}); });
         };
         VERIFY_CONTAINS(refusal("3.16/rmsprop.keras", R"("use_bias": true)", R"("lora_rank": 2)"),
                         "layer 'head': unknown setting 'lora_rank'");

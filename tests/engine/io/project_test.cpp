@@ -2,7 +2,7 @@
 #include <ranges>
 
 #include "engine/io/json.h"
-#include "engine/io/keras/keras_compile.h"
+#include "engine/io/keras/import/compile_config.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/project/project_json.h"
 #include "engine/io/zip_archive.h"
@@ -172,15 +172,15 @@ private Q_SLOTS:
         QCOMPARE(withHead(nullptr).variants[0].policies, Policies{kMixedBfloat16});
         QVERIFY(withHead("_infer").variants[0].policies.of("head").infers);
         for (const char* className : {"Policy", "DTypePolicy", "FloatDTypePolicy", "PolicyV1"}) {
-            const Project project = withHead(Configured{className, {{"name", "mixed_float16"}}}.asValue());
+            const Project project = withHead(ClassConfig{className, {{"name", "mixed_float16"}}}.asValue());
             QVERIFY(project.variants[0].policies == overridden && project.notes.empty());
         }
-        const Value scale = Configured{"FixedLossScale", {{"loss_scale_value", 2.0}}}.asValue();
+        const Value scale = ClassConfig{"FixedLossScale", {{"loss_scale_value", 2.0}}}.asValue();
         const Project old =
-            withHead(Configured{"PolicyV1", {{"name", "mixed_float16"}, {"loss_scale", scale}}}.asValue());
+            withHead(ClassConfig{"PolicyV1", {{"name", "mixed_float16"}, {"loss_scale", scale}}}.asValue());
         QVERIFY(old.variants[0].policies == overridden && old.variants[0].lossScale == LossScaleSettings{});
-        VERIFY_CONTAINS(QString::fromStdString(noticesOf(old).at(0)), "loss scale of a PolicyV1 is dropped");
-        VERIFY_CONTAINS(refusalOf([&] { withHead(Configured{"QuantizedDTypePolicy"}.asValue()); }),
+        VERIFY_CONTAINS(QString::fromStdString(projectNotices(old).at(0)), "loss scale of a PolicyV1 is dropped");
+        VERIFY_CONTAINS(refusalOf([&] { withHead(ClassConfig{"QuantizedDTypePolicy"}.asValue()); }),
                         "layer 'head': its dtype is a QuantizedDTypePolicy");
     }
 
@@ -211,11 +211,11 @@ private Q_SLOTS:
 
     void aLossScaleOptimizerThatKerasDidNotAddIsDynamic() {
         const Value compiled =
-            Config{{"optimizer", Configured{"LossScaleOptimizer", {{"inner_optimizer", "sgd"}}}.asValue()}};
+            Config{{"optimizer", ClassConfig{"LossScaleOptimizer", {{"inner_optimizer", "sgd"}}}.asValue()}};
         for (const bool narrowRange : {false, true}) {
             TrainingConfig training;
             LossScaleSettings scaling;
-            readCompileConfig(JsonPlace(compiled), {}, narrowRange, training, scaling);
+            readCompileConfig(JsonCursor(compiled), {}, narrowRange, training, scaling);
             QCOMPARE(scaling.mode, narrowRange ? LossScaleMode::Auto : LossScaleMode::Dynamic);
         }
     }
@@ -225,12 +225,12 @@ private Q_SLOTS:
         const Weights before = *project.weights;
         Config& head = project.graph.layers.back().config;
         head["units"] = -1;
-        project.dropMisfitWeights();
+        project.dropMismatchedWeights();
         QCOMPARE(*project.weights, before);
         head["units"] = 77;
-        project.dropMisfitWeights();
+        project.dropMismatchedWeights();
         QVERIFY(project.weights->size() == before.size() - 2 && !project.weights->contains("head/kernel"));
-        VERIFY_CONTAINS(QString::fromStdString(noticesOf(project).at(0)),
+        VERIFY_CONTAINS(QString::fromStdString(projectNotices(project).at(0)),
                         "Drawn from the seed: head/kernel, head/bias");
     }
 
@@ -246,7 +246,7 @@ private Q_SLOTS:
         Project project = project_;
         project.variants[0].policies.overrides["norm"] = {};
         Weights before = stateAfterAStep(project);
-        project.weights = std::make_shared<const Weights>(startingWeights(lower(project.graph, {}).variables, {}, 0));
+        project.weights = std::make_shared<const Weights>(initialWeights(lower(project.graph, {}).variables, {}, 0));
         project.removeLayer("norm");
 
         const auto ofNorm = [](const auto& entry) { return entry.first.starts_with("norm/"); };
@@ -287,7 +287,7 @@ private Q_SLOTS:
 
     void aWrongKerasModelSaysWhy() {
         const auto refusal = [&](const Path& path) {
-            return refusalOf([&] { lowerSound(openModel(path).graph, {}); });
+            return refusalOf([&] { lowerChecked(openModel(path).graph, {}); });
         };
         VERIFY_CONTAINS(refusal(kerasWith(R"("Dense")", R"("Lambda")")),
                         "'head': Mantissa has no layer class 'Lambda'");

@@ -105,10 +105,10 @@ private Q_SLOTS:
 
     void aLayerThatKeepsTheMaskPassesItOn() {
         const LayerSpec& spec = specOfCurrentRow();
-        const LoweredModel model = lowerSound(
+        const LoweredModel model = lowerChecked(
             chain(spec.exampleInputs.front(), {{"mask", "Masking"}, {"layer", spec.className, spec.initialConfig()}}),
             {});
-        const Signal &input = model.results[1][0], &output = model.results[2][0];
+        const MaskedTensor &input = model.results[1][0], &output = model.results[2][0];
         QVERIFY(input.mask != kNoTensor);
         QCOMPARE(output.mask, input.mask);
         QCOMPARE(Shape(output.shape.begin(), output.shape.end() - 1), model.program.shape(input.mask));
@@ -120,17 +120,17 @@ private Q_SLOTS:
         const LayerSpec& spec = specOfCurrentRow();
         Graph graph = modelOfOneLayer(spec, spec.exampleInputs);
         graph.findLayer("layer")->config["return_state"] = true;
-        QCOMPARE(lowerSound(graph, {}).results.back().size(), 1 + spec.stateCount());
+        QCOMPARE(lowerChecked(graph, {}).results.back().size(), 1 + spec.stateCount());
     }
 
     void noLayerOmitsATraitThatItsLoweringShows_data() { addClassRows(); }
 
     void noLayerOmitsATraitThatItsLoweringShows() {
         const LayerSpec& spec = specOfCurrentRow();
-        const LoweredModel model = lowerSound(modelOfOneLayer(spec, spec.exampleInputs), {}, {.training = true});
+        const LoweredModel model = lowerChecked(modelOfOneLayer(spec, spec.exampleInputs), {}, {.training = true});
         const auto isMovingStatistic = [](const Variable& variable) { return variable.pending != kNoTensor; };
         QCOMPARE(spec.has(LayerTrait::UsesBatchStatistics), std::ranges::any_of(model.variables, isMovingStatistic));
-        QCOMPARE(spec.has(LayerTrait::LooksUpIds), model.idsOf(model.inputs.front().tensor).has_value());
+        QCOMPARE(spec.has(LayerTrait::LooksUpIds), model.vocabularySizeOf(model.inputs.front().tensor).has_value());
         QCOMPARE(spec.has(LayerTrait::Recurrent), spec.hasField("return_state"));
     }
 };

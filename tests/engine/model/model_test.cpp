@@ -15,7 +15,7 @@ Q_DECLARE_METATYPE(Layer)
 namespace {
 
 QString errorOf(const Graph& graph) {
-    return refusalOf([&] { lower(graph, {}, {.training = true}).requireSound(); });
+    return refusalOf([&] { lower(graph, {}, {.training = true}).requireValid(); });
 }
 
 int64_t countOperations(const Plan& plan, std::string_view operation) {
@@ -164,7 +164,7 @@ private Q_SLOTS:
                     lastUse[op.parts.emplace_back(key.bits32(read) % i)] = i;
                 program.emit(op);
             }
-            const std::vector<size_t> at = layOut(program, program.tensors(), {}, {}).offsets;
+            const std::vector<size_t> at = planMemory(program, program.tensors(), {}, {}).offsets;
             const auto endOf = [&](TensorId id) { return at[id] + program.type(id).bytes(); };
             for (TensorId first = 0; first < at.size(); ++first) {
                 for (TensorId later = first + 1; later <= lastUse[first]; ++later)

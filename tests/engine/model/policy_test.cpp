@@ -91,7 +91,7 @@ private Q_SLOTS:
 
     void regularizerLossesAreFloat32AndReadTheStoredVariable() {
         Task task = linearTask(kSgd);
-        task.graph.layers[1].config["kernel_regularizer"] = Configured{"L2", {{"l2", 1}}}.asValue();
+        task.graph.layers[1].config["kernel_regularizer"] = ClassConfig{"L2", {{"l2", 1}}}.asValue();
         Runner runner(task, {kMixedFloat16}, startingAt({300.1}), arena());
         const Runner::Result result = runner.run(Mode::Train, withGradient({0}));
         QCOMPARE(result.plan().program.format(result.plan().penalties.at(0)), kFloat32);
@@ -207,7 +207,7 @@ private Q_SLOTS:
         graph.outputs = {{"a", graph.add(dense("a"), {sum})},
                          {"b", graph.add(dense("b"), {wide})},
                          {"c", graph.add(dense("c"), {graph.add(inputLayer("ids", {1}, "int32"))})}};
-        const LoweredModel model = lowerSound(graph, under("_infer"));
+        const LoweredModel model = lowerChecked(graph, under("_infer"));
         QCOMPARE(model.policies,
                  (LayerPolicies{{"sum", kPureFloat16}, {"a", kPureFloat16}, {"b", kPureFloat64}, {"c", {}}}));
         QCOMPARE(reportLayers(graph, model).at(2).casts, std::vector<std::string>{"float64"});

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "engine/generation/decode_comparison.h"
-#include "engine/io/keras/keras_masks.h"
+#include "engine/io/keras/import/mask_rules.h"
 #include "engine/model/catalogue.h"
 #include "tests/support/on_every_backend.h"
 #include "tests/support/suites.h"
@@ -34,8 +34,8 @@ Array sequences(int64_t rows, const std::vector<double>& values) {
 
 /// Returns a model of one layer, whose mask is the model's second input.
 Graph withMaskInput(const Layer& layer) {
-    Graph graph = chain({kOpenSize, 1}, {layer});
-    const Source mask = graph.add(inputLayer("mask", {kOpenSize}, "int32"));
+    Graph graph = chain({kDynamicSize, 1}, {layer});
+    const Source mask = graph.add(inputLayer("mask", {kDynamicSize}, "int32"));
     graph.findNode(layer.name)->ports[kMaskPort] = {mask};
     return graph;
 }
@@ -49,7 +49,7 @@ TextModel translator(const std::string& className, bool masks) {
             {name + "_vectors",
              "Embedding",
              {{"input_dim", 8}, {"output_dim", 6}, {"mask_zero", masks}, {"embeddings_initializer", "he_normal"}}},
-            {graph.add(inputLayer(name, {kOpenSize}, "int32"))});
+            {graph.add(inputLayer(name, {kDynamicSize}, "int32"))});
     };
     graph.add({"encoder", className, {{"units", 16}, {"return_state", true}}}, {embedded("sentence")});
     const Source first =
@@ -83,7 +83,7 @@ class SequenceTest : public OnEveryBackend {
     }
 
     std::vector<double> afterMasking(const Layer& layer, const Array& x) {
-        return valuesOf(outputOf(chain({kOpenSize, 1}, {{"masking", "Masking"}, layer}), {kMixedBfloat16}, x));
+        return valuesOf(outputOf(chain({kDynamicSize, 1}, {{"masking", "Masking"}, layer}), {kMixedBfloat16}, x));
     }
 
 private Q_SLOTS:
@@ -125,7 +125,7 @@ private Q_SLOTS:
         const Layer backwards{"sums", "SimpleRNN", with(kSumming, {{"go_backwards", true}})};
         QCOMPARE(afterMasking(backwards, sequences(3, {1, 1, 4, 0, 0, /**/ 1, 0, 2, 0, 4, /**/ 0, 0, 0, 0, 0})),
                  (std::vector<double>{0, 0, 4, 5, 6, /**/ 4, 4, 6, 6, 7, /**/ 0, 0, 0, 0, 0}));
-        const Layer both{"both", "Bidirectional", {{"layer", Configured{"SimpleRNN", kSumming}.asValue()}}};
+        const Layer both{"both", "Bidirectional", {{"layer", ClassConfig{"SimpleRNN", kSumming}.asValue()}}};
         QCOMPARE(afterMasking(both, sequences(1, {1, 2, 0, 4, 0})),
                  (std::vector<double>{1, 7, 3, 6, 0, 0, 7, 4, 0, 0}));
     }
@@ -175,7 +175,7 @@ private Q_SLOTS:
     void anImportedModelLosesItsMasksWhereKerasDoes() {
         const Array x = sequences(1, {1, 2, 0});
         const auto lastOf = [&](KerasModel model, bool isFrom316) {
-            loseMasksAsKerasDoes(model, isFrom316);
+            applyKeras3MaskRules(model, isFrom316);
             return valuesOf(outputOf(model.graph, {}, x)).back();
         };
         const Layer masking{"masking", "Masking"}, sums{"sums", "SimpleRNN", kSumming},
@@ -241,7 +241,7 @@ private Q_SLOTS:
                 Decoder decoder(model, {policy}, weightsThatNeverEnd(model), arena().backend());
                 QVERIFY(decoder.reusesStates());
                 const std::u32string prompt = U"cab d";
-                const Decoded stepped = decoder.decode({&prompt, 1}, 0).at(0);
+                const GeneratedText stepped = decoder.decode({&prompt, 1}, 0).at(0);
                 QCOMPARE(stepped.probabilities.size(), 12U);
                 const Array whole = decoder.runTeacherForced(prompt, stepped.text).at(0).array;
                 for (int64_t step = 0; step < 12; ++step)

@@ -90,7 +90,7 @@ private Q_SLOTS:
                         const QByteArray context =
                             fmt::format("{} on {} under {}", spec.className, dtype, policy.name()).c_str();
                         const Graph graph = chain({5, 7, 2}, {layerThatChangesImages(spec)}, dtype);
-                        const LoweredModel model = lowerSound(graph, {policy}, {3, mode == kTraining});
+                        const LoweredModel model = lowerChecked(graph, {policy}, {3, mode == kTraining});
                         const Format compute = model.policies.at("layer").compute;
                         QVERIFY2(dtypeOf(model.program.type(model.outputs[0].tensor)) == compute.name(), context);
                         const std::vector<double> actual = valuesOf(outputOf(graph, {policy}, x, {}, mode));
@@ -303,7 +303,7 @@ private Q_SLOTS:
                                          {"plain/mean", filledWith({3}, 0)},
                                          {"plain/variance", filledWith({3}, 1)}});
         const Array x = randomArray({4, 2, 3}, 3), before = outputOf(project.graph, {}, x, *project.weights);
-        startAfresh(project);
+        reinitializeWeights(project);
         QVERIFY(project.weights->empty() && project.graph.findLayer("plain")->config.empty());
         QCOMPARE(outputOf(project.graph, {}, x), before);
     }
@@ -334,7 +334,7 @@ private Q_SLOTS:
         };
         for (const auto& [layer, cause] : cases)
             VERIFY_CONTAINS(
-                refusalOf([&, &wrong = layer] { lowerSound(chain({6, 8, 3}, {wrong}), {}, {.training = true}); }),
+                refusalOf([&, &wrong = layer] { lowerChecked(chain({6, 8, 3}, {wrong}), {}, {.training = true}); }),
                 cause);
     }
 
@@ -347,8 +347,8 @@ private Q_SLOTS:
         for (const auto& [name, given, result, parameters] : blocks) {
             Project project{.graph = chain(given, {{"entry", "Identity"}})};
             GraphEditor editor(project);
-            findPaletteBlock(name)->grow(project, editor, "entry");
-            const LoweredModel model = lowerSound(project.graph, {kMixedBfloat16}, {.training = true});
+            findPaletteBlock(name)->expand(project, editor, "entry");
+            const LoweredModel model = lowerChecked(project.graph, {kMixedBfloat16}, {.training = true});
             QCOMPARE(withoutBatch(model.program.shape(model.outputs.at(0).tensor)), result);
             QCOMPARE(std::transform_reduce(model.variables.begin(), model.variables.end(), int64_t{0}, std::plus(),
                                            [](const Variable& variable) { return variable.type.size(); }),

@@ -1,7 +1,7 @@
-#include "engine/numerics/number.h"
+#include "engine/numerics/number_representation.h"
 #include "engine/numerics/random.h"
 #include "engine/numerics/running_sum.h"
-#include "engine/ops/math/element_function.h"
+#include "engine/ops/math/activation_functions.h"
 #include "engine/support/timing.h"
 #include "tests/support/models.h"
 #include "tests/support/suites.h"
@@ -43,10 +43,10 @@ private Q_SLOTS:
             for (const double given : valuesOf(randomArray({4000}, kind, -12, 12))) {
                 const auto x = static_cast<float>(given);
                 std::array<double, 2> narrow{}, wide{};
-                math::withCurve<float>(function,
-                                       [&](const auto& curve) { narrow = {curve.value(x), curve.gradient(x, 1)}; });
-                math::withCurve<double>(function,
-                                        [&](const auto& curve) { wide = {curve.value(x), curve.gradient(x, 1)}; });
+                math::withEvaluator<float>(
+                    function, [&](const auto& evaluator) { narrow = {evaluator.value(x), evaluator.gradient(x, 1)}; });
+                math::withEvaluator<double>(
+                    function, [&](const auto& evaluator) { wide = {evaluator.value(x), evaluator.gradient(x, 1)}; });
                 for (size_t i = 0; i < 2; ++i) VERIFY_NEAR(narrow[i], wide[i], 1e-6 * std::abs(wide[i]) + 2e-7);
             }
         }
@@ -54,9 +54,9 @@ private Q_SLOTS:
 
     void everyFunctionPassesNanOn() {
         for (int kind = 0; kind <= static_cast<int>(Function::Mish); ++kind) {
-            math::withCurve<float>({static_cast<Function>(kind), 0, 0, 6}, [](const auto& curve) {
-                QVERIFY(std::isnan(curve.value(NAN)) && std::isnan(curve.gradient(NAN, 1)) &&
-                        std::isnan(curve.gradient(-5, NAN)));
+            math::withEvaluator<float>({static_cast<Function>(kind), 0, 0, 6}, [](const auto& evaluator) {
+                QVERIFY(std::isnan(evaluator.value(NAN)) && std::isnan(evaluator.gradient(NAN, 1)) &&
+                        std::isnan(evaluator.gradient(-5, NAN)));
             });
         }
     }

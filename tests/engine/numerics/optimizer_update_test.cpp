@@ -1,7 +1,7 @@
 // Checks that the CPU back end's fused update loop, its general path and the reference give the same bits.
 
 #include "engine/ops/operations.h"
-#include "engine/ops/transfer.h"
+#include "engine/ops/upload_download.h"
 #include "tests/support/models.h"
 #include "tests/support/suites.h"
 

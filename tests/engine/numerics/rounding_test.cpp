@@ -1,9 +1,9 @@
 // Rounding around every value of every format of 16 bits or fewer: the plain code against a list of the format's
 // values, and the CPU back end's vectorised loops against the plain code.
 
-#include "engine/numerics/number.h"
+#include "engine/numerics/number_representation.h"
 #include "engine/ops/operations.h"
-#include "engine/ops/transfer.h"
+#include "engine/ops/upload_download.h"
 #include "tests/support/models.h"
 #include "tests/support/suites.h"
 

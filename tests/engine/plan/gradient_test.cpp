@@ -1,7 +1,7 @@
 // Checks every gradient against central differences of the loss, in float64.
 
 #include "engine/model/catalogue.h"
-#include "engine/model/layers/families.h"
+#include "engine/model/layers/layer_helpers.h"
 #include "tests/support/models.h"
 #include "tests/support/suites.h"
 
@@ -125,7 +125,7 @@ void addSequenceCases() {
         add("GRU", cell, 1);
         add("GRU", resetFirst, 1);
         add("SimpleRNN", cell, 1);
-        add("Bidirectional", {{"layer", Configured{"LSTM", cell}.asValue()}, {"merge_mode", "mul"}}, 4);
+        add("Bidirectional", {{"layer", ClassConfig{"LSTM", cell}.asValue()}, {"merge_mode", "mul"}}, 4);
         add("MultiHeadAttention", {{"num_heads", 2}, {"key_dim", 3}, {"use_causal_mask", everyStep}, {"dropout", 0.3}},
             0);
     }
@@ -201,7 +201,7 @@ private Q_SLOTS:
         QFETCH(const Task, task);
         const Policies wide{{kFloat64, kFloat64}};
         const LoweredModel model = lower(task.graph, wide, {kRows, true});
-        QCOMPARE(refusalOf([&] { model.requireSound(); }), QString());
+        QCOMPARE(refusalOf([&] { model.requireValid(); }), QString());
         Weights weights;
         for (const Variable& variable : model.variables) {
             weights[variable.name] =

@@ -47,7 +47,7 @@ private Q_SLOTS:
         const QStringList probes = exported({"--format", "jsonl", "--table", "probes"}).split('\n');
         QCOMPARE(probes.filter("\"run\": 1,").size(), std::ssize(first.probes) * std::ssize(first.probes[0].layers));
         const Value row = parseJson(probes[0].toStdString());
-        QCOMPARE(JsonPlace(row)["output_error"].number(), first.probes[0].layers[0].outputError);
+        QCOMPARE(JsonCursor(row)["output_error"].number(), first.probes[0].layers[0].outputError);
         VERIFY_CONTAINS(exported({"--table", "probes"}),
                         QString::fromStdString(',' + joined(first.probes[0].layers[0].outputs.counts, " ") + ','));
         const QString events = exported({"--table", "events"});

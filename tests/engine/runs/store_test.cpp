@@ -1,9 +1,9 @@
 #include <future>
 #include <set>
 
+#include "engine/runs/explanation.h"
 #include "engine/runs/exports/json_fields.h"
 #include "engine/runs/exports/log_tables.h"
-#include "engine/runs/explanation.h"
 #include "engine/runs/store/schema.h"
 #include "engine/runs/store/store_writer.h"
 #include "tests/support/models.h"

@@ -76,8 +76,8 @@ private Q_SLOTS:
     }
 
     void scheduleOnSkip() {
-        const Configured decay{"ExponentialDecay",
-                               {{"initial_learning_rate", 0.1}, {"decay_steps", 1}, {"decay_rate", 0.5}}};
+        const ClassConfig decay{"ExponentialDecay",
+                                {{"initial_learning_rate", 0.1}, {"decay_steps", 1}, {"decay_rate", 0.5}}};
         const TrainingConfig halving{.optimizer = {"SGD", {{"learning_rate", decay.asValue()}}}};
         Trainer trainer(linearTask(kSgd), {"", {kMixedFloat16}, {.initial = 2}}, LearningRate(halving, 1),
                         startingAt({0}), arena());

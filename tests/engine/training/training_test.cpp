@@ -9,12 +9,12 @@ using namespace mantissa::testing;
 namespace {
 
 TrainingConfig scheduled(const char* className, const Config& config) {
-    return {.optimizer = {"SGD", {{"learning_rate", Configured{className, config}.asValue()}}}};
+    return {.optimizer = {"SGD", {{"learning_rate", ClassConfig{className, config}.asValue()}}}};
 }
 
 Task regularized(const char* key, const Config& factors) {
     Task task = linearTask(kSgd, 3);
-    task.graph.layers[1].config[key] = Configured{"L1L2", factors}.asValue();
+    task.graph.layers[1].config[key] = ClassConfig{"L1L2", factors}.asValue();
     return task;
 }
 
@@ -121,7 +121,7 @@ private Q_SLOTS:
 
     void anActivityRegularizerIsAMeanOverTheBatch() {
         Task task = linearTask(kSgd);
-        task.graph.layers[1].config["activity_regularizer"] = Configured{"L2", {{"l2", 1}}}.asValue();
+        task.graph.layers[1].config["activity_regularizer"] = ClassConfig{"L2", {{"l2", 1}}}.asValue();
         Trainer trainer = trainerOf(task, {}, 1, startingAt({1}));
         QCOMPARE(trainer.step(withGradientsByRow({1, 3}), 1).loss, 1002.0 + 5);
         QCOMPARE(kernelOf(trainer), std::vector{1.0 - 2 - 10});
@@ -129,7 +129,7 @@ private Q_SLOTS:
 
     void anyLayersOutputCanBePenalised() {
         const Task task{
-            chain({1}, {{"out", "ReLU", {{"activity_regularizer", Configured{"L1", {{"l1", 1}}}.asValue()}}}}),
+            chain({1}, {{"out", "ReLU", {{"activity_regularizer", ClassConfig{"L1", {{"l1", 1}}}.asValue()}}}}),
             {{"out", {}}}};
         QCOMPARE(trainerOf(task, {}, 1, {}).evaluate(withGradientsByRow({-2, 3})).penalty, 1.5);
     }

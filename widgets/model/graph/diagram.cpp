@@ -23,8 +23,8 @@ const NodeBox* Diagram::boxAt(QPointF point) const {
     return findLast(boxes, [&](const NodeBox& box) { return box.rect.contains(point); });
 }
 
-const NodeBox* Diagram::outletAt(QPointF point) const {
-    return findLast(boxes, [&](const NodeBox& box) { return QLineF(box.outlet(), point).length() < 8; });
+const NodeBox* Diagram::outputPortAt(QPointF point) const {
+    return findLast(boxes, [&](const NodeBox& box) { return QLineF(box.outputPort(), point).length() < 8; });
 }
 
 const Link* Diagram::linkNear(QPointF point, double tolerance) const {

@@ -24,11 +24,11 @@ struct NodeBox {
     bool severalPolicies = false;    // Whether the layers of a block differ in policy.
     std::optional<Format> format{};  // The format that it computes in, or that an input arrives in.
     bool isInput = false, isOutput = false, isUnconnected = true;
-    std::optional<Severity> trouble{};  // The severity of its worst problem.
-    QStringList problems{};             // The most severe first.
+    std::optional<Severity> severity{};  // The severity of its worst problem.
+    QStringList problems{};              // The most severe first.
 
     QPointF inputPort() const { return {rect.center().x(), rect.top()}; }
-    QPointF outlet() const { return {rect.center().x(), rect.bottom()}; }
+    QPointF outputPort() const { return {rect.center().x(), rect.bottom()}; }
     QRectF policyBadgeRect() const {
         return {rect.left() + 96, rect.center().y(), rect.width() - 102, rect.height() / 2 - 3};
     }
@@ -72,7 +72,7 @@ struct Diagram {
 
     // These return null if they find nothing.
     const NodeBox* boxAt(QPointF point) const;
-    const NodeBox* outletAt(QPointF point) const;
+    const NodeBox* outputPortAt(QPointF point) const;
     const Link* linkNear(QPointF point, double tolerance) const;
     const Frame* handleAt(QPointF point) const;
     const NodeBox* boxOf(const std::string& node) const;

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "engine/model/catalogue.h"
-#include "engine/project/editing/blocks.h"
-#include "engine/project/editing/layout.h"
+#include "engine/project/editing/block_finder.h"
+#include "engine/project/editing/graph_layout.h"
 #include "widgets/common/qt_strings.h"
 #include "widgets/model/graph/diagram.h"
 
@@ -37,7 +37,7 @@ public:
         addBoxes(folding);
         addProblems();
         addLinks();
-        const Layout layout = placeBoxes();
+        const GraphLayout layout = placeBoxes();
         routeLinks(layout);
         addFrames();
         for (const NodeBox& box : diagram_.boxes) diagram_.bounds |= box.rect;
@@ -113,7 +113,7 @@ private:
                 for (auto [entry, end] = boxes.equal_range(layer); entry != end; ++entry) {
                     NodeBox& box = diagram_.boxes[entry->second];
                     const QString text = asSentence(box.isBlock ? problem.message : withoutLayerPrefix(problem, layer));
-                    box.trouble = box.trouble.value_or(problem.severity);
+                    box.severity = box.severity.value_or(problem.severity);
                     if (!box.problems.contains(text)) box.problems << text;
                 }
             }
@@ -149,7 +149,7 @@ private:
     }
 
     /// Positions the boxes. Unconnected ones take no part in the layout, so that adding one moves nothing else.
-    Layout placeBoxes() {
+    GraphLayout placeBoxes() {
         std::vector<NodeBox>& boxes = diagram_.boxes;
         std::vector<size_t> layoutIndex;
         layoutIndex.reserve(boxes.size());
@@ -158,7 +158,7 @@ private:
         std::vector<std::pair<size_t, size_t>> links;
         links.reserve(diagram_.links.size());
         for (const Link& link : diagram_.links) links.emplace_back(layoutIndex[link.from], layoutIndex[link.to]);
-        Layout layout = layOutBoxes(connectedCount, links, kBoxSize.width(), kGap);
+        GraphLayout layout = layOutGraph(connectedCount, links, kBoxSize.width(), kGap);
         origin_ = connectedCount == 0 ? 0 : layout.boxes.front().x;
 
         const auto centerAt = [](NodeBox& box, QPointF centre) {
@@ -181,16 +181,16 @@ private:
         return layout;
     }
 
-    QPointF pointOf(const Spot& spot) const { return {spot.x - origin_, spot.row * kRowPitch}; }
+    QPointF pointOf(const LayoutPoint& spot) const { return {spot.x - origin_, spot.row * kRowPitch}; }
 
-    void routeLinks(const Layout& layout) {
+    void routeLinks(const GraphLayout& layout) {
         std::vector<QList<QPointF>> routes;
         std::vector<std::vector<size_t>> arriving(diagram_.boxes.size());
         for (size_t i = 0; i < diagram_.links.size(); ++i) {
             const NodeBox &from = diagram_.boxes[diagram_.links[i].from], &to = diagram_.boxes[diagram_.links[i].to];
-            QList<QPointF>& route = routes.emplace_back(QList{from.outlet()});
+            QList<QPointF>& route = routes.emplace_back(QList{from.outputPort()});
             const QPointF shift = (offsetOf(from) + offsetOf(to)) / 2, half(0, kBoxSize.height() / 2);
-            for (const Spot& bend : layout.bends[i])
+            for (const LayoutPoint& bend : layout.bends[i])
                 route << pointOf(bend) + shift - half << pointOf(bend) + shift + half;
             arriving[diagram_.links[i].to].push_back(i);
         }

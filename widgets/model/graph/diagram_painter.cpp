@@ -87,7 +87,7 @@ void DiagramPainter::drawCast(const Link& link, bool withLabel) {
 
 void DiagramPainter::drawBox(const NodeBox& box, bool highlighted) {
     const Theme& t = theme();
-    const QColor color = colorOf(box.format), edge = box.trouble == Severity::Error ? t.danger : color;
+    const QColor color = colorOf(box.format), edge = box.severity == Severity::Error ? t.danger : color;
     painter_.setBrush(t.card);
     if (box.isBlock) {
         painter_.setPen(QPen(edge, 0.6));
@@ -99,14 +99,14 @@ void DiagramPainter::drawBox(const NodeBox& box, bool highlighted) {
         painter_.setBrush(t.tint);
         painter_.drawRoundedRect(box.rect.adjusted(-4, -4, 4, 4), kCornerRadius + 3, kCornerRadius + 3);
     }
-    painter_.setPen(QPen(edge, 1.2, box.trouble == Severity::Error ? Qt::DashLine : Qt::SolidLine));
-    painter_.setBrush(mixed(t.card, color, showsDetail_ ? 0.07 : 0.5));
+    painter_.setPen(QPen(edge, 1.2, box.severity == Severity::Error ? Qt::DashLine : Qt::SolidLine));
+    painter_.setBrush(blend(t.card, color, showsDetail_ ? 0.07 : 0.5));
     painter_.drawRoundedRect(box.rect, kCornerRadius, kCornerRadius);
     if (!showsDetail_) return;
     drawCaption(box);
     drawPorts(box, color);
-    if (box.trouble) {
-        icon(box.trouble == Severity::Error ? Glyph::Error : Glyph::Warning)
+    if (box.severity) {
+        icon(box.severity == Severity::Error ? Glyph::Error : Glyph::Warning)
             .paint(&painter_, QRectF(box.rect.topRight() - QPointF(11, 9), QSizeF(18, 18)).toRect());
     }
 }
@@ -118,7 +118,7 @@ void DiagramPainter::drawCaption(const NodeBox& box) {
     const double shapeWidth = std::min(QFontMetricsF(normalFont_).horizontalAdvance(box.shape) + 1, upper.width() / 2);
     drawText(upper.adjusted(0, 0, -shapeWidth - 6, 0), Qt::AlignLeft, box.title, boldFont_, t.text);
     drawText(upper.adjusted(upper.width() - shapeWidth, 0, 0, 0), Qt::AlignRight, box.shape, normalFont_, t.text);
-    if (box.trouble == Severity::Error)
+    if (box.severity == Severity::Error)
         return drawText(lower, Qt::AlignLeft, box.problems.front(), smallFont_, t.danger);
 
     const QString name = box.severalPolicies ? QObject::tr("several policies")
@@ -130,7 +130,7 @@ void DiagramPainter::drawCaption(const NodeBox& box) {
     const QColor color = box.severalPolicies ? t.faint : colorOf(box.format);
     if (box.policy) {
         painter_.setPen(Qt::NoPen);
-        painter_.setBrush(mixed(t.card, color, box.ownPolicy ? 1 : 0.17));
+        painter_.setBrush(blend(t.card, color, box.ownPolicy ? 1 : 0.17));
         painter_.drawRoundedRect(pill, pill.height() / 2, pill.height() / 2);
     }
     drawText(pill.adjusted(6, 0, -6, 0), Qt::AlignHCenter, name, smallFont_,
@@ -143,14 +143,14 @@ void DiagramPainter::drawCaption(const NodeBox& box) {
 void DiagramPainter::drawPorts(const NodeBox& box, const QColor& color) {
     painter_.setPen(QPen(color, 1.2));
     painter_.setBrush(box.isOutput ? color : theme().card);
-    painter_.drawEllipse(box.outlet(), 3.5, 3.5);
+    painter_.drawEllipse(box.outputPort(), 3.5, 3.5);
     if (box.isOutput)
-        drawText({box.outlet() + QPointF(-112, 5), QSizeF(100, 16)}, Qt::AlignRight, QObject::tr("output"), smallFont_,
-                 theme().faint);
+        drawText({box.outputPort() + QPointF(-112, 5), QSizeF(100, 16)}, Qt::AlignRight, QObject::tr("output"),
+                 smallFont_, theme().faint);
 }
 
 void DiagramPainter::drawRange(const NodeBox& box, const ValueRange& range) {
-    drawText({box.outlet() + QPointF(12, 6), QSizeF(150, 16)}, Qt::AlignLeft, describeRange(range), normalFont_,
+    drawText({box.outputPort() + QPointF(12, 6), QSizeF(150, 16)}, Qt::AlignLeft, describeRange(range), normalFont_,
              range.notFinite > 0 ? theme().danger : theme().text);
 }
 

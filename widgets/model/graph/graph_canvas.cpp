@@ -14,7 +14,7 @@ namespace {
 constexpr double kGrabTolerance = 7, kDropTolerance = 18;
 constexpr int kAutoScrollMargin = 16;
 
-Offset offsetOf(QPointF point) {
+NodeOffset offsetOf(QPointF point) {
     return {qRound(point.x()), qRound(point.y())};
 }
 
@@ -32,7 +32,7 @@ GraphCanvas::GraphCanvas(EditorState& editor) : GraphView(editor), edits_(editor
         nameEditor_->hide();
         if (!layer.empty()) edits_.rename(layer, nameEditor_->text().trimmed().toStdString());
     });
-    connect(&editor, &EditorState::startedOver, this, [this] { wiringFrom_.reset(); });
+    connect(&editor, &EditorState::projectReplaced, this, [this] { wiringFrom_.reset(); });
 }
 
 const NodeBox* GraphCanvas::targetBox(const Drag& drag) const {
@@ -64,7 +64,7 @@ QString GraphCanvas::caption() const {
 void GraphCanvas::drawForeground(QPainter* painter, const QRectF& area) {
     DiagramPainter draw(*painter, font());
     const NodeBox *from = wiringFrom_ ? diagram().boxOf(*wiringFrom_) : nullptr, *to = currentBox();
-    if (from != nullptr && to != nullptr && from != to) draw.drawPendingWire(from->outlet(), to->inputPort());
+    if (from != nullptr && to != nullptr && from != to) draw.drawPendingWire(from->outputPort(), to->inputPort());
     if (!drag_.moved) return;
     if (drag_.kind == Drag::NewWire || drag_.kind == Drag::WireEnd) draw.drawPendingWire(drag_.anchor, drag_.now);
     if (drag_.kind == Drag::WireStart) draw.drawPendingWire(drag_.now, drag_.anchor);
@@ -117,8 +117,8 @@ void GraphCanvas::mousePressEvent(QMouseEvent* event) {
         if (!box->isIn(editor().selection())) selectBox(*box, false);
     } else if (event->button() == Qt::MiddleButton || event->modifiers().testFlag(Qt::AltModifier)) {
         viewport()->setCursor(Qt::ClosedHandCursor);
-    } else if (const NodeBox* const source = diagram().outletAt(at)) {
-        drag_ = {Drag::NewWire, at, at, source->outlet(), source->nodes.back()};
+    } else if (const NodeBox* const source = diagram().outputPortAt(at)) {
+        drag_ = {Drag::NewWire, at, at, source->outputPort(), source->nodes.back()};
     } else if (box != nullptr) {
         pressBox(*box, event->modifiers());
     } else if (link != nullptr) {
@@ -155,7 +155,8 @@ void GraphCanvas::pressLink(const Link& link) {
 void GraphCanvas::mouseMoveEvent(QMouseEvent* event) {
     const QPoint at = event->pos();
     if (drag_.kind == Drag::None)
-        return viewport()->setCursor(diagram().outletAt(mapToScene(at)) == nullptr ? Qt::ArrowCursor : Qt::CrossCursor);
+        return viewport()->setCursor(diagram().outputPortAt(mapToScene(at)) == nullptr ? Qt::ArrowCursor
+                                                                                       : Qt::CrossCursor);
     const QPoint travel = at - mapFromScene(drag_.start);
     if (drag_.kind == Drag::Pan) return scrollBy(-travel);
     drag_.moved |= travel.manhattanLength() >= QApplication::startDragDistance() / 2;
@@ -190,9 +191,9 @@ void GraphCanvas::finishDrag(const Drag& drag, Qt::KeyboardModifiers modifiers) 
     const std::optional<std::string> first = box == nullptr ? std::nullopt : std::optional(box->nodes.front()),
                                      last = box == nullptr ? std::nullopt : std::optional(box->nodes.back());
     if (drag.kind == Drag::NewWire && first && last != drag.name) edits_.connect(drag.name, *first);
-    if (drag.kind == Drag::WireEnd) edits_.changeReader(drag.wire, first);
+    if (drag.kind == Drag::WireEnd) edits_.changeTarget(drag.wire, first);
     if (drag.kind == Drag::WireStart)
-        last ? edits_.changeSource(drag.wire, *last) : edits_.changeReader(drag.wire, last);
+        last ? edits_.changeSource(drag.wire, *last) : edits_.changeTarget(drag.wire, last);
     if (drag.kind != Drag::NewLayer) return;
     if (const Link* const link = targetLink(drag)) return edits_.add(drag.name, {.on = link->wire});
     edits_.add(drag.name, last ? Placement{.after = last} : Placement{.at = offsetOf(drag.now)});
@@ -203,7 +204,7 @@ void GraphCanvas::finishMove(const Drag& drag, Qt::KeyboardModifiers modifiers) 
     if (box == nullptr) return;
     if (const Link* const link = targetLink(drag)) return edits_.insert(std::string(box->name), Wire(link->wire));
     if (drag.moved) {
-        std::map<std::string, Offset> moves;
+        std::map<std::string, NodeOffset> moves;
         for (const NodeBox& each : diagram().boxes) {
             for (const std::string& node : each.isIn(editor().selection()) ? each.nodes : std::vector<std::string>{})
                 moves[node] = offsetOf(each.defaultPosition + drag.now - drag.start);
@@ -211,7 +212,7 @@ void GraphCanvas::finishMove(const Drag& drag, Qt::KeyboardModifiers modifiers) 
         return edits_.move(moves);
     }
     if (modifiers != Qt::NoModifier) return;
-    if (box->policy && box->trouble != Severity::Error && box->policyBadgeRect().contains(drag.start))
+    if (box->policy && box->severity != Severity::Error && box->policyBadgeRect().contains(drag.start))
         return edits_.choosePolicy(this, menuPosition());
     selectBox(*box, false);
     if (wiringFrom_) wireByKeyboard();

@@ -18,7 +18,7 @@ namespace {
 constexpr double kMinZoom = 0.02, kMinReadableZoom = 0.8, kMaxZoom = 3, kMargin = 24;
 
 std::map<std::string, Heat> heatByNode(const EditorState& editor) {
-    const Measure* const measure = editor.colouring();
+    const Measure* const measure = editor.colorMeasure();
     const std::optional<ProbeRecord>& probe = editor.probe();
     if (measure == nullptr || !probe) return {};
     const Shading shading(*measure, std::span(&*probe, 1));
@@ -51,13 +51,13 @@ GraphView::GraphView(EditorState& editor) : editor_(editor) {
     setVerticalScrollBarPolicy(Qt::ScrollBarAlwaysOn);
     setAcceptDrops(false);  // The main window handles dropped files.
     setAccessibleName(tr("The model's graph"));
-    connect(&editor, &EditorState::studyChanged, this, &GraphView::rebuild);
+    connect(&editor, &EditorState::analysisChanged, this, &GraphView::rebuild);
     connect(&editor, &EditorState::selectionChanged, this, &GraphView::revealSelection);
     connect(&editor, &EditorState::dryRunChanged, viewport(), qOverload<>(&QWidget::update));
     connect(&editor, &EditorState::probeChanged, viewport(), qOverload<>(&QWidget::update));
     connect(&editor, &EditorState::foldRequested, this,
             [this](const std::string& block) { folding_.chosen[block] = true; });
-    connect(&editor, &EditorState::startedOver, this, [this] {
+    connect(&editor, &EditorState::projectReplaced, this, [this] {
         folding_ = {};
         autoFits_ = true;
     });
@@ -195,7 +195,8 @@ void GraphView::drawBackground(QPainter* painter, const QRectF& area) {
     for (const NodeBox& box : diagram_.boxes) {
         if (!near.intersects(box.rect)) continue;
         draw.drawBox(box, isHighlighted(box));
-        if (editor_.colouring() != nullptr && box.trouble != Severity::Error) draw.drawHeat(box, worstIn(box, heats));
+        if (editor_.colorMeasure() != nullptr && box.severity != Severity::Error)
+            draw.drawHeat(box, worstIn(box, heats));
         const auto range = editor_.dryRun().ranges.find(box.nodes.back());
         if (range != editor_.dryRun().ranges.end()) draw.drawRange(box, range->second);
     }

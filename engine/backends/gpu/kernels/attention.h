@@ -8,7 +8,7 @@ namespace mantissa::gpu {
 /// The softmax statistics of one query. `delta` is the sum of weight × dweight over the keys: FlashAttention's D.
 template <class T>
 struct QueryStats {
-    Largest<T> max;
+    MaxAccumulator<T> max;
     T sumExp = 0, delta = 0;
     Index visibleKeys = 0;
 
@@ -37,20 +37,20 @@ struct AttentionStatsKernel {
         return scores[query * params.keys + j] * static_cast<T>(params.scale());
     }
     MANTISSA_PORTABLE T expScore(Index query, Index j) const {
-        return params.sees(query, j) ? math::exp(score(query, j) - queryStats[query].max.value) : 0;
+        return params.isVisible(query, j) ? math::exp(score(query, j) - queryStats[query].max.value) : 0;
     }
     MANTISSA_PORTABLE T weight(Index query, Index j) const {
         return queryStats[query].visibleKeys > 0 ? expScore(query, j) / queryStats[query].sumExp
-                                                 : static_cast<T>(params.blindWeight());
+                                                 : static_cast<T>(params.fullyMaskedWeight());
     }
     MANTISSA_PORTABLE T dweight(Index query, Index j) const {
-        return dweights[query * params.keys + j] * static_cast<T>(params.kept(query, j));
+        return dweights[query * params.keys + j] * static_cast<T>(params.dropoutFactor(query, j));
     }
 
     MANTISSA_PORTABLE Sum operator()(Index query, IndexRange indices) const {
         Sum sum;
         for (const Index j : indices) {
-            if (stage == Max && params.sees(query, j)) sum += {.max = {score(query, j)}, .visibleKeys = 1};
+            if (stage == Max && params.isVisible(query, j)) sum += {.max = {score(query, j)}, .visibleKeys = 1};
             if (stage == SumExp) sum.sumExp += expScore(query, j);
             if (stage == Delta) sum.delta += weight(query, j) * dweight(query, j);
         }
@@ -82,7 +82,7 @@ struct AttentionSoftmaxKernel {
                                  ? 0
                                  : weight * (stats.dweight(query, j) - stats.queryStats[query].delta) *
                                        static_cast<T>(stats.params.scale());
-            scores[i] = weight * static_cast<T>(stats.params.kept(query, j));
+            scores[i] = weight * static_cast<T>(stats.params.dropoutFactor(query, j));
         }
     }
 };

@@ -121,7 +121,7 @@ struct GruResetGateKernel {
         for (const Index i : indices) {
             const Index column = packed.units + i % packed.units, at = i / packed.units * packed.width() + column;
             const float sum = sums.get<float>(at) + bias.getOr(column, 0.0F) + projected.get<float>(at);
-            math::withCurve<float>(gate, [&](const auto& curve) { resetGates[i] = curve.value(sum); });
+            math::withEvaluator<float>(gate, [&](const auto& evaluator) { resetGates[i] = evaluator.value(sum); });
         }
     }
 };

@@ -28,7 +28,7 @@ struct MapKernel {
     MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index i : indices) {
             T value = x.get<T>(i);
-            math::withCurve<T>(function, [&](const auto& curve) { value = curve.value(value); });
+            math::withEvaluator<T>(function, [&](const auto& evaluator) { value = evaluator.value(value); });
             y.set(i, value);
         }
     }
@@ -44,7 +44,8 @@ struct MapGradKernel {
         for (const Index i : indices) {
             const T at = x.get<T>(i);
             T gradient = dy.get<T>(i);
-            math::withCurve<T>(function, [&](const auto& curve) { gradient = curve.gradient(at, gradient); });
+            math::withEvaluator<T>(function,
+                                   [&](const auto& evaluator) { gradient = evaluator.gradient(at, gradient); });
             dx.set(i, gradient);
         }
     }
@@ -89,15 +90,15 @@ struct DropoutKernel {
     MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         const StepScalars scalars = *stepScalars;
         for (const Index i : indices) {
-            const bool dropped = op.rowKey(scalars, i / width).bits32(op.shared.drawOf(i % width)) < op.threshold();
-            y.set(i, math::gated(dropped ? T(0) : factor, x.get<T>(i)));
+            const bool dropped = op.rowKey(scalars, i / width).bits32(op.shared.counterFor(i % width)) < op.threshold();
+            y.set(i, math::gatedMultiply(dropped ? T(0) : factor, x.get<T>(i)));
         }
     }
 };
 
 /// The largest finite magnitude in x.
 struct FiniteAmaxKernel {
-    using Sum = Largest<float>;
+    using Sum = MaxAccumulator<float>;
 
     In x;
     float* amax;

@@ -138,6 +138,6 @@ struct SumPair {
     }
 };
 
-using math::Largest;
+using math::MaxAccumulator;
 
 }  // namespace mantissa::gpu

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/backends/gpu/kernels/forms.h"
-#include "engine/ops/math/draws.h"
+#include "engine/ops/math/random_draws.h"
 #include "engine/ops/math/resampler.h"
 #include "engine/ops/math/warper.h"
 
@@ -16,7 +16,7 @@ struct RandomFillKernel {
 
     MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         const StepScalars scalars = *stepScalars;
-        for (const Index i : indices) y.set(i, math::drawn(op, op.rowKey(scalars, i / count), i % count));
+        for (const Index i : indices) y.set(i, math::drawValue(op, op.rowKey(scalars, i / count), i % count));
     }
 };
 
@@ -36,7 +36,7 @@ struct ResampleKernel {
             const auto accumulate = [&](int64_t other, double weight) {
                 sum += static_cast<T>(weight) * x.get<T>((start + static_cast<Index>(other)) * inner + i % inner);
             };
-            backward ? resampler.forEachReader(position, accumulate) : resampler.forEachSource(position, accumulate);
+            backward ? resampler.forEachOutput(position, accumulate) : resampler.forEachSource(position, accumulate);
             y.set(i, sum);
         }
     }
@@ -50,8 +50,8 @@ struct WarpGeometry {
     Index parametersPerImage, sourcePixels, rows, columns, channels;
 
     MANTISSA_PORTABLE auto transformOf(Index image) const {
-        return warper.motionOf(parameters.get<double>(image * parametersPerImage),
-                               parameters.get<double>((image + 1) * parametersPerImage - 1));
+        return warper.affineMapFor(parameters.get<double>(image * parametersPerImage),
+                                   parameters.get<double>((image + 1) * parametersPerImage - 1));
     }
 };
 

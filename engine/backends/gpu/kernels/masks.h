@@ -46,7 +46,7 @@ struct SelectKernel {
     Out y;
 
     MANTISSA_PORTABLE void operator()(IndexRange indices) const {
-        for (const Index i : indices) y.set(i, mask[i / width] != 0 ? x.get<T>(i) : op.hidden(x.get<T>(i)));
+        for (const Index i : indices) y.set(i, mask[i / width] != 0 ? x.get<T>(i) : op.maskedValue(x.get<T>(i)));
     }
 };
 

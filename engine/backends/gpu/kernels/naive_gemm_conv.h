@@ -81,7 +81,7 @@ struct NaiveGemmKernel {
         return sum;
     }
     MANTISSA_PORTABLE void finish(Index output, T sum) const {
-        y.setActivated(op.then, output, sum + bias.getOr<T>(output % columns, 0));
+        y.setActivated(op.activation, output, sum + bias.getOr<T>(output % columns, 0));
     }
 };
 

@@ -27,7 +27,7 @@ struct PoolKernel {
                         window.inputPixel(at.image, rows.inputAt(at.row, i), columns.inputAt(at.column, j)) * channels +
                         at.channel);
                     sum += value;
-                    if (bestTap >= 0 && !math::beats(value, best)) continue;
+                    if (bestTap >= 0 && !math::isNewMax(value, best)) continue;
                     best = value;
                     bestTap = i * columns.size + j;
                 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/backends/gpu/kernels/forms.h"
-#include "engine/ops/math/cells.h"
+#include "engine/ops/math/rnn_cells.h"
 
 namespace mantissa::gpu {
 
@@ -42,9 +42,9 @@ private:
     }
     [[gnu::noinline]] MANTISSA_PORTABLE static void valueAndDerivative(const ElementFunction& function, T* x,
                                                                        T* derivative) {
-        math::withCurve<T>(function, [&](const auto& curve) {
-            *derivative = curve.gradient(*x, 1);
-            *x = curve.value(*x);
+        math::withEvaluator<T>(function, [&](const auto& evaluator) {
+            *derivative = evaluator.gradient(*x, 1);
+            *x = evaluator.value(*x);
         });
     }
 };
@@ -52,14 +52,14 @@ private:
 /// The element-wise work of one phase of an RNN's time step, with a thread for each unit of each row.
 template <class T, class Op>
 struct RnnPhaseKernel {
-    static constexpr int64_t kArrays = math::kKeptArrays + math::kSpareArrays;
+    static constexpr int64_t kArrays = math::kStateArrays + math::kScratchArrays;
 
     RnnSchedule<Op> schedule;
-    std::array<Out, RnnSchedule<Op>::kMostTensors> tensors;
+    std::array<Out, RnnSchedule<Op>::kMaxTensors> tensors;
     Out stateRounding;
     const StepScalars* stepScalars;
     T* arrays;
-    Phase phase = Phase::Begin;
+    RnnPhase phase = RnnPhase::Begin;
     int64_t step = 0;
 
     MANTISSA_PORTABLE void operator()(IndexRange indices) const {
@@ -68,7 +68,7 @@ struct RnnPhaseKernel {
             if (i >= schedule.rows * units) return;
             T* const persistent = arrays + i / units * kArrays * units;
             math::runPhase<T>(schedule, UnitLane<T>{tensors.data(), &stateRounding, stepScalars, i % units}, phase,
-                              {i / units, step, persistent, persistent + math::kKeptArrays * units});
+                              {i / units, step, persistent, persistent + math::kStateArrays * units});
         }
     }
 };

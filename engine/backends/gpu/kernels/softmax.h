@@ -7,7 +7,7 @@ namespace mantissa::gpu {
 /// The maximum of each row. Amax uses it too, with `useAbs` and the whole tensor as one row.
 template <class T>
 struct RowMaxKernel {
-    using Sum = Largest<T>;
+    using Sum = MaxAccumulator<T>;
 
     bool useAbs;
     Index width;

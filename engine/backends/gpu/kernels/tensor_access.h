@@ -101,7 +101,7 @@ public:
     template <class T>
     MANTISSA_PORTABLE void setActivated(const ElementFunction& activation, Index i, T value) const {
         if (!activation.isIdentity())
-            math::withCurve<T>(activation, [&](const auto& curve) { value = curve.value(rounded(value)); });
+            math::withEvaluator<T>(activation, [&](const auto& evaluator) { value = evaluator.value(rounded(value)); });
         set(i, value);
     }
 

@@ -53,7 +53,7 @@ struct PenaltyKernel {
         double total = 0;
         for (const Index i : indices) {
             total += math::penalty(regularizer, x.get<double>(i));
-            if (dx.exists()) dx.set(i, math::penaltySlope(l1, l2, x.get<T>(i)));
+            if (dx.exists()) dx.set(i, math::penaltyGradient(l1, l2, x.get<T>(i)));
         }
         return total;
     }
@@ -86,12 +86,12 @@ struct SquareSumKernel {
 template <class T>
 struct AccumulateGradientKernel {
     const StepScalars* now;
-    In gradient, carried;
+    In gradient, accumulator;
     Out y;
 
     MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         const auto scale = static_cast<T>(now->lossScale);
-        for (const Index i : indices) y.set(i, gradient.get<T>(i) / scale + carried.getOr(i, T(0)));
+        for (const Index i : indices) y.set(i, gradient.get<T>(i) / scale + accumulator.getOr(i, T(0)));
     }
 };
 

@@ -59,7 +59,7 @@ Value maskArgument(const ExportedCall& call, const char* port, const Source& inp
     const std::vector<Source> wired = call.wired(port);
     if (call.is("Softmax")) return softmaxMask(call, wired, input, tensors, config);
     if (!wired.empty()) return tensors.tensor(wired[0]);
-    const Configured inner = innermost(call.layer);
+    const ClassConfig inner = innermost(call.layer);
     if (!call.wired(kStatePort).empty() && inner.config.contains(kMaskWithStates) &&
         inner.config.at(kMaskWithStates) == Value(false))
         return {};

@@ -14,7 +14,7 @@ void addWarmUp(const TrainingConfig& training, Config& settings, ConversionNotes
     if (!rate.isNumber()) {
         notes["Keras cannot put training.warmup_steps before a schedule, so the schedule begins at once."];
     } else if (training.warmupSteps > 1) {
-        settings["learning_rate"] = Configured{
+        settings["learning_rate"] = ClassConfig{
             "PolynomialDecay",
             {{"initial_learning_rate", rate.number() / static_cast<double>(training.warmupSteps)},
              {"decay_steps", training.warmupSteps - 1},
@@ -23,7 +23,7 @@ void addWarmUp(const TrainingConfig& training, Config& settings, ConversionNotes
     }
 }
 
-Value lossObject(const Configured& loss, ConversionNotes& notes) {
+Value lossObject(const ClassConfig& loss, ConversionNotes& notes) {
     const LossSpec& spec = findClass(lossClasses(), "loss", loss.className);
     Config settings = typedSettings(spec.fields, loss.config);
     settings.erase("reduction");

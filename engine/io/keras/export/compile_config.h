@@ -10,7 +10,7 @@ namespace mantissa {
 
 struct ExportedOptimizer {
     /// The optimizer itself, without any LossScaleOptimizer.
-    Configured inner;
+    ClassConfig inner;
     /// The settings of the LossScaleOptimizer around it, if the loss scale is dynamic.
     std::optional<Config> scaler{};
 };

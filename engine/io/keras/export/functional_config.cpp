@@ -13,7 +13,7 @@ namespace {
 using FirstCallIndices = std::map<std::string, size_t>;
 
 const Value& historyOf(const Value& tensor) {
-    return JsonPlace(tensor)["config"]["keras_history"].value();
+    return JsonCursor(tensor)["config"]["keras_history"].value();
 }
 
 /// Appends the index of the call that produced each tensor in `argument`. Like Keras, it visits keyword arguments in
@@ -35,7 +35,7 @@ Value oneOrList(const Value::List& items) {
 
 }  // namespace
 
-Value kerasObject(const char* module, const Configured& object) {
+Value kerasObject(const char* module, const ClassConfig& object) {
     return Config{
         {"module", module}, {"class_name", object.className}, {"config", object.config}, {"registered_name", nullptr}};
 }
@@ -61,14 +61,14 @@ Value FunctionalConfig::call(const std::string& name, const Entry& entry, const 
     return kerasTensor({name, std::ssize(calls) - 1, 0}, Value::List{nullptr});
 }
 
-Value FunctionalConfig::callLayer(const std::string& name, Configured layer, const Value::List& arguments,
+Value FunctionalConfig::callLayer(const std::string& name, ClassConfig layer, const Value::List& arguments,
                                   const Config& keywords) {
     layer.config["name"] = name;
     const char* const module = layer.className == "Sequential" ? "keras" : "keras.layers";
     return call(name, {module, std::move(layer)}, arguments, keywords);
 }
 
-Value FunctionalConfig::callOperation(Configured operation, const Value::List& arguments, std::string name) {
+Value FunctionalConfig::callOperation(ClassConfig operation, const Value::List& arguments, std::string name) {
     const std::string className = operation.className;
     // In early Keras 3, an operation that has settings takes no name, so the Any calls that compute masks get none.
     const bool isNamed = !name.empty() || className != "Any";

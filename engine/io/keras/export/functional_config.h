@@ -2,12 +2,12 @@
 
 #include <set>
 
-#include "engine/model/value.h"
+#include "engine/model/config_value.h"
 
 namespace mantissa {
 
 /// Returns the object as keras.saving.serialize_keras_object() writes it.
-Value kerasObject(const char* module, const Configured& object);
+Value kerasObject(const char* module, const ClassConfig& object);
 
 /// Builds the config of a Functional model, call by call. Each tensor is a serialised KerasTensor (see kerasTensor()).
 class FunctionalConfig {
@@ -18,10 +18,10 @@ public:
 
     Value input(const std::string& name, Config config);
     /// Adds a call of a layer, and returns its first output. Calls with the same name share one layer.
-    Value callLayer(const std::string& name, Configured layer, const Value::List& arguments,
+    Value callLayer(const std::string& name, ClassConfig layer, const Value::List& arguments,
                     const Config& keywords = {});
     /// Adds a keras.ops call, given the name of the operation's class. An empty `name` is replaced by a generated one.
-    Value callOperation(Configured operation, const Value::List& arguments, std::string name = {});
+    Value callOperation(ClassConfig operation, const Value::List& arguments, std::string name = {});
 
     /// Returns the tensor that comes `output` places later among the outputs of the same call, with this shape and
     /// dtype.
@@ -37,7 +37,7 @@ public:
 private:
     struct Entry {
         const char* module;
-        Configured object;
+        ClassConfig object;
         Value::List calls{};
     };
 

@@ -42,7 +42,7 @@ private:
         for (const Output& output : graph_.outputs) used.insert(output.source.node);
         used = graph_.withAncestors(std::move(used));
         std::vector<ExportedCall> calls;
-        for (const size_t index : graph_.order()) {
+        for (const size_t index : graph_.topologicalOrder()) {
             const Node& node = graph_.nodes[index];
             if (used.contains(node.name)) {
                 calls.emplace_back(node, graph_, policies_, model_, tensors_);
@@ -230,7 +230,7 @@ private:
         if (call.is("GlobalMaxPooling1D") && call.flag("use_mask"))
             arguments[0] = suppressMaskedSteps(call, arguments[0]);
 
-        Configured layer{call.layer.className, call.layer.config};
+        ClassConfig layer{call.layer.className, call.layer.config};
         const std::string activation = takeUnnamedActivation(layer);
         const Value first = config_.callLayer(names_.at(call.layer.name), toKerasLayer(layer, commonSettings(call)),
                                               arguments, keywords);

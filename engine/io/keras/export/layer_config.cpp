@@ -31,14 +31,14 @@ Value asIntegers(const Value& value) {
 /// Serialises a schedule or an initialiser. Throws an InputError if its class or a setting is unknown.
 template <class Spec>
 Value serializeObject(const char* module, const std::vector<Spec>& specs, const char* subject, const Value& value) {
-    const Configured given = Configured::from(value);
+    const ClassConfig given = ClassConfig::from(value);
     const Spec& spec = findClass(specs, subject, given.className);
     std::ignore = Settings(spec.fields, given.config);
     return kerasObject(module, {spec.className, typedSettings(spec.fields, given.config)});
 }
 
 Value regularizerObject(const Value& value) {
-    const Regularizer own = regularizerOf(value);
+    const Regularizer own = parseRegularizer(value);
     if (own.l1 == 0) return kerasObject("keras.regularizers", {"L2", {{"l2", own.l2}}});
     if (own.l2 == 0) return kerasObject("keras.regularizers", {"L1", {{"l1", own.l1}}});
     return kerasObject("keras.regularizers", {"L1L2", {{"l1", own.l1}, {"l2", own.l2}}});
@@ -127,9 +127,9 @@ Config typedSettings(const Fields& fields, const Config& config) {
     return settings;
 }
 
-std::string takeUnnamedActivation(Configured& layer) {
+std::string takeUnnamedActivation(ClassConfig& layer) {
     if (layer.className == "TimeDistributed") {
-        Configured inner = Configured::from(layer.config["layer"]);
+        ClassConfig inner = ClassConfig::from(layer.config["layer"]);
         const std::string taken = takeUnnamedActivation(inner);
         layer.config["layer"] = inner.asValue();
         return taken;
@@ -140,7 +140,7 @@ std::string takeUnnamedActivation(Configured& layer) {
     return std::exchange(activation->second, "linear").as<std::string>();
 }
 
-Configured toKerasLayer(const Configured& layer, const Config& common) {
+ClassConfig toKerasLayer(const ClassConfig& layer, const Config& common) {
     const LayerSpec& spec = layerSpec(layer.className);
     if (spec.has(LayerTrait::KerasOperationOnly) || spec.className == "PositionEmbedding")
         refuse("Keras has no {} layer that could be wrapped. Take it out of its TimeDistributed.", spec.className);
@@ -154,13 +154,13 @@ Configured toKerasLayer(const Configured& layer, const Config& common) {
             refuse("{} is {}, which Keras 3 has no name for. Choose another.", key, config[key].describe());
     }
     if (spec.className == "Bidirectional" && !config.contains("backward_layer")) {
-        Configured backward = Configured::from(config["layer"]);
+        ClassConfig backward = ClassConfig::from(config["layer"]);
         backward.config["go_backwards"] = !backward.isOn("go_backwards");
         config["backward_layer"] = backward.asValue();
     }
     for (const char* key : {"layer", "backward_layer"}) {
         if (!config.contains(key)) continue;
-        Configured inner = toKerasLayer(Configured::from(config[key]), common);
+        ClassConfig inner = toKerasLayer(ClassConfig::from(config[key]), common);
         inner.config["name"] = (key == std::string_view("layer") ? "" : "backward_") + snakeCase(inner.className);
         config[key] = kerasObject("keras.layers", inner);
     }

@@ -2,7 +2,7 @@
 
 // Converts Mantissa's settings to the arguments of Keras's constructors.
 
-#include "engine/model/fields.h"
+#include "engine/model/config_schema.h"
 #include "engine/numerics/policy.h"
 
 namespace mantissa {
@@ -17,11 +17,11 @@ Config typedSettings(const Fields& fields, const Config& config);
 
 /// Returns the layer as Keras serialises it, without the settings that only Mantissa has or that are call arguments in
 /// Keras. `common` holds the dtype and the trainable flag, which any wrapped layer gets too. Throws InputError.
-Configured toKerasLayer(const Configured& layer, const Config& common);
+ClassConfig toKerasLayer(const ClassConfig& layer, const Config& common);
 
 /// If the layer's activation has no name in Keras 3, makes it "linear" and returns its name here, so that the caller
 /// can apply it with keras.ops. It looks inside a TimeDistributed, and leaves a recurrent layer alone. Else returns "".
-std::string takeUnnamedActivation(Configured& layer);
+std::string takeUnnamedActivation(ClassConfig& layer);
 
 /// Converts each number to a double, which JSON then writes with a decimal point.
 Value asDoubles(const Value& value);

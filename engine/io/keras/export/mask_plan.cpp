@@ -41,7 +41,7 @@ bool MaskPlan::kerasMayDropMask(const ExportedCall& call) const {
         });
     const bool mergesAsKeras2 = call.spec.hasField("hidden_by") && call.settings.choice("hidden_by") == "any";
     const bool ignoresMask = call.spec.hasField("use_mask") && !call.flag("use_mask");
-    Configured layer{call.layer.className, call.layer.config};
+    ClassConfig layer{call.layer.className, call.layer.config};
     return readsStrippedInput || mergesAsKeras2 || call.takesStates() || call.isOperation ||
            call.spec.has(LayerTrait::KerasMayDropMask) || ignoresMask || !takeUnnamedActivation(layer).empty();
 }

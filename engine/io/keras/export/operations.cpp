@@ -1,7 +1,7 @@
 #include "engine/io/keras/export/operations.h"
 
 #include "engine/io/keras/export/layer_config.h"
-#include "engine/model/subscripts.h"
+#include "engine/model/slice_notation.h"
 
 namespace mantissa {
 namespace {
@@ -10,7 +10,7 @@ namespace {
 Value constantArgument(const OperationCall& call, const char* key) {
     const Value numbers = asDoubles(call.settings.value(key));
     return numbers.isNumber() ? numbers
-                              : Configured{"__numpy__", {{"value", numbers}, {"dtype", call.dtype}}}.asValue();
+                              : ClassConfig{"__numpy__", {{"value", numbers}, {"dtype", call.dtype}}}.asValue();
 }
 
 Value writeAffine(FunctionalConfig& config, const OperationCall& call) {
@@ -39,8 +39,8 @@ Value getItemKey(const std::string& key) {
     Value::List parts;
     for (const auto& [kind, start, stop, step] : parseSubscripts(key)) {
         const Config range{{"start", orNone(start)}, {"stop", orNone(stop)}, {"step", step}};
-        parts.push_back(kind == Range      ? Configured{"__slice__", range}.asValue()
-                        : kind == Ellipsis ? Configured{"__ellipsis__"}.asValue()
+        parts.push_back(kind == Range      ? ClassConfig{"__slice__", range}.asValue()
+                        : kind == Ellipsis ? ClassConfig{"__ellipsis__"}.asValue()
                                            : orNone(start));
     }
     return parts;

@@ -10,13 +10,13 @@ namespace {
 /// Lists all the names, unless they would fill a screen.
 std::string listedInNote(const std::vector<std::string>& names) {
     constexpr size_t kMaxListed = 100;
-    return names.size() <= kMaxListed ? joined(names) : someOf(names);
+    return names.size() <= kMaxListed ? joined(names) : shortList(names);
 }
 
-std::string describeInputs(const DataSpec& data, const TableCoding& preprocessing, bool scalesInput) {
+std::string describeInputs(const DataSpec& data, const TablePreprocessing& preprocessing, bool scalesInput) {
     std::vector<std::string> inputs;
     bool hasCategories = false, hasNumbers = false;
-    for (const FeatureCoding& feature : preprocessing.features) {
+    for (const FeaturePreprocessing& feature : preprocessing.features) {
         (feature.categories ? hasCategories : hasNumbers) = true;
         if (!feature.categories) inputs.push_back(feature.name);
         for (const std::string& category : feature.categories.value_or(std::vector<std::string>{}))
@@ -42,7 +42,7 @@ std::string describeInputs(const DataSpec& data, const TableCoding& preprocessin
 
 /// Returns whether float32's spacing at the column's mean is a noticeable fraction of its standard deviation, as with
 /// timestamps.
-bool isCoarseInFloat32(const FeatureCoding& feature) {
+bool isCoarseInFloat32(const FeaturePreprocessing& feature) {
     constexpr double kNoticeable = 1e-3;
     return !feature.categories && std::abs(feature.mean) * 0x1p-24 > kNoticeable * feature.deviation;
 }
@@ -55,15 +55,15 @@ void notePreprocessing(const DataSpec& data, bool scalesInput, ConversionNotes& 
             "In Keras, give each character as its place in the alphabet. The archive's metadata.json has the "
             "alphabets, under {}.",
             kPreprocessingKey)];
-    if (!data.coding) {
+    if (!data.tablePreprocessing) {
         if (data.standardize)
             notes
                 ["The model does not standardise its input: the columns' means are known only once it has been "
                  "trained on the table."];
         return;
     }
-    notes[describeInputs(data, *data.coding, scalesInput)];
-    for (const FeatureCoding& feature : data.coding->features) {
+    notes[describeInputs(data, *data.tablePreprocessing, scalesInput)];
+    for (const FeaturePreprocessing& feature : data.tablePreprocessing->features) {
         if (scalesInput && isCoarseInFloat32(feature))
             notes
                 ["In float32, a column whose mean is far larger than its spread loses digits before it is "

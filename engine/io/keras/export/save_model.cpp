@@ -1,4 +1,4 @@
-#include "engine/io/keras/export/keras_export.h"
+#include "engine/io/keras/export/save_model.h"
 
 #include <QDateTime>
 
@@ -68,9 +68,9 @@ std::vector<std::string> saveKerasModel(const Project& project, const Variant& v
         Project scaled = project;
         Policies policies = variant.policies;
         if (scaling) insertScaling(*scaling, scaled.graph, policies);
-        const LoweredModel model = lowerSound(scaled.graph, policies);
+        const LoweredModel model = lowerChecked(scaled.graph, policies);
         ExportedGraph graph = exportGraph(scaled, policies, model, notes);
-        Weights weights = startingWeights(model.variables, *project.weights, project.training.seed);
+        Weights weights = initialWeights(model.variables, *project.weights, project.training.seed);
         Hdf5Contents file{{"/layers", "/vars"}};
         for (const auto& [variable, dataset] : graph.variables) {
             Array& array = file.arrays[dataset] = std::move(weights.at(variable->name));
@@ -90,7 +90,7 @@ std::vector<std::string> saveKerasModel(const Project& project, const Variant& v
 
 void requireExportable(const Project& project, const Variant& variant) {
     ConversionNotes notes;
-    exportGraph(project, variant.policies, lowerSound(project.graph, variant.policies), notes);
+    exportGraph(project, variant.policies, lowerChecked(project.graph, variant.policies), notes);
 }
 
 }  // namespace mantissa

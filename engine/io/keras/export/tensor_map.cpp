@@ -54,7 +54,7 @@ Value TensorMap::concatenatedMask(const std::vector<Source>& parts, int64_t axis
 
 Value TensorMap::deriveMask(const Source& source) {
     const Node& node = nodeAt(source);
-    const Configured layer = innermost(*graph_.findLayer(node.layer));
+    const ClassConfig layer = innermost(*graph_.findLayer(node.layer));
     const LayerSpec& spec = layerSpec(layer.className);
     const Settings settings(spec.fields, layer.config, false);
     const std::vector<Source>& inputs = node.ports.at(kMainPort);

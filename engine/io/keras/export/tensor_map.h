@@ -14,7 +14,9 @@ public:
     TensorMap(const Graph& graph, const LoweredModel& model, FunctionalConfig& config);
 
     const Node& nodeAt(const Source& source) const { return graph_.nodes[indices_.at(source.node)]; }
-    const Signal& signal(const Source& source) const { return model_.results[indices_.at(source.node)][source.output]; }
+    const MaskedTensor& signal(const Source& source) const {
+        return model_.results[indices_.at(source.node)][source.output];
+    }
     size_t outputCount(const Node& node) const { return model_.results[indices_.at(node.name)].size(); }
     TensorType type(const Source& source) const { return model_.program.type(signal(source).tensor); }
     /// Returns 0 if the source has no mask.

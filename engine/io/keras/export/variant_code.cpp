@@ -34,7 +34,7 @@ struct PortableVariant {
 
 PortableVariant toPortable(const Project& project, const Variant& variant, const char* framework) {
     const Policies& policies = variant.policies;
-    const LoweredModel model = lowerSound(project.graph, policies);
+    const LoweredModel model = lowerChecked(project.graph, policies);
     PortableVariant portable{
         nearestCommonPolicy(policies.global), {}, LossScaler(variant.lossScale, hasNarrowRange(model.policies)).mode()};
     const auto noteFor = [&](const Policy& policy) {

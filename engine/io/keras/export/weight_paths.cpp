@@ -17,10 +17,10 @@ WeightPaths weightPaths(const Graph& graph, const LoweredModel& model,
         const size_t earlier = layerCounts[className]++;
         for (const Variable* variable : byLayer[name]) {
             std::string group = "/layers/" + numberedName(snakeCase(className), earlier);
-            for (Configured layer{className, graph.findLayer(variable->layer)->config};
-                 layer.className == "TimeDistributed"; layer = Configured::from(layer.config["layer"]))
+            for (ClassConfig layer{className, graph.findLayer(variable->layer)->config};
+                 layer.className == "TimeDistributed"; layer = ClassConfig::from(layer.config["layer"]))
                 group += "/layer";
-            group += variable->part;
+            group += variable->sublayerPath;
             paths.emplace_back(variable, fmt::format("{}/vars/{}", group, variableCounts[group]++));
         }
     }

@@ -4,12 +4,12 @@
 
 namespace mantissa {
 
-KerasDtype readKerasDtype(const JsonPlace& dtype) {
+KerasDtype readKerasDtype(const JsonCursor& dtype) {
     if (!dtype) return {};
     if (!dtype.value().is<Config>()) return {Policy::parse(dtype.string())};
 
     const std::string className = dtype["class_name"].string();
-    const JsonPlace config = dtype["config"];
+    const JsonCursor config = dtype["config"];
     if (className == "QuantizedFloat8DTypePolicy") {
         return {
             Policy::parse("float8_from_" + config["source_name"].string()),

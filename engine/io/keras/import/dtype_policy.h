@@ -11,6 +11,6 @@ struct KerasDtype {
 };
 
 /// Reads a layer's dtype in any of the forms that Keras has saved it in. Throws InputError.
-KerasDtype readKerasDtype(const JsonPlace& dtype);
+KerasDtype readKerasDtype(const JsonCursor& dtype);
 
 }  // namespace mantissa

@@ -16,18 +16,18 @@ namespace {
 
 using Sources = std::vector<Source>;
 
-bool isModel(const JsonPlace& entry) {
+bool isModel(const JsonCursor& entry) {
     const std::string className = entry["class_name"].string();
     return className == "Sequential" || className == "Functional";
 }
 
 /// Returns the nested model that the entry is, or that it applies to each time step through TimeDistributed.
-std::optional<JsonPlace> nestedModel(const JsonPlace& entry) {
+std::optional<JsonCursor> nestedModel(const JsonCursor& entry) {
     if (isModel(entry)) return entry;
     return entry["class_name"].string() == "TimeDistributed" ? nestedModel(entry["config"]["layer"]) : std::nullopt;
 }
 
-std::string entryName(const JsonPlace& entry) {
+std::string entryName(const JsonCursor& entry) {
     return (entry["name"] ? entry["name"] : entry["config"]["name"]).string();
 }
 
@@ -53,14 +53,14 @@ class Flattener {
 public:
     explicit Flattener(KerasVersion version) : version_(version) {}
 
-    KerasModel run(const JsonPlace& model) && {
+    KerasModel run(const JsonCursor& model) && {
         if (!isModel(model)) {
             refuse(
                 "its class is '{}', but only Sequential and Functional models are supported, since a subclass's code "
                 "is not in its file.",
                 model["class_name"].string());
         }
-        const JsonPlace name = model["config"]["name"];
+        const JsonCursor name = model["config"]["name"];
         result_.graph.name = name ? name.string() : "";
         for (Output& output : callModel(model, {}, nullptr)) {
             if (output.name.ends_with(kKeepsMaskSuffix))
@@ -79,7 +79,7 @@ private:
 
     /// One entry of a model's "layers" list: a layer, a keras.ops call or a nested model.
     struct Member {
-        JsonPlace entry;
+        JsonCursor entry;
         std::string name;
         Scope scope;
         Config callSettings{};
@@ -93,11 +93,11 @@ private:
         std::string activation{};  // The name of the activation layer that follows each call, if any.
     };
 
-    static std::vector<Member> readMembers(const JsonPlace& model, const Scope& outer) {
-        const JsonPlace trainable = model["config"]["trainable"];
+    static std::vector<Member> readMembers(const JsonCursor& model, const Scope& outer) {
+        const JsonCursor trainable = model["config"]["trainable"];
         std::map<std::string, size_t> counts;
         std::vector<Member> members;
-        for (const JsonPlace& entry : model["config"]["layers"].items()) {
+        for (const JsonCursor& entry : model["config"]["layers"].items()) {
             const std::string kind = snakeCase(entry["class_name"].string());
             const size_t earlier = isKerasOperation(entry) ? 0 : counts[kind]++;
             const std::string name = entryName(entry);
@@ -117,7 +117,7 @@ private:
 
     /// Adds a model's layers to the graph, and returns its outputs. `inputSources` is null for the outermost model,
     /// which alone keeps its input layers.
-    std::vector<Output> callModel(const JsonPlace& model, const Scope& scope, const Sources* inputSources) {
+    std::vector<Output> callModel(const JsonCursor& model, const Scope& scope, const Sources* inputSources) {
         const std::vector<Member> members = readMembers(model, scope);
         if (members.empty()) refuse("the model has no layers.");
         visits_ += members.size();
@@ -145,7 +145,7 @@ private:
         return input;
     }
 
-    std::vector<Output> callFunctional(const JsonPlace& config, const std::vector<Member>& members,
+    std::vector<Output> callFunctional(const JsonCursor& config, const std::vector<Member>& members,
                                        const Sources* inputSources) {
         const NamedHistories inputs = readEndpoints(config["input_layers"]);
         NamedHistories outputHistories = readEndpoints(config["output_layers"]);
@@ -199,13 +199,13 @@ private:
     bool makeReadyCalls(const std::vector<Member>& members, Results& results) {
         bool progress = false;
         for (const Member& member : members) {
-            const std::vector<JsonPlace> calls = member.entry["inbound_nodes"].items();
+            const std::vector<JsonCursor> calls = member.entry["inbound_nodes"].items();
             for (size_t next = results[member.name].size(); next < calls.size(); ++next) {
                 Member called = member;
                 const std::optional<Ports> ports = within(fmt::format("layer '{}'", member.scope.path),
                                                           [&] { return readCall(calls[next], results, called); });
                 if (!ports) break;
-                const JsonPlace training = calls[next]["kwargs"]["training"];
+                const JsonCursor training = calls[next]["kwargs"]["training"];
                 // Keras 3.0 to 3.15 save training=False on every such call, and fit() and predict() replace it.
                 if (training && (version_.isKeras2() || version_ >= KerasVersion{3, 16}))
                     called.scope.training = training.flag();
@@ -218,8 +218,8 @@ private:
 
     /// Returns a call's sources by port, or nothing if one of them does not exist yet. Stores the call's settings in
     /// `member`.
-    static std::optional<Ports> readCall(const JsonPlace& call, const Results& results, Member& member) {
-        std::map<std::string, std::vector<JsonPlace>> byPort;
+    static std::optional<Ports> readCall(const JsonCursor& call, const Results& results, Member& member) {
+        std::map<std::string, std::vector<JsonCursor>> byPort;
         bool isSupported = true;
         if (isKerasOperation(member.entry)) {
             const auto [layer, tensors] = readKerasOperation(member.entry, call);
@@ -239,7 +239,7 @@ private:
         Ports ports;
         for (const auto& [port, arguments] : byPort) {
             std::vector<TensorHistory> tensors;
-            for (const JsonPlace& argument : arguments) appendTensorHistories(argument, !isSupported, tensors);
+            for (const JsonCursor& argument : arguments) appendTensorHistories(argument, !isSupported, tensors);
             for (const TensorHistory& history : tensors) {
                 const std::optional<Source> source = find(results, history);
                 if (!source) return std::nullopt;
@@ -325,7 +325,7 @@ private:
     /// Adds the layer to the graph, inside a TimeDistributed for each one that is around its models.
     void add(Layer layer, const Scope& scope) {
         for (int i = 0; i < scope.timeDistributed && findLayerSpec(layer.className) != nullptr; ++i) {
-            layer.config = {{"layer", Configured{layer.className, layer.config}.asValue()}};
+            layer.config = {{"layer", ClassConfig{layer.className, layer.config}.asValue()}};
             layer.className = "TimeDistributed";
         }
         if (!result_.origins.emplace(layer.name, scope.origin).second)
@@ -342,7 +342,7 @@ private:
 
 }  // namespace
 
-KerasModel flattenModel(const JsonPlace& model, KerasVersion version) {
+KerasModel flattenModel(const JsonCursor& model, KerasVersion version) {
     return Flattener(version).run(model);
 }
 

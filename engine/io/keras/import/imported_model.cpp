@@ -4,23 +4,23 @@
 
 #include "engine/io/keras/import/flatten_model.h"
 #include "engine/io/keras/import/keras2_upgrade.h"
+#include "engine/io/keras/import/mask_rules.h"
 #include "engine/io/keras/import/substituted_layers.h"
-#include "engine/io/keras/keras_masks.h"
 
 namespace mantissa {
 
-KerasModel readKerasModel(const JsonPlace& model, KerasVersion version) {
+KerasModel readKerasModel(const JsonCursor& model, KerasVersion version) {
     if (!model.value().is<Config>()) model.refuseAsNot("an object");
     Value config = withInputLayer(model);
-    if (version.isKeras2()) config = upgradeKeras2Config(JsonPlace(config));
-    KerasModel read = flattenModel(JsonPlace(config), version);
+    if (version.isKeras2()) config = upgradeKeras2Config(JsonCursor(config));
+    KerasModel read = flattenModel(JsonCursor(config), version);
     restorePositionEmbeddings(read);
     restoreRandomCrops(read, version);
     if (version.isKeras2()) {
         endMasksAtOperations(read);
     } else {
         if (version <= KerasVersion{3, 3}) endMasksAtMerges(read);
-        loseMasksAsKerasDoes(read, version >= KerasVersion{3, 16});
+        applyKeras3MaskRules(read, version >= KerasVersion{3, 16});
     }
     if (version >= KerasVersion{3, 8}) endMasksAfterAttention(read);
     dropImplicitMasks(read);

@@ -33,7 +33,7 @@ struct KerasModel {
 
 /// Reads a Sequential or Functional model's config, and flattens the models inside it. An unsupported layer stays in
 /// the graph, for lowering to refuse. Throws InputError.
-KerasModel readKerasModel(const JsonPlace& model, KerasVersion version);
+KerasModel readKerasModel(const JsonCursor& model, KerasVersion version);
 
 /// Groups the nodes by layer, as a project file lists them. Saving the project then changes no order of summation.
 void listCallsByLayer(Graph& graph);

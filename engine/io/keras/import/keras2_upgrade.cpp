@@ -113,7 +113,7 @@ void upgradeOperation(Config& entry, const std::string& function) {
     entry["module"] = "keras.src.ops";
     entry["config"] = Config{};
     Value::List calls;
-    for (const JsonPlace& call : JsonPlace(entry["inbound_nodes"]).items()) {
+    for (const JsonCursor& call : JsonCursor(entry["inbound_nodes"]).items()) {
         Config keywords = call["kwargs"].config();
         keywords.erase("conjugate");  // Mantissa has no complex numbers.
         for (const auto& [from, to] : {std::pair{"y", "x2"},
@@ -148,27 +148,27 @@ void upgradeSettings(const std::string& className, Config& config) {
     if (spec->hasField("use_mask")) config["use_mask"] = false;
 }
 
-Value upgradedLayer(const JsonPlace& saved, const CallOffsets& callOffsets);
+Value upgradedLayer(const JsonCursor& saved, const CallOffsets& callOffsets);
 
-CallOffsets findCallOffsets(const std::vector<JsonPlace>& layers) {
+CallOffsets findCallOffsets(const std::vector<JsonCursor>& layers) {
     CallOffsets callOffsets;
-    for (const JsonPlace& layer : layers) {
-        const JsonPlace inner = layer["config"].value().is<Config>() ? layer["config"]["layers"] : layer["config"];
+    for (const JsonCursor& layer : layers) {
+        const JsonCursor inner = layer["config"].value().is<Config>() ? layer["config"]["layers"] : layer["config"];
         const bool isDefined = inner.value().is<Value::List>() && !inner.items().empty();
         if (isDefined && layer["name"]) callOffsets[layer["name"].string()] = 1;
     }
     return callOffsets;
 }
 
-void upgradeModel(const JsonPlace& saved, Config& config) {
-    const std::vector<JsonPlace> layers = saved["layers"].items();
+void upgradeModel(const JsonCursor& saved, Config& config) {
+    const std::vector<JsonCursor> layers = saved["layers"].items();
     CallOffsets callOffsets = findCallOffsets(layers);
     Value::List upgraded;
     upgraded.reserve(layers.size());
-    for (const JsonPlace& layer : layers) upgraded.push_back(upgradedLayer(layer, callOffsets));
+    for (const JsonCursor& layer : layers) upgraded.push_back(upgradedLayer(layer, callOffsets));
     // Among the outputs, Keras 3 counts a Functional model's calls as Keras 2 does.
     for (const Value& layer : upgraded) {
-        const JsonPlace entry(layer);
+        const JsonCursor entry(layer);
         if (entry["class_name"].value() == Value("Functional") && entry["name"])
             callOffsets.erase(entry["name"].string());
     }
@@ -177,12 +177,12 @@ void upgradeModel(const JsonPlace& saved, Config& config) {
         config["output_layers"], [&](const Value::List& history) { return Value(renumbered(history, callOffsets)); });
 }
 
-Value upgradedLayer(const JsonPlace& saved, const CallOffsets& callOffsets) {
+Value upgradedLayer(const JsonCursor& saved, const CallOffsets& callOffsets) {
     std::string className = saved["class_name"].string();
     if (className == "Model") className = "Functional";
     Config entry = saved.config(), config = saved["config"].config();
     Value::List calls;
-    for (const JsonPlace& call : saved["inbound_nodes"].items())
+    for (const JsonCursor& call : saved["inbound_nodes"].items())
         calls.push_back(upgradedCall(call.value(), className, callOffsets));
     entry["inbound_nodes"] = calls;
     if (className == "TFOpLambda" || className == "SlicingOpLambda") {
@@ -191,7 +191,7 @@ Value upgradedLayer(const JsonPlace& saved, const CallOffsets& callOffsets) {
     }
     if (className == "Functional" || className == "Sequential") upgradeModel(saved["config"], config);
     for (const char* key : {"layer", "backward_layer", "cell", "activation"}) {
-        const JsonPlace inner = saved["config"][key];
+        const JsonCursor inner = saved["config"][key];
         if (inner.value().is<Config>() && inner["class_name"] && inner["config"].value().is<Config>())
             config[key] = upgradedLayer(inner, {});
     }
@@ -204,20 +204,20 @@ Value upgradedLayer(const JsonPlace& saved, const CallOffsets& callOffsets) {
 
 }  // namespace
 
-Value upgradeKeras2Config(const JsonPlace& model) {
+Value upgradeKeras2Config(const JsonCursor& model) {
     return upgradedLayer(model, {});
 }
 
-Value withInputLayer(const JsonPlace& model) {
+Value withInputLayer(const JsonCursor& model) {
     if (model["class_name"].value() != Value("Sequential")) return model.value();
-    const std::vector<JsonPlace> layers = model["config"]["layers"].items();
+    const std::vector<JsonCursor> layers = model["config"]["layers"].items();
     if (layers.empty() || layers[0]["class_name"].value() == Value(kInputClass)) return model.value();
-    for (const JsonPlace& shape : {layers[0]["config"]["batch_input_shape"], model["config"]["build_input_shape"],
-                                   model["build_config"]["input_shape"]}) {
+    for (const JsonCursor& shape : {layers[0]["config"]["batch_input_shape"], model["config"]["build_input_shape"],
+                                    model["build_config"]["input_shape"]}) {
         if (!shape) continue;
         Value::List all = model["config"]["layers"].value().as<Value::List>();
         const Config input{{"name", layers[0]["config"]["name"].string() + "_input"}, {"batch_shape", shape.value()}};
-        all.insert(all.begin(), Configured{kInputClass, input}.asValue());
+        all.insert(all.begin(), ClassConfig{kInputClass, input}.asValue());
         Config whole = model.config(), config = model["config"].config();
         config["layers"] = all;
         whole["config"] = config;

@@ -14,7 +14,7 @@ bool isCallFlag(const std::string& argument) {
 
 /// Returns whether the class is the user's own. Keras 3 and recent tf-keras save the module of each class, or null for
 /// a class that is not Keras's.
-bool isCustomClass(const JsonPlace& entry) {
+bool isCustomClass(const JsonCursor& entry) {
     if (!entry.value().as<Config>().contains("module")) return false;
     const std::string module = entry["module"] ? entry["module"].string() : "";
     return !module.starts_with("keras") && !module.starts_with("tf_keras") && !module.starts_with("tensorflow");
@@ -23,7 +23,7 @@ bool isCustomClass(const JsonPlace& entry) {
 /// Removes a Bidirectional's "backward_layer" if it is only the reversed copy that Keras makes of the forward layer.
 void dropDefaultBackwardLayer(Config& config) {
     if (!config.contains("layer") || !config.contains("backward_layer")) return;
-    Configured forward = Configured::from(config["layer"]), backward = Configured::from(config["backward_layer"]);
+    ClassConfig forward = ClassConfig::from(config["layer"]), backward = ClassConfig::from(config["backward_layer"]);
     const bool opposed = forward.config["go_backwards"] != backward.config["go_backwards"];
     backward.config["go_backwards"] = forward.config["go_backwards"];
     if (opposed && forward == backward) config.erase("backward_layer");
@@ -65,8 +65,8 @@ const std::map<std::string, void (*)(Config&)>& importAdjustments() {
 }
 
 /// Returns the entry's class and config. A class that the catalogue has under another name is converted to that one.
-Configured toCatalogueClass(const JsonPlace& entry) {
-    Configured layer{entry["class_name"].string(), entry["config"].config()};
+ClassConfig toCatalogueClass(const JsonCursor& entry) {
+    ClassConfig layer{entry["class_name"].string(), entry["config"].config()};
     Config& config = layer.config;
     const auto take = [&](const char* key, const Value& otherwise) {
         auto found = config.extract(key);
@@ -78,9 +78,10 @@ Configured toCatalogueClass(const JsonPlace& entry) {
         config["threshold"] = take("theta", 1.0);
     } else if (layer.className == "ActivityRegularization") {
         layer.className = "Identity";
-        config[kActivityRegularizer] = Configured{"L1L2", {{"l1", take("l1", 0.0)}, {"l2", take("l2", 0.0)}}}.asValue();
+        config[kActivityRegularizer] =
+            ClassConfig{"L1L2", {{"l1", take("l1", 0.0)}, {"l2", take("l2", 0.0)}}}.asValue();
     } else if (layer.className == "RNN") {
-        const JsonPlace cell = entry["config"]["cell"];
+        const JsonCursor cell = entry["config"]["cell"];
         const std::string cellClass = cell["class_name"].string();
         layer.className = "RNN of " + cellClass;
         if (isCustomClass(cell) || !cellClass.ends_with("Cell") ||
@@ -95,7 +96,7 @@ Configured toCatalogueClass(const JsonPlace& entry) {
 
 /// Returns an empty string for a supported layer. Otherwise returns a description of its class that matches nothing in
 /// the catalogue, such as "custom Dense".
-std::string unsupportedClassName(const JsonPlace& entry) {
+std::string unsupportedClassName(const JsonCursor& entry) {
     const std::string className = toCatalogueClass(entry).className;
     if (findLayerSpec(className) == nullptr) return className.empty() ? "(unnamed)" : className;
     if (isCustomClass(entry)) return "custom " + className;
@@ -108,18 +109,18 @@ std::string unsupportedClassName(const JsonPlace& entry) {
 
 /// If the "activation" setting is a layer object such as LeakyReLU(), returns that layer and makes the setting
 /// "linear".
-std::optional<Configured> takeActivationLayer(const JsonPlace& activation, Config& settings) {
+std::optional<ClassConfig> takeActivationLayer(const JsonCursor& activation, Config& settings) {
     if (!activation.value().is<Config>() || !isSupportedKerasLayer(activation)) return std::nullopt;
     const Layer layer = readKerasLayer(activation, "", true).layer;
     // An activity regularizer would act before a separate activation layer, and so on other values than in Keras.
     if (!hasTrait(layer.className, LayerTrait::UsableAsKerasActivation) || !settings[kActivityRegularizer].isNull())
         return std::nullopt;
     settings["activation"] = "linear";
-    return Configured{layer.className, layer.config};
+    return ClassConfig{layer.className, layer.config};
 }
 
-KerasLayer readLayer(const JsonPlace& entry, const std::string& name, bool trainable) {
-    const JsonPlace config = entry["config"];
+KerasLayer readLayer(const JsonCursor& entry, const std::string& name, bool trainable) {
+    const JsonCursor config = entry["config"];
     const auto [savedClass, saved] = toCatalogueClass(entry);
     const LayerSpec& spec = layerSpec(savedClass);
     KerasLayer read{{name, spec.className, saved, config["trainable"] ? config["trainable"].flag() : trainable}};
@@ -135,7 +136,7 @@ KerasLayer readLayer(const JsonPlace& entry, const std::string& name, bool train
     for (const Field& field : spec.fields) {
         if (field.kind != FieldKind::WrappedLayer || !config[field.key]) continue;
         const KerasLayer inner = within(field.key, [&] { return readLayer(config[field.key], name, trainable); });
-        settings[field.key] = Configured{inner.layer.className, inner.layer.config}.asValue();
+        settings[field.key] = ClassConfig{inner.layer.className, inner.layer.config}.asValue();
         if (field.key != "layer") continue;
         // The wrapped layer computes and learns, so its dtype and its trainable flag count.
         if (inner.dtype.policy) read.dtype = inner.dtype;
@@ -149,11 +150,11 @@ KerasLayer readLayer(const JsonPlace& entry, const std::string& name, bool train
 
 }  // namespace
 
-bool isSupportedKerasLayer(const JsonPlace& entry) {
+bool isSupportedKerasLayer(const JsonCursor& entry) {
     return unsupportedClassName(entry).empty();
 }
 
-KerasLayer readKerasLayer(const JsonPlace& entry, const std::string& name, bool trainable) {
+KerasLayer readKerasLayer(const JsonCursor& entry, const std::string& name, bool trainable) {
     if (const std::string unknown = unsupportedClassName(entry); !unknown.empty()) {
         KerasLayer marked{{name, unknown}};
         whyRefused([&] { marked.dtype = readKerasDtype(entry["config"]["dtype"]); });
@@ -165,7 +166,7 @@ KerasLayer readKerasLayer(const JsonPlace& entry, const std::string& name, bool 
     return read;
 }
 
-Config readCallSettings(const JsonPlace& call) {
+Config readCallSettings(const JsonCursor& call) {
     Config settings;
     for (const auto& [key, argument] : call["kwargs"].members()) {
         if (isCallFlag(key) && argument.flag()) settings[key] = true;
@@ -173,9 +174,9 @@ Config readCallSettings(const JsonPlace& call) {
     return settings;
 }
 
-std::map<std::string, std::vector<JsonPlace>> readCallTensors(const std::string& className, const JsonPlace& call) {
-    std::map<std::string, std::vector<JsonPlace>> ports;
-    std::vector<JsonPlace>& main = ports[kMainPort] = call["args"].items();
+std::map<std::string, std::vector<JsonCursor>> readCallTensors(const std::string& className, const JsonCursor& call) {
+    std::map<std::string, std::vector<JsonCursor>> ports;
+    std::vector<JsonCursor>& main = ports[kMainPort] = call["args"].items();
     const std::array<std::string, 5> byName{"inputs", "sequences", "query", "value", "key"};
     for (const std::string& key : byName) {
         if (call["kwargs"][key]) main.push_back(call["kwargs"][key]);
@@ -187,7 +188,7 @@ std::map<std::string, std::vector<JsonPlace>> readCallTensors(const std::string&
     // Keras passes these layers mask=[query_mask, value_mask], where Mantissa has a port for each.
     const LayerSpec* const spec = findLayerSpec(className);
     if (spec != nullptr && takesMaskList(*spec) && ports.erase(kMaskPort) > 0) {
-        const std::vector<JsonPlace> masks = call["kwargs"][kMaskPort].items();
+        const std::vector<JsonCursor> masks = call["kwargs"][kMaskPort].items();
         for (size_t i = 0; i < std::min<size_t>(2, masks.size()); ++i)
             ports[i == 0 ? "query_mask" : "value_mask"] = {masks[i]};
     }

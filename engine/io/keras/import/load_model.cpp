@@ -1,4 +1,4 @@
-#include "engine/io/keras/keras_import.h"
+#include "engine/io/keras/import/load_model.h"
 
 #include <algorithm>
 
@@ -20,9 +20,9 @@ bool isKerasFile(const Path& path) {
 
 Project loadKerasModel(const Path& path) {
     const KerasFile saved = readKerasFile(path);
-    KerasModel model = readKerasModel(JsonPlace(saved.model), saved.version);
+    KerasModel model = readKerasModel(JsonCursor(saved.model), saved.version);
     if (saved.isArchive) mergeSharedLayers(model, saved.arrays);
-    const JsonPlace preprocessing = JsonPlace(saved.metadata)[kPreprocessingKey];
+    const JsonCursor preprocessing = JsonCursor(saved.metadata)[kPreprocessingKey];
     const DataSpec data =
         preprocessing ? within("metadata.json", [&] { return takePreprocessingMetadata(preprocessing, model.graph); })
                       : DataSpec{};
@@ -37,7 +37,7 @@ Project loadKerasModel(const Path& path) {
     applyNumpyRules(model, project);
     const LoweredModel lowered = lower(project.graph, variant.policies);
     // The user can correct a mistake in one layer in the window, but not a mistake in the model as a whole.
-    if (std::ranges::count(lowered.diagnostics, "", &Diagnostic::layer) > 0) lowered.requireSound();
+    if (std::ranges::count(lowered.diagnostics, "", &Diagnostic::layer) > 0) lowered.requireValid();
     readTraining(saved, lowered, project);
 
     std::vector<SavedVariable> variables = savedVariables(model, lowered);

@@ -1,4 +1,4 @@
-#include "engine/io/keras/keras_masks.h"
+#include "engine/io/keras/import/mask_rules.h"
 
 #include <algorithm>
 #include <set>
@@ -24,9 +24,9 @@ bool joinsConcatenatedMasks(const KerasModel& model, const Node& node) {
     return model.operations.contains(before) && model.graph.findLayer(before)->className == "Concatenate";
 }
 
-Signal signalAt(const Graph& graph, const LoweredModel& lowered, const Source& source) {
-    const std::vector<Signal>& results = lowered.results[graph.findNode(source.node) - graph.nodes.data()];
-    return source.output < results.size() ? results[source.output] : Signal{kNoTensor};
+MaskedTensor signalAt(const Graph& graph, const LoweredModel& lowered, const Source& source) {
+    const std::vector<MaskedTensor>& results = lowered.results[graph.findNode(source.node) - graph.nodes.data()];
+    return source.output < results.size() ? results[source.output] : MaskedTensor{kNoTensor};
 }
 
 /// Returns the names of the layers that have a call which satisfies `isCandidate` and receives a mask.
@@ -49,7 +49,7 @@ void turnOffMaskWithStates(Config& config) {
     if (!config.contains("layer")) config[kMaskWithStates] = false;
     for (const char* key : {"layer", "backward_layer"}) {
         if (!config.contains(key) || config[key].isNull()) continue;
-        Configured inner = Configured::from(config[key]);
+        ClassConfig inner = ClassConfig::from(config[key]);
         inner.config[kMaskWithStates] = false;
         config[key] = inner.asValue();
     }
@@ -131,7 +131,7 @@ void endMasksAfterAttention(KerasModel& model) {
         const Node node = graph.nodes[index];
         if (!isAttention(*graph.findLayer(node.layer)) || lowered.results[index].empty()) continue;
         for (const Source& source : node.ports.at(kMainPort)) {
-            const Signal signal = signalAt(graph, lowered, source);
+            const MaskedTensor signal = signalAt(graph, lowered, source);
             if (signal.mask == kNoTensor ||
                 lowered.program.format(signal.tensor) != lowered.policies[node.layer].compute)
                 continue;
@@ -158,7 +158,7 @@ void endMasksAtMerges(KerasModel& model) {
     }
 }
 
-void loseMasksAsKerasDoes(KerasModel& model, bool isFrom316) {
+void applyKeras3MaskRules(KerasModel& model, bool isFrom316) {
     endMasks(model, isFrom316);
     Graph& graph = model.graph;
     // Keras passes a mask implicitly only to a call that has a single tensor argument.

@@ -31,10 +31,10 @@ KerasFile readArchive(const Path& path) {
         return within(name, [&] { return use(archive.read(name, limit)); });
     };
     Value model = withEntry("config.json", kMaxJsonBytes, parseKerasJson);
-    Value compiled = within("config.json", [&] { return JsonPlace(model)["compile_config"].value(); });
+    Value compiled = within("config.json", [&] { return JsonCursor(model)["compile_config"].value(); });
     Value metadata = withEntry("metadata.json", kMaxJsonBytes, parseJson);
     const KerasVersion version =
-        within("metadata.json", [&] { return parseKerasVersion(JsonPlace(metadata)["keras_version"].string()); });
+        within("metadata.json", [&] { return parseKerasVersion(JsonCursor(metadata)["keras_version"].string()); });
     return {version,
             std::move(model),
             std::move(compiled),
@@ -46,8 +46,8 @@ KerasFile readArchive(const Path& path) {
 KerasFile readLegacyHdf5(const Path& path) {
     Hdf5Contents file = readHdf5(readAll(streamFile(path), maxDecompressedBytes(path)));
     const auto jsonAt = [&](const std::string& name) {
-        if (!file.texts.contains('@' + name)) return Value();
-        const std::string& json = file.texts['@' + name].front();
+        if (!file.attributes.contains('@' + name)) return Value();
+        const std::string& json = file.attributes['@' + name].front();
         if (json.size() > kMaxJsonBytes) refuse("{} is past the limit of {} MiB.", name, kMaxJsonBytes >> 20U);
         return within(name, [&] { return parseKerasJson(json); });
     };
@@ -56,9 +56,9 @@ KerasFile readLegacyHdf5(const Path& path) {
         refuse(
             "this HDF5 file has no model_config, so it holds only weights or other data. Save the whole model, with "
             "model.save().");
-    const auto version =
-        file.texts.find(file.texts.contains("@keras_version") ? "@keras_version" : "/model_weights@keras_version");
-    if (version == file.texts.end()) refuse("it does not say which Keras saved it: it has no keras_version.");
+    const auto version = file.attributes.find(
+        file.attributes.contains("@keras_version") ? "@keras_version" : "/model_weights@keras_version");
+    if (version == file.attributes.end()) refuse("it does not say which Keras saved it: it has no keras_version.");
     return {parseKerasVersion(version->second.front()), std::move(model), std::move(compiled), std::move(file), false};
 }
 

@@ -5,7 +5,7 @@
 #include "engine/io/disk.h"
 #include "engine/io/hdf5/hdf5_file.h"
 #include "engine/io/keras/version.h"
-#include "engine/model/value.h"
+#include "engine/model/config_value.h"
 
 namespace mantissa {
 

@@ -35,7 +35,7 @@ void applyNumpyRules(const KerasModel& model, Project& project) {
     Policies& policies = project.variants.front().policies;
     const Graph& graph = project.graph;
     LoweredModel lowered = lower(graph, policies);
-    for (const size_t index : model.operations.empty() ? std::vector<size_t>{} : graph.order()) {
+    for (const size_t index : model.operations.empty() ? std::vector<size_t>{} : graph.topologicalOrder()) {
         const Node& node = graph.nodes[index];
         if (!model.operations.contains(node.layer) || lowered.results[index].empty() || !policies.of(node.layer).infers)
             continue;

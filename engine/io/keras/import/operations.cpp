@@ -10,7 +10,7 @@ namespace mantissa {
 namespace {
 
 /// An operation's arguments by name, whether they were given by position, by name or to its constructor.
-using Arguments = std::map<std::string, JsonPlace>;
+using Arguments = std::map<std::string, JsonCursor>;
 
 /// How one keras.ops class becomes a layer. `parameters` names its positional arguments.
 struct Translation {
@@ -18,22 +18,23 @@ struct Translation {
     std::function<KerasOperation(const Arguments&)> read;
 };
 
-JsonPlace at(const Arguments& arguments, const std::string& name) {
+JsonCursor at(const Arguments& arguments, const std::string& name) {
     static const Value missing;
-    return arguments.contains(name) ? arguments.at(name) : JsonPlace(missing, name);
+    return arguments.contains(name) ? arguments.at(name) : JsonCursor(missing, name);
 }
 
 /// Applies `change` to a number, or to each number in nested lists.
 template <class Change>
-Value mapConstant(const JsonPlace& constant, const Change& change) {
+Value mapConstant(const JsonCursor& constant, const Change& change) {
     if (!constant.value().is<Value::List>()) return change(constant.number());
     Value::List items;
-    for (const JsonPlace& item : constant.items()) items.push_back(mapConstant(item, change));
+    for (const JsonCursor& item : constant.items()) items.push_back(mapConstant(item, change));
     return items;
 }
 
 /// Converts a binary operation of the tensor `x` and a constant. `isFirst` is whether the constant is on the left.
-KerasOperation withConstant(const std::string& className, const JsonPlace& x, const JsonPlace& constant, bool isFirst) {
+KerasOperation withConstant(const std::string& className, const JsonCursor& x, const JsonCursor& constant,
+                            bool isFirst) {
     const auto times = [&](double factor) {
         return mapConstant(constant, [=](double value) { return factor * value; });
     };
@@ -54,22 +55,22 @@ KerasOperation withConstant(const std::string& className, const JsonPlace& x, co
 /// An operation whose operands are two tensors, or a tensor and a constant.
 Translation binary(const std::string& className) {
     return {{"x1", "x2"}, [=](const Arguments& arguments) -> KerasOperation {
-                const JsonPlace first = at(arguments, "x1"), second = at(arguments, "x2");
+                const JsonCursor first = at(arguments, "x1"), second = at(arguments, "x2");
                 if (!containsKerasTensor(first.value())) return withConstant(className, second, first, true);
                 if (!containsKerasTensor(second.value())) return withConstant(className, first, second, false);
                 const LayerSpec* const spec = findLayerSpec(className);
-                if (spec == nullptr || spec->ports.front().most < 2) refuse("of two tensors");
+                if (spec == nullptr || spec->ports.front().maxConnections < 2) refuse("of two tensors");
                 return {{className, spec->hasField("use_mask") ? Config{{"use_mask", false}} : Config{}},
                         {first, second}};
             }};
 }
 
 /// An operation whose first parameter is the layer's input, and whose others are settings of the same names.
-Translation asLayer(const Configured& layer, const std::vector<std::string>& parameters = {"x"}) {
+Translation asLayer(const ClassConfig& layer, const std::vector<std::string>& parameters = {"x"}) {
     return {parameters, [=](const Arguments& arguments) {
                 KerasOperation read{layer, {at(arguments, parameters[0])}};
                 for (const std::string& key : std::span(parameters).subspan(1)) {
-                    if (const JsonPlace given = at(arguments, key)) read.layer.config[key] = given.value();
+                    if (const JsonCursor given = at(arguments, key)) read.layer.config[key] = given.value();
                 }
                 return read;
             }};
@@ -96,7 +97,7 @@ KerasOperation readGelu(const Arguments& arguments) {
 }
 
 KerasOperation readReshape(const Arguments& arguments) {
-    const JsonPlace shape = at(arguments, "newshape");
+    const JsonCursor shape = at(arguments, "newshape");
     if (shape.items().empty() || shape.items()[0].value() != Value(-1))
         refuse("to a shape that does not begin with -1");
     const Value::List& sizes = shape.value().as<Value::List>();
@@ -104,23 +105,23 @@ KerasOperation readReshape(const Arguments& arguments) {
 }
 
 /// Returns one subscript as Python writes it between brackets, such as "1:-1" or "...".
-std::string subscriptText(const JsonPlace& subscript) {
-    const auto indexText = [](const JsonPlace& index) {
+std::string subscriptText(const JsonCursor& subscript) {
+    const auto indexText = [](const JsonCursor& index) {
         return index ? std::to_string(index.integer(INT32_MIN, INT32_MAX)) : "";
     };
     if (!subscript) return "None";
     if (!subscript.value().is<Config>()) return indexText(subscript);
     if (subscript["class_name"].value() == Value("__ellipsis__")) return "...";
-    const JsonPlace range = subscript["class_name"] ? subscript["config"] : subscript;
+    const JsonCursor range = subscript["class_name"] ? subscript["config"] : subscript;
     range.allowOnly({"start", "stop", "step"});
     return fmt::format("{}:{}{}{}", indexText(range["start"]), indexText(range["stop"]), range["step"] ? ":" : "",
                        indexText(range["step"]));
 }
 
 KerasOperation readGetItem(const Arguments& arguments) {
-    const JsonPlace key = at(arguments, "key");
+    const JsonCursor key = at(arguments, "key");
     std::vector<std::string> parts;
-    for (const JsonPlace& each : key.value().is<Value::List>() ? key.items() : std::vector{key})
+    for (const JsonCursor& each : key.value().is<Value::List>() ? key.items() : std::vector{key})
         parts.push_back(subscriptText(each));
     return {{"GetItem", {{"key", joined(parts)}}}, {at(arguments, "x")}};
 }
@@ -178,12 +179,12 @@ const std::map<std::string, Translation>& translations() {
     return all;
 }
 
-Arguments bindArguments(const JsonPlace& entry, const JsonPlace& call, const std::vector<std::string>& parameters) {
+Arguments bindArguments(const JsonCursor& entry, const JsonCursor& call, const std::vector<std::string>& parameters) {
     Arguments arguments;
-    const std::vector<JsonPlace> inOrder = call["args"].items();
+    const std::vector<JsonCursor> inOrder = call["args"].items();
     if (inOrder.size() > parameters.size()) refuse("with {} arguments", inOrder.size());
     for (size_t i = 0; i < inOrder.size(); ++i) arguments.emplace(parameters[i], inOrder[i]);
-    for (const JsonPlace& named : {call["kwargs"], entry["config"]}) {
+    for (const JsonCursor& named : {call["kwargs"], entry["config"]}) {
         for (const auto& [key, argument] : named.members()) {
             if (key == "name" || !argument) continue;
             if (std::ranges::count(parameters, key) == 0 && (key != "dtype" || !argument.value().is<Config>()))
@@ -196,14 +197,14 @@ Arguments bindArguments(const JsonPlace& entry, const JsonPlace& call, const std
 
 }  // namespace
 
-bool isKerasOperation(const JsonPlace& entry) {
-    if (const JsonPlace module = entry["module"]) return module.string().starts_with("keras.src.ops");
+bool isKerasOperation(const JsonCursor& entry) {
+    if (const JsonCursor module = entry["module"]) return module.string().starts_with("keras.src.ops");
     // An HDF5 file names no modules, but only a layer says whether it is trainable.
     return !entry.value().as<Config>().contains("module") && !entry["config"]["trainable"] &&
            translations().contains(entry["class_name"].string());
 }
 
-KerasOperation readKerasOperation(const JsonPlace& entry, const JsonPlace& call) {
+KerasOperation readKerasOperation(const JsonCursor& entry, const JsonCursor& call) {
     const std::string className = entry["class_name"].string();
     KerasOperation read{{className.starts_with("tf.") ? className : "keras.ops." + className},
                         {call["args"], call["kwargs"]}};

@@ -12,15 +12,15 @@ namespace mantissa {
 inline constexpr const char* kCumsumClass = "keras.ops.Cumsum";
 
 struct KerasOperation {
-    Configured layer;
-    std::vector<JsonPlace> tensors{};  // The arguments that hold the layer's inputs.
+    ClassConfig layer;
+    std::vector<JsonCursor> tensors{};  // The arguments that hold the layer's inputs.
 };
 
 /// Returns whether an entry of the model's "layers" list is a keras.ops call.
-bool isKerasOperation(const JsonPlace& entry);
+bool isKerasOperation(const JsonCursor& entry);
 
 /// An unsupported operation gets a class name that the catalogue lacks, so that lowering refuses it. The name includes
 /// the reason, as in "keras.ops.Power (with an exponent other than 2)".
-KerasOperation readKerasOperation(const JsonPlace& entry, const JsonPlace& call);
+KerasOperation readKerasOperation(const JsonCursor& entry, const JsonCursor& call);
 
 }  // namespace mantissa

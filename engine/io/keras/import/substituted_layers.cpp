@@ -9,9 +9,9 @@ namespace {
 
 /// If the node's input is cumsum(ones_like(any(x, -1)), 1) - 1, the step numbers of a sequence x, returns x.
 std::optional<Source> numberedSequence(const Graph& graph, const Node* node) {
-    static const std::vector<Configured> kNumberingOperations{
+    static const std::vector<ClassConfig> kNumberingOperations{
         {"Affine", {{"offset", -1}}}, {kCumsumClass, {{"axis", 1}}}, {"OnesLike"}, {"Any", {{"axis", -1}}}};
-    for (const Configured& wanted : kNumberingOperations) {
+    for (const ClassConfig& wanted : kNumberingOperations) {
         if (node->sources().size() != 1) return std::nullopt;
         node = graph.findNode(node->sources().front().node);
         Layer layer = *graph.findLayer(node->layer);
@@ -27,7 +27,7 @@ void restorePositionEmbeddings(KerasModel& model) {
     Graph& graph = model.graph;
     if (std::ranges::count(graph.layers, kCumsumClass, &Layer::className) == 0) return;
     for (Layer& layer : graph.layers) {
-        if (layer.className != "Embedding" || Configured{"", layer.config}.isOn("mask_zero")) continue;
+        if (layer.className != "Embedding" || ClassConfig{"", layer.config}.isOn("mask_zero")) continue;
         std::vector<std::pair<Node*, std::optional<Source>>> calls;
         for (Node& node : graph.nodes) {
             if (node.layer == layer.name) calls.emplace_back(&node, numberedSequence(graph, &node));
@@ -50,7 +50,7 @@ void restoreRandomCrops(KerasModel& model, KerasVersion version) {
         if (version <= KerasVersion{3, 5}) crop.config["at_inference"] = "largest_window";
         const Node* const next = graph.findNode(crop.name + kInferenceCropSuffix);
         if (next == nullptr || next->sources() != std::vector{Source{crop.name}}) continue;
-        Configured follower = innermost(*graph.findLayer(next->layer));
+        ClassConfig follower = innermost(*graph.findLayer(next->layer));
         if (follower.config["height"] != crop.config["height"] || follower.config["width"] != crop.config["width"])
             continue;
         if (follower.className == "Resizing") crop.config["at_inference"] = "largest_window";

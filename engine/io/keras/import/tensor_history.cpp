@@ -7,37 +7,37 @@
 namespace mantissa {
 namespace {
 
-TensorHistory readHistory(const JsonPlace& json) {
-    const std::vector<JsonPlace> parts = json.items();
+TensorHistory readHistory(const JsonCursor& json) {
+    const std::vector<JsonCursor> parts = json.items();
     if (parts.size() != 3) json.refuseAsNot("[layer, node, tensor]");
     return {parts[0].string(), static_cast<size_t>(parts[1].integer(0, kMaxNodes)),
             static_cast<size_t>(parts[2].integer(0, kMaxNodes))};
 }
 
-void appendEndpoints(const JsonPlace& json, const std::string& name, NamedHistories& ends) {
+void appendEndpoints(const JsonCursor& json, const std::string& name, NamedHistories& ends) {
     if (json.value().is<Config>()) {
         for (const auto& [key, member] : json.members()) appendEndpoints(member, key, ends);
         return;
     }
-    const std::vector<JsonPlace> items = json.items();
+    const std::vector<JsonCursor> items = json.items();
     if (!items.empty() && items[0].value().is<std::string>()) {
         ends.emplace_back(name.empty() ? items[0].string() : name, readHistory(json));
         return;
     }
-    for (const JsonPlace& item : items) appendEndpoints(item, "", ends);
+    for (const JsonCursor& item : items) appendEndpoints(item, "", ends);
 }
 
 }  // namespace
 
-NamedHistories readEndpoints(const JsonPlace& endpoints) {
+NamedHistories readEndpoints(const JsonCursor& endpoints) {
     NamedHistories histories;
     appendEndpoints(endpoints, "", histories);
     return histories;
 }
 
-void appendTensorHistories(const JsonPlace& argument, bool skipsConstants, std::vector<TensorHistory>& tensors) {
+void appendTensorHistories(const JsonCursor& argument, bool skipsConstants, std::vector<TensorHistory>& tensors) {
     if (argument.value().is<Value::List>()) {
-        for (const JsonPlace& item : argument.items()) appendTensorHistories(item, skipsConstants, tensors);
+        for (const JsonCursor& item : argument.items()) appendTensorHistories(item, skipsConstants, tensors);
     } else if (!argument.value().is<Config>()) {
         if (argument && !skipsConstants)
             refuse("it is called with the constant {}, which is not supported.", argument.value().describe());

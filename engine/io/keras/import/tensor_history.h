@@ -18,9 +18,9 @@ using NamedHistories = std::vector<std::pair<std::string, TensorHistory>>;
 
 /// Reads a model's "input_layers" or "output_layers", which is one history, a list of them or a dict of them. A tensor
 /// is named by its key in the dict, or else by its layer.
-NamedHistories readEndpoints(const JsonPlace& endpoints);
+NamedHistories readEndpoints(const JsonCursor& endpoints);
 
 /// Appends the history of each tensor in a call's argument. A constant is refused, unless `skipsConstants`.
-void appendTensorHistories(const JsonPlace& argument, bool skipsConstants, std::vector<TensorHistory>& tensors);
+void appendTensorHistories(const JsonCursor& argument, bool skipsConstants, std::vector<TensorHistory>& tensors);
 
 }  // namespace mantissa

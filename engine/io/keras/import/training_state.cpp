@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/io/keras/keras_compile.h"
+#include "engine/io/keras/import/compile_config.h"
 #include "engine/io/keras/optimizer_variables.h"
 #include "engine/numerics/rounding.h"
 #include "engine/project/proposed_losses.h"
@@ -11,10 +11,10 @@ namespace mantissa {
 namespace {
 
 /// Returns whether the optimizer has both a learning rate schedule and gradient accumulation.
-bool schedulesAccumulatedBatches(const Configured& optimizer) {
+bool schedulesAccumulatedBatches(const ClassConfig& optimizer) {
     const Value settings = optimizer.config;
-    return JsonPlace(settings)["gradient_accumulation_steps"] &&
-           JsonPlace(settings)["learning_rate"].value().is<Config>();
+    return JsonCursor(settings)["gradient_accumulation_steps"] &&
+           JsonCursor(settings)["learning_rate"].value().is<Config>();
 }
 
 /// Sets the batch size to the one that an input's batch_shape fixes, if any does.
@@ -58,7 +58,7 @@ void readTraining(const KerasFile& saved, const LoweredModel& lowered, Project& 
     useDeclaredBatchSize(project);
     // A stateful layer hands each row's state to the same row of the next batch.
     if (!lowered.carried.empty()) training.shuffle = false;
-    readCompileConfig(JsonPlace(saved.compiled, "compile_config"), project.graph, hasNarrowRange(lowered.policies),
+    readCompileConfig(JsonCursor(saved.compiled, "compile_config"), project.graph, hasNarrowRange(lowered.policies),
                       training, project.variants.front().lossScale);
     if (schedulesAccumulatedBatches(training.optimizer)) {
         project.notes.emplace_back(
@@ -72,7 +72,7 @@ void readTraining(const KerasFile& saved, const LoweredModel& lowered, Project& 
 
 void readOptimizer(const KerasFile& saved, const std::vector<SavedVariable>& variables, bool narrowRange,
                    Project& project) {
-    const JsonPlace compiled(saved.compiled), optimizer = innerOptimizer(compiled);
+    const JsonCursor compiled(saved.compiled), optimizer = innerOptimizer(compiled);
     if (!optimizer) return;
     const std::vector<const Array*> list = savedOptimizerVariables(saved);
     OptimizerListSpec listSpec{

@@ -35,7 +35,7 @@ std::vector<Variable> variablesInIsolation(const Layer& saved) {
             Graph graph;
             const Source input =
                 graph.add({layer.name + " input", kInputClass, {{"batch_shape", batchShapeOf(sample)}}});
-            graph.outputs = {{layer.name, graph.add(layer, std::vector(spec->ports.front().fewest, input))}};
+            graph.outputs = {{layer.name, graph.add(layer, std::vector(spec->ports.front().minConnections, input))}};
             if (LoweredModel lowered = lower(graph, {}); lowered.diagnostics.empty())
                 return std::move(lowered.variables);
         }
@@ -123,7 +123,7 @@ std::vector<SavedVariable> savedVariables(const KerasModel& model, const Lowered
     std::vector<SavedVariable> variables;
     const auto add = [&](const Variable& variable, const std::optional<Shape>& shape) {
         variables.push_back(
-            {variable.name, variable.layer, variable.part, shape, variable.trainable, !variable.type.isReal()});
+            {variable.name, variable.layer, variable.sublayerPath, shape, variable.trainable, !variable.type.isReal()});
     };
     for (const Variable& variable : lowered.variables) {
         if (loweredLayers.contains(variable.layer)) add(variable, variable.type.shape);
@@ -142,7 +142,7 @@ Hdf5Contents withCurrentPaths(Hdf5Contents file) {
     for (const std::string& group : file.groups) currentPath(group, numbers);
     Hdf5Contents renamed;
     for (auto& [path, array] : file.arrays) renamed.arrays[currentPath(path, numbers)] = std::move(array);
-    for (auto& [path, why] : file.faults) renamed.faults[currentPath(path, numbers)] = std::move(why);
+    for (auto& [path, why] : file.errors) renamed.errors[currentPath(path, numbers)] = std::move(why);
     return renamed;
 }
 
@@ -185,8 +185,8 @@ Weights readArchiveWeights(const Hdf5Contents& file, const KerasModel& model,
 std::vector<std::string> legacyWeightPaths(const Hdf5Contents& file, const std::string& group) {
     std::vector<std::string> paths;
     const auto addFrom = [&](const std::string& attribute) {
-        const auto names = file.texts.find(group + "@weight_names" + attribute);
-        if (names == file.texts.end()) return false;
+        const auto names = file.attributes.find(group + "@weight_names" + attribute);
+        if (names == file.attributes.end()) return false;
         for (const std::string& name : names->second) paths.push_back(fmt::format("{}/{}", group, name));
         return true;
     };

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "engine/model/graph.h"
+
+namespace mantissa {
+
+/// A group of nodes that the canvas can fold into one box.
+struct Block {
+    std::string name;  // Unique within the graph.
+    std::string title;
+    std::vector<size_t> nodes;
+};
+
+/// Finds nested models, runs of layers whose names share a prefix ("block2a_conv", "block2a_bn"), and runs that repeat
+/// one pattern of classes and connections. Two blocks are either disjoint, or the earlier contains the later.
+std::vector<Block> findBlocks(const Graph& graph);
+
+/// Returns the name of the block that is a layer's innermost nested model.
+std::string enclosingBlockName(const std::string& layer);
+
+}  // namespace mantissa
