@@ -12,9 +12,8 @@ const char* hintFor(Remedy remedy) {
         case Remedy::CopyStore: return " Copy it with `mantissa runs --copy-to FILE`, or name another with --store.";
         case Remedy::ListRuns: return " `mantissa runs` lists them.";
         case Remedy::ChooseData: return " Name the data with --data.";
-        case Remedy::ReinitializeWeights: return " Draw fresh weights with --reinit.";
-        case Remedy::OpenAsLesson: return " Use `mantissa lesson`, or the window.";
-        case Remedy::CheckDevice: return " `mantissa devices --check` tests it again.";
+        case Remedy::ReinitializeWeights: return " --reinit draws fresh weights.";
+        case Remedy::OpenAsLesson: return " Open it in the window, or with `mantissa lesson`.";
     }
     return "";
 }

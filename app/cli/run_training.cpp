@@ -2,6 +2,7 @@
 
 #include <iostream>
 
+#include "app/cli/error_message.h"
 #include "app/cli/save_model.h"
 #include "app/cli/signals.h"
 #include "app/cli/train_reporter.h"
@@ -91,12 +92,12 @@ int withMpiJob(const std::function<int(MpiJob*)>& work) {
         try {
             return work(mpi.get());
         } catch (const InputError& error) {
-            if (!mpi->hasStarted()) mpi->failStartup(error.what());
+            if (!mpi->hasStarted()) mpi->failStartup(errorMessage(error));
             throw;
         }
     } catch (const MpiJob::StartupError& error) {
         // Printed here and not in main(), because mpirun kills every rank as soon as one has exited.
-        if (mpi->isFirst()) std::cerr << "mantissa: " << error.what() << '\n';
+        if (mpi->isFirst()) std::cerr << "mantissa: " << errorMessage(error) << '\n';
         return kBadInput;
     }
 }

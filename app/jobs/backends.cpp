@@ -15,6 +15,7 @@
 namespace mantissa {
 namespace {
 
+constexpr const char* kHowToRetest = " `mantissa devices --check` tests it again.";
 constexpr const char* kCuda = "cuda";
 constexpr const char* kEmulator = "gpu-emulator";
 
@@ -25,7 +26,14 @@ BackendStatus cudaStatus() {
         return status;
     }();
     if (!found.whyNot.empty()) return found;
-    return {found.info, cachedSelfTestFailure(found.info, selfTestCacheFolder()).value_or("")};
+    const std::optional<std::string> failure = cachedSelfTestFailure(found.info, selfTestCacheFolder());
+    return {found.info, failure ? *failure + kHowToRetest : ""};
+}
+
+/// Returns why a GPU must not be used, if it fails its self-test.
+std::optional<std::string> selfTestFailure(Backend& backend) {
+    const std::optional<std::string> failure = whyRefused([&] { requireSelfTest(backend, selfTestCacheFolder()); });
+    return failure ? std::optional(*failure + kHowToRetest) : std::nullopt;
 }
 
 }  // namespace
@@ -49,7 +57,7 @@ std::unique_ptr<Backend> makeUncheckedBackend(const BackendChoice& choice) {
 std::unique_ptr<Backend> makeBackend(const BackendChoice& choice) {
     std::unique_ptr<Backend> backend = makeUncheckedBackend(choice);
     if (backend->info().name != kCuda) return backend;
-    const std::optional<std::string> error = whyRefused([&] { requireSelfTest(*backend, selfTestCacheFolder()); });
+    const std::optional<std::string> error = selfTestFailure(*backend);
     if (!error) return backend;
     if (!choice.name.empty()) throw InputError(*error);
     std::cerr << "mantissa: " << *error << '\n';
@@ -74,8 +82,10 @@ Devices openDevices(const BackendChoice& choice, int64_t replicas, ProcessGroup*
     } else if (info.name == kCuda && (count > 1 || workers != nullptr)) {
         const int backendCount = countCudaDevices() >= count ? count : 1;
         const int firstGpu = workers == nullptr ? 0 : static_cast<int>(workers->localRank()) * backendCount;
-        for (int i = 0; i < backendCount; ++i)
-            requireSelfTest(*all.emplace_back(makeCudaBackend({}, firstGpu + i)), selfTestCacheFolder());
+        for (int i = 0; i < backendCount; ++i) {
+            if (const auto failure = selfTestFailure(*all.emplace_back(makeCudaBackend({}, firstGpu + i))))
+                throw InputError(*failure);
+        }
     } else if (info.name == kEmulator) {
         for (int i = 0; i < count; ++i) all.push_back(makeGpuEmulator());
     }

@@ -56,8 +56,9 @@ TextModel textModelOf(const Project& project) {
     }
     if (dataKindOf(project.data) != DataKind::Text)
         refuse(
+            Remedy::ChooseData,
             "this model carries no vocabulary, and has no text to take one from. Train it on sentence pairs or plain "
-            "text, or name the text that it was trained on with --data.");
+            "text, or give the text that it was trained on.");
     TextData data = loadText(project, {});
     std::tie(model.graph, model.vocabulary) = std::pair(std::move(data.graph), std::move(data.vocabulary));
     return model;

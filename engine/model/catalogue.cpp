@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/model/layers/layer_helpers.h"
+#include "engine/model/layers/layer_lists.h"
 #include "engine/support/error.h"
 
 namespace mantissa {

@@ -234,8 +234,9 @@ void markDynamicSizes(LoweredModel& model, const LoweredModel& other) {
 
 void Variable::requireFits(const Array& saved) const {
     if (saved.shape == type.shape) return;
-    refuse("it was saved as {}, but the layer needs {}. Draw fresh weights with --reinit.", describe(saved.shape),
-           describe(type.shape));
+    refuse(Remedy::ReinitializeWeights,
+           "it was saved as {}, but the layer needs {}. Load weights that fit, or reinitialize them.",
+           describe(saved.shape), describe(type.shape));
 }
 
 Regularizer RegularizationTerm::resolved() const {

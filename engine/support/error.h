@@ -18,7 +18,6 @@ enum class Remedy {
     ChooseData,
     ReinitializeWeights,
     OpenAsLesson,
-    CheckDevice,
 };
 
 /// Something that the user gave is wrong. The message says where, what was found and what would work.

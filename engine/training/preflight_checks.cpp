@@ -29,7 +29,7 @@ void checkTrainable(const Project& project) {
     // A project that names a task but no file says in its description which file it wants.
     const bool isDescribed = project.data.task != DataTask::Auto && !project.description.empty();
     if (project.data.empty())
-        refuse("the model has no data. Give it some with --data, or on the Data page.{}",
+        refuse(Remedy::ChooseData, "the model has no data. Choose some for it.{}",
                isDescribed ? " " + project.description : "");
 }
 

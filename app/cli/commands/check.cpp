@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "app/cli/commands/commands.h"
+#include "app/cli/error_message.h"
 #include "app/cli/notices.h"
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/model_options.h"
@@ -150,7 +151,12 @@ std::optional<std::string> findTrainingError(const Project& project, const DataC
         withoutData.data = {};
         return findTrainingError(withoutData, {}, options);
     }
-    std::optional<std::string> error = whyRefused([&] { prepareTraining(project, options); });
+    std::optional<std::string> error;
+    try {
+        prepareTraining(project, options);
+    } catch (const InputError& refusal) {
+        error = errorMessage(refusal);
+    }
     if (!isInferenceOnly(project)) return error;
     if (!fit.problem.empty() && options.model.data.path) return fit.problem;
     if (!fit.problem.empty()) std::cerr << "mantissa: the data is not fully checked: " << fit.problem << '\n';

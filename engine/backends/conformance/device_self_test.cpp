@@ -25,9 +25,8 @@ std::string cachedResult(const BackendInfo& info, const std::filesystem::path& f
 }
 
 std::string failureMessage(const BackendInfo& info, const std::string& failure) {
-    return fmt::format(
-        "the {} disagrees with the reference, so it is not used. {}{} `mantissa devices --check` tests it again.",
-        info.device, failure, (failure.ends_with('.') ? "" : "."));
+    return fmt::format("the {} disagrees with the reference, so it is not used. {}{}", info.device, failure,
+                       (failure.ends_with('.') ? "" : "."));
 }
 
 }  // namespace

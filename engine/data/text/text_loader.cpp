@@ -131,7 +131,8 @@ TextData loadText(const Project& project, const std::vector<Objective>& objectiv
         data.training = rowsOf(corpus.training);
         data.validation = rowsOf(corpus.validation);
         if (data.training.count == 0)
-            refuse("none of it fits the vocabulary that the model was trained with. Draw fresh weights (--reinit).");
+            refuse(Remedy::ReinitializeWeights,
+                   "none of it fits the vocabulary that the model was trained with. Use fresh weights.");
         return data;
     });
 }

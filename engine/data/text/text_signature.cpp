@@ -54,10 +54,10 @@ void setInnermost(Config& config, const std::string& key, int64_t value) {
 
 void resizeInput(Graph& graph, const CharacterInput& input, int64_t characters, int64_t steps, bool isTrained) {
     if (characters > input.vocabularySize && isTrained)
-        refuse(
-            "the text has {} different characters, but the trained input '{}' has room for {}. Use the text that it "
-            "was trained on, or fresh weights (--reinit).",
-            characters, input.name, input.vocabularySize);
+        refuse(Remedy::ReinitializeWeights,
+               "the text has {} different characters, but the trained input '{}' has room for {}. Use the text that it "
+               "was trained on, or fresh weights.",
+               characters, input.name, input.vocabularySize);
     Shape sample{input.steps == kDynamicSize ? kDynamicSize : steps};
     if (input.oneHot) sample.push_back(std::max(input.vocabularySize, characters));
     if (sample[0] != input.steps || characters > input.vocabularySize)
@@ -145,10 +145,10 @@ Graph resizedForVocabulary(Graph graph, const TextSignature& signature, const Vo
     if (!signature.history) setOnMainPath(graph, "n", vocabulary.targetLength);
     if (characters <= signature.outputWidth) return graph;
     if (isTrained)
-        refuse(
-            "the text has {} different characters, but the trained output '{}' has {}. Use the text that it was "
-            "trained on, or fresh weights (--reinit).",
-            characters, signature.output, counted(signature.outputWidth, "unit"));
+        refuse(Remedy::ReinitializeWeights,
+               "the text has {} different characters, but the trained output '{}' has {}. Use the text that it was "
+               "trained on, or fresh weights.",
+               characters, signature.output, counted(signature.outputWidth, "unit"));
     setOnMainPath(graph, "units", characters);
     return graph;
 }

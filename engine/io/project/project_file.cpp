@@ -94,11 +94,10 @@ Project openModel(const Path& path) {
     if (isExampleName(path)) return openModel(within(path.string(), [&] { return examplePath(path); }));
     return within(path.string(), [&] {
         requireReadableFile(path);
-        if (hasExtensionOf(FileKind::Lesson, path))
-            refuse("this is a lesson, not a model. Open it in the window, or with `mantissa lesson`.");
+        if (hasExtensionOf(FileKind::Lesson, path)) refuse(Remedy::OpenAsLesson, "this is a lesson, not a model.");
         const FileFormat* const imported = importFormatOf(path);
         if (imported == nullptr && (hasExtensionOf(FileKind::Npz, path) || hasExtensionOf(FileKind::Npy, path))) {
-            refuse("this is data, not a model. Name a .mantissa project or a .keras model, and give data with --data.");
+            refuse(Remedy::ChooseData, "this is data, not a model. Name a .mantissa project or a .keras model.");
         }
         Project project = (imported != nullptr ? *imported : fileFormat(FileKind::Project)).reader.read(path);
         project.openedFrom = {std::filesystem::absolute(path).lexically_normal()};
