@@ -7,7 +7,7 @@
 
 #include "engine/backends/cpu/gemm/micro_kernels.h"
 #include "engine/backends/cpu/gemm/transpose.h"
-#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/kernel_factory.h"
 #include "engine/ops/math/attention.h"
 
 namespace mantissa::cpu {
@@ -29,41 +29,41 @@ void forEachWeight(int64_t keys, Body body) {
     }
 }
 
-struct Ports {
-    FloatPort queries, keys, values, y, weights, dy, dqueries, dkeys, dvalues;
+struct Accessors {
+    FloatAccessor queries, keys, values, y, weights, dy, dqueries, dkeys, dvalues;
 };
 
 /// The forward or backward pass of one head of one batch row, on float copies of its tensors in scratch.
 class AttentionHead {
 public:
-    AttentionHead(const math::AttentionParams& params, const Ports& ports, Addresses at, int64_t index)
+    AttentionHead(const math::AttentionParams& params, const Accessors& accessors, Addresses at, int64_t index)
         : params_(params),
-          ports_(ports),
+          accessors_(accessors),
           at_(at),
           index_(index),
           scale_(static_cast<float>(params.scale())),
           nextFree_(scratch(1, (2 * (params.queries + params.keys) + kQueryBlock) *
                                        (padded(params.depth) + padded(params.valueDepth)) +
                                    2 * kQueryBlock * params.keys)),
-          q_(gather(ports.queries, params.queries, params.depth)),
-          k_(gather(ports.keys, params.keys, params.depth)),
-          v_(gather(ports.values, params.keys, params.valueDepth)),
+          q_(gather(accessors.queries, params.queries, params.depth)),
+          k_(gather(accessors.keys, params.keys, params.depth)),
+          v_(gather(accessors.values, params.keys, params.valueDepth)),
           p_(allocate(params.keys, kQueryBlock)),
           transposed_(allocate(std::max(params.depth, params.valueDepth), kQueryBlock)) {}
 
     void forward() {
         const Matrix y = allocate(params_.queries, params_.valueDepth);
         forEachBlock([&](Range block, int64_t keys) {
-            if (ports_.weights.exists()) writeWeights(block);
+            if (accessors_.weights.exists()) writeWeights(block);
             applyDropout(block, p_.values, keys);
             multiply(transposedWeights(p_), v_, y.from(block.first), {block.count, keys, params_.valueDepth});
         });
-        scatter(y, ports_.y, params_.queries, params_.valueDepth);
+        scatter(y, accessors_.y, params_.queries, params_.valueDepth);
     }
 
     void backward() {
         const int64_t depth = params_.depth, width = params_.valueDepth;
-        const Matrix dy = gather(ports_.dy, params_.queries, width), dq = allocate(params_.queries, depth),
+        const Matrix dy = gather(accessors_.dy, params_.queries, width), dq = allocate(params_.queries, depth),
                      dk = allocate(params_.keys, depth), dv = allocate(params_.keys, width),
                      dp = allocate(params_.keys, kQueryBlock);
         std::fill(dk.values, dp.values, 0.0F);
@@ -76,9 +76,9 @@ public:
             multiply(transposedWeights(dp), k_, dq.from(block.first), {block.count, keys, depth});
             multiply(rowMajor(dp), q_.from(block.first), dk, {keys, block.count, depth}, true);
         });
-        scatter(dq, ports_.dqueries, params_.queries, depth);
-        scatter(dk, ports_.dkeys, params_.keys, depth);
-        scatter(dv, ports_.dvalues, params_.keys, width);
+        scatter(dq, accessors_.dqueries, params_.queries, depth);
+        scatter(dk, accessors_.dkeys, params_.keys, depth);
+        scatter(dv, accessors_.dvalues, params_.keys, width);
     }
 
 private:
@@ -96,35 +96,35 @@ private:
                               sizes.columns, sums, accumulates ? sums.readOnly() : MatrixView<const float>{}});
     }
 
-    int64_t lineOf(int64_t query) const { return index_ * params_.queries + query; }
+    int64_t globalQuery(int64_t query) const { return index_ * params_.queries + query; }
     Matrix allocate(int64_t rows, int64_t width) {
         return {std::exchange(nextFree_, nextFree_ + rows * padded(width)), padded(width)};
     }
 
-    Range rangeOf(int64_t step, int64_t steps, int64_t width) const {
+    Range headRange(int64_t step, int64_t steps, int64_t width) const {
         return {((index_ / params_.heads * steps + step) * params_.heads + index_ % params_.heads) * width, width};
     }
 
-    Matrix gather(const FloatPort& port, int64_t steps, int64_t width) {
+    Matrix gather(const FloatAccessor& accessor, int64_t steps, int64_t width) {
         const Matrix matrix = allocate(steps, width);
         if (matrix.stride > width) std::fill(matrix.values, nextFree_, 0.0F);
-        port.readRows(at_, rangeOf(0, steps, width), steps, params_.heads * width, matrix.values, matrix.stride);
+        accessor.readRows(at_, headRange(0, steps, width), steps, params_.heads * width, matrix.values, matrix.stride);
         return matrix;
     }
 
-    void scatter(Matrix matrix, const FloatPort& port, int64_t steps, int64_t width) const {
-        if (!port.exists()) return;
-        Range range = rangeOf(0, steps, width);
+    void scatter(Matrix matrix, const FloatAccessor& accessor, int64_t steps, int64_t width) const {
+        if (!accessor.exists()) return;
+        Range range = headRange(0, steps, width);
         for (int64_t step = 0; step < steps; ++step, range.first += params_.heads * width)
-            port.write(at_, range, matrix.from(step).values);
+            accessor.write(at_, range, matrix.from(step).values);
     }
 
     /// Transposes a block of rows to [width, kQueryBlock]. A short block is padded by repeating its last query.
     Matrix transposed(Matrix matrix, Range block, int64_t width) const {
-        PerQuery<const float*> lines{};
+        PerQuery<const float*> queryRows{};
         for (int64_t i = 0; i < kQueryBlock; ++i)
-            lines[i] = matrix.from(block.first + std::min(i, block.count - 1)).values;
-        transposeRows(lines.data(), kQueryBlock, width, transposed_.values, kQueryBlock);
+            queryRows[i] = matrix.from(block.first + std::min(i, block.count - 1)).values;
+        transposeRows(queryRows.data(), kQueryBlock, width, transposed_.values, kQueryBlock);
         return transposed_;
     }
 
@@ -132,7 +132,7 @@ private:
     /// out the keys that a causal mask hides from the whole block.
     template <class Use>
     void forEachBlock(const Use& use) {
-        const bool skipsFuture = params_.causal && !params_.isMasked() && !ports_.weights.exists();
+        const bool skipsFuture = params_.causal && !params_.isMasked() && !accessors_.weights.exists();
         for (int64_t first = 0; first < params_.queries; first += kQueryBlock) {
             const Range block{first, std::min(kQueryBlock, params_.queries - first)};
             const int64_t keys = skipsFuture ? std::min(first + block.count, params_.keys) : params_.keys;
@@ -149,9 +149,10 @@ private:
         if (!params_.isMasked()) {
             hasVisibleKey_.fill(1);
             if (!params_.causal) return;
-            return vectorised([later = p_.from(block.first).values, count = keys - block.first] {
+            return vectorized([futureScores = p_.from(block.first).values, count = keys - block.first] {
                 forEachWeight(count, [=](int64_t key, int64_t query, int64_t i) {
-                    later[i] = static_cast<int32_t>(key) > static_cast<int32_t>(query) ? kMaskedScore : later[i];
+                    futureScores[i] =
+                        static_cast<int32_t>(key) > static_cast<int32_t>(query) ? kMaskedScore : futureScores[i];
                 });
             });
         }
@@ -166,12 +167,12 @@ private:
         hasVisibleKey_.fill(0);
         const int64_t firstPair =
             row * params_.pairMaskRowStride + head * params_.pairMaskHeadStride + block.first * keys;
-        vectorised([&, scores = p_.values, hasVisibleKey = hasVisibleKey_.data()] {
+        vectorized([&, scores = p_.values, hasVisibleKey = hasVisibleKey_.data()] {
             for (int32_t key = 0; key < keys; ++key) {
                 const int32_t keyVisible = params_.keyMask == nullptr || params_.keyMask[row * keys + key] != 0 ? 1 : 0;
                 for (int64_t i = 0; params_.pairMask != nullptr && i < block.count; ++i)
                     pairVisible[i] = params_.pairMask[firstPair + i * keys + key] != 0 ? 1 : 0;
-                eachLane(kQueryBlock, [&, keyScores = scores + key * kQueryBlock](int64_t i) {
+                simdFor(kQueryBlock, [&, keyScores = scores + key * kQueryBlock](int64_t i) {
                     const int32_t visible = keyVisible & pairVisible[i] & static_cast<int32_t>(key <= lastKey[i]);
                     keyScores[i] = visible != 0 ? keyScores[i] : kMaskedScore;
                     hasVisibleKey[i] |= visible;
@@ -182,7 +183,7 @@ private:
 
     /// Turns the scores in `p_` into weights, in place.
     void softmax(int64_t keys) const {
-        vectorised([keys, p = p_.values, scale = scale_, hasVisibleKey = hasVisibleKey_,
+        vectorized([keys, p = p_.values, scale = scale_, hasVisibleKey = hasVisibleKey_,
                     fullyMaskedWeight = static_cast<float>(params_.fullyMaskedWeight())] {
             PerQuery<float> maximum{}, total{};
             maximum.fill(kMaskedScore);
@@ -200,9 +201,9 @@ private:
                                   const float weight = math::expOfMinus(gap > kMaxGap ? kMaxGap : gap);
                                   chunkSum[q] += chunk[i] = gap > kMaxGap ? 0 : weight;
                               });
-                eachLane(kQueryBlock, [&](int64_t q) { total[q] += chunkSum[q]; });
+                simdFor(kQueryBlock, [&](int64_t q) { total[q] += chunkSum[q]; });
             }
-            eachLane(kQueryBlock, [&](int64_t q) { total[q] = 1 / total[q]; });
+            simdFor(kQueryBlock, [&](int64_t q) { total[q] = 1 / total[q]; });
             forEachWeight(keys, [&](int64_t, int64_t q, int64_t i) {
                 p[i] = hasVisibleKey[q] != 0 ? p[i] * total[q] : fullyMaskedWeight;
             });
@@ -211,7 +212,7 @@ private:
 
     /// Turns the gradient of the weights into the gradient of the unscaled scores, in place.
     void softmaxBackward(float* gradient, int64_t keys) const {
-        vectorised([=, p = p_.values, scale = scale_, hasVisibleKey = hasVisibleKey_] {
+        vectorized([=, p = p_.values, scale = scale_, hasVisibleKey = hasVisibleKey_] {
             PerQuery<float> dot{};
             for (int64_t first = 0; first < keys; first += kQueryBlock) {
                 PerQuery<float> chunkSum{};
@@ -219,7 +220,7 @@ private:
                               [&, start = first * kQueryBlock](int64_t, int64_t q, int64_t i) {
                                   chunkSum[q] += p[start + i] * gradient[start + i];
                               });
-                eachLane(kQueryBlock, [&](int64_t q) { dot[q] += chunkSum[q]; });
+                simdFor(kQueryBlock, [&](int64_t q) { dot[q] += chunkSum[q]; });
             }
             forEachWeight(keys, [&](int64_t, int64_t q, int64_t i) {
                 const float scoreGradient = p[i] * (gradient[i] - dot[q]) * scale;
@@ -229,27 +230,27 @@ private:
     }
 
     void writeWeights(Range block) const {
-        float* const line = scratch(0, params_.keys);
+        float* const weightRow = scratch(0, params_.keys);
         for (int64_t i = 0; i < block.count; ++i) {
-            for (int64_t key = 0; key < params_.keys; ++key) line[key] = p_.values[key * kQueryBlock + i];
-            ports_.weights.write(at_, {lineOf(block.first + i) * params_.keys, params_.keys}, line);
+            for (int64_t key = 0; key < params_.keys; ++key) weightRow[key] = p_.values[key * kQueryBlock + i];
+            accessors_.weights.write(at_, {globalQuery(block.first + i) * params_.keys, params_.keys}, weightRow);
         }
     }
 
     void applyDropout(Range block, float* x, int64_t keys) const {
         if (params_.dropout == 0) return;
-        std::vector<RandomKey> lines(kQueryBlock, RandomKey());
-        for (int64_t i = 0; i < block.count; ++i) lines[i] = params_.lineKey(lineOf(block.first + i));
-        vectorised(
-            [=, params = params_, lineKeys = lines.data(), keepScale = static_cast<float>(1 / (1 - params_.dropout))] {
-                forEachWeight(keys, [=](int64_t key, int64_t q, int64_t i) {
-                    x[i] *= params.drops(lineKeys[q], key) ? 0 : keepScale;
-                });
+        std::vector<RandomKey> queryRows(kQueryBlock, RandomKey());
+        for (int64_t i = 0; i < block.count; ++i) queryRows[i] = params_.lineKey(globalQuery(block.first + i));
+        vectorized([=, params = params_, keyOfQuery = queryRows.data(),
+                    keepScale = static_cast<float>(1 / (1 - params_.dropout))] {
+            forEachWeight(keys, [=](int64_t key, int64_t q, int64_t i) {
+                x[i] *= params.drops(keyOfQuery[q], key) ? 0 : keepScale;
             });
+        });
     }
 
     const math::AttentionParams& params_;
-    const Ports& ports_;
+    const Accessors& accessors_;
     Addresses at_;
     int64_t index_;
     float scale_;
@@ -258,12 +259,12 @@ private:
     PerQuery<int32_t> hasVisibleKey_{};
 };
 
-Executable attentionKernel(const Attention& attention, const std::vector<TensorType>& tensors, const Ports& ports,
-                           void (AttentionHead::*pass)()) {
+Executable attentionKernel(const Attention& attention, const std::vector<TensorType>& tensors,
+                           const Accessors& accessors, void (AttentionHead::*pass)()) {
     return [=, sizes = math::AttentionParams(attention, tensors)](Addresses at) {
         const math::AttentionParams params = sizes.at(attention, at);
         parallelFor(params.rows * params.heads, params.queries * params.keys * 4, [&](int64_t, int64_t index) {
-            AttentionHead head(params, ports, at, index);
+            AttentionHead head(params, accessors, at, index);
             (head.*pass)();
         });
     };
@@ -271,19 +272,19 @@ Executable attentionKernel(const Attention& attention, const std::vector<TensorT
 
 }  // namespace
 
-Executable KernelMaker::operator()(const Sdpa& op) const {
-    const FloatPort none = port(kNoTensor);
+Executable KernelFactory::operator()(const Sdpa& op) const {
+    const FloatAccessor none = accessor(kNoTensor);
     return attentionKernel(op.params, tensors_,
-                           {port(op.params.queries), port(op.params.keys), port(op.params.values), port(op.y),
-                            port(op.weights), none, none, none, none},
+                           {accessor(op.params.queries), accessor(op.params.keys), accessor(op.params.values),
+                            accessor(op.y), accessor(op.weights), none, none, none, none},
                            &AttentionHead::forward);
 }
 
-Executable KernelMaker::operator()(const SdpaGrad& op) const {
-    const FloatPort none = port(kNoTensor);
+Executable KernelFactory::operator()(const SdpaGrad& op) const {
+    const FloatAccessor none = accessor(kNoTensor);
     return attentionKernel(op.params, tensors_,
-                           {port(op.params.queries), port(op.params.keys), port(op.params.values), none, none,
-                            port(op.dy), port(op.dqueries), port(op.dkeys), port(op.dvalues)},
+                           {accessor(op.params.queries), accessor(op.params.keys), accessor(op.params.values), none,
+                            none, accessor(op.dy), accessor(op.dqueries), accessor(op.dkeys), accessor(op.dvalues)},
                            &AttentionHead::backward);
 }
 

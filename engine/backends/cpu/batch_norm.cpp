@@ -1,4 +1,4 @@
-#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/kernel_factory.h"
 #include "engine/backends/cpu/per_channel.h"
 #include "engine/backends/cpu/tensor_views.h"
 
@@ -55,7 +55,7 @@ public:
 
     /// Writes the normalised values to `out`, rounded to y's format.
     template <class View>
-    void roundedValues(View x, int64_t count, const FloatPort& y, float* out) const {
+    void roundedValues(View x, int64_t count, const FloatAccessor& y, float* out) const {
         forEachValue(x, count, [out](int64_t i, float value) { out[i] = View::rounded(value); });
         View::finishRounding(y, out, count);
     }
@@ -64,7 +64,7 @@ private:
     double epsilon_;
     int64_t channels_;
     ChannelTiling tiling_;
-    FloatPort mean_, variance_, gamma_, beta_;
+    FloatAccessor mean_, variance_, gamma_, beta_;
     ChannelStrip centres_, scales_, shifts_;
 };
 
@@ -75,9 +75,9 @@ public:
     BatchNormGradKernel(const BatchNormGrad& op, const std::vector<TensorType>& tensors)
         : epsilon_(op.epsilon),
           usesBatchStatistics_(op.usesBatchStatistics),
-          ports_{{tensors, op.x},  {tensors, op.mean}, {tensors, op.variance}, {tensors, op.gamma},
-                 {tensors, op.dy}, {tensors, op.dx},   {tensors, op.dgamma},   {tensors, op.dbeta}},
-          channels_(ports_.mean.size()),
+          accessors_{{tensors, op.x},  {tensors, op.mean}, {tensors, op.variance}, {tensors, op.gamma},
+                     {tensors, op.dy}, {tensors, op.dx},   {tensors, op.dgamma},   {tensors, op.dbeta}},
+          channels_(accessors_.mean.size()),
           tiling_(channels_),
           sumDy_(channels_),
           sumDyXmu_(channels_),
@@ -87,57 +87,58 @@ public:
           scale_(channels_) {}
 
     void operator()(Addresses at) {
-        dispatchView([&]<class View>(View) { run<View>(at, [](Range, View) {}); }, ports_.x, ports_.dy, output());
+        dispatchView([&]<class View>(View) { run<View>(at, [](Range, View) {}); }, accessors_.x, accessors_.dy,
+                     output());
     }
 
     /// The tensor that counts as the output in choosing a view: dx, or dy if there is no dx.
-    const FloatPort& output() const { return ports_.dx.exists() ? ports_.dx : ports_.dy; }
+    const FloatAccessor& output() const { return accessors_.dx.exists() ? accessors_.dx : accessors_.dy; }
 
     /// makeGradient(range, x) must make sure that this range of dy is stored. It may use any scratch slot but 0.
     template <class View, class MakeGradient>
     void run(Addresses at, const MakeGradient& makeGradient) {
-        const float* const mean = readChannels(ports_.mean, at, channels_, 1);
+        const float* const mean = readChannels(accessors_.mean, at, channels_, 1);
         const float* const centre = centre_.fill([&](int64_t c) { return mean[c]; });
         accumulateSums<View>(at, centre, makeGradient);
         const double* const sumDy = sumDy_.reduce();
         const double* const sumDyXmu = sumDyXmu_.reduce();
 
-        const float* const variance = readChannels(ports_.variance, at, channels_, 1);
+        const float* const variance = readChannels(accessors_.variance, at, channels_, 1);
         const auto deviation = [&](int64_t c) { return std::sqrt(variance[c] + epsilon_); };
-        writeChannels(ports_.dbeta, at, [&](int64_t c) { return sumDy[c]; });
-        writeChannels(ports_.dgamma, at, [&](int64_t c) { return sumDyXmu[c] / deviation(c); });
-        if (!ports_.dx.exists()) return;
+        writeChannels(accessors_.dbeta, at, [&](int64_t c) { return sumDy[c]; });
+        writeChannels(accessors_.dgamma, at, [&](int64_t c) { return sumDyXmu[c] / deviation(c); });
+        if (!accessors_.dx.exists()) return;
 
-        const float* const gamma = readChannels(ports_.gamma, at, channels_, 2, 1);
-        const double inverseCount = static_cast<double>(channels_) / static_cast<double>(ports_.x.size());
+        const float* const gamma = readChannels(accessors_.gamma, at, channels_, 2, 1);
+        const double inverseCount = static_cast<double>(channels_) / static_cast<double>(accessors_.x.size());
         const float* const scale = scale_.fill([&](int64_t c) { return gamma[c] / deviation(c); });
         const float* const offset = offset_.fill([&](int64_t c) { return sumDy[c] * inverseCount; });
         const float* const projection =
             projection_.fill([&](int64_t c) { return sumDyXmu[c] * inverseCount / (variance[c] + epsilon_); });
-        tiling_.forEachTile(ports_.x.size(), [&](int64_t, Range range) {
-            const View dy = View::of(ports_.dy, at, range, 0), dx = View::forWriting(ports_.dx, at, range, 1);
+        tiling_.forEachTile(accessors_.x.size(), [&](int64_t, Range range) {
+            const View dy = View::of(accessors_.dy, at, range, 0), dx = View::forWriting(accessors_.dx, at, range, 1);
             if (usesBatchStatistics_) {
-                tiling_.forEach(range.count, [=, x = View::of(ports_.x, at, range, 2)](int64_t i, int64_t c) {
+                tiling_.forEach(range.count, [=, x = View::of(accessors_.x, at, range, 2)](int64_t i, int64_t c) {
                     dx.set(i, (dy[i] - (offset[c] + (x[i] - centre[c]) * projection[c])) * scale[c]);
                 });
             } else {
                 tiling_.forEach(range.count, [=](int64_t i, int64_t c) { dx.set(i, dy[i] * scale[c]); });
             }
-            dx.finish(ports_.dx, at, range);
+            dx.finish(accessors_.dx, at, range);
         });
     }
 
 private:
-    struct Ports {
-        FloatPort x, mean, variance, gamma, dy, dx, dgamma, dbeta;
+    struct Accessors {
+        FloatAccessor x, mean, variance, gamma, dy, dx, dgamma, dbeta;
     };
 
     template <class View, class MakeGradient>
     void accumulateSums(Addresses at, const float* centre, const MakeGradient& makeGradient) {
-        tiling_.forEachTile(ports_.x.size(), [&](int64_t part, Range range) {
-            const View x = View::of(ports_.x, at, range, 0);
+        tiling_.forEachTile(accessors_.x.size(), [&](int64_t part, Range range) {
+            const View x = View::of(accessors_.x, at, range, 0);
             makeGradient(range, x);
-            const View dy = View::of(ports_.dy, at, range, 1);
+            const View dy = View::of(accessors_.dy, at, range, 1);
             tiling_.sum(
                 range.count,
                 [=](int64_t i, int64_t c) { return SumPair{dy[i], static_cast<double>(dy[i]) * (x[i] - centre[c])}; },
@@ -147,7 +148,7 @@ private:
 
     double epsilon_;
     bool usesBatchStatistics_;
-    Ports ports_;
+    Accessors accessors_;
     int64_t channels_;
     ChannelTiling tiling_;
     ChannelSums sumDy_, sumDyXmu_;
@@ -158,33 +159,33 @@ private:
 
 // One-pass variance by the shifted-data algorithm: sums of differences from the first row, in double, lose nothing that
 // float32 could show.
-Executable KernelMaker::operator()(const Moments& op) const {
+Executable KernelFactory::operator()(const Moments& op) const {
     const int64_t channels = shape(op.x).back();
-    return
-        [channels, x = port(op.x), mean = port(op.mean), variance = port(op.variance), origins = ChannelStrip(channels),
-         sums = ChannelSums(channels), squares = ChannelSums(channels)](Addresses at) mutable {
-            const float* const first = x.read(at, {0, channels}, 0);
-            const float* const origin = origins.fill([&](int64_t c) { return std::isfinite(first[c]) ? first[c] : 0; });
-            const ChannelTiling tiling(channels);
-            tiling.forEachTile(x.size(), [&](int64_t part, Range range) {
-                tiling.sum(
-                    range.count,
-                    [origin, in = x.read(at, range, 0)](int64_t i, int64_t c) {
-                        const double difference = static_cast<double>(in[i]) - origin[c];
-                        return SumPair{difference, difference * difference};
-                    },
-                    addingTo(sums.strip(part), squares.strip(part)));
-            });
-            const double rows = static_cast<double>(x.size()) / static_cast<double>(channels);
-            const double* const sum = sums.reduce();
-            const double* const square = squares.reduce();
-            writeChannels(mean, at, [&](int64_t c) { return origin[c] + sum[c] / rows; });
-            writeChannels(variance, at, [&](int64_t c) { return std::abs(square[c] - sum[c] * sum[c] / rows) / rows; });
-        };
+    return [channels, x = accessor(op.x), mean = accessor(op.mean), variance = accessor(op.variance),
+            origins = ChannelStrip(channels), sums = ChannelSums(channels),
+            squares = ChannelSums(channels)](Addresses at) mutable {
+        const float* const first = x.read(at, {0, channels}, 0);
+        const float* const origin = origins.fill([&](int64_t c) { return std::isfinite(first[c]) ? first[c] : 0; });
+        const ChannelTiling tiling(channels);
+        tiling.forEachTile(x.size(), [&](int64_t part, Range range) {
+            tiling.sum(
+                range.count,
+                [origin, in = x.read(at, range, 0)](int64_t i, int64_t c) {
+                    const double difference = static_cast<double>(in[i]) - origin[c];
+                    return SumPair{difference, difference * difference};
+                },
+                addingTo(sums.strip(part), squares.strip(part)));
+        });
+        const double rows = static_cast<double>(x.size()) / static_cast<double>(channels);
+        const double* const sum = sums.reduce();
+        const double* const square = squares.reduce();
+        writeChannels(mean, at, [&](int64_t c) { return origin[c] + sum[c] / rows; });
+        writeChannels(variance, at, [&](int64_t c) { return std::abs(square[c] - sum[c] * sum[c] / rows) / rows; });
+    };
 }
 
-Executable KernelMaker::operator()(const BatchNorm& op) const {
-    return [activation = op.activation, x = port(op.x), y = port(op.y),
+Executable KernelFactory::operator()(const BatchNorm& op) const {
+    return [activation = op.activation, x = accessor(op.x), y = accessor(op.y),
             normalizer = Normalizer(op, tensors_)](Addresses at) mutable {
         normalizer.loadParameters(at);
         const auto normalize = [&]<class View>(View, Range range) {
@@ -195,9 +196,9 @@ Executable KernelMaker::operator()(const BatchNorm& op) const {
                 return out.finish(y, at, range);
             }
             float* const values = scratch(2, range.count);
-            float* const out = y.prepare(at, range, 1);
+            float* const out = y.outputBuffer(at, range, 1);
             normalizer.roundedValues(in, range.count, y, values);
-            applyFunction(activation, values, out, range.count, {x.after(at, range), y.after(at, range)});
+            applyFunction(activation, values, out, range.count, {x.hintAfter(at, range), y.hintAfter(at, range)});
             y.write(at, range, out);
         };
         normalizer.tiling().forEachTile(
@@ -205,11 +206,11 @@ Executable KernelMaker::operator()(const BatchNorm& op) const {
     };
 }
 
-Executable KernelMaker::operator()(const BatchNormGrad& op) const {
+Executable KernelFactory::operator()(const BatchNormGrad& op) const {
     return BatchNormGradKernel(op, tensors_);
 }
 
-Executable KernelMaker::fusedBatchNormActivationGrad(std::span<const Operation> operations) const {
+Executable KernelFactory::fusedBatchNormActivationGrad(std::span<const Operation> operations) const {
     if (operations.size() < 3) return {};
     const auto* const recomputed = std::get_if<BatchNorm>(operations.data());
     const auto* const activation = std::get_if<MapGrad>(&operations[1]);
@@ -219,14 +220,14 @@ Executable KernelMaker::fusedBatchNormActivationGrad(std::span<const Operation> 
         normGrad->x != recomputed->x)
         return {};
     return [function = activation->function, normalizer = Normalizer(*recomputed, tensors_),
-            source = port(recomputed->x), y = port(recomputed->y), outputGradient = port(activation->dy),
-            dy = port(normGrad->dy), gradKernel = BatchNormGradKernel(*normGrad, tensors_)](Addresses at) mutable {
+            source = accessor(recomputed->x), y = accessor(recomputed->y), outputGradient = accessor(activation->dy),
+            dy = accessor(normGrad->dy), gradKernel = BatchNormGradKernel(*normGrad, tensors_)](Addresses at) mutable {
         normalizer.loadParameters(at);
         const auto activationBackward = [&](Range range, auto x) {
-            float *const normalized = scratch(1, range.count), *const out = dy.prepare(at, range, 2);
+            float *const normalized = scratch(1, range.count), *const out = dy.outputBuffer(at, range, 2);
             normalizer.roundedValues(x, range.count, y, normalized);
             applyGradient(function, normalized, outputGradient.read(at, range, 3), out, range.count,
-                          {source.after(at, range), outputGradient.after(at, range), dy.after(at, range)});
+                          {source.hintAfter(at, range), outputGradient.hintAfter(at, range), dy.hintAfter(at, range)});
             dy.write(at, range, out);
         };
         dispatchView([&]<class View>(View) { gradKernel.run<View>(at, activationBackward); }, source, y, dy,

@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/kernel_factory.h"
 #include "engine/backends/cpu/per_channel.h"
 #include "engine/backends/cpu/tensor_views.h"
 
@@ -18,10 +18,10 @@ CoalescedShapes coalesceAxes(const Shape& full, const std::vector<Shape>& operan
     CoalescedShapes coalesced{{1}, std::vector<Shape>(operands.size(), Shape{1})};
     for (size_t axis = 0; axis < full.size(); ++axis) {
         if (full[axis] == 1) continue;
-        bool alike = true;
+        bool canMerge = true;
         for (size_t i = 0; i < operands.size(); ++i)
-            alike &= (operands[i][axis] == 1) == (coalesced.operands[i].back() == 1);
-        if (!alike && coalesced.full.back() != 1) {
+            canMerge &= (operands[i][axis] == 1) == (coalesced.operands[i].back() == 1);
+        if (!canMerge && coalesced.full.back() != 1) {
             coalesced.full.push_back(1);
             for (Shape& operand : coalesced.operands) operand.push_back(1);
         }
@@ -32,13 +32,13 @@ CoalescedShapes coalesceAxes(const Shape& full, const std::vector<Shape>& operan
 }
 
 struct Term {
-    FloatPort port;
+    FloatAccessor accessor;
     float weight;
     Shape strides;
 };
 
 /// Reduces [rows, channels] to [1, channels], as for the gradient of a bias.
-Executable sumRows(const FloatPort& x, const FloatPort& y, double weight) {
+Executable sumRows(const FloatAccessor& x, const FloatAccessor& y, double weight) {
     return [=, tiling = ChannelTiling(y.size()), sums = ChannelSums(y.size())](Addresses at) mutable {
         tiling.forEachTile(x.size(), [&](int64_t part, Range range) {
             tiling.sum(
@@ -51,7 +51,7 @@ Executable sumRows(const FloatPort& x, const FloatPort& y, double weight) {
 }
 
 /// Adds two tensors without broadcasting, as for a residual connection and its gradient.
-Executable addSameShape(const FloatPort& a, const FloatPort& b, const FloatPort& y) {
+Executable addSameShape(const FloatAccessor& a, const FloatAccessor& b, const FloatAccessor& y) {
     return [=](Addresses at) {
         parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {
             const auto add = [&]<class View>(View) {
@@ -70,7 +70,7 @@ Executable addSameShape(const FloatPort& a, const FloatPort& b, const FloatPort&
 /// are few channels.
 class ImageCombineKernel {
 public:
-    ImageCombineKernel(bool isProduct, const std::vector<Term>& terms, const FloatPort& y, const Shape& full)
+    ImageCombineKernel(bool isProduct, const std::vector<Term>& terms, const FloatAccessor& y, const Shape& full)
         : isProduct_(isProduct), y_(y), images_(full[0]), pixels_(full[1]), channels_(full[2]) {
         for (const Term& term : terms) (term.strides[1] == 0 ? broadcastTerms_ : fullTerms_).push_back(term);
     }
@@ -88,7 +88,7 @@ public:
             return parallelFor(images_, pixels_ * channels_, [&](int64_t, int64_t image) { sumPixels(at, image); });
         forEachBand(images_, pixels_, channels_, [&](int64_t image, Range pixels) {
             forEachTile(at, image, pixels, [&](Range range, const float* start) {
-                float* const out = y_.prepare(at, range, 1);
+                float* const out = y_.outputBuffer(at, range, 1);
                 y_.write(at, range, combined(at, range, start, out));
             });
         });
@@ -103,7 +103,7 @@ private:
         std::fill_n(tile, channels_, isProduct_ ? 1.0F : 0.0F);
         for (const Term& term : broadcastTerms_) {
             const int64_t step = term.strides[2];
-            const float* const in = term.port.read(at, {image * term.strides[0], step == 0 ? 1 : channels_}, 0);
+            const float* const in = term.accessor.read(at, {image * term.strides[0], step == 0 ? 1 : channels_}, 0);
             for (int64_t c = 0; c < channels_; ++c)
                 tile[c] = isProduct_ ? tile[c] * in[c * step] : tile[c] + term.weight * in[c * step];
         }
@@ -114,7 +114,7 @@ private:
 
     const float* combined(Addresses at, Range range, const float* partial, float* out) const {
         for (const Term& term : fullTerms_) {
-            const float* const in = term.port.read(at, range, 0);
+            const float* const in = term.accessor.read(at, range, 0);
             if (isProduct_) {
                 forEach(range.count, [=](int64_t i) { out[i] = partial[i] * in[i]; });
             } else {
@@ -140,14 +140,14 @@ private:
 
     bool isProduct_;
     std::vector<Term> fullTerms_, broadcastTerms_;
-    FloatPort y_;
+    FloatAccessor y_;
     int64_t images_, pixels_, channels_;
 };
 
 /// The general case of Combine, computed one block of the last axis at a time.
 class GenericCombineKernel {
 public:
-    GenericCombineKernel(bool isProduct, std::vector<Term> terms, const FloatPort& y, const Shape& full,
+    GenericCombineKernel(bool isProduct, std::vector<Term> terms, const FloatAccessor& y, const Shape& full,
                          const Shape& result)
         : isProduct_(isProduct),
           terms_(std::move(terms)),
@@ -168,7 +168,7 @@ public:
             if (reducesLastAxis_) return sumWholeRows(at, row, depth);
             const Range columns{item % blocks * kBlock, std::min(kBlock, width_ - item % blocks * kBlock)};
             const Range range{row * width_ + columns.first, columns.count};
-            float* const out = y_.prepare(at, range, 1);
+            float* const out = y_.outputBuffer(at, range, 1);
             depth == 1 ? combine(at, row, 0, columns, out) : sumOverDepth(at, row, depth, columns, out);
             y_.write(at, range, out);
         });
@@ -182,10 +182,10 @@ private:
                 stridedOffset(row, kept_, term.strides) + stridedOffset(slice, reduced_, term.strides);
             const float* in = nullptr;
             if (term.strides.back() == 0) {
-                const float scalar = *term.port.read(at, {start, 1}, 0);
+                const float scalar = *term.accessor.read(at, {start, 1}, 0);
                 in = std::fill_n(scratch(0, columns.count), columns.count, scalar) - columns.count;
             } else {
-                in = term.port.read(at, {start + columns.first, columns.count}, 0);
+                in = term.accessor.read(at, {start + columns.first, columns.count}, 0);
             }
             if (isProduct_) {
                 forEach(columns.count, [=](int64_t i) { out[i] *= in[i]; });
@@ -217,7 +217,7 @@ private:
 
     bool isProduct_;
     std::vector<Term> terms_;
-    FloatPort y_;
+    FloatAccessor y_;
     int64_t width_;
     bool reducesLastAxis_;
     Shape kept_;     // The sizes of all axes but the last, with 1 for the reduced ones.
@@ -226,7 +226,7 @@ private:
 
 }  // namespace
 
-Executable KernelMaker::operator()(const Combine& op) const {
+Executable KernelFactory::operator()(const Combine& op) const {
     std::vector<Shape> shapes;
     shapes.reserve(op.terms.size() + 1);
     for (const TensorId term : op.terms) shapes.push_back(shape(term));
@@ -235,11 +235,11 @@ Executable KernelMaker::operator()(const Combine& op) const {
     const Shape& result = coalesced.operands.back();
 
     if (op.terms.size() == 1 && result.size() == 2 && result[0] == 1 && coalesced.operands[0] == coalesced.full) {
-        return sumRows(port(op.terms[0]), port(op.y), op.weight(0));
+        return sumRows(accessor(op.terms[0]), accessor(op.y), op.weight(0));
     }
     if (op.kind == Combine::Kind::Sum && op.terms.size() == 2 && op.weights.empty() &&
         std::ranges::count(coalesced.operands, coalesced.full) == 3)
-        return addSameShape(port(op.terms[0]), port(op.terms[1]), port(op.y));
+        return addSameShape(accessor(op.terms[0]), accessor(op.terms[1]), accessor(op.y));
     if (coalesced.full.size() == 2) {
         coalesced.full = withBatch(1, coalesced.full);
         for (Shape& operand : coalesced.operands) operand = withBatch(1, operand);
@@ -247,12 +247,13 @@ Executable KernelMaker::operator()(const Combine& op) const {
     std::vector<Term> terms;
     terms.reserve(op.terms.size());
     for (size_t i = 0; i < op.terms.size(); ++i) {
-        terms.push_back({port(op.terms[i]), static_cast<float>(op.weight(i)), broadcastStrides(coalesced.operands[i])});
+        terms.push_back(
+            {accessor(op.terms[i]), static_cast<float>(op.weight(i)), broadcastStrides(coalesced.operands[i])});
     }
     const bool isProduct = op.kind == Combine::Kind::Product;
     if (coalesced.full.size() == 3 && ImageCombineKernel::supports(coalesced))
-        return ImageCombineKernel(isProduct, terms, port(op.y), coalesced.full);
-    return GenericCombineKernel(isProduct, std::move(terms), port(op.y), coalesced.full, result);
+        return ImageCombineKernel(isProduct, terms, accessor(op.y), coalesced.full);
+    return GenericCombineKernel(isProduct, std::move(terms), accessor(op.y), coalesced.full, result);
 }
 
 }  // namespace mantissa::cpu

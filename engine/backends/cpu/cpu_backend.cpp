@@ -3,7 +3,7 @@
 #include <fstream>
 
 #include "engine/backends/cpu/float64_kernels.h"
-#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/kernel_factory.h"
 #include "engine/backends/cpu/onednn.h"
 #include "engine/backends/cpu/profiler.h"
 #include "engine/backends/reference/reference_backend.h"
@@ -69,7 +69,7 @@ public:
         omp_set_num_threads(threads_);  // A per-thread setting, which oneDNN builds its primitives for.
         const auto types = std::make_shared<const std::vector<TensorType>>(tensors);
         std::vector<Executable> kernels;
-        const cpu::KernelMaker factory(tensors, oneDnn_);
+        const cpu::KernelFactory factory(tensors, oneDnn_);
         const auto fits = [&](const Operation& operation) { return fitsFloats(operation, tensors); };
         while (kernels.size() < operations.size()) {
             const std::span rest = operations.subspan(kernels.size());

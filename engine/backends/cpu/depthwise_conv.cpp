@@ -5,7 +5,7 @@
 // gradient. The target is the other of the two, and is processed row by row. A tap is one position in the kernel.
 
 #include "engine/backends/cpu/instruction_sets.h"
-#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/kernel_factory.h"
 #include "engine/backends/cpu/per_channel.h"
 
 namespace mantissa::cpu {
@@ -42,7 +42,7 @@ struct RowArgs {
     const float* source;  // The base of the source offsets.
     float *taps, *row;
     const float* bias;  // Null for the weight gradient, which reads `row` and accumulates into `taps`.
-    Ahead ahead;
+    PrefetchHints hints;
 };
 
 /// The micro-kernel. The weights for one vector of channels, or their gradients, stay in registers along a whole row.
@@ -53,11 +53,11 @@ public:
     static constexpr int64_t kLanes = sizeof(Vector) / sizeof(float);
 
     static void run(const RowArgs& args) {
-        Ahead ahead = args.ahead;
+        PrefetchHints hints = args.hints;
         for (int64_t first = 0; first < args.channels; first += kLanes) {
             // The last vector may overlap the one before it.
             RowKernel taps(args, std::min(first, args.channels - kLanes));
-            args.bias != nullptr ? taps.convolve(ahead) : taps.accumulateWeightGradient(ahead, first - taps.first_);
+            args.bias != nullptr ? taps.convolve(hints) : taps.accumulateWeightGradient(hints, first - taps.first_);
         }
     }
 
@@ -72,8 +72,8 @@ private:
 
     /// Calls use(kernel row, index of the tap, source pixel) for each tap, and prefetches one vector from each hint.
     template <class Use>
-    void forEachTap(const ColumnOffsets& columnOffsets, Ahead& ahead, const Use& use) const {
-        for (Upcoming& hint : ahead)
+    void forEachTap(const ColumnOffsets& columnOffsets, PrefetchHints& hints, const Use& use) const {
+        for (PrefetchHint& hint : hints)
             __builtin_prefetch(std::exchange(hint.start, hint.start + hint.elementBytes * kLanes), 0, 2);
 #pragma GCC unroll 5
         for (int64_t c = 0; c < Width; ++c) {
@@ -87,7 +87,7 @@ private:
         }
     }
 
-    void convolve(Ahead& ahead) const {
+    void convolve(PrefetchHints& hints) const {
         Vector taps[Height * Width], bias;  // NOLINT(modernize-avoid-c-arrays)
 #pragma GCC unroll 25
         for (int64_t i = 0; i < Height * Width; ++i) Isa::load(taps[i], tapAt(i), kLanes);
@@ -95,7 +95,7 @@ private:
         float* out = args_.row + first_;
         for (const int64_t channels = args_.channels; const ColumnOffsets& columnOffsets : args_.columns) {
             Vector sums[Height] = {bias};  // NOLINT(modernize-avoid-c-arrays)
-            forEachTap(columnOffsets, ahead, [&](int64_t r, int64_t tap, const Vector& pixel) {
+            forEachTap(columnOffsets, hints, [&](int64_t r, int64_t tap, const Vector& pixel) {
                 Isa::multiplyAdd(sums[r], taps[tap], pixel);
             });
 #pragma GCC unroll 5
@@ -104,13 +104,13 @@ private:
         }
     }
 
-    void accumulateWeightGradient(Ahead& ahead, int64_t lanesDone) const {
+    void accumulateWeightGradient(PrefetchHints& hints, int64_t lanesDone) const {
         Vector sums[Height * Width] = {};  // NOLINT(modernize-avoid-c-arrays)
         const float* dy = args_.row + first_;
         for (const int64_t channels = args_.channels; const ColumnOffsets& columnOffsets : args_.columns) {
             Vector gradient;
             Isa::load(gradient, std::exchange(dy, dy + channels), kLanes);
-            forEachTap(columnOffsets, ahead, [&](int64_t, int64_t tap, const Vector& pixel) {
+            forEachTap(columnOffsets, hints, [&](int64_t, int64_t tap, const Vector& pixel) {
                 Isa::multiplyAdd(sums[tap], gradient, pixel);
             });
         }
@@ -169,7 +169,7 @@ public:
         const float* const bias = readChannels(bias_, at, channels_, 4);
         parallelBands(1, [&](int64_t, Range bands) {
             forEachRow(at, bandAt(bands.first), [&](Range range, RowArgs args) {
-                std::tie(args.taps, args.bias, args.row) = std::tuple(kernel, bias, target_.prepare(at, range, 1));
+                std::tie(args.taps, args.bias, args.row) = std::tuple(kernel, bias, target_.outputBuffer(at, range, 1));
                 for (int64_t first = 0; args.kernelRows.empty() && first < range.count; first += channels_)
                     std::copy_n(bias, channels_, args.row + first);
                 run(args);
@@ -217,16 +217,16 @@ private:
     void forEachRow(Addresses at, const Band& band, const Body& body) const {
         const int64_t length = std::ssize(columns_) * channels_, origin = band.image * (source_.size() / images_);
         float* const source =
-            source_.prepare(at, {origin + band.source.first, band.source.count}, 0) - band.source.first;
+            source_.outputBuffer(at, {origin + band.source.first, band.source.count}, 0) - band.source.first;
         int64_t ready = band.source.first;
         for (int64_t row = band.rows.first; row < band.rows.first + band.rows.count; ++row) {
             int64_t needed = ready;
             for (const RowOffsets& offsets : rows_[row]) needed = std::max(needed, offsets.source + sourceRowSize_);
-            if (source_.isPacked()) source_.readInto(at, {origin + ready, needed - ready}, source + ready);
+            if (source_.is16Bit()) source_.readInto(at, {origin + ready, needed - ready}, source + ready);
             ready = needed;
             const Range range{(band.image * std::ssize(rows_) + row) * length, length};
-            Upcoming nextHint = source_.after(at, {origin + ready - sourceRowSize_, sourceRowSize_}),
-                     laterHint = nextHint;
+            PrefetchHint nextHint = source_.hintAfter(at, {origin + ready - sourceRowSize_, sourceRowSize_}),
+                         laterHint = nextHint;
             // With a stride, each target row consumes several times as much of the source, so prefetch faster.
             const int64_t prefetchRate = isImageGradient_ ? 0 : op_.window.rows.stride * op_.window.columns.stride / 2;
             nextHint.elementBytes = laterHint.elementBytes *=
@@ -239,7 +239,7 @@ private:
                                 nullptr,
                                 nullptr,
                                 nullptr,
-                                {nextHint, laterHint, target_.after(at, range)}});
+                                {nextHint, laterHint, target_.hintAfter(at, range)}});
         }
     }
 
@@ -269,7 +269,7 @@ private:
 
     Conv op_;
     bool isImageGradient_;
-    FloatPort source_, target_, kernel_, bias_;
+    FloatAccessor source_, target_, kernel_, bias_;
     int64_t images_, channels_, sourceRowSize_;
     std::vector<std::vector<RowOffsets>> rows_;
     std::vector<ColumnOffsets> columns_;
@@ -278,7 +278,7 @@ private:
 
 }  // namespace
 
-Executable KernelMaker::depthwise(const Conv& op) const {
+Executable KernelFactory::depthwise(const Conv& op) const {
     const bool isSupported =
         op.groups >= kMinChannels && op.groups == shape(op.image)[3] && op.groups == shape(op.features)[3];
     const int64_t size = op.window.columns.size;

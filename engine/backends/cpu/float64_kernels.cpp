@@ -26,9 +26,9 @@ void addRows(double* y, int64_t width, int64_t depth, Strided factors, Strided r
         const double a = *factors.at(k), b = *factors.at(k + 1), c = *factors.at(k + 2), d = *factors.at(k + 3);
         const double *const p = rows.at(k), *const q = rows.at(k + 1), *const r = rows.at(k + 2),
                             *const s = rows.at(k + 3);
-        eachLane(width, [=](int64_t i) { y[i] += (a * p[i] + b * q[i]) + (c * r[i] + d * s[i]); });
+        simdFor(width, [=](int64_t i) { y[i] += (a * p[i] + b * q[i]) + (c * r[i] + d * s[i]); });
     }
-    for (; k < depth; ++k) eachLane(width, [y, a = *factors.at(k), p = rows.at(k)](int64_t i) { y[i] += a * p[i]; });
+    for (; k < depth; ++k) simdFor(width, [y, a = *factors.at(k), p = rows.at(k)](int64_t i) { y[i] += a * p[i]; });
 }
 
 /// Swaps the last two axes of [count, rows, columns].
@@ -61,7 +61,7 @@ Executable matMul(const MatMul& op, const std::vector<TensorType>& tensors) {
             double* const y = doublesAt(at, op.y) + row * width;
             const Strided factors = op.transposeA ? Strided{a + row, rows} : Strided{a + row * depth, 1};
             std::fill_n(y, width, 0.0);
-            vectorised([=] { addRows(y, width, depth, factors, {b, width}); });
+            vectorized([=] { addRows(y, width, depth, factors, {b, width}); });
             applyEpilogue(doublesAt(at, op.bias), op.activation, y, 1, width);
         });
     };
@@ -95,7 +95,7 @@ private:
     /// Calls visit(tap, group, offset in the images, offset in the features) over one sample.
     template <class Visit>
     void forEachTap(int64_t sample, const Visit& visit) const {
-        vectorised([this, sample, visit, start = sample * imageSize()] {
+        vectorized([this, sample, visit, start = sample * imageSize()] {
             for (int64_t out = 0; out < pixelsOut(); ++out) {
                 op_.window.forEachTap(out / features_[2], out % features_[2], image_[1], image_[2],
                                       [&](int64_t tap, int64_t in) {
@@ -147,7 +147,7 @@ private:
                 if (row < 0 || row >= image_[1]) continue;
                 const int64_t pixel =
                     (line / features_[1] * image_[1] + row) * image_[2] + columns.inputAt(first, tap % columns.size);
-                vectorised(
+                vectorized(
                     [=, this, in = image + pixel * image_[3], out = features + (line * features_[2] + first) * width] {
                         for (int64_t c = 0; c < image_[3]; ++c) {
                             const int64_t filter = c / channels_ * filters_;

@@ -4,20 +4,21 @@
 
 namespace mantissa::cpu {
 
-void applyFunction(const ElementFunction& function, const float* x, float* y, int64_t count, const Ahead& ahead) {
+void applyFunction(const ElementFunction& function, const float* x, float* y, int64_t count,
+                   const PrefetchHints& hints) {
     math::withEvaluator<float>(function, [&](const auto& evaluator) {
-        forEach(count, ahead, [=](int64_t i) { y[i] = evaluator.value(x[i]); });
+        forEach(count, hints, [=](int64_t i) { y[i] = evaluator.value(x[i]); });
     });
 }
 
 void applyGradient(const ElementFunction& function, const float* x, const float* dy, float* dx, int64_t count,
-                   const Ahead& ahead) {
+                   const PrefetchHints& hints) {
     math::withEvaluator<float>(function, [&](const auto& evaluator) {
-        forEach(count, ahead, [=](int64_t i) { dx[i] = evaluator.gradient(x[i], dy[i]); });
+        forEach(count, hints, [=](int64_t i) { dx[i] = evaluator.gradient(x[i], dy[i]); });
     });
 }
 
-FloatPort::FloatPort(const std::vector<TensorType>& tensors, TensorId id, const RoundingRule& rule)
+FloatAccessor::FloatAccessor(const std::vector<TensorType>& tensors, TensorId id, const RoundingRule& rule)
     : id_(id), rule_(rule) {
     if (!exists()) return;
     const TensorType& type = tensors[id];
@@ -26,7 +27,7 @@ FloatPort::FloatPort(const std::vector<TensorType>& tensors, TensorId id, const 
     format_ = type.format;
     if (format_ == kFloat64) return;
     rounder_ = FloatRounder(format_);
-    ruledRounder_ = FloatRounder(format_, rule);
+    ruleRounder_ = FloatRounder(format_, rule);
     if (format_ != kFloat32)
         rounding_ = FloatRounder::canRoundMantissaOnly(format_) ? Rounding::Mantissa : Rounding::Full;
     if (FastRounder::supports(format_) && format_.top != Format::Top::Numbers)
@@ -34,33 +35,33 @@ FloatPort::FloatPort(const std::vector<TensorType>& tensors, TensorId id, const 
     if (format_ == kFloat16) rounding_ = Rounding::Float16;
 }
 
-Upcoming FloatPort::after(Addresses addresses, Range range) const {
+PrefetchHint FloatAccessor::hintAfter(Addresses addresses, Range range) const {
     const int64_t next = range.first + range.count;
     if (next + range.count > size_) return {};
     return {addressOf(addresses, next), static_cast<int64_t>(bytesPerElement(storage_))};
 }
 
-float* FloatPort::prepare(Addresses addresses, Range range, size_t slot) const {
-    return isPacked() ? scratch(slot, range.count) : reinterpret_cast<float*>(addresses[id_]) + range.first;
+float* FloatAccessor::outputBuffer(Addresses addresses, Range range, size_t slot) const {
+    return is16Bit() ? scratch(slot, range.count) : reinterpret_cast<float*>(addresses[id_]) + range.first;
 }
 
-float* FloatPort::read(Addresses addresses, Range range, size_t slot) const {
-    float* const values = prepare(addresses, range, slot);
-    if (isPacked()) widen(storage_, addressOf(addresses, range.first), values, range.count);
+float* FloatAccessor::read(Addresses addresses, Range range, size_t slot) const {
+    float* const values = outputBuffer(addresses, range, slot);
+    if (is16Bit()) widen(storage_, addressOf(addresses, range.first), values, range.count);
     return values;
 }
 
-void FloatPort::readInto(Addresses addresses, Range range, float* to) const {
-    if (isPacked()) return widen(storage_, addressOf(addresses, range.first), to, range.count);
+void FloatAccessor::readInto(Addresses addresses, Range range, float* to) const {
+    if (is16Bit()) return widen(storage_, addressOf(addresses, range.first), to, range.count);
     std::memcpy(to, addressOf(addresses, range.first), range.count * sizeof(float));
 }
 
-void FloatPort::readRows(Addresses addresses, Range first, int64_t rows, int64_t stride, float* to,
-                         int64_t toStride) const {
+void FloatAccessor::readRows(Addresses addresses, Range first, int64_t rows, int64_t stride, float* to,
+                             int64_t toStride) const {
     const auto copy = [=](const auto* from, const auto& widened) {
-        vectorised([=] {
+        vectorized([=] {
             for (int64_t row = 0; row < rows; ++row)
-                eachLane(first.count, [=](int64_t i) { to[row * toStride + i] = widened(from[row * stride + i]); });
+                simdFor(first.count, [=](int64_t i) { to[row * toStride + i] = widened(from[row * stride + i]); });
         });
     };
     const std::byte* const start = addressOf(addresses, first.first);
@@ -71,43 +72,43 @@ void FloatPort::readRows(Addresses addresses, Range first, int64_t rows, int64_t
         readInto(addresses, {first.first + row * stride, first.count}, to + row * toStride);
 }
 
-void FloatPort::round(const float* from, float* to, int64_t count) const {
+void FloatAccessor::round(const float* from, float* to, int64_t count) const {
     if (rounding_ == Rounding::Mantissa) {
-        vectorised([=, this] {
-            eachLane(count, [=, rounder = rounder_](int64_t i) { to[i] = rounder.mantissaOnly(from[i]); });
+        vectorized([=, this] {
+            simdFor(count, [=, rounder = rounder_](int64_t i) { to[i] = rounder.mantissaOnly(from[i]); });
         });
     } else if (rounding_ == Rounding::Float16) {
         roundToFloat16(from, to, count);
     } else if (rounding_ == Rounding::Fast) {
-        vectorised([=, this] {
-            eachLane(count, [=, rounder = fastRounder_](int64_t i) { to[i] = rounder.nearest(from[i]); });
+        vectorized([=, this] {
+            simdFor(count, [=, rounder = fastRounder_](int64_t i) { to[i] = rounder.nearest(from[i]); });
         });
     } else if (rounding_ == Rounding::Full) {
-        vectorised(
-            [=, this] { eachLane(count, [=, rounder = rounder_](int64_t i) { to[i] = rounder.nearest(from[i]); }); });
+        vectorized(
+            [=, this] { simdFor(count, [=, rounder = rounder_](int64_t i) { to[i] = rounder.nearest(from[i]); }); });
     } else if (from != to) {
         std::copy_n(from, count, to);
     }
 }
 
-void FloatPort::write(Addresses addresses, Range range, const float* values) const {
-    if (isPacked()) return narrow(storage_, values, addressOf(addresses, range.first), range.count);
+void FloatAccessor::write(Addresses addresses, Range range, const float* values) const {
+    if (is16Bit()) return narrow(storage_, values, addressOf(addresses, range.first), range.count);
     round(values, reinterpret_cast<float*>(addresses[id_]) + range.first, range.count);
 }
 
-void FloatPort::write(Addresses addresses, Range range, float* values, const ElementFunction& activation,
-                      const Ahead& ahead) const {
+void FloatAccessor::write(Addresses addresses, Range range, float* values, const ElementFunction& activation,
+                          const PrefetchHints& hints) const {
     if (!activation.isIdentity()) {
         // ReLU commutes with rounding, unless that turns a large negative value into NaN.
         if (activation.kind != Function::Relu || !format_.hasInfinity()) round(values, values, range.count);
-        applyFunction(activation, values, values, range.count, ahead);
+        applyFunction(activation, values, values, range.count, hints);
     }
     write(addresses, range, values);
 }
 
-void FloatPort::roundByRule(float* values, int64_t count, RandomKey key, int64_t firstCounter) const {
+void FloatAccessor::roundByRule(float* values, int64_t count, RandomKey key, int64_t firstCounter) const {
     if (rule_ == RoundingRule{}) return round(values, values, count);
-    const FloatRounder rounder = ruledRounder_;
+    const FloatRounder rounder = ruleRounder_;
     if (rule_.mode == RoundingMode::Nearest) {
         forEach(count, [=](int64_t i) { values[i] = rounder.nearest(values[i]); });
     } else if (rule_.mode == RoundingMode::TowardZero) {
@@ -119,10 +120,10 @@ void FloatPort::roundByRule(float* values, int64_t count, RandomKey key, int64_t
     }
 }
 
-void FloatPort::writeByRule(Addresses addresses, Range range, float* values, RandomKey key,
-                            int64_t firstCounter) const {
+void FloatAccessor::writeByRule(Addresses addresses, Range range, float* values, RandomKey key,
+                                int64_t firstCounter) const {
     roundByRule(values, range.count, key, firstCounter);
-    if (isPacked()) return write(addresses, range, values);
+    if (is16Bit()) return write(addresses, range, values);
     float* const stored = reinterpret_cast<float*>(addresses[id_]) + range.first;
     if (stored != values) std::copy_n(values, range.count, stored);
 }

@@ -1,12 +1,13 @@
 #include <utility>
 
-#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/kernel_factory.h"
 #include "engine/backends/cpu/simd.h"
 
 namespace mantissa::cpu {
 
-Executable KernelMaker::operator()(const Gather& op) const {
-    return [op, ids = tensors_[op.ids], sizes = shape(op.table), table = port(op.table), y = port(op.y)](Addresses at) {
+Executable KernelFactory::operator()(const Gather& op) const {
+    return [op, ids = tensors_[op.ids], sizes = shape(op.table), table = accessor(op.table),
+            y = accessor(op.y)](Addresses at) {
         const int64_t width = sizes[1];
         parallelFor(ids.size(), width, [&](int64_t, int64_t position) {
             const int64_t row = Gather::rowOf(Elements(ids, at[op.ids])[position], sizes[0]);
@@ -19,8 +20,8 @@ Executable KernelMaker::operator()(const Gather& op) const {
 
 // An embedding's backward pass. Each row of the table gets a linked list of the positions whose id names it, so that
 // one thread sums that row, in a fixed order.
-Executable KernelMaker::operator()(const GatherGrad& op) const {
-    return [op, ids = tensors_[op.ids], width = shape(op.dtable)[1], dy = port(op.dy), dtable = port(op.dtable),
+Executable KernelFactory::operator()(const GatherGrad& op) const {
+    return [op, ids = tensors_[op.ids], width = shape(op.dtable)[1], dy = accessor(op.dy), dtable = accessor(op.dtable),
             heads = std::vector<int64_t>(shape(op.dtable)[0]), links = std::vector<int64_t>(tensors_[op.ids].size()),
             totals = std::vector<double>(maxParts() * shape(op.dtable)[1])](Addresses at) mutable {
         std::ranges::fill(heads, -1);
@@ -34,7 +35,7 @@ Executable KernelMaker::operator()(const GatherGrad& op) const {
             for (int64_t position = heads[row]; position >= 0; position = links[position])
                 forEach(width,
                         [total, in = dy.read(at, {position * width, width}, 0)](int64_t i) { total[i] += in[i]; });
-            float* const out = dtable.prepare(at, {row * width, width}, 0);
+            float* const out = dtable.outputBuffer(at, {row * width, width}, 0);
             forEach(width, [=](int64_t i) { out[i] = static_cast<float>(total[i]); });
             dtable.write(at, {row * width, width}, out);
         });

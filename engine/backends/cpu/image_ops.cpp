@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/kernel_factory.h"
 #include "engine/backends/cpu/simd.h"
 #include "engine/ops/math/random_draws.h"
 #include "engine/ops/math/resampler.h"
@@ -26,12 +26,12 @@ using TapLists = std::vector<std::vector<Tap>>;
 
 template <class Count>
 void resampleLines(const TapLists& taps, Range lines, Count inner, const float* in, float* out) {
-    vectorised([=, lists = taps.data()] {
+    vectorized([=, lists = taps.data()] {
         for (int64_t line = 0; line < lines.count; ++line) {
             float* const sums = out + line * inner;
-            eachLane(inner, [=](int64_t i) { sums[i] = 0; });
+            simdFor(inner, [=](int64_t i) { sums[i] = 0; });
             for (const Tap tap : lists[lines.first + line])
-                eachLane(inner, [=](int64_t i) { sums[i] += tap.weight * in[tap.source * inner + i]; });
+                simdFor(inner, [=](int64_t i) { sums[i] += tap.weight * in[tap.source * inner + i]; });
         }
     });
 }
@@ -106,12 +106,12 @@ public:
 private:
     using Warper = math::Warper<float>;
 
-    Range imageIn(const FloatPort& port, int64_t image) const {
-        return {image * (port.size() / source_[0]), port.size() / source_[0]};
+    Range imageRange(const FloatAccessor& accessor, int64_t image) const {
+        return {image * (accessor.size() / source_[0]), accessor.size() / source_[0]};
     }
 
     Warper::AffineMap affineMapFor(Addresses at, int64_t image) const {
-        const Range range = imageIn(amounts_, image);
+        const Range range = imageRange(amounts_, image);
         const float* const amounts = amounts_.read(at, range, 2);
         return warper_.affineMapFor(amounts[0], amounts[range.count - 1]);
     }
@@ -120,14 +120,14 @@ private:
     [[gnu::flatten]] void sample(Addresses at, int64_t image, Range rows, Count channels) const {
         const Warper warper = warper_;  // A local copy, so that no store can alias it.
         const Warper::AffineMap affineMap = affineMapFor(at, image);
-        const float* const in = x_.read(at, imageIn(x_, image), 0);
+        const float* const in = x_.read(at, imageRange(x_, image), 0);
         const auto width = static_cast<int32_t>(result_[2]);
         const std::array size{static_cast<int32_t>(source_[1]), static_cast<int32_t>(source_[2])};
         const bool bilinear = isBilinear_;
         float *const ys = scratch(3, width), *const xs = scratch(4, width);
         for (int64_t row = rows.first; row < rows.first + rows.count; ++row) {
             const Range range{(image * result_[1] + row) * width * channels, width * channels};
-            float* const out = y_.prepare(at, range, 1);
+            float* const out = y_.outputBuffer(at, range, 1);
             forEach(width, [=, line = static_cast<int32_t>(row)](int64_t column) {
                 const Warper::Position position = warper.positionOf(affineMap, line, static_cast<int32_t>(column));
                 ys[column] = position.y;
@@ -152,9 +152,9 @@ private:
     template <class Count>
     void scatterGradient(Addresses at, int64_t image, Count channels) const {
         const Warper::AffineMap affineMap = affineMapFor(at, image);
-        const Range range = imageIn(y_, image);
-        const float* gradient = x_.read(at, imageIn(x_, image), 0);
-        float* const out = y_.prepare(at, range, 1);
+        const Range range = imageRange(y_, image);
+        const float* gradient = x_.read(at, imageRange(x_, image), 0);
+        float* const out = y_.outputBuffer(at, range, 1);
         std::fill_n(out, range.count, 0.0F);
         for (int32_t row = 0; row < result_[1]; ++row) {
             for (int32_t column = 0; column < result_[2]; ++column, gradient += channels) {
@@ -171,18 +171,18 @@ private:
     Warper warper_;
     bool backward_, isBilinear_;
     std::vector<float> fill_;
-    FloatPort amounts_, x_, y_;
+    FloatAccessor amounts_, x_, y_;
 };
 
 }  // namespace
 
-Executable KernelMaker::operator()(const Draw& op) const {
-    return [op, rows = shape(op.y)[0], count = shape(op.y)[1], y = port(op.y)](Addresses at) {
+Executable KernelFactory::operator()(const Draw& op) const {
+    return [op, rows = shape(op.y)[0], count = shape(op.y)[1], y = accessor(op.y)](Addresses at) {
         forEachBand(rows, count, 1, [&](int64_t row, Range elements) {
             const RandomKey key = op.rowKey(stepScalarsAt(at, op.scalars), row);
             const Range range{row * count + elements.first, elements.count};
             const auto first = static_cast<uint32_t>(elements.first);
-            float* const out = y.prepare(at, range, 0);
+            float* const out = y.outputBuffer(at, range, 0);
             if (op.kind == Draw::Kind::Normal) {
                 forEach(range.count, [=](int64_t i) {
                     out[i] = math::drawValue<Draw::Kind::Normal>(op, key, first + static_cast<uint32_t>(i));
@@ -195,13 +195,13 @@ Executable KernelMaker::operator()(const Draw& op) const {
     };
 }
 
-Executable KernelMaker::operator()(const Pad& op) const {
-    return [op, from = shape(op.x), to = shape(op.y), x = port(op.x), y = port(op.y)](Addresses at) {
+Executable KernelFactory::operator()(const Pad& op) const {
+    return [op, from = shape(op.x), to = shape(op.y), x = accessor(op.x), y = accessor(op.y)](Addresses at) {
         const int64_t channels = to[3], first = std::max<int64_t>(0, -op.left),
                       end = std::min(to[2], from[2] - op.left);
         parallelRanges(y.size(), to[2] * channels, [&](int64_t, Range range) {
             const int64_t line = range.first / range.count, row = line % to[1] + op.top;
-            float* const out = y.prepare(at, range, 1);
+            float* const out = y.outputBuffer(at, range, 1);
             std::fill_n(out, range.count, 0.0F);
             if (row >= 0 && row < from[1] && first < end) {
                 const Range kept{((line / to[1] * from[1] + row) * from[2] + first + op.left) * channels,
@@ -213,7 +213,7 @@ Executable KernelMaker::operator()(const Pad& op) const {
     };
 }
 
-Executable KernelMaker::operator()(const Resample& op) const {
+Executable KernelFactory::operator()(const Resample& op) const {
     const math::Resampler resampler(op, shape(op.x), shape(op.y));
     TapLists taps(shape(op.y)[1]);
     for (int64_t output = 0; output < resampler.outputs(); ++output) {
@@ -221,19 +221,19 @@ Executable KernelMaker::operator()(const Resample& op) const {
             taps[op.backward ? input : output].push_back({op.backward ? output : input, static_cast<float>(weight)});
         });
     }
-    return [taps = std::move(taps), from = shape(op.x), x = port(op.x), y = port(op.y)](Addresses at) {
-        const int64_t length = std::ssize(taps), inner = from[2], each = from[1] * inner;
+    return [taps = std::move(taps), from = shape(op.x), x = accessor(op.x), y = accessor(op.y)](Addresses at) {
+        const int64_t length = std::ssize(taps), inner = from[2], sliceSize = from[1] * inner;
         forEachBand(from[0], length, inner, [&](int64_t outer, Range lines) {
             const Range range{(outer * length + lines.first) * inner, lines.count * inner};
-            const float* const in = x.read(at, {outer * each, each}, 0);
-            float* const out = y.prepare(at, range, 1);
+            const float* const in = x.read(at, {outer * sliceSize, sliceSize}, 0);
+            float* const out = y.outputBuffer(at, range, 1);
             withChannels(inner, [&](auto count) { resampleLines(taps, lines, count, in, out); });
             y.write(at, range, out);
         });
     };
 }
 
-Executable KernelMaker::operator()(const Warp& op) const {
+Executable KernelFactory::operator()(const Warp& op) const {
     return WarpKernel(op, tensors_);
 }
 

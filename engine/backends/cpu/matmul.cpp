@@ -1,5 +1,5 @@
 #include "engine/backends/cpu/gemm/gemm.h"
-#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/kernel_factory.h"
 #include "engine/backends/cpu/onednn.h"
 
 namespace mantissa::cpu {
@@ -99,16 +99,16 @@ private:
 
 }  // namespace
 
-Executable KernelMaker::operator()(const MatMul& op) const {
+Executable KernelFactory::operator()(const MatMul& op) const {
     if (oneDnn_.handlesMatMul()) return oneDnnKernel(op);
     const auto [a, b] = gemmOperands(op, tensors_);
-    return [op, gemm = Gemm(a, b), width = b.lines, bias = port(op.bias), y = port(op.y)](Addresses at) {
+    return [op, gemm = Gemm(a, b), width = b.lines, bias = accessor(op.bias), y = accessor(op.y)](Addresses at) {
         Gemm::Args args{at[op.a],
                         at[op.b],
                         bias.exists() ? bias.read(at, {0, width}, 0) : nullptr,
-                        y.isPacked() ? nullptr : y.prepare(at, {0, y.size()}, 1),
+                        y.is16Bit() ? nullptr : y.outputBuffer(at, {0, y.size()}, 1),
                         {},
-                        y.after(at, {0, 0})};
+                        y.hintAfter(at, {0, 0})};
         const auto epilogue = [&](Range rows, Range columns, MatrixView<float> acc) {
             if (columns.count == width)
                 return y.write(at, {rows.first * width, rows.count * width}, acc.values, op.activation);
@@ -121,7 +121,7 @@ Executable KernelMaker::operator()(const MatMul& op) const {
     };
 }
 
-KernelMaker::PrepackedMatMul KernelMaker::prepacked(const MatMul& op, size_t& workspaceBytes) const {
+KernelFactory::PrepackedMatMul KernelFactory::prepacked(const MatMul& op, size_t& workspaceBytes) const {
     const PrepackedGemm matMul(op, tensors_, oneDnn_, workspaceBytes);
     return {[=](Addresses at) { matMul.packB(at); }, [=](Addresses at) { matMul.multiplyAll(at); },
             [=](Addresses at, Range rows, Prefetcher& prefetcher) {
@@ -130,7 +130,7 @@ KernelMaker::PrepackedMatMul KernelMaker::prepacked(const MatMul& op, size_t& wo
 }
 
 // Picks the implementation of a convolution: GEMM if it is pointwise, our own kernel if depthwise, or else oneDNN.
-Executable KernelMaker::operator()(const Conv& op) const {
+Executable KernelFactory::operator()(const Conv& op) const {
     if (const auto matMul = asMatMul(op); matMul) return (*this)(*matMul);
     if (Executable kernel = depthwise(op)) return kernel;
     return oneDnnKernel(op);

@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "engine/backends/cpu/half_conversions.h"
-#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/kernel_factory.h"
 #include "engine/backends/cpu/onednn.h"
 #include "engine/backends/cpu/per_channel.h"
 #include "engine/backends/cpu/simd.h"
@@ -179,8 +179,8 @@ struct ChunkStride {
 };
 
 /// Runs the primitive on each of `chunks` equal chunks of the batch, and applies bias, rounding and activation to each.
-Executable withEpilogue(PrimitiveRunner runner, const FloatPort& bias, const ElementFunction& activation,
-                        const FloatPort& y, int64_t chunks = 1, const std::vector<ChunkStride>& strides = {}) {
+Executable withEpilogue(PrimitiveRunner runner, const FloatAccessor& bias, const ElementFunction& activation,
+                        const FloatAccessor& y, int64_t chunks = 1, const std::vector<ChunkStride>& strides = {}) {
     const int64_t channels = bias.exists() ? bias.size() : 1, size = y.size() / chunks;
     return [=, runner = std::move(runner), biases = ChannelStrip(channels), tiling = ChannelTiling(channels),
             chunkAddresses = std::vector<std::byte*>()](Addresses at) mutable {
@@ -218,16 +218,16 @@ int64_t batchChunksFor(const Conv& op, const std::vector<TensorType>& tensors) {
 
 }  // namespace
 
-Executable KernelMaker::oneDnnKernel(const MatMul& op) const {
+Executable KernelFactory::oneDnnKernel(const MatMul& op) const {
     const Operand a = matrix(tensors_, op.a, op.transposeA), b = matrix(tensors_, op.b, op.transposeB),
                   y = matrix(tensors_, op.y, false);
     const PrimitiveChoice choice = choosePrimitive(a, b, isBfloat16ReductionSafe(a.sizes[1]), [&](DataType type) {
         return oneDnn_.matMul({a.plainLayout(type), b.plainLayout(type), y.plainLayout(DataType::f32)});
     });
-    return withEpilogue(PrimitiveRunner(oneDnn_, choice, {a, b, y}), port(op.bias), op.activation, port(op.y));
+    return withEpilogue(PrimitiveRunner(oneDnn_, choice, {a, b, y}), accessor(op.bias), op.activation, accessor(op.y));
 }
 
-Executable KernelMaker::oneDnnKernel(const Conv& op) const {
+Executable KernelFactory::oneDnnKernel(const Conv& op) const {
     const int64_t chunks = batchChunksFor(op, tensors_);
     const auto strideOf = [&](TensorId id) {
         return ChunkStride{id, static_cast<int64_t>(tensors_[id].bytes()) / chunks};
@@ -248,8 +248,8 @@ Executable KernelMaker::oneDnnKernel(const Conv& op) const {
         return oneDnn_.convolution(op, image.plainLayout(typeOf(image)), weights,
                                    features.plainLayout(typeOf(features)));
     });
-    return withEpilogue(PrimitiveRunner(oneDnn_, choice, operands), port(op.bias), op.activation, port(op.result()),
-                        chunks, {strideOf(op.image), strideOf(op.features)});
+    return withEpilogue(PrimitiveRunner(oneDnn_, choice, operands), accessor(op.bias), op.activation,
+                        accessor(op.result()), chunks, {strideOf(op.image), strideOf(op.features)});
 }
 
 }  // namespace mantissa::cpu

@@ -8,7 +8,7 @@ namespace mantissa::cpu {
 void runParts(int64_t parts, void (*run)(const void* work, int64_t part), const void* work) {
     if (parts == 1) return run(work, 0);
     // A thread claims a part by writing this call's number to the part's flag, so the flags never need clearing.
-    thread_local std::vector<OwnLine<uint64_t>> claimFlags;
+    thread_local std::vector<CacheLinePadded<uint64_t>> claimFlags;
     thread_local uint64_t calls = 0;
     if (std::ssize(claimFlags) < parts) claimFlags.resize(parts);
     const auto claim = [flags = claimFlags.data(), call = ++calls](int64_t part) {

@@ -46,7 +46,7 @@ void parallelFor(int64_t count, int64_t elementsEach, const Body& body) {
 
 /// Pads a value that one part writes often to a cache line of its own, to prevent false sharing.
 template <class T>
-struct alignas(64) OwnLine {
+struct alignas(64) CacheLinePadded {
     T value{};
 };
 

@@ -30,10 +30,10 @@ public:
     /// Calls body(offset in the tile, offset in its strip) for each of a tile's `count` elements.
     template <class Body>
     void forEach(int64_t count, const Body& original) const {
-        vectorised([count, &original, strip = strip_] {
+        vectorized([count, &original, strip = strip_] {
             const Body body = original;
             for (int64_t first = 0; first < count; first += strip)
-                eachLane(std::min(strip, count - first), [=](int64_t c) { body(first + c, c); });
+                simdFor(std::min(strip, count - first), [=](int64_t c) { body(first + c, c); });
         });
     }
 
@@ -42,8 +42,8 @@ public:
     template <class Term, class Add>
     void sum(int64_t count, const Term& originalTerm, const Add& originalAdd) const {
         if (count < tile()) return forEach(count, [=](int64_t i, int64_t c) { originalAdd(c, originalTerm(i, c)); });
-        vectorised([&originalTerm, &originalAdd, strip = strip_] {
-            eachLane(strip, [strip, term = originalTerm, add = originalAdd](int64_t c) {
+        vectorized([&originalTerm, &originalAdd, strip = strip_] {
+            simdFor(strip, [strip, term = originalTerm, add = originalAdd](int64_t c) {
                 add(c, (term(c, c) + term(strip + c, c)) + (term(2 * strip + c, c) + term(3 * strip + c, c)));
             });
         });
@@ -116,17 +116,17 @@ private:
 
 /// Writes valueOf(c) to each element of a small tensor, if it exists. Uses scratch slot 0.
 template <class ValueOf>
-void writeChannels(const FloatPort& port, Addresses addresses, const ValueOf& valueOf) {
-    if (!port.exists()) return;
-    float* const values = scratch(0, port.size());
-    for (int64_t c = 0; c < port.size(); ++c) values[c] = static_cast<float>(valueOf(c));
-    port.write(addresses, {0, port.size()}, values);
+void writeChannels(const FloatAccessor& accessor, Addresses addresses, const ValueOf& valueOf) {
+    if (!accessor.exists()) return;
+    float* const values = scratch(0, accessor.size());
+    for (int64_t c = 0; c < accessor.size(); ++c) values[c] = static_cast<float>(valueOf(c));
+    accessor.write(addresses, {0, accessor.size()}, values);
 }
 
 /// Reads a whole per-channel tensor, such as a bias. If the tensor does not exist, every channel gets `fallback`.
-inline const float* readChannels(const FloatPort& port, Addresses addresses, int64_t channels, size_t slot,
+inline const float* readChannels(const FloatAccessor& accessor, Addresses addresses, int64_t channels, size_t slot,
                                  float fallback = 0) {
-    if (port.exists()) return port.read(addresses, {0, channels}, slot);
+    if (accessor.exists()) return accessor.read(addresses, {0, channels}, slot);
     float* const values = scratch(slot, channels);
     std::fill_n(values, channels, fallback);
     return values;

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/kernel_factory.h"
 #include "engine/backends/cpu/simd.h"
 
 namespace mantissa::cpu {
@@ -12,16 +12,16 @@ struct PoolGeometry {
     Window window;
     int64_t height, width, channels, outputHeight, outputWidth;
 
-    PoolGeometry(const Window& sliding, const Shape& input, const Shape& output)
-        : window(sliding),
+    PoolGeometry(const Window& poolWindow, const Shape& input, const Shape& output)
+        : window(poolWindow),
           height(input[1]),
           width(input[2]),
           channels(input[3]),
           outputHeight(output[1]),
           outputWidth(output[2]) {}
 
-    Range inputOf(int64_t image) const { return {image * height * width * channels, height * width * channels}; }
-    Range outputOf(int64_t image) const {
+    Range inputRange(int64_t image) const { return {image * height * width * channels, height * width * channels}; }
+    Range outputRange(int64_t image) const {
         return {image * outputHeight * outputWidth * channels, outputHeight * outputWidth * channels};
     }
 
@@ -37,11 +37,11 @@ struct PoolGeometry {
     /// The fast path for is2x2(): calls visit(offset of an output element, offsets of its four inputs).
     template <class Visit>
     void forEach2x2(Visit visit) const {
-        vectorised([self = *this, line = width * channels, visit] {
+        vectorized([self = *this, line = width * channels, visit] {
             for (int64_t row = 0, output = 0; row < self.outputHeight; ++row) {
                 for (int64_t column = 0; column < self.outputWidth; ++column, output += self.channels) {
                     const int64_t left = 2 * (row * line + column * self.channels), right = left + self.channels;
-                    eachLane(self.channels, [=](int64_t c) {
+                    simdFor(self.channels, [=](int64_t c) {
                         visit(output + c, {left + c, right + c, left + line + c, right + line + c});
                     });
                 }
@@ -52,7 +52,7 @@ struct PoolGeometry {
     /// Calls visit(offset of an output pixel, taps), where taps(f) calls f(tap, offset of its input pixel).
     template <class Visit>
     void forEachWindow(Visit visit) const {
-        vectorised([self = *this, visit] {
+        vectorized([self = *this, visit] {
             for (int64_t row = 0; row < self.outputHeight; ++row) {
                 for (int64_t column = 0; column < self.outputWidth; ++column) {
                     visit((row * self.outputWidth + column) * self.channels, [&](const auto& onTap) {
@@ -91,13 +91,13 @@ void maxPool(const PoolGeometry& geometry, const float* in, float* out, int32_t*
         taps([&](int32_t tap, int64_t input) {
             const float* const x = in + input;
             if (std::exchange(first, false)) {
-                eachLane(channels, [=](int64_t c) {
+                simdFor(channels, [=](int64_t c) {
                     best[c] = x[c];
                     winner[c] = tap;
                 });
                 return;
             }
-            eachLane(channels, [=](int64_t c) {
+            simdFor(channels, [=](int64_t c) {
                 const float candidate = x[c], current = best[c];
                 const int32_t currentTap = winner[c];
                 const bool wins = math::isNewMax(candidate, current);
@@ -112,18 +112,18 @@ void averagePool(const PoolGeometry& geometry, const float* in, float* out) {
     geometry.forEachWindow([=, channels = geometry.channels](int64_t output, const auto& taps) {
         float* const sum = out + output;
         float count = 0;
-        eachLane(channels, [=](int64_t c) { sum[c] = 0; });
+        simdFor(channels, [=](int64_t c) { sum[c] = 0; });
         taps([&](int32_t, int64_t input) {
-            eachLane(channels, [=](int64_t c) { sum[c] += in[input + c]; });
+            simdFor(channels, [=](int64_t c) { sum[c] += in[input + c]; });
             ++count;
         });
-        eachLane(channels, [=](int64_t c) { sum[c] /= count; });
+        simdFor(channels, [=](int64_t c) { sum[c] /= count; });
     });
 }
 
 void maxPoolBackward(const PoolGeometry& geometry, const float* dy, const int32_t* argmax, float* dx) {
     if (!geometry.is2x2() || geometry.height % 2 + geometry.width % 2 > 0)
-        std::fill_n(dx, geometry.inputOf(0).count, 0.0F);
+        std::fill_n(dx, geometry.inputRange(0).count, 0.0F);
     if (geometry.is2x2()) {
         return geometry.forEach2x2([=](int64_t output, const std::array<int64_t, 4>& inputs) {
             const float gradient = dy[output];
@@ -133,7 +133,7 @@ void maxPoolBackward(const PoolGeometry& geometry, const float* dy, const int32_
     }
     geometry.forEachWindow([=, channels = geometry.channels](int64_t output, const auto& taps) {
         taps([&](int32_t tap, int64_t input) {
-            eachLane(channels, [=](int64_t c) {
+            simdFor(channels, [=](int64_t c) {
                 const float gradient = dy[output + c];
                 dx[input + c] += argmax[output + c] == tap ? gradient : 0.0F;
             });
@@ -142,25 +142,25 @@ void maxPoolBackward(const PoolGeometry& geometry, const float* dy, const int32_
 }
 
 void averagePoolBackward(const PoolGeometry& geometry, const float* dy, float* dx) {
-    std::fill_n(dx, geometry.inputOf(0).count, 0.0F);
+    std::fill_n(dx, geometry.inputRange(0).count, 0.0F);
     geometry.forEachWindow([=, channels = geometry.channels](int64_t output, const auto& taps) {
         float count = 0;
         taps([&](int32_t, int64_t) { ++count; });
         taps([&](int32_t, int64_t input) {
-            eachLane(channels, [=](int64_t c) { dx[input + c] += dy[output + c] / count; });
+            simdFor(channels, [=](int64_t c) { dx[input + c] += dy[output + c] / count; });
         });
     });
 }
 
 }  // namespace
 
-Executable KernelMaker::operator()(const Pool& op) const {
+Executable KernelFactory::operator()(const Pool& op) const {
     const PoolGeometry geometry(op.window, shape(op.x), shape(op.y));
-    return [=, images = shape(op.x)[0], x = port(op.x), y = port(op.y)](Addresses at) {
-        parallelFor(images, geometry.inputOf(0).count, [&](int64_t, int64_t image) {
-            const Range range = geometry.outputOf(image);
-            const float* const in = x.read(at, geometry.inputOf(image), 0);
-            float* const out = y.prepare(at, range, 1);
+    return [=, images = shape(op.x)[0], x = accessor(op.x), y = accessor(op.y)](Addresses at) {
+        parallelFor(images, geometry.inputRange(0).count, [&](int64_t, int64_t image) {
+            const Range range = geometry.outputRange(image);
+            const float* const in = x.read(at, geometry.inputRange(image), 0);
+            float* const out = y.outputBuffer(at, range, 1);
             if (op.kind == PoolKind::Average) {
                 averagePool(geometry, in, out);
             } else if (op.argmax == kNoTensor) {
@@ -173,13 +173,13 @@ Executable KernelMaker::operator()(const Pool& op) const {
     };
 }
 
-Executable KernelMaker::operator()(const PoolGrad& op) const {
+Executable KernelFactory::operator()(const PoolGrad& op) const {
     const PoolGeometry geometry(op.window, shape(op.dx), shape(op.dy));
-    return [=, images = shape(op.dx)[0], dy = port(op.dy), dx = port(op.dx)](Addresses at) {
-        parallelFor(images, geometry.inputOf(0).count, [&](int64_t, int64_t image) {
-            const Range range = geometry.inputOf(image), pooled = geometry.outputOf(image);
+    return [=, images = shape(op.dx)[0], dy = accessor(op.dy), dx = accessor(op.dx)](Addresses at) {
+        parallelFor(images, geometry.inputRange(0).count, [&](int64_t, int64_t image) {
+            const Range range = geometry.inputRange(image), pooled = geometry.outputRange(image);
             const float* const gradient = dy.read(at, pooled, 0);
-            float* const out = dx.prepare(at, range, 1);
+            float* const out = dx.outputBuffer(at, range, 1);
             if (op.kind == PoolKind::Average) {
                 averagePoolBackward(geometry, gradient, out);
             } else {

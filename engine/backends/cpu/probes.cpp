@@ -1,4 +1,4 @@
-#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/kernel_factory.h"
 #include "engine/backends/cpu/simd.h"
 
 namespace mantissa::cpu {
@@ -17,7 +17,7 @@ struct PartialHistogram {
 /// squares to `partial`. It works in double, where float32's subnormals are normal.
 void classify(const ExponentHistogram::Limits& limits, const float* values, int64_t count, int32_t* bins,
               PartialHistogram& partial) {
-    vectorised([=, &partial] {
+    vectorized([=, &partial] {
         constexpr int64_t kBias = 1023, kNonFiniteExponent = 2047;
         int64_t overflowed = 0, small = 0, zeroed = 0;
         double sumSquares = 0, flushedSquares = 0;
@@ -46,10 +46,10 @@ void classify(const ExponentHistogram::Limits& limits, const float* values, int6
 
 }  // namespace
 
-Executable KernelMaker::operator()(const ExponentHistogram& op) const {
-    return [op, x = port(op.x)](Addresses at) {
-        thread_local std::vector<PartialHistogram> shared;
-        std::vector<PartialHistogram>& partials = shared;
+Executable KernelFactory::operator()(const ExponentHistogram& op) const {
+    return [op, x = accessor(op.x)](Addresses at) {
+        thread_local std::vector<PartialHistogram> reusedPartials;
+        std::vector<PartialHistogram>& partials = reusedPartials;
         partials.assign(maxParts(), {});
         parallelRanges(x.size(), kBlock, [&](int64_t part, Range range) {
             std::array<int32_t, kBlock> bins;
@@ -69,11 +69,11 @@ Executable KernelMaker::operator()(const ExponentHistogram& op) const {
     };
 }
 
-Executable KernelMaker::operator()(const StridedSample& op) const {
-    return [op, from = tensors_[op.x], y = port(op.y)](Addresses at) {
+Executable KernelFactory::operator()(const StridedSample& op) const {
+    return [op, from = tensors_[op.x], y = accessor(op.y)](Addresses at) {
         const Elements x(from, at[op.x]);
         parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {
-            float* const out = y.prepare(at, range, 0);
+            float* const out = y.outputBuffer(at, range, 0);
             for (int64_t i = 0; i < range.count; ++i) out[i] = static_cast<float>(x[(range.first + i) * op.stride]);
             y.write(at, range, out);
         });

@@ -1,4 +1,4 @@
-#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/kernel_factory.h"
 #include "engine/backends/cpu/per_channel.h"
 #include "engine/backends/cpu/simd.h"
 #include "engine/ops/math/quantizer.h"
@@ -21,12 +21,12 @@ public:
                         : visit([*this](float amax) { return float8Scale(amax); });
     }
 
-    /// For use inside vectorised().
+    /// For use inside vectorized().
     void amaxToScales(float* values, int64_t count) const {
-        withBlockScale([=](auto scaleOf) { eachLane(count, [=](int64_t i) { values[i] = scaleOf(values[i]); }); });
+        withBlockScale([=](auto scaleOf) { simdFor(count, [=](int64_t i) { values[i] = scaleOf(values[i]); }); });
     }
 
-    float stored(float x, float scale) const {
+    float fakeQuantize(float x, float scale) const {
         const float scaled = elements_.saturated(x / scale) * scale;
         return std::abs(x) < std::numeric_limits<float>::infinity() ? scaled : x;
     }
@@ -36,7 +36,7 @@ private:
     bool hasPowerScales_;
 };
 
-/// For use inside vectorised().
+/// For use inside vectorized().
 float finiteAmax(const float* values, int64_t count) {
     int32_t amax = 0;
     for (int64_t i = 0; i < count; ++i) amax = std::max(amax, Quantizer::finiteMagnitudeBits(values[i]));
@@ -45,9 +45,9 @@ float finiteAmax(const float* values, int64_t count) {
 
 /// Quantizes blocks of adjacent elements, in rows of `length`. `scales` is a buffer of `count` floats.
 void quantizeAlongRows(const Quantizer& quantizer, int64_t block, int64_t length, int64_t count, const float* in,
-                       float* scales, float* out, const Ahead& ahead) {
+                       float* scales, float* out, const PrefetchHints& hints) {
     float* const elementScales = scratch(3, count);
-    vectorised([=] {
+    vectorized([=] {
         // With a constant block size, the compiler unrolls a block into a few whole vectors.
         const auto forEachBlock = [&](const auto& visit) {
             int64_t index = 0;
@@ -71,14 +71,16 @@ void quantizeAlongRows(const Quantizer& quantizer, int64_t block, int64_t length
             std::fill_n(elementScales + first, size, scales[index]);
         });
     });
-    forEach(count, ahead, [=](int64_t i) { out[i] = quantizer.stored(in[i], elementScales[i]); });
+    forEach(count, hints, [=](int64_t i) { out[i] = quantizer.fakeQuantize(in[i], elementScales[i]); });
 }
 
 /// Quantizes each element as a block of its own, as the operands of a depthwise convolution need.
-void quantizePerElement(const Quantizer& quantizer, int64_t count, const float* in, float* out, const Ahead& ahead) {
+void quantizePerElement(const Quantizer& quantizer, int64_t count, const float* in, float* out,
+                        const PrefetchHints& hints) {
     quantizer.withBlockScale([&](auto scaleOf) {
-        forEach(count, ahead, [=](int64_t i) {
-            out[i] = quantizer.stored(in[i], scaleOf(std::bit_cast<float>(Quantizer::finiteMagnitudeBits(in[i]))));
+        forEach(count, hints, [=](int64_t i) {
+            out[i] =
+                quantizer.fakeQuantize(in[i], scaleOf(std::bit_cast<float>(Quantizer::finiteMagnitudeBits(in[i]))));
         });
     });
 }
@@ -86,23 +88,23 @@ void quantizePerElement(const Quantizer& quantizer, int64_t count, const float* 
 /// Quantizes each of `width` columns as one block.
 void quantizeDownColumns(const Quantizer& quantizer, int64_t width, int64_t count, const float* in, float* scales,
                          float* out) {
-    vectorised([=] {
-        eachLane(width, [=](int64_t c) { scales[c] = 0; });
+    vectorized([=] {
+        simdFor(width, [=](int64_t c) { scales[c] = 0; });
         for (int64_t row = 0; row < count; row += width) {
-            eachLane(width, [=](int64_t c) {
+            simdFor(width, [=](int64_t c) {
                 const int32_t magnitude = Quantizer::finiteMagnitudeBits(in[row + c]);
                 scales[c] = std::bit_cast<float>(std::max(std::bit_cast<int32_t>(scales[c]), magnitude));
             });
         }
         quantizer.amaxToScales(scales, width);
         for (int64_t row = 0; row < count; row += width)
-            eachLane(width, [=](int64_t c) { out[row + c] = quantizer.stored(in[row + c], scales[c]); });
+            simdFor(width, [=](int64_t c) { out[row + c] = quantizer.fakeQuantize(in[row + c], scales[c]); });
     });
 }
 
 class QuantizeKernel {
 public:
-    QuantizeKernel(const Quantization& quantization, const Shape& shape, const FloatPort& x, const FloatPort& y)
+    QuantizeKernel(const Quantization& quantization, const Shape& shape, const FloatAccessor& x, const FloatAccessor& y)
         : quantization_(quantization), length_(shape[1]), inner_(shape[2]), x_(x), y_(y), partialAmax_(maxParts()) {}
 
     void operator()(Addresses at) {
@@ -110,21 +112,23 @@ public:
         const int64_t block = quantization_.block;
         if (block == 0) {
             parallelRanges(x_.size(), kBlock, [&](int64_t, Range range) {
-                forEach(range.count, {x_.after(at, range), y_.after(at, range)},
+                forEach(range.count, {x_.hintAfter(at, range), y_.hintAfter(at, range)},
                         [quantizer, scale = quantizer.scale(0), in = x_.read(at, range, 0),
-                         out = y_.prepare(at, range, 1)](int64_t i) { out[i] = quantizer.stored(in[i], scale); });
+                         out = y_.outputBuffer(at, range, 1)](int64_t i) {
+                            out[i] = quantizer.fakeQuantize(in[i], scale);
+                        });
             });
         } else if (length_ == 1) {
             parallelRanges(x_.size(), kBlock, [&](int64_t, Range range) {
-                quantizePerElement(quantizer, range.count, x_.read(at, range, 0), y_.prepare(at, range, 1),
-                                   {x_.after(at, range), y_.after(at, range)});
+                quantizePerElement(quantizer, range.count, x_.read(at, range, 0), y_.outputBuffer(at, range, 1),
+                                   {x_.hintAfter(at, range), y_.hintAfter(at, range)});
             });
         } else if (inner_ == 1) {
             const int64_t chunk = x_.size() == length_ ? kBlock : tileLength(length_);
             parallelRanges(x_.size(), chunk, [&](int64_t, Range range) {
                 quantizeAlongRows(quantizer, block, std::min(length_, range.count), range.count, x_.read(at, range, 0),
-                                  scratch(2, range.count), y_.prepare(at, range, 1),
-                                  {x_.after(at, range), y_.after(at, range)});
+                                  scratch(2, range.count), y_.outputBuffer(at, range, 1),
+                                  {x_.hintAfter(at, range), y_.hintAfter(at, range)});
             });
         } else {
             const int64_t blocks = (length_ + block - 1) / block;
@@ -133,7 +137,7 @@ public:
                 const Range range{(item / blocks * length_ + start) * inner_,
                                   std::min(block, length_ - start) * inner_};
                 quantizeDownColumns(quantizer, inner_, range.count, x_.read(at, range, 0), scratch(2, inner_),
-                                    y_.prepare(at, range, 1));
+                                    y_.outputBuffer(at, range, 1));
             });
         }
     }
@@ -142,7 +146,7 @@ private:
     float tensorAmax(Addresses at) {
         std::ranges::fill(partialAmax_, 0.0F);
         parallelRanges(x_.size(), 4 * kBlock, [&](int64_t part, Range range) {
-            const float amax = vectorised([in = x_.read(at, range, 0), range] { return finiteAmax(in, range.count); });
+            const float amax = vectorized([in = x_.read(at, range, 0), range] { return finiteAmax(in, range.count); });
             if (amax > partialAmax_[part]) partialAmax_[part] = amax;
         });
         return std::ranges::max(partialAmax_);
@@ -150,27 +154,27 @@ private:
 
     Quantization quantization_;
     int64_t length_, inner_;
-    FloatPort x_;
-    FloatPort y_;  // Stored as float32, so outputBuffer() is the tensor itself and no write() is needed.
+    FloatAccessor x_;
+    FloatAccessor y_;  // Stored as float32, so outputBuffer() is the tensor itself and no write() is needed.
     std::vector<float> partialAmax_;
 };
 
 }  // namespace
 
-Executable KernelMaker::operator()(const Round& op) const {
-    return [op, x = port(op.x), y = port(op.y, op.rule)](Addresses at) {
+Executable KernelFactory::operator()(const Round& op) const {
+    return [op, x = accessor(op.x), y = accessor(op.y, op.rule)](Addresses at) {
         const StepScalars& scalars = stepScalarsAt(at, op.scalars);
         const RandomKey key = op.stepKey(scalars);
         parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {
-            float* const out = y.prepare(at, range, 1);
+            float* const out = y.outputBuffer(at, range, 1);
             std::copy_n(x.read(at, range, 0), range.count, out);
             y.writeByRule(at, range, out, key, op.firstElement(scalars) + range.first);
         });
     };
 }
 
-Executable KernelMaker::operator()(const Quantize& op) const {
-    return QuantizeKernel(op.quantization, shape(op.x), port(op.x), port(op.y));
+Executable KernelFactory::operator()(const Quantize& op) const {
+    return QuantizeKernel(op.quantization, shape(op.x), accessor(op.x), accessor(op.y));
 }
 
 }  // namespace mantissa::cpu

@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/kernel_factory.h"
 #include "engine/backends/cpu/simd.h"
 #include "engine/backends/reference/reference_backend.h"
 
@@ -9,11 +9,11 @@ namespace {
 
 /// Returns the sum of term(x) over a tensor, in double. `sums` has room for one partial sum per parallel part.
 template <class Term>
-double sumOver(const FloatPort& x, Addresses at, std::vector<double>& sums, const Term& term) {
+double sumOver(const FloatAccessor& x, Addresses at, std::vector<double>& sums, const Term& term) {
     std::ranges::fill(sums, 0);
     parallelRanges(x.size(), 4 * kBlock, [&](int64_t part, Range range) {
-        sums[part] += vectorised([term, in = x.read(at, range, 0), count = range.count] {
-            return sumOfLanes<double>(count, [=](int64_t i) { return term(in[i]); });
+        sums[part] += vectorized([term, in = x.read(at, range, 0), count = range.count] {
+            return simdSum<double>(count, [=](int64_t i) { return term(in[i]); });
         });
     });
     return std::accumulate(sums.begin(), sums.end(), 0.0);
@@ -21,11 +21,11 @@ double sumOver(const FloatPort& x, Addresses at, std::vector<double>& sums, cons
 
 }  // namespace
 
-Executable KernelMaker::operator()(const Penalty& op) const {
-    return [op, x = port(op.x), y = port(op.y), dx = port(op.dx),
+Executable KernelFactory::operator()(const Penalty& op) const {
+    return [op, x = accessor(op.x), y = accessor(op.y), dx = accessor(op.dx),
             sums = std::vector<double>(maxParts())](Addresses at) mutable {
-        const auto loss = static_cast<float>(
-            sumOver(x, at, sums, [by = op.regularizer](double value) { return math::penalty(by, value); }));
+        const auto loss = static_cast<float>(sumOver(
+            x, at, sums, [regularizer = op.regularizer](double value) { return math::penalty(regularizer, value); }));
         y.write(at, {0, 1}, &loss);
         if (!dx.exists()) return;
         const double scale = stepScalarsAt(at, op.scalars).lossScale;
@@ -33,49 +33,49 @@ Executable KernelMaker::operator()(const Penalty& op) const {
                    l2 = static_cast<float>(op.regularizer.l2 * scale);
         parallelRanges(x.size(), kBlock, [&](int64_t, Range range) {
             const float* const in = x.read(at, range, 0);
-            float* const out = dx.prepare(at, range, 1);
+            float* const out = dx.outputBuffer(at, range, 1);
             forEach(range.count, [=](int64_t i) { out[i] = math::penaltyGradient(l1, l2, in[i]); });
             dx.write(at, range, out);
         });
     };
 }
 
-Executable KernelMaker::operator()(const SquareSum& op) const {
-    std::vector<FloatPort> terms;
+Executable KernelFactory::operator()(const SquareSum& op) const {
+    std::vector<FloatAccessor> terms;
     terms.reserve(op.terms.size());
-    for (const TensorId term : op.terms) terms.push_back(port(term));
+    for (const TensorId term : op.terms) terms.push_back(accessor(term));
     return [terms, y = op.y, sums = std::vector<double>(maxParts())](Addresses at) mutable {
         double total = 0;
-        for (const FloatPort& term : terms) total += sumOver(term, at, sums, [](double x) { return x * x; });
+        for (const FloatAccessor& term : terms) total += sumOver(term, at, sums, [](double x) { return x * x; });
         *hostScalarsAt(at, y) = total;
     };
 }
 
 // Magnitudes compare as their bit patterns do, with NaN above infinity.
-Executable KernelMaker::operator()(const Amax& op) const {
-    return [y = op.y, x = port(op.x), peaks = std::vector<int32_t>(maxParts())](Addresses at) mutable {
-        std::ranges::fill(peaks, 0);
+Executable KernelFactory::operator()(const Amax& op) const {
+    return [y = op.y, x = accessor(op.x), partialAmax = std::vector<int32_t>(maxParts())](Addresses at) mutable {
+        std::ranges::fill(partialAmax, 0);
         parallelRanges(x.size(), 4 * kBlock, [&](int64_t part, Range range) {
-            const int32_t peak = vectorised([in = x.read(at, range, 0), count = range.count] {
+            const int32_t amax = vectorized([in = x.read(at, range, 0), count = range.count] {
                 int32_t largest = 0;
                 for (int64_t i = 0; i < count; ++i)
                     largest = std::max(largest, std::bit_cast<int32_t>(std::abs(in[i])));
                 return largest;
             });
-            if (peak > peaks[part]) peaks[part] = peak;
+            if (amax > partialAmax[part]) partialAmax[part] = amax;
         });
-        *hostScalarsAt(at, y) = std::bit_cast<float>(std::ranges::max(peaks));
+        *hostScalarsAt(at, y) = std::bit_cast<float>(std::ranges::max(partialAmax));
     };
 }
 
-Executable KernelMaker::operator()(const Distance& op) const {
+Executable KernelFactory::operator()(const Distance& op) const {
     using Squares = std::pair<double, double>;
-    return [y = op.y, x = port(op.x), reference = port(op.reference),
+    return [y = op.y, x = accessor(op.x), reference = accessor(op.reference),
             sums = std::vector<Squares>(maxParts())](Addresses at) mutable {
         std::ranges::fill(sums, Squares{});
         parallelRanges(x.size(), 4 * kBlock, [&](int64_t part, Range range) {
             const auto [errorSquares, referenceSquares] =
-                vectorised([a = x.read(at, range, 0), b = reference.read(at, range, 1), count = range.count] {
+                vectorized([a = x.read(at, range, 0), b = reference.read(at, range, 1), count = range.count] {
                     double differences = 0, references = 0;
 #pragma omp simd reduction(+ : differences, references)
                     for (int64_t i = 0; i < count; ++i) {
@@ -97,7 +97,7 @@ Executable KernelMaker::operator()(const Distance& op) const {
     };
 }
 
-Executable KernelMaker::operator()(const CheckFinite& op) const {
+Executable KernelFactory::operator()(const CheckFinite& op) const {
     return [op = Operation(op), tensors = tensors_](Addresses at) { runOnReference(op, tensors, at); };
 }
 

@@ -1,5 +1,5 @@
 #include "engine/backends/cpu/gemm/prefetcher.h"
-#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/kernel_factory.h"
 #include "engine/ops/math/rnn_cells.h"
 
 namespace mantissa::cpu {
@@ -8,8 +8,8 @@ namespace {
 /// The `Lanes` that the cells in ops/math are written against, for the CPU: SIMD loops over all the units of one row.
 struct VectorLanes {
     int64_t units;
-    const std::vector<FloatPort>& ports;
-    const FloatPort& stateAccessor;
+    const std::vector<FloatAccessor>& accessors;
+    const FloatAccessor& stateAccessor;
     Addresses at;
 
     bool isSet(TensorId mask, int64_t index) const { return integersAt(at, mask)[index] != 0; }
@@ -21,10 +21,10 @@ struct VectorLanes {
     }
     void load(TensorId id, int64_t first, float* to) const {
         if (id == kNoTensor) return void(std::fill_n(to, units, 0.0F));
-        ports[id].readInto(at, {first, units}, to);
+        accessors[id].readInto(at, {first, units}, to);
     }
     void store(TensorId id, int64_t first, const float* from) const {
-        if (id != kNoTensor) ports[id].write(at, {first, units}, from);
+        if (id != kNoTensor) accessors[id].write(at, {first, units}, from);
     }
     void round(float* x, RandomKey key) const { stateAccessor.roundByRule(x, units, key, 0); }
     void activate(const ElementFunction& function, float* x, float* derivative) const {
@@ -49,19 +49,20 @@ public:
           addresses_(plan_.tensors.size()),
           cellState_(plan_.schedule.rows * math::kStateArrays * plan_.schedule.units) {
         for (TensorId id = 0; id < plan_.tensors.size(); ++id) {
-            ports_.emplace_back(plan_.tensors, id);
+            accessors_.emplace_back(plan_.tensors, id);
             if (id >= plan_.programIds.size())
                 addresses_[id] = temporaries_.emplace_back(allocateOnHost(plan_.tensors[id].bytes()))->address();
         }
-        const KernelMaker factory(plan_.tensors, oneDnn);
+        const KernelFactory factory(plan_.tensors, oneDnn);
         for (size_t workspaceBytes = 0; const auto& [quantization, matMul] : plan_.products) {
             quantizers_.push_back(quantization.empty() ? Executable{} : std::visit(factory, quantization.front()));
             matMuls_.push_back(factory.prepacked(matMul, workspaceBytes));
         }
     }
 
-    void run(Addresses outer) {
-        for (TensorId id = 0; id < plan_.programIds.size(); ++id) addresses_[id] = outer[plan_.programIds[id]];
+    void run(Addresses programAddresses) {
+        for (TensorId id = 0; id < plan_.programIds.size(); ++id)
+            addresses_[id] = programAddresses[plan_.programIds[id]];
         for (const auto& matMul : matMuls_) matMul.packB(addresses_);
         splitsByRows() ? runInGroups() : runInLockstep();
     }
@@ -123,18 +124,18 @@ private:
     void runPhase(RnnPhase phase, int64_t row, int64_t step) {
         const int64_t units = plan_.schedule.units;
         math::runPhase<float>(
-            plan_.schedule, VectorLanes{units, ports_, stateAccessor_, addresses_}, phase,
+            plan_.schedule, VectorLanes{units, accessors_, stateAccessor_, addresses_}, phase,
             {row, step, &cellState_[row * math::kStateArrays * units], scratch(0, math::kScratchArrays * units)});
     }
 
     RnnPlan<Op> plan_;
-    FloatPort stateAccessor_;
-    std::vector<FloatPort> ports_;
+    FloatAccessor stateAccessor_;
+    std::vector<FloatAccessor> accessors_;
     std::vector<std::unique_ptr<Buffer>> temporaries_;
     std::vector<std::byte*> addresses_;
     CacheAlignedVector<float> cellState_;
     std::vector<Executable> quantizers_;
-    std::vector<KernelMaker::PrepackedMatMul> matMuls_;
+    std::vector<KernelFactory::PrepackedMatMul> matMuls_;
 };
 
 template <class Op>
@@ -144,11 +145,11 @@ Executable rnnKernel(const Op& op, const std::vector<TensorType>& tensors, OneDn
 
 }  // namespace
 
-Executable KernelMaker::operator()(const Rnn& op) const {
+Executable KernelFactory::operator()(const Rnn& op) const {
     return rnnKernel(op, tensors_, oneDnn_);
 }
 
-Executable KernelMaker::operator()(const RnnGrad& op) const {
+Executable KernelFactory::operator()(const RnnGrad& op) const {
     return rnnKernel(op, tensors_, oneDnn_);
 }
 

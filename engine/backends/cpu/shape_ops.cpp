@@ -1,15 +1,15 @@
-#include "engine/backends/cpu/kernel_maker.h"
+#include "engine/backends/cpu/kernel_factory.h"
 
 namespace mantissa::cpu {
 
-Executable KernelMaker::operator()(const Concat& op) const {
-    std::vector<FloatPort> parts;
+Executable KernelFactory::operator()(const Concat& op) const {
+    std::vector<FloatAccessor> parts;
     parts.reserve(op.parts.size());
-    for (const TensorId part : op.parts) parts.push_back(port(part));
-    return [parts, y = port(op.y), rows = elementCount(shape(op.y), 0, op.axis)](Addresses at) {
+    for (const TensorId part : op.parts) parts.push_back(accessor(part));
+    return [parts, y = accessor(op.y), rows = elementCount(shape(op.y), 0, op.axis)](Addresses at) {
         parallelFor(rows, y.size() / rows, [&](int64_t, int64_t row) {
             int64_t next = y.size() / rows * row;
-            for (const FloatPort& part : parts) {
+            for (const FloatAccessor& part : parts) {
                 const int64_t width = part.size() / rows;
                 y.write(at, {next, width}, part.read(at, {row * width, width}, 0));
                 next += width;
@@ -18,11 +18,11 @@ Executable KernelMaker::operator()(const Concat& op) const {
     };
 }
 
-Executable KernelMaker::operator()(const Slice& op) const {
+Executable KernelFactory::operator()(const Slice& op) const {
     const Shape& whole = shape(op.x);
     const int64_t rows = elementCount(whole, 0, op.axis);
     const int64_t start = op.start * elementCount(whole, op.axis + 1, whole.size());
-    return [rows, start, x = port(op.x), y = port(op.y)](Addresses at) {
+    return [rows, start, x = accessor(op.x), y = accessor(op.y)](Addresses at) {
         const int64_t width = y.size() / rows;
         parallelFor(rows, width, [&](int64_t, int64_t row) {
             y.write(at, {row * width, width}, x.read(at, {x.size() / rows * row + start, width}, 0));
@@ -30,14 +30,14 @@ Executable KernelMaker::operator()(const Slice& op) const {
     };
 }
 
-Executable KernelMaker::operator()(const Transpose& op) const {
+Executable KernelFactory::operator()(const Transpose& op) const {
     const StridedView source = transposedView(op, shape(op.x));
-    return [start = source.start, strides = source.strides, result = shape(op.y), x = port(op.x),
-            y = port(op.y)](Addresses at) {
+    return [start = source.start, strides = source.strides, result = shape(op.y), x = accessor(op.x),
+            y = accessor(op.y)](Addresses at) {
         const float* const in = x.read(at, {0, x.size()}, 0) + start;
         parallelRanges(y.size(), result.back(), [&](int64_t, Range range) {
             const float* const line = in + stridedOffset(range.first, result, strides);
-            float* const out = y.prepare(at, range, 1);
+            float* const out = y.outputBuffer(at, range, 1);
             for (int64_t i = 0; i < range.count; ++i) out[i] = line[i * strides.back()];
             y.write(at, range, out);
         });

@@ -44,16 +44,16 @@ template <class Work>
 }
 
 template <class Work>
-auto vectorised(const Work& work) {
-    static const SimdLevel set = simdLevel();
-    if (set == SimdLevel::Avx512) return onAvx512(work);
-    return set == SimdLevel::Avx2 ? onAvx2(work) : onBaseline(work);
+auto vectorized(const Work& work) {
+    static const SimdLevel level = simdLevel();
+    if (level == SimdLevel::Avx512) return onAvx512(work);
+    return level == SimdLevel::Avx2 ? onAvx2(work) : onBaseline(work);
 }
 
 #else
 
 template <class Work>
-auto vectorised(const Work& work) {
+auto vectorized(const Work& work) {
     return work();
 }
 
@@ -61,7 +61,7 @@ auto vectorised(const Work& work) {
 
 /// A loop whose iterations are independent, like `#pragma omp simd`. For use inside vectorized().
 template <class Body>
-void eachLane(int64_t count, Body body) {
+void simdFor(int64_t count, Body body) {
 #ifdef __clang__
 #pragma clang loop vectorize(assume_safety)
 #else
@@ -78,9 +78,9 @@ void copyFloats(const float* from, float* to) {
     for (int64_t i = 0; i < Count; i += kPiece) std::memcpy(to + i, from + i, kPiece * sizeof(float));
 }
 
-/// The sum of term(i), for use inside vectorised().
+/// The sum of term(i), for use inside vectorized().
 template <class Sum, class Term>
-Sum sumOfLanes(int64_t count, Term term) {
+Sum simdSum(int64_t count, Term term) {
     Sum sum = 0;
 #pragma omp simd reduction(+ : sum)
     for (int64_t i = 0; i < count; ++i) sum += term(i);
@@ -89,29 +89,29 @@ Sum sumOfLanes(int64_t count, Term term) {
 
 template <class Body>
 void forEach(int64_t count, const Body& body) {
-    vectorised([count, &body] { eachLane(count, body); });
+    vectorized([count, &body] { simdFor(count, body); });
 }
 
 /// The address of the elements that a kernel will need next, for software prefetching. The default prefetches nothing.
-struct Upcoming {
+struct PrefetchHint {
     const std::byte* start = nullptr;
     int64_t elementBytes = 0;
 };
-using Ahead = std::array<Upcoming, 3>;
+using PrefetchHints = std::array<PrefetchHint, 3>;
 
 /// forEach() with software prefetching, for a compute-bound loop that would leave the memory bus idle. It prefetches as
 /// many elements as it processes, a few at a time, since a burst of prefetches would stall the loop.
 template <class Body>
-void forEach(int64_t count, const Ahead& ahead, const Body& original) {
-    vectorised([count, &ahead, &original] {
+void forEach(int64_t count, const PrefetchHints& hints, const Body& original) {
+    vectorized([count, &hints, &original] {
         constexpr int64_t kPrefetchInterval = 128;
         const Body body = original;
         for (int64_t first = 0; first < count; first += kPrefetchInterval) {
-            for (const auto& [start, elementBytes] : ahead) {
+            for (const auto& [start, elementBytes] : hints) {
                 for (int64_t byte = 0; byte < kPrefetchInterval * elementBytes; byte += kCacheLineBytes)
                     __builtin_prefetch(start + first * elementBytes + byte, 0, 2);
             }
-            eachLane(std::min(kPrefetchInterval, count - first), [=](int64_t i) { body(first + i); });
+            simdFor(std::min(kPrefetchInterval, count - first), [=](int64_t i) { body(first + i); });
         }
     });
 }

@@ -12,13 +12,13 @@ namespace mantissa::cpu {
 struct FloatView {
     float* values;
 
-    static FloatView of(const FloatPort& port, Addresses at, Range range, size_t slot) {
-        return {port.read(at, range, slot)};
+    static FloatView of(const FloatAccessor& accessor, Addresses at, Range range, size_t slot) {
+        return {accessor.read(at, range, slot)};
     }
-    static FloatView forWriting(const FloatPort& port, Addresses at, Range range, size_t slot) {
-        return {port.prepare(at, range, slot)};
+    static FloatView forWriting(const FloatAccessor& accessor, Addresses at, Range range, size_t slot) {
+        return {accessor.outputBuffer(at, range, slot)};
     }
-    void finish(const FloatPort& port, Addresses at, Range range) const { port.write(at, range, values); }
+    void finish(const FloatAccessor& accessor, Addresses at, Range range) const { accessor.write(at, range, values); }
 
     float operator[](int64_t i) const { return values[i]; }
     void set(int64_t i, float value) const { values[i] = value; }
@@ -26,8 +26,8 @@ struct FloatView {
     /// rounded() on each value, followed by finishRounding() on all, rounds as the accessor would, without storing to
     /// the tensor.
     static float rounded(float value) { return value; }
-    static void finishRounding(const FloatPort& port, float* values, int64_t count) {
-        port.round(values, values, count);
+    static void finishRounding(const FloatAccessor& accessor, float* values, int64_t count) {
+        accessor.round(values, values, count);
     }
 };
 
@@ -35,26 +35,26 @@ struct FloatView {
 struct Bfloat16View {
     uint16_t* bits;
 
-    static Bfloat16View of(const FloatPort& port, Addresses at, Range range, size_t /*slot*/) {
-        return {reinterpret_cast<uint16_t*>(port.addressOf(at, range.first))};
+    static Bfloat16View of(const FloatAccessor& accessor, Addresses at, Range range, size_t /*slot*/) {
+        return {reinterpret_cast<uint16_t*>(accessor.addressOf(at, range.first))};
     }
-    static Bfloat16View forWriting(const FloatPort& port, Addresses at, Range range, size_t slot) {
-        return of(port, at, range, slot);
+    static Bfloat16View forWriting(const FloatAccessor& accessor, Addresses at, Range range, size_t slot) {
+        return of(accessor, at, range, slot);
     }
-    void finish(const FloatPort& /*port*/, Addresses /*at*/, Range /*range*/) const {}
+    void finish(const FloatAccessor& /*accessor*/, Addresses /*at*/, Range /*range*/) const {}
 
     float operator[](int64_t i) const { return widenBfloat16(bits[i]); }
     void set(int64_t i, float value) const { bits[i] = static_cast<uint16_t>(nearestBfloat16Bits(value) >> 16U); }
 
     static float rounded(float value) { return std::bit_cast<float>(nearestBfloat16Bits(value) & 0xFFFF'0000U); }
-    static void finishRounding(const FloatPort& /*port*/, float* /*values*/, int64_t /*count*/) {}
+    static void finishRounding(const FloatAccessor& /*accessor*/, float* /*values*/, int64_t /*count*/) {}
 };
 
 /// Calls use(view) with an empty view, as a type tag: Bfloat16View if all the tensors are stored as bfloat16, and
 /// FloatView otherwise.
-template <class Use, class... Ports>
-void dispatchView(const Use& use, const Ports&... ports) {
-    ((ports.storage() == Storage::Bfloat16) && ...) ? use(Bfloat16View{}) : use(FloatView{});
+template <class Use, class... Accessors>
+void dispatchView(const Use& use, const Accessors&... accessors) {
+    ((accessors.storage() == Storage::Bfloat16) && ...) ? use(Bfloat16View{}) : use(FloatView{});
 }
 
 }  // namespace mantissa::cpu

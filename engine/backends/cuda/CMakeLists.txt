@@ -14,7 +14,7 @@ add_custom_command(OUTPUT ${kernels}
     COMMENT "Compiling the CUDA kernels"
     VERBATIM)
 
-add_library(mantissa_cuda_calls STATIC cublaslt_gemm.cpp cudnn_convolution.cpp cudnn_rnn.cpp status.cpp)
+add_library(mantissa_cuda_calls STATIC cublaslt_gemm.cpp cudnn_convolution.cpp cudnn_rnn.cpp errors_and_handles.cpp)
 set_target_properties(mantissa_cuda_calls PROPERTIES UNITY_BUILD OFF)
 target_include_directories(mantissa_cuda_calls SYSTEM PUBLIC ${CUDNN_INCLUDE_DIR})
 target_link_libraries(mantissa_cuda_calls PUBLIC mantissa_gpu CUDA::cudart CUDA::cublasLt ${CUDNN_LIBRARY})

@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "engine/backends/cuda/status.h"
+#include "engine/backends/cuda/errors_and_handles.h"
 #include "engine/backends/gpu/library_calls.h"
 
 namespace mantissa::cuda {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 
-#include "engine/backends/cuda/status.h"
+#include "engine/backends/cuda/errors_and_handles.h"
 #include "engine/backends/gpu/library_calls.h"
 
 namespace mantissa::cuda {

@@ -2,7 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "engine/backends/gpu/kernels/kernel.h"
+#include "engine/backends/gpu/kernels/kernel_variant.h"
 
 namespace mantissa::cuda {
 

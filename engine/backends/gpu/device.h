@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/backends/gpu/kernels/kernel.h"
+#include "engine/backends/gpu/kernels/kernel_variant.h"
 #include "engine/backends/gpu/library_calls.h"
 #include "engine/ops/backend.h"
 

@@ -17,63 +17,65 @@ namespace {
 
 /// Hides that a back end can work ahead, so that an experiment takes one step at a time. With `spoils`, it also
 /// computes the wrong function.
-class Wrapped final : public Backend {
+class SynchronousBackend final : public Backend {
 public:
-    explicit Wrapped(std::unique_ptr<Backend> inner, bool spoils = false) : inner_(std::move(inner)), spoils_(spoils) {}
+    explicit SynchronousBackend(std::unique_ptr<Backend> inner, bool breaksDropout = false)
+        : inner_(std::move(inner)), breaksDropout_(breaksDropout) {}
 
     BackendInfo info() const override {
-        BackendInfo about = inner_->info();
-        about.asynchronous = false;
-        return about;
+        BackendInfo description = inner_->info();
+        description.asynchronous = false;
+        return description;
     }
     Storage storageFor(Format format) const override { return inner_->storageFor(format); }
     std::unique_ptr<Buffer> allocate(size_t bytes) override { return inner_->allocate(bytes); }
 
     Executable compile(const std::vector<TensorType>& tensors, std::span<const Operation> operations) override {
-        std::vector<Operation> own(operations.begin(), operations.end());
-        for (Operation& operation : own) {
-            if (auto* dropout = std::get_if<Dropout>(&operation); dropout != nullptr && spoils_) dropout->rate /= 2;
+        std::vector<Operation> modified(operations.begin(), operations.end());
+        for (Operation& operation : modified) {
+            if (auto* dropout = std::get_if<Dropout>(&operation); dropout != nullptr && breaksDropout_)
+                dropout->rate /= 2;
         }
-        return inner_->compile(tensors, own);
+        return inner_->compile(tensors, modified);
     }
 
 private:
     std::unique_ptr<Backend> inner_;
-    bool spoils_;
+    bool breaksDropout_;
 };
 
 /// Everything but the times, to the last bit.
-struct Outcome {
+struct TrainingOutcome {
     QStringList records;
     std::vector<std::vector<NamedArray>> weights;
     std::vector<RunLog> runs;
 };
 
-using Watch = std::function<void(RunControl&, const Record&)>;
+using RecordCallback = std::function<void(RunControl&, const Record&)>;
 
-Outcome train(const Project& project, Backend& backend, int64_t stepsPerExecution, const Watch& watch = {},
-              int64_t hold = -1) {
+TrainingOutcome train(const Project& project, Backend& backend, int64_t stepsPerExecution,
+                      const RecordCallback& onRecord = {}, int64_t holdAfterStep = -1) {
     ArraySource source(loadDataset(project.data, project.graph, makeTask(project.graph, project.training).objectives),
                        project.training);
     Experiment experiment(
         {project.graph, *project.weights, project.training, project.variants, true, stepsPerExecution}, source,
         backend);
-    Outcome outcome{{}, {}, std::vector<RunLog>(project.variants.size())};
+    TrainingOutcome outcome{{}, {}, std::vector<RunLog>(project.variants.size())};
     RunControl control;
-    control.holdAfter(hold);
+    control.holdAfter(holdAfterStep);
     experiment.run(control, [&](const Record& record) {
-        std::string words = fmt::format("{} {} ", record.variant, record.body.index());
+        std::string summary = fmt::format("{} {} ", record.variant, record.body.index());
         if (const auto* s = std::get_if<StepRecord>(&record.body)) {
-            words += fmt::format("{} {:a} {:a} {:a} {} {:a} {:a} {:a}", s->step, s->loss, s->lossScale, s->learningRate,
-                                 s->skipped, s->twinLoss.value_or(-1), s->divergence.value_or(-1),
-                                 s->lostUpdates.value_or(-1));
+            summary += fmt::format("{} {:a} {:a} {:a} {} {:a} {:a} {:a}", s->step, s->loss, s->lossScale,
+                                   s->learningRate, s->skipped, s->twinLoss.value_or(-1), s->divergence.value_or(-1),
+                                   s->lostUpdates.value_or(-1));
         }
-        if (const auto* event = std::get_if<EventRecord>(&record.body)) words += event->message;
+        if (const auto* event = std::get_if<EventRecord>(&record.body)) summary += event->message;
         if (const auto* validation = std::get_if<ValidationRecord>(&record.body))
-            words += fmt::format("{:a}", validation->metrics[0].value);
-        outcome.records << QString::fromStdString(words);
+            summary += fmt::format("{:a}", validation->metrics[0].value);
+        outcome.records << QString::fromStdString(summary);
         outcome.runs[record.variant].append(record);
-        if (watch) watch(control, record);
+        if (onRecord) onRecord(control, record);
     });
     for (size_t i = 0; i < project.variants.size(); ++i) outcome.weights.push_back(experiment.weights(i));
     return outcome;
@@ -84,11 +86,11 @@ bool isStep(const Record& record, int64_t number) {
            std::get<StepRecord>(record.body).step == number;
 }
 
-using Alteration = std::function<void(Project&)>;
+using ProjectChange = std::function<void(Project&)>;
 
 }  // namespace
 
-Q_DECLARE_METATYPE(Alteration)
+Q_DECLARE_METATYPE(ProjectChange)
 
 class GpuTest : public QObject {
     Q_OBJECT
@@ -105,9 +107,9 @@ class GpuTest : public QObject {
 
 private Q_SLOTS:
     void queuedStepsEqualSingleOnes_data() {
-        QTest::addColumn<Alteration>("change");
+        QTest::addColumn<ProjectChange>("change");
         QTest::addColumn<bool>("skips");
-        const auto add = [](const char* name, bool skips, const Alteration& change) {
+        const auto add = [](const char* name, bool skips, const ProjectChange& change) {
             QTest::newRow(name) << change << skips;
         };
         add("a scale that starts too high", true, [](Project&) {});
@@ -133,19 +135,19 @@ private Q_SLOTS:
     }
 
     void queuedStepsEqualSingleOnes() {
-        QFETCH(Alteration, change);
+        QFETCH(ProjectChange, change);
         QFETCH(bool, skips);
         Project changed = project();
         change(changed);
-        std::vector<std::function<std::unique_ptr<Backend>()>> makers{[] { return makeGpuEmulator(); },
-                                                                      [] { return makeCpuBackend(); }};
-        if (!whyRefused([] { makeCudaBackend(); })) makers.emplace_back([] { return makeCudaBackend(); });
-        for (const auto& make : makers) {
-            Wrapped plain(make());
-            const Outcome single = train(changed, plain, 1);
+        std::vector<std::function<std::unique_ptr<Backend>()>> factories{[] { return makeGpuEmulator(); },
+                                                                         [] { return makeCpuBackend(); }};
+        if (!whyRefused([] { makeCudaBackend(); })) factories.emplace_back([] { return makeCudaBackend(); });
+        for (const auto& make : factories) {
+            SynchronousBackend synchronous(make());
+            const TrainingOutcome single = train(changed, synchronous, 1);
             QCOMPARE(single.runs[1].tally.skippedSteps > 0, skips);
             for (const int64_t steps : {1, 3}) {
-                const Outcome queued = train(changed, *make(), steps);
+                const TrainingOutcome queued = train(changed, *make(), steps);
                 QCOMPARE(queued.records, single.records);
                 QVERIFY(queued.weights == single.weights);
             }
@@ -153,21 +155,22 @@ private Q_SLOTS:
     }
 
     void aChangeAfterAHeldStepIsOnTimeAndAStopLosesNoRecord() {
-        const Watch changes = [](RunControl& control, const Record& record) {
+        const RecordCallback changes = [](RunControl& control, const Record& record) {
             if (isStep(record, 10)) control.change({{{0, {kMixedFloat16}}}, 0.001});
         };
-        Wrapped plain(makeGpuEmulator());
+        SynchronousBackend synchronous(makeGpuEmulator());
         QCOMPARE(train(project(), *makeGpuEmulator(), 4, changes, 10).records,
-                 train(project(), plain, 1, changes).records);
+                 train(project(), synchronous, 1, changes).records);
 
         Project steady = project();
         steady.variants.resize(1);
-        const Outcome stopped = train(steady, *makeGpuEmulator(), 4, [](RunControl& control, const Record& record) {
-            if (isStep(record, 2)) control.stop();
-        });
+        const TrainingOutcome stopped =
+            train(steady, *makeGpuEmulator(), 4, [](RunControl& control, const Record& record) {
+                if (isStep(record, 2)) control.stop();
+            });
         QCOMPARE(stopped.runs[0].tally.status, RunStatus::Stopped);
         steady.training.steps = stopped.runs[0].tally.steps;
-        QVERIFY(stopped.weights == train(steady, plain, 1).weights);
+        QVERIFY(stopped.weights == train(steady, synchronous, 1).weights);
     }
 
     void aStepIsOneGraphAndTheHostNeverLetsTheDeviceRunDry() {
@@ -186,7 +189,7 @@ private Q_SLOTS:
     }
 
     void onlyStandardCellsAreLeftToTheLibrary() {
-        const auto passesOf = [](const Layer& layer, const Policy& policy) {
+        const auto cudnnPasses = [](const Layer& layer, const Policy& policy) {
             auto device = std::make_unique<gpu::EmulatedDevice>(EmulatorOptions{});
             const gpu::EmulatedDevice::Counts& counts = device->counts();
             const std::unique_ptr<Backend> backend = makeGpuBackend(std::move(device));
@@ -196,12 +199,12 @@ private Q_SLOTS:
             return counts.recurrences;
         };
         for (const Policy& policy : {Policy{}, kMixedBfloat16, kMixedFloat16}) {
-            QCOMPARE(passesOf({"out", "LSTM", {{"units", 3}, {"go_backwards", true}}}, policy), 2);
-            QCOMPARE(passesOf({"out", "GRU", {{"units", 3}, {"dropout", 0.5}}}, policy), 2);
+            QCOMPARE(cudnnPasses({"out", "LSTM", {{"units", 3}, {"go_backwards", true}}}, policy), 2);
+            QCOMPARE(cudnnPasses({"out", "GRU", {{"units", 3}, {"dropout", 0.5}}}, policy), 2);
         }
-        QCOMPARE(passesOf({"out", "GRU", {{"units", 3}, {"reset_after", false}}}, {}), 0);
-        QCOMPARE(passesOf({"out", "LSTM", {{"units", 3}, {"activation", "relu"}}}, {}), 0);
-        QCOMPARE(passesOf({"out", "LSTM", {{"units", 3}}}, Policy::parse("mxfp8")), 0);
+        QCOMPARE(cudnnPasses({"out", "GRU", {{"units", 3}, {"reset_after", false}}}, {}), 0);
+        QCOMPARE(cudnnPasses({"out", "LSTM", {{"units", 3}, {"activation", "relu"}}}, {}), 0);
+        QCOMPARE(cudnnPasses({"out", "LSTM", {{"units", 3}}}, Policy::parse("mxfp8")), 0);
     }
 
     void writesOutlastTheRingOfPinnedPages() {
@@ -299,16 +302,16 @@ private Q_SLOTS:
 
     void aDeviceThatDisagreesIsRefusedByNameAndEachIsCheckedOnce() {
         const Path folder = folder_ / "devices";
-        Wrapped spoilt(makeReferenceBackend(), true), sound(makeReferenceBackend());
-        QVERIFY(!cachedSelfTestFailure(spoilt.info(), folder));
-        VERIFY_CONTAINS(refusalOf([&] { requireSelfTest(spoilt, folder); }),
+        SynchronousBackend faulty(makeReferenceBackend(), true), correct(makeReferenceBackend());
+        QVERIFY(!cachedSelfTestFailure(faulty.info(), folder));
+        VERIFY_CONTAINS(refusalOf([&] { requireSelfTest(faulty, folder); }),
                         "disagrees with the reference, so it is not used. Dropout");
-        VERIFY_CONTAINS(refusalOf([&] { requireSelfTest(sound, folder); }), "Dropout");
-        BackendInfo updated = spoilt.info();
+        VERIFY_CONTAINS(refusalOf([&] { requireSelfTest(correct, folder); }), "Dropout");
+        BackendInfo updated = faulty.info();
         updated.details["driver"] = "newer";
-        QVERIFY(cachedSelfTestFailure(spoilt.info(), folder) && !cachedSelfTestFailure(updated, folder));
-        cacheSelfTestResult(spoilt.info(), {}, folder);
-        QCOMPARE(refusalOf([&] { requireSelfTest(spoilt, folder); }), "");
+        QVERIFY(cachedSelfTestFailure(faulty.info(), folder) && !cachedSelfTestFailure(updated, folder));
+        cacheSelfTestResult(faulty.info(), {}, folder);
+        QCOMPARE(refusalOf([&] { requireSelfTest(faulty, folder); }), "");
     }
 
     void withoutAGpuTheProgramSaysWhyAndRunsOnTheCpu() {

@@ -26,7 +26,7 @@ public:
         /// Optional. Called on each finished block of C, for rounding and activation. It may overwrite the block.
         std::function<void(Range rows, Range columns, MatrixView<float> acc)> epilogue;
         /// The tensor that the result finally goes to, for prefetching.
-        Upcoming destination{};
+        PrefetchHint destination{};
     };
 
     Gemm(const GemmOperand& a, const GemmOperand& b);

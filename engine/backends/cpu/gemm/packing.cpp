@@ -49,7 +49,7 @@ const Word* wordsOfStep(const GemmOperand& operand, bool pairs, int64_t step, Ra
     const auto* const low = reinterpret_cast<const uint16_t*>(elementAt(operand, term, lines.first));
     const bool hasPartner = term + 1 < operand.depth;
     const uint16_t* const high = hasPartner ? low + operand.lines : low;
-    eachLane(lines.count, [=, mask = hasPartner ? ~0U : 0U](int64_t i) {
+    simdFor(lines.count, [=, mask = hasPartner ? ~0U : 0U](int64_t i) {
         temp[i] = std::bit_cast<Word>(low[i] | ((static_cast<uint32_t>(high[i]) << 16U) & mask));
     });
     return temp;
@@ -59,7 +59,7 @@ const Word* wordsOfStep(const GemmOperand& operand, bool pairs, int64_t step, Ra
 template <int64_t Width>
 void packDepthMajor(const GemmOperand& operand, bool pairs, Range lines, Range steps, Word* buffer,
                     int64_t panelStride) {
-    vectorised([=, temp = scratch(kPackingTempSlot, lines.count)] {
+    vectorized([=, temp = scratch(kPackingTempSlot, lines.count)] {
         const int64_t fullPanels = lines.count / Width, tail = lines.count % Width;
         for (int64_t step = 0; step < steps.count; ++step) {
             const Word* from = wordsOfStep(operand, pairs, steps.first + step, lines, temp);
@@ -67,7 +67,7 @@ void packDepthMajor(const GemmOperand& operand, bool pairs, Range lines, Range s
             for (int64_t panel = 0; panel < fullPanels; ++panel, from += Width, to += panelStride)
                 copyFloats<Width>(from, to);
             if (tail == 0) continue;
-            eachLane(Width, [=](int64_t i) { to[i] = i < tail ? from[i] : 0; });
+            simdFor(Width, [=](int64_t i) { to[i] = i < tail ? from[i] : 0; });
         }
     });
 }
@@ -81,7 +81,7 @@ PanelsA transposeIntoRows(const GemmOperand& operand, Range rows, Range steps) {
     std::array<const Word*, kCacheLineWords> lines{};
     for (int64_t i = 0; i < kCacheLineWords; ++i) lines[i] = temp + i * tempStride;
     for (int64_t first = 0; first < steps.count; first += kCacheLineWords) {
-        vectorised([=, count = std::min(kCacheLineWords, steps.count - first)] {
+        vectorized([=, count = std::min(kCacheLineWords, steps.count - first)] {
             for (int64_t i = 0; i < count; ++i)
                 wordsOfStep(operand, true, steps.first + first + i, rows, temp + i * tempStride);
         });

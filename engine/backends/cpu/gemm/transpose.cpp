@@ -33,7 +33,7 @@ void transpose8x8(const float* const* rows, int64_t first, float* to, int64_t st
 }  // namespace
 
 void transposeRows(const float* const* rows, int64_t count, int64_t length, float* to, int64_t stride) {
-    vectorised([=] {
+    vectorized([=] {
         int64_t i = 0;
         for (; i + kSide <= length; i += kSide) {
             for (int64_t row = 0; row < count; row += kSide) transpose8x8(rows + row, i, to + i * stride + row, stride);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/backends/gpu/kernels/forms.h"
+#include "engine/backends/gpu/kernels/launch_patterns.h"
 #include "engine/ops/math/attention.h"
 
 namespace mantissa::gpu {

@@ -4,7 +4,7 @@
 // captured graph cannot vary them. Instead each row's valid steps are packed to its front, and every row is given the
 // full length. In the padding steps, saturated gates preserve an LSTM's cell state, and the outputs are never read.
 
-#include "engine/backends/gpu/kernels/forms.h"
+#include "engine/backends/gpu/kernels/launch_patterns.h"
 
 namespace mantissa::gpu {
 

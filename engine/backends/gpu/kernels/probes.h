@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/backends/gpu/kernels/forms.h"
+#include "engine/backends/gpu/kernels/launch_patterns.h"
 
 namespace mantissa::gpu {
 
@@ -13,7 +13,7 @@ struct PartialHistogramsKernel {
     Index size, parts;
     In x;
     int32_t* histograms;  // [ExponentHistogram::kCounts, parts]
-    double* squares;
+    double* sumOfSquares;
 
     MANTISSA_PORTABLE Sum operator()(Index, IndexRange indices) const {
         Sum sum;
@@ -26,8 +26,8 @@ struct PartialHistogramsKernel {
     }
 
     MANTISSA_PORTABLE void finish(Index, const Sum& sum) const {
-        squares[0] = sum.first;
-        squares[1] = sum.second;
+        sumOfSquares[0] = sum.first;
+        sumOfSquares[1] = sum.second;
     }
 };
 

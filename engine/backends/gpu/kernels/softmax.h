@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/backends/gpu/kernels/forms.h"
+#include "engine/backends/gpu/kernels/launch_patterns.h"
 
 namespace mantissa::gpu {
 

@@ -10,9 +10,9 @@ class OneDnn;
 
 /// Compiles each operation into a CPU kernel for its shapes and formats. Every real operand must fit float32. The
 /// comments below name the file that defines each overload.
-class KernelMaker {
+class KernelFactory {
 public:
-    KernelMaker(const std::vector<TensorType>& tensors, OneDnn& oneDnn) : tensors_(tensors), oneDnn_(oneDnn) {}
+    KernelFactory(const std::vector<TensorType>& tensors, OneDnn& oneDnn) : tensors_(tensors), oneDnn_(oneDnn) {}
 
     // elementwise.cpp
     Executable operator()(const Constant& op) const;
@@ -115,7 +115,7 @@ private:
     // depthwise_conv.cpp. Empty unless the convolution is depthwise, with 16 channels or more and a kernel 3 or 5 wide.
     Executable depthwise(const Conv& op) const;
 
-    FloatPort port(TensorId id, const RoundingRule& rule = {}) const { return {tensors_, id, rule}; }
+    FloatAccessor accessor(TensorId id, const RoundingRule& rule = {}) const { return {tensors_, id, rule}; }
     const Shape& shape(TensorId id) const { return tensors_[id].shape; }
 
     const std::vector<TensorType>& tensors_;

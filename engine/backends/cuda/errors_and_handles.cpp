@@ -1,4 +1,4 @@
-#include "engine/backends/cuda/status.h"
+#include "engine/backends/cuda/errors_and_handles.h"
 
 #include <array>
 #include <stdexcept>

@@ -5,16 +5,16 @@
 #include "engine/backends/gpu/kernels/cudnn_rnn_packing.h"
 #include "engine/backends/gpu/kernels/elementwise.h"
 #include "engine/backends/gpu/kernels/embedding.h"
-#include "engine/backends/gpu/kernels/images.h"
+#include "engine/backends/gpu/kernels/image_ops.h"
 #include "engine/backends/gpu/kernels/layer_norm.h"
-#include "engine/backends/gpu/kernels/layout.h"
 #include "engine/backends/gpu/kernels/masks.h"
 #include "engine/backends/gpu/kernels/naive_gemm_conv.h"
+#include "engine/backends/gpu/kernels/optimizer_update.h"
 #include "engine/backends/gpu/kernels/pooling.h"
 #include "engine/backends/gpu/kernels/probes.h"
 #include "engine/backends/gpu/kernels/rnn.h"
+#include "engine/backends/gpu/kernels/shape_ops.h"
 #include "engine/backends/gpu/kernels/softmax.h"
-#include "engine/backends/gpu/kernels/training.h"
 
 namespace mantissa::gpu {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/backends/gpu/kernels/forms.h"
+#include "engine/backends/gpu/kernels/launch_patterns.h"
 
 namespace mantissa::gpu {
 
@@ -10,7 +10,7 @@ struct LossKernel {
     using Sum = math::RowScore;
 
     Loss op;
-    const StepScalars* now;
+    const StepScalars* stepScalars;
     RowMask rows;
     Index width, targetWidth;
     In x, target;
@@ -19,7 +19,7 @@ struct LossKernel {
     Out dx;
 
     MANTISSA_PORTABLE Sum operator()(Index, IndexRange indices) const {
-        const auto factor = static_cast<T>(op.weight * now->lossScale / rows.validRowCount());
+        const auto factor = static_cast<T>(op.weight * stepScalars->lossScale / rows.validRowCount());
         Sum total;
         for (const Index row : indices) {
             const Index first = row * width, firstTarget = row * targetWidth;
@@ -43,13 +43,13 @@ struct PenaltyKernel {
     using Sum = double;
 
     Regularizer regularizer;
-    const StepScalars* now;
+    const StepScalars* stepScalars;
     In x;
     Out y, dx;
 
     MANTISSA_PORTABLE double operator()(Index, IndexRange indices) const {
-        const auto l1 = static_cast<T>(regularizer.l1 * now->lossScale),
-                   l2 = static_cast<T>(regularizer.l2 * now->lossScale);
+        const auto l1 = static_cast<T>(regularizer.l1 * stepScalars->lossScale),
+                   l2 = static_cast<T>(regularizer.l2 * stepScalars->lossScale);
         double total = 0;
         for (const Index i : indices) {
             total += math::penalty(regularizer, x.get<double>(i));
@@ -65,32 +65,32 @@ struct SquareSumKernel {
     using Sum = SumPair<double>;
 
     In x, reference;
-    bool adds;  // To what the first figure holds.
-    double* figures;
+    bool accumulates;  // To what the first figure holds.
+    double* result;
 
     MANTISSA_PORTABLE Sum operator()(Index, IndexRange indices) const {
         Sum sum;
         for (const Index i : indices) {
-            const double base = reference.getOr(i, 0.0), apart = x.get<double>(i) - base;
-            sum += {apart * apart, base * base};
+            const double base = reference.getOr(i, 0.0), difference = x.get<double>(i) - base;
+            sum += {difference * difference, base * base};
         }
         return sum;
     }
 
     MANTISSA_PORTABLE void finish(Index, const Sum& sum) const {
-        figures[0] = (adds ? figures[0] : 0) + sum.first;
-        if (reference.exists()) figures[1] = sum.second;
+        result[0] = (accumulates ? result[0] : 0) + sum.first;
+        if (reference.exists()) result[1] = sum.second;
     }
 };
 
 template <class T>
 struct AccumulateGradientKernel {
-    const StepScalars* now;
+    const StepScalars* stepScalars;
     In gradient, accumulator;
     Out y;
 
     MANTISSA_PORTABLE void operator()(IndexRange indices) const {
-        const auto scale = static_cast<T>(now->lossScale);
+        const auto scale = static_cast<T>(stepScalars->lossScale);
         for (const Index i : indices) y.set(i, gradient.get<T>(i) / scale + accumulator.getOr(i, T(0)));
     }
 };
@@ -101,23 +101,23 @@ struct OptimizerUpdateKernel {
     using Sum = SumPair<Index>;
 
     Update op;
-    const StepScalars* now;
-    const double* squares;
+    const StepScalars* stepScalars;
+    const double* sumOfSquares;
     In gradient;
     Out variable, firstSlot, secondSlot, thirdSlot, compensation;
     UpdateTally* tally;
 
     MANTISSA_PORTABLE Sum operator()(Index, IndexRange indices) const {
         Sum counts;
-        math::withOptimizer<T>(op.rule, now->learningRate, now->iteration,
+        math::withOptimizer<T>(op.rule, stepScalars->learningRate, stepScalars->iteration,
                                [&](const auto& optimizer) { counts = this->update(optimizer, indices); });
         return counts;
     }
 
     template <class Optimizer>
     MANTISSA_PORTABLE Sum update(const Optimizer& optimizer, IndexRange indices) const {
-        const StepScalars scalars = *now;
-        const math::UpdateStep<T> step = op.step<T>(scalars, squares == nullptr ? 0 : *squares);
+        const StepScalars scalars = *stepScalars;
+        const math::UpdateStep<T> step = op.step<T>(scalars, sumOfSquares == nullptr ? 0 : *sumOfSquares);
         const RandomKey variableKey = op.noiseKey(scalars, 0), firstKey = op.noiseKey(scalars, 1),
                         secondKey = op.noiseKey(scalars, 2), thirdKey = op.noiseKey(scalars, 3);
         Sum counts;
@@ -147,13 +147,13 @@ struct CheckFiniteKernel {
     static constexpr size_t kMaxChecks = 96;  // A kernel's arguments may take 4 KiB.
 
     std::array<FiniteCheck, kMaxChecks> checks;
-    std::array<const double*, kMaxChecks> peaks;
-    const StepScalars* now;
+    std::array<const double*, kMaxChecks> amaxes;
+    const StepScalars* stepScalars;
     double *foundInf, *copy;
 
     MANTISSA_PORTABLE Index operator()(Index, IndexRange indices) const {
         Index failures = 0;
-        for (const Index i : indices) failures += checks[i].holds(*peaks[i], now->lossScale) ? 0 : 1;
+        for (const Index i : indices) failures += checks[i].holds(*amaxes[i], stepScalars->lossScale) ? 0 : 1;
         return failures;
     }
 

@@ -70,7 +70,7 @@ void Launcher::operator()(const CheckFinite& op) {
         const size_t count = std::min(op.checks.size() - first, CheckFiniteKernel::kMaxChecks);
         for (size_t i = 0; i < count; ++i) {
             body.checks[i] = op.checks[first + i];
-            body.peaks[i] = at<double>(body.checks[i].peak);
+            body.amaxes[i] = at<double>(body.checks[i].peak);
         }
         reduce(ReduceConfig::of(1, static_cast<int64_t>(count), false, 1), body);
     }
