@@ -96,11 +96,13 @@ private:
                               sizes.columns, sums, accumulates ? sums.readOnly() : MatrixView<const float>{}});
     }
 
+    /// Returns a query's index among the queries of all batch rows and heads.
     int64_t globalQuery(int64_t query) const { return index_ * params_.queries + query; }
     Matrix allocate(int64_t rows, int64_t width) {
         return {std::exchange(nextFree_, nextFree_ + rows * padded(width)), padded(width)};
     }
 
+    /// Returns this head's elements at one time step of a tensor [batch, steps, heads, width].
     Range headRange(int64_t step, int64_t steps, int64_t width) const {
         return {((index_ / params_.heads * steps + step) * params_.heads + index_ % params_.heads) * width, width};
     }
@@ -239,9 +241,9 @@ private:
 
     void applyDropout(Range block, float* x, int64_t keys) const {
         if (params_.dropout == 0) return;
-        std::vector<RandomKey> queryRows(kQueryBlock, RandomKey());
-        for (int64_t i = 0; i < block.count; ++i) queryRows[i] = params_.lineKey(globalQuery(block.first + i));
-        vectorized([=, params = params_, keyOfQuery = queryRows.data(),
+        std::vector<RandomKey> dropoutKeys(kQueryBlock, RandomKey());
+        for (int64_t i = 0; i < block.count; ++i) dropoutKeys[i] = params_.lineKey(globalQuery(block.first + i));
+        vectorized([=, params = params_, keyOfQuery = dropoutKeys.data(),
                     keepScale = static_cast<float>(1 / (1 - params_.dropout))] {
             forEachWeight(keys, [=](int64_t key, int64_t q, int64_t i) {
                 x[i] *= params.drops(keyOfQuery[q], key) ? 0 : keepScale;

@@ -1,3 +1,5 @@
+// Combine is a weighted sum or a product of broadcast tensors, summed over the axes that its result lacks.
+
 #include <numeric>
 
 #include "engine/backends/cpu/kernel_factory.h"
@@ -31,6 +33,7 @@ CoalescedShapes coalesceAxes(const Shape& full, const std::vector<Shape>& operan
     return coalesced;
 }
 
+/// One operand of a Combine. Its stride is 0 along each axis that it is broadcast over.
 struct Term {
     FloatAccessor accessor;
     float weight;

@@ -8,7 +8,7 @@ namespace mantissa {
 
 /// The settings of makeCpuBackend().
 struct CpuOptions {
-    /// 0 for OMP_NUM_THREADS, or else one for each processor.
+    /// The number of threads. With 0 it is OMP_NUM_THREADS if that is set, and otherwise one for each processor.
     int threads = 0;
     /// Whether bfloat16 tensors take two bytes an element. By default they do with AVX2 or better, whether or not the
     /// processor has bfloat16 instructions. Formats that are not packed are stored as float32.

@@ -67,6 +67,7 @@ Executable matMul(const MatMul& op, const std::vector<TensorType>& tensors) {
     };
 }
 
+/// Runs any pass of a direct convolution in float64.
 class Convolution {
 public:
     Convolution(const Conv& op, const std::vector<TensorType>& tensors)
@@ -161,7 +162,7 @@ private:
 
     Conv op_;
     Shape image_, features_;
-    int64_t channels_, filters_;  // Of one group.
+    int64_t channels_, filters_;  // Per group.
     std::vector<double> transposedKernel_;
 };
 

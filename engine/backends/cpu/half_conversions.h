@@ -14,8 +14,9 @@ inline uint32_t nearestBfloat16Bits(float value) {
     return value != value ? kQuietNan : bits + 0x7FFFU + ((bits >> 16U) & 1U);
 }
 
+/// Converts bfloat16 or float16 storage to floats, exactly.
 void widen(Storage storage, const std::byte* from, float* to, int64_t count);
-/// Rounds to nearest.
+/// Converts floats to bfloat16 or float16 storage, rounding to nearest even.
 void narrow(Storage storage, const float* from, std::byte* to, int64_t count);
 /// Rounds floats to float16's precision and range, as narrow() followed by widen() would. `to` may be `from`.
 void roundToFloat16(const float* from, float* to, int64_t count);

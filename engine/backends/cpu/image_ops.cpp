@@ -17,6 +17,7 @@ void withChannels(int64_t channels, const Use& use) {
     use(channels);
 }
 
+/// One input position that an output position is interpolated from, and its weight.
 struct Tap {
     int64_t source;
     float weight;
@@ -80,6 +81,7 @@ bool sampleNearestInside(const float* image, std::array<int32_t, 2> size, math::
     return true;
 }
 
+/// Samples each image through an affine map, like PyTorch's grid_sample, or scatters the gradient of that.
 class WarpKernel {
 public:
     WarpKernel(const Warp& op, const std::vector<TensorType>& tensors)

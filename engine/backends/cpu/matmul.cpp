@@ -49,7 +49,7 @@ public:
     }
 
     void multiplyAll(Addresses at) const {
-        constexpr int64_t kMultiplyAddsPerElement = 16;  // As costly as one element of parallelFor().
+        constexpr int64_t kMultiplyAddsPerElement = 16;  // This many cost one of parallelFor()'s elements.
         parallelRanges(b_.lines, microKernel_->nr(), steps_ * (a_.lines / kMultiplyAddsPerElement + 1),
                        [&](int64_t, Range columns) { multiply(at, {0, a_.lines}, columns); });
     }

@@ -62,10 +62,10 @@ Layout float32AnyLayout(const Layout& layout) {
 }  // namespace
 
 SimdLevel simdLevel() {
-    static const SimdLevel set = has(dnnl::cpu_isa::avx512_core) ? SimdLevel::Avx512
-                                 : has(dnnl::cpu_isa::avx2)      ? SimdLevel::Avx2
-                                                                 : SimdLevel::Baseline;
-    return set;
+    static const SimdLevel level = has(dnnl::cpu_isa::avx512_core) ? SimdLevel::Avx512
+                                   : has(dnnl::cpu_isa::avx2)      ? SimdLevel::Avx2
+                                                                   : SimdLevel::Baseline;
+    return level;
 }
 
 bool hasNativeBfloat16() {

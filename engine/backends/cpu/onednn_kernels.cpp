@@ -45,7 +45,8 @@ Operand filters(const std::vector<TensorType>& tensors, TensorId id, int64_t gro
 }
 
 /// oneDNN's bfloat16 kernels reduce in pairs or blocks. They pad an odd or short reduction with whatever lies next in
-/// memory, times zero, which lets a NaN in one pixel or row spread to its neighbour. Such reductions run in float32.
+/// memory, times zero, which lets a NaN in one pixel or row spread to its neighbour. So a reduction over an odd number
+/// of terms, or fewer than eight, runs in float32.
 bool isBfloat16ReductionSafe(int64_t terms) {
     return terms % 2 == 0 && terms >= 8;
 }
@@ -61,7 +62,7 @@ bool needsPlainKernel(const Conv& op, const Shape& kernel) {
 
 struct PrimitiveChoice {
     Primitive primitive;
-    DataType type;  // Of the primitive's inputs.
+    DataType type;  // The data type of the primitive's inputs.
 };
 
 /// Tries bfloat16 if both inputs are stored so and that is safe, and then float32, which oneDNN always supports.
@@ -188,7 +189,7 @@ Executable withEpilogue(PrimitiveRunner runner, const FloatAccessor& bias, const
         const float* const biasStrip = bias.exists() ? biases.fill([&](int64_t c) { return values[c]; }) : nullptr;
         runner.prepareSecondInput(at);
         chunkAddresses.assign(at.begin(), at.end());
-        for (int64_t run = 0; run < chunks; ++run) {
+        for (int64_t chunk = 0; chunk < chunks; ++chunk) {
             float* const sums = runner.run(chunkAddresses);
             for (const auto& [id, bytes] : strides) chunkAddresses[id] += bytes;
             if (!bias.exists() && activation.isIdentity() && !y.rounds()) continue;
@@ -196,7 +197,7 @@ Executable withEpilogue(PrimitiveRunner runner, const FloatAccessor& bias, const
                 float* const block = sums + range.first;
                 if (biasStrip != nullptr)
                     tiling.forEach(range.count, [=](int64_t i, int64_t c) { block[i] += biasStrip[c]; });
-                y.write(at, {run * size + range.first, range.count}, block, activation);
+                y.write(at, {chunk * size + range.first, range.count}, block, activation);
             });
         }
     };
@@ -208,10 +209,10 @@ int64_t batchChunksFor(const Conv& op, const std::vector<TensorType>& tensors) {
     constexpr int64_t kTargetElementsPerThread = 1 << 17;
     const TensorType &image = tensors[op.image], &features = tensors[op.features];
     if (op.pass == Conv::Pass::KernelGradient || tensors[op.result()].storage == Storage::Float32) return 1;
-    const int64_t images = image.shape[0], item = std::max(image.size(), features.size()) / images;
+    const int64_t images = image.shape[0], elementsPerImage = std::max(image.size(), features.size()) / images;
     // The weights are read again for each chunk.
     const int64_t wanted = std::max(kTargetElementsPerThread * threadCount(), 4 * tensors[op.kernel].size());
-    int64_t chunkSize = std::min(images, std::max(threadCount(), wanted / item));
+    int64_t chunkSize = std::min(images, std::max(threadCount(), wanted / elementsPerImage));
     while (images % chunkSize != 0) ++chunkSize;
     return images / chunkSize;
 }
@@ -239,9 +240,10 @@ Executable KernelFactory::oneDnnKernel(const Conv& op) const {
                                                                        : std::array{features, image, kernel};
     // Works around a bug: oneDNN 2.6's bfloat16 weight gradient is wrong for an image that is narrower than the stride,
     // so that case runs in float32.
-    const bool safe = op.pass == Conv::Pass::KernelGradient ? shape(op.image)[2] >= op.window.columns.stride
-                                                            : isBfloat16ReductionSafe(operands[0].sizes[1] / op.groups);
-    const PrimitiveChoice choice = choosePrimitive(operands[0], operands[1], safe, [&](DataType type) {
+    const bool isBfloat16Safe = op.pass == Conv::Pass::KernelGradient
+                                    ? shape(op.image)[2] >= op.window.columns.stride
+                                    : isBfloat16ReductionSafe(operands[0].sizes[1] / op.groups);
+    const PrimitiveChoice choice = choosePrimitive(operands[0], operands[1], isBfloat16Safe, [&](DataType type) {
         const auto typeOf = [&](const Operand& operand) { return operand.id == op.result() ? DataType::f32 : type; };
         const Layout weights = needsPlainKernel(op, shape(op.kernel)) ? kernel.plainLayout(typeOf(kernel))
                                                                       : kernel.anyLayout(typeOf(kernel));

@@ -6,6 +6,7 @@ namespace {
 
 using UpdateStep = math::UpdateStep<float>;
 
+/// Applies the optimizer's step to one variable and its slots.
 class UpdateKernel {
 public:
     struct Accessors {

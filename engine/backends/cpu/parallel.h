@@ -56,7 +56,8 @@ struct Range {
     int64_t count;
 };
 
-/// Calls body(part, range) for `size` items of `elementsEach`, in ranges of `length`.
+/// Calls body(part, range) in parallel for `size` items, `length` at a time. Each item costs about `elementsEach`
+/// elements of work.
 template <class Body>
 void parallelRanges(int64_t size, int64_t length, int64_t elementsEach, const Body& body) {
     parallelFor((size + length - 1) / length, length * elementsEach, [&](int64_t part, int64_t item) {

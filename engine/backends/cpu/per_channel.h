@@ -21,7 +21,7 @@ public:
     int64_t strip() const { return strip_; }
     int64_t tile() const { return kStripsSummed * strip_; }
 
-    /// Calls body(part, range).
+    /// Calls body(part, range) in parallel for each tile of a tensor of `size` elements.
     template <class Body>
     void forEachTile(int64_t size, const Body& body) const {
         parallelRanges(size, tile(), body);

@@ -21,7 +21,7 @@ public:
                         : visit([*this](float amax) { return float8Scale(amax); });
     }
 
-    /// For use inside vectorized().
+    /// Replaces each block's amax with its scale. For use inside vectorized().
     void amaxToScales(float* values, int64_t count) const {
         withBlockScale([=](auto scaleOf) { simdFor(count, [=](int64_t i) { values[i] = scaleOf(values[i]); }); });
     }
@@ -36,7 +36,7 @@ private:
     bool hasPowerScales_;
 };
 
-/// For use inside vectorized().
+/// Returns the largest finite magnitude. For use inside vectorized().
 float finiteAmax(const float* values, int64_t count) {
     int32_t amax = 0;
     for (int64_t i = 0; i < count; ++i) amax = std::max(amax, Quantizer::finiteMagnitudeBits(values[i]));
@@ -102,6 +102,7 @@ void quantizeDownColumns(const Quantizer& quantizer, int64_t width, int64_t coun
     });
 }
 
+/// Fake-quantizes x [outer, length, inner], with its scaling blocks along the middle axis.
 class QuantizeKernel {
 public:
     QuantizeKernel(const Quantization& quantization, const Shape& shape, const FloatAccessor& x, const FloatAccessor& y)

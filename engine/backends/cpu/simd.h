@@ -15,8 +15,8 @@ inline constexpr int64_t kCacheLineBytes = 64;
 
 enum class SimdLevel { Baseline, Avx2, Avx512 };
 
-/// The widest instruction set that the processor has. ONEDNN_MAX_CPU_ISA limits these three as it does oneDNN, so
-/// setting it to AVX2 forces emulated bfloat16.
+/// Returns the widest instruction set that the processor has. These three functions ask oneDNN (see onednn.cpp), so
+/// ONEDNN_MAX_CPU_ISA limits our loops too, and setting it to AVX2 forces emulated bfloat16.
 SimdLevel simdLevel();
 bool hasNativeBfloat16();
 bool hasAmx();
@@ -43,6 +43,7 @@ template <class Work>
     return work();
 }
 
+/// Calls `work`, inlined and compiled for the widest instruction set that the processor has.
 template <class Work>
 auto vectorized(const Work& work) {
     static const SimdLevel level = simdLevel();
@@ -87,6 +88,7 @@ Sum simdSum(int64_t count, Term term) {
     return sum;
 }
 
+/// Calls body(i) for each i below `count`, in one SIMD loop on the calling thread.
 template <class Body>
 void forEach(int64_t count, const Body& body) {
     vectorized([count, &body] { simdFor(count, body); });

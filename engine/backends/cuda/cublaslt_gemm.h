@@ -8,7 +8,7 @@
 
 namespace mantissa::cuda {
 
-/// A Gemm as cuBLASLt's descriptors. Making them needs no GPU.
+/// The cuBLASLt descriptors for a Gemm. Making them needs no GPU.
 struct GemmDescriptors {
     using Layout = UniqueHandle<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
 

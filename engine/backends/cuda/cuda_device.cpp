@@ -64,6 +64,8 @@ Stream makeStream() {
     return createHandle<Stream>("making a stream", cudaStreamCreateWithFlags, cudaStreamNonBlocking);
 }
 
+/// Implements gpu::Device on a real GPU. MANTISSA_CUDNN=off disables cuDNN, and MANTISSA_CUDNN=convolutions disables
+/// only its RNNs.
 class CudaDevice final : public gpu::Device {
 public:
     explicit CudaDevice(int number) : number_(number % countGpus()) {

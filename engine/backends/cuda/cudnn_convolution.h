@@ -35,7 +35,7 @@ private:
     UniqueHandle<cudnnBackendDescriptor_t, cudnnBackendDestroyDescriptor> handle_;
 };
 
-/// A Convolution as cuDNN's descriptors. Making them needs no GPU, and checks that the shapes agree.
+/// The cuDNN descriptors for a Convolution. Making them needs no GPU, and checks that the shapes agree.
 struct ConvolutionDescriptors {
     explicit ConvolutionDescriptors(const gpu::Convolution& call);
 

@@ -8,7 +8,7 @@
 
 namespace mantissa::cuda {
 
-/// An RnnCall as cuDNN's descriptors. Making them needs no GPU.
+/// The cuDNN descriptors for an RnnCall. Making them needs no GPU.
 struct RnnDescriptors {
     using Sequence = UniqueHandle<cudnnRNNDataDescriptor_t, cudnnDestroyRNNDataDescriptor>;
 

@@ -11,7 +11,7 @@
 
 namespace mantissa::cuda {
 
-// Each throws a std::runtime_error that says what was being done, unless the status is success.
+// Each check() throws a std::runtime_error that says what was being done, unless the status is success.
 void check(cudaError_t status, const char* action);
 void check(cublasStatus_t status, const char* action);
 void check(cudnnStatus_t status, const char* action);

@@ -3,6 +3,7 @@
 namespace mantissa::cuda {
 namespace {
 
+/// The Block that launch_patterns.h describes, as a CUDA thread block.
 struct DeviceBlock {
     gpu::Index index;
     void* shared;

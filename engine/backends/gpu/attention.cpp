@@ -1,3 +1,5 @@
+// Scaled dot-product attention, as batched GEMMs around a softmax. The whole score matrix is held in scratch memory.
+
 #include "engine/backends/gpu/launcher.h"
 
 namespace mantissa::gpu {
@@ -32,10 +34,8 @@ Launcher::View Launcher::attentionWeights(const Attention& attention, const View
     const int64_t queryCount = scores.shape[0] * scores.shape[1];
     dispatchComputeType([&]<class T>(T) {
         using Stats = AttentionStatsKernel<T>;
-        T *const values = reinterpret_cast<T*>(scores.address), *const dvalues =
-                                                                    gradient == nullptr
-                                                                        ? nullptr
-                                                                        : reinterpret_cast<T*>(gradient->address);
+        T* const values = reinterpret_cast<T*>(scores.address);
+        T* const dvalues = gradient == nullptr ? nullptr : reinterpret_cast<T*>(gradient->address);
         Stats body{Stats::Max, math::AttentionParams(attention, tensors_).at(attention, addresses_), values,
                    scratchArray<QueryStats<T>>(queryCount), dvalues};
         for (const auto stage : {Stats::Max, Stats::SumExp, Stats::Delta}) {

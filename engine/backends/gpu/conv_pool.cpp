@@ -42,7 +42,7 @@ void Launcher::convolveWithCudnn(const Conv& op, const Convolution& call, size_t
     if (op.pass != KernelGradient) stridedCopy({view(op.kernel), {3, 0, 1, 2}}, kernel.shape, kernel);
     if (op.pass != Forward && !featuresAreDirect) stridedCopy({view(op.features)}, features.shape, features);
     std::byte* const workspaceAddress = allocateScratch(workspace);
-    if (!addresses_.empty()) device_.run(call, image.address, kernel.address, features.address, workspaceAddress);
+    if (!isDryRun()) device_.run(call, image.address, kernel.address, features.address, workspaceAddress);
 
     if (op.pass == ImageGradient && !imageIsDirect)
         stridedCopy({image, {}, extraPadding}, shape(op.image), view(op.image));

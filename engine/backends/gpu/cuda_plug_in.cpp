@@ -1,9 +1,10 @@
-#include "engine/support/installation.h"
+// Loads the CUDA plug-in at run time, so that the program starts on a machine without NVIDIA's libraries.
 
 #include <dlfcn.h>
 
 #include "engine/backends/gpu/device.h"
 #include "engine/backends/gpu/gpu_backend.h"
+#include "engine/support/installation.h"
 
 namespace mantissa {
 namespace {

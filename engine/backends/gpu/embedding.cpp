@@ -15,6 +15,7 @@ void Launcher::operator()(const Gather& op) {
 void Launcher::operator()(const GatherGrad& op) {
     const LinkEqualIdsKernel linker{embeddingIds(op.ids, op.dtable),
                                     scratchArray<LinkEqualIdsKernel::Link>(size(op.ids))};
+    // Zero the whole table first, since the kernel writes only the rows that are used.
     combine(false, {}, {}, shape(op.dtable), view(op.dtable));
     forEach(size(op.ids), linker);
     forEach(size(op.dy), GatherGradKernel{linker, in(op.dy), out(op.dtable)});

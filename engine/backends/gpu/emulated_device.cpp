@@ -9,6 +9,7 @@ namespace mantissa::gpu {
 namespace {
 
 constexpr size_t kWorkspaceBytes = 512;
+/// The byte that fills uninitialised memory. All ones is a NaN in every floating-point storage.
 constexpr int kPoison = 0xFF;
 
 /// A thread block whose threads are the iterations of a loop.
@@ -114,7 +115,7 @@ void EmulatedDevice::runUntil(const QueuePosition& position) {
 }
 
 Device::Memory EmulatedDevice::allocate(size_t bytes, MemoryKind kind) {
-    queueOf(StreamId::Compute);
+    queueOf(StreamId::Compute);  // Throws during a capture.
     const size_t counted = kind == MemoryKind::OnDevice ? bytes : 0;
     if (bytesAllocated_ + counted > options_.memoryBytes)
         throw OutOfMemory(bytes, options_.memoryBytes - bytesAllocated_, options_.memoryBytes);

@@ -1,6 +1,6 @@
 #pragma once
 
-// cuDNN's recurrent calls on the host, from the equations in its manual.
+// Emulates cuDNN's LSTM and GRU on the host, from the equations in its manual.
 
 #include "engine/backends/gpu/library_calls.h"
 

@@ -34,7 +34,7 @@ void Launcher::operator()(const MatMul& op) {
             ? view(op.y)
             : scratchView(shape(op.y), call.computeType == ComputeType::Float64 ? Storage::Float64 : Storage::Float32);
     std::byte* const workspaceAddress = allocateScratch(*workspace);
-    if (!addresses_.empty()) device_.run(call, b.address, a.address, sums.address, workspaceAddress);
+    if (!isDryRun()) device_.run(call, b.address, a.address, sums.address, workspaceAddress);
     if (!writesDirectly || op.bias != kNoTensor || !op.activation.isIdentity())
         applyEpilogue(sums, op.bias, op.activation, op.y);
 }

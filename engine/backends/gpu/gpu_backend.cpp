@@ -23,8 +23,8 @@ public:
     ~GpuBuffer() override {
         try {
             transfers_.flush();            // Pending writes may target this buffer.
-        } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): device errors are sticky, so the next call
-                                           // reports this one.
+        } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+            // Device errors are sticky, so the next call reports this one.
         }
     }
 
@@ -42,6 +42,7 @@ private:
     Device::Memory memory_;
 };
 
+/// Queues each executable on the device, and from its second run replays it as a CUDA graph.
 class GpuBackend final : public Backend {
 public:
     explicit GpuBackend(std::unique_ptr<Device> device)

@@ -10,6 +10,7 @@ namespace gpu {
 class Device;
 }
 
+/// Makes the GPU back end on a device, which is either a CUDA GPU or the emulator.
 std::unique_ptr<Backend> makeGpuBackend(std::unique_ptr<gpu::Device> device);
 
 /// Loads the CUDA plug-in, by default from beside the program. Throws an InputError that says why there is no GPU to

@@ -26,7 +26,7 @@ size_t Launcher::run(std::span<const Operation> operations) {
 
 void Launcher::runNested(const std::vector<TensorType>& tensors, const std::vector<std::byte*>& addresses,
                          std::span<const Operation> operations) {
-    Launcher inner(device_, hasTf32_, tensors, addresses_.empty() ? Addresses{} : addresses, allocateScratch(0));
+    Launcher inner(device_, hasTf32_, tensors, isDryRun() ? Addresses{} : addresses, allocateScratch(0));
     scratchPeak_ = std::max(scratchPeak_, scratchUsed_ + inner.run(operations));
 }
 
@@ -44,7 +44,7 @@ Launcher::View Launcher::scratchView(Shape shape, Storage storage) {
 }
 
 void Launcher::launch(const Kernel& kernel, Index blocks) {
-    if (!addresses_.empty() && blocks > 0) device_.launch(kernel, blocks, skipFlag_);
+    if (!isDryRun() && blocks > 0) device_.launch(kernel, blocks, skipFlag_);
 }
 
 }  // namespace mantissa::gpu

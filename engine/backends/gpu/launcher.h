@@ -24,8 +24,10 @@ public:
     void operator()(const Quantize& op);
     void operator()(const Dropout& op);
 
-    // layout.cpp
+    // combine.cpp
     void operator()(const Combine& op);
+
+    // shape_ops.cpp
     void operator()(const Concat& op);
     void operator()(const Slice& op);
     void operator()(const Transpose& op);
@@ -38,7 +40,7 @@ public:
     void operator()(const Pool& op);
     void operator()(const PoolGrad& op);
 
-    // images.cpp
+    // image_ops.cpp
     void operator()(const Draw& op);
     void operator()(const Pad& op);
     void operator()(const Resample& op);
@@ -50,6 +52,8 @@ public:
     void operator()(const BatchNormGrad& op);
     void operator()(const LayerNorm& op);
     void operator()(const LayerNormGrad& op);
+
+    // softmax.cpp
     void operator()(const Softmax& op);
     void operator()(const SoftmaxGrad& op);
 
@@ -73,17 +77,23 @@ public:
     void operator()(const ExponentHistogram& op);
     void operator()(const StridedSample& op);
 
-    // training.cpp
+    // loss.cpp
     void operator()(const Loss& op);
+
+    // reductions.cpp
     void operator()(const Penalty& op);
     void operator()(const SquareSum& op);
     void operator()(const Amax& op);
     void operator()(const Distance& op);
-    void operator()(const Accumulate& op);
-    void operator()(const Update& op);
     void operator()(const CheckFinite& op);
 
+    // optimizer_update.cpp
+    void operator()(const Accumulate& op);
+    void operator()(const Update& op);
+
 private:
+    bool isDryRun() const { return addresses_.empty(); }
+
     /// A tensor of the program, or a temporary one in scratch memory.
     struct View {
         Shape shape;
@@ -113,7 +123,7 @@ private:
         RnnCall::Tensors tensors;
     };
 
-    std::byte* address(TensorId id) const { return id == kNoTensor || addresses_.empty() ? nullptr : addresses_[id]; }
+    std::byte* address(TensorId id) const { return id == kNoTensor || isDryRun() ? nullptr : addresses_[id]; }
     template <class Stored>
     Stored* at(TensorId id) const {
         return reinterpret_cast<Stored*>(address(id));
@@ -124,7 +134,7 @@ private:
     In in(TensorId id) const { return id == kNoTensor ? In{} : view(id).in(); }
     Out out(TensorId id, const RoundingRule& rule = {}) const { return id == kNoTensor ? Out{} : view(id).out(rule); }
 
-    /// The memory belongs to the current operation. The next operation reuses it.
+    /// Returns device memory that belongs to the current operation. The next operation reuses it.
     std::byte* allocateScratch(size_t bytes);
     template <class Stored>
     Stored* scratchArray(int64_t count) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// What cuBLASLt and cuDNN are asked to do, as plain values.
+// Describes calls to cuBLASLt and cuDNN as plain values, which need none of NVIDIA's headers.
 
 #include <array>
 
@@ -57,9 +57,10 @@ struct Convolution {
 };
 
 /// One recurrent layer in one direction, in cuDNN's terms. Sequences are [steps, rows, width], and every row has all
-/// the steps. The input is as wide as all the gates together. Gates go i, f, c, o, or r, z, h.
+/// the steps. The input is as wide as all the gates together. The gates' order is i, f, c, o in an LSTM, and r, z, h in
+/// a GRU.
 struct RnnCall {
-    bool isLstm;  // Else it is a GRU.
+    bool isLstm;  // If false, the layer is a GRU.
     int64_t steps, rows, units;
     Storage storage;
     bool isTraining;
@@ -84,7 +85,7 @@ struct RnnCall {
     auto operator<=>(const RnnCall&) const = default;
 };
 
-/// The reason why cuDNN cannot run this layer on any GPU, if there is one.
+/// Returns the reason why cuDNN cannot run this layer on any GPU, if there is one.
 std::optional<std::string> whyNotCudnn(const Rnn& op, const std::vector<TensorType>& tensors);
 RnnCall rnnFor(const Rnn& op, const std::vector<TensorType>& tensors);
 

@@ -27,13 +27,13 @@ void Launcher::runRnnStepwise(const Op& op) {
                   scratchArray<T>(threads * Body::kArrays)};
         for (TensorId id = 0; id < std::min(plan.tensors.size(), body.tensors.size()); ++id)
             body.tensors.at(id) = outOf(id);
-        for (size_t index = 0; addresses_.empty() && index < plan.products.size(); ++index) multiply(index);
-        if (addresses_.empty()) return;
+        for (size_t index = 0; isDryRun() && index < plan.products.size(); ++index) multiply(index);
+        if (isDryRun()) return;
         plan.run(
             [&](RnnPhase phase, int64_t step) {
                 std::tie(body.phase, body.step) = std::pair(phase, step);
-                forEach(threads * ForEach<Body>::kIndicesPerThread,
-                        body);  // Inflated so that each thread gets one unit.
+                // The count is inflated so that each thread gets one unit.
+                forEach(threads * ForEach<Body>::kIndicesPerThread, body);
             },
             multiply);
     });
@@ -95,7 +95,7 @@ void Launcher::runRnnWithCudnn(const Rnn& op, const RnnCall::MemoryLayout& memor
     tensors.x = x.address;
     tensors.cy = call.isLstm ? lastC.address : nullptr;
     tensors.workspace = allocateScratch(memoryLayout.workspace);
-    if (!addresses_.empty()) device_.run(call, tensors);
+    if (!isDryRun()) device_.run(call, tensors);
     if (op.lastC != kNoTensor) stridedCopy({lastC}, lastC.shape, view(op.lastC));
 
     const bool needsResetGate = call.isTraining && !call.isLstm;
@@ -138,7 +138,7 @@ void Launcher::operator()(const RnnGrad& op) {
     tensors.dhx = dhx.address;
     tensors.dcx = call.isLstm ? dcx.address : nullptr;
     tensors.workspace = allocateScratch(memoryLayout.workspace);
-    if (!addresses_.empty()) device_.run(call, tensors);
+    if (!isDryRun()) device_.run(call, tensors);
     forEach(dx.size(),
             UnpackRnnInputGradKernel{packed, dx.in(), dhx.in(), in(op.dlastH), at<float>(op.savedDerivatives),
                                      out(op.dprojected), out(op.dproduct), out(op.dfirstH)});

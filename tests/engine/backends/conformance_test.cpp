@@ -15,7 +15,7 @@ namespace {
 
 using namespace mantissa;
 
-/// The reference, but rounding 16-bit results with one bit too few. The suite must notice.
+/// Wraps the reference back end, but rounds formats narrower than float32 to one bit too few. The suite must notice.
 class SloppyBackend final : public Backend {
 public:
     BackendInfo info() const override { return inner_->info(); }

@@ -1,4 +1,4 @@
-// The GPU back end's host side, on its emulator, and queued steps on every back end.
+// Tests the host side of the GPU back end on its emulator, and queued steps on every back end.
 
 #include "engine/backends/conformance/device_self_test.h"
 #include "engine/backends/gpu/emulated_device.h"
@@ -15,8 +15,8 @@ using namespace mantissa::testing;
 
 namespace {
 
-/// Hides that a back end can work ahead, so that an experiment takes one step at a time. With `spoils`, it also
-/// computes the wrong function.
+/// Hides that a back end is asynchronous, so that an experiment takes one step at a time. With `breaksDropout`, it also
+/// halves every dropout rate, as a faulty device might.
 class SynchronousBackend final : public Backend {
 public:
     explicit SynchronousBackend(std::unique_ptr<Backend> inner, bool breaksDropout = false)
@@ -44,7 +44,7 @@ private:
     bool breaksDropout_;
 };
 
-/// Everything but the times, to the last bit.
+/// A run's records and final weights, exact to the last bit. Timings are left out.
 struct TrainingOutcome {
     QStringList records;
     std::vector<std::vector<NamedArray>> weights;
@@ -97,7 +97,7 @@ class GpuTest : public QObject {
 
     Scratch folder_;
 
-    /// One epoch of 20 steps.
+    /// Returns a project that trains for one epoch of 20 steps.
     Project project() {
         Project small = smallProject(folder_.path());
         small.training.batchSize = 4;
@@ -185,7 +185,7 @@ private Q_SLOTS:
         });
         QCOMPARE(late.launches, early.launches);
         QCOMPARE(late.stalls, early.stalls);
-        QCOMPARE(late.replays - early.replays, 10 * 3);  // The twin, the variant and their distance.
+        QCOMPARE(late.replays - early.replays, 10 * 3);  // Graphs: the twin, the variant and their distance.
     }
 
     void onlyStandardCellsAreLeftToTheLibrary() {
@@ -233,7 +233,7 @@ private Q_SLOTS:
             for (const size_t offset : {0U, 2U}) transfers.write(allocation, offset, std::array<std::byte, 2>{});
         }
         transfers.flush();
-        QCOMPARE(device.counts().copies, 1 + 2);  // To the staging area, and on to each.
+        QCOMPARE(device.counts().copies, 1 + 2);  // One to the staging buffer, and one to each allocation.
     }
 
     void aLackOfMemoryRefusesADeviceOnlyForNow() {

@@ -32,7 +32,8 @@ void forEachBlock(Range whole, int64_t blockSize, const Visit& visit) {
         visit(Range{whole.first + done, std::min(blockSize, whole.count - done)});
 }
 
-/// Part number `part` of `parts` of a length. Each part but the last is a multiple of `unit`.
+/// Splits a length into `parts` ranges, and returns range number `part`. Each part but the last is a multiple of
+/// `unit`.
 Range partOf(int64_t length, int64_t unit, int64_t part, int64_t parts) {
     const auto startOf = [&](int64_t index) { return std::min(length, ceilDiv(length, unit) * index / parts * unit); };
     return {startOf(part), startOf(part + 1) - startOf(part)};
@@ -149,8 +150,8 @@ private:
 
 Gemm::Gemm(const GemmOperand& a, const GemmOperand& b) : a_(a), b_(b), microKernel_(&selectMicroKernel(a, b)) {
     constexpr int64_t kMultiplyAddsPerThread = 1 << 18;
-    const int64_t depth = a.lines * a.depth * std::max(b.lines, microKernel_->lanes());
-    partitionAmong(std::clamp<int64_t>(depth / kMultiplyAddsPerThread, 1, threadCount()));
+    const int64_t multiplyAdds = a.lines * a.depth * std::max(b.lines, microKernel_->lanes());
+    partitionAmong(std::clamp<int64_t>(multiplyAdds / kMultiplyAddsPerThread, 1, threadCount()));
 }
 
 // Picks the split of M, N and K with the lowest estimated cost. K is split only if A is transposed, as in a weight

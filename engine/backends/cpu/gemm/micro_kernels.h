@@ -90,13 +90,13 @@ private:
 
     template <class Isa>
     explicit MicroKernel(Isa isa);
-    /// For AMX.
+    /// Makes the AMX micro-kernel.
     MicroKernel();
 
     bool usesBfloat16Pairs_;
     int64_t lanes_, nr_, mr_ = kMr, stepGroup_ = 1;
-    std::array<std::array<void (*)(const MicroTile&), kMaxVectors>, kMr>
-        kernels_{};  // By rows and vectors, each minus 1.
+    /// kernels_[rows - 1][vectors - 1] computes a micro-tile of that size.
+    std::array<std::array<void (*)(const MicroTile&), kMaxVectors>, kMr> kernels_{};
 };
 
 }  // namespace mantissa::cpu

@@ -11,11 +11,12 @@ namespace mantissa::cpu {
 struct GemmOperand {
     Storage storage;
     int64_t lines, depth;
-    /// Whether the layout is [depth, lines], as for a transposed A or an untransposed B. Otherwise it is [lines,
-    /// depth].
+    /// Whether the layout is [depth, lines], as for a transposed A or an untransposed B. Otherwise the
+    /// layout is [lines, depth].
     bool depthMajor;
     const std::byte* values = nullptr;
 
+    /// Returns K in Words, which is half of `depth`, rounded up, if a Word holds two bfloat16 values.
     int64_t steps(const MicroKernel& microKernel) const {
         return microKernel.usesBfloat16Pairs() ? (depth + 1) / 2 : depth;
     }

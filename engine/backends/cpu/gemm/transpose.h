@@ -4,7 +4,7 @@
 
 namespace mantissa::cpu {
 
-/// to[i * stride + line] = lines[line][i], for `count` lines of this length. `count` is a multiple of eight.
+/// Sets to[i * stride + row] = rows[row][i], for `count` rows of `length` floats. `count` must be a multiple of eight.
 void transposeRows(const float* const* rows, int64_t count, int64_t length, float* to, int64_t stride);
 
 }  // namespace mantissa::cpu

@@ -4,7 +4,8 @@
 
 namespace mantissa::gpu {
 
-/// One output per channel. A first launch computes the means, and a second, with `isVariance`, the biased variances.
+/// Reduces to one output per channel. A first launch computes the means, and a second, with `isVariance`, the biased
+/// variances.
 template <class T>
 struct ChannelMomentKernel {
     using Sum = T;

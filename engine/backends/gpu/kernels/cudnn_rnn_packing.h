@@ -52,8 +52,8 @@ struct PackRnnWeightsKernel {
         const Index units = packed.units, width = packed.width();
         for (const Index i : indices) {
             const Index from = i / width, column = i % width, unit = column % units, ourGate = column / units;
-            const Index gate =
-                packed.gates == 3 && ourGate < 2 ? 1 - ourGate : ourGate;  // cuDNN swaps a GRU's z and r.
+            // cuDNN swaps a GRU's z and r.
+            const Index gate = packed.gates == 3 && ourGate < 2 ? 1 - ourGate : ourGate;
             weights.set(static_cast<Index>(recurrentWeights[gate]) + unit * units + from, kernel.get<float>(i));
             if (from > 0) continue;
             weights.set(static_cast<Index>(inputWeights[gate]) + unit * width + column, 1.0F);

@@ -2,22 +2,26 @@
 
 #include "engine/backends/gpu/kernels/attention.h"
 #include "engine/backends/gpu/kernels/batch_norm.h"
+#include "engine/backends/gpu/kernels/combine.h"
 #include "engine/backends/gpu/kernels/cudnn_rnn_packing.h"
 #include "engine/backends/gpu/kernels/elementwise.h"
 #include "engine/backends/gpu/kernels/embedding.h"
 #include "engine/backends/gpu/kernels/image_ops.h"
 #include "engine/backends/gpu/kernels/layer_norm.h"
+#include "engine/backends/gpu/kernels/loss.h"
 #include "engine/backends/gpu/kernels/masks.h"
 #include "engine/backends/gpu/kernels/naive_gemm_conv.h"
 #include "engine/backends/gpu/kernels/optimizer_update.h"
 #include "engine/backends/gpu/kernels/pooling.h"
 #include "engine/backends/gpu/kernels/probes.h"
+#include "engine/backends/gpu/kernels/reductions.h"
 #include "engine/backends/gpu/kernels/rnn.h"
 #include "engine/backends/gpu/kernels/shape_ops.h"
 #include "engine/backends/gpu/kernels/softmax.h"
 
 namespace mantissa::gpu {
 
+/// Lists every kernel body in its launch pattern, for each compute type T. A new kernel must be added here.
 template <class... T>
 using KernelVariant = std::variant<
     ForEach<MapKernel<T>>..., ForEach<MapGradKernel<T>>..., ForEach<EpilogueKernel<T>>..., ForEach<RoundKernel<T>>...,

@@ -9,6 +9,7 @@
 namespace mantissa::gpu {
 
 inline constexpr Index kThreadsPerBlock = 256;
+/// The shared memory of a block holds one Sum for each thread, and math::RowScore is the largest Sum.
 inline constexpr size_t kSharedBytes = kThreadsPerBlock * sizeof(math::RowScore);
 
 /// The indices that one thread handles: from `first` up to but not including `last`, by `step`.

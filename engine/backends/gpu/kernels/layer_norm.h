@@ -12,7 +12,8 @@ struct LayerNormRowStats {
     SumPair<T> gradient;  // The means of dy × gamma, and of dy × gamma × the normalized x.
 };
 
-/// One output per row. It is launched once per stage, and each stage fills in one more field of LayerNormRowStats.
+/// Reduces to one output per row. It is launched once per stage, and each stage fills in one more field of
+/// LayerNormRowStats.
 template <class T>
 struct LayerNormStatsKernel {
     using Sum = SumPair<double>;
