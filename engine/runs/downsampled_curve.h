@@ -6,8 +6,8 @@
 
 namespace mantissa {
 
-/// A curve of any length in a few points for each column of a plot: the first, the lowest, the highest and the last.
-/// Drawn, those cover the same pixels as all of them would, so no spike is lost.
+/// Reduces a curve of any length to four points for each pixel column of a plot: the first, the lowest, the highest and
+/// the last (M4 aggregation). They cover the same pixels as the whole curve would, so no spike is lost.
 class DownsampledCurve {
 public:
     struct Point {
@@ -17,7 +17,7 @@ public:
         bool operator==(const Point&) const = default;
     };
 
-    /// What is kept of some neighbouring points.
+    /// The four points that stand for a range of neighbouring points, and the first step there that is not finite.
     struct Outline {
         Point first{}, lowest{}, highest{}, last{};
         bool hasFinite = false, hasOther = false;
@@ -29,15 +29,16 @@ public:
 
     DownsampledCurve(double firstStep, double lastStep, int columns);
 
-    /// In the order of their steps. Those on either side of the plot get a column each.
+    /// Adds a point. Add points in the order of their steps. One extra column on each side takes the points that lie
+    /// outside the plot.
     void add(int64_t step, double value) { add(step, Outline::of({step, value})); }
-    /// Of points that all lie in the column of this step.
+    /// Adds a bucket whose points all lie in the column of `step`.
     void add(int64_t step, const Outline& outline) { columns_[columnOf(step)].append(outline); }
     size_t columnOf(int64_t step) const;
 
-    /// A NaN stands where the line breaks.
+    /// Returns the points to draw. A point whose value is NaN marks a break in the line.
     std::vector<Point> line() const;
-    /// One for each column that has NaN or infinity.
+    /// Returns the first step with a NaN or an infinity in each column that has one.
     std::vector<int64_t> notFinite() const;
 
 private:
@@ -45,23 +46,23 @@ private:
     std::vector<Outline> columns_;
 };
 
-/// Every point of a curve, and outlines of ever longer stretches, so that thinning it takes time by the column and not
-/// by the point.
+/// Keeps every point of a curve, and a pyramid of buckets over ever longer ranges, like a mipmap. The time to
+/// downsample it then grows with the number of columns, and not with the number of points.
 class LongCurve {
 public:
-    /// In the order of their steps.
+    /// Adds a point. Add points in the order of their steps.
     void add(DownsampledCurve::Point point);
     void reserve(size_t points) { points_.reserve(points); }
 
     const std::vector<DownsampledCurve::Point>& points() const { return points_; }
-    /// With one more point on either side, so that the line runs to the edges.
+    /// Downsamples a range of steps. It takes one more point on either side, so that the line runs to the edges.
     DownsampledCurve thinned(double firstStep, double lastStep, int columns) const;
 
 private:
     static constexpr size_t kParts = 32;
 
     std::vector<DownsampledCurve::Point> points_;
-    /// An outline of level n stands for kParts of the level below, and so for kParts^(n + 1) points.
+    /// A bucket of level n merges kFanOut buckets of the level below, and so covers kFanOut^(n + 1) points.
     std::vector<std::vector<DownsampledCurve::Outline>> levels_;
 };
 

@@ -19,6 +19,7 @@ std::string summarise(const RunLog& run, const std::vector<EventRecord>& skips, 
         words += probing == 0 ? "."
                               : fmt::format(", {} as the scale found its ceiling.",
                                             probing == std::ssize(skips) ? "only" : fmt::format("{} of them", probing));
+    // A run that fails at a skip takes that skip's message as its reason, which need not be said twice.
     const bool endedOtherwise = skips.empty() || skips.back().message != run.tally.reason;
     if (run.tally.status == RunStatus::Failed && endedOtherwise) words += " The run failed. " + run.tally.reason;
     const auto isOfGoodStep = [&](const ProbeRecord& probe) {

@@ -6,26 +6,27 @@
 
 namespace mantissa {
 
-/// What a run's events say of its health.
+/// What `mantissa explain` reports about a run: why steps were skipped, and what else went wrong.
 struct Explanation {
-    /// Of the step that was asked about. Else of the first skip that is a fault, or the first thing that went wrong
-    /// without one, or the first skip of all.
+    /// The event at the step that was asked about. With no such step, it is the first of these that exists: a skip that
+    /// is not just the loss scale finding its ceiling, a finding that is not about portability, or any skip.
     std::optional<EventRecord> cause{};
-    /// All that is silent, or would go wrong only elsewhere.
+    /// The findings that caused no skip: silent problems, and those that would show only in another framework.
     std::vector<EventRecord> findings{};
-    /// How many steps were skipped and why, and how much the probes saw.
+    /// Sentences that say how many steps were skipped and why, and how much the probes saw.
     std::string summary{};
 };
 
-/// The run's variant with the policies of its last fix, and no higher an initial loss scale than that fix could bear.
-/// Empty if it has had none.
+/// Returns the run's variant with the policies of its last fix, or nothing if it has had no fix. A dynamic loss scale
+/// starts no higher than it stood just after that fix.
 std::optional<Variant> fixedVariant(const RunLog& run, LossScaleSettings lossScale = {});
 
-/// Throws InputError for a step at which nothing went wrong.
+/// Explains the run, or one step of it. Throws InputError for a step at which nothing went wrong.
 Explanation explain(const RunLog& run, std::optional<int64_t> step = {});
 
-/// Its layer, pass, tensor, value and limit, as far as they are known, each after its name.
+/// Returns (label, text) pairs for the event's layer, pass, tensor, value and limit, as far as they are known.
 std::vector<std::pair<std::string, std::string>> factsOf(const EventRecord& event);
+/// Returns the event as `explain --json` and the exported table of events give it.
 JsonFields eventFields(const EventRecord& event);
 
 }  // namespace mantissa

@@ -5,13 +5,13 @@
 
 namespace mantissa {
 
-/// One change to a run on the way, in brief.
+/// One change that was made to a run during training, as lists of runs show it.
 struct ChangeSummary {
     enum class Kind { Widened, Policy, LearningRate, LossScale, Data };
 
     int64_t afterStep = 0;
     Kind kind = Kind::Policy;
-    PolicySummary policy{};  // From then on.
+    PolicySummary policy{};  // The policy after the change.
 };
 
 /// What is known of a run when it starts, and what has been done to it since.
@@ -21,7 +21,7 @@ struct RunInfo {
     std::string started{};   // ISO 8601, in UTC.
     std::string title{};
     std::string variant{};
-    PolicySummary policy{};  // The one that it began with. People are shown describePolicy().
+    PolicySummary policy{};  // The policy that it began with. Show people describePolicy().
     std::string backend{};
     Arithmetic arithmetic{};
     LossScaleMode scaling = LossScaleMode::Off;
@@ -29,52 +29,54 @@ struct RunInfo {
     int64_t plannedSteps = 0;
     int64_t stepsPerEpoch = 1;
     int64_t batchSize = 1;
-    /// Bytes in training, as the formats would take them on hardware that has them.
+    /// The bytes that training would need on hardware that has the run's formats, and the same for its twin.
     std::optional<double> memory{}, twinMemory{};
-    /// Of its settings, its starting weights and its data's content, so that it need not be run twice.
+    /// A hash of the settings, the starting weights and the data's content. A sweep uses it to skip finished runs.
     std::string fingerprint{};
-    int64_t parent = 0;  // The run that it took up or was forked from, if any.
-    /// What its user has called it and said of it since.
+    int64_t parent = 0;  // The run that it was forked from, or whose overflow snapshot it began from, or 0.
+    /// The name and the note that the user has given the run.
     std::string name{}, note{};
     std::vector<ChangeSummary> changes{};
 
-    /// Its name, or else its variant's.
+    /// Returns the run's name, or else its variant's.
     const std::string& plainName() const { return name.empty() ? variant : name; }
-    /// " (widened)" or " (changed)" if the run was, else empty.
+    /// Returns " (widened)" for a run that was fixed, " (changed)" for any other that was changed, or else "".
     std::string changeSuffix() const;
     std::string label() const { return plainName() + changeSuffix(); }
-    /// Such as "mixed_float16, widened after step 3".
+    /// Returns a phrase such as "mixed_float16, widened after step 3".
     std::string describePolicy() const;
-    /// After its last change.
+    /// Returns the policy after the last change.
     const PolicySummary& latestPolicy() const { return changes.empty() ? policy : changes.back().policy; }
-    /// Ignores an event that is no change.
+    /// Adds the event to `changes`, if it is a change or a fix.
     void noteChange(const EventRecord& event);
 };
 
-/// What a run was started with beside its project, so that it can be resumed and repeated.
+/// The options that a run was started with, apart from its project. They let it be resumed and repeated.
 struct Launch {
     bool twin = true, probes = true;
     std::string backend{};
-    int64_t threads = 0;  // Of the CPU back end, over all replicas.
-    bool threadsWereChosen = false;
-    int64_t workers = 1;
+    int64_t threads = 0;  // The CPU back end's threads, over all replicas.
+    bool threadsWereChosen = false;  // Whether the user gave that number.
+    int64_t workers = 1;  // MPI processes.
     int64_t stepsPerExecution = 0;
     int64_t checkpointEvery = 0;
-    /// Of all the data's content. The first release kept only that of its length and first batch.
+    /// A hash of all the data. Runs saved by the first release have only firstBatchDigest, which covers the data's
+    /// length and its first batch.
     std::optional<std::string> dataDigest{};
     std::string firstBatchDigest{}, weightsDigest{};
-    /// By the step after which each is due.
+    /// The planned changes, by the step after which each is due.
     std::map<int64_t, Change> changes{};
-    /// As it was typed, and where. Empty for the window.
+    /// The command line as it was typed, and its working directory. They are empty for a run started in the window.
     std::string command{}, folder{};
-    /// The files that it and its project read, which no later output of it may replace.
+    /// The files that the run and its project read. No later output of the run may overwrite them.
     std::vector<std::string> inputs{};
-    /// Why training its project from the start, with its changes, would not repeat it. Each ends the sentence
-    /// "That differs from this run".
+    /// The reasons why training the project from the start, with the same changes, would not repeat the run. Each
+    /// completes the sentence "That differs from this run ...".
     std::vector<std::string> caveats{};
 };
 
-/// A run so far. One that is read for a list has only its last validation, and no steps, events, probes or answers.
+/// All that a run has recorded so far, like Keras's History. A summary, from Store::summary() or Store::list(), has
+/// only the last validation, and no steps, events, probes or answers.
 struct RunLog {
     RunInfo info;
     EndRecord tally{};
@@ -83,26 +85,27 @@ struct RunLog {
     std::vector<EventRecord> events{};
     std::vector<ProbeRecord> probes{};
     AnswersRecord answers{};
-    /// The step of each checkpoint, by the layer that was at fault.
+    /// The step of each overflow snapshot, by the layer that overflowed.
     std::multimap<std::string, int64_t> overflowSnapshots{};
+    /// The step of the run's latest checkpoint, if it has one.
     std::optional<int64_t> checkpointStep{};
-    /// As the store had it.
+    /// Whether the run could be resumed when it was read from the store.
     bool canResume = false;
 
-    /// The checkpoint from which the fault in this event can be mended, once the run has ended.
+    /// Returns the step of the overflow snapshot from which this event's overflow can be fixed after the run has ended.
     std::optional<int64_t> overflowSnapshotFor(const EventRecord& event) const;
-    /// Whether its policies or its learning rate were changed on the way.
+    /// Whether its policies, learning rate, loss scale or data were changed during training.
     bool wasChanged() const { return !info.changes.empty(); }
     /// Whether every layer was in float32 from start to end.
     bool isPlainFloat32() const { return info.policy.isPlainFloat32() && !wasChanged(); }
-    /// The last at or before that step, or else the first. Null if there are none.
+    /// Returns the last probe at or before `step`, or else the first probe. Returns null if there are none.
     const ProbeRecord* probeAt(int64_t step) const;
     void append(const Record& record);
-    /// Its steps, validations, probes and events, each kind in its order.
+    /// Returns all the steps, then the validations, the probes and the events, as replayed records of `variant`.
     std::vector<Record> records(size_t variant) const;
 };
 
-/// Accuracy if the validation has any, else its loss.
+/// Returns the validation's first accuracy, or its loss if it has none.
 const Metric& headlineMetric(const ValidationRecord& validation);
 
 }  // namespace mantissa

@@ -13,10 +13,11 @@ using SettingsByPath = std::map<std::string, std::string>;
 
 constexpr const char* kSeedKey = "training.seed";
 constexpr const char* kTrainingLoss = "loss";
-/// The starts of settings that change no result, or that follow from the data or the weights.
+/// The prefixes of settings that change no result, or that follow from the data or the weights.
 constexpr std::array kLeftOut{"model.offsets.", "training.probe_every", "data.coding.", "data.vocabulary.",
                               "data.classes"};
 
+/// Adds each leaf of a JSON value under its dotted path. A list's objects go by their names, or else their indices.
 void flatten(const Value& value, const std::string& path, SettingsByPath& settings) {
     const auto inside = [&](const std::string& key) { return path.empty() ? key : path + '.' + key; };
     const auto hasMembers = [](const Value& item) { return item.is<Config>(); };
@@ -40,7 +41,7 @@ bool isOfProject(const std::string& key) {
     return key.starts_with("model.") || key.starts_with("data.") || key.starts_with("training.");
 }
 
-/// What must be equal for two runs to be repeats, or for their twins to be.
+/// Returns the settings that must be equal for two runs, or their twins, to be in the same group.
 SettingsByPath keyOf(const ComparedRun& run, bool ofTwin) {
     SettingsByPath key = run.settings;
     key.erase(kSeedKey);
@@ -77,7 +78,7 @@ std::string withSign(double value) {
     return value == 0 ? "0" : fmt::format("{:+.2g}", value);
 }
 
-/// `baseline` is not read where a run failed.
+/// Sets the group's verdict, message and gap. `baseline` is not read if one of the group's runs failed.
 void judge(Group& group, const Group& baseline) {
     const auto decide = [&](Judgement judgement, const std::string& words) {
         group.judgement = judgement;
@@ -115,13 +116,13 @@ void judge(Group& group, const Group& baseline) {
                        withSign(gap.size), withSign(gap.low), withSign(gap.high), againstSpread, gap.spread));
 }
 
-/// Whether the twin was sound for as long as the run went.
+/// Whether the run has a twin whose losses were still finite when the run ended.
 bool twinHeld(const RunLog& run) {
     if (!run.info.hasTwin || run.steps.empty() || !std::isfinite(run.steps.back().twinLoss.value_or(NAN))) return false;
     return run.validations.empty() || std::isfinite(finalMetric(run, "val_loss", true).value_or(NAN));
 }
 
-/// Failed runs are not judged by a figure, so they have no say in which.
+/// Chooses the group's metric, and fills in its scores. Failed runs get no score, so they do not affect the choice.
 void score(Group& group, const std::vector<ComparedRun>& runs) {
     group.metric = kTrainingLoss;
     for (const size_t run : group.runs) {
@@ -160,7 +161,7 @@ void addGroups(const std::vector<ComparedRun>& runs, bool ofTwins, std::vector<G
         } else if (runs[i].knowsItsData || runs[*sameSeed].log.info.fingerprint == log.info.fingerprint) {
             group->repeats.push_back(i);
         } else {
-            key["fingerprint"] = log.info.fingerprint;  // Its files were changed in between.
+            key["fingerprint"] = log.info.fingerprint;  // Its input files changed between the two runs.
             const size_t place = placeOfKey();
             groups[place].runs.push_back(i);
         }
@@ -212,8 +213,8 @@ Comparison::Comparison(std::vector<ComparedRun> compared) : runs(std::move(compa
         ++uses[group.name];
         ++keyUses[group.key];
     }
-    std::map<SettingsByPath, const Group*>
-        baselines;  // The float32 with the most seeds, and the twin if that is as good.
+    // The baseline for some settings is the float32 group with the most seeds. The twins win a tie.
+    std::map<SettingsByPath, const Group*> baselines;
     for (Group& group : groups) {
         if (uses[group.name] > 1) group.name += fmt::format(" (run {})", firstOf(group).info.id);
         if (keyUses[group.key] > 1) group.key += fmt::format(" (run {})", firstOf(group).info.id);

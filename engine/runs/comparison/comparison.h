@@ -6,12 +6,13 @@
 
 namespace mantissa {
 
+/// A run's log, and the settings by which it is grouped with other runs.
 struct ComparedRun {
     RunLog log;
-    /// Every setting of its project, by the path that --set takes, less "variants.0."; and digests of its data and of
-    /// any starting weights.
+    /// Every setting of its project, by the path that --set takes, without "variants.0.". It also has the digests of
+    /// the data and of any starting weights.
     std::map<std::string, std::string> settings;
-    /// Whether the digest is of all the data, which then need not be known by its path.
+    /// Whether the digest covers all the data. If so, the data's path is ignored when runs are grouped.
     bool knowsItsData = false;
 
     /// Throws InputError.
@@ -19,6 +20,7 @@ struct ComparedRun {
     static ComparedRun of(RunLog log, const std::string& projectJson, const std::optional<Launch>& launch = {});
 };
 
+/// How a group's score compares with float32's.
 enum class Judgement { Baseline, NoDifferent, Worse, Better, Unknown };
 
 inline constexpr Names<Judgement, 5> kJudgements{"verdict",
@@ -32,20 +34,22 @@ inline constexpr Names<Judgement, 5> kJudgements{"verdict",
 struct Group {
     std::string name;
     bool isTwin = false;
-    std::vector<size_t> runs{};  // One for each seed.
-    /// Runs with the seed, the settings and the data of one of those. They add nothing, so they do not count.
+    std::vector<size_t> runs{};  // Indices into Comparison::runs, one for each seed.
+    /// Runs that have the same seed, settings and data as one in `runs`. They add nothing, so they are not counted.
     std::vector<size_t> repeats{};
-    /// What it is judged by: the last validation's headline, or else "loss", over the last tenth of the steps.
+    /// The metric that the group is judged by: the last validation's headlineMetric(), or else "loss", which is the
+    /// mean training loss over the last tenth of the steps.
     std::string metric{};
     MetricKind metricKind = MetricKind::Loss;
-    std::vector<double> scores{};  // Of the runs that have a finite one.
+    std::vector<double> scores{};  // The metric's value in each run where it is finite.
     Judgement judgement = Judgement::Unknown;
-    std::optional<Gap> gap{};
-    std::string verdict{};  // In words. Empty for a baseline.
-    /// For scripts: its name without the mark of a changed run.
+    std::optional<Gap> gap{};  // Its scores against the baseline's.
+    std::string verdict{};  // The verdict as a sentence that begins with `name`. Empty for a baseline.
+    /// The group's name in JSON, which lacks the suffix of a changed run.
     std::string key{};
 };
 
+/// Groups runs by their settings, and judges each group against the float32 runs or twins with the same settings.
 struct Comparison {
     std::vector<ComparedRun> runs;
     std::vector<Group> groups;
@@ -53,12 +57,12 @@ struct Comparison {
     explicit Comparison(std::vector<ComparedRun> compared);
 
     const RunLog& firstOf(const Group& group) const { return runs[group.runs.front()].log; }
-    /// Over the group's runs that have the figure.
+    /// Returns `valueOf(run)` for each of the group's runs that has such a value.
     std::vector<double> gather(const Group& group,
                                const std::function<std::optional<double>(const RunLog&)>& figure) const;
 };
 
-/// From the run's last validation, or that of its twin.
+/// Returns a metric of the run's last validation, or the twin's value for it.
 std::optional<double> finalMetric(const RunLog& run, const std::string& name, bool ofTwin);
 
 }  // namespace mantissa

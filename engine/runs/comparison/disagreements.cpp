@@ -7,7 +7,7 @@ namespace {
 
 using Answer = std::span<const float>;
 
-/// The answers of some groups to the same examples.
+/// The predictions of several groups for the same validation examples, with a column for each group.
 struct Sheet {
     const AnswersRecord* first = nullptr;
     std::vector<std::string> names{};
@@ -30,7 +30,8 @@ struct Sheet {
         return Answer(column).subspan(example * width, width);
     }
 
-    /// The places that differ, or the largest difference. NaN is as far apart as can be.
+    /// Returns the largest distance of any column from the first. For classes, that is the number of positions that
+    /// differ. For numbers, it is the largest absolute difference, and a NaN is infinitely far from any number.
     double distanceAt(size_t example) const {
         double largest = 0;
         const Answer base = answerIn(*columns.front(), example);

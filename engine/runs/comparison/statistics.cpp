@@ -7,7 +7,7 @@
 namespace mantissa {
 namespace {
 
-/// P(|T| < √ν tan θ), by the finite series that whole degrees of freedom have.
+/// Returns P(|T| < √ν tan θ) for whole degrees of freedom ν, by the finite series of Abramowitz and Stegun, 26.7.3-4.
 double chanceWithin(double angle, int freedom) {
     const double cosine = std::cos(angle);
     const bool odd = freedom % 2 == 1;
@@ -22,7 +22,7 @@ double chanceWithin(double angle, int freedom) {
 }  // namespace
 
 double meanOf(std::span<const double> values) {
-    // About the first, so that equal values have exactly that mean and no spread.
+    // It sums differences from the first value, so that equal values have exactly that mean and no spread.
     const auto add = [&](double sum, double value) { return sum + (value - values.front()); };
     return values.front() +
            std::accumulate(values.begin(), values.end(), 0.0, add) / static_cast<double>(values.size());
@@ -37,7 +37,7 @@ double spreadOf(std::span<const double> values) {
 }
 
 double studentLimit(double probability, int degreesOfFreedom) {
-    double low = 0, high = std::numbers::pi / 2;
+    double low = 0, high = std::numbers::pi / 2;  // It bisects the angle θ.
     for (int halvings = 0; halvings < 60; ++halvings) {
         const double middle = (low + high) / 2;
         (chanceWithin(middle, degreesOfFreedom) < probability ? low : high) = middle;

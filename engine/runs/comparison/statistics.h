@@ -5,23 +5,23 @@
 namespace mantissa {
 
 double meanOf(std::span<const double> values);
-/// The standard deviation of a sample. 0 for one value.
+/// Returns the sample standard deviation, with Bessel's correction, or 0 for one value.
 double spreadOf(std::span<const double> values);
 
-/// The t that Student's distribution stays within, on both sides, with that probability.
+/// Returns the two-sided critical value of Student's t distribution: the t for which P(|T| < t) is `probability`.
 double studentLimit(double probability, int degreesOfFreedom);
 
-/// Between the means of two samples.
+/// The difference between the means of two samples.
 struct Gap {
     double size;
-    double low, high;  // Student's 95% interval.
-    double spread;     // Pooled, within the samples.
+    double low, high;  // The 95% confidence interval of `size`.
+    double spread;     // The pooled standard deviation.
 
-    /// Whether it is beyond both chance and the spread.
+    /// Whether the interval excludes zero, and the difference is also larger than the spread.
     bool isReal() const { return (low > 0 || high < 0) && (size > spread || size < -spread); }
 };
 
-/// Each has at least two values.
+/// Compares the means by Student's two-sample t-test, with equal variances. Each sample needs at least two values.
 Gap gapBetween(std::span<const double> sample, std::span<const double> baseline);
 
 }  // namespace mantissa

@@ -10,7 +10,7 @@
 namespace mantissa {
 namespace {
 
-/// More would share one twin, but each holds its own weights and slots.
+/// More variants could share one twin, but each takes memory for its own weights and optimizer state.
 constexpr size_t kMostInLockstep = 8;
 
 void changeBits(Policy& policy, bool ofMantissa, const std::string& bits) {
@@ -19,13 +19,13 @@ void changeBits(Policy& policy, bool ofMantissa, const std::string& bits) {
     const Format old = policy.compute;
     const Format format = Format::parse(ofMantissa ? fmt::format("e{}m{}", old.exponentBits, bits)
                                                    : fmt::format("e{}m{}", bits, old.mantissaBits));
-    // Master weights stay, and float32 is taken to have them.
+    // Master weights keep their format. Plain float32 counts as having master weights.
     if (policy.variable == old && old != kFloat32) policy.variable = format;
     policy.compute = format;
     policy = Policy::parse(policy.name());
 }
 
-/// `project` has one variant.
+/// Applies one value of a sweep to a project that has one variant.
 void applyValue(Project& project, std::string key, const std::string& value) {
     if (key.find('.') == std::string::npos) std::ranges::replace(key, '-', '_');
     Variant& variant = project.variants.front();
@@ -51,7 +51,7 @@ void applyValue(Project& project, std::string key, const std::string& value) {
     }
 }
 
-/// `base` under each value, with a name that says which.
+/// Adds a copy of `base` for each value, and names its variant after that value.
 void addVaried(const Project& base, const Variation& variation, std::vector<Project>& all) {
     const std::string shortKey = variation.key.substr(variation.key.rfind('.') + 1);
     for (const std::string& value : variation.values) {
@@ -59,7 +59,7 @@ void addVaried(const Project& base, const Variation& variation, std::vector<Proj
         within(variation.key + '=' + value, [&] { applyValue(project, variation.key, value); });
         const Variant& before = base.variants.front();
         Variant& variant = project.variants.front();
-        // A variant called "bfloat16" would mislead under another policy, so that takes the place of its first word.
+        // A variant called "bfloat16" would mislead under another policy, so the new policy replaces that name.
         const bool setsPolicy = shortKey == "policy" || shortKey.ends_with("bits");
         const size_t rest = std::min(before.name.find(", "), before.name.size());
         variant.name = setsPolicy && variant.policies.overrides == before.policies.overrides
@@ -68,6 +68,7 @@ void addVaried(const Project& base, const Variation& variation, std::vector<Proj
     }
 }
 
+/// Whether `experiment` has room for another variant, and differs from `alone` only in its variants.
 bool goesWith(Project experiment, const Project& alone) {
     if (experiment.variants.size() >= kMostInLockstep) return false;
     experiment.variants = alone.variants;

@@ -6,7 +6,7 @@ namespace mantissa {
 
 inline constexpr int64_t kMaxSweepRuns = 1000;
 
-/// One setting, and the values that it is to take.
+/// One axis of a grid search: a setting, and the values that it is to take.
 struct Variation {
     std::string key;
     std::vector<std::string> values;
@@ -15,11 +15,11 @@ struct Variation {
     static Variation parse(const std::string& given);
 };
 
-/// The keys that are short for a setting. Any other is a path, as applySetting() takes.
+/// Returns the keys that are short for a setting. Any other key is a path, as applySetting() takes.
 const std::vector<std::string>& sweepShorthands();
 
-/// Every combination of the project's variants, the values and the seeds, which count up from the project's own. Those
-/// that can be trained in lockstep share a project. Throws InputError.
+/// Returns projects for every combination of the project's variants, the values and the seeds. Seeds count up from the
+/// project's own. Combinations that can be trained in lockstep become variants of one project. Throws InputError.
 std::vector<Project> planSweep(const Project& project, const std::vector<Variation>& variations, int64_t seeds);
 
 }  // namespace mantissa

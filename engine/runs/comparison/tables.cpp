@@ -17,7 +17,7 @@ std::string meanAndSpread(const std::vector<double>& values) {
     return values.size() == 1 ? mean : fmt::format("{} ± {:.2g}", mean, spreadOf(values));
 }
 
-/// Each by seed.
+/// A group's results apart from its metrics. Each list has a value for each seed.
 struct Figures {
     std::vector<double> divergence, skips, milliseconds, memory;
     bool isEmulated;

@@ -11,14 +11,14 @@ namespace mantissa {
 /// The first row holds the headings.
 using TextTable = std::vector<std::vector<std::string>>;
 
-/// Final metrics, divergence, skips, step time and memory: a row for each group, as the mean over its seeds.
+/// Returns a row for each group, with its final metrics, divergence, skips, step time and memory as means over seeds.
 TextTable figuresTable(const Comparison& comparison);
 JsonFields groupFields(const Comparison& comparison, const Group& group);
 
-/// The settings in which the groups differ.
+/// Returns the settings in which the groups differ.
 TextTable settingsTable(const Comparison& comparison);
 
-/// A measure by layer and group, as its mean over every probe of a step that was applied.
+/// One probe measure for each layer and group, averaged over the probed steps that were not skipped.
 struct LayerComparison {
     std::vector<std::string> layers;
     std::vector<const Group*> groups;
@@ -28,21 +28,24 @@ struct LayerComparison {
     TextTable table(const Measure& measure) const;
 };
 
+/// The validation examples on which the groups' predictions differ.
 struct Disagreements {
-    TextTable table{};  // Of the first few, or of the furthest apart where the answers are numbers.
+    TextTable table{};  // The examples that differ most come first.
     std::string summary{};
 };
 
-/// Between the first run of each group that was validated on the same examples as the first group.
+/// Compares the predictions of each group's first run. A group that was validated on other examples than the first
+/// group is left out.
 Disagreements disagreementsIn(const Comparison& comparison, size_t mostRows);
 
-/// Every measure that applies, for each layer.
+/// Returns a row for each layer, and a column for each measure that is not zero or missing in all of them.
 TextTable probeTable(const ProbeRecord& probe);
 JsonFields layerFields(const LayerFigures& figures);
 
+/// Returns each layer's time in a step, beside its time in float32.
 TextTable timeTable(const StepProfile& profile, const StepProfile& float32);
 
-/// Names the runs that only repeat others. Empty if there are none.
+/// Returns a sentence that names the runs that only repeat others, or "" if there are none.
 std::string describeRepeats(const Comparison& comparison);
 
 }  // namespace mantissa

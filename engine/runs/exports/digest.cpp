@@ -8,6 +8,7 @@
 namespace mantissa {
 namespace {
 
+/// Builds a ReportedRun from the chunks of a run's log.
 class Digester {
 public:
     Digester(RunLog summary, int64_t lastStep) : log_(std::move(summary)) {
@@ -76,7 +77,7 @@ private:
     static void count(std::vector<RunDigest::Recurring>& all, const EventRecord& event) {
         constexpr size_t kMostKinds = 200;
         const auto keyOf = [](const EventRecord& e) {
-            // Notices have nothing but their words to tell them apart.
+            // A notice has no finding, so only its message tells it from others.
             return std::tuple(e.layer, e.pass, e.finding ? kFindingKinds.of(e.finding->kind) : e.message);
         };
         auto found =
@@ -89,7 +90,7 @@ private:
 
     RunLog log_;
     RunDigest digest_{};
-    StepRecord tail_;
+    StepRecord tail_;  // Accumulates the last tenth of the steps.
     double skips_ = 0, tailSteps_ = 0, tailApplied_ = 0;
 };
 

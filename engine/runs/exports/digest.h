@@ -6,31 +6,32 @@
 
 namespace mantissa {
 
+/// The charts of a report.
 enum class Plotted { Loss, Divergence, Validation, LossScale, Skips, LostUpdates };
 
-/// What a report shows of a run, in a size that does not depend on the run's length.
+/// What an HTML or PDF report shows of a run. Its size does not grow with the run's length.
 struct RunDigest {
     struct Curves {
-        DownsampledCurve own, twin, skipped;
+        DownsampledCurve own, twin, skipped;  // `skipped` has the points of `own` whose steps were skipped.
     };
-    /// Events of one kind in one layer and pass.
+    /// The events of one kind in one layer and pass, as the first of them and a count.
     struct Recurring {
         EventRecord first;
         int64_t count = 0, lastStep = 0;
     };
 
-    /// Of the steps, it has one that stands for the last tenth. Of the events, it has the changes.
+    /// Its log has a single step, with the mean losses of the run's last tenth. Its only events are changes and fixes.
     ComparedRun compared;
     std::map<Plotted, Curves> curves{};
     std::vector<Recurring> skips{}, findings{};
-    /// As JSON.
+    /// The run's project and its machine, as JSON.
     std::string project{}, machine{};
     std::optional<Launch> launch{};
 
     const RunLog& log() const { return compared.log; }
 };
 
-/// Their curves share one axis of steps. Throws InputError.
+/// Reads the runs for a report. Their curves share one axis of steps. Throws InputError.
 std::vector<RunDigest> digestsOf(const ExportSource& source);
 
 }  // namespace mantissa

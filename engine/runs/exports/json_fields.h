@@ -5,17 +5,18 @@
 
 namespace mantissa {
 
-/// What `train --json` prints for a step, and for the end of a run.
+/// These return what `train --json` prints for a step, and for the end of a run.
 JsonFields stepFields(const StepRecord& step);
 JsonFields summaryFields(const RunLog& run);
 
 /// Adds `changes`, unless the run has none.
 void addChanges(JsonFields& fields, const RunInfo& run);
 
-/// Each with its twin's, if it has one.
+/// Adds each metric, followed by the twin's value as `twin_NAME` if there is one.
 void addMetrics(JsonFields& fields, const ValidationRecord& validation);
 
-/// Numbers keep every digit. Text is quoted where it needs to be, and is never left looking like a formula.
+/// Formats a value for CSV. Numbers keep every digit. Text is quoted where it needs to be, and gets a leading
+/// apostrophe if a spreadsheet would take it for a formula.
 std::string csvCell(const Value& value);
 
 }  // namespace mantissa

@@ -82,7 +82,7 @@ std::vector<std::string> columnsOf(const ExportSource& source, LogTable table) {
     return columns;
 }
 
-/// A histogram takes a cell for each of its parts, and its counts share one.
+/// Replaces each histogram with a cell for each of its parts. Its counts share one cell, with spaces between them.
 void flattenHistograms(JsonFields& row) {
     JsonFields parts;
     for (const auto& [histogram, value] : row) {

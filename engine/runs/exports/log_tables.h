@@ -9,6 +9,7 @@ enum class LogTable {
     Steps,
     /// A row for each layer at each probe.
     Probes,
+    /// A row for each event.
     Events,
 };
 

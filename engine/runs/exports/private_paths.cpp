@@ -10,7 +10,7 @@
 namespace mantissa {
 namespace {
 
-/// This user's, and those of the usual form, since the store may be another's.
+/// Matches this user's home folder, and any other of the usual form, since the store may be another user's.
 QRegularExpression homeFolders() {
     QStringList homes{R"(/(?:home|Users)/[^/\s'"]+)", "/root"};
     for (const QString& own : {QDir::homePath(), QDir::home().canonicalPath()}) {
@@ -35,7 +35,7 @@ public:
         };
         if (!holdsAll()) shared = files.front().parent_path();
         while (!holdsAll()) shared = shared.parent_path();
-        // The first that fits a path is taken off it.
+        // The first of these that is a prefix of a path is removed from it.
         std::vector<Path> folders{shared, launch.folder};
         for (const std::string& input : launch.inputs) folders.push_back(Path(input).parent_path());
         for (const Path& folder : folders) {

@@ -4,9 +4,9 @@
 
 namespace mantissa {
 
-/// For a report, which is made to be shared: takes every home folder out of the run's project, command and messages.
-/// Files that lie under one are named from the folder that the run was started in, or else from the one that they
-/// share. Throws InputError.
+/// Removes every home folder from the run's project, command and messages, because reports are made to be shared. A
+/// path under a home folder becomes relative to the run's working directory, or else to the folder that the run's input
+/// files have in common. Throws InputError.
 void hideHomeFolders(RunDigest& run);
 
 }  // namespace mantissa

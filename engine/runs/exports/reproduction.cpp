@@ -19,7 +19,8 @@ std::string quoted(const std::string& word) {
     return inQuotes + '\'';
 }
 
-/// What --at must say to get from `known` to `wanted`. It has no way to take an override away, so those stay.
+/// Returns the values of --at that turn `known` into `wanted`, and applies them to `known`. --at cannot remove a
+/// layer's override, so the override stays, set to the wanted policy.
 std::vector<std::string> assignmentsFor(const Policies& wanted, Policies& known) {
     std::vector<std::string> assignments;
     if (std::exchange(known.global, wanted.global) != wanted.global)

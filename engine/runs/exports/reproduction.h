@@ -4,11 +4,11 @@
 
 namespace mantissa {
 
-/// As a shell would read them back.
+/// Joins arguments into a command line, quoted for a POSIX shell like Python's shlex.join().
 std::string shellCommand(const std::vector<std::string>& words);
 
-/// Trains the run again from its project, saved as `projectFile`, with every change that was made on the way. Throws
-/// InputError.
+/// Returns the command that trains the run again from its project, saved as `projectFile`, with every change that was
+/// made during training. Throws InputError.
 std::string commandToRepeat(const RunDigest& run, const std::string& projectFile);
 
 }  // namespace mantissa

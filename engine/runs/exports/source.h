@@ -4,14 +4,14 @@
 
 namespace mantissa {
 
-/// The runs that an export reads, a stretch at a time.
+/// The stored runs that an export reads, one chunk of a log at a time.
 struct ExportSource {
     Store& store;
     std::vector<int64_t> ids;
-    /// Gets the share that has been read. It may throw, to give the export up.
+    /// Is called with the fraction that has been read. It may throw, to cancel the export.
     std::function<void(double)> progress{};
 
-    /// `place` is the run's in `ids`.
+    /// Passes each chunk of the run `ids[index]` to `use`, and reports the progress.
     void forEachStretch(size_t place, bool withProbes, const std::function<void(const RunLog&)>& use) const {
         store.forEachStretch(ids[place], withProbes, [&](const RunLog& stretch) {
             use(stretch);

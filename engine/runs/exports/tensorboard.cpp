@@ -1,4 +1,5 @@
-// An event file is a row of Event messages in Protocol Buffers' wire format, each between two checksums.
+// An event file is a TFRecord file of Event messages in Protocol Buffers' wire format. Each record holds the message's
+// length, a checksum of that, the message, and a checksum of the message.
 
 #include "engine/runs/exports/tensorboard.h"
 
@@ -25,7 +26,7 @@ std::string varint(uint64_t number) {
     return bytes + static_cast<char>(number);
 }
 
-// A field begins with its number and a code for its kind.
+// A field begins with its number and its wire type.
 std::string field(unsigned number, int64_t value) {
     return varint(number << 3U) + varint(value);
 }
@@ -39,7 +40,7 @@ std::string field(unsigned number, float value) {
     return varint(number << 3U | 5U) + bytesOf(value);
 }
 
-/// CRC-32C, masked as TensorFlow's records have it.
+/// Returns the CRC-32C of the bytes, masked as the TFRecord format requires.
 uint32_t checksumOf(std::string_view bytes) {
     static constexpr auto kTable = [] {
         std::array<uint32_t, 256> table{};
@@ -54,15 +55,16 @@ uint32_t checksumOf(std::string_view bytes) {
     return std::rotr(~sum, 15) + 0xA282'EAD8U;
 }
 
+/// Encodes one Summary.Value message.
 std::string valueOf(const std::string& tag, const std::string& content) {
-    return field(1, field(1, QString::fromStdString(tag).toStdString()) + content);  // It must be valid UTF-8.
+    return field(1, field(1, QString::fromStdString(tag).toStdString()) + content);  // A tag must be valid UTF-8.
 }
 
 std::string scalar(const std::string& tag, std::optional<double> value) {
     return value ? valueOf(tag, field(2, static_cast<float>(*value))) : "";
 }
 
-/// Of the exponents themselves, since TensorBoard's axis is linear.
+/// Encodes a HistogramProto. It counts exponents and not values, since TensorBoard's axis is linear.
 std::string histogram(const std::string& tag, const Exponents& exponents) {
     if (exponents.counts.empty()) return "";
     std::string limits, counts;
@@ -113,7 +115,7 @@ void writeEvents(const ExportSource& source, size_t place, double seconds, const
     };
     writeEvent(field(3, std::string("brain.Event:2")));
     source.forEachStretch(place, true, [&](const RunLog& run) {
-        // In the order of the steps, or TensorBoard would take the run to have started again.
+        // Events must be in the order of their steps, or TensorBoard would take the run to have restarted.
         auto validation = run.validations.begin();
         auto probe = run.probes.begin();
         const auto writeUpTo = [&](auto& next, const auto& records, int64_t step) {

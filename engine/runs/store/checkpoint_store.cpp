@@ -9,7 +9,7 @@
 namespace mantissa {
 namespace {
 
-/// SQLite notices damage to its own structure, but not to what it holds.
+/// Continues a CRC-32. SQLite notices damage to its own structure, but not to the bytes that it holds.
 int64_t checksumOf(std::span<const std::byte> bytes, int64_t soFar = 0) {
     return bytes.empty()
                ? soFar
@@ -69,7 +69,7 @@ void CheckpointStore::truncateLogAtCheckpoint(int64_t run) {
     sqlite::Database& database = file_.database();
     sqlite::Statement checkpoint =
         database.prepare("SELECT step, events_at_step, metrics_at_step FROM backups WHERE run = ?");
-    checkpoint.with(run).next();  // Without one, all three read as 0.
+    checkpoint.with(run).next();  // If the run has no checkpoint, all three columns read as 0.
     const int64_t step = checkpoint.integer(0);
     for (const char* table : {"steps", "validations", "events", "probes", "checkpoints", "checkpoint_tensors"})
         database.prepare(fmt::format("DELETE FROM {} WHERE run = ? AND step > ?", table)).with(run, step).next();

@@ -5,7 +5,7 @@
 
 namespace mantissa {
 
-/// A checkpoint as the store keeps it, for unpackCheckpoint().
+/// A checkpoint as the store keeps it, for deserializeCheckpoint(): JSON, and the bytes of the tensors that it lists.
 struct StoredCheckpoint {
     std::string facts, tensors;
 };
@@ -30,7 +30,7 @@ public:
     /// Replaces the run's checkpoint.
     void save(int64_t run, const Checkpoint& checkpoint);
     void save(int64_t run, const OverflowSnapshot& snapshot);
-    /// Gives a new run its parent's checkpoint, and the parent's log up to that.
+    /// Gives a new run its parent's checkpoint, and the parent's log up to that checkpoint.
     void fork(int64_t parent, int64_t run);
     /// Deletes the run's checkpoint and its overflow snapshots.
     void remove(int64_t run);

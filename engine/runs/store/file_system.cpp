@@ -15,11 +15,11 @@
 namespace mantissa {
 namespace {
 
-// linux/magic.h lacks these, or does in older versions.
+// linux/magic.h lacks these magic numbers, at least in older versions.
 constexpr uint32_t kZfs = 0x2FC1'2FC1, kBcachefs = 0xCA45'1A4E, kJfs = 0x3153'464A, kExfat = 0x2011'BAB0,
                    kNtfs3 = 0x7366'746E;
 
-/// Any other may be shared between machines: NFS, SMB, Lustre, GPFS, Ceph, 9p, whatever is behind FUSE, and so on.
+/// Any other file system may be shared between machines: NFS, SMB, Lustre, GPFS, Ceph, 9p, FUSE and so on.
 constexpr auto kLocalFileSystems = std::to_array<uint32_t>(
     {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, REISERFS_SUPER_MAGIC, NILFS_SUPER_MAGIC,
      MSDOS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, RAMFS_MAGIC, kZfs, kBcachefs, kJfs, kExfat, kNtfs3});
@@ -28,7 +28,7 @@ Path realFolderOf(const Path& store) {
     return sideFileOf(store, "").parent_path();
 }
 
-/// 0 if it cannot be told.
+/// Returns the file system's magic number, or 0 if it is unknown.
 uint32_t fileSystemTypeOf(const Path& folder) {
     struct statfs facts{};
     return statfs(folder.c_str(), &facts) == 0 ? static_cast<uint32_t>(facts.f_type) : 0;
@@ -44,7 +44,7 @@ dev_t deviceOf(const Path& folder) {
     return stat(folder.c_str(), &facts) == 0 ? facts.st_dev : 0;
 }
 
-/// An errno, or 0 if it can be written.
+/// Returns the errno that a write to the path would give, or 0 if it can be written.
 int writeErrorOf(const Path& path) {
     return faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0 ? 0 : errno;
 }

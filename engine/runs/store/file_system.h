@@ -12,16 +12,18 @@ namespace mantissa {
 /// processes share memory.
 bool isOnLocalDisk(const Path& store);
 
-/// Why this user cannot write to an existing store, if that is so. It takes the file, its journal and its folder.
+/// Returns why this user cannot write to an existing store, or nothing if they can. Writing needs access to the file,
+/// its journal and its folder.
 std::optional<std::string> whyReadOnly(const Path& store);
 /// Throws an InputError that gives that reason.
 void requireWritableStore(const Path& store);
 
-/// A temporary folder on another file system, with room for the store's journal. It is in memory only if the store is
-/// too, because the journal has to survive a power cut.
+/// Returns a temporary folder on another file system, with room for the store's journal. It is in memory only if the
+/// store is too, because the journal has to survive a power cut.
 std::optional<Path> spareJournalFolder(const Path& store);
 
-/// `STORE-wal` and the like. Like SQLite, it follows a symbolic link to the store.
+/// Returns the path of a file beside the store, such as `STORE-wal`. Like SQLite, it follows a symbolic link to the
+/// store.
 Path sideFileOf(const Path& store, const char* suffix);
 
 }  // namespace mantissa

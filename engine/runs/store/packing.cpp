@@ -16,7 +16,8 @@ constexpr bool kIsA<Template<Arguments...>, Template> = true;
 template <class T, class... Candidates>
 constexpr bool kIsOneOf = (std::is_same_v<std::remove_const_t<T>, Candidates> || ...);
 
-/// Calls use(key, member) for all that is kept of a struct, in writing and in reading alike. The keys are a format.
+/// Calls use(key, member) for each stored member of a struct, in writing and in reading alike. The keys are part of the
+/// store's format, so they must not follow a renamed member.
 template <class T, class Use>
 void forEachMember(T& of, const Use& use) {
     const auto each = [&](std::initializer_list<const char*> keys, auto&... members) {
@@ -82,6 +83,7 @@ constexpr const auto& namesOf() {
 template <class T>
 constexpr bool kIsByName = requires { requires kIsOneOf<typename T::key_type, std::string>; };
 
+/// Converts a value to JSON. An array's elements are left out of the JSON, and listed in `tensors`.
 class Packer {
 public:
     std::vector<std::span<const std::byte>> tensors;
@@ -120,6 +122,7 @@ public:
     }
 };
 
+/// Reads what Serializer wrote. Each array takes its elements from the front of the remaining tensor bytes.
 class Unpacker {
 public:
     explicit Unpacker(std::string_view tensors) : tensors_(tensors) {}

@@ -10,6 +10,7 @@
 namespace mantissa {
 namespace {
 
+/// Returns numbers with spaces between them: five special counts, the lowest exponent, then a count for each exponent.
 std::string encodeHistogram(const Exponents& e) {
     if (e.empty()) return "";
     return joined(std::array<int64_t, 6>{e.zeros, e.notFinite, e.overflowed, e.subnormal, e.flushed, e.lowest}, " ") +

@@ -45,7 +45,7 @@ bool RunClaim::take(int64_t run) const {
 void RunClaim::reserveSpace() const {
     constexpr uintmax_t kLeastFreeBytes = 8 * kReservedBytes;
     struct statvfs disk{};
-    // Not posix_fallocate(), which falls back on writing to bytes that other processes have locked.
+    // posix_fallocate() will not do, as it falls back on writing to bytes that other processes have locked.
     if (fstatvfs(file_, &disk) == 0 && disk.f_bavail * disk.f_frsize >= kLeastFreeBytes)
         fallocate(file_, 0, 0, kReservedBytes);
 }

@@ -4,23 +4,23 @@
 
 namespace mantissa {
 
-/// Says which runs a process is training, by a lock on a byte of a file beside the store. Unlike a process's number, a
-/// lock ends with its process however that ends, and is not copied with the store.
+/// Marks the runs that a process is training. Run N is an fcntl() lock on byte N of the file `STORE-live`. Unlike a
+/// stored process id, a lock ends with its process however that ends, and is not copied with the store.
 class RunClaim {
 public:
-    /// Throws InputError, as for a store that is read-only.
+    /// Opens the lock file, and locks no run yet. Throws InputError, for example if the store is read-only.
     explicit RunClaim(const Path& store);
     RunClaim(const RunClaim&) = delete;
     RunClaim& operator=(const RunClaim&) = delete;
     ~RunClaim();
 
-    /// False if another claim has the run.
+    /// Locks the run until this object is destroyed. Returns false if another RunLock holds it.
     bool take(int64_t run) const;
 
     /// Sets a few megabytes aside in the lock file, unless the disk is nearly full. Deleting a run takes some space
     /// before it frees any.
     void reserveSpace() const;
-    /// False if none was set aside.
+    /// Gives the reserved space back to the disk. Returns false if none was reserved.
     bool releaseSpace() const;
 
     static bool isTaken(const Path& store, int64_t run);

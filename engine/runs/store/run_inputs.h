@@ -4,7 +4,8 @@
 
 namespace mantissa {
 
-/// The store, and the files that a run in it and that run's project read. Throws InputError.
+/// Returns the files that an output must not overwrite: the store, and all that the run and its project read. Throws
+/// InputError.
 std::vector<Path> inputFilesOf(Store& store, int64_t run);
 
 }  // namespace mantissa

@@ -58,7 +58,7 @@ CREATE TABLE backup_bytes (
     PRIMARY KEY (run, place));
 )";
 
-/// As readStoreVersion(), for use inside a transaction.
+/// Does the work of readStoreVersion(), inside a transaction that the caller has begun.
 int64_t storeVersion(sqlite::Database& database, bool mayBeEmpty) {
     const std::string name = database.path().string();
     if (database.queryInteger("PRAGMA application_id") != kApplicationId) {

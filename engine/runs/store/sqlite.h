@@ -37,15 +37,17 @@ struct NeedsRollback : InputError {
 /// One connection, for one thread. A failure is a DiskFull or an InputError, and names the file.
 class Database {
 public:
-    /// Not connected.
+    /// Makes a database that is not connected.
     Database() = default;
     Database(const Path& path, bool create);
-    /// Creates and changes no file, and still reads the rows in a `-wal` file. Without an existing `-shm` file to use,
-    /// it cannot keep in step with a writer, so a query fails if the database has changed since it was opened.
+    /// Opens a connection that creates and changes no file, and still reads the rows in a `-wal` file. Without an
+    /// existing `-shm` file to use, it cannot keep in step with a writer, so a query fails if the database has changed
+    /// since it was opened.
     static Database readOnly(const Path& path, bool mayShareMemory);
-    /// Needs no free space beside the database. It keeps all other connections out until it is closed.
+    /// Opens a connection whose journal is in `folder`, so that it needs no free space beside the database. It keeps
+    /// all other connections out until it is closed.
     static Database withJournalIn(const Path& path, const Path& folder);
-    /// Lasts as long as the connection to it. Messages call it `name`.
+    /// Returns a copy of the database that lasts as long as the connection to it. Messages call the copy `name`.
     Database temporaryCopy(const Path& name);
 
     void setPatience(std::chrono::milliseconds patience);
@@ -53,7 +55,7 @@ public:
 
     void execute(const char* sql);
     Statement prepare(const std::string& sql);
-    /// The first column of the first row.
+    /// Returns the first column of the first row, or 0 if there is no row.
     int64_t queryInteger(const std::string& sql);
     int64_t lastRowId() const;
     const Path& path() const { return path_; }
@@ -61,6 +63,7 @@ public:
     /// Runs `work` as one transaction, begun by `begin`.
     void transaction(const std::function<void()>& work, const char* begin = "BEGIN IMMEDIATE");
 
+    /// Throws the exception for the connection's last error.
     [[noreturn]] void fail() const;
     /// Throws if what was just read may be a mixture of two states. See readOnly().
     void requireUnchanged() const;
@@ -79,12 +82,13 @@ std::span<const std::byte> blob(const std::vector<Number>& numbers) {
     return std::as_bytes(std::span(numbers));
 }
 
-/// NaN, which SQLite would turn into NULL, is stored as the text 'nan'. NULL means that there is no value.
+/// A prepared statement. It stores NaN as the text 'nan', because SQLite would turn it into NULL, which here means that
+/// there is no value.
 class Statement {
 public:
     Statement(const Database& database, sqlite3_stmt* statement);
 
-    /// Starts the statement afresh with these parameters.
+    /// Resets the statement, and binds these values to its parameters.
     template <class... Values>
     Statement& with(const Values&... values) {
         reset();
@@ -93,7 +97,7 @@ public:
         return *this;
     }
 
-    /// Runs on to the next row, and says whether there is one.
+    /// Steps to the next row, and returns whether there is one.
     bool next();
 
     int64_t integer(int column) const;
@@ -101,7 +105,7 @@ public:
     double real(int column) const { return optionalReal(column).value_or(0); }
     std::string string(int column) const;
     bool isNull(int column) const;
-    /// A blob of these, in the machine's byte order.
+    /// Reads a blob as an array of numbers, in the machine's byte order.
     template <class Number>
     std::vector<Number> numbers(int column) const {
         const std::string bytes = string(column);

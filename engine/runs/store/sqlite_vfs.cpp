@@ -26,7 +26,8 @@ bool flushToDisk(const Path& path) {
     return flushed;
 }
 
-/// The copy is on the disk before the link replaces the original, in one rename. SQLite holds the write lock meanwhile.
+/// Moves a journal to `folder`, and leaves a symbolic link. The copy is flushed to its disk before the link replaces
+/// the original, in one rename. SQLite holds the write lock meanwhile.
 bool moveJournal(const Path& journal, const Path& folder) {
     std::string copy = folder / (std::string(kMovedJournalPrefix) + "XXXXXX");
     const int file = mkostemp(copy.data(), O_CLOEXEC);

@@ -6,7 +6,7 @@
 
 namespace mantissa::sqlite {
 
-/// The name of SQLite's own file layer (VFS), extended for disks that are read-only or full. A database's URI may add:
+/// Returns the name of a file layer (VFS) that extends SQLite's own for read-only and full disks. A URI may add:
 ///
 /// - `no_side_files=1`: a missing `-wal` file reads as empty, and is not created.
 /// - `shared_lock_only=1`: no lock beyond SHARED is taken. A read-only connection can then use exclusive locking mode,
@@ -16,7 +16,7 @@ namespace mantissa::sqlite {
 /// Every connection follows such a link, so a process that is killed with its journal moved loses nothing.
 const char* storeVfs();
 
-/// The file that this `-wal` or `-journal` was moved to, if it was.
+/// Returns the file that this `-wal` or `-journal` file was moved to, or nothing if it was not moved.
 std::optional<Path> movedJournal(const Path& journal);
 
 }  // namespace mantissa::sqlite

@@ -23,9 +23,9 @@ constexpr size_t kMaxNameBytes = 400, kMaxNoteBytes = 100'000;
 bool canResume(const RunLog& run, const std::string& statusOfCheckpoint) {
     switch (run.tally.status) {
         case RunStatus::Stopped: return run.checkpointStep.has_value();
-        // Without a checkpoint it starts again, unless it began from another run.
+        // Without a checkpoint, a run starts again from step 1, unless it began from another run.
         case RunStatus::Interrupted: return run.checkpointStep || run.info.parent == 0;
-        // An overflow would only happen again, but a lack of memory need not.
+        // A failure that is in the checkpoint, such as an overflow, would happen again. A lack of memory need not.
         case RunStatus::Failed: return run.checkpointStep && statusOfCheckpoint != kRunStatuses.of(RunStatus::Failed);
         default: return false;
     }
@@ -193,6 +193,7 @@ void Store::forEachStretch(int64_t id, bool withProbes, const std::function<void
     RunLog run = summary(id);
     // What a run adds meanwhile is left out, so that the log agrees with the summary.
     const int64_t end = run.tally.status == RunStatus::Running ? run.tally.steps : INT64_MAX;
+    // Returns the step at which a chunk that begins at `first` has about kRowsPerChunk rows of this table.
     const auto lastOf = [&](const char* table, int64_t first) {
         sqlite::Statement row = file_.database().prepare(
             fmt::format("SELECT step FROM {} WHERE run = ? AND step >= ? ORDER BY step LIMIT 1 OFFSET ?", table));
@@ -232,7 +233,7 @@ void Store::annotate(int64_t id, const std::string& note) {
 }
 
 bool Store::remove(const std::vector<int64_t>& ids, bool onlyCheckpoints) {
-    const RunClaim claim(path());  // So that none is resumed meanwhile.
+    const RunClaim claim(path());  // The locks keep these runs from being resumed meanwhile.
     for (const int64_t id : ids) {
         if (summary(id).tally.status == RunStatus::Running || !claim.take(id))
             refuse("run {} is still going. Stop it first.", id);

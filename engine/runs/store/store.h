@@ -6,8 +6,8 @@
 
 namespace mantissa {
 
-/// Every run, in one SQLite file. Use each Store on one thread. It throws an InputError that names the file, or
-/// sqlite::DiskFull.
+/// The database of all runs, which is one SQLite file. Use each Store on one thread. Its functions throw an InputError
+/// that names the file, or sqlite::DiskFull.
 class Store {
 public:
     using Access = StoreFile::Access;
@@ -21,11 +21,11 @@ public:
     CheckpointStore checkpoints() { return CheckpointStore(file_); }
     RecordTables records(int64_t id) { return {file_.database(), id}; }
 
-    /// What lets a run be resumed.
+    /// What begin() needs for a run that can be resumed later.
     struct Resumable {
         const Launch& launch;
         const RunClaim& claim;
-        /// For a fork: the step of its parent's checkpoint. It starts with that, and with the parent's log so far.
+        /// For a fork, the step of its parent's checkpoint. The fork starts with that checkpoint and the log up to it.
         std::optional<int64_t> forkedAt{};
     };
     /// Adds a run, and fills in its id and start time. A run with no experiment becomes the first of a new one.
@@ -46,7 +46,7 @@ public:
     RunLog loadFrom(int64_t id, int64_t first);
     /// Passes the log to `use` in chunks of some thousands of rows, so that a long run costs no more memory.
     void forEachStretch(int64_t id, bool withProbes, const std::function<void(const RunLog&)>& use);
-    /// These return JSON: the project as it was when the run began, the machine, and the Launch.
+    /// These return JSON: the project as it was when the run began, the machine, and the LaunchSettings.
     std::string projectOf(int64_t id) { return readColumn(id, "project"); }
     std::string machineOf(int64_t id) { return readColumn(id, "machine"); }
     std::string launchOf(int64_t id) { return readColumn(id, "launch"); }
@@ -60,7 +60,7 @@ public:
     void copyTo(const Path& copy);
 
 private:
-    /// Reads rows of the table `runs`. Both ends of the range count.
+    /// Reads rows of the table `runs`. The range includes both its ends.
     std::vector<RunLog> readRuns(int64_t firstId, int64_t lastId);
     std::string readColumn(int64_t id, const char* column);
     /// Adds the run's last validation, and its changes.

@@ -13,20 +13,22 @@ namespace {
 
 using sqlite::Database;
 
-/// For changes of the journal mode, which fail at once, without waiting, while another connection has the store open.
+/// Repeats `work` until it gets its lock or the time is up. A change of journal mode needs this, because it fails at
+/// once while another connection has the store open.
 void retryWhileBusy(std::chrono::milliseconds patience, const std::function<void()>& work) {
     for (const auto deadline = std::chrono::steady_clock::now() + patience;;) {
         try {
             return work();
         } catch (const sqlite::Busy&) {
             if (std::chrono::steady_clock::now() > deadline) throw;
-            // At random, so that two processes do not keep getting in each other's way.
+            // The pause is random, so that two processes do not keep getting in each other's way.
             std::this_thread::sleep_for(std::chrono::milliseconds(QRandomGenerator::global()->bounded(5, 50)));
         }
     }
 }
 
-/// Exclusive locking mode reads a `-wal` file without shared memory, so this is safe on a network too.
+/// Switches to a rollback journal. Exclusive locking mode reads a `-wal` file without shared memory, so this is safe on
+/// a network too.
 void leaveWalMode(const Path& path, bool create, std::chrono::milliseconds patience) {
     retryWhileBusy(patience, [&] {
         Database database(path, create);
@@ -38,8 +40,8 @@ void leaveWalMode(const Path& path, bool create, std::chrono::milliseconds patie
 }
 
 void configure(Database& database) {
-    // A power cut can harm a database with a rollback journal, unless it is FULL. Wiping what is deleted would write
-    // each backup twice, and need room on a disk that is full.
+    // A power cut can harm a database with a rollback journal, unless synchronous is FULL. secure_delete would write
+    // each checkpoint twice, and need room on a disk that is full.
     database.execute(database.isInWalMode() ? "PRAGMA synchronous = NORMAL" : "PRAGMA synchronous = FULL");
     database.execute("PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 16777216");
 }
@@ -55,7 +57,8 @@ Database openToWrite(const Path& path, bool create, std::chrono::milliseconds pa
     return database;
 }
 
-/// A process was killed in mid-write, and undoing that takes write access. So it is undone in a copy.
+/// Returns a temporary copy of a store whose writer was killed, with the unfinished transaction rolled back. To roll
+/// back the store itself would need write access.
 Database rolledBackCopyOf(const Path& path) {
     const QTemporaryDir folder;
     const Path copy = Path(QFile::encodeName(folder.path()).toStdString()) / "store";
@@ -70,7 +73,7 @@ Database rolledBackCopyOf(const Path& path) {
     return Database(copy, false).temporaryCopy(path);
 }
 
-/// Changes nothing on the store's disk, and creates nothing there.
+/// Opens the store without changing or creating anything on its disk. An older format is migrated in a temporary copy.
 Database openToRead(const Path& path) {
     const auto open = [&] {
         try {
@@ -87,6 +90,7 @@ Database openToRead(const Path& path) {
     return copy;
 }
 
+/// Refuses a store whose journal was moved to a file that this machine does not have.
 void requireMovedJournal(const Path& path) {
     for (const char* suffix : {"-wal", "-journal"}) {
         const Path journal = sideFileOf(path, suffix);
@@ -101,7 +105,7 @@ void requireMovedJournal(const Path& path) {
     }
 }
 
-/// Not TRUNCATE, which would hold up every writer for as long as any reader reads.
+/// Copies the `-wal` file into the store. The mode TRUNCATE would hold up every writer for as long as any reader reads.
 void flushWal(Database& database) {
     database.execute("PRAGMA wal_checkpoint(PASSIVE)");
 }
@@ -126,7 +130,7 @@ StoreFile::StoreFile(const Path& path, Access access) {
     try {
         database_ = openToWrite(path, false, kPatienceOfAReader);
     } catch (const std::runtime_error&) {
-        // If the fault is in the store itself, this finds it again.
+        // If the store itself is at fault, this throws the same error again.
         database_ = openToRead(path);
         isReadOnly_ = true;
     }

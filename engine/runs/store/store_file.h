@@ -28,6 +28,8 @@ public:
     void shrink();
 
 private:
+    /// Replaces the connection with one for writing, from `open`. If that throws, the store is opened as Existing
+    /// again.
     void reopen(const std::function<sqlite::Database(const Path&)>& open);
 
     sqlite::Database database_;

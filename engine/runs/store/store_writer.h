@@ -17,11 +17,12 @@ public:
     StoreWriter& operator=(const StoreWriter&) = delete;
     ~StoreWriter() { stop_.request_stop(); }
 
-    /// A backup takes the place of any that is still waiting.
+    /// Queues a record. A checkpoint replaces any older one of the same runs that is still in the queue.
     void post(const Record& record);
     /// Whether even the log cannot be written any more.
     bool hasFailed() const { return failed_; }
-    /// Of backups that could not be written, while the log still could, and of a long wait for a lock.
+    /// Returns and clears the warnings: that a checkpoint could not be written though the log could, or that another
+    /// process has kept the store locked for long.
     std::vector<std::string> takeWarnings() { return warnings_.drain(); }
     /// Waits until all is written. Throws what stopped the writing, if anything did.
     void finish();
@@ -37,7 +38,7 @@ private:
     bool lastCheckpointFailed_ = false, hasWaited_ = false;
     std::atomic<bool> failed_ = false;
     std::stop_source stop_;
-    std::future<void> writing_;  // Last, since it waits for the thread that uses the others.
+    std::future<void> writing_;  // It is last, as its destructor waits for the thread that uses the others.
 };
 
 }  // namespace mantissa
