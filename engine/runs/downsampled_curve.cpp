@@ -10,13 +10,13 @@ namespace mantissa {
 DownsampledCurve::DownsampledCurve(double firstStep, double lastStep, int columns)
     : firstStep_(firstStep), columnsPerStep_(columns / std::max(lastStep - firstStep, 1.0)), columns_(columns + 2) {}
 
-DownsampledCurve::Outline DownsampledCurve::Outline::of(Point point) {
+DownsampledCurve::Bucket DownsampledCurve::Bucket::of(Point point) {
     const bool isFinite = std::isfinite(point.value);
     return {point, point, point, point, isFinite, !isFinite, point.step};
 }
 
-void DownsampledCurve::Outline::append(const Outline& later) {
-    if (later.hasOther && !std::exchange(hasOther, true)) stepOfOther = later.stepOfOther;
+void DownsampledCurve::Bucket::append(const Bucket& later) {
+    if (later.hasNonFinite && !std::exchange(hasNonFinite, true)) firstNonFiniteStep = later.firstNonFiniteStep;
     if (!later.hasFinite) return;
     const bool isFirst = !std::exchange(hasFinite, true);
     if (isFirst) first = later.first;
@@ -26,15 +26,15 @@ void DownsampledCurve::Outline::append(const Outline& later) {
 }
 
 size_t DownsampledCurve::columnOf(int64_t step) const {
-    const double place = (static_cast<double>(step) - firstStep_) * columnsPerStep_ + 1;
-    return static_cast<size_t>(std::clamp(place, 0.0, static_cast<double>(columns_.size() - 1)));
+    const double position = (static_cast<double>(step) - firstStep_) * columnsPerStep_ + 1;
+    return static_cast<size_t>(std::clamp(position, 0.0, static_cast<double>(columns_.size() - 1)));
 }
 
 std::vector<DownsampledCurve::Point> DownsampledCurve::line() const {
     std::vector<Point> points;
-    for (const Outline& column : columns_) {
+    for (const Bucket& column : columns_) {
         if (!column.hasFinite) {
-            if (column.hasOther) points.push_back({column.stepOfOther, NAN});
+            if (column.hasNonFinite) points.push_back({column.firstNonFiniteStep, NAN});
             continue;
         }
         std::array four{column.first, column.lowest, column.highest, column.last};
@@ -48,19 +48,19 @@ std::vector<DownsampledCurve::Point> DownsampledCurve::line() const {
 
 std::vector<int64_t> DownsampledCurve::notFinite() const {
     std::vector<int64_t> steps;
-    for (const Outline& column : columns_) {
-        if (column.hasOther) steps.push_back(column.stepOfOther);
+    for (const Bucket& column : columns_) {
+        if (column.hasNonFinite) steps.push_back(column.firstNonFiniteStep);
     }
     return steps;
 }
 
 void LongCurve::add(DownsampledCurve::Point point) {
     points_.push_back(point);
-    for (size_t level = 0, below = points_.size(); below % kParts == 0; below /= kParts, ++level) {
+    for (size_t level = 0, below = points_.size(); below % kFanOut == 0; below /= kFanOut, ++level) {
         if (level == levels_.size()) levels_.emplace_back();
-        DownsampledCurve::Outline& whole = levels_[level].emplace_back();
-        for (size_t part = below - kParts; part < below; ++part)
-            whole.append(level == 0 ? DownsampledCurve::Outline::of(points_[part]) : levels_[level - 1][part]);
+        DownsampledCurve::Bucket& merged = levels_[level].emplace_back();
+        for (size_t part = below - kFanOut; part < below; ++part)
+            merged.append(level == 0 ? DownsampledCurve::Bucket::of(points_[part]) : levels_[level - 1][part]);
     }
 }
 
@@ -76,8 +76,8 @@ DownsampledCurve LongCurve::thinned(double firstStep, double lastStep, int colum
                    curve.columnOf(points_[next + length - 1].step) == curve.columnOf(point.step);
         };
         size_t levels = 0, length = 1;
-        for (; fitsTheColumn(length * kParts); length *= kParts) ++levels;
-        curve.add(point.step, levels == 0 ? DownsampledCurve::Outline::of(point) : levels_[levels - 1][next / length]);
+        for (; fitsTheColumn(length * kFanOut); length *= kFanOut) ++levels;
+        curve.add(point.step, levels == 0 ? DownsampledCurve::Bucket::of(point) : levels_[levels - 1][next / length]);
         next += length;
     }
     return curve;

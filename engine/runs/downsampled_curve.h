@@ -18,22 +18,22 @@ public:
     };
 
     /// The four points that stand for a range of neighbouring points, and the first step there that is not finite.
-    struct Outline {
+    struct Bucket {
         Point first{}, lowest{}, highest{}, last{};
-        bool hasFinite = false, hasOther = false;
-        int64_t stepOfOther = 0;
+        bool hasFinite = false, hasNonFinite = false;
+        int64_t firstNonFiniteStep = 0;
 
-        static Outline of(Point point);
-        void append(const Outline& later);
+        static Bucket of(Point point);
+        void append(const Bucket& later);
     };
 
     DownsampledCurve(double firstStep, double lastStep, int columns);
 
     /// Adds a point. Add points in the order of their steps. One extra column on each side takes the points that lie
     /// outside the plot.
-    void add(int64_t step, double value) { add(step, Outline::of({step, value})); }
+    void add(int64_t step, double value) { add(step, Bucket::of({step, value})); }
     /// Adds a bucket whose points all lie in the column of `step`.
-    void add(int64_t step, const Outline& outline) { columns_[columnOf(step)].append(outline); }
+    void add(int64_t step, const Bucket& bucket) { columns_[columnOf(step)].append(bucket); }
     size_t columnOf(int64_t step) const;
 
     /// Returns the points to draw. A point whose value is NaN marks a break in the line.
@@ -43,7 +43,7 @@ public:
 
 private:
     double firstStep_, columnsPerStep_;
-    std::vector<Outline> columns_;
+    std::vector<Bucket> columns_;
 };
 
 /// Keeps every point of a curve, and a pyramid of buckets over ever longer ranges, like a mipmap. The time to
@@ -59,11 +59,11 @@ public:
     DownsampledCurve thinned(double firstStep, double lastStep, int columns) const;
 
 private:
-    static constexpr size_t kParts = 32;
+    static constexpr size_t kFanOut = 32;
 
     std::vector<DownsampledCurve::Point> points_;
     /// A bucket of level n merges kFanOut buckets of the level below, and so covers kFanOut^(n + 1) points.
-    std::vector<std::vector<DownsampledCurve::Outline>> levels_;
+    std::vector<std::vector<DownsampledCurve::Bucket>> levels_;
 };
 
 }  // namespace mantissa

@@ -5,29 +5,31 @@
 namespace mantissa {
 namespace {
 
-bool isProbing(const EventRecord& event) {
+bool isScaleProbing(const EventRecord& event) {
     return event.finding && event.finding->kind == FindingKind::ScaleProbing;
 }
 
-std::string summarise(const RunLog& run, const std::vector<EventRecord>& skips, bool hasFindings) {
-    const int64_t probing = std::ranges::count_if(skips, isProbing);
-    std::string words = skips.empty()
-                            ? "No step was skipped."
-                            : fmt::format("{} of {}{} skipped", skips.size(), counted(run.tally.steps, "step"),
-                                          skips.size() == 1 ? " was" : " were");
+std::string summariseSkips(const RunLog& run, const std::vector<EventRecord>& skips, bool hasFindings) {
+    const int64_t probing = std::ranges::count_if(skips, isScaleProbing);
+    std::string summary = skips.empty()
+                              ? "No step was skipped."
+                              : fmt::format("{} of {}{} skipped", skips.size(), counted(run.tally.steps, "step"),
+                                            skips.size() == 1 ? " was" : " were");
     if (!skips.empty())
-        words += probing == 0 ? "."
-                              : fmt::format(", {} as the scale found its ceiling.",
-                                            probing == std::ssize(skips) ? "only" : fmt::format("{} of them", probing));
+        summary += probing == 0
+                       ? "."
+                       : fmt::format(", {} as the scale found its ceiling.",
+                                     probing == std::ssize(skips) ? "only" : fmt::format("{} of them", probing));
     // A run that fails at a skip takes that skip's message as its reason, which need not be said twice.
-    const bool endedOtherwise = skips.empty() || skips.back().message != run.tally.reason;
-    if (run.tally.status == RunStatus::Failed && endedOtherwise) words += " The run failed. " + run.tally.reason;
+    const bool hasOtherReason = skips.empty() || skips.back().message != run.tally.reason;
+    if (run.tally.status == RunStatus::Failed && hasOtherReason) summary += " The run failed. " + run.tally.reason;
     const auto isOfGoodStep = [&](const ProbeRecord& probe) {
         return std::ranges::count(skips, probe.step, &EventRecord::step) == 0;
     };
     const int64_t probes = std::ranges::count_if(run.probes, isOfGoodStep);
-    if (probes == 0) return words + " No step that was applied was probed, so silent trouble would not have been seen.";
-    return hasFindings ? words : fmt::format("{} Nothing silent showed in {}.", words, counted(probes, "probe"));
+    if (probes == 0)
+        return summary + " No step that was applied was probed, so silent trouble would not have been seen.";
+    return hasFindings ? summary : fmt::format("{} Nothing silent showed in {}.", summary, counted(probes, "probe"));
 }
 
 EventRecord causeAt(const RunLog& run, const std::vector<EventRecord>& skips, int64_t step) {
@@ -67,15 +69,15 @@ Explanation explain(const RunLog& run, std::optional<int64_t> step) {
             explanation.findings.push_back(event);
         }
     }
-    explanation.summary = summarise(run, skips, !explanation.findings.empty());
-    const auto fault = std::ranges::find_if_not(skips, isProbing);
+    explanation.summary = summariseSkips(run, skips, !explanation.findings.empty());
+    const auto realSkip = std::ranges::find_if_not(skips, isScaleProbing);
     const auto silent = std::ranges::find_if(explanation.findings, [](const EventRecord& event) {
         return event.finding && !isPortabilityProblem(event.finding->kind);
     });
     if (step) {
         explanation.cause = causeAt(run, skips, *step);
-    } else if (fault != skips.end()) {
-        explanation.cause = *fault;
+    } else if (realSkip != skips.end()) {
+        explanation.cause = *realSkip;
     } else if (silent != explanation.findings.end()) {
         explanation.cause = *silent;
     } else if (!skips.empty()) {
@@ -85,20 +87,20 @@ Explanation explain(const RunLog& run, std::optional<int64_t> step) {
 }
 
 std::vector<std::pair<std::string, std::string>> factsOf(const EventRecord& event) {
-    std::vector<std::pair<std::string, std::string>> facts;
-    if (!event.layer.empty()) facts.emplace_back("Layer", event.layer);
-    if (event.pass) facts.emplace_back("Pass", kStepPasses.of(*event.pass));
-    if (!event.finding) return facts;
+    std::vector<std::pair<std::string, std::string>> details;
+    if (!event.layer.empty()) details.emplace_back("Layer", event.layer);
+    if (event.pass) details.emplace_back("Pass", kStepPasses.of(*event.pass));
+    if (!event.finding) return details;
     const auto& [kind, tensor, value, format, row] = *event.finding;
-    if (!tensor.empty()) facts.emplace_back("Tensor", tensor);
+    if (!tensor.empty()) details.emplace_back("Tensor", tensor);
     if (!explainsASkip(kind) && kind != FindingKind::SilentOverflow && kind != FindingKind::AttentionScores)
-        return facts;
+        return details;
     if (value)
-        facts.emplace_back(format ? "Before rounding" : "Value",
-                           std::isnan(*value) ? "NaN" : describeMagnitude(*value));
+        details.emplace_back(format ? "Before rounding" : "Value",
+                             std::isnan(*value) ? "NaN" : describeMagnitude(*value));
     if (format)
-        facts.emplace_back("Limit", fmt::format("{} in {}", describeMagnitude(format->largest()), format->name()));
-    return facts;
+        details.emplace_back("Limit", fmt::format("{} in {}", describeMagnitude(format->largest()), format->name()));
+    return details;
 }
 
 JsonFields eventFields(const EventRecord& event) {

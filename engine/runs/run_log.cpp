@@ -38,7 +38,7 @@ std::string RunInfo::describePolicy() const {
                        changes.size(), latestPolicy() == policy ? "" : ", now " + latestPolicy().describe());
 }
 
-void RunInfo::noteChange(const EventRecord& event) {
+void RunInfo::recordChange(const EventRecord& event) {
     using Kind = ChangeSummary::Kind;
     if (!event.changesRun()) return;
     const Change change = event.change.value_or(Change{});
@@ -62,14 +62,14 @@ void RunLog::append(const Record& record) {
                    [this](const ValidationRecord& validation) { validations.push_back(validation); },
                    [this](const EventRecord& event) {
                        events.push_back(event);
-                       info.noteChange(event);
+                       info.recordChange(event);
                        if (event.arithmetic) info.arithmetic = *event.arithmetic;
                    },
                    [this](const EndRecord& end) { tally = end; },
                    [this](const ProbeRecord& probe) { probes.push_back(probe); },
                    [this](const AnswersRecord& given) { answers = given; },
-                   [this](const std::shared_ptr<const OverflowSnapshot>& kept) {
-                       overflowSnapshots.emplace(kept->layer, kept->step);
+                   [this](const std::shared_ptr<const OverflowSnapshot>& snapshot) {
+                       overflowSnapshots.emplace(snapshot->layer, snapshot->step);
                    },
                    [](const Checkpoints&) {},
                },

@@ -48,16 +48,16 @@ struct RunInfo {
     /// Returns the policy after the last change.
     const PolicySummary& latestPolicy() const { return changes.empty() ? policy : changes.back().policy; }
     /// Adds the event to `changes`, if it is a change or a fix.
-    void noteChange(const EventRecord& event);
+    void recordChange(const EventRecord& event);
 };
 
 /// The options that a run was started with, apart from its project. They let it be resumed and repeated.
 struct Launch {
     bool twin = true, probes = true;
     std::string backend{};
-    int64_t threads = 0;  // The CPU back end's threads, over all replicas.
+    int64_t threads = 0;             // The CPU back end's threads, over all replicas.
     bool threadsWereChosen = false;  // Whether the user gave that number.
-    int64_t workers = 1;  // MPI processes.
+    int64_t workers = 1;             // MPI processes.
     int64_t stepsPerExecution = 0;
     int64_t checkpointEvery = 0;
     /// A hash of all the data. Runs saved by the first release have only firstBatchDigest, which covers the data's

@@ -14,19 +14,19 @@ using SettingsByPath = std::map<std::string, std::string>;
 constexpr const char* kSeedKey = "training.seed";
 constexpr const char* kTrainingLoss = "loss";
 /// The prefixes of settings that change no result, or that follow from the data or the weights.
-constexpr std::array kLeftOut{"model.offsets.", "training.probe_every", "data.coding.", "data.vocabulary.",
-                              "data.classes"};
+constexpr std::array kIgnoredSettings{"model.offsets.", "training.probe_every", "data.coding.", "data.vocabulary.",
+                                      "data.classes"};
 
 /// Adds each leaf of a JSON value under its dotted path. A list's objects go by their names, or else their indices.
 void flatten(const Value& value, const std::string& path, SettingsByPath& settings) {
-    const auto inside = [&](const std::string& key) { return path.empty() ? key : path + '.' + key; };
+    const auto childPath = [&](const std::string& key) { return path.empty() ? key : path + '.' + key; };
     const auto hasMembers = [](const Value& item) { return item.is<Config>(); };
     if (value.is<Config>()) {
-        for (const auto& [key, member] : value.as<Config>()) flatten(member, inside(key), settings);
+        for (const auto& [key, member] : value.as<Config>()) flatten(member, childPath(key), settings);
     } else if (value.is<Value::List>() && std::ranges::any_of(value.as<Value::List>(), hasMembers)) {
         for (size_t i = 0; const Value& item : value.as<Value::List>()) {
             const Value name = item.is<Config>() ? JsonCursor(item)["name"].value() : Value();
-            flatten(item, inside(name.is<std::string>() ? name.as<std::string>() : std::to_string(i)), settings);
+            flatten(item, childPath(name.is<std::string>() ? name.as<std::string>() : std::to_string(i)), settings);
             ++i;
         }
     } else {
@@ -37,18 +37,18 @@ void flatten(const Value& value, const std::string& path, SettingsByPath& settin
     }
 }
 
-bool isOfProject(const std::string& key) {
+bool isSharedWithTwin(const std::string& key) {
     return key.starts_with("model.") || key.starts_with("data.") || key.starts_with("training.");
 }
 
 /// Returns the settings that must be equal for two runs, or their twins, to be in the same group.
-SettingsByPath keyOf(const ComparedRun& run, bool ofTwin) {
+SettingsByPath groupKey(const ComparedRun& run, bool ofTwin) {
     SettingsByPath key = run.settings;
     key.erase(kSeedKey);
     for (const char* const path : {"data.path", "data.validation_path", "model.weights"}) {
-        if (run.knowsItsData) key.erase(path);
+        if (run.hasFullDataDigest) key.erase(path);
     }
-    if (ofTwin) std::erase_if(key, [](const auto& entry) { return !isOfProject(entry.first); });
+    if (ofTwin) std::erase_if(key, [](const auto& entry) { return !isSharedWithTwin(entry.first); });
     const RunLog& log = run.log;
     if (!ofTwin) key.insert({{"name", log.info.variant}, {"backend", log.info.backend}});
     // The twin follows only changes of the learning rate.
@@ -70,54 +70,53 @@ std::optional<double> scoreOf(const RunLog& run, const std::string& metric, bool
     return losses.empty() ? std::nullopt : std::optional(meanOf(losses));
 }
 
-std::string brief(double value) {
+std::string formatScore(double value) {
     return fmt::format("{:.4g}", value);
 }
 
-std::string withSign(double value) {
+std::string formatSigned(double value) {
     return value == 0 ? "0" : fmt::format("{:+.2g}", value);
 }
 
 /// Sets the group's verdict, message and gap. `baseline` is not read if one of the group's runs failed.
 void judge(Group& group, const Group& baseline) {
-    const auto decide = [&](Judgement judgement, const std::string& words) {
+    const auto decide = [&](Verdict judgement, const std::string& predicate) {
         group.judgement = judgement;
-        group.verdict = group.name + words;
+        group.verdict = group.name + predicate;
     };
     const size_t failures = group.runs.size() - group.scores.size();
     if (failures > 0)
-        return decide(Judgement::Worse, fmt::format(" is worse than float32: it failed {}where float32 did not.",
-                                                    group.runs.size() == 1 ? ""
-                                                                           : fmt::format("with {} of {} seeds ",
-                                                                                         failures, group.runs.size())));
+        return decide(Verdict::Worse, fmt::format(" is worse than float32: it failed {}where float32 did not.",
+                                                  group.runs.size() == 1 ? ""
+                                                                         : fmt::format("with {} of {} seeds ", failures,
+                                                                                       group.runs.size())));
     const double own = meanOf(group.scores), theirs = meanOf(baseline.scores);
-    const std::string figures = fmt::format("{} {} against {}", group.metric, brief(own), brief(theirs));
+    const std::string scores = fmt::format("{} {} against {}", group.metric, formatScore(own), formatScore(theirs));
     if (group.scores.size() < 2 || baseline.scores.size() < 2)
         return decide(
-            Judgement::Unknown,
-            fmt::format(" has {} in float32. One seed cannot tell a gap from chance: repeat it over seeds.", figures));
+            Verdict::Unknown,
+            fmt::format(" has {} in float32. One seed cannot tell a gap from chance: repeat it over seeds.", scores));
     const Gap gap = group.gap.emplace(gapBetween(group.scores, baseline.scores));
     if (gap.spread == 0 && gap.size != 0)
         return decide(
-            Judgement::Unknown,
+            Verdict::Unknown,
             fmt::format(" has {} in float32, but every seed gave the same, so there is no spread to judge by.",
-                        figures));
+                        scores));
     const bool isBetter = (gap.size > 0) == higherIsBetter(group.metricKind);
-    const Judgement judgement = !gap.isReal() ? Judgement::NoDifferent
-                                : isBetter    ? Judgement::Better
-                                              : Judgement::Worse;
-    const char* againstSpread = gap.isReal()                       ? "which exceeds"
+    const Verdict judgement = !gap.isSignificant() ? Verdict::NoDifferent : isBetter ? Verdict::Better : Verdict::Worse;
+    const char* againstSpread = gap.isSignificant()                ? "which exceeds"
                                 : std::abs(gap.size) <= gap.spread ? "within"
                                                                    : "which so few seeds cannot tell from";
-    decide(judgement,
-           fmt::format(" is {} {} float32: {} over {} seeds. The gap is {} (95% interval {} to {}), {} the spread "
-                       "between seeds, {:.2g}.",
-                       kJudgements.of(judgement), gap.isReal() ? "than" : "from", figures, group.scores.size(),
-                       withSign(gap.size), withSign(gap.low), withSign(gap.high), againstSpread, gap.spread));
+    decide(
+        judgement,
+        fmt::format(" is {} {} float32: {} over {} seeds. The gap is {} (95% interval {} to {}), {} the spread "
+                    "between seeds, {:.2g}.",
+                    kJudgements.of(judgement), gap.isSignificant() ? "than" : "from", scores, group.scores.size(),
+                    formatSigned(gap.size), formatSigned(gap.low), formatSigned(gap.high), againstSpread, gap.spread));
 }
 
 /// Whether the run has a twin whose losses were still finite when the run ended.
-bool twinHeld(const RunLog& run) {
+bool twinStayedFinite(const RunLog& run) {
     if (!run.info.hasTwin || run.steps.empty() || !std::isfinite(run.steps.back().twinLoss.value_or(NAN))) return false;
     return run.validations.empty() || std::isfinite(finalMetric(run, "val_loss", true).value_or(NAN));
 }
@@ -139,18 +138,18 @@ void score(Group& group, const std::vector<ComparedRun>& runs) {
 }
 
 void addGroups(const std::vector<ComparedRun>& runs, bool ofTwins, std::vector<Group>& groups) {
-    std::map<SettingsByPath, size_t> places;
+    std::map<SettingsByPath, size_t> groupIndices;
     for (size_t i = 0; i < runs.size(); ++i) {
         const RunLog& log = runs[i].log;
         if (ofTwins && (!log.info.hasTwin || log.tally.status == RunStatus::Failed)) continue;
-        SettingsByPath key = keyOf(runs[i], ofTwins);
-        const auto placeOfKey = [&] {
-            const auto [place, isNew] = places.emplace(key, groups.size());
+        SettingsByPath key = groupKey(runs[i], ofTwins);
+        const auto findOrAddGroup = [&] {
+            const auto [entry, isNew] = groupIndices.emplace(key, groups.size());
             if (isNew) groups.push_back({ofTwins ? "float32 twin" : log.info.label(), ofTwins});
-            return place->second;
+            return entry->second;
         };
-        const size_t usual = placeOfKey();
-        Group* const group = &groups[usual];
+        const size_t groupIndex = findOrAddGroup();
+        Group* const group = &groups[groupIndex];
         const auto sameSeed = std::ranges::find_if(group->runs, [&](size_t other) {
             return runs[other].settings.at(kSeedKey) == runs[i].settings.at(kSeedKey);
         });
@@ -158,12 +157,12 @@ void addGroups(const std::vector<ComparedRun>& runs, bool ofTwins, std::vector<G
             group->runs.push_back(i);
         } else if (ofTwins) {
             continue;
-        } else if (runs[i].knowsItsData || runs[*sameSeed].log.info.fingerprint == log.info.fingerprint) {
+        } else if (runs[i].hasFullDataDigest || runs[*sameSeed].log.info.fingerprint == log.info.fingerprint) {
             group->repeats.push_back(i);
         } else {
             key["fingerprint"] = log.info.fingerprint;  // Its input files changed between the two runs.
-            const size_t place = placeOfKey();
-            groups[place].runs.push_back(i);
+            const size_t ownGroup = findOrAddGroup();
+            groups[ownGroup].runs.push_back(i);
         }
     }
 }
@@ -186,12 +185,12 @@ ComparedRun ComparedRun::of(RunLog log, const std::string& projectJson, const st
     for (const JsonCursor& variant : root["variants"].items()) flatten(variant.value(), "", run.settings);
     std::erase_if(run.settings, [](const auto& entry) {
         return entry.first == "name" ||
-               std::ranges::any_of(kLeftOut, [&](const char* key) { return entry.first.starts_with(key); });
+               std::ranges::any_of(kIgnoredSettings, [&](const char* key) { return entry.first.starts_with(key); });
     });
     if (!launch) return run;
-    run.knowsItsData = launch->dataDigest.has_value();
+    run.hasFullDataDigest = launch->dataDigest.has_value();
     run.settings["data.digest"] = launch->dataDigest.value_or(launch->firstBatchDigest).substr(0, kDigitsShown) +
-                                  (run.knowsItsData ? "" : ", of its first batch");
+                                  (run.hasFullDataDigest ? "" : ", of its first batch");
     if (launch->weightsDigest != digestOfArrays(Weights{}))
         run.settings["model.weights_digest"] = launch->weightsDigest.substr(0, kDigitsShown);
     return run;
@@ -221,17 +220,17 @@ Comparison::Comparison(std::vector<ComparedRun> compared) : runs(std::move(compa
         score(group, runs);
         const ComparedRun& first = runs[group.runs.front()];
         if ((!group.isTwin && !first.log.isPlainFloat32()) || group.scores.size() < group.runs.size()) continue;
-        const Group*& best = baselines[keyOf(first, true)];
+        const Group*& best = baselines[groupKey(first, true)];
         if (best == nullptr || group.scores.size() + (group.isTwin ? 1 : 0) > best->scores.size()) best = &group;
     }
     for (Group& group : groups) {
-        const Group* const baseline = baselines[keyOf(runs[group.runs.front()], true)];
+        const Group* const baseline = baselines[groupKey(runs[group.runs.front()], true)];
         const size_t failures = group.runs.size() - group.scores.size();
         if (baseline == &group || (group.isTwin && failures == 0)) {
-            group.judgement = Judgement::Baseline;
+            group.judgement = Verdict::Baseline;
         } else if (baseline != nullptr ||
                    (failures > 0 &&
-                    std::ranges::all_of(group.runs, [&](size_t run) { return twinHeld(runs[run].log); }) &&
+                    std::ranges::all_of(group.runs, [&](size_t run) { return twinStayedFinite(runs[run].log); }) &&
                     !group.isTwin)) {
             judge(group, baseline == nullptr ? Group{} : *baseline);
         } else {
@@ -244,10 +243,10 @@ Comparison::Comparison(std::vector<ComparedRun> compared) : runs(std::move(compa
 }
 
 std::vector<double> Comparison::gather(const Group& group,
-                                       const std::function<std::optional<double>(const RunLog&)>& figure) const {
+                                       const std::function<std::optional<double>(const RunLog&)>& valueOf) const {
     std::vector<double> values;
     for (const size_t run : group.runs) {
-        if (const std::optional<double> value = figure(runs[run].log)) values.push_back(*value);
+        if (const std::optional<double> value = valueOf(runs[run].log)) values.push_back(*value);
     }
     return values;
 }

@@ -13,7 +13,7 @@ struct ComparedRun {
     /// the data and of any starting weights.
     std::map<std::string, std::string> settings;
     /// Whether the digest covers all the data. If so, the data's path is ignored when runs are grouped.
-    bool knowsItsData = false;
+    bool hasFullDataDigest = false;
 
     /// Throws InputError.
     static ComparedRun load(Store& store, int64_t id);
@@ -21,14 +21,14 @@ struct ComparedRun {
 };
 
 /// How a group's score compares with float32's.
-enum class Judgement { Baseline, NoDifferent, Worse, Better, Unknown };
+enum class Verdict { Baseline, NoDifferent, Worse, Better, Unknown };
 
-inline constexpr Names<Judgement, 5> kJudgements{"verdict",
-                                                 {{{Judgement::Baseline, "baseline"},
-                                                   {Judgement::NoDifferent, "no different"},
-                                                   {Judgement::Worse, "worse"},
-                                                   {Judgement::Better, "better"},
-                                                   {Judgement::Unknown, "unknown"}}}};
+inline constexpr Names<Verdict, 5> kJudgements{"verdict",
+                                               {{{Verdict::Baseline, "baseline"},
+                                                 {Verdict::NoDifferent, "no different"},
+                                                 {Verdict::Worse, "worse"},
+                                                 {Verdict::Better, "better"},
+                                                 {Verdict::Unknown, "unknown"}}}};
 
 /// Runs that differ only in their seed, or the float32 twins of such runs.
 struct Group {
@@ -42,9 +42,9 @@ struct Group {
     std::string metric{};
     MetricKind metricKind = MetricKind::Loss;
     std::vector<double> scores{};  // The metric's value in each run where it is finite.
-    Judgement judgement = Judgement::Unknown;
+    Verdict judgement = Verdict::Unknown;
     std::optional<Gap> gap{};  // Its scores against the baseline's.
-    std::string verdict{};  // The verdict as a sentence that begins with `name`. Empty for a baseline.
+    std::string verdict{};     // The verdict as a sentence that begins with `name`. Empty for a baseline.
     /// The group's name in JSON, which lacks the suffix of a changed run.
     std::string key{};
 };
@@ -59,7 +59,7 @@ struct Comparison {
     const RunLog& firstOf(const Group& group) const { return runs[group.runs.front()].log; }
     /// Returns `valueOf(run)` for each of the group's runs that has such a value.
     std::vector<double> gather(const Group& group,
-                               const std::function<std::optional<double>(const RunLog&)>& figure) const;
+                               const std::function<std::optional<double>(const RunLog&)>& valueOf) const;
 };
 
 /// Returns a metric of the run's last validation, or the twin's value for it.

@@ -8,11 +8,11 @@ namespace mantissa {
 namespace {
 
 /// Returns P(|T| < √ν tan θ) for whole degrees of freedom ν, by the finite series of Abramowitz and Stegun, 26.7.3-4.
-double chanceWithin(double angle, int freedom) {
+double studentTCentralProbability(double angle, int degreesOfFreedom) {
     const double cosine = std::cos(angle);
-    const bool odd = freedom % 2 == 1;
+    const bool odd = degreesOfFreedom % 2 == 1;
     double sum = 0, term = odd ? cosine : 1;
-    for (int power = odd ? 1 : 0; power <= freedom - 2; power += 2) {
+    for (int power = odd ? 1 : 0; power <= degreesOfFreedom - 2; power += 2) {
         sum += term;
         term *= cosine * cosine * (power + 1) / (power + 2);
     }
@@ -36,11 +36,11 @@ double spreadOf(std::span<const double> values) {
     return std::sqrt(squares / static_cast<double>(values.size() - 1));
 }
 
-double studentLimit(double probability, int degreesOfFreedom) {
+double studentTCriticalValue(double probability, int degreesOfFreedom) {
     double low = 0, high = std::numbers::pi / 2;  // It bisects the angle θ.
     for (int halvings = 0; halvings < 60; ++halvings) {
         const double middle = (low + high) / 2;
-        (chanceWithin(middle, degreesOfFreedom) < probability ? low : high) = middle;
+        (studentTCentralProbability(middle, degreesOfFreedom) < probability ? low : high) = middle;
     }
     return std::sqrt(degreesOfFreedom) * std::tan(low);
 }
@@ -50,7 +50,7 @@ Gap gapBetween(std::span<const double> sample, std::span<const double> baseline)
     const double spread =
         std::sqrt(((n - 1) * std::pow(spreadOf(sample), 2) + (m - 1) * std::pow(spreadOf(baseline), 2)) / (n + m - 2));
     const double size = meanOf(sample) - meanOf(baseline);
-    const double margin = studentLimit(0.95, static_cast<int>(n + m - 2)) * spread * std::sqrt(1 / n + 1 / m);
+    const double margin = studentTCriticalValue(0.95, static_cast<int>(n + m - 2)) * spread * std::sqrt(1 / n + 1 / m);
     return {size, size - margin, size + margin, spread};
 }
 

@@ -9,7 +9,7 @@ double meanOf(std::span<const double> values);
 double spreadOf(std::span<const double> values);
 
 /// Returns the two-sided critical value of Student's t distribution: the t for which P(|T| < t) is `probability`.
-double studentLimit(double probability, int degreesOfFreedom);
+double studentTCriticalValue(double probability, int degreesOfFreedom);
 
 /// The difference between the means of two samples.
 struct Gap {
@@ -18,7 +18,7 @@ struct Gap {
     double spread;     // The pooled standard deviation.
 
     /// Whether the interval excludes zero, and the difference is also larger than the spread.
-    bool isReal() const { return (low > 0 || high < 0) && (size > spread || size < -spread); }
+    bool isSignificant() const { return (low > 0 || high < 0) && (size > spread || size < -spread); }
 };
 
 /// Compares the means by Student's two-sample t-test, with equal variances. Each sample needs at least two values.

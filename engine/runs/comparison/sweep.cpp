@@ -11,7 +11,7 @@ namespace mantissa {
 namespace {
 
 /// More variants could share one twin, but each takes memory for its own weights and optimizer state.
-constexpr size_t kMostInLockstep = 8;
+constexpr size_t kMaxVariantsInLockstep = 8;
 
 void changeBits(Policy& policy, bool ofMantissa, const std::string& bits) {
     if (bits.empty() || bits.find_first_not_of("0123456789") != std::string::npos)
@@ -52,7 +52,7 @@ void applyValue(Project& project, std::string key, const std::string& value) {
 }
 
 /// Adds a copy of `base` for each value, and names its variant after that value.
-void addVaried(const Project& base, const Variation& variation, std::vector<Project>& all) {
+void addCopyForEachValue(const Project& base, const Variation& variation, std::vector<Project>& all) {
     const std::string shortKey = variation.key.substr(variation.key.rfind('.') + 1);
     for (const std::string& value : variation.values) {
         Project& project = all.emplace_back(base);
@@ -69,8 +69,8 @@ void addVaried(const Project& base, const Variation& variation, std::vector<Proj
 }
 
 /// Whether `experiment` has room for another variant, and differs from `alone` only in its variants.
-bool goesWith(Project experiment, const Project& alone) {
-    if (experiment.variants.size() >= kMostInLockstep) return false;
+bool canJoin(Project experiment, const Project& alone) {
+    if (experiment.variants.size() >= kMaxVariantsInLockstep) return false;
     experiment.variants = alone.variants;
     return experiment == alone;
 }
@@ -119,14 +119,14 @@ std::vector<Project> planSweep(const Project& project, const std::vector<Variati
     std::vector<Project> combinations;
     for (const Variant& variant : project.variants) combinations.emplace_back(project).variants = {variant};
     for (const Variation& variation : variations) {
-        for (const Project& base : std::exchange(combinations, {})) addVaried(base, variation, combinations);
+        for (const Project& base : std::exchange(combinations, {})) addCopyForEachValue(base, variation, combinations);
     }
     std::vector<Project> experiments;
     for (auto alone = combinations.begin(); alone != combinations.end(); ++alone) {
         if (std::find(combinations.begin(), alone, *alone) != alone) continue;
         within(alone->variants.front().name, [&] { checkTrainable(*alone); });
         const auto shared =
-            std::ranges::find_if(experiments, [&](const Project& other) { return goesWith(other, *alone); });
+            std::ranges::find_if(experiments, [&](const Project& other) { return canJoin(other, *alone); });
         if (shared == experiments.end()) {
             experiments.push_back(*alone);
         } else {

@@ -18,15 +18,15 @@ std::string meanAndSpread(const std::vector<double>& values) {
 }
 
 /// A group's results apart from its metrics. Each list has a value for each seed.
-struct Figures {
+struct GroupResults {
     std::vector<double> divergence, skips, milliseconds, memory;
     bool isEmulated;
 
-    Figures(const Comparison& comparison, const Group& group) {
-        using Figure = std::optional<double>;
+    GroupResults(const Comparison& comparison, const Group& group) {
+        using OptionalValue = std::optional<double>;
         const bool twin = group.isTwin;
         divergence = comparison.gather(group, [=](const RunLog& run) {
-            return twin || run.steps.empty() ? Figure() : run.steps.back().divergence;
+            return twin || run.steps.empty() ? OptionalValue() : run.steps.back().divergence;
         });
         skips = comparison.gather(
             group, [=](const RunLog& run) { return twin ? 0 : static_cast<double>(run.tally.skippedSteps); });
@@ -80,20 +80,20 @@ TextTable figuresTable(const Comparison& comparison) {
     table[0].insert(table[0].end(), metrics.begin(), metrics.end());
     table[0].insert(table[0].end(), {"Divergence", "Skips", "Step time", "Memory", "Status", "Runs"});
     for (const Group& group : comparison.groups) {
-        std::vector<std::string> row{group.name, std::to_string(group.runs.size()), kJudgements.of(group.judgement)},
-            ids;
+        std::vector<std::string> row{group.name, std::to_string(group.runs.size()), kJudgements.of(group.judgement)};
         for (const std::string& metric : metrics) row.push_back(meanAndSpread(valuesOf(comparison, group, metric)));
+        std::vector<std::string> ids;
         ids.reserve(group.runs.size());
         for (const size_t run : group.runs) ids.push_back(std::to_string(comparison.runs[run].log.info.id));
-        const Figures f(comparison, group);
-        row.insert(
-            row.end(),
-            {f.divergence.empty() ? kNone : describeMagnitude(meanOf(f.divergence)), describeMagnitude(meanOf(f.skips)),
-             f.milliseconds.empty()
-                 ? kNone
-                 : fmt::format("{} ms{}", describeMagnitude(meanOf(f.milliseconds)), f.isEmulated ? " (emulated)" : ""),
-             f.memory.empty() ? kNone : describeBytes(meanOf(f.memory)), statusOf(comparison, group),
-             group.isTwin ? kNone : shortList(ids)});
+        const GroupResults results(comparison, group);
+        row.insert(row.end(), {results.divergence.empty() ? kNone : describeMagnitude(meanOf(results.divergence)),
+                               describeMagnitude(meanOf(results.skips)),
+                               results.milliseconds.empty()
+                                   ? kNone
+                                   : fmt::format("{} ms{}", describeMagnitude(meanOf(results.milliseconds)),
+                                                 results.isEmulated ? " (emulated)" : ""),
+                               results.memory.empty() ? kNone : describeBytes(meanOf(results.memory)),
+                               statusOf(comparison, group), group.isTwin ? kNone : shortList(ids)});
         table.push_back(std::move(row));
     }
     return table;
@@ -116,12 +116,12 @@ JsonFields groupFields(const Comparison& comparison, const Group& group) {
         if (!values.empty()) fields.emplace_back(key, meanOf(values));
     };
     for (const std::string& metric : metricNames(comparison)) addMean(metric, valuesOf(comparison, group, metric));
-    const Figures figures(comparison, group);
-    addMean("divergence", figures.divergence);
-    addMean("skipped_steps", figures.skips);
-    addMean("step_ms", figures.milliseconds);
-    fields.emplace_back("emulated", figures.isEmulated);
-    addMean("memory_bytes", figures.memory);
+    const GroupResults results(comparison, group);
+    addMean("divergence", results.divergence);
+    addMean("skipped_steps", results.skips);
+    addMean("step_ms", results.milliseconds);
+    fields.emplace_back("emulated", results.isEmulated);
+    addMean("memory_bytes", results.memory);
     fields.insert(fields.end(), {{"metric", group.metric}, {"verdict", kJudgements.of(group.judgement)}});
     if (group.gap)
         fields.insert(fields.end(), {{"gap", group.gap->size},
@@ -210,8 +210,8 @@ TextTable probeTable(const ProbeRecord& probe) {
     TextTable table{{"Layer"}};
     for (const LayerFigures& layer : probe.layers) table.push_back({layer.layer});
     for (const Measure& measure : measures()) {
-        const auto isTelling = [&](const LayerFigures& layer) { return measure.of(layer).value_or(0) != 0; };
-        if (std::ranges::none_of(probe.layers, isTelling)) continue;
+        const auto isNonZero = [&](const LayerFigures& layer) { return measure.of(layer).value_or(0) != 0; };
+        if (std::ranges::none_of(probe.layers, isNonZero)) continue;
         table[0].emplace_back(measure.key);
         for (size_t row = 1; const LayerFigures& layer : probe.layers) {
             const std::optional<double> value = measure.of(layer);
@@ -240,9 +240,9 @@ JsonFields layerFields(const LayerFigures& figures) {
 TextTable timeTable(const StepProfile& profile, const StepProfile& float32) {
     TextTable table{{"Milliseconds", "Forward", "Backward", "Casts", "Update",
                      profile.emulated.empty() ? "Total" : "Emulated", "Float32"}};
-    const auto addRow = [&](const std::string& name, const LayerTime& own, const LayerTime& wide) {
+    const auto addRow = [&](const std::string& name, const LayerTime& own, const LayerTime& inFloat32) {
         table.push_back({name});
-        for (const double time : {own.forward, own.backward, own.casts, own.update, own.total(), wide.total()})
+        for (const double time : {own.forward, own.backward, own.casts, own.update, own.total(), inFloat32.total()})
             table.back().push_back(time == 0 ? kNone : fmt::format("{:.3f}", time));
     };
     for (size_t i = 0; i < profile.layers.size(); ++i)

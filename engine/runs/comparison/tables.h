@@ -36,7 +36,7 @@ struct Disagreements {
 
 /// Compares the predictions of each group's first run. A group that was validated on other examples than the first
 /// group is left out.
-Disagreements disagreementsIn(const Comparison& comparison, size_t mostRows);
+Disagreements disagreementsIn(const Comparison& comparison, size_t maxRows);
 
 /// Returns a row for each layer, and a column for each measure that is not zero or missing in all of them.
 TextTable probeTable(const ProbeRecord& probe);

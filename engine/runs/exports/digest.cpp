@@ -9,27 +9,27 @@ namespace mantissa {
 namespace {
 
 /// Builds a ReportedRun from the chunks of a run's log.
-class Digester {
+class ReportedRunBuilder {
 public:
-    Digester(RunLog summary, int64_t lastStep) : log_(std::move(summary)) {
+    ReportedRunBuilder(RunLog summary, int64_t lastStep) : log_(std::move(summary)) {
         constexpr int kColumns = 500;
         const DownsampledCurve empty(0, static_cast<double>(lastStep), kColumns);
         using enum Plotted;
         for (const Plotted plot : {Loss, Divergence, Validation, LossScale, Skips, LostUpdates})
-            digest_.curves.emplace(plot, RunDigest::Curves{empty, empty, empty});
+            run_.curves.emplace(plot, RunDigest::Curves{empty, empty, empty});
     }
 
-    void add(const RunLog& stretch) {
-        for (const StepRecord& step : stretch.steps) add(step);
-        for (const ValidationRecord& validation : stretch.validations) {
+    void add(const RunLog& chunk) {
+        for (const StepRecord& step : chunk.steps) add(step);
+        for (const ValidationRecord& validation : chunk.validations) {
             const Metric& metric = headlineMetric(validation);
             plot(Plotted::Validation, validation.step, metric.value, metric.twin);
         }
-        for (const EventRecord& event : stretch.events) {
+        for (const EventRecord& event : chunk.events) {
             if (event.changesRun()) {
                 log_.events.push_back(event);
             } else {
-                count(event.isSkip() ? digest_.skips : digest_.findings, event);
+                count(event.isSkip() ? run_.skips : run_.findings, event);
             }
         }
     }
@@ -42,18 +42,18 @@ public:
             if (tail_.twinLoss) *tail_.twinLoss /= tailSteps_;
             log_.steps = {tail_};
         }
-        digest_.project = store.projectOf(id);
-        digest_.machine = store.machineOf(id);
+        run_.project = store.projectOf(id);
+        run_.machine = store.machineOf(id);
         const std::string launch = store.launchOf(id);
-        digest_.launch = within(fmt::format("the settings of run {}", id), [&] { return launchIn(launch); });
-        digest_.compared = ComparedRun::of(std::move(log_), digest_.project, digest_.launch);
-        return std::move(digest_);
+        run_.launch = within(fmt::format("the settings of run {}", id), [&] { return launchIn(launch); });
+        run_.compared = ComparedRun::of(std::move(log_), run_.project, run_.launch);
+        return std::move(run_);
     }
 
 private:
     void plot(Plotted which, int64_t step, std::optional<double> own, std::optional<double> twin = {},
               bool skipped = false) {
-        RunDigest::Curves& curves = digest_.curves.at(which);
+        RunDigest::Curves& curves = run_.curves.at(which);
         if (own) curves.own.add(step, *own);
         if (own && skipped) curves.skipped.add(step, *own);
         if (twin) curves.twin.add(step, *twin);
@@ -75,21 +75,21 @@ private:
     }
 
     static void count(std::vector<RunDigest::Recurring>& all, const EventRecord& event) {
-        constexpr size_t kMostKinds = 200;
+        constexpr size_t kMaxKinds = 200;
         const auto keyOf = [](const EventRecord& e) {
             // A notice has no finding, so only its message tells it from others.
             return std::tuple(e.layer, e.pass, e.finding ? kFindingKinds.of(e.finding->kind) : e.message);
         };
         auto found =
             std::ranges::find(all, keyOf(event), [&](const RunDigest::Recurring& each) { return keyOf(each.first); });
-        if (found == all.end() && all.size() == kMostKinds) return;
+        if (found == all.end() && all.size() == kMaxKinds) return;
         if (found == all.end()) found = all.insert(found, {event});
         ++found->count;
         found->lastStep = event.step;
     }
 
     RunLog log_;
-    RunDigest digest_{};
+    RunDigest run_{};
     StepRecord tail_;  // Accumulates the last tenth of the steps.
     double skips_ = 0, tailSteps_ = 0, tailApplied_ = 0;
 };
@@ -99,14 +99,14 @@ private:
 std::vector<RunDigest> digestsOf(const ExportSource& source) {
     int64_t lastStep = 1;
     for (const int64_t id : source.ids) lastStep = std::max(lastStep, source.store.summary(id).tally.steps);
-    std::vector<RunDigest> digests;
-    digests.reserve(source.ids.size());
-    for (size_t place = 0; place < source.ids.size(); ++place) {
-        Digester digester(source.store.summary(source.ids[place]), lastStep);
-        source.forEachStretch(place, false, [&](const RunLog& stretch) { digester.add(stretch); });
-        digests.push_back(std::move(digester).finish(source.store));
+    std::vector<RunDigest> runs;
+    runs.reserve(source.ids.size());
+    for (size_t index = 0; index < source.ids.size(); ++index) {
+        ReportedRunBuilder builder(source.store.summary(source.ids[index]), lastStep);
+        source.forEachChunk(index, false, [&](const RunLog& chunk) { builder.add(chunk); });
+        runs.push_back(std::move(builder).finish(source.store));
     }
-    return digests;
+    return runs;
 }
 
 }  // namespace mantissa

@@ -2,7 +2,7 @@
 
 #include "engine/runs/comparison/comparison.h"
 #include "engine/runs/downsampled_curve.h"
-#include "engine/runs/exports/source.h"
+#include "engine/runs/exports/export_source.h"
 
 namespace mantissa {
 

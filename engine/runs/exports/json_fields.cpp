@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "engine/numerics/number_representation.h"
-
 namespace mantissa {
 
 void addMetrics(JsonFields& fields, const ValidationRecord& validation) {
@@ -50,19 +48,6 @@ JsonFields summaryFields(const RunLog& run) {
     if (run.info.parent != 0) fields.emplace_back("parent", run.info.parent);
     if (!run.info.name.empty()) fields.emplace_back("name", run.info.name);
     return fields;
-}
-
-std::string csvCell(const Value& value) {
-    if (value.isNull()) return "";
-    if (value.is<bool>()) return value.as<bool>() ? "1" : "0";
-    if (value.is<int64_t>()) return std::to_string(value.as<int64_t>());
-    if (value.is<double>()) return exactDigits(value.number());
-    std::string words = value.as<std::string>();
-    if (words.find_first_of("=+-@\t\r") == 0) words.insert(0, "'");
-    if (words.find_first_of(",;\"\t\r\n") == std::string::npos) return words;
-    std::string quoted = "\"";
-    for (const char letter : words) quoted.append(letter == '"' ? 2 : 1, letter);
-    return quoted + '"';
 }
 
 }  // namespace mantissa

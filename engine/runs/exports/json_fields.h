@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/io/json.h"
+#include "engine/runs/exports/csv_cell.h"
 #include "engine/runs/run_log.h"
 
 namespace mantissa {
@@ -14,9 +15,5 @@ void addChanges(JsonFields& fields, const RunInfo& run);
 
 /// Adds each metric, followed by the twin's value as `twin_NAME` if there is one.
 void addMetrics(JsonFields& fields, const ValidationRecord& validation);
-
-/// Formats a value for CSV. Numbers keep every digit. Text is quoted where it needs to be, and gets a leading
-/// apostrophe if a spreadsheet would take it for a formula.
-std::string csvCell(const Value& value);
 
 }  // namespace mantissa

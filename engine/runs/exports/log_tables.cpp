@@ -4,6 +4,7 @@
 
 #include "engine/runs/comparison/tables.h"
 #include "engine/runs/explanation.h"
+#include "engine/runs/exports/csv_cell.h"
 #include "engine/runs/exports/json_fields.h"
 
 namespace mantissa {
@@ -42,8 +43,8 @@ void forEachProbedLayer(const RunLog& run, const UseRow& use) {
 }
 
 void forEachRow(const ExportSource& source, LogTable table, const UseRow& use) {
-    for (size_t place = 0; place < source.ids.size(); ++place) {
-        source.forEachStretch(place, table == LogTable::Probes, [&](const RunLog& run) {
+    for (size_t index = 0; index < source.ids.size(); ++index) {
+        source.forEachChunk(index, table == LogTable::Probes, [&](const RunLog& run) {
             const UseRow useOfRun = [&](JsonFields row) {
                 row.insert(row.begin(), {{"run", run.info.id}, {"variant", run.info.variant}});
                 if (!run.info.name.empty()) row.emplace_back("name", run.info.name);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/runs/exports/source.h"
+#include "engine/runs/exports/export_source.h"
 
 namespace mantissa {
 

@@ -20,7 +20,7 @@ QRegularExpression homeFolders() {
                               QRegularExpression::UseUnicodePropertiesOption);
 }
 
-bool liesUnder(const Path& path, const Path& folder) {
+bool isInsideFolder(const Path& path, const Path& folder) {
     return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
@@ -31,7 +31,7 @@ public:
         std::erase_if(files, [&](const Path& file) { return !isPrivate(file); });
         Path shared = isPrivate(launch.folder) || files.empty() ? Path(launch.folder) : files.front().parent_path();
         const auto holdsAll = [&] {
-            return std::ranges::all_of(files, [&](const Path& file) { return liesUnder(file, shared); });
+            return std::ranges::all_of(files, [&](const Path& file) { return isInsideFolder(file, shared); });
         };
         if (!holdsAll()) shared = files.front().parent_path();
         while (!holdsAll()) shared = shared.parent_path();
@@ -47,23 +47,23 @@ public:
         return homes_.match(QString::fromStdString(path.string())).capturedStart() == 0;
     }
 
-    void operator()(std::string& words) const {
-        if (words.find('/') == std::string::npos) return;
-        QString hidden = QString::fromStdString(words);
+    void operator()(std::string& text) const {
+        if (text.find('/') == std::string::npos) return;
+        QString hidden = QString::fromStdString(text);
         for (const QString& folder : folders_)
             hidden = hidden == folder || hidden == folder + '/' ? "." : hidden.remove(folder + '/');
-        words = hidden.replace(homes_, "~").toStdString();
+        text = hidden.replace(homes_, "~").toStdString();
     }
 
-    Value inside(const Value& value) const {
+    Value hideInJson(const Value& value) const {
         if (value.is<std::string>()) {
-            std::string words = value.as<std::string>();
-            (*this)(words);
-            return words;
+            std::string text = value.as<std::string>();
+            (*this)(text);
+            return text;
         }
         if (!value.is<Config>()) return value;  // No list holds a path.
         Config members;
-        for (const auto& [key, member] : value.as<Config>()) members[key] = inside(member);
+        for (const auto& [key, member] : value.as<Config>()) members[key] = hideInJson(member);
         return members;
     }
 
@@ -76,11 +76,11 @@ private:
 
 void hideHomeFolders(RunDigest& run) {
     const PathHider hide(parseProject(run.project, {}), run.launch.value_or(Launch{}));
-    run.project =
-        writeJson(hide.inside(parseJson(run.project)), std::to_array<std::string_view>({"mantissa_project", "title"}));
+    run.project = writeJson(hide.hideInJson(parseJson(run.project)),
+                            std::to_array<std::string_view>({"mantissa_project", "title"}));
     hide(run.machine);
     RunLog& log = run.compared.log;
-    for (std::string* const words : {&log.info.title, &log.info.note, &log.tally.reason}) hide(*words);
+    for (std::string* const text : {&log.info.title, &log.info.note, &log.tally.reason}) hide(*text);
     for (EventRecord& event : log.events) hide(event.message);
     for (auto* const kind : {&run.skips, &run.findings}) {
         for (RunDigest::Recurring& recurring : *kind) hide(recurring.first.message);

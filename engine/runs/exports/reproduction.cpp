@@ -8,20 +8,20 @@
 namespace mantissa {
 namespace {
 
-std::string quoted(const std::string& word) {
+std::string shellQuoted(const std::string& argument) {
     const auto isPlain = [](char letter) {
         return static_cast<unsigned char>(letter) < 0x80 &&
                (std::isalnum(letter) != 0 || std::string_view("+-./:=_,%").find(letter) != std::string::npos);
     };
-    if (!word.empty() && std::ranges::all_of(word, isPlain)) return word;
+    if (!argument.empty() && std::ranges::all_of(argument, isPlain)) return argument;
     std::string inQuotes = "'";
-    for (const char letter : word) inQuotes += letter == '\'' ? R"('\'')" : std::string(1, letter);
+    for (const char letter : argument) inQuotes += letter == '\'' ? R"('\'')" : std::string(1, letter);
     return inQuotes + '\'';
 }
 
 /// Returns the values of --at that turn `known` into `wanted`, and applies them to `known`. --at cannot remove a
 /// layer's override, so the override stays, set to the wanted policy.
-std::vector<std::string> assignmentsFor(const Policies& wanted, Policies& known) {
+std::vector<std::string> atAssignments(const Policies& wanted, Policies& known) {
     std::vector<std::string> assignments;
     if (std::exchange(known.global, wanted.global) != wanted.global)
         assignments.push_back("policy=" + wanted.global.name());
@@ -40,30 +40,30 @@ std::vector<std::string> assignmentsFor(const Policies& wanted, Policies& known)
 
 }  // namespace
 
-std::string shellCommand(const std::vector<std::string>& words) {
-    std::vector<std::string> safe(words.size());
-    std::ranges::transform(words, safe.begin(), quoted);
+std::string shellCommand(const std::vector<std::string>& arguments) {
+    std::vector<std::string> safe(arguments.size());
+    std::ranges::transform(arguments, safe.begin(), shellQuoted);
     return joined(safe, " ");
 }
 
 std::string commandToRepeat(const RunDigest& run, const std::string& projectFile) {
     const RunInfo& info = run.log().info;
     const Launch launch = run.launch.value_or(Launch{});
-    std::vector<std::string> words{"mantissa", "train", projectFile, "--backend", info.backend};
-    if (launch.workers > 1) words.insert(words.begin(), {"mpirun", "-n", std::to_string(launch.workers)});
-    if (launch.threads > 0) words.insert(words.end(), {"--threads", std::to_string(launch.threads)});
-    if (!info.hasTwin) words.emplace_back("--no-twin");
-    if (!launch.probes) words.emplace_back("--no-probes");
+    std::vector<std::string> arguments{"mantissa", "train", projectFile, "--backend", info.backend};
+    if (launch.workers > 1) arguments.insert(arguments.begin(), {"mpirun", "-n", std::to_string(launch.workers)});
+    if (launch.threads > 0) arguments.insert(arguments.end(), {"--threads", std::to_string(launch.threads)});
+    if (!info.hasTwin) arguments.emplace_back("--no-twin");
+    if (!launch.probes) arguments.emplace_back("--no-probes");
     Policies known = parseProject(run.project, {}).variants.front().policies;
     for (const EventRecord& event : run.log().events) {
         if (!event.change) continue;
-        std::vector<std::string> assignments = assignmentsFor(event.change->policies.value_or(known), known);
+        std::vector<std::string> assignments = atAssignments(event.change->policies.value_or(known), known);
         if (const auto rate = event.change->learningRate) assignments.push_back("learning-rate=" + exactDigits(*rate));
         if (const auto scale = event.change->lossScale) assignments.push_back("loss-scale=" + exactDigits(*scale));
         for (const std::string& assignment : assignments)
-            words.insert(words.end(), {"--at", fmt::format("{}:{}", event.step, assignment)});
+            arguments.insert(arguments.end(), {"--at", fmt::format("{}:{}", event.step, assignment)});
     }
-    return shellCommand(words);
+    return shellCommand(arguments);
 }
 
 }  // namespace mantissa

@@ -41,7 +41,7 @@ std::string field(unsigned number, float value) {
 }
 
 /// Returns the CRC-32C of the bytes, masked as the TFRecord format requires.
-uint32_t checksumOf(std::string_view bytes) {
+uint32_t maskedCrc32c(std::string_view bytes) {
     static constexpr auto kTable = [] {
         std::array<uint32_t, 256> table{};
         for (uint32_t i = 0; i < table.size(); ++i) {
@@ -56,12 +56,12 @@ uint32_t checksumOf(std::string_view bytes) {
 }
 
 /// Encodes one Summary.Value message.
-std::string valueOf(const std::string& tag, const std::string& content) {
+std::string summaryValue(const std::string& tag, const std::string& content) {
     return field(1, field(1, QString::fromStdString(tag).toStdString()) + content);  // A tag must be valid UTF-8.
 }
 
 std::string scalar(const std::string& tag, std::optional<double> value) {
-    return value ? valueOf(tag, field(2, static_cast<float>(*value))) : "";
+    return value ? summaryValue(tag, field(2, static_cast<float>(*value))) : "";
 }
 
 /// Encodes a HistogramProto. It counts exponents and not values, since TensorBoard's axis is linear.
@@ -78,25 +78,26 @@ std::string histogram(const std::string& tag, const Exponents& exponents) {
         limits += bytesOf(++limit);
         counts += bytesOf(count);
     }
-    return valueOf(tag, field(5, field(1, static_cast<double>(exponents.lowest)) + field(2, limit) + field(3, total) +
+    return summaryValue(tag,
+                        field(5, field(1, static_cast<double>(exponents.lowest)) + field(2, limit) + field(3, total) +
                                      field(4, sum) + field(5, squares) + field(6, limits) + field(7, counts)));
 }
 
-std::string valuesOf(const StepRecord& step) {
+std::string summaryValues(const StepRecord& step) {
     return scalar("loss", step.loss) + scalar("twin_loss", step.twinLoss) + scalar("divergence", step.divergence) +
            scalar("loss_scale", step.lossScale) + scalar("skipped", step.skipped ? 1 : 0) +
            scalar("learning_rate", step.learningRate) + scalar("lost_updates", step.lostUpdates) +
            scalar("step_ms", step.milliseconds);
 }
 
-std::string valuesOf(const ValidationRecord& validation) {
+std::string summaryValues(const ValidationRecord& validation) {
     std::string values;
     for (const Metric& metric : validation.metrics)
         values += scalar(metric.name(), metric.value) + scalar("twin_" + metric.name(), metric.twin);
     return values;
 }
 
-std::string valuesOf(const ProbeRecord& probe) {
+std::string summaryValues(const ProbeRecord& probe) {
     std::string values;
     for (const LayerFigures& layer : probe.layers) {
         for (const Measure& measure : measures())
@@ -108,24 +109,24 @@ std::string valuesOf(const ProbeRecord& probe) {
     return values;
 }
 
-void writeEvents(const ExportSource& source, size_t place, double seconds, const WriteBytes& write) {
+void writeEvents(const ExportSource& source, size_t index, double seconds, const WriteBytes& write) {
     const auto writeEvent = [&](const std::string& content) {
         const std::string event = field(1, seconds) + content, length = bytesOf(uint64_t{event.size()});
-        write(length + bytesOf(checksumOf(length)) + event + bytesOf(checksumOf(event)));
+        write(length + bytesOf(maskedCrc32c(length)) + event + bytesOf(maskedCrc32c(event)));
     };
     writeEvent(field(3, std::string("brain.Event:2")));
-    source.forEachStretch(place, true, [&](const RunLog& run) {
+    source.forEachChunk(index, true, [&](const RunLog& run) {
         // Events must be in the order of their steps, or TensorBoard would take the run to have restarted.
         auto validation = run.validations.begin();
         auto probe = run.probes.begin();
         const auto writeUpTo = [&](auto& next, const auto& records, int64_t step) {
             for (; next != records.end() && next->step <= step; ++next)
-                writeEvent(field(2, next->step) + field(5, valuesOf(*next)));
+                writeEvent(field(2, next->step) + field(5, summaryValues(*next)));
         };
         writeUpTo(validation, run.validations, 0);
         for (const StepRecord& step : run.steps) {
             seconds += step.milliseconds / 1e3;
-            writeEvent(field(2, step.step) + field(5, valuesOf(step)));
+            writeEvent(field(2, step.step) + field(5, summaryValues(step)));
             writeUpTo(validation, run.validations, step.step);
             writeUpTo(probe, run.probes, step.step);
         }
@@ -135,21 +136,21 @@ void writeEvents(const ExportSource& source, size_t place, double seconds, const
 }  // namespace
 
 void saveTensorBoard(const ExportSource& source, const Path& folder) {
-    constexpr int kLongestLabel = 50;
+    constexpr int kMaxLabelLength = 50;
     static const QRegularExpression unsafe(R"([^\p{L}\p{N}_+-]+)");
-    for (size_t place = 0; place < source.ids.size(); ++place) {
-        const RunInfo info = source.store.summary(source.ids[place]).info;
-        const QString label = QString::fromStdString(info.plainName()).replace(unsafe, "_").left(kLongestLabel);
+    for (size_t index = 0; index < source.ids.size(); ++index) {
+        const RunInfo info = source.store.summary(source.ids[index]).info;
+        const QString label = QString::fromStdString(info.plainName()).replace(unsafe, "_").left(kMaxLabelLength);
         const Path own = folder / fmt::format("{}-{}", info.id, label.toStdString());
-        std::error_code fault;
-        std::filesystem::create_directories(own, fault);
-        if (fault)
+        std::error_code error;
+        std::filesystem::create_directories(own, error);
+        if (error)
             refuse("{}: TensorBoard's files need a folder, and this cannot be one: {}.", folder.string(),
-                   fault.message());
+                   error.message());
         const int64_t started =
             QDateTime::fromString(QString::fromStdString(info.started), Qt::ISODate).toSecsSinceEpoch();
         OutputFile(own / fmt::format("events.out.tfevents.{}.mantissa", started), FileKind::TensorBoardEvents)
-            .stream([&](const WriteBytes& write) { writeEvents(source, place, static_cast<double>(started), write); });
+            .stream([&](const WriteBytes& write) { writeEvents(source, index, static_cast<double>(started), write); });
     }
 }
 

@@ -10,7 +10,7 @@ namespace mantissa {
 namespace {
 
 /// Continues a CRC-32. SQLite notices damage to its own structure, but not to the bytes that it holds.
-int64_t checksumOf(std::span<const std::byte> bytes, int64_t soFar = 0) {
+int64_t updateCrc32(std::span<const std::byte> bytes, int64_t soFar = 0) {
     return bytes.empty()
                ? soFar
                : static_cast<int64_t>(crc32_z(soFar, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
@@ -29,11 +29,11 @@ void CheckpointStore::save(int64_t run, const Checkpoint& checkpoint) {
     sqlite::Database& database = file_.database();
     constexpr size_t kMaxBytesPerRow = size_t{4} << 20U;
     const auto [facts, tensors] = pack(checkpoint);
-    int64_t checksum = checksumOf(std::as_bytes(std::span(facts))), index = 0;
+    int64_t checksum = updateCrc32(std::as_bytes(std::span(facts))), index = 0;
     database.prepare("DELETE FROM backup_bytes WHERE run = ?").with(run).next();
     sqlite::Statement addBytes = database.prepare("INSERT INTO backup_bytes VALUES (?,?,?)");
     for (const std::span<const std::byte> tensor : tensors) {
-        checksum = checksumOf(tensor, checksum);
+        checksum = updateCrc32(tensor, checksum);
         for (size_t done = 0; done < tensor.size(); done += kMaxBytesPerRow)
             addBytes.with(run, index++, tensor.subspan(done, std::min(kMaxBytesPerRow, tensor.size() - done))).next();
     }
@@ -57,8 +57,8 @@ StoredCheckpoint CheckpointStore::load(int64_t run) {
         checkpoint.facts = row.string(1);
         row = database.prepare("SELECT bytes FROM backup_bytes WHERE run = ? ORDER BY place");
         for (row.with(run); row.next();) checkpoint.tensors += row.string(0);
-        if (checksumOf(std::as_bytes(std::span(checkpoint.tensors)),
-                       checksumOf(std::as_bytes(std::span(checkpoint.facts)))) != checksum)
+        if (updateCrc32(std::as_bytes(std::span(checkpoint.tensors)),
+                        updateCrc32(std::as_bytes(std::span(checkpoint.facts)))) != checksum)
             refuse("{}: the backup of run {} is damaged: its checksum is wrong.", file_.path().string(), run);
     };
     database.transaction(read, "BEGIN");
@@ -120,7 +120,7 @@ void CheckpointStore::save(int64_t run, const OverflowSnapshot& snapshot) {
     sqlite::Statement addTensor = database.prepare("INSERT INTO checkpoint_tensors VALUES (?,?,?,?,?,?,?)");
     const auto addTrainer = [&](const TrainerSnapshot& trainer, bool ofTwin) {
         database.prepare("INSERT INTO checkpoints VALUES (?,?,?,?,?,?,?,?,?,?,?)")
-            .with(run, snapshot.step, ofTwin, snapshot.layer, jsonOf(snapshot.policies), snapshot.learningRate,
+            .with(run, snapshot.step, ofTwin, snapshot.layer, toJson(snapshot.policies), snapshot.learningRate,
                   snapshot.twinLoss, trainer.scaler.scale, trainer.scaler.goodSteps, trainer.scaler.consecutiveSkips,
                   trainer.goodSteps)
             .next();
@@ -170,7 +170,8 @@ OverflowSnapshot CheckpointStore::loadOverflowSnapshot(int64_t run, int64_t step
     if (!row.with(run, step).next())
         refuse("{}: run {} has no checkpoint at step {}.", file_.path().string(), run, step);
     OverflowSnapshot snapshot{
-        step, row.string(0), policiesIn(row.string(1)), row.optionalReal(2), trainer(false), std::nullopt, row.real(3)};
+        step,         row.string(0), policiesFromJson(row.string(1)), row.optionalReal(2), trainer(false),
+        std::nullopt, row.real(3)};
     if (row.next()) snapshot.twin = trainer(true);
     return snapshot;
 }

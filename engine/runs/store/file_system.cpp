@@ -30,8 +30,8 @@ Path realFolderOf(const Path& store) {
 
 /// Returns the file system's magic number, or 0 if it is unknown.
 uint32_t fileSystemTypeOf(const Path& folder) {
-    struct statfs facts{};
-    return statfs(folder.c_str(), &facts) == 0 ? static_cast<uint32_t>(facts.f_type) : 0;
+    struct statfs info{};
+    return statfs(folder.c_str(), &info) == 0 ? static_cast<uint32_t>(info.f_type) : 0;
 }
 
 bool isInMemory(const Path& folder) {
@@ -40,8 +40,8 @@ bool isInMemory(const Path& folder) {
 }
 
 dev_t deviceOf(const Path& folder) {
-    struct stat facts{};
-    return stat(folder.c_str(), &facts) == 0 ? facts.st_dev : 0;
+    struct stat info{};
+    return stat(folder.c_str(), &info) == 0 ? info.st_dev : 0;
 }
 
 /// Returns the errno that a write to the path would give, or 0 if it can be written.
@@ -49,7 +49,7 @@ int writeErrorOf(const Path& path) {
     return faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0 ? 0 : errno;
 }
 
-uintmax_t bytesIn(const Path& file) {
+uintmax_t fileSizeOrZero(const Path& file) {
     std::error_code missing;
     const uintmax_t bytes = std::filesystem::file_size(file, missing);
     return missing ? 0 : bytes;
@@ -83,19 +83,19 @@ void requireWritableStore(const Path& store) {
 }
 
 std::optional<Path> spareJournalFolder(const Path& store) {
-    constexpr uintmax_t kRoomToWork = uintmax_t{32} << 20U;
-    const uintmax_t logBytes = bytesIn(sideFileOf(store, "-wal"));
+    constexpr uintmax_t kHeadroomBytes = uintmax_t{32} << 20U;
+    const uintmax_t logBytes = fileSizeOrZero(sideFileOf(store, "-wal"));
     // A limit on the size of files holds on every disk.
-    if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < bytesIn(store) + logBytes)
+    if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < fileSizeOrZero(store) + logBytes)
         return std::nullopt;
     const Path home = realFolderOf(store);
-    std::error_code fault;
+    std::error_code error;
     // /var/tmp is first because it is kept when the machine restarts.
     for (const Path& folder :
-         {Path("/var/tmp"), std::filesystem::temp_directory_path(fault), Path("/tmp"), Path("/dev/shm")}) {
+         {Path("/var/tmp"), std::filesystem::temp_directory_path(error), Path("/tmp"), Path("/dev/shm")}) {
         if (writeErrorOf(folder) != 0 || deviceOf(folder) == deviceOf(home)) continue;
         if (isInMemory(folder) && !isInMemory(home)) continue;
-        if (std::filesystem::space(folder, fault).available >= logBytes + kRoomToWork && !fault)
+        if (std::filesystem::space(folder, error).available >= logBytes + kHeadroomBytes && !error)
             return std::filesystem::absolute(folder);
     }
     return std::nullopt;

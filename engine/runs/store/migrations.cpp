@@ -54,7 +54,7 @@ void migrateFromFormat4(sqlite::Database& database) {
     for (const auto& run : phrases) {
         PolicySummary policy;
         if (whyRefused([&] { policy = parseFormat4Policy(run.second.first); })) refuseDamagedStore(database);
-        update.with(jsonOf(policy), jsonOf(parseFormat4Arithmetic(run.second.second)), run.first).next();
+        update.with(toJson(policy), toJson(parseFormat4Arithmetic(run.second.second)), run.first).next();
     }
 }
 

@@ -7,19 +7,19 @@
 
 namespace mantissa {
 
-std::string jsonOf(const Policies& policies);
-Policies policiesIn(const std::string& json);
+std::string toJson(const Policies& policies);
+Policies policiesFromJson(const std::string& json);
 
-std::string jsonOf(const PolicySummary& policy);
-PolicySummary policySummaryIn(const std::string& json);
+std::string toJson(const PolicySummary& policy);
+PolicySummary policySummaryFromJson(const std::string& json);
 
-std::string jsonOf(const Arithmetic& arithmetic);
-Arithmetic arithmeticIn(const std::string& json);
+std::string toJson(const Arithmetic& arithmetic);
+Arithmetic arithmeticFromJson(const std::string& json);
 
-std::string jsonOf(const Change& change);
-Change changeIn(const std::string& json);
+std::string toJson(const Change& change);
+Change changeFromJson(const std::string& json);
 
-std::string jsonOf(const Launch& launch);
+std::string toJson(const Launch& launch);
 /// Returns nothing for empty text, which is what a run that cannot be resumed has.
 std::optional<Launch> launchIn(const std::string& json);
 

@@ -31,11 +31,11 @@ Exponents decodeHistogram(const std::string& encoded, double largest) {
     return e;
 }
 
-std::string jsonOfNames(const std::vector<std::string>& names) {
+std::string namesToJson(const std::vector<std::string>& names) {
     return jsonLine({{"names", Value::List(names.begin(), names.end())}});
 }
 
-std::vector<std::string> namesIn(const std::string& json) {
+std::vector<std::string> namesFromJson(const std::string& json) {
     const Value document = parseJson(json);
     std::vector<std::string> names;
     for (const JsonCursor& name : JsonCursor(document)["names"].items()) names.push_back(name.string());
@@ -63,12 +63,12 @@ void RecordTables::add(const EventRecord& event) {
     database_.prepare("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?,?,?)")
         .with(run_, event.step, event.layer, event.passName(), event.message,
               event.finding ? kFindingKinds.of(finding.kind) : "", finding.tensor, finding.value,
-              finding.format ? finding.format->name() : "", finding.row, event.change ? jsonOf(*event.change) : "",
+              finding.format ? finding.format->name() : "", finding.row, event.change ? toJson(*event.change) : "",
               kEventTypes.of(event.type))
         .next();
     if (!event.arithmetic) return;
     database_.prepare("UPDATE runs SET arithmetic = ?, arithmetic_json = ? WHERE id = ?")
-        .with(event.arithmetic->describe(), jsonOf(*event.arithmetic), run_)
+        .with(event.arithmetic->describe(), toJson(*event.arithmetic), run_)
         .next();
 }
 
@@ -86,7 +86,7 @@ void RecordTables::add(const ProbeRecord& probe) {
 
 void RecordTables::add(const AnswersRecord& answers) {
     database_.prepare("INSERT OR REPLACE INTO answers VALUES (?,?,?,?,?,?,?)")
-        .with(run_, answers.areClasses, jsonOfNames(answers.examples), jsonOfNames(answers.classes),
+        .with(run_, answers.areClasses, namesToJson(answers.examples), namesToJson(answers.classes),
               sqlite::blob(answers.targets), sqlite::blob(answers.own), sqlite::blob(answers.twin))
         .next();
 }
@@ -143,7 +143,7 @@ std::vector<EventRecord> RecordTables::readEvents(int64_t first, int64_t last, b
         EventRecord& event =
             all.emplace_back(EventRecord{kEventTypes.parse(row.string(10)), row.integer(0), row.string(3),
                                          row.string(1), kStepPasses.find(row.string(2))});
-        if (!row.string(9).empty()) event.change = changeIn(row.string(9));
+        if (!row.string(9).empty()) event.change = changeFromJson(row.string(9));
         const std::optional<FindingKind> kind = kFindingKinds.find(row.string(4));
         if (!kind) return;
         event.finding = {*kind, row.string(5), row.optionalReal(6),
@@ -181,8 +181,8 @@ AnswersRecord RecordTables::answers() {
     AnswersRecord record;
     if (!row.with(run_).next()) return record;
     const auto parse = [&] {
-        record = {row.integer(0) != 0,   namesIn(row.string(1)), row.numbers<float>(2),
-                  row.numbers<float>(3), row.numbers<float>(4),  namesIn(row.string(5))};
+        record = {row.integer(0) != 0,   namesFromJson(row.string(1)), row.numbers<float>(2),
+                  row.numbers<float>(3), row.numbers<float>(4),        namesFromJson(row.string(5))};
     };
     if (whyRefused(parse)) refuseDamagedStore(database_);
     return record;

@@ -27,7 +27,7 @@ Database::Database(Path path, const std::string& uri, int flags) : path_(std::mo
     const int status = sqlite3_open_v2(uri.c_str(), &opened, flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, storeVfs());
     connection_.reset(opened, sqlite3_close_v2);
     if (status != SQLITE_OK) fail();
-    setPatience(kPatience);
+    setBusyTimeout(kBusyTimeout);
 }
 
 Database::Database(const Path& path, bool create)
@@ -69,16 +69,16 @@ Database Database::withJournalIn(const Path& path, const Path& folder) {
 Database Database::temporaryCopy(const Path& name) {
     Database copy(name, "", SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
     copy.execute("PRAGMA cache_size = -262144");  // Up to 256 MiB stay in memory, as the disk may be full.
-    sqlite3_backup* const checkpoint = sqlite3_backup_init(copy.connection_.get(), "main", connection_.get(), "main");
-    if (checkpoint == nullptr) copy.fail();
-    const int status = sqlite3_backup_step(checkpoint, -1);
-    if (sqlite3_backup_finish(checkpoint) != SQLITE_OK || status != SQLITE_DONE) copy.fail();
+    sqlite3_backup* const backup = sqlite3_backup_init(copy.connection_.get(), "main", connection_.get(), "main");
+    if (backup == nullptr) copy.fail();
+    const int status = sqlite3_backup_step(backup, -1);
+    if (sqlite3_backup_finish(backup) != SQLITE_OK || status != SQLITE_DONE) copy.fail();
     requireUnchanged();
     return copy;
 }
 
-void Database::setPatience(std::chrono::milliseconds patience) {
-    sqlite3_busy_timeout(connection_.get(), static_cast<int>(patience.count()));
+void Database::setBusyTimeout(std::chrono::milliseconds timeout) {
+    sqlite3_busy_timeout(connection_.get(), static_cast<int>(timeout.count()));
 }
 
 bool Database::isInWalMode() {
@@ -95,22 +95,22 @@ void Database::requireUnchanged() const {
 
 void Database::fail() const {
     requireUnchanged();
-    const int fault = sqlite3_errcode(connection_.get()), detail = sqlite3_extended_errcode(connection_.get());
-    if (fault == SQLITE_BUSY)
+    const int code = sqlite3_errcode(connection_.get()), extendedCode = sqlite3_extended_errcode(connection_.get());
+    if (code == SQLITE_BUSY)
         throw Busy(
             fmt::format("{}: another process is keeping the store locked. Try again when it is done.", path_.string()));
-    if (detail == SQLITE_READONLY_ROLLBACK)
+    if (extendedCode == SQLITE_READONLY_ROLLBACK)
         throw NeedsRollback(fmt::format("{}: a write to the store was cut off. Try again.", path_.string()));
-    if (detail == SQLITE_IOERR_LOCK || detail == SQLITE_IOERR_RDLOCK)
+    if (extendedCode == SQLITE_IOERR_LOCK || extendedCode == SQLITE_IOERR_RDLOCK)
         refuse(Remedy::ChooseStore, "{}: its file system cannot lock files. Use a store on a local disk.",
                path_.string());
-    if (fault == SQLITE_NOTADB)
+    if (code == SQLITE_NOTADB)
         refuse(Remedy::ChooseStore, "{}: this is not a Mantissa store. Use another file.", path_.string());
-    if (fault == SQLITE_FULL || fault == SQLITE_IOERR) {
+    if (code == SQLITE_FULL || code == SQLITE_IOERR) {
         throw DiskFull(fmt::format("{}{}. What the store already held is unharmed.", path_.string(),
-                                   fault == SQLITE_FULL ? ": the disk is full" : ": the disk is full or failing"));
+                                   code == SQLITE_FULL ? ": the disk is full" : ": the disk is full or failing"));
     }
-    if (fault == SQLITE_CORRUPT)
+    if (code == SQLITE_CORRUPT)
         refuse(Remedy::ChooseStore, "{}: the store is damaged or cut off. Use another file.", path_.string());
     refuse("{}: cannot use the store: {}.", path_.string(), sqlite3_errmsg(connection_.get()));
 }

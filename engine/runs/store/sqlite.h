@@ -17,7 +17,7 @@ namespace mantissa::sqlite {
 class Statement;
 
 /// How long a connection waits for another's lock.
-inline constexpr std::chrono::milliseconds kPatience = std::chrono::seconds(30);
+inline constexpr std::chrono::milliseconds kBusyTimeout = std::chrono::seconds(30);
 
 /// No space is left, or the disk failed in a way that SQLite cannot tell from that.
 struct DiskFull : std::runtime_error {
@@ -50,7 +50,7 @@ public:
     /// Returns a copy of the database that lasts as long as the connection to it. Messages call the copy `name`.
     Database temporaryCopy(const Path& name);
 
-    void setPatience(std::chrono::milliseconds patience);
+    void setBusyTimeout(std::chrono::milliseconds timeout);
     bool isInWalMode();
 
     void execute(const char* sql);

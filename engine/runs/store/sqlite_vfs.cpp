@@ -62,11 +62,11 @@ int openInstead(const Path& path, sqlite3_file* file, int flags, int* outFlags) 
 }
 
 void limitToSharedLock(sqlite3_file* file) {
-    static const sqlite3_io_methods* const usual = file->pMethods;
+    static const sqlite3_io_methods* const original = file->pMethods;
     static const sqlite3_io_methods limited = [] {
-        sqlite3_io_methods methods = *usual;
+        sqlite3_io_methods methods = *original;
         methods.xLock = [](sqlite3_file* locked, int level) {
-            return usual->xLock(locked, std::min(level, SQLITE_LOCK_SHARED));
+            return original->xLock(locked, std::min(level, SQLITE_LOCK_SHARED));
         };
         return methods;
     }();

@@ -50,11 +50,11 @@ void Store::begin(RunInfo& info, const std::string& project, const std::string& 
         " fingerprint, parent, launch) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
     database.transaction([&] {
         insert
-            .with(info.started, info.title, info.variant, info.policy.describe(), jsonOf(info.policy), info.backend,
-                  info.arithmetic.describe(), jsonOf(info.arithmetic), kLossScaleModes.of(info.scaling), info.hasTwin,
+            .with(info.started, info.title, info.variant, info.policy.describe(), toJson(info.policy), info.backend,
+                  info.arithmetic.describe(), toJson(info.arithmetic), kLossScaleModes.of(info.scaling), info.hasTwin,
                   info.plannedSteps, info.stepsPerEpoch, info.batchSize, QSysInfo::machineHostName().toStdString(),
                   int64_t{getpid()}, machine, project, info.memory, info.twinMemory, info.fingerprint, info.parent,
-                  resumable ? jsonOf(resumable->launch) : "")
+                  resumable ? toJson(resumable->launch) : "")
             .next();
         info.id = database.lastRowId();
         if (info.experiment == 0) info.experiment = info.id;
@@ -80,19 +80,20 @@ void Store::append(const std::vector<int64_t>& ids, const std::vector<Record>& b
         std::map<int64_t, EndRecord> added;
         for (const Record& record : batch) {
             const int64_t id = ids.at(record.variant);
-            std::visit(Overloaded{
-                           [&](const StepRecord& step) {
-                               tables[record.variant].add(step);
-                               ++added[id].steps;
-                               added[id].skippedSteps += step.skipped ? 1 : 0;
-                           },
-                           [&](const std::shared_ptr<const OverflowSnapshot>& kept) { checkpoints().save(id, *kept); },
-                           [&](const Checkpoints& all) {
-                               for (const auto& [variant, each] : all) checkpoints().save(ids.at(variant), *each);
-                           },
-                           [&](const auto& other) { tables[record.variant].add(other); },
-                       },
-                       record.body);
+            std::visit(
+                Overloaded{
+                    [&](const StepRecord& step) {
+                        tables[record.variant].add(step);
+                        ++added[id].steps;
+                        added[id].skippedSteps += step.skipped ? 1 : 0;
+                    },
+                    [&](const std::shared_ptr<const OverflowSnapshot>& snapshot) { checkpoints().save(id, *snapshot); },
+                    [&](const Checkpoints& all) {
+                        for (const auto& [variant, each] : all) checkpoints().save(ids.at(variant), *each);
+                    },
+                    [&](const auto& other) { tables[record.variant].add(other); },
+                },
+                record.body);
         }
         for (const auto& [id, totals] : added) count.with(totals.steps, totals.skippedSteps, id).next();
     });
@@ -105,13 +106,13 @@ std::vector<RunLog> Store::readRuns(int64_t firstId, int64_t lastId) {
         " runs.status, steps, skipped_steps, step_ms, reason, own_ms, twin_ms, probe_share, launch != '', step,"
         " backups.status FROM runs LEFT JOIN backups ON run = id WHERE id BETWEEN ? AND ? ORDER BY id");
     // The counts of a damaged store must not overflow in later arithmetic.
-    const auto count = [&](int column, int64_t least) {
-        return std::clamp(row.integer(column), least, INT64_MAX >> 16);
+    const auto count = [&](int column, int64_t minimum) {
+        return std::clamp(row.integer(column), minimum, INT64_MAX >> 16);
     };
     std::vector<RunLog> runs;
     const auto parseRow = [&] {
         runs.push_back({{row.integer(0), row.integer(1), row.string(2), row.string(3), row.string(4),
-                         policySummaryIn(row.string(5)), row.string(6), arithmeticIn(row.string(7)),
+                         policySummaryFromJson(row.string(5)), row.string(6), arithmeticFromJson(row.string(7)),
                          kLossScaleModes.parse(row.string(8)), row.integer(9) != 0, count(10, 0), count(11, 1),
                          count(12, 0), row.optionalReal(13), row.optionalReal(14), row.string(15), row.integer(16),
                          row.string(17), row.string(18)},
@@ -121,7 +122,7 @@ std::vector<RunLog> Store::readRuns(int64_t firstId, int64_t lastId) {
     for (row.with(firstId, lastId); row.next();) {
         if (whyRefused(parseRow)) refuseDamagedStore(file_.database());
         RunLog& run = runs.back();
-        if (run.tally.status == RunStatus::Running && !RunClaim::isTaken(path(), run.info.id))
+        if (run.tally.status == RunStatus::Running && !RunClaim::isLocked(path(), run.info.id))
             run.tally.status = RunStatus::Interrupted;
         if (!row.isNull(28)) run.checkpointStep = count(28, 0);
         run.canResume = row.integer(27) != 0 && canResume(run, row.string(29));
@@ -132,7 +133,7 @@ std::vector<RunLog> Store::readRuns(int64_t firstId, int64_t lastId) {
 void Store::completeSummary(RunLog& run) {
     RecordTables tables = records(run.info.id);
     run.validations = tables.lastValidation();
-    for (const EventRecord& event : tables.changes()) run.info.noteChange(event);
+    for (const EventRecord& event : tables.changes()) run.info.recordChange(event);
 }
 
 void Store::readLog(RunLog& run, int64_t first, int64_t last, bool withProbes, size_t expectedSteps) {
@@ -188,23 +189,23 @@ RunLog Store::load(int64_t id) {
     return run;
 }
 
-void Store::forEachStretch(int64_t id, bool withProbes, const std::function<void(const RunLog&)>& use) {
-    constexpr int64_t kRows = 4096;
+void Store::forEachChunk(int64_t id, bool withProbes, const std::function<void(const RunLog&)>& use) {
+    constexpr int64_t kRowsPerChunk = 4096;
     RunLog run = summary(id);
     // What a run adds meanwhile is left out, so that the log agrees with the summary.
     const int64_t end = run.tally.status == RunStatus::Running ? run.tally.steps : INT64_MAX;
     // Returns the step at which a chunk that begins at `first` has about kRowsPerChunk rows of this table.
-    const auto lastOf = [&](const char* table, int64_t first) {
+    const auto chunkEnd = [&](const char* table, int64_t first) {
         sqlite::Statement row = file_.database().prepare(
             fmt::format("SELECT step FROM {} WHERE run = ? AND step >= ? ORDER BY step LIMIT 1 OFFSET ?", table));
-        return row.with(id, first, kRows).next() ? std::max(first, row.integer(0)) : INT64_MAX;
+        return row.with(id, first, kRowsPerChunk).next() ? std::max(first, row.integer(0)) : INT64_MAX;
     };
     for (int64_t last = -1; last < end;) {
         const int64_t first = last + 1;
         const auto read = [&] {
             if (readRuns(id, id).empty())
                 refuse("{}: run {} was deleted while it was being read.", path().string(), id);
-            last = std::min({end, lastOf("steps", first), withProbes ? lastOf("probes", first) : end});
+            last = std::min({end, chunkEnd("steps", first), withProbes ? chunkEnd("probes", first) : end});
             readLog(run, first, last, withProbes);
         };
         // `use` is outside the transaction. With a rollback journal, a slow reader would hold up every writer.
@@ -266,8 +267,8 @@ bool Store::remove(const std::vector<int64_t>& ids, bool onlyCheckpoints) {
 void Store::copyTo(const Path& copy) {
     if (std::error_code ignored; std::filesystem::exists(copy, ignored))
         refuse("{}: there is such a file already. Name a new one.", copy.string());
-    OutputFile(copy, FileKind::Store, {path()}).writeWith([&](const Path& draft) {
-        file_.database().prepare("VACUUM INTO ?").with(draft.string()).next();
+    OutputFile(copy, FileKind::Store, {path()}).writeWith([&](const Path& temporary) {
+        file_.database().prepare("VACUUM INTO ?").with(temporary.string()).next();
     });
 }
 

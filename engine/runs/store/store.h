@@ -2,7 +2,7 @@
 
 #include "engine/runs/store/checkpoint_store.h"
 #include "engine/runs/store/record_tables.h"
-#include "engine/runs/store/run_claim.h"
+#include "engine/runs/store/run_lock.h"
 
 namespace mantissa {
 
@@ -45,7 +45,7 @@ public:
     /// Returns a run with only what it recorded from step `first` on, and without its answers.
     RunLog loadFrom(int64_t id, int64_t first);
     /// Passes the log to `use` in chunks of some thousands of rows, so that a long run costs no more memory.
-    void forEachStretch(int64_t id, bool withProbes, const std::function<void(const RunLog&)>& use);
+    void forEachChunk(int64_t id, bool withProbes, const std::function<void(const RunLog&)>& use);
     /// These return JSON: the project as it was when the run began, the machine, and the LaunchSettings.
     std::string projectOf(int64_t id) { return readColumn(id, "project"); }
     std::string machineOf(int64_t id) { return readColumn(id, "machine"); }

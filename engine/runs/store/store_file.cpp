@@ -15,8 +15,8 @@ using sqlite::Database;
 
 /// Repeats `work` until it gets its lock or the time is up. A change of journal mode needs this, because it fails at
 /// once while another connection has the store open.
-void retryWhileBusy(std::chrono::milliseconds patience, const std::function<void()>& work) {
-    for (const auto deadline = std::chrono::steady_clock::now() + patience;;) {
+void retryWhileBusy(std::chrono::milliseconds timeout, const std::function<void()>& work) {
+    for (const auto deadline = std::chrono::steady_clock::now() + timeout;;) {
         try {
             return work();
         } catch (const sqlite::Busy&) {
@@ -29,10 +29,10 @@ void retryWhileBusy(std::chrono::milliseconds patience, const std::function<void
 
 /// Switches to a rollback journal. Exclusive locking mode reads a `-wal` file without shared memory, so this is safe on
 /// a network too.
-void leaveWalMode(const Path& path, bool create, std::chrono::milliseconds patience) {
-    retryWhileBusy(patience, [&] {
+void leaveWalMode(const Path& path, bool create, std::chrono::milliseconds timeout) {
+    retryWhileBusy(timeout, [&] {
         Database database(path, create);
-        database.setPatience({});
+        database.setBusyTimeout({});
         database.execute("PRAGMA locking_mode = EXCLUSIVE");
         readStoreVersion(database, create);
         database.execute("PRAGMA journal_mode = DELETE");
@@ -46,13 +46,13 @@ void configure(Database& database) {
     database.execute("PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 16777216");
 }
 
-Database openToWrite(const Path& path, bool create, std::chrono::milliseconds patience = sqlite::kPatience) {
+Database openToWrite(const Path& path, bool create, std::chrono::milliseconds timeout = sqlite::kBusyTimeout) {
     requireWritableStore(path);
     const bool isLocal = isOnLocalDisk(path);
-    if (!isLocal) leaveWalMode(path, create, patience);
+    if (!isLocal) leaveWalMode(path, create, timeout);
     Database database(path, create);
     upgradeStore(database, create);
-    if (create && isLocal) retryWhileBusy(patience, [&] { database.execute("PRAGMA journal_mode = WAL"); });
+    if (create && isLocal) retryWhileBusy(timeout, [&] { database.execute("PRAGMA journal_mode = WAL"); });
     configure(database);
     return database;
 }
@@ -63,9 +63,9 @@ Database rolledBackCopyOf(const Path& path) {
     const QTemporaryDir folder;
     const Path copy = Path(QFile::encodeName(folder.path()).toStdString()) / "store";
     for (const char* suffix : {"-journal", ""}) {
-        std::error_code fault;
+        std::error_code error;
         const Path to = sideFileOf(copy, suffix);
-        if (!folder.isValid() || !std::filesystem::copy_file(sideFileOf(path, suffix), to, fault))
+        if (!folder.isValid() || !std::filesystem::copy_file(sideFileOf(path, suffix), to, error))
             refuse("{}: a write to the store was cut off, and no temporary copy could be made to undo it.",
                    path.string());
         std::filesystem::permissions(to, std::filesystem::perms::owner_write, std::filesystem::perm_options::add);
@@ -114,7 +114,7 @@ void flushWal(Database& database) {
 
 StoreFile::StoreFile(const Path& path, Access access) {
     // Someone who only reads need not wait long for the chance to change the journal mode.
-    constexpr std::chrono::seconds kPatienceOfAReader(1);
+    constexpr std::chrono::seconds kReaderBusyTimeout(1);
     within(path.string(), [&] {
         std::error_code ignored;
         if (access == Access::Existing) return requireReadableFile(path);
@@ -128,7 +128,7 @@ StoreFile::StoreFile(const Path& path, Access access) {
         return;
     }
     try {
-        database_ = openToWrite(path, false, kPatienceOfAReader);
+        database_ = openToWrite(path, false, kReaderBusyTimeout);
     } catch (const std::runtime_error&) {
         // If the store itself is at fault, this throws the same error again.
         database_ = openToRead(path);
@@ -156,13 +156,13 @@ sqlite::Database& StoreFile::writable() {
 void StoreFile::withJournalIn(const Path& folder, const std::function<void()>& work) {
     reopen([&](const Path& file) {
         Database database;
-        retryWhileBusy(sqlite::kPatience, [&] {
+        retryWhileBusy(sqlite::kBusyTimeout, [&] {
             database = {};
             database = Database::withJournalIn(file, folder);
-            database.setPatience({});
+            database.setBusyTimeout({});
             readStoreVersion(database, false);
         });
-        database.setPatience(sqlite::kPatience);
+        database.setBusyTimeout(sqlite::kBusyTimeout);
         upgradeStore(database, false);
         configure(database);
         return database;
@@ -185,10 +185,10 @@ void StoreFile::tryFlushWal() {
 }
 
 void StoreFile::shrink() {
-    constexpr int64_t kFirstBatch = 16, kLargestBatch = 2048;  // In pages.
+    constexpr int64_t kFirstBatch = 16, kMaxBatch = 2048;  // In pages.
     // Each page that is moved goes through the journal, so each batch makes room for the next, larger one.
     int64_t left = database_.queryInteger("PRAGMA freelist_count");
-    for (int64_t batch = kFirstBatch; left > 0; left -= batch, batch = std::min(batch + batch / 2, kLargestBatch)) {
+    for (int64_t batch = kFirstBatch; left > 0; left -= batch, batch = std::min(batch + batch / 2, kMaxBatch)) {
         tryFlushWal();  // This fails for as long as the `-wal` file holds more pages than the disk has room for.
         database_.execute(fmt::format("PRAGMA incremental_vacuum({})", batch).c_str());
     }

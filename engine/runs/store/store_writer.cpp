@@ -26,12 +26,12 @@ void StoreWriter::post(const Record& record) {
 }
 
 void StoreWriter::writeAll(const Path& path) {
-    constexpr std::chrono::milliseconds kBetweenTransactions(200);
+    constexpr std::chrono::milliseconds kTransactionInterval(200);
     try {
         Store store(path, Store::Access::Existing);
         for (bool last = false; !last;) {
             last = stop_.stop_requested();
-            write(store, waiting_.drainAfter(kBetweenTransactions, stop_.get_token()));
+            write(store, waiting_.drainAfter(kTransactionInterval, stop_.get_token()));
         }
     } catch (...) {
         failed_ = true;
@@ -41,8 +41,8 @@ void StoreWriter::writeAll(const Path& path) {
 
 // With a rollback journal, any reader holds up a commit. Training goes on meanwhile, and its records wait in memory.
 void StoreWriter::appendWhenUnlocked(Store& store, const std::vector<Record>& records) {
-    constexpr int kAttemptsAfterTheEnd = 10;
-    for (int attemptsLeft = kAttemptsAfterTheEnd;;) {
+    constexpr int kMaxAttemptsAfterStop = 10;
+    for (int attemptsLeft = kMaxAttemptsAfterStop;;) {
         try {
             return store.append(ids_, records);
         } catch (const sqlite::Busy&) {

@@ -1,4 +1,4 @@
-"""Holds exported event files to the JSON Lines of the same run, as real TensorBoard reads them.
+"""Checks that real TensorBoard reads the same values from exported event files as the JSON Lines export has.
 
 Needs `pip install tensorboard`. Usage: check_tensorboard.py MANTISSA
 """
@@ -17,8 +17,8 @@ PROJECT = Path(__file__).resolve().parents[3] / "projects" / "saw-tooth.mantissa
 with tempfile.TemporaryDirectory() as name:
     folder = Path(name)
 
-    def mantissa(*words: str | Path) -> None:
-        subprocess.run([sys.argv[1], *words, "--store", folder / "runs.sqlite"], check=True, capture_output=True)
+    def mantissa(*arguments: str | Path) -> None:
+        subprocess.run([sys.argv[1], *arguments, "--store", folder / "runs.sqlite"], check=True, capture_output=True)
 
     def rows_of(table: str) -> list[dict]:
         mantissa("export", "1", "--format", "jsonl", "--table", table, "--out", folder / "rows")

@@ -22,7 +22,7 @@ Advice adviceOn(const Problem& problem, const char* policy, const AdviceLimits& 
                   source, *makeCpuBackend());
 }
 
-QString keptIn(const Advice& advice) {
+QString layersKeptInFloat32(const Advice& advice) {
     QStringList layers;
     for (const Advice::Kept& kept : advice.kept) layers << kept.layer.c_str();
     return layers.join(' ');
@@ -35,7 +35,7 @@ class CompareTest : public QObject {
 
     Scratch folder_;
 
-    /// A small net on spirals, which narrow weights learn badly.
+    /// Runs `mantissa sweep` with a small net on the spirals, which narrow weights learn badly.
     std::vector<Config> sweep(const QString& arguments, QString* errors = nullptr) {
         ProgramRun run(
             folder_,
@@ -47,12 +47,12 @@ class CompareTest : public QObject {
     }
 
 private Q_SLOTS:
-    void studentsLimitsAreThoseOfTheTables() {
-        for (const auto& [freedom, limit] :
+    void criticalValuesOfStudentsTMatchTheTables() {
+        for (const auto& [degreesOfFreedom, limit] :
              {std::pair{1, 12.706}, {2, 4.303}, {3, 3.182}, {4, 2.776}, {9, 2.262}, {30, 2.042}, {1000, 1.962}})
-            VERIFY_NEAR(studentLimit(0.95, freedom), limit, 5e-4);
+            VERIFY_NEAR(studentTCriticalValue(0.95, degreesOfFreedom), limit, 5e-4);
         const Gap gap = gapBetween(std::array{1.0, 2.0, 3.0}, std::array{5.0, 6.0, 7.0});
-        QVERIFY(gap.size == -4 && gap.spread == 1 && gap.isReal());
+        QVERIFY(gap.size == -4 && gap.spread == 1 && gap.isSignificant());
         VERIFY_NEAR(gap.high, -4 + 2.776445 * std::sqrt(2.0 / 3), 1e-5);
     }
 
@@ -61,7 +61,7 @@ private Q_SLOTS:
         std::normal_distribution<double> normal;
         const auto draw = [&] { return std::array{normal(random), normal(random), normal(random)}; };
         int called = 0;
-        for (int i = 0; i < 4000; ++i) called += gapBetween(draw(), draw()).isReal() ? 1 : 0;
+        for (int i = 0; i < 4000; ++i) called += gapBetween(draw(), draw()).isSignificant() ? 1 : 0;
         VERIFY_NEAR(called / 4000.0, 0.05, 0.012);
     }
 
@@ -75,7 +75,7 @@ private Q_SLOTS:
         QVERIFY(groups[2].at("verdict") == "baseline" && groups[2].at("seeds") == 4);
         VERIFY_CONTAINS(errors, "8 runs, of which the store has 0");
 
-        // Other seeds, so that the gap is chance and not zero.
+        // These runs have other seeds, so that the gap is chance and not zero.
         const Config others = sweep(
                                   "--seeds 4 --seed 50 --no-twin --policy float32 --set variants.0.name=again --set "
                                   "variants.0.policy=float32")
@@ -151,17 +151,17 @@ private Q_SLOTS:
         Problem problem = twelveLayers();
         const Advice advice = adviceOn(problem, "mixed_float16");
         QCOMPARE(advice.outcome, Advice::Outcome::Found);
-        QCOMPARE(keptIn(advice), "up large down");
+        QCOMPARE(layersKeptInFloat32(advice), "up large down");
         VERIFY_CONTAINS(advice.kept.at(1).evidence.c_str(), "a value in large reached");
         problem.project.variants = {advice.variant.value_or(Variant{})};
         QCOMPARE(trainOn(problem).runs[0].tally.status, RunStatus::Finished);
-        QCOMPARE(keptIn(adviceOn(problem, "mixed_bfloat16")), "");
+        QCOMPARE(layersKeptInFloat32(adviceOn(problem, "mixed_bfloat16")), "");
 
         // Here nothing overflows on the way forward: the values vanish.
         problem.project.graph.findLayer("up")->config["scale"] = 1e-9;
         problem.project.graph.findLayer("down")->config["scale"] = 1e9;
         problem.project.graph.findLayer("large")->config["use_bias"] = false;
-        QCOMPARE(keptIn(adviceOn(problem, "mixed_float16")), "up large down");
+        QCOMPARE(layersKeptInFloat32(adviceOn(problem, "mixed_float16")), "up large down");
     }
 
     void adviceFindsLayersThatOnlyLosePrecision() {
@@ -172,11 +172,11 @@ private Q_SLOTS:
         problem.project.graph.findLayer("down")->config = {{"scale", 1.0}, {"offset", -1000.0}};
         problem.project.training.optimizer.config = {{"learning_rate", 0.003}};
         const Advice advice = adviceOn(problem, "mixed_bfloat16", {.tolerance = 0.1, .steps = 40});
-        QCOMPARE(keptIn(advice), "up large down");
+        QCOMPARE(layersKeptInFloat32(advice), "up large down");
         VERIFY_CONTAINS(advice.kept.at(0).evidence.c_str(), "above float32's");
     }
 
-    void adviceTakesNoChanceGapForAFault() {
+    void adviceIgnoresAGapThatIsOnlyChance() {
         std::vector<Layer> layers;
         layers.reserve(12);
         for (int i = 0; i < 11; ++i)
@@ -185,11 +185,11 @@ private Q_SLOTS:
         for (uint64_t seed = 0; seed < 6; ++seed) {
             Problem problem = classification(chain({12}, layers), {12}, seed, 2048);
             problem.project.training.optimizer.config = {{"learning_rate", 0.01}};
-            QCOMPARE(keptIn(adviceOn(problem, "mixed_float16", {.steps = 200})), "");
+            QCOMPARE(layersKeptInFloat32(adviceOn(problem, "mixed_float16", {.steps = 200})), "");
         }
     }
 
-    void aRunThatFailsBesideASoundTwinIsWorse() {
+    void aRunThatFailsBesideAHealthyTwinIsWorse() {
         const Config group = sweep("--seeds 2 --policy mixed_float16 --loss-scale 1e12").at(0);
         QVERIFY(group.at("status") == "failed" && group.at("verdict") == "worse");
     }

@@ -64,7 +64,7 @@ private Q_SLOTS:
             VERIFY_CONTAINS(page, part);
         QVERIFY(!page.contains("<script") && !page.contains("<img") &&
                 !page.contains(QRegularExpression("(href=|url\\()'?http")));
-        // As markup its body is well formed, and its words have the name as it was typed.
+        // The body is well-formed markup, and its text has the name as it was typed.
         QXmlStreamReader body(page.mid(page.indexOf("<main>")).section("</body>", 0, 0));
         QVERIFY(body.readNextStartElement());
         QVERIFY(body.readElementText(QXmlStreamReader::IncludeChildElements).count(kName) >= 6);
@@ -117,7 +117,7 @@ private Q_SLOTS:
         QCOMPARE(contentsOf(folder_ / "old.html"), old);
     }
 
-    void aThinnedCurveKeepsEverySpikeAndGap() {
+    void aDownsampledCurveKeepsEverySpikeAndGap() {
         constexpr int64_t kSteps = 1'000'000;
         DownsampledCurve curve(0, kSteps, 100);
         for (int64_t step = 1; step <= kSteps; ++step) {
@@ -134,7 +134,7 @@ private Q_SLOTS:
         QCOMPARE(curve.notFinite(), (std::vector<int64_t>{5, 500'000, 510'000, 520'000}));
     }
 
-    void aLongCurveThinsAsAllItsPointsWould() {
+    void aPyramidDownsamplesAsAllItsPointsWould() {
         LongCurve all;
         for (int64_t step = 3; step <= 300'000; step += 3)
             all.add({step, step % 7001 == 0 ? NAN : std::round(100 * std::sin(step))});

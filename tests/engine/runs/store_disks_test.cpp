@@ -37,7 +37,7 @@ auto pretend(uint32_t type) {
     return qScopeGuard([] { pretendedType = 0; });
 }
 
-/// Mounts are then this process's own, and end with it.
+/// Enters a private mount namespace, so that mounts are this process's own and end with it.
 bool enterMountNamespace() {
     const uid_t user = geteuid();
     const gid_t group = getegid();
@@ -50,7 +50,7 @@ bool enterMountNamespace() {
     return mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0;
 }
 
-/// Root would write to read-only files.
+/// Drops the capability that lets root write to read-only files.
 bool obeyPermissions() {
     __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
     std::array<__user_cap_data_struct, 2> capabilities{};
@@ -66,7 +66,7 @@ auto makeReadOnly(const std::vector<Path>& paths) {
     });
 }
 
-/// With 100 steps, and a checkpoint of this size.
+/// Adds a finished run with 100 steps, and an overflow snapshot of this size.
 int64_t addRun(Store& store, uintmax_t bytes = 4) {
     RunInfo info;
     store.begin(info, "{}", "{}");
@@ -86,8 +86,8 @@ void makeStore(const Path& path, int runs, uintmax_t bytes = 4) {
     for (int i = 0; i < runs; ++i) addRun(store, bytes);
 }
 
-/// The ids of the runs that come back as addRun() wrote them.
-std::string wholeRunsIn(const Path& path) {
+/// Returns the ids of the runs that come back as addRun() wrote them.
+std::string intactRunIds(const Path& path) {
     Store store(path, Existing);
     std::vector<int64_t> ids;
     for (const RunLog& listed : store.list()) {
@@ -102,7 +102,7 @@ std::string wholeRunsIn(const Path& path) {
     return joined(ids, " ");
 }
 
-bool isSound(const Path& path) {
+bool passesIntegrityCheck(const Path& path) {
     return sqlite::Database(path, false).queryInteger("SELECT integrity_check = 'ok' FROM pragma_integrity_check") == 1;
 }
 
@@ -155,9 +155,9 @@ private:
 }  // namespace
 
 // Takes the place of the C library's, as a test cannot mount a network's file system.
-extern "C" int statfs(const char* path, struct statfs* facts) noexcept {
-    const auto status = static_cast<int>(syscall(SYS_statfs, path, facts));
-    if (pretendedType != 0) facts->f_type = pretendedType;
+extern "C" int statfs(const char* path, struct statfs* info) noexcept {
+    const auto status = static_cast<int>(syscall(SYS_statfs, path, info));
+    if (pretendedType != 0) info->f_type = pretendedType;
     return status;
 }
 
@@ -205,10 +205,10 @@ private Q_SLOTS:
         const auto guard = makeReadOnly(locked);
         const auto before = filesIn(folder.path());
 
-        QCOMPARE(wholeRunsIn(path), "1 2");
+        QCOMPARE(intactRunIds(path), "1 2");
         Store store(path, Existing);
         store.copyTo(elsewhere / "copy");
-        QCOMPARE(wholeRunsIn(elsewhere / "copy"), "1 2");
+        QCOMPARE(intactRunIds(elsewhere / "copy"), "1 2");
         for (const std::function<void()>& write : std::vector<std::function<void()>>{
                  [&] { store.rename(1, "a"); }, [&] { store.annotate(1, "a"); }, [&] { store.remove({1}, false); },
                  [&] { store.checkpoints().rewind({1}); }, [&] { addRun(store); }, [&] { const RunClaim claim(path); },
@@ -259,13 +259,13 @@ private Q_SLOTS:
         disk.fill();
         QCOMPARE(disk.freeBytes(), 0U);
 
-        QCOMPARE(wholeRunsIn(path), "1 2 3");
+        QCOMPARE(intactRunIds(path), "1 2 3");
         disk.fill();
         QVERIFY(Store(path, Existing).remove({1}, false));
         QVERIFY(disk.freeBytes() > 19 * kMiB / 10);
         QVERIFY(!fs::is_symlink(sideFileOf(path, "-wal")) && !fs::is_symlink(sideFileOf(path, "-journal")));
-        QCOMPARE(wholeRunsIn(path), "2 3");
-        QVERIFY(isSound(path));
+        QCOMPARE(intactRunIds(path), "2 3");
+        QVERIFY(passesIntegrityCheck(path));
     }
 
     void withNoOtherDiskTheReserveIsUsedAndWithoutOneNothingIsRisked() {
@@ -302,7 +302,7 @@ private Q_SLOTS:
             failure = error.what();
         }
         VERIFY_CONTAINS(failure, "Nothing was deleted");
-        QCOMPARE(wholeRunsIn(path), "2 3");
+        QCOMPARE(intactRunIds(path), "2 3");
     }
 
     void aProcessKilledWithItsJournalElsewhereLosesNothing() {
@@ -317,10 +317,11 @@ private Q_SLOTS:
         }));
         const Path moved = fs::read_symlink(sideFileOf(path, "-wal"));
         fs::rename(moved, elsewhere / "away");
-        VERIFY_CONTAINS(refusalOf([&] { wholeRunsIn(path); }), "is not on this machine");
+        VERIFY_CONTAINS(refusalOf([&] { intactRunIds(path); }), "is not on this machine");
         fs::rename(elsewhere / "away", moved);
-        QCOMPARE(wholeRunsIn(path), "2 3");
-        QVERIFY(fs::is_empty(elsewhere.path()) && !fs::is_symlink(sideFileOf(path, "-wal")) && isSound(path));
+        QCOMPARE(intactRunIds(path), "2 3");
+        QVERIFY(fs::is_empty(elsewhere.path()) && !fs::is_symlink(sideFileOf(path, "-wal")) &&
+                passesIntegrityCheck(path));
     }
 
     void onANetworkAStoreHasARollbackJournal() {
@@ -331,7 +332,7 @@ private Q_SLOTS:
             makeStore(folder / "old", 1);
             QVERIFY(isInWalMode(folder / "old") && addRunAndDie(folder / "old"));
             const auto network = pretend(type);
-            QCOMPARE(wholeRunsIn(folder / "old"), "1 2");
+            QCOMPARE(intactRunIds(folder / "old"), "1 2");
             QVERIFY(!isInWalMode(folder / "old") && !fs::exists(folder / "old-wal"));
             makeStore(folder / "old", 1);
             makeStore(folder / "new", 1);
@@ -356,15 +357,15 @@ private Q_SLOTS:
             for (auto& writer : writers) writer = std::async(std::launch::async, [&] { makeStore(folder / name, 1); });
             for (auto& writer : writers) writer.get();
         }
-        QCOMPARE(wholeRunsIn(folder / "old"), "1 2 3 4 5 6 7");
-        QCOMPARE(wholeRunsIn(folder / "new"), "1 2 3 4 5 6");
+        QCOMPARE(intactRunIds(folder / "old"), "1 2 3 4 5 6 7");
+        QCOMPARE(intactRunIds(folder / "new"), "1 2 3 4 5 6");
     }
 
     void onANetworkASlowExportDoesNotHoldUpTraining() {
         const Scratch folder;
         const auto network = pretend(NFS_SUPER_MAGIC);
         makeStore(folder / "a", 2);
-        Store(folder / "a", Existing).forEachStretch(1, true, [&](const RunLog&) {
+        Store(folder / "a", Existing).forEachChunk(1, true, [&](const RunLog&) {
             StoreWriter writer(folder / "a", {2});
             writer.post({0, StepRecord{101}});
             writer.finish();

@@ -36,7 +36,7 @@ std::string csvOf(Store& store, const std::vector<int64_t>& ids) {
     return table;
 }
 
-/// Every column of every table, in order.
+/// Lists every column of every table, in order.
 std::string columnsOf(const Path& store) {
     sqlite::Database database(store, false);
     sqlite::Statement row = database.prepare(
@@ -211,7 +211,7 @@ private Q_SLOTS:
         QCOMPARE(run.validations[0].metrics[0].output, "top_accuracy");
     }
 
-    void aReleasedStoreIsMigratedToTypedFacts() {
+    void aReleasedStoreIsMigratedToTypedColumns() {
         const Scratch folder;
         const Path path =
             folder.write("old", contentsOf(Path(MANTISSA_SOURCE_DIR) / "tests/fixtures/released/d791957/runs.sqlite"));
@@ -268,7 +268,7 @@ private Q_SLOTS:
         QCOMPARE(store.summary(1).tally.status, RunStatus::Interrupted);
     }
 
-    void aLongLogComesInShortStretchesWithNothingLost() {
+    void aLongLogComesInShortChunksWithNothingLost() {
         constexpr int64_t kSteps = 20'000;
         const Scratch folder;
         const int64_t id = beginRun(folder / "a");
@@ -282,9 +282,9 @@ private Q_SLOTS:
         Store store(folder / "a", Store::Access::Existing);
         store.append({id}, records);
         size_t total = 0;
-        store.forEachStretch(id, true, [&](const RunLog& stretch) {
-            QVERIFY(stretch.steps.size() < 5000 && stretch.probes.size() < 50);
-            total += stretch.records(0).size();
+        store.forEachChunk(id, true, [&](const RunLog& chunk) {
+            QVERIFY(chunk.steps.size() < 5000 && chunk.probes.size() < 50);
+            total += chunk.records(0).size();
         });
         QCOMPARE(total, records.size());
         const QString table = QString::fromStdString(csvOf(store, {id}));

@@ -8,12 +8,12 @@ namespace {
 using Answer = std::span<const float>;
 
 /// The predictions of several groups for the same validation examples, with a column for each group.
-struct Sheet {
+struct PredictionColumns {
     const AnswersRecord* first = nullptr;
     std::vector<std::string> names{};
     std::vector<const std::vector<float>*> columns{};
 
-    explicit Sheet(const Comparison& comparison) {
+    explicit PredictionColumns(const Comparison& comparison) {
         for (const Group& group : comparison.groups) {
             const AnswersRecord& answers = comparison.firstOf(group).answers;
             const std::vector<float>& own = group.isTwin ? answers.twin : answers.own;
@@ -25,7 +25,7 @@ struct Sheet {
         }
     }
 
-    Answer answerIn(const std::vector<float>& column, size_t example) const {
+    Answer answerAt(const std::vector<float>& column, size_t example) const {
         const size_t width = column.size() / first->examples.size();
         return Answer(column).subspan(example * width, width);
     }
@@ -34,27 +34,27 @@ struct Sheet {
     /// differ. For numbers, it is the largest absolute difference, and a NaN is infinitely far from any number.
     double distanceAt(size_t example) const {
         double largest = 0;
-        const Answer base = answerIn(*columns.front(), example);
+        const Answer base = answerAt(*columns.front(), example);
         for (const std::vector<float>* column : columns) {
-            double apart = 0;
-            for (size_t i = 0; const float value : answerIn(*column, example)) {
+            double distance = 0;
+            for (size_t i = 0; const float value : answerAt(*column, example)) {
                 const float other = base[i++];
                 if (value == other || (std::isnan(value) && std::isnan(other))) continue;
                 const double difference = std::isnan(value - other) ? INFINITY : std::abs(value - other);
-                apart = first->areClasses ? apart + 1 : std::max(apart, difference);
+                distance = first->areClasses ? distance + 1 : std::max(distance, difference);
             }
-            largest = std::max(largest, apart);
+            largest = std::max(largest, distance);
         }
         return largest;
     }
 
     std::string describe(Answer answer) const {
-        constexpr size_t kMostNumbers = 6;
+        constexpr size_t kMaxNumbersShown = 6;
         const auto isLetter = [](const std::string& name) { return name.size() == 1; };
         const bool isText = answer.size() > 1 && std::ranges::any_of(first->classes, isLetter);
         std::vector<std::string> parts;
         for (const float value :
-             answer.first(first->areClasses ? answer.size() : std::min(answer.size(), kMostNumbers))) {
+             answer.first(first->areClasses ? answer.size() : std::min(answer.size(), kMaxNumbersShown))) {
             const bool isNamed = first->areClasses && value >= 0 && value < static_cast<float>(first->classes.size());
             parts.push_back(isNamed ? first->classes[static_cast<size_t>(value)]
                                     : fmt::format("{:.6g}", std::isnan(value) ? NAN : value));
@@ -65,27 +65,28 @@ struct Sheet {
 
 }  // namespace
 
-Disagreements disagreementsIn(const Comparison& comparison, size_t mostRows) {
-    const Sheet sheet(comparison);
-    if (sheet.columns.size() < 2)
+Disagreements disagreementsIn(const Comparison& comparison, size_t maxRows) {
+    const PredictionColumns predictions(comparison);
+    if (predictions.columns.size() < 2)
         return {{}, "No two of these were validated on the same examples, with answers short enough to show."};
     std::vector<std::pair<double, size_t>> differing;
-    for (size_t example = 0; example < sheet.first->examples.size(); ++example) {
-        if (const double distance = sheet.distanceAt(example); distance > 0) differing.emplace_back(distance, example);
+    for (size_t example = 0; example < predictions.first->examples.size(); ++example) {
+        if (const double distance = predictions.distanceAt(example); distance > 0)
+            differing.emplace_back(distance, example);
     }
     std::ranges::stable_sort(differing, std::greater{}, &std::pair<double, size_t>::first);
-    const std::string all = counted(std::ssize(sheet.first->examples), "validation example");
+    const std::string all = counted(std::ssize(predictions.first->examples), "validation example");
     if (differing.empty()) return {{}, fmt::format("They agree on {}, which is all that were kept.", all)};
 
     Disagreements found{{{"Example", "Target"}},
                         fmt::format("They disagree on {} of {}{}", differing.size(), all,
-                                    sheet.first->areClasses ? "." : ", furthest on these.")};
-    found.table[0].insert(found.table[0].end(), sheet.names.begin(), sheet.names.end());
-    for (const auto& [distance, example] : std::span(differing).first(std::min(mostRows, differing.size()))) {
-        found.table.push_back(
-            {sheet.first->examples[example], sheet.describe(sheet.answerIn(sheet.first->targets, example))});
-        for (const std::vector<float>* column : sheet.columns)
-            found.table.back().push_back(sheet.describe(sheet.answerIn(*column, example)));
+                                    predictions.first->areClasses ? "." : ", furthest on these.")};
+    found.table[0].insert(found.table[0].end(), predictions.names.begin(), predictions.names.end());
+    for (const auto& [distance, example] : std::span(differing).first(std::min(maxRows, differing.size()))) {
+        found.table.push_back({predictions.first->examples[example],
+                               predictions.describe(predictions.answerAt(predictions.first->targets, example))});
+        for (const std::vector<float>* column : predictions.columns)
+            found.table.back().push_back(predictions.describe(predictions.answerAt(*column, example)));
     }
     return found;
 }

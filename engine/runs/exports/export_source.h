@@ -12,13 +12,13 @@ struct ExportSource {
     std::function<void(double)> progress{};
 
     /// Passes each chunk of the run `ids[index]` to `use`, and reports the progress.
-    void forEachStretch(size_t place, bool withProbes, const std::function<void(const RunLog&)>& use) const {
-        store.forEachStretch(ids[place], withProbes, [&](const RunLog& stretch) {
-            use(stretch);
-            if (!progress || stretch.steps.empty()) return;
+    void forEachChunk(size_t index, bool withProbes, const std::function<void(const RunLog&)>& use) const {
+        store.forEachChunk(ids[index], withProbes, [&](const RunLog& chunk) {
+            use(chunk);
+            if (!progress || chunk.steps.empty()) return;
             const double done =
-                static_cast<double>(stretch.steps.back().step) / static_cast<double>(stretch.tally.steps + 1);
-            progress((static_cast<double>(place) + done) / static_cast<double>(ids.size()));
+                static_cast<double>(chunk.steps.back().step) / static_cast<double>(chunk.tally.steps + 1);
+            progress((static_cast<double>(index) + done) / static_cast<double>(ids.size()));
         });
     }
 };

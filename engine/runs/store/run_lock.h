@@ -23,7 +23,7 @@ public:
     /// Gives the reserved space back to the disk. Returns false if none was reserved.
     bool releaseSpace() const;
 
-    static bool isTaken(const Path& store, int64_t run);
+    static bool isLocked(const Path& store, int64_t run);
 
 private:
     int file_;

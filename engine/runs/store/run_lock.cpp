@@ -1,4 +1,4 @@
-#include "engine/runs/store/run_claim.h"
+#include "engine/runs/store/run_lock.h"
 
 #include <fcntl.h>
 #include <sys/statvfs.h>
@@ -25,7 +25,7 @@ int openLockFile(const Path& store) {
     return file;
 }
 
-struct flock lockOn(int64_t run) {
+struct flock byteLockFor(int64_t run) {
     return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = run, .l_len = 1, .l_pid = 0};
 }
 
@@ -38,15 +38,15 @@ RunClaim::~RunClaim() {
 }
 
 bool RunClaim::take(int64_t run) const {
-    struct flock lock = lockOn(run);
+    struct flock lock = byteLockFor(run);
     return fcntl(file_, F_OFD_SETLK, &lock) == 0;
 }
 
 void RunClaim::reserveSpace() const {
-    constexpr uintmax_t kLeastFreeBytes = 8 * kReservedBytes;
+    constexpr uintmax_t kMinFreeBytes = 8 * kReservedBytes;
     struct statvfs disk{};
     // posix_fallocate() will not do, as it falls back on writing to bytes that other processes have locked.
-    if (fstatvfs(file_, &disk) == 0 && disk.f_bavail * disk.f_frsize >= kLeastFreeBytes)
+    if (fstatvfs(file_, &disk) == 0 && disk.f_bavail * disk.f_frsize >= kMinFreeBytes)
         fallocate(file_, 0, 0, kReservedBytes);
 }
 
@@ -54,10 +54,10 @@ bool RunClaim::releaseSpace() const {
     return lseek(file_, 0, SEEK_END) > 0 && ftruncate(file_, 0) == 0;
 }
 
-bool RunClaim::isTaken(const Path& store, int64_t run) {
+bool RunClaim::isLocked(const Path& store, int64_t run) {
     const int file = open(lockFileOf(store).c_str(), O_RDONLY | O_CLOEXEC);
     if (file < 0) return false;
-    struct flock lock = lockOn(run);
+    struct flock lock = byteLockFor(run);
     const bool taken = fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
     close(file);
     return taken;
