@@ -20,7 +20,7 @@ enum class FindingKind {
     ValueUnderflow,
     LostUpdates,
     FallingScale,
-    // What Mantissa's rules make harmless, and another framework's may not.
+    // What is harmless in Mantissa, but may fail in another framework.
     AttentionScores,
     LossIntermediate,
     Epsilon,
@@ -56,9 +56,9 @@ constexpr bool isPortabilityProblem(FindingKind kind) {
 struct Finding {
     FindingKind kind = FindingKind::NotANumber;
     std::string tensor{};           // Such as "the gradient of its kernel".
-    std::optional<double> value{};  // Before rounding, or else the share that the message gives.
+    std::optional<double> value{};  // The value before rounding, or else the fraction that the message gives.
     std::optional<Format> format{};
-    std::optional<int64_t> row{};  // As the data's source knows it.
+    std::optional<int64_t> row{};  // The row's index in the data source.
 
     /// Whether running its layer in float32 could have saved the step.
     bool wideningMayCure() const;
@@ -72,7 +72,7 @@ inline constexpr Names<StepPass, 3> kStepPasses{
 
 /// Something that went wrong in a step, and where.
 struct Cause {
-    std::string layer;  // Empty if the fault is in no layer.
+    std::string layer;  // Empty if no layer is to blame.
     StepPass pass;
     std::string message;
     Finding finding{};
@@ -80,14 +80,14 @@ struct Cause {
     std::vector<std::string> poisoned{};
 };
 
-/// "Forward overflow"
+/// Returns a heading, such as "Forward overflow".
 std::string titleOf(FindingKind kind);
-/// What it means, and what to do about it.
+/// Returns what the finding means, and what to do about it.
 std::string adviceOn(const Finding& finding);
 
-/// "65,504", or "3.39e+38" where that would be long.
+/// Formats a number as "65,504", or as "3.39e+38" where that would be long.
 std::string describeMagnitude(double value);
-/// "12%", or "0.03%". Only all is 100%.
+/// Formats a fraction as "12%" or "0.03%". Nothing below 1 is rounded up to "100%".
 std::string describeShare(double share);
 
 }  // namespace mantissa

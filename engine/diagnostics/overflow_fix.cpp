@@ -11,7 +11,7 @@ std::string promoteToFloat32(Trainer& trainer, const Fault& fault, Arena& arena)
         policies.overrides[layer] = {};
         widened.push_back(layer);
     };
-    // A skip changes nothing but the scale, so one copy serves for every try.
+    // A skip changes nothing but the scale, so one copy of the trainer serves for every attempt.
     Trainer copy(trainer.runner().task(), {"", policies, trainer.scaler().settings()}, trainer.learningRate(),
                  start.state, arena);
     copy.restore(start);

@@ -4,17 +4,17 @@
 
 namespace mantissa {
 
-/// A step that was skipped for a reason that widening may cure.
+/// A step that was skipped for a reason that widening its layer may cure.
 struct Fault {
     int64_t step = 0;
     std::string layer{};
     Batch batch{};
-    double healthyScale = 1;  // Before any such skip had lowered it.
+    double healthyScale = 1;  // The loss scale before any such skip had lowered it.
 };
 
-/// Runs the layer in float32, and then each that the failing batch overflows in next, until that batch is finite.
-/// Only then does it change `trainer`: its policies and its loss scale. Says in words what it did. Throws an
-/// InputError that says why, if no widening helps.
+/// Promotes the skip's layer to float32, and then each layer that the batch overflows in next, until the batch is
+/// finite. Only then does it change `trainer`'s policies and loss scale. Returns a message that says what it did. If no
+/// widening helps, it throws an InputError that says why.
 std::string promoteToFloat32(Trainer& trainer, const Fault& fault, Arena& arena);
 
 }  // namespace mantissa

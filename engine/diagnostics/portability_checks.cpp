@@ -12,7 +12,8 @@ double dot(const float* a, const float* b, int64_t count) {
     return std::inner_product(a, a + count, b, 0.0, std::plus{}, [](double x, double y) { return x * y; });
 }
 
-/// The largest magnitude of any score, masked or not, if that is above `limit`. Else it may be anything below it.
+/// Returns the largest magnitude of any attention score, masked or not, if that is above `limit`. Otherwise the result
+/// is some value that is not above `limit`.
 double largestScore(const Array& queries, const Array& keys, double limit) {
     const float *const q = std::get<std::vector<float>>(queries.values).data(),
                        *const k = std::get<std::vector<float>>(keys.values).data();
@@ -28,7 +29,7 @@ double largestScore(const Array& queries, const Array& keys, double limit) {
             longestKey = std::max(longestKey, dot(at(k, keySteps, j), at(k, keySteps, j), depth));
         for (int64_t i = 0; i < steps; ++i) {
             const float* const query = at(q, steps, i);
-            // No product exceeds that of the lengths, which spares a healthy model nearly all the work.
+            // By the Cauchy-Schwarz inequality, this bounds every score. It spares a healthy model nearly all the work.
             if (!(std::sqrt(dot(query, query, depth) * longestKey) / root > std::max(limit, largest))) continue;
             for (int64_t j = 0; j < keySteps; ++j)
                 largest = std::max(largest, std::abs(dot(query, at(k, keySteps, j), depth)) / root);
@@ -48,7 +49,7 @@ std::optional<Cause> harmIn(const Sdpa& op, const std::string& layer, const Runn
                  {FindingKind::AttentionScores, "its scores", score, format}};
 }
 
-/// Of any row, or of any element where the loss is a mean over those.
+/// Returns the largest loss of any row, or of any element if the loss is a mean over elements.
 double largestLoss(const Loss& op, const Runner::Result& probed) {
     const Array x = probed.read(op.x), target = probed.read(op.target);
     const Array mask = op.mask == kNoTensor ? Array{{1}, std::vector<int32_t>{1}} : probed.read(op.mask);

@@ -5,8 +5,8 @@
 
 namespace mantissa {
 
-/// Values that Mantissa holds in float32 inside an operation, and that would not fit the layer's own format: attention
-/// scores, and what a loss works with. `probed` is the result of a probe plan.
+/// Finds values that Mantissa keeps in float32 inside an operation, but that would not fit the layer's own format, as
+/// another framework might need: attention scores, and the intermediates of a loss. `probed` is a probe plan's result.
 std::vector<Cause> findPortabilityProblems(const Runner::Result& probed, const Task& task);
 
 }  // namespace mantissa

@@ -69,7 +69,7 @@ std::vector<EventRecord> RunMonitor::review(int64_t step, const StepResult& resu
 }
 
 std::vector<EventRecord> RunMonitor::review(int64_t step, const std::vector<Cause>& alarms) {
-    // Where many layers have one trouble, the first speaks for the rest.
+    // If many layers have the same kind of finding, one event describes the first and lists the others.
     std::map<FindingKind, std::vector<const Cause*>> fresh;
     for (const Cause& alarm : alarms) {
         if (isNew(alarm.finding.kind, alarm.layer)) fresh[alarm.finding.kind].push_back(&alarm);

@@ -7,22 +7,25 @@
 
 namespace mantissa {
 
-/// Turns what one run's steps and probes show into events, and says each thing once.
+/// Turns the results of one run's steps, probes and validations into events, and reports each finding only once.
 class RunMonitor {
 public:
-    /// The scale is falling once it is this far below where it last held, without having risen since.
+    /// The loss scale counts as falling once it is this many times below its last stable value, without having risen
+    /// since.
     static constexpr double kWorryingFall = 256;
 
     struct State {
+        /// The kind and the layer of each finding that has been reported.
         std::set<std::pair<FindingKind, std::string>> said;
+        /// The loss scale after the first applied step, or after its latest rise.
         std::optional<double> heldAt;
     };
     State state{};
 
-    /// The event of a skip comes first.
+    /// Returns the events that a step gives rise to. If it was skipped, the first event is the skip.
     std::vector<EventRecord> review(int64_t step, const StepResult& result, const Trainer& trainer,
                                     const BatchSource& source);
-    /// Those of a probe of a step that was applied.
+    /// Returns the events for a probe's findings. The probed step must have been applied.
     std::vector<EventRecord> review(int64_t step, const std::vector<Cause>& alarms);
     std::vector<EventRecord> reviewValidation(int64_t step, const std::optional<Cause>& cause,
                                               const BatchSource& source);

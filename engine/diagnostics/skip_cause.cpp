@@ -8,7 +8,7 @@
 namespace mantissa {
 namespace {
 
-/// The first element that is not finite, or else the largest.
+/// Returns the index of the first element that is not finite, or else of the largest in magnitude.
 int64_t worstIn(const Array& array) {
     int64_t worst = 0;
     for (int64_t i = 0, size = array.size(); i < size && std::isfinite(array.at(worst)); ++i) {
@@ -17,7 +17,7 @@ int64_t worstIn(const Array& array) {
     return worst;
 }
 
-/// The worst value in the data among these tensors, if there is any.
+/// Returns the worst value in whichever of these tensors are the batch's inputs or targets. Empty if none is.
 std::optional<Cause> worstGiven(const std::vector<TensorId>& reads, const Plan& plan, const Batch& batch) {
     std::optional<Cause> worst;
     for (const bool ofInputs : {true, false}) {
@@ -46,7 +46,7 @@ std::vector<std::string> poisonedIn(const Runner::Result& watched) {
     return layers;
 }
 
-/// Null if every guarded tensor is finite. An overflow that nothing guarded depends on is passed over.
+/// Returns the earliest non-finite tensor that a guarded tensor or a prediction depends on, or null if there is none.
 const Probe* firstFault(const Runner::Result& watched) {
     const Plan& plan = watched.plan();
     std::map<TensorId, const Probe*> faulty;
@@ -73,7 +73,7 @@ const Probe* firstFault(const Runner::Result& watched) {
 FindingKind kindOf(const Probe& fault, double peak, Format format, const Runner& runner, double lossScale) {
     if (std::isnan(peak) && !fault.isRecurrent) return FindingKind::NotANumber;
     if (fault.origin.pass != Pass::Backward) return FindingKind::ForwardOverflow;
-    // Where the true size is lost, a scale above 1 is still the likelier reason.
+    // If the true magnitude is unknown, a scale above 1 is still the likelier reason.
     const bool fitsUnscaled = std::isfinite(peak) ? peak / lossScale <= format.largest() : lossScale > 1;
     return runner.scalesDynamically() && fitsUnscaled ? FindingKind::ScaleProbing : FindingKind::BackwardOverflow;
 }

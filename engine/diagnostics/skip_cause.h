@@ -5,16 +5,16 @@
 
 namespace mantissa {
 
-/// Runs a step that was not finite again, under a watch plan, and follows its fault back to the start.
+/// Replays a step that was not finite under a Watch plan, and traces the NaN or infinity back to where it began.
 Cause findCause(Runner& runner, const Batch& batch, const StepScalars& scalars);
 
-/// The same for a batch whose validation loss was not finite or, where the runner has no objectives, whose outputs were
-/// not. Empty if nothing is amiss before the loss itself.
+/// Does the same for a batch whose validation loss was not finite or, if the runner has no objectives, whose outputs
+/// were not. Empty if nothing is wrong before the loss itself.
 std::optional<Cause> findCauseInValidation(Runner& runner, const Batch& batch);
 
 Cause causeOf(const StagedUpdate& overflowed, const Plan& plan);
 
-/// The first weight that holds NaN or infinity.
+/// Returns a cause that names the first weight with NaN or infinity, if there is one.
 std::optional<Cause> faultInWeights(const Runner& runner);
 
 }  // namespace mantissa

@@ -18,7 +18,7 @@ bool isCast(const Operation& operation, const Program& program) {
     return map->function.isIdentity() && program.format(map->x) != program.format(map->y);
 }
 
-/// One variant's step, compiled piece by piece.
+/// One variant's step, with each operation compiled separately so that it can be timed.
 class TimedStep {
 public:
     TimedStep(const Task& task, const Variant& variant, const Weights& weights, const Batch& batch, Arena& arena)
@@ -60,7 +60,7 @@ public:
     }
 
 private:
-    /// With no learning rate, the weights stay as they are however often the step is taken.
+    /// The learning rate is zero, so the weights stay as they are however often the step is taken.
     static constexpr StepScalars kControls{.step = 1};
 
     struct Piece {
@@ -71,7 +71,8 @@ private:
         std::vector<double> milliseconds{};
     };
 
-    /// The commit belongs to no node, so it goes by the state that it touches, or else with what came before it.
+    /// Returns the layer to charge an instruction to. The commit belongs to no node, so it goes to the layer whose
+    /// state it touches, or else to that of the instruction before it.
     size_t layerOf(const Instruction& instruction, const std::map<TensorId, size_t>& owners) const {
         if (instruction.origin.node != kNoNode) {
             const auto place = places_.find(runner_.task().graph.nodes[instruction.origin.node].layer);
@@ -93,7 +94,7 @@ private:
         size_t together = 1;
         for (const Instruction& instruction : plan.program.instructions) {
             Operation& operation = operations.emplace_back(instruction.operation);
-            // A back end may do a normalisation's gradient and its activation's as one.
+            // A back end may fuse a normalisation's gradient with its activation's, so these are timed together.
             if (const auto* op = std::get_if<BatchNorm>(&operation); op != nullptr && op->transient) together = 3;
             if (operations.size() < together) continue;
             together = 1;
@@ -113,7 +114,7 @@ private:
     const Batch& batch_;
     Arena& arena_;
     StepProfile profile_;
-    std::map<std::string, size_t> places_;  // Of the layers in the profile.
+    std::map<std::string, size_t> places_;  // Each layer's index in the profile.
     std::vector<Piece> pieces_;
 };
 
@@ -132,7 +133,7 @@ std::vector<StepProfile> profileSteps(const Task& task, const std::vector<Varian
                                       const Batch& batch, Backend& backend, const Cancelled& cancelled) {
     Task alone = task;
     alone.replicas = 1;
-    for (Layer& layer : alone.graph.layers) layer.inputDtype.clear();  // They hold for one variant, and take no time.
+    for (Layer& layer : alone.graph.layers) layer.inputDtype.clear();
     Arena arena(backend);
     std::deque<TimedStep> steps;
     for (const Variant& variant : variants) steps.emplace_back(alone, variant, weights, batch, arena);

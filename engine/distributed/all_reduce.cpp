@@ -10,6 +10,7 @@
 namespace mantissa {
 namespace {
 
+/// A wire format that sends values unchanged.
 template <class Number>
 struct AsItIs {
     using Value = Number;
@@ -18,6 +19,7 @@ struct AsItIs {
     Number unpack(Number value) const { return value; }
 };
 
+/// A wire format that sends floats as bfloat16 or float16.
 template <bool IsBfloat16>
 struct In16Bits {
     using Value = float;
@@ -28,10 +30,11 @@ struct In16Bits {
     }
     float unpack(uint16_t bits) const { return IsBfloat16 ? widenBfloat16(bits) : widenFloat16(bits); }
 
-    // Values that fit stay inside the range, but for the last bit of a mean or of a scale that is no power of two.
+    // It saturates, because the last bit of a mean, or a scale that is no power of two, can take a value out of range.
     FloatRounder rounder{IsBfloat16 ? kBfloat16 : kFloat16, {.saturates = true}};
 };
 
+/// An all-reduce in two parts: a reduce-scatter, done as an all-to-all and a local sum, and then an all-gather.
 template <class Wire>
 void average(ProcessGroup& workers, const std::vector<Array*>& arrays, const std::vector<double>& weights,
              double scale) {

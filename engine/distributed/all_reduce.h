@@ -1,6 +1,6 @@
 #pragma once
 
-// What workers tell each other in a step.
+// The collectives that workers call in each step.
 
 #include "engine/diagnostics/findings.h"
 #include "engine/distributed/process_group.h"
@@ -8,19 +8,20 @@
 
 namespace mantissa {
 
-/// Floats or doubles that every worker has its own of.
+/// A tensor of floats or doubles, of which every worker has its own.
 struct AllReduceTensor {
     Array array;
-    /// A format that the values fit once they are scaled. If 16 bits hold that, they travel in those.
+    /// A format that the values fit once they are scaled. If a 16-bit format holds it, they are sent in 16 bits.
     std::optional<Format> narrow{};
 };
 
-/// Replaces each by its mean over the workers, with a weight for each rank. A worker sums one stretch of the values, in
-/// the order of the ranks and never in 16 bits, so all get the same bits and a finite mean never overflows.
+/// Replaces each tensor by its weighted mean over the workers, with a weight for each rank. Each worker sums one chunk
+/// of the values, in the order of the ranks and never in 16 bits. So all get the same bits, and a finite mean never
+/// overflows.
 void averageOverWorkers(ProcessGroup& workers, std::vector<AllReduceTensor>& tensors,
                         const std::vector<double>& weights, double scale);
 
-/// That of the lowest rank that has one.
+/// Returns the cause of the lowest rank that has one.
 std::optional<Cause> firstCause(ProcessGroup& workers, const std::optional<Cause>& own);
 
 }  // namespace mantissa

@@ -6,28 +6,29 @@
 
 namespace mantissa {
 
-/// The processes that train one run together. All must make the same calls in the same order, each from one thread.
+/// The workers that train one run together, as in torch.distributed. All must make the same calls in the same order,
+/// each from one thread.
 class ProcessGroup {
 public:
     virtual ~ProcessGroup() = default;
 
     virtual size_t rank() const = 0;
     virtual size_t count() const = 0;
-    /// Among those on this machine.
+    /// The rank among the workers on this machine.
     virtual size_t localRank() const = 0;
     virtual size_t localCount() const = 0;
 
-    /// What each worker gives, by rank.
+    /// Returns what each worker passed, by rank. Their lengths may differ.
     virtual std::vector<std::string> gather(std::string_view own) = 0;
 
-    // For these two, `chunks` has an equal stretch for each rank.
-    /// Stretch r goes to rank r, and is replaced by the one that rank r had for this worker.
+    // These two work in place. `chunks` has an equally long chunk for each rank.
+    /// Sends chunk r to rank r, and replaces it by the chunk that rank r had for this worker.
     virtual void trade(std::span<std::byte> chunks) = 0;
-    /// This worker's stretch goes to every other.
+    /// Sends this worker's chunk to all the others, and receives theirs.
     virtual void spread(std::span<std::byte> chunks) = 0;
 };
 
-/// What the MPI plug-in exports.
+/// The function that the MPI plug-in exports.
 using JoinWorkers = ProcessGroup* (*)();
 inline constexpr const char* kJoinWorkersSymbol = "mantissaJoinWorkers";
 

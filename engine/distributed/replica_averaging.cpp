@@ -1,4 +1,4 @@
-// How replicas come to hold the same gradients and moving statistics.
+// Averages the replicas' gradients and moving statistics, so that all hold the same ones.
 
 #include "engine/distributed/all_reduce.h"
 #include "engine/distributed/replicas.h"
@@ -7,7 +7,7 @@
 namespace mantissa {
 namespace {
 
-/// sum = kept × sum + weight × term
+/// Computes sum = kept × sum + weight × term.
 void blend(Array& sum, double kept, const Array& term, double weight) {
     std::visit(
         [&]<class Number>(std::vector<Number>& values) {
@@ -51,7 +51,7 @@ void Replicas::averageInPlace(const Results& results, int64_t rows) {
 
 void Replicas::averageOnHost(const Results& results, int64_t rows, double lossScale) {
     const Task& task = first().task();
-    // A sum over batches is not scaled, and need not fit the compute format.
+    // Accumulated gradients are not scaled, and need not fit the compute format.
     const bool narrows = task.transport == Transport::Compute && task.optimizer.batchesPerUpdate == 1;
     const std::vector<AveragedTensor>& shared = results.front().plan().averaged;
     std::vector<AllReduceTensor> means;

@@ -8,8 +8,8 @@
 
 namespace mantissa {
 
-/// Where replicas run: side by side on back ends of their own, and in other processes. Without either, they take turns
-/// on one back end.
+/// Says where replicas run: in parallel on back ends of their own, in other processes, or both. With neither, they take
+/// turns on one back end.
 class ReplicaGroup {
 public:
     /// `others` is empty, or has a back end for each of this process's replicas but the first.
@@ -18,13 +18,13 @@ public:
     ReplicaGroup& operator=(const ReplicaGroup&) = delete;
     ~ReplicaGroup();
 
-    /// Null for a process that trains alone.
+    /// Returns null for a process that trains alone.
     ProcessGroup* workers() const { return workers_; }
     size_t workerCount() const { return workers_ == nullptr ? 1 : workers_->count(); }
     size_t rank() const { return workers_ == nullptr ? 0 : workers_->rank(); }
 
     bool worksSideBySide() const { return !others_.empty(); }
-    /// Whether some replicas cannot read the memory of others.
+    /// Whether some replicas cannot read the memory of others, so that gradients must be averaged through the host.
     bool meetsOnHost() const { return workers_ != nullptr || onDevices_; }
     Backend& backendOf(size_t replica, Backend& first) const {
         return replica == 0 || others_.empty() ? first : *others_.at(replica - 1);
@@ -33,9 +33,9 @@ public:
     /// Calls `work` for each of this process's replicas, and throws the first thing that any of them throws.
     void forEach(size_t replicas, const std::function<void(size_t)>& work);
 
-    /// Whether it holds for any worker.
+    /// Returns whether any worker passed true. Every worker must call it.
     bool any(bool own) const;
-    /// Those of every worker, one after the other.
+    /// Returns the values of all the workers, concatenated by rank. Every worker must call it.
     std::vector<double> gather(const std::vector<double>& own) const;
 
 private:
@@ -47,7 +47,7 @@ private:
     const std::function<void(size_t)>* work_ = nullptr;  // Null tells the threads to end.
     std::vector<std::exception_ptr> failures_;
     std::barrier<> meeting_;
-    /// They last, since each has OpenMP threads and scratch memory of its own.
+    /// The threads are kept between calls, because each has OpenMP threads and scratch memory of its own.
     std::vector<std::jthread> threads_;
 };
 

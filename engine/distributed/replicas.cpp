@@ -14,7 +14,8 @@ Evaluation meansOf(const Runner::Result& result) {
     return means;
 }
 
-/// `weights` are the parts' shares of the rows. A masked score goes by the rows that its mask leaves.
+/// Returns the weighted mean of the parts. `weights` are their fractions of the rows. A masked score is weighted by the
+/// rows that its mask leaves.
 Evaluation combined(const std::vector<Evaluation>& parts, const std::vector<double>& weights) {
     if (parts.size() == 1) return parts.front();
     Evaluation whole{std::vector<math::RowScore>(parts.front().scores.size())};
@@ -78,7 +79,7 @@ Replicas::Replicas(const Task& task, const Policies& policies, const Weights& we
         runners_.emplace_back(ofOthers, policies, weights, arenas_.emplace_back(group_.backendOf(i, arena.backend())));
 }
 
-// Earlier parts take the rows that are left over.
+// The first shards each take one of the rows that are left over.
 Replicas::Share Replicas::Share::of(size_t part, size_t parts, int64_t rows) {
     const auto index = static_cast<int64_t>(part), count = static_cast<int64_t>(parts);
     const int64_t each = rows / count, spare = rows % count, own = each + (index < spare ? 1 : 0);
@@ -86,10 +87,10 @@ Replicas::Share Replicas::Share::of(size_t part, size_t parts, int64_t rows) {
 }
 
 Replicas::Share Replicas::shareOf(size_t replica, int64_t rows) const {
-    // A row's recurrent state stays with its replica, so there a short batch is cut as a full one is.
+    // A row's recurrent state stays with its replica, so a stateful model splits a short batch as it does a full one.
     Share share = Share::of(replica, total(), first().carriedStates().empty() ? rows : std::max(rows, fullRows_));
     share.rows = std::min(share.rows, rows - share.firstRow);
-    // One with no row of its own still has to commit, so it runs the first row, and that counts for nothing.
+    // A replica with no rows still has to commit, so it runs the first row with a weight of zero.
     if (share.rows <= 0) return {0, 1, 0};
     return {share.firstRow, share.rows, static_cast<double>(share.rows) / static_cast<double>(rows)};
 }
@@ -226,7 +227,7 @@ Replicas::Outcome Replicas::step(Mode mode, const Batch& batch, const StepScalar
     average(results, batch.rows, scalars.lossScale);
     std::vector<const StagedUpdate*> overflowed(results.size());
     group_.forEach(results.size(), [&](size_t i) { overflowed[i] = results[i].dryRunUpdate(); });
-    // All have the same weights and gradients, so the first speaks for them.
+    // All replicas have the same weights and gradients, so it is enough to check the first.
     if (overflowed.front() != nullptr)
         return {outcome.loss, causeOf(*overflowed.front(), results.front().plan()), std::nullopt, true};
     group_.forEach(results.size(), [&](size_t i) { results[i].commit(); });
@@ -252,7 +253,8 @@ Probed Replicas::probe(const Batch& batch, const StepScalars& scalars) {
 }
 
 Evaluation Replicas::evaluate(const Batch& batch, bool withPredictions) {
-    // The first has only its part of the cores. A stateful layer's rows must stay with one replica, though.
+    // The batch is split, because the first replica has only its part of the cores. A stateful model's is not, because
+    // its rows must stay with one replica.
     const bool splits =
         group_.worksSideBySide() && first().carriedStates().empty() && batch.rows >= std::ssize(runners_);
     std::vector<Evaluation> parts(splits ? runners_.size() : 1);

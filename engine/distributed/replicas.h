@@ -8,44 +8,46 @@
 
 namespace mantissa {
 
-/// Means over a batch.
+/// The mean scores and the regularization penalty of a batch.
 struct Evaluation {
     std::vector<math::RowScore> scores;  // By objective.
     double penalty = 0;
-    Array predictions{};  // Of the first objective, if they were asked for.
+    Array predictions{};  // The first objective's predictions, if they were asked for.
 };
 
 /// Throws InputError if the task's strategy cannot train under these policies.
 void checkStrategy(const Task& task, const Policies& policies);
 
-/// Copies of a model, each with its own state. They take a share of each batch, average what they found, and so commit
-/// the same update or none. Under central storage only the first updates, and the others take its variables.
+/// Data-parallel copies of a model, each with its own state. Each takes a shard of every batch. They average their
+/// gradients, and so all commit the same update or none. Under central storage only the first updates, and the others
+/// copy its variables.
 class Replicas {
 public:
-    /// This process's part of as many as the task asks for. The first works in `arena`. Without a team, all are here.
-    /// Throws InputError.
+    /// Makes this process's part of the replicas that the task asks for, or all of them if `group` is null. The first
+    /// works in `arena`. Throws InputError.
     Replicas(const Task& task, const Policies& policies, const Weights& weights, Arena& arena, ReplicaGroup* group);
 
     std::deque<Runner>& all() { return runners_; }
     const Runner& first() const { return runners_.front(); }
 
-    /// Makes the plans and the state for such a batch. Throws InputError.
+    /// Compiles the plans and creates the state for such a batch. Throws InputError.
     void prepare(Mode mode, const Batch& batch);
 
-    /// As one replica would have it, so that any number can take it up. Every worker must ask.
+    /// Returns the state as a single replica would hold it, so that any number can restore it. Every worker must call
+    /// it.
     Weights readState();
     void restore(const Weights& state);
 
     struct Outcome {
-        double loss = 0;               // Over the whole batch, with the regularizers.
-        std::optional<Cause> cause{};  // If anything was not finite, and so nothing was committed.
+        double loss = 0;               // The loss over the whole batch, with the regularizers.
+        std::optional<Cause> cause{};  // Set if anything was not finite, and so nothing was committed.
         std::optional<UpdateTally> tally{};
         bool updateOverflowed = false;
     };
     Outcome step(Mode mode, const Batch& batch, const StepScalars& scalars);
-    /// The first replica's share.
+    /// Probes the first replica's shard of the batch.
     Probed probe(const Batch& batch, const StepScalars& scalars);
-    /// Within this process.
+    /// Evaluates the whole batch within this process.
     Evaluation evaluate(const Batch& batch, bool withPredictions);
 
     /// The summary of each replica's part in a step that may not have run yet.
@@ -55,15 +57,16 @@ public:
 
         bool wasCommitted() const { return summaries.front().wasCommitted(); }
     };
-    /// Does not wait. If anything is not finite, or `foundInf` is set already, it sets that and commits nothing. Not
-    /// for a team that meets on the host.
+    /// Queues a step without waiting. If anything is not finite, or `foundInf` is set already, the step sets that flag
+    /// and commits nothing. It cannot be used if the group synchronizes on the host.
     Queued enqueue(Mode mode, const Batch& batch, const StepScalars& scalars, Buffer& foundInf);
-    /// Of one that was committed.
+    /// Returns the outcome of a queued step that was committed.
     Outcome outcomeOf(const Queued& queued) const;
 
 private:
     using Results = std::vector<Runner::Result>;
 
+    /// One replica's rows of a batch. `weight` is their fraction of the batch.
     struct Share {
         int64_t firstRow;
         int64_t rows;
@@ -75,10 +78,11 @@ private:
     size_t total() const { return static_cast<size_t>(first().task().replicas); }
     /// `replica` counts over all workers.
     Share shareOf(size_t replica, int64_t rows) const;
-    /// Calls `use` with the rows and controls of one of this process's replicas.
+    /// Calls `use` with the shard and the step scalars of one of this process's replicas.
     template <class Use>
     void withShare(size_t local, const Batch& batch, StepScalars scalars, const Use& use) const;
     Results runPasses(Mode mode, const Batch& batch, const StepScalars& scalars);
+    /// Weights each replica's masked losses by its unmasked fraction, so that their mean is that of the whole batch.
     void weighMaskedLosses(const Results& results, int64_t rows);
     double lossOf(const Results& results, int64_t rows) const;
     void handOutVariables();
@@ -91,11 +95,11 @@ private:
     ReplicaGroup alone_;
     ReplicaGroup& group_;
     size_t firstReplica_;
-    int64_t fullRows_ = 0;      // Of the largest batch so far.
-    std::deque<Arena> arenas_;  // Each replica's gradients must last until all have theirs.
+    int64_t fullRows_ = 0;      // The number of rows in the largest batch so far.
+    std::deque<Arena> arenas_;  // One for each replica but the first, as gradients must last until they are averaged.
     std::deque<Runner> runners_;
     Arena means_;
-    /// By the first replica's plan and the batch's rows.
+    /// The compiled averaging, by the first replica's plan and the batch's number of rows.
     std::map<std::pair<const Plan*, int64_t>, Executable> averagers_;
 };
 

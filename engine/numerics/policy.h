@@ -11,13 +11,13 @@
 
 namespace mantissa {
 
-/// How one layer stores and computes.
+/// One layer's dtype policy, as in Keras: the formats that it stores and computes in, and how it rounds.
 struct Policy {
     Format variable = kFloat32;
     Format compute = kFloat32;
     std::optional<OperandFormat> operands{};
     std::optional<Format> gradient{};  // Set only if it differs from the compute format.
-    std::optional<Format> slots{};     // Of the optimizer's state. Set only if it differs from the variable format.
+    std::optional<Format> slots{};     // The optimizer slots' format. Set only if it differs from the variable format.
     RoundingRule rounding{};
     /// Whether the layer takes both its formats from its first input.
     bool infers = false;
@@ -43,7 +43,7 @@ inline constexpr Policy kMixedFloat16{kFloat32, kFloat16};
 /// Returns the policies that menus offer, in groups: mixed, operand formats, pure, and _infer.
 const std::vector<std::vector<Policy>>& commonPolicies();
 
-/// By layer name.
+/// Policies by layer name.
 using LayerPolicies = std::map<std::string, Policy>;
 
 /// Whether any layer computes values or gradients in a format with less range than float32.

@@ -25,18 +25,19 @@ private:
     std::vector<std::byte> bytes_;
 };
 
-// Pages straight from the kernel: aligned, zeroed on first touch, and given back when freed.
-/// Huge pages would put a weight and its slots in the same sets of every cache, which halves an update's speed.
+/// Returns an offset for a large buffer (cache colouring). Without it, huge pages would put a weight and its slots in
+/// the same sets of every cache, which halves an update's speed.
 size_t nextStagger(size_t bytes) {
     constexpr size_t kLeastBytes = size_t{1} << 20U, kPlaces = 8, kApart = 8512;
     static std::atomic<size_t> count = 0;
     return bytes < kLeastBytes ? 0 : count++ % kPlaces * kApart;
 }
 
+/// A buffer of pages straight from the kernel, which are aligned, zeroed on first touch, and returned when freed.
 class HostBuffer final : public Buffer {
 public:
     explicit HostBuffer(size_t bytes) : stagger_(nextStagger(bytes)), size_(stagger_ + std::max<size_t>(bytes, 1)) {
-        // The kernel promises more than it has, and then ends the process that takes it at its word.
+        // Linux overcommits memory, and would kill the process later rather than fail here.
         const auto physical = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
         if (bytesHeld + size_ > physical) throw std::bad_alloc();
         pages_ = mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -10,14 +10,15 @@ namespace mantissa {
 /// changed nothing. Throws InputError for policies that the model cannot run under, once any new learning rate is set.
 std::optional<EventRecord> applyChange(const RunChange& request, size_t variant, Trainer& trainer, int64_t stepsTaken);
 
-/// `current`, with whatever differs between `before` and `after` set as in `after`. A change that was planned for later
-/// then keeps what has been changed meanwhile, such as a layer that a fix has widened.
+/// Returns `current`, with whatever differs between `before` and `after` set as in `after`, like a three-way merge. A
+/// change that was planned for later thus keeps what has been changed meanwhile, such as a layer that a fix has
+/// widened.
 Policies withEdit(Policies current, const Policies& before, const Policies& after);
 
 /// Changes that are planned for a run, by the step after which each is made.
 using PlannedChanges = std::map<int64_t, RunChange>;
 
-/// The policies that a variant is planned to have after that step, if it begins with `start`.
+/// Returns the policies that a variant is planned to have after `step`, if it begins with `start`.
 Policies plannedAfter(int64_t step, const PlannedChanges& changes, size_t variant, const Policies& start);
 
 /// Plans these policies for after that step. Later changes keep what this one changes, unless they change it again.

@@ -7,28 +7,29 @@
 
 namespace mantissa {
 
-/// What an experiment remembers of one run, beside its trainer.
+/// The state that an experiment keeps for one run, apart from its trainer.
 struct RunProgress {
     EndRecord tally{};
-    int64_t closedAt = -1;    // The last step at which it was validated and reviewed.
-    LayerPolicies used{};     // By their own names. Gathered at each change.
+    int64_t closedAt = -1;    // The last step at which it was validated and early stopping was applied.
+    LayerPolicies used{};     // Every policy that a layer has had, by the policy's name. It is updated at each change.
     std::string lossFault{};  // Why the last loss was not finite, if it was not.
     bool validationIsNan = false;
     bool awaitsProbe = false;
     RunMonitor monitor{};
+    /// The highest loss scale at any skip since the last fix, leaving out the skips by which dynamic scaling probes.
     std::optional<double> healthyScale{};
-    std::map<std::string, Fault> faults{};  // The latest of each layer.
+    std::map<std::string, Fault> faults{};  // The latest one in each layer, by the layer's name.
 
     bool active() const { return tally.status == RunStatus::Running; }
 };
 
-/// All that a run's next step depends on, and all that its records do. Batches and random draws follow from the step.
+/// Everything that a run's next step and its later records depend on. Batches and random draws follow from the step.
 struct Checkpoint {
-    RunProgress progress{};  // Its faults lack their batches.
+    RunProgress progress{};  // Its fixable skips are saved without their batches.
     Policies policies{};
-    std::optional<double> learningRate{};  // If the user has set one.
+    std::optional<double> learningRate{};  // The rate that the user has set in place of the schedule, if any.
     TrainerSnapshot own{};
-    /// Null if there is none, or it has failed.
+    /// Null if the experiment has no twin, or the twin has failed.
     std::shared_ptr<const TrainerSnapshot> twin{};
     EarlyStopping::State stopping{};
     ProbeSchedule::State probes{};
@@ -36,11 +37,12 @@ struct Checkpoint {
     int64_t step() const { return progress.tally.steps; }
 };
 
+/// Says how often an experiment is checkpointed.
 struct CheckpointRule {
-    /// 0 leaves it to the timer.
+    /// The interval in steps. If it is 0, everyMilliseconds decides.
     int64_t everySteps = 0;
     double everyMilliseconds = 30'000;
-    /// Whether a run that finishes or fails gets one too. One that is stopped always does.
+    /// Whether a run that finishes or fails gets a last checkpoint. A run that is stopped always does.
     bool whenEnded = true;
 };
 

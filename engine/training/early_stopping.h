@@ -17,15 +17,15 @@ public:
     EarlyStopping(const Config& config, const std::vector<Objective>& objectives);
 
     bool needsValidation() const { return metric_.has_value(); }
-    /// For each step that was not skipped.
+    /// Adds a step's loss to the epoch's mean. Call it for each step that was not skipped.
     void addLoss(double loss, int64_t rows);
 
     struct Decision {
         bool stops = false;
         std::string message{};  // Empty if there is nothing to tell.
     };
-    /// At the end of an epoch, counted from 1. Where the run ends here and the best weights are wanted, it gives them
-    /// back to the trainer, and replaces `metrics` with theirs.
+    /// Decides whether to stop after `epoch`, which counts from 1. If the run ends here and restore_best_weights is
+    /// set, it restores those weights to the trainer, and replaces `metrics` with those of their epoch.
     Decision review(int64_t epoch, bool isLast, Trainer& trainer, std::vector<Metric>& metrics);
 
     struct Best {
@@ -39,6 +39,7 @@ public:
     struct State {
         double lossSum = 0;
         double lossRows = 0;
+        /// The number of epochs since the last improvement.
         int64_t waited = 0;
         std::optional<Best> best{};
     };
@@ -49,7 +50,7 @@ private:
     bool beats(double value, double other) const;
 
     std::string monitor_;
-    std::optional<size_t> metric_;  // Among those of a validation. Empty for the training loss.
+    std::optional<size_t> metric_;  // The monitored metric's index in a validation. Empty for the training loss.
     bool rises_ = false;
     double minDelta_ = 0;
     std::optional<double> baseline_;

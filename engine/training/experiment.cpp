@@ -29,7 +29,7 @@ std::string failureAtEnd(const LiveRun& run) {
     return "The last validation loss is NaN. Look for NaN in its data, or an overflow in inference.";
 }
 
-/// Gives every worker the first one's values, so that all decide alike. Returns false if any was stopped on the way.
+/// Broadcasts rank 0's values, so that all workers decide alike. Returns false if any was stopped while validating.
 bool broadcastMetrics(std::vector<Metric>& metrics, ReplicaGroup& workers, bool hasValidationData) {
     if (workers.any(metrics.empty() && hasValidationData)) return false;
     std::vector<double> values(metrics.size());

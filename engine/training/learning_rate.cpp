@@ -15,12 +15,12 @@ Schedule constant(double rate) {
     return [rate](double) { return rate; };
 }
 
-/// From 1 down to 0, as `share` goes from 0 to 1.
+/// Falls from 1 to 0 as `fraction` goes from 0 to 1.
 double halfCosine(double share) {
     return (1 + std::cos(std::numbers::pi * share)) / 2;
 }
 
-/// How many times decay_steps have passed.
+/// Returns a function that gives the number of times that decay_steps have passed.
 Schedule periods(const Settings& settings) {
     return [steps = settings.real("decay_steps"), whole = settings.flag("staircase")](double i) {
         return whole ? std::floor(i / steps) : i / steps;

@@ -6,14 +6,14 @@
 
 namespace mantissa {
 
-/// The rate after so many updates.
+/// Maps the number of updates so far to the learning rate.
 using Schedule = std::function<double(double)>;
 
-/// Keras's schedules. Each kind makes one from its settings, and may throw InputError.
+/// One of Keras's schedule classes. Its `kind` builds a Schedule from its settings, and may throw InputError.
 using ScheduleClass = ClassSpec<Schedule (*)(const Settings&)>;
 const std::vector<ScheduleClass>& scheduleClasses();
 
-/// The optimizer's rate or schedule, after any warm-up and times any rate change.
+/// The optimizer's constant rate or schedule. It follows any linear warm-up, and is multiplied by any rate change.
 class LearningRate {
 public:
     explicit LearningRate(double rate);
@@ -26,7 +26,7 @@ public:
 private:
     Schedule schedule_;
     int64_t warmup_ = 0;
-    std::map<int64_t, double> factors_;  // By the first iteration that each holds for.
+    std::map<int64_t, double> factors_;  // Each factor, by the first iteration that it applies to.
 };
 
 }  // namespace mantissa

@@ -25,7 +25,7 @@ constexpr bool higherIsBetter(MetricKind kind) {
     return false;
 }
 
-/// One figure of a validation.
+/// One result of a validation, such as its loss or its accuracy.
 struct Metric {
     MetricKind kind = MetricKind::Loss;
     double value = 0;

@@ -21,7 +21,7 @@ void ModelState::assign(const std::string& name, const TensorType& type, const A
 std::byte* ModelState::bind(const std::string& name, const TensorType& type, const RoundingRule& storageRounding) {
     auto found = entries_.find(name);
     if (found == entries_.end()) found = entries_.emplace(name, Entry{type, backend_.allocate(type.bytes())}).first;
-    // A treatment is a plan's affair, and changes nothing of what is stored.
+    // The rounding spec belongs to a plan, and does not affect what is stored.
     found->second.type.roundingSpec = type.roundingSpec;
     if (found->second.type != type) assign(name, type, read(name), storageRounding);
     return found->second.buffer->address();
@@ -79,7 +79,7 @@ void Arena::release() {
 
 void Arena::reserve(size_t bytes) {
     if (bytes <= bytes_) return;
-    release();  // Both may not fit.
+    release();  // The old buffer and the new one may not fit in memory together.
     buffer_ = backend_.allocate(bytes);
     bytes_ = bytes;
 }

@@ -6,22 +6,23 @@
 
 namespace mantissa {
 
-/// All that a trainer's next step depends on.
+/// Everything that a trainer's next step depends on.
 struct TrainerSnapshot {
     Weights state;
     LossScaler::State scaler;
     int64_t goodSteps;
 };
 
-/// A run as it stood at a skip that widening may cure, so that it can be taken up from there once it has ended.
+/// A run's state at a skip that widening a layer may cure. From it, the run can be fixed and resumed after it has
+/// ended.
 struct OverflowSnapshot {
     int64_t step = 0;
-    std::string layer{};  // That was at fault.
+    std::string layer{};  // The layer that overflowed.
     Policies policies{};
-    std::optional<double> learningRate{};  // If the user had set one.
-    /// Ahead of that step, with the last healthy loss scale.
+    std::optional<double> learningRate{};  // The rate that the user had set in place of the schedule, if any.
+    /// The variant's state before that step, with the last healthy loss scale.
     TrainerSnapshot own{};
-    /// It has taken that step already, with this loss.
+    /// The twin's state. The twin has already taken that step, and its loss was twinLoss.
     std::optional<TrainerSnapshot> twin{};
     double twinLoss = 0;
 };

@@ -12,7 +12,7 @@ void QueueTuner::noteStep(double milliseconds) {
     if (milliseconds_ < kMilliseconds || steps_ < 2 * value_) return;
     const double throughput = static_cast<double>(std::exchange(steps_, 0)) / std::exchange(milliseconds_, 0);
     const double gain = throughput / std::exchange(lastThroughput_, throughput) - 1;
-    // Where it makes no difference, a shorter queue is better.
+    // If the throughput makes no difference, a shorter queue is better.
     rising_ = rising_ ? gain > kNoise : gain < -kNoise;
     const int64_t next = value_ + (rising_ ? 1 : -1) * std::max<int64_t>(1, value_ / 2);
     if (next <= 0) rising_ = true;

@@ -4,16 +4,16 @@
 
 namespace mantissa {
 
-/// Chooses how many steps are queued for each wait. It moves on while throughput rises, and turns back when it does
-/// not.
+/// Tunes steps_per_execution by hill climbing, as Keras's "auto" does. It keeps moving the value in one direction while
+/// throughput rises, and turns back when it does not.
 class QueueTuner {
 public:
-    /// Each value is tried for so long. No execution is made to take longer, so that a stop stays prompt.
+    /// How long each value is tried for. No execution is allowed to take longer, so that a run stops promptly.
     static constexpr double kMilliseconds = 250;
 
     QueueTuner(int64_t initial, int64_t limit) : initial_(initial), limit_(limit), value_(initial) {}
 
-    /// From 1 to the limit.
+    /// Returns the number of steps to queue for each wait, from 1 to the limit.
     int64_t value() const { return value_; }
     void noteStep(double milliseconds);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What an experiment reports, and what the store keeps.
+// The records that an experiment reports, and that the store keeps.
 
 #include <memory>
 #include <optional>
@@ -21,8 +21,9 @@ struct StepRecord {
     bool skipped = false;
     std::optional<double> twinLoss{};
     std::optional<double> divergence{};
-    double milliseconds = 0;  // For the whole experiment: every variant and the twin.
-    /// The share of non-zero updates that changed nothing, where variables narrower than float32 were updated.
+    double milliseconds = 0;  // The step's duration for all the variants and the twin together.
+    /// The fraction of non-zero updates that changed nothing. Empty unless variables narrower than float32 were
+    /// updated.
     std::optional<double> lostUpdates{};
 };
 
@@ -31,13 +32,14 @@ struct ValidationRecord {
     std::vector<Metric> metrics{};
 };
 
-/// What the model made of the first validation examples, at its last validation.
+/// The model's predictions for the first validation examples, at its last validation.
 struct AnswersRecord {
+    /// Whether the values are class indices.
     bool areClasses = false;
-    std::vector<std::string> examples{};  // As their source describes them.
-    /// Equally many for each example. The twin's may be missing.
+    std::vector<std::string> examples{};  // Their names, from BatchSource::describeRow().
+    /// The targets, the variant's predictions and the twin's, with equally many for each example. `twin` may be empty.
     std::vector<float> targets{}, own{}, twin{};
-    std::vector<std::string> classes{};  // Their names, where those are known.
+    std::vector<std::string> classes{};  // The names of the classes, if they are known.
 };
 
 enum class RunStatus { Running, Finished, Stopped, Failed, Interrupted };
@@ -49,23 +51,24 @@ inline constexpr Names<RunStatus, 5> kRunStatuses{"run status",
                                                     {RunStatus::Failed, "failed"},
                                                     {RunStatus::Interrupted, "interrupted"}}}};
 
+/// A run's status and totals. It is sent as the run's last record.
 struct EndRecord {
     RunStatus status = RunStatus::Running;
     int64_t steps = 0;
     int64_t skippedSteps = 0;
-    double stepMilliseconds = 0;  // The median.
+    double stepMilliseconds = 0;  // The median duration of a step, for the whole experiment.
     std::string reason{};         // Why it failed.
-    /// The medians of this variant's steps alone, and of the twin's. Empty where they were queued together.
+    /// The median durations of this variant's steps alone, and of the twin's. Empty if they were queued together.
     std::optional<double> ownMilliseconds{}, twinMilliseconds{};
-    std::optional<double> probeShare{};  // Of the experiment's time.
+    std::optional<double> probeShare{};  // The fraction of the experiment's time that probes took.
 };
 
 struct Checkpoint;
-/// By variant. They were made at one step, and are written together.
+/// Checkpoints by variant. They were made at the same step, and are written together.
 using Checkpoints = std::map<size_t, std::shared_ptr<const Checkpoint>>;
 
 struct Record {
-    size_t variant;  // An index into the experiment's.
+    size_t variant;  // An index into the experiment's variants.
     std::variant<StepRecord, ValidationRecord, EventRecord, EndRecord, ProbeRecord, AnswersRecord,
                  std::shared_ptr<const OverflowSnapshot>, Checkpoints>
         body;

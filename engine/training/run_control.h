@@ -10,26 +10,26 @@
 
 namespace mantissa {
 
-/// Something that is changed between two steps.
+/// A request to change an experiment between two steps.
 struct RunChange {
     /// New policies, by the variant's index.
     std::map<size_t, Policies> policies{};
-    /// Holds from then on in place of any schedule, for every variant and the twin.
+    /// A constant rate that replaces any schedule from then on, for every variant and the twin.
     std::optional<double> learningRate{};
-    /// By the variant's index, a layer whose latest overflow is to be cured by widening.
+    /// The layer whose latest overflow is to be fixed by widening, by the variant's index.
     std::map<size_t, std::string> mends{};
-    /// For every variant that scales its loss.
+    /// The new scale for every variant that scales its loss.
     std::optional<double> lossScale{};
 };
 
-/// Two jobs at once would have two OpenMP teams fight for the same cores, so each holds this while it works. Unlocked
-/// if `cancelled` says yes while it waits.
+/// Waits for the process-wide lock that each training or profiling job holds while it works, because two OpenMP teams
+/// would fight for the same cores. The result is unlocked if `cancelled` returns true during the wait.
 std::unique_lock<std::timed_mutex> awaitTurn(const Cancelled& cancelled);
 
-/// Commands from any thread, which reach the experiment between its steps.
+/// Pauses, steps, changes or stops an experiment from any thread. The commands take effect between its steps.
 class RunControl {
 public:
-    /// It also stops once `cancelled` says so, unless it is paused.
+    /// The run also stops once `cancelled` returns true, unless it is paused.
     explicit RunControl(Cancelled cancelled = {}) : cancelled_(std::move(cancelled)) {}
 
     void pause();
@@ -40,12 +40,12 @@ public:
     /// Takes effect before the next step, and at once while paused.
     void change(RunChange change);
 
-    /// Nothing is queued past this step until it has been recorded, so a change in answer to its record is on time.
+    /// Queues nothing past this step until it has been recorded, so that a change in answer to its record is on time.
     void holdAfter(int64_t step);
 
     bool stopRequested() const;
-    /// For the experiment's thread: passes changes to `apply`, waits while it is paused, and says whether to take
-    /// another step. Ahead of anything but going straight on, it calls `settle`.
+    /// The experiment's thread calls this before each step. It passes changes to `apply`, waits while the run is
+    /// paused, and returns whether to take another step. Unless the run goes straight on, it first calls `drainQueue`.
     bool awaitStep(int64_t stepsTaken, const std::function<void()>& settle,
                    const std::function<void(const RunChange&)>& apply);
 

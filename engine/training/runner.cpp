@@ -10,7 +10,7 @@
 namespace mantissa {
 namespace {
 
-/// Over the same stored weights.
+/// Returns the policies of a baseline: each layer computes in float32 or wider, but keeps its variable format.
 Policies widened(const LayerPolicies& policies) {
     Policies wide;
     for (const auto& [layer, policy] : policies)
@@ -121,7 +121,7 @@ void Runner::setPolicies(Policies policies) {
     LoweredModel model = lowerChecked(task_.graph, policies);
     model.requireDeclaredDtypes();
     for (size_t i = 0; i < variables_.size(); ++i) {
-        // What one format's rounding left over means nothing later, or in another.
+        // Kahan compensation is only valid for the format and the update mode that it was accumulated under.
         if (policies.update != policies_.update || model.variables[i].type.format != variables_[i].type.format)
             state_.erase(variables_[i].name + kCompensationSuffix);
     }
@@ -197,7 +197,7 @@ Runner::Result Runner::runWholeStep(Mode mode, const Batch& batch, const StepSca
 Runner::Compiled& Runner::loaded(Mode mode, const Batch& batch, const StepScalars& scalars) {
     Compiled& compiled = compiledFor(mode, batch);
     const Plan& plan = compiled.plan;
-    arena_.reserve(plan.layout.bytes);  // A plan that did not fit may have left it empty.
+    arena_.reserve(plan.layout.bytes);  // A failed allocation for another plan may have left the arena empty.
     Buffer& memory = arena_.buffer();
 
     // The arena may have moved, and a change of policy may have moved the state.

@@ -6,9 +6,9 @@
 
 namespace mantissa {
 
-/// A model's state on a back end, and every plan that has been made over it.
+/// Runs a model's plans on one back end. It owns the model's state, and caches each plan that it compiles.
 class Runner {
-    /// Stretches of a plan. The last three take a latch.
+    /// The parts of a plan that are compiled separately. The last three take the `foundInf` flag.
     enum class Stage {
         Passes,
         UpToLosses,
@@ -23,7 +23,7 @@ class Runner {
     struct Compiled {
         Plan plan;
         Backend& backend;
-        std::vector<std::byte*> addresses;  // The last is the latch's.
+        std::vector<std::byte*> addresses;  // By tensor. The last is the address of `foundInf`.
         std::map<Stage, Executable> stages{};
 
         const Executable& executable(Stage stage);
@@ -31,34 +31,36 @@ class Runner {
     };
 
 public:
-    /// A plan that has run. It lasts until the arena is next used.
+    /// Gives access to the tensors of a plan that has run. It is valid until the arena is next used.
     class Result {
     public:
         const Plan& plan() const { return compiled_.plan; }
         Array read(TensorId tensor) const;
         void write(TensorId tensor, const Array& values) const;
+        /// Reads a host scalar, such as an amax. This waits for the device.
         double figure(TensorId tensor) const;
         math::RowScore score(size_t objective) const;
-        /// The regularizers' share of the loss.
+        /// Returns the regularizers' part of the loss.
         double penalty() const;
-        /// Whether every guard holds, once this scale is taken out of the gradients.
+        /// Whether every guarded tensor is finite, once the gradients are unscaled.
         bool isFinite(double lossScale) const;
 
-        /// In a probe plan, works out each ProbedUpdate.
+        /// In a probe plan, computes each ProbedUpdate on copies.
         void tryUpdates() const { compiled_.run(Stage::DryRunUpdate); }
-        /// Works out the updates that could overflow, and returns the first that does, or null.
+        /// Computes on copies the updates that could overflow. Returns the first that does, or null.
         const StagedUpdate* dryRunUpdate() const;
-        /// After the rehearsal. Applies the pending values and the gradients to the state.
+        /// Applies the pending values and the gradients to the state. Call dryRunUpdate() first.
         void commit() const { compiled_.run(Stage::Commit); }
         UpdateTally tally(TensorId tensor) const;
-        /// After the commit. Empty if no variable narrower than float32 was updated.
+        /// Returns the total over all variables, after commit(). Empty if none narrower than float32 was updated.
         std::optional<UpdateTally> tally() const;
 
-        // The same steps without the host. `foundInf` holds the figure of a CheckFinite.
+        // These check and commit on the device, without waiting for it. `foundInf` holds the result of a CheckFinite.
         void judge(Buffer& foundInf) const { compiled_.run(Stage::CheckedDryRunUpdate, &foundInf); }
         void commitUnless(Buffer& foundInf) const { compiled_.run(Stage::GatedCommit, &foundInf); }
         bool wasCommitted() const { return figure(plan().foundInfCopy) == 0; }
-        /// One whose scores, penalty, tally and verdict last, and are waited for only when they are read.
+        /// Returns a copy whose scores, penalty, tally and wasCommitted() stay valid when the arena is reused. It waits
+        /// for the device only when one of those is read.
         Result summary() const;
         std::byte* address(TensorId tensor) const { return compiled_.addresses[tensor]; }
 
@@ -76,7 +78,7 @@ public:
         std::shared_ptr<const Readable> snapshot_;
     };
 
-    /// Variables that `weights` lacks are drawn from the task's seed. Throws InputError.
+    /// Variables that `weights` lacks are initialized from the task's seed. Throws InputError.
     Runner(Task task, Policies policies, const Weights& weights, Arena& arena);
 
     const Task& task() const { return task_; }
@@ -89,29 +91,30 @@ public:
 
     const std::vector<Variable>& variables() const { return variables_; }
     ModelState& state() { return state_; }
-    /// Takes what ModelState::readAll() gave, under any policies.
+    /// Restores what ModelState::readAll() returned, under these or any other policies.
     void restore(const Weights& saved);
-    /// The states that stateful layers hand from batch to batch in training, which have a row for each of the batch's.
+    /// The names of the states that stateful layers carry from batch to batch in training. Each has a row per batch
+    /// row.
     const std::vector<std::string>& carriedStates() const { return carriedStates_; }
-    /// Makes the slots and all else that training on such batches keeps, so that a snapshot has them from the start.
-    /// Throws InputError.
+    /// Creates the slots and any other state that training on such batches needs, so that even the first snapshot has
+    /// them. Throws InputError.
     void createState(const Batch& batch) { bindState(compiledFor(Mode::Train, batch)); }
-    /// Every variable, in the order of Keras's get_weights() within each layer. A count is given as a float.
+    /// Returns every variable, in the order of Keras's get_weights() within each layer. Integers are given as floats.
     std::vector<NamedArray> weights() const;
 
-    /// Makes the plan that run() would, so that its faults show early. Throws InputError.
+    /// Compiles the plan that run() would use, so that its errors show early. Throws InputError.
     void prepare(Mode mode, const Batch& batch) { compiledFor(mode, batch).executable(Stage::Passes); }
-    /// Stateful layers start from zero in the next inference. Those of training stay as they are.
+    /// Makes stateful layers start from zero in the next inference. Their training states stay as they are.
     void resetInference();
     /// Runs the forward and backward passes. A baseline computes every layer in float32 or wider.
     Result run(Mode mode, const Batch& batch, const StepScalars& scalars = {});
-    /// As run(), but a plan with masked losses stops short of them.
+    /// Like run(), but a plan with masked losses stops before them, so that setLossWeights() can be called in between.
     Result begin(Mode mode, const Batch& batch, const StepScalars& scalars);
-    /// A factor for each masked loss, or none for all ones. They hold for every run until they are set again.
+    /// Sets a factor for each masked loss, for every run until the next call. An empty list means all ones.
     void weighLosses(std::vector<double> factors) { lossFactors_ = std::move(factors); }
-    /// The rest of what begin() stopped short of.
+    /// Runs the part of the plan that runUpToLosses() left out.
     void finish(const Result& begun, const StepScalars& scalars);
-    /// The passes, judge() and commitUnless() as one executable.
+    /// Runs the passes, checkFinite() and commitUnless() as one executable.
     Result runWholeStep(Mode mode, const Batch& batch, const StepScalars& scalars, Buffer& foundInf);
 
 private:

@@ -33,8 +33,8 @@ struct PendingStep {
 /// Where nothing is gained by running ahead, it holds one step at a time, and finish() takes that step.
 class StepQueue {
 public:
-    /// `stepsPerExecution` may be kTunedStepsPerExecution, or 0, which is tuned on a GPU and 1 elsewhere.
-    /// `mayRunAhead` is false if replicas must meet on the host in each step.
+    /// `stepsPerExecution` may be kTunedStepsPerExecution, or 0, which is tuned on a GPU and 1 elsewhere. `mayRunAhead`
+    /// is false if replicas must synchronize through the host in each step.
     StepQueue(Backend& backend, int64_t stepsPerExecution, bool mayRunAhead);
 
     bool runsAhead() const { return foundInf_ != nullptr; }

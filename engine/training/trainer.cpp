@@ -65,7 +65,7 @@ StepResult Trainer::conclude(const Replicas::Outcome& ofReplicas) {
     const StepScalars scalars = scalarsOf(0);
     const auto& [loss, cause, tally, updateOverflowed] = ofReplicas;
     if (!cause) ++goodSteps_;
-    // Updates are unscaled, so no other scale would help. It would only fall until the gradients vanished.
+    // Updates are unscaled, so no other scale would help. The scale would only fall until the gradients vanished.
     const StepOutcome outcome = updateOverflowed ? StepOutcome::UpdateOverflowed : scaler_.update(!cause);
     return {loss, scalars.lossScale, scalars.learningRate, outcome, cause, tally};
 }
@@ -97,7 +97,7 @@ void Trainer::loadOptimizerState(const OptimizerState& earlier) {
 }
 
 void Trainer::requireFits(const Snapshot& snapshot) {
-    // The first is made when it is needed, and the second starts afresh in each validation.
+    // Kahan compensation is created on demand, and inference states start afresh in each validation.
     const auto isOptional = [](const std::string& name) {
         return name.ends_with(kCompensationSuffix) || name.ends_with(kInferenceSuffix);
     };

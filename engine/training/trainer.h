@@ -9,15 +9,15 @@
 namespace mantissa {
 
 struct StepResult {
-    double loss;  // Unscaled, before the update.
+    double loss;  // The unscaled loss, before the update.
     double lossScale;
     double learningRate;
     StepOutcome outcome;
-    std::optional<Cause> cause{};  // Unless the step was committed.
+    std::optional<Cause> cause{};  // Why the step was not committed. Empty if it was.
     std::optional<UpdateTally> tally{};
 };
 
-/// Trains one variant of a model.
+/// Trains one variant of a model, a step at a time. It joins the replicas, the loss scaler and the learning rate.
 class Trainer {
 public:
     using Snapshot = TrainerSnapshot;
@@ -26,45 +26,45 @@ public:
     Trainer(const Task& task, const Variant& variant, LearningRate rate, const Weights& weights, Arena& arena,
             ReplicaGroup* group = nullptr);
 
-    /// Makes the plan and the slots for such a batch ahead of its step. Throws InputError.
+    /// Compiles the plan and creates the slots for such a batch, ahead of its step. Throws InputError.
     void prepare(const Batch& batch) { replicas_.prepare(nextMode(), batch); }
     /// Either commits the whole step or changes nothing but the loss scale. `step` keys the random draws.
     StepResult step(const Batch& batch, int64_t step);
-    /// Queues a step behind `ahead` others, with the scale and rate that it has if those are all committed.
+    /// Queues a step behind `ahead` others, with the scale and the rate that it will have if those are all committed.
     Replicas::Queued enqueue(const Batch& batch, int64_t step, int64_t ahead, Buffer& foundInf);
-    /// Takes note of the earliest queued step, which was committed.
+    /// Reads the result of the earliest queued step, which must have been committed, and updates the loss scaler.
     StepResult accept(const Replicas::Queued& queued);
     Evaluation evaluate(const Batch& batch, bool withPredictions = false) {
         return replicas_.evaluate(batch, withPredictions);
     }
-    /// Whether the next step updates the weights, and does not only add to their gradients.
+    /// Whether the next step, or the one `ahead` steps after it, updates the weights rather than only accumulating.
     bool updatesNext(int64_t ahead = 0) const { return nextMode(ahead) == Mode::Train; }
-    /// Looks into the first replica's share of the step that would be taken next, and changes nothing.
-    /// A step that has just been skipped is seen as it was, given the loss scale that it had.
+    /// Probes the first replica's shard of the next step, and changes nothing. To see a step that has just been skipped
+    /// as it was, pass the loss scale that it had.
     Probed probe(const Batch& batch, int64_t step, std::optional<double> lossScale = std::nullopt);
 
     /// Throws InputError, and then changes nothing.
     void setPolicies(const Policies& policies);
     void setLearningRate(LearningRate rate) { rate_ = std::move(rate); }
     const LearningRate& learningRate() const { return rate_; }
-    /// The count of good steps and of skips starts again.
+    /// Sets the scale, and restarts the scaler's counts of good steps and of skips.
     void setLossScale(double scale) { scaler_.restore({scale}); }
 
-    /// Every worker must ask.
+    /// Copies the state to the host. It is a collective, so every worker must call it.
     Snapshot snapshot();
     /// The snapshot may have been taken under other policies.
     void restore(const Snapshot& snapshot);
-    /// Once it is prepared: throws an InputError that says what `snapshot` lacks, or has that does not fit.
+    /// Throws an InputError that says what `snapshot` lacks, or has that does not fit. Call prepare() first.
     void requireFits(const Snapshot& snapshot);
 
     OptimizerState optimizerState();
-    /// Before the first step. It takes the slots that its optimizer has and that fit their variables.
+    /// Loads the slots that this optimizer has and that fit their variables. Call it before the first step.
     void loadOptimizerState(const OptimizerState& earlier);
 
     Runner& runner(size_t replica = 0) { return replicas_.all().at(replica); }
     const Runner& runner() const { return replicas_.first(); }
     const LossScaler& scaler() const { return scaler_; }
-    /// Updates so far.
+    /// Returns the number of weight updates so far.
     int64_t iterations() const { return goodSteps_ / batchesPerUpdate(); }
 
 private:
@@ -74,6 +74,7 @@ private:
     Mode nextMode(int64_t ahead = 0) const {
         return (goodSteps_ + ahead + 1) % batchesPerUpdate() == 0 ? Mode::Train : Mode::Accumulate;
     }
+    /// Turns automatic loss scaling on or off to suit the present policies.
     void settleScaling();
 
     Replicas replicas_;

@@ -6,7 +6,7 @@ namespace {
 constexpr size_t kMostExamples = 10'000, kMostAnswers = size_t{1} << 17U;
 constexpr int64_t kWidestAnswer = 256;
 
-/// A class for each place, or the values themselves.
+/// Appends the predicted class at each position for a classifier, or else the values themselves.
 void appendAnswers(const Array& values, const LossFunction& loss, bool areTargets, std::vector<float>& answers) {
     const int64_t width = loss.isCategorical() && !(areTargets && loss.isSparse()) ? values.shape.back() : 1;
     const double threshold = loss.fromLogits && !areTargets ? 0 : 0.5;
@@ -21,6 +21,7 @@ void appendAnswers(const Array& values, const LossFunction& loss, bool areTarget
     }
 }
 
+/// Whether this batch's predictions may be added: they are no wider than the limit, match the earlier ones, and fit.
 bool takesMore(const AnswersRecord& answers, const Objective& objective, const Batch& batch) {
     const Array& targets = batch.targets.at(objective.output);
     const bool oneHot = objective.loss.isCategorical() && !objective.loss.isSparse();
@@ -85,7 +86,7 @@ std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const 
         rows += count;
     }
     if (rows == 0) return {};
-    // Afterwards, since it would move a stateful layer on.
+    // This comes last, because replaying a batch would advance a stateful layer.
     if (details != nullptr && firstNotFinite)
         details->cause = findCauseInValidation(trainer.runner(), source.validation(*firstNotFinite));
     for (size_t i = 0; i < objectives.size(); ++i)

@@ -6,18 +6,18 @@
 
 namespace mantissa {
 
-/// The loss with its regularizers, then accuracy for a classifier and errors for a regression.
+/// Returns the loss with its regularizers, and then the accuracy of a classifier or the errors of a regression.
 std::vector<Metric> metricsOf(const std::vector<Objective>& objectives, const Evaluation& means);
 
-/// What a validation finds beside its metrics.
+/// What a validation finds apart from its metrics.
 struct Validated {
-    /// To the first examples, unless each is too long to read.
+    /// The predictions for the first examples. There are none if each would be too long to read.
     AnswersRecord answers{};
-    /// Of the first batch whose loss is not finite.
+    /// Why the loss was not finite, in the first batch where it was not.
     std::optional<Cause> cause{};
 };
 
-/// The metrics over all validation rows. Empty if there are none, or the run is stopped on the way.
+/// Returns the metrics over all validation rows. They are empty if there are no rows, or the run is stopped meanwhile.
 std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const RunControl& control,
                              Validated* details = nullptr);
 

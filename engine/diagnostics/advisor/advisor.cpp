@@ -11,11 +11,11 @@ namespace mantissa {
 namespace {
 
 constexpr int64_t kFewestSteps = 8, kMostSteps = 200;
-/// Float32's short run gets this share of the time, since a search takes some tens of slower ones.
+/// The float32 baseline gets this fraction of the time limit, because a search takes some tens of slower trials.
 constexpr double kBaselineShare = 1.0 / 80;
 
-/// Training is chaotic: any change at all moves the loss. Float32 runs from weights that are nudged this much show how
-/// far, and a gap within so many of their standard deviations is no fault of a layer's.
+/// Training is chaotic, so any change at all moves the loss. Float32 runs from slightly perturbed weights measure that
+/// noise. A gap within kNoiseDeviations standard deviations of it is not blamed on any layer.
 constexpr int kNudgedRuns = 5;
 constexpr double kNudge = 0x1p-9, kDeviationsOfChance = 4;
 
@@ -37,7 +37,7 @@ struct CandidateRun {
     ShortRun run;
     double gap = 0;
     bool passes = false;
-    std::string words{};  // What happened.
+    std::string words{};  // A phrase that says what happened.
 };
 
 class Advisor {
@@ -96,7 +96,6 @@ private:
         if (isCancelled() || shareOfTime() >= 1) throw Stopped();
     }
 
-    /// Declared dtypes are about a variant's policies.
     Task plainTask() const {
         Task plain = task_;
         for (Layer& layer : plain.graph.layers) layer.inputDtype.clear();
@@ -110,7 +109,7 @@ private:
         });
     }
 
-    /// The gap that chance alone may open. It is measured only once it matters.
+    /// Returns the gap in the loss that noise alone can cause. It is measured only when it is first needed.
     double chance() {
         if (chance_) return *chance_;
         double sum = 0, squares = 0, count = 1;  // The baseline is one of them, with a gap of 0.
@@ -131,7 +130,7 @@ private:
         const int64_t most =
             given > 0 ? given
                       : std::clamp(request_.training.totalSteps(source_.stepsPerEpoch()), kFewestSteps, kMostSteps);
-        double warmAt = 0;  // The first steps are spent on plans.
+        double warmAt = 0;  // The first steps are spent on compiling plans, and do not count.
         baseline_ = takeShortRun(trainer, source_, most, [&](int64_t taken) {
             stopIfDue();
             if (taken <= 2) warmAt = shareOfTime();
@@ -175,7 +174,8 @@ private:
         return trial;
     }
 
-    /// Until the tolerance is met: the layer at fault if there is one, or else more and more of the most suspect.
+    /// Widens layers until the tolerance is met: the layer that failed, if there is one, or else twice as many of the
+    /// most suspect layers each time.
     void widen() {
         Layers wide;
         for (size_t count = 1;;) {
@@ -199,7 +199,8 @@ private:
         }
     }
 
-    /// Gives layers back, the last to be widened first: many at once, and at last one by one until none can go.
+    /// Narrows layers again, starting with the last to be widened, as in delta debugging: many at once, and finally one
+    /// by one until none can be spared.
     void narrow() {
         Layers wide = best_.value_or(Layers{});
         for (size_t chunk = std::max<size_t>(wide.size() / 2, 1);; chunk = std::max<size_t>(chunk / 2, 1)) {
@@ -217,7 +218,7 @@ private:
         return layers;
     }
 
-    /// From the trial without it that is most like the advice.
+    /// Says why a layer is kept, from the trial without it that is most like the advice.
     std::string evidenceFor(const std::string& layer, const std::set<std::string>& wide) const {
         std::set<std::string> others = wide;
         others.erase(layer);
@@ -274,10 +275,10 @@ private:
     std::string target_;
     Weights weights_;
     double start_ = nowInMilliseconds();
-    Layers candidates_;  // Those that are narrow, in order.
+    Layers candidates_;  // The layers that are narrower than float32, in topological order.
     ShortRun baseline_;
     std::optional<double> chance_;
-    std::map<std::set<std::string>, CandidateRun> trials_;  // By the layers in float32.
+    std::map<std::set<std::string>, CandidateRun> trials_;  // Keyed by the layers that ran in float32.
     std::optional<Layers> best_;
 };
 

@@ -8,23 +8,24 @@
 namespace mantissa {
 
 struct AdviceLimits {
-    /// The largest ShortRun::gapTo() that still counts as training like float32, beyond what chance explains.
+    /// The largest TrialRun::gapTo() that still counts as training like float32, beyond what noise explains.
     double tolerance = 0.02;
     double seconds = 60;
-    /// Of each short run. 0 takes as many as the time allows, up to 200.
+    /// The number of steps in each trial. 0 takes as many as the time allows, up to 200.
     int64_t steps = 0;
 };
 
 struct Advice {
     enum class Outcome {
         Found,
-        /// The variant meets the tolerance, but fewer layers might too.
+        /// The variant meets the tolerance, but time ran out, and fewer float32 layers might do.
         FoundInTime,
         NoneMeets,
         OutOfTime,
         Float32Fails,
         Stopped,
     };
+    /// A layer that stays in float32, and why.
     struct Kept {
         std::string layer;
         std::string evidence;
@@ -50,15 +51,15 @@ struct AdviceRequest {
     const Graph& graph;
     const Weights& weights;
     const TrainingConfig& training;
-    /// Under the target policy. The search starts from its own layer policies.
+    /// The variant whose global policy is the target. The search starts from its layer overrides.
     Variant variant;
     AdviceLimits limits{};
     Cancelled cancelled{};
-    /// Told of each short run as it ends, in words, and of the share of the time that has gone.
+    /// Called after each trial, with a sentence about it and the fraction of the time limit that has passed.
     std::function<void(const std::string&, double)> progress{};
 };
 
-/// Looks for layers to run in float32, such that the rest trains like float32 and no one of them can be spared. Throws
+/// Searches for a minimal set of layers to keep in float32, such that the model trains as it does in float32. Throws
 /// InputError.
 Advice advise(const AdviceRequest& request, BatchSource& source, Backend& backend);
 

@@ -6,7 +6,8 @@
 namespace mantissa {
 namespace {
 
-/// A tensor has vanished once this much of its norm is zero, and what depends on it is half wrong.
+/// A tensor has vanished if kVanished of its norm is flushed to zero, and what depends on it has an error of
+/// kHalfWrong.
 constexpr double kVanished = 0.9, kHalfWrong = 0.5;
 
 double finiteOr(std::optional<double> value, double otherwise) {
@@ -42,7 +43,7 @@ void addSuspicion(const Probed& probed, const Runner& runner, std::map<std::stri
         if (layer == nullptr) continue;
         double given = 0;
         for (const Source& source : node.sources()) given = std::max(given, errors[source.node]);
-        // Independent errors add in squares.
+        // Independent errors add in quadrature, so this leaves the error that the layer itself introduced.
         const double own = errors[node.name] = finiteOr(layer->outputError, 1);
         raise(node.layer, std::sqrt(std::max(0.0, own * own - given * given)));
     }

@@ -17,12 +17,13 @@ bool isAtLeastAsWide(const Policy& policy, const Policy& other) {
            (!policy.operands || policy.operands == other.operands);
 }
 
-/// Layers with policies of their own, which compute in one format and feed each other.
+/// A connected group of layers that compute in one format.
 struct Island {
     std::set<std::string> layers;
-    std::set<Format> before, after;  // What the layers around it compute in.
+    std::set<Format> before, after;  // The formats that the layers around it compute in.
 };
 
+/// Returns the islands in which every layer has a policy of its own. It finds them by union-find.
 std::vector<Island> islandsOf(const HazardScene& scene) {
     const std::vector<Node>& nodes = scene.graph.nodes;
     std::map<std::string, size_t> computing;
@@ -78,7 +79,7 @@ void findRoundTrips(const HazardScene& scene, std::vector<Hazard>& found) {
                    fmt::format("Values are cast from {} to {} for {}, and then back. Each cast is a pass over memory, "
                                "and what comes out is rounded to the narrower of the two.",
                                formats.first.name(), formats.second.name(), shortList(layers))});
-        // Widening a layer is how overflows and most hazards are fixed, so no button takes that back.
+        // Widening a layer is how overflows and most hazards are fixed, so no fix is offered that would undo it.
         const auto wouldBeNarrowed = [&](const std::string& layer) {
             return !isAtLeastAsWide(scene.variant.policies.global, scene.model.policies.at(layer));
         };

@@ -9,7 +9,7 @@
 
 namespace mantissa {
 
-/// What a fix may change.
+/// The settings that a hazard's fix may change.
 struct Fixable {
     Variant& variant;
     TrainingConfig& training;
@@ -19,15 +19,16 @@ struct Fixable {
 /// Something that will go wrong in training, or mislead, and can be seen beforehand.
 struct Hazard {
     std::string id;
-    /// Else it harms no result.
+    /// Whether it can harm the results. If not, it is only a note.
     bool serious;
     std::vector<std::string> layers;
     std::string message;
     std::string fixTitle{};
-    std::function<void(const Fixable&)> fix{};  // Empty if none is obvious.
+    std::function<void(const Fixable&)> fix{};  // Empty if there is no obvious fix.
 };
 
-/// One variant of a model, which may be half built. Any of the data's ranges may be missing.
+/// What findHazards() inspects: one variant of a model, which may be half built. Any of the data's ranges may be
+/// missing.
 struct HazardScene {
     const Graph& graph;
     const LoweredModel& model;
@@ -38,7 +39,7 @@ struct HazardScene {
     const BackendInfo& backend;
 };
 
-/// The serious ones first.
+/// Returns the hazards, with the serious ones first.
 std::vector<Hazard> findHazards(const HazardScene& scene);
 
 }  // namespace mantissa

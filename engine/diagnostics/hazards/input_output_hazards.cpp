@@ -15,13 +15,13 @@ double exactIntegersEndAt(Format format) {
     return std::ldexp(1.0, format.mantissaBits + 1);
 }
 
-/// Why a format cannot hold some values. `kind` is the suffix of the hazard's id.
+/// Why a format cannot hold some values.
 struct Misfit {
     const char* kind;
     std::string reason;
 };
 
-/// How a format spoils values in this range. Empty if it holds them.
+/// Returns how a format would spoil values in this range, or nothing if it holds them.
 std::optional<Misfit> misfitOf(const ValueRange& range, Format format) {
     const std::string reach = "reach " + describeMagnitude(range.magnitude());
     if (!std::isfinite(roundTo(range.magnitude(), format)))
@@ -39,7 +39,7 @@ std::optional<Misfit> misfitOf(const ValueRange& range, Format format) {
     return std::nullopt;
 }
 
-/// The range of an operation's result, if the operation only moves or rescales values. Else empty.
+/// Returns the range of an operation's result if the operation only moves or rescales values, and otherwise nothing.
 std::optional<ValueRange> rangeAfter(const Operation& operation, ValueRange range) {
     if (const auto* map = std::get_if<Map>(&operation)) {
         const ElementFunction& function = map->function;
@@ -99,8 +99,8 @@ void findInInput(const HazardScene& scene, const NamedTensor& input, const Value
     }
 }
 
-/// The model's head: the node's layer, and the layers before it back to the nearest with variables. A prediction is
-/// rounded in all of these.
+/// Returns the model's head: the node's layer, and those before it back to the nearest one with variables. A prediction
+/// is rounded in all of these.
 std::vector<std::string> headOf(const HazardScene& scene, std::string name) {
     std::vector<std::string> layers;
     while (true) {
@@ -114,7 +114,7 @@ std::vector<std::string> headOf(const HazardScene& scene, std::string name) {
     return layers;
 }
 
-/// The softmax or the sigmoid that an output comes from, looking through any casts. Null if there is none.
+/// Returns the softmax or the sigmoid that an output comes from, looking through any casts, or null if there is none.
 const Instruction* squashingOf(const Program& program, TensorId tensor) {
     for (size_t i = program.instructions.size(); i-- > 0;) {
         const Instruction& instruction = program.instructions[i];

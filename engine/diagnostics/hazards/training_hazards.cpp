@@ -11,7 +11,7 @@
 namespace mantissa::hazards {
 namespace {
 
-/// Adam and RMSprop move a weight by about the rate, whatever its gradient. For SGD one has to be assumed.
+/// Adam and RMSprop move a weight by about the learning rate, whatever its gradient. For SGD, this gradient is assumed.
 constexpr double kUsualGradient = 0.01;
 
 std::string brief(double value) {
@@ -41,7 +41,7 @@ void findMissingScale(const HazardScene& scene, std::vector<Hazard>& found) {
                      }});
 }
 
-/// The root mean square of its starting values, from a sample or from Glorot's rule.
+/// Returns the root mean square of a variable's initial values, from a sample or from Glorot's rule.
 double usualSize(const Variable& variable, const Weights& weights) {
     constexpr int64_t kSample = 256;
     const Shape& shape = variable.type.shape;
@@ -121,7 +121,7 @@ void findVanishingSlots(const HazardScene& scene, const OptimizerRule& rule, std
          }});
 }
 
-/// `format` is the narrowest that a framework might add it in.
+/// Returns a hazard if `epsilon` rounds to zero. `format` is the narrowest that a framework might add it in.
 std::optional<Hazard> vanishingEpsilon(const std::string& whose, double epsilon, Format format) {
     const std::string start = fmt::format("The epsilon of {}, {:g}, is zero in ", whose, epsilon);
     if (roundTo(epsilon, accumulatorFor(format)) == 0)

@@ -8,33 +8,37 @@
 
 namespace mantissa {
 
-/// Values before rounding, counted by exponent and by what their format makes of them.
+/// A histogram of values before rounding, by binary exponent, with the numbers that their format would spoil.
 struct Exponents {
     int lowest = 0;  // The exponent of the first count.
     std::vector<int64_t> counts{};
-    int64_t zeros = 0, notFinite = 0;  // These have no exponent.
+    int64_t zeros = 0, notFinite = 0;  // These values have no exponent.
     int64_t overflowed = 0, subnormal = 0, flushed = 0;
     double largest = 0;
 
-    /// Of the values that have an exponent.
+    /// Returns the number of values that have an exponent.
     int64_t total() const;
     bool empty() const { return counts.empty() && zeros == 0 && notFinite == 0; }
-    /// Of those. Empty if there are no values at all.
+    /// Returns `count` as a fraction of total(). Empty if there are no values at all.
     std::optional<double> share(int64_t count) const;
     void operator+=(const Exponents& other);
 
     bool operator==(const Exponents&) const = default;
 };
 
+/// What one probe measured in one layer.
 struct LayerFigures {
     std::string layer;
     Policy policy{};
+    /// The relative distance of the layer's weights from the twin's.
     std::optional<double> divergence{};
-    /// Against float32 on the same weights. A layer's gradient is that of its variables, or else of its output.
+    /// These compare with float32 on the same weights. A layer's gradient is that of its variables, or else its
+    /// output's.
     std::optional<double> outputError{}, gradientError{}, gradientCosine{};
-    std::optional<double> gradientNorm{};  // Unscaled.
+    std::optional<double> gradientNorm{};  // Without the loss scale.
+    /// The fraction of non-zero updates that changed nothing.
     std::optional<double> lostUpdates{};
-    /// Of all that its operations round to the compute format, and to the gradient format. Gradients are scaled.
+    /// Everything that its operations round to the compute format, and to the gradient format. Gradients are scaled.
     Exponents outputs{}, gradients{};
     Exponents updates{};
 
@@ -44,22 +48,22 @@ struct LayerFigures {
 struct ProbeRecord {
     int64_t step = 0;
     double lossScale = 1;
-    std::vector<LayerFigures> layers{};  // In the order in which they work.
+    std::vector<LayerFigures> layers{};  // In topological order.
 
-    /// Null if there is none.
+    /// Returns null if the probe has no such layer.
     const LayerFigures* find(const std::string& layer) const;
 
     bool operator==(const ProbeRecord&) const = default;
 };
 
-/// One number for each layer.
+/// A quantity that plots and tables show for each layer, such as its gradient norm.
 struct Measure {
     enum class Scale { Logarithmic, Share, Cosine };
 
     const char* key;
     const char* title;
     Scale scale;
-    /// Empty where it does not apply.
+    /// Reads the quantity. The result is empty where it does not apply.
     std::optional<double> (*of)(const LayerFigures&);
 
     std::string describe(double value) const;

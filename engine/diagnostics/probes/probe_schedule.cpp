@@ -6,13 +6,13 @@
 namespace mantissa {
 namespace {
 
-/// A little more may be spent on one probe, if the second half of a run would otherwise have none.
+/// This larger budget applies to one probe, if the second half of a run would otherwise have none.
 constexpr double kShareToSeeTheEnd = 0.04;
 
 }  // namespace
 
 bool ProbeSchedule::isDue(int64_t step) const {
-    // A skipped step shows nothing that is silent, so the first probe is made again once the scale has settled.
+    // Silent problems do not show in a skipped step, so the first probe is repeated once the loss scale has settled.
     if (isFirst() || (!state_.sawAGoodStep && !state_.lastSkipped)) return true;
     if (every_ > 0) return step / every_ > state_.lastProbed / every_;
     if (state_.steps < 2) return false;

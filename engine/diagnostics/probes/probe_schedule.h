@@ -4,35 +4,37 @@
 
 namespace mantissa {
 
-/// Chooses the steps to probe: the first, and then as many as fit a share of the run's time, evenly to its end.
+/// Chooses the steps to probe: the first, and then as many as fit a time budget, spread evenly to the end of the run.
 class ProbeSchedule {
 public:
+    /// The fraction of a run's time that probes may take.
     static constexpr double kShare = 0.025;
     static constexpr int64_t kMostProbes = 500;
 
     struct State {
         int64_t steps = 0, lastProbed = 0;
-        double firstStep = 0, laterSteps = 0;  // The first is slow, and says little about the rest.
+        double firstStep = 0, laterSteps = 0;  // The first step is slow, so it is kept apart.
+        /// The time in all probes so far, and in the last one without its planning.
         double spent = 0, cost = 0;
         bool lastSkipped = false;
         bool sawAGoodStep = false;
     };
 
-    /// Unless `every` is 0, it is the interval, whatever that costs.
+    /// `every` is a fixed interval in steps, whatever that costs. If it is 0, the time budget decides.
     ProbeSchedule(int64_t totalSteps, int64_t every) : totalSteps_(totalSteps), every_(every) {}
 
-    /// Stays so until there has been a probe.
+    /// Whether this step is to be probed. Once it is true, it stays true until noteProbe() is called.
     bool isDue(int64_t step) const;
     bool isFirst() const { return state_.lastProbed == 0; }
     bool hasFixedInterval() const { return every_ > 0; }
 
     void noteStep(double milliseconds, bool skipped);
-    /// After its step. Planning is part of the time, but will not be needed again.
+    /// Records a probe, after its step. `milliseconds` includes the planning, which later probes will not need.
     void noteProbe(int64_t step, double milliseconds, double planningMilliseconds);
-    /// One that was not due. Fewer of the others are then afforded.
+    /// Records a probe that was not scheduled. It leaves less of the budget for the others.
     void noteExtraProbe(double milliseconds) { state_.spent += milliseconds; }
 
-    /// Of all the time so far.
+    /// Returns the fraction of the time so far that probes have taken.
     double shareSpent() const;
 
     const State& state() const { return state_; }

@@ -10,10 +10,10 @@
 namespace mantissa {
 namespace {
 
-/// Some elements of most tensors flush harmlessly, so an alarm takes this share of a tensor's norm, and as large an
-/// error in some layer.
+/// Most tensors harmlessly flush some elements to zero. So a finding needs a loss of this fraction of a tensor's norm,
+/// and as large a relative error in some layer.
 constexpr double kHarmfulError = 0.1;
-/// Below it, the larger updates still carry a weight along.
+/// If a smaller fraction of the updates is lost, the larger ones still move the weights.
 constexpr double kHarmfulLoss = 0.75;
 
 bool computesAsBaseline(const LayerPolicies& policies) {
@@ -22,7 +22,7 @@ bool computesAsBaseline(const LayerPolicies& policies) {
     });
 }
 
-/// Sums over a layer's samples, each weighted by how many elements it stands for.
+/// Compares a layer's samples with the baseline's. Each is weighted by the number of elements that it stands for.
 struct Agreement {
     double apart = 0, own = 0, baseline = 0, along = 0;
 
@@ -126,7 +126,7 @@ private:
         }
     }
 
-    /// Names the first tensor to flush, since those after it only inherit its zeros.
+    /// Reports only the first tensor to flush, because those after it inherit its zeros.
     void addUnderflow(bool ofGradients) {
         const auto first = std::ranges::find_if(found_.flushes, [&](const Flush& flush) {
             return flush.role.isGradient == ofGradients && std::min(flush.share, flush.harm) >= kHarmfulError;
@@ -191,7 +191,7 @@ private:
     const Batch& batch_;
     const StepScalars& scalars_;
     Probed found_;
-    std::map<std::string, size_t> places_;  // Of the layers in the record.
+    std::map<std::string, size_t> places_;  // Each layer's index in the record.
     bool overflowed_ = false;
 };
 

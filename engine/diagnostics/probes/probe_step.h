@@ -6,12 +6,13 @@
 
 namespace mantissa {
 
-/// The share of one tensor's norm that rounding takes to zero.
+/// A tensor in which rounding flushes values to zero.
 struct Flush {
     Role role;
     Format format;
+    /// The fraction of the tensor's norm that is lost.
     double share;
-    /// The local error that it may have caused: in its own layer's output, or in any layer's gradient.
+    /// The relative error that it may have caused: in its own layer's output, or the worst in any layer's gradient.
     double harm = 0;
 
     Cause alarm(double lossScale) const;
@@ -19,14 +20,15 @@ struct Flush {
 
 struct Probed {
     ProbeRecord record;
-    /// What is going wrong without a skip, and what would in another framework. Within a kind, the first comes first.
+    /// What is going wrong without a skip, and what would in another framework. Within a kind, the earliest comes
+    /// first.
     std::vector<Cause> alarms{};
     std::vector<Flush> flushes{};  // In the order of their operations.
     double planningMilliseconds = 0;
 };
 
-/// Looks into the step that `runner` is about to take, which must be one that updates. It changes nothing. The record
-/// has no divergences, since those need a twin.
+/// Probes the step that `runner` is about to take, which must be one that updates the weights. It changes nothing. The
+/// record has no divergences, because those need a twin.
 Probed probeStep(Runner& runner, const Batch& batch, const StepScalars& scalars);
 
 }  // namespace mantissa

@@ -1,4 +1,4 @@
-// A plug-in, so that the program starts quickly and runs without Open MPI. MPI ends the whole job on any fault.
+// This is a plug-in, so that the program starts quickly and runs without Open MPI. MPI ends the whole job on any error.
 
 #define OMPI_SKIP_MPICXX
 #include <mpi.h>
@@ -34,7 +34,7 @@ public:
     MpiProcessGroup(const MpiProcessGroup&) = delete;
     MpiProcessGroup& operator=(const MpiProcessGroup&) = delete;
 
-    /// A worker that fails alone must not wait for the others. Its leaving without this makes mpirun end them.
+    /// A worker that fails alone must not wait for the others. If it exits without MPI_Finalize, mpirun ends them.
     ~MpiProcessGroup() override {
         if (std::uncaught_exceptions() == 0) MPI_Finalize();
     }

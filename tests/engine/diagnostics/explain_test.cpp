@@ -81,7 +81,7 @@ public:
     int64_t row = 0;      // NOLINT(misc-non-private-member-variables-in-classes)
 
 private:
-    /// Its values are ordinary, and only what flows back through "shrink" is tiny.
+    /// Adds a branch whose values are ordinary, but whose gradients are tiny once they flow back through "shrink".
     void addStarvedBranch(Graph& graph, size_t place) {
         const Source from{layers_[place].name};
         const Source side = graph.add({"side", "Dense", {{"units", 1}}}, {from});
@@ -96,7 +96,7 @@ private:
     uint64_t seed_;
     Shape sample_;
     std::vector<Layer> layers_;
-    std::vector<size_t> places_;  // Of the layers with weights.
+    std::vector<size_t> places_;  // The indices of the layers that have weights.
 };
 
 EventRecord causeIn(const RunLog& run) {

@@ -41,7 +41,7 @@ double errorOf(Values own, const Values& wide) {
     return std::sqrt(dot(own, own) / dot(wide, wide));
 }
 
-/// Dense, ReLU and Dense without biases under a squared error, worked out by hand. Each is as it is before rounding.
+/// Dense, ReLU and Dense without biases under a squared error, worked out by hand. All values are before rounding.
 struct ByHand {
     Values z, h, y, dy, dh, dz, dfirst, dsecond;
 

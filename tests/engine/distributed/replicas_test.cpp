@@ -58,7 +58,7 @@ double furthestApart(const std::vector<NamedArray>& first, const std::vector<Nam
     return furthest;
 }
 
-/// No batch statistics. Batches of 31 and 7 rows do not divide evenly.
+/// A model without batch statistics. Its batches of 31 and 7 rows do not divide evenly between replicas.
 Problem plainProblem(bool stateful) {
     Problem problem = classification(
         chain({5, 3}, {{"lstm", "LSTM", {{"units", 6}, {"stateful", stateful}, {"kernel_regularizer", "l2"}}},
@@ -235,7 +235,7 @@ private Q_SLOTS:
             valuesUnder(4, [](int64_t value) { return 1 + std::abs(std::log2(static_cast<double>(value) / 12)); });
         QVERIFY(std::ranges::all_of(std::span(nearTwelve).last(10),
                                     [](int64_t value) { return value >= 4 && value <= 28; }));
-        // Past 1 it would reach 0.
+        // The step after 1 would reach 0, so the tuner starts again from its initial value.
         const auto falling = valuesUnder(4, [](int64_t value) { return static_cast<double>(value); });
         QVERIFY(std::ranges::min(falling) == 1 && *std::next(std::ranges::find(falling, 1)) == 4);
         QVERIFY(std::ranges::max(
@@ -313,7 +313,7 @@ private Q_SLOTS:
 
         ProgramRun resumed(*folder_, {"resume", "1", "--json", "--save", "resumed.npz"}, kTwoRanks);
         QVERIFY(resumed.awaitLines(30));
-        kill(rankOf(resumed, 1), SIGTERM);  // One rank's stop is that of all.
+        kill(rankOf(resumed, 1), SIGTERM);  // Stopping one rank stops them all.
         resumed.finish();
         const RunLog stopped = store().summary(1);
         QVERIFY(stopped.tally.status == RunStatus::Stopped && stopped.checkpointStep == stopped.tally.steps);

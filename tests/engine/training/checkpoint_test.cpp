@@ -17,7 +17,7 @@ using namespace mantissa::testing;
 
 namespace {
 
-/// As they would come out of the store.
+/// Packs and unpacks the checkpoints, as a trip through the store would.
 std::vector<Checkpoint> repacked(const Checkpoints& checkpoints) {
     std::vector<Checkpoint> all;
     for (const auto& entry : checkpoints) {
@@ -90,7 +90,7 @@ class CheckpointTest : public QObject {
         return program.finish() == 2 ? program.errors : "status " + QString::number(program.finish());
     }
 
-    /// Run 1, of far more steps than it gets to take.
+    /// Starts run 1 with far more steps than it will get to take, and ends it with a signal.
     void trainUntil(int signal, const QStringList& more = {}) const {
         ProgramRun program(*folder_, training(QStringList{"--steps", "1000000"} + more));
         QVERIFY(program.awaitLines(20));
@@ -132,7 +132,7 @@ private Q_SLOTS:
         const Problem problem = problems().at("images");
         const Trained unbroken = trainOn(problem);
         for (const int64_t step : {4, 10}) {
-            // Between the first variant's and the second's.
+            // The stop falls between the first variant's validation and the second's.
             const auto stop = [&](RunControl& control, const Record& record) {
                 const auto* validation = std::get_if<ValidationRecord>(&record.body);
                 if (validation != nullptr && validation->step == step) control.stop();

@@ -1,4 +1,5 @@
-// Faults that other frameworks' users have met, each under its id and on every back end.
+// Bugs that the users of other frameworks have met. Each test is named after the pitfall's id, and runs on every back
+// end.
 
 #include "tests/support/on_every_backend.h"
 #include "tests/support/suites.h"
@@ -160,7 +161,7 @@ private Q_SLOTS:
         for (const size_t replica : {0, 1}) QCOMPARE(kernelOf(trainer, replica), std::vector{-40000.0 / 8});
     }
 
-    // As far as the layer that would look the id up.
+    // The ids must stay exact all the way to the layer that would look them up.
     void idsStayExact() {
         const Graph graph = chain({1}, {{"out", "Reshape", {{"target_shape", Value::List{1, 1}}}}}, "int32");
         for (const Policy& policy : {kMixedFloat16, kMixedBfloat16})
