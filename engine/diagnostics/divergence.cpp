@@ -9,21 +9,21 @@ namespace mantissa {
 namespace {
 
 struct Squares {
-    double apart = 0, length = 0;
+    double difference = 0, twinNorm = 0;
 
-    void add(const Readable& figures, size_t variable) {
+    void add(const Readable& squaredNorms, size_t variable) {
         std::array<double, 2> squares{};
-        figures.read(variable * kBufferAlignment, std::as_writable_bytes(std::span(squares)));
-        apart += squares[0];
-        length += squares[1];
+        squaredNorms.read(variable * kBufferAlignment, std::as_writable_bytes(std::span(squares)));
+        difference += squares[0];
+        twinNorm += squares[1];
     }
-    double ratio() const { return apart == 0 ? 0 : std::sqrt(apart / length); }
+    double ratio() const { return difference == 0 ? 0 : std::sqrt(difference / twinNorm); }
 };
 
 }  // namespace
 
 std::shared_ptr<const Readable> DivergenceMeter::distances(Runner& run, Runner& twin) {
-    if (!figures_) figures_ = backend_.allocate(run.variables().size() * kBufferAlignment);
+    if (!squaredNorms_) squaredNorms_ = backend_.allocate(run.variables().size() * kBufferAlignment);
     std::vector<TensorType> tensors;
     std::vector<std::byte*> addresses;
     std::vector<Operation> operations;
@@ -33,7 +33,7 @@ std::shared_ptr<const Readable> DivergenceMeter::distances(Runner& run, Runner& 
             addresses.push_back(state->bind(variable.name, tensors.emplace_back(state->type(variable.name))));
         }
         tensors.push_back(TensorType::hostScalars(2));
-        addresses.push_back(figures_->address() + operations.size() * kBufferAlignment);
+        addresses.push_back(squaredNorms_->address() + operations.size() * kBufferAlignment);
         operations.emplace_back(Distance{tensors.size() - 3, tensors.size() - 2, tensors.size() - 1});
     }
     if (!distances_ || tensors != tensors_) {
@@ -41,22 +41,22 @@ std::shared_ptr<const Readable> DivergenceMeter::distances(Runner& run, Runner& 
         distances_ = backend_.compile(tensors_, operations);
     }
     distances_(addresses);
-    return figures_->snapshot(operations.size() * kBufferAlignment);
+    return squaredNorms_->snapshot(operations.size() * kBufferAlignment);
 }
 
 std::function<double()> DivergenceMeter::measure(Runner& run, Runner& twin) {
-    return [count = std::ranges::count_if(run.variables(), &Variable::trainable), figures = distances(run, twin)] {
+    return [count = std::ranges::count_if(run.variables(), &Variable::trainable), squaredNorms = distances(run, twin)] {
         Squares all;
-        for (int64_t i = 0; i < count; ++i) all.add(*figures, i);
+        for (int64_t i = 0; i < count; ++i) all.add(*squaredNorms, i);
         return all.ratio();
     };
 }
 
 std::map<std::string, double> DivergenceMeter::byLayer(Runner& run, Runner& twin) {
-    const std::shared_ptr<const Readable> figures = distances(run, twin);
+    const std::shared_ptr<const Readable> squaredNorms = distances(run, twin);
     std::map<std::string, Squares> sums;
     for (size_t i = 0; const Variable& variable : run.variables()) {
-        if (variable.trainable) sums[variable.layer].add(*figures, i++);
+        if (variable.trainable) sums[variable.layer].add(*squaredNorms, i++);
     }
     std::map<std::string, double> ratios;
     for (const auto& [layer, squares] : sums) ratios[layer] = squares.ratio();

@@ -21,7 +21,7 @@ private:
     Backend& backend_;
     std::vector<TensorType> tensors_;  // Three for each variable: itself, the twin's, and their sums of squares.
     Executable distances_;
-    std::unique_ptr<Buffer> figures_;
+    std::unique_ptr<Buffer> squaredNorms_;
 };
 
 }  // namespace mantissa

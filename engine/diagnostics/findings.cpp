@@ -5,11 +5,11 @@
 namespace mantissa {
 namespace {
 
-struct Words {
+struct FindingText {
     const char *title, *advice;
 };
 
-Words wordsFor(FindingKind kind) {
+FindingText textFor(FindingKind kind) {
     using enum FindingKind;
     switch (kind) {
         case ScaleProbing:
@@ -80,7 +80,7 @@ bool Finding::wideningMayCure() const {
 }
 
 std::string titleOf(FindingKind kind) {
-    return wordsFor(kind).title;
+    return textFor(kind).title;
 }
 
 std::string adviceOn(const Finding& finding) {
@@ -90,7 +90,7 @@ std::string adviceOn(const Finding& finding) {
             "It overflowed {} itself, so no wider policy will help. Lower the learning rate or the loss scale, clip "
             "the gradients, or scale the data.",
             finding.format->name());
-    return wordsFor(finding.kind).advice;
+    return textFor(finding.kind).advice;
 }
 
 std::string describeMagnitude(double value) {
@@ -100,11 +100,11 @@ std::string describeMagnitude(double value) {
     return digits;
 }
 
-std::string describeShare(double share) {
-    if (share >= 0.995 && share < 1) return "over 99%";
-    if (share > 0 && share < 1e-5) return "under 0.001%";
-    return share >= 0.1 && share < 1e4 ? fmt::format("{}%", std::llround(100 * share))
-                                       : fmt::format("{:.2g}%", 100 * share);
+std::string describeShare(double fraction) {
+    if (fraction >= 0.995 && fraction < 1) return "over 99%";
+    if (fraction > 0 && fraction < 1e-5) return "under 0.001%";
+    return fraction >= 0.1 && fraction < 1e4 ? fmt::format("{}%", std::llround(100 * fraction))
+                                             : fmt::format("{:.2g}%", 100 * fraction);
 }
 
 }  // namespace mantissa

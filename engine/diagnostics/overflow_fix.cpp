@@ -2,11 +2,11 @@
 
 namespace mantissa {
 
-std::string promoteToFloat32(Trainer& trainer, const Fault& fault, Arena& arena) {
+std::string promoteToFloat32(Trainer& trainer, const Fault& skip, Arena& arena) {
     const Trainer::Snapshot start = trainer.snapshot();
     Policies policies = trainer.runner().policies();
     std::vector<std::string> widened;
-    double scale = std::max(fault.healthyScale, start.scaler.scale);
+    double scale = std::max(skip.healthyScale, start.scaler.scale);
     const auto widen = [&](const std::string& layer) {
         policies.overrides[layer] = {};
         widened.push_back(layer);
@@ -16,20 +16,20 @@ std::string promoteToFloat32(Trainer& trainer, const Fault& fault, Arena& arena)
                  start.state, arena);
     copy.restore(start);
     copy.setLossScale(scale);
-    const bool stillFails = copy.step(fault.batch, fault.step).cause.has_value();
+    const bool stillFails = copy.step(skip.batch, skip.step).cause.has_value();
     copy.restore(start);
-    widen(fault.layer);
+    widen(skip.layer);
     copy.setPolicies(policies);
     for (;;) {
         copy.setLossScale(scale);
-        const StepResult result = copy.step(fault.batch, fault.step);
+        const StepResult result = copy.step(skip.batch, skip.step);
         if (!result.cause) {
             trainer.setPolicies(policies);
             trainer.setLossScale(scale);
             const bool scales = trainer.scaler().mode() != LossScaleMode::Off;
             return fmt::format(
                 "{} took float32{}. The batch of step {} now has finite gradients and a loss of {:.4g}{}",
-                shortList(widened), scales ? ", and the loss scale " + describeMagnitude(scale) : "", fault.step,
+                shortList(widened), scales ? ", and the loss scale " + describeMagnitude(scale) : "", skip.step,
                 result.loss,
                 stillFails ? "."
                            : ". But it had those already, so the weights or the data have changed since it failed.");

@@ -38,7 +38,7 @@ double largestScore(const Array& queries, const Array& keys, double limit) {
     return largest;
 }
 
-std::optional<Cause> harmIn(const Sdpa& op, const std::string& layer, const Runner::Result& probed) {
+std::optional<Cause> checkOperation(const Sdpa& op, const std::string& layer, const Runner::Result& probed) {
     const Format format = probed.plan().program.format(op.params.queries);
     const double score = largestScore(probed.read(op.params.queries), probed.read(op.params.keys), format.largest());
     if (score <= format.largest() || !std::isfinite(score)) return std::nullopt;
@@ -68,8 +68,8 @@ double largestLoss(const Loss& op, const Runner::Result& probed) {
     return largest;
 }
 
-std::optional<Cause> harmIn(const Loss& op, const Objective& objective, const std::string& layer,
-                            const Runner::Result& probed) {
+std::optional<Cause> checkOperation(const Loss& op, const Objective& objective, const std::string& layer,
+                                    const Runner::Result& probed) {
     const Format format = probed.plan().program.format(op.x);
     const double loss = largestLoss(op, probed);
     if (!std::isfinite(loss)) return std::nullopt;
@@ -99,11 +99,12 @@ std::vector<Cause> findPortabilityProblems(const Runner::Result& probed, const T
     for (const auto& [operation, origin] : probed.plan().narrowRangeOps) {
         const std::string& layer = task.graph.nodes[origin.node].layer;
         const auto* const loss = std::get_if<Loss>(&operation);
-        const std::optional<Cause> harm =
-            loss == nullptr ? harmIn(std::get<Sdpa>(operation), layer, probed)
-                            : harmIn(*loss, task.objectives[std::ranges::find(scores, loss->score) - scores.begin()],
-                                     layer, probed);
-        if (harm) found.push_back(*harm);
+        const std::optional<Cause> problem =
+            loss == nullptr
+                ? checkOperation(std::get<Sdpa>(operation), layer, probed)
+                : checkOperation(*loss, task.objectives[std::ranges::find(scores, loss->score) - scores.begin()], layer,
+                                 probed);
+        if (problem) found.push_back(*problem);
     }
     return found;
 }

@@ -30,10 +30,10 @@ std::string withRow(const Cause& cause, const BatchSource& source, bool heldOut)
 
 }  // namespace
 
-std::optional<Cause> RunMonitor::watchScale(const StepResult& result, double next) {
+std::optional<Cause> RunMonitor::checkFallingScale(const StepResult& result, double next) {
     if (!result.cause && (!state.heldAt || next > result.lossScale)) state.heldAt = next;
     if (!result.cause || next >= result.lossScale) return std::nullopt;
-    if (next >= 1 && next * kWorryingFall > state.heldAt.value_or(0)) return std::nullopt;
+    if (next >= 1 && next * kFallingScaleRatio > state.heldAt.value_or(0)) return std::nullopt;
     return Cause{
         result.cause->layer,
         result.cause->pass,
@@ -42,9 +42,9 @@ std::optional<Cause> RunMonitor::watchScale(const StepResult& result, double nex
         {FindingKind::FallingScale, "", next}};
 }
 
-std::vector<EventRecord> RunMonitor::review(int64_t step, const StepResult& result, const Trainer& trainer,
+std::vector<EventRecord> RunMonitor::onStep(int64_t step, const StepResult& result, const Trainer& trainer,
                                             const BatchSource& source) {
-    const std::optional<Cause> falling = watchScale(result, trainer.scaler().scale());
+    const std::optional<Cause> falling = checkFallingScale(result, trainer.scaler().scale());
     if (!result.cause) return {};
     const Cause& cause = *result.cause;
     std::vector events{EventRecord::about(
@@ -68,10 +68,10 @@ std::vector<EventRecord> RunMonitor::review(int64_t step, const StepResult& resu
     return events;
 }
 
-std::vector<EventRecord> RunMonitor::review(int64_t step, const std::vector<Cause>& alarms) {
+std::vector<EventRecord> RunMonitor::onProbe(int64_t step, const std::vector<Cause>& findings) {
     // If many layers have the same kind of finding, one event describes the first and lists the others.
     std::map<FindingKind, std::vector<const Cause*>> fresh;
-    for (const Cause& alarm : alarms) {
+    for (const Cause& alarm : findings) {
         if (isNew(alarm.finding.kind, alarm.layer)) fresh[alarm.finding.kind].push_back(&alarm);
     }
     std::vector<EventRecord> events;
@@ -86,8 +86,8 @@ std::vector<EventRecord> RunMonitor::review(int64_t step, const std::vector<Caus
     return events;
 }
 
-std::vector<EventRecord> RunMonitor::reviewValidation(int64_t step, const std::optional<Cause>& cause,
-                                                      const BatchSource& source) {
+std::vector<EventRecord> RunMonitor::onValidation(int64_t step, const std::optional<Cause>& cause,
+                                                  const BatchSource& source) {
     if (!cause || !isNew(cause->finding.kind, cause->layer)) return {};
     return {findingEvent(
         step, *cause,

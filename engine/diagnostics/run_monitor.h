@@ -12,7 +12,7 @@ class RunMonitor {
 public:
     /// The loss scale counts as falling once it is this many times below its last stable value, without having risen
     /// since.
-    static constexpr double kWorryingFall = 256;
+    static constexpr double kFallingScaleRatio = 256;
 
     struct State {
         /// The kind and the layer of each finding that has been reported.
@@ -23,16 +23,15 @@ public:
     State state{};
 
     /// Returns the events that a step gives rise to. If it was skipped, the first event is the skip.
-    std::vector<EventRecord> review(int64_t step, const StepResult& result, const Trainer& trainer,
+    std::vector<EventRecord> onStep(int64_t step, const StepResult& result, const Trainer& trainer,
                                     const BatchSource& source);
     /// Returns the events for a probe's findings. The probed step must have been applied.
-    std::vector<EventRecord> review(int64_t step, const std::vector<Cause>& alarms);
-    std::vector<EventRecord> reviewValidation(int64_t step, const std::optional<Cause>& cause,
-                                              const BatchSource& source);
+    std::vector<EventRecord> onProbe(int64_t step, const std::vector<Cause>& findings);
+    std::vector<EventRecord> onValidation(int64_t step, const std::optional<Cause>& cause, const BatchSource& source);
 
 private:
     bool isNew(FindingKind kind, const std::string& layer) { return state.said.emplace(kind, layer).second; }
-    std::optional<Cause> watchScale(const StepResult& result, double next);
+    std::optional<Cause> checkFallingScale(const StepResult& result, double next);
 };
 
 }  // namespace mantissa

@@ -9,7 +9,7 @@ namespace mantissa {
 namespace {
 
 /// Returns the index of the first element that is not finite, or else of the largest in magnitude.
-int64_t worstIn(const Array& array) {
+int64_t worstIndex(const Array& array) {
     int64_t worst = 0;
     for (int64_t i = 0, size = array.size(); i < size && std::isfinite(array.at(worst)); ++i) {
         if (!(std::abs(array.at(i)) <= std::abs(array.at(worst)))) worst = i;
@@ -18,40 +18,40 @@ int64_t worstIn(const Array& array) {
 }
 
 /// Returns the worst value in whichever of these tensors are the batch's inputs or targets. Empty if none is.
-std::optional<Cause> worstGiven(const std::vector<TensorId>& reads, const Plan& plan, const Batch& batch) {
+std::optional<Cause> worstDataValue(const std::vector<TensorId>& reads, const Plan& plan, const Batch& batch) {
     std::optional<Cause> worst;
     for (const bool ofInputs : {true, false}) {
         for (const auto& [name, tensor] : ofInputs ? plan.inputs : plan.targets) {
             if (std::ranges::count(reads, tensor) == 0) continue;
             const Array& array = (ofInputs ? batch.inputs : batch.targets).at(name);
-            const int64_t place = worstIn(array);
-            const double value = array.at(place);
+            const int64_t index = worstIndex(array);
+            const double value = array.at(index);
             if (worst && std::isfinite(value)) continue;
             worst = Cause{name,
                           StepPass::Forward,
                           fmt::format("the data for {} holds NaN or infinity", name),
                           {FindingKind::BadData, ofInputs ? "its data" : "its targets", value, std::nullopt,
-                           batch.sourceRow(place / (array.size() / batch.rows))}};
+                           batch.sourceRow(index / (array.size() / batch.rows))}};
         }
     }
     return worst;
 }
 
-std::vector<std::string> poisonedIn(const Runner::Result& watched) {
+std::vector<std::string> poisonedLayers(const Runner::Result& watched) {
     std::vector<std::string> layers;
     for (const Guard& guard : watched.plan().guards) {
-        const bool poisoned = !guard.statisticsOf.empty() && !std::isfinite(watched.figure(guard.peak));
+        const bool poisoned = !guard.statisticsOf.empty() && !std::isfinite(watched.readScalar(guard.peak));
         if (poisoned && std::ranges::count(layers, guard.statisticsOf) == 0) layers.push_back(guard.statisticsOf);
     }
     return layers;
 }
 
 /// Returns the earliest non-finite tensor that a guarded tensor or a prediction depends on, or null if there is none.
-const Probe* firstFault(const Runner::Result& watched) {
+const Probe* firstNonFinite(const Runner::Result& watched) {
     const Plan& plan = watched.plan();
-    std::map<TensorId, const Probe*> faulty;
+    std::map<TensorId, const Probe*> nonFinite;
     for (const Probe& probe : plan.probes) {
-        if (!std::isfinite(watched.figure(probe.roundedPeak))) faulty[probe.tensor] = &probe;
+        if (!std::isfinite(watched.readScalar(probe.roundedPeak))) nonFinite[probe.tensor] = &probe;
     }
     std::vector<TensorId> suspects;
     suspects.reserve(plan.guards.size());
@@ -60,7 +60,7 @@ const Probe* firstFault(const Runner::Result& watched) {
 
     const Probe* earliest = nullptr;
     while (!suspects.empty()) {
-        const auto suspect = faulty.extract(suspects.back());
+        const auto suspect = nonFinite.extract(suspects.back());
         suspects.pop_back();
         if (suspect.empty()) continue;
         const Probe* const probe = suspect.mapped();
@@ -70,30 +70,30 @@ const Probe* firstFault(const Runner::Result& watched) {
     return earliest;
 }
 
-FindingKind kindOf(const Probe& fault, double peak, Format format, const Runner& runner, double lossScale) {
-    if (std::isnan(peak) && !fault.isRecurrent) return FindingKind::NotANumber;
-    if (fault.origin.pass != Pass::Backward) return FindingKind::ForwardOverflow;
+FindingKind classifySkip(const Probe& source, double peak, Format format, const Runner& runner, double lossScale) {
+    if (std::isnan(peak) && !source.isRecurrent) return FindingKind::NotANumber;
+    if (source.origin.pass != Pass::Backward) return FindingKind::ForwardOverflow;
     // If the true magnitude is unknown, a scale above 1 is still the likelier reason.
     const bool fitsUnscaled = std::isfinite(peak) ? peak / lossScale <= format.largest() : lossScale > 1;
     return runner.scalesDynamically() && fitsUnscaled ? FindingKind::ScaleProbing : FindingKind::BackwardOverflow;
 }
 
-Cause causeOf(const Probe& fault, const Runner::Result& watched, const Runner& runner, const Batch& batch,
+Cause causeOf(const Probe& source, const Runner::Result& watched, const Runner& runner, const Batch& batch,
               double lossScale) {
-    const double peak = watched.figure(fault.peak);
-    const std::optional<Cause> given = worstGiven(fault.reads, watched.plan(), batch);
-    const double largestGiven = given ? std::abs(given->finding.value.value_or(0)) : 0;
-    if (given && !std::isfinite(largestGiven)) return *given;
+    const double peak = watched.readScalar(source.peak);
+    const std::optional<Cause> given = worstDataValue(source.reads, watched.plan(), batch);
+    const double largestInData = given ? std::abs(given->finding.value.value_or(0)) : 0;
+    if (given && !std::isfinite(largestInData)) return *given;
     if (!std::isfinite(peak)) {
-        if (const auto weight = faultInWeights(runner)) return *weight;
+        if (const auto weight = findNonFiniteWeight(runner)) return *weight;
     }
-    const bool backward = fault.origin.pass == Pass::Backward;
-    const Format format = watched.plan().program.format(fault.tensor);
-    Cause cause{fault.role.layer,
+    const bool backward = source.origin.pass == Pass::Backward;
+    const Format format = watched.plan().program.format(source.tensor);
+    Cause cause{source.role.layer,
                 backward ? StepPass::Backward : StepPass::Forward,
-                fmt::format("{}{}", backward ? "a gradient in " : "a value in ", fault.role.layer),
-                {kindOf(fault, peak, format, runner, lossScale), fault.role.describe(), peak, format}};
-    if (given && largestGiven > format.largest()) cause.finding.row = given->finding.row;
+                fmt::format("{}{}", backward ? "a gradient in " : "a value in ", source.role.layer),
+                {classifySkip(source, peak, format, runner, lossScale), source.role.describe(), peak, format}};
+    if (given && largestInData > format.largest()) cause.finding.row = given->finding.row;
     if (cause.finding.kind == FindingKind::NotANumber) {
         cause.message += " became NaN";
     } else {
@@ -106,11 +106,11 @@ Cause causeOf(const Probe& fault, const Runner::Result& watched, const Runner& r
 
 }  // namespace
 
-std::optional<Cause> faultInWeights(const Runner& runner) {
+std::optional<Cause> findNonFiniteWeight(const Runner& runner) {
     const std::vector<NamedArray> weights = runner.weights();
     for (size_t i = 0; i < weights.size(); ++i) {
         const auto& [name, array] = weights[i];
-        const double worst = array.size() == 0 ? 0 : array.at(worstIn(array));
+        const double worst = array.size() == 0 ? 0 : array.at(worstIndex(array));
         if (std::isfinite(worst)) continue;
         const Variable& variable = runner.variables()[i];
         return Cause{
@@ -124,25 +124,25 @@ std::optional<Cause> faultInWeights(const Runner& runner) {
 
 Cause findCause(Runner& runner, const Batch& batch, const StepScalars& scalars) {
     const Runner::Result watched = runner.run(Mode::Watch, batch, scalars);
-    const Probe* const fault = firstFault(watched);
-    if (fault == nullptr) {
+    const Probe* const source = firstNonFinite(watched);
+    if (source == nullptr) {
         const bool probes = runner.scalesDynamically() && scalars.lossScale > 1;
         return {"",
                 StepPass::Update,
                 "a gradient was at the very end of its format's range",
                 {probes ? FindingKind::ScaleProbing : FindingKind::BackwardOverflow}};
     }
-    Cause cause = causeOf(*fault, watched, runner, batch, scalars.lossScale);
-    cause.poisoned = poisonedIn(watched);
+    Cause cause = causeOf(*source, watched, runner, batch, scalars.lossScale);
+    cause.poisoned = poisonedLayers(watched);
     return cause;
 }
 
 std::optional<Cause> findCauseInValidation(Runner& runner, const Batch& batch) {
     const Runner::Result watched = runner.run(Mode::WatchValidation, batch);
-    if (const Probe* const fault = firstFault(watched)) return causeOf(*fault, watched, runner, batch, 1);
+    if (const Probe* const source = firstNonFinite(watched)) return causeOf(*source, watched, runner, batch, 1);
     std::vector<TensorId> targets;
     for (const NamedTensor& target : watched.plan().targets) targets.push_back(target.tensor);
-    const std::optional<Cause> given = worstGiven(targets, watched.plan(), batch);
+    const std::optional<Cause> given = worstDataValue(targets, watched.plan(), batch);
     return given && !std::isfinite(given->finding.value.value_or(0)) ? given : std::nullopt;
 }
 

@@ -15,6 +15,6 @@ std::optional<Cause> findCauseInValidation(Runner& runner, const Batch& batch);
 Cause causeOf(const StagedUpdate& overflowed, const Plan& plan);
 
 /// Returns a cause that names the first weight with NaN or infinity, if there is one.
-std::optional<Cause> faultInWeights(const Runner& runner);
+std::optional<Cause> findNonFiniteWeight(const Runner& runner);
 
 }  // namespace mantissa

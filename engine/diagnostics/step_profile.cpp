@@ -9,8 +9,8 @@
 namespace mantissa {
 namespace {
 
-constexpr int kFewestRounds = 5, kMostRounds = 200;
-constexpr double kMillisecondsEach = 500;
+constexpr int kMinRounds = 5, kMaxRounds = 200;
+constexpr double kMillisecondsPerVariant = 500;
 
 bool isCast(const Operation& operation, const Program& program) {
     const auto* const map = std::get_if<Map>(&operation);
@@ -29,22 +29,22 @@ public:
                    arena.backend().info().emulated(runner_.layerPolicies())} {
         for (const size_t node : task.graph.topologicalOrder()) {
             const std::string& layer = task.graph.nodes[node].layer;
-            if (runner_.layerPolicies().contains(layer) && places_.emplace(layer, places_.size()).second)
+            if (runner_.layerPolicies().contains(layer) && layerIndices_.emplace(layer, layerIndices_.size()).second)
                 profile_.layers.push_back({layer});
         }
-        split(runner_.run(Mode::Train, batch_, kControls).plan());
+        split(runner_.run(Mode::Train, batch_, kScalars).plan());
     }
 
-    void takeRound() {
+    void timeOnce() {
         // The plan's own run puts the batch in place, and leaves the caches as a step would find them.
-        const Runner::Result result = runner_.run(Mode::Train, batch_, kControls);
+        const Runner::Result result = runner_.run(Mode::Train, batch_, kScalars);
         std::vector<std::byte*> addresses(result.plan().stored.size());
         for (TensorId id = 0; id < addresses.size(); ++id) addresses[id] = result.address(id);
-        result.figure(result.plan().foundInfCopy);  // Reading waits for the device.
+        result.readScalar(result.plan().foundInfCopy);  // Reading waits for the device.
         for (Piece& piece : pieces_) {
             const double start = nowInMilliseconds();
             piece.executable(addresses);
-            result.figure(result.plan().foundInfCopy);
+            result.readScalar(result.plan().foundInfCopy);
             piece.milliseconds.push_back(nowInMilliseconds() - start);
         }
     }
@@ -61,7 +61,7 @@ public:
 
 private:
     /// The learning rate is zero, so the weights stay as they are however often the step is taken.
-    static constexpr StepScalars kControls{.step = 1};
+    static constexpr StepScalars kScalars{.step = 1};
 
     struct Piece {
         Executable executable;
@@ -75,8 +75,8 @@ private:
     /// state it touches, or else to that of the instruction before it.
     size_t layerOf(const Instruction& instruction, const std::map<TensorId, size_t>& owners) const {
         if (instruction.origin.node != kNoNode) {
-            const auto place = places_.find(runner_.task().graph.nodes[instruction.origin.node].layer);
-            if (place != places_.end()) return place->second;
+            const auto index = layerIndices_.find(runner_.task().graph.nodes[instruction.origin.node].layer);
+            if (index != layerIndices_.end()) return index->second;
         }
         for (const auto& tensors : {readsOf(instruction.operation), writesOf(instruction.operation)}) {
             for (const TensorId id : tensors) {
@@ -89,7 +89,7 @@ private:
     void split(const Plan& plan) {
         std::map<TensorId, size_t> owners;
         for (size_t i = 0; i < runner_.variables().size(); ++i)
-            owners[plan.state[i].tensor] = places_.at(runner_.variables()[i].layer);
+            owners[plan.state[i].tensor] = layerIndices_.at(runner_.variables()[i].layer);
         std::vector<Operation> operations;
         size_t together = 1;
         for (const Instruction& instruction : plan.program.instructions) {
@@ -114,7 +114,7 @@ private:
     const Batch& batch_;
     Arena& arena_;
     StepProfile profile_;
-    std::map<std::string, size_t> places_;  // Each layer's index in the profile.
+    std::map<std::string, size_t> layerIndices_;  // Each layer's index in the profile.
     std::vector<Piece> pieces_;
 };
 
@@ -131,16 +131,15 @@ LayerTime StepProfile::sum() const {
 
 std::vector<StepProfile> profileSteps(const Task& task, const std::vector<Variant>& variants, const Weights& weights,
                                       const Batch& batch, Backend& backend, const Cancelled& cancelled) {
-    Task alone = task;
+    Task alone = withoutDeclaredDtypes(task);
     alone.replicas = 1;
-    for (Layer& layer : alone.graph.layers) layer.inputDtype.clear();
     Arena arena(backend);
     std::deque<TimedStep> steps;
     for (const Variant& variant : variants) steps.emplace_back(alone, variant, weights, batch, arena);
-    const double end = nowInMilliseconds() + kMillisecondsEach * static_cast<double>(steps.size());
-    for (int round = 0; round < kFewestRounds || (round < kMostRounds && nowInMilliseconds() < end); ++round) {
+    const double end = nowInMilliseconds() + kMillisecondsPerVariant * static_cast<double>(steps.size());
+    for (int round = 0; round < kMinRounds || (round < kMaxRounds && nowInMilliseconds() < end); ++round) {
         if (cancelled && cancelled()) return {};
-        for (TimedStep& step : steps) step.takeRound();
+        for (TimedStep& step : steps) step.timeOnce();
     }
     std::vector<StepProfile> profiles;
     profiles.reserve(steps.size());
@@ -151,19 +150,20 @@ std::vector<StepProfile> profileSteps(const Task& task, const std::vector<Varian
 std::string explainTime(const StepProfile& profile, const StepProfile& float32) {
     const LayerTime own = profile.sum(), wide = float32.sum();
     const auto times = [](double ratio) { return fmt::format("{:.2f} times", ratio); };
-    const auto share = [&](double part) { return describeShare(part / own.total()); };
-    std::string words = fmt::format("{} takes {} float32's time. ", profile.name, times(own.total() / wide.total()));
+    const auto percent = [&](double part) { return describeShare(part / own.total()); };
+    std::string explanation =
+        fmt::format("{} takes {} float32's time. ", profile.name, times(own.total() / wide.total()));
     if (!profile.emulated.empty())
-        words += fmt::format(
+        explanation += fmt::format(
             "This machine emulates {}: it computes in float32 and then rounds, so nothing can be gained, and the time "
             "says nothing about hardware that has the format. ",
             joined(profile.emulated, " and "));
     if (float32.products > 0)
-        words += fmt::format(
+        explanation += fmt::format(
             "Products and convolutions, which narrow hardware speeds up, are {} of its step, at {} float32's. ",
-            share(profile.products), times(profile.products / float32.products));
-    return words +
-           fmt::format("Casts are {}, and the update with its checks is {}.", share(own.casts), share(own.update));
+            percent(profile.products), times(profile.products / float32.products));
+    return explanation +
+           fmt::format("Casts are {}, and the update with its checks is {}.", percent(own.casts), percent(own.update));
 }
 
 }  // namespace mantissa

@@ -12,7 +12,7 @@ namespace {
 
 /// A wire format that sends values unchanged.
 template <class Number>
-struct AsItIs {
+struct PlainWire {
     using Value = Number;
 
     Number pack(Number value) const { return value; }
@@ -21,7 +21,7 @@ struct AsItIs {
 
 /// A wire format that sends floats as bfloat16 or float16.
 template <bool IsBfloat16>
-struct In16Bits {
+struct HalfWire {
     using Value = float;
 
     uint16_t pack(float value) const {
@@ -36,50 +36,51 @@ struct In16Bits {
 
 /// An all-reduce in two parts: a reduce-scatter, done as an all-to-all and a local sum, and then an all-gather.
 template <class Wire>
-void average(ProcessGroup& workers, const std::vector<Array*>& arrays, const std::vector<double>& weights,
-             double scale) {
+void allReduceMean(ProcessGroup& workers, const std::vector<Array*>& arrays, const std::vector<double>& weights,
+                   double scale) {
     using Value = Wire::Value;
     const Wire wire;
     const auto factor = static_cast<Value>(scale);
     size_t total = 0;
     for (const Array* array : arrays) total += array->size();
     if (total == 0) return;
-    const size_t each = (total + weights.size() - 1) / weights.size();
-    std::vector<decltype(wire.pack(0))> sent(each * weights.size());
+    const size_t chunkSize = (total + weights.size() - 1) / weights.size();
+    std::vector<decltype(wire.pack(0))> sent(chunkSize * weights.size());
     auto next = sent.begin();
     for (const Array* array : arrays) {
         next = std::ranges::transform(std::get<std::vector<Value>>(array->values), next, [&](Value value) {
                    return wire.pack(value * factor);
                }).out;
     }
-    workers.trade(std::as_writable_bytes(std::span(sent)));
-    std::vector<Value> sums(each);
+    workers.allToAll(std::as_writable_bytes(std::span(sent)));
+    std::vector<Value> sums(chunkSize);
     for (size_t rank = 0; rank < weights.size(); ++rank) {
         const auto weight = static_cast<Value>(weights[rank]);
-        for (size_t i = 0; i < each && weight > 0; ++i) sums[i] += weight * wire.unpack(sent[rank * each + i]);
+        for (size_t i = 0; i < chunkSize && weight > 0; ++i)
+            sums[i] += weight * wire.unpack(sent[rank * chunkSize + i]);
     }
-    std::ranges::transform(sums, sent.begin() + workers.rank() * each, [&](Value sum) { return wire.pack(sum); });
-    workers.spread(std::as_writable_bytes(std::span(sent)));
+    std::ranges::transform(sums, sent.begin() + workers.rank() * chunkSize, [&](Value sum) { return wire.pack(sum); });
+    workers.allGather(std::as_writable_bytes(std::span(sent)));
     next = sent.begin();
     for (Array* array : arrays) {
         for (Value& value : std::get<std::vector<Value>>(array->values)) value = wire.unpack(*next++) / factor;
     }
 }
 
-std::string wordsOf(const Cause& cause) {
+std::string serializeCause(const Cause& cause) {
     const auto& [kind, tensor, value, format, row] = cause.finding;
-    std::ostringstream words;
-    const auto add = [&](const std::string& field) { words << std::quoted(field) << ' '; };
+    std::ostringstream encoded;
+    const auto add = [&](const std::string& field) { encoded << std::quoted(field) << ' '; };
     for (const std::string& field : {cause.layer, kStepPasses.of(cause.pass), cause.message, kFindingKinds.of(kind),
                                      tensor, value ? std::to_string(std::bit_cast<int64_t>(*value)) : "",
                                      format ? format->name() : "", row ? std::to_string(*row) : ""})
         add(field);
     std::ranges::for_each(cause.poisoned, add);
-    return words.str();
+    return encoded.str();
 }
 
-Cause causeIn(const std::string& words) {
-    std::istringstream stream(words);
+Cause parseCause(const std::string& encoded) {
+    std::istringstream stream(encoded);
     std::vector<std::string> fields;
     for (std::string field; stream >> std::quoted(field);) fields.push_back(field);
     Cause cause{
@@ -95,23 +96,23 @@ Cause causeIn(const std::string& words) {
 
 void averageOverWorkers(ProcessGroup& workers, std::vector<AllReduceTensor>& tensors,
                         const std::vector<double>& weights, double scale) {
-    std::vector<Array*> doubles, floats, halves, brainHalves;
+    std::vector<Array*> doubles, floats, float16s, bfloat16s;
     for (auto& [array, narrow] : tensors) {
         (std::holds_alternative<std::vector<double>>(array.values) ? doubles
-         : narrow && kFloat16.holds(*narrow)                       ? halves
-         : narrow && kBfloat16.holds(*narrow)                      ? brainHalves
+         : narrow && kFloat16.holds(*narrow)                       ? float16s
+         : narrow && kBfloat16.holds(*narrow)                      ? bfloat16s
                                                                    : floats)
             .push_back(&array);
     }
-    average<AsItIs<double>>(workers, doubles, weights, 1);
-    average<AsItIs<float>>(workers, floats, weights, 1);
-    average<In16Bits<false>>(workers, halves, weights, scale);
-    average<In16Bits<true>>(workers, brainHalves, weights, scale);
+    allReduceMean<PlainWire<double>>(workers, doubles, weights, 1);
+    allReduceMean<PlainWire<float>>(workers, floats, weights, 1);
+    allReduceMean<HalfWire<false>>(workers, float16s, weights, scale);
+    allReduceMean<HalfWire<true>>(workers, bfloat16s, weights, scale);
 }
 
-std::optional<Cause> firstCause(ProcessGroup& workers, const std::optional<Cause>& own) {
-    for (const std::string& words : workers.gather(own ? wordsOf(*own) : "")) {
-        if (!words.empty()) return causeIn(words);
+std::optional<Cause> gatherFirstCause(ProcessGroup& workers, const std::optional<Cause>& own) {
+    for (const std::string& encoded : workers.gather(own ? serializeCause(*own) : "")) {
+        if (!encoded.empty()) return parseCause(encoded);
     }
     return std::nullopt;
 }

@@ -22,6 +22,6 @@ void averageOverWorkers(ProcessGroup& workers, std::vector<AllReduceTensor>& ten
                         const std::vector<double>& weights, double scale);
 
 /// Returns the cause of the lowest rank that has one.
-std::optional<Cause> firstCause(ProcessGroup& workers, const std::optional<Cause>& own);
+std::optional<Cause> gatherFirstCause(ProcessGroup& workers, const std::optional<Cause>& own);
 
 }  // namespace mantissa

@@ -23,9 +23,9 @@ public:
 
     // These two work in place. `chunks` has an equally long chunk for each rank.
     /// Sends chunk r to rank r, and replaces it by the chunk that rank r had for this worker.
-    virtual void trade(std::span<std::byte> chunks) = 0;
+    virtual void allToAll(std::span<std::byte> chunks) = 0;
     /// Sends this worker's chunk to all the others, and receives theirs.
-    virtual void spread(std::span<std::byte> chunks) = 0;
+    virtual void allGather(std::span<std::byte> chunks) = 0;
 };
 
 /// The function that the MPI plug-in exports.

@@ -22,7 +22,7 @@ void blend(Array& sum, double kept, const Array& term, double weight) {
 
 void Replicas::average(const Results& results, int64_t rows, double lossScale) {
     if (results.front().plan().averaged.empty()) return;
-    group_.meetsOnHost() ? averageOnHost(results, rows, lossScale) : averageInPlace(results, rows);
+    group_.synchronizesOnHost() ? averageOnHost(results, rows, lossScale) : averageInPlace(results, rows);
 }
 
 void Replicas::averageInPlace(const Results& results, int64_t rows) {
@@ -37,9 +37,9 @@ void Replicas::averageInPlace(const Results& results, int64_t rows) {
         addresses.push_back(means_.buffer().address());
         for (size_t i = 0; i < results.size(); ++i) {
             addresses.push_back(results[i].address(results[i].plan().averaged[t].tensor));
-            if (shareOf(i, rows).weight == 0) continue;
+            if (shardOf(i, rows).weight == 0) continue;
             mean.terms.push_back(mean.y + 1 + i);
-            mean.weights.push_back(shareOf(i, rows).weight);
+            mean.weights.push_back(shardOf(i, rows).weight);
         }
         operations.emplace_back(mean);
         for (size_t i = 0; i < results.size(); ++i) operations.emplace_back(Map{{}, mean.y, mean.y + 1 + i});
@@ -52,15 +52,15 @@ void Replicas::averageInPlace(const Results& results, int64_t rows) {
 void Replicas::averageOnHost(const Results& results, int64_t rows, double lossScale) {
     const Task& task = first().task();
     // Accumulated gradients are not scaled, and need not fit the compute format.
-    const bool narrows = task.transport == Transport::Compute && task.optimizer.batchesPerUpdate == 1;
+    const bool compresses = task.transport == Transport::Compute && task.optimizer.batchesPerUpdate == 1;
     const std::vector<AveragedTensor>& shared = results.front().plan().averaged;
     std::vector<AllReduceTensor> means;
     means.reserve(shared.size());
     for (const auto& [tensor, scaledFormat] : shared)
-        means.push_back({results.front().read(tensor), narrows ? scaledFormat : std::nullopt});
-    double weightSoFar = shareOf(firstReplica_, rows).weight;
+        means.push_back({results.front().read(tensor), compresses ? scaledFormat : std::nullopt});
+    double weightSoFar = shardOf(firstReplica_, rows).weight;
     for (size_t i = 1; i < results.size(); ++i) {
-        const double weight = shareOf(firstReplica_ + i, rows).weight, both = weightSoFar + weight;
+        const double weight = shardOf(firstReplica_ + i, rows).weight, both = weightSoFar + weight;
         for (size_t t = 0; t < shared.size() && weight > 0; ++t)
             blend(means[t].array, weightSoFar / both, results[i].read(results[i].plan().averaged[t].tensor),
                   weight / both);
@@ -68,7 +68,7 @@ void Replicas::averageOnHost(const Results& results, int64_t rows, double lossSc
     }
     if (group_.workers() != nullptr) {
         std::vector<double> weights(group_.workerCount());
-        for (size_t i = 0; i < total(); ++i) weights[i / results.size()] += shareOf(i, rows).weight;
+        for (size_t i = 0; i < total(); ++i) weights[i / results.size()] += shardOf(i, rows).weight;
         averageOverWorkers(*group_.workers(), means, weights, lossScale);
     }
     group_.forEach(results.size(), [&](size_t i) {

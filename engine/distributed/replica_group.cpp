@@ -9,12 +9,12 @@ ReplicaGroup::ReplicaGroup(std::vector<std::unique_ptr<Backend>> others, Process
       workers_(workers),
       onDevices_(!others_.empty() && others_.front()->info().asynchronous),
       failures_(others_.size() + 1),
-      meeting_(std::ssize(failures_)) {
+      barrier_(std::ssize(failures_)) {
     for (size_t replica = 1; replica <= others_.size(); ++replica) {
         threads_.emplace_back([this, replica] {
-            for (meeting_.arrive_and_wait(); work_ != nullptr; meeting_.arrive_and_wait()) {
-                attempt(replica);
-                meeting_.arrive_and_wait();
+            for (barrier_.arrive_and_wait(); work_ != nullptr; barrier_.arrive_and_wait()) {
+                runCatching(replica);
+                barrier_.arrive_and_wait();
             }
         });
     }
@@ -22,10 +22,10 @@ ReplicaGroup::ReplicaGroup(std::vector<std::unique_ptr<Backend>> others, Process
 
 ReplicaGroup::~ReplicaGroup() {
     work_ = nullptr;
-    meeting_.arrive_and_wait();
+    barrier_.arrive_and_wait();
 }
 
-void ReplicaGroup::attempt(size_t replica) {
+void ReplicaGroup::runCatching(size_t replica) {
     failures_[replica] = nullptr;
     try {
         (*work_)(replica);
@@ -40,9 +40,9 @@ void ReplicaGroup::forEach(size_t replicas, const std::function<void(size_t)>& w
         return;
     }
     work_ = &work;
-    meeting_.arrive_and_wait();
-    attempt(0);
-    meeting_.arrive_and_wait();
+    barrier_.arrive_and_wait();
+    runCatching(0);
+    barrier_.arrive_and_wait();
     for (const std::exception_ptr& failure : failures_) {
         if (failure) std::rethrow_exception(failure);
     }

@@ -23,9 +23,9 @@ public:
     size_t workerCount() const { return workers_ == nullptr ? 1 : workers_->count(); }
     size_t rank() const { return workers_ == nullptr ? 0 : workers_->rank(); }
 
-    bool worksSideBySide() const { return !others_.empty(); }
+    bool runsInParallel() const { return !others_.empty(); }
     /// Whether some replicas cannot read the memory of others, so that gradients must be averaged through the host.
-    bool meetsOnHost() const { return workers_ != nullptr || onDevices_; }
+    bool synchronizesOnHost() const { return workers_ != nullptr || onDevices_; }
     Backend& backendOf(size_t replica, Backend& first) const {
         return replica == 0 || others_.empty() ? first : *others_.at(replica - 1);
     }
@@ -39,14 +39,14 @@ public:
     std::vector<double> gather(const std::vector<double>& own) const;
 
 private:
-    void attempt(size_t replica);
+    void runCatching(size_t replica);
 
     std::vector<std::unique_ptr<Backend>> others_;
     ProcessGroup* workers_;
     bool onDevices_;
     const std::function<void(size_t)>* work_ = nullptr;  // Null tells the threads to end.
     std::vector<std::exception_ptr> failures_;
-    std::barrier<> meeting_;
+    std::barrier<> barrier_;
     /// The threads are kept between calls, because each has OpenMP threads and scratch memory of its own.
     std::vector<std::jthread> threads_;
 };

@@ -8,7 +8,7 @@
 namespace mantissa {
 namespace {
 
-Evaluation meansOf(const Runner::Result& result) {
+Evaluation readEvaluation(const Runner::Result& result) {
     Evaluation means{{}, result.penalty()};
     for (size_t i = 0; i < result.plan().scores.size(); ++i) means.scores.push_back(result.score(i));
     return means;
@@ -16,15 +16,15 @@ Evaluation meansOf(const Runner::Result& result) {
 
 /// Returns the weighted mean of the parts. `weights` are their fractions of the rows. A masked score is weighted by the
 /// rows that its mask leaves.
-Evaluation combined(const std::vector<Evaluation>& parts, const std::vector<double>& weights) {
+Evaluation weightedMean(const std::vector<Evaluation>& parts, const std::vector<double>& weights) {
     if (parts.size() == 1) return parts.front();
     Evaluation whole{std::vector<math::RowScore>(parts.front().scores.size())};
     for (size_t i = 0; i < whole.scores.size(); ++i) {
         double counted = 0;
         for (size_t p = 0; p < parts.size(); ++p) {
-            const double share = weights[p] * parts[p].scores[i].counted;
-            if (share > 0) whole.scores[i] += parts[p].scores[i].times(share);
-            counted += share;
+            const double fraction = weights[p] * parts[p].scores[i].counted;
+            if (fraction > 0) whole.scores[i] += parts[p].scores[i].times(fraction);
+            counted += fraction;
         }
         if (counted > 0) whole.scores[i] = whole.scores[i].over(counted);
         whole.scores[i].counted = counted;
@@ -47,10 +47,10 @@ void appendRows(Array& whole, const Array& more) {
         whole.values);
 }
 
-double unmaskedShareOf(const Array& mask) {
-    int64_t shown = 0;
-    for (int64_t i = 0, size = mask.size(); i < size; ++i) shown += mask.at(i) != 0 ? 1 : 0;
-    return static_cast<double>(shown) / static_cast<double>(mask.size());
+double unmaskedFraction(const Array& mask) {
+    int64_t unmasked = 0;
+    for (int64_t i = 0, size = mask.size(); i < size; ++i) unmasked += mask.at(i) != 0 ? 1 : 0;
+    return static_cast<double>(unmasked) / static_cast<double>(mask.size());
 }
 
 }  // namespace
@@ -68,44 +68,44 @@ void checkStrategy(const Task& task, const Policies& policies) {
 
 Replicas::Replicas(const Task& task, const Policies& policies, const Weights& weights, Arena& arena,
                    ReplicaGroup* group)
-    : group_(group == nullptr ? alone_ : *group),
+    : group_(group == nullptr ? singleProcess_ : *group),
       firstReplica_(task.replicas / group_.workerCount() * group_.rank()),
       means_(arena.backend()) {
     checkStrategy(task, policies);
     runners_.emplace_back(task, policies, weights, arena);
-    Task ofOthers = task;
-    ofOthers.updatesElsewhere = task.strategy == Strategy::CentralStorage;
+    Task otherTask = task;
+    otherTask.updatesElsewhere = task.strategy == Strategy::CentralStorage;
     for (size_t i = 1; i < task.replicas / group_.workerCount(); ++i)
-        runners_.emplace_back(ofOthers, policies, weights, arenas_.emplace_back(group_.backendOf(i, arena.backend())));
+        runners_.emplace_back(otherTask, policies, weights, arenas_.emplace_back(group_.backendOf(i, arena.backend())));
 }
 
 // The first shards each take one of the rows that are left over.
-Replicas::Share Replicas::Share::of(size_t part, size_t parts, int64_t rows) {
+Replicas::Shard Replicas::Shard::of(size_t part, size_t parts, int64_t rows) {
     const auto index = static_cast<int64_t>(part), count = static_cast<int64_t>(parts);
     const int64_t each = rows / count, spare = rows % count, own = each + (index < spare ? 1 : 0);
     return {index * each + std::min(index, spare), own, static_cast<double>(own) / static_cast<double>(rows)};
 }
 
-Replicas::Share Replicas::shareOf(size_t replica, int64_t rows) const {
+Replicas::Shard Replicas::shardOf(size_t replica, int64_t rows) const {
     // A row's recurrent state stays with its replica, so a stateful model splits a short batch as it does a full one.
-    Share share = Share::of(replica, total(), first().carriedStates().empty() ? rows : std::max(rows, fullRows_));
-    share.rows = std::min(share.rows, rows - share.firstRow);
+    Shard shard = Shard::of(replica, total(), first().carriedStates().empty() ? rows : std::max(rows, fullRows_));
+    shard.rows = std::min(shard.rows, rows - shard.firstRow);
     // A replica with no rows still has to commit, so it runs the first row with a weight of zero.
-    if (share.rows <= 0) return {0, 1, 0};
-    return {share.firstRow, share.rows, static_cast<double>(share.rows) / static_cast<double>(rows)};
+    if (shard.rows <= 0) return {0, 1, 0};
+    return {shard.firstRow, shard.rows, static_cast<double>(shard.rows) / static_cast<double>(rows)};
 }
 
 template <class Use>
-void Replicas::withShare(size_t local, const Batch& batch, StepScalars scalars, const Use& use) const {
-    const Share share = shareOf(firstReplica_ + local, batch.rows);
-    scalars.firstRow = static_cast<double>(share.firstRow);
-    share.rows == batch.rows ? use(batch, scalars) : use(sliceRows(batch, share.firstRow, share.rows), scalars);
+void Replicas::withShard(size_t local, const Batch& batch, StepScalars scalars, const Use& use) const {
+    const Shard shard = shardOf(firstReplica_ + local, batch.rows);
+    scalars.firstRow = static_cast<double>(shard.firstRow);
+    shard.rows == batch.rows ? use(batch, scalars) : use(sliceRows(batch, shard.firstRow, shard.rows), scalars);
 }
 
 void Replicas::prepare(Mode mode, const Batch& batch) {
     fullRows_ = std::max(fullRows_, batch.rows);
     group_.forEach(runners_.size(), [&](size_t i) {
-        withShare(i, batch, {}, [&](const Batch& own, const StepScalars&) {
+        withShard(i, batch, {}, [&](const Batch& own, const StepScalars&) {
             runners_[i].prepare(mode, own);
             runners_[i].createState(own);
         });
@@ -118,7 +118,7 @@ Weights Replicas::readState() {
         if (total() == 1 || !state.contains(name)) continue;
         std::vector<double> own;
         for (size_t i = 0; i < runners_.size(); ++i) {
-            if (shareOf(firstReplica_ + i, fullRows_).weight == 0) continue;
+            if (shardOf(firstReplica_ + i, fullRows_).weight == 0) continue;
             std::visit([&](const auto& values) { own.insert(own.end(), values.begin(), values.end()); },
                        runners_[i].state().read(name).values);
         }
@@ -134,11 +134,11 @@ void Replicas::restore(const Weights& state) {
         for (const std::string& name : runner.carriedStates()) {
             if (total() == 1 || !state.contains(name)) continue;
             fullRows_ = state.at(name).rows();
-            const Share share = shareOf(firstReplica_ + i, fullRows_);
-            std::vector<int64_t> rows(share.rows);
-            std::iota(rows.begin(), rows.end(), share.firstRow);
+            const Shard shard = shardOf(firstReplica_ + i, fullRows_);
+            std::vector<int64_t> rows(shard.rows);
+            std::iota(rows.begin(), rows.end(), shard.firstRow);
             TensorType type = runner.state().type(name);
-            type.shape[0] = share.rows;
+            type.shape[0] = shard.rows;
             runner.state().assign(name, type, selectRows(state.at(name), rows));
         }
         for (const char* const slot : runner.task().optimizer.slotNames()) {
@@ -150,64 +150,65 @@ void Replicas::restore(const Weights& state) {
 
 Replicas::Results Replicas::runPasses(Mode mode, const Batch& batch, const StepScalars& scalars) {
     fullRows_ = std::max(fullRows_, batch.rows);
-    std::vector<std::optional<Runner::Result>> begun(runners_.size());
+    std::vector<std::optional<Runner::Result>> partial(runners_.size());
     group_.forEach(runners_.size(), [&](size_t i) {
-        withShare(i, batch, scalars, [&](const Batch& own, const StepScalars& now) {
-            begun[i].emplace(runners_[i].begin(mode, own, now));
+        withShard(i, batch, scalars, [&](const Batch& own, const StepScalars& now) {
+            partial[i].emplace(runners_[i].runUpToLosses(mode, own, now));
         });
     });
     Results results;
-    for (const auto& result : begun) {
+    for (const auto& result : partial) {
         if (result) results.push_back(*result);
     }
     if (results.front().plan().maskedLosses.empty()) return results;
-    weighMaskedLosses(results, batch.rows);
+    weightMaskedLosses(results, batch.rows);
     group_.forEach(runners_.size(), [&](size_t i) {
         StepScalars now = scalars;
-        now.firstRow = static_cast<double>(shareOf(firstReplica_ + i, batch.rows).firstRow);
-        runners_[i].finish(results[i], now);
+        now.firstRow = static_cast<double>(shardOf(firstReplica_ + i, batch.rows).firstRow);
+        runners_[i].runFromLosses(results[i], now);
     });
     return results;
 }
 
-void Replicas::weighMaskedLosses(const Results& results, int64_t rows) {
+void Replicas::weightMaskedLosses(const Results& results, int64_t rows) {
     const size_t losses = results.front().plan().maskedLosses.size();
     std::vector<double> own;
     for (const Runner::Result& result : results) {
         for (const MaskedLoss& loss : result.plan().maskedLosses)
-            own.push_back(unmaskedShareOf(result.read(loss.mask)));
+            own.push_back(unmaskedFraction(result.read(loss.mask)));
     }
-    const std::vector<double> shares = group_.gather(own);
+    const std::vector<double> fractions = group_.gather(own);
     std::vector<double> overall(losses);
-    for (size_t i = 0; i < shares.size(); ++i) overall[i % losses] += shareOf(i / losses, rows).weight * shares[i];
+    for (size_t i = 0; i < fractions.size(); ++i)
+        overall[i % losses] += shardOf(i / losses, rows).weight * fractions[i];
     for (size_t i = 0; i < runners_.size(); ++i) {
         std::vector<double> factors(losses);
         for (size_t l = 0; l < losses; ++l) factors[l] = overall[l] > 0 ? own[i * losses + l] / overall[l] : 0;
-        runners_[i].weighLosses(std::move(factors));
+        runners_[i].setLossWeights(std::move(factors));
     }
 }
 
-double Replicas::lossOf(const Results& results, int64_t rows) const {
+double Replicas::meanLoss(const Results& results, int64_t rows) const {
     const std::vector<Objective>& objectives = first().task().objectives;
     std::vector<double> own;
     for (const Runner::Result& result : results) {
-        const Evaluation means = meansOf(result);
+        const Evaluation means = readEvaluation(result);
         own.push_back(means.penalty);
         for (const math::RowScore& score : means.scores) own.insert(own.end(), {score.loss, score.counted});
     }
-    const std::vector<double> figures = group_.gather(own);
+    const std::vector<double> gathered = group_.gather(own);
     std::vector<Evaluation> parts(total(), {std::vector<math::RowScore>(objectives.size())});
     std::vector<double> weights(total());
-    auto next = figures.begin();
+    auto next = gathered.begin();
     for (size_t i = 0; i < total(); ++i) {
-        weights[i] = shareOf(i, rows).weight;
+        weights[i] = shardOf(i, rows).weight;
         parts[i].penalty = *next++;
         for (math::RowScore& score : parts[i].scores) {
             score.loss = *next++;
             score.counted = *next++;
         }
     }
-    const Evaluation whole = combined(parts, weights);
+    const Evaluation whole = weightedMean(parts, weights);
     double loss = whole.penalty;
     for (size_t i = 0; i < objectives.size(); ++i) loss += objectives[i].weight * whole.scores[i].loss;
     return loss;
@@ -215,13 +216,13 @@ double Replicas::lossOf(const Results& results, int64_t rows) const {
 
 Replicas::Outcome Replicas::step(Mode mode, const Batch& batch, const StepScalars& scalars) {
     const Results results = runPasses(mode, batch, scalars);
-    Outcome outcome{lossOf(results, batch.rows)};
+    Outcome outcome{meanLoss(results, batch.rows)};
     for (size_t i = 0; i < runners_.size() && !outcome.cause; ++i) {
-        if (shareOf(firstReplica_ + i, batch.rows).weight == 0 || results[i].isFinite(scalars.lossScale)) continue;
-        withShare(i, batch, scalars,
+        if (shardOf(firstReplica_ + i, batch.rows).weight == 0 || results[i].isFinite(scalars.lossScale)) continue;
+        withShard(i, batch, scalars,
                   [&](const Batch& own, const StepScalars& now) { outcome.cause = findCause(runners_[i], own, now); });
     }
-    if (group_.workers() != nullptr) outcome.cause = firstCause(*group_.workers(), outcome.cause);
+    if (group_.workers() != nullptr) outcome.cause = gatherFirstCause(*group_.workers(), outcome.cause);
     if (outcome.cause) return outcome;
 
     average(results, batch.rows, scalars.lossScale);
@@ -231,12 +232,12 @@ Replicas::Outcome Replicas::step(Mode mode, const Batch& batch, const StepScalar
     if (overflowed.front() != nullptr)
         return {outcome.loss, causeOf(*overflowed.front(), results.front().plan()), std::nullopt, true};
     group_.forEach(results.size(), [&](size_t i) { results[i].commit(); });
-    handOutVariables();
+    broadcastVariables();
     outcome.tally = results.front().tally();
     return outcome;
 }
 
-void Replicas::handOutVariables() {
+void Replicas::broadcastVariables() {
     for (Runner& runner : runners_) {
         if (!runner.task().updatesElsewhere) continue;
         for (const Variable& variable : runner.variables())
@@ -244,10 +245,10 @@ void Replicas::handOutVariables() {
     }
 }
 
-Probed Replicas::probe(const Batch& batch, const StepScalars& scalars) {
-    Probed probed;
-    runners_.front().weighLosses({});
-    withShare(0, batch, scalars,
+ProbeResult Replicas::probe(const Batch& batch, const StepScalars& scalars) {
+    ProbeResult probed;
+    runners_.front().setLossWeights({});
+    withShard(0, batch, scalars,
               [&](const Batch& own, const StepScalars& now) { probed = probeStep(runners_.front(), own, now); });
     return probed;
 }
@@ -256,20 +257,20 @@ Evaluation Replicas::evaluate(const Batch& batch, bool withPredictions) {
     // The batch is split, because the first replica has only its part of the cores. A stateful model's is not, because
     // its rows must stay with one replica.
     const bool splits =
-        group_.worksSideBySide() && first().carriedStates().empty() && batch.rows >= std::ssize(runners_);
+        group_.runsInParallel() && first().carriedStates().empty() && batch.rows >= std::ssize(runners_);
     std::vector<Evaluation> parts(splits ? runners_.size() : 1);
     std::vector<double> weights(parts.size());
     const auto evaluatePart = [&](size_t i) {
-        const Share share = Share::of(i, parts.size(), batch.rows);
+        const Shard shard = Shard::of(i, parts.size(), batch.rows);
         const Runner::Result result =
-            splits ? runners_[i].run(Mode::Evaluate, sliceRows(batch, share.firstRow, share.rows))
+            splits ? runners_[i].run(Mode::Evaluate, sliceRows(batch, shard.firstRow, shard.rows))
                    : runners_[i].run(Mode::Evaluate, batch);
-        weights[i] = share.weight;
-        parts[i] = meansOf(result);
+        weights[i] = shard.weight;
+        parts[i] = readEvaluation(result);
         if (withPredictions) parts[i].predictions = result.read(result.plan().predictions.front());
     };
     splits ? group_.forEach(parts.size(), evaluatePart) : evaluatePart(0);
-    Evaluation whole = combined(parts, weights);
+    Evaluation whole = weightedMean(parts, weights);
     for (size_t i = 0; splits && withPredictions && i < parts.size(); ++i)
         appendRows(whole.predictions, parts[i].predictions);
     return whole;
@@ -279,18 +280,18 @@ Replicas::Queued Replicas::enqueue(Mode mode, const Batch& batch, const StepScal
     if (runners_.size() == 1) return {{runners_[0].runWholeStep(mode, batch, scalars, foundInf).summary()}, batch.rows};
     const Results results = runPasses(mode, batch, scalars);
     average(results, batch.rows, scalars.lossScale);
-    for (const Runner::Result& result : results) result.judge(foundInf);
+    for (const Runner::Result& result : results) result.checkFinite(foundInf);
     Queued queued{{}, batch.rows};
     for (const Runner::Result& result : results) {
         result.commitUnless(foundInf);
         queued.summaries.push_back(result.summary());
     }
-    handOutVariables();
+    broadcastVariables();
     return queued;
 }
 
 Replicas::Outcome Replicas::outcomeOf(const Queued& queued) const {
-    return {.loss = lossOf(queued.summaries, queued.rows), .tally = queued.summaries.front().tally()};
+    return {.loss = meanLoss(queued.summaries, queued.rows), .tally = queued.summaries.front().tally()};
 }
 
 }  // namespace mantissa

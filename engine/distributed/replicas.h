@@ -46,7 +46,7 @@ public:
     };
     Outcome step(Mode mode, const Batch& batch, const StepScalars& scalars);
     /// Probes the first replica's shard of the batch.
-    Probed probe(const Batch& batch, const StepScalars& scalars);
+    ProbeResult probe(const Batch& batch, const StepScalars& scalars);
     /// Evaluates the whole batch within this process.
     Evaluation evaluate(const Batch& batch, bool withPredictions);
 
@@ -67,32 +67,32 @@ private:
     using Results = std::vector<Runner::Result>;
 
     /// One replica's rows of a batch. `weight` is their fraction of the batch.
-    struct Share {
+    struct Shard {
         int64_t firstRow;
         int64_t rows;
         double weight;
 
-        static Share of(size_t part, size_t parts, int64_t rows);
+        static Shard of(size_t part, size_t parts, int64_t rows);
     };
 
     size_t total() const { return static_cast<size_t>(first().task().replicas); }
     /// `replica` counts over all workers.
-    Share shareOf(size_t replica, int64_t rows) const;
+    Shard shardOf(size_t replica, int64_t rows) const;
     /// Calls `use` with the shard and the step scalars of one of this process's replicas.
     template <class Use>
-    void withShare(size_t local, const Batch& batch, StepScalars scalars, const Use& use) const;
+    void withShard(size_t local, const Batch& batch, StepScalars scalars, const Use& use) const;
     Results runPasses(Mode mode, const Batch& batch, const StepScalars& scalars);
     /// Weights each replica's masked losses by its unmasked fraction, so that their mean is that of the whole batch.
-    void weighMaskedLosses(const Results& results, int64_t rows);
-    double lossOf(const Results& results, int64_t rows) const;
-    void handOutVariables();
+    void weightMaskedLosses(const Results& results, int64_t rows);
+    double meanLoss(const Results& results, int64_t rows) const;
+    void broadcastVariables();
 
     // replica_averaging.cpp
     void average(const Results& results, int64_t rows, double lossScale);
     void averageInPlace(const Results& results, int64_t rows);
     void averageOnHost(const Results& results, int64_t rows, double lossScale);
 
-    ReplicaGroup alone_;
+    ReplicaGroup singleProcess_;
     ReplicaGroup& group_;
     size_t firstReplica_;
     int64_t fullRows_ = 0;      // The number of rows in the largest batch so far.

@@ -113,8 +113,8 @@ std::string Policy::name() const {
     const bool mixed = variable == kFloat32 && !compute.holds(kFloat32);
     std::string name = fmt::format("{}{}", mixed ? kMixed : "", compute.name());
     if (operands) {
-        const bool usual = operands != OperandFormat::Float8 && name == defaultBasePolicy(*operands).name();
-        name = kOperandFormats.of(*operands) + (usual ? "" : fmt::format("{}{}", kFrom, name));
+        const bool isDefaultBase = operands != OperandFormat::Float8 && name == defaultBasePolicy(*operands).name();
+        name = kOperandFormats.of(*operands) + (isDefaultBase ? "" : fmt::format("{}{}", kFrom, name));
     }
     if (!mixed && variable != compute) name += "+variables:" + variable.name();
     if (gradient) name += "+gradients:" + gradient->name();

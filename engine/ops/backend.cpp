@@ -28,9 +28,9 @@ private:
 /// Returns an offset for a large buffer (cache colouring). Without it, huge pages would put a weight and its slots in
 /// the same sets of every cache, which halves an update's speed.
 size_t nextStagger(size_t bytes) {
-    constexpr size_t kLeastBytes = size_t{1} << 20U, kPlaces = 8, kApart = 8512;
+    constexpr size_t kMinBytes = size_t{1} << 20U, kOffsets = 8, kOffsetBytes = 8512;
     static std::atomic<size_t> count = 0;
-    return bytes < kLeastBytes ? 0 : count++ % kPlaces * kApart;
+    return bytes < kMinBytes ? 0 : count++ % kOffsets * kOffsetBytes;
 }
 
 /// A buffer of pages straight from the kernel, which are aligned, zeroed on first touch, and returned when freed.

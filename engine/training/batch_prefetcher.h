@@ -14,7 +14,7 @@ public:
     BatchPrefetcher(BatchSource& source, int64_t firstStep) : source_(source), step_(firstStep) { prefetch(); }
 
     Batch next(bool hasSuccessor) {
-        Batch batch = coming_.get();
+        Batch batch = pending_.get();
         ++step_;
         if (hasSuccessor) prefetch();
         return batch;
@@ -23,7 +23,7 @@ public:
 private:
     void prefetch() {
         constexpr double kQuickMilliseconds = 0.5;
-        coming_ = std::async(milliseconds_ < kQuickMilliseconds ? std::launch::deferred : std::launch::async, [this] {
+        pending_ = std::async(milliseconds_ < kQuickMilliseconds ? std::launch::deferred : std::launch::async, [this] {
             const double start = nowInMilliseconds();
             Batch batch = source_.training(step_);
             milliseconds_ = nowInMilliseconds() - start;
@@ -34,7 +34,7 @@ private:
     BatchSource& source_;
     int64_t step_;
     double milliseconds_ = 0;  // How long the last batch took to load.
-    std::future<Batch> coming_;
+    std::future<Batch> pending_;
 };
 
 }  // namespace mantissa

@@ -13,7 +13,7 @@ struct Batch {
     /// The index of each row in the data source. If it is empty, each row has the same index there as here.
     std::vector<int64_t> sourceRows{};
 
-    int64_t sourceRow(int64_t place) const { return sourceRows.empty() ? place : sourceRows[place]; }
+    int64_t sourceRow(int64_t index) const { return sourceRows.empty() ? index : sourceRows[index]; }
 };
 
 Array selectRows(const Array& array, std::span<const int64_t> rows);

@@ -47,7 +47,7 @@ void Checkpointer::restore(const std::vector<Checkpoint>& checkpoints, BatchSour
             run.trainer->setLossScale(run.trainer->scaler().settings().initial);
         static_cast<RunProgress&>(run) = checkpoint.progress;
         run.tally.status = RunStatus::Running;
-        for (auto& [layer, fault] : run.faults) fault.batch = source.training(fault.step);
+        for (auto& [layer, skip] : run.faults) skip.batch = source.training(skip.step);
         if (run.stopping) run.stopping->restore(checkpoint.stopping);
     }
     const Checkpoint& first = checkpoints.front();

@@ -26,18 +26,18 @@ const Fields& earlyStoppingFields() {
 EarlyStopping::EarlyStopping(const Config& config, const std::vector<Objective>& objectives) {
     const Settings settings = within("early stopping", [&] { return Settings(earlyStoppingFields(), config); });
     monitor_ = settings.choice("monitor");
-    rises_ = settings.choice("mode") == "max";
+    maximizes_ = settings.choice("mode") == "max";
     minDelta_ = settings.real("min_delta");
     if (settings.has("baseline")) baseline_ = settings.real("baseline");
     patience_ = settings.integer("patience");
-    epochsIgnored_ = settings.integer("start_from_epoch");
-    restores_ = settings.flag("restore_best_weights");
+    startFromEpoch_ = settings.integer("start_from_epoch");
+    restoresBest_ = settings.flag("restore_best_weights");
 
     std::vector<std::string> names;
-    for (const Metric& metric : metricsOf(objectives, {std::vector<math::RowScore>(objectives.size())})) {
+    for (const Metric& metric : makeMetrics(objectives, {std::vector<math::RowScore>(objectives.size())})) {
         if (metric.name() == monitor_) {
             metric_ = names.size();
-            if (settings.choice("mode") == "auto") rises_ = higherIsBetter(metric.kind);
+            if (settings.choice("mode") == "auto") maximizes_ = higherIsBetter(metric.kind);
         }
         names.push_back(metric.name());
     }
@@ -50,21 +50,21 @@ void EarlyStopping::addLoss(double loss, int64_t rows) {
     state_.lossRows += static_cast<double>(rows);
 }
 
-bool EarlyStopping::beats(double value, double other) const {
-    return rises_ ? value - minDelta_ > other : value + minDelta_ < other;
+bool EarlyStopping::improvesOn(double value, double other) const {
+    return maximizes_ ? value - minDelta_ > other : value + minDelta_ < other;
 }
 
-EarlyStopping::Decision EarlyStopping::review(int64_t epoch, bool isLast, Trainer& trainer,
-                                              std::vector<Metric>& metrics) {
+EarlyStopping::Decision EarlyStopping::onEpochEnd(int64_t epoch, bool isLast, Trainer& trainer,
+                                                  std::vector<Metric>& metrics) {
     auto& [lossSum, lossRows, waited, best] = state_;
     const double meanLoss = std::exchange(lossSum, 0) / std::exchange(lossRows, 0);
     const double value = metric_ ? metrics.at(*metric_).value : meanLoss;
-    if (epoch <= epochsIgnored_) return {};
+    if (epoch <= startFromEpoch_) return {};
     ++waited;
-    if (best ? beats(value, best->value) : !std::isnan(value)) {
+    if (best ? improvesOn(value, best->value) : !std::isnan(value)) {
         best = {value, epoch, metrics, trainer.runner().policies()};
-        if (restores_) best->snapshot = std::make_shared<const Trainer::Snapshot>(trainer.snapshot());
-        if (!baseline_ || beats(value, *baseline_)) waited = 0;
+        if (restoresBest_) best->snapshot = std::make_shared<const Trainer::Snapshot>(trainer.snapshot());
+        if (!baseline_ || improvesOn(value, *baseline_)) waited = 0;
         return {};
     }
     Decision decision{.stops = !isLast && waited >= patience_ && epoch > 1};

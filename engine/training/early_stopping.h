@@ -26,7 +26,7 @@ public:
     };
     /// Decides whether to stop after `epoch`, which counts from 1. If the run ends here and restore_best_weights is
     /// set, it restores those weights to the trainer, and replaces `metrics` with those of their epoch.
-    Decision review(int64_t epoch, bool isLast, Trainer& trainer, std::vector<Metric>& metrics);
+    Decision onEpochEnd(int64_t epoch, bool isLast, Trainer& trainer, std::vector<Metric>& metrics);
 
     struct Best {
         double value = 0;
@@ -47,16 +47,16 @@ public:
     void restore(State state) { state_ = std::move(state); }
 
 private:
-    bool beats(double value, double other) const;
+    bool improvesOn(double value, double other) const;
 
     std::string monitor_;
     std::optional<size_t> metric_;  // The monitored metric's index in a validation. Empty for the training loss.
-    bool rises_ = false;
+    bool maximizes_ = false;
     double minDelta_ = 0;
     std::optional<double> baseline_;
     int64_t patience_ = 0;
-    int64_t epochsIgnored_ = 0;
-    bool restores_ = false;
+    int64_t startFromEpoch_ = 0;
+    bool restoresBest_ = false;
 
     State state_;
 };

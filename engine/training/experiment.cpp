@@ -13,15 +13,9 @@ namespace {
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
-/// An input's declared dtype belongs with a variant's policies, which the twin ignores.
-Task forTwin(Task task) {
-    for (Layer& layer : task.graph.layers) layer.inputDtype.clear();
-    return task;
-}
-
 /// Returns why a run that has taken all its steps has failed even so, or nothing if it has not.
 std::string failureAtEnd(const LiveRun& run) {
-    if (const auto cause = faultInWeights(run.trainer->runner()))
+    if (const auto cause = findNonFiniteWeight(run.trainer->runner()))
         return fmt::format("At the end of the run, {}.", cause->message);
     if (run.trainer->iterations() == 0 && !run.lossFault.empty())
         return fmt::format("Every step was skipped, and the loss is not finite: {}.", run.lossFault);
@@ -47,7 +41,7 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
       arena_(backend),
       totalSteps_(setup.training.totalSteps(source.stepsPerEpoch())),
       changes_(setup.changes),
-      queue_(backend, setup.stepsPerExecution, !workers_.meetsOnHost()),
+      queue_(backend, setup.stepsPerExecution, !workers_.synchronizesOnHost()),
       prober_(group_),
       checkpointer_(setup.checkpoints, group_, prober_.schedule()) {
     Task task = makeTask(setup.graph, setup.training);
@@ -65,8 +59,10 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
         group_.runs.emplace_back(std::make_unique<Trainer>(task, variant, rate, start, arena_, &workers_), backend,
                                  stopping);
     }
-    if (setup.twin)
-        group_.twin.trainer = std::make_unique<Trainer>(forTwin(task), Variant{"twin"}, rate, start, arena_, &workers_);
+    if (setup.twin) {
+        group_.twin.trainer =
+            std::make_unique<Trainer>(withoutDeclaredDtypes(task), Variant{"twin"}, rate, start, arena_, &workers_);
+    }
     if (setup.optimizerState != nullptr) {
         for (Trainer* each : group_.trainers()) each->loadOptimizerState(*setup.optimizerState);
     }
@@ -230,7 +226,7 @@ void Experiment::reportStep(size_t variant, const PendingStep& step, const StepR
                             const RecordSink& sink) {
     LiveRun& run = group_.runs[variant];
     sink({variant, record});
-    const std::vector<EventRecord> events = run.monitor.review(step.number, result, *run.trainer, source_);
+    const std::vector<EventRecord> events = run.monitor.onStep(step.number, result, *run.trainer, source_);
     if (!result.cause) return;
     if (rememberSkip(run, step, result)) {
         prober_.probeSkip(variant, step, result.lossScale, sink);
@@ -280,14 +276,14 @@ void Experiment::apply(const RunChange& change, int64_t stepsTaken, const Record
 void Experiment::endEpoch(int64_t number, const RunControl& control, const RecordSink& sink) {
     const auto isDue = [number](const LiveRun& run) { return run.active() && run.closedAt != number; };
     if (std::ranges::none_of(group_.runs, isDue)) return;
-    Validated twinDetails;
+    ValidationDetails twinDetails;
     const std::vector<Metric> twinMetrics = group_.twin.isTraining()
                                                 ? validate(*group_.twin.trainer, source_, control, &twinDetails)
                                                 : std::vector<Metric>{};
     for (size_t i = 0; i < group_.runs.size(); ++i) {
         LiveRun& run = group_.runs[i];
         if (!isDue(run)) continue;
-        Validated details{{.twin = twinDetails.answers.own}};
+        ValidationDetails details{{.twin = twinDetails.answers.own}};
         ValidationRecord record{number, validate(*run.trainer, source_, control, &details)};
         if (!broadcastMetrics(record.metrics, workers_, source_.validationBatches() > 0)) return;
         run.closedAt = number;
@@ -297,11 +293,11 @@ void Experiment::endEpoch(int64_t number, const RunControl& control, const Recor
         EarlyStopping::Decision decision;
         if (run.stopping && number > 0) {
             const int64_t epoch = (number - 1) / source_.stepsPerEpoch() + 1;
-            decision = run.stopping->review(epoch, number == totalSteps_, *run.trainer, record.metrics);
+            decision = run.stopping->onEpochEnd(epoch, number == totalSteps_, *run.trainer, record.metrics);
         }
         run.validationIsNan = !record.metrics.empty() && std::isnan(record.metrics.front().value);
         if (!record.metrics.empty()) sink({i, record});
-        for (const EventRecord& event : run.monitor.reviewValidation(number, details.cause, source_)) sink({i, event});
+        for (const EventRecord& event : run.monitor.onValidation(number, details.cause, source_)) sink({i, event});
         if (!decision.message.empty()) sink({i, EventRecord::notice(number, decision.message)});
         if (decision.stops) complete(i, sink);
     }
@@ -316,14 +312,14 @@ void Experiment::end(const std::vector<size_t>& variants, RunStatus status, cons
                      const RecordSink& sink, bool isBetweenSteps) {
     for (const size_t variant : variants) {
         LiveRun& run = group_.runs[variant];
-        EndRecord& tally = run.tally;
-        tally.status = status;
-        tally.reason = reason;
-        if (!queue_.stepMilliseconds().empty()) tally.stepMilliseconds = queue_.stepMilliseconds().value();
-        if (!run.milliseconds.empty()) tally.ownMilliseconds = run.milliseconds.value();
-        if (queue_.runsAhead() && group_.trainers().size() == 1) tally.ownMilliseconds = tally.stepMilliseconds;
-        if (!group_.twin.milliseconds.empty()) tally.twinMilliseconds = group_.twin.milliseconds.value();
-        if (const auto& schedule = prober_.schedule()) tally.probeShare = schedule->shareSpent();
+        EndRecord& totals = run.tally;
+        totals.status = status;
+        totals.reason = reason;
+        if (!queue_.stepMilliseconds().empty()) totals.stepMilliseconds = queue_.stepMilliseconds().value();
+        if (!run.milliseconds.empty()) totals.ownMilliseconds = run.milliseconds.value();
+        if (queue_.runsAhead() && group_.trainers().size() == 1) totals.ownMilliseconds = totals.stepMilliseconds;
+        if (!group_.twin.milliseconds.empty()) totals.twinMilliseconds = group_.twin.milliseconds.value();
+        if (const auto& schedule = prober_.schedule()) totals.probeShare = schedule->timeFraction();
         if (!run.answers.examples.empty()) sink({variant, std::move(run.answers)});
     }
     // Freeing the activations makes room for the last checkpoint.

@@ -16,14 +16,14 @@ Schedule constant(double rate) {
 }
 
 /// Falls from 1 to 0 as `fraction` goes from 0 to 1.
-double halfCosine(double share) {
-    return (1 + std::cos(std::numbers::pi * share)) / 2;
+double halfCosine(double fraction) {
+    return (1 + std::cos(std::numbers::pi * fraction)) / 2;
 }
 
 /// Returns a function that gives the number of times that decay_steps have passed.
 Schedule periods(const Settings& settings) {
-    return [steps = settings.real("decay_steps"), whole = settings.flag("staircase")](double i) {
-        return whole ? std::floor(i / steps) : i / steps;
+    return [steps = settings.real("decay_steps"), staircase = settings.flag("staircase")](double i) {
+        return staircase ? std::floor(i / steps) : i / steps;
     };
 }
 
@@ -56,14 +56,14 @@ Schedule cosine(const Settings& settings) {
 }
 
 Schedule cosineWithRestarts(const Settings& settings) {
-    return [first = settings.real(kInitial), steps = settings.real("first_decay_steps"),
-            longer = settings.real("t_mul"), lower = settings.real("m_mul"), floor = settings.real("alpha")](double i) {
+    return [first = settings.real(kInitial), steps = settings.real("first_decay_steps"), tMul = settings.real("t_mul"),
+            mMul = settings.real("m_mul"), floor = settings.real("alpha")](double i) {
         constexpr double kSlack = 1e-9;  // Rounding must not put off a restart that falls on this very update.
         const double passed = i / steps;
         const double restarts =
-            std::floor(kSlack + (longer == 1 ? passed : std::log1p(passed * (longer - 1)) / std::log(longer)));
-        const double length = std::pow(longer, restarts), start = longer == 1 ? restarts : (length - 1) / (longer - 1);
-        return first * std::lerp(floor, 1.0, std::pow(lower, restarts) * halfCosine((passed - start) / length));
+            std::floor(kSlack + (tMul == 1 ? passed : std::log1p(passed * (tMul - 1)) / std::log(tMul)));
+        const double length = std::pow(tMul, restarts), start = tMul == 1 ? restarts : (length - 1) / (tMul - 1);
+        return first * std::lerp(floor, 1.0, std::pow(mMul, restarts) * halfCosine((passed - start) / length));
     };
 }
 
@@ -76,7 +76,7 @@ Schedule polynomial(const Settings& settings) {
     };
 }
 
-Schedule scheduleOf(const Value& rate) {
+Schedule makeSchedule(const Value& rate) {
     if (rate.isNumber()) return constant(rate.number());
     const ClassConfig given = ClassConfig::from(rate);
     const ScheduleClass& spec = findClass(scheduleClasses(), "schedule", given.className);
@@ -136,7 +136,7 @@ LearningRate::LearningRate(double rate) : schedule_(constant(rate)) {}
 
 LearningRate::LearningRate(const TrainingConfig& training, int64_t stepsPerEpoch) : warmup_(training.warmupSteps) {
     const Value rate = optimizerSettings(training.optimizer).value("learning_rate");
-    schedule_ = within("the optimizer's learning_rate", [&] { return scheduleOf(rate); });
+    schedule_ = within("the optimizer's learning_rate", [&] { return makeSchedule(rate); });
     const double updatesPerEpoch =
         static_cast<double>(stepsPerEpoch) / static_cast<double>(optimizerRule(training.optimizer).batchesPerUpdate);
     for (const RateChange& change : training.rateChanges)

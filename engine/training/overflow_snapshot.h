@@ -1,17 +1,9 @@
 #pragma once
 
-#include "engine/numerics/loss_scaler.h"
 #include "engine/numerics/policy.h"
-#include "engine/ops/array.h"
+#include "engine/training/trainer_snapshot.h"
 
 namespace mantissa {
-
-/// Everything that a trainer's next step depends on.
-struct TrainerSnapshot {
-    Weights state;
-    LossScaler::State scaler;
-    int64_t goodSteps;
-};
 
 /// A run's state at a skip that widening a layer may cure. From it, the run can be fixed and resumed after it has
 /// ended.

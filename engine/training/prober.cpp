@@ -23,7 +23,7 @@ bool Prober::isDue(int64_t number, const Batch& batch, int64_t queuedSteps) {
 void Prober::probeStep(PendingStep step, const std::function<void(PendingStep)>& takeStep, const RecordSink& sink) {
     const int64_t number = step.number;
     const double start = nowInMilliseconds();
-    std::map<size_t, Probed> probes;
+    std::map<size_t, ProbeResult> probes;
     std::map<size_t, int64_t> skipsBefore;
     for (const size_t variant : group_.activeVariants()) {
         LiveRun& run = group_.runs[variant];
@@ -41,7 +41,7 @@ void Prober::probeStep(PendingStep step, const std::function<void(PendingStep)>&
         planning += probed.planningMilliseconds;
         report(variant, std::move(probed.record), sink);
         if (run.tally.skippedSteps > skipsBefore[variant]) continue;
-        for (const EventRecord& event : run.monitor.review(number, probed.alarms)) sink({variant, event});
+        for (const EventRecord& event : run.monitor.onProbe(number, probed.findings)) sink({variant, event});
     }
     if (schedule_ && !probes.empty()) schedule_->noteProbe(number, spent, planning);
 }
@@ -55,8 +55,8 @@ void Prober::probeSkip(size_t variant, const PendingStep& step, double lossScale
     if (schedule_) schedule_->noteExtraProbe(nowInMilliseconds() - start);
 }
 
-std::optional<Probed> Prober::tryProbe(size_t variant, const PendingStep& step, std::optional<double> lossScale,
-                                       const RecordSink& sink) {
+std::optional<ProbeResult> Prober::tryProbe(size_t variant, const PendingStep& step, std::optional<double> lossScale,
+                                            const RecordSink& sink) {
     try {
         return group_.runs[variant].trainer->probe(step.batch, step.number, lossScale);
     } catch (const std::exception& error) {

@@ -26,8 +26,8 @@ public:
 
 private:
     /// Returns nothing if the probe fails, and then turns probes off.
-    std::optional<Probed> tryProbe(size_t variant, const PendingStep& step, std::optional<double> lossScale,
-                                   const RecordSink& sink);
+    std::optional<ProbeResult> tryProbe(size_t variant, const PendingStep& step, std::optional<double> lossScale,
+                                        const RecordSink& sink);
     /// Adds each layer's divergence from the twin, and sends the record. Call it after the step has been taken.
     void report(size_t variant, ProbeRecord record, const RecordSink& sink);
 

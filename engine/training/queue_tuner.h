@@ -9,7 +9,7 @@ namespace mantissa {
 class QueueTuner {
 public:
     /// How long each value is tried for. No execution is allowed to take longer, so that a run stops promptly.
-    static constexpr double kMilliseconds = 250;
+    static constexpr double kTrialMilliseconds = 250;
 
     QueueTuner(int64_t initial, int64_t limit) : initial_(initial), limit_(limit), value_(initial) {}
 

@@ -54,13 +54,13 @@ bool RunControl::stopRequested() const {
     return stopped_ || (cancelled_ && cancelled_());
 }
 
-bool RunControl::awaitStep(int64_t stepsTaken, const std::function<void()>& settle,
+bool RunControl::awaitStep(int64_t stepsTaken, const std::function<void()>& drainQueue,
                            const std::function<void(const RunChange&)>& apply) {
     if (stopRequested()) stop();
     std::unique_lock lock(mutex_);
     if (!stopped_ && !paused_ && changes_.empty() && !holds_.contains(stepsTaken)) return true;
     lock.unlock();
-    settle();
+    drainQueue();
     lock.lock();
     for (;;) {
         changed_.wait(lock, [this] { return stopped_ || !paused_ || stepsGranted_ > 0 || !changes_.empty(); });

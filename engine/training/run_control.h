@@ -46,7 +46,7 @@ public:
     bool stopRequested() const;
     /// The experiment's thread calls this before each step. It passes changes to `apply`, waits while the run is
     /// paused, and returns whether to take another step. Unless the run goes straight on, it first calls `drainQueue`.
-    bool awaitStep(int64_t stepsTaken, const std::function<void()>& settle,
+    bool awaitStep(int64_t stepsTaken, const std::function<void()>& drainQueue,
                    const std::function<void(const RunChange&)>& apply);
 
 private:

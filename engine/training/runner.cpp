@@ -11,7 +11,7 @@ namespace mantissa {
 namespace {
 
 /// Returns the policies of a baseline: each layer computes in float32 or wider, but keeps its variable format.
-Policies widened(const LayerPolicies& policies) {
+Policies baselinePolicies(const LayerPolicies& policies) {
     Policies wide;
     for (const auto& [layer, policy] : policies)
         wide.overrides[layer] = {policy.variable, accumulatorFor(policy.compute)};
@@ -19,6 +19,17 @@ Policies widened(const LayerPolicies& policies) {
 }
 
 }  // namespace
+
+Task withoutDeclaredDtypes(Task task) {
+    for (Layer& layer : task.graph.layers) layer.inputDtype.clear();
+    return task;
+}
+
+Array integersAsFloats(Array array) {
+    if (const auto* const integers = std::get_if<std::vector<int32_t>>(&array.values))
+        array.values = std::vector<float>(integers->begin(), integers->end());
+    return array;
+}
 
 const Executable& Runner::Compiled::executable(Stage stage) {
     if (const auto found = stages.find(stage); found != stages.end()) return found->second;
@@ -47,9 +58,9 @@ void Runner::Compiled::run(Stage stage, Buffer* foundInf) {
 }
 
 Runner::Result Runner::Result::summary() const {
-    Result lasting = *this;
-    lasting.snapshot_ = arena_.snapshot(plan().summaryBytes());
-    return lasting;
+    Result copy = *this;
+    copy.snapshot_ = arena_.snapshot(plan().summaryBytes());
+    return copy;
 }
 
 Array Runner::Result::read(TensorId tensor) const {
@@ -60,19 +71,19 @@ void Runner::Result::write(TensorId tensor, const Array& values) const {
     upload(values, plan().stored[tensor], arena_, plan().layout.offsets[tensor]);
 }
 
-template <class Figures>
-Figures Runner::Result::figures(TensorId tensor) const {
-    Figures values{};
+template <class Struct>
+Struct Runner::Result::readStruct(TensorId tensor) const {
+    Struct values{};
     memory().read(plan().layout.offsets[tensor], std::as_writable_bytes(std::span(&values, 1)));
     return values;
 }
 
-double Runner::Result::figure(TensorId tensor) const {
-    return figures<double>(tensor);
+double Runner::Result::readScalar(TensorId tensor) const {
+    return readStruct<double>(tensor);
 }
 
 math::RowScore Runner::Result::score(size_t objective) const {
-    return figures<math::RowScore>(plan().scores[objective]);
+    return readStruct<math::RowScore>(plan().scores[objective]);
 }
 
 double Runner::Result::penalty() const {
@@ -83,19 +94,20 @@ double Runner::Result::penalty() const {
 
 bool Runner::Result::isFinite(double lossScale) const {
     const std::vector<FiniteCheck> checks = plan().checks();
-    return std::ranges::all_of(std::span(checks).first(plan().guards.size()),
-                               [&](const FiniteCheck& check) { return check.holds(figure(check.peak), lossScale); });
+    return std::ranges::all_of(std::span(checks).first(plan().guards.size()), [&](const FiniteCheck& check) {
+        return check.holds(readScalar(check.peak), lossScale);
+    });
 }
 
 const StagedUpdate* Runner::Result::dryRunUpdate() const {
     compiled_.run(Stage::DryRunUpdate);
     const auto overflowed = std::ranges::find_if(
-        plan().stagedUpdates, [&](const StagedUpdate& staged) { return !std::isfinite(figure(staged.peak)); });
+        plan().stagedUpdates, [&](const StagedUpdate& staged) { return !std::isfinite(readScalar(staged.peak)); });
     return overflowed == plan().stagedUpdates.end() ? nullptr : &*overflowed;
 }
 
 UpdateTally Runner::Result::tally(TensorId tensor) const {
-    return figures<UpdateTally>(tensor);
+    return readStruct<UpdateTally>(tensor);
 }
 
 std::optional<UpdateTally> Runner::Result::tally() const {
@@ -148,11 +160,8 @@ void Runner::convertVariables() {
 std::vector<NamedArray> Runner::weights() const {
     std::vector<NamedArray> all;
     all.reserve(variables_.size());
-    for (const Variable& variable : variables_) {
-        Array& array = all.emplace_back(NamedArray{variable.name, state_.read(variable.name)}).array;
-        if (const auto* counts = std::get_if<std::vector<int32_t>>(&array.values))
-            array.values = std::vector<float>(counts->begin(), counts->end());
-    }
+    for (const Variable& variable : variables_)
+        all.push_back({variable.name, integersAsFloats(state_.read(variable.name))});
     return all;
 }
 
@@ -161,7 +170,8 @@ void Runner::resetInference() {
 }
 
 Runner::Compiled& Runner::compiledFor(Mode mode, const Batch& batch) {
-    PlanKey key{mode == Mode::Baseline ? widened(layerPolicies_) : policies_, batch.rows, mode, scalesDynamically_};
+    PlanKey key{mode == Mode::Baseline ? baselinePolicies(layerPolicies_) : policies_, batch.rows, mode,
+                scalesDynamically_};
     for (const auto& entry : dynamicInputs_) key.sizes[entry.first] = withoutBatch(batch.inputs.at(entry.first).shape);
     if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
     Backend& backend = arena_.backend();
@@ -172,29 +182,29 @@ Runner::Compiled& Runner::compiledFor(Mode mode, const Batch& batch) {
 }
 
 Runner::Result Runner::run(Mode mode, const Batch& batch, const StepScalars& scalars) {
-    Compiled& compiled = loaded(mode, batch, scalars);
+    Compiled& compiled = bindAndUpload(mode, batch, scalars);
     compiled.run(Stage::Passes);
     return {compiled, arena_.buffer()};
 }
 
-Runner::Result Runner::begin(Mode mode, const Batch& batch, const StepScalars& scalars) {
-    Compiled& compiled = loaded(mode, batch, scalars);
+Runner::Result Runner::runUpToLosses(Mode mode, const Batch& batch, const StepScalars& scalars) {
+    Compiled& compiled = bindAndUpload(mode, batch, scalars);
     compiled.run(compiled.plan.maskedLosses.empty() ? Stage::Passes : Stage::UpToLosses);
     return {compiled, arena_.buffer()};
 }
 
-void Runner::finish(const Result& begun, const StepScalars& scalars) {
-    writeScalars(begun.plan(), scalars);
-    begun.compiled_.run(Stage::FromLosses);
+void Runner::runFromLosses(const Result& partial, const StepScalars& scalars) {
+    writeScalars(partial.plan(), scalars);
+    partial.compiled_.run(Stage::FromLosses);
 }
 
 Runner::Result Runner::runWholeStep(Mode mode, const Batch& batch, const StepScalars& scalars, Buffer& foundInf) {
-    Compiled& compiled = loaded(mode, batch, scalars);
+    Compiled& compiled = bindAndUpload(mode, batch, scalars);
     compiled.run(Stage::WholeStep, &foundInf);
     return {compiled, arena_.buffer()};
 }
 
-Runner::Compiled& Runner::loaded(Mode mode, const Batch& batch, const StepScalars& scalars) {
+Runner::Compiled& Runner::bindAndUpload(Mode mode, const Batch& batch, const StepScalars& scalars) {
     Compiled& compiled = compiledFor(mode, batch);
     const Plan& plan = compiled.plan;
     arena_.reserve(plan.layout.bytes);  // A failed allocation for another plan may have left the arena empty.
@@ -231,9 +241,9 @@ void Runner::writeScalars(const Plan& plan, const StepScalars& scalars) {
     };
     write(plan.scalars, scalars);
     for (size_t i = 0; i < plan.maskedLosses.size(); ++i) {
-        StepScalars weighed = scalars;
-        if (!lossFactors_.empty()) weighed.lossScale *= lossFactors_.at(i);
-        write(plan.maskedLosses[i].scalars, weighed);
+        StepScalars weighted = scalars;
+        if (!lossWeights_.empty()) weighted.lossScale *= lossWeights_.at(i);
+        write(plan.maskedLosses[i].scalars, weighted);
     }
 }
 

@@ -1,10 +1,18 @@
 #pragma once
 
 #include "engine/plan/plan.h"
+#include "engine/training/arena.h"
 #include "engine/training/batches.h"
 #include "engine/training/model_state.h"
 
 namespace mantissa {
+
+/// Returns the task without the dtypes that its layers declare for their inputs. Those hold for one variant's
+/// policies, and would be refused under others, such as the twin's.
+Task withoutDeclaredDtypes(Task task);
+
+/// Converts an integer variable, such as a count, to the floats that it is exported as. Other arrays are unchanged.
+Array integersAsFloats(Array array);
 
 /// Runs a model's plans on one back end. It owns the model's state, and caches each plan that it compiles.
 class Runner {
@@ -38,7 +46,7 @@ public:
         Array read(TensorId tensor) const;
         void write(TensorId tensor, const Array& values) const;
         /// Reads a host scalar, such as an amax. This waits for the device.
-        double figure(TensorId tensor) const;
+        double readScalar(TensorId tensor) const;
         math::RowScore score(size_t objective) const;
         /// Returns the regularizers' part of the loss.
         double penalty() const;
@@ -46,7 +54,7 @@ public:
         bool isFinite(double lossScale) const;
 
         /// In a probe plan, computes each ProbedUpdate on copies.
-        void tryUpdates() const { compiled_.run(Stage::DryRunUpdate); }
+        void runProbedUpdates() const { compiled_.run(Stage::DryRunUpdate); }
         /// Computes on copies the updates that could overflow. Returns the first that does, or null.
         const StagedUpdate* dryRunUpdate() const;
         /// Applies the pending values and the gradients to the state. Call dryRunUpdate() first.
@@ -56,9 +64,9 @@ public:
         std::optional<UpdateTally> tally() const;
 
         // These check and commit on the device, without waiting for it. `foundInf` holds the result of a CheckFinite.
-        void judge(Buffer& foundInf) const { compiled_.run(Stage::CheckedDryRunUpdate, &foundInf); }
+        void checkFinite(Buffer& foundInf) const { compiled_.run(Stage::CheckedDryRunUpdate, &foundInf); }
         void commitUnless(Buffer& foundInf) const { compiled_.run(Stage::GatedCommit, &foundInf); }
-        bool wasCommitted() const { return figure(plan().foundInfCopy) == 0; }
+        bool wasCommitted() const { return readScalar(plan().foundInfCopy) == 0; }
         /// Returns a copy whose scores, penalty, tally and wasCommitted() stay valid when the arena is reused. It waits
         /// for the device only when one of those is read.
         Result summary() const;
@@ -68,8 +76,8 @@ public:
         friend class Runner;
         Result(Compiled& compiled, Buffer& arena) : compiled_(compiled), arena_(arena) {}
 
-        template <class Figures>
-        Figures figures(TensorId tensor) const;
+        template <class Struct>
+        Struct readStruct(TensorId tensor) const;
 
         const Readable& memory() const { return snapshot_ ? *snapshot_ : arena_; }
 
@@ -109,16 +117,16 @@ public:
     /// Runs the forward and backward passes. A baseline computes every layer in float32 or wider.
     Result run(Mode mode, const Batch& batch, const StepScalars& scalars = {});
     /// Like run(), but a plan with masked losses stops before them, so that setLossWeights() can be called in between.
-    Result begin(Mode mode, const Batch& batch, const StepScalars& scalars);
+    Result runUpToLosses(Mode mode, const Batch& batch, const StepScalars& scalars);
     /// Sets a factor for each masked loss, for every run until the next call. An empty list means all ones.
-    void weighLosses(std::vector<double> factors) { lossFactors_ = std::move(factors); }
+    void setLossWeights(std::vector<double> factors) { lossWeights_ = std::move(factors); }
     /// Runs the part of the plan that runUpToLosses() left out.
-    void finish(const Result& begun, const StepScalars& scalars);
+    void runFromLosses(const Result& partial, const StepScalars& scalars);
     /// Runs the passes, checkFinite() and commitUnless() as one executable.
     Result runWholeStep(Mode mode, const Batch& batch, const StepScalars& scalars, Buffer& foundInf);
 
 private:
-    Compiled& loaded(Mode mode, const Batch& batch, const StepScalars& scalars);
+    Compiled& bindAndUpload(Mode mode, const Batch& batch, const StepScalars& scalars);
     Compiled& compiledFor(Mode mode, const Batch& batch);
     void bindState(Compiled& compiled);
     void writeScalars(const Plan& plan, const StepScalars& scalars);
@@ -133,7 +141,7 @@ private:
     std::vector<Variable> variables_;
     InputShapes dynamicInputs_;
     std::vector<std::string> carriedStates_;
-    std::vector<double> lossFactors_;
+    std::vector<double> lossWeights_;
     ModelState state_;
     std::map<PlanKey, Compiled> plans_;
 };

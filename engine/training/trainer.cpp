@@ -7,11 +7,12 @@
 namespace mantissa {
 namespace {
 
-Weights slotsAmong(const Weights& tensors, const Runner& runner) {
+/// Returns those tensors that are slots of the runner's optimizer, and have the shape of their variable.
+Weights selectSlots(const Weights& tensors, const Runner& runner) {
     Weights slots;
     for (const Variable& variable : runner.variables()) {
-        for (const char* const slot : runner.task().optimizer.slotNames()) {
-            const auto found = slot == nullptr ? tensors.end() : tensors.find(variable.name + "/" + slot);
+        for (const std::string& name : slotTensorNames(variable, runner.task().optimizer)) {
+            const auto found = tensors.find(name);
             if (found != tensors.end() && found->second.shape == variable.type.shape) slots.insert(*found);
         }
     }
@@ -20,20 +21,28 @@ Weights slotsAmong(const Weights& tensors, const Runner& runner) {
 
 }  // namespace
 
+std::vector<std::string> slotTensorNames(const Variable& variable, const OptimizerRule& optimizer) {
+    std::vector<std::string> names;
+    for (const char* const slot : optimizer.slotNames()) {
+        if (slot != nullptr) names.push_back(variable.name + "/" + slot);
+    }
+    return names;
+}
+
 Trainer::Trainer(const Task& task, const Variant& variant, LearningRate rate, const Weights& weights, Arena& arena,
                  ReplicaGroup* group)
     : replicas_(task, variant.policies, weights, arena, group),
       rate_(std::move(rate)),
       scaler_(variant.lossScale, false) {
-    settleScaling();
+    updateScalingMode();
 }
 
-void Trainer::settleScaling() {
+void Trainer::updateScalingMode() {
     scaler_.setNarrowRange(hasNarrowRange(runner().layerPolicies()));
     for (Runner& replica : replicas_.all()) replica.setScalesDynamically(scaler_.mode() == LossScaleMode::Dynamic);
 }
 
-StepScalars Trainer::scalarsOf(int64_t step, int64_t ahead) const {
+StepScalars Trainer::stepScalars(int64_t step, int64_t ahead) const {
     LossScaler scaler = scaler_;
     for (int64_t i = 0; i < ahead; ++i) scaler.update(true);
     const int64_t iteration = (goodSteps_ + ahead) / batchesPerUpdate();
@@ -44,26 +53,26 @@ StepScalars Trainer::scalarsOf(int64_t step, int64_t ahead) const {
 }
 
 StepResult Trainer::step(const Batch& batch, int64_t step) {
-    return conclude(replicas_.step(nextMode(), batch, scalarsOf(step)));
+    return finishStep(replicas_.step(nextMode(), batch, stepScalars(step)));
 }
 
-Probed Trainer::probe(const Batch& batch, int64_t step, std::optional<double> lossScale) {
-    StepScalars scalars = scalarsOf(step);
+ProbeResult Trainer::probe(const Batch& batch, int64_t step, std::optional<double> lossScale) {
+    StepScalars scalars = stepScalars(step);
     scalars.lossScale = lossScale.value_or(scalars.lossScale);
     return replicas_.probe(batch, scalars);
 }
 
 Replicas::Queued Trainer::enqueue(const Batch& batch, int64_t step, int64_t ahead, Buffer& foundInf) {
-    return replicas_.enqueue(nextMode(ahead), batch, scalarsOf(step, ahead), foundInf);
+    return replicas_.enqueue(nextMode(ahead), batch, stepScalars(step, ahead), foundInf);
 }
 
 StepResult Trainer::accept(const Replicas::Queued& queued) {
-    return conclude(replicas_.outcomeOf(queued));
+    return finishStep(replicas_.outcomeOf(queued));
 }
 
-StepResult Trainer::conclude(const Replicas::Outcome& ofReplicas) {
-    const StepScalars scalars = scalarsOf(0);
-    const auto& [loss, cause, tally, updateOverflowed] = ofReplicas;
+StepResult Trainer::finishStep(const Replicas::Outcome& replicaOutcome) {
+    const StepScalars scalars = stepScalars(0);
+    const auto& [loss, cause, tally, updateOverflowed] = replicaOutcome;
     if (!cause) ++goodSteps_;
     // Updates are unscaled, so no other scale would help. The scale would only fall until the gradients vanished.
     const StepOutcome outcome = updateOverflowed ? StepOutcome::UpdateOverflowed : scaler_.update(!cause);
@@ -73,7 +82,7 @@ StepResult Trainer::conclude(const Replicas::Outcome& ofReplicas) {
 void Trainer::setPolicies(const Policies& policies) {
     checkStrategy(runner().task(), policies);
     for (Runner& replica : replicas_.all()) replica.setPolicies(policies);
-    settleScaling();
+    updateScalingMode();
 }
 
 Trainer::Snapshot Trainer::snapshot() {
@@ -81,13 +90,13 @@ Trainer::Snapshot Trainer::snapshot() {
 }
 
 OptimizerState Trainer::optimizerState() {
-    return {slotsAmong(runner().state().readAll(), runner()), iterations(),
+    return {selectSlots(runner().state().readAll(), runner()), iterations(),
             scaler_.mode() == LossScaleMode::Dynamic ? std::optional(scaler_.state()) : std::nullopt};
 }
 
 void Trainer::loadOptimizerState(const OptimizerState& earlier) {
     Snapshot start = snapshot();
-    for (auto& [name, slot] : slotsAmong(earlier.slots, runner())) start.state[name] = std::move(slot);
+    for (auto& [name, slot] : selectSlots(earlier.slots, runner())) start.state[name] = std::move(slot);
     start.goodSteps = earlier.iterations * batchesPerUpdate();
     if (earlier.scaler && scaler_.mode() == LossScaleMode::Dynamic) {
         const LossScaleSettings& limits = scaler_.settings();

@@ -4,7 +4,7 @@
 #include "engine/distributed/replicas.h"
 #include "engine/project/optimizer_state.h"
 #include "engine/training/learning_rate.h"
-#include "engine/training/overflow_snapshot.h"
+#include "engine/training/trainer_snapshot.h"
 
 namespace mantissa {
 
@@ -16,6 +16,9 @@ struct StepResult {
     std::optional<Cause> cause{};  // Why the step was not committed. Empty if it was.
     std::optional<UpdateTally> tally{};
 };
+
+/// Returns the names of the slots that the optimizer keeps for a variable, such as "dense/kernel/momentum".
+std::vector<std::string> slotTensorNames(const Variable& variable, const OptimizerRule& optimizer);
 
 /// Trains one variant of a model, a step at a time. It joins the replicas, the loss scaler and the learning rate.
 class Trainer {
@@ -41,7 +44,7 @@ public:
     bool updatesNext(int64_t ahead = 0) const { return nextMode(ahead) == Mode::Train; }
     /// Probes the first replica's shard of the next step, and changes nothing. To see a step that has just been skipped
     /// as it was, pass the loss scale that it had.
-    Probed probe(const Batch& batch, int64_t step, std::optional<double> lossScale = std::nullopt);
+    ProbeResult probe(const Batch& batch, int64_t step, std::optional<double> lossScale = std::nullopt);
 
     /// Throws InputError, and then changes nothing.
     void setPolicies(const Policies& policies);
@@ -69,13 +72,13 @@ public:
 
 private:
     int64_t batchesPerUpdate() const { return runner().task().optimizer.batchesPerUpdate; }
-    StepScalars scalarsOf(int64_t step, int64_t ahead = 0) const;
-    StepResult conclude(const Replicas::Outcome& ofReplicas);
+    StepScalars stepScalars(int64_t step, int64_t ahead = 0) const;
+    StepResult finishStep(const Replicas::Outcome& replicaOutcome);
     Mode nextMode(int64_t ahead = 0) const {
         return (goodSteps_ + ahead + 1) % batchesPerUpdate() == 0 ? Mode::Train : Mode::Accumulate;
     }
     /// Turns automatic loss scaling on or off to suit the present policies.
-    void settleScaling();
+    void updateScalingMode();
 
     Replicas replicas_;
     LearningRate rate_;

@@ -3,11 +3,11 @@
 namespace mantissa {
 namespace {
 
-constexpr size_t kMostExamples = 10'000, kMostAnswers = size_t{1} << 17U;
-constexpr int64_t kWidestAnswer = 256;
+constexpr size_t kMaxExamples = 10'000, kMaxPredictedValues = size_t{1} << 17U;
+constexpr int64_t kMaxPredictionWidth = 256;
 
 /// Appends the predicted class at each position for a classifier, or else the values themselves.
-void appendAnswers(const Array& values, const LossFunction& loss, bool areTargets, std::vector<float>& answers) {
+void appendPredictions(const Array& values, const LossFunction& loss, bool areTargets, std::vector<float>& answers) {
     const int64_t width = loss.isCategorical() && !(areTargets && loss.isSparse()) ? values.shape.back() : 1;
     const double threshold = loss.fromLogits && !areTargets ? 0 : 0.5;
     for (int64_t first = 0, size = values.size(); first < size; first += width) {
@@ -22,18 +22,18 @@ void appendAnswers(const Array& values, const LossFunction& loss, bool areTarget
 }
 
 /// Whether this batch's predictions may be added: they are no wider than the limit, match the earlier ones, and fit.
-bool takesMore(const AnswersRecord& answers, const Objective& objective, const Batch& batch) {
+bool hasRoomFor(const AnswersRecord& answers, const Objective& objective, const Batch& batch) {
     const Array& targets = batch.targets.at(objective.output);
     const bool oneHot = objective.loss.isCategorical() && !objective.loss.isSparse();
     const int64_t width = targets.size() / batch.rows / (oneHot ? targets.shape.back() : 1);
-    const bool isAsBefore = answers.own.size() == answers.examples.size() * width;
-    return width <= kWidestAnswer && isAsBefore && answers.examples.size() < kMostExamples &&
-           answers.own.size() < kMostAnswers;
+    const bool hasSameWidth = answers.own.size() == answers.examples.size() * width;
+    return width <= kMaxPredictionWidth && hasSameWidth && answers.examples.size() < kMaxExamples &&
+           answers.own.size() < kMaxPredictedValues;
 }
 
 }  // namespace
 
-std::vector<Metric> metricsOf(const std::vector<Objective>& objectives, const Evaluation& means) {
+std::vector<Metric> makeMetrics(const std::vector<Objective>& objectives, const Evaluation& means) {
     using enum MetricKind;
     std::vector<Metric> metrics{{Loss, means.penalty}};
     for (size_t i = 0; i < objectives.size(); ++i) {
@@ -55,7 +55,7 @@ std::vector<Metric> metricsOf(const std::vector<Objective>& objectives, const Ev
 }
 
 std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const RunControl& control,
-                             Validated* details) {
+                             ValidationDetails* details) {
     AnswersRecord* const answers = details == nullptr ? nullptr : &details->answers;
     std::optional<int64_t> firstNotFinite;
     const std::vector<Objective>& objectives = trainer.runner().task().objectives;
@@ -67,12 +67,12 @@ std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const 
         if (control.stopRequested()) return {};
         const Batch batch = source.validation(index);
         const Objective& first = objectives.front();
-        const bool answering = answers != nullptr && takesMore(*answers, first, batch);
-        const Evaluation means = trainer.evaluate(batch, answering);
-        if (answering) {
+        const bool keepsPredictions = answers != nullptr && hasRoomFor(*answers, first, batch);
+        const Evaluation means = trainer.evaluate(batch, keepsPredictions);
+        if (keepsPredictions) {
             answers->areClasses = first.loss.isClassification();
-            appendAnswers(means.predictions, first.loss, false, answers->own);
-            appendAnswers(batch.targets.at(first.output), first.loss, true, answers->targets);
+            appendPredictions(means.predictions, first.loss, false, answers->own);
+            appendPredictions(batch.targets.at(first.output), first.loss, true, answers->targets);
             for (int64_t row = 0; row < batch.rows; ++row)
                 answers->examples.push_back(source.describeRow(batch.sourceRow(row), true));
         }
@@ -92,7 +92,7 @@ std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const 
     for (size_t i = 0; i < objectives.size(); ++i)
         total.scores[i] = total.scores[i].over(counted[i] > 0 ? counted[i] : 1);
     total.penalty /= rows;
-    return metricsOf(objectives, total);
+    return makeMetrics(objectives, total);
 }
 
 }  // namespace mantissa

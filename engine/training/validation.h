@@ -7,10 +7,10 @@
 namespace mantissa {
 
 /// Returns the loss with its regularizers, and then the accuracy of a classifier or the errors of a regression.
-std::vector<Metric> metricsOf(const std::vector<Objective>& objectives, const Evaluation& means);
+std::vector<Metric> makeMetrics(const std::vector<Objective>& objectives, const Evaluation& means);
 
 /// What a validation finds apart from its metrics.
-struct Validated {
+struct ValidationDetails {
     /// The predictions for the first examples. There are none if each would be too long to read.
     AnswersRecord answers{};
     /// Why the loss was not finite, in the first batch where it was not.
@@ -19,6 +19,6 @@ struct Validated {
 
 /// Returns the metrics over all validation rows. They are empty if there are no rows, or the run is stopped meanwhile.
 std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const RunControl& control,
-                             Validated* details = nullptr);
+                             ValidationDetails* details = nullptr);
 
 }  // namespace mantissa

@@ -3,28 +3,28 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/diagnostics/advisor/short_run.h"
+#include "engine/diagnostics/advisor/trial_run.h"
 #include "engine/numerics/random.h"
 #include "engine/support/timing.h"
 
 namespace mantissa {
 namespace {
 
-constexpr int64_t kFewestSteps = 8, kMostSteps = 200;
+constexpr int64_t kMinTrialSteps = 8, kMaxTrialSteps = 200;
 /// The float32 baseline gets this fraction of the time limit, because a search takes some tens of slower trials.
-constexpr double kBaselineShare = 1.0 / 80;
+constexpr double kBaselineTimeFraction = 1.0 / 80;
 
 /// Training is chaotic, so any change at all moves the loss. Float32 runs from slightly perturbed weights measure that
 /// noise. A gap within kNoiseDeviations standard deviations of it is not blamed on any layer.
-constexpr int kNudgedRuns = 5;
-constexpr double kNudge = 0x1p-9, kDeviationsOfChance = 4;
+constexpr int kPerturbedRuns = 5;
+constexpr double kPerturbation = 0x1p-9, kNoiseDeviations = 4;
 
-Weights nudged(Weights weights, int run) {
+Weights perturbed(Weights weights, int run) {
     for (auto& [name, array] : weights) {
         const RandomKey key = RandomKey(run).with(name);
         std::vector<double> values(array.size());
         for (uint32_t i = 0; i < values.size(); ++i)
-            values[i] = array.at(i) * (1 + kNudge * (2 * uniformFromBits(key.bits32(i)) - 1));
+            values[i] = array.at(i) * (1 + kPerturbation * (2 * uniformFromBits(key.bits32(i)) - 1));
         if (!std::holds_alternative<std::vector<int32_t>>(array.values)) array.values = std::move(values);
     }
     return weights;
@@ -34,10 +34,10 @@ using Layers = std::vector<std::string>;
 using Outcome = Advice::Outcome;
 
 struct CandidateRun {
-    ShortRun run;
+    TrialRun run;
     double gap = 0;
     bool passes = false;
-    std::string words{};  // A phrase that says what happened.
+    std::string description{};  // A phrase that says what happened.
 };
 
 class Advisor {
@@ -66,15 +66,15 @@ public:
 
     Advice run() {
         try {
-            if (const std::optional<Cause> fault = takeBaseline())
+            if (const std::optional<Cause> failure = runBaseline())
                 return conclude(
                     Outcome::Float32Fails,
-                    fmt::format("No policy can be advised, since float32 itself fails: {}.", fault->message));
+                    fmt::format("No policy can be advised, since float32 itself fails: {}.", failure->message));
             widen();
             if (best_) narrow();
         } catch (const Stopped&) {
             if (isCancelled()) return conclude(Outcome::Stopped, "The search was cancelled.");
-            if (best_ && best_->size() < candidates_.size()) return found(Outcome::FoundInTime);
+            if (best_ && best_->size() < candidates_.size()) return found(Outcome::FoundNotMinimal);
             return conclude(
                 Outcome::OutOfTime,
                 fmt::format("Nothing that was tried in {:g} s met the tolerance. Allow more time, or fewer steps.",
@@ -84,59 +84,53 @@ public:
         return conclude(Outcome::NoneMeets,
                         fmt::format("Nothing meets a tolerance of {}: no layer was found that can run in {}. With "
                                     "every layer in it, {}. Try a wider format or a larger tolerance.",
-                                    describeShare(request_.limits.tolerance), target_, trials_.at({}).words));
+                                    describeShare(request_.limits.tolerance), target_, trials_.at({}).description));
     }
 
 private:
     struct Stopped : std::exception {};
 
     bool isCancelled() const { return request_.cancelled && request_.cancelled(); }
-    double shareOfTime() const { return (nowInMilliseconds() - start_) / 1e3 / request_.limits.seconds; }
+    double elapsedFraction() const { return (nowInMilliseconds() - start_) / 1e3 / request_.limits.seconds; }
     void stopIfDue() const {
-        if (isCancelled() || shareOfTime() >= 1) throw Stopped();
+        if (isCancelled() || elapsedFraction() >= 1) throw Stopped();
     }
 
-    Task plainTask() const {
-        Task plain = task_;
-        for (Layer& layer : plain.graph.layers) layer.inputDtype.clear();
-        return plain;
-    }
-
-    ShortRun repeatBaseline(Trainer& trainer) {
-        return takeShortRun(trainer, source_, std::ssize(baseline_.losses), [&](int64_t) {
+    TrialRun runAsLongAsBaseline(Trainer& trainer) {
+        return runTrial(trainer, source_, std::ssize(baseline_.losses), [&](int64_t) {
             stopIfDue();
             return false;
         });
     }
 
     /// Returns the gap in the loss that noise alone can cause. It is measured only when it is first needed.
-    double chance() {
-        if (chance_) return *chance_;
+    double noiseFloor() {
+        if (noiseFloor_) return *noiseFloor_;
         double sum = 0, squares = 0, count = 1;  // The baseline is one of them, with a gap of 0.
-        for (int run = 0; run < kNudgedRuns; ++run) {
-            Trainer trainer(plainTask(), {}, rate_, nudged(weights_, run), arena_);
-            const ShortRun other = repeatBaseline(trainer);
-            const double gap = other.fault ? NAN : other.gapTo(baseline_);
+        for (int run = 0; run < kPerturbedRuns; ++run) {
+            Trainer trainer(withoutDeclaredDtypes(task_), {}, rate_, perturbed(weights_, run), arena_);
+            const TrialRun other = runAsLongAsBaseline(trainer);
+            const double gap = other.failure ? NAN : other.gapTo(baseline_);
             if (std::isfinite(gap))
                 std::tie(sum, squares, count) = std::tuple(sum + gap, squares + gap * gap, count + 1);
         }
         const double variance = std::max(0.0, squares - sum * sum / count) / std::max(1.0, count - 1);
-        return chance_.emplace(std::max(0.0, sum / count + kDeviationsOfChance * std::sqrt(variance)));
+        return noiseFloor_.emplace(std::max(0.0, sum / count + kNoiseDeviations * std::sqrt(variance)));
     }
 
-    std::optional<Cause> takeBaseline() {
-        Trainer trainer(plainTask(), {}, rate_, weights_, arena_);
+    std::optional<Cause> runBaseline() {
+        Trainer trainer(withoutDeclaredDtypes(task_), {}, rate_, weights_, arena_);
         const int64_t given = request_.limits.steps;
-        const int64_t most =
-            given > 0 ? given
-                      : std::clamp(request_.training.totalSteps(source_.stepsPerEpoch()), kFewestSteps, kMostSteps);
+        const int64_t maxSteps = given > 0 ? given
+                                           : std::clamp(request_.training.totalSteps(source_.stepsPerEpoch()),
+                                                        kMinTrialSteps, kMaxTrialSteps);
         double warmAt = 0;  // The first steps are spent on compiling plans, and do not count.
-        baseline_ = takeShortRun(trainer, source_, most, [&](int64_t taken) {
+        baseline_ = runTrial(trainer, source_, maxSteps, [&](int64_t taken) {
             stopIfDue();
-            if (taken <= 2) warmAt = shareOfTime();
-            return given == 0 && taken >= kFewestSteps && shareOfTime() - warmAt > kBaselineShare;
+            if (taken <= 2) warmAt = elapsedFraction();
+            return given == 0 && taken >= kMinTrialSteps && elapsedFraction() - warmAt > kBaselineTimeFraction;
         });
-        return baseline_.fault;
+        return baseline_.failure;
     }
 
     Variant variantWith(const Layers& wide) const {
@@ -145,32 +139,33 @@ private:
         return variant;
     }
 
-    CandidateRun judge(const Layers& wide) {
+    CandidateRun evaluate(const Layers& wide) {
         const Variant variant = variantWith(wide);
         const std::vector<Diagnostic> mismatches = lower(task_.graph, variant.policies).dtypeMismatches;
         if (!mismatches.empty())
             return {{}, 0, false, fmt::format("{} would not get the dtype that it declares", mismatches.front().layer)};
         Trainer trainer(task_, variant, rate_, weights_, arena_);
-        CandidateRun trial{repeatBaseline(trainer)};
-        if (trial.run.fault) {
-            trial.words = fmt::format("at step {}, {}", trial.run.losses.size() + 1, trial.run.fault->message);
+        CandidateRun trial{runAsLongAsBaseline(trainer)};
+        if (trial.run.failure) {
+            trial.description = fmt::format("at step {}, {}", trial.run.losses.size() + 1, trial.run.failure->message);
             return trial;
         }
         trial.gap = trial.run.gapTo(baseline_);
-        trial.passes = trial.gap <= request_.limits.tolerance || trial.gap <= request_.limits.tolerance + chance();
-        trial.words = std::isfinite(trial.gap)
-                          ? fmt::format("the loss is {}{} float32's", describeShare(std::abs(trial.gap)),
-                                        trial.gap < 0 ? " below" : " above")
-                          : "the loss is not finite";
+        trial.passes = trial.gap <= request_.limits.tolerance || trial.gap <= request_.limits.tolerance + noiseFloor();
+        trial.description = std::isfinite(trial.gap)
+                                ? fmt::format("the loss is {}{} float32's", describeShare(std::abs(trial.gap)),
+                                              trial.gap < 0 ? " below" : " above")
+                                : "the loss is not finite";
         return trial;
     }
 
-    const CandidateRun& tryOut(const Layers& wide) {
+    const CandidateRun& evaluateCached(const Layers& wide) {
         const std::set<std::string> key(wide.begin(), wide.end());
         if (const auto known = trials_.find(key); known != trials_.end()) return known->second;
-        const CandidateRun& trial = trials_[key] = judge(wide);
+        const CandidateRun& trial = trials_[key] = evaluate(wide);
         if (request_.progress)
-            request_.progress(fmt::format("With {} in float32, {}.", shortList(wide), trial.words), shareOfTime());
+            request_.progress(fmt::format("With {} in float32, {}.", shortList(wide), trial.description),
+                              elapsedFraction());
         return trial;
     }
 
@@ -179,16 +174,16 @@ private:
     void widen() {
         Layers wide;
         for (size_t count = 1;;) {
-            const CandidateRun& trial = tryOut(wide);
+            const CandidateRun& trial = evaluateCached(wide);
             if (trial.passes) {
                 best_ = wide;
                 return;
             }
             Layers rest = without(candidates_, wide);
             if (rest.empty()) return;
-            const std::optional<Cause>& fault = trial.run.fault;
-            if (fault && std::ranges::count(rest, fault->layer) > 0) {
-                wide.push_back(fault->layer);
+            const std::optional<Cause>& failure = trial.run.failure;
+            if (failure && std::ranges::count(rest, failure->layer) > 0) {
+                wide.push_back(failure->layer);
                 continue;
             }
             std::map<std::string, double> suspicion = trial.run.suspicion;
@@ -207,7 +202,7 @@ private:
             const size_t before = wide.size();
             for (size_t end = wide.size(); end > 0; end -= std::min(chunk, end)) {
                 const Layers fewer = without(wide, std::span(wide).first(end).last(std::min(chunk, end)));
-                if (tryOut(fewer).passes) best_ = wide = fewer;
+                if (evaluateCached(fewer).passes) best_ = wide = fewer;
             }
             if (chunk == 1 && wide.size() == before) return;
         }
@@ -224,10 +219,10 @@ private:
         others.erase(layer);
         if (trials_.contains(others))
             return fmt::format("With it in {}, {}.", request_.variant.policies.of(layer).name(),
-                               trials_.at(others).words);
+                               trials_.at(others).description);
         for (const auto& [tried, trial] : trials_) {
-            if (trial.run.fault && trial.run.fault->layer == layer && !tried.contains(layer))
-                return fmt::format("In an earlier trial, {}.", trial.words);
+            if (trial.run.failure && trial.run.failure->layer == layer && !tried.contains(layer))
+                return fmt::format("In an earlier trial, {}.", trial.description);
         }
         return "The probes ranked it high, and there was no time to try it alone.";
     }
@@ -242,13 +237,13 @@ private:
                                   : fmt::format("Keep {} of {} in float32, and the rest can run in {}", wide.size(),
                                                 counted(std::ssize(candidates_), "layer"), target_);
         summary += fmt::format(
-            ". Over {}, {}{} the tolerance of {}.", counted(std::ssize(baseline_.losses), "step"), trial.words,
+            ". Over {}, {}{} the tolerance of {}.", counted(std::ssize(baseline_.losses), "step"), trial.description,
             trial.gap <= tolerance ? ", which meets" : ". Chance explains what is beyond", describeShare(tolerance));
-        if (chance_ > tolerance)
+        if (noiseFloor_ > tolerance)
             summary += fmt::format(
                 " Float32's own loss can move by {} when its weights are nudged, so less harm than that cannot be "
                 "seen: confirm it with a sweep.",
-                describeShare(chance_.value_or(0)));
+                describeShare(noiseFloor_.value_or(0)));
         Advice advice =
             conclude(outcome, summary + (outcome == Outcome::Found ? "" : " Time ran out, so fewer might do."));
         advice.variant = variantWith(chosen);
@@ -276,8 +271,8 @@ private:
     Weights weights_;
     double start_ = nowInMilliseconds();
     Layers candidates_;  // The layers that are narrower than float32, in topological order.
-    ShortRun baseline_;
-    std::optional<double> chance_;
+    TrialRun baseline_;
+    std::optional<double> noiseFloor_;
     std::map<std::set<std::string>, CandidateRun> trials_;  // Keyed by the layers that ran in float32.
     std::optional<Layers> best_;
 };

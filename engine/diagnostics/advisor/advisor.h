@@ -19,7 +19,7 @@ struct Advice {
     enum class Outcome {
         Found,
         /// The variant meets the tolerance, but time ran out, and fewer float32 layers might do.
-        FoundInTime,
+        FoundNotMinimal,
         NoneMeets,
         OutOfTime,
         Float32Fails,
@@ -41,7 +41,7 @@ struct Advice {
 
 inline constexpr Names<Advice::Outcome, 6> kAdviceOutcomes{"outcome",
                                                            {{{Advice::Outcome::Found, "found"},
-                                                             {Advice::Outcome::FoundInTime, "found-not-minimal"},
+                                                             {Advice::Outcome::FoundNotMinimal, "found-not-minimal"},
                                                              {Advice::Outcome::NoneMeets, "none"},
                                                              {Advice::Outcome::OutOfTime, "out-of-time"},
                                                              {Advice::Outcome::Float32Fails, "float32-fails"},

@@ -7,11 +7,11 @@
 namespace mantissa::hazards {
 
 /// Finds the hazards where the data meets the model: at its inputs, and at its outputs with their targets.
-void findAtEnds(const HazardScene& scene, std::vector<Hazard>& found);
+void findAtInputsAndOutputs(const HazardContext& context, std::vector<Hazard>& found);
 /// Finds the hazards in the optimizer and the loss scale.
-void findInTraining(const HazardScene& scene, std::vector<Hazard>& found);
+void findInTraining(const HazardContext& context, std::vector<Hazard>& found);
 
 /// Returns the hazard with a fix that runs these layers in float32.
-Hazard fixedByFloat32(Hazard hazard, const std::vector<std::string>& layers);
+Hazard withFloat32Fix(Hazard hazard, const std::vector<std::string>& layers);
 
 }  // namespace mantissa::hazards

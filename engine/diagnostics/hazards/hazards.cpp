@@ -4,8 +4,8 @@
 #include <numeric>
 #include <set>
 
+#include "engine/diagnostics/findings.h"
 #include "engine/diagnostics/hazards/hazard_finders.h"
-#include "engine/diagnostics/skip_cause.h"
 
 namespace mantissa {
 namespace {
@@ -24,11 +24,11 @@ struct Island {
 };
 
 /// Returns the islands in which every layer has a policy of its own. It finds them by union-find.
-std::vector<Island> islandsOf(const HazardScene& scene) {
-    const std::vector<Node>& nodes = scene.graph.nodes;
+std::vector<Island> findIslands(const HazardContext& context) {
+    const std::vector<Node>& nodes = context.graph.nodes;
     std::map<std::string, size_t> computing;
     for (size_t i = 0; i < nodes.size(); ++i) {
-        if (scene.model.policies.contains(nodes[i].layer)) computing[nodes[i].name] = i;
+        if (context.model.policies.contains(nodes[i].layer)) computing[nodes[i].name] = i;
     }
     std::vector<std::pair<size_t, size_t>> edges;
     for (const auto& [name, node] : computing) {
@@ -36,7 +36,7 @@ std::vector<Island> islandsOf(const HazardScene& scene) {
             if (computing.contains(source.node)) edges.emplace_back(computing.at(source.node), node);
         }
     }
-    const auto formatOf = [&](size_t node) { return scene.model.policies.at(nodes[node].layer).compute; };
+    const auto formatOf = [&](size_t node) { return context.model.policies.at(nodes[node].layer).compute; };
     std::vector<size_t> parent(nodes.size());
     std::iota(parent.begin(), parent.end(), 0);
     const auto rootOf = [&](size_t node) {
@@ -56,65 +56,65 @@ std::vector<Island> islandsOf(const HazardScene& scene) {
     std::vector<Island> overridden;
     for (auto& [root, island] : islands) {
         const auto hasOwnPolicy = [&](const std::string& layer) {
-            return scene.variant.policies.overrides.contains(layer);
+            return context.variant.policies.overrides.contains(layer);
         };
         if (std::ranges::all_of(island.layers, hasOwnPolicy)) overridden.push_back(std::move(island));
     }
     return overridden;
 }
 
-void findRoundTrips(const HazardScene& scene, std::vector<Hazard>& found) {
-    if (scene.variant.policies.overrides.empty()) return;
+void findRoundTrips(const HazardContext& context, std::vector<Hazard>& found) {
+    if (context.variant.policies.overrides.empty()) return;
     std::map<std::pair<Format, Format>, std::vector<std::string>> trips;
-    for (const Island& island : islandsOf(scene)) {
+    for (const Island& island : findIslands(context)) {
         const auto around = std::ranges::find_first_of(island.before, island.after);
         if (around == island.before.end()) continue;
         std::ranges::copy(
             island.layers,
-            std::back_inserter(trips[{*around, scene.model.policies.at(*island.layers.begin()).compute}]));
+            std::back_inserter(trips[{*around, context.model.policies.at(*island.layers.begin()).compute}]));
     }
     for (const auto& [formats, layers] : trips) {
         Hazard& hazard = found.emplace_back(
-            Hazard{"cast-round-trip", false, layers,
+            Hazard{HazardKind::CastRoundTrip, false, layers,
                    fmt::format("Values are cast from {} to {} for {}, and then back. Each cast is a pass over memory, "
                                "and what comes out is rounded to the narrower of the two.",
                                formats.first.name(), formats.second.name(), shortList(layers))});
         // Widening a layer is how overflows and most hazards are fixed, so no fix is offered that would undo it.
         const auto wouldBeNarrowed = [&](const std::string& layer) {
-            return !isAtLeastAsWide(scene.variant.policies.global, scene.model.policies.at(layer));
+            return !isAtLeastAsWide(context.variant.policies.global, context.model.policies.at(layer));
         };
         if (std::ranges::any_of(layers, wouldBeNarrowed)) {
             hazard.message += " That is the usual price of keeping a layer wider than the model.";
             continue;
         }
         hazard.fixTitle = "Use the model's policy there";
-        hazard.fix = [inside = layers](const Fixable& it) {
+        hazard.fix = [inside = layers](const FixableSettings& it) {
             for (const std::string& layer : inside) it.variant.policies.overrides.erase(layer);
         };
     }
 }
 
-void findShuffledStates(const HazardScene& scene, std::vector<Hazard>& found) {
+void findShuffledStates(const HazardContext& context, std::vector<Hazard>& found) {
     std::set<std::string> stateful;
-    for (const CarriedState& state : scene.model.carried) stateful.insert(scene.graph.nodes[state.node].layer);
-    if (stateful.empty() || !scene.training.shuffle) return;
+    for (const CarriedState& state : context.model.carried) stateful.insert(context.graph.nodes[state.node].layer);
+    if (stateful.empty() || !context.training.shuffle) return;
     const std::vector layers(stateful.begin(), stateful.end());
     found.push_back(
-        {"shuffled-state", true, layers,
+        {HazardKind::ShuffledState, true, layers,
          fmt::format("The rows are shuffled, so the state that {} carries into each batch comes from unrelated rows.",
                      shortList(layers)),
-         "Keep the rows in order", [](const Fixable& it) { it.training.shuffle = false; }});
+         "Keep the rows in order", [](const FixableSettings& it) { it.training.shuffle = false; }});
 }
 
-void findWeightsOutOfRange(const HazardScene& scene, std::vector<Hazard>& found) {
-    for (const Variable& variable : scene.model.variables) {
+void findWeightsOutOfRange(const HazardContext& context, std::vector<Hazard>& found) {
+    for (const Variable& variable : context.model.variables) {
         const Format format = variable.type.format;
-        const auto given = scene.weights.find(variable.name);
-        if (format.exponentBits >= kFloat32.exponentBits || given == scene.weights.end()) continue;
+        const auto given = context.weights.find(variable.name);
+        if (format.exponentBits >= kFloat32.exponentBits || given == context.weights.end()) continue;
         const double reach = rangeOf(given->second).magnitude();
         if (reach <= format.largest()) continue;
-        found.push_back(hazards::fixedByFloat32(
-            {"weight-range",
+        found.push_back(hazards::withFloat32Fix(
+            {HazardKind::WeightRange,
              true,
              {variable.layer},
              fmt::format("The weight {} reaches {}, but is stored in {}, which ends at {}.", variable.name,
@@ -125,10 +125,10 @@ void findWeightsOutOfRange(const HazardScene& scene, std::vector<Hazard>& found)
 
 }  // namespace
 
-Hazard hazards::fixedByFloat32(Hazard hazard, const std::vector<std::string>& layers) {
+Hazard hazards::withFloat32Fix(Hazard hazard, const std::vector<std::string>& layers) {
     hazard.fixTitle = fmt::format("Run {} in float32",
                                   layers.size() > 2 ? counted(std::ssize(layers), "layer") : joined(layers, " and "));
-    hazard.fix = [layers](const Fixable& it) {
+    hazard.fix = [layers](const FixableSettings& it) {
         Policies& policies = it.variant.policies;
         for (const std::string& layer : layers) {
             if (!isAtLeastAsWide(policies.of(layer), Policy{})) policies.overrides[layer] = Policy{};
@@ -137,15 +137,15 @@ Hazard hazards::fixedByFloat32(Hazard hazard, const std::vector<std::string>& la
     return hazard;
 }
 
-std::vector<Hazard> findHazards(const HazardScene& scene) {
+std::vector<Hazard> findHazards(const HazardContext& context) {
     std::vector<Hazard> found;
-    hazards::findAtEnds(scene, found);
-    hazards::findInTraining(scene, found);
-    findWeightsOutOfRange(scene, found);
-    findShuffledStates(scene, found);
-    findRoundTrips(scene, found);
-    if (const std::vector<std::string> emulated = scene.backend.emulated(scene.model.policies); !emulated.empty()) {
-        found.push_back({"emulated",
+    hazards::findAtInputsAndOutputs(context, found);
+    hazards::findInTraining(context, found);
+    findWeightsOutOfRange(context, found);
+    findShuffledStates(context, found);
+    findRoundTrips(context, found);
+    if (const std::vector<std::string> emulated = context.backend.emulated(context.model.policies); !emulated.empty()) {
+        found.push_back({HazardKind::Emulated,
                          false,
                          {},
                          fmt::format("Emulated on this machine: {}. Results are exact, but the speed says nothing "

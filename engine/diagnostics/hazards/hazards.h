@@ -6,11 +6,48 @@
 #include "engine/model/lowering.h"
 #include "engine/ops/backend.h"
 #include "engine/project/training_config.h"
+#include "engine/support/enum_names.h"
 
 namespace mantissa {
 
+enum class HazardKind {
+    DataNotFinite,
+    InputRange,
+    InputIntegers,
+    TargetRange,
+    TargetIntegers,
+    NarrowRegression,
+    NarrowSoftmax,
+    Logits,
+    NoLossScaling,
+    EpsilonUnderflow,
+    LostUpdates,
+    WeightRange,
+    ShuffledState,
+    CastRoundTrip,
+    Emulated,
+};
+
+/// The ids that `mantissa check` prints.
+inline constexpr Names<HazardKind, 15> kHazardKinds{"hazard",
+                                                    {{{HazardKind::DataNotFinite, "data-not-finite"},
+                                                      {HazardKind::InputRange, "input-range"},
+                                                      {HazardKind::InputIntegers, "input-integers"},
+                                                      {HazardKind::TargetRange, "target-range"},
+                                                      {HazardKind::TargetIntegers, "target-integers"},
+                                                      {HazardKind::NarrowRegression, "narrow-regression"},
+                                                      {HazardKind::NarrowSoftmax, "narrow-softmax"},
+                                                      {HazardKind::Logits, "logits"},
+                                                      {HazardKind::NoLossScaling, "no-loss-scaling"},
+                                                      {HazardKind::EpsilonUnderflow, "epsilon-underflow"},
+                                                      {HazardKind::LostUpdates, "lost-updates"},
+                                                      {HazardKind::WeightRange, "weight-range"},
+                                                      {HazardKind::ShuffledState, "shuffled-state"},
+                                                      {HazardKind::CastRoundTrip, "cast-round-trip"},
+                                                      {HazardKind::Emulated, "emulated"}}}};
+
 /// The settings that a hazard's fix may change.
-struct Fixable {
+struct FixableSettings {
     Variant& variant;
     TrainingConfig& training;
     bool& standardize;
@@ -18,18 +55,18 @@ struct Fixable {
 
 /// Something that will go wrong in training, or mislead, and can be seen beforehand.
 struct Hazard {
-    std::string id;
+    HazardKind kind;
     /// Whether it can harm the results. If not, it is only a note.
     bool serious;
     std::vector<std::string> layers;
     std::string message;
     std::string fixTitle{};
-    std::function<void(const Fixable&)> fix{};  // Empty if there is no obvious fix.
+    std::function<void(const FixableSettings&)> fix{};  // Empty if there is no obvious fix.
 };
 
 /// What findHazards() inspects: one variant of a model, which may be half built. Any of the data's ranges may be
 /// missing.
-struct HazardScene {
+struct HazardContext {
     const Graph& graph;
     const LoweredModel& model;
     const Weights& weights;
@@ -40,6 +77,6 @@ struct HazardScene {
 };
 
 /// Returns the hazards, with the serious ones first.
-std::vector<Hazard> findHazards(const HazardScene& scene);
+std::vector<Hazard> findHazards(const HazardContext& context);
 
 }  // namespace mantissa

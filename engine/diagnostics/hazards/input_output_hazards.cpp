@@ -3,39 +3,43 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/diagnostics/findings.h"
 #include "engine/diagnostics/hazards/hazard_finders.h"
-#include "engine/diagnostics/skip_cause.h"
 #include "engine/model/catalogue.h"
 #include "engine/ops/instruction.h"
 
 namespace mantissa::hazards {
 namespace {
 
-double exactIntegersEndAt(Format format) {
+double maxExactInteger(Format format) {
     return std::ldexp(1.0, format.mantissaBits + 1);
 }
 
 /// Why a format cannot hold some values.
 struct Misfit {
-    const char* kind;
+    enum class Kind { Range, Integers };
+
+    Kind kind;
     std::string reason;
 };
 
 /// Returns how a format would spoil values in this range, or nothing if it holds them.
-std::optional<Misfit> misfitOf(const ValueRange& range, Format format) {
+std::optional<Misfit> findMisfit(const ValueRange& range, Format format) {
     const std::string reach = "reach " + describeMagnitude(range.magnitude());
     if (!std::isfinite(roundTo(range.magnitude(), format)))
-        return Misfit{"range", fmt::format("{}, which exceeds the range of {}: it ends at {}", reach, format.name(),
-                                           describeMagnitude(format.largest()))};
+        return Misfit{Misfit::Kind::Range, fmt::format("{}, which exceeds the range of {}: it ends at {}", reach,
+                                                       format.name(), describeMagnitude(format.largest()))};
     if (range.magnitude() > 0 && range.magnitude() < format.smallestNormal())
-        return Misfit{"range", fmt::format("reach only {}, which is below the range of {}: it loses digits under {}",
-                                           describeMagnitude(range.magnitude()), format.name(),
-                                           describeMagnitude(format.smallestNormal()))};
-    const double wholeReach = range.allIntegers ? range.magnitude() : range.integerFeatureMax;
-    if (wholeReach > exactIntegersEndAt(format))
-        return Misfit{"integers", fmt::format("{} integers that reach {}, but {} holds every integer only up to {}",
-                                              range.allIntegers ? "are" : "include", describeMagnitude(wholeReach),
-                                              format.name(), describeMagnitude(exactIntegersEndAt(format)))};
+        return Misfit{Misfit::Kind::Range,
+                      fmt::format("reach only {}, which is below the range of {}: it loses digits under {}",
+                                  describeMagnitude(range.magnitude()), format.name(),
+                                  describeMagnitude(format.smallestNormal()))};
+    const double largestInteger = range.allIntegers ? range.magnitude() : range.integerFeatureMax;
+    if (largestInteger > maxExactInteger(format))
+        return Misfit{Misfit::Kind::Integers,
+                      fmt::format("{} integers that reach {}, but {} holds every integer only up to {}",
+                                  range.allIntegers ? "are" : "include", describeMagnitude(largestInteger),
+                                  format.name(), describeMagnitude(maxExactInteger(format)))};
     return std::nullopt;
 }
 
@@ -53,24 +57,24 @@ std::optional<ValueRange> rangeAfter(const Operation& operation, ValueRange rang
     return isOneOf<Concat, Transpose, Dropout, Pad>(operation) ? std::optional(range) : std::nullopt;
 }
 
-void findInInput(const HazardScene& scene, const NamedTensor& input, const ValueRange& given,
+void findInInput(const HazardContext& context, const NamedTensor& input, const ValueRange& given,
                  std::vector<Hazard>& found) {
-    const Program& program = scene.model.program;
+    const Program& program = context.model.program;
     if (given.notFinite > 0)
         found.push_back(
-            {"data-not-finite",
+            {HazardKind::DataNotFinite,
              true,
              {input.name},
              fmt::format("The data for {} holds NaN or infinity {}, and no step with such a row can be applied.",
                          input.name, counted(given.notFinite, "time"))});
     if (given.empty()) return;
     const auto describe = [&](const Misfit& misfit, const std::string& layer, const std::string& where) {
-        return Hazard{fmt::format("input-{}", misfit.kind),
+        return Hazard{misfit.kind == Misfit::Kind::Range ? HazardKind::InputRange : HazardKind::InputIntegers,
                       true,
                       {layer},
                       fmt::format("The values of {} {}. {} Rescale them first.", input.name, misfit.reason, where)};
     };
-    if (const auto misfit = misfitOf(given, program.format(input.tensor)))
+    if (const auto misfit = findMisfit(given, program.format(input.tensor)))
         return found.push_back(describe(*misfit, input.name, "That is the input's own dtype."));
 
     std::map<TensorId, ValueRange> ranges{{input.tensor, given}};
@@ -81,18 +85,18 @@ void findInInput(const HazardScene& scene, const NamedTensor& input, const Value
                 known == ranges.end() ? std::nullopt : rangeAfter(operation, known->second);
             if (!range) continue;
             const TensorId written = writesOf(operation).front();
-            const std::optional<Misfit> misfit = misfitOf(*range, program.format(written));
+            const std::optional<Misfit> misfit = findMisfit(*range, program.format(written));
             if (!misfit) {
                 ranges[program.owner(written)] = *range;
                 continue;
             }
-            const std::string& layer = scene.graph.nodes[origin.node].layer;
+            const std::string& layer = context.graph.nodes[origin.node].layer;
             Hazard hazard = describe(*misfit, layer, fmt::format("{} casts them to it.", layer));
-            if (scene.data.canStandardize) {
+            if (context.data.canStandardize) {
                 hazard.fixTitle = "Standardise the features";
-                hazard.fix = [](const Fixable& it) { it.standardize = true; };
+                hazard.fix = [](const FixableSettings& it) { it.standardize = true; };
             } else if (!program.format(written).holds(kFloat32)) {
-                hazard = fixedByFloat32(hazard, {layer});
+                hazard = withFloat32Fix(hazard, {layer});
             }
             return found.push_back(hazard);
         }
@@ -101,13 +105,13 @@ void findInInput(const HazardScene& scene, const NamedTensor& input, const Value
 
 /// Returns the model's head: the node's layer, and those before it back to the nearest one with variables. A prediction
 /// is rounded in all of these.
-std::vector<std::string> headOf(const HazardScene& scene, std::string name) {
+std::vector<std::string> headOf(const HazardContext& context, std::string name) {
     std::vector<std::string> layers;
     while (true) {
-        const Node& node = *scene.graph.findNode(name);
-        if (!scene.model.policies.contains(node.layer)) break;
+        const Node& node = *context.graph.findNode(name);
+        if (!context.model.policies.contains(node.layer)) break;
         layers.insert(layers.begin(), node.layer);
-        if (std::ranges::count(scene.model.variables, node.layer, &Variable::layer) > 0 || node.sources().size() != 1)
+        if (std::ranges::count(context.model.variables, node.layer, &Variable::layer) > 0 || node.sources().size() != 1)
             break;
         name = node.sources().front().node;
     }
@@ -115,7 +119,7 @@ std::vector<std::string> headOf(const HazardScene& scene, std::string name) {
 }
 
 /// Returns the softmax or the sigmoid that an output comes from, looking through any casts, or null if there is none.
-const Instruction* squashingOf(const Program& program, TensorId tensor) {
+const Instruction* finalActivationOf(const Program& program, TensorId tensor) {
     for (size_t i = program.instructions.size(); i-- > 0;) {
         const Instruction& instruction = program.instructions[i];
         if (program.owner(writesOf(instruction.operation).front()) != program.owner(tensor)) continue;
@@ -129,16 +133,16 @@ const Instruction* squashingOf(const Program& program, TensorId tensor) {
     return nullptr;
 }
 
-void findInRegression(const HazardScene& scene, const NamedTensor& output, const std::string& node,
+void findInRegression(const HazardContext& context, const NamedTensor& output, const std::string& node,
                       std::vector<Hazard>& found) {
-    const Format format = scene.model.program.format(output.tensor);
-    const std::vector<std::string> head = headOf(scene, node);
+    const Format format = context.model.program.format(output.tensor);
+    const std::vector<std::string> head = headOf(context, node);
     if (head.empty() || format.holds(kFloat32)) return;
-    const auto known = scene.data.targets.find(output.name);
-    const ValueRange targets = known == scene.data.targets.end() ? ValueRange{} : known->second;
-    if (const auto misfit = misfitOf(targets, format)) {
+    const auto known = context.data.targets.find(output.name);
+    const ValueRange targets = known == context.data.targets.end() ? ValueRange{} : known->second;
+    if (const auto misfit = findMisfit(targets, format)) {
         return found.push_back(
-            fixedByFloat32({fmt::format("target-{}", misfit->kind),
+            withFloat32Fix({misfit->kind == Misfit::Kind::Range ? HazardKind::TargetRange : HazardKind::TargetIntegers,
                             true,
                             {head.back()},
                             fmt::format("The targets of {} {}. No prediction in that format can match them all.",
@@ -147,8 +151,8 @@ void findInRegression(const HazardScene& scene, const NamedTensor& output, const
     }
     const double gap =
         targets.magnitude() == 0 ? 0 : std::ldexp(1.0, std::ilogb(targets.magnitude()) - format.mantissaBits);
-    found.push_back(fixedByFloat32(
-        {"narrow-regression",
+    found.push_back(withFloat32Fix(
+        {HazardKind::NarrowRegression,
          true,
          {head.back()},
          fmt::format("The regression output {} is in {}, which keeps {} significant bits{}.", output.name,
@@ -161,68 +165,69 @@ void findInRegression(const HazardScene& scene, const NamedTensor& output, const
 
 void findWrongLogits(const OutputLoss& term, const std::string& layer, bool fromLogits, std::vector<Hazard>& found) {
     found.push_back(
-        {"logits",
+        {HazardKind::Logits,
          true,
          {layer},
          fmt::format("The output {} gives {}, but its loss takes them for {}.", term.output,
                      fromLogits ? "probabilities" : "raw scores", fromLogits ? "raw scores" : "probabilities"),
          fromLogits ? "Turn from_logits off" : "Turn from_logits on",
-         [name = term.output, fromLogits](const Fixable& it) {
+         [name = term.output, fromLogits](const FixableSettings& it) {
              for (OutputLoss& each : it.training.losses) {
                  if (each.output == name) each.loss.config["from_logits"] = !fromLogits;
              }
          }});
 }
 
-void findInOutput(const HazardScene& scene, const NamedTensor& output, std::vector<Hazard>& found) {
-    const Program& program = scene.model.program;
-    const std::string node = std::ranges::find(scene.graph.outputs, output.name, &Output::name)->source.node;
-    const std::string& layer = scene.graph.findNode(node)->layer;
-    const Instruction* const squashing = squashingOf(program, output.tensor);
-    const auto term = std::ranges::find(scene.training.losses, output.name, &OutputLoss::output);
+void findInOutput(const HazardContext& context, const NamedTensor& output, std::vector<Hazard>& found) {
+    const Program& program = context.model.program;
+    const std::string node = std::ranges::find(context.graph.outputs, output.name, &Output::name)->source.node;
+    const std::string& layer = context.graph.findNode(node)->layer;
+    const Instruction* const activation = finalActivationOf(program, output.tensor);
+    const auto term = std::ranges::find(context.training.losses, output.name, &OutputLoss::output);
     std::optional<LossFunction> loss;
     try {
-        if (term != scene.training.losses.end()) loss = lossFunction(term->loss);
+        if (term != context.training.losses.end()) loss = lossFunction(term->loss);
     } catch (const InputError&) {
         return;  // An invalid loss is an error, which is reported elsewhere.
     }
-    if (const auto known = scene.data.targets.find(output.name);
-        known != scene.data.targets.end() && known->second.notFinite > 0)
-        found.push_back({"data-not-finite",
+    if (const auto known = context.data.targets.find(output.name);
+        known != context.data.targets.end() && known->second.notFinite > 0)
+        found.push_back({HazardKind::DataNotFinite,
                          true,
                          {layer},
                          fmt::format("The targets of {} hold NaN or infinity {}.", output.name,
                                      counted(known->second.notFinite, "time"))});
-    if (loss && !loss->isClassification()) return findInRegression(scene, output, node, found);
+    if (loss && !loss->isClassification()) return findInRegression(context, output, node, found);
 
     const bool linear =
-        hasTrait(scene.graph.findLayer(layer)->className, LayerTrait::LogitsHead) && squashing == nullptr;
-    if (loss && loss->acceptsLogits() && (loss->fromLogits ? squashing != nullptr : linear))
+        hasTrait(context.graph.findLayer(layer)->className, LayerTrait::LogitsHead) && activation == nullptr;
+    if (loss && loss->acceptsLogits() && (loss->fromLogits ? activation != nullptr : linear))
         findWrongLogits(*term, layer, loss->fromLogits, found);
-    if (squashing == nullptr) return;
-    const Format own = program.format(writesOf(squashing->operation).front()),
+    if (activation == nullptr) return;
+    const Format own = program.format(writesOf(activation->operation).front()),
                  format = own.holds(kFloat32) ? program.format(output.tensor) : own;
     if (format.holds(kFloat32)) return;
-    const std::set<std::string> layers{scene.graph.nodes[squashing->origin.node].layer, layer};
-    found.push_back(fixedByFloat32(
-        {"narrow-softmax",
+    const std::set<std::string> layers{context.graph.nodes[activation->origin.node].layer, layer};
+    found.push_back(withFloat32Fix(
+        {HazardKind::NarrowSoftmax,
          true,
          {layer},
          fmt::format(
              "The final {} of {} is in {}, where any probability above 1 - 2^-{} is exactly 1. Mantissa takes the loss "
              "from the logits, but predictions are coarse, and frameworks that take it from these lose the gradient.",
-             std::holds_alternative<Softmax>(squashing->operation) ? "softmax" : "sigmoid", output.name, format.name(),
+             std::holds_alternative<Softmax>(activation->operation) ? "softmax" : "sigmoid", output.name, format.name(),
              format.mantissaBits + 2)},
         {layers.begin(), layers.end()}));
 }
 
 }  // namespace
 
-void findAtEnds(const HazardScene& scene, std::vector<Hazard>& found) {
-    for (const NamedTensor& input : scene.model.inputs) {
-        if (scene.data.inputs.contains(input.name)) findInInput(scene, input, scene.data.inputs.at(input.name), found);
+void findAtInputsAndOutputs(const HazardContext& context, std::vector<Hazard>& found) {
+    for (const NamedTensor& input : context.model.inputs) {
+        if (context.data.inputs.contains(input.name))
+            findInInput(context, input, context.data.inputs.at(input.name), found);
     }
-    for (const NamedTensor& output : scene.model.outputs) findInOutput(scene, output, found);
+    for (const NamedTensor& output : context.model.outputs) findInOutput(context, output, found);
 }
 
 }  // namespace mantissa::hazards

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/diagnostics/findings.h"
 #include "engine/diagnostics/hazards/hazard_finders.h"
-#include "engine/diagnostics/skip_cause.h"
 #include "engine/model/catalogue.h"
 #include "engine/model/initializers.h"
 #include "engine/ops/instruction.h"
@@ -12,28 +12,28 @@ namespace mantissa::hazards {
 namespace {
 
 /// Adam and RMSprop move a weight by about the learning rate, whatever its gradient. For SGD, this gradient is assumed.
-constexpr double kUsualGradient = 0.01;
+constexpr double kTypicalGradient = 0.01;
 
 std::string brief(double value) {
     return fmt::format("{:.2g}", value);
 }
 
-void findMissingScale(const HazardScene& scene, std::vector<Hazard>& found) {
+void findMissingScale(const HazardContext& context, std::vector<Hazard>& found) {
     std::optional<Format> narrowest;
-    for (const auto& [layer, policy] : scene.model.policies) {
+    for (const auto& [layer, policy] : context.model.policies) {
         const Format format = policy.gradientFormat();
         if (format.exponentBits < narrowest.value_or(kFloat32).exponentBits) narrowest = format;
     }
-    const LossScaler scaler(scene.variant.lossScale, hasNarrowRange(scene.model.policies));
+    const LossScaler scaler(context.variant.lossScale, hasNarrowRange(context.model.policies));
     if (!narrowest || scaler.mode() == LossScaleMode::Dynamic || scaler.scale() > 1) return;
-    found.push_back({"no-loss-scaling",
+    found.push_back({HazardKind::NoLossScaling,
                      true,
                      {},
                      fmt::format("Gradients are in {} without loss scaling, so those below {} become zero, and their "
                                  "weights stop learning.",
                                  narrowest->name(), brief(narrowest->smallestSubnormal() / 2)),
                      "Scale the loss dynamically",
-                     [](const Fixable& it) {
+                     [](const FixableSettings& it) {
                          // The other settings stay, as a fix may have lowered the initial scale.
                          LossScaleSettings& settings = it.variant.lossScale;
                          if (settings.mode == LossScaleMode::Fixed) settings = {};
@@ -42,7 +42,7 @@ void findMissingScale(const HazardScene& scene, std::vector<Hazard>& found) {
 }
 
 /// Returns the root mean square of a variable's initial values, from a sample or from Glorot's rule.
-double usualSize(const Variable& variable, const Weights& weights) {
+double typicalMagnitude(const Variable& variable, const Weights& weights) {
     constexpr int64_t kSample = 256;
     const Shape& shape = variable.type.shape;
     const auto given = weights.find(variable.name);
@@ -65,17 +65,17 @@ double highestRate(const TrainingConfig& training) {
     return highest;
 }
 
-void findLostUpdates(const HazardScene& scene, const OptimizerRule& rule, std::vector<Hazard>& found) {
-    if (scene.variant.policies.update != UpdateMode::Nearest) return;
-    const double rate = highestRate(scene.training);
+void findLostUpdates(const HazardContext& context, const OptimizerRule& rule, std::vector<Hazard>& found) {
+    if (context.variant.policies.update != UpdateMode::Nearest) return;
+    const double rate = highestRate(context.training);
     const bool scalesWithGradient = optimizerSpec(rule.kind).scalesWithGradient;
-    const double update = rate * (scalesWithGradient ? kUsualGradient : 1) / std::max(0.01, 1 - rule.momentum);
+    const double update = rate * (scalesWithGradient ? kTypicalGradient : 1) / std::max(0.01, 1 - rule.momentum);
     std::vector<std::string> layers;
     std::string example;
-    for (const Variable& variable : scene.model.variables) {
+    for (const Variable& variable : context.model.variables) {
         const Format format = variable.type.format;
         if (!variable.trainable || format.holds(kFloat32) || update == 0) continue;
-        const double size = usualSize(variable, scene.weights);
+        const double size = typicalMagnitude(variable, context.weights);
         const double gap =
             size == 0 ? 0 : std::ldexp(1.0, std::max(std::ilogb(size), format.minExponent()) - format.mantissaBits);
         if (update >= gap / 2) continue;
@@ -86,18 +86,18 @@ void findLostUpdates(const HazardScene& scene, const OptimizerRule& rule, std::v
     }
     if (layers.empty()) return;
     found.push_back(
-        {"lost-updates", true, layers,
+        {HazardKind::LostUpdates, true, layers,
          fmt::format("A learning rate of {:g} is too small to move the weights of {}. An update is about {}{}, but {}.",
                      rate, shortList(layers), brief(update),
-                     scalesWithGradient ? fmt::format(" for a gradient of {:g}", kUsualGradient) : "", example),
-         "Use Kahan summation", [](const Fixable& it) { it.variant.policies.update = UpdateMode::Kahan; }});
+                     scalesWithGradient ? fmt::format(" for a gradient of {:g}", kTypicalGradient) : "", example),
+         "Use Kahan summation", [](const FixableSettings& it) { it.variant.policies.update = UpdateMode::Kahan; }});
 }
 
-void findVanishingSlots(const HazardScene& scene, const OptimizerRule& rule, std::vector<Hazard>& found) {
+void findVanishingSlots(const HazardContext& context, const OptimizerRule& rule, std::vector<Hazard>& found) {
     std::vector<std::string> layers;
     Format narrowest = kFloat32;
-    for (const Variable& variable : scene.model.variables) {
-        const Format format = scene.model.policies.at(variable.layer).slotFormat();
+    for (const Variable& variable : context.model.variables) {
+        const Format format = context.model.policies.at(variable.layer).slotFormat();
         if (!variable.trainable || format.exponentBits >= kFloat32.exponentBits) continue;
         if (format.smallestSubnormal() > narrowest.smallestSubnormal()) narrowest = format;
         if (layers.empty() || layers.back() != variable.layer) layers.push_back(variable.layer);
@@ -106,11 +106,11 @@ void findVanishingSlots(const HazardScene& scene, const OptimizerRule& rule, std
     const double underflowsBelow = std::sqrt(narrowest.smallestSubnormal() / 2 / moment.weight);
     if (layers.empty() || underflowsBelow <= moment.minDivisor) return;
     found.push_back(
-        {"epsilon-underflow", true, layers,
+        {HazardKind::EpsilonUnderflow, true, layers,
          fmt::format("The optimizer's slots are in {}, where the mean square of any gradient below {} underflows to "
                      "zero. Little but an epsilon of {:g} then divides the update, which can be far too large.",
                      narrowest.name(), brief(underflowsBelow), rule.epsilon),
-         "Keep the slots in float32", [layers](const Fixable& it) {
+         "Keep the slots in float32", [layers](const FixableSettings& it) {
              Policies& policies = it.variant.policies;
              for (const std::string& layer : layers) {
                  Policy& policy = policies.overrides.contains(layer) ? policies.overrides[layer] : policies.global;
@@ -122,60 +122,60 @@ void findVanishingSlots(const HazardScene& scene, const OptimizerRule& rule, std
 }
 
 /// Returns a hazard if `epsilon` rounds to zero. `format` is the narrowest that a framework might add it in.
-std::optional<Hazard> vanishingEpsilon(const std::string& whose, double epsilon, Format format) {
-    const std::string start = fmt::format("The epsilon of {}, {:g}, is zero in ", whose, epsilon);
+std::optional<Hazard> vanishingEpsilon(const std::string& owner, double epsilon, Format format) {
+    const std::string start = fmt::format("The epsilon of {}, {:g}, is zero in ", owner, epsilon);
     if (roundTo(epsilon, accumulatorFor(format)) == 0)
-        return Hazard{"epsilon-underflow",
+        return Hazard{HazardKind::EpsilonUnderflow,
                       true,
                       {},
                       start + accumulatorFor(format).name() + ", so a zero beside it gives NaN. Raise it."};
     if (roundTo(epsilon, format) != 0) return std::nullopt;
-    return Hazard{"epsilon-underflow",
+    return Hazard{HazardKind::EpsilonUnderflow,
                   false,
                   {},
                   start + format.name() +
                       ". Mantissa adds it in float32, but a framework that lets it underflow divides by zero."};
 }
 
-void findVanishingEpsilons(const HazardScene& scene, const OptimizerRule& rule, std::vector<Hazard>& found) {
+void findVanishingEpsilons(const HazardContext& context, const OptimizerRule& rule, std::vector<Hazard>& found) {
     std::map<std::pair<double, Format>, std::vector<std::string>> normalisers;
-    for (const auto& [operation, origin] : scene.model.program.instructions) {
+    for (const auto& [operation, origin] : context.model.program.instructions) {
         if (!isOneOf<BatchNorm, LayerNorm>(operation)) continue;
-        const std::string& layer = scene.graph.nodes[origin.node].layer;
+        const std::string& layer = context.graph.nodes[origin.node].layer;
         if (const auto* rows = std::get_if<LayerNorm>(&operation))
-            normalisers[{rows->epsilon, scene.model.program.format(rows->x)}].push_back(layer);
+            normalisers[{rows->epsilon, context.model.program.format(rows->x)}].push_back(layer);
         const auto* const op = std::get_if<BatchNorm>(&operation);
         if (op == nullptr) continue;
         // A Normalization has no epsilon to set, and passes 0.
-        if (op->epsilon != 0 || layerSpec(innermost(*scene.graph.findLayer(layer)).className).hasField("epsilon"))
-            normalisers[{op->epsilon, scene.model.program.format(op->x)}].push_back(layer);
+        if (op->epsilon != 0 || layerSpec(innermost(*context.graph.findLayer(layer)).className).hasField("epsilon"))
+            normalisers[{op->epsilon, context.model.program.format(op->x)}].push_back(layer);
     }
     for (const auto& [key, layers] : normalisers) {
         if (const auto hazard = vanishingEpsilon(shortList(layers), key.first, key.second))
             found.emplace_back(*hazard).layers = layers;
     }
-    if (optimizerSpec(rule.kind).secondMoment == nullptr || scene.model.variables.empty()) return;
-    findVanishingSlots(scene, rule, found);
+    if (optimizerSpec(rule.kind).secondMoment == nullptr || context.model.variables.empty()) return;
+    findVanishingSlots(context, rule, found);
     Format narrowest = kFloat64;
-    for (const Variable& variable : scene.model.variables) {
+    for (const Variable& variable : context.model.variables) {
         if (variable.readAs.smallestSubnormal() > narrowest.smallestSubnormal()) narrowest = variable.readAs;
     }
     std::optional<Hazard> hazard = vanishingEpsilon("the optimizer", rule.epsilon, narrowest);
     if (hazard && hazard->serious) {
         hazard->fixTitle = "Use the usual epsilon";
-        hazard->fix = [](const Fixable& it) { it.training.optimizer.config.erase("epsilon"); };
+        hazard->fix = [](const FixableSettings& it) { it.training.optimizer.config.erase("epsilon"); };
     }
     if (hazard) found.push_back(*hazard);
 }
 
 }  // namespace
 
-void findInTraining(const HazardScene& scene, std::vector<Hazard>& found) {
-    findMissingScale(scene, found);
+void findInTraining(const HazardContext& context, std::vector<Hazard>& found) {
+    findMissingScale(context, found);
     try {
-        const OptimizerRule rule = optimizerRule(scene.training.optimizer);
-        findVanishingEpsilons(scene, rule, found);
-        findLostUpdates(scene, rule, found);
+        const OptimizerRule rule = optimizerRule(context.training.optimizer);
+        findVanishingEpsilons(context, rule, found);
+        findLostUpdates(context, rule, found);
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): a wrong setting is an error, and is reported as one.
     }
 }

@@ -7,7 +7,7 @@ namespace mantissa {
 namespace {
 
 /// This larger budget applies to one probe, if the second half of a run would otherwise have none.
-constexpr double kShareToSeeTheEnd = 0.04;
+constexpr double kLastProbeTimeBudget = 0.04;
 
 }  // namespace
 
@@ -18,15 +18,17 @@ bool ProbeSchedule::isDue(int64_t step) const {
     if (state_.steps < 2) return false;
     const double expected =
         state_.laterSteps / static_cast<double>(state_.steps - 1) * static_cast<double>(totalSteps_);
-    const auto affordableIn = [&](double share) { return std::floor((share * expected - state_.spent) / state_.cost); };
-    double affordable = affordableIn(kShare);
+    const auto affordableIn = [&](double budget) {
+        return std::floor((budget * expected - state_.spent) / state_.cost);
+    };
+    double affordable = affordableIn(kTimeBudget);
     if (affordable < 1 && state_.lastProbed < totalSteps_ / 2)
-        affordable = std::min(affordableIn(kShareToSeeTheEnd), 1.0);
+        affordable = std::min(affordableIn(kLastProbeTimeBudget), 1.0);
     if (!(affordable >= 1)) return false;
     // The very last batch may be short, and would need plans of its own.
     const double interval = std::floor(static_cast<double>(totalSteps_ - 1 - state_.lastProbed) / affordable);
     const double shortest =
-        std::max(state_.cost / (kShare * expected), 1.0 / kMostProbes) * static_cast<double>(totalSteps_);
+        std::max(state_.cost / (kTimeBudget * expected), 1.0 / kMaxProbes) * static_cast<double>(totalSteps_);
     return static_cast<double>(step - state_.lastProbed) >= std::max(interval, shortest);
 }
 
@@ -42,7 +44,7 @@ void ProbeSchedule::noteProbe(int64_t step, double milliseconds, double planning
     state_.sawAGoodStep |= !state_.lastSkipped;
 }
 
-double ProbeSchedule::shareSpent() const {
+double ProbeSchedule::timeFraction() const {
     return state_.spent == 0 ? 0 : state_.spent / (state_.spent + state_.firstStep + state_.laterSteps);
 }
 

@@ -8,8 +8,8 @@ namespace mantissa {
 class ProbeSchedule {
 public:
     /// The fraction of a run's time that probes may take.
-    static constexpr double kShare = 0.025;
-    static constexpr int64_t kMostProbes = 500;
+    static constexpr double kTimeBudget = 0.025;
+    static constexpr int64_t kMaxProbes = 500;
 
     struct State {
         int64_t steps = 0, lastProbed = 0;
@@ -35,7 +35,7 @@ public:
     void noteExtraProbe(double milliseconds) { state_.spent += milliseconds; }
 
     /// Returns the fraction of the time so far that probes have taken.
-    double shareSpent() const;
+    double timeFraction() const;
 
     const State& state() const { return state_; }
     void restore(const State& state) { state_ = state; }

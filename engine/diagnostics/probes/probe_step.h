@@ -7,28 +7,28 @@
 namespace mantissa {
 
 /// A tensor in which rounding flushes values to zero.
-struct Flush {
+struct Underflow {
     Role role;
     Format format;
     /// The fraction of the tensor's norm that is lost.
-    double share;
+    double lostFraction;
     /// The relative error that it may have caused: in its own layer's output, or the worst in any layer's gradient.
-    double harm = 0;
+    double error = 0;
 
-    Cause alarm(double lossScale) const;
+    Cause toCause(double lossScale) const;
 };
 
-struct Probed {
+struct ProbeResult {
     ProbeRecord record;
     /// What is going wrong without a skip, and what would in another framework. Within a kind, the earliest comes
     /// first.
-    std::vector<Cause> alarms{};
-    std::vector<Flush> flushes{};  // In the order of their operations.
+    std::vector<Cause> findings{};
+    std::vector<Underflow> underflows{};  // In the order of their operations.
     double planningMilliseconds = 0;
 };
 
 /// Probes the step that `runner` is about to take, which must be one that updates the weights. It changes nothing. The
 /// record has no divergences, because those need a twin.
-Probed probeStep(Runner& runner, const Batch& batch, const StepScalars& scalars);
+ProbeResult probeStep(Runner& runner, const Batch& batch, const StepScalars& scalars);
 
 }  // namespace mantissa

@@ -13,7 +13,7 @@ namespace mantissa {
 namespace {
 
 template <class Query>
-size_t ask(Query query, MPI_Comm group) {
+size_t queryCommunicator(Query query, MPI_Comm group) {
     int answer = 0;
     query(group, &answer);
     return static_cast<size_t>(answer);
@@ -39,10 +39,10 @@ public:
         if (std::uncaught_exceptions() == 0) MPI_Finalize();
     }
 
-    size_t rank() const override { return ask(MPI_Comm_rank, MPI_COMM_WORLD); }
-    size_t count() const override { return ask(MPI_Comm_size, MPI_COMM_WORLD); }
-    size_t localRank() const override { return ask(MPI_Comm_rank, machine_); }
-    size_t localCount() const override { return ask(MPI_Comm_size, machine_); }
+    size_t rank() const override { return queryCommunicator(MPI_Comm_rank, MPI_COMM_WORLD); }
+    size_t count() const override { return queryCommunicator(MPI_Comm_size, MPI_COMM_WORLD); }
+    size_t localRank() const override { return queryCommunicator(MPI_Comm_rank, machine_); }
+    size_t localCount() const override { return queryCommunicator(MPI_Comm_size, machine_); }
 
     std::vector<std::string> gather(std::string_view own) override {
         const int size = asCount(own.size());
@@ -58,12 +58,12 @@ public:
         return each;
     }
 
-    void trade(std::span<std::byte> chunks) override {
+    void allToAll(std::span<std::byte> chunks) override {
         MPI_Alltoall(MPI_IN_PLACE, 0, MPI_BYTE, chunks.data(), asCount(chunks.size() / count()), MPI_BYTE,
                      MPI_COMM_WORLD);
     }
 
-    void spread(std::span<std::byte> chunks) override {
+    void allGather(std::span<std::byte> chunks) override {
         MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, chunks.data(), asCount(chunks.size() / count()), MPI_BYTE,
                       MPI_COMM_WORLD);
     }

@@ -13,9 +13,9 @@ using namespace mantissa::testing;
 namespace {
 
 /// A convolutional, recurrent or plain model of random depth, in which a fault can be planted.
-class Generated {
+class RandomModel {
 public:
-    explicit Generated(uint64_t seed)
+    explicit RandomModel(uint64_t seed)
         : random_(seed), seed_(seed), sample_(std::array<Shape, 3>{{{12}, {6, 6, 1}, {5, 3}}}[seed % 3]) {
         const bool isImage = sample_.size() == 3;
         for (size_t block = 0, blocks = 3 + below(4); block < blocks; ++block) {
@@ -25,7 +25,7 @@ public:
                 layers_.emplace_back(Layer{fmt::format("layer_{}", block), isImage ? "Conv2D" : "Dense", shared});
             if (isImage) layer.config.insert({{"filters", width}, {"kernel_size", 3}, {"padding", "same"}});
             if (!isImage) layer.config["units"] = width;
-            places_.push_back(layers_.size() - 1);
+            weightedLayers_.push_back(layers_.size() - 1);
             const std::vector<Layer> extras{
                 {"", "BatchNormalization"}, {"", "LayerNormalization"}, {"", "Dropout", {{"rate", 0.1}}}};
             if (const size_t extra = below(5); extra < extras.size())
@@ -39,17 +39,17 @@ public:
 
     /// Either the layer itself is made to misbehave, or it alone is narrow in a model that is too much for its format.
     Problem planted(FindingKind kind, bool aloneNarrow) {
-        const size_t place = places_[below(places_.size())];
-        culprit = layers_[place].name;
+        const size_t index = weightedLayers_[below(weightedLayers_.size())];
+        culprit = layers_[index].name;
         const auto insertScale = [&](const char* name, double scale) {
-            layers_.insert(layers_.begin() + static_cast<int64_t>(place) + 1,
+            layers_.insert(layers_.begin() + static_cast<int64_t>(index) + 1,
                            {culprit = name, "Rescaling", {{"scale", scale}}});
         };
         if (kind == FindingKind::ForwardOverflow && !aloneNarrow)
-            layers_[place].config["kernel_initializer"] =
+            layers_[index].config["kernel_initializer"] =
                 ClassConfig{"RandomUniform", {{"minval", -6e4}, {"maxval", 6e4}}}.asValue();
         if (kind == FindingKind::ForwardOverflow && !aloneNarrow)
-            layers_[place].config["bias_initializer"] = ClassConfig{"Constant", {{"value", 6e4}}}.asValue();
+            layers_[index].config["bias_initializer"] = ClassConfig{"Constant", {{"value", 6e4}}}.asValue();
         if (kind == FindingKind::ForwardOverflow && aloneNarrow) insertScale("grow", 1e9);
         if (kind == FindingKind::BackwardOverflow && !aloneNarrow) {
             insertScale("grow", 0x1p17);
@@ -57,7 +57,7 @@ public:
             culprit = "grow";
         }
         Problem problem = healthy();
-        if (kind == FindingKind::GradientUnderflow && !aloneNarrow) addStarvedBranch(problem.project.graph, place);
+        if (kind == FindingKind::GradientUnderflow && !aloneNarrow) addStarvedBranch(problem.project.graph, index);
         Variant& variant = problem.project.variants[0];
         if (aloneNarrow) variant.policies = {{}, {{culprit, kMixedFloat16}}};
         if (kind == FindingKind::BackwardOverflow && aloneNarrow) problem.project.training.losses[0].weight = 1e12;
@@ -82,12 +82,12 @@ public:
 
 private:
     /// Adds a branch whose values are ordinary, but whose gradients are tiny once they flow back through "shrink".
-    void addStarvedBranch(Graph& graph, size_t place) {
-        const Source from{layers_[place].name};
+    void addStarvedBranch(Graph& graph, size_t index) {
+        const Source from{layers_[index].name};
         const Source side = graph.add({"side", "Dense", {{"units", 1}}}, {from});
         const Source shrunk = graph.add({culprit = "shrink", "Rescaling", {{"scale", 1e-18}, {"offset", 0.5}}}, {side});
         const Source sum = graph.add({"sum", "Add"}, {from, shrunk});
-        graph.findNode(layers_[place + 1].name)->ports[kMainPort] = {sum};
+        graph.findNode(layers_[index + 1].name)->ports[kMainPort] = {sum};
     }
 
     size_t below(size_t count) { return random_() % count; }
@@ -96,7 +96,7 @@ private:
     uint64_t seed_;
     Shape sample_;
     std::vector<Layer> layers_;
-    std::vector<size_t> places_;  // The indices of the layers that have weights.
+    std::vector<size_t> weightedLayers_;  // The indices of the layers that have weights.
 };
 
 EventRecord causeIn(const RunLog& run) {
@@ -141,7 +141,7 @@ private Q_SLOTS:
         for (uint64_t seed = 0; seed < 60; ++seed) {
             const FindingKind kind =
                 std::array{ForwardOverflow, BackwardOverflow, GradientUnderflow, LostUpdates, BadData}[seed % 5];
-            Generated model(seed);
+            RandomModel model(seed);
             const EventRecord cause = causeIn(trainOn(model.planted(kind, seed % 2 == 0)).runs[0]);
             const std::string wanted = fmt::format("{}: {} in {}", seed, kFindingKinds.of(kind), model.culprit);
             QCOMPARE(
@@ -153,7 +153,7 @@ private Q_SLOTS:
 
     void healthyModelsRaiseNoAlarm() {
         for (uint64_t seed = 100; seed < 130; ++seed) {
-            Problem problem = Generated(seed).healthy();
+            Problem problem = RandomModel(seed).healthy();
             problem.project.variants.push_back({"bf16", {kMixedBfloat16}});
             problem.project.training.steps = 60;
             problem.project.training.probeEvery = 10;
@@ -199,7 +199,7 @@ private Q_SLOTS:
         Problem problem = withOneHugeRow();
         problem.project.training.steps = 100;
         QVERIFY(findingIn(trainOn(problem).runs[0], FindingKind::FallingScale) != nullptr);
-        problem = Generated(3).healthy();
+        problem = RandomModel(3).healthy();
         problem.project.training.steps = 100;
         problem.project.variants[0].lossScale = {.initial = 0x1p30, .growthInterval = 3};
         const RunLog run = trainOn(problem).runs[0];
@@ -225,7 +225,7 @@ private Q_SLOTS:
     }
 
     void kahanSummationAndStochasticRoundingLoseNothing() {
-        Problem problem = Generated(3).planted(FindingKind::LostUpdates, true);
+        Problem problem = RandomModel(3).planted(FindingKind::LostUpdates, true);
         for (const UpdateMode mode : {UpdateMode::Kahan, UpdateMode::Stochastic}) {
             problem.project.variants[0].policies.update = mode;
             QVERIFY(!explain(trainOn(problem).runs[0]).cause);
@@ -374,7 +374,7 @@ private Q_SLOTS:
     }
 
     void withoutProbesThereIsNoAllClear() {
-        VERIFY_CONTAINS(explain(trainOn(Generated(3).healthy(), {false}).runs[0]).summary.c_str(),
+        VERIFY_CONTAINS(explain(trainOn(RandomModel(3).healthy(), {false}).runs[0]).summary.c_str(),
                         "would not have been seen");
     }
 };

@@ -27,7 +27,7 @@ struct Scene {
     std::string serious() const {
         std::vector<std::string> ids;
         for (const Hazard& hazard : hazards()) {
-            if (hazard.serious) ids.push_back(hazard.id);
+            if (hazard.serious) ids.push_back(kHazardKinds.of(hazard.kind));
         }
         return joined(ids);
     }
@@ -149,7 +149,7 @@ private Q_SLOTS:
                 scene.regressOn({0, 300'000});
                 scene.variant.policies = {Policy::parse(global), {{layer, Policy::parse(wide)}}};
                 const std::vector<Hazard> hazards = scene.hazards();
-                QCOMPARE(std::ranges::count(hazards, "cast-round-trip", &Hazard::id), 1);
+                QCOMPARE(std::ranges::count(hazards, HazardKind::CastRoundTrip, &Hazard::kind), 1);
                 for (const Hazard& hazard : hazards) {
                     Scene fixed = scene;
                     if (hazard.fix) hazard.fix({fixed.variant, fixed.training, fixed.standardize});
@@ -163,7 +163,7 @@ private Q_SLOTS:
         Scene scene;
         scene.variant.policies = {{}, {{"b", kMixedBfloat16}}};
         const Hazard hazard = scene.hazards().at(0);
-        QCOMPARE(hazard.id, "cast-round-trip");
+        QCOMPARE(hazard.kind, HazardKind::CastRoundTrip);
         hazard.fix({scene.variant, scene.training, scene.standardize});
         QVERIFY(scene.variant.policies.overrides.empty());
     }
@@ -177,19 +177,19 @@ private Q_SLOTS:
 
     void castsBackAndForthAndEmulationAreNotes() {
         Scene scene;
-        const auto noteOn = [&](const char* id) {
+        const auto noteOn = [&](HazardKind kind) {
             for (const Hazard& hazard : scene.hazards()) {
-                if (hazard.id == id && !hazard.serious) return QString::fromStdString(hazard.message);
+                if (hazard.kind == kind && !hazard.serious) return QString::fromStdString(hazard.message);
             }
             return QString();
         };
         scene.variant.policies.overrides["out"] = {};
-        QVERIFY(noteOn("cast-round-trip").isEmpty());
+        QVERIFY(noteOn(HazardKind::CastRoundTrip).isEmpty());
         scene.variant.policies.overrides = {{"b", {}}};
-        VERIFY_CONTAINS(noteOn("cast-round-trip"), "from float16 to float32 for b, and then back");
-        VERIFY_CONTAINS(noteOn("emulated"), "float16");
+        VERIFY_CONTAINS(noteOn(HazardKind::CastRoundTrip), "from float16 to float32 for b, and then back");
+        VERIFY_CONTAINS(noteOn(HazardKind::Emulated), "float16");
         scene.training.optimizer.config["epsilon"] = 1e-8;
-        VERIFY_CONTAINS(noteOn("epsilon-underflow"), "1e-08, is zero in float16");
+        VERIFY_CONTAINS(noteOn(HazardKind::EpsilonUnderflow), "1e-08, is zero in float16");
         scene.variant.policies = {};
         QVERIFY(scene.hazards().empty());
     }

@@ -131,7 +131,7 @@ class ProbesTest : public QObject {
     }
 
 private Q_SLOTS:
-    void figuresEqualAComputationByHand_data() {
+    void statisticsEqualAComputationByHand_data() {
         QTest::addColumn<QString>("policy");
         QTest::addColumn<double>("scale");
         QTest::newRow("scaled") << "mixed_float16" << 1024.0;
@@ -140,7 +140,7 @@ private Q_SLOTS:
         QTest::newRow("eight bits") << "mixed_float8_e4m3fn" << 2.0;
     }
 
-    void figuresEqualAComputationByHand() {
+    void statisticsEqualAComputationByHand() {
         QFETCH(const QString, policy);
         QFETCH(const double, scale);
         const Policy own = Policy::parse(policy.toStdString());
@@ -208,7 +208,7 @@ private Q_SLOTS:
         QCOMPARE(probe.layers[0].lostUpdates > 0.1, own.variable == kBfloat16);
     }
 
-    void theLimitsOfACensusAreThoseOfRounding() {
+    void theLimitsOfAHistogramAreThoseOfRounding() {
         for (const Format format : {kFloat16, kBfloat16, kFloat8E4m3, kFloat8E5m2, Format{3, 1}, Format{6, 9}}) {
             for (const bool flushes : {false, true}) {
                 const auto [survives, isNormal, overflows] = ExponentHistogram::Limits::of(format, flushes);
@@ -275,10 +275,10 @@ private Q_SLOTS:
                               probed = trainOn(problem, {true, queued, backend});
                 QVERIFY2(plain.weights == probed.weights, name);
                 for (size_t i = 0; i < plain.runs.size(); ++i) {
-                    const auto figures = [](const StepRecord& step) {
+                    const auto fields = [](const StepRecord& step) {
                         return std::tuple(step.loss, step.lossScale, step.skipped, step.twinLoss, step.divergence);
                     };
-                    QVERIFY2(std::ranges::equal(plain.runs[i].steps, probed.runs[i].steps, {}, figures, figures), name);
+                    QVERIFY2(std::ranges::equal(plain.runs[i].steps, probed.runs[i].steps, {}, fields, fields), name);
                     QCOMPARE(probed.runs[i].tally.status, RunStatus::Finished);
                     QVERIFY2(plain.runs[i].probes.empty() && !probed.runs[i].probes.empty(), name);
                 }
@@ -297,7 +297,7 @@ private Q_SLOTS:
                 const double planning = probed.empty() ? 10 : 0;
                 schedule.noteProbe(probed.emplace_back(step), cost + planning, planning);
             }
-            QVERIFY(schedule.shareSpent() < 0.05 && std::ssize(probed) <= ProbeSchedule::kMostProbes + 1);
+            QVERIFY(schedule.timeFraction() < 0.05 && std::ssize(probed) <= ProbeSchedule::kMaxProbes + 1);
             QVERIFY(probed.front() == 1 && probed.back() > 0.9 * steps);
         }
     }

@@ -32,11 +32,11 @@ const QStringList kTwoRanks{"mpirun",
                             "-n",
                             "2"};
 
-struct Machines {
+struct Devices {
     std::unique_ptr<Backend> first;
     std::unique_ptr<ReplicaGroup> group;
 
-    Machines(const std::string& kind, int replicas) {
+    Devices(const std::string& kind, int replicas) {
         std::vector<std::unique_ptr<Backend>> others;
         const auto make = [&] { return kind == "gpus" ? makeGpuEmulator() : makeCpuBackend({.threads = 1}); };
         first = make();
@@ -47,15 +47,15 @@ struct Machines {
 
 constexpr std::array kKinds{"turns", "cores", "gpus"};
 
-double furthestApart(const std::vector<NamedArray>& first, const std::vector<NamedArray>& second) {
-    double furthest = first.empty() || first.size() != second.size() ? INFINITY : 0;
+double maxDifference(const std::vector<NamedArray>& first, const std::vector<NamedArray>& second) {
+    double largest = first.empty() || first.size() != second.size() ? INFINITY : 0;
     for (size_t i = 0; i < std::min(first.size(), second.size()); ++i) {
         for (int64_t e = 0; e < first[i].array.size(); ++e) {
-            const double apart = std::abs(first[i].array.at(e) - second[i].array.at(e));
-            if (!(apart <= furthest)) furthest = std::isnan(apart) ? INFINITY : apart;
+            const double difference = std::abs(first[i].array.at(e) - second[i].array.at(e));
+            if (!(difference <= largest)) largest = std::isnan(difference) ? INFINITY : difference;
         }
     }
-    return furthest;
+    return largest;
 }
 
 /// A model without batch statistics. Its batches of 31 and 7 rows do not divide evenly between replicas.
@@ -137,13 +137,13 @@ private Q_SLOTS:
                     Problem shared = problem;
                     std::tie(shared.project.training.replicas, shared.project.training.strategy) =
                         std::pair(replicas, strategy);
-                    const Machines machines(kind, replicas);
+                    const Devices devices(kind, replicas);
                     const Trained together = trainOn(shared, {.stepsPerExecution = replicas - 1,
-                                                              .backend = machines.first.get(),
-                                                              .group = machines.group.get()});
+                                                              .backend = devices.first.get(),
+                                                              .group = devices.group.get()});
                     const RunLog &one = alone.runs[0], &several = together.runs[0];
                     QCOMPARE(several.tally.status, RunStatus::Finished);
-                    VERIFY_NEAR(furthestApart(together.weights[0], alone.weights[0]), 0, 1e-6);
+                    VERIFY_NEAR(maxDifference(together.weights[0], alone.weights[0]), 0, 1e-6);
                     for (size_t i = 0; i < one.steps.size(); ++i)
                         VERIFY_NEAR(several.steps[i].loss, one.steps[i].loss, 1e-6);
                     for (const size_t i : {0, 1})
@@ -159,10 +159,10 @@ private Q_SLOTS:
         Task task = linearTask(kSgd);
         task.replicas = 2;
         for (const std::string kind : kKinds) {
-            const Machines machines(kind, 2);
-            Arena arena(*machines.first);
+            const Devices devices(kind, 2);
+            Arena arena(*devices.first);
             Trainer trainer(task, {"", {kMixedFloat16}, {.initial = 1024}}, LearningRate(1), startingAt({1}), arena,
-                            machines.group.get());
+                            devices.group.get());
             QVERIFY(trainer.step(withGradientsByRow({1, 200}), 1).cause &&
                     trainer.step(withGradientsByRow({200, 1}), 2).cause);
             QCOMPARE(trainer.scaler().scale(), 256.0);
@@ -176,11 +176,11 @@ private Q_SLOTS:
         Task task = linearTask(kSgd);
         task.replicas = 2;
         for (const std::string kind : kKinds) {
-            const Machines machines(kind, 2);
-            Arena arena(*machines.first);
+            const Devices devices(kind, 2);
+            Arena arena(*devices.first);
             const auto trainerUnder = [&](const char* policy) {
                 return Trainer(task, {"", {Policy::parse(policy)}, kUnscaled}, LearningRate(0x1p-14), startingAt({1}),
-                               arena, machines.group.get());
+                               arena, devices.group.get());
             };
             Trainer mixed = trainerUnder("mixed_float16");
             mixed.step(withGradientsByRow({1, 1}), 1);
@@ -255,12 +255,12 @@ private Q_SLOTS:
         for (const Problem& problem : {plainProblem(true), maskedProblem()}) {
             save(problem);
             const std::vector<NamedArray> alone = trained({});
-            VERIFY_NEAR(furthestApart(trained({}, kTwoRanks), alone), 0, 1e-6);
+            VERIFY_NEAR(maxDifference(trained({}, kTwoRanks), alone), 0, 1e-6);
             const RunLog one = store().load(store().find("last") - 1), two = store().load(store().find("last"));
             VERIFY_NEAR(two.steps.back().loss, one.steps.back().loss, 1e-6);
             QCOMPARE(two.steps.back().divergence, 0.0);
         }
-        VERIFY_NEAR(furthestApart(trained({"--replicas", "2"}, kTwoRanks), trained({})), 0, 1e-6);
+        VERIFY_NEAR(maxDifference(trained({"--replicas", "2"}, kTwoRanks), trained({})), 0, 1e-6);
         QCOMPARE(store().list().size(), 6U);
     }
 

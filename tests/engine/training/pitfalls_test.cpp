@@ -214,8 +214,9 @@ private Q_SLOTS:
 
     void attentionRange() {
         // A mask of -1e9 has overflowed by the time that the softmax sees it.
-        const std::vector<double> shares = outputOf({"out", "Softmax"}, kMixedFloat16, arrayOf({1, 3}, {1, 2, -1e9}));
-        QCOMPARE(shares, (std::vector{roundTo(0.26894, kFloat16), roundTo(0.73106, kFloat16), 0.0}));
+        const std::vector<double> probabilities =
+            outputOf({"out", "Softmax"}, kMixedFloat16, arrayOf({1, 3}, {1, 2, -1e9}));
+        QCOMPARE(probabilities, (std::vector{roundTo(0.26894, kFloat16), roundTo(0.73106, kFloat16), 0.0}));
     }
 
     void activationIntermediates() {

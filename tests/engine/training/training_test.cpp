@@ -165,7 +165,7 @@ private Q_SLOTS:
         VERIFY_CONTAINS(refusal("PiecewiseConstantDecay", {{"boundaries", 5}, {"values", 1}}), "needs 2");
     }
 
-    void replicasMatchOneModelWhateverTheirShares() {
+    void replicasMatchOneModelWhateverTheirShards() {
         const Graph graph =
             chain({4}, {{"hidden", "Dense", {{"units", 6}, {"activation", "tanh"}, {"bias_regularizer", "l2"}}},
                         {"drop", "Dropout", {{"rate", 0.3}}},

@@ -1,4 +1,4 @@
-#include "engine/diagnostics/advisor/short_run.h"
+#include "engine/diagnostics/advisor/trial_run.h"
 
 #include <algorithm>
 #include <numeric>
@@ -14,26 +14,28 @@ double finiteOr(std::optional<double> value, double otherwise) {
     return value && std::isfinite(*value) ? *value : otherwise;
 }
 
-std::optional<Cause> faultIn(const Probed& probed) {
-    for (const Cause& alarm : probed.alarms) {
-        const LayerFigures* const layer = probed.record.find(alarm.layer);
-        if (alarm.finding.kind == FindingKind::SilentOverflow && alarm.pass == StepPass::Forward &&
+std::optional<Cause> failureIn(const ProbeResult& probed) {
+    for (const Cause& problem : probed.findings) {
+        const LayerFigures* const layer = probed.record.find(problem.layer);
+        if (problem.finding.kind == FindingKind::SilentOverflow && problem.pass == StepPass::Forward &&
             !layer->policy.rounding.saturates)
-            return alarm;
+            return problem;
     }
-    for (const Flush& flush : probed.flushes) {
-        if (flush.share >= kVanished && flush.harm >= kHalfWrong) return flush.alarm(probed.record.lossScale);
+    for (const Underflow& underflow : probed.underflows) {
+        if (underflow.lostFraction >= kVanished && underflow.error >= kHalfWrong)
+            return underflow.toCause(probed.record.lossScale);
     }
     return std::nullopt;
 }
 
-void addSuspicion(const Probed& probed, const Runner& runner, std::map<std::string, double>& suspicion) {
-    const auto raise = [&](const std::string& layer, double harm) {
-        suspicion[layer] = std::max(suspicion[layer], harm);
+void addSuspicion(const ProbeResult& probed, const Runner& runner, std::map<std::string, double>& suspicion) {
+    const auto raise = [&](const std::string& layer, double error) {
+        suspicion[layer] = std::max(suspicion[layer], error);
     };
-    for (const Flush& flush : probed.flushes) raise(flush.role.layer, std::min(flush.share, flush.harm));
-    for (const Cause& alarm : probed.alarms) {
-        if (alarm.finding.kind == FindingKind::LostUpdates) raise(alarm.layer, alarm.finding.value.value_or(0));
+    for (const Underflow& underflow : probed.underflows)
+        raise(underflow.role.layer, std::min(underflow.lostFraction, underflow.error));
+    for (const Cause& problem : probed.findings) {
+        if (problem.finding.kind == FindingKind::LostUpdates) raise(problem.layer, problem.finding.value.value_or(0));
     }
     const Graph& graph = runner.task().graph;
     std::map<std::string, double> errors;  // By node.
@@ -56,28 +58,27 @@ double meanOfSecondHalf(const std::vector<double>& losses) {
 
 }  // namespace
 
-double ShortRun::gapTo(const ShortRun& baseline) const {
-    const double wanted = meanOfSecondHalf(baseline.losses), apart = meanOfSecondHalf(losses) - wanted;
-    return apart == 0 ? 0 : apart / std::max(std::abs(wanted), std::abs(baseline.losses.front()) / 10);
+double TrialRun::gapTo(const TrialRun& baseline) const {
+    const double wanted = meanOfSecondHalf(baseline.losses), difference = meanOfSecondHalf(losses) - wanted;
+    return difference == 0 ? 0 : difference / std::max(std::abs(wanted), std::abs(baseline.losses.front()) / 10);
 }
 
-ShortRun takeShortRun(Trainer& trainer, BatchSource& source, int64_t steps,
-                      const std::function<bool(int64_t)>& isEnough) {
-    ShortRun run;
+TrialRun runTrial(Trainer& trainer, BatchSource& source, int64_t steps, const std::function<bool(int64_t)>& isEnough) {
+    TrialRun run;
     bool hasProbed = false;
-    for (int64_t step = 1; step <= steps && !run.fault && !isEnough(step - 1); ++step) {
+    for (int64_t step = 1; step <= steps && !run.failure && !isEnough(step - 1); ++step) {
         const Batch batch = source.training(step);
         if (step > 1 && trainer.updatesNext() && (!std::exchange(hasProbed, true) || step == steps)) {
-            const Probed probed = trainer.probe(batch, step);
+            const ProbeResult probed = trainer.probe(batch, step);
             addSuspicion(probed, trainer.runner(), run.suspicion);
-            if (run.fault = faultIn(probed); run.fault) break;
+            if (run.failure = failureIn(probed); run.failure) break;
         }
         StepResult result = trainer.step(batch, step);
         while (result.outcome == StepOutcome::Skipped && result.cause &&
                result.cause->finding.kind == FindingKind::ScaleProbing)
             result = trainer.step(batch, step);
-        run.fault = result.cause;
-        if (!run.fault) run.losses.push_back(result.loss);
+        run.failure = result.cause;
+        if (!run.failure) run.losses.push_back(result.loss);
     }
     return run;
 }
