@@ -9,15 +9,15 @@ namespace mantissa {
 namespace {
 
 struct Squares {
-    double difference = 0, twinNorm = 0;
+    double differenceSquares = 0, twinSquares = 0;
 
     void add(const Readable& squaredNorms, size_t variable) {
         std::array<double, 2> squares{};
         squaredNorms.read(variable * kBufferAlignment, std::as_writable_bytes(std::span(squares)));
-        difference += squares[0];
-        twinNorm += squares[1];
+        differenceSquares += squares[0];
+        twinSquares += squares[1];
     }
-    double ratio() const { return difference == 0 ? 0 : std::sqrt(difference / twinNorm); }
+    double ratio() const { return differenceSquares == 0 ? 0 : std::sqrt(differenceSquares / twinSquares); }
 };
 
 }  // namespace

@@ -207,7 +207,7 @@ double Experiment::finishTwinStep(const PendingStep& step, const RecordSink& sin
 StepRecord Experiment::recordStep(size_t variant, const PendingStep& step, const StepResult& result) {
     LiveRun& run = group_.runs[variant];
     StepRecord record{step.number, result.loss, result.lossScale, result.learningRate, result.cause.has_value()};
-    if (result.tally && result.tally->attempted > 0) record.lostUpdates = result.tally->lost / result.tally->attempted;
+    record.lostUpdates = result.lostUpdates();
     if (group_.twin.isTraining()) {
         record.divergence = step.wasCommitted(*run.trainer)
                                 ? step.divergences.at(variant)()

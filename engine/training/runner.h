@@ -16,7 +16,8 @@ Array integersAsFloats(Array array);
 
 /// Runs a model's plans on one back end. It owns the model's state, and caches each plan that it compiles.
 class Runner {
-    /// The parts of a plan that are compiled separately. The last three take the `foundInf` flag.
+    /// The parts of a plan that are compiled separately. Their order matters: the first three run only the forward and
+    /// backward passes, and the last three take the `foundInf` flag.
     enum class Stage {
         Passes,
         UpToLosses,

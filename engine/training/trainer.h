@@ -15,6 +15,11 @@ struct StepResult {
     StepOutcome outcome;
     std::optional<Cause> cause{};  // Why the step was not committed. Empty if it was.
     std::optional<UpdateTally> tally{};
+
+    /// Returns the fraction of non-zero updates that changed nothing, if any were counted.
+    std::optional<double> lostUpdates() const {
+        return tally && tally->attempted > 0 ? std::optional(tally->lost / tally->attempted) : std::nullopt;
+    }
 };
 
 /// Returns the names of the slots that the optimizer keeps for a variable, such as "dense/kernel/momentum".

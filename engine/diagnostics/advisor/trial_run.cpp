@@ -6,9 +6,8 @@
 namespace mantissa {
 namespace {
 
-/// A tensor has vanished if kVanished of its norm is flushed to zero, and what depends on it has an error of
-/// kHalfWrong.
-constexpr double kVanished = 0.9, kHalfWrong = 0.5;
+/// A trial fails if this much of a tensor's norm flushes to zero, and what depends on it has this relative error.
+constexpr double kFatalLostFraction = 0.9, kFatalError = 0.5;
 
 double finiteOr(std::optional<double> value, double otherwise) {
     return value && std::isfinite(*value) ? *value : otherwise;
@@ -22,7 +21,7 @@ std::optional<Cause> failureIn(const ProbeResult& probed) {
             return problem;
     }
     for (const Underflow& underflow : probed.underflows) {
-        if (underflow.lostFraction >= kVanished && underflow.error >= kHalfWrong)
+        if (underflow.lostFraction >= kFatalLostFraction && underflow.error >= kFatalError)
             return underflow.toCause(probed.record.lossScale);
     }
     return std::nullopt;

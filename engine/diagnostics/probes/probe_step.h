@@ -20,8 +20,7 @@ struct Underflow {
 
 struct ProbeResult {
     ProbeRecord record;
-    /// What is going wrong without a skip, and what would in another framework. Within a kind, the earliest comes
-    /// first.
+    /// What goes wrong without a skip, or would in another framework. Within a kind, the earliest comes first.
     std::vector<Cause> findings{};
     std::vector<Underflow> underflows{};  // In the order of their operations.
     double planningMilliseconds = 0;
