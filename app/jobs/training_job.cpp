@@ -10,7 +10,7 @@
 namespace mantissa {
 namespace {
 
-/// It is checked ahead of the data, which may take minutes to read.
+/// Checks that the store can be written. This comes before opening the data, which may take minutes.
 TrainingRequest withWritableStore(TrainingRequest request, TrainingJob::Recording recording) {
     std::error_code ignored;
     if (recording == TrainingJob::Recording::Yes && std::filesystem::exists(request.store, ignored))
@@ -25,6 +25,12 @@ int64_t stepOf(const Record& record) {
             return 0;
         },
         record.body);
+}
+
+/// Returns the digest of the data, or an empty string if neither the store nor another rank needs it.
+std::string dataDigestIfNeeded(const TrainingRequest& request, TrainingJob::Recording recording) {
+    if (recording == TrainingJob::Recording::No && request.mpi == nullptr) return "";
+    return request.knownDataDigest ? *request.knownDataDigest : digestOfData(request.project.data, request.cancelled);
 }
 
 Experiment::Setup setupOf(const TrainingRequest& request, ReplicaGroup& group) {
@@ -59,13 +65,12 @@ TrainingJob::TrainingJob(TrainingRequest request, Recording recording)
       devices_(openDevices(request_.backend, request_.project.training.replicas,
                            request_.mpi == nullptr ? nullptr : &request_.mpi->workers())),
       data_(openForTraining(request_.project, request_.cancelled)),
-      dataDigest_(recording == Recording::Yes || request_.mpi != nullptr
-                      ? digestOfData(request_.project.data, request_.cancelled)
-                      : ""),
-      experiment_(setupOf(request_, *devices_.group), *data_.source, *devices_.first) {
+      dataDigest_(dataDigestIfNeeded(request_, recording)),
+      experiment_(setupOf(request_, *devices_.group), *data_.source, *devices_.first),
+      registry_(request_, devices_) {
     const Batch first = data_.source->training(1);
     firstBatchDigest_ = digestOfFirstBatch(*data_.source, first);
-    goOnFromEarlierRuns();
+    restoreFromStoredRuns();
     if (request_.mpi != nullptr)
         request_.mpi->start(digestOfSettings(request_.project) + dataDigest_ + firstBatchDigest_ +
                             std::to_string(request_.twin));
@@ -73,12 +78,15 @@ TrainingJob::TrainingJob(TrainingRequest request, Recording recording)
 
     Resumed* const resumed = request_.resumed.get();
     if (!request_.takenUp && (resumed == nullptr || resumed->checkpoints.empty())) reviewHazards();
-    noteDepartures();
-    resumed == nullptr || resumed->forks ? registerRuns(first) : reopenRuns();
-    if (resumed != nullptr) resumed->checkpoints.clear();  // They are as large as all that is being trained.
-    std::vector<int64_t> ids(runs_.size());
-    std::ranges::transform(runs_, ids.begin(), [](const RunLog& run) { return run.info.id; });
-    writer_ = std::make_unique<StoreWriter>(request_.store, ids);
+    const std::vector<std::string> caveats = collectCaveats();
+    if (resumed == nullptr || resumed->forks) {
+        registry_.registerRuns({asked_, projectAsRun(), experiment_, first, data_.source->stepsPerEpoch(), dataDigest_,
+                                firstBatchDigest_, caveats});
+    } else {
+        std::ranges::move(registry_.reopenRuns(), std::back_inserter(announcements_));
+    }
+    if (resumed != nullptr) resumed->checkpoints.clear();  // They take as much memory as the models being trained.
+    writer_ = std::make_unique<StoreWriter>(request_.store, registry_.ids());
 }
 
 bool TrainingJob::hasTheSameData() const {
@@ -87,22 +95,23 @@ bool TrainingJob::hasTheSameData() const {
            (earlier->firstBatchDigest == firstBatchDigest_ && earlier->dataDigest.value_or(dataDigest_) == dataDigest_);
 }
 
-void TrainingJob::noteDepartures() {
-    if (request_.earlier) caveats_ = request_.earlier->caveats;
+std::vector<std::string> TrainingJob::collectCaveats() {
+    std::vector<std::string> caveats;
+    if (request_.earlier) caveats = request_.earlier->caveats;
     const Resumed* const resumed = request_.resumed.get();
     const auto departs = [&](int64_t step, const char* why) {
-        caveats_.push_back(fmt::format("after step {}, where {}.", step, why));
+        caveats.push_back(fmt::format("after step {}, where {}.", step, why));
     };
     if (request_.takenUp && request_.project.training.earlyStopping && request_.takenUp->overflowSnapshot.step > 1)
         departs(request_.takenUp->overflowSnapshot.step - 1, "a fix began early stopping afresh");
-    if (resumed == nullptr || !resumed->forks) return;
+    if (resumed == nullptr || !resumed->forks) return caveats;
     const Checkpoint& checkpoint = resumed->checkpoints.front();
     if (checkpoint.progress.tally.status == RunStatus::Failed)
         departs(latestStep_, "it was forked from a run that had failed");
     if (checkpoint.progress.tally.status == RunStatus::Finished && request_.project.training.earlyStopping)
         departs(latestStep_, "it was forked from a run that had ended under early stopping");
-    if (hasTheSameData()) return;
-    caveats_.push_back(fmt::format("up to step {}, as those steps were taken on other data.", latestStep_));
+    if (hasTheSameData()) return caveats;
+    caveats.push_back(fmt::format("up to step {}, as those steps were taken on other data.", latestStep_));
     announcements_.push_back({0, EventRecord{.type = EventType::Change,
                                              .step = latestStep_,
                                              .message = fmt::format("After step {}, it trains on other data: {}.",
@@ -112,9 +121,10 @@ void TrainingJob::noteDepartures() {
         data_.notices.emplace_back("The run did not keep how its data was encoded, so this data decides that anew.");
     for (const std::string& notice : data_.notices)
         announcements_.push_back({0, EventRecord::notice(latestStep_, notice)});
+    return caveats;
 }
 
-void TrainingJob::goOnFromEarlierRuns() {
+void TrainingJob::restoreFromStoredRuns() {
     if (!hasTheSameData() && !(request_.resumed && request_.resumed->forks)) {
         refuse(
             "{}: this is not the data that the run was trained on, as it or its validation data has changed. Name that "
@@ -206,7 +216,7 @@ void TrainingJob::run(RunControl& control, const RecordSink& sink) {
     announceStart(both);
     experiment_.run(control, [&](const Record& record) {
         for (const std::string& notice : data_.source->takeNotices()) {
-            for (size_t variant = 0; variant < runs_.size(); ++variant)
+            for (size_t variant = 0; variant < runs().size(); ++variant)
                 both({variant, EventRecord::notice(latestStep_, notice)});
         }
         if (const auto* step = std::get_if<StepRecord>(&record.body)) latestStep_ = step->step;

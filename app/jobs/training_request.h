@@ -44,6 +44,8 @@ struct TrainingRequest {
     MpiJob* mpi = nullptr;
     /// That of the run which this one resumes, forks or fixes.
     std::optional<Launch> earlier{};
+    /// digestOfData() of the project's data, if the caller has just computed it. It saves reading the data again.
+    std::optional<std::string> knownDataDigest{};
 };
 
 // Each of these throws InputError. Where `backend` leaves something open, it is as the run had it.

@@ -26,12 +26,14 @@ int saveWithoutTraining(Store& store, const RunLog& run, const ResumeOptions& op
     return isSaved && run.tally.status == RunStatus::Finished ? 0 : 1;
 }
 
-/// An error message if the run's data is missing, or is known to have changed.
-std::optional<std::string> findDataError(const TrainingRequest& request) {
+/// Returns an error message if the run's data is missing, or is known to have changed. Otherwise it leaves the data's
+/// digest in the request.
+std::optional<std::string> verifyData(TrainingRequest& request) {
     return whyRefused([&] {
         const std::string digest = digestOfData(request.project.data);
         if (request.earlier.value_or(Launch{}).dataDigest.value_or(digest) != digest)
             refuse("{}: this is not the data that the run was trained on.", request.project.data.source());
+        request.knownDataDigest = digest;
     });
 }
 
@@ -55,7 +57,7 @@ int runResume(const ResumeOptions& options) {
         const bool couldSave = mpi == nullptr && options.save.path && named->checkpointStep;
         // This fallback never overwrites a file, since the run has not reached the step that was asked for.
         if (std::error_code ignored; couldSave && !std::filesystem::exists(*options.save.path, ignored)) {
-            if (const std::optional<std::string> error = findDataError(request)) {
+            if (const std::optional<std::string> error = verifyData(request)) {
                 std::cerr << "mantissa: the run cannot go on: " << *error << '\n';
                 Store store(path, Store::Access::Existing);
                 return saveWithoutTraining(store, *named, options);
