@@ -6,7 +6,7 @@
 namespace mantissa::cli {
 namespace {
 
-/// In the order that --help lists them.
+/// Returns the commands in the order that --help lists them.
 std::vector<Command> allCommands() {
     return {trainCommand(),   resumeCommand(),  forkCommand(),   predictCommand(), checkCommand(),
             explainCommand(), compareCommand(), sweepCommand(),  adviseCommand(),  profileCommand(),

@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "app/cli/table.h"
+#include "app/cli/print_table.h"
 
 namespace mantissa::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "app/cli/table.h"
+#include "app/cli/print_table.h"
 #include "engine/data/text/corpus.h"
 #include "engine/io/json.h"
 #include "engine/io/unicode.h"
@@ -11,41 +11,41 @@
 namespace mantissa::cli {
 namespace {
 
-void printAnswerJson(const DecodeResult& result, const VariantOutput& answer) {
+void printOutputJson(const DecodeResult& result, const VariantOutput& output) {
     JsonFields fields{{"input", utf8(result.prompt)},
-                      {"variant", answer.name},
-                      {"twin", &answer == &result.twin},
-                      {"text", utf8(result.textOf(answer))},
-                      {"finite", !answer.decoded.hitNonFinite}};
+                      {"variant", output.name},
+                      {"twin", &output == &result.twin},
+                      {"text", utf8(result.textOf(output))},
+                      {"finite", !output.decoded.hitNonFinite}};
     const auto configOf = [](const FirstMismatch::Choice& choice) {
         return Config{{"character", utf8({&choice.character, 1})},
                       {"probability", choice.underVariant},
                       {"twin_probability", choice.underTwin}};
     };
-    if (const std::optional<FirstMismatch>& mismatch = answer.firstMismatch) {
+    if (const std::optional<FirstMismatch>& mismatch = output.firstMismatch) {
         fields.emplace_back("first_difference", Config{{"index", static_cast<int64_t>(mismatch->position)},
                                                        {"chosen", configOf(mismatch->variantChoice)},
                                                        {"twin_chosen", configOf(mismatch->twinChoice)}});
     }
     Config errors;
-    for (const auto& [layer, byStep] : answer.stateErrors) errors[layer] = Value::List(byStep.begin(), byStep.end());
+    for (const auto& [layer, byStep] : output.stateErrors) errors[layer] = Value::List(byStep.begin(), byStep.end());
     if (!errors.empty()) fields.emplace_back("state_error", errors);
     std::cout << jsonLine(fields) << '\n';
 }
 
-void printAnswerText(const DecodeResult& result, const VariantOutput& answer, size_t nameWidth) {
-    std::u32string text = result.textOf(answer);
-    if (answer.firstMismatch) {
-        const size_t index = answer.firstMismatch->position;
-        text.replace(index, 1, U'[' + charactersOf(visibleForm(answer.firstMismatch->variantChoice.character)) + U']');
+void printOutputText(const DecodeResult& result, const VariantOutput& output, size_t nameWidth) {
+    std::u32string text = result.textOf(output);
+    if (output.firstMismatch) {
+        const size_t index = output.firstMismatch->position;
+        text.replace(index, 1, U'[' + charactersOf(visibleForm(output.firstMismatch->variantChoice.character)) + U']');
     }
     const std::string indent(nameWidth + 4, ' ');
-    std::cout << "  " << answer.name << indent.substr(charactersOf(answer.name).size() + 2);
+    std::cout << "  " << output.name << indent.substr(charactersOf(output.name).size() + 2);
     for (const char byte : utf8((result.isTranslation ? U"" : result.prompt) + text))
         std::cout << byte << (byte == '\n' ? indent : "");
     std::cout << '\n';
-    if (answer.firstMismatch) std::cout << indent << describe(*answer.firstMismatch) << '\n';
-    if (answer.decoded.hitNonFinite) std::cout << indent << "It stops here, since its next scores are not finite.\n";
+    if (output.firstMismatch) std::cout << indent << describe(*output.firstMismatch) << '\n';
+    if (output.decoded.hitNonFinite) std::cout << indent << "It stops here, since its next scores are not finite.\n";
 }
 
 }  // namespace
@@ -53,11 +53,11 @@ void printAnswerText(const DecodeResult& result, const VariantOutput& answer, si
 void printDecoding(const DecodeResult& result, bool json) {
     if (!result.notice.empty()) std::cerr << "mantissa: " << result.notice << '\n';
     size_t nameWidth = result.twin.name.size();
-    for (const VariantOutput& answer : result.variants)
-        nameWidth = std::max(nameWidth, charactersOf(answer.name).size());
+    for (const VariantOutput& output : result.variants)
+        nameWidth = std::max(nameWidth, charactersOf(output.name).size());
     if (!json) std::cout << utf8(result.prompt) << '\n';
-    const auto printOne = [&](const VariantOutput& answer) {
-        json ? printAnswerJson(result, answer) : printAnswerText(result, answer, nameWidth);
+    const auto printOne = [&](const VariantOutput& output) {
+        json ? printOutputJson(result, output) : printOutputText(result, output, nameWidth);
     };
     std::ranges::for_each(result.variants, printOne);
     printOne(result.twin);

@@ -12,7 +12,7 @@
 namespace mantissa::cli {
 namespace {
 
-/// For every rank but 0, which alone prints, records and saves.
+/// Trains on an MPI rank other than 0. Only rank 0 prints, records and saves.
 int trainSilently(const TrainingRequest& request) {
     RunControl control(cancelOnSignals());
     TrainingJob(request, TrainingJob::Recording::No).run(control, {});
@@ -62,7 +62,7 @@ int runTraining(const TrainingRequest& request, const SaveOptions& save, bool js
         reporter.report(record);
         if (const auto* const step = std::get_if<StepRecord>(&record.body);
             step != nullptr && record.variant == saved) {
-            if (std::ssize(lastSteps) == kLastStepsJudged) lastSteps.erase(lastSteps.begin());
+            if (std::ssize(lastSteps) == kDivergenceWindow) lastSteps.erase(lastSteps.begin());
             lastSteps.push_back(*step);
         }
         printWarnings();
@@ -77,7 +77,7 @@ int runTraining(const TrainingRequest& request, const SaveOptions& save, bool js
     if (saveError) std::cerr << "mantissa: " << *saveError << '\n';
     job.finish();
     printWarnings();
-    reporter.summarise();
+    reporter.printSummary();
     if (saveError)
         throw std::runtime_error(fmt::format(
             "the model was not saved. For its weights, run `mantissa export {} --out OTHER.mantissa`.", run.info.id));

@@ -8,8 +8,7 @@
 namespace mantissa::cli {
 
 /// Trains, prints the progress and saves the model. Returns the exit status. `savedVariant` is the index of the variant
-/// that
-/// --save writes; without it, --save needs a request of one variant.
+/// that --save writes. Without it, --save needs a request of one variant.
 int runTraining(const TrainingRequest& request, const SaveOptions& save, bool json,
                 std::optional<size_t> savedVariant = {});
 

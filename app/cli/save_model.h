@@ -10,7 +10,7 @@ void saveModel(const ModelOutput& out, const Project& project, int64_t stepsPerE
 /// Saves the model that `run` produced, unless that would overwrite an existing file with the weights of a run that
 /// failed, skipped every step or diverged. Returns whether it saved.
 bool saveTrainedModel(const ModelOutput& out, const Project& trained, const RunLog& run);
-/// The same, from the checkpoint of a stored run.
+/// Calls saveTrainedModel() with the model in a stored run's checkpoint.
 bool saveStoredModel(Store& store, int64_t run, const Path& path);
 
 }  // namespace mantissa::cli

@@ -14,12 +14,12 @@ namespace {
 
 constexpr const char* kClearLine = "\r\033[K";
 
-/// mpirun gives each rank a terminal, wherever its own output goes.
+/// It is false under mpirun, which gives each rank a pseudo-terminal even if its own output goes to a file.
 bool printsToATerminal() {
     return isatty(STDOUT_FILENO) != 0 && std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr;
 }
 
-std::string validationWords(const ValidationRecord& validation) {
+std::string describeValidation(const ValidationRecord& validation) {
     std::vector<std::string> parts;
     for (const Metric& metric : validation.metrics) {
         parts.push_back(fmt::format("{} {:.4g}", metric.name(), std::isnan(metric.value) ? NAN : metric.value));
@@ -39,15 +39,15 @@ TrainReporter::TrainReporter(std::vector<RunLog> runs, bool json, int64_t firstS
       showsBar_(!json && printsToATerminal()) {
     for (const RunLog& run : runs_) {
         const RunInfo& info = run.info;
-        say(run, fmt::format("Run {}: {} under {}, {} on {} ({}){}.", info.id, info.title, info.describePolicy(),
-                             counted(info.plannedSteps, "step"), info.backend, info.arithmetic.describe(),
-                             stepsBefore_ > 0 ? fmt::format(", going on after step {}", stepsBefore_) : ""));
+        printLine(run, fmt::format("Run {}: {} under {}, {} on {} ({}){}.", info.id, info.title, info.describePolicy(),
+                                   counted(info.plannedSteps, "step"), info.backend, info.arithmetic.describe(),
+                                   stepsBefore_ > 0 ? fmt::format(", going on after step {}", stepsBefore_) : ""));
     }
 }
 
-void TrainReporter::say(const RunLog& run, const std::string& words) {
+void TrainReporter::printLine(const RunLog& run, const std::string& text) {
     if (json_) return;
-    std::cout << (showsBar_ ? kClearLine : "") << (runs_.size() > 1 ? "[" + run.info.variant + "] " : "") << words
+    std::cout << (showsBar_ ? kClearLine : "") << (runs_.size() > 1 ? "[" + run.info.variant + "] " : "") << text
               << '\n'
               << std::flush;
 }
@@ -59,12 +59,12 @@ void TrainReporter::report(const Record& record) {
     if (step == nullptr) {
         run.append(record);
         const auto* const validation = std::get_if<ValidationRecord>(&record.body);
-        if (validation != nullptr && validation->step >= firstStep_) say(run, validationWords(*validation));
+        if (validation != nullptr && validation->step >= firstStep_) printLine(run, describeValidation(*validation));
         const auto* const event = std::get_if<EventRecord>(&record.body);
         if (event == nullptr) return;
         const bool isNewFix = event->isFix() && !record.isReplayed;
         if (event->step < firstStep_ && !isNewFix) return;
-        say(run, event->message);
+        printLine(run, event->message);
         const bool isNotice =
             isNewFix || (event->step == stepsBefore_ && event->type == EventType::Notice && record.variant == 0);
         if (json_ && isNotice) std::cerr << "mantissa: " << event->message << '\n';
@@ -90,15 +90,16 @@ void TrainReporter::showProgress(const RunLog& run, const StepRecord& step) {
               << std::flush;
 }
 
-void TrainReporter::summarise() {
+void TrainReporter::printSummary() {
     for (const RunLog& run : runs_) {
         if (json_) std::cout << jsonLine(summaryFields(run)) << '\n';
-        say(run, fmt::format("Run {} {} after {}, {} skipped, at {:.1f} ms a step.", run.info.id,
-                             kRunStatuses.of(run.tally.status), counted(run.tally.steps, "step"),
-                             run.tally.skippedSteps, run.tally.stepMilliseconds));
+        printLine(run, fmt::format("Run {} {} after {}, {} skipped, at {:.1f} ms a step.", run.info.id,
+                                   kRunStatuses.of(run.tally.status), counted(run.tally.steps, "step"),
+                                   run.tally.skippedSteps, run.tally.stepMilliseconds));
         if (run.tally.status == RunStatus::Stopped)
-            say(run, fmt::format("To go on, run `mantissa resume {}`.", run.info.id));
-        if (explain(run).cause) say(run, fmt::format("For causes and fixes, see `mantissa explain {}`.", run.info.id));
+            printLine(run, fmt::format("To go on, run `mantissa resume {}`.", run.info.id));
+        if (explain(run).cause)
+            printLine(run, fmt::format("For causes and fixes, see `mantissa explain {}`.", run.info.id));
     }
 }
 

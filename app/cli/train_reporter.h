@@ -6,24 +6,24 @@
 
 namespace mantissa::cli {
 
-/// Prints a training job as it goes: as JSON Lines, or in words with a progress bar on a terminal.
+/// Prints a training job as it goes: as JSON Lines, or as text with a progress bar on a terminal.
 class TrainReporter {
 public:
-    /// What comes before `firstStep` is another run's history, and is not printed.
+    /// Records from before `firstStep` are the replayed history of a fix's parent run, and are not printed.
     TrainReporter(std::vector<RunLog> runs, bool json, int64_t firstStep);
 
     void report(const Record& record);
-    void summarise();
+    void printSummary();
     const std::vector<RunLog>& runs() const { return runs_; }
 
 private:
-    void say(const RunLog& run, const std::string& words);
+    void printLine(const RunLog& run, const std::string& text);
     void showProgress(const RunLog& run, const StepRecord& step);
 
-    std::vector<RunLog> runs_;  // Without their steps.
+    std::vector<RunLog> runs_;  // Their step records are not kept.
     bool json_;
     int64_t firstStep_;
-    int64_t stepsBefore_;  // Of a run that goes on from a backup.
+    int64_t stepsBefore_;  // The steps already taken by a run that continues from a checkpoint.
     bool showsBar_;
     std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
     std::chrono::steady_clock::time_point lastShown_;

@@ -25,10 +25,10 @@ Array quantizeArray(const Array& array, const Quantization& quantization) {
     std::vector<float> given = rounded<float>(array, kFloat32, {}, RandomKey()), result(given.size());
     if (!given.empty()) {
         const int64_t length = array.shape.empty() ? 1 : array.shape.back();
-        const TensorType lines{{array.size() / length, length, 1}};
+        const TensorType type{{array.size() / length, length, 1}};
         const std::array addresses{reinterpret_cast<std::byte*>(given.data()),
                                    reinterpret_cast<std::byte*>(result.data())};
-        runOnReference(Quantize{quantization, 0, 1}, {lines, lines}, addresses);
+        runOnReference(Quantize{quantization, 0, 1}, {type, type}, addresses);
     }
     return {array.shape, std::move(result)};
 }

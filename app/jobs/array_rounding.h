@@ -7,10 +7,12 @@
 
 namespace mantissa {
 
-/// Doubles for float64, and otherwise floats.
+/// Rounds every element to `format`. The result holds doubles for float64, and otherwise floats. `key` seeds stochastic
+/// rounding.
 Array roundArray(const Array& array, Format format, const RoundingRule& rule, RandomKey key);
 
-/// The values that an array stands for as scaled elements, in blocks along its last axis.
+/// Quantizes the array to a scaled format, such as MXFP4, and dequantizes it to floats again. Blocks run along the last
+/// axis.
 Array quantizeArray(const Array& array, const Quantization& quantization);
 
 }  // namespace mantissa

@@ -18,8 +18,8 @@ std::vector<BackendStatus> backendStatuses();
 
 // Each of these throws InputError.
 
-/// A GPU must first pass a self-test against the reference back end. The test takes some seconds, and its result is
-/// cached.
+/// Creates the chosen back end. A GPU must first pass a self-test against the reference back end, which takes some
+/// seconds and whose result is cached.
 std::unique_ptr<Backend> makeBackend(const BackendChoice& choice);
 /// Skips the self-test, for callers that only describe a back end or test it themselves. If `choice` names the GPU, it
 /// is opened even if it has failed the test before.
@@ -27,7 +27,7 @@ std::unique_ptr<Backend> makeUncheckedBackend(const BackendChoice& choice);
 
 /// The back ends that one process trains on.
 struct Devices {
-    std::unique_ptr<Backend> first;       // The first replica's.
+    std::unique_ptr<Backend> first;       // The back end of the first replica.
     std::unique_ptr<ReplicaGroup> group;  // Owns the back ends of the other replicas.
     int threads = 0;                      // CPU threads, summed over the replicas.
 };
@@ -36,7 +36,7 @@ struct Devices {
 /// turn on one back end.
 Devices openDevices(const BackendChoice& choice, int64_t replicas, ProcessGroup* workers);
 
-/// How a GPU trains each recurrent layer, by name: "cuDNN, since ..." or "the general path, since ...".
+/// Says how a GPU would train each recurrent layer, by layer name: "cuDNN, since ..." or "the general path, since ...".
 std::map<std::string, std::string> describeGpuRnnPaths(const Graph& graph, const Policies& policies);
 
 }  // namespace mantissa

@@ -18,7 +18,7 @@ Outcome outcomeOf(const ShowPreview& show, const Project& project, const Backend
                                  show.narrowCoordinates};
     const auto preview = std::make_shared<Preview>(makePreview(request, {makeBackend(backend)}));
     preview->countLevels();
-    return outcomeOf(preview);
+    return measurePreview(preview);
 }
 
 TrainingRequest requestToFix(const Path& store, const std::vector<int64_t>& runs, const BackendChoice& backend) {
@@ -32,22 +32,23 @@ TrainingRequest requestToFix(const Path& store, const std::vector<int64_t>& runs
     refuse("there is no overflow to fix. Go back to the step that trains, and do that first.");
 }
 
-std::optional<Outcome> LessonJob::carryOut(const LessonStep& step) {
+std::optional<Outcome> LessonJob::runStep(const LessonStep& step) {
     if (!step.action) return std::nullopt;
-    step.applySettings(like_.project);
+    step.applySettings(base_.project);
     return std::visit(
         Overloaded{
             [](const ShowLayer&) { return Outcome{}; },
-            [&](const ShowPreview& show) { return outcomeOf(show, like_.project, like_.backend); },
-            [&](const TrainVariants& some) {
-                TrainingRequest request = like_;
-                request.project = withVariants(like_.project, some.variants);
+            [&](const ShowPreview& show) { return outcomeOf(show, base_.project, base_.backend); },
+            [&](const TrainVariants& action) {
+                TrainingRequest request = base_;
+                request.project = withVariants(base_.project, action.variants);
                 return train(std::move(request));
             },
             [&](const SweepVariants& sweep) {
-                return ofRuns(runSweep(experimentsOf(sweep, like_.project), like_, [](const SweepProgress&) {}));
+                return measureStoredRuns(
+                    runSweep(experimentsOf(sweep, base_.project), base_, [](const SweepProgress&) {}));
             },
-            [&](const FixOverflow&) { return train(requestToFix(like_.store, trained_, like_.backend)); },
+            [&](const FixOverflow&) { return train(requestToFix(base_.store, trainedRuns_, base_.backend)); },
             [](const auto& show) { return outcomeOf(show); },
         },
         *step.action);
@@ -55,17 +56,17 @@ std::optional<Outcome> LessonJob::carryOut(const LessonStep& step) {
 
 Outcome LessonJob::train(TrainingRequest request) {
     TrainingJob job(std::move(request));
-    RunControl control(like_.cancelled);
+    RunControl control(base_.cancelled);
     job.run(control, [](const Record&) {});
     job.finish();
-    trained_.clear();
-    for (const RunLog& run : job.runs()) trained_.push_back(run.info.id);
-    return ofRuns(trained_);
+    trainedRuns_.clear();
+    for (const RunLog& run : job.runs()) trainedRuns_.push_back(run.info.id);
+    return measureStoredRuns(trainedRuns_);
 }
 
-Outcome LessonJob::ofRuns(const std::vector<int64_t>& ids) const {
-    if (like_.cancelled && like_.cancelled()) throw std::runtime_error("the lesson was stopped.");
-    Store store(like_.store, Store::Access::Existing);
+Outcome LessonJob::measureStoredRuns(const std::vector<int64_t>& ids) const {
+    if (base_.cancelled && base_.cancelled()) throw std::runtime_error("the lesson was stopped.");
+    Store store(base_.store, Store::Access::Existing);
     return outcomeOfRuns(store, ids);
 }
 

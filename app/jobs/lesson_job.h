@@ -1,32 +1,33 @@
 #pragma once
 
-// A lesson's steps without the window. Each function throws InputError.
+// Runs the actions of a lesson's steps without the window. Each function throws InputError.
 
 #include "app/jobs/training_job.h"
 #include "app/lessons/work.h"
 
 namespace mantissa {
 
-/// Of the test chart at its full size, as the window shows it in a lesson.
+/// Previews the image pipeline on the full-size test chart, as the window does in a lesson, and measures the result.
 Outcome outcomeOf(const ShowPreview& show, const Project& project, const BackendChoice& backend);
 
-/// For the first of these runs that has an overflow which widening may cure.
+/// Returns a request to fix the first of these runs that has an overflow which a wider policy may cure.
 TrainingRequest requestToFix(const Path& store, const std::vector<int64_t>& runs, const BackendChoice& backend);
 
+/// Runs a lesson's steps in order. A step's settings stay in force for the later steps.
 class LessonJob {
 public:
-    /// `like` has the lesson's project, and says where and how to train.
-    explicit LessonJob(TrainingRequest like) : like_(std::move(like)) {}
+    /// `base` has the lesson's project, and says where and how to train.
+    explicit LessonJob(TrainingRequest base) : base_(std::move(base)) {}
 
-    /// Empty for a step without an action.
-    std::optional<Outcome> carryOut(const LessonStep& step);
+    /// Applies the step's settings and runs its action. Returns nullopt if it has no action.
+    std::optional<Outcome> runStep(const LessonStep& step);
 
 private:
     Outcome train(TrainingRequest request);
-    Outcome ofRuns(const std::vector<int64_t>& ids) const;
+    Outcome measureStoredRuns(const std::vector<int64_t>& ids) const;
 
-    TrainingRequest like_;
-    std::vector<int64_t> trained_;
+    TrainingRequest base_;
+    std::vector<int64_t> trainedRuns_;  // The runs of the latest step that trained or fixed.
 };
 
 }  // namespace mantissa

@@ -15,13 +15,13 @@ const FileFormat& requireModelFormat(const Path& path) {
         path.string(), joined(extensions, " or "));
 }
 
-std::vector<Path> withInputsOf(const Project& project, std::vector<Path> files) {
+std::vector<Path> withProjectInputs(const Project& project, std::vector<Path> files) {
     std::ranges::move(project.inputFiles(), std::back_inserter(files));
     return files;
 }
 
-/// Keras has no rate_changes, so it goes on at the rate that they have led to.
-Project withPresentRate(Project project, int64_t stepsPerEpoch) {
+/// Sets the learning rate to the value that rate_changes has reached, since Keras has no such setting.
+Project withCurrentLearningRate(Project project, int64_t stepsPerEpoch) {
     TrainingConfig training = project.training;
     if (stepsPerEpoch == 0 || training.rateChanges.empty() || !project.optimizerState ||
         !optimizerSettings(training.optimizer).value("learning_rate").isNumber())
@@ -34,12 +34,12 @@ Project withPresentRate(Project project, int64_t stepsPerEpoch) {
 
 }  // namespace
 
-bool ModelOutput::isNameForAModel(const Path& path) {
+bool ModelOutput::hasModelExtension(const Path& path) {
     return writableModelFormatOf(path) != nullptr;
 }
 
 ModelOutput::ModelOutput(const Path& path, const Project& project, const std::vector<Path>& alsoRead)
-    : file_(path, requireModelFormat(path), withInputsOf(project, alsoRead)) {
+    : file_(path, requireModelFormat(path), withProjectInputs(project, alsoRead)) {
     const ModelWriter& writer = file_.format().writer;
     if (writer.checkModel != nullptr)
         within(path.string(), [&] { writer.checkModel(project, project.variants.front()); });
@@ -49,7 +49,7 @@ ModelOutput::ModelOutput(const Path& path, const Project& project, const std::ve
 std::vector<std::string> ModelOutput::save(const Project& project, int64_t stepsPerEpoch) const {
     const FileFormat& format = file_.format();
     if (format.isNative) return format.writer.write(project, file_);
-    return format.writer.write(withPresentRate(project, stepsPerEpoch), file_);
+    return format.writer.write(withCurrentLearningRate(project, stepsPerEpoch), file_);
 }
 
 }  // namespace mantissa

@@ -5,20 +5,21 @@
 
 namespace mantissa {
 
-/// Where one model is to be saved: as a project with its weights, as a Keras model or as weights alone, by the name's
-/// extension. Each function throws InputError.
+/// The file that one model is to be saved to. Its extension chooses between a project with its weights, a Keras model
+/// and the weights alone. Each function throws InputError.
 class ModelOutput {
 public:
-    static bool isNameForAModel(const Path& path);
+    static bool hasModelExtension(const Path& path);
 
-    /// Checks at once that the project's first variant can be saved there, and that nothing would be lost by it.
+    /// Checks at once that the project's first variant can be saved there, without overwriting one of the project's
+    /// inputs, a file in `alsoRead` or an unrelated file.
     ModelOutput(const Path& path, const Project& project, const std::vector<Path>& alsoRead = {});
 
     const Path& path() const { return file_.path(); }
     bool exists() const { return file_.exists(); }
 
-    /// Returns what the user should know about the file. `stepsPerEpoch`, where it is known, tells how far the
-    /// project's rate_changes have got.
+    /// Writes the file, and returns notes about it for the user. `stepsPerEpoch` is needed to find the current learning
+    /// rate under rate_changes, and is 0 if it is unknown.
     std::vector<std::string> save(const Project& project, int64_t stepsPerEpoch = 0) const;
 
 private:

@@ -11,7 +11,7 @@ namespace mantissa {
 /// to all ranks, so that none is left waiting in a collective call.
 class MpiJob {
 public:
-    /// Thrvalue on every rank, with the message of the lowest rank that had an error.
+    /// Thrown on every rank, with the message of the lowest rank that had an error.
     struct StartupError : std::runtime_error {
         using std::runtime_error::runtime_error;
     };
@@ -25,8 +25,7 @@ public:
     /// Returns rank 0's value on every rank, like MPI_Bcast. Throws StartupError.
     std::string fromFirst(std::string_view value) { return std::move(gather(value).front()); }
     /// Ends the start-up phase. `digest` identifies what this rank is about to train. Throws StartupError if another
-    /// rank has
-    /// failed, or if the ranks' digests differ.
+    /// rank has failed, or if the ranks' digests differ.
     void start(const std::string& digest);
     bool hasStarted() const { return started_; }
     /// Passes an error to all ranks, in place of this rank's next collective call. Always throws StartupError.

@@ -11,11 +11,11 @@
 namespace mantissa {
 namespace {
 
-/// The places of the rows that have a value which is not finite.
-std::vector<int64_t> rowsNotFinite(const std::vector<NamedArray>& outputs, int64_t rows) {
+/// Returns the indices of the rows in which some output holds NaN or infinity.
+std::vector<int64_t> findNonFiniteRows(const std::vector<NamedArray>& outputs, int64_t rows) {
     std::vector<int64_t> found;
     for (int64_t row = 0; row < rows; ++row) {
-        const auto isFaulty = [&](const NamedArray& output) {
+        const auto hasNonFinite = [&](const NamedArray& output) {
             const int64_t width = output.array.size() / rows;
             return std::visit(
                 [&](const auto& values) {
@@ -24,18 +24,19 @@ std::vector<int64_t> rowsNotFinite(const std::vector<NamedArray>& outputs, int64
                 },
                 output.array.values);
         };
-        if (std::ranges::any_of(outputs, isFaulty)) found.push_back(row);
+        if (std::ranges::any_of(outputs, hasNonFinite)) found.push_back(row);
     }
     return found;
 }
 
-std::vector<NamedArray> outputsFor(Runner& runner, Mode mode, const Batch& batch, int64_t firstRow) {
+std::vector<NamedArray> predictBatch(Runner& runner, Mode mode, const Batch& batch, int64_t firstRow) {
     const Runner::Result result = runner.run(mode, batch, {.step = 1, .firstRow = static_cast<double>(firstRow)});
     std::vector<NamedArray> outputs;
     for (const auto& [name, tensor] : result.plan().outputs) outputs.push_back({name, result.read(tensor)});
     return outputs;
 }
 
+/// Runs inference over all the rows a batch at a time, and keeps the first batch whose outputs are not finite.
 class Predictor {
 public:
     Predictor(const PredictionRequest& request, const InferenceRows& rows, Backend& backend)
@@ -45,56 +46,58 @@ public:
           runner_({.graph = request.project.graph, .seed = static_cast<uint64_t>(request.project.training.seed)},
                   request.project.variants.front().policies, *request.project.weights, arena_) {}
 
-    void run(const UsePredictions& use, PredictionReport& report) {
+    void run(const PredictionSink& sink, PredictionReport& report) {
         const int64_t batchSize = request_.project.training.batchSize;
-        int64_t total = 0, begun = 0;
+        int64_t total = 0, rowsStarted = 0;
         for (const RowSet& set : rows_.sets) total += set.count;
         for (const RowSet& set : rows_.sets) {
             runner_.resetInference();
             for (int64_t first = 0; first < set.count; first += batchSize) {
                 if (request_.cancelled && request_.cancelled())
                     throw std::runtime_error("predicting was stopped, and nothing was written.");
-                if (request_.progress) request_.progress(static_cast<double>(begun) / static_cast<double>(total));
-                std::vector<int64_t> places(std::min(batchSize, set.count - first));
-                std::iota(places.begin(), places.end(), first);
-                begun += std::ssize(places);
-                answer(set.read(places, report.notices), use, report);
+                if (request_.progress) request_.progress(static_cast<double>(rowsStarted) / static_cast<double>(total));
+                std::vector<int64_t> indices(std::min(batchSize, set.count - first));
+                std::iota(indices.begin(), indices.end(), first);
+                rowsStarted += std::ssize(indices);
+                processBatch(set.read(indices, report.notices), sink, report);
             }
         }
-        if (answered_ == 0) refuse("{}: none of it can be read.", request_.project.data.source());
+        if (rowsPredicted_ == 0) refuse("{}: none of it can be read.", request_.project.data.source());
         report.arithmetic = arena_.backend().info().arithmetic(runner_.layerPolicies()).describe();
-        if (faulty_ > 0) report.fault = describeFault();
+        if (nonFiniteCount_ > 0) report.fault = describeNonFinite();
     }
 
 private:
-    void answer(NamedBatch named, const UsePredictions& use, PredictionReport& report) {
+    void processBatch(NamedBatch named, const PredictionSink& sink, PredictionReport& report) {
         if (named.names.empty()) return;
-        const std::vector<NamedArray> outputs = outputsFor(runner_, request_.mode, named.batch, answered_);
-        use(named.names, outputs);
-        answered_ += named.batch.rows;
+        const std::vector<NamedArray> outputs = predictBatch(runner_, request_.mode, named.batch, rowsPredicted_);
+        sink(named.names, outputs);
+        rowsPredicted_ += named.batch.rows;
         report.outputs.clear();
         for (const auto& [name, array] : outputs)
-            report.outputs.emplace_back(name, withBatch(answered_, withoutBatch(array.shape)));
-        const std::vector<int64_t> faulty = rowsNotFinite(outputs, named.batch.rows);
-        if (faulty_ == 0 && !faulty.empty()) {
-            const Value& name = named.names[faulty.front()];
-            firstFaulty_ =
+            report.outputs.emplace_back(name, withBatch(rowsPredicted_, withoutBatch(array.shape)));
+        const std::vector<int64_t> nonFinite = findNonFiniteRows(outputs, named.batch.rows);
+        if (nonFiniteCount_ == 0 && !nonFinite.empty()) {
+            const Value& name = named.names[nonFinite.front()];
+            firstNonFiniteRow_ =
                 name.is<std::string>() ? name.as<std::string>() : fmt::format("{} {}", rows_.nameKind, name.describe());
-            faultyBatch_ = std::move(named.batch);
+            firstNonFiniteBatch_ = std::move(named.batch);
         }
-        faulty_ += std::ssize(faulty);
+        nonFiniteCount_ += std::ssize(nonFinite);
     }
 
-    std::string describeFault() {
-        const std::optional<Cause> cause = findCauseInValidation(runner_, faultyBatch_);
+    std::string describeNonFinite() {
+        const std::optional<Cause> cause = findCauseInValidation(runner_, firstNonFiniteBatch_);
         Task task = runner_.task();
         for (Layer& layer : task.graph.layers) layer.inputDtype.clear();
         Runner inFloat32(task, {}, *request_.project.weights, arena_);
         const bool isFiniteInFloat32 =
-            rowsNotFinite(outputsFor(inFloat32, request_.mode, faultyBatch_, 0), faultyBatch_.rows).empty();
-        return fmt::format("{} of {}{} not finite under {}. The first is for {}{}. {}", faulty_,
-                           counted(answered_, "prediction"), faulty_ == 1 ? " is" : " are",
-                           runner_.policies().describe(), firstFaulty_, cause ? ": " + cause->message : "",
+            findNonFiniteRows(predictBatch(inFloat32, request_.mode, firstNonFiniteBatch_, 0),
+                              firstNonFiniteBatch_.rows)
+                .empty();
+        return fmt::format("{} of {}{} not finite under {}. The first is for {}{}. {}", nonFiniteCount_,
+                           counted(rowsPredicted_, "prediction"), nonFiniteCount_ == 1 ? " is" : " are",
+                           runner_.policies().describe(), firstNonFiniteRow_, cause ? ": " + cause->message : "",
                            !isFiniteInFloat32 ? "Precision is not the only fault, as float32 does no better."
                            : cause            ? "In float32 it is finite, so give " + cause->layer + " a wider policy."
                                               : "In float32 it is finite.");
@@ -104,9 +107,9 @@ private:
     const InferenceRows& rows_;
     Arena arena_;
     Runner runner_;
-    int64_t answered_ = 0, faulty_ = 0;
-    std::string firstFaulty_;
-    Batch faultyBatch_;
+    int64_t rowsPredicted_ = 0, nonFiniteCount_ = 0;
+    std::string firstNonFiniteRow_;
+    Batch firstNonFiniteBatch_;
 };
 
 }  // namespace
@@ -118,7 +121,8 @@ void setDataToPredict(Project& project, const DataSpec& source) {
             isSameFile(project.data.path, source.path) ? "" : "the project's own table decides how columns are encoded",
             [&] { recoverPreprocessing(project); });
     }
-    // replaceData() finds a coding only for other data, since training works out that of its own again.
+    // replaceData() recovers the preprocessing only if the data is different, since training on the same data refits
+    // it.
     if (!project.weights->empty() && isSameFile(project.data.path, source.path))
         whyRefused([&] { recoverPreprocessing(project); });
     replaceData(project, source);
@@ -133,7 +137,7 @@ PredictionReport predict(PredictionRequest request, Backend& backend) {
 
     const InferenceRows rows = openForInference(project, request.cancelled);
     if (rows.graph) project.graph = *rows.graph;
-    project.optimizerState.reset();  // It plays no part, so it needs no notice.
+    project.optimizerState.reset();  // Inference does not use it, so give no notice about it.
     PredictionReport report{.notices = projectNotices(project)};
     report.notices.insert(report.notices.end(), rows.notices.begin(), rows.notices.end());
     const std::vector<std::string>& classes =
@@ -143,8 +147,8 @@ PredictionReport predict(PredictionRequest request, Backend& backend) {
     if (project.data.task == DataTask::Reconstruction && project.data.tablePreprocessing && project.data.standardize)
         report.notices.emplace_back("The answers are the features in order, standardised as the model's inputs are.");
     Predictor predictor(request, rows, backend);
-    const MakePredictions make = [&](const UsePredictions& use) { predictor.run(use, report); };
-    isTable ? writePredictionTable(file, project, rows.nameKind, make) : writePredictionArrays(file, make);
+    const PredictionLoop predictAll = [&](const PredictionSink& sink) { predictor.run(sink, report); };
+    isTable ? writePredictionTable(file, project, rows.nameKind, predictAll) : writePredictionArrays(file, predictAll);
     return report;
 }
 

@@ -7,13 +7,13 @@
 namespace mantissa {
 
 struct PredictionRequest {
-    Project project;  // Its first variant predicts.
-    /// A table if its name is one's, and else an .npz file.
+    Project project;  // Only its first variant is used.
+    /// The file to write: a table if it has a table's extension, and otherwise an .npz file.
     Path out;
     Mode mode = Mode::Infer;
-    std::vector<Path> alsoRead{};
+    std::vector<Path> alsoRead{};  // Files that `out` must not overwrite, besides the project's inputs.
     Cancelled cancelled{};
-    /// Gets the share of the rows that is done.
+    /// Receives the fraction of the rows that is done.
     std::function<void(double)> progress{};
 };
 
@@ -21,14 +21,15 @@ struct PredictionReport {
     std::vector<std::pair<std::string, Shape>> outputs{};
     std::vector<std::string> notices{};
     std::string arithmetic{};
-    /// How many predictions are not finite, and the first layer at fault. Empty if all are.
+    /// Says how many predictions are not finite, and which layer caused the first. It is empty if all are finite.
     std::string fault{};
 };
 
-/// Gives the project `source` to predict. Without a coding, it takes that of its own data. Throws InputError.
+/// Replaces the project's data with `source`. If the project has no fitted preprocessing, that is first fitted to its
+/// own data. Throws InputError.
 void setDataToPredict(Project& project, const DataSpec& source);
 
-/// Writes an answer for every row of the project's data, a batch at a time. Throws InputError.
+/// Writes a prediction for every row of the project's data, a batch at a time. Throws InputError.
 PredictionReport predict(PredictionRequest request, Backend& backend);
 
 }  // namespace mantissa

@@ -14,12 +14,13 @@
 namespace mantissa {
 namespace {
 
-constexpr int64_t kMostTableColumns = 16'384;  // As many as a spreadsheet has.
+constexpr int64_t kMaxTableColumns = 16'384;  // The number of columns in a spreadsheet.
 
-/// One output as an .npy file that grows. It lies beside the archive, since the temporary folder may be in memory.
-class GrowingArray {
+/// Appends one output's rows to a temporary .npy file. The file is beside the archive, since the system's temporary
+/// folder may be in memory.
+class NpyStreamWriter {
 public:
-    GrowingArray(const Path& archive, const NamedArray& first)
+    NpyStreamWriter(const Path& archive, const NamedArray& first)
         : archive_(archive),
           name_(first.name),
           shape_(withBatch(0, withoutBatch(first.array.shape))),
@@ -55,11 +56,11 @@ private:
     Path archive_;
     std::string name_;
     Shape shape_;
-    Array::Values type_;
+    Array::Values type_;  // An empty vector, which only gives the element type.
     QTemporaryFile file_;
 };
 
-/// As few digits as give the same number back.
+/// Returns the shortest decimal text that parses back to the same number.
 template <class Number>
 std::string shortestDigits(Number value) {
     std::array<char, 32> digits{};
@@ -67,7 +68,7 @@ std::string shortestDigits(Number value) {
     return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr};
 }
 
-/// The columns of one output.
+/// Formats one output as table columns: a class and its probabilities for a classifier, and otherwise the raw values.
 class OutputColumns {
 public:
     OutputColumns(const Project& project, const NamedArray& output)
@@ -75,31 +76,32 @@ public:
         const DataSpec& data = project.data;
         const auto term = std::ranges::find(project.training.losses, output.name, &OutputLoss::output);
         if (term != project.training.losses.end()) whyRefused([&] { loss_ = lossFunction(term->loss); });
-        const bool isOnly = project.graph.outputs.size() == 1,
-                   isTarget = isOnly || (term != project.training.losses.end() && project.training.losses.size() == 1);
+        const bool isOnlyOutput = project.graph.outputs.size() == 1,
+                   isTarget =
+                       isOnlyOutput || (term != project.training.losses.end() && project.training.losses.size() == 1);
         if (isTarget && data.task != DataTask::Reconstruction)
             classes_ = data.tablePreprocessing ? data.tablePreprocessing->classes : data.classes;
-        const bool isYesOrNo = width_ == 1 && loss_.isBinary();
-        choosesClass_ = output.array.shape.size() <= 2 &&
-                        (loss_.isCategorical() || isYesOrNo || (loss_.isClassification() && !classes_.empty()));
+        const bool isBinary = width_ == 1 && loss_.isBinary();
+        isClassifier_ = output.array.shape.size() <= 2 &&
+                        (loss_.isCategorical() || isBinary || (loss_.isClassification() && !classes_.empty()));
         label_ = isTarget && data.tablePreprocessing && !data.tablePreprocessing->target.empty()
                      ? data.tablePreprocessing->target
-                 : isOnly && choosesClass_ ? "class"
-                                           : output.name;
-        prefix_ = isOnly ? "" : output.name + '_';
+                 : isOnlyOutput && isClassifier_ ? "class"
+                                                 : output.name;
+        prefix_ = isOnlyOutput ? "" : output.name + '_';
     }
 
     void addHeadings(std::vector<std::string>& cells) const {
-        if (choosesClass_ || width_ == 1) cells.push_back(csvCell("predicted_" + label_));
-        for (int64_t i = 0; i < width_ && (choosesClass_ || width_ > 1); ++i) {
-            cells.push_back(csvCell(choosesClass_
+        if (isClassifier_ || width_ == 1) cells.push_back(csvCell("predicted_" + label_));
+        for (int64_t i = 0; i < width_ && (isClassifier_ || width_ > 1); ++i) {
+            cells.push_back(csvCell(isClassifier_
                                         ? fmt::format("probability_{}{}", prefix_, classAt(width_ == 1 ? 1 : i))
                                         : fmt::format("predicted_{}_{}", label_, i)));
         }
     }
 
     void addCells(const Array& output, int64_t row, std::vector<std::string>& cells) const {
-        if (!choosesClass_) {
+        if (!isClassifier_) {
             std::visit(
                 [&](const auto& values) {
                     for (const auto value : std::span(values).subspan(row * width_, width_))
@@ -108,25 +110,26 @@ public:
                 output.values);
             return;
         }
-        const std::vector<double> chances = probabilitiesIn(output, row);
-        const bool isKnown = std::ranges::all_of(chances, [](double chance) { return std::isfinite(chance); });
-        const std::string name =
-            classAt(width_ == 1 ? (chances[0] > 0.5 ? 1 : 0) : std::ranges::max_element(chances) - chances.begin());
+        const std::vector<double> probabilities = rowProbabilities(output, row);
+        const bool isFinite =
+            std::ranges::all_of(probabilities, [](double probability) { return std::isfinite(probability); });
+        const std::string name = classAt(width_ == 1 ? (probabilities[0] > 0.5 ? 1 : 0)
+                                                     : std::ranges::max_element(probabilities) - probabilities.begin());
         const bool isNegativeNumber =
             name.starts_with('-') && name.find_first_not_of("0123456789.", 1) == std::string::npos;
-        cells.push_back(!isKnown ? "" : isNegativeNumber ? name : csvCell(name));
-        for (const double chance : chances) cells.push_back(shortestDigits(static_cast<float>(chance)));
+        cells.push_back(!isFinite ? "" : isNegativeNumber ? name : csvCell(name));
+        for (const double probability : probabilities) cells.push_back(shortestDigits(static_cast<float>(probability)));
     }
 
     int64_t width() const { return width_; }
 
 private:
-    std::string classAt(int64_t place) const {
-        return place < std::ssize(classes_) ? classes_[place] : std::to_string(place);
+    std::string classAt(int64_t index) const {
+        return index < std::ssize(classes_) ? classes_[index] : std::to_string(index);
     }
 
-    /// Logits go through the sigmoid or softmax that the loss would apply.
-    std::vector<double> probabilitiesIn(const Array& output, int64_t row) const {
+    /// Returns one row's probabilities. Logits go through the sigmoid or softmax that the loss would apply.
+    std::vector<double> rowProbabilities(const Array& output, int64_t row) const {
         std::vector<double> values(width_);
         for (int64_t i = 0; i < width_; ++i) values[i] = output.at(row * width_ + i);
         if (!loss_.fromLogits) return values;
@@ -144,25 +147,25 @@ private:
     int64_t width_;
     LossFunction loss_;
     std::vector<std::string> classes_;
-    bool choosesClass_;
+    bool isClassifier_;
     std::string label_, prefix_;
 };
 
 }  // namespace
 
-void writePredictionArrays(const OutputFile& file, const MakePredictions& make) {
-    std::deque<GrowingArray> arrays;
-    make([&](const Value::List&, const std::vector<NamedArray>& outputs) {
+void writePredictionArrays(const OutputFile& file, const PredictionLoop& predictAll) {
+    std::deque<NpyStreamWriter> arrays;
+    predictAll([&](const Value::List&, const std::vector<NamedArray>& outputs) {
         for (size_t i = 0; i < outputs.size(); ++i)
             (i < arrays.size() ? arrays[i] : arrays.emplace_back(file.path(), outputs[i])).append(outputs[i].array);
     });
     std::vector<ZipEntry> entries(arrays.size());
-    std::ranges::transform(arrays, entries.begin(), &GrowingArray::finish);
-    file.writeWith([&](const Path& draft) { saveZip(draft, entries, kPredictionsComment); });
+    std::ranges::transform(arrays, entries.begin(), &NpyStreamWriter::finish);
+    file.writeWith([&](const Path& temporary) { saveZip(temporary, entries, kPredictionsComment); });
 }
 
 void writePredictionTable(const OutputFile& file, const Project& project, const std::string& nameKind,
-                          const MakePredictions& make) {
+                          const PredictionLoop& predictAll) {
     file.stream([&](const WriteBytes& write) {
         const char separator = separatorFor(file.path());
         const auto writeLine = [&](const std::vector<std::string>& cells) {
@@ -175,14 +178,14 @@ void writePredictionTable(const OutputFile& file, const Project& project, const 
         const auto begin = [&](const std::vector<NamedArray>& outputs) {
             std::vector<std::string> headings{nameKind};
             for (const NamedArray& output : outputs) {
-                if (columns.emplace_back(project, output).width() + std::ssize(headings) > kMostTableColumns)
+                if (columns.emplace_back(project, output).width() + std::ssize(headings) > kMaxTableColumns)
                     refuse("{}: a table would be past the limit of {} columns. Name an .npz file.",
-                           file.path().string(), kMostTableColumns);
+                           file.path().string(), kMaxTableColumns);
                 columns.back().addHeadings(headings);
             }
             writeLine(headings);
         };
-        make([&](const Value::List& names, const std::vector<NamedArray>& outputs) {
+        predictAll([&](const Value::List& names, const std::vector<NamedArray>& outputs) {
             if (columns.empty()) begin(outputs);
             for (int64_t row = 0; row < std::ssize(names); ++row) {
                 std::vector<std::string> cells{csvCell(names[row])};

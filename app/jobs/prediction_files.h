@@ -1,21 +1,23 @@
 #pragma once
 
-// Writes predictions as they are made, so that their number costs no memory. Each function throws InputError.
+// Writes predictions as they are made, so that they are never all in memory. Each function throws InputError.
 
 #include "engine/io/output_file.h"
 #include "engine/project/project.h"
 
 namespace mantissa {
 
-/// The outputs for some rows, and those rows' names.
-using UsePredictions = std::function<void(const Value::List& names, const std::vector<NamedArray>& outputs)>;
-using MakePredictions = std::function<void(const UsePredictions&)>;
+/// Receives the names of one batch's rows, and the model's outputs for them.
+using PredictionSink = std::function<void(const Value::List& names, const std::vector<NamedArray>& outputs)>;
+/// Runs inference, and passes each batch to the sink.
+using PredictionLoop = std::function<void(const PredictionSink&)>;
 
-/// An .npz file with an array for each output.
-void writePredictionArrays(const OutputFile& file, const MakePredictions& make);
+/// Writes an .npz file with an array for each output.
+void writePredictionArrays(const OutputFile& file, const PredictionLoop& predictAll);
 
-/// A row for each answer: its name under `nameKind`, and then a class with each class's probability, or the values.
+/// Writes a table with a row for each prediction. The first column, headed `nameKind`, has the row's name. Then come
+/// the predicted class and each class's probability, or else the output's values.
 void writePredictionTable(const OutputFile& file, const Project& project, const std::string& nameKind,
-                          const MakePredictions& make);
+                          const PredictionLoop& predictAll);
 
 }  // namespace mantissa

@@ -4,7 +4,7 @@
 #include <QSysInfo>
 #include <algorithm>
 
-#include "app/jobs/fingerprints.h"
+#include "app/jobs/run_fingerprint.h"
 #include "engine/diagnostics/memory_use.h"
 #include "engine/io/json.h"
 #include "engine/io/project/project_json.h"
@@ -13,10 +13,10 @@ namespace mantissa {
 namespace {
 
 /// Describes each difference between two machines, given as JSON, that may change the bits of a result.
-std::vector<std::string> differences(const std::string& machineBefore, const std::string& machineNow) {
+std::vector<std::string> machineDifferences(const std::string& machineBefore, const std::string& machineNow) {
     const Value before = parseJson(machineBefore), now = parseJson(machineNow);
-    const auto describe = [](const JsonCursor& place) {
-        return !place ? "none" : place.value().is<std::string>() ? place.string() : place.value().describe();
+    const auto describe = [](const JsonCursor& cursor) {
+        return !cursor ? "none" : cursor.value().is<std::string>() ? cursor.string() : cursor.value().describe();
     };
     Config keys = JsonCursor(before).config();
     keys.merge(JsonCursor(now).config());
@@ -52,21 +52,21 @@ std::string RunRegistry::machineJson() const {
 
 Launch RunRegistry::makeLaunch(const NewRuns& runs, size_t variant) const {
     std::error_code ignored;
-    Launch launch{
-        .twin = request_.twin,
-        .probes = request_.probes,
-        .backend = devices_.first->info().name,
-        .threads = devices_.threads,
-        .threadsWereChosen = request_.backend.threads > 0,
-        .workers = static_cast<int64_t>(devices_.group->workerCount()),
-        .stepsPerExecution = request_.stepsPerExecution,
-        .checkpointEvery = request_.checkpoints.everySteps,
-        .dataDigest = runs.dataDigest,
-        .firstBatchDigest = runs.firstBatchDigest,
-        .weightsDigest = request_.earlier ? request_.earlier->weightsDigest : digestOfArrays(*request_.project.weights),
-        .command = request_.command,
-        .folder = request_.command.empty() ? "" : std::filesystem::current_path(ignored).string(),
-        .caveats = runs.caveats};
+    Launch launch{.twin = request_.twin,
+                  .probes = request_.probes,
+                  .backend = devices_.first->info().name,
+                  .threads = devices_.threads,
+                  .threadsWereChosen = request_.backend.threads > 0,
+                  .workers = static_cast<int64_t>(devices_.group->workerCount()),
+                  .stepsPerExecution = request_.stepsPerExecution,
+                  .checkpointEvery = request_.checkpoints.everySteps,
+                  .dataDigest = runs.dataDigest,
+                  .firstBatchDigest = runs.firstBatchDigest,
+                  .weightsDigest = request_.originalLaunch ? request_.originalLaunch->weightsDigest
+                                                           : digestOfArrays(*request_.project.weights),
+                  .command = request_.command,
+                  .folder = request_.command.empty() ? "" : std::filesystem::current_path(ignored).string(),
+                  .caveats = runs.caveats};
     for (const Path& input : request_.project.inputFiles()) launch.inputs.push_back(input.string());
     for (const auto& [step, change] : request_.changes) {
         if (change.policies.contains(variant)) launch.changes[step].policies = change.policies.at(variant);
@@ -79,7 +79,7 @@ Launch RunRegistry::makeLaunch(const NewRuns& runs, size_t variant) const {
 RunInfo RunRegistry::makeRunInfo(const NewRuns& runs, size_t variant, const Launch& launch) const {
     const Project& project = runs.projectAsRun;
     const BackendInfo backend = devices_.first->info();
-    const Resumed* const fork = request_.resumed.get();
+    const ResumeSource* const fork = request_.resumed.get();
     const Trainer& trainer = runs.experiment.trainer(variant);
     Policies policies = trainer.runner().policies();
     if (fork != nullptr && launch.changes.contains(fork->step()))
@@ -97,16 +97,16 @@ RunInfo RunRegistry::makeRunInfo(const NewRuns& runs, size_t variant, const Laun
             .batchSize = runs.firstBatch.rows,
             .memory = estimateTrainingMemory(project, runs.firstBatch, policies),
             .twinMemory = estimateTrainingMemory(project, runs.firstBatch, {}),
-            .fingerprint = request_.earlier || request_.takenUp
+            .fingerprint = request_.originalLaunch || request_.takenUp
                                ? ""
-                               : fingerprintOf(runs.requestedProject, project.variants[variant], runs.dataDigest),
+                               : runFingerprint(runs.requestedProject, project.variants[variant], runs.dataDigest),
             .parent = request_.takenUp  ? request_.takenUp->parent.info.id
                       : fork != nullptr ? fork->runs.front().info.id
                                         : 0};
 }
 
 void RunRegistry::registerRuns(const NewRuns& runs) {
-    const Resumed* const fork = request_.resumed.get();
+    const ResumeSource* const fork = request_.resumed.get();
     Store store(request_.store, Store::Access::CreateIfMissing);
     claim_ = std::make_shared<RunClaim>(request_.store);
     for (size_t variant = 0; variant < runs.projectAsRun.variants.size(); ++variant) {
@@ -121,10 +121,10 @@ void RunRegistry::registerRuns(const NewRuns& runs) {
 }
 
 std::vector<Record> RunRegistry::reopenRuns() {
-    Resumed& source = *request_.resumed;
+    ResumeSource& source = *request_.resumed;
     claim_ = std::move(source.claim);
     const std::vector<std::string> changed =
-        within("the machine that the run began on", [&] { return differences(source.machine, machineJson()); });
+        within("the machine that the run began on", [&] { return machineDifferences(source.machine, machineJson()); });
     std::vector<Record> notices;
     std::vector<int64_t> runIds;
     for (const RunLog& run : source.runs) {

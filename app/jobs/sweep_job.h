@@ -6,15 +6,16 @@
 namespace mantissa {
 
 struct SweepProgress {
-    int64_t runs = 0;    // In all.
-    int64_t reused = 0;  // Those that the store had already.
-    double done = 0;     // The share of the rest.
-    std::string doing{};
+    int64_t runs = 0;     // The number of runs in the whole sweep.
+    int64_t reused = 0;   // How many of them the store had already.
+    double done = 0;      // The fraction of the other runs that has been trained.
+    std::string doing{};  // The seed and the variants now training. It is empty in the first report.
 };
 
-/// Trains whatever the store lacks of these experiments, as `like` says but for its project. Returns every run of the
-/// sweep so far, in its order. `report` is called at each step, on this thread. Throws InputError.
-std::vector<int64_t> runSweep(const std::vector<Project>& experiments, const TrainingRequest& like,
+/// Trains the runs of these experiments that the store lacks. `base` gives every setting except the project. Returns
+/// the ids of the sweep's runs in order, which are fewer if it was cancelled. `report` is called at each step, on this
+/// thread. Throws InputError.
+std::vector<int64_t> runSweep(const std::vector<Project>& experiments, const TrainingRequest& base,
                               const std::function<void(const SweepProgress&)>& report);
 
 }  // namespace mantissa

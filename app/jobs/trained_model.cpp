@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "app/jobs/fingerprints.h"
+#include "app/jobs/run_fingerprint.h"
 #include "engine/data/fitted_preprocessing.h"
 #include "engine/io/project/project_json.h"
 #include "engine/runs/store/packing.h"
@@ -11,7 +11,7 @@
 namespace mantissa {
 namespace {
 
-TrainingState stateIn(Checkpoint checkpoint, const Project& project) {
+TrainingState extractTrainingState(Checkpoint checkpoint, const Project& project) {
     const LoweredModel model = lowerChecked(project.graph, checkpoint.policies);
     const OptimizerRule rule = optimizerRule(project.training.optimizer);
     Weights& saved = checkpoint.own.state;
@@ -35,7 +35,7 @@ TrainingState stateIn(Checkpoint checkpoint, const Project& project) {
 
 }  // namespace
 
-Project withTraining(Project project, TrainingState state) {
+Project withTrainingState(Project project, TrainingState state) {
     project.openedFrom = project.inputFiles();
     project.weights = std::move(state.weights);
     project.weightsPath.clear();
@@ -58,12 +58,12 @@ Project trainedProjectOf(Store& store, int64_t run) {
     return within(fmt::format("run {}", run), [&] {
         Project project = parseProject(json, {});
         project.openedFrom = inputFilesOf(store, run);
-        TrainingState state = stateIn(unpackCheckpoint(stored.facts, stored.tensors), project);
-        project = withTraining(std::move(project), std::move(state));
-        if (const auto fault = recoverPreprocessingOfRun(project, launchIn(launch).value_or(Launch{}))) {
+        TrainingState state = extractTrainingState(unpackCheckpoint(stored.facts, stored.tensors), project);
+        project = withTrainingState(std::move(project), std::move(state));
+        if (const auto error = recoverPreprocessingOfRun(project, launchIn(launch).value_or(Launch{}))) {
             project.notes.push_back("The run did not keep how its data was encoded, so the model does not know: " +
-                                    *fault);
-            project.data.path.clear();  // Or a coding would be worked out from it later.
+                                    *error);
+            project.data.path.clear();  // Otherwise the preprocessing would be fitted to this data later.
         }
         return project;
     });
@@ -87,7 +87,7 @@ bool hasTrainedWell(const RunLog& run) {
     const EndRecord& end = run.tally;
     if (end.status == RunStatus::Failed) return false;
     if (end.steps == end.skippedSteps) return end.steps == 0 && end.status == RunStatus::Finished;
-    const auto last = std::span(run.steps).last(std::min<size_t>(run.steps.size(), kLastStepsJudged));
+    const auto last = std::span(run.steps).last(std::min<size_t>(run.steps.size(), kDivergenceWindow));
     const bool hasDiverged =
         !last.empty() && std::ranges::none_of(last, [](const StepRecord& step) { return std::isfinite(step.loss); });
     return !hasDiverged && (run.validations.empty() || std::isfinite(run.validations.back().metrics.front().value));
@@ -95,7 +95,7 @@ bool hasTrainedWell(const RunLog& run) {
 
 RunLog endOf(Store& store, int64_t run) {
     RunLog log = store.summary(run);
-    log.steps = store.loadFrom(run, log.tally.steps - kLastStepsJudged + 1).steps;
+    log.steps = store.loadFrom(run, log.tally.steps - kDivergenceWindow + 1).steps;
     return log;
 }
 

@@ -1,38 +1,39 @@
 #pragma once
 
-// A trained model as a project of one variant, with all that it takes to predict with it or to train on.
+// Turns a run into a project of one variant, with everything needed to predict or to continue training.
 
 #include "engine/project/project.h"
 #include "engine/runs/store/store.h"
 
 namespace mantissa {
 
-/// What a run has made of its project.
+/// The parts of a project that training changes.
 struct TrainingState {
     std::shared_ptr<const Weights> weights;
     OptimizerState optimizer;
     Policies policies;
-    /// If the user has set one in mid-run, in place of any schedule.
+    /// The rate that the user set during the run, if any. It replaces the schedule.
     std::optional<double> learningRate;
 };
 
-/// `project` has one variant.
-Project withTraining(Project project, TrainingState state);
+/// Returns `project`, which must have one variant, with the state in place of its own.
+Project withTrainingState(Project project, TrainingState state);
 
-/// From the run's backup. It needs neither the run's data nor its starting weights. Throws InputError.
+/// Builds the trained project from a stored run's checkpoint. It needs neither the run's data nor its initial weights.
+/// Throws InputError.
 Project trainedProjectOf(Store& store, int64_t run);
 
-/// For a run of the first release, which kept no coding: works it out from the run's data, if that is as it was. Else
-/// says why it cannot.
+/// Fits the preprocessing again for a run of the first release, which did not store it. Returns the reason if it
+/// cannot, as when the run's data has changed. It does nothing for any other run.
 std::optional<std::string> recoverPreprocessingOfRun(Project& project, const Launch& launch);
 
-/// So many of a run's last steps tell how it ended.
-inline constexpr int64_t kLastStepsJudged = 3;
+/// A run has diverged if this many of its last steps all have a loss that is not finite.
+inline constexpr int64_t kDivergenceWindow = 3;
 
-/// Whether its weights are worth keeping in place of earlier ones: it has not failed, skipped every step or diverged.
-/// The log needs only its last steps and its last validation.
+/// Whether the run's weights may overwrite an earlier model: it has not failed, skipped every step or diverged. The log
+/// needs only its last steps and its last validation.
 bool hasTrainedWell(const RunLog& run);
-/// Such a log.
+/// Loads just enough of a run's log for hasTrainedWell().
 RunLog endOf(Store& store, int64_t run);
 
 }  // namespace mantissa

@@ -1,6 +1,6 @@
 #include "app/jobs/training_job.h"
 
-#include "app/jobs/fingerprints.h"
+#include "app/jobs/run_fingerprint.h"
 #include "app/jobs/trained_model.h"
 #include "engine/data/data_digest.h"
 #include "engine/data/fitted_preprocessing.h"
@@ -33,7 +33,7 @@ std::string dataDigestIfNeeded(const TrainingRequest& request, TrainingJob::Reco
     return request.knownDataDigest ? *request.knownDataDigest : digestOfData(request.project.data, request.cancelled);
 }
 
-Experiment::Setup setupOf(const TrainingRequest& request, ReplicaGroup& group) {
+Experiment::Setup makeExperimentSetup(const TrainingRequest& request, ReplicaGroup& group) {
     const Project& project = request.project;
     return {project.graph,
             *project.weights,
@@ -54,19 +54,19 @@ OpenedData openForTraining(Project& project, const Cancelled& cancelled) {
     checkTrainable(project);
     OpenedData data = openData(project, makeTask(project.graph, project.training).objectives, cancelled);
     if (data.graph) project.graph = *data.graph;
-    const std::vector<std::string> own = projectNotices(project);
-    data.notices.insert(data.notices.begin(), own.begin(), own.end());
+    const std::vector<std::string> ownNotices = projectNotices(project);
+    data.notices.insert(data.notices.begin(), ownNotices.begin(), ownNotices.end());
     return data;
 }
 
 TrainingJob::TrainingJob(TrainingRequest request, Recording recording)
     : request_(withWritableStore(std::move(request), recording)),
-      asked_(request_.project),
+      requestedProject_(request_.project),
       devices_(openDevices(request_.backend, request_.project.training.replicas,
                            request_.mpi == nullptr ? nullptr : &request_.mpi->workers())),
       data_(openForTraining(request_.project, request_.cancelled)),
       dataDigest_(dataDigestIfNeeded(request_, recording)),
-      experiment_(setupOf(request_, *devices_.group), *data_.source, *devices_.first),
+      experiment_(makeExperimentSetup(request_, *devices_.group), *data_.source, *devices_.first),
       registry_(request_, devices_) {
     const Batch first = data_.source->training(1);
     firstBatchDigest_ = digestOfFirstBatch(*data_.source, first);
@@ -76,12 +76,12 @@ TrainingJob::TrainingJob(TrainingRequest request, Recording recording)
                             std::to_string(request_.twin));
     if (recording == Recording::No) return;
 
-    Resumed* const resumed = request_.resumed.get();
+    ResumeSource* const resumed = request_.resumed.get();
     if (!request_.takenUp && (resumed == nullptr || resumed->checkpoints.empty())) reviewHazards();
     const std::vector<std::string> caveats = collectCaveats();
-    if (resumed == nullptr || resumed->forks) {
-        registry_.registerRuns({asked_, projectAsRun(), experiment_, first, data_.source->stepsPerEpoch(), dataDigest_,
-                                firstBatchDigest_, caveats});
+    if (resumed == nullptr || resumed->isFork) {
+        registry_.registerRuns({requestedProject_, projectAsRun(), experiment_, first, data_.source->stepsPerEpoch(),
+                                dataDigest_, firstBatchDigest_, caveats});
     } else {
         std::ranges::move(registry_.reopenRuns(), std::back_inserter(announcements_));
     }
@@ -90,26 +90,26 @@ TrainingJob::TrainingJob(TrainingRequest request, Recording recording)
 }
 
 bool TrainingJob::hasTheSameData() const {
-    const std::optional<Launch>& earlier = request_.earlier;
-    return !earlier ||
-           (earlier->firstBatchDigest == firstBatchDigest_ && earlier->dataDigest.value_or(dataDigest_) == dataDigest_);
+    const std::optional<Launch>& original = request_.originalLaunch;
+    return !original || (original->firstBatchDigest == firstBatchDigest_ &&
+                         original->dataDigest.value_or(dataDigest_) == dataDigest_);
 }
 
 std::vector<std::string> TrainingJob::collectCaveats() {
     std::vector<std::string> caveats;
-    if (request_.earlier) caveats = request_.earlier->caveats;
-    const Resumed* const resumed = request_.resumed.get();
-    const auto departs = [&](int64_t step, const char* why) {
+    if (request_.originalLaunch) caveats = request_.originalLaunch->caveats;
+    const ResumeSource* const resumed = request_.resumed.get();
+    const auto addCaveat = [&](int64_t step, const char* why) {
         caveats.push_back(fmt::format("after step {}, where {}.", step, why));
     };
     if (request_.takenUp && request_.project.training.earlyStopping && request_.takenUp->overflowSnapshot.step > 1)
-        departs(request_.takenUp->overflowSnapshot.step - 1, "a fix began early stopping afresh");
-    if (resumed == nullptr || !resumed->forks) return caveats;
+        addCaveat(request_.takenUp->overflowSnapshot.step - 1, "a fix began early stopping afresh");
+    if (resumed == nullptr || !resumed->isFork) return caveats;
     const Checkpoint& checkpoint = resumed->checkpoints.front();
     if (checkpoint.progress.tally.status == RunStatus::Failed)
-        departs(latestStep_, "it was forked from a run that had failed");
+        addCaveat(latestStep_, "it was forked from a run that had failed");
     if (checkpoint.progress.tally.status == RunStatus::Finished && request_.project.training.earlyStopping)
-        departs(latestStep_, "it was forked from a run that had ended under early stopping");
+        addCaveat(latestStep_, "it was forked from a run that had ended under early stopping");
     if (hasTheSameData()) return caveats;
     caveats.push_back(fmt::format("up to step {}, as those steps were taken on other data.", latestStep_));
     announcements_.push_back({0, EventRecord{.type = EventType::Change,
@@ -117,7 +117,7 @@ std::vector<std::string> TrainingJob::collectCaveats() {
                                              .message = fmt::format("After step {}, it trains on other data: {}.",
                                                                     latestStep_, request_.project.data.source()),
                                              .change = Change{.data = dataDigest_}}});
-    if (projectAsRun().data.hasPreprocessing() && !asked_.data.hasPreprocessing())
+    if (projectAsRun().data.hasPreprocessing() && !requestedProject_.data.hasPreprocessing())
         data_.notices.emplace_back("The run did not keep how its data was encoded, so this data decides that anew.");
     for (const std::string& notice : data_.notices)
         announcements_.push_back({0, EventRecord::notice(latestStep_, notice)});
@@ -125,22 +125,23 @@ std::vector<std::string> TrainingJob::collectCaveats() {
 }
 
 void TrainingJob::restoreFromStoredRuns() {
-    if (!hasTheSameData() && !(request_.resumed && request_.resumed->forks)) {
+    if (!hasTheSameData() && !(request_.resumed && request_.resumed->isFork)) {
         refuse(
             "{}: this is not the data that the run was trained on, as it or its validation data has changed. Name that "
             "with --data, or go on with this in a new run with `mantissa fork`.",
             request_.project.data.source());
     }
-    if (const TakenUp* const taken = request_.takenUp.get()) {
+    if (const FixSource* const fixSource = request_.takenUp.get()) {
         const auto wasSkipped = [&](const StepRecord& step) {
-            return step.skipped && step.step < taken->overflowSnapshot.step;
+            return step.skipped && step.step < fixSource->overflowSnapshot.step;
         };
-        experiment_.resumeFromOverflow(taken->overflowSnapshot, std::ranges::count_if(taken->parent.steps, wasSkipped));
+        experiment_.resumeFromOverflow(fixSource->overflowSnapshot,
+                                       std::ranges::count_if(fixSource->parent.steps, wasSkipped));
     }
-    const Resumed* const resumed = request_.resumed.get();
+    const ResumeSource* const resumed = request_.resumed.get();
     if (resumed == nullptr) return;
     latestStep_ = resumed->step();
-    if (resumed->forks && latestStep_ >= experiment_.totalSteps()) {
+    if (resumed->isFork && latestStep_ >= experiment_.totalSteps()) {
         refuse(
             "the backup is of step {}, and the fork would end at step {}. Give it more --steps or --epochs, counted "
             "from the run's start.",
@@ -159,9 +160,9 @@ Project TrainingJob::projectAsRun() const {
 Project TrainingJob::projectAsTrained(size_t variant) const {
     Project project = projectAsRun();
     project.variants = {project.variants.at(variant)};
-    return withTraining(std::move(project),
-                        {sharedWeights(weights(variant)), experiment_.optimizerState(variant),
-                         experiment_.trainer(variant).runner().policies(), experiment_.learningRate()});
+    return withTrainingState(std::move(project),
+                             {sharedWeights(weights(variant)), experiment_.optimizerState(variant),
+                              experiment_.trainer(variant).runner().policies(), experiment_.learningRate()});
 }
 
 std::shared_ptr<const TrainedText> TrainingJob::trainedText() const {
@@ -207,24 +208,24 @@ void TrainingJob::announceStart(const RecordSink& sink) const {
 }
 
 void TrainingJob::run(RunControl& control, const RecordSink& sink) {
-    const RecordSink both = [&](const Record& record) {
+    const RecordSink storeAndForward = [&](const Record& record) {
         if (!writer_) return;
         writer_->post(record);
         if (writer_->hasFailed()) control.stop();
         if (!std::holds_alternative<Checkpoints>(record.body)) sink(record);
     };
-    announceStart(both);
+    announceStart(storeAndForward);
     experiment_.run(control, [&](const Record& record) {
         for (const std::string& notice : data_.source->takeNotices()) {
             for (size_t variant = 0; variant < runs().size(); ++variant)
-                both({variant, EventRecord::notice(latestStep_, notice)});
+                storeAndForward({variant, EventRecord::notice(latestStep_, notice)});
         }
         if (const auto* step = std::get_if<StepRecord>(&record.body)) latestStep_ = step->step;
         const auto* const answers = std::get_if<AnswersRecord>(&record.body);
-        if (answers == nullptr) return both(record);
+        if (answers == nullptr) return storeAndForward(record);
         AnswersRecord named = *answers;
         named.classes = data_.classes;
-        both({record.variant, std::move(named)});
+        storeAndForward({record.variant, std::move(named)});
     });
 }
 

@@ -69,7 +69,7 @@ private:
     void announceStart(const RecordSink& sink) const;
 
     TrainingRequest request_;
-    Project asked_;  // The project before its model was adapted to the data.
+    Project requestedProject_;  // The project before its model was adapted to the data.
     Devices devices_;
     OpenedData data_;
     std::string dataDigest_, firstBatchDigest_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "app/jobs/fingerprints.h"
+#include "app/jobs/run_fingerprint.h"
 #include "app/jobs/trained_model.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/project/project_json.h"
@@ -11,18 +11,18 @@
 namespace mantissa {
 namespace {
 
-/// All that a worker needs of a stored run.
+/// The parts of a stored run that every MPI rank needs, as the store holds them.
 struct SavedRun {
     std::string project, launch;
     StoredCheckpoint checkpoint;
 };
 
-SavedRun savedRunOf(Store& store, int64_t id) {
+SavedRun readSavedRun(Store& store, int64_t id) {
     return {store.projectOf(id), store.launchOf(id), store.checkpoints().load(id)};
 }
 
-/// Only the first worker need be able to read the store.
-void share(MpiJob& mpi, std::vector<SavedRun>& runs) {
+/// Sends rank 0's runs to the other ranks, so that only rank 0 has to read the store.
+void broadcastFromRankZero(MpiJob& mpi, std::vector<SavedRun>& runs) {
     runs.resize(std::stoul(mpi.fromFirst(std::to_string(runs.size()))));
     for (SavedRun& run : runs) {
         for (std::string* part : {&run.project, &run.launch, &run.checkpoint.facts, &run.checkpoint.tensors})
@@ -44,17 +44,18 @@ void requireResumable(const RunLog& run) {
         id, id, id);
 }
 
-/// The same bits need the same back end and as many threads.
-BackendChoice asLaunched(BackendChoice choice, const Launch& launch) {
+/// Fills in what `choice` leaves open from the stored run. Results repeat bit for bit only on the same back end with
+/// the same number of threads.
+BackendChoice withLaunchDefaults(BackendChoice choice, const Launch& launch) {
     if (choice.name.empty() && !whyRefused([&] { makeUncheckedBackend({launch.backend}); }))
         choice.name = launch.backend;
-    const int64_t most = launch.threadsWereChosen ? kMaxThreads : std::thread::hardware_concurrency();
-    if (choice.threads == 0) choice.threads = static_cast<int>(std::clamp<int64_t>(launch.threads, 0, most));
+    const int64_t maxThreads = launch.threadsWereChosen ? kMaxThreads : std::thread::hardware_concurrency();
+    if (choice.threads == 0) choice.threads = static_cast<int>(std::clamp<int64_t>(launch.threads, 0, maxThreads));
     return choice;
 }
 
-/// The backup's weights stand in for the file's, which may be gone.
-void takeWeights(Project& project, const Weights& state) {
+/// Gives the project the weights in a checkpoint's state, since the file of its initial weights may be gone.
+void useCheckpointWeights(Project& project, const Weights& state) {
     Weights weights;
     for (const Variable& variable : lower(project.graph, {}).variables) {
         if (state.contains(variable.name)) weights[variable.name] = state.at(variable.name);
@@ -70,26 +71,27 @@ void addChanges(const Launch& launch, size_t variant, PlannedChanges& changes) {
     }
 }
 
-/// With the options that the stored run was started with, where it has kept them.
-TrainingRequest requestLike(const std::string& project, const std::optional<Launch>& launch, const Path& store,
-                            const BackendChoice& backend) {
+/// Returns a request for a stored project, with the options that its run was launched with if the store has them.
+TrainingRequest requestForStoredProject(const std::string& project, const std::optional<Launch>& launch,
+                                        const Path& store, const BackendChoice& backend) {
     TrainingRequest request{parseProject(project, {}), store, backend};
     if (!launch) return request;
-    request.backend = asLaunched(backend, *launch);
+    request.backend = withLaunchDefaults(backend, *launch);
     request.twin = launch->twin;
     request.stepsPerExecution = std::min(launch->stepsPerExecution, kMaxStepsPerExecution);
     request.probes = launch->probes;
     request.checkpoints.everySteps = launch->checkpointEvery;
     request.project.openedFrom.assign(launch->inputs.begin(), launch->inputs.end());
     request.project.openedFrom = request.project.inputFiles();
-    request.earlier = launch;
+    request.originalLaunch = launch;
     return request;
 }
 
-TrainingRequest requestFrom(std::vector<SavedRun> saved, Resumed resumed, const Path& store,
-                            const BackendChoice& backend, MpiJob* mpi) {
-    if (mpi != nullptr) share(*mpi, saved);
-    TrainingRequest request = requestLike(saved.front().project, launchIn(saved.front().launch), store, backend);
+TrainingRequest requestFromSavedRuns(std::vector<SavedRun> saved, ResumeSource resumed, const Path& store,
+                                     const BackendChoice& backend, MpiJob* mpi) {
+    if (mpi != nullptr) broadcastFromRankZero(*mpi, saved);
+    TrainingRequest request =
+        requestForStoredProject(saved.front().project, launchIn(saved.front().launch), store, backend);
     request.mpi = mpi;
     request.project.variants.clear();
     for (const SavedRun& run : saved) {
@@ -100,12 +102,12 @@ TrainingRequest requestFrom(std::vector<SavedRun> saved, Resumed resumed, const 
     }
     if (resumed.checkpoints.empty()) {
         loadWeights(request.project);
-        if (digestOfArrays(*request.project.weights) != request.earlier.value_or(Launch{}).weightsDigest)
+        if (digestOfArrays(*request.project.weights) != request.originalLaunch.value_or(Launch{}).weightsDigest)
             refuse("it has no backup, and the weights that it began with are gone or have changed. Train it again.");
     } else {
-        takeWeights(request.project, resumed.checkpoints.front().own.state);
+        useCheckpointWeights(request.project, resumed.checkpoints.front().own.state);
     }
-    request.resumed = std::make_shared<Resumed>(std::move(resumed));
+    request.resumed = std::make_shared<ResumeSource>(std::move(resumed));
     return request;
 }
 
@@ -114,19 +116,20 @@ TrainingRequest requestFrom(std::vector<SavedRun> saved, Resumed resumed, const 
 TrainingRequest requestToMend(const Path& store, int64_t run, int64_t overflowSnapshotStep,
                               const BackendChoice& backend) {
     Store opened(store, Store::Access::Existing);
-    auto taken = std::make_shared<const TakenUp>(
-        TakenUp{opened.load(run), opened.checkpoints().loadOverflowSnapshot(run, overflowSnapshotStep)});
-    TrainingRequest request = requestLike(opened.projectOf(run), launchIn(opened.launchOf(run)), store, backend);
-    request.twin = taken->overflowSnapshot.twin.has_value();
-    request.probes = taken->parent.tally.probeShare.has_value() || !taken->parent.probes.empty();
-    addChanges(request.earlier.value_or(Launch{}), 0, request.changes);
-    takeWeights(request.project, taken->overflowSnapshot.own.state);
-    request.takenUp = std::move(taken);
+    auto fixSource = std::make_shared<const FixSource>(
+        FixSource{opened.load(run), opened.checkpoints().loadOverflowSnapshot(run, overflowSnapshotStep)});
+    TrainingRequest request =
+        requestForStoredProject(opened.projectOf(run), launchIn(opened.launchOf(run)), store, backend);
+    request.twin = fixSource->overflowSnapshot.twin.has_value();
+    request.probes = fixSource->parent.tally.probeShare.has_value() || !fixSource->parent.probes.empty();
+    addChanges(request.originalLaunch.value_or(Launch{}), 0, request.changes);
+    useCheckpointWeights(request.project, fixSource->overflowSnapshot.own.state);
+    request.takenUp = std::move(fixSource);
     return request;
 }
 
 TrainingRequest requestToResume(const Path& store, const std::string& run, const BackendChoice& backend, MpiJob* mpi) {
-    Resumed resumed;
+    ResumeSource resumed;
     std::vector<SavedRun> saved;
     if (mpi == nullptr || mpi->isFirst()) {
         Store opened(store, Store::Access::Existing);
@@ -136,29 +139,30 @@ TrainingRequest requestToResume(const Path& store, const std::string& run, const
         resumed.machine = opened.machineOf(named.info.id);
         for (RunLog& other : opened.list()) {
             const int64_t id = other.info.id;
-            const bool brokeOffWithIt =
+            const bool stoppedTogether =
                 other.info.experiment == named.info.experiment && other.checkpointStep == named.checkpointStep;
-            if (!brokeOffWithIt || !other.canResume || !resumed.claim->take(id)) continue;
+            if (!stoppedTogether || !other.canResume || !resumed.claim->take(id)) continue;
             resumed.runs.push_back(std::move(other));
-            saved.push_back(savedRunOf(opened, id));
+            saved.push_back(readSavedRun(opened, id));
         }
         if (std::ranges::none_of(resumed.runs, [&](const RunLog& each) { return each.info.id == named.info.id; }))
             refuse("run {} has just been resumed by another process or window.", named.info.id);
     }
-    return within("run " + run, [&] { return requestFrom(std::move(saved), std::move(resumed), store, backend, mpi); });
+    return within("run " + run,
+                  [&] { return requestFromSavedRuns(std::move(saved), std::move(resumed), store, backend, mpi); });
 }
 
 TrainingRequest requestToFork(const Path& store, const std::string& run, const BackendChoice& backend, MpiJob* mpi) {
-    Resumed resumed{.forks = true};
+    ResumeSource resumed{.isFork = true};
     std::vector<SavedRun> saved;
     if (mpi == nullptr || mpi->isFirst()) {
         Store opened(store, Store::Access::Existing);
         const int64_t id = resumed.runs.emplace_back(opened.summary(opened.find(run))).info.id;
-        if (saved.emplace_back(savedRunOf(opened, id)).checkpoint.facts.empty())
+        if (saved.emplace_back(readSavedRun(opened, id)).checkpoint.facts.empty())
             refuse("run {} has no backup to fork from.", id);
     }
-    TrainingRequest request =
-        within("run " + run, [&] { return requestFrom(std::move(saved), std::move(resumed), store, backend, mpi); });
+    TrainingRequest request = within(
+        "run " + run, [&] { return requestFromSavedRuns(std::move(saved), std::move(resumed), store, backend, mpi); });
     // What is planned from here on starts from the backup's policies, which a fix may have changed.
     if (const int64_t step = request.resumed->step(); step > 0)
         planPolicies(step - 1, request.resumed->checkpoints.front().policies, request.changes, 0,
@@ -180,7 +184,7 @@ void setForkPolicies(TrainingRequest& request, const Policies& policies) {
 
 void moveData(TrainingRequest& request, const DataSpec& source) {
     Project& project = request.project;
-    if (request.earlier) recoverPreprocessingOfRun(project, *request.earlier);
+    if (request.originalLaunch) recoverPreprocessingOfRun(project, *request.originalLaunch);
     DataSpec& data = project.data;
     std::tie(data.path, data.generator) = std::tie(source.path, source.generator);
     if (std::error_code ignored; !data.validationPath.empty() && !std::filesystem::exists(data.validationPath, ignored))

@@ -9,63 +9,66 @@
 
 namespace mantissa {
 
-/// A stored run, and the checkpoint from which it is to be mended and carried on.
-struct TakenUp {
+/// What a fix starts from: a stored run, and its snapshot from just before a step that overflowed.
+struct FixSource {
     RunLog parent;
     OverflowSnapshot overflowSnapshot;
 };
 
-/// Stored runs that go on from their backups, or the one whose backup a new run begins from.
-struct Resumed {
-    /// By variant, as a list has them. Only the first worker has these, the machine and the claim.
+/// What `resume` or `fork` starts from: stored runs and their checkpoints. A fork has one run, which is its parent.
+struct ResumeSource {
+    /// The summary of each variant's run. Under MPI, only rank 0 has `runs`, `machine` and `claim`.
     std::vector<RunLog> runs{};
-    std::string machine{};
+    std::string machine{};  // JSON that describes the machine on which the runs began.
     std::shared_ptr<RunClaim> claim{};
-    /// Empty if they were killed before their first, and so start again.
+    /// One checkpoint for each variant. It is empty if the runs were killed before their first, and so start again.
     std::vector<Checkpoint> checkpoints{};
-    bool forks = false;
+    bool isFork = false;
 
     int64_t step() const { return checkpoints.empty() ? 0 : checkpoints.front().step(); }
 };
 
+/// Everything that a TrainingJob is asked to do.
 struct TrainingRequest {
-    Project project;  // With only the variants that are to run.
+    Project project;  // It has only the variants that are to run.
     Path store;
     BackendChoice backend{};
     bool twin = true;
     Cancelled cancelled{};
     int64_t stepsPerExecution = 0;  // See Experiment::Setup.
     bool probes = true;
-    std::shared_ptr<const TakenUp> takenUp{};
-    std::shared_ptr<Resumed> resumed{};
+    std::shared_ptr<const FixSource> takenUp{};  // Null unless this is a fix.
+    std::shared_ptr<ResumeSource> resumed{};     // Null unless this resumes or forks.
     PlannedChanges changes{};
     CheckpointRule checkpoints{};
-    std::string command{};  // As it was typed, if it was.
+    std::string command{};  // The command line as it was typed. It is empty for the window.
     MpiJob* mpi = nullptr;
-    /// That of the run which this one resumes, forks or fixes.
-    std::optional<Launch> earlier{};
+    /// The options of the stored run that this one resumes, forks or fixes.
+    std::optional<Launch> originalLaunch{};
     /// digestOfData() of the project's data, if the caller has just computed it. It saves reading the data again.
     std::optional<std::string> knownDataDigest{};
 };
 
-// Each of these throws InputError. Where `backend` leaves something open, it is as the run had it.
+// Each of these throws InputError. Whatever `backend` leaves open is taken from the stored run.
 
-/// For a new run that has the stored one's history up to that checkpoint.
+/// Returns a request for a new run that has the stored run's history up to that overflow snapshot, promotes the layers
+/// that overflow, and trains on.
 TrainingRequest requestToMend(const Path& store, int64_t run, int64_t overflowSnapshotStep,
                               const BackendChoice& backend);
 
-/// For that run, and for those that were trained beside it and broke off with it.
+/// Returns a request to resume that run, together with the other variants of its experiment that stopped at the same
+/// checkpoint.
 TrainingRequest requestToResume(const Path& store, const std::string& run, const BackendChoice& backend,
                                 MpiJob* mpi = nullptr);
 
-/// For a new run that has the stored one's history up to its backup, and the changes that it had still to come.
-/// Its recipe may then be made longer.
+/// Returns a request for a new run that has the stored run's history up to its checkpoint, and the changes that were
+/// still planned for it. The caller may then raise the number of steps or epochs.
 TrainingRequest requestToFork(const Path& store, const std::string& run, const BackendChoice& backend,
                               MpiJob* mpi = nullptr);
-/// What such a run goes on under.
+/// Sets the policies that a fork continues under, and names its variant after them.
 void setForkPolicies(TrainingRequest& request, const Policies& policies);
 
-/// Names another place for the data of a request that goes on from a stored run. The model keeps its coding.
+/// Points a request that continues a stored run at the data's new location. The fitted preprocessing is kept.
 void moveData(TrainingRequest& request, const DataSpec& source);
 
 }  // namespace mantissa

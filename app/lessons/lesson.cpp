@@ -16,131 +16,133 @@ namespace mantissa {
 namespace {
 
 constexpr const char* kVersionKey = "mantissa_lesson";
-constexpr size_t kMostItems = 100;
+constexpr size_t kMaxLessonItems = 100;
 
-std::string stringOr(const JsonCursor& place, const std::string& otherwise = {}) {
-    return place ? place.string() : otherwise;
+std::string stringOr(const JsonCursor& cursor, const std::string& fallback = {}) {
+    return cursor ? cursor.string() : fallback;
 }
 
-std::vector<JsonCursor> fewItems(const JsonCursor& place) {
-    std::vector<JsonCursor> items = place.items();
-    if (items.size() > kMostItems) refuse("{} has {} items; the limit is {}.", place.path(), items.size(), kMostItems);
+std::vector<JsonCursor> readBoundedList(const JsonCursor& cursor) {
+    std::vector<JsonCursor> items = cursor.items();
+    if (items.size() > kMaxLessonItems)
+        refuse("{} has {} items; the limit is {}.", cursor.path(), items.size(), kMaxLessonItems);
     return items;
 }
 
-/// One string stands for a list of one.
-std::vector<std::string> readStrings(const JsonCursor& place) {
-    if (place.value().is<std::string>()) return {place.string()};
+/// Reads a list of strings. A single string counts as a list of one.
+std::vector<std::string> readStrings(const JsonCursor& cursor) {
+    if (cursor.value().is<std::string>()) return {cursor.string()};
     std::vector<std::string> strings;
-    std::ranges::transform(fewItems(place), std::back_inserter(strings), &JsonCursor::string);
+    std::ranges::transform(readBoundedList(cursor), std::back_inserter(strings), &JsonCursor::string);
     return strings;
 }
 
-std::string readNumberAsWritten(const JsonCursor& place) {
-    if (!place.value().is<std::string>()) return exactDigits(place.number());
-    within(place.path(), [&] { return parseNumber(place.string()); });
-    return place.string();
+std::string readNumberAsWritten(const JsonCursor& cursor) {
+    if (!cursor.value().is<std::string>()) return exactDigits(cursor.number());
+    within(cursor.path(), [&] { return parseNumber(cursor.string()); });
+    return cursor.string();
 }
 
-ShowSum readSum(const JsonCursor& place) {
-    place.allowOnly({"sum", "format", "from", "times"});
-    const std::string format = place["format"].string();
-    return {within(place["format"].path(), [&] { return Format::parse(format); }),
-            place["from"] ? readNumberAsWritten(place["from"]) : "0", readNumberAsWritten(place["sum"]),
-            place["times"].integer(1, kMaxAdditions)};
+ShowSum readSum(const JsonCursor& cursor) {
+    cursor.allowOnly({"sum", "format", "from", "times"});
+    const std::string format = cursor["format"].string();
+    return {within(cursor["format"].path(), [&] { return Format::parse(format); }),
+            cursor["from"] ? readNumberAsWritten(cursor["from"]) : "0", readNumberAsWritten(cursor["sum"]),
+            cursor["times"].integer(1, kMaxAdditions)};
 }
 
-std::vector<std::string> readVariants(const JsonCursor& place) {
-    std::vector<std::string> names = readStrings(place);
-    if (names.empty()) place.refuseAsNot("the name of a variant, or a list of them");
+std::vector<std::string> readVariants(const JsonCursor& cursor) {
+    std::vector<std::string> names = readStrings(cursor);
+    if (names.empty()) cursor.refuseAsNot("the name of a variant, or a list of them");
     return names;
 }
 
-LessonAction readAction(const JsonCursor& place) {
-    if (place["sum"]) return readSum(place);
-    if (place["number"]) {
-        place.allowOnly({"number"});
-        return ShowNumber{readNumberAsWritten(place["number"])};
+LessonAction readAction(const JsonCursor& cursor) {
+    if (cursor["sum"]) return readSum(cursor);
+    if (cursor["number"]) {
+        cursor.allowOnly({"number"});
+        return ShowNumber{readNumberAsWritten(cursor["number"])};
     }
-    if (place["show"]) {
-        place.allowOnly({"show", "variant"});
-        return ShowLayer{place["show"].string(), place["variant"].string()};
+    if (cursor["show"]) {
+        cursor.allowOnly({"show", "variant"});
+        return ShowLayer{cursor["show"].string(), cursor["variant"].string()};
     }
-    if (place["preview"]) {
-        place.allowOnly({"preview", "narrow_coordinates"});
-        return ShowPreview{place["preview"].string(),
-                           place["narrow_coordinates"] && place["narrow_coordinates"].flag()};
+    if (cursor["preview"]) {
+        cursor.allowOnly({"preview", "narrow_coordinates"});
+        return ShowPreview{cursor["preview"].string(),
+                           cursor["narrow_coordinates"] && cursor["narrow_coordinates"].flag()};
     }
-    if (place["train"]) {
-        place.allowOnly({"train"});
-        return TrainVariants{readVariants(place["train"])};
+    if (cursor["train"]) {
+        cursor.allowOnly({"train"});
+        return TrainVariants{readVariants(cursor["train"])};
     }
-    if (place["sweep"]) {
-        place.allowOnly({"sweep", "seeds", "vary"});
-        return SweepVariants{readVariants(place["sweep"]), place["seeds"].integer(1, kMaxSweepSeeds),
-                             stringOr(place["vary"])};
+    if (cursor["sweep"]) {
+        cursor.allowOnly({"sweep", "seeds", "vary"});
+        return SweepVariants{readVariants(cursor["sweep"]), cursor["seeds"].integer(1, kMaxSweepSeeds),
+                             stringOr(cursor["vary"])};
     }
-    if (!place["fix"] || !place["fix"].flag())
-        refuse("{} does nothing. Give it one of: number, sum, show, preview, train, sweep, fix.", place.path());
-    place.allowOnly({"fix"});
+    if (!cursor["fix"] || !cursor["fix"].flag())
+        refuse("{} does nothing. Give it one of: number, sum, show, preview, train, sweep, fix.", cursor.path());
+    cursor.allowOnly({"fix"});
     return FixOverflow{};
 }
 
-Question readQuestion(const JsonCursor& place) {
-    place.allowOnly({"question", "choices", "answer"});
-    Question question{place["question"].string(), readStrings(place["choices"]), stringOr(place["answer"])};
-    if (!question.choices.empty() && place["answer"] && std::ranges::count(question.choices, question.answer) != 1)
-        place["answer"].refuseAsNot("exactly one of the choices");
+Question readQuestion(const JsonCursor& cursor) {
+    cursor.allowOnly({"question", "choices", "answer"});
+    Question question{cursor["question"].string(), readStrings(cursor["choices"]), stringOr(cursor["answer"])};
+    if (!question.choices.empty() && cursor["answer"] && std::ranges::count(question.choices, question.answer) != 1)
+        cursor["answer"].refuseAsNot("exactly one of the choices");
     return question;
 }
 
-Claim readClaim(const JsonCursor& place) {
+Claim readClaim(const JsonCursor& cursor) {
     using enum Claim::Kind;
     for (const auto& [kind, key] : {std::pair{Is, "is"}, {Below, "below"}, {Above, "above"}, {Near, "near"}}) {
-        if (!place[key]) continue;
-        place.allowOnly(kind == Near ? std::vector<std::string>{"that", key, "within"}
-                                     : std::vector<std::string>{"that", key});
-        const Value other = place[key].value().is<std::string>() ? place[key].value() : Value(place[key].number());
-        return {place["that"].string(), kind, other, kind == Near ? place["within"].number() : 0};
+        if (!cursor[key]) continue;
+        cursor.allowOnly(kind == Near ? std::vector<std::string>{"that", key, "within"}
+                                      : std::vector<std::string>{"that", key});
+        const Value other = cursor[key].value().is<std::string>() ? cursor[key].value() : Value(cursor[key].number());
+        return {cursor["that"].string(), kind, other, kind == Near ? cursor["within"].number() : 0};
     }
-    refuse("{} claims nothing. Give it one of: is, below, above, near.", place.path());
+    refuse("{} claims nothing. Give it one of: is, below, above, near.", cursor.path());
 }
 
-LessonStep readStep(const JsonCursor& place) {
-    place.allowOnly({"title", "text", "watch", "ask", "button", "set", "do", "result", "expect"});
-    LessonStep step{place["title"].string(), readStrings(place["text"])};
-    if (place["watch"]) step.watched = readName(place["watch"], kWatched);
-    if (place["ask"]) step.question = readQuestion(place["ask"]);
-    step.button = stringOr(place["button"], "Do It");
-    step.settings = readStrings(place["set"]);
-    if (place["do"]) step.action = readAction(place["do"]);
-    step.result = stringOr(place["result"]);
-    std::ranges::transform(fewItems(place["expect"]), std::back_inserter(step.claims), readClaim);
+LessonStep readStep(const JsonCursor& cursor) {
+    cursor.allowOnly({"title", "text", "watch", "ask", "button", "set", "do", "result", "expect"});
+    LessonStep step{cursor["title"].string(), readStrings(cursor["text"])};
+    if (cursor["watch"]) step.watched = readName(cursor["watch"], kWatched);
+    if (cursor["ask"]) step.question = readQuestion(cursor["ask"]);
+    step.button = stringOr(cursor["button"], "Do It");
+    step.settings = readStrings(cursor["set"]);
+    if (cursor["do"]) step.action = readAction(cursor["do"]);
+    step.result = stringOr(cursor["result"]);
+    std::ranges::transform(readBoundedList(cursor["expect"]), std::back_inserter(step.claims), readClaim);
     for (const char* key : {"button", "set", "result", "expect"}) {
-        if (place[key] && !step.action) refuse(R"({} has no use, since the step has no "do".)", place[key].path());
+        if (cursor[key] && !step.action) refuse(R"({} has no use, since the step has no "do".)", cursor[key].path());
     }
     return step;
 }
 
-/// Finds what can be found without training, so that a class does not meet it first.
-void rehearse(const LessonStep& step, std::optional<Project>& project, bool& hasTrained) {
-    const auto subject = [&]() -> Project& {
+/// Makes every check of a step that needs no training, so that a mistake shows when the lesson is opened and not in
+/// front of a class. It applies the step's settings to `project`.
+void validateStep(const LessonStep& step, std::optional<Project>& project, bool& hasTrained) {
+    const auto requireProject = [&]() -> Project& {
         if (!project) refuse("it needs a project, and the lesson has none.");
         return *project;
     };
-    if (!step.settings.empty()) step.applySettings(subject());
+    if (!step.settings.empty()) step.applySettings(requireProject());
     if (!step.action) return;
     std::visit(Overloaded{
                    [&](const ShowLayer& show) {
-                       if (withVariants(subject(), {show.variant}).graph.findLayer(show.layer) == nullptr)
+                       if (withVariants(requireProject(), {show.variant}).graph.findLayer(show.layer) == nullptr)
                            refuse("the model has no layer '{}'.", show.layer);
                    },
-                   [&](const ShowPreview& show) { withVariants(subject(), {show.variant}); },
+                   [&](const ShowPreview& show) { withVariants(requireProject(), {show.variant}); },
                    [&](const TrainVariants& train) {
-                       checkTrainable(withVariants(subject(), train.variants));
+                       checkTrainable(withVariants(requireProject(), train.variants));
                        hasTrained = true;
                    },
-                   [&](const SweepVariants& sweep) { experimentsOf(sweep, subject()); },
+                   [&](const SweepVariants& sweep) { experimentsOf(sweep, requireProject()); },
                    [&](const FixOverflow&) {
                        if (!hasTrained) refuse("there is nothing to fix, since no step before it trains.");
                    },
@@ -165,11 +167,11 @@ Lesson readLesson(const Value& document, const Path& folder) {
         loadWeights(*lesson.project);
         if (lesson.project->title.empty()) lesson.project->title = lesson.title;
     }
-    std::optional<Project> rehearsed = lesson.project;
+    std::optional<Project> dryRunProject = lesson.project;
     bool hasTrained = false;
-    for (const JsonCursor& place : fewItems(root["steps"])) {
-        lesson.steps.push_back(readStep(place));
-        within(place.path(), [&] { rehearse(lesson.steps.back(), rehearsed, hasTrained); });
+    for (const JsonCursor& cursor : readBoundedList(root["steps"])) {
+        lesson.steps.push_back(readStep(cursor));
+        within(cursor.path(), [&] { validateStep(lesson.steps.back(), dryRunProject, hasTrained); });
     }
     if (lesson.steps.empty()) refuse("it has no steps.");
     return lesson;

@@ -1,5 +1,7 @@
 #pragma once
 
+// A lesson, and the reader of .lesson files. docs/lessons.md describes the format.
+
 #include "engine/project/project.h"
 
 namespace mantissa {
@@ -48,7 +50,7 @@ inline constexpr Names<Watched, 17> kWatched{"part of the window",
                                                {Watched::Verdict, "verdict"},
                                                {Watched::Figures, "figures"}}}};
 
-// What a step's button does. Numbers stay as they were written, since the window shows them in its fields.
+// The actions that a step's button can run. Numbers are kept as written, since the window shows them in text fields.
 
 struct ShowNumber {
     std::string number;
@@ -71,9 +73,9 @@ struct TrainVariants {
 struct SweepVariants {
     std::vector<std::string> variants;
     int64_t seeds;
-    std::string variation;  // As --vary takes it. Empty for none.
+    std::string variation;  // KEY=A,B as for --vary, or empty.
 };
-/// Of the first run that an earlier step trained and that has an overflow to fix.
+/// Fixes the first run with a curable overflow, among those that an earlier step trained.
 struct FixOverflow {};
 
 using LessonAction =
@@ -81,19 +83,19 @@ using LessonAction =
 
 struct Question {
     std::string words;
-    std::vector<std::string> choices;  // Without any, the answer is written.
-    std::string answer;                // One of the choices, or a model of what to write. It may be empty.
+    std::vector<std::string> choices;  // If there are none, the learner writes an answer.
+    std::string answer;                // One of the choices, or a sample answer. It may be empty.
 };
 
-/// Something that a step's result takes for granted.
+/// An assertion about one measurement, which must hold for the step's `result` to be true.
 struct Claim {
     enum class Kind { Is, Below, Above, Near };
 
-    std::string figure;
+    std::string measurement;  // Its name, such as "float16.accuracy".
     Kind kind;
-    /// A number, or the name of another figure. For Is, a number or the very words.
+    /// What to compare it with: a number, or the name of another measurement. For Is, a string is the expected text.
     Value other;
-    double margin = 0;  // For Near.
+    double margin = 0;  // The absolute tolerance of Near.
 };
 
 struct LessonStep {
@@ -102,10 +104,10 @@ struct LessonStep {
     std::optional<Watched> watched{};
     std::optional<Question> question{};
     std::string button{};
-    /// As --set takes them. They are made ahead of the action.
+    /// KEY=VALUE assignments as for --set, which are applied before the action.
     std::vector<std::string> settings{};
     std::optional<LessonAction> action{};
-    /// Each {NAME} in it stands for a figure.
+    /// The text to show after the action. Each {NAME} in it is replaced by that measurement.
     std::string result{};
     std::vector<Claim> claims{};
 
@@ -119,13 +121,13 @@ struct Lesson {
     std::vector<LessonStep> steps{};
 };
 
-/// The project with only those variants. Throws InputError.
+/// Returns the project with only the named variants. Throws InputError.
 Project withVariants(Project project, const std::vector<std::string>& names);
-/// Throws InputError.
+/// Returns a project for each experiment of the sweep. Throws InputError.
 std::vector<Project> experimentsOf(const SweepVariants& sweep, const Project& project);
 
 bool isLessonFile(const Path& path);
-/// Throws an InputError that names the file, and the place in it.
+/// Reads and validates a lesson. Throws an InputError that names the file and the key.
 Lesson openLesson(const Path& path);
 
 }  // namespace mantissa

@@ -1,28 +1,17 @@
 #pragma once
 
-#include "app/lessons/outcome.h"
+#include "app/lessons/action_outcome.h"
 
 namespace mantissa {
 
-/// What a learner has made of a step.
-struct StepWork {
-    std::string answer{};
-    std::optional<Outcome> outcome{};
-};
-
-struct LessonWork {
-    std::string learner{};
-    std::vector<StepWork> steps{};
-};
-
-/// A step's result, as it turned out.
+/// Whether a step's claims held, and the text to show for it.
 struct StepFinding {
-    /// With its figures filled in. Empty if there are surprises, since it would then be untrue.
+    /// The step's `result` with its measurements filled in. It is empty after any failure, since it would be untrue.
     std::string words{};
-    /// Each claim that failed and each figure that is missing, as a sentence.
+    /// A sentence for each claim that failed, and for each measurement that is missing.
     std::vector<std::string> surprises{};
 };
 
-StepFinding resultOf(const LessonStep& step, const Figures& figures);
+StepFinding resultOf(const LessonStep& step, const Measurements& figures);
 
 }  // namespace mantissa

@@ -13,14 +13,14 @@
 namespace mantissa {
 namespace {
 
-using Anchor = Drawing::Anchor;
+using Anchor = VectorDrawing::Anchor;
 using Points = std::vector<DownsampledCurve::Point>;
 
 constexpr QRectF kPlotArea(66, 30, kChartSize.width() - 66 - 16, kChartSize.height() - 30 - 42);
 constexpr double kLineWidth = 1.3, kTwinWidth = 3.2;
 
-/// A report is for paper, whatever the window's theme.
-const Theme& paper() {
+/// Returns the light theme. Reports may be printed, so they use it whatever the window's theme is.
+const Theme& printTheme() {
     static const Theme light = makeTheme(false);
     return light;
 }
@@ -29,11 +29,11 @@ const Theme& paper() {
 QColor colorOf(const std::vector<RunDigest>& runs, size_t run) {
     const auto formatOf = [](const RunDigest& each) { return each.log().info.policy.global.signature(); };
     const auto earlier = std::ranges::count(std::span(runs).first(run), formatOf(runs[run]), formatOf) % 5;
-    const QColor base = paper().colorOf(formatOf(runs[run]));
+    const QColor base = printTheme().colorOf(formatOf(runs[run]));
     return blend(base, earlier % 2 == 0 ? Qt::black : Qt::white, 0.3 * std::ceil(static_cast<double>(earlier) / 2));
 }
 
-void addShape(Drawing& drawing, QPointF at, size_t run, const QColor& color) {
+void addMarker(VectorDrawing& drawing, QPointF at, size_t run, const QColor& color) {
     constexpr std::array kCorners{16, 4, 3, 4};
     const int corners = kCorners.at(run % kCorners.size());
     const double turn = run % kCorners.size() == 1 ? 0.5 : 0, radius = corners > 4 ? 3.2 : 4.2;
@@ -45,21 +45,23 @@ void addShape(Drawing& drawing, QPointF at, size_t run, const QColor& color) {
     drawing.strokes.push_back({shape, color, 0});
 }
 
-void addCross(Drawing& drawing, QPointF at, const QColor& color) {
+void addCross(VectorDrawing& drawing, QPointF at, const QColor& color) {
     for (const QPointF arm : {QPointF(3, 3), QPointF(3, -3)})
         drawing.strokes.push_back({{at - arm, at + arm}, color, 1.4});
 }
 
-void addOpenTriangle(Drawing& drawing, QPointF at, const QColor& color) {
+void addOpenTriangle(VectorDrawing& drawing, QPointF at, const QColor& color) {
     drawing.strokes.push_back({QPolygonF{{0, -4}, {4, 3}, {-4, 3}, {0, -4}}.translated(at), color, 1.2});
 }
 
-/// 1, 2 or 5 times a power of ten.
+/// Rounds a tick spacing up to 1, 2 or 5 times a power of ten.
 double tickStep(double wanted) {
     const double power = std::pow(10, std::floor(std::log10(wanted)));
     return power * (wanted > 5 * power ? 10 : wanted > 2 * power ? 5 : wanted > power ? 2 : 1);
 }
 
+/// Draws one quantity of all the runs against the step. A "height" is a value on the y axis's scale, which is log2 for
+/// the loss scale.
 class Chart {
 public:
     Chart(const std::vector<RunDigest>& runs, Plotted plot) : runs_(runs), plot_(plot) {
@@ -76,20 +78,20 @@ public:
         }
     }
 
-    bool isEmpty() const { return !hasNotFinite_ && (low_ > high_ || (countsWholes() && low_ == 0 && high_ == 0)); }
+    bool isEmpty() const { return !hasNotFinite_ && (low_ > high_ || (isIntegerAxis() && low_ == 0 && high_ == 0)); }
 
-    Drawing draw(const QString& title, const QString& valueTitle) && {
+    VectorDrawing draw(const QString& title, const QString& valueTitle) && {
         drawing_ = {title, kChartSize};
-        fitValues();
+        fitYRange();
         addAxes(valueTitle);
-        for (const RunDigest& run : runs_) addCurve(run.curves.at(plot_).twin, paper().twin, kTwinWidth);
+        for (const RunDigest& run : runs_) addCurve(run.curves.at(plot_).twin, printTheme().twin, kTwinWidth);
         for (size_t i = 0; i < runs_.size(); ++i) addRun(i);
         return std::move(drawing_);
     }
 
 private:
-    bool countsWholes() const { return plot_ == Plotted::LossScale || plot_ == Plotted::Skips; }
-    /// Kept well inside double's range, so that differences are finite.
+    bool isIntegerAxis() const { return plot_ == Plotted::LossScale || plot_ == Plotted::Skips; }
+    /// Heights are clamped well inside double's range, so that their differences are finite.
     double heightOf(double value) const {
         return plot_ == Plotted::LossScale ? std::log2(value) : std::clamp(value, -1e300, 1e300);
     }
@@ -97,47 +99,47 @@ private:
     double yOf(double height) const {
         return kPlotArea.bottom() - kPlotArea.height() * (height - low_) / (high_ - low_);
     }
-    QPointF placeOf(const DownsampledCurve::Point& point) const {
+    QPointF positionOf(const DownsampledCurve::Point& point) const {
         return {xOf(static_cast<double>(point.step)), yOf(heightOf(point.value))};
     }
 
-    void fitValues() {
+    void fitYRange() {
         if (low_ > high_) low_ = high_ = 0;
         if (plot_ == Plotted::Divergence || plot_ == Plotted::Skips || plot_ == Plotted::LostUpdates) low_ = 0;
-        const double least = countsWholes()            ? 4
-                             : high_ == 0 && low_ == 0 ? 1
-                                                       : std::max(1e-3 * std::abs(high_), 1e-300);
-        high_ = std::max(high_, low_ + least);
+        const double minSpan = isIntegerAxis()           ? 4
+                               : high_ == 0 && low_ == 0 ? 1
+                                                         : std::max(1e-3 * std::abs(high_), 1e-300);
+        high_ = std::max(high_, low_ + minSpan);
         const double margin = 0.06 * (high_ - low_);
         low_ -= margin;
         high_ += hasNotFinite_ ? 2 * margin : margin;
     }
 
     void addAxes(const QString& valueTitle) {
-        const QColor faint = paper().faint;
+        const QColor faint = printTheme().faint;
         const QLocale english(QLocale::English);
-        drawing_.labels = {{{2, 16}, drawing_.title, paper().text, Anchor::Start, 13, true},
+        drawing_.labels = {{{2, 16}, drawing_.title, printTheme().text, Anchor::Start, 13, true},
                            {{kPlotArea.center().x(), kChartSize.height() - 8}, "Step", faint, Anchor::Middle},
                            {{12, kPlotArea.center().y()}, valueTitle, faint, Anchor::Middle, 11, false, true}};
-        const double across = wholeTickStep(lastStep_ / 4);
-        for (int i = 0; i * across <= lastStep_; ++i) {
-            const double x = xOf(i * across);
-            drawing_.strokes.push_back({{{x, kPlotArea.top()}, {x, kPlotArea.bottom()}}, paper().grid});
+        const double xTickStep = wholeTickStep(lastStep_ / 4);
+        for (int i = 0; i * xTickStep <= lastStep_; ++i) {
+            const double x = xOf(i * xTickStep);
+            drawing_.strokes.push_back({{{x, kPlotArea.top()}, {x, kPlotArea.bottom()}}, printTheme().grid});
             const bool isAtEdge = x > kPlotArea.right() - 14 && lastStep_ > 9999;
             drawing_.labels.push_back({{isAtEdge ? kChartSize.width() - 1 : x, kPlotArea.bottom() + 16},
-                                       english.toString(std::llround(i * across)),
+                                       english.toString(std::llround(i * xTickStep)),
                                        faint,
                                        isAtEdge ? Anchor::End : Anchor::Middle});
         }
-        const double up = std::max(tickStep((high_ - low_) / 6), countsWholes() ? 1.0 : 0.0);
-        for (int64_t i = std::llround(std::ceil(low_ / up)); static_cast<double>(i) * up <= high_; ++i) {
-            const double height = static_cast<double>(i) * up, y = yOf(height);
-            drawing_.strokes.push_back({{{kPlotArea.left(), y}, {kPlotArea.right(), y}}, paper().grid});
-            const QString words = plot_ == Plotted::LossScale ? "2" + superscript(std::llround(height))
-                                                              : english.toString(height, 'g', 5);
-            drawing_.labels.push_back({{kPlotArea.left() - 7, y + 4}, words, faint, Anchor::End});
+        const double yTickStep = std::max(tickStep((high_ - low_) / 6), isIntegerAxis() ? 1.0 : 0.0);
+        for (int64_t i = std::llround(std::ceil(low_ / yTickStep)); static_cast<double>(i) * yTickStep <= high_; ++i) {
+            const double height = static_cast<double>(i) * yTickStep, y = yOf(height);
+            drawing_.strokes.push_back({{{kPlotArea.left(), y}, {kPlotArea.right(), y}}, printTheme().grid});
+            const QString text = plot_ == Plotted::LossScale ? "2" + superscript(std::llround(height))
+                                                             : english.toString(height, 'g', 5);
+            drawing_.labels.push_back({{kPlotArea.left() - 7, y + 4}, text, faint, Anchor::End});
         }
-        drawing_.strokes.push_back({{kPlotArea.bottomLeft(), kPlotArea.bottomRight()}, paper().border});
+        drawing_.strokes.push_back({{kPlotArea.bottomLeft(), kPlotArea.bottomRight()}, printTheme().border});
     }
 
     /// Returns the last point that it drew, if any.
@@ -153,10 +155,10 @@ private:
                 endLine();
                 continue;
             }
-            const QPointF place = placeOf(point);
-            const bool holds = countsWholes() && !line.empty();
-            if (holds && line.back().y() != place.y()) line << QPointF(place.x(), line.back().y());
-            line << last.emplace(place);
+            const QPointF position = positionOf(point);
+            const bool holds = isIntegerAxis() && !line.empty();
+            if (holds && line.back().y() != position.y()) line << QPointF(position.x(), line.back().y());
+            line << last.emplace(position);
         }
         endLine();
         for (const int64_t step : curve.notFinite())
@@ -165,20 +167,20 @@ private:
     }
 
     void addRun(size_t run) {
-        constexpr size_t kMostMarked = 40;
+        constexpr size_t kMaxMarkers = 40;
         const RunDigest::Curves& curves = runs_[run].curves.at(plot_);
         const QColor color = colorOf(runs_, run);
         for (const EventRecord& change : runs_[run].log().events) {
             const double x = xOf(std::min(static_cast<double>(change.step) + 0.5, lastStep_));
             drawing_.strokes.push_back({{{x, kPlotArea.top()}, {x, kPlotArea.bottom()}}, color, 1.2, true});
         }
-        if (const auto end = addCurve(curves.own, color, kLineWidth)) addShape(drawing_, *end, run, color);
+        if (const auto end = addCurve(curves.own, color, kLineWidth)) addMarker(drawing_, *end, run, color);
         const Points points = curves.own.line();
-        for (const auto& point : plot_ == Plotted::Validation && points.size() <= kMostMarked ? points : Points{}) {
-            if (std::isfinite(point.value)) addShape(drawing_, placeOf(point), run, color);
+        for (const auto& point : plot_ == Plotted::Validation && points.size() <= kMaxMarkers ? points : Points{}) {
+            if (std::isfinite(point.value)) addMarker(drawing_, positionOf(point), run, color);
         }
         for (const auto& point : curves.skipped.line()) {
-            if (std::isfinite(heightOf(point.value))) addCross(drawing_, placeOf(point), color);
+            if (std::isfinite(heightOf(point.value))) addCross(drawing_, positionOf(point), color);
         }
     }
 
@@ -186,7 +188,7 @@ private:
     Plotted plot_;
     double lastStep_ = 1, low_ = INFINITY, high_ = -INFINITY;
     bool hasNotFinite_ = false;
-    Drawing drawing_{};
+    VectorDrawing drawing_{};
 };
 
 QString validationTitle(const std::vector<RunDigest>& runs) {
@@ -200,8 +202,8 @@ QString validationTitle(const std::vector<RunDigest>& runs) {
 
 }  // namespace
 
-std::vector<Drawing> chartsOf(const std::vector<RunDigest>& runs) {
-    std::vector<Drawing> charts;
+std::vector<VectorDrawing> drawCharts(const std::vector<RunDigest>& runs) {
+    std::vector<VectorDrawing> charts;
     const auto add = [&](Plotted plot, const QString& title, const QString& valueTitle) {
         Chart chart(runs, plot);
         if (!chart.isEmpty() || plot == Plotted::Loss) charts.push_back(std::move(chart).draw(title, valueTitle));
@@ -215,22 +217,22 @@ std::vector<Drawing> chartsOf(const std::vector<RunDigest>& runs) {
     return charts;
 }
 
-Drawing legendOf(const std::vector<RunDigest>& runs, double width) {
-    constexpr double kRow = 19, kLetter = 6.3, kSample = 26;
-    constexpr qsizetype kLongest = 110;
-    Drawing legend{"Legend", {width, kRow}};
+VectorDrawing drawLegend(const std::vector<RunDigest>& runs, double width) {
+    constexpr double kRowHeight = 19, kAverageCharWidth = 6.3, kSampleWidth = 26;
+    constexpr qsizetype kMaxLabelLength = 110;
+    VectorDrawing legend{"Legend", {width, kRowHeight}};
     double x = 2;
-    // Returns the middle of the room for its sample.
-    const auto addEntry = [&](const QString& whole) {
-        const QString words = whole.size() > kLongest ? whole.left(kLongest) + "…" : whole;
-        const double length = kSample + kLetter * static_cast<double>(words.size()) + 16;
+    // Adds an entry's label, and returns the centre of the space for its line or marker.
+    const auto addEntry = [&](const QString& fullText) {
+        const QString text = fullText.size() > kMaxLabelLength ? fullText.left(kMaxLabelLength) + "…" : fullText;
+        const double length = kSampleWidth + kAverageCharWidth * static_cast<double>(text.size()) + 16;
         if (x > 2 && x + length > width) {
             x = 2;
-            legend.size.rheight() += kRow;
+            legend.size.rheight() += kRowHeight;
         }
-        const double y = legend.size.height() - kRow / 2;
-        legend.labels.push_back({{x + kSample, y + 4}, words, paper().text, Anchor::Start, 12});
-        return QPointF(std::exchange(x, x + length) + kSample / 2 - 3, y);
+        const double y = legend.size.height() - kRowHeight / 2;
+        legend.labels.push_back({{x + kSampleWidth, y + 4}, text, printTheme().text, Anchor::Start, 12});
+        return QPointF(std::exchange(x, x + length) + kSampleWidth / 2 - 3, y);
     };
     const auto addLine = [&](QPointF at, const QColor& color, double thickness) {
         legend.strokes.push_back({{at - QPointF(10, 0), at + QPointF(10, 0)}, color, thickness});
@@ -241,23 +243,23 @@ Drawing legendOf(const std::vector<RunDigest>& runs, double width) {
             addEntry(qs(fmt::format("{} (run {}{})", info.label(), info.id,
                                     info.policy.describe() == info.label() ? "" : ", " + info.policy.describe())));
         addLine(at, colorOf(runs, i), kLineWidth);
-        addShape(legend, at, i, colorOf(runs, i));
+        addMarker(legend, at, i, colorOf(runs, i));
     }
     const auto any = [&](const auto& holds) { return std::ranges::any_of(runs, holds); };
     if (any([](const RunDigest& run) { return run.log().info.hasTwin; }))
-        addLine(addEntry("float32 twin"), paper().twin, kTwinWidth);
+        addLine(addEntry("float32 twin"), printTheme().twin, kTwinWidth);
     if (any([](const RunDigest& run) { return run.log().tally.skippedSteps > 0; }))
-        addCross(legend, addEntry("skipped"), paper().faint);
+        addCross(legend, addEntry("skipped"), printTheme().faint);
     if (any([](const RunDigest& run) { return !run.curves.at(Plotted::Loss).own.notFinite().empty(); }))
-        addOpenTriangle(legend, addEntry("NaN or infinity"), paper().faint);
+        addOpenTriangle(legend, addEntry("NaN or infinity"), printTheme().faint);
     if (any([](const RunDigest& run) { return run.log().wasChanged(); })) {
         const QPointF at = addEntry("changed");
-        legend.strokes.push_back({{at - QPointF(0, 7), at + QPointF(0, 7)}, paper().faint, 1.2, true});
+        legend.strokes.push_back({{at - QPointF(0, 7), at + QPointF(0, 7)}, printTheme().faint, 1.2, true});
     }
     return legend;
 }
 
-QString titleOf(const std::vector<RunDigest>& runs) {
+QString reportTitle(const std::vector<RunDigest>& runs) {
     QStringList titles;
     for (const RunDigest& run : runs) titles << qs(run.log().info.title);
     titles.removeDuplicates();

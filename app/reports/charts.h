@@ -1,17 +1,17 @@
 #pragma once
 
-#include "app/reports/drawing.h"
+#include "app/reports/vector_drawing.h"
 #include "engine/runs/exports/digest.h"
 
 namespace mantissa {
 
 inline constexpr QSizeF kChartSize(480, 280);
 
-/// The Train page's plots, less those that have nothing to show.
-std::vector<Drawing> chartsOf(const std::vector<RunDigest>& runs);
-Drawing legendOf(const std::vector<RunDigest>& runs, double width);
+/// Draws the same plots as the Train page, except those that would be empty.
+std::vector<VectorDrawing> drawCharts(const std::vector<RunDigest>& runs);
+VectorDrawing drawLegend(const std::vector<RunDigest>& runs, double width);
 
-/// Their projects' titles.
-QString titleOf(const std::vector<RunDigest>& runs);
+/// Returns the distinct titles of the runs' projects, joined by commas.
+QString reportTitle(const std::vector<RunDigest>& runs);
 
 }  // namespace mantissa

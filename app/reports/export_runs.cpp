@@ -15,13 +15,13 @@
 namespace mantissa {
 namespace {
 
-/// One page, as large as the plots need.
+/// Returns a PDF of one page, which is sized to fit the plots.
 QByteArray plotsAsPdf(const std::vector<RunDigest>& runs) {
     constexpr double kMargin = 32, kGap = 16, kTitleHeight = 34;
     constexpr int kDotsPerInch = 96;
-    const std::vector<Drawing> charts = chartsOf(runs);
+    const std::vector<VectorDrawing> charts = drawCharts(runs);
     const double width = 2 * kChartSize.width() + kGap;
-    const Drawing legend = legendOf(runs, width);
+    const VectorDrawing legend = drawLegend(runs, width);
     const double top = kMargin + kTitleHeight + legend.size.height() + kGap;
     const size_t rows = (charts.size() + 1) / 2;
     const QSizeF page(width + 2 * kMargin, top + static_cast<double>(rows) * (kChartSize.height() + kGap) + kGap);
@@ -29,19 +29,20 @@ QByteArray plotsAsPdf(const std::vector<RunDigest>& runs) {
     QBuffer bytes;
     bytes.open(QIODevice::WriteOnly);
     QPdfWriter writer(&bytes);
-    writer.setTitle(titleOf(runs));
+    writer.setTitle(reportTitle(runs));
     writer.setCreator("Mantissa " MANTISSA_VERSION);
     writer.setResolution(kDotsPerInch);
     writer.setPageSize(QPageSize(page / kDotsPerInch, QPageSize::Inch, {}, QPageSize::ExactMatch));
     writer.setPageMargins({});
     QPainter painter(&writer);
-    const auto paintAt = [&](const Drawing& drawing, double x, double y) {
+    const auto paintAt = [&](const VectorDrawing& drawing, double x, double y) {
         painter.setTransform(QTransform::fromTranslate(x, y));
         drawing.paint(painter);
     };
-    paintAt({{}, {}, {}, {{{2, 20}, titleOf(runs), Qt::black, Drawing::Anchor::Start, 20, true}}}, kMargin, kMargin);
+    paintAt({{}, {}, {}, {{{2, 20}, reportTitle(runs), Qt::black, VectorDrawing::Anchor::Start, 20, true}}}, kMargin,
+            kMargin);
     paintAt(legend, kMargin, kMargin + kTitleHeight);
-    for (int i = 0; const Drawing& chart : charts) {
+    for (int i = 0; const VectorDrawing& chart : charts) {
         const auto [row, column] = std::div(i++, 2);
         paintAt(chart, kMargin + column * (kChartSize.width() + kGap), top + row * (kChartSize.height() + kGap));
     }

@@ -13,11 +13,11 @@ inline constexpr Names<ExportFormat, 5> kExportFormats{"format",
                                                          {ExportFormat::Html, "html"},
                                                          {ExportFormat::Pdf, "pdf"}}}};
 
-/// The one that the name's extension stands for, if any does.
+/// Returns the format that the file's extension stands for, if any.
 std::optional<ExportFormat> exportFormatOf(const Path& out);
 
-/// `table` is for CSV and JSON Lines. A PDF needs a QGuiApplication, for its fonts. `alsoRead` are files beside the
-/// runs' own that must not be replaced. Throws InputError.
+/// Writes stored runs to `out`. `table` applies only to CSV and JSON Lines. A PDF needs a QGuiApplication, for its
+/// fonts. Neither the runs' input files nor those in `alsoRead` may be overwritten. Throws InputError.
 void exportRuns(const ExportSource& source, ExportFormat format, LogTable table, const Path& out,
                 std::vector<Path> alsoRead = {});
 

@@ -7,12 +7,12 @@
 
 namespace mantissa::html {
 
-QString element(const QString& tag, const std::string& words, const QString& role) {
-    return '<' + tag + (role.isEmpty() ? "" : " class='" + role + "'") + '>' + qs(words).toHtmlEscaped() + "</" + tag +
-           '>';
+QString element(const QString& tag, const std::string& text, const QString& cssClass) {
+    return '<' + tag + (cssClass.isEmpty() ? "" : " class='" + cssClass + "'") + '>' + qs(text).toHtmlEscaped() + "</" +
+           tag + '>';
 }
 
-QString tableOf(const TextTable& rows) {
+QString tableHtml(const TextTable& rows) {
     QString html = "<div class='table'><table>";
     for (const std::vector<std::string>& row : rows) {
         html += "<tr>";
@@ -26,9 +26,9 @@ QString section(const std::string& heading, const QString& body) {
     return body.isEmpty() ? "" : "<section>" + element("h2", heading) + body + "</section>\n";
 }
 
-QString plotsOf(const std::vector<RunDigest>& runs) {
-    QString html = legendOf(runs, 2 * kChartSize.width() + 40).svg() + "<div class='charts'>";
-    for (const Drawing& chart : chartsOf(runs)) html += chart.svg() + '\n';
+QString plotsHtml(const std::vector<RunDigest>& runs) {
+    QString html = drawLegend(runs, 2 * kChartSize.width() + 40).svg() + "<div class='charts'>";
+    for (const VectorDrawing& chart : drawCharts(runs)) html += chart.svg() + '\n';
     return html + "</div>";
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The parts of a web page. Every word goes through element() or Drawing::svg(), so none can become markup.
+// Helpers that build HTML. All text goes through element() or Drawing::svg(), which escape it.
 
 #include <QString>
 
@@ -9,12 +9,13 @@
 
 namespace mantissa::html {
 
-QString element(const QString& tag, const std::string& words, const QString& role = {});
-QString tableOf(const TextTable& rows);
-/// Nothing, if the body is empty.
+QString element(const QString& tag, const std::string& text, const QString& cssClass = {});
+QString tableHtml(const TextTable& rows);
+/// Returns an empty string if the body is empty.
 QString section(const std::string& heading, const QString& body);
-QString plotsOf(const std::vector<RunDigest>& runs);
-/// Whole, with its style. It can fetch nothing and run nothing.
+/// Returns the legend and the charts as inline SVG.
+QString plotsHtml(const std::vector<RunDigest>& runs);
+/// Returns a complete document with its style sheet. Its content security policy forbids scripts and network requests.
 std::string page(const std::string& title, const QString& body);
 
 }  // namespace mantissa::html

@@ -15,25 +15,25 @@ namespace {
 
 using namespace html;
 
-std::string nameOf(const RunDigest& run) {
+std::string runLabel(const RunDigest& run) {
     return fmt::format("{} (run {})", run.log().info.label(), run.log().info.id);
 }
 
-QString verdictOf(const Comparison& comparison) {
+QString verdictHtml(const Comparison& comparison) {
     QString html;
     for (const Group& group : comparison.groups) {
         if (!group.verdict.empty())
             html += element("p", group.verdict, "verdict " + qs(kJudgements.of(group.judgement)).replace(' ', '-'));
     }
     const std::string repeats = describeRepeats(comparison);
-    return html + tableOf(figuresTable(comparison)) + (repeats.empty() ? "" : element("p", repeats, "faint"));
+    return html + tableHtml(figuresTable(comparison)) + (repeats.empty() ? "" : element("p", repeats, "faint"));
 }
 
-QString notesOf(const std::vector<RunDigest>& runs) {
+QString notesHtml(const std::vector<RunDigest>& runs) {
     QString html;
     for (const RunDigest& run : runs) {
         if (!run.log().info.note.empty())
-            html += element("h3", nameOf(run)) + element("p", run.log().info.note, "note");
+            html += element("h3", runLabel(run)) + element("p", run.log().info.note, "note");
     }
     return html;
 }
@@ -61,54 +61,54 @@ void addPolicyRows(TextTable& table, const std::string& name, const Policies& po
     for (const auto& [policy, layers] : others) addRow(shortList(layers), policy);
 }
 
-QString policiesOf(const std::vector<RunDigest>& runs, const Comparison& comparison) {
+QString policiesHtml(const std::vector<RunDigest>& runs, const Comparison& comparison) {
     TextTable table{
         {"Run", "Layers", "Policy", "Variables", "Computes in", "Largest", "Digits", "Loss scale", "Updates"}};
     QString changes;
     for (const RunDigest& run : runs) {
-        const Variant variant = within(nameOf(run), [&] { return parseProject(run.project, {}); }).variants.front();
-        addPolicyRows(table, nameOf(run), variant.policies, describeScaling(variant.lossScale));
+        const Variant variant = within(runLabel(run), [&] { return parseProject(run.project, {}); }).variants.front();
+        addPolicyRows(table, runLabel(run), variant.policies, describeScaling(variant.lossScale));
         Policies last = variant.policies;
         for (const EventRecord& event : run.log().events) {
-            changes += element("p", nameOf(run) + ". " + event.message);
+            changes += element("p", runLabel(run) + ". " + event.message);
             const Policies now = event.change ? event.change->policies.value_or(last) : last;
             if (std::exchange(last, now) != now)
                 addPolicyRows(table, fmt::format("… after step {}", event.step), now, "");
         }
     }
     const TextTable differences = settingsTable(comparison);
-    return tableOf(table) + (changes.isEmpty() ? "" : element("h3", "Changes on the way") + changes) +
-           (differences.size() > 1 ? element("h3", "How they differ") + tableOf(differences) : "");
+    return tableHtml(table) + (changes.isEmpty() ? "" : element("h3", "Changes on the way") + changes) +
+           (differences.size() > 1 ? element("h3", "How they differ") + tableHtml(differences) : "");
 }
 
-QString causesOf(const std::vector<RunDigest>& runs) {
+QString causesHtml(const std::vector<RunDigest>& runs) {
     QString html;
     for (const RunDigest& run : runs) {
         const EndRecord& tally = run.log().tally;
         html += element(
-            "h3", fmt::format("{}: {} of {} skipped", nameOf(run), tally.skippedSteps, counted(tally.steps, "step")));
+            "h3", fmt::format("{}: {} of {} skipped", runLabel(run), tally.skippedSteps, counted(tally.steps, "step")));
         if (!tally.reason.empty()) html += element("p", "It failed. " + tally.reason, "verdict worse");
         TextTable table{{"Cause", "Layer", "Pass", "Skips", "Last at", "The first of them"}};
         for (const auto& [first, count, lastStep] : run.skips) {
             table.push_back({first.finding ? titleOf(first.finding->kind) : "", first.layer, first.passName(),
                              std::to_string(count), std::to_string(lastStep), first.message});
         }
-        if (!run.skips.empty()) html += tableOf(table);
+        if (!run.skips.empty()) html += tableHtml(table);
         for (const RunDigest::Recurring& finding : run.findings) html += element("p", finding.first.message, "note");
     }
     return html;
 }
 
-/// Runs on one machine share a column.
-QString environmentOf(const std::vector<RunDigest>& runs) {
+/// Returns a table of the machines. Runs with the same environment share a column.
+QString environmentHtml(const std::vector<RunDigest>& runs) {
     std::map<std::map<std::string, std::string>, std::vector<std::string>> machines;
     std::set<std::string> keys;
     for (const RunDigest& run : runs) {
-        const Value machine = within(nameOf(run), [&] { return parseJson(run.machine); });
+        const Value machine = within(runLabel(run), [&] { return parseJson(run.machine); });
         std::map<std::string, std::string> facts{{"back end", run.log().info.backend},
                                                  {"arithmetic", run.log().info.arithmetic.describe()}};
-        for (const auto& [key, place] : JsonCursor(machine).members())
-            facts[key] = place.value().is<std::string>() ? place.string() : place.value().describe();
+        for (const auto& [key, cursor] : JsonCursor(machine).members())
+            facts[key] = cursor.value().is<std::string>() ? cursor.string() : cursor.value().describe();
         for (const auto& fact : facts) keys.insert(fact.first);
         machines[facts].push_back(std::to_string(run.log().info.id));
     }
@@ -118,10 +118,10 @@ QString environmentOf(const std::vector<RunDigest>& runs) {
         table.push_back({key});
         for (const auto& [facts, ids] : machines) table.back().push_back(facts.contains(key) ? facts.at(key) : "-");
     }
-    return tableOf(table);
+    return tableHtml(table);
 }
 
-QString reproductionOf(const std::vector<RunDigest>& runs) {
+QString reproductionHtml(const std::vector<RunDigest>& runs) {
     QString html = element(
         "p",
         "With the same data, build and kind of machine, these give the same bits. Each project is part of this page. "
@@ -130,14 +130,14 @@ QString reproductionOf(const std::vector<RunDigest>& runs) {
     for (const RunDigest& run : runs) {
         const RunLog& log = run.log();
         const std::string file = fmt::format("run-{}.mantissa", log.info.id);
-        html += element("h3", fmt::format("{}, started {}", nameOf(run), log.info.started));
+        html += element("h3", fmt::format("{}, started {}", runLabel(run), log.info.started));
         if (run.launch && !run.launch->command.empty())
             html += element("p", fmt::format("As it was typed{}{}:", run.launch->folder.empty() ? "" : ", in ",
                                              run.launch->folder)) +
                     element("pre", run.launch->command);
         html += QString("<p>From its project, <a download='%1' href='data:application/json;base64,%2'>%1</a>:</p>")
                     .arg(qs(file), QString::fromLatin1(QByteArray::fromStdString(run.project).toBase64()));
-        html += element("pre", within(nameOf(run), [&] { return commandToRepeat(run, file); }));
+        html += element("pre", within(runLabel(run), [&] { return commandToRepeat(run, file); }));
         const Launch launch = run.launch.value_or(Launch{});
         for (const std::string& caveat : launch.caveats)
             html += element("p", "That differs from this run " + caveat, "verdict worse");
@@ -152,13 +152,13 @@ std::string htmlReport(const std::vector<RunDigest>& runs) {
     std::ranges::transform(runs, compared.begin(), &RunDigest::compared);
     const Comparison comparison(std::move(compared));
     return page(
-        titleOf(runs).toStdString(),
+        reportTitle(runs).toStdString(),
         element("p", fmt::format("{}{}", counted(std::ssize(runs), "run"), ", reported by Mantissa " MANTISSA_VERSION),
                 "faint") +
-            section("Verdict", verdictOf(comparison)) + section("Notes", notesOf(runs)) +
-            section("Plots", plotsOf(runs)) + section("Policies", policiesOf(runs, comparison)) +
-            section("Skips and their causes", causesOf(runs)) + section("Environment", environmentOf(runs)) +
-            section("Commands that reproduce each run", reproductionOf(runs)));
+            section("Verdict", verdictHtml(comparison)) + section("Notes", notesHtml(runs)) +
+            section("Plots", plotsHtml(runs)) + section("Policies", policiesHtml(runs, comparison)) +
+            section("Skips and their causes", causesHtml(runs)) + section("Environment", environmentHtml(runs)) +
+            section("Commands that reproduce each run", reproductionHtml(runs)));
 }
 
 }  // namespace mantissa

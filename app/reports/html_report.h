@@ -4,7 +4,7 @@
 
 namespace mantissa {
 
-/// One page that needs no other file, no script and no network. Throws InputError.
+/// Returns a report on the runs, as one page that needs no other file, no script and no network. Throws InputError.
 std::string htmlReport(const std::vector<RunDigest>& runs);
 
 }  // namespace mantissa

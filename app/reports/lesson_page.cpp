@@ -8,7 +8,7 @@ namespace {
 
 using namespace html;
 
-QString questionOf(const Question& question, const std::string& given, bool showsAnswer) {
+QString questionHtml(const Question& question, const std::string& given, bool showsAnswer) {
     QString body = element("h3", question.words);
     for (const std::string& choice : question.choices) {
         const bool isRight = showsAnswer && choice == question.answer;
@@ -23,13 +23,13 @@ QString questionOf(const Question& question, const std::string& given, bool show
     return "<div class='question'>" + body + "</div>";
 }
 
-QString evidenceOf(const LessonStep& step, const Outcome& outcome, const QFont& font) {
+QString outcomeHtml(const LessonStep& step, const Outcome& outcome, const QFont& font) {
     const StepFinding result = resultOf(step, outcome.figures);
     QString body = result.words.empty() ? "" : element("p", result.words, "verdict better");
     if (!result.surprises.empty())
         body += element("p", "This time it came out differently. " + joined(result.surprises, " "), "verdict worse");
-    if (!outcome.table.empty()) body += tableOf(outcome.table);
-    if (!outcome.runs.empty()) body += plotsOf(outcome.runs);
+    if (!outcome.table.empty()) body += tableHtml(outcome.table);
+    if (!outcome.runs.empty()) body += plotsHtml(outcome.runs);
     if (outcome.preview) {
         const QByteArray png = QByteArray::fromStdString(previewAsPng(outcome.preview, {}, font));
         body +=
@@ -51,12 +51,12 @@ std::string lessonPage(const Lesson& lesson, const LessonWork& work, const QFont
     for (size_t i = 0; i < lesson.steps.size(); ++i) {
         const LessonStep& step = lesson.steps[i];
         const auto& [answer, outcome] = work.steps.at(i);
-        QString words;
-        for (const std::string& paragraph : step.paragraphs) words += element("p", paragraph);
-        if (step.question) words += questionOf(*step.question, answer, outcome || !step.action);
+        QString content;
+        for (const std::string& paragraph : step.paragraphs) content += element("p", paragraph);
+        if (step.question) content += questionHtml(*step.question, answer, outcome || !step.action);
         if (step.action)
-            words += outcome ? evidenceOf(step, *outcome, font) : element("p", "This step was not done.", "faint");
-        body += section(fmt::format("{}. {}", i + 1, step.title), words);
+            content += outcome ? outcomeHtml(step, *outcome, font) : element("p", "This step was not done.", "faint");
+        body += section(fmt::format("{}. {}", i + 1, step.title), content);
     }
     return page(lesson.title, body);
 }

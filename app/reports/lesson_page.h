@@ -6,7 +6,7 @@
 
 namespace mantissa {
 
-/// One web page with every step, its answers and what it showed. `font` is for pictures.
+/// Returns one web page with every step of the lesson, its answers and its outcome. `font` labels the preview images.
 std::string lessonPage(const Lesson& lesson, const LessonWork& work, const QFont& font);
 
 }  // namespace mantissa

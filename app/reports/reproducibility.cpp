@@ -20,9 +20,9 @@ void checkReproducibility(RunDigest& run) {
     } else if (digestNow != launch.dataDigest) {
         launch.caveats.emplace_back("because its data has changed since.");
     }
-    const bool areLost =
+    const bool weightsAreLost =
         whyRefused([&] { loadWeights(project); }) || digestOfArrays(*project.weights) != launch.weightsDigest;
-    if (areLost && !launch.weightsDigest.empty())
+    if (weightsAreLost && !launch.weightsDigest.empty())
         launch.caveats.emplace_back(
             "because the weights that it began with are gone, have changed, or were never in a file.");
     const RunLog& log = run.log();

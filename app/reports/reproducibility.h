@@ -4,8 +4,8 @@
 
 namespace mantissa {
 
-/// Adds to the run's caveats whatever else would keep its command from repeating it now: data or starting weights that
-/// have changed since, and changes that were not recorded in full. It reads all the data.
+/// Adds to the run's caveats any further reason why its command would not reproduce it today: data or initial weights
+/// that have changed, and mid-run changes that were not recorded in full. It reads all the data.
 void checkReproducibility(RunDigest& run);
 
 }  // namespace mantissa

@@ -6,8 +6,8 @@
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/model_options.h"
 #include "app/cli/options/save_options.h"
+#include "app/cli/print_table.h"
 #include "app/cli/signals.h"
-#include "app/cli/table.h"
 #include "app/jobs/investigations.h"
 #include "engine/io/file_formats.h"
 #include "engine/io/json.h"
@@ -26,7 +26,7 @@ struct AdviseOptions {
     PrecisionOptions precision;
     std::optional<std::string> tolerance;
     std::optional<double> seconds;
-    std::optional<int64_t> steps;  // Of each trial run. The project's own length is unchanged.
+    std::optional<int64_t> steps;  // The length of each trial run, and not of the project's training.
     SaveOptions save;
 
     void declare(ArgumentParser& parser) {

@@ -6,7 +6,7 @@
 #include "app/cli/notices.h"
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/model_options.h"
-#include "app/cli/table.h"
+#include "app/cli/print_table.h"
 #include "app/jobs/backends.h"
 #include "app/jobs/training_job.h"
 #include "engine/data/data_compatibility.h"
@@ -140,13 +140,13 @@ void requireWeights(const Project& project, const LoweredModel& model) {
 
 /// The error that `train` would report, if any. For an inference-only model, the only error is --data that does not
 /// match it.
-std::optional<std::string> findTrainingError(const Project& project, const DataCompatibility& fit,
+std::optional<std::string> findTrainingError(const Project& project, const DataCompatibility& compatibility,
                                              const CheckOptions& options) {
     // A project's own data may be on another machine, which is not an error in the model.
     std::error_code ignored;
     if (!options.model.data.path && !project.data.path.empty() &&
         !std::filesystem::exists(project.data.path, ignored)) {
-        std::cerr << "mantissa: the data is not checked: " << fit.problem << '\n';
+        std::cerr << "mantissa: the data is not checked: " << compatibility.problem << '\n';
         Project withoutData = project;
         withoutData.data = {};
         return findTrainingError(withoutData, {}, options);
@@ -158,8 +158,9 @@ std::optional<std::string> findTrainingError(const Project& project, const DataC
         error = errorMessage(refusal);
     }
     if (!isInferenceOnly(project)) return error;
-    if (!fit.problem.empty() && options.model.data.path) return fit.problem;
-    if (!fit.problem.empty()) std::cerr << "mantissa: the data is not fully checked: " << fit.problem << '\n';
+    if (!compatibility.problem.empty() && options.model.data.path) return compatibility.problem;
+    if (!compatibility.problem.empty())
+        std::cerr << "mantissa: the data is not fully checked: " << compatibility.problem << '\n';
     if (error) std::cerr << "mantissa: this model predicts, but cannot be trained: " << *error << '\n';
     return std::nullopt;
 }
@@ -186,17 +187,18 @@ int runCheck(const CheckOptions& options) {
         within(options.model.path,
                [&] { models.emplace_back(lower(project.graph, variant.policies)).requireDeclaredDtypes(); });
     within(options.model.path, [&] { requireWeights(project, models.front()); });
-    const DataCompatibility fit = project.data.empty() ? DataCompatibility{} : checkDataCompatibility(project);
-    const std::optional<std::string> error = findTrainingError(project, fit, options);
+    const DataCompatibility compatibility =
+        project.data.empty() ? DataCompatibility{} : checkDataCompatibility(project);
+    const std::optional<std::string> error = findTrainingError(project, compatibility, options);
     // After an error, the notices may come from a retry without the targets, and would call the targets unused.
-    if (!error) printNotices(fit.notices);
+    if (!error) printNotices(compatibility.notices);
     printNotices(project);
 
     for (size_t i = 0; i < models.size(); ++i) {
         const Variant& variant = project.variants[i];
         const std::vector<LayerReport> layers = reportLayers(project.graph, models[i]);
-        const std::vector<Hazard> hazards =
-            findHazards({project.graph, models[i], *project.weights, project.training, variant, fit.ranges, backend});
+        const std::vector<Hazard> hazards = findHazards(
+            {project.graph, models[i], *project.weights, project.training, variant, compatibility.ranges, backend});
         const GpuPaths paths = describeGpuRnnPaths(project.graph, variant.policies);
         if (options.json) {
             for (const LayerReport& layer : layers) printLayerJson(variant, layer, backend, paths);

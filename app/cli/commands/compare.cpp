@@ -1,4 +1,3 @@
-
 #include "app/cli/commands/commands.h"
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/store_options.h"

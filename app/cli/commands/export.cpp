@@ -1,4 +1,3 @@
-
 #include "app/cli/commands/commands.h"
 #include "app/cli/headless.h"
 #include "app/cli/options/store_options.h"
@@ -30,7 +29,7 @@ struct ExportOptions {
 };
 
 int runExport(const ExportOptions& options) {
-    if (options.format.empty() && ModelOutput::isNameForAModel(options.out)) {
+    if (options.format.empty() && ModelOutput::hasModelExtension(options.out)) {
         if (options.runs.references.size() > 1) refuse("a model is one run's. Name one RUN.");
         Store store = options.runs.store.openExisting();
         return saveStoredModel(store, store.find(options.runs.references.front()), options.out) ? 0 : 1;

@@ -1,4 +1,3 @@
-
 #include "app/cli/commands/commands.h"
 #include "app/cli/options/resume_options.h"
 #include "app/cli/run_training.h"

@@ -6,8 +6,8 @@
 #include "app/cli/headless.h"
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/store_options.h"
+#include "app/cli/print_table.h"
 #include "app/cli/signals.h"
-#include "app/cli/table.h"
 #include "app/jobs/lesson_job.h"
 #include "app/reports/lesson_page.h"
 #include "engine/io/bundled_files.h"
@@ -63,7 +63,7 @@ Path findLesson(const std::string& given) {
 void printLessonStepJson(size_t index, const LessonStep& step, const Outcome& outcome, const StepFinding& result) {
     Config values;
     for (const auto& [name, value] : outcome.figures)
-        values[name] = value.number ? Value(*value.number) : Value(value.words);
+        values[name] = value.number ? Value(*value.number) : Value(value.text);
     std::cout << jsonLine({{"step", static_cast<int64_t>(index) + 1},
                            {"title", step.title},
                            {"holds", result.surprises.empty()},
@@ -101,7 +101,7 @@ int runLesson(const LessonOptions& options) {
     if (!options.json) std::cout << lesson.title << '\n';
     for (size_t i = 0; i < lesson.steps.size(); ++i) {
         const LessonStep& step = lesson.steps[i];
-        work.steps.push_back({.outcome = within(fmt::format("step {}", i + 1), [&] { return job.carryOut(step); })});
+        work.steps.push_back({.outcome = within(fmt::format("step {}", i + 1), [&] { return job.runStep(step); })});
         const Outcome outcome = work.steps.back().outcome.value_or(Outcome{});
         const StepFinding result = resultOf(step, outcome.figures);
         options.json ? printLessonStepJson(i, step, outcome, result) : printLessonStepText(i, step, result);

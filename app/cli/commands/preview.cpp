@@ -5,7 +5,7 @@
 #include "app/cli/headless.h"
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/model_options.h"
-#include "app/cli/table.h"
+#include "app/cli/print_table.h"
 #include "app/jobs/backends.h"
 #include "engine/data/array_loader.h"
 #include "engine/data/data_summary.h"
@@ -45,13 +45,13 @@ struct PreviewOptions {
 };
 
 PreviewSampleSource chooseSamples(const PreviewOptions& options, const DataSpec& data, const DataSpec& originalData) {
-    const bool isPicture = isImageFile(data.path);
-    if (!isPicture && !options.chart && !data.empty()) {
+    const bool isImage = isImageFile(data.path);
+    if (!isImage && !options.chart && !data.empty()) {
         if (options.fullSize)
             refuse("--full-size is for one picture or for --chart. A data set is shown as the model gets it.");
         return {data};
     }
-    PreviewSampleSource choice{{}, isPicture ? std::vector{data.path} : std::vector<Path>{}, options.fullSize};
+    PreviewSampleSource choice{{}, isImage ? std::vector{data.path} : std::vector<Path>{}, options.fullSize};
     if (!originalData.empty() && dataKindOf(originalData) == DataKind::ArrayFiles) {
         const DataSummary dataSummary = summarizeData(originalData);
         choice.scale = imageValueRangeOf(&dataSummary);

@@ -3,7 +3,7 @@
 #include "app/cli/commands/commands.h"
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/model_options.h"
-#include "app/cli/table.h"
+#include "app/cli/print_table.h"
 #include "app/jobs/investigations.h"
 #include "engine/io/json.h"
 #include "engine/runs/comparison/tables.h"

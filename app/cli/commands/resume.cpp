@@ -12,8 +12,7 @@ namespace mantissa::cli {
 namespace {
 
 /// Saves the weights of the run's checkpoint. They can thus be recovered if the run was killed between its last step
-/// and its
-/// --save, or if its data has been lost.
+/// and its --save, or if its data has been lost.
 int saveWithoutTraining(Store& store, const RunLog& run, const ResumeOptions& options) {
     const Path out = options.save.path.value_or("");
     const bool isSaved = within("--save", [&] { return saveStoredModel(store, run.info.id, out); });
@@ -31,7 +30,7 @@ int saveWithoutTraining(Store& store, const RunLog& run, const ResumeOptions& op
 std::optional<std::string> verifyData(TrainingRequest& request) {
     return whyRefused([&] {
         const std::string digest = digestOfData(request.project.data);
-        if (request.earlier.value_or(Launch{}).dataDigest.value_or(digest) != digest)
+        if (request.originalLaunch.value_or(Launch{}).dataDigest.value_or(digest) != digest)
             refuse("{}: this is not the data that the run was trained on.", request.project.data.source());
         request.knownDataDigest = digest;
     });

@@ -24,7 +24,7 @@ struct ProjectOverrides {
 
 /// MODEL and the options of every command that takes one.
 struct ModelOptions {
-    std::string path;  // Empty to have a model proposed for the data.
+    std::string path;  // If it is empty, a model is proposed for the data.
     DataOptions data;
     std::vector<std::string> variants;
     PolicyOptions policy;
@@ -35,7 +35,7 @@ struct ModelOptions {
     std::string commandName;  // For error messages.
 
     void declare(ArgumentParser& parser);
-    /// The same for a command that cannot work on a proposed model.
+    /// Declares the same options with MODEL required, for a command that cannot work on a proposed model.
     void declareRequired(ArgumentParser& parser);
 
     /// Opens or proposes the project, applies the options, and keeps only the chosen variants. Throws InputError.

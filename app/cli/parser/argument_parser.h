@@ -48,7 +48,7 @@ public:
 
     ArgumentParser(CLI::App& command, std::string commandLine);
 
-    /// Such as "train".
+    /// The name of the command, such as "train".
     const std::string& commandName() const;
     /// The whole command line, quoted for a shell.
     const std::string& commandLine() const { return commandLine_; }

@@ -1,20 +1,20 @@
-#include "app/jobs/fingerprints.h"
+#include "app/jobs/run_fingerprint.h"
 
 #include "engine/io/project/project_json.h"
 
 namespace mantissa {
 
-std::string fingerprintOf(Project project, const Variant& variant, const std::string& dataDigest) {
+std::string runFingerprint(Project project, const Variant& variant, const std::string& dataDigest) {
     project.variants = {variant};
     project.offsets.clear();
     project.description.clear();
-    std::string carried;
+    std::string optimizerDigest;
     if (const OptimizerState* const optimizer = project.optimizerState.get()) {
         const LossScaler::State scaler = optimizer->scaler.value_or(LossScaler::State{});
-        carried = digestOfArrays(optimizer->slots,
-                                 fmt::format("{} {:g} {}", optimizer->iterations, scaler.scale, scaler.goodSteps));
+        optimizerDigest = digestOfArrays(
+            optimizer->slots, fmt::format("{} {:g} {}", optimizer->iterations, scaler.scale, scaler.goodSteps));
     }
-    return digestOfArrays({}, carried + dataDigest + digestOfSettings(std::move(project)));
+    return digestOfArrays({}, optimizerDigest + dataDigest + digestOfSettings(std::move(project)));
 }
 
 std::string digestOfFirstBatch(const BatchSource& source, const Batch& first) {

@@ -1,4 +1,4 @@
-#include "app/cli/table.h"
+#include "app/cli/print_table.h"
 
 #include <algorithm>
 #include <iostream>

@@ -1,11 +1,11 @@
-#include "app/reports/drawing.h"
+#include "app/reports/vector_drawing.h"
 
 #include <QPainter>
 #include <array>
 
 namespace mantissa {
 
-QString Drawing::svg() const {
+QString VectorDrawing::svg() const {
     constexpr std::array kAnchors{"start", "middle", "end"};
     const auto number = [](double value) { return QString::number(value, 'f', 1); };
     QString out = QString("<svg viewBox='0 0 %1 %2' role='img' fill='none' stroke-linejoin='round'><title>%3</title>")
@@ -21,12 +21,12 @@ QString Drawing::svg() const {
         out += QString("<text transform='translate(%1 %2)%3' fill='%4' font-size='%5' text-anchor='%6'%7>%8</text>")
                    .arg(number(label.at.x()), number(label.at.y()), label.upward ? " rotate(-90)" : "",
                         label.color.name(), number(label.size), kAnchors.at(static_cast<size_t>(label.anchor)),
-                        label.bold ? " font-weight='600'" : "", label.words.toHtmlEscaped());
+                        label.bold ? " font-weight='600'" : "", label.text.toHtmlEscaped());
     }
     return out + "</svg>";
 }
 
-void Drawing::paint(QPainter& painter) const {
+void VectorDrawing::paint(QPainter& painter) const {
     for (const Stroke& stroke : strokes) {
         const bool fills = stroke.width == 0;
         painter.setPen(QPen(stroke.color, stroke.width,
@@ -47,8 +47,8 @@ void Drawing::paint(QPainter& painter) const {
         painter.setPen(label.color);
         painter.translate(label.at);
         painter.rotate(label.upward ? -90 : 0);
-        const double width = QFontMetricsF(font, painter.device()).horizontalAdvance(label.words);
-        painter.drawText(QPointF(-width * static_cast<int>(label.anchor) / 2, 0), label.words);
+        const double width = QFontMetricsF(font, painter.device()).horizontalAdvance(label.text);
+        painter.drawText(QPointF(-width * static_cast<int>(label.anchor) / 2, 0), label.text);
         painter.restore();
     }
 }
