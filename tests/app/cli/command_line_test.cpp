@@ -1,5 +1,7 @@
 #include "engine/io/array_files.h"
 #include "engine/io/project/project_file.h"
+#include "engine/runs/store/store.h"
+#include "engine/training/preflight_checks.h"
 #include "tests/support/program.h"
 #include "tests/support/suites.h"
 
@@ -259,6 +261,21 @@ private Q_SLOTS:
         ProgramRun window = run("");
         QCOMPARE(window.finish(), 1);
         VERIFY_CONTAINS(window.errors, "no display");
+    }
+
+    void theCommandLineNamesTheFlagThatRemediesAnErrorAndTheEngineDoesNot() {
+        const auto openStore = [&] { Store(*folder_ / "notes.txt", Store::Access::Existing).list(); };
+        const auto checkModel = [&] { checkTrainable(openModel(*folder_ / "model.keras")); };
+        for (const auto& [arguments, engineMessage, cause, flag] :
+             {std::tuple{"runs --store notes.txt", refusalOf(openStore), "this is not a Mantissa store", "--store"},
+              std::tuple{"train model.keras", refusalOf(checkModel), "the model has no data", "--data"}}) {
+            VERIFY_CONTAINS(engineMessage, cause);
+            QVERIFY2(!engineMessage.contains(flag), qPrintable(engineMessage));
+            ProgramRun refused = run(arguments);
+            QCOMPARE(refused.finish(), 2);
+            VERIFY_CONTAINS(refused.errors, cause);
+            VERIFY_CONTAINS(refused.errors, flag);
+        }
     }
 
     void badInputGetsOneMessageAndStatus2_data() {
