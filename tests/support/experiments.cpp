@@ -8,7 +8,7 @@
 namespace mantissa::testing {
 namespace {
 
-JsonFields fieldsOf(const Record& record) {
+JsonFields comparableFields(const Record& record) {
     JsonFields fields;
     std::visit(Overloaded{
                    [&](const StepRecord& step) { (fields = stepFields(step)).emplace_back("rate", step.learningRate); },
@@ -55,7 +55,7 @@ Trained trainOn(const Problem& problem, const TrainingOptions& options) {
         {project.graph, *project.weights, project.training, project.variants, true, options.stepsPerExecution,
          options.probes, nullptr, options.changes, options.checkpoints, options.group},
         source, options.backend == nullptr ? *cpu : *options.backend);
-    if (options.takenUp != nullptr) experiment.resumeFromOverflow(*options.takenUp, 0);
+    if (options.fixFrom != nullptr) experiment.resumeFromOverflow(*options.fixFrom, 0);
     if (!options.resumed.empty()) experiment.resume(options.resumed);
     Trained trained{std::vector<RunLog>(project.variants.size()), {}};
     RunControl control;
@@ -65,7 +65,7 @@ Trained trainOn(const Problem& problem, const TrainingOptions& options) {
             trained.overflowSnapshots.push_back(*kept);
         if (const auto* checkpoints = std::get_if<Checkpoints>(&record.body))
             trained.checkpoints.emplace_back(trained.lines.size(), *checkpoints);
-        if (const JsonFields fields = fieldsOf(record); !fields.empty())
+        if (const JsonFields fields = comparableFields(record); !fields.empty())
             trained.lines.push_back(fmt::format("{}{}", record.variant, jsonLine(fields)));
         if (options.watch) options.watch(control, record);
     });

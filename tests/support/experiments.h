@@ -15,25 +15,26 @@ struct Problem {
     ArraySource source() const { return {rows, project.training}; }
 };
 
-/// Rows of that shape whose class, of three, can be learnt from their first values, under the loss that goes with it.
+/// Returns an easy three-class problem for `graph`, with random rows of shape `sample` and a cross-entropy loss.
 Problem classification(Graph graph, const Shape& sample, uint64_t seed, int64_t rows = 256);
 
+/// Everything that trainOn() recorded. `runs` and `weights` are by variant.
 struct Trained {
     std::vector<RunLog> runs;
     std::vector<std::vector<NamedArray>> weights;
     std::vector<std::shared_ptr<const OverflowSnapshot>> overflowSnapshots{};
-    /// Each with how many records came before it.
+    /// Each set of checkpoints, with the size that `lines` had when it was made.
     std::vector<std::pair<size_t, Checkpoints>> checkpoints{};
-    /// Every record but those, with all its digits and none of its timings.
+    /// The other records as text, with every digit and no timings, so that two runs can be compared exactly.
     std::vector<std::string> lines{};
 };
 
 struct TrainingOptions {
     bool probes = true;
     int64_t stepsPerExecution = 0;
-    Backend* backend = nullptr;  // By default the CPU.
+    Backend* backend = nullptr;  // Null means the CPU back end.
     std::function<void(RunControl&, const Record&)> watch{};
-    const OverflowSnapshot* takenUp = nullptr;
+    const OverflowSnapshot* fixFrom = nullptr;
     std::map<int64_t, RunChange> changes{};
     std::optional<CheckpointRule> checkpoints{};
     std::vector<Checkpoint> resumed{};
@@ -42,10 +43,10 @@ struct TrainingOptions {
 
 Trained trainOn(const Problem& problem, const TrainingOptions& options = {});
 
-/// Of that kind. Null if there is none.
+/// Returns the run's first event with that kind of finding, or null.
 const EventRecord* findingIn(const RunLog& run, FindingKind kind);
 
-/// Twelve layers, of which "up", "large" and "down" overflow float16 on the way forward.
+/// Returns a problem with twelve layers, of which "up", "large" and "down" overflow float16 on the way forward.
 Problem twelveLayers();
 
 }  // namespace mantissa::testing

@@ -1,7 +1,6 @@
 #include "tests/support/models.h"
 
-#include <fstream>
-#include <sstream>
+#include <cmath>
 
 #include "engine/io/array_files.h"
 #include "engine/model/catalogue.h"
@@ -64,35 +63,6 @@ Project smallProject(const Path& folder) {
                          .batchSize = 32,
                          .epochs = 10},
             .variants = {{"bf16", {kMixedBfloat16}}, {"fp16", {kMixedFloat16}, {.initial = 0x1p22}}, {"fp32"}}};
-}
-
-QString refusalOf(const std::function<void()>& work) {
-    try {
-        work();
-    } catch (const InputError& error) {
-        return QString::fromUtf8(error.what());
-    }
-    return {};
-}
-
-Path Scratch::write(const std::string& name, std::string_view bytes) const {
-    std::ofstream(*this / name, std::ios::binary) << bytes;
-    return *this / name;
-}
-
-std::string contentsOf(const Path& path) {
-    std::ostringstream bytes;
-    bytes << std::ifstream(path, std::ios::binary).rdbuf();
-    return bytes.str();
-}
-
-Path sampleData() {
-    const Path beside = Path(MANTISSA_SOURCE_DIR).parent_path() / "shared/data";
-    return qEnvironmentVariable("MANTISSA_SAMPLE_DATA", beside.c_str()).toStdString();
-}
-
-Path oracleCase(const std::string& name) {
-    return Path(MANTISSA_SOURCE_DIR) / "tests/oracle/cases/core" / name;
 }
 
 }  // namespace mantissa::testing

@@ -5,7 +5,7 @@
 namespace mantissa::testing {
 namespace {
 
-constexpr double kFarBelow = -1000;
+constexpr double kVeryNegativeTarget = -1000;
 
 }  // namespace
 
@@ -16,12 +16,15 @@ Task linearTask(const OptimizerRule& rule, int64_t width) {
 }
 
 Batch withGradient(const std::vector<double>& gradient) {
-    return {1, {{"x", arrayOf({1, std::ssize(gradient)}, gradient)}}, {{"out", arrayOf({1, 1}, {kFarBelow})}}};
+    return {
+        1, {{"x", arrayOf({1, std::ssize(gradient)}, gradient)}}, {{"out", arrayOf({1, 1}, {kVeryNegativeTarget})}}};
 }
 
 Batch withGradientsByRow(const std::vector<double>& gradients) {
     const Shape shape{std::ssize(gradients), 1};
-    return {shape[0], {{"x", arrayOf(shape, gradients)}}, {{"out", randomArray(shape, 0, kFarBelow, kFarBelow)}}};
+    return {shape[0],
+            {{"x", arrayOf(shape, gradients)}},
+            {{"out", randomArray(shape, 0, kVeryNegativeTarget, kVeryNegativeTarget)}}};
 }
 
 Weights startingAt(const std::vector<double>& weights) {

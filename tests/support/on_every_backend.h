@@ -7,10 +7,11 @@ namespace mantissa::testing {
 inline constexpr LossScaleSettings kUnscaled{.mode = LossScaleMode::Off};
 inline constexpr OptimizerRule kSgd{.kind = OptimizerKind::Sgd};
 
-/// The weights "out/kernel", under the loss |w · x - y| with y far below, so that their gradient is x.
+/// Returns a linear model with the weights "out/kernel" and the loss |w · x - y|. The batches below have a very
+/// negative y, so the gradient of the weights is exactly x.
 Task linearTask(const OptimizerRule& rule, int64_t width = 1);
 Batch withGradient(const std::vector<double>& gradient);
-/// A row for each, for a task of width 1.
+/// Returns a batch with one row for each gradient, for a task of width 1.
 Batch withGradientsByRow(const std::vector<double>& gradients);
 Weights startingAt(const std::vector<double>& weights);
 std::vector<double> kernelOf(Trainer& trainer, size_t replica = 0);

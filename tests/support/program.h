@@ -81,7 +81,7 @@ protected:
         VERIFY_CONTAINS(errors_, part);                   \
     } while (false)
 
-/// A run's steps, events and probes as they are exported, without its id, its variant and its timings.
+/// Returns a run's steps, events and probes as they are exported, without its id, its variant and its timings.
 inline QString logOf(const Scratch& folder, const QString& run) {
     QString log;
     for (const char* table : {"steps", "events", "probes"}) {

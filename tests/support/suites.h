@@ -1,7 +1,7 @@
 #pragma once
 
 // A test program holds many suites, and runs the one that its first argument names: `engine_tests store [FUNCTION...]`.
-// A suite is the QtTest classes of one file, and is named after it: those of store_test.cpp are "store".
+// A suite is the QtTest classes of one file, and is named after it: store_test.cpp gives the suite "store".
 
 #include <QTest>
 

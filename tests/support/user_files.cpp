@@ -19,7 +19,7 @@ std::string priceTable() {
     return table;
 }
 
-void writePictures(const Path& folder, int each, const std::vector<std::string>& colours) {
+void writeImages(const Path& folder, int each, const std::vector<std::string>& colours) {
     constexpr int64_t kValues = 8 * 8 * 3;
     for (const std::string& colour : colours) {
         std::filesystem::create_directories(folder / colour);

@@ -6,17 +6,17 @@
 
 namespace mantissa::testing {
 
-/// "mass,size,label", whose classes take turns. A class's mass is about 100 times its first letter's place in the
-/// alphabet.
+/// Returns a CSV table of "mass,size,label", whose rows cycle through the classes. A class's mass is about 100 times
+/// the position of its first letter in the alphabet.
 std::string animalTable(int rows, uint64_t seed, const std::vector<std::string>& classes);
 
-/// "area,price", with prices past float16's range.
+/// Returns a CSV table of "area,price", with prices past float16's range.
 std::string priceTable();
 
-/// A sub-folder of noisy 8 x 8 pictures for each of these colours, of blue, green and red.
-void writePictures(const Path& folder, int each, const std::vector<std::string>& colours);
+/// Writes a sub-folder of `each` noisy 8 x 8 images for each colour. Any name but "red" and "green" gives blue.
+void writeImages(const Path& folder, int each, const std::vector<std::string>& colours);
 
-/// The cells of each line of a table that has no quotes.
+/// Returns the cells of each line of a table that has no quotes.
 std::vector<QStringList> cellsOf(const Path& table, char separator = ',');
 
 }  // namespace mantissa::testing

@@ -60,7 +60,7 @@ private Q_SLOTS:
         QCOMPARE(alone.errors, training.errors);
         Project project = openModel(folder_ / "small.mantissa");
         for (const QString& setting : settings) applySetting(project, setting.toStdString());
-        QString errors;  // Of the window's Problems panel.
+        QString errors;  // What the window's Problems panel would show.
         for (const auto& problem : analyzeProject(project, {}, {}).problems)
             errors += problem.severity == Severity::Error ? QString::fromStdString(problem.message) : "";
         VERIFY_CONTAINS(errors, reason);

@@ -73,8 +73,8 @@ private Q_SLOTS:
     }
 
     void anImageModelKeepsItsClasses() {
-        writePictures(path("all"), 10, {"blue", "green", "red"});
-        writePictures(path("later"), 10, {"green", "red"});
+        writeImages(path("all"), 10, {"blue", "green", "red"});
+        writeImages(path("later"), 10, {"green", "red"});
         fs::rename(path("later/red"), path("later/Red"));
         VERIFY_RUNS("train --data all --epochs 40 --no-twin --save m.mantissa");
         VERIFY_RUNS("export 1 --out m.keras");
@@ -85,7 +85,7 @@ private Q_SLOTS:
             VERIFY_RUNS(QString("train %1 --data later --validation-split 0.5 --steps 0 --json").arg(model));
             QVERIFY2(lastLine().at("val_accuracy").number() == 1, model);
         }
-        writePictures(path("later"), 1, {"yellow"});
+        writeImages(path("later"), 1, {"yellow"});
         VERIFY_REFUSED("train m.mantissa --data later --steps 0", "it has 4 classes");
     }
 
@@ -167,7 +167,7 @@ private Q_SLOTS:
         QCOMPARE(digestOfData({path("a.npz")}), digestOfData({path("b.npz")}));
         QVERIFY(digestOfData({path("a.npz")}) != digestOfData({path("c.npz")}));
 
-        for (const char* name : {"one", "two"}) writePictures(path(name), 3, {"red", "blue"});
+        for (const char* name : {"one", "two"}) writeImages(path(name), 3, {"red", "blue"});
         folder_->write("two/notes.txt", "Not a picture.");
         QCOMPARE(digestOfData({path("one")}), digestOfData({path("two")}));
         fs::copy_file(path("two/red/0.ppm"), path("two/red/2.ppm"), fs::copy_options::overwrite_existing);
@@ -182,7 +182,7 @@ private Q_SLOTS:
         editLastRow("t.csv");
         VERIFY_RUNS("train --data t.csv --validation-split 0.2 --epochs 15");
         const std::vector<Config> groups = ProgramRun(*folder_, {"compare", "1", "2", "3", "4", "--json"}).lines();
-        QCOMPARE(groups.size(), 4U);  // Each with its own twin.
+        QCOMPARE(groups.size(), 4U);  // There are two groups, each with its own twin.
         QVERIFY(groups[0].at("runs") == Value(Value::List{1, 2}) && groups[0].at("repeats") == Value(Value::List{3}));
         QVERIFY(groups[1].at("runs") == Value(Value::List{4}));
         VERIFY_RUNS("compare 1 3 4");
@@ -225,7 +225,7 @@ private Q_SLOTS:
 
     void aRunWithoutStoredPreprocessingRefitsItOnlyOnTheSameData() {
         trainAnimals("--save m.mantissa");
-        // As the first release stored it.
+        // Make the run look as the first release stored it.
         sqlite::Database(path("runs.sqlite"), false)
             .execute(
                 "UPDATE runs SET project = json_remove(project, '$.data.coding', '$.data.features'),"

@@ -11,7 +11,7 @@ class ExamplesTest : public QObject {
 
     Scratch folder_;
 
-    /// The summary of each run.
+    /// Trains the example, and returns the summary of each run.
     std::vector<Config> train(const QString& example, const QStringList& options) {
         const QString project = MANTISSA_SOURCE_DIR "/projects/" + example + ".mantissa";
         std::vector<Config> lines = ProgramRun(folder_, QStringList{"train", project, "--json"} + options).lines();

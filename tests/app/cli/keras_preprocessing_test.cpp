@@ -23,7 +23,7 @@ class KerasPreprocessingTest : public QObject {
         return loadNpz(folder_ / "y.npz").at(0).array;
     }
 
-    /// Returns the notes on the export.
+    /// Trains twice, to save both m.mantissa and m.keras. Returns the notes on the export.
     QString trainBoth(const QString& arguments) const {
         for (const char* name : {"m.mantissa", "m.keras"}) std::filesystem::remove(folder_ / name);
         run("train " + arguments + " --no-twin --save m.mantissa").finish();
@@ -50,9 +50,9 @@ private Q_SLOTS:
         QVERIFY(!QString::fromStdString(contentsOf(folder_ / "m.keras")).contains("table.csv"));
 
         const Project own = openModel(folder_ / "m.mantissa"), back = openModel(folder_ / "m.keras");
-        DataSpec coding = own.data;
-        std::tie(coding.path, coding.validationSplit) = std::pair(Path(), 0);
-        QVERIFY(back.data == coding && *back.weights == *own.weights);
+        DataSpec expectedData = own.data;
+        std::tie(expectedData.path, expectedData.validationSplit) = std::pair(Path(), 0);
+        QVERIFY(back.data == expectedData && *back.weights == *own.weights);
         QCOMPARE(back.graph.layers.size(), own.graph.layers.size());
         QCOMPARE(back.optimizerState->slots.size(), 2 * own.weights->size());
         const Array wanted = predicted("m.mantissa --data other.csv");
@@ -62,7 +62,7 @@ private Q_SLOTS:
         QCOMPARE(readKerasEntry(folder_ / "twice.keras", "config.json").find("standardize_columns_1"),
                  std::string::npos);
         QCOMPARE(run("train m.keras --data table.csv --steps 2 --no-twin --save more.keras").finish(), 0);
-        QVERIFY(openModel(folder_ / "more.keras").data == coding);
+        QVERIFY(openModel(folder_ / "more.keras").data == expectedData);
     }
 
     void anExportTakesRawNumbersByItself() {
@@ -71,7 +71,7 @@ private Q_SLOTS:
         const double meanSize =
             openModel(folder_ / "m.keras").data.tablePreprocessing.value_or(TablePreprocessing{}).features.at(2).mean;
         saveNpz(folder_ / "raw.npz", {{"x", arrayOf({2, 4}, {180'000, 0, 1, 3, 110'000, 0, 1, meanSize})}});
-        // As Keras leaves it when it saves the model again.
+        // Keras drops Mantissa's metadata when it saves the model again.
         copyWithEntry(folder_ / "m.keras", "metadata.json", R"({"keras_version": "3.16.0"})", folder_ / "again.keras");
         const Array found = predicted("again.keras --data raw.npz"),
                     narrow = predicted("again.keras --data raw.npz --policy mixed_float16");

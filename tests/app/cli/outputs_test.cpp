@@ -58,7 +58,7 @@ class OutputsTest : public QObject, ProgramFixture {
         QCOMPARE(run("train p.mantissa --steps 200 --policy mixed_float16"), 1);
         QCOMPARE(run("train p.mantissa --steps 100000 --json", {"sh", "-c", R"("$@" | head -n 1; exit 1)", "sh"}), 1);
         saveNpz(path("x.npz"), {{"x", randomArray({4, 1}, 1)}});
-        writePictures(path("pictures"), 2, {"red", "blue"});
+        writeImages(path("pictures"), 2, {"red", "blue"});
         saveProject(
             {.graph = chain({8, 8, 3}, {{"flip", "RandomFlip"}}), .data = {path("pictures")}, .variants = {{"own"}}},
             path("flip.mantissa"));
@@ -282,7 +282,7 @@ private Q_SLOTS:
 
     void aReportHoldsNoHomeFolder() {
         const Path home = path("people/someone");
-        writePictures(home / "client/pictures", 2, {"red", "blue"});
+        writeImages(home / "client/pictures", 2, {"red", "blue"});
         saveFile(home / "client/pictures/red/broken.png", "no picture");
         const QStringList atHome{"env", QString("HOME=") + home.c_str()};
         VERIFY_RUNS(QString("train --steps 1 --save people/someone/client/m.mantissa --data ") +

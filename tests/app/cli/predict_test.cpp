@@ -64,10 +64,10 @@ private Q_SLOTS:
     }
 
     void everyImageGetsAPredictionUnderItsFileName() {
-        writePictures(path("all"), 8, {"blue", "red"});
+        writeImages(path("all"), 8, {"blue", "red"});
         VERIFY_RUNS("train --data all --epochs 40 --no-twin --save m.mantissa");
-        writePictures(path("new/test"), 1, {"red"});
-        writePictures(path("new/train"), 1, {"blue"});
+        writeImages(path("new/test"), 1, {"red"});
+        writeImages(path("new/train"), 1, {"blue"});
         std::filesystem::copy_file(path("all/red/1.ppm"), path("new/=loose.ppm"));
         folder_->write("new/cut.ppm", "P6 8 8 255\n.");
         VERIFY_RUNS("predict m.mantissa --data new --batch-size 1 --out p.csv");
@@ -123,7 +123,7 @@ private Q_SLOTS:
         constexpr int kImages = 100, kSide = 512;
         constexpr int64_t kKilobytes = int64_t{kImages} * kSide * kSide * 3 * sizeof(float) / 1024;
         saveModel(chain({kSide, kSide, 3}, {{"same", "Rescaling", {{"scale", 1}}}}));
-        writePictures(path("many"), kImages, {"red"});
+        writeImages(path("many"), kImages, {"red"});
         const auto peakMemoryFor = [&](const QString& data) {
             const QStringList measuring{"python3", "-c",
                                         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
@@ -132,7 +132,7 @@ private Q_SLOTS:
                        ? output_.trimmed().section('\n', -1).toLongLong()
                        : -1;
         };
-        writePictures(path("few"), 2, {"red"});
+        writeImages(path("few"), 2, {"red"});
         const int64_t fewImagesPeak = peakMemoryFor("few"), manyImagesPeak = peakMemoryFor("many");
         QVERIFY(std::filesystem::file_size(path("p.npz")) / 1024 >= kKilobytes);
         std::filesystem::rename(path("p.npz"), path("many.npz"));

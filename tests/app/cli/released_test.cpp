@@ -1,4 +1,4 @@
-// Files that a released version saved still open whole, and give what they gave then.
+// Files that a released version saved still open without loss, and give the same results.
 
 #include "engine/io/array_files.h"
 #include "tests/support/program.h"

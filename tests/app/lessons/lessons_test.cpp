@@ -16,7 +16,7 @@ class LessonsTest : public QObject {
 
     Scratch folder_;
 
-    Path written(const std::string& steps, const std::string& project = {}) {
+    Path writeLesson(const std::string& steps, const std::string& project = {}) {
         std::ofstream(folder_ / "mine.lesson")
             << R"({"mantissa_lesson": 1, "title": "<b>Mine", )" << project << R"("steps": [)" << steps << "]}";
         return folder_ / "mine.lesson";
@@ -45,7 +45,7 @@ private Q_SLOTS:
         QVERIFY(!std::filesystem::exists(folder_ / "runs.sqlite"));
     }
 
-    void aFalseClaimIsSaidInPlaceOfTheResult_data() {
+    void aFalseClaimIsReportedInPlaceOfTheResult_data() {
         QTest::addColumn<QString>("claim");
         QTest::addColumn<QString>("surprise");
         QTest::newRow("is") << R"("is": 257)" << "was 256, where the lesson expects 257.";
@@ -55,10 +55,10 @@ private Q_SLOTS:
         QTest::newRow("near") << R"("near": 258, "within": 1.5)" << "expects within 1.5 of 258.";
         QTest::newRow("unknown") << R"("below": "float17.stored")" << "Nothing was measured for float17.stored.";
     }
-    void aFalseClaimIsSaidInPlaceOfTheResult() {
+    void aFalseClaimIsReportedInPlaceOfTheResult() {
         QFETCH(QString, claim);
         QFETCH(QString, surprise);
-        written(
+        writeLesson(
             fmt::format("{{\"title\": \"A\", \"do\": {{\"number\": 257}}, \"result\": \"Untrue\", \"expect\": "
                         "[{{\"that\": \"bfloat16.stored\", {}}}]}}",
                         claim.toStdString()));
@@ -68,7 +68,7 @@ private Q_SLOTS:
         QVERIFY(!run.output.contains("Untrue"));
     }
 
-    void aMistakeIsRefusedWithItsPlace_data() {
+    void aMistakeIsRefusedWithItsKey_data() {
         QTest::addColumn<QString>("steps");
         QTest::addColumn<QString>("words");
         const auto row = [](const char* keys, const char* words) {
@@ -89,10 +89,10 @@ private Q_SLOTS:
         QTest::newRow("many") << QString(R"({"title": "A"},)").repeated(100) + R"({"title": "A"})"
                               << "the limit is 100";
     }
-    void aMistakeIsRefusedWithItsPlace() {
+    void aMistakeIsRefusedWithItsKey() {
         QFETCH(QString, steps);
         QFETCH(QString, words);
-        const Path path = written(steps.toStdString(), R"("project": "example:saw-tooth", )");
+        const Path path = writeLesson(steps.toStdString(), R"("project": "example:saw-tooth", )");
         const QString why = QString::fromStdString(whyRefused([&] { openLesson(path); }).value_or("It opened."));
         VERIFY_CONTAINS(why, "mine.lesson");
         VERIFY_CONTAINS(why, words);
@@ -100,9 +100,9 @@ private Q_SLOTS:
 
     void thePageStandsAloneAndItsTextStaysText() {
         saveProject(smallProject(folder_.path()), folder_ / "small.mantissa");
-        written(R"({"title": "<i>A", "text": "<script>", "do": {"train": "bf16"}, "result": "<u>{bf16.steps} steps",
+        writeLesson(R"({"title": "<i>A", "text": "<script>", "do": {"train": "bf16"}, "result": "<u>{bf16.steps} steps",
                     "ask": {"question": "<q>", "choices": ["<a>", "b"], "answer": "<a>"}})",
-                R"("project": "small.mantissa", )");
+                    R"("project": "small.mantissa", )");
         ProgramRun run(folder_, {"lesson", "mine.lesson", "--out", "page.html"});
         QVERIFY2(run.finish() == 0, qPrintable(run.errors));
         const QString page = QString::fromStdString(contentsOf(folder_ / "page.html"));
