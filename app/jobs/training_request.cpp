@@ -163,7 +163,7 @@ TrainingRequest requestToFork(const Path& store, const std::string& run, const B
     }
     TrainingRequest request = within(
         "run " + run, [&] { return requestFromSavedRuns(std::move(saved), std::move(resumed), store, backend, mpi); });
-    // What is planned from here on starts from the backup's policies, which a fix may have changed.
+    // Later planned changes start from the checkpoint's policies, which a fix may have changed.
     if (const int64_t step = request.resumed->step(); step > 0)
         planPolicies(step - 1, request.resumed->checkpoints.front().policies, request.changes, 0,
                      request.project.variants.front().policies);
