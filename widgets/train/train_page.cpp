@@ -2,7 +2,6 @@
 
 #include <QEvent>
 #include <QGridLayout>
-#include <QScrollBar>
 #include <algorithm>
 #include <ranges>
 #include <utility>
@@ -23,13 +22,6 @@ constexpr double kShortestPause = 150, kLongestPause = 1000, kPauseForEachMillis
 
 QList<int> usualHeights() {
     return {320, 290, 390};
-}
-
-/// Follows what is added, unless the user has scrolled back.
-void keepAtTheEnd(QScrollBar* bar) {
-    QObject::connect(bar, &QScrollBar::rangeChanged, bar, [bar, end = 0](int, int newEnd) mutable {
-        if (bar->value() >= std::exchange(end, newEnd)) bar->setValue(newEnd);
-    });
 }
 
 }  // namespace
@@ -55,21 +47,7 @@ TrainPage::TrainPage() {
     connect(changeBar_, &ChangeBar::failed, this, &TrainPage::failed);
     connect(probes_, &ProbePanel::failed, this, &TrainPage::failed);
     linkPlots();
-    connectCauses();
-}
-
-QWidget* TrainPage::makeEventCard() {
-    auto* card = new Card(tr("Events"));
-    setWidgetNames(events_, "events", tr("Events"));
-    events_->setProperty("role", "log");
-    events_->setUniformItemSizes(true);
-    events_->setIconSize({14, 14});
-    events_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
-    keepAtTheEnd(events_->verticalScrollBar());
-    noEvents_->setAlignment(Qt::AlignCenter);
-    card->body()->addWidget(events_, 1);
-    card->body()->addWidget(noEvents_, 1);
-    return card;
+    connectEvents();
 }
 
 void TrainPage::addPlots(QVBoxLayout* layout) {
@@ -88,7 +66,7 @@ void TrainPage::addPlots(QVBoxLayout* layout) {
         rows_->addWidget(holder);
     };
     addRow({{loss_, 3}, {divergence_, 3}, {validation_, 3}});
-    addRow({{scale_, 2}, {skips_, 2}, {lost_, 2}, {makeEventCard(), 3}});
+    addRow({{scale_, 2}, {skips_, 2}, {lost_, 2}, {events_, 3}});
     rows_->addWidget(probes_);
     rows_->setSizes(usualHeights());
     layout->addWidget(rows_, 1);
@@ -135,7 +113,7 @@ void TrainPage::linkPlots() {
     link(&probes_->heatMap());
     for (const StepPlot* source : plots_) {
         link(source);
-        connect(source, &StepPlot::stepClicked, this, &TrainPage::showSkipNear);
+        connect(source, &StepPlot::stepClicked, this, &TrainPage::selectNearestSkip);
         connect(source, &StepPlot::outdated, this, [this] { redrawTimer_.start(0); });
         connect(source, &StepPlot::failed, this, &TrainPage::failed);
     }
@@ -179,8 +157,8 @@ void TrainPage::chooseStyles() {
     for (const RunLog& run : runs_) addStyle(styles_, qs(run.info.label()), run.info.policy.global.signature());
     for (size_t i = 0; i < runs_.size(); ++i) {
         const RunInfo& info = runs_[i].info;
-        const bool shares = i > 0 && runs_[i - 1].info.experiment == info.experiment;
-        if (info.hasTwin && !shares) styles_.push_back({.name = tr("float32 twin"), .isTwin = true});
+        const bool sharesTwin = i > 0 && runs_[i - 1].info.experiment == info.experiment;
+        if (info.hasTwin && !sharesTwin) styles_.push_back({.name = tr("float32 twin"), .isTwin = true});
         twinSeries_.push_back(styles_.size() - 1);
     }
 }
@@ -191,8 +169,8 @@ void TrainPage::showRuns(std::vector<RunLog> runs) {
     scaled_ = false;
     twinSteps_.clear();
     events_->clear();
-    cause_.reset();
-    causeGravity_ = 0;
+    selectedEvent_.reset();
+    autoSelectedPriority_ = EventPriority::Harmless;
     probes_->startOver();
     setCursorStep({});
     lost_->hide();
@@ -204,10 +182,10 @@ void TrainPage::showRuns(std::vector<RunLog> runs) {
         for (StepPlot* each : {loss_, divergence_, scale_, skips_}) each->reserve(i, runs_[i].steps.size());
         if (runs_[i].info.hasTwin) loss_->reserve(twinSeries_[i], runs_[i].steps.size());
         int64_t skips = 0;
-        for (const StepRecord& step : runs_[i].steps) plot(i, step, skips += step.skipped ? 1 : 0);
-        for (const ValidationRecord& validation : runs_[i].validations) plot(i, validation);
+        for (const StepRecord& step : runs_[i].steps) plotStep(i, step, skips += step.skipped ? 1 : 0);
+        for (const ValidationRecord& validation : runs_[i].validations) plotValidation(i, validation);
         for (size_t event = 0; event < runs_[i].events.size(); ++event)
-            log({i, event}, event + kMostEventsShown >= runs_[i].events.size());
+            addEvent({i, event}, event + EventList::kMaxItems >= runs_[i].events.size());
     }
     titles.removeDuplicates();
     title_->setText(titles.join(", "));
@@ -219,13 +197,13 @@ void TrainPage::append(const std::vector<Record>& records) {
         RunLog& run = runs_.at(record.variant);
         run.append(record);
         std::visit(Overloaded{
-                       [&](const StepRecord& step) { plot(record.variant, step, run.tally.skippedSteps); },
-                       [&](const ValidationRecord& validation) { plot(record.variant, validation); },
+                       [&](const StepRecord& step) { plotStep(record.variant, step, run.tally.skippedSteps); },
+                       [&](const ValidationRecord& validation) { plotValidation(record.variant, validation); },
                        [&](const EventRecord& event) {
                            if (event.isFix() && !record.isReplayed && event.change && event.change->policies)
                                changeBar_->setPolicies(record.variant, *event.change->policies);
                            if (event.changesRun()) rename(record.variant);
-                           log({record.variant, run.events.size() - 1});
+                           addEvent({record.variant, run.events.size() - 1});
                        },
                        [&](const EndRecord&) { changeBar_->noteEnded(record.variant); },
                        [](const auto&) {},
@@ -257,7 +235,7 @@ void TrainPage::plotTwin(StepPlot* plot, size_t run, int64_t step, std::optional
     if (value && step > last) plot->add(twinSeries_[run], last = step, *value);
 }
 
-void TrainPage::plot(size_t run, const StepRecord& step, int64_t skipsSoFar) {
+void TrainPage::plotStep(size_t run, const StepRecord& step, int64_t skipsSoFar) {
     loss_->add(run, step.step, step.loss, step.skipped);
     plotTwin(loss_, run, step.step, step.twinLoss);
     if (step.divergence) divergence_->add(run, step.step, *step.divergence);
@@ -269,11 +247,70 @@ void TrainPage::plot(size_t run, const StepRecord& step, int64_t skipsSoFar) {
     if (lost_->isHidden()) lost_->show();
 }
 
-void TrainPage::plot(size_t run, const ValidationRecord& validation) {
+void TrainPage::plotValidation(size_t run, const ValidationRecord& validation) {
     const Metric& metric = headlineMetric(validation);
     validation_->setValueTitle(asSentence(metric.label()));
     validation_->add(run, validation.step, metric.value);
     plotTwin(validation_, run, validation.step, metric.twin);
+}
+
+void TrainPage::connectEvents() {
+    connect(events_, &EventList::eventSelected, this, &TrainPage::selectEvent);
+    connect(causeBar_, &CauseBar::dismissed, this, [this] {
+        selectedEvent_.reset();
+        refreshEventDetails();
+    });
+    connect(causeBar_, &CauseBar::fixRequested, this, [this] {
+        // The event is copied, because a fix may replace the runs.
+        if (selectedEvent_) Q_EMIT fixRequested(selectedEvent_->run, EventRecord(eventAt(*selectedEvent_)));
+    });
+    connect(causeBar_, &CauseBar::keepRequested, this, [this] {
+        if (selectedEvent_) Q_EMIT keepRequested(runs_[selectedEvent_->run]);
+    });
+}
+
+void TrainPage::addEvent(EventIndex index, bool addToList) {
+    const EventRecord& event = eventAt(index);
+    if (event.changesRun()) {
+        for (StepPlot* each : plots_) each->addChange(event.step);
+    }
+    if (addToList) events_->add(index, event, runs_.size() > 1 ? styles_[index.run].name + " · " : "");
+    const EventPriority priority = eventPriority(event);
+    if (!event.isFix() && priority <= autoSelectedPriority_) return;
+    selectedEvent_ = index;
+    autoSelectedPriority_ = priority;
+    if (!event.layer.empty()) probes_->turnTo(index.run, event, false);
+}
+
+void TrainPage::selectNearestSkip(double step, double tolerance) {
+    std::optional<EventIndex> nearest;
+    double nearestDistance = std::max(tolerance, 0.5);
+    for (size_t run = 0; run < runs_.size(); ++run) {
+        for (size_t i = 0; i < runs_[run].events.size(); ++i) {
+            const double distance = std::abs(static_cast<double>(runs_[run].events[i].step) - step);
+            if (runs_[run].events[i].isSkip() && distance < nearestDistance) {
+                nearest = EventIndex{run, i};
+                nearestDistance = distance;
+            }
+        }
+    }
+    if (nearest) selectEvent(*nearest);
+}
+
+void TrainPage::selectEvent(EventIndex index) {
+    selectedEvent_ = index;
+    const EventRecord& event = eventAt(index);
+    setCursorStep(static_cast<double>(event.step));
+    probes_->turnTo(index.run, event, true);
+    if (!event.layer.empty()) Q_EMIT probes_->layerChosen(event.layer);
+    refreshEventDetails();
+}
+
+void TrainPage::refreshEventDetails() {
+    if (!selectedEvent_) return causeBar_->hide();
+    const bool anyIsRunning =
+        std::ranges::any_of(runs_, [](const RunLog& run) { return run.tally.status == RunStatus::Running; });
+    causeBar_->showCause(runs_[selectedEvent_->run], eventAt(*selectedEvent_), anyIsRunning);
 }
 
 void TrainPage::refresh() {
@@ -285,9 +322,8 @@ void TrainPage::refresh() {
     last = std::max(last, kFewestStepsShown);
     if (following_) setSteps(-0.01 * static_cast<double>(last), 1.02 * static_cast<double>(last));
     probes_->refresh();
-    refreshCause();
-    events_->setVisible(events_->count() > 0);
-    noEvents_->setVisible(events_->count() == 0);
+    refreshEventDetails();
+    events_->updatePlaceholder();
     export_->setEnabled(std::ranges::any_of(runs_, [](const RunLog& run) { return !run.steps.empty(); }));
     showNotes();
     showLegend();

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <QListWidget>
 #include <QPushButton>
 #include <QSplitter>
 #include <QTimer>
@@ -9,6 +8,7 @@
 #include "widgets/probes/probe_panel.h"
 #include "widgets/train/cause_bar.h"
 #include "widgets/train/change_bar.h"
+#include "widgets/train/event_list.h"
 #include "widgets/train/step_plot.h"
 
 namespace mantissa {
@@ -45,28 +45,27 @@ protected:
     bool event(QEvent* event) override;
 
 private:
-    static constexpr int kMostEventsShown = 1000;
-
-    /// A run, and one of its events.
-    using EventPlace = std::pair<size_t, size_t>;
-
-    QWidget* makeEventCard();
     void addPlots(QVBoxLayout* layout);
+    /// Makes the plots and the heat map share one range of steps and one cursor.
     void linkPlots();
-    void connectCauses();
     void setSteps(double first, double last);
     void setCursorStep(std::optional<double> step);
-    void showSkipNear(double step, double reach);
-    void showCause(EventPlace place);
-    void refreshCause();
     void chooseStyles();
-    /// After a change, which its label then mentions.
+    /// A run's label mentions any change of its policy, so call this after one.
     void rename(size_t run);
-    void plot(size_t run, const StepRecord& step, int64_t skipsSoFar);
-    void plot(size_t run, const ValidationRecord& validation);
+    void plotStep(size_t run, const StepRecord& step, int64_t skipsSoFar);
+    void plotValidation(size_t run, const ValidationRecord& validation);
     void plotTwin(StepPlot* plot, size_t run, int64_t step, std::optional<double> value);
-    /// One that is not listed is still marked, and may still be explained.
-    void log(EventPlace place, bool listed = true);
+
+    void connectEvents();
+    const EventRecord& eventAt(EventIndex index) const { return runs_[index.run].events[index.event]; }
+    /// An event that is left out of the list is still marked on the plots, and may still be selected.
+    void addEvent(EventIndex index, bool addToList = true);
+    void selectNearestSkip(double step, double tolerance);
+    /// Explains the event in the details bar, and moves the cursor and the probe panel to it.
+    void selectEvent(EventIndex index);
+    void refreshEventDetails();
+
     void refresh();
     void showNotes();
     void showLegend();
@@ -80,9 +79,9 @@ private:
     bool following_ = true;
     bool scaled_ = false;  // Whether any step had a loss scale.
     size_t nextToRedraw_ = 0;
-    std::optional<EventPlace> cause_;
-    /// How much the event matters that was last shown unasked. Only a graver one takes its place.
-    int causeGravity_ = 0;
+    std::optional<EventIndex> selectedEvent_;
+    /// The priority of the event that was last selected automatically. Only a fix or a higher priority replaces it.
+    EventPriority autoSelectedPriority_ = EventPriority::Harmless;
 
     QSplitter* rows_ = new QSplitter(Qt::Vertical);
     std::vector<std::pair<QWidget*, int>> cards_;  // With their usual shares of a row's width.
@@ -101,9 +100,7 @@ private:
     ChangeBar* changeBar_ = new ChangeBar;
     ProbePanel* probes_ = new ProbePanel(runs_);
     CauseBar* causeBar_ = new CauseBar;
-    QListWidget* events_ = new QListWidget;
-    QLabel* noEvents_ =
-        makeParagraph(tr("Nothing has overflowed. Skipped steps and silent trouble are explained here."));
+    EventList* events_ = new EventList;
     QTimer refreshTimer_;
     QTimer redrawTimer_;
     std::optional<double> refreshedAt_;  // Until all that it changed has been drawn.
