@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "app/window/main_window.h"
+#include "app/window/qt_paths.h"
 #include "engine/io/json.h"
 #include "widgets/theme.h"
 

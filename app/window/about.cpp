@@ -5,7 +5,7 @@
 #include <QGridLayout>
 #include <QTabWidget>
 
-#include "app/window/disk_worker.h"
+#include "app/window/qt_paths.h"
 #include "engine/support/installation.h"
 #include "widgets/common/labels.h"
 #include "widgets/icons.h"

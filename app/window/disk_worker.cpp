@@ -1,7 +1,5 @@
 #include "app/window/disk_worker.h"
 
-#include <QFile>
-
 #include "engine/support/error.h"
 #include "widgets/common/qt_strings.h"
 
@@ -21,14 +19,6 @@ void DiskWorker::run(const std::function<Then()>& job) {
             onDone();
         });
     });
-}
-
-Path toPath(const QString& name) {
-    return QFile::encodeName(name).toStdString();
-}
-
-QString toString(const Path& path) {
-    return QFile::decodeName(path.c_str());
 }
 
 }  // namespace mantissa

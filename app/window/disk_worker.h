@@ -3,8 +3,6 @@
 #include <QThreadPool>
 #include <functional>
 
-#include "engine/io/disk.h"
-
 namespace mantissa {
 
 /// Reads and writes files off the GUI thread, one job at a time and in the order submitted.
@@ -30,9 +28,5 @@ private:
     int pending_ = 0;
     QThreadPool pool_;
 };
-
-/// Conversions between Qt's file names and paths, in the file system's encoding.
-Path toPath(const QString& name);
-QString toString(const Path& path);
 
 }  // namespace mantissa

@@ -5,6 +5,7 @@
 
 #include "app/jobs/model_output.h"
 #include "app/window/outcome_box.h"
+#include "app/window/qt_paths.h"
 #include "engine/io/file_formats.h"
 #include "widgets/common/qt_strings.h"
 

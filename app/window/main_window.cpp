@@ -9,6 +9,7 @@
 #include "app/window/keras_commands.h"
 #include "app/window/menu_bar.h"
 #include "app/window/probe_selection.h"
+#include "app/window/qt_paths.h"
 #include "widgets/icons.h"
 
 namespace mantissa {

@@ -4,7 +4,7 @@
 #include <QPushButton>
 #include <QVBoxLayout>
 
-#include "app/window/disk_worker.h"
+#include "app/window/qt_paths.h"
 #include "engine/support/installation.h"
 #include "widgets/markdown_view.h"
 

@@ -3,8 +3,8 @@
 #include <QFileDialog>
 
 #include "app/jobs/prediction.h"
-#include "app/window/disk_worker.h"
 #include "app/window/outcome_box.h"
+#include "app/window/qt_paths.h"
 #include "engine/io/file_formats.h"
 #include "widgets/common/qt_strings.h"
 #include "widgets/data/source_menu.h"
@@ -15,10 +15,7 @@ namespace mantissa {
 PredictCommands::PredictCommands(EditorState& editor, const LatestTraining& training,
                                  std::function<BackendChoice()> backend, QWidget* window)
     : editor_(editor), training_(training), backend_(std::move(backend)), window_(window) {
-    connect(&job_, &BackgroundJob::failed, this, [this](const std::string& why) {
-        progress_->reset();
-        Q_EMIT failed(asSentence(why));
-    });
+    connect(&job_, &ProgressDialogJob::failed, this, &PredictCommands::failed);
 }
 
 void PredictCommands::addTo(QMenu* menu) {
@@ -32,11 +29,11 @@ void PredictCommands::addTo(QMenu* menu) {
 void PredictCommands::predictFrom(Path (*askForData)(QWidget*)) {
     if (job_.isBusy()) return Q_EMIT failed(tr("Other predictions are still being written."));
     std::function<ChosenModel()> load;
-    const auto fault = whyRefused([&] {
+    const auto error = whyRefused([&] {
         lowerChecked(editor_.project().graph, editor_.variant().policies);
         load = training_.modelFor(editor_.variant());
     });
-    if (fault) return Q_EMIT failed(asSentence("the model cannot predict: " + *fault));
+    if (error) return Q_EMIT failed(asSentence("the model cannot predict: " + *error));
     const Path data = askForData(window_);
     if (data.empty()) return;
     QFileDialog dialog(window_, tr("Save Predictions"), {},
@@ -48,20 +45,13 @@ void PredictCommands::predictFrom(Path (*askForData)(QWidget*)) {
 }
 
 void PredictCommands::start(const std::function<ChosenModel()>& load, const Path& data, const Path& out) {
-    constexpr int kSteps = 100;
-    progress_ = std::make_unique<QProgressDialog>(tr("Predicting…"), tr("Cancel"), 0, kSteps, window_);
-    progress_->setMinimumDuration(500);
-    progress_->setValue(0);
-    connect(progress_.get(), &QProgressDialog::canceled, &job_, &BackgroundJob::cancel);
-    job_.start([=, this, choice = backend_()](const Cancelled& cancelled) {
+    job_.start(tr("Predicting…"), [=, this, choice = backend_()](
+                                      const Cancelled& cancelled,
+                                      const ProgressDialogJob::ReportProgress& reportProgress) {
         ChosenModel model = load();
         setDataToPredict(model.project, {data});
-        const auto showProgress = [&, shown = 0](double share) mutable {
-            const int step = static_cast<int>(kSteps * share);
-            if (std::exchange(shown, step) != step) job_.post(cancelled, [this, step] { progress_->setValue(step); });
-        };
         const PredictionReport report =
-            predict({.project = model.project, .out = out, .cancelled = cancelled, .progress = showProgress},
+            predict({.project = model.project, .out = out, .cancelled = cancelled, .progress = reportProgress},
                     *makeBackend(choice));
         QStringList notes{qs(report.fault), model.caveat};
         for (const std::string& notice : report.notices) notes << qs(notice);
@@ -69,10 +59,7 @@ void PredictCommands::start(const std::function<ChosenModel()>& load, const Path
         const QString done = tr("Wrote %1 to %2, under “%3” and with %4.")
                                  .arg(qs(counted(report.outputs.front().second.front(), "prediction")),
                                       toString(out.filename()), qs(model.project.variants.front().name), model.weights);
-        return [this, done, notes] {
-            progress_->reset();
-            showOutcome(window_, tr("Predict"), done, notes);
-        };
+        return [this, done, notes] { showOutcome(window_, tr("Predict"), done, notes); };
     });
 }
 

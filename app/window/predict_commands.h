@@ -1,10 +1,9 @@
 #pragma once
 
 #include <QMenu>
-#include <QProgressDialog>
 
-#include "app/window/background_job.h"
 #include "app/window/latest_training.h"
+#include "app/window/progress_dialog_job.h"
 #include "widgets/editor_state.h"
 
 namespace mantissa {
@@ -30,8 +29,7 @@ private:
     const LatestTraining& training_;
     std::function<BackendChoice()> backend_;
     QWidget* window_;
-    std::unique_ptr<QProgressDialog> progress_;
-    BackgroundJob job_;
+    ProgressDialogJob job_{window_};
 };
 
 }  // namespace mantissa

@@ -6,6 +6,7 @@
 #include "app/window/analysis_controller.h"
 #include "app/window/pages.h"
 #include "app/window/project_files.h"
+#include "app/window/qt_paths.h"
 #include "app/window/stored_runs.h"
 #include "engine/data/starter_model.h"
 #include "engine/io/file_formats.h"

@@ -11,7 +11,6 @@ namespace mantissa {
 class AnalysisController;
 class EditorState;
 class Pages;
-class ProblemBar;
 class ProjectFiles;
 
 /// The paths in a drag that the window accepts: one local file or folder, or any number of images. Otherwise empty.

@@ -5,6 +5,7 @@
 #include <QSettings>
 
 #include "app/lessons/lesson.h"
+#include "app/window/qt_paths.h"
 #include "engine/io/bundled_files.h"
 #include "engine/io/file_formats.h"
 #include "engine/io/project/project_file.h"

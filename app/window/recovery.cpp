@@ -7,6 +7,7 @@
 #include <QStandardPaths>
 #include <QUuid>
 
+#include "app/window/qt_paths.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/project/project_json.h"
 #include "widgets/common/qt_strings.h"

@@ -2,7 +2,7 @@
 
 #include <QFileDialog>
 
-#include "app/window/disk_worker.h"
+#include "app/window/qt_paths.h"
 #include "engine/io/project/project_file.h"
 #include "widgets/common/qt_strings.h"
 #include "widgets/save_dialog.h"
@@ -47,15 +47,11 @@ ExportType typeForPath(const Path& path, const ExportType& selected) {
 }  // namespace
 
 RunExports::RunExports(QWidget* window) : window_(window) {
-    connect(&job_, &BackgroundJob::failed, this, [this](const std::string& error) {
-        progress_->reset();
-        Q_EMIT failed(asSentence(error));
-    });
+    connect(&job_, &ProgressDialogJob::failed, this, &RunExports::failed);
 }
 
 void RunExports::start(const Path& store, const std::vector<int64_t>& ids, const std::vector<Path>& inUse,
                        ExportFormat suggested) {
-    constexpr int kProgressSteps = 100;
     if (ids.empty()) return;
     if (job_.isBusy()) return Q_EMIT failed(tr("Another export is still being written."));
     QStringList filters;
@@ -71,23 +67,16 @@ void RunExports::start(const Path& store, const std::vector<int64_t>& ids, const
     if (out.empty()) return;
     const ExportType type = typeForPath(out, typeForFilter(dialog.selectedNameFilter()));
 
-    progress_ = std::make_unique<QProgressDialog>(tr("Exporting…"), tr("Cancel"), 0, kProgressSteps, window_);
-    progress_->setMinimumDuration(500);
-    progress_->setValue(0);
-    connect(progress_.get(), &QProgressDialog::canceled, &job_, &BackgroundJob::cancel);
-    job_.start([=, this](const Cancelled& cancelled) {
-        Store opened(store, Store::Access::Existing);
-        const auto report = [&](double fraction) {
-            if (cancelled()) refuse("the export was cancelled.");
-            job_.post(cancelled,
-                      [this, fraction] { progress_->setValue(static_cast<int>(kProgressSteps * fraction)); });
-        };
-        exportRuns({opened, ids, report}, type.format, type.table, out, inUse);
-        return [this, out] {
-            progress_->reset();
-            Q_EMIT exported(toString(out));
-        };
-    });
+    job_.start(tr("Exporting…"),
+               [=, this](const Cancelled& cancelled, const ProgressDialogJob::ReportProgress& reportProgress) {
+                   Store opened(store, Store::Access::Existing);
+                   const auto report = [&](double fraction) {
+                       if (cancelled()) refuse("the export was cancelled.");
+                       reportProgress(fraction);
+                   };
+                   exportRuns({opened, ids, report}, type.format, type.table, out, inUse);
+                   return [this, out] { Q_EMIT exported(toString(out)); };
+               });
 }
 
 }  // namespace mantissa

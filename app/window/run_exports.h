@@ -1,9 +1,7 @@
 #pragma once
 
-#include <QProgressDialog>
-
 #include "app/reports/export_runs.h"
-#include "app/window/background_job.h"
+#include "app/window/progress_dialog_job.h"
 #include "engine/io/disk.h"
 
 namespace mantissa {
@@ -25,8 +23,7 @@ Q_SIGNALS:
 
 private:
     QWidget* window_;
-    std::unique_ptr<QProgressDialog> progress_;
-    BackgroundJob job_;
+    ProgressDialogJob job_{window_};
 };
 
 }  // namespace mantissa

@@ -8,6 +8,7 @@
 #include "app/window/compare_controller.h"
 #include "app/window/pages.h"
 #include "app/window/project_files.h"
+#include "app/window/qt_paths.h"
 #include "app/window/training_controller.h"
 #include "widgets/common/qt_strings.h"
 #include "widgets/save_dialog.h"

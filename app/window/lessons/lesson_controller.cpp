@@ -8,6 +8,7 @@
 #include "app/window/lessons/spotlight.h"
 #include "app/window/pages.h"
 #include "app/window/project_files.h"
+#include "app/window/qt_paths.h"
 #include "app/window/training_controller.h"
 #include "engine/io/bundled_files.h"
 #include "engine/io/output_file.h"

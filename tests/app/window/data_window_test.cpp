@@ -18,9 +18,6 @@ class DataWindowTest : public WindowDriver {
         return folder_->write("things.csv", table);
     }
 
-    /// Accuracy, or else the loss.
-    double lastScore() { return headlineMetric(runs().at(0).validations.back()).value; }
-
 private Q_SLOTS:
     void aDroppedTableBecomesAModelThatFollowsItsColumns() {
         drop(writeTable());
@@ -35,7 +32,7 @@ private Q_SLOTS:
         QCOMPARE(project().data.features, (std::vector<std::string>{"length", "width"}));
         VERIFY_CONTAINS(label("dataFit"), "It fits");
         runToTheEnd();
-        QCOMPARE(lastScore(), 1.0);
+        QCOMPARE(lastValidationScore(), 1.0);
 
         click("dataPage");
         choose("target", "price");

@@ -71,4 +71,5 @@ private Q_SLOTS:
 };
 
 REGISTER_TEST_CLASS(HelpWindowTest)
+#include "app/window/qt_paths.h"
 #include "help_window_test.moc"

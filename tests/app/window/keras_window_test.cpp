@@ -17,8 +17,6 @@ using namespace mantissa::testing;
 class KerasWindowTest : public WindowDriver {
     Q_OBJECT
 
-    void trigger(const char* action) { window_->findChild<QAction*>(action)->trigger(); }
-
 private Q_SLOTS:
     void theWindowOpensTheRestForItsMarkedLayersToBeReplaced_data() {
         QTest::addColumn<std::string>("model");

@@ -18,9 +18,6 @@ class PublicDataWindowTest : public WindowDriver {
         awaitData();
     }
 
-    /// Accuracy, or else the loss.
-    double lastScore() { return headlineMetric(runs().at(0).validations.back()).value; }
-
 private Q_SLOTS:
     void realDataTrainsFromNewFromData_data() {
         QTest::addColumn<QString>("source");
@@ -49,7 +46,7 @@ private Q_SLOTS:
         runToTheEnd();
         QCOMPARE(runs().at(0).tally.status, RunStatus::Finished);
         // A regression's loss is the fraction of the variance that is not explained.
-        QVERIFY(accuracy == 0 ? lastScore() < 0.35 : lastScore() > accuracy);
+        QVERIFY(accuracy == 0 ? lastValidationScore() < 0.35 : lastValidationScore() > accuracy);
     }
 };
 

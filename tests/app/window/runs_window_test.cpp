@@ -31,8 +31,6 @@ class RunsWindowTest : public WindowDriver {
         QCOMPARE(find<StepPlot>("loss")->pointCount(0), run.tally.steps);
     }
 
-    void trigger(const char* action) { window_->findChild<QAction*>(action)->trigger(); }
-
     /// Closes the open message box, and returns its text.
     QString takeOutcome() {
         auto* const box = window_->findChild<QMessageBox*>();

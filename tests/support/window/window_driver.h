@@ -29,7 +29,10 @@ protected:
     QString problems();
     QString label(const QString& name) { return find<QLabel>(name)->text(); }
     QString cell(const QString& table, int row, int column);
+    /// Returns the first run's last validation accuracy, or its validation loss if it has no accuracy.
+    double lastValidationScore() { return headlineMetric(runs().at(0).validations.back()).value; }
 
+    void trigger(const char* action) { window_->findChild<QAction*>(action)->trigger(); }
     void click(const QString& name);
     void doubleClick(const QString& name);
     void clickCell(const QString& name, int row, int column, Qt::KeyboardModifiers keys = {});
