@@ -1,4 +1,4 @@
-// How long an edit of a model with 250 layers takes to be on the screen. Usage: edit_latency [REPEATS]
+// Measures how long an edit of a model with 250 layers takes to appear. Usage: edit_latency [REPEATS]
 
 #include <QApplication>
 #include <QElapsedTimer>
@@ -14,7 +14,7 @@ using namespace mantissa;
 
 constexpr int kLayers = 250;
 
-/// Residual blocks of convolutions, under three variants.
+/// Returns a project of residual convolution blocks, with three variants.
 Project deepProject() {
     Project project = emptyProject();
     project.variants.push_back({"float32"});
@@ -76,7 +76,7 @@ void measure(MainWindow& window, const char* view, int repeats) {
 int main(int argc, char** argv) {
     return runWindowBench(argc, argv, [&](MainWindow& window) {
         const int repeats = argc > 1 ? std::max(1, std::stoi(argv[1])) : 30;
-        window.files().adopt(deepProject(), {});
+        window.files().setProject(deepProject(), {});
         auto* canvas = window.findChild<GraphCanvas*>();
         measure(window, "folded", repeats);
         canvas->foldAll(false);

@@ -1,4 +1,4 @@
-// How long the window takes to open a run of many steps, and to redraw its plots. Usage: long_run STORE [STEPS]
+// Measures how long the window takes to open a long run, and to redraw its plots. Usage: long_run STORE [STEPS]
 // The store is made if it is missing, and is left for timing exports.
 
 #include <QElapsedTimer>
@@ -41,7 +41,7 @@ void makeStore(const Path& path, int64_t steps) {
 std::vector<double> redrawTimes(const TrainPage& page) {
     std::vector<double> times;
     for (StepPlot* plot : page.findChildren<StepPlot*>()) {
-        const auto [first, last] = plot->steps();
+        const auto [first, last] = plot->stepRange();
         for (int move = 1; move <= 50 && plot->isVisible(); ++move) {
             QElapsedTimer clock;
             clock.start();

@@ -1,4 +1,4 @@
-// How long the preview of efficientnet-augment, eight samples of 224 x 224, takes to show where a slider has been
+// Measures how long the preview of efficientnet-augment, eight samples of 224 x 224, takes to follow a slider that is
 // dragged. Usage: preview_latency [MOVES]
 
 #include <QElapsedTimer>
@@ -47,18 +47,18 @@ int main(int argc, char** argv) {
     return runWindowBench(argc, argv, [&](MainWindow& window) {
         const int moves = argc > 1 ? std::max(1, std::stoi(argv[1])) : 150;
         for (const Project& example : exampleProjects()) {
-            if (example.graph.name == "efficientnet_augment") window.files().adopt(example, {});
+            if (example.graph.name == "efficientnet_augment") window.files().setProject(example, {});
         }
         QTest::mouseClick(window.findChild<QWidget*>("dataPage"), Qt::LeftButton);
         window.findChild<QTabBar*>("dataViews")->setCurrentIndex(1);
         PreviewPanel& panel = *window.findChild<PreviewPanel*>();
         for (const char* name : {"zoom.height_factor", "rotate.factor"}) {
             for (const int interval : {200, 16}) {
-                const auto isSettled = [&] {
+                const auto isReady = [&] {
                     return panel.grid().preview() && panel.grid().preview()->hasLevels() &&
                            !window.editor().isReadingData();
                 };
-                if (!QTest::qWaitFor(isSettled, 60'000)) refuse("no preview came.");
+                if (!QTest::qWaitFor(isReady, 60'000)) refuse("no preview came.");
                 reportTimes(
                     name, interval == 16 ? "a steady drag" : "single moves",
                     drag(panel, *window.findChild<QSlider*>(name), interval == 16 ? moves : moves / 5 + 1, interval));

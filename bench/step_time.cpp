@@ -1,4 +1,4 @@
-// The time of one training step of a workload, with nothing but the engine.
+// Measures the time of one training step of a workload, using only the engine.
 // Usage: step_time BACKEND WORKLOAD [POLICY [STEPS [STEPS_PER_EXECUTION]]]
 
 #include <sys/resource.h>
@@ -16,7 +16,7 @@ namespace {
 
 using namespace mantissa;
 
-/// One random batch, which goes to the device again in each step.
+/// Supplies the same batch at every step. It is copied to the device each time, as real data would be.
 class OneBatch final : public BatchSource {
 public:
     explicit OneBatch(Batch batch) : batch_(std::move(batch)) {}
@@ -30,7 +30,7 @@ private:
     Batch batch_;
 };
 
-std::unique_ptr<Backend> backendCalled(const std::string& name) {
+std::unique_ptr<Backend> makeBackendByName(const std::string& name) {
     if (name == "cuda") return makeCudaBackend();
     if (name == "gpu-emulator") return makeGpuEmulator();
 #ifdef MANTISSA_HAS_CPU_BACKEND
@@ -44,10 +44,10 @@ std::unique_ptr<Backend> backendCalled(const std::string& name) {
 
 int main(int argc, char** argv) try {
     if (argc < 3) refuse("usage: step_time BACKEND WORKLOAD [POLICY [STEPS [STEPS_PER_EXECUTION]]]");
-    Workload workload = workloadCalled(argv[2]);
+    Workload workload = makeWorkload(argv[2]);
     const std::vector<Variant> variants{{"timed", {Policy::parse(argc > 3 ? argv[3] : "mixed_bfloat16")}}};
     workload.training.steps = argc > 4 ? std::stoll(argv[4]) : 2000;
-    const std::unique_ptr<Backend> backend = backendCalled(argv[1]);
+    const std::unique_ptr<Backend> backend = makeBackendByName(argv[1]);
     OneBatch source(workload.batch);
     Experiment experiment({workload.graph, {}, workload.training, variants, false, argc > 5 ? std::stoll(argv[5]) : 0},
                           source, *backend);

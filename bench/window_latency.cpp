@@ -1,4 +1,4 @@
-// How long the window takes to respond, while idle and then while it trains, and how much it slows the training.
+// Measures how long the window takes to respond, while idle and while it trains, and how much it slows the training.
 // Usage: window_latency [SECONDS [PROJECT]]
 
 #include <QElapsedTimer>
@@ -78,7 +78,7 @@ void measurePlotOverhead(MainWindow& window, int rounds) {
 
 int main(int argc, char** argv) {
     return runWindowBench(argc, argv, [&](MainWindow& window) {
-        if (argc > 2) window.files().adopt(openModel(argv[2]), {});
+        if (argc > 2) window.files().setProject(openModel(argv[2]), {});
         measure(window, "idle", 4);
         for (QCheckBox* variant : window.findChild<RunToolBar*>()->findChildren<QCheckBox*>())
             variant->setChecked(true);

@@ -25,6 +25,7 @@ Array oneHot(const Shape& shape) {
     return {shape, std::move(values)};
 }
 
+/// Builds a workload one layer at a time, as keras.Sequential does.
 class Builder {
 public:
     Source input(const std::string& name, Array values, const char* dtype = "float32") {
@@ -34,14 +35,14 @@ public:
         return last_ = workload_.graph.add({name, kInputClass, config});
     }
 
-    /// After the last layer, and fed by `other` too.
+    /// Appends a layer whose inputs are `other`, followed by the previous layer.
     Source add(const std::string& className, Config config = {}, std::vector<Source> other = {}) {
         other.push_back(last_);
         return last_ = workload_.graph.add(
                    {fmt::format("layer_{}", workload_.graph.layers.size()), className, std::move(config)}, other);
     }
     void dense(int units, const char* activation) { add("Dense", {{"units", units}, {"activation", activation}}); }
-    void startFrom(const Source& encoder) {
+    void setInitialState(const Source& encoder) {
         workload_.graph.nodes.back().ports[kStatePort] = {{encoder.node, 1}, {encoder.node, 2}};
     }
 
@@ -84,7 +85,7 @@ Workload seq2seq() {
     const Source encoder = model.add("LSTM", {{"units", 256}, {"return_state", true}});
     model.input("target", oneHot({64, 59, 91}));
     model.add("LSTM", {{"units", 256}, {"return_sequences", true}});
-    model.startFrom(encoder);
+    model.setInitialState(encoder);
     return model.classifier(91, {64, 59}, "RMSprop");
 }
 
@@ -104,7 +105,7 @@ Workload transformer() {
     return model.classifier(96, {32, 128}, "AdamW");
 }
 
-/// Its one label is at the end, so its gradient fades on the way back, through the subnormal numbers.
+/// The only label is at the end of the sequence, so the gradient decays through the subnormal range on its way back.
 Workload longSequence(const std::string& className, int64_t steps) {
     Builder model;
     model.input("x", uniform({16, steps, 32}));
@@ -120,14 +121,14 @@ Workload deepStack(int64_t layers) {
         model.add("LayerNormalization");
     }
     Workload workload = model.classifier(10, {64}, "Adam");
-    // At a usual rate they soon vanish instead, and it is subnormal arithmetic that is timed.
+    // At a typical learning rate the gradients soon vanish, and the benchmark would time subnormal arithmetic.
     workload.training.optimizer = {"Adam", {{"learning_rate", 1e-8}}};
     return workload;
 }
 
 }  // namespace
 
-Workload workloadCalled(const std::string& name) {
+Workload makeWorkload(const std::string& name) {
     for (const auto& [known, make] :
          {std::pair{"mlp", &mlp}, {"cnn", &cnn}, {"seq2seq", &seq2seq}, {"transformer", &transformer}}) {
         if (name == known) return make();

@@ -11,7 +11,8 @@ struct Workload {
     Batch batch{};
 };
 
-/// One of README.md's, or "lstm:STEPS", "gru:STEPS" or "simplernn:STEPS". Throws InputError.
-Workload workloadCalled(const std::string& name);
+/// Builds a workload listed in README.md, or one of "lstm:STEPS", "gru:STEPS", "simplernn:STEPS" and "dense:LAYERS".
+/// Throws InputError for any other name.
+Workload makeWorkload(const std::string& name);
 
 }  // namespace mantissa

@@ -52,11 +52,11 @@ void AnalysisController::chooseData(const DataSpec& source, bool proposeModel) {
         spec.standardize = document_.project().weights->empty();  // Trained weights expect the values as they are.
     }
     // Trained weights that do not name their classes were trained on the project's own folder.
-    if (!current.hasPreprocessing() && !document_.project().weights->empty() && dataKnowledge_.dataSummary &&
-        dataKnowledge_.dataSummary->kind == DataKind::Images)
-        current.classes = dataKnowledge_.dataSummary->classes;
+    if (!current.hasPreprocessing() && !document_.project().weights->empty() && dataInfo_.dataSummary &&
+        dataInfo_.dataSummary->kind == DataKind::Images)
+        current.classes = dataInfo_.dataSummary->classes;
     if (!proposeModel && current.hasPreprocessing() && kind != DataKind::Text) {
-        whyRefused([&] { spec = withNewDataSource(current, source); });  // The survey will report any error.
+        whyRefused([&] { spec = withNewDataSource(current, source); });  // The summary will report any error.
         if (kind == DataKind::Table)
             spec.validationSplit = current.empty() ? kDefaultValidationSplit : current.validationSplit;
     }
@@ -84,29 +84,29 @@ void AnalysisController::stopReading() {
 
 void AnalysisController::abortReading(const std::string& reason) {
     readJob_.cancel();
-    if (!dataKnowledge_.dataSummary)
-        dataKnowledge_.dataSummary =
+    if (!dataInfo_.dataSummary)
+        dataInfo_.dataSummary =
             std::make_shared<DataSummary>(DataSummary{.spec = document_.project().data, .problem = reason});
-    dataKnowledge_.fit = std::make_shared<DataCompatibility>(DataCompatibility{reason});
+    dataInfo_.fit = std::make_shared<DataCompatibility>(DataCompatibility{reason});
     refresh();
 }
 
 void AnalysisController::refresh() {
     const Project& project = document_.project();
     if (summarizedSpec_ != project.data) startDataSummary();
-    auto analysis = std::make_shared<ProjectAnalysis>(analyzeProject(project, dataKnowledge_, backend_));
+    auto analysis = std::make_shared<ProjectAnalysis>(analyzeProject(project, dataInfo_, backend_));
     const std::optional<std::string> key = compatibilityCacheKey(project, analysis->variants.front().model);
-    if (dataKnowledge_.dataSummary && key != compatibilityKey_) {
+    if (dataInfo_.dataSummary && key != compatibilityKey_) {
         compatibilityKey_ = key;
-        key ? startFit() : readJob_.cancel();
-        if (std::exchange(dataKnowledge_.fit, nullptr)) findProblems(*analysis, dataKnowledge_, backend_);
+        key ? startCompatibilityCheck() : readJob_.cancel();
+        if (std::exchange(dataInfo_.fit, nullptr)) findProblems(*analysis, dataInfo_, backend_);
     }
     editor_.setAnalysis(std::move(analysis), readJob_.isBusy());
 }
 
 void AnalysisController::startDataSummary() {
     const DataSpec spec = *(summarizedSpec_ = document_.project().data);
-    dataKnowledge_ = {};
+    dataInfo_ = {};
     compatibilityKey_.reset();
     if (spec.empty()) return readJob_.cancel();
     readJob_.start([this, spec, isNew = sourceIsNew_](const Cancelled& cancelled) {
@@ -121,14 +121,14 @@ void AnalysisController::onDataSummaryDone(const DataSpec& requested, const Data
     const Project& project = document_.project();
     const bool isLastEdit = dataEditRevision_ == document_.revision();
     if (!isLastEdit && dataSummary.spec.validationSplit != requested.validationSplit) return reloadData();
-    dataKnowledge_.dataSummary = std::make_shared<DataSummary>(dataSummary);
+    dataInfo_.dataSummary = std::make_shared<DataSummary>(dataSummary);
     if (!dataSummary.problem.empty()) return refresh();
 
     const bool followsData = proposal_ && project.weights->empty() && proposal_->graph == project.graph &&
                              proposal_->training.losses == project.training.losses;
     const std::optional<Project> earlier = std::exchange(proposal_, makeStarterProject(dataSummary));
     if (isLastEdit) {
-        // The survey's guesses are not saved for a user's own model, whose names may match other arrays.
+        // The summary's guesses are not saved for a user's own model, whose names may match other arrays.
         DataSpec resolved = followsData || project.graph.nodes.empty() ? dataSummary.spec : requested;
         resolved.validationSplit = dataSummary.spec.validationSplit;
         summarizedSpec_ = resolved;
@@ -145,10 +145,10 @@ void AnalysisController::onDataSummaryDone(const DataSpec& requested, const Data
     refresh();
 }
 
-void AnalysisController::startFit() {
+void AnalysisController::startCompatibilityCheck() {
     readJob_.start([this, project = document_.project()](const Cancelled& cancelled) {
         return [this, fit = std::make_shared<const DataCompatibility>(checkDataCompatibility(project, cancelled))] {
-            dataKnowledge_.fit = fit;
+            dataInfo_.fit = fit;
             refresh();
         };
     });

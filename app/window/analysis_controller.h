@@ -27,15 +27,18 @@ private:
     void refresh();
     void startDataSummary();
     void onDataSummaryDone(const DataSpec& requested, const DataSummary& dataSummary);
-    void startFit();
+    /// Checks in the background that the data matches the model's inputs and losses.
+    void startCompatibilityCheck();
     void abortReading(const std::string& reason);
 
     Document& document_;
     EditorState& editor_;
     BackendInfo backend_;
 
-    DataInfo dataKnowledge_;
-    std::optional<DataSpec> summarizedSpec_;  // The data that the current or pending survey describes.
+    DataInfo dataInfo_;
+    /// The data that the current or pending DataSummary describes.
+    std::optional<DataSpec> summarizedSpec_;
+    /// The compatibilityCacheKey() of the current or pending check.
     std::optional<std::string> compatibilityKey_;
     int64_t dataEditRevision_ = 0;  // The document's revision after the last edit of the data.
     bool sourceIsNew_ = false;

@@ -11,12 +11,12 @@ BackgroundJob::~BackgroundJob() {
     pool_.waitForDone();
 }
 
-void BackgroundJob::start(const std::function<Then(const Cancelled&)>& work) {
+void BackgroundJob::start(const std::function<Callback(const Cancelled&)>& work) {
     cancel();
     busy_ = true;
     const Cancelled cancelled = [this, generation = generation_.load()] { return generation_ != generation; };
     pool_.start([this, work, cancelled] {
-        Then callback;
+        Callback callback;
         try {
             callback = work(cancelled);
         } catch (const std::exception& error) {
@@ -29,7 +29,7 @@ void BackgroundJob::start(const std::function<Then(const Cancelled&)>& work) {
     });
 }
 
-void BackgroundJob::post(const Cancelled& cancelled, const Then& callback) {
+void BackgroundJob::post(const Cancelled& cancelled, const Callback& callback) {
     QMetaObject::invokeMethod(this, [cancelled, callback] {
         if (!cancelled()) callback();
     });

@@ -29,7 +29,7 @@ Project projectToProfile(const Path& path, const std::vector<int64_t>& ids) {
 CompareController::CompareController(ComparePage& page, Path store, std::function<TrainingRequest()> request,
                                      std::function<BackendChoice()> backend)
     : page_(page), store_(std::move(store)), request_(std::move(request)), backend_(std::move(backend)) {
-    JobBar &sweepBar = page.picker().sweepBar(), &timeBar = page.timeBar();
+    JobBar &sweepBar = page.picker().sweepBar(), &profileBar = page.profileBar();
     connect(&page.picker(), &RunPicker::chosenChanged, this, [this] {
         isStale_ = true;
         load();
@@ -38,9 +38,9 @@ CompareController::CompareController(ComparePage& page, Path store, std::functio
     connect(&loadJob_, &BackgroundJob::failed, this,
             [this](const std::string& error) { Q_EMIT failed(asSentence(error)); });
     connect(&sweepBar, &JobBar::startRequested, this, &CompareController::sweep);
-    connect(&timeBar, &JobBar::startRequested, this, &CompareController::profile);
+    connect(&profileBar, &JobBar::startRequested, this, &CompareController::profile);
     sweepJob_.connectTo(sweepBar, tr("Stopped. Sweep again for the rest."));
-    profileJob_.connectTo(timeBar, {});
+    profileJob_.connectTo(profileBar, {});
     connect(&sweepBar, &JobBar::cancelRequested, this, &CompareController::storeChanged);
     connect(&sweepBar, &JobBar::cancelRequested, this, [this] { Q_EMIT sweepEnded({}); });
     connect(&sweepJob_, &BackgroundJob::failed, this, [this] { Q_EMIT sweepEnded({}); });
@@ -96,8 +96,8 @@ void CompareController::sweep() {
 }
 
 void CompareController::profile() {
-    if (page_.picker().chosen().empty()) return page_.timeBar().showIdle(tr("Tick a run first."), true);
-    page_.timeBar().showProgress(tr("Measuring, once no run is using the processor…"));
+    if (page_.picker().chosen().empty()) return page_.profileBar().showIdle(tr("Tick a run first."), true);
+    page_.profileBar().showProgress(tr("Measuring, once no run is using the processor…"));
     profileJob_.start(
         [this, path = store_, ids = page_.picker().chosen(), backend = backend_()](const Cancelled& cancelled) {
             return [this, profiles = profileProject(projectToProfile(path, ids), backend, cancelled)] {

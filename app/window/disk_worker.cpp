@@ -5,10 +5,10 @@
 
 namespace mantissa {
 
-void DiskWorker::run(const std::function<Then()>& job) {
+void DiskWorker::run(const std::function<Callback()>& job) {
     if (pending_++ == 0) Q_EMIT busyChanged(true);
     pool_.start([this, job] {
-        Then onDone;
+        Callback onDone;
         try {
             onDone = job();
         } catch (const std::exception& error) {

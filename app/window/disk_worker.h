@@ -11,14 +11,14 @@ class DiskWorker : public QObject {
 
 public:
     /// Called on the GUI thread once a job has succeeded.
-    using Then = std::function<void()>;
+    using Callback = std::function<void()>;
 
     DiskWorker() { pool_.setMaxThreadCount(1); }
     /// Waits for its jobs, so that closing the window loses no save.
     ~DiskWorker() override { pool_.waitForDone(); }
 
     /// If `job` throws, failed() is emitted.
-    void run(const std::function<Then()>& job);
+    void run(const std::function<Callback()>& job);
 
 Q_SIGNALS:
     void busyChanged(bool busy);

@@ -36,20 +36,20 @@ DryRunController::DryRunController(EditorState& editor, std::function<BackendCho
 void DryRunController::refresh() {
     const ProjectAnalysis& analysis = editor_.analysis();
     if (analysis.data.fit && analysis.data.fit->sample)
-        std::tie(lastFit_, fitSource_) = std::pair(analysis.data.fit, analysis.project.data);
+        std::tie(lastMatch_, lastMatchSource_) = std::pair(analysis.data.fit, analysis.project.data);
     job_.cancel();
     if (!editor_.isDryRunEnabled()) return editor_.setDryRun({});
     if (analysis.parameters > kMaxDryRunParameters)
         return editor_.setDryRun(
             {{}, tr("A model of more than %L1 parameters is too large to try.").arg(kMaxDryRunParameters)});
 
-    const bool usesRealData = lastFit_ && fitSource_ == analysis.project.data &&
-                              sampleMatchesInputs(*lastFit_, editor_.shownAnalysis().model);
+    const bool usesRealData = lastMatch_ && lastMatchSource_ == analysis.project.data &&
+                              sampleMatchesInputs(*lastMatch_, editor_.shownAnalysis().model);
     const QString caption = usesRealData ? tr("Each layer's output range, on one batch of the data.")
                                          : tr("Each layer's output range, on inputs from −1 to 1.");
     editor_.setDryRun({{}, tr("Trying…")});
     job_.start([this, caption, project = analysis.project, policies = editor_.variant().policies,
-                fit = usesRealData ? lastFit_ : nullptr, choice = backend_()](const Cancelled&) {
+                fit = usesRealData ? lastMatch_ : nullptr, choice = backend_()](const Cancelled&) {
         const Task task{project.graph, {}, {}, static_cast<uint64_t>(project.training.seed)};
         const DryRun dryRun{
             dryRunBatch(task, policies, *project.weights, fit ? fit->sample : std::nullopt, *makeBackend(choice)),

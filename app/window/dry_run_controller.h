@@ -19,8 +19,8 @@ private:
     EditorState& editor_;
     std::function<BackendChoice()> backend_;
     /// The last sample batch that fitted the model, and its source. It stays in use while the model is half built.
-    std::shared_ptr<const DataCompatibility> lastFit_;
-    DataSpec fitSource_;
+    std::shared_ptr<const DataCompatibility> lastMatch_;
+    DataSpec lastMatchSource_;
     BackgroundJob job_;
 };
 

@@ -4,8 +4,8 @@
 #include <QGuiApplication>
 
 #include "app/jobs/model_output.h"
-#include "app/window/outcome_box.h"
 #include "app/window/qt_paths.h"
+#include "app/window/result_message.h"
 #include "engine/io/file_formats.h"
 #include "widgets/common/qt_strings.h"
 
@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kMessageMilliseconds = 8000;
 
-/// The export formats that can express the variant. If there is none, throws the InputError of the first format.
+/// Returns the export formats that can express the variant. If none can, throws the first format's InputError.
 FileFormats exportFormatsFor(const Project& project, const Variant& variant) {
     FileFormats formats;
     std::optional<std::string> firstError;
@@ -32,8 +32,8 @@ FileFormats exportFormatsFor(const Project& project, const Variant& variant) {
 }  // namespace
 
 KerasCommands::KerasCommands(QMenu* menu, EditorState& editor, ProjectFiles& files, DiskWorker& disk,
-                             QStatusBar& status, const LatestTraining& training)
-    : QObject(menu), editor_(editor), files_(files), disk_(disk), status_(status), training_(training) {
+                             QStatusBar& status, const TrainedWeightsTracker& weightsTracker)
+    : QObject(menu), editor_(editor), files_(files), disk_(disk), status_(status), weightsTracker_(weightsTracker) {
     menu->addAction(tr("Export as &Keras Model…"), this, &KerasCommands::exportModel)->setObjectName("exportKeras");
     menu->addAction(tr("&Copy the Variant as Keras Code"), this, [this] { copyCode(Framework::Keras); })
         ->setObjectName("copyKeras");
@@ -42,46 +42,48 @@ KerasCommands::KerasCommands(QMenu* menu, EditorState& editor, ProjectFiles& fil
 }
 
 void KerasCommands::exportModel() {
-    files_.finishTyping();
+    files_.commitTypedText();
     const Project project = editor_.project();
     const Variant variant = editor_.variant();
     FileFormats formats;
-    std::function<ChosenModel()> load;
-    const auto fault = whyRefused([&] {
+    std::function<ChosenModel()> loadModel;
+    const auto error = whyRefused([&] {
         formats = exportFormatsFor(project, variant);
-        load = training_.modelFor(variant);
+        loadModel = weightsTracker_.modelFor(variant);
     });
-    if (fault) {
-        Q_EMIT disk_.failed(asSentence("the model cannot be exported: " + *fault));
+    if (error) {
+        Q_EMIT disk_.failed(asSentence("the model cannot be exported: " + *error));
         return;
     }
     const Path path = askWhereToSave(status_.window(), tr("Export as Keras Model"), qs(nameFiltersOf(formats)),
                                      titleOf(project), qs(formats.front()->extensions.front().substr(1)));
     if (path.empty()) return;
-    disk_.run([this, load, path] {
-        const ChosenModel model = load();
+    disk_.run([this, loadModel, path] {
+        const ChosenModel model = loadModel();
         return [this, model, path, notes = ModelOutput(path, model.project).save(model.project, model.stepsPerEpoch)] {
-            report(path, model, notes);
+            showExportResult(path, model, notes);
         };
     });
 }
 
-void KerasCommands::report(const Path& path, const ChosenModel& model, const std::vector<std::string>& notes) {
-    const QString done = tr("Wrote %1 under “%2”, with %3.")
-                             .arg(toString(path.filename()), qs(model.project.variants.front().name), model.weights);
-    status_.showMessage(done, kMessageMilliseconds);
-    QStringList all = model.caveat.isEmpty() ? QStringList() : QStringList{model.caveat};
-    for (const std::string& note : notes) all << qs(note);
-    if (!all.empty()) showOutcome(status_.window(), tr("Export as Keras Model"), done, all);
+void KerasCommands::showExportResult(const Path& path, const ChosenModel& model,
+                                     const std::vector<std::string>& notes) {
+    const QString summary =
+        tr("Wrote %1 under “%2”, with %3.")
+            .arg(toString(path.filename()), qs(model.project.variants.front().name), model.weightsOrigin);
+    status_.showMessage(summary, kMessageMilliseconds);
+    QStringList allNotes = model.caveat.isEmpty() ? QStringList() : QStringList{model.caveat};
+    for (const std::string& note : notes) allNotes << qs(note);
+    if (!allNotes.empty()) showResultMessage(status_.window(), tr("Export as Keras Model"), summary, allNotes);
 }
 
 void KerasCommands::copyCode(Framework framework) {
-    files_.finishTyping();
-    const auto fault = whyRefused([&] {
+    files_.commitTypedText();
+    const auto error = whyRefused([&] {
         QGuiApplication::clipboard()->setText(qs(variantCode(editor_.project(), editor_.variant(), framework)));
     });
-    if (fault) {
-        Q_EMIT disk_.failed(asSentence("there is no code to copy: " + *fault));
+    if (error) {
+        Q_EMIT disk_.failed(asSentence("there is no code to copy: " + *error));
         return;
     }
     status_.showMessage(

@@ -3,32 +3,32 @@
 #include <QMenu>
 #include <QStatusBar>
 
-#include "app/window/latest_training.h"
 #include "app/window/project_files.h"
+#include "app/window/trained_weights_tracker.h"
 #include "engine/io/keras/export/variant_code.h"
 #include "widgets/editor_state.h"
 
 namespace mantissa {
 
-/// Hands the variant that is shown to Keras or PyTorch: as a file, or as code on the clipboard.
+/// The File menu's commands that export the shown variant as a Keras model, or copy it as Keras or PyTorch code.
 class KerasCommands : public QObject {
     Q_OBJECT
 
 public:
-    /// Adds its commands to `menu`, which owns it.
+    /// Adds the commands to `menu`, which takes ownership of this object.
     KerasCommands(QMenu* menu, EditorState& editor, ProjectFiles& files, DiskWorker& disk, QStatusBar& status,
-                  const LatestTraining& training);
+                  const TrainedWeightsTracker& weightsTracker);
 
 private:
     void exportModel();
-    void report(const Path& path, const ChosenModel& model, const std::vector<std::string>& notes);
+    void showExportResult(const Path& path, const ChosenModel& model, const std::vector<std::string>& notes);
     void copyCode(Framework framework);
 
     EditorState& editor_;
     ProjectFiles& files_;
     DiskWorker& disk_;
     QStatusBar& status_;
-    const LatestTraining& training_;
+    const TrainedWeightsTracker& weightsTracker_;
 };
 
 }  // namespace mantissa

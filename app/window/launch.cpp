@@ -45,7 +45,7 @@ int launchWindow(char* programName, const Path& file, const Path& store) {
     applyTheme(QSettings().value("dark", desktopIsDark).toBool());
 
     MainWindow window(store);
-    if (project) window.files().adopt(*project, file);
+    if (project) window.files().setProject(*project, file);
     if (isStore) window.openStore(file);
     if (lesson) window.beginLesson(*lesson);
     window.showOnScreen();

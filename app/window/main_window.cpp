@@ -27,7 +27,7 @@ MainWindow::MainWindow(const Path& store) : store_(store, disk_) {
     setMinimumSize(1000, 620);  // The layout's own minimum assumes text wrapped into columns far too narrow.
     resize(1280, 760);
     pages_.start->setRecentFiles(ProjectFiles::recentFiles());
-    files_.adopt(examples_.at(0), {});
+    files_.setProject(examples_.at(0), {});
     store_.list();
     recovery_.findAbandonedCopy();
 }
@@ -75,7 +75,7 @@ void MainWindow::addMenus() {
     auto* menus = new MenuBar(this);
     setMenuBar(menus);
     menus->addFileMenu(projectController_, files_, storedRunsController_, [this](QMenu* menu) {
-        new KerasCommands(menu, editor_, files_, disk_, *statusBar_, trainingController_.latestTraining());
+        new KerasCommands(menu, editor_, files_, disk_, *statusBar_, trainingController_.weightsTracker());
         predictCommands_.addTo(menu);
     });
     menus->addEditMenu(document_.history(), pages_);
@@ -83,7 +83,7 @@ void MainWindow::addMenus() {
     menus->addRunMenu(*runBar_);
     menus->addLessonsMenu(bundledLessons_, lessonController_, files_);
     menus->addHelpMenu(store_);
-    connect(menus, &MenuBar::presentationToggled, &trainingController_, &TrainingController::setSlowed);
+    connect(menus, &MenuBar::presentationToggled, &trainingController_, &TrainingController::setThrottled);
 }
 
 void MainWindow::connectFiles() {
@@ -91,7 +91,7 @@ void MainWindow::connectFiles() {
             [this] { setWindowTitle(titleOf(document_.project()) + "[*] – Mantissa"); });
     connect(&document_.history(), &QUndoStack::cleanChanged, this, [this](bool clean) { setWindowModified(!clean); });
     connect(recoveryOffer_, &OfferBar::accepted, this,
-            [this] { files_.afterSettlingEdits([this] { recovery_.restore(); }); });
+            [this] { files_.promptToSaveThen([this] { recovery_.restore(); }); });
     connect(recoveryOffer_, &OfferBar::declined, &recovery_, &CrashRecovery::discard);
     connect(&recovery_, &CrashRecovery::offerChanged, recoveryOffer_, &OfferBar::setOffer);
     connect(pages_.start, &StartPage::browseRequested, &files_, &ProjectFiles::browse);
@@ -170,7 +170,7 @@ void MainWindow::dropEvent(QDropEvent* event) {
 }
 
 void MainWindow::closeEvent(QCloseEvent* event) {
-    files_.finishTyping();
+    files_.commitTypedText();
     if (!isFullScreen()) QSettings().setValue("geometry", saveGeometry());
     if (!isCloseConfirmed_ && !lessonController_.confirmLeaving()) return event->ignore();
     const bool isTraining =
@@ -182,7 +182,7 @@ void MainWindow::closeEvent(QCloseEvent* event) {
                               tr("Stop the run and quit? It is kept, and can be resumed.")) != QMessageBox::Yes) {
         return;
     }
-    files_.afterSettlingEdits([this] {
+    files_.promptToSaveThen([this] {
         isCloseConfirmed_ = true;
         QTimer::singleShot(0, this, &QWidget::close);
     });

@@ -5,6 +5,7 @@
 #include "app/window/advise_controller.h"
 #include "app/window/analysis_controller.h"
 #include "app/window/compare_controller.h"
+#include "app/window/crash_recovery.h"
 #include "app/window/decode_controller.h"
 #include "app/window/dry_run_controller.h"
 #include "app/window/lessons/lesson_controller.h"
@@ -13,7 +14,6 @@
 #include "app/window/preview_controller.h"
 #include "app/window/project_controller.h"
 #include "app/window/project_files.h"
-#include "app/window/recovery.h"
 #include "app/window/stored_runs_controller.h"
 #include "app/window/training_controller.h"
 #include "widgets/save_dialog.h"
@@ -54,9 +54,9 @@ private:
     void connectControllers();
     void connectMessages();
 
-    /// For work beside training. It takes one thread while a run is using the other cores, and otherwise all of them.
+    /// The back end for work that may overlap with training. It has one thread during a run, and otherwise all of them.
     BackendChoice sideBackend(const std::string& name) const { return {name, trainingController_.isIdle() ? 0 : 1}; }
-    /// For work on a single batch, which is not worth initialising a GPU for.
+    /// The back end for work on a single batch, which is not worth initialising a GPU for.
     BackendChoice cpuSideBackend() const { return sideBackend("cpu"); }
     BackendChoice chosenSideBackend() const { return sideBackend(runBar_->backend()); }
 
@@ -71,7 +71,7 @@ private:
     ProjectFiles files_{document_, disk_, this};
     StoredRuns store_;
     std::vector<Project> examples_ = exampleProjects();
-    std::vector<Offering> bundledLessons_ = describeBundledLessons();
+    std::vector<StartCard> bundledLessons_ = describeBundledLessons();
 
     RunToolBar* runBar_ = new RunToolBar(backendStatuses());
     RunStatusBar* statusBar_ = new RunStatusBar;
@@ -83,7 +83,7 @@ private:
 
     TrainingController trainingController_{document_, files_, store_, disk_, pages_, *runBar_, *statusBar_};
     ProjectController projectController_{document_, editor_, files_, analysisController_, pages_, *problemBar_};
-    PredictCommands predictCommands_{editor_, trainingController_.latestTraining(),
+    PredictCommands predictCommands_{editor_, trainingController_.weightsTracker(),
                                      [this] { return chosenSideBackend(); }, this};
     DecodeController decodeController_{editor_, *pages_.decode, [this] { return cpuSideBackend(); }};
     PreviewController previewController_{pages_.data->preview(), disk_, [this] { return chosenSideBackend(); }};

@@ -3,9 +3,9 @@
 #include <QScreen>
 #include <QSettings>
 
-#include "app/window/about.h"
+#include "app/window/about_dialog.h"
 #include "app/window/lessons/lesson_controller.h"
-#include "app/window/manual.h"
+#include "app/window/manual_dialog.h"
 #include "app/window/pages.h"
 #include "app/window/project_controller.h"
 #include "app/window/project_files.h"
@@ -93,7 +93,7 @@ void MenuBar::addRunMenu(const RunToolBar& toolBar) {
     addMenu(tr("&Run"))->addActions({toolBar.run, toolBar.pause, toolBar.step, toolBar.stop});
 }
 
-void MenuBar::addLessonsMenu(const std::vector<Offering>& bundled, LessonController& lessons, ProjectFiles& files) {
+void MenuBar::addLessonsMenu(const std::vector<StartCard>& bundled, LessonController& lessons, ProjectFiles& files) {
     QMenu* menu = addMenu(tr("&Lessons"));
     for (size_t i = 0; i < bundled.size(); ++i)
         addCommand(menu, '&' + bundled[i].title, {}, [&lessons, i] { lessons.openBundled(i); });

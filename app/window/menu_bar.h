@@ -30,7 +30,7 @@ public:
     void addEditMenu(const QUndoStack& history, const Pages& pages);
     void addViewMenu(const Pages& pages);
     void addRunMenu(const RunToolBar& toolBar);
-    void addLessonsMenu(const std::vector<Offering>& bundled, LessonController& lessons, ProjectFiles& files);
+    void addLessonsMenu(const std::vector<StartCard>& bundled, LessonController& lessons, ProjectFiles& files);
     void addHelpMenu(const StoredRuns& store);
 
 Q_SIGNALS:

@@ -5,17 +5,17 @@
 namespace mantissa {
 namespace {
 
-std::vector<Offering> describeExamples(const std::vector<Project>& examples) {
-    std::vector<Offering> summaries(examples.size());
+std::vector<StartCard> describeExamples(const std::vector<Project>& examples) {
+    std::vector<StartCard> summaries(examples.size());
     std::ranges::transform(examples, summaries.begin(), [](const Project& example) {
-        return Offering{qs(example.title), qs(example.description), example.variants.front().policies.global};
+        return StartCard{qs(example.title), qs(example.description), example.variants.front().policies.global};
     });
     return summaries;
 }
 
 }  // namespace
 
-Pages::Pages(EditorState& editor, const std::vector<Project>& examples, const std::vector<Offering>& lessons)
+Pages::Pages(EditorState& editor, const std::vector<Project>& examples, const std::vector<StartCard>& lessons)
     : start(new StartPage(describeExamples(examples), lessons)),
       model(new ModelPage(editor)),
       data(new DataPage(editor)),

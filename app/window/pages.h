@@ -22,7 +22,7 @@ class Pages : public QObject {
     Q_OBJECT
 
 public:
-    Pages(EditorState& editor, const std::vector<Project>& examples, const std::vector<Offering>& lessons);
+    Pages(EditorState& editor, const std::vector<Project>& examples, const std::vector<StartCard>& lessons);
 
     StartPage* const start;
     ModelPage* const model;

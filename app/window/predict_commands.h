@@ -2,19 +2,20 @@
 
 #include <QMenu>
 
-#include "app/window/latest_training.h"
 #include "app/window/progress_dialog_job.h"
+#include "app/window/trained_weights_tracker.h"
 #include "widgets/editor_state.h"
 
 namespace mantissa {
 
-/// Has the variant that is shown answer every row of some data, into a table or an archive.
+/// The File menu's Predict commands. They run the shown variant on every row of a data source that the user picks, and
+/// write the predictions to a CSV or .npz file.
 class PredictCommands : public QObject {
     Q_OBJECT
 
 public:
-    PredictCommands(EditorState& editor, const LatestTraining& training, std::function<BackendChoice()> backend,
-                    QWidget* window);
+    PredictCommands(EditorState& editor, const TrainedWeightsTracker& weightsTracker,
+                    std::function<BackendChoice()> backend, QWidget* window);
 
     void addTo(QMenu* menu);
 
@@ -23,10 +24,10 @@ Q_SIGNALS:
 
 private:
     void predictFrom(Path (*askForData)(QWidget*));
-    void start(const std::function<ChosenModel()>& load, const Path& data, const Path& out);
+    void start(const std::function<ChosenModel()>& loadModel, const Path& data, const Path& out);
 
     EditorState& editor_;
-    const LatestTraining& training_;
+    const TrainedWeightsTracker& weightsTracker_;
     std::function<BackendChoice()> backend_;
     QWidget* window_;
     ProgressDialogJob job_{window_};

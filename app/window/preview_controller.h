@@ -14,11 +14,11 @@ class PreviewController : public QObject {
 public:
     PreviewController(PreviewPanel& panel, DiskWorker& disk, std::function<BackendChoice()> backend);
 
-    /// For when the data files may have changed on disk.
+    /// Call this when the data files may have changed on disk.
     void reloadSamples();
 
 private:
-    /// What the samples depend on.
+    /// Everything that the samples depend on. They are loaded again when it changes.
     struct SampleKey {
         Layer input;
         PreviewSampleSource choice;

@@ -21,7 +21,7 @@ void ProgressDialogJob::start(const QString& label, const Work& work) {
     connect(dialog_.get(), &QProgressDialog::canceled, &job_, &BackgroundJob::cancel);
     job_.start([this, work](const Cancelled& cancelled) {
         int lastPercent = 0;
-        const BackgroundJob::Then onDone = work(cancelled, [&](double fraction) {
+        const BackgroundJob::Callback onDone = work(cancelled, [&](double fraction) {
             const int percent = static_cast<int>(kMaxPercent * fraction);
             if (std::exchange(lastPercent, percent) != percent)
                 job_.post(cancelled, [this, percent] { dialog_->setValue(percent); });

@@ -14,7 +14,7 @@ class ProgressDialogJob : public QObject {
 public:
     /// The worker calls this with the fraction of the job that is done, from 0 to 1.
     using ReportProgress = std::function<void(double)>;
-    using Work = std::function<BackgroundJob::Then(const Cancelled&, const ReportProgress&)>;
+    using Work = std::function<BackgroundJob::Callback(const Cancelled&, const ReportProgress&)>;
 
     /// `window` is the parent of the dialog.
     explicit ProgressDialogJob(QWidget* window);

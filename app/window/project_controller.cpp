@@ -44,7 +44,7 @@ ProjectController::ProjectController(Document& document, EditorState& editor, Pr
 }
 
 void ProjectController::newProject(const DataSpec& source) {
-    files_.afterSettlingEdits([this, source] {
+    files_.promptToSaveThen([this, source] {
         document_.replace(emptyProject(), {});
         if (source.empty()) return;
         pages_.data->showSource();

@@ -18,8 +18,8 @@
 namespace mantissa {
 namespace {
 
-constexpr const char* kRecentKey = "recentFiles";
-constexpr int kMostRecentFiles = 5;
+constexpr const char* kRecentFilesKey = "recentFiles";
+constexpr int kMaxRecentFiles = 5;
 
 }  // namespace
 
@@ -59,43 +59,43 @@ void ProjectFiles::open(const Path& path) {
 }
 
 void ProjectFiles::open(const std::function<Project()>& load, const Path& path) {
-    afterSettlingEdits([this, load, path] {
-        disk_.run([this, load, path] { return [this, project = load(), path] { adopt(project, path); }; });
+    promptToSaveThen([this, load, path] {
+        disk_.run([this, load, path] { return [this, project = load(), path] { setProject(project, path); }; });
     });
 }
 
-void ProjectFiles::adopt(const Project& project, const Path& path) {
+void ProjectFiles::setProject(const Project& project, const Path& path) {
     // Saving must never write over an example, or put a project in place of the Keras model that it came from.
     const bool isExample = isExampleName(path) || isBundledProject(path);
     document_.replace(project, isExample || importFormatOf(path) != nullptr ? Path() : path);
-    if (!path.empty() && !isExample) remember(path);
+    if (!path.empty() && !isExample) addToRecentFiles(path);
 }
 
-void ProjectFiles::finishTyping() const {
-    if (QWidget* const editing = window_->focusWidget(); editing != nullptr && editing->hasFocus()) {
-        editing->clearFocus();
-        if (editing->isVisible()) editing->setFocus();
+void ProjectFiles::commitTypedText() const {
+    if (QWidget* const focused = window_->focusWidget(); focused != nullptr && focused->hasFocus()) {
+        focused->clearFocus();
+        if (focused->isVisible()) focused->setFocus();
     }
 }
 
-void ProjectFiles::save(const Then& then) {
-    finishTyping();
-    document_.path().empty() ? saveAs(then) : saveTo(document_.path(), then);
+void ProjectFiles::save(const Callback& onDone) {
+    commitTypedText();
+    document_.path().empty() ? saveAs(onDone) : saveTo(document_.path(), onDone);
 }
 
-void ProjectFiles::saveAs(const Then& then) {
+void ProjectFiles::saveAs(const Callback& onDone) {
     const Path path = askWhereToSave(window_, tr("Save Project"), qs(nameFiltersOf({FileKind::Project})),
                                      titleOf(document_.project()), "mantissa");
-    if (!path.empty()) saveTo(path, then);
+    if (!path.empty()) saveTo(path, onDone);
 }
 
-void ProjectFiles::saveTo(const Path& path, const Then& then) {
-    disk_.run([this, project = document_.project(), path, then, generation = document_.generation()] {
+void ProjectFiles::saveTo(const Path& path, const Callback& onDone) {
+    disk_.run([this, project = document_.project(), path, onDone, generation = document_.generation()] {
         saveProject(project, path);
-        return [this, project, path, then, generation] {
+        return [this, project, path, onDone, generation] {
             if (generation == document_.generation()) document_.markSaved(project, path);
-            remember(path);
-            then();
+            addToRecentFiles(path);
+            onDone();
         };
     });
 }
@@ -109,42 +109,42 @@ void ProjectFiles::chooseWeights() {
     if (name.isEmpty()) return;
     disk_.run(
         [this, path = toPath(name), training = document_.project().training, generation = document_.generation()] {
-            Project holder{.weightsPath = path, .training = training};
-            const DataSpec trainedOn = loadWeights(holder);
-            return [this, holder, trainedOn, generation] {
+            Project loaded{.weightsPath = path, .training = training};
+            const DataSpec trainedOn = loadWeights(loaded);
+            return [this, loaded, trainedOn, generation] {
                 if (generation != document_.generation()) return;
                 document_.edit({tr("Load Weights"), [&](Project& edited) {
-                                    edited.weights = holder.weights;
-                                    edited.weightsPath = holder.weightsPath;
+                                    edited.weights = loaded.weights;
+                                    edited.weightsPath = loaded.weightsPath;
                                     if (trainedOn.hasPreprocessing()) edited.data.copyPreprocessingFrom(trainedOn);
-                                    edited.optimizerState = holder.optimizerState;
-                                    dropStateOfOtherOptimizer(edited, holder.training.optimizer.className);
-                                    projectNotices(edited);  // Throws if they are not this model's.
+                                    edited.optimizerState = loaded.optimizerState;
+                                    dropStateOfOtherOptimizer(edited, loaded.training.optimizer.className);
+                                    projectNotices(edited);  // Throws if the weights do not fit.
                                 }});
             };
         });
 }
 
-void ProjectFiles::afterSettlingEdits(const Then& then) {
-    finishTyping();
-    if (!document_.isModified()) return then();
+void ProjectFiles::promptToSaveThen(const Callback& onDone) {
+    commitTypedText();
+    if (!document_.isModified()) return onDone();
     const auto answer =
         QMessageBox::question(window_, tr("Unsaved Edits"), tr("Save your edits to this project first?"),
                               QMessageBox::Save | QMessageBox::Discard | QMessageBox::Cancel, QMessageBox::Save);
-    if (answer == QMessageBox::Save) save(then);
-    if (answer == QMessageBox::Discard) then();
+    if (answer == QMessageBox::Save) save(onDone);
+    if (answer == QMessageBox::Discard) onDone();
 }
 
 QStringList ProjectFiles::recentFiles() {
-    return QSettings().value(kRecentKey).toStringList();
+    return QSettings().value(kRecentFilesKey).toStringList();
 }
 
-void ProjectFiles::remember(const Path& path) {
+void ProjectFiles::addToRecentFiles(const Path& path) {
     QStringList paths = recentFiles();
     paths.prepend(toString(std::filesystem::absolute(path).lexically_normal()));
     paths.removeDuplicates();
-    paths = paths.mid(0, kMostRecentFiles);
-    QSettings().setValue(kRecentKey, paths);
+    paths = paths.mid(0, kMaxRecentFiles);
+    QSettings().setValue(kRecentFilesKey, paths);
     Q_EMIT recentFilesChanged(paths);
 }
 

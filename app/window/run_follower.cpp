@@ -64,7 +64,7 @@ void RunFollower::poll() {
     if (std::ranges::none_of(page_.runs(), mayContinue)) return stop();
     if (readJob_.isBusy()) return;
     const std::vector<ReadPosition> positions(page_.runs().begin(), page_.runs().end());
-    readJob_.start([this, path = store_, positions](const Cancelled&) -> BackgroundJob::Then {
+    readJob_.start([this, path = store_, positions](const Cancelled&) -> BackgroundJob::Callback {
         Store store(path, Store::Access::Existing);
         const auto runs = std::make_shared<std::vector<RunLog>>();
         bool wasRewound = false;  // A resumed run goes back to its last checkpoint.

@@ -60,7 +60,7 @@ void RunSession::runJob(TrainingRequest request) {
         std::chrono::steady_clock::time_point lastStep;
         job.run(*control_, [&](const Record& record) {
             messages_.post(record);
-            if (slowed_ && std::holds_alternative<StepRecord>(record.body))
+            if (throttled_ && std::holds_alternative<StepRecord>(record.body))
                 throttle(lastStep, job.runs().front().info.plannedSteps * std::ssize(job.runs()));
             postWarnings();
             if (record.variant == 0 && std::holds_alternative<ValidationRecord>(record.body)) postTextModel();

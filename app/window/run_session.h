@@ -28,7 +28,7 @@ public:
     void singleStep();
     void stop();
     /// Throttles training for presentation mode, so that an audience can follow a run that would take a second.
-    void setSlowed(bool slowed) { slowed_ = slowed; }
+    void setThrottled(bool throttled) { throttled_ = throttled; }
     void change(const RunChange& change) { control_->change(change); }
 
 Q_SIGNALS:
@@ -54,7 +54,7 @@ private:
     void setState(RunState state);
 
     RunState state_ = RunState::Idle;
-    std::atomic<bool> slowed_ = false;
+    std::atomic<bool> throttled_ = false;
     std::unique_ptr<RunControl> control_ = std::make_unique<RunControl>();
     Mailbox<Message> messages_;
     QTimer timer_;

@@ -7,7 +7,7 @@
 
 namespace mantissa {
 
-/// The receiver moves the runs out, because a long run is too large to copy.
+/// Runs that are passed in a signal. The receiver moves them out, because a long run is too large to copy.
 using LoadedRuns = std::shared_ptr<std::vector<RunLog>>;
 
 bool isStoreFile(const Path& path);

@@ -101,11 +101,11 @@ void StoredRunsController::connectResumeOffer() {
 
 void StoredRunsController::connectExports() {
     connect(&pages_.start->runs(), &RunList::exportRequested, this,
-            [this](const std::vector<int64_t>& ids) { exports_.start(store_.path(), ids, filesInUse(window_)); });
+            [this](const std::vector<int64_t>& ids) { exporter_.start(store_.path(), ids, filesInUse(window_)); });
     connect(pages_.train, &TrainPage::exportRequested, this, &StoredRunsController::exportShownRuns);
     connect(pages_.compare, &ComparePage::exportRequested, this, &StoredRunsController::exportShownRuns);
-    connect(&exports_, &RunExports::failed, this, &StoredRunsController::failed);
-    connect(&exports_, &RunExports::exported, this, &StoredRunsController::exported);
+    connect(&exporter_, &RunExporter::failed, this, &StoredRunsController::failed);
+    connect(&exporter_, &RunExporter::exported, this, &StoredRunsController::exported);
 }
 
 void StoredRunsController::browseForStore() {
@@ -135,8 +135,8 @@ std::vector<int64_t> StoredRunsController::runsToExport() const {
 }
 
 void StoredRunsController::exportShownRuns() {
-    exports_.start(store_.path(), runsToExport(), filesInUse(window_),
-                   pages_.compare->isVisible() ? ExportFormat::Html : ExportFormat::Csv);
+    exporter_.start(store_.path(), runsToExport(), filesInUse(window_),
+                    pages_.compare->isVisible() ? ExportFormat::Html : ExportFormat::Csv);
 }
 
 void StoredRunsController::updateResumeOffer(const std::vector<RunLog>& runs) {
@@ -162,7 +162,7 @@ void StoredRunsController::resume(int64_t run) {
 }
 
 void StoredRunsController::fork(const RunLog& run) {
-    const std::optional<ForkWish> answer = askHowToFork(window_, run);
+    const std::optional<ForkSettings> answer = askHowToFork(window_, run);
     if (!answer) return;
     training_.launchFromStore(
         [path = store_.path(), id = run.info.id, options = *answer, backend = training_.backend()] {

@@ -2,7 +2,7 @@
 
 #include <QTimer>
 
-#include "app/window/run_exports.h"
+#include "app/window/run_exporter.h"
 #include "app/window/stored_runs.h"
 
 namespace mantissa {
@@ -58,7 +58,7 @@ private:
     int64_t offeredRun_ = 0;
     QString offeredInterruption_;  // Saved in the settings if the offer is declined, so that it is not made again.
     QTimer pollTimer_;
-    RunExports exports_{window_};
+    RunExporter exporter_{window_};
 };
 
 }  // namespace mantissa

@@ -29,9 +29,9 @@ TrainingController::TrainingController(const Document& document, const ProjectFi
 void TrainingController::connectToolBar() {
     for (const QAction* action : {toolBar_.run, toolBar_.step}) {
         connect(action, &QAction::triggered, this, [this, singleStep = action == toolBar_.step] {
-            files_.finishTyping();
+            files_.commitTypedText();
             if (isIdle()) return startNewRun(singleStep);
-            page_.changeBar().requestRate();
+            page_.changeBar().requestLearningRate();
             singleStep ? session_.singleStep() : session_.resume();
         });
     }
@@ -41,7 +41,7 @@ void TrainingController::connectToolBar() {
 
 void TrainingController::connectSession() {
     connect(&session_, &RunSession::started, this, [this](const LoadedRuns& runs) {
-        latestTraining_.onRunsStarted(*runs);
+        weightsTracker_.onRunsStarted(*runs);
         page_.showRuns(std::move(*runs));
         updateStatusBar();
     });
@@ -50,7 +50,7 @@ void TrainingController::connectSession() {
     connect(&session_, &RunSession::textModelTrained, this, &TrainingController::textModelTrained);
     connect(&session_, &RunSession::failed, this, &TrainingController::failed);
     connect(&session_, &RunSession::stateChanged, this, &TrainingController::onStateChanged);
-    connect(&page_.changeBar(), &ChangeBar::changeRequested, &session_, &RunSession::change);
+    connect(&page_.changeBar(), &RunChangeBar::changeRequested, &session_, &RunSession::change);
 }
 
 void TrainingController::onProjectReplaced() {
@@ -67,7 +67,7 @@ void TrainingController::onStateChanged(RunState state) {
     page_.changeBar().setVisible(state == RunState::Paused);
     updateStatusBar();
     if (state == RunState::Idle) {
-        latestTraining_.onRunsEnded();
+        weightsTracker_.onRunsEnded();
         store_.list();
     }
     Q_EMIT stateChanged(state);
@@ -109,12 +109,12 @@ void TrainingController::launch(TrainingRequest request, bool singleStep) {
     setUpChangeBar(request);
     pages_.show(&page_);
     Q_EMIT aboutToStart();
-    latestTraining_.onRunsRequested(request);
+    weightsTracker_.onRunsRequested(request);
     session_.start(std::move(request), singleStep);
 }
 
 void TrainingController::setUpChangeBar(const TrainingRequest& request) {
-    ChangeBar& bar = page_.changeBar();
+    RunChangeBar& bar = page_.changeBar();
     bar.setRun(request.project.graph, request.project.variants);
     if (request.takenUp) bar.setPolicies(0, request.takenUp->overflowSnapshot.policies);
     for (size_t i = 0; request.resumed && i < request.resumed->checkpoints.size(); ++i) {

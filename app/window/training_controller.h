@@ -1,8 +1,8 @@
 #pragma once
 
-#include "app/window/latest_training.h"
 #include "app/window/run_follower.h"
 #include "app/window/run_session.h"
+#include "app/window/trained_weights_tracker.h"
 
 namespace mantissa {
 
@@ -20,7 +20,7 @@ public:
 
     RunState state() const { return session_.state(); }
     bool isIdle() const { return state() == RunState::Idle; }
-    const LatestTraining& latestTraining() const { return latestTraining_; }
+    const TrainedWeightsTracker& weightsTracker() const { return weightsTracker_; }
     const Path& storePath() const { return store_.path(); }
     /// The back end chosen in the tool bar.
     BackendChoice backend() const { return {toolBar_.backend()}; }
@@ -35,8 +35,8 @@ public:
     void launch(TrainingRequest request, bool singleStep);
     /// Resumes, forks or fixes a stored run. `loadRequest` reads the store, and so is called on the disk worker.
     void launchFromStore(const std::function<TrainingRequest()>& loadRequest);
-    /// See RunSession::setSlowed().
-    void setSlowed(bool slowed) { session_.setSlowed(slowed); }
+    /// See RunSession::setThrottled().
+    void setThrottled(bool throttled) { session_.setThrottled(throttled); }
 
     /// Puts stored runs on the Train page, unless it shows a live run.
     void showStoredRuns(const LoadedRuns& runs);
@@ -76,7 +76,7 @@ private:
     RunStatusBar& statusBar_;
 
     RunSession session_;
-    LatestTraining latestTraining_{document_};
+    TrainedWeightsTracker weightsTracker_{document_};
     RunFollower follower_{page_};
 };
 

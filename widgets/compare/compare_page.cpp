@@ -14,9 +14,9 @@
 namespace mantissa {
 namespace {
 
-constexpr size_t kMostExamplesShown = 500;
+constexpr size_t kMaxExamplesShown = 500;
 
-QWidget* asTab(QWidget* card) {
+QWidget* wrapInTab(QWidget* card) {
     auto* tab = new QWidget;
     auto* layout = new QVBoxLayout(tab);
     layout->setContentsMargins(0, 8, 0, 0);
@@ -37,12 +37,12 @@ ComparePage::ComparePage() {
     scroller->setWidgetResizable(true);
     auto* verdictCard = new Card(tr("Verdict"));
     verdictCard->body()->addWidget(scroller, 1);
-    auto* figureCard = new Card;
-    figureCard->body()->addWidget(figures_, 1);
+    auto* metricsCard = new Card;
+    metricsCard->body()->addWidget(metrics_, 1);
     addTabs();
 
     auto* rows = new QSplitter(Qt::Vertical);
-    for (QWidget* row : std::initializer_list<QWidget*>{verdictCard, tabs_, figureCard}) {
+    for (QWidget* row : std::initializer_list<QWidget*>{verdictCard, tabs_, metricsCard}) {
         row->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
         rows->addWidget(row);
     }
@@ -55,10 +55,10 @@ ComparePage::ComparePage() {
     layout->addLayout(makeTitleRow());
     layout->addLayout(columns, 1);
 
-    connect(curves_, &SeedCurves::failed, this, &ComparePage::failed);
-    connect(measures_, &QComboBox::activated, this, &ComparePage::showLayers);
-    connect(timed_, &QComboBox::activated, this, &ComparePage::showTime);
-    for (const TextTableView* table : {layers_, times_}) {
+    connect(curves_, &ComparisonPlots::failed, this, &ComparePage::failed);
+    connect(measureBox_, &QComboBox::activated, this, &ComparePage::showLayers);
+    connect(profiledVariant_, &QComboBox::activated, this, &ComparePage::showProfile);
+    for (const TextTableView* table : {layers_, profileTable_}) {
         connect(table, &QTableView::clicked, this, [this](const QModelIndex& index) {
             Q_EMIT layerChosen(index.siblingAtColumn(0).data().toString().toStdString());
         });
@@ -67,15 +67,15 @@ ComparePage::ComparePage() {
 }
 
 QLayout* ComparePage::makeTitleRow() {
-    auto* exporting = new QPushButton(tr("Export…"));
-    exporting->setObjectName("exportCompared");
-    exporting->setEnabled(false);
-    connect(exporting, &QPushButton::clicked, this, &ComparePage::exportRequested);
+    auto* exportButton = new QPushButton(tr("Export…"));
+    exportButton->setObjectName("exportCompared");
+    exportButton->setEnabled(false);
+    connect(exportButton, &QPushButton::clicked, this, &ComparePage::exportRequested);
     connect(picker_, &RunPicker::chosenChanged, this,
-            [this, exporting] { exporting->setEnabled(!picker_->chosen().empty()); });
+            [this, exportButton] { exportButton->setEnabled(!picker_->chosen().empty()); });
     auto* row = new QHBoxLayout;
     row->addWidget(makeLabel(tr("Compare"), "title"), 1);
-    row->addWidget(exporting);
+    row->addWidget(exportButton);
     return row;
 }
 
@@ -83,11 +83,11 @@ void ComparePage::addTabs() {
     auto* settings = new Card(tr("What differs between their settings"));
     settings->body()->addWidget(settings_, 1);
     auto* layers = new Card(tr("The mean over each run's probes"));
-    setWidgetNames(measures_, "comparedMeasure", tr("What is compared by layer"));
-    for (const Measure& measure : measures()) measures_->addItem(measure.title);
-    measures_->setMaxVisibleItems(measures_->count());
+    setWidgetNames(measureBox_, "comparedMeasure", tr("What is compared by layer"));
+    for (const Measure& measure : measures()) measureBox_->addItem(measure.title);
+    measureBox_->setMaxVisibleItems(measureBox_->count());
     layers->header()->addStretch();
-    layers->header()->addWidget(measures_);
+    layers->header()->addWidget(measureBox_);
     layers->body()->addWidget(layers_, 1);
     auto* examples = new Card;
     setWidgetNames(disagreement_, "disagreement", {});
@@ -95,24 +95,24 @@ void ComparePage::addTabs() {
     examples->body()->addWidget(examples_, 1);
 
     auto* time = new Card;
-    setWidgetNames(timed_, "timedVariant", tr("The variant whose time is shown"));
+    setWidgetNames(profiledVariant_, "timedVariant", tr("The variant whose time is shown"));
     auto* controls = new QVBoxLayout;
-    controls->addWidget(timed_);
-    controls->addWidget(timeBar_);
+    controls->addWidget(profiledVariant_);
+    controls->addWidget(profileBar_);
     controls->addStretch();
-    fixWidthInLines(timeBar_, 15);
+    fixWidthInLines(profileBar_, 15);
     auto* sideBySide = new QHBoxLayout;
     sideBySide->setSpacing(14);
     sideBySide->addLayout(controls);
-    sideBySide->addWidget(times_, 1);
+    sideBySide->addWidget(profileTable_, 1);
     time->body()->addLayout(sideBySide, 1);
 
     tabs_->setObjectName("comparisons");
     tabs_->addTab(curves_, tr("Curves"));
-    tabs_->addTab(asTab(settings), tr("Settings"));
-    tabs_->addTab(asTab(layers), tr("Layers"));
-    tabs_->addTab(asTab(examples), tr("Examples"));
-    tabs_->addTab(asTab(time), tr("Time"));
+    tabs_->addTab(wrapInTab(settings), tr("Settings"));
+    tabs_->addTab(wrapInTab(layers), tr("Layers"));
+    tabs_->addTab(wrapInTab(examples), tr("Examples"));
+    tabs_->addTab(wrapInTab(time), tr("Time"));
 }
 
 bool ComparePage::event(QEvent* event) {
@@ -134,15 +134,15 @@ void ComparePage::showComparison(std::shared_ptr<const Comparison> comparison) {
     showProfiles({});
     refresh();
     if (!comparison_) {
-        figures_->showNothing(tr("Final metrics, divergence, skips, step time and memory."));
+        metrics_->showNothing(tr("Final metrics, divergence, skips, step time and memory."));
         settings_->showNothing(tr("Tick two runs or more."));
         disagreement_->setText(tr("Validation examples"));
         return examples_->showNothing(tr("Those on which the runs disagree."));
     }
-    figures_->showTable(figuresTable(*comparison_));
+    metrics_->showTable(figuresTable(*comparison_));
     const TextTable settings = settingsTable(*comparison_);
     settings.size() > 1 ? settings_->showTable(settings) : settings_->showNothing(tr("Nothing but the seed."));
-    const Disagreements disagreements = disagreementsIn(*comparison_, kMostExamplesShown);
+    const Disagreements disagreements = disagreementsIn(*comparison_, kMaxExamplesShown);
     disagreement_->setText(disagreements.table.empty() ? tr("Validation examples") : qs(disagreements.summary));
     disagreements.table.empty() ? examples_->showNothing(qs(disagreements.summary))
                                 : examples_->showTable(disagreements.table);
@@ -151,7 +151,7 @@ void ComparePage::showComparison(std::shared_ptr<const Comparison> comparison) {
 void ComparePage::refresh() {
     showVerdicts();
     showLayers();
-    showTime();
+    showProfile();
 }
 
 void ComparePage::showVerdicts() {
@@ -173,7 +173,7 @@ void ComparePage::showVerdicts() {
 
 void ComparePage::showLayers() {
     if (!comparison_) return layers_->showNothing(tr("Each layer's error, side by side."));
-    const Measure& measure = measures()[measures_->currentIndex()];
+    const Measure& measure = measures()[measureBox_->currentIndex()];
     const LayerComparison byLayer(*comparison_, measure);
     if (byLayer.layers.empty()) return layers_->showNothing(tr("None of these runs has probes that measured this."));
     TextTableView::Bars bars;
@@ -181,10 +181,10 @@ void ComparePage::showLayers() {
     for (int row = 0; row < std::ssize(byLayer.layers); ++row) {
         for (int column = 0; column < std::ssize(byLayer.groups); ++column) {
             const double value = byLayer.values[row][column].value_or(NAN),
-                         harm = measure.scale == Measure::Scale::Cosine ? 1 - value : value;
-            if (!(harm > 0) || std::isinf(harm)) continue;
-            bars[{row, column + 1}] = {harm, styles_[byLayer.groups[column] - comparison_->groups.data()].color()};
-            longest = std::max(longest, harm);
+                         severity = measure.scale == Measure::Scale::Cosine ? 1 - value : value;
+            if (!(severity > 0) || std::isinf(severity)) continue;
+            bars[{row, column + 1}] = {severity, styles_[byLayer.groups[column] - comparison_->groups.data()].color()};
+            longest = std::max(longest, severity);
         }
     }
     for (auto& entry : bars) entry.second.length /= measure.scale == Measure::Scale::Share ? 1 : longest;
@@ -193,34 +193,35 @@ void ComparePage::showLayers() {
 
 void ComparePage::showProfiles(std::vector<StepProfile> profiles) {
     profiles_ = std::move(profiles);
-    timed_->clear();
-    for (size_t i = 0; i + 1 < profiles_.size(); ++i) timed_->addItem(qs(profiles_[i].name));
-    timed_->setVisible(timed_->count() > 1);
-    timeBar_->showIdle();
-    showTime();
+    profiledVariant_->clear();
+    for (size_t i = 0; i + 1 < profiles_.size(); ++i) profiledVariant_->addItem(qs(profiles_[i].name));
+    profiledVariant_->setVisible(profiledVariant_->count() > 1);
+    profileBar_->showIdle();
+    showProfile();
 }
 
-void ComparePage::showTime() {
-    if (timed_->count() == 0)
-        return times_->showNothing(
+void ComparePage::showProfile() {
+    if (profiledVariant_->count() == 0)
+        return profileTable_->showNothing(
             tr("Measure times a step of each ticked run on this machine, by layer and in casts, beside float32."));
-    const StepProfile &profile = profiles_[timed_->currentIndex()], &float32 = profiles_.back();
+    const StepProfile &profile = profiles_[profiledVariant_->currentIndex()], &float32 = profiles_.back();
     double longest = 0;
     for (const StepProfile* each : {&profile, &float32}) {
         for (const LayerTime& layer : each->layers) longest = std::max(longest, layer.total());
     }
     TextTableView::Bars bars;
     for (int row = 0; row < std::ssize(profile.layers); ++row) {
-        const LayerTime& own = profile.layers[row];
-        for (int column = 1; const double time : {own.forward, own.backward, own.casts, own.update, own.total()}) {
+        const LayerTime& layerTime = profile.layers[row];
+        for (int column = 1; const double time : {layerTime.forward, layerTime.backward, layerTime.casts,
+                                                  layerTime.update, layerTime.total()}) {
             if (time > 0) bars[{row, column}] = {time / longest, theme().colorOf(profile.format)};
             ++column;
         }
-        if (const double wide = float32.layers[row].total(); wide > 0)
-            bars[{row, 6}] = {wide / longest, theme().colorOf(kFloat32)};
+        if (const double float32Time = float32.layers[row].total(); float32Time > 0)
+            bars[{row, 6}] = {float32Time / longest, theme().colorOf(kFloat32)};
     }
-    times_->showTable(timeTable(profile, float32), bars);
-    if (!timeBar_->isBusy()) timeBar_->showIdle(qs(explainTime(profile, float32)));
+    profileTable_->showTable(timeTable(profile, float32), bars);
+    if (!profileBar_->isBusy()) profileBar_->showIdle(qs(explainTime(profile, float32)));
 }
 
 }  // namespace mantissa

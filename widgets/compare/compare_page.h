@@ -2,13 +2,13 @@
 
 #include <QTabWidget>
 
+#include "widgets/compare/comparison_plots.h"
 #include "widgets/compare/run_picker.h"
-#include "widgets/compare/seed_curves.h"
 #include "widgets/compare/text_table_view.h"
 
 namespace mantissa {
 
-/// Runs side by side, with a verdict in words.
+/// The Compare page: stored runs side by side, with a verdict on how each differs from float32.
 class ComparePage : public QWidget {
     Q_OBJECT
 
@@ -16,10 +16,10 @@ public:
     ComparePage();
 
     RunPicker& picker() { return *picker_; }
-    JobBar& timeBar() { return *timeBar_; }
-    /// Null for none.
+    JobBar& profileBar() { return *profileBar_; }
+    /// A null comparison empties the page.
     void showComparison(std::shared_ptr<const Comparison> comparison);
-    /// The last is float32's.
+    /// The last profile is that of float32, which the others are compared with.
     void showProfiles(std::vector<StepProfile> profiles);
 
 Q_SIGNALS:
@@ -37,25 +37,25 @@ private:
     void refresh();
     void showVerdicts();
     void showLayers();
-    void showTime();
+    void showProfile();
 
     std::shared_ptr<const Comparison> comparison_;
-    std::vector<SeriesStyle> styles_;  // By group.
+    std::vector<SeriesStyle> styles_;  // One for each of the comparison's groups.
     std::vector<StepProfile> profiles_;
 
     RunPicker* picker_ = new RunPicker;
     QLabel* verdicts_ = makeParagraph({}, "");
     QTabWidget* tabs_ = new QTabWidget;
-    SeedCurves* curves_ = new SeedCurves;
-    TextTableView* figures_ = new TextTableView("comparedFigures", tr("Final figures"));
+    ComparisonPlots* curves_ = new ComparisonPlots;
+    TextTableView* metrics_ = new TextTableView("comparedFigures", tr("Final figures"));
     TextTableView* settings_ = new TextTableView("comparedSettings", tr("Settings that differ"));
-    QComboBox* measures_ = new QComboBox;
+    QComboBox* measureBox_ = new QComboBox;
     TextTableView* layers_ = new TextTableView("comparedLayers", tr("Figures by layer"));
     QLabel* disagreement_ = makeLabel({}, "heading");
     TextTableView* examples_ = new TextTableView("comparedExamples", tr("Examples on which they disagree"));
-    JobBar* timeBar_ = new JobBar("measureTime", tr("Measure"));
-    QComboBox* timed_ = new QComboBox;
-    TextTableView* times_ = new TextTableView("comparedTimes", tr("Time by layer"));
+    JobBar* profileBar_ = new JobBar("measureTime", tr("Measure"));
+    QComboBox* profiledVariant_ = new QComboBox;
+    TextTableView* profileTable_ = new TextTableView("comparedTimes", tr("Time by layer"));
 };
 
 }  // namespace mantissa

@@ -6,12 +6,12 @@
 
 namespace mantissa {
 
-JobBar::JobBar(const char* buttonName, const QString& startWords) : startWords_(startWords) {
+JobBar::JobBar(const char* buttonName, const QString& startText) : startText_(startText) {
     button_->setObjectName(buttonName);
     button_->setProperty("role", "main");
     ignoreSecondClick(button_);
-    words_->setObjectName(button_->objectName() + "Status");
-    fault_->setObjectName(button_->objectName() + "Fault");
+    statusLabel_->setObjectName(button_->objectName() + "Status");
+    errorLabel_->setObjectName(button_->objectName() + "Fault");
     bar_->setTextVisible(false);
     bar_->setAccessibleName(tr("Progress"));
     auto* row = new QHBoxLayout;
@@ -22,32 +22,32 @@ JobBar::JobBar(const char* buttonName, const QString& startWords) : startWords_(
     auto* layout = new QVBoxLayout(this);
     layout->setContentsMargins(0, 4, 0, 0);
     layout->addLayout(row);
-    layout->addWidget(words_);
-    layout->addWidget(fault_);
+    layout->addWidget(statusLabel_);
+    layout->addWidget(errorLabel_);
     connect(button_, &QPushButton::clicked, this,
             [this] { busy_ ? Q_EMIT cancelRequested() : Q_EMIT startRequested(); });
     showIdle();
 }
 
-void JobBar::setWords(const QString& words, bool isFault) {
-    button_->setText(busy_ ? tr("Cancel") : startWords_);
+void JobBar::setMessage(const QString& message, bool isError) {
+    button_->setText(busy_ ? tr("Cancel") : startText_);
     bar_->setVisible(busy_);
-    words_->setText(isFault ? "" : words);
-    fault_->setText(isFault ? words : "");
-    for (QLabel* label : {words_, fault_}) label->setHidden(label->text().isEmpty());
+    statusLabel_->setText(isError ? "" : message);
+    errorLabel_->setText(isError ? message : "");
+    for (QLabel* label : {statusLabel_, errorLabel_}) label->setHidden(label->text().isEmpty());
 }
 
-void JobBar::showProgress(const QString& words, std::optional<double> share) {
+void JobBar::showProgress(const QString& message, std::optional<double> fraction) {
     constexpr int kSteps = 1000;
     busy_ = true;
-    bar_->setMaximum(share ? kSteps : 0);
-    bar_->setValue(static_cast<int>(kSteps * std::clamp(share.value_or(0), 0.0, 1.0)));
-    setWords(words, false);
+    bar_->setMaximum(fraction ? kSteps : 0);
+    bar_->setValue(static_cast<int>(kSteps * std::clamp(fraction.value_or(0), 0.0, 1.0)));
+    setMessage(message, false);
 }
 
-void JobBar::showIdle(const QString& words, bool isFault) {
+void JobBar::showIdle(const QString& message, bool isError) {
     busy_ = false;
-    setWords(words, isFault);
+    setMessage(message, isError);
 }
 
 }  // namespace mantissa

@@ -7,31 +7,31 @@
 
 namespace mantissa {
 
-/// A button that starts slow work and then cancels it, with the work's progress in a bar and in words.
+/// A button that starts a background job and then cancels it, with a progress bar and a status message.
 class JobBar : public QWidget {
     Q_OBJECT
 
 public:
-    JobBar(const char* buttonName, const QString& startWords);
+    JobBar(const char* buttonName, const QString& startText);
 
     bool isBusy() const { return busy_; }
-    /// Without a share, the bar only shows that something is going on.
-    void showProgress(const QString& words, std::optional<double> share = {});
-    void showIdle(const QString& words = {}, bool isFault = false);
+    /// `fraction` is from 0 to 1. Without it, the bar is only a busy indicator.
+    void showProgress(const QString& message, std::optional<double> fraction = {});
+    void showIdle(const QString& message = {}, bool isError = false);
 
 Q_SIGNALS:
     void startRequested();
     void cancelRequested();
 
 private:
-    void setWords(const QString& words, bool isFault);
+    void setMessage(const QString& message, bool isError);
 
-    QString startWords_;
+    QString startText_;
     bool busy_ = false;
     QPushButton* button_ = new QPushButton;
     QProgressBar* bar_ = new QProgressBar;
-    QLabel* words_ = makeParagraph({});
-    QLabel* fault_ = makeParagraph({}, "wrong");
+    QLabel* statusLabel_ = makeParagraph({});
+    QLabel* errorLabel_ = makeParagraph({}, "wrong");
 };
 
 }  // namespace mantissa

@@ -11,7 +11,7 @@
 namespace mantissa {
 namespace {
 
-QString exampleValuesOf(const QString& key) {
+QString exampleValuesFor(const QString& key) {
     static const QMap<QString, QString> examples{{"policy", "mixed_bfloat16, mixed_float16"},
                                                  {"mantissa_bits", "2, 4, 7"},
                                                  {"exponent_bits", "4, 5, 8"},
@@ -26,22 +26,22 @@ QString exampleValuesOf(const QString& key) {
 
 RunPicker::RunPicker() {
     auto* runs = new Card(tr("Runs"));
-    auto* none = makeLink(tr("Untick All"), "untickRuns");
+    auto* untickAll = makeLink(tr("Untick All"), "untickRuns");
     runs->header()->addStretch();
-    runs->header()->addWidget(none);
+    runs->header()->addWidget(untickAll);
     setWidgetNames(list_, "comparedRuns", tr("Stored runs"));
     list_->setProperty("role", "log");
     list_->setUniformItemSizes(true);
     list_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
-    empty_->setAlignment(Qt::AlignCenter);
+    placeholder_->setAlignment(Qt::AlignCenter);
     runs->body()->addWidget(list_, 1);
-    runs->body()->addWidget(empty_, 1);
+    runs->body()->addWidget(placeholder_, 1);
     auto* layout = new QVBoxLayout(this);
     layout->setContentsMargins(0, 0, 0, 0);
     layout->setSpacing(10);
     layout->addWidget(runs, 1);
     layout->addWidget(makeSweepCard());
-    connect(none, &QPushButton::clicked, this, [this] { choose({}); });
+    connect(untickAll, &QPushButton::clicked, this, [this] { choose({}); });
     connect(list_, &QListWidget::itemChanged, this, [this](const QListWidgetItem* item) {
         std::vector<int64_t> ids = chosen_;
         const int64_t id = item->data(Qt::UserRole).toLongLong();
@@ -78,7 +78,7 @@ QWidget* RunPicker::makeSweepCard() {
     card->body()->addWidget(sweep_);
     connect(key_, &QComboBox::currentTextChanged, this, [this](const QString& key) {
         values_->setEnabled(!key.trimmed().isEmpty());
-        if (key.isEmpty() || !exampleValuesOf(key).isEmpty()) values_->setText(exampleValuesOf(key));
+        if (key.isEmpty() || !exampleValuesFor(key).isEmpty()) values_->setText(exampleValuesFor(key));
     });
     return card;
 }
@@ -95,8 +95,8 @@ void RunPicker::setSweep(int64_t seeds, const std::string& variation) {
 }
 
 void RunPicker::setRuns(const std::vector<RunLog>& oldestFirst) {
-    const QSignalBlocker notTheUser(list_);
-    // Items stay where the runs are the same, and so does the scroll bar.
+    const QSignalBlocker blocker(list_);
+    // Items are reused, so that the scroll position is kept.
     while (list_->count() > std::ssize(oldestFirst)) delete list_->takeItem(0);
     while (list_->count() < std::ssize(oldestFirst)) list_->insertItem(0, QString());
     for (int row = 0; const RunLog& run : std::views::reverse(oldestFirst)) {
@@ -108,12 +108,12 @@ void RunPicker::setRuns(const std::vector<RunLog>& oldestFirst) {
         item->setData(Qt::UserRole, qlonglong{run.info.id});
     }
     list_->setHidden(oldestFirst.empty());
-    empty_->setVisible(oldestFirst.empty());
-    showTicks();
+    placeholder_->setVisible(oldestFirst.empty());
+    updateCheckStates();
 }
 
-void RunPicker::showTicks() {
-    const QSignalBlocker notTheUser(list_);
+void RunPicker::updateCheckStates() {
+    const QSignalBlocker blocker(list_);
     for (int row = 0; row < list_->count(); ++row) {
         const bool isChosen = std::ranges::binary_search(chosen_, list_->item(row)->data(Qt::UserRole).toLongLong());
         list_->item(row)->setCheckState(isChosen ? Qt::Checked : Qt::Unchecked);
@@ -123,7 +123,7 @@ void RunPicker::showTicks() {
 void RunPicker::choose(std::vector<int64_t> ids) {
     std::ranges::sort(ids);
     chosen_ = std::move(ids);
-    showTicks();
+    updateCheckStates();
     Q_EMIT chosenChanged();
 }
 

@@ -10,7 +10,7 @@
 
 namespace mantissa {
 
-/// Says which runs are to be compared: stored ones that are ticked, or those of a new sweep.
+/// The Compare page's side panel, where the user ticks stored runs to compare, or sets up a sweep that trains new ones.
 class RunPicker : public QWidget {
     Q_OBJECT
 
@@ -19,12 +19,12 @@ public:
 
     JobBar& sweepBar() { return *sweep_; }
     void setRuns(const std::vector<RunLog>& oldestFirst);
-    /// Oldest first. They need not be listed yet.
+    /// The ids of the ticked runs, in ascending order. A run may be chosen before setRuns() has listed it.
     const std::vector<int64_t>& chosen() const { return chosen_; }
     void choose(std::vector<int64_t> ids);
 
     int64_t seeds() const { return seeds_->value(); }
-    /// As --vary takes it. Empty for none.
+    /// Returns "KEY=VALUES", as the --vary option takes it, or an empty string if nothing is varied.
     std::string variation() const;
     void setSweep(int64_t seeds, const std::string& variation);
 
@@ -33,11 +33,11 @@ Q_SIGNALS:
 
 private:
     QWidget* makeSweepCard();
-    void showTicks();
+    void updateCheckStates();
 
     std::vector<int64_t> chosen_;
     QListWidget* list_ = new QListWidget;
-    QLabel* empty_ = makeParagraph(tr("The store has no runs yet. Press Run, or start a sweep."));
+    QLabel* placeholder_ = makeParagraph(tr("The store has no runs yet. Press Run, or start a sweep."));
     QSpinBox* seeds_ = new QSpinBox;
     QComboBox* key_ = new QComboBox;
     QLineEdit* values_ = new QLineEdit;

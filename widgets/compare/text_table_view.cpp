@@ -51,9 +51,9 @@ private:
     Bars bars_;
 };
 
-class TextTableView::BarPainter final : public QStyledItemDelegate {
+class TextTableView::BarDelegate final : public QStyledItemDelegate {
 public:
-    explicit BarPainter(Model* model) : QStyledItemDelegate(model), model_(model) {}
+    explicit BarDelegate(Model* model) : QStyledItemDelegate(model), model_(model) {}
 
     void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
         QStyledItemDelegate::paint(painter, option, index);
@@ -72,7 +72,7 @@ private:
 
 TextTableView::TextTableView(const char* name, const QString& accessibleName) : model_(new Model(this)) {
     setUpTable(this, model_, name, accessibleName);
-    setItemDelegate(new BarPainter(model_));
+    setItemDelegate(new BarDelegate(model_));
     setSelectionBehavior(SelectRows);
     setSelectionMode(SingleSelection);
     verticalHeader()->setDefaultSectionSize(fontMetrics().height() * 7 / 4);
@@ -82,11 +82,12 @@ TextTableView::TextTableView(const char* name, const QString& accessibleName) : 
 void TextTableView::showTable(TextTable table, Bars bars) {
     const bool hasBars = !bars.empty();
     model_->reset(std::move(table), std::move(bars));
-    whyEmpty_.clear();
+    placeholderText_.clear();
     horizontalHeader()->setSectionResizeMode(QHeaderView::Interactive);
     fitColumns(this);
     if (wordWrap() && model_->columnCount({}) > 0) {
-        horizontalHeader()->setStretchLastSection(false);  // That would never make it narrower than its text.
+        // A stretched last section never becomes narrower than its text.
+        horizontalHeader()->setStretchLastSection(false);
         horizontalHeader()->setSectionResizeMode(model_->columnCount({}) - 1, QHeaderView::Stretch);
     }
     // Bars can be compared only if their columns are equally wide.
@@ -100,9 +101,9 @@ void TextTableView::wrapLastColumn() {
     verticalHeader()->setSectionResizeMode(QHeaderView::ResizeToContents);
 }
 
-void TextTableView::showNothing(const QString& why) {
+void TextTableView::showNothing(const QString& placeholderText) {
     showTable({});
-    whyEmpty_ = why;
+    placeholderText_ = placeholderText;
     viewport()->update();
 }
 
@@ -110,7 +111,7 @@ void TextTableView::paintEvent(QPaintEvent* event) {
     QTableView::paintEvent(event);
     QPainter painter(viewport());
     painter.setPen(theme().faint);
-    painter.drawText(viewport()->rect().adjusted(24, 0, -24, 0), Qt::AlignCenter | Qt::TextWordWrap, whyEmpty_);
+    painter.drawText(viewport()->rect().adjusted(24, 0, -24, 0), Qt::AlignCenter | Qt::TextWordWrap, placeholderText_);
 }
 
 void TextTableView::keyPressEvent(QKeyEvent* event) {

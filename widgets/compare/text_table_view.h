@@ -6,21 +6,21 @@
 
 namespace mantissa {
 
-/// A TextTable, whose cells may have bars behind them, or else words that say why it is empty.
+/// Shows a TextTable, optionally with bars behind its cells, or a placeholder text while there is no table.
 class TextTableView : public QTableView {
 public:
     struct Bar {
-        double length;  // From 0 to 1.
+        double length;  // A fraction of the cell's width.
         QColor color;
     };
-    /// By row and column, not counting the headings.
+    /// Maps (row, column) to a cell's bar. Row 0 is the first row below the header.
     using Bars = std::map<std::pair<int, int>, Bar>;
 
     TextTableView(const char* name, const QString& accessibleName);
 
     void showTable(TextTable table, Bars bars = {});
-    void showNothing(const QString& why);
-    /// For a last column of sentences, which then fits the view and grows downwards.
+    void showNothing(const QString& placeholderText);
+    /// Wraps the text of the last column to the view's width, and lets rows grow to fit it.
     void wrapLastColumn();
 
 protected:
@@ -29,10 +29,10 @@ protected:
 
 private:
     class Model;
-    class BarPainter;
+    class BarDelegate;
 
     Model* model_;
-    QString whyEmpty_;
+    QString placeholderText_;
 };
 
 }  // namespace mantissa

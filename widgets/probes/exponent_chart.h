@@ -6,40 +6,42 @@
 
 namespace mantissa {
 
-/// A histogram of exponents, laid over what its format makes of each: zero, subnormal, normal or overflow.
+/// A histogram of a tensor's base-2 exponents. Its background shows where the format rounds a value to zero, to a
+/// subnormal, to a normal number, or overflows.
 class ExponentChart : public QWidget {
     Q_OBJECT
 
 public:
-    struct Shown {
+    struct Histogram {
         Exponents exponents;
         Format format;
-        bool flushes;
-        /// Of every probe of the run, so that the axis keeps still while the bars move.
+        bool flushesSubnormals;
+        /// The sum over every probe of the run. It sets the axis, which so stays fixed from one probe to the next.
         Exponents extent;
     };
 
     ExponentChart();
 
-    void showExponents(Shown shown);
-    void showNothing(const QString& why);
+    void showExponents(Histogram histogram);
+    void showNothing(const QString& placeholderText);
 
-    const std::optional<Shown>& shown() const { return shown_; }
+    const std::optional<Histogram>& histogram() const { return histogram_; }
     std::string csv() const;
 
 protected:
     void paintEvent(QPaintEvent* event) override;
 
 private:
-    QRectF area() const;
-    double xOf(double exponent) const;
-    void drawRanges(QPainter& painter, const Shown& shown) const;
-    void drawBars(QPainter& painter, const Shown& shown) const;
+    QRectF plotArea() const;
+    double xForExponent(double exponent) const;
+    void drawRanges(QPainter& painter, const Histogram& histogram) const;
+    void drawBars(QPainter& painter, const Histogram& histogram) const;
     void drawAxis(QPainter& painter) const;
 
-    std::optional<Shown> shown_;
-    QString whyEmpty_;
-    int first_ = 0, end_ = 1;  // The exponents on the axis.
+    std::optional<Histogram> histogram_;
+    QString placeholderText_;
+    /// The half-open range of exponents on the axis.
+    int axisFirst_ = 0, axisEnd_ = 1;
 };
 
 }  // namespace mantissa

@@ -8,27 +8,26 @@
 
 namespace mantissa {
 
-/// One measure of one run, with layers down and steps across. Steps that were not probed are left blank.
+/// A heat map of one measure over a run, with a row per layer and a column per probe. Other steps are left blank.
 class HeatMap : public QWidget {
     Q_OBJECT
 
 public:
     HeatMap();
 
-    /// The run may be null, and must last until the next call. Call it again when the run has grown.
-    void showRun(const RunLog* run, const Measure& measure, const QString& whyEmpty);
+    /// `run` may be null, and must stay alive until the next call. Call this again when the run has new probes.
+    void showRun(const RunLog* run, const Measure& measure, const QString& placeholderText);
     void setSteps(double first, double last);
     void setCursorStep(std::optional<double> step);
-    void setChosen(size_t probe, const std::string& layer);
+    void setSelectedCell(size_t probe, const std::string& layer);
 
-    /// The middle of a cell.
-    QPoint placeOf(size_t probe, size_t layer) const;
-    /// The tooltip.
+    QPoint cellCenter(size_t probe, size_t layer) const;
+    /// Returns the tool tip for a position in the widget.
     QString describeCell(QPointF point) const;
     std::string csv() const;
 
 Q_SIGNALS:
-    void chosen(size_t probe, size_t layer);
+    void cellSelected(size_t probe, size_t layer);
     void stepsChosen(double first, double last);
     void fitRequested();
     void cursorMoved(std::optional<double> step);
@@ -46,11 +45,11 @@ protected:
 private:
     bool isEmpty() const { return run_ == nullptr || run_->probes.empty(); }
     const std::vector<LayerFigures>& layers() const { return run_->probes.front().layers; }
-    QRectF area() const;
-    double xOf(double step) const;
+    QRectF plotArea() const;
+    double xForStep(double step) const;
     double stepAt(double x) const;
-    QRectF cellOf(size_t probe, size_t layer) const;
-    /// The nearest probe, and the layer.
+    QRectF cellRect(size_t probe, size_t layer) const;
+    /// Returns the indices of the nearest probe and of the layer at `point`.
     std::pair<size_t, size_t> cellAt(QPointF point) const;
     void renderCells();
     void drawLayerNames(QPainter& painter) const;
@@ -59,15 +58,16 @@ private:
 
     const RunLog* run_ = nullptr;
     const Measure* measure_ = measures().data();
-    QString whyEmpty_;
+    QString placeholderText_;
     size_t probesShown_ = 0;
-    std::optional<Shading> shading_;
-    QImage cells_;  // A pixel for each. Null when it is out of date.
-    bool hasNotFinite_ = false;
+    std::optional<Shading> colorScale_;
+    /// One pixel per cell. It is null when it needs rendering again.
+    QImage cells_;
+    bool hasNonFinite_ = false;
     int namesWidth_ = 0;
-    double first_ = 0, last_ = 1;
+    double firstStep_ = 0, lastStep_ = 1;
     std::optional<double> cursor_;
-    size_t chosenProbe_ = 0, chosenLayer_ = 0;
+    size_t selectedProbe_ = 0, selectedLayer_ = 0;
     std::optional<QPointF> draggedFrom_;
     bool hasDragged_ = false;
 };

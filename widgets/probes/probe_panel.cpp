@@ -14,7 +14,7 @@ const Exponents& exponentsOf(const LayerFigures& layer, int tensors) {
     return tensors == kOutputs ? layer.outputs : tensors == kGradients ? layer.gradients : layer.updates;
 }
 
-/// The one that shows this kind of trouble best. Empty to leave the choice alone.
+/// Returns the key of the measure that shows this kind of finding best, or an empty string if none does.
 std::string_view measureFor(FindingKind kind) {
     switch (kind) {
         case FindingKind::ForwardOverflow:
@@ -27,10 +27,10 @@ std::string_view measureFor(FindingKind kind) {
     }
 }
 
-/// The first with gradients and weights, where most is to be seen.
-std::string usualLayer(const ProbeRecord& probe) {
-    const auto learns = [](const LayerFigures& layer) { return !layer.updates.empty(); };
-    const auto found = std::ranges::find_if(probe.layers, learns);
+/// Returns the first layer with trainable weights, since it has outputs, gradients and updates to show.
+std::string defaultProbedLayer(const ProbeRecord& probe) {
+    const auto hasUpdates = [](const LayerFigures& layer) { return !layer.updates.empty(); };
+    const auto found = std::ranges::find_if(probe.layers, hasUpdates);
     return found == probe.layers.end() ? "" : found->layer;
 }
 
@@ -43,39 +43,40 @@ ProbePanel::ProbePanel(const std::vector<RunLog>& runs) : runs_(runs) {
     setWidgetNames(variants_, "probedVariant", tr("The run whose layers are shown"));
     setWidgetNames(measures_, "measure", tr("What the heat map shows"));
     setWidgetNames(tensors_, "probedTensors", tr("Whose exponents are shown"));
-    setWidgetNames(time_, "probeTime", tr("The probe that is shown"));
+    setWidgetNames(probeSlider_, "probeTime", tr("The probe that is shown"));
     setWidgetNames(layerName_, "probedLayer", {});
-    setWidgetNames(shares_, "probedShares", {});
+    setWidgetNames(fractionsLabel_, "probedShares", {});
     variants_->setSizeAdjustPolicy(QComboBox::AdjustToContents);
     measures_->setMaxVisibleItems(measures_->count());
-    for (QLabel* label : {layerName_, shares_}) label->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+    for (QLabel* label : {layerName_, fractionsLabel_})
+        label->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
 
     auto* layers = new Card(tr("Layers"));
     layers->header()->addStretch();
     layers->header()->addWidget(variants_);
     layers->header()->addWidget(measures_);
-    layers->body()->addWidget(heat_, 1);
+    layers->body()->addWidget(heatMap_, 1);
     auto* exponents = new Card;
     exponents->header()->addWidget(layerName_, 1);
     exponents->header()->addWidget(tensors_);
     exponents->body()->addWidget(chart_, 1);
-    exponents->body()->addWidget(shares_);
-    auto* timeRow = new QHBoxLayout;
-    timeRow->setSpacing(10);
-    timeRow->addWidget(time_, 1);
-    timeRow->addWidget(moment_);
-    moment_->setMinimumWidth(fontMetrics().averageCharWidth() * 22);
-    moment_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
-    exponents->body()->addLayout(timeRow);
+    exponents->body()->addWidget(fractionsLabel_);
+    auto* sliderRow = new QHBoxLayout;
+    sliderRow->setSpacing(10);
+    sliderRow->addWidget(probeSlider_, 1);
+    sliderRow->addWidget(stepLabel_);
+    stepLabel_->setMinimumWidth(fontMetrics().averageCharWidth() * 22);
+    stepLabel_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
+    exponents->body()->addLayout(sliderRow);
     auto* row = new QHBoxLayout(this);
     row->setContentsMargins(0, 0, 0, 0);
     row->setSpacing(10);
-    for (const auto& [card, share] : {std::pair{layers, 4}, {exponents, 3}}) {
+    for (const auto& [card, stretch] : {std::pair{layers, 4}, {exponents, 3}}) {
         card->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
-        row->addWidget(card, share);
+        row->addWidget(card, stretch);
     }
-    const auto fail = [this](const QString& why) { Q_EMIT failed(why); };
-    addExportCommands(heat_, {tr("Layers"), layers, [this] { return heat_->csv(); }, fail});
+    const auto fail = [this](const QString& error) { Q_EMIT failed(error); };
+    addExportCommands(heatMap_, {tr("Layers"), layers, [this] { return heatMap_->csv(); }, fail});
     addExportCommands(chart_, {tr("Exponents"), exponents, [this] { return chart_->csv(); }, fail});
     connectControls();
 }
@@ -83,11 +84,11 @@ ProbePanel::ProbePanel(const std::vector<RunLog>& runs) : runs_(runs) {
 void ProbePanel::connectControls() {
     for (const QComboBox* box : {variants_, measures_, tensors_})
         connect(box, &QComboBox::activated, this, &ProbePanel::refresh);
-    connect(time_, &QSlider::valueChanged, this, [this](int probe) {
-        probe_ = probe == time_->maximum() ? std::nullopt : std::optional<size_t>(probe);
+    connect(probeSlider_, &QSlider::valueChanged, this, [this](int probe) {
+        probe_ = probe == probeSlider_->maximum() ? std::nullopt : std::optional<size_t>(probe);
         refresh();
     });
-    connect(heat_, &HeatMap::chosen, this, [this](size_t probe, size_t layer) {
+    connect(heatMap_, &HeatMap::cellSelected, this, [this](size_t probe, size_t layer) {
         probe_ = probe + 1 == run()->probes.size() ? std::nullopt : std::optional(probe);
         chooseLayer(run()->probes.front().layers.at(layer).layer);
         Q_EMIT layerChosen(std::string(layer_));
@@ -98,15 +99,15 @@ const RunLog* ProbePanel::run() const {
     return variants_->currentIndex() < 0 ? nullptr : &runs_.at(variants_->currentIndex());
 }
 
-void ProbePanel::startOver() {
+void ProbePanel::resetForNewRuns() {
     probe_.reset();
-    heat_->showRun(nullptr, measures().front(), {});
+    heatMap_->showRun(nullptr, measures().front(), {});
     variants_->clear();
     for (const RunLog& run : runs_) variants_->addItem(qs(run.info.label()));
     variants_->setVisible(runs_.size() > 1);
     // Float32 has no error to show.
-    const auto narrow = std::ranges::find_if_not(runs_, &RunLog::isPlainFloat32);
-    if (narrow != runs_.end()) variants_->setCurrentIndex(static_cast<int>(narrow - runs_.begin()));
+    const auto lowPrecision = std::ranges::find_if_not(runs_, &RunLog::isPlainFloat32);
+    if (lowPrecision != runs_.end()) variants_->setCurrentIndex(static_cast<int>(lowPrecision - runs_.begin()));
     refresh();
 }
 
@@ -115,10 +116,10 @@ void ProbePanel::chooseLayer(const std::string& layer) {
     refresh();
 }
 
-void ProbePanel::turnTo(size_t run, const EventRecord& event, bool inTime) {
+void ProbePanel::focusOnEvent(size_t run, const EventRecord& event, bool seekToStep) {
     const RunLog& log = runs_.at(run);
     variants_->setCurrentIndex(static_cast<int>(run));
-    if (inTime && !log.probes.empty()) probe_ = log.probeAt(event.step) - log.probes.data();
+    if (seekToStep && !log.probes.empty()) probe_ = log.probeAt(event.step) - log.probes.data();
     if (event.pass)
         tensors_->setCurrentIndex(event.pass == StepPass::Forward    ? kOutputs
                                   : event.pass == StepPass::Backward ? kGradients
@@ -130,35 +131,36 @@ void ProbePanel::turnTo(size_t run, const EventRecord& event, bool inTime) {
 }
 
 void ProbePanel::refresh() {
-    // A run's label says so once it has been changed.
+    // A run's label changes when its policy is changed.
     for (int i = 0; i < variants_->count(); ++i) {
         if (const QString label = qs(runs_.at(i).info.label()); label != variants_->itemText(i))
             variants_->setItemText(i, label);
     }
     const RunLog* const shown = run();
-    const bool isOver = shown != nullptr && shown->tally.status != RunStatus::Running;
-    heat_->showRun(shown, measures()[measures_->currentIndex()],
-                   isOver ? tr("This run had no probes.")
+    const bool hasEnded = shown != nullptr && shown->tally.status != RunStatus::Running;
+    heatMap_->showRun(shown, measures()[measures_->currentIndex()],
+                      hasEnded
+                          ? tr("This run had no probes.")
                           : tr("Probes look into every layer now and then: its error against float32, its range and "
                                "its lost updates."));
     const bool hasProbes = shown != nullptr && !shown->probes.empty();
     const size_t last = hasProbes ? shown->probes.size() - 1 : 0, index = std::min(probe_.value_or(last), last);
     const ProbeRecord* const probe = hasProbes ? &shown->probes[index] : nullptr;
-    const QSignalBlocker notTheUser(time_);
-    time_->setRange(0, static_cast<int>(last));
-    time_->setValue(static_cast<int>(index));
-    time_->setVisible(hasProbes);
+    const QSignalBlocker blocker(probeSlider_);
+    probeSlider_->setRange(0, static_cast<int>(last));
+    probeSlider_->setValue(static_cast<int>(index));
+    probeSlider_->setVisible(hasProbes);
     const std::pair<int64_t, int64_t> now{hasProbes ? shown->info.id : 0, hasProbes ? probe->step : 0};
-    if (std::exchange(announced_, now) != now) Q_EMIT probeShown(shown, probe);
+    if (std::exchange(lastEmitted_, now) != now) Q_EMIT probeShown(shown, probe);
     if (!hasProbes) {
         layerName_->setText(tr("Exponents"));
-        for (QLabel* label : {shares_, moment_}) label->clear();
+        for (QLabel* label : {fractionsLabel_, stepLabel_}) label->clear();
         return chart_->showNothing(tr("One layer's values before rounding, over the range of its format."));
     }
-    if (probe->find(layer_) == nullptr) layer_ = usualLayer(*probe);
-    heat_->setChosen(index, layer_);
+    if (probe->find(layer_) == nullptr) layer_ = defaultProbedLayer(*probe);
+    heatMap_->setSelectedCell(index, layer_);
     const QString scale = probe->lossScale == 1 ? "" : tr(", scale %1").arg(qs(describeMagnitude(probe->lossScale)));
-    moment_->setText(tr("Step %L1").arg(probe->step) + scale);
+    stepLabel_->setText(tr("Step %L1").arg(probe->step) + scale);
     showExponents(*shown, *probe);
 }
 
@@ -166,24 +168,25 @@ void ProbePanel::showExponents(const RunLog& run, const ProbeRecord& probe) {
     const int tensors = tensors_->currentIndex();
     const LayerFigures* const layer = probe.find(layer_);
     layerName_->setText(tr("Exponents in %1").arg(qs(layer_)));
-    shares_->clear();
+    fractionsLabel_->clear();
     if (layer == nullptr || exponentsOf(*layer, tensors).empty())
         return chart_->showNothing(tensors == kUpdates   ? tr("This layer has no weights to update.")
                                    : tensors == kOutputs ? tr("This layer only moves values about, and rounds none.")
                                                          : tr("This layer works out no gradient."));
     const Exponents& exponents = exponentsOf(*layer, tensors);
-    const auto share = [&](int64_t count) { return qs(describeShare(exponents.share(count).value_or(0))); };
-    shares_->setText(tr("%1 become zero  ·  %2 subnormal  ·  %3 overflow")
-                         .arg(share(exponents.flushed), share(exponents.subnormal), share(exponents.overflowed)) +
-                     (exponents.notFinite == 0 ? "" : tr("  ·  %L1 are NaN or infinite").arg(exponents.notFinite)));
+    const auto percent = [&](int64_t count) { return qs(describeShare(exponents.share(count).value_or(0))); };
+    fractionsLabel_->setText(
+        tr("%1 become zero  ·  %2 subnormal  ·  %3 overflow")
+            .arg(percent(exponents.flushed), percent(exponents.subnormal), percent(exponents.overflowed)) +
+        (exponents.notFinite == 0 ? "" : tr("  ·  %L1 are NaN or infinite").arg(exponents.notFinite)));
     if (exponents.counts.empty())
         return chart_->showNothing(exponents.notFinite > 0
                                        ? tr("Nothing but NaN, infinity and zero reaches this layer.")
                                        : tr("Every value is exactly zero, even before rounding."));
     Exponents extent;
     for (const ProbeRecord& each : run.probes) {
-        const size_t place = layer - probe.layers.data();
-        if (place < each.layers.size()) extent += exponentsOf(each.layers[place], tensors);
+        const size_t layerIndex = layer - probe.layers.data();
+        if (layerIndex < each.layers.size()) extent += exponentsOf(each.layers[layerIndex], tensors);
     }
     const Policy& policy = layer->policy;
     chart_->showExponents({exponents,

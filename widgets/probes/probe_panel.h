@@ -9,26 +9,26 @@
 
 namespace mantissa {
 
-/// What the probes of some runs have found: a heat map of one run, and the exponents of one of its layers.
+/// Shows the per-layer probes of the Train page's runs: a heat map of one run, and an exponent histogram of one layer.
 class ProbePanel : public QWidget {
     Q_OBJECT
 
 public:
-    /// The runs are read again at each refresh().
+    /// Keeps a reference to `runs`, and reads them again at each refresh().
     explicit ProbePanel(const std::vector<RunLog>& runs);
 
-    HeatMap& heatMap() { return *heat_; }
-    /// For other runs than before.
-    void startOver();
+    HeatMap& heatMap() { return *heatMap_; }
+    /// Call this when the runs have been replaced by others.
+    void resetForNewRuns();
     void refresh();
     void chooseLayer(const std::string& layer);
-    /// To the run, the layer and the tensors that this event is about, and perhaps to its time.
-    void turnTo(size_t run, const EventRecord& event, bool inTime);
+    /// Selects the run, layer, tensors and measure that the event is about. With `seekToStep`, also selects its probe.
+    void focusOnEvent(size_t run, const EventRecord& event, bool seekToStep);
 
 Q_SIGNALS:
-    /// By the user.
+    /// The user has picked a layer. chooseLayer() does not emit this.
     void layerChosen(const std::string& layer);
-    /// The probe is null if there is none, and lasts no longer than the call.
+    /// `probe` is null if there is none. It is valid only during the call.
     void probeShown(const mantissa::RunLog* run, const mantissa::ProbeRecord* probe);
     void failed(const QString& message);
 
@@ -39,18 +39,20 @@ private:
 
     const std::vector<RunLog>& runs_;
     std::string layer_;
-    std::optional<size_t> probe_;            // Empty while it follows the latest.
-    std::pair<int64_t, int64_t> announced_;  // The run and the step.
+    /// The index of the selected probe. It is empty while the panel follows the latest one.
+    std::optional<size_t> probe_;
+    /// The run's id and the step that probeShown() was last emitted for.
+    std::pair<int64_t, int64_t> lastEmitted_;
 
     QComboBox* variants_ = new QComboBox;
     QComboBox* measures_ = new QComboBox;
-    HeatMap* heat_ = new HeatMap;
+    HeatMap* heatMap_ = new HeatMap;
     QLabel* layerName_ = makeLabel({}, "heading");
     QComboBox* tensors_ = new QComboBox;
     ExponentChart* chart_ = new ExponentChart;
-    QLabel* shares_ = makeParagraph({}, "help");
-    QSlider* time_ = new QSlider(Qt::Horizontal);
-    QLabel* moment_ = makeLabel({}, "help");
+    QLabel* fractionsLabel_ = makeParagraph({}, "help");
+    QSlider* probeSlider_ = new QSlider(Qt::Horizontal);
+    QLabel* stepLabel_ = makeLabel({}, "help");
 };
 
 }  // namespace mantissa

@@ -6,27 +6,28 @@
 
 namespace mantissa {
 
-/// Turns one measure's values into colours, from calm to alarming.
+/// Maps one measure's values to the colours of a heat map. The scale is linear for fractions, and otherwise
+/// logarithmic.
 class Shading {
 public:
-    /// The level of NaN and infinity, which lies above the ramp.
-    static constexpr double kNotFinite = 2;
+    /// The level of NaN and infinity, which lies above the colour ramp.
+    static constexpr double kNonFiniteLevel = 2;
 
-    /// Spans the values in these probes.
+    /// Fits the scale to the values in these probes.
     Shading(const Measure& measure, std::span<const ProbeRecord> probes);
 
-    /// From 0 to 1.
+    /// Returns the value's position on the ramp, from 0 (harmless) to 1 (worst), or kNonFiniteLevel.
     double levelOf(double value) const;
     static QColor colorOf(double level);
-    /// The values at the two ends.
-    std::pair<QString, QString> ends() const;
+    /// Returns the labels for the bottom and the top of the legend.
+    std::pair<QString, QString> legendLabels() const;
 
 private:
-    /// What grows with harm.
-    double harmOf(double value) const { return measure_->scale == Measure::Scale::Cosine ? 1 - value : value; }
+    /// Converts a value to one for which higher is worse. The conversion is its own inverse.
+    double severityOf(double value) const { return measure_->scale == Measure::Scale::Cosine ? 1 - value : value; }
 
     const Measure* measure_;
-    double lowest_ = 0, highest_ = 0;  // Of the harm, where it is above 0.
+    double lowest_ = 0, highest_ = 0;  // The range of the positive severities.
 };
 
 }  // namespace mantissa

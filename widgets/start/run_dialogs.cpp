@@ -18,11 +18,11 @@ namespace {
 
 class FormDialog : public QDialog {
 public:
-    FormDialog(QWidget* window, const QString& title, const QString& verb) : QDialog(window) {
+    FormDialog(QWidget* window, const QString& title, const QString& confirmText) : QDialog(window) {
         setWindowTitle(title);
         setMinimumWidth(460);
         auto* buttons = new QDialogButtonBox(QDialogButtonBox::Cancel);
-        confirm = buttons->addButton(verb, QDialogButtonBox::AcceptRole);
+        confirm = buttons->addButton(confirmText, QDialogButtonBox::AcceptRole);
         connect(buttons, &QDialogButtonBox::accepted, this, &QDialog::accept);
         connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);
         auto* layout = new QVBoxLayout(this);
@@ -57,22 +57,22 @@ std::optional<RunInfo> askForNameAndNote(QWidget* window, const RunInfo& run) {
     return edited;
 }
 
-std::optional<ForkWish> askHowToFork(QWidget* window, const RunLog& run) {
+std::optional<ForkSettings> askHowToFork(QWidget* window, const RunLog& run) {
     const int64_t from = std::min(run.checkpointStep.value_or(0), kMaxCount - 1);
     FormDialog dialog(window, QObject::tr("Fork Run %1").arg(run.info.id), QObject::tr("Fork"));
     auto* policy = new QComboBox;
     auto* lastStep = new QSpinBox;
-    QLabel* fault = makeParagraph({});
+    QLabel* errorLabel = makeParagraph({});
     setWidgetNames(policy, "forkPolicy", QObject::tr("Policy"));
     setWidgetNames(lastStep, "forkLastStep", QObject::tr("Until step"));
     policy->setEditable(true);
-    for (const std::vector<Policy>& kin : commonPolicies()) {
-        for (const Policy& each : kin) policy->addItem(qs(each.name()));
+    for (const std::vector<Policy>& family : commonPolicies()) {
+        for (const Policy& each : family) policy->addItem(qs(each.name()));
     }
     policy->setCurrentText(qs(run.info.latestPolicy().global.name()));
     lastStep->setRange(static_cast<int>(from + 1), static_cast<int>(kMaxCount));
-    const int64_t usual = from < run.info.plannedSteps ? run.info.plannedSteps : 2 * from;
-    lastStep->setValue(static_cast<int>(std::min(usual, kMaxCount)));
+    const int64_t defaultLastStep = from < run.info.plannedSteps ? run.info.plannedSteps : 2 * from;
+    lastStep->setValue(static_cast<int>(std::min(defaultLastStep, kMaxCount)));
     dialog.form->addRow(makeParagraph(
         QObject::tr(
             "A new run takes over the weights, the optimizer, the twin and the log as they were after step %L1. "
@@ -81,16 +81,16 @@ std::optional<ForkWish> askHowToFork(QWidget* window, const RunLog& run) {
         ""));
     dialog.form->addRow(QObject::tr("Policy"), policy);
     dialog.form->addRow(QObject::tr("Until step"), lastStep);
-    dialog.form->addRow(fault);
+    dialog.form->addRow(errorLabel);
     const auto chosen = [policy] { return Policy::parse(policy->currentText().trimmed().toStdString()); };
     QObject::connect(policy, &QComboBox::currentTextChanged, &dialog, [&] {
-        const std::optional<std::string> why = whyRefused(chosen);
-        fault->setText(why ? asSentence(*why) : "");
-        dialog.confirm->setEnabled(!why);
+        const std::optional<std::string> error = whyRefused(chosen);
+        errorLabel->setText(error ? asSentence(*error) : "");
+        dialog.confirm->setEnabled(!error);
     });
     policy->setFocus();
     if (dialog.exec() != QDialog::Accepted) return std::nullopt;
-    return ForkWish{chosen(), lastStep->value()};
+    return ForkSettings{chosen(), lastStep->value()};
 }
 
 }  // namespace mantissa

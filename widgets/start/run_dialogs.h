@@ -1,6 +1,6 @@
 #pragma once
 
-// Each is empty if the user gives up.
+// The dialogs for a stored run. Each function returns nothing if the user cancels.
 
 #include <QWidget>
 
@@ -8,14 +8,15 @@
 
 namespace mantissa {
 
-/// With its new name and note.
+/// Returns a copy of `run` with the name and the note that the user entered.
 std::optional<RunInfo> askForNameAndNote(QWidget* window, const RunInfo& run);
 
-struct ForkWish {
+/// The global policy of a forked run, and the step at which it ends.
+struct ForkSettings {
     Policy policy;
     int64_t lastStep;
 };
 
-std::optional<ForkWish> askHowToFork(QWidget* window, const RunLog& run);
+std::optional<ForkSettings> askHowToFork(QWidget* window, const RunLog& run);
 
 }  // namespace mantissa

@@ -52,16 +52,16 @@ RunList::RunList() : Card(tr("Runs")) {
     setRuns({});
 }
 
-QAction* RunList::addCommand(const QString& words, const std::function<bool(const Runs&)>& applies,
+QAction* RunList::addCommand(const QString& text, const std::function<bool(const Runs&)>& isEnabledFor,
                              const std::function<void()>& command) {
-    auto* action = new QAction(words, this);
+    auto* action = new QAction(text, this);
     action->setEnabled(false);
     action->setShortcutContext(Qt::WidgetShortcut);
     table_->addAction(action);
     connect(action, &QAction::triggered, this, command);
-    const auto enable = [this, action, applies] {
+    const auto enable = [this, action, isEnabledFor] {
         const Runs runs = selected();
-        action->setEnabled(!runs.empty() && applies(runs));
+        action->setEnabled(!runs.empty() && isEnabledFor(runs));
     };
     connect(table_->selectionModel(), &QItemSelectionModel::selectionChanged, action, enable);
     connect(runs_, &RunTableModel::modelReset, action, enable);
@@ -100,7 +100,8 @@ void RunList::setRuns(std::vector<RunLog> runs) {
     noRuns_->setVisible(runs.empty());
     runs_->setRuns(std::move(runs));
     fitColumns(table_);
-    table_->setColumnWidth(RunTableModel::Note, 1);  // It takes what is left, however long a note is.
+    // The last column stretches to fill the table, however long a note is.
+    table_->setColumnWidth(RunTableModel::Note, 1);
     QItemSelectionModel* selection = table_->selectionModel();
     if (!selection->hasSelection())
         selection->setCurrentIndex(runs_->index(0, 0), QItemSelectionModel::Select | QItemSelectionModel::Rows);

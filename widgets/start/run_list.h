@@ -7,7 +7,7 @@
 
 namespace mantissa {
 
-/// The store's runs, and what can be done with those that are selected.
+/// The Start page's table of stored runs, with the commands that act on the selected ones.
 class RunList : public Card {
     Q_OBJECT
 
@@ -15,7 +15,7 @@ public:
     RunList();
 
     void setRuns(std::vector<RunLog> runs);
-    /// Empty for the store that the window began with.
+    /// `name` is empty for the store that the window started with.
     void setStoreName(const QString& name);
 
 Q_SIGNALS:
@@ -32,11 +32,11 @@ Q_SIGNALS:
 private:
     using Runs = std::vector<RunLog>;
 
-    /// Oldest first.
+    /// Returns the selected runs, oldest first.
     Runs selected() const;
     std::vector<int64_t> selectedIds() const;
-    /// It is on offer while some runs are selected, and `applies` to them.
-    QAction* addCommand(const QString& words, const std::function<bool(const Runs&)>& applies,
+    /// Adds an action that is enabled while some runs are selected and `isEnabledFor` accepts them.
+    QAction* addCommand(const QString& text, const std::function<bool(const Runs&)>& isEnabledFor,
                         const std::function<void()>& command);
     void addButton(const char* name, QAction* action);
 

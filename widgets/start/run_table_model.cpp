@@ -10,7 +10,7 @@
 namespace mantissa {
 namespace {
 
-constexpr int kLongestNoteShown = 60;
+constexpr int kMaxNoteLength = 60;
 
 QString describeResult(const RunLog& run, bool ofTwin) {
     if (run.validations.empty()) return "–";
@@ -20,7 +20,7 @@ QString describeResult(const RunLog& run, bool ofTwin) {
     return (ofTwin ? "" : qs(kMetricKinds.of(metric.kind)) + " ") + QLocale().toString(*value, 'g', 4);
 }
 
-QString cellOf(const RunLog& run, int column) {
+QString runCellText(const RunLog& run, int column) {
     using enum RunTableModel::Column;
     switch (column) {
         case Id: return QString::number(run.info.id);
@@ -28,7 +28,7 @@ QString cellOf(const RunLog& run, int column) {
             return QLocale().toString(QDateTime::fromString(qs(run.info.started), Qt::ISODate).toLocalTime(),
                                       "d MMM yyyy, HH:mm");
         case Title: return qs(run.info.title + " · " + run.info.plainName());
-        case Note: return qs(run.info.note).simplified().left(kLongestNoteShown);
+        case Note: return qs(run.info.note).simplified().left(kMaxNoteLength);
         case Policy: return qs(run.info.policy.describe() + run.info.changeSuffix());
         case Status: return qs(kRunStatuses.of(run.tally.status));
         case Steps: return QLocale().toString(qlonglong{run.tally.steps});
@@ -37,7 +37,7 @@ QString cellOf(const RunLog& run, int column) {
     }
 }
 
-int runAlignmentOf(int column) {
+int runColumnAlignment(int column) {
     const bool isCount = column == RunTableModel::Steps || column == RunTableModel::Skipped;
     return (isCount ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignVCenter;
 }
@@ -61,8 +61,8 @@ void RunTableModel::setRuns(std::vector<RunLog> oldestFirst) {
 QVariant RunTableModel::data(const QModelIndex& index, int role) const {
     if (!index.isValid()) return {};
     const RunLog& run = runs_.at(index.row());
-    if (role == Qt::DisplayRole) return cellOf(run, index.column());
-    if (role == Qt::TextAlignmentRole) return runAlignmentOf(index.column());
+    if (role == Qt::DisplayRole) return runCellText(run, index.column());
+    if (role == Qt::TextAlignmentRole) return runColumnAlignment(index.column());
     if (role == Qt::ToolTipRole) {
         if (index.column() == Policy) return plainToolTip(qs(run.info.describePolicy()));
         const QString checkpoint =
@@ -77,7 +77,7 @@ QVariant RunTableModel::data(const QModelIndex& index, int role) const {
 
 QVariant RunTableModel::headerData(int section, Qt::Orientation orientation, int role) const {
     if (orientation != Qt::Horizontal) return {};
-    if (role == Qt::TextAlignmentRole) return runAlignmentOf(section);
+    if (role == Qt::TextAlignmentRole) return runColumnAlignment(section);
     const QStringList titles{tr("Run"),   tr("Started"), tr("Project and variant"), tr("Policy"),       tr("Status"),
                              tr("Steps"), tr("Skipped"), tr("Validation"),          tr("Float32 twin"), tr("Note")};
     return role == Qt::DisplayRole ? titles.value(section) : QVariant();

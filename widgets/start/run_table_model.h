@@ -6,7 +6,7 @@
 
 namespace mantissa {
 
-/// The store's runs, newest first.
+/// The table model of the stored runs, newest first.
 class RunTableModel : public QAbstractTableModel {
     Q_OBJECT
 

@@ -14,29 +14,29 @@
 namespace mantissa {
 namespace {
 
-/// A button that is as large as what is laid out inside it.
+/// A button that takes its size from the layout inside it.
 class CardButton final : public QPushButton {
 public:
     QSize sizeHint() const override { return layout()->sizeHint(); }
     QSize minimumSizeHint() const override { return layout()->minimumSize(); }
 };
 
-QPushButton* makeCard(const Offering& offering) {
+QPushButton* makeCard(const StartCard& entry) {
     auto* card = new CardButton;
     card->setProperty("role", "example");
-    card->setAccessibleName(offering.title);
+    card->setAccessibleName(entry.title);
     card->setCursor(Qt::PointingHandCursor);
     card->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Minimum);
     auto* layout = new QVBoxLayout(card);
     layout->setContentsMargins(14, 8, 10, 10);
     layout->setSpacing(2);
     auto* top = new QHBoxLayout;
-    QLabel* title = makeLabel(offering.title, "heading");
+    QLabel* title = makeLabel(entry.title, "heading");
     title->setMinimumWidth(1);
     top->addWidget(title, 1);
-    if (offering.policy) top->addWidget(new PolicyPill(*offering.policy));
+    if (entry.policy) top->addWidget(new PolicyPill(*entry.policy));
     layout->addLayout(top);
-    QLabel* summary = makeParagraph(offering.summary);
+    QLabel* summary = makeParagraph(entry.summary);
     summary->setAlignment(Qt::AlignTop);
     layout->addWidget(summary, 1);
     return card;
@@ -44,20 +44,20 @@ QPushButton* makeCard(const Offering& offering) {
 
 }  // namespace
 
-StartPage::StartPage(const std::vector<Offering>& examples, const std::vector<Offering>& lessons) {
+StartPage::StartPage(const std::vector<StartCard>& examples, const std::vector<StartCard>& lessons) {
     QVBoxLayout* layout = makePageLayout(this);
     layout->setSpacing(6);
     layout->addLayout(makeHero());
-    auto* kinds = new QTabBar;
-    kinds->setDrawBase(false);
-    kinds->addTab(tr("Examples"));
-    kinds->addTab(tr("Lessons"));
+    auto* tabs = new QTabBar;
+    tabs->setDrawBase(false);
+    tabs->addTab(tr("Examples"));
+    tabs->addTab(tr("Lessons"));
     auto* cards = new QStackedWidget;
     cards->addWidget(makeCards(examples, "example:", &StartPage::exampleChosen));
     cards->addWidget(makeCards(lessons, "lesson:", &StartPage::lessonChosen));
-    connect(kinds, &QTabBar::currentChanged, cards, &QStackedWidget::setCurrentIndex);
+    connect(tabs, &QTabBar::currentChanged, cards, &QStackedWidget::setCurrentIndex);
     auto* row = new QHBoxLayout;
-    row->addWidget(kinds);
+    row->addWidget(tabs);
     row->addStretch();
     row->addLayout(recent_);
     layout->addLayout(row);
@@ -66,18 +66,18 @@ StartPage::StartPage(const std::vector<Offering>& examples, const std::vector<Of
     layout->addWidget(runs_, 1);
 }
 
-QWidget* StartPage::makeCards(const std::vector<Offering>& offerings, const QString& kind,
+QWidget* StartPage::makeCards(const std::vector<StartCard>& entries, const QString& namePrefix,
                               void (StartPage::*chosen)(size_t)) {
-    constexpr int kCardsInARow = 3;
+    constexpr int kCardsPerRow = 3;
     auto* holder = new QWidget;
     auto* cards = new QGridLayout(holder);
     cards->setContentsMargins(0, 0, 0, 0);
-    for (int i = 0; i < std::ssize(offerings); ++i) {
-        QPushButton* card = makeCard(offerings[i]);
-        card->setObjectName(kind + offerings[i].title);
+    for (int i = 0; i < std::ssize(entries); ++i) {
+        QPushButton* card = makeCard(entries[i]);
+        card->setObjectName(namePrefix + entries[i].title);
         connect(card, &QPushButton::clicked, this, [this, chosen, i] { Q_EMIT(this->*chosen)(i); });
-        cards->addWidget(card, i / kCardsInARow, i % kCardsInARow);
-        cards->setColumnStretch(i % kCardsInARow, 1);
+        cards->addWidget(card, i / kCardsPerRow, i % kCardsPerRow);
+        cards->setColumnStretch(i % kCardsPerRow, 1);
     }
     return holder;
 }

@@ -7,18 +7,18 @@
 
 namespace mantissa {
 
-/// What the Start page says of an example or a lesson.
-struct Offering {
+/// The contents of the Start page's card for an example or a lesson.
+struct StartCard {
     QString title, summary;
     std::optional<Policy> policy{};
 };
 
-/// Examples, lessons, recent files and the runs in the store.
+/// The Start page: examples, lessons, recent files and the stored runs.
 class StartPage : public QWidget {
     Q_OBJECT
 
 public:
-    StartPage(const std::vector<Offering>& examples, const std::vector<Offering>& lessons);
+    StartPage(const std::vector<StartCard>& examples, const std::vector<StartCard>& lessons);
 
     void setRecentFiles(const QStringList& paths);
     RunList& runs() { return *runs_; }
@@ -33,7 +33,8 @@ Q_SIGNALS:
 
 private:
     QLayout* makeHero();
-    QWidget* makeCards(const std::vector<Offering>& offerings, const QString& kind, void (StartPage::*chosen)(size_t));
+    QWidget* makeCards(const std::vector<StartCard>& entries, const QString& namePrefix,
+                       void (StartPage::*chosen)(size_t));
 
     QHBoxLayout* recent_ = new QHBoxLayout;
     RunList* runs_ = new RunList;

@@ -15,12 +15,12 @@
 namespace mantissa {
 namespace {
 
-bool paintInto(const QString& path, bool asPdf, QWidget* card) {
+bool renderToFile(const QString& path, bool asPdf, QWidget* card) {
     if (!asPdf) {
-        QPixmap picture(card->size() * 2);
-        picture.setDevicePixelRatio(2);
-        card->render(&picture);
-        return picture.save(path, "PNG");
+        QPixmap image(card->size() * 2);
+        image.setDevicePixelRatio(2);
+        card->render(&image);
+        return image.save(path, "PNG");
     }
     QPdfWriter writer(path);
     writer.setResolution(card->logicalDpiX());
@@ -33,55 +33,57 @@ bool paintInto(const QString& path, bool asPdf, QWidget* card) {
     return painter.end();
 }
 
-/// So that a later picture of ours may replace it.
-bool signPng(const QString& path) {
-    QImage picture(path, "PNG");
-    picture.setText("Software", "Mantissa");
-    return picture.save(path, "PNG");
+/// Marks the PNG as written by Mantissa, which allows a later export to overwrite it.
+bool addSoftwareTag(const QString& path) {
+    QImage image(path, "PNG");
+    image.setText("Software", "Mantissa");
+    return image.save(path, "PNG");
 }
 
-void save(const PlotExport& how) {
-    QFileDialog dialog(how.card, QObject::tr("Save Plot"), {},
+void save(const PlotExport& options) {
+    QFileDialog dialog(options.card, QObject::tr("Save Plot"), {},
                        qs(nameFiltersOf({FileKind::Png, FileKind::Pdf, FileKind::PlotTable})));
     dialog.setAcceptMode(QFileDialog::AcceptSave);
     // The dialog adds the suffix itself, so that it asks about overwriting the file that is really written.
     dialog.setDefaultSuffix("png");
     followFilterWithSuffix(dialog);
-    dialog.selectFile(how.name);
+    dialog.selectFile(options.name);
     if (dialog.exec() != QDialog::Accepted) return;
     const QString path = dialog.selectedFiles().value(0), suffix = QFileInfo(path).suffix().toLower();
     try {
         const Path file = QFile::encodeName(path).toStdString();
         const auto isNamedAs = [&](FileKind kind) { return fileFormat(kind).hasExtension('.' + suffix.toStdString()); };
-        if (isNamedAs(FileKind::PlotTable)) return OutputFile(file, FileKind::PlotTable).write(how.csv());
+        if (isNamedAs(FileKind::PlotTable)) return OutputFile(file, FileKind::PlotTable).write(options.csv());
         const bool asPdf = isNamedAs(FileKind::Pdf);
         if (!asPdf && !isNamedAs(FileKind::Png)) refuse("{}: name a .png, .pdf or .csv file.", file.string());
-        OutputFile(file, asPdf ? FileKind::Pdf : FileKind::Png, filesInUse(how.card)).writeWith([&](const Path& draft) {
-            const QString name = QFile::decodeName(draft.c_str());
-            const bool isSaved = how.savePicture ? how.savePicture(name, asPdf) : paintInto(name, asPdf, how.card);
-            if (!isSaved || (!asPdf && !signPng(name))) refuse("cannot write it.");
-        });
+        OutputFile(file, asPdf ? FileKind::Pdf : FileKind::Png, filesInUse(options.card))
+            .writeWith([&](const Path& temporary) {
+                const QString name = QFile::decodeName(temporary.c_str());
+                const bool isSaved =
+                    options.saveImage ? options.saveImage(name, asPdf) : renderToFile(name, asPdf, options.card);
+                if (!isSaved || (!asPdf && !addSoftwareTag(name))) refuse("cannot write it.");
+            });
     } catch (const InputError& error) {
-        how.failed(error.what());
+        options.failed(error.what());
     }
 }
 
 }  // namespace
 
-void addPlotCommand(QWidget* plot, const QString& words, const QKeySequence& keys,
+void addPlotCommand(QWidget* plot, const QString& text, const QKeySequence& shortcut,
                     const std::function<void()>& command) {
-    auto* action = new QAction(words, plot);
-    action->setShortcut(keys);
+    auto* action = new QAction(text, plot);
+    action->setShortcut(shortcut);
     action->setShortcutContext(Qt::WidgetShortcut);
     QObject::connect(action, &QAction::triggered, plot, command);
     plot->addAction(action);
     plot->setContextMenuPolicy(Qt::ActionsContextMenu);
 }
 
-void addExportCommands(QWidget* plot, const PlotExport& how) {
+void addExportCommands(QWidget* plot, const PlotExport& options) {
     addPlotCommand(plot, QObject::tr("Copy Image"), QKeySequence::Copy,
-                   [how] { QGuiApplication::clipboard()->setPixmap(how.card->grab()); });
-    addPlotCommand(plot, QObject::tr("Save as PNG, PDF or CSV…"), {}, [how] { save(how); });
+                   [options] { QGuiApplication::clipboard()->setPixmap(options.card->grab()); });
+    addPlotCommand(plot, QObject::tr("Save as PNG, PDF or CSV…"), {}, [options] { save(options); });
 }
 
 }  // namespace mantissa

@@ -5,20 +5,21 @@
 
 namespace mantissa {
 
-/// In the plot's context menu, and on those keys while it has the focus.
-void addPlotCommand(QWidget* plot, const QString& words, const QKeySequence& keys,
+/// Adds a command to the plot's context menu. Its shortcut works while the plot has the focus.
+void addPlotCommand(QWidget* plot, const QString& text, const QKeySequence& shortcut,
                     const std::function<void()>& command);
 
+/// Describes how a plot is copied and saved.
 struct PlotExport {
     QString name;
-    QWidget* card;  // What is copied.
+    QWidget* card;  // The widget whose image is copied.
     std::function<std::string()> csv;
     std::function<void(const QString&)> failed;
-    /// Writes a PDF or else a PNG, and says whether it could. Without it, the card paints itself there.
-    std::function<bool(const QString& path, bool asPdf)> savePicture{};
+    /// Writes a PDF or a PNG, and returns whether that succeeded. If it is not set, `card` is rendered to the file.
+    std::function<bool(const QString& path, bool asPdf)> saveImage{};
 };
 
-/// Copy, and Save as PNG, PDF or CSV.
-void addExportCommands(QWidget* plot, const PlotExport& how);
+/// Adds the commands Copy Image and Save as PNG, PDF or CSV.
+void addExportCommands(QWidget* plot, const PlotExport& options);
 
 }  // namespace mantissa

@@ -11,8 +11,8 @@ namespace {
 constexpr int kProgressSteps = 1000;
 
 double recentStepSeconds(const RunLog& run) {
-    constexpr size_t kRecent = 50;
-    const size_t count = std::min(kRecent, run.steps.size());
+    constexpr size_t kWindowSteps = 50;
+    const size_t count = std::min(kWindowSteps, run.steps.size());
     double milliseconds = 0;
     for (size_t i = run.steps.size() - count; i < run.steps.size(); ++i) milliseconds += run.steps[i].milliseconds;
     return count == 0 ? 0 : milliseconds / static_cast<double>(count) / 1e3;
@@ -32,14 +32,14 @@ RunStatusBar::RunStatusBar() {
     progress_->setTextVisible(false);
     progress_->setFixedWidth(160);
     progress_->setAccessibleName(tr("Progress"));
-    figures_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
-    // A message hides them as one. On its own, the bar would be shown again over it.
+    stats_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+    // A temporary message hides this container. Otherwise setVisible() would show the progress bar over the message.
     auto* run = new QWidget;
     auto* row = new QHBoxLayout(run);
     row->setContentsMargins(0, 0, 0, 0);
     row->addWidget(stage_);
     row->addWidget(progress_);
-    row->addWidget(figures_, 1);
+    row->addWidget(stats_, 1);
     addWidget(run, 1);
     addPermanentWidget(arithmetic_);
     showRuns({}, RunState::Idle);
@@ -50,7 +50,7 @@ void RunStatusBar::showRuns(const std::vector<RunLog>& runs, RunState state) {
     progress_->setMaximum(runs.empty() && state != RunState::Idle ? 0 : kProgressSteps);
     if (runs.empty()) {
         stage_->setText(state == RunState::Idle ? tr("Ready") : tr("Loading the data…"));
-        figures_->clear();
+        stats_->clear();
         arithmetic_->clear();
         return;
     }
@@ -67,11 +67,11 @@ void RunStatusBar::showRuns(const std::vector<RunLog>& runs, RunState state) {
                         : tr("Epoch %1 of %2").arg(epochOf(done)).arg(epochOf(info.plannedSteps)));
     progress_->setValue(static_cast<int>(kProgressSteps * done / std::max<int64_t>(1, info.plannedSteps)));
 
-    QStringList figures{tr("Step %L1 of %L2").arg(done).arg(info.plannedSteps)}, arithmetic;
+    QStringList stats{tr("Step %L1 of %L2").arg(done).arg(info.plannedSteps)}, arithmetic;
     if (const double seconds = recentStepSeconds(furthest); seconds > 0) {
         if (state == RunState::Running)
-            figures << describeTimeLeft(seconds * static_cast<double>(info.plannedSteps - done));
-        figures << tr("%L1 samples/s").arg(std::llround(static_cast<double>(info.batchSize) / seconds));
+            stats << describeTimeLeft(seconds * static_cast<double>(info.plannedSteps - done));
+        stats << tr("%L1 samples/s").arg(std::llround(static_cast<double>(info.batchSize) / seconds));
     }
     int64_t skipped = 0;
     for (const RunLog& run : runs) {
@@ -79,8 +79,8 @@ void RunStatusBar::showRuns(const std::vector<RunLog>& runs, RunState state) {
         for (const Arithmetic::Entry& entry : run.info.arithmetic.entries) arithmetic << qs(entry.describe());
     }
     arithmetic.removeDuplicates();
-    figures << tr("%L1 skipped").arg(skipped);
-    figures_->setText(figures.join("  ·  "));
+    stats << tr("%L1 skipped").arg(skipped);
+    stats_->setText(stats.join("  ·  "));
     arithmetic_->setText(arithmetic.join("  ·  "));
 }
 

@@ -9,6 +9,7 @@
 
 namespace mantissa {
 
+/// The window's status bar: the state, progress and speed of the shown runs, and the arithmetic that they use.
 class RunStatusBar : public QStatusBar {
     Q_OBJECT
 
@@ -20,7 +21,7 @@ public:
 private:
     QLabel* stage_ = makeLabel({});
     QProgressBar* progress_ = new QProgressBar;
-    QLabel* figures_ = makeLabel({});
+    QLabel* stats_ = makeLabel({});
     QLabel* arithmetic_ = makeLabel({});
 };
 

@@ -37,12 +37,12 @@ RunToolBar::RunToolBar(const std::vector<BackendStatus>& backends)
     backends_->setObjectName("backend");
     backends_->setAccessibleName(tr("Back end"));
     auto* items = qobject_cast<QStandardItemModel*>(backends_->model());
-    for (const auto& [info, whyNot] : backends) {
-        const QString reason = qs(whyNot).section(". ", 0, 0);
-        backends_->addItem(whyNot.empty() ? qs(info.title) : qs(info.title) + ": " + reason, qs(info.name));
+    for (const auto& [info, whyUnavailable] : backends) {
+        const QString reason = qs(whyUnavailable).section(". ", 0, 0);
+        backends_->addItem(whyUnavailable.empty() ? qs(info.title) : qs(info.title) + ": " + reason, qs(info.name));
         QStandardItem* item = items->item(backends_->count() - 1);
-        item->setToolTip(plainToolTip(whyNot.empty() ? qs(info.device) : asSentence(whyNot)));
-        item->setEnabled(whyNot.empty());
+        item->setToolTip(plainToolTip(whyUnavailable.empty() ? qs(info.device) : asSentence(whyUnavailable)));
+        item->setEnabled(whyUnavailable.empty());
     }
     // Only the open list needs room for a reason.
     backends_->setMinimumContentsLength(10);
@@ -53,12 +53,12 @@ RunToolBar::RunToolBar(const std::vector<BackendStatus>& backends)
     setState(RunState::Idle);
 }
 
-QAction* RunToolBar::addCommand(const char* name, const QIcon& picture, const QString& words,
-                                const QKeySequence& keys) {
-    QAction* action = addAction(picture, words);
-    action->setShortcut(keys);
+QAction* RunToolBar::addCommand(const char* name, const QIcon& buttonIcon, const QString& text,
+                                const QKeySequence& shortcut) {
+    QAction* action = addAction(buttonIcon, text);
+    action->setShortcut(shortcut);
     action->setIconVisibleInMenu(false);
-    action->setToolTip(QString("%1 (%2)").arg(words, keys.toString(QKeySequence::NativeText)));
+    action->setToolTip(QString("%1 (%2)").arg(text, shortcut.toString(QKeySequence::NativeText)));
     widgetForAction(action)->setObjectName(name);
     return action;
 }
@@ -74,10 +74,10 @@ void RunToolBar::setState(RunState state) {
     backends_->setEnabled(idle);
 }
 
-void RunToolBar::setVariants(const std::vector<Variant>& variants, bool afresh) {
-    if (!afresh && std::ranges::equal(variants, names_, {}, &Variant::name)) return;
+void RunToolBar::setVariants(const std::vector<Variant>& variants, bool resetTicks) {
+    if (!resetTicks && std::ranges::equal(variants, names_, {}, &Variant::name)) return;
     std::set<std::string> ticked;
-    // With as many as before, one has been renamed.
+    // If the number of variants is unchanged, one has been renamed, so ticks are kept by position.
     for (const size_t index : tickedVariants())
         ticked.insert(variants.size() == names_.size() ? variants[index].name : names_[index]);
     for (const Variant& variant : variants) {
@@ -89,7 +89,7 @@ void RunToolBar::setVariants(const std::vector<Variant>& variants, bool afresh) 
     for (const Variant& variant : variants) {
         auto* box = new QCheckBox(qs(names_.emplace_back(variant.name)).replace('&', "&&"));
         box->setObjectName("variant:" + qs(variant.name));
-        box->setChecked(!afresh && ticked.contains(variant.name));
+        box->setChecked(!resetTicks && ticked.contains(variant.name));
         static_cast<QHBoxLayout*>(variants_->layout())->insertWidget(static_cast<int>(boxes_.size()), box);
         boxes_.push_back(box);
     }

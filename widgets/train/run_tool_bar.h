@@ -12,7 +12,7 @@ namespace mantissa {
 
 enum class RunState { Idle, Running, Paused, Stopping };
 
-/// Run, Pause, Step and Stop, and the choice of what to run and where.
+/// The tool bar with Run, Pause, Step and Stop, a check box for each variant, and the choice of back end.
 class RunToolBar : public QToolBar {
     Q_OBJECT
 
@@ -25,8 +25,9 @@ public:
     QAction* const stop;
 
     void setState(RunState state);
-    /// Those that stay keep their ticks, and new ones get one. If none has one, or `afresh`, only the first is ticked.
-    void setVariants(const std::vector<Variant>& variants, bool afresh);
+    /// Existing variants keep their ticks, and new ones are ticked. With `resetTicks`, or if that leaves none ticked,
+    /// only the first is ticked.
+    void setVariants(const std::vector<Variant>& variants, bool resetTicks);
 
     void tickOnly(const std::vector<std::string>& names);
     std::vector<size_t> tickedVariants() const;
@@ -36,7 +37,7 @@ Q_SIGNALS:
     void backendChanged();
 
 private:
-    QAction* addCommand(const char* name, const QIcon& picture, const QString& words, const QKeySequence& keys);
+    QAction* addCommand(const char* name, const QIcon& buttonIcon, const QString& text, const QKeySequence& shortcut);
 
     QWidget* variants_ = new QWidget;
     std::vector<std::string> names_;

@@ -23,8 +23,8 @@ QString SeriesStyle::symbol() const {
     return QChar(isTwin ? u'▬' : kSymbols.at(static_cast<size_t>(mark)));
 }
 
-QString SeriesStyle::label(const QString& words) const {
-    return QString("<span style='color:%1'>%2</span>&nbsp;%3").arg(color().name(), symbol(), words.toHtmlEscaped());
+QString SeriesStyle::label(const QString& text) const {
+    return QString("<span style='color:%1'>%2</span>&nbsp;%3").arg(color().name(), symbol(), text.toHtmlEscaped());
 }
 
 void addStyle(std::vector<SeriesStyle>& styles, const QString& name, Format format) {

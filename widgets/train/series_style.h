@@ -17,16 +17,16 @@ struct SeriesStyle {
     QColor color() const;
     /// The twin is broad and pale, so that it still shows where a run lies exactly on it.
     QPen pen() const;
-    /// A character of the series' own shape, so that colour is not the only cue.
+    /// Returns the series' marker as a character, such as ● or ■, so that colour is not the only cue.
     QString symbol() const;
-    /// The symbol in its colour, then `words`, as rich text.
-    QString label(const QString& words) const;
+    /// Returns rich text: the coloured symbol, followed by `text`.
+    QString label(const QString& text) const;
 
     enum class Mark { Disc, Square, Triangle, Diamond };
     Mark mark = Mark::Disc;
 };
 
-/// Adds a style that none of the earlier ones has.
+/// Appends a style whose shade and marker tell it from the earlier ones.
 void addStyle(std::vector<SeriesStyle>& styles, const QString& name, Format format);
 
 }  // namespace mantissa

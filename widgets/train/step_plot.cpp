@@ -4,7 +4,7 @@
 #include "widgets/train/step_plot.h"
 
 #include <qcustomplot.h>
-#undef slots  // A policy has those too.
+#undef slots  // Qt's macro would clash with the optimizer slots of a policy.
 
 #include <QScopedValueRollback>
 
@@ -18,15 +18,16 @@
 namespace mantissa {
 namespace {
 
-constexpr int kPixelsForASymbol = 6;
+constexpr int kPixelsPerSymbol = 6;
 
-/// A short axis may hold one round number or none, and it takes two to give a scale.
-class Ticker : public QCPAxisTicker {
+/// Always gives at least two ticks. A short axis may hold one round number or none, which shows no scale.
+class MinTwoTicksTicker : public QCPAxisTicker {
 protected:
     QVector<double> createTickVector(double step, const QCPRange& range) override {
-        constexpr int kSureOfTwo = 4;
-        if (const QVector<double> usual = ticksWithin(range, step); usual.size() >= 2) return usual;
-        const QScopedValueRollback finer(mTickCount, kSureOfTwo);
+        constexpr int kFinerTickCount = 4;
+        if (const QVector<double> defaultTicks = ticksWithin(range, step); defaultTicks.size() >= 2)
+            return defaultTicks;
+        const QScopedValueRollback finer(mTickCount, kFinerTickCount);
         const QVector<double> ticks = ticksWithin(range, getTickStep(range));
         return ticks.size() > 2 ? QVector<double>{ticks.front(), ticks.back()} : ticks;
     }
@@ -39,10 +40,10 @@ private:
     }
 };
 
-/// Ticks on whole numbers only.
-class WholeTicker final : public Ticker {
+/// Puts ticks on integers only. With `exponents`, the tick at n is labelled as 2 to the power of n.
+class IntegerTicker final : public MinTwoTicksTicker {
 public:
-    explicit WholeTicker(bool exponents) : exponents_(exponents) {}
+    explicit IntegerTicker(bool exponents) : exponents_(exponents) {}
 
 protected:
     double getTickStep(const QCPRange& range) override { return wholeTickStep(range.size() / tickCount()); }
@@ -55,7 +56,7 @@ private:
     bool exponents_;
 };
 
-QCPScatterStyle symbolOf(const SeriesStyle& style) {
+QCPScatterStyle scatterStyleFor(const SeriesStyle& style) {
     constexpr std::array kShapes{QCPScatterStyle::ssCircle, QCPScatterStyle::ssSquare, QCPScatterStyle::ssTriangle,
                                  QCPScatterStyle::ssDiamond};
     return {kShapes.at(static_cast<size_t>(style.mark)), style.color(), style.color(), style.isTwin ? 9.0 : 5.5};
@@ -66,7 +67,7 @@ QCPScatterStyle symbolOf(const SeriesStyle& style) {
 StepPlot::StepPlot(const QString& heading, const QString& valueTitle, Kind kind)
     : Card(heading),
       heading_(heading),
-      usualValueTitle_(valueTitle),
+      defaultValueTitle_(valueTitle),
       kind_(kind),
       plot_(new QCustomPlot),
       cursorLine_(new QCPItemStraightLine(plot_)) {
@@ -77,7 +78,8 @@ StepPlot::StepPlot(const QString& heading, const QString& valueTitle, Kind kind)
     body()->addWidget(plot_, 1);
     setWidgetNames(plot_, "canvas", heading);
     plot_->setMinimumSize(120, 70);
-    plot_->setLocale(locale());                    // Its own leaves out the thousands' commas.
+    // QCustomPlot's default locale omits the thousands separators.
+    plot_->setLocale(locale());
     plot_->setPlottingHint(QCP::phFastPolylines);  // Qt is slow to stroke a long, jagged line as one path.
     plot_->addLayer("twin", plot_->layer("main"), QCustomPlot::limBelow);
     cursorLine_->setLayer("grid");
@@ -96,14 +98,14 @@ StepPlot::StepPlot(const QString& heading, const QString& valueTitle, Kind kind)
 
 void StepPlot::setUpAxes() {
     plot_->xAxis->setLabel(tr("Step"));
-    plot_->xAxis->setTicker(QSharedPointer<WholeTicker>::create(false));
+    plot_->xAxis->setTicker(QSharedPointer<IntegerTicker>::create(false));
     if (kind_ == Kind::Scale || kind_ == Kind::Count)
-        plot_->yAxis->setTicker(QSharedPointer<WholeTicker>::create(kind_ == Kind::Scale));
+        plot_->yAxis->setTicker(QSharedPointer<IntegerTicker>::create(kind_ == Kind::Scale));
     else
-        plot_->yAxis->setTicker(QSharedPointer<Ticker>::create());
+        plot_->yAxis->setTicker(QSharedPointer<MinTwoTicksTicker>::create());
     plot_->yAxis->setNumberFormat("g");
     plot_->yAxis->setNumberPrecision(4);
-    plot_->yAxis2->setRange(0, 1);  // Unseen: it holds marks at a fixed height.
+    plot_->yAxis2->setRange(0, 1);  // This hidden axis holds markers at a fixed height.
     for (QCPAxis* axis : {plot_->xAxis, plot_->yAxis}) {
         axis->setTickLength(0);
         axis->setSubTicks(false);
@@ -124,10 +126,10 @@ void StepPlot::setUpInteraction() {
     connect(plot_, &QCustomPlot::mousePress, this,
             [this](const QMouseEvent* event) { pressedAt_ = event->position(); });
     connect(plot_, &QCustomPlot::mouseRelease, this, [this](const QMouseEvent* event) {
-        constexpr double kReachPixels = 8;
+        constexpr double kTolerancePixels = 8;
         if (event->button() != Qt::LeftButton || (event->position() - pressedAt_).manhattanLength() > 3) return;
         const double step = plot_->xAxis->pixelToCoord(pressedAt_.x());
-        Q_EMIT stepClicked(step, plot_->xAxis->pixelToCoord(pressedAt_.x() + kReachPixels) - step);
+        Q_EMIT stepClicked(step, plot_->xAxis->pixelToCoord(pressedAt_.x() + kTolerancePixels) - step);
     });
     connect(plot_, &QCustomPlot::mouseMove, this, [this](const QMouseEvent* event) {
         Q_EMIT cursorMoved(plot_->xAxis->pixelToCoord(event->position().x()));
@@ -143,7 +145,7 @@ void StepPlot::setUpInteraction() {
     addPlotCommand(plot_, tr("Earlier"), Qt::Key_Left, [=] { move(1, -0.25); });
     addPlotCommand(plot_, tr("Later"), Qt::Key_Right, [=] { move(1, 0.25); });
     addExportCommands(plot_,
-                      {heading_, this, [this] { return csv(); }, [this](const QString& why) { Q_EMIT failed(why); },
+                      {heading_, this, [this] { return csv(); }, [this](const QString& error) { Q_EMIT failed(error); },
                        [this](const QString& path, bool asPdf) {
                            return asPdf ? plot_->savePdf(path) : plot_->savePng(path, 0, 0, 2);
                        }});
@@ -174,12 +176,12 @@ void StepPlot::restyle() {
     for (const Series& series : series_) {
         const QPen markPen(series.style.color(), 1.6);
         series.line->setPen(series.style.pen());
-        QColor wash = series.style.color();
-        wash.setAlpha(series.style.isTwin ? 70 : 45);
-        if (series.high != nullptr) series.high->setBrush(wash);
+        QColor bandColor = series.style.color();
+        bandColor.setAlpha(series.style.isTwin ? 70 : 45);
+        if (series.high != nullptr) series.high->setBrush(bandColor);
         series.skips->setScatterStyle({QCPScatterStyle::ssCross, markPen, Qt::NoBrush, 7});
         series.notFinite->setScatterStyle({QCPScatterStyle::ssTriangle, markPen, Qt::NoBrush, 8});
-        series.end->setScatterStyle(symbolOf(series.style));
+        series.end->setScatterStyle(scatterStyleFor(series.style));
     }
     filledFor_.reset();
     stale_ = true;
@@ -205,7 +207,7 @@ bool StepPlot::eventFilter(QObject* watched, QEvent* event) {
 void StepPlot::setSeries(const std::vector<SeriesStyle>& styles) {
     plot_->clearGraphs();
     series_.clear();
-    setValueTitle(usualValueTitle_);
+    setValueTitle(defaultValueTitle_);
     for (const auto& [step, items] : std::exchange(changes_, {})) {
         plot_->removeItem(items.first);
         plot_->removeItem(items.second);
@@ -223,17 +225,17 @@ void StepPlot::setSeries(const std::vector<SeriesStyle>& styles) {
 }
 
 void StepPlot::add(size_t series, int64_t step, double value, bool skipped) {
-    Series& to = series_.at(series);
+    Series& target = series_.at(series);
     const bool isFinite = std::isfinite(value) && (kind_ != Kind::Scale || value > 0);
-    to.curve.add({step, value});
-    if (isFinite) to.lastFinite = {step, value};
-    if (isFinite && skipped) to.skipped.add({step, value});
-    to.marks += skipped || !isFinite ? 1 : 0;
+    target.curve.add({step, value});
+    if (isFinite) target.lastFinite = {step, value};
+    if (isFinite && skipped) target.skipped.add({step, value});
+    target.marks += skipped || !isFinite ? 1 : 0;
     filledFor_.reset();
     stale_ = true;
 }
 
-double StepPlot::heightOf(double value) const {
+double StepPlot::plottedValue(double value) const {
     const double height = kind_ == Kind::Scale ? std::log2(value) : value;
     return std::isfinite(height) ? height : qQNaN();
 }
@@ -247,14 +249,15 @@ void StepPlot::fillGraphs() {
     const auto thinned = [&](const LongCurve& all) { return all.thinned(range.lower, range.upper, columns); };
     const auto fill = [&](QCPGraph* graph, const Points& points) {
         graph->data()->clear();
-        for (const auto& [step, value] : points) graph->addData(static_cast<double>(step), heightOf(value));
+        for (const auto& [step, value] : points) graph->addData(static_cast<double>(step), plottedValue(value));
     };
     for (const Series& series : series_) {
         const DownsampledCurve curve = thinned(series.curve);
         fill(series.line, curve.line());
         // Symbols that touch show nothing, and are slow to draw.
-        const bool hasRoom = series.line->dataCount() * kPixelsForASymbol < plot_->width();
-        series.line->setScatterStyle(kind_ == Kind::Samples && hasRoom ? symbolOf(series.style) : QCPScatterStyle());
+        const bool hasRoom = series.line->dataCount() * kPixelsPerSymbol < plot_->width();
+        series.line->setScatterStyle(kind_ == Kind::Samples && hasRoom ? scatterStyleFor(series.style)
+                                                                       : QCPScatterStyle());
         fill(series.skips, thinned(series.skipped).line());
         fill(series.end, series.lastFinite ? Points{*series.lastFinite} : Points{});
         series.notFinite->data()->clear();
@@ -263,18 +266,18 @@ void StepPlot::fillGraphs() {
 }
 
 void StepPlot::addBand(size_t series, int64_t step, double low, double high) {
-    Series& to = series_.at(series);
-    if (to.high == nullptr) {
-        for (QCPGraph** edge : {&to.low, &to.high}) {
+    Series& target = series_.at(series);
+    if (target.high == nullptr) {
+        for (QCPGraph** edge : {&target.low, &target.high}) {
             *edge = plot_->addGraph();
             (*edge)->setPen(Qt::NoPen);
             (*edge)->setLayer("grid");
         }
-        to.high->setChannelFillGraph(to.low);
+        target.high->setChannelFillGraph(target.low);
         restyle();
     }
-    to.low->addData(static_cast<double>(step), low);
-    to.high->addData(static_cast<double>(step), high);
+    target.low->addData(static_cast<double>(step), low);
+    target.high->addData(static_cast<double>(step), high);
 }
 
 void StepPlot::addChange(int64_t step) {
@@ -311,12 +314,12 @@ void StepPlot::setNote(const QString& note) {
 }
 
 void StepPlot::setSteps(double first, double last) {
-    const QSignalBlocker notTheUser(plot_->xAxis);
+    const QSignalBlocker blocker(plot_->xAxis);
     plot_->xAxis->setRange(first, last);
     stale_ = true;
 }
 
-std::pair<double, double> StepPlot::steps() const {
+std::pair<double, double> StepPlot::stepRange() const {
     return {plot_->xAxis->range().lower, plot_->xAxis->range().upper};
 }
 
@@ -337,7 +340,7 @@ int StepPlot::bandCount(size_t series) const {
     return series_.at(series).high == nullptr ? 0 : series_.at(series).high->dataCount();
 }
 
-double StepPlot::pixelOf(double step) const {
+double StepPlot::xPixelForStep(double step) const {
     return plot_->xAxis->coordToPixel(step);
 }
 
@@ -345,14 +348,14 @@ int StepPlot::markCount(size_t series) const {
     return series_.at(series).marks;
 }
 
-void StepPlot::fitValues() {
+void StepPlot::fitValueAxis() {
     std::optional<QCPRange> values;
     for (const Series& series : series_) {
         for (const QCPGraph* graph : {series.line, series.low, series.high}) {
             bool found = false;
-            const QCPRange own =
+            const QCPRange graphRange =
                 graph == nullptr ? QCPRange() : graph->getValueRange(found, QCP::sdBoth, plot_->xAxis->range());
-            if (found) values = values ? values->expanded(own) : own;
+            if (found) values = values ? values->expanded(graphRange) : graphRange;
         }
     }
     QCPRange range = values.value_or(QCPRange(0, 1));
@@ -370,15 +373,16 @@ void StepPlot::fitValues() {
 QString StepPlot::describeValue(double value) const {
     if (std::isnan(value)) return "NaN";
     if (std::isinf(value)) return value > 0 ? "∞" : "−∞";
-    const bool whole =
+    const bool isInteger =
         kind_ == Kind::Count || (kind_ == Kind::Scale && value >= 1 && value < 1e9 && value == std::floor(value));
-    return whole ? locale().toString(std::llround(value)) : locale().toString(value, 'g', 4);
+    return isInteger ? locale().toString(std::llround(value)) : locale().toString(value, 'g', 4);
 }
 
-// The values of one step, which is named: the nearest that was measured, on a curve that reaches the cursor.
+// Returns the number and the values of the recorded step nearest to the cursor, among the curves that reach it.
 QStringList StepPlot::valuesNear(double step) const {
-    constexpr double kReachPixels = 4;  // Or the end of a long curve could not be hit.
-    const double reach = std::max(0.5, kReachPixels * plot_->xAxis->range().size() / std::max(plot_->width(), 1));
+    constexpr double kTolerancePixels = 4;  // Without this, the end of a long curve could not be hit.
+    const double tolerance =
+        std::max(0.5, kTolerancePixels * plot_->xAxis->range().size() / std::max(plot_->width(), 1));
     const auto stepOf = [](const DownsampledCurve::Point& point) { return static_cast<double>(point.step); };
     std::optional<DownsampledCurve::Point> nearest;
     const auto consider = [&](const DownsampledCurve::Point& point) {
@@ -386,7 +390,8 @@ QStringList StepPlot::valuesNear(double step) const {
     };
     for (const Series& series : series_) {
         const auto& points = series.curve.points();
-        if (points.empty() || step < stepOf(points.front()) - reach || step > stepOf(points.back()) + reach) continue;
+        if (points.empty() || step < stepOf(points.front()) - tolerance || step > stepOf(points.back()) + tolerance)
+            continue;
         const auto after = std::ranges::lower_bound(points, step, {}, stepOf);
         if (after != points.begin()) consider(*std::prev(after));
         if (after != points.end()) consider(*after);
@@ -416,7 +421,7 @@ QStringList StepPlot::latestValues() const {
 void StepPlot::showReadout() {
     QStringList parts = readout();
     readout_->setText(parts.join(" &nbsp; "));
-    // Half a number would be a wrong one.
+    // Whole values are dropped until the text fits, because a clipped number would be misread.
     while (isVisible() && !parts.isEmpty() && readout_->sizeHint().width() > readout_->width()) {
         parts.removeLast();
         readout_->setText(parts.isEmpty() ? QString() : parts.join(" &nbsp; ") + " …");
@@ -426,18 +431,18 @@ void StepPlot::showReadout() {
 void StepPlot::redraw() {
     stale_ = false;
     // Rounding to whole steps may bring ticks a third closer than asked.
-    const int widestLabel = fontMetrics().horizontalAdvance(locale().toString(std::llround(steps().second)));
-    const int pixelsForATick = std::max(4 * fontMetrics().height(), 2 * widestLabel);
-    plot_->xAxis->ticker()->setTickCount(std::clamp(plot_->width() / pixelsForATick, 2, 8));
+    const int widestLabel = fontMetrics().horizontalAdvance(locale().toString(std::llround(stepRange().second)));
+    const int pixelsPerTick = std::max(4 * fontMetrics().height(), 2 * widestLabel);
+    plot_->xAxis->ticker()->setTickCount(std::clamp(plot_->width() / pixelsPerTick, 2, 8));
     plot_->yAxis->ticker()->setTickCount(std::clamp(plot_->height() / (2 * fontMetrics().height()) - 1, 1, 4));
     const QFontMetrics small(plot_->yAxis->labelFont());
     const bool titleFits = small.horizontalAdvance(valueTitle_) <= plot_->height() - 3 * small.height() / 2;
     plot_->yAxis->setLabel(titleFits ? valueTitle_ : QString());
     fillGraphs();
-    fitValues();
+    fitValueAxis();
     showReadout();
-    const QRect room = plot_->layout()->contentsRect();
-    note_->setVisible(note_->heightForWidth(room.width()) <= room.height());
+    const QRect available = plot_->layout()->contentsRect();
+    note_->setVisible(note_->heightForWidth(available.width()) <= available.height());
     cursorLine_->setVisible(cursor_.has_value());
     cursorLine_->point1->setCoords(cursor_.value_or(0), 0);
     cursorLine_->point2->setCoords(cursor_.value_or(0), 1);

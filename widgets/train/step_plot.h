@@ -15,7 +15,7 @@ class QCustomPlot;
 
 namespace mantissa {
 
-/// Values against steps, on a card. It only gathers points until it is told to redraw.
+/// A card with a line plot of values against training steps. Changes become visible only at the next redraw().
 class StepPlot : public Card {
     Q_OBJECT
 
@@ -24,35 +24,35 @@ public:
         Curve,
         /// A curve whose axis starts at zero.
         Magnitude,
-        /// Powers of two, held between steps.
+        /// A step function on a log2 axis, for the loss scale.
         Scale,
-        /// Whole numbers, held between steps.
+        /// A step function on an integer axis.
         Count,
-        /// A few points, each marked.
+        /// A few points, each with a marker.
         Samples,
     };
 
     StepPlot(const QString& heading, const QString& valueTitle, Kind kind);
 
-    /// Removes every point, and any title that was given to their values.
+    /// Replaces the series with empty ones, and restores the default title of the value axis.
     void setSeries(const std::vector<SeriesStyle>& styles);
     void setSeriesName(size_t series, const QString& name) { series_.at(series).style.name = name; }
     void reserve(size_t series, size_t points) { series_.at(series).curve.reserve(points); }
     /// NaN and infinity break the line, and are marked along the top.
     void add(size_t series, int64_t step, double value, bool skipped = false);
-    /// A wash behind the line, such as the range over seeds.
+    /// Adds a point to the shaded band behind the line, such as the range over seeds.
     void addBand(size_t series, int64_t step, double low, double high);
-    /// A line across the plot between this step and the next, where the run was changed.
+    /// Draws a vertical line between this step and the next, to mark where the run was changed.
     void addChange(int64_t step);
     void setStepTitle(const QString& title);
     void setValueTitle(const QString& title);
-    /// Says why the plot is empty or flat.
+    /// Sets the text over the plot that says why it is empty or flat.
     void setNote(const QString& note);
     void setSteps(double first, double last);
     void setCursorStep(std::optional<double> step);
-    /// How far the runs have got. The readout names the step of any value from before that.
+    /// Sets the latest step of any run. The readout names the step of a value that is older than this.
     void setLatestStep(int64_t step);
-    /// For points that are each the mean of this many steps, up to their own.
+    /// Declares that each point is the mean of this many steps, ending with its own. The readout then names the range.
     void setStepsPerPoint(int64_t steps) { stepsPerPoint_ = steps; }
 
     bool needsRedraw() const { return stale_; }
@@ -60,27 +60,30 @@ public:
 
     int pointCount(size_t series) const;
     int bandCount(size_t series) const;
-    /// Across the canvas.
-    double pixelOf(double step) const;
+    /// Returns the step's x coordinate on the canvas.
+    double xPixelForStep(double step) const;
+    /// The number of points that are marked as skipped or non-finite.
     int markCount(size_t series) const;
     int changeCount() const { return static_cast<int>(changes_.size()); }
     int valueTickCount() const;
     QString valueTitle() const { return valueTitle_; }
     std::optional<double> cursorStep() const { return cursor_; }
-    /// All that is written above the plot, if there is room, as rich text.
+    /// Returns the values shown above the plot, as rich text: those at the cursor, or else the latest.
     QStringList readout() const { return cursor_ ? valuesNear(*cursor_) : latestValues(); }
     QString note() const { return note_->text(); }
-    std::pair<double, double> steps() const;
+    std::pair<double, double> stepRange() const;
     std::string csv() const;
 
 Q_SIGNALS:
+    /// The user has panned or zoomed.
     void stepsChosen(double first, double last);
+    /// The user has asked to see all the steps.
     void fitRequested();
     void cursorMoved(std::optional<double> step);
-    /// What lies within `reach` steps is under the pointer too.
-    void stepClicked(double step, double reach);
+    /// `tolerance` is how many steps on either side also count as being under the pointer.
+    void stepClicked(double step, double tolerance);
     void failed(const QString& message);
-    /// Its size or the theme has changed, so it wants redrawing.
+    /// The plot's size or the theme has changed, so the owner should call redraw().
     void outdated();
 
 protected:
@@ -94,7 +97,7 @@ private:
         QCPGraph* skips;
         QCPGraph* notFinite;
         QCPGraph* end;  // The series' symbol, on its last point.
-        /// All of them. The graphs hold only as many as there are pixels for.
+        /// These hold every point. The graphs hold only as many as there are pixels for.
         LongCurve curve{}, skipped{};
         std::optional<DownsampledCurve::Point> lastFinite{};
         int marks = 0;
@@ -104,15 +107,16 @@ private:
     void setUpAxes();
     void setUpInteraction();
     void restyle();
-    double heightOf(double value) const;
+    /// Returns the value's y coordinate, which is its log2 for Kind::Scale, or NaN if that is not finite.
+    double plottedValue(double value) const;
     void fillGraphs();
-    void fitValues();
+    void fitValueAxis();
     QStringList valuesNear(double step) const;
     QStringList latestValues() const;
     void showReadout();
     QString describeValue(double value) const;
 
-    QString heading_, usualValueTitle_, valueTitle_;
+    QString heading_, defaultValueTitle_, valueTitle_;
     Kind kind_;
     QCustomPlot* plot_;
     QCPItemStraightLine* cursorLine_;

@@ -17,10 +17,10 @@
 namespace mantissa {
 namespace {
 
-// Drawing takes a core from training, so it waits many times as long as it last took.
-constexpr double kShortestPause = 150, kLongestPause = 1000, kPauseForEachMillisecond = 25;
+// Drawing takes a core from training, so the interval between refreshes is a multiple of the time that the last took.
+constexpr double kMinRefreshMilliseconds = 150, kMaxRefreshMilliseconds = 1000, kIntervalPerDrawTime = 25;
 
-QList<int> usualHeights() {
+QList<int> defaultRowHeights() {
     return {320, 290, 390};
 }
 
@@ -43,8 +43,8 @@ TrainPage::TrainPage() {
 
     layout->addWidget(changeBar_);
     addPlots(layout);
-    layout->addWidget(causeBar_);
-    connect(changeBar_, &ChangeBar::failed, this, &TrainPage::failed);
+    layout->addWidget(detailsBar_);
+    connect(changeBar_, &RunChangeBar::failed, this, &TrainPage::failed);
     connect(probes_, &ProbePanel::failed, this, &TrainPage::failed);
     linkPlots();
     connectEvents();
@@ -58,32 +58,32 @@ void TrainPage::addPlots(QVBoxLayout* layout) {
         auto* row = new QHBoxLayout(holder);
         row->setContentsMargins(0, 0, 0, 0);
         row->setSpacing(10);
-        for (const auto& [card, share] : cells) {
+        for (const auto& [card, stretch] : cells) {
             card->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
-            row->addWidget(card, share);
-            cards_.emplace_back(card, share);
+            row->addWidget(card, stretch);
+            cards_.emplace_back(card, stretch);
         }
         rows_->addWidget(holder);
     };
     addRow({{loss_, 3}, {divergence_, 3}, {validation_, 3}});
-    addRow({{scale_, 2}, {skips_, 2}, {lost_, 2}, {events_, 3}});
+    addRow({{scale_, 2}, {skips_, 2}, {lostUpdates_, 2}, {events_, 3}});
     rows_->addWidget(probes_);
-    rows_->setSizes(usualHeights());
+    rows_->setSizes(defaultRowHeights());
     layout->addWidget(rows_, 1);
-    lost_->hide();
+    lostUpdates_->hide();
 }
 
 void TrainPage::enlarge(const QWidget* part) {
     const auto holdsPart = [part](const QWidget* holder) { return part != nullptr && holder->isAncestorOf(part); };
     if (!std::exchange(isEnlarged_, holdsPart(rows_)) && !isEnlarged_) return;
-    for (const auto& [card, share] : cards_)
+    for (const auto& [card, stretch] : cards_)
         qobject_cast<QBoxLayout*>(card->parentWidget()->layout())
-            ->setStretchFactor(card, holdsPart(card) ? 2 * share : share);
-    // The row that is shut can be dragged open again.
+            ->setStretchFactor(card, holdsPart(card) ? 2 * stretch : stretch);
+    // The collapsed row can be dragged open again.
     rows_->setSizes(holdsPart(rows_->widget(0))   ? QList{680, 320, 0}
                     : holdsPart(rows_->widget(1)) ? QList{360, 640, 0}
                     : holdsPart(rows_->widget(2)) ? QList{340, 0, 660}
-                                                  : usualHeights());
+                                                  : defaultRowHeights());
 }
 
 void TrainPage::setSteps(double first, double last) {
@@ -119,16 +119,16 @@ void TrainPage::linkPlots() {
     }
     connect(&redrawTimer_, &QTimer::timeout, this, &TrainPage::redrawNext);
     refreshTimer_.setSingleShot(true);
-    refreshTimer_.setInterval(qRound(kShortestPause));
+    refreshTimer_.setInterval(qRound(kMinRefreshMilliseconds));
     connect(&refreshTimer_, &QTimer::timeout, this, &TrainPage::refresh);
 }
 
-// One plot for each turn of the event loop, so that a click never waits for more than that.
+// Redraws one plot per turn of the event loop, so that a click never waits for more than one.
 void TrainPage::redrawNext() {
     if (!isVisible() || std::ranges::none_of(plots_, &StepPlot::needsRedraw)) {
         if (const auto start = std::exchange(refreshedAt_, std::nullopt)) {
-            const double pause = kPauseForEachMillisecond * (nowInMilliseconds() - *start);
-            refreshTimer_.setInterval(qRound(std::clamp(pause, kShortestPause, kLongestPause)));
+            const double interval = kIntervalPerDrawTime * (nowInMilliseconds() - *start);
+            refreshTimer_.setInterval(qRound(std::clamp(interval, kMinRefreshMilliseconds, kMaxRefreshMilliseconds)));
         }
         return redrawTimer_.stop();
     }
@@ -166,14 +166,14 @@ void TrainPage::chooseStyles() {
 void TrainPage::showRuns(std::vector<RunLog> runs) {
     runs_ = std::move(runs);
     following_ = true;
-    scaled_ = false;
+    hasLossScale_ = false;
     twinSteps_.clear();
     events_->clear();
     selectedEvent_.reset();
     autoSelectedPriority_ = EventPriority::Harmless;
-    probes_->startOver();
+    probes_->resetForNewRuns();
     setCursorStep({});
-    lost_->hide();
+    lostUpdates_->hide();
     chooseStyles();
     for (StepPlot* each : plots_) each->setSeries(styles_);
     QStringList titles;
@@ -202,10 +202,10 @@ void TrainPage::append(const std::vector<Record>& records) {
                        [&](const EventRecord& event) {
                            if (event.isFix() && !record.isReplayed && event.change && event.change->policies)
                                changeBar_->setPolicies(record.variant, *event.change->policies);
-                           if (event.changesRun()) rename(record.variant);
+                           if (event.changesRun()) updateSeriesName(record.variant);
                            addEvent({record.variant, run.events.size() - 1});
                        },
-                       [&](const EndRecord&) { changeBar_->noteEnded(record.variant); },
+                       [&](const EndRecord&) { changeBar_->disableVariant(record.variant); },
                        [](const auto&) {},
                    },
                    record.body);
@@ -219,7 +219,7 @@ void TrainPage::append(const std::vector<Record>& records) {
     if (!refreshTimer_.isActive()) refreshTimer_.start();
 }
 
-void TrainPage::rename(size_t run) {
+void TrainPage::updateSeriesName(size_t run) {
     styles_[run].name = qs(runs_[run].info.label());
     for (StepPlot* each : plots_) each->setSeriesName(run, styles_[run].name);
 }
@@ -239,12 +239,12 @@ void TrainPage::plotStep(size_t run, const StepRecord& step, int64_t skipsSoFar)
     loss_->add(run, step.step, step.loss, step.skipped);
     plotTwin(loss_, run, step.step, step.twinLoss);
     if (step.divergence) divergence_->add(run, step.step, *step.divergence);
-    scaled_ |= step.lossScale != 1;
+    hasLossScale_ |= step.lossScale != 1;
     scale_->add(run, step.step, step.lossScale, step.skipped);
     skips_->add(run, step.step, static_cast<double>(skipsSoFar));
     if (!step.lostUpdates) return;
-    lost_->add(run, step.step, *step.lostUpdates);
-    if (lost_->isHidden()) lost_->show();
+    lostUpdates_->add(run, step.step, *step.lostUpdates);
+    if (lostUpdates_->isHidden()) lostUpdates_->show();
 }
 
 void TrainPage::plotValidation(size_t run, const ValidationRecord& validation) {
@@ -256,15 +256,15 @@ void TrainPage::plotValidation(size_t run, const ValidationRecord& validation) {
 
 void TrainPage::connectEvents() {
     connect(events_, &EventList::eventSelected, this, &TrainPage::selectEvent);
-    connect(causeBar_, &CauseBar::dismissed, this, [this] {
+    connect(detailsBar_, &EventDetailsBar::dismissed, this, [this] {
         selectedEvent_.reset();
         refreshEventDetails();
     });
-    connect(causeBar_, &CauseBar::fixRequested, this, [this] {
+    connect(detailsBar_, &EventDetailsBar::fixRequested, this, [this] {
         // The event is copied, because a fix may replace the runs.
         if (selectedEvent_) Q_EMIT fixRequested(selectedEvent_->run, EventRecord(eventAt(*selectedEvent_)));
     });
-    connect(causeBar_, &CauseBar::keepRequested, this, [this] {
+    connect(detailsBar_, &EventDetailsBar::keepRequested, this, [this] {
         if (selectedEvent_) Q_EMIT keepRequested(runs_[selectedEvent_->run]);
     });
 }
@@ -279,7 +279,7 @@ void TrainPage::addEvent(EventIndex index, bool addToList) {
     if (!event.isFix() && priority <= autoSelectedPriority_) return;
     selectedEvent_ = index;
     autoSelectedPriority_ = priority;
-    if (!event.layer.empty()) probes_->turnTo(index.run, event, false);
+    if (!event.layer.empty()) probes_->focusOnEvent(index.run, event, false);
 }
 
 void TrainPage::selectNearestSkip(double step, double tolerance) {
@@ -301,25 +301,25 @@ void TrainPage::selectEvent(EventIndex index) {
     selectedEvent_ = index;
     const EventRecord& event = eventAt(index);
     setCursorStep(static_cast<double>(event.step));
-    probes_->turnTo(index.run, event, true);
+    probes_->focusOnEvent(index.run, event, true);
     if (!event.layer.empty()) Q_EMIT probes_->layerChosen(event.layer);
     refreshEventDetails();
 }
 
 void TrainPage::refreshEventDetails() {
-    if (!selectedEvent_) return causeBar_->hide();
+    if (!selectedEvent_) return detailsBar_->hide();
     const bool anyIsRunning =
         std::ranges::any_of(runs_, [](const RunLog& run) { return run.tally.status == RunStatus::Running; });
-    causeBar_->showCause(runs_[selectedEvent_->run], eventAt(*selectedEvent_), anyIsRunning);
+    detailsBar_->showDetails(runs_[selectedEvent_->run], eventAt(*selectedEvent_), anyIsRunning);
 }
 
 void TrainPage::refresh() {
-    constexpr int64_t kFewestStepsShown = 20;
+    constexpr int64_t kMinStepsShown = 20;
     refreshedAt_ = nowInMilliseconds();
     int64_t last = 0;
     for (const RunLog& run : runs_) last = std::max(last, run.tally.steps);
     for (StepPlot* each : plots_) each->setLatestStep(last);
-    last = std::max(last, kFewestStepsShown);
+    last = std::max(last, kMinStepsShown);
     if (following_) setSteps(-0.01 * static_cast<double>(last), 1.02 * static_cast<double>(last));
     probes_->refresh();
     refreshEventDetails();
@@ -339,23 +339,24 @@ void TrainPage::showNotes() {
         validation_->setNote(tr("The result on held-out data, after each epoch."));
         return;
     }
-    const auto all = [this](const auto& holds) { return std::ranges::all_of(runs_, holds); };
+    const auto all = [this](const auto& predicate) { return std::ranges::all_of(runs_, predicate); };
     // A change of policy may have turned scaling on.
-    const bool unscaled = all([](const RunLog& run) { return run.info.scaling == LossScaleMode::Off; }) && !scaled_;
-    const bool wide = all(
+    const bool unscaled =
+        all([](const RunLog& run) { return run.info.scaling == LossScaleMode::Off; }) && !hasLossScale_;
+    const bool isBfloat16 = all(
         [](const RunLog& run) { return run.info.policy.global.gradientFormat() == kBfloat16 && !run.wasChanged(); });
     const bool ended = all([](const RunLog& run) { return run.tally.status != RunStatus::Running; });
     loss_->setNote({});
     divergence_->setNote(all([](const RunLog& run) { return !run.info.hasTwin; }) ? tr("This run had no float32 twin.")
                                                                                   : "");
-    scale_->setNote(!unscaled ? ""
-                    : wide    ? tr("bfloat16 has float32's range, so it needs no loss scaling.")
-                              : tr("Loss scaling is off, so the scale stays at 1."));
+    scale_->setNote(!unscaled    ? ""
+                    : isBfloat16 ? tr("bfloat16 has float32's range, so it needs no loss scaling.")
+                                 : tr("Loss scaling is off, so the scale stays at 1."));
     skips_->setNote(all([](const RunLog& run) { return run.tally.skippedSteps == 0; }) ? tr("No step has been skipped.")
                                                                                        : "");
-    lost_->setNote(all([](const RunLog& run) { return run.info.policy.update == UpdateMode::Nearest; })
-                       ? ""
-                       : tr("Stochastic rounding and Kahan summation make up for theirs."));
+    lostUpdates_->setNote(all([](const RunLog& run) { return run.info.policy.update == UpdateMode::Nearest; })
+                              ? ""
+                              : tr("Stochastic rounding and Kahan summation make up for theirs."));
     validation_->setNote(!all([](const RunLog& run) { return run.validations.empty(); }) ? ""
                          : ended ? tr("Nothing was validated. That takes validation data and a whole epoch.")
                                  : tr("Validation data, if there is any, is measured after each epoch."));

@@ -6,33 +6,33 @@
 
 #include "engine/runs/run_log.h"
 #include "widgets/probes/probe_panel.h"
-#include "widgets/train/cause_bar.h"
-#include "widgets/train/change_bar.h"
+#include "widgets/train/event_details_bar.h"
 #include "widgets/train/event_list.h"
+#include "widgets/train/run_change_bar.h"
 #include "widgets/train/step_plot.h"
 
 namespace mantissa {
 
-/// Runs as plots, whether they are going on or come from the store.
+/// The Train page: the plots, events and probes of live or stored runs.
 class TrainPage : public QWidget {
     Q_OBJECT
 
 public:
     TrainPage();
 
-    /// Starts afresh with these runs, and whatever they have recorded so far.
+    /// Replaces the page's runs with these, and plots what they have recorded so far.
     void showRuns(std::vector<RunLog> runs);
     void append(const std::vector<Record>& records);
-    /// What a run that another process trains has added, and how it stands now.
+    /// Appends the new records of a run that another process is training, and updates its status.
     void extend(size_t run, const RunLog& added);
     /// Empties the page, and says why.
     void showNothing(const QString& title, const QString& reason);
 
-    /// Gives most of the page to the card that holds this part. Any other part brings back the usual shares.
+    /// Gives most of the page to the card that contains `part`. If no card does, restores the default sizes.
     void enlarge(const QWidget* part);
 
     const std::vector<RunLog>& runs() const { return runs_; }
-    ChangeBar& changeBar() { return *changeBar_; }
+    RunChangeBar& changeBar() { return *changeBar_; }
     ProbePanel& probes() { return *probes_; }
 
 Q_SIGNALS:
@@ -52,7 +52,7 @@ private:
     void setCursorStep(std::optional<double> step);
     void chooseStyles();
     /// A run's label mentions any change of its policy, so call this after one.
-    void rename(size_t run);
+    void updateSeriesName(size_t run);
     void plotStep(size_t run, const StepRecord& step, int64_t skipsSoFar);
     void plotValidation(size_t run, const ValidationRecord& validation);
     void plotTwin(StepPlot* plot, size_t run, int64_t step, std::optional<double> value);
@@ -73,18 +73,21 @@ private:
 
     std::vector<RunLog> runs_;
     std::vector<SeriesStyle> styles_;
-    /// For each run, the series of its twin. Runs of one experiment share one.
+    /// For each run, the index of its twin's series. The runs of one experiment share a twin.
     std::vector<size_t> twinSeries_;
-    std::map<std::pair<const StepPlot*, size_t>, int64_t> twinSteps_;  // The last that each plot has of each twin.
+    /// The last step plotted for each plot and twin series, so that a shared twin is plotted only once.
+    std::map<std::pair<const StepPlot*, size_t>, int64_t> twinSteps_;
+    /// Whether the range of steps grows with the runs. Panning or zooming turns this off.
     bool following_ = true;
-    bool scaled_ = false;  // Whether any step had a loss scale.
+    bool hasLossScale_ = false;  // Whether any step had a loss scale.
     size_t nextToRedraw_ = 0;
     std::optional<EventIndex> selectedEvent_;
     /// The priority of the event that was last selected automatically. Only a fix or a higher priority replaces it.
     EventPriority autoSelectedPriority_ = EventPriority::Harmless;
 
     QSplitter* rows_ = new QSplitter(Qt::Vertical);
-    std::vector<std::pair<QWidget*, int>> cards_;  // With their usual shares of a row's width.
+    /// Each card, with its default stretch factor in its row.
+    std::vector<std::pair<QWidget*, int>> cards_;
     bool isEnlarged_ = false;
 
     QLabel* title_ = makeLabel({}, "title");
@@ -95,15 +98,16 @@ private:
     StepPlot* scale_ = new StepPlot(tr("Loss scale (× skipped)"), tr("Scale"), StepPlot::Kind::Scale);
     StepPlot* skips_ = new StepPlot(tr("Overflow skips"), tr("Skips"), StepPlot::Kind::Count);
     StepPlot* validation_ = new StepPlot(tr("Validation"), tr("Result"), StepPlot::Kind::Samples);
-    StepPlot* lost_ = new StepPlot(tr("Lost updates"), tr("Share lost"), StepPlot::Kind::Magnitude);
-    std::array<StepPlot*, 6> plots_{loss_, divergence_, scale_, skips_, lost_, validation_};
-    ChangeBar* changeBar_ = new ChangeBar;
+    StepPlot* lostUpdates_ = new StepPlot(tr("Lost updates"), tr("Share lost"), StepPlot::Kind::Magnitude);
+    std::array<StepPlot*, 6> plots_{loss_, divergence_, scale_, skips_, lostUpdates_, validation_};
+    RunChangeBar* changeBar_ = new RunChangeBar;
     ProbePanel* probes_ = new ProbePanel(runs_);
-    CauseBar* causeBar_ = new CauseBar;
+    EventDetailsBar* detailsBar_ = new EventDetailsBar;
     EventList* events_ = new EventList;
     QTimer refreshTimer_;
     QTimer redrawTimer_;
-    std::optional<double> refreshedAt_;  // Until all that it changed has been drawn.
+    /// When refresh() was last called, in milliseconds. It is cleared once every plot has been redrawn.
+    std::optional<double> refreshedAt_;
 };
 
 }  // namespace mantissa

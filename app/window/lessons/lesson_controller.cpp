@@ -18,10 +18,10 @@
 
 namespace mantissa {
 
-std::vector<Offering> describeBundledLessons() {
-    std::vector<Offering> lessons;
+std::vector<StartCard> describeBundledLessons() {
+    std::vector<StartCard> lessons;
     for (const Path& path : bundledLessons()) {
-        Offering entry{toString(path.stem()), QObject::tr("This lesson cannot be read. Choose it to see why.")};
+        StartCard entry{toString(path.stem()), QObject::tr("This lesson cannot be read. Choose it to see why.")};
         std::ignore = whyRefused([&] {
             const Lesson lesson = openLesson(path);
             entry = {qs(lesson.title), qs(lesson.summary)};
@@ -45,7 +45,7 @@ LessonController::LessonController(LessonPanel& panel, Document& document, Edito
       pages_(pages) {
     connect(pages.start, &StartPage::lessonChosen, this, &LessonController::openBundled);
     connect(&files, &ProjectFiles::lessonChosen, this, [this](const Path& path) {
-        files_.remember(path);
+        files_.addToRecentFiles(path);
         openFile(path);
     });
     connect(&panel, &LessonPanel::highlightRequested, this, &LessonController::highlight);
@@ -85,11 +85,11 @@ void LessonController::begin(const Lesson& lesson) {
         isWaitingForRun_ = isWaitingForSweep_ = false;
         lastRuns_.clear();
         pages_.compare->picker().choose({});
-        if (lesson.project) files_.adopt(*lesson.project, {});
+        if (lesson.project) files_.setProject(*lesson.project, {});
         projectGeneration_ = document_.generation();
         panel_.begin(lesson);
     };
-    lesson.project ? files_.afterSettlingEdits(start) : start();
+    lesson.project ? files_.promptToSaveThen(start) : start();
 }
 
 void LessonController::close() {
@@ -130,14 +130,14 @@ void LessonController::highlight(std::optional<Watched> target) {
 }
 
 void LessonController::runStep(size_t index) {
-    files_.finishTyping();
+    files_.commitTypedText();
     if (!training_.isIdle() || compare_.isSweeping())
         return panel_.fail(tr("A run is still going. Stop it, or wait for it to end."));
     // If another project has been opened since the lesson began, go back to the lesson's own.
     if (const std::optional<Project>& own = panel_.lesson().project;
         own && projectGeneration_ != document_.generation()) {
-        return files_.afterSettlingEdits([this, index, project = *own] {
-            files_.adopt(project, {});
+        return files_.promptToSaveThen([this, index, project = *own] {
+            files_.setProject(project, {});
             projectGeneration_ = document_.generation();
             runStep(index);
         });

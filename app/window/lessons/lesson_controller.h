@@ -17,7 +17,7 @@ class ProjectFiles;
 class TrainingController;
 
 /// The numbered title and the summary of each bundled lesson, for the Start page and the Lessons menu.
-std::vector<Offering> describeBundledLessons();
+std::vector<StartCard> describeBundledLessons();
 
 /// Runs a lesson. It carries out each step with the controls that a learner would use by hand, waits for any run or
 /// sweep that the step starts, and gives the outcome to the LessonPanel.
@@ -61,7 +61,8 @@ private:
 
     int64_t projectGeneration_ = 0;  // Equals Document::generation() while the lesson's project is the open one.
     bool isWaitingForRun_ = false, isWaitingForSweep_ = false;
-    std::vector<int64_t> lastRuns_;  // From the latest training step. A FixOverflow step starts from these.
+    /// The runs of the lesson's latest training step. A FixOverflow step starts from these.
+    std::vector<int64_t> lastRuns_;
     QPointer<QWidget> spotlight_;
     BackgroundJob job_;
 };

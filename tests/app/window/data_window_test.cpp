@@ -1,4 +1,4 @@
-// From a user's own data to a trained model, in the window.
+// Tests the path from a user's own data to a trained model, in the window.
 
 #include "tests/support/suites.h"
 #include "tests/support/window/window_driver.h"
@@ -9,7 +9,7 @@ using namespace mantissa::testing;
 class DataWindowTest : public WindowDriver {
     Q_OBJECT
 
-    /// The kind follows from the width, and the price from the length.
+    /// Writes a table in which the kind depends on the width, and the price on the length.
     Path writeTable() {
         std::string table = "Measured in May;;;\r\n\r\nlength;width;price;kind\r\n";
         for (int row = 0; row < 200; ++row)
@@ -38,7 +38,7 @@ private Q_SLOTS:
         choose("target", "price");
         awaitData();
         VERIFY_CONTAINS(label("dataSummary"), "regression on targets from 100,000 to 244,000");
-        VERIFY_CONTAINS(problems(), "exceeds the range of float16");
+        VERIFY_CONTAINS(problemListText(), "exceeds the range of float16");
         press(Qt::Key_Z);
         awaitData();
         QVERIFY(project().data.target == "kind" && project().graph.outputs.at(0).name == "logits");
@@ -67,7 +67,7 @@ private Q_SLOTS:
         click("modelPage");
         click("fix:Fit the model to the data");
         awaitData();
-        QVERIFY2(!problems().contains("error"), qPrintable(problems()));
+        QVERIFY2(!problemListText().contains("error"), qPrintable(problemListText()));
         QCOMPARE(project().graph.nodes.size(), own.nodes.size());
     }
 
@@ -83,7 +83,7 @@ private Q_SLOTS:
     void aModelThatAwaitsDataShowsItsRowsThoughThePreviewWasLastOpen() {
         Project bare = project();
         bare.data = {};
-        window_->files().adopt(bare, {});
+        window_->files().setProject(bare, {});
         click("dataPage");
         showTab("Augmentation");
         click("modelPage");
@@ -122,7 +122,8 @@ private Q_SLOTS:
             click("modelPage");
             click("fix:Fit the model to the data");
             awaitData();
-            QVERIFY2(!problems().contains("error") && !problems().contains("far from"), qPrintable(problems()));
+            QVERIFY2(!problemListText().contains("error") && !problemListText().contains("far from"),
+                     qPrintable(problemListText()));
         }
         QVERIFY(project().graph.findLayer("prediction") == nullptr && project().training.losses.at(0).weight == 1);
     }
@@ -132,7 +133,7 @@ private Q_SLOTS:
         awaitData();
         Project trained = project();
         trained.weights = std::make_shared<const Weights>(initialWeights(lower(trained.graph, {}).variables, {}, 1));
-        window_->files().adopt(trained, {});
+        window_->files().setProject(trained, {});
         awaitData();
         click("dataPage");
         type("validationSplit", "25");
@@ -140,7 +141,7 @@ private Q_SLOTS:
         QVERIFY(project().data.validationSplit == 0.25 && project().weights == trained.weights);
     }
 
-    void aFaultIsShownAndTheMendedFileIsReadAgain() {
+    void anErrorIsShownAndTheCorrectedFileIsReadAgain() {
         drop(folder_->write("slip.csv", "a,b\n1,x\n2,y\n3,x,4\n4,y\n"));
         awaitData();
         VERIFY_CONTAINS(find<ProblemBar>("dataProblem")->message(), "line 4 has 3 cells");

@@ -18,7 +18,7 @@ class EditorWindowTest : public WindowDriver {
     QPoint titleOf(const std::string& node) {
         return canvas()->mapFromScene(box(node).rect.topLeft() + QPointF(40, 12));
     }
-    QPoint outletOf(const std::string& node) { return canvas()->mapFromScene(box(node).outputPort()); }
+    QPoint outputPortOf(const std::string& node) { return canvas()->mapFromScene(box(node).outputPort()); }
 
     const Link& linkInto(const std::string& node) {
         return *std::ranges::find(canvas()->diagram().links, Wire{node}, &Link::wire);
@@ -58,8 +58,8 @@ class EditorWindowTest : public WindowDriver {
              list->viewport()->mapFromGlobal(canvas()->viewport()->mapToGlobal(to)));
     }
 
-    void write(const QString& words) {
-        for (const char letter : words.toStdString()) QTest::keyClick(window_->focusWidget(), letter);
+    void write(const QString& text) {
+        for (const char letter : text.toStdString()) QTest::keyClick(window_->focusWidget(), letter);
     }
 
     void addByKeyboard(const QString& search, Qt::KeyboardModifiers keys = {}) {
@@ -83,7 +83,7 @@ class EditorWindowTest : public WindowDriver {
         dragFromPalette("Concatenate", {60, canvas()->viewport()->height() - 40});
         for (const char* source : {"dense", "side"}) {
             fit();
-            dragOnCanvas(outletOf(source), titleOf("concatenate"));
+            dragOnCanvas(outputPortOf(source), titleOf("concatenate"));
         }
         fit();
         dragFromPalette("ReLU", onWireInto("concatenate"));
@@ -162,7 +162,7 @@ private Q_SLOTS:
         fit();
         dragOnCanvas(onWireInto("pool", 0.4), titleOf("conv"));
         QCOMPARE(inputsOf("pool"), "conv");
-        VERIFY_CONTAINS(problems(), "'relu': it feeds nothing");
+        VERIFY_CONTAINS(problemListText(), "'relu': it feeds nothing");
         select("pool");
         press(Qt::Key_W, {});
         press(Qt::Key_Delete, {});
@@ -173,8 +173,8 @@ private Q_SLOTS:
         select("pool");
         QCOMPARE(inputsOf("pool"), "relu");
         fit();
-        dragOnCanvas(outletOf("head"), titleOf("conv"));
-        VERIFY_CONTAINS(problem(), "would make a loop");
+        dragOnCanvas(outputPortOf("head"), titleOf("conv"));
+        VERIFY_CONTAINS(errorBarText(), "would make a loop");
         QCOMPARE(inputsOf("conv"), "x");
     }
 
@@ -193,14 +193,14 @@ private Q_SLOTS:
         QCOMPARE(project().variants[0].policies.of("norm_2"), kMixedFloat16);
         QCOMPARE(window_->editor().selection(), (NodeNames{"conv_2", "norm_2", "relu_2"}));
 
-        press(Qt::Key_S);  // Half built.
+        press(Qt::Key_S);  // Saves the half-built model.
         QTRY_VERIFY(!window_->isWindowModified());
         QVERIFY(openModel(*folder_ / "small.mantissa").graph == project().graph);
         click("run");
-        VERIFY_CONTAINS(problem(), "conv_2");
+        VERIFY_CONTAINS(errorBarText(), "conv_2");
         QVERIFY(canvas()->isVisible());
         press(Qt::Key_Z);
-        QCOMPARE(problem(), "");
+        QCOMPARE(errorBarText(), "");
     }
 
     void aNameThatIsBeingTypedIsSaved() {
@@ -215,7 +215,7 @@ private Q_SLOTS:
     void aFoldedBlockActsAsOneBox() {
         Project nested = smallProject(folder_->path());
         for (const std::string layer : {"conv", "norm"}) GraphEditor(nested).rename(layer, "stem/" + layer);
-        window_->files().adopt(nested, {});
+        window_->files().setProject(nested, {});
         press(Qt::Key_BracketLeft, {});
         select("stem/conv");
         addByKeyboard("dropout");
@@ -231,7 +231,7 @@ private Q_SLOTS:
         dragFromPalette("Dense", {220, 160});
         dragFromPalette("ReLU", {300, 280});
         const QPoint input = titleOf("input"), loose = titleOf("relu");
-        dragOnCanvas(outletOf("input"), titleOf("dense"));
+        dragOnCanvas(outputPortOf("input"), titleOf("dense"));
         QCOMPARE(inputsOf("dense"), "input");
         QVERIFY((titleOf("input") - input).manhattanLength() <= 2 && (titleOf("relu") - loose).manhattanLength() <= 2);
     }
@@ -244,7 +244,7 @@ private Q_SLOTS:
                 deep.graph.add({fmt::format("dense_{}", i), "Dense", {{"units", 6}}}, {{deep.graph.nodes.back().name}});
             deep.graph.outputs = {{"head", deep.graph.add({fmt::format("relu_{}", i), "ReLU"}, {dense})}};
         }
-        window_->files().adopt(deep, {});
+        window_->files().setProject(deep, {});
         QCOMPARE(canvas()->diagram().boxes.size(), 2U);
         QCOMPARE(box("relu_7").title, "120 × Dense, ReLU");
         select("relu_7");
@@ -330,7 +330,7 @@ private Q_SLOTS:
         showTab("Project");
         answerWithFile(*folder_ / "data.npz");
         click("loadWeights");
-        QTRY_VERIFY(problem().contains("none of this model's weights"));
+        QTRY_VERIFY(errorBarText().contains("none of this model's weights"));
         click("forgetWeights");
         QVERIFY(project().weights->empty());
     }
@@ -339,13 +339,13 @@ private Q_SLOTS:
         openSmallProject();
         choose("shownVariant", "fp16");
         choose("scaleMode", "Off");
-        VERIFY_CONTAINS(problems(), "without loss scaling");
+        VERIFY_CONTAINS(problemListText(), "without loss scaling");
         click("fix:Scale the loss dynamically");
         QCOMPARE(project().variants[1].lossScale.mode, LossScaleMode::Dynamic);
-        QVERIFY(!problems().contains("without loss scaling"));
+        QVERIFY(!problemListText().contains("without loss scaling"));
     }
 
-    void tryingShowsEachLayersRange() {
+    void aDryRunShowsEachLayersRange() {
         openSmallProject();
         awaitData();
         click("try");
@@ -378,7 +378,7 @@ private Q_SLOTS:
         QTRY_VERIFY(!project().weights->empty());
         addByKeyboard("dropout");
         const Project edited = project();
-        // What a crash leaves is what is on disk at any moment, with no living process behind its lock.
+        // A crash leaves whatever is on disk at that moment, with no live process holding its lock.
         const Path unsaved = *folder_ / "home/mantissa/unsaved";
         const auto copyOnDisk = [&] {
             std::error_code ignored;

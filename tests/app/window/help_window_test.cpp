@@ -15,8 +15,8 @@ using namespace mantissa::testing;
 class HelpWindowTest : public WindowDriver {
     Q_OBJECT
 
-    static void clickWords(MarkdownView* view, const QString& words) {
-        QVERIFY(view->find(words, QTextDocument::FindCaseSensitively));
+    static void clickText(MarkdownView* view, const QString& text) {
+        QVERIFY(view->find(text, QTextDocument::FindCaseSensitively));
         QTextCursor inside = view->textCursor();
         inside.setPosition(inside.selectionStart() + 1);
         view->setTextCursor(inside);
@@ -37,7 +37,7 @@ private Q_SLOTS:
         press(Qt::Key_F1, {});
         auto* view = find<MarkdownView>();
         QTRY_VERIFY(isScrolledTo(view, "Documentation"));
-        clickWords(view, "A tour");
+        clickText(view, "A tour");
         QVERIFY(view->toPlainText().startsWith("A tour"));
         click("manualBack");
         QCOMPARE(view->source().fileName(), "README.md");
@@ -50,9 +50,9 @@ private Q_SLOTS:
         folder_->write("second.md", (filler + "## The twin's `part`\n\n" + filler).toStdString());
         MarkdownView view(QUrl::fromLocalFile(toString(*folder_ / "first.md")));
         view.show();
-        for (const char* words : {"Dead", "far"}) clickWords(&view, words);
+        for (const char* text : {"Dead", "far"}) clickText(&view, text);
         QCOMPARE(view.source().fileName(), "first.md");
-        clickWords(&view, "live");
+        clickText(&view, "live");
         QTRY_VERIFY(isScrolledTo(&view, "The twin's part"));
     }
 
@@ -65,8 +65,8 @@ private Q_SLOTS:
             box->close();
         });
         window_->findChild<QAction*>("about")->trigger();
-        for (const char* words : {"Mantissa " MANTISSA_VERSION, "QCustomPlot", "Permission is hereby granted"})
-            VERIFY_CONTAINS(shown, words);
+        for (const char* text : {"Mantissa " MANTISSA_VERSION, "QCustomPlot", "Permission is hereby granted"})
+            VERIFY_CONTAINS(shown, text);
     }
 };
 

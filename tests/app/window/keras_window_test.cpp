@@ -18,22 +18,22 @@ class KerasWindowTest : public WindowDriver {
     Q_OBJECT
 
 private Q_SLOTS:
-    void theWindowOpensTheRestForItsMarkedLayersToBeReplaced_data() {
+    void aModelWithUnsupportedLayersOpensAndTheyCanBeReplaced_data() {
         QTest::addColumn<std::string>("model");
         for (const char* model : {"3.16/unsupported.keras", "2.13/unsupported.h5"})
             QTest::newRow(model) << std::string(model);
     }
 
-    void theWindowOpensTheRestForItsMarkedLayersToBeReplaced() {
+    void aModelWithUnsupportedLayersOpensAndTheyCanBeReplaced() {
         QFETCH(const std::string, model);
         open(kerasFixture(model));
-        QTRY_VERIFY(problems().contains("'Lambda'") && problems().contains("'Doubler'"));
+        QTRY_VERIFY(problemListText().contains("'Lambda'") && problemListText().contains("'Doubler'"));
         QVERIFY(window_->document().path().empty());
         window_->editor().select({"code"});
         choose("replace_with", "Identity");
         window_->editor().select({"block/own"});
         trigger("delete");
-        QTRY_VERIFY(!problems().contains("no layer class"));
+        QTRY_VERIFY(!problemListText().contains("no layer class"));
         QCOMPARE(project().variants[0].policies.of("head").name(), "float64");
 
         const Path exported = *folder_ / "exported.keras";

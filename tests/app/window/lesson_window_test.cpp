@@ -24,14 +24,14 @@ class LessonWindowTest : public WindowDriver {
         QTRY_VERIFY(title.endsWith(qs(panel().lesson().title)) && panel().isVisible());
     }
 
-    void openOwn(const std::string& steps) {
+    void openCustomLesson(const std::string& steps) {
         std::ofstream(*folder_ / "own.lesson")
             << R"({"mantissa_lesson": 1, "title": "Own", "project": "small.mantissa", "steps": [)" << steps << "]}";
         drop(*folder_ / "own.lesson");
         QTRY_VERIFY(panel().isVisible());
     }
 
-    void act() {
+    void runAction() {
         click("lessonAction");
         QTRY_VERIFY_WITH_TIMEOUT(!panel().busyStep(), 300'000);
         QApplication::sendPostedEvents(nullptr, QEvent::DeferredDelete);
@@ -43,11 +43,11 @@ class LessonWindowTest : public WindowDriver {
     }
 
 private Q_SLOTS:
-    void aPredictionComesFirstAndLeavesWithThePage() {
+    void aPredictionComesFirstAndIsExportedWithThePage() {
         choose("1. Range against precision");
         QVERIFY(spotlights("number") && !find("lessonAction")->isEnabled());
         click("choice:bfloat16");
-        act();
+        runAction();
         QCOMPARE(find<QLineEdit>("number")->text(), "1/3");
         QCOMPARE(label("lessonAnswer"), "The answer: float16");
         QVERIFY(!find("choice:float16")->isEnabled());
@@ -71,19 +71,19 @@ private Q_SLOTS:
         QVERIFY(!panel().isVisible() && window_->findChild<QWidget*>("spotlight") == nullptr);
     }
 
-    void theWindowBearsOutEveryStep_data() {
+    void everyStepHasItsExpectedOutcome_data() {
         QTest::addColumn<QString>("title");
         for (const char* title : {"5. One layer overflows", "8. Pixels and coordinates"}) QTest::newRow(title) << title;
     }
-    void theWindowBearsOutEveryStep() {
+    void everyStepHasItsExpectedOutcome() {
         QFETCH(QString, title);
         choose(title);
         for (const LessonStep& step : panel().lesson().steps) {
             if (!step.action) continue;
             if (step.question) click("choice:" + qs(step.question->answer));
-            act();
-            for (const char* trouble : {"lessonSurprise", "lessonProblem"}) {
-                if (window_->findChild<QWidget*>(trouble) != nullptr) QFAIL(qPrintable(label(trouble)));
+            runAction();
+            for (const char* noteName : {"lessonSurprise", "lessonProblem"}) {
+                if (window_->findChild<QWidget*>(noteName) != nullptr) QFAIL(qPrintable(label(noteName)));
             }
             click("lessonNext");
         }
@@ -95,7 +95,7 @@ private Q_SLOTS:
         steps.reserve(kWatched.entries.size());
         for (const auto& [part, name] : kWatched.entries)
             steps.push_back(fmt::format(R"({{"title": "A", "watch": "{}"}})", name));
-        openOwn(joined(steps));
+        openCustomLesson(joined(steps));
         for (size_t i = 0; i < steps.size(); ++i) {
             if (i > 0) click("lessonNext");
             QVERIFY2(window_->findChild<QWidget*>("spotlight") != nullptr, steps[i].c_str());
@@ -103,7 +103,7 @@ private Q_SLOTS:
     }
 
     void theWatchedPlotIsEnlargedUntilTheLessonCloses() {
-        openOwn(R"({"title": "A", "watch": "scale"}, {"title": "B", "watch": "graph"})");
+        openCustomLesson(R"({"title": "A", "watch": "scale"}, {"title": "B", "watch": "graph"})");
         const auto area = [this](const char* name) { return find(name)->width() * find(name)->height(); };
         QTRY_VERIFY(area("scale") > 2 * area("loss"));
         click("lessonNext");
@@ -113,19 +113,19 @@ private Q_SLOTS:
     }
 
     void theLearnersEditsCountAndAreNotHiddenByTheText() {
-        openOwn(R"({"title": "A", "do": {"sweep": "bf16", "seeds": 2}, "result": "{bf16.steps} steps",
+        openCustomLesson(R"({"title": "A", "do": {"sweep": "bf16", "seeds": 2}, "result": "{bf16.steps} steps",
                     "expect": [{"that": "bf16.steps", "is": 30}]})");
-        act();
+        runAction();
         QCOMPARE(label("lessonResult"), "30 steps");
-        window_->document().edit({"Shorten", [](Project& own) { own.training.steps = 4; }});
-        act();
+        window_->document().edit({"Shorten", [](Project& edited) { edited.training.steps = 4; }});
+        runAction();
         VERIFY_CONTAINS(label("lessonSurprise"), "bf16.steps was 4");
     }
 
     void aStoppedStepCanBeDoneAgain() {
-        openOwn(R"({"title": "A", "do": {"train": "bf16"}, "result": "{bf16.status}"})");
+        openCustomLesson(R"({"title": "A", "do": {"train": "bf16"}, "result": "{bf16.status}"})");
         window_->document().edit(
-            {"Lengthen", [](Project& own) { own.training.epochs = own.training.steps = 1'000'000; }});
+            {"Lengthen", [](Project& edited) { edited.training.epochs = edited.training.steps = 1'000'000; }});
         click("lessonAction");
         QTRY_VERIFY(!runs().empty() && !runs()[0].steps.empty());
         QVERIFY(!find("lessonAction")->isEnabled());
@@ -133,22 +133,22 @@ private Q_SLOTS:
         QTRY_VERIFY(!panel().busyStep());
         VERIFY_CONTAINS(label("lessonProblem"), "try again");
         window_->document().history().undo();
-        act();
+        runAction();
         QCOMPARE(label("lessonResult"), "finished");
     }
 
-    void sidePanelsGrowWithTheTypeOnALargeScreen() {
+    void sidePanelsGrowWithTheFontOnALargeScreen() {
         const auto restore = qScopeGuard([] { setPresentationScale(1, 1); });
-        const int usual = find("settings")->width();
+        const int original = find("settings")->width();
         setPresentationScale(2, 2);
-        QTRY_COMPARE(find("settings")->width(), 2 * usual);
+        QTRY_COMPARE(find("settings")->width(), 2 * original);
         setPresentationScale(1.2, 1);
-        QTRY_COMPARE(find("settings")->width(), usual);
+        QTRY_COMPARE(find("settings")->width(), original);
     }
 
-    void presentationEnlargesTypeAndChangesNoResult() {
+    void presentationEnlargesTheFontAndChangesNoResult() {
         openSmallProject();
-        window_->document().edit({"Shorten", [](Project& own) { own.training.steps = 3; }});
+        window_->document().edit({"Shorten", [](Project& edited) { edited.training.steps = 3; }});
         runToTheEnd();
         const double loss = runs()[0].steps.back().loss, size = QApplication::font().pointSizeF();
         const auto* formats = find<QTableView>("formats");

@@ -31,7 +31,7 @@ class PreviewWindowTest : public WindowDriver {
                                                               {"turn", "RandomRotation", {{"factor", 0.1}}},
                                                               {"rescale", "Rescaling", {{"scale", 0.5}}}});
         small.data = DataSpec::at("generated:shapes");
-        window_->files().adopt(small, {});
+        window_->files().setProject(small, {});
         click("dataPage");
         showTab("Augmentation");
         awaitPreview();
@@ -117,12 +117,12 @@ private Q_SLOTS:
 
     void itIsStillThereWhenTheSameProjectIsOpenedAgain() {
         openPipeline();
-        window_->files().adopt(Project(project()), {});
+        window_->files().setProject(Project(project()), {});
         click("dataPage");
         awaitPreview();
     }
 
-    void aDroppedPictureIsShownAndLeavesTheProjectAlone() {
+    void aDroppedImageIsShownAndLeavesTheProjectAlone() {
         openPipeline();
         QImage image(30, 20, QImage::Format_RGB32);
         image.fill(qRgb(10, 20, 30));

@@ -41,7 +41,7 @@ private Q_SLOTS:
         if (!target.isEmpty()) choose("target", target);
         awaitData();
         if (accuracy == 0) {
-            VERIFY_CONTAINS(problems(), "reach 500,001, which exceeds the range of float16: it ends at 65,504");
+            VERIFY_CONTAINS(problemListText(), "reach 500,001, which exceeds the range of float16: it ends at 65,504");
         }
         runToTheEnd();
         QCOMPARE(runs().at(0).tally.status, RunStatus::Finished);

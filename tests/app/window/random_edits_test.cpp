@@ -19,7 +19,7 @@ using namespace mantissa::testing;
 
 namespace {
 
-/// Makes the edits that the window makes, with no regard for sense.
+/// A monkey tester: it makes the edits that the window can make, at random.
 class Monkey {
 public:
     Monkey(Project start, uint32_t seed) : random_(seed) {
@@ -32,35 +32,35 @@ public:
         document.replace(std::move(start), {});
     }
 
-    void act() {
-        const std::string className = any(layerCatalogue()).className;
+    void makeRandomEdit() {
+        const std::string className = randomItem(layerCatalogue()).className;
         if (graph().nodes.empty()) return edits_.addAtSelection(className, false);
-        const Node node = any(graph().nodes);
-        const std::string other = any(graph().nodes).name;
-        const Wire wire{node.name, kMainPort, below(2)};
-        editor_.select(below(3) == 0 ? NodeNames{node.name, other} : NodeNames{node.name});
-        const std::vector<std::function<void()>> acts{
-            [&] { edits_.addAtSelection(className, below(3) == 0); },
+        const Node node = randomItem(graph().nodes);
+        const std::string other = randomItem(graph().nodes).name;
+        const Wire wire{node.name, kMainPort, randomIndex(2)};
+        editor_.select(randomIndex(3) == 0 ? NodeNames{node.name, other} : NodeNames{node.name});
+        const std::vector<std::function<void()>> actions{
+            [&] { edits_.addAtSelection(className, randomIndex(3) == 0); },
             [&] { edits_.add(className, {.on = wire}); },
             [&] { edits_.add(className, {.at = NodeOffset{40, -7}}); },
             [&] { edits_.connect(other, node.name); },
             [&] { edits_.changeSource(wire, other); },
-            [&] { edits_.changeTarget(wire, below(2) == 0 ? std::nullopt : std::optional(other)); },
+            [&] { edits_.changeTarget(wire, randomIndex(2) == 0 ? std::nullopt : std::optional(other)); },
             [&] {
-                edits_.rename(node.layer,
-                              any(std::vector<std::string>{other, "", "a/b", "a/c", "<b>\"é\"", "=1+1", "dense"}));
+                edits_.rename(node.layer, randomItem(std::vector<std::string>{other, "", "a/b", "a/c", "<b>\"é\"",
+                                                                              "=1+1", "dense"}));
             },
             [&] { edits_.remove(); },
             [&] { edits_.duplicate(); },
             [&] { edits_.share(); },
             [&] { edits_.copy(), edits_.paste(); },
             [&] { edits_.toggleOutputs(); },
-            [&] { edits_.move({{node.name, {static_cast<int>(below(99)), 5}}}); },
+            [&] { edits_.move({{node.name, {static_cast<int>(randomIndex(99)), 5}}}); },
             [&] { changeSetting(node.layer); },
             [&] { changeSetting(node.layer); },
             [&] { changePolicy(node.layer); },
             [&] { fixSomething(); }};
-        any(acts)();
+        randomItem(actions)();
     }
 
     const ProjectAnalysis& analysis() const { return editor_.analysis(); }
@@ -69,21 +69,21 @@ public:
 
 private:
     const Graph& graph() const { return document.project().graph; }
-    size_t below(size_t count) { return random_() % count; }
+    size_t randomIndex(size_t count) { return random_() % count; }
 
     template <class Item>
-    Item any(const std::vector<Item>& items) {
-        return items.at(below(items.size()));
+    Item randomItem(const std::vector<Item>& items) {
+        return items.at(randomIndex(items.size()));
     }
 
     void changeSetting(const std::string& layer) {
         const LayerSettings settings = flattenLayerSettings(*graph().findLayer(layer), true);
-        const Field field = any(settings.main + settings.learning);
-        const Value value = field.kind == FieldKind::Flag ? Value(below(2) == 0)
+        const Field field = randomItem(settings.main + settings.learning);
+        const Value value = field.kind == FieldKind::Flag ? Value(randomIndex(2) == 0)
                             : !field.choices.empty()
-                                ? any(field.choices)
-                                : any(Value::List{0, 1, 2, 7, -1, 0.1, 1e9, "float16", Value::List{2, 3},
-                                                  Value::List{nullptr, 6, 6, 2}});
+                                ? randomItem(field.choices)
+                                : randomItem(Value::List{0, 1, 2, 7, -1, 0.1, 1e9, "float16", Value::List{2, 3},
+                                                         Value::List{nullptr, 6, 6, 2}});
         document.edit({{}, [&](Project& edited) {
                            std::ignore = Settings({field}, {{field.key, value}});
                            setLayerSetting(*edited.graph.findLayer(layer), field.key, value);
@@ -92,14 +92,14 @@ private:
 
     void changePolicy(const std::string& layer) {
         document.edit({{}, [&](Project& edited) {
-                           edited.variants[below(edited.variants.size())].policies.set(below(4) == 0 ? "" : layer,
-                                                                                       any(any(commonPolicies())));
+                           edited.variants[randomIndex(edited.variants.size())].policies.set(
+                               randomIndex(4) == 0 ? "" : layer, randomItem(randomItem(commonPolicies())));
                        }});
     }
 
     void fixSomething() {
         if (analysis().problems.empty()) return;
-        if (const Problem problem = any(analysis().problems); problem.fix) document.edit({{}, problem.fix});
+        if (const Problem problem = randomItem(analysis().problems); problem.fix) document.edit({{}, problem.fix});
     }
 
     std::mt19937 random_;
@@ -166,7 +166,7 @@ private Q_SLOTS:
         const Project& project = monkey.document.project();
         std::vector<Project> states{project};
         while (states.size() < 50 && !QTest::currentTestFailed()) {
-            monkey.act();
+            monkey.makeRandomEdit();
             if (history.count() < std::ssize(states)) {
                 QVERIFY(project == states.back());  // It was refused, or changed nothing.
                 continue;

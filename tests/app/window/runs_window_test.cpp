@@ -32,11 +32,11 @@ class RunsWindowTest : public WindowDriver {
     }
 
     /// Closes the open message box, and returns its text.
-    QString takeOutcome() {
+    QString takeResultMessage() {
         auto* const box = window_->findChild<QMessageBox*>();
-        const QString words = box->text();
+        const QString text = box->text();
         delete box;
-        return words;
+        return text;
     }
 
 private Q_SLOTS:
@@ -57,7 +57,7 @@ private Q_SLOTS:
         answerWithFile(*folder_ / "edited.keras");
         trigger("exportKeras");
         QTRY_VERIFY(window_->findChild<QMessageBox*>() != nullptr);
-        VERIFY_CONTAINS(takeOutcome(), "edited since its last run");
+        VERIFY_CONTAINS(takeResultMessage(), "edited since its last run");
     }
 
     void theTrainedModelPredictsAsOnTheCommandLine() {
@@ -72,7 +72,7 @@ private Q_SLOTS:
         };
         predictInto(*folder_ / "p.csv");
         QTRY_VERIFY(window_->findChild<QMessageBox*>() != nullptr);
-        VERIFY_CONTAINS(takeOutcome(), "Wrote 60 predictions to p.csv");
+        VERIFY_CONTAINS(takeResultMessage(), "Wrote 60 predictions to p.csv");
         QCOMPARE(ProgramRun(*folder_, {"export", "1", "--out", "m.mantissa"}).finish(), 0);
         QCOMPARE(ProgramRun(*folder_, {"predict", "m.mantissa", "--data", "t.csv", "--out", "q.csv"}).finish(), 0);
         QCOMPARE(contentsOf(*folder_ / "p.csv"), contentsOf(*folder_ / "q.csv"));
@@ -80,7 +80,7 @@ private Q_SLOTS:
 
         const std::string before = contentsOf(table);
         predictInto(table);
-        QTRY_VERIFY(problem().contains("reads that file"));
+        QTRY_VERIFY(errorBarText().contains("reads that file"));
         QCOMPARE(contentsOf(table), before);
     }
 
@@ -152,7 +152,7 @@ private Q_SLOTS:
     void anyStoreIsOpenedAndAWrongFileIsNot() {
         QCOMPARE(ProgramRun(*folder_, {"train", "small.mantissa", "--store", "server.sqlite"}).finish(), 0);
         drop(folder_->write("notes.db", std::string(200, 'x')));
-        QTRY_VERIFY(problem().contains("not a Mantissa store"));
+        QTRY_VERIFY(errorBarText().contains("not a Mantissa store"));
         drop(*folder_ / "server.sqlite");
         QTRY_VERIFY(label("storeName").endsWith("server.sqlite"));
         showList(1);

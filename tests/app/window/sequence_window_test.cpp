@@ -13,7 +13,7 @@ class SequenceWindowTest : public WindowDriver {
 
     QString answers() { return find<QTextEdit>("answers")->toPlainText(); }
     const Diagram& diagram() { return find<GraphCanvas>()->diagram(); }
-    bool isSound() { return lower(project().graph, {}).diagnostics.empty(); }
+    bool isModelValid() { return lower(project().graph, {}).diagnostics.empty(); }
 
     void saveAndOpen(const Project& saved) {
         saveProject(saved, *folder_ / "model.mantissa");
@@ -97,7 +97,7 @@ private Q_SLOTS:
         window_->editor().selectLayers({"first"});
         addByKeyboard("transformer");
         addByKeyboard("transformer");
-        QVERIFY(isSound());
+        QVERIFY(isModelValid());
         QCOMPARE(diagram().boxes.size(), 5U);
         QCOMPARE(diagram().boxOf("transformer_2/attention")->title, "transformer_2");
         QVERIFY(project().graph.findNode("last")->sources() == std::vector<Source>{{"transformer_2/sum_2"}});
@@ -114,15 +114,15 @@ private Q_SLOTS:
         openModel(graph);
         const auto states = [&] { return Node(*project().graph.findNode("decoder")).ports[kStatePort]; };
         GraphEdits(window_->editor()).connect("encoder", "decoder");
-        QVERIFY(states() == (std::vector<Source>{{"encoder", 1}, {"encoder", 2}}) && isSound());
+        QVERIFY(states() == (std::vector<Source>{{"encoder", 1}, {"encoder", 2}}) && isModelValid());
         inspect("decoder");
         choose("port:initial_state:1", "None");
-        VERIFY_CONTAINS(problems(), "needs two");
+        VERIFY_CONTAINS(problemListText(), "needs two");
         choose("port:initial_state:1", "encoder, output 2");
-        QVERIFY(states() == (std::vector<Source>{{"encoder", 1}, {"encoder", 1}}) && isSound());
+        QVERIFY(states() == (std::vector<Source>{{"encoder", 1}, {"encoder", 1}}) && isModelValid());
         inspect("encoder");
         choose("port:initial_state:0", "decoder");
-        VERIFY_CONTAINS(problem(), "loop");
+        VERIFY_CONTAINS(errorBarText(), "loop");
         QCOMPARE(find<QComboBox>("port:initial_state:0")->currentText(), "None");
     }
 
@@ -138,7 +138,7 @@ private Q_SLOTS:
         QCOMPARE(inner("layer").className, std::string("GRU"));
         QVERIFY(inner("layer").config.at("units") == Value(5) && inner("layer").config.contains("kernel_regularizer"));
         choose("backward_layer", "SimpleRNN");
-        QVERIFY(inner("backward_layer").config.at("go_backwards") == Value(true) && isSound());
+        QVERIFY(inner("backward_layer").config.at("go_backwards") == Value(true) && isModelValid());
         choose("backward_layer", "the same");
         QVERIFY(!project().graph.findLayer("both")->config.contains("backward_layer"));
     }

@@ -117,7 +117,7 @@ private Q_SLOTS:
         clickCell("layers", 3, LayerTableModel::Name);
         VERIFY_CONTAINS(variables(), "gamma 4 Stored as float32 Read as float32");
         press(Qt::Key_Delete, {});
-        QVERIFY(project().graph.findLayer("norm") == nullptr && !problems().contains("error"));
+        QVERIFY(project().graph.findLayer("norm") == nullptr && !problemListText().contains("error"));
         press(Qt::Key_Z);
         QVERIFY(project().graph.findLayer("norm") != nullptr);
     }
@@ -157,7 +157,7 @@ private Q_SLOTS:
         QVERIFY(runs().at(0).tally.steps == 9 && runs()[0].steps[2].learningRate == 0.25);
     }
 
-    void aPausedRunTakesAnotherPolicyAndRateAndThePlotsMarkThePlace() {
+    void aPausedRunTakesAnotherPolicyAndRateAndThePlotsMarkTheStep() {
         openSmallProject();
         click("step");
         QTRY_VERIFY(!runs().empty() && runs()[0].tally.steps == 1);
@@ -192,30 +192,30 @@ private Q_SLOTS:
 
     void aKerasModelAsksForDataAndThenTrains() {
         open(oracleCase("adam") / "model.keras");
-        QTRY_VERIFY(problems().contains("no data"));
+        QTRY_VERIFY(problemListText().contains("no data"));
         click("dataPage");
         answerWithFile(oracleCase("adam") / "data.npz");
         chooseFromButton("chooseData", "A Table, Text or Arrays…");
         awaitData();
-        QVERIFY2(!problems().contains("error"), qPrintable(problems()));
+        QVERIFY2(!problemListText().contains("error"), qPrintable(problemListText()));
         runToTheEnd();
         QCOMPARE(runs().at(0).tally.status, RunStatus::Finished);
     }
 
     void problemsAppearInPlaceAndLoseNothing() {
         open(folder_->write("cut.mantissa", "{"));
-        QTRY_VERIFY(problem().contains("cut.mantissa: this is not valid JSON"));
+        QTRY_VERIFY(errorBarText().contains("cut.mantissa: this is not valid JSON"));
         QCOMPARE(project().title, "Fashion-MNIST CNN");
         openSmallProject();
         std::filesystem::remove(*folder_ / "data.npz");
         runToTheEnd();
-        VERIFY_CONTAINS(problem(), "data.npz: there is no such file");
+        VERIFY_CONTAINS(errorBarText(), "data.npz: there is no such file");
         click("variant:bf16");
         click("run");
-        VERIFY_CONTAINS(problem(), "Tick at least one variant");
+        VERIFY_CONTAINS(errorBarText(), "Tick at least one variant");
     }
 
-    void anExampleCardOpensItsProjectOnceEditsAreSettled() {
+    void anExampleCardPromptsToSaveBeforeItOpens() {
         showTab("Training");
         type("batchSize", "64");
         click("startPage");
@@ -227,7 +227,7 @@ private Q_SLOTS:
         QTRY_COMPARE(project().title, "The saw-tooth");
     }
 
-    void closingAsksAboutARunThatIsGoing() {
+    void closingAsksAboutALiveRun() {
         openSmallProject();
         click("step");
         answerWith(QMessageBox::No);
@@ -240,15 +240,15 @@ private Q_SLOTS:
     void plotsShareTheirStepsAndADoubleClickFitsThem() {
         openSmallProject();
         runToTheEnd();
-        QTRY_VERIFY(find<StepPlot>("skips")->steps().second > 30);
-        const auto whole = find<StepPlot>("skips")->steps();
+        QTRY_VERIFY(find<StepPlot>("skips")->stepRange().second > 30);
+        const auto whole = find<StepPlot>("skips")->stepRange();
         QWidget* canvas = find("loss")->childAt(find("loss")->rect().center());
         QTest::mousePress(canvas, Qt::LeftButton);
         QTest::mouseMove(canvas, canvas->rect().center() - QPoint(60, 0));
         QTest::mouseRelease(canvas, Qt::LeftButton);
-        QVERIFY(find<StepPlot>("skips")->steps().first > whole.first);
+        QVERIFY(find<StepPlot>("skips")->stepRange().first > whole.first);
         QTest::mouseDClick(canvas, Qt::LeftButton);
-        QCOMPARE(find<StepPlot>("skips")->steps(), whole);
+        QCOMPARE(find<StepPlot>("skips")->stepRange(), whole);
     }
 
     void valuesThatAreNotFiniteAreMarked() {
@@ -266,7 +266,7 @@ private Q_SLOTS:
         QTRY_VERIFY(!runs().empty() && runs()[0].tally.steps == 1);
         QCOMPARE(find<QLineEdit>("changedRate")->text().toFloat(), static_cast<float>(runs()[0].steps[0].learningRate));
         click("step");
-        QCOMPARE(problem(), "");
+        QCOMPARE(errorBarText(), "");
     }
 
     void aDoubleClickCopiesOrDeletesOneVariant() {
@@ -325,7 +325,7 @@ private Q_SLOTS:
     }
 
     void numbersAreWrittenOneWayUnderEveryLocale() {
-        const auto restore = qScopeGuard([usual = QLocale()] { QLocale::setDefault(usual); });
+        const auto restore = qScopeGuard([original = QLocale()] { QLocale::setDefault(original); });
         QLocale::setDefault(QLocale::German);
         writeNumbersInEnglish();
         QCOMPARE(QString("%L1 %L2 %L3").arg(2700).arg(5.058).arg(1e-9), "2,700 5.058 1e-09");
@@ -335,8 +335,8 @@ private Q_SLOTS:
     }
 
     void aPlotsTicksGroupThousandsAsTheWindowDoes() {
-        const auto restore = qScopeGuard([usual = QLocale()] { QLocale::setDefault(usual); });
-        const auto picture = [](double lastStep) {
+        const auto restore = qScopeGuard([original = QLocale()] { QLocale::setDefault(original); });
+        const auto render = [](double lastStep) {
             StepPlot plot("Loss", "Loss", StepPlot::Kind::Curve);
             plot.resize(1000, 300);  // Wide enough for as many ticks either way.
             plot.setSteps(0, lastStep);
@@ -344,13 +344,13 @@ private Q_SLOTS:
             return plot.grab().toImage();
         };
         QLocale::setDefault(QLocale::c());
-        const QImage hundreds = picture(500), thousands = picture(5000);
+        const QImage hundreds = render(500), thousands = render(5000);
         writeNumbersInEnglish();
-        QCOMPARE(picture(500), hundreds);
-        QVERIFY(picture(5000) != thousands);
+        QCOMPARE(render(500), hundreds);
+        QVERIFY(render(5000) != thousands);
     }
 
-    void aWindowTooLargeForTheScreenFillsItUnlessItsPlaceIsRemembered() {
+    void aWindowTooLargeForTheScreenFillsItUnlessItsGeometryWasSaved() {
         const auto opensMaximized = [&](const QSize& size) {
             MainWindow window(*folder_ / "other.sqlite");
             window.setMinimumSize(100, 100);

@@ -40,7 +40,7 @@ Function* originalSymbol(const char* symbol) {
 
 }  // namespace
 
-// The linker is asked for this name, so that it takes this file.
+// tests/CMakeLists.txt passes this name to the linker as undefined, so that this object file is linked in.
 extern "C" const bool kQtIsOrdered = QInternal::registerCallback(QInternal::EventNotifyCallback, beforeEvent);
 
 void QThreadPool::start(std::function<void()> job, int priority) {

@@ -26,7 +26,7 @@ void WindowDriver::cleanup() {
     window_.reset();
 }
 
-QString WindowDriver::problems() {
+QString WindowDriver::problemListText() {
     QStringList text;
     for (const QLabel* each : find("problems")->findChildren<QLabel*>()) text << each->text();
     return text.join('\n');
@@ -46,7 +46,7 @@ void WindowDriver::click(const QString& name) {
 void WindowDriver::doubleClick(const QString& name) {
     QApplication::processEvents();
     const QWidget* widget = find(name);
-    // Through the window, which makes the second press a double click as a real mouse's would be.
+    // The events go through the window, which turns the second press into a double click, as for a real mouse.
     QTest::mouseDClick(window_->windowHandle(), Qt::LeftButton, {},
                        widget->mapTo(window_.get(), widget->rect().center()));
 }
@@ -57,7 +57,7 @@ void WindowDriver::clickCell(const QString& name, int row, int column, Qt::Keybo
     const QModelIndex index = table->model()->index(row, column);
     table->scrollTo(index);
     const QRect area = table->visualRect(index);
-    // At the left, where a tick would be.
+    // Clicks at the left of the cell, where a check box would be.
     QTest::mouseClick(table->viewport(), Qt::LeftButton, keys, {area.left() + 16, area.center().y()});
 }
 

@@ -24,9 +24,10 @@ protected:
 
     const std::vector<RunLog>& runs() { return find<TrainPage>()->runs(); }
     const Project& project() { return window_->document().project(); }
-    QString problem() { return find<ProblemBar>("problem")->message(); }
+    /// The message in the error bar above the pages.
+    QString errorBarText() { return find<ProblemBar>("problem")->message(); }
     /// All the text in the Problems panel.
-    QString problems();
+    QString problemListText();
     QString label(const QString& name) { return find<QLabel>(name)->text(); }
     QString cell(const QString& table, int row, int column);
     /// Returns the first run's last validation accuracy, or its validation loss if it has no accuracy.

@@ -1,4 +1,4 @@
-#include "widgets/compare/seed_curves.h"
+#include "widgets/compare/comparison_plots.h"
 
 #include <QTimer>
 
@@ -8,36 +8,36 @@
 namespace mantissa {
 namespace {
 
-/// More would be a blur of batch noise, in which no band could be seen.
-constexpr int64_t kMostPoints = 120;
+/// The most points on a curve. With more, the noise between batches would hide the bands.
+constexpr int64_t kMaxPoints = 120;
 
-/// What each seed has at one place on the axis.
-struct Point {
+/// The value of each seed at one step, and whether any of them skipped a step since the previous point.
+struct SeedValues {
     std::vector<double> values;
     bool skipped = false;
 };
-using Curve = std::map<int64_t, Point>;
+using Curve = std::map<int64_t, SeedValues>;
 
-/// The mean of each `span` steps. One NaN makes it NaN, which the plot marks.
-void addMeans(const RunLog& run, int64_t span, bool marksSkips,
-              const std::function<std::optional<double>(const StepRecord&)>& figure, Curve& curve) {
+/// Adds the run's mean over every `stepsPerPoint` steps to `curve`. One NaN makes a mean NaN, which the plot marks.
+void addMeans(const RunLog& run, int64_t stepsPerPoint, bool marksSkips,
+              const std::function<std::optional<double>(const StepRecord&)>& getValue, Curve& curve) {
     std::vector<double> values;
     bool skipped = false;
     int64_t lastMeasured = 0;
     for (const StepRecord& step : run.steps) {
-        if (const std::optional<double> value = figure(step)) {
+        if (const std::optional<double> value = getValue(step)) {
             values.push_back(*value);
             lastMeasured = step.step;
         }
         skipped |= marksSkips && step.skipped;
-        if (values.empty() || (step.step % span != 0 && &step != &run.steps.back())) continue;
-        Point& point = curve[lastMeasured];  // A twin may have stopped before its run did.
+        if (values.empty() || (step.step % stepsPerPoint != 0 && &step != &run.steps.back())) continue;
+        SeedValues& point = curve[lastMeasured];  // A twin may have stopped before its run did.
         point.values.push_back(meanOf(std::exchange(values, {})));
         point.skipped |= std::exchange(skipped, false);
     }
 }
 
-void draw(const Curve& curve, size_t series, bool hasBand, StepPlot& plot) {
+void plotSeedMeans(const Curve& curve, size_t series, bool hasBand, StepPlot& plot) {
     for (const auto& [step, point] : curve) {
         const double mean = meanOf(point.values);
         plot.add(series, step, mean, point.skipped);
@@ -48,7 +48,7 @@ void draw(const Curve& curve, size_t series, bool hasBand, StepPlot& plot) {
 
 }  // namespace
 
-SeedCurves::SeedCurves() {
+ComparisonPlots::ComparisonPlots() {
     auto* row = new QHBoxLayout(this);
     row->setContentsMargins(0, 8, 0, 0);
     row->setSpacing(10);
@@ -65,13 +65,13 @@ SeedCurves::SeedCurves() {
             for (StepPlot* each : plots_) each->setCursorStep(step);
             redraw();
         });
-        connect(plot, &StepPlot::fitRequested, this, &SeedCurves::fit);
-        connect(plot, &StepPlot::outdated, this, &SeedCurves::redraw);
-        connect(plot, &StepPlot::failed, this, &SeedCurves::failed);
+        connect(plot, &StepPlot::fitRequested, this, &ComparisonPlots::zoomToFit);
+        connect(plot, &StepPlot::outdated, this, &ComparisonPlots::redraw);
+        connect(plot, &StepPlot::failed, this, &ComparisonPlots::failed);
     }
 }
 
-void SeedCurves::redraw() {
+void ComparisonPlots::redraw() {
     for (StepPlot* plot : plots_) {
         QTimer::singleShot(0, plot, [plot] {
             if (plot->needsRedraw()) plot->redraw();
@@ -79,22 +79,22 @@ void SeedCurves::redraw() {
     }
 }
 
-void SeedCurves::fit() {
+void ComparisonPlots::zoomToFit() {
     const auto last = static_cast<double>(std::max<int64_t>(lastStep_, 1));
     for (StepPlot* plot : plots_) plot->setSteps(-0.02 * last, 1.04 * last);
     redraw();
 }
 
-void SeedCurves::showComparison(const Comparison* comparison, const std::vector<SeriesStyle>& styles) {
+void ComparisonPlots::showComparison(const Comparison* comparison, const std::vector<SeriesStyle>& styles) {
     for (StepPlot* plot : plots_) plot->setSeries(styles);
     lastStep_ = 0;
     bool isValidated = false, hasTwin = false;
     for (size_t i = 0; comparison != nullptr && i < comparison->runs.size(); ++i)
         lastStep_ = std::max(lastStep_, comparison->runs[i].log.tally.steps);
-    const auto span = static_cast<int64_t>(wholeTickStep(static_cast<double>(lastStep_) / kMostPoints));
-    loss_->setValueTitle(span == 1 ? tr("Batch loss") : tr("Mean of %L1 batches").arg(span));
+    const auto stepsPerPoint = static_cast<int64_t>(wholeTickStep(static_cast<double>(lastStep_) / kMaxPoints));
+    loss_->setValueTitle(stepsPerPoint == 1 ? tr("Batch loss") : tr("Mean of %L1 batches").arg(stepsPerPoint));
     for (StepPlot* plot : plots_) plot->setLatestStep(lastStep_);
-    for (StepPlot* plot : {loss_, divergence_}) plot->setStepsPerPoint(span);
+    for (StepPlot* plot : {loss_, divergence_}) plot->setStepsPerPoint(stepsPerPoint);
     std::string metric;
     for (size_t series = 0; comparison != nullptr && series < styles.size(); ++series) {
         const Group& group = comparison->groups[series];
@@ -102,9 +102,9 @@ void SeedCurves::showComparison(const Comparison* comparison, const std::vector<
         for (const size_t index : group.runs) {
             const RunLog& run = comparison->runs[index].log;
             addMeans(
-                run, span, !group.isTwin,
+                run, stepsPerPoint, !group.isTwin,
                 [&](const StepRecord& step) { return group.isTwin ? step.twinLoss : step.loss; }, loss);
-            if (!group.isTwin) addMeans(run, span, false, &StepRecord::divergence, divergence);
+            if (!group.isTwin) addMeans(run, stepsPerPoint, false, &StepRecord::divergence, divergence);
             for (const ValidationRecord& record : run.validations) {
                 const Metric& headline = headlineMetric(record);
                 if (metric.empty()) metric = headline.name();
@@ -114,7 +114,7 @@ void SeedCurves::showComparison(const Comparison* comparison, const std::vector<
         }
         for (const auto& [curve, plot] :
              {std::pair{&loss, loss_}, {&validation, validation_}, {&divergence, divergence_}})
-            draw(*curve, series, group.runs.size() > 1, *plot);
+            plotSeedMeans(*curve, series, group.runs.size() > 1, *plot);
         isValidated |= !validation.empty();
         hasTwin |= !divergence.empty();
     }
@@ -126,7 +126,7 @@ void SeedCurves::showComparison(const Comparison* comparison, const std::vector<
     divergence_->setNote(hasTwin                 ? ""
                          : comparison != nullptr ? tr("None of these runs had a twin.")
                                                  : tr("The drift from float32."));
-    fit();
+    zoomToFit();
 }
 
 }  // namespace mantissa

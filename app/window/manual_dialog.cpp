@@ -1,4 +1,4 @@
-#include "app/window/manual.h"
+#include "app/window/manual_dialog.h"
 
 #include <QDialog>
 #include <QPushButton>
@@ -11,7 +11,7 @@
 namespace mantissa {
 namespace {
 
-QDialog* makeManual(QWidget* window) {
+QDialog* makeManualDialog(QWidget* window) {
     const QUrl contents = QUrl::fromLocalFile(toString(manualFolder() / "README.md")).resolved(QUrl("#documentation"));
     auto* manual = new QDialog(window);
     manual->setObjectName("manual");
@@ -44,7 +44,7 @@ QDialog* makeManual(QWidget* window) {
 
 void showManual(QWidget* window) {
     auto* manual = window->findChild<QDialog*>("manual");
-    if (manual == nullptr) manual = makeManual(window);
+    if (manual == nullptr) manual = makeManualDialog(window);
     manual->show();
     manual->raise();
     manual->activateWindow();

@@ -1,4 +1,4 @@
-#include "app/window/run_exports.h"
+#include "app/window/run_exporter.h"
 
 #include <QFileDialog>
 
@@ -17,7 +17,7 @@ struct ExportType {
     ExportFormat format;
     LogTable table = LogTable::Steps;
 
-    QString filter() const { return QString("%1 (*.%2)").arg(RunExports::tr(title), suffix); }
+    QString filter() const { return QString("%1 (*.%2)").arg(RunExporter::tr(title), suffix); }
 };
 
 constexpr auto kExportTypes = std::to_array<ExportType>({
@@ -46,12 +46,12 @@ ExportType typeForPath(const Path& path, const ExportType& selected) {
 
 }  // namespace
 
-RunExports::RunExports(QWidget* window) : window_(window) {
-    connect(&job_, &ProgressDialogJob::failed, this, &RunExports::failed);
+RunExporter::RunExporter(QWidget* window) : window_(window) {
+    connect(&job_, &ProgressDialogJob::failed, this, &RunExporter::failed);
 }
 
-void RunExports::start(const Path& store, const std::vector<int64_t>& ids, const std::vector<Path>& inUse,
-                       ExportFormat suggested) {
+void RunExporter::start(const Path& store, const std::vector<int64_t>& ids, const std::vector<Path>& inUse,
+                        ExportFormat suggested) {
     if (ids.empty()) return;
     if (job_.isBusy()) return Q_EMIT failed(tr("Another export is still being written."));
     QStringList filters;

@@ -1,4 +1,4 @@
-// Probes, causes and fixes on the Train page, and the Compare and Advise pages.
+// Tests the probes, event explanations and overflow fixes on the Train page, and the Compare and Advise pages.
 
 #include <QTextDocumentFragment>
 
@@ -10,10 +10,10 @@
 using namespace mantissa;
 using namespace mantissa::testing;
 
-class InsightWindowTest : public WindowDriver {
+class DiagnosticsWindowTest : public WindowDriver {
     Q_OBJECT
 
-    /// The small project under float16, with a probe every five steps.
+    /// Opens the small project with its float16 variant first and a probe every five steps, after applying `vary`.
     void openVaried(const std::function<void(Project&)>& vary = {}) {
         Project varied = smallProject(folder_->path());
         varied.training.probeEvery = 5;
@@ -41,28 +41,28 @@ class InsightWindowTest : public WindowDriver {
         QTRY_COMPARE(window_->runState(), RunState::Idle);
     }
 
-    int rowsIn(const QString& table) { return find<QTableView>(table)->model()->rowCount(); }
+    int rowCount(const QString& table) { return find<QTableView>(table)->model()->rowCount(); }
 
 private Q_SLOTS:
-    void theHeatMapChoosesALayerAndAMomentEverywhere() {
+    void clickingTheHeatMapSelectsALayerAndAProbeEverywhere() {
         openVaried();
         runToTheEnd();
-        auto* heat = find<HeatMap>();
-        QTRY_VERIFY(label("probedLayer").endsWith("conv") && heat->placeOf(0, 0).x() < heat->width() / 3);
-        QTest::mouseClick(heat, Qt::LeftButton, {}, heat->placeOf(0, 6));
+        auto* heatMap = find<HeatMap>();
+        QTRY_VERIFY(label("probedLayer").endsWith("conv") && heatMap->cellCenter(0, 0).x() < heatMap->width() / 3);
+        QTest::mouseClick(heatMap, Qt::LeftButton, {}, heatMap->cellCenter(0, 6));
         QCOMPARE(label("probedLayer"), "Exponents in head");
         QCOMPARE(window_->editor().selectedLayers(), std::vector<std::string>{"head"});
         const auto exponents = [this] {
-            return find<ExponentChart>()->shown().value_or(ExponentChart::Shown{}).exponents;
+            return find<ExponentChart>()->histogram().value_or(ExponentChart::Histogram{}).exponents;
         };
         QVERIFY(exponents().counts == runs()[0].probes[0].layers[6].gradients.counts && exponents().overflowed > 0);
         find<QSlider>("probeTime")->triggerAction(QSlider::SliderToMaximum);
         QVERIFY(exponents() == runs()[0].probes.back().layers[6].gradients && exponents().overflowed == 0);
         window_->editor().selectLayers({"relu"});
         choose("probedTensors", "Updates");
-        QVERIFY(label("probedLayer").endsWith("relu") && !find<ExponentChart>()->shown());
+        QVERIFY(label("probedLayer").endsWith("relu") && !find<ExponentChart>()->histogram());
         choose("measure", "Gradient norm");
-        QVERIFY(heat->csv().starts_with("layer,step,gradient_norm\nconv,1,"));
+        QVERIFY(heatMap->csv().starts_with("layer,step,gradient_norm\nconv,1,"));
 
         click("modelPage");
         const QImage plain = find("graph")->grab().toImage();
@@ -73,11 +73,11 @@ private Q_SLOTS:
     void clickingASkipExplainsIt() {
         openVaried();
         runToTheEnd();
-        QVERIFY(!find<CauseBar>()->isVisible());
+        QVERIFY(!find<EventDetailsBar>()->isVisible());
         auto* scale = find<StepPlot>("scale");
-        QTRY_VERIFY(scale->steps().second > 30 && !scale->needsRedraw());
+        QTRY_VERIFY(scale->stepRange().second > 30 && !scale->needsRedraw());
         QWidget* const canvas = scale->findChild<QWidget*>("canvas");
-        QTest::mouseClick(canvas, Qt::LeftButton, {}, {qRound(scale->pixelOf(2)), 20});
+        QTest::mouseClick(canvas, Qt::LeftButton, {}, {qRound(scale->xPixelForStep(2)), 20});
         QCOMPARE(label("causeTitle"), "The scale found its ceiling");
         VERIFY_CONTAINS(label("causeWords"), "Step 2 skipped");
         VERIFY_CONTAINS(label("causeFacts"), "Limit: 65,504 in float16");
@@ -87,11 +87,11 @@ private Q_SLOTS:
     void aFailureAmongSeveralVariantsSaysWhoseItIs() {
         openOverflowing();
         runToTheEnd();
-        QVERIFY2(problem().startsWith("Step "), qPrintable(problem()));
+        QVERIFY2(errorBarText().startsWith("Step "), qPrintable(errorBarText()));
         click("variant:" + qs(project().variants[1].name));
         runToTheEnd();
         QCOMPARE(runs().at(1).tally.status, RunStatus::Finished);
-        VERIFY_CONTAINS(problem(), "“" + qs(project().variants[0].name) + "” failed. Step ");
+        VERIFY_CONTAINS(errorBarText(), "“" + qs(project().variants[0].name) + "” failed. Step ");
     }
 
     void theFixWorksOnAStoredRunThatHasEnded() {
@@ -113,7 +113,7 @@ private Q_SLOTS:
         const Policies fixed{kMixedFloat16, {{"up", {}}, {"norm", {}}}};
         QCOMPARE(project().variants.front().policies, fixed);
         QCOMPARE(find<RunToolBar>()->tickedVariants(), std::vector<size_t>{0});
-        window_->files().adopt(Project(project()), {});
+        window_->files().setProject(Project(project()), {});
         runToTheEnd();
         QVERIFY(runs().at(0).info.variant.ends_with("fixed") && runs()[0].tally.skippedSteps == 0);
     }
@@ -139,7 +139,7 @@ private Q_SLOTS:
         QVERIFY(!runs().at(0).steps.at(0).skipped);
     }
 
-    void aNewRunLetsGoOfTheStepThatWasChosen() {
+    void aNewRunClearsTheCursorStep() {
         openOverflowing();
         runToTheEnd();
         find<QListWidget>("events")->setCurrentRow(0);
@@ -148,7 +148,7 @@ private Q_SLOTS:
         QVERIFY(!find<StepPlot>("loss")->cursorStep());
     }
 
-    void theFixWorksOnARunThatIsGoing() {
+    void theFixWorksOnALiveRun() {
         fixOverflowAfterOneStep();
         QVERIFY(runs()[0].info.id == 1 && runs()[0].tally.status == RunStatus::Finished &&
                 runs()[0].steps[1].lossScale == 1024);
@@ -177,7 +177,7 @@ private Q_SLOTS:
         click("fix");
         QTRY_VERIFY(window_->runState() == RunState::Idle && find("keepFix")->isVisible());
         click("keepFix");
-        QTRY_VERIFY(problems().contains("to float32 for norm, up, and then back"));
+        QTRY_VERIFY(problemListText().contains("to float32 for norm, up, and then back"));
         for (const Problem& each : window_->editor().analysis().problems) {
             Project edited = project();
             if (each.fix) each.fix(edited);
@@ -213,17 +213,17 @@ private Q_SLOTS:
         QCOMPARE(readout("validation", 500), "step 500 ■ 7");
         QCOMPARE(readout("validation", 800), "");
 
-        auto* heat = find<HeatMap>();
-        const QImage picture = heat->grab().toImage();
-        const QPoint first = heat->placeOf(0, 0), second = heat->placeOf(1, 0), apart = second - first;
-        const auto colorAt = [&](QPoint place) { return picture.pixelColor(place * picture.devicePixelRatio()); };
-        const QColor blank = colorAt(second + 2 * apart);
-        QVERIFY(colorAt(first) != blank && heat->describeCell(first).startsWith("a, step 100: "));
-        for (const QPoint place : {first - apart / 4, first + apart / 2, second + apart / 4}) {
-            QCOMPARE(colorAt(place), blank);
-            VERIFY_CONTAINS(heat->describeCell(place), "was not probed");
+        auto* heatMap = find<HeatMap>();
+        const QImage image = heatMap->grab().toImage();
+        const QPoint first = heatMap->cellCenter(0, 0), second = heatMap->cellCenter(1, 0), spacing = second - first;
+        const auto colorAt = [&](QPoint position) { return image.pixelColor(position * image.devicePixelRatio()); };
+        const QColor blank = colorAt(second + 2 * spacing);
+        QVERIFY(colorAt(first) != blank && heatMap->describeCell(first).startsWith("a, step 100: "));
+        for (const QPoint position : {first - spacing / 4, first + spacing / 2, second + spacing / 4}) {
+            QCOMPARE(colorAt(position), blank);
+            VERIFY_CONTAINS(heatMap->describeCell(position), "was not probed");
         }
-        QCOMPARE(heat->describeCell(second + 2 * apart), "");
+        QCOMPARE(heatMap->describeCell(second + 2 * spacing), "");
     }
 
     void aSweepIsComparedInBandsWithAVerdict() {
@@ -236,7 +236,7 @@ private Q_SLOTS:
         type("sweepKey", "policy");
         type("sweepValues", "float32, e8m1");
         click("sweep");
-        QTRY_COMPARE_WITH_TIMEOUT(rowsIn("comparedFigures"), 3, 60'000);
+        QTRY_COMPARE_WITH_TIMEOUT(rowCount("comparedFigures"), 3, 60'000);
         QCOMPARE(cell("comparedFigures", 0, 2), "no different");
         VERIFY_CONTAINS(label("verdicts"), "95% interval");
         QCOMPARE(find<StepPlot>("comparedLoss")->bandCount(1), 30);
@@ -244,7 +244,7 @@ private Q_SLOTS:
         QCOMPARE(cell("comparedLayers", 0, 0), "conv");
         showTab("Time");
         click("measureTime");
-        QTRY_COMPARE_WITH_TIMEOUT(rowsIn("comparedTimes"), 8, 60'000);
+        QTRY_COMPARE_WITH_TIMEOUT(rowCount("comparedTimes"), 8, 60'000);
 
         auto* list = find<QListWidget>("comparedRuns");
         QCOMPARE(list->count(), 6);
@@ -284,5 +284,5 @@ private Q_SLOTS:
     }
 };
 
-REGISTER_TEST_CLASS(InsightWindowTest)
-#include "insight_window_test.moc"
+REGISTER_TEST_CLASS(DiagnosticsWindowTest)
+#include "diagnostics_window_test.moc"

@@ -7,11 +7,11 @@
 namespace mantissa {
 
 /// Asks for a file and a format, and exports stored runs to it in the background, with a progress dialog.
-class RunExports : public QObject {
+class RunExporter : public QObject {
     Q_OBJECT
 
 public:
-    explicit RunExports(QWidget* window);
+    explicit RunExporter(QWidget* window);
 
     /// `inUse` lists the open project's files, which the export must not overwrite.
     void start(const Path& store, const std::vector<int64_t>& ids, const std::vector<Path>& inUse,

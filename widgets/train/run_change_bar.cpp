@@ -1,4 +1,4 @@
-#include "widgets/train/change_bar.h"
+#include "widgets/train/run_change_bar.h"
 
 #include <QStandardItemModel>
 #include <cmath>
@@ -12,7 +12,7 @@
 
 namespace mantissa {
 
-ChangeBar::ChangeBar() {
+RunChangeBar::RunChangeBar() {
     setProperty("role", "notice");
     auto* row = new QHBoxLayout(this);
     row->setContentsMargins(12, 5, 8, 5);
@@ -34,18 +34,18 @@ ChangeBar::ChangeBar() {
     add(rate_, "changedRate", tr("A constant rate from here on, for every variant and the twin"), 2);
     update_->addItems(updateModeTitles());
 
-    for (const QComboBox* box : {variants_, layers_}) connect(box, &QComboBox::activated, this, &ChangeBar::refresh);
-    connect(policy_, &QPushButton::clicked, this, &ChangeBar::choosePolicy);
+    for (const QComboBox* box : {variants_, layers_}) connect(box, &QComboBox::activated, this, &RunChangeBar::refresh);
+    connect(policy_, &QPushButton::clicked, this, &RunChangeBar::choosePolicy);
     connect(update_, &QComboBox::activated, this, [this](int mode) {
         Policies policies = policies_[variant()];
         policies.update = static_cast<UpdateMode>(mode);
-        request(policies);
+        requestPolicies(policies);
     });
-    connect(rate_, &QLineEdit::editingFinished, this, &ChangeBar::requestRate);
+    connect(rate_, &QLineEdit::editingFinished, this, &RunChangeBar::requestLearningRate);
     hide();
 }
 
-void ChangeBar::setRun(const Graph& graph, const std::vector<Variant>& variants) {
+void RunChangeBar::setRun(const Graph& graph, const std::vector<Variant>& variants) {
     graph_ = graph;
     policies_.clear();
     variants_->clear();
@@ -63,7 +63,7 @@ void ChangeBar::setRun(const Graph& graph, const std::vector<Variant>& variants)
     refresh();
 }
 
-void ChangeBar::noteEnded(size_t index) {
+void RunChangeBar::disableVariant(size_t index) {
     const auto* items = qobject_cast<QStandardItemModel*>(variants_->model());
     if (QStandardItem* ended = items->item(static_cast<int>(index))) ended->setEnabled(false);
     for (int i = 0; i < variants_->count() && variant() == index; ++i) {
@@ -72,32 +72,33 @@ void ChangeBar::noteEnded(size_t index) {
     refresh();
 }
 
-void ChangeBar::setPolicies(size_t index, const Policies& policies) {
+void RunChangeBar::setPolicies(size_t index, const Policies& policies) {
     if (index < policies_.size()) policies_[index] = policies;
     refresh();
 }
 
-void ChangeBar::setLearningRate(double rate) {
+void RunChangeBar::setLearningRate(double rate) {
     if (!rate_->isModified()) rate_->setText(QString::number(rate, 'g', 6));
 }
 
-void ChangeBar::refresh() {
+void RunChangeBar::refresh() {
     policy_->setText(qs(policies_[variant()].of(layer()).name()) + "  ▾");
     update_->setCurrentIndex(static_cast<int>(policies_[variant()].update));
 }
 
-void ChangeBar::choosePolicy() {
-    const Policies now = policies_[variant()];
-    const auto choose = [this, now, name = layer()](std::optional<Policy> policy) {
-        Policies policies = now;
+void RunChangeBar::choosePolicy() {
+    const Policies current = policies_[variant()];
+    const auto choose = [this, current, name = layer()](std::optional<Policy> policy) {
+        Policies policies = current;
         policies.set(name, policy);
-        request(policies);
+        requestPolicies(policies);
     };
-    showPolicyMenu(this, policy_->mapToGlobal(policy_->rect().bottomLeft()),
-                   {now.of(layer()), layer().empty() || now.overrides.contains(layer()), !layer().empty(), choose});
+    showPolicyMenu(
+        this, policy_->mapToGlobal(policy_->rect().bottomLeft()),
+        {current.of(layer()), layer().empty() || current.overrides.contains(layer()), !layer().empty(), choose});
 }
 
-void ChangeBar::request(const Policies& policies) {
+void RunChangeBar::requestPolicies(const Policies& policies) {
     const LoweredModel model = mantissa::lower(graph_, policies);
     Q_EMIT failed(model.dtypeMismatches.empty() ? "" : asSentence(model.dtypeMismatches.front().describe()));
     if (model.dtypeMismatches.empty()) {
@@ -107,7 +108,7 @@ void ChangeBar::request(const Policies& policies) {
     refresh();
 }
 
-void ChangeBar::requestRate() {
+void RunChangeBar::requestLearningRate() {
     if (!rate_->isModified()) return;
     rate_->setModified(false);
     try {

@@ -1,4 +1,4 @@
-#include "app/window/latest_training.h"
+#include "app/window/trained_weights_tracker.h"
 
 #include "app/jobs/trained_model.h"
 #include "widgets/editor_state.h"
@@ -15,7 +15,7 @@ ChosenModel withProjectWeights(Project project, const Variant& variant, const QS
 
 }  // namespace
 
-void LatestTraining::onRunsRequested(const TrainingRequest& request) {
+void TrainedWeightsTracker::onRunsRequested(const TrainingRequest& request) {
     const int64_t parent = request.takenUp   ? request.takenUp->parent.info.id
                            : request.resumed ? request.resumed->runs.front().info.id
                                              : 0;
@@ -30,13 +30,13 @@ void LatestTraining::onRunsRequested(const TrainingRequest& request) {
     }
 }
 
-void LatestTraining::onRunsStarted(const std::vector<RunLog>& runs) {
+void TrainedWeightsTracker::onRunsStarted(const std::vector<RunLog>& runs) {
     if (!inProgress_) return;
     latest_ = *inProgress_;
     for (auto run = runs.rbegin(); run != runs.rend(); ++run) latest_.runs.insert(latest_.runs.begin(), run->info);
 }
 
-std::function<ChosenModel()> LatestTraining::modelFor(const Variant& variant) const {
+std::function<ChosenModel()> TrainedWeightsTracker::modelFor(const Variant& variant) const {
     const Project& open = document_.project();
     if (inProgress_ && inProgress_->generation == document_.generation())
         refuse("it is being trained. Wait for the run to end, or stop it.");

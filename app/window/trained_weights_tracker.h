@@ -7,18 +7,19 @@ namespace mantissa {
 
 /// The model to export or predict with, and where its weights came from.
 struct ChosenModel {
-    Project project;  // With one variant.
+    Project project;  // Has exactly one variant.
     /// A phrase for messages, such as "the weights of run 3 after step 500".
-    QString weights;
+    QString weightsOrigin;
     /// Why the weights are not the ones that the user may expect. Empty if they are.
     QString caveat{};
-    int64_t stepsPerEpoch = 0;  // Of the run that trained the weights, or 0 if none did.
+    /// The steps per epoch of the run that trained the weights, or 0 if no run did.
+    int64_t stepsPerEpoch = 0;
 };
 
 /// Tracks which runs have trained the open project, so that exports and predictions use their weights.
-class LatestTraining {
+class TrainedWeightsTracker {
 public:
-    explicit LatestTraining(const Document& document) : document_(document) {}
+    explicit TrainedWeightsTracker(const Document& document) : document_(document) {}
 
     void onRunsRequested(const TrainingRequest& request);
     void onRunsStarted(const std::vector<RunLog>& runs);

@@ -1,10 +1,10 @@
-#include "app/window/outcome_box.h"
+#include "app/window/result_message.h"
 
 #include <QMessageBox>
 
 namespace mantissa {
 
-void showOutcome(QWidget* window, const QString& title, const QString& summary, const QStringList& notes) {
+void showResultMessage(QWidget* window, const QString& title, const QString& summary, const QStringList& notes) {
     constexpr qsizetype kMaxVisibleNotes = 6;
     auto* box =
         new QMessageBox(QMessageBox::Information, title, summary + "\n\n" + notes.mid(0, kMaxVisibleNotes).join("\n\n"),

@@ -5,21 +5,22 @@
 
 namespace mantissa {
 
-/// The loss, the validation and the divergence of each group: its mean over seeds, in a band of their range.
-class SeedCurves : public QWidget {
+/// Plots the loss, the validation metric and the divergence of each group of runs. A line is the mean over the group's
+/// seeds, and the band around it spans their minimum and maximum.
+class ComparisonPlots : public QWidget {
     Q_OBJECT
 
 public:
-    SeedCurves();
+    ComparisonPlots();
 
-    /// Null empties them. There is a style for each group.
+    /// A null comparison empties the plots. `styles` has one entry for each group.
     void showComparison(const Comparison* comparison, const std::vector<SeriesStyle>& styles);
 
 Q_SIGNALS:
     void failed(const QString& message);
 
 private:
-    void fit();
+    void zoomToFit();
     void redraw();
 
     StepPlot* loss_ = new StepPlot(tr("Loss"), tr("Batch loss"), StepPlot::Kind::Curve);

@@ -1,4 +1,4 @@
-#include "app/window/about.h"
+#include "app/window/about_dialog.h"
 
 #include <QDialog>
 #include <QDialogButtonBox>

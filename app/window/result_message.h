@@ -5,6 +5,6 @@
 namespace mantissa {
 
 /// Opens a message box that says what was written, followed by any notes on it. Returns without waiting for the user.
-void showOutcome(QWidget* window, const QString& title, const QString& summary, const QStringList& notes);
+void showResultMessage(QWidget* window, const QString& title, const QString& summary, const QStringList& notes);
 
 }  // namespace mantissa

@@ -10,21 +10,21 @@
 namespace mantissa {
 
 /// Changes the policies or the learning rate of a paused run. The project stays as it is.
-class ChangeBar : public QFrame {
+class RunChangeBar : public QFrame {
     Q_OBJECT
 
 public:
-    ChangeBar();
+    RunChangeBar();
 
-    /// As the run starts.
+    /// Call this when a run starts.
     void setRun(const Graph& graph, const std::vector<Variant>& variants);
-    /// It can no longer be changed.
-    void noteEnded(size_t index);
-    /// For a change that was not made here.
+    /// Stops offering a variant whose run has ended.
+    void disableVariant(size_t index);
+    /// Shows policies that were changed elsewhere, such as by a fix. It does not emit changeRequested().
     void setPolicies(size_t index, const Policies& policies);
     void setLearningRate(double rate);
-    /// Asks for the rate that has been typed, if one has.
-    void requestRate();
+    /// Emits changeRequested() if a new learning rate has been typed.
+    void requestLearningRate();
 
 Q_SIGNALS:
     void changeRequested(const mantissa::RunChange& change);
@@ -32,14 +32,14 @@ Q_SIGNALS:
 
 private:
     size_t variant() const { return std::max(0, variants_->currentIndex()); }
-    /// Empty for the whole model.
+    /// The selected layer's name, or an empty string for the whole model.
     std::string layer() const { return layers_->currentData().toString().toStdString(); }
     void choosePolicy();
-    void request(const Policies& policies);
+    void requestPolicies(const Policies& policies);
     void refresh();
 
     Graph graph_;
-    std::vector<Policies> policies_{Policies{}};  // By variant.
+    std::vector<Policies> policies_{Policies{}};  // One for each variant.
     QComboBox* variants_ = new QComboBox;
     QComboBox* layers_ = new QComboBox;
     QPushButton* policy_ = new QPushButton;

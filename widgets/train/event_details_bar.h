@@ -8,15 +8,15 @@
 
 namespace mantissa {
 
-/// One event in full: what happened, where, what it means, and a button where something can be done.
-class CauseBar : public QFrame {
+/// Explains one event below the plots: what happened, in which layer, and what to do. It offers to fix an overflow.
+class EventDetailsBar : public QFrame {
     Q_OBJECT
 
 public:
-    CauseBar();
+    EventDetailsBar();
 
-    /// `othersGoOn` says whether runs beside it are still training.
-    void showCause(const RunLog& run, const EventRecord& event, bool othersGoOn);
+    /// `othersAreRunning` says whether any run on the page is still training.
+    void showDetails(const RunLog& run, const EventRecord& event, bool othersAreRunning);
 
 Q_SIGNALS:
     void fixRequested();
@@ -27,7 +27,7 @@ private:
     GlyphLabel* glyph_ = new GlyphLabel(Glyph::Note);
     QLabel* title_ = makeLabel({}, "heading");
     QLabel* facts_ = makeElidedLabel({}, "faint");
-    QLabel* words_ = makeParagraph({}, "");
+    QLabel* explanation_ = makeParagraph({}, "");
     QPushButton* fix_ = new QPushButton(tr("Widen and Carry On"));
     QPushButton* keep_ = new QPushButton(tr("Keep as a Variant"));
 };

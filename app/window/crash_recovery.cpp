@@ -1,4 +1,4 @@
-#include "app/window/recovery.h"
+#include "app/window/crash_recovery.h"
 
 #include <QDateTime>
 #include <QDir>
