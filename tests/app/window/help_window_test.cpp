@@ -5,6 +5,7 @@
 #include <QScrollBar>
 #include <QTextBlock>
 
+#include "app/window/qt_paths.h"
 #include "tests/support/suites.h"
 #include "tests/support/window/window_driver.h"
 #include "widgets/markdown_view.h"
@@ -71,5 +72,4 @@ private Q_SLOTS:
 };
 
 REGISTER_TEST_CLASS(HelpWindowTest)
-#include "app/window/qt_paths.h"
 #include "help_window_test.moc"
