@@ -19,13 +19,9 @@ TrainingState extractTrainingState(Checkpoint checkpoint, const Project& project
     OptimizerState optimizer{{}, checkpoint.own.goodSteps / rule.batchesPerUpdate};
     for (const Variable& variable : model.variables) {
         if (!saved.contains(variable.name)) refuse("its backup lacks '{}'.", variable.name);
-        Array& array = weights[variable.name] = std::move(saved.at(variable.name));
+        const Array& array = weights[variable.name] = integersAsFloats(std::move(saved.at(variable.name)));
         within(fmt::format("the weight '{}' in its backup", variable.name), [&] { variable.requireFits(array); });
-        if (const auto* const counts = std::get_if<std::vector<int32_t>>(&array.values))
-            array.values = std::vector<float>(counts->begin(), counts->end());
-        for (const char* const slot : rule.slotNames()) {
-            if (slot != nullptr) optimizer.slots.insert(saved.extract(variable.name + "/" + slot));
-        }
+        for (const std::string& slot : slotTensorNames(variable, rule)) optimizer.slots.insert(saved.extract(slot));
     }
     if (LossScaler(project.variants.front().lossScale, hasNarrowRange(model.policies)).mode() == LossScaleMode::Dynamic)
         optimizer.scaler = checkpoint.own.scaler;

@@ -188,7 +188,7 @@ void TrainingJob::reviewHazards() {
              findHazards({project.graph, lower(project.graph, variant.policies), *project.weights, project.training,
                           variant, data_.ranges, devices_.first->info()})) {
             if (hazard.serious) serious.push_back(hazard);
-            if (hazard.serious || hazard.id != "epsilon-underflow") continue;
+            if (hazard.serious || hazard.kind != HazardKind::EpsilonUnderflow) continue;
             const bool ofLayer = !hazard.layers.empty();
             announcements_.push_back({index, EventRecord{.type = EventType::Finding,
                                                          .message = hazard.message,

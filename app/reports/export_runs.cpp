@@ -78,9 +78,10 @@ void exportRuns(const ExportSource& source, ExportFormat format, LogTable table,
         if (format == Csv) return writeCsv(source, table, write, separatorFor(out));
         if (format == JsonLines) return writeJsonLines(source, table, write);
         std::vector<RunDigest> runs = digestsOf(source);
+        DataDigestCache dataDigests;
         for (RunDigest& run : runs) {
             within(fmt::format("run {}", run.log().info.id), [&] {
-                if (format == Html) checkReproducibility(run);
+                if (format == Html) checkReproducibility(run, dataDigests);
                 hideHomeFolders(run);
             });
         }

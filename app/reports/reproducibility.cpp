@@ -9,13 +9,22 @@
 
 namespace mantissa {
 
-void checkReproducibility(RunDigest& run) {
+std::optional<std::string> DataDigestCache::get(const DataSpec& data) {
+    for (const auto& [known, digest] : entries_) {
+        if (known == data) return digest;
+    }
+    std::optional<std::string> digest;
+    whyRefused([&] { digest = digestOfData(data); });
+    entries_.emplace_back(data, digest);
+    return digest;
+}
+
+void checkReproducibility(RunDigest& run, DataDigestCache& digests) {
     Launch& launch = run.launch ? *run.launch : run.launch.emplace();
     Project project = parseProject(run.project, {});
-    std::string digestNow;
     if (!launch.dataDigest) {
         launch.caveats.emplace_back("if its data has changed, which cannot be told, as the run kept no digest of it.");
-    } else if (whyRefused([&] { digestNow = digestOfData(project.data); })) {
+    } else if (const auto digestNow = digests.get(project.data); !digestNow) {
         launch.caveats.emplace_back("unless its data is put back, which is no longer where the project says.");
     } else if (digestNow != launch.dataDigest) {
         launch.caveats.emplace_back("because its data has changed since.");

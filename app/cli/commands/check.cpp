@@ -95,7 +95,7 @@ void printLayerTables(const std::vector<LayerReport>& layers, const BackendInfo&
 
 void printHazardJson(const Variant& variant, const Hazard& hazard) {
     std::cout << jsonLine({{"variant", variant.name},
-                           {"hazard", hazard.id},
+                           {"hazard", kHazardKinds.of(hazard.kind)},
                            {"severity", hazard.serious ? "warning" : "note"},
                            {"layers", Value::List(hazard.layers.begin(), hazard.layers.end())},
                            {"message", hazard.message},
@@ -106,8 +106,8 @@ void printHazardJson(const Variant& variant, const Hazard& hazard) {
 void printHazards(const std::vector<Hazard>& hazards) {
     std::cout << (hazards.empty() ? "\nNo hazards.\n" : "\nHazards\n");
     for (const Hazard& hazard : hazards) {
-        std::cout << "  " << (hazard.serious ? "warning" : "note") << " [" << hazard.id << "] " << hazard.message
-                  << '\n';
+        std::cout << "  " << (hazard.serious ? "warning" : "note") << " [" << kHazardKinds.of(hazard.kind) << "] "
+                  << hazard.message << '\n';
         if (hazard.fix) std::cout << "    Fix: " << hazard.fixTitle << ".\n";
     }
 }

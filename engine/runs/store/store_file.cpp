@@ -186,6 +186,9 @@ void StoreFile::tryFlushWal() {
 
 void StoreFile::shrink() {
     constexpr int64_t kFirstBatch = 16, kMaxBatch = 2048;  // In pages.
+    // A store without auto_vacuum has to be rewritten once.
+    if (database_.queryInteger("PRAGMA auto_vacuum") == 0)
+        database_.execute("PRAGMA auto_vacuum = INCREMENTAL; VACUUM");
     // Each page that is moved goes through the journal, so each batch makes room for the next, larger one.
     int64_t left = database_.queryInteger("PRAGMA freelist_count");
     for (int64_t batch = kFirstBatch; left > 0; left -= batch, batch = std::min(batch + batch / 2, kMaxBatch)) {
