@@ -45,7 +45,7 @@ std::vector<double> redrawTimes(const TrainPage& page) {
         for (int move = 1; move <= 50 && plot->isVisible(); ++move) {
             QElapsedTimer clock;
             clock.start();
-            plot->setSteps(first + move * (last - first) / 500, last);
+            plot->setStepRange(first + move * (last - first) / 500, last);
             plot->redraw();
             QCoreApplication::sendPostedEvents(plot->window(), QEvent::UpdateRequest);
             times.push_back(static_cast<double>(clock.nsecsElapsed()) / 1e6);

@@ -40,7 +40,7 @@ double gigaflopsOf(Backend& backend, Format format) {
 int main(int argc, char** argv) try {
     if (argc != 2) refuse("usage: product_peak FORMAT");
     const Format format = Format::parse(argv[1]);
-    const std::unique_ptr<Backend> own = makeCpuBackend(), oneDnn = makeCpuBackend({.libraryMultiplies = true});
+    const std::unique_ptr<Backend> own = makeCpuBackend(), oneDnn = makeCpuBackend({.useOneDnnMatMul = true});
     std::cout << R"({"gigaflops": )" << std::max(gigaflopsOf(*own, format), gigaflopsOf(*oneDnn, format))
               << R"(, "native": )" << std::boolalpha << own->info().isNative(format) << "}\n";
     return 0;

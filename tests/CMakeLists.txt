@@ -81,7 +81,7 @@ foreach(instructions AVX512_CORE_BF16 AVX2 SSE41)
     set_tests_properties(rounding.${instructions} kernels.${instructions} PROPERTIES
         ENVIRONMENT ONEDNN_MAX_CPU_ISA=${instructions})
 endforeach()
-set_tests_properties(data_window PROPERTIES SKIP_REGULAR_EXPRESSION "SKIP +: .*Totals: [0-9]+ passed, 0 failed")
+set_tests_properties(public_data_window PROPERTIES SKIP_REGULAR_EXPRESSION "SKIP +: .*Totals: [0-9]+ passed, 0 failed")
 # The longest go first, so that no core waits for them at the end.
 set_tests_properties(lessons examples explain checkpoint PROPERTIES COST 100)
 set_tests_properties(examples PROPERTIES SKIP_REGULAR_EXPRESSION "SKIP +: ExamplesTest::initTestCase")

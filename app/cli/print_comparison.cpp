@@ -36,17 +36,17 @@ void printComparison(Store& store, const std::vector<int64_t>& ids, const Measur
     for (const int64_t id : ids) runs.push_back(ComparedRun::load(store, id));
     const Comparison comparison(std::move(runs));
     if (json) {
-        for (const Group& group : comparison.groups) std::cout << jsonLine(groupFields(comparison, group)) << '\n';
+        for (const SeedGroup& group : comparison.groups) std::cout << jsonLine(groupFields(comparison, group)) << '\n';
         return;
     }
-    printTable(figuresTable(comparison));
+    printTable(resultsTable(comparison));
     std::cout << '\n';
-    for (const Group& group : comparison.groups) std::cout << group.verdict << (group.verdict.empty() ? "" : "\n");
+    for (const SeedGroup& group : comparison.groups) std::cout << group.message << (group.message.empty() ? "" : "\n");
     if (const std::string repeats = describeRepeats(comparison); !repeats.empty()) std::cout << repeats << '\n';
     printSection("What differs:", settingsTable(comparison));
     printSection(fmt::format("{}, as the mean over the probes:", measure.title),
                  LayerComparison(comparison, measure).table(measure));
-    const Disagreements disagreements = disagreementsIn(comparison, kMaxExamplesPrinted);
+    const Disagreements disagreements = findDisagreements(comparison, kMaxExamplesPrinted);
     printSection(disagreements.summary, disagreements.table);
 }
 

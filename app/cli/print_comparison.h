@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/cli/parser/argument_parser.h"
-#include "engine/runs/comparison/tables.h"
+#include "engine/runs/comparison/text_tables.h"
 #include "engine/runs/store/store.h"
 
 namespace mantissa::cli {

@@ -24,10 +24,10 @@ int reportOutcome(const std::vector<RunLog>& runs, const TrainingRequest& reques
     int status = 0;
     int64_t maxSteps = 0;
     for (const RunLog& run : runs) {
-        maxSteps = std::max(maxSteps, run.tally.steps);
-        if (run.tally.status != RunStatus::Finished) status = 1;
-        if (run.tally.status == RunStatus::Failed)
-            std::cerr << "mantissa: run " << run.info.id << " failed. " << run.tally.reason << '\n';
+        maxSteps = std::max(maxSteps, run.totals.steps);
+        if (run.totals.status != RunStatus::Finished) status = 1;
+        if (run.totals.status == RunStatus::Failed)
+            std::cerr << "mantissa: run " << run.info.id << " failed. " << run.totals.reason << '\n';
     }
     for (const auto& entry : request.changes) {
         if (entry.first >= maxSteps)
@@ -55,7 +55,7 @@ int runTraining(const TrainingRequest& request, const SaveOptions& save, bool js
     const auto printWarnings = [&] {
         for (const std::string& warning : job.takeWarnings()) std::cerr << "mantissa: " << warning << '\n';
     };
-    TrainReporter reporter(job.runs(), json, request.takenUp ? request.takenUp->overflowSnapshot.step : 0);
+    TrainReporter reporter(job.runs(), json, request.fixFrom ? request.fixFrom->overflowSnapshot.step : 0);
     const size_t saved = savedVariant.value_or(0);
     std::vector<StepRecord> lastSteps;
     job.run(control, [&](const Record& record) {

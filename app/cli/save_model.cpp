@@ -13,24 +13,24 @@ void saveModel(const ModelOutput& out, const Project& project, int64_t stepsPerE
 }
 
 bool saveTrainedModel(const ModelOutput& out, const Project& trained, const RunLog& run) {
-    if (hasTrainedWell(run) || !out.exists()) {
+    if (hasUsableWeights(run) || !out.exists()) {
         saveModel(out, trained, run.info.stepsPerEpoch);
         return true;
     }
     std::cerr << "mantissa: " << out.path().string() << " is left as it was, since run " << run.info.id
-              << (run.tally.status == RunStatus::Failed       ? " failed"
-                  : run.tally.steps == run.tally.skippedSteps ? " made no update"
-                                                              : " ended with a loss that is not finite")
+              << (run.totals.status == RunStatus::Failed        ? " failed"
+                  : run.totals.steps == run.totals.skippedSteps ? " made no update"
+                                                                : " ended with a loss that is not finite")
               << ". For its weights, run `mantissa export " << run.info.id << " --out OTHER"
               << out.path().extension().string() << "`.\n";
     return false;
 }
 
 bool saveStoredModel(Store& store, int64_t run, const Path& path) {
-    const Project trained = trainedProjectOf(store, run);
+    const Project trained = loadTrainedProject(store, run);
     const ModelOutput out(path, trained);
     printNotices(trained.notes);
-    return saveTrainedModel(out, trained, endOf(store, run));
+    return saveTrainedModel(out, trained, loadEndOfRun(store, run));
 }
 
 }  // namespace mantissa::cli

@@ -6,7 +6,7 @@
 #include <iomanip>
 #include <iostream>
 
-#include "engine/runs/explanation.h"
+#include "engine/runs/explain_run.h"
 #include "engine/runs/exports/json_fields.h"
 
 namespace mantissa::cli {
@@ -35,7 +35,7 @@ TrainReporter::TrainReporter(std::vector<RunLog> runs, bool json, int64_t firstS
     : runs_(std::move(runs)),
       json_(json),
       firstStep_(firstStep),
-      stepsBefore_(runs_.front().tally.steps),
+      stepsBefore_(runs_.front().totals.steps),
       showsBar_(!json && printsToATerminal()) {
     for (const RunLog& run : runs_) {
         const RunInfo& info = run.info;
@@ -94,9 +94,9 @@ void TrainReporter::printSummary() {
     for (const RunLog& run : runs_) {
         if (json_) std::cout << jsonLine(summaryFields(run)) << '\n';
         printLine(run, fmt::format("Run {} {} after {}, {} skipped, at {:.1f} ms a step.", run.info.id,
-                                   kRunStatuses.of(run.tally.status), counted(run.tally.steps, "step"),
-                                   run.tally.skippedSteps, run.tally.stepMilliseconds));
-        if (run.tally.status == RunStatus::Stopped)
+                                   kRunStatuses.of(run.totals.status), counted(run.totals.steps, "step"),
+                                   run.totals.skippedSteps, run.totals.stepMilliseconds));
+        if (run.totals.status == RunStatus::Stopped)
             printLine(run, fmt::format("To go on, run `mantissa resume {}`.", run.info.id));
         if (explain(run).cause)
             printLine(run, fmt::format("For causes and fixes, see `mantissa explain {}`.", run.info.id));

@@ -22,10 +22,10 @@ constexpr const char* kEmulator = "gpu-emulator";
 BackendStatus cudaStatus() {
     static const BackendStatus found = [] {
         BackendStatus status{{kCuda, "GPU (CUDA)", {}, {}}};
-        status.whyNot = whyRefused([&] { status.info = makeCudaBackend()->info(); }).value_or("");
+        status.unavailableReason = whyRefused([&] { status.info = makeCudaBackend()->info(); }).value_or("");
         return status;
     }();
-    if (!found.whyNot.empty()) return found;
+    if (!found.unavailableReason.empty()) return found;
     const std::optional<std::string> failure = cachedSelfTestFailure(found.info, selfTestCacheFolder());
     return {found.info, failure ? *failure + kHowToRetest : ""};
 }
@@ -41,12 +41,14 @@ std::optional<std::string> selfTestFailure(Backend& backend) {
 std::vector<BackendStatus> backendStatuses() {
     std::vector<BackendStatus> all{{makeCpuBackend()->info()}, {makeReferenceBackend()->info()}};
     const BackendStatus cuda = cudaStatus();
-    all.insert(cuda.whyNot.empty() ? all.begin() : all.end(), cuda);
+    all.insert(cuda.unavailableReason.empty() ? all.begin() : all.end(), cuda);
     return all;
 }
 
 std::unique_ptr<Backend> makeUncheckedBackend(const BackendChoice& choice) {
-    const std::string name = !choice.name.empty() ? choice.name : cudaStatus().whyNot.empty() ? kCuda : "cpu";
+    const std::string name = !choice.name.empty()                     ? choice.name
+                             : cudaStatus().unavailableReason.empty() ? kCuda
+                                                                      : "cpu";
     if (name == kCuda) return within("the back end 'cuda' cannot be used", [] { return makeCudaBackend(); });
     if (name == "cpu") return makeCpuBackend({.threads = choice.threads});
     if (name == "reference") return makeReferenceBackend();

@@ -64,7 +64,7 @@ public:
         }
         if (rowsPredicted_ == 0) refuse("{}: none of it can be read.", request_.project.data.source());
         report.arithmetic = arena_.backend().info().arithmetic(runner_.layerPolicies()).describe();
-        if (nonFiniteCount_ > 0) report.fault = describeNonFinite();
+        if (nonFiniteCount_ > 0) report.nonFiniteMessage = describeNonFinite();
     }
 
 private:

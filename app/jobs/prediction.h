@@ -22,7 +22,7 @@ struct PredictionReport {
     std::vector<std::string> notices{};
     std::string arithmetic{};
     /// Says how many predictions are not finite, and which layer caused the first. It is empty if all are finite.
-    std::string fault{};
+    std::string nonFiniteMessage{};
 };
 
 /// Replaces the project's data with `source`. If the project has no fitted preprocessing, that is first fitted to its

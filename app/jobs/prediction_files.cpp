@@ -9,7 +9,7 @@
 
 #include "engine/io/array_files.h"
 #include "engine/io/zip_archive.h"
-#include "engine/runs/exports/json_fields.h"
+#include "engine/runs/exports/csv_cell.h"
 
 namespace mantissa {
 namespace {

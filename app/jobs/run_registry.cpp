@@ -50,23 +50,23 @@ std::string RunRegistry::machineJson() const {
     return jsonLine(fields);
 }
 
-Launch RunRegistry::makeLaunch(const NewRuns& runs, size_t variant) const {
+LaunchSettings RunRegistry::makeLaunch(const NewRuns& runs, size_t variant) const {
     std::error_code ignored;
-    Launch launch{.twin = request_.twin,
-                  .probes = request_.probes,
-                  .backend = devices_.first->info().name,
-                  .threads = devices_.threads,
-                  .threadsWereChosen = request_.backend.threads > 0,
-                  .workers = static_cast<int64_t>(devices_.group->workerCount()),
-                  .stepsPerExecution = request_.stepsPerExecution,
-                  .checkpointEvery = request_.checkpoints.everySteps,
-                  .dataDigest = runs.dataDigest,
-                  .firstBatchDigest = runs.firstBatchDigest,
-                  .weightsDigest = request_.originalLaunch ? request_.originalLaunch->weightsDigest
-                                                           : digestOfArrays(*request_.project.weights),
-                  .command = request_.command,
-                  .folder = request_.command.empty() ? "" : std::filesystem::current_path(ignored).string(),
-                  .caveats = runs.caveats};
+    LaunchSettings launch{.twin = request_.twin,
+                          .probes = request_.probes,
+                          .backend = devices_.first->info().name,
+                          .threads = devices_.threads,
+                          .threadsWereChosen = request_.backend.threads > 0,
+                          .workers = static_cast<int64_t>(devices_.group->workerCount()),
+                          .stepsPerExecution = request_.stepsPerExecution,
+                          .checkpointEvery = request_.checkpoints.everySteps,
+                          .dataDigest = runs.dataDigest,
+                          .firstBatchDigest = runs.firstBatchDigest,
+                          .weightsDigest = request_.originalLaunch ? request_.originalLaunch->weightsDigest
+                                                                   : digestOfArrays(*request_.project.weights),
+                          .command = request_.command,
+                          .folder = request_.command.empty() ? "" : std::filesystem::current_path(ignored).string(),
+                          .caveats = runs.caveats};
     for (const Path& input : request_.project.inputFiles()) launch.inputs.push_back(input.string());
     for (const auto& [step, change] : request_.changes) {
         if (change.policies.contains(variant)) launch.changes[step].policies = change.policies.at(variant);
@@ -76,10 +76,10 @@ Launch RunRegistry::makeLaunch(const NewRuns& runs, size_t variant) const {
     return launch;
 }
 
-RunInfo RunRegistry::makeRunInfo(const NewRuns& runs, size_t variant, const Launch& launch) const {
+RunInfo RunRegistry::makeRunInfo(const NewRuns& runs, size_t variant, const LaunchSettings& launch) const {
     const Project& project = runs.projectAsRun;
     const BackendInfo backend = devices_.first->info();
-    const ResumeSource* const fork = request_.resumed.get();
+    const ResumeSource* const fork = request_.resumeFrom.get();
     const Trainer& trainer = runs.experiment.trainer(variant);
     Policies policies = trainer.runner().policies();
     if (fork != nullptr && launch.changes.contains(fork->step()))
@@ -97,32 +97,32 @@ RunInfo RunRegistry::makeRunInfo(const NewRuns& runs, size_t variant, const Laun
             .batchSize = runs.firstBatch.rows,
             .memory = estimateTrainingMemory(project, runs.firstBatch, policies),
             .twinMemory = estimateTrainingMemory(project, runs.firstBatch, {}),
-            .fingerprint = request_.originalLaunch || request_.takenUp
+            .fingerprint = request_.originalLaunch || request_.fixFrom
                                ? ""
                                : runFingerprint(runs.requestedProject, project.variants[variant], runs.dataDigest),
-            .parent = request_.takenUp  ? request_.takenUp->parent.info.id
+            .parent = request_.fixFrom  ? request_.fixFrom->parent.info.id
                       : fork != nullptr ? fork->runs.front().info.id
                                         : 0};
 }
 
 void RunRegistry::registerRuns(const NewRuns& runs) {
-    const ResumeSource* const fork = request_.resumed.get();
+    const ResumeSource* const fork = request_.resumeFrom.get();
     Store store(request_.store, Store::Access::CreateIfMissing);
-    claim_ = std::make_shared<RunClaim>(request_.store);
+    runLock_ = std::make_shared<RunLock>(request_.store);
     for (size_t variant = 0; variant < runs.projectAsRun.variants.size(); ++variant) {
-        const Launch launch = makeLaunch(runs, variant);
+        const LaunchSettings launch = makeLaunch(runs, variant);
         RunInfo info = makeRunInfo(runs, variant, launch);
         Project singleVariant = runs.projectAsRun;
         singleVariant.variants = {runs.projectAsRun.variants[variant]};
         store.begin(info, projectJson(singleVariant, {}), machineJson(),
-                    Store::Resumable{launch, *claim_, fork == nullptr ? std::nullopt : std::optional(fork->step())});
+                    Store::Resumable{launch, *runLock_, fork == nullptr ? std::nullopt : std::optional(fork->step())});
         runs_.push_back(store.summary(info.id));
     }
 }
 
 std::vector<Record> RunRegistry::reopenRuns() {
-    ResumeSource& source = *request_.resumed;
-    claim_ = std::move(source.claim);
+    ResumeSource& source = *request_.resumeFrom;
+    runLock_ = std::move(source.runLock);
     const std::vector<std::string> changed =
         within("the machine that the run began on", [&] { return machineDifferences(source.machine, machineJson()); });
     std::vector<Record> notices;

@@ -35,13 +35,13 @@ public:
 
 private:
     std::string machineJson() const;
-    Launch makeLaunch(const NewRuns& runs, size_t variant) const;
-    RunInfo makeRunInfo(const NewRuns& runs, size_t variant, const Launch& launch) const;
+    LaunchSettings makeLaunch(const NewRuns& runs, size_t variant) const;
+    RunInfo makeRunInfo(const NewRuns& runs, size_t variant, const LaunchSettings& launch) const;
 
     const TrainingRequest& request_;
     const Devices& devices_;
     std::vector<RunLog> runs_;
-    std::shared_ptr<RunClaim> claim_;
+    std::shared_ptr<RunLock> runLock_;
 };
 
 }  // namespace mantissa

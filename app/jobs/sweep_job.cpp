@@ -11,8 +11,8 @@ namespace {
 /// Whether a stored run can be reused. A run that failed by overflowing would fail again, so it counts. One that ran
 /// out of memory or was stopped does not.
 bool isReusable(const RunLog& run) {
-    return run.tally.status == RunStatus::Finished ||
-           (run.tally.status == RunStatus::Failed && run.tally.skippedSteps > 0);
+    return run.totals.status == RunStatus::Finished ||
+           (run.totals.status == RunStatus::Failed && run.totals.skippedSteps > 0);
 }
 
 /// Returns the id of a reusable stored run for each [experiment][variant], or 0 where there is none.
@@ -63,21 +63,21 @@ std::vector<int64_t> runSweep(const std::vector<Project>& experiments, const Tra
                 names.push_back(request.project.variants.emplace_back(experiments[i].variants[variant]).name);
         }
         if (names.empty()) continue;
-        progress.doing = fmt::format("Seed {}: {}", experiments[i].training.seed, joined(names, "; "));
+        progress.activity = fmt::format("Seed {}: {}", experiments[i].training.seed, joined(names, "; "));
         report(progress);
-        const double before = progress.done, fraction = static_cast<double>(names.size()) /
-                                                        static_cast<double>(progress.runs - progress.reused);
+        const double before = progress.fractionDone, fraction = static_cast<double>(names.size()) /
+                                                                static_cast<double>(progress.runs - progress.reused);
         TrainingJob job(std::move(request));
         RunControl control(base.cancelled);
         job.run(control, [&](const Record& record) {
             const auto* const step = std::get_if<StepRecord>(&record.body);
             if (step == nullptr) return;
-            progress.done = before + fraction * static_cast<double>(step->step) /
-                                         static_cast<double>(job.runs().front().info.plannedSteps);
+            progress.fractionDone = before + fraction * static_cast<double>(step->step) /
+                                                 static_cast<double>(job.runs().front().info.plannedSteps);
             report(progress);
         });
         job.finish();
-        progress.done = before + fraction;
+        progress.fractionDone = before + fraction;
         if (isCancelled()) break;
         for (const RunLog& run : job.runs()) *std::ranges::find(ids[i], 0) = run.info.id;
     }

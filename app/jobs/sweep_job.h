@@ -6,10 +6,10 @@
 namespace mantissa {
 
 struct SweepProgress {
-    int64_t runs = 0;     // The number of runs in the whole sweep.
-    int64_t reused = 0;   // How many of them the store had already.
-    double done = 0;      // The fraction of the other runs that has been trained.
-    std::string doing{};  // The seed and the variants now training. It is empty in the first report.
+    int64_t runs = 0;         // The number of runs in the whole sweep.
+    int64_t reused = 0;       // How many of them the store had already.
+    double fractionDone = 0;  // The fraction of the other runs that has been trained.
+    std::string activity{};   // The seed and the variants now training. It is empty in the first report.
 };
 
 /// Trains the runs of these experiments that the store lacks. `base` gives every setting except the project. Returns

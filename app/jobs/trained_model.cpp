@@ -5,8 +5,8 @@
 #include "app/jobs/run_fingerprint.h"
 #include "engine/data/fitted_preprocessing.h"
 #include "engine/io/project/project_json.h"
-#include "engine/runs/store/packing.h"
 #include "engine/runs/store/run_inputs.h"
+#include "engine/runs/store/serialization.h"
 
 namespace mantissa {
 namespace {
@@ -14,9 +14,9 @@ namespace {
 TrainingState extractTrainingState(Checkpoint checkpoint, const Project& project) {
     const LoweredModel model = lowerChecked(project.graph, checkpoint.policies);
     const OptimizerRule rule = optimizerRule(project.training.optimizer);
-    Weights& saved = checkpoint.own.state;
+    Weights& saved = checkpoint.trainer.state;
     Weights weights;
-    OptimizerState optimizer{{}, checkpoint.own.goodSteps / rule.batchesPerUpdate};
+    OptimizerState optimizer{{}, checkpoint.trainer.goodSteps / rule.batchesPerUpdate};
     for (const Variable& variable : model.variables) {
         if (!saved.contains(variable.name)) refuse("its backup lacks '{}'.", variable.name);
         const Array& array = weights[variable.name] = integersAsFloats(std::move(saved.at(variable.name)));
@@ -24,7 +24,7 @@ TrainingState extractTrainingState(Checkpoint checkpoint, const Project& project
         for (const std::string& slot : slotTensorNames(variable, rule)) optimizer.slots.insert(saved.extract(slot));
     }
     if (LossScaler(project.variants.front().lossScale, hasNarrowRange(model.policies)).mode() == LossScaleMode::Dynamic)
-        optimizer.scaler = checkpoint.own.scaler;
+        optimizer.scaler = checkpoint.trainer.scaler;
     return {std::make_shared<const Weights>(std::move(weights)), std::move(optimizer), checkpoint.policies,
             checkpoint.learningRate};
 }
@@ -47,16 +47,17 @@ Project withTrainingState(Project project, TrainingState state) {
     return project;
 }
 
-Project trainedProjectOf(Store& store, int64_t run) {
+Project loadTrainedProject(Store& store, int64_t run) {
     const StoredCheckpoint stored = store.checkpoints().load(run);
-    if (stored.facts.empty()) refuse("run {} has no backup, so its weights are not in the store.", run);
-    const std::string json = store.projectOf(run), launch = store.launchOf(run);
+    if (stored.metadata.empty()) refuse("run {} has no backup, so its weights are not in the store.", run);
+    const std::string json = store.readProjectJson(run), launch = store.readLaunchJson(run);
     return within(fmt::format("run {}", run), [&] {
         Project project = parseProject(json, {});
         project.openedFrom = inputFilesOf(store, run);
-        TrainingState state = extractTrainingState(unpackCheckpoint(stored.facts, stored.tensors), project);
+        TrainingState state = extractTrainingState(deserializeCheckpoint(stored.metadata, stored.tensors), project);
         project = withTrainingState(std::move(project), std::move(state));
-        if (const auto error = recoverPreprocessingOfRun(project, launchIn(launch).value_or(Launch{}))) {
+        if (const auto error =
+                recoverPreprocessingOfRun(project, launchSettingsFromJson(launch).value_or(LaunchSettings{}))) {
             project.notes.push_back("The run did not keep how its data was encoded, so the model does not know: " +
                                     *error);
             project.data.path.clear();  // Otherwise the preprocessing would be fitted to this data later.
@@ -65,7 +66,7 @@ Project trainedProjectOf(Store& store, int64_t run) {
     });
 }
 
-std::optional<std::string> recoverPreprocessingOfRun(Project& project, const Launch& launch) {
+std::optional<std::string> recoverPreprocessingOfRun(Project& project, const LaunchSettings& launch) {
     if (launch.dataDigest || project.data.hasPreprocessing() ||
         (dataKindOf(project.data) == DataKind::ArrayFiles &&
          (project.data.generator || project.data.path.has_extension())))
@@ -79,8 +80,8 @@ std::optional<std::string> recoverPreprocessingOfRun(Project& project, const Lau
     });
 }
 
-bool hasTrainedWell(const RunLog& run) {
-    const EndRecord& end = run.tally;
+bool hasUsableWeights(const RunLog& run) {
+    const EndRecord& end = run.totals;
     if (end.status == RunStatus::Failed) return false;
     if (end.steps == end.skippedSteps) return end.steps == 0 && end.status == RunStatus::Finished;
     const auto last = std::span(run.steps).last(std::min<size_t>(run.steps.size(), kDivergenceWindow));
@@ -89,9 +90,9 @@ bool hasTrainedWell(const RunLog& run) {
     return !hasDiverged && (run.validations.empty() || std::isfinite(run.validations.back().metrics.front().value));
 }
 
-RunLog endOf(Store& store, int64_t run) {
+RunLog loadEndOfRun(Store& store, int64_t run) {
     RunLog log = store.summary(run);
-    log.steps = store.loadFrom(run, log.tally.steps - kDivergenceWindow + 1).steps;
+    log.steps = store.loadFrom(run, log.totals.steps - kDivergenceWindow + 1).steps;
     return log;
 }
 

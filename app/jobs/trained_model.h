@@ -21,19 +21,19 @@ Project withTrainingState(Project project, TrainingState state);
 
 /// Builds the trained project from a stored run's checkpoint. It needs neither the run's data nor its initial weights.
 /// Throws InputError.
-Project trainedProjectOf(Store& store, int64_t run);
+Project loadTrainedProject(Store& store, int64_t run);
 
 /// Fits the preprocessing again for a run of the first release, which did not store it. Returns the reason if it
 /// cannot, as when the run's data has changed. It does nothing for any other run.
-std::optional<std::string> recoverPreprocessingOfRun(Project& project, const Launch& launch);
+std::optional<std::string> recoverPreprocessingOfRun(Project& project, const LaunchSettings& launch);
 
 /// A run has diverged if this many of its last steps all have a loss that is not finite.
 inline constexpr int64_t kDivergenceWindow = 3;
 
 /// Whether the run's weights may overwrite an earlier model: it has not failed, skipped every step or diverged. The log
 /// needs only its last steps and its last validation.
-bool hasTrainedWell(const RunLog& run);
-/// Loads just enough of a run's log for hasTrainedWell().
-RunLog endOf(Store& store, int64_t run);
+bool hasUsableWeights(const RunLog& run);
+/// Loads just enough of a run's log for hasUsableWeights().
+RunLog loadEndOfRun(Store& store, int64_t run);
 
 }  // namespace mantissa

@@ -76,8 +76,8 @@ TrainingJob::TrainingJob(TrainingRequest request, Recording recording)
                             std::to_string(request_.twin));
     if (recording == Recording::No) return;
 
-    ResumeSource* const resumed = request_.resumed.get();
-    if (!request_.takenUp && (resumed == nullptr || resumed->checkpoints.empty())) reviewHazards();
+    ResumeSource* const resumed = request_.resumeFrom.get();
+    if (!request_.fixFrom && (resumed == nullptr || resumed->checkpoints.empty())) reviewHazards();
     const std::vector<std::string> caveats = collectCaveats();
     if (resumed == nullptr || resumed->isFork) {
         registry_.registerRuns({requestedProject_, projectAsRun(), experiment_, first, data_.source->stepsPerEpoch(),
@@ -90,7 +90,7 @@ TrainingJob::TrainingJob(TrainingRequest request, Recording recording)
 }
 
 bool TrainingJob::hasTheSameData() const {
-    const std::optional<Launch>& original = request_.originalLaunch;
+    const std::optional<LaunchSettings>& original = request_.originalLaunch;
     return !original || (original->firstBatchDigest == firstBatchDigest_ &&
                          original->dataDigest.value_or(dataDigest_) == dataDigest_);
 }
@@ -98,17 +98,17 @@ bool TrainingJob::hasTheSameData() const {
 std::vector<std::string> TrainingJob::collectCaveats() {
     std::vector<std::string> caveats;
     if (request_.originalLaunch) caveats = request_.originalLaunch->caveats;
-    const ResumeSource* const resumed = request_.resumed.get();
+    const ResumeSource* const resumed = request_.resumeFrom.get();
     const auto addCaveat = [&](int64_t step, const char* why) {
         caveats.push_back(fmt::format("after step {}, where {}.", step, why));
     };
-    if (request_.takenUp && request_.project.training.earlyStopping && request_.takenUp->overflowSnapshot.step > 1)
-        addCaveat(request_.takenUp->overflowSnapshot.step - 1, "a fix began early stopping afresh");
+    if (request_.fixFrom && request_.project.training.earlyStopping && request_.fixFrom->overflowSnapshot.step > 1)
+        addCaveat(request_.fixFrom->overflowSnapshot.step - 1, "a fix began early stopping afresh");
     if (resumed == nullptr || !resumed->isFork) return caveats;
     const Checkpoint& checkpoint = resumed->checkpoints.front();
-    if (checkpoint.progress.tally.status == RunStatus::Failed)
+    if (checkpoint.progress.totals.status == RunStatus::Failed)
         addCaveat(latestStep_, "it was forked from a run that had failed");
-    if (checkpoint.progress.tally.status == RunStatus::Finished && request_.project.training.earlyStopping)
+    if (checkpoint.progress.totals.status == RunStatus::Finished && request_.project.training.earlyStopping)
         addCaveat(latestStep_, "it was forked from a run that had ended under early stopping");
     if (hasTheSameData()) return caveats;
     caveats.push_back(fmt::format("up to step {}, as those steps were taken on other data.", latestStep_));
@@ -125,20 +125,20 @@ std::vector<std::string> TrainingJob::collectCaveats() {
 }
 
 void TrainingJob::restoreFromStoredRuns() {
-    if (!hasTheSameData() && !(request_.resumed && request_.resumed->isFork)) {
+    if (!hasTheSameData() && !(request_.resumeFrom && request_.resumeFrom->isFork)) {
         refuse(
             "{}: this is not the data that the run was trained on, as it or its validation data has changed. Name that "
             "with --data, or go on with this in a new run with `mantissa fork`.",
             request_.project.data.source());
     }
-    if (const FixSource* const fixSource = request_.takenUp.get()) {
+    if (const FixSource* const fixSource = request_.fixFrom.get()) {
         const auto wasSkipped = [&](const StepRecord& step) {
             return step.skipped && step.step < fixSource->overflowSnapshot.step;
         };
         experiment_.resumeFromOverflow(fixSource->overflowSnapshot,
                                        std::ranges::count_if(fixSource->parent.steps, wasSkipped));
     }
-    const ResumeSource* const resumed = request_.resumed.get();
+    const ResumeSource* const resumed = request_.resumeFrom.get();
     if (resumed == nullptr) return;
     latestStep_ = resumed->step();
     if (resumed->isFork && latestStep_ >= experiment_.totalSteps()) {
@@ -201,9 +201,9 @@ void TrainingJob::reviewHazards() {
 
 void TrainingJob::announceStart(const RecordSink& sink) const {
     std::ranges::for_each(announcements_, sink);
-    if (!request_.takenUp) return;
-    for (const Record& record : request_.takenUp->parent.records(0)) {
-        if (stepOf(record) < request_.takenUp->overflowSnapshot.step) sink(record);
+    if (!request_.fixFrom) return;
+    for (const Record& record : request_.fixFrom->parent.records(0)) {
+        if (stepOf(record) < request_.fixFrom->overflowSnapshot.step) sink(record);
     }
 }
 
@@ -221,9 +221,9 @@ void TrainingJob::run(RunControl& control, const RecordSink& sink) {
                 storeAndForward({variant, EventRecord::notice(latestStep_, notice)});
         }
         if (const auto* step = std::get_if<StepRecord>(&record.body)) latestStep_ = step->step;
-        const auto* const answers = std::get_if<AnswersRecord>(&record.body);
-        if (answers == nullptr) return storeAndForward(record);
-        AnswersRecord named = *answers;
+        const auto* const predictions = std::get_if<PredictionsRecord>(&record.body);
+        if (predictions == nullptr) return storeAndForward(record);
+        PredictionsRecord named = *predictions;
         named.classes = data_.classes;
         storeAndForward({record.variant, std::move(named)});
     });

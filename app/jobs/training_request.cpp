@@ -6,7 +6,7 @@
 #include "app/jobs/trained_model.h"
 #include "engine/io/project/project_file.h"
 #include "engine/io/project/project_json.h"
-#include "engine/runs/store/packing.h"
+#include "engine/runs/store/serialization.h"
 
 namespace mantissa {
 namespace {
@@ -18,14 +18,14 @@ struct SavedRun {
 };
 
 SavedRun readSavedRun(Store& store, int64_t id) {
-    return {store.projectOf(id), store.launchOf(id), store.checkpoints().load(id)};
+    return {store.readProjectJson(id), store.readLaunchJson(id), store.checkpoints().load(id)};
 }
 
 /// Sends rank 0's runs to the other ranks, so that only rank 0 has to read the store.
 void broadcastFromRankZero(MpiJob& mpi, std::vector<SavedRun>& runs) {
     runs.resize(std::stoul(mpi.fromFirst(std::to_string(runs.size()))));
     for (SavedRun& run : runs) {
-        for (std::string* part : {&run.project, &run.launch, &run.checkpoint.facts, &run.checkpoint.tensors})
+        for (std::string* part : {&run.project, &run.launch, &run.checkpoint.metadata, &run.checkpoint.tensors})
             *part = mpi.fromFirst(*part);
     }
 }
@@ -33,8 +33,8 @@ void broadcastFromRankZero(MpiJob& mpi, std::vector<SavedRun>& runs) {
 void requireResumable(const RunLog& run) {
     const int64_t id = run.info.id;
     if (run.canResume) return;
-    if (run.tally.status == RunStatus::Running) refuse("run {} is still going, in another process or window.", id);
-    if (run.tally.status == RunStatus::Finished)
+    if (run.totals.status == RunStatus::Running) refuse("run {} is still going, in another process or window.", id);
+    if (run.totals.status == RunStatus::Finished)
         refuse("run {} has finished, so there is nothing to resume.{}", id,
                run.checkpointStep ? fmt::format(" To train on, use `mantissa fork {} --epochs N`.", id) : "");
     if (!run.checkpointStep) refuse("run {} has no backup to go on from. Train it again.", id);
@@ -46,7 +46,7 @@ void requireResumable(const RunLog& run) {
 
 /// Fills in what `choice` leaves open from the stored run. Results repeat bit for bit only on the same back end with
 /// the same number of threads.
-BackendChoice withLaunchDefaults(BackendChoice choice, const Launch& launch) {
+BackendChoice withLaunchDefaults(BackendChoice choice, const LaunchSettings& launch) {
     if (choice.name.empty() && !whyRefused([&] { makeUncheckedBackend({launch.backend}); }))
         choice.name = launch.backend;
     const int64_t maxThreads = launch.threadsWereChosen ? kMaxThreads : std::thread::hardware_concurrency();
@@ -63,7 +63,7 @@ void useCheckpointWeights(Project& project, const Weights& state) {
     project.weights = std::make_shared<const Weights>(std::move(weights));
 }
 
-void addChanges(const Launch& launch, size_t variant, PlannedChanges& changes) {
+void addChanges(const LaunchSettings& launch, size_t variant, PlannedChanges& changes) {
     for (const auto& [step, change] : launch.changes) {
         if (change.policies) changes[step].policies[variant] = *change.policies;
         changes[step].learningRate = change.learningRate;
@@ -72,7 +72,7 @@ void addChanges(const Launch& launch, size_t variant, PlannedChanges& changes) {
 }
 
 /// Returns a request for a stored project, with the options that its run was launched with if the store has them.
-TrainingRequest requestForStoredProject(const std::string& project, const std::optional<Launch>& launch,
+TrainingRequest requestForStoredProject(const std::string& project, const std::optional<LaunchSettings>& launch,
                                         const Path& store, const BackendChoice& backend) {
     TrainingRequest request{parseProject(project, {}), store, backend};
     if (!launch) return request;
@@ -91,40 +91,41 @@ TrainingRequest requestFromSavedRuns(std::vector<SavedRun> saved, ResumeSource r
                                      const BackendChoice& backend, MpiJob* mpi) {
     if (mpi != nullptr) broadcastFromRankZero(*mpi, saved);
     TrainingRequest request =
-        requestForStoredProject(saved.front().project, launchIn(saved.front().launch), store, backend);
+        requestForStoredProject(saved.front().project, launchSettingsFromJson(saved.front().launch), store, backend);
     request.mpi = mpi;
     request.project.variants.clear();
     for (const SavedRun& run : saved) {
-        addChanges(launchIn(run.launch).value_or(Launch{}), request.project.variants.size(), request.changes);
+        addChanges(launchSettingsFromJson(run.launch).value_or(LaunchSettings{}), request.project.variants.size(),
+                   request.changes);
         request.project.variants.push_back(parseProject(run.project, {}).variants.front());
-        if (!run.checkpoint.facts.empty())
-            resumed.checkpoints.push_back(unpackCheckpoint(run.checkpoint.facts, run.checkpoint.tensors));
+        if (!run.checkpoint.metadata.empty())
+            resumed.checkpoints.push_back(deserializeCheckpoint(run.checkpoint.metadata, run.checkpoint.tensors));
     }
     if (resumed.checkpoints.empty()) {
         loadWeights(request.project);
-        if (digestOfArrays(*request.project.weights) != request.originalLaunch.value_or(Launch{}).weightsDigest)
+        if (digestOfArrays(*request.project.weights) != request.originalLaunch.value_or(LaunchSettings{}).weightsDigest)
             refuse("it has no backup, and the weights that it began with are gone or have changed. Train it again.");
     } else {
-        useCheckpointWeights(request.project, resumed.checkpoints.front().own.state);
+        useCheckpointWeights(request.project, resumed.checkpoints.front().trainer.state);
     }
-    request.resumed = std::make_shared<ResumeSource>(std::move(resumed));
+    request.resumeFrom = std::make_shared<ResumeSource>(std::move(resumed));
     return request;
 }
 
 }  // namespace
 
-TrainingRequest requestToMend(const Path& store, int64_t run, int64_t overflowSnapshotStep,
-                              const BackendChoice& backend) {
+TrainingRequest requestToFixAtStep(const Path& store, int64_t run, int64_t overflowSnapshotStep,
+                                   const BackendChoice& backend) {
     Store opened(store, Store::Access::Existing);
     auto fixSource = std::make_shared<const FixSource>(
         FixSource{opened.load(run), opened.checkpoints().loadOverflowSnapshot(run, overflowSnapshotStep)});
-    TrainingRequest request =
-        requestForStoredProject(opened.projectOf(run), launchIn(opened.launchOf(run)), store, backend);
+    TrainingRequest request = requestForStoredProject(
+        opened.readProjectJson(run), launchSettingsFromJson(opened.readLaunchJson(run)), store, backend);
     request.twin = fixSource->overflowSnapshot.twin.has_value();
-    request.probes = fixSource->parent.tally.probeShare.has_value() || !fixSource->parent.probes.empty();
-    addChanges(request.originalLaunch.value_or(Launch{}), 0, request.changes);
-    useCheckpointWeights(request.project, fixSource->overflowSnapshot.own.state);
-    request.takenUp = std::move(fixSource);
+    request.probes = fixSource->parent.totals.probeTimeFraction.has_value() || !fixSource->parent.probes.empty();
+    addChanges(request.originalLaunch.value_or(LaunchSettings{}), 0, request.changes);
+    useCheckpointWeights(request.project, fixSource->overflowSnapshot.trainer.state);
+    request.fixFrom = std::move(fixSource);
     return request;
 }
 
@@ -135,13 +136,13 @@ TrainingRequest requestToResume(const Path& store, const std::string& run, const
         Store opened(store, Store::Access::Existing);
         const RunLog named = opened.summary(opened.find(run));
         requireResumable(named);
-        resumed.claim = std::make_shared<RunClaim>(store);
-        resumed.machine = opened.machineOf(named.info.id);
+        resumed.runLock = std::make_shared<RunLock>(store);
+        resumed.machine = opened.readMachineJson(named.info.id);
         for (RunLog& other : opened.list()) {
             const int64_t id = other.info.id;
             const bool stoppedTogether =
                 other.info.experiment == named.info.experiment && other.checkpointStep == named.checkpointStep;
-            if (!stoppedTogether || !other.canResume || !resumed.claim->take(id)) continue;
+            if (!stoppedTogether || !other.canResume || !resumed.runLock->tryLock(id)) continue;
             resumed.runs.push_back(std::move(other));
             saved.push_back(readSavedRun(opened, id));
         }
@@ -158,26 +159,26 @@ TrainingRequest requestToFork(const Path& store, const std::string& run, const B
     if (mpi == nullptr || mpi->isFirst()) {
         Store opened(store, Store::Access::Existing);
         const int64_t id = resumed.runs.emplace_back(opened.summary(opened.find(run))).info.id;
-        if (saved.emplace_back(readSavedRun(opened, id)).checkpoint.facts.empty())
+        if (saved.emplace_back(readSavedRun(opened, id)).checkpoint.metadata.empty())
             refuse("run {} has no backup to fork from.", id);
     }
     TrainingRequest request = within(
         "run " + run, [&] { return requestFromSavedRuns(std::move(saved), std::move(resumed), store, backend, mpi); });
     // Later planned changes start from the checkpoint's policies, which a fix may have changed.
-    if (const int64_t step = request.resumed->step(); step > 0)
-        planPolicies(step - 1, request.resumed->checkpoints.front().policies, request.changes, 0,
+    if (const int64_t step = request.resumeFrom->step(); step > 0)
+        planPolicies(step - 1, request.resumeFrom->checkpoints.front().policies, request.changes, 0,
                      request.project.variants.front().policies);
     return request;
 }
 
 void setForkPolicies(TrainingRequest& request, const Policies& policies) {
-    const Policies& before = request.resumed->checkpoints.front().policies;
+    const Policies& before = request.resumeFrom->checkpoints.front().policies;
     lowerChecked(request.project.graph, policies).requireDeclaredDtypes();
-    const int64_t step = request.resumed->step();
+    const int64_t step = request.resumeFrom->step();
     const Policies& start = request.project.variants.front().policies;
     if (policies != before)
-        planPolicies(step, withEdit(plannedAfter(step, request.changes, 0, start), before, policies), request.changes,
-                     0, start);
+        planPolicies(step, applyPolicyDiff(policiesPlannedAfter(step, request.changes, 0, start), before, policies),
+                     request.changes, 0, start);
     std::string& name = request.project.variants.front().name;
     name = policies.global != before.global ? policies.global.name() : name + " fork";
 }

@@ -4,8 +4,8 @@
 #include "app/jobs/mpi_job.h"
 #include "engine/project/project.h"
 #include "engine/runs/store/store.h"
-#include "engine/training/changes.h"
 #include "engine/training/experiment.h"
+#include "engine/training/run_changes.h"
 
 namespace mantissa {
 
@@ -20,7 +20,7 @@ struct ResumeSource {
     /// The summary of each variant's run. Under MPI, only rank 0 has `runs`, `machine` and `claim`.
     std::vector<RunLog> runs{};
     std::string machine{};  // JSON that describes the machine on which the runs began.
-    std::shared_ptr<RunClaim> claim{};
+    std::shared_ptr<RunLock> runLock{};
     /// One checkpoint for each variant. It is empty if the runs were killed before their first, and so start again.
     std::vector<Checkpoint> checkpoints{};
     bool isFork = false;
@@ -37,14 +37,14 @@ struct TrainingRequest {
     Cancelled cancelled{};
     int64_t stepsPerExecution = 0;  // See Experiment::Setup.
     bool probes = true;
-    std::shared_ptr<const FixSource> takenUp{};  // Null unless this is a fix.
-    std::shared_ptr<ResumeSource> resumed{};     // Null unless this resumes or forks.
+    std::shared_ptr<const FixSource> fixFrom{};  // Null unless this is a fix.
+    std::shared_ptr<ResumeSource> resumeFrom{};  // Null unless this resumes or forks.
     PlannedChanges changes{};
     CheckpointRule checkpoints{};
     std::string command{};  // The command line as it was typed. It is empty for the window.
     MpiJob* mpi = nullptr;
     /// The options of the stored run that this one resumes, forks or fixes.
-    std::optional<Launch> originalLaunch{};
+    std::optional<LaunchSettings> originalLaunch{};
     /// digestOfData() of the project's data, if the caller has just computed it. It saves reading the data again.
     std::optional<std::string> knownDataDigest{};
 };
@@ -53,8 +53,8 @@ struct TrainingRequest {
 
 /// Returns a request for a new run that has the stored run's history up to that overflow snapshot, promotes the layers
 /// that overflow, and trains on.
-TrainingRequest requestToMend(const Path& store, int64_t run, int64_t overflowSnapshotStep,
-                              const BackendChoice& backend);
+TrainingRequest requestToFixAtStep(const Path& store, int64_t run, int64_t overflowSnapshotStep,
+                                   const BackendChoice& backend);
 
 /// Returns a request to resume that run, together with the other variants of its experiment that stopped at the same
 /// checkpoint.

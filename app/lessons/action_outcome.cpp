@@ -5,7 +5,7 @@
 
 #include "engine/numerics/number_representation.h"
 #include "engine/numerics/running_sum.h"
-#include "engine/runs/explanation.h"
+#include "engine/runs/explain_run.h"
 
 namespace mantissa {
 namespace {
@@ -30,7 +30,8 @@ std::string formatStoredValue(double value) {
 /// Adds measurements whose names start with one prefix, such as a variant's name: "float16" gives "float16.accuracy".
 class MeasurementWriter {
 public:
-    MeasurementWriter(Measurements& figures, std::string name) : measurements_(figures), prefix_(std::move(name)) {}
+    MeasurementWriter(Measurements& measurements, std::string name)
+        : measurements_(measurements), prefix_(std::move(name)) {}
 
     void add(const std::string& what, const std::string& text) const { measurements_[prefix_ + '.' + what] = {text}; }
     void add(const std::string& what, double number, const NumberFormatter& describe = describeMagnitude) const {
@@ -48,46 +49,47 @@ private:
 
 using RunValue = std::optional<double>;
 
-void addScores(const MeasurementWriter& writer, const Comparison& comparison, const Group& group) {
+void addScores(const MeasurementWriter& writer, const Comparison& comparison, const SeedGroup& group) {
     const bool isAccuracy = group.metricKind == MetricKind::Accuracy;
     writer.addMean(isAccuracy ? "accuracy" : "loss", group.scores, isAccuracy ? formatPercent : describeMagnitude);
     if (isAccuracy)
-        writer.addMean("loss", comparison.gather(group, [&](const RunLog& run) {
+        writer.addMean("loss", comparison.collect(group, [&](const RunLog& run) {
             return finalMetric(run, "val_loss", group.isTwin);
         }));
     const NumberFormatter difference = isAccuracy ? formatPoints : describeMagnitude;
-    if (group.scores.size() > 1) writer.add("spread", spreadOf(group.scores), difference);
+    if (group.scores.size() > 1) writer.add("spread", standardDeviationOf(group.scores), difference);
     if (group.gap) writer.add("gap", std::abs(group.gap->size), difference);
-    writer.add("verdict", kJudgements.of(group.judgement));
+    writer.add("verdict", kVerdicts.of(group.verdict));
 }
 
-void addTrainingStatistics(const MeasurementWriter& writer, const Comparison& comparison, const Group& group) {
+void addTrainingStatistics(const MeasurementWriter& writer, const Comparison& comparison, const SeedGroup& group) {
     const auto add = [&](const char* what, const std::function<RunValue(const RunLog&)>& of,
                          const NumberFormatter& describe = describeMagnitude) {
         writer.addMean(
-            what, comparison.gather(group, [&](const RunLog& run) { return run.steps.empty() ? RunValue() : of(run); }),
+            what,
+            comparison.collect(group, [&](const RunLog& run) { return run.steps.empty() ? RunValue() : of(run); }),
             describe);
     };
-    add("steps", [](const RunLog& run) { return run.tally.steps; });
-    add("skips", [](const RunLog& run) { return run.tally.skippedSteps; });
+    add("steps", [](const RunLog& run) { return run.totals.steps; });
+    add("skips", [](const RunLog& run) { return run.totals.skippedSteps; });
     add(
         "skipped_share",
         [](const RunLog& run) {
-            return static_cast<double>(run.tally.skippedSteps) / static_cast<double>(run.steps.size());
+            return static_cast<double>(run.totals.skippedSteps) / static_cast<double>(run.steps.size());
         },
         formatPercent);
     add("first_skips", [](const RunLog& run) {
         return std::ranges::find(run.steps, false, &StepRecord::skipped) - run.steps.begin();
     });
     add("scale", [](const RunLog& run) { return run.steps.back().lossScale; });
-    add("divergence", [](const RunLog& run) { return run.steps.back().divergence; }, describeShare);
+    add("divergence", [](const RunLog& run) { return run.steps.back().divergence; }, describePercent);
     add("lost_updates", [](const RunLog& run) { return run.steps.back().lostUpdates; }, formatPercent);
 }
 
 /// Adds the status, the cause of skips and the per-layer statistics. They come from one run, since a mean over seeds
 /// would be meaningless.
 void addDiagnostics(const MeasurementWriter& writer, const RunLog& run) {
-    writer.add("status", kRunStatuses.of(run.tally.status));
+    writer.add("status", kRunStatuses.of(run.totals.status));
     if (const std::optional<EventRecord> cause = explain(run).cause) {
         writer.add("cause", cause->message);
         writer.add("cause_layer", cause->layer);
@@ -102,7 +104,7 @@ void addDiagnostics(const MeasurementWriter& writer, const RunLog& run) {
         writer.add("own_policies", shortList(std::vector(layers.begin(), layers.end())));
     }
     if (run.probes.empty()) return;
-    for (const LayerFigures& layer : run.probes.back().layers) {
+    for (const LayerStatistics& layer : run.probes.back().layers) {
         for (const Measure& measure : measures()) {
             if (const std::optional<double> value = measure.of(layer))
                 writer.add(layer.layer + '.' + measure.key, *value,
@@ -113,15 +115,15 @@ void addDiagnostics(const MeasurementWriter& writer, const RunLog& run) {
 
 }  // namespace
 
-Outcome outcomeOf(const ShowNumber& show) {
+ActionOutcome evaluateAction(const ShowNumber& show) {
     const double number = parseNumber(show.number);
-    Outcome outcome{.table = {{"Format", "Sign, exponent and mantissa", show.number + " is stored as"}}};
+    ActionOutcome outcome{.table = {{"Format", "Sign, exponent and mantissa", show.number + " is stored as"}}};
     for (const Format format : {kFloat32, kBfloat16, kFloat16, kFloat8E5m2, kFloat8E4m3}) {
-        const MeasurementWriter writer(outcome.figures, format.name());
+        const MeasurementWriter writer(outcome.measurements, format.name());
         const double stored = roundTo(number, format);
         const Bits bits = bitsOf(stored, format);
         writer.add("stored", stored, formatStoredValue);
-        writer.add("error", stored == number ? 0 : std::abs((stored - number) / number), describeShare);
+        writer.add("error", stored == number ? 0 : std::abs((stored - number) / number), describePercent);
         writer.add("largest", format.largest());
         writer.add("smallest", neighboursOf(0, format).above);
         outcome.table.push_back({format.name(), fmt::format("{} {} {}", bits.sign, bits.exponent, bits.mantissa),
@@ -130,25 +132,25 @@ Outcome outcomeOf(const ShowNumber& show) {
     return outcome;
 }
 
-Outcome outcomeOf(const ShowSum& show) {
+ActionOutcome evaluateAction(const ShowSum& show) {
     RunningSum sum(show.format, parseNumber(show.start), parseNumber(show.addend));
     while (sum.additions() < show.times) sum.add();
-    Outcome outcome{.table = {{"Rounding", "Total in " + show.format.name()}}};
+    ActionOutcome outcome{.table = {{"Rounding", "Total in " + show.format.name()}}};
     const auto add = [&](const std::string& name, double total) {
-        MeasurementWriter(outcome.figures, name).add("total", total, formatStoredValue);
+        MeasurementWriter(outcome.measurements, name).add("total", total, formatStoredValue);
         outcome.table.push_back({name, formatStoredValue(total)});
     };
     add("exact", sum.exact());
     for (const auto& [mode, name] : kUpdateModes.entries) add(std::string(name), sum.total(mode));
     if (const std::optional<int64_t> count = sum.stalledAfter())
-        MeasurementWriter(outcome.figures, "nearest").add("stalls_after", static_cast<double>(*count));
+        MeasurementWriter(outcome.measurements, "nearest").add("stalls_after", static_cast<double>(*count));
     return outcome;
 }
 
-Outcome measurePreview(std::shared_ptr<const Preview> preview) {
-    Outcome outcome;
+ActionOutcome measurePreview(std::shared_ptr<const Preview> preview) {
+    ActionOutcome outcome;
     for (const auto& stage : std::span(preview->stages).subspan(1)) {
-        const MeasurementWriter writer(outcome.figures, stage->node);
+        const MeasurementWriter writer(outcome.measurements, stage->node);
         const PreviewStage::Levels levels = stage->levels.value_or(PreviewStage::Levels{});
         writer.add("largest_error", stage->differences.largest);
         writer.add("psnr", stage->psnr(), [](double psnr) { return fmt::format("{:.0f} dB", psnr); });
@@ -159,24 +161,25 @@ Outcome measurePreview(std::shared_ptr<const Preview> preview) {
     return outcome;
 }
 
-Outcome outcomeOfRuns(Store& store, const std::vector<int64_t>& ids) {
+ActionOutcome measureRuns(Store& store, const std::vector<int64_t>& ids) {
     std::vector<ComparedRun> runs(ids.size());
     std::ranges::transform(ids, runs.begin(), [&](int64_t id) { return ComparedRun::load(store, id); });
     const Comparison comparison(std::move(runs));
-    Outcome outcome{.table = figuresTable(comparison)};
-    for (const Group& group : comparison.groups) {
-        const MeasurementWriter writer(outcome.figures, group.isTwin ? "twin" : comparison.firstOf(group).info.variant);
+    ActionOutcome outcome{.table = resultsTable(comparison)};
+    for (const SeedGroup& group : comparison.groups) {
+        const MeasurementWriter writer(outcome.measurements,
+                                       group.isTwin ? "twin" : comparison.firstRunOf(group).info.variant);
         addScores(writer, comparison, group);
         if (group.isTwin) continue;
         addTrainingStatistics(writer, comparison, group);
-        addDiagnostics(writer, comparison.firstOf(group));
+        addDiagnostics(writer, comparison.firstRunOf(group));
     }
     // Only the first seed of each group is plotted, since more curves would hide each other.
     std::vector<int64_t> plotted;
-    for (const Group& group : comparison.groups) {
-        if (!group.isTwin) plotted.push_back(comparison.firstOf(group).info.id);
+    for (const SeedGroup& group : comparison.groups) {
+        if (!group.isTwin) plotted.push_back(comparison.firstRunOf(group).info.id);
     }
-    outcome.runs = digestsOf({store, plotted});
+    outcome.runs = loadReportedRuns({store, plotted});
     return outcome;
 }
 

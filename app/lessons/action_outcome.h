@@ -2,8 +2,8 @@
 
 #include "app/lessons/lesson.h"
 #include "engine/diagnostics/preview/preview.h"
-#include "engine/runs/comparison/tables.h"
-#include "engine/runs/exports/digest.h"
+#include "engine/runs/comparison/text_tables.h"
+#include "engine/runs/exports/reported_run.h"
 
 namespace mantissa {
 
@@ -17,29 +17,29 @@ struct Measurement {
 using Measurements = std::map<std::string, Measurement>;
 
 /// What a step's action produced: its measurements, and the table, plots or preview to show.
-struct Outcome {
-    Measurements figures{};
+struct ActionOutcome {
+    Measurements measurements{};
     TextTable table{};
-    std::vector<RunDigest> runs{};
+    std::vector<ReportedRun> runs{};
     std::shared_ptr<const Preview> preview{};
 };
 
 /// What a learner has done in one step.
 struct StepProgress {
     std::string answer{};
-    std::optional<Outcome> outcome{};  // Absent until the action has been run.
+    std::optional<ActionOutcome> outcome{};  // Absent until the action has been run.
 };
 
-struct LessonWork {
+struct LessonProgress {
     std::string learner{};  // The learner's name, which may be empty.
     std::vector<StepProgress> steps{};
 };
 
-Outcome outcomeOf(const ShowNumber& show);
-Outcome outcomeOf(const ShowSum& show);
+ActionOutcome evaluateAction(const ShowNumber& show);
+ActionOutcome evaluateAction(const ShowSum& show);
 /// Measures each stage of a preview, on which countLevels() must have been called.
-Outcome measurePreview(std::shared_ptr<const Preview> preview);
+ActionOutcome measurePreview(std::shared_ptr<const Preview> preview);
 /// Measures stored runs. Numbers are averaged over each variant's seeds. Throws InputError.
-Outcome outcomeOfRuns(Store& store, const std::vector<int64_t>& ids);
+ActionOutcome measureRuns(Store& store, const std::vector<int64_t>& ids);
 
 }  // namespace mantissa

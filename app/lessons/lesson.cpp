@@ -110,7 +110,7 @@ Claim readClaim(const JsonCursor& cursor) {
 LessonStep readStep(const JsonCursor& cursor) {
     cursor.allowOnly({"title", "text", "watch", "ask", "button", "set", "do", "result", "expect"});
     LessonStep step{cursor["title"].string(), readStrings(cursor["text"])};
-    if (cursor["watch"]) step.watched = readName(cursor["watch"], kWatched);
+    if (cursor["watch"]) step.watched = readName(cursor["watch"], kWatchTargets);
     if (cursor["ask"]) step.question = readQuestion(cursor["ask"]);
     step.button = stringOr(cursor["button"], "Do It");
     step.settings = readStrings(cursor["set"]);
@@ -142,7 +142,7 @@ void validateStep(const LessonStep& step, std::optional<Project>& project, bool&
                        checkTrainable(withVariants(requireProject(), train.variants));
                        hasTrained = true;
                    },
-                   [&](const SweepVariants& sweep) { experimentsOf(sweep, requireProject()); },
+                   [&](const SweepVariants& sweep) { planLessonSweep(sweep, requireProject()); },
                    [&](const FixOverflow&) {
                        if (!hasTrained) refuse("there is nothing to fix, since no step before it trains.");
                    },
@@ -189,9 +189,9 @@ Project withVariants(Project project, const std::vector<std::string>& names) {
     return project;
 }
 
-std::vector<Project> experimentsOf(const SweepVariants& sweep, const Project& project) {
-    std::vector<Variation> variations;
-    if (!sweep.variation.empty()) variations.push_back(Variation::parse(sweep.variation));
+std::vector<Project> planLessonSweep(const SweepVariants& sweep, const Project& project) {
+    std::vector<SweepParameter> variations;
+    if (!sweep.variation.empty()) variations.push_back(SweepParameter::parse(sweep.variation));
     return planSweep(withVariants(project, sweep.variants), variations, sweep.seeds);
 }
 

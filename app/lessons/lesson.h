@@ -11,7 +11,7 @@ inline constexpr size_t kMaxLessonBytes = size_t{4} << 20U;
 inline constexpr int64_t kMaxAdditions = 1'000'000, kMaxSweepSeeds = 100;
 
 /// A part of the window that a step points at.
-enum class Watched {
+enum class WatchTarget {
     Bits,
     Ranges,
     Sum,
@@ -31,24 +31,24 @@ enum class Watched {
     Figures
 };
 
-inline constexpr Names<Watched, 17> kWatched{"part of the window",
-                                             {{{Watched::Bits, "bits"},
-                                               {Watched::Ranges, "ranges"},
-                                               {Watched::Sum, "sum"},
-                                               {Watched::Graph, "graph"},
-                                               {Watched::Preview, "preview"},
-                                               {Watched::Loss, "loss"},
-                                               {Watched::Divergence, "divergence"},
-                                               {Watched::Validation, "validation"},
-                                               {Watched::Scale, "scale"},
-                                               {Watched::Skips, "skips"},
-                                               {Watched::LostUpdates, "lost-updates"},
-                                               {Watched::Events, "events"},
-                                               {Watched::Layers, "layers"},
-                                               {Watched::Exponents, "exponents"},
-                                               {Watched::Cause, "cause"},
-                                               {Watched::Verdict, "verdict"},
-                                               {Watched::Figures, "figures"}}}};
+inline constexpr Names<WatchTarget, 17> kWatchTargets{"part of the window",
+                                                      {{{WatchTarget::Bits, "bits"},
+                                                        {WatchTarget::Ranges, "ranges"},
+                                                        {WatchTarget::Sum, "sum"},
+                                                        {WatchTarget::Graph, "graph"},
+                                                        {WatchTarget::Preview, "preview"},
+                                                        {WatchTarget::Loss, "loss"},
+                                                        {WatchTarget::Divergence, "divergence"},
+                                                        {WatchTarget::Validation, "validation"},
+                                                        {WatchTarget::Scale, "scale"},
+                                                        {WatchTarget::Skips, "skips"},
+                                                        {WatchTarget::LostUpdates, "lost-updates"},
+                                                        {WatchTarget::Events, "events"},
+                                                        {WatchTarget::Layers, "layers"},
+                                                        {WatchTarget::Exponents, "exponents"},
+                                                        {WatchTarget::Cause, "cause"},
+                                                        {WatchTarget::Verdict, "verdict"},
+                                                        {WatchTarget::Figures, "figures"}}}};
 
 // The actions that a step's button can run. Numbers are kept as written, since the window shows them in text fields.
 
@@ -82,7 +82,7 @@ using LessonAction =
     std::variant<ShowNumber, ShowSum, ShowLayer, ShowPreview, TrainVariants, SweepVariants, FixOverflow>;
 
 struct Question {
-    std::string words;
+    std::string text;
     std::vector<std::string> choices;  // If there are none, the learner writes an answer.
     std::string answer;                // One of the choices, or a sample answer. It may be empty.
 };
@@ -101,7 +101,7 @@ struct Claim {
 struct LessonStep {
     std::string title{};
     std::vector<std::string> paragraphs{};
-    std::optional<Watched> watched{};
+    std::optional<WatchTarget> watched{};
     std::optional<Question> question{};
     std::string button{};
     /// KEY=VALUE assignments as for --set, which are applied before the action.
@@ -124,7 +124,7 @@ struct Lesson {
 /// Returns the project with only the named variants. Throws InputError.
 Project withVariants(Project project, const std::vector<std::string>& names);
 /// Returns a project for each experiment of the sweep. Throws InputError.
-std::vector<Project> experimentsOf(const SweepVariants& sweep, const Project& project);
+std::vector<Project> planLessonSweep(const SweepVariants& sweep, const Project& project);
 
 bool isLessonFile(const Path& path);
 /// Reads and validates a lesson. Throws an InputError that names the file and the key.

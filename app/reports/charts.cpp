@@ -26,8 +26,8 @@ const Theme& printTheme() {
 }
 
 /// Runs of one format share its hue, and differ in shade and in the shape at their line's end.
-QColor colorOf(const std::vector<RunDigest>& runs, size_t run) {
-    const auto formatOf = [](const RunDigest& each) { return each.log().info.policy.global.signature(); };
+QColor colorOf(const std::vector<ReportedRun>& runs, size_t run) {
+    const auto formatOf = [](const ReportedRun& each) { return each.log().info.policy.global.displayFormat(); };
     const auto earlier = std::ranges::count(std::span(runs).first(run), formatOf(runs[run]), formatOf) % 5;
     const QColor base = printTheme().colorOf(formatOf(runs[run]));
     return blend(base, earlier % 2 == 0 ? Qt::black : Qt::white, 0.3 * std::ceil(static_cast<double>(earlier) / 2));
@@ -64,9 +64,9 @@ double tickStep(double wanted) {
 /// the loss scale.
 class Chart {
 public:
-    Chart(const std::vector<RunDigest>& runs, Plotted plot) : runs_(runs), plot_(plot) {
-        for (const RunDigest& run : runs) {
-            lastStep_ = std::max(lastStep_, static_cast<double>(run.log().tally.steps));
+    Chart(const std::vector<ReportedRun>& runs, ReportPlot plot) : runs_(runs), plot_(plot) {
+        for (const ReportedRun& run : runs) {
+            lastStep_ = std::max(lastStep_, static_cast<double>(run.log().totals.steps));
             for (const DownsampledCurve* curve : {&run.curves.at(plot).own, &run.curves.at(plot).twin}) {
                 hasNotFinite_ |= !curve->notFinite().empty();
                 for (const auto& point : curve->line()) {
@@ -84,16 +84,16 @@ public:
         drawing_ = {title, kChartSize};
         fitYRange();
         addAxes(valueTitle);
-        for (const RunDigest& run : runs_) addCurve(run.curves.at(plot_).twin, printTheme().twin, kTwinWidth);
+        for (const ReportedRun& run : runs_) addCurve(run.curves.at(plot_).twin, printTheme().twin, kTwinWidth);
         for (size_t i = 0; i < runs_.size(); ++i) addRun(i);
         return std::move(drawing_);
     }
 
 private:
-    bool isIntegerAxis() const { return plot_ == Plotted::LossScale || plot_ == Plotted::Skips; }
+    bool isIntegerAxis() const { return plot_ == ReportPlot::LossScale || plot_ == ReportPlot::Skips; }
     /// Heights are clamped well inside double's range, so that their differences are finite.
     double heightOf(double value) const {
-        return plot_ == Plotted::LossScale ? std::log2(value) : std::clamp(value, -1e300, 1e300);
+        return plot_ == ReportPlot::LossScale ? std::log2(value) : std::clamp(value, -1e300, 1e300);
     }
     double xOf(double step) const { return kPlotArea.left() + kPlotArea.width() * step / lastStep_; }
     double yOf(double height) const {
@@ -105,7 +105,7 @@ private:
 
     void fitYRange() {
         if (low_ > high_) low_ = high_ = 0;
-        if (plot_ == Plotted::Divergence || plot_ == Plotted::Skips || plot_ == Plotted::LostUpdates) low_ = 0;
+        if (plot_ == ReportPlot::Divergence || plot_ == ReportPlot::Skips || plot_ == ReportPlot::LostUpdates) low_ = 0;
         const double minSpan = isIntegerAxis()           ? 4
                                : high_ == 0 && low_ == 0 ? 1
                                                          : std::max(1e-3 * std::abs(high_), 1e-300);
@@ -135,8 +135,8 @@ private:
         for (int64_t i = std::llround(std::ceil(low_ / yTickStep)); static_cast<double>(i) * yTickStep <= high_; ++i) {
             const double height = static_cast<double>(i) * yTickStep, y = yOf(height);
             drawing_.strokes.push_back({{{kPlotArea.left(), y}, {kPlotArea.right(), y}}, printTheme().grid});
-            const QString text = plot_ == Plotted::LossScale ? "2" + superscript(std::llround(height))
-                                                             : english.toString(height, 'g', 5);
+            const QString text = plot_ == ReportPlot::LossScale ? "2" + superscript(std::llround(height))
+                                                                : english.toString(height, 'g', 5);
             drawing_.labels.push_back({{kPlotArea.left() - 7, y + 4}, text, faint, Anchor::End});
         }
         drawing_.strokes.push_back({{kPlotArea.bottomLeft(), kPlotArea.bottomRight()}, printTheme().border});
@@ -168,7 +168,7 @@ private:
 
     void addRun(size_t run) {
         constexpr size_t kMaxMarkers = 40;
-        const RunDigest::Curves& curves = runs_[run].curves.at(plot_);
+        const ReportedRun::Curves& curves = runs_[run].curves.at(plot_);
         const QColor color = colorOf(runs_, run);
         for (const EventRecord& change : runs_[run].log().events) {
             const double x = xOf(std::min(static_cast<double>(change.step) + 0.5, lastStep_));
@@ -176,7 +176,7 @@ private:
         }
         if (const auto end = addCurve(curves.own, color, kLineWidth)) addMarker(drawing_, *end, run, color);
         const Points points = curves.own.line();
-        for (const auto& point : plot_ == Plotted::Validation && points.size() <= kMaxMarkers ? points : Points{}) {
+        for (const auto& point : plot_ == ReportPlot::Validation && points.size() <= kMaxMarkers ? points : Points{}) {
             if (std::isfinite(point.value)) addMarker(drawing_, positionOf(point), run, color);
         }
         for (const auto& point : curves.skipped.line()) {
@@ -184,16 +184,16 @@ private:
         }
     }
 
-    const std::vector<RunDigest>& runs_;
-    Plotted plot_;
+    const std::vector<ReportedRun>& runs_;
+    ReportPlot plot_;
     double lastStep_ = 1, low_ = INFINITY, high_ = -INFINITY;
     bool hasNotFinite_ = false;
     VectorDrawing drawing_{};
 };
 
-QString validationTitle(const std::vector<RunDigest>& runs) {
+QString validationTitle(const std::vector<ReportedRun>& runs) {
     QStringList names;
-    for (const RunDigest& run : runs) {
+    for (const ReportedRun& run : runs) {
         if (!run.log().validations.empty()) names << qs(headlineMetric(run.log().validations.back()).name());
     }
     names.removeDuplicates();
@@ -202,22 +202,22 @@ QString validationTitle(const std::vector<RunDigest>& runs) {
 
 }  // namespace
 
-std::vector<VectorDrawing> drawCharts(const std::vector<RunDigest>& runs) {
+std::vector<VectorDrawing> drawCharts(const std::vector<ReportedRun>& runs) {
     std::vector<VectorDrawing> charts;
-    const auto add = [&](Plotted plot, const QString& title, const QString& valueTitle) {
+    const auto add = [&](ReportPlot plot, const QString& title, const QString& valueTitle) {
         Chart chart(runs, plot);
-        if (!chart.isEmpty() || plot == Plotted::Loss) charts.push_back(std::move(chart).draw(title, valueTitle));
+        if (!chart.isEmpty() || plot == ReportPlot::Loss) charts.push_back(std::move(chart).draw(title, valueTitle));
     };
-    add(Plotted::Loss, "Loss", "Batch loss");
-    add(Plotted::Divergence, "Divergence from float32", "Distance");
-    add(Plotted::Validation, "Validation", validationTitle(runs));
-    add(Plotted::LossScale, "Loss scale", "Scale");
-    add(Plotted::Skips, "Overflow skips", "Skips so far");
-    add(Plotted::LostUpdates, "Lost updates", "Share lost");
+    add(ReportPlot::Loss, "Loss", "Batch loss");
+    add(ReportPlot::Divergence, "Divergence from float32", "Distance");
+    add(ReportPlot::Validation, "Validation", validationTitle(runs));
+    add(ReportPlot::LossScale, "Loss scale", "Scale");
+    add(ReportPlot::Skips, "Overflow skips", "Skips so far");
+    add(ReportPlot::LostUpdates, "Lost updates", "Share lost");
     return charts;
 }
 
-VectorDrawing drawLegend(const std::vector<RunDigest>& runs, double width) {
+VectorDrawing drawLegend(const std::vector<ReportedRun>& runs, double width) {
     constexpr double kRowHeight = 19, kAverageCharWidth = 6.3, kSampleWidth = 26;
     constexpr qsizetype kMaxLabelLength = 110;
     VectorDrawing legend{"Legend", {width, kRowHeight}};
@@ -246,22 +246,22 @@ VectorDrawing drawLegend(const std::vector<RunDigest>& runs, double width) {
         addMarker(legend, at, i, colorOf(runs, i));
     }
     const auto any = [&](const auto& holds) { return std::ranges::any_of(runs, holds); };
-    if (any([](const RunDigest& run) { return run.log().info.hasTwin; }))
+    if (any([](const ReportedRun& run) { return run.log().info.hasTwin; }))
         addLine(addEntry("float32 twin"), printTheme().twin, kTwinWidth);
-    if (any([](const RunDigest& run) { return run.log().tally.skippedSteps > 0; }))
+    if (any([](const ReportedRun& run) { return run.log().totals.skippedSteps > 0; }))
         addCross(legend, addEntry("skipped"), printTheme().faint);
-    if (any([](const RunDigest& run) { return !run.curves.at(Plotted::Loss).own.notFinite().empty(); }))
+    if (any([](const ReportedRun& run) { return !run.curves.at(ReportPlot::Loss).own.notFinite().empty(); }))
         addOpenTriangle(legend, addEntry("NaN or infinity"), printTheme().faint);
-    if (any([](const RunDigest& run) { return run.log().wasChanged(); })) {
+    if (any([](const ReportedRun& run) { return run.log().wasChanged(); })) {
         const QPointF at = addEntry("changed");
         legend.strokes.push_back({{at - QPointF(0, 7), at + QPointF(0, 7)}, printTheme().faint, 1.2, true});
     }
     return legend;
 }
 
-QString reportTitle(const std::vector<RunDigest>& runs) {
+QString reportTitle(const std::vector<ReportedRun>& runs) {
     QStringList titles;
-    for (const RunDigest& run : runs) titles << qs(run.log().info.title);
+    for (const ReportedRun& run : runs) titles << qs(run.log().info.title);
     titles.removeDuplicates();
     return titles.join(", ");
 }

@@ -8,7 +8,7 @@
 #include "app/reports/html_report.h"
 #include "app/reports/reproducibility.h"
 #include "engine/io/output_file.h"
-#include "engine/runs/exports/private_paths.h"
+#include "engine/runs/exports/hide_home_folders.h"
 #include "engine/runs/exports/tensorboard.h"
 #include "engine/runs/store/run_inputs.h"
 
@@ -16,7 +16,7 @@ namespace mantissa {
 namespace {
 
 /// Returns a PDF of one page, which is sized to fit the plots.
-QByteArray plotsAsPdf(const std::vector<RunDigest>& runs) {
+QByteArray plotsAsPdf(const std::vector<ReportedRun>& runs) {
     constexpr double kMargin = 32, kGap = 16, kTitleHeight = 34;
     constexpr int kDotsPerInch = 96;
     const std::vector<VectorDrawing> charts = drawCharts(runs);
@@ -77,9 +77,9 @@ void exportRuns(const ExportSource& source, ExportFormat format, LogTable table,
     file.stream([&](const WriteBytes& write) {
         if (format == Csv) return writeCsv(source, table, write, separatorFor(out));
         if (format == JsonLines) return writeJsonLines(source, table, write);
-        std::vector<RunDigest> runs = digestsOf(source);
+        std::vector<ReportedRun> runs = loadReportedRuns(source);
         DataDigestCache dataDigests;
-        for (RunDigest& run : runs) {
+        for (ReportedRun& run : runs) {
             within(fmt::format("run {}", run.log().info.id), [&] {
                 if (format == Html) checkReproducibility(run, dataDigests);
                 hideHomeFolders(run);

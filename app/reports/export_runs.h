@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/runs/exports/log_tables.h"
+#include "engine/runs/exports/csv_and_jsonl_logs.h"
 
 namespace mantissa {
 

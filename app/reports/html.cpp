@@ -26,7 +26,7 @@ QString section(const std::string& heading, const QString& body) {
     return body.isEmpty() ? "" : "<section>" + element("h2", heading) + body + "</section>\n";
 }
 
-QString plotsHtml(const std::vector<RunDigest>& runs) {
+QString plotsHtml(const std::vector<ReportedRun>& runs) {
     QString html = drawLegend(runs, 2 * kChartSize.width() + 40).svg() + "<div class='charts'>";
     for (const VectorDrawing& chart : drawCharts(runs)) html += chart.svg() + '\n';
     return html + "</div>";

@@ -6,8 +6,8 @@
 #include "app/reports/charts.h"
 #include "app/reports/html.h"
 #include "engine/io/project/project_json.h"
-#include "engine/runs/comparison/tables.h"
-#include "engine/runs/exports/reproduction.h"
+#include "engine/runs/comparison/text_tables.h"
+#include "engine/runs/exports/repeat_command.h"
 #include "widgets/common/qt_strings.h"
 
 namespace mantissa {
@@ -15,23 +15,23 @@ namespace {
 
 using namespace html;
 
-std::string runLabel(const RunDigest& run) {
+std::string runLabel(const ReportedRun& run) {
     return fmt::format("{} (run {})", run.log().info.label(), run.log().info.id);
 }
 
 QString verdictHtml(const Comparison& comparison) {
     QString html;
-    for (const Group& group : comparison.groups) {
-        if (!group.verdict.empty())
-            html += element("p", group.verdict, "verdict " + qs(kJudgements.of(group.judgement)).replace(' ', '-'));
+    for (const SeedGroup& group : comparison.groups) {
+        if (!group.message.empty())
+            html += element("p", group.message, "verdict " + qs(kVerdicts.of(group.verdict)).replace(' ', '-'));
     }
     const std::string repeats = describeRepeats(comparison);
-    return html + tableHtml(figuresTable(comparison)) + (repeats.empty() ? "" : element("p", repeats, "faint"));
+    return html + tableHtml(resultsTable(comparison)) + (repeats.empty() ? "" : element("p", repeats, "faint"));
 }
 
-QString notesHtml(const std::vector<RunDigest>& runs) {
+QString notesHtml(const std::vector<ReportedRun>& runs) {
     QString html;
-    for (const RunDigest& run : runs) {
+    for (const ReportedRun& run : runs) {
         if (!run.log().info.note.empty())
             html += element("h3", runLabel(run)) + element("p", run.log().info.note, "note");
     }
@@ -48,7 +48,7 @@ void addPolicyRows(TextTable& table, const std::string& name, const Policies& po
     std::map<Policy, std::vector<std::string>> others;
     for (const auto& [layer, policy] : policies.overrides) others[policy].push_back(layer);
     const auto addRow = [&](const std::string& layers, const Policy& policy) -> std::vector<std::string>& {
-        const Format format = policy.signature();
+        const Format format = policy.displayFormat();
         const double digits = (format.mantissaBits + 1) * std::log10(2);
         table.push_back({"", layers, policy.name(), policy.variable.name(), format.name(),
                          describeMagnitude(format.largest()), fmt::format("{:g}", std::round(10 * digits) / 10), "",
@@ -61,11 +61,11 @@ void addPolicyRows(TextTable& table, const std::string& name, const Policies& po
     for (const auto& [policy, layers] : others) addRow(shortList(layers), policy);
 }
 
-QString policiesHtml(const std::vector<RunDigest>& runs, const Comparison& comparison) {
+QString policiesHtml(const std::vector<ReportedRun>& runs, const Comparison& comparison) {
     TextTable table{
         {"Run", "Layers", "Policy", "Variables", "Computes in", "Largest", "Digits", "Loss scale", "Updates"}};
     QString changes;
-    for (const RunDigest& run : runs) {
+    for (const ReportedRun& run : runs) {
         const Variant variant = within(runLabel(run), [&] { return parseProject(run.project, {}); }).variants.front();
         addPolicyRows(table, runLabel(run), variant.policies, describeScaling(variant.lossScale));
         Policies last = variant.policies;
@@ -81,29 +81,30 @@ QString policiesHtml(const std::vector<RunDigest>& runs, const Comparison& compa
            (differences.size() > 1 ? element("h3", "How they differ") + tableHtml(differences) : "");
 }
 
-QString causesHtml(const std::vector<RunDigest>& runs) {
+QString causesHtml(const std::vector<ReportedRun>& runs) {
     QString html;
-    for (const RunDigest& run : runs) {
-        const EndRecord& tally = run.log().tally;
-        html += element(
-            "h3", fmt::format("{}: {} of {} skipped", runLabel(run), tally.skippedSteps, counted(tally.steps, "step")));
-        if (!tally.reason.empty()) html += element("p", "It failed. " + tally.reason, "verdict worse");
+    for (const ReportedRun& run : runs) {
+        const EndRecord& totals = run.log().totals;
+        html += element("h3", fmt::format("{}: {} of {} skipped", runLabel(run), totals.skippedSteps,
+                                          counted(totals.steps, "step")));
+        if (!totals.reason.empty()) html += element("p", "It failed. " + totals.reason, "verdict worse");
         TextTable table{{"Cause", "Layer", "Pass", "Skips", "Last at", "The first of them"}};
         for (const auto& [first, count, lastStep] : run.skips) {
             table.push_back({first.finding ? titleOf(first.finding->kind) : "", first.layer, first.passName(),
                              std::to_string(count), std::to_string(lastStep), first.message});
         }
         if (!run.skips.empty()) html += tableHtml(table);
-        for (const RunDigest::Recurring& finding : run.findings) html += element("p", finding.first.message, "note");
+        for (const ReportedRun::RepeatedEvent& finding : run.findings)
+            html += element("p", finding.first.message, "note");
     }
     return html;
 }
 
 /// Returns a table of the machines. Runs with the same environment share a column.
-QString environmentHtml(const std::vector<RunDigest>& runs) {
+QString environmentHtml(const std::vector<ReportedRun>& runs) {
     std::map<std::map<std::string, std::string>, std::vector<std::string>> machines;
     std::set<std::string> keys;
-    for (const RunDigest& run : runs) {
+    for (const ReportedRun& run : runs) {
         const Value machine = within(runLabel(run), [&] { return parseJson(run.machine); });
         std::map<std::string, std::string> facts{{"back end", run.log().info.backend},
                                                  {"arithmetic", run.log().info.arithmetic.describe()}};
@@ -121,13 +122,13 @@ QString environmentHtml(const std::vector<RunDigest>& runs) {
     return tableHtml(table);
 }
 
-QString reproductionHtml(const std::vector<RunDigest>& runs) {
+QString reproductionHtml(const std::vector<ReportedRun>& runs) {
     QString html = element(
         "p",
         "With the same data, build and kind of machine, these give the same bits. Each project is part of this page. "
         "Save it beside its data, unless it names that by a full path.",
         "faint");
-    for (const RunDigest& run : runs) {
+    for (const ReportedRun& run : runs) {
         const RunLog& log = run.log();
         const std::string file = fmt::format("run-{}.mantissa", log.info.id);
         html += element("h3", fmt::format("{}, started {}", runLabel(run), log.info.started));
@@ -138,7 +139,7 @@ QString reproductionHtml(const std::vector<RunDigest>& runs) {
         html += QString("<p>From its project, <a download='%1' href='data:application/json;base64,%2'>%1</a>:</p>")
                     .arg(qs(file), QString::fromLatin1(QByteArray::fromStdString(run.project).toBase64()));
         html += element("pre", within(runLabel(run), [&] { return commandToRepeat(run, file); }));
-        const Launch launch = run.launch.value_or(Launch{});
+        const LaunchSettings launch = run.launch.value_or(LaunchSettings{});
         for (const std::string& caveat : launch.caveats)
             html += element("p", "That differs from this run " + caveat, "verdict worse");
     }
@@ -147,9 +148,9 @@ QString reproductionHtml(const std::vector<RunDigest>& runs) {
 
 }  // namespace
 
-std::string htmlReport(const std::vector<RunDigest>& runs) {
+std::string htmlReport(const std::vector<ReportedRun>& runs) {
     std::vector<ComparedRun> compared(runs.size());
-    std::ranges::transform(runs, compared.begin(), &RunDigest::compared);
+    std::ranges::transform(runs, compared.begin(), &ReportedRun::compared);
     const Comparison comparison(std::move(compared));
     return page(
         reportTitle(runs).toStdString(),

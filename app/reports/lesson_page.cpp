@@ -9,7 +9,7 @@ namespace {
 using namespace html;
 
 QString questionHtml(const Question& question, const std::string& given, bool showsAnswer) {
-    QString body = element("h3", question.words);
+    QString body = element("h3", question.text);
     for (const std::string& choice : question.choices) {
         const bool isRight = showsAnswer && choice == question.answer;
         body += element("p",
@@ -23,11 +23,11 @@ QString questionHtml(const Question& question, const std::string& given, bool sh
     return "<div class='question'>" + body + "</div>";
 }
 
-QString outcomeHtml(const LessonStep& step, const Outcome& outcome, const QFont& font) {
-    const StepFinding result = resultOf(step, outcome.figures);
-    QString body = result.words.empty() ? "" : element("p", result.words, "verdict better");
-    if (!result.surprises.empty())
-        body += element("p", "This time it came out differently. " + joined(result.surprises, " "), "verdict worse");
+QString outcomeHtml(const LessonStep& step, const ActionOutcome& outcome, const QFont& font) {
+    const StepConclusion result = checkClaims(step, outcome.measurements);
+    QString body = result.text.empty() ? "" : element("p", result.text, "verdict better");
+    if (!result.failures.empty())
+        body += element("p", "This time it came out differently. " + joined(result.failures, " "), "verdict worse");
     if (!outcome.table.empty()) body += tableHtml(outcome.table);
     if (!outcome.runs.empty()) body += plotsHtml(outcome.runs);
     if (outcome.preview) {
@@ -41,7 +41,7 @@ QString outcomeHtml(const LessonStep& step, const Outcome& outcome, const QFont&
 
 }  // namespace
 
-std::string lessonPage(const Lesson& lesson, const LessonWork& work, const QFont& font) {
+std::string lessonPage(const Lesson& lesson, const LessonProgress& work, const QFont& font) {
     QString body =
         element("p", lesson.summary) +
         element("p",

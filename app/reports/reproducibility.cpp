@@ -19,8 +19,8 @@ std::optional<std::string> DataDigestCache::get(const DataSpec& data) {
     return digest;
 }
 
-void checkReproducibility(RunDigest& run, DataDigestCache& digests) {
-    Launch& launch = run.launch ? *run.launch : run.launch.emplace();
+void checkReproducibility(ReportedRun& run, DataDigestCache& digests) {
+    LaunchSettings& launch = run.launch ? *run.launch : run.launch.emplace();
     Project project = parseProject(run.project, {});
     if (!launch.dataDigest) {
         launch.caveats.emplace_back("if its data has changed, which cannot be told, as the run kept no digest of it.");

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/project/data_spec.h"
-#include "engine/runs/exports/digest.h"
+#include "engine/runs/exports/reported_run.h"
 
 namespace mantissa {
 
@@ -17,6 +17,6 @@ private:
 
 /// Adds to the run's caveats any further reason why its command would not reproduce it today: data or initial weights
 /// that have changed, and mid-run changes that were not recorded in full. It reads all the data.
-void checkReproducibility(RunDigest& run, DataDigestCache& digests);
+void checkReproducibility(ReportedRun& run, DataDigestCache& digests);
 
 }  // namespace mantissa

@@ -1,6 +1,6 @@
 #include "app/window/advise_controller.h"
 
-#include "app/jobs/investigations.h"
+#include "app/jobs/advise_and_profile.h"
 #include "widgets/common/qt_strings.h"
 
 namespace mantissa {
@@ -24,7 +24,7 @@ void AdviseController::start() {
     page_.jobBar().showProgress(tr("Training float32, once no run is using the processor…"));
     job_.start([this, project, limits = page_.limits(), backend = backend_()](const Cancelled& cancelled) {
         const Advice advice =
-            adviseOn(project, limits, backend, cancelled, [&](const std::string& message, double fraction) {
+            adviseProject(project, limits, backend, cancelled, [&](const std::string& message, double fraction) {
                 job_.post(cancelled, [this, message, fraction] {
                     page_.addCandidateRun(qs(message));
                     page_.jobBar().showProgress(tr("Searching. The bar is the time budget."), fraction);

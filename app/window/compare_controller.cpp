@@ -1,6 +1,6 @@
 #include "app/window/compare_controller.h"
 
-#include "app/jobs/investigations.h"
+#include "app/jobs/advise_and_profile.h"
 #include "app/jobs/sweep_job.h"
 #include "engine/io/project/project_json.h"
 #include "engine/support/timing.h"
@@ -12,10 +12,10 @@ namespace {
 /// The first run's project, with the variants of all the runs of that model. It has no weights: profiling needs none.
 Project projectToProfile(const Path& path, const std::vector<int64_t>& ids) {
     Store store(path, Store::Access::Existing);
-    Project project = parseProject(store.projectOf(ids.front()), {});
+    Project project = parseProject(store.readProjectJson(ids.front()), {});
     project.weightsPath.clear();
     for (const int64_t id : ids) {
-        const Project other = parseProject(store.projectOf(id), {});
+        const Project other = parseProject(store.readProjectJson(id), {});
         const bool isNew =
             std::ranges::count(project.variants, other.variants.front().policies, &Variant::policies) == 0;
         if (isNew && other.graph == project.graph && project.variants.size() < kMaxVariants)
@@ -65,11 +65,11 @@ void CompareController::sweep() {
     constexpr double kMillisecondsBetweenReports = 100;
     JobBar& bar = page_.picker().sweepBar();
     TrainingRequest baseRequest;
-    std::vector<Variation> variations;
+    std::vector<SweepParameter> variations;
     const std::optional<std::string> error = whyRefused([&] {
         baseRequest = request_();
         if (const std::string text = page_.picker().variation(); !text.empty())
-            variations.push_back(Variation::parse(text));
+            variations.push_back(SweepParameter::parse(text));
     });
     if (error) return bar.showIdle(asSentence(*error), true);
     bar.showProgress(tr("Starting…"));
@@ -80,10 +80,10 @@ void CompareController::sweep() {
         double reportedAt = 0;
         const std::vector<int64_t> ids =
             runSweep(planSweep(baseRequest.project, variations, seeds), request, [&](const SweepProgress& now) {
-                const bool isNew = std::exchange(last, now).doing != now.doing;
+                const bool isNew = std::exchange(last, now).activity != now.activity;
                 if (!isNew && nowInMilliseconds() < reportedAt + kMillisecondsBetweenReports) return;
                 reportedAt = nowInMilliseconds();
-                sweepJob_.post(cancelled, [&bar, now] { bar.showProgress(qs(now.doing), now.done); });
+                sweepJob_.post(cancelled, [&bar, now] { bar.showProgress(qs(now.activity), now.fractionDone); });
             });
         return [this, &bar, ids, last] {
             const QString reused = last.reused == 0 ? "" : tr(", %1 of them from the store").arg(last.reused);

@@ -53,7 +53,7 @@ void PredictCommands::start(const std::function<ChosenModel()>& loadModel, const
             const PredictionReport report =
                 predict({.project = model.project, .out = out, .cancelled = cancelled, .progress = reportProgress},
                         *makeBackend(choice));
-            QStringList notes{qs(report.fault), model.caveat};
+            QStringList notes{qs(report.nonFiniteMessage), model.caveat};
             for (const std::string& notice : report.notices) notes << qs(notice);
             notes.removeAll("");
             const QString summary =

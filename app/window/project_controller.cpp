@@ -11,7 +11,7 @@
 #include "engine/data/starter_model.h"
 #include "engine/io/file_formats.h"
 #include "engine/io/project/project_file.h"
-#include "engine/runs/explanation.h"
+#include "engine/runs/explain_run.h"
 
 namespace mantissa {
 

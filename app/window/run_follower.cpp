@@ -14,7 +14,7 @@ struct ReadPosition {
 
     explicit ReadPosition(const RunLog& run)
         : id(run.info.id),
-          step(run.tally.steps),
+          step(run.totals.steps),
           validations(countAtLastStep(run.validations)),
           probes(countAtLastStep(run.probes)),
           events(countAtLastStep(run.events)) {}
@@ -59,7 +59,7 @@ void RunFollower::stop() {
 
 void RunFollower::poll() {
     const auto mayContinue = [](const RunLog& run) {
-        return run.tally.status != RunStatus::Finished && run.tally.status != RunStatus::Failed;
+        return run.totals.status != RunStatus::Finished && run.totals.status != RunStatus::Failed;
     };
     if (std::ranges::none_of(page_.runs(), mayContinue)) return stop();
     if (readJob_.isBusy()) return;
@@ -70,13 +70,13 @@ void RunFollower::poll() {
         bool wasRewound = false;  // A resumed run goes back to its last checkpoint.
         for (const ReadPosition& position : positions) {
             position.dropRecordsAlreadyRead(runs->emplace_back(store.loadFrom(position.id, position.step)));
-            wasRewound |= runs->back().tally.steps < position.step;
+            wasRewound |= runs->back().totals.steps < position.step;
         }
         for (size_t i = 0; wasRewound && i < positions.size(); ++i) (*runs)[i] = store.load(positions[i].id);
         return [this, runs, wasRewound] {
             for (size_t i = 0; !wasRewound && i < runs->size(); ++i) {
                 const RunLog& added = (*runs)[i];
-                if (!added.records(i).empty() || added.tally.status != page_.runs()[i].tally.status)
+                if (!added.records(i).empty() || added.totals.status != page_.runs()[i].totals.status)
                     page_.extend(i, added);
             }
             if (wasRewound) page_.showRuns(std::move(*runs));

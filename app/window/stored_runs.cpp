@@ -19,8 +19,8 @@ std::vector<RunLog> listRunsIfAny(const Path& store) {
 std::string listSignature(const std::vector<RunLog>& runs) {
     std::string signature;
     for (const RunLog& run : runs)
-        signature += fmt::format("{} {} {} {} {} {}\n", run.info.id, kRunStatuses.of(run.tally.status), run.tally.steps,
-                                 run.info.label(), run.checkpointStep.value_or(-1), run.info.note);
+        signature += fmt::format("{} {} {} {} {} {}\n", run.info.id, kRunStatuses.of(run.totals.status),
+                                 run.totals.steps, run.info.label(), run.checkpointStep.value_or(-1), run.info.note);
     return signature;
 }
 
@@ -96,7 +96,7 @@ void StoredRuns::remove(const std::vector<int64_t>& ids, bool onlyCheckpoints) {
 std::function<Project()> StoredRuns::projectLoader(int64_t id) const {
     return [path = path_, id] {
         Store store(path, Store::Access::Existing);
-        Project project = parseProject(store.projectOf(id), {});
+        Project project = parseProject(store.readProjectJson(id), {});
         project.openedFrom = inputFilesOf(store, id);
         loadWeights(project);
         // This also drops the preprocessing that the run fitted to its data.

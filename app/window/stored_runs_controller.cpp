@@ -22,7 +22,7 @@ constexpr const char* kDeclinedOfferKey = "interruptedRunLeft";
 
 /// Identifies one interruption of one run, across all stores.
 QString interruptionId(const RunLog& run) {
-    return qs(fmt::format("{} {} {}", run.info.id, run.info.started, run.tally.steps));
+    return qs(fmt::format("{} {} {}", run.info.id, run.info.started, run.totals.steps));
 }
 
 }  // namespace
@@ -78,7 +78,7 @@ void StoredRunsController::connectRunList() {
     connect(list, &RunList::trainedModelRequested, this, [this](int64_t id) {
         files_.open([path = store_.path(), id] {
             Store store(path, Store::Access::Existing);
-            return trainedProjectOf(store, id);
+            return loadTrainedProject(store, id);
         });
     });
     connect(list, &RunList::resumeRequested, this, &StoredRunsController::resume);
@@ -141,7 +141,7 @@ void StoredRunsController::exportShownRuns() {
 
 void StoredRunsController::updateResumeOffer(const std::vector<RunLog>& runs) {
     const auto latest = std::find_if(runs.rbegin(), runs.rend(), [](const RunLog& run) {
-        return run.tally.status == RunStatus::Interrupted && run.canResume;
+        return run.totals.status == RunStatus::Interrupted && run.canResume;
     });
     if (latest == runs.rend() || !training_.isIdle() || QSettings().value(kDeclinedOfferKey) == interruptionId(*latest))
         return resumeOffer_.setOffer({});
@@ -149,7 +149,7 @@ void StoredRunsController::updateResumeOffer(const std::vector<RunLog>& runs) {
     offeredInterruption_ = interruptionId(*latest);
     resumeOffer_.setOffer(tr("Run %1 was interrupted at step %L2 of %L3: ")
                               .arg(offeredRun_)
-                              .arg(latest->tally.steps)
+                              .arg(latest->totals.steps)
                               .arg(latest->info.plannedSteps) +
                           qs(latest->info.title + " · " + latest->info.label()) + ". " +
                           (latest->checkpointStep
@@ -169,7 +169,7 @@ void StoredRunsController::fork(const RunLog& run) {
             TrainingRequest request = requestToFork(path, std::to_string(id), backend);
             request.project.training.epochs.reset();
             request.project.training.steps = options.lastStep;
-            Policies policies = request.resumed->checkpoints.front().policies;
+            Policies policies = request.resumeFrom->checkpoints.front().policies;
             policies.global = options.policy;
             setForkPolicies(request, policies);
             return request;

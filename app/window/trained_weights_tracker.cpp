@@ -16,9 +16,9 @@ ChosenModel withProjectWeights(Project project, const Variant& variant, const QS
 }  // namespace
 
 void TrainedWeightsTracker::onRunsRequested(const TrainingRequest& request) {
-    const int64_t parent = request.takenUp   ? request.takenUp->parent.info.id
-                           : request.resumed ? request.resumed->runs.front().info.id
-                                             : 0;
+    const int64_t parent = request.fixFrom      ? request.fixFrom->parent.info.id
+                           : request.resumeFrom ? request.resumeFrom->runs.front().info.id
+                                                : 0;
     const Project& open = document_.project();
     const bool continuesLatest = latest_.generation == document_.generation() && latest_.store == request.store &&
                                  std::ranges::count(latest_.runs, parent, &RunInfo::id) > 0;
@@ -56,9 +56,10 @@ std::function<ChosenModel()> TrainedWeightsTracker::modelFor(const Variant& vari
         const std::vector<RunLog> stored = store.list();
         for (const RunInfo& info : runs) {
             const auto run = std::ranges::find(stored, info.id, [](const RunLog& log) { return log.info.id; });
-            if (run == stored.end() || !run->checkpointStep || !hasTrainedWell(endOf(store, info.id))) continue;
+            if (run == stored.end() || !run->checkpointStep || !hasUsableWeights(loadEndOfRun(store, info.id)))
+                continue;
             ChosenModel chosen{
-                trainedProjectOf(store, info.id),
+                loadTrainedProject(store, info.id),
                 QObject::tr("the weights of run %1 after step %L2").arg(info.id).arg(run->checkpointStep.value_or(0))};
             chosen.stepsPerEpoch = info.stepsPerEpoch;
             std::ranges::move(open.inputFiles(), std::back_inserter(chosen.project.openedFrom));

@@ -116,11 +116,11 @@ void TrainingController::launch(TrainingRequest request, bool singleStep) {
 void TrainingController::setUpChangeBar(const TrainingRequest& request) {
     RunChangeBar& bar = page_.changeBar();
     bar.setRun(request.project.graph, request.project.variants);
-    if (request.takenUp) bar.setPolicies(0, request.takenUp->overflowSnapshot.policies);
-    for (size_t i = 0; request.resumed && i < request.resumed->checkpoints.size(); ++i) {
-        const auto change = request.changes.find(request.resumed->step());
+    if (request.fixFrom) bar.setPolicies(0, request.fixFrom->overflowSnapshot.policies);
+    for (size_t i = 0; request.resumeFrom && i < request.resumeFrom->checkpoints.size(); ++i) {
+        const auto change = request.changes.find(request.resumeFrom->step());
         const bool isChanged = change != request.changes.end() && change->second.policies.contains(i);
-        bar.setPolicies(i, isChanged ? change->second.policies.at(i) : request.resumed->checkpoints[i].policies);
+        bar.setPolicies(i, isChanged ? change->second.policies.at(i) : request.resumeFrom->checkpoints[i].policies);
     }
 }
 
@@ -136,16 +136,16 @@ void TrainingController::launchFromStore(const std::function<TrainingRequest()>&
 void TrainingController::fixOverflow(size_t index, const EventRecord& event) {
     const RunLog& run = page_.runs().at(index);
     if (!isIdle()) {
-        if (run.tally.status != RunStatus::Running || state() == RunState::Stopping) return;
-        session_.change({.mends = {{index, event.layer}}});
+        if (run.totals.status != RunStatus::Running || state() == RunState::Stopping) return;
+        session_.change({.layersToFix = {{index, event.layer}}});
         return session_.resume();
     }
-    if (run.tally.status == RunStatus::Running)
+    if (run.totals.status == RunStatus::Running)
         return Q_EMIT failed(tr("Another process is still training this run. It can be fixed here once it has ended."));
     const std::optional<int64_t> step = run.overflowSnapshotFor(event);
     if (!step) return;
     launchFromStore([path = store_.path(), id = run.info.id, step = *step, choice = backend()] {
-        return requestToMend(path, id, step, choice);
+        return requestToFixAtStep(path, id, step, choice);
     });
 }
 

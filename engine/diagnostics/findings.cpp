@@ -100,7 +100,7 @@ std::string describeMagnitude(double value) {
     return digits;
 }
 
-std::string describeShare(double fraction) {
+std::string describePercent(double fraction) {
     if (fraction >= 0.995 && fraction < 1) return "over 99%";
     if (fraction > 0 && fraction < 1e-5) return "under 0.001%";
     return fraction >= 0.1 && fraction < 1e4 ? fmt::format("{}%", std::llround(100 * fraction))

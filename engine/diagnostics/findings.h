@@ -88,6 +88,6 @@ std::string adviceOn(const Finding& finding);
 /// Formats a number as "65,504", or as "3.39e+38" where that would be long.
 std::string describeMagnitude(double value);
 /// Formats a fraction as "12%" or "0.03%". Nothing below 1 is rounded up to "100%".
-std::string describeShare(double fraction);
+std::string describePercent(double fraction);
 
 }  // namespace mantissa

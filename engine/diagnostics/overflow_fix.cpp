@@ -2,7 +2,7 @@
 
 namespace mantissa {
 
-std::string promoteToFloat32(Trainer& trainer, const Fault& skip, Arena& arena) {
+std::string promoteToFloat32(Trainer& trainer, const FixableSkip& skip, Arena& arena) {
     const Trainer::Snapshot start = trainer.snapshot();
     Policies policies = trainer.runner().policies();
     std::vector<std::string> widened;

@@ -5,7 +5,7 @@
 namespace mantissa {
 
 /// A step that was skipped for a reason that widening its layer may cure.
-struct Fault {
+struct FixableSkip {
     int64_t step = 0;
     std::string layer{};
     Batch batch{};
@@ -15,6 +15,6 @@ struct Fault {
 /// Promotes the skip's layer to float32, and then each layer that the batch overflows in next, until the batch is
 /// finite. Only then does it change `trainer`'s policies and loss scale. Returns a message that says what it did. If no
 /// widening helps, it throws an InputError that says why.
-std::string promoteToFloat32(Trainer& trainer, const Fault& skip, Arena& arena);
+std::string promoteToFloat32(Trainer& trainer, const FixableSkip& skip, Arena& arena);
 
 }  // namespace mantissa

@@ -31,15 +31,15 @@ std::string withRow(const Cause& cause, const BatchSource& source, bool heldOut)
 }  // namespace
 
 std::optional<Cause> RunMonitor::checkFallingScale(const StepResult& result, double next) {
-    if (!result.cause && (!state.heldAt || next > result.lossScale)) state.heldAt = next;
+    if (!result.cause && (!state.stableScale || next > result.lossScale)) state.stableScale = next;
     if (!result.cause || next >= result.lossScale) return std::nullopt;
-    if (next >= 1 && next * kFallingScaleRatio > state.heldAt.value_or(0)) return std::nullopt;
-    return Cause{
-        result.cause->layer,
-        result.cause->pass,
-        fmt::format("the loss scale has fallen {}to {} without rising",
-                    state.heldAt ? "from " + describeMagnitude(*state.heldAt) + " " : "", describeMagnitude(next)),
-        {FindingKind::FallingScale, "", next}};
+    if (next >= 1 && next * kFallingScaleRatio > state.stableScale.value_or(0)) return std::nullopt;
+    return Cause{result.cause->layer,
+                 result.cause->pass,
+                 fmt::format("the loss scale has fallen {}to {} without rising",
+                             state.stableScale ? "from " + describeMagnitude(*state.stableScale) + " " : "",
+                             describeMagnitude(next)),
+                 {FindingKind::FallingScale, "", next}};
 }
 
 std::vector<EventRecord> RunMonitor::onStep(int64_t step, const StepResult& result, const Trainer& trainer,

@@ -16,9 +16,9 @@ public:
 
     struct State {
         /// The kind and the layer of each finding that has been reported.
-        std::set<std::pair<FindingKind, std::string>> said;
+        std::set<std::pair<FindingKind, std::string>> reported;
         /// The loss scale after the first applied step, or after its latest rise.
-        std::optional<double> heldAt;
+        std::optional<double> stableScale;
     };
     State state{};
 
@@ -30,7 +30,7 @@ public:
     std::vector<EventRecord> onValidation(int64_t step, const std::optional<Cause>& cause, const BatchSource& source);
 
 private:
-    bool isNew(FindingKind kind, const std::string& layer) { return state.said.emplace(kind, layer).second; }
+    bool isNew(FindingKind kind, const std::string& layer) { return state.reported.emplace(kind, layer).second; }
     std::optional<Cause> checkFallingScale(const StepResult& result, double next);
 };
 

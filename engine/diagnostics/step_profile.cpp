@@ -25,7 +25,7 @@ public:
         : runner_(task, variant.policies, weights, arena),
           batch_(batch),
           arena_(arena),
-          profile_{variant.name, variant.policies.global.signature(),
+          profile_{variant.name, variant.policies.global.displayFormat(),
                    arena.backend().info().emulated(runner_.layerPolicies())} {
         for (const size_t node : task.graph.topologicalOrder()) {
             const std::string& layer = task.graph.nodes[node].layer;
@@ -150,7 +150,7 @@ std::vector<StepProfile> profileSteps(const Task& task, const std::vector<Varian
 std::string explainTime(const StepProfile& profile, const StepProfile& float32) {
     const LayerTime own = profile.sum(), wide = float32.sum();
     const auto times = [](double ratio) { return fmt::format("{:.2f} times", ratio); };
-    const auto percent = [&](double part) { return describeShare(part / own.total()); };
+    const auto percent = [&](double part) { return describePercent(part / own.total()); };
     std::string explanation =
         fmt::format("{} takes {} float32's time. ", profile.name, times(own.total() / wide.total()));
     if (!profile.emulated.empty())

@@ -77,7 +77,7 @@ DecodeResult decodeAndCompare(const DecodeRequest& request, const std::string& i
     for (const auto& [name, policies, weights] : request.variants) {
         Decoder decoder(model, policies, *weights, backend);
         VariantOutput& answer = result.variants.emplace_back(
-            VariantOutput{name, policies.global.signature(), decoder.decode({&prompt, 1}, length, cancelled)[0]});
+            VariantOutput{name, policies.global.displayFormat(), decoder.decode({&prompt, 1}, length, cancelled)[0]});
         answer.firstMismatch = findFirstMismatch(answer.decoded, result.twin.decoded, model.vocabulary.target);
         const std::u32string& text = answer.decoded.text;
         const std::vector<NamedArray> traces = decoder.runTeacherForced(prompt, text);

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "engine/numerics/rounding.h"
+#include "engine/support/error.h"
 
 namespace mantissa {
 namespace {

@@ -3,19 +3,11 @@
 #include <cstdint>
 
 #include "engine/numerics/format.h"
-#include "engine/support/enum_names.h"
 
 namespace mantissa {
 
 /// The format that both operands of a matmul or a convolution are quantized to. Accumulation stays in float32.
 enum class OperandFormat { Tf32, Float8, Mxfp8, Mxfp4, Nvfp4 };
-
-inline constexpr Names<OperandFormat, 5> kOperandFormats{"operand format",
-                                                         {{{OperandFormat::Tf32, "tf32"},
-                                                           {OperandFormat::Float8, "float8"},
-                                                           {OperandFormat::Mxfp8, "mxfp8"},
-                                                           {OperandFormat::Mxfp4, "mxfp4"},
-                                                           {OperandFormat::Nvfp4, "nvfp4"}}}};
 
 /// A quantization scheme: each value is stored as a number in the `element` format, times a shared scale.
 struct Quantization {

@@ -8,8 +8,23 @@
 
 #include "engine/numerics/operand_format.h"
 #include "engine/numerics/rounding.h"
+#include "engine/support/enum_names.h"
 
 namespace mantissa {
+
+// The spellings of a policy's parts. They are not beside their enumerations, whose headers the GPU kernels include,
+// because nvcc cannot compile version 9 of {fmt}.
+inline constexpr Names<RoundingMode, 3> kRoundingModes{"rounding",
+                                                       {{{RoundingMode::Nearest, "nearest"},
+                                                         {RoundingMode::Stochastic, "stochastic"},
+                                                         {RoundingMode::TowardZero, "zero"}}}};
+
+inline constexpr Names<OperandFormat, 5> kOperandFormats{"operand format",
+                                                         {{{OperandFormat::Tf32, "tf32"},
+                                                           {OperandFormat::Float8, "float8"},
+                                                           {OperandFormat::Mxfp8, "mxfp8"},
+                                                           {OperandFormat::Mxfp4, "mxfp4"},
+                                                           {OperandFormat::Nvfp4, "nvfp4"}}}};
 
 /// One layer's dtype policy, as in Keras: the formats that it stores and computes in, and how it rounds.
 struct Policy {
@@ -32,7 +47,7 @@ struct Policy {
     RoundingRule storageRounding() const { return {RoundingMode::Nearest, rounding.saturates, rounding.flushes}; }
     /// The format that gives the policy its colour in plots: that of its quantized operands, or else its compute
     /// format.
-    Format signature() const { return operands ? quantizationOf(*operands).element : compute; }
+    Format displayFormat() const { return operands ? quantizationOf(*operands).element : compute; }
 
     auto operator<=>(const Policy&) const = default;
 };

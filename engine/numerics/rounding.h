@@ -5,7 +5,6 @@
 #include <cstdint>
 
 #include "engine/numerics/format.h"
-#include "engine/support/enum_names.h"
 #include "engine/support/host_device.h"
 
 namespace mantissa {
@@ -17,11 +16,6 @@ enum class RoundingMode {
     Stochastic,
     TowardZero,
 };
-
-inline constexpr Names<RoundingMode, 3> kRoundingModes{"rounding",
-                                                       {{{RoundingMode::Nearest, "nearest"},
-                                                         {RoundingMode::Stochastic, "stochastic"},
-                                                         {RoundingMode::TowardZero, "zero"}}}};
 
 struct RoundingRule {
     RoundingMode mode = RoundingMode::Nearest;

@@ -38,9 +38,6 @@ public:
 
 inline constexpr size_t kBufferAlignment = 64;
 
-/// The address of each tensor of a program, by id.
-using Addresses = std::span<std::byte* const>;
-
 /// Compiled operations. It may be run again with other addresses, and must not outlive its back end.
 using Executable = std::function<void(Addresses)>;
 
@@ -63,7 +60,7 @@ struct BackendInfo {
 
 struct BackendStatus {
     BackendInfo info;  // Holds only the name and the title if the back end cannot be used.
-    std::string whyNot{};
+    std::string unavailableReason{};
 };
 
 /// A device that allocates memory and compiles operations. Only one thread at a time may use it and what it has made.

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "engine/numerics/format.h"
 #include "engine/numerics/rounding.h"
@@ -13,6 +14,9 @@ namespace mantissa {
 /// A tensor's index in its program.
 using TensorId = size_t;
 inline constexpr TensorId kNoTensor = ~TensorId{0};
+
+/// The address of each tensor of a program, by id.
+using Addresses = std::span<std::byte* const>;
 
 enum class TensorKind {
     Real,

@@ -54,7 +54,7 @@ std::vector<int64_t> DownsampledCurve::notFinite() const {
     return steps;
 }
 
-void LongCurve::add(DownsampledCurve::Point point) {
+void CurvePyramid::add(DownsampledCurve::Point point) {
     points_.push_back(point);
     for (size_t level = 0, below = points_.size(); below % kFanOut == 0; below /= kFanOut, ++level) {
         if (level == levels_.size()) levels_.emplace_back();
@@ -64,7 +64,7 @@ void LongCurve::add(DownsampledCurve::Point point) {
     }
 }
 
-DownsampledCurve LongCurve::thinned(double firstStep, double lastStep, int columns) const {
+DownsampledCurve CurvePyramid::downsampled(double firstStep, double lastStep, int columns) const {
     const auto stepOf = [](const DownsampledCurve::Point& point) { return static_cast<double>(point.step); };
     const size_t before = std::ranges::lower_bound(points_, firstStep, {}, stepOf) - points_.begin();
     const size_t after = std::ranges::upper_bound(points_, lastStep, {}, stepOf) - points_.begin();

@@ -48,7 +48,7 @@ private:
 
 /// Keeps every point of a curve, and a pyramid of buckets over ever longer ranges, like a mipmap. The time to
 /// downsample it then grows with the number of columns, and not with the number of points.
-class LongCurve {
+class CurvePyramid {
 public:
     /// Adds a point. Add points in the order of their steps.
     void add(DownsampledCurve::Point point);
@@ -56,7 +56,7 @@ public:
 
     const std::vector<DownsampledCurve::Point>& points() const { return points_; }
     /// Downsamples a range of steps. It takes one more point on either side, so that the line runs to the edges.
-    DownsampledCurve thinned(double firstStep, double lastStep, int columns) const;
+    DownsampledCurve downsampled(double firstStep, double lastStep, int columns) const;
 
 private:
     static constexpr size_t kFanOut = 32;

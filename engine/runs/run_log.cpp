@@ -56,8 +56,8 @@ void RunLog::append(const Record& record) {
     std::visit(Overloaded{
                    [this](const StepRecord& step) {
                        steps.push_back(step);
-                       tally.steps = step.step;
-                       tally.skippedSteps += step.skipped ? 1 : 0;
+                       totals.steps = step.step;
+                       totals.skippedSteps += step.skipped ? 1 : 0;
                    },
                    [this](const ValidationRecord& validation) { validations.push_back(validation); },
                    [this](const EventRecord& event) {
@@ -65,9 +65,9 @@ void RunLog::append(const Record& record) {
                        info.recordChange(event);
                        if (event.arithmetic) info.arithmetic = *event.arithmetic;
                    },
-                   [this](const EndRecord& end) { tally = end; },
+                   [this](const EndRecord& end) { totals = end; },
                    [this](const ProbeRecord& probe) { probes.push_back(probe); },
-                   [this](const AnswersRecord& given) { answers = given; },
+                   [this](const PredictionsRecord& given) { predictions = given; },
                    [this](const std::shared_ptr<const OverflowSnapshot>& snapshot) {
                        overflowSnapshots.emplace(snapshot->layer, snapshot->step);
                    },

@@ -52,7 +52,7 @@ struct RunInfo {
 };
 
 /// The options that a run was started with, apart from its project. They let it be resumed and repeated.
-struct Launch {
+struct LaunchSettings {
     bool twin = true, probes = true;
     std::string backend{};
     int64_t threads = 0;             // The CPU back end's threads, over all replicas.
@@ -79,12 +79,12 @@ struct Launch {
 /// only the last validation, and no steps, events, probes or answers.
 struct RunLog {
     RunInfo info;
-    EndRecord tally{};
+    EndRecord totals{};
     std::vector<StepRecord> steps{};
     std::vector<ValidationRecord> validations{};
     std::vector<EventRecord> events{};
     std::vector<ProbeRecord> probes{};
-    AnswersRecord answers{};
+    PredictionsRecord predictions{};
     /// The step of each overflow snapshot, by the layer that overflowed.
     std::multimap<std::string, int64_t> overflowSnapshots{};
     /// The step of the run's latest checkpoint, if it has one.

@@ -9,18 +9,19 @@ namespace mantissa {
 
 /// The state that an experiment keeps for one run, apart from its trainer.
 struct RunProgress {
-    EndRecord tally{};
-    int64_t closedAt = -1;    // The last step at which it was validated and early stopping was applied.
-    LayerPolicies used{};     // Every policy that a layer has had, by the policy's name. It is updated at each change.
-    std::string lossFault{};  // Why the last loss was not finite, if it was not.
+    EndRecord totals{};
+    int64_t lastValidatedStep = -1;  // The last step at which it was validated and early stopping was applied.
+    LayerPolicies
+        policiesUsed{};  // Every policy that a layer has had, by the policy's name. It is updated at each change.
+    std::string nonFiniteLossCause{};  // Why the last loss was not finite, if it was not.
     bool validationIsNan = false;
     bool awaitsProbe = false;
     RunMonitor monitor{};
     /// The highest loss scale at any skip since the last fix, leaving out the skips by which dynamic scaling probes.
     std::optional<double> healthyScale{};
-    std::map<std::string, Fault> faults{};  // The latest one in each layer, by the layer's name.
+    std::map<std::string, FixableSkip> fixableSkips{};  // The latest one in each layer, by the layer's name.
 
-    bool active() const { return tally.status == RunStatus::Running; }
+    bool active() const { return totals.status == RunStatus::Running; }
 };
 
 /// Everything that a run's next step and its later records depend on. Batches and random draws follow from the step.
@@ -28,13 +29,13 @@ struct Checkpoint {
     RunProgress progress{};  // Its fixable skips are saved without their batches.
     Policies policies{};
     std::optional<double> learningRate{};  // The rate that the user has set in place of the schedule, if any.
-    TrainerSnapshot own{};
+    TrainerSnapshot trainer{};
     /// Null if the experiment has no twin, or the twin has failed.
     std::shared_ptr<const TrainerSnapshot> twin{};
     EarlyStopping::State stopping{};
     ProbeSchedule::State probes{};
 
-    int64_t step() const { return progress.tally.steps; }
+    int64_t step() const { return progress.totals.steps; }
 };
 
 /// Says how often an experiment is checkpointed.

@@ -23,7 +23,7 @@ void Checkpointer::save(const std::vector<size_t>& variants, const RecordSink& s
         const LiveRun& run = group_.runs[variant];
         Checkpoint checkpoint{static_cast<const RunProgress&>(run), run.trainer->runner().policies(),
                               group_.learningRate, run.trainer->snapshot(), twin};
-        for (auto& entry : checkpoint.progress.faults) entry.second.batch = {};
+        for (auto& entry : checkpoint.progress.fixableSkips) entry.second.batch = {};
         if (run.stopping) checkpoint.stopping = run.stopping->state();
         if (probes_) checkpoint.probes = probes_->state();
         all[variant] = std::make_shared<const Checkpoint>(std::move(checkpoint));
@@ -37,17 +37,17 @@ void Checkpointer::restore(const std::vector<Checkpoint>& checkpoints, BatchSour
     for (size_t i = 0; i < group_.runs.size(); ++i) {
         const Checkpoint& checkpoint = checkpoints.at(i);
         LiveRun& run = group_.runs[i];
-        run.trainer->requireFits(checkpoint.own);
+        run.trainer->requireFits(checkpoint.trainer);
         if (const auto& best = checkpoint.stopping.best; best && best->snapshot)
             run.trainer->requireFits(*best->snapshot);
         run.trainer->setPolicies(checkpoint.policies);
-        run.trainer->restore(checkpoint.own);
+        run.trainer->restore(checkpoint.trainer);
         // Whatever made the run fail may have driven the loss scale to its minimum.
-        if (checkpoint.progress.tally.status == RunStatus::Failed)
+        if (checkpoint.progress.totals.status == RunStatus::Failed)
             run.trainer->setLossScale(run.trainer->scaler().settings().initial);
         static_cast<RunProgress&>(run) = checkpoint.progress;
-        run.tally.status = RunStatus::Running;
-        for (auto& [layer, skip] : run.faults) skip.batch = source.training(skip.step);
+        run.totals.status = RunStatus::Running;
+        for (auto& [layer, skip] : run.fixableSkips) skip.batch = source.training(skip.step);
         if (run.stopping) run.stopping->restore(checkpoint.stopping);
     }
     const Checkpoint& first = checkpoints.front();

@@ -7,7 +7,7 @@ namespace mantissa {
 
 const Fields& earlyStoppingFields();
 
-inline constexpr const char* kNothingToStopBy =
+inline constexpr const char* kNoValidationDataMessage =
     "early stopping has no validation data to watch. Hold some rows out, or set its monitor to 'loss'.";
 
 /// Ends one run once a metric has stopped improving, by the rule of Keras's callback.

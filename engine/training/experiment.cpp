@@ -17,8 +17,8 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 std::string failureAtEnd(const LiveRun& run) {
     if (const auto cause = findNonFiniteWeight(run.trainer->runner()))
         return fmt::format("At the end of the run, {}.", cause->message);
-    if (run.trainer->iterations() == 0 && !run.lossFault.empty())
-        return fmt::format("Every step was skipped, and the loss is not finite: {}.", run.lossFault);
+    if (run.trainer->iterations() == 0 && !run.nonFiniteLossCause.empty())
+        return fmt::format("Every step was skipped, and the loss is not finite: {}.", run.nonFiniteLossCause);
     if (!run.validationIsNan) return "";
     return "The last validation loss is NaN. Look for NaN in its data, or an overflow in inference.";
 }
@@ -52,7 +52,7 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
     std::optional<EarlyStopping> stopping;
     if (setup.training.earlyStopping) {
         stopping.emplace(*setup.training.earlyStopping, task.objectives);
-        if (stopping->needsValidation() && source.validationBatches() == 0) throw InputError(kNothingToStopBy);
+        if (stopping->needsValidation() && source.validationBatches() == 0) throw InputError(kNoValidationDataMessage);
     }
     const Weights start = initialWeights(lowerChecked(task.graph, {}).variables, setup.weights, task.seed);
     for (const Variant& variant : setup.variants) {
@@ -91,7 +91,7 @@ std::vector<NamedArray> Experiment::twinWeights() const {
 }
 
 void Experiment::run(RunControl& control, const RecordSink& sink) {
-    const auto turn = awaitTurn([&] { return control.stopRequested(); });
+    const auto turn = acquireJobLock([&] { return control.stopRequested(); });
     std::string failure;
     try {
         trainLoop(control, sink);
@@ -99,7 +99,7 @@ void Experiment::run(RunControl& control, const RecordSink& sink) {
         failure = describeFailure(error);
     }
     for (const size_t variant : group_.activeVariants()) {
-        if (failure.empty() && group_.runs[variant].closedAt == totalSteps_) complete(variant, sink);
+        if (failure.empty() && group_.runs[variant].lastValidatedStep == totalSteps_) complete(variant, sink);
     }
     end(group_.activeVariants(), failure.empty() ? RunStatus::Stopped : RunStatus::Failed, failure, sink,
         failure.empty());
@@ -116,7 +116,7 @@ void Experiment::trainLoop(RunControl& control, const RecordSink& sink) {
     };
     checkpointer_.startTimer();
     if (skipToFix_) {
-        const Fault& skip = *skipToFix_;
+        const FixableSkip& skip = *skipToFix_;
         within("Widening does not help", [&] { sink({0, fixRun(group_.runs[0], skip, skip.step - 1, arena_)}); });
         queue_.pushUnlaunched({skip.step, skip.batch});
         drainAll(sink);
@@ -216,9 +216,9 @@ StepRecord Experiment::recordStep(size_t variant, const PendingStep& step, const
         record.divergence = kNan;
     }
     if (run.stopping && !record.skipped) run.stopping->addLoss(result.loss, step.batch.rows);
-    run.lossFault = result.cause && !std::isfinite(result.loss) ? result.cause->message : "";
-    run.tally.steps = step.number;
-    run.tally.skippedSteps += record.skipped ? 1 : 0;
+    run.nonFiniteLossCause = result.cause && !std::isfinite(result.loss) ? result.cause->message : "";
+    run.totals.steps = step.number;
+    run.totals.skippedSteps += record.skipped ? 1 : 0;
     return record;
 }
 
@@ -241,8 +241,9 @@ RunChange Experiment::plannedChange(int64_t stepsTaken) const {
     RunChange change = changes_.at(stepsTaken);
     for (auto& [variant, policies] : change.policies) {
         const LiveRun& run = group_.runs.at(variant);
-        policies = withEdit(run.trainer->runner().policies(),
-                            plannedAfter(stepsTaken - 1, changes_, variant, run.startingPolicies), policies);
+        policies =
+            applyPolicyDiff(run.trainer->runner().policies(),
+                            policiesPlannedAfter(stepsTaken - 1, changes_, variant, run.startingPolicies), policies);
     }
     return change;
 }
@@ -261,10 +262,10 @@ void Experiment::apply(const RunChange& change, int64_t stepsTaken, const Record
                 event->arithmetic = run.noteArithmetic(backend);
                 sink({variant, std::move(*event)});
             }
-            if (!change.mends.contains(variant)) continue;
-            const std::string& layer = change.mends.at(variant);
-            if (!run.faults.contains(layer)) refuse("nothing has overflowed in {} since the last fix.", layer);
-            sink({variant, fixRun(run, run.faults.at(layer), stepsTaken, arena_)});
+            if (!change.layersToFix.contains(variant)) continue;
+            const std::string& layer = change.layersToFix.at(variant);
+            if (!run.fixableSkips.contains(layer)) refuse("nothing has overflowed in {} since the last fix.", layer);
+            sink({variant, fixRun(run, run.fixableSkips.at(layer), stepsTaken, arena_)});
         } catch (const InputError& error) {
             sink({variant,
                   EventRecord::notice(stepsTaken, fmt::format("After step {}, the policy could not be changed: {}",
@@ -274,7 +275,7 @@ void Experiment::apply(const RunChange& change, int64_t stepsTaken, const Record
 }
 
 void Experiment::endEpoch(int64_t number, const RunControl& control, const RecordSink& sink) {
-    const auto isDue = [number](const LiveRun& run) { return run.active() && run.closedAt != number; };
+    const auto isDue = [number](const LiveRun& run) { return run.active() && run.lastValidatedStep != number; };
     if (std::ranges::none_of(group_.runs, isDue)) return;
     ValidationDetails twinDetails;
     const std::vector<Metric> twinMetrics = group_.twin.isTraining()
@@ -283,11 +284,11 @@ void Experiment::endEpoch(int64_t number, const RunControl& control, const Recor
     for (size_t i = 0; i < group_.runs.size(); ++i) {
         LiveRun& run = group_.runs[i];
         if (!isDue(run)) continue;
-        ValidationDetails details{{.twin = twinDetails.answers.own}};
+        ValidationDetails details{{.twin = twinDetails.predictions.own}};
         ValidationRecord record{number, validate(*run.trainer, source_, control, &details)};
         if (!broadcastMetrics(record.metrics, workers_, source_.validationBatches() > 0)) return;
-        run.closedAt = number;
-        run.answers = std::move(details.answers);
+        run.lastValidatedStep = number;
+        run.predictions = std::move(details.predictions);
         for (size_t m = 0; m < twinMetrics.size(); ++m) record.metrics[m].twin = twinMetrics[m].value;
 
         EarlyStopping::Decision decision;
@@ -312,20 +313,20 @@ void Experiment::end(const std::vector<size_t>& variants, RunStatus status, cons
                      const RecordSink& sink, bool isBetweenSteps) {
     for (const size_t variant : variants) {
         LiveRun& run = group_.runs[variant];
-        EndRecord& totals = run.tally;
+        EndRecord& totals = run.totals;
         totals.status = status;
         totals.reason = reason;
         if (!queue_.stepMilliseconds().empty()) totals.stepMilliseconds = queue_.stepMilliseconds().value();
         if (!run.milliseconds.empty()) totals.ownMilliseconds = run.milliseconds.value();
         if (queue_.runsAhead() && group_.trainers().size() == 1) totals.ownMilliseconds = totals.stepMilliseconds;
         if (!group_.twin.milliseconds.empty()) totals.twinMilliseconds = group_.twin.milliseconds.value();
-        if (const auto& schedule = prober_.schedule()) totals.probeShare = schedule->timeFraction();
-        if (!run.answers.examples.empty()) sink({variant, std::move(run.answers)});
+        if (const auto& schedule = prober_.schedule()) totals.probeTimeFraction = schedule->timeFraction();
+        if (!run.predictions.examples.empty()) sink({variant, std::move(run.predictions)});
     }
     // Freeing the activations makes room for the last checkpoint.
     if (isBetweenSteps && !group_.isAnyActive() && queue_.size() == 0) arena_.release();
     if (isBetweenSteps && checkpointer_.savesAtEnd(status)) checkpointer_.save(variants, sink);
-    for (const size_t variant : variants) sink({variant, group_.runs[variant].tally});
+    for (const size_t variant : variants) sink({variant, group_.runs[variant].totals});
 }
 
 }  // namespace mantissa

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "engine/training/changes.h"
 #include "engine/training/checkpointer.h"
 #include "engine/training/prober.h"
+#include "engine/training/run_changes.h"
 
 namespace mantissa {
 
@@ -81,7 +81,7 @@ private:
     int64_t totalSteps_;
     PlannedChanges changes_;
     int64_t resumedAt_ = 0;
-    std::optional<Fault> skipToFix_;  // See resumeFromOverflow().
+    std::optional<FixableSkip> skipToFix_;  // See resumeFromOverflow().
 
     RunGroup group_;
     StepQueue queue_;

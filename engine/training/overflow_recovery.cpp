@@ -19,20 +19,21 @@ bool rememberSkip(LiveRun& run, const PendingStep& step, const StepResult& resul
     if (!result.cause || result.cause->finding.kind == FindingKind::ScaleProbing) return false;
     const double healthyScale = run.healthyScale.emplace(std::max(run.healthyScale.value_or(0), result.lossScale));
     const std::string& layer = result.cause->layer;
-    const bool isNew = !run.faults.contains(layer);
-    if (!result.cause->finding.wideningMayCure() || (isNew && run.faults.size() == kMaxRememberedSkips)) return false;
-    run.faults.insert_or_assign(layer, Fault{step.number, layer, step.batch, healthyScale});
-    return isNew && run.faults.size() <= kMaxOverflowSnapshots;
+    const bool isNew = !run.fixableSkips.contains(layer);
+    if (!result.cause->finding.wideningMayCure() || (isNew && run.fixableSkips.size() == kMaxRememberedSkips))
+        return false;
+    run.fixableSkips.insert_or_assign(layer, FixableSkip{step.number, layer, step.batch, healthyScale});
+    return isNew && run.fixableSkips.size() <= kMaxOverflowSnapshots;
 }
 
 std::shared_ptr<const OverflowSnapshot> snapshotAtSkip(const RunGroup& group, size_t variant, const std::string& layer,
                                                        double twinLoss) {
     const LiveRun& run = group.runs[variant];
     if (countParameters(run.trainer->runner()) > kMaxSnapshotParameters) return nullptr;
-    const Fault& skip = run.faults.at(layer);
+    const FixableSkip& skip = run.fixableSkips.at(layer);
     OverflowSnapshot snapshot{skip.step, layer, run.trainer->runner().policies(), group.learningRate,
                               run.trainer->snapshot()};
-    if (run.trainer->scaler().mode() != LossScaleMode::Off) snapshot.own.scaler = {skip.healthyScale};
+    if (run.trainer->scaler().mode() != LossScaleMode::Off) snapshot.trainer.scaler = {skip.healthyScale};
     if (group.twin.isTraining()) {
         snapshot.twin = group.twin.trainer->snapshot();
         snapshot.twinLoss = twinLoss;
@@ -40,11 +41,12 @@ std::shared_ptr<const OverflowSnapshot> snapshotAtSkip(const RunGroup& group, si
     return std::make_shared<const OverflowSnapshot>(std::move(snapshot));
 }
 
-Fault restoreOverflowSnapshot(RunGroup& group, const OverflowSnapshot& snapshot, int64_t skips, BatchSource& source) {
+FixableSkip restoreOverflowSnapshot(RunGroup& group, const OverflowSnapshot& snapshot, int64_t skips,
+                                    BatchSource& source) {
     LiveRun& run = group.runs.at(0);
     run.trainer->setPolicies(snapshot.policies);
-    run.trainer->restore(snapshot.own);
-    run.tally = {.steps = snapshot.step - 1, .skippedSteps = skips};
+    run.trainer->restore(snapshot.trainer);
+    run.totals = {.steps = snapshot.step - 1, .skippedSteps = skips};
     if (group.twin.exists() && snapshot.twin) {
         group.twin.trainer->restore(*snapshot.twin);
         group.twin.lossAhead = snapshot.twinLoss;
@@ -52,10 +54,10 @@ Fault restoreOverflowSnapshot(RunGroup& group, const OverflowSnapshot& snapshot,
         group.twin.trainer.reset();
     }
     group.restoreLearningRate(snapshot.learningRate);
-    return {snapshot.step, snapshot.layer, source.training(snapshot.step), snapshot.own.scaler.scale};
+    return {snapshot.step, snapshot.layer, source.training(snapshot.step), snapshot.trainer.scaler.scale};
 }
 
-EventRecord fixRun(LiveRun& run, const Fault& skip, int64_t stepsTaken, Arena& arena) {
+EventRecord fixRun(LiveRun& run, const FixableSkip& skip, int64_t stepsTaken, Arena& arena) {
     const BackendInfo backend = arena.backend().info();
     run.noteArithmetic(backend);
     const std::string done = promoteToFloat32(*run.trainer, skip, arena);
@@ -67,7 +69,7 @@ EventRecord fixRun(LiveRun& run, const Fault& skip, int64_t stepsTaken, Arena& a
                       .layer = skip.layer,
                       .change = change,
                       .arithmetic = run.noteArithmetic(backend)};
-    run.faults.clear();  // Last, as `skip` may be one of them.
+    run.fixableSkips.clear();  // Last, as `skip` may be one of them.
     run.healthyScale.reset();
     run.monitor = {};
     return event;

@@ -17,9 +17,10 @@ std::shared_ptr<const OverflowSnapshot> snapshotAtSkip(const RunGroup& group, si
 
 /// Puts a group of one variant into the snapshot's state, with `skips` skipped steps behind it. Returns the skip to
 /// fix.
-Fault restoreOverflowSnapshot(RunGroup& group, const OverflowSnapshot& snapshot, int64_t skips, BatchSource& source);
+FixableSkip restoreOverflowSnapshot(RunGroup& group, const OverflowSnapshot& snapshot, int64_t skips,
+                                    BatchSource& source);
 
 /// Promotes layers until the skipped batch is finite, and returns the event that says so. Throws InputError.
-EventRecord fixRun(LiveRun& run, const Fault& skip, int64_t stepsTaken, Arena& arena);
+EventRecord fixRun(LiveRun& run, const FixableSkip& skip, int64_t stepsTaken, Arena& arena);
 
 }  // namespace mantissa

@@ -13,7 +13,7 @@ struct OverflowSnapshot {
     Policies policies{};
     std::optional<double> learningRate{};  // The rate that the user had set in place of the schedule, if any.
     /// The variant's state before that step, with the last healthy loss scale.
-    TrainerSnapshot own{};
+    TrainerSnapshot trainer{};
     /// The twin's state. The twin has already taken that step, and its loss was twinLoss.
     std::optional<TrainerSnapshot> twin{};
     double twinLoss = 0;

@@ -28,7 +28,7 @@ void Prober::probeStep(PendingStep step, const std::function<void(PendingStep)>&
     for (const size_t variant : group_.activeVariants()) {
         LiveRun& run = group_.runs[variant];
         if (!schedule_ || !run.trainer->updatesNext() || !std::exchange(run.awaitsProbe, false)) continue;
-        skipsBefore[variant] = run.tally.skippedSteps;
+        skipsBefore[variant] = run.totals.skippedSteps;
         step.probedVariants.insert(variant);
         if (auto probed = tryProbe(variant, step, std::nullopt, sink)) probes.emplace(variant, std::move(*probed));
     }
@@ -40,7 +40,7 @@ void Prober::probeStep(PendingStep step, const std::function<void(PendingStep)>&
         LiveRun& run = group_.runs[variant];
         planning += probed.planningMilliseconds;
         report(variant, std::move(probed.record), sink);
-        if (run.tally.skippedSteps > skipsBefore[variant]) continue;
+        if (run.totals.skippedSteps > skipsBefore[variant]) continue;
         for (const EventRecord& event : run.monitor.onProbe(number, probed.findings)) sink({variant, event});
     }
     if (schedule_ && !probes.empty()) schedule_->noteProbe(number, spent, planning);
@@ -72,7 +72,7 @@ void Prober::report(size_t variant, ProbeRecord record, const RecordSink& sink) 
     if (LiveRun& run = group_.runs[variant]; group_.twin.isTraining()) {
         const std::map<std::string, double> divergences =
             run.divergence.byLayer(run.trainer->runner(), group_.twin.trainer->runner());
-        for (LayerFigures& layer : record.layers) {
+        for (LayerStatistics& layer : record.layers) {
             if (divergences.contains(layer.layer)) layer.divergence = divergences.at(layer.layer);
         }
     }

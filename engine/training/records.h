@@ -33,7 +33,7 @@ struct ValidationRecord {
 };
 
 /// The model's predictions for the first validation examples, at its last validation.
-struct AnswersRecord {
+struct PredictionsRecord {
     /// Whether the values are class indices.
     bool areClasses = false;
     std::vector<std::string> examples{};  // Their names, from BatchSource::describeRow().
@@ -60,7 +60,7 @@ struct EndRecord {
     std::string reason{};         // Why it failed.
     /// The median durations of this variant's steps alone, and of the twin's. Empty if they were queued together.
     std::optional<double> ownMilliseconds{}, twinMilliseconds{};
-    std::optional<double> probeShare{};  // The fraction of the experiment's time that probes took.
+    std::optional<double> probeTimeFraction{};  // The fraction of the experiment's time that probes took.
 };
 
 struct Checkpoint;
@@ -69,7 +69,7 @@ using Checkpoints = std::map<size_t, std::shared_ptr<const Checkpoint>>;
 
 struct Record {
     size_t variant;  // An index into the experiment's variants.
-    std::variant<StepRecord, ValidationRecord, EventRecord, EndRecord, ProbeRecord, AnswersRecord,
+    std::variant<StepRecord, ValidationRecord, EventRecord, EndRecord, ProbeRecord, PredictionsRecord,
                  std::shared_ptr<const OverflowSnapshot>, Checkpoints>
         body;
     /// Whether it comes from a stored log, such as that of the run which this one continues, and not from training now.

@@ -4,7 +4,7 @@
 
 namespace mantissa {
 
-std::unique_lock<std::timed_mutex> awaitTurn(const Cancelled& cancelled) {
+std::unique_lock<std::timed_mutex> acquireJobLock(const Cancelled& cancelled) {
     static std::timed_mutex turn;
     std::unique_lock lock(turn, std::defer_lock);
     while (!(cancelled && cancelled()) && !lock.try_lock_for(std::chrono::milliseconds(50))) {

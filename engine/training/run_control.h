@@ -17,14 +17,14 @@ struct RunChange {
     /// A constant rate that replaces any schedule from then on, for every variant and the twin.
     std::optional<double> learningRate{};
     /// The layer whose latest overflow is to be fixed by widening, by the variant's index.
-    std::map<size_t, std::string> mends{};
+    std::map<size_t, std::string> layersToFix{};
     /// The new scale for every variant that scales its loss.
     std::optional<double> lossScale{};
 };
 
 /// Waits for the process-wide lock that each training or profiling job holds while it works, because two OpenMP teams
 /// would fight for the same cores. The result is unlocked if `cancelled` returns true during the wait.
-std::unique_lock<std::timed_mutex> awaitTurn(const Cancelled& cancelled);
+std::unique_lock<std::timed_mutex> acquireJobLock(const Cancelled& cancelled);
 
 /// Pauses, steps, changes or stops an experiment from any thread. The commands take effect between its steps.
 class RunControl {

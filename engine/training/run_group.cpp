@@ -5,8 +5,8 @@
 namespace mantissa {
 
 Arithmetic LiveRun::noteArithmetic(const BackendInfo& backend) {
-    for (const auto& [layer, policy] : trainer->runner().layerPolicies()) used[policy.name()] = policy;
-    return backend.arithmetic(used);
+    for (const auto& [layer, policy] : trainer->runner().layerPolicies()) policiesUsed[policy.name()] = policy;
+    return backend.arithmetic(policiesUsed);
 }
 
 bool RunGroup::isAnyActive() const {

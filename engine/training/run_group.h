@@ -19,7 +19,7 @@ struct LiveRun : RunProgress {
     Policies startingPolicies = trainer->runner().policies();
     DivergenceMeter divergence;
     std::optional<EarlyStopping> stopping{};
-    AnswersRecord answers{};
+    PredictionsRecord predictions{};
     RunningMedian milliseconds{};
 
     /// Adds the layers' present policies to those that the run has used, and returns how the device runs them all.

@@ -7,28 +7,29 @@ constexpr size_t kMaxExamples = 10'000, kMaxPredictedValues = size_t{1} << 17U;
 constexpr int64_t kMaxPredictionWidth = 256;
 
 /// Appends the predicted class at each position for a classifier, or else the values themselves.
-void appendPredictions(const Array& values, const LossFunction& loss, bool areTargets, std::vector<float>& answers) {
+void appendPredictions(const Array& values, const LossFunction& loss, bool areTargets,
+                       std::vector<float>& predictions) {
     const int64_t width = loss.isCategorical() && !(areTargets && loss.isSparse()) ? values.shape.back() : 1;
     const double threshold = loss.fromLogits && !areTargets ? 0 : 0.5;
     for (int64_t first = 0, size = values.size(); first < size; first += width) {
         int64_t best = 0;
         for (int64_t i = 1; i < width; ++i) best = values.at(first + i) > values.at(first + best) ? i : best;
         const double value = values.at(first + best);
-        answers.push_back(static_cast<float>(std::isnan(value) ? value
-                                             : width > 1       ? static_cast<double>(best)
-                                             : loss.isBinary() ? (value > threshold ? 1 : 0)
-                                                               : value));
+        predictions.push_back(static_cast<float>(std::isnan(value) ? value
+                                                 : width > 1       ? static_cast<double>(best)
+                                                 : loss.isBinary() ? (value > threshold ? 1 : 0)
+                                                                   : value));
     }
 }
 
 /// Whether this batch's predictions may be added: they are no wider than the limit, match the earlier ones, and fit.
-bool hasRoomFor(const AnswersRecord& answers, const Objective& objective, const Batch& batch) {
+bool hasRoomFor(const PredictionsRecord& predictions, const Objective& objective, const Batch& batch) {
     const Array& targets = batch.targets.at(objective.output);
     const bool oneHot = objective.loss.isCategorical() && !objective.loss.isSparse();
     const int64_t width = targets.size() / batch.rows / (oneHot ? targets.shape.back() : 1);
-    const bool hasSameWidth = answers.own.size() == answers.examples.size() * width;
-    return width <= kMaxPredictionWidth && hasSameWidth && answers.examples.size() < kMaxExamples &&
-           answers.own.size() < kMaxPredictedValues;
+    const bool hasSameWidth = predictions.own.size() == predictions.examples.size() * width;
+    return width <= kMaxPredictionWidth && hasSameWidth && predictions.examples.size() < kMaxExamples &&
+           predictions.own.size() < kMaxPredictedValues;
 }
 
 }  // namespace
@@ -56,7 +57,7 @@ std::vector<Metric> makeMetrics(const std::vector<Objective>& objectives, const 
 
 std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const RunControl& control,
                              ValidationDetails* details) {
-    AnswersRecord* const answers = details == nullptr ? nullptr : &details->answers;
+    PredictionsRecord* const predictions = details == nullptr ? nullptr : &details->predictions;
     std::optional<int64_t> firstNotFinite;
     const std::vector<Objective>& objectives = trainer.runner().task().objectives;
     Evaluation total{std::vector<math::RowScore>(objectives.size())};
@@ -67,14 +68,14 @@ std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const 
         if (control.stopRequested()) return {};
         const Batch batch = source.validation(index);
         const Objective& first = objectives.front();
-        const bool keepsPredictions = answers != nullptr && hasRoomFor(*answers, first, batch);
+        const bool keepsPredictions = predictions != nullptr && hasRoomFor(*predictions, first, batch);
         const Evaluation means = trainer.evaluate(batch, keepsPredictions);
         if (keepsPredictions) {
-            answers->areClasses = first.loss.isClassification();
-            appendPredictions(means.predictions, first.loss, false, answers->own);
-            appendPredictions(batch.targets.at(first.output), first.loss, true, answers->targets);
+            predictions->areClasses = first.loss.isClassification();
+            appendPredictions(means.predictions, first.loss, false, predictions->own);
+            appendPredictions(batch.targets.at(first.output), first.loss, true, predictions->targets);
             for (int64_t row = 0; row < batch.rows; ++row)
-                answers->examples.push_back(source.describeRow(batch.sourceRow(row), true));
+                predictions->examples.push_back(source.describeRow(batch.sourceRow(row), true));
         }
         const auto count = static_cast<double>(batch.rows);
         for (size_t i = 0; i < objectives.size(); ++i) {

@@ -12,7 +12,7 @@ std::vector<Metric> makeMetrics(const std::vector<Objective>& objectives, const 
 /// What a validation finds apart from its metrics.
 struct ValidationDetails {
     /// The predictions for the first examples. There are none if each would be too long to read.
-    AnswersRecord answers{};
+    PredictionsRecord predictions{};
     /// Why the loss was not finite, in the first batch where it was not.
     std::optional<Cause> cause{};
 };

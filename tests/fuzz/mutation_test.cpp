@@ -5,7 +5,7 @@
 #include <QTemporaryDir>
 #include <fstream>
 
-#include "app/lessons/work.h"
+#include "app/lessons/claims.h"
 #include "engine/backends/reference/reference_backend.h"
 #include "engine/data/array_source.h"
 #include "engine/data/images/image_file.h"
@@ -16,12 +16,12 @@
 #include "engine/io/zip_archive.h"
 #include "engine/numerics/number_representation.h"
 #include "engine/runs/comparison/sweep.h"
-#include "engine/runs/comparison/tables.h"
-#include "engine/runs/explanation.h"
-#include "engine/runs/exports/log_tables.h"
-#include "engine/runs/exports/reproduction.h"
+#include "engine/runs/comparison/text_tables.h"
+#include "engine/runs/explain_run.h"
+#include "engine/runs/exports/csv_and_jsonl_logs.h"
+#include "engine/runs/exports/repeat_command.h"
 #include "engine/runs/exports/tensorboard.h"
-#include "engine/runs/store/packing.h"
+#include "engine/runs/store/serialization.h"
 #include "engine/training/experiment.h"
 #include "engine/training/preflight_checks.h"
 #include "tests/fuzz/mutations.h"
@@ -121,15 +121,15 @@ void readEverythingIn(const Path& path, const Path& folder) {
         for (const auto& entry : run.overflowSnapshots) store.checkpoints().loadOverflowSnapshot(id, entry.second);
         for (const ProbeRecord& probe : run.probes) probeTable(probe);
         const Comparison comparison({ComparedRun::load(store, id), ComparedRun::load(store, id)});
-        figuresTable(comparison);
-        disagreementsIn(comparison, 5);
+        resultsTable(comparison);
+        findDisagreements(comparison, 5);
         const ExportSource source{store, {id}};
         for (const LogTable table : {LogTable::Steps, LogTable::Probes, LogTable::Events})
             writeCsv(source, table, [](std::string_view) {});
         saveTensorBoard(source, folder / "board");
-        commandToRepeat(digestsOf(source).front(), "run");
-        if (const StoredCheckpoint checkpoint = store.checkpoints().load(id); !checkpoint.facts.empty())
-            unpackCheckpoint(checkpoint.facts, checkpoint.tensors);
+        commandToRepeat(loadReportedRuns(source).front(), "run");
+        if (const StoredCheckpoint checkpoint = store.checkpoints().load(id); !checkpoint.metadata.empty())
+            deserializeCheckpoint(checkpoint.metadata, checkpoint.tensors);
         store.checkpoints().rewind({id});
     }
 }
@@ -161,7 +161,7 @@ class MutationTest : public QObject {
             Store store(pathOf("sound"), Store::Access::CreateIfMissing);
             RunInfo info{.policy = {kMixedFloat16}, .hasTwin = true};
             store.begin(info, projectJson(smallProject(), {}), "{}",
-                        Store::Resumable{{.changes = {{2, {{}, 0.01}}}}, RunClaim(pathOf("sound"))});
+                        Store::Resumable{{.changes = {{2, {{}, 0.01}}}}, RunLock(pathOf("sound"))});
             store.append({info.id}, recordsOfTraining());
         }
         return contentsOf(pathOf("sound"));
@@ -192,7 +192,7 @@ private Q_SLOTS:
             const Lesson lesson =
                 openLesson(written("a.lesson", random() % 6 == 0 ? mutatedText(json, random)
                                                                  : writeJson(mutated(parseJson(json), random))));
-            for (const LessonStep& step : lesson.steps) resultOf(step, outcomeOf(ShowNumber{"1"}).figures);
+            for (const LessonStep& step : lesson.steps) checkClaims(step, evaluateAction(ShowNumber{"1"}).measurements);
         });
     }
 
@@ -271,8 +271,9 @@ private Q_SLOTS:
                     break;
                 case 1: parseNumber(typed({"-6.5e-8", "2^-14", "1/3", "0x1.8p3"})); break;
                 case 2:
-                    planSweep(project,
-                              {Variation::parse(typed({"mantissa_bits=2,4,7", "training.batch_size=3,[4],\"5\""}))}, 1);
+                    planSweep(
+                        project,
+                        {SweepParameter::parse(typed({"mantissa_bits=2,4,7", "training.batch_size=3,[4],\"5\""}))}, 1);
                     break;
                 default:
                     applySetting(project, typed({"model.layers.rnn.config.units=64",
@@ -322,8 +323,9 @@ private Q_SLOTS:
         const StoredCheckpoint valid =
             Store(written("a.sqlite", validStore()), Store::Access::Existing).checkpoints().load(1);
         tryDamage(250, [&](Random& random) {
-            recordsOfTraining({unpackCheckpoint(writeJson(mutated(parseJson(valid.facts), random)),
-                                                random() % 8 == 0 ? mutated(valid.tensors, random) : valid.tensors)});
+            recordsOfTraining(
+                {deserializeCheckpoint(writeJson(mutated(parseJson(valid.metadata), random)),
+                                       random() % 8 == 0 ? mutated(valid.tensors, random) : valid.tensors)});
         });
     }
 };

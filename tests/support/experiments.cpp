@@ -1,7 +1,7 @@
 #include "tests/support/experiments.h"
 
-#include "engine/runs/comparison/tables.h"
-#include "engine/runs/explanation.h"
+#include "engine/runs/comparison/text_tables.h"
+#include "engine/runs/explain_run.h"
 #include "engine/runs/exports/json_fields.h"
 #include "engine/support/overloaded.h"
 
@@ -29,7 +29,7 @@ JsonFields comparableFields(const Record& record) {
 
 }  // namespace
 
-Problem classification(Graph graph, const Shape& sample, uint64_t seed, int64_t rows) {
+ToyProblem classification(Graph graph, const Shape& sample, uint64_t seed, int64_t rows) {
     const int64_t width = elementCount(sample);
     std::vector<double> values = valuesOf(randomArray({rows, width}, seed));
     std::vector<int32_t> labels(rows);
@@ -47,7 +47,7 @@ Problem classification(Graph graph, const Shape& sample, uint64_t seed, int64_t 
             {all, sliceRows(all, 0, 64)}};
 }
 
-Trained trainOn(const Problem& problem, const TrainingOptions& options) {
+TrainingResult trainOn(const ToyProblem& problem, const TrainingOptions& options) {
     const Project& project = problem.project;
     const auto cpu = makeCpuBackend();
     ArraySource source = problem.source();
@@ -57,7 +57,7 @@ Trained trainOn(const Problem& problem, const TrainingOptions& options) {
         source, options.backend == nullptr ? *cpu : *options.backend);
     if (options.fixFrom != nullptr) experiment.resumeFromOverflow(*options.fixFrom, 0);
     if (!options.resumed.empty()) experiment.resume(options.resumed);
-    Trained trained{std::vector<RunLog>(project.variants.size()), {}};
+    TrainingResult trained{std::vector<RunLog>(project.variants.size()), {}};
     RunControl control;
     experiment.run(control, [&](const Record& record) {
         trained.runs[record.variant].append(record);
@@ -73,13 +73,13 @@ Trained trainOn(const Problem& problem, const TrainingOptions& options) {
     return trained;
 }
 
-const EventRecord* findingIn(const RunLog& run, FindingKind kind) {
+const EventRecord* firstFindingOfKind(const RunLog& run, FindingKind kind) {
     const auto found = std::ranges::find_if(
         run.events, [&](const EventRecord& event) { return event.finding && event.finding->kind == kind; });
     return found == run.events.end() ? nullptr : &*found;
 }
 
-Problem twelveLayers() {
+ToyProblem twelveLayerProblem() {
     const auto dense = [](const char* name, const char* activation, int units = 24) {
         return Layer{name, "Dense", {{"units", units}, {"activation", activation}}};
     };

@@ -8,7 +8,7 @@
 namespace mantissa::testing {
 
 /// A project with its rows in memory.
-struct Problem {
+struct ToyProblem {
     Project project;
     Dataset rows;
 
@@ -16,10 +16,10 @@ struct Problem {
 };
 
 /// Returns an easy three-class problem for `graph`, with random rows of shape `sample` and a cross-entropy loss.
-Problem classification(Graph graph, const Shape& sample, uint64_t seed, int64_t rows = 256);
+ToyProblem classification(Graph graph, const Shape& sample, uint64_t seed, int64_t rows = 256);
 
 /// Everything that trainOn() recorded. `runs` and `weights` are by variant.
-struct Trained {
+struct TrainingResult {
     std::vector<RunLog> runs;
     std::vector<std::vector<NamedArray>> weights;
     std::vector<std::shared_ptr<const OverflowSnapshot>> overflowSnapshots{};
@@ -41,12 +41,12 @@ struct TrainingOptions {
     ReplicaGroup* group = nullptr;
 };
 
-Trained trainOn(const Problem& problem, const TrainingOptions& options = {});
+TrainingResult trainOn(const ToyProblem& problem, const TrainingOptions& options = {});
 
 /// Returns the run's first event with that kind of finding, or null.
-const EventRecord* findingIn(const RunLog& run, FindingKind kind);
+const EventRecord* firstFindingOfKind(const RunLog& run, FindingKind kind);
 
 /// Returns a problem with twelve layers, of which "up", "large" and "down" overflow float16 on the way forward.
-Problem twelveLayers();
+ToyProblem twelveLayerProblem();
 
 }  // namespace mantissa::testing

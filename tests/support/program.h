@@ -12,7 +12,7 @@ namespace mantissa::testing {
 class ProgramRun {
 public:
     /// `launcher` is a command that wraps the program, such as mpirun.
-    ProgramRun(const Scratch& folder, const QStringList& arguments, const QStringList& launcher = {}) {
+    ProgramRun(const TempDir& folder, const QStringList& arguments, const QStringList& launcher = {}) {
         QProcessEnvironment environment = QProcessEnvironment::systemEnvironment();
         for (const char* name : {"DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM", "XDG_RUNTIME_DIR"})
             environment.remove(name);
@@ -69,7 +69,7 @@ protected:
     std::string read(const std::string& name) const { return contentsOf(path(name)); }
 
     // NOLINTBEGIN(misc-non-private-member-variables-in-classes)
-    std::unique_ptr<Scratch> folder_;
+    std::unique_ptr<TempDir> folder_;
     QString output_, errors_;
     // NOLINTEND(misc-non-private-member-variables-in-classes)
 };
@@ -82,7 +82,7 @@ protected:
     } while (false)
 
 /// Returns a run's steps, events and probes as they are exported, without its id, its variant and its timings.
-inline QString logOf(const Scratch& folder, const QString& run) {
+inline QString exportedLog(const TempDir& folder, const QString& run) {
     QString log;
     for (const char* table : {"steps", "events", "probes"}) {
         ProgramRun(folder, {"export", run, "--format", "jsonl", "--table", table, "--out", "log"}).finish();

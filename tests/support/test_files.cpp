@@ -5,7 +5,7 @@
 
 namespace mantissa::testing {
 
-Path Scratch::write(const std::string& name, std::string_view bytes) const {
+Path TempDir::write(const std::string& name, std::string_view bytes) const {
     std::ofstream(*this / name, std::ios::binary) << bytes;
     return *this / name;
 }

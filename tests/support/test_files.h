@@ -11,7 +11,7 @@
 namespace mantissa::testing {
 
 /// A temporary folder, which is removed with the object.
-class Scratch {
+class TempDir {
 public:
     Path path() const { return folder_.path().toStdString(); }
     Path operator/(const std::string& name) const { return path() / name; }

@@ -34,7 +34,7 @@ void writeImages(const Path& folder, int each, const std::vector<std::string>& c
     }
 }
 
-std::vector<QStringList> cellsOf(const Path& table, char separator) {
+std::vector<QStringList> readTableCells(const Path& table, char separator) {
     std::vector<QStringList> rows;
     for (const QString& line : QString::fromStdString(contentsOf(table)).split('\n', Qt::SkipEmptyParts))
         rows.push_back(line.split(separator));

@@ -17,6 +17,6 @@ std::string priceTable();
 void writeImages(const Path& folder, int each, const std::vector<std::string>& colours);
 
 /// Returns the cells of each line of a table that has no quotes.
-std::vector<QStringList> cellsOf(const Path& table, char separator = ',');
+std::vector<QStringList> readTableCells(const Path& table, char separator = ',');
 
 }  // namespace mantissa::testing

@@ -60,7 +60,7 @@ QWidget* AdvisePage::makeSettingsCard() {
     policy_->setEditable(true);
     for (const std::vector<Policy>& group : commonPolicies()) {
         for (const Policy& policy : group) {
-            if (!policy.infers && !policy.signature().holds(kFloat32)) policy_->addItem(qs(policy.name()));
+            if (!policy.infers && !policy.displayFormat().holds(kFloat32)) policy_->addItem(qs(policy.name()));
         }
     }
     policy_->setCurrentIndex(policy_->findText(qs(kMixedFloat16.name())));

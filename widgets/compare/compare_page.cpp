@@ -125,10 +125,10 @@ void ComparePage::showComparison(std::shared_ptr<const Comparison> comparison) {
     comparison_ = std::move(comparison);
     styles_.clear();
     for (size_t i = 0; comparison_ && i < comparison_->groups.size(); ++i) {
-        const Group& group = comparison_->groups[i];
+        const SeedGroup& group = comparison_->groups[i];
         if (group.isTwin) styles_.push_back({.name = qs(group.name), .isTwin = true});
         if (!group.isTwin)
-            addStyle(styles_, qs(group.name), comparison_->firstOf(group).info.policy.global.signature());
+            addSeriesStyle(styles_, qs(group.name), comparison_->firstRunOf(group).info.policy.global.displayFormat());
     }
     curves_->showComparison(comparison_.get(), styles_);
     showProfiles({});
@@ -139,10 +139,10 @@ void ComparePage::showComparison(std::shared_ptr<const Comparison> comparison) {
         disagreement_->setText(tr("Validation examples"));
         return examples_->showNothing(tr("Those on which the runs disagree."));
     }
-    metrics_->showTable(figuresTable(*comparison_));
+    metrics_->showTable(resultsTable(*comparison_));
     const TextTable settings = settingsTable(*comparison_);
     settings.size() > 1 ? settings_->showTable(settings) : settings_->showNothing(tr("Nothing but the seed."));
-    const Disagreements disagreements = disagreementsIn(*comparison_, kMaxExamplesShown);
+    const Disagreements disagreements = findDisagreements(*comparison_, kMaxExamplesShown);
     disagreement_->setText(disagreements.table.empty() ? tr("Validation examples") : qs(disagreements.summary));
     disagreements.table.empty() ? examples_->showNothing(qs(disagreements.summary))
                                 : examples_->showTable(disagreements.table);
@@ -161,9 +161,9 @@ void ComparePage::showVerdicts() {
                "float32 is more than chance."));
     QString lines;
     for (size_t i = 0; i < styles_.size(); ++i) {
-        const Group& group = comparison_->groups[i];
+        const SeedGroup& group = comparison_->groups[i];
         const QString rest =
-            group.verdict.empty() ? tr(" is the baseline.") : qs(group.verdict.substr(group.name.size()));
+            group.message.empty() ? tr(" is the baseline.") : qs(group.message.substr(group.name.size()));
         lines +=
             "<p style='margin:2px 0'><b>" + styles_[i].label(styles_[i].name) + "</b>" + rest.toHtmlEscaped() + "</p>";
     }
@@ -187,7 +187,7 @@ void ComparePage::showLayers() {
             longest = std::max(longest, severity);
         }
     }
-    for (auto& entry : bars) entry.second.length /= measure.scale == Measure::Scale::Share ? 1 : longest;
+    for (auto& entry : bars) entry.second.length /= measure.scale == Measure::Scale::Fraction ? 1 : longest;
     layers_->showTable(byLayer.table(measure), bars);
 }
 

@@ -57,8 +57,8 @@ ComparisonPlots::ComparisonPlots() {
         plot->setObjectName(objectName);
         plot->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
         row->addWidget(plot, plot == loss_ ? 4 : 3);
-        connect(plot, &StepPlot::stepsChosen, this, [this](double first, double last) {
-            for (StepPlot* each : plots_) each->setSteps(first, last);
+        connect(plot, &StepPlot::stepRangeChanged, this, [this](double first, double last) {
+            for (StepPlot* each : plots_) each->setStepRange(first, last);
             redraw();
         });
         connect(plot, &StepPlot::cursorMoved, this, [this](std::optional<double> step) {
@@ -66,7 +66,7 @@ ComparisonPlots::ComparisonPlots() {
             redraw();
         });
         connect(plot, &StepPlot::fitRequested, this, &ComparisonPlots::zoomToFit);
-        connect(plot, &StepPlot::outdated, this, &ComparisonPlots::redraw);
+        connect(plot, &StepPlot::redrawNeeded, this, &ComparisonPlots::redraw);
         connect(plot, &StepPlot::failed, this, &ComparisonPlots::failed);
     }
 }
@@ -81,7 +81,7 @@ void ComparisonPlots::redraw() {
 
 void ComparisonPlots::zoomToFit() {
     const auto last = static_cast<double>(std::max<int64_t>(lastStep_, 1));
-    for (StepPlot* plot : plots_) plot->setSteps(-0.02 * last, 1.04 * last);
+    for (StepPlot* plot : plots_) plot->setStepRange(-0.02 * last, 1.04 * last);
     redraw();
 }
 
@@ -90,14 +90,14 @@ void ComparisonPlots::showComparison(const Comparison* comparison, const std::ve
     lastStep_ = 0;
     bool isValidated = false, hasTwin = false;
     for (size_t i = 0; comparison != nullptr && i < comparison->runs.size(); ++i)
-        lastStep_ = std::max(lastStep_, comparison->runs[i].log.tally.steps);
+        lastStep_ = std::max(lastStep_, comparison->runs[i].log.totals.steps);
     const auto stepsPerPoint = static_cast<int64_t>(wholeTickStep(static_cast<double>(lastStep_) / kMaxPoints));
     loss_->setValueTitle(stepsPerPoint == 1 ? tr("Batch loss") : tr("Mean of %L1 batches").arg(stepsPerPoint));
     for (StepPlot* plot : plots_) plot->setLatestStep(lastStep_);
     for (StepPlot* plot : {loss_, divergence_}) plot->setStepsPerPoint(stepsPerPoint);
     std::string metric;
     for (size_t series = 0; comparison != nullptr && series < styles.size(); ++series) {
-        const Group& group = comparison->groups[series];
+        const SeedGroup& group = comparison->groups[series];
         Curve loss, validation, divergence;
         for (const size_t index : group.runs) {
             const RunLog& run = comparison->runs[index].log;

@@ -102,7 +102,7 @@ void RunPicker::setRuns(const std::vector<RunLog>& oldestFirst) {
     for (int row = 0; const RunLog& run : std::views::reverse(oldestFirst)) {
         QListWidgetItem* const item = list_->item(row++);
         const QString status =
-            run.tally.status == RunStatus::Finished ? "" : " (" + qs(kRunStatuses.of(run.tally.status)) + ')';
+            run.totals.status == RunStatus::Finished ? "" : " (" + qs(kRunStatuses.of(run.totals.status)) + ')';
         item->setText(QString::number(run.info.id) + "  " + qs(run.info.label()) + status + " · " + qs(run.info.title));
         item->setToolTip(plainToolTip(item->text()));
         item->setData(Qt::UserRole, qlonglong{run.info.id});

@@ -7,7 +7,7 @@
 #include <QPainter>
 #include <QStyledItemDelegate>
 
-#include "engine/runs/exports/json_fields.h"
+#include "engine/runs/exports/csv_cell.h"
 #include "widgets/common/qt_strings.h"
 #include "widgets/common/table_views.h"
 #include "widgets/theme.h"

@@ -2,7 +2,7 @@
 
 #include <QTableView>
 
-#include "engine/runs/comparison/tables.h"
+#include "engine/runs/comparison/text_tables.h"
 
 namespace mantissa {
 

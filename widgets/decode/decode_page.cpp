@@ -112,8 +112,8 @@ void DecodePage::connectPlot() {
     layer_->setAccessibleName(tr("Layer"));
     layer_->setSizeAdjustPolicy(QComboBox::AdjustToContents);
     connect(layer_, &QComboBox::activated, this, &DecodePage::plotErrors);
-    connect(errors_, &StepPlot::stepsChosen, errors_, &StepPlot::redraw, Qt::QueuedConnection);
-    connect(errors_, &StepPlot::outdated, errors_, &StepPlot::redraw, Qt::QueuedConnection);
+    connect(errors_, &StepPlot::stepRangeChanged, errors_, &StepPlot::redraw, Qt::QueuedConnection);
+    connect(errors_, &StepPlot::redrawNeeded, errors_, &StepPlot::redraw, Qt::QueuedConnection);
     connect(errors_, &StepPlot::fitRequested, this, &DecodePage::fitPlot);
     connect(errors_, &StepPlot::failed, problem_, &ProblemBar::setMessage);
     connect(errors_, &StepPlot::cursorMoved, this, [this](std::optional<double> step) {
@@ -181,7 +181,7 @@ void DecodePage::showResult(DecodeResult decodeResult) {
     styles_.clear();
     size_t steps = decodeResult.twin.decoded.text.size();
     for (const VariantOutput& answer : decodeResult.variants) {
-        addStyle(styles_, qs(answer.name), answer.format);
+        addSeriesStyle(styles_, qs(answer.name), answer.format);
         steps = std::max(steps, answer.decoded.text.size());
     }
     styles_.push_back({.name = tr("float32 twin"), .isTwin = true});
@@ -233,7 +233,7 @@ void DecodePage::plotErrors() {
 }
 
 void DecodePage::fitPlot() {
-    errors_->setSteps(0.5, static_cast<double>(std::max<int64_t>(plottedSteps_, 2)) + 0.5);
+    errors_->setStepRange(0.5, static_cast<double>(std::max<int64_t>(plottedSteps_, 2)) + 0.5);
     errors_->redraw();
 }
 

@@ -15,7 +15,7 @@ void paintPolicyPill(QPainter& painter, const QRect& area, const QFont& font, co
     const QFontMetricsF metrics(font);
     QRectF pill(area.left(), 0, metrics.horizontalAdvance(name) + kPadding, metrics.height() + 6);
     pill.moveTop(area.top() + (area.height() - pill.height()) / 2);
-    const QColor color = theme().colorOf(policy.signature());
+    const QColor color = theme().colorOf(policy.displayFormat());
     QColor fill = color;
     fill.setAlpha(solid ? 255 : 28);
 

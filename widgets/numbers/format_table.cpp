@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "engine/numerics/number_representation.h"
+#include "engine/support/text.h"
 #include "widgets/common/font_scaling.h"
 #include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"

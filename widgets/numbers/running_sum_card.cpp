@@ -52,16 +52,16 @@ RunningSumCard::RunningSumCard() : StepPlot(tr("A running sum"), tr("Total"), Ki
     connect(format_, &QComboBox::activated, this, &RunningSumCard::play);
     connect(again, &QPushButton::clicked, this, &RunningSumCard::play);
     connect(&timer_, &QTimer::timeout, this, &RunningSumCard::advance);
-    connect(this, &StepPlot::stepsChosen, this, &StepPlot::redraw);
+    connect(this, &StepPlot::stepRangeChanged, this, &StepPlot::redraw);
     connect(this, &StepPlot::fitRequested, this, [this] {
-        setSteps(0, 1.02 * count_->value());
+        setStepRange(0, 1.02 * count_->value());
         redraw();
     });
     connect(this, &StepPlot::cursorMoved, this, [this](std::optional<double> step) {
         setCursorStep(step);
         redraw();
     });
-    connect(this, &StepPlot::outdated, this, &StepPlot::redraw, Qt::QueuedConnection);
+    connect(this, &StepPlot::redrawNeeded, this, &StepPlot::redraw, Qt::QueuedConnection);
 }
 
 void RunningSumCard::setFormats(const std::vector<Format>& formats) {
@@ -106,7 +106,7 @@ void RunningSumCard::play() {
     for (const SeriesStyle& style : styles) entries << style.label(style.name);
     legend_->setText(entries.join(" &nbsp; &nbsp; "));
     setSeries(styles);
-    setSteps(0, 1.02 * count_->value());
+    setStepRange(0, 1.02 * count_->value());
     try {
         sum_.emplace(format(), readNumber(start_->text()), readNumber(addend_->text()));
         timer_.start(kReplayFrameMilliseconds);

@@ -31,7 +31,7 @@ ExponentChart::ExponentChart() {
 void ExponentChart::showExponents(Histogram histogram) {
     constexpr int kMargin = 3, kLabelSpan = 9, kMaxFormatSpan = 64, kMaxTailSpan = 24;
     const auto [firstNonzero, firstNormal, firstOverflow] = rangeBoundaries(histogram);
-    const Exponents& extent = histogram.extent;
+    const ExponentCounts& extent = histogram.extent;
     const int top = extent.lowest + static_cast<int>(extent.counts.size());
     axisFirst_ = extent.lowest - kMargin;
     axisEnd_ = top + kMargin;
@@ -85,7 +85,7 @@ void ExponentChart::drawRanges(QPainter& painter, const Histogram& histogram) co
 
 // A bar's height is the square root of its count, with a visible minimum, because a single overflow skips a step.
 void ExponentChart::drawBars(QPainter& painter, const Histogram& histogram) const {
-    const Exponents& exponents = histogram.exponents;
+    const ExponentCounts& exponents = histogram.exponents;
     std::vector<int64_t> counts(axisEnd_ - axisFirst_);
     for (int i = 0; i < std::ssize(exponents.counts); ++i)
         counts[std::clamp(exponents.lowest + i, axisFirst_, axisEnd_ - 1) - axisFirst_] += exponents.counts[i];
@@ -132,7 +132,7 @@ void ExponentChart::paintEvent(QPaintEvent*) {
 
 std::string ExponentChart::csv() const {
     std::string table = "exponent,count\n";
-    const Exponents exponents = histogram_ ? histogram_->exponents : Exponents{};
+    const ExponentCounts exponents = histogram_ ? histogram_->exponents : ExponentCounts{};
     for (int exponent = exponents.lowest; const int64_t count : exponents.counts)
         table += fmt::format("{},{}\n", exponent++, count);
     return table;

@@ -13,11 +13,11 @@ class ExponentChart : public QWidget {
 
 public:
     struct Histogram {
-        Exponents exponents;
+        ExponentCounts exponents;
         Format format;
         bool flushesSubnormals;
         /// The sum over every probe of the run. It sets the axis, which so stays fixed from one probe to the next.
-        Exponents extent;
+        ExponentCounts extent;
     };
 
     ExponentChart();

@@ -5,7 +5,7 @@
 #include <QPainter>
 #include <QToolTip>
 
-#include "engine/runs/exports/json_fields.h"
+#include "engine/runs/exports/csv_cell.h"
 #include "widgets/common/chart_axes.h"
 #include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
@@ -42,7 +42,7 @@ void HeatMap::showRun(const RunLog* run, const Measure& measure, const QString& 
     update();
 }
 
-void HeatMap::setSteps(double first, double last) {
+void HeatMap::setStepRange(double first, double last) {
     std::tie(firstStep_, lastStep_) = std::pair(first, last);
     update();
 }
@@ -54,7 +54,7 @@ void HeatMap::setCursorStep(std::optional<double> step) {
 
 void HeatMap::setSelectedCell(size_t probe, const std::string& layer) {
     selectedProbe_ = probe;
-    if (!isEmpty()) selectedLayer_ = std::ranges::find(layers(), layer, &LayerFigures::layer) - layers().begin();
+    if (!isEmpty()) selectedLayer_ = std::ranges::find(layers(), layer, &LayerStatistics::layer) - layers().begin();
     update();
 }
 
@@ -78,7 +78,7 @@ QRectF HeatMap::cellRect(size_t probe, size_t layer) const {
                  width = std::max(1.0, kMinColumnPixels * (lastStep_ - firstStep_) / plotArea().width());
     const double earliest = probe == 0 ? step - 0.5 : (stepOf(probe - 1) + step) / 2;
     const double latest = probe + 1 < probes.size() ? (step + stepOf(probe + 1)) / 2
-                                                    : std::max(step, static_cast<double>(run_->tally.steps)) + 0.5;
+                                                    : std::max(step, static_cast<double>(run_->totals.steps)) + 0.5;
     const double left = std::round(xForStep(std::max(earliest, std::min(step - width / 2, latest - width))));
     const double right = std::round(xForStep(std::min(latest, std::max(step + width / 2, earliest + width))));
     const double height = plotArea().height() / static_cast<double>(layers().size());
@@ -108,10 +108,10 @@ QString HeatMap::describeCell(QPointF point) const {
     if (point.x() > plotArea().right()) return {};
     if (point.x() >= plotArea().left() && (point.x() < cell.left() || point.x() > cell.right())) {
         const int64_t step = std::llround(stepAt(point.x()));
-        return step < 1 || step > run_->tally.steps ? QString() : tr("Step %L1 was not probed.").arg(step);
+        return step < 1 || step > run_->totals.steps ? QString() : tr("Step %L1 was not probed.").arg(step);
     }
     const ProbeRecord& record = run_->probes.at(probe);
-    const LayerFigures* const stats = record.find(layers()[layer].layer);
+    const LayerStatistics* const stats = record.find(layers()[layer].layer);
     const std::optional<double> value = stats == nullptr ? std::nullopt : measure_->of(*stats);
     return tr("%1, step %L2: %3")
         .arg(qs(layers()[layer].layer))
@@ -124,7 +124,7 @@ void HeatMap::renderCells() {
     const std::vector<ProbeRecord>& probes = run_->probes;
     const size_t count = layers().size(),
                  rows = std::clamp<size_t>(static_cast<size_t>(std::max(plotArea().height(), 1.0)), 1, count);
-    const Shading& colorScale = colorScale_.emplace(*measure_, probes);
+    const ColorScale& colorScale = colorScale_.emplace(*measure_, probes);
     cells_ = QImage(static_cast<int>(probes.size()), static_cast<int>(rows), QImage::Format_ARGB32);
     hasNonFinite_ = false;
     for (int column = 0; const ProbeRecord& probe : probes) {
@@ -137,7 +137,7 @@ void HeatMap::renderCells() {
             cells_.setPixelColor(column, row++,
                                  level < 0   ? theme().card
                                  : level > 1 ? Qt::transparent
-                                             : Shading::colorOf(level));
+                                             : ColorScale::colorOf(level));
         hasNonFinite_ |= std::ranges::max(levels) > 1;
         ++column;
     }
@@ -177,7 +177,7 @@ void HeatMap::drawLegend(QPainter& painter) const {
     const QRectF ramp(plotArea().right() + 8, plotArea().top() + (hasNonFinite_ ? line + 2 : 0), 8,
                       plotArea().height() - (hasNonFinite_ ? line + 2 : 0));
     QLinearGradient gradient(ramp.bottomLeft(), ramp.topLeft());
-    for (const double level : {0.0, 0.25, 0.5, 0.75, 1.0}) gradient.setColorAt(level, Shading::colorOf(level));
+    for (const double level : {0.0, 0.25, 0.5, 0.75, 1.0}) gradient.setColorAt(level, ColorScale::colorOf(level));
     painter.fillRect(ramp, gradient);
     const QRectF labels = ramp.adjusted(11, -2, kLegendWidth, 2);
     const auto [low, high] = colorScale_ ? colorScale_->legendLabels() : std::pair<QString, QString>();
@@ -244,7 +244,7 @@ void HeatMap::mouseMoveEvent(QMouseEvent* event) {
     if (!draggedFrom_ || (!hasDragged_ && std::abs(event->position().x() - draggedFrom_->x()) <= 3)) return;
     const double shift = stepAt(draggedFrom_->x()) - stepAt(event->position().x());
     std::tie(draggedFrom_, hasDragged_) = std::pair(event->position(), true);
-    Q_EMIT stepsChosen(firstStep_ + shift, lastStep_ + shift);
+    Q_EMIT stepRangeChanged(firstStep_ + shift, lastStep_ + shift);
 }
 
 void HeatMap::mouseReleaseEvent(QMouseEvent* event) {
@@ -261,7 +261,7 @@ void HeatMap::wheelEvent(QWheelEvent* event) {
     const double zoom = std::pow(0.85, event->angleDelta().y() / 120.0), centre = stepAt(event->position().x());
     const double span = (lastStep_ - firstStep_) * zoom;
     if (span >= 1 && span < 1e12)
-        Q_EMIT stepsChosen(centre + (firstStep_ - centre) * zoom, centre + (lastStep_ - centre) * zoom);
+        Q_EMIT stepRangeChanged(centre + (firstStep_ - centre) * zoom, centre + (lastStep_ - centre) * zoom);
 }
 
 void HeatMap::keyPressEvent(QKeyEvent* event) {
@@ -278,7 +278,7 @@ std::string HeatMap::csv() const {
     std::string table = fmt::format("layer,step,{}\n", measure_->key);
     if (isEmpty()) return table;
     for (const ProbeRecord& probe : run_->probes) {
-        for (const LayerFigures& layer : probe.layers) {
+        for (const LayerStatistics& layer : probe.layers) {
             if (const auto value = measure_->of(layer))
                 table += csvCell(layer.layer) + ',' + csvCell(probe.step) + ',' + csvCell(*value) + '\n';
         }

@@ -4,7 +4,7 @@
 #include <QWidget>
 
 #include "engine/runs/run_log.h"
-#include "widgets/probes/shading.h"
+#include "widgets/probes/color_scale.h"
 
 namespace mantissa {
 
@@ -17,7 +17,7 @@ public:
 
     /// `run` may be null, and must stay alive until the next call. Call this again when the run has new probes.
     void showRun(const RunLog* run, const Measure& measure, const QString& placeholderText);
-    void setSteps(double first, double last);
+    void setStepRange(double first, double last);
     void setCursorStep(std::optional<double> step);
     void setSelectedCell(size_t probe, const std::string& layer);
 
@@ -28,7 +28,7 @@ public:
 
 Q_SIGNALS:
     void cellSelected(size_t probe, size_t layer);
-    void stepsChosen(double first, double last);
+    void stepRangeChanged(double first, double last);
     void fitRequested();
     void cursorMoved(std::optional<double> step);
 
@@ -44,7 +44,7 @@ protected:
 
 private:
     bool isEmpty() const { return run_ == nullptr || run_->probes.empty(); }
-    const std::vector<LayerFigures>& layers() const { return run_->probes.front().layers; }
+    const std::vector<LayerStatistics>& layers() const { return run_->probes.front().layers; }
     QRectF plotArea() const;
     double xForStep(double step) const;
     double stepAt(double x) const;
@@ -60,7 +60,7 @@ private:
     const Measure* measure_ = measures().data();
     QString placeholderText_;
     size_t probesShown_ = 0;
-    std::optional<Shading> colorScale_;
+    std::optional<ColorScale> colorScale_;
     /// One pixel per cell. It is null when it needs rendering again.
     QImage cells_;
     bool hasNonFinite_ = false;

@@ -10,7 +10,7 @@ namespace {
 
 enum ProbedTensors { kOutputs, kGradients, kUpdates };
 
-const Exponents& exponentsOf(const LayerFigures& layer, int tensors) {
+const ExponentCounts& exponentsOf(const LayerStatistics& layer, int tensors) {
     return tensors == kOutputs ? layer.outputs : tensors == kGradients ? layer.gradients : layer.updates;
 }
 
@@ -29,7 +29,7 @@ std::string_view measureFor(FindingKind kind) {
 
 /// Returns the first layer with trainable weights, since it has outputs, gradients and updates to show.
 std::string defaultProbedLayer(const ProbeRecord& probe) {
-    const auto hasUpdates = [](const LayerFigures& layer) { return !layer.updates.empty(); };
+    const auto hasUpdates = [](const LayerStatistics& layer) { return !layer.updates.empty(); };
     const auto found = std::ranges::find_if(probe.layers, hasUpdates);
     return found == probe.layers.end() ? "" : found->layer;
 }
@@ -137,7 +137,7 @@ void ProbePanel::refresh() {
             variants_->setItemText(i, label);
     }
     const RunLog* const shown = run();
-    const bool hasEnded = shown != nullptr && shown->tally.status != RunStatus::Running;
+    const bool hasEnded = shown != nullptr && shown->totals.status != RunStatus::Running;
     heatMap_->showRun(shown, measures()[measures_->currentIndex()],
                       hasEnded
                           ? tr("This run had no probes.")
@@ -166,15 +166,15 @@ void ProbePanel::refresh() {
 
 void ProbePanel::showExponents(const RunLog& run, const ProbeRecord& probe) {
     const int tensors = tensors_->currentIndex();
-    const LayerFigures* const layer = probe.find(layer_);
+    const LayerStatistics* const layer = probe.find(layer_);
     layerName_->setText(tr("Exponents in %1").arg(qs(layer_)));
     fractionsLabel_->clear();
     if (layer == nullptr || exponentsOf(*layer, tensors).empty())
         return chart_->showNothing(tensors == kUpdates   ? tr("This layer has no weights to update.")
                                    : tensors == kOutputs ? tr("This layer only moves values about, and rounds none.")
                                                          : tr("This layer works out no gradient."));
-    const Exponents& exponents = exponentsOf(*layer, tensors);
-    const auto percent = [&](int64_t count) { return qs(describeShare(exponents.share(count).value_or(0))); };
+    const ExponentCounts& exponents = exponentsOf(*layer, tensors);
+    const auto percent = [&](int64_t count) { return qs(describePercent(exponents.fraction(count).value_or(0))); };
     fractionsLabel_->setText(
         tr("%1 become zero  ·  %2 subnormal  ·  %3 overflow")
             .arg(percent(exponents.flushed), percent(exponents.subnormal), percent(exponents.overflowed)) +
@@ -183,7 +183,7 @@ void ProbePanel::showExponents(const RunLog& run, const ProbeRecord& probe) {
         return chart_->showNothing(exponents.notFinite > 0
                                        ? tr("Nothing but NaN, infinity and zero reaches this layer.")
                                        : tr("Every value is exactly zero, even before rounding."));
-    Exponents extent;
+    ExponentCounts extent;
     for (const ProbeRecord& each : run.probes) {
         const size_t layerIndex = layer - probe.layers.data();
         if (layerIndex < each.layers.size()) extent += exponentsOf(each.layers[layerIndex], tensors);

@@ -27,8 +27,8 @@ void MemoryBars::setAnalysis(const ProjectAnalysis& analysis) {
     QStringList lines;
     for (size_t i = 0; i < analysis.variants.size(); ++i) {
         const Variant& variant = analysis.project.variants[i];
-        const Bar& bar =
-            bars_.emplace_back(Bar{qs(variant.name), variant.policies.global.signature(), analysis.variants[i].memory});
+        const Bar& bar = bars_.emplace_back(
+            Bar{qs(variant.name), variant.policies.global.displayFormat(), analysis.variants[i].memory});
         QStringList parts;
         for (const Part& part : kParts)
             parts << tr(part.title).toLower() + ' ' + qs(describeBytes(bar.use.*part.bytes));

@@ -15,7 +15,7 @@ RunList::RunList() : Card(tr("Runs")) {
     const auto resumable = [](const Runs& runs) { return runs.size() == 1 && runs[0].canResume; };
     const auto forkable = [](const Runs& runs) { return runs.size() == 1 && runs[0].checkpointStep.has_value(); };
     const auto ended = [](const Runs& runs) {
-        return std::ranges::none_of(runs, [](const RunLog& run) { return run.tally.status == RunStatus::Running; });
+        return std::ranges::none_of(runs, [](const RunLog& run) { return run.totals.status == RunStatus::Running; });
     };
     QAction* show = addCommand(tr("Show Plots"), any, [this] { Q_EMIT showRequested(selectedIds()); });
     addButton("showRuns", show);

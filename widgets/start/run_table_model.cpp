@@ -30,9 +30,9 @@ QString runCellText(const RunLog& run, int column) {
         case Title: return qs(run.info.title + " · " + run.info.plainName());
         case Note: return qs(run.info.note).simplified().left(kMaxNoteLength);
         case Policy: return qs(run.info.policy.describe() + run.info.changeSuffix());
-        case Status: return qs(kRunStatuses.of(run.tally.status));
-        case Steps: return QLocale().toString(qlonglong{run.tally.steps});
-        case Skipped: return QLocale().toString(qlonglong{run.tally.skippedSteps});
+        case Status: return qs(kRunStatuses.of(run.totals.status));
+        case Steps: return QLocale().toString(qlonglong{run.totals.steps});
+        case Skipped: return QLocale().toString(qlonglong{run.totals.skippedSteps});
         default: return describeResult(run, column == Twin);
     }
 }
@@ -68,9 +68,9 @@ QVariant RunTableModel::data(const QModelIndex& index, int role) const {
         const QString checkpoint =
             run.checkpointStep ? tr("It has a backup of step %L1.").arg(*run.checkpointStep) : tr("It has no backup.");
         return plainToolTip(index.column() == Note ? qs(run.info.note)
-                                                   : (qs(run.tally.reason) + ' ' + checkpoint).trimmed());
+                                                   : (qs(run.totals.reason) + ' ' + checkpoint).trimmed());
     }
-    if (role == Qt::ForegroundRole && index.column() == Status && run.tally.status == RunStatus::Failed)
+    if (role == Qt::ForegroundRole && index.column() == Status && run.totals.status == RunStatus::Failed)
         return theme().danger;
     return {};
 }

@@ -2,7 +2,7 @@
 
 #include <QGridLayout>
 
-#include "engine/runs/explanation.h"
+#include "engine/runs/explain_run.h"
 #include "widgets/common/controls.h"
 #include "widgets/common/qt_strings.h"
 
@@ -48,13 +48,13 @@ void EventDetailsBar::showDetails(const RunLog& run, const EventRecord& event, b
                     : event.changesRun() ? tr("Changed")
                                          : tr("Note"));
     QStringList facts;
-    for (const auto& [what, fact] : factsOf(event)) facts << qs(fmt::format("{}: {}", what, fact));
+    for (const auto& [what, fact] : eventDetails(event)) facts << qs(fmt::format("{}: {}", what, fact));
     facts_->setText(facts.join("  ·  "));
     facts_->setToolTip(plainToolTip(facts_->text()));
     explanation_->setText(qs(finding ? event.message + ' ' + adviceOn(*finding) : event.message));
 
     const auto isLaterFix = [&](const EventRecord& other) { return other.isFix() && other.step >= event.step; };
-    const bool isLive = run.tally.status == RunStatus::Running,
+    const bool isLive = run.totals.status == RunStatus::Running,
                hasSnapshot = run.overflowSnapshotFor(event).has_value();
     fix_->setVisible(event.isSkip() && finding && finding->wideningMayCure() &&
                      std::ranges::none_of(run.events, isLaterFix));

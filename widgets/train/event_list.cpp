@@ -3,7 +3,7 @@
 #include <QScrollBar>
 #include <utility>
 
-#include "engine/runs/explanation.h"
+#include "engine/runs/explain_run.h"
 #include "widgets/common/controls.h"
 #include "widgets/common/qt_strings.h"
 #include "widgets/icons.h"

@@ -54,13 +54,13 @@ void RunStatusBar::showRuns(const std::vector<RunLog>& runs, RunState state) {
         arithmetic_->clear();
         return;
     }
-    const RunLog& furthest = *std::ranges::max_element(runs, {}, [](const RunLog& run) { return run.tally.steps; });
+    const RunLog& furthest = *std::ranges::max_element(runs, {}, [](const RunLog& run) { return run.totals.steps; });
     const RunInfo& info = furthest.info;
-    const int64_t done = furthest.tally.steps;
+    const int64_t done = furthest.totals.steps;
     const auto epochOf = [&](int64_t step) {
         return std::max<int64_t>(1, (step + info.stepsPerEpoch - 1) / info.stepsPerEpoch);
     };
-    stage_->setText(state == RunState::Idle     ? asSentence(kRunStatuses.of(furthest.tally.status))
+    stage_->setText(state == RunState::Idle     ? asSentence(kRunStatuses.of(furthest.totals.status))
                     : state == RunState::Paused ? tr("Paused")
                     : state == RunState::Stopping
                         ? tr("Stopping…")
@@ -75,7 +75,7 @@ void RunStatusBar::showRuns(const std::vector<RunLog>& runs, RunState state) {
     }
     int64_t skipped = 0;
     for (const RunLog& run : runs) {
-        skipped += run.tally.skippedSteps;
+        skipped += run.totals.skippedSteps;
         for (const Arithmetic::Entry& entry : run.info.arithmetic.entries) arithmetic << qs(entry.describe());
     }
     arithmetic.removeDuplicates();

@@ -27,7 +27,7 @@ QString SeriesStyle::label(const QString& text) const {
     return QString("<span style='color:%1'>%2</span>&nbsp;%3").arg(color().name(), symbol(), text.toHtmlEscaped());
 }
 
-void addStyle(std::vector<SeriesStyle>& styles, const QString& name, Format format) {
+void addSeriesStyle(std::vector<SeriesStyle>& styles, const QString& name, Format format) {
     const auto repeat = static_cast<int>(std::ranges::count(styles, format, &SeriesStyle::format));
     styles.push_back({name, format, repeat, false, static_cast<SeriesStyle::Mark>(styles.size() % 4)});
 }

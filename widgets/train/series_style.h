@@ -27,6 +27,6 @@ struct SeriesStyle {
 };
 
 /// Appends a style whose shade and marker tell it from the earlier ones.
-void addStyle(std::vector<SeriesStyle>& styles, const QString& name, Format format);
+void addSeriesStyle(std::vector<SeriesStyle>& styles, const QString& name, Format format);
 
 }  // namespace mantissa

@@ -8,7 +8,7 @@
 
 #include <QScopedValueRollback>
 
-#include "engine/runs/exports/json_fields.h"
+#include "engine/runs/exports/csv_cell.h"
 #include "widgets/common/chart_axes.h"
 #include "widgets/common/controls.h"
 #include "widgets/common/number_text.h"
@@ -121,7 +121,7 @@ void StepPlot::setUpInteraction() {
     plot_->setFocusPolicy(Qt::StrongFocus);
     plot_->installEventFilter(this);
     connect(plot_->xAxis, qOverload<const QCPRange&>(&QCPAxis::rangeChanged), this,
-            [this](const QCPRange& range) { Q_EMIT stepsChosen(range.lower, range.upper); });
+            [this](const QCPRange& range) { Q_EMIT stepRangeChanged(range.lower, range.upper); });
     connect(plot_, &QCustomPlot::mouseDoubleClick, this, &StepPlot::fitRequested);
     connect(plot_, &QCustomPlot::mousePress, this,
             [this](const QMouseEvent* event) { pressedAt_ = event->position(); });
@@ -190,7 +190,7 @@ void StepPlot::restyle() {
 void StepPlot::changeEvent(QEvent* event) {
     if (event->type() == QEvent::PaletteChange || event->type() == QEvent::StyleChange) {
         restyle();
-        Q_EMIT outdated();
+        Q_EMIT redrawNeeded();
     }
     Card::changeEvent(event);
 }
@@ -198,7 +198,7 @@ void StepPlot::changeEvent(QEvent* event) {
 bool StepPlot::eventFilter(QObject* watched, QEvent* event) {
     if (event->type() == QEvent::Resize) {
         stale_ = true;
-        Q_EMIT outdated();
+        Q_EMIT redrawNeeded();
     }
     if (event->type() == QEvent::Leave) Q_EMIT cursorMoved(std::nullopt);
     return Card::eventFilter(watched, event);
@@ -246,19 +246,21 @@ void StepPlot::fillGraphs() {
     const int columns = qRound(plot_->width() * plot_->devicePixelRatioF());
     const std::tuple wanted(range.lower, range.upper, columns);
     if (std::exchange(filledFor_, wanted) == wanted) return;
-    const auto thinned = [&](const LongCurve& all) { return all.thinned(range.lower, range.upper, columns); };
+    const auto downsampled = [&](const CurvePyramid& all) {
+        return all.downsampled(range.lower, range.upper, columns);
+    };
     const auto fill = [&](QCPGraph* graph, const Points& points) {
         graph->data()->clear();
         for (const auto& [step, value] : points) graph->addData(static_cast<double>(step), plottedValue(value));
     };
     for (const Series& series : series_) {
-        const DownsampledCurve curve = thinned(series.curve);
+        const DownsampledCurve curve = downsampled(series.curve);
         fill(series.line, curve.line());
         // Symbols that touch show nothing, and are slow to draw.
         const bool hasRoom = series.line->dataCount() * kPixelsPerSymbol < plot_->width();
         series.line->setScatterStyle(kind_ == Kind::Samples && hasRoom ? scatterStyleFor(series.style)
                                                                        : QCPScatterStyle());
-        fill(series.skips, thinned(series.skipped).line());
+        fill(series.skips, downsampled(series.skipped).line());
         fill(series.end, series.lastFinite ? Points{*series.lastFinite} : Points{});
         series.notFinite->data()->clear();
         for (const int64_t step : curve.notFinite()) series.notFinite->addData(static_cast<double>(step), 0.95);
@@ -313,7 +315,7 @@ void StepPlot::setNote(const QString& note) {
     note_->setText(note);
 }
 
-void StepPlot::setSteps(double first, double last) {
+void StepPlot::setStepRange(double first, double last) {
     const QSignalBlocker blocker(plot_->xAxis);
     plot_->xAxis->setRange(first, last);
     stale_ = true;

@@ -48,7 +48,7 @@ public:
     void setValueTitle(const QString& title);
     /// Sets the text over the plot that says why it is empty or flat.
     void setNote(const QString& note);
-    void setSteps(double first, double last);
+    void setStepRange(double first, double last);
     void setCursorStep(std::optional<double> step);
     /// Sets the latest step of any run. The readout names the step of a value that is older than this.
     void setLatestStep(int64_t step);
@@ -76,7 +76,7 @@ public:
 
 Q_SIGNALS:
     /// The user has panned or zoomed.
-    void stepsChosen(double first, double last);
+    void stepRangeChanged(double first, double last);
     /// The user has asked to see all the steps.
     void fitRequested();
     void cursorMoved(std::optional<double> step);
@@ -84,7 +84,7 @@ Q_SIGNALS:
     void stepClicked(double step, double tolerance);
     void failed(const QString& message);
     /// The plot's size or the theme has changed, so the owner should call redraw().
-    void outdated();
+    void redrawNeeded();
 
 protected:
     void changeEvent(QEvent* event) override;
@@ -98,7 +98,7 @@ private:
         QCPGraph* notFinite;
         QCPGraph* end;  // The series' symbol, on its last point.
         /// These hold every point. The graphs hold only as many as there are pixels for.
-        LongCurve curve{}, skipped{};
+        CurvePyramid curve{}, skipped{};
         std::optional<DownsampledCurve::Point> lastFinite{};
         int marks = 0;
         QCPGraph *low = nullptr, *high = nullptr;  // The edges of its band.

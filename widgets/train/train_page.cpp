@@ -86,9 +86,9 @@ void TrainPage::enlarge(const QWidget* part) {
                                                   : defaultRowHeights());
 }
 
-void TrainPage::setSteps(double first, double last) {
-    for (StepPlot* each : plots_) each->setSteps(first, last);
-    probes_->heatMap().setSteps(first, last);
+void TrainPage::setStepRange(double first, double last) {
+    for (StepPlot* each : plots_) each->setStepRange(first, last);
+    probes_->heatMap().setStepRange(first, last);
     redrawTimer_.start(0);
 }
 
@@ -100,9 +100,9 @@ void TrainPage::setCursorStep(std::optional<double> step) {
 
 void TrainPage::linkPlots() {
     const auto link = [this]<class Plot>(const Plot* source) {
-        connect(source, &Plot::stepsChosen, this, [this](double first, double last) {
+        connect(source, &Plot::stepRangeChanged, this, [this](double first, double last) {
             following_ = false;
-            setSteps(first, last);
+            setStepRange(first, last);
         });
         connect(source, &Plot::fitRequested, this, [this] {
             following_ = true;
@@ -114,7 +114,7 @@ void TrainPage::linkPlots() {
     for (const StepPlot* source : plots_) {
         link(source);
         connect(source, &StepPlot::stepClicked, this, &TrainPage::selectNearestSkip);
-        connect(source, &StepPlot::outdated, this, [this] { redrawTimer_.start(0); });
+        connect(source, &StepPlot::redrawNeeded, this, [this] { redrawTimer_.start(0); });
         connect(source, &StepPlot::failed, this, &TrainPage::failed);
     }
     connect(&redrawTimer_, &QTimer::timeout, this, &TrainPage::redrawNext);
@@ -154,7 +154,8 @@ void TrainPage::showNothing(const QString& title, const QString& reason) {
 void TrainPage::chooseStyles() {
     styles_.clear();
     twinSeries_.clear();
-    for (const RunLog& run : runs_) addStyle(styles_, qs(run.info.label()), run.info.policy.global.signature());
+    for (const RunLog& run : runs_)
+        addSeriesStyle(styles_, qs(run.info.label()), run.info.policy.global.displayFormat());
     for (size_t i = 0; i < runs_.size(); ++i) {
         const RunInfo& info = runs_[i].info;
         const bool sharesTwin = i > 0 && runs_[i - 1].info.experiment == info.experiment;
@@ -197,7 +198,7 @@ void TrainPage::append(const std::vector<Record>& records) {
         RunLog& run = runs_.at(record.variant);
         run.append(record);
         std::visit(Overloaded{
-                       [&](const StepRecord& step) { plotStep(record.variant, step, run.tally.skippedSteps); },
+                       [&](const StepRecord& step) { plotStep(record.variant, step, run.totals.skippedSteps); },
                        [&](const ValidationRecord& validation) { plotValidation(record.variant, validation); },
                        [&](const EventRecord& event) {
                            if (event.isFix() && !record.isReplayed && event.change && event.change->policies)
@@ -226,7 +227,7 @@ void TrainPage::updateSeriesName(size_t run) {
 
 void TrainPage::extend(size_t run, const RunLog& added) {
     append(added.records(run));
-    runs_.at(run).tally = added.tally;
+    runs_.at(run).totals = added.totals;
     runs_.at(run).overflowSnapshots = added.overflowSnapshots;
 }
 
@@ -309,7 +310,7 @@ void TrainPage::selectEvent(EventIndex index) {
 void TrainPage::refreshEventDetails() {
     if (!selectedEvent_) return detailsBar_->hide();
     const bool anyIsRunning =
-        std::ranges::any_of(runs_, [](const RunLog& run) { return run.tally.status == RunStatus::Running; });
+        std::ranges::any_of(runs_, [](const RunLog& run) { return run.totals.status == RunStatus::Running; });
     detailsBar_->showDetails(runs_[selectedEvent_->run], eventAt(*selectedEvent_), anyIsRunning);
 }
 
@@ -317,10 +318,10 @@ void TrainPage::refresh() {
     constexpr int64_t kMinStepsShown = 20;
     refreshedAt_ = nowInMilliseconds();
     int64_t last = 0;
-    for (const RunLog& run : runs_) last = std::max(last, run.tally.steps);
+    for (const RunLog& run : runs_) last = std::max(last, run.totals.steps);
     for (StepPlot* each : plots_) each->setLatestStep(last);
     last = std::max(last, kMinStepsShown);
-    if (following_) setSteps(-0.01 * static_cast<double>(last), 1.02 * static_cast<double>(last));
+    if (following_) setStepRange(-0.01 * static_cast<double>(last), 1.02 * static_cast<double>(last));
     probes_->refresh();
     refreshEventDetails();
     events_->updatePlaceholder();
@@ -345,15 +346,15 @@ void TrainPage::showNotes() {
         all([](const RunLog& run) { return run.info.scaling == LossScaleMode::Off; }) && !hasLossScale_;
     const bool isBfloat16 = all(
         [](const RunLog& run) { return run.info.policy.global.gradientFormat() == kBfloat16 && !run.wasChanged(); });
-    const bool ended = all([](const RunLog& run) { return run.tally.status != RunStatus::Running; });
+    const bool ended = all([](const RunLog& run) { return run.totals.status != RunStatus::Running; });
     loss_->setNote({});
     divergence_->setNote(all([](const RunLog& run) { return !run.info.hasTwin; }) ? tr("This run had no float32 twin.")
                                                                                   : "");
     scale_->setNote(!unscaled    ? ""
                     : isBfloat16 ? tr("bfloat16 has float32's range, so it needs no loss scaling.")
                                  : tr("Loss scaling is off, so the scale stays at 1."));
-    skips_->setNote(all([](const RunLog& run) { return run.tally.skippedSteps == 0; }) ? tr("No step has been skipped.")
-                                                                                       : "");
+    skips_->setNote(
+        all([](const RunLog& run) { return run.totals.skippedSteps == 0; }) ? tr("No step has been skipped.") : "");
     lostUpdates_->setNote(all([](const RunLog& run) { return run.info.policy.update == UpdateMode::Nearest; })
                               ? ""
                               : tr("Stochastic rounding and Kahan summation make up for theirs."));
@@ -369,7 +370,7 @@ void TrainPage::showLegend() {
         const RunLog& run = runs_[i];
         QString detail = tr("run %1, %2").arg(run.info.id).arg(qs(run.info.describePolicy()));
         if (run.wasChanged()) detail += " ▼";
-        if (run.tally.status != RunStatus::Running) detail += ", " + qs(kRunStatuses.of(run.tally.status));
+        if (run.totals.status != RunStatus::Running) detail += ", " + qs(kRunStatuses.of(run.totals.status));
         entries << QString("%1 <span style='color:%2'>%3</span>")
                        .arg(styles_[i].label(qs(run.info.plainName())), theme().faint.name(), detail.toHtmlEscaped());
     }

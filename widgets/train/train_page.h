@@ -48,7 +48,7 @@ private:
     void addPlots(QVBoxLayout* layout);
     /// Makes the plots and the heat map share one range of steps and one cursor.
     void linkPlots();
-    void setSteps(double first, double last);
+    void setStepRange(double first, double last);
     void setCursorStep(std::optional<double> step);
     void chooseStyles();
     /// A run's label mentions any change of its policy, so call this after one.

@@ -8,7 +8,7 @@
 #include "app/cli/options/save_options.h"
 #include "app/cli/print_table.h"
 #include "app/cli/signals.h"
-#include "app/jobs/investigations.h"
+#include "app/jobs/advise_and_profile.h"
 #include "engine/io/file_formats.h"
 #include "engine/io/json.h"
 #include "engine/numerics/number_representation.h"
@@ -103,7 +103,7 @@ int runAdvise(const AdviseOptions& options) {
     printNotices(project);
 
     const Advice advice =
-        adviseOn(project, limits, options.backend, cancelOnSignals(), [&](const std::string& message, double) {
+        adviseProject(project, limits, options.backend, cancelOnSignals(), [&](const std::string& message, double) {
             if (!options.json) std::cerr << message << '\n';
         });
     printAdvice(advice, project.variants.front(), options.json);

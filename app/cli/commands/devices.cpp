@@ -52,9 +52,9 @@ void printDeviceText(const BackendInfo& info, const OptionalReport& report) {
 }
 
 void printUnusable(const BackendStatus& status, bool json) {
-    std::cout << (json
-                      ? jsonLine({{"backend", status.info.name}, {"unusable", status.whyNot}})
-                      : fmt::format("{}: {}\n  cannot be used: {}", status.info.name, status.info.title, status.whyNot))
+    std::cout << (json ? jsonLine({{"backend", status.info.name}, {"unusable", status.unavailableReason}})
+                       : fmt::format("{}: {}\n  cannot be used: {}", status.info.name, status.info.title,
+                                     status.unavailableReason))
               << '\n';
 }
 
@@ -75,7 +75,7 @@ int runDevices(const DevicesOptions& options) {
     for (const BackendStatus& status : backendStatuses()) {
         // --check also tests a device that is present but failed its self-test before.
         const bool retest = options.check && !status.info.device.empty();
-        if (status.whyNot.empty() || retest) {
+        if (status.unavailableReason.empty() || retest) {
             passed = showDevice(status.info.name, options) && passed;
         } else {
             printUnusable(status, options.json);

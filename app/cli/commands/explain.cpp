@@ -5,8 +5,8 @@
 #include "app/cli/options/resume_options.h"
 #include "app/cli/print_table.h"
 #include "app/cli/run_training.h"
-#include "engine/runs/comparison/tables.h"
-#include "engine/runs/explanation.h"
+#include "engine/runs/comparison/text_tables.h"
+#include "engine/runs/explain_run.h"
 #include "engine/runs/exports/json_fields.h"
 
 namespace mantissa::cli {
@@ -44,7 +44,7 @@ int printLayerStatistics(const RunLog& run, const ExplainOptions& options) {
         printTable(probeTable(*probe));
         return 0;
     }
-    for (const LayerFigures& layer : probe->layers) {
+    for (const LayerStatistics& layer : probe->layers) {
         JsonFields fields = layerFields(layer);
         fields.insert(fields.begin(), {{"step", probe->step}, {"loss_scale", probe->lossScale}});
         std::cout << jsonLine(fields) << '\n';
@@ -71,7 +71,7 @@ void printExplanationJson(const RunLog& run, const Explanation& explanation) {
         findings.emplace_back(Config(findingFields.begin(), findingFields.end()));
     }
     fields.insert(fields.end(), {{"run", run.info.id},
-                                 {"skipped_steps", run.tally.skippedSteps},
+                                 {"skipped_steps", run.totals.skippedSteps},
                                  {"summary", explanation.summary},
                                  {"findings", findings}});
     std::cout << jsonLine(fields) << '\n';
@@ -80,7 +80,7 @@ void printExplanationJson(const RunLog& run, const Explanation& explanation) {
 void printEvent(const EventRecord& event, bool withFacts) {
     std::cout << '\n' << (event.finding ? titleOf(event.finding->kind) + ". " : "") << event.message << '\n';
     std::vector<Row> facts;
-    for (const auto& [name, fact] : factsOf(event)) facts.push_back({"  " + name, fact});
+    for (const auto& [name, fact] : eventDetails(event)) facts.push_back({"  " + name, fact});
     if (withFacts && !facts.empty()) printTable(facts);
     if (event.finding) std::cout << adviceOn(*event.finding) << '\n';
 }
@@ -106,7 +106,7 @@ int fixAndContinue(const RunLog& run, const Explanation& explanation, const Expl
     if (!step)
         refuse("--fix: run {} kept no weights for that step. Train it again with --layer-policy {}=float32.",
                run.info.id, cause.layer);
-    TrainingRequest request = requestToMend(options.runs.store.path(), run.info.id, *step, options.backend);
+    TrainingRequest request = requestToFixAtStep(options.runs.store.path(), run.info.id, *step, options.backend);
     options.data.applyTo(request);
     return runTraining(request, options.save, options.json);
 }

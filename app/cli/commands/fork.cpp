@@ -27,15 +27,15 @@ int runFork(const ForkOptions& options) {
         TrainingRequest request = requestToFork(resume.run.store.path(), resume.run.reference, resume.backend, mpi);
         resume.applyTo(request);
         options.length.applyTo(request.project.training);
-        const int64_t step = request.resumed->step();
-        const Policies before = request.resumed->checkpoints.front().policies;
+        const int64_t step = request.resumeFrom->step();
+        const Policies before = request.resumeFrom->checkpoints.front().policies;
         Policies policies = before;
         options.policy.applyTo(policies, request.project.graph);
         options.update.applyTo(policies);
         setForkPolicies(request, policies);
         options.changes.addTo(request.changes, request.project, step);
         // If a change takes effect from the fork's first step, the fork is named after that policy, as with --policy.
-        const Policy first = plannedAfter(step, request.changes, 0, before).global;
+        const Policy first = policiesPlannedAfter(step, request.changes, 0, before).global;
         if (first != before.global) request.project.variants.front().name = first.name();
         return runTraining(request, resume.save, resume.json);
     });

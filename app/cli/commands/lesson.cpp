@@ -60,24 +60,25 @@ Path findLesson(const std::string& given) {
     refuse("there is no lesson '{}'. `mantissa lesson` lists them.", given);
 }
 
-void printLessonStepJson(size_t index, const LessonStep& step, const Outcome& outcome, const StepFinding& result) {
+void printLessonStepJson(size_t index, const LessonStep& step, const ActionOutcome& outcome,
+                         const StepConclusion& result) {
     Config values;
-    for (const auto& [name, value] : outcome.figures)
+    for (const auto& [name, value] : outcome.measurements)
         values[name] = value.number ? Value(*value.number) : Value(value.text);
     std::cout << jsonLine({{"step", static_cast<int64_t>(index) + 1},
                            {"title", step.title},
-                           {"holds", result.surprises.empty()},
-                           {"result", result.words},
-                           {"surprises", Value::List(result.surprises.begin(), result.surprises.end())},
+                           {"holds", result.failures.empty()},
+                           {"result", result.text},
+                           {"surprises", Value::List(result.failures.begin(), result.failures.end())},
                            {"figures", values}})
               << '\n'
               << std::flush;
 }
 
-void printLessonStepText(size_t index, const LessonStep& step, const StepFinding& result) {
+void printLessonStepText(size_t index, const LessonStep& step, const StepConclusion& result) {
     std::cout << '\n' << index + 1 << ". " << step.title << '\n';
-    if (!result.words.empty()) std::cout << result.words << '\n';
-    for (const std::string& surprise : result.surprises) std::cout << "Not as expected: " << surprise << '\n';
+    if (!result.text.empty()) std::cout << result.text << '\n';
+    for (const std::string& surprise : result.failures) std::cout << "Not as expected: " << surprise << '\n';
     std::cout.flush();
 }
 
@@ -96,16 +97,16 @@ int runLesson(const LessonOptions& options) {
                          true, cancelOnSignals()};
     base.project.training.seed = options.seed.value_or(base.project.training.seed);
     LessonJob job(std::move(base));
-    LessonWork work;
+    LessonProgress work;
     bool allAsExpected = true;
     if (!options.json) std::cout << lesson.title << '\n';
     for (size_t i = 0; i < lesson.steps.size(); ++i) {
         const LessonStep& step = lesson.steps[i];
         work.steps.push_back({.outcome = within(fmt::format("step {}", i + 1), [&] { return job.runStep(step); })});
-        const Outcome outcome = work.steps.back().outcome.value_or(Outcome{});
-        const StepFinding result = resultOf(step, outcome.figures);
+        const ActionOutcome outcome = work.steps.back().outcome.value_or(ActionOutcome{});
+        const StepConclusion result = checkClaims(step, outcome.measurements);
         options.json ? printLessonStepJson(i, step, outcome, result) : printLessonStepText(i, step, result);
-        allAsExpected &= result.surprises.empty();
+        allAsExpected &= result.failures.empty();
     }
     if (page) {
         QFont font;

@@ -84,8 +84,8 @@ int predictToFile(const PredictOptions& options) {
                                                  report.arithmetic))
                   << '\n';
     }
-    if (report.fault.empty()) return 0;
-    std::cerr << "mantissa: " << report.fault << '\n';
+    if (report.nonFiniteMessage.empty()) return 0;
+    std::cerr << "mantissa: " << report.nonFiniteMessage << '\n';
     return 1;
 }
 

@@ -4,9 +4,9 @@
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/model_options.h"
 #include "app/cli/print_table.h"
-#include "app/jobs/investigations.h"
+#include "app/jobs/advise_and_profile.h"
 #include "engine/io/json.h"
-#include "engine/runs/comparison/tables.h"
+#include "engine/runs/comparison/text_tables.h"
 #include "engine/training/preflight_checks.h"
 
 namespace mantissa::cli {

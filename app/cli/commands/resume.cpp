@@ -19,10 +19,10 @@ int saveWithoutTraining(Store& store, const RunLog& run, const ResumeOptions& op
     if (options.json) {
         std::cout << jsonLine(summaryFields(run)) << '\n';
     } else if (isSaved) {
-        std::cout << "Run " << run.info.id << " had " << kRunStatuses.of(run.tally.status) << ". Its weights of step "
+        std::cout << "Run " << run.info.id << " had " << kRunStatuses.of(run.totals.status) << ". Its weights of step "
                   << run.checkpointStep.value_or(0) << " are in " << out.string() << ".\n";
     }
-    return isSaved && run.tally.status == RunStatus::Finished ? 0 : 1;
+    return isSaved && run.totals.status == RunStatus::Finished ? 0 : 1;
 }
 
 /// Returns an error message if the run's data is missing, or is known to have changed. Otherwise it leaves the data's
@@ -30,7 +30,7 @@ int saveWithoutTraining(Store& store, const RunLog& run, const ResumeOptions& op
 std::optional<std::string> verifyData(TrainingRequest& request) {
     return whyRefused([&] {
         const std::string digest = digestOfData(request.project.data);
-        if (request.originalLaunch.value_or(Launch{}).dataDigest.value_or(digest) != digest)
+        if (request.originalLaunch.value_or(LaunchSettings{}).dataDigest.value_or(digest) != digest)
             refuse("{}: this is not the data that the run was trained on.", request.project.data.source());
         request.knownDataDigest = digest;
     });
@@ -43,14 +43,14 @@ int runResume(const ResumeOptions& options) {
         if (mpi == nullptr || mpi->isFirst()) {
             Store store(path, Store::Access::Existing);
             const RunLog run = store.summary(store.find(reference));
-            const bool hasEnded = !run.canResume && run.tally.status != RunStatus::Running;
+            const bool hasEnded = !run.canResume && run.totals.status != RunStatus::Running;
             if (mpi == nullptr && options.save.path && hasEnded && run.checkpointStep)
                 return saveWithoutTraining(store, run, options);
             reference = std::to_string(run.info.id);
         }
         TrainingRequest request = requestToResume(path, reference, options.backend, mpi);
         options.applyTo(request);
-        const std::vector<RunLog>& runs = request.resumed->runs;
+        const std::vector<RunLog>& runs = request.resumeFrom->runs;
         const auto named =
             std::ranges::find(runs, reference, [](const RunLog& run) { return std::to_string(run.info.id); });
         const bool couldSave = mpi == nullptr && options.save.path && named->checkpointStep;

@@ -36,9 +36,9 @@ Row runTableRow(const RunLog& run) {
             run.info.title,
             run.info.name.empty() ? run.info.variant : fmt::format("{} ({})", run.info.name, run.info.variant),
             run.info.describePolicy(),
-            kRunStatuses.of(run.tally.status),
-            std::to_string(run.tally.steps),
-            std::to_string(run.tally.skippedSteps),
+            kRunStatuses.of(run.totals.status),
+            std::to_string(run.totals.steps),
+            std::to_string(run.totals.skippedSteps),
             result};
 }
 

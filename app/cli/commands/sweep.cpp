@@ -33,11 +33,11 @@ struct SweepOptions {
 class SweepReporter {
 public:
     void operator()(const SweepProgress& progress) {
-        const auto percent = static_cast<int>(100 * progress.done);
-        if (progress.doing.empty()) {
+        const auto percent = static_cast<int>(100 * progress.fractionDone);
+        if (progress.activity.empty()) {
             std::cerr << counted(progress.runs, "run") << ", of which the store has " << progress.reused << ".\n";
-        } else if (std::exchange(activity_, progress.doing) != progress.doing) {
-            std::cerr << progress.doing << '\n';
+        } else if (std::exchange(activity_, progress.activity) != progress.activity) {
+            std::cerr << progress.activity << '\n';
         } else if (isatty(STDERR_FILENO) != 0 && std::exchange(percent_, percent) != percent) {
             std::cerr << percent << "%\r";
         }
@@ -50,10 +50,10 @@ private:
 
 int runSweepCommand(const SweepOptions& options) {
     const Measure& measure = options.measure.parse();
-    std::vector<Variation> variations;
+    std::vector<SweepParameter> variations;
     variations.reserve(options.variations.size());
     for (const std::string& given : options.variations)
-        variations.push_back(within("--vary " + given, [&] { return Variation::parse(given); }));
+        variations.push_back(within("--vary " + given, [&] { return SweepParameter::parse(given); }));
     // A sweep that varies nothing else compares the project's variants.
     const TrainingOptions& training = options.training;
     TrainingRequest base = training.makeRequest(training.loadProject(/*allVariantsByDefault=*/variations.empty()));

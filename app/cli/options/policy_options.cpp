@@ -55,7 +55,7 @@ void addChange(int64_t step, const std::string& assignment, const Project& proje
     }
     for (size_t i = 0; i < project.variants.size(); ++i) {
         const Policies& start = project.variants[i].policies;
-        Policies policies = plannedAfter(step, changes, i, start);
+        Policies policies = policiesPlannedAfter(step, changes, i, start);
         if (key == "policy=") {
             policies.global = Policy::parse(value);
         } else if (key == "layer-policy=") {

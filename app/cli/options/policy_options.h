@@ -2,7 +2,7 @@
 
 #include "app/cli/parser/argument_parser.h"
 #include "engine/project/project.h"
-#include "engine/training/changes.h"
+#include "engine/training/run_changes.h"
 
 namespace mantissa::cli {
 

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <filesystem>
 
-#include "engine/runs/exports/reproduction.h"
+#include "engine/runs/exports/repeat_command.h"
 #include "engine/support/error.h"
 
 namespace mantissa::cli {

@@ -99,28 +99,28 @@ void LessonController::close() {
     highlight({});
 }
 
-void LessonController::highlight(std::optional<Watched> target) {
+void LessonController::highlight(std::optional<WatchTarget> target) {
     delete spotlight_;
     if (!target) return pages_.train->enlarge(nullptr);
     // Each target's page, and the object name of its widget there.
-    const std::map<Watched, std::pair<QWidget*, const char*>> widgets{
-        {Watched::Bits, {pages_.numbers, "number"}},
-        {Watched::Ranges, {pages_.numbers, "ranges"}},
-        {Watched::Sum, {pages_.numbers, "runningSum"}},
-        {Watched::Graph, {pages_.model, "graph"}},
-        {Watched::Preview, {pages_.data, "preview"}},
-        {Watched::Loss, {pages_.train, "loss"}},
-        {Watched::Divergence, {pages_.train, "divergence"}},
-        {Watched::Validation, {pages_.train, "validation"}},
-        {Watched::Scale, {pages_.train, "scale"}},
-        {Watched::Skips, {pages_.train, "skips"}},
-        {Watched::LostUpdates, {pages_.train, "lostUpdates"}},
-        {Watched::Events, {pages_.train, "events"}},
-        {Watched::Layers, {pages_.train, "measure"}},
-        {Watched::Exponents, {pages_.train, "probedTensors"}},
-        {Watched::Cause, {pages_.train, "cause"}},
-        {Watched::Verdict, {pages_.compare, "verdicts"}},
-        {Watched::Figures, {pages_.compare, "comparedFigures"}},
+    const std::map<WatchTarget, std::pair<QWidget*, const char*>> widgets{
+        {WatchTarget::Bits, {pages_.numbers, "number"}},
+        {WatchTarget::Ranges, {pages_.numbers, "ranges"}},
+        {WatchTarget::Sum, {pages_.numbers, "runningSum"}},
+        {WatchTarget::Graph, {pages_.model, "graph"}},
+        {WatchTarget::Preview, {pages_.data, "preview"}},
+        {WatchTarget::Loss, {pages_.train, "loss"}},
+        {WatchTarget::Divergence, {pages_.train, "divergence"}},
+        {WatchTarget::Validation, {pages_.train, "validation"}},
+        {WatchTarget::Scale, {pages_.train, "scale"}},
+        {WatchTarget::Skips, {pages_.train, "skips"}},
+        {WatchTarget::LostUpdates, {pages_.train, "lostUpdates"}},
+        {WatchTarget::Events, {pages_.train, "events"}},
+        {WatchTarget::Layers, {pages_.train, "measure"}},
+        {WatchTarget::Exponents, {pages_.train, "probedTensors"}},
+        {WatchTarget::Cause, {pages_.train, "cause"}},
+        {WatchTarget::Verdict, {pages_.compare, "verdicts"}},
+        {WatchTarget::Figures, {pages_.compare, "comparedFigures"}},
     };
     const auto& [page, name] = widgets.at(*target);
     if (page == pages_.data) pages_.data->showPreview();
@@ -167,12 +167,12 @@ void LessonController::runAction(const LessonAction& action) {
             [&](const ShowNumber& show) {
                 pages_.show(pages_.numbers);
                 pages_.numbers->showNumber(qs(show.number));
-                panel_.finish(outcomeOf(show));
+                panel_.finish(evaluateAction(show));
             },
             [&](const ShowSum& show) {
                 pages_.show(pages_.numbers);
                 pages_.numbers->showSum(show.format, qs(show.start), qs(show.addend), static_cast<int>(show.times));
-                panel_.finish(outcomeOf(show));
+                panel_.finish(evaluateAction(show));
             },
             [&](const ShowLayer& show) {
                 pages_.show(pages_.model);
@@ -186,7 +186,8 @@ void LessonController::runAction(const LessonAction& action) {
                 pages_.show(pages_.data);
                 pages_.data->preview().showTestChart(show.narrowCoordinates);
                 job_.start([this, show, project, backend](const Cancelled&) {
-                    return [this, outcome = outcomeOf(show, project, {backend.name, 1})] { panel_.finish(outcome); };
+                    return
+                        [this, outcome = evaluateAction(show, project, {backend.name, 1})] { panel_.finish(outcome); };
                 });
             },
             [&](const TrainVariants& train) {
@@ -196,7 +197,7 @@ void LessonController::runAction(const LessonAction& action) {
                 training_.launch(training_.currentRequest(), false);
             },
             [&](const SweepVariants& sweep) {
-                experimentsOf(sweep, project);  // Throws if the sweep is not valid for this project.
+                planLessonSweep(sweep, project);  // Throws if the sweep is not valid for this project.
                 training_.selectVariants(sweep.variants);
                 pages_.show(pages_.compare);
                 pages_.compare->picker().setSweep(sweep.seeds, sweep.variation);
@@ -205,7 +206,8 @@ void LessonController::runAction(const LessonAction& action) {
             },
             [&](const FixOverflow&) {
                 job_.start([this, path = training_.storePath(), runs = lastRuns_, backend](const Cancelled&) {
-                    return [this, request = std::make_shared<TrainingRequest>(requestToFix(path, runs, backend))] {
+                    return [this, request = std::make_shared<TrainingRequest>(
+                                      requestToFixFirstOverflow(path, runs, backend))] {
                         if (!training_.isIdle()) return panel_.fail(tr("Another run was started first."));
                         isWaitingForRun_ = true;
                         training_.launch(std::move(*request), false);
@@ -217,7 +219,7 @@ void LessonController::runAction(const LessonAction& action) {
 }
 
 void LessonController::onTrainingEnded() {
-    const auto wasStopped = [](const RunLog& run) { return run.tally.status == RunStatus::Stopped; };
+    const auto wasStopped = [](const RunLog& run) { return run.totals.status == RunStatus::Stopped; };
     lastRuns_ = std::ranges::any_of(pages_.train->runs(), wasStopped) ? std::vector<int64_t>{} : training_.shownRuns();
     finishTrainingStep(lastRuns_);
 }
@@ -226,7 +228,7 @@ void LessonController::finishTrainingStep(const std::vector<int64_t>& runs) {
     if (runs.empty()) return panel_.fail(tr("The training did not get to its end. Press the button to try again."));
     job_.start([this, runs, path = training_.storePath()](const Cancelled&) {
         Store store(path, Store::Access::Existing);
-        return [this, outcome = outcomeOfRuns(store, runs)] { panel_.finish(outcome); };
+        return [this, outcome = measureRuns(store, runs)] { panel_.finish(outcome); };
     });
 }
 

@@ -43,7 +43,7 @@ private:
     void openFile(const Path& path);
     void close();
     /// Shows the page that holds `target`, and outlines its widget. With no target, only removes the outline.
-    void highlight(std::optional<Watched> target);
+    void highlight(std::optional<WatchTarget> target);
     void runStep(size_t index);
     void runAction(const LessonAction& action);
     void onTrainingEnded();

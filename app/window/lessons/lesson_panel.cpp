@@ -104,7 +104,7 @@ void LessonPanel::setBusy(size_t step) {
     showStep();
 }
 
-void LessonPanel::finish(Outcome outcome) {
+void LessonPanel::finish(ActionOutcome outcome) {
     const std::optional<size_t> step = std::exchange(busyStep_, std::nullopt);
     if (!step) return;
     work_.steps.at(*step).outcome = std::move(outcome);
@@ -157,12 +157,12 @@ void LessonPanel::addOutcome(QVBoxLayout* layout) {
     QWidget* note = nullptr;
     if (!error_.isEmpty()) {
         note = makeNote(error_, "problem", "lessonProblem");
-    } else if (const std::optional<Outcome>& outcome = work_.steps[step_].outcome) {
-        const StepFinding result = resultOf(lesson_.steps[step_], outcome->figures);
-        if (!result.words.empty()) note = makeNote(qs(result.words), "result", "lessonResult");
-        if (!result.surprises.empty())
+    } else if (const std::optional<ActionOutcome>& outcome = work_.steps[step_].outcome) {
+        const StepConclusion result = checkClaims(lesson_.steps[step_], outcome->measurements);
+        if (!result.text.empty()) note = makeNote(qs(result.text), "result", "lessonResult");
+        if (!result.failures.empty())
             note = makeNote(tr("This time it came out differently, as it may once the project is changed. ") +
-                                qs(joined(result.surprises, " ")),
+                                qs(joined(result.failures, " ")),
                             "problem", "lessonSurprise");
     }
     if (note == nullptr) return;

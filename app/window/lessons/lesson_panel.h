@@ -6,7 +6,7 @@
 #include <QPushButton>
 #include <QScrollArea>
 
-#include "app/lessons/work.h"
+#include "app/lessons/claims.h"
 #include "widgets/common/labels.h"
 
 namespace mantissa {
@@ -20,7 +20,7 @@ public:
     LessonPanel();
 
     const Lesson& lesson() const { return lesson_; }
-    const LessonWork& work() const { return work_; }
+    const LessonProgress& work() const { return work_; }
     /// Counts only written answers: multiple-choice predictions are discarded without asking.
     bool hasUnsavedAnswers() const { return hasUnsavedAnswers_; }
     void markSaved() { hasUnsavedAnswers_ = false; }
@@ -30,11 +30,11 @@ public:
     std::optional<size_t> busyStep() const { return busyStep_; }
     void setBusy(size_t step);
     /// finish() and fail() each end the running action.
-    void finish(Outcome outcome);
+    void finish(ActionOutcome outcome);
     void fail(const QString& error);
 
 Q_SIGNALS:
-    void highlightRequested(std::optional<mantissa::Watched> target);
+    void highlightRequested(std::optional<mantissa::WatchTarget> target);
     void actionRequested(size_t step);
     void exportRequested();
     void restartRequested();
@@ -51,7 +51,7 @@ private:
     void refreshButtons();
 
     Lesson lesson_;
-    LessonWork work_;
+    LessonProgress work_;
     size_t step_ = 0;
     std::optional<size_t> busyStep_;
     QString error_;  // Why the current step's action failed.

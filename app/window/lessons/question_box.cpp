@@ -37,7 +37,7 @@ QuestionBox::QuestionBox(const Question& question, const std::string& learnersAn
     setProperty("role", "notice");
     layout_->setContentsMargins(12, 10, 12, 10);
     layout_->setSpacing(4);
-    layout_->addWidget(makeParagraph(qs(question.words), "heading"));
+    layout_->addWidget(makeParagraph(qs(question.text), "heading"));
     for (const std::string& choice : question.choices) addChoice(choice);
     if (question.choices.empty()) addTextBox();
     answerLabel_->setObjectName("lessonAnswer");
@@ -55,7 +55,7 @@ void QuestionBox::addChoice(const std::string& choice) {
 
 void QuestionBox::addTextBox() {
     auto* textBox = new QPlainTextEdit(qs(learnersAnswer_));
-    setWidgetNames(textBox, "writtenAnswer", qs(question_.words));
+    setWidgetNames(textBox, "writtenAnswer", qs(question_.text));
     textBox->setPlaceholderText(tr("Your answer"));
     textBox->setTabChangesFocus(true);
     textBox->setFixedHeight(fontMetrics().lineSpacing() * 6);

@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "engine/backends/conformance/case_writer.h"
+#include "engine/numerics/policy.h"
 
 namespace mantissa::conformance {
 namespace {

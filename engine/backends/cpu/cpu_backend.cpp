@@ -45,7 +45,7 @@ public:
         : threads_(defaultThreads()),
           packsBfloat16_(options.packBfloat16.value_or(cpu::simdLevel() != cpu::SimdLevel::Baseline)),
           packsFloat16_(options.packFloat16.value_or(cpu::simdLevel() != cpu::SimdLevel::Baseline)),
-          oneDnn_(options.libraryMultiplies) {
+          oneDnn_(options.useOneDnnMatMul) {
         if (options.threads > 0) threads_ = options.threads;
     }
 

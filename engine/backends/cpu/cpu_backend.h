@@ -16,7 +16,7 @@ struct CpuOptions {
     /// The same for float16.
     std::optional<bool> packFloat16{};
     /// Sends MatMul to oneDNN too, as a baseline for benchmarks and tests of our own GEMM.
-    bool libraryMultiplies = false;
+    bool useOneDnnMatMul = false;
 };
 
 /// Uses oneDNN only for general convolutions, our own GEMM for matrix multiplication, and vectorised, threaded loops

@@ -109,7 +109,7 @@ public:
         : quantization_(quantization), length_(shape[1]), inner_(shape[2]), x_(x), y_(y), partialAmax_(maxParts()) {}
 
     void operator()(Addresses at) {
-        const Quantizer quantizer(quantization_, Quantizer::needsTensorPeak(quantization_) ? tensorAmax(at) : 0);
+        const Quantizer quantizer(quantization_, Quantizer::needsTensorAmax(quantization_) ? tensorAmax(at) : 0);
         const int64_t block = quantization_.block;
         if (block == 0) {
             parallelRanges(x_.size(), kBlock, [&](int64_t, Range range) {

@@ -29,7 +29,7 @@ void Launcher::operator()(const Round& op) {
 
 void Launcher::operator()(const Quantize& op) {
     float* amax = nullptr;
-    if (math::Quantizer::needsTensorPeak(op.quantization)) {
+    if (math::Quantizer::needsTensorAmax(op.quantization)) {
         amax = scratchArray<float>(1);
         reduce(ReduceConfig::of(1, size(op.x), false), FiniteAmaxKernel{in(op.x), amax});
     }

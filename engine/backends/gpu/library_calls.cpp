@@ -1,4 +1,5 @@
 #include "engine/backends/gpu/library_calls.h"
+#include "engine/support/text.h"
 
 namespace mantissa::gpu {
 namespace {

@@ -84,7 +84,7 @@ public:
         return conclude(Outcome::NoneMeets,
                         fmt::format("Nothing meets a tolerance of {}: no layer was found that can run in {}. With "
                                     "every layer in it, {}. Try a wider format or a larger tolerance.",
-                                    describeShare(request_.limits.tolerance), target_, trials_.at({}).description));
+                                    describePercent(request_.limits.tolerance), target_, trials_.at({}).description));
     }
 
 private:
@@ -153,7 +153,7 @@ private:
         trial.gap = trial.run.gapTo(baseline_);
         trial.passes = trial.gap <= request_.limits.tolerance || trial.gap <= request_.limits.tolerance + noiseFloor();
         trial.description = std::isfinite(trial.gap)
-                                ? fmt::format("the loss is {}{} float32's", describeShare(std::abs(trial.gap)),
+                                ? fmt::format("the loss is {}{} float32's", describePercent(std::abs(trial.gap)),
                                               trial.gap < 0 ? " below" : " above")
                                 : "the loss is not finite";
         return trial;
@@ -238,12 +238,12 @@ private:
                                                 counted(std::ssize(candidates_), "layer"), target_);
         summary += fmt::format(
             ". Over {}, {}{} the tolerance of {}.", counted(std::ssize(baseline_.losses), "step"), trial.description,
-            trial.gap <= tolerance ? ", which meets" : ". Chance explains what is beyond", describeShare(tolerance));
+            trial.gap <= tolerance ? ", which meets" : ". Chance explains what is beyond", describePercent(tolerance));
         if (noiseFloor_ > tolerance)
             summary += fmt::format(
                 " Float32's own loss can move by {} when its weights are nudged, so less harm than that cannot be "
                 "seen: confirm it with a sweep.",
-                describeShare(noiseFloor_.value_or(0)));
+                describePercent(noiseFloor_.value_or(0)));
         Advice advice =
             conclude(outcome, summary + (outcome == Outcome::Found ? "" : " Time ran out, so fewer might do."));
         advice.variant = variantWith(chosen);

@@ -26,7 +26,7 @@ struct Advice {
         Stopped,
     };
     /// A layer that stays in float32, and why.
-    struct Kept {
+    struct KeptLayer {
         std::string layer;
         std::string evidence;
     };
@@ -34,7 +34,7 @@ struct Advice {
     Outcome outcome = Outcome::Stopped;
     std::string summary{};
     std::optional<Variant> variant{};
-    std::vector<Kept> kept{};  // In the graph's order.
+    std::vector<KeptLayer> kept{};  // In the graph's order.
     std::optional<double> gap{};
     int64_t steps = 0, trials = 0;
 };

@@ -15,7 +15,7 @@ double finiteOr(std::optional<double> value, double otherwise) {
 
 std::optional<Cause> failureIn(const ProbeResult& probed) {
     for (const Cause& problem : probed.findings) {
-        const LayerFigures* const layer = probed.record.find(problem.layer);
+        const LayerStatistics* const layer = probed.record.find(problem.layer);
         if (problem.finding.kind == FindingKind::SilentOverflow && problem.pass == StepPass::Forward &&
             !layer->policy.rounding.saturates)
             return problem;
@@ -40,7 +40,7 @@ void addSuspicion(const ProbeResult& probed, const Runner& runner, std::map<std:
     std::map<std::string, double> errors;  // By node.
     for (const size_t index : graph.topologicalOrder()) {
         const Node& node = graph.nodes[index];
-        const LayerFigures* const layer = probed.record.find(node.layer);
+        const LayerStatistics* const layer = probed.record.find(node.layer);
         if (layer == nullptr) continue;
         double given = 0;
         for (const Source& source : node.sources()) given = std::max(given, errors[source.node]);

@@ -8,22 +8,22 @@
 namespace mantissa {
 namespace {
 
-std::optional<double> largestOf(const Exponents& exponents) {
+std::optional<double> largestOf(const ExponentCounts& exponents) {
     return exponents.empty() ? std::nullopt : std::optional(exponents.largest);
 }
 
 }  // namespace
 
-int64_t Exponents::total() const {
+int64_t ExponentCounts::total() const {
     return std::accumulate(counts.begin(), counts.end(), int64_t{0});
 }
 
-std::optional<double> Exponents::share(int64_t count) const {
+std::optional<double> ExponentCounts::fraction(int64_t count) const {
     if (empty()) return std::nullopt;
     return static_cast<double>(count) / static_cast<double>(std::max<int64_t>(total(), 1));
 }
 
-void Exponents::operator+=(const Exponents& other) {
+void ExponentCounts::operator+=(const ExponentCounts& other) {
     if (counts.empty()) lowest = other.lowest;
     if (!other.counts.empty()) {
         counts.insert(counts.begin(), std::max(0, lowest - other.lowest), 0);
@@ -40,50 +40,53 @@ void Exponents::operator+=(const Exponents& other) {
     if (other.largest > largest || std::isnan(other.largest)) largest = other.largest;
 }
 
-const LayerFigures* ProbeRecord::find(const std::string& layer) const {
-    const auto found = std::ranges::find(layers, layer, &LayerFigures::layer);
+const LayerStatistics* ProbeRecord::find(const std::string& layer) const {
+    const auto found = std::ranges::find(layers, layer, &LayerStatistics::layer);
     return found == layers.end() ? nullptr : &*found;
 }
 
 std::string Measure::describe(double value) const {
     if (!std::isfinite(value)) return std::isnan(value) ? "NaN" : "infinite";
     if (scale == Scale::Cosine) return fmt::format("{:.5f}", value);
-    return scale == Scale::Share ? describeShare(value) : describeMagnitude(value);
+    return scale == Scale::Fraction ? describePercent(value) : describeMagnitude(value);
 }
 
 std::span<const Measure> measures() {
     using enum Measure::Scale;
     static constexpr auto kAll = std::to_array<Measure>({
         {"gradient_error", "Local error of the gradient", Logarithmic,
-         [](const LayerFigures& f) { return f.gradientError; }},
-        {"output_error", "Local error of the output", Logarithmic, [](const LayerFigures& f) { return f.outputError; }},
+         [](const LayerStatistics& f) { return f.gradientError; }},
+        {"output_error", "Local error of the output", Logarithmic,
+         [](const LayerStatistics& f) { return f.outputError; }},
         {"gradient_cosine", "Cosine to float32's gradient", Cosine,
-         [](const LayerFigures& f) { return f.gradientCosine; }},
-        {"divergence", "Divergence", Logarithmic, [](const LayerFigures& f) { return f.divergence; }},
-        {"gradient_norm", "Gradient norm", Logarithmic, [](const LayerFigures& f) { return f.gradientNorm; }},
-        {"lost_updates", "Lost updates", Share, [](const LayerFigures& f) { return f.lostUpdates; }},
-        {"largest_output", "Largest output", Logarithmic, [](const LayerFigures& f) { return largestOf(f.outputs); }},
-        {"outputs_overflowed", "Outputs that overflow", Share,
-         [](const LayerFigures& f) { return f.outputs.share(f.outputs.overflowed); }},
-        {"outputs_subnormal", "Outputs that are subnormal", Share,
-         [](const LayerFigures& f) { return f.outputs.share(f.outputs.subnormal); }},
-        {"outputs_flushed", "Outputs that flush to zero", Share,
-         [](const LayerFigures& f) { return f.outputs.share(f.outputs.flushed); }},
+         [](const LayerStatistics& f) { return f.gradientCosine; }},
+        {"divergence", "Divergence", Logarithmic, [](const LayerStatistics& f) { return f.divergence; }},
+        {"gradient_norm", "Gradient norm", Logarithmic, [](const LayerStatistics& f) { return f.gradientNorm; }},
+        {"lost_updates", "Lost updates", Fraction, [](const LayerStatistics& f) { return f.lostUpdates; }},
+        {"largest_output", "Largest output", Logarithmic,
+         [](const LayerStatistics& f) { return largestOf(f.outputs); }},
+        {"outputs_overflowed", "Outputs that overflow", Fraction,
+         [](const LayerStatistics& f) { return f.outputs.fraction(f.outputs.overflowed); }},
+        {"outputs_subnormal", "Outputs that are subnormal", Fraction,
+         [](const LayerStatistics& f) { return f.outputs.fraction(f.outputs.subnormal); }},
+        {"outputs_flushed", "Outputs that flush to zero", Fraction,
+         [](const LayerStatistics& f) { return f.outputs.fraction(f.outputs.flushed); }},
         {"largest_gradient", "Largest scaled gradient", Logarithmic,
-         [](const LayerFigures& f) { return largestOf(f.gradients); }},
-        {"gradients_overflowed", "Gradients that overflow", Share,
-         [](const LayerFigures& f) { return f.gradients.share(f.gradients.overflowed); }},
-        {"gradients_subnormal", "Gradients that are subnormal", Share,
-         [](const LayerFigures& f) { return f.gradients.share(f.gradients.subnormal); }},
-        {"gradients_flushed", "Gradients that flush to zero", Share,
-         [](const LayerFigures& f) { return f.gradients.share(f.gradients.flushed); }},
-        {"largest_update", "Largest update", Logarithmic, [](const LayerFigures& f) { return largestOf(f.updates); }},
-        {"updates_overflowed", "Updates that overflow", Share,
-         [](const LayerFigures& f) { return f.updates.share(f.updates.overflowed); }},
-        {"updates_subnormal", "Updates that are subnormal", Share,
-         [](const LayerFigures& f) { return f.updates.share(f.updates.subnormal); }},
-        {"updates_flushed", "Updates that flush to zero", Share,
-         [](const LayerFigures& f) { return f.updates.share(f.updates.flushed); }},
+         [](const LayerStatistics& f) { return largestOf(f.gradients); }},
+        {"gradients_overflowed", "Gradients that overflow", Fraction,
+         [](const LayerStatistics& f) { return f.gradients.fraction(f.gradients.overflowed); }},
+        {"gradients_subnormal", "Gradients that are subnormal", Fraction,
+         [](const LayerStatistics& f) { return f.gradients.fraction(f.gradients.subnormal); }},
+        {"gradients_flushed", "Gradients that flush to zero", Fraction,
+         [](const LayerStatistics& f) { return f.gradients.fraction(f.gradients.flushed); }},
+        {"largest_update", "Largest update", Logarithmic,
+         [](const LayerStatistics& f) { return largestOf(f.updates); }},
+        {"updates_overflowed", "Updates that overflow", Fraction,
+         [](const LayerStatistics& f) { return f.updates.fraction(f.updates.overflowed); }},
+        {"updates_subnormal", "Updates that are subnormal", Fraction,
+         [](const LayerStatistics& f) { return f.updates.fraction(f.updates.subnormal); }},
+        {"updates_flushed", "Updates that flush to zero", Fraction,
+         [](const LayerStatistics& f) { return f.updates.fraction(f.updates.flushed); }},
     });
     return kAll;
 }

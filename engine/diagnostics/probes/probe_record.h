@@ -9,7 +9,7 @@
 namespace mantissa {
 
 /// A histogram of values before rounding, by binary exponent, with the numbers that their format would spoil.
-struct Exponents {
+struct ExponentCounts {
     int lowest = 0;  // The exponent of the first count.
     std::vector<int64_t> counts{};
     int64_t zeros = 0, notFinite = 0;  // These values have no exponent.
@@ -20,14 +20,14 @@ struct Exponents {
     int64_t total() const;
     bool empty() const { return counts.empty() && zeros == 0 && notFinite == 0; }
     /// Returns `count` as a fraction of total(). Empty if there are no values at all.
-    std::optional<double> share(int64_t count) const;
-    void operator+=(const Exponents& other);
+    std::optional<double> fraction(int64_t count) const;
+    void operator+=(const ExponentCounts& other);
 
-    bool operator==(const Exponents&) const = default;
+    bool operator==(const ExponentCounts&) const = default;
 };
 
 /// What one probe measured in one layer.
-struct LayerFigures {
+struct LayerStatistics {
     std::string layer;
     Policy policy{};
     /// The relative distance of the layer's weights from the twin's.
@@ -39,32 +39,32 @@ struct LayerFigures {
     /// The fraction of non-zero updates that changed nothing.
     std::optional<double> lostUpdates{};
     /// Everything that its operations round to the compute format, and to the gradient format. Gradients are scaled.
-    Exponents outputs{}, gradients{};
-    Exponents updates{};
+    ExponentCounts outputs{}, gradients{};
+    ExponentCounts updates{};
 
-    bool operator==(const LayerFigures&) const = default;
+    bool operator==(const LayerStatistics&) const = default;
 };
 
 struct ProbeRecord {
     int64_t step = 0;
     double lossScale = 1;
-    std::vector<LayerFigures> layers{};  // In topological order.
+    std::vector<LayerStatistics> layers{};  // In topological order.
 
     /// Returns null if the probe has no such layer.
-    const LayerFigures* find(const std::string& layer) const;
+    const LayerStatistics* find(const std::string& layer) const;
 
     bool operator==(const ProbeRecord&) const = default;
 };
 
 /// A quantity that plots and tables show for each layer, such as its gradient norm.
 struct Measure {
-    enum class Scale { Logarithmic, Share, Cosine };
+    enum class Scale { Logarithmic, Fraction, Cosine };
 
     const char* key;
     const char* title;
     Scale scale;
     /// Reads the quantity. The result is empty where it does not apply.
-    std::optional<double> (*of)(const LayerFigures&);
+    std::optional<double> (*of)(const LayerStatistics&);
 
     std::string describe(double value) const;
 };

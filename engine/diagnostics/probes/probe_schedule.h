@@ -13,9 +13,9 @@ public:
 
     struct State {
         int64_t steps = 0, lastProbed = 0;
-        double firstStep = 0, laterSteps = 0;  // The first step is slow, so it is kept apart.
+        double firstStepMilliseconds = 0, laterStepsMilliseconds = 0;  // The first step is slow, so it is kept apart.
         /// The time in all probes so far, and in the last one without its planning.
-        double spent = 0, cost = 0;
+        double spentMilliseconds = 0, lastProbeMilliseconds = 0;
         bool lastSkipped = false;
         bool sawAGoodStep = false;
     };
@@ -32,7 +32,7 @@ public:
     /// Records a probe, after its step. `milliseconds` includes the planning, which later probes will not need.
     void noteProbe(int64_t step, double milliseconds, double planningMilliseconds);
     /// Records a probe that was not scheduled. It leaves less of the budget for the others.
-    void noteExtraProbe(double milliseconds) { state_.spent += milliseconds; }
+    void noteExtraProbe(double milliseconds) { state_.spentMilliseconds += milliseconds; }
 
     /// Returns the fraction of the time so far that probes have taken.
     double timeFraction() const;

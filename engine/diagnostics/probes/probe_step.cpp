@@ -79,7 +79,7 @@ public:
         compare(probed.plan().samples, own,
                 needsBaseline ? readSamples(runner_.run(Mode::Baseline, batch_, scalars_)) : own);
         double worstGradient = 0;
-        for (const LayerFigures& layer : result_.record.layers)
+        for (const LayerStatistics& layer : result_.record.layers)
             worstGradient = std::fmax(worstGradient, layer.gradientError.value_or(0));
         for (Underflow& underflow : result_.underflows)
             underflow.error = underflow.role.isGradient
@@ -91,9 +91,9 @@ public:
     }
 
 private:
-    LayerFigures& statisticsOf(const std::string& layer) { return result_.record.layers[layerIndices_.at(layer)]; }
+    LayerStatistics& statisticsOf(const std::string& layer) { return result_.record.layers[layerIndices_.at(layer)]; }
 
-    static Exponents readExponents(const Runner::Result& probed, const TensorHistogram& counted) {
+    static ExponentCounts readExponents(const Runner::Result& probed, const TensorHistogram& counted) {
         const auto counts = std::get<std::vector<int32_t>>(probed.read(counted.counts).values);
         int first = 0, end = ExponentHistogram::kExponents;
         while (first < end && counts[first] == 0) ++first;
@@ -110,7 +110,7 @@ private:
 
     void readHistogram(const Runner::Result& probed, const TensorHistogram& counted) {
         const auto& [layer, kind, isGradient, weight] = counted.role;
-        const Exponents exponents = readExponents(probed, counted);
+        const ExponentCounts exponents = readExponents(probed, counted);
         if (isGradient || kind != Role::Kind::Weight)
             (isGradient ? statisticsOf(layer).gradients : statisticsOf(layer).outputs) += exponents;
 
@@ -153,7 +153,7 @@ private:
             result_.findings.push_back(
                 {layer,
                  StepPass::Update,
-                 fmt::format("in {}, {} of the updates to {} change nothing in {}", layer, describeShare(fraction),
+                 fmt::format("in {}, {} of the updates to {} change nothing in {}", layer, describePercent(fraction),
                              change.role.describe(), change.format.name()),
                  {FindingKind::LostUpdates, change.role.describe(), fraction, change.format}});
         }
@@ -206,7 +206,7 @@ Cause Underflow::toCause(double lossScale) const {
         role.layer,
         role.isGradient ? StepPass::Backward : StepPass::Forward,
         fmt::format("in {}, {} loses {} of its norm to zero{}; {} holds nothing below {}", role.layer, role.describe(),
-                    describeShare(lostFraction), role.isGradient ? " at scale " + describeMagnitude(lossScale) : "",
+                    describePercent(lostFraction), role.isGradient ? " at scale " + describeMagnitude(lossScale) : "",
                     format.name(), describeMagnitude(format.smallestSubnormal())),
         {role.isGradient ? FindingKind::GradientUnderflow : FindingKind::ValueUnderflow, role.describe(), lostFraction,
          format}};

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/ops/backend.h"
 #include "engine/ops/operations.h"
+#include "engine/ops/step_scalars.h"
 
 namespace mantissa::math {
 

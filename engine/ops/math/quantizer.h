@@ -14,22 +14,22 @@ namespace mantissa::math {
 /// its neighbours.
 class Quantizer {
 public:
-    /// `tensorPeak` is the tensor's largest finite magnitude. Only the scalings that needsTensorPeak() names read it.
+    /// `tensorPeak` is the tensor's largest finite magnitude. Only the scalings that needsTensorAmax() names read it.
     Quantizer(const Quantization& quantization, float tensorPeak)
         : scaling_(quantization.scaling),
           elements_(quantization.element, {.saturates = true}),
           blockScales_(kFloat8E4m3, {.saturates = true}),
           largest_(static_cast<float>(quantization.element.largest())),
           inverseMaxPower_(std::ldexp(1.0F, -quantization.element.maxExponent())) {
-        setTensorPeak(tensorPeak);
+        setTensorAmax(tensorPeak);
     }
 
-    MANTISSA_PORTABLE void setTensorPeak(float peak) {
+    MANTISSA_PORTABLE void setTensorAmax(float peak) {
         if (scaling_ == Scaling::Tensor) tensorScale_ = atLeastNormal(peak / largest_);
         if (scaling_ == Scaling::Float8Blocks) tensorScale_ = atLeastNormal(peak / (largest_ * kLargestBlockScale));
     }
 
-    static bool needsTensorPeak(const Quantization& quantization) {
+    static bool needsTensorAmax(const Quantization& quantization) {
         return quantization.scaling == Scaling::Tensor || quantization.scaling == Scaling::Float8Blocks;
     }
 

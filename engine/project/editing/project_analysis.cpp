@@ -146,7 +146,7 @@ private:
             problem.fixTitle = "Remove " + *key;
             problem.fix = [key = *key](Project& edited) { edited.training.optimizer.config.erase(key); };
         } else if (earlyStoppingLacksValidation()) {
-            add({Severity::Error, kNothingToStopBy, {}, "Turn early stopping off", [](Project& edited) {
+            add({Severity::Error, kNoValidationDataMessage, {}, "Turn early stopping off", [](Project& edited) {
                      edited.training.earlyStopping.reset();
                  }});
         }

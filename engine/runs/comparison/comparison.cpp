@@ -4,7 +4,7 @@
 
 #include "engine/io/array_digest.h"
 #include "engine/io/json.h"
-#include "engine/runs/store/packing.h"
+#include "engine/runs/store/serialization.h"
 
 namespace mantissa {
 namespace {
@@ -55,13 +55,13 @@ SettingsByPath groupKey(const ComparedRun& run, bool ofTwin) {
     const auto changesRate = [](const EventRecord& event) { return event.change && event.change->learningRate; };
     if (ofTwin ? std::ranges::any_of(log.events, changesRate) : log.wasChanged())
         key["changed"] = std::to_string(ofTwin ? log.info.experiment : log.info.id);
-    if (log.tally.status != RunStatus::Finished && log.tally.status != RunStatus::Failed)
-        key["steps"] = std::to_string(log.tally.steps);
+    if (log.totals.status != RunStatus::Finished && log.totals.status != RunStatus::Failed)
+        key["steps"] = std::to_string(log.totals.steps);
     return key;
 }
 
 std::optional<double> scoreOf(const RunLog& run, const std::string& metric, bool ofTwin) {
-    if (run.tally.status == RunStatus::Failed) return std::nullopt;
+    if (run.totals.status == RunStatus::Failed) return std::nullopt;
     if (metric != kTrainingLoss) return finalMetric(run, metric, ofTwin);
     std::vector<double> losses;
     for (const StepRecord& step : std::span(run.steps).last((run.steps.size() + 9) / 10)) {
@@ -79,10 +79,10 @@ std::string formatSigned(double value) {
 }
 
 /// Sets the group's verdict, message and gap. `baseline` is not read if one of the group's runs failed.
-void judge(Group& group, const Group& baseline) {
-    const auto decide = [&](Verdict judgement, const std::string& predicate) {
-        group.judgement = judgement;
-        group.verdict = group.name + predicate;
+void judge(SeedGroup& group, const SeedGroup& baseline) {
+    const auto decide = [&](Verdict verdict, const std::string& predicate) {
+        group.verdict = verdict;
+        group.message = group.name + predicate;
     };
     const size_t failures = group.runs.size() - group.scores.size();
     if (failures > 0)
@@ -103,15 +103,15 @@ void judge(Group& group, const Group& baseline) {
             fmt::format(" has {} in float32, but every seed gave the same, so there is no spread to judge by.",
                         scores));
     const bool isBetter = (gap.size > 0) == higherIsBetter(group.metricKind);
-    const Verdict judgement = !gap.isSignificant() ? Verdict::NoDifferent : isBetter ? Verdict::Better : Verdict::Worse;
+    const Verdict verdict = !gap.isSignificant() ? Verdict::NoDifferent : isBetter ? Verdict::Better : Verdict::Worse;
     const char* againstSpread = gap.isSignificant()                ? "which exceeds"
                                 : std::abs(gap.size) <= gap.spread ? "within"
                                                                    : "which so few seeds cannot tell from";
     decide(
-        judgement,
+        verdict,
         fmt::format(" is {} {} float32: {} over {} seeds. The gap is {} (95% interval {} to {}), {} the spread "
                     "between seeds, {:.2g}.",
-                    kJudgements.of(judgement), gap.isSignificant() ? "than" : "from", scores, group.scores.size(),
+                    kVerdicts.of(verdict), gap.isSignificant() ? "than" : "from", scores, group.scores.size(),
                     formatSigned(gap.size), formatSigned(gap.low), formatSigned(gap.high), againstSpread, gap.spread));
 }
 
@@ -122,11 +122,11 @@ bool twinStayedFinite(const RunLog& run) {
 }
 
 /// Chooses the group's metric, and fills in its scores. Failed runs get no score, so they do not affect the choice.
-void score(Group& group, const std::vector<ComparedRun>& runs) {
+void score(SeedGroup& group, const std::vector<ComparedRun>& runs) {
     group.metric = kTrainingLoss;
     for (const size_t run : group.runs) {
         const RunLog& log = runs[run].log;
-        if (log.validations.empty() || log.tally.status == RunStatus::Failed) continue;
+        if (log.validations.empty() || log.totals.status == RunStatus::Failed) continue;
         const Metric& headline = headlineMetric(log.validations.back());
         group.metric = headline.name();
         group.metricKind = headline.kind;
@@ -137,11 +137,11 @@ void score(Group& group, const std::vector<ComparedRun>& runs) {
     }
 }
 
-void addGroups(const std::vector<ComparedRun>& runs, bool ofTwins, std::vector<Group>& groups) {
+void addGroups(const std::vector<ComparedRun>& runs, bool ofTwins, std::vector<SeedGroup>& groups) {
     std::map<SettingsByPath, size_t> groupIndices;
     for (size_t i = 0; i < runs.size(); ++i) {
         const RunLog& log = runs[i].log;
-        if (ofTwins && (!log.info.hasTwin || log.tally.status == RunStatus::Failed)) continue;
+        if (ofTwins && (!log.info.hasTwin || log.totals.status == RunStatus::Failed)) continue;
         SettingsByPath key = groupKey(runs[i], ofTwins);
         const auto findOrAddGroup = [&] {
             const auto [entry, isNew] = groupIndices.emplace(key, groups.size());
@@ -149,7 +149,7 @@ void addGroups(const std::vector<ComparedRun>& runs, bool ofTwins, std::vector<G
             return entry->second;
         };
         const size_t groupIndex = findOrAddGroup();
-        Group* const group = &groups[groupIndex];
+        SeedGroup* const group = &groups[groupIndex];
         const auto sameSeed = std::ranges::find_if(group->runs, [&](size_t other) {
             return runs[other].settings.at(kSeedKey) == runs[i].settings.at(kSeedKey);
         });
@@ -170,12 +170,12 @@ void addGroups(const std::vector<ComparedRun>& runs, bool ofTwins, std::vector<G
 }  // namespace
 
 ComparedRun ComparedRun::load(Store& store, int64_t id) {
-    const std::string launch = store.launchOf(id);
-    return of(store.load(id), store.projectOf(id),
-              within(fmt::format("the settings of run {}", id), [&] { return launchIn(launch); }));
+    const std::string launch = store.readLaunchJson(id);
+    return of(store.load(id), store.readProjectJson(id),
+              within(fmt::format("the settings of run {}", id), [&] { return launchSettingsFromJson(launch); }));
 }
 
-ComparedRun ComparedRun::of(RunLog log, const std::string& projectJson, const std::optional<Launch>& launch) {
+ComparedRun ComparedRun::of(RunLog log, const std::string& projectJson, const std::optional<LaunchSettings>& launch) {
     constexpr size_t kDigitsShown = 12;
     ComparedRun run{std::move(log), {{kSeedKey, "0"}}};
     const Value project =
@@ -207,34 +207,34 @@ Comparison::Comparison(std::vector<ComparedRun> compared) : runs(std::move(compa
     addGroups(runs, false, groups);
     addGroups(runs, true, groups);
     std::map<std::string, int> uses, keyUses;
-    for (Group& group : groups) {
-        group.key = group.isTwin ? group.name : firstOf(group).info.plainName();
+    for (SeedGroup& group : groups) {
+        group.key = group.isTwin ? group.name : firstRunOf(group).info.plainName();
         ++uses[group.name];
         ++keyUses[group.key];
     }
     // The baseline for some settings is the float32 group with the most seeds. The twins win a tie.
-    std::map<SettingsByPath, const Group*> baselines;
-    for (Group& group : groups) {
-        if (uses[group.name] > 1) group.name += fmt::format(" (run {})", firstOf(group).info.id);
-        if (keyUses[group.key] > 1) group.key += fmt::format(" (run {})", firstOf(group).info.id);
+    std::map<SettingsByPath, const SeedGroup*> baselines;
+    for (SeedGroup& group : groups) {
+        if (uses[group.name] > 1) group.name += fmt::format(" (run {})", firstRunOf(group).info.id);
+        if (keyUses[group.key] > 1) group.key += fmt::format(" (run {})", firstRunOf(group).info.id);
         score(group, runs);
         const ComparedRun& first = runs[group.runs.front()];
         if ((!group.isTwin && !first.log.isPlainFloat32()) || group.scores.size() < group.runs.size()) continue;
-        const Group*& best = baselines[groupKey(first, true)];
+        const SeedGroup*& best = baselines[groupKey(first, true)];
         if (best == nullptr || group.scores.size() + (group.isTwin ? 1 : 0) > best->scores.size()) best = &group;
     }
-    for (Group& group : groups) {
-        const Group* const baseline = baselines[groupKey(runs[group.runs.front()], true)];
+    for (SeedGroup& group : groups) {
+        const SeedGroup* const baseline = baselines[groupKey(runs[group.runs.front()], true)];
         const size_t failures = group.runs.size() - group.scores.size();
         if (baseline == &group || (group.isTwin && failures == 0)) {
-            group.judgement = Verdict::Baseline;
+            group.verdict = Verdict::Baseline;
         } else if (baseline != nullptr ||
                    (failures > 0 &&
                     std::ranges::all_of(group.runs, [&](size_t run) { return twinStayedFinite(runs[run].log); }) &&
                     !group.isTwin)) {
-            judge(group, baseline == nullptr ? Group{} : *baseline);
+            judge(group, baseline == nullptr ? SeedGroup{} : *baseline);
         } else {
-            group.verdict = fmt::format(
+            group.message = fmt::format(
                 "{}{} has no finished float32 run with the same settings to be judged by.", group.name,
                 failures > 0 ? fmt::format(" failed in {} of {}, and", failures, counted(std::ssize(group.runs), "run"))
                              : "");
@@ -242,8 +242,8 @@ Comparison::Comparison(std::vector<ComparedRun> compared) : runs(std::move(compa
     }
 }
 
-std::vector<double> Comparison::gather(const Group& group,
-                                       const std::function<std::optional<double>(const RunLog&)>& valueOf) const {
+std::vector<double> Comparison::collect(const SeedGroup& group,
+                                        const std::function<std::optional<double>(const RunLog&)>& valueOf) const {
     std::vector<double> values;
     for (const size_t run : group.runs) {
         if (const std::optional<double> value = valueOf(runs[run].log)) values.push_back(*value);

@@ -17,21 +17,21 @@ struct ComparedRun {
 
     /// Throws InputError.
     static ComparedRun load(Store& store, int64_t id);
-    static ComparedRun of(RunLog log, const std::string& projectJson, const std::optional<Launch>& launch = {});
+    static ComparedRun of(RunLog log, const std::string& projectJson, const std::optional<LaunchSettings>& launch = {});
 };
 
 /// How a group's score compares with float32's.
 enum class Verdict { Baseline, NoDifferent, Worse, Better, Unknown };
 
-inline constexpr Names<Verdict, 5> kJudgements{"verdict",
-                                               {{{Verdict::Baseline, "baseline"},
-                                                 {Verdict::NoDifferent, "no different"},
-                                                 {Verdict::Worse, "worse"},
-                                                 {Verdict::Better, "better"},
-                                                 {Verdict::Unknown, "unknown"}}}};
+inline constexpr Names<Verdict, 5> kVerdicts{"verdict",
+                                             {{{Verdict::Baseline, "baseline"},
+                                               {Verdict::NoDifferent, "no different"},
+                                               {Verdict::Worse, "worse"},
+                                               {Verdict::Better, "better"},
+                                               {Verdict::Unknown, "unknown"}}}};
 
 /// Runs that differ only in their seed, or the float32 twins of such runs.
-struct Group {
+struct SeedGroup {
     std::string name;
     bool isTwin = false;
     std::vector<size_t> runs{};  // Indices into Comparison::runs, one for each seed.
@@ -42,9 +42,9 @@ struct Group {
     std::string metric{};
     MetricKind metricKind = MetricKind::Loss;
     std::vector<double> scores{};  // The metric's value in each run where it is finite.
-    Verdict judgement = Verdict::Unknown;
+    Verdict verdict = Verdict::Unknown;
     std::optional<Gap> gap{};  // Its scores against the baseline's.
-    std::string verdict{};     // The verdict as a sentence that begins with `name`. Empty for a baseline.
+    std::string message{};     // The verdict as a sentence that begins with `name`. Empty for a baseline.
     /// The group's name in JSON, which lacks the suffix of a changed run.
     std::string key{};
 };
@@ -52,14 +52,14 @@ struct Group {
 /// Groups runs by their settings, and judges each group against the float32 runs or twins with the same settings.
 struct Comparison {
     std::vector<ComparedRun> runs;
-    std::vector<Group> groups;
+    std::vector<SeedGroup> groups;
 
     explicit Comparison(std::vector<ComparedRun> compared);
 
-    const RunLog& firstOf(const Group& group) const { return runs[group.runs.front()].log; }
+    const RunLog& firstRunOf(const SeedGroup& group) const { return runs[group.runs.front()].log; }
     /// Returns `valueOf(run)` for each of the group's runs that has such a value.
-    std::vector<double> gather(const Group& group,
-                               const std::function<std::optional<double>(const RunLog&)>& valueOf) const;
+    std::vector<double> collect(const SeedGroup& group,
+                                const std::function<std::optional<double>(const RunLog&)>& valueOf) const;
 };
 
 /// Returns a metric of the run's last validation, or the twin's value for it.

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "engine/runs/comparison/tables.h"
+#include "engine/runs/comparison/text_tables.h"
 
 namespace mantissa {
 namespace {
@@ -9,17 +9,17 @@ using Answer = std::span<const float>;
 
 /// The predictions of several groups for the same validation examples, with a column for each group.
 struct PredictionColumns {
-    const AnswersRecord* first = nullptr;
+    const PredictionsRecord* first = nullptr;
     std::vector<std::string> names{};
     std::vector<const std::vector<float>*> columns{};
 
     explicit PredictionColumns(const Comparison& comparison) {
-        for (const Group& group : comparison.groups) {
-            const AnswersRecord& answers = comparison.firstOf(group).answers;
-            const std::vector<float>& own = group.isTwin ? answers.twin : answers.own;
-            if (answers.examples.empty() || own.empty() || own.size() != answers.targets.size()) continue;
-            if (first == nullptr) first = &answers;
-            if (answers.examples != first->examples || answers.targets != first->targets) continue;
+        for (const SeedGroup& group : comparison.groups) {
+            const PredictionsRecord& predictions = comparison.firstRunOf(group).predictions;
+            const std::vector<float>& own = group.isTwin ? predictions.twin : predictions.own;
+            if (predictions.examples.empty() || own.empty() || own.size() != predictions.targets.size()) continue;
+            if (first == nullptr) first = &predictions;
+            if (predictions.examples != first->examples || predictions.targets != first->targets) continue;
             names.push_back(group.name);
             columns.push_back(&own);
         }
@@ -65,7 +65,7 @@ struct PredictionColumns {
 
 }  // namespace
 
-Disagreements disagreementsIn(const Comparison& comparison, size_t maxRows) {
+Disagreements findDisagreements(const Comparison& comparison, size_t maxRows) {
     const PredictionColumns predictions(comparison);
     if (predictions.columns.size() < 2)
         return {{}, "No two of these were validated on the same examples, with answers short enough to show."};

@@ -28,7 +28,7 @@ double meanOf(std::span<const double> values) {
            std::accumulate(values.begin(), values.end(), 0.0, add) / static_cast<double>(values.size());
 }
 
-double spreadOf(std::span<const double> values) {
+double standardDeviationOf(std::span<const double> values) {
     if (values.size() < 2) return 0;
     const double mean = meanOf(values);
     double squares = 0;
@@ -47,8 +47,9 @@ double studentTCriticalValue(double probability, int degreesOfFreedom) {
 
 Gap gapBetween(std::span<const double> sample, std::span<const double> baseline) {
     const auto n = static_cast<double>(sample.size()), m = static_cast<double>(baseline.size());
-    const double spread =
-        std::sqrt(((n - 1) * std::pow(spreadOf(sample), 2) + (m - 1) * std::pow(spreadOf(baseline), 2)) / (n + m - 2));
+    const double spread = std::sqrt(
+        ((n - 1) * std::pow(standardDeviationOf(sample), 2) + (m - 1) * std::pow(standardDeviationOf(baseline), 2)) /
+        (n + m - 2));
     const double size = meanOf(sample) - meanOf(baseline);
     const double margin = studentTCriticalValue(0.95, static_cast<int>(n + m - 2)) * spread * std::sqrt(1 / n + 1 / m);
     return {size, size - margin, size + margin, spread};

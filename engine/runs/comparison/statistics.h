@@ -6,7 +6,7 @@ namespace mantissa {
 
 double meanOf(std::span<const double> values);
 /// Returns the sample standard deviation, with Bessel's correction, or 0 for one value.
-double spreadOf(std::span<const double> values);
+double standardDeviationOf(std::span<const double> values);
 
 /// Returns the two-sided critical value of Student's t distribution: the t for which P(|T| < t) is `probability`.
 double studentTCriticalValue(double probability, int degreesOfFreedom);

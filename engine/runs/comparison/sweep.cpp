@@ -52,11 +52,11 @@ void applyValue(Project& project, std::string key, const std::string& value) {
 }
 
 /// Adds a copy of `base` for each value, and names its variant after that value.
-void addCopyForEachValue(const Project& base, const Variation& variation, std::vector<Project>& all) {
-    const std::string shortKey = variation.key.substr(variation.key.rfind('.') + 1);
-    for (const std::string& value : variation.values) {
+void addCopyForEachValue(const Project& base, const SweepParameter& parameter, std::vector<Project>& all) {
+    const std::string shortKey = parameter.key.substr(parameter.key.rfind('.') + 1);
+    for (const std::string& value : parameter.values) {
         Project& project = all.emplace_back(base);
-        within(variation.key + '=' + value, [&] { applyValue(project, variation.key, value); });
+        within(parameter.key + '=' + value, [&] { applyValue(project, parameter.key, value); });
         const Variant& before = base.variants.front();
         Variant& variant = project.variants.front();
         // A variant called "bfloat16" would mislead under another policy, so the new policy replaces that name.
@@ -77,27 +77,27 @@ bool canJoin(Project experiment, const Project& alone) {
 
 }  // namespace
 
-Variation Variation::parse(const std::string& given) {
+SweepParameter SweepParameter::parse(const std::string& given) {
     const size_t equals = given.find('=');
     if (equals == 0 || equals == std::string::npos)
         refuse("write it as KEY=A,B, such as policy=mixed_bfloat16,mixed_float16.");
-    Variation variation{given.substr(0, equals), {""}};
+    SweepParameter parameter{given.substr(0, equals), {""}};
     int depth = 0;
     bool quoted = false;
     for (const char letter : given.substr(equals + 1)) {
         quoted ^= letter == '"';
         if (!quoted) depth += letter == '[' || letter == '{' ? 1 : letter == ']' || letter == '}' ? -1 : 0;
         if (letter == ',' && depth == 0 && !quoted) {
-            variation.values.emplace_back();
-        } else if (letter != ' ' || !variation.values.back().empty()) {
-            variation.values.back() += letter;
+            parameter.values.emplace_back();
+        } else if (letter != ' ' || !parameter.values.back().empty()) {
+            parameter.values.back() += letter;
         }
     }
-    for (std::string& value : variation.values) {
+    for (std::string& value : parameter.values) {
         value.erase(value.find_last_not_of(' ') + 1);
-        if (value.empty()) refuse("one of the values of {} is empty.", variation.key);
+        if (value.empty()) refuse("one of the values of {} is empty.", parameter.key);
     }
-    return variation;
+    return parameter;
 }
 
 const std::vector<std::string>& sweepShorthands() {
@@ -106,20 +106,20 @@ const std::vector<std::string>& sweepShorthands() {
     return keys;
 }
 
-std::vector<Project> planSweep(const Project& project, const std::vector<Variation>& variations, int64_t seeds) {
+std::vector<Project> planSweep(const Project& project, const std::vector<SweepParameter>& parameters, int64_t seeds) {
     auto runs = static_cast<double>(seeds * std::ssize(project.variants));
-    for (const Variation& variation : variations) runs *= static_cast<double>(variation.values.size());
-    for (const Variation& variation : variations) {
-        if (std::ranges::count(variations, variation.key, &Variation::key) > 1)
-            refuse("{} is varied twice. Give all its values in one list.", variation.key);
+    for (const SweepParameter& parameter : parameters) runs *= static_cast<double>(parameter.values.size());
+    for (const SweepParameter& parameter : parameters) {
+        if (std::ranges::count(parameters, parameter.key, &SweepParameter::key) > 1)
+            refuse("{} is varied twice. Give all its values in one list.", parameter.key);
     }
     if (runs > kMaxSweepRuns) refuse("that is {:g} runs; the limit is {}.", runs, kMaxSweepRuns);
     if (project.training.seed > kMaxSeed - (seeds - 1)) refuse("the seeds would pass the limit of {}.", kMaxSeed);
 
     std::vector<Project> combinations;
     for (const Variant& variant : project.variants) combinations.emplace_back(project).variants = {variant};
-    for (const Variation& variation : variations) {
-        for (const Project& base : std::exchange(combinations, {})) addCopyForEachValue(base, variation, combinations);
+    for (const SweepParameter& parameter : parameters) {
+        for (const Project& base : std::exchange(combinations, {})) addCopyForEachValue(base, parameter, combinations);
     }
     std::vector<Project> experiments;
     for (auto alone = combinations.begin(); alone != combinations.end(); ++alone) {

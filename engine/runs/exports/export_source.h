@@ -17,7 +17,7 @@ struct ExportSource {
             use(chunk);
             if (!progress || chunk.steps.empty()) return;
             const double done =
-                static_cast<double>(chunk.steps.back().step) / static_cast<double>(chunk.tally.steps + 1);
+                static_cast<double>(chunk.steps.back().step) / static_cast<double>(chunk.totals.steps + 1);
             progress((static_cast<double>(index) + done) / static_cast<double>(ids.size()));
         });
     }

@@ -33,18 +33,19 @@ JsonFields stepFields(const StepRecord& step) {
 
 JsonFields summaryFields(const RunLog& run) {
     JsonFields fields{{"run", run.info.id},
-                      {"status", kRunStatuses.of(run.tally.status)},
-                      {"steps", run.tally.steps},
-                      {"skipped_steps", run.tally.skippedSteps},
-                      {"step_ms", std::round(run.tally.stepMilliseconds * 1e3) / 1e3}};
+                      {"status", kRunStatuses.of(run.totals.status)},
+                      {"steps", run.totals.steps},
+                      {"skipped_steps", run.totals.skippedSteps},
+                      {"step_ms", std::round(run.totals.stepMilliseconds * 1e3) / 1e3}};
     if (!run.validations.empty()) addMetrics(fields, run.validations.back());
     fields.insert(fields.end(), {{"variant", run.info.variant},
                                  {"policy", run.info.policy.describe()},
                                  {"backend", run.info.backend},
                                  {"arithmetic", run.info.arithmetic.describe()}});
     addChanges(fields, run.info);
-    if (!run.tally.reason.empty()) fields.emplace_back("reason", run.tally.reason);
-    if (run.tally.probeShare) fields.emplace_back("probe_share", std::round(*run.tally.probeShare * 1e4) / 1e4);
+    if (!run.totals.reason.empty()) fields.emplace_back("reason", run.totals.reason);
+    if (run.totals.probeTimeFraction)
+        fields.emplace_back("probe_share", std::round(*run.totals.probeTimeFraction * 1e4) / 1e4);
     if (run.info.parent != 0) fields.emplace_back("parent", run.info.parent);
     if (!run.info.name.empty()) fields.emplace_back("name", run.info.name);
     return fields;

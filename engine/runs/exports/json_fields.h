@@ -1,7 +1,6 @@
 #pragma once
 
 #include "engine/io/json.h"
-#include "engine/runs/exports/csv_cell.h"
 #include "engine/runs/run_log.h"
 
 namespace mantissa {

@@ -65,7 +65,7 @@ std::string scalar(const std::string& tag, std::optional<double> value) {
 }
 
 /// Encodes a HistogramProto. It counts exponents and not values, since TensorBoard's axis is linear.
-std::string histogram(const std::string& tag, const Exponents& exponents) {
+std::string histogram(const std::string& tag, const ExponentCounts& exponents) {
     if (exponents.counts.empty()) return "";
     std::string limits, counts;
     double total = 0, sum = 0, squares = 0, limit = exponents.lowest;
@@ -99,7 +99,7 @@ std::string summaryValues(const ValidationRecord& validation) {
 
 std::string summaryValues(const ProbeRecord& probe) {
     std::string values;
-    for (const LayerFigures& layer : probe.layers) {
+    for (const LayerStatistics& layer : probe.layers) {
         for (const Measure& measure : measures())
             values += scalar(fmt::format("layer_{}/{}", measure.key, layer.layer), measure.of(layer));
         values += histogram("output_exponents/" + layer.layer, layer.outputs);

@@ -2,9 +2,9 @@
 
 #include <zlib.h>
 
-#include "engine/runs/store/packing.h"
 #include "engine/runs/store/record_tables.h"
 #include "engine/runs/store/schema.h"
+#include "engine/runs/store/serialization.h"
 
 namespace mantissa {
 namespace {
@@ -28,8 +28,8 @@ Array::Values readArrayValues(const sqlite::Statement& row, int column, const st
 void CheckpointStore::save(int64_t run, const Checkpoint& checkpoint) {
     sqlite::Database& database = file_.database();
     constexpr size_t kMaxBytesPerRow = size_t{4} << 20U;
-    const auto [facts, tensors] = pack(checkpoint);
-    int64_t checksum = updateCrc32(std::as_bytes(std::span(facts))), index = 0;
+    const auto [metadata, tensors] = serializeCheckpoint(checkpoint);
+    int64_t checksum = updateCrc32(std::as_bytes(std::span(metadata))), index = 0;
     database.prepare("DELETE FROM backup_bytes WHERE run = ?").with(run).next();
     sqlite::Statement addBytes = database.prepare("INSERT INTO backup_bytes VALUES (?,?,?)");
     for (const std::span<const std::byte> tensor : tensors) {
@@ -41,10 +41,10 @@ void CheckpointStore::save(int64_t run, const Checkpoint& checkpoint) {
         .prepare(
             "INSERT OR REPLACE INTO backups VALUES (?1, ?2, ?3, (SELECT count(*) FROM events WHERE run = ?1 AND"
             " step = ?2), (SELECT count(*) FROM validations WHERE run = ?1 AND step = ?2), ?4, ?5)")
-        .with(run, checkpoint.step(), kRunStatuses.of(checkpoint.progress.tally.status), checksum, facts)
+        .with(run, checkpoint.step(), kRunStatuses.of(checkpoint.progress.totals.status), checksum, metadata)
         .next();
     // Without this, a kill before the next transaction would leave a run that has ended looking as if it had not.
-    if (!checkpoint.progress.active()) RecordTables(database, run).add(checkpoint.progress.tally);
+    if (!checkpoint.progress.active()) RecordTables(database, run).add(checkpoint.progress.totals);
 }
 
 StoredCheckpoint CheckpointStore::load(int64_t run) {
@@ -54,11 +54,11 @@ StoredCheckpoint CheckpointStore::load(int64_t run) {
         sqlite::Statement row = database.prepare("SELECT checksum, facts FROM backups WHERE run = ?");
         if (!row.with(run).next()) return;
         const int64_t checksum = row.integer(0);
-        checkpoint.facts = row.string(1);
+        checkpoint.metadata = row.string(1);
         row = database.prepare("SELECT bytes FROM backup_bytes WHERE run = ? ORDER BY place");
         for (row.with(run); row.next();) checkpoint.tensors += row.string(0);
         if (updateCrc32(std::as_bytes(std::span(checkpoint.tensors)),
-                        updateCrc32(std::as_bytes(std::span(checkpoint.facts)))) != checksum)
+                        updateCrc32(std::as_bytes(std::span(checkpoint.metadata)))) != checksum)
             refuse("{}: the backup of run {} is damaged: its checksum is wrong.", file_.path().string(), run);
     };
     database.transaction(read, "BEGIN");
@@ -132,7 +132,7 @@ void CheckpointStore::save(int64_t run, const OverflowSnapshot& snapshot) {
                 .next();
         }
     };
-    addTrainer(snapshot.own, false);
+    addTrainer(snapshot.trainer, false);
     if (snapshot.twin) addTrainer(*snapshot.twin, true);
 }
 

@@ -7,7 +7,7 @@ namespace mantissa {
 
 /// A checkpoint as the store keeps it, for deserializeCheckpoint(): JSON, and the bytes of the tensors that it lists.
 struct StoredCheckpoint {
-    std::string facts, tensors;
+    std::string metadata, tensors;
 };
 
 /// The saved state of runs: each run's latest Checkpoint, in the tables `backups` and `backup_bytes`, and its

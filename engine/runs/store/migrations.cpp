@@ -4,8 +4,8 @@
 
 #include <QRegularExpression>
 
-#include "engine/runs/store/packing.h"
 #include "engine/runs/store/schema.h"
+#include "engine/runs/store/serialization.h"
 
 namespace mantissa {
 namespace {

@@ -4,21 +4,21 @@
 
 #include "engine/io/json.h"
 #include "engine/ops/probe_operations.h"
-#include "engine/runs/store/packing.h"
 #include "engine/runs/store/schema.h"
+#include "engine/runs/store/serialization.h"
 
 namespace mantissa {
 namespace {
 
 /// Returns numbers with spaces between them: five special counts, the lowest exponent, then a count for each exponent.
-std::string encodeHistogram(const Exponents& e) {
+std::string encodeHistogram(const ExponentCounts& e) {
     if (e.empty()) return "";
     return joined(std::array<int64_t, 6>{e.zeros, e.notFinite, e.overflowed, e.subnormal, e.flushed, e.lowest}, " ") +
            ' ' + joined(e.counts, " ");
 }
 
-Exponents decodeHistogram(const std::string& encoded, double largest) {
-    Exponents e{.largest = largest};
+ExponentCounts decodeHistogram(const std::string& encoded, double largest) {
+    ExponentCounts e{.largest = largest};
     std::istringstream stream(encoded);
     stream >> e.zeros >> e.notFinite >> e.overflowed >> e.subnormal >> e.flushed >> e.lowest;
     e.lowest = std::clamp(e.lowest, ExponentHistogram::kLowestExponent, ExponentHistogram::kHighestExponent);
@@ -74,7 +74,7 @@ void RecordTables::add(const EventRecord& event) {
 
 void RecordTables::add(const ProbeRecord& probe) {
     sqlite::Statement insert = database_.prepare("INSERT INTO probes VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
-    for (int64_t index = 0; const LayerFigures& f : probe.layers) {
+    for (int64_t index = 0; const LayerStatistics& f : probe.layers) {
         insert
             .with(run_, probe.step, index++, f.layer, f.policy.name(), probe.lossScale, f.divergence, f.outputError,
                   f.gradientError, f.gradientCosine, f.gradientNorm, f.lostUpdates, f.outputs.largest,
@@ -84,10 +84,10 @@ void RecordTables::add(const ProbeRecord& probe) {
     }
 }
 
-void RecordTables::add(const AnswersRecord& answers) {
+void RecordTables::add(const PredictionsRecord& predictions) {
     database_.prepare("INSERT OR REPLACE INTO answers VALUES (?,?,?,?,?,?,?)")
-        .with(run_, answers.areClasses, namesToJson(answers.examples), namesToJson(answers.classes),
-              sqlite::blob(answers.targets), sqlite::blob(answers.own), sqlite::blob(answers.twin))
+        .with(run_, predictions.areClasses, namesToJson(predictions.examples), namesToJson(predictions.classes),
+              sqlite::blob(predictions.targets), sqlite::blob(predictions.own), sqlite::blob(predictions.twin))
         .next();
 }
 
@@ -97,7 +97,7 @@ void RecordTables::add(const EndRecord& end) {
             "UPDATE runs SET status = ?, step_ms = ?, reason = ?, own_ms = ?, twin_ms = ?, probe_share = ?"
             " WHERE id = ?")
         .with(kRunStatuses.of(end.status), end.stepMilliseconds, end.reason, end.ownMilliseconds, end.twinMilliseconds,
-              end.probeShare, run_)
+              end.probeTimeFraction, run_)
         .next();
 }
 
@@ -175,10 +175,10 @@ std::vector<ProbeRecord> RecordTables::probes(int64_t first, int64_t last) {
     return all;
 }
 
-AnswersRecord RecordTables::answers() {
+PredictionsRecord RecordTables::predictions() {
     sqlite::Statement row =
         database_.prepare("SELECT are_classes, examples, targets, own, twin, classes FROM answers WHERE run = ?");
-    AnswersRecord record;
+    PredictionsRecord record;
     if (!row.with(run_).next()) return record;
     const auto parse = [&] {
         record = {row.integer(0) != 0,   namesFromJson(row.string(1)), row.numbers<float>(2),

@@ -15,7 +15,7 @@ public:
     void add(const ValidationRecord& validation);
     void add(const EventRecord& event);
     void add(const ProbeRecord& probe);
-    void add(const AnswersRecord& answers);
+    void add(const PredictionsRecord& predictions);
     /// Writes how the run ended into its row of the table `runs`.
     void add(const EndRecord& end);
 
@@ -26,7 +26,7 @@ public:
     /// Returns the events that changed or fixed the run.
     std::vector<EventRecord> changes() { return readEvents(0, INT64_MAX, true); }
     std::vector<ProbeRecord> probes(int64_t first, int64_t last);
-    AnswersRecord answers();
+    PredictionsRecord predictions();
 
     /// Returns the names of the validation metrics, each followed by its twin's if it has one.
     std::vector<std::string> metricNames();

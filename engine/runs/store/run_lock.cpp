@@ -31,18 +31,18 @@ struct flock byteLockFor(int64_t run) {
 
 }  // namespace
 
-RunClaim::RunClaim(const Path& store) : file_(openLockFile(store)) {}
+RunLock::RunLock(const Path& store) : file_(openLockFile(store)) {}
 
-RunClaim::~RunClaim() {
+RunLock::~RunLock() {
     close(file_);
 }
 
-bool RunClaim::take(int64_t run) const {
+bool RunLock::tryLock(int64_t run) const {
     struct flock lock = byteLockFor(run);
     return fcntl(file_, F_OFD_SETLK, &lock) == 0;
 }
 
-void RunClaim::reserveSpace() const {
+void RunLock::reserveSpace() const {
     constexpr uintmax_t kMinFreeBytes = 8 * kReservedBytes;
     struct statvfs disk{};
     // posix_fallocate() will not do, as it falls back on writing to bytes that other processes have locked.
@@ -50,11 +50,11 @@ void RunClaim::reserveSpace() const {
         fallocate(file_, 0, 0, kReservedBytes);
 }
 
-bool RunClaim::releaseSpace() const {
+bool RunLock::releaseSpace() const {
     return lseek(file_, 0, SEEK_END) > 0 && ftruncate(file_, 0) == 0;
 }
 
-bool RunClaim::isLocked(const Path& store, int64_t run) {
+bool RunLock::isLocked(const Path& store, int64_t run) {
     const int file = open(lockFileOf(store).c_str(), O_RDONLY | O_CLOEXEC);
     if (file < 0) return false;
     struct flock lock = byteLockFor(run);

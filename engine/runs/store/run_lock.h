@@ -6,16 +6,16 @@ namespace mantissa {
 
 /// Marks the runs that a process is training. Run N is an fcntl() lock on byte N of the file `STORE-live`. Unlike a
 /// stored process id, a lock ends with its process however that ends, and is not copied with the store.
-class RunClaim {
+class RunLock {
 public:
     /// Opens the lock file, and locks no run yet. Throws InputError, for example if the store is read-only.
-    explicit RunClaim(const Path& store);
-    RunClaim(const RunClaim&) = delete;
-    RunClaim& operator=(const RunClaim&) = delete;
-    ~RunClaim();
+    explicit RunLock(const Path& store);
+    RunLock(const RunLock&) = delete;
+    RunLock& operator=(const RunLock&) = delete;
+    ~RunLock();
 
     /// Locks the run until this object is destroyed. Returns false if another RunLock holds it.
-    bool take(int64_t run) const;
+    bool tryLock(int64_t run) const;
 
     /// Sets a few megabytes aside in the lock file, unless the disk is nearly full. Deleting a run takes some space
     /// before it frees any.

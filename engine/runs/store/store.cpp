@@ -11,8 +11,8 @@
 
 #include "engine/io/output_file.h"
 #include "engine/runs/store/file_system.h"
-#include "engine/runs/store/packing.h"
 #include "engine/runs/store/schema.h"
+#include "engine/runs/store/serialization.h"
 #include "engine/support/overloaded.h"
 
 namespace mantissa {
@@ -21,7 +21,7 @@ namespace {
 constexpr size_t kMaxNameBytes = 400, kMaxNoteBytes = 100'000;
 
 bool canResume(const RunLog& run, const std::string& statusOfCheckpoint) {
-    switch (run.tally.status) {
+    switch (run.totals.status) {
         case RunStatus::Stopped: return run.checkpointStep.has_value();
         // Without a checkpoint, a run starts again from step 1, unless it began from another run.
         case RunStatus::Interrupted: return run.checkpointStep || run.info.parent == 0;
@@ -42,7 +42,7 @@ Path Store::defaultPath() {
 void Store::begin(RunInfo& info, const std::string& project, const std::string& machine,
                   const std::optional<Resumable>& resumable) {
     sqlite::Database& database = file_.writable();
-    if (resumable) resumable->claim.reserveSpace();
+    if (resumable) resumable->runLock.reserveSpace();
     info.started = QDateTime::currentDateTimeUtc().toString(Qt::ISODate).toStdString();
     sqlite::Statement insert = database.prepare(
         "INSERT INTO runs (started, title, variant, policy, policy_json, backend, arithmetic, arithmetic_json, scaling,"
@@ -60,7 +60,7 @@ void Store::begin(RunInfo& info, const std::string& project, const std::string& 
         if (info.experiment == 0) info.experiment = info.id;
         database.prepare("UPDATE runs SET experiment = ? WHERE id = ?").with(info.experiment, info.id).next();
         if (!resumable) return;
-        if (!resumable->claim.take(info.id))
+        if (!resumable->runLock.tryLock(info.id))
             refuse(Remedy::ChooseStore, "{}: cannot lock a new run. Use a store on a local disk.", path().string());
         if (!resumable->forkedAt) return;
         if (summary(info.parent).checkpointStep != resumable->forkedAt)
@@ -122,8 +122,8 @@ std::vector<RunLog> Store::readRuns(int64_t firstId, int64_t lastId) {
     for (row.with(firstId, lastId); row.next();) {
         if (whyRefused(parseRow)) refuseDamagedStore(file_.database());
         RunLog& run = runs.back();
-        if (run.tally.status == RunStatus::Running && !RunClaim::isLocked(path(), run.info.id))
-            run.tally.status = RunStatus::Interrupted;
+        if (run.totals.status == RunStatus::Running && !RunLock::isLocked(path(), run.info.id))
+            run.totals.status = RunStatus::Interrupted;
         if (!row.isNull(28)) run.checkpointStep = count(28, 0);
         run.canResume = row.integer(27) != 0 && canResume(run, row.string(29));
     }
@@ -176,7 +176,7 @@ RunLog Store::loadFrom(int64_t id, int64_t first) {
         // A damaged count of steps must not make it reserve more than the file could hold.
         const int64_t bytes = database.queryInteger("PRAGMA page_count") * database.queryInteger("PRAGMA page_size");
         readLog(run, first, INT64_MAX, true,
-                std::clamp<int64_t>(run.tally.steps - first + 1, 0, bytes / kMinBytesPerStep));
+                std::clamp<int64_t>(run.totals.steps - first + 1, 0, bytes / kMinBytesPerStep));
         run.overflowSnapshots = checkpoints().overflowSnapshotSteps(id);
     };
     database.transaction(read, "BEGIN");  // The run may still be growing.
@@ -185,7 +185,7 @@ RunLog Store::loadFrom(int64_t id, int64_t first) {
 
 RunLog Store::load(int64_t id) {
     RunLog run = loadFrom(id, 0);
-    run.answers = records(id).answers();
+    run.predictions = records(id).predictions();
     return run;
 }
 
@@ -193,7 +193,7 @@ void Store::forEachChunk(int64_t id, bool withProbes, const std::function<void(c
     constexpr int64_t kRowsPerChunk = 4096;
     RunLog run = summary(id);
     // What a run adds meanwhile is left out, so that the log agrees with the summary.
-    const int64_t end = run.tally.status == RunStatus::Running ? run.tally.steps : INT64_MAX;
+    const int64_t end = run.totals.status == RunStatus::Running ? run.totals.steps : INT64_MAX;
     // Returns the step at which a chunk that begins at `first` has about kRowsPerChunk rows of this table.
     const auto chunkEnd = [&](const char* table, int64_t first) {
         sqlite::Statement row = file_.database().prepare(
@@ -234,9 +234,9 @@ void Store::annotate(int64_t id, const std::string& note) {
 }
 
 bool Store::remove(const std::vector<int64_t>& ids, bool onlyCheckpoints) {
-    const RunClaim claim(path());  // The locks keep these runs from being resumed meanwhile.
+    const RunLock runLock(path());  // The locks keep these runs from being resumed meanwhile.
     for (const int64_t id : ids) {
-        if (summary(id).tally.status == RunStatus::Running || !claim.take(id))
+        if (summary(id).totals.status == RunStatus::Running || !runLock.tryLock(id))
             refuse("run {} is still going. Stop it first.", id);
     }
     const auto deleteRows = [&] {
@@ -254,7 +254,7 @@ bool Store::remove(const std::vector<int64_t>& ids, bool onlyCheckpoints) {
         file_.shrink();
     };
     // Every attempt has a journal on a disk, since a crash without one would damage the other runs.
-    if (fitsOnDisk(work) || (claim.releaseSpace() && fitsOnDisk(work))) return true;
+    if (fitsOnDisk(work) || (runLock.releaseSpace() && fitsOnDisk(work))) return true;
     const std::optional<Path> folder = spareJournalFolder(path());
     if (folder && fitsOnDisk([&] { file_.withJournalIn(*folder, work); })) return true;
     if (areDeleted) return false;

@@ -23,8 +23,8 @@ public:
 
     /// What begin() needs for a run that can be resumed later.
     struct Resumable {
-        const Launch& launch;
-        const RunClaim& claim;
+        const LaunchSettings& launch;
+        const RunLock& runLock;
         /// For a fork, the step of its parent's checkpoint. The fork starts with that checkpoint and the log up to it.
         std::optional<int64_t> forkedAt{};
     };
@@ -47,9 +47,9 @@ public:
     /// Passes the log to `use` in chunks of some thousands of rows, so that a long run costs no more memory.
     void forEachChunk(int64_t id, bool withProbes, const std::function<void(const RunLog&)>& use);
     /// These return JSON: the project as it was when the run began, the machine, and the LaunchSettings.
-    std::string projectOf(int64_t id) { return readColumn(id, "project"); }
-    std::string machineOf(int64_t id) { return readColumn(id, "machine"); }
-    std::string launchOf(int64_t id) { return readColumn(id, "launch"); }
+    std::string readProjectJson(int64_t id) { return readColumn(id, "project"); }
+    std::string readMachineJson(int64_t id) { return readColumn(id, "machine"); }
+    std::string readLaunchJson(int64_t id) { return readColumn(id, "launch"); }
 
     void rename(int64_t id, const std::string& name);
     void annotate(int64_t id, const std::string& note);

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "engine/runs/store/file_system.h"
+#include "engine/runs/store/run_lock.h"
 #include "engine/runs/store/schema.h"
 #include "engine/runs/store/sqlite_vfs.h"
 
@@ -46,11 +47,24 @@ void configure(Database& database) {
     database.execute("PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 16777216");
 }
 
+/// An older Mantissa could not write to a store that had been upgraded, so its run would fail.
+void requireNoOlderWriter(Database& database, bool mayBeEmpty) {
+    if (const int64_t version = readStoreVersion(database, mayBeEmpty); version == 0 || version == kStoreVersion)
+        return;
+    for (sqlite::Statement row = database.prepare("SELECT id FROM runs WHERE status = 'running'"); row.next();) {
+        if (!RunLock::isLocked(database.path(), row.integer(0))) continue;
+        refuse(Remedy::ChooseStore,
+               "{}: an older Mantissa is still training run {} in this store. Wait for it, or use another file.",
+               database.path().string(), row.integer(0));
+    }
+}
+
 Database openToWrite(const Path& path, bool create, std::chrono::milliseconds timeout = sqlite::kBusyTimeout) {
     requireWritableStore(path);
     const bool isLocal = isOnLocalDisk(path);
     if (!isLocal) leaveWalMode(path, create, timeout);
     Database database(path, create);
+    requireNoOlderWriter(database, create);
     upgradeStore(database, create);
     if (create && isLocal) retryWhileBusy(timeout, [&] { database.execute("PRAGMA journal_mode = WAL"); });
     configure(database);

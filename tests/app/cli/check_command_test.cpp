@@ -13,7 +13,7 @@ using namespace mantissa::testing;
 class CheckCommandTest : public QObject {
     Q_OBJECT
 
-    Scratch folder_;
+    TempDir folder_;
 
 private Q_SLOTS:
     void initTestCase() { saveProject(smallProject(folder_.path()), folder_ / "small.mantissa"); }

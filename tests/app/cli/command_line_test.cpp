@@ -11,14 +11,14 @@ using namespace mantissa::testing;
 class CommandLineTest : public QObject {
     Q_OBJECT
 
-    std::unique_ptr<Scratch> folder_;
+    std::unique_ptr<TempDir> folder_;
 
     ProgramRun run(const QString& arguments) { return {*folder_, arguments.split(' ', Qt::SkipEmptyParts)}; }
     std::string contents(const char* name) { return contentsOf(*folder_ / name); }
 
 private Q_SLOTS:
     void init() {
-        folder_ = std::make_unique<Scratch>();
+        folder_ = std::make_unique<TempDir>();
         saveProject(smallProject(folder_->path()), *folder_ / "small.mantissa");
         const std::string keras = contentsOf(oracleCase("adam") / "model.keras");
         folder_->write("model.keras", keras);

@@ -5,7 +5,7 @@
 #include "engine/io/array_files.h"
 #include "engine/io/project/project_file.h"
 #include "engine/runs/store/store.h"
-#include "engine/training/changes.h"
+#include "engine/training/run_changes.h"
 #include "tests/support/program.h"
 #include "tests/support/suites.h"
 #include "tests/support/user_files.h"
@@ -47,13 +47,13 @@ class ContinuityTest : public QObject, ProgramFixture {
     }
 
 private Q_SLOTS:
-    void init() { folder_ = std::make_unique<Scratch>(); }
+    void init() { folder_ = std::make_unique<TempDir>(); }
 
     void aTablesPreprocessingIsSavedWithTheWeights() {
         trainAnimals("--save m.mantissa");
         folder_->write("later.csv", animalTable(20, 2, {"cat", "bee"}));
         VERIFY_RUNS("predict m.mantissa --data later.csv --out wanted.csv");
-        QCOMPARE(cellsOf(path("wanted.csv")).at(1).at(1), "cat");
+        QCOMPARE(readTableCells(path("wanted.csv")).at(1).at(1), "cat");
         VERIFY_RUNS("train --data later.csv --set model.layers.logits.config.units=3 --steps 0 --save blank.mantissa");
         VERIFY_RUNS("fork 1 --data later.csv --epochs 46 --at 45:learning-rate=0 --save fork.mantissa");
         fs::remove(path("t.csv"));
@@ -64,11 +64,11 @@ private Q_SLOTS:
             QVERIFY2(read("got.csv") == read("wanted.csv"), model);
         }
         // Raw numbers mean the same in an array as in a table.
-        const QStringList first = cellsOf(path("later.csv")).at(1);
+        const QStringList first = readTableCells(path("later.csv")).at(1);
         saveNpz(path("raw.npz"), {{"x", arrayOf({1, 2}, {first[0].toDouble(), first[1].toDouble()})}});
         for (const char* model : {"s.mantissa", "s.keras"}) {
             VERIFY_RUNS(QString("predict %1 --data raw.npz --out got.csv").arg(model));
-            QCOMPARE(cellsOf(path("got.csv")).at(1).mid(1), cellsOf(path("wanted.csv")).at(1).mid(1));
+            QCOMPARE(readTableCells(path("got.csv")).at(1).mid(1), readTableCells(path("wanted.csv")).at(1).mid(1));
         }
     }
 
@@ -148,7 +148,8 @@ private Q_SLOTS:
         Policies fixed = start, planned = start;
         fixed.overrides["a"] = {};
         planned.overrides["b"] = kMixedBfloat16;
-        QVERIFY(withEdit(fixed, start, planned) == (Policies{kMixedFloat16, {{"a", {}}, {"b", kMixedBfloat16}}}));
+        QVERIFY(applyPolicyDiff(fixed, start, planned) ==
+                (Policies{kMixedFloat16, {{"a", {}}, {"b", kMixedBfloat16}}}));
     }
 
     void theDataDigestCoversAllContent() {
@@ -244,7 +245,7 @@ private Q_SLOTS:
         folder_->write("v.csv", animalTable(9, 2, {"cat"}));
         for (const char* data : {"--data t.csv", ""}) {
             VERIFY_RUNS(QString("train m.mantissa %1 --set data.validation_path=v.csv --steps 0 --json").arg(data));
-            QCOMPARE(stored(lastLine().at("run").as<int64_t>()).answers.examples.size(), 9U);
+            QCOMPARE(stored(lastLine().at("run").as<int64_t>()).predictions.examples.size(), 9U);
         }
     }
 };

@@ -9,7 +9,7 @@ using namespace mantissa::testing;
 class ExamplesTest : public QObject {
     Q_OBJECT
 
-    Scratch folder_;
+    TempDir folder_;
 
     /// Trains the example, and returns the summary of each run.
     std::vector<Config> train(const QString& example, const QStringList& options) {

@@ -13,7 +13,7 @@ using namespace mantissa::testing;
 class KerasPreprocessingTest : public QObject {
     Q_OBJECT
 
-    Scratch folder_;
+    TempDir folder_;
 
     ProgramRun run(const QString& arguments) const { return {folder_, arguments.split(' ')}; }
 

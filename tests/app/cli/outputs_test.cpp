@@ -70,7 +70,7 @@ class OutputsTest : public QObject, ProgramFixture {
     }
 
 private Q_SLOTS:
-    void init() { folder_ = std::make_unique<Scratch>(); }
+    void init() { folder_ = std::make_unique<TempDir>(); }
 
     void noOutputOptionChangesAFileThatItsCommandReads() {
         makeFilesOfEveryKind();

@@ -16,7 +16,7 @@ class PredictTest : public QObject, ProgramFixture {
 
     QStringList column(int index) const {
         QStringList cells;
-        for (const QStringList& row : cellsOf(path("p.csv"))) cells << row.at(index);
+        for (const QStringList& row : readTableCells(path("p.csv"))) cells << row.at(index);
         return cells;
     }
 
@@ -25,7 +25,7 @@ class PredictTest : public QObject, ProgramFixture {
     }
 
 private Q_SLOTS:
-    void init() { folder_ = std::make_unique<Scratch>(); }
+    void init() { folder_ = std::make_unique<TempDir>(); }
 
     void aTableGetsAClassAndItsProbabilitiesForEachRow() {
         folder_->write("t.csv", animalTable(90, 1, {"ant", "bee", "cat"}));
@@ -33,7 +33,7 @@ private Q_SLOTS:
         folder_->write("new.csv", "size,mass\n5,300\n,\n\n,100\n5,\n");
         VERIFY_RUNS("predict m.mantissa --data new.csv --out p.csv");
         VERIFY_CONTAINS(errors_, "Filled in 4 missing cells (2 under 'mass', 2 under 'size')");
-        const std::vector<QStringList> rows = cellsOf(path("p.csv"));
+        const std::vector<QStringList> rows = readTableCells(path("p.csv"));
         QCOMPARE(rows.at(0).join(' '), "line predicted_label probability_ant probability_bee probability_cat");
         QCOMPARE(column(0).join(' '), "line 2 3 5 6");
         QCOMPARE(column(1).join(' '), "predicted_label cat bee ant bee");
@@ -50,7 +50,7 @@ private Q_SLOTS:
         folder_->write("new.csv", "area\n60\n\n\"\"\n70\n\n");
         VERIFY_RUNS("predict m.mantissa --data new.csv --out p.tsv");
         VERIFY_RUNS("predict m.mantissa --data new.csv --out p.npz");
-        const std::vector<QStringList> rows = cellsOf(path("p.tsv"), '\t');
+        const std::vector<QStringList> rows = readTableCells(path("p.tsv"), '\t');
         QCOMPARE(rows.size(), 5U);
         QCOMPARE(rows[0].join(' '), "line predicted_price");
         QCOMPARE(rows[4][1].toFloat(), static_cast<float>(loadNpz(path("p.npz")).at(0).array.at(3)));

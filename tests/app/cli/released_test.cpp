@@ -21,7 +21,7 @@ private Q_SLOTS:
     void initTestCase() { qputenv("ONEDNN_MAX_CPU_ISA", "AVX2"); }
 
     void init() {
-        folder_ = std::make_unique<Scratch>();
+        folder_ = std::make_unique<TempDir>();
         std::filesystem::copy(Path(MANTISSA_SOURCE_DIR) / "tests/fixtures/released/d791957", folder_->path());
     }
 

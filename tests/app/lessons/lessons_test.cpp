@@ -2,7 +2,7 @@
 
 #include <fstream>
 
-#include "app/lessons/work.h"
+#include "app/lessons/claims.h"
 #include "engine/io/bundled_files.h"
 #include "engine/io/project/project_file.h"
 #include "tests/support/program.h"
@@ -14,7 +14,7 @@ using namespace mantissa::testing;
 class LessonsTest : public QObject {
     Q_OBJECT
 
-    Scratch folder_;
+    TempDir folder_;
 
     Path writeLesson(const std::string& steps, const std::string& project = {}) {
         std::ofstream(folder_ / "mine.lesson")

@@ -90,14 +90,14 @@ private Q_SLOTS:
         QVERIFY2(errorBarText().startsWith("Step "), qPrintable(errorBarText()));
         click("variant:" + qs(project().variants[1].name));
         runToTheEnd();
-        QCOMPARE(runs().at(1).tally.status, RunStatus::Finished);
+        QCOMPARE(runs().at(1).totals.status, RunStatus::Finished);
         VERIFY_CONTAINS(errorBarText(), "“" + qs(project().variants[0].name) + "” failed. Step ");
     }
 
     void theFixWorksOnAStoredRunThatHasEnded() {
         openOverflowing();
         runToTheEnd();
-        QCOMPARE(runs()[0].tally.status, RunStatus::Failed);
+        QCOMPARE(runs()[0].totals.status, RunStatus::Failed);
         window_.reset();
         openWindow();
         openSmallProject();
@@ -106,7 +106,7 @@ private Q_SLOTS:
         QTRY_COMPARE(label("causeTitle"), "Forward overflow");
         click("fix");
         QTRY_VERIFY(!runs().empty() && runs()[0].info.parent == 1 && window_->runState() == RunState::Idle);
-        QVERIFY(runs()[0].tally.status == RunStatus::Finished && runs()[0].steps.size() == 30 &&
+        QVERIFY(runs()[0].totals.status == RunStatus::Finished && runs()[0].steps.size() == 30 &&
                 !runs()[0].steps[0].skipped);
         QTRY_COMPARE(label("causeTitle"), "Fixed");
         click("keepFix");
@@ -115,7 +115,7 @@ private Q_SLOTS:
         QCOMPARE(find<RunToolBar>()->tickedVariants(), std::vector<size_t>{0});
         window_->files().setProject(Project(project()), {});
         runToTheEnd();
-        QVERIFY(runs().at(0).info.variant.ends_with("fixed") && runs()[0].tally.skippedSteps == 0);
+        QVERIFY(runs().at(0).info.variant.ends_with("fixed") && runs()[0].totals.skippedSteps == 0);
     }
 
     void aStoredFixIsKeptWithTheLossScaleThatItNeeded() {
@@ -150,7 +150,7 @@ private Q_SLOTS:
 
     void theFixWorksOnALiveRun() {
         fixOverflowAfterOneStep();
-        QVERIFY(runs()[0].info.id == 1 && runs()[0].tally.status == RunStatus::Finished &&
+        QVERIFY(runs()[0].info.id == 1 && runs()[0].totals.status == RunStatus::Finished &&
                 runs()[0].steps[1].lossScale == 1024);
     }
 
@@ -274,7 +274,7 @@ private Q_SLOTS:
     void adviceWaitsItsTurnAndCanBeCancelled() {
         openVaried();
         click("step");
-        QTRY_VERIFY(!runs().empty() && runs()[0].tally.steps == 1);
+        QTRY_VERIFY(!runs().empty() && runs()[0].totals.steps == 1);
         click("advisePage");
         click("advise");
         QCOMPARE(find<QPushButton>("advise")->text(), "Cancel");

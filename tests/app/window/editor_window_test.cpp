@@ -122,7 +122,7 @@ private Q_SLOTS:
         VERIFY_CONTAINS(label("problemTally"), "ready to run");
 
         runToTheEnd();
-        QCOMPARE(runs().at(0).tally.status, RunStatus::Finished);
+        QCOMPARE(runs().at(0).totals.status, RunStatus::Finished);
         QVERIFY(runs()[0].steps.back().loss < 0.75 * runs()[0].steps.front().loss);
 
         const Project built = project();

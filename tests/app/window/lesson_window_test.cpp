@@ -92,8 +92,8 @@ private Q_SLOTS:
 
     void eachPartCanBePointedAt() {
         std::vector<std::string> steps;
-        steps.reserve(kWatched.entries.size());
-        for (const auto& [part, name] : kWatched.entries)
+        steps.reserve(kWatchTargets.entries.size());
+        for (const auto& [part, name] : kWatchTargets.entries)
             steps.push_back(fmt::format(R"({{"title": "A", "watch": "{}"}})", name));
         openCustomLesson(joined(steps));
         for (size_t i = 0; i < steps.size(); ++i) {

@@ -44,7 +44,7 @@ private Q_SLOTS:
             VERIFY_CONTAINS(problemListText(), "reach 500,001, which exceeds the range of float16: it ends at 65,504");
         }
         runToTheEnd();
-        QCOMPARE(runs().at(0).tally.status, RunStatus::Finished);
+        QCOMPARE(runs().at(0).totals.status, RunStatus::Finished);
         // A regression's loss is the fraction of the variance that is not explained.
         QVERIFY(accuracy == 0 ? lastValidationScore() < 0.35 : lastValidationScore() > accuracy);
     }

@@ -112,7 +112,7 @@ private:
 class RandomEditsTest : public QObject {
     Q_OBJECT
 
-    Scratch folder_;
+    TempDir folder_;
 
     Project startFor(uint32_t seed) {
         Project project = seed % 3 == 0 ? emptyProject() : smallProject(folder_.path());

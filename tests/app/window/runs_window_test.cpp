@@ -24,11 +24,11 @@ class RunsWindowTest : public WindowDriver {
 
     void verifyShownAsStored(int64_t id) {
         const RunLog run = stored(id);
-        QTRY_COMPARE(runs().at(0).tally.status, run.tally.status);
+        QTRY_COMPARE(runs().at(0).totals.status, run.totals.status);
         const RunLog& shown = runs().at(0);
         QCOMPARE(shown.records(0).size(), run.records(0).size());
         QVERIFY(std::ranges::equal(shown.steps, run.steps, {}, &StepRecord::loss, &StepRecord::loss));
-        QCOMPARE(find<StepPlot>("loss")->pointCount(0), run.tally.steps);
+        QCOMPARE(find<StepPlot>("loss")->pointCount(0), run.totals.steps);
     }
 
     /// Closes the open message box, and returns its text.
@@ -76,7 +76,7 @@ private Q_SLOTS:
         QCOMPARE(ProgramRun(*folder_, {"export", "1", "--out", "m.mantissa"}).finish(), 0);
         QCOMPARE(ProgramRun(*folder_, {"predict", "m.mantissa", "--data", "t.csv", "--out", "q.csv"}).finish(), 0);
         QCOMPARE(contentsOf(*folder_ / "p.csv"), contentsOf(*folder_ / "q.csv"));
-        QCOMPARE(cellsOf(*folder_ / "p.csv").at(2).at(1), "bee");
+        QCOMPARE(readTableCells(*folder_ / "p.csv").at(2).at(1), "bee");
 
         const std::string before = contentsOf(table);
         predictInto(table);
@@ -92,22 +92,22 @@ private Q_SLOTS:
         QVERIFY(!find("resumeRun")->isEnabled());
         click("showRuns");
         QTRY_COMPARE(runs().size(), 1U);
-        const int64_t first = runs()[0].tally.steps;
-        QTRY_VERIFY(runs()[0].tally.steps > first + 60);
+        const int64_t first = runs()[0].totals.steps;
+        QTRY_VERIFY(runs()[0].totals.steps > first + 60);
         other.process.kill();
         other.finish();
         verifyShownAsStored(1);
 
         openWindow();
         QTRY_VERIFY(find("resumeOffered")->isVisible());
-        const int64_t killedAt = stored(1).tally.steps;
+        const int64_t killedAt = stored(1).totals.steps;
         click("resumeOffered");
-        QTRY_VERIFY(!runs().empty() && runs()[0].tally.steps > killedAt);
+        QTRY_VERIFY(!runs().empty() && runs()[0].totals.steps > killedAt);
         QVERIFY(!find("resumeOffered")->isVisible());
         click("stop");
         QTRY_COMPARE(window_->runState(), RunState::Idle);
         verifyShownAsStored(1);
-        QCOMPARE(stored(1).checkpointStep, runs()[0].tally.steps);
+        QCOMPARE(stored(1).checkpointStep, runs()[0].totals.steps);
         showList(1);
         QTRY_VERIFY(find("resumeRun")->isEnabled());
     }
@@ -119,7 +119,7 @@ private Q_SLOTS:
         answerWithFields({{"forkPolicy", "float32"}, {"forkLastStep", "45"}});
         chooseFromButton("moreOfRuns", "Fork Under Another Policy…");
         QTRY_VERIFY(!runs().empty() && runs()[0].info.id == 2 && window_->runState() == RunState::Idle);
-        QVERIFY(runs()[0].tally.steps == 45 && runs()[0].info.policy.isPlainFloat32() &&
+        QVERIFY(runs()[0].totals.steps == 45 && runs()[0].info.policy.isPlainFloat32() &&
                 find<StepPlot>("loss")->changeCount() == 1);
         verifyShownAsStored(2);
 

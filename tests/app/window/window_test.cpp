@@ -36,9 +36,9 @@ private Q_SLOTS:
         runToTheEnd();
         const RunLog& run = runs().at(0);
         QCOMPARE(run.steps.front().lossScale, 0x1p26);
-        QVERIFY(run.tally.skippedSteps >= 8 && run.steps.back().lossScale < 0x1p19);
-        QCOMPARE(find<StepPlot>("scale")->markCount(0), run.tally.skippedSteps);
-        QCOMPARE(find<QListWidget>("events")->count(), run.tally.skippedSteps);
+        QVERIFY(run.totals.skippedSteps >= 8 && run.steps.back().lossScale < 0x1p19);
+        QCOMPARE(find<StepPlot>("scale")->markCount(0), run.totals.skippedSteps);
+        QCOMPARE(find<QListWidget>("events")->count(), run.totals.skippedSteps);
         QCOMPARE(find<QLabel>("stage")->text(), "Finished");
     }
 
@@ -47,17 +47,17 @@ private Q_SLOTS:
         showTab("Training");
         type("epochs", "100000");
         click("step");
-        QTRY_VERIFY(!runs().empty() && runs()[0].tally.steps == 1);
+        QTRY_VERIFY(!runs().empty() && runs()[0].totals.steps == 1);
         click("step");
-        QTRY_COMPARE(runs()[0].tally.steps, 2);
+        QTRY_COMPARE(runs()[0].totals.steps, 2);
         QCOMPARE(find<QLabel>("stage")->text(), "Paused");
         click("run");
-        QTRY_VERIFY(runs()[0].tally.steps > 10);
+        QTRY_VERIFY(runs()[0].totals.steps > 10);
         click("pause");
         QCOMPARE(window_->runState(), RunState::Paused);
         click("stop");
         QTRY_COMPARE(window_->runState(), RunState::Idle);
-        QCOMPARE(runs()[0].tally.status, RunStatus::Stopped);
+        QCOMPARE(runs()[0].totals.status, RunStatus::Stopped);
     }
 
     void aRunIsOpenedAgainAndExportedInALaterWindow() {
@@ -154,13 +154,13 @@ private Q_SLOTS:
         type("min_delta", "100");
         runToTheEnd();
         QCOMPARE(optimizerRule(project().training.optimizer).clipping, Clipping::GlobalNorm);
-        QVERIFY(runs().at(0).tally.steps == 9 && runs()[0].steps[2].learningRate == 0.25);
+        QVERIFY(runs().at(0).totals.steps == 9 && runs()[0].steps[2].learningRate == 0.25);
     }
 
     void aPausedRunTakesAnotherPolicyAndRateAndThePlotsMarkTheStep() {
         openSmallProject();
         click("step");
-        QTRY_VERIFY(!runs().empty() && runs()[0].tally.steps == 1);
+        QTRY_VERIFY(!runs().empty() && runs()[0].totals.steps == 1);
         QVERIFY(find("lostUpdates")->isHidden());
         click("changedPolicy");
         chooseInMenu("bfloat16");
@@ -199,7 +199,7 @@ private Q_SLOTS:
         awaitData();
         QVERIFY2(!problemListText().contains("error"), qPrintable(problemListText()));
         runToTheEnd();
-        QCOMPARE(runs().at(0).tally.status, RunStatus::Finished);
+        QCOMPARE(runs().at(0).totals.status, RunStatus::Finished);
     }
 
     void problemsAppearInPlaceAndLoseNothing() {
@@ -263,7 +263,7 @@ private Q_SLOTS:
         openSmallProject();
         runToTheEnd();
         click("step");
-        QTRY_VERIFY(!runs().empty() && runs()[0].tally.steps == 1);
+        QTRY_VERIFY(!runs().empty() && runs()[0].totals.steps == 1);
         QCOMPARE(find<QLineEdit>("changedRate")->text().toFloat(), static_cast<float>(runs()[0].steps[0].learningRate));
         click("step");
         QCOMPARE(errorBarText(), "");
@@ -313,7 +313,7 @@ private Q_SLOTS:
             StepPlot plot("Loss", "Loss", kind);
             plot.resize(300, 110);
             plot.show();
-            plot.setSteps(0, 3);
+            plot.setStepRange(0, 3);
             for (int growth = 0; growth < 55; ++growth) {
                 plot.setSeries({{"run"}});
                 plot.add(0, 1, 0.23 * std::pow(1.2, growth));
@@ -339,7 +339,7 @@ private Q_SLOTS:
         const auto render = [](double lastStep) {
             StepPlot plot("Loss", "Loss", StepPlot::Kind::Curve);
             plot.resize(1000, 300);  // Wide enough for as many ticks either way.
-            plot.setSteps(0, lastStep);
+            plot.setStepRange(0, lastStep);
             plot.redraw();
             return plot.grab().toImage();
         };

@@ -40,7 +40,7 @@ std::unique_ptr<Backend> makeBackendNamed(const std::string& name) {
 #ifdef MANTISSA_HAS_CPU_BACKEND
     if (name == "cpu") return makeCpuBackend();
     if (name == "cpu-packed") return makeCpuBackend({.threads = 3, .packBfloat16 = true});
-    if (name == "cpu-library") return makeCpuBackend({.libraryMultiplies = true});
+    if (name == "cpu-library") return makeCpuBackend({.useOneDnnMatMul = true});
 #endif
     return name == "reference" ? makeReferenceBackend() : nullptr;
 }

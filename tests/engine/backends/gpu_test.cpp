@@ -95,7 +95,7 @@ Q_DECLARE_METATYPE(ProjectChange)
 class GpuTest : public QObject {
     Q_OBJECT
 
-    Scratch folder_;
+    TempDir folder_;
 
     /// Returns a project that trains for one epoch of 20 steps.
     Project project() {
@@ -145,7 +145,7 @@ private Q_SLOTS:
         for (const auto& make : factories) {
             SynchronousBackend synchronous(make());
             const TrainingOutcome single = train(changed, synchronous, 1);
-            QCOMPARE(single.runs[1].tally.skippedSteps > 0, skips);
+            QCOMPARE(single.runs[1].totals.skippedSteps > 0, skips);
             for (const int64_t steps : {1, 3}) {
                 const TrainingOutcome queued = train(changed, *make(), steps);
                 QCOMPARE(queued.records, single.records);
@@ -168,8 +168,8 @@ private Q_SLOTS:
             train(steady, *makeGpuEmulator(), 4, [](RunControl& control, const Record& record) {
                 if (isStep(record, 2)) control.stop();
             });
-        QCOMPARE(stopped.runs[0].tally.status, RunStatus::Stopped);
-        steady.training.steps = stopped.runs[0].tally.steps;
+        QCOMPARE(stopped.runs[0].totals.status, RunStatus::Stopped);
+        steady.training.steps = stopped.runs[0].totals.steps;
         QVERIFY(stopped.weights == train(steady, synchronous, 1).weights);
     }
 
@@ -297,7 +297,7 @@ private Q_SLOTS:
         }
         VERIFY_CONTAINS(
             message, QRegularExpression(R"(out of memory: \d+ MiB more are needed, and \d+ of its 24 MiB are free)"));
-        QCOMPARE(train(project(), *backend, 0).runs[0].tally.status, RunStatus::Finished);
+        QCOMPARE(train(project(), *backend, 0).runs[0].totals.status, RunStatus::Finished);
     }
 
     void aDeviceThatDisagreesIsRefusedByNameAndEachIsCheckedOnce() {

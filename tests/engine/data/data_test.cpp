@@ -36,7 +36,7 @@ Path gzipped(const Path& path, const std::string& bytes) {
 class DataTest : public QObject {
     Q_OBJECT
 
-    Scratch folder_;
+    TempDir folder_;
     Graph graph_ = chain({2}, {{"head", "Dense", {{"units", 3}}}});
     std::vector<Objective> classes_{{"head", {LossKind::SparseCategoricalCrossentropy}}};
 

@@ -14,7 +14,7 @@ using namespace std::string_literals;
 class ImagesTest : public QObject {
     Q_OBJECT
 
-    std::unique_ptr<Scratch> folder_;
+    std::unique_ptr<TempDir> folder_;
 
     static QImage filled(QSize size, const QColor& color, QImage::Format format = QImage::Format_ARGB32) {
         QImage image(size, QImage::Format_RGBA64);
@@ -53,7 +53,7 @@ class ImagesTest : public QObject {
     }
 
 private Q_SLOTS:
-    void init() { folder_ = std::make_unique<Scratch>(); }
+    void init() { folder_ = std::make_unique<TempDir>(); }
 
     void everyKindOfPixelIsRead() {
         using Values = std::vector<double>;

@@ -15,7 +15,7 @@ using namespace mantissa::testing;
 class TablesTest : public QObject {
     Q_OBJECT
 
-    Scratch folder_;
+    TempDir folder_;
 
     LoadedArrays read(const QByteArray& bytes, DataSpec spec = {}) {
         spec.path = folder_.write("table.csv", bytes.toStdString());

@@ -33,7 +33,7 @@ Batch firstBatchOf(const DataSpec& spec, int64_t rows) {
 class TextTest : public QObject {
     Q_OBJECT
 
-    Scratch folder_;
+    TempDir folder_;
 
     QString pairsIn(std::string_view bytes) {
         QString listed;

@@ -2,7 +2,7 @@
 
 #include "engine/io/array_files.h"
 #include "engine/io/project/project_file.h"
-#include "engine/runs/explanation.h"
+#include "engine/runs/explain_run.h"
 #include "tests/support/experiments.h"
 #include "tests/support/program.h"
 #include "tests/support/suites.h"
@@ -35,10 +35,10 @@ public:
         layers_.push_back({"head", "Dense", {{"units", 3}}});
     }
 
-    Problem healthy() const { return classification(chain(sample_, layers_), sample_, seed_); }
+    ToyProblem healthy() const { return classification(chain(sample_, layers_), sample_, seed_); }
 
     /// Either the layer itself is made to misbehave, or it alone is narrow in a model that is too much for its format.
-    Problem planted(FindingKind kind, bool aloneNarrow) {
+    ToyProblem planted(FindingKind kind, bool aloneNarrow) {
         const size_t index = weightedLayers_[below(weightedLayers_.size())];
         culprit = layers_[index].name;
         const auto insertScale = [&](const char* name, double scale) {
@@ -56,7 +56,7 @@ public:
             insertScale("shrink", 0x1p-17);
             culprit = "grow";
         }
-        Problem problem = healthy();
+        ToyProblem problem = healthy();
         if (kind == FindingKind::GradientUnderflow && !aloneNarrow) addStarvedBranch(problem.project.graph, index);
         Variant& variant = problem.project.variants[0];
         if (aloneNarrow) variant.policies = {{}, {{culprit, kMixedFloat16}}};
@@ -108,12 +108,12 @@ QString kindOf(const EventRecord& event) {
 }
 
 /// One row is so large that it overflows float16 in "scale", and in "large" after it.
-Problem withOneHugeRow() {
-    Problem problem = classification(chain({6}, {{"scale", "Rescaling", {{"scale", 100.0}}},
-                                                 {"large", "Dense", {{"units", 8}}},
-                                                 {"norm", "LayerNormalization"},
-                                                 {"head", "Dense", {{"units", 3}}}}),
-                                     {6}, 1);
+ToyProblem withOneHugeRow() {
+    ToyProblem problem = classification(chain({6}, {{"scale", "Rescaling", {{"scale", 100.0}}},
+                                                    {"large", "Dense", {{"units", 8}}},
+                                                    {"norm", "LayerNormalization"},
+                                                    {"head", "Dense", {{"units", 3}}}}),
+                                        {6}, 1);
     std::fill_n(std::get<std::vector<double>>(problem.rows.training.inputs["x"].values).begin() + 100L * 6, 6, 2e4);
     problem.project.training.shuffle = false;
     problem.project.variants[0].lossScale.initial = 1024;
@@ -125,9 +125,9 @@ Problem withOneHugeRow() {
 class ExplainTest : public QObject {
     Q_OBJECT
 
-    Scratch folder_;
+    TempDir folder_;
 
-    Path save(Problem problem, const std::string& name) {
+    Path save(ToyProblem problem, const std::string& name) {
         saveNpz(folder_ / (name + ".npz"),
                 {{"x", problem.rows.training.inputs.at("x")}, {"y", problem.rows.training.targets.begin()->second}});
         problem.project.data = {folder_ / (name + ".npz")};
@@ -153,19 +153,19 @@ private Q_SLOTS:
 
     void healthyModelsRaiseNoAlarm() {
         for (uint64_t seed = 100; seed < 130; ++seed) {
-            Problem problem = RandomModel(seed).healthy();
+            ToyProblem problem = RandomModel(seed).healthy();
             problem.project.variants.push_back({"bf16", {kMixedBfloat16}});
             problem.project.training.steps = 60;
             problem.project.training.probeEvery = 10;
             for (const RunLog& run : trainOn(problem).runs) {
-                QVERIFY(run.tally.status == RunStatus::Finished && run.probes.size() >= 7);
+                QVERIFY(run.totals.status == RunStatus::Finished && run.probes.size() >= 7);
                 for (const EventRecord& event : run.events) QCOMPARE(kindOf(event), "scale-probing");
             }
         }
     }
 
     void aCauseGivesItsTensorValueAndLimit() {
-        Problem problem = withOneHugeRow();
+        ToyProblem problem = withOneHugeRow();
         const Finding finding = causeIn(trainOn(problem).runs[0]).finding.value_or(Finding{});
         QVERIFY(finding.tensor == "its output" && finding.value == 2e6 && finding.format == kFloat16);
 
@@ -178,7 +178,7 @@ private Q_SLOTS:
     }
 
     void theStepOfAFirstOverflowIsProbedAsItWas() {
-        Problem problem = withOneHugeRow();
+        ToyProblem problem = withOneHugeRow();
         problem.project.training.steps = 20;
         const RunLog plain = trainOn(problem, {.probes = false}).runs[0];
         for (const int64_t queued : {0, 4}) {
@@ -196,22 +196,22 @@ private Q_SLOTS:
     }
 
     void aScaleThatOnlyFallsIsPointedOutAndASawToothIsNot() {
-        Problem problem = withOneHugeRow();
+        ToyProblem problem = withOneHugeRow();
         problem.project.training.steps = 100;
-        QVERIFY(findingIn(trainOn(problem).runs[0], FindingKind::FallingScale) != nullptr);
+        QVERIFY(firstFindingOfKind(trainOn(problem).runs[0], FindingKind::FallingScale) != nullptr);
         problem = RandomModel(3).healthy();
         problem.project.training.steps = 100;
         problem.project.variants[0].lossScale = {.initial = 0x1p30, .growthInterval = 3};
         const RunLog run = trainOn(problem).runs[0];
-        QVERIFY(run.tally.skippedSteps > 20 && findingIn(run, FindingKind::FallingScale) == nullptr);
+        QVERIFY(run.totals.skippedSteps > 20 && firstFindingOfKind(run, FindingKind::FallingScale) == nullptr);
     }
 
     void whatOverflowsOrVanishesWithoutASkipIsPointedOut() {
-        Problem problem = twelveLayers();
+        ToyProblem problem = twelveLayerProblem();
         problem.project.variants[0].policies.global = Policy::parse("mixed_float16+saturate");
         const RunLog saturated = trainOn(problem).runs[0];
-        QVERIFY(findingIn(saturated, FindingKind::SilentOverflow) != nullptr &&
-                findingIn(saturated, FindingKind::SilentOverflow)->layer == "up");
+        QVERIFY(firstFindingOfKind(saturated, FindingKind::SilentOverflow) != nullptr &&
+                firstFindingOfKind(saturated, FindingKind::SilentOverflow)->layer == "up");
 
         problem = classification(
             chain({6}, {{"tiny",
@@ -225,7 +225,7 @@ private Q_SLOTS:
     }
 
     void kahanSummationAndStochasticRoundingLoseNothing() {
-        Problem problem = RandomModel(3).planted(FindingKind::LostUpdates, true);
+        ToyProblem problem = RandomModel(3).planted(FindingKind::LostUpdates, true);
         for (const UpdateMode mode : {UpdateMode::Kahan, UpdateMode::Stochastic}) {
             problem.project.variants[0].policies.update = mode;
             QVERIFY(!explain(trainOn(problem).runs[0]).cause);
@@ -233,12 +233,12 @@ private Q_SLOTS:
     }
 
     void whatWouldFailElsewhereIsNoAllClear() {
-        const auto found = [](const Problem& problem, FindingKind kind) {
+        const auto found = [](const ToyProblem& problem, FindingKind kind) {
             const RunLog run = trainOn(problem).runs[0];
-            return findingIn(run, kind) == nullptr ? EventRecord{} : *findingIn(run, kind);
+            return firstFindingOfKind(run, kind) == nullptr ? EventRecord{} : *firstFindingOfKind(run, kind);
         };
         const auto attention = [](double scale) {
-            Problem problem =
+            ToyProblem problem =
                 classification(chain({4, 3}, {{"scale", "Rescaling", {{"scale", scale}}},
                                               {"attend", "MultiHeadAttention", {{"num_heads", 2}, {"key_dim", 4}}},
                                               {"norm", "LayerNormalization"},
@@ -251,7 +251,7 @@ private Q_SLOTS:
         QCOMPARE(found(attention(2000), FindingKind::AttentionScores).layer, "attend");
         QCOMPARE(found(attention(20), FindingKind::AttentionScores).layer, "");
 
-        Problem regression = classification(chain({6}, {{"head", "Dense", {{"units", 1}}}}), {6}, 1);
+        ToyProblem regression = classification(chain({6}, {{"head", "Dense", {{"units", 1}}}}), {6}, 1);
         regression.project.training.losses[0].loss = {"MeanSquaredError"};
         regression.project.variants[0].lossScale.initial = 1;
         for (Batch* rows : {&regression.rows.training, &regression.rows.validation})
@@ -259,15 +259,16 @@ private Q_SLOTS:
         VERIFY_CONTAINS(found(regression, FindingKind::LossIntermediate).message.c_str(),
                         "a squared error in the loss on head reached 1");
 
-        Problem confident = classification(chain({6}, {{"scale", "Rescaling", {{"scale", 50.0}}},
-                                                       {"head", "Dense", {{"units", 3}, {"activation", "softmax"}}}}),
-                                           {6}, 1);
+        ToyProblem confident =
+            classification(chain({6}, {{"scale", "Rescaling", {{"scale", 50.0}}},
+                                       {"head", "Dense", {{"units", 3}, {"activation", "softmax"}}}}),
+                           {6}, 1);
         confident.project.training.losses[0].loss.config.clear();
         confident.project.variants[0].lossScale.initial = 1;
         VERIFY_CONTAINS(found(confident, FindingKind::LossIntermediate).message.c_str(), "zero in float16");
-        QCOMPARE(found(twelveLayers(), FindingKind::PoisonedStatistics).layer, "batch_norm");
+        QCOMPARE(found(twelveLayerProblem(), FindingKind::PoisonedStatistics).layer, "batch_norm");
 
-        Problem tiny = attention(1);
+        ToyProblem tiny = attention(1);
         tiny.project.graph.findLayer("norm")->config["epsilon"] = 1e-12;
         QCOMPARE(ProgramRun(folder_, {"train", save(tiny, "epsilon").c_str()}).finish(), 0);
         const Config finding = ProgramRun(folder_, {"explain", "last", "--json"})
@@ -283,26 +284,26 @@ private Q_SLOTS:
     void aFixWidensUntilTheValueFitsAndTheRunCarriesOn() {
         for (const int64_t queued : {0, 4}) {
             bool asked = false;
-            const RunLog run = trainOn(withOneHugeRow(), {.stepsPerExecution = queued,
-                                                          .watch =
-                                                              [&](RunControl& control, const Record& record) {
-                                                                  const auto* const event =
-                                                                      std::get_if<EventRecord>(&record.body);
-                                                                  if (event != nullptr && !std::exchange(asked, true))
-                                                                      control.change({.mends = {{0, event->layer}}});
-                                                              }})
-                                   .runs[0];
+            const RunLog run =
+                trainOn(withOneHugeRow(), {.stepsPerExecution = queued,
+                                           .watch =
+                                               [&](RunControl& control, const Record& record) {
+                                                   const auto* const event = std::get_if<EventRecord>(&record.body);
+                                                   if (event != nullptr && !std::exchange(asked, true))
+                                                       control.change({.layersToFix = {{0, event->layer}}});
+                                               }})
+                    .runs[0];
             const EventRecord& fix = run.events.at(1);
             QCOMPARE(fix.change.value_or(Change{}).policies.value_or(Policies{}).overrides,
                      (LayerPolicies{{"scale", {}}, {"large", {}}, {"norm", {}}}));
             VERIFY_CONTAINS(fix.message.c_str(), "the loss scale 1,024. The batch of step 4 now has finite gradients");
-            QVERIFY(run.tally.status == RunStatus::Finished && run.tally.skippedSteps == 1 &&
+            QVERIFY(run.totals.status == RunStatus::Finished && run.totals.skippedSteps == 1 &&
                     run.steps.back().lossScale == 1024);
         }
     }
 
     void aFixOfAnEndedRunEqualsWideningAtThatStep() {
-        Problem problem = withOneHugeRow();
+        ToyProblem problem = withOneHugeRow();
         problem.project.variants[0].lossScale.mode = LossScaleMode::Off;
         const std::string path = save(problem, "huge");
         QCOMPARE(ProgramRun(folder_, {"train", path.c_str()}).finish(), 1);
@@ -324,7 +325,7 @@ private Q_SLOTS:
     }
 
     void whatWideningCannotCureIsRefusedWithItsCause() {
-        Problem problem = withOneHugeRow();
+        ToyProblem problem = withOneHugeRow();
         std::get<std::vector<double>>(problem.rows.training.inputs["x"].values)[7L * 6] = NAN;
         QCOMPARE(ProgramRun(folder_, {"train", save(problem, "nan").c_str(), "--steps", "3"}).finish(), 0);
         for (const auto& [arguments, cause] : {std::pair{"--fix", "in row 7. No scale and no format can cure it"},
@@ -351,7 +352,7 @@ private Q_SLOTS:
              {std::pair<double, const char*>{
                   1e6, "a value in head reached 1,000,000; float16 ends at 65,504. That value is in row 50."},
               {NAN, "the data for x holds NaN or infinity, in row 50."}}) {
-            Problem problem = classification(chain({6}, {{"head", "Dense", {{"units", 3}}}}), {6}, 1);
+            ToyProblem problem = classification(chain({6}, {{"head", "Dense", {{"units", 3}}}}), {6}, 1);
             std::get<std::vector<double>>(problem.rows.validation.inputs["x"].values)[50L * 6] = value;
             const RunLog run = trainOn(problem).runs[0];
             VERIFY_CONTAINS(causeIn(run).message.c_str(),

@@ -56,7 +56,7 @@ std::vector<double> allValuesOf(const PreviewStage& stage, std::shared_ptr<const
 class PreviewTest : public QObject {
     Q_OBJECT
 
-    Scratch folder_;
+    TempDir folder_;
     PreviewBackends backends_{makeCpuBackend({.threads = 1}), makeCpuBackend({.threads = 1})};
 
     Path saveImage(const std::string& name, int width, int height) {

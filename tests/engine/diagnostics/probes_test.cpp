@@ -67,8 +67,8 @@ struct ByHand {
     }
 };
 
-Exponents countedByHand(const Values& values, Format format) {
-    Exponents all;
+ExponentCounts countedByHand(const Values& values, Format format) {
+    ExponentCounts all;
     for (const double value : values) {
         const double rounded = std::abs(roundTo(value, format));
         if (value == 0) {
@@ -92,16 +92,16 @@ Exponents countedByHand(const Values& values, Format format) {
 class ProbesTest : public QObject {
     Q_OBJECT
 
-    static std::vector<std::pair<const char*, Problem>> hardCases() {
-        Problem images = classification(chain({6, 6, 1}, {{"pad", "ZeroPadding2D"},
-                                                          {"flip", "RandomFlip"},
-                                                          {"conv", "Conv2D", {{"filters", 4}, {"kernel_size", 3}}},
-                                                          {"norm", "BatchNormalization"},
-                                                          {"silu", "Activation", {{"activation", "silu"}}},
-                                                          {"flat", "Flatten"},
-                                                          {"drop", "Dropout", {{"rate", 0.2}}},
-                                                          {"head", "Dense", {{"units", 3}}}}),
-                                        {6, 6, 1}, 1, 100);
+    static std::vector<std::pair<const char*, ToyProblem>> hardCases() {
+        ToyProblem images = classification(chain({6, 6, 1}, {{"pad", "ZeroPadding2D"},
+                                                             {"flip", "RandomFlip"},
+                                                             {"conv", "Conv2D", {{"filters", 4}, {"kernel_size", 3}}},
+                                                             {"norm", "BatchNormalization"},
+                                                             {"silu", "Activation", {{"activation", "silu"}}},
+                                                             {"flat", "Flatten"},
+                                                             {"drop", "Dropout", {{"rate", 0.2}}},
+                                                             {"head", "Dense", {{"units", 3}}}}),
+                                           {6, 6, 1}, 1, 100);
         images.project.variants = {
             {"fp16", {kMixedFloat16}, {.initial = 0x1p22}},
             {"bf16", {kMixedBfloat16}},
@@ -112,12 +112,12 @@ class ProbesTest : public QObject {
             {"pure", {Policy::parse("float16+slots:float32"), {{"norm", {}}}}},
             {"fp32"}};
         images.project.training.steps = 8;
-        Problem shared = images;
+        ToyProblem shared = images;
         shared.project.variants.resize(3);
         shared.project.variants[0].lossScale.initial = 0x1p17;
         shared.project.training.replicas = 2;
         shared.project.training.optimizer.config = {{"gradient_accumulation_steps", 2}, {"global_clipnorm", 0.5}};
-        Problem stateful = classification(
+        ToyProblem stateful = classification(
             chain({5, 3}, {{"lstm",
                             "LSTM",
                             {{"units", 6}, {"stateful", true}, {"return_sequences", true}, {"recurrent_dropout", 0.2}}},
@@ -179,7 +179,7 @@ private Q_SLOTS:
              joinedValues({narrow.dy, narrow.dh, narrow.dsecond}), second}};
         QCOMPARE(probe.layers.size(), layers.size());
         for (size_t i = 0; i < layers.size(); ++i) {
-            const LayerFigures& got = probe.layers[i];
+            const LayerStatistics& got = probe.layers[i];
             const Expected& want = layers[i];
             const Values gradient = roundedTo(own.compute, want.gradient);
             VERIFY_NEAR(got.outputError.value_or(-1), errorOf(roundedTo(own.compute, want.output), want.wideOutput),
@@ -224,10 +224,10 @@ private Q_SLOTS:
     }
 
     void aLayersDivergenceIsTheDistanceOfItsWeightsFromTheTwins() {
-        Problem problem = twelveLayers();
+        ToyProblem problem = twelveLayerProblem();
         problem.project.variants = {{"bf16", {kMixedBfloat16}}, {"fp32"}};
         problem.project.training.probeEvery = 12;
-        const Trained trained = trainOn(problem);
+        const TrainingResult trained = trainOn(problem);
         const ProbeRecord& last = trained.runs[0].probes.back();
         QCOMPARE(last.step, 24);
         std::map<std::string, Values> own, twin;
@@ -238,15 +238,15 @@ private Q_SLOTS:
             own[layer] = joinedValues({own[layer], valuesOf(array)});
             twin[layer] = joinedValues({twin[layer], theirs});
         }
-        for (const LayerFigures& layer : last.layers)
+        for (const LayerStatistics& layer : last.layers)
             VERIFY_NEAR(layer.divergence.value_or(-1),
                         own.contains(layer.layer) ? errorOf(own[layer.layer], twin[layer.layer]) : -1, 1e-12);
-        for (const LayerFigures& layer : trained.runs[1].probes.back().layers)
+        for (const LayerStatistics& layer : trained.runs[1].probes.back().layers)
             QVERIFY(layer.outputError == 0.0 && layer.divergence.value_or(0) == 0);
     }
 
     void aSampleOfALargeLayerEstimatesItsError() {
-        const Problem problem = classification(
+        const ToyProblem problem = classification(
             chain({8}, {{"wide", "Dense", {{"units", 4096}}}, {"head", "Dense", {{"units", 3}}}}), {8}, 3);
         const auto backend = makeCpuBackend();
         Arena arena(*backend);
@@ -271,15 +271,15 @@ private Q_SLOTS:
             problem.project.training.probeEvery = 2;
             for (const auto& [backend, queued] :
                  {std::pair<Backend*, int>{nullptr, 0}, {packed.get(), 3}, {reference.get(), 0}, {emulator.get(), 0}}) {
-                const Trained plain = trainOn(problem, {false, queued, backend}),
-                              probed = trainOn(problem, {true, queued, backend});
+                const TrainingResult plain = trainOn(problem, {false, queued, backend}),
+                                     probed = trainOn(problem, {true, queued, backend});
                 QVERIFY2(plain.weights == probed.weights, name);
                 for (size_t i = 0; i < plain.runs.size(); ++i) {
                     const auto fields = [](const StepRecord& step) {
                         return std::tuple(step.loss, step.lossScale, step.skipped, step.twinLoss, step.divergence);
                     };
                     QVERIFY2(std::ranges::equal(plain.runs[i].steps, probed.runs[i].steps, {}, fields, fields), name);
-                    QCOMPARE(probed.runs[i].tally.status, RunStatus::Finished);
+                    QCOMPARE(probed.runs[i].totals.status, RunStatus::Finished);
                     QVERIFY2(plain.runs[i].probes.empty() && !probed.runs[i].probes.empty(), name);
                 }
             }
@@ -303,7 +303,7 @@ private Q_SLOTS:
     }
 
     void theFirstProbeIsMadeAgainOnceTheScaleHasSettled() {
-        Problem problem = classification(chain({6}, {{"head", "Dense", {{"units", 3}}}}), {6}, 1);
+        ToyProblem problem = classification(chain({6}, {{"head", "Dense", {{"units", 3}}}}), {6}, 1);
         problem.project.variants[0].lossScale.initial = 0x1p24;
         problem.project.training.probeEvery = 1000;
         const RunLog run = trainOn(problem).runs[0];

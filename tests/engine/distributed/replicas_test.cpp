@@ -59,8 +59,8 @@ double maxDifference(const std::vector<NamedArray>& first, const std::vector<Nam
 }
 
 /// A model without batch statistics. Its batches of 31 and 7 rows do not divide evenly between replicas.
-Problem plainProblem(bool stateful) {
-    Problem problem = classification(
+ToyProblem plainProblem(bool stateful) {
+    ToyProblem problem = classification(
         chain({5, 3}, {{"lstm", "LSTM", {{"units", 6}, {"stateful", stateful}, {"kernel_regularizer", "l2"}}},
                        {"drop", "Dropout", {{"rate", 0.2}}},
                        {"head", "Dense", {{"units", 3}, {"activity_regularizer", "l1"}}}}),
@@ -73,9 +73,9 @@ Problem plainProblem(bool stateful) {
 }
 
 /// The first rows are mostly padding, so their replica's mean must count for little.
-Problem maskedProblem() {
+ToyProblem maskedProblem() {
     constexpr int64_t kRows = 7, kSteps = 8;
-    Problem problem = plainProblem(false);
+    ToyProblem problem = plainProblem(false);
     problem.project.graph =
         chain({kSteps},
               {{"embed",
@@ -99,11 +99,11 @@ Problem maskedProblem() {
 class ReplicasTest : public QObject {
     Q_OBJECT
 
-    std::unique_ptr<Scratch> folder_;
+    std::unique_ptr<TempDir> folder_;
 
     Store store() const { return {*folder_ / "runs.sqlite", Store::Access::Existing}; }
 
-    void save(Problem problem) const {
+    void save(ToyProblem problem) const {
         saveNpz(*folder_ / "data.npz",
                 {{"x", problem.rows.training.inputs.at("x")}, {"y", problem.rows.training.targets.begin()->second}});
         problem.project.data = {*folder_ / "data.npz"};
@@ -123,33 +123,33 @@ class ReplicasTest : public QObject {
 
 private Q_SLOTS:
     void init() {
-        folder_ = std::make_unique<Scratch>();
+        folder_ = std::make_unique<TempDir>();
         if (QByteArray(QTest::currentTestFunction()).contains("Rank") && !hasMpi())
             QSKIP("the MPI plug-in is not built");
     }
 
     void replicasMatchOneWhereverTheyRun() {
-        for (const Problem& problem : {plainProblem(false), plainProblem(true), maskedProblem()}) {
-            const Trained alone = trainOn(problem);
+        for (const ToyProblem& problem : {plainProblem(false), plainProblem(true), maskedProblem()}) {
+            const TrainingResult alone = trainOn(problem);
             for (const std::string kind : kKinds) {
                 for (const auto& [replicas, strategy] :
                      {std::pair{2, Strategy::Mirrored}, {3, Strategy::CentralStorage}}) {
-                    Problem shared = problem;
+                    ToyProblem shared = problem;
                     std::tie(shared.project.training.replicas, shared.project.training.strategy) =
                         std::pair(replicas, strategy);
                     const Devices devices(kind, replicas);
-                    const Trained together = trainOn(shared, {.stepsPerExecution = replicas - 1,
-                                                              .backend = devices.first.get(),
-                                                              .group = devices.group.get()});
+                    const TrainingResult together = trainOn(shared, {.stepsPerExecution = replicas - 1,
+                                                                     .backend = devices.first.get(),
+                                                                     .group = devices.group.get()});
                     const RunLog &one = alone.runs[0], &several = together.runs[0];
-                    QCOMPARE(several.tally.status, RunStatus::Finished);
+                    QCOMPARE(several.totals.status, RunStatus::Finished);
                     VERIFY_NEAR(maxDifference(together.weights[0], alone.weights[0]), 0, 1e-6);
                     for (size_t i = 0; i < one.steps.size(); ++i)
                         VERIFY_NEAR(several.steps[i].loss, one.steps[i].loss, 1e-6);
                     for (const size_t i : {0, 1})
                         VERIFY_NEAR(several.validations.back().metrics[i].value,
                                     one.validations.back().metrics[i].value, 1e-6);
-                    QCOMPARE(several.answers.own, one.answers.own);
+                    QCOMPARE(several.predictions.own, one.predictions.own);
                 }
             }
         }
@@ -243,16 +243,17 @@ private Q_SLOTS:
     }
 
     void tuningTheQueueChangesNoResult() {
-        Problem problem = plainProblem(false);
+        ToyProblem problem = plainProblem(false);
         problem.project.variants = {{"fp16", {kMixedFloat16}, {.initial = 0x1p20, .growthInterval = 20}}};
         problem.project.training.steps = 1500;
         problem.project.training.probeEvery = 100;
-        const Trained one = trainOn(problem), tuned = trainOn(problem, {.stepsPerExecution = kTunedStepsPerExecution});
-        QVERIFY(one.runs[0].tally.skippedSteps > 10 && one.lines == tuned.lines && one.weights == tuned.weights);
+        const TrainingResult one = trainOn(problem),
+                             tuned = trainOn(problem, {.stepsPerExecution = kTunedStepsPerExecution});
+        QVERIFY(one.runs[0].totals.skippedSteps > 10 && one.lines == tuned.lines && one.weights == tuned.weights);
     }
 
     void twoRanksMatchOneProcess() {
-        for (const Problem& problem : {plainProblem(true), maskedProblem()}) {
+        for (const ToyProblem& problem : {plainProblem(true), maskedProblem()}) {
             save(problem);
             const std::vector<NamedArray> alone = trained({});
             VERIFY_NEAR(maxDifference(trained({}, kTwoRanks), alone), 0, 1e-6);
@@ -267,14 +268,14 @@ private Q_SLOTS:
     void ranksShareAnOverflowAndAverageInTheComputeFormatWithoutOne() {
         // The second rank's first scaled gradient is 80,000. At half that scale, the next two are 40,000 and 40,032.
         const Task task = linearTask(kSgd);
-        Problem problem{{.graph = task.graph,
-                         .weights = std::make_shared<const Weights>(startingAt({0})),
-                         .training = {.optimizer = {"SGD", {{"learning_rate", 0x1p-10}}},
-                                      .losses = {{"out", {"MeanAbsoluteError"}}},
-                                      .batchSize = 2,
-                                      .shuffle = false},
-                         .variants = {{"fp16", {kMixedFloat16}, {.initial = 16}}}},
-                        {withGradientsByRow({1, 5000, 5000, 5004}), {}}};
+        ToyProblem problem{{.graph = task.graph,
+                            .weights = std::make_shared<const Weights>(startingAt({0})),
+                            .training = {.optimizer = {"SGD", {{"learning_rate", 0x1p-10}}},
+                                         .losses = {{"out", {"MeanAbsoluteError"}}},
+                                         .batchSize = 2,
+                                         .shuffle = false},
+                            .variants = {{"fp16", {kMixedFloat16}, {.initial = 16}}}},
+                           {withGradientsByRow({1, 5000, 5000, 5004}), {}}};
         save(problem);
         // In float16 the mean of 40,000 and 40,032 is a tie, which goes to the first.
         for (const auto& [transport, mean] : {std::pair{"float32", 5002.0}, {"compute", 5000.0}}) {
@@ -289,7 +290,7 @@ private Q_SLOTS:
     }
 
     void killingARankEndsTheJobAndItResumes() {
-        Problem problem = plainProblem(true);
+        ToyProblem problem = plainProblem(true);
         problem.project.variants = {{"fp16", {kMixedFloat16}, {.initial = 0x1p20, .growthInterval = 20}}};
         problem.project.training.steps = 1'000'000;
         problem.project.training.probeEvery = 50;
@@ -306,21 +307,21 @@ private Q_SLOTS:
                           kTwoRanks);
         QVERIFY(killed.awaitLines(5));
         QTRY_VERIFY(store().summary(1).checkpointStep > 0);
-        QCOMPARE(store().summary(1).tally.status, RunStatus::Running);
+        QCOMPARE(store().summary(1).totals.status, RunStatus::Running);
         kill(rankOf(killed, 1), SIGKILL);
         QVERIFY(killed.finish() != 0);
-        QTRY_COMPARE(store().summary(1).tally.status, RunStatus::Interrupted);
+        QTRY_COMPARE(store().summary(1).totals.status, RunStatus::Interrupted);
 
         ProgramRun resumed(*folder_, {"resume", "1", "--json", "--save", "resumed.npz"}, kTwoRanks);
         QVERIFY(resumed.awaitLines(30));
         kill(rankOf(resumed, 1), SIGTERM);  // Stopping one rank stops them all.
         resumed.finish();
         const RunLog stopped = store().summary(1);
-        QVERIFY(stopped.tally.status == RunStatus::Stopped && stopped.checkpointStep == stopped.tally.steps);
+        QVERIFY(stopped.totals.status == RunStatus::Stopped && stopped.checkpointStep == stopped.totals.steps);
         const auto unbroken =
-            trained({"--steps", QString::number(stopped.tally.steps), "--gradient-transport", "compute"}, kTwoRanks);
+            trained({"--steps", QString::number(stopped.totals.steps), "--gradient-transport", "compute"}, kTwoRanks);
         QVERIFY(loadNpz(*folder_ / "resumed.npz") == unbroken);
-        QCOMPARE(logOf(*folder_, "1"), logOf(*folder_, "2"));
+        QCOMPARE(exportedLog(*folder_, "1"), exportedLog(*folder_, "2"));
     }
 
     void ranksGiveOneMessageForBadInput() {

@@ -15,7 +15,7 @@ using namespace mantissa::testing;
 class FileFormatsTest : public QObject {
     Q_OBJECT
 
-    Scratch folder_;
+    TempDir folder_;
 
 private Q_SLOTS:
     void everyRowIsComplete() {

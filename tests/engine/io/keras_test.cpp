@@ -36,7 +36,7 @@ QString noticesText(const Project& project) {
 class KerasFilesTest : public QObject {
     Q_OBJECT
 
-    Scratch folder_;
+    TempDir folder_;
 
     Path exported() const { return folder_ / "exported.keras"; }
     /// Exports the project to exported(), and returns the export's notes.

@@ -35,7 +35,7 @@ std::string replaced(const std::string& whole, const char* from, const char* to)
 class ProjectTest : public QObject {
     Q_OBJECT
 
-    Scratch folder_;
+    TempDir folder_;
     Project project_ = smallProject(folder_.path());
 
     QString refusalToOpen(const std::string& name, const std::string& bytes) {
@@ -102,7 +102,7 @@ private Q_SLOTS:
 
     void aProjectFindsItsDataAfterBothHaveMoved() {
         saveProject(project_, folder_ / "a.mantissa");
-        const Scratch elsewhere;
+        const TempDir elsewhere;
         QCOMPARE(openModel(elsewhere.write("a.mantissa", contentsOf(folder_ / "a.mantissa"))).data.path,
                  elsewhere / "data.npz");
     }

@@ -139,7 +139,7 @@ private Q_SLOTS:
     }
 
     void aPlanDoesNoNeedlessWork() {
-        const Scratch folder;
+        const TempDir folder;
         const Project project = smallProject(folder.path());
         const Task task = makeTask(project.graph, project.training);
         const auto backend = makeReferenceBackend();

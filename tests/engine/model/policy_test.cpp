@@ -173,7 +173,7 @@ private Q_SLOTS:
     }
 
     void savedWeightsLoadUnchangedBetweenMixedPoliciesAndFloat32() {
-        const Scratch folder;
+        const TempDir folder;
         for (const auto& [from, to] :
              {std::pair{kMixedFloat16, Policy{}}, {Policy{}, kMixedFloat16}, {kMixedBfloat16, Policy{}}}) {
             Trainer saved = trainerOf(linearTask({}, 3), {from}, 0.001, {});

@@ -76,7 +76,7 @@ void addImageCases() {
     const auto add = [&](const std::string& name, const char* className, const Config& config) {
         addCase(name, around({"layer", className, config}, image));
     };
-    for (const std::string& filter : filterField("").choices)
+    for (const std::string& filter : interpolationField("").choices)
         add(filter, "Resizing", {{"height", 4}, {"width", 9}, {"interpolation", filter}, {"antialias", true}});
     for (const char* fill : {"reflect", "wrap", "nearest", "constant"})
         add(fmt::format("fill {}", fill), "RandomRotation", {{"factor", 0.3}, {"fill_mode", fill}, {"fill_value", 1}});

@@ -4,7 +4,7 @@
 #include "engine/diagnostics/step_profile.h"
 #include "engine/io/project/project_file.h"
 #include "engine/runs/comparison/sweep.h"
-#include "engine/runs/comparison/tables.h"
+#include "engine/runs/comparison/text_tables.h"
 #include "tests/support/experiments.h"
 #include "tests/support/program.h"
 #include "tests/support/suites.h"
@@ -14,7 +14,7 @@ using namespace mantissa::testing;
 
 namespace {
 
-Advice adviceOn(const Problem& problem, const char* policy, const AdviceLimits& limits = {.steps = 24},
+Advice adviceOn(const ToyProblem& problem, const char* policy, const AdviceLimits& limits = {.steps = 24},
                 const Cancelled& cancelled = {}) {
     const Project& project = problem.project;
     ArraySource source = problem.source();
@@ -24,7 +24,7 @@ Advice adviceOn(const Problem& problem, const char* policy, const AdviceLimits& 
 
 QString layersKeptInFloat32(const Advice& advice) {
     QStringList layers;
-    for (const Advice::Kept& kept : advice.kept) layers << kept.layer.c_str();
+    for (const Advice::KeptLayer& kept : advice.kept) layers << kept.layer.c_str();
     return layers.join(' ');
 }
 
@@ -33,7 +33,7 @@ QString layersKeptInFloat32(const Advice& advice) {
 class CompareTest : public QObject {
     Q_OBJECT
 
-    Scratch folder_;
+    TempDir folder_;
 
     /// Runs `mantissa sweep` with a small net on the spirals, which narrow weights learn badly.
     std::vector<Config> sweep(const QString& arguments, QString* errors = nullptr) {
@@ -103,12 +103,13 @@ private Q_SLOTS:
         Store store(folder_ / "runs.sqlite", Store::Access::Existing);
         const Comparison comparison({ComparedRun::load(store, 1), ComparedRun::load(store, 2)});
         QCOMPARE(settingsTable(comparison), (TextTable{{"Setting", "float32", "e8m2"}, {"policy", "float32", "e8m2"}}));
-        VERIFY_CONTAINS(comparison.groups[1].verdict.c_str(), "One seed cannot tell");
-        VERIFY_CONTAINS(joined(figuresTable(comparison)[2]).c_str(), "ms (emulated)");
+        VERIFY_CONTAINS(comparison.groups[1].message.c_str(), "One seed cannot tell");
+        VERIFY_CONTAINS(joined(resultsTable(comparison)[2]).c_str(), "ms (emulated)");
         for (const auto& row : LayerComparison(comparison, measures()[1]).values)
             QVERIFY(row[0] == 0.0 && row[1] > 0.01);
 
-        const AnswersRecord &wide = comparison.runs[0].log.answers, &narrow = comparison.runs[1].log.answers;
+        const PredictionsRecord &wide = comparison.runs[0].log.predictions,
+                                &narrow = comparison.runs[1].log.predictions;
         double right = 0;
         size_t differing = 0;
         for (size_t i = 0; i < narrow.own.size(); ++i) {
@@ -117,20 +118,20 @@ private Q_SLOTS:
         }
         VERIFY_NEAR(right / static_cast<double>(narrow.own.size()), comparison.groups[1].scores.at(0), 1e-6);
         QVERIFY(differing > 0 && wide.own == wide.twin);
-        QCOMPARE(disagreementsIn(comparison, 10'000).table.size(), differing + 1);
+        QCOMPARE(findDisagreements(comparison, 10'000).table.size(), differing + 1);
     }
 
     void aSweepVariesAnySettingAndSharesTwinsWhereItCan() {
         Project project = smallProject(folder_.path());
         project.variants.resize(1);
-        const std::vector<Project> bits =
-            planSweep(project, {Variation::parse("mantissa-bits=2, 7,2"), Variation::parse("loss_scale=off,1024")}, 2);
+        const std::vector<Project> bits = planSweep(
+            project, {SweepParameter::parse("mantissa-bits=2, 7,2"), SweepParameter::parse("loss_scale=off,1024")}, 2);
         QCOMPARE(bits.size(), 2U);
         QVERIFY(bits[1].training.seed == 1 && bits[1].variants.size() == 4);
         QCOMPARE(bits[0].variants[1].name, "mixed_e8m2, loss_scale=1024");
         QVERIFY(bits[0].variants[1].lossScale.initial == 1024 && bits[0].variants[2].policies.global == kMixedBfloat16);
         const std::vector<Project> kernels =
-            planSweep(project, {Variation::parse("model.layers.conv.config.kernel_size=[1,3],2")}, 1);
+            planSweep(project, {SweepParameter::parse("model.layers.conv.config.kernel_size=[1,3],2")}, 1);
         QCOMPARE(kernels.at(0).graph.findLayer("conv")->config.at("kernel_size"), Value(Value::List{1, 3}));
         QCOMPARE(kernels.size(), 2U);
         for (const auto& [given, cause] : {std::pair{"policy", "KEY=A,B"},
@@ -140,21 +141,21 @@ private Q_SLOTS:
                                            {"mantissa_bits=x", "whole number"},
                                            {"learning_rate=fast", "learning_rate"},
                                            {"training.batch_size=0", "batch_size"}}) {
-            const char* const variation = given;
-            VERIFY_CONTAINS(refusalOf([&] { planSweep(project, {Variation::parse(variation)}, 1); }), cause);
+            const char* const parameter = given;
+            VERIFY_CONTAINS(refusalOf([&] { planSweep(project, {SweepParameter::parse(parameter)}, 1); }), cause);
         }
-        VERIFY_CONTAINS(refusalOf([&] { planSweep(project, {Variation::parse("update=nearest,kahan")}, 600); }),
+        VERIFY_CONTAINS(refusalOf([&] { planSweep(project, {SweepParameter::parse("update=nearest,kahan")}, 600); }),
                         "the limit is 1000");
     }
 
     void adviceKeepsExactlyTheLayersThatCannotRunInFloat16() {
-        Problem problem = twelveLayers();
+        ToyProblem problem = twelveLayerProblem();
         const Advice advice = adviceOn(problem, "mixed_float16");
         QCOMPARE(advice.outcome, Advice::Outcome::Found);
         QCOMPARE(layersKeptInFloat32(advice), "up large down");
         VERIFY_CONTAINS(advice.kept.at(1).evidence.c_str(), "a value in large reached");
         problem.project.variants = {advice.variant.value_or(Variant{})};
-        QCOMPARE(trainOn(problem).runs[0].tally.status, RunStatus::Finished);
+        QCOMPARE(trainOn(problem).runs[0].totals.status, RunStatus::Finished);
         QCOMPARE(layersKeptInFloat32(adviceOn(problem, "mixed_bfloat16")), "");
 
         // Here nothing overflows on the way forward: the values vanish.
@@ -166,7 +167,7 @@ private Q_SLOTS:
 
     void adviceFindsLayersThatOnlyLosePrecision() {
         // An offset of 1,000 leaves bfloat16 steps of 4, which drown the signal and overflow nothing.
-        Problem problem = twelveLayers();
+        ToyProblem problem = twelveLayerProblem();
         problem.project.graph.findLayer("up")->config = {{"scale", 1.0}, {"offset", 1000.0}};
         *problem.project.graph.findLayer("large") = {"large", "ReLU"};
         problem.project.graph.findLayer("down")->config = {{"scale", 1.0}, {"offset", -1000.0}};
@@ -183,7 +184,7 @@ private Q_SLOTS:
             layers.push_back({fmt::format("dense_{}", i), "Dense", {{"units", 24}, {"activation", "relu"}}});
         layers.push_back({"head", "Dense", {{"units", 3}}});
         for (uint64_t seed = 0; seed < 6; ++seed) {
-            Problem problem = classification(chain({12}, layers), {12}, seed, 2048);
+            ToyProblem problem = classification(chain({12}, layers), {12}, seed, 2048);
             problem.project.training.optimizer.config = {{"learning_rate", 0.01}};
             QCOMPARE(layersKeptInFloat32(adviceOn(problem, "mixed_float16", {.steps = 200})), "");
         }
@@ -195,7 +196,7 @@ private Q_SLOTS:
     }
 
     void adviceSaysWhenThereIsNone() {
-        Problem problem = classification(
+        ToyProblem problem = classification(
             chain({6}, {{"hidden", "Dense", {{"units", 8}}}, {"head", "Dense", {{"units", 3}}}}), {6}, 1);
         const Advice none = adviceOn(
             classification(chain({6}, {{"up", "Rescaling", {{"scale", 1e7}}}, {"head", "Dense", {{"units", 3}}}}), {6},
@@ -227,7 +228,7 @@ private Q_SLOTS:
     }
 
     void aProfilePutsEachOperationDownToItsLayerAndPart() {
-        const Problem problem = twelveLayers();
+        const ToyProblem problem = twelveLayerProblem();
         const std::vector<StepProfile> profiles =
             profileSteps(makeTask(problem.project.graph, problem.project.training),
                          {{"narrow", {Policy::parse("mixed_e8m3")}}, {"float32"}}, {}, problem.source().training(1),

@@ -18,7 +18,7 @@ const QString kName = "=</title><img src=x onerror=alert(1)>%1 & 'x'";
 class ExportTest : public QObject {
     Q_OBJECT
 
-    Scratch folder_;
+    TempDir folder_;
 
     int run(const QStringList& arguments) const { return ProgramRun(folder_, arguments).finish(); }
 
@@ -75,11 +75,11 @@ private Q_SLOTS:
         const QString page = exported({"--format", "html"});
         const auto found =
             QRegularExpression("base64,([^']*)'>run-1.mantissa</a>:</p><pre>mantissa (.*?)</pre>").match(page);
-        const Scratch elsewhere;
+        const TempDir elsewhere;
         elsewhere.write("run-1.mantissa", QByteArray::fromBase64(found.captured(1).toLatin1()).toStdString());
         QCOMPARE(ProgramRun(elsewhere, found.captured(2).split(' ') + QStringList{"--save", "w.npz"}).finish(), 0);
         QVERIFY(contentsOf(elsewhere / "w.npz") == contentsOf(folder_ / "w.npz"));
-        QCOMPARE(logOf(elsewhere, "1"), logOf(folder_, "1"));
+        QCOMPARE(exportedLog(elsewhere, "1"), exportedLog(folder_, "1"));
     }
 
     void thePlotsAreAVectorPdf() {
@@ -135,7 +135,7 @@ private Q_SLOTS:
     }
 
     void aPyramidDownsamplesAsAllItsPointsWould() {
-        LongCurve all;
+        CurvePyramid all;
         for (int64_t step = 3; step <= 300'000; step += 3)
             all.add({step, step % 7001 == 0 ? NAN : std::round(100 * std::sin(step))});
         for (const auto& [first, last, columns] :
@@ -144,7 +144,7 @@ private Q_SLOTS:
             for (const auto& [step, value] : all.points()) {
                 if (step >= first - 3 && step <= last + 3) wanted.add(step, value);
             }
-            const DownsampledCurve got = all.thinned(first, last, columns);
+            const DownsampledCurve got = all.downsampled(first, last, columns);
             QVERIFY(got.line() == wanted.line() && got.notFinite() == wanted.notFinite());
         }
     }

@@ -74,7 +74,7 @@ int64_t addRun(Store& store, uintmax_t bytes = 4) {
     for (int64_t step = 1; step <= 100; ++step) records.push_back({0, StepRecord{step, static_cast<double>(step)}});
     OverflowSnapshot kept{1, "a", {}, {}, {}};
     const std::vector<float> values(bytes / sizeof(float), static_cast<float>(info.id));
-    kept.own.state["a/kernel"] = {{std::ssize(values)}, values};
+    kept.trainer.state["a/kernel"] = {{std::ssize(values)}, values};
     records.insert(records.end(),
                    {{0, std::make_shared<const OverflowSnapshot>(kept)}, {0, EndRecord{RunStatus::Finished, 100}}});
     store.append({info.id}, records);
@@ -93,7 +93,7 @@ std::string intactRunIds(const Path& path) {
     for (const RunLog& listed : store.list()) {
         const int64_t id = listed.info.id;
         const std::vector<double> values =
-            valuesOf(store.checkpoints().loadOverflowSnapshot(id, 1).own.state.at("a/kernel"));
+            valuesOf(store.checkpoints().loadOverflowSnapshot(id, 1).trainer.state.at("a/kernel"));
         const RunLog run = store.load(id);
         if (run.steps.size() == 100 && run.steps.back().loss == 100 &&
             std::ranges::count(values, id) == std::ssize(values))
@@ -148,7 +148,7 @@ public:
     void fill() const { std::ofstream(folder_ / "filler", std::ios::app) << std::string(freeBytes(), 'x'); }
 
 private:
-    Scratch folder_;
+    TempDir folder_;
     bool isMounted_;
 };
 
@@ -184,7 +184,7 @@ private Q_SLOTS:
     void aReadOnlyStoreIsReadWholeAndLeftAsItWas() {
         QFETCH(QString, readOnly);
         QFETCH(QString, sideFiles);
-        const Scratch folder, elsewhere;
+        const TempDir folder, elsewhere;
         const Path path = folder / "50% of ?runs#";
         makeStore(path, sideFiles.contains("-wal") ? 1 : 2, kMiB / 4);
         if (sideFiles.contains("-wal")) QVERIFY(addRunAndDie(path));
@@ -211,7 +211,7 @@ private Q_SLOTS:
         QCOMPARE(intactRunIds(elsewhere / "copy"), "1 2");
         for (const std::function<void()>& write : std::vector<std::function<void()>>{
                  [&] { store.rename(1, "a"); }, [&] { store.annotate(1, "a"); }, [&] { store.remove({1}, false); },
-                 [&] { store.checkpoints().rewind({1}); }, [&] { addRun(store); }, [&] { const RunClaim claim(path); },
+                 [&] { store.checkpoints().rewind({1}); }, [&] { addRun(store); }, [&] { const RunLock runLock(path); },
                  [&] { const Store created(path, CreateIfMissing); }})
             VERIFY_CONTAINS(refusalOf(write), "the store is read-only, as you have no permission");
         QCOMPARE(store.list().size(), 2U);
@@ -219,7 +219,7 @@ private Q_SLOTS:
     }
 
     void aReadOnlyStoreOfAnOlderFormatIsRead() {
-        const Scratch folder;
+        const TempDir folder;
         const Path path =
             folder.write("old", contentsOf(Path(MANTISSA_SOURCE_DIR) / "tests/fixtures/released/d791957/runs.sqlite"));
         const auto guard = makeReadOnly({folder.path(), path});
@@ -231,7 +231,7 @@ private Q_SLOTS:
     }
 
     void aReaderThatCannotKeepInStepWithAWriterSaysSo() {
-        const Scratch folder;
+        const TempDir folder;
         makeStore(folder / "a", 1);
         fs::last_write_time(folder / "a", fs::last_write_time(folder / "a") - std::chrono::hours(1));
         sqlite::Database reader = sqlite::Database::readOnly(folder / "a", false);
@@ -273,7 +273,7 @@ private Q_SLOTS:
         const SmallDisk disk(64 * kMiB);
         const Path path = disk.store();
         makeStore(path, 3, 6 * kMiB);
-        RunClaim(path).reserveSpace();
+        RunLock(path).reserveSpace();
         // No other folder has room for a journal.
         const std::vector<Path> others{"/var/tmp", "/dev/shm", "/tmp", fs::temp_directory_path()};
         std::vector<Path> locked;
@@ -306,7 +306,7 @@ private Q_SLOTS:
     }
 
     void aProcessKilledWithItsJournalElsewhereLosesNothing() {
-        const Scratch folder, elsewhere;
+        const TempDir folder, elsewhere;
         const Path path = folder / "a";
         makeStore(path, 2);
         QVERIFY(addRunAndDie(path));
@@ -327,7 +327,7 @@ private Q_SLOTS:
     void onANetworkAStoreHasARollbackJournal() {
         constexpr uint32_t kCifs = 0xFF53'4D42, kLustre = 0x0BD0'0BD0, kGpfs = 0x4750'4653, kFuse = 0x6573'5546;
         for (const uint32_t type : std::to_array<uint32_t>({NFS_SUPER_MAGIC, kCifs, kLustre, kGpfs, kFuse})) {
-            const Scratch folder;
+            const TempDir folder;
             const auto local = pretend(EXT4_SUPER_MAGIC);
             makeStore(folder / "old", 1);
             QVERIFY(isInWalMode(folder / "old") && addRunAndDie(folder / "old"));
@@ -341,7 +341,7 @@ private Q_SLOTS:
     }
 
     void onANetworkAnotherProgramsDatabaseKeepsItsJournalMode() {
-        const Scratch folder;
+        const TempDir folder;
         sqlite::Database(folder / "a", true).execute("PRAGMA journal_mode = WAL; CREATE TABLE notes (words)");
         const auto network = pretend(NFS_SUPER_MAGIC);
         VERIFY_CONTAINS(refusalOf([&] { makeStore(folder / "a", 1); }), "not a Mantissa store");
@@ -349,7 +349,7 @@ private Q_SLOTS:
     }
 
     void onANetworkSeveralProcessesOpenAStoreAtOnce() {
-        const Scratch folder;
+        const TempDir folder;
         makeStore(folder / "old", 1);
         const auto network = pretend(NFS_SUPER_MAGIC);
         for (const char* name : {"old", "new"}) {
@@ -362,7 +362,7 @@ private Q_SLOTS:
     }
 
     void onANetworkASlowExportDoesNotHoldUpTraining() {
-        const Scratch folder;
+        const TempDir folder;
         const auto network = pretend(NFS_SUPER_MAGIC);
         makeStore(folder / "a", 2);
         Store(folder / "a", Existing).forEachChunk(1, true, [&](const RunLog&) {

@@ -1,9 +1,9 @@
 #include <future>
 #include <set>
 
-#include "engine/runs/explanation.h"
+#include "engine/runs/explain_run.h"
+#include "engine/runs/exports/csv_and_jsonl_logs.h"
 #include "engine/runs/exports/json_fields.h"
-#include "engine/runs/exports/log_tables.h"
 #include "engine/runs/store/schema.h"
 #include "engine/runs/store/store_writer.h"
 #include "tests/support/models.h"
@@ -14,6 +14,7 @@ using namespace mantissa::testing;
 
 namespace {
 
+const Path kReleasedStore = Path(MANTISSA_SOURCE_DIR) / "tests/fixtures/released/d791957/runs.sqlite";
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 const std::vector<Record> kRecords{
@@ -54,7 +55,7 @@ class StoreTest : public QObject {
 
 private Q_SLOTS:
     void aRunComesBackWholeWithItsNansAndInfinities() {
-        const Scratch folder;
+        const TempDir folder;
         const Path path = folder / "new/runs.sqlite";
         StoreWriter writer(path, {beginRun(path, "=1+1")});
         for (const Record& record : kRecords) writer.post(record);
@@ -63,7 +64,7 @@ private Q_SLOTS:
         Store store(path, Store::Access::Existing);
         const RunLog run = store.load(store.find("last"));
         QCOMPARE(run.info.title, "'); DROP TABLE runs; --");
-        QCOMPARE(store.projectOf(1), "{\"a\": 1}");
+        QCOMPARE(store.readProjectJson(1), "{\"a\": 1}");
         QCOMPARE(csvOf(store, {1}),
                  "run,variant,step,loss,loss_scale,skipped,twin_loss,divergence,learning_rate,step_ms,val_loss,twin_"
                  "val_loss,val_accuracy,event\n"
@@ -77,7 +78,7 @@ private Q_SLOTS:
     }
 
     void probesFindingsAnswersAndOverflowSnapshotsComeBackWhole() {
-        const Scratch folder;
+        const TempDir folder;
         const int64_t id = beginRun(folder / "a");
         const ProbeRecord probe{3,
                                 1024,
@@ -105,23 +106,24 @@ private Q_SLOTS:
         store.append({id}, {{0, probe},
                             {0, EventRecord{EventType::Finding, 2, "", "a", StepPass::Forward, finding}},
                             {0, std::make_shared<const OverflowSnapshot>(kept)},
-                            {0, AnswersRecord{true, {"line 2", "\"b\".png"}, {0, 1}, {1, 1}, {}, {"no", "yes"}}}});
+                            {0, PredictionsRecord{true, {"line 2", "\"b\".png"}, {0, 1}, {1, 1}, {}, {"no", "yes"}}}});
         const RunLog run = store.load(id);
         QVERIFY(run.probes == std::vector{probe});
         const Finding found = run.events.at(0).finding.value_or(Finding{});
         QVERIFY(found.kind == finding.kind && found.value == finding.value && found.format == finding.format &&
                 found.row == 0);
-        QVERIFY(run.answers.examples.at(1) == "\"b\".png" && run.answers.own.size() == 2 && run.answers.twin.empty() &&
-                run.answers.classes.at(1) == "yes");
+        QVERIFY(run.predictions.examples.at(1) == "\"b\".png" && run.predictions.own.size() == 2 &&
+                run.predictions.twin.empty() && run.predictions.classes.at(1) == "yes");
         const OverflowSnapshot back =
             store.checkpoints().loadOverflowSnapshot(id, run.overflowSnapshots.find("a")->second);
-        QVERIFY(back.policies == kept.policies && back.learningRate == 0.5 && back.own.state == kept.own.state &&
-                back.own.scaler.scale == 64 && back.own.goodSteps == 3);
+        QVERIFY(back.policies == kept.policies && back.learningRate == 0.5 &&
+                back.trainer.state == kept.trainer.state && back.trainer.scaler.scale == 64 &&
+                back.trainer.goodSteps == 3);
         QVERIFY(back.twin && kept.twin && back.twin->state == kept.twin->state && back.twinLoss == 0.75);
     }
 
     void aChangedRunSaysSoInEveryList() {
-        const Scratch folder;
+        const TempDir folder;
         Store store(folder / "a", Store::Access::CreateIfMissing);
         const auto listedAfter = [&](const std::vector<EventRecord>& events) {
             RunLog live{{.variant = "half", .policy = {kMixedFloat16}}};
@@ -154,7 +156,7 @@ private Q_SLOTS:
     }
 
     void aRunThatIsNotThereIsRefused() {
-        const Scratch folder;
+        const TempDir folder;
         beginRun(folder / "a");
         for (const char* reference : {"2", "1x", "", "-1"}) {
             VERIFY_CONTAINS(refusalOf([&] { Store(folder / "a", Store::Access::Existing).find(reference); }),
@@ -163,7 +165,7 @@ private Q_SLOTS:
     }
 
     void filesThatAreNotOursAreRefusedAndLeftUntouched() {
-        const Scratch folder;
+        const TempDir folder;
         sqlite::Database(folder / "foreign", true).execute("CREATE TABLE notes (words)");
         beginRun(folder / "newer");
         folder.write("cut", contentsOf(folder / "newer").substr(0, 5000));
@@ -185,7 +187,7 @@ private Q_SLOTS:
     }
 
     void anEventIsKnownByItsTypeWhateverItsMessageSays() {
-        const Scratch folder;
+        const TempDir folder;
         const int64_t id = beginRun(folder / "a");
         const Cause cause{"a", StepPass::Forward, "", {FindingKind::ForwardOverflow}};
         Store store(folder / "a", Store::Access::Existing);
@@ -197,7 +199,7 @@ private Q_SLOTS:
     }
 
     void aMetricKeepsItsKindAndOutput() {
-        const Scratch folder;
+        const TempDir folder;
         const int64_t id = beginRun(folder / "a");
         Store store(folder / "a", Store::Access::Existing);
         store.append(
@@ -211,10 +213,25 @@ private Q_SLOTS:
         QCOMPARE(run.validations[0].metrics[0].output, "top_accuracy");
     }
 
+    void aStoreIsNotUpgradedWhileAnOlderVersionTrainsInIt() {
+        const TempDir folder;
+        const Path path = folder.write("old", contentsOf(kReleasedStore));
+        sqlite::Database(path, false).execute("UPDATE runs SET status = 'running' WHERE id = 3");
+        const auto version = [&] { return sqlite::Database(path, false).queryInteger("PRAGMA user_version"); };
+        {
+            const RunLock olderVersion(path);
+            QVERIFY(olderVersion.tryLock(3));
+            QCOMPARE(Store(path, Store::Access::Existing).summary(3).totals.status, RunStatus::Running);
+            VERIFY_CONTAINS(refusalOf([&] { beginRun(path); }), "still training run 3");
+            QCOMPARE(version(), 4);
+        }
+        QCOMPARE(beginRun(path), 4);
+        QCOMPARE(version(), kStoreVersion);
+    }
+
     void aReleasedStoreIsMigratedToTypedColumns() {
-        const Scratch folder;
-        const Path path =
-            folder.write("old", contentsOf(Path(MANTISSA_SOURCE_DIR) / "tests/fixtures/released/d791957/runs.sqlite"));
+        const TempDir folder;
+        const Path path = folder.write("old", contentsOf(kReleasedStore));
         // The sample has notices, findings and skips. These are the other rows that format 4 was written with.
         sqlite::Database(path, false).execute(R"sql(
             UPDATE runs SET policy = 'mixed_e4m3+saturate with 12 overrides and stochastic updates',
@@ -235,7 +252,7 @@ private Q_SLOTS:
         };
         QCOMPARE(typesOf(1), "notice, twin-failure, change, change, fix");
         QVERIFY(typesOf(2).startsWith("notice, finding, skip, skip"));
-        QCOMPARE(typesOf(2).count("skip"), store.summary(2).tally.skippedSteps);
+        QCOMPARE(typesOf(2).count("skip"), store.summary(2).totals.skippedSteps);
 
         const RunInfo first = store.summary(1).info;
         QCOMPARE(first.policy, (PolicySummary{Policy::parse("mixed_e4m3+saturate"), 12, UpdateMode::Stochastic}));
@@ -254,30 +271,30 @@ private Q_SLOTS:
     }
 
     void aRunIsGoingOnlyWhileAProcessHoldsIt() {
-        const Scratch folder;
+        const TempDir folder;
         Store store(folder / "a", Store::Access::CreateIfMissing);
         {
-            const RunClaim claim(folder / "a");
+            const RunLock runLock(folder / "a");
             RunInfo info;
-            store.begin(info, "{}", "{}", Store::Resumable{{}, claim});
-            QCOMPARE(store.summary(1).tally.status, RunStatus::Running);
-            QVERIFY(!RunClaim(folder / "a").take(1));
+            store.begin(info, "{}", "{}", Store::Resumable{{}, runLock});
+            QCOMPARE(store.summary(1).totals.status, RunStatus::Running);
+            QVERIFY(!RunLock(folder / "a").tryLock(1));
             store.copyTo(folder / "home");
-            QCOMPARE(Store(folder / "home", Store::Access::Existing).summary(1).tally.status, RunStatus::Interrupted);
+            QCOMPARE(Store(folder / "home", Store::Access::Existing).summary(1).totals.status, RunStatus::Interrupted);
         }
-        QCOMPARE(store.summary(1).tally.status, RunStatus::Interrupted);
+        QCOMPARE(store.summary(1).totals.status, RunStatus::Interrupted);
     }
 
     void aLongLogComesInShortChunksWithNothingLost() {
         constexpr int64_t kSteps = 20'000;
-        const Scratch folder;
+        const TempDir folder;
         const int64_t id = beginRun(folder / "a");
         std::vector<Record> records{{0, EventRecord::notice(0, "first")}};
         for (int64_t step = 1; step <= kSteps; ++step) {
             records.insert(records.end(), {{0, StepRecord{step}},
                                            {0, ValidationRecord{step, {{MetricKind::Loss, 1}}}},
                                            {0, EventRecord::notice(step, "e")}});
-            if (step <= 100) records.push_back({0, ProbeRecord{step, 1, std::vector<LayerFigures>(100, {"a"})}});
+            if (step <= 100) records.push_back({0, ProbeRecord{step, 1, std::vector<LayerStatistics>(100, {"a"})}});
         }
         Store store(folder / "a", Store::Access::Existing);
         store.append({id}, records);
@@ -292,7 +309,7 @@ private Q_SLOTS:
     }
 
     void severalWritersCanCreateOneStoreAtOnce() {
-        const Scratch folder;
+        const TempDir folder;
         std::vector<std::future<int64_t>> writers(8);
         for (auto& writer : writers) writer = std::async(std::launch::async, [&] { return beginRun(folder / "a"); });
         int64_t sumOfIds = 0;

@@ -6,7 +6,7 @@
 
 #include "engine/io/array_files.h"
 #include "engine/io/project/project_file.h"
-#include "engine/runs/store/packing.h"
+#include "engine/runs/store/serialization.h"
 #include "engine/runs/store/store.h"
 #include "tests/support/experiments.h"
 #include "tests/support/program.h"
@@ -21,11 +21,11 @@ namespace {
 std::vector<Checkpoint> repacked(const Checkpoints& checkpoints) {
     std::vector<Checkpoint> all;
     for (const auto& entry : checkpoints) {
-        const PackedCheckpoint packed = pack(*entry.second);
+        const SerializedCheckpoint packed = serializeCheckpoint(*entry.second);
         std::string bytes;
         for (const auto tensor : packed.tensors)
             bytes.append(reinterpret_cast<const char*>(tensor.data()), tensor.size());
-        all.push_back(unpackCheckpoint(packed.facts, bytes));
+        all.push_back(deserializeCheckpoint(packed.metadata, bytes));
     }
     return all;
 }
@@ -40,8 +40,8 @@ Graph augmentedGraph() {
                              {"head", "Dense", {{"units", 3}}}});
 }
 
-std::map<std::string, Problem> problems() {
-    Problem images = classification(augmentedGraph(), {6, 6, 1}, 1, 100);
+std::map<std::string, ToyProblem> problems() {
+    ToyProblem images = classification(augmentedGraph(), {6, 6, 1}, 1, 100);
     images.project.variants = {{"fp16", {kMixedFloat16}, {.initial = 0x1p19, .growthInterval = 2}},
                                {"kahan", {Policy::parse("bfloat16"), {}, UpdateMode::Kahan}},
                                {"chance", {Policy::parse("bfloat16+rounding:stochastic"), {}, UpdateMode::Stochastic}},
@@ -49,20 +49,20 @@ std::map<std::string, Problem> problems() {
     images.project.training.steps = 10;
     images.project.training.probeEvery = 3;
     images.project.training.warmupSteps = 4;
-    Problem accumulating = images;
+    ToyProblem accumulating = images;
     accumulating.project.variants.resize(1);
     accumulating.project.training.optimizer.config = {{"gradient_accumulation_steps", 3}, {"amsgrad", true}};
-    Problem stopping = accumulating;
+    ToyProblem stopping = accumulating;
     stopping.project.training.optimizer = {"RMSprop", {{"momentum", 0.5}}};
     stopping.project.training.steps = 40;
     stopping.project.training.earlyStopping = {
         {"monitor", "loss"}, {"min_delta", 9.0}, {"patience", 2}, {"restore_best_weights", true}};
-    Problem stateful = classification(
+    ToyProblem stateful = classification(
         chain({5, 3}, {{"lstm", "LSTM", {{"units", 6}, {"stateful", true}}}, {"head", "Dense", {{"units", 3}}}}),
         {5, 3}, 2, 100);
     stateful.project.training = images.project.training;
     stateful.project.training.replicas = 3;
-    Problem overflowing = twelveLayers();
+    ToyProblem overflowing = twelveLayerProblem();
     overflowing.project.training.steps = 6;
     overflowing.project.training.probeEvery = 2;
     return {{"images", images},
@@ -77,7 +77,7 @@ std::map<std::string, Problem> problems() {
 class CheckpointTest : public QObject {
     Q_OBJECT
 
-    std::unique_ptr<Scratch> folder_;
+    std::unique_ptr<TempDir> folder_;
     Project project_;
 
     Path path(const char* name) const { return *folder_ / name; }
@@ -100,7 +100,7 @@ class CheckpointTest : public QObject {
 
 private Q_SLOTS:
     void init() {
-        folder_ = std::make_unique<Scratch>();
+        folder_ = std::make_unique<TempDir>();
         project_ = smallProject(folder_->path());
         project_.graph = augmentedGraph();
         project_.training.probeEvery = 40;
@@ -114,13 +114,13 @@ private Q_SLOTS:
             TrainingOptions options{.checkpoints = CheckpointRule{.everySteps = 1}};
             options.changes[3].learningRate = 0.003;
             options.changes[5].policies[0] = {kMixedFloat16, {{"head", Policy::parse("bfloat16")}}, UpdateMode::Kahan};
-            const Trained unbroken = trainOn(problem, options);
+            const TrainingResult unbroken = trainOn(problem, options);
             QVERIFY(unbroken.checkpoints.size() >= 6);
             for (const auto& [before, checkpoints] : unbroken.checkpoints) {
                 if (!checkpoints.begin()->second->progress.active()) continue;
                 options.resumed = repacked(checkpoints);
                 options.stepsPerExecution = before % 3;
-                const Trained resumed = trainOn(problem, options);
+                const TrainingResult resumed = trainOn(problem, options);
                 const std::string where = fmt::format("{} from step {}", name, options.resumed.front().step());
                 QVERIFY2(resumed.weights == unbroken.weights, where.c_str());
                 QVERIFY2(std::ranges::equal(resumed.lines, std::span(unbroken.lines).subspan(before)), where.c_str());
@@ -129,21 +129,21 @@ private Q_SLOTS:
     }
 
     void aValidationThatAStopBrokeOffIsMadeOnResuming() {
-        const Problem problem = problems().at("images");
-        const Trained unbroken = trainOn(problem);
+        const ToyProblem problem = problems().at("images");
+        const TrainingResult unbroken = trainOn(problem);
         for (const int64_t step : {4, 10}) {
             // The stop falls between the first variant's validation and the second's.
             const auto stop = [&](RunControl& control, const Record& record) {
                 const auto* validation = std::get_if<ValidationRecord>(&record.body);
                 if (validation != nullptr && validation->step == step) control.stop();
             };
-            const Trained stopped = trainOn(problem, {.watch = stop, .checkpoints = CheckpointRule{}});
-            QCOMPARE(stopped.runs[1].tally.status, RunStatus::Stopped);
-            Problem rest = problem;
+            const TrainingResult stopped = trainOn(problem, {.watch = stop, .checkpoints = CheckpointRule{}});
+            QCOMPARE(stopped.runs[1].totals.status, RunStatus::Stopped);
+            ToyProblem rest = problem;
             if (step == 10) rest.project.variants.erase(rest.project.variants.begin());  // That one has finished.
-            const Trained resumed = trainOn(rest, {.resumed = repacked(stopped.checkpoints.back().second)});
+            const TrainingResult resumed = trainOn(rest, {.resumed = repacked(stopped.checkpoints.back().second)});
             for (size_t i = 1; i <= resumed.runs.size(); ++i) {
-                const auto last = [i](const Trained& trained) { return trained.runs.end()[-i].validations; };
+                const auto last = [i](const TrainingResult& trained) { return trained.runs.end()[-i].validations; };
                 QCOMPARE(last(stopped).size() + last(resumed).size(), last(unbroken).size());
                 QCOMPARE(last(resumed).back().metrics[0].value, last(unbroken).back().metrics[0].value);
             }
@@ -151,7 +151,7 @@ private Q_SLOTS:
     }
 
     void theTimerMakesCheckpoints() {
-        const Problem problem = problems().at("accumulating");
+        const ToyProblem problem = problems().at("accumulating");
         QCOMPARE(trainOn(problem, {.checkpoints = CheckpointRule{.everyMilliseconds = 1e9}}).checkpoints.size(), 1U);
         QCOMPARE(trainOn(problem, {.checkpoints = CheckpointRule{.everyMilliseconds = 0}})
                      .checkpoints.front()
@@ -161,13 +161,13 @@ private Q_SLOTS:
     }
 
     void aCheckpointThatDoesNotFitIsRefusedWithTheReason() {
-        const Problem problem = problems().at("accumulating");
+        const ToyProblem problem = problems().at("accumulating");
         const Checkpoint good =
             repacked(trainOn(problem, {.checkpoints = CheckpointRule{.everySteps = 1}}).checkpoints.front().second)
                 .front();
         const auto refusalAfter = [&](const std::function<void(Weights&)>& damage) {
             Checkpoint checkpoint = good;
-            damage(checkpoint.own.state);
+            damage(checkpoint.trainer.state);
             return refusalOf([&] { trainOn(problem, {.resumed = {checkpoint}}); });
         };
         // No update has been made yet, but its slots are there.
@@ -203,23 +203,23 @@ private Q_SLOTS:
             program.process.kill();
             QCOMPARE(program.finish(), -1);
             const RunLog killed = store().summary(1);
-            QVERIFY(killed.tally.status == RunStatus::Interrupted && killed.canResume);
+            QVERIFY(killed.totals.status == RunStatus::Interrupted && killed.canResume);
             checkpointSteps.insert(killed.checkpointStep.value_or(0));
         }
         QVERIFY2(checkpointSteps.size() >= 3, "the kills must fall after several backups");
         qInfo("%zu backups, the last of step %ld", checkpointSteps.size(), *checkpointSteps.rbegin());
         QCOMPARE(run({"resume", "last", "--save", "resumed.npz"}), 0);
         QVERIFY(contentsOf(path("resumed.npz")) == contentsOf(path("unbroken.npz")));
-        const QString log = logOf(*folder_, "1");
+        const QString log = exportedLog(*folder_, "1");
         QVERIFY(log.count("skipped: ") > 10 && log.count("val_loss") > 10 && log.count("gradient_cosine") > 10);
         std::filesystem::rename(path("other.sqlite"), path("runs.sqlite"));
-        QVERIFY(log == logOf(*folder_, "1"));
+        QVERIFY(log == exportedLog(*folder_, "1"));
     }
 
     void aSignalBacksUpEveryVariantAndTheyResumeTogether() {
         trainUntil(SIGTERM, {"--variant", "fp16", "--variant", "bf16"});
         const RunLog stopped = store().summary(2);
-        QVERIFY(stopped.tally.status == RunStatus::Stopped && stopped.checkpointStep == stopped.tally.steps);
+        QVERIFY(stopped.totals.status == RunStatus::Stopped && stopped.checkpointStep == stopped.totals.steps);
 
         ProgramRun resumed(*folder_, {"resume", "2", "--json", "--save", "resumed.npz"});
         QVERIFY(resumed.awaitLines(20));
@@ -227,9 +227,9 @@ private Q_SLOTS:
         VERIFY_CONTAINS(refusal({"delete", "2"}), "still going");
         kill(static_cast<pid_t>(resumed.process.processId()), SIGINT);
         const std::vector<Config> lines = resumed.lines();
-        QVERIFY(lines[0].at("step") == Value(stopped.tally.steps + 1) && lines[0].at("run") == Value(1) &&
+        QVERIFY(lines[0].at("step") == Value(stopped.totals.steps + 1) && lines[0].at("run") == Value(1) &&
                 lines[1].at("run") == Value(2));
-        const QString steps = QString::number(store().summary(2).tally.steps);
+        const QString steps = QString::number(store().summary(2).totals.steps);
         QCOMPARE(run(training({"--variant", "bf16", "--steps", steps, "--save", "unbroken.npz"})), 0);
         QVERIFY(contentsOf(path("resumed.npz")) == contentsOf(path("unbroken.npz")));
     }
@@ -243,14 +243,14 @@ private Q_SLOTS:
 
     void movedDataIsAcceptedAndOtherDataOrADamagedCheckpointIsNot() {
         trainUntil(SIGINT);
-        const QString log = logOf(*folder_, "1");
+        const QString log = exportedLog(*folder_, "1");
         std::filesystem::rename(path("data.npz"), path("moved.npz"));
         VERIFY_CONTAINS(refusal({"resume", "1"}), "data.npz: there is no such file");
         std::vector<NamedArray> arrays = loadNpz(path("moved.npz"));
         arrays[0].array = randomArray(arrays[0].array.shape, 5);
         saveNpz(path("data.npz"), arrays);
         VERIFY_CONTAINS(refusal({"resume", "1"}), "not the data that the run was trained on");
-        QCOMPARE(logOf(*folder_, "1"), log);
+        QCOMPARE(exportedLog(*folder_, "1"), log);
         {
             ProgramRun moved(*folder_, {"resume", "1", "--json", "--data", "moved.npz"});
             QVERIFY(moved.awaitLines(3));
@@ -264,7 +264,7 @@ private Q_SLOTS:
 
     void aForkIsTheRunThatWasChangedAtItsCheckpoint() {
         QCOMPARE(run(training({"--steps", "30"})), 0);
-        const QString parent = logOf(*folder_, "1");
+        const QString parent = exportedLog(*folder_, "1");
         VERIFY_CONTAINS(refusal({"fork", "1", "--policy", "float32"}), "more --steps");
         QCOMPARE(run({"fork", "1", "--policy", "mixed_bfloat16", "--layer-policy", "head=float32", "--steps", "60",
                       "--save", "fork.npz"}),
@@ -273,8 +273,8 @@ private Q_SLOTS:
                                "30:layer-policy=head=float32", "--save", "changed.npz"})),
                  0);
         QVERIFY(contentsOf(path("fork.npz")) == contentsOf(path("changed.npz")));
-        QCOMPARE(logOf(*folder_, "2"), logOf(*folder_, "3"));
-        QCOMPARE(logOf(*folder_, "1"), parent);
+        QCOMPARE(exportedLog(*folder_, "2"), exportedLog(*folder_, "3"));
+        QCOMPARE(exportedLog(*folder_, "1"), parent);
         const RunInfo fork = store().summary(2).info;
         QVERIFY(fork.parent == 1 && fork.variant == "mixed_bfloat16");
     }
@@ -283,18 +283,18 @@ private Q_SLOTS:
         QCOMPARE(run(training({"--loss-scale", "1e9", "--steps", "150"})), 1);
         VERIFY_CONTAINS(refusal({"resume", "1"}), "would fail again");
         QCOMPARE(run({"fork", "1", "--policy", "float32"}), 0);
-        QCOMPARE(store().summary(2).tally.skippedSteps, store().summary(1).tally.skippedSteps);
+        QCOMPARE(store().summary(2).totals.skippedSteps, store().summary(1).totals.skippedSteps);
     }
 
     void aFullDiskStopsTheRunAndHarmsNothing() {
         QCOMPARE(run(training({})), 0);
-        const QString earlier = logOf(*folder_, "1");
+        const QString earlier = exportedLog(*folder_, "1");
         ProgramRun cramped(*folder_, training({"--steps", "1000000", "--backup-every", "20", "--save", "kept.npz"}),
                            {"prlimit", "--fsize=600000"});
         QCOMPARE(cramped.finish(), 1);
         VERIFY_CONTAINS(cramped.errors, "the disk is full");
         QVERIFY(std::filesystem::exists(path("kept.npz")));
-        QCOMPARE(logOf(*folder_, "1"), earlier);
+        QCOMPARE(exportedLog(*folder_, "1"), earlier);
         QVERIFY(store().summary(2).canResume);
         sqlite::Database database(path("runs.sqlite"), false);
         QCOMPARE(database.queryInteger("SELECT count(*) FROM pragma_integrity_check WHERE integrity_check = 'ok'"), 1);
@@ -306,7 +306,7 @@ private Q_SLOTS:
         QCOMPARE(cramped.finish(), 0);
         VERIFY_CONTAINS(cramped.errors, "a backup could not be written");
         const RunLog run = store().load(1);
-        QVERIFY(run.tally.status == RunStatus::Finished && run.steps.size() == 3 && !run.checkpointStep);
+        QVERIFY(run.totals.status == RunStatus::Finished && run.steps.size() == 3 && !run.checkpointStep);
     }
 
     void runsAreRenamedAnnotatedCopiedAndDeleted() {

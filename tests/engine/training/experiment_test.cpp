@@ -46,7 +46,7 @@ Outcome train(const Project& project) {
 class ExperimentTest : public QObject {
     Q_OBJECT
 
-    Scratch folder_;
+    TempDir folder_;
     Project project_ = smallProject(folder_.path());
 
 private Q_SLOTS:
@@ -84,9 +84,9 @@ private Q_SLOTS:
     void aScaleThatStartsTooHighComesDownBySkips() {
         const RunLog run = train(project_).runs[1];
         QVERIFY(run.steps[0].skipped && !run.steps.back().skipped);
-        QCOMPARE(run.steps.back().lossScale, std::ldexp(1, 22 - static_cast<int>(run.tally.skippedSteps)));
-        QCOMPARE(std::ssize(run.events), run.tally.skippedSteps);
-        QCOMPARE(run.tally.status, RunStatus::Finished);
+        QCOMPARE(run.steps.back().lossScale, std::ldexp(1, 22 - static_cast<int>(run.totals.skippedSteps)));
+        QCOMPARE(std::ssize(run.events), run.totals.skippedSteps);
+        QCOMPARE(run.totals.status, RunStatus::Finished);
     }
 
     void everyVariantLearnsAndIsValidatedEachEpoch() {
@@ -122,11 +122,11 @@ private Q_SLOTS:
         Project project = project_;
         project.variants[1].lossScale = {.mode = LossScaleMode::Fixed, .initial = 0x1p40, .maxConsecutiveSkips = 4};
         const Outcome outcome = train(project);
-        QCOMPARE(outcome.runs[1].tally.status, RunStatus::Failed);
-        QCOMPARE(outcome.runs[1].tally.steps, 4);
-        VERIFY_CONTAINS(QString::fromStdString(outcome.runs[1].tally.reason),
+        QCOMPARE(outcome.runs[1].totals.status, RunStatus::Failed);
+        QCOMPARE(outcome.runs[1].totals.steps, 4);
+        VERIFY_CONTAINS(QString::fromStdString(outcome.runs[1].totals.reason),
                         "too many skips in a row: a gradient in head");
-        QCOMPARE(outcome.runs[0].tally.status, RunStatus::Finished);
+        QCOMPARE(outcome.runs[0].totals.status, RunStatus::Finished);
     }
 
     void pausingAndSteppingChangeNoResult() {
@@ -176,7 +176,7 @@ private Q_SLOTS:
         Project project = project_;
         project.variants.resize(1);
         project.graph.layers[2].inputDtype = "bfloat16";
-        QCOMPARE(train(project).runs[0].tally.status, RunStatus::Finished);
+        QCOMPARE(train(project).runs[0].totals.status, RunStatus::Finished);
     }
 
     void earlyStoppingWaitsOutItsPatienceAndCanRestoreTheBest() {
@@ -185,7 +185,7 @@ private Q_SLOTS:
         // No later epoch can beat the third by so much.
         project.training.earlyStopping = Config{{"patience", 2}, {"min_delta", 100}, {"start_from_epoch", 2}};
         const Outcome stopped = train(project), best = train(threeEpochs);
-        QVERIFY(stopped.runs[0].tally.status == RunStatus::Finished && stopped.runs[0].tally.steps == 15);
+        QVERIFY(stopped.runs[0].totals.status == RunStatus::Finished && stopped.runs[0].totals.steps == 15);
         VERIFY_CONTAINS(QString::fromStdString(stopped.runs[0].events.at(0).message),
                         "Stopped early after epoch 5: val_loss");
         QVERIFY(stopped.weights != best.weights);
@@ -215,9 +215,9 @@ private Q_SLOTS:
         project.data.validationSplit = 0;
         project.training.epochs = 3;
         project.training.earlyStopping = Config{{"monitor", "loss"}};
-        QCOMPARE(train(project).runs[2].tally.steps, 12);
+        QCOMPARE(train(project).runs[2].totals.steps, 12);
         project.training.earlyStopping->emplace("mode", "max");
-        QCOMPARE(train(project).runs[2].tally.steps, 8);
+        QCOMPARE(train(project).runs[2].totals.steps, 8);
         project.training.earlyStopping = Config{};
         VERIFY_CONTAINS(refusalOf([&] { train(project); }), "no validation data");
     }
@@ -228,7 +228,8 @@ private Q_SLOTS:
             if (const auto* step = std::get_if<StepRecord>(&record.body); step != nullptr && step->step == 5)
                 control.stop();
         });
-        for (const RunLog& run : outcome.runs) QVERIFY(run.tally.status == RunStatus::Stopped && run.tally.steps == 5);
+        for (const RunLog& run : outcome.runs)
+            QVERIFY(run.totals.status == RunStatus::Stopped && run.totals.steps == 5);
     }
 
     void eachEpochSeesEveryRowOnceInAnOrderOfItsOwn() {

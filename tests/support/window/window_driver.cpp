@@ -14,7 +14,7 @@ namespace mantissa::testing {
 void WindowDriver::init() {
     QApplication::setAttribute(Qt::AA_DontUseNativeDialogs);
     QApplication::setOrganizationName("mantissa");
-    folder_ = std::make_unique<Scratch>();
+    folder_ = std::make_unique<TempDir>();
     QSettings::setPath(QSettings::NativeFormat, QSettings::UserScope, folder_->path().c_str());
     qputenv("XDG_DATA_HOME", (*folder_ / "home").c_str());
     saveProject(smallProject(folder_->path()), *folder_ / "small.mantissa");

@@ -63,7 +63,7 @@ protected:
     void runToTheEnd();
 
     // NOLINTBEGIN(misc-non-private-member-variables-in-classes)
-    std::unique_ptr<Scratch> folder_;
+    std::unique_ptr<TempDir> folder_;
     std::unique_ptr<MainWindow> window_;
     // NOLINTEND(misc-non-private-member-variables-in-classes)
 

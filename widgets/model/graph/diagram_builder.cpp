@@ -90,7 +90,7 @@ private:
         if (type != nullptr) box.shape = qs(describeSample(model_.results[nodes.back()].front().shape, "×"));
         if (!box.isInput) {
             box.policy = policies.of(first.name);
-            box.format = first.policy.value_or(*box.policy).signature();
+            box.format = first.policy.value_or(*box.policy).displayFormat();
         } else if (type != nullptr && type->isReal()) {
             box.format = type->format;
         }

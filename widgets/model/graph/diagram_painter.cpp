@@ -3,7 +3,7 @@
 #include "widgets/common/number_text.h"
 #include "widgets/common/qt_strings.h"
 #include "widgets/icons.h"
-#include "widgets/probes/shading.h"
+#include "widgets/probes/color_scale.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
@@ -155,7 +155,7 @@ void DiagramPainter::drawRange(const NodeBox& box, const ValueRange& range) {
 }
 
 void DiagramPainter::drawHeat(const NodeBox& box, const std::optional<Heat>& heat) {
-    const QColor fill = heat ? Shading::colorOf(heat->level) : theme().card;
+    const QColor fill = heat ? ColorScale::colorOf(heat->level) : theme().card;
     const QColor textColor = !heat ? theme().faint : qGray(fill.rgb()) > 140 ? QColor(0x1B2330) : QColor(Qt::white);
     painter_.setPen(QPen(theme().twin, 1.2));
     painter_.setBrush(fill);

@@ -79,7 +79,7 @@ void GraphCanvas::drawForeground(QPainter* painter, const QRectF& area) {
                       .rect = {drag_.now + QPointF(10, 6), kBoxSize},
                       .title = qs(drag_.name),
                       .policy = editor().variant().policies.global,
-                      .format = editor().variant().policies.global.signature()},
+                      .format = editor().variant().policies.global.displayFormat()},
                      false);
     }
     for (NodeBox box : drag_.kind == Drag::Move ? diagram().boxes : std::vector<NodeBox>{}) {

@@ -8,7 +8,7 @@
 
 #include "widgets/common/qt_strings.h"
 #include "widgets/model/policy_dialog.h"
-#include "widgets/probes/shading.h"
+#include "widgets/probes/color_scale.h"
 #include "widgets/settings/field_text.h"
 #include "widgets/theme.h"
 
@@ -21,9 +21,9 @@ std::map<std::string, Heat> heatByNode(const EditorState& editor) {
     const Measure* const measure = editor.colorMeasure();
     const std::optional<ProbeRecord>& probe = editor.probe();
     if (measure == nullptr || !probe) return {};
-    const Shading shading(*measure, std::span(&*probe, 1));
+    const ColorScale shading(*measure, std::span(&*probe, 1));
     std::map<std::string, Heat> byLayer, byNode;
-    for (const LayerFigures& layer : probe->layers) {
+    for (const LayerStatistics& layer : probe->layers) {
         if (const auto value = measure->of(layer))
             byLayer[layer.layer] = {shading.levelOf(*value), QString::fromStdString(measure->describe(*value))};
     }

@@ -123,7 +123,7 @@ struct QuantizeKernel {
 
     MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         math::Quantizer local = quantizer;
-        if (tensorAmax != nullptr) local.setTensorPeak(*tensorAmax);
+        if (tensorAmax != nullptr) local.setTensorAmax(*tensorAmax);
         const Index blocks = (length + block - 1) / block;
         for (const Index item : indices) {
             const Index start = item / inner % blocks * block, count = length - start < block ? length - start : block;

@@ -19,20 +19,20 @@ Arithmetic arithmeticFromJson(const std::string& json);
 std::string toJson(const Change& change);
 Change changeFromJson(const std::string& json);
 
-std::string toJson(const Launch& launch);
+std::string toJson(const LaunchSettings& launch);
 /// Returns nothing for empty text, which is what a run that cannot be resumed has.
-std::optional<Launch> launchIn(const std::string& json);
+std::optional<LaunchSettings> launchSettingsFromJson(const std::string& json);
 
-struct PackedCheckpoint {
+struct SerializedCheckpoint {
     /// JSON that holds everything but the elements of tensors.
-    std::string facts;
+    std::string metadata;
     /// The elements of the tensors that `metadata` lists. These point into the Checkpoint, which must outlive them.
     std::vector<std::span<const std::byte>> tensors;
 };
 
-PackedCheckpoint pack(const Checkpoint& checkpoint);
+SerializedCheckpoint serializeCheckpoint(const Checkpoint& checkpoint);
 /// `tensors` holds the bytes of all the tensors, one after the other.
-Checkpoint unpackCheckpoint(const std::string& facts, std::string_view tensors);
+Checkpoint deserializeCheckpoint(const std::string& metadata, std::string_view tensors);
 
 /// The stored names of the alternatives of Array::Values, in their order.
 inline constexpr std::array kArrayDtypes{"float32", "float64", "int32", "uint8"};

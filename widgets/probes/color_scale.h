@@ -8,13 +8,13 @@ namespace mantissa {
 
 /// Maps one measure's values to the colours of a heat map. The scale is linear for fractions, and otherwise
 /// logarithmic.
-class Shading {
+class ColorScale {
 public:
     /// The level of NaN and infinity, which lies above the colour ramp.
     static constexpr double kNonFiniteLevel = 2;
 
     /// Fits the scale to the values in these probes.
-    Shading(const Measure& measure, std::span<const ProbeRecord> probes);
+    ColorScale(const Measure& measure, std::span<const ProbeRecord> probes);
 
     /// Returns the value's position on the ramp, from 0 (harmless) to 1 (worst), or kNonFiniteLevel.
     double levelOf(double value) const;

@@ -1,4 +1,4 @@
-#include "engine/runs/comparison/tables.h"
+#include "engine/runs/comparison/text_tables.h"
 
 #include <algorithm>
 #include <set>
@@ -14,7 +14,7 @@ constexpr const char* kNone = "-";
 std::string meanAndSpread(const std::vector<double>& values) {
     if (values.empty()) return kNone;
     const std::string mean = fmt::format("{:.4g}", meanOf(values));
-    return values.size() == 1 ? mean : fmt::format("{} ± {:.2g}", mean, spreadOf(values));
+    return values.size() == 1 ? mean : fmt::format("{} ± {:.2g}", mean, standardDeviationOf(values));
 }
 
 /// A group's results apart from its metrics. Each list has a value for each seed.
@@ -22,19 +22,19 @@ struct GroupResults {
     std::vector<double> divergence, skips, milliseconds, memory;
     bool isEmulated;
 
-    GroupResults(const Comparison& comparison, const Group& group) {
+    GroupResults(const Comparison& comparison, const SeedGroup& group) {
         using OptionalValue = std::optional<double>;
         const bool twin = group.isTwin;
-        divergence = comparison.gather(group, [=](const RunLog& run) {
+        divergence = comparison.collect(group, [=](const RunLog& run) {
             return twin || run.steps.empty() ? OptionalValue() : run.steps.back().divergence;
         });
-        skips = comparison.gather(
-            group, [=](const RunLog& run) { return twin ? 0 : static_cast<double>(run.tally.skippedSteps); });
-        milliseconds = comparison.gather(
-            group, [=](const RunLog& run) { return twin ? run.tally.twinMilliseconds : run.tally.ownMilliseconds; });
+        skips = comparison.collect(
+            group, [=](const RunLog& run) { return twin ? 0 : static_cast<double>(run.totals.skippedSteps); });
+        milliseconds = comparison.collect(
+            group, [=](const RunLog& run) { return twin ? run.totals.twinMilliseconds : run.totals.ownMilliseconds; });
         memory =
-            comparison.gather(group, [=](const RunLog& run) { return twin ? run.info.twinMemory : run.info.memory; });
-        isEmulated = !twin && comparison.firstOf(group).info.arithmetic.isAnyEmulated();
+            comparison.collect(group, [=](const RunLog& run) { return twin ? run.info.twinMemory : run.info.memory; });
+        isEmulated = !twin && comparison.firstRunOf(group).info.arithmetic.isAnyEmulated();
     }
 };
 
@@ -47,23 +47,23 @@ std::vector<std::string> metricNames(const Comparison& comparison) {
         if (run.log.validations.empty()) continue;
         for (const Metric& metric : run.log.validations.back().metrics) add(metric.name());
     }
-    for (const Group& group : comparison.groups) {
+    for (const SeedGroup& group : comparison.groups) {
         if (!group.scores.empty()) add(group.metric);
     }
     return names;
 }
 
-std::vector<double> valuesOf(const Comparison& comparison, const Group& group, const std::string& metric) {
+std::vector<double> valuesOf(const Comparison& comparison, const SeedGroup& group, const std::string& metric) {
     if (metric == group.metric) return group.scores;
-    return comparison.gather(group, [&](const RunLog& run) {
-        return run.tally.status == RunStatus::Failed ? std::nullopt : finalMetric(run, metric, group.isTwin);
+    return comparison.collect(group, [&](const RunLog& run) {
+        return run.totals.status == RunStatus::Failed ? std::nullopt : finalMetric(run, metric, group.isTwin);
     });
 }
 
-std::string statusOf(const Comparison& comparison, const Group& group) {
+std::string statusOf(const Comparison& comparison, const SeedGroup& group) {
     if (group.isTwin && group.scores.size() < group.runs.size()) return kRunStatuses.of(RunStatus::Failed);
     std::map<RunStatus, int> counts;
-    for (const size_t run : group.runs) ++counts[comparison.runs[run].log.tally.status];
+    for (const size_t run : group.runs) ++counts[comparison.runs[run].log.totals.status];
     std::vector<std::string> parts;
     parts.reserve(counts.size());
     for (const auto& [status, count] : counts)
@@ -74,13 +74,13 @@ std::string statusOf(const Comparison& comparison, const Group& group) {
 
 }  // namespace
 
-TextTable figuresTable(const Comparison& comparison) {
+TextTable resultsTable(const Comparison& comparison) {
     const std::vector<std::string> metrics = metricNames(comparison);
     TextTable table{{"Variant", "Seeds", "Verdict"}};
     table[0].insert(table[0].end(), metrics.begin(), metrics.end());
     table[0].insert(table[0].end(), {"Divergence", "Skips", "Step time", "Memory", "Status", "Runs"});
-    for (const Group& group : comparison.groups) {
-        std::vector<std::string> row{group.name, std::to_string(group.runs.size()), kJudgements.of(group.judgement)};
+    for (const SeedGroup& group : comparison.groups) {
+        std::vector<std::string> row{group.name, std::to_string(group.runs.size()), kVerdicts.of(group.verdict)};
         for (const std::string& metric : metrics) row.push_back(meanAndSpread(valuesOf(comparison, group, metric)));
         std::vector<std::string> ids;
         ids.reserve(group.runs.size());
@@ -99,16 +99,16 @@ TextTable figuresTable(const Comparison& comparison) {
     return table;
 }
 
-JsonFields groupFields(const Comparison& comparison, const Group& group) {
+JsonFields groupFields(const Comparison& comparison, const SeedGroup& group) {
     Value::List ids;
     for (const size_t run : group.runs) ids.emplace_back(comparison.runs[run].log.info.id);
     JsonFields fields{{"variant", group.key},
-                      {"policy", group.isTwin ? Policy{}.name() : comparison.firstOf(group).info.policy.describe()},
+                      {"policy", group.isTwin ? Policy{}.name() : comparison.firstRunOf(group).info.policy.describe()},
                       {"twin", group.isTwin},
                       {"runs", ids},
                       {"seeds", int64_t{std::ssize(ids)}},
                       {"status", statusOf(comparison, group)}};
-    if (!group.isTwin) addChanges(fields, comparison.firstOf(group).info);
+    if (!group.isTwin) addChanges(fields, comparison.firstRunOf(group).info);
     Value::List repeats;
     for (const size_t run : group.repeats) repeats.emplace_back(comparison.runs[run].log.info.id);
     if (!repeats.empty()) fields.emplace_back("repeats", repeats);
@@ -122,18 +122,18 @@ JsonFields groupFields(const Comparison& comparison, const Group& group) {
     addMean("step_ms", results.milliseconds);
     fields.emplace_back("emulated", results.isEmulated);
     addMean("memory_bytes", results.memory);
-    fields.insert(fields.end(), {{"metric", group.metric}, {"verdict", kJudgements.of(group.judgement)}});
+    fields.insert(fields.end(), {{"metric", group.metric}, {"verdict", kVerdicts.of(group.verdict)}});
     if (group.gap)
         fields.insert(fields.end(), {{"gap", group.gap->size},
                                      {"interval", Value::List{group.gap->low, group.gap->high}},
                                      {"spread", group.gap->spread}});
-    if (!group.verdict.empty()) fields.emplace_back("message", group.verdict);
+    if (!group.message.empty()) fields.emplace_back("message", group.message);
     return fields;
 }
 
 std::string describeRepeats(const Comparison& comparison) {
     std::vector<std::string> ids;
-    for (const Group& group : comparison.groups) {
+    for (const SeedGroup& group : comparison.groups) {
         for (const size_t run : group.repeats) ids.push_back(std::to_string(comparison.runs[run].log.info.id));
     }
     if (ids.empty()) return "";
@@ -145,18 +145,18 @@ TextTable settingsTable(const Comparison& comparison) {
     TextTable table{{"Setting"}};
     std::vector<std::map<std::string, std::string>> columns;
     std::set<std::string> keys;
-    for (const Group& group : comparison.groups) {
+    for (const SeedGroup& group : comparison.groups) {
         if (group.isTwin) continue;
         table[0].push_back(group.name);
         auto& settings = columns.emplace_back(comparison.runs[group.runs.front()].settings);
         std::vector<std::string> seeds, changes;
         seeds.reserve(group.runs.size());
         for (const size_t run : group.runs) seeds.push_back(comparison.runs[run].settings.at("training.seed"));
-        for (const EventRecord& event : comparison.firstOf(group).events) {
+        for (const EventRecord& event : comparison.firstRunOf(group).events) {
             if (event.changesRun()) changes.push_back(std::to_string(event.step));
         }
         settings["training.seed"] = shortList(seeds);
-        settings["back end"] = comparison.firstOf(group).info.backend;
+        settings["back end"] = comparison.firstRunOf(group).info.backend;
         if (!changes.empty()) settings["changed after step"] = shortList(changes);
         for (const auto& entry : settings) keys.insert(entry.first);
     }
@@ -171,8 +171,8 @@ TextTable settingsTable(const Comparison& comparison) {
 LayerComparison::LayerComparison(const Comparison& comparison, const Measure& measure) {
     std::vector<std::map<std::string, std::vector<double>>> found;
     std::set<std::string> seen;
-    for (const Group& group : comparison.groups) {
-        if (group.isTwin || comparison.firstOf(group).probes.empty()) continue;
+    for (const SeedGroup& group : comparison.groups) {
+        if (group.isTwin || comparison.firstRunOf(group).probes.empty()) continue;
         groups.push_back(&group);
         auto& byLayer = found.emplace_back();
         for (const size_t run : group.runs) {
@@ -180,7 +180,7 @@ LayerComparison::LayerComparison(const Comparison& comparison, const Measure& me
             for (const ProbeRecord& probe : log.probes) {
                 const auto step = std::ranges::lower_bound(log.steps, probe.step, {}, &StepRecord::step);
                 if (step == log.steps.end() || step->skipped) continue;
-                for (const LayerFigures& layer : probe.layers) {
+                for (const LayerStatistics& layer : probe.layers) {
                     const std::optional<double> value = measure.of(layer);
                     if (value && seen.insert(layer.layer).second) layers.push_back(layer.layer);
                     if (value) byLayer[layer.layer].push_back(*value);
@@ -197,7 +197,7 @@ LayerComparison::LayerComparison(const Comparison& comparison, const Measure& me
 
 TextTable LayerComparison::table(const Measure& measure) const {
     TextTable rows{{"Layer"}};
-    for (const Group* group : groups) rows[0].push_back(group->name);
+    for (const SeedGroup* group : groups) rows[0].push_back(group->name);
     for (size_t layer = 0; layer < layers.size(); ++layer) {
         rows.push_back({layers[layer]});
         for (const std::optional<double>& value : values[layer])
@@ -208,12 +208,12 @@ TextTable LayerComparison::table(const Measure& measure) const {
 
 TextTable probeTable(const ProbeRecord& probe) {
     TextTable table{{"Layer"}};
-    for (const LayerFigures& layer : probe.layers) table.push_back({layer.layer});
+    for (const LayerStatistics& layer : probe.layers) table.push_back({layer.layer});
     for (const Measure& measure : measures()) {
-        const auto isNonZero = [&](const LayerFigures& layer) { return measure.of(layer).value_or(0) != 0; };
+        const auto isNonZero = [&](const LayerStatistics& layer) { return measure.of(layer).value_or(0) != 0; };
         if (std::ranges::none_of(probe.layers, isNonZero)) continue;
         table[0].emplace_back(measure.key);
-        for (size_t row = 1; const LayerFigures& layer : probe.layers) {
+        for (size_t row = 1; const LayerStatistics& layer : probe.layers) {
             const std::optional<double> value = measure.of(layer);
             table[row++].push_back(value ? measure.describe(*value) : kNone);
         }
@@ -221,7 +221,7 @@ TextTable probeTable(const ProbeRecord& probe) {
     return table;
 }
 
-JsonFields layerFields(const LayerFigures& figures) {
+JsonFields layerFields(const LayerStatistics& figures) {
     JsonFields fields{{"layer", figures.layer}, {"policy", figures.policy.name()}};
     for (const Measure& measure : measures()) {
         if (const std::optional<double> value = measure.of(figures)) fields.emplace_back(measure.key, *value);

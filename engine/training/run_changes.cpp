@@ -1,4 +1,4 @@
-#include "engine/training/changes.h"
+#include "engine/training/run_changes.h"
 
 #include <algorithm>
 #include <utility>
@@ -54,7 +54,7 @@ std::optional<EventRecord> applyChange(const RunChange& request, size_t variant,
                        .change = change};
 }
 
-Policies withEdit(Policies current, const Policies& before, const Policies& after) {
+Policies applyPolicyDiff(Policies current, const Policies& before, const Policies& after) {
     if (before.global != after.global) current.global = after.global;
     if (before.update != after.update) current.update = after.update;
     for (const auto& entry : before.overrides) {
@@ -67,7 +67,7 @@ Policies withEdit(Policies current, const Policies& before, const Policies& afte
     return current;
 }
 
-Policies plannedAfter(int64_t step, const PlannedChanges& changes, size_t variant, const Policies& start) {
+Policies policiesPlannedAfter(int64_t step, const PlannedChanges& changes, size_t variant, const Policies& start) {
     for (auto change = std::make_reverse_iterator(changes.upper_bound(step)); change != changes.rend(); ++change) {
         if (change->second.policies.contains(variant)) return change->second.policies.at(variant);
     }
@@ -76,12 +76,12 @@ Policies plannedAfter(int64_t step, const PlannedChanges& changes, size_t varian
 
 void planPolicies(int64_t step, const Policies& policies, PlannedChanges& changes, size_t variant,
                   const Policies& start) {
-    Policies before = plannedAfter(step, changes, variant, start);
+    Policies before = policiesPlannedAfter(step, changes, variant, start);
     Policies now = changes[step].policies[variant] = policies;
     for (auto later = changes.upper_bound(step); later != changes.end(); ++later) {
         if (!later->second.policies.contains(variant)) continue;
         Policies& planned = later->second.policies.at(variant);
-        now = withEdit(now, before, planned);
+        now = applyPolicyDiff(now, before, planned);
         before = std::exchange(planned, now);
     }
 }

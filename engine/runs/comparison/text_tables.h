@@ -12,8 +12,8 @@ namespace mantissa {
 using TextTable = std::vector<std::vector<std::string>>;
 
 /// Returns a row for each group, with its final metrics, divergence, skips, step time and memory as means over seeds.
-TextTable figuresTable(const Comparison& comparison);
-JsonFields groupFields(const Comparison& comparison, const Group& group);
+TextTable resultsTable(const Comparison& comparison);
+JsonFields groupFields(const Comparison& comparison, const SeedGroup& group);
 
 /// Returns the settings in which the groups differ.
 TextTable settingsTable(const Comparison& comparison);
@@ -21,7 +21,7 @@ TextTable settingsTable(const Comparison& comparison);
 /// One probe measure for each layer and group, averaged over the probed steps that were not skipped.
 struct LayerComparison {
     std::vector<std::string> layers;
-    std::vector<const Group*> groups;
+    std::vector<const SeedGroup*> groups;
     std::vector<std::vector<std::optional<double>>> values;  // [layer][group]
 
     LayerComparison(const Comparison& comparison, const Measure& measure);
@@ -36,11 +36,11 @@ struct Disagreements {
 
 /// Compares the predictions of each group's first run. A group that was validated on other examples than the first
 /// group is left out.
-Disagreements disagreementsIn(const Comparison& comparison, size_t maxRows);
+Disagreements findDisagreements(const Comparison& comparison, size_t maxRows);
 
 /// Returns a row for each layer, and a column for each measure that is not zero or missing in all of them.
 TextTable probeTable(const ProbeRecord& probe);
-JsonFields layerFields(const LayerFigures& figures);
+JsonFields layerFields(const LayerStatistics& figures);
 
 /// Returns each layer's time in a step, beside its time in float32.
 TextTable timeTable(const StepProfile& profile, const StepProfile& float32);

@@ -5,13 +5,13 @@
 namespace mantissa {
 
 /// Whether a step's claims held, and the text to show for it.
-struct StepFinding {
+struct StepConclusion {
     /// The step's `result` with its measurements filled in. It is empty after any failure, since it would be untrue.
-    std::string words{};
+    std::string text{};
     /// A sentence for each claim that failed, and for each measurement that is missing.
-    std::vector<std::string> surprises{};
+    std::vector<std::string> failures{};
 };
 
-StepFinding resultOf(const LessonStep& step, const Measurements& figures);
+StepConclusion checkClaims(const LessonStep& step, const Measurements& measurements);
 
 }  // namespace mantissa

@@ -1,9 +1,9 @@
-#include "engine/runs/exports/digest.h"
+#include "engine/runs/exports/reported_run.h"
 
 #include <algorithm>
 
-#include "engine/runs/explanation.h"
-#include "engine/runs/store/packing.h"
+#include "engine/runs/explain_run.h"
+#include "engine/runs/store/serialization.h"
 
 namespace mantissa {
 namespace {
@@ -14,16 +14,16 @@ public:
     ReportedRunBuilder(RunLog summary, int64_t lastStep) : log_(std::move(summary)) {
         constexpr int kColumns = 500;
         const DownsampledCurve empty(0, static_cast<double>(lastStep), kColumns);
-        using enum Plotted;
-        for (const Plotted plot : {Loss, Divergence, Validation, LossScale, Skips, LostUpdates})
-            run_.curves.emplace(plot, RunDigest::Curves{empty, empty, empty});
+        using enum ReportPlot;
+        for (const ReportPlot plot : {Loss, Divergence, Validation, LossScale, Skips, LostUpdates})
+            run_.curves.emplace(plot, ReportedRun::Curves{empty, empty, empty});
     }
 
     void add(const RunLog& chunk) {
         for (const StepRecord& step : chunk.steps) add(step);
         for (const ValidationRecord& validation : chunk.validations) {
             const Metric& metric = headlineMetric(validation);
-            plot(Plotted::Validation, validation.step, metric.value, metric.twin);
+            plot(ReportPlot::Validation, validation.step, metric.value, metric.twin);
         }
         for (const EventRecord& event : chunk.events) {
             if (event.changesRun()) {
@@ -34,7 +34,7 @@ public:
         }
     }
 
-    RunDigest finish(Store& store) && {
+    ReportedRun finish(Store& store) && {
         const int64_t id = log_.info.id;
         if (tailSteps_ > 0) {
             tail_.skipped = tailApplied_ == 0;
@@ -42,30 +42,30 @@ public:
             if (tail_.twinLoss) *tail_.twinLoss /= tailSteps_;
             log_.steps = {tail_};
         }
-        run_.project = store.projectOf(id);
-        run_.machine = store.machineOf(id);
-        const std::string launch = store.launchOf(id);
-        run_.launch = within(fmt::format("the settings of run {}", id), [&] { return launchIn(launch); });
+        run_.project = store.readProjectJson(id);
+        run_.machine = store.readMachineJson(id);
+        const std::string launch = store.readLaunchJson(id);
+        run_.launch = within(fmt::format("the settings of run {}", id), [&] { return launchSettingsFromJson(launch); });
         run_.compared = ComparedRun::of(std::move(log_), run_.project, run_.launch);
         return std::move(run_);
     }
 
 private:
-    void plot(Plotted which, int64_t step, std::optional<double> own, std::optional<double> twin = {},
+    void plot(ReportPlot which, int64_t step, std::optional<double> own, std::optional<double> twin = {},
               bool skipped = false) {
-        RunDigest::Curves& curves = run_.curves.at(which);
+        ReportedRun::Curves& curves = run_.curves.at(which);
         if (own) curves.own.add(step, *own);
         if (own && skipped) curves.skipped.add(step, *own);
         if (twin) curves.twin.add(step, *twin);
     }
 
     void add(const StepRecord& step) {
-        plot(Plotted::Loss, step.step, step.loss, step.twinLoss, step.skipped);
-        plot(Plotted::Divergence, step.step, step.divergence);
-        plot(Plotted::LossScale, step.step, step.lossScale, {}, step.skipped);
-        plot(Plotted::Skips, step.step, skips_ += step.skipped ? 1 : 0);
-        plot(Plotted::LostUpdates, step.step, step.lostUpdates);
-        if (step.step <= log_.tally.steps - (log_.tally.steps + 9) / 10) return;
+        plot(ReportPlot::Loss, step.step, step.loss, step.twinLoss, step.skipped);
+        plot(ReportPlot::Divergence, step.step, step.divergence);
+        plot(ReportPlot::LossScale, step.step, step.lossScale, {}, step.skipped);
+        plot(ReportPlot::Skips, step.step, skips_ += step.skipped ? 1 : 0);
+        plot(ReportPlot::LostUpdates, step.step, step.lostUpdates);
+        if (step.step <= log_.totals.steps - (log_.totals.steps + 9) / 10) return;
         ++tailSteps_;
         tailApplied_ += step.skipped ? 0 : 1;
         tail_.step = step.step;
@@ -74,14 +74,14 @@ private:
         if (step.twinLoss) tail_.twinLoss = tail_.twinLoss.value_or(0) + *step.twinLoss;
     }
 
-    static void count(std::vector<RunDigest::Recurring>& all, const EventRecord& event) {
+    static void count(std::vector<ReportedRun::RepeatedEvent>& all, const EventRecord& event) {
         constexpr size_t kMaxKinds = 200;
         const auto keyOf = [](const EventRecord& e) {
             // A notice has no finding, so only its message tells it from others.
             return std::tuple(e.layer, e.pass, e.finding ? kFindingKinds.of(e.finding->kind) : e.message);
         };
-        auto found =
-            std::ranges::find(all, keyOf(event), [&](const RunDigest::Recurring& each) { return keyOf(each.first); });
+        auto found = std::ranges::find(all, keyOf(event),
+                                       [&](const ReportedRun::RepeatedEvent& each) { return keyOf(each.first); });
         if (found == all.end() && all.size() == kMaxKinds) return;
         if (found == all.end()) found = all.insert(found, {event});
         ++found->count;
@@ -89,17 +89,17 @@ private:
     }
 
     RunLog log_;
-    RunDigest run_{};
+    ReportedRun run_{};
     StepRecord tail_;  // Accumulates the last tenth of the steps.
     double skips_ = 0, tailSteps_ = 0, tailApplied_ = 0;
 };
 
 }  // namespace
 
-std::vector<RunDigest> digestsOf(const ExportSource& source) {
+std::vector<ReportedRun> loadReportedRuns(const ExportSource& source) {
     int64_t lastStep = 1;
-    for (const int64_t id : source.ids) lastStep = std::max(lastStep, source.store.summary(id).tally.steps);
-    std::vector<RunDigest> runs;
+    for (const int64_t id : source.ids) lastStep = std::max(lastStep, source.store.summary(id).totals.steps);
+    std::vector<ReportedRun> runs;
     runs.reserve(source.ids.size());
     for (size_t index = 0; index < source.ids.size(); ++index) {
         ReportedRunBuilder builder(source.store.summary(source.ids[index]), lastStep);

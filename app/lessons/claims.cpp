@@ -1,4 +1,4 @@
-#include "app/lessons/work.h"
+#include "app/lessons/claims.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,19 +6,19 @@
 namespace mantissa {
 namespace {
 
-const Measurement& find(const Measurements& figures, const std::string& name) {
-    const auto found = figures.find(name);
-    if (found == figures.end()) refuse("Nothing was measured for {}.", name);
+const Measurement& find(const Measurements& measurements, const std::string& name) {
+    const auto found = measurements.find(name);
+    if (found == measurements.end()) refuse("Nothing was measured for {}.", name);
     return found->second;
 }
 
-void requireClaim(const Claim& claim, const Measurements& figures) {
+void requireClaim(const Claim& claim, const Measurements& measurements) {
     using enum Claim::Kind;
-    const Measurement& actual = find(figures, claim.measurement);
+    const Measurement& actual = find(measurements, claim.measurement);
     const bool isText = claim.other.is<std::string>();
     const Measurement other = !isText ? Measurement{fmt::format("{:g}", claim.other.number()), claim.other.number()}
                               : claim.kind == Is ? Measurement{claim.other.as<std::string>()}
-                                                 : find(figures, claim.other.as<std::string>());
+                                                 : find(measurements, claim.other.as<std::string>());
     const double a = actual.number.value_or(NAN), b = other.number.value_or(NAN);
     const bool holds = claim.kind == Below   ? a < b
                        : claim.kind == Above ? a > b
@@ -36,27 +36,27 @@ void requireClaim(const Claim& claim, const Measurements& figures) {
 }
 
 /// Replaces each {NAME} with the text of that measurement.
-std::string fillInMeasurements(std::string_view rest, const Measurements& figures) {
+std::string fillInMeasurements(std::string_view rest, const Measurements& measurements) {
     std::string filled;
     while (true) {
         const size_t open = rest.find('{'), close = rest.find('}', open);
         if (close == std::string_view::npos) return filled.append(rest);
         filled.append(rest.substr(0, open))
-            .append(find(figures, std::string(rest.substr(open + 1, close - open - 1))).text);
+            .append(find(measurements, std::string(rest.substr(open + 1, close - open - 1))).text);
         rest.remove_prefix(close + 1);
     }
 }
 
 }  // namespace
 
-StepFinding resultOf(const LessonStep& step, const Measurements& figures) {
-    StepFinding result;
+StepConclusion checkClaims(const LessonStep& step, const Measurements& measurements) {
+    StepConclusion result;
     const auto attempt = [&](const auto& work) {
         const std::optional<std::string> why = whyRefused(work);
-        if (why && std::ranges::count(result.surprises, *why) == 0) result.surprises.push_back(*why);
+        if (why && std::ranges::count(result.failures, *why) == 0) result.failures.push_back(*why);
     };
-    for (const Claim& claim : step.claims) attempt([&] { requireClaim(claim, figures); });
-    if (result.surprises.empty()) attempt([&] { result.words = fillInMeasurements(step.result, figures); });
+    for (const Claim& claim : step.claims) attempt([&] { requireClaim(claim, measurements); });
+    if (result.failures.empty()) attempt([&] { result.text = fillInMeasurements(step.result, measurements); });
     return result;
 }
 

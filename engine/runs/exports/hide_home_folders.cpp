@@ -1,4 +1,4 @@
-#include "engine/runs/exports/private_paths.h"
+#include "engine/runs/exports/hide_home_folders.h"
 
 #include <QDir>
 #include <QRegularExpression>
@@ -26,7 +26,7 @@ bool isInsideFolder(const Path& path, const Path& folder) {
 
 class PathHider {
 public:
-    PathHider(const Project& project, const Launch& launch) {
+    PathHider(const Project& project, const LaunchSettings& launch) {
         std::vector<Path> files = project.inputFiles();
         std::erase_if(files, [&](const Path& file) { return !isPrivate(file); });
         Path shared = isPrivate(launch.folder) || files.empty() ? Path(launch.folder) : files.front().parent_path();
@@ -74,16 +74,16 @@ private:
 
 }  // namespace
 
-void hideHomeFolders(RunDigest& run) {
-    const PathHider hide(parseProject(run.project, {}), run.launch.value_or(Launch{}));
+void hideHomeFolders(ReportedRun& run) {
+    const PathHider hide(parseProject(run.project, {}), run.launch.value_or(LaunchSettings{}));
     run.project = writeJson(hide.hideInJson(parseJson(run.project)),
                             std::to_array<std::string_view>({"mantissa_project", "title"}));
     hide(run.machine);
     RunLog& log = run.compared.log;
-    for (std::string* const text : {&log.info.title, &log.info.note, &log.tally.reason}) hide(*text);
+    for (std::string* const text : {&log.info.title, &log.info.note, &log.totals.reason}) hide(*text);
     for (EventRecord& event : log.events) hide(event.message);
     for (auto* const kind : {&run.skips, &run.findings}) {
-        for (RunDigest::Recurring& recurring : *kind) hide(recurring.first.message);
+        for (ReportedRun::RepeatedEvent& repeated : *kind) hide(repeated.first.message);
     }
     for (auto& entry : run.compared.settings) hide(entry.second);
     if (!run.launch) return;

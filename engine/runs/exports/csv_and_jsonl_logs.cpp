@@ -1,9 +1,9 @@
-#include "engine/runs/exports/log_tables.h"
+#include "engine/runs/exports/csv_and_jsonl_logs.h"
 
 #include <algorithm>
 
-#include "engine/runs/comparison/tables.h"
-#include "engine/runs/explanation.h"
+#include "engine/runs/comparison/text_tables.h"
+#include "engine/runs/explain_run.h"
 #include "engine/runs/exports/csv_cell.h"
 #include "engine/runs/exports/json_fields.h"
 
@@ -34,7 +34,7 @@ void forEachStep(const RunLog& run, const UseRow& use) {
 
 void forEachProbedLayer(const RunLog& run, const UseRow& use) {
     for (const ProbeRecord& probe : run.probes) {
-        for (const LayerFigures& layer : probe.layers) {
+        for (const LayerStatistics& layer : probe.layers) {
             JsonFields row = layerFields(layer);
             row.insert(row.begin(), {{"step", probe.step}, {"loss_scale", probe.lossScale}});
             use(std::move(row));

@@ -1,4 +1,4 @@
-#include "engine/runs/explanation.h"
+#include "engine/runs/explain_run.h"
 
 #include <algorithm>
 
@@ -13,7 +13,7 @@ std::string summariseSkips(const RunLog& run, const std::vector<EventRecord>& sk
     const int64_t probing = std::ranges::count_if(skips, isScaleProbing);
     std::string summary = skips.empty()
                               ? "No step was skipped."
-                              : fmt::format("{} of {}{} skipped", skips.size(), counted(run.tally.steps, "step"),
+                              : fmt::format("{} of {}{} skipped", skips.size(), counted(run.totals.steps, "step"),
                                             skips.size() == 1 ? " was" : " were");
     if (!skips.empty())
         summary += probing == 0
@@ -21,8 +21,8 @@ std::string summariseSkips(const RunLog& run, const std::vector<EventRecord>& sk
                        : fmt::format(", {} as the scale found its ceiling.",
                                      probing == std::ssize(skips) ? "only" : fmt::format("{} of them", probing));
     // A run that fails at a skip takes that skip's message as its reason, which need not be said twice.
-    const bool hasOtherReason = skips.empty() || skips.back().message != run.tally.reason;
-    if (run.tally.status == RunStatus::Failed && hasOtherReason) summary += " The run failed. " + run.tally.reason;
+    const bool hasOtherReason = skips.empty() || skips.back().message != run.totals.reason;
+    if (run.totals.status == RunStatus::Failed && hasOtherReason) summary += " The run failed. " + run.totals.reason;
     const auto isOfGoodStep = [&](const ProbeRecord& probe) {
         return std::ranges::count(skips, probe.step, &EventRecord::step) == 0;
     };
@@ -38,7 +38,7 @@ EventRecord causeAt(const RunLog& run, const std::vector<EventRecord>& skips, in
     const auto finding =
         std::ranges::find_if(run.events, [&](const EventRecord& event) { return event.step == step && event.finding; });
     if (finding != run.events.end()) return *finding;
-    if (step > run.tally.steps) refuse("run {} has only {}.", run.info.id, counted(run.tally.steps, "step"));
+    if (step > run.totals.steps) refuse("run {} has only {}.", run.info.id, counted(run.totals.steps, "step"));
     std::vector<std::string> steps;
     steps.reserve(skips.size());
     for (const EventRecord& skip : skips) steps.push_back(std::to_string(skip.step));
@@ -86,7 +86,7 @@ Explanation explain(const RunLog& run, std::optional<int64_t> step) {
     return explanation;
 }
 
-std::vector<std::pair<std::string, std::string>> factsOf(const EventRecord& event) {
+std::vector<std::pair<std::string, std::string>> eventDetails(const EventRecord& event) {
     std::vector<std::pair<std::string, std::string>> details;
     if (!event.layer.empty()) details.emplace_back("Layer", event.layer);
     if (event.pass) details.emplace_back("Pass", kStepPasses.of(*event.pass));

@@ -7,31 +7,31 @@
 namespace mantissa {
 
 /// The charts of a report.
-enum class Plotted { Loss, Divergence, Validation, LossScale, Skips, LostUpdates };
+enum class ReportPlot { Loss, Divergence, Validation, LossScale, Skips, LostUpdates };
 
 /// What an HTML or PDF report shows of a run. Its size does not grow with the run's length.
-struct RunDigest {
+struct ReportedRun {
     struct Curves {
         DownsampledCurve own, twin, skipped;  // `skipped` has the points of `own` whose steps were skipped.
     };
     /// The events of one kind in one layer and pass, as the first of them and a count.
-    struct Recurring {
+    struct RepeatedEvent {
         EventRecord first;
         int64_t count = 0, lastStep = 0;
     };
 
     /// Its log has a single step, with the mean losses of the run's last tenth. Its only events are changes and fixes.
     ComparedRun compared;
-    std::map<Plotted, Curves> curves{};
-    std::vector<Recurring> skips{}, findings{};
+    std::map<ReportPlot, Curves> curves{};
+    std::vector<RepeatedEvent> skips{}, findings{};
     /// The run's project and its machine, as JSON.
     std::string project{}, machine{};
-    std::optional<Launch> launch{};
+    std::optional<LaunchSettings> launch{};
 
     const RunLog& log() const { return compared.log; }
 };
 
 /// Reads the runs for a report. Their curves share one axis of steps. Throws InputError.
-std::vector<RunDigest> digestsOf(const ExportSource& source);
+std::vector<ReportedRun> loadReportedRuns(const ExportSource& source);
 
 }  // namespace mantissa

@@ -1,4 +1,4 @@
-#include "engine/runs/store/packing.h"
+#include "engine/runs/store/serialization.h"
 
 #include <algorithm>
 
@@ -35,7 +35,7 @@ void forEachMember(T& item, const Use& use) {
     } else if constexpr (kIsOneOf<T, Change>) {
         each({"policies", "learning_rate", "loss_scale", "data"}, item.policies, item.learningRate, item.lossScale,
              item.data);
-    } else if constexpr (kIsOneOf<T, Launch>) {
+    } else if constexpr (kIsOneOf<T, LaunchSettings>) {
         each({"twin", "probes", "backend", "threads", "threads_were_chosen", "workers"}, item.twin, item.probes,
              item.backend, item.threads, item.threadsWereChosen, item.workers);
         each({"weights_digest", "content_digest", "inputs", "caveats"}, item.weightsDigest, item.dataDigest,
@@ -45,16 +45,17 @@ void forEachMember(T& item, const Use& use) {
              item.folder);
     } else if constexpr (kIsOneOf<T, Checkpoint>) {
         each({"progress", "policies", "learning_rate", "own", "twin", "early_stopping", "probes"}, item.progress,
-             item.policies, item.learningRate, item.own, item.twin, item.stopping, item.probes);
+             item.policies, item.learningRate, item.trainer, item.twin, item.stopping, item.probes);
     } else if constexpr (kIsOneOf<T, RunProgress>) {
-        each({"tally", "closed_at", "used", "loss_fault", "validation_is_nan", "awaits_probe"}, item.tally,
-             item.closedAt, item.used, item.lossFault, item.validationIsNan, item.awaitsProbe);
-        each({"said", "scale_held_at", "healthy_scale", "faults"}, item.monitor.state.said, item.monitor.state.heldAt,
-             item.healthyScale, item.faults);
+        each({"tally", "closed_at", "used", "loss_fault", "validation_is_nan", "awaits_probe"}, item.totals,
+             item.lastValidatedStep, item.policiesUsed, item.nonFiniteLossCause, item.validationIsNan,
+             item.awaitsProbe);
+        each({"said", "scale_held_at", "healthy_scale", "faults"}, item.monitor.state.reported,
+             item.monitor.state.stableScale, item.healthyScale, item.fixableSkips);
     } else if constexpr (kIsOneOf<T, EndRecord>) {
         each({"status", "steps", "skipped_steps", "step_ms", "own_ms", "twin_ms"}, item.status, item.steps,
              item.skippedSteps, item.stepMilliseconds, item.ownMilliseconds, item.twinMilliseconds);
-    } else if constexpr (kIsOneOf<T, Fault>) {
+    } else if constexpr (kIsOneOf<T, FixableSkip>) {
         each({"step", "layer", "healthy_scale"}, item.step, item.layer, item.healthyScale);
     } else if constexpr (kIsOneOf<T, TrainerSnapshot>) {
         each({"state", "loss_scale", "scale_good_steps", "skips_in_a_row", "good_steps"}, item.state, item.scaler.scale,
@@ -67,8 +68,8 @@ void forEachMember(T& item, const Use& use) {
     } else {
         static_assert(kIsOneOf<T, ProbeSchedule::State>);
         each({"steps", "last_probed", "first_ms", "later_ms", "spent_ms", "cost_ms", "last_skipped", "saw_a_good_step"},
-             item.steps, item.lastProbed, item.firstStep, item.laterSteps, item.spent, item.cost, item.lastSkipped,
-             item.sawAGoodStep);
+             item.steps, item.lastProbed, item.firstStepMilliseconds, item.laterStepsMilliseconds,
+             item.spentMilliseconds, item.lastProbeMilliseconds, item.lastSkipped, item.sawAGoodStep);
     }
 }
 
@@ -243,27 +244,27 @@ Change changeFromJson(const std::string& json) {
     return deserialize<Change>(json);
 }
 
-std::string toJson(const Launch& launch) {
+std::string toJson(const LaunchSettings& launch) {
     return toJsonLine(Serializer()(launch));
 }
 
-std::optional<Launch> launchIn(const std::string& json) {
-    return json.empty() ? std::nullopt : std::optional(deserialize<Launch>(json));
+std::optional<LaunchSettings> launchSettingsFromJson(const std::string& json) {
+    return json.empty() ? std::nullopt : std::optional(deserialize<LaunchSettings>(json));
 }
 
-PackedCheckpoint pack(const Checkpoint& checkpoint) {
+SerializedCheckpoint serializeCheckpoint(const Checkpoint& checkpoint) {
     Serializer serializer;
-    std::string facts = toJsonLine(serializer(checkpoint));
-    return {std::move(facts), std::move(serializer.tensors)};
+    std::string metadata = toJsonLine(serializer(checkpoint));
+    return {std::move(metadata), std::move(serializer.tensors)};
 }
 
-Checkpoint unpackCheckpoint(const std::string& facts, std::string_view tensors) {
-    auto checkpoint = deserialize<Checkpoint>(facts, tensors);
+Checkpoint deserializeCheckpoint(const std::string& metadata, std::string_view tensors) {
+    auto checkpoint = deserialize<Checkpoint>(metadata, tensors);
     const auto isOutside = [&](const auto& entry) {
         return entry.second.step < 1 || entry.second.step > checkpoint.step();
     };
-    if (checkpoint.step() < 0 || checkpoint.own.goodSteps < 0 ||
-        std::ranges::any_of(checkpoint.progress.faults, isOutside))
+    if (checkpoint.step() < 0 || checkpoint.trainer.goodSteps < 0 ||
+        std::ranges::any_of(checkpoint.progress.fixableSkips, isOutside))
         refuse("its steps do not add up.");
     return checkpoint;
 }

@@ -12,8 +12,8 @@ namespace mantissa {
 
 /// Finds the layers that must stay in float32 under the project's first variant. `progress` receives a message and the
 /// fraction of the search that is done.
-Advice adviseOn(Project project, const AdviceLimits& limits, const BackendChoice& backend, const Cancelled& cancelled,
-                const std::function<void(const std::string&, double)>& progress);
+Advice adviseProject(Project project, const AdviceLimits& limits, const BackendChoice& backend,
+                     const Cancelled& cancelled, const std::function<void(const std::string&, double)>& progress);
 
 /// Times a training step under each variant, and last under float32. Returns nothing if cancelled.
 std::vector<StepProfile> profileProject(Project project, const BackendChoice& backend, const Cancelled& cancelled);

@@ -25,7 +25,7 @@ std::optional<Variant> fixedVariant(const RunLog& run, LossScaleSettings lossSca
 Explanation explain(const RunLog& run, std::optional<int64_t> step = {});
 
 /// Returns (label, text) pairs for the event's layer, pass, tensor, value and limit, as far as they are known.
-std::vector<std::pair<std::string, std::string>> factsOf(const EventRecord& event);
+std::vector<std::pair<std::string, std::string>> eventDetails(const EventRecord& event);
 /// Returns the event as `explain --json` and the exported table of events give it.
 JsonFields eventFields(const EventRecord& event);
 

@@ -1,16 +1,16 @@
-#include "widgets/probes/shading.h"
+#include "widgets/probes/color_scale.h"
 
 #include "widgets/common/qt_strings.h"
 #include "widgets/theme.h"
 
 namespace mantissa {
 
-Shading::Shading(const Measure& measure, std::span<const ProbeRecord> probes) : measure_(&measure) {
+ColorScale::ColorScale(const Measure& measure, std::span<const ProbeRecord> probes) : measure_(&measure) {
     // These bound highest_ / lowest_. A narrower range would exaggerate small differences.
     constexpr double kMinRatio = 10, kMaxRatio = 1e12;
     lowest_ = INFINITY;
     for (const ProbeRecord& probe : probes) {
-        for (const LayerFigures& layer : probe.layers) {
+        for (const LayerStatistics& layer : probe.layers) {
             const double severity = severityOf(measure.of(layer).value_or(NAN));
             if (severity > 0 && std::isfinite(severity))
                 std::tie(lowest_, highest_) = std::pair(std::min(lowest_, severity), std::max(highest_, severity));
@@ -20,19 +20,19 @@ Shading::Shading(const Measure& measure, std::span<const ProbeRecord> probes) : 
     highest_ = std::max(highest_, lowest_ * kMinRatio);
 }
 
-double Shading::levelOf(double value) const {
+double ColorScale::levelOf(double value) const {
     constexpr double kMinLevel = 0.08;  // Keeps any positive severity distinct from zero.
     if (!std::isfinite(value)) return kNonFiniteLevel;
     const double severity = severityOf(value);
     if (severity <= 0) return 0;
-    const double level = measure_->scale == Measure::Scale::Share
+    const double level = measure_->scale == Measure::Scale::Fraction
                              ? severity
                              : std::log(severity / lowest_) / std::log(highest_ / lowest_);
     return std::lerp(kMinLevel, 1.0, std::clamp(level, 0.0, 1.0));
 }
 
 // Lightness is monotonic along each ramp, so it can be read without telling hues apart.
-QColor Shading::colorOf(double level) {
+QColor ColorScale::colorOf(double level) {
     if (level > 1) return theme().danger;
     using Ramp = std::array<QRgb, 5>;
     const Ramp ramp = theme().dark ? Ramp{0x262B36, 0x4B3478, 0xA2457F, 0xE8785A, 0xFBD98A}
@@ -42,8 +42,8 @@ QColor Shading::colorOf(double level) {
     return blend(ramp[below], ramp[below + 1], position - static_cast<double>(below));
 }
 
-std::pair<QString, QString> Shading::legendLabels() const {
-    if (measure_->scale == Measure::Scale::Share) return {"0%", "100%"};
+std::pair<QString, QString> ColorScale::legendLabels() const {
+    if (measure_->scale == Measure::Scale::Fraction) return {"0%", "100%"};
     if (highest_ == 0) return {};
     return {qs(measure_->describe(severityOf(lowest_))), qs(measure_->describe(severityOf(highest_)))};
 }

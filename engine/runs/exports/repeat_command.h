@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/runs/exports/digest.h"
+#include "engine/runs/exports/reported_run.h"
 
 namespace mantissa {
 
@@ -9,6 +9,6 @@ std::string shellCommand(const std::vector<std::string>& arguments);
 
 /// Returns the command that trains the run again from its project, saved as `projectFile`, with every change that was
 /// made during training. Throws InputError.
-std::string commandToRepeat(const RunDigest& run, const std::string& projectFile);
+std::string commandToRepeat(const ReportedRun& run, const std::string& projectFile);
 
 }  // namespace mantissa

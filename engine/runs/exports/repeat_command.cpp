@@ -1,4 +1,4 @@
-#include "engine/runs/exports/reproduction.h"
+#include "engine/runs/exports/repeat_command.h"
 
 #include <algorithm>
 
@@ -46,9 +46,9 @@ std::string shellCommand(const std::vector<std::string>& arguments) {
     return joined(safe, " ");
 }
 
-std::string commandToRepeat(const RunDigest& run, const std::string& projectFile) {
+std::string commandToRepeat(const ReportedRun& run, const std::string& projectFile) {
     const RunInfo& info = run.log().info;
-    const Launch launch = run.launch.value_or(Launch{});
+    const LaunchSettings launch = run.launch.value_or(LaunchSettings{});
     std::vector<std::string> arguments{"mantissa", "train", projectFile, "--backend", info.backend};
     if (launch.workers > 1) arguments.insert(arguments.begin(), {"mpirun", "-n", std::to_string(launch.workers)});
     if (launch.threads > 0) arguments.insert(arguments.end(), {"--threads", std::to_string(launch.threads)});
