@@ -8,8 +8,8 @@ endif()
 target_link_libraries(step_time PRIVATE mantissa_cpu)
 target_compile_definitions(step_time PRIVATE MANTISSA_HAS_CPU_BACKEND)
 
-add_executable(product_peak product_peak.cpp)
-target_link_libraries(product_peak PRIVATE mantissa_cpu)
+add_executable(gemm_peak gemm_peak.cpp)
+target_link_libraries(gemm_peak PRIVATE mantissa_cpu)
 
 foreach(bench window_latency edit_latency preview_latency long_run)
     add_executable(${bench} ${bench}.cpp)

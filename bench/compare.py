@@ -36,7 +36,7 @@ class Race:
         self.peer_mib: list[float] = []
 
     def time_ours(self) -> float:
-        self.peaks.append(self.bench.tool("product_peak", self.policy.removeprefix("mixed_"))["gigaflops"])
+        self.peaks.append(self.bench.tool("gemm_peak", self.policy.removeprefix("mixed_"))["gigaflops"])
         self.ours.append(self.bench.time(self.workload, self.policy))
         self.shares.append(1e3 * self.bench.gigaflops[self.workload] / self.ours[-1]["step_ms"] / self.peaks[-1])
         return self.ours[-1]["step_ms"]

@@ -47,7 +47,7 @@ def step_ms(
 
 
 def formats(bench: Bench, scores: Scores, options: argparse.Namespace) -> None:
-    is_native = bench.tool("product_peak", "bfloat16")["native"]
+    is_native = bench.tool("gemm_peak", "bfloat16")["native"]
     scores.table("Over float32", *(f"`{policy}`" for policy in EMULATED), "Native bfloat16, times as fast")
     for workload in options.workloads:
         timers = [step_ms(bench, workload, policy, emulated=True) for policy in EMULATED]

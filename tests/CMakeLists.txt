@@ -32,6 +32,9 @@ foreach(instructions ALL AVX2 SSE41)
             ENVIRONMENT ONEDNN_MAX_CPU_ISA=${instructions})
     endforeach()
 endforeach()
+foreach(backend cpu gpu-emulator)
+    add_test(NAME conformance.${backend}.quick COMMAND conformance_test ${backend} quick)
+endforeach()
 # The yardstick of the benchmarks.
 add_test(NAME conformance.cpu-library COMMAND conformance_test cpu-library quick)
 
@@ -47,10 +50,11 @@ set_target_properties(mantissa_test_support mantissa_window_test_support PROPERT
 function(mantissa_test_program program)
     cmake_parse_arguments(PARSE_ARGV 1 ARG "" "PRECOMPILE" "FOLDERS;LIBRARIES;ENVIRONMENT")
     list(TRANSFORM ARG_FOLDERS APPEND /*_test.cpp)
-    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARG_FOLDERS})
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${ARG_FOLDERS})
     list(FILTER sources EXCLUDE REGEX "/(conformance|cuda_calls)_test.cpp$")
     add_executable(${program} main.cpp ${sources})
-    set_target_properties(${program} PROPERTIES AUTOMOC ON UNITY_BUILD OFF)
+    set_target_properties(${program} PROPERTIES AUTOMOC ON)
+    mantissa_group_by_folder(${program} 6 ${sources})
     target_link_libraries(${program} PRIVATE ${ARG_LIBRARIES})
     target_precompile_headers(${program} PRIVATE ${ARG_PRECOMPILE})
     # Tests spend their time in the libraries, so optimising their own code would cost more than it saves.
@@ -65,6 +69,9 @@ endfunction()
 find_package(ZLIB REQUIRED)
 mantissa_test_program(engine_tests FOLDERS engine PRECOMPILE support/models.h
     LIBRARIES mantissa_test_support mantissa_conformance Qt6::Gui ZLIB::ZLIB)
+# This one does spend its time in its own loops, over every value of each format.
+set_source_files_properties(engine/numerics/rounding_test.cpp PROPERTIES
+    COMPILE_OPTIONS $<$<CONFIG:Release>:-O2> SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 mantissa_test_program(cli_tests FOLDERS app/cli app/lessons PRECOMPILE support/program.h
     LIBRARIES mantissa_test_support)
 mantissa_test_program(window_tests FOLDERS app/window PRECOMPILE support/window/window_driver.h
@@ -103,3 +110,21 @@ add_test(NAME keras_recorded COMMAND ${MANTISSA_PYTHON} -B ${CMAKE_CURRENT_SOURC
     --mantissa $<TARGET_FILE:mantissa>)
 add_test(NAME manual COMMAND ${MANTISSA_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/docs/check_manual.py
     ${PROJECT_BINARY_DIR})
+
+# The quick tier, which `scripts/test --quick` runs, is every test but these. Each of them takes more than about seven
+# seconds, or repeats a quick test under another instruction set.
+get_directory_property(slow_tests TESTS)
+list(FILTER slow_tests INCLUDE REGEX "^(oracle|kernels|rounding)\\.|^conformance\\.")
+list(FILTER slow_tests EXCLUDE REGEX "\\.quick$|^rounding\\.AVX2$")
+set_tests_properties(${slow_tests}
+    checkpoint explain gpu replicas rounding text keras_recorded manual
+    command_line examples lessons outputs
+    window data_window diagnostics_window editor_window lesson_window preview_window public_data_window random_edits
+    runs_window sequence_window
+    keras_mutation mutation
+    PROPERTIES LABELS slow)
+add_custom_target(quick_tier)
+add_dependencies(quick_tier mantissa conformance_test engine_tests cli_tests window_tests)
+if(TARGET cuda_calls_test)
+    add_dependencies(quick_tier cuda_calls_test)
+endif()

@@ -43,7 +43,7 @@ int runTraining(const TrainingRequest& request, const SaveOptions& save, bool js
     if (request.mpi != nullptr && !request.mpi->isFirst()) return trainSilently(request);
     Project project = request.project;
     if (savedVariant) project.variants = {project.variants.at(*savedVariant)};
-    const std::optional<ModelOutput> out = save.outputFor(project, request.store);
+    const std::optional<ModelSaver> out = save.outputFor(project, request.store);
 
     RunControl control(cancelOnSignals());
     TrainingJob job(request);

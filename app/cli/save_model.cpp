@@ -7,12 +7,12 @@
 
 namespace mantissa::cli {
 
-void saveModel(const ModelOutput& out, const Project& project, int64_t stepsPerEpoch) {
+void saveModel(const ModelSaver& out, const Project& project, int64_t stepsPerEpoch) {
     for (const std::string& note : out.save(project, stepsPerEpoch))
         std::cerr << "mantissa: " << out.path().string() << ": " << note << '\n';
 }
 
-bool saveTrainedModel(const ModelOutput& out, const Project& trained, const RunLog& run) {
+bool saveTrainedModel(const ModelSaver& out, const Project& trained, const RunLog& run) {
     if (hasUsableWeights(run) || !out.exists()) {
         saveModel(out, trained, run.info.stepsPerEpoch);
         return true;
@@ -28,7 +28,7 @@ bool saveTrainedModel(const ModelOutput& out, const Project& trained, const RunL
 
 bool saveStoredModel(Store& store, int64_t run, const Path& path) {
     const Project trained = loadTrainedProject(store, run);
-    const ModelOutput out(path, trained);
+    const ModelSaver out(path, trained);
     printNotices(trained.notes);
     return saveTrainedModel(out, trained, loadEndOfRun(store, run));
 }

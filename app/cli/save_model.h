@@ -1,15 +1,15 @@
 #pragma once
 
-#include "app/jobs/model_output.h"
+#include "app/jobs/model_saver.h"
 #include "engine/runs/store/store.h"
 
 namespace mantissa::cli {
 
 /// Writes the model, and prints any notes about the file on standard error.
-void saveModel(const ModelOutput& out, const Project& project, int64_t stepsPerEpoch = 0);
+void saveModel(const ModelSaver& out, const Project& project, int64_t stepsPerEpoch = 0);
 /// Saves the model that `run` produced, unless that would overwrite an existing file with the weights of a run that
 /// failed, skipped every step or diverged. Returns whether it saved.
-bool saveTrainedModel(const ModelOutput& out, const Project& trained, const RunLog& run);
+bool saveTrainedModel(const ModelSaver& out, const Project& trained, const RunLog& run);
 /// Calls saveTrainedModel() with the model in a stored run's checkpoint.
 bool saveStoredModel(Store& store, int64_t run, const Path& path);
 

@@ -3,7 +3,7 @@
 #include <QClipboard>
 #include <QGuiApplication>
 
-#include "app/jobs/model_output.h"
+#include "app/jobs/model_saver.h"
 #include "app/window/qt_paths.h"
 #include "app/window/result_message.h"
 #include "engine/io/file_formats.h"
@@ -60,7 +60,7 @@ void KerasCommands::exportModel() {
     if (path.empty()) return;
     disk_.run([this, loadModel, path] {
         const ChosenModel model = loadModel();
-        return [this, model, path, notes = ModelOutput(path, model.project).save(model.project, model.stepsPerEpoch)] {
+        return [this, model, path, notes = ModelSaver(path, model.project).save(model.project, model.stepsPerEpoch)] {
             showExportResult(path, model, notes);
         };
     });

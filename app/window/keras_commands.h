@@ -5,7 +5,7 @@
 
 #include "app/window/project_files.h"
 #include "app/window/trained_weights_tracker.h"
-#include "engine/io/keras/export/variant_code.h"
+#include "engine/io/keras/export/python_snippet.h"
 #include "widgets/editor_state.h"
 
 namespace mantissa {

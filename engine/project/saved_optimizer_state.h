@@ -2,6 +2,7 @@
 
 // Keeps a project's optimizer state consistent with its weights and its optimizer, and saves it among the weights.
 
+#include <functional>
 #include "engine/project/project.h"
 
 namespace mantissa {

@@ -29,7 +29,7 @@ void checkTrainable(const Project& project) {
     // A project that names a task but no file says in its description which file it wants.
     const bool isDescribed = project.data.task != DataTask::Auto && !project.description.empty();
     if (project.data.empty())
-        refuse(Remedy::ChooseData, "the model has no data. Choose some for it.{}",
+        refuse(Remedy::ChooseData, "the model has no data to train on.{}",
                isDescribed ? " " + project.description : "");
 }
 

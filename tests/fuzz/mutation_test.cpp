@@ -156,15 +156,15 @@ class MutationTest : public QObject {
     }
 
     std::string validStore() const {
-        std::filesystem::remove(pathOf("sound"));
+        std::filesystem::remove(pathOf("valid"));
         {
-            Store store(pathOf("sound"), Store::Access::CreateIfMissing);
+            Store store(pathOf("valid"), Store::Access::CreateIfMissing);
             RunInfo info{.policy = {kMixedFloat16}, .hasTwin = true};
             store.begin(info, projectJson(smallProject(), {}), "{}",
-                        Store::Resumable{{.changes = {{2, {{}, 0.01}}}}, RunLock(pathOf("sound"))});
+                        Store::Resumable{{.changes = {{2, {{}, 0.01}}}}, RunLock(pathOf("valid"))});
             store.append({info.id}, recordsOfTraining());
         }
-        return contentsOf(pathOf("sound"));
+        return contentsOf(pathOf("valid"));
     }
 
 private Q_SLOTS:
@@ -197,13 +197,13 @@ private Q_SLOTS:
     }
 
     void arrays() {
-        saveNpz(pathOf("sound.npz"),
+        saveNpz(pathOf("valid.npz"),
                 {{"x", {{6, 3}, std::vector<float>(18, 0.5F)}}, {"y", {{6}, std::vector<int32_t>{0, 1, 2, 0, 1, 2}}}});
-        const ZipReader archive(pathOf("sound.npz"), "arrays");
+        const ZipReader archive(pathOf("valid.npz"), "arrays");
         const std::string x = archive.read("x.npy", kMiB), y = archive.read("y.npy", kMiB);
         const std::string idx = std::string("\0\0\x08\x03\0\0\0\x02\0\0\0\x02\0\0\0\x03", 16) + "abcdefghijkl";
         tryDamage(200, [&](Random& random) {
-            readData({written("a.npz", mutated(contentsOf(pathOf("sound.npz")), random))});
+            readData({written("a.npz", mutated(contentsOf(pathOf("valid.npz")), random))});
         });
         tryDamage(400, [&](Random& random) {
             const bool ofInputs = random() % 2 == 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <QVBoxLayout>
+#include <QWidget>
 #include <functional>
 
 #include "engine/model/config_schema.h"

@@ -98,7 +98,7 @@ int runAdvise(const AdviseOptions& options) {
     if (project.variants.size() > 1) refuse("advise starts from one variant. Choose one --variant.");
     if (options.save.path && !hasExtensionOf(FileKind::Project, *options.save.path))
         refuse("--save {}: advice is written as a project. Name a .mantissa file.", *options.save.path);
-    const std::optional<ModelOutput> out = options.save.outputFor(project, Store::defaultPath());
+    const std::optional<ModelSaver> out = options.save.outputFor(project, Store::defaultPath());
     within(options.model.path, [&] { checkTrainable(project); });
     printNotices(project);
 

@@ -13,7 +13,7 @@
 #include "engine/diagnostics/hazards/hazards.h"
 #include "engine/diagnostics/layer_report.h"
 #include "engine/io/json.h"
-#include "engine/io/keras/export/variant_code.h"
+#include "engine/io/keras/export/python_snippet.h"
 #include "engine/project/proposed_losses.h"
 #include "engine/training/preflight_checks.h"
 

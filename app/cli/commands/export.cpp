@@ -1,9 +1,9 @@
 #include "app/cli/commands/commands.h"
-#include "app/cli/headless.h"
+#include "app/cli/offscreen_qt.h"
 #include "app/cli/options/store_options.h"
 #include "app/cli/save_model.h"
 #include "app/cli/signals.h"
-#include "app/jobs/model_output.h"
+#include "app/jobs/model_saver.h"
 #include "app/reports/export_runs.h"
 
 namespace mantissa::cli {
@@ -29,7 +29,7 @@ struct ExportOptions {
 };
 
 int runExport(const ExportOptions& options) {
-    if (options.format.empty() && ModelOutput::hasModelExtension(options.out)) {
+    if (options.format.empty() && ModelSaver::hasModelExtension(options.out)) {
         if (options.runs.references.size() > 1) refuse("a model is one run's. Name one RUN.");
         Store store = options.runs.store.openExisting();
         return saveStoredModel(store, store.find(options.runs.references.front()), options.out) ? 0 : 1;

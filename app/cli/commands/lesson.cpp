@@ -3,7 +3,7 @@
 #include <iostream>
 
 #include "app/cli/commands/commands.h"
-#include "app/cli/headless.h"
+#include "app/cli/offscreen_qt.h"
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/store_options.h"
 #include "app/cli/print_table.h"

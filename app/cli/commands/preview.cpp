@@ -2,7 +2,7 @@
 #include <iostream>
 
 #include "app/cli/commands/commands.h"
-#include "app/cli/headless.h"
+#include "app/cli/offscreen_qt.h"
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/model_options.h"
 #include "app/cli/print_table.h"

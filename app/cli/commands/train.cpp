@@ -27,7 +27,7 @@ struct TrainOptions {
 
 /// With no steps and no data, nothing is run or recorded, and --save writes the initial weights.
 int saveUntrained(Project project, const TrainOptions& options) {
-    const std::optional<ModelOutput> out = options.save.outputFor(project, options.training.store.path());
+    const std::optional<ModelSaver> out = options.save.outputFor(project, options.training.store.path());
     printNotices(project);
     const std::unique_ptr<Backend> backend = makeBackend(options.training.backend);
     Arena arena(*backend);

@@ -9,10 +9,10 @@ Argument SaveOptions::declare(ArgumentParser& parser) {
                          "Write the trained model as .keras, its weights as .npz, or its project as .mantissa");
 }
 
-std::optional<ModelOutput> SaveOptions::outputFor(const Project& project, const Path& store) const {
+std::optional<ModelSaver> SaveOptions::outputFor(const Project& project, const Path& store) const {
     if (!path) return std::nullopt;
     if (project.variants.size() > 1) refuse("--save writes one model's weights. Choose one --variant.");
-    return within("--save", [&] { return ModelOutput(*path, project, {store}); });
+    return within("--save", [&] { return ModelSaver(*path, project, {store}); });
 }
 
 }  // namespace mantissa::cli

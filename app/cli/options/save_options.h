@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/cli/parser/argument_parser.h"
-#include "app/jobs/model_output.h"
+#include "app/jobs/model_saver.h"
 
 namespace mantissa::cli {
 
@@ -12,7 +12,7 @@ struct SaveOptions {
     Argument declare(ArgumentParser& parser);
     /// The file to write, if --save is given. Throws InputError if the project's model cannot be saved there, or if
     /// that would overwrite `store`.
-    std::optional<ModelOutput> outputFor(const Project& project, const Path& store) const;
+    std::optional<ModelSaver> outputFor(const Project& project, const Path& store) const;
 };
 
 }  // namespace mantissa::cli

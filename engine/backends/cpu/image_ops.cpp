@@ -2,9 +2,9 @@
 
 #include "engine/backends/cpu/kernel_factory.h"
 #include "engine/backends/cpu/simd.h"
+#include "engine/ops/math/image_resize.h"
+#include "engine/ops/math/image_warp.h"
 #include "engine/ops/math/random_draws.h"
-#include "engine/ops/math/resampler.h"
-#include "engine/ops/math/warper.h"
 
 namespace mantissa::cpu {
 namespace {

@@ -1,7 +1,7 @@
 #include "engine/backends/reference/interpreter.h"
+#include "engine/ops/math/image_resize.h"
+#include "engine/ops/math/image_warp.h"
 #include "engine/ops/math/random_draws.h"
-#include "engine/ops/math/resampler.h"
-#include "engine/ops/math/warper.h"
 
 namespace mantissa::reference {
 

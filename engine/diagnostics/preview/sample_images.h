@@ -30,7 +30,7 @@ struct PreviewSamples {
 /// Loads the images at the size that the pipeline's input takes. Throws an InputError that names the file.
 PreviewSamples loadSamples(const Graph& pipeline, const PreviewSampleSource& choice, const Cancelled& cancelled = {});
 
-/// Returns the value range of the data's images, for PreviewSampleSource::scale. The survey may be null.
+/// Returns the value range of the data's images, for PreviewSampleSource::scale. The summary may be null.
 std::array<double, 2> imageValueRangeOf(const DataSummary* dataSummary);
 
 /// Whether the path has an image file's extension, and is not a folder.

@@ -136,6 +136,23 @@ Fields withCausalPadding(Fields fields) {
     return fields;
 }
 
+constexpr const char* kStridesHelp = "How far the filter moves between outputs.";
+constexpr const char* kDilationHelp = "The distance between the filter's taps.";
+
+Fields windowFields2D() {
+    return {required({"kernel_size", Pair, 3, "The height and width of each filter.", 1}),
+            {"strides", Pair, 1, kStridesHelp, 1},
+            paddingField(),
+            {"dilation_rate", Pair, 1, kDilationHelp, 1},
+            channelsLastField()};
+}
+
+Fields windowFields1D() {
+    return {required(size1DField("kernel_size", 3, "The length of each filter.")),
+            size1DField("strides", 1, kStridesHelp), paddingField(), size1DField("dilation_rate", 1, kDilationHelp),
+            channelsLastField()};
+}
+
 }  // namespace
 
 Field paddingField() {
@@ -189,16 +206,7 @@ std::vector<LayerSpec> convolutionLayers() {
     using enum LayerTrait;
     const Field filters = required({"filters", Integer, 4, "The number of output channels.", 1}),
                 groups{"groups", Integer, 1, "Splits the channels into sets that are filtered apart.", 1};
-    const char *const strides = "How far the filter moves between outputs.",
-                      *const dilation = "The distance between the filter's taps.";
-    const Fields window2D{required({"kernel_size", Pair, 3, "The height and width of each filter.", 1}),
-                          {"strides", Pair, 1, strides, 1},
-                          paddingField(),
-                          {"dilation_rate", Pair, 1, dilation, 1},
-                          channelsLastField()};
-    const Fields window1D{required(size1DField("kernel_size", 3, "The length of each filter.")),
-                          size1DField("strides", 1, strides), paddingField(), size1DField("dilation_rate", 1, dilation),
-                          channelsLastField()};
+    const Fields window2D = windowFields2D(), window1D = windowFields1D();
     const Fields depthwiseFields = Fields{{"depth_multiplier", Integer, 1, "Filters for each input channel.", 1}} +
                                    kernelAndBiasFields("depthwise");
     const Fields pointwiseFields = variableFields("pointwise", "glorot_uniform");

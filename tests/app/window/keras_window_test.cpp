@@ -4,7 +4,7 @@
 #include <QClipboard>
 
 #include "engine/io/array_files.h"
-#include "engine/io/keras/export/variant_code.h"
+#include "engine/io/keras/export/python_snippet.h"
 #include "tests/support/keras_files.h"
 #include "tests/support/program.h"
 #include "tests/support/suites.h"

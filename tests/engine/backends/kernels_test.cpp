@@ -149,7 +149,7 @@ private Q_SLOTS:
             const std::vector<Shape> shapes{
                 op.transposeA ? Shape{k, m} : Shape{m, k}, op.transposeB ? Shape{n, k} : Shape{k, n}, {m, n}, {n}};
             QVERIFY2(matchesReference(*cpu, op, shapes, anyFormat(random)),
-                     fmt::format("seed {}: {}", seed, describe({m, k, n})).c_str());
+                     fmt::format("seed {}: {}", seed, describe(Shape{m, k, n})).c_str());
         }
     }
 

@@ -38,11 +38,11 @@ struct Scene {
     }
 };
 
-using Change = std::function<void(Scene&)>;
+using SceneEdit = std::function<void(Scene&)>;
 
 }  // namespace
 
-Q_DECLARE_METATYPE(Change)
+Q_DECLARE_METATYPE(SceneEdit)
 
 class HazardsTest : public QObject {
     Q_OBJECT
@@ -62,8 +62,8 @@ private Q_SLOTS:
     void aSeriousOneIsFoundAndFixed_data() {
         QTest::addColumn<QString>("id");
         QTest::addColumn<QString>("words");
-        QTest::addColumn<Change>("change");
-        const auto add = [](const char* id, const char* words, const Change& change) {
+        QTest::addColumn<SceneEdit>("change");
+        const auto add = [](const char* id, const char* words, const SceneEdit& change) {
             QTest::newRow(words) << id << words << change;
         };
         add("shuffled-state", "comes from unrelated rows", [](Scene& s) {
@@ -108,7 +108,7 @@ private Q_SLOTS:
     void aSeriousOneIsFoundAndFixed() {
         QFETCH(QString, id);
         QFETCH(QString, words);
-        QFETCH(Change, change);
+        QFETCH(SceneEdit, change);
         Scene scene;
         change(scene);
         QCOMPARE(scene.serious(), id.toStdString());

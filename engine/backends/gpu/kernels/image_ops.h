@@ -1,9 +1,9 @@
 #pragma once
 
 #include "engine/backends/gpu/kernels/launch_patterns.h"
+#include "engine/ops/math/image_resize.h"
+#include "engine/ops/math/image_warp.h"
 #include "engine/ops/math/random_draws.h"
-#include "engine/ops/math/resampler.h"
-#include "engine/ops/math/warper.h"
 
 namespace mantissa::gpu {
 

@@ -1,4 +1,4 @@
-#include "app/cli/headless.h"
+#include "app/cli/offscreen_qt.h"
 
 #include <array>
 #include <clocale>

@@ -1,4 +1,4 @@
-#include "engine/io/keras/export/variant_code.h"
+#include "engine/io/keras/export/python_snippet.h"
 
 #include "engine/io/json.h"
 #include "engine/io/keras/conversion_notes.h"

@@ -1,4 +1,4 @@
-#include "app/jobs/model_output.h"
+#include "app/jobs/model_saver.h"
 
 #include "engine/training/learning_rate.h"
 
@@ -34,11 +34,11 @@ Project withCurrentLearningRate(Project project, int64_t stepsPerEpoch) {
 
 }  // namespace
 
-bool ModelOutput::hasModelExtension(const Path& path) {
+bool ModelSaver::hasModelExtension(const Path& path) {
     return writableModelFormatOf(path) != nullptr;
 }
 
-ModelOutput::ModelOutput(const Path& path, const Project& project, const std::vector<Path>& alsoRead)
+ModelSaver::ModelSaver(const Path& path, const Project& project, const std::vector<Path>& alsoRead)
     : file_(path, requireModelFormat(path), withProjectInputs(project, alsoRead)) {
     const ModelWriter& writer = file_.format().writer;
     if (writer.checkModel != nullptr)
@@ -46,7 +46,7 @@ ModelOutput::ModelOutput(const Path& path, const Project& project, const std::ve
     if (writer.checkFile != nullptr) writer.checkFile(file_);
 }
 
-std::vector<std::string> ModelOutput::save(const Project& project, int64_t stepsPerEpoch) const {
+std::vector<std::string> ModelSaver::save(const Project& project, int64_t stepsPerEpoch) const {
     const FileFormat& format = file_.format();
     if (format.isNative) return format.writer.write(project, file_);
     return format.writer.write(withCurrentLearningRate(project, stepsPerEpoch), file_);

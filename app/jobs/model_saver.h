@@ -5,15 +5,15 @@
 
 namespace mantissa {
 
-/// The file that one model is to be saved to. Its extension chooses between a project with its weights, a Keras model
+/// Saves one model to a file, whose extension chooses between a project with its weights, a Keras model
 /// and the weights alone. Each function throws InputError.
-class ModelOutput {
+class ModelSaver {
 public:
     static bool hasModelExtension(const Path& path);
 
     /// Checks at once that the project's first variant can be saved there, without overwriting one of the project's
     /// inputs, a file in `alsoRead` or an unrelated file.
-    ModelOutput(const Path& path, const Project& project, const std::vector<Path>& alsoRead = {});
+    ModelSaver(const Path& path, const Project& project, const std::vector<Path>& alsoRead = {});
 
     const Path& path() const { return file_.path(); }
     bool exists() const { return file_.exists(); }
