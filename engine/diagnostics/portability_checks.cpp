@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "engine/ops/instruction.h"
 #include "engine/ops/operations.h"
+#include "engine/project/losses.h"
 
 namespace mantissa {
 namespace {

@@ -2,6 +2,7 @@
 
 // Making and using masks within a program. See MaskedTensor.
 
+#include "engine/ops/operations.h"
 #include "engine/ops/program.h"
 
 namespace mantissa {

@@ -1,5 +1,6 @@
 #include "widgets/decode/next_character_chart.h"
 
+#include <QLocale>
 #include <QPainter>
 #include <algorithm>
 #include <numeric>

@@ -1,6 +1,7 @@
 #include "engine/backends/gpu/emulated_rnn.h"
 
 #include <cmath>
+#include <utility>
 
 #include "engine/backends/gpu/kernels/tensor_access.h"
 
