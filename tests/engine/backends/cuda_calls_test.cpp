@@ -118,7 +118,7 @@ void checkEngineFilter() {
     for (const auto note :
          {CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS,
           CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION, CUDNN_NUMERICAL_NOTE_FFT, CUDNN_NUMERICAL_NOTE_WINOGRAD})
-        expect(!accepts(note), fmt::format("an engine with note {} is passed over", note));
+        expect(!accepts(note), fmt::format("an engine with note {} is passed over", static_cast<int>(note)));
 }
 
 }  // namespace
