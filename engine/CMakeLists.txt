@@ -2,6 +2,9 @@ find_package(Threads REQUIRED)
 
 mantissa_library(numerics FOLDERS numerics)
 mantissa_library(ops FOLDERS ops PUBLIC mantissa_numerics)
+# Every batch goes through its conversion loops, which GCC does not vectorize at -O2.
+set_source_files_properties(ops/upload_download.cpp PROPERTIES
+    COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_UNITY_BUILD_INCLUSION ON)
 mantissa_library(reference FOLDERS backends/reference PUBLIC mantissa_ops)
 mantissa_library(conformance FOLDERS backends/conformance PUBLIC mantissa_ops PRIVATE mantissa_reference)
 mantissa_library(gpu FOLDERS backends/gpu PUBLIC mantissa_ops PRIVATE ${CMAKE_DL_LIBS})
