@@ -225,7 +225,8 @@ private Q_SLOTS:
         const auto guard = makeReadOnly({folder.path(), path});
         const auto before = filesIn(folder.path());
         Store store(path, Existing);
-        QVERIFY(store.load(2).events.back().isSkip());
+        QCOMPARE(store.load(1).steps.size(), 60U);
+        QVERIFY(store.load(2).events.at(2).isSkip());
         VERIFY_CONTAINS(refusalOf([&] { store.rename(1, "lost with the copy"); }), "read-only");
         QVERIFY(filesIn(folder.path()) == before);
     }

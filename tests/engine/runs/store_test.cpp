@@ -265,7 +265,10 @@ private Q_SLOTS:
         QCOMPARE(columnsOf(path), columnsOf(folder / "new"));
         store.append({beginRun(path)}, {{0, StepRecord{.step = 1, .lostUpdates = 0.25}}});
         QCOMPARE(store.load(4).steps.at(0).lostUpdates, 0.25);
-        VERIFY_CONTAINS(QString::fromStdString(csvOf(store, {1, 4})), ",event,lost_updates");
+        VERIFY_CONTAINS(QString::fromStdString(csvOf(store, {1, 4})), ",event,lost_updates,name\n");
+        QVERIFY(!store.load(1).steps.at(0).lostUpdates);
+        // One has finished, and the other was stored without the settings that it was launched with.
+        QVERIFY(!store.summary(1).canResume && !store.summary(4).canResume);
         store.remove({1}, false);
         QCOMPARE(store.list().size(), 3U);
     }
