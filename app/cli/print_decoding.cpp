@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iostream>
 
+#include "app/cli/notices.h"
 #include "app/cli/print_table.h"
 #include "engine/data/text/corpus.h"
 #include "engine/io/json.h"
@@ -65,7 +66,7 @@ void printDecoding(const DecodeResult& result, bool json) {
 
 void printExactMatchScores(DecodeRequest request, const DataSpec& data, Backend& backend, bool json) {
     const Corpus corpus = readCorpus(data);
-    for (const std::string& notice : corpus.notices) std::cerr << "mantissa: " << notice << '\n';
+    printNotices(corpus.notices);
     const bool heldOut = corpus.validation.size() > 0;
     const std::vector<SentencePair>& pairs = (heldOut ? corpus.validation : corpus.training).pairs;
     request.variants.push_back({"twin", {}, request.twinWeights});

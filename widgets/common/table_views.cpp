@@ -3,6 +3,7 @@
 #include <QHeaderView>
 #include <utility>
 
+#include "widgets/common/controls.h"
 #include "widgets/common/font_scaling.h"
 
 namespace mantissa {
@@ -15,8 +16,7 @@ QTableView* makeTable(QAbstractItemModel* model, const char* name, const QString
 
 void setUpTable(QTableView* table, QAbstractItemModel* model, const char* name, const QString& accessibleName) {
     table->setModel(model);
-    table->setObjectName(name);
-    table->setAccessibleName(accessibleName);
+    setWidgetNames(table, name, accessibleName);
     QFont plain = table->font();
     plain.setStyleStrategy(QFont::PreferNoShaping);  // Ligatures and kerning would take most of the time to paint.
     table->setFont(plain);

@@ -5,6 +5,7 @@
 #include "engine/runs/explain_run.h"
 #include "widgets/common/controls.h"
 #include "widgets/common/qt_strings.h"
+#include "widgets/train/event_list.h"
 
 namespace mantissa {
 
@@ -41,7 +42,7 @@ EventDetailsBar::EventDetailsBar() {
 
 void EventDetailsBar::showDetails(const RunLog& run, const EventRecord& event, bool othersAreRunning) {
     const std::optional<Finding>& finding = event.finding;
-    const bool isHarmless = !finding || finding->kind == FindingKind::ScaleProbing;
+    const bool isHarmless = eventPriority(event) == EventPriority::Harmless;
     glyph_->setGlyph(isHarmless ? Glyph::Note : event.isSkip() ? Glyph::Error : Glyph::Warning);
     title_->setText(finding              ? qs(titleOf(finding->kind))
                     : event.isFix()      ? tr("Fixed")

@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "app/cli/commands/commands.h"
+#include "app/cli/notices.h"
 #include "app/cli/offscreen_qt.h"
 #include "app/cli/options/common_options.h"
 #include "app/cli/options/model_options.h"
@@ -93,7 +94,7 @@ int runPreview(const PreviewOptions& options) {
                    : "it has no layers that prepare or augment its pictures, so there is nothing to preview.");
     const auto samples = std::make_shared<const PreviewSamples>(
         loadSamples(pipeline, chooseSamples(options, project.data, originalData)));
-    for (const std::string& notice : samples->notices) std::cerr << "mantissa: " << notice << '\n';
+    printNotices(samples->notices);
 
     const PreviewRequest request{pipeline,
                                  project.weights,

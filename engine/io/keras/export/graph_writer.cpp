@@ -32,7 +32,7 @@ public:
         Value::List outputs;
         for (const Output& output : graph_.outputs) outputs.push_back(namedOutput(output));
         return {config_.finish(withoutSlashes(graph_.name.empty() ? "model" : graph_.name), outputs),
-                weightPaths(graph_, model_, config_.layersOf(outputs))};
+                weightPaths(graph_, model_, names_, config_.layersOf(outputs))};
     }
 
 private:

@@ -6,9 +6,8 @@
 
 namespace mantissa {
 
-WeightPaths weightPaths(const Graph& graph, const LoweredModel& model,
+WeightPaths weightPaths(const Graph& graph, const LoweredModel& model, const std::map<std::string, std::string>& names,
                         const std::vector<std::pair<std::string, std::string>>& kerasLayers) {
-    const std::map<std::string, std::string> names = exportedNames(graph);
     std::map<std::string, std::vector<const Variable*>> byLayer;
     for (const Variable& variable : model.variables) byLayer[names.at(variable.layer)].push_back(&variable);
     std::map<std::string, size_t> layerCounts, variableCounts;

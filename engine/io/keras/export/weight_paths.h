@@ -7,8 +7,9 @@ namespace mantissa {
 /// Variables in Keras's order, each with the path of its dataset in model.weights.h5, such as "/layers/dense_1/vars/0".
 using WeightPaths = std::vector<std::pair<const Variable*, std::string>>;
 
+/// `names` is the result of exportedNames().
 /// `kerasLayers` holds the name and class of each exported layer, in Keras's order.
-WeightPaths weightPaths(const Graph& graph, const LoweredModel& model,
+WeightPaths weightPaths(const Graph& graph, const LoweredModel& model, const std::map<std::string, std::string>& names,
                         const std::vector<std::pair<std::string, std::string>>& kerasLayers);
 
 }  // namespace mantissa

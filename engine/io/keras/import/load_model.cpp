@@ -13,8 +13,8 @@
 namespace mantissa {
 
 bool isKerasFile(const Path& path) {
-    bool isKeras = hasExtensionOf(FileKind::KerasModel, path) || hasExtensionOf(FileKind::Hdf5, path);
-    whyRefused([&] { isKeras = isKeras || startsAsHdf5(path) || ZipReader(path, "").contains("config.json"); });
+    bool isKeras = false;
+    whyRefused([&] { isKeras = startsAsHdf5(path) || ZipReader(path, "").contains("config.json"); });
     return isKeras;
 }
 

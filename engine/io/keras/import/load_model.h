@@ -4,8 +4,7 @@
 
 namespace mantissa {
 
-/// Returns whether the file is a Keras model, judging by its extension or else by its content: HDF5, or an archive with
-/// a config.json.
+/// Returns whether the file's content is that of a Keras model: HDF5, or an archive with a config.json.
 bool isKerasFile(const Path& path);
 
 /// Loads a `.keras` archive or a whole model in HDF5, as keras.models.load_model() does: its layers, weights, dtype
