@@ -1,5 +1,5 @@
 // Measures the peak GFLOP/s of a large GEMM, by oneDNN or by our own kernels, whichever is faster.
-// Usage: product_peak FORMAT
+// Usage: gemm_peak FORMAT
 
 #include <iostream>
 
@@ -38,13 +38,13 @@ double gigaflopsOf(Backend& backend, Format format) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-    if (argc != 2) refuse("usage: product_peak FORMAT");
+    if (argc != 2) refuse("usage: gemm_peak FORMAT");
     const Format format = Format::parse(argv[1]);
     const std::unique_ptr<Backend> own = makeCpuBackend(), oneDnn = makeCpuBackend({.useOneDnnMatMul = true});
     std::cout << R"({"gigaflops": )" << std::max(gigaflopsOf(*own, format), gigaflopsOf(*oneDnn, format))
               << R"(, "native": )" << std::boolalpha << own->info().isNative(format) << "}\n";
     return 0;
 } catch (const std::exception& error) {
-    std::cerr << "product_peak: " << error.what() << '\n';
+    std::cerr << "gemm_peak: " << error.what() << '\n';
     return 1;
 }

@@ -14,7 +14,7 @@ namespace {
 
 constexpr const char* kClearLine = "\r\033[K";
 
-/// It is false under mpirun, which gives each rank a pseudo-terminal even if its own output goes to a file.
+/// Returns false under mpirun, which gives each rank a pseudo-terminal even if its own output goes to a file.
 bool printsToATerminal() {
     return isatty(STDOUT_FILENO) != 0 && std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr;
 }

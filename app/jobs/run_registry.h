@@ -5,7 +5,7 @@
 namespace mantissa {
 
 /// Enters the runs of a TrainingJob in the store, or reopens those that it resumes. For as long as it exists, it holds
-/// the claim that tells other processes that the runs are still training. Its functions throw InputError.
+/// the lock that tells other processes that the runs are still training. Its functions throw InputError.
 class RunRegistry {
 public:
     /// What the store records about new runs, besides the request and the devices.
@@ -17,7 +17,7 @@ public:
         int64_t stepsPerEpoch;
         const std::string& dataDigest;
         const std::string& firstBatchDigest;
-        const std::vector<std::string>& caveats;  // See Launch::caveats.
+        const std::vector<std::string>& caveats;  // See LaunchSettings::caveats.
     };
 
     /// Both arguments must outlive the registry.
@@ -25,7 +25,7 @@ public:
 
     /// Adds a run for each variant. A fork starts with its parent's log and checkpoint.
     void registerRuns(const NewRuns& runs);
-    /// Takes over the claim on the runs that the request resumes, and rewinds their logs to their checkpoints. Returns
+    /// Takes over the lock on the runs that the request resumes, and rewinds their logs to their checkpoints. Returns
     /// a notice for each run if this machine differs from the one that it began on.
     std::vector<Record> reopenRuns();
 

@@ -61,7 +61,7 @@ private:
     /// Loads the checkpoints or the overflow snapshot into the experiment, if the request continues stored runs.
     void restoreFromStoredRuns();
     /// Returns the reasons why training the project from the start would not reproduce this fork or fixed run. It also
-    /// announces a change of data. See Launch::caveats.
+    /// announces a change of data. See LaunchSettings::caveats.
     std::vector<std::string> collectCaveats();
     /// Fills hazards_, and announces the data's notices and any epsilon that underflows.
     void reviewHazards();
@@ -77,7 +77,7 @@ private:
     int64_t latestStep_ = 0;
     std::vector<std::vector<Hazard>> hazards_;
     std::vector<Record> announcements_;  // The events to emit before the first step.
-    RunRegistry registry_;  // It comes before writer_, so that the claim on the runs outlasts the last write.
+    RunRegistry registry_;  // It comes before writer_, so that the lock on the runs outlasts the last write.
     std::unique_ptr<StoreWriter> writer_;
 };
 

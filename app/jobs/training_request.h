@@ -17,7 +17,7 @@ struct FixSource {
 
 /// What `resume` or `fork` starts from: stored runs and their checkpoints. A fork has one run, which is its parent.
 struct ResumeSource {
-    /// The summary of each variant's run. Under MPI, only rank 0 has `runs`, `machine` and `claim`.
+    /// The summary of each variant's run. Under MPI, only rank 0 has `runs`, `machine` and `runLock`.
     std::vector<RunLog> runs{};
     std::string machine{};  // JSON that describes the machine on which the runs began.
     std::shared_ptr<RunLock> runLock{};

@@ -1,6 +1,6 @@
 #pragma once
 
-// Helpers that build HTML. All text goes through element() or Drawing::svg(), which escape it.
+// Helpers that build HTML. All text goes through element() or VectorDrawing::svg(), which escape it.
 
 #include <QString>
 

@@ -71,8 +71,8 @@ std::vector<EventRecord> RunMonitor::onStep(int64_t step, const StepResult& resu
 std::vector<EventRecord> RunMonitor::onProbe(int64_t step, const std::vector<Cause>& findings) {
     // If many layers have the same kind of finding, one event describes the first and lists the others.
     std::map<FindingKind, std::vector<const Cause*>> fresh;
-    for (const Cause& alarm : findings) {
-        if (isNew(alarm.finding.kind, alarm.layer)) fresh[alarm.finding.kind].push_back(&alarm);
+    for (const Cause& cause : findings) {
+        if (isNew(cause.finding.kind, cause.layer)) fresh[cause.finding.kind].push_back(&cause);
     }
     std::vector<EventRecord> events;
     for (const auto& [kind, causes] : fresh) {

@@ -73,8 +73,9 @@ std::optional<std::string> unmetRequirement(const Field& field, const Value& val
         case FieldKind::Interval:
             return unlessInRange((value.isNumber() || items.size() == 2) && all(real), "one or two numbers");
         case FieldKind::NumberArray: {
-            const std::optional<NumberArray> grid = parseNumberArray(value);
-            return unlessInRange(grid && std::ranges::all_of(grid->values, real), "a number, or even lists of numbers");
+            const std::optional<NumberArray> array = parseNumberArray(value);
+            return unlessInRange(array && std::ranges::all_of(array->values, real),
+                                 "a number, or even lists of numbers");
         }
         case FieldKind::Initializer: return unless(value.is<std::string>() || value.is<Config>(), "an initialiser");
         case FieldKind::RegularizerConfig:

@@ -43,7 +43,7 @@ std::vector<MaskedTensor> LayerCall::rawInputs(const std::string& port) const {
 
 Tensors LayerCall::inputs(const std::string& port) {
     Tensors tensors;
-    for (const MaskedTensor& signal : rawInputs(port)) tensors.push_back(cast(signal.tensor));
+    for (const MaskedTensor& raw : rawInputs(port)) tensors.push_back(cast(raw.tensor));
     return tensors;
 }
 

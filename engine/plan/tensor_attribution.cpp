@@ -53,7 +53,7 @@ Role TensorAttribution::of(TensorId tensor, const Origin& writtenBy) const {
     const bool isOwn = policy != model_.policies.end() && policy->second.gradientFormat() == program_.format(owner);
     const bool belongsToProducer = !isOwn && writer != writers_.end() && writer->second != writtenBy.node;
     Role role = ofValue(forward->second, belongsToProducer ? writer->second : writtenBy.node);
-    /// The earlier layer only casts, so its output looks like an input.
+    // If the producing layer only casts, its output looks like its input.
     if (belongsToProducer && role.kind == Role::Kind::Input) role.kind = Role::Kind::Output;
     role.isGradient = true;
     return role;

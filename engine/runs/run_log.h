@@ -76,7 +76,7 @@ struct LaunchSettings {
 };
 
 /// All that a run has recorded so far, like Keras's History. A summary, from Store::summary() or Store::list(), has
-/// only the last validation, and no steps, events, probes or answers.
+/// only the last validation, and no steps, events, probes or predictions.
 struct RunLog {
     RunInfo info;
     EndRecord totals{};

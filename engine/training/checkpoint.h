@@ -11,8 +11,8 @@ namespace mantissa {
 struct RunProgress {
     EndRecord totals{};
     int64_t lastValidatedStep = -1;  // The last step at which it was validated and early stopping was applied.
-    LayerPolicies
-        policiesUsed{};  // Every policy that a layer has had, by the policy's name. It is updated at each change.
+    /// Every policy that a layer has had, by the policy's name. It is updated at each change.
+    LayerPolicies policiesUsed{};
     std::string nonFiniteLossCause{};  // Why the last loss was not finite, if it was not.
     bool validationIsNan = false;
     bool awaitsProbe = false;

@@ -91,7 +91,7 @@ std::vector<NamedArray> Experiment::twinWeights() const {
 }
 
 void Experiment::run(RunControl& control, const RecordSink& sink) {
-    const auto turn = acquireJobLock([&] { return control.stopRequested(); });
+    const auto jobLock = acquireJobLock([&] { return control.stopRequested(); });
     std::string failure;
     try {
         trainLoop(control, sink);
@@ -257,7 +257,7 @@ void Experiment::apply(const RunChange& change, int64_t stepsTaken, const Record
     for (const size_t variant : group_.activeVariants()) {
         LiveRun& run = group_.runs[variant];
         try {
-            run.noteArithmetic(backend);
+            run.noteArithmetic(backend);  // The formats that the change replaces stay in the list.
             if (std::optional<EventRecord> event = applyChange(change, variant, *run.trainer, stepsTaken)) {
                 event->arithmetic = run.noteArithmetic(backend);
                 sink({variant, std::move(*event)});

@@ -59,7 +59,7 @@ FixableSkip restoreOverflowSnapshot(RunGroup& group, const OverflowSnapshot& sna
 
 EventRecord fixRun(LiveRun& run, const FixableSkip& skip, int64_t stepsTaken, Arena& arena) {
     const BackendInfo backend = arena.backend().info();
-    run.noteArithmetic(backend);
+    run.noteArithmetic(backend);  // The formats that the fix replaces stay in the list.
     const std::string done = promoteToFloat32(*run.trainer, skip, arena);
     Change change{.policies = run.trainer->runner().policies()};
     if (run.trainer->scaler().mode() != LossScaleMode::Off) change.lossScale = run.trainer->scaler().scale();

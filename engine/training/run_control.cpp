@@ -5,8 +5,8 @@
 namespace mantissa {
 
 std::unique_lock<std::timed_mutex> acquireJobLock(const Cancelled& cancelled) {
-    static std::timed_mutex turn;
-    std::unique_lock lock(turn, std::defer_lock);
+    static std::timed_mutex jobMutex;
+    std::unique_lock lock(jobMutex, std::defer_lock);
     while (!(cancelled && cancelled()) && !lock.try_lock_for(std::chrono::milliseconds(50))) {
     }
     return lock;

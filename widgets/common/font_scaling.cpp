@@ -11,7 +11,7 @@ namespace {
 /// A zero-interval timer that fires once after a run of changes to its widget's font.
 class FontChangeTimer final : public QTimer {
 public:
-    static constexpr const char* kName = "typeFollower";
+    static constexpr const char* kName = "fontChangeTimer";
 
     explicit FontChangeTimer(QWidget* widget) : QTimer(widget) {
         setObjectName(kName);

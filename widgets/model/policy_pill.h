@@ -7,7 +7,7 @@
 
 namespace mantissa {
 
-/// Paints a policy's name as a rounded badge at the left of `area`, in the colour of its signature format. A layer's
+/// Paints a policy's name as a rounded badge at the left of `area`, in the colour of its displayFormat(). A layer's
 /// own policy is drawn `solid`, and an inherited one is pale.
 void paintPolicyPill(QPainter& painter, const QRect& area, const QFont& font, const Policy& policy, bool solid);
 

@@ -16,7 +16,7 @@ public:
         ExponentCounts exponents;
         Format format;
         bool flushesSubnormals;
-        /// The sum over every probe of the run. It sets the axis, which so stays fixed from one probe to the next.
+        /// The sum over every probe of the run. It sets the axis, so that the axis is the same for every probe.
         ExponentCounts extent;
     };
 

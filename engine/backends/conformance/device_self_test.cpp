@@ -20,7 +20,7 @@ std::filesystem::path cacheFileFor(const BackendInfo& info, const std::filesyste
 std::string cachedResult(const BackendInfo& info, const std::filesystem::path& folder) {
     std::ifstream file(cacheFileFor(info, folder));
     std::string line;
-    /// A line with no newline is still being written.
+    // A line with no newline is still being written.
     return std::getline(file, line) && !file.eof() ? line : "";
 }
 

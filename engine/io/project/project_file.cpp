@@ -194,9 +194,9 @@ std::vector<std::string> writeWeightsFile(const Project& project, const OutputFi
     weights.reserve(model.variables.size());
     for (const Variable& variable : model.variables)
         weights.push_back({variable.name, project.weights->at(variable.name)});
-    bool encodingFits = false;
-    file.writeWith([&](const Path& temporary) { encodingFits = saveWeights(temporary, weights, project.data); });
-    if (encodingFits) return {};
+    bool preprocessingFits = false;
+    file.writeWith([&](const Path& temporary) { preprocessingFits = saveWeights(temporary, weights, project.data); });
+    if (preprocessingFits) return {};
     return {"How the data is encoded is too long to keep in an .npz file. Save a .mantissa project to keep it."};
 }
 

@@ -23,12 +23,12 @@ std::map<std::string, NodeOffset> readOffsets(const JsonCursor& json) {
     return offsets;
 }
 
-ClassConfig readConfigured(const JsonCursor& json) {
+ClassConfig readClassConfig(const JsonCursor& json) {
     return {json["class"].string(), json["config"].config()};
 }
 
-Config writeConfigured(const ClassConfig& configured) {
-    return {{"class", configured.className}, {"config", configured.config}};
+Config writeClassConfig(const ClassConfig& object) {
+    return {{"class", object.className}, {"config", object.config}};
 }
 
 TrainingConfig readTrainingConfig(const JsonCursor& json) {
@@ -36,7 +36,7 @@ TrainingConfig readTrainingConfig(const JsonCursor& json) {
                     "shuffle", "replicas", "early_stopping", "probe_every", "strategy", "gradient_transport"});
     TrainingConfig training;
     json["optimizer"].allowOnly({"class", "config"});
-    if (json["optimizer"]) training.optimizer = readConfigured(json["optimizer"]);
+    if (json["optimizer"]) training.optimizer = readClassConfig(json["optimizer"]);
     for (const JsonCursor& change : json["rate_changes"].items()) {
         change.allowOnly({"after_epochs", "factor"});
         training.rateChanges.push_back(
@@ -45,7 +45,7 @@ TrainingConfig readTrainingConfig(const JsonCursor& json) {
     for (const JsonCursor& loss : json["losses"].items()) {
         loss.allowOnly({"output", "class", "config", "weight"});
         training.losses.push_back(
-            {loss["output"].string(), readConfigured(loss), loss["weight"] ? loss["weight"].number() : 1});
+            {loss["output"].string(), readClassConfig(loss), loss["weight"] ? loss["weight"].number() : 1});
     }
     if (json["batch_size"]) training.batchSize = json["batch_size"].integer(1, kMaxCount);
     if (json["epochs"]) training.epochs = json["epochs"].integer(0, kMaxCount);
@@ -66,12 +66,12 @@ Config writeTrainingConfig(const TrainingConfig& training) {
     for (const auto& [after, factor] : training.rateChanges)
         changes.emplace_back(Config{{"after_epochs", after}, {"factor", factor}});
     for (const OutputLoss& term : training.losses) {
-        Config loss = writeConfigured(term.loss);
+        Config loss = writeClassConfig(term.loss);
         loss["output"] = term.output;
         if (term.weight != 1) loss["weight"] = term.weight;
         losses.emplace_back(loss);
     }
-    Config written{{"optimizer", writeConfigured(training.optimizer)},
+    Config written{{"optimizer", writeClassConfig(training.optimizer)},
                    {"losses", losses},
                    {"batch_size", training.batchSize},
                    {"seed", training.seed},

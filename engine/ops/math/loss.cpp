@@ -16,6 +16,7 @@ std::vector<LossKind> lossKinds() {
 
 bool LossFunction::needsPositivePredictions() const {
     if (isClassification()) return !fromLogits;
+    // Try the formula on one negative prediction, so that a new loss need not declare this.
     const double prediction = -1, target = 0.5;
     double gradient = 0;
     return !std::isfinite(math::scoreRow<double>(*this, {&prediction, &target, &gradient, 1}).loss);

@@ -221,13 +221,13 @@ TextTable probeTable(const ProbeRecord& probe) {
     return table;
 }
 
-JsonFields layerFields(const LayerStatistics& figures) {
-    JsonFields fields{{"layer", figures.layer}, {"policy", figures.policy.name()}};
+JsonFields layerFields(const LayerStatistics& layer) {
+    JsonFields fields{{"layer", layer.layer}, {"policy", layer.policy.name()}};
     for (const Measure& measure : measures()) {
-        if (const std::optional<double> value = measure.of(figures)) fields.emplace_back(measure.key, *value);
+        if (const std::optional<double> value = measure.of(layer)) fields.emplace_back(measure.key, *value);
     }
     for (const auto& [key, exponents] :
-         {std::pair{"outputs", &figures.outputs}, {"gradients", &figures.gradients}, {"updates", &figures.updates}}) {
+         {std::pair{"outputs", &layer.outputs}, {"gradients", &layer.gradients}, {"updates", &layer.updates}}) {
         if (exponents->empty()) continue;
         fields.emplace_back(key, Config{{"lowest_exponent", exponents->lowest},
                                         {"counts", Value::List(exponents->counts.begin(), exponents->counts.end())},

@@ -40,7 +40,7 @@ Disagreements findDisagreements(const Comparison& comparison, size_t maxRows);
 
 /// Returns a row for each layer, and a column for each measure that is not zero or missing in all of them.
 TextTable probeTable(const ProbeRecord& probe);
-JsonFields layerFields(const LayerStatistics& figures);
+JsonFields layerFields(const LayerStatistics& layer);
 
 /// Returns each layer's time in a step, beside its time in float32.
 TextTable timeTable(const StepProfile& profile, const StepProfile& float32);

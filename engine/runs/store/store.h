@@ -42,7 +42,7 @@ public:
     /// Returns a run with its totals, changes and last validation, but none of its log.
     RunLog summary(int64_t id);
     RunLog load(int64_t id);
-    /// Returns a run with only what it recorded from step `first` on, and without its answers.
+    /// Returns a run with only what it recorded from step `first` on, and without its predictions.
     RunLog loadFrom(int64_t id, int64_t first);
     /// Passes the log to `use` in chunks of some thousands of rows, so that a long run costs no more memory.
     void forEachChunk(int64_t id, bool withProbes, const std::function<void(const RunLog&)>& use);

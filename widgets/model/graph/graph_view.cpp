@@ -21,11 +21,11 @@ std::map<std::string, Heat> heatByNode(const EditorState& editor) {
     const Measure* const measure = editor.colorMeasure();
     const std::optional<ProbeRecord>& probe = editor.probe();
     if (measure == nullptr || !probe) return {};
-    const ColorScale shading(*measure, std::span(&*probe, 1));
+    const ColorScale colorScale(*measure, std::span(&*probe, 1));
     std::map<std::string, Heat> byLayer, byNode;
     for (const LayerStatistics& layer : probe->layers) {
         if (const auto value = measure->of(layer))
-            byLayer[layer.layer] = {shading.levelOf(*value), QString::fromStdString(measure->describe(*value))};
+            byLayer[layer.layer] = {colorScale.levelOf(*value), QString::fromStdString(measure->describe(*value))};
     }
     for (const Node& node : editor.project().graph.nodes) {
         if (byLayer.contains(node.layer)) byNode[node.name] = byLayer[node.layer];

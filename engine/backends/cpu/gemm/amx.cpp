@@ -95,9 +95,9 @@ MANTISSA_AMX void copyEdgeTile(MatrixView<const float> from, MatrixView<float> t
     }
 }
 
-/// Tile registers are loaded and stored whole, so an edge tile that fills only part of one goes through a temporary
-/// buffer.
-void multiplyEdgeTile(GemmBlock block, Prefetcher* prefetcher) {
+/// Computes a micro-tile of any size. Tile registers are loaded and stored whole, so an edge tile that fills only part
+/// of one goes through a temporary buffer.
+void dispatchMicroTile(GemmBlock block, Prefetcher* prefetcher) {
     const auto multiply =
         block.rows > kAmxTileSize
             ? (block.columns > kAmxTileSize ? multiplyMicroTile<true, true> : multiplyMicroTile<true, false>)
@@ -130,10 +130,10 @@ void multiplyWithAmx(const GemmBlock& block, Prefetcher* prefetcher) {
         packPanelA(block.a.fromRow(row), rows, block.steps, packed);
         PanelsB b = block.b;
         for (int64_t column = 0; column < block.columns; column += kMicroTileSize, b.words += b.panelStride) {
-            multiplyEdgeTile({PanelsA::rowMajor(packed, kAmxTileSize), b, rows, block.steps,
-                              std::min(kMicroTileSize, block.columns - column), block.acc.from(row, column),
-                              block.addend.from(row, column)},
-                             prefetcher);
+            dispatchMicroTile({PanelsA::rowMajor(packed, kAmxTileSize), b, rows, block.steps,
+                               std::min(kMicroTileSize, block.columns - column), block.acc.from(row, column),
+                               block.addend.from(row, column)},
+                              prefetcher);
         }
     }
 }
