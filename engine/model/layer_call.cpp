@@ -9,6 +9,7 @@
 namespace mantissa {
 
 std::vector<MaskedTensor> LayerCall::run(const LayerSpec& spec) {
+    rule_ = context_.rules.ruleFor(spec.className);
     if (spec.has(LayerTrait::KeepsMask)) setMask(rawInputs().front().mask);
     std::vector<MaskedTensor> results;
     const Tensors outputs = spec.lower(*this);
@@ -31,6 +32,10 @@ std::vector<MaskedTensor> LayerCall::runInner(const ClassConfig& inner, PortInpu
         const Settings checked(spec.fields, inner.config, training());
         Context context = context_;
         context.ports = std::move(ports);
+        for (MaskedTensor& input : context.ports.at(kMainPort)) {
+            if (context.rules.casts.wrappersCastInputs && program.type(input.tensor).isReal())
+                input.tensor = cast(input.tensor);
+        }
         if (!direction.empty()) std::tie(context.direction, context.key) = std::pair(direction, key().with(direction));
         return LayerCall(model_, checked, std::move(context)).run(spec);
     });
@@ -43,7 +48,8 @@ std::vector<MaskedTensor> LayerCall::rawInputs(const std::string& port) const {
 
 Tensors LayerCall::inputs(const std::string& port) {
     Tensors tensors;
-    for (const MaskedTensor& raw : rawInputs(port)) tensors.push_back(cast(raw.tensor));
+    for (const MaskedTensor& raw : rawInputs(port))
+        tensors.push_back(rule_.castsInputs || !program.type(raw.tensor).isReal() ? cast(raw.tensor) : raw.tensor);
     return tensors;
 }
 
@@ -163,7 +169,7 @@ const Variable& LayerCall::declare(const VariableSpec& spec) {
         .layer = context_.layer.name,
         .node = context_.node,
         .type = type,
-        .readAs = spec.autocast && !spec.integer ? computeFormat() : type.format,
+        .readAs = casts(spec) ? computeFormat() : type.format,
         .initializer = spec.initializer.isNull() ? settings.value(prefix + "_initializer") : spec.initializer,
         .trainable = isTrained,
         .tensor = tensor,
@@ -174,7 +180,7 @@ const Variable& LayerCall::declare(const VariableSpec& spec) {
 
 TensorId LayerCall::variable(const VariableSpec& spec) {
     const TensorId stored = declare(spec).tensor;
-    return spec.autocast && !spec.integer ? program.cast(stored, computeFormat(), roundingSpec()) : stored;
+    return casts(spec) ? program.cast(stored, computeFormat(), roundingSpec()) : stored;
 }
 
 void LayerCall::updateMovingAverage(const std::string& name, TensorId value, double fraction) {

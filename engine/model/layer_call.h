@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/model/catalogue.h"
+#include "engine/model/frameworks/framework_rules.h"
 #include "engine/model/lowering.h"
 #include "engine/ops/instruction.h"
 #include "engine/support/error.h"
@@ -69,6 +70,8 @@ public:
         /// Each of the layer's variables by name, as an index into LoweredModel::variables. All calls of the layer
         /// share the map.
         std::map<std::string, size_t>& variables;
+        const FrameworkRules& rules;
+        bool isInMixedModel;  // Whether the global policy computes in another format than its variables'.
         bool narrowCoordinates = false;
         /// "forward" or "backward" within a Bidirectional.
         std::string direction{};
@@ -90,6 +93,12 @@ public:
     Format accumulatorFormat() const { return accumulatorFor(computeFormat()); }
     /// The format in which the layer computes the coordinates at which it samples an image.
     Format coordinateFormat() const { return context_.narrowCoordinates ? computeFormat() : accumulatorFormat(); }
+    /// The format of the layer's constants and intermediate values. See CastRules::narrowsIntermediates.
+    Format intermediateFormat() const {
+        return context_.rules.casts.narrowsIntermediates ? computeFormat() : accumulatorFormat();
+    }
+    const Formulas& formulas() const { return context_.rules.formulas; }
+    bool sumsDotProductsInDouble() const { return formulas().sumsDotProductsInDouble && !context_.policy.operands; }
     bool training() const { return context_.training; }
     bool trainable() const { return context_.layer.trainable; }
     int64_t rows() const { return context_.rows; }
@@ -100,7 +109,9 @@ public:
     std::vector<MaskedTensor> rawInputs(const std::string& port = kMainPort) const;
     const PortInputs& ports() const { return context_.ports; }
     TensorId cast(TensorId tensor) { return program.cast(tensor, computeFormat(), roundingSpec()); }
-    /// Returns a port's tensors in the compute format.
+    Expr expr(TensorId tensor) const { return {program, tensor}; }
+    /// Returns a port's tensors in the compute format. Where the framework spares this class the cast, only integers
+    /// are converted.
     Tensors inputs(const std::string& port = kMainPort);
     TensorId input() { return inputs().front(); }
     /// Returns the first input, cast only if it is floating point. This suits a layer that only moves values.
@@ -142,9 +153,9 @@ public:
     TensorType resultType(Shape shape) const {
         return TensorType::withRounding(std::move(shape), computeFormat(), roundingSpec());
     }
-    /// Returns the type of an intermediate that frameworks would not store, and which so keeps the accumulator's
-    /// precision. Only its gradient is rounded to the compute format.
-    TensorType unroundedType(Shape shape) const {
+    /// Returns a type in intermediateFormat(). Its gradient is rounded to the compute format in any case.
+    TensorType intermediateType(Shape shape) const {
+        if (context_.rules.casts.narrowsIntermediates) return resultType(std::move(shape));
         return TensorType::withRounding(std::move(shape), accumulatorFormat(),
                                         {context_.policy.gradient.value_or(computeFormat())});
     }
@@ -177,6 +188,10 @@ private:
     /// Returns how many batch rows lie behind a leading axis of size `samples`, into which TimeDistributed may have
     /// folded the time steps.
     int64_t batchRowsIn(int64_t samples) const { return samples % rows() == 0 ? rows() : 1; }
+    /// Whether the variable is read in the compute format, or else as it is stored.
+    bool casts(const VariableSpec& spec) const {
+        return spec.autocast && !spec.integer && (rule_.castsVariablesInMixedModel || !context_.isInMixedModel);
+    }
     const Variable& declare(const VariableSpec& spec);
     std::string qualifiedName(const std::string& name) const {
         return context_.direction.empty() ? name : context_.direction + '_' + name;
@@ -184,6 +199,7 @@ private:
 
     LoweredModel& model_;
     Context context_;
+    LayerRule rule_;
     std::map<size_t, TensorId> masks_;  // By output.
 };
 

@@ -16,7 +16,11 @@ constexpr const char* kIntegerDtype = "integer";
 class Lowerer {
 public:
     Lowerer(const Graph& graph, const Policies& policies, const LoweringOptions& options, int64_t placeholderSize)
-        : graph_(graph), policies_(policies), options_(options), placeholderSize_(placeholderSize) {}
+        : graph_(graph),
+          policies_(policies),
+          options_(options),
+          rules_(rulesOf(policies.framework)),
+          placeholderSize_(placeholderSize) {}
 
     LoweredModel run() && {
         model_.results.resize(graph_.nodes.size());
@@ -69,8 +73,8 @@ private:
         return sorted;
     }
 
-    /// Finds the weightless layers that ids pass through on their way to an embedding. They must not compute in a
-    /// narrow format, which would round the ids.
+    /// Finds the weightless layers that ids pass through on their way to an embedding. In a narrow format they
+    /// would round the ids.
     void findIdCarriers() {
         std::vector<const Node*> stack;
         for (const Node& node : graph_.nodes) {
@@ -107,15 +111,33 @@ private:
         return results[source.output];
     }
 
-    /// Returns the layer's policy, with _infer resolved from its first input. A shared layer keeps what its first call
-    /// inferred.
-    Policy resolvePolicy(const Layer& layer, const MaskedTensor& firstInput) {
-        Policy policy = policies_.of(layer.name);
-        if (policy.infers) {
-            const TensorType given = model_.program.type(firstInput.tensor);
-            policy = given.isReal() ? Policy{given.format, given.format} : Policy{};
+    /// Returns the format that _infer stands for. Integers alone give float32.
+    Format inferredFormat(const std::vector<MaskedTensor>& inputs) const {
+        std::optional<Format> format;
+        for (const MaskedTensor& input : std::span(inputs).first(rules_.casts.promotesInputs ? inputs.size() : 1)) {
+            const TensorType given = model_.program.type(input.tensor);
+            if (given.isReal()) format = promoted(format.value_or(given.format), given.format);
         }
-        if (idCarriers_.contains(layer.name) && !policy.compute.holds(kFloat32)) policy = {};
+        return format.value_or(kFloat32);
+    }
+
+    /// Whether the node passes ids on without rounding them. No framework casts integers, so that is so at least if all
+    /// its inputs are integers, or come from such nodes.
+    bool keepsIdsExact(const Node& node, const std::vector<MaskedTensor>& inputs) {
+        if (!idCarriers_.contains(node.layer)) return false;
+        for (size_t i = 0; i < inputs.size() && !rules_.casts.keepsFloatIdsExact; ++i) {
+            const bool isReal = model_.program.type(inputs[i].tensor).isReal();
+            if (isReal && !exactIds_.contains(node.ports.at(kMainPort)[i].node)) return false;
+        }
+        exactIds_.insert(node.name);
+        return true;
+    }
+
+    /// Returns the layer's policy, with _infer resolved. A shared layer keeps what its first call inferred.
+    Policy resolvePolicy(const Layer& layer, const Node& node, const std::vector<MaskedTensor>& inputs) {
+        Policy policy = policies_.of(layer.name);
+        if (policy.infers) policy = {inferredFormat(inputs), inferredFormat(inputs)};
+        if (keepsIdsExact(node, inputs) && !policy.compute.holds(kFloat32)) policy = {};
         return model_.policies.try_emplace(layer.name, policy).first->second;
     }
 
@@ -153,6 +175,8 @@ private:
                                    RandomKey(options_.seed).with("calls").with(node.name),
                                    {},
                                    variables_[layer.name],
+                                   rules_,
+                                   policies_.global.compute != policies_.global.variable,
                                    options_.narrowCoordinates};
         for (const auto& [port, sources] : node.ports) {
             for (const Source& source : sources) {
@@ -163,7 +187,7 @@ private:
         }
         if (layer.className != kInputClass) {
             const std::vector<MaskedTensor>& inputs = context.ports.at(kMainPort);
-            context.policy = resolvePolicy(layer, inputs.front());
+            context.policy = resolvePolicy(layer, node, inputs);
             checkDtypes(layer, inputs);
         } else if (!layer.inputDtype.empty()) {
             refuse("an input has no input_dtype. Set its dtype instead.");
@@ -198,8 +222,10 @@ private:
     const Graph& graph_;
     const Policies& policies_;
     const LoweringOptions& options_;
+    const FrameworkRules& rules_;
     int64_t placeholderSize_;
-    std::set<std::string> idCarriers_;
+    std::set<std::string> idCarriers_;  // Layers.
+    std::set<std::string> exactIds_;    // Nodes.
     std::map<std::string, const Layer*> layers_;
     std::map<std::string, size_t> nodes_;
     std::map<std::string, std::map<std::string, size_t>> variables_;  // By layer.

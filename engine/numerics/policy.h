@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/numerics/framework.h"
 #include "engine/numerics/operand_format.h"
 #include "engine/numerics/rounding.h"
 #include "engine/support/enum_names.h"
@@ -76,19 +77,21 @@ struct PolicySummary {
     Policy global{};
     int64_t overrides = 0;  // The number of layers that have a policy of their own.
     UpdateMode update = UpdateMode::Nearest;
+    Framework framework = Framework::Ideal;
 
     /// Returns a phrase such as "bfloat16 with 2 overrides and kahan updates".
     std::string describe() const;
-    bool isPlainFloat32() const { return *this == PolicySummary{}; }
+    bool isPlainFloat32() const { return *this == PolicySummary{.framework = framework}; }
 
     bool operator==(const PolicySummary&) const = default;
 };
 
-/// A policy for every layer of a model.
+/// A policy for every layer of a model, and the framework that gives the policies their meaning.
 struct Policies {
     Policy global;
     LayerPolicies overrides{};
     UpdateMode update = UpdateMode::Nearest;
+    Framework framework = Framework::Ideal;
 
     Policy of(const std::string& layer) const {
         const auto found = overrides.find(layer);
@@ -98,7 +101,7 @@ struct Policies {
     /// Sets a layer's policy, or the global one if `layer` is empty. With no policy, the layer follows the global one.
     void set(const std::string& layer, const std::optional<Policy>& policy);
 
-    PolicySummary summary() const { return {global, std::ssize(overrides), update}; }
+    PolicySummary summary() const { return {global, std::ssize(overrides), update, framework}; }
     std::string describe() const { return summary().describe(); }
 
     auto operator<=>(const Policies&) const = default;

@@ -33,11 +33,17 @@ Operands operandsOf(CheckFinite& op) {
     return operands;
 }
 
+Operands operandsOf(FusedPointwise& op) {
+    Operands operands{"FusedPointwise", op.inputs, {}};
+    for (TensorId& output : op.outputs) operands.writes.push_back(&output);
+    return operands;
+}
+
 Operands attentionOperands(std::string_view name, const Attention& attention, TensorId dy,
                            std::vector<TensorId*> writes) {
     return {name,
             {attention.queries, attention.keys, attention.values, attention.queryMask, attention.keyMask,
-             attention.pairMask, attention.scalars, dy},
+             attention.pairMask, attention.scalars, attention.bias, dy},
             std::move(writes)};
 }
 
@@ -56,6 +62,10 @@ Operands presentOperands(Operation& operation) {
         Overloaded{
             [](Map& op) { return Operands{"Map", {op.x}, {&op.y}}; },
             [](MapGrad& op) { return Operands{"MapGrad", {op.x, op.dy}, {&op.dx}}; },
+            [](Pointwise& op) { return Operands{"Pointwise", {op.operands.begin(), op.operands.end()}, {&op.y}}; },
+            [](FusedPointwise& op) { return operandsOf(op); },
+            [](Extremum& op) { return Operands{"Extremum", {op.x}, {&op.y, &op.indices}}; },
+            [](CumulativeSum& op) { return Operands{"CumulativeSum", {op.x}, {&op.y}}; },
             [](Round& op) { return Operands{"Round", {op.scalars, op.x}, {&op.y}}; },
             [](Quantize& op) { return Operands{"Quantize", {op.x}, {&op.y}}; },
             [](Combine& op) { return Operands{"Combine", op.terms, {&op.y}}; },
@@ -91,14 +101,15 @@ Operands presentOperands(Operation& operation) {
             [](Differs& op) { return Operands{"Differs", {op.x}, {&op.y}}; },
             [](Select& op) { return Operands{"Select", {op.x, op.mask}, {&op.y}}; },
             [](Gather& op) { return Operands{"Gather", {op.ids, op.table}, {&op.y}}; },
-            [](GatherGrad& op) { return Operands{"GatherGrad", {op.ids, op.dy}, {&op.dtable}}; },
+            [](ScatterAdd& op) { return Operands{"ScatterAdd", {op.ids, op.updates}, {&op.table}}; },
             [](LayerNorm& op) { return Operands{"LayerNorm", {op.x, op.gamma, op.beta}, {&op.y}}; },
             [](LayerNormGrad& op) {
                 return Operands{"LayerNormGrad", {op.x, op.gamma, op.dy}, {&op.dx, &op.dgamma, &op.dbeta}};
             },
             [](Sdpa& op) { return attentionOperands("Sdpa", op.params, kNoTensor, {&op.y, &op.weights}); },
             [](SdpaGrad& op) {
-                return attentionOperands("SdpaGrad", op.params, op.dy, {&op.dqueries, &op.dkeys, &op.dvalues});
+                return attentionOperands("SdpaGrad", op.params, op.dy,
+                                         {&op.dqueries, &op.dkeys, &op.dvalues, &op.dbias});
             },
             [](Constant& op) { return Operands{"Constant", {}, {&op.y}}; },
             [](Draw& op) { return Operands{"Draw", {op.scalars}, {&op.y}}; },

@@ -13,10 +13,10 @@
 #include "engine/numerics/operand_format.h"
 #include "engine/numerics/random.h"
 #include "engine/ops/image_operations.h"
-#include "engine/ops/math/activation_functions.h"
 #include "engine/ops/math/loss.h"
 #include "engine/ops/math/optimizer.h"
 #include "engine/ops/math/regularizer.h"
+#include "engine/ops/pointwise_operations.h"
 #include "engine/ops/probe_operations.h"
 #include "engine/ops/sequence_operations.h"
 #include "engine/ops/sliding_window.h"
@@ -24,23 +24,6 @@
 #include "engine/support/host_device.h"
 
 namespace mantissa {
-
-/// Fills y with these values.
-struct Constant {
-    std::vector<double> values;
-    TensorId y;
-};
-
-/// y = function(x), element by element. With the identity function, this is a cast.
-struct Map {
-    ElementFunction function;
-    TensorId x, y;
-};
-
-struct MapGrad {
-    ElementFunction function;
-    TensorId x, dy, dx;
-};
 
 /// A cast with an explicit rounding rule, such as stochastic rounding. Other operations round to nearest.
 struct Round {
@@ -77,13 +60,32 @@ struct Combine {
     double weight(size_t term) const { return weights.empty() ? 1 : weights[term]; }
 };
 
-/// y [M, N] = a [M, K] · b [K, N] + bias [N]. A transposed operand is stored with its axes swapped.
+/// The largest or smallest value along the middle axis of x [outer, length, inner], in y [outer, 1, inner]. NaN wins.
+/// The optional `indices` receive the position of the first such value.
+struct Extremum {
+    bool isMaximum;
+    TensorId x, y;
+    TensorId indices = kNoTensor;
+};
+
+/// The running sum along the middle axis of x [outer, length, inner], from its end if `reversed`.
+struct CumulativeSum {
+    bool reversed;
+    TensorId x, y;
+};
+
+/// y [M, N] = a [M, K] · b [K, N] + bias [N]. A transposed operand is stored with those two axes swapped. If y has
+/// three axes, then a, b and y each have a batch axis in front, as in torch.bmm.
 struct MatMul {
     TensorId a, b, y;
     TensorId bias = kNoTensor;
     bool transposeA = false;
     bool transposeB = false;
     ElementFunction activation{};
+    /// Whether the product is rounded to y's format before the bias is added, as two separate operations would do.
+    bool roundsBeforeBias = false;
+    /// Whether a policy's operand format applies. Only the planner reads this.
+    bool isQuantizable = true;
 };
 
 /// A 2-D convolution, or one of its gradients, over image [N, H, W, C], kernel [rows, columns, C / groups, F] and
@@ -101,7 +103,7 @@ struct Conv {
     TensorId result() const { return pass == Pass::Forward ? features : pass == Pass::ImageGradient ? image : kernel; }
 };
 
-enum class PoolKind { Max, Average };
+enum class PoolKind { Max, Average, Sum };
 
 /// Pools x [N, H, W, C]. Padding is excluded from both the maximum and the average. The optional `argmax` receives the
 /// position of the first maximum within each window.
@@ -110,6 +112,8 @@ struct Pool {
     Window window;
     TensorId x, y;
     TensorId argmax = kNoTensor;
+    /// A Sum adds a window's values in row-major order, and rounds each partial sum to this format.
+    Format sumFormat = kFloat32;
 };
 
 struct PoolGrad {
@@ -179,10 +183,14 @@ struct Dropout {
     RandomKey key;
     TensorId scalars, x, y;
     SharedDraws shared{};
+    /// What the kept values are divided by, if not exactly 1 - rate.
+    std::optional<double> divisor{};
+    int64_t rowsPerSample = 1;  // How many rows of x belong to each row of the batch.
 
+    MANTISSA_PORTABLE double keepScale() const { return 1 / (divisor ? *divisor : 1 - rate); }
     MANTISSA_PORTABLE RandomKey rowKey(const StepScalars& now, int64_t row) const {
         return key.with(static_cast<int64_t>(now.step))
-            .with(shared.sameForAllRows ? 0 : static_cast<int64_t>(now.firstRow) + row);
+            .with(shared.sameForAllRows ? 0 : static_cast<int64_t>(now.firstRow) * rowsPerSample + row);
     }
     /// An element is dropped when its 32 random bits are below this.
     MANTISSA_PORTABLE uint32_t threshold() const { return static_cast<uint32_t>(rate * 0x1p32); }
@@ -194,11 +202,13 @@ struct Concat {
     TensorId y;
 };
 
-/// y is the slice of x that begins at `start` along `axis`. Its length comes from the shape of y.
+/// y takes every `step`-th element of x along `axis`, from `start`. Its length comes from the shape of y. x may be host
+/// scalars, which is how element-wise operations get to read one.
 struct Slice {
     size_t axis;
     int64_t start;
     TensorId x, y;
+    int64_t step = 1;  // Positive.
 };
 
 /// Axis i of y is axis order[i] of x.
@@ -302,9 +312,9 @@ struct CheckFinite {
 using OperationVariant =
     std::variant<Map, MapGrad, Round, Quantize, Combine, MatMul, Conv, Pool, PoolGrad, Moments, BatchNorm,
                  BatchNormGrad, Softmax, SoftmaxGrad, Dropout, Concat, Slice, Transpose, Loss, Penalty, SquareSum, Amax,
-                 Distance, Accumulate, Update, CheckFinite, Differs, Select, Gather, GatherGrad, LayerNorm,
+                 Distance, Accumulate, Update, CheckFinite, Differs, Select, Gather, ScatterAdd, LayerNorm,
                  LayerNormGrad, Sdpa, SdpaGrad, Rnn, RnnGrad, Constant, Draw, Pad, Resample, Warp, ExponentHistogram,
-                 StridedSample>;
+                 StridedSample, Pointwise, FusedPointwise, Extremum, CumulativeSum>;
 
 /// This is a class and not an alias, so that headers which only pass operations along can forward-declare it.
 struct Operation : OperationVariant {

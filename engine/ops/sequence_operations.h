@@ -44,8 +44,12 @@ struct Gather {
     }
 };
 
-struct GatherGrad {
-    TensorId ids, dy, dtable;
+/// Each row of table [R, W] receives the sum of the rows of `updates` [..., W] whose id names it. An id out of range is
+/// ignored. This and Gather are each other's gradient.
+struct ScatterAdd {
+    TensorId ids, updates, table;
+    /// If set, the rows are added in order, and each partial sum is rounded to this format.
+    std::optional<Format> sumFormat{};
 };
 
 /// y = (x - mean) / sqrt(variance + epsilon) * gamma + beta, along the last axis. gamma and beta are optional. Without
@@ -63,8 +67,8 @@ struct LayerNormGrad {
     TensorId x, gamma, dy, dx, dgamma, dbeta;
 };
 
-/// The inputs and settings that Sdpa and SdpaGrad share: queries [B, I, N, D], keys [B, J, N, D] and values [B, J, N,
-/// E], in N heads.
+/// The inputs and settings that Sdpa and SdpaGrad share: queries [B, I, N, D], keys [B, J, K, D] and values
+/// [B, J, K, E]. Each of the K key-value heads serves N / K consecutive query heads.
 struct Attention {
     TensorId queries, keys, values;
     /// The masks are optional. Their shapes are [B, I], [B, J], and [B or 1, N or 1, I, J].
@@ -76,6 +80,12 @@ struct Attention {
     double dropout = 0;
     RandomKey key{};
     TensorId scalars = kNoTensor;
+    /// The factor of the scores. The default is 1 / sqrt(D).
+    std::optional<double> scale{};
+    TensorId bias = kNoTensor;  // Added to the scaled scores. It is [B or 1, N or 1, I, J].
+    /// If set, the unscaled scores, the weights and the gradients of both are rounded to this format, as they are when
+    /// the two products and the softmax are separate operations.
+    std::optional<Format> scoreFormat{};
 };
 
 /// Scaled dot-product attention. y is [B, I, N, E]. The optional `weights` are [B, N, I, J], before dropout.
@@ -85,10 +95,12 @@ struct Sdpa {
     TensorId weights = kNoTensor;
 };
 
-/// Each result is optional.
+/// Each result is optional. `dkeys` and `dvalues` have all N heads, and `dbias` is the whole [B, N, I, J], so the
+/// caller sums what is shared.
 struct SdpaGrad {
     Attention params;
     TensorId dy, dqueries, dkeys, dvalues;
+    TensorId dbias = kNoTensor;
 };
 
 enum class CellKind { Simple, Lstm, GruResetBefore, GruResetAfter };

@@ -4,8 +4,10 @@
 #include <map>
 #include <set>
 #include <stdexcept>
+#include <utility>
 
 #include "engine/ops/instruction.h"
+#include "engine/plan/pointwise_gradients.h"
 #include "engine/support/error.h"
 
 namespace mantissa {
@@ -13,11 +15,13 @@ namespace {
 
 class Differentiator {
 public:
-    Differentiator(Program& program, std::span<const TensorId> variables)
-        : program_(program), variables_(variables.begin(), variables.end()), requiresGrad_(variables_) {
+    Differentiator(Program& program, std::span<const TensorId> variables, const GradientRules& rules)
+        : program_(program), rules_(rules), variables_(variables.begin(), variables.end()), requiresGrad_(variables_) {
         for (const Instruction& instruction : program.instructions) {
             // BatchNormGrad already includes the gradient through the batch statistics.
             if (std::holds_alternative<Moments>(instruction.operation)) continue;
+            const auto* const pointwise = std::get_if<Pointwise>(&instruction.operation);
+            if (pointwise != nullptr && !isDifferentiable(pointwise->function, 1)) continue;
             if (std::ranges::none_of(readsOf(instruction.operation), [&](TensorId id) { return requiresGrad(id); }))
                 continue;
             for (const TensorId id : writesOf(instruction.operation)) {
@@ -72,6 +76,19 @@ private:
         return part;
     }
 
+    /// Returns dy, in the type that the steps of a gradient's formula are computed in.
+    Expr formulaOperand(TensorId dy) const {
+        const Expr given(program_, dy);
+        return rules_.roundsEachStep ? given : given.computedIn({{}, accumulatorFor(given.format())});
+    }
+
+    /// Contributes a formula's result, summed over the axes along which `tensor` was broadcast.
+    void contributeSummed(TensorId tensor, const Expr& gradient) {
+        const TensorType wanted = program_.type(tensor).gradientType();
+        if (gradient.shape() == wanted.shape) return contribute(tensor, gradient.castLike(wanted).id());
+        program_.emit(Combine{Combine::Kind::Sum, {gradient.id()}, addContribution(tensor)});
+    }
+
     void deriveBias(TensorId bias, TensorId dy) {
         if (!requiresGrad(bias)) return;
         const int64_t channels = program_.shape(bias).front();
@@ -85,9 +102,24 @@ private:
             const bool widens = variables_.contains(op.x) && wanted.format.holds(program_.format(dy));
             return contribute(op.x, widens ? dy : program_.cast(dy, wanted.format, wanted.roundingSpec));
         }
+        if (const auto gradient = rules_.slopeFromOutput ? gradientFromOutput(op, formulaOperand(dy)) : std::nullopt)
+            return contributeSummed(op.x, *gradient);
         // ReLU's gradient can be computed from its output, which lets its input be fused away.
         const TensorId x = op.function.kind == Function::Relu ? op.y : op.x;
         program_.emit(MapGrad{op.function, x, dy, addContribution(op.x)});
+    }
+
+    void derive(const Pointwise& op, TensorId dy) {
+        for (size_t i = 0; i < operandCount(op.function); ++i) {
+            if (requiresGrad(op.operands[i]) && isDifferentiable(op.function, i))
+                contributeSummed(op.operands[i], pointwiseGradient(op, i, formulaOperand(dy), rules_));
+        }
+    }
+
+    void derive(const Extremum& op, TensorId dy) { contributeSummed(op.x, extremumGradient(op, formulaOperand(dy))); }
+
+    void derive(const CumulativeSum& op, TensorId dy) {
+        program_.emit(CumulativeSum{!op.reversed, dy, addContribution(op.x)});
     }
 
     void derive(const Combine& op, TensorId dy) {
@@ -107,14 +139,20 @@ private:
     }
 
     void derive(const MatMul& op, TensorId dy) {
-        if (requiresGrad(op.a)) {
-            program_.emit(op.transposeA ? MatMul{op.b, dy, addContribution(op.a), kNoTensor, op.transposeB, true}
-                                        : MatMul{dy, op.b, addContribution(op.a), kNoTensor, false, !op.transposeB});
-        }
-        if (requiresGrad(op.b)) {
-            program_.emit(op.transposeB ? MatMul{dy, op.a, addContribution(op.b), kNoTensor, true, op.transposeA}
-                                        : MatMul{op.a, dy, addContribution(op.b), kNoTensor, !op.transposeA, false});
-        }
+        const auto multiply = [&](TensorId a, TensorId b, TensorId of, bool transposeA, bool transposeB) {
+            program_.emit(MatMul{.a = a,
+                                 .b = b,
+                                 .y = addContribution(of),
+                                 .transposeA = transposeA,
+                                 .transposeB = transposeB,
+                                 .isQuantizable = op.isQuantizable});
+        };
+        if (requiresGrad(op.a))
+            op.transposeA ? multiply(op.b, dy, op.a, op.transposeB, true)
+                          : multiply(dy, op.b, op.a, false, !op.transposeB);
+        if (requiresGrad(op.b))
+            op.transposeB ? multiply(dy, op.a, op.b, true, op.transposeA)
+                          : multiply(op.a, dy, op.b, !op.transposeA, false);
         deriveBias(op.bias, dy);
     }
 
@@ -146,8 +184,9 @@ private:
 
     void derive(const Softmax& op, TensorId dy) { program_.emit(SoftmaxGrad{op.y, dy, addContribution(op.x)}); }
 
-    void derive(const Dropout& op, TensorId dy) {
-        program_.emit(Dropout{op.rate, op.key, op.scalars, dy, addContribution(op.x), op.shared});
+    void derive(Dropout op, TensorId dy) {
+        op.y = addContribution(std::exchange(op.x, dy));
+        program_.emit(op);
     }
 
     void derive(const Pad& op, TensorId dy) { program_.emit(Pad{-op.top, -op.left, dy, addContribution(op.x)}); }
@@ -166,7 +205,20 @@ private:
         }
     }
 
+    /// Returns dy with step - 1 zeros between each two of its elements along the axis.
+    TensorId spreadOut(TensorId dy, size_t axis, int64_t step) {
+        Shape shape = program_.shape(dy);
+        const int64_t lines = elementCount(shape, 0, axis + 1), inner = elementCount(shape) / lines;
+        const Expr rows = Expr(program_, dy).view({lines, inner});
+        const TensorId zeros = program_.filled(rows.resultType({lines, (step - 1) * inner}), false),
+                       spread = program_.add(rows.resultType({lines, step * inner}));
+        program_.emit(Concat{1, {rows.id(), zeros}, spread});
+        shape[axis] *= step;
+        return program_.slice(program_.view(spread, shape), axis, 0, shape[axis] - step + 1);
+    }
+
     void derive(const Slice& op, TensorId dy) {
+        if (op.step > 1) dy = spreadOut(dy, op.axis, op.step);
         Concat padded{op.axis, {}, addContribution(op.x)};
         const auto padWith = [&](int64_t length) {
             if (length == 0) return;
@@ -193,7 +245,15 @@ private:
     }
 
     void derive(const Gather& op, TensorId dy) {
-        if (requiresGrad(op.table)) program_.emit(GatherGrad{op.ids, dy, addContribution(op.table)});
+        if (!requiresGrad(op.table)) return;
+        ScatterAdd back{op.ids, dy, addContribution(op.table)};
+        if (const Format format = program_.format(back.table); rules_.roundsEachStep && !format.holds(kFloat32))
+            back.sumFormat = format;
+        program_.emit(back);
+    }
+
+    void derive(const ScatterAdd& op, TensorId dy) {
+        if (requiresGrad(op.updates)) program_.emit(Gather{op.ids, dy, addContribution(op.updates)});
     }
 
     void derive(const LayerNorm& op, TensorId dy) {
@@ -202,8 +262,28 @@ private:
     }
 
     void derive(const Sdpa& op, TensorId dy) {
-        program_.emit(SdpaGrad{op.params, dy, addContribution(op.params.queries), addContribution(op.params.keys),
-                               addContribution(op.params.values)});
+        const Attention& inputs = op.params;
+        const Shape queries = program_.shape(inputs.queries), keys = program_.shape(inputs.keys);
+        // The operation gives a shared tensor's gradient once for each use. These are summed afterwards.
+        std::vector<Combine> sums;
+        const auto gradientFor = [&](TensorId tensor, const Shape& perUse, const Shape& grouped, const Shape& shared) {
+            if (!requiresGrad(tensor) || perUse == program_.shape(tensor)) return addContribution(tensor);
+            const TensorId uses = program_.add(formulaOperand(dy).resultType(perUse));
+            sums.push_back(
+                {Combine::Kind::Sum, {program_.view(uses, grouped)}, program_.view(addContribution(tensor), shared)});
+            return uses;
+        };
+        const auto ofHeads = [&](TensorId tensor) {
+            const int64_t width = program_.shape(tensor)[3], lines = elementCount(keys, 0, 3);
+            return gradientFor(tensor, {keys[0], keys[1], queries[2], width}, {lines, queries[2] / keys[2], width},
+                               {lines, 1, width});
+        };
+        const Shape scores{queries[0], queries[2], queries[1], keys[1]};
+        program_.emit(
+            SdpaGrad{inputs, dy, addContribution(inputs.queries), ofHeads(inputs.keys), ofHeads(inputs.values),
+                     inputs.bias == kNoTensor ? kNoTensor
+                                              : gradientFor(inputs.bias, scores, scores, program_.shape(inputs.bias))});
+        for (const Combine& each : sums) program_.emit(each);
     }
 
     void deriveRecurrence(const Rnn& op) {
@@ -243,13 +323,14 @@ private:
     // several outputs, so deriveRecurrence() handles it instead.
     template <class Op>
         requires kIsAmong<Op, MapGrad, PoolGrad, Moments, BatchNormGrad, SoftmaxGrad, Loss, Amax, Distance, Update,
-                          Round, Quantize, Penalty, SquareSum, Accumulate, CheckFinite, Differs, GatherGrad,
+                          Round, Quantize, Penalty, SquareSum, Accumulate, CheckFinite, Differs, FusedPointwise,
                           LayerNormGrad, SdpaGrad, Rnn, RnnGrad, Constant, Draw, ExponentHistogram, StridedSample>
     void derive(const Op& op, TensorId) {
         throw std::logic_error(fmt::format("{} has no gradient", nameOf(op)));
     }
 
     Program& program_;
+    GradientRules rules_;
     std::set<TensorId> variables_;
     std::set<TensorId> requiresGrad_;                          // The tensors that depend on a variable, by owner.
     std::map<TensorId, std::vector<TensorId>> contributions_;  // Gradient contributions, by owner.
@@ -259,9 +340,10 @@ private:
 }  // namespace
 
 std::vector<TensorId> differentiate(Program& program, std::span<const GradientSeed> seeds,
-                                    std::span<const TensorId> variables, GradientMap* gradientMap) {
+                                    std::span<const TensorId> variables, const GradientRules& rules,
+                                    GradientMap* gradientMap) {
     const std::vector<Instruction> forward = program.instructions;
-    Differentiator differentiator(program, variables);
+    Differentiator differentiator(program, variables, rules);
     for (const GradientSeed& seed : seeds) differentiator.contribute(seed.tensor, seed.gradient);
     for (size_t i = forward.size(); i-- > 0;) differentiator.reverse(forward[i]);
 

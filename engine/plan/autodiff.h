@@ -3,6 +3,7 @@
 #include <map>
 #include <span>
 
+#include "engine/model/frameworks/framework_rules.h"
 #include "engine/ops/program.h"
 
 namespace mantissa {
@@ -26,6 +27,7 @@ struct GradientMap {
 /// exception is a variable that is read through one cast: its gradient keeps the cast's format, since widening it would
 /// change no value.
 std::vector<TensorId> differentiate(Program& program, std::span<const GradientSeed> seeds,
-                                    std::span<const TensorId> variables, GradientMap* gradientMap = nullptr);
+                                    std::span<const TensorId> variables, const GradientRules& rules = {},
+                                    GradientMap* gradientMap = nullptr);
 
 }  // namespace mantissa

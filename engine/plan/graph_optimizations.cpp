@@ -25,6 +25,7 @@ ElementFunction* fusedActivationOf(Operation& operation) {
 
 std::vector<TensorId*> optionalResultsOf(Operation& operation) {
     if (auto* pool = std::get_if<Pool>(&operation)) return {&pool->argmax};
+    if (auto* extremum = std::get_if<Extremum>(&operation)) return {&extremum->indices};
     if (auto* sdpa = std::get_if<Sdpa>(&operation)) return {&sdpa->weights};
     if (auto* op = std::get_if<Rnn>(&operation))
         return {&op->sequence,        &op->lastH, &op->lastC, &op->kernelInputs, &op->candidateKernelInputs,
@@ -161,12 +162,38 @@ void recomputeLargeOperands(Program& program) {
     }
 }
 
-void fuseActivations(Program& program, std::span<const TensorId> results) {
+std::vector<int> countReaders(const Program& program, std::span<const TensorId> results) {
     std::vector<int> readers(program.tensors().size());
     for (const TensorId id : results) ++readers[program.owner(id)];
     for (const Instruction& instruction : program.instructions) {
         for (const TensorId id : readsOf(instruction.operation)) ++readers[program.owner(id)];
     }
+    return readers;
+}
+
+void fuseBiases(Program& program, std::span<const TensorId> results) {
+    const std::vector<int> readers = countReaders(program, results);
+    for (Instruction& instruction : std::exchange(program.instructions, {})) {
+        const auto* const add = std::get_if<Pointwise>(&instruction.operation);
+        auto* const product =
+            program.instructions.empty() ? nullptr : std::get_if<MatMul>(&program.instructions.back().operation);
+        const bool addsToProduct = add != nullptr && add->function == PointwiseFunction::Add && product != nullptr &&
+                                   product->bias == kNoTensor && add->operands[0] == product->y &&
+                                   readers[program.owner(product->y)] == 1 &&
+                                   program.type(add->y) == program.type(product->y);
+        if (addsToProduct && program.shape(add->operands[1]) == Shape{1, program.shape(add->y).back()} &&
+            !needsDouble(*add, program.tensors())) {
+            product->bias = program.view(add->operands[1], {program.shape(add->y).back()});
+            product->y = add->y;
+            product->roundsBeforeBias = true;
+        } else {
+            program.instructions.push_back(std::move(instruction));
+        }
+    }
+}
+
+void fuseActivations(Program& program, std::span<const TensorId> results) {
+    const std::vector<int> readers = countReaders(program, results);
     std::vector<Instruction> fused;
     /// Maps an output to the index of its producer, if that can fuse an activation.
     std::map<TensorId, size_t> fusable;

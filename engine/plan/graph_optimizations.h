@@ -20,8 +20,14 @@ void foldPaddingIntoConvs(Program& program, const Graph& graph, const LayerPolic
 void recomputeBatchNorms(Program& program);
 
 /// Recomputes large, cheap inputs of the weights' gradients, like activation checkpointing, if that saves many millions
-/// of elements. It must run last.
+/// of elements. It must run after the activations are fused.
 void recomputeLargeOperands(Program& program);
+
+/// Returns how often each tensor is read, by owner. Being among the `results` counts as once.
+std::vector<int> countReaders(const Program& program, std::span<const TensorId> results);
+
+/// Fuses the addition of a bias into the MatMul just before it, if nothing else reads the product.
+void fuseBiases(Program& program, std::span<const TensorId> results);
 
 /// Fuses an activation into the operation that produces its input, if nothing else reads that input.
 void fuseActivations(Program& program, std::span<const TensorId> results);

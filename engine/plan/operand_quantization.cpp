@@ -20,9 +20,10 @@ public:
     }
 
     void quantize(MatMul& op, OperandFormat format) {
-        const auto summedAlong = [&](TensorId id, bool firstAxis) {
+        if (!op.isQuantizable) return;
+        const auto summedAlong = [&](TensorId id, bool alongRows) {
             const Shape shape = program_.shape(id);
-            return quantized(id, format, shape[firstAxis ? 0 : 1], firstAxis ? shape[1] : 1);
+            return quantized(id, format, shape.end()[alongRows ? -2 : -1], alongRows ? shape.back() : 1);
         };
         op.a = summedAlong(op.a, op.transposeA);
         op.b = summedAlong(op.b, !op.transposeB);

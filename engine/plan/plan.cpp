@@ -1,12 +1,14 @@
 #include "engine/plan/plan.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "engine/ops/instruction.h"
 #include "engine/plan/autodiff.h"
 #include "engine/plan/custom_rounding.h"
 #include "engine/plan/graph_optimizations.h"
 #include "engine/plan/operand_quantization.h"
+#include "engine/plan/pointwise_fusion.h"
 #include "engine/plan/require_trainable.h"
 #include "engine/plan/weight_updates.h"
 #include "engine/support/error.h"
@@ -45,6 +47,7 @@ public:
     Planner(const Task& task, const PlanKey& key)
         : task_(task),
           key_(key),
+          rules_(rulesOf(key.policies.framework)),
           model_(lowerChecked(task.graph, key.sizes, key.policies,
                               {key.rows, !validates() && key.mode != Mode::Infer, task.seed, task.narrowCoordinates})),
           program_(plan_.program = std::move(model_.program)) {}
@@ -57,6 +60,7 @@ public:
             plan_.state.push_back(
                 {variable.name, variable.tensor, model_.policies.at(variable.layer).storageRounding()});
         if (!watches() && !samples()) foldPaddingIntoConvs(program_, task_.graph, model_.policies);
+        decomposeOperations();
         if (key_.mode == Mode::Infer || key_.mode == Mode::InferAsInTraining) {
             plan_.outputs = model_.outputs;
             if (task_.tracing) std::ranges::copy(model_.traces, std::back_inserter(plan_.outputs));
@@ -86,8 +90,7 @@ public:
                 plan_.histograms = addHistograms(program_, attribution, model_.policies);
             }
             if (samples()) addStridedSamples(program_, plan_.samples);
-            fuseActivations(program_, hostTensors());
-            recomputeLargeOperands(program_);
+            fuse();
         }
         placeTensors(backend);
         return std::move(plan_);
@@ -107,7 +110,28 @@ private:
     bool watches() const { return key_.mode == Mode::Watch || key_.mode == Mode::WatchValidation; }
     bool samples() const { return key_.mode == Mode::Probe || key_.mode == Mode::Baseline; }
 
+    /// Replaces each forward operation with the steps in which the framework computes it.
+    void decomposeOperations() {
+        if (rules_.decompose == nullptr) return;
+        for (Instruction& instruction : std::exchange(program_.instructions, {})) {
+            program_.origin = instruction.origin;
+            if (!rules_.decompose(program_, instruction.operation, watches() || key_.mode == Mode::Probe))
+                program_.emit(std::move(instruction.operation));
+        }
+    }
+
+    void fuse() {
+        std::vector<TensorId> kept = hostTensors();
+        for (const StateTensor& state : plan_.state) kept.push_back(state.tensor);
+        fuseBiases(program_, kept);
+        fuseActivations(program_, kept);
+        recomputeLargeOperands(program_);
+        fusePointwise(program_, kept);
+    }
+
+    /// Lists the operations that may fail in a framework, although they do not here.
     void findNarrowRangeOps() {
+        if (key_.policies.framework != Framework::Ideal) return;
         for (const Instruction& instruction : program_.instructions) {
             const auto* const sdpa = std::get_if<Sdpa>(&instruction.operation);
             const auto* const loss = std::get_if<Loss>(&instruction.operation);
@@ -152,7 +176,7 @@ private:
         Loss op{objective.loss, objective.weight, plan_.scalars,
                 output->tensor, kNoTensor,        program_.add(Loss::scoreType())};
         if (program_.shape(op.x).size() == 1) op.x = program_.view(op.x, {program_.shape(op.x)[0], 1});
-        if (op.function.acceptsLogits() && !op.function.fromLogits) {
+        if (rules_.losses.looksThroughToLogits && op.function.acceptsLogits() && !op.function.fromLogits) {
             const TensorId logits = logitsOf(program_, op.x, op.function);
             op.function.fromLogits = logits != kNoTensor;
             if (op.function.fromLogits) op.x = logits;
@@ -176,10 +200,23 @@ private:
         const Regularizer regularizer = within(fmt::format("layer '{}'", task_.graph.nodes[penalised.node].layer),
                                                [&] { return penalised.resolved(); });
         if (regularizer == Regularizer{}) return;
+        if (rules_.losses.narrowPenalty != nullptr && !program_.format(penalised.tensor).holds(kFloat32))
+            return addNarrowPenalty(penalised);
         program_.origin = {penalised.node, Pass::Backward};
         plan_.penalties.push_back(program_.add({{1}, accumulatorFor(program_.format(penalised.tensor))}));
         program_.emit(
             Penalty{regularizer, plan_.scalars, penalised.tensor, plan_.penalties.back(), seedAt(penalised.tensor)});
+    }
+
+    /// Computes a penalty in its tensor's format. The loss scale is then rounded to that format too.
+    void addNarrowPenalty(RegularizationTerm penalised) {
+        program_.origin = {penalised.node, Pass::Forward};
+        const double rows = std::round(1 / std::exchange(penalised.weight, 1));
+        const Expr total = rules_.losses.narrowPenalty({program_, penalised.tensor}, penalised.resolved());
+        plan_.penalties.push_back((rows == 1 ? total : total / rows).view({1}).id());
+        program_.origin.pass = Pass::Backward;
+        if (const TensorId seed = seedAt(plan_.penalties.back()); seed != kNoTensor)
+            program_.emit(Slice{0, offsetof(StepScalars, lossScale) / sizeof(double), plan_.scalars, seed});
     }
 
     void addBackwardPass() {
@@ -187,7 +224,8 @@ private:
         for (const Variable& variable : model_.variables) {
             if (variable.trainable) trainable.push_back(variable.tensor);
         }
-        const std::vector<TensorId> gradients = differentiate(program_, seeds_, trainable, &gradientMap_);
+        const std::vector<TensorId> gradients =
+            differentiate(program_, seeds_, trainable, rules_.gradients, &gradientMap_);
         auto next = gradients.begin();
         for (const Variable& variable : model_.variables) {
             const TensorId gradient = variable.trainable ? *next++ : kNoTensor;
@@ -251,6 +289,7 @@ private:
 
     const Task& task_;
     const PlanKey& key_;
+    const FrameworkRules& rules_;
     LoweredModel model_;  // Its program has been moved to the plan.
     Plan plan_;
     Program& program_;

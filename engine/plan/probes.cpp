@@ -50,8 +50,8 @@ bool isComputed(TensorId id, const Operation& operation) {
     if (const auto* op = std::get_if<Rnn>(&operation))
         return id != op->kernelInputs && id != op->candidateKernelInputs && id != op->savedDerivatives;
     if (const auto* op = std::get_if<BatchNorm>(&operation)) return !op->transient;
-    return !isOneOf<Constant, Draw, Moments, Penalty, Select, Slice, Concat, Transpose, Pad, Quantize, Accumulate>(
-        operation);
+    return !isOneOf<Constant, Draw, Moments, Penalty, Select, Slice, Concat, Transpose, Pad, Quantize, Accumulate,
+                    Extremum>(operation);
 }
 
 }  // namespace

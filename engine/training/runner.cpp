@@ -11,8 +11,8 @@ namespace mantissa {
 namespace {
 
 /// Returns the policies of a baseline: each layer computes in float32 or wider, but keeps its variable format.
-Policies baselinePolicies(const LayerPolicies& policies) {
-    Policies wide;
+Policies baselinePolicies(const LayerPolicies& policies, Framework framework) {
+    Policies wide{.global = {}, .framework = framework};
     for (const auto& [layer, policy] : policies)
         wide.overrides[layer] = {policy.variable, accumulatorFor(policy.compute)};
     return wide;
@@ -170,8 +170,8 @@ void Runner::resetInference() {
 }
 
 Runner::Compiled& Runner::compiledFor(Mode mode, const Batch& batch) {
-    PlanKey key{mode == Mode::Baseline ? baselinePolicies(layerPolicies_) : policies_, batch.rows, mode,
-                scalesDynamically_};
+    PlanKey key{mode == Mode::Baseline ? baselinePolicies(layerPolicies_, policies_.framework) : policies_, batch.rows,
+                mode, scalesDynamically_};
     for (const auto& entry : dynamicInputs_) key.sizes[entry.first] = withoutBatch(batch.inputs.at(entry.first).shape);
     if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
     Backend& backend = arena_.backend();

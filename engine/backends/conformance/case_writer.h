@@ -44,6 +44,7 @@ private:
 };
 
 void addBasicCases(Format format, std::vector<Case>& cases);
+void addPrimitiveCases(Format format, std::vector<Case>& cases);
 void addTrainingCases(Format format, std::vector<Case>& cases);
 void addSequenceCases(Format format, std::vector<Case>& cases);
 void addImageCases(Format format, std::vector<Case>& cases);

@@ -7,6 +7,7 @@ namespace mantissa::conformance {
 std::vector<Case> cases(Format format) {
     std::vector<Case> all;
     addBasicCases(format, all);
+    addPrimitiveCases(format, all);
     addTrainingCases(format, all);
     addSequenceCases(format, all);
     addImageCases(format, all);

@@ -113,7 +113,10 @@ std::optional<std::string> firstDifference(const Array& got, const Array& want, 
 
 /// Whether the operation's arithmetic and random numbers are fully specified, so that it must match bit for bit.
 bool isExact(const Operation& operation) {
-    return isOneOf<Round, Quantize, Update, Draw, StridedSample>(operation);
+    if (const auto* op = std::get_if<MatMul>(&operation)) return op->roundsBeforeBias;  // Its cases have exact sums.
+    if (const auto* op = std::get_if<Pool>(&operation)) return op->kind == PoolKind::Sum;
+    if (const auto* op = std::get_if<ScatterAdd>(&operation)) return op->sumFormat.has_value();
+    return isOneOf<Round, Quantize, Update, Draw, StridedSample, FusedPointwise, Extremum>(operation);
 }
 
 /// Forgives extra NaNs in a kernel gradient. oneDNN's bfloat16 kernel pads rows with zeros, and zero times infinity is
@@ -134,6 +137,12 @@ Array withoutNanFromPadding(const Array& got, const Array& want) {
 /// state format, which eight of that format's roundoffs cover.
 double roundoffOf(const Operation& operation, const Program& program) {
     const double roundoff = (needsDouble(operation, program.tensors()) ? kFloat64 : kFloat32).unitRoundoff();
+    // A last bit of an exponential may tip the rounding of one attention weight.
+    const auto withScores = [&](const Attention& attention) {
+        return attention.scoreFormat ? std::max(roundoff, attention.scoreFormat->unitRoundoff() / 32) : roundoff;
+    };
+    if (const auto* op = std::get_if<Sdpa>(&operation)) return withScores(op->params);
+    if (const auto* op = std::get_if<SdpaGrad>(&operation)) return withScores(op->params);
     const auto* const forward = std::get_if<Rnn>(&operation);
     const auto* const backward = std::get_if<RnnGrad>(&operation);
     const Recurrence* const recurrence = forward != nullptr    ? &forward->params

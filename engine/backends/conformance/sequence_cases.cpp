@@ -12,6 +12,7 @@ public:
         gathers();
         layerNorms();
         attention();
+        generalAttention();
         cells();
         cudnnCells();
         stateRounding();
@@ -60,7 +61,7 @@ private:
             begin("a table of {} rows", rows);
             for (const TensorType& ids : {TensorType::integers({7, 45}), TensorType{{7, 45}}}) {
                 emit(Gather{filled(ids, Classes), in({rows, 131}), out({7, 45, 131})});
-                emit(GatherGrad{filled(ids, Classes), in({7, 45, 131}), out({rows, 131})});
+                emit(ScatterAdd{filled(ids, Classes), in({7, 45, 131}), out({rows, 131})});
             }
         }
     }
@@ -95,6 +96,25 @@ private:
             emit(Sdpa{params, out(y), form == 3 ? out({3, 2, queries, keys}) : kNoTensor});
             if (form == 0) params.values = in(v, Signed);
             emit(SdpaGrad{params, in(y, Signed), out(q), out(k), out(v)});
+        }
+    }
+
+    void generalAttention() {
+        for (const int form : {0, 1, 2}) {
+            if (form == 2 && format_ == kFloat64) return;
+            const int64_t shared = form == 0 ? 2 : 1;
+            const Shape q{3, 37, 4, 5}, y{3, 37, 4, 7};
+            begin("grouped attention of form {}", form);
+            // In form 2 the scores are large enough that leaving out their rounding would show.
+            Attention params{in(q, form == 2 ? Classes : Signed), in({3, 23, shared, 5}, form == 2 ? Signed : Small),
+                             in({3, 23, shared, 7}, Signed)};
+            params.causal = form == 1;
+            params.scale = form == 1 ? -0.7 : 1.5;
+            if (form < 2) params.bias = in({form == 0 ? 3 : 1, form == 0 ? 1 : 4, 37, 23}, Signed);
+            if (form == 2) params.scoreFormat = format_;
+            emit(Sdpa{params, out(y)});
+            emit(SdpaGrad{params, in(y, Signed), out(q), out({3, 23, 4, 5}), out({3, 23, 4, 7}),
+                          form < 2 ? out({3, 4, 37, 23}) : kNoTensor});
         }
     }
 

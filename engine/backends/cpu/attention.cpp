@@ -30,7 +30,8 @@ void forEachWeight(int64_t keys, Body body) {
 }
 
 struct Accessors {
-    FloatAccessor queries, keys, values, y, weights, dy, dqueries, dkeys, dvalues;
+    FloatAccessor queries, keys, values, y, weights, dy, dqueries, dkeys, dvalues, dbias, bias;
+    FloatAccessor scores;  // It only rounds.
 };
 
 /// The forward or backward pass of one head of one batch row, on float copies of its tensors in scratch.
@@ -41,21 +42,23 @@ public:
           accessors_(accessors),
           at_(at),
           index_(index),
-          scale_(static_cast<float>(params.scale())),
+          scale_(static_cast<float>(params.scale)),
+          scalesFirst_(accessors.bias.exists() || params.scale <= 0),
           nextFree_(scratch(1, (2 * (params.queries + params.keys) + kQueryBlock) *
                                        (padded(params.depth) + padded(params.valueDepth)) +
                                    2 * kQueryBlock * params.keys)),
-          q_(gather(accessors.queries, params.queries, params.depth)),
-          k_(gather(accessors.keys, params.keys, params.depth)),
-          v_(gather(accessors.values, params.keys, params.valueDepth)),
+          q_(gather(accessors.queries, params.queries, params.heads, params.depth)),
+          k_(gather(accessors.keys, params.keys, params.keyHeads, params.depth)),
+          v_(gather(accessors.values, params.keys, params.keyHeads, params.valueDepth)),
           p_(allocate(params.keys, kQueryBlock)),
           transposed_(allocate(std::max(params.depth, params.valueDepth), kQueryBlock)) {}
 
     void forward() {
         const Matrix y = allocate(params_.queries, params_.valueDepth);
         forEachBlock([&](Range block, int64_t keys) {
-            if (accessors_.weights.exists()) writeWeights(block);
+            if (accessors_.weights.exists()) writeByQuery(block, p_, accessors_.weights);
             applyDropout(block, p_.values, keys);
+            round(p_, keys);
             multiply(transposedWeights(p_), v_, y.from(block.first), {block.count, keys, params_.valueDepth});
         });
         scatter(y, accessors_.y, params_.queries, params_.valueDepth);
@@ -63,15 +66,22 @@ public:
 
     void backward() {
         const int64_t depth = params_.depth, width = params_.valueDepth;
-        const Matrix dy = gather(accessors_.dy, params_.queries, width), dq = allocate(params_.queries, depth),
-                     dk = allocate(params_.keys, depth), dv = allocate(params_.keys, width),
-                     dp = allocate(params_.keys, kQueryBlock);
+        const Matrix dy = gather(accessors_.dy, params_.queries, params_.heads, width),
+                     dq = allocate(params_.queries, depth), dk = allocate(params_.keys, depth),
+                     dv = allocate(params_.keys, width), dp = allocate(params_.keys, kQueryBlock);
         std::fill(dk.values, dp.values, 0.0F);
         forEachBlock([&](Range block, int64_t keys) {
             multiply(rowMajor(v_), transposed(dy, block, width), dp, {keys, width, kQueryBlock});
+            round(dp, keys);
             applyDropout(block, dp.values, keys);
-            softmaxBackward(dp.values, keys);
+            softmaxBackward(dp.values, keys, accessors_.dbias.exists() ? 1 : scale_);
+            if (accessors_.dbias.exists()) {
+                writeByQuery(block, dp, accessors_.dbias);
+                forEach(keys * kQueryBlock, [values = dp.values, scale = scale_](int64_t i) { values[i] *= scale; });
+            }
+            round(dp, keys);
             applyDropout(block, p_.values, keys);
+            round(p_, keys);
             multiply(rowMajor(p_), dy.from(block.first), dv, {keys, block.count, width}, true);
             multiply(transposedWeights(dp), k_, dq.from(block.first), {block.count, keys, depth});
             multiply(rowMajor(dp), q_.from(block.first), dk, {keys, block.count, depth}, true);
@@ -102,21 +112,22 @@ private:
         return {std::exchange(nextFree_, nextFree_ + rows * padded(width)), padded(width)};
     }
 
-    /// Returns this head's elements at one time step of a tensor [batch, steps, heads, width].
-    Range headRange(int64_t step, int64_t steps, int64_t width) const {
-        return {((index_ / params_.heads * steps + step) * params_.heads + index_ % params_.heads) * width, width};
+    /// Returns this head's elements at the first time step of a tensor [batch, steps, heads, width].
+    Range headRange(int64_t steps, int64_t heads, int64_t width) const {
+        const int64_t head = index_ % params_.heads / (params_.heads / heads);
+        return {(index_ / params_.heads * steps * heads + head) * width, width};
     }
 
-    Matrix gather(const FloatAccessor& accessor, int64_t steps, int64_t width) {
+    Matrix gather(const FloatAccessor& accessor, int64_t steps, int64_t heads, int64_t width) {
         const Matrix matrix = allocate(steps, width);
         if (matrix.stride > width) std::fill(matrix.values, nextFree_, 0.0F);
-        accessor.readRows(at_, headRange(0, steps, width), steps, params_.heads * width, matrix.values, matrix.stride);
+        accessor.readRows(at_, headRange(steps, heads, width), steps, heads * width, matrix.values, matrix.stride);
         return matrix;
     }
 
     void scatter(Matrix matrix, const FloatAccessor& accessor, int64_t steps, int64_t width) const {
         if (!accessor.exists()) return;
-        Range range = headRange(0, steps, width);
+        Range range = headRange(steps, params_.heads, width);
         for (int64_t step = 0; step < steps; ++step, range.first += params_.heads * width)
             accessor.write(at_, range, matrix.from(step).values);
     }
@@ -134,14 +145,30 @@ private:
     /// out the keys that a causal mask hides from the whole block.
     template <class Use>
     void forEachBlock(const Use& use) {
-        const bool skipsFuture = params_.causal && !params_.isMasked() && !accessors_.weights.exists();
+        const bool skipsFuture =
+            params_.causal && !params_.isMasked() && !accessors_.weights.exists() && !accessors_.dbias.exists();
         for (int64_t first = 0; first < params_.queries; first += kQueryBlock) {
             const Range block{first, std::min(kQueryBlock, params_.queries - first)};
             const int64_t keys = skipsFuture ? std::min(first + block.count, params_.keys) : params_.keys;
             multiply(rowMajor(k_), transposed(q_, block, params_.depth), p_, {keys, params_.depth, kQueryBlock});
+            round(p_, keys);
+            if (scalesFirst_) scaleAndAddBias(block, keys);
             applyMasks(block, keys);
             softmax(keys);
             use(block, keys);
+        }
+    }
+
+    void round(Matrix scores, int64_t keys) const {
+        accessors_.scores.round(scores.values, scores.values, keys * kQueryBlock);
+    }
+
+    void scaleAndAddBias(Range block, int64_t keys) const {
+        forEach(keys * kQueryBlock, [scores = p_.values, scale = scale_](int64_t i) { scores[i] *= scale; });
+        for (int64_t i = 0; accessors_.bias.exists() && i < block.count; ++i) {
+            const float* const bias =
+                accessors_.bias.read(at_, {params_.biasOffset(globalQuery(block.first + i)), keys}, 0);
+            for (int64_t key = 0; key < keys; ++key) p_.values[key * kQueryBlock + i] += bias[key];
         }
     }
 
@@ -185,7 +212,7 @@ private:
 
     /// Turns the scores in `p_` into weights, in place.
     void softmax(int64_t keys) const {
-        vectorized([keys, p = p_.values, scale = scale_, hasVisibleKey = hasVisibleKey_,
+        vectorized([keys, p = p_.values, scale = scalesFirst_ ? 1 : scale_, hasVisibleKey = hasVisibleKey_,
                     fullyMaskedWeight = static_cast<float>(params_.fullyMaskedWeight())] {
             PerQuery<float> maximum{}, total{};
             maximum.fill(kMaskedScore);
@@ -212,9 +239,9 @@ private:
         });
     }
 
-    /// Turns the gradient of the weights into the gradient of the unscaled scores, in place.
-    void softmaxBackward(float* gradient, int64_t keys) const {
-        vectorized([=, p = p_.values, scale = scale_, hasVisibleKey = hasVisibleKey_] {
+    /// Turns the gradient of the weights into the gradient of the scaled scores, times `scale`, in place.
+    void softmaxBackward(float* gradient, int64_t keys, float scale) const {
+        vectorized([=, p = p_.values, hasVisibleKey = hasVisibleKey_] {
             PerQuery<float> dot{};
             for (int64_t first = 0; first < keys; first += kQueryBlock) {
                 PerQuery<float> chunkSum{};
@@ -231,11 +258,12 @@ private:
         });
     }
 
-    void writeWeights(Range block) const {
+    /// Stores a block, which is laid out [key, query], in a tensor [batch, heads, queries, keys].
+    void writeByQuery(Range block, Matrix from, const FloatAccessor& to) const {
         float* const weightRow = scratch(0, params_.keys);
         for (int64_t i = 0; i < block.count; ++i) {
-            for (int64_t key = 0; key < params_.keys; ++key) weightRow[key] = p_.values[key * kQueryBlock + i];
-            accessors_.weights.write(at_, {globalQuery(block.first + i) * params_.keys, params_.keys}, weightRow);
+            for (int64_t key = 0; key < params_.keys; ++key) weightRow[key] = from.values[key * kQueryBlock + i];
+            to.write(at_, {globalQuery(block.first + i) * params_.keys, params_.keys}, weightRow);
         }
     }
 
@@ -256,6 +284,7 @@ private:
     Addresses at_;
     int64_t index_;
     float scale_;
+    bool scalesFirst_;  // Otherwise the softmax applies the scale as it goes.
     float* nextFree_;
     Matrix q_, k_, v_, p_, transposed_;
     PerQuery<int32_t> hasVisibleKey_{};
@@ -276,18 +305,22 @@ Executable attentionKernel(const Attention& attention, const std::vector<TensorT
 
 Executable KernelFactory::operator()(const Sdpa& op) const {
     const FloatAccessor none = accessor(kNoTensor);
-    return attentionKernel(op.params, tensors_,
-                           {accessor(op.params.queries), accessor(op.params.keys), accessor(op.params.values),
-                            accessor(op.y), accessor(op.weights), none, none, none, none},
-                           &AttentionHead::forward);
+    return attentionKernel(
+        op.params, tensors_,
+        {accessor(op.params.queries), accessor(op.params.keys), accessor(op.params.values), accessor(op.y),
+         accessor(op.weights), none, none, none, none, none, accessor(op.params.bias),
+         FloatAccessor::rounderTo(op.params.scoreFormat.value_or(kFloat32))},
+        &AttentionHead::forward);
 }
 
 Executable KernelFactory::operator()(const SdpaGrad& op) const {
     const FloatAccessor none = accessor(kNoTensor);
-    return attentionKernel(op.params, tensors_,
-                           {accessor(op.params.queries), accessor(op.params.keys), accessor(op.params.values), none,
-                            none, accessor(op.dy), accessor(op.dqueries), accessor(op.dkeys), accessor(op.dvalues)},
-                           &AttentionHead::backward);
+    return attentionKernel(
+        op.params, tensors_,
+        {accessor(op.params.queries), accessor(op.params.keys), accessor(op.params.values), none, none, accessor(op.dy),
+         accessor(op.dqueries), accessor(op.dkeys), accessor(op.dvalues), accessor(op.dbias), accessor(op.params.bias),
+         FloatAccessor::rounderTo(op.params.scoreFormat.value_or(kFloat32))},
+        &AttentionHead::backward);
 }
 
 }  // namespace mantissa::cpu

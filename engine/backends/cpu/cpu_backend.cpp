@@ -26,8 +26,11 @@ bool fitsFloats(const Operation& operation, const std::vector<TensorType>& tenso
     const auto isInteger = [&](TensorId id) { return tensors[id].kind == TensorKind::Integer; };
     if (needsDouble(operation, tensors)) return false;
     // These operations read and write their masks, ids, argmax indices and counts directly as integers.
-    if (isOneOf<Pool, PoolGrad, Loss, Gather, GatherGrad, Sdpa, SdpaGrad, Rnn, RnnGrad, ExponentHistogram>(operation))
+    if (isOneOf<Pool, PoolGrad, Loss, Sdpa, SdpaGrad, Rnn, RnnGrad, ExponentHistogram, FusedPointwise>(operation))
         return true;
+    if (isOneOf<Gather, ScatterAdd, Extremum>(operation)) return !isInteger(writesOf(operation).front());
+    if (const auto* op = std::get_if<Pointwise>(&operation)) return !computesOnIntegers(*op, tensors);
+    if (const auto* op = std::get_if<Slice>(&operation)) return tensors[op->x].isReal() && tensors[op->y].isReal();
     if (const auto* map = std::get_if<Map>(&operation); map != nullptr && map->function.isIdentity())
         return !isInteger(map->y);
     if (isOneOf<Differs, Select>(operation)) return !isInteger(readsOf(operation).front());

@@ -57,7 +57,7 @@ Executable KernelFactory::operator()(const Dropout& op) const {
     std::vector<uint32_t> counters(op.shared.rank == 0 ? 0 : width);
     for (uint32_t i = 0; i < counters.size(); ++i) counters[i] = op.shared.counterFor(i);
     return [op, rows, width, counters, x = accessor(op.x), y = accessor(op.y)](Addresses at) {
-        const auto keepScale = static_cast<float>(1 / (1 - op.rate));
+        const auto keepScale = static_cast<float>(op.keepScale());
         const uint32_t threshold = op.threshold();
         parallelFor(rows, width, [&](int64_t, int64_t row) {
             const RandomKey key = op.rowKey(stepScalarsAt(at, op.scalars), row);

@@ -52,13 +52,16 @@ void applyEpilogue(const double* bias, const ElementFunction& activation, double
 }
 
 Executable matMul(const MatMul& op, const std::vector<TensorType>& tensors) {
-    const int64_t rows = tensors[op.y].shape[0], width = tensors[op.y].shape[1], depth = tensors[op.a].size() / rows;
-    return [=, transposedB = std::vector<double>(op.transposeB ? depth * width : 0)](Addresses at) mutable {
-        const double* const a = doublesAt(at, op.a);
-        const double* const b =
+    const Shape& result = tensors[op.y].shape;
+    const int64_t rows = result.end()[-2], width = result.back(), lines = elementCount(result) / width,
+                  depth = tensors[op.a].size() / lines;
+    return [=, transposedB = std::vector<double>(op.transposeB ? tensors[op.b].size() : 0)](Addresses at) mutable {
+        const double* const allB =
             op.transposeB ? transposed(doublesAt(at, op.b), width, depth, transposedB) : doublesAt(at, op.b);
-        parallelFor(rows, depth * width, [&](int64_t, int64_t row) {
-            double* const y = doublesAt(at, op.y) + row * width;
+        parallelFor(lines, depth * width, [&](int64_t, int64_t line) {
+            const int64_t batch = line / rows, row = line % rows;
+            const double *const a = doublesAt(at, op.a) + batch * rows * depth, *const b = allB + batch * depth * width;
+            double* const y = doublesAt(at, op.y) + line * width;
             const Strided factors = op.transposeA ? Strided{a + row, rows} : Strided{a + row * depth, 1};
             std::fill_n(y, width, 0.0);
             vectorized([=] { addRows(y, width, depth, factors, {b, width}); });

@@ -91,6 +91,22 @@ void FloatAccessor::round(const float* from, float* to, int64_t count) const {
     }
 }
 
+void FloatAccessor::roundAndAdd(float* values, int64_t rows, int64_t stride, const float* addends,
+                                int64_t width) const {
+    const auto addTo = [=](const auto& rounded) {
+        vectorized([=] {
+            for (float* row = values; row != values + rows * stride; row += stride)
+                simdFor(width, [=](int64_t i) { row[i] = rounded(row[i]) + addends[i]; });
+        });
+    };
+    if (rounding_ == Rounding::Mantissa)
+        return addTo([rounder = rounder_](float x) { return rounder.mantissaOnly(x); });
+    const bool isDense = stride == width;
+    for (int64_t row = 0; row < (isDense ? 1 : rows); ++row)
+        round(values + row * stride, values + row * stride, isDense ? rows * width : width);
+    addTo(std::identity());
+}
+
 void FloatAccessor::write(Addresses addresses, Range range, const float* values) const {
     if (is16Bit()) return narrow(storage_, values, addressOf(addresses, range.first), range.count);
     round(values, reinterpret_cast<float*>(addresses[id_]) + range.first, range.count);

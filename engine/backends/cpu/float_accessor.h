@@ -26,6 +26,9 @@ public:
     /// `id` may be kNoTensor. Only writeByRule() follows `rule`.
     FloatAccessor(const std::vector<TensorType>& tensors, TensorId id, const RoundingRule& rule = {});
 
+    /// Returns an accessor of no tensor, which serves only to round.
+    static FloatAccessor rounderTo(Format format) { return {{TensorType{{}, format}}, 0}; }
+
     bool exists() const { return id_ != kNoTensor; }
     int64_t size() const { return size_; }
     Storage storage() const { return storage_; }
@@ -59,6 +62,8 @@ public:
 
     /// Rounds as write() does, without storing.
     void round(const float* from, float* to, int64_t count) const;
+    /// Rounds the first `width` values of each of `rows` rows in place, and adds `addends` to them.
+    void roundAndAdd(float* values, int64_t rows, int64_t stride, const float* addends, int64_t width) const;
 
 private:
     enum class Rounding { None, Mantissa, Float16, Fast, Full };

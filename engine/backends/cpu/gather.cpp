@@ -18,27 +18,36 @@ Executable KernelFactory::operator()(const Gather& op) const {
     };
 }
 
-// An embedding's backward pass. Each row of the table gets a linked list of the positions whose id names it, so that
+// Each row of the table gets a linked list of the positions whose id names it, so that
 // one thread sums that row, in a fixed order.
-Executable KernelFactory::operator()(const GatherGrad& op) const {
-    return [op, ids = tensors_[op.ids], width = shape(op.dtable)[1], dy = accessor(op.dy), dtable = accessor(op.dtable),
-            heads = std::vector<int64_t>(shape(op.dtable)[0]), links = std::vector<int64_t>(tensors_[op.ids].size()),
-            totals = std::vector<double>(maxParts() * shape(op.dtable)[1])](Addresses at) mutable {
+Executable KernelFactory::operator()(const ScatterAdd& op) const {
+    return [op, ids = tensors_[op.ids], width = shape(op.table)[1], updates = accessor(op.updates),
+            table = accessor(op.table), rounder = FloatRounder(op.sumFormat.value_or(kFloat32)),
+            heads = std::vector<int64_t>(shape(op.table)[0]), links = std::vector<int64_t>(tensors_[op.ids].size()),
+            totals = std::vector<double>(maxParts() * shape(op.table)[1])](Addresses at) mutable {
         std::ranges::fill(heads, -1);
         for (int64_t position = std::ssize(links); position-- > 0;) {
             const int64_t row = Gather::rowOf(Elements(ids, at[op.ids])[position], std::ssize(heads));
             if (row >= 0) links[position] = std::exchange(heads[row], position);
         }
-        parallelFor(std::ssize(heads), (dy.size() + dtable.size()) / std::ssize(heads), [&](int64_t part, int64_t row) {
-            double* const total = &totals[part * width];
-            std::fill_n(total, width, 0);
-            for (int64_t position = heads[row]; position >= 0; position = links[position])
-                forEach(width,
-                        [total, in = dy.read(at, {position * width, width}, 0)](int64_t i) { total[i] += in[i]; });
-            float* const out = dtable.outputBuffer(at, {row * width, width}, 0);
-            forEach(width, [=](int64_t i) { out[i] = static_cast<float>(total[i]); });
-            dtable.write(at, {row * width, width}, out);
-        });
+        parallelFor(std::ssize(heads), (updates.size() + table.size()) / std::ssize(heads),
+                    [&](int64_t part, int64_t row) {
+                        double* const total = &totals[part * width];
+                        std::fill_n(total, width, 0);
+                        for (int64_t position = heads[row]; position >= 0; position = links[position]) {
+                            const float* const in = updates.read(at, {position * width, width}, 0);
+                            if (op.sumFormat) {
+                                forEach(width, [total, in, rounder](int64_t i) {
+                                    total[i] = rounder.nearest(static_cast<float>(total[i]) + in[i]);
+                                });
+                            } else {
+                                forEach(width, [=](int64_t i) { total[i] += in[i]; });
+                            }
+                        }
+                        float* const out = table.outputBuffer(at, {row * width, width}, 0);
+                        forEach(width, [=](int64_t i) { out[i] = static_cast<float>(total[i]); });
+                        table.write(at, {row * width, width}, out);
+                    });
     };
 }
 

@@ -20,6 +20,14 @@ public:
     Executable operator()(const MapGrad& op) const;
     Executable operator()(const Dropout& op) const;
 
+    // pointwise.cpp
+    Executable operator()(const Pointwise& op) const;
+    Executable operator()(const FusedPointwise& op) const;
+
+    // axis_reductions.cpp
+    Executable operator()(const Extremum& op) const;
+    Executable operator()(const CumulativeSum& op) const;
+
     // quantize.cpp
     Executable operator()(const Round& op) const;
     Executable operator()(const Quantize& op) const;
@@ -78,7 +86,7 @@ public:
 
     // gather.cpp
     Executable operator()(const Gather& op) const;
-    Executable operator()(const GatherGrad& op) const;
+    Executable operator()(const ScatterAdd& op) const;
 
     // attention.cpp
     Executable operator()(const Sdpa& op) const;

@@ -5,10 +5,11 @@
 namespace mantissa::cpu {
 namespace {
 
-/// A and B for y [rows, columns], with any leading axes of the tensors flattened.
-std::pair<GemmOperand, GemmOperand> gemmOperands(const MatMul& op, const std::vector<TensorType>& tensors) {
-    const int64_t columns = tensors[op.y].shape.back(), rows = tensors[op.y].size() / columns;
-    const int64_t depth = tensors[op.a].size() / rows;
+/// A and B for one of the `batches` matrices [rows, columns] of y, with any other leading axes flattened.
+std::pair<GemmOperand, GemmOperand> gemmOperands(const MatMul& op, const std::vector<TensorType>& tensors,
+                                                 int64_t batches = 1) {
+    const int64_t columns = tensors[op.y].shape.back(), rows = tensors[op.y].size() / batches / columns;
+    const int64_t depth = tensors[op.a].size() / batches / rows;
     return {{tensors[op.a].storage, rows, depth, op.transposeA},
             {tensors[op.b].storage, columns, depth, !op.transposeB}};
 }
@@ -97,28 +98,64 @@ private:
     int64_t steps_, kc_, wordsPerKBlock_;
 };
 
+/// Runs a MatMul. Many small matrices are shared among the threads whole, and few large ones are each split up.
+class MatMulKernel {
+public:
+    MatMulKernel(const MatMul& op, const std::vector<TensorType>& tensors)
+        : op_(op),
+          batches_(tensors[op.y].shape.size() == 3 ? tensors[op.y].shape[0] : 1),
+          width_(tensors[op.y].shape.back()),
+          splitsBatch_(batches_ > 1 && (batches_ % threadCount() == 0 || batches_ > 4 * threadCount())),
+          a_(tensors, op.a),
+          b_(tensors, op.b),
+          bias_(tensors, op.bias),
+          y_(tensors, op.y),
+          gemm_(gemmOperands(op, tensors, batches_).first, gemmOperands(op, tensors, batches_).second,
+                splitsBatch_ ? 1 : threadCount()) {}
+
+    void operator()(Addresses at) const {
+        constexpr int64_t kMultiplyAddsPerElement = 16;
+        const float* const bias = bias_.exists() ? bias_.read(at, {0, width_}, 0) : nullptr;
+        if (splitsBatch_) {
+            return parallelFor(batches_, a_.size() / batches_ * (width_ / kMultiplyAddsPerElement + 1),
+                               [&](int64_t, int64_t batch) { multiply(at, batch, bias); });
+        }
+        for (int64_t batch = 0; batch < batches_; ++batch) multiply(at, batch, bias);
+    }
+
+private:
+    void multiply(Addresses at, int64_t batch, const float* bias) const {
+        const Range matrix{y_.size() / batches_ * batch, y_.size() / batches_};
+        const bool addsLate = op_.roundsBeforeBias && bias != nullptr;
+        Gemm::Args args{a_.addressOf(at, a_.size() / batches_ * batch),
+                        b_.addressOf(at, b_.size() / batches_ * batch),
+                        addsLate ? nullptr : bias,
+                        y_.is16Bit() ? nullptr : y_.outputBuffer(at, matrix, 1),
+                        {},
+                        y_.hintAfter(at, {matrix.first, 0})};
+        const auto epilogue = [&](Range rows, Range columns, MatrixView<float> acc) {
+            const int64_t first = matrix.first + rows.first * width_ + columns.first;
+            if (addsLate) y_.roundAndAdd(acc.values, rows.count, acc.stride, bias + columns.first, columns.count);
+            if (columns.count == width_) return y_.write(at, {first, rows.count * width_}, acc.values, op_.activation);
+            for (int64_t row = 0; row < rows.count; ++row)
+                y_.write(at, {first + row * width_, columns.count}, acc.from(row).values, op_.activation);
+        };
+        if (y_.rounds() || addsLate || !op_.activation.isIdentity()) args.epilogue = std::cref(epilogue);
+        gemm_.run(args);
+    }
+
+    MatMul op_;
+    int64_t batches_, width_;
+    bool splitsBatch_;
+    FloatAccessor a_, b_, bias_, y_;
+    Gemm gemm_;
+};
+
 }  // namespace
 
 Executable KernelFactory::operator()(const MatMul& op) const {
-    if (oneDnn_.handlesMatMul()) return oneDnnKernel(op);
-    const auto [a, b] = gemmOperands(op, tensors_);
-    return [op, gemm = Gemm(a, b), width = b.lines, bias = accessor(op.bias), y = accessor(op.y)](Addresses at) {
-        Gemm::Args args{at[op.a],
-                        at[op.b],
-                        bias.exists() ? bias.read(at, {0, width}, 0) : nullptr,
-                        y.is16Bit() ? nullptr : y.outputBuffer(at, {0, y.size()}, 1),
-                        {},
-                        y.hintAfter(at, {0, 0})};
-        const auto epilogue = [&](Range rows, Range columns, MatrixView<float> acc) {
-            if (columns.count == width)
-                return y.write(at, {rows.first * width, rows.count * width}, acc.values, op.activation);
-            for (int64_t row = 0; row < rows.count; ++row)
-                y.write(at, {(rows.first + row) * width + columns.first, columns.count}, acc.from(row).values,
-                        op.activation);
-        };
-        if (y.rounds() || !op.activation.isIdentity()) args.epilogue = std::cref(epilogue);
-        gemm.run(args);
-    };
+    if (oneDnn_.handlesMatMul() && shape(op.y).size() != 3 && !op.roundsBeforeBias) return oneDnnKernel(op);
+    return MatMulKernel(op, tensors_);
 }
 
 KernelFactory::PrepackedMatMul KernelFactory::prepacked(const MatMul& op, size_t& workspaceBytes) const {

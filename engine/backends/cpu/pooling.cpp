@@ -121,6 +121,16 @@ void averagePool(const PoolGeometry& geometry, const float* in, float* out) {
     });
 }
 
+void sumPool(const PoolGeometry& geometry, const FloatRounder& rounder, const float* in, float* out) {
+    geometry.forEachWindow([=, channels = geometry.channels](int64_t output, const auto& taps) {
+        float* const sum = out + output;
+        simdFor(channels, [=](int64_t c) { sum[c] = 0; });
+        taps([&](int32_t, int64_t input) {
+            simdFor(channels, [=](int64_t c) { sum[c] = rounder.nearest(sum[c] + in[input + c]); });
+        });
+    });
+}
+
 void maxPoolBackward(const PoolGeometry& geometry, const float* dy, const int32_t* argmax, float* dx) {
     if (!geometry.is2x2() || geometry.height % 2 + geometry.width % 2 > 0)
         std::fill_n(dx, geometry.inputRange(0).count, 0.0F);
@@ -141,11 +151,11 @@ void maxPoolBackward(const PoolGeometry& geometry, const float* dy, const int32_
     });
 }
 
-void averagePoolBackward(const PoolGeometry& geometry, const float* dy, float* dx) {
+void sumPoolBackward(const PoolGeometry& geometry, bool averages, const float* dy, float* dx) {
     std::fill_n(dx, geometry.inputRange(0).count, 0.0F);
     geometry.forEachWindow([=, channels = geometry.channels](int64_t output, const auto& taps) {
         float count = 0;
-        taps([&](int32_t, int64_t) { ++count; });
+        taps([&](int32_t, int64_t) { count = averages ? count + 1 : 1; });
         taps([&](int32_t, int64_t input) {
             simdFor(channels, [=](int64_t c) { dx[input + c] += dy[output + c] / count; });
         });
@@ -163,6 +173,8 @@ Executable KernelFactory::operator()(const Pool& op) const {
             float* const out = y.outputBuffer(at, range, 1);
             if (op.kind == PoolKind::Average) {
                 averagePool(geometry, in, out);
+            } else if (op.kind == PoolKind::Sum) {
+                sumPool(geometry, FloatRounder(op.sumFormat), in, out);
             } else if (op.argmax == kNoTensor) {
                 maxPool(geometry, in, out, reinterpret_cast<int32_t*>(scratch(2, range.count)));
             } else {
@@ -180,8 +192,8 @@ Executable KernelFactory::operator()(const PoolGrad& op) const {
             const Range range = geometry.inputRange(image), pooled = geometry.outputRange(image);
             const float* const gradient = dy.read(at, pooled, 0);
             float* const out = dx.outputBuffer(at, range, 1);
-            if (op.kind == PoolKind::Average) {
-                averagePoolBackward(geometry, gradient, out);
+            if (op.kind != PoolKind::Max) {
+                sumPoolBackward(geometry, op.kind == PoolKind::Average, gradient, out);
             } else {
                 maxPoolBackward(geometry, gradient, reinterpret_cast<const int32_t*>(at[op.argmax]) + pooled.first,
                                 out);

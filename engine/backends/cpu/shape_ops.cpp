@@ -21,11 +21,17 @@ Executable KernelFactory::operator()(const Concat& op) const {
 Executable KernelFactory::operator()(const Slice& op) const {
     const Shape& whole = shape(op.x);
     const int64_t rows = elementCount(whole, 0, op.axis);
-    const int64_t start = op.start * elementCount(whole, op.axis + 1, whole.size());
-    return [rows, start, x = accessor(op.x), y = accessor(op.y)](Addresses at) {
+    const int64_t inner = elementCount(whole, op.axis + 1, whole.size());
+    return [op, rows, inner, x = accessor(op.x), y = accessor(op.y)](Addresses at) {
         const int64_t width = y.size() / rows;
         parallelFor(rows, width, [&](int64_t, int64_t row) {
-            y.write(at, {row * width, width}, x.read(at, {x.size() / rows * row + start, width}, 0));
+            const Range range{row * width, width};
+            const float* const in =
+                x.read(at, {x.size() / rows * row + op.start * inner, (width - inner) * op.step + inner}, 0);
+            if (op.step == 1) return y.write(at, range, in);
+            float* const out = y.outputBuffer(at, range, 1);
+            for (int64_t i = 0; i < width; i += inner) std::copy_n(in + i * op.step, inner, out + i);
+            y.write(at, range, out);
         });
     };
 }
@@ -34,6 +40,11 @@ Executable KernelFactory::operator()(const Transpose& op) const {
     const StridedView source = transposedView(op, shape(op.x));
     return [start = source.start, strides = source.strides, result = shape(op.y), x = accessor(op.x),
             y = accessor(op.y)](Addresses at) {
+        if (strides.back() == 1) {
+            return parallelRanges(y.size(), result.back(), [&](int64_t, Range range) {
+                y.write(at, range, x.read(at, {start + stridedOffset(range.first, result, strides), range.count}, 0));
+            });
+        }
         const float* const in = x.read(at, {0, x.size()}, 0) + start;
         parallelRanges(y.size(), result.back(), [&](int64_t, Range range) {
             const float* const line = in + stridedOffset(range.first, result, strides);

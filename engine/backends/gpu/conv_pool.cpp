@@ -71,7 +71,7 @@ void Launcher::operator()(const Pool& op) {
     dispatchComputeType([&]<class T>(T) {
         forEach(size(op.y),
                 PoolKernel<T>{op.kind, windowGeometry(op.window, shape(op.x)), static_cast<Index>(shape(op.x)[3]),
-                              in(op.x), out(op.y), at<int32_t>(op.argmax)});
+                              in(op.x), out(op.y), at<int32_t>(op.argmax), FloatRounder(op.sumFormat)});
     });
 }
 

@@ -12,13 +12,13 @@ void Launcher::operator()(const Gather& op) {
     });
 }
 
-void Launcher::operator()(const GatherGrad& op) {
-    const LinkEqualIdsKernel linker{embeddingIds(op.ids, op.dtable),
+void Launcher::operator()(const ScatterAdd& op) {
+    const LinkEqualIdsKernel linker{embeddingIds(op.ids, op.table),
                                     scratchArray<LinkEqualIdsKernel::Link>(size(op.ids))};
     // Zero the whole table first, since the kernel writes only the rows that are used.
-    combine(false, {}, {}, shape(op.dtable), view(op.dtable));
+    combine(false, {}, {}, shape(op.table), view(op.table));
     forEach(size(op.ids), linker);
-    forEach(size(op.dy), GatherGradKernel{linker, in(op.dy), out(op.dtable)});
+    forEach(size(op.updates), ScatterAddKernel{linker, op.sumFormat.value_or(kFloat64), in(op.updates), out(op.table)});
 }
 
 }  // namespace mantissa::gpu

@@ -9,10 +9,12 @@ Launcher::View Launcher::castTo(const View& from, Storage storage) {
     return copy;
 }
 
-void Launcher::applyEpilogue(const View& sums, TensorId bias, const ElementFunction& activation, TensorId y) {
+void Launcher::applyEpilogue(const View& sums, TensorId bias, const ElementFunction& activation, TensorId y,
+                             bool roundsBeforeBias) {
     const auto width = static_cast<Index>(shape(y).back());
-    dispatchComputeType(
-        [&]<class T>(T) { forEach(size(y), EpilogueKernel<T>{sums.in(), in(bias), width, activation, out(y)}); });
+    dispatchComputeType([&]<class T>(T) {
+        forEach(size(y), EpilogueKernel<T>{sums.in(), in(bias), width, roundsBeforeBias, activation, out(y)});
+    });
 }
 
 void Launcher::operator()(const MatMul& op) {
@@ -36,7 +38,7 @@ void Launcher::operator()(const MatMul& op) {
     std::byte* const workspaceAddress = allocateScratch(*workspace);
     if (!isDryRun()) device_.run(call, b.address, a.address, sums.address, workspaceAddress);
     if (!writesDirectly || op.bias != kNoTensor || !op.activation.isIdentity())
-        applyEpilogue(sums, op.bias, op.activation, op.y);
+        applyEpilogue(sums, op.bias, op.activation, op.y, op.roundsBeforeBias);
 }
 
 }  // namespace mantissa::gpu

@@ -6,10 +6,12 @@ namespace {
 /// A float holds integers exactly only up to 2^24, so operations that carry integers as values (and not as masks, ids
 /// or argmax indices) also compute in double.
 bool worksInDouble(const Operation& operation, const std::vector<TensorType>& tensors) {
-    const bool takesIntegerValues = isOneOf<Map, Combine, Concat, Slice, Transpose, Round>(operation);
     const auto isInteger = [&](TensorId id) { return tensors[id].kind == TensorKind::Integer; };
-    return needsDouble(operation, tensors) ||
-           (takesIntegerValues && std::ranges::any_of(readsOf(operation), isInteger));
+    if (needsDouble(operation, tensors)) return true;
+    if (const auto* op = std::get_if<Pointwise>(&operation)) return computesOnIntegers(*op, tensors);
+    if (const auto* op = std::get_if<Gather>(&operation)) return isInteger(op->table);
+    return isOneOf<Map, Combine, Concat, Slice, Transpose, Round, Extremum>(operation) &&
+           std::ranges::any_of(readsOf(operation), isInteger);
 }
 
 }  // namespace

@@ -20,6 +20,8 @@ public:
     void operator()(const Constant& op);
     void operator()(const Map& op);
     void operator()(const MapGrad& op);
+    void operator()(const Pointwise& op) { (*this)(FusedPointwise::of(op, tensors_)); }
+    void operator()(const FusedPointwise& op);
     void operator()(const Round& op);
     void operator()(const Quantize& op);
     void operator()(const Dropout& op);
@@ -63,7 +65,7 @@ public:
 
     // embedding.cpp
     void operator()(const Gather& op);
-    void operator()(const GatherGrad& op);
+    void operator()(const ScatterAdd& op);
 
     // attention.cpp
     void operator()(const Sdpa& op);
@@ -81,6 +83,8 @@ public:
     void operator()(const Loss& op);
 
     // reductions.cpp
+    void operator()(const Extremum& op);
+    void operator()(const CumulativeSum& op);
     void operator()(const Penalty& op);
     void operator()(const SquareSum& op);
     void operator()(const Amax& op);
@@ -113,6 +117,7 @@ private:
         std::vector<size_t> order{};
         Shape shifts{};
         std::optional<size_t> reversed{};  // An axis of the view to read backwards.
+        Shape steps{};                     // By axis of the region. Empty steps are ones.
     };
 
     /// What cuDNN's forward pass saves for the backward pass.
@@ -177,8 +182,9 @@ private:
                  const View& y);
     /// Returns `from` if it already has that storage, and otherwise a converted copy.
     View castTo(const View& from, Storage storage);
-    /// y = activation(sums + bias), rounded to y's format.
-    void applyEpilogue(const View& sums, TensorId bias, const ElementFunction& activation, TensorId y);
+    /// y = activation(sums + bias), rounded to y's format. See MatMul::roundsBeforeBias.
+    void applyEpilogue(const View& sums, TensorId bias, const ElementFunction& activation, TensorId y,
+                       bool roundsBeforeBias = false);
     void convolveWithCudnn(const Conv& op, const Convolution& call, size_t workspace);
     void convolveNaively(const Conv& op);
     /// The forward pass if dy is kNoTensor. Otherwise the backward pass, in which x is the softmax's output and y
@@ -188,15 +194,16 @@ private:
     template <class T>
     LayerNormStatsKernel<T> layerNormStats(TensorId x, bool subtractMean, double epsilon);
     EmbeddingIds embeddingIds(TensorId ids, TensorId table) const;
-    /// Copies [B, T, N, D] to [B × N, T, D] in the compute type. mergeHeads() is the inverse.
-    View splitHeads(TensorId tensor);
+    /// Copies [B, T, K, D] to [B × N, T, D] in the compute type, repeating each of the K heads to make N of them.
+    /// mergeHeads() is the inverse, for K = N.
+    View splitHeads(TensorId tensor, int64_t heads);
     void mergeHeads(View heads, TensorId tensor);
     /// Multiplies each pair of matrices, as torch.bmm does.
     View batchedMatMul(const View& a, const View& b, bool transposeA, bool transposeB);
     /// Returns the attention weights after dropout. If `gradient` holds their gradient, it is overwritten with the
-    /// gradient of the scores.
+    /// gradient of the unscaled scores. `weights` and `dbias` are optional outputs.
     View attentionWeights(const Attention& attention, const View& queries, const View& keys, TensorId weights,
-                          const View* gradient);
+                          const View* gradient, TensorId dbias);
     /// The general path for an Rnn or RnnGrad: a GEMM and element-wise kernels for each time step.
     template <class Op>
     void runRnnStepwise(const Op& op);

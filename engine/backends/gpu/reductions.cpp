@@ -9,6 +9,19 @@ ReduceConfig oneSum(int64_t terms) {
 
 }  // namespace
 
+void Launcher::operator()(const Extremum& op) {
+    const MiddleAxis axis{static_cast<Index>(shape(op.x)[1]), static_cast<Index>(shape(op.x)[2])};
+    dispatchComputeType([&]<class T>(T) {
+        reduce(ReduceConfig::of(size(op.y), axis.length, axis.inner > 1),
+               ExtremumKernel<T>{T(op.isMaximum ? 1 : -1), axis, in(op.x), out(op.y), at<int32_t>(op.indices)});
+    });
+}
+
+void Launcher::operator()(const CumulativeSum& op) {
+    const MiddleAxis axis{static_cast<Index>(shape(op.x)[1]), static_cast<Index>(shape(op.x)[2])};
+    forEach(size(op.y) / axis.length, CumulativeSumKernel{op.reversed, axis, in(op.x), out(op.y)});
+}
+
 void Launcher::operator()(const Penalty& op) {
     dispatchComputeType([&]<class T>(T) {
         reduce(oneSum(size(op.x)),

@@ -8,10 +8,12 @@ void Launcher::stridedCopy(const Source& from, const Shape& size, const View& to
         StridedCopyKernel<T> body{{}, 0, 0, static_cast<Index>(start), from.view.in(), to.out()};
         for (size_t axis = size.size(); axis-- > 0;) {
             const size_t source = from.order.empty() ? axis : from.order[axis];
-            body.axes.at(body.rank++) = {static_cast<Index>(size[axis]), static_cast<Index>(fromStrides[source]),
+            body.axes.at(body.rank++) = {static_cast<Index>(size[axis]),
+                                         static_cast<Index>(fromStrides[source]),
                                          static_cast<Index>(toStrides[axis]),
                                          from.shifts.empty() ? 0 : static_cast<int32_t>(from.shifts[axis]),
-                                         static_cast<Index>(from.view.shape[source])};
+                                         static_cast<Index>(from.view.shape[source]),
+                                         from.steps.empty() ? 1 : static_cast<Index>(from.steps[axis])};
             if (source != from.reversed) continue;
             auto& backwards = body.axes.at(body.rank - 1);
             body.fromStart = backwards.fromStride * (backwards.extent - 1);
@@ -34,9 +36,10 @@ void Launcher::operator()(const Concat& op) {
 }
 
 void Launcher::operator()(const Slice& op) {
-    Shape shifts(shape(op.x).size());
+    Shape shifts(shape(op.x).size()), steps(shifts.size(), 1);
     shifts[op.axis] = op.start;
-    stridedCopy({view(op.x), {}, shifts}, shape(op.y), view(op.y));
+    steps[op.axis] = op.step;
+    stridedCopy({view(op.x), {}, shifts, {}, steps}, shape(op.y), view(op.y));
 }
 
 void Launcher::operator()(const Transpose& op) {

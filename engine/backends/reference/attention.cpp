@@ -27,34 +27,40 @@ void Interpreter::attention(const Attention& inputs, TensorId y, TensorId weight
     const math::AttentionParams params = math::AttentionParams(inputs, tensors_).at(inputs, addresses_);
     const Elements q = at(inputs.queries), k = at(inputs.keys), v = at(inputs.values);
     const int64_t depth = params.depth, width = params.valueDepth;
-    std::vector<double> p(params.keys), dp(params.keys), mixed(q.size() / depth * width), dq(q.size()), dk(k.size()),
-        dv(v.size());
+    const int64_t keyLines = params.rows * params.keys * params.heads;
+    std::vector<double> p(params.keys), dp(params.keys), mixed(q.size() / depth * width), dq(q.size()),
+        dk(keyLines * depth), dv(keyLines * width);
+    const auto rounded = [&](double value) { return inputs.scoreFormat ? roundTo(value, *inputs.scoreFormat) : value; };
     for (int64_t line = 0; line < params.rows * params.heads * params.queries; ++line) {
         const int64_t head = line / params.queries % params.heads, row = line / params.queries / params.heads;
         const int64_t query = (row * params.queries + line % params.queries) * params.heads + head;
-        const auto key = [&](int64_t j) { return (row * params.keys + j) * params.heads + head; };
+        const auto key = [&](int64_t j) { return (row * params.keys + j) * params.keyHeads + params.keyHeadOf(head); };
+        const auto dkey = [&](int64_t j) { return (row * params.keys + j) * params.heads + head; };
         for (int64_t j = 0; j < params.keys; ++j) {
-            p[j] = 0;
-            for (int64_t d = 0; d < depth; ++d) p[j] += q[query * depth + d] * k[key(j) * depth + d] * params.scale();
+            double product = 0;
+            for (int64_t d = 0; d < depth; ++d) product += q[query * depth + d] * k[key(j) * depth + d];
+            p[j] = rounded(product) * params.scale + optional(inputs.bias, params.biasOffset(line) + j, 0);
         }
         const bool seesAny = maskedSoftmax(params, line, p);
         for (int64_t j = 0; j < params.keys; ++j) {
             if (weights != kNoTensor) at(weights).set(line * params.keys + j, p[j]);
-            const double dropoutFactor = params.dropoutFactor(line, j);
-            dp[j] = 0;
+            const double dropoutFactor = params.dropoutFactor(line, j), weight = rounded(p[j] * dropoutFactor);
+            double product = 0;
             for (int64_t e = 0; e < width; ++e) {
                 const double dy = optional(back.dy, query * width + e, 0);
-                mixed[query * width + e] += p[j] * dropoutFactor * v[key(j) * width + e];
-                dv[key(j) * width + e] += p[j] * dropoutFactor * dy;
-                dp[j] += dropoutFactor * dy * v[key(j) * width + e];
+                mixed[query * width + e] += weight * v[key(j) * width + e];
+                dv[dkey(j) * width + e] += weight * dy;
+                product += dy * v[key(j) * width + e];
             }
+            dp[j] = rounded(product) * dropoutFactor;
         }
         const double expected = std::inner_product(p.begin(), p.end(), dp.begin(), 0.0);
-        for (int64_t j = 0; seesAny && back.dy != kNoTensor && j < params.keys; ++j) {
-            const double dscore = p[j] * (dp[j] - expected) * params.scale();
-            for (int64_t d = 0; d < depth; ++d) {
+        for (int64_t j = 0; back.dy != kNoTensor && j < params.keys; ++j) {
+            const double dbias = seesAny ? p[j] * (dp[j] - expected) : 0, dscore = rounded(dbias * params.scale);
+            if (back.dbias != kNoTensor) at(back.dbias).set(line * params.keys + j, dbias);
+            for (int64_t d = 0; seesAny && d < depth; ++d) {
                 dq[query * depth + d] += dscore * k[key(j) * depth + d];
-                dk[key(j) * depth + d] += dscore * q[query * depth + d];
+                dk[dkey(j) * depth + d] += dscore * q[query * depth + d];
             }
         }
     }

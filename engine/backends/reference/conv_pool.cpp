@@ -60,11 +60,11 @@ void Interpreter::operator()(const Pool& op) const {
             double sum = 0;
             Tap best = taps.front();
             for (const Tap& tap : taps) {
-                sum += under(tap);
+                sum = op.kind == PoolKind::Sum ? roundTo(sum + under(tap), op.sumFormat) : sum + under(tap);
                 if (math::isNewMax(under(tap), under(best))) best = tap;
             }
-            y.set(pixel * channels + c,
-                  op.kind == PoolKind::Max ? under(best) : sum / static_cast<double>(taps.size()));
+            if (op.kind == PoolKind::Average) sum /= static_cast<double>(taps.size());
+            y.set(pixel * channels + c, op.kind == PoolKind::Max ? under(best) : sum);
             if (op.argmax != kNoTensor) at(op.argmax).set(pixel * channels + c, static_cast<double>(best.index));
         }
     });
@@ -81,7 +81,7 @@ void Interpreter::operator()(const PoolGrad& op) const {
                 double& sum = sums[tap.pixel * channels + c];
                 if (op.kind == PoolKind::Average) {
                     sum += dy[output] / static_cast<double>(taps.size());
-                } else if (at(op.argmax)[output] == static_cast<double>(tap.index)) {
+                } else if (op.kind == PoolKind::Sum || at(op.argmax)[output] == static_cast<double>(tap.index)) {
                     sum += dy[output];
                 }
             }

@@ -13,6 +13,21 @@ void Interpreter::operator()(const MapGrad& op) const {
     });
 }
 
+void Interpreter::operator()(const FusedPointwise& op) const {
+    const PointwiseLoop loop(op, tensors_);
+    std::array<double, PointwiseLoop::kMaxRegisters> registers{};
+    for (int64_t i = 0, size = elementCount(loop.shape); i < size; ++i) {
+        double* next = registers.data();
+        for (const auto& [tensor, strides] : loop.inputs) *next++ = at(tensor)[stridedOffset(i, loop.shape, strides)];
+        next = std::ranges::copy(loop.constants, next).out;
+        for (const auto& [formula, result, isStored] : loop.steps) {
+            const double value = formula.evaluate(registers.data());
+            *next++ = tensors_[result].format == kFloat64 ? value : roundTo(value, tensors_[result].format);
+            if (isStored) at(result).set(i, value);
+        }
+    }
+}
+
 void Interpreter::operator()(const Combine& op) const {
     const Shape whole = broadcastShape(op, tensors_);
     const bool product = op.kind == Combine::Kind::Product;
@@ -37,7 +52,7 @@ void Interpreter::operator()(const Dropout& op) const {
     for (int64_t i = 0, size = x.size(); i < size; ++i) {
         const uint32_t draw =
             op.rowKey(scalars(op.scalars), i / width).bits32(op.shared.counterFor(static_cast<uint32_t>(i % width)));
-        y.set(i, math::gatedMultiply(draw < op.threshold() ? 0 : 1 / (1 - op.rate), x[i]));
+        y.set(i, math::gatedMultiply(draw < op.threshold() ? 0 : op.keepScale(), x[i]));
     }
 }
 

@@ -11,14 +11,17 @@ void Interpreter::operator()(const Gather& op) const {
     }
 }
 
-void Interpreter::operator()(const GatherGrad& op) const {
-    const Elements ids = at(op.ids), dy = at(op.dy);
-    const int64_t rows = at(op.dtable).shape()[0], width = at(op.dtable).shape()[1];
+void Interpreter::operator()(const ScatterAdd& op) const {
+    const Elements ids = at(op.ids), updates = at(op.updates);
+    const int64_t rows = at(op.table).shape()[0], width = at(op.table).shape()[1];
     std::vector<double> sums(rows * width);
-    for (int64_t i = 0, size = dy.size(); i < size; ++i) {
-        if (const int64_t row = Gather::rowOf(ids[i / width], rows); row >= 0) sums[row * width + i % width] += dy[i];
+    for (int64_t i = 0, size = updates.size(); i < size; ++i) {
+        const int64_t row = Gather::rowOf(ids[i / width], rows);
+        if (row < 0) continue;
+        double& sum = sums[row * width + i % width];
+        sum = op.sumFormat ? roundTo(sum + updates[i], *op.sumFormat) : sum + updates[i];
     }
-    store(op.dtable, sums);
+    store(op.table, sums);
 }
 
 }  // namespace mantissa::reference

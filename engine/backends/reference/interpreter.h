@@ -18,6 +18,8 @@ public:
     void operator()(const Constant& op) const { store(op.y, op.values); }
     void operator()(const Map& op) const;
     void operator()(const MapGrad& op) const;
+    void operator()(const Pointwise& op) const { (*this)(FusedPointwise::of(op, tensors_)); }
+    void operator()(const FusedPointwise& op) const;
     void operator()(const Combine& op) const;
     void operator()(const Dropout& op) const;
 
@@ -63,7 +65,7 @@ public:
 
     // gather.cpp
     void operator()(const Gather& op) const;
-    void operator()(const GatherGrad& op) const;
+    void operator()(const ScatterAdd& op) const;
 
     // attention.cpp
     void operator()(const Sdpa& op) const;
@@ -82,6 +84,8 @@ public:
 
     // reductions.cpp
     void operator()(const Penalty& op) const;
+    void operator()(const Extremum& op) const;
+    void operator()(const CumulativeSum& op) const;
     void operator()(const SquareSum& op) const;
     void operator()(const Amax& op) const;
     void operator()(const Distance& op) const;

@@ -14,6 +14,31 @@ void Interpreter::operator()(const Penalty& op) const {
     store(op.y, {static_cast<double>(total)});
 }
 
+void Interpreter::operator()(const Extremum& op) const {
+    const Elements x = at(op.x), y = at(op.y);
+    const int64_t length = x.shape()[1], inner = x.shape()[2];
+    const double sign = op.isMaximum ? 1 : -1;
+    for (int64_t line = 0, lines = y.size(); line < lines; ++line) {
+        const auto value = [&](int64_t k) { return x[(line / inner * length + k) * inner + line % inner]; };
+        int64_t best = 0;
+        for (int64_t k = 1; k < length; ++k) best = math::isNewMax(sign * value(k), sign * value(best)) ? k : best;
+        y.set(line, value(best));
+        if (op.indices != kNoTensor) at(op.indices).set(line, static_cast<double>(best));
+    }
+}
+
+void Interpreter::operator()(const CumulativeSum& op) const {
+    const Elements x = at(op.x), y = at(op.y);
+    const int64_t length = x.shape()[1], inner = x.shape()[2];
+    for (int64_t line = 0, lines = y.size() / length; line < lines; ++line) {
+        double sum = 0;
+        for (int64_t k = 0; k < length; ++k) {
+            const int64_t i = (line / inner * length + (op.reversed ? length - 1 - k : k)) * inner + line % inner;
+            y.set(i, sum += x[i]);
+        }
+    }
+}
+
 void Interpreter::operator()(const SquareSum& op) const {
     LongSum total = 0;
     for (const TensorId term : op.terms) {

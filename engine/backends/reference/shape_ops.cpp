@@ -16,10 +16,10 @@ void Interpreter::operator()(const Concat& op) const {
 
 void Interpreter::operator()(const Slice& op) const {
     const Elements x = at(op.x), y = at(op.y);
-    const Shape strides = broadcastStrides(x.shape());
-    for (int64_t i = 0, size = y.size(); i < size; ++i) {
-        y.set(i, x[op.start * strides[op.axis] + stridedOffset(i, y.shape(), strides)]);
-    }
+    Shape strides = broadcastStrides(x.shape());
+    const int64_t start = op.start * strides[op.axis];
+    strides[op.axis] *= op.step;
+    for (int64_t i = 0, size = y.size(); i < size; ++i) y.set(i, x[start + stridedOffset(i, y.shape(), strides)]);
 }
 
 void Interpreter::operator()(const Transpose& op) const {

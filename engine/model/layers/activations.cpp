@@ -35,11 +35,9 @@ const std::map<std::string, ElementFunction>& namedFunctions() {
     return functions;
 }
 
-TensorId softmax(Program& program, TensorId x) {
+TensorId softmaxOfFeatures(Program& program, TensorId x) {
     if (program.shape(x).size() < 2) refuse("softmax needs an axis other than the batch.");
-    const TensorId y = program.addLike(x);
-    program.emit(Softmax{x, y});
-    return y;
+    return softmax(Expr(program, x)).id();
 }
 
 Tensors lowerActivation(LayerCall& call) {
@@ -98,9 +96,9 @@ Tensors lowerSoftmax(LayerCall& call) {
         mask = combineMasks(program, Combine::Kind::Sum, {program.view(asMask(program, connected.tensor), maskShape)},
                             shape);
     }
-    const TensorId scores = applyMask(program, mask, x, -call.computeFormat().largest());
+    const TensorId scores = applyMask(program, mask, x, call.formulas().maskedScore(call.computeFormat()));
     return {applyMask(program, mask,
-                      call.alongAxis(scores, axis, [&](TensorId moved) { return softmax(program, moved); }))};
+                      call.alongAxis(scores, axis, [&](TensorId moved) { return softmaxOfFeatures(program, moved); }))};
 }
 
 }  // namespace
@@ -125,7 +123,7 @@ Field activationField() {
 TensorId activate(LayerCall& call, TensorId x) {
     const std::string& name = call.settings.choice("activation");
     Program& program = call.program;
-    if (name == "softmax") return softmax(program, x);
+    if (name == "softmax") return softmaxOfFeatures(program, x);
     if (namedFunctions().contains(name)) return program.map(namedFunctions().at(name), x);
     const auto times = [&](double factor, TensorId of) { return program.map({Function::Affine, factor}, of); };
     if (name == "log_sigmoid") return times(-1, program.map({Function::Softplus}, times(-1, x)));

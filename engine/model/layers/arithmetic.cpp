@@ -17,7 +17,7 @@ TensorId constantFor(LayerCall& call, const char* key, const Shape& shape) {
     if (constantShape[0] != 1 ||
         !std::ranges::equal(constantShape, shape, [](int64_t a, int64_t b) { return a == b || a == 1; }))
         refuse("{} has the shape {}, which does not stretch to {}.", key, given, describeBatched(shape));
-    return call.program.constant({constantShape, call.accumulatorFormat()}, std::move(values));
+    return call.program.constant({constantShape, call.intermediateFormat()}, std::move(values));
 }
 
 Tensors lowerAffine(LayerCall& call) {
@@ -27,7 +27,7 @@ Tensors lowerAffine(LayerCall& call) {
     if (settings.value("scale").isNumber() && settings.value("offset").isNumber())
         return {program.map({Function::Affine, settings.real("scale"), settings.real("offset")}, x)};
     const Shape shape = program.shape(x);
-    const TensorId scaled = program.product({x, constantFor(call, "scale", shape)}, call.unroundedType(shape));
+    const TensorId scaled = program.product({x, constantFor(call, "scale", shape)}, call.intermediateType(shape));
     return {program.sum({scaled, constantFor(call, "offset", shape)}, call.resultType(shape))};
 }
 

@@ -125,7 +125,7 @@ std::array<double, 2> valueRangeOf(const Settings& settings) {
 Tensors clippedSum(LayerCall& call, const Tensors& terms) {
     const auto [low, high] = valueRangeOf(call.settings);
     const Shape shape = call.program.shape(terms.front());
-    const TensorId sum = call.program.sum(terms, call.unroundedType(shape)), y = call.result(shape);
+    const TensorId sum = call.program.sum(terms, call.intermediateType(shape)), y = call.result(shape);
     call.program.emit(Map{{Function::Clip, 0, low, high}, sum, y});
     return {y};
 }

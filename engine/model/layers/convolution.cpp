@@ -123,7 +123,7 @@ Tensors lowerTransposed(LayerCall& call) {
     const TensorId kernel = declareKernel(call, "kernel", "kernel",
                                           {window.rows.size, window.columns.size, image[3], features[3]}, IsSequence);
     const TensorId bias = declareBias(call, image[3]);
-    TensorId y = bias == kNoTensor ? call.result(image) : program.add(call.unroundedType(image));
+    TensorId y = bias == kNoTensor ? call.result(image) : program.add(call.intermediateType(image));
     program.emit(Conv{Conv::Pass::ImageGradient, window, 1, y, kernel, x});
     if (bias != kNoTensor) y = program.sum({y, program.view(bias, {1, 1, 1, image[3]})}, call.resultType(image));
     return {undoImageView(program, activate(call, y), IsSequence)};

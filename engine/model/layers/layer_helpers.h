@@ -2,11 +2,10 @@
 
 // The settings and lowering steps that several files of this folder share, grouped by the file that defines them.
 
-#include <functional>
-
 #include "engine/model/layer_call.h"
 #include "engine/model/layers/layer_lists.h"
 #include "engine/model/masks.h"
+#include "engine/ops/array_functions.h"
 
 namespace mantissa {
 
@@ -54,12 +53,9 @@ TensorId centerCrop(LayerCall& call, TensorId x, bool useLargestWindow = false);
 /// Crops or pads x to the window whose corner is at (top, left), with zeros where the window lies outside x.
 TensorId padOrCrop(Program& program, TensorId x, int64_t top, int64_t left, int64_t height, int64_t width);
 
-// normalization.cpp
-/// Applies work(rows) to x as [rows, features], where the features are the given axes.
-TensorId applyOverAxes(Program& program, TensorId x, const std::vector<size_t>& axes,
-                       const std::function<TensorId(TensorId)>& work);
-/// Returns x divided by its L2 norm over the given axes.
-TensorId l2Normalize(LayerCall& call, TensorId x, const std::vector<size_t>& axes);
+// merging.cpp
+/// Returns a [batch, M, K] times the transpose of b [batch, N, K], or times b [batch, K, N] itself.
+Expr batchedProduct(LayerCall& call, const Expr& a, const Expr& b, bool transposeB);
 
 // convolution.cpp
 Field paddingField();

@@ -1,5 +1,7 @@
 // Attention (Luong) and AdditiveAttention (Bahdanau), which have no projections.
 
+#include <numeric>
+
 #include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
@@ -21,10 +23,16 @@ TensorId declareScale(LayerCall& call, const char* name, const Shape& shape, con
 
 TensorId luongScores(LayerCall& call, const QueryKeyPairs& pairs) {
     Program& program = call.program;
-    const bool multiplies = call.settings.choice("score_mode") == "dot";
+    const bool multiplies = call.settings.choice("score_mode") == "dot", scales = call.settings.flag("use_scale");
+    if (multiplies && !call.sumsDotProductsInDouble()) {
+        const Shape all = pairs.broadcastShape;
+        const Expr scores = matmul(call.expr(pairs.queries).view({all[0], all[1], all[3]}),
+                                   call.expr(pairs.keys).view({all[0], all[2], all[3]}), {.transposeB = true});
+        return (scales ? scores * call.expr(declareScale(call, "scale", {}, "ones")) : scores).id();
+    }
     Tensors terms{pairs.queries, pairs.keys};
     if (!multiplies) terms = {program.sum(terms, call.resultType(pairs.broadcastShape))};
-    if (call.settings.flag("use_scale")) terms.push_back(declareScale(call, "scale", {}, "ones"));
+    if (scales) terms.push_back(declareScale(call, "scale", {}, "ones"));
     if (!multiplies) {
         terms = {program.map({Function::Tanh}, program.product(terms, call.resultType(pairs.broadcastShape))),
                  declareScale(call, "concat_score_weight", {}, "ones")};
@@ -50,14 +58,13 @@ TensorId visibleKeys(LayerCall& call, const Shape& shape) {
     if (call.settings.flag("use_causal_mask")) {
         constexpr int64_t kMaxSteps = 1 << 16;
         if (std::max(shape[1], shape[2]) > kMaxSteps) refuse("a causal mask takes at most {} steps.", kMaxSteps);
-        const auto positions = [&](const Shape& along, double first) {
+        const auto positions = [&](const Shape& along) {
             std::vector<double> values(elementCount(along));
-            for (double& value : values) value = first++;
+            std::iota(values.begin(), values.end(), 0);
             return program.constant({along}, values);
         };
-        const TensorId lead = program.sum({positions({1, shape[1], 1}, 1), positions({1, 1, shape[2]}, 0)},
-                                          {{1, shape[1], shape[2]}}, {1, -1});
-        masks.push_back(asMask(program, program.map({Function::Relu}, lead)));
+        const Expr keys = call.expr(positions({1, 1, shape[2]}));
+        masks.push_back(apply(PointwiseFunction::LessEqual, keys, call.expr(positions({1, shape[1], 1}))).id());
     }
     return masks.empty() ? kNoTensor : combineMasks(program, Combine::Kind::Product, masks, shape);
 }
@@ -83,14 +90,10 @@ Tensors lowerUnprojectedAttention(LayerCall& call) {
     const TensorId visible = visibleKeys(call, square);
     const TensorId scores =
         applyMask(program, visible, program.view(Score(call, pairs), square), -call.computeFormat().largest());
-    const TensorId probabilities = program.addLike(scores);
-    program.emit(Softmax{scores, probabilities});
-    const TensorId weights = call.dropout(applyMask(program, visible, probabilities), "dropout");
-    const TensorId weightedValues =
-        program.product({program.view(weights, pairs.scoreShape), program.view(inputs[1], {rows, 1, keys, value[2]})},
-                        call.resultType({rows, queries, 1, value[2]}));
+    const TensorId weights = call.dropout(applyMask(program, visible, softmax(call.expr(scores)).id()), "dropout");
+    const TensorId weightedValues = batchedProduct(call, call.expr(weights), call.expr(inputs[1]), false).id();
     call.setMask(timeStepMask(call, "query_mask"));
-    const TensorId y = applyMask(program, call.outputMask(), program.view(weightedValues, {rows, queries, value[2]}));
+    const TensorId y = applyMask(program, call.outputMask(), weightedValues);
     return call.settings.flag("return_attention_scores") ? Tensors{y, weights} : Tensors{y};
 }
 

@@ -13,13 +13,14 @@ TensorId uncastInput(const LayerCall& call) {
 }
 
 Tensors lowerMasking(LayerCall& call) {
-    const size_t rank = call.program.shape(uncastInput(call)).size();
+    const TensorId x = call.inputKeepingIntegers();
+    const size_t rank = call.program.shape(x).size();
     if (rank < 2) refuse("expected [batch, steps, features] but got [batch].");
-    const TensorId mask = notEqualMask(call.program, uncastInput(call), call.settings.real("mask_value"), rank - 1);
+    const TensorId mask = notEqualMask(call.program, x, call.settings.real("mask_value"), rank - 1);
     call.setMask(mask);
-    // Zero the padding before the cast, as mask_value may not fit the compute format.
-    return {call.program.type(uncastInput(call)).isReal() ? call.cast(applyMask(call.program, mask, uncastInput(call)))
-                                                          : applyMask(call.program, mask, call.input())};
+    // Zero the padding before any cast that is still to come, as mask_value may not fit the compute format.
+    return {call.program.type(x).isReal() ? call.cast(applyMask(call.program, mask, x))
+                                          : applyMask(call.program, mask, call.input())};
 }
 
 Tensors lowerNotEqual(LayerCall& call) {

@@ -106,32 +106,19 @@ Tensors lowerAverage(LayerCall& call) {
                    std::vector(inputs.size(), 1 / static_cast<double>(inputs.size())));
 }
 
-/// Lowers Maximum or Minimum as a max pool over the stacked inputs, so that the first input wins a tie and NaN
-/// propagates. An input's masked step is ignored; where every input masks a step, the result is the first input.
-template <bool IsMaximum>
+/// Lowers Maximum or Minimum. An input's masked step is ignored; where every input masks a step, the result is the
+/// first input.
+template <PointwiseFunction Function>
 Tensors lowerMaximumOrMinimum(LayerCall& call) {
     Program& program = call.program;
-    const auto negateIfMinimum = [&](TensorId x) { return IsMaximum ? x : program.map({Function::Affine, -1}, x); };
     const bool usesMasks = call.settings.flag("use_mask");
+    const double loser = (Function == PointwiseFunction::Maximum ? -1 : 1) * call.computeFormat().largest();
     Tensors inputs;
-    for (const MaskedTensor& input : call.rawInputs()) {
-        const TensorId x = negateIfMinimum(call.cast(input.tensor));
-        inputs.push_back(usesMasks ? applyMask(program, input.mask, x, -call.computeFormat().largest()) : x);
-    }
+    for (const MaskedTensor& input : call.rawInputs())
+        inputs.push_back(applyMask(program, usesMasks ? input.mask : kNoTensor, call.cast(input.tensor), loser));
     const auto [terms, outputShape] = broadcastInputs(program, inputs);
-    requireWithinLimits(outputShape);
-    const int64_t count = std::ssize(terms);
-    const Shape row{outputShape[0], 1, 1, elementCount(withoutBatch(outputShape))};
-    Concat stack{2, {}, call.result({row[0], 1, count, row[3]})};
-    for (const TensorId term : terms) {
-        const TensorId full =
-            program.shape(term) == outputShape ? term : program.sum({term}, call.resultType(outputShape));
-        stack.parts.push_back(program.view(full, row));
-    }
-    program.emit(stack);
-    const TensorId best = call.result(row);
-    program.emit(Pool{PoolKind::Max, {{1}, {count}}, stack.y, best, program.add(TensorType::integers(row))});
-    const TensorId y = program.view(negateIfMinimum(best), outputShape);
+    TensorId y = terms.front();
+    for (const TensorId term : std::span(terms).subspan(1)) y = apply(Function, call.expr(y), call.expr(term)).id();
     mergeMasks(call, outputShape);
     const TensorId mask = call.outputMask();
     if (!usesMasks || mask == kNoTensor) return {y};
@@ -149,7 +136,8 @@ TensorId dotOperand(LayerCall& call, TensorId x, int64_t givenAxis, Shape& resul
     const int64_t axis = givenAxis < 0 ? givenAxis + std::ssize(shape) : givenAxis;
     if (axis < 1 || axis >= std::ssize(shape))
         refuse("axes names axis {}, but must name one of {} other than the batch.", givenAxis, describeBatched(shape));
-    if (call.settings.flag("normalize")) x = l2Normalize(call, x, {static_cast<size_t>(axis)});
+    if (call.settings.flag("normalize"))
+        x = call.formulas().l2Normalize(call.expr(x), {static_cast<size_t>(axis)}, 1e-7).id();
     std::vector<size_t> order{0};
     for (int64_t other = 1; other < std::ssize(shape); ++other) {
         if (other == axis) continue;
@@ -173,11 +161,7 @@ Tensors lowerDot(LayerCall& call) {
         refuse("cannot multiply {}. The axes that are summed over must be of one size.",
                describeShapes(program, inputs));
     if (result.size() == 1) result.push_back(1);
-    requireWithinLimits({a[0], a[1], b[1], a[2]});
-    const TensorId y =
-        program.product({program.view(first, {a[0], a[1], 1, a[2]}), program.view(second, {b[0], 1, b[1], b[2]})},
-                        call.resultType({a[0], a[1], b[1], 1}));
-    return {program.view(y, result)};
+    return {batchedProduct(call, call.expr(first), call.expr(second), true).view(result).id()};
 }
 
 Tensors lowerConcatenate(LayerCall& call) {
@@ -199,6 +183,18 @@ Tensors lowerConcatenate(LayerCall& call) {
 }
 
 }  // namespace
+
+Expr batchedProduct(LayerCall& call, const Expr& a, const Expr& b, bool transposeB) {
+    if (!call.sumsDotProductsInDouble()) return matmul(a, b, {.transposeB = transposeB});
+    const Shape left = a.shape(), right = b.shape();
+    const int64_t rows = left[1], columns = right[transposeB ? 1 : 2];
+    requireWithinLimits({left[0], rows, left[2], columns});
+    const Shape spread = transposeB ? Shape{left[0], rows, 1, left[2]} : Shape{left[0], rows, left[2], 1},
+                summed = transposeB ? Shape{left[0], rows, columns, 1} : Shape{left[0], rows, 1, columns};
+    const TensorId y = call.program.product({a.view(spread).id(), b.view({right[0], 1, right[1], right[2]}).id()},
+                                            a.resultType(summed));
+    return call.expr(y).view({left[0], rows, columns});
+}
 
 std::vector<LayerSpec> mergingLayers() {
     using enum LayerTrait;
@@ -241,14 +237,14 @@ std::vector<LayerSpec> mergingLayers() {
         {.className = "Maximum",
          .summary = "Keeps the largest of its inputs, element by element.",
          .fields = maskingAndUseMask,
-         .lower = lowerMaximumOrMinimum<true>,
+         .lower = lowerMaximumOrMinimum<PointwiseFunction::Maximum>,
          .exampleInputs = broadcasting,
          .ports = many,
          .traits = {Merges, PerTimeStep, HasKerasBinaryOperation}},
         {.className = "Minimum",
          .summary = "Keeps the smallest of its inputs, element by element.",
          .fields = maskingAndUseMask,
-         .lower = lowerMaximumOrMinimum<false>,
+         .lower = lowerMaximumOrMinimum<PointwiseFunction::Minimum>,
          .exampleInputs = broadcasting,
          .ports = many,
          .traits = {Merges, PerTimeStep, HasKerasBinaryOperation}},

@@ -1,8 +1,5 @@
 // Batch, layer, RMS, group and unit normalisation.
 
-#include <cmath>
-#include <numeric>
-
 #include "engine/model/layers/layer_helpers.h"
 
 namespace mantissa {
@@ -51,6 +48,13 @@ Tensors lowerBatchNormalization(LayerCall& call) {
     return {call.alongAxis(x, axis, [&](TensorId moved) { return batchNormLastAxis(call, moved, mask); })};
 }
 
+/// Returns the type in which the normalised x is first stored. Where the input was not cast, that is its own format,
+/// unless the cast that follows would hide the difference.
+TensorType normalizedType(const LayerCall& call, TensorId x) {
+    const TensorType given = call.program.type(x);
+    return given.format.holds(kFloat32) ? call.resultType(given.shape) : given;
+}
+
 /// Lowers LayerNormalization if `SubtractsMean`, else RMSNormalization.
 template <bool SubtractsMean>
 Tensors lowerLayerOrRmsNormalization(LayerCall& call) {
@@ -69,9 +73,9 @@ Tensors lowerLayerOrRmsNormalization(LayerCall& call) {
         const TensorId gamma =
             SubtractsMean ? parameter("gamma", call.settings.flag("scale")) : parameter("scale", true);
         const TensorId beta = parameter("beta", SubtractsMean && call.settings.flag("center"));
-        const TensorId y = program.addLike(rows);
+        const TensorId y = program.add(normalizedType(call, rows));
         program.emit(LayerNorm{call.settings.real("epsilon"), SubtractsMean, rows, gamma, beta, y});
-        return y;
+        return call.cast(y);
     })};
 }
 
@@ -92,7 +96,8 @@ TensorId normalizeGroups(LayerCall& call, TensorId x) {
         return program.view(call.variable({.name = name, .shape = {channels}, .autocast = false}), {1, 1, channels});
     };
     if (call.settings.flag("scale")) y = program.product({y, parameter("gamma")}, program.type(y));
-    if (call.settings.flag("center")) y = program.sum({y, parameter("beta")}, call.resultType(program.shape(y)));
+    if (call.settings.flag("center"))
+        y = program.sum({y, parameter("beta")}, normalizedType(call, program.view(x, program.shape(y))));
     return program.view(call.cast(y), shape);
 }
 
@@ -103,39 +108,11 @@ Tensors lowerGroupNormalization(LayerCall& call) {
 }
 
 Tensors lowerUnitNormalization(LayerCall& call) {
-    const TensorId x = call.input();
-    return {l2Normalize(call, x, call.axes("axis", call.program.shape(x)))};
+    const Expr x = call.expr(call.input());
+    return {call.formulas().l2Normalize(x, call.axes("axis", x.shape()), 1e-12).id()};
 }
 
 }  // namespace
-
-TensorId l2Normalize(LayerCall& call, TensorId x, const std::vector<size_t>& axes) {
-    constexpr double kMinSquareSum = 1e-24;
-    Program& program = call.program;
-    return applyOverAxes(program, x, axes, [&](TensorId rows) {
-        const Shape shape = program.shape(rows);
-        const auto count = static_cast<double>(shape[1]);
-        const TensorId byRootMeanSquare = program.add({shape, call.accumulatorFormat()});
-        program.emit(LayerNorm{kMinSquareSum / count, false, rows, kNoTensor, kNoTensor, byRootMeanSquare});
-        return program.sum({byRootMeanSquare}, call.resultType(shape), {1 / std::sqrt(count)});
-    });
-}
-
-TensorId applyOverAxes(Program& program, TensorId x, const std::vector<size_t>& axes,
-                       const std::function<TensorId(TensorId)>& work) {
-    const size_t rank = program.shape(x).size();
-    std::vector<size_t> order(rank), inverseOrder(rank);
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_partition(order, [&](size_t axis) { return std::ranges::count(axes, axis) == 0; });
-    for (size_t axis = 0; axis < rank; ++axis) inverseOrder[order[axis]] = axis;
-    const bool isInOrder = std::ranges::is_sorted(order);
-    if (!isInOrder) x = program.transpose(x, order);
-
-    const Shape shape = program.shape(x);
-    const int64_t width = elementCount(shape, rank - axes.size(), rank);
-    const TensorId result = program.view(work(program.view(x, {elementCount(shape) / width, width})), shape);
-    return isInOrder ? result : program.transpose(result, inverseOrder);
-}
 
 std::vector<LayerSpec> normalizationLayers() {
     using enum LayerTrait;

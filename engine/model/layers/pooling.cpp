@@ -26,16 +26,6 @@ Tensors lowerPooling(LayerCall& call) {
     return {undoImageView(call.program, pool(call, Kind, window, x, shape), IsSequence)};
 }
 
-/// Returns the weights of a masked mean: 1 / count at each unmasked step, as the softmax of scores that are far apart.
-TensorId maskedMeanWeights(Program& program, TensorId mask, Format format) {
-    constexpr double kScoreGap = 1e4;
-    const TensorId scores = program.map({Function::Affine, kScoreGap}, program.cast(mask, format)),
-                   weights = program.addLike(scores);
-    program.emit(Softmax{scores, weights});
-    return program.view(weights, {program.shape(mask)[0], 1, program.shape(mask)[1], 1});
-}
-
-/// Lowers global pooling. A row whose steps are all masked gives 0.
 template <PoolKind Kind, bool IsSequence>
 Tensors lowerGlobalPooling(LayerCall& call) {
     Program& program = call.program;
@@ -48,12 +38,9 @@ Tensors lowerGlobalPooling(LayerCall& call) {
         y = pool(call, Kind, {{image[1]}, {image[2]}}, applyMask(program, mask, x, -call.computeFormat().largest()),
                  kept);
         if (mask != kNoTensor) y = applyMask(program, notEqualMask(program, mask, 0, 1), y);
-    } else if (y = call.result(kept); mask == kNoTensor) {
-        program.emit(Combine{Combine::Kind::Sum, {x}, y, {1 / static_cast<double>(image[1] * image[2])}});
     } else {
-        program.emit(Combine{Combine::Kind::Product,
-                             {applyMask(program, mask, x), maskedMeanWeights(program, mask, call.accumulatorFormat())},
-                             y});
+        y = (mask == kNoTensor ? mean(call.expr(x), {1, 2}) : call.formulas().maskedMean(call.expr(x), call.expr(mask)))
+                .id();
     }
     return {call.settings.flag("keepdims") ? undoImageView(program, y, IsSequence)
                                            : program.view(y, {image[0], image[3]})};

@@ -21,9 +21,9 @@ Tensors lowerRescaling(LayerCall& call) {
     const auto byChannel = [&](const std::vector<double>& values) {
         Shape sizes(shape.size(), 1);
         sizes.back() = std::ssize(values);
-        return program.constant({sizes, call.accumulatorFormat()}, values);
+        return program.constant({sizes, call.intermediateFormat()}, values);
     };
-    const TensorId scaled = program.product({x, byChannel(scales)}, call.unroundedType(shape));
+    const TensorId scaled = program.product({x, byChannel(scales)}, call.intermediateType(shape));
     return {program.sum({scaled, byChannel(offsets)}, call.resultType(shape))};
 }
 
@@ -63,25 +63,18 @@ std::pair<TensorId, TensorId> meanAndVariance(LayerCall& call, const Shape& size
 }
 
 Tensors lowerNormalization(LayerCall& call) {
-    constexpr double kMinVariance = 1e-14;  // Keras never divides by less than 1e-7.
     Program& program = call.program;
     const TensorId x = call.input();
     const std::vector<size_t> axes =
         call.settings.sizes("axis").empty() ? std::vector<size_t>{} : call.axes("axis", program.shape(x));
     Shape sizes;
     for (const size_t axis : axes) sizes.push_back(program.shape(x)[axis]);
-    const auto [mean, given] = meanAndVariance(call, sizes);
-    const TensorId variance =
-        program.map({Function::Clip, 0, kMinVariance}, program.cast(given, call.accumulatorFormat()));
-    BatchNorm op{0, false, kNoTensor, mean, variance, kNoTensor, kNoTensor, kNoTensor};
-    // The inverse, x × sqrt(variance) + mean, is a batch norm with a mean of 0, gamma = variance and beta = mean.
-    if (call.settings.flag("invert"))
-        op = {0, false, kNoTensor, program.filled(program.type(variance), false), variance, variance, mean, kNoTensor};
+    const std::pair statistics = meanAndVariance(call, sizes);
     return {applyOverAxes(program, x, axes, [&](TensorId rows) {
-        op.x = rows;
-        op.y = program.addLike(rows);
-        program.emit(op);
-        return op.y;
+        const bool inverts = call.settings.flag("invert");
+        return call.formulas()
+            .standardize(call.expr(rows), call.expr(statistics.first), call.expr(statistics.second), inverts)
+            .id();
     })};
 }
 

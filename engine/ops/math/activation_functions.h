@@ -17,7 +17,7 @@ enum class Function {
     ClippedRelu,  // Slope a below the threshold b; capped at c.
     Elu,          // Saturates at -a.
     Selu,
-    Gelu,
+    Gelu,  // See FunctionEvaluator::gradient() for c, here and in Silu.
     GeluTanh,
     Sigmoid,
     Silu,
@@ -73,7 +73,13 @@ public:
     }
 
     /// Returns the gradient of x, given the gradient dy of value(x).
-    MANTISSA_PORTABLE T gradient(T x, T dy) const { return x != x ? x : gatedMultiply(derivative(x), dy); }
+    MANTISSA_PORTABLE T gradient(T x, T dy) const {
+        const T exact = x != x ? x : gatedMultiply(derivative(x), dy);
+        // A framework that composes these two from a product forms x × dy on the way. If that is past c, it stands in
+        // for the gradient, which so overflows when theirs does.
+        if constexpr (Kind == Function::Gelu || Kind == Function::Silu) return std::abs(x * dy) > c_ ? x * dy : exact;
+        return exact;
+    }
 
 private:
     static constexpr T kSeluScale = T(1.0507009873554805);

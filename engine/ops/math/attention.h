@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tuple>
+
 #include "engine/ops/operations.h"
 #include "engine/ops/step_scalars.h"
 
@@ -8,10 +10,10 @@ namespace mantissa::math {
 /// The sizes, masks and dropout of an Attention, in a form that kernels can copy. A line is one query of one head of
 /// one batch row, and has the index (row * heads + head) * queries + query.
 struct AttentionParams {
-    int64_t rows, queries, keys, heads, depth, valueDepth;
+    int64_t rows, queries, keys, heads, keyHeads, depth, valueDepth;
     bool causal, uniformIfFullyMasked;
-    int64_t pairMaskRowStride = 0, pairMaskHeadStride = 0;
-    double dropout;
+    int64_t pairMaskRowStride = 0, pairMaskHeadStride = 0, biasRowStride = 0, biasHeadStride = 0;
+    double dropout, scale;
     RandomKey key;
     const int32_t *queryMask = nullptr, *keyMask = nullptr, *pairMask = nullptr;
     const StepScalars* now = nullptr;
@@ -20,17 +22,21 @@ struct AttentionParams {
         : rows(tensors[attention.queries].shape[0]),
           queries(tensors[attention.queries].shape[1]),
           keys(tensors[attention.keys].shape[1]),
-          heads(tensors[attention.keys].shape[2]),
+          heads(tensors[attention.queries].shape[2]),
+          keyHeads(tensors[attention.keys].shape[2]),
           depth(tensors[attention.keys].shape[3]),
           valueDepth(tensors[attention.values].shape[3]),
           causal(attention.causal),
           uniformIfFullyMasked(attention.uniformIfFullyMasked),
           dropout(attention.dropout),
+          scale(attention.scale.value_or(1 / std::sqrt(static_cast<double>(depth)))),
           key(attention.key) {
-        if (attention.pairMask == kNoTensor) return;
-        const Shape strides = broadcastStrides(tensors[attention.pairMask].shape);
-        pairMaskRowStride = strides[0];
-        pairMaskHeadStride = strides[1];
+        const auto leadingStrides = [&](TensorId id) {
+            const Shape strides = id == kNoTensor ? Shape{0, 0} : broadcastStrides(tensors[id].shape);
+            return std::pair(strides[0], strides[1]);
+        };
+        std::tie(pairMaskRowStride, pairMaskHeadStride) = leadingStrides(attention.pairMask);
+        std::tie(biasRowStride, biasHeadStride) = leadingStrides(attention.bias);
     }
 
     /// Returns a copy that points at the masks and the step scalars. The pointers are null if `addresses` is empty.
@@ -49,7 +55,11 @@ struct AttentionParams {
     MANTISSA_PORTABLE bool isMasked() const {
         return queryMask != nullptr || keyMask != nullptr || pairMask != nullptr;
     }
-    MANTISSA_PORTABLE double scale() const { return 1 / std::sqrt(static_cast<double>(depth)); }
+    MANTISSA_PORTABLE int64_t keyHeadOf(int64_t head) const { return head / (heads / keyHeads); }
+    /// Returns the offset in the bias of a line's first key.
+    MANTISSA_PORTABLE int64_t biasOffset(int64_t line) const {
+        return line / queries / heads * biasRowStride + line / queries % heads * biasHeadStride + line % queries * keys;
+    }
 
     /// Whether the masks let a line attend to key j.
     MANTISSA_PORTABLE bool isVisible(int64_t line, int64_t j) const {

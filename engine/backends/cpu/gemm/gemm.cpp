@@ -148,10 +148,11 @@ private:
     GemmOperand a_, b_;
 };
 
-Gemm::Gemm(const GemmOperand& a, const GemmOperand& b) : a_(a), b_(b), microKernel_(&selectMicroKernel(a, b)) {
+Gemm::Gemm(const GemmOperand& a, const GemmOperand& b, int64_t threads)
+    : a_(a), b_(b), microKernel_(&selectMicroKernel(a, b)) {
     constexpr int64_t kMultiplyAddsPerThread = 1 << 18;
     const int64_t multiplyAdds = a.lines * a.depth * std::max(b.lines, microKernel_->lanes());
-    partitionAmong(std::clamp<int64_t>(multiplyAdds / kMultiplyAddsPerThread, 1, threadCount()));
+    partitionAmong(std::clamp<int64_t>(multiplyAdds / kMultiplyAddsPerThread, 1, threads));
 }
 
 // Picks the split of M, N and K with the lowest estimated cost. K is split only if A is transposed, as in a weight

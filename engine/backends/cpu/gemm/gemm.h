@@ -29,7 +29,8 @@ public:
         PrefetchHint destination{};
     };
 
-    Gemm(const GemmOperand& a, const GemmOperand& b);
+    /// With `threads` of 1, run() stays on the calling thread, and so may be called from a parallel loop.
+    Gemm(const GemmOperand& a, const GemmOperand& b, int64_t threads = threadCount());
 
     void run(const Args& args) const;
 

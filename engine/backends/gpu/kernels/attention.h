@@ -32,9 +32,12 @@ struct AttentionStatsKernel {
     const T* scores;
     Sum* queryStats;
     const T* dweights = nullptr;  // The gradient of the weights after dropout.
+    In bias;
+    Out scoreFormat;  // It only rounds.
 
     MANTISSA_PORTABLE T score(Index query, Index j) const {
-        return scores[query * params.keys + j] * static_cast<T>(params.scale());
+        const T scaled = scoreFormat.rounded(scores[query * params.keys + j]) * static_cast<T>(params.scale);
+        return bias.exists() ? scaled + bias.get<T>(static_cast<Index>(params.biasOffset(query)) + j) : scaled;
     }
     MANTISSA_PORTABLE T expScore(Index query, Index j) const {
         return params.isVisible(query, j) ? math::exp(score(query, j) - queryStats[query].max.value) : 0;
@@ -44,7 +47,7 @@ struct AttentionStatsKernel {
                                                  : static_cast<T>(params.fullyMaskedWeight());
     }
     MANTISSA_PORTABLE T dweight(Index query, Index j) const {
-        return dweights[query * params.keys + j] * static_cast<T>(params.dropoutFactor(query, j));
+        return scoreFormat.rounded(dweights[query * params.keys + j]) * static_cast<T>(params.dropoutFactor(query, j));
     }
 
     MANTISSA_PORTABLE Sum operator()(Index query, IndexRange indices) const {
@@ -69,7 +72,7 @@ template <class T>
 struct AttentionSoftmaxKernel {
     AttentionStatsKernel<T> stats;
     T *scores, *dscores;
-    Out weights;
+    Out weights, dbias;
 
     MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         const auto keys = static_cast<Index>(stats.params.keys);
@@ -77,12 +80,13 @@ struct AttentionSoftmaxKernel {
             const Index query = i / keys, j = i % keys;
             const T weight = stats.weight(query, j);
             if (weights.exists()) weights.set(i, weight);
-            if (dscores != nullptr)
-                dscores[i] = stats.queryStats[query].visibleKeys == 0
-                                 ? 0
-                                 : weight * (stats.dweight(query, j) - stats.queryStats[query].delta) *
-                                       static_cast<T>(stats.params.scale());
-            scores[i] = weight * static_cast<T>(stats.params.dropoutFactor(query, j));
+            if (dscores != nullptr) {
+                const QueryStats<T>& own = stats.queryStats[query];
+                const T dscaled = own.visibleKeys == 0 ? 0 : weight * (stats.dweight(query, j) - own.delta);
+                if (dbias.exists()) dbias.set(i, dscaled);
+                dscores[i] = stats.scoreFormat.rounded(dscaled * static_cast<T>(stats.params.scale));
+            }
+            scores[i] = stats.scoreFormat.rounded(weight * static_cast<T>(stats.params.dropoutFactor(query, j)));
         }
     }
 };

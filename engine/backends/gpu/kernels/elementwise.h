@@ -56,11 +56,15 @@ template <class T>
 struct EpilogueKernel {
     In sums, bias;
     Index width;
+    bool roundsBeforeBias;
     ElementFunction activation;
     Out y;
 
     MANTISSA_PORTABLE void operator()(IndexRange indices) const {
-        for (const Index i : indices) y.setActivated(activation, i, sums.get<T>(i) + bias.getOr<T>(i % width, 0));
+        for (const Index i : indices) {
+            const T sum = roundsBeforeBias ? y.rounded(sums.get<T>(i)) : sums.get<T>(i);
+            y.setActivated(activation, i, sum + bias.getOr<T>(i % width, 0));
+        }
     }
 };
 

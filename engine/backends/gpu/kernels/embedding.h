@@ -50,21 +50,23 @@ struct LinkEqualIdsKernel {
     }
 };
 
-/// The embedding table's gradient. It is launched over the elements of dy, and writes only the rows that an id refers
-/// to.
-struct GatherGradKernel {
+/// It is launched over the elements of `updates`, and writes only the rows that an id refers to.
+struct ScatterAddKernel {
     LinkEqualIdsKernel linker;
-    In dy;
-    Out dtable;
+    Format sumFormat;
+    In updates;
+    Out table;
 
     MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         const Index width = linker.lookup.width;
         for (const Index i : indices) {
             if (!linker.links[i / width].isFirst) continue;
             double sum = 0;
-            for (Index position = i / width; position < linker.lookup.count; position = linker.links[position].next)
-                sum += dy.get<double>(position * width + i % width);
-            dtable.set(static_cast<Index>(linker.lookup.rowAt(i / width)) * width + i % width, sum);
+            for (Index position = i / width; position < linker.lookup.count; position = linker.links[position].next) {
+                sum += updates.get<double>(position * width + i % width);
+                if (sumFormat != kFloat64) sum = definition::rounded(sum, sumFormat, {}, 0);
+            }
+            table.set(static_cast<Index>(linker.lookup.rowAt(i / width)) * width + i % width, sum);
         }
     }
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/backends/gpu/kernels/attention.h"
+#include "engine/backends/gpu/kernels/axis_reductions.h"
 #include "engine/backends/gpu/kernels/batch_norm.h"
 #include "engine/backends/gpu/kernels/combine.h"
 #include "engine/backends/gpu/kernels/cudnn_rnn_packing.h"
@@ -12,6 +13,7 @@
 #include "engine/backends/gpu/kernels/masks.h"
 #include "engine/backends/gpu/kernels/naive_gemm_conv.h"
 #include "engine/backends/gpu/kernels/optimizer_update.h"
+#include "engine/backends/gpu/kernels/pointwise.h"
 #include "engine/backends/gpu/kernels/pooling.h"
 #include "engine/backends/gpu/kernels/probes.h"
 #include "engine/backends/gpu/kernels/reductions.h"
@@ -32,14 +34,15 @@ using KernelVariant = std::variant<
     Reduce<RowMaxKernel<T>>..., Reduce<SoftmaxSumKernel<T>>..., ForEach<SoftmaxKernel<T>>..., Reduce<LossKernel<T>>...,
     Reduce<PenaltyKernel<T>>..., Reduce<SquareSumKernel>, ForEach<AccumulateGradientKernel<T>>...,
     Reduce<OptimizerUpdateKernel<T>>..., Reduce<CheckFiniteKernel>, Reduce<AnyNotEqualKernel>, Reduce<MaskCountKernel>,
-    ForEach<SelectKernel<T>>..., ForEach<GatherKernel<T>>..., ForEach<LinkEqualIdsKernel>, ForEach<GatherGradKernel>,
+    ForEach<SelectKernel<T>>..., ForEach<GatherKernel<T>>..., ForEach<LinkEqualIdsKernel>, ForEach<ScatterAddKernel>,
     Reduce<LayerNormStatsKernel<T>>..., ForEach<LayerNormKernel<T>>..., Reduce<LayerNormParamGradKernel<T>>...,
     Reduce<AttentionStatsKernel<T>>..., ForEach<AttentionSoftmaxKernel<T>>..., ForEach<RnnPhaseKernel<T, Rnn>>...,
     ForEach<RnnPhaseKernel<T, RnnGrad>>..., ForEach<IndexValidStepsKernel>, ForEach<PackRnnWeightsKernel>,
     ForEach<PackRnnInputKernel>, ForEach<UnpackRnnOutputKernel>, ForEach<GruResetGateKernel>,
     ForEach<PackRnnOutputGradKernel>, ForEach<UnpackRnnInputGradKernel>, ForEach<FillConstantKernel>,
     ForEach<RandomFillKernel>, ForEach<ResampleKernel<T>>..., ForEach<WarpKernel<T>>..., ForEach<WarpGradKernel<T>>...,
-    Reduce<PartialHistogramsKernel>, Reduce<MergeHistogramsKernel>, ForEach<StridedSampleKernel<T>>...>;
+    Reduce<PartialHistogramsKernel>, Reduce<MergeHistogramsKernel>, ForEach<StridedSampleKernel<T>>...,
+    ForEach<PointwiseKernel<T>>..., Reduce<ExtremumKernel<T>>..., ForEach<CumulativeSumKernel>>;
 
 /// Any kernel, with its arguments. The plug-in compiles one __global__ function for each alternative.
 using Kernel = KernelVariant<float, double>;

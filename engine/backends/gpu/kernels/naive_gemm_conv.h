@@ -81,6 +81,7 @@ struct NaiveGemmKernel {
         return sum;
     }
     MANTISSA_PORTABLE void finish(Index output, T sum) const {
+        if (op.roundsBeforeBias) sum = y.rounded(sum);
         y.setActivated(op.activation, output, sum + bias.getOr<T>(output % columns, 0));
     }
 };

@@ -4,7 +4,7 @@
 
 namespace mantissa::gpu {
 
-/// Max or average pooling. `argmax`, if given, receives the tap of each window's maximum.
+/// Max, average or sum pooling. `argmax`, if given, receives the tap of each window's maximum.
 template <class T>
 struct PoolKernel {
     PoolKind kind;
@@ -13,6 +13,7 @@ struct PoolKernel {
     In x;
     Out y;
     int32_t* argmax;
+    FloatRounder sumRounder;
 
     MANTISSA_PORTABLE void operator()(IndexRange indices) const {
         for (const Index o : indices) {
@@ -26,13 +27,14 @@ struct PoolKernel {
                     const T value = x.get<T>(
                         window.inputPixel(at.image, rows.inputAt(at.row, i), columns.inputAt(at.column, j)) * channels +
                         at.channel);
-                    sum += value;
+                    sum = kind == PoolKind::Sum ? sumRounder.nearest(static_cast<float>(sum + value)) : sum + value;
                     if (bestTap >= 0 && !math::isNewMax(value, best)) continue;
                     best = value;
                     bestTap = i * columns.size + j;
                 }
             }
-            y.set(o, kind == PoolKind::Max ? best : sum / static_cast<T>(window.tapsOver(at.row, at.column)));
+            if (kind == PoolKind::Average) sum /= static_cast<T>(window.tapsOver(at.row, at.column));
+            y.set(o, kind == PoolKind::Max ? best : sum);
             if (argmax != nullptr) argmax[o] = bestTap;
         }
     }
@@ -68,6 +70,7 @@ struct PoolGradKernel {
         const int32_t rowOffset = at.row - rows.inputAt(row, 0), columnOffset = at.column - columns.inputAt(column, 0);
         if (rowOffset % rows.dilation != 0 || columnOffset % columns.dilation != 0) return 0;
         const Index o = window.outputPixel(at.image, row, column) * channels + at.channel;
+        if (kind == PoolKind::Sum) return dy.get<T>(o);
         if (kind == PoolKind::Average) return dy.get<T>(o) / static_cast<T>(window.tapsOver(row, column));
         return argmax[o] == rowOffset / rows.dilation * columns.size + columnOffset / columns.dilation ? dy.get<T>(o)
                                                                                                        : T(0);

@@ -11,9 +11,9 @@ struct StridedCopyKernel {
     struct Axis {
         Index size;
         Index fromStride, toStride;
-        /// Position p of the region reads position p + shift of the source, or zero if that is outside `extent`.
+        /// Position p of the region reads position p × step + shift of the source, or zero if that is outside `extent`.
         int32_t shift;
-        Index extent;
+        Index extent, step;
     };
 
     std::array<Axis, kMaxRank> axes;  // The innermost first.
@@ -28,7 +28,7 @@ struct StridedCopyKernel {
             bool inside = true;
             for (Index a = 0, rest = i; a < rank; rest /= axes[a++].size) {
                 const Index position = rest % axes[a].size,
-                            source = position + axes[a].shift;  // Below 0, it wraps past the extent.
+                            source = position * axes[a].step + axes[a].shift;  // Below 0, it wraps past the extent.
                 inside = inside && source < axes[a].extent;
                 from += source * axes[a].fromStride;
                 to += position * axes[a].toStride;

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "engine/backends/gpu/kernels/launch_patterns.h"
+
+namespace mantissa::gpu {
+
+/// The lines along the middle axis of a tensor [outer, length, inner].
+struct MiddleAxis {
+    Index length, inner;
+
+    MANTISSA_PORTABLE Index offsetOf(Index line, Index position) const {
+        return (line / inner * length + position) * inner + line % inner;
+    }
+};
+
+/// The first largest value of each line, after multiplying by `sign`.
+template <class T>
+struct ExtremumKernel {
+    struct Sum {
+        T value = -std::numeric_limits<T>::infinity();
+        Index position = ~Index{0};
+
+        MANTISSA_PORTABLE void operator+=(const Sum& other) {
+            const bool ties = !math::isNewMax(value, other.value) && other.position < position;
+            if (math::isNewMax(other.value, value) || ties) *this = other;
+        }
+    };
+
+    T sign;
+    MiddleAxis axis;
+    In x;
+    Out y;
+    int32_t* positions;
+
+    MANTISSA_PORTABLE Sum operator()(Index line, IndexRange indices) const {
+        Sum best;
+        for (const Index k : indices) best += {sign * x.get<T>(axis.offsetOf(line, k)), k};
+        return best;
+    }
+    MANTISSA_PORTABLE void finish(Index line, const Sum& best) const {
+        y.set(line, sign * best.value);
+        if (positions != nullptr) positions[line] = static_cast<int32_t>(best.position);
+    }
+};
+
+/// One thread sums each line, in order.
+struct CumulativeSumKernel {
+    bool reversed;
+    MiddleAxis axis;
+    In x;
+    Out y;
+
+    MANTISSA_PORTABLE void operator()(IndexRange lines) const {
+        for (const Index line : lines) {
+            double sum = 0;
+            for (Index k = 0; k < axis.length; ++k) {
+                const Index i = axis.offsetOf(line, reversed ? axis.length - 1 - k : k);
+                y.set(i, sum += x.get<double>(i));
+            }
+        }
+    }
+};
+
+}  // namespace mantissa::gpu

@@ -1,0 +1,96 @@
+#pragma once
+
+// A framework is a table of rules that lowering, planning and training consult. No layer and no back end asks which
+// framework it runs under.
+
+#include <map>
+#include <string>
+
+#include "engine/numerics/framework.h"
+#include "engine/ops/expression.h"
+
+namespace mantissa {
+
+/// The exceptions that a framework makes for one layer class.
+struct LayerRule {
+    bool castsInputs = true;
+    /// Whether the layer reads its variables in its compute format even when the global policy is a mixed one.
+    bool castsVariablesInMixedModel = true;
+};
+
+/// Where layers cast, and what they store.
+struct CastRules {
+    std::map<std::string, LayerRule> layers{};  // By class name.
+    /// Whether ids that arrive as floats are spared the casts of the layers between them and their embedding.
+    bool keepsFloatIdsExact = true;
+    /// Whether a wrapper, such as TimeDistributed, casts even the inputs that its inner layer would not.
+    bool wrappersCastInputs = false;
+    /// Whether the policy _infer takes the promoted format of all the inputs, and not just that of the first.
+    bool promotesInputs = false;
+    /// Whether a layer's constants and intermediate values are in its compute format, and not in float32.
+    bool narrowsIntermediates = false;
+};
+
+/// The formulas on which frameworks differ by more than their rounding. Each computes in the type of x.
+struct Formulas {
+    /// Returns x divided by its L2 norm over the axes. `epsilon` is the least norm that Keras divides by.
+    Expr (*l2Normalize)(const Expr& x, const std::vector<size_t>& axes, double epsilon);
+    /// Returns (x - mean) / sqrt(variance), or its inverse, for x [rows, features] and statistics [features].
+    Expr (*standardize)(const Expr& x, const Expr& mean, const Expr& variance, bool inverts);
+    /// Averages x [batch, 1, steps, features] over the steps that the mask [batch, steps] leaves.
+    Expr (*maskedMean)(const Expr& x, const Expr& mask);
+    /// Returns the score that a softmax is given for a masked choice.
+    double (*maskedScore)(Format format);
+    /// Whether a batch of products without an operand format, as in Dot, is summed in float64.
+    bool sumsDotProductsInDouble = false;
+};
+
+/// How the backward pass is derived.
+struct GradientRules {
+    /// Whether each step of a gradient's formula is rounded to the gradient's format, and not just the last.
+    bool roundsEachStep = false;
+    /// Whether the slopes of sigmoid, tanh and exp come from their rounded outputs, and so are 0 once those saturate.
+    bool slopeFromOutput = false;
+    /// Whether the operands that tie in a maximum or a minimum share its gradient. Otherwise the first has it all.
+    bool tiesShareGradient = false;
+};
+
+struct Regularizer;
+
+/// How the losses are computed.
+struct LossRules {
+    /// Whether a cross-entropy after a softmax or a sigmoid is computed from the logits, and not from the rounded
+    /// probabilities.
+    bool looksThroughToLogits = true;
+    /// If not null, this computes a regularizer's loss on a narrow tensor, in that tensor's format.
+    Expr (*narrowPenalty)(const Expr& x, const Regularizer& regularizer) = nullptr;
+};
+
+struct FrameworkRules {
+    CastRules casts;
+    Formulas formulas;
+    /// If not null, this emits the steps in which the framework computes one forward operation, and returns true. It
+    /// returns false for an operation that can stay as it is. With `showsSteps` it leaves none of them inside a fused
+    /// operation, so that a probe can measure them.
+    bool (*decompose)(Program& program, const Operation& operation, bool showsSteps) = nullptr;
+    GradientRules gradients{};
+    LossRules losses{};
+
+    LayerRule ruleFor(const std::string& className) const {
+        const auto found = casts.layers.find(className);
+        return found == casts.layers.end() ? LayerRule{} : found->second;
+    }
+};
+
+const FrameworkRules& idealRules();
+const FrameworkRules& kerasRules();
+
+inline const FrameworkRules& rulesOf(Framework framework) {
+    switch (framework) {
+        case Framework::Ideal: break;
+        case Framework::Keras: return kerasRules();
+    }
+    return idealRules();
+}
+
+}  // namespace mantissa

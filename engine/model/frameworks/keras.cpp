@@ -1,0 +1,64 @@
+// The rules of the framework `keras`, as read from the source of Keras 3.16. Where its back ends differ, the rule is
+// that of the narrowest. docs/frameworks.md lists them all.
+
+#include "engine/model/frameworks/framework_rules.h"
+#include "engine/model/frameworks/keras_operations.h"
+#include "engine/ops/array_functions.h"
+#include "engine/ops/math/regularizer.h"
+
+namespace mantissa {
+namespace {
+
+using enum PointwiseFunction;
+
+/// keras.ops.normalize. In float16 a sum of squares past 65,504 gives zeros, and epsilon² is 0.
+Expr l2NormalizeInSteps(const Expr& x, const std::vector<size_t>& axes, double epsilon) {
+    return x * apply(Rsqrt, apply(Maximum, sum(x * x, axes), epsilon * epsilon));
+}
+
+/// Normalization casts its statistics, so a variance past the format's range zeroes its feature.
+Expr standardizeInSteps(const Expr& x, const Expr& mean, const Expr& variance, bool inverts) {
+    constexpr double kEpsilon = 1e-7;
+    const Expr centre = mean.castLike(x.resultType({}));
+    const Expr deviation = apply(Maximum, apply(Sqrt, variance.castLike(x.resultType({}))), kEpsilon);
+    return inverts ? centre + x * deviation : (x - centre) / deviation;
+}
+
+/// A row whose steps are all masked gives 0 / 0.
+Expr maskedMeanInSteps(const Expr& x, const Expr& mask) {
+    const Expr kept = mask.view({x.shape()[0], 1, x.shape()[2], 1});
+    const Expr total = sum(where(kept, x, 0), {2});
+    return total / sum(kept.castLike(x.resultType({})), {2});
+}
+
+Expr penaltyInSteps(const Expr& x, const Regularizer& regularizer) {
+    const auto term = [&](double factor, const Expr& values) { return factor * sum(values, allAxes(values)); };
+    if (regularizer.l1 == 0) return term(regularizer.l2, x * x);
+    const Expr first = term(regularizer.l1, apply(Abs, x));
+    return regularizer.l2 == 0 ? first : first + term(regularizer.l2, x * x);
+}
+
+}  // namespace
+
+const FrameworkRules& kerasRules() {
+    static const FrameworkRules rules{
+        .casts = {.layers = {{"LayerNormalization", {.castsInputs = false}},
+                             {"GroupNormalization", {.castsInputs = false}},
+                             {"Embedding", {.castsVariablesInMixedModel = false}}},
+                  .keepsFloatIdsExact = false,
+                  .wrappersCastInputs = true,
+                  .promotesInputs = true,
+                  .narrowsIntermediates = true},
+        .formulas = {.l2Normalize = l2NormalizeInSteps,
+                     .standardize = standardizeInSteps,
+                     .maskedMean = maskedMeanInSteps,
+                     .maskedScore =
+                         [](Format format) { return format == kFloat16 ? -3e4 : -std::min(1e9, format.largest()); }},
+        .decompose = decomposeAsKeras,
+        .gradients = {.roundsEachStep = true, .slopeFromOutput = true, .tiesShareGradient = true},
+        // Only TensorFlow finds the logits behind a softmax or a sigmoid.
+        .losses = {.looksThroughToLogits = false, .narrowPenalty = penaltyInSteps}};
+    return rules;
+}
+
+}  // namespace mantissa

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "engine/ops/program.h"
+
+namespace mantissa {
+
+/// Keras's FrameworkRules::decompose.
+bool decomposeAsKeras(Program& program, const Operation& operation, bool showsSteps);
+
+}  // namespace mantissa
