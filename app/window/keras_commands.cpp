@@ -35,9 +35,9 @@ KerasCommands::KerasCommands(QMenu* menu, EditorState& editor, ProjectFiles& fil
                              QStatusBar& status, const TrainedWeightsTracker& weightsTracker)
     : QObject(menu), editor_(editor), files_(files), disk_(disk), status_(status), weightsTracker_(weightsTracker) {
     menu->addAction(tr("Export as &Keras Model…"), this, &KerasCommands::exportModel)->setObjectName("exportKeras");
-    menu->addAction(tr("&Copy the Variant as Keras Code"), this, [this] { copyCode(Framework::Keras); })
+    menu->addAction(tr("&Copy the Variant as Keras Code"), this, [this] { copyCode(CodeTarget::Keras); })
         ->setObjectName("copyKeras");
-    menu->addAction(tr("Copy the Variant as &PyTorch Code"), this, [this] { copyCode(Framework::PyTorch); })
+    menu->addAction(tr("Copy the Variant as &PyTorch Code"), this, [this] { copyCode(CodeTarget::PyTorch); })
         ->setObjectName("copyPyTorch");
 }
 
@@ -77,11 +77,10 @@ void KerasCommands::showExportResult(const Path& path, const ChosenModel& model,
     if (!allNotes.empty()) showResultMessage(status_.window(), tr("Export as Keras Model"), summary, allNotes);
 }
 
-void KerasCommands::copyCode(Framework framework) {
+void KerasCommands::copyCode(CodeTarget target) {
     files_.commitTypedText();
-    const auto error = whyRefused([&] {
-        QGuiApplication::clipboard()->setText(qs(variantCode(editor_.project(), editor_.variant(), framework)));
-    });
+    const auto error = whyRefused(
+        [&] { QGuiApplication::clipboard()->setText(qs(variantCode(editor_.project(), editor_.variant(), target))); });
     if (error) {
         Q_EMIT disk_.failed(asSentence("there is no code to copy: " + *error));
         return;

@@ -22,7 +22,7 @@ public:
 private:
     void exportModel();
     void showExportResult(const Path& path, const ChosenModel& model, const std::vector<std::string>& notes);
-    void copyCode(Framework framework);
+    void copyCode(CodeTarget target);
 
     EditorState& editor_;
     ProjectFiles& files_;

@@ -60,8 +60,10 @@ Experiment::Experiment(const Setup& setup, BatchSource& source, Backend& backend
                                  stopping);
     }
     if (setup.twin) {
+        Variant twin{"twin"};
+        if (!setup.variants.empty()) twin.policies.framework = setup.variants.front().policies.framework;
         group_.twin.trainer =
-            std::make_unique<Trainer>(withoutDeclaredDtypes(task), Variant{"twin"}, rate, start, arena_, &workers_);
+            std::make_unique<Trainer>(withoutDeclaredDtypes(task), twin, rate, start, arena_, &workers_);
     }
     if (setup.optimizerState != nullptr) {
         for (Trainer* each : group_.trainers()) each->loadOptimizerState(*setup.optimizerState);

@@ -166,9 +166,9 @@ std::optional<std::string> findTrainingError(const Project& project, const DataC
 }
 
 int printCode(const Project& project, const std::string& name, const CheckOptions& options) {
-    const Framework framework = within("--code", [&] { return kFrameworks.parse(name); });
+    const CodeTarget target = within("--code", [&] { return kCodeTargets.parse(name); });
     for (size_t i = 0; const Variant& variant : project.variants) {
-        const std::string code = within(options.model.path, [&] { return variantCode(project, variant, framework); });
+        const std::string code = within(options.model.path, [&] { return variantCode(project, variant, target); });
         if (options.json) {
             std::cout << jsonLine({{"variant", variant.name}, {"framework", name}, {"code", code}}) << '\n';
         } else {

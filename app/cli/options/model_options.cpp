@@ -28,6 +28,8 @@ std::vector<Variant> selectVariants(const ModelOptions& options, const ProjectOv
     for (Variant& variant : variants) {
         const Policy original = variant.policies.global;
         options.policy.applyTo(variant.policies, project.graph);
+        if (options.framework)
+            variant.policies.framework = within("--framework", [&] { return kFrameworks.parse(*options.framework); });
         overrides.precision.applyTo(variant);
         // A variant called "bfloat16" that runs in float32 would mislead whoever reads the store.
         if (variant.policies.global != original && options.variants.empty())
@@ -118,6 +120,7 @@ void ModelOptions::declare(ArgumentParser& parser) {
     data.declare(parser);
     parser.repeated("--variant", "NAME", &variants, "One of the project's variants. Default: the first");
     policy.declare(parser);
+    parser.option("--framework", "NAME", &framework, "Whose arithmetic to follow: keras or ideal");
     parser.repeated("--set", "KEY=VALUE", &settings, "Any setting, by its path in the project file");
     parser.flag("--reinit", &reinit, "Draw fresh weights from the seed");
     parser.integer("--batch-size", &batchSize, 1, kMaxCount, "Rows in a batch");

@@ -28,6 +28,7 @@ struct ModelOptions {
     DataOptions data;
     std::vector<std::string> variants;
     PolicyOptions policy;
+    std::optional<std::string> framework;
     std::vector<std::string> settings;
     bool reinit = false;
     std::optional<int64_t> batchSize;

@@ -99,13 +99,14 @@ Policy readPolicy(const JsonCursor& json) {
 }
 
 Variant readVariant(const JsonCursor& json, const Graph& graph) {
-    json.allowOnly({"name", "policy", "layer_policies", "update", "loss_scale"});
+    json.allowOnly({"name", "framework", "policy", "layer_policies", "update", "loss_scale"});
     Variant variant{json["name"].string(), {readPolicy(json["policy"])}, readLossScale(json["loss_scale"])};
     for (const auto& [layer, policy] : json["layer_policies"].members()) {
         if (graph.findLayer(layer) == nullptr) refuse("{} names a layer that is not in the model.", policy.path());
         variant.policies.overrides[layer] = readPolicy(policy);
     }
     if (json["update"]) variant.policies.update = readName(json["update"], kUpdateModes);
+    if (json["framework"]) variant.policies.framework = readName(json["framework"], kFrameworks);
     return variant;
 }
 
@@ -113,6 +114,7 @@ Config writeVariant(const Variant& variant) {
     Config overrides;
     for (const auto& [layer, policy] : variant.policies.overrides) overrides[layer] = policy.name();
     Config written{{"name", variant.name},
+                   {"framework", kFrameworks.of(variant.policies.framework)},
                    {"policy", variant.policies.global.name()},
                    {"loss_scale", lossScaleToConfig(variant.lossScale)}};
     if (!overrides.empty()) written["layer_policies"] = overrides;
@@ -218,7 +220,7 @@ bool isProjectJson(std::string_view json) {
 std::string projectJson(const Project& project, const Path& folder, const std::string& weightsDigest) {
     constexpr auto kLeadingKeys =
         std::to_array<std::string_view>({kVersionKey, "title", "description", "name", "output", "class", "inputs",
-                                         "policy", "mode", "model", "data", "training"});
+                                         "framework", "policy", "mode", "model", "data", "training"});
     return writeJson(writeProject(project, folder, weightsDigest), kLeadingKeys);
 }
 

@@ -25,9 +25,10 @@ void forEachMember(T& item, const Use& use) {
         (use(*key++, members), ...);
     };
     if constexpr (kIsOneOf<T, Policies>) {
-        each({"policy", "layer_policies", "update"}, item.global, item.overrides, item.update);
+        each({"policy", "layer_policies", "update", "framework"}, item.global, item.overrides, item.update,
+             item.framework);
     } else if constexpr (kIsOneOf<T, PolicySummary>) {
-        each({"policy", "overrides", "update"}, item.global, item.overrides, item.update);
+        each({"policy", "overrides", "update", "framework"}, item.global, item.overrides, item.update, item.framework);
     } else if constexpr (kIsOneOf<T, Arithmetic>) {
         each({"formats"}, item.entries);
     } else if constexpr (kIsOneOf<T, Arithmetic::Entry>) {
@@ -77,6 +78,8 @@ template <class Enum>
 constexpr const auto& namesOf() {
     if constexpr (kIsOneOf<Enum, UpdateMode>) {
         return kUpdateModes;
+    } else if constexpr (kIsOneOf<Enum, Framework>) {
+        return kFrameworks;
     } else if constexpr (kIsOneOf<Enum, RunStatus>) {
         return kRunStatuses;
     } else {
@@ -145,6 +148,8 @@ public:
             item = cursor.value().is<std::string>() ? parseNumber(cursor.string()) : cursor.number();
         } else if constexpr (kIsOneOf<T, std::string>) {
             item = cursor.string();
+        } else if constexpr (kIsOneOf<T, Framework>) {
+            item = cursor ? kFrameworks.parse(cursor.string()) : Framework::Ideal;  // Store format 4 names none.
         } else if constexpr (std::is_enum_v<T>) {
             item = namesOf<T>().parse(cursor.string());
         } else if constexpr (kIsOneOf<T, Policy>) {

@@ -57,7 +57,7 @@ private Q_SLOTS:
         VERIFY_CONTAINS(QGuiApplication::clipboard()->text(), "LossScaleOptimizer");
         trigger("copyPyTorch");
         QCOMPARE(QGuiApplication::clipboard()->text(),
-                 qs(variantCode(project(), project().variant("fp16"), Framework::PyTorch)));
+                 qs(variantCode(project(), project().variant("fp16"), CodeTarget::PyTorch)));
 
         ProgramRun run(*folder_, {"check", "small.mantissa", "--code", "pytorch", "--policy", "mxfp8", "--layer-policy",
                                   "head=float32"});

@@ -173,8 +173,8 @@ private Q_SLOTS:
             const Project project{.title = name,
                                   .graph = chain({3}, {{name, "Dense", {{"units", 2}}}}),
                                   .variants = {{name, {{}, {{name, Policy::parse("mixed_e4m3")}}}}}};
-            for (const Framework framework : {Framework::Keras, Framework::PyTorch}) {
-                const Path code = folder_.write("code.py", variantCode(project, project.variants[0], framework));
+            for (const CodeTarget target : {CodeTarget::Keras, CodeTarget::PyTorch}) {
+                const Path code = folder_.write("code.py", variantCode(project, project.variants[0], target));
                 // Running a file is stricter about its bytes than compiling it is.
                 QCOMPARE(QProcess::execute("python3", {"-c",
                                                        "import sys; code = open(sys.argv[1], 'rb').read(); "

@@ -157,8 +157,8 @@ std::string torchCode(const LossScaleSettings& scaling, PortableVariant& portabl
 
 }  // namespace
 
-std::string variantCode(const Project& project, const Variant& variant, Framework framework) {
-    const bool isKeras = framework == Framework::Keras;
+std::string variantCode(const Project& project, const Variant& variant, CodeTarget target) {
+    const bool isKeras = target == CodeTarget::Keras;
     PortableVariant portable = toPortable(project, variant, isKeras ? "Keras" : "PyTorch");
     const std::string code =
         isKeras ? kerasCode(project, variant.lossScale, portable) : torchCode(variant.lossScale, portable);

@@ -4,13 +4,14 @@
 
 namespace mantissa {
 
-enum class Framework { Keras, PyTorch };
+/// The library that a snippet is written for.
+enum class CodeTarget { Keras, PyTorch };
 
-inline constexpr Names<Framework, 2> kFrameworks{"framework",
-                                                 {{{Framework::Keras, "keras"}, {Framework::PyTorch, "pytorch"}}}};
+inline constexpr Names<CodeTarget, 2> kCodeTargets{"framework",
+                                                   {{{CodeTarget::Keras, "keras"}, {CodeTarget::PyTorch, "pytorch"}}}};
 
 /// Returns a Python snippet that gives a Keras or PyTorch model the variant's policies and loss scaling. Its comments
 /// say what has no equivalent in that framework. Throws InputError.
-std::string variantCode(const Project& project, const Variant& variant, Framework framework);
+std::string variantCode(const Project& project, const Variant& variant, CodeTarget target);
 
 }  // namespace mantissa

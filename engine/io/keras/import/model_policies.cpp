@@ -10,7 +10,7 @@ namespace mantissa {
 Policies choosePolicies(const KerasModel& model) {
     std::map<Policy, int> counts;
     std::vector<std::pair<std::string, Policy>> layerPolicies;
-    Policies policies;
+    Policies policies{.global = {}, .framework = Framework::Keras};
     for (const Layer& layer : model.graph.layers) {
         if (!model.policies.contains(layer.name)) continue;
         if (isScalingLayer(layer)) {  // It reads raw numbers, so it keeps its policy if the global one changes.
