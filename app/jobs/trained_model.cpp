@@ -23,7 +23,7 @@ TrainingState extractTrainingState(Checkpoint checkpoint, const Project& project
         within(fmt::format("the weight '{}' in its backup", variable.name), [&] { variable.requireFits(array); });
         for (const std::string& slot : slotTensorNames(variable, rule)) optimizer.slots.insert(saved.extract(slot));
     }
-    if (LossScaler(project.variants.front().lossScale, hasNarrowRange(model.policies)).mode() == LossScaleMode::Dynamic)
+    if (LossScaler(project.variants.front().lossScale, model.scalesByDefault).mode() == LossScaleMode::Dynamic)
         optimizer.scaler = checkpoint.trainer.scaler;
     return {std::make_shared<const Weights>(std::move(weights)), std::move(optimizer), checkpoint.policies,
             checkpoint.learningRate};

@@ -1,9 +1,38 @@
 #include "engine/diagnostics/overflow_fix.h"
 
+#include "engine/model/catalogue.h"
+
 namespace mantissa {
+namespace {
+
+/// Gives each moving statistic or RNN state that is not finite its initial value again, and returns their names.
+std::vector<std::string> resetPoisonedStatistics(Weights& state, const Runner& runner) {
+    std::vector<std::string> reset;
+    const auto isPoisoned = [&](const std::string& name) {
+        const auto found = state.find(name);
+        for (int64_t i = 0; found != state.end() && i < found->second.size(); ++i) {
+            if (!std::isfinite(found->second.at(i))) return true;
+        }
+        return false;
+    };
+    for (const Variable& variable : runner.variables()) {
+        const bool isMoving = hasTrait(innermost(*runner.task().graph.findLayer(variable.layer)).className,
+                                       LayerTrait::UsesBatchStatistics);
+        if (isMoving && !variable.trainable && isPoisoned(variable.name))
+            state[reset.emplace_back(variable.name)] =
+                initialWeights({variable}, {}, runner.task().seed).at(variable.name);
+    }
+    for (const std::string& name : runner.carriedStates()) {
+        if (isPoisoned(name)) state[reset.emplace_back(name)].values = std::vector<float>(state.at(name).size());
+    }
+    return reset;
+}
+
+}  // namespace
 
 std::string promoteToFloat32(Trainer& trainer, const FixableSkip& skip, Arena& arena) {
-    const Trainer::Snapshot start = trainer.snapshot();
+    Trainer::Snapshot start = trainer.snapshot();
+    const std::vector<std::string> reset = resetPoisonedStatistics(start.state, trainer.runner());
     Policies policies = trainer.runner().policies();
     std::vector<std::string> widened;
     double scale = std::max(skip.healthyScale, start.scaler.scale);
@@ -11,7 +40,7 @@ std::string promoteToFloat32(Trainer& trainer, const FixableSkip& skip, Arena& a
         policies.overrides[layer] = {};
         widened.push_back(layer);
     };
-    // A skip changes nothing but the scale, so one copy of the trainer serves for every attempt.
+    // A skip leaves the weights alone, so one copy of the trainer serves for every attempt.
     Trainer copy(trainer.runner().task(), {"", policies, trainer.scaler().settings()}, trainer.learningRate(),
                  start.state, arena);
     copy.restore(start);
@@ -21,18 +50,22 @@ std::string promoteToFloat32(Trainer& trainer, const FixableSkip& skip, Arena& a
     widen(skip.layer);
     copy.setPolicies(policies);
     for (;;) {
+        copy.undoSkippedStatistics();
         copy.setLossScale(scale);
         const StepResult result = copy.step(skip.batch, skip.step);
         if (!result.cause) {
             trainer.setPolicies(policies);
+            if (!reset.empty()) trainer.restore(start);
             trainer.setLossScale(scale);
             const bool scales = trainer.scaler().mode() != LossScaleMode::Off;
             return fmt::format(
-                "{} took float32{}. The batch of step {} now has finite gradients and a loss of {:.4g}{}",
+                "{} took float32{}. The batch of step {} now has finite gradients and a loss of {:.4g}{}{}",
                 shortList(widened), scales ? ", and the loss scale " + describeMagnitude(scale) : "", skip.step,
                 result.loss,
                 stillFails ? "."
-                           : ". But it had those already, so the weights or the data have changed since it failed.");
+                           : ". But it had those already, so the weights or the data have changed since it failed.",
+                reset.empty() ? ""
+                              : fmt::format(" Skipped steps had ruined {}, which start afresh.", shortList(reset)));
         }
         const Cause& cause = *result.cause;
         if (cause.finding.kind == FindingKind::ScaleProbing && copy.scaler().scale() < scale) {

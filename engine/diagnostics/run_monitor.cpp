@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/model/frameworks/framework_rules.h"
+
 namespace mantissa {
 namespace {
 
@@ -12,6 +14,7 @@ const char* describe(StepOutcome outcome) {
         case StepOutcome::SkippedAtFloor: return "ended the run, with the loss scale at its minimum";
         case StepOutcome::TooManySkips: return "ended the run, after too many skips in a row";
         case StepOutcome::UpdateOverflowed: return "ended the run, as its update overflows at any loss scale";
+        case StepOutcome::NotSkipped: return "ended the run, as Keras skips no step under a fixed loss scale";
         case StepOutcome::NotFinite: break;
     }
     return "ended the run, as loss scaling is off";
@@ -55,15 +58,18 @@ std::vector<EventRecord> RunMonitor::onStep(int64_t step, const StepResult& resu
     if (falling && isNew(FindingKind::FallingScale, ""))
         events.push_back(findingEvent(step, *falling, fmt::format("By step {}, {}.", step, falling->message)));
     if (!cause.poisoned.empty() && isNew(FindingKind::PoisonedStatistics, "")) {
-        events.push_back(
-            {.type = EventType::Finding,
-             .step = step,
-             .message = fmt::format(
-                 "In another framework, step {} would have left NaN or infinity in the moving statistics of {}.", step,
-                 shortList(cause.poisoned)),
-             .layer = cause.poisoned.front(),
-             .pass = StepPass::Forward,
-             .finding = Finding{FindingKind::PoisonedStatistics, "its moving statistics"}});
+        events.push_back({.type = EventType::Finding,
+                          .step = step,
+                          .message = rulesOf(trainer.runner().policies().framework).skips.movesStatistics
+                                         ? fmt::format("Although it was skipped, step {} left NaN or infinity in the "
+                                                       "moving statistics or the state of {}, for good.",
+                                                       step, shortList(cause.poisoned))
+                                         : fmt::format("In another framework, step {} would have left NaN or infinity "
+                                                       "in the moving statistics of {}.",
+                                                       step, shortList(cause.poisoned)),
+                          .layer = cause.poisoned.front(),
+                          .pass = StepPass::Forward,
+                          .finding = Finding{FindingKind::PoisonedStatistics, "its moving statistics"}});
     }
     return events;
 }

@@ -43,7 +43,29 @@ std::vector<std::string> poisonedLayers(const Runner::Result& watched) {
         const bool poisoned = !guard.statisticsOf.empty() && !std::isfinite(watched.readScalar(guard.peak));
         if (poisoned && std::ranges::count(layers, guard.statisticsOf) == 0) layers.push_back(guard.statisticsOf);
     }
+    for (const Statistic& statistic : watched.plan().statistics) {
+        const Array next = watched.read(statistic.next);
+        const bool poisoned = !std::isfinite(roundTo(next.at(worstIndex(next)), statistic.format));
+        if (poisoned && std::ranges::count(layers, statistic.layer) == 0) layers.push_back(statistic.layer);
+    }
     return layers;
+}
+
+/// As findNonFiniteWeight(), but passes over the `ignored` statistics, which a training step does not depend on.
+std::optional<Cause> nonFiniteWeightBesides(const Runner& runner, const std::vector<Statistic>& ignored) {
+    const std::vector<NamedArray> weights = runner.weights();
+    for (size_t i = 0; i < weights.size(); ++i) {
+        const auto& [name, array] = weights[i];
+        const double worst = array.size() == 0 ? 0 : array.at(worstIndex(array));
+        if (std::isfinite(worst) || std::ranges::count(ignored, name, &Statistic::name) > 0) continue;
+        const Variable& variable = runner.variables()[i];
+        return Cause{
+            variable.layer,
+            StepPass::Update,
+            fmt::format("the weight {} holds NaN or infinity", name),
+            {FindingKind::BadWeights, "its " + name.substr(variable.layer.size() + 1), worst, variable.type.format}};
+    }
+    return std::nullopt;
 }
 
 /// Returns the earliest non-finite tensor that a guarded tensor or a prediction depends on, or null if there is none.
@@ -85,7 +107,7 @@ Cause causeOf(const Probe& source, const Runner::Result& watched, const Runner& 
     const double largestInData = given ? std::abs(given->finding.value.value_or(0)) : 0;
     if (given && !std::isfinite(largestInData)) return *given;
     if (!std::isfinite(peak)) {
-        if (const auto weight = findNonFiniteWeight(runner)) return *weight;
+        if (const auto weight = nonFiniteWeightBesides(runner, watched.plan().statistics)) return *weight;
     }
     const bool backward = source.origin.pass == Pass::Backward;
     const Format format = watched.plan().program.format(source.tensor);
@@ -107,19 +129,7 @@ Cause causeOf(const Probe& source, const Runner::Result& watched, const Runner& 
 }  // namespace
 
 std::optional<Cause> findNonFiniteWeight(const Runner& runner) {
-    const std::vector<NamedArray> weights = runner.weights();
-    for (size_t i = 0; i < weights.size(); ++i) {
-        const auto& [name, array] = weights[i];
-        const double worst = array.size() == 0 ? 0 : array.at(worstIndex(array));
-        if (std::isfinite(worst)) continue;
-        const Variable& variable = runner.variables()[i];
-        return Cause{
-            variable.layer,
-            StepPass::Update,
-            fmt::format("the weight {} holds NaN or infinity", name),
-            {FindingKind::BadWeights, "its " + name.substr(variable.layer.size() + 1), worst, variable.type.format}};
-    }
-    return std::nullopt;
+    return nonFiniteWeightBesides(runner, {});
 }
 
 Cause findCause(Runner& runner, const Batch& batch, const StepScalars& scalars) {

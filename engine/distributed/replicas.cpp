@@ -214,13 +214,55 @@ double Replicas::meanLoss(const Results& results, int64_t rows) const {
     return loss;
 }
 
+Replicas::Statistics Replicas::nextStatistics(const Results& results, int64_t rows) {
+    Statistics next(results.size());
+    for (size_t s = 0; s < results.front().plan().statistics.size(); ++s) {
+        const Statistic& statistic = results.front().plan().statistics[s];
+        std::vector<double> weighted;
+        for (size_t i = 0; i < results.size(); ++i) {
+            const Array& own = next[i][statistic.name] = results[i].read(results[i].plan().statistics[s].next);
+            const double weight = shardOf(firstReplica_ + i, rows).weight;
+            for (int64_t e = 0; e < own.size(); ++e) weighted.push_back(weight > 0 ? weight * own.at(e) : 0);
+        }
+        if (statistic.byRow || total() == 1) continue;
+        const std::vector<double> all = group_.gather(weighted);
+        std::vector<double> mean(all.size() / total());
+        for (size_t e = 0; e < all.size(); ++e) mean[e % mean.size()] += all[e];
+        for (Weights& own : next) own[statistic.name].values = mean;
+    }
+    return next;
+}
+
+Replicas::Statistics Replicas::exchange(const Statistics& values) {
+    Statistics replaced(values.size());
+    for (size_t i = 0; i < values.size(); ++i) {
+        ModelState& state = runners_[i].state();
+        for (const auto& [name, array] : values[i]) {
+            const Array& before = replaced[i][name] = state.read(name);
+            // After a short batch, the further rows of an RNN's state stay as they are.
+            std::vector<double> after(before.size());
+            for (int64_t e = 0; e < before.size(); ++e) after[e] = (e < array.size() ? array : before).at(e);
+            state.assign(name, TensorType(state.type(name)), {before.shape, std::move(after)});
+        }
+    }
+    return replaced;
+}
+
 Replicas::Outcome Replicas::step(Mode mode, const Batch& batch, const StepScalars& scalars) {
     const Results results = runPasses(mode, batch, scalars);
     Outcome outcome{meanLoss(results, batch.rows)};
-    for (size_t i = 0; i < runners_.size() && !outcome.cause; ++i) {
-        if (shardOf(firstReplica_ + i, batch.rows).weight == 0 || results[i].isFinite(scalars.lossScale)) continue;
-        withShard(i, batch, scalars,
-                  [&](const Batch& own, const StepScalars& now) { outcome.cause = findCause(runners_[i], own, now); });
+    size_t failed = 0;
+    while (failed < runners_.size() &&
+           (shardOf(firstReplica_ + failed, batch.rows).weight == 0 || results[failed].isFinite(scalars.lossScale)))
+        ++failed;
+    // The search for the cause reuses the arena, so the statistics are read first.
+    const bool hasStatistics = !results.front().plan().statistics.empty();
+    if (hasStatistics && std::ranges::count(group_.gather({failed < runners_.size() ? 1.0 : 0.0}), 1) > 0)
+        outcome.statistics = nextStatistics(results, batch.rows);
+    if (failed < runners_.size()) {
+        withShard(failed, batch, scalars, [&](const Batch& own, const StepScalars& now) {
+            outcome.cause = findCause(runners_[failed], own, now);
+        });
     }
     if (group_.workers() != nullptr) outcome.cause = gatherFirstCause(*group_.workers(), outcome.cause);
     if (outcome.cause) return outcome;

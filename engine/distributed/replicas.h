@@ -38,11 +38,17 @@ public:
     Weights readState();
     void restore(const Weights& state);
 
+    /// Values of Plan::statistics, for each of this process's replicas. Empty if there are none.
+    using Statistics = std::vector<Weights>;
+    /// Stores these values in the state, and returns the ones that they replace.
+    Statistics exchange(const Statistics& values);
+
     struct Outcome {
         double loss = 0;               // The loss over the whole batch, with the regularizers.
         std::optional<Cause> cause{};  // Set if anything was not finite, and so nothing was committed.
         std::optional<UpdateTally> tally{};
         bool updateOverflowed = false;
+        Statistics statistics{};  // Their next values, if nothing was committed.
     };
     Outcome step(Mode mode, const Batch& batch, const StepScalars& scalars);
     /// Probes the first replica's shard of the batch.
@@ -65,6 +71,9 @@ public:
 
 private:
     using Results = std::vector<Runner::Result>;
+
+    /// Returns the values that the step would give Plan::statistics. It is a collective.
+    Statistics nextStatistics(const Results& results, int64_t rows);
 
     /// One replica's rows of a batch. `weight` is their fraction of the batch.
     struct Shard {

@@ -30,6 +30,7 @@ public:
             runOrDiagnose("", [&] { addOutputsAndCheckSize(); });
         }
         model_.program.origin = {};
+        model_.scalesByDefault = scalesByDefault(policies_, model_.policies);
         return std::move(model_);
     }
 

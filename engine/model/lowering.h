@@ -105,6 +105,8 @@ struct LoweredModel {
     InputShapes dynamicInputs;
     /// Each layer's policy, with _infer resolved. Input layers have none.
     LayerPolicies policies;
+    /// Whether the loss scale mode `auto` is dynamic under these policies.
+    bool scalesByDefault = false;
     /// Each node's outputs. Empty for a node that could not be lowered.
     std::vector<std::vector<MaskedTensor>> results;
     std::vector<Diagnostic> diagnostics;

@@ -22,14 +22,20 @@ void LossScaleSettings::validate() const {
     require(maxConsecutiveSkips >= 1, "max_consecutive_skips must be at least 1", maxConsecutiveSkips);
 }
 
-LossScaler::LossScaler(const LossScaleSettings& settings, bool narrowRange)
-    : settings_(settings), narrowRange_(narrowRange), state_{roundTo(settings.initial, kFloat32)} {
+LossScaler::LossScaler(const LossScaleSettings& settings, bool scalesByDefault, const SkipRules& rules)
+    : settings_(settings),
+      scalesByDefault_(scalesByDefault),
+      skipsUnderFixedScale_(rules.skipsUnderFixedScale),
+      state_{roundTo(settings.initial, kFloat32)} {
     settings_.validate();
+    if (rules.boundsScale) return;
+    settings_.minimum = kFloat32.smallestNormal();
+    settings_.maximum = exactPowerOfTwo(kFloat32.maxExponent());
 }
 
 LossScaleMode LossScaler::mode() const {
     if (settings_.mode != LossScaleMode::Auto) return settings_.mode;
-    return narrowRange_ ? LossScaleMode::Dynamic : LossScaleMode::Off;
+    return scalesByDefault_ ? LossScaleMode::Dynamic : LossScaleMode::Off;
 }
 
 StepOutcome LossScaler::update(bool gradientsFinite) {
@@ -46,6 +52,7 @@ StepOutcome LossScaler::update(bool gradientsFinite) {
         return StepOutcome::Applied;
     }
     if (mode() == LossScaleMode::Off) return StepOutcome::NotFinite;
+    if (!dynamic && !skipsUnderFixedScale_) return StepOutcome::NotSkipped;
     state_.goodSteps = 0;
     if (dynamic) {
         if (state_.scale <= roundTo(settings_.minimum, kFloat32)) return StepOutcome::SkippedAtFloor;

@@ -14,7 +14,7 @@ inline constexpr Names<LossScaleMode, 4> kLossScaleModes{"loss scale mode",
                                                            {LossScaleMode::Fixed, "fixed"},
                                                            {LossScaleMode::Off, "off"}}}};
 
-/// The settings of a LossScaler. Auto means Dynamic if any layer has less range than float32, and otherwise Off.
+/// The settings of a LossScaler. Auto means Dynamic where the framework would scale unasked, and otherwise Off.
 struct LossScaleSettings {
     LossScaleMode mode = LossScaleMode::Auto;
     double initial = 0x1p15;  // Also the fixed scale.
@@ -31,8 +31,19 @@ struct LossScaleSettings {
     bool operator==(const LossScaleSettings&) const = default;
 };
 
+/// What a framework does with a step whose gradients are not finite.
+struct SkipRules {
+    /// Whether it is skipped under a fixed loss scale too. Otherwise it ruins the weights.
+    bool skipsUnderFixedScale = true;
+    /// Whether the settings' minimum and maximum hold. Otherwise only float32's range limits the scale.
+    bool boundsScale = true;
+    /// Whether a skipped step still moves the moving statistics and the states of stateful layers. Those then never
+    /// cause a skip themselves.
+    bool movesStatistics = false;
+};
+
 /// What happened to one training step. Every outcome but the first two ends the run.
-enum class StepOutcome { Applied, Skipped, SkippedAtFloor, TooManySkips, NotFinite, UpdateOverflowed };
+enum class StepOutcome { Applied, Skipped, SkippedAtFloor, TooManySkips, NotFinite, NotSkipped, UpdateOverflowed };
 
 /// Static or dynamic loss scaling, like PyTorch's GradScaler and Keras's LossScaleOptimizer.
 class LossScaler {
@@ -44,10 +55,10 @@ public:
         int64_t consecutiveSkips = 0;
     };
 
-    /// `narrowRange` says whether any layer computes in a format with less range than float32. It resolves Auto.
-    LossScaler(const LossScaleSettings& settings, bool narrowRange);
+    /// `scalesByDefault` resolves Auto.
+    LossScaler(const LossScaleSettings& settings, bool scalesByDefault, const SkipRules& rules = {});
     /// Call this when the policy changes. If that turns scaling off, the scale is kept until it is turned on again.
-    void setNarrowRange(bool narrowRange) { narrowRange_ = narrowRange; }
+    void setScalesByDefault(bool scales) { scalesByDefault_ = scales; }
 
     /// Returns the mode in effect, which is never Auto.
     LossScaleMode mode() const;
@@ -63,7 +74,8 @@ public:
 
 private:
     LossScaleSettings settings_;
-    bool narrowRange_;
+    bool scalesByDefault_;
+    bool skipsUnderFixedScale_;
     State state_;
 };
 

@@ -142,6 +142,9 @@ struct Recurrence {
     TensorId scalars = kNoTensor;
     /// How the state, or its gradient, is quantized on its way into each time step's matmul.
     std::optional<Quantization> operands{};
+    /// Whether every product, sum and gate within a cell is rounded to the state format too, and the slopes of tanh and
+    /// sigmoid come from their rounded outputs.
+    bool roundsEachStep = false;
     /// Whether a library such as cuDNN may run both passes, and round within a cell as it likes. It then decides what
     /// `savedDerivatives` holds.
     bool mayUseLibrary = false;

@@ -247,6 +247,7 @@ private:
         }
         for (const AugmentationDraws& drawn : plan_.draws) tensors.push_back(drawn.tensor);
         for (const Guard& checked : plan_.guards) tensors.push_back(checked.peak);
+        for (const Statistic& statistic : plan_.statistics) tensors.push_back(statistic.next);
         for (const StagedUpdate& staged : plan_.stagedUpdates) tensors.push_back(staged.peak);
         for (const Probe& probe : plan_.probes) tensors.insert(tensors.end(), {probe.peak, probe.roundedPeak});
         if (key_.mode == Mode::Watch) {

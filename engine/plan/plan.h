@@ -53,6 +53,15 @@ struct Guard {
     std::string statisticsOf{};  // The layer's name, if the tensor is a moving statistic.
 };
 
+/// A moving statistic or an RNN state that takes its `next` value even when the step is skipped. It has no Guard.
+struct Statistic {
+    std::string name;
+    TensorId next;
+    std::string layer;
+    Format format;       // In which it is stored.
+    bool byRow = false;  // Whether it is an RNN state, which replicas do not share.
+};
+
 /// A variable, optimizer slot or RNN state. Its memory lies outside the arena, and is shared by all plans.
 struct StateTensor {
     std::string name;
@@ -113,6 +122,7 @@ struct Plan {
     std::vector<StateTensor> state;
     std::vector<NamedTensor> gradients;  // Loss-scaled, and named by variable.
     std::vector<Guard> guards;
+    std::vector<Statistic> statistics;
     std::vector<StagedUpdate> stagedUpdates;
     /// These two are empty for a single replica.
     std::vector<AveragedTensor> averaged;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/model/frameworks/framework_rules.h"
 #include "engine/ops/instruction.h"
 
 namespace mantissa {
@@ -21,7 +22,12 @@ public:
         }
         for (const CarriedState& state : model_.carried) {
             program_.origin = {state.node, Pass::Forward};
-            guard(state.next, false);
+            if (movesStatisticsOnSkip()) {
+                plan_.statistics.push_back(
+                    {state.name, state.next, task_.graph.nodes[state.node].layer, program_.format(state.tensor), true});
+            } else {
+                guard(state.next, false);
+            }
             commits_.emplace_back(Map{{}, state.next, state.tensor});
         }
         if (key_.mode == Mode::Watch || key_.mode == Mode::Baseline) return;
@@ -87,12 +93,18 @@ private:
         program_.emit(Amax{tensor, plan_.guards.back().peak});
     }
 
+    bool movesStatisticsOnSkip() const { return rulesOf(key_.policies.framework).skips.movesStatistics; }
+
     void guardPending(const Variable& variable) {
         program_.origin = {variable.node, Pass::Forward};
+        if (task_.replicas > 1) plan_.averaged.push_back({variable.pending});
+        if (movesStatisticsOnSkip()) {
+            plan_.statistics.push_back({variable.name, variable.pending, variable.layer, variable.type.format});
+            return;
+        }
         const RoundingSpec asStored{.rounding = {.saturates = storageRoundingOf(variable).saturates}};
         guard(program_.cast(variable.pending, variable.type.format, asStored), false);
         if (variable.type.isReal()) plan_.guards.back().statisticsOf = variable.layer;
-        if (task_.replicas > 1) plan_.averaged.push_back({variable.pending});
     }
 
     void guardGradient(const Variable& variable, TensorId gradient) {

@@ -32,7 +32,7 @@ std::shared_ptr<const OverflowSnapshot> snapshotAtSkip(const RunGroup& group, si
     if (countParameters(run.trainer->runner()) > kMaxSnapshotParameters) return nullptr;
     const FixableSkip& skip = run.fixableSkips.at(layer);
     OverflowSnapshot snapshot{skip.step, layer, run.trainer->runner().policies(), group.learningRate,
-                              run.trainer->snapshot()};
+                              run.trainer->snapshotBeforeSkip()};
     if (run.trainer->scaler().mode() != LossScaleMode::Off) snapshot.trainer.scaler = {skip.healthyScale};
     if (group.twin.isTraining()) {
         snapshot.twin = group.twin.trainer->snapshot();

@@ -1,7 +1,9 @@
 #include "engine/training/trainer.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "engine/model/frameworks/framework_rules.h"
 #include "engine/plan/weight_updates.h"
 
 namespace mantissa {
@@ -33,12 +35,12 @@ Trainer::Trainer(const Task& task, const Variant& variant, LearningRate rate, co
                  ReplicaGroup* group)
     : replicas_(task, variant.policies, weights, arena, group),
       rate_(std::move(rate)),
-      scaler_(variant.lossScale, false) {
+      scaler_(variant.lossScale, false, rulesOf(variant.policies.framework).skips) {
     updateScalingMode();
 }
 
 void Trainer::updateScalingMode() {
-    scaler_.setNarrowRange(hasNarrowRange(runner().layerPolicies()));
+    scaler_.setScalesByDefault(scalesByDefault(runner().policies(), runner().layerPolicies()));
     for (Runner& replica : replicas_.all()) replica.setScalesDynamically(scaler_.mode() == LossScaleMode::Dynamic);
 }
 
@@ -72,10 +74,11 @@ StepResult Trainer::accept(const Replicas::Queued& queued) {
 
 StepResult Trainer::finishStep(const Replicas::Outcome& replicaOutcome) {
     const StepScalars scalars = stepScalars(0);
-    const auto& [loss, cause, tally, updateOverflowed] = replicaOutcome;
+    const auto& [loss, cause, tally, updateOverflowed, statistics] = replicaOutcome;
     if (!cause) ++goodSteps_;
     // Updates are unscaled, so no other scale would help. The scale would only fall until the gradients vanished.
     const StepOutcome outcome = updateOverflowed ? StepOutcome::UpdateOverflowed : scaler_.update(!cause);
+    statisticsBeforeSkip_ = outcome == StepOutcome::Skipped ? replicas_.exchange(statistics) : Replicas::Statistics{};
     return {loss, scalars.lossScale, scalars.learningRate, outcome, cause, tally};
 }
 
@@ -87,6 +90,17 @@ void Trainer::setPolicies(const Policies& policies) {
 
 Trainer::Snapshot Trainer::snapshot() {
     return {replicas_.readState(), scaler_.state(), goodSteps_};
+}
+
+Trainer::Snapshot Trainer::snapshotBeforeSkip() {
+    const Replicas::Statistics moved = replicas_.exchange(statisticsBeforeSkip_);
+    Snapshot before = snapshot();
+    replicas_.exchange(moved);
+    return before;
+}
+
+void Trainer::undoSkippedStatistics() {
+    replicas_.exchange(std::exchange(statisticsBeforeSkip_, {}));
 }
 
 OptimizerState Trainer::optimizerState() {
@@ -130,6 +144,7 @@ void Trainer::restore(const Snapshot& snapshot) {
     replicas_.restore(snapshot.state);
     scaler_.restore(snapshot.scaler);
     goodSteps_ = snapshot.goodSteps;
+    statisticsBeforeSkip_.clear();
 }
 
 }  // namespace mantissa

@@ -36,7 +36,8 @@ public:
 
     /// Compiles the plan and creates the slots for such a batch, ahead of its step. Throws InputError.
     void prepare(const Batch& batch) { replicas_.prepare(nextMode(), batch); }
-    /// Either commits the whole step or changes nothing but the loss scale. `step` keys the random draws.
+    /// Either commits the whole step, or changes only the loss scale and whatever else the framework's SkipRules say.
+    /// `step` keys the random draws.
     StepResult step(const Batch& batch, int64_t step);
     /// Queues a step behind `ahead` others, with the scale and the rate that it will have if those are all committed.
     Replicas::Queued enqueue(const Batch& batch, int64_t step, int64_t ahead, Buffer& foundInf);
@@ -60,6 +61,10 @@ public:
 
     /// Copies the state to the host. It is a collective, so every worker must call it.
     Snapshot snapshot();
+    /// As snapshot(), without what the last step, which was skipped, did to the moving statistics.
+    Snapshot snapshotBeforeSkip();
+    /// If the last step was skipped, takes back what it did to the moving statistics, so that it can be tried again.
+    void undoSkippedStatistics();
     /// The snapshot may have been taken under other policies.
     void restore(const Snapshot& snapshot);
     /// Throws an InputError that says what `snapshot` lacks, or has that does not fit. Call prepare() first.
@@ -89,6 +94,7 @@ private:
     LearningRate rate_;
     LossScaler scaler_;
     int64_t goodSteps_ = 0;
+    Replicas::Statistics statisticsBeforeSkip_;
 };
 
 }  // namespace mantissa

@@ -1,5 +1,6 @@
 """Trains a draw in real Keras, on the back end that KERAS_BACKEND names, and records it."""
 
+import contextlib
 import os
 import warnings
 from pathlib import Path
@@ -15,6 +16,7 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 import keras
 import numpy as np
 
+from backend_differences import without_listed_differences
 from draws import draw
 from recording import BATCH, STEPS, Outcome, Recording
 
@@ -49,9 +51,9 @@ def train(model: keras.Model, arrays: dict[str, np.ndarray]) -> Outcome:
     return outcome
 
 
-def record(seed: int, path: Path) -> None:
+def record(seed: int, path: Path, patched: bool = False) -> None:
     """Raises whatever Keras raises for a draw that it cannot build or run."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), without_listed_differences() if patched else contextlib.nullcontext():
         warnings.simplefilter("ignore")
         drawn = draw(seed)
         drawn.model.save(path)

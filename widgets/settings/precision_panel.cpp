@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/diagnostics/skip_cause.h"
+#include "engine/model/frameworks/framework_rules.h"
 #include "engine/project/loss_scale_config.h"
 #include "widgets/common/event_filters.h"
 #include "widgets/common/qt_strings.h"
@@ -130,7 +131,7 @@ void PrecisionPanel::addLossScaling() {
     QLabel* effect = makeParagraph({});
     form->addRow(effect);
     onRefresh([this, settings, effect] {
-        const LossScaler scaler(variant().lossScale, hasNarrowRange(policies()));
+        const LossScaler scaler(variant().lossScale, scalesByDefault(variant().policies, policies()));
         Fields fields = lossScaleFields();
         std::erase_if(fields, [&](const Field& field) {
             if (field.key == "mode") return true;

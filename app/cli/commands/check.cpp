@@ -205,7 +205,7 @@ int runCheck(const CheckOptions& options) {
             for (const Hazard& hazard : hazards) printHazardJson(variant, hazard);
             continue;
         }
-        const LossScaler scaler(variant.lossScale, hasNarrowRange(models[i].policies));
+        const LossScaler scaler(variant.lossScale, models[i].scalesByDefault);
         std::cout << (i > 0 ? "\n" : "") << project.title << " under " << variant.policies.describe() << ", on "
                   << backend.name << ". Loss scaling is " << kLossScaleModes.of(scaler.mode()) << ".\n\n";
         printLayerTables(layers, backend);

@@ -133,8 +133,8 @@ Array withoutNanFromPadding(const Array& got, const Array& want) {
     return {got.shape, values};
 }
 
-/// Returns the unit roundoff that the tolerance is a multiple of. A library may round each gate of an RNN cell to the
-/// state format, which eight of that format's roundoffs cover.
+/// Returns the unit roundoff that the tolerance is a multiple of. Where each gate of an RNN cell is rounded to the
+/// state format, as a library may do unasked, eight of that format's roundoffs cover the differences.
 double roundoffOf(const Operation& operation, const Program& program) {
     const double roundoff = (needsDouble(operation, program.tensors()) ? kFloat64 : kFloat32).unitRoundoff();
     // A last bit of an exponential may tip the rounding of one attention weight.
@@ -148,7 +148,7 @@ double roundoffOf(const Operation& operation, const Program& program) {
     const Recurrence* const recurrence = forward != nullptr    ? &forward->params
                                          : backward != nullptr ? &backward->params
                                                                : nullptr;
-    return recurrence != nullptr && recurrence->mayUseLibrary
+    return recurrence != nullptr && (recurrence->mayUseLibrary || recurrence->roundsEachStep)
                ? std::max(roundoff, recurrence->stateFormat.unitRoundoff() / 4)
                : roundoff;
 }

@@ -118,16 +118,21 @@ private:
         }
     }
 
-    /// The states are not rounded here, since a difference in the last bit would then grow from step to step.
+    /// The states are not rounded here, since a difference in the last bit would then grow from step to step. Only the
+    /// last form, of one time step, rounds.
     void cells() {
         for (const auto kind : {CellKind::Simple, CellKind::Lstm, CellKind::GruResetBefore, CellKind::GruResetAfter}) {
-            for (const bool plain : {true, false}) {
-                const int64_t rows = plain ? 3 : 67, steps = 4, units = plain ? 5 : 33;
+            for (const int form : {0, 1, 2}) {
+                const bool plain = form != 1, rounds = form == 2;
+                const int64_t rows = plain ? 3 : 67, steps = rounds ? 1 : 4, units = plain ? 5 : 33;
                 const Cell cell = plain ? Cell{kind} : Cell{kind, {Function::Softsign}, {Function::Sigmoid}};
                 const Shape state{rows, units}, sequence{rows, steps, units}, sums{rows, steps, cell.gates() * units},
                     savedDerivatives{rows, steps, cell.savedDerivatives() * units};
                 const auto ifLstm = [&](TensorId id) { return kind == CellKind::Lstm ? id : kNoTensor; };
-                begin("cell {}{}", static_cast<int>(kind), plain ? "" : " with dropout");
+                begin("cell {}{}", static_cast<int>(kind),
+                      rounds  ? " that rounds each step"
+                      : plain ? ""
+                              : " with dropout");
                 const Recurrence params{
                     .cell = cell,
                     .mask = mask({rows, steps}),
@@ -135,7 +140,8 @@ private:
                     .candidateKernel = cell.hasCandidateKernel() ? in({units, units}, Small) : kNoTensor,
                     .dropoutMask = plain ? kNoTensor : in(state, Mask),
                     .repeatsOutput = plain,
-                    .stateFormat = wide_};
+                    .stateFormat = rounds ? format_ : wide_,
+                    .roundsEachStep = rounds};
                 emit(Rnn{params, in(sums, Signed),
                          kind == CellKind::GruResetAfter ? in({3 * units}, Signed) : kNoTensor, in(state, Signed),
                          ifLstm(in(state, Signed)), out(sequence), out(state), ifLstm(out(state)), out(sequence),

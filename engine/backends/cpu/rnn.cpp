@@ -27,6 +27,8 @@ struct VectorLanes {
         if (id != kNoTensor) accessors[id].write(at, {first, units}, from);
     }
     void round(float* x, RandomKey key) const { stateAccessor.roundByRule(x, units, key, 0); }
+    void roundToNearest(float* x) const { stateAccessor.round(x, x, units); }
+    void apply(const ElementFunction& function, float* x) const { applyFunction(function, x, x, units); }
     void activate(const ElementFunction& function, float* x, float* derivative) const {
         math::withEvaluator<float>(function, [&](const auto& evaluator) {
             each([=](int64_t u) {

@@ -23,6 +23,7 @@ void Launcher::runRnnStepwise(const Op& op) {
         Body body{plan.schedule,
                   {},
                   outOf(plan.schedule.operand, op.params.rule),
+                  outOf(plan.schedule.operand),
                   at<StepScalars>(op.params.scalars),
                   scratchArray<T>(threads * Body::kArrays)};
         for (TensorId id = 0; id < std::min(plan.tensors.size(), body.tensors.size()); ++id)

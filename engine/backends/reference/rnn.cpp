@@ -30,6 +30,13 @@ struct ScalarLanes {
             x[u] = roundTo(x[u], recurrence.stateFormat, recurrence.rule, key.bits32(static_cast<uint32_t>(u)));
         });
     }
+    void roundToNearest(double* x) const {
+        each([&](int64_t u) { x[u] = roundTo(x[u], recurrence.stateFormat); });
+    }
+    void apply(const ElementFunction& function, double* x) const {
+        math::withEvaluator<double>(
+            function, [&](const auto& evaluator) { each([&](int64_t u) { x[u] = evaluator.value(x[u]); }); });
+    }
     void activate(const ElementFunction& function, double* x, double* derivative) const {
         math::withEvaluator<double>(function, [&](const auto& evaluator) {
             each([&](int64_t u) {

@@ -74,8 +74,10 @@ TrialRun runTrial(Trainer& trainer, BatchSource& source, int64_t steps, const st
         }
         StepResult result = trainer.step(batch, step);
         while (result.outcome == StepOutcome::Skipped && result.cause &&
-               result.cause->finding.kind == FindingKind::ScaleProbing)
+               result.cause->finding.kind == FindingKind::ScaleProbing) {
+            trainer.undoSkippedStatistics();
             result = trainer.step(batch, step);
+        }
         run.failure = result.cause;
         if (!run.failure) run.losses.push_back(result.loss);
     }

@@ -24,7 +24,7 @@ void findMissingScale(const HazardContext& context, std::vector<Hazard>& found) 
         const Format format = policy.gradientFormat();
         if (format.exponentBits < narrowest.value_or(kFloat32).exponentBits) narrowest = format;
     }
-    const LossScaler scaler(context.variant.lossScale, hasNarrowRange(context.model.policies));
+    const LossScaler scaler(context.variant.lossScale, context.model.scalesByDefault);
     if (!narrowest || scaler.mode() == LossScaleMode::Dynamic || scaler.scale() > 1) return;
     found.push_back({HazardKind::NoLossScaling,
                      true,

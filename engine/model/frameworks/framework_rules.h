@@ -6,7 +6,8 @@
 #include <map>
 #include <string>
 
-#include "engine/numerics/framework.h"
+#include "engine/numerics/loss_scaler.h"
+#include "engine/numerics/policy.h"
 #include "engine/ops/expression.h"
 
 namespace mantissa {
@@ -73,6 +74,9 @@ struct FrameworkRules {
     /// returns false for an operation that can stay as it is. With `showsSteps` it leaves none of them inside a fused
     /// operation, so that a probe can measure them.
     bool (*decompose)(Program& program, const Operation& operation, bool showsSteps) = nullptr;
+    /// Whether the loss scale mode `auto` is dynamic, given the global policy and those that the layers end up with.
+    bool (*scalesByDefault)(const Policy& global, const LayerPolicies& layers);
+    SkipRules skips{};
     GradientRules gradients{};
     LossRules losses{};
 
@@ -91,6 +95,10 @@ inline const FrameworkRules& rulesOf(Framework framework) {
         case Framework::Keras: return kerasRules();
     }
     return idealRules();
+}
+
+inline bool scalesByDefault(const Policies& policies, const LayerPolicies& layers) {
+    return rulesOf(policies.framework).scalesByDefault(policies.global, layers);
 }
 
 }  // namespace mantissa

@@ -48,13 +48,15 @@ Expr maskedMeanInFloat32(const Expr& x, const Expr& mask) {
 }  // namespace
 
 const FrameworkRules& idealRules() {
-    static const FrameworkRules rules{// A cast could round other values to the one that marks padding.
-                                      .casts = {.layers = {{"Masking", {.castsInputs = false}}}},
-                                      .formulas = {.l2Normalize = l2NormalizeInFloat32,
-                                                   .standardize = standardizeInFloat32,
-                                                   .maskedMean = maskedMeanInFloat32,
-                                                   .maskedScore = [](Format format) { return -format.largest(); },
-                                                   .sumsDotProductsInDouble = true}};
+    static const FrameworkRules rules{
+        // A cast could round other values to the one that marks padding.
+        .casts = {.layers = {{"Masking", {.castsInputs = false}}}},
+        .formulas = {.l2Normalize = l2NormalizeInFloat32,
+                     .standardize = standardizeInFloat32,
+                     .maskedMean = maskedMeanInFloat32,
+                     .maskedScore = [](Format format) { return -format.largest(); },
+                     .sumsDotProductsInDouble = true},
+        .scalesByDefault = [](const Policy&, const LayerPolicies& layers) { return hasNarrowRange(layers); }};
     return rules;
 }
 

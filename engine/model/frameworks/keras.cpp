@@ -38,6 +38,13 @@ Expr penaltyInSteps(const Expr& x, const Regularizer& regularizer) {
     return regularizer.l2 == 0 ? first : first + term(regularizer.l2, x * x);
 }
 
+/// compile() adds a LossScaleOptimizer only if the model's own policy is called mixed_float16. A mixed policy of narrow
+/// range that Keras lacks is treated like that one.
+bool isLikeMixedFloat16(const Policy& global, const LayerPolicies& /*layers*/) {
+    return global.variable != global.compute && global.operands != OperandFormat::Float8 &&
+           hasNarrowRange({{"", global}});
+}
+
 }  // namespace
 
 const FrameworkRules& kerasRules() {
@@ -55,6 +62,8 @@ const FrameworkRules& kerasRules() {
                      .maskedScore =
                          [](Format format) { return format == kFloat16 ? -3e4 : -std::min(1e9, format.largest()); }},
         .decompose = decomposeAsKeras,
+        .scalesByDefault = isLikeMixedFloat16,
+        .skips = {.skipsUnderFixedScale = false, .boundsScale = false, .movesStatistics = true},
         .gradients = {.roundsEachStep = true, .slopeFromOutput = true, .tiesShareGradient = true},
         // Only TensorFlow finds the logits behind a softmax or a sigmoid.
         .losses = {.looksThroughToLogits = false, .narrowPenalty = penaltyInSteps}};

@@ -136,6 +136,12 @@ public:
         return true;
     }
 
+    bool operator()(Rnn op) {
+        op.params.roundsEachStep = op.params.rule == RoundingRule{};
+        program_.emit(op);
+        return true;
+    }
+
     template <class Op>
     bool operator()(const Op&) {
         return false;
@@ -165,8 +171,9 @@ private:
 
 bool decomposeAsKeras(Program& program, const Operation& operation, bool showsSteps) {
     const TensorType result = program.type(writesOf(operation).front());
-    return result.isReal() && !result.format.holds(kFloat32) &&
-           std::visit(KerasDecomposer(program, showsSteps), operation);
+    // A cell's slopes come from its outputs in float32 too.
+    const bool differs = (result.isReal() && !result.format.holds(kFloat32)) || isOneOf<Rnn>(operation);
+    return differs && std::visit(KerasDecomposer(program, showsSteps), operation);
 }
 
 }  // namespace mantissa

@@ -8,6 +8,8 @@
 //   load(tensor, first, to)              loads an array, or zeros if the tensor is absent
 //   store(tensor, first, from)           stores an array, unless the tensor is absent
 //   activate(function, x, derivative)    replaces x with function(x), and writes the derivative
+//   apply(function, x)                   replaces x with function(x)
+//   roundToNearest(x)                    rounds to the state format, whatever the recurrence's rule
 //   round(x, key)                        rounds to the state format, by the recurrence's rule
 //   isSet(mask, index)                   reads one element of a mask
 //   scalars(tensor)                      reads the StepScalars
@@ -76,6 +78,12 @@ protected:
         lanes_.round(x, key);
     }
 
+    /// Rounds a value within the cell, if the recurrence asks for that.
+    MANTISSA_PORTABLE T* roundedStep(T* x) const {
+        if (op_.params.roundsEachStep) lanes_.roundToNearest(x);
+        return x;
+    }
+
     /// Rounds x and stores it. Under the default rule the store rounds in the same way, so it is given the unrounded
     /// value, which lets a probe measure that.
     MANTISSA_PORTABLE void roundAndStore(T* x, int64_t stream, TensorId tensor, int64_t first) const {
@@ -108,7 +116,7 @@ class ForwardPhase : CellPhase<T, Rnn, Lanes> {
     using Base = CellPhase<T, Rnn, Lanes>;
     using Base::c_, Base::cell_, Base::h_, Base::held_, Base::lanes_, Base::op_, Base::step_, Base::schedule_,
         Base::units_;
-    using Base::rowOffset, Base::stepOffset, Base::loaded, Base::round, Base::scratch, Base::zeroed;
+    using Base::rowOffset, Base::stepOffset, Base::loaded, Base::round, Base::roundedStep, Base::scratch, Base::zeroed;
 
 public:
     MANTISSA_PORTABLE ForwardPhase(const RnnSchedule<Rnn>& schedule, const Lanes& lanes, const CellRow<T>& row)
@@ -156,11 +164,36 @@ private:
     MANTISSA_PORTABLE T* plus(T* x, TensorId tensor, int64_t first) const {
         const T* const more = loaded(tensor, first, scratch(kScratchArrays - 1));
         lanes_.each([=](int64_t u) { x[u] += more[u]; });
-        return x;
+        return roundedStep(x);
+    }
+
+    /// Replaces x with function(x), and writes the derivative.
+    MANTISSA_PORTABLE void activate(const ElementFunction& function, T* x, T* derivative) const {
+        const bool isSigmoid = function.kind == Function::Sigmoid;
+        if (!op_.params.roundsEachStep || (!isSigmoid && function.kind != Function::Tanh)) {
+            lanes_.activate(function, x, derivative);
+            roundedStep(x);
+            return;
+        }
+        lanes_.apply(function, x);
+        roundedStep(x);
+        lanes_.each(
+            [=, lowest = isSigmoid ? T(0) : T(-1)](int64_t u) { derivative[u] = (x[u] - lowest) * (1 - x[u]); });
+    }
+
+    /// sum = a × b + c × d. Both a and c may be overwritten.
+    MANTISSA_PORTABLE void addProducts(T* a, const T* b, T* c, const T* d, T* sum) const {
+        lanes_.each([=](int64_t u) {
+            a[u] *= b[u];
+            c[u] *= d[u];
+        });
+        roundedStep(a);
+        roundedStep(c);
+        lanes_.each([=](int64_t u) { sum[u] = a[u] + c[u]; });
     }
 
     MANTISSA_PORTABLE T* recurrentPart(int64_t gate, T* to) const {
-        lanes_.load(schedule_.sums, rowOffset(gate, Base::kernelGates()), to);
+        roundedStep(loaded(schedule_.sums, rowOffset(gate, Base::kernelGates()), to));
         return op_.bias == kNoTensor ? to : plus(to, op_.bias, gate * units_);
     }
     MANTISSA_PORTABLE T* withInput(int64_t gate, T* x) const {
@@ -169,7 +202,7 @@ private:
     MANTISSA_PORTABLE T* preActivation(int64_t gate, T* to) const { return withInput(gate, recurrentPart(gate, to)); }
 
     MANTISSA_PORTABLE void simple() const {
-        lanes_.activate(cell_.activation, preActivation(0, h_), scratch(0));
+        activate(cell_.activation, preActivation(0, h_), scratch(0));
         saveDerivative(0, scratch(0));
     }
 
@@ -177,8 +210,7 @@ private:
     /// previous c.
     MANTISSA_PORTABLE void lstm() const {
         for (int64_t gate = 0; gate < 4; ++gate)
-            lanes_.activate(gate == 2 ? cell_.activation : cell_.gate, preActivation(gate, scratch(gate)),
-                            scratch(4 + gate));
+            activate(gate == 2 ? cell_.activation : cell_.gate, preActivation(gate, scratch(gate)), scratch(4 + gate));
         T *const i = scratch(0), *const f = scratch(1), *const g = scratch(2), *const o = scratch(3),
                  *const byI = scratch(4), *const byF = scratch(5), *const byG = scratch(6), *const byO = scratch(7),
                  *const byC = scratch(8), *const h = h_, *const c = c_;
@@ -186,9 +218,10 @@ private:
             byI[u] *= g[u];
             byF[u] *= c[u];
             byG[u] *= i[u];
-            h[u] = c[u] = f[u] * c[u] + i[u] * g[u];
         });
-        lanes_.activate(cell_.activation, h, byC);
+        addProducts(c, f, i, g, c);
+        lanes_.each([c = roundedStep(c), h](int64_t u) { h[u] = c[u]; });
+        activate(cell_.activation, h, byC);
         lanes_.each([=](int64_t u) {
             byO[u] *= h[u];
             byC[u] *= o[u];
@@ -206,7 +239,7 @@ private:
                  *const kernelInput = loaded(schedule_.operand, rowOffset(), scratch(2));
         if (Base::isUnmasked()) {
             preActivation(0, c_);
-            lanes_.activate(cell_.gate, preActivation(1, r), byR);
+            activate(cell_.gate, preActivation(1, r), byR);
             lanes_.each([=](int64_t u) {
                 byR[u] *= kernelInput[u];
                 kernelInput[u] *= r[u];
@@ -223,24 +256,25 @@ private:
     MANTISSA_PORTABLE void gru() const {
         T *const z = cell_.hasCandidateKernel() ? c_ : preActivation(0, scratch(0)), *const r = scratch(1),
                  *const n = scratch(2), *const byZ = scratch(3), *const byR = scratch(4), *const byN = scratch(5),
-                 *const h = h_;
-        lanes_.activate(cell_.gate, z, byZ);
+                 *const rest = scratch(6), *const h = h_;
+        activate(cell_.gate, z, byZ);
         if (cell_.hasCandidateKernel()) {
-            lanes_.load(schedule_.candidateSums, rowOffset(), n);
+            roundedStep(loaded(schedule_.candidateSums, rowOffset(), n));
         } else {
-            lanes_.activate(cell_.gate, preActivation(1, r), byR);
+            activate(cell_.gate, preActivation(1, r), byR);
             recurrentPart(2, n);
             lanes_.each([=](int64_t u) {
                 byR[u] *= n[u];
                 n[u] *= r[u];
             });
+            roundedStep(n);
         }
-        lanes_.activate(cell_.activation, withInput(2, n), byN);
+        activate(cell_.activation, withInput(2, n), byN);
         lanes_.each([=](int64_t u) {
             byZ[u] *= h[u] - n[u];
-            byN[u] *= 1 - z[u];
-            h[u] = z[u] * h[u] + (1 - z[u]) * n[u];
+            byN[u] *= rest[u] = 1 - z[u];
         });
+        addProducts(h, z, roundedStep(rest), n, h);
         saveDerivative(0, byZ);
         saveDerivative(2, byN);
         saveDerivative(4, z);
@@ -274,7 +308,7 @@ public:
             return;
         }
         if (phase == RnnPhase::Candidate) return resetGate();
-        addKernelInputGradient(loaded(schedule_.sums, rowOffset(), scratch(0)));
+        addKernelInputGradient(Base::roundedStep(loaded(schedule_.sums, rowOffset(), scratch(0))));
         if (phase == RnnPhase::End) {
             lanes_.store(op_.dfirstH, rowOffset(), h_);
             return lanes_.store(op_.dfirstC, rowOffset(), c_);
@@ -325,6 +359,7 @@ private:
     MANTISSA_PORTABLE void lstm() const {
         T* const dc = chainRule(4, h_, scratch(1));
         lanes_.each([dc, c = c_](int64_t u) { dc[u] += c[u]; });
+        Base::roundedStep(dc);
         for (int64_t gate = 0; gate < 4; ++gate)
             writeGateGradient(gate, chainRule(gate, gate == 3 ? h_ : dc, scratch(0)));
         round(chainRule(5, dc, c_), 5);

@@ -10,7 +10,7 @@ namespace mantissa::gpu {
 template <class T>
 struct UnitLane {
     const Out* tensors;
-    const Out* stateRounding;
+    const Out *stateRounding, *stepRounding;
     const StepScalars* stepScalars;
     Index unit;
 
@@ -32,11 +32,19 @@ struct UnitLane {
     MANTISSA_PORTABLE void round(T* x, RandomKey key) const {
         x[unit] = stateRounding->rounded(x[unit], key.bits32(unit));
     }
+    MANTISSA_PORTABLE void roundToNearest(T* x) const { x[unit] = nearest(*stepRounding, x[unit]); }
+    MANTISSA_PORTABLE void apply(const ElementFunction& function, T* x) const {
+        T unused = 0;
+        valueAndDerivative(function, x + unit, &unused);
+    }
     MANTISSA_PORTABLE void activate(const ElementFunction& function, T* x, T* derivative) const {
         valueAndDerivative(function, x + unit, derivative + unit);
     }
 
 private:
+    [[gnu::noinline]] MANTISSA_PORTABLE static T nearest(const Out& rounding, T value) {
+        return rounding.rounded(value);
+    }
     [[gnu::noinline]] MANTISSA_PORTABLE static void storeElement(const Out& tensor, Index index, T value) {
         tensor.set(index, value);
     }
@@ -56,7 +64,7 @@ struct RnnPhaseKernel {
 
     RnnSchedule<Op> schedule;
     std::array<Out, RnnSchedule<Op>::kMaxTensors> tensors;
-    Out stateRounding;
+    Out stateRounding, stepRounding;  // By the recurrence's rule, and to nearest.
     const StepScalars* stepScalars;
     T* arrays;
     RnnPhase phase = RnnPhase::Begin;
@@ -67,7 +75,8 @@ struct RnnPhaseKernel {
         for (const Index i : indices) {
             if (i >= schedule.rows * units) return;
             T* const persistent = arrays + i / units * kArrays * units;
-            math::runPhase<T>(schedule, UnitLane<T>{tensors.data(), &stateRounding, stepScalars, i % units}, phase,
+            math::runPhase<T>(schedule,
+                              UnitLane<T>{tensors.data(), &stateRounding, &stepRounding, stepScalars, i % units}, phase,
                               {i / units, step, persistent, persistent + math::kStateArrays * units});
         }
     }

@@ -36,7 +36,7 @@ Value lossObject(const ClassConfig& loss, ConversionNotes& notes) {
 
 }  // namespace
 
-ExportedOptimizer exportOptimizer(const TrainingConfig& training, const Variant& variant, bool narrowRange,
+ExportedOptimizer exportOptimizer(const TrainingConfig& training, const Variant& variant, bool scalesByDefault,
                                   ConversionNotes& notes) {
     const OptimizerSpec& spec = findClass(optimizerClasses(), "optimizer", training.optimizer.className);
     const OptimizerRule rule = optimizerRule(training.optimizer);
@@ -56,7 +56,7 @@ ExportedOptimizer exportOptimizer(const TrainingConfig& training, const Variant&
                           kUpdateModes.of(variant.policies.update))];
 
     const LossScaleSettings& scaling = variant.lossScale;
-    const LossScaleMode mode = LossScaler(scaling, narrowRange).mode();
+    const LossScaleMode mode = LossScaler(scaling, scalesByDefault).mode();
     if (mode == LossScaleMode::Fixed) settings["loss_scale_factor"] = scaling.initial;
     if (mode != LossScaleMode::Dynamic) return {{spec.className, settings}};
     if (scaling != LossScaleSettings{scaling.mode, scaling.initial, scaling.growthInterval})

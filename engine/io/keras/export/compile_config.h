@@ -15,9 +15,9 @@ struct ExportedOptimizer {
     std::optional<Config> scaler{};
 };
 
-/// `narrowRange` is whether the model uses a format like float16, which needs loss scaling. Throws InputError for a
+/// `scalesByDefault` is whether the model uses a format like float16, which needs loss scaling. Throws InputError for a
 /// wrong setting.
-ExportedOptimizer exportOptimizer(const TrainingConfig& training, const Variant& variant, bool narrowRange,
+ExportedOptimizer exportOptimizer(const TrainingConfig& training, const Variant& variant, bool scalesByDefault,
                                   ConversionNotes& notes);
 
 /// Returns the model's "compile_config". Throws InputError for a wrong loss.

@@ -36,7 +36,7 @@ PortableVariant toPortable(const Project& project, const Variant& variant, const
     const Policies& policies = variant.policies;
     const LoweredModel model = lowerChecked(project.graph, policies);
     PortableVariant portable{
-        nearestCommonPolicy(policies.global), {}, LossScaler(variant.lossScale, hasNarrowRange(model.policies)).mode()};
+        nearestCommonPolicy(policies.global), {}, LossScaler(variant.lossScale, model.scalesByDefault).mode()};
     const auto noteFor = [&](const Policy& policy) {
         return fmt::format("{} has no equivalent of {}, so {} stands in for it.", framework, policy.name(),
                            nearestCommonPolicy(policy).name());

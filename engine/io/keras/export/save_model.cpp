@@ -47,11 +47,11 @@ void addOptimizerState(const Project& project, const Variant& variant, const Exp
 
 /// Adds the compile settings and the optimizer's state. If the settings are wrong it adds a note instead, since the
 /// model can still predict.
-void addTraining(const Project& project, const Variant& variant, bool narrowRange, ExportedGraph& graph,
+void addTraining(const Project& project, const Variant& variant, bool scalesByDefault, ExportedGraph& graph,
                  Hdf5Contents& file, ConversionNotes& notes) {
     if (project.training.losses.empty()) return;
     const auto error = whyRefused([&] {
-        const ExportedOptimizer optimizer = exportOptimizer(project.training, variant, narrowRange, notes);
+        const ExportedOptimizer optimizer = exportOptimizer(project.training, variant, scalesByDefault, notes);
         const Config compiled = exportCompileConfig(optimizer, project.training, project.graph, notes);
         addOptimizerState(project, variant, optimizer, graph, file);
         graph.model["compile_config"] = compiled;
@@ -77,7 +77,7 @@ std::vector<std::string> saveKerasModel(const Project& project, const Variant& v
             if (!variable->type.isReal())
                 array.values = std::vector{static_cast<int32_t>(std::clamp<double>(array.at(0), 0, INT32_MAX))};
         }
-        addTraining(project, variant, hasNarrowRange(model.policies), graph, file, notes);
+        addTraining(project, variant, model.scalesByDefault, graph, file, notes);
         notePreprocessing(project.data, scaling.has_value(), notes);
         const Config preprocessing = writePreprocessingMetadata(project.data, project.graph, scaling);
         std::vector<ZipEntry> entries{{"metadata.json", metadata(preprocessing)},

@@ -71,13 +71,13 @@ bool isLegacyOptimizer(const JsonCursor& optimizer) {
     return optimizer.value().is<Config>() && optimizer["config"]["decay"];
 }
 
-void readCompileConfig(const JsonCursor& compiled, const Graph& graph, bool narrowRange, TrainingConfig& training,
+void readCompileConfig(const JsonCursor& compiled, const Graph& graph, bool scalesByDefault, TrainingConfig& training,
                        LossScaleSettings& lossScale) {
     const JsonCursor optimizer = innerOptimizer(compiled);
     if (scalesLoss(outerOptimizer(compiled))) {
         const JsonCursor wrapper = outerOptimizer(compiled)["config"];
         // Under float16 Keras adds the wrapper by itself, so only under other policies was it the user's choice.
-        if (!narrowRange) lossScale.mode = LossScaleMode::Dynamic;
+        if (!scalesByDefault) lossScale.mode = LossScaleMode::Dynamic;
         if (wrapper["initial_scale"])
             lossScale.initial = wrapper["initial_scale"].number(lossScale.minimum, lossScale.maximum);
         if (wrapper["dynamic_growth_steps"])

@@ -8,9 +8,9 @@
 namespace mantissa {
 
 /// Copies the compile settings into `training` and `lossScale` without validating them, so that an unsupported setting
-/// stops training but not inference. `narrowRange` is whether the model uses a format like float16, which needs loss
-/// scaling.
-void readCompileConfig(const JsonCursor& compiled, const Graph& graph, bool narrowRange, TrainingConfig& training,
+/// stops training but not inference. `scalesByDefault` is whether the model uses a format like float16, which needs
+/// loss scaling.
+void readCompileConfig(const JsonCursor& compiled, const Graph& graph, bool scalesByDefault, TrainingConfig& training,
                        LossScaleSettings& lossScale);
 
 /// Returns the optimizer's entry, inside any LossScaleOptimizer.

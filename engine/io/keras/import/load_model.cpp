@@ -49,7 +49,7 @@ Project loadKerasModel(const Path& path) {
         layer.trainable = layer.trainable && !model.origins.at(layer.name).frozenFromOutside;
     for (SavedVariable& each : variables)
         each.trainable = each.trainable && !model.origins.at(each.layer).frozenFromOutside;
-    readOptimizer(saved, variables, hasNarrowRange(lowered.policies), project);
+    readOptimizer(saved, variables, lowered.scalesByDefault, project);
     return project;
 }
 

@@ -39,15 +39,15 @@ std::vector<const Array*> savedOptimizerVariables(const KerasFile& saved) {
 }
 
 /// Makes the loss scale mode match how the model was trained. Keras adds a LossScaleOptimizer according to the model's
-/// policy and not its layers', unless auto_scale_loss is off. So only the state of an optimizer that has trained shows
+/// policy and not its layers', unless auto_scale_loss is off. So only the optimizer's saved state shows
 /// whether the loss was scaled.
-void matchSavedLossScaling(bool wasScaled, bool narrowRange, Project& project) {
+void matchSavedLossScaling(bool wasScaled, bool scalesByDefault, Project& project) {
     LossScaleMode& mode = project.variants.front().lossScale.mode;
-    if (mode != LossScaleMode::Auto || wasScaled == narrowRange) return;
+    if (mode != LossScaleMode::Auto || wasScaled == scalesByDefault) return;
     mode = wasScaled ? LossScaleMode::Dynamic : LossScaleMode::Off;
     if (!wasScaled)
         project.notes.emplace_back(
-            "It was trained without loss scaling, so that stays off. Turn it on in the variant, or with --loss-scale "
+            "It was compiled without loss scaling, so that stays off. Turn it on in the variant, or with --loss-scale "
             "auto.");
 }
 
@@ -58,8 +58,8 @@ void readTraining(const KerasFile& saved, const LoweredModel& lowered, Project& 
     useDeclaredBatchSize(project);
     // A stateful layer hands each row's state to the same row of the next batch.
     if (!lowered.carried.empty()) training.shuffle = false;
-    readCompileConfig(JsonCursor(saved.compiled, "compile_config"), project.graph, hasNarrowRange(lowered.policies),
-                      training, project.variants.front().lossScale);
+    readCompileConfig(JsonCursor(saved.compiled, "compile_config"), project.graph, lowered.scalesByDefault, training,
+                      project.variants.front().lossScale);
     if (schedulesAccumulatedBatches(training.optimizer)) {
         project.notes.emplace_back(
             "Its schedule counts updates here, where Keras counts the batches that they accumulate. "
@@ -70,7 +70,7 @@ void readTraining(const KerasFile& saved, const LoweredModel& lowered, Project& 
     project.notes.push_back(describeProposal(training.losses));
 }
 
-void readOptimizer(const KerasFile& saved, const std::vector<SavedVariable>& variables, bool narrowRange,
+void readOptimizer(const KerasFile& saved, const std::vector<SavedVariable>& variables, bool scalesByDefault,
                    Project& project) {
     const JsonCursor compiled(saved.compiled), optimizer = innerOptimizer(compiled);
     if (!optimizer) return;
@@ -83,6 +83,8 @@ void readOptimizer(const KerasFile& saved, const std::vector<SavedVariable>& var
     }
     const bool wasScaled = listSpec.scalesLoss || optimizer.path().ends_with("inner_optimizer") ||
                            saved.arrays.arrays.contains("/optimizer/inner_optimizer/vars/0");
+    // Keras 3 saves the wrapper's variables even before it has trained.
+    if (!saved.version.isKeras2() && !list.empty()) matchSavedLossScaling(wasScaled, scalesByDefault, project);
     const auto error = whyRefused([&] {
         std::optional<OptimizerState> state = readOptimizerState(listSpec, list);
         const double initialScale = project.variants.front().lossScale.initial;
@@ -91,7 +93,7 @@ void readOptimizer(const KerasFile& saved, const std::vector<SavedVariable>& var
         if (rate &&
             roundTo(*rate, kFloat32) != roundTo(optimizerSettings(listSpec.optimizer).real("learning_rate"), kFloat32))
             project.training.optimizer.config["learning_rate"] = *rate;
-        matchSavedLossScaling(wasScaled, narrowRange, project);
+        matchSavedLossScaling(wasScaled, scalesByDefault, project);
         project.optimizerState = std::make_shared<const OptimizerState>(std::move(*state));
     });
     if (error) project.notes.push_back("The optimizer starts afresh, since its saved state cannot be used: " + *error);

@@ -14,7 +14,7 @@ void readTraining(const KerasFile& saved, const LoweredModel& lowered, Project& 
 
 /// Restores the optimizer's state, once the project has its training settings and weights. As in Keras, a state that
 /// does not match the model is dropped with a note, and the model still loads.
-void readOptimizer(const KerasFile& saved, const std::vector<SavedVariable>& variables, bool narrowRange,
+void readOptimizer(const KerasFile& saved, const std::vector<SavedVariable>& variables, bool scalesByDefault,
                    Project& project);
 
 }  // namespace mantissa
