@@ -53,16 +53,24 @@ def pool_with_narrow_sums(inputs: Any, pool_size: Any, strides: Any, padding: st
     return window_sums(inputs) / window_sums(ops.ones((1, *sizes, 1), inputs.dtype))
 
 
+def normalization_by_reciprocal(layer: Any, inputs: Any) -> Any:
+    """XLA turns a division by a constant into a product with its reciprocal."""
+    deviation = ops.maximum(ops.sqrt(layer.variance), keras.config.epsilon())
+    inputs = ops.cast(inputs, layer.compute_dtype)
+    return layer.mean + inputs * deviation if layer.invert else (inputs - layer.mean) * (1 / deviation)
+
+
 def patches() -> list[Any]:
     nn = backend.ops.nn
     attention = mock.patch.object(nn, "dot_product_attention", attention_with_narrow_scores)
     pool = mock.patch.object(nn, "average_pool", pool_with_narrow_sums)
+    normalization = mock.patch.object(keras.layers.Normalization, "call", normalization_by_reciprocal)
     if keras.backend.backend() == "jax":
         return [attention]
     if keras.backend.backend() == "torch":
-        return [attention, pool]
+        return [attention, pool, normalization]
     # Only TensorFlow computes a cross-entropy from the logits behind its probabilities.
-    return [pool, mock.patch.object(nn, "_get_logits", lambda output, from_logits, *_: (output, from_logits))]
+    return [pool, normalization, mock.patch.object(nn, "_get_logits", lambda output, from_logits, *_: (output, from_logits))]
 
 
 @contextlib.contextmanager

@@ -16,12 +16,13 @@ Expr l2NormalizeInSteps(const Expr& x, const std::vector<size_t>& axes, double e
     return x * apply(Rsqrt, apply(Maximum, sum(x * x, axes), epsilon * epsilon));
 }
 
-/// Normalization casts its statistics, so a variance past the format's range zeroes its feature.
+/// Normalization casts its statistics, so a variance past the format's range zeroes its feature. They are
+/// constants, and XLA multiplies by a constant's reciprocal, which in float16 is infinite for a variance of 0.
 Expr standardizeInSteps(const Expr& x, const Expr& mean, const Expr& variance, bool inverts) {
     constexpr double kEpsilon = 1e-7;
     const Expr centre = mean.castLike(x.resultType({}));
     const Expr deviation = apply(Maximum, apply(Sqrt, variance.castLike(x.resultType({}))), kEpsilon);
-    return inverts ? centre + x * deviation : (x - centre) / deviation;
+    return inverts ? centre + x * deviation : (x - centre) * (1 / deviation);
 }
 
 /// A row whose steps are all masked gives 0 / 0.

@@ -69,6 +69,12 @@ private Q_SLOTS:
         QCOMPARE(keras, (Numbers{0.5, 0}));
     }
 
+    void aConstantFeatureBecomesNanInFloat16() {
+        const auto [ideal, keras] = bothOutputs({"out", "Normalization", {{"mean", 3}, {"variance", 0}}}, kMixedFloat16, arrayOf({1, 1}, {3}));
+        QCOMPARE(ideal, Numbers{0});
+        QVERIFY(std::isnan(keras[0]));
+    }
+
     void aSumOfSquaresBeyondFloat16ZeroesAUnitVector() {
         const auto [ideal, keras] = bothOutputs({"out", "UnitNormalization"}, kMixedFloat16, arrayOf({1, 2}, {0, 300}));
         QCOMPARE(ideal, (Numbers{0, 1}));
