@@ -113,7 +113,9 @@ Cause causeOf(const Probe& source, const Runner::Result& watched, const Runner& 
     const Format format = watched.plan().program.format(source.tensor);
     Cause cause{source.role.layer,
                 backward ? StepPass::Backward : StepPass::Forward,
-                fmt::format("{}{}", backward ? "a gradient in " : "a value in ", source.role.layer),
+                source.role.phrase != nullptr
+                    ? fmt::format("in {}, {}", source.role.layer, source.role.describe())
+                    : fmt::format("{}{}", backward ? "a gradient in " : "a value in ", source.role.layer),
                 {classifySkip(source, peak, format, runner, lossScale), source.role.describe(), peak, format}};
     if (given && largestInData > format.largest()) cause.finding.row = given->finding.row;
     if (cause.finding.kind == FindingKind::NotANumber) {

@@ -37,6 +37,10 @@ public:
     /// Converts to at least float32.
     Expr widened() const { return castLike({{}, isReal() ? accumulatorFor(format()) : kFloat32}); }
     Expr view(Shape shape) const;
+    Expr labelled(const TensorLabel& label) const {
+        program_->setLabel(id_, label);
+        return *this;
+    }
     /// Returns a constant, rounded to format() like a Python number in JAX or PyTorch.
     Expr scalar(double value) const;
 

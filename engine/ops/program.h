@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "engine/ops/tensor.h"
@@ -21,6 +22,13 @@ inline constexpr size_t kNoNode = ~size_t{0};
 struct Origin {
     size_t node = kNoNode;  // An index into the graph's nodes.
     Pass pass = Pass::Forward;
+};
+
+/// What findings and probes should know about a value inside a layer.
+struct TensorLabel {
+    const char* phrase = nullptr;  // Such as "its sum of squares".
+    /// Whether probes count it among the layer's values. Scores that a mask has made huge on purpose do not count.
+    bool isMeasured = true;
 };
 
 /// The intermediate representation: tensors and an ordered list of operations on them. In the forward and backward
@@ -60,6 +68,12 @@ public:
 
     void emit(Operation operation);
 
+    void setLabel(TensorId tensor, const TensorLabel& label) { labels_[owner(tensor)] = label; }
+    TensorLabel labelOf(TensorId tensor) const {
+        const auto found = labels_.find(owner(tensor));
+        return found == labels_.end() ? TensorLabel{} : found->second;
+    }
+
     // These return copies, since adding a tensor would leave a reference dangling.
     TensorType type(TensorId tensor) const { return tensors_[tensor]; }
     Shape shape(TensorId tensor) const { return tensors_[tensor].shape; }
@@ -72,6 +86,7 @@ public:
 private:
     std::vector<TensorType> tensors_;
     std::vector<TensorId> owners_;
+    std::map<TensorId, TensorLabel> labels_;  // By owner.
     TensorId scalars_ = kNoTensor;
 };
 

@@ -50,6 +50,7 @@ bool isComputed(TensorId id, const Operation& operation) {
     if (const auto* op = std::get_if<Rnn>(&operation))
         return id != op->kernelInputs && id != op->candidateKernelInputs && id != op->savedDerivatives;
     if (const auto* op = std::get_if<BatchNorm>(&operation)) return !op->transient;
+    if (const auto* op = std::get_if<Pointwise>(&operation)) return op->function != PointwiseFunction::StopGradient;
     return !isOneOf<Constant, Draw, Moments, Penalty, Select, Slice, Concat, Transpose, Pad, Quantize, Accumulate,
                     Extremum>(operation);
 }
@@ -83,6 +84,9 @@ std::vector<TensorHistogram> addHistograms(Program& program, const TensorAttribu
                                            const LayerPolicies& policies) {
     const auto wanted = [&](TensorId id, const Instruction& instruction) {
         if (instruction.origin.pass > Pass::Backward || !isComputed(id, instruction.operation)) return false;
+        const bool isFormulaStep = instruction.origin.pass == Pass::Backward &&
+                                   isOneOf<Pointwise>(instruction.operation) && !attribution.isGradientOfValue(id);
+        if (isFormulaStep || !program.labelOf(id).isMeasured) return false;
         const Role role = attribution.of(id, instruction.origin);
         const auto policy = policies.find(role.layer);
         if (policy == policies.end()) return false;

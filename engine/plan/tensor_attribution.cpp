@@ -7,6 +7,7 @@
 namespace mantissa {
 
 std::string Role::describe() const {
+    if (phrase != nullptr) return fmt::format("{}{}", isGradient ? "the gradient of " : "", phrase);
     if (kind == Kind::Inner) return isGradient ? "a gradient inside it" : "a value inside it";
     return fmt::format("{}{}", isGradient ? "the gradient of its " : "its ",
                        kind == Kind::Weight  ? weight
@@ -38,7 +39,8 @@ Role TensorAttribution::ofValue(TensorId owner, size_t node) const {
     if (!isWrittenHere(source)) return {layer, Role::Kind::Input};
     const bool isOutput = std::ranges::any_of(
         model_.results[node], [&](const MaskedTensor& result) { return program_.owner(result.tensor) == owner; });
-    return {layer, isOutput ? Role::Kind::Output : Role::Kind::Inner};
+    if (isOutput) return {layer, Role::Kind::Output};
+    return {.layer = layer, .phrase = program_.labelOf(owner).phrase};
 }
 
 Role TensorAttribution::of(TensorId tensor, const Origin& writtenBy) const {

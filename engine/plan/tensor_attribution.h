@@ -13,7 +13,8 @@ struct Role {
     std::string layer;
     Kind kind = Kind::Inner;
     bool isGradient = false;
-    std::string weight{};  // The weight's name within the layer, such as "kernel".
+    std::string weight{};          // The weight's name within the layer, such as "kernel".
+    const char* phrase = nullptr;  // What a value inside the layer is, if its TensorLabel says so.
 
     /// Returns a phrase such as "its kernel", "the gradient of its input" or "a value inside it".
     std::string describe() const;
@@ -28,6 +29,10 @@ public:
 
     /// A gradient that is cast to an earlier layer's format is attributed to that layer.
     Role of(TensorId tensor, const Origin& writtenBy) const;
+    /// Whether the tensor is a gradient, and not just a step on the way to one.
+    bool isGradientOfValue(TensorId tensor) const {
+        return gradientMap_.forwardTensors.contains(program_.owner(tensor));
+    }
 
 private:
     Role ofValue(TensorId owner, size_t node) const;

@@ -109,7 +109,7 @@ private:
     }
 
     void readHistogram(const Runner::Result& probed, const TensorHistogram& counted) {
-        const auto& [layer, kind, isGradient, weight] = counted.role;
+        const auto& [layer, kind, isGradient, weight, phrase] = counted.role;
         const ExponentCounts exponents = readExponents(probed, counted);
         if (isGradient || kind != Role::Kind::Weight)
             (isGradient ? statisticsOf(layer).gradients : statisticsOf(layer).outputs) += exponents;

@@ -48,6 +48,7 @@ void emitAttentionSteps(Program& program, const Sdpa& op, Expr (*softmaxOf)(cons
                keys = headsFirst({program, attention.keys}, shape[2]),
                values = headsFirst({program, attention.values}, shape[2]);
     Expr scores = matmul(queries, keys, {.transposeB = true, .isQuantizable = false});
+    scores.labelled({attention.uniformIfFullyMasked ? "its scores (on TensorFlow)" : "its scores"});
     const std::optional<Expr> visible = visiblePairs(program, attention, scores.shape());
     scores = scores.castLike(softmaxType);
     if (const double scale = attention.scale.value_or(1 / std::sqrt(static_cast<double>(shape[3]))); scale != 1)
@@ -56,7 +57,8 @@ void emitAttentionSteps(Program& program, const Sdpa& op, Expr (*softmaxOf)(cons
     if (visible) {
         scores = where(*visible, scores,
                        attention.uniformIfFullyMasked ? -scores.format().largest()
-                                                      : kerasRules().formulas.maskedScore(scores.format()));
+                                                      : kerasRules().formulas.maskedScore(scores.format()))
+                     .labelled({.isMeasured = false});
     }
     Expr weights = softmaxOf(scores).castLike(program.type(op.y));
     if (visible && !attention.uniformIfFullyMasked) weights = where(*visible, weights, 0);

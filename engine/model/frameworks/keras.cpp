@@ -13,30 +13,37 @@ using enum PointwiseFunction;
 
 /// keras.ops.normalize. In float16 a sum of squares past 65,504 gives zeros, and epsilon² is 0.
 Expr l2NormalizeInSteps(const Expr& x, const std::vector<size_t>& axes, double epsilon) {
-    return x * apply(Rsqrt, apply(Maximum, sum(x * x, axes), epsilon * epsilon));
+    const Expr squareSum = sum((x * x).labelled({"the square of its input"}), axes).labelled({"its sum of squares"});
+    return x * apply(Rsqrt, apply(Maximum, squareSum, epsilon * epsilon)).labelled({"the reciprocal of its norm"});
 }
 
 /// Normalization casts its statistics, so a variance past the format's range zeroes its feature. They are
 /// constants, and XLA multiplies by a constant's reciprocal, which in float16 is infinite for a variance of 0.
 Expr standardizeInSteps(const Expr& x, const Expr& mean, const Expr& variance, bool inverts) {
     constexpr double kEpsilon = 1e-7;
-    const Expr centre = mean.castLike(x.resultType({}));
-    const Expr deviation = apply(Maximum, apply(Sqrt, variance.castLike(x.resultType({}))), kEpsilon);
-    return inverts ? centre + x * deviation : (x - centre) * (1 / deviation);
+    const Expr centre = mean.castLike(x.resultType({})).labelled({"its mean"}),
+               spread = variance.castLike(x.resultType({})).labelled({"its variance"});
+    const Expr deviation = apply(Maximum, apply(Sqrt, spread), kEpsilon);
+    if (inverts) return centre + x * deviation;
+    const Expr reciprocal = (1 / deviation).labelled({"the reciprocal of its deviation (on JAX)"});
+    return (x - centre) * reciprocal;
 }
 
 /// A row whose steps are all masked gives 0 / 0.
 Expr maskedMeanInSteps(const Expr& x, const Expr& mask) {
     const Expr kept = mask.view({x.shape()[0], 1, x.shape()[2], 1});
-    const Expr total = sum(where(kept, x, 0), {2});
+    const Expr total = sum(where(kept, x, 0), {2}).labelled({"its sum over the steps"});
     return total / sum(kept.castLike(x.resultType({})), {2});
 }
 
 Expr penaltyInSteps(const Expr& x, const Regularizer& regularizer) {
-    const auto term = [&](double factor, const Expr& values) { return factor * sum(values, allAxes(values)); };
-    if (regularizer.l1 == 0) return term(regularizer.l2, x * x);
+    const auto term = [&](double factor, const Expr& values) {
+        return factor * sum(values, allAxes(values)).labelled({"the sum in its regularizer"});
+    };
+    if (regularizer.l1 == 0) return term(regularizer.l2, (x * x).labelled({"a square in its regularizer"}));
     const Expr first = term(regularizer.l1, apply(Abs, x));
-    return regularizer.l2 == 0 ? first : first + term(regularizer.l2, x * x);
+    return regularizer.l2 == 0 ? first
+                               : first + term(regularizer.l2, (x * x).labelled({"a square in its regularizer"}));
 }
 
 /// compile() adds a LossScaleOptimizer only if the model's own policy is called mixed_float16. A mixed policy of narrow

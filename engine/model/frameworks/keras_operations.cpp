@@ -14,7 +14,8 @@ namespace {
 
 Expr softmaxInSteps(const Expr& x) {
     const std::vector<size_t> last{x.shape().size() - 1};
-    const Expr exponentials = apply({Function::Exponential}, x - apply(PointwiseFunction::StopGradient, amax(x, last)));
+    const Expr shifted = x - apply(PointwiseFunction::StopGradient, amax(x, last));
+    const Expr exponentials = apply({Function::Exponential}, shifted.labelled({.isMeasured = false}));
     return exponentials / sum(exponentials, last);
 }
 
@@ -29,7 +30,7 @@ Expr hardSigmoidInSteps(const Expr& x) {
 }
 
 Expr geluTanhInSteps(const Expr& x) {
-    const Expr inner = x + 0.044715 * (x * x * x);
+    const Expr inner = x + 0.044715 * (x * x * x).labelled({"the cube in its GELU"});
     return x * (0.5 * (1 + apply({Function::Tanh}, std::sqrt(2 / std::numbers::pi) * inner)));
 }
 
@@ -87,7 +88,7 @@ public:
             const Expr next = tensor(term).computedIn(program_.type(op.y));
             total = isProduct ? total * next : total + next;
         }
-        if (averages) total = total / static_cast<double>(op.terms.size());
+        if (averages) total = total.labelled({"the sum of its inputs"}) / static_cast<double>(op.terms.size());
         if (!reduces) return store(total, op.y);
         program_.emit(Combine{Combine::Kind::Sum, {total.id()}, op.y});
         return true;
@@ -104,7 +105,7 @@ public:
             return tensor(sums);
         };
         const Shape image = program_.shape(op.x), pooled = program_.shape(op.y);
-        const Expr sums = windowSums(op.x, pooled);
+        const Expr sums = windowSums(op.x, pooled).labelled({"the sum of a window (on JAX)"});
         const auto& [rows, columns] = op.window;
         if (rows.padBefore + rows.padAfter + columns.padBefore + columns.padAfter == 0)
             return store(sums / static_cast<double>(rows.size * columns.size), op.y);
@@ -160,7 +161,7 @@ private:
         if (op.bias == kNoTensor) return false;
         const TensorId bias = std::exchange(op.bias, kNoTensor), y = std::exchange(result, program_.addLike(result));
         program_.emit(op);
-        return store(tensor(result) + tensor(bias), y);
+        return store(tensor(result).labelled({"its product before the bias"}) + tensor(bias), y);
     }
 
     Program& program_;
