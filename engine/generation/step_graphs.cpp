@@ -32,7 +32,7 @@ bool attendsTo(const Node& node, const NodeNames& nodes) {
 bool worksStepByStep(const Layer& layer, const Node& node, const NodeNames& history) {
     const LayerSpec& spec = layerSpec(layer.className);
     const Settings settings(spec.fields, layer.config, false);
-    if (spec.has(LayerTrait::Recurrent))
+    if (spec.has(LayerTrait::Recurrent) && spec.hasField("units"))
         return settings.flag("return_sequences") && !settings.flag("go_backwards") && !settings.flag("time_major");
     if (spec.has(LayerTrait::ProjectedAttention)) return !attendsTo(node, history) && !settings.flag("use_causal_mask");
     if (spec.className == "Affine")  // A constant with two axes or more could differ from step to step.

@@ -41,8 +41,11 @@ const std::vector<LayerSpec>& layerCatalogue() {
                                            {"Preprocessing", &rescalingLayers},
                                            {"Augmentation", &augmentationLayers},
                                            {"Convolution", &convolutionLayers},
+                                           {"Convolution", &convolution3DLayers},
                                            {"Pooling", &poolingLayers},
+                                           {"Pooling", &pooling3DLayers},
                                            {"Recurrent", &recurrentLayers},
+                                           {"Recurrent", &convLstmLayers},
                                            {"Recurrent", &wrapperLayers},
                                            {"Text and attention", &embeddingLayers},
                                            {"Text and attention", &multiHeadAttentionLayers},
@@ -52,6 +55,7 @@ const std::vector<LayerSpec>& layerCatalogue() {
                                            {"Shape", &reshapingLayers},
                                            {"Shape", &paddingAndCroppingLayers},
                                            {"Merging", &mergingLayers},
+                                           {"Keras applications", &applicationLayers},
                                            {"Arithmetic", &arithmeticLayers},
                                            {kMaskFamily, &maskLayers}}) {
             for (LayerSpec& spec : rows()) all.emplace_back(std::move(spec)).family = family;

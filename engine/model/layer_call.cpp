@@ -4,6 +4,7 @@
 #include <set>
 #include <span>
 
+#include "engine/model/channels_first.h"
 #include "engine/model/masks.h"
 
 namespace mantissa {
@@ -12,7 +13,8 @@ std::vector<MaskedTensor> LayerCall::run(const LayerSpec& spec) {
     rule_ = context_.rules.ruleFor(spec.className);
     if (spec.has(LayerTrait::KeepsMask)) setMask(rawInputs().front().mask);
     std::vector<MaskedTensor> results;
-    const Tensors outputs = spec.lower(*this);
+    const bool isChannelsFirst = spec.hasField(kDataFormat) && settings.choice(kDataFormat) == kChannelsFirst;
+    const Tensors outputs = isChannelsFirst ? lowerChannelsFirst(spec) : spec.lower(*this);
     if (spec.hasField(kKeepMask) && !settings.flag(kKeepMask)) masks_.clear();
     for (const TensorId tensor : outputs) {
         results.push_back({tensor, outputMask(results.size()), program.shape(tensor)});

@@ -184,6 +184,8 @@ public:
     }
 
 private:
+    /// Calls spec.lower between transposes. See channels_first.h.
+    Tensors lowerChannelsFirst(const LayerSpec& spec);
     RoundingSpec roundingSpec() const { return {context_.policy.gradient, context_.policy.rounding}; }
     /// Returns how many batch rows lie behind a leading axis of size `samples`, into which TimeDistributed may have
     /// folded the time steps.

@@ -107,6 +107,23 @@ void foldPaddingIntoConvs(Program& program, const Graph& graph, const LayerPolic
     }
 }
 
+void mergeTransposes(Program& program) {
+    std::map<TensorId, Transpose> transposes;  // Keyed by output.
+    for (Instruction& instruction : program.instructions) {
+        const auto* const given = std::get_if<Transpose>(&instruction.operation);
+        if (given == nullptr || given->reversed || !program.type(given->y).isReal() ||
+            program.format(given->x) != program.format(given->y))
+            continue;
+        Transpose op = *given;
+        if (const auto first = transposes.find(op.x); first != transposes.end()) {
+            for (size_t& axis : op.order) axis = first->second.order[axis];
+            op.x = first->second.x;
+            instruction.operation = std::ranges::is_sorted(op.order) ? Operation(Map{{}, op.x, op.y}) : Operation(op);
+        }
+        transposes.emplace(op.y, op);
+    }
+}
+
 void recomputeBatchNorms(Program& program) {
     std::map<TensorId, BatchNorm> normalizations;  // Keyed by output.
     std::map<TensorId, TensorId> rectified;        // Maps a ReLU's output to the BatchNorm output that it reads.

@@ -16,6 +16,10 @@ void eliminateDeadCode(Program& program, std::span<const TensorId> results);
 /// Folds an explicit Pad into the padding of the convolution that reads it. It runs before the gradients are derived.
 void foldPaddingIntoConvs(Program& program, const Graph& graph, const LayerPolicies& policies);
 
+/// Makes a Transpose of a Transpose read the first one's input, as between two channels_first layers. If the two
+/// cancel, it becomes a plain copy. It runs after the gradients are derived, so that their sums keep their order.
+void mergeTransposes(Program& program);
+
 /// Recomputes a BatchNorm's output where the gradient of its activation needs it, so that it need not be saved.
 void recomputeBatchNorms(Program& program);
 

@@ -80,6 +80,7 @@ public:
         std::vector<TensorId> wanted = hostTensors();
         wanted.insert(wanted.end(), inferenceStates_.begin(), inferenceStates_.end());
         for (const TensorSample& sample : plan_.samples) wanted.push_back(sample.source);
+        if (!watches() && !samples()) mergeTransposes(program_);
         eliminateDeadCode(program_, wanted);
         if (watches()) {
             plan_.probes = addProbes(program_, attribution);

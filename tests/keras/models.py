@@ -8,6 +8,8 @@ import keras
 import numpy as np
 from keras import layers, optimizers
 
+from spatial_models import SPATIAL_MODELS
+
 IS_KERAS_3 = hasattr(keras, "ops")
 MODELS: dict[str, Callable[[], keras.Model]] = {}
 
@@ -57,6 +59,7 @@ for _name, _optimizer in {
     MODELS[_name] = lambda make=_optimizer: perceptron(make())  # type: ignore[misc]
 
 if IS_KERAS_3:
+    MODELS.update(SPATIAL_MODELS)
     MODELS["accumulation"] = lambda: perceptron(optimizers.Adam(0.01, gradient_accumulation_steps=2))
 else:
     MODELS["legacy_adam"] = lambda: perceptron(optimizers.legacy.Adam(0.01, decay=0.1), keras.losses.Huber())

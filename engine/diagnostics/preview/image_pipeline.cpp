@@ -5,6 +5,7 @@
 #include <set>
 
 #include "engine/model/catalogue.h"
+#include "engine/model/channels_first.h"
 
 namespace mantissa {
 namespace {
@@ -12,6 +13,8 @@ namespace {
 enum class PipelineRole { None, PassThrough, Stage };
 
 PipelineRole roleOf(const Layer& layer) {
+    const auto format = layer.config.find(kDataFormat);
+    if (format != layer.config.end() && format->second == Value(kChannelsFirst)) return PipelineRole::None;
     if (hasTrait(layer.className, LayerTrait::Preprocesses)) return PipelineRole::Stage;
     return hasTrait(layer.className, LayerTrait::PreviewPassThrough) ? PipelineRole::PassThrough : PipelineRole::None;
 }

@@ -1,6 +1,8 @@
-// 1D and 2D convolutions: plain, depthwise, separable and transposed.
+// Convolutions: plain and transposed in 1D, 2D and 3D, and depthwise and separable in 1D and 2D.
 
+#include "engine/model/channels_first.h"
 #include "engine/model/layers/layer_helpers.h"
+#include "engine/model/layers/volumes.h"
 
 namespace mantissa {
 namespace {
@@ -16,16 +18,31 @@ Window windowOf(const Settings& settings, bool isSequence = false) {
 }
 
 void requireWindowWithinLimit(const Window& window, bool isSequence) {
-    constexpr int64_t kMaxExtent = 1 << 15;
     for (const WindowAxis& axis : {window.rows, window.columns}) {
-        if (std::max(axis.extent(), axis.stride) > kMaxExtent) {
-            refuse("its window or stride is past the limit of {} {}.", kMaxExtent, isSequence ? "steps" : "pixels");
+        if (std::max(axis.extent(), axis.stride) > kMaxWindowExtent) {
+            refuse("its window or stride is past the limit of {} {}.", kMaxWindowExtent,
+                   isSequence ? "steps" : "pixels");
         }
     }
 }
 
 TensorId declareBias(LayerCall& call, int64_t channels) {
     return call.settings.flag("use_bias") ? call.variable({"bias", {channels}}) : kNoTensor;
+}
+
+/// Keras takes a softmax along the last axis of the layer's output, which under channels_first is the width.
+TensorId activateFeatures(LayerCall& call, TensorId y) {
+    const Settings& settings = call.settings;
+    const bool isAlongWidth =
+        settings.choice("activation") == "softmax" && settings.choice(kDataFormat) == kChannelsFirst;
+    return call.alongAxis(y, call.program.shape(y).size() - (isAlongWidth ? 2 : 1),
+                          [&](TensorId moved) { return activate(call, moved); });
+}
+
+int64_t checkedGroups(const Settings& settings, int64_t channels) {
+    const int64_t filters = settings.integer("filters"), groups = settings.integer("groups");
+    if (channels % groups == 0 && filters % groups == 0) return groups;
+    refuse("groups is {}, but must divide both the {} input channels and the {} filters.", groups, channels, filters);
 }
 
 /// Emits a convolution, reshaping the kernel as needed. `addsBiasAndActivation` is false for the first half of a
@@ -39,7 +56,7 @@ TensorId emitConv(LayerCall& call, TensorId x, Window window, int64_t groups, Te
     kernel = program.view(kernel, {window.rows.size, window.columns.size, image[3] / groups, features[3]});
     const TensorId bias = addsBiasAndActivation ? declareBias(call, features[3]) : kNoTensor, y = call.result(features);
     program.emit(Conv{Conv::Pass::Forward, window, groups, x, kernel, y, bias});
-    return addsBiasAndActivation ? activate(call, y) : y;
+    return addsBiasAndActivation ? activateFeatures(call, y) : y;
 }
 
 template <bool IsSequence>
@@ -47,16 +64,27 @@ Tensors lowerConv(LayerCall& call) {
     const Settings& settings = call.settings;
     const TensorId x = inputAsImage(call, IsSequence);
     const int64_t channels = call.program.shape(x)[3], filters = settings.integer("filters"),
-                  groups = settings.integer("groups");
-    if (channels % groups != 0 || filters % groups != 0) {
-        refuse("groups is {}, but must divide both the {} input channels and the {} filters.", groups, channels,
-               filters);
-    }
+                  groups = checkedGroups(settings, channels);
     const Window window = windowOf(settings, IsSequence);
     requireWindowWithinLimit(window, IsSequence);
     const Shape kernelShape{window.rows.size, window.columns.size, channels / groups, filters};
     const TensorId kernel = call.variable({"kernel", IsSequence ? withoutBatch(kernelShape) : kernelShape});
     return {undoImageView(call.program, emitConv(call, x, window, groups, kernel, true, IsSequence), IsSequence)};
+}
+
+Tensors lowerConv3D(LayerCall& call) {
+    Program& program = call.program;
+    const TensorId x = volumeInput(call);
+    const int64_t channels = program.shape(x)[4], groups = checkedGroups(call.settings, channels);
+    VolumeWindow window = convolutionWindow(call.settings, 3);
+    Shape features = window.fit(program.shape(x), call.settings.choice("padding") == "same");
+    features[4] = call.settings.integer("filters");
+    const TensorId kernel = call.variable(
+        {"kernel",
+         {window.depth.size, window.plane.rows.size, window.plane.columns.size, channels / groups, features[4]}});
+    const TensorId y = convolveVolumes(program, {x, kernel, declareBias(call, features[4]), groups}, window,
+                                       call.resultType(features));
+    return {program.view(activateFeatures(call, volumesAsImages(program, y)), features)};
 }
 
 /// Declares a kernel and views it as 4D. A 1D layer stores its kernel without the height axis.
@@ -97,7 +125,8 @@ int64_t padTransposedWindow(const Settings& settings, WindowAxis& axis, size_t i
     const bool same = settings.choice("padding") == "same", isGiven = settings.has("output_padding");
     if (isGiven && settings.sizes("output_padding").empty())
         refuse("output_padding is [], but must be a whole number.");
-    const int64_t extra = isGiven ? settings.pair("output_padding").at(index) : 0;
+    const std::vector<int64_t> extras = isGiven ? settings.sizes("output_padding") : Shape{0};
+    const int64_t extra = extras[std::min(index, extras.size() - 1)];
     if (extra < 0 || extra >= axis.stride)
         refuse("output_padding is {}, but must be less than the stride of {}.", extra, axis.stride);
     const int64_t defaultTail = same ? axis.stride : std::max(extent, axis.stride);
@@ -108,6 +137,16 @@ int64_t padTransposedWindow(const Settings& settings, WindowAxis& axis, size_t i
     axis.padBefore = totalPadding / 2;
     axis.padAfter = totalPadding - axis.padBefore;
     return result;
+}
+
+/// Emits a transposed convolution of the images x, with the layer's bias and activation.
+TensorId emitTransposedConv(LayerCall& call, TensorId x, const Window& window, TensorId kernel, const Shape& image) {
+    Program& program = call.program;
+    const TensorId bias = declareBias(call, image[3]);
+    TensorId y = bias == kNoTensor ? call.result(image) : program.add(call.intermediateType(image));
+    program.emit(Conv{Conv::Pass::ImageGradient, window, 1, y, kernel, x});
+    if (bias != kNoTensor) y = program.sum({y, program.view(bias, {1, 1, 1, image[3]})}, call.resultType(image));
+    return activateFeatures(call, y);
 }
 
 template <bool IsSequence>
@@ -122,11 +161,33 @@ Tensors lowerTransposed(LayerCall& call) {
                       call.settings.integer("filters")};
     const TensorId kernel = declareKernel(call, "kernel", "kernel",
                                           {window.rows.size, window.columns.size, image[3], features[3]}, IsSequence);
-    const TensorId bias = declareBias(call, image[3]);
-    TensorId y = bias == kNoTensor ? call.result(image) : program.add(call.intermediateType(image));
-    program.emit(Conv{Conv::Pass::ImageGradient, window, 1, y, kernel, x});
-    if (bias != kNoTensor) y = program.sum({y, program.view(bias, {1, 1, 1, image[3]})}, call.resultType(image));
-    return {undoImageView(program, activate(call, y), IsSequence)};
+    return {undoImageView(program, emitTransposedConv(call, x, window, kernel, image), IsSequence)};
+}
+
+/// Along the depth, this is a plain convolution by the reversed kernel, of an input with zeros between its planes.
+Tensors lowerTransposed3D(LayerCall& call) {
+    Program& program = call.program;
+    const Settings& settings = call.settings;
+    const TensorId x = volumeInput(call);
+    const Shape in = program.shape(x);
+    auto [depth, plane] = convolutionWindow(settings, 3);
+    if (settings.has("output_padding")) sizesPerAxis(settings, "output_padding", 3);
+    const Shape out{in[0], padTransposedWindow(settings, depth, 0, in[1]),
+                    padTransposedWindow(settings, plane.rows, 1, in[2]),
+                    padTransposedWindow(settings, plane.columns, 2, in[3]), settings.integer("filters")};
+    requireWithinLimits(out);
+    const TensorId kernel = call.variable({"kernel", {depth.size, plane.rows.size, plane.columns.size, out[4], in[4]}});
+    const Expr flatKernel = transpose(call.expr(program.reversed(kernel, 0)), {1, 2, 3, 0, 4})
+                                .view({plane.rows.size, plane.columns.size, out[4], depth.size * in[4]});
+
+    const int64_t pixels = in[2] * in[3];
+    const TensorId spread =
+        padOrCrop(program, program.view(x, {in[0] * in[1], 1, pixels, in[4]}), 0, 0, depth.stride, pixels);
+    const TensorId taps = gatherTaps(program, program.view(spread, {in[0], in[1] * depth.stride, pixels, in[4]}),
+                                     {depth.size, 1, depth.dilation, depth.extent() - 1 - depth.padBefore}, out[1]);
+    const TensorId images = program.view(taps, {out[0] * out[1], in[2], in[3], depth.size * in[4]});
+    return {program.view(
+        emitTransposedConv(call, images, plane, flatKernel.id(), {out[0] * out[1], out[2], out[3], out[4]}), out)};
 }
 
 Fields withCausalPadding(Fields fields) {
@@ -139,18 +200,26 @@ Fields withCausalPadding(Fields fields) {
 constexpr const char* kStridesHelp = "How far the filter moves between outputs.";
 constexpr const char* kDilationHelp = "The distance between the filter's taps.";
 
+Field filtersField() {
+    return required({"filters", Integer, 4, "The number of output channels.", 1});
+}
+
+Field groupsField() {
+    return {"groups", Integer, 1, "Splits the channels into sets that are filtered apart.", 1};
+}
+
 Fields windowFields2D() {
     return {required({"kernel_size", Pair, 3, "The height and width of each filter.", 1}),
             {"strides", Pair, 1, kStridesHelp, 1},
             paddingField(),
             {"dilation_rate", Pair, 1, kDilationHelp, 1},
-            channelsLastField()};
+            dataFormatField()};
 }
 
 Fields windowFields1D() {
     return {required(size1DField("kernel_size", 3, "The length of each filter.")),
             size1DField("strides", 1, kStridesHelp), paddingField(), size1DField("dilation_rate", 1, kDilationHelp),
-            channelsLastField()};
+            dataFormatField()};
 }
 
 }  // namespace
@@ -160,8 +229,17 @@ Field paddingField() {
                        {"valid", "same"});
 }
 
-Field channelsLastField() {
-    return {"data_format", Unsupported, "channels_last"};
+Field dataFormatField() {
+    return choiceField(kDataFormat, "channels_last", "Whether the channels come after the spatial axes, or before.",
+                       {"channels_last", kChannelsFirst});
+}
+
+Fields windowFieldsPerAxis() {
+    return {required({"kernel_size", Sizes, 3, "The size of each filter along each axis.", 1}),
+            {"strides", Sizes, 1, kStridesHelp, 1},
+            paddingField(),
+            {"dilation_rate", Sizes, 1, kDilationHelp, 1},
+            dataFormatField()};
 }
 
 Field size1DField(const char* key, Value initial, const char* help) {
@@ -202,10 +280,28 @@ Shape padWindow(const Settings& settings, Window& window, const Shape& image, bo
            window.rows.extent(), window.columns.extent(), image[1], image[2]);
 }
 
+std::vector<LayerSpec> convolution3DLayers() {
+    const Fields window = Fields{filtersField()} + windowFieldsPerAxis();
+    return {
+        {.className = "Conv3D",
+         .summary = "Slides learnt filters through a volume.",
+         .fields = window + Fields{groupsField()} + kernelAndBiasFields(),
+         .lower = lowerConv3D,
+         .exampleInputs = {{4, 3, 4, 2}}},
+        {.className = "Conv3DTranspose",
+         .summary = "Spreads each voxel through learnt filters. A stride enlarges the volume.",
+         .fields = window +
+                   Fields{{"output_padding", Sizes, nullptr, "Further voxels on each axis, fewer than the stride.", 0},
+                          {"groups", Unsupported, 1}} +
+                   kernelAndBiasFields(),
+         .lower = lowerTransposed3D,
+         .exampleInputs = {{2, 1, 2, 2}}},
+    };
+}
+
 std::vector<LayerSpec> convolutionLayers() {
     using enum LayerTrait;
-    const Field filters = required({"filters", Integer, 4, "The number of output channels.", 1}),
-                groups{"groups", Integer, 1, "Splits the channels into sets that are filtered apart.", 1};
+    const Field filters = filtersField(), groups = groupsField();
     const Fields window2D = windowFields2D(), window1D = windowFields1D();
     const Fields depthwiseFields = Fields{{"depth_multiplier", Integer, 1, "Filters for each input channel.", 1}} +
                                    kernelAndBiasFields("depthwise");

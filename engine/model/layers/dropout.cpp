@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/model/layers/layer_helpers.h"
+#include "engine/model/layers/volumes.h"
 
 namespace mantissa {
 namespace {
@@ -32,9 +33,9 @@ Tensors lowerDropout(LayerCall& call) {
                          noiseShapeOf(call.settings, call.program.shape(x)))};
 }
 
-template <bool IsSequence>
+template <size_t Rank>
 Tensors lowerSpatialDropout(LayerCall& call) {
-    const TensorId x = IsSequence ? call.sequenceInput() : call.imageInput();
+    const TensorId x = Rank == 1 ? call.sequenceInput() : Rank == 2 ? call.imageInput() : volumeInput(call);
     Shape noise = call.program.shape(x);
     std::fill(noise.begin() + 1, noise.end() - 1, 1);
     return {call.dropout(x, call.dropoutRate("rate"), call.seededKey(), noise)};
@@ -87,14 +88,20 @@ std::vector<LayerSpec> dropoutLayers() {
         {.className = "SpatialDropout1D",
          .summary = "Zeroes a random share of each sequence's features during training.",
          .fields = rateAndSeed + Fields{{"noise_shape", Ignored}},
-         .lower = lowerSpatialDropout<true>,
+         .lower = lowerSpatialDropout<1>,
          .exampleInputs = {{3, 5}},
          .traits = {PerTimeStep, KeepsMask, KerasRefusesTrainable}},
         {.className = "SpatialDropout2D",
          .summary = "Zeroes a random share of each image's channels during training.",
-         .fields = rateAndSeed + Fields{channelsLastField(), {"noise_shape", Ignored}},
-         .lower = lowerSpatialDropout<false>,
+         .fields = rateAndSeed + Fields{dataFormatField(), {"noise_shape", Ignored}},
+         .lower = lowerSpatialDropout<2>,
          .exampleInputs = {{2, 3, 5}},
+         .traits = {OnlyKerasKeepsMask, KerasRefusesTrainable}},
+        {.className = "SpatialDropout3D",
+         .summary = "Zeroes a random share of each volume's channels during training.",
+         .fields = rateAndSeed + Fields{dataFormatField(), {"noise_shape", Ignored}},
+         .lower = lowerSpatialDropout<3>,
+         .exampleInputs = {{2, 2, 3, 5}},
          .traits = {OnlyKerasKeepsMask, KerasRefusesTrainable}},
         {.className = "GaussianDropout",
          .summary = "Multiplies by noise during training, with the variance that dropout would have.",

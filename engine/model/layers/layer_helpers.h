@@ -57,9 +57,18 @@ TensorId padOrCrop(Program& program, TensorId x, int64_t top, int64_t left, int6
 /// Returns a [batch, M, K] times the transpose of b [batch, N, K], or times b [batch, K, N] itself.
 Expr batchedProduct(LayerCall& call, const Expr& a, const Expr& b, bool transposeB);
 
+// recurrent.cpp
+/// Returns the settings of a recurrent layer, with those of its cell among them.
+Fields recurrentFields(const Fields& cellFields);
+Fields lstmCellFields();
+
 // convolution.cpp
+inline constexpr int64_t kMaxWindowExtent = 1 << 15;
 Field paddingField();
-Field channelsLastField();
+/// A class that has this setting is lowered for channels_last alone. See channels_first.h.
+Field dataFormatField();
+/// Returns the settings of a convolution's window, each with one size for all spatial axes or one for each.
+Fields windowFieldsPerAxis();
 /// Returns a setting for a 1D layer's size, such as "kernel_size", which Keras saves as a list of one.
 Field size1DField(const char* key, Value initial, const char* help);
 int64_t size1D(const Settings& settings, const char* key);

@@ -171,6 +171,12 @@ Tensors lowerGru(LayerCall& call) {
         .run();
 }
 
+Field gateField() {
+    return elementFunctionField("recurrent_activation", "sigmoid", "The function that opens the gates.");
+}
+
+}  // namespace
+
 Fields recurrentFields(const Fields& cellFields) {
     return Fields{required({"units", Integer, 16, "The size of the state.", 1}),
                   {"return_sequences", Flag, false, "Whether the output has every step, or only the last."},
@@ -194,18 +200,18 @@ Fields recurrentFields(const Fields& cellFields) {
            variableFields("bias", "zeros");
 }
 
-}  // namespace
+Fields lstmCellFields() {
+    return {gateField(), {"unit_forget_bias", Flag, true, "Whether the forget gate's bias starts at 1."}};
+}
 
 std::vector<LayerSpec> recurrentLayers() {
     using enum LayerTrait;
-    const Field gate = elementFunctionField("recurrent_activation", "sigmoid", "The function that opens the gates.");
     const std::vector<Shape> sequence{{4, 3}};
     const auto ports = [](size_t states) { return std::vector<Port>{{}, {kStatePort, 0, states}, {kMaskPort, 0, 1}}; };
     return {
         {.className = "LSTM",
          .summary = "Reads a sequence step by step, with a memory that gates protect.",
-         .fields =
-             recurrentFields({gate, {"unit_forget_bias", Flag, true, "Whether the forget gate's bias starts at 1."}}),
+         .fields = recurrentFields(lstmCellFields()),
          .lower = lowerRecurrent<CellKind::Lstm>,
          .exampleInputs = sequence,
          .ports = ports(2),
@@ -213,7 +219,7 @@ std::vector<LayerSpec> recurrentLayers() {
         {.className = "GRU",
          .summary = "Reads a sequence step by step, with one state and two gates.",
          .fields = recurrentFields(
-             {gate, {"reset_after", Flag, true, "Whether the reset gate acts after the recurrent product."}}),
+             {gateField(), {"reset_after", Flag, true, "Whether the reset gate acts after the recurrent product."}}),
          .lower = lowerGru,
          .exampleInputs = sequence,
          .ports = ports(1),

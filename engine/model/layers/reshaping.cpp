@@ -80,7 +80,7 @@ std::vector<LayerSpec> reshapingLayers() {
     return {
         {.className = "Flatten",
          .summary = "Lays each sample out in one row.",
-         .fields = {channelsLastField()},
+         .fields = {dataFormatField()},
          .lower = lowerFlatten,
          .exampleInputs = {{2, 3, 2}},
          .traits = {PassesValuesThrough}},

@@ -92,7 +92,7 @@ Fields heightAndWidthFields() {
 }
 
 Fields imageLayerFields() {
-    return {channelsLastField(), {"bounding_box_format", Ignored}};
+    return {dataFormatField(), {"bounding_box_format", Ignored}};
 }
 
 Field interpolationField(const char* initial) {

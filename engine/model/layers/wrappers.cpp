@@ -10,7 +10,8 @@ using enum FieldKind;
 
 ClassConfig wrappedRecurrentLayer(const Settings& settings, const char* key) {
     ClassConfig layer = within(key, [&] { return ClassConfig::from(settings.value(key)); });
-    if (!isRecurrent(layer.className)) refuse("{} is {}, but must be LSTM, GRU or SimpleRNN.", key, layer.className);
+    if (!isRecurrent(layer.className))
+        refuse("{} is {}, but must be LSTM, GRU, SimpleRNN or a ConvLSTM.", key, layer.className);
     layer.config["zero_output_for_mask"] = layer.isOn("return_sequences");
     return layer;
 }
@@ -119,7 +120,8 @@ Tensors lowerTimeDistributed(LayerCall& call) {
 
 std::vector<LayerSpec> wrapperLayers() {
     using enum LayerTrait;
-    const std::vector<std::string> recurrent = classNames(recurrentLayers());
+    std::vector<std::string> recurrent = classNames(recurrentLayers());
+    std::ranges::copy(classNames(convLstmLayers()), std::back_inserter(recurrent));
     const auto inner = [](const char* key, Value initial, const char* help, std::vector<std::string> classes) {
         return Field{.key = key,
                      .kind = FieldKind::WrappedLayer,

@@ -222,6 +222,8 @@ private Q_SLOTS:
         VERIFY_CONTAINS(
             refusal("3.16/rmsprop.keras", R"("keras.layers", "class_name": "Dense")", R"(null, "class_name": "Dense")"),
             "layers 'hidden', 'head': Mantissa has no layer class 'custom Dense'");
+        VERIFY_CONTAINS(refusal("3.16/application_layers.keras", "keras.src.applications.convnext", "keras_cv.layers"),
+                        "no layer class 'custom LayerScale'");
         VERIFY_CONTAINS(refusal("3.16/operators.keras", R"("Subtract")", R"("TrueDivide")"),
                         "keras.ops.TrueDivide (of two tensors)");
         for (const char* model : {"3.16/unsupported.keras", "2.13/unsupported.h5"}) {

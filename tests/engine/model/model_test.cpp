@@ -46,8 +46,13 @@ private Q_SLOTS:
         add("Densest", {}, "no layer class 'Densest'");
         add("Conv2D", {{"filters", 2}, {"kernel_size", 5}}, "does not fit an image of 4 x 4");
         add("Conv2D", {{"filters", 2}, {"kernel_size", 1}, {"groups", 2}}, "must divide");
-        add("Conv2D", {{"filters", 2}, {"kernel_size", 1}, {"data_format", "channels_first"}},
-            "must be 'channels_last'");
+        add("Conv2D", {{"filters", 2}, {"kernel_size", 1}, {"data_format", "NCHW"}},
+            "must be one of channels_last, channels_first");
+        add("Conv2D", {{"filters", 2}, {"kernel_size", 4}, {"data_format", "channels_first"}},
+            "with its channels moved to the last axis: its window of 4 x 4 does not fit an image of 4 x 3");
+        add("Conv3D", {{"filters", 2}, {"kernel_size", 1}}, "expected [batch, depth, height, width, channels]");
+        add("ConvLSTM2D", {{"filters", 2}, {"kernel_size", 1}}, "expected [batch, steps, height, width, channels]");
+        add("ConvLSTM1D", {{"filters", 2}, {"kernel_size", Value::List{1, 1}}}, "one whole number, or a list of 1");
         add("MaxPooling2D", {{"pool_size", Value::List{}}}, "one or two whole numbers");
         add("Reshape", {{"target_shape", Value::List{5, -1}}}, "48 values a sample");
         add("Reshape", {{"target_shape", Value::List{-1, -1}}}, "negative size");

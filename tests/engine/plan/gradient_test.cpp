@@ -94,6 +94,23 @@ void addImageCases() {
     add("multiplied", "SeparableConv2D", {{"filters", 2}, {"kernel_size", 2}, {"depth_multiplier", 2}, {"strides", 2}});
 }
 
+void addVolumeCases() {
+    const auto add = [](const char* name, const char* className, const Config& config) {
+        addCase(name, around({"layer", className, config}, {{4, 2, 3, 2}}));
+    };
+    const Config window{{"filters", 2}, {"kernel_size", Value::List{3, 2, 1}}, {"padding", "same"}};
+    const auto windowWith = [&](Config more) {
+        more.insert(window.begin(), window.end());
+        return more;
+    };
+    add("strided volumes", "Conv3D", windowWith({{"strides", 2}, {"groups", 2}}));
+    add("dilated volumes", "Conv3D", windowWith({{"dilation_rate", 2}, {"data_format", "channels_first"}}));
+    add("strided transposed volumes", "Conv3DTranspose", windowWith({{"strides", 2}}));
+    add("overlapping blocks", "AveragePooling3D", {{"pool_size", 3}, {"strides", 2}, {"padding", "same"}});
+    add("dropped gates", "ConvLSTM2D",
+        {{"filters", 1}, {"kernel_size", 2}, {"dropout", 0.3}, {"recurrent_dropout", 0.3}, {"return_sequences", true}});
+}
+
 /// Builds a model with initial states, and a mask that hides each time step at which another input is below zero.
 Task withStatesAndMask(const Layer& layer, size_t states) {
     Task task = around(layer, {{5, 3}});
@@ -192,6 +209,7 @@ private Q_SLOTS:
             addCase(name, around({"layer", "Activation", {{"activation", name}}}, {{9}}));
         addSettingCases();
         addImageCases();
+        addVolumeCases();
         addSequenceCases();
         addLossCases();
         addCase("branches", branchesAndASharedLayer());

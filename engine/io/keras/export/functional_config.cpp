@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/io/keras/config_json.h"
+#include "engine/io/keras/layer_modules.h"
 #include "engine/io/keras/layer_order.h"
 #include "engine/model/catalogue.h"
 
@@ -64,7 +65,7 @@ Value FunctionalConfig::call(const std::string& name, const Entry& entry, const 
 Value FunctionalConfig::callLayer(const std::string& name, ClassConfig layer, const Value::List& arguments,
                                   const Config& keywords) {
     layer.config["name"] = name;
-    const char* const module = layer.className == "Sequential" ? "keras" : "keras.layers";
+    const char* const module = kerasModuleOf(layer.className);
     return call(name, {module, std::move(layer)}, arguments, keywords);
 }
 

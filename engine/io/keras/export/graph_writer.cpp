@@ -8,6 +8,7 @@
 #include "engine/io/keras/export/mask_plan.h"
 #include "engine/io/keras/export/operations.h"
 #include "engine/io/keras/name_suffixes.h"
+#include "engine/model/channels_first.h"
 
 namespace mantissa {
 namespace {
@@ -205,6 +206,7 @@ private:
     Value addInferenceCrop(const ExportedCall& call, const Value& images) {
         Config settings = commonSettings(call);
         for (const char* key : {"height", "width"}) settings[key] = call.settings.integer(key);
+        settings[kDataFormat] = call.settings.value(kDataFormat);
         const bool resizes = call.settings.choice("at_inference") == "largest_window";
         if (resizes) settings["crop_to_aspect_ratio"] = true;
         return config_.callLayer(config_.reserveName(names_.at(call.layer.name) + kInferenceCropSuffix),

@@ -7,6 +7,7 @@
 #include "engine/io/keras/call_signatures.h"
 #include "engine/io/keras/config_json.h"
 #include "engine/io/keras/export/functional_config.h"
+#include "engine/io/keras/layer_modules.h"
 #include "engine/model/catalogue.h"
 #include "engine/model/initializers.h"
 #include "engine/model/regularizers.h"
@@ -73,13 +74,15 @@ Value asList(const Value& value) {
     return value.is<Value::List>() ? value : Value(Value::List{value});
 }
 
-constexpr std::array<Respelling, 9> kRespellings{{
+constexpr std::array<Respelling, 11> kRespellings{{
     {"", "target_shape", asList},
     {"", "dims", asList},
     {"", "noise_shape", asList},
     {"", "attention_axes", asList},
     {"ZeroPadding2D", "padding", asIntegers},
     {"Cropping2D", "cropping", asIntegers},
+    {"ZeroPadding3D", "padding", asIntegers},
+    {"Cropping3D", "cropping", asIntegers},
     {"Bidirectional", "merge_mode", [](const Value& mode) { return mode == Value("none") ? Value() : mode; }},
     {"Normalization", "axis", [](const Value& axis) { return axis == Value(Value::List{}) ? Value() : axis; }},
     // Keras 3 reads a single number as a change upwards only.
@@ -162,7 +165,7 @@ ClassConfig toKerasLayer(const ClassConfig& layer, const Config& common) {
         if (!config.contains(key)) continue;
         ClassConfig inner = toKerasLayer(ClassConfig::from(config[key]), common);
         inner.config["name"] = (key == std::string_view("layer") ? "" : "backward_") + snakeCase(inner.className);
-        config[key] = kerasObject("keras.layers", inner);
+        config[key] = kerasObject(kerasModuleOf(inner.className), inner);
     }
     config.insert(common.begin(), common.end());
     if (spec.has(LayerTrait::KerasRefusesTrainable)) config.erase("trainable");

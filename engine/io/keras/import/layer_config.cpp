@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/io/keras/call_signatures.h"
+#include "engine/io/keras/layer_modules.h"
 #include "engine/model/catalogue.h"
 
 namespace mantissa {
@@ -15,8 +16,11 @@ bool isCallFlag(const std::string& argument) {
 /// Returns whether the class is the user's own. Keras 3 and recent tf-keras save the module of each class, or null for
 /// a class that is not Keras's.
 bool isCustomClass(const JsonCursor& entry) {
-    if (!entry.value().as<Config>().contains("module")) return false;
     const std::string module = entry["module"] ? entry["module"].string() : "";
+    // Many people write a LayerScale of their own, so only its module shows that it is that of keras.applications.
+    if (const char* const home = applicationModuleOf(entry["class_name"].string()))
+        return module != home && module != std::string("tf_") + home;
+    if (!entry.value().as<Config>().contains("module")) return false;
     return !module.starts_with("keras") && !module.starts_with("tf_keras") && !module.starts_with("tensorflow");
 }
 

@@ -5,6 +5,7 @@
 
 #include "engine/io/keras/config_json.h"
 #include "engine/model/catalogue.h"
+#include "engine/model/channels_first.h"
 
 namespace mantissa {
 namespace {
@@ -26,12 +27,13 @@ Layer withValidSettings(Layer layer, const LayerSpec& spec) {
 std::vector<Variable> variablesInIsolation(const Layer& saved) {
     const LayerSpec* const spec = findLayerSpec(saved.className);
     if (spec == nullptr || spec->ports.empty()) return {};
-    const Layer layer = withValidSettings(saved, *spec);
+    Layer layer = withValidSettings(saved, *spec);
+    layer.config.erase(kDataFormat);
     const Config inner = innermost(layer).config;
     const bool hasGroups = inner.contains("groups") && inner.at("groups").is<int64_t>();
     const int64_t features = hasGroups ? std::max<int64_t>(1, inner.at("groups").as<int64_t>()) : 1;
-    for (const int64_t length : {features, int64_t{256}}) {
-        for (Shape sample{features}; sample.size() <= 4; sample.insert(sample.begin(), length)) {
+    for (const int64_t length : {features, int64_t{16}, int64_t{256}}) {
+        for (Shape sample{features}; sample.size() <= 5; sample.insert(sample.begin(), length)) {
             Graph graph;
             const Source input =
                 graph.add({layer.name + " input", kInputClass, {{"batch_shape", batchShapeOf(sample)}}});
