@@ -65,7 +65,7 @@ def channels_first_elsewhere() -> keras.Model:
         layers.GlobalMaxPooling2D(keepdims=True, **FIRST)(y),
         layers.Conv1DTranspose(3, 2, activation="softmax", **FIRST)(layers.MaxPooling1D(**FIRST)(z)),
         layers.SeparableConv1D(3, 2, **FIRST)(layers.DepthwiseConv1D(2, **FIRST)(z)),
-        layers.GlobalAveragePooling1D(**FIRST)(layers.AveragePooling1D(**FIRST)(z)),
+        layers.GlobalAveragePooling1D(**FIRST)(layers.AveragePooling1D(2, **FIRST)(z)),
         layers.GlobalMaxPooling1D(**FIRST)(z),
     )
 
@@ -91,6 +91,7 @@ def conv_lstm_settings() -> keras.Model:
 
 
 def application_layers() -> keras.Model:
+    """JAX cannot train a StochasticDepth, which has no seed, so record this on another back end."""
     from keras.src.applications.convnext import LayerScale, StochasticDepth
     from keras.src.applications.inception_resnet_v2 import CustomScaleLayer
 
