@@ -232,9 +232,14 @@ Tensors lowerConvLstm(LayerCall& call) {
 
 Fields convLstmFields() {
     Fields fields = recurrentFields(lstmCellFields());
-    std::erase_if(fields, [](const Field& field) { return field.key == "units" || field.key == "time_major"; });
-    return Fields{required({"filters", Integer, 2, "The number of channels in the state.", 1})} +
-           windowFieldsPerAxis() + fields + Fields{{"time_major", Unsupported, false}};
+    const Fields own{
+        {"unroll", Flag, false, "It changes nothing here. Keras on JAX needs it for a mask, so an export keeps it."},
+        {"time_major", Unsupported, false}};
+    std::erase_if(fields, [&](const Field& field) {
+        return field.key == "units" || std::ranges::count(own, field.key, &Field::key) > 0;
+    });
+    const Field filters = required({"filters", Integer, 2, "The number of channels in the state.", 1});
+    return Fields{filters} + windowFieldsPerAxis() + fields + own;
 }
 
 }  // namespace

@@ -85,6 +85,14 @@ private Q_SLOTS:
         }
     }
 
+    void anExportKeepsWhatKerasNeedsToLoadAndRunALayer() {
+        notesOnExport(openModel(kerasFixture("3.16/conv_lstm.keras")));
+        QCOMPARE(savedSetting(exported(), "conv_lstm2d", "unroll"), Value(true));
+        notesOnExport(openModel(kerasFixture("3.16/application_layers.keras")));
+        VERIFY_CONTAINS(QString::fromStdString(readKerasEntry(exported(), "config.json")),
+                        "keras.src.applications.inception_resnet_v2");
+    }
+
     void anExportKeepsEachPolicyOrSaysWhyNot() {
         Project project = smallProject(folder_.path());
         GraphEditor(project).rename("drop", "block/drop");
