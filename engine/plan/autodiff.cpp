@@ -350,7 +350,8 @@ std::vector<TensorId> differentiate(Program& program, std::span<const GradientSe
     // A shared layer's gradient is summed over its calls, and that sum is attributed to the first call.
     std::map<TensorId, size_t> firstReaders;
     for (const Instruction& instruction : forward) {
-        for (const TensorId id : readsOf(instruction.operation)) firstReaders.emplace(id, instruction.origin.node);
+        for (const TensorId id : readsOf(instruction.operation))
+            firstReaders.emplace(program.owner(id), instruction.origin.node);
     }
     std::vector<TensorId> gradients;
     for (const TensorId variable : variables) {
