@@ -30,7 +30,7 @@ enum class LayerTrait {
     /// Given [batch, steps, features], each output step depends only on the same input step, provided that any "axis"
     /// setting names the features. A decoder can feed such a layer one step at a time.
     PerTimeStep,
-    /// The layer carries state from step to step, and has the settings of Keras's RNN ("units", "return_sequences",
+    /// The layer carries state from step to step, and has the settings of Keras's RNN ("return_sequences",
     /// "return_state" and so on). Wrappers do not count. See LayerSpec::stateCount().
     Recurrent,
     /// The layer reads a sequence both forwards and backwards, so it is never causal.
