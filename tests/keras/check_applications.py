@@ -45,9 +45,8 @@ def draw_weight(layer: keras.Layer, variable: keras.Variable, random: np.random.
         is_depthwise = isinstance(layer, keras.layers.DepthwiseConv2D) or variable.name == "depthwise_kernel"
         fan_in = np.prod(shape[:2] if is_depthwise else shape[:-1])
         return random.standard_normal(shape, "float32") * np.float32(np.sqrt(2 / fan_in))
-    if variable.name in ("bias", "beta"):
-        return random.uniform(*((-0.1, 0.1) if variable.name == "bias" else (0.2, 1)), shape)
-    return random.uniform(0.4, 0.8, shape)
+    low, high = {"bias": (-0.1, 0.1), "beta": (0.2, 1.0)}.get(variable.name, (0.4, 0.8))
+    return random.uniform(low, high, shape)
 
 
 def randomize(model: keras.Model, x: np.ndarray, random: np.random.Generator) -> None:
