@@ -98,6 +98,7 @@ public:
         return context_.rules.casts.narrowsIntermediates ? computeFormat() : accumulatorFormat();
     }
     const Formulas& formulas() const { return context_.rules.formulas; }
+    bool tiesShareGradient() const { return context_.rules.gradients.tiesShareGradient; }
     bool sumsDotProductsInDouble() const { return formulas().sumsDotProductsInDouble && !context_.policy.operands; }
     bool training() const { return context_.training; }
     bool trainable() const { return context_.layer.trainable; }

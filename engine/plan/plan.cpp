@@ -60,7 +60,7 @@ public:
             plan_.state.push_back(
                 {variable.name, variable.tensor, model_.policies.at(variable.layer).storageRounding()});
         if (!watches() && !samples()) foldPaddingIntoConvs(program_, task_.graph, model_.policies);
-        decomposeOperations();
+        decomposeWith(rules_.decompose);
         if (key_.mode == Mode::Infer || key_.mode == Mode::InferAsInTraining) {
             plan_.outputs = model_.outputs;
             if (task_.tracing) std::ranges::copy(model_.traces, std::back_inserter(plan_.outputs));
@@ -69,6 +69,7 @@ public:
             addLosses();
         }
         if (differentiates()) addBackwardPass();
+        decomposeWith(rules_.decomposeValue);
         for (const CarriedState& state : model_.carried) addRnnState(state);
         if (differentiates()) addCommit(plan_, task_, key_, model_);
         const TensorAttribution attribution(program_, task_.graph, model_, gradientMap_);
@@ -112,11 +113,11 @@ private:
     bool samples() const { return key_.mode == Mode::Probe || key_.mode == Mode::Baseline; }
 
     /// Replaces each forward operation with the steps in which the framework computes it.
-    void decomposeOperations() {
-        if (rules_.decompose == nullptr) return;
+    void decomposeWith(decltype(FrameworkRules::decompose) decompose) {
+        if (decompose == nullptr) return;
         for (Instruction& instruction : std::exchange(program_.instructions, {})) {
             program_.origin = instruction.origin;
-            if (!rules_.decompose(program_, instruction.operation, watches() || key_.mode == Mode::Probe))
+            if (!decompose(program_, instruction.operation, watches() || key_.mode == Mode::Probe))
                 program_.emit(std::move(instruction.operation));
         }
     }

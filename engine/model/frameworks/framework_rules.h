@@ -74,6 +74,9 @@ struct FrameworkRules {
     /// returns false for an operation that can stay as it is. With `showsSteps` it leaves none of them inside a fused
     /// operation, so that a probe can measure them.
     bool (*decompose)(Program& program, const Operation& operation, bool showsSteps) = nullptr;
+    /// As decompose(), but applied after the backward pass has been derived, for an operation that has a gradient rule
+    /// of its own.
+    bool (*decomposeValue)(Program& program, const Operation& operation, bool showsSteps) = nullptr;
     /// Whether the loss scale mode `auto` is dynamic, given the global policy and those that the layers end up with.
     bool (*scalesByDefault)(const Policy& global, const LayerPolicies& layers);
     SkipRules skips{};

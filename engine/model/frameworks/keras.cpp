@@ -70,6 +70,7 @@ const FrameworkRules& kerasRules() {
                      .maskedScore =
                          [](Format format) { return format == kFloat16 ? -3e4 : -std::min(1e9, format.largest()); }},
         .decompose = decomposeAsKeras,
+        .decomposeValue = decomposeValueAsKeras,
         .scalesByDefault = isLikeMixedFloat16,
         .skips = {.skipsUnderFixedScale = false, .boundsScale = false, .movesStatistics = true},
         .gradients = {.roundsEachStep = true, .slopeFromOutput = true, .tiesShareGradient = true},

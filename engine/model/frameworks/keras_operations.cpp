@@ -177,4 +177,17 @@ bool decomposeAsKeras(Program& program, const Operation& operation, bool showsSt
     return differs && std::visit(KerasDecomposer(program, showsSteps), operation);
 }
 
+// XLA expands a sigmoid in the compute format, so it reaches 0 and 1 sooner than one that is rounded once.
+bool decomposeValueAsKeras(Program& program, const Operation& operation, bool /*showsSteps*/) {
+    const auto* const op = std::get_if<Map>(&operation);
+    if (op == nullptr || op->function.kind != Function::Sigmoid) return false;
+    const Expr x = Expr(program, op->x).computedIn(program.type(op->y));
+    if (x.format().holds(kFloat32) || !x.format().hasInfinity() ||
+        x.resultType({}).roundingSpec.rounding != RoundingRule{})
+        return false;
+    const Expr exponential = apply({Function::Exponential}, -x).labelled({.isMeasured = false});
+    (1 / (1 + exponential).labelled({.isMeasured = false})).storeIn(op->y);
+    return true;
+}
+
 }  // namespace mantissa

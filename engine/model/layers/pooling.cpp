@@ -36,8 +36,10 @@ Tensors lowerGlobalPooling(LayerCall& call) {
     const Shape image = program.shape(x), kept{image[0], 1, 1, image[3]};
     TensorId y = kNoTensor;
     if (Kind == PoolKind::Max) {
-        y = pool(program, Kind, {{image[1]}, {image[2]}}, applyMask(program, mask, x, -call.computeFormat().largest()),
-                 call.resultType(kept));
+        const TensorId unmasked = applyMask(program, mask, x, -call.computeFormat().largest());
+        // A pool gives the gradient to the first of equal values.
+        y = call.tiesShareGradient() ? amax(call.expr(unmasked), {1, 2}).id()
+                                     : pool(program, Kind, {{image[1]}, {image[2]}}, unmasked, call.resultType(kept));
         if (mask != kNoTensor) y = applyMask(program, notEqualMask(program, mask, 0, 1), y);
     } else {
         y = (mask == kNoTensor ? mean(call.expr(x), {1, 2}) : call.formulas().maskedMean(call.expr(x), call.expr(mask)))
