@@ -95,7 +95,8 @@ public:
         if (isClassifier_ || width_ == 1) cells.push_back(csvCell("predicted_" + label_));
         for (int64_t i = 0; i < width_ && (isClassifier_ || width_ > 1); ++i) {
             cells.push_back(csvCell(isClassifier_
-                                        ? fmt::format("probability_{}{}", prefix_, classAt(width_ == 1 ? 1 : i))
+                                        ? fmt::format("{}_{}{}", loss_.takesMargins() ? "score" : "probability",
+                                                      prefix_, classAt(width_ == 1 ? 1 : i))
                                         : fmt::format("predicted_{}_{}", label_, i)));
         }
     }
@@ -113,7 +114,7 @@ public:
         const std::vector<double> probabilities = rowProbabilities(output, row);
         const bool isFinite =
             std::ranges::all_of(probabilities, [](double probability) { return std::isfinite(probability); });
-        const std::string name = classAt(width_ == 1 ? (probabilities[0] > 0.5 ? 1 : 0)
+        const std::string name = classAt(width_ == 1 ? (probabilities[0] > (loss_.takesMargins() ? 0 : 0.5) ? 1 : 0)
                                                      : std::ranges::max_element(probabilities) - probabilities.begin());
         const bool isNegativeNumber =
             name.starts_with('-') && name.find_first_not_of("0123456789.", 1) == std::string::npos;

@@ -18,8 +18,10 @@ std::string runFingerprint(Project project, const Variant& variant, const std::s
 }
 
 std::string digestOfFirstBatch(const BatchSource& source, const Batch& first) {
-    return digestOfArrays(first.targets, digestOfArrays(first.inputs, fmt::format("{} {}", source.stepsPerEpoch(),
-                                                                                  source.validationBatches())));
+    const std::string digest = digestOfArrays(
+        first.targets,
+        digestOfArrays(first.inputs, fmt::format("{} {}", source.stepsPerEpoch(), source.validationBatches())));
+    return first.sampleWeights.empty() ? digest : digestOfArrays(first.sampleWeights, digest);
 }
 
 std::string digestOfSettings(Project project) {

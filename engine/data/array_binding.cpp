@@ -6,6 +6,12 @@
 namespace mantissa {
 namespace {
 
+Shape squeezedSample(const Shape& shape) {
+    Shape sample = withoutBatch(shape);
+    std::erase(sample, 1);
+    return sample;
+}
+
 /// Binds one set of arrays, such as the training set, to a model.
 class ArrayBinder {
 public:
@@ -13,7 +19,7 @@ public:
         : arrays_(std::move(arrays)), unused_(unused), graph_(graph), model_(&model) {}
 
     Batch bind(const std::vector<Objective>& objectives) && {
-        std::map<std::string, std::string> inputKeys, targetKeys;
+        std::map<std::string, std::string> inputKeys, targetKeys, weightKeys;
         for (const NamedTensor& input : model_->inputs)
             inputKeys[input.name] = keyFor("input", input.name, model_->inputs.size() == 1 ? "x" : "");
         resolveDynamicSizes(inputKeys);
@@ -33,9 +39,12 @@ public:
             checkTarget(targetKeys[objective.output] =
                             keyFor("output", objective.output, objectives.size() == 1 && !isInput("y") ? "y" : ""),
                         objective);
+            if (const std::string key = weightKeyFor(objective); !key.empty())
+                checkWeights(weightKeys[objective.output] = key, objective);
         }
         for (const auto& [name, key] : inputKeys) batch_.inputs[name] = take(key);
         for (const auto& [name, key] : targetKeys) batch_.targets[name] = take(key);
+        for (const auto& [name, key] : weightKeys) batch_.sampleWeights[name] = take(key);
         for (const auto& entry : arrays_) {
             if (!uses_.contains(entry.first)) unused_.push_back(entry.first);
         }
@@ -95,37 +104,78 @@ private:
     /// Checks an array's shape. Axes of size 1 are ignored, so [28, 28] fits [28, 28, 1].
     void requireShape(const std::string& key, const Shape& wanted, const std::string& user,
                       const char* hint = "") const {
-        const auto squeezed = [](const Shape& shape) {
-            Shape sample = withoutBatch(shape);
-            std::erase(sample, 1);
-            return sample;
-        };
         const Shape& given = arrays_.at(key).shape;
-        if (squeezed(given) == squeezed(wanted)) return;
+        if (squeezedSample(given) == squeezedSample(wanted)) return;
         refuse("'{}' is {}, but {} needs {}.{}", key, describe(given), user, describeBatched(wanted), hint);
     }
 
-    void requireIntegersIn(const std::string& key, double min, double max, const std::string& need) const {
+    void requireIntegersIn(const std::string& key, double min, double max, const std::string& need,
+                           std::optional<int64_t> exception = {}) const {
         const Array& array = arrays_.at(key);
         for (int64_t i = 0, size = array.size(); i < size; ++i) {
             const double value = array.at(i);
             if (value >= min && value <= max && value == std::floor(value)) continue;
+            if (exception && value == static_cast<double>(*exception)) continue;
             refuse("'{}' holds {:g} at row {}, but {}.", key, value, i / (size / array.rows()), need);
         }
     }
 
+    Shape outputShape(const Objective& objective) const {
+        return model_->program.shape(std::ranges::find(model_->outputs, objective.output, &NamedTensor::name)->tensor);
+    }
+
     void checkTarget(const std::string& key, const Objective& objective) const {
-        const auto output = std::ranges::find(model_->outputs, objective.output, &NamedTensor::name);
-        const Shape shape = model_->program.shape(output->tensor);
-        const char* const hint = objective.loss.isSparse() ? " For one-hot targets use CategoricalCrossentropy."
-                                 : objective.loss.isCategorical()
-                                     ? " For class numbers use SparseCategoricalCrossentropy."
-                                     : "";
-        requireShape(key, targetShape(objective.loss, shape), fmt::format("the loss on '{}'", objective.output), hint);
-        if (!objective.loss.isSparse()) return;
-        const int64_t last = shape.back() - 1;
+        const LossFunction& loss = objective.loss;
+        const Shape shape = outputShape(objective), wanted = targetShape(loss, shape);
+        const char* const hint =
+            loss.kind == LossKind::SparseCategoricalCrossentropy ? " For one-hot targets use CategoricalCrossentropy."
+            : loss.kind == LossKind::CategoricalCrossentropy ? " For class numbers use SparseCategoricalCrossentropy."
+            : loss.isCategorical() && !loss.isSparse()       ? " That loss takes one-hot rows, and not class numbers."
+                                                             : "";
+        requireShape(key, wanted, fmt::format("the loss on '{}'", objective.output), hint);
+        if (loss.takesMargins() && loss.isBinary()) requireHingeLabels(key);
+        if (!loss.isSparse()) return;
+        const int64_t last = elementCount(shape) / elementCount(wanted) - 1;
         requireIntegersIn(key, 0, static_cast<double>(last),
-                          fmt::format("the classes of '{}' are 0 to {}", objective.output, last));
+                          fmt::format("the classes of '{}' are 0 to {}", objective.output, last), loss.ignoreClass);
+    }
+
+    /// Keras takes 0 for -1 only in a batch of nothing but 0 and 1, so among other labels its meaning would vary.
+    void requireHingeLabels(const std::string& key) const {
+        const Array& labels = arrays_.at(key);
+        bool hasZero = false;
+        for (int64_t i = 0, size = labels.size(); i < size; ++i) hasZero = hasZero || labels.at(i) == 0;
+        if (hasZero)
+            requireIntegersIn(key, 0, 1, "it also holds 0. A hinge loss takes labels of -1 and 1, or of 0 and 1");
+    }
+
+    /// Returns the name of the objective's array of sample weights, or an empty string if it has none.
+    std::string weightKeyFor(const Objective& objective) {
+        for (const std::string& key : {objective.output + '_' + kSampleWeight, std::string(kSampleWeight)}) {
+            const bool isTaken = isInput(key) || std::ranges::count(model_->outputs, key, &NamedTensor::name) > 0;
+            if (arrays_.contains(key) && !isTaken) return keyFor("sample weights", key, "");
+        }
+        return "";
+    }
+
+    void checkWeights(const std::string& key, const Objective& objective) const {
+        const Array& weights = arrays_.at(key);
+        std::vector<std::string> allowed;
+        Shape leading;
+        bool fits = false;
+        for (const int64_t size : sampleShape(objective.loss, outputShape(objective))) {
+            leading.push_back(size);
+            allowed.push_back(describeBatched(leading));
+            fits = fits || squeezedSample(leading) == squeezedSample(weights.shape);
+        }
+        if (!fits)
+            refuse("'{}' is {}, but the sample weights of '{}' must be {}.", key, describe(weights.shape),
+                   objective.output, joined(allowed, " or "));
+        for (int64_t i = 0, size = weights.size(); i < size; ++i) {
+            if (!std::isfinite(static_cast<float>(weights.at(i))))
+                refuse("'{}' holds {:g} at row {}, but sample weights must be finite in float32.", key, weights.at(i),
+                       i / (size / weights.rows()));
+        }
     }
 
     /// Returns the array, by move if this is its last use.

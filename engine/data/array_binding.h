@@ -9,8 +9,8 @@
 
 namespace mantissa {
 
-/// Finds an array for each input and each objective, by name or as "x" and "y", and checks it. Appends the names of the
-/// other arrays to `unused`. `model` is the lowered `graph`.
+/// Finds an array for each input and each objective, by name or as "x" and "y", and any sample weights, and
+/// checks them. Appends the names of the other arrays to `unused`. `model` is the lowered `graph`.
 Batch bindArrays(Arrays arrays, std::vector<std::string>& unused, const Graph& graph, const LoweredModel& model,
                  const std::vector<Objective>& objectives);
 

@@ -67,8 +67,8 @@ LoadedArrays loadNpzDataset(const DataSpec& spec, const std::set<std::string>& n
     const std::string input = spec.features ? spec.features->front() : "";
     LoadedArrays files;
     const auto wanted = [&](const std::string& name) {
-        const bool known =
-            names.contains(name) || customary.contains(withLowerCaseXY(name)) || name == input || name == spec.target;
+        const bool known = names.contains(name) || customary.contains(withLowerCaseXY(name)) || name == input ||
+                           name == spec.target || name == spec.sampleWeight || namesSampleWeights(name);
         if (!known) files.unread.push_back(name);
         return known;
     };
@@ -81,12 +81,12 @@ LoadedArrays loadNpzDataset(const DataSpec& spec, const std::set<std::string>& n
         if (auto found = files.rows.extract(name)) files.rows[withLowerCaseXY(name)] = std::move(found.mapped());
     }
     Arrays chosen;
-    for (const auto& [role, name] : {std::pair{"x", input}, {"y", spec.target}}) {
+    for (const auto& [role, name] : {std::pair{"x", input}, {"y", spec.target}, {kSampleWeight, spec.sampleWeight}}) {
         if (name.empty()) continue;
         if (!files.rows.contains(name)) refuse("{}: there is no array '{}'. Choose another.", spec.path.string(), name);
         chosen[role] = files.rows.at(name);
     }
-    for (const std::string& name : {input, spec.target}) files.rows.erase(name);
+    for (const std::string& name : {input, spec.target, spec.sampleWeight}) files.rows.erase(name);
     for (auto& [role, array] : chosen) files.rows[role] = std::move(array);
 
     const auto moveTo = [&](Arrays& set, const std::string& name, const std::string& from) {
@@ -94,10 +94,12 @@ LoadedArrays loadNpzDataset(const DataSpec& spec, const std::set<std::string>& n
         if (auto found = files.rows.extract(from)) set[name] = std::move(found.mapped());
     };
     const std::string heldOut = files.rows.contains("x_val") ? "_val" : "_test";
-    for (const std::string name : {"x", "y"}) {
+    for (const std::string name : {"x", "y", kSampleWeight}) {
         moveTo(files.rows, name, name + "_train");
         moveTo(files.heldOut, name, name + heldOut);
     }
+    if (files.heldOut.size() == 1 && files.heldOut.erase(kSampleWeight) > 0)
+        files.unread.push_back(kSampleWeight + heldOut);
     if (files.heldOut.contains("x") && !files.heldOut.contains("y") && files.rows.contains("y")) {
         files.heldOut.clear();  // Without its targets it can validate nothing.
         files.unread.push_back("x" + heldOut);
@@ -123,6 +125,12 @@ std::vector<std::string> inputArraysAmong(const std::vector<std::string>& names,
 }
 
 }  // namespace
+
+bool namesSampleWeights(const std::string& name) {
+    const std::string plain = kSampleWeight;
+    return name == plain || name.ends_with('_' + plain) || name == plain + "_train" || name == plain + "_val" ||
+           name == plain + "_test";
+}
 
 bool isIdxFolder(const Path& folder) {
     return !findIdx(folder, "train-images", 3).empty();

@@ -15,6 +15,9 @@ namespace mantissa {
 
 using Arrays = std::map<std::string, Array>;
 
+/// The name of the array that weights every loss. "OUTPUT_sample_weight" weights one.
+inline constexpr const char* kSampleWeight = "sample_weight";
+
 /// The arrays of a data source, by name, before they are bound to a model's inputs and targets.
 struct LoadedArrays {
     Arrays rows;
@@ -35,6 +38,10 @@ struct LoadedArrays {
 /// that `spec` names, becomes "x". The spec's target, or the labels beside IDX images, becomes "y". Throws an
 /// InputError that names the file.
 LoadedArrays loadSourceArrays(const DataSpec& spec, const std::set<std::string>& names);
+
+/// Whether an array's name marks it as sample weights: "sample_weight", with "_train", "_val" or "_test" after it, or
+/// with an output's name before it.
+bool namesSampleWeights(const std::string& name);
 
 /// Streaming readers for input arrays that belong together, such as a test set's.
 struct InputSet {

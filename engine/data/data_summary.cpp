@@ -106,6 +106,7 @@ void summarizeRows(DataSummary& summary, const LoadedArrays& files) {
     summary.inputs = rangeOf(x);
     for (int64_t i = 0; summary.sample.size() == 1 && summary.sample[0] <= kColumnsShown && i < summary.sample[0]; ++i)
         summary.features.push_back(rangeOf(x, i, summary.sample[0]));
+    if (files.rows.contains(kSampleWeight)) summary.sampleWeights = rangeOf(files.rows.at(kSampleWeight));
     summary.classes = files.classes;
     if (!files.rows.contains("y") && summary.task == DataTask::Auto)
         summary.spec.task = summary.task = DataTask::Reconstruction;
@@ -138,6 +139,8 @@ void summarizeTable(DataSummary& summary) {
         for (size_t i = 0; i < columns.size(); ++i) cells.emplace_back(table.cell(row, i));
     }
     const ColumnRoles roles = within(spec.source(), [&] { return chooseColumnRoles(columns, spec); });
+    if (!spec.sampleWeight.empty())
+        summary.columns[ColumnIndex(columns).at(spec.sampleWeight)].role = Role::SampleWeights;
     for (const size_t feature : roles.features) summary.columns[feature].role = Role::Feature;
     if (roles.target) summary.columns[*roles.target].role = Role::Target;
     summary.task = roles.task;
@@ -187,7 +190,10 @@ void summarizeNpz(DataSummary& summary) {
             summary.columns.push_back({name, error.what(), Role::Unused, 0, true});
         }
     }
-    std::erase_if(shapes, [](const auto& entry) { return entry.second.empty(); });
+    const auto holdsWeights = [&](const std::string& name) {
+        return name == spec.sampleWeight || namesSampleWeights(name);
+    };
+    std::erase_if(shapes, [&](const auto& entry) { return entry.second.empty() || holdsWeights(entry.first); });
     const auto sizeOf = [](const auto& entry) { return elementCount(entry.second); };
     const auto customary = [&](const std::string& letter) {
         const auto found = std::ranges::find_if(shapes, [&](const auto& entry) {
@@ -216,8 +222,10 @@ void summarizeNpz(DataSummary& summary) {
                     spec.source(), input, all.at(input)[0], name, shape[0]);
         }
     }
-    for (ColumnSummary& column : summary.columns)
+    for (ColumnSummary& column : summary.columns) {
         column.role = column.name == input ? Role::Feature : column.name == target ? Role::Target : Role::Unused;
+        if (column.role == Role::Unused && holdsWeights(column.name)) column.role = Role::SampleWeights;
+    }
 }
 
 void markValidationArrays(DataSummary& summary, const LoadedArrays& files) {

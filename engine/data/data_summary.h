@@ -9,7 +9,7 @@ namespace mantissa {
 
 /// The summary of a table's column, or of an archive's array.
 struct ColumnSummary {
-    enum class Role { Unused, Feature, Target, Validation };
+    enum class Role { Unused, Feature, Target, Validation, SampleWeights };
 
     std::string name;
     /// The content in words, such as "3 categories: a, b, c", or the error if there is one.
@@ -41,6 +41,7 @@ struct DataSummary {
     /// The shape of one target. For classification it is empty, unless the targets are one-hot.
     Shape target{};
     ValueRange targets{};
+    std::optional<ValueRange> sampleWeights{};
     std::vector<std::string> classes{};
     /// For text: the vocabulary of a model that masks nothing. Plain text counts a row for each character.
     Vocabulary vocabulary{};

@@ -9,6 +9,7 @@
 #include "engine/data/tables/table_loader.h"
 #include "engine/data/text/text_loader.h"
 #include "engine/data/validation_split.h"
+#include "engine/io/file_formats.h"
 #include "engine/io/unicode.h"
 
 namespace mantissa {
@@ -190,6 +191,11 @@ OpenedData openForecast(const Project& project, const std::vector<Objective>& ob
 OpenedData openOfAnyKind(const Project& project, const std::vector<Objective>& objectives, const Cancelled& cancelled) {
     const DataSpec& spec = project.data;
     const DataKind kind = dataKindOf(spec);
+    const bool mayHaveWeights =
+        kind == DataKind::Table ? spec.task != DataTask::Forecast : hasExtensionOf(FileKind::Npz, spec.path);
+    if (!spec.sampleWeight.empty() && !mayHaveWeights)
+        refuse("{}: sample weights come only from an .npz file, or from a table that is not for a forecast.",
+               spec.source());
     if (kind == DataKind::Text) return openText(project, objectives);
     if (kind == DataKind::Table && spec.task == DataTask::Forecast) return openForecast(project, objectives);
     if (kind == DataKind::Images)

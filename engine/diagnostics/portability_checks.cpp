@@ -76,7 +76,7 @@ std::optional<Cause> checkOperation(const Loss& op, const Objective& objective, 
     const double loss = largestLoss(op, probed);
     if (!std::isfinite(loss)) return std::nullopt;
     if (loss > format.largest()) {
-        const char* const term = lossSpec(op.function.kind).termName;
+        const char* const term = lossSpec(objective.loss.kind).termName;
         return Cause{layer,
                      StepPass::Forward,
                      fmt::format("{} in the loss on {} reached {}; {} ends at {}", term, layer, describeMagnitude(loss),
@@ -84,7 +84,7 @@ std::optional<Cause> checkOperation(const Loss& op, const Objective& objective, 
                      {FindingKind::LossIntermediate, fmt::format("{} of its loss", term), loss, format}};
     }
     const double probability = std::exp(-loss);
-    const bool takesLogarithms = op.function.isClassification() && op.function.fromLogits && !objective.loss.fromLogits;
+    const bool takesLogarithms = op.function.fromLogits && !objective.loss.fromLogits;
     if (!takesLogarithms || roundTo(probability, format) != 0) return std::nullopt;
     return Cause{layer,
                  StepPass::Forward,

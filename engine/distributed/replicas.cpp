@@ -160,8 +160,9 @@ Replicas::Results Replicas::runPasses(Mode mode, const Batch& batch, const StepS
     for (const auto& result : partial) {
         if (result) results.push_back(*result);
     }
-    if (results.front().plan().maskedLosses.empty()) return results;
+    if (!results.front().plan().pausesBeforeLosses()) return results;
     weightMaskedLosses(results, batch.rows);
+    exchangeSums(results, batch.rows);
     group_.forEach(runners_.size(), [&](size_t i) {
         StepScalars now = scalars;
         now.firstRow = static_cast<double>(shardOf(firstReplica_ + i, batch.rows).firstRow);
@@ -172,6 +173,7 @@ Replicas::Results Replicas::runPasses(Mode mode, const Batch& batch, const StepS
 
 void Replicas::weightMaskedLosses(const Results& results, int64_t rows) {
     const size_t losses = results.front().plan().maskedLosses.size();
+    if (losses == 0) return;
     std::vector<double> own;
     for (const Runner::Result& result : results) {
         for (const MaskedLoss& loss : result.plan().maskedLosses)
@@ -185,6 +187,34 @@ void Replicas::weightMaskedLosses(const Results& results, int64_t rows) {
         std::vector<double> factors(losses);
         for (size_t l = 0; l < losses; ++l) factors[l] = overall[l] > 0 ? own[i * losses + l] / overall[l] : 0;
         runners_[i].setLossWeights(std::move(factors));
+    }
+}
+
+void Replicas::exchangeSums(const Results& results, int64_t rows) {
+    if (results.front().plan().sharedSums.empty()) return;
+    std::vector<double> own;
+    for (const Runner::Result& result : results) {
+        for (const SharedSum& shared : result.plan().sharedSums) {
+            std::visit([&](const auto& values) { own.insert(own.end(), values.begin(), values.end()); },
+                       result.read(shared.own).values);
+        }
+    }
+    const std::vector<double> parts = group_.gather(own);
+    const size_t width = parts.size() / total();
+    for (size_t i = 0; i < runners_.size(); ++i) {
+        std::vector<double> others(width);
+        for (size_t replica = 0; replica < total(); ++replica) {
+            if (replica == firstReplica_ + i || shardOf(replica, rows).weight == 0) continue;
+            for (size_t k = 0; k < width; ++k) others[k] += parts[replica * width + k];
+        }
+        std::vector<Array> sums;
+        auto next = others.begin();
+        for (const SharedSum& shared : results[i].plan().sharedSums) {
+            const TensorType type = results[i].plan().program.type(shared.others);
+            sums.push_back({type.shape, std::vector<double>(next, next + type.size())});
+            next += type.size();
+        }
+        runners_[i].setSumsOfOthers(std::move(sums));
     }
 }
 
@@ -248,6 +278,7 @@ void Replicas::broadcastVariables() {
 ProbeResult Replicas::probe(const Batch& batch, const StepScalars& scalars) {
     ProbeResult probed;
     runners_.front().setLossWeights({});
+    runners_.front().setSumsOfOthers({});
     withShard(0, batch, scalars,
               [&](const Batch& own, const StepScalars& now) { probed = probeStep(runners_.front(), own, now); });
     return probed;
@@ -255,9 +286,10 @@ ProbeResult Replicas::probe(const Batch& batch, const StepScalars& scalars) {
 
 Evaluation Replicas::evaluate(const Batch& batch, bool withPredictions) {
     // The batch is split, because the first replica has only its part of the cores. A stateful model's is not, because
-    // its rows must stay with one replica.
-    const bool splits =
-        group_.runsInParallel() && first().carriedStates().empty() && batch.rows >= std::ssize(runners_);
+    // its rows must stay with one replica. Nor is one whose loss may not be the mean of its parts' losses.
+    const bool splits = std::ranges::all_of(first().task().objectives, &LossFunction::canBeFused, &Objective::loss) &&
+                        group_.runsInParallel() && first().carriedStates().empty() &&
+                        batch.rows >= std::ssize(runners_);
     std::vector<Evaluation> parts(splits ? runners_.size() : 1);
     std::vector<double> weights(parts.size());
     const auto evaluatePart = [&](size_t i) {

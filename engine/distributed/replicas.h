@@ -84,6 +84,8 @@ private:
     Results runPasses(Mode mode, const Batch& batch, const StepScalars& scalars);
     /// Weights each replica's masked losses by its unmasked fraction, so that their mean is that of the whole batch.
     void weightMaskedLosses(const Results& results, int64_t rows);
+    /// Gives each replica the total of the others' parts of each SharedSum.
+    void exchangeSums(const Results& results, int64_t rows);
     double meanLoss(const Results& results, int64_t rows) const;
     void broadcastVariables();
 

@@ -221,7 +221,7 @@ struct Transpose {
 /// Writes the loss and metrics of x to `score`, as a math::RowScore averaged over the rows that the optional mask
 /// leaves. The optional dx receives the gradient of loss × weight × loss scale.
 struct Loss {
-    LossFunction function;
+    FusedLoss function;
     double weight;
     TensorId scalars, x, target, score;
     TensorId dx = kNoTensor;

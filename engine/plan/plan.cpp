@@ -7,6 +7,7 @@
 #include "engine/plan/autodiff.h"
 #include "engine/plan/custom_rounding.h"
 #include "engine/plan/graph_optimizations.h"
+#include "engine/plan/objectives.h"
 #include "engine/plan/operand_quantization.h"
 #include "engine/plan/pointwise_fusion.h"
 #include "engine/plan/require_trainable.h"
@@ -15,32 +16,6 @@
 
 namespace mantissa {
 namespace {
-
-const Instruction* producerOf(const Program& program, TensorId tensor) {
-    const auto found = std::ranges::find_if(program.instructions, [&](const Instruction& instruction) {
-        return writesOf(instruction.operation).front() == program.owner(tensor);
-    });
-    return found == program.instructions.end() ? nullptr : &*found;
-}
-
-/// Returns the logits behind an output of probabilities, or kNoTensor if the model has none. A probability that has
-/// been rounded to 0 or 1 has lost both its loss and its gradient; its logit has not.
-TensorId logitsOf(Program& program, TensorId output, const LossFunction& loss) {
-    const Shape shape = program.shape(output);
-    for (TensorId tensor = output;;) {
-        const Instruction* const producer = producerOf(program, tensor);
-        if (producer == nullptr) return kNoTensor;
-        if (const auto* softmax = std::get_if<Softmax>(&producer->operation)) {
-            const bool fits = loss.isCategorical() && program.shape(softmax->x).back() == shape.back();
-            return fits ? program.view(softmax->x, shape) : kNoTensor;
-        }
-        const auto* map = std::get_if<Map>(&producer->operation);
-        if (map == nullptr) return kNoTensor;
-        if (map->function.kind == Function::Sigmoid && !loss.isCategorical()) return program.view(map->x, shape);
-        if (!map->function.isIdentity()) return kNoTensor;
-        tensor = map->x;
-    }
-}
 
 class Planner {
 public:
@@ -71,7 +46,7 @@ public:
         if (differentiates()) addBackwardPass();
         for (const CarriedState& state : model_.carried) addRnnState(state);
         if (differentiates()) addCommit(plan_, task_, key_, model_);
-        const TensorAttribution attribution(program_, task_.graph, model_, gradientMap_);
+        const TensorAttribution attribution(program_, task_.graph, model_, gradientMap_, lossTensors_);
         if (samples()) plan_.samples = chooseSamples(program_, task_.graph, model_, gradientMap_);
         quantizeOperands(program_, task_.graph, model_.policies);
         insertRoundOps(program_, task_.graph, model_.inputs,
@@ -135,7 +110,7 @@ private:
         for (const Instruction& instruction : program_.instructions) {
             const auto* const sdpa = std::get_if<Sdpa>(&instruction.operation);
             const auto* const loss = std::get_if<Loss>(&instruction.operation);
-            if (sdpa == nullptr && loss == nullptr) continue;
+            if (sdpa == nullptr && (loss == nullptr || loss->dx == kNoTensor)) continue;
             const Format format = program_.format(sdpa != nullptr ? sdpa->params.queries : loss->x);
             if (format.exponentBits < kFloat32.exponentBits) plan_.narrowRangeOps.push_back(instruction);
         }
@@ -157,43 +132,17 @@ private:
     }
 
     void addLosses() {
-        for (const Objective& objective : task_.objectives) addLoss(objective);
+        lossTensors_.first = program_.tensors().size();
+        seeds_ = addObjectives(plan_, task_, key_, model_, differentiates());
+        lossTensors_.second = program_.tensors().size();
+        for (const Objective& objective : task_.objectives) {
+            const auto output = std::ranges::find(model_.outputs, objective.output, &NamedTensor::name);
+            if (validates()) plan_.predictions.push_back(output->tensor);
+        }
         for (const NamedTensor& output : model_.outputs) {
             if (validates() && task_.objectives.empty()) plan_.predictions.push_back(output.tensor);
         }
         for (const RegularizationTerm& penalised : model_.penalties) addPenalty(penalised);
-    }
-
-    void addLoss(const Objective& objective) {
-        const auto output = std::ranges::find(model_.outputs, objective.output, &NamedTensor::name);
-        if (output == model_.outputs.end()) refuse("a loss is set on '{}', which is not an output.", objective.output);
-        if (!program_.type(output->tensor).isReal())
-            refuse("output '{}' is integers, so it can have no loss.", output->name);
-        const Source& source = task_.graph.outputs[output - model_.outputs.begin()].source;
-        const auto node = std::ranges::find(task_.graph.nodes, source.node, &Node::name);
-        program_.origin = {static_cast<size_t>(node - task_.graph.nodes.begin()), Pass::Backward};
-
-        Loss op{objective.loss, objective.weight, plan_.scalars,
-                output->tensor, kNoTensor,        program_.add(Loss::scoreType())};
-        if (program_.shape(op.x).size() == 1) op.x = program_.view(op.x, {program_.shape(op.x)[0], 1});
-        if (rules_.losses.looksThroughToLogits && op.function.acceptsLogits() && !op.function.fromLogits) {
-            const TensorId logits = logitsOf(program_, op.x, op.function);
-            op.function.fromLogits = logits != kNoTensor;
-            if (op.function.fromLogits) op.x = logits;
-        }
-        op.target =
-            program_.add({targetShape(op.function, program_.shape(op.x)), accumulatorFor(program_.format(op.x))});
-        op.dx = seedAt(op.x);
-        const TensorId mask = model_.results[program_.origin.node][source.output].mask;
-        if (mask != kNoTensor && program_.shape(mask).size() < program_.shape(op.x).size()) op.mask = mask;
-        if (op.mask != kNoTensor && task_.replicas > 1 && differentiates()) {
-            op.scalars = program_.add(StepScalars::type());
-            plan_.maskedLosses.push_back({program_.owner(op.mask), op.scalars});
-        }
-        program_.emit(op);
-        plan_.targets.push_back({objective.output, op.target});
-        plan_.scores.push_back(op.score);
-        if (validates()) plan_.predictions.push_back(output->tensor);
     }
 
     void addPenalty(const RegularizationTerm& penalised) {
@@ -239,10 +188,12 @@ private:
         std::vector<TensorId> tensors{plan_.scalars};
         for (const auto* group : {&plan_.scores, &plan_.penalties, &plan_.tallies})
             tensors.insert(tensors.end(), group->begin(), group->end());
+        for (const auto& entry : plan_.composedLosses) tensors.push_back(entry.second);
         tensors.push_back(plan_.foundInfCopy);
         for (const AveragedTensor& averaged : plan_.averaged) tensors.push_back(averaged.tensor);
         for (const MaskedLoss& loss : plan_.maskedLosses) tensors.insert(tensors.end(), {loss.mask, loss.scalars});
-        for (const auto* group : {&plan_.inputs, &plan_.targets, &plan_.outputs}) {
+        for (const SharedSum& shared : plan_.sharedSums) tensors.insert(tensors.end(), {shared.own, shared.others});
+        for (const auto* group : {&plan_.inputs, &plan_.targets, &plan_.sampleWeights, &plan_.outputs}) {
             for (const NamedTensor& named : *group) tensors.push_back(named.tensor);
         }
         for (const AugmentationDraws& drawn : plan_.draws) tensors.push_back(drawn.tensor);
@@ -294,6 +245,7 @@ private:
     Plan plan_;
     Program& program_;
     std::vector<GradientSeed> seeds_;
+    std::pair<TensorId, TensorId> lossTensors_;
     GradientMap gradientMap_;
     std::vector<TensorId> inferenceStates_;
 };
@@ -330,12 +282,6 @@ Plan makePlan(const Task& task, const PlanKey& key, const Backend& backend) {
 void requireTrainable(const Task& task) {
     const PlanKey key{{}, 1, Mode::Train};
     Planner(task, key).requireTrainable();
-}
-
-Shape targetShape(const LossFunction& loss, const Shape& output) {
-    Shape shape = output;
-    if (loss.isSparse() && shape.size() > 1) shape.pop_back();
-    return shape;
 }
 
 }  // namespace mantissa

@@ -32,6 +32,14 @@ enum class Mode {
     WatchValidation,
 };
 
+/// What a plan must know about the arrays that a batch has for one loss.
+struct LossArrays {
+    size_t targetRank = 0;
+    int64_t weightsPerRow = 0;  // 0 if it has no sample weights.
+
+    auto operator<=>(const LossArrays&) const = default;
+};
+
 /// Everything besides the Task that a plan depends on. Plans are cached by this key.
 struct PlanKey {
     Policies policies;
@@ -40,6 +48,7 @@ struct PlanKey {
     /// Dynamic loss scaling relies on seeing overflows, so it turns off saturation for gradients.
     bool scalesDynamically = false;
     InputShapes sizes{};
+    std::map<std::string, LossArrays> lossArrays{};  // By output name.
 
     auto operator<=>(const PlanKey&) const = default;
 };
@@ -91,6 +100,12 @@ struct MaskedLoss {
     TensorId mask, scalars;
 };
 
+/// A sum over the batch within a composed loss, under data parallelism. The host reads each replica's `own` part, and
+/// writes the total of all the others' parts to `others`.
+struct SharedSum {
+    TensorId own, others;
+};
+
 /// A compiled step: a fixed list of operations, their memory layout, and the tensors that the host writes and reads.
 struct Plan {
     Plan();
@@ -106,6 +121,9 @@ struct Plan {
     std::vector<NamedTensor> inputs;
     std::vector<NamedTensor> targets;  // One for each objective, as are the scores.
     std::vector<TensorId> scores;
+    std::vector<NamedTensor> sampleWeights;
+    /// The value of each loss that is composed from primitives, by objective. Its score holds only its metrics.
+    std::map<size_t, TensorId> composedLosses;
     std::vector<TensorId> penalties;   // The loss of each regularizer.
     std::vector<NamedTensor> outputs;  // Only in inference.
     std::vector<AugmentationDraws> draws;
@@ -114,9 +132,10 @@ struct Plan {
     std::vector<NamedTensor> gradients;  // Loss-scaled, and named by variable.
     std::vector<Guard> guards;
     std::vector<StagedUpdate> stagedUpdates;
-    /// These two are empty for a single replica.
+    /// These three are empty for a single replica.
     std::vector<AveragedTensor> averaged;
     std::vector<MaskedLoss> maskedLosses;
+    std::vector<SharedSum> sharedSums;
     /// An UpdateTally for each variable narrower than float32, which the commit writes.
     std::vector<TensorId> tallies;
     /// Only watch plans have these.
@@ -134,6 +153,8 @@ struct Plan {
     /// scores, the penalties and the tallies, so that one read of summaryBytes() fetches them all.
     TensorId foundInfCopy = kNoTensor;
 
+    /// Whether replicas must exchange values before the first Loss operation.
+    bool pausesBeforeLosses() const { return !maskedLosses.empty() || !sharedSums.empty(); }
     size_t summaryBytes() const { return layout.offsets[foundInfCopy] + sizeof(double); }
     /// Returns a check for each guard, and then one for each staged update.
     std::vector<FiniteCheck> checks() const;

@@ -85,7 +85,8 @@ std::vector<TensorHistogram> addHistograms(Program& program, const TensorAttribu
         if (instruction.origin.pass > Pass::Backward || !isComputed(id, instruction.operation)) return false;
         const Role role = attribution.of(id, instruction.origin);
         const auto policy = policies.find(role.layer);
-        if (policy == policies.end()) return false;
+        if (policy == policies.end() || (role.kind == Role::Kind::Loss && program.format(id).holds(kFloat32)))
+            return false;
         // The only weights that are rounded here are low-precision copies. The commit pass rounds the moving
         // statistics.
         const bool isCopy =

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "engine/model/graph.h"
-#include "engine/ops/math/loss.h"
 #include "engine/ops/math/optimizer.h"
 #include "engine/ops/shape.h"
+#include "engine/plan/loss_function.h"
 #include "engine/support/enum_names.h"
 
 namespace mantissa {
@@ -14,9 +14,6 @@ struct Objective {
     LossFunction loss;
     double weight = 1;
 };
-
-/// Returns the shape of the targets that `loss` compares with an output of this shape.
-Shape targetShape(const LossFunction& loss, const Shape& output);
 
 /// The data-parallel strategies, named as in tf.distribute. Under mpirun, mirrored replicas are workers too.
 enum class Strategy { Mirrored, MultiWorker, CentralStorage };

@@ -8,6 +8,7 @@ namespace mantissa {
 
 std::string Role::describe() const {
     if (kind == Kind::Inner) return isGradient ? "a gradient inside it" : "a value inside it";
+    if (kind == Kind::Loss) return isGradient ? "a gradient inside its loss" : "a value inside its loss";
     return fmt::format("{}{}", isGradient ? "the gradient of its " : "its ",
                        kind == Kind::Weight  ? weight
                        : kind == Kind::Input ? "input"
@@ -15,8 +16,8 @@ std::string Role::describe() const {
 }
 
 TensorAttribution::TensorAttribution(const Program& program, const Graph& graph, const LoweredModel& model,
-                                     const GradientMap& gradientMap)
-    : program_(program), graph_(graph), model_(model), gradientMap_(gradientMap) {
+                                     const GradientMap& gradientMap, std::pair<TensorId, TensorId> lossTensors)
+    : program_(program), graph_(graph), model_(model), gradientMap_(gradientMap), lossTensors_(std::move(lossTensors)) {
     for (const Variable& variable : model.variables) {
         variables_[variable.tensor] = &variable;
         if (variable.pending != kNoTensor) variables_[program.owner(variable.pending)] = &variable;
@@ -31,6 +32,7 @@ TensorAttribution::TensorAttribution(const Program& program, const Graph& graph,
 
 Role TensorAttribution::ofValue(TensorId owner, size_t node) const {
     const std::string& layer = graph_.nodes.at(node).layer;
+    if (owner >= lossTensors_.first && owner < lossTensors_.second) return {layer, Role::Kind::Loss};
     const auto isWrittenHere = [&](TensorId id) { return writers_.contains(id) && writers_.at(id) == node; };
     const TensorId source = castsFrom_.contains(owner) && isWrittenHere(owner) ? castsFrom_.at(owner) : owner;
     if (const auto found = variables_.find(source); found != variables_.end())

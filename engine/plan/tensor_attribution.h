@@ -6,9 +6,9 @@
 namespace mantissa {
 
 /// The layer whose policy rounds a tensor, and whether the tensor is that layer's input, weight, intermediate value or
-/// output, or the gradient of one.
+/// output, or the gradient of one. A value inside a loss belongs to the layer whose output the loss is on.
 struct Role {
-    enum class Kind { Input, Weight, Inner, Output };
+    enum class Kind { Input, Weight, Inner, Output, Loss };
 
     std::string layer;
     Kind kind = Kind::Inner;
@@ -22,9 +22,10 @@ struct Role {
 /// Finds the role of each tensor that the forward and backward passes write.
 class TensorAttribution {
 public:
-    /// `program` must be the one that `model` was lowered to, with its backward pass added.
+    /// `program` must be the one that `model` was lowered to, with its backward pass added. `lossTensors` are the
+    /// first tensor that its objectives added, and the one after the last.
     TensorAttribution(const Program& program, const Graph& graph, const LoweredModel& model,
-                      const GradientMap& gradientMap);
+                      const GradientMap& gradientMap, std::pair<TensorId, TensorId> lossTensors);
 
     /// A gradient that is cast to an earlier layer's format is attributed to that layer.
     Role of(TensorId tensor, const Origin& writtenBy) const;
@@ -36,6 +37,7 @@ private:
     const Graph& graph_;
     const LoweredModel& model_;
     const GradientMap& gradientMap_;
+    std::pair<TensorId, TensorId> lossTensors_;
     std::map<TensorId, size_t> writers_;      // The node that writes each forward tensor.
     std::map<TensorId, TensorId> castsFrom_;  // Maps a cast's output to its input.
     std::map<TensorId, const Variable*> variables_;

@@ -113,6 +113,10 @@ struct DataSpec {
     /// The sub-folders of images that the project's weights were trained on, in the order of the model's outputs.
     std::vector<std::string> classes{};
 
+    /// The table's column, or the array, that holds sample weights. If it is empty, only arrays that are named as
+    /// sample weights are.
+    std::string sampleWeight{};
+
     /// Returns the spec for a path, or for "generated:NAME". Throws InputError.
     static DataSpec at(const std::string& source);
     /// Returns the path or "generated:NAME", as at() reads it.

@@ -1,9 +1,9 @@
 #pragma once
 
-// The table of loss classes. Their formulas, and the targets that they take, are in engine/ops/math/loss.h.
+// The table of loss classes. What they compute, and the targets that they take, are in engine/plan/loss_function.h.
 
 #include "engine/model/config_schema.h"
-#include "engine/ops/math/loss.h"
+#include "engine/plan/loss_function.h"
 
 namespace mantissa {
 
@@ -13,8 +13,6 @@ struct LossSpec {
     LossKind kind;
     Fields fields;
     std::string shortName{};  // Keras's abbreviation, such as "mse".
-    /// Copies the settings that are this class's own into the function. Null if it has none.
-    void (*read)(const Settings&, LossFunction&) = nullptr;
     /// What a message calls one of the values that the loss averages.
     const char* termName = "a term";
 };

@@ -22,6 +22,7 @@ Batch selectRows(const Batch& all, std::span<const int64_t> rows) {
     Batch batch{std::ssize(rows)};
     for (const auto& [name, array] : all.inputs) batch.inputs[name] = selectRows(array, rows);
     for (const auto& [name, array] : all.targets) batch.targets[name] = selectRows(array, rows);
+    for (const auto& [name, array] : all.sampleWeights) batch.sampleWeights[name] = selectRows(array, rows);
     batch.sourceRows.reserve(rows.size());
     for (const int64_t row : rows) batch.sourceRows.push_back(all.sourceRow(row));
     return batch;

@@ -12,6 +12,9 @@ struct Batch {
     std::map<std::string, Array> targets{};  // By output name.
     /// The index of each row in the data source. If it is empty, each row has the same index there as here.
     std::vector<int64_t> sourceRows{};
+    /// By output name, for the outputs that have any. Each has a weight for each row, or for each of its steps or
+    /// pixels.
+    std::map<std::string, Array> sampleWeights{};
 
     int64_t sourceRow(int64_t index) const { return sourceRows.empty() ? index : sourceRows[index]; }
 };

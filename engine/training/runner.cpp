@@ -22,6 +22,7 @@ Policies baselinePolicies(const LayerPolicies& policies, Framework framework) {
 
 Task withoutDeclaredDtypes(Task task) {
     for (Layer& layer : task.graph.layers) layer.inputDtype.clear();
+    for (Objective& objective : task.objectives) objective.loss.format = kFloat32;
     return task;
 }
 
@@ -83,7 +84,10 @@ double Runner::Result::readScalar(TensorId tensor) const {
 }
 
 math::RowScore Runner::Result::score(size_t objective) const {
-    return readStruct<math::RowScore>(plan().scores[objective]);
+    auto score = readStruct<math::RowScore>(plan().scores[objective]);
+    if (const auto composed = plan().composedLosses.find(objective); composed != plan().composedLosses.end())
+        score.loss = read(composed->second).at(0);
+    return score;
 }
 
 double Runner::Result::penalty() const {
@@ -173,6 +177,9 @@ Runner::Compiled& Runner::compiledFor(Mode mode, const Batch& batch) {
     PlanKey key{mode == Mode::Baseline ? baselinePolicies(layerPolicies_, policies_.framework) : policies_, batch.rows,
                 mode, scalesDynamically_};
     for (const auto& entry : dynamicInputs_) key.sizes[entry.first] = withoutBatch(batch.inputs.at(entry.first).shape);
+    for (const auto& [name, array] : batch.targets) key.lossArrays[name].targetRank = array.shape.size();
+    for (const auto& [name, array] : batch.sampleWeights)
+        key.lossArrays[name].weightsPerRow = array.size() / batch.rows;
     if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
     Backend& backend = arena_.backend();
     Plan plan = makePlan(task_, key, backend);
@@ -189,7 +196,7 @@ Runner::Result Runner::run(Mode mode, const Batch& batch, const StepScalars& sca
 
 Runner::Result Runner::runUpToLosses(Mode mode, const Batch& batch, const StepScalars& scalars) {
     Compiled& compiled = bindAndUpload(mode, batch, scalars);
-    compiled.run(compiled.plan.maskedLosses.empty() ? Stage::Passes : Stage::UpToLosses);
+    compiled.run(compiled.plan.pausesBeforeLosses() ? Stage::UpToLosses : Stage::Passes);
     return {compiled, arena_.buffer()};
 }
 
@@ -224,6 +231,7 @@ Runner::Compiled& Runner::bindAndUpload(Mode mode, const Batch& batch, const Ste
     };
     fill(plan.inputs, batch.inputs);
     fill(plan.targets, batch.targets);
+    fill(plan.sampleWeights, batch.sampleWeights);
     writeScalars(plan, scalars);
     return compiled;
 }
@@ -244,6 +252,12 @@ void Runner::writeScalars(const Plan& plan, const StepScalars& scalars) {
         StepScalars weighted = scalars;
         if (!lossWeights_.empty()) weighted.lossScale *= lossWeights_.at(i);
         write(plan.maskedLosses[i].scalars, weighted);
+    }
+    for (size_t i = 0; i < plan.sharedSums.size(); ++i) {
+        const TensorId others = plan.sharedSums[i].others;
+        const TensorType& type = plan.stored[others];
+        upload(sumsOfOthers_.empty() ? Array{type.shape, std::vector<double>(type.size())} : sumsOfOthers_.at(i), type,
+               arena_.buffer(), plan.layout.offsets[others]);
     }
 }
 

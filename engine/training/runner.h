@@ -8,7 +8,7 @@
 namespace mantissa {
 
 /// Returns the task without the dtypes that its layers declare for their inputs. Those hold for one variant's
-/// policies, and would be refused under others, such as the twin's.
+/// policies, and would be refused under others, such as the twin's. Its losses lose their own dtypes too.
 Task withoutDeclaredDtypes(Task task);
 
 /// Converts an integer variable, such as a count, to the floats that it is exported as. Other arrays are unchanged.
@@ -117,10 +117,12 @@ public:
     void resetInference();
     /// Runs the forward and backward passes. A baseline computes every layer in float32 or wider.
     Result run(Mode mode, const Batch& batch, const StepScalars& scalars = {});
-    /// Like run(), but a plan with masked losses stops before them, so that setLossWeights() can be called in between.
+    /// Like run(), but a plan that pauses before its losses stops there, so that the next two can be called.
     Result runUpToLosses(Mode mode, const Batch& batch, const StepScalars& scalars);
     /// Sets a factor for each masked loss, for every run until the next call. An empty list means all ones.
     void setLossWeights(std::vector<double> factors) { lossWeights_ = std::move(factors); }
+    /// Sets the other replicas' part of each SharedSum, for every run until the next call. An empty list means zeros.
+    void setSumsOfOthers(std::vector<Array> sums) { sumsOfOthers_ = std::move(sums); }
     /// Runs the part of the plan that runUpToLosses() left out.
     void runFromLosses(const Result& partial, const StepScalars& scalars);
     /// Runs the passes, checkFinite() and commitUnless() as one executable.
@@ -143,6 +145,7 @@ private:
     InputShapes dynamicInputs_;
     std::vector<std::string> carriedStates_;
     std::vector<double> lossWeights_;
+    std::vector<Array> sumsOfOthers_;
     ModelState state_;
     std::map<PlanKey, Compiled> plans_;
 };

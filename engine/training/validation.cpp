@@ -10,7 +10,7 @@ constexpr int64_t kMaxPredictionWidth = 256;
 void appendPredictions(const Array& values, const LossFunction& loss, bool areTargets,
                        std::vector<float>& predictions) {
     const int64_t width = loss.isCategorical() && !(areTargets && loss.isSparse()) ? values.shape.back() : 1;
-    const double threshold = loss.fromLogits && !areTargets ? 0 : 0.5;
+    const double threshold = areTargets ? 0.5 : loss.threshold();
     for (int64_t first = 0, size = values.size(); first < size; first += width) {
         int64_t best = 0;
         for (int64_t i = 1; i < width; ++i) best = values.at(first + i) > values.at(first + best) ? i : best;
@@ -25,6 +25,9 @@ void appendPredictions(const Array& values, const LossFunction& loss, bool areTa
 /// Whether this batch's predictions may be added: they are no wider than the limit, match the earlier ones, and fit.
 bool hasRoomFor(const PredictionsRecord& predictions, const Objective& objective, const Batch& batch) {
     const Array& targets = batch.targets.at(objective.output);
+    const size_t rank = targets.shape.size() + (objective.loss.isSparse() ? 1 : 0);
+    if (objective.loss.isCategorical() && !objective.loss.axes.empty() && objective.loss.axes.front() != -1 && rank > 2)
+        return false;  // The classes may not be along the last axis.
     const bool oneHot = objective.loss.isCategorical() && !objective.loss.isSparse();
     const int64_t width = targets.size() / batch.rows / (oneHot ? targets.shape.back() : 1);
     const bool hasSameWidth = predictions.own.size() == predictions.examples.size() * width;
@@ -61,7 +64,8 @@ std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const 
     std::optional<int64_t> firstNotFinite;
     const std::vector<Objective>& objectives = trainer.runner().task().objectives;
     Evaluation total{std::vector<math::RowScore>(objectives.size())};
-    std::vector<double> counted(objectives.size());
+    std::vector<double> counted(objectives.size()), lossSums(objectives.size());
+    bool isWeighted = false;
     double rows = 0;
     trainer.runner().resetInference();
     for (int64_t index = 0; index < source.validationBatches(); ++index) {
@@ -80,18 +84,23 @@ std::vector<Metric> validate(Trainer& trainer, const BatchSource& source, const 
         const auto count = static_cast<double>(batch.rows);
         for (size_t i = 0; i < objectives.size(); ++i) {
             if (!firstNotFinite && !std::isfinite(means.scores[i].loss)) firstNotFinite = index;
+            lossSums[i] += count * means.scores[i].loss;
             counted[i] += count * means.scores[i].counted;
             total.scores[i] += means.scores[i].times(count * means.scores[i].counted);
         }
         total.penalty += means.penalty * count;
         rows += count;
+        isWeighted = !batch.sampleWeights.empty();
     }
     if (rows == 0) return {};
     // This comes last, because replaying a batch would advance a stateful layer.
     if (details != nullptr && firstNotFinite)
         details->cause = findCauseInValidation(trainer.runner(), source.validation(*firstNotFinite));
-    for (size_t i = 0; i < objectives.size(); ++i)
+    const bool byRows = isWeighted || rulesOf(trainer.runner().policies().framework).losses.averagesBatchesByRows;
+    for (size_t i = 0; i < objectives.size(); ++i) {
         total.scores[i] = total.scores[i].over(counted[i] > 0 ? counted[i] : 1);
+        if (byRows || !objectives[i].loss.canBeFused()) total.scores[i].loss = lossSums[i] / rows;
+    }
     total.penalty /= rows;
     return makeMetrics(objectives, total);
 }

@@ -49,6 +49,8 @@ QString describeData(const DataSummary& dataSummary) {
                       ? DataPage::tr("regression on targets from %1").arg(qs(describe(dataSummary.targets)))
                       : DataPage::tr("the target is the input"));
     }
+    if (dataSummary.sampleWeights)
+        parts << DataPage::tr("sample weights from %1").arg(qs(describe(*dataSummary.sampleWeights)));
     return parts.join(" · ");
 }
 

@@ -42,10 +42,11 @@ QVariant ColumnsModel::data(const QModelIndex& index, int role) const {
     switch (role) {
         case Qt::DisplayRole:
             return QStringList{qs(column.name),
-                               isTarget                                ? tr("Target")
-                               : isFeature(column)                     ? tr("Feature")
-                               : column.role == ColumnRole::Validation ? tr("Validation")
-                                                                       : tr("Unused"),
+                               isTarget                                   ? tr("Target")
+                               : isFeature(column)                        ? tr("Feature")
+                               : column.role == ColumnRole::Validation    ? tr("Validation")
+                               : column.role == ColumnRole::SampleWeights ? tr("Sample weights")
+                                                                          : tr("Unused"),
                                column.missing == 0 ? "" : QLocale().toString(qlonglong{column.missing}),
                                qs(column.description)}
                 .at(index.column());

@@ -110,6 +110,10 @@ void chooseLoss(TrainingConfig& training, const std::string& output, int index) 
     if (index < 0) {
         training.losses.erase(term);
     } else {
+        // These mean different things to different losses.
+        for (const char* key : {"axis", "alpha"}) {
+            if (indexOf(lossClasses(), term->loss.className) != index) term->loss.config.erase(key);
+        }
         changeClass(term->loss, lossClasses().at(index));
     }
 }

@@ -34,10 +34,14 @@ private:
         emit(Moments{in(shape), out({29}, wide_), out({29}, wide_), mask({37, 31})});
         emit(BatchNormGrad{1e-3, true, in(shape, Signed), in({29}, Signed, wide_), in({29}, Fraction, wide_), kNoTensor,
                            in(shape), out(shape), out({29}, wide_), out({29}, wide_), mask({37})});
-        for (const Fill fill : {Mask, Zero}) {
-            begin("{}", fill == Zero ? "a loss with no row left" : "a masked loss");
-            const auto maskOf = [&](Shape own) { return filled(TensorType::integers(std::move(own)), fill); };
-            emit(Loss{{LossKind::SparseCategoricalCrossentropy, true},
+        for (const auto& [fill, multiplies] : {std::pair{Mask, false}, {Mask, true}, {Zero, false}}) {
+            begin("{}", fill == Zero ? "a loss with no row left"
+                        : multiplies ? "a loss times its mask"
+                                     : "a masked loss");
+            const auto maskOf = [&, how = fill](Shape own) {
+                return filled(TensorType::integers(std::move(own)), how);
+            };
+            emit(Loss{{.kind = FusedLossKind::SparseCrossentropy, .fromLogits = true, .multipliesByZero = multiplies},
                       0.5,
                       program().scalars(),
                       in(shape),
@@ -45,7 +49,7 @@ private:
                       program().add(Loss::scoreType()),
                       out(shape),
                       maskOf({37, 31})});
-            emit(Loss{{},
+            emit(Loss{{.multipliesByZero = multiplies},
                       0.5,
                       program().scalars(),
                       in(shape),

@@ -20,16 +20,17 @@ public:
 
 private:
     void losses() {
-        for (const LossKind kind : lossKinds()) {
+        for (const FusedLossKind kind : kFusedLossKinds) {
             for (const bool fromLogits : {false, true}) {
-                const LossFunction function{kind, fromLogits, 0.1, 0.7};
-                if (fromLogits && !function.acceptsLogits()) continue;
+                const FusedLoss function{kind, fromLogits, 0.1, 0.7};
+                if (fromLogits && !function.isCrossentropy()) continue;
                 const Shape shape{1301, 27};
                 begin("loss {}{}", static_cast<int>(kind), fromLogits ? " from logits" : "");
-                emit(Loss{function, 0.5, program().scalars(),
-                          in(shape, function.needsPositivePredictions() ? Fraction : Stress),
-                          function.isSparse() ? in({1301}, Classes, wide_) : in(shape, Fraction, wide_),
-                          program().add(Loss::scoreType()), out(shape)});
+                emit(Loss{
+                    function, 0.5, program().scalars(),
+                    in(shape, function.isCrossentropy() && !fromLogits ? Fraction : Stress),
+                    kind == FusedLossKind::SparseCrossentropy ? in({1301}, Classes, wide_) : in(shape, Fraction, wide_),
+                    program().add(Loss::scoreType()), out(shape)});
             }
         }
     }

@@ -6,9 +6,8 @@ namespace {
 
 /// A vectorised math::scoreRow() for the common case: sparse categorical cross-entropy from finite logits, with a valid
 /// class index and no label smoothing. Returns nothing for any other row.
-std::optional<math::RowScore> scoreLogits(const LossFunction& function, const math::LossRow<float>& row) {
-    if (function.kind != LossKind::SparseCategoricalCrossentropy || !function.fromLogits ||
-        function.labelSmoothing != 0)
+std::optional<math::RowScore> scoreLogits(const FusedLoss& function, const math::LossRow<float>& row) {
+    if (function.kind != FusedLossKind::SparseCrossentropy || !function.fromLogits || function.labelSmoothing != 0)
         return std::nullopt;
     if (!(row.target[0] >= 0 && row.target[0] < static_cast<float>(row.width))) return std::nullopt;
     return vectorized([x = row.prediction, dx = row.gradient, width = static_cast<int32_t>(row.width),
@@ -55,7 +54,7 @@ Executable KernelFactory::operator()(const Loss& op) const {
                 const std::optional<math::RowScore> fast = scoreLogits(op.function, row);
                 sums[part].value += fast ? *fast : vectorized([=] { return math::scoreRow(op.function, row); });
             } else {
-                std::fill_n(row.gradient, width, 0.0F);
+                sums[part].value += math::scoreMaskedRow(op.function, row);
             }
             if (!dx.exists()) return;
             forEach(width, [=](int64_t i) { row.gradient[i] = static_cast<float>(row.gradient[i] * factor); });

@@ -11,11 +11,11 @@ void Interpreter::operator()(const Loss& op) const {
     for (int64_t row = 0; row < rows; ++row) {
         for (int64_t i = 0; i < width; ++i) predictions[i] = x[row * width + i];
         for (int64_t i = 0; i < targetWidth; ++i) targets[i] = target[row * targetWidth + i];
-        const bool counted = isUnmasked(op.mask, row, rows);
-        if (counted)
-            total += math::scoreRow<double>(op.function, {predictions.data(), targets.data(), gradient.data(), width});
+        const math::LossRow<double> values{predictions.data(), targets.data(), gradient.data(), width};
+        total += isUnmasked(op.mask, row, rows) ? math::scoreRow(op.function, values)
+                                                : math::scoreMaskedRow(op.function, values);
         if (op.dx == kNoTensor) continue;
-        for (int64_t i = 0; i < width; ++i) at(op.dx).set(row * width + i, counted ? gradient[i] * factor : 0);
+        for (int64_t i = 0; i < width; ++i) at(op.dx).set(row * width + i, gradient[i] * factor);
     }
     const math::RowScore mean = total.mean(static_cast<double>(rows));
     store(op.score, {mean.loss, mean.accuracy, mean.absoluteError, mean.squaredError, mean.counted});

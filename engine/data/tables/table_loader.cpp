@@ -101,6 +101,22 @@ Arrays encodeRows(const TableEncoder& encoder, const std::vector<int64_t>& rows,
     return arrays;
 }
 
+/// Adds the column that the spec names as the rows' sample weights, if it names one.
+void addSampleWeights(Arrays& arrays, const DataSpec& spec, const Table& table, const std::vector<Column>& columns,
+                      const std::vector<int64_t>& rows) {
+    if (spec.sampleWeight.empty() || rows.empty()) return;
+    const Column& column = columns[ColumnIndex(columns).at(spec.sampleWeight)];
+    if (!column.error.empty()) throw InputError(column.error);
+    if (column.isText)
+        refuse("the sample weights '{}' hold words, such as '{}'.", column.name, column.categories.back());
+    std::vector<double> weights;
+    for (const int64_t row : rows) {
+        if (!std::isfinite(weights.emplace_back(column.values[row])))
+            refuse("line {} has no sample weight in '{}'.", table.line(row), column.name);
+    }
+    arrays[kSampleWeight] = {{std::ssize(rows)}, std::move(weights)};
+}
+
 Arrays encodeValidationTable(DataSpec spec, const TablePreprocessing& preprocessing,
                              std::vector<std::string>& notices) {
     const Path path = spec.validationPath;
@@ -109,7 +125,9 @@ Arrays encodeValidationTable(DataSpec spec, const TablePreprocessing& preprocess
         const EncodedTable table(path, spec, EncodedTable::Use::Validation);
         for (const std::string& notice : table.notices())
             notices.push_back(fmt::format("{}: {}", path.filename().string(), notice));
-        return encodeRows(table.encoder(), table.rows(), !preprocessing.target.empty());
+        Arrays arrays = encodeRows(table.encoder(), table.rows(), !preprocessing.target.empty());
+        addSampleWeights(arrays, spec, table.table(), table.columns(), table.rows());
+        return arrays;
     });
 }
 
@@ -176,7 +194,13 @@ ColumnRoles chooseColumnRoles(const std::vector<Column>& columns, const DataSpec
             roles.notices.push_back(fmt::format("No target is named, so it is the column '{}'.", columns[target].name));
     }
     const std::optional<std::set<size_t>> named = namedFeatures(index, spec);
-    const std::set<size_t> chosen = named ? *named : likelyFeatures(columns, roles, inputWidth);
+    std::set<size_t> chosen = named ? *named : likelyFeatures(columns, roles, inputWidth);
+    if (!spec.sampleWeight.empty()) {
+        const size_t weights = index.at(spec.sampleWeight);
+        if (weights == roles.target)
+            refuse("'{}' is both the target and the sample weights. Name another target.", spec.sampleWeight);
+        if (!named) chosen.erase(weights);
+    }
     for (size_t i = 0; i < columns.size(); ++i) {
         // A forecast reads its target's past.
         const bool isFeature = i == roles.target ? spec.task == DataTask::Forecast : chosen.contains(i);
@@ -220,6 +244,8 @@ LoadedArrays encodeTable(const DataSpec& spec, const Table& table, const std::ve
         std::ranges::move(encoder.noticesFor(used), std::back_inserter(files.notices));
         files.rows = encodeRows(encoder, rows.training, target != nullptr);
         files.heldOut = encodeRows(encoder, rows.validation, target != nullptr);
+        addSampleWeights(files.rows, spec, table, columns, rows.training);
+        addSampleWeights(files.heldOut, spec, table, columns, rows.validation);
         for (const int64_t row : rows.training) files.lines.push_back(table.line(row));
         for (const int64_t row : rows.validation) files.heldOutLines.push_back(table.line(row));
     });

@@ -33,8 +33,8 @@ inline size_t columnsNeededFor(const DataSpec& spec) {
 
 // Each of these throws an InputError that names the file.
 
-/// Returns the arrays "x" and "y". Columns that the spec's preprocessing covers are encoded by it, and the rest are
-/// fitted on the training rows.
+/// Returns the arrays "x" and "y", and any sample weights. Columns that the spec's preprocessing covers are encoded by
+/// it, and the rest are fitted on the training rows.
 LoadedArrays loadTable(const DataSpec& spec, ModelWidths widths = {});
 /// Does the same for a table that has already been read.
 LoadedArrays encodeTable(const DataSpec& spec, const Table& table, const std::vector<Column>& columns,
@@ -55,6 +55,8 @@ public:
     /// left out.
     const std::vector<int64_t>& rows() const { return rows_; }
     int64_t line(int64_t row) const { return table_.line(row); }
+    const Table& table() const { return table_; }
+    const std::vector<Column>& columns() const { return columns_; }
     const TableEncoder& encoder() const { return encoder_; }
     const std::vector<std::string>& notices() const { return notices_; }
 

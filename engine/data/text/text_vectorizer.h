@@ -5,7 +5,7 @@
 
 #include "engine/data/text/corpus.h"
 #include "engine/data/text/text_signature.h"
-#include "engine/ops/math/loss.h"
+#include "engine/plan/loss_function.h"
 #include "engine/training/batches.h"
 
 namespace mantissa {

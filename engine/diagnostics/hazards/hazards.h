@@ -19,6 +19,7 @@ enum class HazardKind {
     NarrowRegression,
     NarrowSoftmax,
     Logits,
+    NarrowLoss,
     NoLossScaling,
     EpsilonUnderflow,
     LostUpdates,
@@ -29,7 +30,7 @@ enum class HazardKind {
 };
 
 /// The ids that `mantissa check` prints.
-inline constexpr Names<HazardKind, 15> kHazardKinds{"hazard",
+inline constexpr Names<HazardKind, 16> kHazardKinds{"hazard",
                                                     {{{HazardKind::DataNotFinite, "data-not-finite"},
                                                       {HazardKind::InputRange, "input-range"},
                                                       {HazardKind::InputIntegers, "input-integers"},
@@ -38,6 +39,7 @@ inline constexpr Names<HazardKind, 15> kHazardKinds{"hazard",
                                                       {HazardKind::NarrowRegression, "narrow-regression"},
                                                       {HazardKind::NarrowSoftmax, "narrow-softmax"},
                                                       {HazardKind::Logits, "logits"},
+                                                      {HazardKind::NarrowLoss, "narrow-loss"},
                                                       {HazardKind::NoLossScaling, "no-loss-scaling"},
                                                       {HazardKind::EpsilonUnderflow, "epsilon-underflow"},
                                                       {HazardKind::LostUpdates, "lost-updates"},

@@ -6,6 +6,7 @@
 #include "engine/diagnostics/findings.h"
 #include "engine/diagnostics/hazards/hazard_finders.h"
 #include "engine/model/catalogue.h"
+#include "engine/model/frameworks/framework_rules.h"
 #include "engine/ops/instruction.h"
 
 namespace mantissa::hazards {
@@ -178,6 +179,23 @@ void findWrongLogits(const OutputLoss& term, const std::string& layer, bool from
          }});
 }
 
+void findNarrowLoss(const HazardContext& context, const std::string& output, const std::string& layer, Format format,
+                    std::vector<Hazard>& found) {
+    if (format.holds(kFloat32) || !rulesOf(context.variant.policies.framework).losses.computesInOwnDtype) return;
+    found.push_back({HazardKind::NarrowLoss,
+                     true,
+                     {layer},
+                     fmt::format("The loss on {} has the dtype {}, so its targets, its sums and the loss scale are "
+                                 "rounded to that, whatever the layers' policies.",
+                                 output, format.name()),
+                     "Compute the loss in float32",
+                     [output](const FixableSettings& it) {
+                         for (OutputLoss& each : it.training.losses) {
+                             if (each.output == output) each.loss.config.erase("dtype");
+                         }
+                     }});
+}
+
 void findInOutput(const HazardContext& context, const NamedTensor& output, std::vector<Hazard>& found) {
     const Program& program = context.model.program;
     const std::string node = std::ranges::find(context.graph.outputs, output.name, &Output::name)->source.node;
@@ -197,10 +215,19 @@ void findInOutput(const HazardContext& context, const NamedTensor& output, std::
                          {layer},
                          fmt::format("The targets of {} hold NaN or infinity {}.", output.name,
                                      counted(known->second.notFinite, "time"))});
-    if (loss && !loss->isClassification()) return findInRegression(context, output, node, found);
-
     const bool linear =
         hasTrait(context.graph.findLayer(layer)->className, LayerTrait::LogitsHead) && activation == nullptr;
+    if (loss) findNarrowLoss(context, output.name, layer, loss->format, found);
+    if (loss && linear && loss->isClassification() && !loss->acceptsLogits() && loss->needsPositivePredictions())
+        found.push_back(
+            {HazardKind::Logits,
+             true,
+             {layer},
+             fmt::format("The output {} gives raw scores, but {} takes them for probabilities. End the "
+                         "model with a {}.",
+                         output.name, lossSpec(loss->kind).className, loss->isCategorical() ? "softmax" : "sigmoid")});
+    if (loss && !loss->isClassification()) return findInRegression(context, output, node, found);
+
     if (loss && loss->acceptsLogits() && (loss->fromLogits ? activation != nullptr : linear))
         findWrongLogits(*term, layer, loss->fromLogits, found);
     if (activation == nullptr) return;

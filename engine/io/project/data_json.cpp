@@ -98,12 +98,13 @@ void writePath(Config& object, const char* key, const Path& path, const Path& fo
 DataSpec readData(const JsonCursor& json, const Path& folder) {
     json.allowOnly({"path", "generated", "validation_path", "validation_split", "target", "features", "task",
                     "standardize", "decimal", "coding", "window", "horizon", "pairs", "pad_left", "vocabulary",
-                    "classes"});
+                    "classes", "sample_weight"});
     DataSpec data{readPath(json["path"], folder), readPath(json["validation_path"], folder),
                   json["validation_split"] ? json["validation_split"].number(0, 1) : 0};
     if (json["generated"]) data.generator = readName(json["generated"], kGenerators);
     if (data.generator && !data.path.empty()) refuse("data has both a path and a generated set. Keep one.");
     if (json["target"]) data.target = json["target"].string();
+    if (json["sample_weight"]) data.sampleWeight = json["sample_weight"].string();
     if (json["features"]) data.features = readStrings(json["features"]);
     if (json["task"]) data.task = readName(json["task"], kDataTasks);
     if (json["standardize"]) data.standardize = json["standardize"].flag();
@@ -125,6 +126,7 @@ Config writeData(const DataSpec& data, const Path& folder) {
     if (data.validationSplit != 0) written["validation_split"] = data.validationSplit;
     if (data.generator) written["generated"] = kGenerators.of(*data.generator);
     if (!data.target.empty()) written["target"] = data.target;
+    if (!data.sampleWeight.empty()) written["sample_weight"] = data.sampleWeight;
     if (data.features) written["features"] = listOf(*data.features);
     if (data.task != DataTask::Auto) written["task"] = kDataTasks.of(data.task);
     if (data.standardize) written["standardize"] = true;

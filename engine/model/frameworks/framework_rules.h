@@ -64,6 +64,12 @@ struct LossRules {
     bool looksThroughToLogits = true;
     /// If not null, this computes a regularizer's loss on a narrow tensor, in that tensor's format.
     Expr (*narrowPenalty)(const Expr& x, const Regularizer& regularizer) = nullptr;
+    /// Whether a loss computes in its own dtype, and not in the wider of its output's format and float32.
+    bool computesInOwnDtype = false;
+    /// Whether masked steps, and classes whose target is 0, are multiplied by 0, which turns an infinity into NaN.
+    bool multipliesByZero = false;
+    /// Whether a validation loss weights each batch by its rows, and not by the steps that its mask leaves.
+    bool averagesBatchesByRows = false;
 };
 
 struct FrameworkRules {

@@ -57,7 +57,11 @@ const FrameworkRules& kerasRules() {
         .decompose = decomposeAsKeras,
         .gradients = {.roundsEachStep = true, .slopeFromOutput = true, .tiesShareGradient = true},
         // Only TensorFlow finds the logits behind a softmax or a sigmoid.
-        .losses = {.looksThroughToLogits = false, .narrowPenalty = penaltyInSteps}};
+        .losses = {.looksThroughToLogits = false,
+                   .narrowPenalty = penaltyInSteps,
+                   .computesInOwnDtype = true,
+                   .multipliesByZero = true,
+                   .averagesBatchesByRows = true}};
     return rules;
 }
 

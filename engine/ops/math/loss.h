@@ -1,56 +1,42 @@
 #pragma once
 
-// The losses' formulas, which every back end compiles. To add a loss, give it a LossKind, a struct like math::Huber and
-// a case in withLoss(), and describe its settings in engine/project/losses.cpp.
+// The commonest losses, each with its gradient and metrics in one pass. Every back end compiles these formulas. The
+// planner composes all other losses from primitives.
 
+#include <array>
 #include <cstdint>
-#include <vector>
 
 #include "engine/ops/math/elementary_functions.h"
 #include "engine/support/host_device.h"
 
 namespace mantissa {
 
-enum class LossKind {
-    SparseCategoricalCrossentropy,
+enum class FusedLossKind {
+    SparseCrossentropy,
     CategoricalCrossentropy,
     BinaryCrossentropy,
-    MeanSquaredError,
-    MeanAbsoluteError,
+    SquaredError,
+    AbsoluteError,
     Huber,
 };
 
-/// Returns every LossKind, in order.
-std::vector<LossKind> lossKinds();
+inline constexpr std::array kFusedLossKinds{FusedLossKind::SparseCrossentropy, FusedLossKind::CategoricalCrossentropy,
+                                            FusedLossKind::BinaryCrossentropy, FusedLossKind::SquaredError,
+                                            FusedLossKind::AbsoluteError,      FusedLossKind::Huber};
 
-/// What a loss compares predictions with. This decides the targets' shape, the metrics and how data is matched.
-enum class LossTarget {
-    ClassIndex,         // One integer for each row.
-    ClassDistribution,  // A probability for each class, as in a one-hot row.
-    Binary,             // An independent probability for each element.
-    Real,               // Regression.
-};
-
-/// A loss and its hyperparameters.
-struct LossFunction {
-    LossKind kind = LossKind::MeanSquaredError;
+/// The formula of a Loss operation.
+struct FusedLoss {
+    FusedLossKind kind = FusedLossKind::SquaredError;
     bool fromLogits = false;
     double labelSmoothing = 0;
     double delta = 1;  // Huber's.
+    /// Whether a masked row, or a term whose target is 0, is multiplied by 0 and not left out. An infinity there then
+    /// gives NaN.
+    bool multipliesByZero = false;
 
-    LossTarget target() const;
-    bool isSparse() const { return target() == LossTarget::ClassIndex; }
-    bool isCategorical() const { return isSparse() || target() == LossTarget::ClassDistribution; }
-    bool isBinary() const { return target() == LossTarget::Binary; }
-    bool isClassification() const { return target() != LossTarget::Real; }
-    /// Whether the loss reads `fromLogits`. Only then may the planner give it the logits in place of probabilities.
-    bool acceptsLogits() const;
+    bool isCrossentropy() const { return kind <= FusedLossKind::BinaryCrossentropy; }
     /// Whether the loss is a mean of independent terms, one for each element, so that a row may be split up.
-    bool isElementwise() const;
-    /// Whether a negative prediction is outside the loss's domain, as when the loss takes its logarithm.
-    bool needsPositivePredictions() const;
-
-    bool operator==(const LossFunction&) const = default;
+    bool isElementwise() const { return kind >= FusedLossKind::BinaryCrossentropy; }
 };
 
 namespace math {
@@ -119,9 +105,14 @@ MANTISSA_PORTABLE int64_t firstMaximum(const T* values, int64_t count) {
     return best;
 }
 
+template <class T>
+MANTISSA_PORTABLE T timesTarget(const FusedLoss& function, T target, T term) {
+    return function.multipliesByZero ? target * term : gatedMultiply(target, term);
+}
+
 /// `sparse` says whether the target is a class index or a distribution.
 template <class T>
-MANTISSA_PORTABLE RowScore categoricalCrossentropy(const LossFunction& function, const LossRow<T>& row, bool sparse) {
+MANTISSA_PORTABLE RowScore categoricalCrossentropy(const FusedLoss& function, const LossRow<T>& row, bool sparse) {
     const T* const x = row.prediction;
     T* const dx = row.gradient;
     const int64_t label = sparse ? static_cast<int64_t>(row.target[0]) : firstMaximum(row.target, row.width);
@@ -142,7 +133,7 @@ MANTISSA_PORTABLE RowScore categoricalCrossentropy(const LossFunction& function,
         for (int64_t i = 0; i < row.width; ++i) others += i == predicted ? 0 : dx[i];
         const T logTotal = std::log1p(others);
         for (int64_t i = 0; i < row.width; ++i) {
-            loss += gatedMultiply(targetAt(i), logTotal - (x[i] - top));
+            loss += timesTarget(function, targetAt(i), logTotal - (x[i] - top));
             mass += targetAt(i);
         }
         for (int64_t i = 0; i < row.width; ++i) dx[i] = dx[i] / (1 + others) * mass - targetAt(i);
@@ -173,15 +164,15 @@ MANTISSA_PORTABLE T absDerivative(T x) {
     return x > 0 ? T(1) : (x < 0 ? T(-1) : x);
 }
 
-// Each element-wise loss is a struct with one function, of(function, prediction, target). Elementwise averages it.
+// Each element-wise loss is a struct with one function, of(function, prediction, target).
 
 struct BinaryCrossentropy {
     template <class T>
-    MANTISSA_PORTABLE static ElementLoss<T> of(const LossFunction& function, T x, T target) {
+    MANTISSA_PORTABLE static ElementLoss<T> of(const FusedLoss& function, T x, T target) {
         const auto smoothing = static_cast<T>(function.labelSmoothing);
         const T t = target * (1 - smoothing) + smoothing / 2;
         if (function.fromLogits) {
-            return {gatedMultiply(t, softplus(-x)) + gatedMultiply(1 - t, softplus(x)),
+            return {timesTarget(function, t, softplus(-x)) + timesTarget(function, 1 - t, softplus(x)),
                     (1 - t) * sigmoid(x) - t * sigmoid(-x)};
         }
         const T p = clippedProbability(x);
@@ -191,7 +182,7 @@ struct BinaryCrossentropy {
 
 struct SquaredError {
     template <class T>
-    MANTISSA_PORTABLE static ElementLoss<T> of(const LossFunction&, T x, T target) {
+    MANTISSA_PORTABLE static ElementLoss<T> of(const FusedLoss&, T x, T target) {
         const T error = x - target;
         return {error * error, 2 * error};
     }
@@ -199,7 +190,7 @@ struct SquaredError {
 
 struct AbsoluteError {
     template <class T>
-    MANTISSA_PORTABLE static ElementLoss<T> of(const LossFunction&, T x, T target) {
+    MANTISSA_PORTABLE static ElementLoss<T> of(const FusedLoss&, T x, T target) {
         const T error = x - target;
         return {std::abs(error), absDerivative(error)};
     }
@@ -207,97 +198,60 @@ struct AbsoluteError {
 
 struct Huber {
     template <class T>
-    MANTISSA_PORTABLE static ElementLoss<T> of(const LossFunction& function, T x, T target) {
+    MANTISSA_PORTABLE static ElementLoss<T> of(const FusedLoss& function, T x, T target) {
         const T error = x - target, size = std::abs(error), delta = static_cast<T>(function.delta);
         if (size <= delta) return {error * error / 2, error};
         return {delta * (size - delta / 2), delta * absDerivative(error)};
     }
 };
 
-/// What the rest of the program must know about a loss. See the methods of LossFunction.
-struct LossTraits {
-    LossTarget target;
-    bool acceptsLogits;
-    bool isElementwise;
-};
-
-// withLoss() yields a struct with the members of Elementwise. A loss that couples the elements of a row needs such a
-// struct of its own, like Crossentropy.
-
 /// The mean over a row of an element-wise loss.
-template <class Formula, LossTarget Target = LossTarget::Real, bool AcceptsLogits = false>
-struct Elementwise {
-    MANTISSA_PORTABLE static LossTraits traits() { return {Target, AcceptsLogits, /*isElementwise=*/true}; }
-
-    template <class T>
-    MANTISSA_PORTABLE RowScore score(const LossFunction& function, const LossRow<T>& row) const {
-        const auto width = static_cast<double>(row.width);
-        const T boundary = function.fromLogits ? T(0) : T(0.5);
-        RowScore sum{.counted = width};
-        for (int64_t i = 0; i < row.width; ++i) {
-            const T x = row.prediction[i];
-            const T error = x - row.target[i];
-            const auto [loss, gradient] = Formula::of(function, x, row.target[i]);
-            row.gradient[i] = gradient / static_cast<T>(width);
-            sum.loss += loss;
-            sum.accuracy += (row.target[i] > T(0.5) ? x > boundary : x <= boundary) ? 1 : 0;
-            sum.absoluteError += std::abs(error);
-            sum.squaredError += static_cast<double>(error) * error;
-        }
-        return sum.over(width);
+template <class Formula, class T>
+MANTISSA_PORTABLE RowScore elementwiseScore(const FusedLoss& function, const LossRow<T>& row) {
+    const auto width = static_cast<double>(row.width);
+    const T boundary = function.fromLogits ? T(0) : T(0.5);
+    RowScore sum{.counted = width};
+    for (int64_t i = 0; i < row.width; ++i) {
+        const T x = row.prediction[i];
+        const T error = x - row.target[i];
+        const auto [loss, gradient] = Formula::of(function, x, row.target[i]);
+        row.gradient[i] = gradient / static_cast<T>(width);
+        sum.loss += loss;
+        sum.accuracy += (row.target[i] > T(0.5) ? x > boundary : x <= boundary) ? 1 : 0;
+        sum.absoluteError += std::abs(error);
+        sum.squaredError += static_cast<double>(error) * error;
     }
-};
-
-template <LossTarget Target>
-struct Crossentropy {
-    MANTISSA_PORTABLE static LossTraits traits() { return {Target, /*acceptsLogits=*/true, /*isElementwise=*/false}; }
-
-    template <class T>
-    MANTISSA_PORTABLE RowScore score(const LossFunction& function, const LossRow<T>& row) const {
-        return categoricalCrossentropy(function, row, Target == LossTarget::ClassIndex);
-    }
-};
-
-/// The one dispatch on LossKind: calls `use` with the loss of that kind.
-template <class Use>
-MANTISSA_PORTABLE void withLoss(LossKind kind, const Use& use) {
-    switch (kind) {
-        case LossKind::SparseCategoricalCrossentropy: return use(Crossentropy<LossTarget::ClassIndex>{});
-        case LossKind::CategoricalCrossentropy: return use(Crossentropy<LossTarget::ClassDistribution>{});
-        case LossKind::BinaryCrossentropy:
-            return use(Elementwise<BinaryCrossentropy, LossTarget::Binary, /*AcceptsLogits=*/true>{});
-        case LossKind::MeanSquaredError: return use(Elementwise<SquaredError>{});
-        case LossKind::MeanAbsoluteError: return use(Elementwise<AbsoluteError>{});
-        case LossKind::Huber: return use(Elementwise<Huber>{});
-    }
+    return sum.over(width);
 }
 
 /// Returns one row's loss and metrics, and writes the row's gradient.
 template <class T>
-MANTISSA_PORTABLE RowScore scoreRow(const LossFunction& function, const LossRow<T>& row) {
-    RowScore score;
-    withLoss(function.kind, [&](const auto& loss) { score = loss.score(function, row); });
-    return score;
+MANTISSA_PORTABLE RowScore scoreRow(const FusedLoss& function, const LossRow<T>& row) {
+    switch (function.kind) {
+        case FusedLossKind::SparseCrossentropy: return categoricalCrossentropy(function, row, true);
+        case FusedLossKind::CategoricalCrossentropy: return categoricalCrossentropy(function, row, false);
+        case FusedLossKind::BinaryCrossentropy: return elementwiseScore<BinaryCrossentropy>(function, row);
+        case FusedLossKind::SquaredError: return elementwiseScore<SquaredError>(function, row);
+        case FusedLossKind::AbsoluteError: return elementwiseScore<AbsoluteError>(function, row);
+        case FusedLossKind::Huber: break;
+    }
+    return elementwiseScore<Huber>(function, row);
 }
 
-MANTISSA_PORTABLE inline LossTraits lossTraits(LossKind kind) {
-    LossTraits traits{};
-    withLoss(kind, [&](auto loss) { traits = decltype(loss)::traits(); });
-    return traits;
+/// As scoreRow(), for a row that is masked. Its loss and gradient are 0, or NaN if a value that is not finite is
+/// multiplied by 0.
+template <class T>
+MANTISSA_PORTABLE RowScore scoreMaskedRow(const FusedLoss& function, const LossRow<T>& row) {
+    const int64_t targetWidth = function.kind == FusedLossKind::SparseCrossentropy ? 1 : row.width;
+    int32_t notFinite = 0;
+    if (function.multipliesByZero) {
+        for (int64_t i = 0; i < row.width; ++i) notFinite += 0 * row.prediction[i] == 0 ? 0 : 1;
+        for (int64_t i = 0; i < targetWidth; ++i) notFinite += 0 * row.target[i] == 0 ? 0 : 1;
+    }
+    const double loss = notFinite == 0 ? 0 : scoreRow(function, row).loss;
+    for (int64_t i = 0; i < row.width; ++i) row.gradient[i] = notFinite == 0 ? T(0) : 0 * row.gradient[i];
+    return {.loss = 0 * loss};
 }
 
 }  // namespace math
-
-inline LossTarget LossFunction::target() const {
-    return math::lossTraits(kind).target;
-}
-
-inline bool LossFunction::acceptsLogits() const {
-    return math::lossTraits(kind).acceptsLogits;
-}
-
-inline bool LossFunction::isElementwise() const {
-    return math::lossTraits(kind).isElementwise;
-}
-
 }  // namespace mantissa

@@ -24,14 +24,11 @@ struct LossKernel {
         Sum total;
         for (const Index row : indices) {
             const Index first = row * width, firstTarget = row * targetWidth;
-            if (!rows.isValid(row)) {
-                for (Index i = first; dx.exists() && i < first + width; ++i) dx.set(i, T(0));
-                continue;
-            }
             for (Index i = first; i < first + width; ++i) predictions[i] = x.get<T>(i);
             for (Index i = firstTarget; i < firstTarget + targetWidth; ++i) targets[i] = target.get<T>(i);
+            const math::LossRow<T> values{predictions + first, targets + firstTarget, gradients + first, width};
             total +=
-                math::scoreRow<T>(op.function, {predictions + first, targets + firstTarget, gradients + first, width});
+                rows.isValid(row) ? math::scoreRow(op.function, values) : math::scoreMaskedRow(op.function, values);
             for (Index i = first; dx.exists() && i < first + width; ++i) dx.set(i, gradients[i] * factor);
         }
         return total;

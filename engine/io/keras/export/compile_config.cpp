@@ -23,14 +23,17 @@ void addWarmUp(const TrainingConfig& training, Config& settings, ConversionNotes
     }
 }
 
-Value lossObject(const ClassConfig& loss, ConversionNotes& notes) {
+Value lossObject(const ClassConfig& loss) {
     const LossSpec& spec = findClass(lossClasses(), "loss", loss.className);
+    const LossFunction function = lossFunction(loss);
     Config settings = typedSettings(spec.fields, loss.config);
-    settings.erase("reduction");
-    if (const LossFunction function = lossFunction(loss); function.isSparse()) {
-        if (function.labelSmoothing != 0) notes[fmt::format("Keras's {} has no label_smoothing.", spec.className)];
-        settings.erase("label_smoothing");
-    }
+    // Earlier releases of Keras 3 refuse some settings even at their defaults, so those are left out.
+    if (function.reduction == Reduction::Mean) settings.erase("reduction");
+    if (function.isSparse() && function.labelSmoothing == 0) settings.erase("label_smoothing");
+    if (!function.measuresOverlap() && function.axes == std::vector<int64_t>{-1}) settings.erase("axis");
+    settings.erase("dtype");
+    if (function.format != kFloat32)
+        settings["dtype"] = nearestCommonPolicy({function.format, function.format}).compute.name();
     return kerasObject("keras.losses", {spec.className, settings});
 }
 
@@ -81,7 +84,7 @@ Config exportCompileConfig(const ExportedOptimizer& optimizer, const TrainingCon
             notes["Keras takes one loss for each output, so only the first is kept."].push_back(output);
             continue;
         }
-        losses[index] = lossObject(loss, notes);
+        losses[index] = lossObject(loss);
         weights[index] = weight;
     }
     if (training.earlyStopping) notes["A Keras file holds no training.early_stopping. Use an EarlyStopping callback."];
