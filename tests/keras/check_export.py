@@ -60,9 +60,10 @@ def check_continuation(mantissa: Mantissa, source: Path, data: Path) -> dict[str
     x = inputs_of(model, data)
     names = [name.removesuffix("_keeps_mask") for name in model.output_names]
     y = [arrays[name if name in arrays else "y"] for name in names]
+    weights = [arrays[f"{name}_sample_weight"] for name in names if f"{name}_sample_weight" in arrays]
     before = flat(predict(model, x))
     return {
-        "losses": error_of("losses", train(model, x, y), wanted, OUTPUT_TOLERANCE),
+        "losses": error_of("losses", train(model, x, y, weights), wanted, OUTPUT_TOLERANCE),
         "changes": error_of(
             "changes", flat(predict(model, x)) - before, flat(mantissa.predict(whole, data)) - before, UPDATE_TOLERANCE
         ),

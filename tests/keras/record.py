@@ -8,6 +8,8 @@ from __future__ import annotations
 import argparse
 import ntpath
 import warnings
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -15,7 +17,10 @@ from unittest import mock
 import keras
 import numpy as np
 
+from loss_models import TERMS, build, draw_for_losses
 from models import MODELS
+
+MODELS.update({name: partial(build, name) for name in TERMS})
 
 ROWS, OPEN_SIZE, STEPS = 6, 5, 4
 # Keras itself cannot carry on from these: one lacks the optimizer's state, and the other unties a shared layer.
@@ -34,13 +39,15 @@ def draw(tensor: keras.KerasTensor, random: np.random.Generator) -> np.ndarray:
     return (random.integers(1, 9, size=shape) * (np.arange(shape[1]) < lengths)).astype("int32")
 
 
-def train(model: keras.Model, x: list[np.ndarray], y: list[np.ndarray]) -> np.ndarray:
+def train(
+    model: keras.Model, x: list[np.ndarray], y: list[np.ndarray], weights: Sequence[np.ndarray] = ()
+) -> np.ndarray:
     """The loss of each step."""
     x_given, y_given = (arrays if len(arrays) > 1 else arrays[0] for arrays in (x, y))
     losses = []
     for _ in range(STEPS):
         model.reset_metrics()
-        losses.append(as_list(model.train_on_batch(x_given, y_given))[0])
+        losses.append(as_list(model.train_on_batch(x_given, y_given, weights or None))[0])
     return np.array(losses, "float64")
 
 
@@ -62,9 +69,10 @@ def record(name: str, folder: Path, suffixes: list[str], windows: bool) -> None:
     random = np.random.default_rng(1)
     model = MODELS[name]()
     x, y = [draw(each, random) for each in model.inputs], [draw(each, random) for each in model.outputs]
+    y, weights = draw_for_losses(name, ROWS, random) if name in TERMS else (y, [])
     learns = getattr(model, "optimizer", None) is not None
     if learns:
-        train(model, x, y)
+        train(model, x, y, weights)
     for suffix in suffixes:
         if f"{name}.{suffix}" in LOSSY:
             continue
@@ -75,10 +83,11 @@ def record(name: str, folder: Path, suffixes: list[str], windows: bool) -> None:
     inputs = {tensor.name.split(":")[0]: array for tensor, array in zip(model.inputs, x, strict=True)}
     outputs = model.output_names if len(y) > 1 else ["y"]
     rows: dict[str, Any] = inputs | dict(zip(outputs, y, strict=True))
+    rows |= {f"{output}_sample_weight": each for output, each in zip(outputs, weights, strict=False)}
     np.savez(folder / f"{name}.data.npz", **rows)
     expected: dict[str, Any] = {f"before/{i}": each for i, each in enumerate(predict(model, x))}
     if learns:
-        expected["losses"] = train(model, x, y)
+        expected["losses"] = train(model, x, y, weights)
         expected |= {f"after/{i}": each for i, each in enumerate(predict(model, x))}
     np.savez(folder / f"{name}.expected.npz", **expected)
 

@@ -25,7 +25,7 @@ private Q_SLOTS:
         const auto row = [](const char* reason, const QStringList& settings, bool needsData = false) {
             QTest::newRow(reason) << settings << QString(reason) << needsData;
         };
-        row("unsupported loss 'Dice'", {"training.losses.0.class=Dice"});
+        row("unsupported loss 'Circle'", {"training.losses.0.class=Circle"});
         row("unsupported optimizer 'Lion'", {"training.optimizer.class=Lion"});
         row("use_ema", {"training.optimizer.config.use_ema=true"});
         row("unsupported schedule", {R"(training.optimizer.config.learning_rate={"class_name": "Own", "config": {}})"});

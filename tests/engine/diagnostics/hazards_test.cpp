@@ -93,6 +93,10 @@ private Q_SLOTS:
             s.training.losses[0].loss.config.clear();
         });
         add("logits", "gives raw scores", [](Scene& s) { s.training.losses[0].loss.config.clear(); });
+        add("narrow-loss", "has the dtype bfloat16", [](Scene& s) {
+            s.variant.policies.framework = Framework::Keras;
+            s.training.losses[0].loss.config["dtype"] = "bfloat16";
+        });
         add("no-loss-scaling", "below 3e-08 become zero",
             [](Scene& s) { s.variant.lossScale.mode = LossScaleMode::Off; });
         add("lost-updates", "too small to move the weights of a, out", [](Scene& s) {
@@ -115,6 +119,14 @@ private Q_SLOTS:
         const Hazard hazard = scene.hazards().at(0);
         VERIFY_CONTAINS(QString::fromStdString(hazard.message), words);
         hazard.fix({scene.variant, scene.training, scene.standardize});
+        QCOMPARE(scene.serious(), "");
+    }
+
+    void diceOnRawScoresIsFound() {
+        Scene scene;
+        scene.training.losses[0].loss = {"Dice"};
+        QCOMPARE(scene.serious(), "logits");
+        scene.training.losses[0].loss = {"Hinge"};
         QCOMPARE(scene.serious(), "");
     }
 

@@ -94,6 +94,18 @@ ToyProblem maskedProblem() {
     return problem;
 }
 
+/// Its losses each need a sum over the whole batch.
+ToyProblem weightedProblem() {
+    ToyProblem problem = maskedProblem();
+    std::vector<OutputLoss>& losses = problem.project.training.losses;
+    losses.push_back(losses.front());
+    losses.front().loss.config["reduction"] = "mean_with_sample_weight";
+    losses.back().loss.config["ignore_class"] = 1;
+    for (Batch* rows : {&problem.rows.training, &problem.rows.validation})
+        rows->sampleWeights["head"] = randomArray({rows->rows}, 1, 0, 2);
+    return problem;
+}
+
 }  // namespace
 
 class ReplicasTest : public QObject {
@@ -129,7 +141,8 @@ private Q_SLOTS:
     }
 
     void replicasMatchOneWhereverTheyRun() {
-        for (const ToyProblem& problem : {plainProblem(false), plainProblem(true), maskedProblem()}) {
+        for (const ToyProblem& problem :
+             {plainProblem(false), plainProblem(true), maskedProblem(), weightedProblem()}) {
             const TrainingResult alone = trainOn(problem);
             for (const std::string kind : kKinds) {
                 for (const auto& [replicas, strategy] :

@@ -37,6 +37,8 @@ Batch batchFor(const Task& task, const LoweredModel& model) {
         const Shape shape = targetShape(loss, model.program.shape(model.outputs[i].tensor));
         batch.targets[task.objectives[i].output] =
             loss.isSparse() ? arrayOf(shape, {2, 0, 1}) : randomArray(shape, 99, 0, 1);
+        if (loss.reduction != Reduction::Mean)
+            batch.sampleWeights[task.objectives[i].output] = randomArray({kRows}, 98, 0, 2);
     }
     return batch;
 }
@@ -150,7 +152,14 @@ void addLossCases() {
         const Layer last = loss.needsPositivePredictions() ? Layer{"out", "Activation", {{"activation", "softplus"}}}
                                                            : Layer{"out", "Identity"};
         addCase(fmt::format("loss {}", number), around(last, {{4}}, loss));
-        if (!loss.isClassification()) continue;
+        for (const Reduction reduction : {Reduction::WeightedMean, Reduction::Sum}) {
+            LossFunction weighted = loss;
+            weighted.reduction = reduction;
+            if (loss.isSparse()) weighted.ignoreClass = 0;
+            addCase(fmt::format("loss {} with weights, reduction {}", number, static_cast<int>(reduction)),
+                    around(last, {{4}}, weighted));
+        }
+        if (!loss.acceptsLogits()) continue;
         loss.fromLogits = false;
         // After the first activation the planner finds the logits. After the second there are none to find.
         const char* const usual = loss.isCategorical() ? "softmax" : "sigmoid";
