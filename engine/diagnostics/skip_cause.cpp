@@ -91,7 +91,8 @@ Cause causeOf(const Probe& source, const Runner::Result& watched, const Runner& 
     const Format format = watched.plan().program.format(source.tensor);
     Cause cause{source.role.layer,
                 backward ? StepPass::Backward : StepPass::Forward,
-                fmt::format("{}{}", backward ? "a gradient in " : "a value in ", source.role.layer),
+                fmt::format("{}{}{}", backward ? "a gradient in " : "a value in ",
+                            source.role.kind == Role::Kind::Loss ? "the loss on " : "", source.role.layer),
                 {classifySkip(source, peak, format, runner, lossScale), source.role.describe(), peak, format}};
     if (given && largestInData > format.largest()) cause.finding.row = given->finding.row;
     if (cause.finding.kind == FindingKind::NotANumber) {

@@ -26,10 +26,11 @@ std::string withPlainNumbers(std::string_view bytes) {
     return plain;
 }
 
-Value withoutWrappers(const Value& value) {
+/// Within a model's losses, a function that has a null module is the user's own, and its name is marked so.
+Value withoutWrappers(const Value& value, bool inLoss = false) {
     if (value.is<Value::List>()) {
         Value::List items;
-        for (const Value& item : value.as<Value::List>()) items.push_back(withoutWrappers(item));
+        for (const Value& item : value.as<Value::List>()) items.push_back(withoutWrappers(item, inLoss));
         return items;
     }
     if (!value.is<Config>()) return value;
@@ -37,11 +38,15 @@ Value withoutWrappers(const Value& value) {
     const Value& className = object["class_name"].value();
     if (std::ranges::count(Value::List{"__tuple__", "__numpy__", "__tensor__", "TensorShape"}, className) > 0) {
         const JsonCursor held = object["items"] ? object["items"] : object["config"];
-        return withoutWrappers((held.value().is<Config>() ? held["value"] : held).value());
+        return withoutWrappers((held.value().is<Config>() ? held["value"] : held).value(), inLoss);
     }
-    if (className == Value("function")) return object["config"].value();
+    if (className == Value("function")) {
+        const bool isOwn = inLoss && value.as<Config>().contains("module") && !object["module"];
+        return isOwn ? Value("Custom>" + object["config"].string()) : object["config"].value();
+    }
     Config members;
-    for (const auto& [key, member] : value.as<Config>()) members[key] = withoutWrappers(member);
+    for (const auto& [key, member] : value.as<Config>())
+        members[key] = withoutWrappers(member, inLoss || key == "loss");
     members.erase("shared_object_id");
     return members;
 }

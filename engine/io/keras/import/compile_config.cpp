@@ -19,19 +19,11 @@ ClassConfig readNameOrObject(const JsonCursor& json) {
     return read;
 }
 
-/// Whether a saved class or function is the user's own. Keras 2 puts every function in "builtins".
-bool isUsersOwn(const JsonCursor& json) {
-    if (!json.value().is<Config>() || !json.value().as<Config>().contains("module")) return false;
-    const std::string module = json["module"] ? json["module"].string() : "";
-    return module != "builtins" && !module.starts_with("keras.") && !module.starts_with("tf_keras.");
-}
-
-/// Reads a loss, which may also be saved as a function. One of the user's own is renamed, so that it is never taken
-/// for Keras's loss of that name.
+/// Reads a loss. A class of the user's own, which has a null module, is renamed so that it is not taken for Keras's.
 ClassConfig readLossConfig(const JsonCursor& json) {
-    const bool isFunction = json.value().is<Config>() && json["class_name"].string() == "function";
-    ClassConfig loss = isFunction ? ClassConfig{json["config"].string()} : readNameOrObject(json);
-    if (isUsersOwn(json) && loss.className.find('>') == std::string::npos) loss.className.insert(0, "Custom>");
+    ClassConfig loss = readNameOrObject(json);
+    if (json.value().is<Config>() && json.value().as<Config>().contains("module") && !json["module"])
+        loss.className.insert(0, "Custom>");
     if (loss.config.contains("reduction") && loss.config["reduction"].isNull()) loss.config["reduction"] = "none";
     if (loss.config.contains("dtype") && loss.config["dtype"].is<Config>())
         loss.config["dtype"] = json["config"]["dtype"]["config"]["name"].string();
