@@ -115,7 +115,8 @@ Cause causeOf(const Probe& source, const Runner::Result& watched, const Runner& 
                 backward ? StepPass::Backward : StepPass::Forward,
                 source.role.phrase != nullptr
                     ? fmt::format("in {}, {}", source.role.layer, source.role.describe())
-                    : fmt::format("{}{}", backward ? "a gradient in " : "a value in ", source.role.layer),
+:                 fmt::format("{}{}{}", backward ? "a gradient in " : "a value in ",
+                            source.role.kind == Role::Kind::Loss ? "the loss on " : "", source.role.layer),
                 {classifySkip(source, peak, format, runner, lossScale), source.role.describe(), peak, format}};
     if (given && largestInData > format.largest()) cause.finding.row = given->finding.row;
     if (cause.finding.kind == FindingKind::NotANumber) {

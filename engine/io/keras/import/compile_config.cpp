@@ -19,6 +19,17 @@ ClassConfig readNameOrObject(const JsonCursor& json) {
     return read;
 }
 
+/// Reads a loss. A class of the user's own, which has a null module, is renamed so that it is not taken for Keras's.
+ClassConfig readLossConfig(const JsonCursor& json) {
+    ClassConfig loss = readNameOrObject(json);
+    if (json.value().is<Config>() && json.value().as<Config>().contains("module") && !json["module"])
+        loss.className.insert(0, "Custom>");
+    if (loss.config.contains("reduction") && loss.config["reduction"].isNull()) loss.config["reduction"] = "none";
+    if (loss.config.contains("dtype") && loss.config["dtype"].is<Config>())
+        loss.config["dtype"] = json["config"]["dtype"]["config"]["name"].string();
+    return loss;
+}
+
 /// Reads an optimizer, and converts the legacy settings "lr" and "decay".
 ClassConfig readOptimizerConfig(const JsonCursor& json) {
     ClassConfig optimizer = readNameOrObject(json);
@@ -94,7 +105,7 @@ void readCompileConfig(const JsonCursor& compiled, const Graph& graph, bool scal
         const JsonCursor loss = forOutput(compiled["loss"], graph, i),
                          weight = forOutput(compiled["loss_weights"], graph, i);
         if (loss)
-            training.losses.push_back({graph.outputs[i].name, readNameOrObject(loss), weight ? weight.number() : 1});
+            training.losses.push_back({graph.outputs[i].name, readLossConfig(loss), weight ? weight.number() : 1});
     }
 }
 
