@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "engine/model/layers/layer_lists.h"
+#include "engine/model/primitives/primitive.h"
+#include "engine/model/tied_weights.h"
 #include "engine/support/error.h"
 
 namespace mantissa {
 
 Config LayerSpec::initialConfig() const {
-    Config config;
+    Config config = suggestedSettings;
     for (const Field& field : fields) {
         if (field.required) config[field.key] = field.initial;
     }
@@ -37,6 +39,7 @@ const std::vector<LayerSpec>& layerCatalogue() {
         for (const auto& [family, rows] : {std::pair{"Core", &inputAndDenseLayers},
                                            {"Core", &dropoutLayers},
                                            {"Core", &einsumLayers},
+                                           {"Core", &parameterLayers},
                                            {"Preprocessing", &resizingLayers},
                                            {"Preprocessing", &rescalingLayers},
                                            {"Augmentation", &augmentationLayers},
@@ -53,6 +56,12 @@ const std::vector<LayerSpec>& layerCatalogue() {
                                            {"Shape", &paddingAndCroppingLayers},
                                            {"Merging", &mergingLayers},
                                            {"Arithmetic", &arithmeticLayers},
+                                           {"Arithmetic", &primitiveLayers<elementwisePrimitives>},
+                                           {"Comparisons", &primitiveLayers<comparisonPrimitives>},
+                                           {"Reductions", &primitiveLayers<reductionPrimitives>},
+                                           {"Arranging", &primitiveLayers<arrangingPrimitives>},
+                                           {"Indexing", &primitiveLayers<indexingPrimitives>},
+                                           {"Products", &primitiveLayers<productPrimitives>},
                                            {kMaskFamily, &maskLayers}}) {
             for (LayerSpec& spec : rows()) all.emplace_back(std::move(spec)).family = family;
         }
@@ -65,7 +74,12 @@ const std::vector<LayerSpec>& layerCatalogue() {
             for (Field& field : spec.fields) {
                 if (field.kind == FieldKind::WrappedLayer && field.choices.empty()) field.choices = wrappable;
             }
-            if (spec.className == kInputClass) continue;
+            if (spec.has(LayerTrait::Ties)) {
+                spec.fields.push_back({kTiedTo, FieldKind::Text, nullptr,
+                                       "Another layer's weight to use in place of its own, as in embedding/embeddings. "
+                                       "A .T at the end transposes it."});
+            }
+            if (spec.ports.empty()) continue;
             spec.fields.push_back({kActivityRegularizer, FieldKind::RegularizerConfig, nullptr,
                                    "Adds the size of each sample's output to the loss."});
         }
@@ -99,6 +113,11 @@ ClassConfig innermost(const Layer& layer) {
            !whyRefused([&] { found = ClassConfig::from(found.config.at("layer")); })) {
     }
     return found;
+}
+
+bool isSourceClass(const std::string& className) {
+    const LayerSpec* const spec = findLayerSpec(className);
+    return spec != nullptr && spec->ports.empty();
 }
 
 bool hasTrait(const std::string& className, LayerTrait trait) {

@@ -38,8 +38,10 @@ struct LayerSpec {
     std::vector<Port> ports{Port{}};
     std::set<LayerTrait> traits{};
     std::string family{};  // The palette's group.
+    /// What a new layer starts with where NumPy's default would act on the batch axis.
+    Config suggestedSettings{};
 
-    /// The settings that have no default, at their suggested values.
+    /// The suggested settings, and those that have no default at their suggested values.
     Config initialConfig() const;
     bool has(LayerTrait trait) const { return traits.contains(trait); }
     bool hasField(std::string_view key) const;
@@ -52,6 +54,7 @@ struct LayerSpec {
 };
 
 inline constexpr const char* kInputClass = "InputLayer";
+inline constexpr const char* kConstantClass = "Constant";
 /// Keys of the settings that reproduce where Keras drops or ignores a mask.
 inline constexpr const char* kKeepMask = "keep_mask";
 inline constexpr const char* kMaskWithStates = "mask_with_states";
@@ -75,6 +78,8 @@ ClassConfig innermost(const Layer& layer);
 
 /// Returns false for a class that Mantissa lacks.
 bool hasTrait(const std::string& className, LayerTrait trait);
+/// Whether the class takes no inputs: InputLayer, Parameter or Constant.
+bool isSourceClass(const std::string& className);
 inline bool isRecurrent(const std::string& className) {
     return hasTrait(className, LayerTrait::Recurrent);
 }

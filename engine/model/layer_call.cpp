@@ -1,15 +1,19 @@
 #include "engine/model/layer_call.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 #include <span>
+#include <utility>
 
 #include "engine/model/masks.h"
 
 namespace mantissa {
 
 std::vector<MaskedTensor> LayerCall::run(const LayerSpec& spec) {
+    spec_ = &spec;
     rule_ = context_.rules.ruleFor(spec.className);
+    tiesNextVariable_ = spec.has(LayerTrait::Ties) && settings.has(kTiedTo);
     if (spec.has(LayerTrait::KeepsMask)) setMask(rawInputs().front().mask);
     std::vector<MaskedTensor> results;
     const Tensors outputs = spec.lower(*this);
@@ -27,7 +31,7 @@ std::vector<MaskedTensor> LayerCall::runInner(const ClassConfig& inner, PortInpu
                                               const std::string& direction) {
     const LayerSpec& spec = layerSpec(inner.className);
     return within("its " + spec.className, [&] {
-        if (spec.ports.empty()) refuse("an input cannot be wrapped.");
+        if (spec.ports.empty()) refuse("a layer without inputs cannot be wrapped.");
         checkPorts(spec, ports);
         const Settings checked(spec.fields, inner.config, training());
         Context context = context_;
@@ -39,6 +43,10 @@ std::vector<MaskedTensor> LayerCall::runInner(const ClassConfig& inner, PortInpu
         if (!direction.empty()) std::tie(context.direction, context.key) = std::pair(direction, key().with(direction));
         return LayerCall(model_, checked, std::move(context)).run(spec);
     });
+}
+
+void LayerCall::inferFormat(Format format) {
+    if (context_.infersPolicy) model_.policies[context_.layer.name] = context_.policy = {format, format};
 }
 
 std::vector<MaskedTensor> LayerCall::rawInputs(const std::string& port) const {
@@ -178,7 +186,23 @@ const Variable& LayerCall::declare(const VariableSpec& spec) {
         .onesRange = spec.onesRange});
 }
 
+TensorId LayerCall::readTied(const VariableSpec& spec) {
+    for (const std::string& key : {spec.name + "_regularizer", spec.name + "_constraint"}) {
+        if (settings.has(key)) refuse("{} belongs to the layer that owns the weight. Set it there.", key);
+    }
+    const Tie tie = Tie::parse(settings.choice(kTiedTo));
+    TensorType type = casts(spec) ? resultType(spec.shape) : TensorType{spec.shape, context_.policy.variable};
+    if (tie.transposed) std::ranges::reverse(type.shape);
+    const TensorId placeholder = program.add(type), read = program.add(type);
+    context_.tiedReads->push_back({context_.layer.name, tie, program.instructions.size()});
+    program.emit(Map{{}, placeholder, read});
+    std::vector<size_t> reversed(spec.shape.size());
+    std::iota(reversed.rbegin(), reversed.rend(), 0);
+    return tie.transposed && reversed.size() > 1 ? program.transpose(read, reversed) : read;
+}
+
 TensorId LayerCall::variable(const VariableSpec& spec) {
+    if (std::exchange(tiesNextVariable_, false)) return readTied(spec);
     const TensorId stored = declare(spec).tensor;
     return casts(spec) ? program.cast(stored, computeFormat(), roundingSpec()) : stored;
 }

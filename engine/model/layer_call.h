@@ -7,6 +7,7 @@
 #include "engine/model/catalogue.h"
 #include "engine/model/frameworks/framework_rules.h"
 #include "engine/model/lowering.h"
+#include "engine/model/tied_weights.h"
 #include "engine/ops/instruction.h"
 #include "engine/support/error.h"
 
@@ -75,6 +76,8 @@ public:
         bool narrowCoordinates = false;
         /// "forward" or "backward" within a Bidirectional.
         std::string direction{};
+        bool infersPolicy = false;  // Whether `policy` was resolved from _infer.
+        std::vector<TiedRead>* tiedReads = nullptr;
     };
 
     LayerCall(LoweredModel& model, const Settings& checked, Context context)
@@ -88,6 +91,10 @@ public:
     /// Lowers a wrapped layer. It runs under the wrapper's policy, and its variables belong to the wrapper.
     std::vector<MaskedTensor> runInner(const ClassConfig& inner, PortInputs ports, const std::string& direction = "");
 
+    /// The class that is being lowered, which within a wrapper is not that of the layer.
+    const std::string& className() const { return spec_->className; }
+    /// If the layer's policy is _infer, this makes it stand for `format`.
+    void inferFormat(Format format);
     Format computeFormat() const { return context_.policy.compute; }
     /// The format in which the layer accumulates sums.
     Format accumulatorFormat() const { return accumulatorFor(computeFormat()); }
@@ -116,6 +123,10 @@ public:
     TensorId input() { return inputs().front(); }
     /// Returns the first input, cast only if it is floating point. This suits a layer that only moves values.
     TensorId inputKeepingIntegers();
+    /// Returns input(), or integers as they are if the framework's arithmetic keeps them.
+    TensorId arithmeticInput() {
+        return context_.rules.casts.arithmeticKeepsIntegers ? inputKeepingIntegers() : input();
+    }
     /// Returns input(), and refuses it unless it is [batch, height, width, channels].
     TensorId imageInput();
     /// Returns input(), and refuses it unless it is [batch, steps, features].
@@ -193,13 +204,16 @@ private:
         return spec.autocast && !spec.integer && (rule_.castsVariablesInMixedModel || !context_.isInMixedModel);
     }
     const Variable& declare(const VariableSpec& spec);
+    TensorId readTied(const VariableSpec& spec);
     std::string qualifiedName(const std::string& name) const {
         return context_.direction.empty() ? name : context_.direction + '_' + name;
     }
 
     LoweredModel& model_;
     Context context_;
+    const LayerSpec* spec_ = nullptr;
     LayerRule rule_;
+    bool tiesNextVariable_ = false;
     std::map<size_t, TensorId> masks_;  // By output.
 };
 

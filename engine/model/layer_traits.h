@@ -24,6 +24,8 @@ enum class LayerTrait {
     LooksUpIds,
     /// One of Keras's merging layers, which combine a list of inputs into one output.
     Merges,
+    /// The layer can read another layer's variable in place of its own first one. See tied_weights.h.
+    Ties,
 
     // Sequences.
 
@@ -62,6 +64,8 @@ enum class LayerTrait {
 
     // How Keras 3 treats the class, for import and export.
 
+    /// Keras has neither a layer nor a function that does the same, so the class cannot be exported.
+    KerasLacks,
     /// Keras has no layer of this class, only functions in keras.ops.
     KerasOperationOnly,
     /// A KerasOperationOnly class that only adds, removes or reorders axes, and so does not cast integers.

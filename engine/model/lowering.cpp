@@ -27,6 +27,7 @@ public:
         if (runOrDiagnose("", [&] { indexNames(); })) {
             findIdCarriers();
             for (const size_t node : sortNodes()) runOrDiagnose(graph_.nodes[node].layer, [&] { lowerNode(node); });
+            resolveTiedReads();
             runOrDiagnose("", [&] { addOutputsAndCheckSize(); });
         }
         model_.program.origin = {};
@@ -114,7 +115,8 @@ private:
     /// Returns the format that _infer stands for. Integers alone give float32.
     Format inferredFormat(const std::vector<MaskedTensor>& inputs) const {
         std::optional<Format> format;
-        for (const MaskedTensor& input : std::span(inputs).first(rules_.casts.promotesInputs ? inputs.size() : 1)) {
+        for (const MaskedTensor& input :
+             std::span(inputs).first(rules_.casts.promotesInputs || inputs.empty() ? inputs.size() : 1)) {
             const TensorType given = model_.program.type(input.tensor);
             if (given.isReal()) format = promoted(format.value_or(given.format), given.format);
         }
@@ -182,11 +184,15 @@ private:
             for (const Source& source : sources) {
                 const std::optional<MaskedTensor> input = resolveSource(source);
                 if (!input) return;
+                if (input->shape.empty() && !spec.has(LayerTrait::KerasOperationOnly))
+                    refuse("'{}' is a scalar, which only a primitive can take. Turn on keepdims.", source.node);
                 context.ports[port].push_back(*input);
             }
         }
         if (layer.className != kInputClass) {
-            const std::vector<MaskedTensor>& inputs = context.ports.at(kMainPort);
+            const std::vector<MaskedTensor>& inputs = context.ports[kMainPort];
+            context.infersPolicy = policies_.of(layer.name).infers;
+            context.tiedReads = &tiedReads_;
             context.policy = resolvePolicy(layer, node, inputs);
             checkDtypes(layer, inputs);
         } else if (!layer.inputDtype.empty()) {
@@ -200,6 +206,15 @@ private:
             model_.penalties[i].resolved();
     }
 
+    /// A tie to a layer that failed to lower needs no diagnostic of its own.
+    void resolveTiedReads() {
+        for (const TiedRead& read : tiedReads_) {
+            const auto owner = nodes_.find(read.tie.layer);
+            if (owner == nodes_.end() || !model_.results[owner->second].empty())
+                runOrDiagnose(read.reader, [&] { resolveTiedRead(read, model_); });
+        }
+    }
+
     void addOutputsAndCheckSize() {
         if (graph_.outputs.empty()) refuse("the model has no outputs.");
         std::set<std::string> names;
@@ -208,7 +223,7 @@ private:
             const auto result =
                 within(fmt::format("output '{}'", output.name), [&] { return resolveSource(output.source); });
             if (!result) continue;
-            if (result->shape[0] != options_.rows)
+            if (result->shape.empty() || result->shape[0] != options_.rows)
                 refuse("output '{}' does not have the batch for its first axis. Transpose it back.", output.name);
             model_.outputs.push_back({output.name, result->tensor});
         }
@@ -229,6 +244,7 @@ private:
     std::map<std::string, const Layer*> layers_;
     std::map<std::string, size_t> nodes_;
     std::map<std::string, std::map<std::string, size_t>> variables_;  // By layer.
+    std::vector<TiedRead> tiedReads_;
     LoweredModel model_;
 };
 

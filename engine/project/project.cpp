@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/model/tied_weights.h"
 #include "engine/project/saved_optimizer_state.h"
 
 namespace mantissa {
@@ -44,6 +45,8 @@ std::vector<Path> Project::inputFiles() const {
 void Project::removeLayer(const std::string& name) {
     dropWeights(*this, [&](const auto& entry) { return layerOf(entry.first) == name; });
     graph.remove(name);
+    for (Layer& layer : graph.layers)
+        retie(layer, [&](const std::string& owner) { return owner == name ? "" : owner; });
     for (Variant& each : variants) each.policies.overrides.erase(name);
     std::erase_if(training.losses, [&](const OutputLoss& term) {
         return std::ranges::count(graph.outputs, term.output, &Output::name) == 0;

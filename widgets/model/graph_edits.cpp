@@ -62,7 +62,7 @@ void GraphEdits::add(const std::string& className, const Placement& placement) c
     requestEdit(tr("Add %1").arg(className.c_str()), [&](GraphEditor& graph, Project& edited) {
         const std::string node = graph.add(firstClass, startingConfig(firstClass, editor_.dataSummary()));
         if (placement.at) edited.offsets[node] = *placement.at;
-        if (className == kInputClass) return NodeNames{node};
+        if (isSourceClass(className)) return NodeNames{node};
         if (placement.on) graph.insertOn(*placement.on, node);
         if (placement.after) graph.insertAfter(*placement.after, node);
         if (placement.fedBy.size() > layerSpec(firstClass).ports.front().maxConnections)

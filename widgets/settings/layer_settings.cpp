@@ -97,7 +97,7 @@ void addClassFields(LayerSettings& settings, const std::string& className, const
 
 void addInnerLayer(LayerSettings& settings, const Field& field, const Config& config) {
     std::vector<std::string> classes = field.choices.empty() ? classNames(layerCatalogue()) : field.choices;
-    std::erase(classes, kInputClass);
+    std::erase_if(classes, isSourceClass);
     if (!field.required) classes.insert(classes.begin(), kNoLayer);
     settings.main.push_back(choiceField(field.key, classes.front(), field.help, classes));
     const ClassConfig chosen = readConfigured(config, field);

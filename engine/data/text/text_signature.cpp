@@ -88,7 +88,8 @@ std::vector<const Node*> mainPathOf(const Graph& graph) {
     std::vector<const Node*> repeating;
     while (!path.empty() && layerOf(graph, *path.back()).className != kInputClass) {
         const std::string& className = layerOf(graph, *path.back()).className;
-        std::vector<Source> sources = path.back()->ports.at(kMainPort);
+        std::vector<Source> sources;
+        if (!isSourceClass(className)) sources = path.back()->ports.at(kMainPort);
         if (hasTrait(className, LayerTrait::ProjectedAttention)) sources.resize(1);
         if (hasTrait(className, LayerTrait::RepeatsOverTime)) {
             if (repeating.empty()) repeating = path;

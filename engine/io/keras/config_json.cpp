@@ -26,10 +26,12 @@ std::string withPlainNumbers(std::string_view bytes) {
     return plain;
 }
 
-Value withoutWrappers(const Value& value) {
+/// Within a call's arguments, an array keeps its wrapper, which holds its dtype.
+Value withoutWrappers(const Value& value, bool isInCall) {
+    if (isInCall && isKerasArray(value)) return value;
     if (value.is<Value::List>()) {
         Value::List items;
-        for (const Value& item : value.as<Value::List>()) items.push_back(withoutWrappers(item));
+        for (const Value& item : value.as<Value::List>()) items.push_back(withoutWrappers(item, isInCall));
         return items;
     }
     if (!value.is<Config>()) return value;
@@ -37,11 +39,12 @@ Value withoutWrappers(const Value& value) {
     const Value& className = object["class_name"].value();
     if (std::ranges::count(Value::List{"__tuple__", "__numpy__", "__tensor__", "TensorShape"}, className) > 0) {
         const JsonCursor held = object["items"] ? object["items"] : object["config"];
-        return withoutWrappers((held.value().is<Config>() ? held["value"] : held).value());
+        return withoutWrappers((held.value().is<Config>() ? held["value"] : held).value(), isInCall);
     }
     if (className == Value("function")) return object["config"].value();
     Config members;
-    for (const auto& [key, member] : value.as<Config>()) members[key] = withoutWrappers(member);
+    for (const auto& [key, member] : value.as<Config>())
+        members[key] = withoutWrappers(member, isInCall || key == "inbound_nodes");
     members.erase("shared_object_id");
     return members;
 }
@@ -49,7 +52,35 @@ Value withoutWrappers(const Value& value) {
 }  // namespace
 
 Value parseKerasJson(std::string_view bytes) {
-    return withoutWrappers(parseJson(withPlainNumbers(bytes)));
+    return withoutWrappers(parseJson(withPlainNumbers(bytes)), false);
+}
+
+std::string writeKerasJson(const Value& value) {
+    constexpr std::string_view kLargest = "1.7976931348623157e+308";
+    const std::string text = writeJson(value);
+    std::string written;
+    bool inString = false;
+    for (size_t i = 0; i < text.size(); ++i) {
+        if (!inString && std::string_view(text).substr(i).starts_with(kLargest)) {
+            written += "Infinity";
+            i += kLargest.size() - 1;
+            continue;
+        }
+        written += text[i];
+        if (text[i] == '"') inString = !inString;
+        if (inString && text[i] == '\\') written += text[++i];
+    }
+    return written;
+}
+
+Value kerasArray(const Value& numbers, const std::string& dtype) {
+    return ClassConfig{"__tensor__", {{"value", numbers}, {"dtype", dtype}}}.asValue();
+}
+
+bool isKerasArray(const Value& argument) {
+    if (!argument.is<Config>()) return false;
+    const Value& className = JsonCursor(argument)["class_name"].value();
+    return className == Value("__numpy__") || className == Value("__tensor__");
 }
 
 Value kerasTensor(const Value::List& history, const Value& shape, const std::string& dtype) {

@@ -7,8 +7,14 @@
 namespace mantissa {
 
 /// Parses JSON that may hold Python's Infinity and NaN. Keras's wrappers around tuples, arrays and functions, such as
-/// {"class_name": "__tuple__", ...}, are replaced by their contents.
+/// {"class_name": "__tuple__", ...}, are replaced by their contents, but for arrays in a call's arguments.
 Value parseKerasJson(std::string_view bytes);
+/// As writeJson(), with Infinity again where parseKerasJson() put the largest double.
+std::string writeKerasJson(const Value& value);
+
+/// Serialises a number or nested lists as a constant array, for an argument of a call.
+Value kerasArray(const Value& numbers, const std::string& dtype);
+bool isKerasArray(const Value& argument);
 
 /// Returns a serialised KerasTensor, for use as an argument of a call. `history` is [layer name, call index, output
 /// index].

@@ -53,8 +53,7 @@ std::optional<InputScaling> inputScalingFor(const Graph& graph, const DataSpec& 
     const int64_t width = std::ssize(remaining.means);
     const LoweredModel model = lower(graph, {});
     if (!model.diagnostics.empty() || model.inputs.size() != 1 || width == 0) return std::nullopt;
-    const auto node = std::ranges::find_if(graph.nodes, [](const Node& each) { return each.ports.empty(); });
-    const Layer& input = *graph.findLayer(node->layer);
+    const Layer& input = *graph.findLayer(model.inputs.front().name);
     const Value dtype = input.config.contains("dtype") ? input.config.at("dtype") : "float32";
     const Format format = dtype == Value("float64") ? kFloat64 : kFloat32;
     InputScaling scaling{input.name, {}, {}, {format, format}};

@@ -27,6 +27,8 @@ struct CastRules {
     bool wrappersCastInputs = false;
     /// Whether the policy _infer takes the promoted format of all the inputs, and not just that of the first.
     bool promotesInputs = false;
+    /// Whether GetItem, Sum, Clip and Absolute leave integers as they are, as the other primitives always do.
+    bool arithmeticKeepsIntegers = false;
     /// Whether a layer's constants and intermediate values are in its compute format, and not in float32.
     bool narrowsIntermediates = false;
 };

@@ -48,6 +48,7 @@ const FrameworkRules& kerasRules() {
                   .keepsFloatIdsExact = false,
                   .wrappersCastInputs = true,
                   .promotesInputs = true,
+                  .arithmeticKeepsIntegers = true,
                   .narrowsIntermediates = true},
         .formulas = {.l2Normalize = l2NormalizeInSteps,
                      .standardize = standardizeInSteps,

@@ -1,6 +1,7 @@
-// Layers for the operators and keras.ops functions of a Keras model that have no Keras layer of their own.
+// The arithmetic and indexing classes that cast their input as a layer does. The rest are in model/primitives.
 
 #include "engine/model/layers/layer_helpers.h"
+#include "engine/model/primitives/primitive.h"
 #include "engine/model/slice_notation.h"
 
 namespace mantissa {
@@ -36,63 +37,63 @@ Tensors lowerClip(LayerCall& call) {
     const double low = call.settings.has("x_min") ? call.settings.real("x_min") : -kInfinity,
                  high = call.settings.has("x_max") ? call.settings.real("x_max") : kInfinity;
     if (low > high) refuse("x_min is {:g}, which is above x_max.", low);
-    return {call.program.map({Function::Clip, 0, low, high}, call.input())};
+    const TensorId x = call.arithmeticInput();
+    const auto keepsIntegers = [&](const char* key) {
+        return !call.settings.has(key) || holdsIntegers(call.settings.value(key));
+    };
+    if (call.program.type(x).isReal() || !keepsIntegers("x_min") || !keepsIntegers("x_max"))
+        return {call.program.map({Function::Clip, 0, low, high}, call.cast(x))};
+    const Expr raised = apply(PointwiseFunction::Maximum, call.expr(x), std::max<double>(low, -INT32_MAX));
+    return {apply(PointwiseFunction::Minimum, raised, std::min<double>(high, INT32_MAX)).id()};
 }
 
 Tensors lowerAbsolute(LayerCall& call) {
-    return {call.program.map({Function::ClippedRelu, -1}, call.input())};
-}
-
-Shape withoutAxes(const Shape& shape, const std::vector<size_t>& axes) {
-    Shape rest;
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-        if (std::ranges::count(axes, axis) == 0) rest.push_back(shape[axis]);
-    }
-    return rest;
+    const Expr x = call.expr(call.arithmeticInput());
+    return {x.isReal() ? call.program.map({Function::ClippedRelu, -1}, x.id()) : apply(PointwiseFunction::Abs, x).id()};
 }
 
 template <bool Averages>
 Tensors lowerReduction(LayerCall& call) {
-    const TensorId x = call.input();
+    const TensorId x = Averages ? call.input() : call.arithmeticInput();
     const Shape shape = call.program.shape(x);
-    const std::vector<size_t> axes = call.axes("axis", shape);
+    const std::vector<size_t> axes = sortedAxes(call.settings, "axis", shape.size());
     Shape kept = shape;
     for (const size_t axis : axes) kept[axis] = 1;
     const double reciprocalCount = static_cast<double>(elementCount(kept)) / static_cast<double>(elementCount(shape));
-    const TensorId y = call.program.sum({x}, call.resultType(kept), {Averages ? reciprocalCount : 1});
+    const TensorId y = call.program.sum({x}, call.expr(x).resultType(kept), {Averages ? reciprocalCount : 1});
     return {call.settings.flag("keepdims") ? y : call.program.view(y, withoutAxes(shape, axes))};
 }
 
 Tensors lowerSqueeze(LayerCall& call) {
     const TensorId x = call.inputKeepingIntegers();
-    const Shape shape = call.program.shape(x), rest = withoutAxes(shape, call.axes("axis", shape));
+    const Shape shape = call.program.shape(x),
+                rest = withoutAxes(shape, sortedAxes(call.settings, "axis", shape.size()));
     if (elementCount(rest) != elementCount(shape))
         refuse("axis must name axes of size 1, but the input is {}.", describeBatched(shape));
     return {call.program.view(x, rest)};
 }
 
-/// Applies Python's start:stop along one axis, with a step of 1 or -1.
+/// Applies Python's start:stop:step along one axis.
 TensorId sliceAxis(Program& program, TensorId x, size_t axis, const Subscript& range) {
     const int64_t size = program.shape(x)[axis];
-    const bool backwards = range.step == -1;
-    if (range.step != 1 && !backwards) refuse("key has a step of {}, but only 1 and -1 are supported.", range.step);
+    const bool backwards = range.step < 0;
+    const int64_t step = std::abs(range.step);
+    if (step == 0) refuse("key has a step of 0.");
     const auto clampIndex = [&](const std::optional<int64_t>& given, int64_t otherwise) {
         if (!given) return otherwise;
         const int64_t index = *given < 0 ? *given + size : *given;
         return std::clamp<int64_t>(backwards ? size - 1 - index : index, 0, size);
     };
-    const int64_t start = clampIndex(range.start, 0), length = clampIndex(range.stop, size) - start;
+    const int64_t start = clampIndex(range.start, 0), length = (clampIndex(range.stop, size) - start + step - 1) / step;
     if (length < 1) refuse("key leaves nothing of axis {}, which has the size {}.", axis, size);
-    if (axis == 0 && (backwards || length < size || range.stop))
-        refuse("key must keep the whole batch: begin it with ':'.");
     if (backwards) x = program.reversed(x, axis);
-    return length == size ? x : program.slice(x, axis, start, length);
+    return slice({program, x}, axis, start, length, step).id();
 }
 
 Tensors lowerGetItem(LayerCall& call) {
     using enum Subscript::Kind;
     Program& program = call.program;
-    TensorId x = call.input();
+    TensorId x = call.arithmeticInput();
     const Shape shape = program.shape(x);
     const std::vector<Subscript> key = parseSubscripts(call.settings.choice("key"));
     const auto named = static_cast<size_t>(
@@ -102,8 +103,6 @@ Tensors lowerGetItem(LayerCall& call) {
     Shape result;
     size_t axis = 0;
     for (const Subscript& each : key) {
-        if (axis == 0 && (each.kind == Index || each.kind == NewAxis))
-            refuse("key must keep the whole batch: begin it with ':'.");
         if (each.kind == NewAxis) result.push_back(1);
         for (size_t i = 0; each.kind == Ellipsis && i < shape.size() - named; ++i) result.push_back(shape[axis++]);
         if (each.kind == Range) result.push_back(program.shape(x = sliceAxis(program, x, axis, each))[axis]);
@@ -122,8 +121,7 @@ Tensors lowerGetItem(LayerCall& call) {
 
 std::vector<LayerSpec> arithmeticLayers() {
     using enum LayerTrait;
-    const Fields reducing{required({"axis", Sizes, 1, "The axis or axes that go."}),
-                          {"keepdims", Flag, false, "Whether they stay, with size 1."}};
+    const Config overSteps{{"axis", 1}};
     const std::vector<Shape> sequence{{4, 3}};
     return {
         {.className = "Affine",
@@ -147,16 +145,18 @@ std::vector<LayerSpec> arithmeticLayers() {
          .traits = {PerTimeStep, KeepsMask, KerasOperationOnly}},
         {.className = "Mean",
          .summary = "Averages over some axes. It heeds no mask.",
-         .fields = reducing,
+         .fields = reductionFields(),
          .lower = lowerReduction<true>,
          .exampleInputs = sequence,
-         .traits = {KerasOperationOnly}},
+         .traits = {KerasOperationOnly},
+         .suggestedSettings = overSteps},
         {.className = "Sum",
          .summary = "Sums over some axes. It heeds no mask.",
-         .fields = reducing,
+         .fields = reductionFields(),
          .lower = lowerReduction<false>,
          .exampleInputs = sequence,
-         .traits = {KerasOperationOnly}},
+         .traits = {KerasOperationOnly},
+         .suggestedSettings = overSteps},
         {.className = "Squeeze",
          .summary = "Removes axes of size 1.",
          .fields = {required({"axis", Sizes, -1, "The axis or axes that go."})},

@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "engine/model/layers/layer_helpers.h"
+#include "engine/ops/einsum.h"
 
 namespace mantissa {
 namespace {
@@ -48,18 +49,6 @@ Equation parseEquation(const Settings& settings, const Shape& input) {
     return equation;
 }
 
-/// Returns the letters of `part` that are in `other`.
-std::string commonLetters(std::string part, const std::string& other) {
-    std::erase_if(part, [&](char letter) { return other.find(letter) == std::string::npos; });
-    return part;
-}
-
-TensorId permuteAxes(Program& program, TensorId x, const std::string& from, const std::string& to) {
-    std::vector<size_t> order;
-    for (const char letter : to) order.push_back(from.find(letter));
-    return from == to ? x : program.transpose(x, order);
-}
-
 /// Returns the size of each axis, by letter. The setting "output_shape" omits the batch axis, or else the axes of the
 /// ellipsis. Only the kernel's axes take their size from the setting.
 std::map<char, int64_t> axisSizes(const Settings& settings, const Equation& equation, const Shape& input) {
@@ -102,17 +91,11 @@ Tensors lowerEinsumDense(LayerCall& call) {
         requireWithinLimits(shape);
         return shape;
     };
-    const std::string kept = commonLetters(equation.input, equation.output),
-                      summed = commonLetters(equation.input, equation.kernel),
-                      produced = commonLetters(equation.kernel, equation.output);
-    const int64_t features = elementCount(shapeOf(summed));
-    const TensorId kernel = call.variable(
-        {.name = "kernel", .shape = shapeOf(equation.kernel), .fanShape = {features, elementCount(shapeOf(produced))}});
-    const TensorId rows =
-        program.view(permuteAxes(program, x, equation.input, kept + summed), {elementCount(shapeOf(kept)), features});
-    TensorId y =
-        linearProjection(call, rows, permuteAxes(program, kernel, equation.kernel, summed + produced), kNoTensor);
-    y = permuteAxes(program, program.view(y, shapeOf(kept + produced)), kept + produced, equation.output);
+    const int64_t features = elementCount(shapeOf(commonLetters(equation.input, equation.kernel))),
+                  units = elementCount(shapeOf(commonLetters(equation.kernel, equation.output)));
+    const TensorId kernel =
+        call.variable({.name = "kernel", .shape = shapeOf(equation.kernel), .fanShape = {features, units}});
+    TensorId y = contract({call.expr(x), equation.input}, {call.expr(kernel), equation.kernel}, equation.output).id();
     if (call.settings.has("bias_axes")) {
         Shape shape = biasShapeOf(call.settings, equation.output, sizes);
         const TensorId bias = call.variable({"bias", shape});
@@ -136,7 +119,8 @@ std::vector<LayerSpec> einsumLayers() {
                     {"bias_axes", Text, nullptr, "The letters of the output's axes that get a learnt offset."}} +
              variableFields("kernel", "glorot_uniform") + variableFields("bias", "zeros"),
          .lower = lowerEinsumDense,
-         .exampleInputs = {{3, 5}}},
+         .exampleInputs = {{3, 5}},
+         .traits = {LayerTrait::Ties}},
     };
 }
 

@@ -49,7 +49,7 @@ std::vector<LayerSpec> embeddingLayers() {
                           {"input_length", Ignored}} +
                    variableFields("embeddings", "random_uniform"),
          .lower = lowerEmbedding,
-         .traits = {LooksUpIds, PerTimeStep}},
+         .traits = {LooksUpIds, PerTimeStep, Ties}},
         {.className = "PositionEmbedding",
          .summary = "Adds a learnt vector for each place in a sequence.",
          .fields = Fields{required({"sequence_length", Integer, 128, "The most steps that it can take.", 1}),

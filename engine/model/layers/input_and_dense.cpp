@@ -88,7 +88,7 @@ std::vector<LayerSpec> inputAndDenseLayers() {
          .fields = Fields{required({"units", Integer, 16, "The number of outputs.", 1})} + kernelAndBiasFields(),
          .lower = lowerDense,
          .exampleInputs = {{3, 5}},
-         .traits = {LogitsHead, PerTimeStep, KeepsMask}},
+         .traits = {LogitsHead, PerTimeStep, KeepsMask, Ties}},
     };
 }
 

@@ -26,5 +26,6 @@ std::vector<LayerSpec> maskLayers();
 std::vector<LayerSpec> einsumLayers();
 std::vector<LayerSpec> luongAndBahdanauAttentionLayers();
 std::vector<LayerSpec> arithmeticLayers();
+std::vector<LayerSpec> parameterLayers();
 
 }  // namespace mantissa

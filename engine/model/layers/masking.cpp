@@ -1,6 +1,7 @@
 // Masking, and the keras.ops functions with which a saved Functional model computes its masks.
 
 #include "engine/model/layers/layer_helpers.h"
+#include "engine/model/primitives/primitive.h"
 
 namespace mantissa {
 namespace {
@@ -53,9 +54,9 @@ Tensors lowerLogical(LayerCall& call) {
 
 Tensors lowerExpandDims(LayerCall& call) {
     const TensorId x = call.inputKeepingIntegers();
-    Shape shape = call.program.shape(x), longer = shape;
-    longer.push_back(1);
-    shape.insert(shape.begin() + static_cast<int64_t>(call.axis("axis", longer)), 1);
+    Shape shape = call.program.shape(x);
+    for (const size_t axis : sortedAxes(call.settings, "axis", shape.size() + call.settings.sizes("axis").size()))
+        shape.insert(shape.begin() + static_cast<int64_t>(axis), 1);
     requireWithinLimits(shape);
     return {call.program.view(x, shape)};
 }
@@ -83,7 +84,7 @@ std::vector<LayerSpec> maskLayers() {
     using enum LayerTrait;
     const std::vector<Shape> one{{4, 3}}, two{{4, 3}, {4, 1}};
     const std::vector<Port> pair{{kMainPort, 2, 2}};
-    const Field axis{"axis", Integer, -1, "Where the new axis goes."};
+    const Field axis{"axis", Sizes, -1, "Where the new axis goes, or each of several."};
     return {
         {.className = "Masking",
          .summary = "Hides the steps that are padding from the layers after it.",

@@ -63,6 +63,7 @@ TensorId explicitAttentionMask(LayerCall& call, const Shape& scores) {
     Program& program = call.program;
     const TensorId mask = asMask(program, call.rawInputs("attention_mask").front().tensor);
     Shape shape = program.shape(mask);
+    if (shape == Shape{scores[2], scores[3]}) shape.insert(shape.begin(), 1);  // One for all samples.
     if (shape.size() == 3) shape.insert(shape.begin() + 1, 1);
     if (!std::ranges::equal(shape, scores, [](int64_t own, int64_t wanted) { return own == wanted || own == 1; }))
         refuse("its attention_mask is {}, but must be [batch, {}, {}].", describeBatched(program.shape(mask)),

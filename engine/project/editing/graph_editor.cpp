@@ -6,6 +6,7 @@
 #include "engine/io/file_formats.h"
 #include "engine/io/project/project_file.h"
 #include "engine/model/catalogue.h"
+#include "engine/model/tied_weights.h"
 #include "engine/project/saved_optimizer_state.h"
 
 namespace mantissa {
@@ -188,6 +189,8 @@ void GraphEditor::rename(const std::string& layer, const std::string& name) {
     }
     for (Variant& variant : project_.variants) renameKey(variant.policies.overrides, layer, name);
     project_.renameWeights(layer, name);
+    for (Layer& each : graph_.layers)
+        retie(each, [&](const std::string& owner) { return owner == layer ? name : owner; });
     graph_.findLayer(layer)->name = name;
 }
 
@@ -207,7 +210,10 @@ void GraphEditor::requireNoCycle(const Source& from, const std::string& node) co
 
 void GraphEditor::connect(const Source& from, const std::string& node) {
     const LayerSpec& spec = layerSpec(graph_.findLayer(requireNode(node).layer)->className);
-    if (spec.ports.empty()) refuse("'{}' is an input of the model, so nothing can feed it.", node);
+    if (spec.ports.empty()) {
+        refuse("'{}' is {}, so nothing can feed it.", node,
+               spec.className == kInputClass ? "an input of the model" : "a " + spec.className);
+    }
     requireNoCycle(from, node);
     const bool wasEnd = !hasConsumers(from.node);
     std::vector<Source>& sources = requireNode(node).ports[spec.ports.front().name];
@@ -334,12 +340,12 @@ NodeNames GraphEditor::paste(const Project& part, bool keepInputs) {
     // A copy of a whole nested model is another nested model.
     const std::string oldScope = scopeOfWholeNestedModel(part.graph, graph_);
     const std::string scope = oldScope.empty() ? "" : uniqueScope(oldScope.substr(0, oldScope.size() - 1));
-    std::map<std::string, std::string> renamed;
+    std::map<std::string, std::string> renamed, copies;  // By node, and by layer.
     std::vector<Node> added;
     for (const Layer& original : part.graph.layers) {
         const std::string name = uniqueLayerName(
             scope + original.name.substr(oldScope.size(), original.name.find('#', oldScope.size()) - oldScope.size()));
-        graph_.layers.emplace_back(original).name = name;
+        graph_.layers.emplace_back(original).name = copies[original.name] = name;
         for (Variant& variant : project_.variants) {
             const auto same = std::ranges::find(part.variants, variant.name, &Variant::name);
             if (same != part.variants.end() && same->policies.overrides.contains(original.name))
@@ -351,6 +357,8 @@ NodeNames GraphEditor::paste(const Project& part, bool keepInputs) {
             added.push_back({renamed[node.name] = callName(name, call++), name, node.ports, node.training});
         }
     }
+    for (Layer& copy : std::span(graph_.layers).last(part.graph.layers.size()))
+        retie(copy, [&](const std::string& owner) { return copies.contains(owner) ? copies[owner] : owner; });
     NodeNames names;
     for (Node& node : added) {
         for (auto& entry : node.ports) {

@@ -6,6 +6,7 @@
 #include "engine/diagnostics/hazards/hazards.h"
 #include "engine/model/catalogue.h"
 #include "engine/model/initializers.h"
+#include "engine/model/tied_weights.h"
 #include "engine/project/editing/fit_model_to_data.h"
 #include "engine/project/editing/graph_editor.h"
 #include "engine/project/saved_optimizer_state.h"
@@ -94,6 +95,7 @@ private:
         for (size_t i = 0; i < consumers.size(); ++i) {
             const Node& node = graph.nodes[i];
             if (!consumers[i].empty() || outputs.contains(node.name) || model_.results[i].empty()) continue;
+            if (isTiedTo(graph, node.layer)) continue;
             Problem& problem =
                 add({Severity::Warning,
                      fmt::format("layer '{}': it feeds nothing and is no output, so it plays no part.", node.name),

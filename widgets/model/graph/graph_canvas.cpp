@@ -37,14 +37,14 @@ GraphCanvas::GraphCanvas(EditorState& editor) : GraphView(editor), edits_(editor
 
 const NodeBox* GraphCanvas::targetBox(const Drag& drag) const {
     const bool needsTarget =
-        drag.moved && drag.kind >= Drag::NewWire && !(drag.kind == Drag::NewLayer && drag.name == kInputClass);
+        drag.moved && drag.kind >= Drag::NewWire && !(drag.kind == Drag::NewLayer && isSourceClass(drag.name));
     return needsTarget ? diagram().boxAt(drag.now) : nullptr;
 }
 
 const Link* GraphCanvas::targetLink(const Drag& drag) const {
     const NodeBox* const moving = drag.kind == Drag::Move && editor().selection().size() == 1 ? currentBox() : nullptr;
     const bool inserts = moving != nullptr ? moving->isUnconnected && !moving->isInput
-                                           : drag.kind == Drag::NewLayer && drag.name != kInputClass;
+                                           : drag.kind == Drag::NewLayer && !isSourceClass(drag.name);
     return drag.moved && inserts && targetBox(drag) == nullptr ? diagram().linkNear(drag.now, kDropTolerance) : nullptr;
 }
 

@@ -29,6 +29,18 @@ void findCalls(const Value& argument, const FirstCallIndices& firstCalls, std::v
     }
 }
 
+const char* moduleOfOperation(const std::string& className) {
+    static const std::vector<std::pair<const char*, std::set<std::string>>> kClasses{
+        {"keras.src.ops.core", {"Cast", "Slice", "StopGradient", "Unstack"}},
+        {"keras.src.ops.linalg", {"Norm"}},
+        {"keras.src.ops.math", {"Erf", "Logsumexp", "Rsqrt"}},
+        {"keras.src.ops.nn", {"DotProductAttention", "Gelu", "HardSigmoid", "LogSoftmax", "Normalize", "OneHot"}}};
+    for (const auto& [module, classes] : kClasses) {
+        if (classes.contains(className)) return module;
+    }
+    return "keras.src.ops.numpy";
+}
+
 Value oneOrList(const Value::List& items) {
     return items.size() == 1 ? items.front() : items;
 }
@@ -55,6 +67,8 @@ Value FunctionalConfig::input(const std::string& name, Config config) {
 
 Value FunctionalConfig::call(const std::string& name, const Entry& entry, const Value::List& arguments,
                              const Config& keywords) {
+    if (!containsKerasTensor(arguments) && !containsKerasTensor(keywords))
+        refuse("Keras cannot save a call on constants alone. Put its result in a Constant.");
     Value::List& calls = entries_.try_emplace(name, entry).first->second.calls;
     calls.emplace_back(Config{{"args", arguments}, {"kwargs", keywords}});
     // Keras requires a shape here, but computes it again.
@@ -68,16 +82,19 @@ Value FunctionalConfig::callLayer(const std::string& name, ClassConfig layer, co
     return call(name, {module, std::move(layer)}, arguments, keywords);
 }
 
-Value FunctionalConfig::callOperation(ClassConfig operation, const Value::List& arguments, std::string name) {
+Value FunctionalConfig::callOperation(ClassConfig operation, const Value::List& arguments, std::string name,
+                                      const Config& keywords) {
     const std::string className = operation.className;
     // In early Keras 3, an operation that has settings takes no name, so the Any calls that compute masks get none.
     const bool isNamed = !name.empty() || className != "Any";
     if (name.empty()) name = reserveName(snakeCase(className) + "_op");
     if (isNamed) operation.config["name"] = name;
-    const char* const module = className == "Cast"                                 ? "keras.src.ops.core"
-                               : className == "Gelu" || className == "HardSigmoid" ? "keras.src.ops.nn"
-                                                                                   : "keras.src.ops.numpy";
-    return call(name, {module, std::move(operation)}, arguments, {});
+    return call(name, {moduleOfOperation(className), std::move(operation)}, arguments, keywords);
+}
+
+Value FunctionalConfig::cast(const Value& tensor, const std::string& dtype) {
+    if (isKerasArray(tensor)) return kerasArray(JsonCursor(tensor)["config"]["value"].value(), dtype);
+    return callOperation({"Cast", {{"dtype", dtype}}}, {tensor});
 }
 
 Value FunctionalConfig::outputOf(const Value& tensor, size_t output, const Value& shape, const std::string& dtype) {

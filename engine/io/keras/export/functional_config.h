@@ -21,7 +21,10 @@ public:
     Value callLayer(const std::string& name, ClassConfig layer, const Value::List& arguments,
                     const Config& keywords = {});
     /// Adds a keras.ops call, given the name of the operation's class. An empty `name` is replaced by a generated one.
-    Value callOperation(ClassConfig operation, const Value::List& arguments, std::string name = {});
+    Value callOperation(ClassConfig operation, const Value::List& arguments, std::string name = {},
+                        const Config& keywords = {});
+    /// Converts a tensor, or a constant array, to the dtype.
+    Value cast(const Value& tensor, const std::string& dtype);
 
     /// Returns the tensor that comes `output` places later among the outputs of the same call, with this shape and
     /// dtype.

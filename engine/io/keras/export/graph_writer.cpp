@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "engine/io/keras/config_json.h"
 #include "engine/io/keras/export/call_arguments.h"
 #include "engine/io/keras/export/layer_config.h"
 #include "engine/io/keras/export/layer_names.h"
 #include "engine/io/keras/export/mask_plan.h"
 #include "engine/io/keras/export/operations.h"
 #include "engine/io/keras/name_suffixes.h"
+#include "engine/model/primitives/primitive.h"
+#include "engine/model/tied_weights.h"
 
 namespace mantissa {
 namespace {
@@ -23,11 +26,11 @@ public:
         const std::vector<ExportedCall> calls = usedCalls();
         const MaskPlan masks(project_, calls, tensors_);
         for (const Node& node : graph_.nodes) {
-            if (node.ports.empty()) writeInput(ExportedCall(node, graph_, policies_, model_, tensors_));
+            if (graph_.findLayer(node.layer)->className == kInputClass)
+                writeInput(ExportedCall(node, graph_, policies_, model_, tensors_));
         }
         for (const ExportedCall& call : calls) {
-            if (!call.node.ports.empty())
-                within(fmt::format("layer '{}'", call.node.layer), [&] { write(call, masks); });
+            if (!call.is(kInputClass)) within(fmt::format("layer '{}'", call.node.layer), [&] { write(call, masks); });
         }
         Value::List outputs;
         for (const Output& output : graph_.outputs) outputs.push_back(namedOutput(output));
@@ -104,6 +107,11 @@ private:
     }
 
     void write(const ExportedCall& call, const MaskPlan& masks) {
+        if (call.spec.has(LayerTrait::KerasLacks))
+            refuse("Keras has nothing that does what a {} does. Save the model as a project.", call.spec.className);
+        if (tieOf(call.layer))
+            refuse("a Keras file cannot tie one layer to another's weight. Save the model as a project, or remove {}.",
+                   kTiedTo);
         noteLostSettings(call);
         const bool isLayer = !call.isOperation && !call.is("PositionEmbedding");
         Value::List results;
@@ -111,6 +119,8 @@ private:
             results = writeLayer(call);
         } else {
             results.push_back(call.isOperation ? writeAsOperation(call) : writePositionEmbedding(call));
+            for (size_t i = 1; i < tensors_.outputCount(call.node); ++i)
+                results.push_back(FunctionalConfig::outputOf(results.front(), i, Value::List{nullptr}, "float32"));
         }
         const bool kerasPassesMask = call.takesStates()
                                          ? innermost(call.layer).isOn("return_sequences")
@@ -146,11 +156,22 @@ private:
     /// inputs.
     Value castInput(const ExportedCall& call, const Source& input) {
         const TensorType given = tensors_.type(input);
-        const bool keepsIntegers = call.spec.has(LayerTrait::KerasAxisOperation);
+        const bool keepsIntegers = !tensors_.type({call.node.name}).isReal();
         const bool casts =
             given.isReal() ? given.format != model_.policies.at(call.layer.name).compute : !keepsIntegers;
         if (!casts || call.spec.computesMask()) return tensors_.tensor(input);
-        return config_.callOperation({"Cast", {{"dtype", kerasPolicy(call).compute.name()}}}, {tensors_.tensor(input)});
+        return config_.cast(tensors_.tensor(input), kerasPolicy(call).compute.name());
+    }
+
+    /// As castInput(), except that under _infer Keras promotes a primitive's operands just as Mantissa does.
+    Value operandInput(const ExportedCall& call, size_t index) {
+        const Source& input = call.inputs[index];
+        const Primitive* const primitive = findPrimitive(call.spec.className);
+        if (primitive == nullptr) return castInput(call, input);
+        const std::string operand = primitive->operandOfInput(index, call.settings);
+        if (operand == "indices" && tensors_.type(input).isReal()) return config_.cast(tensors_.tensor(input), "int32");
+        return isSelector(operand) || policies_.of(call.layer.name).infers ? tensors_.tensor(input)
+                                                                           : castInput(call, input);
     }
 
     /// Returns the layer's name for its first call and a new name for each later one, since operations are not shared.
@@ -161,9 +182,13 @@ private:
 
     Value writeAsOperation(const ExportedCall& call) {
         Value::List inputs;
-        for (const Source& input : call.inputs) inputs.push_back(castInput(call, input));
+        for (size_t i = 0; i < call.inputs.size(); ++i) inputs.push_back(operandInput(call, i));
+        std::map<std::string, Value> ports;
+        for (const auto& [port, sources] : call.node.ports) {
+            if (port != kMainPort && !sources.empty()) ports[port] = tensors_.tensor(sources.front());
+        }
         return writeOperation(
-            config_, {operationName(call), call.spec, call.settings, inputs, kerasPolicy(call).compute.name()});
+            config_, {operationName(call), call.spec, call.settings, inputs, kerasPolicy(call).compute.name(), ports});
     }
 
     /// Writes a PositionEmbedding as an Embedding of the step numbers. See restorePositionEmbeddings().
@@ -254,6 +279,7 @@ private:
     /// Keras names an output after its layer, and matches data to it by that name. So an output with another name gets
     /// an Identity layer of that name.
     Value namedOutput(const Output& output) {
+        if (isKerasArray(tensors_.tensor(output.source))) refuse("output '{}' is a constant.", output.name);
         const std::string wanted = withoutSlashes(output.name), &own = names_.at(tensors_.nodeAt(output.source).layer);
         if (config_.isTaken(wanted) || wanted.starts_with(own + ':')) return tensors_.tensor(output.source);
         const TensorType type = tensors_.type(output.source);

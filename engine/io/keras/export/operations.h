@@ -12,10 +12,11 @@ struct OperationCall {
     const LayerSpec& spec;
     const Settings& settings;
     Value::List inputs;
-    std::string dtype;  // The dtype of the operation's constants.
+    std::string dtype;                     // The dtype of the operation's constants.
+    std::map<std::string, Value> ports{};  // The input of each further port that is connected.
 };
 
-/// Writes a layer with the trait KerasOperationOnly or HasKerasBinaryOperation, and returns its output.
+/// Writes a layer with the trait KerasOperationOnly or HasKerasBinaryOperation, and returns its first output.
 Value writeOperation(FunctionalConfig& config, const OperationCall& call);
 
 }  // namespace mantissa

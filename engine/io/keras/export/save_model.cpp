@@ -4,6 +4,7 @@
 
 #include "engine/io/hdf5/hdf5_file.h"
 #include "engine/io/json.h"
+#include "engine/io/keras/config_json.h"
 #include "engine/io/keras/export/compile_config.h"
 #include "engine/io/keras/export/graph_writer.h"
 #include "engine/io/keras/export/preprocessing_notes.h"
@@ -81,7 +82,7 @@ std::vector<std::string> saveKerasModel(const Project& project, const Variant& v
         notePreprocessing(project.data, scaling.has_value(), notes);
         const Config preprocessing = writePreprocessingMetadata(project.data, project.graph, scaling);
         std::vector<ZipEntry> entries{{"metadata.json", metadata(preprocessing)},
-                                      {"config.json", writeJson(graph.model)}};
+                                      {"config.json", writeKerasJson(graph.model)}};
         entries.push_back({"model.weights.h5", hdf5Image(file)});
         saveZip(temporary, entries);
     });

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "engine/io/keras/config_json.h"
 #include "engine/io/keras/export/layer_config.h"
 #include "engine/model/catalogue.h"
 
@@ -20,7 +21,8 @@ void TensorMap::record(const Source& source, const Value& tensor, bool mayHaveMa
     const TensorType own = type(source);
     const Value shape = batchShapeOf(withoutBatch(signal(source).shape));
     const std::string dtype = !own.isReal() ? "int32" : nearestCommonPolicy({own.format, own.format}).compute.name();
-    tensors_[{source.node, source.output}] = {FunctionalConfig::outputOf(tensor, 0, shape, dtype), mayHaveMask};
+    tensors_[{source.node, source.output}] = {
+        isKerasArray(tensor) ? tensor : FunctionalConfig::outputOf(tensor, 0, shape, dtype), mayHaveMask};
     // Deriving the mask now keeps the recursion in mask() shallow. A mask that nothing reads is left out of the model.
     mask(source);
 }

@@ -84,6 +84,7 @@ private:
         Scope scope;
         Config callSettings{};
         std::string operation{};  // For a keras.ops call, the layer class that stands for it.
+        std::optional<Policy> operationPolicy{};
     };
 
     /// A layer that is already in the graph.
@@ -218,14 +219,17 @@ private:
 
     /// Returns a call's sources by port, or nothing if one of them does not exist yet. Stores the call's settings in
     /// `member`.
-    static std::optional<Ports> readCall(const JsonCursor& call, const Results& results, Member& member) {
+    std::optional<Ports> readCall(const JsonCursor& call, const Results& results, Member& member) {
         std::map<std::string, std::vector<JsonCursor>> byPort;
         bool isSupported = true;
         if (isKerasOperation(member.entry)) {
-            const auto [layer, tensors] = readKerasOperation(member.entry, call);
+            // A Constant layer would have no time axis for TimeDistributed to fold.
+            const bool arraysHaveDtypes = !version_.isKeras2() && member.scope.timeDistributed == 0;
+            const auto [layer, inputs, policy] = readKerasOperation(member.entry, call, arraysHaveDtypes);
+            member.operationPolicy = policy;
             std::tie(member.operation, member.callSettings) = std::pair(layer.className, layer.config);
             isSupported = findLayerSpec(layer.className) != nullptr;
-            byPort[kMainPort] = tensors;
+            byPort = inputs;
         } else if (nestedModel(member.entry) || isSupportedKerasLayer(member.entry)) {
             byPort = readCallTensors(member.entry["class_name"].string(), call);
             member.callSettings = readCallSettings(call);
@@ -236,17 +240,49 @@ private:
                 if (!key.ends_with(kMaskPort)) byPort[kMainPort].push_back(argument);
             }
         }
-        Ports ports;
+        std::map<std::string, std::vector<CallInput>> inputs;
         for (const auto& [port, arguments] : byPort) {
-            std::vector<TensorHistory> tensors;
-            for (const JsonCursor& argument : arguments) appendTensorHistories(argument, !isSupported, tensors);
-            for (const TensorHistory& history : tensors) {
-                const std::optional<Source> source = find(results, history);
-                if (!source) return std::nullopt;
-                ports[port].push_back(*source);
+            for (const JsonCursor& argument : arguments) {
+                const bool isLiteral = !member.operation.empty() && argument && !containsKerasTensor(argument.value());
+                if (isSupported && isLiteral) {
+                    inputs[port].emplace_back(argument);
+                } else {
+                    appendCallInputs(argument, !isSupported, inputs[port]);
+                }
+            }
+        }
+        return sourcesOf(inputs, results, member.scope);
+    }
+
+    /// Returns nothing if a tensor does not exist yet. Otherwise it adds a layer for each constant.
+    std::optional<Ports> sourcesOf(const std::map<std::string, std::vector<CallInput>>& inputs, const Results& results,
+                                   const Scope& scope) {
+        const auto isMissing = [&](const CallInput& input) {
+            return std::holds_alternative<TensorHistory>(input) && !find(results, std::get<TensorHistory>(input));
+        };
+        for (const auto& entry : inputs) {
+            if (std::ranges::any_of(entry.second, isMissing)) return std::nullopt;
+        }
+        Ports ports;
+        for (const auto& [port, given] : inputs) {
+            for (const CallInput& input : given) {
+                const auto* const history = std::get_if<TensorHistory>(&input);
+                ports[port].push_back(history != nullptr ? find(results, *history).value_or(Source{})
+                                                         : addConstant(std::get<JsonCursor>(input), scope));
             }
         }
         return ports;
+    }
+
+    Source addConstant(const JsonCursor& array, const Scope& scope) {
+        if (++calls_ > kMaxNodes) refuseAsTooLarge();
+        if (scope.timeDistributed > 0) refuse("it is called with a constant, inside a TimeDistributed.");
+        const std::string name = numberedName(scope.path + "_constant", constantCounts_[scope.path]++);
+        add({name, kConstantClass, readKerasConstant(array)}, {});
+        result_.policies[name] = {.infers = true};
+        result_.operations.insert(name);
+        result_.graph.nodes.push_back({name, name});
+        return {name};
     }
 
     /// Adds one call of an entry to the graph, and the layer too on its first call.
@@ -288,13 +324,9 @@ private:
     void addOperation(const Member& member) {
         const std::string& name = member.scope.path;
         Layer layer{name, member.operation, member.callSettings};
-        const Value dtype = layer.config["dtype"];
-        layer.config.erase("dtype");
         const LayerSpec* const spec = findLayerSpec(layer.className);
-        if (dtype.is<std::string>() && dtype.as<std::string>().find("float") != std::string::npos) {
-            result_.policies[name] = Policy::parse(dtype.as<std::string>());
-        } else if (!dtype.isNull() && layer.className == "Affine") {
-            layer = {name, "keras.ops.Cast (to " + dtype.describe() + ")"};
+        if (member.operationPolicy) {
+            result_.policies[name] = *member.operationPolicy;
         } else if (spec != nullptr && !spec->computesMask()) {
             result_.policies[name] = {.infers = true};
         }
@@ -337,6 +369,7 @@ private:
     KerasModel result_;
     std::map<std::string, AddedLayer> addedLayers_;
     std::map<std::string, int> outputNames_;
+    std::map<std::string, size_t> constantCounts_;  // By the layer that reads them.
     size_t calls_ = 0, visits_ = 0;
 };
 

@@ -69,47 +69,32 @@ Value upgradedCall(const Value& call, const std::string& className, const CallOf
     return Config{{"args", Value::List{first}}, {"kwargs", keywords}};
 }
 
-/// Converts a TFOpLambda to the keras.ops class that does the same. If there is none, its class becomes "tf.FUNCTION".
+/// Returns the keras.ops class that does what a TensorFlow function does, or "tf.FUNCTION" if there is none.
+std::string operationClassOf(const std::string& function) {
+    // Each of these is Keras's class in snake case, after any "reduce_".
+    static const std::vector<std::string> kSameNames{
+        "Add",        "Subtract",     "Multiply",   "Divide",     "Negative", "Square",     "Abs",       "Maximum",
+        "Minimum",    "Mean",         "Sum",        "Max",        "Min",      "Std",        "Logsumexp", "Any",
+        "All",        "Reshape",      "Transpose",  "ExpandDims", "Squeeze",  "Stack",      "Tile",      "Cast",
+        "Identity",   "StopGradient", "Equal",      "NotEqual",   "Less",     "LessEqual",  "Greater",   "GreaterEqual",
+        "LogicalAnd", "LogicalOr",    "LogicalXor", "LogicalNot", "Where",    "Sqrt",       "Rsqrt",     "Reciprocal",
+        "Log",        "Log1p",        "Exp",        "Expm1",      "Sin",      "Cos",        "Tan",       "Erf",
+        "Floor",      "Ceil",         "Round",      "Sign",       "Mod",      "Matmul",     "Tanh",      "Sigmoid",
+        "Relu",       "Relu6",        "Silu",       "Softplus",   "Softmax",  "LogSoftmax", "Gelu"};
+    static const std::map<std::string, std::string> kOtherNames{
+        {"truediv", "Divide"},     {"floordiv", "FloorDivide"}, {"floormod", "Mod"},       {"pow", "Power"},
+        {"clip_by_value", "Clip"}, {"variance", "Var"},         {"concat", "Concatenate"}, {"getitem", "GetItem"},
+        {"eq", "Equal"},           {"ne", "NotEqual"},          {"bias_add", "Add"}};
+    std::string name = function.substr(function.rfind('.') + 1);
+    if (constexpr std::string_view kReducing = "reduce_"; name.starts_with(kReducing)) name.erase(0, kReducing.size());
+    if (kOtherNames.contains(name)) return kOtherNames.at(name);
+    const auto same = std::ranges::find(kSameNames, name, snakeCase);
+    return same == kSameNames.end() ? "tf." + function : *same;
+}
+
+/// Converts a TFOpLambda to a keras.ops call.
 void upgradeOperation(Config& entry, const std::string& function) {
-    static const std::map<std::string, std::string> kClasses{{"add", "Add"},
-                                                             {"subtract", "Subtract"},
-                                                             {"multiply", "Multiply"},
-                                                             {"truediv", "TrueDivide"},
-                                                             {"divide", "TrueDivide"},
-                                                             {"negative", "Negative"},
-                                                             {"pow", "Power"},
-                                                             {"square", "Square"},
-                                                             {"abs", "Absolute"},
-                                                             {"maximum", "Maximum"},
-                                                             {"minimum", "Minimum"},
-                                                             {"clip_by_value", "Clip"},
-                                                             {"reduce_mean", "Mean"},
-                                                             {"reduce_sum", "Sum"},
-                                                             {"concat", "Concatenate"},
-                                                             {"reshape", "Reshape"},
-                                                             {"transpose", "Transpose"},
-                                                             {"expand_dims", "ExpandDims"},
-                                                             {"squeeze", "Squeeze"},
-                                                             {"getitem", "GetItem"},
-                                                             {"cast", "Cast"},
-                                                             {"identity", "Identity"},
-                                                             {"not_equal", "NotEqual"},
-                                                             {"ne", "NotEqual"},
-                                                             {"reduce_any", "Any"},
-                                                             {"logical_and", "LogicalAnd"},
-                                                             {"logical_or", "LogicalOr"},
-                                                             {"exp", "Exp"},
-                                                             {"tanh", "Tanh"},
-                                                             {"sigmoid", "Sigmoid"},
-                                                             {"relu", "Relu"},
-                                                             {"relu6", "Relu6"},
-                                                             {"silu", "Silu"},
-                                                             {"softplus", "Softplus"},
-                                                             {"softmax", "Softmax"},
-                                                             {"gelu", "Gelu"},
-                                                             {"bias_add", "Add"}};
-    const auto known = kClasses.find(function.substr(function.rfind('.') + 1));
-    entry["class_name"] = known == kClasses.end() ? "tf." + function : known->second;
+    entry["class_name"] = operationClassOf(function);
     entry["module"] = "keras.src.ops";
     entry["config"] = Config{};
     Value::List calls;
@@ -117,6 +102,9 @@ void upgradeOperation(Config& entry, const std::string& function) {
         Config keywords = call["kwargs"].config();
         keywords.erase("conjugate");  // Mantissa has no complex numbers.
         for (const auto& [from, to] : {std::pair{"y", "x2"},
+                                       {"x", "x1"},
+                                       {"b", "x2"},
+                                       {"multiples", "repeats"},
                                        {"other", "x2"},
                                        {"bias", "x2"},
                                        {"shape", "newshape"},

@@ -34,7 +34,6 @@ Project loadKerasModel(const Path& path) {
     project.notes = describeNotes(model.notes);
     Variant& variant = project.variants.emplace_back(Variant{"", choosePolicies(model)});
     variant.name = variant.policies.global.name();
-    applyNumpyRules(model, project);
     const LoweredModel lowered = lower(project.graph, variant.policies);
     // The user can correct a mistake in one layer in the window, but not a mistake in the model as a whole.
     if (std::ranges::count(lowered.diagnostics, "", &Diagnostic::layer) > 0) lowered.requireValid();

@@ -21,7 +21,7 @@ bool joinsConcatenatedMasks(const KerasModel& model, const Node& node) {
     if (!model.operations.contains(node.layer) || model.graph.findLayer(node.layer)->className != "Any") return false;
     if (node.sources().empty()) return false;
     const std::string& before = model.graph.findNode(node.sources().front().node)->layer;
-    return model.operations.contains(before) && model.graph.findLayer(before)->className == "Concatenate";
+    return model.operations.contains(before) && model.graph.findLayer(before)->className == "Concat";
 }
 
 MaskedTensor signalAt(const Graph& graph, const LoweredModel& lowered, const Source& source) {

@@ -1,6 +1,5 @@
 #include "engine/io/keras/import/substituted_layers.h"
 
-#include "engine/io/keras/import/operations.h"
 #include "engine/io/keras/name_suffixes.h"
 #include "engine/model/catalogue.h"
 
@@ -9,8 +8,10 @@ namespace {
 
 /// If the node's input is cumsum(ones_like(any(x, -1)), 1) - 1, the step numbers of a sequence x, returns x.
 std::optional<Source> numberedSequence(const Graph& graph, const Node* node) {
-    static const std::vector<ClassConfig> kNumberingOperations{
-        {"Affine", {{"offset", -1}}}, {kCumsumClass, {{"axis", 1}}}, {"OnesLike"}, {"Any", {{"axis", -1}}}};
+    static const std::vector<ClassConfig> kNumberingOperations{{"BroadcastSubtract", {{"x2", 1}}},
+                                                               {"Cumsum", {{"axis", 1}}},
+                                                               {"FullLike", {{"fill_value", 1}, {"dtype", "int32"}}},
+                                                               {"Any", {{"axis", -1}}}};
     for (const ClassConfig& wanted : kNumberingOperations) {
         if (node->sources().size() != 1) return std::nullopt;
         node = graph.findNode(node->sources().front().node);
@@ -25,7 +26,7 @@ std::optional<Source> numberedSequence(const Graph& graph, const Node* node) {
 
 void restorePositionEmbeddings(KerasModel& model) {
     Graph& graph = model.graph;
-    if (std::ranges::count(graph.layers, kCumsumClass, &Layer::className) == 0) return;
+    if (std::ranges::count(graph.layers, "Cumsum", &Layer::className) == 0) return;
     for (Layer& layer : graph.layers) {
         if (layer.className != "Embedding" || ClassConfig{"", layer.config}.isOn("mask_zero")) continue;
         std::vector<std::pair<Node*, std::optional<Source>>> calls;

@@ -35,16 +35,18 @@ NamedHistories readEndpoints(const JsonCursor& endpoints) {
     return histories;
 }
 
-void appendTensorHistories(const JsonCursor& argument, bool skipsConstants, std::vector<TensorHistory>& tensors) {
+void appendCallInputs(const JsonCursor& argument, bool skipsConstants, std::vector<CallInput>& inputs) {
     if (argument.value().is<Value::List>()) {
-        for (const JsonCursor& item : argument.items()) appendTensorHistories(item, skipsConstants, tensors);
+        for (const JsonCursor& item : argument.items()) appendCallInputs(item, skipsConstants, inputs);
     } else if (!argument.value().is<Config>()) {
         if (argument && !skipsConstants)
             refuse("it is called with the constant {}, which is not supported.", argument.value().describe());
     } else if (isKerasTensor(argument.value())) {
-        tensors.push_back(readHistory(argument["config"]["keras_history"]));
+        inputs.emplace_back(readHistory(argument["config"]["keras_history"]));
+    } else if (isKerasArray(argument.value())) {
+        if (!skipsConstants) inputs.emplace_back(argument);
     } else {
-        for (const auto& [key, member] : argument.members()) appendTensorHistories(member, skipsConstants, tensors);
+        for (const auto& [key, member] : argument.members()) appendCallInputs(member, skipsConstants, inputs);
     }
 }
 

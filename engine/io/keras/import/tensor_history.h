@@ -20,7 +20,11 @@ using NamedHistories = std::vector<std::pair<std::string, TensorHistory>>;
 /// is named by its key in the dict, or else by its layer.
 NamedHistories readEndpoints(const JsonCursor& endpoints);
 
-/// Appends the history of each tensor in a call's argument. A constant is refused, unless `skipsConstants`.
-void appendTensorHistories(const JsonCursor& argument, bool skipsConstants, std::vector<TensorHistory>& tensors);
+/// What a call is given in place of a tensor: the history of one, or a constant array.
+using CallInput = std::variant<TensorHistory, JsonCursor>;
+
+/// Appends each tensor and array in a call's argument, and refuses any other constant. With `skipsConstants`, it
+/// passes over all but the tensors.
+void appendCallInputs(const JsonCursor& argument, bool skipsConstants, std::vector<CallInput>& inputs);
 
 }  // namespace mantissa
