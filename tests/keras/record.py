@@ -15,7 +15,10 @@ from unittest import mock
 import keras
 import numpy as np
 
-from models import MODELS
+from models import IS_KERAS_3, MODELS
+
+if IS_KERAS_3:
+    import operation_models  # noqa: F401  It adds to MODELS.
 
 ROWS, OPEN_SIZE, STEPS = 6, 5, 4
 # Keras itself cannot carry on from these: one lacks the optimizer's state, and the other unties a shared layer.

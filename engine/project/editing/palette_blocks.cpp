@@ -160,7 +160,7 @@ void buildEfficientNetB0(BlockBuilder& block) {
 int64_t widthAt(const Graph& graph, const std::string& node) {
     const LoweredModel model = lower(graph, {});
     const std::vector<MaskedTensor>& results = model.results[graph.findNode(node) - graph.nodes.data()];
-    return results.empty() ? kDynamicSize : results[0].shape.back();
+    return results.empty() || results[0].shape.empty() ? kDynamicSize : results[0].shape.back();
 }
 
 }  // namespace

@@ -67,7 +67,7 @@ private Q_SLOTS:
         QVERIFY(!projects.empty());
         std::erase_if(projects, [](const Project& large) { return large.graph.nodes.size() > 100; });
         for (const LayerSpec& spec : layerCatalogue()) {
-            if (spec.ports.empty()) continue;
+            if (spec.ports.empty() || spec.has(LayerTrait::KerasLacks)) continue;
             Graph graph;
             std::vector<Source> inputs;
             inputs.reserve(spec.exampleInputs.size());
@@ -222,8 +222,8 @@ private Q_SLOTS:
         VERIFY_CONTAINS(
             refusal("3.16/rmsprop.keras", R"("keras.layers", "class_name": "Dense")", R"(null, "class_name": "Dense")"),
             "layers 'hidden', 'head': Mantissa has no layer class 'custom Dense'");
-        VERIFY_CONTAINS(refusal("3.16/operators.keras", R"("Subtract")", R"("TrueDivide")"),
-                        "keras.ops.TrueDivide (of two tensors)");
+        VERIFY_CONTAINS(refusal("3.16/operators.keras", R"("Subtract")", R"("Arctan2")"), "keras.ops.Arctan2");
+        VERIFY_CONTAINS(refusal("3.16/axis_ops.keras", R"("initial": null)", R"("initial": 1)"), "(with initial)");
         for (const char* model : {"3.16/unsupported.keras", "2.13/unsupported.h5"}) {
             ProgramRun run(folder_, {"check", kerasFixture(model).c_str()});
             QCOMPARE(run.finish(), 2);

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "engine/model/catalogue.h"
+#include "engine/model/primitives/primitive.h"
 #include "tests/support/models.h"
 #include "tests/support/suites.h"
 
@@ -59,8 +59,10 @@ std::vector<Array> sequencesFor(const LayerSpec& spec, int64_t first, int64_t co
         return {arrayOf({1, count}, ids)};
     }
     std::vector<Array> inputs;
-    for (int64_t input = 0; input < (spec.has(LayerTrait::Merges) ? 2 : 1); ++input) {
-        const std::vector<double> all = valuesOf(randomArray({(first + count) * kFeatures}, input));
+    // Roots and logarithms need positive values.
+    const double low = findPrimitive(spec.className) == nullptr ? -1 : 0.1;
+    for (int64_t input = 0; input < std::ssize(spec.exampleInputs); ++input) {
+        const std::vector<double> all = valuesOf(randomArray({(first + count) * kFeatures}, input, low));
         inputs.push_back(arrayOf({1, count, kFeatures}, {all.begin() + first * kFeatures, all.end()}));
     }
     return inputs;

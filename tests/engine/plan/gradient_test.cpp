@@ -162,6 +162,82 @@ void addLossCases() {
     }
 }
 
+/// Builds a model like around()'s, in which the layer's inputs are positive.
+Task aroundPositive(const Layer& layer, const std::vector<Shape>& samples) {
+    Task task = around(layer, samples);
+    for (Layer& before : task.graph.layers) {
+        if (before.name.starts_with("before")) before.config["activation"] = "sigmoid";
+    }
+    return task;
+}
+
+/// Multiplies the output by a layer before it, so that a layer that passes no gradient back can be checked for that.
+Task timesItsInput(Task task) {
+    const Source factor = task.graph.add({"factor", "BroadcastAdd", {{"x2", 0.5}}}, {{"layer"}});
+    task.graph.outputs[0].source = task.graph.add({"product", "BroadcastMultiply"}, {factor, {"before0"}});
+    return task;
+}
+
+/// Returns the case for a class of the catalogue, at its initial settings.
+Task caseFor(const LayerSpec& spec) {
+    static const std::set<std::string> kOfPositive{"Sqrt",  "Rsqrt", "Log",    "Log1p",      "Log2", "Log10",
+                                                   "Power", "Tan",   "Divide", "Reciprocal", "Expm1"};
+    static const std::set<std::string> kStepwise{"Floor",    "Ceil", "Round",  "Sign",   "FloorDivide",
+                                                 "FullLike", "All",  "Argmax", "Argmin", "OneHot"};
+    Layer layer{"layer", spec.className, spec.initialConfig()};
+    if (kOfPositive.contains(spec.className)) return aroundPositive(layer, spec.exampleInputs);
+    if (!kStepwise.contains(spec.className) && (spec.family != "Comparisons" || spec.className == "Where"))
+        return around(layer, spec.exampleInputs);
+    if (spec.hasField("keepdims")) layer.config["keepdims"] = true;
+    return timesItsInput(around(layer, spec.className == "OneHot" ? std::vector<Shape>{{1}} : spec.exampleInputs));
+}
+
+void addPrimitiveCases() {
+    using List = Value::List;
+    const std::vector<Shape> one{{4, 3}};
+    const List margins{List{0, 0}, List{2, 3}, List{1, 2}};
+    const std::vector<std::pair<Layer, std::vector<Shape>>> cases{
+        {{"strided", "GetItem", {{"key", ":, 1::2, ::-3"}}}, {{6, 7}}},
+        {{"two axes", "Max", {{"axis", List{1, 3}}}}, {{2, 3, 4}}},
+        {{"choice", "Where", {{"condition", List{1, 0, 1}}}}, {{4, 3}, {1, 3}}},
+        {{"cube", "Power", {{"x2", 3}}}, one},
+        {{"of two", "Power", {{"x1", 2}}}, one},
+        {{"cubic norm", "Norm", {{"axis", 1}, {"ord", 3}}}, one},
+        {{"sum of sizes", "Normalize", {{"order", 1}}}, one},
+        {{"reflected", "Pad", {{"pad_width", margins}, {"mode", "reflect"}}}, one},
+        {{"mirrored", "Pad", {{"pad_width", margins}, {"mode", "symmetric"}}}, one},
+        {{"uneven", "Repeat", {{"repeats", List{2, 0, 3}}, {"axis", -1}}}, one},
+        {{"by a vector", "Matmul", {{"x2", List{0.5, -1, 2}}}}, one},
+        {{"three", "Einsum", {{"subscripts", "bij,bjk,bkl->bli"}}}, {{2, 3}, {3, 4}, {4, 2}}},
+    };
+    for (const auto& [layer, samples] : cases) addCase(layer.className + ' ' + layer.name, around(layer, samples));
+
+    Task attention = around({"layer", "DotProductAttention", {{"scale", 0.3}, {"is_causal", true}}},
+                            {{3, 4, 2}, {3, 2, 2}, {3, 2, 5}});
+    const Source bias = attention.graph.add({"bias", "Parameter", {{"shape", List{4, 1, 3}}}});
+    const Source mask = attention.graph.add({"mask", "Constant", {{"value", List{1, 0, 1}}, {"dtype", "bool"}}});
+    attention.graph.findNode("layer")->ports.insert({{"bias", {bias}}, {"attention_mask", {mask}}});
+    addCase("biased attention", attention);
+
+    Task centred = around({"layer", "Std"}, one);
+    const Source means = centred.graph.add({"means", "Mean", {{"axis", 0}}}, {{"before0"}});
+    const Source moved = centred.graph.add({"moved", "BroadcastAdd"}, {{"before0"}, means});
+    centred.graph.outputs[0].source = centred.graph.add({"scaled", "Divide"}, {moved, {"layer"}});
+    addCase("no batch axis", centred);
+}
+
+/// The first reader comes before the layer that owns the kernel.
+Task tiedKernels() {
+    Graph graph = chain({4},
+                        {{"early", "Dense", {{"units", 3}, {"activation", "tanh"}, {"tied_to", "owner/kernel.T"}}},
+                         {"owner", "Dense", {{"units", 4}, {"activation", "tanh"}}}},
+                        "float64");
+    const Source again =
+        graph.add({"again", "Parameter", {{"shape", Value::List{4, 3}}, {"tied_to", "owner/kernel.T"}}});
+    graph.outputs = {{"out", graph.add({"out", "Matmul"}, {{"owner"}, again})}};
+    return {graph, {{"out", {}}}};
+}
+
 Task branchesAndASharedLayer() {
     Graph graph;
     const Source first = graph.add({"tied", "Dense", {{"units", 4}, {"activation", "tanh"}}},
@@ -185,8 +261,9 @@ private Q_SLOTS:
             // Ids and masks have no gradient. The sequence cases cover the layers that use them.
             const bool takesIds = spec.className == "Embedding",
                        makesMask = spec.family == kMaskFamily && spec.className != "Masking";
-            if (!spec.ports.empty() && !takesIds && !makesMask)
-                addCase(spec.className, around({"layer", spec.className, spec.initialConfig()}, spec.exampleInputs));
+            // StopGradient departs from finite differences on purpose. The suite `primitives` covers it.
+            if (!spec.ports.empty() && !takesIds && !makesMask && spec.className != "StopGradient")
+                addCase(spec.className, caseFor(spec));
         }
         for (const std::string& name : activationField().choices)
             addCase(name, around({"layer", "Activation", {{"activation", name}}}, {{9}}));
@@ -194,6 +271,8 @@ private Q_SLOTS:
         addImageCases();
         addSequenceCases();
         addLossCases();
+        addPrimitiveCases();
+        addCase("tied kernels", tiedKernels());
         addCase("branches", branchesAndASharedLayer());
     }
 

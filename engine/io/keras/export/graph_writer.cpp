@@ -91,7 +91,8 @@ private:
         noteIf(call.flag("for_each_image"), "Keras has no for_each_image: it crops a whole batch at one place.");
         noteIf(call.is("RMSNormalization") && call.settings.has("scale_regularizer"),
                "Keras has no scale_regularizer.");
-        noteIf((call.isOperation || call.is("PositionEmbedding")) && call.settings.has(kActivityRegularizer),
+        noteIf((call.isOperation || call.is("PositionEmbedding")) && !call.is(kConstantClass) &&
+                   call.settings.has(kActivityRegularizer),
                "An operation of Keras's has no activity_regularizer.");
     }
 

@@ -81,10 +81,18 @@ std::string operationClassOf(const std::string& function) {
         "Log",        "Log1p",        "Exp",        "Expm1",      "Sin",      "Cos",        "Tan",       "Erf",
         "Floor",      "Ceil",         "Round",      "Sign",       "Mod",      "Matmul",     "Tanh",      "Sigmoid",
         "Relu",       "Relu6",        "Silu",       "Softplus",   "Softmax",  "LogSoftmax", "Gelu"};
-    static const std::map<std::string, std::string> kOtherNames{
-        {"truediv", "Divide"},     {"floordiv", "FloorDivide"}, {"floormod", "Mod"},       {"pow", "Power"},
-        {"clip_by_value", "Clip"}, {"variance", "Var"},         {"concat", "Concatenate"}, {"getitem", "GetItem"},
-        {"eq", "Equal"},           {"ne", "NotEqual"},          {"bias_add", "Add"}};
+    static const std::map<std::string, std::string> kOtherNames{{"truediv", "Divide"},
+                                                                {"floordiv", "FloorDivide"},
+                                                                {"floor_div", "FloorDivide"},
+                                                                {"floormod", "Mod"},
+                                                                {"pow", "Power"},
+                                                                {"clip_by_value", "Clip"},
+                                                                {"variance", "Var"},
+                                                                {"concat", "Concatenate"},
+                                                                {"getitem", "GetItem"},
+                                                                {"eq", "Equal"},
+                                                                {"ne", "NotEqual"},
+                                                                {"bias_add", "Add"}};
     std::string name = function.substr(function.rfind('.') + 1);
     if (constexpr std::string_view kReducing = "reduce_"; name.starts_with(kReducing)) name.erase(0, kReducing.size());
     if (kOtherNames.contains(name)) return kOtherNames.at(name);
