@@ -20,7 +20,17 @@ def elementwise_ops() -> keras.Model:
     of_any = [ops.expm1, ops.sin, ops.cos, ops.tan, ops.erf, ops.square, ops.negative, ops.stop_gradient]
     parts = [function(b) for function in of_positive] + [function(a) for function in of_any]
     parts += [a * function(x * 2) for function in (ops.floor, ops.ceil, ops.round, ops.sign)]
-    parts += [a / b, 3 / b, b**a, 2**a, a**3, x // 0.7, (x + b) % 9.5 / 9, ops.round(x, 1), ops.minimum(a, np.arange(3) / 9)]
+    parts += [
+        a / b,
+        3 / b,
+        b**a,
+        2**a,
+        a**3,
+        x // 0.7,
+        (x + b) % 9.5 / 9,
+        ops.round(x, 1),
+        ops.minimum(a, np.arange(3) / 9),
+    ]
     tests = [x < a, x <= 0.5, x > np.array([0.0, 1.0, -1.0]), ops.greater_equal(0.2, x), ~(x < 0) ^ (x > 1)]
     parts += [ops.where(test, a, b if i % 2 else -2.0) for i, test in enumerate(tests)]
     parts += [ops.cast(((x > 0) & np.array([True, False, True])) | (x < -1), "float32"), ops.full_like(a, 0.5)]
@@ -40,7 +50,11 @@ def axis_ops() -> keras.Model:
     parts += [ops.stack([first, third], 1), second, ops.unstack(a, axis=1)[2], a[:, ::2, ::-3], ops.flip(a, (1, 2))]
     parts += [ops.repeat(first, 2, 1), ops.repeat(second, [1, 2], 2), ops.tile(first, (1, 1, 2)), ops.roll(a, -1, 2)]
     parts += [ops.pad(second, ((0, 0), (2, 1), (0, 1)), mode) for mode in ("reflect", "symmetric")]
-    parts += [ops.pad(first, ((0, 0), (0, 1), (1, 0)), constant_values=0.5), ops.moveaxis(a, 1, 2), ops.swapaxes(a, 1, 2)]
+    parts += [
+        ops.pad(first, ((0, 0), (0, 1), (1, 0)), constant_values=0.5),
+        ops.moveaxis(a, 1, 2),
+        ops.swapaxes(a, 1, 2),
+    ]
     parts += [ops.take(a, [2, -1], 2), ops.take_along_axis(a, ops.argmax(x, 1, True), 1), ops.tril(a), ops.triu(a, 2)]
     parts += [ops.take(np.arange(8.0).reshape(4, 2), ops.argmin(x, -1), 0), ops.where(ops.all(x > -1, -1, True), a, 0)]
     parts += [a @ np.linspace(-1, 1, 4), ops.einsum("...i,ij,...j", a, np.eye(4)[::-1], x), ops.einsum("bij->bj", a)]
