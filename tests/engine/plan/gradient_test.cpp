@@ -171,10 +171,13 @@ Task aroundPositive(const Layer& layer, const std::vector<Shape>& samples) {
     return task;
 }
 
-/// Multiplies the output by a layer before it, so that a layer that passes no gradient back can be checked for that.
-Task timesItsInput(Task task) {
-    const Source factor = task.graph.add({"factor", "BroadcastAdd", {{"x2", 0.5}}}, {{"layer"}});
-    task.graph.outputs[0].source = task.graph.add({"product", "BroadcastMultiply"}, {factor, {"before0"}});
+/// Multiplies the output by each input, so that an input that the layer gives no gradient still has one to check.
+Task timesItsInputs(Task task) {
+    Graph& graph = task.graph;
+    Source product = graph.add({"shifted", "BroadcastAdd", {{"x2", 0.5}}}, {{"layer"}});
+    for (const Source& input : graph.findNode("layer")->sources())
+        product = graph.add({"times " + input.node, "BroadcastMultiply"}, {product, input});
+    graph.outputs[0].source = product;
     return task;
 }
 
@@ -185,11 +188,11 @@ Task caseFor(const LayerSpec& spec) {
     static const std::set<std::string> kStepwise{"Floor",    "Ceil", "Round",  "Sign",   "FloorDivide",
                                                  "FullLike", "All",  "Argmax", "Argmin", "OneHot"};
     Layer layer{"layer", spec.className, spec.initialConfig()};
+    if (spec.className == "BroadcastTo") layer.config["shape"] = Value::List{nullptr, 4, 3};
     if (kOfPositive.contains(spec.className)) return aroundPositive(layer, spec.exampleInputs);
-    if (!kStepwise.contains(spec.className) && (spec.family != "Comparisons" || spec.className == "Where"))
-        return around(layer, spec.exampleInputs);
+    if (!kStepwise.contains(spec.className) && spec.family != "Comparisons") return around(layer, spec.exampleInputs);
     if (spec.hasField("keepdims")) layer.config["keepdims"] = true;
-    return timesItsInput(around(layer, spec.className == "OneHot" ? std::vector<Shape>{{1}} : spec.exampleInputs));
+    return timesItsInputs(around(layer, spec.className == "OneHot" ? std::vector<Shape>{{1}} : spec.exampleInputs));
 }
 
 void addPrimitiveCases() {
