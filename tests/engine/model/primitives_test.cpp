@@ -69,6 +69,7 @@ private Q_SLOTS:
                 batch.inputs[inputs.back().node] = randomArray(withBatch(2, sample), inputs.size(), 0.1, 1.4);
             }
             graph.outputs = {{"layer", graph.add({"layer", spec.className, spec.initialConfig()}, inputs)}};
+            // Its initial shape suits only a batch of one.
             if (spec.className == "BroadcastTo") graph.layers.back().config["shape"] = Value::List{nullptr, 4, 3};
             const auto outputIn = [&](Arena& place) {
                 Runner runner({graph}, underKeras({}), {}, place);
