@@ -285,7 +285,7 @@ Config readKerasConstant(const JsonCursor& argument) {
     const Value numbers = numbersOf(argument);
     std::string dtype = holdsIntegers(numbers) ? "int32" : "float32";
     if (isKerasArray(argument.value())) dtype = argument["config"]["dtype"].string();
-    // Keras narrows a 64-bit array to 32 bits before it promotes.
+    // On JAX, Keras narrows a 64-bit array to 32 bits before it promotes.
     return {{"value", numbers},
             {"dtype", dtype == "float64"                       ? "float32"
                       : dtype.find("int") != std::string::npos ? "int32"
