@@ -18,7 +18,10 @@ import keras
 import numpy as np
 
 from loss_models import TERMS, build, draw_for_losses
-from models import MODELS
+from models import IS_KERAS_3, MODELS
+
+if IS_KERAS_3:
+    import operation_models  # noqa: F401  It adds to MODELS.
 
 MODELS.update({name: partial(build, name) for name in TERMS})
 

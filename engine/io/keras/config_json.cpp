@@ -26,11 +26,13 @@ std::string withPlainNumbers(std::string_view bytes) {
     return plain;
 }
 
-/// Within a model's losses, a function that has a null module is the user's own, and its name is marked so.
-Value withoutWrappers(const Value& value, bool inLoss = false) {
+/// Within a model's losses, a function that has a null module is the user's own, and its name is marked so. Within a
+/// call's arguments, an array keeps its wrapper, which holds its dtype.
+Value withoutWrappers(const Value& value, bool isInLoss, bool isInCall) {
+    if (isInCall && isKerasArray(value)) return value;
     if (value.is<Value::List>()) {
         Value::List items;
-        for (const Value& item : value.as<Value::List>()) items.push_back(withoutWrappers(item, inLoss));
+        for (const Value& item : value.as<Value::List>()) items.push_back(withoutWrappers(item, isInLoss, isInCall));
         return items;
     }
     if (!value.is<Config>()) return value;
@@ -38,15 +40,15 @@ Value withoutWrappers(const Value& value, bool inLoss = false) {
     const Value& className = object["class_name"].value();
     if (std::ranges::count(Value::List{"__tuple__", "__numpy__", "__tensor__", "TensorShape"}, className) > 0) {
         const JsonCursor held = object["items"] ? object["items"] : object["config"];
-        return withoutWrappers((held.value().is<Config>() ? held["value"] : held).value(), inLoss);
+        return withoutWrappers((held.value().is<Config>() ? held["value"] : held).value(), isInLoss, isInCall);
     }
     if (className == Value("function")) {
-        const bool isOwn = inLoss && value.as<Config>().contains("module") && !object["module"];
+        const bool isOwn = isInLoss && value.as<Config>().contains("module") && !object["module"];
         return isOwn ? Value("Custom>" + object["config"].string()) : object["config"].value();
     }
     Config members;
     for (const auto& [key, member] : value.as<Config>())
-        members[key] = withoutWrappers(member, inLoss || key == "loss");
+        members[key] = withoutWrappers(member, isInLoss || key == "loss", isInCall || key == "inbound_nodes");
     members.erase("shared_object_id");
     return members;
 }
@@ -54,7 +56,35 @@ Value withoutWrappers(const Value& value, bool inLoss = false) {
 }  // namespace
 
 Value parseKerasJson(std::string_view bytes) {
-    return withoutWrappers(parseJson(withPlainNumbers(bytes)));
+    return withoutWrappers(parseJson(withPlainNumbers(bytes)), false, false);
+}
+
+std::string writeKerasJson(const Value& value) {
+    constexpr std::string_view kLargest = "1.7976931348623157e+308";
+    const std::string text = writeJson(value);
+    std::string written;
+    bool inString = false;
+    for (size_t i = 0; i < text.size(); ++i) {
+        if (!inString && std::string_view(text).substr(i).starts_with(kLargest)) {
+            written += "Infinity";
+            i += kLargest.size() - 1;
+            continue;
+        }
+        written += text[i];
+        if (text[i] == '"') inString = !inString;
+        if (inString && text[i] == '\\') written += text[++i];
+    }
+    return written;
+}
+
+Value kerasArray(const Value& numbers, const std::string& dtype) {
+    return ClassConfig{"__tensor__", {{"value", numbers}, {"dtype", dtype}}}.asValue();
+}
+
+bool isKerasArray(const Value& argument) {
+    if (!argument.is<Config>()) return false;
+    const Value& className = JsonCursor(argument)["class_name"].value();
+    return className == Value("__numpy__") || className == Value("__tensor__");
 }
 
 Value kerasTensor(const Value::List& history, const Value& shape, const std::string& dtype) {

@@ -63,6 +63,7 @@ const FrameworkRules& kerasRules() {
                   .keepsFloatIdsExact = false,
                   .wrappersCastInputs = true,
                   .promotesInputs = true,
+                  .arithmeticKeepsIntegers = true,
                   .narrowsIntermediates = true},
         .formulas = {.l2Normalize = l2NormalizeInSteps,
                      .standardize = standardizeInSteps,
