@@ -42,6 +42,7 @@ void printComparison(Store& store, const std::vector<int64_t>& ids, const Measur
     printTable(resultsTable(comparison));
     std::cout << '\n';
     for (const SeedGroup& group : comparison.groups) std::cout << group.message << (group.message.empty() ? "" : "\n");
+    std::cout << describeFrameworks(comparison) << '\n';
     if (const std::string repeats = describeRepeats(comparison); !repeats.empty()) std::cout << repeats << '\n';
     printSection("What differs:", settingsTable(comparison));
     printSection(fmt::format("{}, as the mean over the probes:", measure.title),

@@ -69,7 +69,7 @@ void printExactMatchScores(DecodeRequest request, const DataSpec& data, Backend&
     printNotices(corpus.notices);
     const bool heldOut = corpus.validation.size() > 0;
     const std::vector<SentencePair>& pairs = (heldOut ? corpus.validation : corpus.training).pairs;
-    request.variants.push_back({"twin", {}, request.twinWeights});
+    request.variants.push_back(request.twin());
     std::vector<Row> rows{{"Variant", "Exactly right", heldOut ? "Of the held-out pairs" : "Of all pairs", "Share"}};
     for (const DecodeVariant& variant : request.variants) {
         const int64_t exact = countExactMatches(request.model, variant, pairs, backend);
@@ -78,6 +78,7 @@ void printExactMatchScores(DecodeRequest request, const DataSpec& data, Backend&
             {variant.name, std::to_string(exact), std::to_string(pairs.size()), fmt::format("{:.4f}", fraction)});
         if (json)
             std::cout << jsonLine({{"variant", variant.name},
+                                   {"framework", kFrameworks.of(variant.policies.framework)},
                                    {"twin", &variant == &request.variants.back()},
                                    {"exact", exact},
                                    {"pairs", std::ssize(pairs)},

@@ -6,6 +6,7 @@
 #include <iomanip>
 #include <iostream>
 
+#include "engine/project/framework_notes.h"
 #include "engine/runs/explain_run.h"
 #include "engine/runs/exports/json_fields.h"
 
@@ -93,9 +94,10 @@ void TrainReporter::showProgress(const RunLog& run, const StepRecord& step) {
 void TrainReporter::printSummary() {
     for (const RunLog& run : runs_) {
         if (json_) std::cout << jsonLine(summaryFields(run)) << '\n';
-        printLine(run, fmt::format("Run {} {} after {}, {} skipped, at {:.1f} ms a step.", run.info.id,
+        printLine(run, fmt::format("Run {} {} after {}, {} skipped, at {:.1f} ms a step. {}", run.info.id,
                                    kRunStatuses.of(run.totals.status), counted(run.totals.steps, "step"),
-                                   run.totals.skippedSteps, run.totals.stepMilliseconds));
+                                   run.totals.skippedSteps, run.totals.stepMilliseconds,
+                                   describeFramework(run.info.policy.framework)));
         if (run.totals.status == RunStatus::Stopped)
             printLine(run, fmt::format("To go on, run `mantissa resume {}`.", run.info.id));
         if (explain(run).cause)

@@ -16,7 +16,8 @@ Advice adviseProject(Project project, const AdviceLimits& limits, const BackendC
 std::vector<StepProfile> profileProject(Project project, const BackendChoice& backend, const Cancelled& cancelled) {
     const OpenedData data = openForTraining(project, cancelled);
     const auto turn = acquireJobLock(cancelled);
-    project.variants.push_back({Policy{}.name()});
+    project.variants.push_back(
+        {Policy{}.name(), {.global = {}, .framework = project.variants.front().policies.framework}});
     return profileSteps(makeTask(project.graph, project.training), project.variants, *project.weights,
                         data.source->training(1), *makeBackend(backend), cancelled);
 }

@@ -90,7 +90,8 @@ private:
         const std::optional<Cause> cause = findCauseInValidation(runner_, firstNonFiniteBatch_);
         Task task = runner_.task();
         for (Layer& layer : task.graph.layers) layer.inputDtype.clear();
-        Runner inFloat32(task, {}, *request_.project.weights, arena_);
+        Runner inFloat32(task, {.global = {}, .framework = runner_.policies().framework}, *request_.project.weights,
+                         arena_);
         const bool isFiniteInFloat32 =
             findNonFiniteRows(predictBatch(inFloat32, request_.mode, firstNonFiniteBatch_, 0),
                               firstNonFiniteBatch_.rows)

@@ -52,7 +52,7 @@ std::string RunRegistry::machineJson() const {
 
 LaunchSettings RunRegistry::makeLaunch(const NewRuns& runs, size_t variant) const {
     std::error_code ignored;
-    LaunchSettings launch{.twin = request_.twin,
+    LaunchSettings launch{.twin = runs.experiment.hasTwin(variant),
                           .probes = request_.probes,
                           .backend = devices_.first->info().name,
                           .threads = devices_.threads,
@@ -91,7 +91,7 @@ RunInfo RunRegistry::makeRunInfo(const NewRuns& runs, size_t variant, const Laun
             .backend = backend.name,
             .arithmetic = backend.arithmetic(trainer.runner().layerPolicies()),
             .scaling = trainer.scaler().mode(),
-            .hasTwin = request_.twin,
+            .hasTwin = launch.twin,
             .plannedSteps = runs.experiment.totalSteps(),
             .stepsPerEpoch = runs.stepsPerEpoch,
             .batchSize = runs.firstBatch.rows,

@@ -183,6 +183,13 @@ void TrainingJob::reviewHazards() {
         const size_t index = hazards_.size();
         for (const std::string& notice : data_.notices)
             announcements_.push_back({index, EventRecord::notice(0, notice)});
+        if (request_.twin && !experiment_.hasTwin(index)) {
+            const std::string notice = fmt::format(
+                "It has no float32 twin, as the twin follows the first variant's framework, {}. Train it alone for "
+                "one.",
+                kFrameworks.of(project.variants.front().policies.framework));
+            announcements_.push_back({index, EventRecord::notice(0, notice)});
+        }
         std::vector<Hazard>& serious = hazards_.emplace_back();
         for (const Hazard& hazard :
              findHazards({project.graph, lower(project.graph, variant.policies), *project.weights, project.training,

@@ -240,8 +240,9 @@ VectorDrawing drawLegend(const std::vector<ReportedRun>& runs, double width) {
     for (size_t i = 0; i < runs.size(); ++i) {
         const RunInfo& info = runs[i].log().info;
         const QPointF at =
-            addEntry(qs(fmt::format("{} (run {}{})", info.label(), info.id,
-                                    info.policy.describe() == info.label() ? "" : ", " + info.policy.describe())));
+            addEntry(qs(fmt::format("{} (run {}{}, {})", info.label(), info.id,
+                                    info.policy.describe() == info.label() ? "" : ", " + info.policy.describe(),
+                                    kFrameworks.of(info.policy.framework))));
         addLine(at, colorOf(runs, i), kLineWidth);
         addMarker(legend, at, i, colorOf(runs, i));
     }

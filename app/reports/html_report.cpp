@@ -25,6 +25,7 @@ QString verdictHtml(const Comparison& comparison) {
         if (!group.message.empty())
             html += element("p", group.message, "verdict " + qs(kVerdicts.of(group.verdict)).replace(' ', '-'));
     }
+    html += element("p", describeFrameworks(comparison), "faint");
     const std::string repeats = describeRepeats(comparison);
     return html + tableHtml(resultsTable(comparison)) + (repeats.empty() ? "" : element("p", repeats, "faint"));
 }
@@ -51,19 +52,20 @@ void addPolicyRows(TextTable& table, const std::string& name, const Policies& po
         const Format format = policy.displayFormat();
         const double digits = (format.mantissaBits + 1) * std::log10(2);
         table.push_back({"", layers, policy.name(), policy.variable.name(), format.name(),
-                         describeMagnitude(format.largest()), fmt::format("{:g}", std::round(10 * digits) / 10), "",
+                         describeMagnitude(format.largest()), fmt::format("{:g}", std::round(10 * digits) / 10), "", "",
                          ""});
         if (policy.infers) std::fill_n(table.back().begin() + 3, 4, "as its input");
         return table.back();
     };
     std::vector<std::string>& first = addRow(others.empty() ? "all" : "all but those below", policies.global);
-    std::tie(first[0], first[7], first[8]) = std::tuple(name, scaling, kUpdateModes.of(policies.update));
+    std::tie(first[0], first[7], first[8], first[9]) =
+        std::tuple(name, scaling, kUpdateModes.of(policies.update), kFrameworks.of(policies.framework));
     for (const auto& [policy, layers] : others) addRow(shortList(layers), policy);
 }
 
 QString policiesHtml(const std::vector<ReportedRun>& runs, const Comparison& comparison) {
-    TextTable table{
-        {"Run", "Layers", "Policy", "Variables", "Computes in", "Largest", "Digits", "Loss scale", "Updates"}};
+    TextTable table{{"Run", "Layers", "Policy", "Variables", "Computes in", "Largest", "Digits", "Loss scale",
+                     "Updates", "Framework"}};
     QString changes;
     for (const ReportedRun& run : runs) {
         const Variant variant = within(runLabel(run), [&] { return parseProject(run.project, {}); }).variants.front();

@@ -217,7 +217,8 @@ void applyStarterModel(Project& project, const DataSummary& summary) {
 Project emptyProject() {
     return {.graph = {"model"},
             .training = {.epochs = 10},
-            .variants = {{"bfloat16", {kMixedBfloat16}}, {"float16", {kMixedFloat16}}}};
+            .variants = {{"bfloat16", {.global = kMixedBfloat16, .framework = Framework::Keras}},
+                         {"float16", {.global = kMixedFloat16, .framework = Framework::Keras}}}};
 }
 
 }  // namespace mantissa

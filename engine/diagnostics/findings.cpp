@@ -56,20 +56,25 @@ FindingText textFor(FindingKind kind) {
             return {"The scale only falls",
                     "Either gradients are exploding, or the overflow is one that no scale can cure. Small gradients "
                     "will flush to zero. Look at the skips before it."};
+        case RuinedStatistics:
+            return {"Moving statistics are ruined",
+                    "A skip does not undo the forward pass, so the NaN stays for good: training looks healthy, and "
+                    "inference is ruined. Cure the overflow that caused the skip."};
         case AttentionScores:
             return {"Elsewhere: attention scores",
-                    "Mantissa keeps scores in float32. A framework that stores them in the compute format gets "
-                    "infinity, and then NaN. Keep the layer in float32 there."};
+                    "The framework ideal keeps scores in float32. One that stores them in the compute format, as Keras "
+                    "does, gets infinity, and then NaN. Keep the layer in float32 there."};
         case LossIntermediate:
             return {"Elsewhere: the loss",
-                    "Mantissa works the loss out in float32, and from logits where it can. Do the same elsewhere, or "
-                    "the loss is infinite or clipped."};
+                    "The framework ideal works the loss out in float32, and from logits where it can. Do the same "
+                    "elsewhere, or the loss is infinite or clipped."};
         case Epsilon: return {"Elsewhere: an epsilon", "Raise it, or keep that arithmetic in float32 there too."};
         case PoisonedStatistics: break;
     }
-    return {"Elsewhere: moving statistics",
-            "Here a skip changes nothing. A framework that moves its statistics in the forward pass keeps the NaN for "
-            "good: training looks healthy, and inference is ruined."};
+    return {
+        "Elsewhere: moving statistics",
+        "Under the framework ideal a skip changes nothing. Keras moves its statistics in the forward pass, and keeps "
+        "the NaN for good: training looks healthy, and inference is ruined."};
 }
 
 }  // namespace

@@ -20,14 +20,15 @@ enum class FindingKind {
     ValueUnderflow,
     LostUpdates,
     FallingScale,
-    // What is harmless in Mantissa, but may fail in another framework.
+    RuinedStatistics,
+    // What is harmless under the framework ideal, but may fail in a real one.
     AttentionScores,
     LossIntermediate,
     Epsilon,
     PoisonedStatistics,
 };
 
-inline constexpr Names<FindingKind, 16> kFindingKinds{"kind of finding",
+inline constexpr Names<FindingKind, 17> kFindingKinds{"kind of finding",
                                                       {{{FindingKind::ScaleProbing, "scale-probing"},
                                                         {FindingKind::ForwardOverflow, "forward-overflow"},
                                                         {FindingKind::BackwardOverflow, "backward-overflow"},
@@ -40,6 +41,7 @@ inline constexpr Names<FindingKind, 16> kFindingKinds{"kind of finding",
                                                         {FindingKind::ValueUnderflow, "value-underflow"},
                                                         {FindingKind::LostUpdates, "lost-updates"},
                                                         {FindingKind::FallingScale, "falling-scale"},
+                                                        {FindingKind::RuinedStatistics, "ruined-statistics"},
                                                         {FindingKind::AttentionScores, "attention-scores"},
                                                         {FindingKind::LossIntermediate, "loss-intermediate"},
                                                         {FindingKind::Epsilon, "epsilon"},
@@ -76,7 +78,7 @@ struct Cause {
     StepPass pass;
     std::string message;
     Finding finding{};
-    /// The layers whose moving statistics would have become NaN or infinite, had the step not been skipped.
+    /// The layers whose moving statistics the step's forward pass would make NaN or infinite.
     std::vector<std::string> poisoned{};
 };
 

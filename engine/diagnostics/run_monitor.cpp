@@ -28,6 +28,17 @@ std::string withRow(const Cause& cause, const BatchSource& source, bool heldOut)
                        source.describeRow(*cause.finding.row, heldOut));
 }
 
+/// Describes a skipped step whose batch statistics were not finite. Only the framework ideal drops them.
+Cause poisoningOf(const std::vector<std::string>& layers, int64_t step, Framework framework) {
+    const std::string harm = fmt::format("left NaN or infinity in the moving statistics of {}.", shortList(layers));
+    const bool isReal = framework != Framework::Ideal;
+    return {layers.front(),
+            StepPass::Forward,
+            isReal ? fmt::format("Step {} was skipped, but {}", step, harm)
+                   : fmt::format("In another framework, step {} would have {}", step, harm),
+            {isReal ? FindingKind::RuinedStatistics : FindingKind::PoisonedStatistics, "its moving statistics"}};
+}
+
 }  // namespace
 
 std::optional<Cause> RunMonitor::checkFallingScale(const StepResult& result, double next) {
@@ -54,17 +65,9 @@ std::vector<EventRecord> RunMonitor::onStep(int64_t step, const StepResult& resu
 
     if (falling && isNew(FindingKind::FallingScale, ""))
         events.push_back(findingEvent(step, *falling, fmt::format("By step {}, {}.", step, falling->message)));
-    if (!cause.poisoned.empty() && isNew(FindingKind::PoisonedStatistics, "")) {
-        events.push_back(
-            {.type = EventType::Finding,
-             .step = step,
-             .message = fmt::format(
-                 "In another framework, step {} would have left NaN or infinity in the moving statistics of {}.", step,
-                 shortList(cause.poisoned)),
-             .layer = cause.poisoned.front(),
-             .pass = StepPass::Forward,
-             .finding = Finding{FindingKind::PoisonedStatistics, "its moving statistics"}});
-    }
+    if (cause.poisoned.empty()) return events;
+    const Cause poisoning = poisoningOf(cause.poisoned, step, trainer.runner().policies().framework);
+    if (isNew(poisoning.finding.kind, "")) events.push_back(findingEvent(step, poisoning, poisoning.message));
     return events;
 }
 

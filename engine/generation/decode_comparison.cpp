@@ -37,6 +37,12 @@ StateError relativeStateError(const NamedArray& trace, const Array& reference) {
 
 }  // namespace
 
+DecodeVariant DecodeRequest::twin() const {
+    DecodeVariant inFloat32{"twin", {}, twinWeights};
+    if (!variants.empty()) inFloat32.policies.framework = variants.front().policies.framework;
+    return inFloat32;
+}
+
 DecodeRequest makeDecodeRequest(const Project& project) {
     DecodeRequest request{textModelOf(project), {}, project.weights};
     for (const Variant& variant : project.variants)
@@ -65,7 +71,7 @@ DecodeResult decodeAndCompare(const DecodeRequest& request, const std::string& i
     if (std::ssize(prompt) > kMaxContinuationLength)
         refuse("the text is past the limit of {} characters.", kMaxContinuationLength);
     const TextModel model = request.model.withSourceLength(std::ssize(prompt));
-    Decoder twin(model, {}, *request.twinWeights, backend);
+    Decoder twin(model, request.twin().policies, *request.twinWeights, backend);
     DecodeResult result{prompt,
                         model.translates(),
                         twin.reusesStates(),
@@ -81,10 +87,12 @@ DecodeResult decodeAndCompare(const DecodeRequest& request, const std::string& i
         answer.firstMismatch = findFirstMismatch(answer.decoded, result.twin.decoded, model.vocabulary.target);
         const std::u32string& text = answer.decoded.text;
         const std::vector<NamedArray> traces = decoder.runTeacherForced(prompt, text);
-        // The reference is the variant's own weights in float32, which is the twin if the two share weights.
+        // The reference is the variant's own weights in float32, which is the twin if they share weights and framework.
+        const Policies float32{.global = {}, .framework = policies.framework};
         const std::vector<NamedArray> reference =
-            weights == request.twinWeights ? twin.runTeacherForced(prompt, text)
-                                           : Decoder(model, {}, *weights, backend).runTeacherForced(prompt, text);
+            weights == request.twinWeights && float32 == request.twin().policies
+                ? twin.runTeacherForced(prompt, text)
+                : Decoder(model, float32, *weights, backend).runTeacherForced(prompt, text);
         for (size_t trace = 1; trace < traces.size(); ++trace)
             answer.stateErrors.push_back(relativeStateError(traces[trace], reference[trace].array));
     }

@@ -23,6 +23,9 @@ struct DecodeRequest {
     std::vector<DecodeVariant> variants;
     /// The weights that the twin runs in float32.
     std::shared_ptr<const Weights> twinWeights;
+
+    /// The twin runs in float32, under the first variant's framework.
+    DecodeVariant twin() const;
 };
 
 /// Returns a request in which every variant, and the twin, uses the project's weights.

@@ -181,7 +181,7 @@ void Experiment::finishStep(const PendingStep& step, double startedAt, const Rec
     bool isAnySkipped = false;
     for (auto& [variant, both] : results) {
         auto& [record, result] = both;
-        record.twinLoss = twinLoss;
+        if (group_.hasTwin(variant)) record.twinLoss = twinLoss;
         record.milliseconds = milliseconds;
         isAnySkipped |= record.skipped;
         reportStep(variant, step, record, result, sink);
@@ -202,7 +202,9 @@ double Experiment::finishTwinStep(const PendingStep& step, const RecordSink& sin
         EventRecord::about(*result.cause, EventType::TwinFailure, step.number,
                            fmt::format("The float32 twin stopped at step {}, so precision is not the only fault: {}.",
                                        step.number, result.cause->message));
-    for (const size_t variant : group_.activeVariants()) sink({variant, event});
+    for (const size_t variant : group_.activeVariants()) {
+        if (group_.hasTwin(variant)) sink({variant, event});
+    }
     return result.loss;
 }
 
@@ -210,11 +212,11 @@ StepRecord Experiment::recordStep(size_t variant, const PendingStep& step, const
     LiveRun& run = group_.runs[variant];
     StepRecord record{step.number, result.loss, result.lossScale, result.learningRate, result.cause.has_value()};
     record.lostUpdates = result.lostUpdates();
-    if (group_.twin.isTraining()) {
+    if (group_.isTwinTraining(variant)) {
         record.divergence = step.wasCommitted(*run.trainer)
                                 ? step.divergences.at(variant)()
                                 : run.divergence.measure(run.trainer->runner(), group_.twin.trainer->runner())();
-    } else if (group_.twin.exists()) {
+    } else if (group_.hasTwin(variant)) {
         record.divergence = kNan;
     }
     if (run.stopping && !record.skipped) run.stopping->addLoss(result.loss, step.batch.rows);
@@ -286,12 +288,14 @@ void Experiment::endEpoch(int64_t number, const RunControl& control, const Recor
     for (size_t i = 0; i < group_.runs.size(); ++i) {
         LiveRun& run = group_.runs[i];
         if (!isDue(run)) continue;
-        ValidationDetails details{{.twin = twinDetails.predictions.own}};
+        ValidationDetails details;
+        if (group_.hasTwin(i)) details.predictions.twin = twinDetails.predictions.own;
         ValidationRecord record{number, validate(*run.trainer, source_, control, &details)};
         if (!broadcastMetrics(record.metrics, workers_, source_.validationBatches() > 0)) return;
         run.lastValidatedStep = number;
         run.predictions = std::move(details.predictions);
-        for (size_t m = 0; m < twinMetrics.size(); ++m) record.metrics[m].twin = twinMetrics[m].value;
+        for (size_t m = 0; m < twinMetrics.size() && group_.hasTwin(i); ++m)
+            record.metrics[m].twin = twinMetrics[m].value;
 
         EarlyStopping::Decision decision;
         if (run.stopping && number > 0) {

@@ -44,6 +44,7 @@ public:
     int64_t totalSteps() const { return totalSteps_; }
     const Trainer& trainer(size_t variant) const { return *group_.runs[variant].trainer; }
     std::vector<NamedArray> weights(size_t variant) const { return trainer(variant).runner().weights(); }
+    bool hasTwin(size_t variant) const { return group_.hasTwin(variant); }
     std::vector<NamedArray> twinWeights() const;
     OptimizerState optimizerState(size_t variant) const { return group_.runs[variant].trainer->optimizerState(); }
     /// The learning rate that the user has set in mid-run, if any.

@@ -34,7 +34,7 @@ std::shared_ptr<const OverflowSnapshot> snapshotAtSkip(const RunGroup& group, si
     OverflowSnapshot snapshot{skip.step, layer, run.trainer->runner().policies(), group.learningRate,
                               run.trainer->snapshot()};
     if (run.trainer->scaler().mode() != LossScaleMode::Off) snapshot.trainer.scaler = {skip.healthyScale};
-    if (group.twin.isTraining()) {
+    if (group.isTwinTraining(variant)) {
         snapshot.twin = group.twin.trainer->snapshot();
         snapshot.twinLoss = twinLoss;
     }

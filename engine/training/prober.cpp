@@ -69,7 +69,7 @@ std::optional<ProbeResult> Prober::tryProbe(size_t variant, const PendingStep& s
 }
 
 void Prober::report(size_t variant, ProbeRecord record, const RecordSink& sink) {
-    if (LiveRun& run = group_.runs[variant]; group_.twin.isTraining()) {
+    if (LiveRun& run = group_.runs[variant]; group_.isTwinTraining(variant)) {
         const std::map<std::string, double> divergences =
             run.divergence.byLayer(run.trainer->runner(), group_.twin.trainer->runner());
         for (LayerStatistics& layer : record.layers) {

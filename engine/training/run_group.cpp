@@ -9,6 +9,10 @@ Arithmetic LiveRun::noteArithmetic(const BackendInfo& backend) {
     return backend.arithmetic(policiesUsed);
 }
 
+bool RunGroup::hasTwin(size_t variant) const {
+    return twin.exists() && twin.trainer->runner().policies().framework == runs[variant].startingPolicies.framework;
+}
+
 bool RunGroup::isAnyActive() const {
     return std::ranges::any_of(runs, &LiveRun::active);
 }

@@ -26,7 +26,7 @@ struct LiveRun : RunProgress {
     Arithmetic noteArithmetic(const BackendInfo& backend);
 };
 
-/// The float32 copy of the model that the variants are compared with.
+/// The float32 copy of the model that the variants are compared with. It follows the first variant's framework.
 struct Twin {
     std::unique_ptr<Trainer> trainer{};  // Null if the experiment has no twin.
     bool hasFailed = false;
@@ -45,6 +45,9 @@ struct RunGroup {
     /// The learning rate that the user has set in place of the schedule, if any.
     std::optional<double> learningRate{};
 
+    /// Whether there is a twin of the variant's own framework. No other is a fair baseline.
+    bool hasTwin(size_t variant) const;
+    bool isTwinTraining(size_t variant) const { return hasTwin(variant) && twin.isTraining(); }
     bool isAnyActive() const;
     std::vector<size_t> activeVariants() const;
     /// Returns the trainer of each variant, and then the twin's.

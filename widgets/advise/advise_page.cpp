@@ -64,7 +64,8 @@ QWidget* AdvisePage::makeSettingsCard() {
         }
     }
     policy_->setCurrentIndex(policy_->findText(qs(kMixedFloat16.name())));
-    start_->setToolTip(tr("Its loss scaling, its way of updating and its layers' own policies are kept"));
+    start_->setToolTip(
+        tr("Its framework, its loss scaling, its way of updating and its layers' own policies are kept"));
     for (QComboBox* box : {policy_, start_}) box->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
     tolerance_->setRange(0, 100);
     tolerance_->setValue(100 * AdviceLimits{}.tolerance);

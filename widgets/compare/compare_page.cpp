@@ -167,6 +167,7 @@ void ComparePage::showVerdicts() {
         lines +=
             "<p style='margin:2px 0'><b>" + styles_[i].label(styles_[i].name) + "</b>" + rest.toHtmlEscaped() + "</p>";
     }
+    lines += "<p style='margin:2px 0'>" + qs(describeFrameworks(*comparison_)) + "</p>";
     const QString repeats = qs(describeRepeats(*comparison_));
     verdicts_->setText(repeats.isEmpty() ? lines : lines + "<p style='margin:2px 0'>" + repeats + "</p>");
 }

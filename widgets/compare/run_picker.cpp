@@ -17,6 +17,7 @@ QString exampleValuesFor(const QString& key) {
                                                  {"exponent_bits", "4, 5, 8"},
                                                  {"loss_scale", "off, 1024, dynamic"},
                                                  {"update", "nearest, stochastic, kahan"},
+                                                 {"framework", "keras, ideal"},
                                                  {"learning_rate", "0.001, 0.01"},
                                                  {"batch_size", "32, 128"}};
     return examples.value(key);

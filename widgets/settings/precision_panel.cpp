@@ -14,14 +14,18 @@
 namespace mantissa {
 namespace {
 
-QString describeScaling(const LossScaleSettings& settings, const LossScaler& scaler) {
+QString describeScaling(const Variant& variant, const LossScaler& scaler) {
+    const bool isIdeal = variant.policies.framework == Framework::Ideal;
     const QString scale = qs(describeMagnitude(scaler.scale()));
     if (scaler.mode() == LossScaleMode::Dynamic)
         return PrecisionPanel::tr("Starts at %1, and falls at each overflow.").arg(scale);
     if (scaler.mode() == LossScaleMode::Fixed)
-        return PrecisionPanel::tr("Stays at %1. An overflow skips its step.").arg(scale);
-    return settings.mode == LossScaleMode::Auto ? PrecisionPanel::tr("Off, as every layer has float32's range.")
-                                                : PrecisionPanel::tr("An overflow ends the run.");
+        return isIdeal
+                   ? PrecisionPanel::tr("Stays at %1. An overflow skips its step.").arg(scale)
+                   : PrecisionPanel::tr("Stays at %1. Keras skips no step, so an overflow ends the run.").arg(scale);
+    if (variant.lossScale.mode != LossScaleMode::Auto) return PrecisionPanel::tr("An overflow ends the run.");
+    return isIdeal ? PrecisionPanel::tr("Off, as every layer has float32's range.")
+                   : PrecisionPanel::tr("Off, as the model's policy is not mixed_float16.");
 }
 
 }  // namespace
@@ -58,13 +62,16 @@ void PrecisionPanel::addVariant() {
         policy->setText(qs(variant().policies.global.name()));
         policy->setToolTip(describePolicy(variant().policies.global));
     });
+    addFramework(form);
     addUpdates(form);
 }
 
 void PrecisionPanel::addVariantButtons(QFormLayout* form) {
     QPushButton* add = makeButton("addVariant", tr("Add…"), [this] {
         const auto choose = [this](const std::optional<Policy>& policy) {
-            if (policy) editor().addVariant(tr("Add Variant"), {policy->name(), {*policy}});
+            if (!policy) return;
+            editor().addVariant(tr("Add Variant"),
+                                {policy->name(), {.global = *policy, .framework = variant().policies.framework}});
         };
         showPolicyMenu(this, mapToGlobal(QPoint(12, 70)), {variant().policies.global, false, false, choose});
     });
@@ -90,6 +97,23 @@ void PrecisionPanel::addMemory() {
     bars->setAccessibleName(tr("Memory to train, by variant"));
     form->addRow(bars);
     onRefresh([this, bars] { bars->setAnalysis(editor().analysis()); });
+}
+
+void PrecisionPanel::addFramework(QFormLayout* form) {
+    addComboBox(form, {"framework",
+                       tr("Framework"),
+                       {tr("Ideal"), tr("Keras")},  // As in Framework.
+                       [this] { return static_cast<int>(variant().policies.framework); },
+                       [this](Project& edited, int framework) {
+                           edited.variants.at(variantIndex()).policies.framework = static_cast<Framework>(framework);
+                       }});
+    QLabel* effect = makeParagraph({});
+    form->addRow(effect);
+    onRefresh([this, effect] {
+        const QStringList effects{tr("Float32 inside every operation. It speaks for neither Keras nor PyTorch."),
+                                  tr("Casts and rounds where Keras 3 does.")};
+        effect->setText(effects.at(static_cast<int>(variant().policies.framework)));
+    });
 }
 
 void PrecisionPanel::addUpdates(QFormLayout* form) {
@@ -139,7 +163,7 @@ void PrecisionPanel::addLossScaling() {
                    !(scaler.mode() == LossScaleMode::Fixed && holdsWhenFixed);
         });
         settings->showFields(fields, lossScaleToConfig(variant().lossScale), std::to_string(variantIndex()));
-        effect->setText(describeScaling(variant().lossScale, scaler));
+        effect->setText(describeScaling(variant(), scaler));
     });
 }
 

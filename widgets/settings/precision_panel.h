@@ -4,8 +4,8 @@
 
 namespace mantissa {
 
-/// The Precision tab. It edits the shown variant's policy, update mode and loss scaling, and charts the memory of all
-/// the variants.
+/// The Precision tab. It edits the shown variant's policy, framework, update mode and loss scaling, and charts the
+/// memory of all the variants.
 class PrecisionPanel : public SettingsPanel {
     Q_OBJECT
 
@@ -15,6 +15,7 @@ public:
 private:
     void addVariant();
     void addVariantButtons(QFormLayout* form);
+    void addFramework(QFormLayout* form);
     void addUpdates(QFormLayout* form);
     void addLossScaling();
     void addMemory();

@@ -30,6 +30,7 @@ QString runCellText(const RunLog& run, int column) {
         case Title: return qs(run.info.title + " · " + run.info.plainName());
         case Note: return qs(run.info.note).simplified().left(kMaxNoteLength);
         case Policy: return qs(run.info.policy.describe() + run.info.changeSuffix());
+        case Framework: return qs(kFrameworks.of(run.info.policy.framework));
         case Status: return qs(kRunStatuses.of(run.totals.status));
         case Steps: return QLocale().toString(qlonglong{run.totals.steps});
         case Skipped: return QLocale().toString(qlonglong{run.totals.skippedSteps});
@@ -78,8 +79,9 @@ QVariant RunTableModel::data(const QModelIndex& index, int role) const {
 QVariant RunTableModel::headerData(int section, Qt::Orientation orientation, int role) const {
     if (orientation != Qt::Horizontal) return {};
     if (role == Qt::TextAlignmentRole) return runColumnAlignment(section);
-    const QStringList titles{tr("Run"),   tr("Started"), tr("Project and variant"), tr("Policy"),       tr("Status"),
-                             tr("Steps"), tr("Skipped"), tr("Validation"),          tr("Float32 twin"), tr("Note")};
+    const QStringList titles{
+        tr("Run"),   tr("Started"), tr("Project and variant"), tr("Policy"),       tr("Framework"), tr("Status"),
+        tr("Steps"), tr("Skipped"), tr("Validation"),          tr("Float32 twin"), tr("Note")};
     return role == Qt::DisplayRole ? titles.value(section) : QVariant();
 }
 

@@ -11,7 +11,7 @@ class RunTableModel : public QAbstractTableModel {
     Q_OBJECT
 
 public:
-    enum Column { Id, Started, Title, Policy, Status, Steps, Skipped, Result, Twin, Note, ColumnCount };
+    enum Column { Id, Started, Title, Policy, Framework, Status, Steps, Skipped, Result, Twin, Note, ColumnCount };
 
     using QAbstractTableModel::QAbstractTableModel;
 

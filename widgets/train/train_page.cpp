@@ -368,7 +368,9 @@ void TrainPage::showLegend() {
     QStringList entries;
     for (size_t i = 0; i < runs_.size(); ++i) {
         const RunLog& run = runs_[i];
-        QString detail = tr("run %1, %2").arg(run.info.id).arg(qs(run.info.describePolicy()));
+        QString detail = tr("run %1, %2, %3")
+                             .arg(run.info.id)
+                             .arg(qs(run.info.describePolicy()), qs(kFrameworks.of(run.info.policy.framework)));
         if (run.wasChanged()) detail += " ▼";
         if (run.totals.status != RunStatus::Running) detail += ", " + qs(kRunStatuses.of(run.totals.status));
         entries << QString("%1 <span style='color:%2'>%3</span>")

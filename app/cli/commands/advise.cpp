@@ -82,6 +82,7 @@ void printAdvice(const Advice& advice, const Variant& target, bool json) {
         policies[layer] = policy.name();
     std::cout << jsonLine({{"status", kAdviceOutcomes.of(advice.outcome)},
                            {"policy", target.policies.global.name()},
+                           {"framework", kFrameworks.of(target.policies.framework)},
                            {"layers", layers},
                            {"layer_policies", policies},
                            {"evidence", evidence},

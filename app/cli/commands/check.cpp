@@ -14,6 +14,7 @@
 #include "engine/diagnostics/layer_report.h"
 #include "engine/io/json.h"
 #include "engine/io/keras/export/python_snippet.h"
+#include "engine/project/framework_notes.h"
 #include "engine/project/proposed_losses.h"
 #include "engine/training/preflight_checks.h"
 
@@ -54,6 +55,7 @@ void printLayerJson(const Variant& variant, const LayerReport& layer, const Back
                                       {"slots", variable.slots.empty() ? Value() : variable.slots}});
     }
     JsonFields fields{{"variant", variant.name},
+                      {"framework", kFrameworks.of(variant.policies.framework)},
                       {"layer", layer.name},
                       {"class", layer.className},
                       {"shape", batchShapeOf(withoutBatch(layer.output))},
@@ -95,6 +97,7 @@ void printLayerTables(const std::vector<LayerReport>& layers, const BackendInfo&
 
 void printHazardJson(const Variant& variant, const Hazard& hazard) {
     std::cout << jsonLine({{"variant", variant.name},
+                           {"framework", kFrameworks.of(variant.policies.framework)},
                            {"hazard", kHazardKinds.of(hazard.kind)},
                            {"severity", hazard.serious ? "warning" : "note"},
                            {"layers", Value::List(hazard.layers.begin(), hazard.layers.end())},
@@ -170,7 +173,11 @@ int printCode(const Project& project, const std::string& name, const CheckOption
     for (size_t i = 0; const Variant& variant : project.variants) {
         const std::string code = within(options.model.path, [&] { return variantCode(project, variant, target); });
         if (options.json) {
-            std::cout << jsonLine({{"variant", variant.name}, {"framework", name}, {"code", code}}) << '\n';
+            std::cout << jsonLine({{"variant", variant.name},
+                                   {"framework", name},
+                                   {"judged_under", kFrameworks.of(variant.policies.framework)},
+                                   {"code", code}})
+                      << '\n';
         } else {
             std::cout << (i++ > 0 ? "\n\n" : "") << code;
         }
@@ -207,7 +214,8 @@ int runCheck(const CheckOptions& options) {
         }
         const LossScaler scaler(variant.lossScale, hasNarrowRange(models[i].policies));
         std::cout << (i > 0 ? "\n" : "") << project.title << " under " << variant.policies.describe() << ", on "
-                  << backend.name << ". Loss scaling is " << kLossScaleModes.of(scaler.mode()) << ".\n\n";
+                  << backend.name << ". Loss scaling is " << kLossScaleModes.of(scaler.mode()) << ".\n"
+                  << describeFramework(variant.policies.framework) << "\n\n";
         printLayerTables(layers, backend);
         if (!paths.empty()) std::cout << "\nOn a GPU\n";
         for (const auto& [layer, path] : paths) std::cout << "  " << layer << " takes " << path << ".\n";

@@ -5,6 +5,7 @@
 #include "app/cli/options/resume_options.h"
 #include "app/cli/print_table.h"
 #include "app/cli/run_training.h"
+#include "engine/project/framework_notes.h"
 #include "engine/runs/comparison/text_tables.h"
 #include "engine/runs/explain_run.h"
 #include "engine/runs/exports/json_fields.h"
@@ -71,6 +72,7 @@ void printExplanationJson(const RunLog& run, const Explanation& explanation) {
         findings.emplace_back(Config(findingFields.begin(), findingFields.end()));
     }
     fields.insert(fields.end(), {{"run", run.info.id},
+                                 {"framework", kFrameworks.of(run.info.policy.framework)},
                                  {"skipped_steps", run.totals.skippedSteps},
                                  {"summary", explanation.summary},
                                  {"findings", findings}});
@@ -87,7 +89,7 @@ void printEvent(const EventRecord& event, bool withFacts) {
 
 void printExplanationText(const RunLog& run, const Explanation& explanation) {
     std::cout << "Run " << run.info.id << ", " << run.info.title << " under " << run.info.describePolicy() << ". "
-              << explanation.summary << '\n';
+              << explanation.summary << ' ' << describeFramework(run.info.policy.framework) << '\n';
     if (explanation.cause) printEvent(*explanation.cause, true);
     if (const std::string fix = suggestedFix(run, explanation); !fix.empty())
         std::cout << "To widen what overflows, replay the batch and carry on: " << fix << '\n';

@@ -12,6 +12,7 @@
 #include "engine/generation/decode_comparison.h"
 #include "engine/io/json.h"
 #include "engine/model/lowering.h"
+#include "engine/project/framework_notes.h"
 #include "engine/runs/store/store.h"
 
 namespace mantissa::cli {
@@ -76,14 +77,18 @@ int predictToFile(const PredictOptions& options) {
                                             *makeBackend(options.backend));
     printNotices(report.notices);
     options.model.warnIfUntrained(project);
+    const Framework framework = project.variants.front().policies.framework;
     for (const auto& [name, shape] : report.outputs) {
-        const JsonFields fields{
-            {"output", name}, {"shape", Value::List(shape.begin(), shape.end())}, {"arithmetic", report.arithmetic}};
+        const JsonFields fields{{"output", name},
+                                {"shape", Value::List(shape.begin(), shape.end())},
+                                {"arithmetic", report.arithmetic},
+                                {"framework", kFrameworks.of(framework)}};
         std::cout << (options.json ? jsonLine(fields)
                                    : fmt::format("Wrote {} {} to {} ({}).", name, describe(shape), options.out,
                                                  report.arithmetic))
                   << '\n';
     }
+    if (!options.json) std::cout << describeFramework(framework) << '\n';
     if (report.nonFiniteMessage.empty()) return 0;
     std::cerr << "mantissa: " << report.nonFiniteMessage << '\n';
     return 1;

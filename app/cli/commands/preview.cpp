@@ -15,6 +15,7 @@
 #include "engine/io/json.h"
 #include "engine/io/output_file.h"
 #include "engine/io/project/project_file.h"
+#include "engine/project/framework_notes.h"
 #include "widgets/preview/preview_grid.h"
 
 namespace mantissa::cli {
@@ -60,7 +61,7 @@ PreviewSampleSource chooseSamples(const PreviewOptions& options, const DataSpec&
     return choice;
 }
 
-JsonFields stageFields(const PreviewStage& stage) {
+JsonFields stageFields(const PreviewStage& stage, Framework framework) {
     const PreviewStage::Levels levels = stage.levels.value_or(PreviewStage::Levels{});
     Value::List draws;
     for (const PreviewFrame& frame : stage.frames) {
@@ -69,6 +70,7 @@ JsonFields stageFields(const PreviewStage& stage) {
     return {{"layer", stage.node},
             {"class", stage.className},
             {"format", stage.policy.compute.name()},
+            {"framework", kFrameworks.of(framework)},
             {"largest_error", stage.differences.largest},
             {"psnr", stage.psnr()},
             {"not_finite", stage.differences.notFinite},
@@ -112,14 +114,14 @@ int runPreview(const PreviewOptions& options) {
 
     std::vector<Row> rows{{"Layer", "Format", "Against float32", "Distinct values"}};
     for (const auto& stage : std::span(preview->stages).subspan(1)) {
-        if (options.json) std::cout << jsonLine(stageFields(*stage)) << '\n';
+        if (options.json) std::cout << jsonLine(stageFields(*stage, request.policies.framework)) << '\n';
         rows.push_back({stage->node, stage->policy.compute.name(), describeErrors(*stage).toStdString(),
                         describeLevels(*stage).toStdString()});
     }
     if (options.json) return 0;
     printTable(rows);
     std::cout << "Wrote " << counted(std::ssize(samples->rows), "sample") << " to " << options.out << " ("
-              << preview->arithmetic << ").\n";
+              << preview->arithmetic << "). " << describeFramework(request.policies.framework) << '\n';
     return 0;
 }
 

@@ -6,6 +6,7 @@
 #include "app/cli/print_table.h"
 #include "app/jobs/advise_and_profile.h"
 #include "engine/io/json.h"
+#include "engine/project/framework_notes.h"
 #include "engine/runs/comparison/text_tables.h"
 #include "engine/training/preflight_checks.h"
 
@@ -26,9 +27,9 @@ struct ProfileOptions {
     }
 };
 
-void printProfileJson(const StepProfile& profile) {
+void printProfileJson(const StepProfile& profile, Framework framework) {
     const auto printLine = [&](JsonFields fields, const LayerTime& time) {
-        fields.insert(fields.begin(), {"variant", profile.name});
+        fields.insert(fields.begin(), {{"variant", profile.name}, {"framework", kFrameworks.of(framework)}});
         fields.insert(fields.end(), {{"forward_ms", time.forward},
                                      {"backward_ms", time.backward},
                                      {"casts_ms", time.casts},
@@ -44,11 +45,15 @@ int runProfile(const ProfileOptions& options) {
     const Project project = options.model.loadProject({.precision = options.precision});
     within(options.model.path, [&] { checkTrainable(project); });
     const std::vector<StepProfile> profiles = profileProject(project, options.backend, {});
-    for (const StepProfile& profile : profiles) {
+    for (size_t i = 0; i < profiles.size(); ++i) {
+        const StepProfile& profile = profiles[i];
+        // The last profile is float32's, under the first variant's framework.
+        const Framework framework = project.variants[i % project.variants.size()].policies.framework;
         if (options.json) {
-            printProfileJson(profile);
+            printProfileJson(profile, framework);
         } else if (&profile != &profiles.back()) {
-            std::cout << (&profile == &profiles.front() ? "" : "\n") << explainTime(profile, profiles.back()) << '\n';
+            std::cout << (&profile == &profiles.front() ? "" : "\n") << explainTime(profile, profiles.back()) << ' '
+                      << describeFramework(framework) << '\n';
             printTable(timeTable(profile, profiles.back()));
         }
     }

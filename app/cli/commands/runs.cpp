@@ -36,6 +36,7 @@ Row runTableRow(const RunLog& run) {
             run.info.title,
             run.info.name.empty() ? run.info.variant : fmt::format("{} ({})", run.info.name, run.info.variant),
             run.info.describePolicy(),
+            kFrameworks.of(run.info.policy.framework),
             kRunStatuses.of(run.totals.status),
             std::to_string(run.totals.steps),
             std::to_string(run.totals.skippedSteps),
@@ -64,7 +65,7 @@ int listRuns(const RunsOptions& options) {
         std::cout << "There are no runs in " << path.string() << " yet. `mantissa train` adds one.\n";
     } else {
         std::vector<Row> rows{
-            {"Run", "Started", "Project", "Variant", "Policy", "Status", "Steps", "Skipped", "Result"}};
+            {"Run", "Started", "Project", "Variant", "Policy", "Framework", "Status", "Steps", "Skipped", "Result"}};
         std::ranges::transform(runs, std::back_inserter(rows), runTableRow);
         printTable(rows);
     }

@@ -120,7 +120,7 @@ void ModelOptions::declare(ArgumentParser& parser) {
     data.declare(parser);
     parser.repeated("--variant", "NAME", &variants, "One of the project's variants. Default: the first");
     policy.declare(parser);
-    parser.option("--framework", "NAME", &framework, "Whose arithmetic to follow: keras or ideal");
+    parser.option("--framework", "NAME", &framework, "Whose arithmetic to follow: keras or ideal (not yet pytorch)");
     parser.repeated("--set", "KEY=VALUE", &settings, "Any setting, by its path in the project file");
     parser.flag("--reinit", &reinit, "Draw fresh weights from the seed");
     parser.integer("--batch-size", &batchSize, 1, kMaxCount, "Rows in a batch");

@@ -5,6 +5,7 @@
 
 #include "engine/diagnostics/advisor/trial_run.h"
 #include "engine/numerics/random.h"
+#include "engine/project/framework_notes.h"
 #include "engine/support/timing.h"
 
 namespace mantissa {
@@ -96,6 +97,8 @@ private:
         if (isCancelled() || elapsedFraction() >= 1) throw Stopped();
     }
 
+    Variant baselineVariant() const { return {"", {.global = {}, .framework = request_.variant.policies.framework}}; }
+
     TrialRun runAsLongAsBaseline(Trainer& trainer) {
         return runTrial(trainer, source_, std::ssize(baseline_.losses), [&](int64_t) {
             stopIfDue();
@@ -108,7 +111,7 @@ private:
         if (noiseFloor_) return *noiseFloor_;
         double sum = 0, squares = 0, count = 1;  // The baseline is one of them, with a gap of 0.
         for (int run = 0; run < kPerturbedRuns; ++run) {
-            Trainer trainer(withoutDeclaredDtypes(task_), {}, rate_, perturbed(weights_, run), arena_);
+            Trainer trainer(withoutDeclaredDtypes(task_), baselineVariant(), rate_, perturbed(weights_, run), arena_);
             const TrialRun other = runAsLongAsBaseline(trainer);
             const double gap = other.failure ? NAN : other.gapTo(baseline_);
             if (std::isfinite(gap))
@@ -119,7 +122,7 @@ private:
     }
 
     std::optional<Cause> runBaseline() {
-        Trainer trainer(withoutDeclaredDtypes(task_), {}, rate_, weights_, arena_);
+        Trainer trainer(withoutDeclaredDtypes(task_), baselineVariant(), rate_, weights_, arena_);
         const int64_t given = request_.limits.steps;
         const int64_t maxSteps = given > 0 ? given
                                            : std::clamp(request_.training.totalSteps(source_.stepsPerEpoch()),
@@ -244,8 +247,8 @@ private:
                 " Float32's own loss can move by {} when its weights are nudged, so less harm than that cannot be "
                 "seen: confirm it with a sweep.",
                 describePercent(noiseFloor_.value_or(0)));
-        Advice advice =
-            conclude(outcome, summary + (outcome == Outcome::Found ? "" : " Time ran out, so fewer might do."));
+        if (outcome != Outcome::Found) summary += " Time ran out, so fewer might do.";
+        Advice advice = conclude(outcome, summary + ' ' + describeFramework(request_.variant.policies.framework));
         advice.variant = variantWith(chosen);
         advice.variant->name = target_ + " advised";
         advice.gap = trial.gap;

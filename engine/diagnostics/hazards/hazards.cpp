@@ -6,6 +6,7 @@
 
 #include "engine/diagnostics/findings.h"
 #include "engine/diagnostics/hazards/hazard_finders.h"
+#include "engine/ops/instruction.h"
 
 namespace mantissa {
 namespace {
@@ -123,6 +124,41 @@ void findWeightsOutOfRange(const HazardContext& context, std::vector<Hazard>& fo
     }
 }
 
+/// Finds the weights and constants, such as a Normalization's variance, that a layer casts to too short a range.
+void findOverflowingCasts(const HazardContext& context, std::vector<Hazard>& found) {
+    const Program& program = context.model.program;
+    std::map<TensorId, const Variable*> variables;
+    for (const Variable& variable : context.model.variables) variables[variable.tensor] = &variable;
+    std::map<TensorId, const Constant*> constants;
+    for (const auto& [operation, origin] : program.instructions) {
+        if (const auto* const constant = std::get_if<Constant>(&operation)) constants[constant->y] = constant;
+        const auto* const cast = std::get_if<Map>(&operation);
+        if (cast == nullptr || !cast->function.isIdentity() || !program.type(cast->y).isReal()) continue;
+        const Format format = program.format(cast->y);
+        if (format.exponentBits >= kFloat32.exponentBits) continue;
+        std::string subject = "A constant";
+        double reach = 0;
+        // Each is reported once, however often it is cast.
+        if (const auto constant = constants.extract(program.owner(cast->x))) {
+            for (const double value : constant.mapped()->values) reach = std::max(reach, std::abs(value));
+        } else if (const auto variable = variables.extract(program.owner(cast->x))) {
+            const auto given = context.weights.find(variable.mapped()->name);
+            if (given == context.weights.end()) continue;
+            subject = "The weight " + given->first;
+            reach = rangeOf(given->second).magnitude();
+        }
+        if (reach <= format.largest() || reach > program.format(cast->x).largest()) continue;
+        const std::string& layer = context.graph.nodes[origin.node].layer;
+        found.push_back(hazards::withFloat32Fix(
+            {HazardKind::WeightRange,
+             true,
+             {layer},
+             fmt::format("{} reaches {}, but {} casts it to {}, which ends at {}.", subject, describeMagnitude(reach),
+                         layer, format.name(), describeMagnitude(format.largest()))},
+            {layer}));
+    }
+}
+
 }  // namespace
 
 Hazard hazards::withFloat32Fix(Hazard hazard, const std::vector<std::string>& layers) {
@@ -142,6 +178,7 @@ std::vector<Hazard> findHazards(const HazardContext& context) {
     hazards::findAtInputsAndOutputs(context, found);
     hazards::findInTraining(context, found);
     findWeightsOutOfRange(context, found);
+    findOverflowingCasts(context, found);
     findShuffledStates(context, found);
     findRoundTrips(context, found);
     if (const std::vector<std::string> emulated = context.backend.emulated(context.model.policies); !emulated.empty()) {

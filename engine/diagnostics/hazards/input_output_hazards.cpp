@@ -6,6 +6,7 @@
 #include "engine/diagnostics/findings.h"
 #include "engine/diagnostics/hazards/hazard_finders.h"
 #include "engine/model/catalogue.h"
+#include "engine/model/frameworks/framework_rules.h"
 #include "engine/ops/instruction.h"
 
 namespace mantissa::hazards {
@@ -57,6 +58,49 @@ std::optional<ValueRange> rangeAfter(const Operation& operation, ValueRange rang
     return isOneOf<Concat, Transpose, Dropout, Pad>(operation) ? std::optional(range) : std::nullopt;
 }
 
+/// Finds the casts that ids go through on their way to an embedding, to a format that cannot hold them all.
+void findRoundedIds(const HazardContext& context, size_t lookup, std::vector<Hazard>& found) {
+    const Program& program = context.model.program;
+    const auto layerOf = [&](size_t i) { return context.graph.nodes[program.instructions[i].origin.node].layer; };
+    const auto* const gather = std::get_if<Gather>(&program.instructions[lookup].operation);
+    if (gather == nullptr ||
+        !hasTrait(innermost(*context.graph.findLayer(layerOf(lookup))).className, LayerTrait::LooksUpIds))
+        return;
+    const auto lastId = static_cast<double>(program.shape(gather->table)[0] - 1);
+    std::set<TensorId> carriers{program.owner(gather->ids)};
+    std::set<std::string> layers;
+    Format narrowest = kFloat64;
+    for (size_t i = lookup; i-- > 0;) {
+        const Operation& operation = program.instructions[i].operation;
+        const TensorId written = writesOf(operation).front();
+        if (!carriers.contains(program.owner(written))) continue;
+        if (!isOneOf<Map, Concat, Transpose, Pad, Slice>(operation)) continue;
+        for (const TensorId read : readsOf(operation)) carriers.insert(program.owner(read));
+        const TensorType type = program.type(written);
+        if (!type.isReal() || type.format.holds(kFloat32) || maxExactInteger(type.format) >= lastId) continue;
+        layers.insert(layerOf(i));
+        if (type.format.mantissaBits < narrowest.mantissaBits) narrowest = type.format;
+    }
+    if (layers.empty()) return;
+    // A layer that only reshapes emits no operation once its input is narrow, but would cast if that were widened.
+    for (size_t node = 0; node < context.graph.nodes.size(); ++node) {
+        const std::string& layer = context.graph.nodes[node].layer;
+        const auto policy = context.model.policies.find(layer);
+        if (policy == context.model.policies.end() || policy->second.compute.holds(kFloat32)) continue;
+        for (const MaskedTensor& result : context.model.results[node]) {
+            if (carriers.contains(program.owner(result.tensor))) layers.insert(layer);
+        }
+    }
+    const std::vector<std::string> names(layers.begin(), layers.end());
+    found.push_back(withFloat32Fix(
+        {HazardKind::RoundedIds, true, names,
+         fmt::format("The ids of {} are floats, and are cast to {} in {}. That holds every integer only up to {}, but "
+                     "ids go up to {}, so some look up another row. Give the input an integer dtype.",
+                     layerOf(lookup), narrowest.name(), shortList(names), describeMagnitude(maxExactInteger(narrowest)),
+                     describeMagnitude(lastId))},
+        names));
+}
+
 void findInInput(const HazardContext& context, const NamedTensor& input, const ValueRange& given,
                  std::vector<Hazard>& found) {
     const Program& program = context.model.program;
@@ -91,6 +135,10 @@ void findInInput(const HazardContext& context, const NamedTensor& input, const V
                 continue;
             }
             const std::string& layer = context.graph.nodes[origin.node].layer;
+            const auto roundsIds = [&](const Hazard& other) {
+                return other.kind == HazardKind::RoundedIds && std::ranges::count(other.layers, layer) > 0;
+            };
+            if (std::ranges::any_of(found, roundsIds)) return;
             Hazard hazard = describe(*misfit, layer, fmt::format("{} casts them to it.", layer));
             if (context.data.canStandardize) {
                 hazard.fixTitle = "Standardise the features";
@@ -212,17 +260,20 @@ void findInOutput(const HazardContext& context, const NamedTensor& output, std::
         {HazardKind::NarrowSoftmax,
          true,
          {layer},
-         fmt::format(
-             "The final {} of {} is in {}, where any probability above 1 - 2^-{} is exactly 1. Mantissa takes the loss "
-             "from the logits, but predictions are coarse, and frameworks that take it from these lose the gradient.",
-             std::holds_alternative<Softmax>(activation->operation) ? "softmax" : "sigmoid", output.name, format.name(),
-             format.mantissaBits + 2)},
+         fmt::format("The final {} of {} is in {}, where any probability above 1 - 2^-{} is exactly 1. {}",
+                     std::holds_alternative<Softmax>(activation->operation) ? "softmax" : "sigmoid", output.name,
+                     format.name(), format.mantissaBits + 2,
+                     rulesOf(context.variant.policies.framework).losses.looksThroughToLogits
+                         ? "The loss is taken from the logits here, but predictions are coarse, and frameworks that "
+                           "take it from these lose the gradient."
+                         : "Predictions are coarse, and a cross-entropy that is taken from them loses its gradient.")},
         {layers.begin(), layers.end()}));
 }
 
 }  // namespace
 
 void findAtInputsAndOutputs(const HazardContext& context, std::vector<Hazard>& found) {
+    for (size_t i = 0; i < context.model.program.instructions.size(); ++i) findRoundedIds(context, i, found);
     for (const NamedTensor& input : context.model.inputs) {
         if (context.data.inputs.contains(input.name))
             findInInput(context, input, context.data.inputs.at(input.name), found);

@@ -42,7 +42,8 @@ public:
     PipelineRunners(const PreviewRequest& request, const Graph& graph, const FloatImage& image, Arena& arena)
         : input_(graph.nodes.front().name),
           sampleShape_(sampleShapeFor(graph, image)),
-          referenceRunner_(taskFor(request, graph, false), {}, *request.weights, arena),
+          referenceRunner_(taskFor(request, graph, false), {.global = {}, .framework = request.policies.framework},
+                           *request.weights, arena),
           variantRunner_(taskFor(request, graph, request.narrowCoordinates), request.policies, *request.weights,
                          arena) {}
 

@@ -12,6 +12,7 @@ namespace {
 using SettingsByPath = std::map<std::string, std::string>;
 
 constexpr const char* kSeedKey = "training.seed";
+constexpr const char* kFrameworkKey = "framework";
 constexpr const char* kTrainingLoss = "loss";
 /// The prefixes of settings that change no result, or that follow from the data or the weights.
 constexpr std::array kIgnoredSettings{"model.offsets.", "training.probe_every", "data.coding.", "data.vocabulary.",
@@ -38,7 +39,8 @@ void flatten(const Value& value, const std::string& path, SettingsByPath& settin
 }
 
 bool isSharedWithTwin(const std::string& key) {
-    return key.starts_with("model.") || key.starts_with("data.") || key.starts_with("training.");
+    return key == kFrameworkKey || key.starts_with("model.") || key.starts_with("data.") ||
+           key.starts_with("training.");
 }
 
 /// Returns the settings that must be equal for two runs, or their twins, to be in the same group.
@@ -187,6 +189,7 @@ ComparedRun ComparedRun::of(RunLog log, const std::string& projectJson, const st
         return entry.first == "name" ||
                std::ranges::any_of(kIgnoredSettings, [&](const char* key) { return entry.first.starts_with(key); });
     });
+    run.settings[kFrameworkKey] = kFrameworks.of(run.log.info.policy.framework);  // A project may name none.
     if (!launch) return run;
     run.hasFullDataDigest = launch->dataDigest.has_value();
     run.settings["data.digest"] = launch->dataDigest.value_or(launch->firstBatchDigest).substr(0, kDigitsShown) +
@@ -207,8 +210,11 @@ Comparison::Comparison(std::vector<ComparedRun> compared) : runs(std::move(compa
     addGroups(runs, false, groups);
     addGroups(runs, true, groups);
     std::map<std::string, int> uses, keyUses;
+    const bool mixesFrameworks = frameworks().size() > 1;
     for (SeedGroup& group : groups) {
         group.key = group.isTwin ? group.name : firstRunOf(group).info.plainName();
+        const std::string framework = kFrameworks.of(firstRunOf(group).info.policy.framework);
+        if (mixesFrameworks && group.name.find(framework) == std::string::npos) group.name += " (" + framework + ')';
         ++uses[group.name];
         ++keyUses[group.key];
     }
@@ -240,6 +246,12 @@ Comparison::Comparison(std::vector<ComparedRun> compared) : runs(std::move(compa
                              : "");
         }
     }
+}
+
+std::set<Framework> Comparison::frameworks() const {
+    std::set<Framework> found;
+    for (const ComparedRun& run : runs) found.insert(run.log.info.policy.framework);
+    return found;
 }
 
 std::vector<double> Comparison::collect(const SeedGroup& group,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "engine/model/config_value.h"
 #include "engine/runs/comparison/statistics.h"
 #include "engine/runs/store/store.h"
@@ -49,7 +51,8 @@ struct SeedGroup {
     std::string key{};
 };
 
-/// Groups runs by their settings, and judges each group against the float32 runs or twins with the same settings.
+/// Groups runs by their settings, and judges each group against the float32 runs or twins with the same settings and
+/// framework.
 struct Comparison {
     std::vector<ComparedRun> runs;
     std::vector<SeedGroup> groups;
@@ -57,6 +60,7 @@ struct Comparison {
     explicit Comparison(std::vector<ComparedRun> compared);
 
     const RunLog& firstRunOf(const SeedGroup& group) const { return runs[group.runs.front()].log; }
+    std::set<Framework> frameworks() const;
     /// Returns `valueOf(run)` for each of the group's runs that has such a value.
     std::vector<double> collect(const SeedGroup& group,
                                 const std::function<std::optional<double>(const RunLog&)>& valueOf) const;

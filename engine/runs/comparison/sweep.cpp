@@ -37,6 +37,8 @@ void applyValue(Project& project, std::string key, const std::string& value) {
         parseLossScaleInto(value, variant.lossScale);
     } else if (key == "update") {
         variant.policies.update = kUpdateModes.parse(value);
+    } else if (key == "framework") {
+        variant.policies.framework = kFrameworks.parse(value);
     } else if (key == "seed" || key == "training.seed") {
         refuse("seeds are counted, not listed. Give their number, and the first as the project's seed.");
     } else if (key == "learning_rate" || key == "batch_size") {
@@ -68,9 +70,11 @@ void addCopyForEachValue(const Project& base, const SweepParameter& parameter, s
     }
 }
 
-/// Whether `experiment` has room for another variant, and differs from `alone` only in its variants.
+/// Whether `experiment` has room for another variant, and differs from `alone` only in its variants. They
+/// share a twin, so they must be of one framework.
 bool canJoin(Project experiment, const Project& alone) {
     if (experiment.variants.size() >= kMaxVariantsInLockstep) return false;
+    if (experiment.variants.front().policies.framework != alone.variants.front().policies.framework) return false;
     experiment.variants = alone.variants;
     return experiment == alone;
 }
@@ -102,7 +106,7 @@ SweepParameter SweepParameter::parse(const std::string& given) {
 
 const std::vector<std::string>& sweepShorthands() {
     static const std::vector<std::string> keys{"policy", "mantissa_bits", "exponent_bits", "loss_scale",
-                                               "update", "learning_rate", "batch_size"};
+                                               "update", "framework",     "learning_rate", "batch_size"};
     return keys;
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "engine/diagnostics/memory_use.h"
+#include "engine/project/framework_notes.h"
 #include "engine/runs/exports/json_fields.h"
 
 namespace mantissa {
@@ -104,6 +105,7 @@ JsonFields groupFields(const Comparison& comparison, const SeedGroup& group) {
     for (const size_t run : group.runs) ids.emplace_back(comparison.runs[run].log.info.id);
     JsonFields fields{{"variant", group.key},
                       {"policy", group.isTwin ? Policy{}.name() : comparison.firstRunOf(group).info.policy.describe()},
+                      {"framework", kFrameworks.of(comparison.firstRunOf(group).info.policy.framework)},
                       {"twin", group.isTwin},
                       {"runs", ids},
                       {"seeds", int64_t{std::ssize(ids)}},
@@ -129,6 +131,14 @@ JsonFields groupFields(const Comparison& comparison, const SeedGroup& group) {
                                      {"spread", group.gap->spread}});
     if (!group.message.empty()) fields.emplace_back("message", group.message);
     return fields;
+}
+
+std::string describeFrameworks(const Comparison& comparison) {
+    const std::set<Framework> frameworks = comparison.frameworks();
+    if (frameworks.size() == 1) return describeFramework(*frameworks.begin());
+    return fmt::format(
+        "Each run is judged against float32 under its own framework.{}",
+        frameworks.contains(Framework::Ideal) ? " The framework ideal speaks for neither Keras nor PyTorch." : "");
 }
 
 std::string describeRepeats(const Comparison& comparison) {

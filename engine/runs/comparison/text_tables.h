@@ -45,6 +45,9 @@ JsonFields layerFields(const LayerStatistics& layer);
 /// Returns each layer's time in a step, beside its time in float32.
 TextTable timeTable(const StepProfile& profile, const StepProfile& float32);
 
+/// Returns what to say under the verdicts about the frameworks of the runs.
+std::string describeFrameworks(const Comparison& comparison);
+
 /// Returns a sentence that names the runs that only repeat others, or "" if there are none.
 std::string describeRepeats(const Comparison& comparison);
 

@@ -47,6 +47,7 @@ void forEachRow(const ExportSource& source, LogTable table, const UseRow& use) {
         source.forEachChunk(index, table == LogTable::Probes, [&](const RunLog& run) {
             const UseRow useOfRun = [&](JsonFields row) {
                 row.insert(row.begin(), {{"run", run.info.id}, {"variant", run.info.variant}});
+                row.emplace_back("framework", kFrameworks.of(run.info.policy.framework));
                 if (!run.info.name.empty()) row.emplace_back("name", run.info.name);
                 use(std::move(row));
             };
@@ -80,6 +81,7 @@ std::vector<std::string> columnsOf(const ExportSource& source, LogTable table) {
         add({"layer", "pass", "kind", "cause", "tensor", "value", "format", "limit", "row", "advice"});
     }
     if (anyRun([&](int64_t id) { return !source.store.summary(id).info.name.empty(); })) add({"name"});
+    add({"framework"});
     return columns;
 }
 

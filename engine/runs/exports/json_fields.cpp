@@ -40,6 +40,7 @@ JsonFields summaryFields(const RunLog& run) {
     if (!run.validations.empty()) addMetrics(fields, run.validations.back());
     fields.insert(fields.end(), {{"variant", run.info.variant},
                                  {"policy", run.info.policy.describe()},
+                                 {"framework", kFrameworks.of(run.info.policy.framework)},
                                  {"backend", run.info.backend},
                                  {"arithmetic", run.info.arithmetic.describe()}});
     addChanges(fields, run.info);

@@ -290,6 +290,20 @@ private Q_SLOTS:
         QCOMPARE(nameAfterChoosing("tf32"), "mxfp8");
     }
 
+    void aFrameworkIsChosenUndoneAndPassedOn() {
+        openSmallProject();
+        const auto shown = [this] { return window_->editor().variant().policies.framework; };
+        choose("framework", "Keras");
+        QCOMPARE(shown(), Framework::Keras);
+        QCOMPARE(project().variants[1].policies.framework, Framework::Ideal);
+        click("addVariant");
+        chooseInMenu("bfloat16");
+        QCOMPARE(project().variants.at(3).policies.framework, Framework::Keras);
+        for (int edit = 0; edit < 2; ++edit) press(Qt::Key_Z, Qt::ControlModifier);
+        QCOMPARE(project().variants.size(), 3U);
+        QCOMPARE(project().variants[0].policies.framework, Framework::Ideal);
+    }
+
     void theLossAndAnInitialiserAreEdited() {
         openSmallProject();
         showTab("Training");

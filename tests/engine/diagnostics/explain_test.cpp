@@ -267,6 +267,9 @@ private Q_SLOTS:
         confident.project.variants[0].lossScale.initial = 1;
         VERIFY_CONTAINS(found(confident, FindingKind::LossIntermediate).message.c_str(), "zero in float16");
         QCOMPARE(found(twelveLayerProblem(), FindingKind::PoisonedStatistics).layer, "batch_norm");
+        ToyProblem inKeras = twelveLayerProblem();
+        inKeras.project.variants[0].policies.framework = Framework::Keras;
+        QCOMPARE(found(inKeras, FindingKind::RuinedStatistics).layer, "batch_norm");
 
         ToyProblem tiny = attention(1);
         tiny.project.graph.findLayer("norm")->config["epsilon"] = 1e-12;

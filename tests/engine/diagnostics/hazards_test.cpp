@@ -118,6 +118,61 @@ private Q_SLOTS:
         QCOMPARE(scene.serious(), "");
     }
 
+    void whatOnlyKerasSuffersIsFoundAndFixed_data() {
+        QTest::addColumn<QString>("id");
+        QTest::addColumn<QString>("words");
+        QTest::addColumn<SceneEdit>("change");
+        const auto add = [](const char* id, const char* words, const SceneEdit& change) {
+            QTest::newRow(words) << id << words << change;
+        };
+        add("rounded-ids", "cast to bfloat16 in flat, same", [](Scene& s) {
+            s.graph = chain({2, 2}, {{"flat", "Flatten"},
+                                     {"same", "Identity"},
+                                     {"words", "Embedding", {{"input_dim", 258}, {"output_dim", 2}}},
+                                     {"out", "Dense", {{"units", 3}}}});
+            s.data.inputs["x"] = {0, 257};
+            s.variant.policies.global = kMixedBfloat16;
+        });
+        add("rounded-beta", "beta_2, 0.999, rounds to 1", [](Scene& s) {
+            s.variant.policies.global = Policy::parse("bfloat16");
+            s.training.optimizer.config["learning_rate"] = 0.1;
+        });
+        add("weight-range", "b casts it to float16", [](Scene& s) {
+            s.graph.layers[2].className = "Normalization";
+            s.weights["b/variance"] = randomArray({8}, 1, 1e5, 2e5);
+        });
+        add("weight-range", "A constant reaches 100,000",
+            [](Scene& s) { s.graph.layers[2] = {"b", "Normalization", {{"mean", 0}, {"variance", 1e5}}}; });
+    }
+
+    void whatOnlyKerasSuffersIsFoundAndFixed() {
+        QFETCH(QString, id);
+        QFETCH(QString, words);
+        QFETCH(SceneEdit, change);
+        Scene scene;
+        change(scene);
+        QCOMPARE(scene.serious(), "");
+        scene.variant.policies.framework = Framework::Keras;
+        QCOMPARE(scene.serious(), id.toStdString());
+        const Hazard hazard = scene.hazards().at(0);
+        VERIFY_CONTAINS(QString::fromStdString(hazard.message), words);
+        hazard.fix({scene.variant, scene.training, scene.standardize});
+        QCOMPARE(scene.serious(), "");
+    }
+
+    void underKerasAnEpsilonMattersInTheVariablesFormatAlone() {
+        Scene scene;
+        scene.variant.policies.framework = Framework::Keras;
+        scene.training.optimizer.config["epsilon"] = 1e-8;
+        const std::vector<Hazard> mixed = scene.hazards();
+        QCOMPARE(std::ranges::count(mixed, HazardKind::EpsilonUnderflow, &Hazard::kind), 0);
+        scene.variant.policies.global = Policy::parse("float16");
+        const Hazard hazard = scene.hazards().at(0);
+        VERIFY_CONTAINS(QString::fromStdString(hazard.message), "epsilon, 1e-08, rounds to 0");
+        hazard.fix({scene.variant, scene.training, scene.standardize});
+        QCOMPARE(scene.variant.policies.global, kMixedFloat16);
+    }
+
     void whatIsSafeRaisesNone() {
         Scene scene;
         scene.data.inputs["x"] = {0, 2048};

@@ -86,7 +86,8 @@ Config exportCompileConfig(const ExportedOptimizer& optimizer, const TrainingCon
     }
     if (training.earlyStopping) notes["A Keras file holds no training.early_stopping. Use an EarlyStopping callback."];
     const bool isWeighted = std::ranges::count(weights, Value(1)) != std::ssize(weights);
-    Config compiled{{"optimizer", written}, {"loss", losses}};
+    // Otherwise the global policy of the process that loads the file would decide whether the loss is scaled.
+    Config compiled{{"optimizer", written}, {"loss", losses}, {"auto_scale_loss", false}};
     if (isWeighted) compiled["loss_weights"] = weights;
     if (!isWeighted && losses.size() == 1) compiled["loss"] = losses[0];
     return compiled;

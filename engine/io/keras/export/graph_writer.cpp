@@ -7,7 +7,9 @@
 #include "engine/io/keras/export/layer_names.h"
 #include "engine/io/keras/export/mask_plan.h"
 #include "engine/io/keras/export/operations.h"
+#include "engine/io/keras/export/resolved_policies.h"
 #include "engine/io/keras/name_suffixes.h"
+#include "engine/model/frameworks/framework_rules.h"
 
 namespace mantissa {
 namespace {
@@ -29,6 +31,7 @@ public:
             if (!call.node.ports.empty())
                 within(fmt::format("layer '{}'", call.node.layer), [&] { write(call, masks); });
         }
+        noteResolvedPolicies(graph_, policies_, model_, "Keras", notes_);
         Value::List outputs;
         for (const Output& output : graph_.outputs) outputs.push_back(namedOutput(output));
         return {config_.finish(withoutSlashes(graph_.name.empty() ? "model" : graph_.name), outputs),
@@ -70,13 +73,7 @@ private:
 
     /// Returns the settings that every Keras layer has: dtype and trainable.
     Config commonSettings(const ExportedCall& call) {
-        const bool infers = policies_.of(call.layer.name).infers;
-        if (infers && kerasPolicy(call) != Policy{})
-            note(
-                "Keras 3 has no policy like _infer. It is saved as null, which is the global policy when the file is "
-                "loaded.",
-                call.layer.name);
-        return {{"dtype", infers ? Value() : Value(kerasPolicy(call).name())}, {"trainable", call.layer.trainable}};
+        return {{"dtype", kerasPolicy(call).name()}, {"trainable", call.layer.trainable}};
     }
 
     /// Adds a note for each setting that Keras lacks.
@@ -84,6 +81,14 @@ private:
         const auto noteIf = [&](bool holds, const char* message) {
             if (holds) note(message, call.layer.name);
         };
+        // A file does not hold the model's own policy, on which this layer's casts depend.
+        if (!rulesOf(policies_.framework).ruleFor(innermost(call.layer).className).castsVariablesInMixedModel &&
+            policies_.global.compute != policies_.global.variable &&
+            kerasPolicy(call).compute != kerasPolicy(call).variable)
+            note(fmt::format("Call keras.config.set_dtype_policy('{}') before loading, or Keras sums an embedding's "
+                             "gradients in 16 bits.",
+                             nearestCommonPolicy(policies_.global).name()),
+                 call.layer.name);
         noteIf(!call.layer.inputDtype.empty(), "Keras has no input_dtype, so it checks none.");
         noteIf(call.flag("for_each_image"), "Keras has no for_each_image: it crops a whole batch at one place.");
         noteIf(call.is("RMSNormalization") && call.settings.has("scale_regularizer"),

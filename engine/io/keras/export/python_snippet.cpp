@@ -4,8 +4,10 @@
 #include "engine/io/keras/conversion_notes.h"
 #include "engine/io/keras/export/layer_config.h"
 #include "engine/io/keras/export/layer_names.h"
+#include "engine/io/keras/export/resolved_policies.h"
 #include "engine/io/unicode.h"
 #include "engine/model/catalogue.h"
+#include "engine/project/framework_notes.h"
 
 namespace mantissa {
 namespace {
@@ -32,6 +34,24 @@ struct PortableVariant {
     ConversionNotes notes{};
 };
 
+/// Adds a note for each operation that casts an input here. In a script it computes in the format that it is given.
+void noteCastsOfOperations(const Graph& graph, const LoweredModel& model, ConversionNotes& notes) {
+    for (const Node& node : graph.nodes) {
+        const std::string& className = graph.findLayer(node.layer)->className;
+        if (!hasTrait(className, LayerTrait::KerasOperationOnly) || layerSpec(className).computesMask()) continue;
+        const Format compute = model.policies.at(node.layer).compute;
+        const auto isCast = [&](const Source& source) {
+            const auto producer = static_cast<size_t>(graph.findNode(source.node) - graph.nodes.data());
+            const TensorType given = model.program.type(model.results[producer][source.output].tensor);
+            return given.isReal() && given.format != compute;
+        };
+        if (std::ranges::none_of(node.ports.at(kMainPort), isCast)) continue;
+        notes[fmt::format("An operation has no policy, so cast its inputs to {} yourself.",
+                          nearestCommonPolicy({compute, compute}).compute.name())]
+            .push_back(node.layer);
+    }
+}
+
 PortableVariant toPortable(const Project& project, const Variant& variant, const char* framework) {
     const Policies& policies = variant.policies;
     const LoweredModel model = lowerChecked(project.graph, policies);
@@ -41,22 +61,17 @@ PortableVariant toPortable(const Project& project, const Variant& variant, const
         return fmt::format("{} has no equivalent of {}, so {} stands in for it.", framework, policy.name(),
                            nearestCommonPolicy(policy).name());
     };
-    if (portable.global != policies.global) portable.notes[noteFor(policies.global)];
+    if (portable.global != policies.global && !policies.global.infers) portable.notes[noteFor(policies.global)];
     for (const Layer& layer : project.graph.layers) {
         if (!model.policies.contains(layer.name)) continue;
         const Policy& own = model.policies.at(layer.name);
         const Policy nearest = nearestCommonPolicy(own);
         const bool isOperation = hasTrait(layer.className, LayerTrait::KerasOperationOnly);
-        if (policies.overrides.contains(layer.name) && policies.of(layer.name).infers && !isOperation) {
-            portable
-                .notes[fmt::format(
-                    "{} has no equivalent of _infer, so the policy that it comes to here stands in for it.", framework)]
-                .push_back(layer.name);
-        } else if (nearest != own && own != policies.global) {
-            portable.notes[noteFor(own)].push_back(layer.name);
-        }
+        if (nearest != own && own != policies.global) portable.notes[noteFor(own)].push_back(layer.name);
         if (nearest != portable.global && !isOperation) portable.layers.emplace_back(&layer, nearest);
     }
+    noteResolvedPolicies(project.graph, policies, model, framework, portable.notes);
+    noteCastsOfOperations(project.graph, model, portable.notes);
     if (policies.update != UpdateMode::Nearest)
         portable.notes[fmt::format("{} has no equivalent of {} updates: it rounds each to the nearest.", framework,
                                    kUpdateModes.of(policies.update))];
@@ -159,11 +174,15 @@ std::string torchCode(const LossScaleSettings& scaling, PortableVariant& portabl
 
 std::string variantCode(const Project& project, const Variant& variant, CodeTarget target) {
     const bool isKeras = target == CodeTarget::Keras;
-    PortableVariant portable = toPortable(project, variant, isKeras ? "Keras" : "PyTorch");
+    const char* const library = isKeras ? "Keras" : "PyTorch";
+    PortableVariant portable = toPortable(project, variant, library);
     const std::string code =
         isKeras ? kerasCode(project, variant.lossScale, portable) : torchCode(variant.lossScale, portable);
     std::string heading = pythonComment(
         fmt::format("{} under {}.", project.title.empty() ? "The model" : project.title, variant.policies.describe()));
+    const Framework framework = variant.policies.framework;
+    heading += pythonComment(isKeras && framework == Framework::Keras ? describeFramework(framework)
+                                                                      : describeUnjudgedExport(framework, library));
     for (const std::string& sentence : describeNotes(portable.notes)) heading += pythonComment(sentence);
     // Python reads "coding: NAME" in a comment on the first two lines as the file's encoding, and the first match wins.
     if (heading.find("coding:") != std::string::npos || heading.find("coding=") != std::string::npos)

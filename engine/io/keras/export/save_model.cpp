@@ -11,6 +11,7 @@
 #include "engine/io/keras/preprocessing_metadata.h"
 #include "engine/io/output_file.h"
 #include "engine/io/zip_archive.h"
+#include "engine/project/framework_notes.h"
 
 namespace mantissa {
 namespace {
@@ -19,11 +20,12 @@ namespace {
 /// training argument behave.
 constexpr KerasVersion kExportedVersion{3, 16};
 
-std::string metadata(const Config& preprocessing) {
+std::string metadata(const Config& preprocessing, Framework framework) {
     return jsonLine(
         {{"keras_version", fmt::format("{}.{}.0", kExportedVersion.majorVersion, kExportedVersion.minorVersion)},
          {"date_saved", QDateTime::currentDateTime().toString("yyyy-MM-dd@HH:mm:ss").toStdString()},
          {"saved_by", "Mantissa " MANTISSA_VERSION},
+         {"judged_under", kFrameworks.of(framework)},
          {kPreprocessingKey, preprocessing}});
 }
 
@@ -63,6 +65,8 @@ void addTraining(const Project& project, const Variant& variant, bool narrowRang
 
 std::vector<std::string> saveKerasModel(const Project& project, const Variant& variant, const Path& path) {
     ConversionNotes notes;
+    if (const Framework framework = variant.policies.framework; framework != Framework::Keras)
+        notes[describeUnjudgedExport(framework, "Keras")];
     OutputFile(path, FileKind::KerasModel, project.inputFiles()).writeWith([&](const Path& temporary) {
         const std::optional<InputScaling> scaling = inputScalingFor(project.graph, project.data);
         Project scaled = project;
@@ -80,7 +84,7 @@ std::vector<std::string> saveKerasModel(const Project& project, const Variant& v
         addTraining(project, variant, hasNarrowRange(model.policies), graph, file, notes);
         notePreprocessing(project.data, scaling.has_value(), notes);
         const Config preprocessing = writePreprocessingMetadata(project.data, project.graph, scaling);
-        std::vector<ZipEntry> entries{{"metadata.json", metadata(preprocessing)},
+        std::vector<ZipEntry> entries{{"metadata.json", metadata(preprocessing, policies.framework)},
                                       {"config.json", writeJson(graph.model)}};
         entries.push_back({"model.weights.h5", hdf5Image(file)});
         saveZip(temporary, entries);
