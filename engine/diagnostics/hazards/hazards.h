@@ -22,7 +22,6 @@ enum class HazardKind {
     Logits,
     NoLossScaling,
     EpsilonUnderflow,
-    RoundedBeta,
     LostUpdates,
     WeightRange,
     ShuffledState,
@@ -31,7 +30,7 @@ enum class HazardKind {
 };
 
 /// The ids that `mantissa check` prints.
-inline constexpr Names<HazardKind, 17> kHazardKinds{"hazard",
+inline constexpr Names<HazardKind, 16> kHazardKinds{"hazard",
                                                     {{{HazardKind::DataNotFinite, "data-not-finite"},
                                                       {HazardKind::InputRange, "input-range"},
                                                       {HazardKind::InputIntegers, "input-integers"},
@@ -43,7 +42,6 @@ inline constexpr Names<HazardKind, 17> kHazardKinds{"hazard",
                                                       {HazardKind::Logits, "logits"},
                                                       {HazardKind::NoLossScaling, "no-loss-scaling"},
                                                       {HazardKind::EpsilonUnderflow, "epsilon-underflow"},
-                                                      {HazardKind::RoundedBeta, "rounded-beta"},
                                                       {HazardKind::LostUpdates, "lost-updates"},
                                                       {HazardKind::WeightRange, "weight-range"},
                                                       {HazardKind::ShuffledState, "shuffled-state"},

@@ -18,27 +18,6 @@ std::string brief(double value) {
     return fmt::format("{:.2g}", value);
 }
 
-/// Whether the variant stands for training in a real framework. Its optimizer then computes in each variable's format,
-/// and has neither Kahan summation nor slots of another format to offer as a fix.
-bool followsRealFramework(const HazardContext& context) {
-    return context.variant.policies.framework != Framework::Ideal;
-}
-
-/// Returns the hazard with a fix that gives its layers float32 variables, and leaves their compute formats.
-Hazard withMasterWeightsFix(Hazard hazard) {
-    hazard.fixTitle = "Keep the weights in float32";
-    hazard.fix = [layers = hazard.layers](const FixableSettings& it) {
-        Policies& policies = it.variant.policies;
-        for (const std::string& layer : layers) {
-            Policy& policy = policies.overrides.contains(layer) ? policies.overrides[layer] : policies.global;
-            if (policy.infers) policy = {};
-            if (!policy.variable.holds(kFloat32)) policy.variable = kFloat32;
-            policy.slots.reset();
-        }
-    };
-    return hazard;
-}
-
 void findMissingScale(const HazardContext& context, std::vector<Hazard>& found) {
     std::optional<Format> narrowest;
     for (const auto& [layer, policy] : context.model.policies) {
@@ -115,7 +94,6 @@ void findLostUpdates(const HazardContext& context, const OptimizerRule& rule, st
                      rate, shortList(layers), brief(update),
                      scalesWithGradient ? fmt::format(" for a gradient of {:g}", kTypicalGradient) : "", example),
          "Use Kahan summation", [](const FixableSettings& it) { it.variant.policies.update = UpdateMode::Kahan; }});
-    if (followsRealFramework(context)) found.back() = withMasterWeightsFix(found.back());
 }
 
 void findVanishingSlots(const HazardContext& context, const OptimizerRule& rule, std::vector<Hazard>& found) {
@@ -144,34 +122,6 @@ void findVanishingSlots(const HazardContext& context, const OptimizerRule& rule,
                      policy.slots = policy.variable == kFloat32 ? std::nullopt : std::optional(kFloat32);
              }
          }});
-    if (followsRealFramework(context)) found.back() = withMasterWeightsFix(found.back());
-}
-
-/// Finds the optimizer's constants that lose their meaning when they are rounded to a variable's format.
-void findRoundedConstants(const HazardContext& context, const OptimizerRule& rule, std::vector<Hazard>& found) {
-    std::map<Format, std::vector<std::string>> narrow;
-    for (const Variable& variable : context.model.variables) {
-        if (!variable.trainable || variable.type.format.holds(kFloat32)) continue;
-        std::vector<std::string>& layers = narrow[variable.type.format];
-        if (layers.empty() || layers.back() != variable.layer) layers.push_back(variable.layer);
-    }
-    for (const auto& [format, layers] : narrow) {
-        const auto addIf = [&, &format = format, &layers = layers](bool holds, HazardKind kind, const char* name,
-                                                                   double value, const char* effect) {
-            if (!holds) return;
-            found.push_back(withMasterWeightsFix(
-                {kind, true, layers,
-                 fmt::format("The optimizer computes in {} for {}, where its {}, {:g}, rounds to {:g}. {}",
-                             format.name(), shortList(layers), name, value, roundTo(value, format), effect)}));
-        };
-        const bool correctsBias = rule.kind == OptimizerKind::Adam;
-        addIf(correctsBias && roundTo(rule.beta1, format) == 1, HazardKind::RoundedBeta, "beta_1", rule.beta1,
-              "The bias correction then divides by zero.");
-        addIf(correctsBias && roundTo(rule.beta2, format) == 1, HazardKind::RoundedBeta, "beta_2", rule.beta2,
-              "The bias correction is then zero, and so is every update.");
-        addIf(roundTo(rule.epsilon, format) == 0 && roundTo(rule.epsilon, kFloat32) != 0, HazardKind::EpsilonUnderflow,
-              "epsilon", rule.epsilon, "A weight whose gradients are tiny is then divided by zero.");
-    }
 }
 
 /// Returns a hazard if `epsilon` rounds to zero. `format` is the narrowest that a framework might add it in.
@@ -191,8 +141,6 @@ std::optional<Hazard> vanishingEpsilon(const std::string& owner, double epsilon,
 }
 
 void findVanishingEpsilons(const HazardContext& context, const OptimizerRule& rule, std::vector<Hazard>& found) {
-    // What another framework might do does not concern a variant that names its own.
-    const auto isWorthSaying = [&](const Hazard& hazard) { return hazard.serious || !followsRealFramework(context); };
     std::map<std::pair<double, Format>, std::vector<std::string>> normalisers;
     for (const auto& [operation, origin] : context.model.program.instructions) {
         if (!isOneOf<BatchNorm, LayerNorm>(operation)) continue;
@@ -206,12 +154,13 @@ void findVanishingEpsilons(const HazardContext& context, const OptimizerRule& ru
             normalisers[{op->epsilon, context.model.program.format(op->x)}].push_back(layer);
     }
     for (const auto& [key, layers] : normalisers) {
-        if (const auto hazard = vanishingEpsilon(shortList(layers), key.first, key.second);
-            hazard && isWorthSaying(*hazard))
+        // What some other framework might do does not concern a variant that names its own.
+        const bool isIdeal = context.variant.policies.framework == Framework::Ideal;
+        const Format format = isIdeal ? key.second : accumulatorFor(key.second);
+        if (const auto hazard = vanishingEpsilon(shortList(layers), key.first, format))
             found.emplace_back(*hazard).layers = layers;
     }
     if (optimizerSpec(rule.kind).secondMoment == nullptr || context.model.variables.empty()) return;
-    if (followsRealFramework(context)) findRoundedConstants(context, rule, found);
     findVanishingSlots(context, rule, found);
     Format narrowest = kFloat64;
     for (const Variable& variable : context.model.variables) {
@@ -222,7 +171,7 @@ void findVanishingEpsilons(const HazardContext& context, const OptimizerRule& ru
         hazard->fixTitle = "Use the usual epsilon";
         hazard->fix = [](const FixableSettings& it) { it.training.optimizer.config.erase("epsilon"); };
     }
-    if (hazard && isWorthSaying(*hazard)) found.push_back(*hazard);
+    if (hazard) found.push_back(*hazard);
 }
 
 }  // namespace

@@ -299,7 +299,7 @@ private Q_SLOTS:
         click("addVariant");
         chooseInMenu("bfloat16");
         QCOMPARE(project().variants.at(3).policies.framework, Framework::Keras);
-        for (int edit = 0; edit < 2; ++edit) press(Qt::Key_Z, Qt::ControlModifier);
+        for (int edit = 0; edit < 2; ++edit) press(Qt::Key_Z);
         QCOMPARE(project().variants.size(), 3U);
         QCOMPARE(project().variants[0].policies.framework, Framework::Ideal);
     }

@@ -133,10 +133,6 @@ private Q_SLOTS:
             s.data.inputs["x"] = {0, 257};
             s.variant.policies.global = kMixedBfloat16;
         });
-        add("rounded-beta", "beta_2, 0.999, rounds to 1", [](Scene& s) {
-            s.variant.policies.global = Policy::parse("bfloat16");
-            s.training.optimizer.config["learning_rate"] = 0.1;
-        });
         add("weight-range", "b casts it to float16", [](Scene& s) {
             s.graph.layers[2].className = "Normalization";
             s.weights["b/variance"] = randomArray({8}, 1, 1e5, 2e5);
@@ -160,17 +156,15 @@ private Q_SLOTS:
         QCOMPARE(scene.serious(), "");
     }
 
-    void underKerasAnEpsilonMattersInTheVariablesFormatAlone() {
+    void onlyIdealForetellsAnEpsilonThatUnderflowsElsewhere() {
         Scene scene;
-        scene.variant.policies.framework = Framework::Keras;
-        scene.training.optimizer.config["epsilon"] = 1e-8;
-        const std::vector<Hazard> mixed = scene.hazards();
-        QCOMPARE(std::ranges::count(mixed, HazardKind::EpsilonUnderflow, &Hazard::kind), 0);
-        scene.variant.policies.global = Policy::parse("float16");
-        const Hazard hazard = scene.hazards().at(0);
-        VERIFY_CONTAINS(QString::fromStdString(hazard.message), "epsilon, 1e-08, rounds to 0");
-        hazard.fix({scene.variant, scene.training, scene.standardize});
-        QCOMPARE(scene.variant.policies.global, kMixedFloat16);
+        scene.graph.layers[2] = {"b", "LayerNormalization", {{"epsilon", 1e-12}}};
+        for (const Framework framework : {Framework::Ideal, Framework::Keras}) {
+            scene.variant.policies.framework = framework;
+            const std::vector<Hazard> hazards = scene.hazards();
+            QCOMPARE(std::ranges::count(hazards, HazardKind::EpsilonUnderflow, &Hazard::kind),
+                     framework == Framework::Ideal ? 1 : 0);
+        }
     }
 
     void whatIsSafeRaisesNone() {

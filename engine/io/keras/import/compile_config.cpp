@@ -83,8 +83,6 @@ void readCompileConfig(const JsonCursor& compiled, const Graph& graph, bool narr
         if (wrapper["dynamic_growth_steps"])
             lossScale.growthInterval = wrapper["dynamic_growth_steps"].integer(1, kMaxCount);
         if (wrapper["dynamic"] && !wrapper["dynamic"].flag()) lossScale.mode = LossScaleMode::Fixed;
-    } else if (narrowRange && compiled["auto_scale_loss"] && !compiled["auto_scale_loss"].flag()) {
-        lossScale.mode = LossScaleMode::Off;
     }
     if (optimizer) training.optimizer = readOptimizerConfig(optimizer);
     if (optimizer.value().is<Config>() && optimizer["config"]["loss_scale_factor"]) {
