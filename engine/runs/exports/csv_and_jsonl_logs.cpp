@@ -81,7 +81,8 @@ std::vector<std::string> columnsOf(const ExportSource& source, LogTable table) {
         add({"layer", "pass", "kind", "cause", "tensor", "value", "format", "limit", "row", "advice"});
     }
     if (anyRun([&](int64_t id) { return !source.store.summary(id).info.name.empty(); })) add({"name"});
-    add({"framework"});
+    if (anyRun([&](int64_t id) { return source.store.summary(id).info.policy.framework != Framework::Ideal; }))
+        add({"framework"});
     return columns;
 }
 
