@@ -100,7 +100,7 @@ private Q_SLOTS:
             VERIFY_CONTAINS(notes, part);
         QCOMPARE(savedSetting(exported(), "drop", "dtype"), Value("mixed_float16"));
         QCOMPARE(savedSetting(exported(), "head", "dtype"), Value("float32"));
-        QCOMPARE(savedSetting(exported(), "relu", "dtype"), Value("bfloat16"));
+        QCOMPARE(savedSetting(exported(), "relu", "dtype"), Value("mixed_bfloat16"));
         QVERIFY(savedSetting(exported(), "drop", "rate").is<double>());
         VERIFY_CONTAINS(QString::fromStdString(readKerasEntry(exported(), "config.json")), "LossScaleOptimizer");
 

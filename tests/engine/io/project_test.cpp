@@ -155,7 +155,8 @@ private Q_SLOTS:
             std::string changed = replaced(bytes, R"({"name": "float32"})", R"({"name": "mixed_float16"})");
             return changed.replace(changed.rfind("mixed_float16"), 13, "float64");
         });
-        QCOMPARE(openModel(path).variants[0].policies, (Policies{kMixedFloat16, {{"head", {kFloat64, kFloat64}}}}));
+        QCOMPARE(openModel(path).variants[0].policies,
+                 (Policies{kMixedFloat16, {{"head", {kFloat64, kFloat64}}}, UpdateMode::Nearest, Framework::Keras}));
     }
 
     void aKerasDtypeIsUnderstoodInEveryForm() {
@@ -167,9 +168,10 @@ private Q_SLOTS:
                 return changed.replace(start, changed.find(", \"units\"", start) - start, writeJson(dtype));
             }));
         };
-        const Policies overridden{kMixedBfloat16, {{"head", kMixedFloat16}}};
+        const Policies overridden{kMixedBfloat16, {{"head", kMixedFloat16}}, UpdateMode::Nearest, Framework::Keras};
         QCOMPARE(withHead("mixed_float16").variants[0].policies, overridden);
-        QCOMPARE(withHead(nullptr).variants[0].policies, Policies{kMixedBfloat16});
+        QCOMPARE(withHead(nullptr).variants[0].policies,
+                 (Policies{.global = kMixedBfloat16, .framework = Framework::Keras}));
         QVERIFY(withHead("_infer").variants[0].policies.of("head").infers);
         for (const char* className : {"Policy", "DTypePolicy", "FloatDTypePolicy", "PolicyV1"}) {
             const Project project = withHead(ClassConfig{className, {{"name", "mixed_float16"}}}.asValue());
