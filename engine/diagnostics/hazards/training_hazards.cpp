@@ -30,8 +30,11 @@ void findMissingScale(const HazardContext& context, std::vector<Hazard>& found) 
                      true,
                      {},
                      fmt::format("Gradients are in {} without loss scaling, so those below {} become zero, and their "
-                                 "weights stop learning.",
-                                 narrowest->name(), brief(narrowest->smallestSubnormal() / 2)),
+                                 "weights stop learning.{}",
+                                 narrowest->name(), brief(narrowest->smallestSubnormal() / 2),
+                                 context.variant.lossScale.mode == LossScaleMode::Auto
+                                     ? " Keras scales by itself only if the model's policy is mixed_float16."
+                                     : ""),
                      "Scale the loss dynamically",
                      [](const FixableSettings& it) {
                          // The other settings stay, as a fix may have lowered the initial scale.
@@ -134,7 +137,7 @@ std::optional<Hazard> vanishingEpsilon(const std::string& owner, double epsilon,
                   false,
                   {},
                   start + format.name() +
-                      ". Mantissa adds it in float32, but a framework that lets it underflow divides by zero."};
+                      ". It is added in float32 here, but a framework that lets it underflow divides by zero."};
 }
 
 void findVanishingEpsilons(const HazardContext& context, const OptimizerRule& rule, std::vector<Hazard>& found) {
@@ -151,7 +154,10 @@ void findVanishingEpsilons(const HazardContext& context, const OptimizerRule& ru
             normalisers[{op->epsilon, context.model.program.format(op->x)}].push_back(layer);
     }
     for (const auto& [key, layers] : normalisers) {
-        if (const auto hazard = vanishingEpsilon(shortList(layers), key.first, key.second))
+        // What some other framework might do does not concern a variant that names its own.
+        const bool isIdeal = context.variant.policies.framework == Framework::Ideal;
+        const Format format = isIdeal ? key.second : accumulatorFor(key.second);
+        if (const auto hazard = vanishingEpsilon(shortList(layers), key.first, format))
             found.emplace_back(*hazard).layers = layers;
     }
     if (optimizerSpec(rule.kind).secondMoment == nullptr || context.model.variables.empty()) return;
