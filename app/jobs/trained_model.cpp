@@ -14,6 +14,7 @@ namespace {
 TrainingState extractTrainingState(Checkpoint checkpoint, const Project& project) {
     const LoweredModel model = lowerChecked(project.graph, checkpoint.policies);
     const OptimizerRule rule = optimizerRule(project.training.optimizer);
+    const OptimizerExclusions exclusions = optimizerExclusions(project.training.optimizer);
     Weights& saved = checkpoint.trainer.state;
     Weights weights;
     OptimizerState optimizer{{}, checkpoint.trainer.goodSteps / rule.batchesPerUpdate};
@@ -21,7 +22,8 @@ TrainingState extractTrainingState(Checkpoint checkpoint, const Project& project
         if (!saved.contains(variable.name)) refuse("its backup lacks '{}'.", variable.name);
         const Array& array = weights[variable.name] = integersAsFloats(std::move(saved.at(variable.name)));
         within(fmt::format("the weight '{}' in its backup", variable.name), [&] { variable.requireFits(array); });
-        for (const std::string& slot : slotTensorNames(variable, rule)) optimizer.slots.insert(saved.extract(slot));
+        for (const SlotSpec& slot : namedSlotsOf(variable, rule, exclusions))
+            optimizer.slots.insert(saved.extract(slot.name));
     }
     if (LossScaler(project.variants.front().lossScale, hasNarrowRange(model.policies)).mode() == LossScaleMode::Dynamic)
         optimizer.scaler = checkpoint.trainer.scaler;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/ops/instruction.h"
+#include "engine/plan/optimizer_slots.h"
 
 namespace mantissa {
 namespace {
@@ -15,8 +16,6 @@ double bytesOf(const TensorType& type, Format format) {
 
 MemoryUse memoryUse(const LoweredModel& model, const OptimizerRule& optimizer, UpdateMode update, int64_t batchSize) {
     const Program& program = model.program;
-    const auto slots =
-        static_cast<double>(OptimizerRule::kMaxSlots - std::ranges::count(optimizer.slotNames(), nullptr));
     MemoryUse use;
     for (const Variable& variable : model.variables) {
         const double bytes = bytesOf(variable.type, variable.type.format);
@@ -24,7 +23,8 @@ MemoryUse memoryUse(const LoweredModel& model, const OptimizerRule& optimizer, U
         if (update == UpdateMode::Kahan && !variable.type.format.holds(kFloat32)) use.slots += bytes;
         if (!variable.trainable) continue;
         use.gradients += bytesOf(variable.type, variable.type.gradientType().format);
-        use.slots += slots * bytesOf(variable.type, model.policies.at(variable.layer).slotFormat());
+        for (const SlotSpec& slot : namedSlotsOf(variable, optimizer, {}))
+            use.slots += bytesOf({slot.shape}, model.policies.at(variable.layer).slotFormat());
         if (optimizer.batchesPerUpdate > 1) use.slots += bytesOf(variable.type, accumulatorFor(variable.type.format));
     }
 

@@ -146,12 +146,15 @@ std::optional<Cause> findCauseInValidation(Runner& runner, const Batch& batch) {
     return given && !std::isfinite(given->finding.value.value_or(0)) ? given : std::nullopt;
 }
 
-Cause causeOf(const StagedUpdate& overflowed, const Plan& plan) {
-    const Format format = plan.program.format(overflowed.tensor);
+Cause causeOf(const StagedUpdate& overflowed, const Runner::Result& result) {
+    const Format format = result.plan().program.format(overflowed.tensor);
+    const std::string reason =
+        format.hasInfinity() && std::isnan(result.readScalar(overflowed.peak))
+            ? fmt::format("its update is NaN in {}, as from 0 / 0 or the root of a negative number", format.name())
+            : fmt::format("{} ends at {}", format.name(), describeMagnitude(format.largest()));
     return {overflowed.layer,
             StepPass::Update,
-            fmt::format("{} would not be finite; {} ends at {}", overflowed.name, format.name(),
-                        describeMagnitude(format.largest())),
+            fmt::format("{} would not be finite; {}", overflowed.name, reason),
             {FindingKind::UpdateOverflow, "its " + overflowed.name.substr(overflowed.layer.size() + 1), std::nullopt,
              format}};
 }

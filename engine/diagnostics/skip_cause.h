@@ -12,7 +12,7 @@ Cause findCause(Runner& runner, const Batch& batch, const StepScalars& scalars);
 /// were not. Empty if nothing is wrong before the loss itself.
 std::optional<Cause> findCauseInValidation(Runner& runner, const Batch& batch);
 
-Cause causeOf(const StagedUpdate& overflowed, const Plan& plan);
+Cause causeOf(const StagedUpdate& overflowed, const Runner::Result& result);
 
 /// Returns a cause that names the first weight with NaN or infinity, if there is one.
 std::optional<Cause> findNonFiniteWeight(const Runner& runner);

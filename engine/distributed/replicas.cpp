@@ -141,9 +141,10 @@ void Replicas::restore(const Weights& state) {
             type.shape[0] = shard.rows;
             runner.state().assign(name, type, selectRows(state.at(name), rows));
         }
-        for (const char* const slot : runner.task().optimizer.slotNames()) {
-            if (slot != nullptr && runner.task().updatesElsewhere)
-                runner.state().eraseEndingIn(fmt::format("/{}", slot));
+        if (!runner.task().updatesElsewhere) continue;
+        for (const Variable& variable : runner.variables()) {
+            for (const SlotSpec& slot : namedSlotsOf(variable, runner.task().optimizer, runner.task().exclusions))
+                runner.state().erase(slot.name);
         }
     }
 }
@@ -230,7 +231,7 @@ Replicas::Outcome Replicas::step(Mode mode, const Batch& batch, const StepScalar
     group_.forEach(results.size(), [&](size_t i) { overflowed[i] = results[i].dryRunUpdate(); });
     // All replicas have the same weights and gradients, so it is enough to check the first.
     if (overflowed.front() != nullptr)
-        return {outcome.loss, causeOf(*overflowed.front(), results.front().plan()), std::nullopt, true};
+        return {outcome.loss, causeOf(*overflowed.front(), results.front()), std::nullopt, true};
     group_.forEach(results.size(), [&](size_t i) { results[i].commit(); });
     broadcastVariables();
     outcome.tally = results.front().tally();

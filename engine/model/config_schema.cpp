@@ -83,6 +83,8 @@ std::optional<std::string> unmetRequirement(const Field& field, const Value& val
         case FieldKind::Rate:
             return unlessInRange(isReal(field, value) || value.is<Config>(), "a number", ", or a schedule");
         case FieldKind::Text: return unless(value.is<std::string>(), "text");
+        case FieldKind::Texts:
+            return unless(all([](const Value& item) { return item.is<std::string>(); }), "a list of texts");
         case FieldKind::WrappedLayer: return unless(value.is<std::string>() || value.is<Config>(), "a layer");
         case FieldKind::UnsupportedInTraining:
             if (!training) return std::nullopt;
@@ -127,7 +129,7 @@ Settings::Settings(const Fields& fields, const Config& config, bool training) : 
     for (const auto& [key, given] : config) {
         const auto field = std::ranges::find(fields, key, &Field::key);
         // Each release of Keras adds keys, which are null unless the feature behind them is used.
-        if (given.isNull() && (field == fields.end() || field->initial.isNull())) continue;
+        if (given.isNull() && (field == fields.end() || field->initial.isNull() || field->mayBeNull)) continue;
         if (field == fields.end()) refuseUnknown(fields, key);
         if (const auto requirement = unmetRequirement(*field, given, training)) {
             refuse("{} is {}, but must be {}.", key, given.describe(), *requirement);
@@ -159,6 +161,12 @@ std::vector<int64_t> Settings::sizes(const std::string& key) const {
 std::vector<double> Settings::reals(const std::string& key) const {
     std::vector<double> result;
     for (const Value& item : asList(value(key))) result.push_back(item.number());
+    return result;
+}
+
+std::vector<std::string> Settings::texts(const std::string& key) const {
+    std::vector<std::string> result;
+    for (const Value& item : has(key) ? asList(value(key)) : Value::List{}) result.push_back(item.as<std::string>());
     return result;
 }
 

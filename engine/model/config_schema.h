@@ -27,6 +27,7 @@ enum class FieldKind {
     RegularizerConfig,
     Rate,  // A learning rate: a number, or a schedule.
     Text,
+    Texts,         // A list of strings.
     WrappedLayer,  // The layer inside a wrapper. `choices` lists the classes allowed.
     /// A Keras setting that Mantissa lacks. Any value but the default is refused, never silently ignored.
     Unsupported,
@@ -40,12 +41,13 @@ enum class FieldKind {
 struct Field {
     std::string key;
     FieldKind kind;
-    Value initial{};  // Null is allowed only where it is the initial value.
+    Value initial{};  // Null is allowed only where it is the initial value, or with mayBeNull.
     std::string help{};
     double min = -std::numeric_limits<double>::max();
     double max = std::numeric_limits<double>::max();
     std::vector<std::string> choices{};
     bool required = false;  // Keras has no default, so `initial` is only a suggestion.
+    bool mayBeNull = false;
 };
 
 using Fields = std::vector<Field>;
@@ -78,6 +80,8 @@ public:
     /// Returns a list of integers, in which a null entry becomes -1.
     std::vector<int64_t> sizes(const std::string& key) const;
     std::vector<double> reals(const std::string& key) const;
+    /// Returns a list of strings, which is empty for null.
+    std::vector<std::string> texts(const std::string& key) const;
     /// Returns an interval as {low, high}.
     std::array<double, 2> interval(const std::string& key) const;
     NumberArray numberArray(const std::string& key) const;

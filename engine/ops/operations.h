@@ -256,6 +256,7 @@ struct Distance {
 /// Gradient accumulation: y = gradient / loss scale + accumulator, where `accumulator` is optional.
 struct Accumulate {
     TensorId scalars, gradient, accumulator, y;
+    StepRounder round{};  // It rounds the loss scale and the quotient.
 };
 
 /// The optimizer's step for one variable: unscales and clips the gradient, and updates the variable and its slots in
@@ -275,11 +276,16 @@ struct Update {
     TensorId compensation = kNoTensor;
     /// Optional host scalars that receive an UpdateTally.
     TensorId tally = kNoTensor;
+    /// If this rounds the steps, there is no compensation and no stochastic rounding.
+    UpdateArithmetic arithmetic{};
 
+    MANTISSA_PORTABLE math::UpdateContext context(const StepScalars& now) const {
+        return {rule, arithmetic, now.learningRate, now.iteration};
+    }
     template <class T>
     MANTISSA_PORTABLE math::UpdateStep<T> step(const StepScalars& now, double squareSum) const {
         const double divisor = accumulated ? static_cast<double>(rule.batchesPerUpdate) : now.lossScale;
-        return {rule, now.learningRate, divisor, squareSum};
+        return {context(now), divisor, squareSum};
     }
     /// The compensation is never flushed: it is often subnormal, and holds the very updates that would be lost.
     RoundingRule compensationRounding() const { return {.saturates = storageRounding.saturates}; }

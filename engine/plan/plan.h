@@ -61,6 +61,7 @@ struct StateTensor {
     RoundingRule storageRounding{};
     /// Whether it is an RNN state, which has as many rows as the largest batch so far.
     bool byRow = false;
+    double initial = 0;  // The value of each element of a new slot.
 };
 
 /// The new value of a variable or a slot, from the DryRunUpdate pass. It must be finite for the step to be committed.

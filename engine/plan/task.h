@@ -2,8 +2,8 @@
 
 #include "engine/model/graph.h"
 #include "engine/ops/math/loss.h"
-#include "engine/ops/math/optimizer.h"
 #include "engine/ops/shape.h"
+#include "engine/plan/optimizer_slots.h"
 #include "engine/support/enum_names.h"
 
 namespace mantissa {
@@ -48,6 +48,7 @@ struct Task {
     Transport transport = Transport::Float32;
     /// Whether another replica updates the variables, so that this one has no slots.
     bool updatesElsewhere = false;
+    OptimizerExclusions exclusions{};
 };
 
 }  // namespace mantissa

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "engine/model/frameworks/framework_rules.h"
 #include "engine/ops/instruction.h"
+#include "engine/plan/composed_optimizers.h"
 
 namespace mantissa {
 namespace {
@@ -10,7 +12,12 @@ namespace {
 class CommitBuilder {
 public:
     CommitBuilder(Plan& plan, const Task& task, const PlanKey& key, const LoweredModel& model)
-        : plan_(plan), program_(plan.program), task_(task), key_(key), model_(model) {}
+        : plan_(plan),
+          program_(plan.program),
+          task_(task),
+          key_(key),
+          model_(model),
+          rules_(rulesOf(key.policies.framework).updates) {}
 
     void run() {
         auto gradient = plan_.gradients.begin();
@@ -33,10 +40,7 @@ public:
         } else if (task_.updatesElsewhere) {
             for (const Trainable& trainable : trainables_) clearAccumulator(trainable);
         } else {
-            const Clipping clipping = task_.optimizer.clipping;
-            const TensorId allSquares = clipping == Clipping::GlobalNorm ? emitSquareSum(trainables_) : kNoTensor;
-            for (const Trainable& trainable : trainables_)
-                update(trainable, clipping == Clipping::Norm ? emitSquareSum({trainable}) : allSquares);
+            updateAll();
         }
         if (key_.mode == Mode::Probe) return;
 
@@ -45,6 +49,7 @@ public:
             if (variable.pending != kNoTensor && !task_.updatesElsewhere) assignPending(variable);
         }
         for (Operation& operation : commits_) program_.emit(std::move(operation));
+        if (task_.optimizer.averaging.isOn && !task_.updatesElsewhere) updateAverages();
     }
 
 private:
@@ -52,15 +57,40 @@ private:
     struct Trainable {
         const Variable* variable;
         TensorId gradient;
+        OptimizerRule rule;
         TensorId accumulator = kNoTensor;  // The sum of the gradients of earlier batches.
     };
 
-    /// Whether gradients are summed over batches or replicas, which is done unscaled and in float32.
+    /// Whether gradients are summed over batches or replicas, which is done unscaled.
     bool sumsGradients() const { return task_.optimizer.batchesPerUpdate > 1 || task_.replicas > 1; }
 
     static bool isNarrow(const Variable& variable) { return !variable.type.format.holds(kFloat32); }
     static TensorType wideLike(const Variable& variable) {
         return {variable.type.shape, accumulatorFor(variable.type.format)};
+    }
+
+    const Policy& policyOf(const Variable& variable) const { return model_.policies.at(variable.layer); }
+    bool roundsSteps(const Variable& variable) const {
+        return updatesInOwnFormat(variable.type.format, policyOf(variable), key_.policies);
+    }
+    Format slotFormat(const Variable& variable) const {
+        return slotFormatOf(variable.type.format, policyOf(variable), key_.policies);
+    }
+    /// Whether the unscaled gradient is in the variable's narrow format. A dynamic scale is a float32 tensor, and so
+    /// promotes it, but a fixed one is a plain number.
+    bool hasNarrowGradient(const Variable& variable) const { return roundsSteps(variable) && !key_.scalesDynamically; }
+
+    /// Returns the type that the variable's update is computed in.
+    TensorType workTypeOf(const Variable& variable) const {
+        if (!roundsSteps(variable)) return wideLike(variable);
+        return TensorType::withRounding(variable.type.shape, variable.type.format,
+                                        {.rounding = policyOf(variable).storageRounding()});
+    }
+
+    UpdateArithmetic arithmeticOf(const Variable& variable) const {
+        return {roundsSteps(variable) ? StepRounder(variable.type.format, policyOf(variable).storageRounding())
+                                      : StepRounder(),
+                hasNarrowGradient(variable), rules_.clampsVariance, rules_.normsOverflow};
     }
 
     RoundingRule storageRoundingOf(const Variable& variable) const {
@@ -97,12 +127,16 @@ private:
 
     void guardGradient(const Variable& variable, TensorId gradient) {
         program_.origin = {variable.node, Pass::Backward};
-        Trainable& trainable = trainables_.emplace_back(Trainable{&variable, gradient});
+        Trainable& trainable = trainables_.emplace_back(
+            Trainable{&variable, gradient,
+                      ruleForVariable(task_.optimizer, task_.exclusions, variable.name, variable.type.shape)});
         if (sumsGradients()) {
             if (task_.optimizer.batchesPerUpdate > 1)
-                trainable.accumulator = addState(variable.name + "/accumulated", wideLike(variable));
+                trainable.accumulator =
+                    addState(variable.name + "/accumulated", {variable.type.shape, workTypeOf(variable).format});
             trainable.gradient = program_.add(wideLike(variable));
-            program_.emit(Accumulate{plan_.scalars, gradient, trainable.accumulator, trainable.gradient});
+            program_.emit(Accumulate{plan_.scalars, gradient, trainable.accumulator, trainable.gradient,
+                                     hasNarrowGradient(variable) ? arithmeticOf(variable).round : StepRounder()});
         }
         guard(trainable.gradient, !sumsGradients());
         if (task_.replicas > 1)
@@ -129,27 +163,175 @@ private:
         return op.y;
     }
 
-    void update(const Trainable& trainable, TensorId sumOfSquares) {
+    /// Reads a member of the StepScalars.
+    Expr stepScalar(size_t offset, Format format) {
+        const TensorId value = program_.add({{1}, format});
+        program_.emit(Slice{0, static_cast<int64_t>(offset / sizeof(double)), plan_.scalars, value});
+        return Expr(program_, value).view({});
+    }
+
+    TensorId addSlot(const Variable& variable, const SlotSpec& slot) {
+        Format format = slotFormat(variable);
+        if (slot.name == kMomentumProductSlot) format = workTypeOf(*trainables_.front().variable).format;
+        const TensorId tensor =
+            addState(variable.name + "/" + slot.name, {slot.shape, format}, policyOf(variable).storageRounding());
+        plan_.state.back().initial = slot.initial;
+        return tensor;
+    }
+
+    /// Returns the operation that stores a new value in a slot. `index` counts the variable's slots from 1.
+    Round storeSlot(const Variable& variable, size_t index, const Expr& value, TensorId slot) {
+        return {storageRoundingOf(variable),
+                keyOf(variable).with(static_cast<int64_t>(index)),
+                0,
+                plan_.scalars,
+                value.view(program_.shape(slot)).id(),
+                slot};
+    }
+
+    /// Whether the gradient is unscaled and clipped by operations of its own, and not inside the Update.
+    bool preparesGradient(const Trainable& trainable) const {
+        return trainable.rule.isComposed() ||
+               (roundsSteps(*trainable.variable) && (sumsGradients() || trainable.rule.clipsByNorm()));
+    }
+
+    Expr unscaledGradient(const Trainable& trainable) {
         const Variable& variable = *trainable.variable;
-        Update op{
-            task_.optimizer, plan_.scalars, trainable.gradient,          variable.tensor, {},
-            sumsGradients(), sumOfSquares,  storageRoundingOf(variable), keyOf(variable), addCompensation(variable)};
-        const Policy& policy = model_.policies.at(variable.layer);
-        const TensorType slotType{variable.type.shape, policy.slotFormat()};
-        for (size_t s = 0; s < op.slots.size(); ++s) {
-            const char* const slot = task_.optimizer.slotNames()[s];
-            op.slots[s] =
-                slot == nullptr ? kNoTensor : addState(variable.name + "/" + slot, slotType, policy.storageRounding());
+        program_.origin.node = variable.node;
+        const TensorType type = hasNarrowGradient(variable) ? workTypeOf(variable) : wideLike(variable);
+        const Expr gradient = Expr(program_, trainable.gradient).castLike(type).view(variable.type.shape);
+        if (sumsGradients()) return gradient / static_cast<double>(task_.optimizer.batchesPerUpdate);
+        const Expr scale = stepScalar(offsetof(StepScalars, lossScale), wideLike(variable).format).castLike(type);
+        return gradient / scale;
+    }
+
+    void updateAll() {
+        const Clipping clipping = task_.optimizer.clipping;
+        const auto prepares = [&](const Trainable& trainable) { return preparesGradient(trainable); };
+        if (clipping == Clipping::GlobalNorm && std::ranges::any_of(trainables_, prepares))
+            return updatePrepared(trainables_);
+        const TensorId allSquares = clipping == Clipping::GlobalNorm ? emitSquareSum(trainables_) : kNoTensor;
+        for (const Trainable& trainable : trainables_) {
+            if (prepares(trainable)) {
+                updatePrepared({&trainable, 1});
+                continue;
+            }
+            Update op = updateOf(trainable);
+            op.sumOfSquares = clipping == Clipping::Norm ? emitSquareSum({trainable}) : allSquares;
+            schedule(op, trainable);
         }
+    }
+
+    /// Unscales the gradients and clips them together, ahead of their updates.
+    void updatePrepared(std::span<const Trainable> trainables) {
+        std::vector<Expr> gradients;
+        for (const Trainable& trainable : trainables) gradients.push_back(unscaledGradient(trainable));
+        gradients = clipGradients(task_.optimizer, std::move(gradients), rules_.normsOverflow);
+        for (size_t i = 0; i < trainables.size(); ++i) {
+            Update op = updateOf(trainables[i]);
+            // The mean of one accumulated batch is taken as it is.
+            std::tie(op.gradient, op.accumulated) = std::pair(gradients[i].id(), true);
+            std::tie(op.rule.batchesPerUpdate, op.rule.clipping) = std::pair(1, Clipping::None);
+            if (op.rule.isComposed()) op.slots[0] = composeChange(trainables[i], gradients[i]);
+            schedule(op, trainables[i]);
+        }
+    }
+
+    Update updateOf(const Trainable& trainable) {
+        const Variable& variable = *trainable.variable;
+        Update op{trainable.rule,
+                  plan_.scalars,
+                  trainable.gradient,
+                  variable.tensor,
+                  {kNoTensor, kNoTensor, kNoTensor},
+                  sumsGradients(),
+                  kNoTensor,
+                  storageRoundingOf(variable),
+                  keyOf(variable),
+                  addCompensation(variable),
+                  kNoTensor,
+                  arithmeticOf(variable)};
+        const std::vector<SlotSpec> slots = slotsOf(op.rule, variable.type.shape);
+        for (size_t s = 0, next = 0; s < op.slots.size() && !op.rule.isComposed(); ++s) {
+            if (op.rule.slotNames()[s] != nullptr) op.slots[s] = addSlot(variable, slots[next++]);
+        }
+        return op;
+    }
+
+    /// Emits a composed optimizer's formula, stages its new slots, and returns the change to the weights.
+    TensorId composeChange(const Trainable& trainable, const Expr& gradient) {
+        const Variable& variable = *trainable.variable;
+        program_.origin.node = variable.node;
+        const TensorType work = workTypeOf(variable);
+        UpdateOperands operands{Expr(program_, variable.tensor).castLike(work),
+                                gradient,
+                                stepScalar(offsetof(StepScalars, learningRate), wideLike(variable).format),
+                                stepScalar(offsetof(StepScalars, iteration), kFloat64),
+                                {}};
+        std::vector<StateTensor> states;
+        for (const SlotSpec& slot : slotsOf(trainable.rule, variable.type.shape)) {
+            if (slot.name == kAverageSlot) continue;
+            const Expr stored(program_, addSlot(variable, slot));
+            states.push_back(plan_.state.back());
+            operands.slots.push_back(slot.name == kMomentumProductSlot ? stored : stored.castLike(work));
+        }
+        const ComposedUpdate composed = composeUpdate(trainable.rule, operands);
+        const RoundingSpec asStored{.rounding = {.saturates = storageRoundingOf(variable).saturates}};
+        for (size_t s = 0; s < states.size() && key_.mode != Mode::Probe; ++s) {
+            stage(states[s].name, variable.layer,
+                  program_.cast(composed.slots[s].id(), program_.format(states[s].tensor), asStored));
+            commits_.emplace_back(storeSlot(variable, s + 1, composed.slots[s], states[s].tensor));
+        }
+        // The Update writes its slots, so this one must not have a rounding rule of its own.
+        return program_.cast(composed.change.id(), composed.change.format());
+    }
+
+    /// Whether the update can give a value that is not finite from a gradient that is.
+    bool needsDryRun(const Update& op, const Variable& variable) const {
+        const auto canOverflow = [](Format format) { return format.exponentBits < kFloat32.exponentBits; };
+        return canOverflow(policyOf(variable).variable) || canOverflow(slotFormat(variable)) || op.rule.isComposed() ||
+               (op.rule.centered && !rules_.clampsVariance) ||
+               (roundsSteps(variable) &&
+                (task_.optimizer.clipping == Clipping::GlobalNorm || !survivesZeroGradient(op.rule, op.arithmetic)));
+    }
+
+    /// Emits the update where the plan's mode and the risk of overflow call for it.
+    void schedule(Update op, const Trainable& trainable) {
+        const Variable& variable = *trainable.variable;
+        program_.origin.node = kNoNode;
         if (key_.mode == Mode::Probe) return probeUpdate(op, variable);
         if (isNarrow(variable)) op.tally = plan_.tallies.emplace_back(program_.add(UpdateTally::type()));
-        const auto canOverflow = [](Format format) { return format.exponentBits < kFloat32.exponentBits; };
-        if (canOverflow(policy.variable) || canOverflow(policy.slotFormat())) {
+        if (needsDryRun(op, variable)) {
             dryRunUpdate(op, variable.layer);
         } else {
             commits_.emplace_back(op);
         }
         clearAccumulator(trainable);
+    }
+
+    /// As in Keras, the averages advance after every batch, even one that only accumulates its gradients.
+    void updateAverages() {
+        const WeightAveraging& averaging = task_.optimizer.averaging;
+        const Expr iteration = stepScalar(offsetof(StepScalars, iteration), kFloat64);
+        std::optional<Expr> keepsWeights;
+        if (averaging.overwriteEvery > 0) {
+            const Expr sinceOverwrite =
+                apply(PointwiseFunction::Remainder, iteration + 1, static_cast<double>(averaging.overwriteEvery));
+            keepsWeights = apply(PointwiseFunction::NotEqual, sinceOverwrite, 0);
+        }
+        for (const Trainable& trainable : trainables_) {
+            const Variable& variable = *trainable.variable;
+            const TensorType work{{}, workTypeOf(variable).format};
+            const Expr average(program_, addSlot(variable, {kAverageSlot, variable.type.shape}));
+            const Expr weights = Expr(program_, variable.tensor).castLike(work);
+            program_.emit(storeSlot(variable, OptimizerRule::kMaxSlots + 1,
+                                    averageWeights(averaging, weights, average.castLike(work), iteration),
+                                    average.id()));
+            if (!keepsWeights) continue;
+            const Expr chosen = where(*keepsWeights, weights, average.castLike(work));
+            program_.emit(
+                Round{policyOf(variable).storageRounding(), {}, 0, plan_.scalars, chosen.id(), variable.tensor});
+        }
     }
 
     void clearAccumulator(const Trainable& trainable) {
@@ -182,21 +364,25 @@ private:
         onCopies(weights, copyOf(real.compensation), tally);
     }
 
+    /// Has the step committed only if this new value of a state tensor is finite.
+    void stage(const std::string& name, const std::string& layer, TensorId value) {
+        plan_.stagedUpdates.push_back({name, layer, value, program_.add(TensorType::hostScalars(1))});
+        program_.emit(Amax{value, plan_.stagedUpdates.back().peak});
+    }
+
     /// Updates copies of the state, which the commit copies back if they are finite.
     void dryRunUpdate(Update op, const std::string& layer) {
-        const size_t earlier = plan_.stagedUpdates.size();
+        std::vector<NamedTensor> copies;
         for (const TensorId state : writesOf(op)) {
-            if (state == op.tally) continue;
-            const TensorId copy = copyOf(state);
             const auto named = std::ranges::find(plan_.state, state, &StateTensor::tensor);
-            plan_.stagedUpdates.push_back({named->name, layer, copy, program_.add(TensorType::hostScalars(1))});
+            if (named == plan_.state.end()) continue;
+            const TensorId copy = copies.emplace_back(NamedTensor{named->name, copyOf(state)}).tensor;
             commits_.emplace_back(Map{{}, copy, state});
             for (TensorId* id : {&op.variable, &op.compensation}) *id = *id == state ? copy : *id;
             std::ranges::replace(op.slots, state, copy);
         }
         program_.emit(op);
-        for (const StagedUpdate& staged : std::span(plan_.stagedUpdates).subspan(earlier))
-            program_.emit(Amax{staged.tensor, staged.peak});
+        for (const auto& [name, copy] : copies) stage(name, layer, copy);
     }
 
     Plan& plan_;
@@ -204,6 +390,7 @@ private:
     const Task& task_;
     const PlanKey& key_;
     const LoweredModel& model_;
+    const UpdateRules& rules_;
     std::vector<Trainable> trainables_;
     std::vector<Operation> commits_;
 };

@@ -10,7 +10,7 @@ namespace mantissa {
 /// The optimizer's and the loss scaler's state (PyTorch's state_dict), with which training can continue in another run
 /// or in Keras.
 struct OptimizerState {
-    /// By "LAYER/WEIGHT/SLOT", with the slots of OptimizerRule::slotNames(). A missing slot is zero.
+    /// By "LAYER/WEIGHT/SLOT", with the slots of slotsOf(). A missing slot has its initial value.
     Weights slots{};
     int64_t iterations = 0;
     /// Set if the loss scale is dynamic.

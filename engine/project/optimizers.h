@@ -3,7 +3,7 @@
 // The table of optimizer classes. Their formulas are in engine/ops/math/optimizer.h.
 
 #include "engine/model/config_schema.h"
-#include "engine/ops/math/optimizer.h"
+#include "engine/plan/optimizer_slots.h"
 
 namespace mantissa {
 
@@ -24,15 +24,23 @@ struct OptimizerSpec {
     /// Whether an update is proportional to the gradient. Otherwise it is about the learning rate, whatever the
     /// gradient.
     bool scalesWithGradient = false;
+    /// Whether an update is also proportional to the size of the variable's weights.
+    bool scalesWithWeights = false;
+    /// The settings whose bias correction, 1 - beta^t, is 0 if they round to 1.
+    std::vector<std::string> correctedBetas{};
+    /// The setting that becomes the rule's epsilon.
+    const char* epsilonKey = "epsilon";
     /// Null for an optimizer that has no such divisor, and so no epsilon.
     SecondMoment (*secondMoment)(const OptimizerRule&) = nullptr;
 
-    /// Keras lists this many leading slots variable by variable (m0, v0, m1, v1), and any others slot by slot. The
-    /// interleaved slots must exist under all hyperparameters.
+    /// Keras lists up to this many leading slots variable by variable (m0, v0, m1, v1), and any others slot by slot.
     size_t kerasInterleavedSlots = 0;
     /// Whether Keras 2 saves the first slot even when the settings leave it unused.
     bool keras2SavesUnusedSlot = false;
 };
+
+/// The setting that stands for Keras's method of the same name, whose effect Keras does not save.
+inline constexpr const char* kDecayExclusionsKey = "exclude_from_weight_decay";
 
 /// Returns one spec for each OptimizerKind, in order.
 const std::vector<OptimizerSpec>& optimizerClasses();
@@ -42,5 +50,6 @@ const OptimizerSpec& optimizerSpec(OptimizerKind kind);
 const Fields& optimizerFields(const std::string& className);
 Settings optimizerSettings(const ClassConfig& optimizer);
 OptimizerRule optimizerRule(const ClassConfig& optimizer);
+OptimizerExclusions optimizerExclusions(const ClassConfig& optimizer);
 
 }  // namespace mantissa

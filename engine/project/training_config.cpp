@@ -17,6 +17,7 @@ Task makeTask(const Graph& graph, const TrainingConfig& training) {
     Task task{graph, {}, optimizerRule(training.optimizer), static_cast<uint64_t>(training.seed), training.replicas};
     task.strategy = training.strategy;
     task.transport = training.transport;
+    task.exclusions = optimizerExclusions(training.optimizer);
     for (const OutputLoss& term : training.losses) {
         within(fmt::format("the loss on '{}'", term.output), [&] {
             if (std::ranges::count(graph.outputs, term.output, &Output::name) == 0)

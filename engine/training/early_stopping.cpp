@@ -78,6 +78,7 @@ EarlyStopping::Decision EarlyStopping::onEpochEnd(int64_t epoch, bool isLast, Tr
         const bool changed = trainer.runner().policies() != best->policies;
         trainer.setPolicies(best->policies);
         trainer.restore(*best->snapshot);
+        decision.restoredBest = true;
         metrics = best->metrics;
         sentences.push_back(fmt::format("{} weights and the last validation are those of epoch {}.",
                                         changed ? "The policies, the" : "The", best->epoch));

@@ -22,6 +22,7 @@ public:
 
     struct Decision {
         bool stops = false;
+        bool restoredBest = false;
         std::string message{};  // Empty if there is nothing to tell.
     };
     /// Decides whether to stop after `epoch`, which counts from 1. If the run ends here and restore_best_weights is

@@ -302,8 +302,11 @@ void Experiment::endEpoch(int64_t number, const RunControl& control, const Recor
         if (!record.metrics.empty()) sink({i, record});
         for (const EventRecord& event : run.monitor.onValidation(number, details.cause, source_)) sink({i, event});
         if (!decision.message.empty()) sink({i, EventRecord::notice(number, decision.message)});
+        // As in Keras's fit(), the last validation sees the weights before their averages replace them.
+        if ((decision.stops || number == totalSteps_) && !decision.restoredBest) run.trainer->adoptAverages();
         if (decision.stops) complete(i, sink);
     }
+    if (number == totalSteps_ && group_.twin.isTraining()) group_.twin.trainer->adoptAverages();
 }
 
 void Experiment::complete(size_t variant, const RecordSink& sink) {

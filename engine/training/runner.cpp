@@ -229,8 +229,10 @@ Runner::Compiled& Runner::bindAndUpload(Mode mode, const Batch& batch, const Ste
 }
 
 void Runner::bindState(Compiled& compiled) {
-    for (const auto& [name, tensor, storageRounding, byRow] : compiled.plan.state) {
+    for (const auto& [name, tensor, storageRounding, byRow, initial] : compiled.plan.state) {
         const TensorType& type = compiled.plan.stored[tensor];
+        if (initial != 0 && !state_.contains(name))
+            state_.assign(name, type, {type.shape, std::vector<double>(type.size(), initial)}, storageRounding);
         compiled.addresses[tensor] = byRow ? state_.bindRows(name, type) : state_.bind(name, type, storageRounding);
     }
 }

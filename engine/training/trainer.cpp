@@ -7,27 +7,23 @@
 namespace mantissa {
 namespace {
 
-/// Returns those tensors that are slots of the runner's optimizer, and have the shape of their variable.
+/// Returns those tensors that are slots of the runner's optimizer, and have the right shape.
 Weights selectSlots(const Weights& tensors, const Runner& runner) {
     Weights slots;
     for (const Variable& variable : runner.variables()) {
-        for (const std::string& name : slotTensorNames(variable, runner.task().optimizer)) {
-            const auto found = tensors.find(name);
-            if (found != tensors.end() && found->second.shape == variable.type.shape) slots.insert(*found);
+        for (const SlotSpec& slot : namedSlotsOf(variable, runner.task().optimizer, runner.task().exclusions)) {
+            const auto found = tensors.find(slot.name);
+            if (found != tensors.end() && found->second.shape == slot.shape) slots.insert(*found);
         }
     }
     return slots;
 }
 
-}  // namespace
-
-std::vector<std::string> slotTensorNames(const Variable& variable, const OptimizerRule& optimizer) {
-    std::vector<std::string> names;
-    for (const char* const slot : optimizer.slotNames()) {
-        if (slot != nullptr) names.push_back(variable.name + "/" + slot);
-    }
-    return names;
+std::string averageNameOf(const Variable& variable) {
+    return fmt::format("{}/{}", variable.name, kAverageSlot);
 }
+
+}  // namespace
 
 Trainer::Trainer(const Task& task, const Variant& variant, LearningRate rate, const Weights& weights, Arena& arena,
                  ReplicaGroup* group)
@@ -97,12 +93,27 @@ OptimizerState Trainer::optimizerState() {
 void Trainer::loadOptimizerState(const OptimizerState& earlier) {
     Snapshot start = snapshot();
     for (auto& [name, slot] : selectSlots(earlier.slots, runner())) start.state[name] = std::move(slot);
+    // If the earlier training kept no averages, they start from its weights.
+    for (const Variable& variable : runner().variables()) {
+        if (runner().task().optimizer.averaging.isOn && variable.trainable)
+            start.state.try_emplace(averageNameOf(variable), start.state.at(variable.name));
+    }
     start.goodSteps = earlier.iterations * batchesPerUpdate();
     if (earlier.scaler && scaler_.mode() == LossScaleMode::Dynamic) {
         const LossScaleSettings& limits = scaler_.settings();
         start.scaler = {std::clamp(earlier.scaler->scale, limits.minimum, limits.maximum), earlier.scaler->goodSteps};
     }
     restore(start);
+}
+
+void Trainer::adoptAverages() {
+    if (!runner().task().optimizer.averaging.isOn || goodSteps_ == 0) return;
+    Snapshot last = snapshot();
+    for (const Variable& variable : runner().variables()) {
+        if (const auto average = last.state.find(averageNameOf(variable)); average != last.state.end())
+            last.state[variable.name] = average->second;
+    }
+    restore(last);
 }
 
 void Trainer::requireFits(const Snapshot& snapshot) {

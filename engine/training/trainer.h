@@ -22,9 +22,6 @@ struct StepResult {
     }
 };
 
-/// Returns the names of the slots that the optimizer keeps for a variable, such as "dense/kernel/momentum".
-std::vector<std::string> slotTensorNames(const Variable& variable, const OptimizerRule& optimizer);
-
 /// Trains one variant of a model, a step at a time. It joins the replicas, the loss scaler and the learning rate.
 class Trainer {
 public:
@@ -68,6 +65,8 @@ public:
     OptimizerState optimizerState();
     /// Loads the slots that this optimizer has and that fit their variables. Call it before the first step.
     void loadOptimizerState(const OptimizerState& earlier);
+    /// Replaces the weights with their moving averages, if the optimizer keeps any. It is a collective.
+    void adoptAverages();
 
     Runner& runner(size_t replica = 0) { return replicas_.all().at(replica); }
     const Runner& runner() const { return replicas_.first(); }

@@ -60,6 +60,13 @@ Value parseNestedList(const QString& typed) {
 Value parseUnchecked(const Field& field, const QString& typed) {
     switch (field.kind) {
         case FieldKind::Text: return typed.toStdString();
+        case FieldKind::Texts: {
+            Value::List items;
+            for (const QString& item : typed.split(',')) {
+                if (!item.trimmed().isEmpty()) items.emplace_back(item.trimmed().toStdString());
+            }
+            return items;
+        }
         case FieldKind::Integer: return integerIfWhole(readNumber(typed));
         case FieldKind::Reals: return parseList(typed, false);
         case FieldKind::Interval:

@@ -15,6 +15,7 @@ public:
         penalties();
         updates();
         narrowUpdates();
+        roundedUpdates();
         finiteChecks();
     }
 
@@ -86,12 +87,35 @@ private:
         }
     }
 
-    void updates() {
+    /// Updates that round every step to the variable's format.
+    void roundedUpdates() {
+        if (format_.holds(kFloat32)) return;
+        for (int64_t count = 0; const OptimizerRule& rule : rules()) {
+            for (const bool isUnscaled : {false, true}) {
+                const bool limits = ++count % 7 == 0;
+                begin("optimizer {} in rounded steps{}{}", static_cast<int>(rule.kind), isUnscaled ? ", unscaled" : "",
+                      limits ? ", saturating and flushing" : "");
+                Update op = update(rule, format_, format_);
+                op.accumulated = isUnscaled;
+                op.storageRounding = {RoundingMode::Nearest, limits, limits};
+                op.arithmetic = {StepRounder(format_, op.storageRounding), count % 4 == 1, false, true};
+                op.tally = program().add(UpdateTally::type());
+                emit(op);
+            }
+        }
+        begin("a gradient that is unscaled in its own format");
+        const Shape shape{33, 1031};
+        emit(
+            Accumulate{program().scalars(), in(shape), in(shape, Signed), out(shape, wide_), StepRounder(format_, {})});
+    }
+
+    static std::vector<OptimizerRule> rules() {
         using enum OptimizerKind;
         std::vector<OptimizerRule> rules{
             OptimizerRule{.kind = Sgd},
             OptimizerRule{.kind = Sgd, .momentum = 0.9, .nesterov = true},
             OptimizerRule{.kind = Adam},
+            OptimizerRule{.kind = Adam, .beta2 = 0.75},
             OptimizerRule{.kind = AdamW, .weightDecay = 0.1, .amsgrad = true},
             OptimizerRule{.kind = RmsProp},
             OptimizerRule{.kind = RmsProp, .momentum = 0.5, .centered = true},
@@ -102,7 +126,11 @@ private:
         for (const OptimizerKind kind : optimizerKinds()) {
             if (std::ranges::count(rules, kind, &OptimizerRule::kind) == 0) rules.push_back({.kind = kind});
         }
-        for (const OptimizerRule& rule : rules) {
+        return rules;
+    }
+
+    void updates() {
+        for (const OptimizerRule& rule : rules()) {
             for (const Format variable : {format_, wide_}) {
                 begin("optimizer {} on {}", static_cast<int>(rule.kind), variable.name());
                 emit(update(rule, variable, variable));

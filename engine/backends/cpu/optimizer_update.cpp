@@ -1,4 +1,5 @@
 #include "engine/backends/cpu/kernel_factory.h"
+#include "engine/backends/cpu/narrow_update.h"
 #include "engine/backends/cpu/simd.h"
 
 namespace mantissa::cpu {
@@ -6,15 +7,13 @@ namespace {
 
 using UpdateStep = math::UpdateStep<float>;
 
+constexpr math::Unrounded kUnrounded;
+
 /// Applies the optimizer's step to one variable and its slots.
 class UpdateKernel {
 public:
-    struct Accessors {
-        FloatAccessor gradient, variable, compensation;
-        std::array<FloatAccessor, OptimizerRule::kMaxSlots> slots;
-    };
-
-    UpdateKernel(const Update& op, const Accessors& accessors) : op_(op), accessors_(accessors), tallies_(maxParts()) {}
+    UpdateKernel(const Update& op, const UpdateAccessors& accessors)
+        : op_(op), accessors_(accessors), tallies_(maxParts()) {}
 
     void operator()(Addresses at) {
         const StepScalars& scalars = stepScalarsAt(at, op_.scalars);
@@ -24,9 +23,11 @@ public:
                         op_.noiseKey(scalars, 3)};
         std::ranges::fill(tallies_, UpdateTally{});
         const bool fused = canFuse();
-        math::withOptimizer<float>(op_.rule, scalars.learningRate, scalars.iteration, [&](const auto& optimizer) {
+        math::withOptimizer<float>(op_.context(scalars), [&](const auto& optimizer) {
             parallelRanges(accessors_.variable.size(), kBlock, [&](int64_t part, Range range) {
-                if (fused) return updateFused(at, range, step, optimizer);
+                if constexpr (std::remove_cvref_t<decltype(optimizer)>::kSlots >= 2) {
+                    if (fused) return updateFused(at, range, step, optimizer);
+                }
                 const float* const change = updateSlots(at, range, step, optimizer, keys);
                 if (op_.tally != kNoTensor || accessors_.compensation.exists())
                     return updateWeightsTracked(at, range, step, keys[0], change, tallies_[part]);
@@ -60,8 +61,9 @@ private:
                  weight = accessors_.variable.read(at, range, 1), first = accessors_.slots[0].read(at, range, 2),
                  second = accessors_.slots[1].read(at, range, 3)](int64_t i) {
                     float third = 0;
-                    const float change = optimizer.update(step.unscaleAndClip(gradient[i]), first[i], second[i], third);
-                    weight[i] = step.apply(weight[i], change);
+                    const float change = optimizer.update(kUnrounded, step.unscaleAndClip(kUnrounded, gradient[i]),
+                                                          first[i], second[i], third);
+                    weight[i] = step.apply(kUnrounded, weight[i], change);
                 });
     }
 
@@ -79,8 +81,9 @@ private:
         const float* const gradient = accessors_.gradient.read(at, range, 0);
         forEach(range.count, [=](int64_t i) {
             float unused = 0;
-            change[i] = optimizer.update(step.unscaleAndClip(gradient[i]), Optimizer::kSlots > 0 ? a[i] : unused,
-                                         Optimizer::kSlots > 1 ? b[i] : unused, Optimizer::kSlots > 2 ? c[i] : unused);
+            change[i] = optimizer.update(kUnrounded, step.unscaleAndClip(kUnrounded, gradient[i]),
+                                         Optimizer::kSlots > 0 ? a[i] : unused, Optimizer::kSlots > 1 ? b[i] : unused,
+                                         Optimizer::kSlots > 2 ? c[i] : unused);
         });
         for (size_t s = 0; s < slots.size(); ++s) {
             if (accessors_.slots[s].exists())
@@ -91,7 +94,7 @@ private:
 
     void updateWeights(Addresses at, Range range, const UpdateStep& step, RandomKey key, const float* change) const {
         float* const weight = accessors_.variable.read(at, range, 0);
-        forEach(range.count, [=](int64_t i) { weight[i] = step.apply(weight[i], change[i]); });
+        forEach(range.count, [=](int64_t i) { weight[i] = step.apply(kUnrounded, weight[i], change[i]); });
         accessors_.variable.writeByRule(at, range, weight, key, range.first);
     }
 
@@ -105,7 +108,7 @@ private:
         if (!compensates) std::fill_n(residual, range.count, 0.0F);
         forEach(range.count, [=](int64_t i) {
             before[i] = weight[i];
-            weight[i] = step.apply(before[i], change[i] + residual[i]);
+            weight[i] = step.apply(kUnrounded, before[i], change[i] + residual[i]);
         });
         accessors_.variable.writeByRule(at, range, weight, key, range.first);
         if (compensates) {
@@ -125,7 +128,7 @@ private:
     }
 
     Update op_;
-    Accessors accessors_;
+    UpdateAccessors accessors_;
     std::vector<UpdateTally> tallies_;  // One for each parallel part.
 };
 
@@ -134,11 +137,12 @@ private:
 Executable KernelFactory::operator()(const Accumulate& op) const {
     return [op, gradient = accessor(op.gradient), accumulator = accessor(op.accumulator),
             y = accessor(op.y)](Addresses at) {
-        const auto scale = static_cast<float>(stepScalarsAt(at, op.scalars).lossScale);
+        const auto scale = static_cast<float>(op.round(stepScalarsAt(at, op.scalars).lossScale));
         parallelRanges(y.size(), kBlock, [&](int64_t, Range range) {
             const float* const in = gradient.read(at, range, 0);
             float* const out = y.outputBuffer(at, range, 1);
             forEach(range.count, [=](int64_t i) { out[i] = in[i] / scale; });
+            if (op.round.rounds()) forEach(range.count, [=, round = op.round](int64_t i) { out[i] = round(out[i]); });
             if (accumulator.exists())
                 forEach(range.count,
                         [=, earlier = accumulator.read(at, range, 2)](int64_t i) { out[i] += earlier[i]; });
@@ -149,10 +153,12 @@ Executable KernelFactory::operator()(const Accumulate& op) const {
 
 Executable KernelFactory::operator()(const Update& op) const {
     const auto stored = [&](TensorId id) { return accessor(id, op.storageRounding); };
-    return UpdateKernel(op, {accessor(op.gradient),
-                             stored(op.variable),
-                             accessor(op.compensation, op.compensationRounding()),
-                             {stored(op.slots[0]), stored(op.slots[1]), stored(op.slots[2])}});
+    const UpdateAccessors accessors{accessor(op.gradient),
+                                    stored(op.variable),
+                                    accessor(op.compensation, op.compensationRounding()),
+                                    {stored(op.slots[0]), stored(op.slots[1]), stored(op.slots[2])}};
+    if (op.arithmetic.round.rounds()) return makeNarrowUpdate(op, accessors);
+    return UpdateKernel(op, accessors);
 }
 
 }  // namespace mantissa::cpu

@@ -5,7 +5,7 @@ namespace mantissa::gpu {
 void Launcher::operator()(const Accumulate& op) {
     dispatchComputeType([&]<class T>(T) {
         forEach(size(op.y), AccumulateGradientKernel<T>{at<StepScalars>(op.scalars), in(op.gradient),
-                                                        in(op.accumulator), out(op.y)});
+                                                        in(op.accumulator), out(op.y), op.round});
     });
 }
 

@@ -4,6 +4,7 @@
 #include "engine/diagnostics/findings.h"
 #include "engine/diagnostics/hazards/hazard_finders.h"
 #include "engine/model/catalogue.h"
+#include "engine/model/frameworks/framework_rules.h"
 #include "engine/model/initializers.h"
 #include "engine/ops/instruction.h"
 #include "engine/training/learning_rate.h"
@@ -65,6 +66,55 @@ double highestRate(const TrainingConfig& training) {
     return highest;
 }
 
+bool roundsUpdateOf(const Variable& variable, const HazardContext& context) {
+    return variable.trainable && updatesInOwnFormat(variable.type.format, context.model.policies.at(variable.layer),
+                                                    context.variant.policies);
+}
+
+/// Returns the hazard with the fix for a framework that updates a variable in its own format, and has no other way.
+Hazard fixedByMasterWeights(Hazard hazard) {
+    hazard.fixTitle = "Keep the variables in float32";
+    hazard.fix = [layers = hazard.layers](const FixableSettings& it) {
+        Policies& policies = it.variant.policies;
+        for (const std::string& layer : layers) {
+            Policy& policy = policies.overrides.contains(layer) ? policies.overrides[layer] : policies.global;
+            policy = policy.infers ? Policy{} : policy;
+            policy.variable = kFloat32;
+        }
+    };
+    return hazard;
+}
+
+/// Finds the settings of the optimizer that its variables' format turns into 1 or 0.
+void findRoundedSettings(const HazardContext& context, const OptimizerRule& rule, std::vector<Hazard>& found) {
+    std::map<Format, std::vector<std::string>> layersByFormat;
+    for (const Variable& variable : context.model.variables) {
+        if (!roundsUpdateOf(variable, context)) continue;
+        std::vector<std::string>& layers = layersByFormat[variable.type.format];
+        if (layers.empty() || layers.back() != variable.layer) layers.push_back(variable.layer);
+    }
+    const OptimizerSpec& spec = optimizerSpec(rule.kind);
+    const Settings settings = optimizerSettings(context.training.optimizer);
+    for (const auto& entry : layersByFormat) {
+        const auto check = [&](HazardKind kind, const std::string& key, double rounded, const char* effect) {
+            const double given = settings.real(key);
+            if (given == rounded || roundTo(given, entry.first) != rounded) return;
+            found.push_back(fixedByMasterWeights(
+                {kind, true, entry.second,
+                 fmt::format(
+                     "{} computes in {}, the format of the variables of {}, where its {} of {:g} rounds to {}. {}",
+                     spec.className, entry.first.name(), shortList(entry.second), key, given, rounded, effect)}));
+        };
+        for (const std::string& key : spec.correctedBetas)
+            check(HazardKind::LostUpdates, key, 1,
+                  "Its bias correction is then 0, and the updates are 0 or not finite.");
+        if (rule.averaging.isOn)
+            check(HazardKind::LostUpdates, "ema_momentum", 1, "Training then ends with the weights of its first step.");
+        if (std::ranges::count(spec.fields, spec.epsilonKey, &Field::key) > 0)
+            check(HazardKind::EpsilonUnderflow, spec.epsilonKey, 0, "A small gradient is then divided by 0.");
+    }
+}
+
 void findLostUpdates(const HazardContext& context, const OptimizerRule& rule, std::vector<Hazard>& found) {
     if (context.variant.policies.update != UpdateMode::Nearest) return;
     const double rate = highestRate(context.training);
@@ -72,13 +122,18 @@ void findLostUpdates(const HazardContext& context, const OptimizerRule& rule, st
     const double update = rate * (scalesWithGradient ? kTypicalGradient : 1) / std::max(0.01, 1 - rule.momentum);
     std::vector<std::string> layers;
     std::string example;
+    double exampleUpdate = 0;
+    bool needsMasterWeights = false;
     for (const Variable& variable : context.model.variables) {
         const Format format = variable.type.format;
         if (!variable.trainable || format.holds(kFloat32) || update == 0) continue;
         const double size = typicalMagnitude(variable, context.weights);
         const double gap =
             size == 0 ? 0 : std::ldexp(1.0, std::max(std::ilogb(size), format.minExponent()) - format.mantissaBits);
-        if (update >= gap / 2) continue;
+        const double own = update * (optimizerSpec(rule.kind).scalesWithWeights ? size : 1);
+        if (own >= gap / 2) continue;
+        needsMasterWeights |= roundsUpdateOf(variable, context);
+        if (layers.empty()) exampleUpdate = own;
         if (layers.empty())
             example = fmt::format("{} is about {}, where values of {} lie {} apart", variable.name, brief(size),
                                   format.name(), brief(gap));
@@ -88,17 +143,21 @@ void findLostUpdates(const HazardContext& context, const OptimizerRule& rule, st
     found.push_back(
         {HazardKind::LostUpdates, true, layers,
          fmt::format("A learning rate of {:g} is too small to move the weights of {}. An update is about {}{}, but {}.",
-                     rate, shortList(layers), brief(update),
+                     rate, shortList(layers), brief(exampleUpdate),
                      scalesWithGradient ? fmt::format(" for a gradient of {:g}", kTypicalGradient) : "", example),
          "Use Kahan summation", [](const FixableSettings& it) { it.variant.policies.update = UpdateMode::Kahan; }});
+    if (needsMasterWeights) found.back() = fixedByMasterWeights(found.back());
 }
 
 void findVanishingSlots(const HazardContext& context, const OptimizerRule& rule, std::vector<Hazard>& found) {
     std::vector<std::string> layers;
     Format narrowest = kFloat32;
+    bool needsMasterWeights = false;
     for (const Variable& variable : context.model.variables) {
-        const Format format = context.model.policies.at(variable.layer).slotFormat();
+        const Format format =
+            slotFormatOf(variable.type.format, context.model.policies.at(variable.layer), context.variant.policies);
         if (!variable.trainable || format.exponentBits >= kFloat32.exponentBits) continue;
+        needsMasterWeights |= roundsUpdateOf(variable, context);
         if (format.smallestSubnormal() > narrowest.smallestSubnormal()) narrowest = format;
         if (layers.empty() || layers.back() != variable.layer) layers.push_back(variable.layer);
     }
@@ -119,6 +178,7 @@ void findVanishingSlots(const HazardContext& context, const OptimizerRule& rule,
                      policy.slots = policy.variable == kFloat32 ? std::nullopt : std::optional(kFloat32);
              }
          }});
+    if (needsMasterWeights) found.back() = fixedByMasterWeights(found.back());
 }
 
 /// Returns a hazard if `epsilon` rounds to zero. `format` is the narrowest that a framework might add it in.
@@ -156,14 +216,19 @@ void findVanishingEpsilons(const HazardContext& context, const OptimizerRule& ru
     }
     if (optimizerSpec(rule.kind).secondMoment == nullptr || context.model.variables.empty()) return;
     findVanishingSlots(context, rule, found);
+    const bool followsFramework = rulesOf(context.variant.policies.framework).updates.inVariableFormat;
     Format narrowest = kFloat64;
     for (const Variable& variable : context.model.variables) {
-        if (variable.readAs.smallestSubnormal() > narrowest.smallestSubnormal()) narrowest = variable.readAs;
+        // Where the framework's own rule is followed, findRoundedSettings() has the narrow variables.
+        const Format format = followsFramework ? accumulatorFor(variable.type.format) : variable.readAs;
+        if (format.smallestSubnormal() > narrowest.smallestSubnormal()) narrowest = format;
     }
     std::optional<Hazard> hazard = vanishingEpsilon("the optimizer", rule.epsilon, narrowest);
     if (hazard && hazard->serious) {
         hazard->fixTitle = "Use the usual epsilon";
-        hazard->fix = [](const FixableSettings& it) { it.training.optimizer.config.erase("epsilon"); };
+        hazard->fix = [key = optimizerSpec(rule.kind).epsilonKey](const FixableSettings& it) {
+            it.training.optimizer.config.erase(key);
+        };
     }
     if (hazard) found.push_back(*hazard);
 }
@@ -174,6 +239,7 @@ void findInTraining(const HazardContext& context, std::vector<Hazard>& found) {
     findMissingScale(context, found);
     try {
         const OptimizerRule rule = optimizerRule(context.training.optimizer);
+        findRoundedSettings(context, rule, found);
         findVanishingEpsilons(context, rule, found);
         findLostUpdates(context, rule, found);
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): a wrong setting is an error, and is reported as one.

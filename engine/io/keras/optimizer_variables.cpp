@@ -13,6 +13,8 @@ constexpr size_t kGoodStepsIndex = 2, kScaleIndex = 3;
 struct Slot {
     std::string name;  // Empty for a slot that Mantissa does not keep.
     Shape shape;
+    double initial = 0;
+    bool isPlaceholder = false;  // Whether it is an integer 0 that Keras never uses.
 };
 
 /// What each entry of optimizer.variables holds.
@@ -24,11 +26,24 @@ struct ListLayout {
     Value rate;
 };
 
+/// Returns the slots that Keras keeps for one variable, but for its average and its accumulated gradient.
+std::vector<Slot> kerasSlotsOf(const OptimizerRule& own, const std::string& variable, const Shape& shape) {
+    std::vector<Slot> slots;
+    for (const SlotSpec& slot : slotsOf(own, shape)) {
+        if (slot.name != kAverageSlot) slots.push_back({variable + "/" + slot.name, slot.shape, slot.initial});
+    }
+    if (own.kind != OptimizerKind::Adafactor) return slots;
+    // Keras has all three of Adafactor's slots for each variable. It computes a matrix's third afresh in each update.
+    if (shape.size() < 2) slots.insert(slots.begin(), 2, {"", {}, 0, true});
+    slots.resize(3, {"", shape});
+    return slots;
+}
+
 ListLayout listLayout(const OptimizerListSpec& listSpec) {
-    ClassConfig optimizer = listSpec.optimizer;
-    const bool usesEma = optimizer.isOn("use_ema"), isKeras2 = listSpec.version.isKeras2();
-    optimizer.config.erase("use_ema");
+    const ClassConfig& optimizer = listSpec.optimizer;
+    const bool isKeras2 = listSpec.version.isKeras2();
     const OptimizerRule rule = optimizerRule(optimizer);
+    const OptimizerExclusions exclusions = optimizerExclusions(optimizer);
     ListLayout layout{listSpec.scalesLoss && !isKeras2 ? kLossScalerScalars : 0,
                       0,
                       {},
@@ -36,22 +51,23 @@ ListLayout listLayout(const OptimizerListSpec& listSpec) {
                       optimizerSettings(optimizer).value("learning_rate")};
     layout.firstSlot = layout.firstScalar + (!isKeras2 && layout.rate.isNumber() ? 2 : 1);
 
-    const auto addForEach = [&](const std::vector<std::string>& names) {
-        for (const auto& [variable, shape] : listSpec.variables) {
-            for (const std::string& name : names)
-                layout.slots.push_back({name.empty() ? name : fmt::format("{}/{}", variable, name), shape});
-        }
+    const auto addForEach = [&](const std::string& name) {
+        for (const auto& [variable, shape] : listSpec.variables)
+            layout.slots.push_back({name.empty() ? name : fmt::format("{}/{}", variable, name), shape});
     };
-    if (usesEma) addForEach({""});
-    if (rule.batchesPerUpdate > 1) addForEach({""});
+    if (rule.averaging.isOn) addForEach(kAverageSlot);
+    if (rule.batchesPerUpdate > 1) addForEach("");
     const OptimizerSpec& spec = optimizerSpec(rule.kind);
-    const OptimizerRule::SlotNames names = rule.slotNames();
     const size_t interleaved = listSpec.isLegacy ? 0 : spec.kerasInterleavedSlots;
-    addForEach(std::vector<std::string>(names.begin(), names.begin() + interleaved));
-    for (size_t i = interleaved; i < names.size(); ++i) {
-        if (names.at(i) != nullptr) addForEach({names.at(i)});
+    std::array<std::vector<Slot>, OptimizerRule::kMaxSlots> later;
+    for (const auto& [variable, shape] : listSpec.variables) {
+        const std::vector<Slot> own = kerasSlotsOf(ruleForVariable(rule, exclusions, variable, shape), variable, shape);
+        for (size_t i = 0; i < own.size(); ++i) (i < interleaved ? layout.slots : later.at(i)).push_back(own[i]);
     }
-    if (spec.keras2SavesUnusedSlot && names[0] == nullptr && isKeras2 && !listSpec.isLegacy) addForEach({""});
+    // Keras has one product for all the variables.
+    if (rule.kind == OptimizerKind::Nadam && !later.back().empty()) later.back().resize(1);
+    for (const std::vector<Slot>& slots : later) layout.slots.insert(layout.slots.end(), slots.begin(), slots.end());
+    if (spec.keras2SavesUnusedSlot && rule.slotNames()[0] == nullptr && isKeras2 && !listSpec.isLegacy) addForEach("");
     return layout;
 }
 
@@ -65,9 +81,12 @@ double readScalar(const Array& array, const char* what, double maximum) {
 }  // namespace
 
 bool startsWithLossScaler(const std::vector<const Array*>& saved) {
-    // Without the wrapper, this position holds a slot, and no slot holds integers.
-    return saved.size() > kLossScalerScalars && saved[kGoodStepsIndex]->shape.empty() &&
-           std::holds_alternative<std::vector<int32_t>>(saved[kGoodStepsIndex]->values);
+    // Without the wrapper, these positions hold slots, and no slot of integers comes before a scalar of floats.
+    const auto isScalar = [&](size_t index, bool ofIntegers) {
+        return saved[index]->shape.empty() &&
+               std::holds_alternative<std::vector<int32_t>>(saved[index]->values) == ofIntegers;
+    };
+    return saved.size() > kLossScalerScalars && isScalar(kGoodStepsIndex, true) && isScalar(kScaleIndex, false);
 }
 
 std::optional<double> savedLearningRate(const OptimizerListSpec& listSpec, const std::vector<const Array*>& saved) {
@@ -92,10 +111,14 @@ std::optional<OptimizerState> readOptimizerState(const OptimizerListSpec& listSp
                         std::llround(readScalar(*saved[kGoodStepsIndex], "count of good steps", INT32_MAX))};
     }
     for (size_t i = 0; i < layout.slots.size() && state.iterations > 0; ++i) {
-        const auto& [name, shape] = layout.slots[i];
+        const Slot& slot = layout.slots[i];
         const Array& array = *saved[layout.firstSlot + i];
-        if (array.shape != shape) refuse("a slot is {}, but its weight is {}.", describe(array.shape), describe(shape));
-        if (!name.empty()) state.slots[name] = array;
+        if (array.shape != slot.shape)
+            refuse("a slot is {}, but its weight needs {}.", describe(array.shape), describe(slot.shape));
+        if (!slot.name.empty()) state.slots[slot.name] = array;
+        if (!slot.name.ends_with(fmt::format("/{}", kMomentumProductSlot))) continue;
+        for (const auto& variable : listSpec.variables)
+            state.slots[fmt::format("{}/{}", variable.first, kMomentumProductSlot)] = array;
     }
     return state;
 }
@@ -113,10 +136,14 @@ std::vector<Array> listOptimizerState(const OptimizerListSpec& listSpec, const O
         list = {intScalar(0), floatScalar(0), intScalar(scaler.goodSteps), floatScalar(scaler.scale)};
     list.push_back(intScalar(state.iterations * layout.batchesPerUpdate));
     if (layout.rate.isNumber()) list.push_back(floatScalar(layout.rate.number()));
-    for (const auto& [name, shape] : layout.slots) {
+    for (const auto& [name, shape, initial, isPlaceholder] : layout.slots) {
         const auto found = state.slots.find(name);
-        const bool fits = found != state.slots.end() && found->second.shape == shape;
-        list.push_back(fits ? found->second : Array{shape, std::vector<float>(elementCount(shape))});
+        if (found != state.slots.end() && found->second.shape == shape) {
+            list.push_back(found->second);
+        } else {
+            list.push_back(isPlaceholder ? intScalar(0)
+                                         : Array{shape, std::vector(elementCount(shape), static_cast<float>(initial))});
+        }
     }
     return list;
 }

@@ -66,6 +66,16 @@ struct LossRules {
     Expr (*narrowPenalty)(const Expr& x, const Regularizer& regularizer) = nullptr;
 };
 
+/// How the optimizer computes.
+struct UpdateRules {
+    /// Whether a narrow variable's update has its constants, its steps and its state in the variable's format.
+    bool inVariableFormat = false;
+    /// Whether centred RMSprop's variance is kept from going below zero, where its root is NaN.
+    bool clampsVariance = true;
+    /// Whether the norm that clips a gradient is computed in the gradient's format, and not in float64.
+    bool normsOverflow = false;
+};
+
 struct FrameworkRules {
     CastRules casts;
     Formulas formulas;
@@ -73,6 +83,7 @@ struct FrameworkRules {
     /// returns false for an operation that can stay as it is. With `showsSteps` it leaves none of them inside a fused
     /// operation, so that a probe can measure them.
     bool (*decompose)(Program& program, const Operation& operation, bool showsSteps) = nullptr;
+    UpdateRules updates{};
     GradientRules gradients{};
     LossRules losses{};
 

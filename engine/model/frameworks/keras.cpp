@@ -55,6 +55,7 @@ const FrameworkRules& kerasRules() {
                      .maskedScore =
                          [](Format format) { return format == kFloat16 ? -3e4 : -std::min(1e9, format.largest()); }},
         .decompose = decomposeAsKeras,
+        .updates = {.inVariableFormat = true, .clampsVariance = false, .normsOverflow = true},
         .gradients = {.roundsEachStep = true, .slopeFromOutput = true, .tiesShareGradient = true},
         // Only TensorFlow finds the logits behind a softmax or a sigmoid.
         .losses = {.looksThroughToLogits = false, .narrowPenalty = penaltyInSteps}};

@@ -1,28 +1,53 @@
 #include "engine/ops/math/optimizer.h"
 
 #include <stdexcept>
+#include <type_traits>
 
 namespace mantissa {
+namespace {
+
+template <class Use>
+void withOptimizerClass(const OptimizerRule& rule, const Use& use) {
+    math::withOptimizer<double>({rule, {}, 0, 0}, use);
+}
+
+}  // namespace
 
 // The compiler checks that withOptimizer() has a case for every kind, so the first number with no case ends the list.
 std::vector<OptimizerKind> optimizerKinds() {
     std::vector<OptimizerKind> kinds;
     for (size_t next = 0; next == kinds.size(); ++next) {
         const OptimizerRule rule{.kind = static_cast<OptimizerKind>(next)};
-        math::withOptimizer<double>(rule, 0, 0, [&](const auto&) { kinds.push_back(rule.kind); });
+        withOptimizerClass(rule, [&](const auto&) { kinds.push_back(rule.kind); });
     }
     return kinds;
 }
 
 OptimizerRule::SlotNames OptimizerRule::slotNames() const {
     SlotNames names{};
-    math::withOptimizer<double>(*this, 0, 0, [&](const auto& optimizer) {
+    withOptimizerClass(*this, [&](const auto& optimizer) {
         names = optimizer.slotNames(*this);
         for (size_t slot = optimizer.kSlots; slot < kMaxSlots; ++slot) {
             if (names[slot] != nullptr) throw std::logic_error("an optimizer names more slots than its kSlots");
         }
     });
     return names;
+}
+
+bool OptimizerRule::isComposed() const {
+    bool composed = false;
+    withOptimizerClass(*this,
+                       [&]<class Class>(const Class&) { composed = std::is_same_v<Class, math::Composed<double>>; });
+    return composed;
+}
+
+bool survivesZeroGradient(const OptimizerRule& rule, const UpdateArithmetic& arithmetic) {
+    float change = 0;
+    math::withOptimizer<float>({rule, arithmetic, 1, 0}, [&](const auto& optimizer) {
+        std::array<float, OptimizerRule::kMaxSlots> slots{};
+        change = optimizer.update(arithmetic.round, 0, slots[0], slots[1], slots[2]);
+    });
+    return std::isfinite(change);
 }
 
 }  // namespace mantissa

@@ -1,57 +1,50 @@
 #pragma once
 
 // The optimizers' formulas, which every back end compiles. To add an optimizer, give it an OptimizerKind, a class like
-// math::Sgd and a case in withOptimizer(), and describe its settings in engine/project/optimizers.cpp.
+// math::Sgd and a case in withOptimizer(), and describe its settings in engine/project/optimizers.cpp. One that needs
+// more than one element at a time is written in engine/plan/composed_optimizers.cpp.
 
-#include <array>
 #include <cmath>
-#include <cstddef>
-#include <cstdint>
 #include <limits>
-#include <vector>
 
+#include "engine/numerics/rounding.h"
 #include "engine/ops/math/elementary_functions.h"
-#include "engine/support/host_device.h"
+#include "engine/ops/math/optimizer_rule.h"
 
 namespace mantissa {
 
-enum class OptimizerKind { Sgd, Adam, AdamW, RmsProp };
+/// Rounds each constant and each intermediate result of an update to a narrow format. The default rounds nothing.
+class StepRounder {
+public:
+    StepRounder() = default;
+    StepRounder(Format format, const RoundingRule& rule)
+        : rounds_(true), format_(format), rule_(rule), rounder_(format, rule) {}
 
-/// Returns every OptimizerKind, in order.
-std::vector<OptimizerKind> optimizerKinds();
+    MANTISSA_PORTABLE bool rounds() const { return rounds_; }
+    Format format() const { return format_; }
+    RoundingRule rule() const { return rule_; }
 
-/// Gradient clipping: of each element (clipvalue), of each gradient's norm (clipnorm), or of the norm of all the
-/// gradients together (global_clipnorm).
-enum class Clipping { None, Value, Norm, GlobalNorm };
-
-/// An optimizer and its hyperparameters, but for the learning rate. The names and formulas are Keras's.
-struct OptimizerRule {
-    OptimizerKind kind = OptimizerKind::Adam;
-    double weightDecay = 0;
-    double momentum = 0;  // SGD and RMSprop
-    bool nesterov = false;
-    double beta1 = 0.9;
-    double beta2 = 0.999;
-    bool amsgrad = false;
-    double rho = 0.9;
-    bool centered = false;
-    double epsilon = 1e-7;
-    Clipping clipping = Clipping::None;
-    double clipLimit = 0;
-    int64_t batchesPerUpdate = 1;  // Gradient accumulation steps.
-
-    /// A slot is a tensor of optimizer state for one variable, such as Adam's first moment.
-    static constexpr size_t kMaxSlots = 3;
-    using SlotNames = std::array<const char*, kMaxSlots>;
-
-    MANTISSA_PORTABLE bool clipsByNorm() const {
-        return clipping == Clipping::Norm || clipping == Clipping::GlobalNorm;
+    template <class T>
+    MANTISSA_PORTABLE T operator()(T value) const {
+        return rounds_ ? T(rounder_.nearest(static_cast<float>(value))) : value;
     }
 
-    /// Returns Keras's name for each slot, in Keras's order, or null for a slot that these hyperparameters do not need.
-    SlotNames slotNames() const;
+private:
+    bool rounds_ = false;
+    Format format_ = kFloat32;
+    RoundingRule rule_{};
+    FloatRounder rounder_{kFloat32};
+};
 
-    bool operator==(const OptimizerRule&) const = default;
+/// The ways in which frameworks differ in computing one formula.
+struct UpdateArithmetic {
+    StepRounder round{};
+    /// Whether the loss scale is rounded too before it divides the gradient.
+    bool roundsLossScale = false;
+    /// Whether centred RMSprop's variance is kept from going below zero.
+    bool clampsVariance = true;
+    /// Whether a squared norm that is past the range of the arithmetic is infinite when it clips.
+    bool normsOverflow = false;
 };
 
 namespace math {
@@ -63,23 +56,47 @@ MANTISSA_PORTABLE T flushSubnormal(T average) {
     return std::abs(average) < std::numeric_limits<T>::min() ? T(0) : average;
 }
 
-/// Exponentiation by squaring, since the last bits of pow() differ between maths libraries.
+/// Exponentiation by squaring, since the last bits of pow() differ between maths libraries. The exponent may
+/// be infinite, as a count of steps becomes in float16.
 MANTISSA_PORTABLE inline double integerPower(double base, double exponent) {
     double result = 1;
-    for (auto rest = static_cast<uint64_t>(exponent); rest > 0; rest >>= 1U, base *= base)
+    for (auto rest = static_cast<uint64_t>(std::fmin(exponent, 0x1p62)); rest > 0; rest >>= 1U, base *= base)
         result *= (rest & 1U) != 0 ? base : 1;
     return result;
 }
 
+/// A StepRounder that is known at compile time to round nothing.
+struct Unrounded {
+    template <class T>
+    MANTISSA_PORTABLE T operator()(T value) const {
+        return value;
+    }
+};
+
+/// What the constants of one update are computed from.
+struct UpdateContext {
+    const OptimizerRule& rule;
+    const UpdateArithmetic& arithmetic;
+    double learningRate;
+    double iteration;  // The updates before this one.
+
+    MANTISSA_PORTABLE double round(double value) const { return arithmetic.round(value); }
+    /// Returns 1 - beta^t. It is 0 if beta rounds to 1, as 0.999 does in bfloat16.
+    MANTISSA_PORTABLE double biasCorrection(double beta) const {
+        return round(1 - round(integerPower(round(beta), round(iteration + 1))));
+    }
+};
+
 // Each optimizer is a class that holds one update's constants, computed in double and applied in T. It has:
 //
-//   kSlots                                the number of leading slots that update() touches
-//   slotNames(rule)                       see OptimizerRule::slotNames()
-//   a constructor                         from the rule, the learning rate and the number of earlier updates
-//   update(gradient, slot, slot, slot)    advances the slots of one element, and returns the change to its weight
+//   kSlots                                   the number of leading slots that update() touches
+//   slotNames(rule)                          see OptimizerRule::slotNames()
+//   a constructor                            from an UpdateContext
+//   update(r, gradient, slot, slot, slot)    advances the slots of one element, and returns the change to its weight
 //
-// The gradient is already unscaled and clipped. Slots start at 0, and a slot with no name is always passed in as 0.
-// update() must be free of branches that would stop a loop over it from vectorising.
+// The operations are Keras's, in its order, and r() rounds the result of each as the context's StepRounder does. The
+// gradient is already unscaled and clipped. A slot with no name is always passed in as 0. update() must be free of
+// branches that would stop a loop over it from vectorising.
 
 template <class T>
 class Sgd {
@@ -90,14 +107,17 @@ public:
         return {rule.momentum != 0 ? "momentum" : nullptr};
     }
 
-    MANTISSA_PORTABLE Sgd(const OptimizerRule& rule, double learningRate, double /*iteration*/)
-        : rate_(T(learningRate)), momentum_(T(rule.momentum)), nesterov_(rule.nesterov ? 1 : 0) {}
+    MANTISSA_PORTABLE explicit Sgd(const UpdateContext& now)
+        : rate_(T(now.round(now.learningRate))),
+          momentum_(T(now.round(now.rule.momentum))),
+          nesterov_(now.rule.nesterov ? 1 : 0) {}
 
-    MANTISSA_PORTABLE T update(T gradient, T& velocity, T&, T&) const {
-        const T descent = rate_ * gradient;
-        const T next = momentum_ * velocity - descent;
+    template <class Round>
+    MANTISSA_PORTABLE T update(const Round& r, T gradient, T& velocity, T&, T&) const {
+        const T descent = r(rate_ * gradient);
+        const T next = r(r(momentum_ * velocity) - descent);
         velocity = flushSubnormal(next);
-        return nesterov_ != 0 ? momentum_ * next - descent : next;
+        return nesterov_ != 0 ? r(r(momentum_ * next) - descent) : next;
     }
 
 private:
@@ -115,21 +135,27 @@ public:
         return {"momentum", "velocity", rule.amsgrad ? "velocity_hat" : nullptr};
     }
 
-    MANTISSA_PORTABLE Adam(const OptimizerRule& rule, double learningRate, double iteration)
-        : correctedRate_(T(learningRate * std::sqrt(1 - integerPower(rule.beta2, iteration + 1)) /
-                           (1 - integerPower(rule.beta1, iteration + 1)))),
-          oneMinusBeta1_(T(1 - rule.beta1)),
-          oneMinusBeta2_(T(1 - rule.beta2)),
-          epsilon_(T(rule.epsilon)) {}
+    MANTISSA_PORTABLE explicit Adam(const UpdateContext& now)
+        : correctedRate_(T(correctedRate(now))),
+          oneMinusBeta1_(T(now.round(1 - now.rule.beta1))),
+          oneMinusBeta2_(T(now.round(1 - now.rule.beta2))),
+          epsilon_(T(now.round(now.rule.epsilon))) {}
 
-    MANTISSA_PORTABLE T update(T gradient, T& firstMoment, T& secondMoment, T& maxSecondMoment) const {
-        firstMoment = flushSubnormal(firstMoment + (gradient - firstMoment) * oneMinusBeta1_);
-        secondMoment = flushSubnormal(secondMoment + (gradient * gradient - secondMoment) * oneMinusBeta2_);
+    template <class Round>
+    MANTISSA_PORTABLE T update(const Round& r, T gradient, T& firstMoment, T& secondMoment, T& maxSecondMoment) const {
+        firstMoment = flushSubnormal(r(firstMoment + r(r(gradient - firstMoment) * oneMinusBeta1_)));
+        secondMoment = flushSubnormal(r(secondMoment + r(r(r(gradient * gradient) - secondMoment) * oneMinusBeta2_)));
         maxSecondMoment = maxSecondMoment > secondMoment ? maxSecondMoment : secondMoment;
-        return -firstMoment * correctedRate_ / (std::sqrt(maxSecondMoment) + epsilon_);
+        return r(r(-firstMoment * correctedRate_) / r(r(std::sqrt(maxSecondMoment)) + epsilon_));
     }
 
 private:
+    MANTISSA_PORTABLE static double correctedRate(const UpdateContext& now) {
+        const double rate = now.round(now.learningRate * now.rule.adamRateRatio);
+        const double root = now.round(std::sqrt(now.biasCorrection(now.rule.beta2)));
+        return now.round(now.round(rate * root) / now.biasCorrection(now.rule.beta1));
+    }
+
     T correctedRate_, oneMinusBeta1_, oneMinusBeta2_, epsilon_;
 };
 
@@ -142,37 +168,161 @@ public:
         return {"velocity", rule.momentum != 0 ? "momentum" : nullptr, rule.centered ? "average_gradient" : nullptr};
     }
 
-    MANTISSA_PORTABLE RmsProp(const OptimizerRule& rule, double learningRate, double /*iteration*/)
-        : rate_(T(learningRate)),
-          momentum_(T(rule.momentum)),
-          rho_(T(rule.rho)),
-          oneMinusRho_(T(1 - rule.rho)),
-          meanWeight_(rule.centered ? oneMinusRho_ : 0),
-          epsilon_(T(rule.epsilon)) {}
+    MANTISSA_PORTABLE explicit RmsProp(const UpdateContext& now)
+        : rate_(T(now.round(now.learningRate))),
+          momentum_(T(now.round(now.rule.momentum))),
+          rho_(T(now.round(now.rule.rho))),
+          oneMinusRho_(T(now.round(1 - now.rule.rho))),
+          meanWeight_(now.rule.centered ? oneMinusRho_ : 0),
+          epsilon_(T(now.round(now.rule.epsilon))),
+          minVariance_(now.arithmetic.clampsVariance ? 0 : -std::numeric_limits<T>::infinity()) {}
 
-    MANTISSA_PORTABLE T update(T gradient, T& meanSquare, T& velocity, T& mean) const {
-        meanSquare = flushSubnormal(rho_ * meanSquare + oneMinusRho_ * (gradient * gradient));
-        mean = flushSubnormal(rho_ * mean + meanWeight_ * gradient);
+    template <class Round>
+    MANTISSA_PORTABLE T update(const Round& r, T gradient, T& meanSquare, T& velocity, T& mean) const {
+        meanSquare = flushSubnormal(r(r(rho_ * meanSquare) + r(oneMinusRho_ * r(gradient * gradient))));
+        mean = flushSubnormal(r(r(rho_ * mean) + r(meanWeight_ * gradient)));
         // Rounding can take the centred variance of a steady gradient just below zero.
-        const T variance = meanSquare - mean * mean;
-        velocity = flushSubnormal(momentum_ * velocity +
-                                  rate_ * gradient / std::sqrt((variance < 0 ? T(0) : variance) + epsilon_));
+        const T variance = r(meanSquare - r(mean * mean));
+        const T divisor = r(std::sqrt(r((variance < minVariance_ ? minVariance_ : variance) + epsilon_)));
+        velocity = flushSubnormal(r(r(momentum_ * velocity) + r(r(rate_ * gradient) / divisor)));
         return -velocity;
     }
 
 private:
-    T rate_, momentum_, rho_, oneMinusRho_, meanWeight_, epsilon_;
+    T rate_, momentum_, rho_, oneMinusRho_, meanWeight_, epsilon_, minVariance_;
+};
+
+/// Adam with a decaying maximum of the gradient's magnitude in place of its second moment.
+template <class T>
+class Adamax {
+public:
+    static constexpr size_t kSlots = 2;
+
+    static OptimizerRule::SlotNames slotNames(const OptimizerRule&) { return {"momentum", "norm"}; }
+
+    MANTISSA_PORTABLE explicit Adamax(const UpdateContext& now)
+        : rate_(T(now.round(now.learningRate))),
+          correction_(T(now.biasCorrection(now.rule.beta1))),
+          oneMinusBeta1_(T(now.round(1 - now.rule.beta1))),
+          beta2_(T(now.round(now.rule.beta2))),
+          epsilon_(T(now.round(now.rule.epsilon))) {}
+
+    template <class Round>
+    MANTISSA_PORTABLE T update(const Round& r, T gradient, T& firstMoment, T& norm, T&) const {
+        firstMoment = flushSubnormal(r(firstMoment + r(r(gradient - firstMoment) * oneMinusBeta1_)));
+        const T decayed = r(beta2_ * norm), magnitude = std::abs(gradient);
+        norm = flushSubnormal(decayed > magnitude ? decayed : magnitude);
+        return -r(r(rate_ * firstMoment) / r(correction_ * r(norm + epsilon_)));
+    }
+
+private:
+    T rate_, correction_, oneMinusBeta1_, beta2_, epsilon_;
+};
+
+template <class T>
+class Adagrad {
+public:
+    static constexpr size_t kSlots = 1;
+
+    static OptimizerRule::SlotNames slotNames(const OptimizerRule&) { return {"accumulator"}; }
+
+    MANTISSA_PORTABLE explicit Adagrad(const UpdateContext& now)
+        : rate_(T(now.round(now.learningRate))), epsilon_(T(now.round(now.rule.epsilon))) {}
+
+    template <class Round>
+    MANTISSA_PORTABLE T update(const Round& r, T gradient, T& sumOfSquares, T&, T&) const {
+        sumOfSquares = flushSubnormal(r(sumOfSquares + r(gradient * gradient)));
+        return -r(r(rate_ * gradient) / r(std::sqrt(r(sumOfSquares + epsilon_))));
+    }
+
+private:
+    T rate_, epsilon_;
+};
+
+template <class T>
+class Adadelta {
+public:
+    static constexpr size_t kSlots = 2;
+
+    static OptimizerRule::SlotNames slotNames(const OptimizerRule&) {
+        return {"accumulated_grad", "accumulated_delta_var"};
+    }
+
+    MANTISSA_PORTABLE explicit Adadelta(const UpdateContext& now)
+        : rate_(T(now.round(now.learningRate))),
+          rho_(T(now.round(now.rule.rho))),
+          oneMinusRho_(T(now.round(1 - now.rule.rho))),
+          epsilon_(T(now.round(now.rule.epsilon))) {}
+
+    template <class Round>
+    MANTISSA_PORTABLE T update(const Round& r, T gradient, T& meanSquare, T& meanSquareDelta, T&) const {
+        meanSquare = flushSubnormal(r(r(rho_ * meanSquare) + r(oneMinusRho_ * r(gradient * gradient))));
+        const T delta =
+            -r(r(r(std::sqrt(r(meanSquareDelta + epsilon_))) * gradient) / r(std::sqrt(r(meanSquare + epsilon_))));
+        meanSquareDelta = flushSubnormal(r(r(rho_ * meanSquareDelta) + r(oneMinusRho_ * r(delta * delta))));
+        return r(rate_ * delta);
+    }
+
+private:
+    T rate_, rho_, oneMinusRho_, epsilon_;
+};
+
+/// Chen and others' Lion, which moves each weight by the learning rate, against the sign of its momentum.
+template <class T>
+class Lion {
+public:
+    static constexpr size_t kSlots = 1;
+
+    static OptimizerRule::SlotNames slotNames(const OptimizerRule&) { return {"momentum"}; }
+
+    MANTISSA_PORTABLE explicit Lion(const UpdateContext& now)
+        : rate_(T(now.round(now.learningRate))),
+          beta1_(T(now.round(now.rule.beta1))),
+          beta2_(T(now.round(now.rule.beta2))),
+          oneMinusBeta1_(T(now.round(1 - now.round(now.rule.beta1)))),
+          oneMinusBeta2_(T(now.round(1 - now.round(now.rule.beta2)))) {}
+
+    template <class Round>
+    MANTISSA_PORTABLE T update(const Round& r, T gradient, T& momentum, T&, T&) const {
+        const T direction = r(r(momentum * beta1_) + r(gradient * oneMinusBeta1_));
+        momentum = flushSubnormal(r(r(momentum * beta2_) + r(gradient * oneMinusBeta2_)));
+        return -rate_ * (direction > 0 ? T(1) : (direction < 0 ? T(-1) : direction));
+    }
+
+private:
+    T rate_, beta1_, beta2_, oneMinusBeta1_, oneMinusBeta2_;
+};
+
+/// Stands for an optimizer that the planner composes from other operations. They leave the change in the one slot.
+template <class T>
+class Composed {
+public:
+    static constexpr size_t kSlots = 1;
+
+    static OptimizerRule::SlotNames slotNames(const OptimizerRule&) { return {"change"}; }
+
+    template <class Round>
+    MANTISSA_PORTABLE T update(const Round&, T, T& change, T&, T&) const {
+        return change;
+    }
 };
 
 /// The one dispatch on OptimizerKind: calls `use` with the rule's optimizer. Call it outside the loop over elements.
-/// `iteration` counts the updates before this one.
 template <class T, class Use>
-MANTISSA_PORTABLE void withOptimizer(const OptimizerRule& rule, double learningRate, double iteration, const Use& use) {
-    switch (rule.kind) {
-        case OptimizerKind::Sgd: return use(Sgd<T>(rule, learningRate, iteration));
+MANTISSA_PORTABLE void withOptimizer(const UpdateContext& now, const Use& use) {
+    switch (now.rule.kind) {
+        case OptimizerKind::Sgd: return use(Sgd<T>(now));
         case OptimizerKind::Adam:  // Any optimizer may decay its weights, so AdamW differs only in its defaults.
-        case OptimizerKind::AdamW: return use(Adam<T>(rule, learningRate, iteration));
-        case OptimizerKind::RmsProp: return use(RmsProp<T>(rule, learningRate, iteration));
+        case OptimizerKind::AdamW: return use(Adam<T>(now));
+        case OptimizerKind::RmsProp: return use(RmsProp<T>(now));
+        case OptimizerKind::Adamax: return use(Adamax<T>(now));
+        case OptimizerKind::Adagrad: return use(Adagrad<T>(now));
+        case OptimizerKind::Adadelta: return use(Adadelta<T>(now));
+        case OptimizerKind::Lion: return use(Lion<T>(now));
+        case OptimizerKind::Nadam:
+        case OptimizerKind::Adafactor:
+        case OptimizerKind::Lamb:
+        case OptimizerKind::Muon: return use(Composed<T>());
     }
 }
 
@@ -182,31 +332,58 @@ template <class T>
 class UpdateStep {
 public:
     /// Stored gradients are `divisor` times the true ones. `squareSum` is the squared norm that clipping goes by.
-    MANTISSA_PORTABLE UpdateStep(const OptimizerRule& rule, double learningRate, double divisor, double squareSum)
-        : divisor_(T(divisor)),
-          clipFactor_(T(rule.clipsByNorm() ? std::fmin(1, rule.clipLimit * divisor / std::sqrt(squareSum)) : 1)),
-          clipValue_(rule.clipping == Clipping::Value ? T(rule.clipLimit) : std::numeric_limits<T>::infinity()),
-          decay_(T(rule.weightDecay * learningRate)) {}
+    MANTISSA_PORTABLE UpdateStep(const UpdateContext& now, double divisor, double squareSum)
+        : divisor_(T(now.arithmetic.roundsLossScale ? now.round(divisor) : divisor)),
+          clipFactor_(T(clipFactor(now, divisor, squareSum))),
+          clipValue_(now.rule.clipping == Clipping::Value ? T(now.rule.clipLimit) : std::numeric_limits<T>::infinity()),
+          decay_(T(now.round(now.rule.weightDecay * (now.arithmetic.round.rounds() ? 1 : now.learningRate)))),
+          decayRate_(T(now.arithmetic.round.rounds() ? now.round(now.learningRate) : 1)),
+          gradientWeight_(now.arithmetic.round.rounds() && now.learningRate != 0 ? 1 : 0) {}
 
-    MANTISSA_PORTABLE T unscaleAndClip(T stored) const {
-        return clamped(stored / divisor_ * clipFactor_, -clipValue_, clipValue_);
+    /// Whether unscaleAndClip() only rounds.
+    bool keepsGradient() const { return divisor_ == 1 && clipFactor_ == 1 && std::isinf(clipValue_); }
+    bool decays() const { return decay_ != 0; }
+
+    template <class Round>
+    MANTISSA_PORTABLE T unscaleAndClip(const Round& r, T stored) const {
+        return r(clamped(stored / divisor_ * clipFactor_, -clipValue_, clipValue_));
     }
 
     /// The new weight, after weight decay and the optimizer's `change`.
-    MANTISSA_PORTABLE T apply(T weight, T change) const { return (weight - weight * decay_) + change; }
+    template <class Round>
+    MANTISSA_PORTABLE T apply(const Round& r, T weight, T change) const {
+        return r(r(weight - r(r(weight * decay_) * decayRate_)) + change);
+    }
 
     /// Kahan's compensation: the part of `change` that was lost when the weight went from `before` to `after`. It is
     /// computed from the differences, which are small, so it includes the rounding error of T itself.
     MANTISSA_PORTABLE T compensation(T before, T change, T after) const {
-        return (change - before * decay_) - (after - before);
+        return (change - before * decay_ * decayRate_) - (after - before);
     }
 
     /// Whether exact arithmetic would change the weight.
-    MANTISSA_PORTABLE bool isNonZero(T weight, T change) const { return change != weight * decay_; }
+    MANTISSA_PORTABLE bool isNonZero(T weight, T change) const { return change != weight * decay_ * decayRate_; }
+    /// The same, where the steps may be rounded. A change can then vanish on the way, so any gradient counts.
+    MANTISSA_PORTABLE bool isNonZero(T weight, T change, T stored) const {
+        return (isNonZero(weight, change) ? T(1) : std::abs(stored) * gradientWeight_) > 0;
+    }
 
 private:
-    T divisor_, clipFactor_, clipValue_, decay_;
+    MANTISSA_PORTABLE static double clipFactor(const UpdateContext& now, double divisor, double squareSum) {
+        if (!now.rule.clipsByNorm()) return 1;
+        if (now.arithmetic.normsOverflow && squareSum / divisor / divisor > std::numeric_limits<T>::max())
+            return now.rule.clipping == Clipping::GlobalNorm ? std::numeric_limits<double>::quiet_NaN() : 0;
+        return std::fmin(1, now.rule.clipLimit * divisor / std::sqrt(squareSum));
+    }
+
+    T divisor_, clipFactor_, clipValue_;
+    T decay_, decayRate_;  // If no step is rounded, decay_ is their product and decayRate_ is 1.
+    T gradientWeight_;     // 1 if a gradient alone counts as an update, and otherwise 0.
 };
 
 }  // namespace math
+
+/// Whether the first update of a weight whose gradient is 0 is finite. It is not if a divisor has been rounded to 0.
+bool survivesZeroGradient(const OptimizerRule& rule, const UpdateArithmetic& arithmetic);
+
 }  // namespace mantissa

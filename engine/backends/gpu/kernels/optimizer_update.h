@@ -10,10 +10,11 @@ struct AccumulateGradientKernel {
     const StepScalars* stepScalars;
     In gradient, accumulator;
     Out y;
+    StepRounder round;
 
     MANTISSA_PORTABLE void operator()(IndexRange indices) const {
-        const auto scale = static_cast<T>(stepScalars->lossScale);
-        for (const Index i : indices) y.set(i, gradient.get<T>(i) / scale + accumulator.getOr(i, T(0)));
+        const auto scale = static_cast<T>(round(stepScalars->lossScale));
+        for (const Index i : indices) y.set(i, round(gradient.get<T>(i) / scale) + accumulator.getOr(i, T(0)));
     }
 };
 
@@ -32,7 +33,7 @@ struct OptimizerUpdateKernel {
 
     MANTISSA_PORTABLE Sum operator()(Index, IndexRange indices) const {
         Sum counts;
-        math::withOptimizer<T>(op.rule, stepScalars->learningRate, stepScalars->iteration,
+        math::withOptimizer<T>(op.context(*stepScalars),
                                [&](const auto& optimizer) { counts = this->update(optimizer, indices); });
         return counts;
     }
@@ -43,19 +44,20 @@ struct OptimizerUpdateKernel {
         const math::UpdateStep<T> step = op.step<T>(scalars, sumOfSquares == nullptr ? 0 : *sumOfSquares);
         const RandomKey variableKey = op.noiseKey(scalars, 0), firstKey = op.noiseKey(scalars, 1),
                         secondKey = op.noiseKey(scalars, 2), thirdKey = op.noiseKey(scalars, 3);
+        const StepRounder& round = op.arithmetic.round;
         Sum counts;
         for (const Index i : indices) {
             const T weight = variable.in().get<T>(i), stored = gradient.get<T>(i);
             T first = firstSlot.in().getOr(i, T(0)), second = secondSlot.in().getOr(i, T(0)),
               third = thirdSlot.in().getOr(i, T(0));
-            const T change = optimizer.update(step.unscaleAndClip(stored), first, second, third);
+            const T change = optimizer.update(round, step.unscaleAndClip(round, stored), first, second, third);
             const T compensated = change + compensation.in().getOr(i, T(0));
-            const T updated = variable.set(i, step.apply(weight, compensated), variableKey.bits32(i));
+            const T updated = variable.set(i, step.apply(round, weight, compensated), variableKey.bits32(i));
             if (compensation.exists()) compensation.set(i, step.compensation(weight, compensated, updated));
             if (firstSlot.exists()) firstSlot.set(i, first, firstKey.bits32(i));
             if (secondSlot.exists()) secondSlot.set(i, second, secondKey.bits32(i));
             if (thirdSlot.exists()) thirdSlot.set(i, third, thirdKey.bits32(i));
-            if (step.isNonZero(weight, change)) counts += {1, updated == weight ? 1U : 0U};
+            if (step.isNonZero(weight, change, stored)) counts += {1, updated == weight ? 1U : 0U};
         }
         return counts;
     }

@@ -46,6 +46,12 @@ ExportedOptimizer exportOptimizer(const TrainingConfig& training, const Variant&
     std::erase_if(settings, [](const auto& entry) {
         return entry.first.find("clip") != std::string::npos && entry.second == Value(0);
     });
+    settings.erase(kDecayExclusionsKey);
+    if (!optimizerExclusions(training.optimizer).fromWeightDecay.empty()) {
+        notes
+            ["A Keras file cannot hold exclude_from_weight_decay, so every weight decays there. To leave some out, "
+             "compile the model again with the code from --code keras."];
+    }
     if (rule.batchesPerUpdate == 1) settings.erase("gradient_accumulation_steps");
     if (rule.batchesPerUpdate > 1 && settings.contains("learning_rate") && !settings["learning_rate"].isNumber())
         notes["Under gradient accumulation, Keras's schedules count batches and not updates, so they run faster."];

@@ -46,6 +46,7 @@ Value regularizerObject(const Value& value) {
 
 Value typedValue(const Field& field, const Value& value) {
     using enum FieldKind;
+    if (field.kind == Texts) return value.is<std::string>() ? Value(Value::List{value}) : value;
     if (field.kind == Rate && !value.isNumber())
         return serializeObject("keras.optimizers.schedules", scheduleClasses(), "schedule", value);
     if (field.kind == Integer || field.kind == Pair || field.kind == Sizes) return asIntegers(value);
@@ -118,6 +119,7 @@ Config typedSettings(const Fields& fields, const Config& config) {
     Config settings;
     for (const Field& field : fields) {
         const auto given = config.find(field.key);
+        if (given != config.end() && given->second.isNull() && field.mayBeNull) settings[field.key] = nullptr;
         if (given == config.end() || given->second.isNull() || field.kind == FieldKind::Ignored ||
             field.kind == FieldKind::Unsupported)
             continue;

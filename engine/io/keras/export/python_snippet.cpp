@@ -68,6 +68,15 @@ PortableVariant toPortable(const Project& project, const Variant& variant, const
     return portable;
 }
 
+/// Returns nothing for an optimizer with wrong settings, since the policies do not depend on it.
+std::string decayExclusionCode(const ClassConfig& optimizer) {
+    std::vector<std::string> patterns;
+    whyRefused([&] { patterns = optimizerSettings(optimizer).texts(kDecayExclusionsKey); });
+    for (std::string& pattern : patterns) pattern = pythonLiteral(pattern);
+    if (patterns.empty()) return "";
+    return fmt::format("    optimizer.exclude_from_weight_decay(var_names=[{}])\n", joined(patterns));
+}
+
 std::string kerasCode(const Project& project, const LossScaleSettings& scaling, PortableVariant& portable) {
     std::string code =
         fmt::format("import keras\n\nkeras.mixed_precision.set_global_policy({})  # Before any layer is made.\n",
@@ -80,6 +89,7 @@ std::string kerasCode(const Project& project, const LossScaleSettings& scaling, 
         code += "}\n";
     }
     code += "\n\ndef compile_model(model, optimizer, **settings):\n";
+    code += decayExclusionCode(project.training.optimizer);
     if (portable.scaling == LossScaleMode::Dynamic) {
         code += fmt::format(
             "    optimizer = keras.mixed_precision.LossScaleOptimizer(optimizer, initial_scale={}, "

@@ -31,12 +31,14 @@ void addOptimizerState(const Project& project, const Variant& variant, const Exp
                        const ExportedGraph& graph, Hdf5Contents& file) {
     OptimizerListSpec listSpec{optimizer.inner, {}, kExportedVersion, optimizer.scaler.has_value()};
     listSpec.optimizer.config.erase("loss_scale_factor");
+    OptimizerState state = project.optimizerState ? *project.optimizerState : OptimizerState{};
+    const bool averages = optimizerRule(listSpec.optimizer).averaging.isOn;
     for (const auto& [variable, path] : graph.variables) {
-        if (variable->trainable) listSpec.variables.emplace_back(variable->name, variable->type.shape);
+        if (!variable->trainable) continue;
+        listSpec.variables.emplace_back(variable->name, variable->type.shape);
+        if (averages) state.slots.try_emplace(fmt::format("{}/{}", variable->name, kAverageSlot), file.arrays.at(path));
     }
-    const OptimizerState fresh;
-    std::vector<Array> list = listOptimizerState(listSpec, project.optimizerState ? *project.optimizerState : fresh,
-                                                 variant.lossScale.initial);
+    std::vector<Array> list = listOptimizerState(listSpec, state, variant.lossScale.initial);
     // The wrapper lists the inner optimizer's variables after its own, and the inner one lists them again.
     const size_t first = optimizer.scaler ? kLossScalerScalars : list.size();
     for (size_t i = 0; i < list.size(); ++i) {
