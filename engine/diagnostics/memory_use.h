@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/model/lowering.h"
-#include "engine/ops/math/optimizer.h"
+#include "engine/ops/math/optimizer_rule.h"
 
 namespace mantissa {
 

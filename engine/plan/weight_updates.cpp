@@ -131,7 +131,8 @@ private:
             Trainable{&variable, gradient,
                       ruleForVariable(task_.optimizer, task_.exclusions, variable.name, variable.type.shape)});
         if (sumsGradients()) {
-            if (task_.optimizer.batchesPerUpdate > 1)
+            // A baseline has other policies, under which the accumulator might be converted to another format.
+            if (task_.optimizer.batchesPerUpdate > 1 && key_.mode != Mode::Baseline)
                 trainable.accumulator =
                     addState(variable.name + "/accumulated", {variable.type.shape, workTypeOf(variable).format});
             trainable.gradient = program_.add(wideLike(variable));
@@ -329,8 +330,8 @@ private:
                                     average.id()));
             if (!keepsWeights) continue;
             const Expr chosen = where(*keepsWeights, weights, average.castLike(work));
-            program_.emit(
-                Round{policyOf(variable).storageRounding(), {}, 0, plan_.scalars, chosen.id(), variable.tensor});
+            program_.emit(Round{policyOf(variable).storageRounding(), keyOf(variable), 0, plan_.scalars, chosen.id(),
+                                variable.tensor});
         }
     }
 

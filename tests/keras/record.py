@@ -16,6 +16,9 @@ import keras
 import numpy as np
 
 from models import MODELS
+from optimizer_models import OPTIMIZER_MODELS
+
+MODELS.update(OPTIMIZER_MODELS)
 
 ROWS, OPEN_SIZE, STEPS = 6, 5, 4
 # Keras itself cannot carry on from these: one lacks the optimizer's state, and the other unties a shared layer.

@@ -140,9 +140,9 @@ private:
             return PackedTally::of(step.isNonZero(before, change, gradient[i]), after == before);
         });
         for (size_t s = 0; s < slots.size(); ++s) {
-            if (accessors_.slots[s].exists()) accessors_.slots[s].writeByRule(at, range, slots[s], {}, 0);
+            if (accessors_.slots[s].exists()) accessors_.slots[s].writeByRule(at, range, slots[s], op_.key, 0);
         }
-        accessors_.variable.writeByRule(at, range, weights, {}, 0);
+        accessors_.variable.writeByRule(at, range, weights, op_.key, 0);
         return tally;
     }
 

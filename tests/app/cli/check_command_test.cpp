@@ -26,8 +26,8 @@ private Q_SLOTS:
             QTest::newRow(reason) << settings << QString(reason) << needsData;
         };
         row("unsupported loss 'Dice'", {"training.losses.0.class=Dice"});
-        row("unsupported optimizer 'Lion'", {"training.optimizer.class=Lion"});
-        row("use_ema", {"training.optimizer.config.use_ema=true"});
+        row("unsupported optimizer 'Ftrl'", {"training.optimizer.class=Ftrl"});
+        row("leaves a bracket open", {R"(training.optimizer.config.exclude_from_weight_decay=["(bias"])"});
         row("unsupported schedule", {R"(training.optimizer.config.learning_rate={"class_name": "Own", "config": {}})"});
         row("monitor is 'auc'", {R"(training.early_stopping={"monitor": "auc"})"});
         row("central storage does not support", {"training.strategy=central-storage"});

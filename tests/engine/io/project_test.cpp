@@ -281,8 +281,8 @@ private Q_SLOTS:
     }
 
     void whatOnlyTrainingNeedsDoesNotStopAKerasModelOpening() {
-        const Project project = openModel(kerasWith(R"("class_name": "Adam")", R"("class_name": "Lion")"));
-        VERIFY_CONTAINS(refusalOf([&] { checkTrainable(project); }), "unsupported optimizer 'Lion'");
+        const Project project = openModel(kerasWith(R"("class_name": "Adam")", R"("class_name": "Ftrl")"));
+        VERIFY_CONTAINS(refusalOf([&] { checkTrainable(project); }), "unsupported optimizer 'Ftrl'");
     }
 
     void aWrongKerasModelSaysWhy() {
