@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ OPTIMIZERS: list[tuple[str, dict[str, Any], dict[str, Any]]] = [
     ("SGD", {"gradient_accumulation_steps": 3, "use_ema": True, "ema_momentum": 0.7}, {"fixed": 1000.0}),
     ("SGD", {"use_ema": True, "ema_overwrite_frequency": 4}, {}),
     ("Adam", {}, {}),
-    ("Adam", {"beta_1": 0.9999, "beta_2": 0.99}, {}),
+    ("Adam", {"beta_1": 0.999, "beta_2": 0.99}, {}),
     ("Adam", {"beta_2": 0.99, "amsgrad": True}, {"dynamic": 1024.0}),
     ("AdamW", {"beta_2": 0.95, "epsilon": 1e-3, "weight_decay": 0.3, "exclude_from_weight_decay": ["^b.*s$"]}, {}),
     ("RMSprop", {}, {}),
@@ -92,6 +93,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
+    # XLA would otherwise skip roundings, and turn a division by a scalar into a product with its rounded reciprocal.
+    os.environ["XLA_FLAGS"] = "--xla_allow_excess_precision=false --xla_disable_hlo_passes=algsimp"
     arrays: dict[str, Any] = draw_arrays()
     cases = [
         {"format": dtype, "class": name, "config": {"learning_rate": 0.03} | config} | scaling

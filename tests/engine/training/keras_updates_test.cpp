@@ -217,7 +217,7 @@ private Q_SLOTS:
         };
         const std::vector<Hazard> found = lostUpdates();
         QCOMPARE(found.size(), size_t{1});
-        VERIFY_CONTAINS(found[0].message, "beta_2 of 0.999 rounds to 1");
+        VERIFY_CONTAINS(QString::fromStdString(found[0].message), "beta_2 of 0.999 rounds to 1");
         bool standardize = false;
         found[0].fix({variant, training, standardize});
         QCOMPARE(variant.policies.global, kMixedBfloat16);
