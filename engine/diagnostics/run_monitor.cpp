@@ -34,7 +34,7 @@ std::string withRow(const Cause& cause, const BatchSource& source, bool heldOut)
 /// Describes a skipped step whose batch statistics were not finite. Only the framework ideal drops them.
 Cause poisoningOf(const std::vector<std::string>& layers, int64_t step, Framework framework) {
     const std::string harm = fmt::format("left NaN or infinity in the moving statistics of {}.", shortList(layers));
-    const bool isReal = framework != Framework::Ideal;
+    const bool isReal = rulesOf(framework).skips.movesStatistics;
     return {layers.front(),
             StepPass::Forward,
             isReal ? fmt::format("Step {} was skipped, but {}", step, harm)

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "engine/model/graph.h"
-#include "engine/ops/math/optimizer.h"
 #include "engine/ops/shape.h"
 #include "engine/plan/loss_function.h"
+#include "engine/plan/optimizer_slots.h"
 #include "engine/support/enum_names.h"
 
 namespace mantissa {
@@ -45,6 +45,7 @@ struct Task {
     Transport transport = Transport::Float32;
     /// Whether another replica updates the variables, so that this one has no slots.
     bool updatesElsewhere = false;
+    OptimizerExclusions exclusions{};
 };
 
 }  // namespace mantissa

@@ -19,11 +19,13 @@ import numpy as np
 
 from loss_models import TERMS, build, draw_for_losses
 from models import IS_KERAS_3, MODELS
+from optimizer_models import OPTIMIZER_MODELS
 
 if IS_KERAS_3:
     import operation_models  # noqa: F401  It adds to MODELS.
 
 MODELS.update({name: partial(build, name) for name in TERMS})
+MODELS.update(OPTIMIZER_MODELS)
 
 ROWS, OPEN_SIZE, STEPS = 6, 5, 4
 # Keras itself cannot carry on from these: one lacks the optimizer's state, and the other unties a shared layer.

@@ -75,6 +75,16 @@ struct LossRules {
     bool averagesBatchesByRows = false;
 };
 
+/// How the optimizer computes.
+struct UpdateRules {
+    /// Whether a narrow variable's update has its constants, its steps and its state in the variable's format.
+    bool inVariableFormat = false;
+    /// Whether centred RMSprop's variance is kept from going below zero, where its root is NaN.
+    bool clampsVariance = true;
+    /// Whether the norm that clips a gradient is computed in the gradient's format, and not in float64.
+    bool normsOverflow = false;
+};
+
 struct FrameworkRules {
     CastRules casts;
     Formulas formulas;
@@ -88,6 +98,7 @@ struct FrameworkRules {
     /// Whether the loss scale mode `auto` is dynamic, given the global policy and those that the layers end up with.
     bool (*scalesByDefault)(const Policy& global, const LayerPolicies& layers);
     SkipRules skips{};
+    UpdateRules updates{};
     GradientRules gradients{};
     LossRules losses{};
 

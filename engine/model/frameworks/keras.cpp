@@ -74,6 +74,7 @@ const FrameworkRules& kerasRules() {
         .decomposeValue = decomposeValueAsKeras,
         .scalesByDefault = isLikeMixedFloat16,
         .skips = {.skipsUnderFixedScale = false, .boundsScale = false, .movesStatistics = true},
+        .updates = {.inVariableFormat = true, .clampsVariance = false, .normsOverflow = true},
         .gradients = {.roundsEachStep = true, .slopeFromOutput = true, .tiesShareGradient = true},
         // Only TensorFlow finds the logits behind a softmax or a sigmoid.
         .losses = {.looksThroughToLogits = false,
